@@ -1,0 +1,1 @@
+"""The compiled core: kernel, policies, shared parts and systems."""

@@ -1,0 +1,12 @@
+"""Every limit on input, in one place. Each is checked before the memory it guards is taken."""
+
+ITEMS = 100_000_000
+SAMPLES = 2_000_000_000  # a stream keeps no row for most of its samples
+EDGES = 500_000_000
+RESOURCES = 10_000_000  # processors, worker slots, sources, pilot slots or nodes
+RUNS = 10_000_000  # in one campaign
+ATTEMPTS = 1_000_000  # of one operation
+TIME_NS = 100 * 365 * 86_400 * 10**9  # twice this still fits in 63 bits, so no sum of two times wraps
+SCENARIO_BYTES = 16 * 2**20
+WORKLOAD_BYTES = 2 * 2**30  # packed or unpacked
+NESTING = 32  # of tables and arrays in a scenario

@@ -1,0 +1,85 @@
+"""Durations and data sizes, from text and back."""
+
+import math
+import re
+from decimal import Decimal
+
+from chaos import _limits
+
+SECOND_NS = 10**9
+_UNIT_NS = {
+    name: ns
+    for names, ns in (
+        ("ns", 1),
+        ("us \N{MICRO SIGN}s \N{GREEK SMALL LETTER MU}s", 10**3),
+        ("ms", 10**6),
+        ("s sec secs second seconds", SECOND_NS),
+        ("m min mins minute minutes", 60 * SECOND_NS),
+        ("h hr hrs hour hours", 3_600 * SECOND_NS),
+        ("d day days", 86_400 * SECOND_NS),
+        ("w week weeks", 7 * 86_400 * SECOND_NS),
+    )
+    for name in names.split()
+}
+_UNIT_BYTES = {"b": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgtp", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?"
+_TERM = re.compile(rf"\s*({_NUMBER})\s*([^\W\d_]*)\s*")
+_LONGEST_TEXT = 100
+
+
+def parse_duration(value: object) -> int:
+    """Nanoseconds in a number of seconds or a text such as "1h30m". Raises ValueError with the cause."""
+    ns = _quantity(value, _UNIT_NS, SECOND_NS, 'a duration: write seconds, or "250ms", "90m", "1h30m", "2d"')
+    if ns > _limits.TIME_NS:
+        raise ValueError(f"{value!r} is past the limit of 100 years of simulated time")
+    return ns
+
+
+def parse_bytes(value: object) -> int:
+    """Bytes in a number or a text such as "100MB". Raises ValueError with the cause."""
+    size = _quantity(value, _UNIT_BYTES, 1, 'a size: write bytes, or "100MB", "2GiB"')
+    if size > 2**60:
+        raise ValueError(f"{value!r} is past the limit of 1 EiB")
+    return size
+
+
+def _quantity(value: object, units: dict[str, int], bare: int, expected: str) -> int:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if not 0 <= value < math.inf:
+            raise ValueError(f"{value!r} must be finite and not negative")
+        return round(Decimal(repr(value)) * bare)
+    if not isinstance(value, str) or not value.strip() or len(value) > _LONGEST_TEXT:
+        raise ValueError(f"{value!r} is not {expected}")
+    text = value.strip().lower()
+    if re.search(r"[0-9],[0-9]{3}(?![0-9])", text) and not text.startswith("0,"):
+        raise ValueError(f"the comma in {value!r} could mark decimals or thousands: use a point, or none")
+    text = re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text)
+    total, position, previous = Decimal(0), 0, math.inf
+    while position < len(text):
+        term = _TERM.match(text, position)
+        # Units must fall, and only a lone number may go without one: "1h30" could mean two things.
+        unit = term and (units.get(term[2]) or (bare if term[0] == text and not term[2] else None))
+        if not term or not unit or unit >= previous:
+            raise ValueError(f"{value!r} is not {expected}")
+        total += Decimal(term[1]) * unit
+        position, previous = term.end(), unit
+    return round(total)
+
+
+def format_duration(ns: float) -> str:
+    """A duration for people to read, in its two largest units: "250ms", "1.5s", "1h02m"."""
+    if ns < 59.95 * SECOND_NS:
+        for name in ("s", "ms", "us", "ns"):
+            if ns >= 0.9995 * _UNIT_NS[name]:
+                return f"{ns / _UNIT_NS[name]:.3g}{name}"
+        return "0s"
+    minutes, seconds = divmod(round(ns / SECOND_NS), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days:,}d{hours:02}h"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"

@@ -1,0 +1,1 @@
+"""Workloads: a reader for each file format, and generators. All give a `Workload`."""

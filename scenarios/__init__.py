@@ -1,0 +1,1 @@
+"""The bundled scenarios, installed as chaos._bundled."""
