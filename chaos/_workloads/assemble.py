@@ -1,0 +1,209 @@
+"""From a file's rows, in the file's order, to a checked Workload in queue order."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chaos import _limits
+from chaos._errors import InputError
+from chaos._units import SECOND_NS
+from chaos._workloads.table import Workload
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Place = Callable[[int], str]  # where a row stands in its file, such as "line 7"
+_Id = TypeVar("_Id", int, str)
+_NOT_AN_INTEGER = re.compile(r"\0(?!(?:0|[1-9][0-9]{0,17})\0|\Z)")
+
+
+def shown(text: object) -> str:
+    """A user's value for a message: quoted, escaped and short."""
+    quoted = repr(text)
+    return quoted if len(quoted) <= 70 else f"{quoted[:66]}...{quoted[-1]}"
+
+
+def within(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"has {count:,} {what}, past the limit of {limit:,}")
+
+
+def refuse(bad: Mask, place: Place, cause: Callable[[int], str]) -> None:
+    """Stops at the first bad row, if there is one."""
+    if bad.any():
+        row, others = int(bad.argmax()), int(bad.sum()) - 1
+        raise InputError(
+            f"{place(row)}: {cause(row)}" + (f" (and {others:,} more like it)" if others else "")
+        )
+
+
+def keep(reasons: Mapping[str, Mask], left_out: dict[str, int]) -> Ints:
+    """The rows that no reason applies to. Each other row is counted under its first reason."""
+    kept = np.ones(len(next(iter(reasons.values()))), bool)
+    for reason, applies in reasons.items():
+        if count := int((kept & applies).sum()):
+            left_out[reason] = left_out.get(reason, 0) + count
+            kept &= ~applies
+    if not kept.any():
+        counts = "; ".join(f"{count:,}: {reason}" for reason, count in left_out.items())
+        raise InputError("has no items to run" + (f" (rows left out: {counts})" if counts else ""))
+    return np.flatnonzero(kept)
+
+
+def nanoseconds(seconds: Floats, what: str, place: Place) -> Ints:
+    refuse(~(seconds >= 0), place, lambda row: f"{what} must be 0 or more, not {seconds[row]:g}")
+    refuse(
+        seconds > _limits.TIME_NS / SECOND_NS,
+        place,
+        lambda row: f"{what} of {seconds[row]:g} s is past the limit of 100 years of simulated time",
+    )
+    # The whole seconds go apart: a float holds nanoseconds exactly for only 104 days.
+    fraction, whole = np.modf(seconds)
+    ns: Ints = whole.astype(np.int64) * SECOND_NS + np.rint(fraction * SECOND_NS).astype(np.int64)
+    return ns
+
+
+def sizes(counts: Floats, place: Place) -> NDArray[np.int32]:
+    refuse(
+        ~((counts >= 1) & (counts <= _limits.RESOURCES) & (counts == np.floor(counts))),
+        place,
+        lambda row: f"size must be a whole number from 1 to {_limits.RESOURCES:,}, not {counts[row]:g}",
+    )
+    return counts.astype(np.int32)
+
+
+def links(names: Sequence[str], relatives: Sequence[Sequence[str]], what: str, place: Place) -> Ints:
+    """Two rows: each item's index, repeated, and the indices of the relatives it names."""
+    counts = np.fromiter(map(len, relatives), np.int64, len(relatives))
+    within(int(counts.sum()), _limits.EDGES, "dependencies")
+    index = dict(zip(names, range(len(names)), strict=True))
+    if len(index) < len(names):
+        _refuse_repeat(names, place)
+    try:
+        found = np.fromiter(map(index.__getitem__, chain.from_iterable(relatives)), np.int64)
+    except KeyError as error:
+        name = error.args[0]
+        row = next(row for row, named in enumerate(relatives) if name in named)
+        near = next((known for known in names if known.casefold() == name.casefold()), None)
+        hint = f"did you mean {shown(near)}?" if near else "no item has that id; is the file whole?"
+        raise InputError(
+            f"{place(row)}: unknown {what} {shown(name)} of {shown(names[row])}: {hint}"
+        ) from None
+    return np.stack([np.repeat(np.arange(len(names)), counts), found])
+
+
+def assemble(
+    place: Place,
+    ids: Ints | list[str],
+    duration_ns: Ints,
+    *,
+    submit_ns: Ints | None = None,
+    size: NDArray[np.int32] | None = None,
+    estimate_ns: Ints | None = None,
+    output_bytes: Ints | None = None,
+    edges: Ints | None = None,
+    processors: int | None = None,
+    left_out: dict[str, int] | None = None,
+) -> Workload:
+    """`edges` has two rows, children and parents. An estimate of 0 is a missing one."""
+    if not len(ids):
+        raise InputError("has no items to run")
+    within(len(ids), _limits.ITEMS, "items")
+    order, ordered_ids = _queue_order(ids, submit_ns, place)
+    if estimate_ns is not None:
+        estimate_ns = np.where(estimate_ns > 0, estimate_ns, duration_ns)
+        duration_ns = np.minimum(duration_ns, estimate_ns)
+    offsets = parents = None
+    if edges is not None and edges.size:
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order))
+        offsets, parents = _parent_lists(rank[edges], len(order))
+        if cycle := _cycle(offsets, parents):
+            names = [shown(ordered_ids[item]) for item in cycle[:8]]
+            names += [f"({len(cycle) - 8:,} more)", names[0]] if len(cycle) > 8 else [names[0]]
+            raise InputError(f"{place(int(order[cycle[0]]))}: dependency cycle: {' needs '.join(names)}")
+    return Workload(
+        duration_ns=duration_ns[order],
+        submit_ns=None if submit_ns is None or not submit_ns.any() else submit_ns[order],
+        size=None if size is None or (size == 1).all() else size[order],
+        estimate_ns=None if estimate_ns is None or (estimate_ns == duration_ns).all() else estimate_ns[order],
+        output_bytes=None if output_bytes is None or not output_bytes.any() else output_bytes[order],
+        parent_offsets=offsets,
+        parents=parents,
+        ids=ordered_ids,
+        processors=processors,
+        left_out=left_out or {},
+    )
+
+
+def _queue_order(
+    ids: Ints | list[str], submit_ns: Ints | None, place: Place
+) -> tuple[Ints, list[int] | list[str]]:
+    if isinstance(ids, list):
+        joined = "\0".join(["", *ids, ""])  # one pass over all; no id holds this character
+        if not _NOT_AN_INTEGER.search(joined):
+            return _queue_order(np.array(list(map(int, ids)), np.int64), submit_ns, place)
+        if len(set(ids)) < len(ids):
+            _refuse_repeat(ids, place)
+        order = _natural_order(joined[1:-1])
+    else:
+        order = np.argsort(ids, kind="stable")
+        if not np.diff(ids[order]).all():
+            _refuse_repeat(ids.tolist(), place)
+    if submit_ns is not None:
+        order = order[np.argsort(submit_ns[order], kind="stable")]
+    return order, [ids[row] for row in order.tolist()] if isinstance(ids, list) else ids[order].tolist()
+
+
+def _natural_order(joined_ids: str) -> Ints:
+    """Sorts digits by their value, so that 7_9 comes before 7_10."""
+    parts = re.split(r"([0-9]+)", joined_ids)
+    parts[1::2] = [digits.zfill(12) for digits in parts[1::2]]
+    keys = "".join(parts).split("\0")
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
+
+
+def _refuse_repeat(ids: Sequence[_Id], place: Place) -> None:
+    repeated = next(name for name, count in Counter(ids).items() if count > 1)
+    first = ids.index(repeated)
+    second = ids.index(repeated, first + 1)
+    raise InputError(f"{place(second)}: repeated id {shown(repeated)}, first used at {place(first)}")
+
+
+def _parent_lists(edges: Ints, items: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    keys = np.sort(edges[0] * items + edges[1])
+    children, parents = np.divmod(keys[np.diff(keys, prepend=-1) > 0], items)
+    offsets = np.zeros(items + 1, np.int32)
+    offsets[1:] = np.cumsum(np.bincount(children, minlength=items))
+    return offsets, parents.astype(np.int32)
+
+
+def _cycle(offsets: NDArray[np.int32], parents: NDArray[np.int32]) -> list[int]:
+    """One cycle, each item followed by a parent of its own; empty if there is none."""
+    items = len(offsets) - 1
+    if (parents < np.repeat(np.arange(items), np.diff(offsets))).all():
+        return []  # every parent comes earlier, as in most files
+    # Depth first, on a stack of our own: a chain may be millions long.
+    new, on_path, cleared = range(3)
+    state = bytearray(items)
+    edge, end, parent_at = offsets[:-1].tolist(), offsets[1:].tolist(), parents.data
+    for root in range(items):
+        path = [root]
+        while path:
+            item = path[-1]
+            if edge[item] == end[item]:
+                state[path.pop()] = cleared
+                continue
+            state[item] = on_path
+            parent = parent_at[edge[item]]
+            edge[item] += 1
+            if state[parent] == on_path:
+                return path[path.index(parent) :]
+            if state[parent] == new:
+                path.append(parent)
+    return []
