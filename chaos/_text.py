@@ -116,13 +116,10 @@ def _encoding(head: bytes) -> str:
         if head.startswith(mark):
             return encoding
     # Without a mark, mostly ASCII text shows its encoding by which bytes of every four are zero.
-    zeros = tuple(2 * head[i::4].count(0) > len(head[i::4]) for i in range(4))
-    return {
-        (False, True, True, True): "utf-32-le",
-        (True, True, True, False): "utf-32-be",
-        (False, True, False, True): "utf-16-le",
-        (True, False, True, False): "utf-16-be",
-    }.get(zeros, "utf-8")
+    shape = "".join("0" if 2 * head[i::4].count(0) > len(head[i::4]) else "x" for i in range(4))
+    return {"x000": "utf-32-le", "000x": "utf-32-be", "x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(
+        shape, "utf-8"
+    )
 
 
 def _tidy(text: str) -> str:

@@ -1,5 +1,6 @@
 """Workload files: which format a file is in, and the part of a workload that fits a machine."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,15 @@ from numpy.typing import NDArray
 from chaos import _limits
 from chaos._errors import InputError, unknown
 from chaos._text import read_text
+from chaos._workloads import lines
 from chaos._workloads.assemble import shown
 from chaos._workloads.table import Workload
 
 FORMATS = ("swf", "sacct", "wfformat", "csv")
+_JSON = re.compile(r"""\s*(?:\{\s*(?:["'}/]|$)|\[\s*(?:[\[{]|$))""")
+_SWF = re.compile(
+    r"(?i)\s*(?:;\s*(?:version|computer|max\w+)\s*:|(?:[-\N{MINUS SIGN}]?[0-9][0-9.,]*+\s++){16}\S)"
+)
 
 
 def read(path: Path, format: str | None = None, columns: Sequence[str] | None = None) -> Workload:
@@ -31,9 +37,33 @@ def read(path: Path, format: str | None = None, columns: Sequence[str] | None = 
 
 
 def _parse(text: str, format: str | None, columns: Sequence[str] | None) -> Workload:
-    from chaos._workloads import swf
+    if not text or text.isspace():
+        raise InputError("is empty")
+    top = lines.head(text)
+    format = format or (None if columns else _by_shape(top))
+    if format in ("swf", "wfformat") and columns:
+        raise InputError(f"`columns` is for sacct and CSV files; {format} has its own")
+    if format == "swf":
+        from chaos._workloads import swf
 
-    return swf.read(text)
+        return swf.read(text)
+    if format == "wfformat":
+        from chaos._workloads import wfformat
+
+        return wfformat.read(text)
+    from chaos._workloads import tabular
+
+    return tabular.read(text, top, format, columns)
+
+
+def _by_shape(top: list[tuple[int, str]]) -> str | None:
+    """The formats that have no header row. Tables are told apart by theirs."""
+    for _, line in top:
+        if _JSON.match(line):
+            return "wfformat"
+        if _SWF.match(line):
+            return "swf"
+    return None
 
 
 def fitting(workload: Workload, processors: int) -> Workload:

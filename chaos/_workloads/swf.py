@@ -23,15 +23,11 @@ _USED = {
     10: "status",
 }
 _PARTIAL_RUNS = (2, 3, 4)  # the statuses of the extra rows that a checkpointed job may have
-# Three numbers begin a job, sound or not. What stands above the first is header, title or prompt.
-_JOB = re.compile(r"^[^\S\n]*+(?:[-+\N{MINUS SIGN}]?[0-9][0-9.,]*+(?:[^\S\n]++|$)){3}", re.MULTILINE)
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[0-9][0-9.,]*")
 
 
 def read(text: str) -> Workload:
-    first = _JOB.search(text)
-    if not first:
-        raise InputError(f"has no SWF jobs: each is a line of {_FIELDS} numbers with spaces between")
-    start = first.start()
+    start = _first_job(text)
     within(text.count("\n", start), _limits.ITEMS, "rows")
     columns = _columns(text, start)
 
@@ -74,6 +70,17 @@ def read(text: str) -> Workload:
         processors=_machine(text[:start], "MaxProcs") or _machine(text[:start], "MaxNodes"),
         left_out=left_out,
     )
+
+
+def _first_job(text: str) -> int:
+    """Where the first job begins, sound or not. What stands above it is header, title or prompt."""
+    start = 0
+    for line in each_line(text):
+        numeric = [bool(_NUMBER.fullmatch(field)) for field in re.split("[;#]", line[:1000])[0].split()]
+        if numeric[:3] == [True] * 3 or 2 * sum(numeric) >= _FIELDS:
+            return start
+        start += len(line) + 1
+    raise InputError(f"has no SWF jobs: each is a line of {_FIELDS} numbers with spaces between")
 
 
 def _machine(header: str, key: str) -> int | None:

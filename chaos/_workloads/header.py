@@ -1,0 +1,144 @@
+"""Finding a table's header and delimiter, below whatever else stands at the top of its file."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from chaos._errors import InputError
+from chaos._workloads.lines import each_line, is_prompt
+
+Lines = Sequence[tuple[int, str]]
+SPACES = " "  # as a delimiter: any run of white space
+_USUAL = ("|", "\t", ";", ",")
+_COMMAND = re.compile(r"\bsacct\s+-")
+_DASHES = re.compile(r" *-+( +-+)* *")
+_WIDEST = 4096
+_INK = bytes(ord("0" if byte == ord(" ") else "1") for byte in range(256))
+_SYMBOLS = re.compile(r"[^\w\s\"'.\-/()\[\]]+")
+
+
+class Layout(NamedTuple):
+    names: list[str]  # as the user wrote them
+    line: int  # the rows start below this line
+    delimiter: str
+    quoted: bool = False
+    spans: tuple[slice, ...] = ()  # of fixed-width columns, which have no delimiter
+    in_file: bool = True  # whether the names come from a header, not from `columns`
+
+
+def fold(name: str) -> str:
+    """What is left of a column's name without case, spaces, punctuation, or sacct's "%20" for a width."""
+    return re.sub(r"%-?[0-9]+$|[\W_]", "", name.strip().lower())
+
+
+def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
+    """The line and delimiter that give the most known names. Of equals, one that the next row fits wins."""
+    best, best_score = None, (0, False)
+    for (number, line), (below, following) in zip(lines, [*lines[1:], (0, "")], strict=False):
+        if _COMMAND.search(line):
+            continue
+        if best and best_score[1] and re.match(r"\W*[0-9]", line) and best_score[0] > 2:
+            break
+        if _DASHES.fullmatch(following):
+            spans = tuple(slice(*dashes.span()) for dashes in re.finditer("-+", following))
+            layouts = [Layout([line[span].strip() for span in spans], below, "", spans=spans)]
+        else:
+            layouts = []
+        for delimiter in _delimiters(line):
+            quoted = _is_quoted(line, delimiter)
+            layouts.append(Layout(split(line, delimiter, quoted), number, delimiter, quoted))
+        for layout in layouts:
+            fits = bool(layout.spans) or len(split(following, layout.delimiter, layout.quoted)) == len(
+                layout.names
+            )
+            score = (len({fold(name) for name in layout.names if known(name)}), fits)
+            # A title such as "Job durations" has known words too, but no rows that fit it.
+            if score[0] and score > best_score and (fits or layout.delimiter != SPACES or score[0] > 2):
+                best, best_score = layout, score
+    if best:
+        _refuse_rows_above(lines, best)
+    return best
+
+
+def given(lines: Lines, names: Sequence[str]) -> Layout:
+    """The layout of a file without a header, whose columns the user has named."""
+    rows = [(number, line) for number, line in lines if not _COMMAND.search(line) and line[0] != "#"]
+    sample = [line for _, line in rows[:20]]
+    best, best_fitting = None, 0
+    for delimiter in dict.fromkeys(each for line in sample for each in _delimiters(line)):
+        quoted = _is_quoted(sample[-1], delimiter)
+        widths = (split(line, delimiter, quoted) for line in sample)
+        fitting = sum(len(cells) == len(names) or cells[len(names) :] == [""] for cells in widths)
+        if fitting > best_fitting:
+            best, best_fitting = Layout(list(names), 0, delimiter, quoted, in_file=False), fitting
+    if not rows:
+        raise InputError("has no items to run")
+    if best is None or (len(names) == 1 and any(mark in sample[-1] for mark in "|;\t")):
+        number, line = rows[len(sample) - 1]
+        width = len(split(line, _delimiters(line)[0], quoted=True))
+        raise InputError(f"line {number} has {width} fields, but `columns` names {len(names)}")
+    # A title is a line of words with no delimiter. Anything else is a row, to be read or refused.
+    for number, line in rows:
+        filled = [cell for cell in split(line, best.delimiter, best.quoted) if cell]
+        worded = re.match(r"\W*[^\W\d_]{2}", line) and (
+            len(filled) != len(names) if best.delimiter == SPACES else len(filled) == 1 < len(names)
+        )
+        if not worded:
+            return best._replace(line=number - 1)
+    return best
+
+
+def aligned(text: str, layout: Layout) -> Layout:
+    """Fixed width without its line of dashes: the columns lie between the spaces that all rows share."""
+    filled = width = 0
+    for line in islice(each_line(text), layout.line, None):
+        if not is_prompt(line):
+            bits = line[:_WIDEST].encode("ascii", "replace").translate(_INK)
+            filled |= int(bits[::-1] or b"0", 2)
+            width = max(width, len(line))
+    runs = list(re.finditer("1+", f"{filled:b}"[::-1]))
+    if len(runs) != len(layout.names) or width > _WIDEST or "\t" in text:
+        return layout
+    return layout._replace(delimiter="", spans=tuple(slice(*run.span()) for run in runs))
+
+
+def split(line: str, delimiter: str, quoted: bool) -> list[str]:
+    if delimiter in ("", SPACES):
+        return line.split()
+    if quoted and len(delimiter) == 1:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    else:
+        cells = line.split(delimiter)
+    return [cell.strip() for cell in cells]
+
+
+def _delimiters(line: str) -> list[str]:
+    """The likeliest first. `sacct --delimiter` takes any text, so the commonest symbols are tried too."""
+    runs = Counter(_SYMBOLS.findall(line))
+    usual = sorted((mark for mark in _USUAL if mark in line), key=line.count, reverse=True)
+    others = [run for run, _ in runs.most_common(4) if run != ":" or not re.search(r"[0-9]:[0-9]", line)]
+    around = [
+        run for run in others if len(set(run)) > 1 and usual and line.count(usual[0]) == line.count(run)
+    ]
+    found = dict.fromkeys([*around, *usual, *others])
+    return [*found, *[","] * (not found and len(line.split()) < 4), SPACES]
+
+
+def _is_quoted(line: str, delimiter: str) -> bool:
+    """sacct never quotes, and a job's name may begin with a quotation mark; spreadsheets do quote."""
+    return delimiter in ",;\t" or (len(delimiter) == 1 and line.lstrip().startswith('"'))
+
+
+def _refuse_rows_above(lines: Lines, layout: Layout) -> None:
+    for number, line in lines:
+        if number >= layout.line:
+            return
+        cells = split(line, layout.delimiter, layout.quoted)
+        numeric = sum(cell[:1].isdigit() for cell in cells)
+        if len(cells) == len(layout.names) and numeric >= 2 and not _COMMAND.search(line) and line[0] != "#":
+            raise InputError(
+                f"line {number} looks like a row, but the header comes after it: move the header up"
+            )

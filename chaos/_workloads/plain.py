@@ -1,0 +1,183 @@
+"""Plain CSV: a row an item, with a duration and, if wanted, id, submit, size, parents and estimate."""
+
+import difflib
+import re
+
+import numpy as np
+
+from chaos._errors import InputError, unknown
+from chaos._workloads import dates, sheet
+from chaos._workloads.assemble import Floats, Ints, assemble, keep, links, nanoseconds, shown, sizes
+from chaos._workloads.header import Layout, fold
+from chaos._workloads.numbers import MISSING, Numbers, written_seconds
+from chaos._workloads.sheet import Column
+from chaos._workloads.table import Workload
+
+# A column's own name comes first. The others count only in a file that lacks it.
+_NAMES = {
+    "id": "id jobid taskid itemid job task item name",
+    "submit": "submit submittime submitted submittedat submission submissiontime arrival arrivaltime",
+    "duration": "duration runtime elapsed elapsedtime",
+    "size": "size processors procs cpus ncpus cores",
+    "parents": "parents parent parentids parentid dependson dependencies deps predecessors",
+    "estimate": "estimate timelimit requestedtime",
+}
+_TIMES = ("submit", "duration", "estimate")
+_UNITS = {
+    name: seconds
+    for names, seconds in (
+        ("ns nanoseconds", 1e-9),
+        ("us \N{MICRO SIGN}s microseconds", 1e-6),
+        ("ms millis milliseconds", 1e-3),
+        ("s sec secs seconds utc", 1),
+        ("m min mins minutes", 60),
+        ("h hr hrs hours", 3_600),
+        ("d days", 86_400),
+    )
+    for name in names.split()
+}
+_MEANINGS = {
+    name + unit: (column, rank, _UNITS.get(unit.removeprefix("in"), 1))
+    for column, names in _NAMES.items()
+    for unit in ([*_UNITS, *(f"in{unit}" for unit in _UNITS), ""] if column in _TIMES else [""])
+    for rank, name in enumerate(names.split())
+}
+_SINCE_1970_S = 10**9  # no log is 31 years long, so a first submit beyond this is a Unix time
+_PARENT = re.compile(r"""[^\s,;|\[\](){}'"]+""")
+_ADVICE = "put quotation marks round a value that holds the delimiter, and separate parents by spaces"
+
+
+def meaning(name: str) -> str | None:
+    """Which of our columns a header's name stands for."""
+    return _MEANINGS.get(fold(name), [None])[0]
+
+
+def read(text: str, layout: Layout) -> Workload:
+    wanted = _positions(layout)
+    needed = max(position for name, position in wanted.items() if name not in ("parents", "estimate"))
+
+    def padded(row: list[str]) -> list[str] | None:
+        """People leave off the last commas of a row that has no parents."""
+        missing = len(layout.names) - len(row)
+        return row + [""] * missing if missing > 0 and len(row) > needed else None
+
+    columns = sheet.read(text, layout, wanted, padded, _ADVICE)
+    numbers = Numbers((columns[name] for name in (*_TIMES, "size") if name in columns), layout.delimiter)
+    place, rows = columns["duration"].place, len(columns["duration"].cells)
+    seconds = {name: _seconds(name, columns[name], numbers) for name in _TIMES if name in columns}
+    left_out: dict[str, int] = {}
+    kept = keep({"no duration": np.isnan(seconds["duration"])}, left_out)
+    ids = _ids(columns["id"]) if "id" in columns else list(map(str, range(rows)))
+    edges = _edges(ids, columns["parents"]) if "parents" in columns else None
+    if edges is not None and len(kept) < rows:
+        edges = _among(kept, edges, ids, columns["duration"])
+
+    def kept_place(item: int) -> str:
+        return place(kept[item])
+
+    ns = {
+        name: nanoseconds(np.nan_to_num(values[kept], posinf=np.inf), columns[name].name, kept_place)
+        for name, values in seconds.items()
+    }
+    size = numbers.read(columns["size"], _not_a_size)[kept] if "size" in columns else None
+    return assemble(
+        kept_place,
+        ids if len(kept) == rows else [ids[row] for row in kept.tolist()],
+        ns["duration"],
+        submit_ns=ns.get("submit"),
+        size=None if size is None else sizes(np.where(np.isnan(size), 1, size), kept_place),
+        estimate_ns=ns.get("estimate"),
+        edges=edges,
+        left_out=left_out,
+    )
+
+
+def _positions(layout: Layout) -> dict[str, int]:
+    where = f"line {layout.line}" if layout.in_file else "`columns`"
+    wanted: dict[str, int] = {}
+    known = ((_MEANINGS.get(fold(name)), position) for position, name in enumerate(layout.names))
+    ranks: dict[str, int] = {}
+    for rank, position, column in sorted(
+        (found[1], position, found[0]) for found, position in known if found
+    ):
+        if ranks.setdefault(column, rank) == rank and wanted.setdefault(column, position) != position:
+            both = f"{shown(layout.names[wanted[column]])} and {shown(layout.names[position])}"
+            raise InputError(f"{where}: two columns give the {column}, {both}: remove or rename one")
+    # Other columns are passed over, unless one looks like a slip for a column that is missing.
+    absent = [column for column in _NAMES if column not in wanted]
+    for name in layout.names:
+        stem = fold(re.split(r"[(\[]", name)[0])
+        if not meaning(name) and difflib.get_close_matches(stem[:40], absent, cutoff=0.82):
+            raise InputError(
+                f"{where}: {unknown('column', name, absent)}; rename it, whether to use it or not"
+            )
+    if "duration" not in wanted:
+        names = ", ".join(map(shown, layout.names[:12]))
+        raise InputError(f"{where}: no column is named duration; there are {names}")
+    return wanted
+
+
+def _seconds(name: str, column: Column, numbers: Numbers) -> Floats:
+    unit = _MEANINGS[fold(column.name)][2]
+    if name == "estimate":
+        return np.maximum(numbers.read(column, written_seconds, unit), 0)  # -1 is a missing one, as in SWF
+    if name == "duration":
+        return numbers.read(column, written_seconds, unit)
+    if dates.is_date(next((cell for cell in column.cells if cell.lower() not in MISSING), "")):
+        times, per_second = dates.microseconds([column])[0], 1e6
+    else:
+        times, per_second = numbers.read(column, written_seconds, unit), 1
+        if not np.isfinite(times).any() or not _SINCE_1970_S <= np.nanmin(times) < 10 * _SINCE_1970_S:
+            return times
+    if np.isnan(times).any():
+        raise column.error(int(np.isnan(times).argmax()), "but the other rows have a calendar time: give one")
+    since_first: Floats = (times - times.min()) / per_second
+    return since_first
+
+
+def _not_a_size(cell: str) -> float:
+    raise ValueError("not a number of processors")
+
+
+def _ids(column: Column) -> list[str]:
+    if not all(column.cells):
+        raise column.error(column.cells.index(""), "but every row needs an id")
+    return column.cells
+
+
+def _edges(ids: list[str], column: Column) -> Ints:
+    known = set(ids)
+    spelled: dict[str, tuple[str, ...]] = {"": ()}
+
+    def parents(cell: str) -> tuple[str, ...]:
+        if cell not in spelled:
+            spelled[cell] = _parents(cell, known)
+        return spelled[cell]
+
+    return links(
+        ids, [(cell,) if cell in known else parents(cell) for cell in column.cells], "parent", column.place
+    )
+
+
+def _parents(cell: str, known: set[str]) -> tuple[str, ...]:
+    """The ids in "1 2", "1;2" or "[1, 2]". They may hold spaces if something else separates them."""
+    if cell.lower() in MISSING:
+        return ()
+    names = _PARENT.findall(cell)
+    if known.issuperset(names):
+        return tuple(names)
+    phrases = [phrase.strip(" '\"") for phrase in re.split(r"[,;|]", cell.strip("[]"))]
+    if any(" " in phrase and phrase in known for phrase in phrases):
+        return tuple(filter(None, phrases))
+    # pandas writes 3 as 3.0 in a column that has gaps.
+    return tuple(name if name in known else name.removesuffix(".0") for name in names)
+
+
+def _among(kept: Ints, edges: Ints, ids: list[str], duration: Column) -> Ints:
+    """The edges of the rows that are kept, renumbered."""
+    item = np.full(len(ids), -1)
+    item[kept] = np.arange(len(kept))
+    edges = edges[:, item[edges[0]] >= 0]
+    for child, parent in edges.T[item[edges[1]] < 0][:1]:
+        raise duration.error(parent, f"but {shown(ids[child])} depends on this row: give it a duration")
+    return item[edges]

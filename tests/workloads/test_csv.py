@@ -1,0 +1,141 @@
+import pytest
+from workloads.samples import CSV, fields, parents_by_id, read, refusal, seconds
+
+HEADER, BODY = CSV.split("\n", 1)
+
+
+def test_reading_rules(tmp_path):
+    workload = read(tmp_path, CSV)
+    assert workload.ids == ["café", "fetch", "plot", "report"]
+    assert list(parents_by_id(workload).values()) == [["fetch"], [], ["fetch"], ["café", "plot"]]
+    assert seconds(workload.submit_ns) == [0, 0, 30, 45]
+    assert seconds(workload.duration_ns) == [60, 12.5, 1500, 0.25]
+    assert workload.size.tolist() == [4, 1, 2, 1]
+
+
+def test_only_the_duration_is_needed(tmp_path):
+    workload = read(tmp_path, "duration\n5\n0\n")
+    assert (workload.ids, seconds(workload.duration_ns)) == ([0, 1], [5, 0])
+    assert workload.submit_ns is workload.size is workload.parents is None
+
+
+def test_estimates_and_missing_durations(tmp_path):
+    workload = read(tmp_path, "id,duration,estimate\n1,10,20\n2,10,5\n3,10,\n4,,7\n")
+    assert (seconds(workload.duration_ns), seconds(workload.estimate_ns)) == ([10, 5, 10], [20, 5, 10])
+    assert workload.left_out == {"no duration": 1}
+
+
+@pytest.mark.parametrize(
+    ("ids", "ordered"), [("10 9", [9, 10]), ("t10 t9", ["t9", "t10"]), ("8 007", ["007", "8"])]
+)
+def test_ids(tmp_path, ids, ordered):
+    assert read(tmp_path, "id,duration\n" + "".join(f"{name},1\n" for name in ids.split())).ids == ordered
+
+
+FORMS = {
+    "semicolons": CSV.replace(",", ";"),
+    "decimal commas": CSV.replace(",", ";").replace(".", ",").replace("1500", "1.500"),
+    "thousands": CSV.replace("1500", '"1,500"'),
+    "tabs": CSV.replace(",", "\t"),
+    "spaces after commas": CSV.replace(",", ", "),
+    "sep line": "sep=;\n" + CSV.replace(",", ";"),
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CSV.splitlines()),
+    "trailing commas": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "no last comma": CSV.replace(",\n", "\n"),
+    "spreadsheet": "Jobs,,,,\n,,,,\n" + CSV + ",,,,\n",
+    "comments": "# id, duration and so on\n" + CSV.replace("\nplot", "\n# a, b, c, d, e\nplot"),
+    "other names": "Task ID,Arrival Time,Runtime (s),CPUs,Depends on\n" + BODY,
+    "other columns": "".join(f"{n or ''},{line},note\n" for n, line in enumerate(CSV.splitlines())),
+    "units": CSV.replace("1500", "25m").replace(",60,", ",0:01:00,").replace("0.25", "250 ms"),
+    "list of parents": CSV.replace("café plot", "\"['café', 'plot', 'plot']\""),
+    "parents by semicolon": CSV.replace("café plot", "café;plot"),
+    "no parents": CSV.replace(",\n", ",N/A\n"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(tmp_path, form):
+    assert fields(read(tmp_path, FORMS[form])) == fields(read(tmp_path, CSV))
+
+
+@pytest.mark.parametrize("text", [BODY, CSV, "My tasks\n" + BODY])
+def test_columns(tmp_path, text):
+    assert fields(read(tmp_path, text, columns=HEADER.split(","))) == fields(read(tmp_path, CSV))
+
+
+def test_a_unit_in_the_header(tmp_path):
+    workload = read(tmp_path, "submit_ms,Duration (min)\n250,1.5\n")
+    assert (seconds(workload.submit_ns), seconds(workload.duration_ns)) == ([0.25], [90])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("2024-01-31T23:00:00", "2024-02-01 12:30"),
+        ("2024-01-31T23:00:00Z", "2024-02-01T14:30:00+02:00"),
+        ("2024/1/31 23:00 UTC", "2024/2/1 07:30 -0500"),
+        ("31/01/2024 23:00", "01/02/2024 12:30"),
+        ("1/31/24 11:00 PM", "2/1/24 12:30 PM"),
+        ("01.02.2024 23:00:00", "02.02.2024 12:30:00"),
+        ("31-Jan-2024 23:00", "February 1st, 2024 at 12:30"),
+        ("Wed Jan 31 23:00:00 2024", "Thu Feb  1 12:30:00 2024"),
+        ("1706742000", "1706790600"),
+    ],
+)
+def test_dates(tmp_path, first, second):
+    workload = read(tmp_path, f"submit;duration\n{second};1\n{first};1\n")
+    assert (workload.ids, seconds(workload.submit_ns)) == ([1, 0], [0, 13.5 * 3600])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            CSV.replace("1,\n", "1,report\n"),
+            "dependency cycle: 'café' needs 'fetch' needs 'report' needs 'café'",
+        ),
+        ("id,duration,parents\n1,1,1\n", "line 2: dependency cycle: 1 needs 1"),
+        (
+            CSV.replace("4,fetch", "4,Fetch"),
+            "line 3: unknown parent 'Fetch' of 'café': did you mean 'fetch'?",
+        ),
+        (CSV.replace("report", "plot"), "line 5: repeated id 'plot', first used at line 4"),
+        (CSV.replace("report", ""), "line 5: id is '', but every row needs an id"),
+        (CSV[:-14], "line 5: the file is cut off"),
+        (CSV.replace("café plot", '"café'), "line 5: a quotation mark is never closed"),
+        (CSV.replace("12.5", ""), "line 2: duration is '', but 'café' depends on this row"),
+        (CSV.replace("12.5", "12,5"), "line 2: 'fetch,0,12,5,1,' has 6 fields"),
+        (CSV.replace("12.5", "-3"), "line 2: duration must be 0 or more"),
+        (CSV.replace("12.5", "1e12"), "past the limit of 100 years"),
+        (CSV.replace("12.5", "1:30"), "line 2: duration is '1:30', which could be hours or minutes"),
+        (CSV.replace("60,4", "60,0"), "line 3: size must be a whole number"),
+        (CSV.replace("parents", "parnets"), "unknown column 'parnets'; did you mean 'parents'?"),
+        (CSV.replace("duration", "duration (ticks)"), "unknown column 'duration (ticks)'"),
+        (CSV.replace("size", "Duration"), "two columns give the duration"),
+        (BODY + CSV, "line 1 looks like a row"),
+        (HEADER + "\n", "no items"),
+        ("id;duration\n1;1.500\n", "line 2: duration is '1.500', whose '.' could mark thousands or decimals"),
+        ("id;duration\n1;1,500\n", "write 1500 or 1,5000"),
+        (
+            "submit,duration\n01/02/2024,1\n",
+            "line 2: submit is '01/02/2024', and the file's dates do not show",
+        ),
+        ("submit,duration\n13/02/2024,1\n02/13/2024,1\n", "whether day or month comes first"),
+        ("submit,duration\n2024-02-30,1\n", "on no calendar"),
+        ("submit,duration\n2024-02-01T00:00Z,1\n2024-02-02,1\n", "time zone with all or none"),
+        ("submit,duration\n2024-02-01,1\n,1\n", "line 3: submit is ''"),
+    ],
+    ids=lambda value: value[:25],
+)
+def test_refusals(tmp_path, text, cause):
+    assert cause in refusal(tmp_path, text)
+
+
+def test_long_chains_and_wide_joins(tmp_path):
+    """Neither the depth of recursion nor the csv module's limit on a cell is in the way."""
+    count = 30_000
+    chain = "id,duration,parents\n" + "".join(f"{n},1,{n + 1}\n" for n in range(count))
+    assert len(read(tmp_path, chain + f"{count},1,\n").parents) == count
+    assert f"({count + 1 - 8:,} more) needs 0" in refusal(tmp_path, chain + f"{count},1,0\n")
+    join = chain + f'{count},1,\nlast,1,"{",".join(map(str, range(count)))}"\n'
+    assert len(read(tmp_path, join).parents) == 2 * count
