@@ -12,6 +12,7 @@ _PROMPT = re.compile(
     r"(?:\(\S+\) )?(?:[$%>]|\[?[\w.-]+@[\w.-]+(?:[: ][^\s$#%>,;|]*)? ?[$#%>]|[a-z]*sh-[0-9.]+[$#]"
     r"|(?:PS )?[A-Z]:\\[^>]*>)(?: |$)"
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 
 
 def each_line(text: str, start: int = 0) -> Iterator[str]:
@@ -34,4 +35,5 @@ def head(text: str) -> list[tuple[int, str]]:
 
 
 def is_prompt(line: str) -> bool:
-    return bool(_PROMPT.match(line[:300]))
+    """A shell's prompt, in colour or not, or the fence that comes along with text copied from a chat."""
+    return line.startswith("```") or bool(_PROMPT.match(_COLOUR.sub("", line[:300])))

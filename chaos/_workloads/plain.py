@@ -43,6 +43,8 @@ _MEANINGS = {
     for rank, name in enumerate(names.split())
 }
 _SINCE_1970_S = 10**9  # no log is 31 years long, so a first submit beyond this is a Unix time
+_SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
+_TOTAL = re.compile(r"(?i)\n[^\w\n]*+(?:grand )?(?:totals?|sum)\b.*+\W*+\Z")
 _PARENT = re.compile(r"""[^\s,;|\[\](){}'"]+""")
 _ADVICE = "put quotation marks round a value that holds the delimiter, and separate parents by spaces"
 
@@ -63,9 +65,12 @@ def read(text: str, layout: Layout) -> Workload:
 
     columns = sheet.read(text, layout, wanted, padded, _ADVICE)
     numbers = Numbers((columns[name] for name in (*_TIMES, "size") if name in columns), layout.delimiter)
+    left_out: dict[str, int] = {}
+    if _ends_in_total(text, columns, numbers):
+        columns = {name: column.only(range(len(column.cells) - 1)) for name, column in columns.items()}
+        left_out["the total of the rows above"] = 1
     place, rows = columns["duration"].place, len(columns["duration"].cells)
     seconds = {name: _seconds(name, columns[name], numbers) for name in _TIMES if name in columns}
-    left_out: dict[str, int] = {}
     kept = keep({"no duration": np.isnan(seconds["duration"])}, left_out)
     ids = _ids(columns["id"]) if "id" in columns else list(map(str, range(rows)))
     edges = _edges(ids, columns["parents"]) if "parents" in columns else None
@@ -117,6 +122,16 @@ def _positions(layout: Layout) -> dict[str, int]:
     return wanted
 
 
+def _ends_in_total(text: str, columns: dict[str, Column], numbers: Numbers) -> bool:
+    """A spreadsheet's last row, told from a task named "total" by its sum."""
+    if len(columns["duration"].cells) < 2 or not _TOTAL.search(text[-2000:]):
+        return False
+    if "parents" in columns and columns["parents"].cells[-1]:
+        return False
+    durations = numbers.read(columns["duration"], written_seconds)
+    return bool(np.isclose(np.nansum(durations[:-1]), durations[-1], rtol=1e-3))
+
+
 def _seconds(name: str, column: Column, numbers: Numbers) -> Floats:
     unit = _MEANINGS[fold(column.name)][2]
     if name == "estimate":
@@ -127,12 +142,22 @@ def _seconds(name: str, column: Column, numbers: Numbers) -> Floats:
         times, per_second = dates.microseconds([column])[0], 1e6
     else:
         times, per_second = numbers.read(column, written_seconds, unit), 1
+        _refuse_serial_dates(column, times)
         if not np.isfinite(times).any() or not _SINCE_1970_S <= np.nanmin(times) < 10 * _SINCE_1970_S:
             return times
     if np.isnan(times).any():
         raise column.error(int(np.isnan(times).argmax()), "but the other rows have a calendar time: give one")
     since_first: Floats = (times - times.min()) / per_second
     return since_first
+
+
+def _refuse_serial_dates(column: Column, times: Floats) -> None:
+    first, last = _SERIAL_DATES
+    has_unit = fold(column.name) not in _NAMES["submit"].split()
+    if not has_unit and ((first <= times) & (times < last)).all() and (times % 1).any():
+        raise column.error(
+            0, "which could be seconds or a spreadsheet's date: name the column submit_s or submit_days"
+        )
 
 
 def _not_a_size(cell: str) -> float:
@@ -142,6 +167,8 @@ def _not_a_size(cell: str) -> float:
 def _ids(column: Column) -> list[str]:
     if not all(column.cells):
         raise column.error(column.cells.index(""), "but every row needs an id")
+    if all(re.fullmatch(r"[0-9]+\.0", cell) for cell in column.cells):  # integers that passed through floats
+        return [cell[:-2] for cell in column.cells]
     return column.cells
 
 

@@ -63,6 +63,23 @@ def test_columns(tmp_path, text):
     assert fields(read(tmp_path, text, columns=HEADER.split(","))) == fields(read(tmp_path, CSV))
 
 
+def test_a_total_row_is_not_a_task(tmp_path):
+    workload = read(tmp_path, "id,duration\n1,2\n2,3\nTotal,5\n")
+    assert (workload.ids, workload.left_out) == ([1, 2], {"the total of the rows above": 1})
+    assert read(tmp_path, "id,duration\n1,2\n2,3\ntotal,1\n").ids == ["1", "2", "total"]
+
+
+def test_integers_that_passed_through_floats(tmp_path):
+    for ids in ("1,1,\n2,1,1.0\n", "1.0,1,\n2.0,1,1\n"):
+        assert parents_by_id(read(tmp_path, "id,duration,parents\n" + ids)) == {1: [], 2: [1]}
+
+
+def test_a_spreadsheets_dates(tmp_path):
+    text = "submit,duration\n45322.25,1\n45323.5,1\n"
+    assert "submit_s or submit_days" in refusal(tmp_path, text)
+    assert seconds(read(tmp_path, text.replace("submit", "submit_days")).submit_ns) == [0, 30 * 3600]
+
+
 def test_a_unit_in_the_header(tmp_path):
     workload = read(tmp_path, "submit_ms,Duration (min)\n250,1.5\n")
     assert (seconds(workload.submit_ns), seconds(workload.duration_ns)) == ([0.25], [90])

@@ -23,6 +23,8 @@ FORMS = {
     "Ctrl-Z": lambda text: text + "\x1a",
     "title": lambda text: "Job duration report\nExported on 31 January 2024\n\n" + text,
     "prompts": lambda text: "me@login1:~$ cat jobs\n" + text + "me@login1:~$ ",
+    "coloured prompt": lambda text: text + "\x1b[01;32mme@login1\x1b[00m:~$ exit\n",
+    "fenced": lambda text: f"```text\n{text}```\n",
     "command": lambda text: "[me@login1 ~]$ sacct -P -o JobID,Submit,Elapsed,NCPUS,State\n" + text,
 } | {
     encoding: lambda text, encoding=encoding: text.encode(encoding)
