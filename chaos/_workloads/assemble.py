@@ -77,24 +77,29 @@ def sizes(counts: Floats, place: Place) -> NDArray[np.int32]:
     return counts.astype(np.int32)
 
 
-def links(names: Sequence[str], relatives: Sequence[Sequence[str]], what: str, place: Place) -> Ints:
-    """Two rows: each item's index, repeated, and the indices of the relatives it names."""
-    counts = np.fromiter(map(len, relatives), np.int64, len(relatives))
+def numbered(ids: Sequence[str], place: Place) -> dict[str, int]:
+    """Each id's row."""
+    rows = dict(zip(ids, range(len(ids)), strict=True))
+    if len(rows) < len(ids):
+        _refuse_repeat(ids, place)
+    return rows
+
+
+def links(rows: dict[str, int], relatives: Mapping[int, Sequence[str]], what: str, place: Place) -> Ints:
+    """A column for each relative that a row names: that row, and the relative's."""
+    counts = np.fromiter(map(len, relatives.values()), np.int64, len(relatives))
     within(int(counts.sum()), _limits.EDGES, "dependencies")
-    index = dict(zip(names, range(len(names)), strict=True))
-    if len(index) < len(names):
-        _refuse_repeat(names, place)
     try:
-        found = np.fromiter(map(index.__getitem__, chain.from_iterable(relatives)), np.int64)
+        found = np.fromiter(map(rows.__getitem__, chain.from_iterable(relatives.values())), np.int64)
     except KeyError as error:
         name = error.args[0]
-        row = next(row for row, named in enumerate(relatives) if name in named)
-        near = next((known for known in names if known.casefold() == name.casefold()), None)
+        row = next(row for row, named in relatives.items() if name in named)
+        near = next((known for known in rows if known.casefold() == name.casefold()), None)
         hint = f"did you mean {shown(near)}?" if near else "no item has that id; is the file whole?"
         raise InputError(
-            f"{place(row)}: unknown {what} {shown(name)} of {shown(names[row])}: {hint}"
+            f"{place(row)}: unknown {what} {shown(name)} of {shown(list(rows)[row])}: {hint}"
         ) from None
-    return np.stack([np.repeat(np.arange(len(names)), counts), found])
+    return np.stack([np.repeat(np.fromiter(relatives, np.int64), counts), found])
 
 
 def assemble(

@@ -3,8 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from chaos._errors import InputError
@@ -36,31 +36,31 @@ def fold(name: str) -> str:
 
 def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
     """The line and delimiter that give the most known names. Of equals, one that the next row fits wins."""
-    best, best_score = None, (0, False)
-    for (number, line), (below, following) in zip(lines, [*lines[1:], (0, "")], strict=False):
-        if _COMMAND.search(line):
-            continue
-        if best and best_score[1] and re.match(r"\W*[0-9]", line) and best_score[0] > 2:
-            break
-        if _DASHES.fullmatch(following):
-            spans = tuple(slice(*dashes.span()) for dashes in re.finditer("-+", following))
-            layouts = [Layout([line[span].strip() for span in spans], below, "", spans=spans)]
-        else:
-            layouts = []
-        for delimiter in _delimiters(line):
-            quoted = _is_quoted(line, delimiter)
-            layouts.append(Layout(split(line, delimiter, quoted), number, delimiter, quoted))
-        for layout in layouts:
-            fits = bool(layout.spans) or len(split(following, layout.delimiter, layout.quoted)) == len(
-                layout.names
-            )
-            score = (len({fold(name) for name in layout.names if known(name)}), fits)
-            # A title such as "Job durations" has known words too, but no rows that fit it.
-            if score[0] and score > best_score and (fits or layout.delimiter != SPACES or score[0] > 2):
+    best, best_score = None, (False, 0, False)
+    for (number, line), (below, following) in pairwise([*lines, (0, "")]):
+        for layout in _readings(number, line, below if _DASHES.fullmatch(following) else None, following):
+            names = len({fold(name) for name in layout.names if known(name)})
+            fits = len(split(following, layout.delimiter, layout.quoted)) == len(layout.names)
+            # A title such as "Job durations" has known words too, and so has the row of a job named "task".
+            title = layout.delimiter == SPACES and not fits and names < 3
+            row = sum(name[:1].isdigit() for name in layout.names) >= (1 if best_score[2] else max(names, 2))
+            score = (not line.startswith("#"), names, fits)  # a comment is the header only if nothing else is
+            if names and not title and not row and score > best_score:
                 best, best_score = layout, score
     if best:
         _refuse_rows_above(lines, best)
     return best
+
+
+def _readings(number: int, line: str, dashes_at: int | None, dashes: str) -> Iterator[Layout]:
+    if _COMMAND.search(line):
+        return
+    if dashes_at:
+        spans = tuple(slice(*run.span()) for run in re.finditer("-+", dashes))
+        yield Layout([line[span].strip() for span in spans], dashes_at, "", spans=spans)
+    for delimiter in _delimiters(line):
+        quoted = _is_quoted(line, delimiter)
+        yield Layout(split(line, delimiter, quoted), number, delimiter, quoted)
 
 
 def given(lines: Lines, names: Sequence[str]) -> Layout:
@@ -82,10 +82,9 @@ def given(lines: Lines, names: Sequence[str]) -> Layout:
         raise InputError(f"line {number} has {width} fields, but `columns` names {len(names)}")
     # A title is a line of words with no delimiter. Anything else is a row, to be read or refused.
     for number, line in rows:
-        filled = [cell for cell in split(line, best.delimiter, best.quoted) if cell]
-        worded = re.match(r"\W*[^\W\d_]{2}", line) and (
-            len(filled) != len(names) if best.delimiter == SPACES else len(filled) == 1 < len(names)
-        )
+        cells = len(split(line, best.delimiter, best.quoted))
+        unlike = cells != len(names) if best.delimiter == SPACES else cells == 1 < len(names)
+        worded = unlike and re.match(r"\W*[^\W\d_]{2}", line)
         if not worded:
             return best._replace(line=number - 1)
     return best

@@ -2,12 +2,27 @@
 
 import difflib
 import re
+from collections.abc import Container
+from functools import cache
+from itertools import repeat
 
 import numpy as np
 
-from chaos._errors import InputError, unknown
+from chaos import _limits
+from chaos._errors import InputError
 from chaos._workloads import dates, sheet
-from chaos._workloads.assemble import Floats, Ints, assemble, keep, links, nanoseconds, shown, sizes
+from chaos._workloads.assemble import (
+    Floats,
+    Ints,
+    assemble,
+    keep,
+    links,
+    nanoseconds,
+    numbered,
+    shown,
+    sizes,
+    within,
+)
 from chaos._workloads.header import Layout, fold
 from chaos._workloads.numbers import MISSING, Numbers, written_seconds
 from chaos._workloads.sheet import Column
@@ -18,9 +33,14 @@ _NAMES = {
     "id": "id jobid taskid itemid job task item name",
     "submit": "submit submittime submitted submittedat submission submissiontime arrival arrivaltime",
     "duration": "duration runtime elapsed elapsedtime",
-    "size": "size processors procs cpus ncpus cores",
+    "size": "size processors procs cpus ncpus cores numcpus numcores numprocs nprocs",
     "parents": "parents parent parentids parentid dependson dependencies deps predecessors",
     "estimate": "estimate timelimit requestedtime",
+}
+_LOOKS_LIKE = {
+    "submit": "(submi|arriv).*(time|date)",
+    "size": "(cpus|cores|procs|processors)$",
+    "parents": "parent|depend|predecessor|prerequisite",
 }
 _TIMES = ("submit", "duration", "estimate")
 _UNITS = {
@@ -81,7 +101,7 @@ def read(text: str, layout: Layout) -> Workload:
         return place(kept[item])
 
     ns = {
-        name: nanoseconds(np.nan_to_num(values[kept], posinf=np.inf), columns[name].name, kept_place)
+        name: nanoseconds(np.nan_to_num(values[kept], posinf=np.inf), name, kept_place)
         for name, values in seconds.items()
     }
     size = numbers.read(columns["size"], _not_a_size)[kept] if "size" in columns else None
@@ -108,18 +128,23 @@ def _positions(layout: Layout) -> dict[str, int]:
         if ranks.setdefault(column, rank) == rank and wanted.setdefault(column, position) != position:
             both = f"{shown(layout.names[wanted[column]])} and {shown(layout.names[position])}"
             raise InputError(f"{where}: two columns give the {column}, {both}: remove or rename one")
-    # Other columns are passed over, unless one looks like a slip for a column that is missing.
-    absent = [column for column in _NAMES if column not in wanted]
     for name in layout.names:
-        stem = fold(re.split(r"[(\[]", name)[0])
-        if not meaning(name) and difflib.get_close_matches(stem[:40], absent, cutoff=0.82):
+        if not meaning(name) and (meant := _resembled(name, [each for each in _NAMES if each not in wanted])):
             raise InputError(
-                f"{where}: {unknown('column', name, absent)}; rename it, whether to use it or not"
+                f"{where}: unknown column {shown(name)}; did you mean {meant!r}? "
+                f"If not, remove it or give it a name less like that"
             )
     if "duration" not in wanted:
         names = ", ".join(map(shown, layout.names[:12]))
         raise InputError(f"{where}: no column is named duration; there are {names}")
     return wanted
+
+
+def _resembled(name: str, absent: list[str]) -> str | None:
+    """Other columns are passed over, unless one seems meant as a column that is missing."""
+    stem = fold(re.split(r"[(\[]", name)[0])[:40]
+    alike = [column for column in absent if column in _LOOKS_LIKE and re.search(_LOOKS_LIKE[column], stem)]
+    return next(iter(alike or difflib.get_close_matches(stem, absent, cutoff=0.82)), None)
 
 
 def _ends_in_total(text: str, columns: dict[str, Column], numbers: Numbers) -> bool:
@@ -173,25 +198,25 @@ def _ids(column: Column) -> list[str]:
 
 
 def _edges(ids: list[str], column: Column) -> Ints:
-    known = set(ids)
-    spelled: dict[str, tuple[str, ...]] = {"": ()}
+    rows = numbered(ids, column.place)
+    # Most cells are empty or hold one id, and need no splitting.
+    sole = np.fromiter(map(rows.get, column.cells, repeat(-1)), np.int64, len(ids))
+    split = cache(lambda cell: _parents(cell, rows))
+    several = {
+        row: split(column.cells[row]) for row in np.flatnonzero(sole < 0).tolist() if column.cells[row]
+    }
+    children = np.flatnonzero(sole >= 0)
+    edges = np.hstack([[children, sole[children]], links(rows, several, "parent", column.place)])
+    within(edges.shape[1], _limits.EDGES, "dependencies")
+    return edges
 
-    def parents(cell: str) -> tuple[str, ...]:
-        if cell not in spelled:
-            spelled[cell] = _parents(cell, known)
-        return spelled[cell]
 
-    return links(
-        ids, [(cell,) if cell in known else parents(cell) for cell in column.cells], "parent", column.place
-    )
-
-
-def _parents(cell: str, known: set[str]) -> tuple[str, ...]:
+def _parents(cell: str, known: Container[str]) -> tuple[str, ...]:
     """The ids in "1 2", "1;2" or "[1, 2]". They may hold spaces if something else separates them."""
     if cell.lower() in MISSING:
         return ()
     names = _PARENT.findall(cell)
-    if known.issuperset(names):
+    if all(map(known.__contains__, names)):
         return tuple(names)
     phrases = [phrase.strip(" '\"") for phrase in re.split(r"[,;|]", cell.strip("[]"))]
     if any(" " in phrase and phrase in known for phrase in phrases):

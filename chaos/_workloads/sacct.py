@@ -174,7 +174,7 @@ def _jobs(columns: dict[str, Column], left_out: dict[str, int]) -> dict[str, Col
     ids = columns["id"]
     for row, name in enumerate(ids.cells):
         if not _ID.fullmatch(name):
-            raise ids.error(row, "not a Slurm job id such as 123, 123_4 or 123.batch")
+            raise ids.error(row, 'not a Slurm job id such as 123_4; for plain CSV, set format = "csv"')
     jobs: list[int] = []
     for row, name in enumerate(ids.cells):
         if "[" in name or not ("." in name or name.endswith("+")):
@@ -266,7 +266,9 @@ def _span_seconds(cell: str) -> float:
         return np.nan
     _refuse_cut(cell)
     seconds = clock_seconds(cell)
-    if seconds is None:
+    if seconds is None or re.fullmatch(
+        "[0-9]:[0-9]{2}", cell
+    ):  # 1:30 is a spreadsheet's, in hours or minutes
         raise ValueError("not a time span such as 1-02:03:04, 02:03:04 or 03:04.500")
     return seconds
 

@@ -4,9 +4,9 @@ import csv
 import re
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice, takewhile
-from operator import itemgetter
-from typing import NamedTuple
+from itertools import islice, takewhile, zip_longest
+from operator import itemgetter, not_
+from typing import NamedTuple, NoReturn
 
 from chaos import _limits
 from chaos._errors import InputError
@@ -27,7 +27,7 @@ class Column(NamedTuple):
         return f"line {self.lines[row]}"
 
     def error(self, row: int, cause: str) -> InputError:
-        return InputError(f"{self.place(row)}: {self.name} is {shown(self.cells[row])}, {cause}")
+        return InputError(f"{self.place(row)}: {shown(self.name)[1:-1]} is {shown(self.cells[row])}, {cause}")
 
     def only(self, rows: Sequence[int]) -> "Column":
         return Column(self.name, [self.cells[row] for row in rows], [self.lines[row] for row in rows])
@@ -35,32 +35,22 @@ class Column(NamedTuple):
 
 def read(text: str, layout: Layout, wanted: Mapping[str, int], mend: Mend, advice: str) -> dict[str, Column]:
     """The columns at the `wanted` positions, without blank rows, comments, prompts and repeated headers."""
-    within(text.count("\n") - layout.line, _limits.ITEMS, "rows")
-    width, positions = len(layout.names), list(wanted.values())
-    pick = itemgetter(*positions, positions[0])  # one more, since a lone position gives no tuple
-    key, key_name = positions[0], layout.names[positions[0]].lower()
     last_line = text.count("\n") + 1  # a row here has no line end, so it may have been cut
+    within(last_line - 1 - layout.line, _limits.ITEMS, "rows")
+    width, padding, positions = len(layout.names), _padding(text, layout), list(wanted.values())
+    pick = itemgetter(*positions, positions[0])  # one more, since a lone position gives no tuple
+    plain_width = width if width > 1 and not padding else -1
+    first_name = layout.names[0].lower()
     cells: list[str] = []
     lines = array("i")
-    padding = _padding(text, layout)
     for number, row in _rows(text, layout):
-        # The width and the first character tell nearly every row from the rest, at little cost.
-        if (
-            len(row) != width
-            or padding
-            or not row[0][:1].isalnum()
-            or row[key].lower() == key_name
-            or width == 1
-        ):
+        # The width and the first cell tell nearly every row from the rest, at little cost.
+        if len(row) != plain_width or not row[0][:1].isalnum() or row[0].lower() == first_name:
             if _is_filler(row, layout):
                 continue
             if len(row) < width + padding and number == last_line:
                 raise cut_off(number, layout.delimiter.join(row))
-            body = row[: len(row) - padding]
-            mended = None if "".join(row[len(body) :]).strip() else body if len(body) == width else mend(body)
-            if mended is None:
-                raise _misfit(number, row, layout, padding, advice)
-            row = mended
+            row = _fitted(row, width, padding, mend) or _refuse_misfit(number, row, layout, padding, advice)
         cells += pick(row)
         lines.append(number)
     columns = {
@@ -70,6 +60,13 @@ def read(text: str, layout: Layout, wanted: Mapping[str, int], mend: Mend, advic
     if lines and lines[-1] == last_line:
         _refuse_cut_cell(text, layout, [columns[name] for name in wanted if wanted[name] == width - 1])
     return columns
+
+
+def _fitted(row: list[str], width: int, padding: int, mend: Mend) -> list[str] | None:
+    end = len(row) - padding
+    if "".join(row[end:]).strip():
+        return None
+    return row[:end] if end == width else mend(row[:end])
 
 
 def _rows(text: str, layout: Layout) -> Iterator[tuple[int, list[str]]]:
@@ -121,12 +118,15 @@ def _quoted_rows(lines: Iterator[str], layout: Layout) -> Iterator[tuple[int, li
 
 def _is_filler(row: list[str], layout: Layout) -> bool:
     line = (layout.delimiter or " ").join(row).strip()
-    cells = [cell.strip().lower() for cell in row]
-    return (
-        not "".join(cells).strip("-=+:")
-        or (line.startswith("#") and (len(row) != len(layout.names) or not line[1:2].isalnum()))
-        or ((len(row) != len(layout.names) or len(row) == 1) and is_prompt(line))
-        or cells == [name.lower() for name in layout.names]
+    if not "".join(row).strip().strip("-=+: \t"):
+        return True
+    if len(row) != len(layout.names) or len(row) == 1:
+        if line.startswith("#") or is_prompt(line):
+            return True
+    elif line.startswith("#") and not line[1:2].isalnum():  # "#7" may be an id
+        return True
+    return all(
+        cell.strip().lower() == name.lower() for cell, name in zip_longest(row, layout.names, fillvalue="")
     )
 
 
@@ -135,11 +135,8 @@ def _padding(text: str, layout: Layout) -> int:
     rows = [row for _, row in islice(_rows(text, layout), 20) if not _is_filler(row, layout)]
     if len(rows) > 1 and not text.endswith("\n"):
         rows.pop()
-    surpluses = (row[len(layout.names) :] for row in rows)
-    return min(
-        (sum(1 for _ in takewhile("".__eq__, map(str.strip, reversed(cells)))) for cells in surpluses),
-        default=0,
-    )
+    backwards = (map(str.strip, reversed(row[len(layout.names) :])) for row in rows)
+    return min((len(list(takewhile(not_, cells))) for cells in backwards), default=0)
 
 
 def cut_off(number: int, line: str) -> InputError:
@@ -149,14 +146,14 @@ def cut_off(number: int, line: str) -> InputError:
     )
 
 
-def _misfit(number: int, row: list[str], layout: Layout, padding: int, advice: str) -> InputError:
+def _refuse_misfit(number: int, row: list[str], layout: Layout, padding: int, advice: str) -> NoReturn:
     width = len(layout.names) + padding
     others = "the first rows have" if padding else "the header has" if layout.in_file else "`columns` names"
     found = f"line {number}: {shown(layout.delimiter.join(row))} has"
     if len(row) == width:
-        return InputError(f"{found} a value past the last column; {advice}")
+        raise InputError(f"{found} a value past the last column; {advice}")
     fix = advice if len(row) > width else "is the row cut off, or not a row at all?"
-    return InputError(f"{found} {len(row)} field{'s' * (len(row) != 1)}, but {others} {width}; {fix}")
+    raise InputError(f"{found} {len(row)} field{'s' * (len(row) != 1)}, but {others} {width}; {fix}")
 
 
 def _refuse_cut_cell(text: str, layout: Layout, last_columns: list[Column]) -> None:

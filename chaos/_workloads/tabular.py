@@ -11,10 +11,9 @@ from chaos._workloads.table import Workload
 
 def read(text: str, top: Lines, format: str | None, columns: Sequence[str] | None) -> Workload:
     layout = header.find(top, lambda name: sacct.knows(name) or plain.meaning(name))
-    if layout and len(layout.names) > 1 and sum(name[:1].isdigit() for name in layout.names) > 1:
-        layout = None  # a row, in which some job happens to be named like a column
     if columns:
-        layout = _named(top, layout, [name.strip() for each in columns for name in each.split(",")])
+        listed = columns if isinstance(columns, str) else ",".join(columns)  # as after `sacct --format`
+        layout = _named(top, layout, [name.strip() for name in listed.split(",")])
     if layout is None:
         raise InputError(_no_header(top, format))
     if format == "sacct" or (format is None and _is_sacct(layout.names)):

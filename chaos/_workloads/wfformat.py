@@ -8,7 +8,7 @@ import numpy as np
 
 from chaos import _limits
 from chaos._errors import InputError
-from chaos._workloads.assemble import assemble, links, nanoseconds, shown, sizes, within
+from chaos._workloads.assemble import assemble, links, nanoseconds, numbered, shown, sizes, within
 from chaos._workloads.lines import is_prompt
 from chaos._workloads.table import Workload
 
@@ -36,9 +36,10 @@ def read(text: str) -> Workload:
         return f"{path}.{key}[{row}]"
 
     ids = [_name(task, "id" if split else "name", place(row)) for row, task in enumerate(tasks)]
+    rows = numbered(ids, place)
     parents, children = (
-        links(ids, [_names(task, key, place(row)) for row, task in enumerate(tasks)], what, place)
-        for key, what in (("parents", "parent"), ("children", "child"))
+        links(rows, {row: _names(task, kin, place(row)) for row, task in enumerate(tasks)}, what, place)
+        for kin, what in (("parents", "parent"), ("children", "child"))
     )
     runs = _runs(workflow, ids) if split else tasks
     file_bytes = _file_bytes(holder) if split else None

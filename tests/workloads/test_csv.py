@@ -44,6 +44,8 @@ FORMS = {
     "no last comma": CSV.replace(",\n", "\n"),
     "spreadsheet": "Jobs,,,,\n,,,,\n" + CSV + ",,,,\n",
     "comments": "# id, duration and so on\n" + CSV.replace("\nplot", "\n# a, b, c, d, e\nplot"),
+    "header in a comment": "# " + CSV,
+    "header in a comment too": f"# {HEADER},estimate\n{CSV}",
     "other names": "Task ID,Arrival Time,Runtime (s),CPUs,Depends on\n" + BODY,
     "other columns": "".join(f"{n or ''},{line},note\n" for n, line in enumerate(CSV.splitlines())),
     "units": CSV.replace("1500", "25m").replace(",60,", ",0:01:00,").replace("0.25", "250 ms"),
@@ -78,6 +80,10 @@ def test_a_spreadsheets_dates(tmp_path):
     text = "submit,duration\n45322.25,1\n45323.5,1\n"
     assert "submit_s or submit_days" in refusal(tmp_path, text)
     assert seconds(read(tmp_path, text.replace("submit", "submit_days")).submit_ns) == [0, 30 * 3600]
+
+
+def test_a_row_of_known_words_is_not_the_header(tmp_path):
+    assert seconds(read(tmp_path, "duration,kind,label\n5,job,task\n6,job,size\n").duration_ns) == [5, 6]
 
 
 def test_a_unit_in_the_header(tmp_path):
@@ -128,6 +134,8 @@ def test_dates(tmp_path, first, second):
         (CSV.replace("60,4", "60,0"), "line 3: size must be a whole number"),
         (CSV.replace("parents", "parnets"), "unknown column 'parnets'; did you mean 'parents'?"),
         (CSV.replace("duration", "duration (ticks)"), "unknown column 'duration (ticks)'"),
+        (CSV.replace("parents", "parent_tasks"), "did you mean 'parents'?"),
+        (CSV.replace("size", "requested_cpus"), "did you mean 'size'?"),
         (CSV.replace("size", "Duration"), "two columns give the duration"),
         (BODY + CSV, "line 1 looks like a row"),
         (HEADER + "\n", "no items"),
