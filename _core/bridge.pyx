@@ -1,0 +1,155 @@
+"""A system written in Python: a subclass overrides the `on_` methods, and knows operations by their ids.
+
+The hooks are those that system.pyx explains. An id is good from `open` until `on_settle` returns or
+`cancel` is called, and is then used again.
+"""
+
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.clock cimport FIRST_TIMER
+from chaos._core.draws cimport BEYOND_NS, later
+from chaos._core.ledger cimport EFFECT_MASK
+from chaos._core.operation cimport FREE, NO_TEXT, OPEN, RUNNING, WAITING, WHOLE, Op
+from chaos._core.operations cimport OWN_REPAIR
+from chaos._core.site cimport Site
+
+OUTCOMES = ("succeeded", "substituted", "isolated", "set aside", "unanswered", "unhandled")
+DAMAGES = (None, "replaced", "outdated", "cut", "missing")
+
+
+cdef class Bridge(System):
+    cdef Op* record(self, int op_id) except NULL:
+        if not 0 <= op_id < self.k.op_table.rows or self.k.ops[op_id].phase == FREE:
+            raise ValueError(f"no operation has the id {op_id}")
+        return self.k.ops[op_id]
+
+    def open(self, Site site not None, int32_t item=-1, int32_t serial=0):
+        _check(item, self.ledger.items, "item")
+        return self.k.open(site, item, serial).id
+
+    def attempt(self, int op_id, int32_t resource=-1, duration_ns=None):
+        """Without a duration the attempt is open: if this returns true, do the work and call `complete`."""
+        _check(resource, self.ledger.resource_table.rows, "resource")
+        return self.k.attempt(self.record(op_id), resource, OPEN if duration_ns is None else _clamped(duration_ns))
+
+    def complete(self, int op_id, str error=None):
+        self.k.complete(self.record(op_id), NO_TEXT if error is None else self.ledger.intern(error))
+
+    def kill(self, int op_id, str cause not None):
+        """Fails a running operation whose resource has died."""
+        if self.record(op_id).phase == RUNNING and not self.record(op_id).now.killed:
+            self.k.kill(self.record(op_id), self.ledger.intern(cause))
+
+    def cancel(self, int op_id):
+        cdef Op* op = self.record(op_id)
+        cdef bint waiting = op.phase == WAITING
+        self.k.cancel(op)
+        if waiting:
+            self.k.wanted(op)
+
+    def wanted(self, int op_id):
+        """For a launch that the system queued: whether it should still be attempted."""
+        return self.k.wanted(self.record(op_id))
+
+    def original(self, int op_id):
+        """The operation that this is a hedge of, or else the same id. Only originals are settled."""
+        cdef Op* op = self.record(op_id)
+        return op.twin.id if op.is_hedge and op.twin != NULL else op_id
+
+    def look(self, int op_id):
+        """Item, resource, attempt, cause of the error, and the NAMES_ bits that go with it."""
+        cdef Op* op = self.record(op_id)
+        return op.item, op.resource, op.attempt, self.ledger.texts[op.now.cause], op.now.names
+
+    def payload(self, int op_id):
+        """How the payload differs from the true one: one of DAMAGES, the value put in, the share kept."""
+        cdef Op* op = self.record(op_id)
+        text = None if op.now.text == NO_TEXT else self.ledger.texts[op.now.text]
+        return DAMAGES[op.now.damage], text, op.now.kept
+
+    def after(self, delay_ns, int timer, int32_t arg=0):
+        if not 0 <= timer < 256 - FIRST_TIMER:
+            raise ValueError(f"no timer has the number {timer}")
+        self.k.after(_clamped(delay_ns), timer, arg)
+
+    def claim(self, int32_t item, int claim, str cause not None=""):
+        _check(item, self.ledger.items, "item", 0)
+        self.k.claim(item, claim & 3, self.ledger.intern(cause))
+
+    def state(self, int32_t item):
+        """The item's byte in the ledger."""
+        _check(item, self.ledger.items, "item", 0)
+        return self.ledger.state[self.ledger.row(item)]
+
+    def mark(self, int32_t item, int bits):
+        _check(item, self.ledger.items, "item", 0)
+        self.ledger.mark(item, bits & 127 & ~EFFECT_MASK)
+
+    def take_effect(self, int32_t item):
+        """The fact that an item's work took place, where that was no operation at a main site."""
+        _check(item, self.ledger.items, "item", 0)
+        self.ledger.take_effect(item)
+
+    def make_progress(self, patient_for_ns=0):
+        """Tells the watch for spinning that something was achieved, or is known to be coming."""
+        self.k.progress += 1
+        self.k.be_patient(later(self.k.now_ns, _clamped(patient_for_ns)))
+
+    cdef int start(self) except -1:
+        self.on_start()
+        return 0
+
+    cdef int ring(self, int timer, int32_t arg) except -1:
+        self.on_ring(timer, arg)
+        return 0
+
+    cdef int launch(self, Op* op) except -1:
+        self.on_launch(op.id)
+        return 0
+
+    cdef int apply(self, Op* op) except -1:
+        self.on_apply(op.id, op.now.work == WHOLE)
+        return 0
+
+    cdef int release(self, Op* op) except -1:
+        self.on_release(op.id)
+        return 0
+
+    cdef int settle(self, Op* op, int outcome) except -1:
+        self.on_settle(op.id, OUTCOMES[outcome])
+        return 0
+
+    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
+        self.on_crash(resource, None if cause == NO_TEXT else self.ledger.texts[cause])
+        return 0 if down_ns == OWN_REPAIR else System.crash(self, resource, down_ns, cause)
+
+    def on_start(self):
+        pass
+
+    def on_ring(self, timer, arg):
+        pass
+
+    def on_launch(self, op_id):
+        System.launch(self, self.record(op_id))
+
+    def on_apply(self, op_id, whole):
+        pass
+
+    def on_release(self, op_id):
+        pass
+
+    def on_settle(self, op_id, outcome):
+        pass
+
+    def on_crash(self, resource, cause):
+        pass
+
+
+cdef int64_t _clamped(delay_ns) except -1:
+    return max(0, min(delay_ns, BEYOND_NS))
+
+
+cdef int _check(int64_t index, int64_t count, str what, int64_t least=-1) except -1:
+    if not least <= index < count:
+        raise IndexError(f"there is no {what} {index}")
+    return 0

@@ -1,0 +1,79 @@
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from chaos._core.draws cimport BEYOND_NS, GOLDEN, later
+from chaos._core.ledger cimport CLAIMED, Ledger, Log
+from chaos._core.queue cimport Queue
+
+cpdef enum Ending:
+    UNDER_WAY
+    FINISHED
+    ABORTED
+    DEADLOCKED
+    SPINNING
+    OUT_OF_TIME
+
+cdef enum Priority:
+    URGENT
+    NORMAL
+    LATE  # so that a reply on the stroke of its deadline is in time
+
+cdef enum EventKind:
+    WORK_ENDS
+    REPLY_ARRIVES
+    BACKOFF_ENDS
+    FAULT_STRIKES
+    ALARM_RINGS = 8  # plus the policy's place
+    INQUIRY_ENDS = 16  # likewise
+    FIRST_TIMER = 32  # plus the system's own kind of timer
+
+
+cdef class Clock:
+    cdef readonly uint64_t seed
+    cdef readonly int64_t now_ns
+    cdef readonly int64_t events
+    cdef readonly uint64_t digest
+    cdef readonly int ending
+    cdef readonly Queue queue
+    cdef readonly Ledger ledger
+    cdef readonly Log trace  # None unless tracing
+    cdef int32_t traced_item  # NOBODY: all
+    cdef int64_t limit_ns
+    cdef int64_t background  # pending events that alone would not keep the run going
+    cdef bint wants_dispatch
+    # For telling a spin from a long wait.
+    cdef int64_t progress  # counts up whenever something is achieved
+    cdef int64_t patient_until_ns  # something good is known to be coming by then
+    cdef int64_t seen_progress, seen_ns, idle_events
+    cdef object watcher
+
+    cdef int look_up(self) except -1
+    cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
+                    int32_t detail, int32_t text, int64_t number) except -1
+    cpdef int note(self, int32_t item, int32_t resource, str remark) except -1
+    cpdef int mark_down(self, int32_t resource, str why) except -1
+    cpdef int finish(self) except -1
+
+    cdef inline void fold(self, uint64_t value) noexcept:
+        self.digest = ((self.digest << 23 | self.digest >> 41) ^ value) * GOLDEN
+
+    cdef inline int after(self, int64_t delay_ns, int timer, int32_t arg) except -1:
+        """Calls the system's `ring(timer, arg)` then."""
+        return self.queue.push(later(self.now_ns, min(delay_ns, BEYOND_NS)), NORMAL, FIRST_TIMER + timer, arg, 0)
+
+    cdef inline uint32_t schedule(self, int64_t delay_ns, int priority, int kind, int32_t arg) except 0:
+        """Returns the ticket with which the event can be cancelled."""
+        cdef uint32_t ticket = self.queue.new_ticket()
+        self.queue.push(later(self.now_ns, delay_ns), priority, kind, arg, ticket)
+        return ticket
+
+    cdef inline void be_patient(self, int64_t until_ns) noexcept:
+        self.patient_until_ns = max(self.patient_until_ns, until_ns)
+
+    cdef inline int claim(self, int32_t item, int claim, int32_t cause) except -1:
+        """The system's word on how an item ended."""
+        self.ledger.claim(item, claim, cause, self.now_ns)
+        self.progress += 1
+        self.wants_dispatch = True
+        if self.trace is not None:
+            self.record(CLAIMED, -1, item, -1, 0, claim, cause, 0)
+        return 0

@@ -1,0 +1,72 @@
+"""Keyed draws for Python: generated workloads, reference models and users' own streams."""
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from chaos._core.table cimport Table
+
+
+cpdef uint64_t stream_key(uint64_t seed, str name) except? 0:
+    cdef uint64_t key = 0xCBF29CE484222325ULL  # FNV-1a
+    cdef unsigned char byte
+    for byte in <bytes>name.encode("utf-8", "surrogatepass"):
+        key = (key ^ byte) * 0x100000001B3ULL
+    return mix(key + mix(seed + GOLDEN))
+
+
+cdef Dist dist_of(object spec) except *:
+    shape, a, b = spec
+    return Dist(shape, a, b)
+
+
+def mixed(uint64_t value):
+    return mix(value)
+
+
+def bits(uint64_t stream, int64_t entity, uint32_t attempt=0, uint32_t index=0):
+    return draw(stream, entity, attempt, index)
+
+
+def uniform(uint64_t stream, int64_t entity, uint32_t attempt=0, uint32_t index=0):
+    return unit(draw(stream, entity, attempt, index))
+
+
+def sampled(spec, uint64_t stream, int64_t entity, uint32_t attempt=0, uint32_t index=0):
+    cdef Dist dist = dist_of(spec)
+    return sample(&dist, draw(stream, entity, attempt, index))
+
+
+def column(spec, uint64_t stream, Py_ssize_t count, bint as_gaps=False):
+    """One int64 for each entity. With `as_gaps`, the times that those gaps lead to, starting at 0."""
+    cdef Dist dist = dist_of(spec)
+    cdef Table table = Table(sizeof(int64_t), count)
+    cdef int64_t* values = <int64_t*>table.data
+    cdef Py_ssize_t entity
+    for entity in range(as_gaps, count):
+        values[entity] = sample(&dist, draw(stream, entity, 0, 0))
+        if as_gaps:
+            values[entity] = later(values[entity - 1], values[entity])
+    return table
+
+
+def layers(uint64_t stream, int32_t count, int32_t width, int32_t each):
+    """Offsets and parents (int32) of a graph whose items have `each` distinct parents in the layer above."""
+    cdef Table offset_table = Table(sizeof(int32_t), count + 1)
+    cdef Table parent_table = Table(sizeof(int32_t), <int64_t>max(count - width, 0) * each)
+    cdef Table taken_table = Table(sizeof(int32_t), min(width, count))
+    cdef int32_t* offsets = <int32_t*>offset_table.data
+    cdef int32_t* parents = <int32_t*>parent_table.data
+    cdef int32_t* taken_by = <int32_t*>taken_table.data
+    cdef int32_t item, last, place, edge = 0, above = 0
+    for item in range(width, count):
+        if item - above == 2 * width:
+            above += width
+        # Floyd's sampling: one draw for each parent, and never the same one twice.
+        for last in range(width - each, width):
+            place = below(draw(stream, item, 0, last), last + 1)
+            if taken_by[place] == item:
+                place = last
+            taken_by[place] = item
+            parents[edge] = above + place
+            edge += 1
+        offsets[item + 1] = edge
+    return offset_table, parent_table

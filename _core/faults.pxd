@@ -1,0 +1,76 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from chaos._core.draws cimport Dist, draw, unit
+from chaos._core.operation cimport Op
+from chaos._core.table cimport Table
+
+cpdef enum Effect:
+    EFFECT_FAIL
+    EFFECT_CRASH
+    EFFECT_DELAY
+    EFFECT_HANG
+    EFFECT_DROP
+    EFFECT_CORRUPT
+    EFFECT_STALE
+    EFFECT_TRUNCATE
+    EFFECT_DUPLICATE
+
+cpdef enum Per:
+    PER_ATTEMPT
+    PER_ITEM
+    PER_RESOURCE
+
+cdef struct Crossing:
+    int64_t now_ns
+    int32_t item, resource, attempt, serial
+    int32_t subject  # whose payload this is, from 1, or 0; -1 at a site without a payload
+
+
+@cython.final
+cdef class Fault:
+    cdef readonly int index
+    cdef readonly int64_t hits, crossings
+    cdef uint64_t stream
+    # What.
+    cdef int effect
+    cdef bint silent, after_effect
+    cdef int32_t message, value  # text ids, or NO_TEXT
+    cdef Dist by
+    cdef int64_t into_ns  # how far into the attempt it strikes, or -1
+    cdef double keep
+    # Whom. Every selector that is set must agree.
+    cdef double rate
+    cdef int per
+    cdef bint narrowed  # by any selector below
+    cdef Table items, resources, attempts  # sets; None: any
+    cdef Table nth  # ascending
+    cdef Py_ssize_t next_nth
+    cdef bint periodic
+    cdef Dist every
+    cdef int64_t due_ns, ticks
+    cdef Table broken  # for a sticky fault, the resources it has hit since their last restart
+    cdef Table earlier  # for a stale fault, each subject's last fresh value
+    # When.
+    cdef bint windowed
+    cdef int64_t from_ns, until_ns
+    cdef int64_t lasts_ns  # of a window that an event opens
+
+    cdef bint selects(self, const Crossing* crossing, Op* op) except -1
+    cdef bint narrow(self, const Crossing* crossing) noexcept
+    cdef bint picks_resources(self) noexcept
+    cdef bint keeps_time(self) noexcept
+    cdef int64_t next_gap_ns(self) noexcept
+    cdef int64_t edit(self, const Crossing* crossing, Op* op) except -1
+
+    cdef inline bint is_open(self, int64_t now_ns) noexcept:
+        return self.from_ns <= now_ns < self.until_ns
+
+    cdef inline bint lucky(self, const Crossing* crossing) noexcept:
+        """Whether the rate spares this crossing."""
+        cdef int64_t entity = crossing.item
+        if self.per == PER_RESOURCE or entity < 0:
+            entity = -2 - crossing.resource
+        if self.per == PER_ATTEMPT:
+            return unit(draw(self.stream, entity, crossing.attempt, crossing.serial)) >= self.rate
+        return unit(draw(self.stream, entity, 0, 0)) >= self.rate

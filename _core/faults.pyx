@@ -1,0 +1,185 @@
+"""A fault: which crossings of its site it selects, and how it edits their operation records."""
+
+cimport cython
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
+
+from chaos._core.draws cimport dist_of, draw, later, mix, sample, unit
+from chaos._core.operation cimport (
+    CUT, ERROR, FLAWED, MISSING, NEVER, NO_TEXT, NOTHING, OUTDATED, REPLACED, SILENCE, SUCCESS, Op, Try,
+)
+from chaos._core.table cimport Table
+
+cdef struct Earlier:
+    bint known
+    double value
+
+
+cdef Table _set_of(members):
+    if members is None:
+        return None
+    cdef Table table = Table(1, max(members, default=0) + 1)
+    for member in members:
+        table.data[<Py_ssize_t>member] = True
+    return table
+
+
+@cython.final
+cdef class Fault:
+    def __init__(
+        self, int index, uint64_t stream, int effect, *, bint silent=False, bint after_effect=False,
+        bint sticky=False, int32_t message=NO_TEXT, int32_t value=NO_TEXT, by=None, into_ns=None,
+        double keep=0.5, double rate=1, int per=PER_ATTEMPT, items=None, resources=None, attempts=None,
+        nth=None, every=None, window_ns=None, lasts_ns=None,
+    ):
+        self.index, self.stream, self.effect = index, stream, effect
+        self.silent, self.after_effect = silent, after_effect
+        self.message, self.value, self.keep = message, value, keep
+        self.into_ns = -1 if into_ns is None else into_ns
+        if by is not None:
+            self.by = dist_of(by)
+        self.rate, self.per = rate, per
+        self.items, self.resources, self.attempts = _set_of(items), _set_of(resources), _set_of(attempts)
+        if nth is not None:
+            self.nth = Table(sizeof(int64_t))
+            for place, crossing in enumerate([*sorted(set(nth)), INT64_MAX]):
+                (<int64_t*>self.nth.at(place))[0] = crossing
+        self.broken = Table(1) if sticky else None
+        self.earlier = Table(sizeof(Earlier)) if effect == EFFECT_STALE else None
+        self.windowed = window_ns is not None or lasts_ns is not None
+        self.from_ns, self.until_ns = window_ns or (0, INT64_MAX if lasts_ns is None else 0)
+        self.lasts_ns = lasts_ns or 0
+        self.periodic = every is not None
+        if self.periodic:
+            self.every = dist_of(every)
+            self.due_ns = later(self.from_ns, self.next_gap_ns())
+        self.narrowed = self.periodic or not (items is resources is attempts is nth is None)
+
+    def add_item(self, Py_ssize_t item):
+        """For a system that learns its items' names as it runs. The fault must have been given `items`."""
+        (<char*>self.items.at(item))[0] = True
+
+    def add_resource(self, Py_ssize_t resource):
+        (<char*>self.resources.at(resource))[0] = True
+
+    cdef bint picks_resources(self) noexcept:
+        return self.resources is not None or self.per == PER_RESOURCE or self.broken is not None
+
+    cdef bint keeps_time(self) noexcept:
+        """Whether, at a resource's own site, it can strike by the clock: it asks nothing about the work."""
+        return (
+            self.effect == EFFECT_CRASH and not self.silent and not self.after_effect and self.per != PER_ITEM
+            and self.items is None and self.attempts is None and self.nth is None
+        )
+
+    cdef int64_t next_gap_ns(self) noexcept:
+        self.ticks += 1
+        return max(sample(&self.every, draw(mix(self.stream + 1), self.ticks, 0, 0)), 1)
+
+    cdef bint narrow(self, const Crossing* crossing) noexcept:
+        cdef int64_t* nth
+        if self.nth is not None:
+            nth = <int64_t*>self.nth.data
+            while nth[self.next_nth] < self.crossings:
+                self.next_nth += 1
+            if nth[self.next_nth] != self.crossings:
+                return False
+        return (
+            (self.items is None or self.items.flagged(crossing.item))
+            and (self.resources is None or self.resources.flagged(crossing.resource))
+            and (self.attempts is None or self.attempts.flagged(crossing.attempt))
+            and (not self.periodic or crossing.now_ns >= self.due_ns)
+        )
+
+    cdef bint selects(self, const Crossing* crossing, Op* op) except -1:
+        cdef Earlier* earlier
+        self.crossings += 1
+        cdef bint selected = (
+            self.is_open(crossing.now_ns)
+            and (not self.narrowed or self.narrow(crossing))
+            and not self.lucky(crossing)
+        )
+        if self.broken is not None and crossing.resource >= 0:
+            if selected:
+                (<char*>self.broken.at(crossing.resource))[0] = True
+            selected = self.broken.flagged(crossing.resource)
+        if self.earlier is not None and crossing.subject >= 0:
+            earlier = <Earlier*>self.earlier.at(crossing.subject)
+            if not selected or not earlier.known:  # there is nothing older than the first value
+                earlier[0] = Earlier(True, op.value)
+                return False
+        if selected and self.periodic:
+            self.due_ns = later(crossing.now_ns, self.next_gap_ns())
+        return selected
+
+    cdef int64_t edit(self, const Crossing* crossing, Op* op) except -1:
+        """Applies the effect, and returns how long after the attempt's start it strikes."""
+        cdef Try* now = &op.now
+        cdef int64_t entity = crossing.item if crossing.item >= 0 else -2 - crossing.resource
+        cdef uint64_t bits = draw(mix(self.stream + 2), entity, crossing.attempt, crossing.serial)
+        now.fault = self.index + 1
+        if self.effect == EFFECT_FAIL or self.effect == EFFECT_CRASH:
+            return _break(self, now, unit(bits))
+        if self.effect == EFFECT_DELAY:
+            _delay(now, sample(&self.by, bits), self.after_effect)
+        elif self.effect == EFFECT_HANG:
+            if self.after_effect:
+                now.lag_ns = NEVER
+            else:
+                now.work, now.duration_ns, now.stuck = NOTHING, NEVER, True
+        elif self.effect == EFFECT_DROP:
+            _drop(now, self.silent, self.after_effect)
+        elif self.effect == EFFECT_DUPLICATE:
+            now.extra_copies = min(now.extra_copies + 1, 100)
+        else:
+            _damage(self, crossing, op)
+        return 0
+
+
+cdef int64_t _break(Fault fault, Try* now, double share) noexcept:
+    cdef int64_t reach_ns = now.duration_ns
+    if fault.effect == EFFECT_CRASH:
+        now.crashes = True
+    if not fault.after_effect:
+        now.work = NOTHING
+        if fault.into_ns >= 0:
+            now.duration_ns = fault.into_ns if reach_ns == NEVER else min(fault.into_ns, reach_ns)
+        elif fault.effect == EFFECT_CRASH and reach_ns != NEVER:
+            # A crash comes at any point of the work, but inside the fault's window.
+            now.duration_ns = <int64_t>(share * max(min(reach_ns, fault.until_ns - now.started_ns), 0))
+    if not fault.silent:
+        now.reply, now.cause = ERROR, fault.message
+    return max(now.duration_ns, 0)
+
+
+cdef void _delay(Try* now, int64_t by_ns, bint after_effect) noexcept:
+    if after_effect:
+        if now.lag_ns != NEVER:
+            now.lag_ns = later(now.lag_ns, by_ns)
+    elif now.duration_ns != NEVER:
+        now.duration_ns = later(now.duration_ns, by_ns)
+        now.slowed_ns = later(now.slowed_ns, by_ns)
+
+
+cdef void _drop(Try* now, bint silent, bint after_effect) noexcept:
+    if not after_effect:
+        now.work, now.duration_ns, now.stuck = NOTHING, 0, True
+    if silent:
+        now.damage = MISSING
+    else:
+        now.reply, now.vanishes = SILENCE, True
+
+
+cdef void _damage(Fault fault, const Crossing* crossing, Op* op) noexcept:
+    cdef Try* now = &op.now
+    if now.work != NOTHING and not fault.after_effect:
+        now.work = FLAWED
+    if fault.effect == EFFECT_CORRUPT:
+        now.damage, now.text = REPLACED, fault.value
+    elif fault.effect == EFFECT_TRUNCATE:
+        now.damage, now.kept = CUT, fault.keep
+    else:
+        now.damage = OUTDATED
+        if crossing.subject >= 0:
+            op.value = (<Earlier*>fault.earlier.data)[crossing.subject].value
+    if fault.message != NO_TEXT and now.reply == SUCCESS:
+        now.reply, now.cause = ERROR, fault.message

@@ -1,0 +1,395 @@
+"""The event loop, and the consultation of policies about each attempt."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from chaos._core.clock cimport (
+    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, INQUIRY_ENDS, LATE, NORMAL,
+    OUT_OF_TIME, REPLY_ARRIVES, UNDER_WAY, WORK_ENDS,
+)
+from chaos._core.draws cimport draw, later, stream_key, whole
+from chaos._core.faults cimport Fault
+from chaos._core.ledger cimport (
+    ACTED, ERRED, IS_BARRED, IS_DOWN, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, WAS_HARMED, Entry,
+)
+from chaos._core.operation cimport (
+    ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NO_TEXT, NOBODY, NOTHING,
+    OUTDATED, PARKED, REPLACED, RUNNING, SET_ASIDE, SUBSTITUTED, SUCCEEDED, SUCCESS, UNHANDLED, WAITING, WHOLE,
+    Checkpoints, Op,
+)
+from chaos._core.operations cimport OWN_REPAIR, Hooks
+from chaos._core.policy cimport (
+    ACCEPT, ALARM, ANNOTATE, ATOMIC, CHECKPOINT, FAIL, FALL_BACK, HEDGE, INQUIRE, ISOLATE, ON_ALARM, ON_FAILURE,
+    ON_REPLY, ON_START, ON_SUCCESS, QUARANTINE, RESTART, RETRY, Action, Attempt, Policy, ask,
+)
+from chaos._core.queue cimport Event
+from chaos._core.site cimport Site
+
+cdef dict _WAITING_FOR = {
+    WAITING: "waiting for capacity",
+    RUNNING: "running",
+    BACKING_OFF: "backing off",
+    INQUIRING: "being checked",
+}
+
+
+@cython.final
+cdef class Kernel(Operations):
+    """One run. Add sites and faults, `attach` a system, `run`, and read the ledger."""
+
+    def attach(self, Hooks system):
+        """Pass None when the run is over: that breaks the cycle, and the memory is freed at once."""
+        self.system = system
+
+    cdef int begin(self) except -1:
+        cdef Site site
+        cdef Fault fault
+        self.started = True
+        self.view = Attempt()
+        self.policy_stream = stream_key(self.seed, "policy")
+        for site in self.sites.values():
+            for fault in site.faults if site.is_host else ():
+                if fault.keeps_time() and (fault.periodic or fault.windowed and not fault.lasts_ns):
+                    self.wind_up(fault, site, fault.due_ns if fault.periodic else fault.from_ns)
+        self.wants_dispatch = True
+        return self.system.start()
+
+    cpdef int run(self) except -1:
+        self.paused = False
+        while self.ending == UNDER_WAY and not self.paused:
+            _advance(self)
+        return 0
+
+    cpdef int step(self) except -1:
+        """One event, or the dispatch at the end of an instant."""
+        return _advance(self) if self.ending == UNDER_WAY else 0
+
+    cdef int handle(self, int kind, int32_t arg) except -1:
+        cdef Op* op
+        if kind == FAULT_STRIKES:
+            return self.strike(arg)
+        op = self.ops[arg]
+        if kind == REPLY_ARRIVES:
+            return self.reply(op)
+        if kind == BACKOFF_ENDS:
+            op.ticket, op.phase, op.now.started_ns = 0, WAITING, self.now_ns
+            return self.system.launch(op)
+        op.alarms &= ~(1 << (kind & 7))
+        if kind < INQUIRY_ENDS:
+            return self.ring(op, kind & 7, None)
+        if op.phase == RUNNING:
+            return self.ring(op, kind & 7, _finding(op))
+        op.phase = DECIDING
+        if op.now.reply == SUCCESS:
+            return self.weigh_success(op, kind & 7, _finding(op))
+        return self.weigh_failure(op, kind & 7, _finding(op))
+
+    cdef Attempt show(self, Op* op):
+        """What a real program could see of the attempt."""
+        cdef Attempt view = self.view
+        view.site = (<Site>op.site).name
+        view.item_index, view.resource_index = op.item, op.resource
+        view.subject = (<Site>op.site).subject(op)
+        view.number, view.is_hedge, view.refused = op.attempt, op.is_hedge, op.now.refused
+        view.now, view.elapsed = self.now_ns / 1e9, (self.now_ns - op.now.started_ns) / 1e9
+        view.error = self.ledger.texts[op.now.cause] if op.now.reply == ERROR and op.phase != RUNNING else None
+        view.value, view.text, view.last_pause = op.value, op.now.text, op.pause_ns / 1e9
+        view.key = draw(self.policy_stream, op.item if op.item >= 0 else -2 - op.resource, op.attempt, op.serial)
+        view.draws, view.finding = 0, None
+        return view
+
+    cdef Action consult(self, Site site, int place, int hook, Op* op, object finding):
+        if not site.policy_hooks[place] & hook:
+            return None
+        self.show(op).finding = finding
+        self.view.seconds = 0
+        cdef Action action = ask(<Policy>site.policies[place], hook, self.view)
+        if action is not None and self.trace is not None and (hook != ON_START or action.deed == FAIL):
+            self.record(ACTED, site.index, op.item, op.resource, op.ordinal, place,
+                        self.ledger.intern(action.name), _asked_ns(self))
+        return action
+
+    cdef int prepare(self, Op* op) except -1:
+        cdef Site site = <Site>op.site
+        cdef Action action
+        cdef int place
+        for place in range(len(site.policies)):
+            action = self.consult(site, place, ON_START, op, None)
+            if action is None:
+                continue
+            if action.deed == ALARM:
+                self.set_alarm(op, ALARM_RINGS, place)
+            elif action.deed == FAIL:
+                op.now.work, op.now.reply, op.now.cause = NOTHING, ERROR, self.ledger.intern(self.view.argument)
+                op.now.duration_ns, op.now.refused, op.now.stuck = 0, True, True
+                break
+            elif action.deed == CHECKPOINT:
+                op.checkpoints = Checkpoints(max(_asked_ns(self), 1), whole(self.view.cost * 1e9),
+                                             whole(self.view.restore * 1e9), op.checkpoints.saved_ns)
+            else:
+                op.atomic |= action.deed == ATOMIC
+                op.once |= action.deed != ATOMIC
+                op.now.duration_ns = later(op.now.duration_ns, _asked_ns(self))
+        return 0
+
+    cdef int set_alarm(self, Op* op, int kind, int place) except -1:
+        op.alarms |= 1 << place
+        op.alarm_tickets[place] = self.schedule(_asked_ns(self), LATE, kind + place, op.id)
+        return 0
+
+    cdef int ring(self, Op* op, int place, object finding) except -1:
+        cdef Action action = self.consult(<Site>op.site, place, ON_ALARM, op, finding)
+        if action is None:
+            return 0
+        if action.deed == ALARM or action.deed == INQUIRE:
+            return self.set_alarm(op, ALARM_RINGS if action.deed == ALARM else INQUIRY_ENDS, place)
+        if action.deed == HEDGE:
+            return self.hedge(op)
+        if action.deed == FAIL:
+            op.now.reply, op.now.cause = ERROR, self.ledger.intern(self.view.argument)
+        else:
+            op.now.reply = SUCCESS
+        op.now.crashes = False
+        self.stop(op)
+        return self.reply(op)
+
+    cdef int hedge(self, Op* op) except -1:
+        if op.twin != NULL:
+            return 0
+        cdef Op* twin = self.open(<Site>op.site, op.item, op.serial)
+        cdef int32_t twin_id = twin.id
+        twin[0] = op[0]
+        twin.id, twin.phase, twin.is_hedge, twin.ticket, twin.alarms = twin_id, WAITING, True, 0, 0
+        twin.twin, op.twin = op, twin
+        op.attempt += 1
+        return self.system.launch(twin)
+
+    cdef Op* merge(self, Op* op) except? NULL:
+        """One of a hedged pair has replied. Returns the original if the pair is decided, else NULL."""
+        cdef Op* other = op.twin
+        if op.now.reply != SUCCESS and other.phase != PARKED:
+            self.announce(op)
+            if op.is_hedge:
+                other.twin = NULL
+                self.close(op)
+            else:
+                op.phase = PARKED
+            return NULL
+        if not op.is_hedge:
+            op.twin = NULL
+            self.call_off(other)
+            return op
+        if other.phase == RUNNING:
+            self.stop(other)
+            self.tell(ERRED, other, 0, self.ledger.intern("overtaken by its hedge"), other.id)
+            other.phase = DECIDING
+            self.let_go(other)
+        other.now, other.resource, other.tag, other.value = op.now, op.resource, op.tag, op.value
+        other.ordinal, other.twin, other.phase = op.ordinal, NULL, DECIDING
+        self.close(op)
+        return other
+
+    cdef int decide(self, Op* op) except -1:
+        if op.twin != NULL:
+            op = self.merge(op)
+            if op == NULL:
+                return 0
+        return self.weigh_success(op, 0, None) if op.now.reply == SUCCESS else self.failed(op)
+
+    cdef int announce(self, Op* op) except -1:
+        cdef Site site = <Site>op.site
+        cdef int place
+        for place in range(len(site.policies) if site.hooks & ON_REPLY else 0):
+            if site.policy_hooks[place] & ON_REPLY:
+                (<Policy>site.policies[place]).on_reply(self.show(op))
+        return 0
+
+    cdef int weigh_success(self, Op* op, int first, object finding) except -1:
+        cdef Site site = <Site>op.site
+        cdef Action action
+        cdef int place
+        for place in range(first, len(site.policies)):
+            action = self.consult(site, place, ON_SUCCESS, op, finding if place == first else None)
+            if action is None:
+                continue
+            if action.deed == INQUIRE:
+                op.phase = INQUIRING
+                return self.set_alarm(op, INQUIRY_ENDS, place)
+            op.now.reply, op.now.cause = ERROR, self.ledger.intern(self.view.argument)
+            self.tell(ERRED, op, op.now.names, op.now.cause, op.id)
+            return self.failed(op)
+        self.announce(op)
+        return self.conclude(op, SUCCEEDED)
+
+    cdef int failed(self, Op* op) except -1:
+        cdef Site host = (<Site>op.site).host
+        cdef int64_t down_ns
+        self.announce(op)
+        if host is not None and host.policies and op.resource >= 0 and not (op.now.killed or op.now.refused):
+            down_ns = self.weigh_resource(host, op)
+            if down_ns != OWN_REPAIR:
+                self.restart(op.resource, down_ns)
+        return self.weigh_failure(op, 0, None)
+
+    cdef int weigh_failure(self, Op* op, int first, object finding) except -1:
+        cdef Site site = <Site>op.site
+        cdef Action action
+        cdef int place
+        cdef int64_t pause_ns
+        for place in range(first, len(site.policies)):
+            action = self.consult(site, place, ON_FAILURE, op, finding if place == first else None)
+            if action is None:
+                continue
+            pause_ns = _asked_ns(self)
+            if action.deed == RETRY:
+                return self.back_off(op, pause_ns)
+            if action.deed == ANNOTATE:
+                op.now.names = NAMES_SITE | NAMES_ITEM | NAMES_RESOURCE
+                if not self.ledger.texts[op.now.cause].strip():
+                    op.now.cause = self.ledger.intern(self.view.argument)
+            elif action.deed == ISOLATE:
+                op.now.names |= NAMES_SITE | (NAMES_RESOURCE if site.by_resource else NAMES_ITEM)
+                self.report(site.index, op.item, op.resource, op.now.cause, op.now.names, False)
+                return self.conclude(op, ISOLATED)
+            elif action.deed == INQUIRE:
+                op.phase = INQUIRING
+                return self.set_alarm(op, INQUIRY_ENDS, place)
+            elif action.deed == ACCEPT:
+                return self.conclude(op, SUCCEEDED)
+            elif action.deed == FALL_BACK and self.fall_back(op):
+                return self.conclude(op, SUBSTITUTED)
+            elif action.deed == QUARANTINE and op.resource >= 0:
+                self.quarantine(site, op)
+                return self.conclude(op, SET_ASIDE) if site.bound else self.back_off(op, 0)
+            elif action.deed == RESTART:
+                self.back_off(op, pause_ns)
+                return self.restart(op.resource, pause_ns) if op.resource >= 0 else 0
+        return self.conclude(op, UNHANDLED) if site.climbs else self.abort(op)
+
+    cdef bint fall_back(self, Op* op) except -1:
+        """Puts the policy's value in the payload, and returns whether the system can use it."""
+        cdef int32_t cause = NO_TEXT
+        if self.view.argument is None:  # the last good value
+            op.value, op.now.text = self.view.value, self.view.text
+        else:
+            op.now.text = self.ledger.intern(self.view.argument)
+        op.now.damage = OUTDATED if op.now.text == NO_TEXT else REPLACED
+        if (<Site>op.site).inspected:
+            cause = self.system.inspect(op)
+        if cause != NO_TEXT:
+            op.now.cause = cause
+        return cause == NO_TEXT
+
+    cdef int back_off(self, Op* op, int64_t pause_ns) except -1:
+        op.phase, op.pause_ns = BACKING_OFF, pause_ns
+        op.ticket = self.schedule(pause_ns, NORMAL, BACKOFF_ENDS, op.id)
+        if op.attempt <= 16:
+            self.be_patient(later(self.now_ns, pause_ns))
+        return 0
+
+    cdef int64_t mourn(self, Site site, int32_t resource, int32_t cause) except -2:
+        """Asks the policies at a dead resource's own site how long it is to stay down."""
+        if not site.is_host or not site.policies:
+            return OWN_REPAIR
+        cdef Op* op = self.open(site, NOBODY, 0)
+        op.phase, op.resource, op.attempt = DECIDING, resource, 1
+        op.now.reply, op.now.cause, op.now.text, op.now.refused = ERROR, cause, NO_TEXT, False
+        cdef int64_t down_ns = self.weigh_resource(site, op)
+        self.close(op)
+        return down_ns
+
+    cdef int64_t weigh_resource(self, Site host, Op* op) except -2:
+        """The policies at a resource's own site decide its fate, and leave that of its work alone."""
+        cdef Action action
+        cdef int place
+        for place in range(len(host.policies)):
+            action = self.consult(host, place, ON_FAILURE, op, None)
+            if action is not None and action.deed == RESTART:
+                return _asked_ns(self)
+            if action is not None and action.deed == QUARANTINE:
+                self.quarantine(host, op)
+                break
+        return OWN_REPAIR
+
+    cdef int quarantine(self, Site site, Op* op) except -1:
+        if not self.ledger.resources[op.resource] & IS_BARRED:
+            self.ledger.resources[op.resource] |= IS_BARRED | WAS_HARMED
+            self.report(site.index, op.item, op.resource, op.now.cause, NAMES_SITE | NAMES_RESOURCE, False)
+            self.system.bar(op.resource)
+        return 0
+
+    cdef int restart(self, int32_t resource, int64_t down_ns) except -1:
+        self.ledger.resources[resource] |= WAS_HARMED
+        cdef bint was_down = self.ledger.resources[resource] & IS_DOWN
+        if not was_down:
+            self.mark_down(resource, "restarting")
+        return self.system.crash(resource, down_ns, NO_TEXT if was_down else self.ledger.intern("killed by a restart"))
+
+    cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1:
+        """A failure that the user is told of: whom it really hit, and with `names` what the message says."""
+        self.ledger.report(Entry(self.now_ns, fatal, REPORTED, site, item, resource, 0, names, cause, 0))
+        if fatal:
+            self.ending = ABORTED
+        return self.record(REPORTED, site, item, resource, 0, names, cause, fatal)
+
+    cdef int abort(self, Op* op) except -1:
+        """Nothing handled this failure, so it ends the run with everything else left as it is."""
+        return self.report((<Site>op.site).index, op.item, op.resource, op.now.cause, op.now.names, True)
+
+    def unfinished(self, Py_ssize_t most):
+        """How many operations are under way, and the oldest: site, item, resource, since, state, fault."""
+        cdef Op* op
+        cdef Py_ssize_t index
+        found = []
+        for index in range(self.op_table.rows):
+            op = self.ops[index]
+            if op.phase not in (FREE, ABANDONED, PARKED, DECIDING):
+                state = "waiting for a reply" if op.phase == RUNNING and not op.ticket else _WAITING_FOR[op.phase]
+                found.append((not op.now.fault, op.now.started_ns, (<Site>op.site).name, op.item, op.resource,
+                              state, op.now.fault - 1))
+        found.sort()
+        return len(found), [(site, item, resource, since_ns, state, fault)
+                            for _, since_ns, site, item, resource, state, fault in found[:most]]
+
+
+cdef inline int _advance(Kernel k) except -1:
+    cdef Event event
+    cdef int kind
+    if not k.started:
+        return k.begin()
+    if k.wants_dispatch and not k.queue.has_event_at(k.now_ns):
+        k.wants_dispatch = False
+        return k.system.dispatch()
+    if k.queue.pending == k.background:
+        k.ending = DEADLOCKED
+        return 0
+    k.queue.pop(&event)
+    if event.time_ns > k.limit_ns:
+        k.now_ns, k.ending = k.limit_ns, OUT_OF_TIME
+        return 0
+    k.now_ns, kind = event.time_ns, event.order & 255
+    k.events += 1
+    k.fold(<uint64_t>event.time_ns << 1 ^ <uint64_t>kind << 56 ^ (event.arg if kind >= FIRST_TIMER else 0))
+    if kind == WORK_ENDS:
+        k.work_ends(k.ops[event.arg])
+    elif kind >= FIRST_TIMER:
+        k.system.ring(kind - FIRST_TIMER, event.arg)
+    else:
+        k.handle(kind, event.arg)
+    if k.events & 4095 == 0:
+        k.look_up()
+    return 0
+
+
+cdef inline int64_t _asked_ns(Kernel k) noexcept:
+    return whole(k.view.seconds * 1e9)
+
+
+cdef str _finding(const Op* op):
+    """What an inquiry finds: the one way in which a policy learns the truth, and it takes time."""
+    cdef int result = op.twin.result if op.is_hedge else op.result
+    if result == WHOLE and op.now.damage == INTACT:
+        return "done"
+    if op.phase == RUNNING and not op.now.committed and not op.now.vanishes:
+        return "running"
+    return "flawed" if result == FLAWED or result == WHOLE else "absent"

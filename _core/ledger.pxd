@@ -1,0 +1,150 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from chaos._core.table cimport Table
+
+cpdef enum Claim:
+    UNCLAIMED
+    DONE
+    FAILED
+    SKIPPED
+
+# One byte holds all that the checks ask of an item.
+cpdef enum ItemState:
+    CLAIM_MASK = 3  # the system's word
+    ONE_EFFECT = 4  # facts from here on: how often it took effect whole, up to 3
+    EFFECT_MASK = 12
+    IS_FLAWED = 16
+    IS_TOUCHED = 32  # by a fault
+    IS_STARTED = 64
+
+cpdef enum ResourceState:
+    IS_DOWN = 1
+    IS_BARRED = 2
+    WAS_HIT = 4
+    WAS_HARMED = 8  # quarantined, restarted, pruned or drained while busy
+
+cpdef enum Names:
+    NAMES_SITE = 1
+    NAMES_ITEM = 2
+    NAMES_RESOURCE = 4
+
+# What a log entry records, and the meaning of its `detail`, `text` and `number`.
+cpdef enum What:
+    BEGAN  # number: operation id
+    HIT  # detail: fault; number: the crossing, from 1
+    TOOK_EFFECT  # detail: 1 if flawed; number: operation id
+    REPLIED  # number: operation id
+    ERRED  # text: cause; detail: NAMES_ bits; number: operation id
+    STOPPED  # the attempt was called off, or vanished; number: operation id
+    ACTED  # detail: the policy's place at the site; text: the action's name; number: its delay, ns
+    REPORTED  # a failure that the user is told of. text: cause; detail: NAMES_ bits; number: 1 if it ends the run
+    CLAIMED  # detail: Claim
+    WENT_DOWN  # text: why
+    CAME_UP
+    NOTED  # text: the system's own remark
+
+cdef struct Entry:
+    int64_t time_ns
+    int64_t number
+    int32_t what, site, item, resource, attempt, detail, text, repeats
+
+
+@cython.final
+cdef class Log:
+    cdef readonly Table table
+    cdef readonly int64_t count  # of entries offered; the table keeps the first `limit`
+    cdef int64_t limit
+
+    cdef int add(self, const Entry* entry) except -1
+
+
+@cython.final
+cdef class Gauge:
+    cdef readonly str name
+    cdef readonly int64_t level, peak, cap
+
+    cdef inline void add(self, int64_t amount) noexcept:
+        self.level += amount
+        self.peak = max(self.peak, self.level)
+
+
+@cython.final
+cdef class Ledger:
+    cdef readonly int64_t items  # owed
+    cdef readonly int64_t open  # owed and not claimed
+    # The first `kept` items have a row each. Later ones, which must come one after another, take
+    # turns in one more row and are then only counted: an endless stream needs no more memory.
+    cdef readonly int64_t kept
+    cdef int64_t passing  # the item in that row
+    cdef int64_t counted[128]
+    cdef int64_t first_counted[128]
+    cdef readonly Table state_table, attempt_table, start_table, end_table, cause_table, resource_table
+    cdef uint8_t* state
+    cdef int32_t* attempts
+    cdef int64_t* start_ns  # of the first attempt
+    cdef int64_t* end_ns  # of the claim
+    cdef int32_t* cause
+    cdef uint8_t* resources
+    cdef readonly int64_t all_attempts
+    cdef readonly int64_t last_claim_ns
+    cdef readonly int64_t last_hit_ns  # -1 before the first
+    cdef readonly int64_t recovered_ns  # the first success since, or -1
+    cdef readonly Log hits
+    # Reports that differ only in time, item and resource are of one sort. Each sort is counted, and
+    # its first is kept.
+    cdef readonly Table report_table  # of entries, with the count in `repeats`
+    cdef Table last_report  # for each cause, the row of its newest sort, from 1
+    cdef readonly list gauges
+    cdef readonly list texts
+    cdef dict text_ids
+
+    cdef int resize(self, int64_t rows) except -1
+    cdef int64_t turn_over(self, int64_t item) noexcept
+    cdef int report(self, Entry entry) except -1
+    cpdef int32_t intern(self, object text) except -1
+    cpdef Gauge gauge(self, str name, int64_t cap)
+    cpdef int add_resources(self, int64_t count) except -1
+    cpdef int owe(self, int64_t count) except -1
+
+    cdef inline int64_t row(self, int64_t item) noexcept:
+        return item if item < self.kept else self.turn_over(item)
+
+    cdef inline int32_t begin(self, int64_t item, int64_t now_ns) noexcept:
+        """Counts an attempt at the item's main work, and returns its number."""
+        cdef int64_t row = self.row(item)
+        if not self.state[row] & IS_STARTED:
+            self.state[row] |= IS_STARTED
+            self.start_ns[row] = now_ns
+        self.all_attempts += 1
+        self.attempts[row] += 1
+        return self.attempts[row]
+
+    cdef inline void take_effect(self, int64_t item) noexcept:
+        cdef uint8_t* state = &self.state[self.row(item)]
+        state[0] &= ~IS_FLAWED
+        if state[0] & EFFECT_MASK != EFFECT_MASK:
+            state[0] += ONE_EFFECT
+
+    cdef inline void mark(self, int64_t item, int bits) noexcept:
+        self.state[self.row(item)] |= bits
+
+    cdef inline void unmark(self, int64_t item, int bits) noexcept:
+        self.state[self.row(item)] &= ~bits
+
+    cdef inline bint is_whole(self, int64_t item) noexcept:
+        cdef uint8_t state = self.state[self.row(item)]
+        return state & EFFECT_MASK and not state & IS_FLAWED
+
+    cdef inline int claim_of(self, int64_t item) noexcept:
+        return self.state[self.row(item)] & CLAIM_MASK
+
+    cdef inline void claim(self, int64_t item, int claim, int32_t cause, int64_t now_ns) noexcept:
+        cdef int64_t row = self.row(item)
+        self.open += (claim == UNCLAIMED) - (self.state[row] & CLAIM_MASK == UNCLAIMED)
+        self.state[row] = self.state[row] & ~CLAIM_MASK | claim
+        self.end_ns[row] = self.last_claim_ns = now_ns
+        if claim != DONE:
+            self.cause[row] = cause
+        elif self.recovered_ns < 0 and now_ns >= self.last_hit_ns:
+            self.recovered_ns = now_ns

@@ -1,0 +1,108 @@
+# The record of one fallible operation. The kernel knows all of it; a system acts on the reply and the
+# payload alone; a fault only edits it.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+cdef enum:
+    NOBODY = -1  # in place of an item or a resource
+    NO_TEXT = -1
+    NEVER = -1  # in place of a duration
+    OPEN = -2  # in place of a duration: the system will say when the work ends
+    MOST_POLICIES = 8  # at one site
+
+cdef enum Phase:
+    FREE
+    WAITING  # with the system, for capacity
+    RUNNING  # begun, and no reply yet
+    BACKING_OFF
+    INQUIRING  # replied; a policy is finding out what really happened
+    PARKED  # failed, while its hedge runs on
+    DECIDING
+    ABANDONED  # no longer wanted, but still in the system's queue
+
+cdef enum Work:
+    NOTHING
+    WHOLE
+    FLAWED
+
+cdef enum Reply:
+    SUCCESS
+    ERROR
+    SILENCE
+
+cdef enum Damage:
+    INTACT
+    REPLACED  # by `text`
+    OUTDATED
+    CUT  # to the share `kept`
+    MISSING
+
+cdef enum Role:
+    ORDINARY
+    # A job that a client submits is two operations. The one in the cluster meets the faults and leaves
+    # the facts; the client's idea of it, kept up by polling, meets the policies.
+    REMOTE
+    WATCHED
+
+cdef enum Outcome:
+    SUCCEEDED
+    SUBSTITUTED  # a policy supplied the payload
+    ISOLATED
+    SET_ASIDE  # its resource was quarantined, and the operation cannot move to another
+    UNANSWERED  # at a one-way site
+    UNHANDLED  # only for a REMOTE operation or at a site that `climbs`; elsewhere the run ends
+
+cdef struct Try:  # cleared for each attempt
+    # What really happens.
+    uint8_t work
+    uint8_t extra_copies
+    uint8_t committed
+    uint8_t released  # holds its resource no longer
+    uint8_t vanishes  # lets go of its resource without a reply
+    uint8_t crashes
+    uint8_t killed  # by the death of its resource, which has been dealt with
+    uint8_t refused  # by a policy, before it began
+    uint8_t stuck  # gets nothing done, however long it runs
+    # The reply.
+    uint8_t reply
+    uint8_t names  # what the error says besides its cause: NAMES_ bits
+    # The payload, with Op.value.
+    uint8_t damage
+    int32_t text
+    float kept
+    int32_t cause  # of the error, as a text id
+    int32_t fault  # the last to hit it, counted from 1
+    # Timing.
+    int64_t started_ns
+    int64_t duration_ns  # of the work; may be NEVER
+    int64_t lag_ns  # from the end of the work to the reply; may be NEVER
+    int64_t slowed_ns  # the part of the duration that a fault added
+
+cdef struct Checkpoints:
+    int64_t every_ns, cost_ns, restore_ns
+    int64_t saved_ns  # work that later attempts need not do again
+
+cdef struct Op:
+    void* site  # borrowed from the kernel
+    int32_t item, resource
+    int32_t serial  # tells apart operations on one item at one site, for keyed draws
+    int32_t tag  # the system's own
+    int32_t attempt  # of this operation, from 1
+    int32_t ordinal  # at the main site, counts the item's earlier operations too
+    uint8_t phase
+    uint8_t role
+    uint8_t result  # Work: what the attempts so far have left behind
+    uint8_t tainted  # began from bad input, so its work is flawed
+    uint8_t once, atomic  # set by policies
+    uint8_t is_hedge
+    uint8_t alarms  # a bit for each policy with a ticket
+    uint32_t ticket
+    int64_t nominal_ns  # the duration without faults and policies
+    int64_t pause_ns  # the last back-off
+    double value
+    Op* twin  # the hedge, or the hedge's original; of a free record, the next
+    Try now
+    Checkpoints checkpoints
+    # The rest is not cleared on reuse.
+    int32_t id
+    uint32_t alarm_tickets[MOST_POLICIES]

@@ -1,0 +1,1 @@
+"""What the systems share: the cluster, the task graph and the node set."""

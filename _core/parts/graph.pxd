@@ -1,0 +1,52 @@
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+
+from chaos._core.kernel cimport Kernel
+from chaos._core.ledger cimport DONE
+from chaos._core.table cimport Arena, Fifo
+
+cdef enum Stage:
+    UNSUBMITTED
+    ASLEEP  # goes to `ready` once no parent is missing
+    ON_ITS_WAY
+
+
+@cython.final
+cdef class Graph:
+    cdef Kernel k
+    cdef Arena arena
+    cdef Fifo ready  # items free to start, in the order they became so; a system may add ~ids of operations
+    cdef bint has_edges  # if not, none of the arrays exists
+    cdef const int32_t* parent_offsets
+    cdef const int32_t* parents
+    cdef int32_t* child_offsets
+    cdef int32_t* children
+    cdef int32_t* missing  # for each item, the parents that are not done
+    cdef uint8_t* stage
+
+    cdef int fail(self, int32_t item, int32_t cause) except -1
+    cdef int skip_children(self, int32_t item) except -1
+    cdef int undo(self, int32_t item) except -1
+
+    cdef inline int offer(self, int32_t item) except -1:
+        """The item has been submitted, or must wait again."""
+        if self.has_edges:
+            self.stage[item] = ASLEEP if self.missing[item] else ON_ITS_WAY
+            if self.missing[item]:
+                return 0
+        return self.ready.push(item)
+
+    cdef inline int succeed(self, int32_t item) except -1:
+        cdef int32_t edge, child
+        self.k.claim(item, DONE, 0)
+        if self.has_edges:
+            for edge in range(self.child_offsets[item], self.child_offsets[item + 1]):
+                child = self.children[edge]
+                self.missing[child] -= 1
+                if self.missing[child] == 0 and self.stage[child] == ASLEEP:
+                    self.stage[child] = ON_ITS_WAY
+                    self.ready.push(child)
+        return 0
+
+    cdef inline bint has_children(self, int32_t item) noexcept:
+        return self.has_edges and self.child_offsets[item] < self.child_offsets[item + 1]

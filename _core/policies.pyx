@@ -1,0 +1,264 @@
+"""The built-in policies. Their settings are declared, with defaults, in chaos/_scenario/policies.py."""
+
+from libc.math cimport INFINITY, pow
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.policy cimport Action, Attempt, Policy
+from chaos._core.table cimport Table
+
+TIMED_OUT = "timed out"
+cdef dict _FAILED_VERIFICATION = {
+    "flawed": "verification found a damaged result",
+    "absent": "verification found no result",
+}
+
+
+cdef double _or_endless(limit) except -1:
+    return INFINITY if limit is None else limit
+
+
+cdef class Retry(Policy):
+    cdef int attempts
+    cdef double backoff, factor, max_backoff
+    cdef str jitter
+    cdef tuple on
+    cdef double budget, tokens, earned_per_success
+
+    def __init__(self, attempts, backoff, factor, max_backoff, jitter, on, budget, refill):
+        self.attempts = attempts
+        self.backoff, self.factor, self.max_backoff = backoff, factor, _or_endless(max_backoff)
+        self.jitter = jitter
+        self.on = None if on is None else tuple([text.lower() for text in on])
+        self.budget = self.tokens = _or_endless(budget)
+        self.earned_per_success = refill
+
+    cpdef Action on_failure(self, Attempt attempt):
+        if attempt.number >= self.attempts or self.tokens < 1 or not self.covers(attempt.error):
+            return None
+        self.tokens -= 1
+        return attempt.retry(self.pause(attempt) if self.backoff else 0)
+
+    cdef bint covers(self, str error) except -1:
+        if self.on is None:
+            return True
+        error = error.lower()
+        return any([text in error for text in self.on])
+
+    cdef double pause(self, Attempt attempt) except -1:
+        cdef double pause = min(self.backoff * pow(self.factor, attempt.number - 1), self.max_backoff)
+        if self.jitter == "full":
+            return pause * attempt.random()
+        if self.jitter == "equal":
+            return pause * (1 + attempt.random()) / 2
+        if self.jitter == "decorrelated":
+            pause = min(self.backoff + (3 * max(attempt.last_pause, self.backoff) - self.backoff) * attempt.random(),
+                        self.max_backoff)
+        return pause
+
+
+cdef class RefillingRetry(Retry):
+    """Apart from `Retry`, so that a retry without a refill costs nothing while all goes well."""
+
+    cpdef on_reply(self, Attempt attempt):
+        if attempt.error is None:
+            self.tokens = min(self.tokens + self.earned_per_success, self.budget)
+
+
+def retry(**settings):
+    return (RefillingRetry if settings["refill"] else Retry)(**settings)
+
+
+cdef class Timeout(Policy):
+    cdef double after
+
+    def __init__(self, after):
+        self.after = after
+
+    cpdef Action on_start(self, Attempt attempt):
+        return attempt.alarm(self.after)
+
+    cpdef Action on_alarm(self, Attempt attempt):
+        return attempt.fail(TIMED_OUT)
+
+
+cdef class Isolate(Policy):
+    cdef double budget
+
+    def __init__(self, budget):
+        self.budget = _or_endless(budget)
+
+    cpdef Action on_failure(self, Attempt attempt):
+        self.budget -= 1
+        return attempt.isolate() if self.budget >= 0 else None
+
+
+cdef class Annotate(Policy):
+    cdef str cause
+
+    def __init__(self, cause):
+        self.cause = cause
+
+    cpdef Action on_failure(self, Attempt attempt):
+        return attempt.annotate(self.cause)
+
+
+cdef struct Good:
+    bint known
+    int32_t text
+    double value, at
+
+
+cdef class Fallback(Policy):
+    cdef object constant
+    cdef double max_age
+    cdef Table last
+
+    def __init__(self, value, max_age):
+        self.constant = value
+        self.max_age = _or_endless(max_age)
+        self.last = Table(sizeof(Good))
+
+    cpdef on_reply(self, Attempt attempt):
+        if attempt.error is None:
+            (<Good*>self.last.at(attempt.subject))[0] = Good(True, attempt.text, attempt.value, attempt.now)
+
+    cpdef Action on_failure(self, Attempt attempt):
+        if self.constant is not None:
+            return attempt.fall_back(self.constant)
+        cdef Good* good = <Good*>self.last.at(attempt.subject)
+        if not good.known or attempt.now - good.at > self.max_age:
+            return None
+        attempt.value, attempt.text = good.value, good.text
+        return attempt.fall_back(None)
+
+
+cdef class Verify(Policy):
+    cdef double cost
+
+    def __init__(self, cost):
+        self.cost = cost
+
+    cpdef Action on_success(self, Attempt attempt):
+        if attempt.finding is None:
+            return attempt.inquire(self.cost)
+        return None if attempt.finding == "done" else attempt.fail(_FAILED_VERIFICATION[attempt.finding])
+
+
+cdef class Atomic(Policy):
+    cdef double cost
+
+    def __init__(self, cost):
+        self.cost = cost
+
+    cpdef Action on_start(self, Attempt attempt):
+        return attempt.atomic(self.cost)
+
+
+cdef class Deduplicate(Policy):
+    cdef double cost
+
+    def __init__(self, cost):
+        self.cost = cost
+
+    cpdef Action on_start(self, Attempt attempt):
+        return attempt.deduplicate(self.cost)
+
+
+cdef class Reconcile(Policy):
+    cdef double every, cost
+
+    def __init__(self, every, cost):
+        self.every, self.cost = every, cost
+
+    cpdef Action on_start(self, Attempt attempt):
+        return attempt.alarm(self.every)
+
+    cpdef Action on_alarm(self, Attempt attempt):
+        if attempt.finding is None:
+            return attempt.inquire(self.cost)
+        if attempt.finding == "running":
+            return attempt.alarm(self.every)
+        return attempt.accept() if attempt.finding == "done" else attempt.fail("vanished without a result")
+
+    cpdef Action on_failure(self, Attempt attempt):
+        if attempt.finding is None:
+            return attempt.inquire(self.cost)
+        return attempt.accept() if attempt.finding == "done" else None
+
+
+cdef class Quarantine(Policy):
+    cdef int64_t failures
+    cdef Table counts
+
+    def __init__(self, failures):
+        self.failures = failures
+        self.counts = Table(sizeof(int64_t))
+
+    cpdef Action on_failure(self, Attempt attempt):
+        if attempt.resource_index < 0 or attempt.refused:
+            return None
+        cdef int64_t* count = <int64_t*>self.counts.at(attempt.resource_index)
+        count[0] += 1
+        return attempt.quarantine() if count[0] >= self.failures else None
+
+
+cdef class Hedge(Policy):
+    cdef double after
+
+    def __init__(self, after):
+        self.after = after
+
+    cpdef Action on_start(self, Attempt attempt):
+        return None if attempt.is_hedge else attempt.alarm(self.after)
+
+    cpdef Action on_alarm(self, Attempt attempt):
+        return attempt.hedge()
+
+
+cdef class Breaker(Policy):
+    cdef int64_t failures, in_a_row
+    cdef double cooldown, open_until
+
+    def __init__(self, failures, cooldown):
+        self.failures, self.cooldown = failures, cooldown
+
+    cpdef Action on_start(self, Attempt attempt):
+        if self.in_a_row < self.failures:
+            return None
+        if attempt.now < self.open_until:
+            return attempt.fail("circuit open")
+        self.open_until = attempt.now + self.cooldown  # this one is the trial; the others wait for its result
+        return None
+
+    cpdef on_reply(self, Attempt attempt):
+        if attempt.error is None:
+            self.in_a_row = 0
+        elif not attempt.refused:
+            self.in_a_row += 1
+            if self.in_a_row == self.failures:
+                self.open_until = attempt.now + self.cooldown
+
+
+cdef class Checkpoint(Policy):
+    cdef double every, cost, restore
+
+    def __init__(self, every, cost, restore):
+        self.every, self.cost, self.restore = every, cost, restore
+
+    cpdef Action on_start(self, Attempt attempt):
+        return attempt.checkpoint(self.every, self.cost, self.restore)
+
+
+cdef class Restart(Policy):
+    cdef double after
+    cdef int64_t limit
+    cdef Table counts
+
+    def __init__(self, after, limit):
+        self.after, self.limit = after, limit
+        self.counts = Table(sizeof(int64_t))
+
+    cpdef Action on_failure(self, Attempt attempt):
+        cdef int64_t* count = <int64_t*>self.counts.at(attempt.resource_index + 1)
+        count[0] += 1
+        return attempt.restart(self.after) if count[0] <= self.limit else None

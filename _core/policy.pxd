@@ -1,0 +1,82 @@
+cimport cython
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+cdef enum Deed:
+    # These end the consultation.
+    RETRY
+    ISOLATE
+    FAIL
+    ACCEPT
+    FALL_BACK
+    QUARANTINE
+    RESTART
+    INQUIRE
+    # After these, the next policy is asked.
+    ALARM
+    HEDGE
+    ANNOTATE
+    CHECKPOINT
+    ATOMIC
+    DEDUPLICATE
+
+cdef enum Hook:
+    ON_START = 1
+    ON_ALARM = 2
+    ON_SUCCESS = 4
+    ON_FAILURE = 8
+    ON_REPLY = 16
+
+
+@cython.final
+cdef class Action:
+    cdef int deed
+    cdef int hooks  # from which it may be returned
+    cdef readonly str name
+
+
+@cython.final
+cdef class Attempt:
+    # Copies, so that a policy which keeps this object holds nothing of the kernel's.
+    cdef readonly str site
+    cdef readonly int number
+    cdef readonly double now, elapsed
+    cdef readonly bint is_hedge, refused
+    cdef readonly object error, finding
+    cdef int32_t item_index, resource_index
+    cdef int32_t subject  # the item or resource whose payload this is, counted from 1; 0 for neither
+    cdef double value
+    cdef int32_t text
+    cdef double last_pause  # before this attempt
+    cdef uint64_t key
+    cdef uint32_t draws
+    # The arguments of the action last asked for.
+    cdef double seconds, cost, restore
+    cdef object argument
+
+    cpdef double random(self)
+    cpdef Action retry(self, double after=*)
+    cpdef Action isolate(self)
+    cpdef Action fail(self, str cause)
+    cpdef Action accept(self)
+    cpdef Action fall_back(self, object value)
+    cpdef Action quarantine(self)
+    cpdef Action restart(self, double after=*)
+    cpdef Action inquire(self, double cost=*)
+    cpdef Action alarm(self, double after)
+    cpdef Action hedge(self)
+    cpdef Action annotate(self, str cause=*)
+    cpdef Action checkpoint(self, double every, double cost=*, double restore=*)
+    cpdef Action atomic(self, double cost=*)
+    cpdef Action deduplicate(self, double cost=*)
+
+
+cdef class Policy:
+    cpdef Action on_start(self, Attempt attempt)
+    cpdef Action on_alarm(self, Attempt attempt)
+    cpdef Action on_success(self, Attempt attempt)
+    cpdef Action on_failure(self, Attempt attempt)
+    cpdef on_reply(self, Attempt attempt)
+
+
+cdef int hooks_of(Policy policy) except -1
+cdef Action ask(Policy policy, int hook, Attempt attempt)

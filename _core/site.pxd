@@ -1,0 +1,26 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.operation cimport Op
+
+
+@cython.final
+cdef class Site:
+    cdef readonly str name
+    cdef readonly int index
+    cdef readonly int64_t crossings
+    cdef readonly list faults, policies
+    cdef readonly list triggers  # faults whose window opens when an operation here succeeds
+    cdef readonly Site host  # where the faults and policies of this site's resources are
+    cdef bint is_host, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload
+    cdef int names  # what the system's own errors say here: NAMES_ bits
+    cdef int hooks  # that any of its policies has
+    cdef int policy_hooks[8]
+    cdef int32_t failed_text, crashed_text
+
+    cdef inline bint is_quiet(self) noexcept:
+        """Whether nothing can go wrong here, so that an instant operation needs no record."""
+        return not (self.faults or self.policies or self.triggers)
+
+    cdef inline int32_t subject(self, const Op* op) noexcept:
+        return (op.resource if self.by_resource else op.item) + 1

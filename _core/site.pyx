@@ -1,0 +1,36 @@
+"""A place where work can go wrong, with the faults and policies set on it."""
+
+cimport cython
+
+from chaos._core.faults cimport Fault
+from chaos._core.operation cimport MOST_POLICIES
+from chaos._core.policy cimport Policy, hooks_of
+
+
+@cython.final
+cdef class Site:
+    """The traits are those of `SiteSpec` in chaos/_systems/spec.py, which explains them."""
+
+    def __init__(
+        self, str name, *, Site host=None, bint is_host=False, bint main=False, bint delivers=False,
+        bint one_way=False, bint climbs=False, bint inspected=False, bint by_resource=False,
+        bint bound=False, bint has_payload=False, int names=0,
+    ):
+        self.name, self.host, self.names = name, host, names
+        self.is_host, self.main, self.delivers = is_host, main, delivers
+        self.one_way, self.climbs, self.inspected = one_way, climbs, inspected
+        self.by_resource, self.bound, self.has_payload = by_resource, bound, has_payload
+        self.faults, self.policies, self.triggers = [], [], []
+
+    def add_fault(self, Fault fault not None):
+        self.faults.append(fault)
+
+    def add_trigger(self, Fault fault not None):
+        self.triggers.append(fault)
+
+    def add_policy(self, Policy policy not None):
+        if len(self.policies) == MOST_POLICIES:
+            raise ValueError(f"a site takes at most {MOST_POLICIES} policies")
+        self.policy_hooks[len(self.policies)] = hooks_of(policy)
+        self.hooks |= hooks_of(policy)
+        self.policies.append(policy)

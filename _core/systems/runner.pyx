@@ -1,0 +1,319 @@
+"""A test runner in ReFrame's manner: it builds each test, submits it to a cluster, and polls.
+
+The runner does one thing at a time. It keeps at most `max_jobs` tests under way and holds the rest.
+Whenever a test ends it starts a held one, and if that test failed, it does so inside its failure handler.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from chaos._core.draws cimport Dist, dist_of, draw, later, sample
+from chaos._core.kernel cimport Kernel
+from chaos._core.ledger cimport Gauge
+from chaos._core.operation cimport (
+    CUT, MISSING, NO_TEXT, NOBODY, OPEN, REMOTE, REPLACED, RUNNING, SUBSTITUTED, SUCCEEDED, UNANSWERED, WATCHED,
+    WHOLE, Op,
+)
+from chaos._core.parts.cluster cimport Cluster
+from chaos._core.parts.graph cimport Graph
+from chaos._core.site cimport Site
+from chaos._core.system cimport System
+from chaos._core.table cimport Fifo, Table
+
+cdef enum:
+    ARRIVAL = 1
+    POLL_DUE
+
+cdef enum JobState:
+    UNKNOWN_TO_CLUSTER
+    PENDING
+    UNDER_WAY
+    COMPLETED
+    BROKEN
+
+cdef dict STATE_NAMES = {
+    **dict.fromkeys(["PENDING", "CONFIGURING", "REQUEUED", "SUSPENDED"], PENDING),
+    **dict.fromkeys(["RUNNING", "COMPLETING", "UNKNOWN"], UNDER_WAY),
+    "COMPLETED": COMPLETED,
+    **dict.fromkeys(["FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED"], BROKEN),
+}
+
+# One try at running a test: what the runner holds, and what the cluster knows under that job's id.
+cdef struct Job:
+    Op* watched  # the runner's idea of the job; NULL once it has let go
+    Op* remote  # the job itself; NULL before it is submitted and after it ends
+    int32_t item, cause, resource, polls
+    uint8_t state, submitted
+
+
+@cython.final
+cdef class Runner(Cluster):
+    cdef Site direct, recovery, submit, poll, cancel_site, report
+    cdef Graph graph
+    cdef int32_t max_jobs
+    cdef Dist build, submit_time
+    cdef int64_t poll_every_ns
+    cdef uint64_t build_stream, submit_stream
+    cdef Gauge under_way
+    cdef Table job_table
+    cdef Table job_of  # for each remote operation's id
+    cdef Fifo held, to_submit, to_cancel, to_poll, to_check
+    cdef int64_t* held_since_ns
+    cdef uint8_t* badly_built
+    cdef bint busy  # with an operation of its own
+    cdef bint handling_failure, poll_is_set, reported
+    cdef int64_t most_held
+
+    def __init__(self, Kernel kernel, workload, *, max_jobs, serial, build, submit, poll_every, **cluster):
+        Cluster.__init__(self, kernel, workload, **cluster)
+        self.direct, self.recovery = kernel.sites["build.direct"], kernel.sites["build.recovery"]
+        self.submit, self.poll = kernel.sites["submit"], kernel.sites["poll"]
+        self.cancel_site, self.report = kernel.sites["cancel"], kernel.sites["report"]
+        self.graph = Graph(kernel, workload)
+        self.max_jobs = 1 if serial else max_jobs
+        self.build, self.submit_time, self.poll_every_ns = dist_of(build), dist_of(submit), poll_every
+        self.build_stream, self.submit_stream = self.stream("build"), self.stream("submit")
+        self.under_way = self.ledger.gauge("tests under way", self.max_jobs)
+        self.job_table, self.job_of = Table(sizeof(Job)), Table(sizeof(int32_t))
+        # A serial runner takes each test to its end before it looks at the next, so it holds none.
+        self.held = None if serial else Fifo()
+        self.to_submit, self.to_cancel, self.to_poll, self.to_check = Fifo(), Fifo(), Fifo(), Fifo()
+        self.held_since_ns = <int64_t*>self.arena.zeros(self.count, sizeof(int64_t))
+        self.badly_built = <uint8_t*>self.arena.zeros(self.count, 1)
+
+    cdef inline Job* job(self, int32_t index) noexcept:
+        return <Job*>self.job_table.data + index
+
+    cdef int start(self) except -1:
+        return self.expect_arrival(ARRIVAL)
+
+    cdef int ring(self, int timer, int32_t arg) except -1:
+        cdef int32_t item
+        self.k.wants_dispatch = True
+        if timer == POLL_DUE:
+            self.poll_is_set = False
+            while not self.to_poll.empty():
+                self.to_check.push(self.to_poll.pop())
+        elif timer == ARRIVAL:
+            item = self.next_arrival()
+            while item >= 0:
+                self.graph.offer(item)
+                item = self.next_arrival()
+            self.expect_arrival(ARRIVAL)
+        else:
+            Cluster.ring(self, timer, arg)
+        return 0
+
+    cdef int dispatch(self) except -1:
+        self.schedule()
+        while not self.busy and self.next_step():
+            pass
+        if not self.poll_is_set and not self.to_poll.empty():
+            self.poll_is_set = True
+            self.k.after(self.poll_every_ns, POLL_DUE, 0)
+        return 0
+
+    cdef bint next_step(self) except -1:
+        """Takes up the most pressing thing. Returns whether there was one."""
+        cdef bint has_room = self.under_way.level < self.max_jobs
+        cdef int32_t item
+        if not self.to_cancel.empty():
+            self.ask(self.cancel_site, self.to_cancel.pop(), 0)
+        elif not self.to_submit.empty():
+            self.begin_submit(self.to_submit.pop())
+        elif has_room and self.held is not None and not self.held.empty():
+            self.begin_build(self.recovery if self.handling_failure else self.direct, self.held.pop())
+        elif has_room and not self.graph.ready.empty():
+            self.begin_build(self.direct, self.graph.ready.pop())
+        elif self.held is not None and not self.graph.ready.empty():
+            item = self.graph.ready.pop()
+            self.held.push(item)
+            self.held_since_ns[item] = self.k.now_ns + 1
+            self.most_held = max(self.most_held, self.held.tail - self.held.head)
+            self.k.note(item, NOBODY, "held, as max_jobs are under way")
+        elif not self.to_check.empty():
+            self.begin_poll(self.to_check.pop())
+        elif self.ledger.open == 0 and not self.reported:
+            self.reported = self.busy = True
+            self.k.attempt(self.k.open(self.report, NOBODY, 0), NOBODY, 0)
+        else:
+            self.handling_failure = False
+            return False
+        return True
+
+    cdef int begin_build(self, Site site, int32_t item) except -1:
+        self.busy, self.handling_failure = True, False
+        self.under_way.add(1)
+        self.badly_built[item] = True  # until the build has really taken place
+        cdef int64_t build_ns = sample(&self.build, draw(self.build_stream, item, 0, 0))
+        self.k.be_patient(later(self.k.now_ns, build_ns))
+        self.k.attempt(self.k.open(site, item, 0), NOBODY, build_ns)
+        return 0
+
+    cdef int ask(self, Site site, int32_t index, int64_t duration_ns) except -1:
+        cdef Job* job = self.job(index)
+        cdef int32_t serial = job.polls if site is self.poll else self.ledger.attempts[job.item]
+        cdef Op* op = self.k.open(site, job.item, serial)
+        op.tag, op.value = index, job.state
+        self.busy = True
+        self.k.attempt(op, NOBODY, duration_ns)
+        return 0
+
+    cdef int begin_submit(self, int32_t index) except -1:
+        cdef Job* job = self.job(index)
+        if job.watched != NULL and job.watched.phase == RUNNING:
+            self.ask(self.submit, index, sample(&self.submit_time, draw(self.submit_stream, job.item, 0, 0)))
+        return 0
+
+    cdef int begin_poll(self, int32_t index) except -1:
+        cdef Job* job = self.job(index)
+        if job.watched == NULL:
+            return 0
+        job.polls += 1
+        if job.state == UNKNOWN_TO_CLUSTER or not self.poll.is_quiet():
+            return self.ask(self.poll, index, 0)
+        self.poll.crossings += 1
+        return self.learn(index, job.state)
+
+    cdef int learn(self, int32_t index, int state) except -1:
+        """Acts on what a poll said, true or not."""
+        cdef Job* job = self.job(index)
+        cdef Op* watched = job.watched
+        if watched == NULL:
+            return 0
+        if state < COMPLETED:
+            return self.to_poll.push(index)
+        job.submitted = False  # as far as the runner knows, there is nothing left to cancel
+        watched.resource = job.resource
+        self.k.complete(watched, NO_TEXT if state == COMPLETED else job.cause)
+        return 0
+
+    cdef int launch(self, Op* op) except -1:
+        if op.site == <void*>self.poll:
+            op.value = self.job(op.tag).state
+        if op.role != WATCHED:
+            return System.launch(self, op)
+        op.tag = self.job_table.rows
+        cdef Job* job = <Job*>self.job_table.at(op.tag)
+        job.watched, job.item, job.resource = op, op.item, NOBODY
+        job.cause = self.ledger.intern("the job is reported as failed")
+        self.k.wants_dispatch = True
+        if self.k.attempt(op, NOBODY, OPEN):
+            self.to_submit.push(op.tag)
+        return 0
+
+    cdef int apply(self, Op* op) except -1:
+        cdef Job* job
+        if op.site == <void*>self.direct or op.site == <void*>self.recovery:
+            self.badly_built[op.item] = op.now.work != WHOLE
+        elif op.site == <void*>self.submit:
+            self.create_job(op.tag)
+        elif op.site == <void*>self.cancel_site:
+            job = self.job(op.tag)
+            if job.remote != NULL:
+                self.cancel_job(job.remote)
+                job.remote, job.state = NULL, BROKEN
+        elif op.role == REMOTE:
+            job = self.job((<int32_t*>self.job_of.data)[op.id])
+            if job.watched != NULL:
+                (job.watched.twin if job.watched.is_hedge else job.watched).result = op.now.work
+        return 0
+
+    cdef int create_job(self, int32_t index) except -1:
+        """If a submission takes effect twice, the runner knows only the later job."""
+        cdef Job* job = self.job(index)
+        cdef Op* op = self.k.open(self.job_site, job.item, 0)
+        op.role, op.tainted = REMOTE, self.badly_built[job.item]
+        if job.watched != NULL:
+            op.once, op.atomic, op.checkpoints = job.watched.once, job.watched.atomic, job.watched.checkpoints
+        (<int32_t*>self.job_of.at(op.id))[0] = index
+        job.remote, job.state = op, PENDING
+        return self.enqueue(~op.id)
+
+    cdef int job_starts(self, Op* op) except -1:
+        cdef Job* job = self.job((<int32_t*>self.job_of.data)[op.id])
+        if job.remote == op:
+            job.state = UNDER_WAY
+        return 0
+
+    cdef int release(self, Op* op) except -1:
+        if op.role != WATCHED:
+            return Cluster.release(self, op)
+        cdef Job* job = self.job(op.tag)
+        job.watched = NULL
+        if job.submitted:
+            self.to_cancel.push(op.tag)
+        self.k.wants_dispatch = True
+        return 0
+
+    cdef int32_t inspect(self, Op* op) except -2:
+        """Reads a poll's reply."""
+        text = str(self.ledger.texts[op.now.text]).strip() if op.now.damage == REPLACED else None
+        if op.now.damage == MISSING or text == "" or (text is None and <int>op.value == UNKNOWN_TO_CLUSTER):
+            return self.ledger.intern("no record of the job")
+        if op.now.damage == CUT:
+            return self.ledger.intern("the reply is cut short")
+        if text is not None:
+            if text.upper() not in STATE_NAMES:
+                return self.ledger.intern(f"unknown job state {text!r}")
+            op.value = STATE_NAMES[text.upper()]
+        return NO_TEXT
+
+    cdef int settle(self, Op* op, int outcome) except -1:
+        cdef Op* watched
+        self.k.wants_dispatch = True
+        if op.role == REMOTE:
+            return self.job_ends(op, outcome)
+        if op.role == WATCHED:
+            return self.test_ends(op.item, outcome == SUCCEEDED, op.now.cause)
+        self.busy = False
+        if op.site == <void*>self.report:
+            return self.k.finish()
+        if op.site == <void*>self.cancel_site:
+            return 0
+        if op.site == <void*>self.direct or op.site == <void*>self.recovery:
+            if outcome != SUCCEEDED:
+                return self.test_ends(op.item, False, op.now.cause)
+            watched = self.k.open(self.job_site, op.item, 0)
+            watched.role = WATCHED
+            return self.launch(watched)
+        watched = self.job(op.tag).watched
+        if outcome > SUBSTITUTED:
+            if watched != NULL:
+                self.k.cancel(watched.twin if watched.is_hedge else watched)
+                self.test_ends(op.item, False, op.now.cause)
+        elif op.site == <void*>self.poll:
+            self.learn(op.tag, <int>op.value)
+        else:
+            self.job(op.tag).submitted = True
+            (self.to_cancel if watched == NULL else self.to_poll).push(op.tag)
+        return 0
+
+    cdef int job_ends(self, Op* op, int outcome) except -1:
+        cdef Job* job = self.job((<int32_t*>self.job_of.data)[op.id])
+        if job.remote != op:
+            return 0
+        job.remote, job.resource = NULL, op.resource
+        job.state = COMPLETED if outcome == SUCCEEDED else UNKNOWN_TO_CLUSTER if outcome == UNANSWERED else BROKEN
+        if job.state == BROKEN:
+            job.cause = op.now.cause
+        if job.watched != NULL:
+            job.watched.checkpoints.saved_ns = op.checkpoints.saved_ns
+            job.watched.now.vanishes, job.watched.now.killed = outcome == UNANSWERED, op.now.killed
+        return 0
+
+    cdef int test_ends(self, int32_t item, bint passed, int32_t cause) except -1:
+        self.under_way.add(-1)
+        self.handling_failure = not passed
+        return self.graph.succeed(item) if passed else self.graph.fail(item, cause)
+
+    def metrics(self):
+        return {"most_held": self.most_held, **Cluster.metrics(self)}
+
+    def whereabouts(self, int32_t item):
+        if item >= self.arrived:
+            return System.whereabouts(self, item)
+        if self.held_since_ns[item]:
+            return "held since", self.held_since_ns[item] - 1
+        where = "waiting for its parents since" if self.graph.waiting_for(item) else "waiting its turn since"
+        return where, self.submitted_ns(item)

@@ -1,0 +1,66 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+
+@cython.final
+cdef class Table:
+    cdef char* data
+    cdef readonly Py_ssize_t rows  # in use; rows past these read as zero once they are reached
+    cdef Py_ssize_t capacity
+    cdef Py_ssize_t width  # of a row, in bytes
+    cdef int views  # while a view is out, the data may not move
+
+    cdef int extend(self, Py_ssize_t rows) except -1
+
+    cdef inline void* at(self, Py_ssize_t row) except NULL:
+        """The row, made if need be. Making one may move all the others."""
+        if row >= self.rows:
+            self.extend(row + 1)
+        return self.data + row * self.width
+
+    cdef inline bint flagged(self, Py_ssize_t row) noexcept:
+        """For a table of bytes used as a set."""
+        return 0 <= row < self.rows and self.data[row]
+
+
+@cython.final
+cdef class Fifo:
+    cdef Table table
+    cdef int32_t* ring
+    cdef int64_t head, tail  # count up for ever; a position is taken modulo the size
+    cdef int64_t mask
+
+    cdef int grow(self) except -1
+
+    cdef inline bint empty(self) noexcept:
+        return self.head == self.tail
+
+    cdef inline int push(self, int32_t value) except -1:
+        if self.tail - self.head > self.mask:
+            self.grow()
+        self.ring[self.tail & self.mask] = value
+        self.tail += 1
+        return 0
+
+    cdef inline int push_front(self, int32_t value) except -1:
+        if self.tail - self.head > self.mask:
+            self.grow()
+        self.head -= 1
+        self.ring[self.head & self.mask] = value
+        return 0
+
+    cdef inline int32_t first(self) noexcept:
+        return self.ring[self.head & self.mask]
+
+    cdef inline int32_t pop(self) noexcept:
+        self.head += 1
+        return self.ring[(self.head - 1) & self.mask]
+
+
+@cython.final
+cdef class Arena:
+    cdef list owned
+
+    cdef void* zeros(self, Py_ssize_t rows, Py_ssize_t width) except NULL
+    cdef const int64_t* int64s(self, object array) except? NULL
+    cdef const int32_t* int32s(self, object array) except? NULL
