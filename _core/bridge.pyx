@@ -62,10 +62,13 @@ cdef class Bridge(System):
         return op.item, op.resource, op.attempt, self.ledger.texts[op.now.cause], op.now.names
 
     def payload(self, int op_id):
-        """How the payload differs from the true one: one of DAMAGES, the value put in, the share kept."""
+        """How the payload differs from the true one: one of DAMAGES, the value put in, the share kept.
+
+        Last comes the index of the last fault to hit the attempt, or -1.
+        """
         cdef Op* op = self.record(op_id)
         text = None if op.now.text == NO_TEXT else self.ledger.texts[op.now.text]
-        return DAMAGES[op.now.damage], text, op.now.kept
+        return DAMAGES[op.now.damage], text, op.now.kept, op.now.fault - 1
 
     def after(self, delay_ns, int timer, int32_t arg=0):
         if not 0 <= timer < 256 - FIRST_TIMER:

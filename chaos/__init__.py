@@ -1,3 +1,39 @@
 """Simulate schedulers, batch systems, streams and pipelines under faults, and judge their policies."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "1.0.0"
+__all__ = ["Check", "InputError", "Policy", "explore", "load", "run", "sweep"]
+
+# Each is imported on first use, so that `import chaos` costs nothing: pytest does it in every run.
+_HOMES = {
+    "Check": "_checks.base",
+    "InputError": "_errors",
+    "Policy": "_core.policy",
+    "explore": "_campaign.explore",
+    "load": "_scenario.load",
+    "run": "_campaign.run",
+    "sweep": "_campaign.sweep",
+}
+
+if TYPE_CHECKING:
+    from chaos._campaign.explore import explore
+    from chaos._campaign.run import run
+    from chaos._campaign.sweep import sweep
+    from chaos._checks.base import Check
+    from chaos._core.policy import Policy
+    from chaos._errors import InputError
+    from chaos._scenario.load import load
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("program", "simpy"):
+            return importlib.import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

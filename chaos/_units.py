@@ -83,3 +83,12 @@ def format_duration(ns: float) -> str:
     if days:
         return f"{days:,}d{hours:02}h"
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+
+
+def format_metric(name: str, value: float) -> str:
+    """A metric for people to read. Its name ends in its unit."""
+    if not math.isfinite(value):
+        return str(value)
+    if name.endswith("_s") and not name.endswith("_per_s"):
+        return ("-" if value < 0 else "") + format_duration(abs(value) * SECOND_NS)
+    return f"{value:,.0f}" if abs(value) >= 1000 or value == int(value) else f"{value:.4g}"

@@ -28,8 +28,8 @@ cdef class Cluster(System):
         self.is_repaired = repair is not None
         if self.is_repaired:
             self.repair = dist_of(repair)
-        self.running = self.ledger.gauge("jobs running in the cluster", -1)
-        self.queued = self.ledger.gauge("jobs queued in the cluster", -1)
+        self.running = self.ledger.gauge("jobs running", -1)
+        self.queued = self.ledger.gauge("jobs queued", -1)
         if scheduling == "easy":
             self.backlog, self.ends, self.end_of = Backlog(), Ends(), Table(sizeof(int32_t))
         else:

@@ -1,0 +1,38 @@
+from collections.abc import Callable
+from enum import IntEnum
+
+from chaos._core.ledger import Ledger, Log
+from chaos._core.queue import Queue
+
+TRACE_LIMIT: int
+
+class Ending(IntEnum):
+    UNDER_WAY = 0
+    FINISHED = 1
+    ABORTED = 2
+    DEADLOCKED = 3
+    SPINNING = 4
+    OUT_OF_TIME = 5
+
+class Clock:
+    seed: int
+    now_ns: int
+    events: int
+    digest: int
+    ending: int
+    queue: Queue
+    ledger: Ledger
+    trace: Log | None
+    def __init__(
+        self,
+        seed: int,
+        ledger: Ledger,
+        *,
+        limit_ns: int | None = None,
+        trace: bool = False,
+        traced_item: int = -1,
+        watcher: Callable[[int, int], None] | None = None,
+    ) -> None: ...
+    def note(self, item: int, resource: int, remark: str) -> int: ...
+    def mark_down(self, resource: int, why: str) -> int: ...
+    def finish(self) -> int: ...

@@ -1,0 +1,15 @@
+from chaos._core.faults import Fault
+from chaos._core.policy import Policy
+
+class Site:
+    name: str
+    index: int
+    crossings: int
+    faults: list[Fault]
+    policies: list[Policy]
+    triggers: list[Fault]
+    host: Site | None
+    def __init__(self, name: str, *, host: Site | None = None, names: int = 0, **traits: bool) -> None: ...
+    def add_fault(self, fault: Fault) -> None: ...
+    def add_trigger(self, fault: Fault) -> None: ...
+    def add_policy(self, policy: Policy) -> None: ...

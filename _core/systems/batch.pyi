@@ -1,0 +1,3 @@
+from chaos._core.parts.cluster import Cluster
+
+class Batch(Cluster): ...

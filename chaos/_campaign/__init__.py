@@ -1,0 +1,1 @@
+"""Runs, sweeps and searches. Nothing here prints."""

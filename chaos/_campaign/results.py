@@ -1,0 +1,62 @@
+"""Results, as they are stored in JSON."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+import chaos
+
+SCHEMA = 1
+_BY_GRAVITY = ("pass", "inconclusive", "fail", "error")
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3, "error": 4}
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    return max(verdicts, key=_BY_GRAVITY.index, default="pass")
+
+
+class RunResult(msgspec.Struct, kw_only=True):
+    seed: int
+    digest: str = ""
+    violated: list[str] = []
+    hits: dict[str, int] = {}
+    metrics: dict[str, int | float | None] = {}  # None: not a number
+    evidence: dict[str, str] = {}  # for each violated check
+    not_judged: list[str] = []  # checks that are on, but had nothing to judge
+    origin: str = "model"  # or "real code", and which version
+    error: str | None = None  # the harness failed, and the run has no verdict
+
+    @property
+    def verdict(self) -> str:
+        """Of this run alone, whatever its variant expects."""
+        return "error" if self.error is not None else "fail" if self.violated else "pass"
+
+
+class VariantResult(msgspec.Struct, kw_only=True):
+    name: str
+    verdict: str
+    expect: list[str]
+    runs: list[RunResult]
+    title: str | None = None
+    reason: str | None = None  # for a verdict that the violations do not explain
+    checks: list[str] = []  # that are on
+    show: list[str] = []  # the metrics that matter most
+    notes: list[str] = []
+    replay: list[str] = []  # arguments that select this variant; add a seed to replay one run
+    scenario: dict[str, Any] = {}  # the variant as a scenario of its own
+
+
+class ScenarioResult(msgspec.Struct, kw_only=True):
+    name: str
+    verdict: str
+    variants: list[VariantResult]
+    title: str | None = None
+    source: str | None = None
+
+
+class Results(msgspec.Struct, kw_only=True):
+    schema: int = SCHEMA
+    verdict: str
+    version: str = chaos.__version__
+    scenarios: list[ScenarioResult]

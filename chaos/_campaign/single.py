@@ -1,0 +1,74 @@
+"""One run: simulate a variant on a seed, and judge it."""
+
+import math
+from functools import cache
+
+from chaos._campaign.results import RunResult
+from chaos._checks.base import Baseline
+from chaos._errors import HarnessError
+from chaos._scenario.model import Variant
+from chaos._systems import kind_named
+from chaos._systems.plan import UNWATCHED, Watch
+from chaos._systems.record import Record
+
+
+def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Record:
+    return kind_named(variant.plan.kind).simulate(variant.plan, seed, watch)
+
+
+def judge(variant: Variant, record: Record) -> RunResult:
+    kind = kind_named(variant.plan.kind)
+    baseline: Baseline = lambda: record  # noqa: E731
+    if any(record.hits.values()):
+        baseline = cache(lambda: kind.simulate(variant.plan.without_faults(), record.seed))
+    if record.shares is not None:
+        record.metrics |= kind.compare(record, baseline())
+    evidence, not_judged = {}, []
+    for name, check in variant.checks.items():
+        if name in record.unjudged or not check.applies(record):
+            not_judged.append(name)
+        elif (found := check.judge(record, baseline)) is not None:
+            if not isinstance(found, str):
+                raise HarnessError(
+                    f"{name}.judge returned {found!r}; it must return the evidence as text, or None"
+                )
+            evidence[name] = found
+    return RunResult(
+        seed=record.seed,
+        digest=record.digest,
+        violated=list(evidence),
+        hits=record.hits,
+        metrics={name: value if math.isfinite(value) else None for name, value in record.metrics.items()},
+        evidence=evidence,
+        not_judged=not_judged,
+        origin=record.origin,
+    )
+
+
+def run_once(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> RunResult:
+    """A failure of the harness, or of a user's code in it, is this run's `error`. Ctrl-C passes through."""
+    try:
+        return judge(variant, simulate(variant, seed, watch))
+    except (Exception, SystemExit) as error:
+        return RunResult(seed=seed, error=error_text(error))
+
+
+def error_text(error: BaseException) -> str:
+    if isinstance(error, HarnessError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; use fewer items or resources, or fewer --jobs"
+    import traceback
+
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
+def replay(variant: Variant, run: RunResult, watch: Watch = UNWATCHED) -> Record:
+    """The detail of a run is not kept; it is had by running the seed again."""
+    record = simulate(variant, run.seed, watch)
+    if record.digest != run.digest:
+        raise HarnessError(
+            f"variant {variant.name}, seed {run.seed}: the replay differs from the run. "
+            "A file has changed, or the code uses something that the seed does not fix"
+        )
+    return record

@@ -1,0 +1,90 @@
+"""From runs to verdicts."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from chaos._campaign.results import RunResult, ScenarioResult, VariantResult, worst
+from chaos._checks.service import Bounds
+from chaos._scenario.document import parse_value
+from chaos._scenario.model import Scenario, Variant
+
+
+def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | None]:
+    """The verdict, and the reason for it if the violations do not give one."""
+    if any(run.error is not None for run in runs):
+        return "error", None
+    violated = {check for run in runs for check in run.violated}
+    if variant.expect:
+        held = [check for check in variant.expect if check not in violated]
+        return (
+            ("fail", f"{', '.join(held)} was expected to be violated, and never was")
+            if held
+            else ("pass", None)
+        )
+    if violated:
+        return "fail", None
+    idle = [
+        fault.name
+        for fault in variant.plan.faults
+        if fault.values["rate"] > 0 and not any(run.hits.get(fault.name) for run in runs)
+    ]
+    return (
+        ("inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it")
+        if idle
+        else ("pass", None)
+    )
+
+
+def variant_result(scenario: Scenario, variant: Variant, runs: list[RunResult]) -> VariantResult:
+    verdict, reason = verdict_of(variant, runs)
+    bounds = variant.checks.get("bounds")
+    bounded = list(bounds.bounds) if isinstance(bounds, Bounds) else []
+    replay = [scenario.reference if not scenario.reference.startswith("-") else f"./{scenario.reference}"]
+    for key, value in scenario.overrides:
+        replay += ["--set", f"{key}={value_text(value)}"]
+    if len(scenario.variants) > 1:
+        replay += ["--variant", variant.name]
+    return VariantResult(
+        name=variant.name,
+        verdict=verdict,
+        expect=list(variant.expect),
+        runs=runs,
+        title=variant.title if variant.title != scenario.title else None,
+        reason=reason,
+        checks=list(variant.checks),
+        show=list(variant.show or dict.fromkeys(["succeeded", "makespan_s", *bounded])),
+        notes=list(variant.plan.notes),
+        replay=replay,
+        scenario=variant.table,
+    )
+
+
+def scenario_result(scenario: Scenario, variants: list[VariantResult]) -> ScenarioResult:
+    verdict = worst(variant.verdict for variant in variants)
+    return ScenarioResult(
+        name=scenario.name, verdict=verdict, variants=variants, title=scenario.title, source=scenario.source
+    )
+
+
+def value_text(value: Any, bare: bool = True) -> str:
+    """A value on one line, as `--set` reads it."""
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ", ".join(
+                f"{value_text(key, key.isidentifier())} = {value_text(one, False)}"
+                for key, one in value.items()
+            )
+            + "}"
+        )
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(value_text(one, False) for one in value) + "]"
+    if isinstance(value, int | float):
+        return str(value).lower()
+    text = str(value)
+    return (
+        text
+        if bare and text.isprintable() and parse_value(text.strip()) == text
+        else json.dumps(text, ensure_ascii=False)
+    )

@@ -1,0 +1,20 @@
+"""Checks: pure functions from a run's record to evidence of a violation. They know no system."""
+
+from chaos._checks.accounts import NoDuplicates, NoLeaks, NothingLost, Truthful
+from chaos._checks.attributed import Attributed
+from chaos._checks.base import Check
+from chaos._checks.completes import Completes
+from chaos._checks.service import BlastRadius, Bounds, Recovers
+
+CHECKS: dict[str, type[Check]] = {
+    "completes": Completes,
+    "nothing-lost": NothingLost,
+    "truthful": Truthful,
+    "no-duplicates": NoDuplicates,
+    "no-leaks": NoLeaks,
+    "attributed": Attributed,
+    "blast-radius": BlastRadius,
+    "recovers": Recovers,
+    "bounds": Bounds,
+}
+ON_BY_DEFAULT = tuple(CHECKS)[:6]

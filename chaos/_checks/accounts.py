@@ -1,0 +1,78 @@
+"""The checks that set the system's claims beside the kernel's facts."""
+
+from chaos._checks.base import Baseline, Check, ItemCheck, some
+from chaos._core.ledger import Claim, ItemState
+from chaos._systems.record import Record
+
+# Plain integers: arithmetic on enum members would cost more than the checks themselves.
+_CLAIM, _EFFECTS, _ONCE = int(ItemState.CLAIM_MASK), int(ItemState.EFFECT_MASK), int(ItemState.ONE_EFFECT)
+_FLAWED, _STARTED, _DONE = int(ItemState.IS_FLAWED), int(ItemState.IS_STARTED), int(Claim.DONE)
+
+
+def _of_all(count: int, run: Record) -> str:
+    return f"{count:,} of {some(run.ledger.items, run.item_noun)}"
+
+
+class NothingLost(ItemCheck):
+    """every item is accounted for: succeeded, failed or skipped"""
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        if not run.metrics["lost"]:
+            return None
+        unstarted, first = run.count(lambda state: not state & (_CLAIM | _STARTED))
+        begun, first_begun = run.count(lambda state: state & (_CLAIM | _STARTED) == _STARTED)
+        if not unstarted:
+            return f"{_of_all(begun, run)} began and were never accounted for; first: {run.item_name(first_begun)}"
+        more = f", and {begun:,} more began but never ended" if begun else ""
+        where = f", {run.whereabouts}" if run.whereabouts else ""
+        return f"{_of_all(unstarted, run)} never ran{more}; first: {run.item_name(first)}{where}"
+
+
+class Truthful(ItemCheck):
+    """what is reported as done was really done, whole; what really succeeded is not reported as failed"""
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        lies = {
+            "reported as done, with a damaged or missing result": lambda state: (
+                state & _CLAIM == _DONE and state & _FLAWED
+            ),
+            "reported as done, but never done": lambda state: state & (_CLAIM | _EFFECTS | _FLAWED) == _DONE,
+            "really done, but not reported so": lambda state: (
+                state & _CLAIM > _DONE and state & _EFFECTS and not state & _FLAWED
+            ),
+        }
+        for lie, test in lies.items():
+            count, first = run.count(test)
+            if count:
+                return f"{_of_all(count, run)} {lie}; first: {run.item_name(first)}"
+        return None
+
+
+class NoDuplicates(ItemCheck):
+    """no item took effect twice"""
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        count, first = run.count(lambda state: state & _EFFECTS > _ONCE)
+        return (
+            f"{_of_all(count, run)} took effect more than once; first: {run.item_name(first)}"
+            if count
+            else None
+        )
+
+
+class NoLeaks(Check):
+    """no job, slot or node is left held, and no cap is exceeded"""
+
+    def applies(self, run: Record) -> bool:
+        return bool(run.ledger.gauges)
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        gauges = run.ledger.gauges
+        found = [
+            f"{gauge.name} reached {gauge.peak:,}, over the cap of {gauge.cap:,}"
+            for gauge in gauges
+            if 0 <= gauge.cap < gauge.peak
+        ]
+        if left := [f"{gauge.name} {gauge.level:,}" for gauge in gauges if gauge.level]:
+            found.append(f"left at the end: {', '.join(left)}")
+        return "; ".join(found) or None

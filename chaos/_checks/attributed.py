@@ -1,0 +1,33 @@
+from chaos._checks.base import Baseline, Check, quoted, subject
+from chaos._core.ledger import Names
+from chaos._systems.record import Record, Report
+from chaos._units import format_duration
+
+
+class Attributed(Check):
+    """each reported failure names the item or resource really hit, the site and a cause"""
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        vague = [(report, gaps) for report in run.reports if (gaps := _gaps(run, report))]
+        if not vague:
+            return None
+        first, gaps = vague[0]
+        others = sum(report.times for report, _ in vague) - 1
+        truth = f"{first.site or 'a failure'}{subject(run, first.item, first.resource)}"
+        return (
+            f"{quoted(first.cause)} at {format_duration(first.time_ns)} names no {' or '.join(gaps)}; "
+            f"it was {truth}" + (f" (and {others:,} more)" if others else "")
+        )
+
+
+def _gaps(run: Record, report: Report) -> list[str]:
+    gaps = []
+    named_item = report.item >= 0 and report.names & Names.NAMES_ITEM
+    named_resource = report.resource >= 0 and report.names & Names.NAMES_RESOURCE
+    if max(report.item, report.resource) >= 0 and not (named_item or named_resource):
+        gaps.append(run.resource_noun if report.resource >= 0 else run.item_noun)
+    if not report.names & Names.NAMES_SITE:
+        gaps.append("site")
+    if not report.cause.strip():
+        gaps.append("cause")
+    return gaps

@@ -1,0 +1,39 @@
+"""The base of every check, and wording that they share."""
+
+from collections.abc import Callable
+
+from chaos._systems.record import Record
+
+Baseline = Callable[[], Record]
+
+
+class Check:
+    """Judges one run. The keys of the check's table in the scenario are its constructor's arguments."""
+
+    def applies(self, run: Record) -> bool:
+        """False if the run gives this check nothing to judge. It is then shown so, and not as passed."""
+        return True
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        """Evidence of a violation, or None. `baseline()` is the same run without faults."""
+        raise NotImplementedError(f"{type(self).__name__} must define judge(self, run, baseline)")
+
+
+class ItemCheck(Check):
+    def applies(self, run: Record) -> bool:
+        return run.ledger.items > 0
+
+
+def some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def subject(run: Record, item: int, resource: int) -> str:
+    """ " for job 3 on node 1", or as much of that as there is."""
+    return (f" for {run.item_name(item)}" if item >= 0 else "") + (
+        f" on {run.resource_name(resource)}" if resource >= 0 else ""
+    )
+
+
+def quoted(cause: str) -> str:
+    return f'"{cause}"' if cause.strip() else "an empty error"

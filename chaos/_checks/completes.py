@@ -1,0 +1,36 @@
+from chaos._checks.base import Baseline, Check, quoted, some, subject
+from chaos._core.clock import Ending
+from chaos._systems.record import Record
+from chaos._units import format_duration
+
+
+class Completes(Check):
+    """the run ends by itself: no abort, no deadlock, no spinning without progress"""
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        if run.ending == Ending.FINISHED:
+            return None
+        if run.ending_detail:
+            return run.ending_detail
+        end = format_duration(run.end_ns)
+        if run.ending == Ending.ABORTED:
+            fatal = next(report for report in run.reports if report.fatal)
+            place = f" at {fatal.site}" if fatal.site else ""
+            return f"aborted at {end}: nothing handled {quoted(fatal.cause)}{place}{subject(run, fatal.item, fatal.resource)}"
+        if run.ending == Ending.DEADLOCKED:
+            return f"deadlock at {end}: nothing more can happen; {_stuck(run)}"
+        if run.ending == Ending.SPINNING:
+            return (
+                f"spinning: nothing finished after {format_duration(run.ledger.last_claim_ns)}; {_stuck(run)}"
+            )
+        return f"still going at the time limit, {end}; {_stuck(run)}"
+
+
+def _stuck(run: Record) -> str:
+    if not run.unfinished:
+        return f"{some(run.ledger.open, run.item_noun)} left, with no operation under way"
+    first = run.unfinished[0]
+    fault = f", hit by {list(run.hits)[first.fault]}" if first.fault >= 0 else ""
+    others = f" (and {run.unfinished_count - 1:,} more)" if run.unfinished_count > 1 else ""
+    since = format_duration(first.since_ns)
+    return f"stuck: {first.site}{subject(run, first.item, first.resource)}, {first.state} since {since}{fault}{others}"

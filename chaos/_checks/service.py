@@ -1,0 +1,117 @@
+"""The checks of how well the run served, which a scenario turns on and sets."""
+
+import numpy as np
+
+from chaos._checks.base import Baseline, Check, ItemCheck, some
+from chaos._core.clock import Ending
+from chaos._core.ledger import Claim, ItemState, ResourceState
+from chaos._systems.record import STATUSES, Record
+from chaos._units import format_duration, format_metric
+
+_CLAIM, _TOUCHED, _FLAWED = int(ItemState.CLAIM_MASK), int(ItemState.IS_TOUCHED), int(ItemState.IS_FLAWED)
+_DONE, _HIT, _HARMED = int(Claim.DONE), int(ResourceState.WAS_HIT), int(ResourceState.WAS_HARMED)
+
+
+def _suffers_untouched(state: int) -> bool:
+    return not state & _TOUCHED and state & (_CLAIM | _FLAWED) != _DONE
+
+
+class BlastRadius(ItemCheck):
+    """at most `max` items or resources that no fault touched fare worse than in the same run without faults"""
+
+    def __init__(self, max: int) -> None:
+        self.most = max
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        suffering, first = run.count(_suffers_untouched)
+        harmed = np.flatnonzero(run.resource_states & (_HIT | _HARMED) == _HARMED)
+        if suffering + len(harmed) <= self.most:
+            return None  # whatever the run without faults did
+        clean = baseline()
+        if clean.count(_suffers_untouched)[0]:
+            suffering, first = _worse_items(run, clean, suffering)
+        harmed = np.setdiff1d(harmed, np.flatnonzero(clean.resource_states & _HARMED))
+        if suffering + len(harmed) <= self.most:
+            return None
+        counts = [
+            some(n, noun) for n, noun in ((suffering, run.item_noun), (len(harmed), run.resource_noun)) if n
+        ]
+        example = (
+            f"{run.item_name(first)}, {_status(run, first)}"
+            if suffering
+            else run.resource_name(int(harmed[0]))
+        )
+        return f"{' and '.join(counts)} that no fault touched fared worse (at most {self.most:,} may); first: {example}"
+
+
+def _status(run: Record, item: int) -> str:
+    state = next((state for state, (_, first) in run.tally.items() if first == item), None)
+    claim = (int(run.states[item]) if state is None else state) & _CLAIM
+    return "with a damaged result" if claim == _DONE else STATUSES[claim]
+
+
+def _worse_items(run: Record, clean: Record, suffering: int) -> tuple[int, int]:
+    """Leaves out those that fare badly without faults too. Items without a row are compared by number."""
+    states, clean_states = run.states, clean.states
+    if run.item_ids is not None and run.item_ids != clean.item_ids:  # learnt in the order of each run
+        by_id = dict(zip(clean.item_ids or (), clean_states, strict=False))
+        clean_states = np.array([by_id.get(one, 0) for one in run.item_ids], np.uint8)
+    shared = min(len(states), len(clean_states))
+    bad = (states & _TOUCHED == 0) & (states & (_CLAIM | _FLAWED) != _DONE)
+    well = clean_states & (_CLAIM | _FLAWED) == _DONE
+    worse = np.flatnonzero(bad[:shared] & well[:shared])
+    unrowed = 0
+    if run.ledger.kept < run.ledger.items:
+        unrowed = suffering - int(bad.sum()) - (clean.count(_suffers_untouched)[0] - int((~well).sum()))
+    return len(worse) + max(unrowed, 0), int(worse[0]) if len(worse) else run.count(_suffers_untouched)[1]
+
+
+class Recovers(Check):
+    """progress is back `within` a time of the last fault"""
+
+    def __init__(self, within: int) -> None:
+        self.within_ns = within
+
+    def applies(self, run: Record) -> bool:
+        return run.ledger.items > 0 and run.ledger.last_hit_ns >= 0
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        ledger = run.ledger
+        last_hit_ns, back_ns = min(ledger.last_hit_ns, run.end_ns), ledger.recovered_ns
+        if back_ns < 0 and run.ending == Ending.FINISHED and not ledger.open:
+            back_ns = run.end_ns  # there was nothing left to succeed
+        if back_ns >= 0 and back_ns - last_hit_ns <= self.within_ns:
+            return None
+        last, allowed = format_duration(last_hit_ns), format_duration(self.within_ns)
+        if ledger.recovered_ns < 0:
+            return f"no {run.item_noun} succeeded from the last fault, at {last}, to the end, at {format_duration(run.end_ns)}"
+        return f"the first success came {format_duration(back_ns - last_hit_ns)} after the last fault, at {last}; allowed: {allowed}"
+
+
+class Bounds(Check):
+    """each named metric is within `min` and `max`"""
+
+    def __init__(self, **bounds: tuple[float | None, float | None]) -> None:
+        self.bounds = bounds
+
+    def applies(self, run: Record) -> bool:
+        return bool(self.bounds)
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        found = []
+        for metric, (least, most) in self.bounds.items():
+            value = run.metrics.get(metric)
+            if value is None or value != value:
+                found.append(f"{metric} was not measured")
+            elif least is not None and value < least:
+                found.append(_beyond(metric, value, "below the minimum", least))
+            elif most is not None and value > most:
+                found.append(_beyond(metric, value, "above the maximum", most))
+        return "; ".join(found) or None
+
+
+def _beyond(metric: str, value: float, side: str, bound: float) -> str:
+    shown = format_metric(metric, value), format_metric(metric, bound)
+    if shown[0] == shown[1]:
+        shown = repr(value), repr(bound)
+    return f"{metric} is {shown[0]}, {side} of {shown[1]}"

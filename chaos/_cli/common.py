@@ -1,0 +1,152 @@
+"""What the commands share: options, loading, printing and the progress bar."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chaos import _limits
+from chaos._errors import HarnessError, InputError
+from chaos._output import check_writable
+from chaos._scenario.document import parse_override
+from chaos._scenario.find import expand
+from chaos._scenario.load import load
+from chaos._scenario.model import Scenario
+
+OUTPUT = click.Path(path_type=Path, allow_dash=True)
+SEED = click.IntRange(0, 2**63 - 1)
+
+set_option = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a dotted key in every variant."
+)
+variant_option = click.option(
+    "--variant", "variants", multiple=True, metavar="NAME", help="Only this variant."
+)
+seed_option = click.option("--seed", multiple=True, type=SEED, metavar="N", help="Only this seed.")
+seeds_option = click.option(
+    "--seeds",
+    type=click.IntRange(1, _limits.RUNS),
+    metavar="N",
+    help="Seeds 0 to N - 1; with --seed, N from there.",
+)
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Processes to use.  [default: all cores]"
+)
+cluster_option = click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")
+journal_option = click.option(
+    "--journal",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Keep finished runs here, and resume from them.",
+)
+json_option = click.option(
+    "--json", "json_path", type=OUTPUT, metavar="FILE", help="Write the result; - is standard output."
+)
+html_option = click.option(
+    "--html",
+    "html_path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write a report for the browser.",
+)
+
+
+def chosen_seeds(seed: Sequence[int], seeds: int | None) -> Sequence[int] | None:
+    if seeds is None:
+        return tuple(dict.fromkeys(seed)) or None
+    if len(seed) > 1:
+        raise InputError("--seeds counts from one --seed, not from several")
+    first = seed[0] if seed else 0
+    return range(first, min(first + seeds, 2**63))
+
+
+def load_one(reference: str, overrides: Sequence[str] = ()) -> Scenario:
+    return load(reference, dict(map(parse_override, overrides)))
+
+
+def load_all(references: Sequence[str], overrides: Sequence[str] = ()) -> list[Scenario]:
+    """Nothing runs unless every file loads, and all their mistakes are told at once."""
+    scenarios, problems = [], []
+    for reference in expand(references):
+        try:
+            scenarios.append(load_one(reference, overrides))
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+    return scenarios
+
+
+def is_stdout(path: Path | None) -> bool:
+    return path is not None and str(path) == "-"
+
+
+def check_outputs(paths: Iterable[Path | None], scenarios: Sequence[Scenario] = ()) -> None:
+    """Before the work starts: each can be written, and none would replace another or an input."""
+    inputs = {scenario.path.resolve() for scenario in scenarios}
+    inputs |= {
+        path.resolve()
+        for scenario in scenarios
+        for variant in scenario.variants
+        for path in variant.files.values()
+    }
+    seen = set()
+    for path in filter(None, paths):
+        place = path if is_stdout(path) else path.resolve()
+        if place in inputs:
+            raise InputError(f"{path}: is an input of this run, and would be overwritten")
+        if place in seen and not place.is_char_device():
+            raise InputError(f"{path}: is named for two outputs")
+        seen.add(place)
+        if not is_stdout(path):
+            check_writable(path)
+
+
+def echo(lines: Iterable[str], to_stderr: bool = False) -> None:
+    """In colour on a terminal only. A reader that leaves early, such as `head`, changes no exit code."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    try:
+        click.echo("\n".join(lines), err=to_stderr, color=False if plain else None)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if to_stderr else sys.stdout).fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise HarnessError(f"the output could not be written: {error.strerror}") from None
+
+
+@contextmanager
+def progress_bar(label: str = "runs") -> Iterator[Callable[[float, int], None]]:
+    """Shows nothing for the first second. Where there is no terminal, it writes a plain line now and then."""
+    fancy = sys.stderr.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    due = time.monotonic() + (1 if fancy else 10)
+    bar: Any = None
+
+    def update(done: float, total: int) -> None:
+        nonlocal bar, due
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + (0.1 if fancy else 10)
+        words = f"{int(done):,} of {total:,} {label}"
+        if not fancy:
+            return echo([f"{done / max(total, 1):.0%}: {words}"], to_stderr=True)
+        if bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            # No thread of its own, which would not survive a fork.
+            bar = Progress(
+                console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
+            )
+            bar.add_task(words)
+            bar.start()
+        bar.update(bar.task_ids[0], completed=done, total=total, description=words, refresh=True)
+
+    try:
+        yield update
+    finally:
+        if bar is not None:
+            bar.stop()

@@ -1,0 +1,77 @@
+"""Users' Python, named in a scenario as `file.py:Name` or `module:Name`. Loading it runs it."""
+
+import copy
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from chaos._errors import unknown
+from chaos._settings import TEXT, Form, Key, Reading, Table, existing_file
+
+_loaded: dict[tuple[Path, int, int], ModuleType] = {}
+
+
+def load(reference: str, key: Key, reading: Reading) -> Any:
+    """The object named. Raises ValueError with the cause."""
+    where, _, name = reference.rpartition(":")
+    if not where or not name.isidentifier():
+        raise ValueError(f'expected "file.py:name" or "module:name", not {reference!r}')
+    path = existing_file(where, key, reading) if where.endswith(".py") else None
+    try:
+        module = _run_file(path) if path else importlib.import_module(where)
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"cannot load {where}: {_described(error, path)}") from None
+    if not hasattr(module, name):
+        public = [known for known, value in vars(module).items() if callable(value) and known[0] != "_"]
+        raise ValueError(f"in {where}: {unknown('name', name, public)}")
+    return getattr(module, name)
+
+
+def constructor(
+    reference: str, base: type, arguments: Table, key: Key, reading: Reading
+) -> Callable[[], Any]:
+    """Makes instances of a user's subclass of `base`. One is made now, to find bad arguments early."""
+    found = load(reference, key, reading)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ValueError(f"{reference} is not a subclass of chaos.{base.__name__}")
+    try:
+        if arguments and not any("__init__" in vars(one) for one in found.__mro__[:-1]):
+            raise TypeError(f"it takes no settings, but is given {', '.join(arguments)}")
+        found(**copy.deepcopy(arguments))
+    except Exception as error:
+        raise ValueError(
+            f"cannot make a {found.__name__}: {_described(error, reading.files.get(key))}"
+        ) from None
+    return lambda: found(**copy.deepcopy(arguments))
+
+
+def _run_file(path: Path) -> ModuleType:
+    version = (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+    if version not in _loaded:
+        spec = importlib.util.spec_from_file_location(f"_chaos_user_{len(_loaded)}_{path.stem}", path)
+        assert spec is not None
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # as for a script, its neighbours can be imported
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        _loaded[version] = module
+    return _loaded[version]
+
+
+def _described(error: BaseException, path: Path | None) -> str:
+    lines = [
+        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+    ]
+    return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
+
+
+CODE = Form(
+    '"file.py:name" or "module:name"',
+    lambda value, key, reading: load(TEXT.parse(value, key, reading), key, reading),
+    {"type": "string", "pattern": ":"},
+)

@@ -1,0 +1,46 @@
+"""Output files, which appear whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from chaos._errors import HarnessError, InputError
+
+
+def check_writable(path: Path) -> None:
+    """Finds out before the work starts, not after it, that its result has nowhere to go."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder; name a file")
+        if not _is_special(path):
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[TextIO]:
+    """Writes aside, and renames once all is on disk. An earlier file stays until then."""
+    target = path if _is_special(path) else path.resolve()
+    aside = target if _is_special(path) else target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
+    try:
+        with aside.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            yield file
+            file.flush()
+            if aside != target:
+                os.fsync(file.fileno())
+                aside.replace(target)
+    except OSError as error:
+        raise HarnessError(f"{path}: could not be written: {error.strerror}") from None
+    finally:
+        if aside != target:
+            with suppress(OSError):
+                aside.unlink()
+
+
+def _is_special(path: Path) -> bool:
+    """A device or a pipe, which must be written to and not replaced."""
+    return path.exists() and not path.is_file()

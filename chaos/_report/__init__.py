@@ -1,0 +1,1 @@
+"""Presentation: the terminal, and the files that a run writes."""

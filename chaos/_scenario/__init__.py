@@ -1,0 +1,1 @@
+"""From a scenario file to checked, frozen plans."""

@@ -1,0 +1,196 @@
+"""The [faults] tables."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from chaos import _limits
+from chaos._scenario.sites import matching
+from chaos._settings import (
+    POSITIVE_SPAN,
+    SCALAR,
+    SHARE,
+    SPAN,
+    SWITCH,
+    TEXT,
+    Form,
+    Key,
+    Reading,
+    Setting,
+    Table,
+    array,
+    choice,
+    count,
+    plain,
+    shown,
+    table_schema,
+)
+from chaos._systems.plan import EFFECTS, FaultPlan, SiteSpec
+from chaos._units import parse_duration
+from chaos._workloads.distributions import RANDOM_SPAN
+
+_TRIGGER = (
+    Setting("after", TEXT, None, "a site; each success there opens the window", required=True),
+    Setting("lasts", POSITIVE_SPAN, None, "how long it then stays open", required=True),
+)
+
+
+def _window(value: Any, key: Key, reading: Reading) -> tuple[int, int] | Table:
+    if isinstance(value, dict):
+        return reading.table(_TRIGGER, value, key)
+    if not isinstance(value, list) or len(value) != 2:
+        raise ValueError('expected a start and an end, ["10m", "12m"], or { after = "SITE", lasts = "5s" }')
+    start_ns, end_ns = map(parse_duration, value)
+    if start_ns >= end_ns:
+        raise ValueError(
+            f"the window must end after it starts, not run from {shown(value[0])} to {shown(value[1])}"
+        )
+    return start_ns, end_ns
+
+
+def _id(value: Any) -> int | str:
+    if isinstance(value, bool) or not isinstance(value, int | str) or (isinstance(value, int) and value < 0):
+        raise ValueError(f"expected an id, which is a name or a whole number from 0, not {shown(value)}")
+    return value
+
+
+_IDS = array(plain("id", _id, {"type": ["integer", "string"]}))
+_WINDOW = Form(
+    "[start, end], or { after, lasts }",
+    _window,
+    {
+        "anyOf": [
+            {"type": "array", "items": SPAN.schema, "minItems": 2, "maxItems": 2},
+            table_schema(_TRIGGER),
+        ]
+    },
+)
+SETTINGS = (
+    Setting("site", TEXT, None, "where it strikes; a prefix covers all the sites below it", required=True),
+    Setting("effect", choice(*EFFECTS, what="effect"), None, f"one of {', '.join(EFFECTS)}", required=True),
+    Setting(
+        "message", TEXT, None, "the error's text, which may be empty; it makes damaged data show as an error"
+    ),
+    Setting("by", RANDOM_SPAN, None, "for delay: the time added"),
+    Setting("value", SCALAR, None, "for corrupt: what arrives in place of the true value"),
+    Setting(
+        "field", TEXT, None, "for corrupt, at a program's command: the one field of its output that is hit"
+    ),
+    Setting("keep", SHARE, 0.5, "for truncate: the share that arrives"),
+    Setting(
+        "into", SPAN, None, "how far into the work it strikes; by default fail at the end, crash at random"
+    ),
+    Setting("silent", SWITCH, False, "the reply says success"),
+    Setting("after_effect", SWITCH, False, "the work took place, and only the reply is hit"),
+    Setting("sticky", SWITCH, False, "a resource that is hit stays broken until it is restarted"),
+    Setting("rate", SHARE, 1, "the chance of a hit; 0 turns the fault off"),
+    Setting("per", choice("attempt", "item", "resource"), "attempt", "what the rate is drawn for"),
+    Setting("items", _IDS, None, "only these items"),
+    Setting("resources", _IDS, None, "only these resources"),
+    Setting("attempts", array(count(1, _limits.ATTEMPTS)), None, "only these attempts, from 1"),
+    Setting("nth", array(count(1)), None, "only these crossings of the site, from 1"),
+    Setting("every", RANDOM_SPAN, None, "the time between hits"),
+    Setting("during", _WINDOW, None, "only in this window"),
+)
+# Keys that mean something with these effects only.
+_ONLY_FOR = {
+    "message": ("fail", "crash", "corrupt", "stale", "truncate"),
+    "by": ("delay",),
+    "value": ("corrupt",),
+    "field": ("corrupt",),
+    "keep": ("truncate",),
+    "into": ("fail", "crash"),
+    "silent": ("fail", "crash", "drop", "corrupt", "stale", "truncate", "duplicate"),
+    "after_effect": tuple(effect for effect in EFFECTS if effect != "duplicate"),
+}
+
+
+def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Reading) -> tuple[FaultPlan, ...]:
+    """They are ordered by name, so their order in the file does not matter. `sites` is None if unknown."""
+    plans = []
+    for name, table in tables.items():
+        key, known = ("faults", name), len(reading.problems)
+        if table is False:
+            continue
+        values = reading.table(SETTINGS, table, key)
+        if not isinstance(table, dict):
+            del reading.problems[known + 1 :]
+            continue
+        for part, problem in _contradictions(values, table):
+            reading.complain((*key, part), problem)
+        if values["effect"] == "corrupt" and "value" not in table:
+            values["value"] = "garbage"
+        places = _places(values, sites, key, reading) if sites is not None else ((), ())
+        if len(reading.problems) == known:
+            plans.append(FaultPlan(name, *places, values))
+    return tuple(sorted(plans, key=lambda plan: plan.name))
+
+
+def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
+    effect = values["effect"]
+    if effect is None:
+        return
+    # A variant that changes the effect inherits the old one's `message`, `by` or `value`, and cannot
+    # remove them. So only switches are refused here; the rest is ignored, with a note.
+    for name in ("silent", "after_effect"):
+        if values[name] and effect not in _ONLY_FOR[name]:
+            yield name, f"means nothing with {effect}; it goes with {', '.join(_ONLY_FOR[name])}"
+    if effect == "delay" and "by" not in table:
+        yield "by", "is required: the time that a delay adds"
+    if values["silent"] and values["after_effect"] and effect == "fail":
+        yield (
+            "silent",
+            "with after_effect, the work is done and the reply says so: nothing is left of the fault",
+        )
+    if values["every"] is not None and max(values["every"][1:]) <= 0:
+        yield "every", "must be longer than 0"
+    if values["silent"]:
+        values["message"] = None
+
+
+def unused_keys(fault: FaultPlan, table: Table) -> list[str]:
+    effect = fault.values["effect"]
+    return [
+        name
+        for name in ("message", "by", "value", "field", "keep", "into")
+        if name in table and effect not in _ONLY_FOR[name]
+    ]
+
+
+def _places(
+    values: Table, sites: Sequence[SiteSpec], key: Key, reading: Reading
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The sites where the fault strikes, and those that open its window."""
+
+    def look_up(pattern: str | None, *where: str) -> list[SiteSpec]:
+        try:
+            return [] if pattern is None else matching(pattern, sites)
+        except ValueError as error:
+            reading.complain((*key, *where), str(error))
+            return []
+
+    found, effect = look_up(values["site"], "site"), values["effect"]
+    needs = {
+        "effect": lambda site: effect is None or effect in site.effects,
+        "items": lambda site: site.has_item or values["items"] is None,
+        "resources": lambda site: site.has_resource or values["resources"] is None,
+        "sticky": lambda site: site.has_resource or not values["sticky"],
+        "per": lambda site: {"item": site.has_item, "resource": site.has_resource}.get(values["per"], True),
+    }
+    for name, test in needs.items():
+        if found and not any(map(test, found)):
+            allowed = ", ".join(one for one in EFFECTS if any(one in site.effects for site in found))
+            lacks = "item" if "item" in name or (name == "per" and values["per"] == "item") else "resource"
+            problem = f"{effect} means nothing at {values['site']}; allowed: {allowed}"
+            reading.complain(
+                (*key, name), problem if name == "effect" else f"work at {values['site']} has no {lacks}"
+            )
+        found = list(filter(test, found))
+    opening = (
+        look_up(values["during"]["after"], "during", "after") if isinstance(values["during"], dict) else []
+    )
+    if opening and all(site.is_host for site in opening):
+        reading.complain(
+            (*key, "during", "after"),
+            f"no operation succeeds at {opening[0].name}; name the site of its work",
+        )
+    return tuple(site.name for site in found), tuple(site.name for site in opening)

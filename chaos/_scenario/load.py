@@ -1,0 +1,157 @@
+"""Loads a scenario: its variants, with every mistake in the file reported together."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from chaos import _limits
+from chaos._errors import InputError
+from chaos._scenario import document as documents
+from chaos._scenario.find import locate
+from chaos._scenario.model import Override, Scenario, Variant
+from chaos._scenario.variant import SCHEMA, read_variant
+from chaos._settings import Key, Reading, Table, key_text, shown
+
+
+def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> Scenario:
+    """Reads a scenario file, or a bundled scenario by name. `set` overrides dotted keys, as `--set` does.
+
+    Raises InputError with all that is wrong. A scenario that names Python code runs it.
+    """
+    reference = os.fspath(path)
+    found = locate(reference)
+    return from_document(documents.read_document(found, reference), found, reference, (set or {}).items())
+
+
+def overridden(scenario: Scenario, overrides: Iterable[Override]) -> Scenario:
+    return from_document(
+        scenario.document, scenario.path, scenario.reference, (*scenario.overrides, *overrides)
+    )
+
+
+def from_document(
+    document: Table, path: Path, reference: str | None = None, overrides: Iterable[Override] = ()
+) -> Scenario:
+    """As if `document` had been read from `path`, which need not exist."""
+    reference, overrides = reference or str(path), tuple(overrides)
+    base = documents.tidied(document)
+    if isinstance(base.get("schema"), int) and base["schema"] != SCHEMA:
+        raise InputError(f"{reference}: schema: this release reads format {SCHEMA}, not {base['schema']}")
+    late = []
+    for text, value in overrides:
+        documents.check_depth(value, f"--set {text}")
+        try:
+            parts = documents.split_key(text)
+        except ValueError as error:
+            raise InputError(f"--set {text}: {error}") from None
+        late.append((text, parts, os.fspath(value) if isinstance(value, os.PathLike) else value))
+    layers = _layers(base.pop("variants", {}), reference)
+    loader = _Loader(path.absolute().parent, reference, late, layers)
+    variants = [loader.variant(name, base, layer) for name, layer in layers.items()]
+    loader.raise_problems()
+    loaded = tuple(variant for variant in variants if variant is not None)
+    if (runs := sum(len(variant.seeds) for variant in loaded)) > _limits.RUNS:
+        raise InputError(f"{reference}: seeds: {runs:,} runs is past the limit of {_limits.RUNS:,}")
+    title, source = (
+        value if isinstance(value := base.get(key), str) else None for key in ("title", "source")
+    )
+    return Scenario(
+        name=path.stem,
+        title=title,
+        source=source,
+        variants=loaded,
+        path=path.absolute(),
+        reference=reference,
+        document=document,
+        overrides=overrides,
+    )
+
+
+def _layers(variants: Any, reference: str) -> dict[str, Table]:
+    if not isinstance(variants, dict):
+        raise InputError(
+            f"{reference}: variants: expected tables such as [variants.NAME], not {shown(variants)}"
+        )
+    if bad := [
+        name for name, layer in variants.items() if not isinstance(layer, dict) or "variants" in layer
+    ]:
+        raise InputError(
+            *(
+                f"{reference}: {key_text(('variants', name))}: expected a table with no variants of its own"
+                for name in bad
+            )
+        )
+    return {name: documents.tidied(layer) for name, layer in variants.items()} or {"default": {}}
+
+
+class _Loader:
+    """Reads each variant, and tells each mistake once, at the place where it was made."""
+
+    def __init__(
+        self,
+        folder: Path,
+        reference: str,
+        overrides: list[tuple[str, list[str], Any]],
+        layers: dict[str, Table],
+    ) -> None:
+        self.folder, self.reference, self.overrides, self.names = folder, reference, overrides, list(layers)
+        self.problems: dict[tuple[str, str], list[str]] = {}  # place and cause, to the variants that have it
+        self.unapplied = {text for text, _, _ in overrides}
+
+    def variant(self, name: str, base: Table, layer: Table) -> Variant | None:
+        table = documents.overlay(base, layer)
+        typed = self.apply_overrides(name, table)
+
+        def was_typed(key: Key) -> bool:
+            return any(key[: len(one)] == one or (one[: len(key)] == key and len(key) > 1) for one in typed)
+
+        reading = Reading(lambda key: Path.cwd() if was_typed(key) else self.folder)
+        variant = read_variant(name, documents.tidied(table) if typed else table, reading)
+        for key, problem in reading.problems:
+            place = key_text(("variants", name, *key) if _holds(layer, key) else key)
+            self.problems.setdefault(
+                (f"--set {key_text(key)}" if was_typed(key) else place, problem), []
+            ).append(name)
+        return variant
+
+    def apply_overrides(self, name: str, table: Table) -> list[Key]:
+        typed = []
+        for text, parts, value in self.overrides:
+            if parts[0] == "variants" and len(parts) > 2:
+                if parts[1] != name:
+                    continue
+                parts = parts[2:]
+            try:
+                typed.append(documents.set_key(table, parts, value))
+            except LookupError:
+                continue  # this variant has no such policy; another may
+            self.unapplied.discard(text)
+        if ("workload", "file") in typed:
+            documents.drop_generator(
+                table["workload"], keep=[key[1] for key in typed if key[0] == "workload" and key[1:]]
+            )
+        return typed
+
+    def raise_problems(self) -> None:
+        lines = [
+            f"{self.reference}: --set {text}: no variant has that to change"
+            for text in sorted(self.unapplied)
+        ]
+        for (place, problem), names in self.problems.items():
+            only_some = len(names) < len(self.names) and not place.startswith("variants.")
+            lines.append(
+                f"{self.reference}: {place}: {problem}" + (f" (in {', '.join(names)})" if only_some else "")
+            )
+        if lines:
+            raise InputError(*lines)
+
+
+def _holds(layer: Any, key: Key) -> bool:
+    for part in key:
+        if isinstance(layer, list):
+            return True
+        if not isinstance(layer, dict) or part not in layer:
+            return False
+        layer = layer[part]
+    return True

@@ -1,0 +1,219 @@
+"""The [policies] table, and the settings of each built-in policy."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from chaos import _limits
+from chaos._core import policies
+from chaos._core.policy import Policy
+from chaos._scenario.sites import matching
+from chaos._settings import (
+    POSITIVE_SPAN,
+    SCALAR,
+    SPAN,
+    TEXT,
+    Form,
+    Key,
+    Reading,
+    Setting,
+    Table,
+    array,
+    choice,
+    count,
+    number,
+    tagged,
+)
+from chaos._systems.plan import PolicyPlan, SiteSpec
+
+MOST_AT_A_SITE = 8
+
+
+def _seconds(form: Form) -> Form:
+    return form._replace(parse=lambda value, key, reading: form.parse(value, key, reading) / 1e9)
+
+
+_SECONDS, _POSITIVE_SECONDS = _seconds(SPAN), _seconds(POSITIVE_SPAN)
+
+
+class BuiltIn(NamedTuple):
+    make: Callable[..., Policy]
+    doc: str
+    settings: tuple[Setting, ...]
+    suits: Callable[[SiteSpec], bool] = lambda site: not site.is_host
+
+
+def _writes(site: SiteSpec) -> bool:
+    return "duplicate" in site.effects
+
+
+POLICIES = {
+    "retry": BuiltIn(
+        policies.retry,
+        "tries again",
+        (
+            Setting("attempts", count(1, _limits.ATTEMPTS), 3, "in all, counting the first try"),
+            Setting("backoff", _SECONDS, 0, "the pause before the first retry"),
+            Setting("factor", number(1, 1000), 2, "each pause is this many times the last"),
+            Setting("max_backoff", _SECONDS, None, "the longest pause"),
+            Setting(
+                "jitter", choice("none", "full", "equal", "decorrelated"), "none", "how pauses are randomised"
+            ),
+            Setting("on", array(TEXT, 1), None, "only errors that contain one of these texts"),
+            Setting("budget", count(), None, "retries allowed in the whole run"),
+            Setting("refill", number(0, 1000), 0, "retries that each success gives back to the budget"),
+        ),
+    ),
+    "timeout": BuiltIn(
+        policies.Timeout,
+        "frees what the attempt held, and turns it into a failure",
+        (Setting("after", _POSITIVE_SECONDS, None, "how long to wait for a reply", required=True),),
+    ),
+    "isolate": BuiltIn(
+        policies.Isolate,
+        "fails this item alone, names it, and skips what depends on it",
+        (Setting("budget", count(), None, "failures to contain; the next one is passed on"),),
+    ),
+    "annotate": BuiltIn(
+        policies.Annotate,
+        "adds site, item and resource to the error, and passes it on",
+        (Setting("cause", TEXT, "failed, and the other side gave no reason", "for an error that has none"),),
+    ),
+    "fallback": BuiltIn(
+        policies.Fallback,
+        "carries on with a constant, or with the last good value",
+        (
+            Setting("value", SCALAR, None, "the constant; without one, the last good value"),
+            Setting("max_age", _SECONDS, None, "the greatest age of the last good value"),
+        ),
+        lambda site: site.has_payload,
+    ),
+    "verify": BuiltIn(
+        policies.Verify,
+        "turns a silently bad result into a failure",
+        (Setting("cost", _SECONDS, "1s", "the time to check a result"),),
+    ),
+    "atomic": BuiltIn(
+        policies.Atomic,
+        "writes aside and renames, so that a failed attempt leaves nothing behind",
+        (Setting("cost", _SECONDS, "100ms", "added to each attempt"),),
+        _writes,
+    ),
+    "deduplicate": BuiltIn(
+        policies.Deduplicate,
+        "lets the work take effect at most once",
+        (Setting("cost", _SECONDS, "10ms", "added to each attempt"),),
+        _writes,
+    ),
+    "reconcile": BuiltIn(
+        policies.Reconcile,
+        "asks what really happened, after a failure and while no reply comes",
+        (
+            Setting("every", _POSITIVE_SECONDS, "5m", "the time between inquiries while waiting"),
+            Setting("cost", _SECONDS, "1s", "the time to ask"),
+        ),
+    ),
+    "quarantine": BuiltIn(
+        policies.Quarantine,
+        "names a failing resource, uses it no more, and moves the work to another",
+        (Setting("failures", count(1), 1, "on one resource; earlier ones are passed on"),),
+        lambda site: site.has_resource,
+    ),
+    "hedge": BuiltIn(
+        policies.Hedge,
+        "starts a second attempt beside a slow one, and takes the first to succeed",
+        (Setting("after", _SECONDS, None, "how long to wait first", required=True),),
+    ),
+    "breaker": BuiltIn(
+        policies.Breaker,
+        'after failures in a row, refuses attempts with "circuit open" until a trial succeeds',
+        (
+            Setting("failures", count(1), 5, "in a row that open the circuit"),
+            Setting("cooldown", _POSITIVE_SECONDS, "30s", "the time before each trial"),
+        ),
+    ),
+    "checkpoint": BuiltIn(
+        policies.Checkpoint,
+        "saves as it goes, so that a later attempt resumes",
+        (
+            Setting("every", _POSITIVE_SECONDS, None, "the work between saves", required=True),
+            Setting("cost", _SECONDS, "1s", "the time to save"),
+            Setting("restore", _SECONDS, 0, "added to every attempt after the first"),
+        ),
+        lambda site: site.main,
+    ),
+    "restart": BuiltIn(
+        policies.Restart,
+        "restarts the resource, losing all else on it, and tries again",
+        (
+            Setting("after", _SECONDS, "10s", "the time that a restart takes"),
+            Setting("limit", count(0, _limits.ATTEMPTS), 3, "restarts of one resource"),
+        ),
+        lambda site: True,
+    ),
+}
+BUILT_IN = tagged("kind", "policy", {name: policy.settings for name, policy in POLICIES.items()})
+
+
+def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Reading) -> tuple[PolicyPlan, ...]:
+    """At each site, the list with the longest name that covers it is the one in force."""
+    plans, taken = [], set()
+    for pattern in sorted(table, key=len, reverse=True):
+        key: Key = ("policies", pattern)
+        covered = []
+        try:
+            covered = matching(pattern, sites) if sites is not None else []
+        except ValueError as error:
+            reading.complain(key, str(error))
+        members = table[pattern] if isinstance(table[pattern], list) else [table[pattern]]
+        if len(members) > MOST_AT_A_SITE:
+            reading.complain(
+                key, f"{len(members)} policies at one site is past the limit of {MOST_AT_A_SITE}"
+            )
+        for place, member in enumerate(members):
+            if (parsed := reading.value(_POLICY, member, (*key, place))) is None:
+                continue
+            kind, make, suits = parsed
+            if covered and not any(map(suits, covered)):
+                reading.complain((*key, place), _unsuited(kind, pattern, covered, sites or ()))
+            plans.append(
+                PolicyPlan(
+                    kind, tuple(site.name for site in covered if suits(site) and site.name not in taken), make
+                )
+            )
+        taken |= {site.name for site in covered}
+    return tuple(plans)
+
+
+def _unsuited(kind: str, pattern: str, covered: Sequence[SiteSpec], sites: Sequence[SiteSpec]) -> str:
+    allowed = [name for name, policy in POLICIES.items() if any(map(policy.suits, covered))]
+    work = [site.name for site in sites if site.host == covered[0].name]
+    hint = f" (the work that a {pattern} takes down with it fails at {work[0]})" if work else ""
+    return f"{kind} means nothing at {pattern}{hint}; allowed: {', '.join(allowed)}"
+
+
+def _policy(
+    value: Any, key: Key, reading: Reading
+) -> tuple[str, Callable[[], Policy], Callable[[SiteSpec], bool]] | None:
+    if isinstance(value, str):
+        raise ValueError(f'expected a table, such as {{ kind = "{value}" }}')
+    if isinstance(value, dict) and isinstance(value.get("kind"), str) and ":" in value["kind"]:
+        arguments: Table = {name: one for name, one in value.items() if name != "kind"}
+        from chaos._code import constructor
+
+        return (
+            value["kind"].rpartition(":")[2],
+            constructor(value["kind"], Policy, arguments, (*key, "kind"), reading),
+            lambda site: True,
+        )
+    if (parsed := BUILT_IN.parse(value, key, reading)) is None:
+        return None
+    kind, settings = parsed
+    if kind == "fallback" and settings["value"] is not None and settings["max_age"] is not None:
+        raise ValueError("takes a constant `value` or a `max_age` for the last good value, not both")
+    if kind == "retry" and settings["refill"] and settings["budget"] is None:
+        raise ValueError("`refill` needs a `budget` to refill")
+    return kind, partial(POLICIES[kind].make, **settings), POLICIES[kind].suits
+
+
+_POLICY = BUILT_IN._replace(parse=_policy)

@@ -1,0 +1,20 @@
+"""Which sites a name in a scenario stands for."""
+
+from collections.abc import Sequence
+
+from chaos._errors import unknown
+from chaos._systems.plan import SiteSpec, covers
+
+
+def site_names(sites: Sequence[SiteSpec]) -> list[str]:
+    """Every site, and every prefix that covers some."""
+    parts = [site.name.split(".") for site in sites]
+    return list(dict.fromkeys(".".join(name[: depth + 1]) for name in parts for depth in range(len(name))))
+
+
+def matching(pattern: str, sites: Sequence[SiteSpec]) -> list[SiteSpec]:
+    """Raises ValueError if there is none."""
+    found = [site for site in sites if covers(pattern.strip().lower(), site.name.lower())]
+    if not found:
+        raise ValueError(unknown("site", pattern, site_names(sites)))
+    return found

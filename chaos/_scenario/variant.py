@@ -1,0 +1,169 @@
+"""One variant's table, checked and turned into a plan."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from chaos import _limits
+from chaos._checks import CHECKS
+from chaos._errors import unknown
+from chaos._scenario.checks import metric_named, read_checks
+from chaos._scenario.document import with_paths
+from chaos._scenario.faults import read_faults, unused_keys
+from chaos._scenario.model import Variant
+from chaos._scenario.policies import read_policies
+from chaos._scenario.workload import left_out_note, read_workload
+from chaos._settings import (
+    ANY_TABLE,
+    POSITIVE_SPAN,
+    TEXT,
+    Form,
+    Key,
+    Reading,
+    Setting,
+    Table,
+    array,
+    choice,
+    count,
+)
+from chaos._systems import KINDS, kind_named
+from chaos._systems.assemble import indices_of
+from chaos._systems.kind import Kind, amended
+from chaos._systems.plan import Plan
+from chaos._systems.record import COMMON_METRICS
+
+SCHEMA = 1
+SEED = count(0, 2**63 - 1)
+_SEED_COUNT, _SEED_LIST = count(1, _limits.RUNS), array(SEED, 1)
+
+
+def _seeds(value: Any, key: Key, reading: Reading) -> Sequence[int] | None:
+    if not isinstance(value, list):
+        return range(_SEED_COUNT.parse(value, key, reading))
+    seeds = _SEED_LIST.parse(value, key, reading)
+    return seeds and tuple(dict.fromkeys(seeds))
+
+
+TOP_SETTINGS = (
+    Setting("schema", count(), None, f"the format's version; write schema = {SCHEMA}", required=True),
+    Setting("title", TEXT, None, "what the scenario, or the variant, shows"),
+    Setting("source", TEXT, None, "the address of the report that it comes from"),
+    Setting(
+        "seeds",
+        Form("count, or array of seeds", _seeds, {"anyOf": [_SEED_COUNT.schema, _SEED_LIST.schema]}),
+        1,
+        "n runs seeds 0 to n - 1; an array runs just those",
+    ),
+    Setting("expect", array(TEXT), [], "checks that must be violated on some seed; the rest are not judged"),
+    Setting("show", array(TEXT), [], "metrics to show in the terminal"),
+    Setting("system", ANY_TABLE, {}, "what is simulated"),
+    Setting("workload", ANY_TABLE, {}, "the work that it is given"),
+    Setting("faults", ANY_TABLE, {}, "what goes wrong, a table for each fault; NAME = false removes one"),
+    Setting("policies", ANY_TABLE, {}, "for each site, the policies that are consulted, in order"),
+    Setting("checks", ANY_TABLE, {}, "what must hold; NAME = false turns one off"),
+)
+TIME_LIMIT = Setting("time_limit", POSITIVE_SPAN, None, "a run that is still going then violates `completes`")
+_KIND = choice(*KINDS, what="kind")
+
+
+def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
+    """None if anything was complained of."""
+    top = reading.table(TOP_SETTINGS, table, (), also=["variants"])
+    system, workload, faults, policies, checks = (
+        top[section] or {} for section in ("system", "workload", "faults", "policies", "checks")
+    )
+    kind = _kind_of(system, reading)
+    plan, sites, metrics = None, None, None
+    if kind is not None:
+        known = len(reading.problems)
+        settings = reading.table((*kind.settings, TIME_LIMIT), system, ("system",), also=["kind"])
+        time_limit_ns = settings.pop("time_limit")
+        sites, own_metrics = kind.declare(settings, reading)
+        metrics = {**COMMON_METRICS, **own_metrics}
+        if not sites and len(reading.problems) > known:  # a model that did not load: its names are unknown
+            sites = metrics = None
+        recipe, read = read_workload(workload, kind, reading)
+        if sites is not None and metrics is not None and len(reading.problems) == known:
+            plan = Plan(
+                kind=kind.name,
+                settings=settings,
+                time_limit_ns=time_limit_ns,
+                sites=sites,
+                metrics=metrics,
+                recipe=recipe,
+                workload=read,
+            )
+    fault_plans, policy_plans = read_faults(faults, sites, reading), read_policies(policies, sites, reading)
+    if kind is not None and plan is not None:
+        plan = kind.complete(amended(plan, faults=fault_plans, policies=policy_plans), reading)
+    on = read_checks(checks, metrics, reading)
+    expect = tuple(_expected(check, on, reading) for check in top["expect"] or ())
+    show = tuple(metric_named(metric, metrics, ("show",), reading) for metric in top["show"] or ())
+    if reading.problems or kind is None or plan is None:
+        return None
+    table = with_paths(table, reading.files, str)
+    # Checks written in Python are keyed by their file, whose spelling has just changed.
+    files = {
+        ("checks", f"{path}:{str(key[1]).rpartition(':')[2]}") if key[0] == "checks" else key: path
+        for key, path in reading.files.items()
+    }
+    for note in list(_notes(plan, kind, faults)):
+        plan = amended(plan, note)
+    return Variant(
+        name=name,
+        title=top["title"],
+        seeds=top["seeds"],
+        expect=expect,
+        show=show,
+        plan=plan,
+        checks=on,
+        table=table,
+        files=files,
+    )
+
+
+def _kind_of(system: Table, reading: Reading) -> Kind | None:
+    if "kind" not in system:
+        reading.complain(("system", "kind"), f"is required; one of: {', '.join(KINDS)}")
+        return None
+    name = reading.value(_KIND, system["kind"], ("system", "kind"))
+    return kind_named(name) if name else None
+
+
+def _expected(name: str, on: Table, reading: Reading) -> str:
+    name = name.rpartition(":")[2]
+    name = name if name in on else name.lower()
+    if name in CHECKS and name not in on:
+        reading.complain(("expect",), f"{name} is expected to be violated, but is not on under [checks]")
+    elif name not in on:
+        reading.complain(("expect",), unknown("check", name, {**CHECKS, **on}))
+    return name
+
+
+def _notes(plan: Plan, kind: Kind, fault_tables: Table) -> Iterator[str]:
+    if plan.workload is not None and plan.workload.left_out:
+        yield left_out_note(plan.workload)
+    resources = kind.resource_count(plan)
+    for fault in plan.faults:
+        if unused := unused_keys(fault, fault_tables[fault.name]):
+            yield f"fault {fault.name}: {fault.values['effect']} does not use {', '.join(unused)}"
+        if resources is None:
+            continue
+        ids = plan.workload.ids if plan.workload is not None else None
+        items = len(plan.workload) if plan.workload is not None else plan.recipe["items"]
+        for part, noun, known, limit in (
+            ("items", kind.item_noun, ids, items),
+            ("resources", kind.resource_noun, None, resources),
+        ):
+            wanted = fault.values[part] or ()
+            found = (
+                {
+                    str(known[index] if known else index)
+                    for index in indices_of(wanted, known) or ()
+                    if index < limit
+                }
+                if wanted
+                else set()
+            )
+            if absent := [one for one in wanted if str(one) not in found]:
+                more = f" (and {len(absent) - 1:,} more)" if len(absent) > 1 else ""
+                yield f"fault {fault.name} names {noun} {absent[0]}{more}, which does not exist"

@@ -1,0 +1,90 @@
+"""All that a run needs besides its seed, checked and with every default filled in."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from chaos._core.ledger import Names
+from chaos._core.policy import Policy
+from chaos._settings import Table
+from chaos._workloads.table import Workload
+
+EFFECTS = ("fail", "crash", "delay", "hang", "drop", "corrupt", "stale", "truncate", "duplicate")
+# What can happen to any request, and what else to one that brings back or leaves behind some data.
+REQUEST_EFFECTS = ("fail", "delay", "hang", "drop")
+DATA_EFFECTS = ("corrupt", "stale", "truncate")
+RESOURCE_EFFECTS = ("fail", "crash", "delay", "hang")
+
+
+class SiteSpec(NamedTuple):
+    name: str
+    doc: str
+    effects: tuple[str, ...] = REQUEST_EFFECTS
+    has_item: bool = True
+    has_resource: bool = False
+    # What the system's own errors here say besides their cause. The kernel adds nothing to it.
+    names: int = Names.NAMES_SITE | Names.NAMES_ITEM
+    main: bool = (
+        False  # the items' main work: its attempts are counted, and its effects are the ledger's facts
+    )
+    delivers: bool = False  # an item is whole only once its operation here has taken effect
+    host: str | None = None  # the site of the resources that this one's work runs on
+    is_host: bool = False  # stands for resources; work crosses it as it starts on one
+    by_resource: bool = False  # a failure here is about the resource, and one that is down cannot serve
+    bound: bool = False  # an operation cannot move to another resource
+    has_payload: bool = False  # the reply carries a value, which can be stale or fall back
+    inspected: bool = False  # the system reads the reply, and may find that it cannot
+    one_way: bool = False  # nobody waits for the reply
+    climbs: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
+
+
+def host_site(name: str, doc: str) -> SiteSpec:
+    return SiteSpec(name, doc, RESOURCE_EFFECTS, has_resource=True, is_host=True)
+
+
+def covers(pattern: str, site: str) -> bool:
+    return site == pattern or site.startswith(pattern + ".")
+
+
+class FaultPlan(msgspec.Struct, frozen=True):
+    name: str
+    sites: tuple[str, ...]  # those it covers at which its effect means something
+    trigger_sites: tuple[str, ...]
+    values: Table  # every key of the fault's table
+
+
+class PolicyPlan(msgspec.Struct, frozen=True):
+    kind: str
+    sites: tuple[str, ...]  # one instance serves all of these, so they share its budget
+    make: Callable[[], Policy]
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    kind: str
+    settings: Table
+    time_limit_ns: int | None = None
+    sites: tuple[SiteSpec, ...]
+    metrics: dict[str, str]  # name to meaning
+    recipe: Table  # the generator's settings
+    workload: Workload | None = None  # read from a file, in place of the recipe
+    faults: tuple[FaultPlan, ...] = ()
+    policies: tuple[PolicyPlan, ...] = ()  # at each site, in the order in which they are consulted
+    notes: tuple[str, ...] = ()  # what the user should know, such as rows left out
+
+    def without_faults(self) -> "Plan":
+        return msgspec.structs.replace(self, faults=())
+
+    def policy_kinds_at(self, site: str) -> list[str]:
+        return [policy.kind for policy in self.policies if site in policy.sites]
+
+
+class Watch(NamedTuple):
+    """How a run is observed. None of this changes what happens in it."""
+
+    trace: bool = False
+    traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
+    progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed
+
+
+UNWATCHED = Watch()

@@ -1,0 +1,93 @@
+"""Amounts that may be random: a plain value, or a table with `dist`."""
+
+import math
+from typing import Any, NamedTuple
+
+from chaos import _limits
+from chaos._core.draws import Shape
+from chaos._settings import BYTES, SPAN, Form, Key, Reading, Setting, Table, count, number, tagged
+
+
+class Dist(NamedTuple):
+    """As the core takes it; `Shape` gives the meaning of a and b."""
+
+    shape: int
+    a: float
+    b: float = 0.0
+
+
+def _lognormal(values: Table) -> Dist:
+    if (values["mean"] is None) == (values["median"] is None):
+        raise ValueError("a lognormal distribution needs either `mean` or `median`")
+    sigma = values["sigma"]
+    median = values["median"] if values["mean"] is None else values["mean"] * math.exp(-(sigma**2) / 2)
+    return Dist(Shape.LOGNORMAL, median, sigma)
+
+
+def _uniform(values: Table, whole: bool) -> Dist:
+    if values["min"] > values["max"]:
+        raise ValueError("`min` is above `max`")
+    margin = 0.4999999 if whole else 0  # so that after rounding, the two ends are as likely as the rest
+    return Dist(Shape.UNIFORM, values["min"] - margin, values["max"] + margin)
+
+
+def _weibull(values: Table) -> Dist:
+    if (values["mean"] is None) == (values["scale"] is None):
+        raise ValueError("a Weibull distribution needs either `mean` or `scale`")
+    shape = values["shape"]
+    scale = values["scale"] if values["mean"] is None else values["mean"] / math.gamma(1 + 1 / shape)
+    return Dist(Shape.WEIBULL, scale, shape)
+
+
+def _pareto(values: Table) -> Dist:
+    shape = values["shape"]
+    if (values["mean"] is None) == (values["min"] is None):
+        raise ValueError("a Pareto distribution needs either `mean` or `min`")
+    if values["min"] is None and shape <= 1:
+        raise ValueError("a Pareto distribution has a mean only if its `shape` is above 1")
+    return Dist(
+        Shape.PARETO, values["min"] if values["mean"] is None else values["mean"] * (1 - 1 / shape), shape
+    )
+
+
+def random_amount(amount: Form, *, whole: bool = False) -> Form:
+    mean = Setting("mean", amount, None, "the mean")
+    shape = Setting("shape", number(0.05, 100), None, "the smaller, the heavier the tail", required=True)
+    least = Setting("min", amount, None, "the least value")
+    table = tagged(
+        "dist",
+        "distribution",
+        {
+            "exponential": [mean._replace(required=True)],
+            "lognormal": [
+                mean,
+                Setting("median", amount, None, "the median"),
+                Setting("sigma", number(0, 10), 1, "the standard deviation of the logarithm"),
+            ],
+            "uniform": [
+                least._replace(required=True),
+                Setting("max", amount, None, "the greatest value", True),
+            ],
+            "weibull": [mean, Setting("scale", amount, None, "the scale"), shape],
+            "pareto": [mean, least, shape],
+        },
+    )
+
+    def parse(value: Any, key: Key, reading: Reading) -> Dist | None:
+        if not isinstance(value, dict):
+            return Dist(Shape.CONSTANT, amount.parse(value, key, reading))
+        if (parsed := table.parse(value, key, reading)) is None:
+            return None
+        name, values = parsed
+        if name == "exponential":
+            return Dist(Shape.EXPONENTIAL, values["mean"])
+        if name == "uniform":
+            return _uniform(values, whole)
+        return {"lognormal": _lognormal, "weibull": _weibull, "pareto": _pareto}[name](values)
+
+    return Form(f"{amount.name} or distribution", parse, {"anyOf": [amount.schema, table.schema]})
+
+
+RANDOM_SPAN = random_amount(SPAN)
+RANDOM_BYTES = random_amount(BYTES)
+RANDOM_SIZE = random_amount(count(1, _limits.RESOURCES), whole=True)

@@ -1,0 +1,86 @@
+"""Generated workloads. Each item's draws are its own, so a shorter workload is the start of a longer one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chaos import _limits
+from chaos._core import draws
+from chaos._settings import Setting, Table, count, tagged
+from chaos._workloads.distributions import RANDOM_BYTES, RANDOM_SIZE, RANDOM_SPAN, Dist
+from chaos._workloads.table import Workload
+
+_Edges = tuple[NDArray[np.int32], NDArray[np.int32]]
+
+GRAPH = tagged(
+    "shape",
+    "graph shape",
+    {
+        "none": [],
+        "chain": [],
+        "fan-out": [],
+        "fan-in": [],
+        "layers": [
+            Setting("width", count(1, _limits.ITEMS), 10, "items in a layer"),
+            Setting("parents", count(1, _limits.ITEMS), 1, "of each item, drawn from the layer before"),
+        ],
+    },
+)
+SETTINGS = (
+    Setting("items", count(1, _limits.ITEMS), 100, "how many; their ids are 0 to items - 1"),
+    Setting("duration", RANDOM_SPAN, "1s", "of an item's main work"),
+    Setting("arrival", RANDOM_SPAN, 0, "the gap between items; 0 submits all at once"),
+    Setting("size", RANDOM_SIZE, 1, "processors that an item needs"),
+    Setting("output", RANDOM_BYTES, 0, "the size of an item's result"),
+    Setting(
+        "graph", GRAPH, {"shape": "none"}, "what depends on what: none, chain, fan-out, fan-in or layers"
+    ),
+)
+
+
+def edge_count(recipe: Table) -> int:
+    shape, graph = recipe["graph"]
+    if shape == "layers":
+        return int(max(recipe["items"] - graph["width"], 0) * min(graph["parents"], graph["width"]))
+    return 0 if shape == "none" else int(recipe["items"] - 1)
+
+
+def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) -> Workload:
+    """A random size is cut to `largest_size`, so that every item can run."""
+    items = recipe["items"]
+
+    def column(name: str, as_gaps: bool = False) -> NDArray[np.int64]:
+        return np.frombuffer(
+            draws.column(recipe[name], draws.stream_key(seed, name), items, as_gaps), np.int64
+        )
+
+    def is_always(name: str, value: int) -> bool:
+        return bool(recipe[name] == Dist(draws.Shape.CONSTANT, value))
+
+    offsets, parents = _edges(*recipe["graph"], items, seed) if edge_count(recipe) else (None, None)
+    return Workload(
+        duration_ns=column("duration"),
+        submit_ns=None if is_always("arrival", 0) else column("arrival", as_gaps=True),
+        size=None if is_always("size", 1) else column("size").clip(1, largest_size).astype(np.int32),
+        output_bytes=None if is_always("output", 0) else column("output"),
+        parent_offsets=offsets,
+        parents=parents,
+    )
+
+
+def _edges(shape: str, graph: dict[str, Any], items: int, seed: int) -> _Edges:
+    if shape == "layers":
+        each = min(graph["parents"], graph["width"])
+        offset_table, parent_table = draws.layers(
+            draws.stream_key(seed, "graph"), items, graph["width"], each
+        )
+        return np.frombuffer(offset_table, np.int32), np.frombuffer(parent_table, np.int32)
+    offsets = np.zeros(items + 1, np.int32)
+    if shape == "fan-in":  # the last item needs all the others
+        offsets[-1] = items - 1
+    else:
+        offsets[1:] = np.arange(items)
+    return offsets, np.zeros(items - 1, np.int32) if shape == "fan-out" else np.arange(
+        items - 1, dtype=np.int32
+    )
