@@ -55,7 +55,7 @@ class ScenarioResult(msgspec.Struct, kw_only=True):
     source: str | None = None
 
 
-class Results(msgspec.Struct, kw_only=True):
+class Results(msgspec.Struct, kw_only=True, tag_field="command", tag="run"):
     schema: int = SCHEMA
     verdict: str
     version: str = chaos.__version__

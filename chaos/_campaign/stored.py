@@ -1,0 +1,115 @@
+"""The results of `sweep` and `explore`, as they are stored in JSON. `command` tells the three sorts apart."""
+
+from typing import Any
+
+import msgspec
+
+import chaos
+from chaos._campaign.results import SCHEMA, Results, RunResult, VariantResult
+
+
+class Estimate(msgspec.Struct):
+    """A mean over seeds, with its 95% confidence interval. One seed gives a metric no interval."""
+
+    mean: float
+    low: float | None
+    high: float | None
+    count: int
+
+
+class Point(msgspec.Struct, kw_only=True):
+    """One variant at one place in the grid."""
+
+    values: dict[str, Any]  # by varied key, as they were typed
+    variant: VariantResult  # its verdict ignores `expect`; `replay` includes the values
+    pass_rate: Estimate | None  # of runs that violate no check; None if every run ended in an error
+    metrics: dict[str, Estimate]
+
+
+class Difference(msgspec.Struct, kw_only=True):
+    """`variant` minus `against`, seed by seed, at one place in the grid."""
+
+    values: dict[str, Any]
+    variant: str
+    against: str
+    pass_rate: Estimate
+    metrics: dict[str, Estimate]
+
+
+class BreakingPoint(msgspec.Struct, kw_only=True):
+    variant: str
+    key: str  # that was searched
+    values: dict[str, Any]  # of the other keys
+    holds_at: Any = None  # the last value at which every seed holds; None if it breaks from the start
+    breaks_at: Any = None  # the next one; None if it holds to the end
+    violated: list[str] = []  # there
+    errored: bool = False  # the harness failed at `breaks_at`, so the search ended there
+
+
+class SweepResults(msgspec.Struct, kw_only=True, tag_field="command", tag="sweep"):
+    schema: int = SCHEMA
+    verdict: str  # the worst of the points'
+    version: str = chaos.__version__
+    name: str
+    title: str | None = None
+    source: str | None = None
+    keys: list[str]  # varied; a searched one is last
+    show: list[str]  # the metrics that matter most
+    points: list[Point]  # in the grid's order, then the variants'
+    differences: list[Difference] = []
+    breaking_points: list[BreakingPoint] = []
+
+
+class Coverage(msgspec.Struct, kw_only=True):
+    """One effect at one site. An effect that means nothing there has no entry."""
+
+    site: str
+    effect: str
+    tried: int = 0  # runs that held such a fault
+    fired: int = 0  # those in which it struck here
+    failed: int = 0  # those whose failure was traced to it
+
+
+class Finding(msgspec.Struct, kw_only=True):
+    """Failures with one cause, and the smallest scenario found that has it."""
+
+    name: str  # unique, and fit to be a file's
+    variant: str
+    cause: str  # in a few words: "fail at build.recovery aborts the run"
+    sites: list[str]  # at which the faults struck
+    effects: list[str]
+    beaten: list[str]  # the policies that were set against it, as "retry at job"; none: it is unprotected
+    count: int  # of runs that failed so
+    faults: dict[str, dict[str, Any]]  # that are left, as a scenario file has them
+    run: RunResult  # of the shrunk scenario: seed, violated checks, evidence, metrics
+    scenario: dict[str, Any]  # shrunk, with absolute paths
+    file: str | None = None  # where it was written
+
+
+class Explored(msgspec.Struct, kw_only=True):
+    name: str  # of the variant
+    runs: int  # spent on the search
+    shrinking_runs: int = 0
+    failed: int = 0
+    already_violated: list[str] = []  # with no fault added, or expected to be; these checks are not judged
+    notes: list[str] = []
+    origin: str = "model"
+    policies: dict[str, list[str]] = {}  # by site, for every site explored
+    coverage: list[Coverage] = []
+    errors: int = 0  # runs in which the harness failed
+    first_error: str | None = None
+
+
+class ExploreResults(msgspec.Struct, kw_only=True, tag_field="command", tag="explore"):
+    schema: int = SCHEMA
+    verdict: str  # "fail" if something was found; "inconclusive" if no added fault fired
+    version: str = chaos.__version__
+    name: str
+    title: str | None = None
+    source: str | None = None
+    seed: int = 0  # of the search
+    variants: list[Explored]
+    findings: list[Finding]  # those that beat a policy first
+
+
+Stored = Results | SweepResults | ExploreResults
