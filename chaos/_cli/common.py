@@ -21,6 +21,7 @@ from chaos._scenario.model import Scenario
 OUTPUT = click.Path(path_type=Path, allow_dash=True)
 SEED = click.IntRange(0, 2**63 - 1)
 
+references_argument = click.argument("references", nargs=-1, metavar="[FILE | FOLDER | NAME]...")
 set_option = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a dotted key in every variant."
 )

@@ -12,7 +12,7 @@ from chaos._report import tables, terminal
 
 
 @click.command("run")
-@click.argument("references", nargs=-1, metavar="[FILE | FOLDER | NAME]...")
+@common.references_argument
 @common.set_option
 @common.variant_option
 @common.seed_option

@@ -1,7 +1,5 @@
 """Verdicts for the terminal: variants against checks, then the evidence."""
 
-import shutil
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +7,7 @@ import click
 
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult
 from chaos._checks.base import some
-from chaos._report.text import COLOURS, command, harmless, table, width_of
+from chaos._report.text import COLOURS, command, harmless, screen_width, table, width_of, wrapped
 from chaos._units import format_metric
 
 _IN_FULL_UP_TO = 5  # scenarios; with more, those that pass get a line for each variant
@@ -21,10 +19,6 @@ def render(results: Results, verbose: bool = False) -> Iterator[str]:
         yield from _in_full(scenario) if in_full or scenario.verdict != "pass" else _in_brief(scenario)
         yield ""
     yield _summary(results) + ("" if in_full else "; --verbose shows the evidence for all")
-
-
-def _width() -> int:
-    return max(shutil.get_terminal_size((110, 24)).columns, 60)
 
 
 def _verdict(verdict: str) -> str:
@@ -76,18 +70,7 @@ def _in_full(scenario: ScenarioResult) -> Iterator[str]:
             )
             for line in lines:
                 is_prose = not line.startswith(("replay:", " "))
-                yield from (
-                    textwrap.wrap(
-                        line,
-                        _width(),
-                        initial_indent="    ",
-                        subsequent_indent="      ",
-                        break_on_hyphens=False,
-                        break_long_words=False,
-                    )
-                    if is_prose
-                    else ["    " + line]
-                )
+                yield from wrapped(line, "    ", "      ") if is_prose else ["    " + line]
 
 
 def _notes(scenario: ScenarioResult) -> Iterator[str]:
@@ -102,7 +85,7 @@ def _check_table(variants: Sequence[VariantResult]) -> list[str]:
         for variant in variants
     ]
     lines = table([["variant", "verdict", *map(harmless, checks)], *rows])
-    if max(map(width_of, lines)) > _width():  # break the names at their hyphens
+    if max(map(width_of, lines)) > screen_width():  # break the names at their hyphens
         halves = [harmless(check).rpartition("-") for check in checks]
         heads = [
             ["", "", *(first + hyphen for first, hyphen, _ in halves)],

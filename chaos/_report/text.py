@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -54,4 +56,38 @@ def table(
             for column, (cell, pad) in enumerate(zip(row, pads, strict=True))
         ).rstrip()
         lines.append(indent + (click.style(line, dim=True) if number < headers else line))
+    return lines
+
+
+def bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def screen_width() -> int:
+    return max(shutil.get_terminal_size((110, 24)).columns, 60)
+
+
+def wrapped(text: str, indent: str = "", later: str | None = None) -> list[str]:
+    """Prose, made harmless. Lines after the first start with `later`."""
+    return textwrap.wrap(
+        harmless(text),
+        screen_width(),
+        initial_indent=indent,
+        subsequent_indent=indent if later is None else later,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def hanging(rows: Sequence[tuple[str, str]], indent: str = "  ") -> list[str]:
+    """Each term, with its prose wrapped beside it."""
+    terms = [harmless(term) for term, _ in rows]
+    width, lines = min(max(map(width_of, terms), default=0), 40), []
+    for term, (_, prose) in zip(terms, rows, strict=True):
+        head = indent + term + " " * max(width - width_of(term), 0) + "  "
+        lines += wrapped(prose, head, indent + " " * (width + 2)) or [head.rstrip()]
     return lines

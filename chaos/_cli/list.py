@@ -1,0 +1,34 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from chaos._cli import common
+from chaos._report.text import bold, hanging, wrapped
+from chaos._scenario.document import read_document
+from chaos._scenario.find import ON_REQUEST, bundled
+
+
+@click.command("list")
+@click.option("--names", is_flag=True, help="Only the names, one a line.")
+def command(names: bool) -> None:
+    """List the bundled scenarios."""
+    scenarios = bundled(everything=True)
+    common.echo(scenarios if names else _listing(scenarios))
+
+
+def _listing(scenarios: dict[str, Path]) -> Iterator[str]:
+    """The files are read and not loaded, since some name programs that may not be installed."""
+    folders: dict[Path, list[tuple[str, str]]] = {}
+    for name, path in scenarios.items():
+        document = read_document(path, name)
+        kind = document.get("system", {}).get("kind", "")
+        folders.setdefault(path.parent, []).append((name, f"{kind:<9}  {document.get('title', '')}"))
+    for place, (folder, rows) in enumerate(folders.items()):
+        if place:
+            yield bold(folder.name)
+        if (folder / ON_REQUEST).exists():
+            yield from wrapped(" ".join((folder / ON_REQUEST).read_text("utf-8").split()), "  ")
+        yield from hanging(rows)
+        yield ""
+    yield "`chaos-sim run NAME` runs one, `explain NAME` tells its story, and `describe NAME` shows its set-up."

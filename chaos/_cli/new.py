@@ -1,0 +1,20 @@
+import click
+
+from chaos._cli import common
+from chaos._errors import InputError, unknown
+from chaos._report.starter import starter, starter_code
+from chaos._systems import KINDS, kind_named
+
+
+@click.command("new", epilog=f"The kinds are {', '.join(KINDS)}.")
+@click.argument("name", metavar="KIND")
+@click.option("--code", is_flag=True, help="For simpy and program: print the Python that the starter names.")
+def command(name: str, code: bool) -> None:
+    """Print a commented scenario to start from."""
+    if name.lower() not in KINDS:
+        raise InputError(unknown("kind", name, KINDS))
+    kind = kind_named(name.lower())
+    text = starter_code(kind) if code else starter(kind)
+    if text is None:
+        raise InputError(f"--code: a {kind.name} scenario needs no code")
+    common.echo([text])

@@ -1,0 +1,12 @@
+import json
+
+import click
+
+from chaos._cli import common
+from chaos._scenario.schema import scenario_schema
+
+
+@click.command("schema")
+def command() -> None:
+    """Print the JSON Schema of scenario files, for editors."""
+    common.echo([json.dumps(scenario_schema(), indent=1)])

@@ -1,0 +1,21 @@
+import click
+
+from chaos._checks.base import some
+from chaos._cli import common
+from chaos._report.text import harmless
+
+
+@click.command("validate")
+@common.references_argument
+@common.set_option
+def command(references: tuple[str, ...], overrides: tuple[str, ...]) -> None:
+    """Load scenarios without running them.
+
+    All their mistakes are reported together. Python code that a scenario names is imported.
+    """
+    for scenario in common.load_all(references, overrides):
+        variants = scenario.variants
+        runs = sum(len(variant.seeds) for variant in variants)
+        notes = dict.fromkeys(note for variant in variants for note in variant.plan.notes)
+        heading = f"{scenario.reference}: ok: {some(len(variants), 'variant')}, {some(runs, 'run')}"
+        common.echo(map(harmless, [heading, *(f"  note: {note}" for note in notes)]))
