@@ -1,0 +1,19 @@
+# make bench [ARGS="-k hold"] [SAVE=run.json] [AGAINST=run.json]; docs/performance.md has the method.
+LAST_RUN := .benchmarks/last.json
+BENCH = $(BIN)/pytest benchmarks $(if $(AGAINST),--against=$(AGAINST)) $(ARGS)
+
+.PHONY: bench bench-quick bench-docs
+
+# The run is saved under another name first, as pytest-benchmark empties the file before it starts.
+bench: build $(VENV)/.extra-bench
+	@mkdir -p .benchmarks
+	$(BENCH) --benchmark-json=$(LAST_RUN).part; status=$$?; \
+	  if [ -s $(LAST_RUN).part ]; then mv $(LAST_RUN).part $(LAST_RUN) $(if $(SAVE),&& cp $(LAST_RUN) $(SAVE)) || exit; fi; \
+	  exit $$status
+
+bench-quick: build $(VENV)/.extra-bench
+	$(BENCH) --quick
+
+# Writes the table of the last `make bench` into the manual.
+bench-docs: build
+	$(BIN)/python benchmarks/table.py $(LAST_RUN) docs/performance.md

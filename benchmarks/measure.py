@@ -1,0 +1,99 @@
+"""Times the sides of one workload, and turns the timings into rows of the table."""
+
+import copy
+import gc
+import resource
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from table import Row
+
+
+def cpu_s() -> float:
+    """CPU time of this process, its threads, and the children that it has waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+class Timing(NamedTuple):
+    side: str
+    seconds: float  # of the quickest round: interference only ever adds time
+    items: float
+    answer: Any  # what the last round returned
+
+    @property
+    def rate(self) -> float:
+        return self.items / self.seconds
+
+
+class Bench:
+    """The `bench` fixture. Each side becomes a pytest-benchmark entry, grouped by test."""
+
+    def __init__(self, benchmark: Any, rows: list[Row], quick: bool) -> None:
+        self._benchmark, self._rows, self.quick = benchmark, rows, quick
+
+    def size(self, full: int, quick: int) -> int:
+        return quick if self.quick else full
+
+    def time(
+        self,
+        side: str,
+        run: Callable[..., Any],
+        *,
+        setup: Callable[[], Any] | None = None,
+        items: float = 1,
+        rounds: int = 3,
+    ) -> Timing:
+        """Times `run()`, or `run(setup())` without the set-up. The quick mode makes one round."""
+        entry = copy.copy(self._benchmark)  # a fixture times one function only
+        entry.group = entry.name
+        entry.name, entry.fullname = f"{entry.name}: {side}", f"{entry.fullname}: {side}"
+        entry.extra_info = {"items": items}
+
+        def prepare() -> tuple[tuple[Any, ...], dict[str, Any]]:
+            gc.collect()
+            return () if setup is None else (setup(),), {}
+
+        # Otherwise a Python peer's garbage collections would walk all that pytest and Numba hold.
+        gc.collect()
+        gc.freeze()
+        try:
+            answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick else rounds)
+        finally:
+            gc.unfreeze()
+        return Timing(side, entry.stats.stats.min, items, answer)
+
+    def faster(
+        self, work: str, ours: Timing, peer: Timing, floor: float | None = None, goal: float | None = None
+    ) -> None:
+        """A row: our rate as a multiple of the peer's."""
+        detail = f"{_short(ours.rate)} against {_short(peer.rate)} a second"
+        if peer.items != ours.items:
+            detail += f"; the peer ran {_short(peer.items)}"
+        self.figure(work, f"rate against {peer.side}", ours.rate / peer.rate, floor, goal, detail=detail)
+
+    def figure(
+        self,
+        work: str,
+        measure: str,
+        value: float,
+        floor: float | None = None,
+        goal: float | None = None,
+        *,
+        unit: str = "x",
+        lower_is_better: bool = False,
+        detail: str = "",
+    ) -> None:
+        """Any other row. `work` and `measure` identify it when runs are compared."""
+        self._rows.append(Row(work, measure, value, unit, floor, goal, lower_is_better, detail))
+
+    def absent(self, work: str, peer: str, why: str) -> None:
+        self._rows.append(Row(work, f"rate against {peer}", None, detail=why))
+
+
+def _short(number: float) -> str:
+    for scale, suffix in ((1e6, " M"), (1e3, " k")):
+        if number >= scale:
+            return f"{number / scale:.3g}{suffix}"
+    return f"{number:.3g}"
