@@ -88,6 +88,11 @@ cdef class Bridge(System):
         _check(item, self.ledger.items, "item", 0)
         self.ledger.mark(item, bits & 127 & ~EFFECT_MASK)
 
+    def begin(self, int32_t item):
+        """The fact that an item's work began, where that was no operation at a main site."""
+        _check(item, self.ledger.items, "item", 0)
+        self.ledger.begin(item, self.k.now_ns)
+
     def take_effect(self, int32_t item):
         """The fact that an item's work took place, where that was no operation at a main site."""
         _check(item, self.ledger.items, "item", 0)
@@ -124,7 +129,13 @@ cdef class Bridge(System):
 
     cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
         self.on_crash(resource, None if cause == NO_TEXT else self.ledger.texts[cause])
-        return 0 if down_ns == OWN_REPAIR else System.crash(self, resource, down_ns, cause)
+        if down_ns != OWN_REPAIR:
+            self.on_restart(resource, down_ns)
+        return 0
+
+    cdef int bar(self, int32_t resource) except -1:
+        self.on_bar(resource)
+        return 0
 
     def on_start(self):
         pass
@@ -145,6 +156,13 @@ cdef class Bridge(System):
         pass
 
     def on_crash(self, resource, cause):
+        pass
+
+    def on_restart(self, resource, down_ns):
+        """After `on_crash`, if a policy wants the resource back: `k.revive` it in that time."""
+        self.k.revive(resource)
+
+    def on_bar(self, resource):
         pass
 
 
