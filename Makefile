@@ -2,9 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SOURCES := pyproject.toml setup.py MANIFEST.in README.md chaos _core scenarios
 CORE := $(shell find _core -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: demo build test lint clean
+.PHONY: demo build test fuzz test-sanitized test-install test-pythons lint validation clean
 
 demo: build
 	@$(BIN)/chaos-sim run mid-queue-build-failure
@@ -14,6 +15,31 @@ build: $(VENV)/.built
 test: build $(VENV)/.extra-test
 	$(BIN)/pytest -n auto $(ARGS)
 
+# The property tests, with fifty times the examples.
+fuzz: build $(VENV)/.extra-test
+	CHAOS_SIM_FUZZ=long $(BIN)/pytest -n auto -m hypothesis $(ARGS)
+
+# The suite on a core built with bounds checks and the address and undefined-behaviour sanitizers.
+# Python itself is not built with them, so their run time is loaded first, and its own leaks are let be.
+test-sanitized: $(VENV)/.tools
+	rm -rf build/sanitized-source && mkdir -p build/sanitized-source
+	cp -R $(SOURCES) build/sanitized-source
+	CHAOS_SIM_SANITIZE=1 $(BIN)/pip wheel --quiet --no-deps --no-build-isolation -w build/sanitized-source build/sanitized-source
+	$(call install_into,build/sanitized,$(PYTHON),build/sanitized-source/*.whl)
+	LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONSAFEPATH=1 build/sanitized/bin/pytest -n auto $(ARGS)
+
+# Installs outside the checkout, from a wheel built from the sdist and from a git URL, and runs each.
+test-install: $(VENV)/.tools
+	PYTHON=$(PYTHON) bash tests/install.sh
+
+PYTHONS ?= python3.11 python3.12 python3.13
+test-pythons:
+	for python in $(PYTHONS); do $(MAKE) test PYTHON=$$python VENV=.venv-$$(basename $$python) || exit; done
+
+validation: build $(VENV)/.extra-test
+	$(BIN)/python tests/validation/page.py
+
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,8 +48,16 @@ lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/mypy
 
 clean:
-	rm -rf build $(VENV) *.egg-info
+	rm -rf build .venv .venv-* *.egg-info
 	find _core -name '*.so' -delete
+
+-include benchmarks/bench.mk scenarios/real/real.mk
+
+define install_into
+	$(2) -m venv $(1)
+	$(1)/bin/pip install --quiet "$$(echo $(3))[test]"
+	$(1)/bin/pip install --quiet --no-deps --force-reinstall $(3)
+endef
 
 $(VENV)/.tools:
 	$(PYTHON) -m venv $(VENV)

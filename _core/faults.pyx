@@ -52,7 +52,7 @@ cdef class Fault:
         if self.periodic:
             self.every = dist_of(every)
             self.due_ns = later(self.from_ns, self.next_gap_ns())
-        self.narrowed = self.periodic or not (items is resources is attempts is nth is None)
+        self.narrowed = self.periodic or any([members is not None for members in (items, resources, attempts, nth)])
 
     def add_item(self, Py_ssize_t item):
         """For a system that learns its items' names as it runs. The fault must have been given `items`."""

@@ -105,6 +105,8 @@ cdef class Ledger:
     cpdef int32_t intern(self, object text) except -1
     cpdef Gauge gauge(self, str name, int64_t cap)
     cpdef int add_resources(self, int64_t count) except -1
+    cdef void write_off(self, int64_t first, int64_t count, int32_t cause, int64_t now_ns) noexcept
+    cdef void forgive(self, int64_t count) noexcept
     cpdef int owe(self, int64_t count) except -1
 
     cdef inline int64_t row(self, int64_t item) noexcept:

@@ -72,6 +72,22 @@ cdef class Ledger:
         self.kept += count
         return 0
 
+    cdef void write_off(self, int64_t first, int64_t count, int32_t cause, int64_t now_ns) noexcept:
+        """Claims a stretch of items that never began as skipped, however long it is."""
+        cdef int64_t item, unrowed = max(first + count - max(first + 1, self.kept), 0)
+        for item in range(first, first + count - unrowed):
+            self.claim(item, SKIPPED, cause, now_ns)
+        if unrowed and self.counted[<int>SKIPPED] == 0:
+            self.first_counted[<int>SKIPPED] = first + count - unrowed
+        self.counted[<int>SKIPPED] += unrowed
+        self.open -= unrowed
+
+    cdef void forgive(self, int64_t count) noexcept:
+        """The last items, which never began, turn out not to exist: a finite source has run out."""
+        self.items -= count
+        self.open -= count
+        self.kept = min(self.kept, self.items)
+
     cpdef int add_resources(self, int64_t count) except -1:
         self.resource_table.extend(self.resource_table.rows + count)
         self.resources = <uint8_t*>self.resource_table.data

@@ -109,7 +109,7 @@ cdef class Operations(Clock):
         if site.main and op.role != WATCHED and op.item >= 0:
             op.ordinal = self.ledger.begin(op.item, self.now_ns)
             self.progress += op.ordinal <= HOPEFUL_ATTEMPTS
-        elif site.delivers and not op.result:
+        elif site.delivers and not (op.twin.result if op.is_hedge else op.result):
             self.ledger.mark(op.item, IS_FLAWED)  # until it has arrived
         if self.trace is not None:
             self.tell(BEGAN, op, op.role, 0, op.id)

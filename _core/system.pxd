@@ -2,7 +2,6 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport Ledger
-from chaos._core.operation cimport Op
 from chaos._core.operations cimport Hooks
 from chaos._core.table cimport Arena
 
@@ -18,18 +17,8 @@ cdef class System(Hooks):
     cdef const int64_t* estimate_ns
     cdef const int64_t* output_bytes
     cdef const int32_t* size
-    cdef int32_t arrived  # items before this index have been submitted
 
     cdef uint64_t stream(self, str name) except? 0
-    cdef int expect_arrival(self, int timer) except -1
-    cdef int conclude_item(self, Op* op, int outcome) except -1
-
-    cdef inline int32_t next_arrival(self) noexcept:
-        """The next item whose submit time has come, or -1."""
-        if self.arrived == self.count or (self.submit_ns != NULL and self.submit_ns[self.arrived] > self.k.now_ns):
-            return -1
-        self.arrived += 1
-        return self.arrived - 1
 
     cdef inline int64_t submitted_ns(self, int32_t item) noexcept:
         return self.submit_ns[item] if self.submit_ns != NULL else 0

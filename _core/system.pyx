@@ -21,8 +21,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.draws cimport stream_key
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport DONE, FAILED
-from chaos._core.operation cimport SUBSTITUTED, Op
+from chaos._core.operation cimport Op
 from chaos._core.operations cimport OWN_REPAIR
 from chaos._core.table cimport Arena
 
@@ -42,15 +41,6 @@ cdef class System(Hooks):
     cdef uint64_t stream(self, str name) except? 0:
         return stream_key(self.k.seed, name)
 
-    cdef int expect_arrival(self, int timer) except -1:
-        if self.arrived < self.count:
-            self.k.after(self.submitted_ns(self.arrived) - self.k.now_ns, timer, 0)
-            self.k.be_patient(self.submitted_ns(self.arrived))
-        return 0
-
-    cdef int conclude_item(self, Op* op, int outcome) except -1:
-        return self.k.claim(op.item, DONE if outcome <= SUBSTITUTED else FAILED, op.now.cause)
-
     cdef int launch(self, Op* op) except -1:
         self.k.attempt(op, op.resource, op.nominal_ns)
         return 0
@@ -65,6 +55,4 @@ cdef class System(Hooks):
 
     def whereabouts(self, int32_t item):
         """Where an item that is not accounted for was left, and since when; None if the system cannot say."""
-        if self.arrived <= item < self.count:
-            return "due to be submitted at", self.submitted_ns(item)
         return None

@@ -2,6 +2,7 @@
 
 ITEMS = 100_000_000
 SAMPLES = 2_000_000_000  # a stream keeps no row for most of its samples
+SAMPLE_ROWS = 100_000  # the first ones, which --items lists
 EDGES = 500_000_000
 RESOURCES = 10_000_000  # processors, worker slots, sources, pilot slots or nodes
 RUNS = 10_000_000  # in one campaign

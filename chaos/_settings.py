@@ -121,13 +121,16 @@ SPAN = plain("duration", _units.parse_duration, {"type": ["number", "string"], "
 BYTES = plain("size", _units.parse_bytes, {"type": ["number", "string"], "minimum": 0})
 
 
-def _positive_span(value: Any) -> int:
-    if (span_ns := _units.parse_duration(value)) == 0:
-        raise ValueError("must be longer than 0")
-    return span_ns
+def _positive(form: Form) -> Form:
+    def parse(value: Any, key: Key, reading: Reading) -> Any:
+        if (amount := form.parse(value, key, reading)) == 0:
+            raise ValueError("must be more than 0")
+        return amount
+
+    return form._replace(parse=parse)
 
 
-POSITIVE_SPAN = SPAN._replace(parse=lambda value, key, reading: _positive_span(value))
+POSITIVE_SPAN, POSITIVE_BYTES = _positive(SPAN), _positive(BYTES)
 
 
 def _as_number(value: Any, what: str) -> float:

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport DONE
@@ -14,6 +14,8 @@ cdef enum Stage:
 @cython.final
 cdef class Graph:
     cdef Kernel k
+    cdef int32_t count, arrived  # items before this index have been submitted
+    cdef const int64_t* submit_ns
     cdef Arena arena
     cdef Fifo ready  # items free to start, in the order they became so; a system may add ~ids of operations
     cdef bint has_edges  # if not, none of the arrays exists
@@ -24,6 +26,7 @@ cdef class Graph:
     cdef int32_t* missing  # for each item, the parents that are not done
     cdef uint8_t* stage
 
+    cdef int admit(self, int timer) except -1
     cdef int fail(self, int32_t item, int32_t cause) except -1
     cdef int skip_children(self, int32_t item) except -1
     cdef int undo(self, int32_t item) except -1

@@ -1,7 +1,7 @@
-"""The task graph: which items may start, and which are skipped when one fails."""
+"""The task graph: which items have arrived and may start, and which are skipped when one fails."""
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport FAILED, SKIPPED, UNCLAIMED
@@ -13,6 +13,7 @@ cdef class Graph:
     def __init__(self, Kernel kernel, workload):
         cdef int32_t item, edge, count = len(workload.duration_ns)
         self.k, self.arena, self.ready = kernel, Arena(), Fifo()
+        self.count, self.submit_ns = count, self.arena.int64s(workload.submit_ns)
         self.parents = self.arena.int32s(workload.parents)
         self.has_edges = self.parents != NULL
         if not self.has_edges:
@@ -34,6 +35,17 @@ cdef class Graph:
                 self.children[offsets[self.parents[edge] + 1]] = item
                 offsets[self.parents[edge] + 1] += 1
         self.child_offsets = offsets
+
+    cdef int admit(self, int timer) except -1:
+        """Takes in the items whose submit time has come. The system calls it again when `timer` rings."""
+        self.k.wants_dispatch = True
+        while self.arrived < self.count:
+            if self.submit_ns != NULL and self.submit_ns[self.arrived] > self.k.now_ns:
+                self.k.be_patient(self.submit_ns[self.arrived])
+                return self.k.after(self.submit_ns[self.arrived] - self.k.now_ns, timer, 0)
+            self.offer(self.arrived)
+            self.arrived += 1
+        return 0
 
     cdef int fail(self, int32_t item, int32_t cause) except -1:
         self.k.claim(item, FAILED, cause)
@@ -62,6 +74,8 @@ cdef class Graph:
         self.stage[item] = ON_ITS_WAY
         return self.ready.push_front(item)
 
-    def waiting_for(self, int32_t item):
-        """Whether the item still lacks a parent."""
-        return self.has_edges and self.missing[item] > 0
+    def whereabouts(self, int32_t item):
+        cdef int64_t submit_ns = self.submit_ns[item] if self.submit_ns != NULL else 0
+        if item >= self.arrived:
+            return "due to be submitted at", submit_ns
+        return "waiting for its parents since" if self.has_edges and self.missing[item] else "queued since", submit_ns

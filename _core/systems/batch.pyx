@@ -4,11 +4,10 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport CLAIM_MASK, DONE, IS_STARTED, UNCLAIMED
+from chaos._core.ledger cimport CLAIM_MASK, DONE, IS_STARTED
 from chaos._core.operation cimport SUCCEEDED, Op
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
-from chaos._core.system cimport System
 
 cdef enum:
     ARRIVAL = 1
@@ -25,17 +24,10 @@ cdef class Batch(Cluster):
         self.graph = Graph(kernel, workload)
 
     cdef int start(self) except -1:
-        return self.expect_arrival(ARRIVAL)
+        return self.graph.admit(ARRIVAL)
 
     cdef int ring(self, int timer, int32_t arg) except -1:
-        if timer != ARRIVAL:
-            return Cluster.ring(self, timer, arg)
-        cdef int32_t item = self.next_arrival()
-        while item >= 0:
-            self.graph.offer(item)
-            item = self.next_arrival()
-        self.k.wants_dispatch = True
-        return self.expect_arrival(ARRIVAL)
+        return self.graph.admit(ARRIVAL) if timer == ARRIVAL else Cluster.ring(self, timer, arg)
 
     cdef int dispatch(self) except -1:
         if self.ledger.open == 0:
@@ -66,7 +58,4 @@ cdef class Batch(Cluster):
         }
 
     def whereabouts(self, int32_t item):
-        if item < self.arrived and self.ledger.claim_of(item) == UNCLAIMED:
-            where = "waiting for its parents since" if self.graph.waiting_for(item) else "queued since"
-            return where, self.submitted_ns(item)
-        return System.whereabouts(self, item)
+        return self.graph.whereabouts(item)

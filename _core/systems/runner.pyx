@@ -85,21 +85,16 @@ cdef class Runner(Cluster):
         return <Job*>self.job_table.data + index
 
     cdef int start(self) except -1:
-        return self.expect_arrival(ARRIVAL)
+        return self.graph.admit(ARRIVAL)
 
     cdef int ring(self, int timer, int32_t arg) except -1:
-        cdef int32_t item
         self.k.wants_dispatch = True
         if timer == POLL_DUE:
             self.poll_is_set = False
             while not self.to_poll.empty():
                 self.to_check.push(self.to_poll.pop())
         elif timer == ARRIVAL:
-            item = self.next_arrival()
-            while item >= 0:
-                self.graph.offer(item)
-                item = self.next_arrival()
-            self.expect_arrival(ARRIVAL)
+            self.graph.admit(ARRIVAL)
         else:
             Cluster.ring(self, timer, arg)
         return 0
@@ -311,9 +306,6 @@ cdef class Runner(Cluster):
         return {"most_held": self.most_held, **Cluster.metrics(self)}
 
     def whereabouts(self, int32_t item):
-        if item >= self.arrived:
-            return System.whereabouts(self, item)
         if self.held_since_ns[item]:
             return "held since", self.held_since_ns[item] - 1
-        where = "waiting for its parents since" if self.graph.waiting_for(item) else "waiting its turn since"
-        return where, self.submitted_ns(item)
+        return self.graph.whereabouts(item)

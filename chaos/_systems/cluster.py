@@ -3,9 +3,9 @@
 from chaos import _limits
 from chaos._core.draws import Shape
 from chaos._errors import InputError
-from chaos._settings import Reading, Setting, Table, choice, count, or_word
+from chaos._settings import Reading, Setting, choice, count, or_word
 from chaos._systems.kind import Kind, amended
-from chaos._systems.plan import DATA_EFFECTS, REQUEST_EFFECTS, Plan, SiteSpec, host_site
+from chaos._systems.plan import EFFECTS, Plan, SiteSpec, host_site
 from chaos._workloads import generate
 from chaos._workloads.distributions import RANDOM_SPAN
 from chaos._workloads.table import Workload
@@ -23,18 +23,13 @@ SETTINGS = (
     Setting("scheduling", choice("fcfs", "easy"), "fcfs", "first come first served, or EASY backfilling"),
     Setting("repair", or_word(RANDOM_SPAN, "never"), "1h", "how long a crashed node stays down"),
 )
-WORK_EFFECTS = (*REQUEST_EFFECTS, "crash", *DATA_EFFECTS, "duplicate")
-JOB = SiteSpec("job", "a job runs on its processors", WORK_EFFECTS, has_resource=True, main=True, host="node")
+JOB = SiteSpec("job", "a job runs on its processors", EFFECTS, has_resource=True, main=True, host="node")
 NODE = host_site("node", "a node; a crash kills every job on it")
 METRICS = {
     "utilisation": "the share of processor time that jobs held",
     "wasted_processor_hours": "held by attempts that gave no whole result",
     "node_crashes": "times a node went down",
 }
-
-
-def cluster_settings(plan: Plan) -> Table:
-    return {setting.name: plan.settings[setting.name] for setting in SETTINGS}
 
 
 class ClusterKind(Kind):

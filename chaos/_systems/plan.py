@@ -43,6 +43,19 @@ def host_site(name: str, doc: str) -> SiteSpec:
     return SiteSpec(name, doc, RESOURCE_EFFECTS, has_resource=True, is_host=True)
 
 
+def provision_site(noun: str) -> SiteSpec:
+    return SiteSpec(
+        "provision",
+        f"the provider is asked for a {noun}",
+        (*REQUEST_EFFECTS, "duplicate"),
+        has_item=False,
+        has_resource=True,
+        names=Names.NAMES_SITE | Names.NAMES_RESOURCE,
+        by_resource=True,
+        bound=True,
+    )
+
+
 def covers(pattern: str, site: str) -> bool:
     return site == pattern or site.startswith(pattern + ".")
 

@@ -1,0 +1,138 @@
+"""A task graph on nodes that are provisioned on demand. A subclass decides how many it wants."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.draws cimport dist_of, draw, later, sample
+from chaos._core.kernel cimport Kernel
+from chaos._core.ledger cimport IS_BARRED, IS_DOWN
+from chaos._core.operation cimport NO_TEXT, NOBODY, RUNNING, SUCCEEDED, Op
+from chaos._core.parts.graph cimport Graph
+from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING, Nodes
+from chaos._core.site cimport Site
+from chaos._core.table cimport Fifo
+
+
+cdef class Elastic(System):
+    def __init__(self, Kernel kernel, workload, Site work, int32_t most, int32_t slots, provision):
+        System.__init__(self, kernel, workload)
+        cdef int32_t node
+        self.work, self.provision = work, kernel.sites["provision"]
+        self.graph, self.nodes, self.unused = Graph(kernel, workload), Nodes(kernel, most, slots), Fifo()
+        self.leases = <Lease*>self.arena.zeros(most, sizeof(Lease))
+        self.machines = self.ledger.gauge(f"{work.host.name}s", most)
+        self.provision_time, self.provision_stream = dist_of(provision), self.stream("provision")
+        for node in range(most):
+            self.unused.push(node)
+            self.ledger.resources[node] = IS_DOWN
+
+    cdef int ring(self, int timer, int32_t arg) except -1:
+        return self.graph.admit(ARRIVAL)
+
+    cdef int32_t lease(self) except -2:
+        """Takes a node that is off, or returns -1."""
+        cdef int32_t node
+        while not self.unused.empty():
+            node = self.unused.pop()
+            if not self.ledger.resources[node] & IS_BARRED:
+                self.leased += 1
+                self.nodes.set_state(node, STARTING)
+                self.k.revive(node)
+                return node
+        return NOBODY
+
+    cdef int request(self) except -1:
+        """Asks the provider for one more node. Returns whether there was one to ask for."""
+        cdef int32_t node = self.lease()
+        if node < 0:
+            return False
+        cdef Lease* lease = &self.leases[node]
+        cdef int64_t wait_ns = sample(&self.provision_time, draw(self.provision_stream, node, 0, lease.requests))
+        lease.op = self.k.open(self.provision, NOBODY, lease.requests)
+        lease.requests += 1
+        if self.k.attempt(lease.op, node, wait_ns) and lease.requests <= 16:
+            self.k.be_patient(later(self.k.now_ns, wait_ns))
+        return True
+
+    cdef int node_ready(self, int32_t node) except -1:
+        self.nodes.set_state(node, OPEN_FOR_WORK)
+        self.k.wants_dispatch = True
+        return 0
+
+    cdef int call_off(self, int32_t node) except -1:
+        cdef Op* op = self.leases[node].op
+        self.leases[node].op = NULL
+        return self.k.cancel(op) if op != NULL else 0
+
+    cdef int give_up(self, int32_t node, str why) except -1:
+        """Returns the node's one machine. Any more that a repeated request made are never found."""
+        if self.nodes.nodes[node].state == OFF:
+            return 0
+        self.call_off(node)
+        self.machines.add(-self.leases[node].exists)
+        self.leases[node].exists = False
+        self.nodes.set_state(node, OFF)
+        self.leased -= 1
+        self.unused.push(node)
+        self.k.wants_dispatch = True
+        return self.k.mark_down(node, why) if not self.ledger.resources[node] & IS_DOWN else 0
+
+    cdef int64_t work_time(self, Op* op) except -1:
+        return self.duration_ns[op.item]
+
+    cdef int fill(self) except -1:
+        cdef int32_t job, node
+        cdef Op* op
+        while self.nodes.with_room and not self.graph.ready.empty():
+            job = self.graph.ready.pop()
+            op = self.k.open(self.work, job, 0) if job >= 0 else self.k.ops[~job]
+            if self.k.wanted(op):
+                node = self.nodes.least_loaded()
+                op.tag = self.nodes.take(node, op)
+                self.k.attempt(op, node, self.work_time(op))
+        return 0
+
+    cdef int launch(self, Op* op) except -1:
+        if op.site != <void*>self.work:
+            return System.launch(self, op)
+        self.k.wants_dispatch = True
+        return self.graph.ready.push(~op.id)
+
+    cdef int apply(self, Op* op) except -1:
+        if op.site == <void*>self.provision:
+            self.machines.add(1)
+            self.leases[op.resource].exists = True
+        return 0
+
+    cdef int release(self, Op* op) except -1:
+        if op.site == <void*>self.work and op.resource >= 0:
+            self.nodes.give_back(op.tag)
+            self.k.wants_dispatch = True
+        return 0
+
+    cdef int settle(self, Op* op, int outcome) except -1:
+        """For provisioning. A node that was promised and never made stays starting for good."""
+        cdef Lease* lease = &self.leases[op.resource]
+        lease.op = NULL
+        if outcome == SUCCEEDED:
+            return self.node_ready(op.resource) if lease.exists else 0
+        lease.exists = False  # as far as the system knows
+        return self.give_up(op.resource, "could not be provisioned")
+
+    cdef int bar(self, int32_t resource) except -1:
+        if self.nodes.nodes[resource].state == OPEN_FOR_WORK:
+            self.nodes.set_state(resource, CLOSED)
+        self.k.wants_dispatch = True
+        return 0
+
+    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
+        """The machine is gone, and scaling replaces it like any other."""
+        cdef int32_t slot
+        cdef Op* op
+        for slot in range(resource * self.nodes.width, (resource + 1) * self.nodes.width):
+            op = self.nodes.slots[slot].op
+            if op != NULL and op.phase == RUNNING and not op.now.killed and cause != NO_TEXT:
+                self.k.kill(op, cause)
+        return self.give_up(resource, "crashed")
+
+    def whereabouts(self, int32_t item):
+        return self.graph.whereabouts(item)

@@ -1,0 +1,46 @@
+"""A set of like nodes that come and go, each with slots for work. A node is a resource."""
+
+cimport cython
+from libc.stdint cimport int32_t
+
+from chaos._core.kernel cimport Kernel
+from chaos._core.table cimport Arena
+
+
+@cython.final
+cdef class Nodes:
+    def __init__(self, Kernel kernel, int32_t count, int32_t width):
+        cdef int32_t slot, load
+        self.k, self.arena, self.count, self.width = kernel, Arena(), count, width
+        self.nodes = <Node*>self.arena.zeros(count, sizeof(Node))
+        self.slots = <Slot*>self.arena.zeros(count * width, sizeof(Slot))
+        self.heads = <int32_t*>self.arena.zeros(width, sizeof(int32_t))
+        for load in range(width):
+            self.heads[load] = -1
+        for slot in range(count * width):
+            self.slots[slot] = Slot(NULL, slot // width, slot + 1 if (slot + 1) % width else -1)
+            self.nodes[slot // width].free_slot = slot // width * width
+        kernel.ledger.add_resources(count)
+
+    cdef void set_state(self, int32_t index, int state) noexcept:
+        cdef Node* node = &self.nodes[index]
+        if node.state < OPEN_FOR_WORK <= state:
+            node.since_ns = self.k.now_ns
+            self.up += 1
+            self.most_up = max(self.most_up, self.up)
+        elif state < OPEN_FOR_WORK <= node.state:
+            self.node_ns += self.k.now_ns - node.since_ns
+            self.up -= 1
+        self.unlink(index)
+        node.state = state
+        self.link(index)
+
+    cdef double total_node_ns(self) noexcept:
+        """Also brings `busy_slot_ns` up to date."""
+        cdef double total_ns = self.node_ns
+        cdef int32_t index
+        self.count_time()
+        for index in range(self.count):
+            if self.nodes[index].state >= OPEN_FOR_WORK:
+                total_ns += self.k.now_ns - self.nodes[index].since_ns
+        return total_ns

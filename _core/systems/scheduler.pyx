@@ -1,0 +1,332 @@
+"""A task graph on workers, in Dask's manner.
+
+A ready task is assigned to a worker's slot. The worker is sent a message, fetches the inputs that it
+lacks, runs the task when it has a thread, and sends the task's spans. A result lives on its worker.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.draws cimport Dist, dist_of, draw, later, sample, whole
+from chaos._core.kernel cimport Kernel
+from chaos._core.ledger cimport DONE, EFFECT_MASK, IS_BARRED, IS_DOWN, SKIPPED, UNCLAIMED, Gauge
+from chaos._core.operation cimport NO_TEXT, NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
+from chaos._core.operations cimport OWN_REPAIR
+from chaos._core.parts.graph cimport ASLEEP, Graph
+from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Nodes
+from chaos._core.site cimport Site
+from chaos._core.system cimport System
+from chaos._core.systems.timings cimport Timings
+
+cdef enum:
+    ARRIVAL
+    REPLACED
+
+cdef struct Assignment:
+    Op* errand  # the message or transfer under way
+    int32_t edge  # the next input to look at
+    int32_t deliveries  # of its message
+    int64_t ready_turn  # while it waits for a thread; else 0
+
+cdef struct Worker:
+    int32_t running
+    int32_t died_in  # the epoch that its last death began
+    int64_t back_at_ns
+    double held_bytes  # while a task is being placed
+
+cdef struct Home:
+    int32_t worker
+    int32_t epoch  # deaths so far when the result was made
+
+
+@cython.final
+cdef class Scheduler(System):
+    cdef Site task, message, transfer
+    cdef Graph graph
+    cdef Nodes nodes
+    cdef Timings timings
+    cdef Gauge assigned
+    cdef Assignment* assignments
+    cdef Worker* workers
+    cdef Home* homes
+    cdef int32_t* deaths  # for each task, the deaths that it is blamed for
+    cdef int32_t* parked  # for each task that waits for a lost input, its operation's id + 1
+    cdef int32_t threads, allowed_deaths, epoch
+    cdef bint blames_waiting, is_replaced
+    cdef Dist replace
+    cdef int64_t latency_ns, turns, recomputed
+    cdef double ns_per_byte, moved_bytes
+
+    def __init__(self, Kernel kernel, workload, *, workers, threads, queue_depth, bandwidth, latency, replace,
+                 allowed_deaths, blame, report):
+        System.__init__(self, kernel, workload)
+        self.task, self.message = kernel.sites["task"], kernel.sites["message"]
+        self.transfer = kernel.sites["transfer"]
+        self.graph, self.nodes = Graph(kernel, workload), Nodes(kernel, workers, threads + queue_depth)
+        self.timings = Timings(self, report)
+        self.assigned = self.ledger.gauge("tasks on workers", -1)
+        self.assignments = <Assignment*>self.arena.zeros(workers * self.nodes.width, sizeof(Assignment))
+        self.workers = <Worker*>self.arena.zeros(workers, sizeof(Worker))
+        self.homes = <Home*>self.arena.zeros(self.count if self.graph.has_edges else 0, sizeof(Home))
+        self.deaths = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
+        self.parked = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
+        self.threads, self.allowed_deaths, self.blames_waiting = threads, allowed_deaths, blame == "assigned"
+        self.latency_ns, self.ns_per_byte = latency, 1e9 / bandwidth if bandwidth else 0
+        self.is_replaced = replace is not None
+        if self.is_replaced:
+            self.replace = dist_of(replace)
+
+    cdef int start(self) except -1:
+        cdef int32_t worker
+        for worker in range(self.nodes.count - 1, -1, -1):
+            self.nodes.set_state(worker, OPEN_FOR_WORK)
+        return self.graph.admit(ARRIVAL)
+
+    cdef int ring(self, int timer, int32_t worker) except -1:
+        if timer == ARRIVAL:
+            return self.graph.admit(ARRIVAL)
+        if self.ledger.resources[worker] & IS_DOWN and self.workers[worker].back_at_ns == self.k.now_ns:
+            self.k.revive(worker)
+            self.nodes.set_state(worker, CLOSED if self.ledger.resources[worker] & IS_BARRED else OPEN_FOR_WORK)
+            self.k.wants_dispatch = True
+        return 0
+
+    cdef int dispatch(self) except -1:
+        cdef int32_t job
+        cdef Op* op
+        while self.nodes.with_room and not self.graph.ready.empty():
+            job = self.graph.ready.pop()
+            if job < 0:
+                op = self.k.ops[~job]
+                if not self.k.wanted(op):
+                    continue
+            elif self.epoch and self.parked[job]:
+                op, self.parked[job] = self.k.ops[self.parked[job] - 1], 0
+            else:
+                op = self.k.open(self.task, job, 0)
+            if self.epoch == 0 or not self.graph.has_edges or op.is_hedge or self.has_inputs(op):
+                self.assign(op)
+        return self.timings.wrap_up() if self.ledger.open == 0 else 0
+
+    cdef bint has_inputs(self, Op* op) except -1:
+        """A lost result is found out here, when it is next needed, and computed again."""
+        cdef int32_t edge, parent, item = op.item
+        for edge in range(self.graph.parent_offsets[item], self.graph.parent_offsets[item + 1]):
+            parent = self.graph.parents[edge]
+            if self.ledger.claim_of(parent) == DONE:
+                if self.workers[self.homes[parent].worker].died_in > self.homes[parent].epoch:
+                    self.k.note(parent, self.homes[parent].worker, "its result was lost with the worker")
+                    self.ledger.unmark(parent, EFFECT_MASK)
+                    self.graph.undo(parent)
+                    self.recomputed += 1
+            elif self.ledger.claim_of(parent) != UNCLAIMED:
+                self.k.close(op)
+                self.k.claim(item, SKIPPED, self.ledger.intern("something it depends on failed"))
+                self.graph.skip_children(item)
+                return False
+        if self.graph.missing[item]:
+            self.graph.stage[item], self.parked[item] = ASLEEP, op.id + 1
+        return self.graph.missing[item] == 0
+
+    cdef int32_t place(self, int32_t item) noexcept:
+        """Of the least loaded workers, the one that holds the most of the task's input."""
+        cdef int32_t edge, parent, worker, best = self.nodes.least_loaded()
+        if self.nodes.with_room == 1 or not self.graph.has_edges:
+            return best
+        cdef int32_t first = self.graph.parent_offsets[item], end = self.graph.parent_offsets[item + 1]
+        for edge in range(first, end):
+            parent = self.graph.parents[edge]
+            worker = self.homes[parent].worker
+            if self.nodes.nodes[worker].load == self.nodes.lowest and self.nodes.nodes[worker].state == OPEN_FOR_WORK:
+                self.workers[worker].held_bytes += 1 + self.bytes_of(parent)
+                if self.workers[worker].held_bytes > self.workers[best].held_bytes:
+                    best = worker
+        for edge in range(first, end):
+            self.workers[self.homes[self.graph.parents[edge]].worker].held_bytes = 0
+        return best
+
+    cdef inline int64_t bytes_of(self, int32_t item) noexcept:
+        return self.output_bytes[item] if self.output_bytes != NULL else 0
+
+    cdef int assign(self, Op* op) except -1:
+        op.resource, op.tainted = self.place(op.item), False
+        op.tag = self.nodes.take(op.resource, op)
+        self.assigned.add(1)
+        cdef Assignment* assignment = &self.assignments[op.tag]
+        assignment.edge = self.graph.parent_offsets[op.item] if self.graph.has_edges else 0
+        assignment.deliveries = self.latency_ns == 0 and self.message.is_quiet()
+        if not assignment.deliveries:
+            return self.send(self.message, op, 0, self.latency_ns)
+        self.message.crossings += 1
+        return self.fetch(op)
+
+    cdef int send(self, Site site, Op* task, int32_t serial, int64_t duration_ns) except -1:
+        cdef Op* errand = self.k.open(site, task.item, (self.ledger.attempts[task.item] & 2047) << 20 | serial & 0xFFFFF)
+        errand.tag = task.tag
+        self.assignments[task.tag].errand = errand
+        self.k.progress += self.ledger.attempts[task.item] + self.deaths[task.item] == 0
+        self.k.attempt(errand, task.resource, duration_ns)
+        return 0
+
+    cdef int fetch(self, Op* op) except -1:
+        """Brings in the next input that is on another worker. With all in, the task runs or waits for a thread."""
+        cdef Assignment* assignment = &self.assignments[op.tag]
+        cdef int32_t parent, end = self.graph.parent_offsets[op.item + 1] if self.graph.has_edges else 0
+        cdef bint is_remote, is_instant = self.ns_per_byte == 0 and self.transfer.is_quiet()
+        while assignment.edge < end:
+            parent = self.graph.parents[assignment.edge]
+            assignment.edge += 1
+            is_remote = self.homes[parent].worker != op.resource
+            self.moved_bytes += is_remote * self.bytes_of(parent)
+            if is_instant:
+                self.transfer.crossings += is_remote
+            elif is_remote:
+                return self.send(self.transfer, op, end - assignment.edge, whole(self.bytes_of(parent) * self.ns_per_byte))
+        if self.workers[op.resource].running < self.threads:
+            return self.run(op)
+        self.turns += 1
+        assignment.ready_turn = self.turns
+        return 0
+
+    cdef int run(self, Op* op) except -1:
+        cdef int32_t slot = op.tag, copies = min(self.assignments[slot].deliveries, 100)
+        if not self.k.wanted(op):
+            return self.vacate(slot)
+        self.workers[op.resource].running += 1
+        # A task that was handed out twice is run twice over.
+        self.k.attempt(op, op.resource, self.duration_ns[op.item] if copies == 1
+                       else whole(<double>copies * self.duration_ns[op.item]))
+        op.now.extra_copies += copies - 1
+        return 0
+
+    cdef int vacate(self, int32_t slot) except -1:
+        cdef Assignment* assignment = &self.assignments[slot]
+        if assignment.errand != NULL:
+            self.k.cancel(assignment.errand)
+        assignment.errand, assignment.ready_turn = NULL, 0
+        self.nodes.give_back(slot)
+        self.assigned.add(-1)
+        self.k.wants_dispatch = True
+        return 0
+
+    cdef int run_next(self, int32_t worker) except -1:
+        cdef int32_t slot, first
+        while self.workers[worker].running < self.threads and self.nodes.nodes[worker].state != OFF:
+            first = NOBODY
+            for slot in range(worker * self.nodes.width, (worker + 1) * self.nodes.width):
+                if self.assignments[slot].ready_turn and (
+                    first < 0 or self.assignments[slot].ready_turn < self.assignments[first].ready_turn
+                ):
+                    first = slot
+            if first < 0:
+                break
+            self.assignments[first].ready_turn = 0
+            self.run(self.nodes.slots[first].op)
+        return 0
+
+    cdef int launch(self, Op* op) except -1:
+        if op.site == <void*>self.task:
+            self.k.wants_dispatch = True
+            return self.graph.ready.push(~op.id)
+        return self.timings.begin(op) if op.site == <void*>self.timings.report else System.launch(self, op)
+
+    cdef int apply(self, Op* op) except -1:
+        if op.site == <void*>self.message:
+            self.assignments[op.tag].deliveries += 1
+        elif op.site == <void*>self.timings.span:
+            self.timings.spans[op.item] = op.now.work
+        return 0
+
+    cdef int release(self, Op* op) except -1:
+        if op.site != <void*>self.task:
+            return self.timings.stop(op) if op.site == <void*>self.timings.report else 0
+        self.vacate(op.tag)
+        op.tag = self.epoch
+        self.workers[op.resource].running -= 1
+        self.timings.send_spans(op.item, op.ordinal)
+        return self.run_next(op.resource) if self.nodes.width > self.threads else 0
+
+    cdef int32_t inspect(self, Op* op) except -2:
+        return self.timings.read(op.item)
+
+    cdef int settle(self, Op* op, int outcome) except -1:
+        if op.site == <void*>self.task:
+            if outcome != SUCCEEDED:
+                self.timings.expect(op.item)
+                return self.graph.fail(op.item, op.now.cause)
+            if self.graph.has_edges:
+                self.homes[op.item] = Home(op.resource, op.tag)
+            return self.graph.succeed(op.item)
+        if op.site == <void*>self.message or op.site == <void*>self.transfer:
+            return self.errand_ends(op, outcome)
+        return self.timings.settle(op, outcome)
+
+    cdef int errand_ends(self, Op* errand, int outcome) except -1:
+        cdef Op* op = self.nodes.slots[errand.tag].op
+        self.assignments[errand.tag].errand = NULL
+        if outcome == SUCCEEDED:
+            op.tainted |= errand.site == <void*>self.transfer and errand.result != WHOLE
+            # If the message never arrived, the scheduler waits for a task that the worker has not heard of.
+            return self.fetch(op) if self.assignments[errand.tag].deliveries else 0
+        self.vacate(errand.tag)
+        if not self.k.wanted(op):
+            return 0
+        if outcome == SET_ASIDE:
+            return self.graph.ready.push_front(~op.id)
+        self.k.cancel(op.twin if op.is_hedge else op)
+        self.k.wanted(op)
+        return self.graph.fail(errand.item, errand.now.cause)
+
+    cdef int bar(self, int32_t resource) except -1:
+        if self.nodes.nodes[resource].state != OFF:
+            self.nodes.set_state(resource, CLOSED)
+        return 0
+
+    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
+        cdef int32_t slot
+        if cause != NO_TEXT:
+            self.epoch += 1
+            self.workers[resource].died_in = self.epoch
+            self.nodes.set_state(resource, OFF)
+            for slot in range((resource + 1) * self.nodes.width - 1, resource * self.nodes.width - 1, -1):
+                if self.nodes.slots[slot].op != NULL:
+                    self.take_back(self.nodes.slots[slot].op, slot)
+        if down_ns == OWN_REPAIR and self.is_replaced:
+            down_ns = sample(&self.replace, draw(self.stream("replace"), resource, self.epoch, 0))
+        if down_ns == OWN_REPAIR:
+            return 0
+        self.workers[resource].back_at_ns = later(self.k.now_ns, down_ns)
+        return self.k.after(down_ns, REPLACED, resource)
+
+    cdef int take_back(self, Op* op, int32_t slot) except -1:
+        """From a dead worker. The death limit is apart from any policy's count of attempts."""
+        cdef bint was_running = op.phase == RUNNING
+        self.vacate(slot)
+        if not self.k.wanted(op):
+            return 0
+        if was_running:
+            self.workers[op.resource].running -= 1
+            if op.now.committed:  # its result goes with the worker
+                self.ledger.unmark(op.item, EFFECT_MASK)
+                (op.twin if op.is_hedge else op).result = NOTHING
+            self.k.withdraw(op)
+        self.deaths[op.item] += was_running or self.blames_waiting
+        if (was_running or self.blames_waiting) and self.deaths[op.item] > self.allowed_deaths:
+            return self.k.kill(op, self.ledger.intern(f"KilledWorker: blamed for {self.allowed_deaths + 1} deaths"))
+        self.k.note(op.item, op.resource, "taken back from the dead worker, to be assigned again")
+        return self.graph.ready.push_front(~op.id)
+
+    def metrics(self):
+        cdef double slot_ns = self.nodes.total_node_ns() * self.nodes.width
+        return {
+            "utilisation": self.nodes.busy_slot_ns / slot_ns if slot_ns else 0.0,
+            "worker_deaths": self.epoch,
+            "recomputed": self.recomputed,
+            "transfers": self.transfer.crossings,
+            "transferred_bytes": self.moved_bytes,
+            "report_compute_s": self.timings.compute_ns / 1e9,
+            "report_skipped": self.timings.skipped,
+        }
+
+    def whereabouts(self, int32_t item):
+        return self.graph.whereabouts(item)

@@ -1,0 +1,47 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from chaos._core.kernel cimport Kernel
+from chaos._core.operation cimport NOBODY, WHOLE, Op
+from chaos._core.site cimport Site
+from chaos._core.table cimport Arena
+
+cdef enum:
+    NO_RECORD = 0  # else a `Work`: the spans are whole or flawed
+    NO_SPANS = 3
+
+
+@cython.final
+cdef class Timings:
+    cdef Kernel k
+    cdef Arena arena
+    cdef Site span, report, record
+    cdef bint is_on, has_begun
+    cdef int32_t count, cursor, passes
+    cdef const int64_t* duration_ns
+    cdef uint8_t* spans
+    cdef Op* writing  # the attempt at the report that is going through the records
+    cdef Op* reading
+    cdef double compute_ns
+    cdef int64_t skipped
+
+    cdef int wrap_up(self) except -1
+    cdef int begin(self, Op* op) except -1
+    cdef int stop(self, Op* op) except -1
+    cdef int go_on(self) except -1
+    cdef int32_t read(self, int32_t item) except -2
+    cdef int settle(self, Op* op, int outcome) except -1
+
+    cdef inline void expect(self, int32_t item) noexcept:
+        """The scheduler has a record of this task, whether or not any spans come."""
+        if self.spans[item] == NO_RECORD:
+            self.spans[item] = NO_SPANS
+
+    cdef inline int send_spans(self, int32_t item, int32_t ordinal) except -1:
+        if self.span.is_quiet():
+            self.span.crossings += 1
+            self.spans[item] = WHOLE
+        else:
+            self.expect(item)
+            self.k.attempt(self.k.open(self.span, item, ordinal), NOBODY, 0)
+        return 0

@@ -1,0 +1,73 @@
+"""The scheduler's performance report: workers send spans, and at the end the report sums every task's."""
+
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+
+from chaos._core.operation cimport ISOLATED, NO_TEXT, NOBODY, OPEN, SUCCEEDED, WHOLE, Op
+from chaos._core.system cimport System
+from chaos._core.table cimport Arena
+
+
+@cython.final
+cdef class Timings:
+    def __init__(self, System system, bint is_on):
+        self.k, self.arena, self.is_on = system.k, Arena(), is_on
+        self.span, self.report = self.k.sites["span"], self.k.sites["report"]
+        self.record = self.k.sites["report.record"]
+        self.count, self.duration_ns = system.count, system.duration_ns
+        self.spans = <uint8_t*>self.arena.zeros(self.count, 1)
+
+    cdef int wrap_up(self) except -1:
+        """All tasks have ended. Spans that are still on their way are not waited for."""
+        if self.has_begun:
+            return 0
+        self.has_begun = True
+        return self.begin(self.k.open(self.report, NOBODY, 0)) if self.is_on else self.k.finish()
+
+    cdef int begin(self, Op* op) except -1:
+        if self.k.attempt(op, NOBODY, OPEN):
+            self.stop(self.writing)
+            self.writing, self.cursor, self.compute_ns, self.skipped = op, 0, 0, 0
+            self.passes += 1
+            self.go_on()
+        return 0
+
+    cdef int stop(self, Op* op) except -1:
+        if op == self.writing:
+            if self.reading != NULL:
+                self.k.cancel(self.reading)
+            self.writing = self.reading = NULL
+        return 0
+
+    cdef int go_on(self) except -1:
+        cdef bint is_quiet = self.record.is_quiet()
+        cdef int32_t item
+        for item in range(self.cursor, self.count):
+            if self.spans[item] == WHOLE and is_quiet:
+                self.record.crossings += 1
+                self.compute_ns += self.duration_ns[item]
+            elif self.spans[item] != NO_RECORD:
+                self.cursor, self.reading = item + 1, self.k.open(self.record, item, self.passes)
+                self.k.progress += self.passes <= 16
+                self.k.attempt(self.reading, NOBODY, 0)
+                return 0
+        return self.k.complete(self.writing, NO_TEXT)
+
+    cdef int32_t read(self, int32_t item) except -2:
+        if self.spans[item] == WHOLE:
+            return NO_TEXT
+        return self.k.ledger.intern("KeyError: 'startstops'" if self.spans[item] == NO_SPANS else "malformed spans")
+
+    cdef int settle(self, Op* op, int outcome) except -1:
+        if op.site == <void*>self.report:
+            return self.k.finish()
+        if op.site != <void*>self.record:
+            return 0
+        self.reading = NULL
+        if outcome == SUCCEEDED:
+            self.compute_ns += self.duration_ns[op.item]
+        elif outcome == ISOLATED:
+            self.skipped += 1
+        else:  # the record's error becomes the whole report's
+            return self.k.complete(self.writing, op.now.cause)
+        return self.go_on()
