@@ -1,10 +1,13 @@
 """The `bench` fixture, the suite's options, and the table at the end of a run."""
 
+import sys
 from pathlib import Path
 
 import pytest
 import table
 from measure import Bench, cpu_s
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))  # for support.py
 
 ROWS = pytest.StashKey[list[table.Row]]()
 EARLIER = pytest.StashKey[list[table.Row]]()

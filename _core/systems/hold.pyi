@@ -1,0 +1,6 @@
+from chaos._core.kernel import Kernel
+from chaos._core.system import System
+
+class Hold(System):
+    def __init__(self, kernel: Kernel, pending: int, delay: tuple[int, float, float]) -> None: ...
+    def advance(self, span_ns: int) -> int: ...

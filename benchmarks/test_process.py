@@ -1,0 +1,59 @@
+"""What a whole process costs in memory, at scale and at start-up."""
+
+import subprocess
+import sys
+import time
+
+import cases
+import pytest
+
+
+def test_peak_memory(bench, tmp_path):
+    items = bench.size(10_000_000, 100_000)
+    peak = cases.peak_bytes(cases.million_tasks(items), tmp_path)
+    bench.figure(
+        "million-tasks at 10 M",
+        "peak memory a task",
+        peak / items,
+        floor=160,
+        goal=100,
+        unit="B",
+        lower_is_better=True,
+        detail=f"{peak / 1e6:,.0f} MB, the interpreter included",
+    )
+
+
+def test_ten_times_the_tasks(bench, tmp_path):
+    items = bench.size(1_000_000, 10_000)
+    small = cases.time_process(bench, cases.million_tasks(items), tmp_path, "small")
+    large = cases.time_process(bench, cases.million_tasks(10 * items), tmp_path, "large")
+    assert large.answer["succeeded"] == 10 * small.answer["succeeded"]
+    bench.figure(
+        "million-tasks at 10 M",
+        "time against 1 M",
+        large.seconds / small.seconds,
+        floor=13,
+        goal=10,
+        lower_is_better=True,
+        detail=f"{large.seconds:.2f} s against {small.seconds:.2f} s, whole processes",
+    )
+
+
+# In CPU time, the threads that a plain `import numpy` starts would count against it, and flatter us.
+@pytest.mark.benchmark(timer=time.perf_counter)
+def test_start_up(bench):
+    def best(side, *command):
+        return bench.time(side, lambda: subprocess.run(command, capture_output=True, check=True), rounds=20)
+
+    ours = best("chaos-sim", cases.COMMAND, "run", "mid-queue-build-failure")
+    numpy = best("numpy", sys.executable, "-c", "import numpy")
+    assert b"as-reported" in ours.answer.stdout
+    bench.figure(
+        "a small scenario, start to exit",
+        "time against `import numpy`",
+        ours.seconds / numpy.seconds,
+        floor=3,
+        goal=2,
+        lower_is_better=True,
+        detail=f"{ours.seconds * 1e3:.0f} ms against {numpy.seconds * 1e3:.0f} ms, by the wall clock",
+    )
