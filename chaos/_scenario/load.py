@@ -47,7 +47,7 @@ def from_document(
             raise InputError(f"--set {text}: {error}") from None
         late.append((text, parts, os.fspath(value) if isinstance(value, os.PathLike) else value))
     layers = _layers(base.pop("variants", {}), reference)
-    loader = _Loader(path.absolute().parent, reference, late, layers)
+    loader = _Loader(path.absolute().parent, reference, late, base, layers)
     variants = [loader.variant(name, base, layer) for name, layer in layers.items()]
     loader.raise_problems()
     loaded = tuple(variant for variant in variants if variant is not None)
@@ -97,6 +97,7 @@ class _Loader:
     ) -> None:
         self.folder, self.reference, self.overrides, self.names = folder, reference, overrides, list(layers)
         self.problems: dict[tuple[str, str], list[str]] = {}  # place and cause, to the variants that have it
+        self.fault_names = {name for layer in (base, *layers.values()) for name in _fault_names(layer)}
         self.unapplied = {text for text, _, _ in overrides}
 
     def variant(self, name: str, base: Table, layer: Table) -> Variant | None:
@@ -122,6 +123,8 @@ class _Loader:
                 if parts[1] != name:
                     continue
                 parts = parts[2:]
+            if self.lacks_fault(table, parts):
+                continue
             try:
                 typed.append(documents.set_key(table, parts, value))
             except LookupError:
@@ -132,6 +135,12 @@ class _Loader:
                 table["workload"], keep=[key[1] for key in typed if key[0] == "workload" and key[1:]]
             )
         return typed
+
+    def lacks_fault(self, table: Table, parts: list[str]) -> bool:
+        """Changing a fault that only other variants have must not make half of one here."""
+        if parts[0] != "faults" or len(parts) < 3:
+            return False
+        return parts[1] in self.fault_names and parts[1] not in _fault_names(table)
 
     def raise_problems(self) -> None:
         lines = [
@@ -145,6 +154,11 @@ class _Loader:
             )
         if lines:
             raise InputError(*lines)
+
+
+def _fault_names(layer: Table) -> list[str]:
+    faults = layer.get("faults")
+    return [name for name, fault in faults.items() if fault is not False] if isinstance(faults, dict) else []
 
 
 def _holds(layer: Any, key: Key) -> bool:

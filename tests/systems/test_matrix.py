@@ -18,10 +18,22 @@ from chaos._systems.plan import Watch
 GRAPH = {"shape": "layers", "width": 4, "parents": 2}
 WORK = {"items": 16, "duration": {"dist": "exponential", "mean": "1m"}, "graph": GRAPH}
 SMALL = {
-    "batch": {"system": {"processors": 6, "node_size": 2, "scheduling": "easy", "repair": "2m"}, "workload": WORK | {"size": {"dist": "uniform", "min": 1, "max": 4}}},
-    "runner": {"system": {"max_jobs": 2, "processors": 2, "poll_every": "30s", "repair": "2m"}, "workload": WORK},
-    "scheduler": {"system": {"workers": 3, "queue_depth": 1, "bandwidth": "1MB"}, "workload": WORK | {"output": "2MB"}},
-    "stream": {"system": {"sources": 6, "active": 3, "rate": 3}, "workload": {"items": 40, "duration": "20s"}},
+    "batch": {
+        "system": {"processors": 6, "node_size": 2, "scheduling": "easy", "repair": "2m"},
+        "workload": WORK | {"size": {"dist": "uniform", "min": 1, "max": 4}},
+    },
+    "runner": {
+        "system": {"max_jobs": 2, "processors": 2, "poll_every": "30s", "repair": "2m"},
+        "workload": WORK,
+    },
+    "scheduler": {
+        "system": {"workers": 3, "queue_depth": 1, "bandwidth": "1MB"},
+        "workload": WORK | {"output": "2MB"},
+    },
+    "stream": {
+        "system": {"sources": 6, "active": 3, "rate": 3},
+        "workload": {"items": 40, "duration": "20s"},
+    },
     "pool": {"system": {"pilots": 2, "slots": 2}, "workload": WORK},
     "pipeline": {"system": {"max_nodes": 3, "slots": 2, "provision": "1m"}, "workload": WORK},
 }
@@ -40,7 +52,12 @@ def policy(kind):
 
 def small(kind, system=(), **sections):
     # The limit cuts short the runs that would poll for ever; tests/core has those that spin.
-    return variant(kind, system={**SMALL[kind]["system"], "time_limit": "6h", **dict(system)}, workload=SMALL[kind]["workload"], **sections)
+    return variant(
+        kind,
+        system={**SMALL[kind]["system"], "time_limit": "6h", **dict(system)},
+        workload=SMALL[kind]["workload"],
+        **sections,
+    )
 
 
 def assert_adds_up(made, seed):
@@ -87,7 +104,11 @@ def storms(draw):
     for number in range(draw(st.integers(1, 5))):
         site = draw(st.sampled_from(sites))
         effect = draw(st.sampled_from(site.effects))
-        selector = draw(st.sampled_from([{"rate": 0.1}, {"rate": 0.3}, {"nth": [2, 3]}, {"every": "70s"}, {"during": ["1m", "6m"]}]))
+        selector = draw(
+            st.sampled_from(
+                [{"rate": 0.1}, {"rate": 0.3}, {"nth": [2, 3]}, {"every": "70s"}, {"during": ["1m", "6m"]}]
+            )
+        )
         shown = draw(st.sampled_from(SHOWN if effect in ("fail", "crash", "drop", "corrupt") else SHOWN[:1]))
         sticky = {"sticky": True} if site.has_resource and draw(st.integers(0, 5)) == 0 else {}
         faults[f"f{number}"] = fault(site.name, effect, **selector, **shown, **sticky)
