@@ -93,6 +93,7 @@ class _Loader:
         folder: Path,
         reference: str,
         overrides: list[tuple[str, list[str], Any]],
+        base: Table,
         layers: dict[str, Table],
     ) -> None:
         self.folder, self.reference, self.overrides, self.names = folder, reference, overrides, list(layers)
