@@ -55,6 +55,16 @@ html_option = click.option(
     metavar="FILE",
     help="Write a report for the browser.",
 )
+junit_option = click.option(
+    "--junit", "junit_path", type=click.Path(path_type=Path), metavar="FILE", help="Write JUnit XML for CI."
+)
+markdown_option = click.option(
+    "--markdown",
+    "markdown_path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write a summary for a CI job's page.",
+)
 
 
 def chosen_seeds(seed: Sequence[int], seeds: int | None) -> Sequence[int] | None:
@@ -72,7 +82,8 @@ def load_one(reference: str, overrides: Sequence[str] = ()) -> Scenario:
 
 def load_all(references: Sequence[str], overrides: Sequence[str] = ()) -> list[Scenario]:
     """Nothing runs unless every file loads, and all their mistakes are told at once."""
-    scenarios, problems = [], []
+    scenarios: list[Scenario] = []
+    problems: list[str] = []
     for reference in expand(references):
         try:
             scenarios.append(load_one(reference, overrides))

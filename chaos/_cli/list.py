@@ -31,4 +31,4 @@ def _listing(scenarios: dict[str, Path]) -> Iterator[str]:
             yield from wrapped(" ".join((folder / ON_REQUEST).read_text("utf-8").split()), "  ")
         yield from hanging(rows)
         yield ""
-    yield "`chaos-sim run NAME` runs one, `explain NAME` tells its story, and `describe NAME` shows its set-up."
+    yield "`chaos-sim run NAME` runs one, `explain NAME` tells its story, `describe NAME` shows its set-up."

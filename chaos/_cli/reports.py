@@ -1,22 +1,69 @@
-"""The reports that are written after the verdict and the JSON are out, so that they cannot lose either."""
+"""Writes a result's files. Reports come after the verdict and the JSON, so that they can lose neither."""
 
+from collections.abc import Callable
 from pathlib import Path
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from chaos._errors import HarnessError
 from chaos._output import whole_file
 
+if TYPE_CHECKING:
+    from chaos._campaign.stored import Stored
 
-def write_html(result: msgspec.Struct, path: Path, may_run_code: bool = True) -> None:
-    """For the result of `run`, `sweep` or `explore`. Raises HarnessError if the page cannot be made."""
-    try:
+
+def in_turn(*writers: Callable[[], object]) -> None:
+    """One that fails does not keep the rest from being written."""
+    problems = []
+    for write in writers:
+        try:
+            write()
+        except HarnessError as error:
+            problems.append(str(error))
+    if problems:
+        raise HarnessError("\n".join(problems))
+
+
+def write_html(result: "Stored", path: Path | None, may_run_code: bool = True) -> None:
+    """The charts replay a run of each variant."""
+
+    def draw() -> str:
+        import sys
+        from contextlib import redirect_stdout
+
         from chaos._report.html import page
 
-        text = page(result, may_run_code)
+        with redirect_stdout(sys.stderr):  # standard output may be carrying the JSON
+            return page(result, may_run_code)
+
+    _write(path, draw)
+
+
+def write_junit(result: "Stored", path: Path | None) -> None:
+    def draw() -> str:
+        from chaos._report.junit import junit_text
+
+        return junit_text(result)
+
+    _write(path, draw)
+
+
+def write_markdown(result: "Stored", path: Path | None) -> None:
+    def draw() -> str:
+        from chaos._report.markdown import markdown_text
+
+        return markdown_text(result)
+
+    _write(path, draw)
+
+
+def _write(path: Path | None, draw: Callable[[], str]) -> None:
+    if path is None:
+        return
+    try:
+        text = draw()
     except Exception as error:
         raise HarnessError(
-            f"{path}: the report could not be drawn, but the verdict stands: {type(error).__name__}: {error}"
+            f"{path}: the report could not be made, but the verdict stands: {type(error).__name__}: {error}"
         ) from error
     with whole_file(path) as file:
         file.write(text)

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
-from chaos._campaign.results import EXIT_CODES
-from chaos._campaign.run import ITEM_COLUMNS, item_columns, run_scenarios
-from chaos._cli import common
+from chaos._campaign.results import EXIT_CODES, Results
+from chaos._campaign.run import ITEM_COLUMNS, item_columns, run_scenarios, selected
+from chaos._cli import common, reports
 from chaos._output import whole_file
 from chaos._report import tables, terminal
+from chaos._scenario.model import Scenario
 
 
 @click.command("run")
@@ -21,6 +22,9 @@ from chaos._report import tables, terminal
 @common.cluster_option
 @common.journal_option
 @common.json_option
+@common.junit_option
+@common.markdown_option
+@common.html_option
 @click.option(
     "--items", "items_path", type=click.Path(path_type=Path), metavar="FILE", help="Write a CSV row an item."
 )
@@ -35,6 +39,9 @@ def command(
     cluster: str | None,
     journal: Path | None,
     json_path: Path | None,
+    junit_path: Path | None,
+    markdown_path: Path | None,
+    html_path: Path | None,
     items_path: Path | None,
     verbose: bool,
 ) -> int:
@@ -42,7 +49,9 @@ def command(
     piped = common.is_stdout(json_path)
     with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
         scenarios = common.load_all(references, overrides)
-        common.check_outputs([json_path, items_path, journal], scenarios)
+        common.check_outputs(
+            [json_path, junit_path, markdown_path, html_path, items_path, journal], scenarios
+        )
         chosen = common.chosen_seeds(seed, seeds)
         results = run_scenarios(
             scenarios,
@@ -53,19 +62,31 @@ def command(
             journal=journal,
             progress=progress,
         )
-    common.echo(terminal.render(results, verbose), to_stderr=piped)
-    if piped:
-        common.echo([tables.json_text(results).rstrip()])
-    elif json_path:
-        with whole_file(json_path) as file:
-            file.write(tables.json_text(results))
-    if items_path:
-        ran = [
-            scenario
-            for scenario in scenarios
-            if not variants or {one.name for one in scenario.variants} & set(variants)
-        ]
-        runs = (run for pair in zip(ran, results.scenarios, strict=True) for run in item_columns(*pair))
-        with whole_file(items_path) as file:
-            tables.write_csv(file, ITEM_COLUMNS, (row for run in runs for row in tables.column_rows(run)))
+    reports.in_turn(
+        lambda: common.echo(terminal.render(results, verbose), to_stderr=piped),
+        lambda: _write_json(results, json_path),
+        lambda: reports.write_junit(results, junit_path),
+        lambda: reports.write_markdown(results, markdown_path),
+        lambda: _write_items(results, scenarios, variants, items_path),
+        lambda: reports.write_html(results, html_path),
+    )
     return EXIT_CODES[results.verdict]
+
+
+def _write_json(results: Results, path: Path | None) -> None:
+    if common.is_stdout(path):
+        common.echo([tables.json_text(results).rstrip()])
+    elif path:
+        with whole_file(path) as file:
+            file.write(tables.json_text(results))
+
+
+def _write_items(
+    results: Results, scenarios: list[Scenario], variants: tuple[str, ...], path: Path | None
+) -> None:
+    if path is None:
+        return
+    ran = [scenario for scenario, _ in selected(scenarios, variants, None)]
+    runs = (run for pair in zip(ran, results.scenarios, strict=True) for run in item_columns(*pair))
+    with whole_file(path) as file, redirect_stdout(sys.stderr):  # the replays run the user's code again
+        tables.write_csv(file, ITEM_COLUMNS, (row for run in runs for row in tables.column_rows(run)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from chaos._campaign.verdict import value_text
 from chaos._checks import CHECKS, ON_BY_DEFAULT
 from chaos._checks.base import some
-from chaos._report.text import bold, harmless, hanging, wrapped
+from chaos._report.text import bold, hanging, harmless, wrapped
 from chaos._scenario import checks, faults
 from chaos._scenario.model import Scenario, Variant
 from chaos._scenario.policies import POLICIES

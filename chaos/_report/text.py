@@ -91,3 +91,7 @@ def hanging(rows: Sequence[tuple[str, str]], indent: str = "  ") -> list[str]:
         head = indent + term + " " * max(width - width_of(term), 0) + "  "
         lines += wrapped(prose, head, indent + " " * (width + 2)) or [head.rstrip()]
     return lines
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

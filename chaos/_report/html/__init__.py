@@ -1,11 +1,73 @@
 """The report for the browser: one file that needs no network."""
 
-import html
+import json
+import re
+from typing import Any
 
-import msgspec
+import jinja2
+from markupsafe import Markup
 
-from chaos._report.tables import json_text
+from chaos._campaign.results import Results
+from chaos._campaign.stored import Stored, SweepResults
+from chaos._campaign.verdict import value_text
+from chaos._checks import CHECKS
+from chaos._checks.base import some
+from chaos._report import campaigns, summary
+from chaos._report.html import explore, run, sweep
+from chaos._report.html.figures import PALETTE, Figure
+from chaos._report.text import harmless
 
 
-def page(result: msgspec.Struct, may_run_code: bool) -> str:
-    return f"<!doctype html><meta charset=utf-8><title>chaos-sim</title><pre>{html.escape(json_text(result))}"
+def page(result: Stored, may_run_code: bool) -> str:
+    figures: list[Figure] = []
+
+    def figure(drawn: Figure) -> Markup:
+        figures.append(drawn)
+        return Markup('<div class="figure" data-figure="{}" style="height: {}px"></div>').format(
+            len(figures) - 1, drawn["layout"]["height"]
+        )
+
+    if isinstance(result, Results):
+        name, view = "run", run.view(result, may_run_code)
+    elif isinstance(result, SweepResults):
+        name, view = "sweep", sweep.view(result)
+    else:
+        name, view = "explore", explore.view(result, may_run_code)
+    template = _environment().get_template(f"{name}.html", globals={"figure": figure})
+    return template.render(result=result, scripts=lambda: _scripts(figures), **view)
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__),
+        autoescape=True,
+        finalize=_shown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        summary=summary,
+        campaigns=campaigns,
+        some=some,
+        value_text=value_text,
+        palette=PALETTE,
+        meanings={name: str(check.__doc__).replace("`", "") for name, check in CHECKS.items()},
+    )
+    environment.tests["address"] = lambda text: bool(re.fullmatch(r"https?://[!-~]+", text))
+    return environment
+
+
+def _shown(value: Any) -> Any:
+    """Markup is escaped by Jinja; control characters are dealt with here."""
+    return harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _scripts(figures: list[Figure]) -> dict[str, Markup] | None:
+    """Plotly is nearly five megabytes, so a page with no chart goes without."""
+    if not figures:
+        return None
+    from plotly.offline import get_plotlyjs
+
+    data = json.dumps(figures, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return {"data": Markup(data), "plotly": Markup(get_plotlyjs())}

@@ -1,0 +1,98 @@
+"""Collects scenario files as tests, one a variant. pytest loads this in every run, so it imports
+nothing of ours until a scenario is asked for.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from chaos._scenario.model import Scenario
+
+_LOOKS_LIKE_ONE = re.compile(rb"^\W*(schema\s*=\s*\d|\[system\]|system\.kind)", re.IGNORECASE | re.MULTILINE)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("chaos-sim")
+    group.addoption("--chaos", action="store_true", help="collect chaos-sim scenario files as tests")
+    group.addoption("--chaos-seeds", type=int, metavar="N", help="run each scenario on seeds 0 to N - 1")
+    parser.addini("chaos_scenarios", "folders whose chaos-sim scenarios are always collected", type="paths")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "chaos_sim: a variant of a chaos-sim scenario")
+    if (seeds := config.getoption("--chaos-seeds")) is not None:
+        from chaos._limits import RUNS
+
+        if not 1 <= seeds <= RUNS:
+            raise pytest.UsageError(f"--chaos-seeds must be from 1 to {RUNS:,}, not {seeds}")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix.lower() != ".toml":
+        return None
+    config, is_named = parent.config, parent.session.isinitpath(file_path)
+    is_listed = any(file_path.is_relative_to(folder) for folder in config.getini("chaos_scenarios"))
+    if not (is_listed or config.getoption("--chaos") or config.getoption("--chaos-seeds")):
+        return None
+    if is_named or _is_wanted(file_path, parent.session, is_listed):
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+def _is_wanted(path: Path, session: pytest.Session, is_listed: bool) -> bool:
+    """Outside the listed folders, a project has TOML files of other sorts."""
+    from chaos._scenario.find import ON_REQUEST, scenario_files
+
+    for folder in path.parents:
+        if session.isinitpath(folder):
+            break
+        if (folder / ON_REQUEST).exists():
+            return False
+    if not (is_listed or _LOOKS_LIKE_ONE.search(path.read_bytes().replace(b"\0", b""))):  # UTF-16 too
+        return False
+    return path in scenario_files(path.parent)
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from chaos._errors import InputError
+        from chaos._report.text import harmless
+        from chaos._scenario.load import load
+
+        here = Path.cwd()
+        try:
+            scenario = load(self.path.relative_to(here) if self.path.is_relative_to(here) else self.path)
+        except InputError as error:
+            raise self.CollectError("\n".join(map(harmless, error.problems))) from None
+        for variant in scenario.variants:
+            yield VariantItem.from_parent(
+                self, name=harmless(variant.name), scenario=scenario, variant=variant.name
+            )
+
+
+class VariantItem(pytest.Item):
+    def __init__(self, *, scenario: "Scenario", variant: str, **more: Any) -> None:
+        super().__init__(**more)
+        self.scenario, self.variant = scenario, variant
+        self.add_marker("chaos_sim")
+
+    def runtest(self) -> None:
+        from chaos._campaign.run import run_scenarios
+        from chaos._report.summary import failure_text
+
+        seeds = self.config.getoption("--chaos-seeds")
+        # One process, since spreading tests over cores is xdist's job.
+        results = run_scenarios(
+            [self.scenario], variants=[self.variant], seeds=seeds and range(seeds), jobs=1
+        )
+        variant = results.scenarios[0].variants[0]
+        if variant.verdict != "pass":
+            prefix = "inconclusive: " if variant.verdict == "inconclusive" else ""
+            pytest.fail(prefix + failure_text(variant), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.path.stem}: {self.name}"

@@ -1,0 +1,63 @@
+"""What the report formats say of a sweep or a search."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from chaos._campaign.stored import BreakingPoint, Estimate, ExploreResults, Finding, SweepResults
+from chaos._campaign.verdict import value_text
+from chaos._checks.base import some
+from chaos._report.summary import piece
+from chaos._report.text import command
+from chaos._units import format_metric
+
+
+def place_text(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {value_text(value)}" for key, value in values.items())
+
+
+def estimate_text(metric: str, estimate: Estimate | None, signed: bool = False) -> str:
+    """The metric "" is a pass rate."""
+
+    def spelt(value: float) -> str:
+        return "+" * (signed and value > 0) + (format_metric(metric, value) if metric else f"{value:.0%}")
+
+    if estimate is None:
+        return "-"
+    if estimate.low is None or estimate.high is None or estimate.low == estimate.high:
+        return spelt(estimate.mean)
+    return f"{spelt(estimate.mean)} ({spelt(estimate.low)} to {spelt(estimate.high)})"
+
+
+def breaking_text(point: BreakingPoint) -> str:
+    who = point.variant + (f", with {place_text(point.values)}," if point.values else "")
+    holds_at, breaks_at = value_text(point.holds_at), value_text(point.breaks_at)
+    if point.breaks_at is None:
+        return f"{who} holds over the whole range, to {point.key} = {holds_at}"
+    what = "the harness fails" if point.errored else f"it breaks {', '.join(point.violated)}"
+    if point.holds_at is None:
+        return f"{who} does not hold at the start: at {point.key} = {breaks_at} {what}"
+    return f"{who} holds up to {point.key} = {holds_at}; at {breaks_at} {what}"
+
+
+def sweep_tally(result: SweepResults) -> str:
+    held = sum(point.variant.verdict == "pass" for point in result.points)
+    runs = sum(len(point.variant.runs) for point in result.points)
+    return f"{held:,} of {some(len(result.points), 'point')} passed on every seed ({some(runs, 'run')})"
+
+
+def explore_tally(result: ExploreResults) -> str:
+    beat = sum(bool(finding.beaten) for finding in result.findings)
+    runs = some(sum(variant.runs for variant in result.variants), "run")
+    if not result.findings:
+        return f"nothing was found in {runs}"
+    return (
+        f"{some(len(result.findings), 'distinct failure')} in {runs}: {beat:,} in spite of a policy, "
+        f"{len(result.findings) - beat:,} where none was set"
+    )
+
+
+def finding_evidence(finding: Finding) -> Iterator[str]:
+    for check in finding.run.violated:
+        yield from piece(finding.run, check)
+    if finding.file:
+        yield f"replay: {command('run', finding.file)}"

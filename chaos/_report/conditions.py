@@ -1,0 +1,100 @@
+"""A variant's faults and policies in words, and how one variant differs from another."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from chaos._campaign.verdict import value_text
+from chaos._checks.base import some
+from chaos._core.ledger import What
+from chaos._report.trace import Trace
+from chaos._scenario.model import Variant
+from chaos._scenario.policies import POLICIES
+from chaos._settings import Table
+from chaos._systems.plan import FaultPlan
+from chaos._units import format_duration
+
+_MOST_IDS = 6
+
+
+def setup(trace: Trace) -> Iterator[tuple[str, str]]:
+    for fault in trace.faults:
+        yield "fault", _fault(trace, fault)
+    lists = trace.variant.table.get("policies", {})
+    told = [
+        f"at {site}: {', then '.join(map(_policy, members))}" for site, members in lists.items() if members
+    ]
+    yield "policies", "; ".join(told) or "none"
+
+
+def changes(old: Variant, new: Trace) -> Iterator[str]:
+    """What is set otherwise, leaving out the checks. A policy that no story shows at work is explained."""
+    before, after = (variant.table.get("policies", {}) for variant in (old, new.variant))
+    quiet = POLICIES.keys() - _acting(new)
+    for site in {**before, **after}:
+        if (members := after.get(site, [])) != before.get(site, []):
+            words = [
+                _policy(one) + (f", which {POLICIES[_kind(one)].doc}" if _kind(one) in quiet else "")
+                for one in members
+            ]
+            yield f"at {site}: {', then '.join(words) or 'no policy'}"
+    for section in ("system", "workload"):
+        before, after = (variant.table.get(section, {}) for variant in (old, new.variant))
+        for key in {**before, **after}:
+            if key not in after:
+                yield f"{section}.{key} is left at its default"
+            elif after[key] != before.get(key):
+                yield _pairs({f"{section}.{key}": after[key]})
+    yield from (f"fault {_fault(new, fault)}" for fault in new.faults if fault not in old.plan.faults)
+    yield from (f"no fault {fault.name}" for fault in old.plan.faults if fault.name not in new.record.hits)
+
+
+def _acting(trace: Trace) -> set[str]:
+    acts = trace.rows[trace.rows["what"] == What.ACTED]
+    places = np.unique(acts["site"].astype(np.int64) << 8 | acts["detail"]).tolist()
+    return {trace.policies_at(place >> 8)[place & 255].kind for place in places}
+
+
+def _fault(trace: Trace, fault: FaultPlan) -> str:
+    table, record = trace.variant.table["faults"][fault.name], trace.record
+    nouns = {"attempt": "attempt", "item": record.item_noun, "resource": record.resource_noun}
+    where = f"{'silent ' * fault.values['silent']}{fault.values['effect']} at {table['site']}"
+    hits = some(record.hits[fault.name], "hit")
+    return f"{fault.name}: {', '.join([where, *_whom(fault.values, table, nouns)])} ({hits})"
+
+
+def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str]:
+    if values["rate"] < 1:
+        yield f"for {values['rate'] * 100:g}% of {nouns[values['per']]}s"
+    lists = {
+        "items": f"for {nouns['item']}",
+        "resources": f"on {nouns['resource']}",
+        "attempts": "on attempt",
+        "nth": "on crossing",
+    }
+    for key, words in lists.items():
+        if ids := values[key]:
+            more = f" and {len(ids) - _MOST_IDS:,} more" if len(ids) > _MOST_IDS else ""
+            yield f"{words}{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:_MOST_IDS]))}{more}"
+    if values["every"] is not None:
+        yield f"every {value_text(table['every'])}"
+    if isinstance(window := values["during"], dict):
+        yield f"for {format_duration(window['lasts'])} after each {window['after']} succeeds"
+    elif window:
+        yield f"from {format_duration(window[0])} to {format_duration(window[1])}"
+    if values["sticky"]:
+        yield f"until the {nouns['resource']} is restarted"
+
+
+def _pairs(table: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {value_text(value, bare=False)}" for key, value in table.items())
+
+
+def _policy(member: Table) -> str:
+    settings = {key: value for key, value in member.items() if key.lower() != "kind"}
+    return _kind(member) + (f" ({_pairs(settings)})" if settings else "")
+
+
+def _kind(member: Table) -> str:
+    return str(next(value for key, value in member.items() if key.lower() == "kind")).rpartition(":")[2]

@@ -1,0 +1,56 @@
+"""The page of a search: its grid of sites and effects, then what it found."""
+
+from typing import Any
+
+import tomli_w
+
+from chaos._campaign.stored import Coverage, Explored, ExploreResults, Finding
+from chaos._report.html.run import Artist
+from chaos._report.summary import Cell
+from chaos._report.text import command
+from chaos._systems.plan import EFFECTS
+
+
+def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:
+    beaten = [finding for finding in result.findings if finding.beaten]
+    artist = Artist(len(beaten), may_run_code)
+    return {
+        "grids": [(variant, *_grid(variant, result.findings)) for variant in result.variants],
+        "beaten": [(one, artist.detail(one.variant, one.scenario, one.run)) for one in beaten],
+        "unprotected": [finding for finding in result.findings if not finding.beaten],
+        "toml_lines": lambda table: tomli_w.dumps(_without_nulls(table)).strip().split("\n"),
+        "command": command,
+        "checks": list(dict.fromkeys(check for one in result.findings for check in one.run.violated)),
+    }
+
+
+def _grid(variant: Explored, findings: list[Finding]) -> tuple[list[str], dict[str, dict[str, Cell]]]:
+    """The effects that mean something anywhere, and each site's cells."""
+    beaten = {
+        (site, effect)
+        for finding in findings
+        if finding.beaten and finding.variant == variant.name
+        for site in finding.sites
+        for effect in finding.effects
+    }
+    rows: dict[str, dict[str, Cell]] = {}
+    for one in variant.coverage:
+        rows.setdefault(one.site, {})[one.effect] = _cell(one, (one.site, one.effect) in beaten)
+    return [effect for effect in EFFECTS if any(effect in row for row in rows.values())], rows
+
+
+def _cell(coverage: Coverage, beat_a_policy: bool) -> Cell:
+    if coverage.failed:
+        return Cell(
+            "broken" if beat_a_policy else "expected", f"broke {coverage.failed:,} of {coverage.fired:,}"
+        )
+    if coverage.fired:
+        return Cell("held", f"struck {coverage.fired:,}")
+    return Cell("unjudged", "never struck" if coverage.tried else "not tried")
+
+
+def _without_nulls(value: Any) -> Any:
+    """JSON turns `inf` and `nan` into null, which TOML lacks."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(member) for key, member in value.items() if member is not None}
+    return [_without_nulls(one) for one in value if one is not None] if isinstance(value, list) else value

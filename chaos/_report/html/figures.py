@@ -1,0 +1,59 @@
+"""What the charts share. A figure is Plotly's JSON, written directly: its Python classes are slow to load."""
+
+import html
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from chaos._report.text import harmless
+
+Figure = dict[str, Any]
+
+# From Okabe and Ito's colours, which stay apart under each kind of colour blindness.
+PALETTE = {
+    "succeeded": "#0072b2",
+    "running": "#9fd3f2",
+    "failed": "#d55e00",
+    "skipped": "#f0c05a",
+    "damaged": "#cc79a7",
+    "waiting": "#dfe3e8",
+    "lost": "#6b7280",
+    "fault": "#111827",
+}
+SERIES = ("#0072b2", "#d55e00", "#111827", "#cc79a7", "#56b4e9", "#e69f00", "#009e73")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")
+AXIS = {"gridcolor": "#eef0f3", "linecolor": "#c5cad3", "showline": True, "zeroline": False}
+
+
+class Unit(NamedTuple):
+    name: str
+    ns: float
+
+
+def unit_for(longest_ns: float) -> Unit:
+    """The largest of which there are at least three."""
+    units = (Unit("days", 864e11), Unit("hours", 36e11), Unit("minutes", 6e10), Unit("seconds", 1e9))
+    return next((unit for unit in units if longest_ns >= 3 * unit.ns), Unit("milliseconds", 1e6))
+
+
+def label(text: object) -> str:
+    """Plotly reads tags and placeholders in its labels, so a user's text is escaped for it too."""
+    return html.escape(harmless(text)[:200], quote=False).replace("%{", "%&#123;")
+
+
+def numbers(values: ArrayLike) -> list[float]:
+    """To seven digits, which is finer than any screen and keeps the page small."""
+    return [float(f"{value:.7g}") for value in np.asarray(values, float).tolist()]
+
+
+def layout(height: int, **more: Any) -> Figure:
+    return {
+        "height": height,
+        "margin": {"l": 60, "r": 14, "t": 28, "b": 44},
+        "font": {"family": "system-ui, sans-serif", "size": 11, "color": "#374151"},
+        "hovermode": "closest",
+        "hoverlabel": {"align": "left", "namelength": -1},
+        "showlegend": False,
+        **more,
+    }

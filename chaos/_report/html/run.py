@@ -1,0 +1,92 @@
+"""The page of a run: the verdicts, and then each scenario's variants side by side."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult
+from chaos._report import story, summary
+from chaos._report.conditions import setup
+from chaos._report.html.course import course, share_time_axis
+from chaos._report.html.figures import Figure, unit_for
+from chaos._report.saved import NoReplay, replayed
+from chaos._report.text import command
+from chaos._settings import Table
+
+# A mark costs about 100 bytes, and Plotly takes half of the 10 MB that a page may have.
+_MARKS_A_PAGE, _MARKS_A_CHART, _MOST_CHARTS = 24_000, 3_000, 120
+_STEPS = 6
+
+
+@dataclass
+class Detail:
+    """What a replay adds to a result."""
+
+    figure: Figure | None = None
+    caption: str = ""  # what the chart leaves out, or why there is none
+    setup: list[tuple[str, str]] = field(default_factory=list)
+    lines: list[story.Line] = field(default_factory=list)
+
+
+class Artist:
+    """Shares the page's size out among its charts. Each trace is dropped once it is drawn."""
+
+    def __init__(self, charts: int, may_run_code: bool) -> None:
+        self.left, self.may_run_code = _MOST_CHARTS, may_run_code
+        self.budget = min(_MARKS_A_PAGE // max(min(charts, _MOST_CHARTS), 1), _MARKS_A_CHART)
+        self.focus: story.Subject | None = None
+
+    def detail(self, name: str, table: Table, run: RunResult, longest_ns: float = 0) -> Detail:
+        try:
+            if not self.left:
+                raise NoReplay(f"a page holds {_MOST_CHARTS} charts; run this scenario by itself")
+            trace = replayed(name, table, run, self.may_run_code)
+        except NoReplay as reason:
+            return Detail(caption=f"This run is not drawn: {reason}.")
+        self.left -= 1
+        self.focus = story.culprit(trace) or self.focus  # a survivor is told at the place where another broke
+        figure, caption = course(trace, unit_for(longest_ns or trace.record.end_ns), self.budget)
+        lines = [*story.run_story(trace, self.focus, _STEPS), story.ending(trace.record)]
+        return Detail(figure, caption, list(setup(trace)), lines)
+
+
+@dataclass
+class Card:
+    variant: VariantResult
+    run: RunResult
+    detail: Detail
+
+    def command(self, name: str) -> str:
+        return command(name, *self.variant.replay, "--seed", self.run.seed)
+
+
+def view(results: Results, may_run_code: bool) -> dict[str, Any]:
+    scenarios = sorted(results.scenarios, key=lambda scenario: scenario.verdict == "pass")
+    artist = Artist(sum(len(scenario.variants) for scenario in scenarios), may_run_code)
+    return {
+        "sections": [(scenario, _cards(scenario, artist)) for scenario in scenarios],
+        "checks": summary.checks_of(variant for scenario in scenarios for variant in scenario.variants),
+    }
+
+
+def _cards(scenario: ScenarioResult, artist: Artist) -> list[Card]:
+    variants = [variant for variant in scenario.variants if variant.runs]
+    runs = _runs_to_draw(variants)
+    middle_s = sorted(run.metrics.get("makespan_s") or 0 for run in runs)[(len(runs) - 1) // 2] if runs else 0
+    artist.focus = None
+    cards = [
+        Card(variant, run, artist.detail(variant.name, variant.scenario, run, middle_s * 1e9))
+        for variant, run in zip(variants, runs, strict=True)
+    ]
+    share_time_axis([card.detail.figure for card in cards if card.detail.figure])
+    return cards
+
+
+def _runs_to_draw(variants: Sequence[VariantResult]) -> list[RunResult]:
+    """A variant that breaks is shown breaking; where possible, all are shown on the same seed."""
+    breaking = Counter(run.seed for variant in variants for run in variant.runs if run.violated)
+    return [
+        max(one.runs, key=lambda run: (run.error is None, bool(run.violated), breaking[run.seed], -run.seed))
+        for one in variants
+    ]

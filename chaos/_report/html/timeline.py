@@ -1,0 +1,207 @@
+"""The timeline: a lane for each resource, and one for each site whose work holds none."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from chaos._checks.base import quoted, subject
+from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, numbers
+from chaos._report.steps import Row
+from chaos._report.trace import (
+    DAMAGED,
+    FAILED,
+    OUTCOMES,
+    STOPPED,
+    SUCCEEDED,
+    UNFINISHED,
+    WATCHED,
+    Spans,
+    Trace,
+)
+from chaos._units import format_duration
+
+_MOST_LANES, _MOST_LABELS = 64, 12
+_COLOURS = {
+    SUCCEEDED: PALETTE["succeeded"],
+    UNFINISHED: PALETTE["running"],
+    STOPPED: PALETTE["skipped"],
+    DAMAGED: PALETTE["damaged"],
+    FAILED: PALETTE["failed"],
+}
+
+
+class Timeline:
+    def __init__(self, trace: Trace, unit: Unit, budget: int) -> None:
+        self.trace, self.unit, self.budget = trace, unit, budget
+        spans = trace.spans()
+        took_time, is_view = spans.end_ns > spans.began["time_ns"], spans.began["detail"] == WATCHED
+        self.spans = spans.where(
+            (spans.outcome == FAILED) | ~is_view & (took_time | (spans.outcome != SUCCEEDED))
+        )
+        self.outages = trace.outages()
+        resources, sites = self.spans.began["resource"], self.spans.began["site"]
+        self.sites = np.unique(sites[resources < 0])
+        self.resources = np.union1d(resources[resources >= 0], [outage[0] for outage in self.outages]).astype(
+            np.int64
+        )
+        self.per_lane = max(-(-len(self.resources) // _MOST_LANES), 1)
+        self.resource_lanes = -(-len(self.resources) // self.per_lane)
+        # A site's lane is as tall as several resources', so that each has room for its name.
+        self.site_height = max(self.resource_lanes / _MOST_LABELS, 1)
+        self.lanes = np.where(
+            resources >= 0, self.lane_of(resources), self.resource_lanes + np.searchsorted(self.sites, sites)
+        )
+        self.is_binned = len(self.lanes) > budget or self.per_lane > 1
+        self.height = 16 * max(min(self.resource_lanes, _MOST_LABELS) + len(self.sites), 2)
+
+    def lane_of(self, resources: NDArray[np.int32]) -> NDArray[np.intp]:
+        return np.searchsorted(self.resources, resources) // self.per_lane
+
+    def middle(self, lanes: ArrayLike) -> NDArray[np.float64]:
+        count = self.resource_lanes
+        return np.asarray(
+            np.interp(np.add(lanes, 0.5), [0, count, count + 1e6], [0, count, count + 1e6 * self.site_height])
+        )
+
+    def axis(self) -> Figure:
+        lanes = [*range(0, self.resource_lanes, -(-self.resource_lanes // _MOST_LABELS) or 1)]
+        names = [self.trace.record.resource_name(int(self.resources[lane * self.per_lane])) for lane in lanes]
+        names += [self.trace.sites[site].name for site in self.sites]
+        lanes += range(self.resource_lanes, self.resource_lanes + len(self.sites))
+        return {
+            **AXIS,
+            "showgrid": False,
+            "range": [self.resource_lanes + len(self.sites) * self.site_height or 1, 0],
+            "tickvals": numbers(self.middle(np.array(lanes))),
+            "ticktext": [
+                label(name if len(name) <= 15 else name[:14] + "\N{HORIZONTAL ELLIPSIS}") for name in names
+            ],
+            "fixedrange": True,
+        }
+
+    def caption(self) -> str:
+        noun, parts = self.trace.record.resource_noun, []
+        if self.is_binned:
+            parts.append(f"The {len(self.lanes):,} attempts are binned: the darker, the busier.")
+        if self.per_lane > 1:
+            parts.append(f"A lane holds {self.per_lane:,} {noun}s.")
+        if (troubled := int((self.spans.outcome != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
+            parts.append(f"Of the {troubled:,} that did not succeed, a sample is marked.")
+        if not self.trace.is_whole:
+            parts.append(f"The trace was full at {format_duration(self.trace.end_ns)}; the lanes stop there.")
+        return " ".join(parts)
+
+    def marks(self) -> list[Figure]:
+        marks = [self.load()] if self.is_binned else []
+        marks += self.down()
+        troubled = _sample(np.flatnonzero(self.spans.outcome != SUCCEEDED), self.budget // 6)
+        drawn = troubled if self.is_binned else np.arange(len(self.lanes))
+        for outcome, colour in _COLOURS.items():
+            chosen = drawn[self.spans.outcome[drawn] == outcome]
+            spans, lanes = self.spans.where(chosen), self.lanes[chosen]
+            if len(chosen) and not (self.is_binned and self.per_lane > 1):
+                marks.append(
+                    self.bars(spans.began["time_ns"], spans.end_ns, lanes, colour, self.words(spans))
+                )
+            if len(chosen) and outcome not in (SUCCEEDED, UNFINISHED):  # a bar may be too thin to see
+                marks.append(self.crosses(spans, lanes, colour))
+        return marks
+
+    def words(self, spans: Spans) -> list[str]:
+        words = []
+        for began, end_ns, outcome, cause in zip(*(column.tolist() for column in spans), strict=True):
+            row = Row._make(began)
+            what = self.trace.sites[row.site].name + subject(self.trace.record, row.item, row.resource)
+            how = f"{OUTCOMES[outcome]} after {format_duration(end_ns - row.time_ns)}"
+            how += f": {quoted(self.trace.text(cause))}" if outcome == FAILED else ""
+            words.append(
+                label(what + (f", attempt {row.attempt}" if row.attempt > 1 else "")) + "<br>" + label(how)
+            )
+        return words
+
+    def bars(
+        self,
+        starts_ns: NDArray[np.int64],
+        ends_ns: NDArray[np.int64],
+        lanes: NDArray[np.intp],
+        colour: str,
+        words: list[str],
+    ) -> Figure:
+        is_roomy = len(lanes) < 40 * max(self.resource_lanes, 1) and self.resource_lanes <= 32
+        return {
+            "type": "bar",
+            "orientation": "h",
+            "yaxis": "y3",
+            "base": numbers(starts_ns / self.unit.ns),
+            "x": numbers((ends_ns - starts_ns) / self.unit.ns),
+            "y": numbers(self.middle(lanes)),
+            "width": numbers(np.where(lanes < self.resource_lanes, 0.8, 0.8 * self.site_height)),
+            "marker": {"color": colour, "line": {"color": "white", "width": 0.3 * is_roomy}},
+            "hovertext": words,
+            "hoverinfo": "text",
+        }
+
+    def crosses(self, spans: Spans, lanes: NDArray[np.intp], colour: str) -> Figure:
+        return {
+            "mode": "markers",
+            "yaxis": "y3",
+            "x": numbers(spans.end_ns / self.unit.ns),
+            "y": numbers(self.middle(lanes)),
+            "marker": {
+                "symbol": "x",
+                "size": 9 if len(lanes) < 100 else 6,
+                "color": colour,
+                "line": {"color": "white", "width": 0.7},
+            },
+            "hovertext": self.words(spans),
+            "hoverinfo": "text",
+        }
+
+    def down(self) -> list[Figure]:
+        outages = [self.outages[place] for place in _sample(np.arange(len(self.outages)), self.budget // 6)]
+        if not outages:
+            return []
+        resources, starts_ns, ends_ns = (np.array([outage[part] for outage in outages]) for part in range(3))
+        words = [label(f"{self.trace.record.resource_name(one[0])} is down: {one[3]}") for one in outages]
+        return [self.bars(starts_ns, ends_ns, self.lane_of(resources), PALETTE["lost"], words)]
+
+    def load(self) -> Figure:
+        count = self.resource_lanes + len(self.sites)
+        bins = min(max(self.budget * 8 // count, 20), 400)
+        width_ns = max(self.trace.end_ns, 1) / bins
+        busy = mean_running(
+            self.spans.began["time_ns"] / width_ns, self.spans.end_ns / width_ns, self.lanes, count, bins
+        )
+        busy[: self.resource_lanes] /= np.bincount(np.arange(len(self.resources)) // self.per_lane)[:, None]
+        edges = np.arange(count + 1)
+        return {
+            "type": "heatmap",
+            "yaxis": "y3",
+            "x0": width_ns / 2 / self.unit.ns,
+            "dx": width_ns / self.unit.ns,
+            "y": numbers(self.middle(edges - 0.5)),
+            "z": (busy.round(2) + 0.0).tolist(),
+            "zmin": 0,
+            "zmax": max(float(busy[: self.resource_lanes or count].max()), 1),
+            "colorscale": [[0, "white"], [1, PALETTE["succeeded"]]],
+            "showscale": False,
+            "hovertemplate": "%{z} running, on average<extra></extra>",
+        }
+
+
+def mean_running(
+    starts: NDArray[np.float64], ends: NDArray[np.float64], lanes: NDArray[np.intp], count: int, bins: int
+) -> NDArray[np.float64]:
+    """For each lane and bin, the mean number of spans. Times are in bins, and the cost is linear in spans."""
+    changes = np.zeros(count * (bins + 2))
+    for times, sign in ((starts, 1), (ends, -1)):
+        whole = np.minimum(times, bins).astype(np.int64)
+        cells, part = lanes * (bins + 2) + whole, times - whole
+        changes += sign * (
+            np.bincount(cells, 1 - part, len(changes)) + np.bincount(cells + 1, part, len(changes))
+        )
+    return changes.reshape(count, bins + 2).cumsum(axis=1)[:, :bins]
+
+
+def _sample(places: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    """Evenly, with the first and the last."""
+    return places if len(places) <= most else places[np.linspace(0, len(places) - 1, most).astype(np.intp)]

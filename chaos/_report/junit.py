@@ -1,0 +1,73 @@
+"""JUnit XML: a test case for each variant of a run, each point of a sweep, or each finding of a search."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from chaos._campaign.results import Results
+from chaos._campaign.stored import ExploreResults, Stored
+from chaos._report.campaigns import finding_evidence, place_text
+from chaos._report.summary import failure_text
+from chaos._report.text import harmless
+
+# An inconclusive variant has shown nothing, which must not pass for a pass or hide among the skipped.
+_TAGS = {"pass": "system-out", "fail": "failure", "inconclusive": "failure", "error": "error"}
+
+
+class Case(NamedTuple):
+    name: str
+    verdict: str
+    text: str  # harmless already, and so fit for XML
+
+
+def junit_text(result: Stored) -> str:
+    suites = list(_suites(result))
+    root = ElementTree.Element("testsuites", _counts([case for _, cases in suites for case in cases]))
+    root.set("name", "chaos-sim")
+    for name, cases in suites:
+        suite = ElementTree.SubElement(root, "testsuite", {"name": harmless(name), **_counts(cases)})
+        for case in cases:
+            test = ElementTree.SubElement(
+                suite, "testcase", classname=harmless(name), name=harmless(case.name)
+            )
+            if case.verdict != "pass":
+                message = case.text.partition("\n")[0]
+                ElementTree.SubElement(
+                    test, _TAGS[case.verdict], type=case.verdict, message=message
+                ).text = case.text
+            elif case.text:
+                ElementTree.SubElement(test, _TAGS["pass"]).text = case.text
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _counts(cases: list[Case]) -> dict[str, str]:
+    tags = Counter(_TAGS[case.verdict] for case in cases)
+    return {"tests": str(len(cases)), "failures": str(tags["failure"]), "errors": str(tags["error"])}
+
+
+def _suites(result: Stored) -> Iterator[tuple[str, list[Case]]]:
+    if isinstance(result, Results):
+        for scenario in result.scenarios:
+            yield scenario.name, [Case(one.name, one.verdict, failure_text(one)) for one in scenario.variants]
+    elif isinstance(result, ExploreResults):
+        yield result.name, list(_findings(result))
+    else:
+        variants = [(place_text(point.values), point.variant) for point in result.points]
+        yield (
+            result.name,
+            [Case(f"{one.name} [{at}]", one.verdict, failure_text(one)) for at, one in variants],
+        )
+
+
+def _findings(result: ExploreResults) -> Iterator[Case]:
+    for finding in result.findings:
+        yield Case(finding.name, "fail", "\n".join([harmless(finding.cause), *finding_evidence(finding)]))
+    for variant in result.variants:
+        if variant.errors:
+            yield Case(variant.name, "error", "\n".join(map(harmless, str(variant.first_error).split("\n"))))
+        elif result.verdict == "inconclusive":
+            yield Case(variant.name, "inconclusive", "no added fault fired")
+        elif not any(finding.variant == variant.name for finding in result.findings):
+            yield Case(variant.name, "pass", "")

@@ -1,0 +1,131 @@
+"""A summary for a CI job's page, in the Markdown of GitHub and GitLab."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from chaos._campaign.results import Results, ScenarioResult
+from chaos._campaign.stored import ExploreResults, Stored, SweepResults
+from chaos._campaign.verdict import value_text
+from chaos._report import campaigns, summary
+from chaos._report.text import harmless
+
+_MOST_POINTS = 200  # a job's page takes about a megabyte
+
+
+def markdown_text(result: Stored) -> str:
+    if isinstance(result, Results):
+        blocks = _run(result)
+    else:
+        blocks = _sweep(result) if isinstance(result, SweepResults) else _explore(result)
+    return "\n\n".join(blocks) + "\n"
+
+
+def code(text: object) -> str:
+    """Only in a code span is text safe from markup, links, mentions and emoji alike."""
+    shown = harmless(text) or " "
+    fence = "`" * (_longest_fence(shown) + 1)
+    pad = " " if "`" in (shown[0], shown[-1]) else ""
+    return fence + pad + shown + pad + fence
+
+
+def _plain(text: str) -> str:
+    """Ordinary words stay as they are."""
+    return text if re.fullmatch(r"[A-Za-z][A-Za-z0-9 ,;'-]*", text) else code(text)
+
+
+def _longest_fence(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def _block(lines: Iterable[str]) -> str:
+    text = "\n".join(lines)
+    fence = "`" * max(_longest_fence(text) + 1, 3)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [head, ["---"] * len(head), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def _verdict(verdict: str) -> str:
+    return verdict if verdict == "pass" else f"**{verdict.upper()}**"
+
+
+def _heading(name: str, title: str | None) -> str:
+    return f"### {_plain(name)}" + (f": {_plain(title)}" if title else "")
+
+
+def _run(results: Results) -> Iterator[str]:
+    yield f"## chaos-sim: {_verdict(results.verdict)}"
+    yield (
+        summary.tally(results).capitalize() + ". n/m: violated on n of m seeds; \\*: as the variant expects."
+    )
+    for scenario in sorted(results.scenarios, key=lambda scenario: scenario.verdict == "pass"):
+        yield from _scenario(scenario)
+
+
+def _scenario(scenario: ScenarioResult) -> Iterator[str]:
+    variants = scenario.variants
+    checks = summary.checks_of(variants)
+    yield _heading(scenario.name, scenario.title)
+    yield _plain(summary.provenance(variants))
+    yield from (f"Note: {code(note)}" for note in summary.notes_of(variants))
+    yield _table(
+        ["variant", "verdict", *map(_plain, checks)],
+        (
+            [_plain(one.name), _verdict(one.verdict)]
+            + [summary.cell(one, check).text.replace("*", "\\*") for check in checks]
+            for one in variants
+        ),
+    )
+    for variant in variants:
+        if variant.verdict != "pass":
+            yield f"{_plain(variant.name)}:"
+            yield _block([summary.failure_text(variant)])
+
+
+def _sweep(result: SweepResults) -> Iterator[str]:
+    yield f"## chaos-sim sweep: {_verdict(result.verdict)}"
+    yield f"{campaigns.sweep_tally(result)}. In brackets are 95% confidence intervals."
+    yield _heading(result.name, result.title)
+    if result.breaking_points:
+        yield _block(harmless(campaigns.breaking_text(point)) for point in result.breaking_points)
+    yield _table(
+        ["variant", *map(code, result.keys), "verdict", "seeds that hold", *map(code, result.show)],
+        (
+            [
+                _plain(point.variant.name),
+                *(code(value_text(point.values.get(key, ""))) for key in result.keys),
+                _verdict(point.variant.verdict),
+                campaigns.estimate_text("", point.pass_rate),
+                *(campaigns.estimate_text(metric, point.metrics.get(metric)) for metric in result.show),
+            ]
+            for point in result.points[:_MOST_POINTS]
+        ),
+    )
+    if len(result.points) > _MOST_POINTS:
+        yield f"The other {len(result.points) - _MOST_POINTS:,} points are in the JSON and the CSV."
+
+
+def _explore(result: ExploreResults) -> Iterator[str]:
+    yield f"## chaos-sim explore: {_verdict(result.verdict)}"
+    yield campaigns.explore_tally(result).capitalize() + "."
+    yield _heading(result.name, result.title)
+    for finding in result.findings:
+        if finding.beaten:
+            policies = code(", ".join(finding.beaten))
+            yield f"{code(finding.cause)} in {_plain(finding.variant)}, in spite of {policies}:"
+            yield _block(campaigns.finding_evidence(finding))
+    if unprotected := [finding for finding in result.findings if not finding.beaten]:
+        yield _table(
+            ["variant", "where no policy was set", "runs", "file"],
+            (
+                [_plain(one.variant), code(one.cause), f"{one.count:,}", code(one.file or "-")]
+                for one in unprotected
+            ),
+        )
+    for variant in result.variants:
+        if variant.errors:
+            yield f"The harness failed on {variant.errors:,} of the runs of {_plain(variant.name)}:"
+            yield _block(map(harmless, str(variant.first_error).split("\n")))

@@ -1,0 +1,203 @@
+"""A step, in words. It knows the kernel's vocabulary and no particular system."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from chaos._checks.base import quoted, subject
+from chaos._core.ledger import Claim, Names, What
+from chaos._report.steps import ROUTINE_ACTIONS, Row, Step
+from chaos._report.text import listed
+from chaos._report.trace import REMOTE, WATCHED, Trace
+from chaos._systems.plan import PolicyPlan
+from chaos._units import format_duration
+
+_EFFECTS = {
+    "fail": "makes it fail",
+    "crash": "crashes {resource}",
+    "delay": "slows it down",
+    "hang": "makes it hang",
+    "drop": "drops it",
+    "corrupt": 'turns the result into "{value}"',
+    "stale": "leaves an outdated result",
+    "truncate": "cuts the result to {keep:.0%}",
+    "duplicate": "makes it happen twice",
+}
+_ON_THE_REPLY = {
+    "fail": "turns the reply into an error",
+    "delay": "holds up the reply",
+    "hang": "keeps the reply from ever coming",
+    "drop": "drops the reply",
+}
+_ACTIONS = {
+    "retry": "tries again{later}",
+    "isolate": "contains the failure, so the run goes on",
+    "fail": "rejects the result",
+    "accept": "takes it as really done",
+    "fall_back": "carries on with {value}",
+    "quarantine": "takes {resource} out of use",
+    "restart": "restarts {resource}{later}",
+    "inquire": "asks what really happened",
+    "alarm": "waits on",
+    "hedge": "starts a second attempt beside it",
+    "annotate": "adds its context to the error",
+}
+_CLAIMS = ("is owed again", "is counted as done", "is counted as failed", "is skipped")  # by Claim
+_NOTABLE_NS = 10**6
+
+
+def sentence(trace: Trace, step: Step, follow: bool = True) -> str:
+    """With `follow`, it also says how the operation's later attempts went."""
+    first, record = step.first, trace.record
+    if not step.is_attempt:
+        return "; ".join(dict.fromkeys(_clauses(trace, step)))
+    again = f", attempt {first.attempt}" if first.attempt > 1 else ""
+    view = f", as the {trace.variant.plan.kind} sees it" if _role(step) == WATCHED else ""
+    site = trace.sites[first.site].name
+    head = f"{site}{subject(record, first.item, first.resource)}{again}{view}"
+    head = head.removeprefix(f"{site} for ") if first.item >= 0 and site == record.item_noun else head
+    clauses = [*dict.fromkeys(_clauses(trace, step)), *_sequel(trace, step, follow)]
+    return f"{head}: {'; '.join(clauses)}"
+
+
+def _role(step: Step) -> int:
+    return step.first.detail if step.first.what == What.BEGAN else 0
+
+
+def _clauses(trace: Trace, step: Step) -> Iterator[str]:
+    record = trace.record
+    for place, row in enumerate(step.rows):
+        if row.what == What.HIT:
+            yield _hit(trace, step, row)
+        elif row.what == What.TOOK_EFFECT:
+            yield from _fact(step, row)
+        elif row.what in (What.REPLIED, What.ERRED, What.STOPPED):
+            yield _reply(trace, step, place)
+        elif row.what == What.ACTED and not _leads_to_more(trace, step, place):
+            yield _action(trace, step, place)
+        elif row.what == What.REPORTED:
+            yield from _report(trace, step, row)
+        elif row.what == What.CLAIMED:
+            why = f" ({trace.text(row.text)})" if row.detail == Claim.SKIPPED and row.text else ""
+            yield f"{record.item_name(row.item)} {_CLAIMS[row.detail]}{why}"
+        elif row.what == What.WENT_DOWN and not (place and trace.text(row.text) in ("crashed", "restarting")):
+            yield f"{record.resource_name(row.resource)} goes down: {trace.text(row.text)}"
+        elif row.what == What.CAME_UP:
+            yield f"{record.resource_name(row.resource)} is up"
+        elif row.what == What.NOTED:
+            about = subject(record, row.item, row.resource).removeprefix(" for ").removeprefix(" on ")
+            yield f"{about}: {trace.text(row.text)}" if about else trace.text(row.text)
+
+
+def _resource(trace: Trace, step: Step, row: Row) -> str:
+    """Its name may be long, so a sentence gives it once."""
+    is_new = row.resource >= 0 and not (row is not step.first and row.resource == step.first.resource)
+    return trace.record.resource_name(row.resource) if is_new else f"the {trace.record.resource_noun}"
+
+
+def _hit(trace: Trace, step: Step, row: Row) -> str:
+    fault = trace.faults[row.detail]
+    values, effect = fault.values, fault.values["effect"]
+    words = _ON_THE_REPLY.get(effect, _EFFECTS[effect]) if values["after_effect"] else _EFFECTS[effect]
+    if values["field"] and effect == "corrupt":
+        words = 'turns {field} into "{value}"'
+    silently = " silently" if values["silent"] else ""
+    return f"fault {fault.name}{silently} {words.format(resource=_resource(trace, step, row), **values)}"
+
+
+def _fact(step: Step, row: Row) -> Iterator[str]:
+    """What really happened, where the reply does not say so."""
+    if row.detail:
+        if not step.having(What.HIT):
+            yield "its result is damaged, as its input was"
+    elif len(step.having(What.TOOK_EFFECT)) > 1:
+        yield "the work takes effect more than once"
+    elif step.having(What.HIT) and not step.having(What.REPLIED):
+        yield "the work is really done"
+
+
+def _reply(trace: Trace, step: Step, place: int) -> str:
+    row, before = step.rows[place], step.rows[place - 1] if place else None
+    took_ns = row.time_ns - step.first.time_ns
+    after = f" after {format_duration(took_ns)}" if took_ns >= _NOTABLE_NS else ""
+    told = f"the {trace.variant.plan.kind} is told" if _is_named(trace) else "the caller is told"
+    effects = {trace.faults[hit.detail].values["effect"] for hit in step.having(What.HIT)}
+    if row.what == What.STOPPED:
+        return "nobody is told" if "drop" in effects else f"it is cut off{after}"
+    if row.what == What.ERRED:
+        cause = quoted(trace.text(row.text))
+        if before and before.what == What.ACTED and trace.text(before.text) == "fail":
+            return f"the error is {cause}"
+        if _role(step) == REMOTE:
+            return f"it fails in the cluster{after}, with {cause}"
+        return f"{told} {cause}{after}" if trace.text(row.text).strip() else f"it fails{after}, with {cause}"
+    if effects <= {"delay"}:
+        return f"it succeeds{after}"
+    undone = "" if step.having(What.TOOK_EFFECT) else ", though nothing was done"
+    return f"{told} that it succeeded{after}{undone}"
+
+
+def _is_named(trace: Trace) -> bool:
+    """Whether the kind's name reads as the name of somebody who can be told something."""
+    return trace.variant.plan.kind not in ("batch", "simpy")
+
+
+def _leads_to_more(trace: Trace, step: Step, place: int) -> bool:
+    """An inquiry or a wait is not worth a clause if the policy goes on to act."""
+    row = step.rows[place]
+    following = step.rows[place + 1 : place + 2]
+    return trace.text(row.text) in ROUTINE_ACTIONS and any(
+        (one.what, one.detail) == (What.ACTED, row.detail) for one in following
+    )
+
+
+def _substitute(policy: PolicyPlan) -> str:
+    if policy.kind != "fallback" or not isinstance(policy.make, partial):
+        return "a value of its own"
+    constant = policy.make.keywords["value"]
+    return "the last good value" if constant is None else f"the value {constant!r}"
+
+
+def _action(trace: Trace, step: Step, place: int) -> str:
+    row = step.rows[place]
+    action, policy = trace.text(row.text), trace.policies_at(row.site)[row.detail]
+    words = _ACTIONS.get(action, action)
+    if action == "fail" and not any(one.what == What.REPLIED for one in step.rows[:place]):
+        waited_ns = row.time_ns - step.first.time_ns
+        words = f"gives up on it after {format_duration(waited_ns)}" if waited_ns else "refuses it"
+    later = f" in {format_duration(row.number)}" if row.number else ""
+    words = words.format(resource=_resource(trace, step, row), later=later, value=_substitute(policy))
+    return f"policy {policy.kind} {words}"
+
+
+def _report(trace: Trace, step: Step, row: Row) -> Iterator[str]:
+    record, site = trace.record, trace.sites[row.site].name if row.site >= 0 else None
+    if row.number and site and step.is_attempt:
+        kinds = " or ".join(dict.fromkeys(policy.kind for policy in trace.policies_at(row.site)))
+        yield f"it is not handled by {kinds}" if kinds else f"no policy is set at {site}"
+    named = [
+        name
+        for bit, name in (
+            (Names.NAMES_SITE, site and "the site"),
+            (Names.NAMES_ITEM, row.item >= 0 and record.item_name(row.item)),
+            (Names.NAMES_RESOURCE, row.resource >= 0 and _resource(trace, step, row)),
+        )
+        if name and row.detail & bit
+    ]
+    told = step.having(What.ERRED)
+    cause = "the error" if told and told[-1].text == row.text else quoted(trace.text(row.text))
+    naming = f"naming {listed(named)}" if named else "with nothing to say where it came from"
+    yield f"{'THE RUN ENDS, and ' if row.number else ''}the user sees {cause}, {naming}"
+
+
+def _sequel(trace: Trace, step: Step, follow: bool) -> Iterator[str]:
+    if not step.having(What.REPLIED, What.ERRED, What.STOPPED):
+        yield "it is still under way when the " + ("run ends" if trace.is_whole else "trace is full")
+    last = step
+    while follow and last.next is not None:
+        last = last.next
+    if last is not step and (ends := last.having(What.REPLIED, What.ERRED)):
+        at = format_duration(ends[-1].time_ns)
+        if ends[-1].what == What.REPLIED:
+            yield f"attempt {last.first.attempt} succeeds at {at}"
+        elif last is not step.next:
+            yield f"it is still failing on attempt {last.first.attempt:,}, at {at}"

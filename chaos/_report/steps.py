@@ -1,0 +1,141 @@
+"""From a trace's rows to steps: an attempt with all that befell it, or an event that stands alone."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chaos._core.ledger import Claim, What
+from chaos._report.trace import REMOTE, Rows, Trace
+
+MOST_ROWS = 150_000  # read one by one; a run that spins has millions, all alike
+_OF_AN_OPERATION = (What.TOOK_EFFECT, What.REPLIED, What.ERRED, What.STOPPED)
+ROUTINE_ACTIONS = ("alarm", "inquire")
+
+
+class Row(NamedTuple):
+    time_ns: int
+    number: int
+    what: int
+    site: int
+    item: int
+    resource: int
+    attempt: int
+    detail: int
+    text: int
+    place: int  # in the trace
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    rows: list[Row] = field(default_factory=list)
+    next: "Step | None" = None  # the operation's next attempt
+    times: int = 1  # steps like this one
+
+    @property
+    def first(self) -> Row:
+        return self.rows[0]
+
+    @property
+    def is_attempt(self) -> bool:
+        return self.first.what in (What.BEGAN, What.ERRED)
+
+    def having(self, *sorts: int) -> list[Row]:
+        return [row for row in self.rows if row.what in sorts]
+
+    def likeness(self) -> Hashable:
+        """Equal for steps that differ only in time, item, resource and attempt."""
+        return tuple(dict.fromkeys((row.what, row.site, row.detail, row.text) for row in self.rows))
+
+
+def is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
+    what, detail = rows["what"], rows["detail"]
+    routine = [trace.record.ledger.intern(name) for name in ROUTINE_ACTIONS]
+    trouble: NDArray[np.bool_] = (
+        np.isin(what, (What.HIT, What.ERRED, What.STOPPED, What.REPORTED))
+        | (what == What.ACTED) & ~np.isin(rows["text"], routine)
+        | (what == What.TOOK_EFFECT) & (detail == 1)
+        | (what == What.CLAIMED) & (detail != Claim.DONE)
+    )
+    return trouble
+
+
+def troubled_rows(trace: Trace) -> tuple[Rows, bool]:
+    """The rows of each item, or resource, that anything went wrong for; and whether that is all of them."""
+    rows = trace.rows
+    subjects = np.where(rows["item"] >= 0, rows["item"], -2 - rows["resource"])
+    trouble = is_trouble(trace, rows)
+    chosen = np.isin(subjects, np.unique(subjects[trouble])) & (rows["what"] != What.NOTED)
+    chosen |= np.isin(rows["what"], (What.WENT_DOWN, What.CAME_UP))
+    places = np.flatnonzero(chosen)
+    if len(places) <= MOST_ROWS:
+        return rows[places], trace.is_whole
+    onset = max(int(np.searchsorted(places, trouble.argmax())) - MOST_ROWS // 10, 0)
+    return rows[np.union1d(places[onset : onset + MOST_ROWS * 4 // 5], places[-MOST_ROWS // 5 :])], False
+
+
+def steps_of(trace: Trace, rows: Rows) -> list[Step]:
+    """In the order in which they ended."""
+    reader = _Reader(trace)
+    reader.read(map(Row._make, rows.tolist()))
+    return sorted(reader.steps, key=lambda step: step.rows[-1].place)
+
+
+class _Reader:
+    """Only some rows carry an operation's id. The rest belong to the latest step about their subject."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.is_host = [site.is_host for site in trace.sites]
+        self.steps: list[Step] = []
+        self.by_id: dict[int, Step] = {}
+        self.latest: dict[tuple[int, int], Step] = {}  # by site and subject
+        self.previous = Step()
+
+    def read(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            step = self.owner(row)
+            if step is None:
+                step = Step()
+                self.steps.append(step)
+            step.rows.append(row)
+            self.previous = step
+            if row.what == What.BEGAN or row.what in _OF_AN_OPERATION:
+                self.file(row, step)
+
+    def owner(self, row: Row) -> Step | None:
+        last = self.previous.rows[-1] if self.previous.rows else None
+        at_once = last is not None and last.time_ns == row.time_ns
+        about_it = last is not None and at_once and last.item == row.item
+        if row.what in _OF_AN_OPERATION:
+            step = self.by_id.get(row.number)
+            is_open = step is not None and step.first.item == row.item and step.first.site == row.site
+            return step if step and is_open and not step.having(What.ERRED, What.STOPPED) else None
+        if row.what == What.HIT:
+            return self.previous if about_it and row.attempt > 0 else None
+        if row.what == What.WENT_DOWN:
+            is_cause = (
+                last and at_once and last.resource == row.resource and last.what in (What.HIT, What.ACTED)
+            )
+            return self.previous if is_cause else None
+        if row.what == What.CLAIMED:
+            return self.previous if about_it and self.previous.is_attempt else None
+        if row.what in (What.ACTED, What.REPORTED) and row.site >= 0:
+            if self.is_host[row.site]:
+                return self.previous if at_once else None
+            return self.latest.get(_subject(row))
+        return None
+
+    def file(self, row: Row, step: Step) -> None:
+        if step.first is row:
+            before = self.by_id.get(row.number)
+            if before and before.first.item == row.item and before.first.site == row.site:
+                before.next = step if row.attempt > before.first.attempt else None
+            self.by_id[row.number] = step
+        if not (step.first.what == What.BEGAN and step.first.detail == REMOTE):  # which meets no policy
+            self.latest[_subject(row)] = step
+
+
+def _subject(row: Row) -> tuple[int, int]:
+    return row.site, row.item if row.item >= 0 else -2 - row.resource

@@ -1,0 +1,202 @@
+"""Chooses the few steps that explain a run, out of all that went wrong in it."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from chaos._checks.base import some
+from chaos._core.clock import Ending
+from chaos._core.ledger import Claim, ItemState, What
+from chaos._report.sentences import sentence
+from chaos._report.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_rows
+from chaos._report.trace import Rows, Trace
+from chaos._systems.record import Record
+from chaos._units import format_duration
+
+Subject = tuple[int, int]  # an item and a resource, of which either may be -1
+_ROUTINE = (What.BEGAN, What.REPLIED, What.CAME_UP)
+_MOST_REMARKS = 3
+_EFFECTS, _FLAWED, _ONCE = ItemState.EFFECT_MASK, ItemState.IS_FLAWED, ItemState.ONE_EFFECT
+# For the checks whose evidence is an item, the states that they object to.
+_SUSPECTS: dict[str, Callable[[int], object]] = {
+    "truthful": lambda state: (
+        state & ItemState.CLAIM_MASK
+        and (state & ItemState.CLAIM_MASK == Claim.DONE) != bool(state & _EFFECTS and not state & _FLAWED)
+    ),
+    "no-duplicates": lambda state: state & _EFFECTS > _ONCE,
+}
+
+
+class Line(NamedTuple):
+    time: str
+    text: str
+
+
+def culprit(trace: Trace) -> Subject | None:
+    """What the violation is most directly about."""
+    record, violated = trace.record, trace.run.violated
+    if fatal := [report for report in record.reports if report.fatal]:
+        about = fatal[0].item, fatal[0].resource
+        if about == (-1, -1):  # the failure of a whole may come from that of a part, an instant before
+            rows = trace.rows[-1000:]
+            parts = rows[
+                (rows["what"] == What.ERRED) & (rows["time_ns"] == fatal[0].time_ns) & (rows["item"] >= 0)
+            ]
+            return (int(parts["item"][-1]), -1) if len(parts) else about
+        return about
+    if record.unfinished:
+        return record.unfinished[0].item, record.unfinished[0].resource
+    for check, test in _SUSPECTS.items():
+        if check in violated and (item := record.count(test)[1]) >= 0:
+            return item, -1
+    return (record.reports[0].item, record.reports[0].resource) if violated and record.reports else None
+
+
+def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = True) -> list[Line]:
+    """One step of each sort, for `focus` where it has one. Beyond `most`, the least telling are dropped.
+
+    Unless it is told `in_full`, a story in which the policies act keeps to the faults and to them.
+    """
+    rows, is_all = troubled_rows(trace)
+    steps = steps_of(trace, rows)
+    if focus and focus[0] >= 0 and not is_all:
+        steps = [step for step in steps if step.first.item != focus[0]]
+        steps += steps_of(trace, trace.rows_of(focus[0])[:MOST_ROWS])
+    notable = [step for step in steps if _is_eventful(trace, step) or _is_second_effect(trace, step, focus)]
+    candidates = _one_of_each_sort(notable, focus)
+    if not in_full and any(step.having(What.ACTED) for step in candidates):
+        candidates = [step for step in candidates if step.is_attempt or step.having(What.HIT, What.REPORTED)]
+    else:
+        candidates += _remarks(trace)
+    kept = sorted(candidates, key=lambda step: -_weight(step, focus))[:most]
+    lines = [_line(trace, step, is_all) for step in sorted(kept, key=_moment)]
+    if len(candidates) > most:
+        lines.append(Line("", f"(and {some(len(candidates) - most, 'other sort')} of event)"))
+    return lines
+
+
+def item_story(trace: Trace, item: int, most: int) -> list[Line]:
+    """Every step of the item. Repeats in a row are counted, and the middle of a long story is left out."""
+    rows = trace.rows_of(item)
+    steps: list[Step] = []
+    for step in steps_of(trace, rows if len(rows) <= MOST_ROWS else rows[:MOST_ROWS]):
+        if steps and steps[-1].likeness() == step.likeness() and not step.having(What.CLAIMED):
+            steps[-1].times += 1
+        else:
+            steps.append(step)
+    lines = [_line(trace, step, len(rows) <= MOST_ROWS and trace.is_whole, follow=False) for step in steps]
+    if len(lines) > most:
+        lines[most // 2 : -(most // 2)] = [Line("", f"({len(lines) - most // 2 * 2:,} steps left out)")]
+    return lines
+
+
+def fatal_step(trace: Trace, but_for: int) -> list[Line]:
+    """The failure that ended the run, if one did and it was about something other than this item."""
+    fatal = [report.item for report in trace.record.reports if report.fatal and report.item != but_for]
+    if not fatal:
+        return []
+    steps = steps_of(trace, trace.rows_of(fatal[0])[-1000:])
+    return [_line(trace, step, True) for step in steps if _is_fatal(step)]
+
+
+def is_accounted_for(rows: Rows) -> bool:
+    claims = rows["detail"][rows["what"] == What.CLAIMED]
+    return bool(len(claims) and claims[-1] != Claim.UNCLAIMED)
+
+
+def has_begun(trace: Trace, rows: Rows) -> bool:
+    return any(trace.sites[site].main for site in np.unique(rows["site"][rows["what"] == What.BEGAN]))
+
+
+def ending(record: Record) -> Line:
+    how = {
+        Ending.FINISHED: "the run ends by itself",
+        Ending.ABORTED: "the run has been aborted",
+        Ending.DEADLOCKED: "nothing more can happen",
+        Ending.SPINNING: "the run is stopped, as it gets nowhere",
+    }.get(Ending(record.ending), "the time limit is reached")
+    metrics, total = record.metrics, record.ledger.items
+    words = {"succeeded": "succeeded", "failed": "failed", "skipped": "skipped", "lost": "stranded"}
+    counts = ", ".join(f"{metrics[name]:,} {word}" for name, word in words.items() if metrics[name])
+    noun = record.item_noun + "s" * (total != 1)
+    return Line(format_duration(record.end_ns), how + (f"; of {total:,} {noun}, {counts}" if total else ""))
+
+
+def _one_of_each_sort(steps: list[Step], focus: Subject | None) -> list[Step]:
+    sorts: dict[Hashable, list[Step]] = {}
+    for step in steps:
+        sorts.setdefault(step.likeness(), []).append(step)
+    examples = []
+    for alike in sorts.values():
+        examples.append(next((step for step in alike if _is_about(step, focus)), alike[0]))
+        examples[-1].times = len(alike)
+    return examples
+
+
+def _is_eventful(trace: Trace, step: Step) -> bool:
+    if step.is_attempt and step.rows[-1].what == What.HIT:  # the run ended first; most faults had yet to show
+        return trace.faults[step.rows[-1].detail].values["effect"] in ("hang", "delay")
+    if step.first.what == What.WENT_DOWN and trace.text(step.first.text) == "crashed":
+        return False  # the fault's own step says so
+    return any(_is_event(trace, row) for row in step.rows)
+
+
+def _is_event(trace: Trace, row: Row) -> bool:
+    if row.what == What.TOOK_EFFECT:
+        return bool(row.detail)
+    if row.what == What.CLAIMED:
+        return row.detail != Claim.DONE
+    if row.what == What.ACTED:
+        return trace.text(row.text) not in ROUTINE_ACTIONS
+    return row.what not in (*_ROUTINE, What.NOTED)
+
+
+def _is_second_effect(trace: Trace, step: Step, focus: Subject | None) -> bool:
+    """An attempt that goes well is news if the item's work was done already."""
+    is_main = step.is_attempt and trace.sites[step.first.site].main and step.first.attempt > 1
+    return is_main and "no-duplicates" in trace.run.violated and _is_about(step, focus)
+
+
+def _is_about(step: Step, focus: Subject | None) -> bool:
+    if focus is None:
+        return False
+    item, resource = focus
+    return step.first.item == item and (item >= 0 or step.first.resource == resource)
+
+
+def _is_fatal(step: Step) -> bool:
+    return any(row.number for row in step.having(What.REPORTED))
+
+
+def _weight(step: Step, focus: Subject | None) -> int:
+    traits = {
+        16: _is_fatal(step),
+        8: _is_about(step, focus),
+        4: step.having(What.HIT),
+        3: step.having(What.NOTED),
+        2: step.having(What.ACTED, What.REPORTED),
+    }
+    return sum(weight for weight, holds in traits.items() if holds)
+
+
+def _moment(step: Step) -> tuple[int, int]:
+    return step.rows[-1].time_ns, step.rows[-1].place
+
+
+def _remarks(trace: Trace) -> Sequence[Step]:
+    """The first of each sort of remark by the system. Those that differ only in numbers are of one sort."""
+    places = np.flatnonzero(trace.rows["what"] == What.NOTED)
+    texts, firsts, counts = np.unique(trace.rows["text"][places], return_index=True, return_counts=True)
+    sorts: dict[str, Step] = {}
+    for first, text, count in sorted(zip(firsts.tolist(), texts.tolist(), counts.tolist(), strict=True)):
+        place = int(places[first])
+        step = Step([Row._make(trace.rows[place].tolist())], times=0)
+        sorts.setdefault(re.sub(r"[\d.,]+\w*", "", trace.text(text)), step).times += count
+    return list(sorts.values())[-_MOST_REMARKS:]
+
+
+def _line(trace: Trace, step: Step, is_exact: bool, follow: bool = True) -> Line:
+    more = f" [{'' if is_exact else 'at least '}{step.times - 1:,} more like this]" if step.times > 1 else ""
+    return Line(format_duration(step.rows[-1].time_ns), sentence(trace, step, follow) + more)

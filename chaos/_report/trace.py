@@ -1,0 +1,109 @@
+"""A run replayed with tracing on: what stories, charts and the Perfetto export are made from."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chaos._campaign.results import RunResult
+from chaos._campaign.single import replay
+from chaos._core.ledger import What
+from chaos._scenario.model import Variant
+from chaos._systems.plan import FaultPlan, PolicyPlan, SiteSpec, Watch
+from chaos._systems.record import entries
+
+Rows = NDArray[np.void]
+REMOTE, WATCHED = 1, 2  # `Role` in _core/operation.pxd: a job in the cluster, and its client's idea of it
+OUTCOMES = ("succeeded", "failed", "damaged", "stopped", "unfinished")
+SUCCEEDED, FAILED, DAMAGED, STOPPED, UNFINISHED = range(len(OUTCOMES))
+
+
+class Spans(NamedTuple):
+    """Every attempt, in the order in which they began. Those unfinished last to the end of the trace."""
+
+    began: Rows
+    end_ns: NDArray[np.int64]
+    outcome: NDArray[np.int8]
+    cause: NDArray[np.int32]
+
+    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Spans":
+        return Spans(self.began[chosen], self.end_ns[chosen], self.outcome[chosen], self.cause[chosen])
+
+
+class Trace:
+    def __init__(self, variant: Variant, run: RunResult, item: int = -1) -> None:
+        """Replays the run. With `item`, the rows of other items are left out."""
+        self.variant, self.run, self.item = variant, run, item
+        self.record = replay(variant, run, Watch(trace=True, traced_item=item))
+        log = self.record.trace
+        assert log is not None
+        self.rows: Rows = entries(log)
+        self.rows["repeats"] = np.arange(
+            len(self.rows)
+        )  # unused in a trace; a selection keeps its order by it
+        self.is_whole = log.count == len(self.rows)
+        self.end_ns = self.record.end_ns if self.is_whole else int(self.rows["time_ns"][-1])
+        declared = {site.name: site for site in variant.plan.sites}
+        self.sites = [declared.get(name) or SiteSpec(name, "") for name in self.record.crossings]
+        self.faults: tuple[FaultPlan, ...] = variant.plan.faults
+
+    def text(self, index: int) -> str:
+        return str(self.record.ledger.texts[index]) if index >= 0 else ""
+
+    def policies_at(self, site: int) -> list[PolicyPlan]:
+        return [policy for policy in self.variant.plan.policies if self.sites[site].name in policy.sites]
+
+    def rows_of(self, item: int) -> Rows:
+        """If this trace may lack them, the item gets a replay of its own."""
+        has_them = item == self.item or (self.is_whole and min(item, self.item) < 0)
+        rows = self.rows if has_them or item < 0 else Trace(self.variant, self.run, item).rows
+        return np.extract(rows["item"] == item, rows)
+
+    def spans(self) -> Spans:
+        """An operation's id is used again once it is over, so an attempt ends at the id's next row."""
+        rows, what = self.rows, self.rows["what"]
+        places = np.flatnonzero(
+            np.isin(what, (What.BEGAN, What.REPLIED, What.ERRED, What.STOPPED))
+            | (what == What.TOOK_EFFECT) & (rows["detail"] == 1)
+        )
+        places = places[np.argsort(rows["number"][places], kind="stable")]
+        padded = np.append(places, [0, 0, 0])
+        ids, items = np.append(rows["number"][places], [-1, -1, -1]), rows["item"]
+        first = np.flatnonzero(what[places] == What.BEGAN)
+        first = first[np.argsort(places[first])]
+
+        def sort_at(at: NDArray[np.intp]) -> NDArray[np.int32]:
+            same = (ids[at] == ids[first]) & (items[padded[at]] == items[padded[first]])
+            return np.where(same, what[padded[at]], What.BEGAN)
+
+        last = first + 1
+        damaged = flawed = sort_at(last) == What.TOOK_EFFECT
+        while flawed.any():  # more than once, for work that was duplicated
+            last = last + flawed
+            flawed = sort_at(last) == What.TOOK_EFFECT
+        last += (sort_at(last) == What.REPLIED) & (sort_at(last + 1) == What.ERRED)  # a policy refused it
+        ending = sort_at(last)
+        outcome = np.select(
+            [ending == What.BEGAN, ending == What.ERRED, ending == What.STOPPED, damaged],
+            [UNFINISHED, FAILED, STOPPED, DAMAGED],
+            SUCCEEDED,
+        ).astype(np.int8)
+        return Spans(
+            rows[places[first]],
+            np.where(outcome == UNFINISHED, self.end_ns, rows["time_ns"][padded[last]]),
+            outcome,
+            np.where(outcome == FAILED, rows["text"][padded[last]], 0),
+        )
+
+    def outages(self) -> list[tuple[int, int, int, str]]:
+        """Resource, start, end and reason, for each time that a resource was down."""
+        changes = self.rows[np.isin(self.rows["what"], (What.WENT_DOWN, What.CAME_UP))]
+        down: dict[int, tuple[int, str]] = {}
+        found = []
+        for time_ns, what, resource, text in changes[["time_ns", "what", "resource", "text"]].tolist():
+            if what == What.WENT_DOWN:
+                down.setdefault(resource, (time_ns, self.text(text)))
+            elif resource in down:
+                since_ns, why = down.pop(resource)
+                found.append((resource, since_ns, time_ns, why))
+        return found + [(resource, since_ns, self.end_ns, why) for resource, (since_ns, why) in down.items()]
