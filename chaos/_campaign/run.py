@@ -1,26 +1,31 @@
 """Runs scenarios: every variant on every seed."""
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from chaos._campaign.results import Results, ScenarioResult, VariantResult, worst
+from chaos import _limits
+from chaos._campaign.campaign import Campaign, Place, Progress
+from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult, worst
 from chaos._campaign.single import replay, run_once
+from chaos._campaign.tasks import Lost
 from chaos._campaign.verdict import scenario_result, variant_result
 from chaos._errors import InputError, unknown
-from chaos._scenario.model import Scenario
-from chaos._systems.plan import Watch
+from chaos._scenario.load import load
+from chaos._scenario.model import Scenario, Variant
+from chaos._settings import shown
 
-Progress = Callable[[float, int], None]  # runs done, with a fraction for the one under way; runs in all
+Row = dict[str, Any]
 ITEM_COLUMNS = ("variant", "seed", "item", "status", "start_s", "end_s", "attempts", "cause")
 
 
 def selected(
     scenarios: Sequence[Scenario], variants: Sequence[str], seeds: Sequence[int] | None
-) -> list[tuple[Scenario, list[Any]]]:
+) -> list[tuple[Scenario, list[Variant]]]:
     """Each scenario with the variants to run, their seeds replaced by `seeds`."""
     names = list(dict.fromkeys(variant.name for scenario in scenarios for variant in scenario.variants))
     if absent := [name for name in variants if name not in names]:
@@ -39,6 +44,24 @@ def selected(
     return [(scenario, kept) for scenario, kept in chosen if kept]
 
 
+def judged(campaign: Campaign, pairs: Sequence[tuple[Scenario, Variant]]) -> list[VariantResult]:
+    """Runs each variant on each of its seeds."""
+    answers = iter(campaign.do(run_once, RunResult, [(variant, variant.seeds) for _, variant in pairs]))
+
+    def next_run(seed: int) -> RunResult:
+        answer = next(answers)
+        return RunResult(seed=seed, error=answer.error) if isinstance(answer, Lost) else answer
+
+    return [
+        variant_result(scenario, variant, list(map(next_run, variant.seeds))) for scenario, variant in pairs
+    ]
+
+
+def check_run_count(runs: int) -> None:
+    if runs > _limits.RUNS:
+        raise InputError(f"{runs:,} runs is past the limit of {_limits.RUNS:,} in one campaign")
+
+
 def run_scenarios(
     scenarios: Sequence[Scenario],
     *,
@@ -46,25 +69,32 @@ def run_scenarios(
     seeds: Sequence[int] | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
-    journal: Any = None,
+    journal: Place | None = None,
     progress: Progress | None = None,
 ) -> Results:
     chosen = selected(scenarios, variants, seeds)
-    total, done = sum(len(variant.seeds) for _, kept in chosen for variant in kept), 0
-    watch = Watch(progress=progress and (lambda part, whole: progress(done + part / max(whole, 1), total)))
-    results = []
-    for scenario, kept in chosen:
-        judged = []
-        for variant in kept:
-            runs = []
-            for seed in variant.seeds:
-                runs.append(run_once(variant, seed, watch))
-                done += 1
-                if progress:
-                    progress(done, total)
-            judged.append(variant_result(scenario, variant, runs))
-        results.append(scenario_result(scenario, judged))
+    pairs = [(scenario, variant) for scenario, kept in chosen for variant in kept]
+    check_run_count(total := sum(len(variant.seeds) for _, variant in pairs))
+    subject = [variant for scenario in scenarios for variant in scenario.variants]
+    if total == 1 and jobs is None:
+        jobs = 1  # a replay stays in this process, where a debugger can reach it
+    with Campaign("run", subject, jobs=jobs, cluster=cluster, journal=journal, progress=progress) as campaign:
+        each = iter(judged(campaign, pairs))
+    results = [scenario_result(scenario, [next(each) for _ in kept]) for scenario, kept in chosen]
     return Results(verdict=worst(result.verdict for result in results), scenarios=results)
+
+
+def run_rows(variant: VariantResult, values: Row | None = None) -> Iterator[Row]:
+    """A row a run: variant, seed, verdict, each of `values`, each metric, violated, digest and error."""
+    for run in variant.runs:
+        first = {"variant": variant.name, "seed": run.seed, "verdict": run.verdict, **(values or {})}
+        last = {"violated": " ".join(run.violated), "digest": run.digest, "error": run.error}
+        # A model may give a metric any name, that of another column too.
+        metrics = {
+            f"metrics.{name}" if name in first or name in last else name: value
+            for name, value in run.metrics.items()
+        }
+        yield first | metrics | last
 
 
 def item_columns(scenario: Scenario, result: ScenarioResult) -> Iterator[dict[str, NDArray[Any]]]:
@@ -91,6 +121,11 @@ class Result:
         self.variants: dict[str, VariantResult] = {variant.name: variant for variant in result.variants}
 
     @property
+    def runs(self) -> list[Row]:
+        """A row a run, for `pandas.DataFrame`."""
+        return [row for variant in self._result.variants for row in run_rows(variant)]
+
+    @property
     def items(self) -> dict[str, NDArray[Any]]:
         """NumPy columns with a row for each item of each run. The first use replays the runs."""
         if self._items is None:
@@ -104,9 +139,46 @@ class Result:
         return f"<Result of {self._result.name}: {self.verdict}>"
 
 
+def as_scenario(scenario: Scenario | Place) -> Scenario:
+    return scenario if isinstance(scenario, Scenario) else load(scenario)
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def as_seeds(seeds: int | Iterable[int] | None) -> Sequence[int] | None:
+    """From Python: a count, or the seeds themselves."""
+    if seeds is None:
+        return None
+    try:
+        listed = seeds if isinstance(seeds, Iterable) else range(seeds)
+        check_run_count(len(listed) if isinstance(listed, Sized) else 0)
+        chosen = tuple(dict.fromkeys(map(operator.index, listed)))
+    except (TypeError, OverflowError):
+        chosen = ()
+    if not chosen or min(chosen) < 0 or max(chosen) >= 2**63:
+        raise InputError(f"seeds: expected a count from 1, or whole numbers from 0, not {shown(seeds)}")
+    return chosen
+
+
 def run(
-    scenario: Scenario, *, variants: Sequence[str] = (), seeds: int | Sequence[int] | None = None
+    scenario: Scenario | Place,
+    *,
+    variants: str | Iterable[str] = (),
+    seeds: int | Iterable[int] | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    journal: Place | None = None,
 ) -> Result:
-    """Runs and judges a scenario."""
-    seeds = range(seeds) if isinstance(seeds, int) else seeds
-    return Result(scenario, run_scenarios([scenario], variants=variants, seeds=seeds).scenarios[0])
+    """Runs and judges a scenario, or the file or bundled name of one. The options are the command's."""
+    scenario = as_scenario(scenario)
+    results = run_scenarios(
+        [scenario],
+        variants=as_names(variants),
+        seeds=as_seeds(seeds),
+        jobs=jobs,
+        cluster=cluster,
+        journal=journal,
+    )
+    return Result(scenario, results.scenarios[0])

@@ -2,14 +2,22 @@
 
 import math
 from functools import cache
+from pathlib import Path
 
 from chaos._campaign.results import RunResult
 from chaos._checks.base import Baseline
-from chaos._errors import HarnessError
+from chaos._errors import HarnessError, InputError
+from chaos._scenario.load import from_document
 from chaos._scenario.model import Variant
+from chaos._settings import Table
 from chaos._systems import kind_named
 from chaos._systems.plan import UNWATCHED, Watch
 from chaos._systems.record import Record
+
+
+def variant_of(table: Table) -> Variant:
+    """Loads a variant's own table, or one made from it. Raises InputError."""
+    return from_document(table, Path("scenario.toml")).variants[0]
 
 
 def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Record:
@@ -54,7 +62,7 @@ def run_once(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> RunResult
 
 
 def error_text(error: BaseException) -> str:
-    if isinstance(error, HarnessError):
+    if isinstance(error, HarnessError | InputError):
         return str(error)
     if isinstance(error, MemoryError):
         return "out of memory; use fewer items or resources, or fewer --jobs"

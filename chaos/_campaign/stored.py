@@ -21,7 +21,7 @@ class Point(msgspec.Struct, kw_only=True):
     """One variant at one place in the grid."""
 
     values: dict[str, Any]  # by varied key, as they were typed
-    variant: VariantResult  # its verdict ignores `expect`; `replay` includes the values
+    variant: VariantResult  # judged as by `run`; its `replay` includes the values
     pass_rate: Estimate | None  # of runs that violate no check; None if every run ended in an error
     metrics: dict[str, Estimate]
 
@@ -76,8 +76,10 @@ class Finding(msgspec.Struct, kw_only=True):
     name: str  # unique, and fit to be a file's
     variant: str
     cause: str  # in a few words: "fail at build.recovery aborts the run"
+    symptom: str = ""  # the end of that: "aborts the run"
     sites: list[str]  # at which the faults struck
     effects: list[str]
+    blows: list[str] = []  # the effects with their manner: "silent fail"
     beaten: list[str]  # the policies that were set against it, as "retry at job"; none: it is unprotected
     count: int  # of runs that failed so
     faults: dict[str, dict[str, Any]]  # that are left, as a scenario file has them
@@ -91,7 +93,7 @@ class Explored(msgspec.Struct, kw_only=True):
     runs: int  # spent on the search
     shrinking_runs: int = 0
     failed: int = 0
-    already_violated: list[str] = []  # with no fault added, or expected to be; these checks are not judged
+    already_violated: list[str] = []  # with no faults at all; these checks are not judged
     notes: list[str] = []
     origin: str = "model"
     policies: dict[str, list[str]] = {}  # by site, for every site explored

@@ -1,0 +1,73 @@
+"""The values of one key between two ends, in even steps: numbers, percentages or durations."""
+
+import math
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from chaos._errors import InputError
+from chaos._settings import shown
+from chaos._units import SECOND_NS, parse_duration
+
+_UNITS_NS = {
+    "d": 86_400 * SECOND_NS,
+    "h": 3_600 * SECOND_NS,
+    "m": 60 * SECOND_NS,
+    "s": SECOND_NS,
+    "ms": 10**6,
+    "us": 10**3,
+    "ns": 1,
+}
+_FEWEST_STEPS = 20
+
+
+def duration_text(span_ns: int) -> str:
+    """Exact, in the largest unit that divides it."""
+    unit = next(name for name, size in _UNITS_NS.items() if span_ns % size == 0) if span_ns else "s"
+    return f"{span_ns // _UNITS_NS[unit]}{unit}"
+
+
+class Scale:
+    """Step 0 is `start` and step `last` is `end`, which may be the smaller. Values keep their notation."""
+
+    def __init__(self, key: str, start: Any, end: Any, step: Any = None, *, whole: bool = False) -> None:
+        self.key = key
+        units, amounts = zip(*(self._read(one) for one in (start, end, step) if one is not None), strict=True)
+        self._unit = max(units, key=len)
+        self._start, self._end = amounts[:2]
+        span = abs(self._end - self._start)
+        if not span or (step is not None and amounts[2] <= 0):
+            raise InputError(f"--breaking-point {key}: the two ends must differ, and a step must be above 0")
+        self._step = amounts[2] if step is not None else Decimal(1) if whole else self._round_step(span)
+        self.last = math.ceil(span / self._step)
+
+    def _read(self, value: Any) -> tuple[str, Decimal]:
+        text = str(value).strip()
+        try:
+            amount = Decimal(text.removesuffix("%"))
+            if amount.is_finite() and abs(amount.adjusted()) < 20:
+                return ("%", amount / 100) if text.endswith("%") else ("", amount)
+        except InvalidOperation:
+            pass
+        try:
+            return "time", Decimal(parse_duration(text)) / SECOND_NS
+        except ValueError:
+            expected = "expected a number, a percentage or a duration"
+            raise InputError(f"--breaking-point {self.key}: {expected}, not {shown(value)}") from None
+
+    def _round_step(self, span: Decimal) -> Decimal:
+        most = span / _FEWEST_STEPS
+        if self._unit == "time" and most >= 60:
+            return Decimal(3600 if most >= 3600 else 60)
+        return Decimal(10) ** most.adjusted()
+
+    def __getitem__(self, step: int) -> Any:
+        amount = (
+            self._end
+            if step == self.last
+            else self._start + (self._step * step).copy_sign(self._end - self._start)
+        )
+        if self._unit == "time":
+            return duration_text(int(amount * SECOND_NS))
+        if self._unit == "%":
+            return f"{(amount * 100).normalize():f}%"
+        return int(amount) if amount == int(amount) else float(amount)

@@ -1,0 +1,93 @@
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import click
+
+from chaos._campaign.explore import RUNS, SHRINK_RUNS, explore_scenario
+from chaos._campaign.findings import prepare_folder
+from chaos._campaign.results import EXIT_CODES
+from chaos._cli import common
+from chaos._cli.delivery import deliver
+from chaos._report import explore as report
+from chaos._scenario.document import parse_value
+
+
+@click.command("explore")
+@click.argument("reference", metavar="FILE | NAME")
+@click.option(
+    "--runs", type=int, metavar="N", help=f"Runs to search with.  [default: {RUNS}, unless --time is given]"
+)
+@click.option(
+    "--time", "time_text", metavar="DURATION", help="Real time to search and shrink for, such as 10m."
+)
+@click.option("--sites", multiple=True, metavar="S,...", help="Add faults only at these sites.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), metavar="FOLDER", help="Write each failure here, shrunk."
+)
+@click.option(
+    "--shrink-runs",
+    type=int,
+    default=SHRINK_RUNS,
+    show_default=True,
+    metavar="N",
+    help="Runs to shrink each failure with.",
+)
+@click.option(
+    "--search-seed", type=common.SEED, default=0, metavar="N", help="Another one tries other faults."
+)
+@common.set_option
+@common.variant_option
+@common.seed_option
+@common.seeds_option
+@common.jobs_option
+@common.cluster_option
+@common.journal_option
+@common.json_option
+@common.html_option
+def command(
+    reference: str,
+    runs: int | None,
+    time_text: str | None,
+    sites: tuple[str, ...],
+    out: Path | None,
+    shrink_runs: int,
+    search_seed: int,
+    overrides: tuple[str, ...],
+    variants: tuple[str, ...],
+    seed: tuple[int, ...],
+    seeds: int | None,
+    jobs: int | None,
+    cluster: str | None,
+    journal: Path | None,
+    json_path: Path | None,
+    html_path: Path | None,
+) -> int:
+    """Hunt for faults that break the policies, and shrink them.
+
+    Exits 1 if it finds something. Each file that it writes is a scenario on which `run` exits 1.
+    """
+    piped = common.is_stdout(json_path)
+    with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
+        scenario = common.load_one(reference, overrides)
+        if out is not None:
+            prepare_folder(out)  # first, since the other outputs may be meant to go in it
+        common.check_outputs([json_path, html_path, journal], [scenario])
+        results, problems = explore_scenario(
+            scenario,
+            runs=runs,
+            time=None if time_text is None else parse_value(time_text),
+            shrink_runs=shrink_runs,
+            sites=[site for listed in sites for site in listed.split(",") if site.strip()],
+            variants=variants,
+            seeds=common.chosen_seeds(seed, seeds),
+            search_seed=search_seed,
+            out=out,
+            jobs=jobs,
+            cluster=cluster,
+            journal=journal,
+            progress=progress,
+        )
+    common.echo(report.render(results), to_stderr=piped)
+    deliver(results, json_path, html_path, problems=problems)
+    return EXIT_CODES[results.verdict]

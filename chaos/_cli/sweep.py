@@ -1,0 +1,137 @@
+import io
+import re
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chaos._campaign.results import EXIT_CODES
+from chaos._campaign.sweep import Grid, sweep_grid, sweep_rows
+from chaos._cli import common
+from chaos._cli.delivery import deliver
+from chaos._errors import InputError
+from chaos._output import whole_file
+from chaos._report import sweep as report
+from chaos._report import tables
+from chaos._scenario.document import parse_value
+
+_TOKEN = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
+
+
+@click.command("sweep")
+@click.argument("reference", metavar="FILE | NAME")
+@click.option(
+    "--vary", multiple=True, metavar="KEY=A,B,C", help="A dotted key and its values; repeat it for a grid."
+)
+@click.option(
+    "--breaking-point",
+    metavar="KEY=START..END",
+    help="Search this key for the first value, from START, at which a check breaks.",
+)
+@click.option(
+    "--step",
+    metavar="SIZE",
+    help="How finely to search.  [default: 1, or a round 1/20 to 1/200 of the range]",
+)
+@common.set_option
+@common.variant_option
+@common.seed_option
+@common.seeds_option
+@common.jobs_option
+@common.cluster_option
+@common.journal_option
+@click.option(
+    "--csv", "csv_path", type=common.OUTPUT, metavar="FILE", help="Write a row a run; - is standard output."
+)
+@common.json_option
+@common.html_option
+def command(
+    reference: str,
+    vary: tuple[str, ...],
+    breaking_point: str | None,
+    step: str | None,
+    overrides: tuple[str, ...],
+    variants: tuple[str, ...],
+    seed: tuple[int, ...],
+    seeds: int | None,
+    jobs: int | None,
+    cluster: str | None,
+    journal: Path | None,
+    csv_path: Path | None,
+    json_path: Path | None,
+    html_path: Path | None,
+) -> int:
+    """Compare variants over a grid of values, or find the breaking point.
+
+    \b
+    chaos-sim sweep mine.toml --vary faults.flaky.rate=0.01,0.05,0.1 --seeds 50
+    chaos-sim sweep mine.toml --breaking-point faults.flaky.rate=0%..30%
+    """
+    piped = common.is_stdout(json_path) or common.is_stdout(csv_path)
+    with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
+        scenario = common.load_one(reference, overrides)
+        grid = Grid(
+            scenario, _axes(vary), _search(breaking_point, step), variants, common.chosen_seeds(seed, seeds)
+        )
+        common.check_outputs(
+            [csv_path, json_path, html_path, journal], [scenario, *(one for _, one, _ in grid.loaded)]
+        )
+        results = sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal, progress=progress)
+    common.echo(report.render(results), to_stderr=piped)
+
+    def write_csv() -> None:
+        header = list(dict.fromkeys(name for row in sweep_rows(results) for name in row))
+        header.sort(key=lambda name: name in ("violated", "digest", "error"))
+        rows = (map(row.get, header) for row in sweep_rows(results))
+        if common.is_stdout(csv_path):
+            tables.write_csv(text := io.StringIO(), header, rows)
+            common.echo([text.getvalue().removesuffix("\n")])
+        elif csv_path:
+            with whole_file(csv_path) as file:
+                tables.write_csv(file, header, rows)
+
+    deliver(results, json_path, html_path, write_csv if csv_path else None)
+    return EXIT_CODES[results.verdict]
+
+
+def _axes(texts: tuple[str, ...]) -> dict[str, list[Any]]:
+    axes = {}
+    for text in texts:
+        key, _, listed = map(str.strip, text.partition("="))
+        values = split_values(listed)
+        if not key or not all(values):
+            raise InputError(f"--vary {text}: expected KEY=A,B,C, such as system.workers=4,8,16")
+        if key in axes:
+            raise InputError(f"--vary {key}: is given twice; list all its values at once")
+        if len(set(values)) < len(values):
+            raise InputError(
+                f"--vary {text}: a value is repeated; commas part the values, so write 0.5 with a point"
+            )
+        axes[key] = list(map(parse_value, values))
+    return axes
+
+
+def split_values(text: str) -> list[str]:
+    """At the commas that are outside quotes, arrays and tables."""
+    values, depth = [""], 0
+    for token in _TOKEN.findall(text.removesuffix(",")):
+        depth += (token in "[{") - (token in "]}")
+        if token == "," and depth == 0:
+            values.append("")
+        else:
+            values[-1] += token
+    return [value.strip() for value in values]
+
+
+def _search(text: str | None, step: str | None) -> tuple[Any, ...] | None:
+    if text is None:
+        if step is not None:
+            raise InputError("--step goes with --breaking-point")
+        return None
+    if not (found := re.fullmatch(r"\s*([^=]+?)\s*=\s*(.+?)\s*\.\.+\s*(.+?)\s*", text)):
+        raise InputError(
+            f"--breaking-point {text}: expected KEY=START..END, such as faults.flaky.rate=0%..30%"
+        )
+    return found[1], parse_value(found[2]), parse_value(found[3]), step

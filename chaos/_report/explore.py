@@ -1,0 +1,116 @@
+"""An exploration, for the terminal: what was covered, what beat a policy, and briefly what met none."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from chaos._campaign.stored import Coverage, Explored, ExploreResults, Finding
+from chaos._campaign.verdict import value_text
+from chaos._checks.base import some
+from chaos._report.sweep import heading, verdict_word
+from chaos._report.text import COLOURS, bold, command, dim, hanging, harmless, table, wrapped
+from chaos._systems.plan import EFFECTS
+
+
+def render(results: ExploreResults) -> Iterator[str]:
+    yield heading(results.name, results.title)
+    for variant in results.variants:
+        yield from _variant(variant, [one for one in results.findings if one.variant == variant.name])
+        yield ""
+    yield f"{verdict_word(results.verdict)}: {_summary(results)}"
+
+
+def _variant(variant: Explored, findings: Sequence[Finding]) -> Iterator[str]:
+    fired = sum(bool(entry.fired) for entry in variant.coverage)
+    covered = f"{fired} of {len(variant.coverage)} site and effect pairs fired"
+    facts = f"{some(variant.runs, 'run')}, {variant.failed:,} failed; {covered}"
+    yield (
+        "  "
+        + (f"{bold(harmless(variant.name))}: " if variant.name != "default" else "")
+        + dim(harmless(f"{variant.origin}; {facts}"))
+    )
+    for note in variant.notes:
+        yield from wrapped(f"note: {note}", "  ", "    ")
+    if variant.runs:
+        yield ""
+        yield from _coverage(variant)
+    for finding in findings:
+        if finding.beaten:
+            yield ""
+            yield from _in_full(finding)
+    if unprotected := [finding for finding in findings if not finding.beaten]:
+        yield f"\n  {bold('unprotected')}: no policy is set against these"
+        yield from _in_brief(unprotected)
+    if variant.first_error:
+        yield f"\n  the harness failed in {some(variant.errors, 'run')}; the first had:"
+        yield from (f"    {harmless(line)}" for line in variant.first_error.split("\n"))
+
+
+def _coverage(variant: Explored) -> Iterator[str]:
+    cells = {(entry.site, entry.effect): _cell(entry) for entry in variant.coverage}
+    effects = [effect for effect in EFFECTS if any(effect == entry.effect for entry in variant.coverage)]
+    reached = {entry.site for entry in variant.coverage if entry.fired}
+    rows = [
+        [
+            harmless(site),
+            *(cells.get((site, effect), "") for effect in effects),
+            harmless(", ".join(policies)),
+        ]
+        for site, policies in variant.policies.items()
+        if site in reached
+    ]
+    if rows:
+        yield from table([["site", *effects, "policies"], *rows], right=range(1, len(effects) + 1))
+        yield dim("  n/m: it fired in m runs, and n failures come from it; -: it never fired")
+    if unreached := [site for site in variant.policies if site not in reached]:
+        yield from wrapped(f"no fault fired at: {', '.join(unreached)}", "  ", "    ")
+
+
+def _cell(entry: Coverage) -> str:
+    if not entry.fired:
+        return dim("-")
+    return click.style(f"{entry.failed}/{entry.fired}", fg=COLOURS["fail" if entry.failed else "pass"])
+
+
+def _in_full(finding: Finding) -> Iterator[str]:
+    check, items = finding.run.violated[0], int(finding.run.metrics["items"] or 0)
+    yield f"  {bold(harmless(finding.cause))} {dim('(' + some(finding.count, 'run') + ')')}"
+    yield from wrapped(f"beats {', '.join(finding.beaten)}", "    ", "      ")
+    yield from wrapped(f"{check}: {finding.run.evidence[check].partition(chr(10))[0]}", "    ", "      ")
+    faults = " and ".join(value_text(fault) for fault in finding.faults.values())
+    yield from wrapped(
+        f"shrunk to {faults}" + (f", with {some(items, 'item')}" if items else ""), "    ", "      "
+    )
+    if finding.file:
+        yield f"    replay: {command('run', finding.file if finding.file[0] != '-' else f'./{finding.file}')}"
+
+
+def _in_brief(findings: Sequence[Finding]) -> list[str]:
+    """A line for each site, with the effects that lead to each symptom."""
+    sites: dict[str, dict[str, list[str]]] = {}
+    for finding in sorted(findings, key=lambda finding: (len(finding.sites), finding.sites)):
+        symptoms = sites.setdefault(" + ".join(finding.sites), {})
+        symptoms.setdefault(finding.symptom, []).append(" + ".join(finding.blows))
+    rows = [
+        (site, "; ".join(f"{symptom}: {', '.join(blows)}" for symptom, blows in symptoms.items()))
+        for site, symptoms in sites.items()
+    ]
+    return hanging(rows, "    ")
+
+
+def _summary(results: ExploreResults) -> str:
+    runs = some(sum(variant.runs for variant in results.variants), "run")
+    if not results.findings:
+        fired = any(entry.fired for variant in results.variants for entry in variant.coverage)
+        return f"no added fault broke a check in {runs}" if fired else f"no added fault fired in {runs}"
+    beating = sum(bool(finding.beaten) for finding in results.findings)
+    found = (
+        f"{some(len(results.findings), 'distinct failure')} in {runs}: "
+        f"{beating:,} beat a policy, {len(results.findings) - beating:,} met none"
+    )
+    files = [finding.file for finding in results.findings if finding.file]
+    where = (
+        f"written to {harmless(Path(files[0]).parent)}" if files else "--out FOLDER writes each as a scenario"
+    )
+    return f"{found}; {where}"
