@@ -30,7 +30,8 @@ cdef class Bridge(System):
     def attempt(self, int op_id, int32_t resource=-1, duration_ns=None):
         """Without a duration the attempt is open: if this returns true, do the work and call `complete`."""
         _check(resource, self.ledger.resource_table.rows, "resource")
-        return self.k.attempt(self.record(op_id), resource, OPEN if duration_ns is None else _clamped(duration_ns))
+        cdef int64_t length_ns = OPEN if duration_ns is None else _clamped(duration_ns)
+        return self.k.attempt(self.record(op_id), resource, length_ns)
 
     def complete(self, int op_id, str error=None):
         self.k.complete(self.record(op_id), NO_TEXT if error is None else self.ledger.intern(error))

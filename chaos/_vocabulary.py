@@ -38,6 +38,7 @@ class Item(NamedTuple):
     arrival: float
     duration: float
     size: int
+    output: int  # bytes
     parents: tuple[Name, ...]
 
 
