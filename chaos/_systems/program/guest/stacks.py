@@ -1,0 +1,56 @@
+"""Stacks as the user wants to read them: their own frames and their libraries', none of ours."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from typing import Any
+
+_OURS = os.path.dirname(__file__)
+_DEEPEST = 100
+
+
+def here() -> str:
+    """Where the program is now. Under asyncio that is wherever its tasks wait."""
+    asyncio: Any = sys.modules.get("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    if not loop or asyncio.current_task(loop):
+        return _format(traceback.extract_stack())
+    places = [_format(_awaits(task.get_coro())) for task in asyncio.all_tasks(loop)]
+    # Many tasks in one place are usually queueing behind the one task that is somewhere else.
+    rarest = sorted(set(places), key=lambda place: (places.count(place), -place.count("\n"), place))
+    return "\n".join(f"{places.count(place)} of its tasks:\n{place}" for place in rarest[:3])
+
+
+def of_error(error: BaseException) -> str:
+    return _format(traceback.extract_tb(error.__traceback__))
+
+
+def headline(error: BaseException) -> str:
+    """The error's type and message, and those of its first cause if it wraps another."""
+    chain = [error]
+    while chain[-1].__cause__ is not None and len(chain) < 20:
+        chain.append(chain[-1].__cause__)
+    first, root = (
+        " ".join("".join(traceback.format_exception_only(type(one), one)).split())
+        for one in (error, chain[-1])
+    )
+    return first if len(chain) == 1 else f"{first}, from {root}"
+
+
+def _awaits(coroutine: Any) -> list[traceback.FrameSummary]:
+    frames: list[traceback.FrameSummary] = []
+    while getattr(coroutine, "cr_frame", None) is not None:
+        frames += traceback.extract_stack(coroutine.cr_frame, limit=1)
+        coroutine = coroutine.cr_await
+    return frames
+
+
+def _format(frames: list[traceback.FrameSummary]) -> str:
+    theirs = [
+        frame
+        for frame in frames
+        if not frame.filename.startswith((_OURS, "<frozen")) and not frame.filename.endswith("runpy.py")
+    ]
+    return "\n".join(f"  {frame.filename}:{frame.lineno} in {frame.name}" for frame in theirs[-_DEEPEST:])

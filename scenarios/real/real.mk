@@ -1,0 +1,24 @@
+# The real libraries, in pinned environments of their own.
+REAL := build/real
+REAL_PIP = $(BIN)/pip --python $(@D)/bin/python
+
+.PHONY: real-environments test-real
+
+real-environments: build
+	@$(MAKE) --no-print-directory --jobs 2 $(REAL)/current/.ready $(REAL)/old/.ready
+
+# Compiled modules are kept, or each run would spend most of its time importing.
+test-real: real-environments $(VENV)/.extra-test
+	CHAOS_SIM_REAL=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto tests/real $(ARGS)
+
+$(REAL)/old/.ready: scenarios/real/old.txt
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(REAL_PIP) install --quiet --no-compile --no-deps --requirement $<
+	@touch $@
+
+# chaos-sim need not be installed beside the program. It is here to show that it can be.
+$(REAL)/current/.ready: scenarios/real/current.txt pyproject.toml
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir $(@D)/wheel .
+	$(REAL_PIP) install --quiet --no-compile --requirement $< $(@D)/wheel/*.whl
+	@touch $@
