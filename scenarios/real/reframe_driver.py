@@ -47,9 +47,7 @@ if IS_OLD:
 else:
     PARTITION |= {"name": "batch", "scheduler": "slurm", "launcher": "local"}
     SYSTEM = {"name": "sim", "hostnames": [".*"], "partitions": [PARTITION]}
-    CONFIGURATION = (
-        f"site_configuration = {{'systems': [{SYSTEM}]}}"
-    )
+    CONFIGURATION = f"site_configuration = {{'systems': [{SYSTEM}]}}"
 
 
 class Listener:

@@ -18,7 +18,7 @@ from chaos._systems.kind import Kind, with_defaults
 from chaos._systems.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._systems.program import driven
 from chaos._systems.program.session import Session
-from chaos._systems.program.settings import SETTINGS
+from chaos._systems.program.settings import SETTINGS, module_target
 from chaos._systems.program.toolbox import FAMILIES, Toolbox, site_of
 from chaos._systems.record import Record
 from chaos._workloads import generate
@@ -65,6 +65,8 @@ class ProgramKind(Kind):
     def declare(self, settings: Table, reading: Reading) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
         if settings["run"] is None or any(key[:1] == ("system",) for key, _ in reading.problems):
             return (), {}
+        if settings["folder"] and settings["run"].is_module:
+            settings["run"] = module_target(settings["run"].name, settings["folder"])
         commands = Toolbox(settings).commands
         sites = {site_of(name): _command_site(name, command.is_query) for name, command in commands.items()}
         for glob, name in (settings["aliases"] or {}).items():

@@ -41,17 +41,24 @@ class Target(NamedTuple):
     findings: Findings
 
 
+def module_target(module: str, folder: Path) -> Target:
+    beside = folder.joinpath(*module.split("."))
+    own = next((path for path in (beside.with_suffix(".py"), beside / "__main__.py") if path.is_file()), None)
+    return Target(module, True, folder, scan(own) if own else Findings(imports=(module.partition(".")[0],)))
+
+
+def _folder(value: Any, key: Key, reading: Reading) -> Path:
+    path = existing_file(TEXT.parse(value, key, reading), key, reading)
+    if not path.is_dir():
+        raise ValueError(f"{path} is not a folder")
+    return path
+
+
 def _target(value: Any, key: Key, reading: Reading) -> Target:
     text = TEXT.parse(value, key, reading).strip()
     module, folder = text.removeprefix("-m ").strip(), reading.folder_of(key).absolute()
     if re.fullmatch(r"\w+(\.\w+)*", module) and not module.endswith(".py") and not (folder / text).is_file():
-        beside = folder.joinpath(*module.split("."))
-        own = next(
-            (path for path in (beside.with_suffix(".py"), beside / "__main__.py") if path.is_file()), None
-        )
-        return Target(
-            module, True, folder, scan(own) if own else Findings(imports=(module.partition(".")[0],))
-        )
+        return module_target(module, folder)
     if " " in text and not os.path.exists(folder / text):
         raise ValueError(f"there is no file {folder / text}; a program's arguments go in system.args")
     path = existing_file(text, key, reading)
@@ -161,6 +168,12 @@ SETTINGS = (
         None,
         "the script or module to run",
         required=True,
+    ),
+    Setting(
+        "folder",
+        Form("folder", _folder, TEXT.schema),
+        None,
+        "where a module's imports and files are found; by default beside the scenario",
     ),
     Setting("args", array(_WORD), [], "its arguments"),
     Setting(
