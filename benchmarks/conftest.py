@@ -1,11 +1,15 @@
 """The `bench` fixture, the suite's options, and the table at the end of a run."""
 
+import compileall
+import gc
 import sys
 from pathlib import Path
 
 import pytest
 import table
 from measure import Bench, cpu_s
+
+import chaos
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))  # for support.py
 
@@ -38,11 +42,19 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.benchmark(timer=cpu_s))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def bytecode():
+    """As after an install. Where Python is told not to write it, each start would compile our source."""
+    compileall.compile_dir(Path(chaos.__file__).parent, quiet=1)
+
+
 @pytest.fixture
 def bench(benchmark, pytestconfig):
     """Times CPU, unless the test is marked `benchmark(timer=...)`."""
     yield Bench(benchmark, pytestconfig.stash[ROWS], pytestconfig.getoption("quick"))
     benchmark.skipped = True  # copies of it did the timing; this stops the warning that it went unused
+    gc.unfreeze()
+    gc.collect()
 
 
 def pytest_benchmark_update_json(config, output_json):

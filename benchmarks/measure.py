@@ -4,7 +4,8 @@ import copy
 import gc
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from table import Row
@@ -14,6 +15,20 @@ def cpu_s() -> float:
     """CPU time of this process, its threads, and the children that it has waited for."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Hides all that exists by the end of the block from the garbage collector, until the test ends.
+
+    Otherwise a Python peer would pay for walking its inputs, and all that pytest and Numba hold.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Timing(NamedTuple):
@@ -52,16 +67,10 @@ class Bench:
         entry.extra_info = {"items": items}
 
         def prepare() -> tuple[tuple[Any, ...], dict[str, Any]]:
-            gc.collect()
-            return () if setup is None else (setup(),), {}
+            with uncollected():
+                return () if setup is None else (setup(),), {}
 
-        # Otherwise a Python peer's garbage collections would walk all that pytest and Numba hold.
-        gc.collect()
-        gc.freeze()
-        try:
-            answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick else rounds)
-        finally:
-            gc.unfreeze()
+        answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick else rounds)
         return Timing(side, entry.stats.stats.min, items, answer)
 
     def faster(

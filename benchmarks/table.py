@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +32,12 @@ class Row(NamedTuple):
         digits = f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
         return digits + ("x" if self.unit == "x" else f" {self.unit}")
 
+    def result(self) -> str:
+        """Rounded against us, so that a near miss does not read as the target."""
+        assert self.value is not None
+        digits = Context(3, ROUND_CEILING if self.lower_is_better else ROUND_FLOOR)
+        return self.amount(float(digits.create_decimal(repr(float(self.value)))))
+
     def target(self, target: float | None, judged: bool) -> str:
         if target is None or self.value is None:
             return ""
@@ -43,7 +50,7 @@ def markdown(rows: Sequence[Row], judged: bool = True) -> list[str]:
     lines = [("Work", "Measure", "Result", "Floor", "Goal", "Detail")]
     for index, row in enumerate(rows):
         work = "" if index and rows[index - 1].work == row.work else row.work
-        result = "not run" if row.value is None else row.amount(row.value)
+        result = "not run" if row.value is None else row.result()
         targets = row.target(row.floor, judged), row.target(row.goal, judged)
         lines.append((work, row.measure, result, *targets, row.detail))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -96,7 +103,7 @@ def regressions(rows: Sequence[Row], earlier: Sequence[Row]) -> tuple[int, list[
         if old is not None and row.value is not None:
             compared += 1
             if not row.reaches(old * TOLERANCE if row.lower_is_better else old / TOLERANCE):
-                worse.append(f"{row.work}, {row.measure}: {row.amount(row.value)}, was {row.amount(old)}")
+                worse.append(f"{row.work}, {row.measure}: {row.result()}, was {row.amount(old)}")
     return compared, worse
 
 

@@ -1,13 +1,11 @@
 """The hold model in its steady state. With delays of mean 1 s, a second holds `pending` events on average."""
 
-import gc
-
 import pytest
 from chaos._core.draws import Shape
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
 from chaos._core.systems.hold import Hold
-from measure import Timing
+from measure import Timing, uncollected
 from peers import on_cimba, on_heapq, on_simpy
 
 WARM_UP_S = 0.25
@@ -20,12 +18,9 @@ def our_hold(pending):
 
 
 def steady(bench, side, hold, pending, holds):
-    gc.disable()  # or building a million SimPy processes is mostly spent collecting
-    try:
+    with uncollected():
         advance = hold(pending)
         advance(WARM_UP_S)
-    finally:
-        gc.enable()
     return poisson(bench.time(side, lambda: advance(holds / pending), items=holds))
 
 

@@ -1,6 +1,6 @@
 """The same workloads on SimPy, on a plain `heapq` loop and on cimba.
 
-Each module has a function for each model, with the same name and arguments. It does all the set-up and
+A peer's module has a function for each model, with the same name in every module. It does all the set-up and
 returns the simulation loop, which alone is timed. The loop returns its answer under the names of our
 metrics. Times are in seconds. No peer has faults, a ledger or checks.
 """

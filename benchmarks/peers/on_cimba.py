@@ -1,7 +1,7 @@
 """cimba: compiled processes that take work from a Store, as in its own examples.
 
-Its models cannot be handed arrays to index, so those that need them are declared in a function and have
-them compiled in.
+A model that indexes large arrays is declared in a function and has them compiled in, so that a trial
+need not copy them.
 """
 
 from functools import cache
@@ -18,7 +18,7 @@ TIMED_OUT = 1
 UNRECORDED = cb.Window(warmup=1e15, duration=1.0)
 
 
-def _loop(model, *outputs, replications=1):
+def loop_of(model, *outputs, replications=1):
     """Compiles the model with a trial that ends at once. An answer is the mean of the replications."""
     cb.Experiment(model, window=cb.Window(duration=1e-9)).run(workers=1)
     experiment = cb.Experiment(model, replications=replications, window=UNRECORDED)
@@ -98,7 +98,7 @@ def queue(work, servers, timeout=None):
     model = _queue_class(servers, timeout is not None)()
     model.gap, model.duration = inputs.trace(work.gaps()), inputs.trace(work.duration)
     model.jobs, model.timeout = len(work.duration), timeout or 0.0
-    return _loop(model, "mean_wait_s", "makespan_s", "failed")
+    return loop_of(model, "mean_wait_s", "makespan_s", "failed")
 
 
 def queues(runs, jobs, servers, mean_gap):
@@ -106,7 +106,7 @@ def queues(runs, jobs, servers, mean_gap):
     model = _queue_class(servers, False)()
     model.gap, model.duration = inputs.dist.exponential(mean=mean_gap), inputs.dist.exponential(mean=1.0)
     model.jobs = jobs
-    return _loop(model, "mean_wait_s", "makespan_s", replications=runs)
+    return loop_of(model, "mean_wait_s", "makespan_s", replications=runs)
 
 
 def _dependent(work):
@@ -149,7 +149,7 @@ def graph(work, workers):
                 cb.hold(duration[task])
                 succeed(self, task)
 
-    return _loop(Graph(), "succeeded", "makespan_s")
+    return loop_of(Graph(), "succeeded", "makespan_s")
 
 
 def easy(work, processors):
@@ -226,7 +226,7 @@ def easy(work, processors):
                 kept += 1
             self.waiting_count = kept
 
-    return _loop(Easy(), "mean_wait_s", "makespan_s")
+    return loop_of(Easy(), "mean_wait_s", "makespan_s")
 
 
 @numba.njit
@@ -280,7 +280,7 @@ def runner(work, max_jobs, build, submit, poll_every):
                     cb.schedule(self.begin_round, poll_every, 1)
             self.makespan_s = cb.now()
 
-    return _loop(Runner(), "succeeded", "makespan_s")
+    return loop_of(Runner(), "succeeded", "makespan_s")
 
 
 def stream(samples, sources, active, rate, open_s, read_s, consume_s, prefetch):
@@ -313,7 +313,7 @@ def stream(samples, sources, active, rate, open_s, read_s, consume_s, prefetch):
                 cb.hold(cb.random.exponential(consume_s))
             self.makespan_s = cb.now()
 
-    return _loop(Stream(), "stalls", "makespan_s")
+    return loop_of(Stream(), "stalls", "makespan_s")
 
 
 def pipeline(work, nodes, provision, lanes, transfer):
@@ -338,4 +338,4 @@ def pipeline(work, nodes, provision, lanes, transfer):
                 cb.hold(transfer)
                 succeed(self, step)
 
-    return _loop(Pipeline(), "succeeded", "makespan_s")
+    return loop_of(Pipeline(), "succeeded", "makespan_s")

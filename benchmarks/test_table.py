@@ -1,0 +1,52 @@
+"""The suite's own reporting."""
+
+import json
+
+import pytest
+import table
+from table import Row
+
+FASTER = Row("hold", "rate against SimPy", 40.0, floor=30, goal=50)
+SMALLER = Row("graph", "memory", 100.0, "B", floor=160, lower_is_better=True)
+ABSENT = Row("pool", "rate against cimba", None, detail="no text")
+
+
+def saved_run(folder, quick=False, complete=True):
+    machine = {
+        "cpu": {"brand_raw": "Z80", "count": 1},
+        "machine": "",
+        "system": "CP/M",
+        "python_version": "3",
+    }
+    path = folder / "run.json"
+    ours = table.stored([FASTER, SMALLER, ABSENT], quick, complete)
+    path.write_text(json.dumps({"machine_info": machine, table.KEY: ours}))
+    return path
+
+
+def test_a_near_miss_reads_as_a_miss():
+    line = table.markdown([FASTER._replace(value=29.99)])[-1]
+    assert "29.9x" in line and "30x, MISSED" in line
+    assert table.tally([FASTER, SMALLER, ABSENT]) == "2 of 2 floors and 0 of 1 goals are met."
+
+
+@pytest.mark.parametrize(
+    ("rate", "memory", "flagged"), [(33, 120, 0), (80, 50, 0), (31, 100, 1), (31, 130, 2)]
+)
+def test_only_a_clear_loss_is_a_regression(tmp_path, rate, memory, flagged):
+    _, earlier = table.read(saved_run(tmp_path))
+    rows = [FASTER._replace(value=rate), SMALLER._replace(value=memory), ABSENT, Row("new", "time", 1.0)]
+    compared, worse = table.regressions(rows, earlier)
+    assert (compared, len(worse)) == (2, flagged)
+
+
+def test_the_manual_takes_only_a_whole_run(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(f"before\n{table.BEGIN}\nstale\n{table.END}\nafter\n", encoding="utf-8")
+    for flaw in ({"quick": True}, {"complete": False}):
+        with pytest.raises(ValueError, match="whole one"):
+            table.publish(saved_run(tmp_path, **flaw), page)
+    table.publish(saved_run(tmp_path), page)
+    text = page.read_text(encoding="utf-8")
+    assert text.startswith("before\n") and text.endswith(f"{table.END}\nafter\n")
+    assert "stale" not in text and "Z80" in text and "30x, met" in text
