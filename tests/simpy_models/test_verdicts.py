@@ -179,6 +179,11 @@ def test_typos_in_the_scenario_are_refused_when_it_loads(load_model):
         load_model("def model(env, size): pass")
 
 
+def test_a_model_that_makes_its_own_environment_does_not_pass(run_model):
+    with pytest.raises(HarnessError, match="did nothing with the environment"):
+        run_model("def model(env): simpy.Environment().run(until=10)")
+
+
 def test_a_metric_of_nothing_is_not_measured(run_model):
     run = run_model(
         "def model(env): env.metric('mean_s', lambda: 0 / 0)", checks={"bounds": {"mean_s": {"max": 1}}}
@@ -188,7 +193,9 @@ def test_a_metric_of_nothing_is_not_measured(run_model):
 
 def test_from_the_command_line_prints_stay_out_of_the_json_and_errors_exit_4(tmp_path):
     (tmp_path / "a.toml").write_text('schema = 1\n[system]\nkind = "simpy"\nmodel = "a.py:model"\n')
-    (tmp_path / "a.py").write_text("def model(env, bad=False):\n    print('hello')\n    assert not bad\n")
+    (tmp_path / "a.py").write_text(
+        "def model(env, bad=False):\n    print('hello')\n    assert not bad\n    env.timeout(1)\n"
+    )
     done = cli("run", tmp_path / "a.toml", "--json", "-")
     assert (done.returncode, done.stdout[0], "hello" in done.stdout) == (0, "{", False)
     done = cli("run", tmp_path / "a.toml", "--set", "system.settings.bad=true")

@@ -7,7 +7,7 @@ import itertools
 import random
 import threading
 import traceback
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,7 @@ from chaos._systems.simpy.arguments import read_arguments
 from chaos._systems.simpy.ending import close_run
 from chaos._systems.simpy.environment import Environment
 from chaos._systems.simpy.host import simulated
+from chaos._workloads.table import Workload
 
 _ONE_AT_A_TIME = threading.RLock()  # a cluster's worker has threads, and they share `random` and stdout
 
@@ -41,7 +42,9 @@ class SimpyKind(Kind):
         Setting("time_unit", POSITIVE_SPAN, "1s", "how long 1 is on the model's clock"),
     )
 
-    def declare(self, settings: Table, reading: Reading) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+    def declare(
+        self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None = None
+    ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
         """Calls the model, on a kernel that has already finished, so that it stops where time would start."""
         if None in settings.values():
             return (), {}
@@ -51,7 +54,7 @@ class SimpyKind(Kind):
             return (), {}
         kernel = Kernel(0, Ledger(0, 0))
         kernel.finish()
-        env = Environment._on(kernel, unit_ns, None)
+        env = Environment._on(kernel, unit_ns, None, workload)
         with _as_users_code(kernel), contextlib.suppress(RunOver):
             steps = settings["model"](env, **copy.deepcopy(settings["settings"]))
             if isinstance(steps, Generator):
@@ -59,14 +62,20 @@ class SimpyKind(Kind):
         return tuple(env._books.sites.values()), dict.fromkeys(env._books.measures, "the model's own")
 
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Record:
-        env = Environment._on(kernel_for(plan, seed, watch), plan.settings["time_unit"], plan)
+        kernel = kernel_for(plan, seed, watch)
+        env = Environment._on(kernel, plan.settings["time_unit"], plan, lambda: self.workload(plan, seed))
         host, books = env._agenda, env._books
         books.measures = dict.fromkeys(name for name in plan.metrics if name not in COMMON_METRICS)
-        with _as_users_code(host.k):
+        with _as_users_code(kernel):
             ending = close_run(host, starved=_run(env, plan))
             metrics = books.metrics()
+        if not (kernel.events or kernel.ledger.items or kernel.ledger.report_table.rows or metrics or ending):
+            raise HarnessError(
+                "the model did nothing with the environment that it was given. "
+                "It must use that one, and not make a simpy.Environment() of its own"
+            )
         noun = host.resource_site or self.resource_noun
-        return record_of(host.k, plan, metrics, resource_noun=noun, **books.record_fields(), **ending)
+        return record_of(kernel, plan, metrics, resource_noun=noun, **books.record_fields(), **ending)
 
 
 def _run(env: Environment, plan: Plan) -> bool:

@@ -37,14 +37,20 @@ class Environment(Stepper, simpy.Environment):
     """
 
     _agenda: Host
+    _table: Callable[[], Workload]
 
     def __init__(self, initial_time: float = 0) -> None:
         self._attach(Kernel(0, Ledger(0, 0)), initial_time, SECOND_NS, None)
+        self._table = _default_workload
 
     @classmethod
-    def _on(cls, kernel: Kernel, unit_ns: int, plan: Plan | None) -> "Environment":
+    def _on(
+        cls, kernel: Kernel, unit_ns: int, plan: Plan | None, workload: Callable[[], Workload] | None
+    ) -> "Environment":
+        """Without a plan, sites and metrics are taken as they are declared."""
         env = cls.__new__(cls)
         env._attach(kernel, 0, unit_ns, plan)
+        env._table = workload or _default_workload
         return env
 
     def _attach(self, kernel: Kernel, initial_time: float, unit_ns: int, plan: Plan | None) -> None:
@@ -96,9 +102,7 @@ class Environment(Stepper, simpy.Environment):
     @cached_property
     def workload(self) -> list[Item]:
         """The scenario's [workload], in order of arrival. Reading it owes all its items."""
-        plan, seed = self._plan, self._books.k.seed
-        recipe = plan.recipe if plan else Reading().table(generate.SETTINGS, {}, ())
-        table = plan.workload if plan and plan.workload is not None else generate.generate(recipe, seed)
+        table = self._table()
         items = _items(table, self._unit_ns)
         self.owe(*items)
         if table.submit_ns is not None:
@@ -168,6 +172,10 @@ class Site:
         if self._host.k.ending:
             return simpy.Event(self._host.env)
         return self._host.operate(self._name, work, item, resource, value, apply)
+
+
+def _default_workload() -> Workload:
+    return generate.generate(Reading().table(generate.SETTINGS, {}, ()), 0)
 
 
 def _items(table: Workload, unit_ns: int) -> list[Item]:
