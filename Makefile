@@ -11,6 +11,7 @@ demo: build
 	@$(BIN)/chaos-sim run mid-queue-build-failure
 
 build: $(VENV)/.built
+	@$(BIN)/python -m compileall -q chaos _core
 
 test: build $(VENV)/.extra-test
 	$(BIN)/pytest -n auto $(ARGS)

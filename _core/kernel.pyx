@@ -24,6 +24,7 @@ from chaos._core.policy cimport (
 )
 from chaos._core.queue cimport Event
 from chaos._core.site cimport Site
+from chaos._core.table cimport prefetch
 
 cdef dict _WAITING_FOR = {
     WAITING: "waiting for capacity",
@@ -369,6 +370,8 @@ cdef inline int _advance(Kernel k) except -1:
         return 0
     k.now_ns, kind = event.time_ns, event.order & 255
     k.events += 1
+    if k.queue.front_count:
+        _warm(k, &k.queue.front[k.queue.front_count - 1])
     k.fold(<uint64_t>event.time_ns << 1 ^ <uint64_t>kind << 56 ^ (event.arg if kind >= FIRST_TIMER else 0))
     if kind == WORK_ENDS:
         k.work_ends(k.ops[event.arg])
@@ -379,6 +382,16 @@ cdef inline int _advance(Kernel k) except -1:
     if k.events & 4095 == 0:
         k.look_up()
     return 0
+
+
+cdef inline void _warm(Kernel k, const Event* event) noexcept:
+    """Fetches the next event's record while this event is handled."""
+    cdef const char* record
+    if event.order & 255 == WORK_ENDS:
+        record = <const char*>k.ops[event.arg]
+        prefetch(record)
+        prefetch(record + 64)
+        prefetch(record + 128)
 
 
 cdef inline int64_t _asked_ns(Kernel k) noexcept:

@@ -120,11 +120,11 @@ cdef class Operations(Clock):
         if op.role != WATCHED and not now.refused:
             site.crossings += 1
             crossing = Crossing(self.now_ns, op.item, resource, op.ordinal, op.serial, -1)
-            if site.faults:
+            if site.has_faults:
                 self.inject(site, op, &crossing)
             if site.host is not None and resource >= 0:
                 site.host.crossings += 1
-                if site.host.faults:
+                if site.host.has_faults:
                     self.inject_at_host(site.host, op, &crossing)
             if resource >= 0 and self.ledger.resources[resource] & IS_DOWN and site.by_resource:
                 _fail_at_once(now, site.crashed_text)

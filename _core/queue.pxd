@@ -78,11 +78,13 @@ cdef class Queue:
         return 0
 
     cdef inline int place(self, const Event* event) except -1:
+        cdef Event copy
         cdef int position = self.front_count
         if event.time_ns > self.front_until_ns:
             return self.file(event)
         if position == FRONT or self.heap_count:
-            return self.crowd(event)
+            copy = event[0]  # if its own address were passed on, the event could not stay in registers
+            return self.crowd(&copy)
         while position and precedes(&self.front[position - 1], event):
             self.front[position] = self.front[position - 1]
             position -= 1

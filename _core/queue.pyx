@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from chaos._core.table cimport Arena, Table
 
 cdef enum:
-    SORTABLE = 12  # a bucket of at most this many goes to the front whole
+    SORTABLE = 32  # a bucket of at most this many goes to the front whole
     FIRST_TICKET = 2  # 0 means none, and a link to ticket 1 would read as CANCELLED
 
 
@@ -63,9 +63,11 @@ cdef class Queue:
         cdef Chunk* chunk = self.take_bucket(level, place, &room)
         cdef Chunk* done
         self.base_ns = chunk.events[room].time_ns & ~span
-        if level == 0 or (chunk.next == NULL and CHUNK - room <= SORTABLE):
-            self.front_until_ns = self.base_ns | span
-        else:
+        self.front_until_ns = self.base_ns | span
+        if level and chunk.next == NULL and CHUNK - room <= SORTABLE:
+            _sort_into_front(self, &chunk.events[room], CHUNK - room, max(6 * level - 25, 0))
+            room = CHUNK
+        elif level:
             self.front_until_ns = self.base_ns - 1
         while chunk != NULL:
             for i in range(room, CHUNK):
@@ -160,6 +162,34 @@ cdef class Queue:
         if not keep:
             self.pop(&event)
         return event.time_ns, event.arg
+
+
+cdef inline void _sort_into_front(Queue queue, const Event* events, int count, int shift) noexcept:
+    """Ranks by the times' leading bits, which vectorises and has no branch to mispredict, then settles ties."""
+    cdef int32_t keys[SORTABLE]
+    cdef int i, j, rank
+    cdef Event event
+    cdef Event* front = queue.front
+    queue.front_count = count
+    if count == 1:
+        front[0] = events[0]
+        return
+    for i in range(SORTABLE):
+        keys[i] = -1
+    for i in range(count):
+        keys[i] = (events[i].time_ns - queue.base_ns) >> shift << 5 | (SORTABLE - 1 - i)
+    for i in range(count):
+        rank = 0
+        for j in range(SORTABLE):
+            rank += keys[j] > keys[i]
+        front[rank] = events[i]
+    for i in range(1, count):
+        if precedes(&front[i - 1], &front[i]):
+            event, j = front[i], i
+            while j and precedes(&front[j - 1], &event):
+                front[j] = front[j - 1]
+                j -= 1
+            front[j] = event
 
 
 cdef inline bint _survives(Queue queue, const Event* event) noexcept:

@@ -13,6 +13,7 @@ cdef class Site:
     cdef readonly list triggers  # faults whose window opens when an operation here succeeds
     cdef readonly Site host  # where the faults and policies of this site's resources are
     cdef bint is_host, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload
+    cdef bint is_armed, has_faults
     cdef int names  # what the system's own errors say here: NAMES_ bits
     cdef int hooks  # that any of its policies has
     cdef int policy_hooks[8]
@@ -20,7 +21,7 @@ cdef class Site:
 
     cdef inline bint is_quiet(self) noexcept:
         """Whether nothing can go wrong here, so that an instant operation needs no record."""
-        return not (self.faults or self.policies or self.triggers)
+        return not self.is_armed
 
     cdef inline int32_t subject(self, const Op* op) noexcept:
         return (op.resource if self.by_resource else op.item) + 1

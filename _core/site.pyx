@@ -24,9 +24,11 @@ cdef class Site:
 
     def add_fault(self, Fault fault not None):
         self.faults.append(fault)
+        self.is_armed = self.has_faults = True
 
     def add_trigger(self, Fault fault not None):
         self.triggers.append(fault)
+        self.is_armed = True
 
     def add_policy(self, Policy policy not None):
         if len(self.policies) == MOST_POLICIES:
@@ -34,3 +36,4 @@ cdef class Site:
         self.policy_hooks[len(self.policies)] = hooks_of(policy)
         self.hooks |= hooks_of(policy)
         self.policies.append(policy)
+        self.is_armed = True

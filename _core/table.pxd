@@ -1,6 +1,9 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*) noexcept nogil
+
 
 @cython.final
 cdef class Table:

@@ -6,19 +6,6 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-cdef extern from *:
-    """
-    #include <sys/mman.h>
-    /* Faulting in a large column 4 KiB at a time costs more than simulating its items. */
-    static void ask_for_huge_pages(void *data, size_t size) {
-    #ifdef MADV_HUGEPAGE
-        size_t skip = 4096 - (size_t)data % 4096;
-        if (size >= 4u << 20) madvise((char *)data + skip, size - skip, MADV_HUGEPAGE);
-    #endif
-    }
-    """
-    void ask_for_huge_pages(void* data, size_t size) noexcept nogil
-
 
 @cython.final
 cdef class Table:
@@ -40,7 +27,6 @@ cdef class Table:
             data = <char*>calloc(capacity, self.width)
             if data == NULL:
                 raise MemoryError
-            ask_for_huge_pages(data, capacity * self.width)
             if self.rows:
                 memcpy(data, self.data, self.rows * self.width)
             free(self.data)

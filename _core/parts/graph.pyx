@@ -14,6 +14,7 @@ cdef class Graph:
         cdef int32_t item, edge, count = len(workload.duration_ns)
         self.k, self.arena, self.ready = kernel, Arena(), Fifo()
         self.count, self.submit_ns = count, self.arena.int64s(workload.submit_ns)
+        self.duration_ns = self.arena.int64s(workload.duration_ns)
         self.parents = self.arena.int32s(workload.parents)
         self.has_edges = self.parents != NULL
         if not self.has_edges:

@@ -13,7 +13,7 @@ from chaos._core.ledger cimport DONE, EFFECT_MASK, IS_BARRED, IS_DOWN, SKIPPED, 
 from chaos._core.operation cimport NO_TEXT, NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
 from chaos._core.operations cimport OWN_REPAIR
 from chaos._core.parts.graph cimport ASLEEP, Graph
-from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Nodes
+from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Node, Nodes
 from chaos._core.site cimport Site
 from chaos._core.system cimport System
 from chaos._core.systems.timings cimport Timings
@@ -134,13 +134,16 @@ cdef class Scheduler(System):
         if self.nodes.with_room == 1 or not self.graph.has_edges:
             return best
         cdef int32_t first = self.graph.parent_offsets[item], end = self.graph.parent_offsets[item + 1]
-        for edge in range(first, end):
+        cdef double held, most = 0
+        cdef Node* node
+        for edge in range(first, end):  # without branches, as none here could be predicted
             parent = self.graph.parents[edge]
             worker = self.homes[parent].worker
-            if self.nodes.nodes[worker].load == self.nodes.lowest and self.nodes.nodes[worker].state == OPEN_FOR_WORK:
-                self.workers[worker].held_bytes += 1 + self.bytes_of(parent)
-                if self.workers[worker].held_bytes > self.workers[best].held_bytes:
-                    best = worker
+            node = &self.nodes.nodes[worker]
+            self.workers[worker].held_bytes += 1 + self.bytes_of(parent)
+            held = self.workers[worker].held_bytes * ((node.load == self.nodes.lowest) & (node.state == OPEN_FOR_WORK))
+            best += (worker - best) * (held > most)
+            most = max(most, held)
         for edge in range(first, end):
             self.workers[self.homes[self.graph.parents[edge]].worker].held_bytes = 0
         return best
@@ -193,6 +196,7 @@ cdef class Scheduler(System):
         if not self.k.wanted(op):
             return self.vacate(slot)
         self.workers[op.resource].running += 1
+        self.graph.begin(op.item)
         # A task that was handed out twice is run twice over.
         self.k.attempt(op, op.resource, self.duration_ns[op.item] if copies == 1
                        else whole(<double>copies * self.duration_ns[op.item]))
