@@ -7,7 +7,7 @@ BENCH = $(BIN)/pytest benchmarks $(if $(AGAINST),--against=$(AGAINST)) $(ARGS)
 # The run is saved under another name first, as pytest-benchmark empties the file before it starts.
 bench: build $(VENV)/.extra-bench
 	@mkdir -p .benchmarks
-	$(BENCH) --benchmark-json=$(LAST_RUN).part; status=$$?; \
+	@$(BENCH) --benchmark-json=$(LAST_RUN).part; status=$$?; \
 	  if [ -s $(LAST_RUN).part ]; then mv $(LAST_RUN).part $(LAST_RUN) $(if $(SAVE),&& cp $(LAST_RUN) $(SAVE)) || exit; fi; \
 	  exit $$status
 

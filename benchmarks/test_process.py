@@ -39,21 +39,20 @@ def test_ten_times_the_tasks(bench, tmp_path):
     )
 
 
-# In CPU time, the threads that a plain `import numpy` starts would count against it, and flatter us.
 @pytest.mark.benchmark(timer=time.perf_counter)
-def test_start_up(bench):
+def test_start_up(bench, monkeypatch):
     def best(side, *command):
         return bench.time(side, lambda: subprocess.run(command, capture_output=True, check=True), rounds=20)
 
+    def row(measure, *targets):
+        numpy = best(measure, sys.executable, "-c", "import numpy")
+        detail = f"{ours.seconds * 1e3:.0f} ms against {numpy.seconds * 1e3:.0f} ms, by the wall clock"
+        work, ratio = "a small scenario, start to exit", ours.seconds / numpy.seconds
+        bench.figure(work, measure, ratio, *targets, lower_is_better=True, detail=detail)
+
     ours = best("chaos-sim", cases.COMMAND, "run", "mid-queue-build-failure")
-    numpy = best("numpy", sys.executable, "-c", "import numpy")
     assert b"as-reported" in ours.answer.stdout
-    bench.figure(
-        "a small scenario, start to exit",
-        "time against `import numpy`",
-        ours.seconds / numpy.seconds,
-        floor=3,
-        goal=2,
-        lower_is_better=True,
-        detail=f"{ours.seconds * 1e3:.0f} ms against {numpy.seconds * 1e3:.0f} ms, by the wall clock",
-    )
+    row("time against `import numpy`", 3, 2)
+    # A plain import starts a thread for each core, and our command does not. That flatters us.
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    row("the same, NumPy on one thread")
