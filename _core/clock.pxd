@@ -12,6 +12,9 @@ cpdef enum Ending:
     SPINNING
     OUT_OF_TIME
 
+cdef enum:
+    LOOK_EVERY = 4096  # events; a power of two
+
 cdef enum Priority:
     URGENT
     NORMAL
@@ -43,10 +46,10 @@ cdef class Clock:
     # For telling a spin from a long wait.
     cdef int64_t progress  # counts up whenever something is achieved
     cdef int64_t patient_until_ns  # something good is known to be coming by then
-    cdef int64_t seen_progress, seen_ns, idle_events
+    cdef int64_t seen_progress, seen_ns, idle_events, waited_events, steps
     cdef object watcher
 
-    cdef int look_up(self) except -1
+    cdef int look_up(self, int64_t events) except -1
     cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
                     int32_t detail, int32_t text, int64_t number) except -1
     cpdef int note(self, int32_t item, int32_t resource, str remark) except -1
@@ -65,6 +68,14 @@ cdef class Clock:
         cdef uint32_t ticket = self.queue.new_ticket()
         self.queue.push(later(self.now_ns, delay_ns), priority, kind, arg, ticket)
         return ticket
+
+    cdef inline int spend(self, int64_t steps) except -1:
+        """For an event that loops over the resources: it counts as many, so that the watch is kept up."""
+        self.steps += steps
+        if self.steps >= 16 * LOOK_EVERY:
+            self.look_up(self.steps // 16)
+            self.steps = 0
+        return 0
 
     cdef inline void be_patient(self, int64_t until_ns) noexcept:
         self.patient_until_ns = max(self.patient_until_ns, until_ns)

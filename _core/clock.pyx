@@ -7,9 +7,10 @@ from chaos._core.draws cimport HORIZON_NS
 from chaos._core.ledger cimport IS_DOWN, NOTED, WENT_DOWN, Entry, Ledger, Log
 from chaos._core.queue cimport Queue
 
-LOOK_EVERY = 4096  # events; Kernel.run holds the same mask
 # A run spins once this many events, and some more for each item and resource, achieve nothing.
 SPIN_EVENTS = 200_000
+# While something is known to be coming, it may go on for this many times longer.
+PATIENCE = 500
 TRACE_LIMIT = 12_000_000
 
 
@@ -22,19 +23,21 @@ cdef class Clock:
         self.trace = Log(TRACE_LIMIT) if trace else None
         self.traced_item = traced_item
 
-    cdef int look_up(self) except -1:
+    cdef int look_up(self, int64_t events) except -1:
         """Runs between batches of events: Ctrl-C, the progress display, and the test for spinning."""
         PyErr_CheckSignals()
         if self.watcher is not None:
             self.watcher(self.ledger.items - self.ledger.open, self.ledger.items)
         cdef bint waiting = self.seen_ns < self.now_ns <= self.patient_until_ns
-        if self.progress != self.seen_progress or waiting:
-            self.idle_events = 0
+        if self.progress != self.seen_progress:
+            self.idle_events = self.waited_events = 0
+        elif waiting:
+            self.waited_events += events
         else:
-            self.idle_events += LOOK_EVERY
+            self.idle_events += events
         self.seen_progress, self.seen_ns = self.progress, self.now_ns
         cdef int64_t allowed = SPIN_EVENTS + 4 * self.ledger.kept + 32 * self.ledger.resource_table.rows
-        if self.idle_events > allowed and self.ending == UNDER_WAY:
+        if (self.idle_events > allowed or self.waited_events > PATIENCE * allowed) and self.ending == UNDER_WAY:
             self.ending = SPINNING
         return 0
 

@@ -4,8 +4,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.clock cimport (
-    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, INQUIRY_ENDS, LATE, NORMAL,
-    OUT_OF_TIME, REPLY_ARRIVES, UNDER_WAY, WORK_ENDS,
+    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, INQUIRY_ENDS, LATE,
+    LOOK_EVERY, NORMAL, OUT_OF_TIME, REPLY_ARRIVES, UNDER_WAY, WORK_ENDS,
 )
 from chaos._core.draws cimport draw, later, stream_key, whole
 from chaos._core.faults cimport Fault
@@ -14,7 +14,7 @@ from chaos._core.ledger cimport (
 )
 from chaos._core.operation cimport (
     ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NO_TEXT, NOBODY, NOTHING,
-    OUTDATED, PARKED, REPLACED, RUNNING, SET_ASIDE, SUBSTITUTED, SUCCEEDED, SUCCESS, UNHANDLED, WAITING, WHOLE,
+    OUTDATED, PARKED, REPLACED, RUNNING, SET_ASIDE, SUBSTITUTED, SUCCEEDED, SUCCESS, UNHANDLED, WAITING, WATCHED, WHOLE,
     Checkpoints, Op,
 )
 from chaos._core.operations cimport OWN_REPAIR, Hooks
@@ -48,8 +48,8 @@ cdef class Kernel(Operations):
         self.started = True
         self.view = Attempt()
         self.policy_stream = stream_key(self.seed, "policy")
-        for site in self.sites.values():
-            for fault in site.faults if site.is_host else ():
+        for site in self.hosts:
+            for fault in site.faults:
                 if fault.keeps_time() and (fault.periodic or fault.windowed and not fault.lasts_ns):
                     self.wind_up(fault, site, fault.due_ns if fault.periodic else fault.from_ns)
         self.wants_dispatch = True
@@ -379,8 +379,8 @@ cdef inline int _advance(Kernel k) except -1:
         k.system.ring(kind - FIRST_TIMER, event.arg)
     else:
         k.handle(kind, event.arg)
-    if k.events & 4095 == 0:
-        k.look_up()
+    if k.events & (LOOK_EVERY - 1) == 0:
+        k.look_up(LOOK_EVERY)
     return 0
 
 
@@ -403,6 +403,6 @@ cdef str _finding(const Op* op):
     cdef int result = op.twin.result if op.is_hedge else op.result
     if result == WHOLE and op.now.damage == INTACT:
         return "done"
-    if op.phase == RUNNING and not op.now.committed and not op.now.vanishes:
+    if op.phase == RUNNING and not op.now.committed and not (op.role == WATCHED and op.now.vanishes):
         return "running"
     return "flawed" if result == FLAWED or result == WHOLE else "absent"

@@ -148,5 +148,5 @@ cdef class Ledger:
         self.end_ns[row] = self.last_claim_ns = now_ns
         if claim != DONE:
             self.cause[row] = cause
-        elif self.recovered_ns < 0 and now_ns >= self.last_hit_ns:
+        elif self.recovered_ns < 0 and now_ns > self.last_hit_ns:
             self.recovered_ns = now_ns

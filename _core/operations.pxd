@@ -28,6 +28,7 @@ cdef class Hooks:
 cdef class Operations(Clock):
     cdef Hooks system
     cdef readonly dict sites
+    cdef list hosts  # the sites that stand for resources
     cdef readonly list faults
     cdef Arena arena
     cdef Table op_table  # a pointer for each id; the records themselves never move

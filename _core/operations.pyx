@@ -61,7 +61,7 @@ cdef class Hooks:
 
 cdef class Operations(Clock):
     def __cinit__(self):
-        self.sites, self.faults = {}, []
+        self.sites, self.hosts, self.faults = {}, [], []
         self.arena = Arena()
         self.op_table = Table(sizeof(Op*))
 
@@ -70,6 +70,8 @@ cdef class Operations(Clock):
         site.failed_text = self.ledger.intern(f"{site.name} failed")
         site.crashed_text = self.ledger.intern(f"{(site.host or site).name} crashed")
         self.sites[site.name] = site
+        if site.is_host:
+            self.hosts.append(site)
 
     cdef int add_records(self) except -1:
         cdef Py_ssize_t i, first = self.op_table.rows, count = max(first // 2, 32)
@@ -273,7 +275,9 @@ cdef class Operations(Clock):
             if op.alarms >> place & 1:
                 self.queue.cancel(op.alarm_tickets[place])
         op.ticket = op.alarms = 0
-        if op.checkpoints.every_ns and op.phase == RUNNING and op.nominal_ns > 0 and not op.now.stuck:
+        if op.now.stuck or op.phase != RUNNING or (op.now.committed and op.now.reply == SUCCESS):
+            return 0
+        if op.checkpoints.every_ns and op.nominal_ns > 0:
             op.checkpoints.saved_ns += _saved_by(op, self.now_ns)
             op.now.stuck = True  # so that it is saved once
         return 0
@@ -367,26 +371,27 @@ cdef class Operations(Clock):
         for fault in site.triggers:
             if not fault.is_open(self.now_ns):
                 fault.from_ns = self.now_ns
-                for host in self.sites.values():
-                    if host.is_host and not fault.periodic and fault.keeps_time() and fault in host.faults:
+                for host in self.hosts:
+                    if not fault.periodic and fault.keeps_time() and fault in host.faults:
                         self.wind_up(fault, host, 0)
             fault.until_ns = later(self.now_ns, fault.lasts_ns)
         return 0
 
     cdef int wind_up(self, Fault fault, Site site, int64_t delay_ns) except -1:
+        cdef int32_t arg = fault.index << 12 | self.hosts.index(site)
         self.background += 1
-        return self.queue.push(later(self.now_ns, delay_ns), NORMAL, FAULT_STRIKES, fault.index << 12 | site.index, 0)
+        return self.queue.push(later(self.now_ns, delay_ns), NORMAL, FAULT_STRIKES, arg, 0)
 
     cdef int strike(self, int32_t arg) except -1:
         """A crash by the clock: of one resource at each tick of `every`, or of all as a window opens."""
         cdef Fault fault = self.faults[arg >> 12]
-        cdef Site site = list(self.sites.values())[arg & 4095]
-        cdef int32_t step, count = self.ledger.resource_table.rows
+        cdef Site site = self.hosts[arg & 4095]
+        cdef int32_t step = 0, count = self.ledger.resource_table.rows
         cdef int32_t first = below(draw(mix(fault.stream + 3), fault.ticks, 0, 0), count)
         cdef Crossing crossing = Crossing(self.now_ns, NOBODY, 0, 0, fault.ticks + fault.hits, -1)
         self.background -= 1
         if fault.periodic and fault.resources is not None:
-            first = _one_of(fault.resources, draw(mix(fault.stream + 3), fault.ticks, 0, 0))
+            first = _one_of(fault.resources, count, draw(mix(fault.stream + 3), fault.ticks, 0, 0))
         for step in range(count if fault.is_open(self.now_ns) else 0):
             crossing.resource = (first + step) % count
             if self.ledger.resources[crossing.resource] & IS_DOWN or fault.lucky(&crossing):
@@ -396,6 +401,7 @@ cdef class Operations(Clock):
                 self.crash(site, crossing.resource, site.crashed_text if fault.message == NO_TEXT else fault.message)
                 if fault.periodic:
                     break
+        self.spend(step + (count if fault.resources is not None else 0))
         if fault.periodic and (fault.lasts_ns or self.now_ns < fault.until_ns):
             self.wind_up(fault, site, fault.next_gap_ns())
         return 0
@@ -420,12 +426,12 @@ cdef inline void _fail_at_once(Try* now, int32_t cause) noexcept:
     now.duration_ns = now.lag_ns = 0
 
 
-cdef int32_t _one_of(Table members, uint64_t bits) noexcept:
-    cdef int32_t member, count = 0
-    for member in range(members.rows):
+cdef int32_t _one_of(Table members, int32_t resources, uint64_t bits) noexcept:
+    cdef int32_t member, count = 0, end = min(members.rows, resources)
+    for member in range(end):
         count += members.data[member]
     count = below(bits, count)
-    for member in range(members.rows):
+    for member in range(end):
         count -= members.data[member]
         if count < 0:
             return member

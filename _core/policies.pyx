@@ -51,8 +51,8 @@ cdef class Retry(Policy):
         if self.jitter == "equal":
             return pause * (1 + attempt.random()) / 2
         if self.jitter == "decorrelated":
-            pause = min(self.backoff + (3 * max(attempt.last_pause, self.backoff) - self.backoff) * attempt.random(),
-                        self.max_backoff)
+            pause = 3 * max(attempt.last_pause, self.backoff)
+            return min(self.backoff + (pause - self.backoff) * attempt.random(), self.max_backoff)
         return pause
 
 
@@ -128,8 +128,7 @@ cdef class Fallback(Policy):
         cdef Good* good = <Good*>self.last.at(attempt.subject)
         if not good.known or attempt.now - good.at > self.max_age:
             return None
-        attempt.value, attempt.text = good.value, good.text
-        return attempt.fall_back(None)
+        return attempt.fall_back_to_earlier(good.value, good.text)
 
 
 cdef class Verify(Policy):

@@ -39,14 +39,13 @@ cdef class Attempt:
     # Copies, so that a policy which keeps this object holds nothing of the kernel's.
     cdef readonly str site
     cdef readonly int number
-    cdef readonly double now, elapsed
+    cdef readonly double now, elapsed, last_pause
     cdef readonly bint is_hedge, refused
     cdef readonly object error, finding
     cdef int32_t item_index, resource_index
     cdef int32_t subject  # the item or resource whose payload this is, counted from 1; 0 for neither
     cdef double value
     cdef int32_t text
-    cdef double last_pause  # before this attempt
     cdef uint64_t key
     cdef uint32_t draws
     # The arguments of the action last asked for.
@@ -59,6 +58,7 @@ cdef class Attempt:
     cpdef Action fail(self, str cause)
     cpdef Action accept(self)
     cpdef Action fall_back(self, object value)
+    cdef Action fall_back_to_earlier(self, double value, int32_t text)
     cpdef Action quarantine(self)
     cpdef Action restart(self, double after=*)
     cpdef Action inquire(self, double cost=*)

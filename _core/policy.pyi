@@ -8,6 +8,7 @@ class Attempt:
     number: int
     now: float
     elapsed: float
+    last_pause: float
     is_hedge: bool
     refused: bool
     error: str | None

@@ -1,6 +1,7 @@
 """What a policy is: it sees an attempt as a real program would, and returns an action."""
 
 cimport cython
+from libc.stdint cimport int32_t
 
 from chaos._core.draws cimport draw, unit
 
@@ -82,7 +83,13 @@ cdef class Attempt:
 
     cpdef Action fall_back(self, object value):
         """Carry on with this text or number in place of the reply."""
+        if not isinstance(value, (str, int, float)):
+            raise TypeError(f"fall_back takes text or a number, not {value!r}")
         self.argument = value
+        return _FALL_BACK
+
+    cdef Action fall_back_to_earlier(self, double value, int32_t text):
+        self.value, self.text, self.argument = value, text, None
         return _FALL_BACK
 
     cpdef Action quarantine(self):

@@ -39,6 +39,9 @@ def constructor(
     found = load(reference, key, reading)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ValueError(f"{reference} is not a subclass of chaos.{base.__name__}")
+    hooks = [name for name in vars(base) if name.startswith("on_") or name == "judge"]
+    if all(getattr(found, name) is getattr(base, name) for name in hooks):
+        raise ValueError(f"{found.__name__} would do nothing: it must define {' or '.join(hooks)}")
     try:
         if arguments and not any("__init__" in vars(one) for one in found.__mro__[:-1]):
             raise TypeError(f"it takes no settings, but is given {', '.join(arguments)}")

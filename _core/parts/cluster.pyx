@@ -142,6 +142,8 @@ cdef class Cluster(System):
         self.busy_processor_ns += used_ns
         if op.now.work != WHOLE or not op.now.committed:
             self.wasted_processor_ns += used_ns
+        elif op.checkpoints.saved_ns:  # that much of the earlier attempts was of use after all
+            self.wasted_processor_ns -= <double>size * op.checkpoints.saved_ns
         self.running.add(-1)
         if self.ends is not None:
             self.ends.remove((<int32_t*>self.end_of.data)[op.id])

@@ -5,8 +5,7 @@ available one reads its usage ratio from the cache, as text.
 """
 
 cimport cython
-from cpython.conversion cimport PyOS_double_to_string, PyOS_string_to_double
-from cpython.mem cimport PyMem_Free
+from cpython.conversion cimport PyOS_string_to_double
 from libc.math cimport ceil, isnan
 from libc.stdint cimport int32_t, int64_t
 
@@ -75,6 +74,7 @@ cdef class Pool(Elastic):
             return self.beat(arg)
         if timer == CONTROL_DUE:
             self.control()
+            self.k.spend(self.nodes.count)
             return self.k.after(self.control_every_ns, CONTROL_DUE, 0)
         if timer != STATUS_DUE:
             return Elastic.ring(self, timer, arg)
@@ -196,20 +196,17 @@ cdef class Pool(Elastic):
         if op.site == <void*>self.status:
             is_garbled = op.now.damage == REPLACED and self.ledger.texts[op.now.text] != ""
             return self.ledger.intern("the status output cannot be parsed") if is_garbled else NO_TEXT
-        cdef char* printed = PyOS_double_to_string(op.value, b"f", 4, 0, NULL)
-        if printed == NULL:
-            raise MemoryError
+        cdef char printed[7]
+        _print_ratio(op.value, printed)
         try:
             if op.now.damage == INTACT or op.now.damage == OUTDATED:
                 op.value = PyOS_string_to_double(printed, NULL, NULL)
             elif op.now.damage == REPLACED:
                 op.value = float(str(self.ledger.texts[op.now.text]))
             else:
-                op.value = float(printed.decode()[:<int>(6 * op.now.kept) if op.now.damage == CUT else 0])
+                op.value = float(printed[:<int>(6 * op.now.kept) if op.now.damage == CUT else 0].decode())
         except ValueError as error:
             return self.ledger.intern(f"ValueError: {error}")
-        finally:
-            PyMem_Free(printed)
         return NO_TEXT
 
     cdef int settle(self, Op* op, int outcome) except -1:
@@ -221,6 +218,7 @@ cdef class Pool(Elastic):
             self.refreshing = NULL
             if outcome <= SUBSTITUTED and op.now.damage != OUTDATED:
                 self.refresh(op)
+                self.k.spend(self.nodes.count)
             return self.k.after(self.status_every_ns, STATUS_DUE, 0)
         cdef Pilot* pilot = &self.pilots[op.resource]
         self.leases[op.resource].op = NULL
@@ -254,3 +252,12 @@ cdef class Pool(Elastic):
         if self.ledger.open == 0:  # not counting the time to wind the pool down
             own["makespan_s"] = (self.ledger.last_claim_ns - self.submitted_ns(0)) / 1e9
         return own
+
+
+cdef void _print_ratio(double ratio, char* text) noexcept:
+    """As "0.7500". The C library's printing would cost more than all the rest of a heartbeat."""
+    cdef int place, digits = <int>(min(ratio, 1) * 10_000 + 0.5) if ratio > 0 else 0
+    for place in range(5, 1, -1):
+        text[place] = ord("0") + digits % 10
+        digits //= 10
+    text[0], text[1], text[6] = ord("0") + digits, ord("."), 0

@@ -42,7 +42,7 @@ cdef dict STATE_NAMES = {
 cdef struct Job:
     Op* watched  # the runner's idea of the job; NULL once it has let go
     Op* remote  # the job itself; NULL before it is submitted and after it ends
-    int32_t item, cause, resource, polls
+    int32_t item, cause, resource, attempt, polls
     uint8_t state, submitted
 
 
@@ -147,7 +147,7 @@ cdef class Runner(Cluster):
 
     cdef int ask(self, Site site, int32_t index, int64_t duration_ns) except -1:
         cdef Job* job = self.job(index)
-        cdef int32_t serial = job.polls if site is self.poll else self.ledger.attempts[job.item]
+        cdef int32_t serial = (job.attempt & 2047) << 20 | (job.polls & 0xFFFFF if site is self.poll else 0)
         cdef Op* op = self.k.open(site, job.item, serial)
         op.tag, op.value = index, job.state
         self.busy = True
@@ -190,7 +190,7 @@ cdef class Runner(Cluster):
             return System.launch(self, op)
         op.tag = self.job_table.rows
         cdef Job* job = <Job*>self.job_table.at(op.tag)
-        job.watched, job.item, job.resource = op, op.item, NOBODY
+        job.watched, job.item, job.resource, job.attempt = op, op.item, NOBODY, op.attempt
         job.cause = self.ledger.intern("the job is reported as failed")
         self.k.wants_dispatch = True
         if self.k.attempt(op, NOBODY, OPEN):

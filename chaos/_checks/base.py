@@ -1,6 +1,10 @@
 """The base of every check, and wording that they share."""
 
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
 
 from chaos._systems.record import Record
 
@@ -22,6 +26,32 @@ class Check:
 class ItemCheck(Check):
     def applies(self, run: Record) -> bool:
         return run.ledger.items > 0
+
+
+class Run:
+    """The part of a record that is public, and so stays as it is."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self.seed, self.metrics, self.hits = record.seed, dict(record.metrics), dict(record.hits)
+
+    @cached_property
+    def items(self) -> dict[str, NDArray[Any]]:
+        return self._record.items
+
+
+class UsersCheck(Check):
+    """Shows a check written by a user only the public part of each record."""
+
+    def __init__(self, check: Any) -> None:
+        self.check = check
+
+    def applies(self, run: Record) -> bool:
+        return bool(self.check.applies(Run(run)))
+
+    def judge(self, run: Record, baseline: Baseline) -> str | None:
+        evidence: str | None = self.check.judge(Run(run), lambda: Run(baseline()))
+        return evidence
 
 
 def some(count: int, noun: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from chaos._checks import CHECKS, ON_BY_DEFAULT, Check
+from chaos._checks.base import UsersCheck
 from chaos._errors import unknown
 from chaos._settings import ANY_TABLE, SPAN, Form, Key, Reading, Setting, Table, count, number, shown
 
@@ -62,7 +63,7 @@ def _add_python_check(checks: dict[str, Check], reference: str, arguments: Table
     try:
         if name in checks:
             raise ValueError(f"another check is already named {name}")
-        checks[name] = constructor(reference, Check, arguments, key, reading)()
+        checks[name] = UsersCheck(constructor(reference, Check, arguments, key, reading)())
     except ValueError as error:
         checks[name] = Check()
         reading.complain(key, str(error))

@@ -30,6 +30,7 @@ from chaos._systems.assemble import indices_of
 from chaos._systems.kind import Kind, amended
 from chaos._systems.plan import Plan
 from chaos._systems.record import COMMON_METRICS
+from chaos._workloads.generate import generate
 
 SCHEMA = 1
 SEED = count(0, 2**63 - 1)
@@ -71,29 +72,12 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
     system, workload, faults, policies, checks = (
         top[section] or {} for section in ("system", "workload", "faults", "policies", "checks")
     )
-    kind = _kind_of(system, reading)
-    plan, sites, metrics = None, None, None
-    if kind is not None:
-        known = len(reading.problems)
-        settings = reading.table((*kind.settings, TIME_LIMIT), system, ("system",), also=["kind"])
-        time_limit_ns = settings.pop("time_limit")
-        sites, own_metrics = kind.declare(settings, reading)
-        metrics = {**COMMON_METRICS, **own_metrics}
-        if not sites and len(reading.problems) > known:  # a model that did not load: its names are unknown
-            sites = metrics = None
-        recipe, read = read_workload(workload, kind, reading)
-        if sites is not None and metrics is not None and len(reading.problems) == known:
-            plan = Plan(
-                kind=kind.name,
-                settings=settings,
-                time_limit_ns=time_limit_ns,
-                sites=sites,
-                metrics=metrics,
-                recipe=recipe,
-                workload=read,
-            )
+    kind, known = _kind_of(system, reading), len(reading.problems)
+    plan = _bare_plan(kind, system, workload, reading) if kind is not None else None
+    is_sound = len(reading.problems) == known
+    sites, metrics = (plan.sites, plan.metrics) if plan is not None else (None, None)
     fault_plans, policy_plans = read_faults(faults, sites, reading), read_policies(policies, sites, reading)
-    if kind is not None and plan is not None:
+    if kind is not None and plan is not None and is_sound:
         plan = kind.complete(amended(plan, faults=fault_plans, policies=policy_plans), reading)
     on = read_checks(checks, metrics, reading)
     expect = tuple(_expected(check, on, reading) for check in top["expect"] or ())
@@ -118,6 +102,27 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
         checks=on,
         table=table,
         files=files,
+    )
+
+
+def _bare_plan(kind: Kind, system: Table, workload: Table, reading: Reading) -> Plan | None:
+    """Without faults and policies. None for a model that did not load, whose sites cannot be known."""
+    known = len(reading.problems)
+    recipe, read = read_workload(workload, kind, reading)
+    sample = (lambda: read or generate(recipe, 0)) if len(reading.problems) == known else None
+    settings = reading.table((*kind.settings, TIME_LIMIT), system, ("system",), also=["kind"])
+    time_limit_ns = settings.pop("time_limit")
+    sites, metrics = kind.declare(settings, reading, sample)
+    if not sites and len(reading.problems) > known:
+        return None
+    return Plan(
+        kind=kind.name,
+        settings=settings,
+        time_limit_ns=time_limit_ns,
+        sites=sites,
+        metrics={**COMMON_METRICS, **metrics},
+        recipe=recipe,
+        workload=read,
     )
 
 

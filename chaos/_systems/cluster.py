@@ -27,7 +27,7 @@ JOB = SiteSpec("job", "a job runs on its processors", EFFECTS, has_resource=True
 NODE = host_site("node", "a node; a crash kills every job on it")
 METRICS = {
     "utilisation": "the share of processor time that jobs held",
-    "wasted_processor_hours": "held by attempts that gave no whole result",
+    "wasted_processor_hours": "held by failed attempts, less what their checkpoints saved",
     "node_crashes": "times a node went down",
 }
 

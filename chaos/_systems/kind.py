@@ -1,6 +1,6 @@
 """What every kind of system declares and does."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import msgspec
@@ -31,8 +31,8 @@ class Kind:
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
 
-    def declare(self, settings: Table, reading: Reading) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
-        """The sites and metrics, for a kind whose settings decide them. A faulty setting is None here."""
+    def declare(self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+        """The sites and metrics, for a kind whose settings decide them. A faulty setting or workload is None."""
         return self.sites, self.metrics
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
