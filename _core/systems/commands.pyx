@@ -72,6 +72,10 @@ cdef class ClusterBridge(Bridge):
     def withdraw_job(self, int op_id):
         self.machine.cancel_job(self.record(op_id))
 
+    def will_end(self, int op_id):
+        """Whether a job is running and has not hung."""
+        return self.record(op_id).ticket != 0
+
     def is_down(self, int32_t node):
         return 0 <= node < self.nodes and bool(self.ledger.resources[node] & IS_DOWN)
 

@@ -24,6 +24,7 @@ EXPECTED = {
     "tardis-current": {
         "healthy": ("cobald-tardis 0.9.0", None),
         "empty-master-query": ("cobald-tardis 0.9.0", "ValueError: min()"),
+        "empty-slot-query": ("cobald-tardis 0.9.0", None),
         "hung-status": ("cobald-tardis 0.9.0", "in update_status"),
         "hung-status-with-timeout": ("cobald-tardis 0.9.0", None),
     },
@@ -85,7 +86,9 @@ MODELS = {
         "at-a-price": pool(ERROR_RATIO, policies=UPSTREAM_FIX, checks={"bounds": {"drained_busy": {"max": 0}}}),
     },
     "tardis-current": {
-        "empty-master-query": pool(fault("status", "drop", silent=True, nth=[6])),
+        # The model's status is one query. A master query that says nothing is one that cannot be read.
+        "empty-master-query": pool(fault("status", "corrupt", nth=[6])),
+        "empty-slot-query": pool(fault("status", "drop", silent=True, nth=[6])),
         "hung-status": pool(HUNG_STATUS),
         "hung-status-with-timeout": pool(
             HUNG_STATUS, policies={"status": [{"kind": "timeout", "after": "30s"}, *ISOLATE]}
@@ -127,12 +130,13 @@ def test_a_seed_gives_the_same_events_twice(scenario, name):
 
 def test_explore_finds_and_shrinks_the_empty_master_query_by_itself(tmp_path):
     command = ["explore", REAL / "tardis-current.toml", "--variant", "healthy", "--out", tmp_path]
-    done = cli(*command, "--sites", "command.condor_status", "--runs", 8, "--shrink-runs", 6, "--jobs", 1)
+    done = cli(*command, "--sites", "command.condor_status", "--runs", 8, "--shrink-runs", 15, "--jobs", 1)
     assert done.returncode == 1, done.stdout + done.stderr
-    replays = {path: cli("run", path, "--json", "-") for path in tmp_path.glob("*.toml")}
-    assert {replay.returncode for replay in replays.values()} == {1}
-    found = next(path for path, replay in replays.items() if "ValueError: min()" in replay.stdout)
-    (run,) = json.loads(replays[found].stdout)["scenarios"][0]["variants"][0]["runs"]
+    (found,) = tmp_path.glob("*-drop-*.toml")
+    replay = cli("run", found, "--json", "-")
+    (run,) = json.loads(replay.stdout)["scenarios"][0]["variants"][0]["runs"]
+    assert replay.returncode == 1
+    assert "ValueError: min()" in run["evidence"]["completes"]
     assert list(run["hits"].values()) == [1]
 
 

@@ -82,6 +82,11 @@ class ProgramKind(Kind):
             **own_metrics,
         }
 
+    def complete(self, plan: Plan, reading: Reading) -> Plan:
+        if plan.policy_kinds_at("job"):
+            reading.complain(("policies", "job"), "a job takes no policies: what to do when one fails is up to the program")
+        return plan
+
     def workload(self, plan: Plan, seed: int) -> Workload:
         if plan.workload is not None:
             return plan.workload

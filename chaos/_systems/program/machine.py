@@ -38,7 +38,7 @@ class Machine(ClusterBridge):
         self.books = Books(self, own_sites, plan.faults)
         self.queue = Queue(self, settings["nodes"], settings["cores"], folder)
         self.jobs_are_items = not calls & {"owe", "done", "failed"}
-        self.busy_until_ns = 0  # when the last job that has started is due to end
+        self._last_end_ns = 0
         self._durations_ns = workload.duration_ns
         self._actions: dict[int, Callable[[], None]] = {}
         self._numbers = itertools.count()
@@ -130,7 +130,6 @@ class Machine(ClusterBridge):
 
     def on_job_start(self, job: int, places: dict[int, int]) -> None:
         started = self.queue.jobs[job]
-        self.busy_until_ns = max(self.busy_until_ns, self.now_ns + self._duration_ns(started))
         if started.limit_ns:
             self.call_at(self.now_ns + started.limit_ns + 1, partial(self._time_out, started, self.now_ns))
         self.queue.started(started, places)
@@ -141,9 +140,13 @@ class Machine(ClusterBridge):
 
     def on_job_end(self, job: int, cause: str | None, node_died: bool) -> None:
         del self._operations[job]
-        self._cause = cause or ""
+        self._cause, self._last_end_ns = cause or "", self.now_ns
         state = "COMPLETED" if cause is None else "NODE_FAIL" if node_died else "FAILED"
         self.queue.ended(self.queue.jobs[job], state)
+
+    def is_idle_since(self, time_ns: int) -> bool:
+        """Whether no job has ended since then, and none is about to."""
+        return self._last_end_ns < time_ns and not any(map(self.will_end, self._operations.values()))
 
     def count_blocked(self) -> None:
         """The cluster knows nothing of jobs that are held or wait for others, but they too can leak."""

@@ -162,16 +162,17 @@ class Session:
         ending = kernel.ending
         if ending == Ending.UNDER_WAY and (self._plan.time_limit_ns or self._settings["stop_at"]):
             return
-        last_ns = max(machine.busy_until_ns, self._faults_end_ns, kernel.ledger.last_claim_ns)
+        since_ns = kernel.now_ns - _OVERSTAY_NS
+        has_overstayed = max(self._faults_end_ns, kernel.ledger.last_claim_ns) < since_ns and machine.is_idle_since(since_ns)
         if ending == Ending.DEADLOCKED:
             self._stop(Ending.DEADLOCKED, "waits for ever")
         elif ending == Ending.SPINNING:
             self._stop(Ending.SPINNING, "waits on policies that never give up")
         elif ending != Ending.UNDER_WAY:
             self._stop(Ending.OUT_OF_TIME, "is still going at the time limit")
-        elif kernel.now_ns > last_ns + _OVERSTAY_NS or len(machine.queue.jobs) > _MOST_JOBS:
+        elif has_overstayed or len(machine.queue.jobs) > _MOST_JOBS:
             self._stop(
-                Ending.OUT_OF_TIME, "is still going, two days after its work (system.time_limit allows more)"
+                Ending.OUT_OF_TIME, "is still going, two days after its last work (system.time_limit allows more)"
             )
 
     def _on_started(self, version: str, search_path: list[str]) -> None:

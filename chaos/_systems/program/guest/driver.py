@@ -97,7 +97,7 @@ class Site:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def __call__(self, work: Any = 0, *, item: Any = None, resource: Any = None) -> Any:
+    def __call__(self, work: Any = 0, item: Any = None, resource: Any = None) -> Any:
         """Does the work, which is a function or a number of seconds, and returns its value as it arrives."""
         crossing = _Crossing(self.name, item, resource)
         for _ in crossing.attempts():
@@ -108,7 +108,7 @@ class Site:
                 crossing.value = work() if callable(work) else _sleep(work)
         return crossing.result()
 
-    async def wait(self, work: Any = 0, *, item: Any = None, resource: Any = None) -> Any:
+    async def wait(self, work: Any = 0, item: Any = None, resource: Any = None) -> Any:
         """Likewise under asyncio. The work is an async function or a number of seconds."""
         import asyncio
 
