@@ -10,6 +10,7 @@ from chaos._campaign.results import RunResult
 from chaos._campaign.single import judge, simulate, variant_of
 from chaos._checks import ON_BY_DEFAULT
 from chaos._core.clock import Ending
+from chaos._errors import HarnessError
 from chaos._scenario.document import FILE_KEYS
 from chaos._scenario.model import Variant
 from chaos._settings import Table
@@ -17,6 +18,8 @@ from chaos._systems.plan import Watch
 from chaos._systems.record import Record, entries
 
 MODIFIERS = ("silent", "after_effect", "sticky")
+RUNAWAY = "the run was given up: it took far more events than without these faults"
+_EVENTS_A_LOOK = 4096
 _ENDINGS = {
     Ending.ABORTED: "aborts the run",
     Ending.DEADLOCKED: "deadlocks the run",
@@ -33,6 +36,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     system: Table = {}  # laid over the variant's
     workload: Table = {}  # likewise; with `items`, it takes the place of a file
     off: list[str] = []  # checks
+    most_events: int | None = None  # a run is given up after these
 
     def table(self, variant: Variant) -> Table:
         """A scenario of its own."""
@@ -84,9 +88,24 @@ def trial_of(variant: Variant, record: Record) -> Trial:
     )
 
 
-def try_case(variant: Variant, case: Case, watch: Watch) -> Trial:
+def run_case(variant: Variant, case: Case, watch: Watch) -> tuple[Variant, Record]:
+    """A run that crawls is no spin, and may need years. Counting events gives up on it reproducibly."""
+    looks = 0
+
+    def look_up(part: int, whole: int) -> None:
+        nonlocal looks
+        looks += 1
+        if case.most_events and looks * _EVENTS_A_LOOK > case.most_events:
+            raise HarnessError(RUNAWAY)
+        if watch.progress:
+            watch.progress(part, whole)
+
     changed = variant_of(case.table(variant))
-    return trial_of(changed, simulate(changed, case.seed, watch))
+    return changed, simulate(changed, case.seed, Watch(progress=look_up))
+
+
+def try_case(variant: Variant, case: Case, watch: Watch) -> Trial:
+    return trial_of(*run_case(variant, case, watch))
 
 
 def _symptom(record: Record, check: str) -> str:

@@ -1,6 +1,6 @@
 """What a failure is put down to, and which policies stood against that."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from chaos._campaign.case import MODIFIERS, Case, Trial
@@ -17,7 +17,7 @@ _MEANT_FOR = {
     "damage": {"verify", "atomic"},
     "duplicate": {"deduplicate"},
 }
-_MANNER_WORDS = {"silent": "silent", "after_effect": "reply-only", "sticky": "sticky", "blank": "blank"}
+_MANNER_WORDS = {"after_effect": "reply-only", "own": "the scenario's"}
 Mark = tuple[str, str, str]  # site, effect, and a manner or ""
 
 
@@ -33,7 +33,7 @@ class Cause(NamedTuple):
         """Each site, with what struck it: "silent fail"."""
         words: dict[tuple[str, str], list[str]] = {}
         for site, effect, manner in sorted(self.marks):
-            words.setdefault((site, effect), []).extend([_MANNER_WORDS[manner]] if manner else [])
+            words.setdefault((site, effect), []).extend([_MANNER_WORDS.get(manner, manner)] if manner else [])
         return [(site, " ".join([*manners, effect])) for (site, effect), manners in words.items()]
 
     def outcome(self) -> str:
@@ -49,17 +49,19 @@ def effect_of(fault: Table) -> str:
     return str(fault["effect"]).strip().lower()
 
 
-def cause_of(case: Case, trial: Trial) -> Cause:
-    def marks(fault: Table, site: str) -> Iterator[Mark]:
+def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:
+    """The scenario's `own` faults strike in every run, so they must not pass for added ones."""
+
+    def marks(name: str, site: str) -> Iterator[Mark]:
+        fault = case.faults[name]
         manners = [
             "",
             *(key for key in MODIFIERS if fault.get(key)),
-            *(["blank"] if fault.get("message") == "" else []),
+            *["blank"] * (fault.get("message") == ""),
         ]
-        return ((site, effect_of(fault), manner) for manner in manners)
+        return ((site, effect_of(fault), manner) for manner in (["own"] if name in own else manners))
 
-    found = frozenset(mark for name, site in trial.struck for mark in marks(case.faults[name], site))
-    return Cause(trial.symptom or "", found)
+    return Cause(trial.symptom or "", frozenset(mark for pair in trial.struck for mark in marks(*pair)))
 
 
 def beaten(plan: Plan, case: Case, trial: Trial) -> list[str]:

@@ -32,7 +32,7 @@ class Cluster:
             raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
         self._client = _connect(address)
         with warnings.catch_warnings():
-            # Dask would have large data scattered, but what is scattered is lost with the worker that holds it.
+            # Dask advises scattering large data, but that is lost with the worker that holds it.
             warnings.filterwarnings("ignore", "Sending large graph")
             self._depot = self._client.submit(Depot, chaos.__version__, files, pure=False)
         self._threads, self._counted = 1, -1.0

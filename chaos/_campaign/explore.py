@@ -109,7 +109,9 @@ def _findings(hunt: Hunt, several: bool) -> Iterator[Finding]:
         against = beaten(variant.plan, reduced.case, reduced.trial)
         words = [*([] if against else ["unprotected"]), *([variant.name[:30]] if several else [])]
         words += [*(word for blow in cause.blows() for word in blow), reduced.trial.run.violated[0]]
-        stem = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower())[:_LONGEST_NAME].strip("-")
+        stem = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower().replace("the scenario's", "own"))[
+            :_LONGEST_NAME
+        ].strip("-")
         names.add(name := next(name for name in numbered(stem) if name not in names))
         table = reduced.case.table(variant)
         yield Finding(

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chaos._campaign.campaign import Campaign
-from chaos._campaign.case import Case, Trial, try_case
+from chaos._campaign.case import RUNAWAY, Case, Trial, try_case
 from chaos._campaign.causes import Cause, cause_of, effect_of
-from chaos._campaign.proposals import Proposals, named
+from chaos._campaign.proposals import Proposals, named, span_text
 from chaos._campaign.reduction import Order, Reduced, reduce_case
 from chaos._campaign.stored import Coverage, Explored
 from chaos._campaign.tasks import Lost
@@ -20,9 +20,13 @@ from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._scenario.model import Variant
 from chaos._systems.plan import SiteSpec, covers
+from chaos._units import SECOND_NS
 
 _MOST_SEEDS = 10  # of the scenario's own; each costs a run with no fault added
 _AT_ONCE = 2000  # runs that are proposed together
+# A runaway has this many times the events of a calm run, and some more.
+_BUSIEST, _SPARE_EVENTS = 200, 2_000_000
+_SLOWEST = (1000, 100, 10)  # times a calm run's length: the longest limit that it can reach is set
 _SEARCH_SHARE = 2 / 3  # of a budget of time; the rest is for shrinking
 
 
@@ -56,6 +60,7 @@ class Hunt:
             policies={site.name: variant.plan.policy_kinds_at(site.name) for site in sites},
             coverage=list(self._coverage.values()),
         )
+        self._time_limits: list[str] = []
         self.fails_by_itself = False  # and does not expect to
         self.causes: dict[Cause, Reduced] = {}
         self.counts: Counter[Cause] = Counter()
@@ -67,13 +72,17 @@ class Hunt:
         elif start := self._calm_start():
             failures = self._search(*start, seed, until=began + seconds * _SEARCH_SHARE)
             self._trace(failures, until=began + seconds)
-        for cause, count in self.counts.items():
-            for pair in {mark[:2] for mark in cause.marks} & self._coverage.keys():
-                self._coverage[pair].failed += count
 
     def _try(self, cases: list[Case], until: float = math.inf) -> list[tuple[Case, Trial]]:
         """Those in which the harness fails are counted, and left out."""
         answers = self._campaign.do(try_case, Trial, [(self.variant, cases)], until)
+        for limit in self._time_limits:  # under one, a runaway becomes a failure that `run` can show
+            endless = [place for place, answer in enumerate(answers) if answer.error == RUNAWAY]
+            for place in endless:
+                cases[place] = replace(cases[place], system={"time_limit": limit})
+            again = self._campaign.do(try_case, Trial, [(self.variant, [cases[place] for place in endless])])
+            for place, answer in zip(endless, again, strict=True):
+                answers[place] = answer
         tried = []
         for case, answer in zip(cases, answers, strict=False):
             if isinstance(answer, Lost):
@@ -108,7 +117,11 @@ class Hunt:
         if self.report.errors or "completes" in violated:
             return None
         self.report.origin = tried[0][1].run.origin
-        return [replace(case, off=violated) for case in cases], tried[0][1]
+        events = max(int(trial.run.metrics["events"] or 0) for _, trial in tried)
+        length_ns = max(trial.end_ns or SECOND_NS for _, trial in tried)
+        self._time_limits = [span_text(times * length_ns) for times in _SLOWEST]
+        most_events = _SPARE_EVENTS + _BUSIEST * events
+        return [replace(case, off=violated, most_events=most_events) for case in cases], tried[0][1]
 
     def _search(self, starts: list[Case], calm: Trial, seed: int, until: float) -> list[_Failure]:
         proposals = Proposals(self._sites, self.variant.plan.sites, calm, seed)
@@ -121,7 +134,7 @@ class Hunt:
             for case, trial in self._try(batch, until):
                 self._cover(case, trial)
                 if trial.symptom:
-                    failures.append(_Failure(cause_of(case, trial), case, trial))
+                    failures.append(_Failure(cause_of(case, trial, self._own), case, trial))
         self.report.runs += self.report.errors
         self.report.failed = len(failures)
         return failures
@@ -141,10 +154,10 @@ class Hunt:
         failures = sorted(failures, key=lambda failure: len(failure.cause.marks))
         while failures:
             picked = _unalike(failures)
-            for reduced in self._reduce(picked, until):
-                cause = cause_of(reduced.case, reduced.trial)
+            for failure, reduced in zip(picked, self._reduce(picked, until), strict=True):
+                cause = cause_of(reduced.case, reduced.trial, self._own)
                 self.causes.setdefault(cause, reduced)
-                self.counts[cause] += 1
+                self._count(failure, cause)
             failures = [
                 one
                 for one in failures
@@ -178,8 +191,14 @@ class Hunt:
     def _explain(self, failure: _Failure) -> bool:
         cause = next((cause for cause in self.causes if cause.explains(failure.cause)), None)
         if cause is not None:
-            self.counts[cause] += 1
+            self._count(failure, cause)
         return cause is not None
+
+    def _count(self, failure: _Failure, cause: Cause) -> None:
+        self.counts[cause] += 1
+        for site, effect, manner in cause.marks & failure.cause.marks:
+            if not manner:
+                self._coverage[site, effect].failed += 1
 
 
 def _violated(tried: list[tuple[Case, Trial]]) -> list[str]:

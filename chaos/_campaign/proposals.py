@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Container, Iterator, Sequence
 
+from chaos import _limits
 from chaos._campaign.case import Trial
 from chaos._scenario.sites import site_names
 from chaos._settings import Table
@@ -20,7 +21,6 @@ _MANNERS: dict[str, tuple[Table, ...]] = {
     "corrupt": ({"value": "nan"}, {"value": ""}, {"value": 0}),
 }
 _STYLES = ("once", "burst", "rate", "poison", "window", "trigger", "periodic", "broken")
-_LONGEST_NS = 365 * 86_400 * SECOND_NS
 
 
 class Proposals:
@@ -57,8 +57,7 @@ class Proposals:
 
     def _span(self, share: float) -> str:
         """A share of the run's length."""
-        span_ns = min(max((self._calm.end_ns or SECOND_NS) * share, 1000), _LONGEST_NS)
-        return format_duration(span_ns)
+        return span_text((self._calm.end_ns or SECOND_NS) * share)
 
     def _crossings(self, site: SiteSpec) -> int:
         return sum(count for name, count in self._calm.crossings.items() if covers(site.name, name))
@@ -127,6 +126,11 @@ class Proposals:
         if style == "trigger" and self._triggers:
             return {"during": {"after": chance.choice(self._triggers), "lasts": self._span(share / 10)}}
         return {"every": self._span(share)} if style == "periodic" else {"rate": rate}
+
+
+def span_text(span_ns: float) -> str:
+    """Rounded, above 0, and as a scenario file takes it."""
+    return format_duration(min(max(span_ns, 1000), _limits.TIME_NS)).replace(",", "")
 
 
 def _spread(chance: random.Random, least: float, most: float) -> float:

@@ -10,14 +10,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from chaos._campaign.case import MODIFIERS, Case, Trial, trial_of
+from chaos._campaign.case import MODIFIERS, Case, Trial, run_case, trial_of
+from chaos._campaign.proposals import span_text
 from chaos._campaign.shrink import Pass, shorter, shrink, smaller
-from chaos._campaign.single import simulate, variant_of
 from chaos._scenario.model import Variant
 from chaos._settings import Table
 from chaos._systems.plan import Watch
 from chaos._systems.record import Record, entries
-from chaos._units import format_duration
 
 _RESOURCE_COUNTS = (
     *("max_jobs", "processors", "workers", "threads", "active", "sources"),
@@ -95,9 +94,9 @@ class _Reducer:
         self._symptom = self.seen(order.case).trial.symptom
 
     def _run(self, case: Case) -> _Seen:
-        changed = variant_of(case.table(self._variant))
         self.runs += 1
-        record, plan = simulate(changed, case.seed, self._watch), changed.plan
+        changed, record = run_case(self._variant, case, self._watch)
+        plan = changed.plan
         sizes = {key: value for key in _RESOURCE_COUNTS if isinstance(value := plan.settings.get(key), int)}
         sizes |= {"items": plan.recipe["items"]} if plan.workload is None and "items" in plan.recipe else {}
         trial = trial_of(changed, record)
@@ -131,7 +130,12 @@ class _Reducer:
     def stages(self) -> list[list[Pass[Case]]]:
         """A fault that hits everything survives a smaller system best, so hits are made explicit last."""
         plainer: list[Pass[Case]] = [_fewer_faults, _fewer_keys]
-        smaller: list[Pass[Case]] = [self._generated, self._fewer_items, self._fewer_resources]
+        smaller: list[Pass[Case]] = [
+            self._generated,
+            self._narrower,
+            self._fewer_items,
+            self._fewer_resources,
+        ]
         return [
             [*plainer, _blunter, *smaller],
             [self._pinned, _fewer_hits, _earlier_hits, *smaller, *plainer],
@@ -152,7 +156,7 @@ class _Reducer:
         workload = self._variant.plan.workload
         if workload is None or case.workload:
             return
-        plain: Table = {"duration": format_duration(float(np.median(workload.duration_ns))).replace(",", "")}
+        plain: Table = {"duration": span_text(float(np.median(workload.duration_ns)))}
         if workload.output_bytes is not None:
             plain["output"] = int(np.median(workload.output_bytes))
         graphs: list[Table] = (
@@ -162,6 +166,11 @@ class _Reducer:
         )
         for items in sorted({min(size, len(workload)) for size in (4, 32, 256)}):
             yield from (replace(case, workload={"items": items} | plain | graph) for graph in graphs)
+
+    def _narrower(self, case: Case) -> Iterator[Case]:
+        graph = case.table(self._variant).get("workload", {}).get("graph", {})
+        for width in smaller(graph["width"]) if isinstance(graph.get("width"), int) else ():
+            yield replace(case, workload=case.workload | {"graph": graph | {"width": width}})
 
     def _fewer_items(self, case: Case) -> Iterator[Case]:
         return self._fewer(case, "workload", "items")
