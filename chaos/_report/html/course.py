@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from chaos._core.clock import Ending
 from chaos._core.ledger import Claim, ItemState, What
-from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, layout, numbers
+from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, layout, numbers, unit_for
 from chaos._report.html.timeline import Timeline
 from chaos._report.trace import Trace
 from chaos._units import format_duration
@@ -18,8 +18,10 @@ _STATE_HEIGHT, _GAP, _FAULT_ROW, _LEFT = 170, 20, 14, 92  # pixels
 _MOST_FAULT_ROWS = 8
 
 
-def course(trace: Trace, unit: Unit, budget: int) -> tuple[Figure, str]:
+def course(trace: Trace, axis_ns: float, budget: int) -> tuple[Figure, str]:
     """The figure, of about `budget` marks, and a caption that says what it leaves out."""
+    axis_ns = max(axis_ns, trace.record.end_ns, 1)
+    unit = unit_for(axis_ns)
     timeline = Timeline(trace, unit, budget)
     faults = _fault_marks(trace, unit, budget // 8)
     heights = [timeline.height, _STATE_HEIGHT, _FAULT_ROW * min(len(faults), _MOST_FAULT_ROWS)]
@@ -33,7 +35,7 @@ def course(trace: Trace, unit: Unit, budget: int) -> tuple[Figure, str]:
         "xaxis": {
             **AXIS,
             "title": {"text": f"simulated time, {unit.name}"},
-            "range": [0, end * 1.02 or 1],
+            "range": [0, axis_ns * 1.03 / unit.ns],
             "anchor": "y3",
         },
         "yaxis": {
@@ -59,14 +61,6 @@ def course(trace: Trace, unit: Unit, budget: int) -> tuple[Figure, str]:
     }
     figure["layout"]["margin"]["l"] = _LEFT
     return figure, timeline.caption()
-
-
-def share_time_axis(figures: list[Figure]) -> None:
-    """Variants compare best on one scale, but not if that would shrink a run to a sliver."""
-    ranges = sorted((figure["layout"]["xaxis"]["range"] for figure in figures), key=lambda range: -range[1])
-    for longer, shorter in pairwise(ranges):
-        if shorter[1] * 3 >= longer[1]:
-            shorter[1] = longer[1]
 
 
 def _end_mark(trace: Trace, end: float) -> Figure:
@@ -158,7 +152,7 @@ def _fault_marks(trace: Trace, unit: Unit, most: int) -> list[Figure]:
                 "name": label(f"fault {trace.faults[index].name}"),
                 "yaxis": "y2",
                 "mode": "markers",
-                "cliponaxis": len(firsts) > 50,
+                "cliponaxis": False,
                 "marker": {"symbol": "triangle-down", "size": 9, "color": PALETTE["fault"]},
                 "hovertemplate": "%{fullData.name}: %{customdata:,} here<extra></extra>",
             }

@@ -1,5 +1,7 @@
 """The page of a run: the verdicts, and then each scenario's variants side by side."""
 
+import json
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,14 +10,14 @@ from typing import Any
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult
 from chaos._report import story, summary
 from chaos._report.conditions import setup
-from chaos._report.html.course import course, share_time_axis
-from chaos._report.html.figures import Figure, unit_for
+from chaos._report.html.course import course
+from chaos._report.html.figures import Figure
 from chaos._report.saved import NoReplay, replayed
 from chaos._report.text import command
 from chaos._settings import Table
 
-# A mark costs about 100 bytes, and Plotly takes half of the 10 MB that a page may have.
-_MARKS_A_PAGE, _MARKS_A_CHART, _MOST_CHARTS = 24_000, 3_000, 120
+# Plotly takes half of the 10 MB that a page may have.
+_MARKS_A_PAGE, _MARKS_A_CHART, _MARK_BYTES, _MOST_CHARTS = 30_000, 4_000, 130, 120
 _STEPS = 6
 
 
@@ -37,7 +39,7 @@ class Artist:
         self.budget = min(_MARKS_A_PAGE // max(min(charts, _MOST_CHARTS), 1), _MARKS_A_CHART)
         self.focus: story.Subject | None = None
 
-    def detail(self, name: str, table: Table, run: RunResult, longest_ns: float = 0) -> Detail:
+    def detail(self, name: str, table: Table, run: RunResult, axis_ns: float = 0) -> Detail:
         try:
             if not self.left:
                 raise NoReplay(f"a page holds {_MOST_CHARTS} charts; run this scenario by itself")
@@ -46,7 +48,11 @@ class Artist:
             return Detail(caption=f"This run is not drawn: {reason}.")
         self.left -= 1
         self.focus = story.culprit(trace) or self.focus  # a survivor is told at the place where another broke
-        figure, caption = course(trace, unit_for(longest_ns or trace.record.end_ns), self.budget)
+        budget = self.budget
+        figure, caption = course(trace, axis_ns, budget)
+        while len(json.dumps(figure)) > self.budget * _MARK_BYTES and budget > 100:  # names may be long
+            budget //= 2
+            figure, caption = course(trace, axis_ns, budget)
         lines = [*story.run_story(trace, self.focus, _STEPS), story.ending(trace.record)]
         return Detail(figure, caption, list(setup(trace)), lines)
 
@@ -73,14 +79,21 @@ def view(results: Results, may_run_code: bool) -> dict[str, Any]:
 def _cards(scenario: ScenarioResult, artist: Artist) -> list[Card]:
     variants = [variant for variant in scenario.variants if variant.runs]
     runs = _runs_to_draw(variants)
-    middle_s = sorted(run.metrics.get("makespan_s") or 0 for run in runs)[(len(runs) - 1) // 2] if runs else 0
+    spans_s = _time_axes([run.metrics.get("makespan_s") or 0 for run in runs])
     artist.focus = None
-    cards = [
-        Card(variant, run, artist.detail(variant.name, variant.scenario, run, middle_s * 1e9))
-        for variant, run in zip(variants, runs, strict=True)
+    return [
+        Card(variant, run, artist.detail(variant.name, variant.scenario, run, span_s * 1e9))
+        for variant, run, span_s in zip(variants, runs, spans_s, strict=True)
     ]
-    share_time_axis([card.detail.figure for card in cards if card.detail.figure])
-    return cards
+
+
+def _time_axes(lengths: list[float]) -> list[float]:
+    """Variants compare best on one scale, but not if that would shrink a run to a sliver."""
+    axes: dict[float, float] = {}
+    axis = math.inf
+    for length in sorted(lengths, reverse=True):
+        axis = axes[length] = axis if length * 3 >= axis else length
+    return [axes[length] for length in lengths]
 
 
 def _runs_to_draw(variants: Sequence[VariantResult]) -> list[RunResult]:

@@ -65,11 +65,13 @@ class Timeline:
     def axis(self) -> Figure:
         lanes = [*range(0, self.resource_lanes, -(-self.resource_lanes // _MOST_LABELS) or 1)]
         names = [self.trace.record.resource_name(int(self.resources[lane * self.per_lane])) for lane in lanes]
+        names = [name.partition(" (")[0] for name in names]  # without a source's parameters
         names += [self.trace.sites[site].name for site in self.sites]
         lanes += range(self.resource_lanes, self.resource_lanes + len(self.sites))
         return {
             **AXIS,
             "showgrid": False,
+            "ticks": "",
             "range": [self.resource_lanes + len(self.sites) * self.site_height or 1, 0],
             "tickvals": numbers(self.middle(np.array(lanes))),
             "ticktext": [
@@ -126,7 +128,7 @@ class Timeline:
         colour: str,
         words: list[str],
     ) -> Figure:
-        is_roomy = len(lanes) < 40 * max(self.resource_lanes, 1) and self.resource_lanes <= 32
+        is_roomy = bool(np.median(ends_ns - starts_ns) * 80 > self.trace.end_ns)  # else outlines hide the bars
         return {
             "type": "bar",
             "orientation": "h",
@@ -135,7 +137,7 @@ class Timeline:
             "x": numbers((ends_ns - starts_ns) / self.unit.ns),
             "y": numbers(self.middle(lanes)),
             "width": numbers(np.where(lanes < self.resource_lanes, 0.8, 0.8 * self.site_height)),
-            "marker": {"color": colour, "line": {"color": "white", "width": 0.3 * is_roomy}},
+            "marker": {"color": colour, "line": {"color": "white", "width": 0.5 * is_roomy}},
             "hovertext": words,
             "hoverinfo": "text",
         }
@@ -181,7 +183,8 @@ class Timeline:
             "y": numbers(self.middle(edges - 0.5)),
             "z": (busy.round(2) + 0.0).tolist(),
             "zmin": 0,
-            "zmax": max(float(busy[: self.resource_lanes or count].max()), 1),
+            "zmax": max(float(busy[: self.resource_lanes or count].max()), 0.01),
+            "ygap": 2 if self.resource_lanes <= 24 else 0,
             "colorscale": [[0, "white"], [1, PALETTE["succeeded"]]],
             "showscale": False,
             "hovertemplate": "%{z} running, on average<extra></extra>",
