@@ -1,5 +1,6 @@
 """The command line. A command is the `command` of the module of its name, imported when it is used."""
 
+import gc
 import importlib
 import os
 import sys
@@ -77,4 +78,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(exit_code())
+    # Start-up makes many objects and no garbage, so collecting would be a fifth of a small run's time.
+    gc.set_threshold(100_000)
+    code = exit_code()
+    gc.freeze()
+    sys.exit(code)

@@ -18,3 +18,8 @@ def command(name: str, code: bool) -> None:
     if text is None:
         raise InputError(f"--code: a {kind.name} scenario needs no code")
     common.echo([text])
+    if not code and starter_code(kind):
+        common.echo(
+            [f"note: this names Python code; `chaos-sim new {kind.name} --code` prints some to start from"],
+            to_stderr=True,
+        )

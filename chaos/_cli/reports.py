@@ -1,19 +1,23 @@
 """Writes a result's files. Reports come after the verdict and the JSON, so that they can lose neither."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from chaos._cli import common
 from chaos._errors import HarnessError
 from chaos._output import whole_file
+from chaos._report.tables import json_text
 
 if TYPE_CHECKING:
     from chaos._campaign.stored import Stored
 
 
-def in_turn(*writers: Callable[[], object]) -> None:
-    """One that fails does not keep the rest from being written."""
-    problems = []
+def in_turn(*writers: Callable[[], object], problems: Iterable[str] = ()) -> None:
+    """One that fails does not keep the rest from being written. `problems` are earlier ones."""
+    problems = list(problems)
     for write in writers:
         try:
             write()
@@ -23,13 +27,18 @@ def in_turn(*writers: Callable[[], object]) -> None:
         raise HarnessError("\n".join(problems))
 
 
+def write_json(result: "Stored", path: Path | None) -> None:
+    if common.is_stdout(path):
+        common.echo([json_text(result).rstrip()])
+    elif path:
+        with whole_file(path) as file:
+            file.write(json_text(result))
+
+
 def write_html(result: "Stored", path: Path | None, may_run_code: bool = True) -> None:
     """The charts replay a run of each variant."""
 
     def draw() -> str:
-        import sys
-        from contextlib import redirect_stdout
-
         from chaos._report.html import page
 
         with redirect_stdout(sys.stderr):  # standard output may be carrying the JSON

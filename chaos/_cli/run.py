@@ -64,21 +64,13 @@ def command(
         )
     reports.in_turn(
         lambda: common.echo(terminal.render(results, verbose), to_stderr=piped),
-        lambda: _write_json(results, json_path),
+        lambda: reports.write_json(results, json_path),
         lambda: reports.write_junit(results, junit_path),
         lambda: reports.write_markdown(results, markdown_path),
         lambda: _write_items(results, scenarios, variants, items_path),
         lambda: reports.write_html(results, html_path),
     )
     return EXIT_CODES[results.verdict]
-
-
-def _write_json(results: Results, path: Path | None) -> None:
-    if common.is_stdout(path):
-        common.echo([tables.json_text(results).rstrip()])
-    elif path:
-        with whole_file(path) as file:
-            file.write(tables.json_text(results))
 
 
 def _write_items(

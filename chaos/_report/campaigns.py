@@ -19,7 +19,8 @@ def estimate_text(metric: str, estimate: Estimate | None, signed: bool = False) 
     """The metric "" is a pass rate."""
 
     def spelt(value: float) -> str:
-        return "+" * (signed and value > 0) + (format_metric(metric, value) if metric else f"{value:.0%}")
+        share = f"{value:.0%}" if value in (0, 1) or 0.01 <= abs(value) <= 0.99 else f"{value * 100:.4g}%"
+        return "+" * (signed and value > 0) + (format_metric(metric, value) if metric else share)
 
     if estimate is None:
         return "-"
@@ -42,7 +43,7 @@ def breaking_text(point: BreakingPoint) -> str:
 def sweep_tally(result: SweepResults) -> str:
     held = sum(point.variant.verdict == "pass" for point in result.points)
     runs = sum(len(point.variant.runs) for point in result.points)
-    return f"{held:,} of {some(len(result.points), 'point')} passed on every seed ({some(runs, 'run')})"
+    return f"{held:,} of {some(len(result.points), 'point')} passed ({some(runs, 'run')})"
 
 
 def explore_tally(result: ExploreResults) -> str:

@@ -1,5 +1,6 @@
 """A step, in words. It knows the kernel's vocabulary and no particular system."""
 
+import textwrap
 from collections.abc import Iterator
 from functools import partial
 
@@ -42,7 +43,7 @@ _ACTIONS = {
     "annotate": "adds its context to the error",
 }
 _CLAIMS = ("is owed again", "is counted as done", "is counted as failed", "is skipped")  # by Claim
-_NOTABLE_NS = 10**6
+_NOTABLE_NS, _LONGEST_REMARK = 10**6, 160
 
 
 def sentence(trace: Trace, step: Step, follow: bool = True) -> str:
@@ -85,7 +86,8 @@ def _clauses(trace: Trace, step: Step) -> Iterator[str]:
             yield f"{record.resource_name(row.resource)} is up"
         elif row.what == What.NOTED:
             about = subject(record, row.item, row.resource).removeprefix(" for ").removeprefix(" on ")
-            yield f"{about}: {trace.text(row.text)}" if about else trace.text(row.text)
+            remark = textwrap.shorten(trace.text(row.text), _LONGEST_REMARK, placeholder=" ...")
+            yield f"{about}: {remark}" if about else remark
 
 
 def _resource(trace: Trace, step: Step, row: Row) -> str:
@@ -122,7 +124,7 @@ def _reply(trace: Trace, step: Step, place: int) -> str:
     told = f"the {trace.variant.plan.kind} is told" if _is_named(trace) else "the caller is told"
     effects = {trace.faults[hit.detail].values["effect"] for hit in step.having(What.HIT)}
     if row.what == What.STOPPED:
-        return "nobody is told" if "drop" in effects else f"it is cut off{after}"
+        return "nobody is told" if "drop" in effects else f"it is {trace.text(row.text) or 'cut off'}{after}"
     if row.what == What.ERRED:
         cause = quoted(trace.text(row.text))
         if before and before.what == What.ACTED and trace.text(before.text) == "fail":

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from chaos._core.ledger import Claim, What
 from chaos._report.trace import REMOTE, Rows, Trace
 
-MOST_ROWS = 150_000  # read one by one; a run that spins has millions, all alike
+MOST_ROWS = 100_000  # read one by one; a run that spins has millions, all alike
 _OF_AN_OPERATION = (What.TOOK_EFFECT, What.REPLIED, What.ERRED, What.STOPPED)
 ROUTINE_ACTIONS = ("alarm", "inquire")
 
@@ -47,33 +47,42 @@ class Step:
 
     def likeness(self) -> Hashable:
         """Equal for steps that differ only in time, item, resource and attempt."""
-        return tuple(dict.fromkeys((row.what, row.site, row.detail, row.text) for row in self.rows))
+        rows = (row for row in self.rows if (row.what, row.detail) != (What.CLAIMED, Claim.DONE))
+        return tuple(dict.fromkeys((row.what, row.site, row.detail, row.text) for row in rows))
 
 
-def is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
+def _is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
     what, detail = rows["what"], rows["detail"]
     routine = [trace.record.ledger.intern(name) for name in ROUTINE_ACTIONS]
     trouble: NDArray[np.bool_] = (
         np.isin(what, (What.HIT, What.ERRED, What.STOPPED, What.REPORTED))
         | (what == What.ACTED) & ~np.isin(rows["text"], routine)
         | (what == What.TOOK_EFFECT) & (detail == 1)
-        | (what == What.CLAIMED) & (detail != Claim.DONE)
+        | (what == What.CLAIMED) & (detail == Claim.FAILED)
     )
     return trouble
 
 
-def troubled_rows(trace: Trace) -> tuple[Rows, bool]:
-    """The rows of each item, or resource, that anything went wrong for; and whether that is all of them."""
-    rows = trace.rows
+def troubled_steps(trace: Trace) -> tuple[list[Step], bool]:
+    """The steps of each item, or resource, that anything went wrong for; and whether that is all of them."""
+    rows, what = trace.rows, trace.rows["what"]
     subjects = np.where(rows["item"] >= 0, rows["item"], -2 - rows["resource"])
-    trouble = is_trouble(trace, rows)
-    chosen = np.isin(subjects, np.unique(subjects[trouble])) & (rows["what"] != What.NOTED)
-    chosen |= np.isin(rows["what"], (What.WENT_DOWN, What.CAME_UP))
-    places = np.flatnonzero(chosen)
+    trouble = _is_trouble(trace, rows)
+    chosen = np.isin(subjects, np.unique(subjects[trouble])) & (what != What.NOTED) | (what == What.WENT_DOWN)
+    places = np.flatnonzero(chosen & ((what != What.CLAIMED) | (rows["detail"] != Claim.SKIPPED)))
     if len(places) <= MOST_ROWS:
-        return rows[places], trace.is_whole
+        return steps_of(trace, rows[places]), trace.is_whole
+    # The onset of the trouble and the end of the run, without the attempts that the cuts go through.
     onset = max(int(np.searchsorted(places, trouble.argmax())) - MOST_ROWS // 10, 0)
-    return rows[np.union1d(places[onset : onset + MOST_ROWS * 4 // 5], places[-MOST_ROWS // 5 :])], False
+    tail = max(len(places) - MOST_ROWS // 5, onset + MOST_ROWS * 4 // 5)
+    parts = places[onset : onset + MOST_ROWS * 4 // 5], places[tail:]
+    return [step for part in parts for step in steps_of(trace, rows[part]) if _is_entire(step)], False
+
+
+def _is_entire(step: Step) -> bool:
+    if step.first.what == What.BEGAN:
+        return step.rows[-1].what not in (What.BEGAN, What.HIT, What.TOOK_EFFECT)
+    return step.first.attempt == 0 or bool(step.having(What.REPORTED))
 
 
 def steps_of(trace: Trace, rows: Rows) -> list[Step]:

@@ -10,7 +10,7 @@ from chaos._checks.base import some
 from chaos._core.clock import Ending
 from chaos._core.ledger import Claim, ItemState, What
 from chaos._report.sentences import sentence
-from chaos._report.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_rows
+from chaos._report.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_steps
 from chaos._report.trace import Rows, Trace
 from chaos._systems.record import Record
 from chaos._units import format_duration
@@ -59,8 +59,7 @@ def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = Tr
 
     Unless it is told `in_full`, a story in which the policies act keeps to the faults and to them.
     """
-    rows, is_all = troubled_rows(trace)
-    steps = steps_of(trace, rows)
+    steps, is_all = troubled_steps(trace)
     if focus and focus[0] >= 0 and not is_all:
         steps = [step for step in steps if step.first.item != focus[0]]
         steps += steps_of(trace, trace.rows_of(focus[0])[:MOST_ROWS])
@@ -69,7 +68,8 @@ def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = Tr
     if not in_full and any(step.having(What.ACTED) for step in candidates):
         candidates = [step for step in candidates if step.is_attempt or step.having(What.HIT, What.REPORTED)]
     else:
-        candidates += _remarks(trace)
+        candidates += _remarks(trace, with_background=in_full)
+    candidates += _skips(trace)
     kept = sorted(candidates, key=lambda step: -_weight(step, focus))[:most]
     lines = [_line(trace, step, is_all) for step in sorted(kept, key=_moment)]
     if len(candidates) > most:
@@ -147,7 +147,7 @@ def _is_event(trace: Trace, row: Row) -> bool:
     if row.what == What.TOOK_EFFECT:
         return bool(row.detail)
     if row.what == What.CLAIMED:
-        return row.detail != Claim.DONE
+        return row.detail == Claim.FAILED
     if row.what == What.ACTED:
         return trace.text(row.text) not in ROUTINE_ACTIONS
     return row.what not in (*_ROUTINE, What.NOTED)
@@ -174,6 +174,7 @@ def _weight(step: Step, focus: Subject | None) -> int:
     traits = {
         16: _is_fatal(step),
         8: _is_about(step, focus),
+        5: step.first.what == What.CLAIMED,
         4: step.having(What.HIT),
         3: step.having(What.NOTED),
         2: step.having(What.ACTED, What.REPORTED),
@@ -185,18 +186,31 @@ def _moment(step: Step) -> tuple[int, int]:
     return step.rows[-1].time_ns, step.rows[-1].place
 
 
-def _remarks(trace: Trace) -> Sequence[Step]:
-    """The first of each sort of remark by the system. Those that differ only in numbers are of one sort."""
-    places = np.flatnonzero(trace.rows["what"] == What.NOTED)
+def _skips(trace: Trace) -> Sequence[Step]:
+    places = np.flatnonzero((trace.rows["what"] == What.CLAIMED) & (trace.rows["detail"] == Claim.SKIPPED))
+    return [Step([Row._make(trace.rows[place].tolist())], times=len(places)) for place in places[:1]]
+
+
+def _remarks(trace: Trace, with_background: bool) -> Sequence[Step]:
+    """The first of each sort of remark by the system. Those that differ only in numbers are of one sort.
+
+    New sorts since the first hit may be its consequences. Of the earlier ones, the last is the background.
+    """
+    what = trace.rows["what"]
+    places = np.flatnonzero(what == What.NOTED)
     texts, firsts, counts = np.unique(trace.rows["text"][places], return_index=True, return_counts=True)
     sorts: dict[str, Step] = {}
     for first, text, count in sorted(zip(firsts.tolist(), texts.tolist(), counts.tolist(), strict=True)):
-        place = int(places[first])
-        step = Step([Row._make(trace.rows[place].tolist())], times=0)
-        sorts.setdefault(re.sub(r"[\d.,]+\w*", "", trace.text(text)), step).times += count
-    return list(sorts.values())[-_MOST_REMARKS:]
+        sort = re.sub(r"\d\w*|\W", "", trace.text(text))[:40]
+        if sort not in sorts:
+            sorts[sort] = Step([Row._make(trace.rows[places[first]].tolist())], times=0)
+        sorts[sort].times += count
+    onset = int((what == What.HIT).argmax())
+    before = [step for step in sorts.values() if step.first.place < onset]
+    return before[-1:] * with_background + list(sorts.values())[len(before) :][:_MOST_REMARKS]
 
 
 def _line(trace: Trace, step: Step, is_exact: bool, follow: bool = True) -> Line:
+    is_exact = is_exact or (trace.is_whole and step.first.what in (What.NOTED, What.CLAIMED))
     more = f" [{'' if is_exact else 'at least '}{step.times - 1:,} more like this]" if step.times > 1 else ""
     return Line(format_duration(step.rows[-1].time_ns), sentence(trace, step, follow) + more)

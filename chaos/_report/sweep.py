@@ -9,7 +9,7 @@ import click
 from chaos._campaign.stored import BreakingPoint, Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
-from chaos._report.terminal import evidence
+from chaos._report.summary import evidence
 from chaos._report.text import COLOURS, bold, command, dim, harmless, table, wrapped
 from chaos._units import format_metric
 

@@ -1,6 +1,5 @@
 """The chart of one run: fault hits, work by state, and the timeline, on one time axis."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -47,7 +46,7 @@ def course(trace: Trace, axis_ns: float, budget: int) -> tuple[Figure, str]:
         "yaxis2": {
             "domain": domains[2] if faults else [0.99, 1],
             "tickvals": [(len(faults) - 1) / 2],
-            "ticktext": ["fault hits"],
+            "ticktext": ["faults"],
             "range": [len(faults) - 0.5, -0.5],
             "fixedrange": True,
             "showgrid": False,

@@ -13,6 +13,7 @@ Figure = dict[str, Any]
 # From Okabe and Ito's colours, which stay apart under each kind of colour blindness.
 PALETTE = {
     "succeeded": "#0072b2",
+    "other": "#8fa3bf",
     "running": "#9fd3f2",
     "failed": "#d55e00",
     "skipped": "#f0c05a",

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from chaos._campaign.results import VariantResult
 from chaos._campaign.stored import BreakingPoint, Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._report.campaigns import estimate_text, place_text
 from chaos._report.html.figures import AXIS, SERIES, SYMBOLS, Figure, label, layout, unit_for
+from chaos._report.summary import Cell
 from chaos._settings import Reading, number
 from chaos._units import parse_bytes, parse_duration
 
@@ -41,9 +43,23 @@ def view(result: SweepResults) -> dict[str, Any]:
         "facets": facets,
         "left_out": len(result.points) - sum(len(groups[facet.title]) for facet in facets),
         "first_broken": list(first_broken.values()),
+        "point_cell": _cell,
+        "violated": _violated,
         "most_rows": _MOST_ROWS,
         "checks": list(dict.fromkeys(check for point in result.points for check in point.variant.checks)),
     }
+
+
+def _violated(variant: VariantResult) -> list[str]:
+    return list(dict.fromkeys(check for run in variant.runs for check in run.violated))
+
+
+def _cell(variant: VariantResult) -> Cell:
+    if variant.verdict in ("error", "inconclusive"):
+        return Cell("unjudged", variant.verdict)
+    if broken := sum(bool(run.violated) for run in variant.runs):
+        return Cell("expected" if variant.verdict == "pass" else "broken", f"{broken}/{len(variant.runs)}")
+    return Cell("held", "ok") if variant.verdict == "pass" else Cell("broken", "holds, but should break")
 
 
 def _x_key(result: SweepResults) -> str:
@@ -161,7 +177,7 @@ def _curves(
     x_axis = places.axis() | {"title": {"text": label(key)}}
     return {
         "data": data,
-        "layout": layout(300, xaxis=x_axis, yaxis=y_axis, shapes=lines, showlegend=True, legend=legend),
+        "layout": layout(280, xaxis=x_axis, yaxis=y_axis, shapes=lines, showlegend=True, legend=legend),
     }
 
 
@@ -186,6 +202,7 @@ def _curve(
             "width": 3,
         },
         "line": {"color": colour, "width": 2},
+        "cliponaxis": False,
         "marker": {"symbol": SYMBOLS[place % len(SYMBOLS)], "size": 7},
         "hovertext": [label(f"{name}, at {text}: {estimate_text(metric, found)}") for text, found in series],
         "hoverinfo": "text",

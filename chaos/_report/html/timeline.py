@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from chaos._checks.base import quoted, subject
+from chaos._core.draws import Shape
 from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, numbers
 from chaos._report.steps import Row
 from chaos._report.trace import (
@@ -17,10 +18,13 @@ from chaos._report.trace import (
     Spans,
     Trace,
 )
+from chaos._systems.plan import Plan
 from chaos._units import format_duration
 
 _MOST_LANES, _MOST_LABELS = 64, 12
+_OTHER_WORK = -1  # succeeded, and is not the items' main work
 _COLOURS = {
+    _OTHER_WORK: PALETTE["other"],
     SUCCEEDED: PALETTE["succeeded"],
     UNFINISHED: PALETTE["running"],
     STOPPED: PALETTE["skipped"],
@@ -72,10 +76,11 @@ class Timeline:
             **AXIS,
             "showgrid": False,
             "ticks": "",
+            "automargin": True,
             "range": [self.resource_lanes + len(self.sites) * self.site_height or 1, 0],
             "tickvals": numbers(self.middle(np.array(lanes))),
             "ticktext": [
-                label(name if len(name) <= 15 else name[:14] + "\N{HORIZONTAL ELLIPSIS}") for name in names
+                label(name if len(name) <= 22 else name[:21] + "\N{HORIZONTAL ELLIPSIS}") for name in names
             ],
             "fixedrange": True,
         }
@@ -88,6 +93,8 @@ class Timeline:
             parts.append(f"A lane holds {self.per_lane:,} {noun}s.")
         if (troubled := int((self.spans.outcome != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
             parts.append(f"Of the {troubled:,} that did not succeed, a sample is marked.")
+        if _has_wide_jobs(self.trace.variant.plan):
+            parts.append(f"A job is shown on the first of its {noun}s.")
         if not self.trace.is_whole:
             parts.append(f"The trace was full at {format_duration(self.trace.end_ns)}; the lanes stop there.")
         return " ".join(parts)
@@ -97,14 +104,20 @@ class Timeline:
         marks += self.down()
         troubled = _sample(np.flatnonzero(self.spans.outcome != SUCCEEDED), self.budget // 6)
         drawn = troubled if self.is_binned else np.arange(len(self.lanes))
+        is_main = np.array([site.main for site in self.trace.sites], bool)
+        is_other = (
+            (self.spans.outcome[drawn] == SUCCEEDED)
+            & ~is_main[self.spans.began["site"][drawn]]
+            & is_main.any()
+        )
         for outcome, colour in _COLOURS.items():
-            chosen = drawn[self.spans.outcome[drawn] == outcome]
+            chosen = drawn[np.where(is_other, _OTHER_WORK, self.spans.outcome[drawn]) == outcome]
             spans, lanes = self.spans.where(chosen), self.lanes[chosen]
             if len(chosen) and not (self.is_binned and self.per_lane > 1):
                 marks.append(
                     self.bars(spans.began["time_ns"], spans.end_ns, lanes, colour, self.words(spans))
                 )
-            if len(chosen) and outcome not in (SUCCEEDED, UNFINISHED):  # a bar may be too thin to see
+            if len(chosen) and outcome in (STOPPED, DAMAGED, FAILED):  # a bar may be too thin to see
                 marks.append(self.crosses(spans, lanes, colour))
         return marks
 
@@ -128,7 +141,9 @@ class Timeline:
         colour: str,
         words: list[str],
     ) -> Figure:
-        is_roomy = bool(np.median(ends_ns - starts_ns) * 80 > self.trace.end_ns)  # else outlines hide the bars
+        is_roomy = bool(
+            np.median(ends_ns - starts_ns) * 80 > self.trace.end_ns
+        )  # else outlines hide the bars
         return {
             "type": "bar",
             "orientation": "h",
@@ -150,9 +165,9 @@ class Timeline:
             "y": numbers(self.middle(lanes)),
             "marker": {
                 "symbol": "x",
-                "size": 9 if len(lanes) < 100 else 6,
+                "size": 9 if len(lanes) < 100 else 5,
                 "color": colour,
-                "line": {"color": "white", "width": 0.7},
+                "line": {"color": "white", "width": 0.7 * (len(lanes) < 100)},
             },
             "hovertext": self.words(spans),
             "hoverinfo": "text",
@@ -203,6 +218,16 @@ def mean_running(
             np.bincount(cells, 1 - part, len(changes)) + np.bincount(cells + 1, part, len(changes))
         )
     return changes.reshape(count, bins + 2).cumsum(axis=1)[:, :bins]
+
+
+def _has_wide_jobs(plan: Plan) -> bool:
+    if "node_size" not in plan.settings:
+        return False
+    return (
+        plan.recipe["size"] != (Shape.CONSTANT, 1, 0)
+        if plan.workload is None
+        else plan.workload.size is not None
+    )
 
 
 def _sample(places: NDArray[np.intp], most: int) -> NDArray[np.intp]:
