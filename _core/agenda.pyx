@@ -13,7 +13,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from chaos._core.bridge cimport Bridge
-from chaos._core.clock cimport FIRST_TIMER, UNDER_WAY, URGENT
+from chaos._core.clock cimport FIRST_TIMER, LOOK_EVERY, UNDER_WAY, URGENT
 from chaos._core.draws cimport BEYOND_NS, HORIZON_NS, whole
 from chaos._core.kernel cimport Kernel
 from chaos._core.queue cimport Event
@@ -135,7 +135,7 @@ cdef class Agenda(Bridge):
             self.unseen -= 1
             k.events += 1
             if k.events & 4095 == 0:
-                k.look_up()
+                k.look_up(LOOK_EVERY)
         return event
 
     cdef object next_time(self):

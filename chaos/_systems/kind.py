@@ -31,7 +31,9 @@ class Kind:
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
 
-    def declare(self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+    def declare(
+        self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
+    ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
         """The sites and metrics, for a kind whose settings decide them. A faulty setting or workload is None."""
         return self.sites, self.metrics
 

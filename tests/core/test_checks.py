@@ -1,11 +1,11 @@
 """Each check is shown a system that is broken in just the way that it must catch."""
 
 import pytest
+from chaos._core.bridge import Bridge
+from chaos._core.ledger import Claim, Ledger, Names
 from support import outcome, variant
 
 from chaos._campaign.single import judge
-from chaos._core.bridge import Bridge
-from chaos._core.ledger import Claim, Ledger, Names
 from chaos._systems.assemble import assemble
 from chaos._systems.plan import UNWATCHED
 from chaos._systems.record import record_of

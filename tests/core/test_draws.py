@@ -3,9 +3,9 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+from chaos._core import draws
 from support import variant
 
-from chaos._core import draws
 from chaos._workloads.generate import generate
 
 

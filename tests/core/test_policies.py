@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from chaos._core.ledger import What
 from support import outcome, record, variant
 
 from chaos._campaign.single import simulate
-from chaos._core.ledger import What
 from chaos._scenario.policies import POLICIES
 from chaos._systems.plan import Watch
 from chaos._systems.record import entries

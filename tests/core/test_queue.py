@@ -2,10 +2,9 @@ import heapq
 import random
 
 import pytest
+from chaos._core.queue import Queue
 from hypothesis import given
 from hypothesis import strategies as st
-
-from chaos._core.queue import Queue
 
 
 class Pair:

@@ -74,7 +74,9 @@ def test_async_work_overlaps_times_out_and_dies_with_its_resource(tmp_path):
             print([type(end).__name__ for end in await asyncio.gather(*steps, return_exceptions=True)])
         asyncio.run(main())
     """
-    run, printed = run_program(tmp_path, source, faults={"f": fault("worker", "crash", resources=["w1"], during=[30, 31])})
+    run, printed = run_program(
+        tmp_path, source, faults={"f": fault("worker", "crash", resources=["w1"], during=[30, 31])}
+    )
     assert printed == "['Failure', 'Failure', 'NoneType', 'TimeoutError']\n"
     assert run.metrics["makespan_s"] == pytest.approx(90, abs=0.01)
 
@@ -90,7 +92,9 @@ def test_a_job_named_like_an_item_gives_the_facts(tmp_path):
     assert run_program(tmp_path, source, faults={"f": fault("job", "fail")})[0].violated == ["truthful"]
 
 
-@pytest.mark.parametrize(("message", "violated"), [("bad", ["completes", "attributed"]), ("bad s1", ["completes"])])
+@pytest.mark.parametrize(
+    ("message", "violated"), [("bad", ["completes", "attributed"]), ("bad s1", ["completes"])]
+)
 def test_a_crash_is_attributed_by_what_it_says(tmp_path, message, violated):
     source = f"""
         from chaos import program

@@ -110,7 +110,10 @@ def test_a_time_limit_is_a_hang_and_a_daemons_stop_is_not(tmp_path):
 def test_waiting_for_a_long_or_late_job_is_no_hang(tmp_path):
     source = "out('sbatch --wrap x')\nwhile out('squeue -h'): time.sleep(86400)"
     late = {"f": fault("job", "delay", by="10d")}
-    assert passes(tmp_path, source, workload={"duration": "9.5d"}, faults=late).metrics["makespan_s"] // 86400 == 20
+    assert (
+        passes(tmp_path, source, workload={"duration": "9.5d"}, faults=late).metrics["makespan_s"] // 86400
+        == 20
+    )
 
 
 def test_held_jobs_leak_too_and_cleaning_up_at_exit_counts(tmp_path):

@@ -83,7 +83,9 @@ MODELS = {
     "tardis-error-ratio": {
         "as-reported": pool(ERROR_RATIO),
         "later-release": pool(ERROR_RATIO, policies=UPSTREAM_FIX),
-        "at-a-price": pool(ERROR_RATIO, policies=UPSTREAM_FIX, checks={"bounds": {"drained_busy": {"max": 0}}}),
+        "at-a-price": pool(
+            ERROR_RATIO, policies=UPSTREAM_FIX, checks={"bounds": {"drained_busy": {"max": 0}}}
+        ),
     },
     "tardis-current": {
         # The model's status is one query. A master query that says nothing is one that cannot be read.

@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+from chaos._core.clock import Ending
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import variant
 
 from chaos import InputError
 from chaos._campaign.single import judge, simulate
-from chaos._core.clock import Ending
 from chaos._scenario.policies import POLICIES
 from chaos._systems import kind_named
 from chaos._systems.plan import Watch

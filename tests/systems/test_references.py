@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import simpy
+from chaos._core import draws
 from support import variant
 
 from chaos._campaign.single import simulate
-from chaos._core import draws
 from chaos._systems import kind_named
 
 RATE, ATTEMPTS, BACKOFF_NS = 0.3, 3, 7 * 10**9

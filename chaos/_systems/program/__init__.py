@@ -4,7 +4,7 @@ This process holds the kernel (machine.py), the commands (commands/, toolbox.py,
 conversation with the program (session.py). guest/ is all that runs beside the program itself.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -62,7 +62,9 @@ class ProgramKind(Kind):
         generate.SETTINGS, without=("arrival", "size", "output", "graph"), items=1000, duration="10m"
     )
 
-    def declare(self, settings: Table, reading: Reading) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+    def declare(
+        self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
+    ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
         if settings["run"] is None or any(key[:1] == ("system",) for key, _ in reading.problems):
             return (), {}
         if settings["folder"] and settings["run"].is_module:
@@ -84,7 +86,9 @@ class ProgramKind(Kind):
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
         if plan.policy_kinds_at("job"):
-            reading.complain(("policies", "job"), "a job takes no policies: what to do when one fails is up to the program")
+            reading.complain(
+                ("policies", "job"), "a job takes no policies: what to do when one fails is up to the program"
+            )
         return plan
 
     def workload(self, plan: Plan, seed: int) -> Workload:

@@ -163,7 +163,9 @@ class Session:
         if ending == Ending.UNDER_WAY and (self._plan.time_limit_ns or self._settings["stop_at"]):
             return
         since_ns = kernel.now_ns - _OVERSTAY_NS
-        has_overstayed = max(self._faults_end_ns, kernel.ledger.last_claim_ns) < since_ns and machine.is_idle_since(since_ns)
+        has_overstayed = max(
+            self._faults_end_ns, kernel.ledger.last_claim_ns
+        ) < since_ns and machine.is_idle_since(since_ns)
         if ending == Ending.DEADLOCKED:
             self._stop(Ending.DEADLOCKED, "waits for ever")
         elif ending == Ending.SPINNING:
@@ -172,7 +174,8 @@ class Session:
             self._stop(Ending.OUT_OF_TIME, "is still going at the time limit")
         elif has_overstayed or len(machine.queue.jobs) > _MOST_JOBS:
             self._stop(
-                Ending.OUT_OF_TIME, "is still going, two days after its last work (system.time_limit allows more)"
+                Ending.OUT_OF_TIME,
+                "is still going, two days after its last work (system.time_limit allows more)",
             )
 
     def _on_started(self, version: str, search_path: list[str]) -> None:

@@ -43,7 +43,7 @@ class SimpyKind(Kind):
     )
 
     def declare(
-        self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None = None
+        self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
     ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
         """Calls the model, on a kernel that has already finished, so that it stops where time would start."""
         if None in settings.values():
