@@ -113,7 +113,7 @@ class Campaign:
         if self._cluster:
             yield from self._cluster.share(work, self._variants, backlog)
             return
-        jobs = self._jobs or _cores()
+        jobs = self._jobs or cores()
         if self._jobs == 1 or not hasattr(os, "fork"):
             yield from self._here(work, backlog, math.inf)
         elif not any(map(_runs_users_code, self._variants)):  # which could take this process down with it
@@ -145,7 +145,7 @@ class Campaign:
             yield [(task, answer)], 0
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
