@@ -38,7 +38,10 @@ class Depot:
     def _unpack(self) -> None:
         if self._version != chaos.__version__:
             raise HarnessError(f"a worker has chaos-sim {chaos.__version__}, and this is {self._version}")
-        root = tempfile.mkdtemp(prefix="chaos-sim-")
+        from distributed import get_worker
+
+        # Dask clears this folder even after a worker is killed, as Slurm does at a job's time limit.
+        root = tempfile.mkdtemp(prefix="chaos-sim-", dir=get_worker().local_directory)
         weakref.finalize(self, _clear, root, self._idle)
         for name, packed in self._files.items():
             path = Path(root + name)

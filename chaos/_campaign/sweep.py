@@ -61,27 +61,21 @@ class Grid:
         self.loaded = self._load([place | end for place in self.places for end in ends])
 
     def at(self, values: Values) -> list[tuple[Scenario, Variant]]:
-        try:
-            scenario = overridden(self.scenario, values.items()) if values else self.scenario
-        except InputError as error:
-            problems = error.problems
-            for key in values:
-                problems = tuple(
-                    one.replace(f"--set {key}:", f"{key}={value_text(values[key])}:") for one in problems
-                )
-            raise InputError(*(one.replace("--set ", "") for one in problems)) from None
-        return [(scenario, variant) for variant in selected([scenario], self._names, self._seeds)[0][1]]
+        return [(scenario, variant) for _, scenario, variant in self._load([values])]
 
     def _load(self, places: list[Values]) -> list[tuple[Values, Scenario, Variant]]:
         loaded = []
-        problems: list[str] = []
+        problems: dict[str, str] = {}  # a mistake that many values share is told for the first
         for values in places:
             try:
-                loaded += [(values, *pair) for pair in self.at(values)]
+                scenario = overridden(self.scenario, values.items()) if values else self.scenario
+                chosen = selected([scenario], self._names, self._seeds)[0][1]
+                loaded += [(values, scenario, variant) for variant in chosen]
             except InputError as error:
-                problems += error.problems
+                for problem in error.problems:
+                    problems.setdefault(problem, _as_varied(problem, values))
         if problems:
-            raise InputError(*dict.fromkeys(problems))
+            raise InputError(*problems.values())
         return loaded
 
     def _scale(self, key: str, start: Any, end: Any, step: Any = None) -> Scale:
@@ -97,6 +91,13 @@ class Grid:
             except InputError:
                 pass
         return Scale(key, start, end, step, whole=whole)
+
+
+def _as_varied(problem: str, values: Values) -> str:
+    """The loader takes every override for a `--set`."""
+    for key, value in values.items():
+        problem = problem.replace(f"--set {key}:", f"{key}={value_text(value)}:")
+    return problem.replace("--set ", "")
 
 
 def _axis(key: str, values: Iterable[Any]) -> list[Any]:

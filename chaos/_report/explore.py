@@ -78,10 +78,10 @@ def _in_full(finding: Finding) -> Iterator[str]:
     yield f"  {bold(harmless(finding.cause))} {dim('(' + some(finding.count, 'run') + ')')}"
     yield from wrapped(f"beats {', '.join(finding.beaten)}", "    ", "      ")
     yield from wrapped(f"{check}: {finding.run.evidence[check].partition(chr(10))[0]}", "    ", "      ")
-    faults = " and ".join(value_text(fault) for fault in finding.faults.values())
-    yield from wrapped(
-        f"shrunk to {faults}" + (f", with {some(items, 'item')}" if items else ""), "    ", "      "
-    )
+    size = f"{some(items, 'item')} and " if items else ""
+    yield f"    shrunk to {size}{some(len(finding.faults), 'fault')}:"
+    for fault in finding.faults.values():
+        yield from wrapped(value_text(fault), "      ", "        ")
     if finding.file:
         yield f"    replay: {command('run', finding.file if finding.file[0] != '-' else f'./{finding.file}')}"
 
