@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from chaos import _units
 from chaos._errors import InputError, unknown
+from chaos._text import shown as shown
 
 Key = tuple[str | int, ...]
 Table = dict[str, Any]
@@ -86,19 +87,6 @@ class Setting(NamedTuple):
     required: bool = False
 
 
-def shown(value: object) -> str:
-    if isinstance(value, dict | list):
-        return "a table" if isinstance(value, dict) else "an array"
-    text = (
-        str(value).lower()
-        if isinstance(value, bool)
-        else repr(value)
-        if isinstance(value, str)
-        else str(value)
-    )
-    return text if len(text) <= 60 else text[:57] + "..."
-
-
 def plain(name: str, parse: Callable[[Any], Any], schema: Mapping[str, Any]) -> Form:
     """A form that needs nothing but the value."""
     return Form(name, lambda value, key, reading: parse(value), schema)
@@ -135,7 +123,11 @@ POSITIVE_SPAN, POSITIVE_BYTES = _positive(SPAN), _positive(BYTES)
 
 def _as_number(value: Any, what: str) -> float:
     """Also reads what people type in quotes: "20%", "0,2", "100"."""
-    if isinstance(value, str) and not re.search(r"[1-9][0-9]*,[0-9]{3}(?![0-9])", value):
+    if isinstance(value, str) and len(value) <= 100:
+        if re.fullmatch(r"[-+]?[1-9][0-9]*(,[0-9]{3}( ?%)?|\.000)", value.strip()):
+            raise ValueError(f"the mark in {shown(value)} could be for decimals or thousands: leave it out")
+        if re.fullmatch(r"[-+]?[0-9]+", value.strip()):
+            return int(value)  # a float would round a long seed
         text = value.strip().replace(",", ".")
         if re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]{1,3})? ?%?", text):
             value = float(text.rstrip("% ")) / (100 if text.endswith("%") else 1)
@@ -153,6 +145,8 @@ def number(least: float = -math.inf, most: float = math.inf, *, whole: bool = Fa
             raise ValueError(f"expected a whole number, not {shown(value)}")
         if amount < least:
             raise ValueError(f"must be at least {least:,}, not {shown(value)}")
+        if amount > most == 1:
+            raise ValueError(f'must be at most 1, not {shown(value)}; a percentage is written as "5%"')
         if amount > most:
             raise ValueError(f"{shown(value)} is past the limit of {most:,}")
         return int(amount) if whole else float(amount)

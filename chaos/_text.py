@@ -1,4 +1,4 @@
-"""The one place that opens a user's text file, however it was saved."""
+"""Users' text: the one place that opens a file, however it was saved, and quoting a value in a message."""
 
 import codecs
 import io
@@ -26,6 +26,16 @@ _NOT_TEXT = (
     (rb"\x1f\x8b", "packed with gzip twice: unpack it once"),
     (rb"(?s).{257}ustar[ \0]", "a tar archive: unpack it and name one of its files"),
 )
+
+
+def shown(value: object) -> str:
+    """A value from a scenario, short and much as it was written."""
+    if isinstance(value, dict | list):
+        return "a table" if isinstance(value, dict) else "an array"
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = repr(value) if isinstance(value, str) else str(value)
+    return text if len(text) <= 60 else text[:57] + "..."
 
 
 def read_text(path: Path, limit_bytes: int) -> str:

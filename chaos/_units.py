@@ -5,6 +5,7 @@ import re
 from decimal import Decimal
 
 from chaos import _limits
+from chaos._text import shown
 
 SECOND_NS = 10**9
 _UNIT_NS = {
@@ -35,28 +36,32 @@ def parse_duration(value: object) -> int:
     """Nanoseconds in a number of seconds or a text such as "1h30m". Raises ValueError with the cause."""
     ns = _quantity(value, _UNIT_NS, SECOND_NS, 'a duration: write seconds, or "250ms", "90m", "1h30m", "2d"')
     if ns > _limits.TIME_NS:
-        raise ValueError(f"{value!r} is past the limit of 100 years of simulated time")
-    return ns
+        raise ValueError(f"{shown(value)} is past the limit of 100 years of simulated time")
+    if ns and not round(ns):
+        raise ValueError(f"{shown(value)} is less than 1 ns, the clock's step")
+    return round(ns)
 
 
 def parse_bytes(value: object) -> int:
     """Bytes in a number or a text such as "100MB". Raises ValueError with the cause."""
     size = _quantity(value, _UNIT_BYTES, 1, 'a size: write bytes, or "100MB", "2GiB"')
     if size > 2**60:
-        raise ValueError(f"{value!r} is past the limit of 1 EiB")
-    return size
+        raise ValueError(f"{shown(value)} is past the limit of 1 EiB")
+    return round(size)
 
 
-def _quantity(value: object, units: dict[str, int], bare: int, expected: str) -> int:
+def _quantity(value: object, units: dict[str, int], bare: int, expected: str) -> Decimal:
     if isinstance(value, int | float) and not isinstance(value, bool):
         if not 0 <= value < math.inf:
-            raise ValueError(f"{value!r} must be finite and not negative")
-        return round(Decimal(repr(value)) * bare)
+            raise ValueError(f"{shown(value)} must be finite and not negative")
+        return Decimal(str(value)) * bare
     if not isinstance(value, str) or not value.strip() or len(value) > _LONGEST_TEXT:
-        raise ValueError(f"{value!r} is not {expected}")
+        raise ValueError(f"{shown(value)} is not {expected}")
     text = value.strip().lower()
     if re.search(r"[0-9],[0-9]{3}(?![0-9])", text) and not text.startswith("0,"):
-        raise ValueError(f"the comma in {value!r} could mark decimals or thousands: use a point, or none")
+        raise ValueError(
+            f"the comma in {shown(value)} could mark decimals or thousands: use a point, or none"
+        )
     text = re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text)
     total, position, previous = Decimal(0), 0, math.inf
     while position < len(text):
@@ -64,10 +69,10 @@ def _quantity(value: object, units: dict[str, int], bare: int, expected: str) ->
         # Units must fall, and only a lone number may go without one: "1h30" could mean two things.
         unit = term and (units.get(term[2]) or (bare if term[0] == text and not term[2] else None))
         if not term or not unit or unit >= previous:
-            raise ValueError(f"{value!r} is not {expected}")
+            raise ValueError(f"{shown(value)} is not {expected}")
         total += Decimal(term[1]) * unit
         position, previous = term.end(), unit
-    return round(total)
+    return total
 
 
 def format_duration(ns: float) -> str:

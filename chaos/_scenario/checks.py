@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from chaos._checks import CHECKS, ON_BY_DEFAULT, Check
-from chaos._checks.base import UsersCheck
+from chaos._checks import CHECKS, ON_BY_DEFAULT
+from chaos._checks.base import Check, UsersCheck
 from chaos._errors import unknown
 from chaos._settings import ANY_TABLE, SPAN, Form, Key, Reading, Setting, Table, count, number, shown
 
@@ -83,6 +83,8 @@ def _bounds(table: Table, metrics: Mapping[str, str] | None, reading: Reading) -
     for name, limits in table.items():
         key, known = ("checks", "bounds", name), len(reading.problems)
         metric = metric_named(name, metrics, key, reading)
+        if metric in bounds:
+            reading.complain(key, "is given twice, in different letter case")
         if limits is False or reading.value(ANY_TABLE, limits, key) is None:
             continue
         least, most = bounds[metric] = tuple(reading.table(bound_settings(metric), limits, key).values())

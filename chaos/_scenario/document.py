@@ -3,6 +3,7 @@
 import copy
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,84 +15,121 @@ from chaos._text import read_text
 
 FILE_KEYS = ("file", "format", "columns")
 _KEY_PART = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^.\[\]"'=]+?))\s*(?:\[(\d+)\])?(?:\.|$)""")
+# The time that tomllib takes is quadratic in the parts of a key, so a very long one is refused unparsed.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}""")
+_TOO_DEEP = f"is nested past the limit of {_limits.NESTING} levels"
+_TOO_LONG = "holds a whole number past the limit of 64 bits"
+_USERS_TABLES = ("settings", "env", "aliases")  # under [system]; their keys are not the format's
+_HINTS = {
+    r"^\{\\rtf": "this is rich text: save it as plain text",
+    r"^\{": "this looks like JSON; `chaos-sim report` reads a saved result",
+    "[\u201c\u201d\u201e\u2018\u2019]": 'use straight quotes (")',
+    r"=\s*(\d+[, ']|\.)\d": "write numbers with a point and no commas, as in 0.5 or 10_000",
+    r"=\s*[\d.]+\s*[a-zA-Z%]": 'a value with a unit needs quotes, as in "90s"',
+    r"=\s*(True|False|TRUE|FALSE)\b": "write true and false in lower case",
+    r"=\s*\"[^\"]*\\": "in a path, use / or single quotes",
+    r"=\s*(?!true|false)[a-zA-Z]": "text needs quotes",
+    r"^[\w-]+\s*:": "write key = value",
+}
 
 
 def read_document(path: Path, shown_as: str) -> Table:
     text = read_text(path, _limits.SCENARIO_BYTES)
-    # A title or a shell prompt pasted above the first key; the blank lines keep the line numbers.
-    if pasted := re.match(
-        r"(?:[^=\[\n]*\n|[^\n]*[$>%] (?:cat|type) [^\n]*\n){1,20}?(?=\s*schema\s*=)", text, re.IGNORECASE
-    ):
-        kept = [
-            line if re.match(r"\s*(seeds|expect|show|title|source)\b", line) else ""
-            for line in pasted[0].split("\n")
-        ]
-        text = "\n".join(kept) + text[pasted.end() :]
+    if _ENDLESS_KEY.search(text):
+        raise InputError(f"{shown_as}: {_TOO_DEEP}")
     try:
-        document = tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
+        try:
+            document = tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            text = _unpasted(text)
+            document = tomllib.loads(text)
     except RecursionError:
-        raise InputError(f"{shown_as}: is nested past the limit of {_limits.NESTING} levels") from None
-    except ValueError as error:
+        raise InputError(f"{shown_as}: {_TOO_DEEP}") from None
+    except tomllib.TOMLDecodeError as error:
         raise InputError(f"{shown_as}: is not valid TOML: {error}{_hint(text, str(error))}") from None
-    check_depth(document, shown_as)
+    except ValueError:  # from int(), at thousands of digits
+        raise InputError(f"{shown_as}: {_TOO_LONG}") from None
+    check_extent(document, shown_as)
     return document
 
 
-def check_depth(value: Any, shown_as: str, depth: int = 0) -> None:
+def _unpasted(text: str) -> str:
+    """Less no-break spaces, a code fence, and a title or prompt above `schema`. No line moves."""
+    lines = re.sub(r"(?m)^```\w*$", "", text.replace("\N{NO-BREAK SPACE}", " ")).split("\n", 21)
+    for place, line in enumerate(lines):
+        if re.match(r"\s*schema\s*=", line, re.IGNORECASE):
+            return "\n" * place + "\n".join(lines[place:])
+        is_prompt = re.search(r"^[^=]*[$>%#] (cat|type) ", line)
+        is_meant = re.match(r"\s*(\[|(seeds|expect|show)\b)|[^#]*=", line, re.IGNORECASE)
+        if is_meant and not is_prompt:
+            break
+    return "\n".join(lines)
+
+
+def check_extent(value: Any, shown_as: str, depth: int = 0) -> None:
     if depth > _limits.NESTING:
-        raise InputError(f"{shown_as}: is nested past the limit of {_limits.NESTING} levels")
+        raise InputError(f"{shown_as}: {_TOO_DEEP}")
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise InputError(f"{shown_as}: {_TOO_LONG}")
     for member in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        check_depth(member, shown_as, depth + 1)
+        check_extent(member, shown_as, depth + 1)
 
 
 def _hint(text: str, error: str) -> str:
     found = re.search(r"at line (\d+)", error)
-    line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
-    hints = {
-        "[\u201c\u201d\u2018\u2019]": 'use straight quotes (")',
-        r"=\s*\d+,\d": "write numbers with a point and no commas, as in 0.5 or 10_000",
-        r"=\s*[\d.]+\s*[a-zA-Z%]": 'a value with a unit needs quotes, as in "90s"',
-        r"=\s*(True|False|TRUE|FALSE)\b": "write true and false in lower case",
-        r"=\s*\"[^\"]*\\": "in a path, use / or single quotes",
-        r"=\s*[a-zA-Z]": "text needs quotes",
-        r"^[\w-]+\s*:": "write key = value",
-    }
-    hint = next((f"; {hint}" for pattern, hint in hints.items() if re.search(pattern, line)), "")
-    return f": {line[:100]}{hint}" if line else ""
+    line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
+    if not (line := line.strip(" \t")[:100]):
+        return ""
+    if hidden := next((one for one in line if not one.isprintable() and one != "\t"), None):
+        return f": {line}; remove the invisible character U+{ord(hidden):04X}"
+    if error.startswith("Cannot") and re.search(r"\w\.\w.*=\s*\[", line):
+        return f': {line}; beside its prefix, a dotted site needs quotes, as in "build.recovery"'
+    return f": {line}" + next(
+        (f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), ""
+    )
 
 
 def tidied(layer: Table) -> Table:
     """A copy in which the format's own keys are in lower case, and each policy list has one dotted key."""
-    layer = _lowered(copy.deepcopy(layer))
+    layer = dict(_lowered(copy.deepcopy(layer), levels=1))
     for section in ("system", "workload", "checks"):
-        if isinstance(layer.get(section), dict):
+        if section in layer:
             layer[section] = _lowered(layer[section])
     if isinstance(layer.get("faults"), dict):
-        layer["faults"] = {
-            name: _lowered(fault) if isinstance(fault, dict) else fault
-            for name, fault in layer["faults"].items()
-        }
+        layer["faults"] = {name: _lowered(fault) for name, fault in layer["faults"].items()}
     if isinstance(layer.get("policies"), dict):
         layer["policies"] = dict(_by_site(layer["policies"], ""))
     return layer
 
 
-def _lowered(table: Table) -> Table:
-    """Keys that would collide, and those that name code, stay as they are."""
+def _lowered(table: Any, levels: int = _limits.NESTING) -> Any:
+    """Keys that would collide stay as they are, as do those that name users' code or are given to it."""
+    if not isinstance(table, dict) or not levels:
+        return table
     lowered: Table = {}
     for name, value in table.items():
-        lowered[name if ":" in name or name.lower() in table or name.lower() in lowered else name.lower()] = (
-            value
-        )
+        stays = ":" in name or name.lower() in table or name.lower() in lowered
+        is_users = ":" in name or name.lower() in _USERS_TABLES
+        lowered[name if stays else name.lower()] = value if is_users else _lowered(value, levels - 1)
     return lowered
 
 
 def _by_site(table: Table, prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in table.items():
-        if isinstance(value, dict) and "kind" not in map(str.lower, value):
-            yield from _by_site(value, f"{prefix}{name}.")
+        site = prefix + name.strip().lower()
+        if not isinstance(value, dict):
+            yield site, value
+        elif value and "kind" not in map(str.lower, value):
+            yield from _by_site(value, f"{site}.")
         else:
-            yield prefix + name, [value] if isinstance(value, dict) else value
+            yield site, [value] if value else []
+
+
+def repeated_sites(layer: Table) -> list[str]:
+    """Those that a layer, not yet tidied, gives two policy lists under different spellings."""
+    policies = _lowered(layer, levels=1).get("policies")
+    sites = Counter(site for site, _ in _by_site(policies, "")) if isinstance(policies, dict) else Counter()
+    return [site for site, lists in sites.items() if lists > 1]
 
 
 def overlay(base: Table, layer: Table) -> Table:
@@ -115,7 +153,8 @@ def _merged(base: Table, layer: Table) -> Table:
 def _changes_form(old: Table, new: Table) -> bool:
     """Another distribution or graph shape has no use for the keys of the one it replaces."""
     return any(
-        isinstance(new.get(tag), str) and new[tag] != old.get(tag, new[tag]) for tag in ("dist", "shape")
+        isinstance(new.get(tag), str) and new[tag].lower() != str(old.get(tag, new[tag])).lower()
+        for tag in ("dist", "shape")
     )
 
 
@@ -144,7 +183,8 @@ def parse_value(text: str) -> Any:
         document = tomllib.loads(f"value = {text}")
     except (ValueError, RecursionError):
         return text
-    return document["value"] if isinstance(document["value"], str | int | float | list | dict) else text
+    value = document.pop("value")
+    return value if isinstance(value, str | int | float | list | dict) and not document else text
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -163,6 +203,7 @@ def set_key(table: Table, parts: list[str], value: Any) -> Key:
     parts = [parts[0].lower(), *parts[1:]]
     if parts[0] == "policies" and len(parts) > 1:
         parts = _policy_key(parts, value)
+        parts[1] = parts[1].lower()
         lists = table.get("policies")
         if len(parts) > 2 and not (isinstance(lists, dict) and isinstance(lists.get(parts[1]), list)):
             raise LookupError(parts[1])
@@ -176,7 +217,7 @@ def set_key(table: Table, parts: list[str], value: Any) -> Key:
             both = (
                 isinstance(old, dict) and isinstance(value, dict) and value and not _changes_form(old, value)
             )
-            holder[step] = _merged(old, value) if both else copy.deepcopy(value)
+            holder[step] = _merged(holder[step], value) if both else copy.deepcopy(value)
         elif not isinstance(old, dict | list):
             holder[step] = {}
         holder = holder[step]
@@ -196,24 +237,25 @@ def _step(holder: Table | list[Any], part: str) -> str | int:
             part if part in holder else next((name for name in holder if name.lower() == part.lower()), part)
         )
     for place, member in enumerate(holder):
-        if part == str(place) or (isinstance(member, dict) and member.get("kind") == part):
+        kind = member.get(_step(member, "kind")) if isinstance(member, dict) else None
+        if part == str(place) or (isinstance(kind, str) and kind.lower() == part.lower()):
             return place
     raise LookupError(part)
 
 
 def with_paths(table: Table, files: Mapping[Key, Path], spell: Callable[[Path], str]) -> Table:
-    """A copy in which each of the files is named as `spell` says. A `:Name` after a path is kept."""
+    """A copy in which each of the files is named as `spell` says. A `:Name` or flags after it are kept."""
     table = copy.deepcopy(table)
     for key, path in files.items():
         holder: Any = table
-        for part in key[:-1]:
-            holder = holder[_step(holder, str(part))]
-        if isinstance(holder, str):  # a lone value, standing for an array of one
-            continue
-        last = _step(holder, str(key[-1]))
+        last = _step(holder, str(key[0]))
+        for part in key[1:]:
+            if not isinstance(holder[last], str):  # a lone value may stand for an array of one
+                holder, last = holder[last], _step(holder[last], str(part))
         names_code = key[0] == "checks" and len(key) == 2
         old = str(last) if names_code else holder[last]
-        new = spell(path) + (old[old.rindex(":") :] if re.search(r"\.py:\w+$", old) else "")
+        rest = re.search(r"\s+-.*" if key == ("system", "python") else r"(?<=\.py):\w+$", old)
+        new = spell(path) + (rest[0] if rest else "")
         if names_code:
             holder[new] = holder.pop(last)
         else:

@@ -106,6 +106,9 @@ _ONLY_FOR = {
 
 def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Reading) -> tuple[FaultPlan, ...]:
     """They are ordered by name, so their order in the file does not matter. `sites` is None if unknown."""
+    if len(tables) > _limits.FAULTS:
+        reading.complain(("faults",), f"{len(tables):,} faults is past the limit of {_limits.FAULTS:,}")
+        return ()
     plans = []
     for name, table in tables.items():
         key, known = ("faults", name), len(reading.problems)

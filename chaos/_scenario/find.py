@@ -1,5 +1,6 @@
 """Finds scenario files: by path, in folders, and among those bundled."""
 
+import importlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,9 +13,7 @@ _OTHER_TOML = {"pyproject.toml", "ruff.toml", "Cargo.toml", "pixi.toml", "uv.tom
 
 
 def bundled_folder() -> Path:
-    from chaos import _bundled
-
-    return Path(_bundled.__file__).parent
+    return Path(importlib.import_module("chaos._bundled").__path__[0])
 
 
 def bundled(everything: bool = False) -> dict[str, Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from chaos import _limits
-from chaos._errors import InputError
+from chaos._errors import InputError, unknown
 from chaos._scenario import document as documents
 from chaos._scenario.find import locate
 from chaos._scenario.model import Override, Scenario, Variant
@@ -36,18 +36,25 @@ def from_document(
     """As if `document` had been read from `path`, which need not exist."""
     reference, overrides = reference or str(path), tuple(overrides)
     base = documents.tidied(document)
-    if isinstance(base.get("schema"), int) and base["schema"] != SCHEMA:
+    if type(base.get("schema")) is int and base["schema"] != SCHEMA:
         raise InputError(f"{reference}: schema: this release reads format {SCHEMA}, not {base['schema']}")
     late = []
     for text, value in overrides:
-        documents.check_depth(value, f"--set {text}")
+        documents.check_extent(value, f"--set {text}")
         try:
             parts = documents.split_key(text)
         except ValueError as error:
             raise InputError(f"--set {text}: {error}") from None
+        parts[0] = parts[0].lower()
+        if parts[0] == "variants" and len(parts) < 3:
+            raise InputError(f"--set {text}: name a key of one variant, as in variants.NAME.KEY")
         late.append((text, parts, os.fspath(value) if isinstance(value, os.PathLike) else value))
-    layers = _layers(base.pop("variants", {}), reference)
+    written = base.pop("variants", {})
+    layers = _layers(written, reference)
     loader = _Loader(path.absolute().parent, reference, late, base, layers)
+    loader.check_spellings((), document)
+    for name, layer in written.items():
+        loader.check_spellings(("variants", name), layer)
     variants = [loader.variant(name, base, layer) for name, layer in layers.items()]
     loader.raise_problems()
     loaded = tuple(variant for variant in variants if variant is not None)
@@ -73,8 +80,14 @@ def _layers(variants: Any, reference: str) -> dict[str, Table]:
         raise InputError(
             f"{reference}: variants: expected tables such as [variants.NAME], not {shown(variants)}"
         )
+    if len(variants) > _limits.VARIANTS:
+        raise InputError(
+            f"{reference}: variants: {len(variants):,} is past the limit of {_limits.VARIANTS:,}"
+        )
     if bad := [
-        name for name, layer in variants.items() if not isinstance(layer, dict) or "variants" in layer
+        name
+        for name, layer in variants.items()
+        if not isinstance(layer, dict) or "variants" in map(str.lower, layer)
     ]:
         raise InputError(
             *(
@@ -101,41 +114,58 @@ class _Loader:
         self.fault_names = {name for layer in (base, *layers.values()) for name in _fault_names(layer)}
         self.unapplied = {text for text, _, _ in overrides}
 
+    def check_spellings(self, key: Key, written: Table) -> None:
+        for site in documents.repeated_sites(written):
+            place = key_text((*key, "policies", site))
+            self.problems[place, "is given twice, in different spellings"] = self.names
+
     def variant(self, name: str, base: Table, layer: Table) -> Variant | None:
-        table = documents.overlay(base, layer)
-        typed = self.apply_overrides(name, table)
+        table, typed = self.apply_overrides(name, documents.overlay(base, layer))
 
         def was_typed(key: Key) -> bool:
-            return any(key[: len(one)] == one or (one[: len(key)] == key and len(key) > 1) for one in typed)
+            return any(_folded(key[: len(one)]) == one for one in typed)
 
-        reading = Reading(lambda key: Path.cwd() if was_typed(key) else self.folder)
-        variant = read_variant(name, documents.tidied(table) if typed else table, reading)
+        def holds_typed(key: Key) -> bool:
+            return len(key) > 1 and any(one[: len(key)] == _folded(key) for one in typed)
+
+        def folder_of(key: Key) -> Path:
+            is_new = holds_typed(key) and not _holds(base, key) and not _holds(layer, key)
+            return Path.cwd() if was_typed(key) or is_new else self.folder
+
+        reading = Reading(folder_of)
+        for fault in _fault_names(table, removed=True):
+            if fault not in self.fault_names and fault not in _fault_names(base, removed=True):
+                reading.complain(("faults", fault), unknown("fault", fault, sorted(self.fault_names)))
+        variant = read_variant(name, table, reading)
         for key, problem in reading.problems:
             place = key_text(("variants", name, *key) if _holds(layer, key) else key)
-            self.problems.setdefault(
-                (f"--set {key_text(key)}" if was_typed(key) else place, problem), []
-            ).append(name)
+            if was_typed(key) or holds_typed(key):
+                place = f"--set {key_text(key)}"
+            self.problems.setdefault((place, problem), []).append(name)
         return variant
 
-    def apply_overrides(self, name: str, table: Table) -> list[Key]:
-        typed = []
+    def apply_overrides(self, name: str, table: Table) -> tuple[Table, list[Key]]:
+        """The table, and the keys that were set in it, in lower case."""
+        typed: list[Key] = []
         for text, parts, value in self.overrides:
-            if parts[0] == "variants" and len(parts) > 2:
+            if parts[0] == "variants":
                 if parts[1] != name:
                     continue
                 parts = parts[2:]
             if self.lacks_fault(table, parts):
                 continue
             try:
-                typed.append(documents.set_key(table, parts, value))
+                typed += _leaves(documents.set_key(table, parts, value), value)
             except LookupError:
                 continue  # this variant has no such policy; another may
             self.unapplied.discard(text)
-        if ("workload", "file") in typed:
+        if typed:
+            table = documents.tidied(table)
+        if ("workload", "file") in typed and isinstance(table["workload"], dict):
             documents.drop_generator(
                 table["workload"], keep=[key[1] for key in typed if key[0] == "workload" and key[1:]]
             )
-        return typed
+        return table, typed
 
     def lacks_fault(self, table: Table, parts: list[str]) -> bool:
         """Changing a fault that only other variants have must not make half of one here."""
@@ -157,9 +187,23 @@ class _Loader:
             raise InputError(*lines)
 
 
-def _fault_names(layer: Table) -> list[str]:
+def _leaves(key: Key, value: Any) -> list[Key]:
+    if not isinstance(value, dict) or not value:
+        return [_folded(key)]
+    return [leaf for name, member in value.items() for leaf in _leaves((*key, name), member)]
+
+
+def _folded(key: Key) -> Key:
+    return tuple(part.lower() if isinstance(part, str) else part for part in key)
+
+
+def _fault_names(layer: Table, removed: bool = False) -> list[str]:
     faults = layer.get("faults")
-    return [name for name, fault in faults.items() if fault is not False] if isinstance(faults, dict) else []
+    return (
+        [name for name, fault in faults.items() if (fault is False) == removed]
+        if isinstance(faults, dict)
+        else []
+    )
 
 
 def _holds(layer: Any, key: Key) -> bool:

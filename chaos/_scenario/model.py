@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from chaos._checks import Check
+from chaos._checks.base import Check
 from chaos._errors import InputError, unknown
 from chaos._settings import Key, Table
 from chaos._systems.plan import Plan

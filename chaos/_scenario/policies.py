@@ -26,8 +26,6 @@ from chaos._settings import (
 )
 from chaos._systems.plan import PolicyPlan, SiteSpec
 
-MOST_AT_A_SITE = 8
-
 
 def _seconds(form: Form) -> Form:
     return form._replace(parse=lambda value, key, reading: form.parse(value, key, reading) / 1e9)
@@ -166,9 +164,9 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
         except ValueError as error:
             reading.complain(key, str(error))
         members = table[pattern] if isinstance(table[pattern], list) else [table[pattern]]
-        if len(members) > MOST_AT_A_SITE:
+        if len(members) > _limits.POLICIES:
             reading.complain(
-                key, f"{len(members)} policies at one site is past the limit of {MOST_AT_A_SITE}"
+                key, f"{len(members)} policies at one site is past the limit of {_limits.POLICIES}"
             )
         for place, member in enumerate(members):
             if (parsed := reading.value(_POLICY, member, (*key, place))) is None:

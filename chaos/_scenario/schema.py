@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from chaos import _limits
 from chaos._checks import CHECKS
 from chaos._scenario import checks, faults
-from chaos._scenario.policies import BUILT_IN, MOST_AT_A_SITE, POLICIES
+from chaos._scenario.policies import BUILT_IN, POLICIES
 from chaos._scenario.sites import site_names
 from chaos._scenario.variant import SCHEMA, TIME_LIMIT, TOP_SETTINGS
 from chaos._scenario.workload import workload_settings
@@ -84,7 +85,7 @@ def _policy_list() -> Table:
         "properties": {"kind": {"type": "string", "pattern": ":"}},
     }
     policy = {"anyOf": [*built_in, in_python]}
-    return {"anyOf": [{"type": "array", "items": policy, "maxItems": MOST_AT_A_SITE}, policy]}
+    return {"anyOf": [{"type": "array", "items": policy, "maxItems": _limits.POLICIES}, policy]}
 
 
 def _sections(kind: Kind) -> Table:

@@ -69,6 +69,8 @@ _KIND = choice(*KINDS, what="kind")
 def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
     """None if anything was complained of."""
     top = reading.table(TOP_SETTINGS, table, (), also=["variants"])
+    if top["schema"] not in (None, SCHEMA):
+        reading.complain(("schema",), f"this release reads format {SCHEMA}, not {top['schema']}")
     system, workload, faults, policies, checks = (
         top[section] or {} for section in ("system", "workload", "faults", "policies", "checks")
     )
