@@ -1,0 +1,29 @@
+import pytest
+
+import chaos
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Saves text or bytes as tmp_path/s.toml, and loads that."""
+
+    def load(content, overrides=None):
+        path = tmp_path / "s.toml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return chaos.load(path, overrides)
+
+    return load
+
+
+@pytest.fixture
+def refused(load, tmp_path):
+    """The problems with such a file. Each must begin with the file's name, which is taken off."""
+
+    def refused(content, overrides=None):
+        with pytest.raises(chaos.InputError) as caught:
+            load(content, overrides)
+        name = f"{tmp_path / 's.toml'}: "
+        assert all(problem.startswith((name, "--set ")) for problem in caught.value.problems)
+        return [problem.removeprefix(name) for problem in caught.value.problems]
+
+    return refused
