@@ -44,8 +44,8 @@ class Campaign:
     ) -> None:
         if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
             raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
-        self.planned = 0  # tasks in all, as far as is known
-        self._jobs, self._progress, self._done = jobs, progress, 0
+        self.to_come = 0  # tasks that are known of but not yet asked for, which the progress allows for
+        self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []
         self._journal: Journal | None = None
         self._cluster: Cluster | None = None
@@ -85,7 +85,7 @@ class Campaign:
             first, index = len(tasks), self._index_of(variant)
             tasks += [Task(place, index, one) for place, one in enumerate(arguments, first)]
         answers: list[Any] = [None] * len(tasks)
-        self.planned = max(self.planned, self._done + len(tasks))
+        self._planned = self._done + len(tasks) + self.to_come
         if self._journal:
             answers = [self._journal.recall(work, self._variants, task, answer_type) for task in tasks]
             tasks = [task for task in tasks if answers[task.place] is None]
@@ -107,7 +107,7 @@ class Campaign:
 
     def _tell(self, under_way: float) -> None:
         if self._progress:
-            self._progress(self._done + under_way, self.planned)
+            self._progress(self._done + under_way, self._planned)
 
     def _answers(self, work: Work, backlog: Backlog) -> Generator[tuple[Answers, float], None, None]:
         if self._cluster:

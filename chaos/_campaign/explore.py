@@ -50,6 +50,7 @@ def explore_scenario(
         "explore", scenario.variants, jobs=jobs, cluster=cluster, journal=journal, progress=progress
     ) as campaign:
         hunts = [Hunt(campaign, *parts) for parts in zip(chosen, where, budgets, strict=True)]
+        campaign.to_come = sum(budget.runs for budget in budgets if not budget.seconds)
         for hunt in hunts:
             hunt.run(search_seed)
     findings = [finding for hunt in hunts for finding in _findings(hunt, several=len(scenario.variants) > 1)]

@@ -131,12 +131,15 @@ class Hunt:
         )
         failures = []
         while time.monotonic() < until and (batch := list(itertools.islice(cases, _AT_ONCE))):
+            self._campaign.to_come = max(self._campaign.to_come - len(batch), 0)
             for case, trial in self._try(batch, until):
                 self._cover(case, trial)
                 if trial.symptom:
                     failures.append(_Failure(cause_of(case, trial, self._own), case, trial))
         self.report.runs += self.report.errors
         self.report.failed = len(failures)
+        if not self.report.runs:
+            self.report.notes.append("no fault was tried: its share of --runs or --time was too small")
         return failures
 
     def _cover(self, case: Case, trial: Trial) -> None:

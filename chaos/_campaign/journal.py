@@ -108,7 +108,7 @@ class Journal:
 
     def recall(self, work: Work, variants: Sequence[Variant], task: Task, answer_type: type) -> Any:
         """The answer, or None."""
-        found = self._entries.get(self._key(work, variants, task))
+        found = self._entries.get(self._key(work, variants, task)) if self._entries else None
         with suppress(ValueError):
             return None if found is None else msgspec.json.decode(found, type=answer_type)
 

@@ -1,6 +1,7 @@
 """What `explore` finds, and that shrinking leaves the same failure."""
 
 import json
+import time
 import tomllib
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from support import cli, scenario, variant
 
 import chaos
 from chaos._campaign.case import Case, try_case
+from chaos._campaign.explore import explore_scenario
 from chaos._campaign.reduction import Order, reduce_case
 from chaos._campaign.shrink import shorter, shrink, smaller
 from chaos._systems.plan import UNWATCHED
@@ -88,18 +90,41 @@ def test_each_effect_is_tried_alone_first():
     assert pandas.DataFrame(found.findings)["count"].sum() == coverage.failed.sum() > 0
 
 
-def test_it_passes_when_the_policies_hold_and_ends_when_the_time_is_up():
+def test_it_passes_when_the_policies_hold():
     made = scenario("""
         system.kind = "runner"
         workload.items = 20
         policies.report = [{ kind = "timeout", after = "1m" }, { kind = "annotate" }, { kind = "isolate" }]
     """)
-    found = chaos.explore(made, time="200ms", sites="report", jobs=1)  # and no limit on the runs
+    found = chaos.explore(made, runs=100, sites="report", jobs=1)
     assert found.verdict == "pass", found.findings
+
+
+def test_the_search_takes_two_thirds_of_a_budget_of_time(monkeypatch):
+    """On a clock by which each run takes a second, the calm one included."""
+    now = [0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[-1])
+    results, _ = explore_scenario(
+        scenario(RUNNER), time="30s", shrink_runs=0, jobs=1, progress=lambda done, _: now.append(int(done))
+    )
+    assert results.variants[0].runs == pytest.approx(19, abs=1)
+
+
+def test_progress_counts_every_variants_runs_from_the_start():
+    made, told = scenario(RUNNER + "variants = { a = {}, b = {} }"), []
+    explore_scenario(made, runs=40, shrink_runs=0, jobs=1, progress=lambda *pair: told.append(pair))
+    assert told[0] == (1, 41)  # each variant also has a run with no fault added
+    assert told[-1] == (42, 42)
 
 
 def test_a_site_that_is_never_reached_is_inconclusive():
     assert chaos.explore(scenario(RUNNER), runs=10, sites="build.recovery", jobs=1).verdict == "inconclusive"
+
+
+def test_a_variant_that_the_budget_does_not_reach_says_so():
+    found = chaos.explore(scenario(RUNNER + "variants = { a = {}, b = {} }"), runs=1, jobs=1)
+    assert found.verdict == "inconclusive"
+    assert [note.startswith("b: no fault was tried") for note in found.notes] == [True]
 
 
 def test_a_scenario_that_fails_by_itself_is_explored_without_its_faults():

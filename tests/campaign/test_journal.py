@@ -62,6 +62,14 @@ def kept(folder):
     return sorted(json.loads(line)["answer"]["seed"] for line in lines)
 
 
+def disk_of(size):
+    """Options for a command whose files cannot grow past that. It must not leave bytecode cut short."""
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+    }
+
+
 def assert_resumes(folder):
     """It runs just what the journal lacks, and ends as if nothing had happened."""
     expected = chaos.run("mine.toml", jobs=1).runs
@@ -121,10 +129,7 @@ def test_workers_end_when_the_campaign_alone_is_killed(folder):
 
 
 def test_it_resumes_after_a_full_disk(folder):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-
-    done = cli("run", "mine.toml", "--journal", "journal", preexec_fn=small_disk)
+    done = cli("run", "mine.toml", "--journal", "journal", **disk_of(5000))
     assert done.returncode == 4
     assert "the same command resumes" in done.stderr
     assert (folder / "journal").stat().st_size == 5000
@@ -220,9 +225,6 @@ def test_an_output_with_nowhere_to_go_is_found_before_any_run(folder, arguments)
 
 
 def test_a_csv_that_does_not_fit_leaves_the_earlier_one(folder):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
     (folder / "out.csv").write_text("earlier")
-    assert cli("sweep", "mine.toml", "--csv", "out.csv", preexec_fn=small_disk).returncode == 4
+    assert cli("sweep", "mine.toml", "--csv", "out.csv", **disk_of(1000)).returncode == 4
     assert [path.read_text() for path in folder.glob("*out.csv*")] == ["earlier"]

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import sys
 
 import pytest
@@ -11,6 +12,7 @@ from support import cli, scenario
 
 import chaos
 from chaos._campaign import campaign as campaigns
+from chaos._campaign import cluster as clusters
 from chaos._campaign.campaign import Campaign
 from chaos._campaign.run import judged, run_rows
 
@@ -125,6 +127,14 @@ def test_a_cluster_needs_no_shared_files_and_survives_a_killed_worker(path, clus
         results = judged(one, [(made, variant) for variant in made.variants])
     assert len(killed) == 1
     assert [row for result in results for row in run_rows(result)] == expected
+
+
+def test_an_address_at_which_nothing_listens(monkeypatch):
+    monkeypatch.setattr(clusters, "CONNECT_S", 0.2)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(chaos.InputError, match="no Dask scheduler answers"):
+            chaos.run(scenario(BUILT_IN), cluster=f"tcp://127.0.0.1:{ours.getsockname()[1]}")
 
 
 def test_an_empty_address_starts_no_cluster():
