@@ -1,7 +1,6 @@
 # Keyed randomness. A draw is a hash of seed, stream name, entity, attempt and index, so it does not
 # depend on which other draws were made: taking one fault away leaves the victims of another the same.
 
-from libc.math cimport M_PI, cos, exp, log, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 cdef extern from *:
@@ -26,6 +25,13 @@ cpdef enum Shape:
 cdef struct Dist:
     int shape
     double a, b
+
+
+# The ziggurat of Marsaglia and Tsang (2000): 256 strips of equal area cover the exponential density.
+cdef double strip_widths[257]
+
+cdef double exponential_off_strip(uint64_t bits) noexcept nogil
+cdef int64_t sample_any(const Dist* dist, uint64_t bits) noexcept nogil
 
 
 cdef inline uint64_t mix(uint64_t z) noexcept nogil:
@@ -60,19 +66,16 @@ cdef inline int64_t later(int64_t time_ns, int64_t delay_ns) noexcept nogil:
     return min(time_ns + delay_ns, BEYOND_NS)
 
 
+cdef inline double exponential(uint64_t bits) noexcept nogil:
+    """Of mean 1. All but one draw in 45 need no logarithm."""
+    cdef double value = unit(bits) * strip_widths[bits & 255]
+    return value if value < strip_widths[(bits & 255) + 1] else exponential_off_strip(bits)
+
+
 cdef inline int64_t sample(const Dist* dist, uint64_t bits) noexcept nogil:
-    cdef double u = unit(bits)
     if dist.shape == EXPONENTIAL:
-        return whole(-dist.a * log(u))
-    if dist.shape == CONSTANT:
-        return whole(dist.a)
-    if dist.shape == UNIFORM:
-        return whole(dist.a + (dist.b - dist.a) * u)
-    if dist.shape == LOGNORMAL:
-        return whole(dist.a * exp(dist.b * sqrt(-2 * log(u)) * cos(2 * M_PI * unit(mix(bits + GOLDEN)))))
-    if dist.shape == WEIBULL:
-        return whole(dist.a * pow(-log(u), 1 / dist.b))
-    return whole(dist.a * pow(u, -1 / dist.b))
+        return whole(dist.a * exponential(bits))
+    return whole(dist.a) if dist.shape == CONSTANT else sample_any(dist, bits)
 
 
 cpdef uint64_t stream_key(uint64_t seed, str name) except? 0

@@ -1,8 +1,42 @@
 """Keyed draws for Python: generated workloads, reference models and users' own streams."""
 
+from libc.math cimport M_PI, cos, exp, log, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from chaos._core.table cimport Table
+
+
+cdef void _build_ziggurat() noexcept:
+    cdef int strip
+    cdef double tail = 7.69711747013104972, area = (tail + 1) * exp(-tail)
+    strip_widths[0], strip_widths[1], strip_widths[256] = tail + 1, tail, 0
+    for strip in range(1, 255):
+        strip_widths[strip + 1] = -log(exp(-strip_widths[strip]) + area / strip_widths[strip])
+
+
+_build_ziggurat()
+
+
+cdef double exponential_off_strip(uint64_t bits) noexcept nogil:
+    """The point fell in the tail, or in the end of a strip that the curve cuts through."""
+    cdef int strip = bits & 255
+    cdef double value = unit(bits) * strip_widths[strip], height = unit(mix(bits + GOLDEN))
+    if strip == 0:
+        return strip_widths[1] - log(height)
+    cdef double bottom = exp(-strip_widths[strip]), top = exp(-strip_widths[strip + 1])
+    return value if bottom + height * (top - bottom) < exp(-value) else exponential(mix(bits + 2 * GOLDEN))
+
+
+cdef int64_t sample_any(const Dist* dist, uint64_t bits) noexcept nogil:
+    """The shapes that `sample` does not deal with inline."""
+    cdef double u = unit(bits)
+    if dist.shape == UNIFORM:
+        return whole(dist.a + (dist.b - dist.a) * u)
+    if dist.shape == LOGNORMAL:
+        return whole(dist.a * exp(dist.b * sqrt(-2 * log(u)) * cos(2 * M_PI * unit(mix(bits + GOLDEN)))))
+    if dist.shape == WEIBULL:
+        return whole(dist.a * pow(-log(u), 1 / dist.b))
+    return whole(dist.a * pow(u, -1 / dist.b))
 
 
 cpdef uint64_t stream_key(uint64_t seed, str name) except? 0:
@@ -56,13 +90,16 @@ def layers(uint64_t stream, int32_t count, int32_t width, int32_t each):
     cdef int32_t* offsets = <int32_t*>offset_table.data
     cdef int32_t* parents = <int32_t*>parent_table.data
     cdef int32_t* taken_by = <int32_t*>taken_table.data
-    cdef int32_t item, last, place, edge = 0, above = 0
+    cdef Py_ssize_t item, last, place, edge = 0, above = 0
+    cdef uint64_t bits
     for item in range(width, count):
         if item - above == 2 * width:
             above += width
         # Floyd's sampling: one draw for each parent, and never the same one twice.
+        bits = draw(stream, item, 0, 0)
         for last in range(width - each, width):
-            place = below(draw(stream, item, 0, last), last + 1)
+            place = below(bits, last + 1)
+            bits = bits * 6364136223846793005ULL + 1442695040888963407ULL  # Knuth's MMIX generator
             if taken_by[place] == item:
                 place = last
             taken_by[place] = item

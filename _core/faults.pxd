@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from chaos._core.draws cimport Dist, draw, unit
+from chaos._core.draws cimport Dist, draw
 from chaos._core.operation cimport Op
 from chaos._core.table cimport Table
 
@@ -40,9 +40,10 @@ cdef class Fault:
     cdef int64_t into_ns  # how far into the attempt it strikes, or -1
     cdef double keep
     # Whom. Every selector that is set must agree.
-    cdef double rate
+    cdef int64_t odds  # the rate, in 2**52
     cdef int per
     cdef bint narrowed  # by any selector below
+    cdef bint remembers  # has `broken` or `earlier`
     cdef Table items, resources, attempts  # sets; None: any
     cdef Table nth  # ascending
     cdef Py_ssize_t next_nth
@@ -56,7 +57,7 @@ cdef class Fault:
     cdef int64_t from_ns, until_ns
     cdef int64_t lasts_ns  # of a window that an event opens
 
-    cdef bint selects(self, const Crossing* crossing, Op* op) except -1
+    cdef bint confirms(self, const Crossing* crossing, Op* op, bint selected) except -1
     cdef bint narrow(self, const Crossing* crossing) noexcept
     cdef bint picks_resources(self) noexcept
     cdef bint keeps_time(self) noexcept
@@ -66,11 +67,20 @@ cdef class Fault:
     cdef inline bint is_open(self, int64_t now_ns) noexcept:
         return self.from_ns <= now_ns < self.until_ns
 
+    cdef inline bint selects(self, const Crossing* crossing, Op* op) except -1:
+        self.crossings += 1
+        cdef bint selected = (
+            self.is_open(crossing.now_ns)
+            and (not self.narrowed or self.narrow(crossing))
+            and not self.lucky(crossing)
+        )
+        return (selected or self.remembers) and self.confirms(crossing, op, selected)
+
     cdef inline bint lucky(self, const Crossing* crossing) noexcept:
         """Whether the rate spares this crossing."""
         cdef int64_t entity = crossing.item
         if self.per == PER_RESOURCE or entity < 0:
             entity = -2 - crossing.resource
         if self.per == PER_ATTEMPT:
-            return unit(draw(self.stream, entity, crossing.attempt, crossing.serial)) >= self.rate
-        return unit(draw(self.stream, entity, 0, 0)) >= self.rate
+            return <int64_t>(draw(self.stream, entity, crossing.attempt, crossing.serial) >> 12) >= self.odds
+        return <int64_t>(draw(self.stream, entity, 0, 0) >> 12) >= self.odds

@@ -37,7 +37,7 @@ cdef class Fault:
         self.into_ns = -1 if into_ns is None else into_ns
         if by is not None:
             self.by = dist_of(by)
-        self.rate, self.per = rate, per
+        self.odds, self.per = <int64_t>(rate * 2.0 ** 52), per
         self.items, self.resources, self.attempts = _set_of(items), _set_of(resources), _set_of(attempts)
         if nth is not None:
             self.nth = Table(sizeof(int64_t))
@@ -45,6 +45,7 @@ cdef class Fault:
                 (<int64_t*>self.nth.at(place))[0] = crossing
         self.broken = Table(1) if sticky else None
         self.earlier = Table(sizeof(Earlier)) if effect == EFFECT_STALE else None
+        self.remembers = sticky or effect == EFFECT_STALE
         self.windowed = window_ns is not None or lasts_ns is not None
         self.from_ns, self.until_ns = window_ns or (0, INT64_MAX if lasts_ns is None else 0)
         self.lasts_ns = lasts_ns or 0
@@ -90,14 +91,9 @@ cdef class Fault:
             and (not self.periodic or crossing.now_ns >= self.due_ns)
         )
 
-    cdef bint selects(self, const Crossing* crossing, Op* op) except -1:
+    cdef bint confirms(self, const Crossing* crossing, Op* op, bint selected) except -1:
+        """The part of `selects` that depends on earlier crossings."""
         cdef Earlier* earlier
-        self.crossings += 1
-        cdef bint selected = (
-            self.is_open(crossing.now_ns)
-            and (not self.narrowed or self.narrow(crossing))
-            and not self.lucky(crossing)
-        )
         if self.broken is not None and crossing.resource >= 0:
             if selected:
                 (<char*>self.broken.at(crossing.resource))[0] = True

@@ -19,6 +19,7 @@ cdef class Kernel(Operations):
     cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1
     cdef int abort(self, Op* op) except -1
 
+    cdef int loop(self) except -1
     cdef int begin(self) except -1
     cdef int handle(self, int kind, int32_t arg) except -1
     cdef Attempt show(self, Op* op)

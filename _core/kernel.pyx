@@ -57,13 +57,23 @@ cdef class Kernel(Operations):
 
     cpdef int run(self) except -1:
         self.paused = False
-        while self.ending == UNDER_WAY and not self.paused:
-            _advance(self)
-        return 0
+        return self.loop()
 
     cpdef int step(self) except -1:
         """One event, or the dispatch at the end of an instant."""
-        return _advance(self) if self.ending == UNDER_WAY else 0
+        self.paused = True
+        return self.loop()
+
+    cdef int loop(self) except -1:
+        if not self.started and self.ending == UNDER_WAY:
+            self.begin()
+            if self.paused:
+                return 0
+        while self.ending == UNDER_WAY:
+            _advance(self)
+            if self.paused:
+                break
+        return 0
 
     cdef int handle(self, int kind, int32_t arg) except -1:
         cdef Op* op
@@ -356,8 +366,6 @@ cdef class Kernel(Operations):
 cdef inline int _advance(Kernel k) except -1:
     cdef Event event
     cdef int kind
-    if not k.started:
-        return k.begin()
     if k.wants_dispatch and not k.queue.has_event_at(k.now_ns):
         k.wants_dispatch = False
         return k.system.dispatch()

@@ -44,6 +44,10 @@ cpdef enum What:
     CAME_UP
     NOTED  # text: the system's own remark
 
+cdef struct Times:
+    int64_t start_ns  # of the first attempt
+    int64_t end_ns  # of the claim
+
 cdef struct Entry:
     int64_t time_ns
     int64_t number
@@ -79,11 +83,11 @@ cdef class Ledger:
     cdef int64_t passing  # the item in that row
     cdef int64_t counted[128]
     cdef int64_t first_counted[128]
-    cdef readonly Table state_table, attempt_table, start_table, end_table, cause_table, resource_table
+    cdef readonly Table state_table, retry_table, cause_table, resource_table
+    cdef readonly Table time_table  # None unless `keep_times` was called
     cdef uint8_t* state
-    cdef int32_t* attempts
-    cdef int64_t* start_ns  # of the first attempt
-    cdef int64_t* end_ns  # of the claim
+    cdef int32_t* retries  # attempts after the first, so that most items never touch it
+    cdef Times* times
     cdef int32_t* cause
     cdef uint8_t* resources
     cdef readonly int64_t all_attempts
@@ -115,18 +119,22 @@ cdef class Ledger:
     cdef inline int32_t begin(self, int64_t item, int64_t now_ns) noexcept:
         """Counts an attempt at the item's main work, and returns its number."""
         cdef int64_t row = self.row(item)
-        if not self.state[row] & IS_STARTED:
-            self.state[row] |= IS_STARTED
-            self.start_ns[row] = now_ns
         self.all_attempts += 1
-        self.attempts[row] += 1
-        return self.attempts[row]
+        if self.state[row] & IS_STARTED:
+            self.retries[row] += 1
+            return self.retries[row] + 1
+        if self.times != NULL:
+            self.times[row].start_ns = now_ns
+        self.state[row] |= IS_STARTED
+        return 1
+
+    cdef inline int32_t attempts(self, int64_t item) noexcept:
+        cdef int64_t row = self.row(item)
+        return self.retries[row] + 1 if self.state[row] & IS_STARTED else 0
 
     cdef inline void take_effect(self, int64_t item) noexcept:
         cdef uint8_t* state = &self.state[self.row(item)]
-        state[0] &= ~IS_FLAWED
-        if state[0] & EFFECT_MASK != EFFECT_MASK:
-            state[0] += ONE_EFFECT
+        state[0] = (state[0] & ~IS_FLAWED) + (ONE_EFFECT if state[0] & EFFECT_MASK != EFFECT_MASK else 0)
 
     cdef inline void mark(self, int64_t item, int bits) noexcept:
         self.state[self.row(item)] |= bits
@@ -143,9 +151,12 @@ cdef class Ledger:
 
     cdef inline void claim(self, int64_t item, int claim, int32_t cause, int64_t now_ns) noexcept:
         cdef int64_t row = self.row(item)
-        self.open += (claim == UNCLAIMED) - (self.state[row] & CLAIM_MASK == UNCLAIMED)
-        self.state[row] = self.state[row] & ~CLAIM_MASK | claim
-        self.end_ns[row] = self.last_claim_ns = now_ns
+        cdef uint8_t state = self.state[row]
+        self.open += (claim == UNCLAIMED) - (state & CLAIM_MASK == UNCLAIMED)
+        self.last_claim_ns = now_ns
+        self.state[row] = state & ~CLAIM_MASK | claim
+        if self.times != NULL:
+            self.times[row].end_ns = now_ns
         if claim != DONE:
             self.cause[row] = cause
         elif self.recovered_ns < 0 and now_ns > self.last_hit_ns:

@@ -60,9 +60,8 @@ class Ledger:
     open: int
     kept: int
     state_table: Table
-    attempt_table: Table
-    start_table: Table
-    end_table: Table
+    retry_table: Table
+    time_table: Table | None
     cause_table: Table
     resource_table: Table
     report_table: Table
@@ -74,6 +73,7 @@ class Ledger:
     gauges: list[Gauge]
     texts: list[Any]
     def __init__(self, items: int, resources: int, kept: int = -1) -> None: ...
+    def keep_times(self) -> None: ...
     def intern(self, text: object) -> int: ...
     def gauge(self, name: str, cap: int) -> Gauge: ...
     def add_resources(self, count: int) -> int: ...

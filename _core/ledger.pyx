@@ -40,9 +40,7 @@ cdef class Ledger:
         self.kept = items if kept < 0 else min(kept, items)
         self.passing = self.last_hit_ns = self.recovered_ns = -1
         self.state_table = Table(sizeof(uint8_t), self.kept + 1)
-        self.attempt_table = Table(sizeof(int32_t), self.kept + 1)
-        self.start_table = Table(sizeof(int64_t), self.kept + 1)
-        self.end_table = Table(sizeof(int64_t), self.kept + 1)
+        self.retry_table = Table(sizeof(int32_t), self.kept + 1)
         self.cause_table = Table(sizeof(int32_t), self.kept + 1)
         self.resource_table = Table(sizeof(uint8_t))
         self.resize(self.kept + 1)
@@ -55,14 +53,20 @@ cdef class Ledger:
 
     cdef int resize(self, int64_t rows) except -1:
         cdef Table table
-        for table in (self.state_table, self.attempt_table, self.start_table, self.end_table, self.cause_table):
+        for table in (self.state_table, self.retry_table, self.cause_table):
             table.extend(rows)
         self.state = <uint8_t*>self.state_table.data
-        self.attempts = <int32_t*>self.attempt_table.data
-        self.start_ns = <int64_t*>self.start_table.data
-        self.end_ns = <int64_t*>self.end_table.data
+        self.retries = <int32_t*>self.retry_table.data
         self.cause = <int32_t*>self.cause_table.data
+        if self.time_table is not None:
+            self.time_table.extend(rows)
+            self.times = <Times*>self.time_table.data
         return 0
+
+    def keep_times(self):
+        """When each item began and ended. No built-in check asks, so this is left to replays."""
+        self.time_table = Table(sizeof(Times))
+        self.resize(self.kept + 1)
 
     cpdef int owe(self, int64_t count) except -1:
         """Takes on more items, for a system that learns of them as it runs. Each gets a row."""
@@ -101,7 +105,7 @@ cdef class Ledger:
                     self.first_counted[state] = self.passing
                 self.counted[state] += 1
             self.passing = item
-            self.state[self.kept] = self.attempts[self.kept] = 0
+            self.state[self.kept] = self.retries[self.kept] = 0
         return self.kept
 
     cdef int report(self, Entry entry) except -1:

@@ -1,8 +1,9 @@
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from chaos._core.clock cimport Clock
 from chaos._core.faults cimport Crossing, Fault
-from chaos._core.operation cimport ABANDONED, FREE, Op
+from chaos._core.operation cimport ABANDONED, FREE, NOBODY, WAITING, Checkpoints, Op
 from chaos._core.site cimport Site
 from chaos._core.table cimport Arena, Table
 
@@ -36,7 +37,6 @@ cdef class Operations(Clock):
     cdef Op* spare
 
     # For systems.
-    cdef Op* open(self, Site site, int32_t item, int32_t serial) except NULL
     cdef bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1
     cdef int complete(self, Op* op, int32_t cause) except -1
     cdef int kill(self, Op* op, int32_t cause) except -1
@@ -50,7 +50,7 @@ cdef class Operations(Clock):
     cdef int64_t mourn(self, Site site, int32_t resource, int32_t cause) except -2
 
     cdef int add_records(self) except -1
-    cdef int inject(self, Site site, Op* op, Crossing* crossing) except -1
+    cdef int hit(self, Fault fault, Site site, Op* op, const Crossing* crossing) except -1
     cdef int inject_at_host(self, Site host, Op* op, Crossing* crossing) except -1
     cdef int log_hit(self, Fault fault, Site site, const Crossing* crossing, int64_t strikes_ns) except -1
     cdef int work_ends(self, Op* op) except -1
@@ -65,6 +65,18 @@ cdef class Operations(Clock):
     cdef int strike(self, int32_t arg) except -1
     cdef int open_windows(self, Site site) except -1
     cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1
+
+    cdef inline Op* open(self, Site site, int32_t item, int32_t serial) except NULL:
+        """A new operation, waiting for its first attempt."""
+        if self.spare == NULL:
+            self.add_records()
+        cdef Op* op = self.spare
+        self.spare = op.twin
+        memset(op, 0, <char*>&op.now - <char*>op)
+        memset(&op.checkpoints, 0, sizeof(Checkpoints))
+        op.site, op.item, op.resource, op.serial, op.phase = <void*>site, item, NOBODY, serial, WAITING
+        op.now.started_ns, op.now.fault = self.now_ns, 0
+        return op
 
     cdef inline void close(self, Op* op) noexcept:
         """Frees a record that is not running and is in no queue."""

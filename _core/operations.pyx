@@ -1,6 +1,6 @@
 """The life of an attempt: it begins, meets the faults, takes effect, and replies."""
 
-from libc.stddef cimport ptrdiff_t
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
@@ -13,7 +13,7 @@ from chaos._core.ledger cimport (
 )
 from chaos._core.operation cimport (
     ABANDONED, DECIDING, ERROR, FLAWED, MOST_POLICIES, NEVER, NO_TEXT, NOBODY, NOTHING, OPEN, PARKED,
-    REMOTE, RUNNING, SILENCE, SUCCEEDED, SUCCESS, UNANSWERED, UNHANDLED, WAITING, WATCHED, WHOLE, Checkpoints,
+    REMOTE, RUNNING, SILENCE, SUCCEEDED, SUCCESS, UNANSWERED, UNHANDLED, WAITING, WATCHED, WHOLE,
     Op, Try,
 )
 from chaos._core.policy cimport ON_REPLY, ON_START, ON_SUCCESS
@@ -84,18 +84,6 @@ cdef class Operations(Clock):
             self.close(&records[i])
         return 0
 
-    cdef Op* open(self, Site site, int32_t item, int32_t serial) except NULL:
-        """A new operation, waiting for its first attempt."""
-        if self.spare == NULL:
-            self.add_records()
-        cdef Op* op = self.spare
-        self.spare = op.twin
-        memset(op, 0, <ptrdiff_t>(<char*>&op.now - <char*>op))
-        memset(&op.checkpoints, 0, sizeof(Checkpoints))
-        op.site, op.item, op.resource, op.serial, op.phase = <void*>site, item, NOBODY, serial, WAITING
-        op.now.started_ns, op.now.fault = self.now_ns, 0
-        return op
-
     cdef bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1:
         """Begins an attempt. Returns whether its work is to be done, which matters if that is OPEN."""
         cdef Site site = <Site>op.site
@@ -123,7 +111,7 @@ cdef class Operations(Clock):
             site.crossings += 1
             crossing = Crossing(self.now_ns, op.item, resource, op.ordinal, op.serial, -1)
             if site.has_faults:
-                self.inject(site, op, &crossing)
+                _inject(self, site, op, &crossing)
             if site.host is not None and resource >= 0:
                 site.host.crossings += 1
                 if site.host.has_faults:
@@ -138,27 +126,18 @@ cdef class Operations(Clock):
                 self.be_patient(later(self.now_ns, now.duration_ns))
         return now.work != NOTHING
 
-    cdef int inject(self, Site site, Op* op, Crossing* crossing) except -1:
-        cdef Fault fault
-        cdef Py_ssize_t place
-        if site.has_payload:
-            crossing.subject = site.subject(op)
-        for place in range(len(site.faults)):
-            fault = <Fault>site.faults[place]
-            if site.is_host and fault.periodic and fault.keeps_time():
-                continue
-            if fault.selects(crossing, op):
-                if site.is_host:
-                    op.resource = crossing.resource  # of the several that it may hold, the one to blame
-                self.log_hit(fault, site, crossing, fault.edit(crossing, op))
-                if op.now.cause == NO_TEXT:
-                    op.now.cause = site.crashed_text if fault.effect == EFFECT_CRASH else site.failed_text
+    cdef int hit(self, Fault fault, Site site, Op* op, const Crossing* crossing) except -1:
+        if site.is_host:
+            op.resource = crossing.resource  # of the several that it may hold, the one to blame
+        self.log_hit(fault, site, crossing, fault.edit(crossing, op))
+        if op.now.cause == NO_TEXT:
+            op.now.cause = site.crashed_text if fault.effect == EFFECT_CRASH else site.failed_text
         return 0
 
     cdef int inject_at_host(self, Site host, Op* op, Crossing* crossing) except -1:
         """Work that starts on a resource crosses that resource's site, once for each that it holds."""
         while crossing.resource >= 0 and not op.now.crashes:
-            self.inject(host, op, crossing)
+            _inject(self, host, op, crossing)
             crossing.resource = self.system.next_resource(op, crossing.resource)
             crossing.serial += 1
         return 0
@@ -192,6 +171,8 @@ cdef class Operations(Clock):
 
     cdef int work_ends(self, Op* op) except -1:
         op.ticket = 0
+        if _is_uneventful(op) and self.trace is None:
+            return _succeed(self, op)
         if op.now.work != NOTHING and op.role != WATCHED:
             self.commit(op)
         op.now.committed = True
@@ -216,10 +197,8 @@ cdef class Operations(Clock):
         for _copy in range(1 if op.once else 1 + op.now.extra_copies):
             if counts and op.now.work == FLAWED:
                 self.ledger.mark(op.item, IS_FLAWED)
-            elif counts and (site.main or self.ledger.is_whole(op.item)):
-                self.ledger.take_effect(op.item)
             elif counts:
-                self.ledger.unmark(op.item, IS_FLAWED)
+                _write_effect(self, site, op.item)
             if self.trace is not None:
                 self.tell(TOOK_EFFECT, op, op.now.work == FLAWED, 0, op.id)
             self.system.apply(op)
@@ -250,8 +229,8 @@ cdef class Operations(Clock):
             cause = self.system.inspect(op)
             if cause != NO_TEXT:
                 op.now.reply, op.now.cause = ERROR, cause
-        self.fold(<uint64_t>op.item << 32 ^ <uint64_t>resource << 10 ^ site.index << 5 ^ op.now.reply << 3
-                  ^ op.now.damage ^ <uint64_t>(op.now.work + 4 * op.now.extra_copies) << 54)
+        self.fold(_whose(op, resource) ^ op.now.reply << 3 ^ op.now.damage
+                  ^ <uint64_t>(op.now.work + 4 * op.now.extra_copies) << 54)
         if self.trace is not None:
             self.tell(REPLIED if op.now.reply == SUCCESS else ERRED, op, op.now.names, op.now.cause, op.id)
         if op.role == REMOTE:
@@ -419,6 +398,62 @@ cdef class Operations(Clock):
 
     cdef int64_t mourn(self, Site site, int32_t resource, int32_t cause) except -2:
         raise NotImplementedError
+
+
+cdef inline int _inject(Operations k, Site site, Op* op, Crossing* crossing) except -1:
+    cdef Py_ssize_t place
+    cdef void* fault  # borrowed
+    if site.has_payload:
+        crossing.subject = site.subject(op)
+    for place in range(PyList_GET_SIZE(site.faults)):
+        fault = PyList_GET_ITEM(site.faults, place)
+        if site.is_host and (<Fault>fault).periodic and (<Fault>fault).keeps_time():
+            continue
+        if (<Fault>fault).selects(crossing, op):
+            k.hit(<Fault>fault, site, op, crossing)
+    return 0
+
+
+cdef inline bint _is_uneventful(const Op* op) noexcept:
+    """Whether the attempt went well, and no fault, policy or second copy has a say in how it ends."""
+    return (
+        op.now.work == WHOLE and op.twin == NULL and op.checkpoints.every_ns == 0
+        and not (op.now.fault | op.now.reply | op.now.extra_copies | op.now.released | op.role | op.once)
+        and not (<Site>op.site).heeds_success
+    )
+
+
+cdef inline int _succeed(Operations k, Op* op) except -1:
+    """What `commit`, `reply` and `conclude` come to for an uneventful attempt, which is nearly every one.
+
+    A traced run goes the long way, and must give the same digest.
+    """
+    op.result = WHOLE
+    if ((<Site>op.site).main or (<Site>op.site).delivers) and op.item >= 0:
+        _write_effect(k, <Site>op.site, op.item)
+    k.system.apply(op)
+    op.now.committed = True
+    if op.alarms:
+        k.stop(op)
+    cdef uint64_t whose = _whose(op, op.resource)
+    op.phase, op.now.released = DECIDING, True
+    k.system.release(op)
+    k.fold(whose ^ <uint64_t>WHOLE << 54)
+    k.system.settle(op, SUCCEEDED)
+    k.close(op)
+    return 0
+
+
+cdef inline void _write_effect(Operations k, Site site, int32_t item) noexcept:
+    """A delivery mends the item that it carries, or, if that had arrived already, is a duplicate."""
+    if site.main or k.ledger.is_whole(item):
+        k.ledger.take_effect(item)
+    else:
+        k.ledger.unmark(item, IS_FLAWED)
+
+
+cdef inline uint64_t _whose(const Op* op, int32_t resource) noexcept:
+    return <uint64_t>op.item << 32 ^ <uint64_t>resource << 10 ^ (<Site>op.site).index << 5
 
 
 cdef inline void _fail_at_once(Try* now, int32_t cause) noexcept:

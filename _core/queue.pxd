@@ -33,7 +33,7 @@ cdef class Queue:
     # Events up to `front_until_ns` are in the front; all later ones are in buckets. A bucket's level is
     # the highest 6-bit digit in which its times differ from `base_ns`, and its place is that digit.
     cdef Event front[FRONT + 1]  # sorted, the next event last
-    cdef int front_count
+    cdef Py_ssize_t front_count
     cdef int64_t front_until_ns
     cdef int64_t base_ns
     cdef Bucket buckets[LEVELS * 64]
@@ -66,20 +66,18 @@ cdef class Queue:
     cdef Chunk* take_bucket(self, int level, int place, int64_t* room) noexcept
 
     cdef inline int file(self, const Event* event) except -1:
-        cdef int level = (63 - leading_zeros(<uint64_t>(event.time_ns ^ self.base_ns) | 1)) // 6
-        cdef int place = (event.time_ns >> (6 * level)) & 63
+        cdef size_t level = <size_t>(63 ^ leading_zeros(<uint64_t>(event.time_ns ^ self.base_ns) | 1)) * 43 >> 8  # // 6
+        cdef size_t place = (event.time_ns >> (6 * level)) & 63
         cdef Bucket* bucket = &self.buckets[64 * level + place]
         if bucket.room == 0:
             self.add_chunk(bucket)
         bucket.room -= 1
         bucket.chunk.events[bucket.room] = event[0]
-        self.occupied[level] |= 1ULL << place
-        self.levels |= 1ULL << level
         return 0
 
     cdef inline int place(self, const Event* event) except -1:
         cdef Event copy
-        cdef int position = self.front_count
+        cdef Py_ssize_t position = self.front_count
         if event.time_ns > self.front_until_ns:
             return self.file(event)
         if position == FRONT or self.heap_count:
@@ -160,6 +158,8 @@ cdef class Queue:
         return 0
 
     cdef inline bint has_event_at(self, int64_t now_ns) noexcept:
+        if self.front_count and self.front[self.front_count - 1].time_ns != now_ns:
+            return False
         cdef const Event* event = self.nearest()
         return event != NULL and event.time_ns == now_ns
 

@@ -26,7 +26,9 @@ cdef class Queue:
 
     cdef int add_chunk(self, Bucket* bucket) except -1:
         cdef Chunk* chunk
-        cdef Py_ssize_t i, count
+        cdef Py_ssize_t i, count, index = bucket - self.buckets
+        self.occupied[index // 64] |= 1ULL << index % 64
+        self.levels |= 1ULL << index // 64
         if self.spare == NULL:
             count = max(16, self.chunks // 2)
             self.spare = <Chunk*>self.arena.zeros(count, sizeof(Chunk))

@@ -14,6 +14,7 @@ cdef class Site:
     cdef readonly Site host  # where the faults and policies of this site's resources are
     cdef bint is_host, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload
     cdef bint is_armed, has_faults
+    cdef bint heeds_success  # something besides the system looks at an attempt that went well
     cdef int names  # what the system's own errors say here: NAMES_ bits
     cdef int hooks  # that any of its policies has
     cdef int policy_hooks[8]

@@ -4,7 +4,7 @@ cimport cython
 
 from chaos._core.faults cimport Fault
 from chaos._core.operation cimport MOST_POLICIES
-from chaos._core.policy cimport Policy, hooks_of
+from chaos._core.policy cimport ON_REPLY, ON_SUCCESS, Policy, hooks_of
 
 
 @cython.final
@@ -21,6 +21,7 @@ cdef class Site:
         self.one_way, self.climbs, self.inspected = one_way, climbs, inspected
         self.by_resource, self.bound, self.has_payload = by_resource, bound, has_payload
         self.faults, self.policies, self.triggers = [], [], []
+        self.heeds_success = inspected
 
     def add_fault(self, Fault fault not None):
         self.faults.append(fault)
@@ -28,12 +29,13 @@ cdef class Site:
 
     def add_trigger(self, Fault fault not None):
         self.triggers.append(fault)
-        self.is_armed = True
+        self.is_armed = self.heeds_success = True
 
     def add_policy(self, Policy policy not None):
         if len(self.policies) == MOST_POLICIES:
             raise ValueError(f"a site takes at most {MOST_POLICIES} policies")
         self.policy_hooks[len(self.policies)] = hooks_of(policy)
         self.hooks |= hooks_of(policy)
+        self.heeds_success |= self.hooks & (ON_SUCCESS | ON_REPLY) != 0
         self.policies.append(policy)
         self.is_armed = True

@@ -5,6 +5,13 @@ cdef extern from *:
     void prefetch "__builtin_prefetch"(const void*) noexcept nogil
 
 
+cdef inline void prefetch_all(const void* first, const void* end) noexcept nogil:
+    cdef const char* line = <const char*>first
+    while line < <const char*>end:
+        prefetch(line)
+        line += 64
+
+
 @cython.final
 cdef class Table:
     cdef char* data
@@ -43,6 +50,11 @@ cdef class Fifo:
             self.grow()
         self.ring[self.tail & self.mask] = value
         self.tail += 1
+        return 0
+
+    cdef inline int reserve(self, int64_t count) except -1:
+        while self.tail - self.head + count > self.mask + 1:
+            self.grow()
         return 0
 
     cdef inline int push_front(self, int32_t value) except -1:

@@ -9,6 +9,7 @@ import pytest
 
 from chaos._campaign.single import judge, simulate
 from chaos._scenario.load import from_document
+from chaos._systems.plan import Watch
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -36,7 +37,7 @@ def outcome(kind, seed=0, **sections):
 
 
 def record(kind, seed=0, **sections):
-    return simulate(variant(kind, **sections), seed)
+    return simulate(variant(kind, **sections), seed, Watch(times=True))
 
 
 def cli(*arguments, **options):

@@ -1,17 +1,19 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport DONE
 from chaos._core.table cimport Arena, Fifo, prefetch
 
 cdef enum:
-    LOOK_AHEAD = 32768  # items
+    STRIDE = 32  # items fetched ahead at a time
+    # An item's gate. It goes to `ready` when that falls to 0.
+    HELD = 1  # it has not been submitted, or is on its way already
+    MISSING = 2  # for each parent that is not done
 
-cdef enum Stage:
-    UNSUBMITTED
-    ASLEEP  # goes to `ready` once no parent is missing
-    ON_ITS_WAY
+cdef struct Vertex:
+    uint32_t gate
+    int32_t first_child
 
 
 @cython.final
@@ -20,66 +22,60 @@ cdef class Graph:
     cdef int32_t count, arrived  # items before this index have been submitted
     cdef const int64_t* submit_ns
     cdef const int64_t* duration_ns
-    cdef int32_t warmed
+    cdef int64_t successes
     cdef Arena arena
     cdef Fifo ready  # items free to start, in the order they became so; a system may add ~ids of operations
     cdef bint has_edges  # if not, none of the arrays exists
     cdef const int32_t* parent_offsets
     cdef const int32_t* parents
-    cdef int32_t* child_offsets
+    cdef Vertex* vertices  # and one more, where the last item's children end
     cdef int32_t* children
-    cdef int32_t* missing  # for each item, the parents that are not done
-    cdef uint8_t* stage
 
     cdef int admit(self, int timer) except -1
     cdef int fail(self, int32_t item, int32_t cause) except -1
     cdef int skip_children(self, int32_t item) except -1
     cdef int undo(self, int32_t item) except -1
+    cdef void warm(self) noexcept
 
-    cdef inline int offer(self, int32_t item) except -1:
-        """The item has been submitted, or must wait again."""
-        if self.has_edges:
-            self.stage[item] = ASLEEP if self.missing[item] else ON_ITS_WAY
-            if self.missing[item]:
-                return 0
-        return self.ready.push(item)
+    cdef inline bint waits(self, int32_t item) noexcept:
+        """Whether a parent is missing. If so, the item will go to `ready` when none is."""
+        if not self.has_edges or self.vertices[item].gate < MISSING:
+            return False
+        self.vertices[item].gate &= ~HELD
+        return True
 
     cdef inline int succeed(self, int32_t item) except -1:
-        cdef int32_t edge, child, wakes
         self.k.claim(item, DONE, 0)
-        if self.has_edges:
+        if not self.has_edges:
+            return 0
+        self.successes += 1
+        if self.successes & (STRIDE - 1) == 0:
             self.warm()
-            for edge in range(self.child_offsets[item], self.child_offsets[item + 1]):
-                child = self.children[edge]
-                self.missing[child] -= 1
-                prefetch(&self.duration_ns[child])
-                prefetch(&self.child_offsets[child])
-                prefetch(&self.k.ledger.attempts[child])
-                prefetch(&self.parents[self.parent_offsets[child]])
-                # Whether it wakes cannot be predicted, so it is pushed and then taken back if not.
-                wakes = (self.missing[child] == 0) & (self.stage[child] == ASLEEP)
-                self.stage[child] += wakes
-                self.ready.push(child)
-                self.ready.tail -= 1 - wakes
+        cdef Vertex* vertices = self.vertices
+        cdef Py_ssize_t edge, child, first = vertices[item].first_child, end = vertices[item + 1].first_child
+        self.ready.reserve(end - first)
+        cdef int32_t* ring = self.ready.ring
+        cdef const int32_t* children = self.children
+        cdef const int32_t* parent_offsets = self.parent_offsets
+        cdef const int64_t* duration_ns = self.duration_ns
+        cdef int64_t tail = self.ready.tail, mask = self.ready.mask
+        cdef uint32_t wakes
+        for edge in range(first, end):
+            child = children[edge]
+            prefetch(&parent_offsets[child])
+            prefetch(&duration_ns[child])
+            # Whether it wakes cannot be predicted, so it is written either way and counted if it does.
+            wakes = vertices[child].gate == MISSING
+            vertices[child].gate += wakes - MISSING
+            ring[tail & mask] = child
+            tail += wakes
+        self.ready.tail = tail
         return 0
-
-    cdef inline void warm(self) noexcept:
-        """Items run roughly in order, but too roughly for the processor to see. So fetch their rows ahead."""
-        self.warmed += self.warmed < self.count
-        cdef int32_t item = self.warmed + LOOK_AHEAD
-        if item + 64 < self.count:
-            prefetch(&self.parent_offsets[item + 64])
-            prefetch(&self.child_offsets[item + 64])
-            prefetch(&self.parents[self.parent_offsets[item]])
-            prefetch(&self.children[self.child_offsets[item]])
-            prefetch(&self.missing[item])
-            prefetch(&self.stage[item])
-            prefetch(&self.duration_ns[item])
 
     cdef inline void begin(self, int32_t item) noexcept:
         """Only a hint: the item has begun, so its children will be wanted."""
         if self.has_edges:
-            prefetch(&self.children[self.child_offsets[item]])
+            prefetch(&self.children[self.vertices[item].first_child])
 
     cdef inline bint has_children(self, int32_t item) noexcept:
-        return self.has_edges and self.child_offsets[item] < self.child_offsets[item + 1]
+        return self.has_edges and self.vertices[item].first_child < self.vertices[item + 1].first_child

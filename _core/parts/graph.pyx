@@ -1,17 +1,20 @@
 """The task graph: which items have arrived and may start, and which are skipped when one fails."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport FAILED, SKIPPED, UNCLAIMED
-from chaos._core.table cimport Arena, Fifo
+from chaos._core.table cimport Arena, Fifo, prefetch_all
+
+cdef enum:
+    LOOK_AHEAD = 8192  # items
 
 
 @cython.final
 cdef class Graph:
     def __init__(self, Kernel kernel, workload):
-        cdef int32_t item, edge, count = len(workload.duration_ns)
+        cdef int32_t count = len(workload.duration_ns)
         self.k, self.arena, self.ready = kernel, Arena(), Fifo()
         self.count, self.submit_ns = count, self.arena.int64s(workload.submit_ns)
         self.duration_ns = self.arena.int64s(workload.duration_ns)
@@ -20,22 +23,20 @@ cdef class Graph:
         if not self.has_edges:
             return
         self.parent_offsets = self.arena.int32s(workload.parent_offsets)
-        self.missing = <int32_t*>self.arena.zeros(count, sizeof(int32_t))
-        self.stage = <uint8_t*>self.arena.zeros(count, 1)
+        self.vertices = <Vertex*>self.arena.zeros(count + 2, sizeof(Vertex))
         self.children = <int32_t*>self.arena.zeros(self.parent_offsets[count], sizeof(int32_t))
-        # A counting sort of the edges by parent. Counting two places on and filling through the
-        # place between leaves the offsets right without another pass.
-        cdef int32_t* offsets = <int32_t*>self.arena.zeros(count + 2, sizeof(int32_t))
-        for edge in range(self.parent_offsets[count]):
-            offsets[self.parents[edge] + 2] += 1
-        for item in range(count):
-            offsets[item + 2] += offsets[item + 1]
-        for item in range(count):
-            self.missing[item] = self.parent_offsets[item + 1] - self.parent_offsets[item]
-            for edge in range(self.parent_offsets[item], self.parent_offsets[item + 1]):
-                self.children[offsets[self.parents[edge] + 1]] = item
-                offsets[self.parents[edge] + 1] += 1
-        self.child_offsets = offsets
+        _find_children(count, self.parent_offsets, self.parents, self.vertices, self.children)
+
+    cdef void warm(self) noexcept:
+        """Items run roughly in order, but too roughly for the processor to see. So fetch their rows ahead."""
+        cdef int64_t first = self.successes + LOOK_AHEAD, end = first + STRIDE
+        if end + 2 * STRIDE < self.count:
+            prefetch_all(&self.parent_offsets[end + STRIDE], &self.parent_offsets[end + 2 * STRIDE])
+            prefetch_all(&self.vertices[end + STRIDE], &self.vertices[end + 2 * STRIDE])
+            prefetch_all(&self.duration_ns[first], &self.duration_ns[end])
+            prefetch_all(&self.parents[self.parent_offsets[first]], &self.parents[self.parent_offsets[end]])
+            first, end = self.vertices[first].first_child, self.vertices[end].first_child
+            prefetch_all(&self.children[first], &self.children[end])
 
     cdef int admit(self, int timer) except -1:
         """Takes in the items whose submit time has come. The system calls it again when `timer` rings."""
@@ -44,7 +45,8 @@ cdef class Graph:
             if self.submit_ns != NULL and self.submit_ns[self.arrived] > self.k.now_ns:
                 self.k.be_patient(self.submit_ns[self.arrived])
                 return self.k.after(self.submit_ns[self.arrived] - self.k.now_ns, timer, 0)
-            self.offer(self.arrived)
+            if not self.waits(self.arrived):
+                self.ready.push(self.arrived)
             self.arrived += 1
         return 0
 
@@ -56,12 +58,14 @@ cdef class Graph:
         """Skips all that depends on the item, but for what already has its input and is on its way."""
         cdef Fifo frontier = Fifo()
         cdef int32_t edge, child, cause = self.k.ledger.intern("something it depends on failed")
+        cdef bint is_on_its_way
         frontier.push(item)
         while not frontier.empty():
             item = frontier.pop()
-            for edge in range(self.child_offsets[item], self.child_offsets[item + 1]):
+            for edge in range(self.vertices[item].first_child, self.vertices[item + 1].first_child):
                 child = self.children[edge]
-                if self.stage[child] != ON_ITS_WAY and self.k.ledger.claim_of(child) == UNCLAIMED:
+                is_on_its_way = child < self.arrived and self.vertices[child].gate & HELD
+                if not is_on_its_way and self.k.ledger.claim_of(child) == UNCLAIMED:
                     self.k.claim(child, SKIPPED, cause)
                     frontier.push(child)
         return 0
@@ -70,13 +74,38 @@ cdef class Graph:
         """The item's result is lost: it is owed again, and its children wait for it once more."""
         cdef int32_t edge
         self.k.claim(item, UNCLAIMED, 0)
-        for edge in range(self.child_offsets[item], self.child_offsets[item + 1]):
-            self.missing[self.children[edge]] += 1
-        self.stage[item] = ON_ITS_WAY
+        for edge in range(self.vertices[item].first_child, self.vertices[item + 1].first_child):
+            self.vertices[self.children[edge]].gate += MISSING
+        self.vertices[item].gate |= HELD
         return self.ready.push_front(item)
 
     def whereabouts(self, int32_t item):
         cdef int64_t submit_ns = self.submit_ns[item] if self.submit_ns != NULL else 0
         if item >= self.arrived:
             return "due to be submitted at", submit_ns
-        return "waiting for its parents since" if self.has_edges and self.missing[item] else "queued since", submit_ns
+        if self.has_edges and self.vertices[item].gate >= MISSING:
+            return "waiting for its parents since", submit_ns
+        return "queued since", submit_ns
+
+
+cdef void _find_children(
+    Py_ssize_t count, const int32_t* offsets, const int32_t* parents, Vertex* vertices, int32_t* children
+) noexcept:
+    """A counting sort of the edges by parent.
+
+    Counting two places on and filling through the place between leaves the offsets right with no other pass.
+    """
+    cdef Py_ssize_t item, edge
+    cdef int32_t total = 0
+    cdef Vertex* parent
+    for edge in range(offsets[count]):
+        vertices[<Py_ssize_t>parents[edge] + 2].first_child += 1
+    for item in range(count):
+        total += vertices[item + 2].first_child
+        vertices[item + 2].first_child = total
+        vertices[item].gate = <uint32_t>(offsets[item + 1] - offsets[item]) * MISSING + HELD
+    for item in range(count):
+        for edge in range(offsets[item], offsets[item + 1]):
+            parent = &vertices[<Py_ssize_t>parents[edge] + 1]
+            parent.first_child += 1
+            children[parent.first_child - 1] = item

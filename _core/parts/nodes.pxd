@@ -16,7 +16,8 @@ cdef struct Node:
     int32_t load  # slots taken
     int32_t before, after  # among the open nodes of that load; -1 at the ends
     int32_t free_slot  # or -1
-    int64_t since_ns  # when it came up
+    int32_t running  # for a system in which not all that is taken runs at once
+    double score  # for a system's choice among nodes; 0 otherwise
 
 cdef struct Slot:
     Op* op  # NULL if free
@@ -31,6 +32,7 @@ cdef class Nodes:
     cdef int32_t count, width  # node n has the slots from n * width
     cdef Node* nodes
     cdef Slot* slots
+    cdef int64_t* since_ns  # when each came up
     cdef int32_t* heads  # for each load under `width`, the first open node that has it
     cdef int32_t lowest  # no open node has a smaller load
     cdef int32_t with_room  # open nodes that have a free slot

@@ -1,7 +1,7 @@
 """A set of like nodes that come and go, each with slots for work. A node is a resource."""
 
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.table cimport Arena
@@ -14,6 +14,7 @@ cdef class Nodes:
         self.k, self.arena, self.count, self.width = kernel, Arena(), count, width
         self.nodes = <Node*>self.arena.zeros(count, sizeof(Node))
         self.slots = <Slot*>self.arena.zeros(count * width, sizeof(Slot))
+        self.since_ns = <int64_t*>self.arena.zeros(count, sizeof(int64_t))
         self.heads = <int32_t*>self.arena.zeros(width, sizeof(int32_t))
         for load in range(width):
             self.heads[load] = -1
@@ -25,11 +26,11 @@ cdef class Nodes:
     cdef void set_state(self, int32_t index, int state) noexcept:
         cdef Node* node = &self.nodes[index]
         if node.state < OPEN_FOR_WORK <= state:
-            node.since_ns = self.k.now_ns
+            self.since_ns[index] = self.k.now_ns
             self.up += 1
             self.most_up = max(self.most_up, self.up)
         elif state < OPEN_FOR_WORK <= node.state:
-            self.node_ns += self.k.now_ns - node.since_ns
+            self.node_ns += self.k.now_ns - self.since_ns[index]
             self.up -= 1
         self.unlink(index)
         node.state = state
@@ -42,5 +43,5 @@ cdef class Nodes:
         self.count_time()
         for index in range(self.count):
             if self.nodes[index].state >= OPEN_FOR_WORK:
-                total_ns += self.k.now_ns - self.nodes[index].since_ns
+                total_ns += self.k.now_ns - self.since_ns[index]
         return total_ns

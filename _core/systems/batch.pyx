@@ -1,23 +1,24 @@
 """A batch queue: jobs arrive, wait for processors, and run."""
 
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport CLAIM_MASK, DONE, IS_STARTED
+from chaos._core.ledger cimport IS_STARTED
 from chaos._core.operation cimport SUCCEEDED, Op
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
 
 cdef enum:
     ARRIVAL = 1
-
-cdef double SLOWDOWN_FLOOR_NS = 10e9
+    SLOWDOWN_FLOOR_S = 10
 
 
 @cython.final
 cdef class Batch(Cluster):
     cdef Graph graph
+    cdef int64_t started, done
+    cdef double waits_ns, slowdowns  # an int64 would overflow on a year's log
 
     def __init__(self, Kernel kernel, workload, **cluster):
         Cluster.__init__(self, kernel, workload, **cluster)
@@ -37,23 +38,25 @@ cdef class Batch(Cluster):
         self.k.wants_dispatch = False
         return self.schedule()
 
+    cdef int job_starts(self, Op* op) except -1:
+        if not self.ledger.state[op.item] & IS_STARTED:
+            self.started += 1
+            self.waits_ns += self.k.now_ns - self.submitted_ns(op.item)
+        return 0
+
     cdef int settle(self, Op* op, int outcome) except -1:
-        return self.graph.succeed(op.item) if outcome == SUCCEEDED else self.graph.fail(op.item, op.now.cause)
+        if outcome != SUCCEEDED:
+            return self.graph.fail(op.item, op.now.cause)
+        cdef double stay_ns = self.k.now_ns - self.submitted_ns(op.item)
+        cdef double run_ns = max(self.duration_ns[op.item], <int64_t>SLOWDOWN_FLOOR_S * 1_000_000_000)
+        self.done += 1
+        self.slowdowns += stay_ns / run_ns if stay_ns > run_ns else 1
+        return self.graph.succeed(op.item)
 
     def metrics(self):
-        cdef double waits_ns = 0, slowdowns = 0  # an int64 would overflow on a year's log
-        cdef int32_t item, started = 0, done = 0
-        for item in range(self.count):
-            if self.ledger.state[item] & IS_STARTED:
-                started += 1
-                waits_ns += self.ledger.start_ns[item] - self.submitted_ns(item)
-            if self.ledger.state[item] & CLAIM_MASK == DONE:
-                done += 1
-                slowdowns += max(1.0, (self.ledger.end_ns[item] - self.submitted_ns(item))
-                                 / max(<double>self.duration_ns[item], SLOWDOWN_FLOOR_NS))
         return {
-            "mean_wait_s": waits_ns / max(started, 1) / 1e9,
-            "mean_bounded_slowdown": slowdowns / done if done else 1.0,
+            "mean_wait_s": self.waits_ns / max(self.started, 1) / 1e9,
+            "mean_bounded_slowdown": self.slowdowns / self.done if self.done else 1.0,
             **Cluster.metrics(self),
         }
 

@@ -12,7 +12,7 @@ from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport DONE, EFFECT_MASK, IS_BARRED, IS_DOWN, SKIPPED, UNCLAIMED, Gauge
 from chaos._core.operation cimport NO_TEXT, NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
 from chaos._core.operations cimport OWN_REPAIR
-from chaos._core.parts.graph cimport ASLEEP, Graph
+from chaos._core.parts.graph cimport Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Node, Nodes
 from chaos._core.site cimport Site
 from chaos._core.system cimport System
@@ -24,19 +24,13 @@ cdef enum:
 
 cdef struct Assignment:
     Op* errand  # the message or transfer under way
-    int32_t edge  # the next input to look at
+    int32_t inputs  # looked at so far
     int32_t deliveries  # of its message
     int64_t ready_turn  # while it waits for a thread; else 0
 
 cdef struct Worker:
-    int32_t running
     int32_t died_in  # the epoch that its last death began
     int64_t back_at_ns
-    double held_bytes  # while a task is being placed
-
-cdef struct Home:
-    int32_t worker
-    int32_t epoch  # deaths so far when the result was made
 
 
 @cython.final
@@ -48,7 +42,8 @@ cdef class Scheduler(System):
     cdef Gauge assigned
     cdef Assignment* assignments
     cdef Worker* workers
-    cdef Home* homes
+    cdef int32_t* homes  # for each result, its worker
+    cdef int32_t* made_in  # and its epoch: the deaths so far when it was made
     cdef int32_t* deaths  # for each task, the deaths that it is blamed for
     cdef int32_t* parked  # for each task that waits for a lost input, its operation's id + 1
     cdef int32_t threads, allowed_deaths, epoch
@@ -67,7 +62,8 @@ cdef class Scheduler(System):
         self.assigned = self.ledger.gauge("tasks on workers", -1)
         self.assignments = <Assignment*>self.arena.zeros(workers * self.nodes.width, sizeof(Assignment))
         self.workers = <Worker*>self.arena.zeros(workers, sizeof(Worker))
-        self.homes = <Home*>self.arena.zeros(self.count if self.graph.has_edges else 0, sizeof(Home))
+        self.homes = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
+        self.made_in = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.deaths = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.parked = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.threads, self.allowed_deaths, self.blames_waiting = threads, allowed_deaths, blame == "assigned"
@@ -114,8 +110,8 @@ cdef class Scheduler(System):
         for edge in range(self.graph.parent_offsets[item], self.graph.parent_offsets[item + 1]):
             parent = self.graph.parents[edge]
             if self.ledger.claim_of(parent) == DONE:
-                if self.workers[self.homes[parent].worker].died_in > self.homes[parent].epoch:
-                    self.k.note(parent, self.homes[parent].worker, "its result was lost with the worker")
+                if self.workers[self.homes[parent]].died_in > self.made_in[parent]:
+                    self.k.note(parent, self.homes[parent], "its result was lost with the worker")
                     self.ledger.unmark(parent, EFFECT_MASK)
                     self.graph.undo(parent)
                     self.recomputed += 1
@@ -124,39 +120,41 @@ cdef class Scheduler(System):
                 self.k.claim(item, SKIPPED, self.ledger.intern("something it depends on failed"))
                 self.graph.skip_children(item)
                 return False
-        if self.graph.missing[item]:
-            self.graph.stage[item], self.parked[item] = ASLEEP, op.id + 1
-        return self.graph.missing[item] == 0
+        if not self.graph.waits(item):
+            return True
+        self.parked[item] = op.id + 1
+        return False
 
-    cdef int32_t place(self, int32_t item) noexcept:
+    cdef inline int32_t place(self, int32_t item) noexcept:
         """Of the least loaded workers, the one that holds the most of the task's input."""
-        cdef int32_t edge, parent, worker, best = self.nodes.least_loaded()
+        cdef Py_ssize_t edge, worker, best = self.nodes.least_loaded()
         if self.nodes.with_room == 1 or not self.graph.has_edges:
             return best
-        cdef int32_t first = self.graph.parent_offsets[item], end = self.graph.parent_offsets[item + 1]
+        cdef Py_ssize_t first = self.graph.parent_offsets[item], end = self.graph.parent_offsets[item + 1]
+        cdef const int32_t* parents = self.graph.parents
+        cdef Node* nodes = self.nodes.nodes
         cdef double held, most = 0
-        cdef Node* node
         for edge in range(first, end):  # without branches, as none here could be predicted
-            parent = self.graph.parents[edge]
-            worker = self.homes[parent].worker
-            node = &self.nodes.nodes[worker]
-            self.workers[worker].held_bytes += 1 + self.bytes_of(parent)
-            held = self.workers[worker].held_bytes * ((node.load == self.nodes.lowest) & (node.state == OPEN_FOR_WORK))
-            best += (worker - best) * (held > most)
+            worker = self.homes[parents[edge]]
+            nodes[worker].score += 1 + self.bytes_of(parents[edge])
+            held = nodes[worker].score * (
+                (nodes[worker].load == self.nodes.lowest) & (nodes[worker].state == OPEN_FOR_WORK)
+            )
+            best ^= (best ^ worker) & -<Py_ssize_t>(held > most)
             most = max(most, held)
         for edge in range(first, end):
-            self.workers[self.homes[self.graph.parents[edge]].worker].held_bytes = 0
+            nodes[self.homes[parents[edge]]].score = 0
         return best
 
     cdef inline int64_t bytes_of(self, int32_t item) noexcept:
         return self.output_bytes[item] if self.output_bytes != NULL else 0
 
-    cdef int assign(self, Op* op) except -1:
+    cdef inline int assign(self, Op* op) except -1:
         op.resource, op.tainted = self.place(op.item), False
         op.tag = self.nodes.take(op.resource, op)
         self.assigned.add(1)
         cdef Assignment* assignment = &self.assignments[op.tag]
-        assignment.edge = self.graph.parent_offsets[op.item] if self.graph.has_edges else 0
+        assignment.inputs = 0
         assignment.deliveries = self.latency_ns == 0 and self.message.is_quiet()
         if not assignment.deliveries:
             return self.send(self.message, op, 0, self.latency_ns)
@@ -164,38 +162,55 @@ cdef class Scheduler(System):
         return self.fetch(op)
 
     cdef int send(self, Site site, Op* task, int32_t serial, int64_t duration_ns) except -1:
-        cdef Op* errand = self.k.open(site, task.item, (self.ledger.attempts[task.item] & 2047) << 20 | serial & 0xFFFFF)
+        cdef Op* errand = self.k.open(site, task.item, (self.ledger.attempts(task.item) & 2047) << 20 | serial & 0xFFFFF)
         errand.tag = task.tag
         self.assignments[task.tag].errand = errand
-        self.k.progress += self.ledger.attempts[task.item] + self.deaths[task.item] == 0
+        self.k.progress += self.ledger.attempts(task.item) + self.deaths[task.item] == 0
         self.k.attempt(errand, task.resource, duration_ns)
         return 0
 
-    cdef int fetch(self, Op* op) except -1:
-        """Brings in the next input that is on another worker. With all in, the task runs or waits for a thread."""
-        cdef Assignment* assignment = &self.assignments[op.tag]
-        cdef int32_t parent, end = self.graph.parent_offsets[op.item + 1] if self.graph.has_edges else 0
-        cdef bint is_remote, is_instant = self.ns_per_byte == 0 and self.transfer.is_quiet()
-        while assignment.edge < end:
-            parent = self.graph.parents[assignment.edge]
-            assignment.edge += 1
-            is_remote = self.homes[parent].worker != op.resource
-            self.moved_bytes += is_remote * self.bytes_of(parent)
-            if is_instant:
-                self.transfer.crossings += is_remote
-            elif is_remote:
-                return self.send(self.transfer, op, end - assignment.edge, whole(self.bytes_of(parent) * self.ns_per_byte))
-        if self.workers[op.resource].running < self.threads:
+    cdef inline int fetch(self, Op* op) except -1:
+        """Brings in the inputs that are on other workers. With all in, the task runs or waits for a thread."""
+        if self.graph.has_edges:
+            if self.ns_per_byte == 0 and self.transfer.is_quiet():
+                self.count_transfers(op)
+            elif self.transfers_next(op):
+                return 0
+        if self.nodes.nodes[op.resource].running < self.threads:
             return self.run(op)
         self.turns += 1
-        assignment.ready_turn = self.turns
+        self.assignments[op.tag].ready_turn = self.turns
         return 0
 
-    cdef int run(self, Op* op) except -1:
+    cdef inline void count_transfers(self, const Op* op) noexcept:
+        cdef Py_ssize_t edge, end = self.graph.parent_offsets[op.item + 1]
+        cdef int64_t is_remote, transfers = 0
+        for edge in range(self.graph.parent_offsets[op.item], end):
+            is_remote = self.homes[self.graph.parents[edge]] != op.resource
+            transfers += is_remote
+            if self.output_bytes != NULL:
+                self.moved_bytes += is_remote * self.output_bytes[self.graph.parents[edge]]
+        self.transfer.crossings += transfers
+
+    cdef bint transfers_next(self, Op* op) except -1:
+        """Returns whether any input was still to be fetched."""
+        cdef Assignment* assignment = &self.assignments[op.tag]
+        cdef int32_t parent, end = self.graph.parent_offsets[op.item + 1]
+        while self.graph.parent_offsets[op.item] + assignment.inputs < end:
+            parent = self.graph.parents[self.graph.parent_offsets[op.item] + assignment.inputs]
+            assignment.inputs += 1
+            if self.homes[parent] != op.resource:
+                self.moved_bytes += self.bytes_of(parent)
+                self.send(self.transfer, op, end - self.graph.parent_offsets[op.item] - assignment.inputs,
+                          whole(self.bytes_of(parent) * self.ns_per_byte))
+                return True
+        return False
+
+    cdef inline int run(self, Op* op) except -1:
         cdef int32_t slot = op.tag, copies = min(self.assignments[slot].deliveries, 100)
         if not self.k.wanted(op):
             return self.vacate(slot)
-        self.workers[op.resource].running += 1
+        self.nodes.nodes[op.resource].running += 1
         self.graph.begin(op.item)
         # A task that was handed out twice is run twice over.
         self.k.attempt(op, op.resource, self.duration_ns[op.item] if copies == 1
@@ -203,7 +218,7 @@ cdef class Scheduler(System):
         op.now.extra_copies += copies - 1
         return 0
 
-    cdef int vacate(self, int32_t slot) except -1:
+    cdef inline int vacate(self, int32_t slot) except -1:
         cdef Assignment* assignment = &self.assignments[slot]
         if assignment.errand != NULL:
             self.k.cancel(assignment.errand)
@@ -215,7 +230,7 @@ cdef class Scheduler(System):
 
     cdef int run_next(self, int32_t worker) except -1:
         cdef int32_t slot, first
-        while self.workers[worker].running < self.threads and self.nodes.nodes[worker].state != OFF:
+        while self.nodes.nodes[worker].running < self.threads and self.nodes.nodes[worker].state != OFF:
             first = NOBODY
             for slot in range(worker * self.nodes.width, (worker + 1) * self.nodes.width):
                 if self.assignments[slot].ready_turn and (
@@ -246,7 +261,7 @@ cdef class Scheduler(System):
             return self.timings.stop(op) if op.site == <void*>self.timings.report else 0
         self.vacate(op.tag)
         op.tag = self.epoch
-        self.workers[op.resource].running -= 1
+        self.nodes.nodes[op.resource].running -= 1
         self.timings.send_spans(op.item, op.ordinal)
         return self.run_next(op.resource) if self.nodes.width > self.threads else 0
 
@@ -259,7 +274,9 @@ cdef class Scheduler(System):
                 self.timings.expect(op.item)
                 return self.graph.fail(op.item, op.now.cause)
             if self.graph.has_edges:
-                self.homes[op.item] = Home(op.resource, op.tag)
+                self.homes[op.item] = op.resource
+                if op.tag:  # else the memory need not be touched
+                    self.made_in[op.item] = op.tag
             return self.graph.succeed(op.item)
         if op.site == <void*>self.message or op.site == <void*>self.transfer:
             return self.errand_ends(op, outcome)
@@ -309,7 +326,7 @@ cdef class Scheduler(System):
         if not self.k.wanted(op):
             return 0
         if was_running:
-            self.workers[op.resource].running -= 1
+            self.nodes.nodes[op.resource].running -= 1
             if op.now.committed:  # its result goes with the worker
                 self.ledger.unmark(op.item, EFFECT_MASK)
                 (op.twin if op.is_hedge else op).result = NOTHING

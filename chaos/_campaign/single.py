@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from chaos._campaign.results import RunResult
-from chaos._checks.base import Baseline
+from chaos._checks.base import Baseline, UsersCheck
 from chaos._errors import HarnessError, InputError
 from chaos._scenario.load import from_document
 from chaos._scenario.model import Variant
@@ -21,14 +21,22 @@ def variant_of(table: Table) -> Variant:
 
 
 def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Record:
-    return kind_named(variant.plan.kind).simulate(variant.plan, seed, watch)
+    return kind_named(variant.plan.kind).simulate(variant.plan, seed, _for_checks(variant, watch))
+
+
+def _for_checks(variant: Variant, watch: Watch) -> Watch:
+    """A user's check may look at any column of the items."""
+    asks = any(isinstance(check, UsersCheck) for check in variant.checks.values())
+    return watch._replace(times=True) if asks else watch
 
 
 def judge(variant: Variant, record: Record) -> RunResult:
     kind = kind_named(variant.plan.kind)
     baseline: Baseline = lambda: record  # noqa: E731
     if any(record.hits.values()):
-        baseline = cache(lambda: kind.simulate(variant.plan.without_faults(), record.seed))
+        baseline = cache(
+            lambda: kind.simulate(variant.plan.without_faults(), record.seed, _for_checks(variant, UNWATCHED))
+        )
     if record.shares is not None:
         record.metrics |= kind.compare(record, baseline())
     evidence, not_judged = {}, []
@@ -73,7 +81,7 @@ def error_text(error: BaseException) -> str:
 
 def replay(variant: Variant, run: RunResult, watch: Watch = UNWATCHED) -> Record:
     """The detail of a run is not kept; it is had by running the seed again."""
-    record = simulate(variant, run.seed, watch)
+    record = simulate(variant, run.seed, watch._replace(times=True))
     if record.digest != run.digest:
         raise HarnessError(
             f"variant {variant.name}, seed {run.seed}: the replay differs from the run. "

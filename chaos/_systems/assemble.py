@@ -30,6 +30,8 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
     A fault's items are looked up in `item_ids`; without those, an id is an index. Its resources are
     indices. A system that learns names as it runs passes no ids, and calls the fault's `add_item`.
     """
+    if watch.times:
+        ledger.keep_times()
     kernel = Kernel(
         seed,
         ledger,

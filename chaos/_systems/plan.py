@@ -95,6 +95,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 class Watch(NamedTuple):
     """How a run is observed. None of this changes what happens in it."""
 
+    times: bool = False  # keep when each item began and ended
     trace: bool = False
     traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
     progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed

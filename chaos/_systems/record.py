@@ -103,21 +103,23 @@ class Record(msgspec.Struct, kw_only=True):
         return np.frombuffer(self.ledger.resource_table, np.uint8)
 
     @property
+    def times_ns(self) -> NDArray[np.int64]:
+        """For each row, when its item began and when it was claimed. The run must have been watched for it."""
+        assert self.ledger.time_table is not None
+        return np.frombuffer(self.ledger.time_table, np.int64, 2 * self.ledger.kept).reshape(-1, 2)
+
+    @property
     def items(self) -> dict[str, NDArray[Any]]:
         """Columns: item, status, start_s, end_s, attempts, cause. A time that never came is NaN."""
         ledger, states = self.ledger, self.states
-        claims = states & ItemState.CLAIM_MASK
+        claims, started = states & ItemState.CLAIM_MASK, states & ItemState.IS_STARTED > 0
         causes = np.where(claims > Claim.DONE, np.frombuffer(ledger.cause_table, np.int32, len(states)), 0)
-
-        def seconds(table: Any, known: NDArray[Any]) -> NDArray[np.float64]:
-            return np.where(known, np.frombuffer(table, np.int64, len(states)) / 1e9, np.nan)
-
         return {
             "item": np.arange(len(states)) if self.item_ids is None else np.asarray(self.item_ids),
             "status": np.array(STATUSES)[claims],
-            "start_s": seconds(ledger.start_table, states & ItemState.IS_STARTED),
-            "end_s": seconds(ledger.end_table, claims),
-            "attempts": np.frombuffer(ledger.attempt_table, np.int32, len(states)).copy(),
+            "start_s": np.where(started, self.times_ns[:, 0] / 1e9, np.nan),
+            "end_s": np.where(claims, self.times_ns[:, 1] / 1e9, np.nan),
+            "attempts": np.frombuffer(ledger.retry_table, np.int32, len(states)) + started,
             "cause": np.array([str(text) for text in ledger.texts], dtype=object)[causes],
         }
 

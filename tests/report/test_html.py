@@ -8,9 +8,12 @@ from terminal import SMALL, call, saved
 from chaos._report.html.timeline import mean_running
 from chaos._report.saved import names_code
 
-TELLTALE = (
-    "import chaos, pathlib\npathlib.Path(__file__).with_name('ran').touch()\nclass Mine(chaos.Policy): pass\n"
-)
+TELLTALE = """
+import chaos, pathlib
+pathlib.Path(__file__).with_name("ran").touch()
+class Mine(chaos.Policy):
+    def on_failure(self, attempt): pass
+"""
 
 
 def figures(path):

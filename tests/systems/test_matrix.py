@@ -61,7 +61,7 @@ def small(kind, system=(), **sections):
 
 
 def assert_adds_up(made, seed):
-    record = simulate(made, seed)
+    record = simulate(made, seed, Watch(times=True))
     result, metrics, items = judge(made, record), record.metrics, record.items
     assert record.ending != Ending.UNDER_WAY
     assert metrics["succeeded"] + metrics["failed"] + metrics["skipped"] + metrics["lost"] == metrics["items"]
@@ -131,7 +131,7 @@ def test_many_faults_under_many_policies(made, seed):
 @pytest.mark.parametrize("kind", SMALL)
 def test_the_defaults_pass_and_cross_every_site_that_needs_no_failure(kind):
     made = variant(kind)
-    record = simulate(made, 0)
+    record = simulate(made, 0, Watch(times=True))
     assert judge(made, record).violated == []
     uncrossed = {site for site, crossings in record.crossings.items() if not crossings}
     assert uncrossed == {"runner": {"build.recovery", "cancel"}, "scheduler": {"transfer"}}.get(kind, set())

@@ -8,6 +8,7 @@ from support import variant
 
 from chaos._campaign.single import simulate
 from chaos._systems import kind_named
+from chaos._systems.plan import Watch
 
 RATE, ATTEMPTS, BACKOFF_NS = 0.3, 3, 7 * 10**9
 
@@ -120,7 +121,7 @@ def test_agrees_item_for_item(kind, site, system, workload, model, capacity, see
             site: [{"kind": "retry", "attempts": ATTEMPTS, "backoff": BACKOFF_NS / 1e9}, {"kind": "isolate"}]
         },
     )
-    ours = simulate(made, seed).items
+    ours = simulate(made, seed, Watch(times=True)).items
     status, start_ns, end_ns, attempts = zip(
         *model(kind_named(kind).workload(made.plan, seed), capacity, seed).rows, strict=True
     )

@@ -1,6 +1,5 @@
 """The chart of one run: fault hits, work by state, and the timeline, on one time axis."""
 
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -114,8 +113,7 @@ def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray
         return np.searchsorted(np.sort(events_ns), times_ns, side="right")
 
     states = record.states
-    tables: list[Any] = [ledger.start_table, ledger.end_table]
-    starts_ns, ends_ns = (np.frombuffer(table, np.int64, len(states)) for table in tables)
+    starts_ns, ends_ns = record.times_ns.T
     claims, started = states & ItemState.CLAIM_MASK, states & ItemState.IS_STARTED > 0
     is_whole = (states & ItemState.EFFECT_MASK > 0) & (states & ItemState.IS_FLAWED == 0)
     misreported = (claims > 0) & ((claims == Claim.DONE) != is_whole) & ("truthful" in trace.run.violated)
