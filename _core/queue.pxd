@@ -66,7 +66,8 @@ cdef class Queue:
     cdef Chunk* take_bucket(self, int level, int place, int64_t* room) noexcept
 
     cdef inline int file(self, const Event* event) except -1:
-        cdef size_t level = <size_t>(63 ^ leading_zeros(<uint64_t>(event.time_ns ^ self.base_ns) | 1)) * 43 >> 8  # // 6
+        cdef size_t bit = 63 ^ leading_zeros(<uint64_t>(event.time_ns ^ self.base_ns) | 1)
+        cdef size_t level = bit * 43 >> 8  # bit // 6
         cdef size_t place = (event.time_ns >> (6 * level)) & 63
         cdef Bucket* bucket = &self.buckets[64 * level + place]
         if bucket.room == 0:

@@ -1,4 +1,5 @@
-class Table:
+# It is no bytearray, but before Python 3.12 NumPy's stubs accept no other word for a buffer.
+class Table(bytearray):
     rows: int
     def __init__(self, width: int, rows: int = 0) -> None: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...

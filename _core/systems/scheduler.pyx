@@ -162,10 +162,11 @@ cdef class Scheduler(System):
         return self.fetch(op)
 
     cdef int send(self, Site site, Op* task, int32_t serial, int64_t duration_ns) except -1:
-        cdef Op* errand = self.k.open(site, task.item, (self.ledger.attempts(task.item) & 2047) << 20 | serial & 0xFFFFF)
+        cdef int32_t attempts = self.ledger.attempts(task.item)
+        cdef Op* errand = self.k.open(site, task.item, (attempts & 2047) << 20 | serial & 0xFFFFF)
         errand.tag = task.tag
         self.assignments[task.tag].errand = errand
-        self.k.progress += self.ledger.attempts(task.item) + self.deaths[task.item] == 0
+        self.k.progress += attempts + self.deaths[task.item] == 0
         self.k.attempt(errand, task.resource, duration_ns)
         return 0
 

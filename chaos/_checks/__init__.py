@@ -2,7 +2,7 @@
 
 from chaos._checks.accounts import NoDuplicates, NoLeaks, NothingLost, Truthful
 from chaos._checks.attributed import Attributed
-from chaos._checks.base import Check
+from chaos._checks.base import Check as Check
 from chaos._checks.completes import Completes
 from chaos._checks.service import BlastRadius, Bounds, Recovers
 

@@ -16,7 +16,8 @@ class Completes(Check):
         if run.ending == Ending.ABORTED:
             fatal = next(report for report in run.reports if report.fatal)
             place = f" at {fatal.site}" if fatal.site else ""
-            return f"aborted at {end}: nothing handled {quoted(fatal.cause)}{place}{subject(run, fatal.item, fatal.resource)}"
+            whose = subject(run, fatal.item, fatal.resource)
+            return f"aborted at {end}: nothing handled {quoted(fatal.cause)}{place}{whose}"
         if run.ending == Ending.DEADLOCKED:
             return f"deadlock at {end}: nothing more can happen; {_stuck(run)}"
         if run.ending == Ending.SPINNING:
@@ -32,5 +33,5 @@ def _stuck(run: Record) -> str:
     first = run.unfinished[0]
     fault = f", hit by {list(run.hits)[first.fault]}" if first.fault >= 0 else ""
     others = f" (and {run.unfinished_count - 1:,} more)" if run.unfinished_count > 1 else ""
-    since = format_duration(first.since_ns)
-    return f"stuck: {first.site}{subject(run, first.item, first.resource)}, {first.state} since {since}{fault}{others}"
+    since, whose = format_duration(first.since_ns), subject(run, first.item, first.resource)
+    return f"stuck: {first.site}{whose}, {first.state} since {since}{fault}{others}"

@@ -17,7 +17,7 @@ def _suffers_untouched(state: int) -> bool:
 
 
 class BlastRadius(ItemCheck):
-    """at most `max` items or resources that no fault touched fare worse than in the same run without faults"""
+    """at most `max` items or resources that no fault touched fare worse than in a run without faults"""
 
     def __init__(self, max: int) -> None:
         self.most = max
@@ -41,7 +41,8 @@ class BlastRadius(ItemCheck):
             if suffering
             else run.resource_name(int(harmed[0]))
         )
-        return f"{' and '.join(counts)} that no fault touched fared worse (at most {self.most:,} may); first: {example}"
+        many = " and ".join(counts)
+        return f"{many} that no fault touched fared worse (at most {self.most:,} may); first: {example}"
 
 
 def _status(run: Record, item: int) -> str:
@@ -84,8 +85,10 @@ class Recovers(Check):
             return None
         last, allowed = format_duration(last_hit_ns), format_duration(self.within_ns)
         if ledger.recovered_ns < 0:
-            return f"no {run.item_noun} succeeded from the last fault, at {last}, to the end, at {format_duration(run.end_ns)}"
-        return f"the first success came {format_duration(back_ns - last_hit_ns)} after the last fault, at {last}; allowed: {allowed}"
+            end = format_duration(run.end_ns)
+            return f"no {run.item_noun} succeeded from the last fault, at {last}, to the end, at {end}"
+        gap = format_duration(back_ns - last_hit_ns)
+        return f"the first success came {gap} after the last fault, at {last}; allowed: {allowed}"
 
 
 class Bounds(Check):

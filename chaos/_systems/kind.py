@@ -34,7 +34,7 @@ class Kind:
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
     ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
-        """The sites and metrics, for a kind whose settings decide them. A faulty setting or workload is None."""
+        """The sites and metrics, where the settings decide them. A faulty setting or workload is None."""
         return self.sites, self.metrics
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
@@ -60,7 +60,7 @@ class Kind:
         return self.close(system, plan, first_submit_ns=first_submit_ns, item_ids=workload.ids)
 
     def close(self, system: System, plan: Plan, **more: Any) -> Record:
-        nouns = {"item_noun": self.item_noun, "resource_noun": self.resource_noun}
+        nouns: dict[str, Any] = {"item_noun": self.item_noun, "resource_noun": self.resource_noun}
         record = record_of(system.k, plan, system.metrics(), **(nouns | more))
         if record.metrics["lost"]:
             _, first = record.count(

@@ -104,7 +104,7 @@ class Record(msgspec.Struct, kw_only=True):
 
     @property
     def times_ns(self) -> NDArray[np.int64]:
-        """For each row, when its item began and when it was claimed. The run must have been watched for it."""
+        """For each row, when its item began and when it was claimed. Needs `Watch.times`."""
         assert self.ledger.time_table is not None
         return np.frombuffer(self.ledger.time_table, np.int64, 2 * self.ledger.kept).reshape(-1, 2)
 

@@ -88,7 +88,7 @@ class StreamKind(Kind):
         "stalled_s": "the time that it then waited",
         "pruned": "sources dropped for yielding nothing",
         "quarantined": "sources set aside by a policy",
-        "mix_drift": "total variation distance, 0 to 1, from the mix of sources in the same run without faults",
+        "mix_drift": "total variation distance, 0 to 1, from the mix of sources in the run without faults",
         "mix_drift_untouched": "the same, among the sources that no fault touched",
     }
     workload_settings = (

@@ -58,7 +58,8 @@ def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) ->
     def is_always(name: str, value: int) -> bool:
         return bool(recipe[name] == Dist(draws.Shape.CONSTANT, value))
 
-    offsets, parents = _edges(*recipe["graph"], items, seed) if edge_count(recipe) else (None, None)
+    shape, graph = recipe["graph"]
+    offsets, parents = _edges(shape, graph, items, seed) if edge_count(recipe) else (None, None)
     return Workload(
         duration_ns=column("duration"),
         submit_ns=None if is_always("arrival", 0) else column("arrival", as_gaps=True),
@@ -81,6 +82,5 @@ def _edges(shape: str, graph: dict[str, Any], items: int, seed: int) -> _Edges:
         offsets[-1] = items - 1
     else:
         offsets[1:] = np.arange(items)
-    return offsets, np.zeros(items - 1, np.int32) if shape == "fan-out" else np.arange(
-        items - 1, dtype=np.int32
-    )
+    parents = np.zeros(items - 1, np.int32) if shape == "fan-out" else np.arange(items - 1, dtype=np.int32)
+    return offsets, parents

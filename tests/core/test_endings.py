@@ -14,8 +14,8 @@ HANG = {"stuck": {"site": "job", "effect": "hang", "items": [3]}}
 def test_a_deadlock_says_what_was_stuck():
     evidence = outcome("batch", workload={"items": 10, "duration": 5}, faults=HANG).evidence["completes"]
     assert (
-        evidence
-        == "deadlock at 5s: nothing more can happen; stuck: job for job 3 on node 3, waiting for a reply since 0s, hit by stuck"
+        evidence == "deadlock at 5s: nothing more can happen; "
+        "stuck: job for job 3 on node 3, waiting for a reply since 0s, hit by stuck"
     )
 
 

@@ -23,7 +23,7 @@ def case(kind, site, fault, policy, measure, beside=(), **sections):
             kind, faults=faults, policies={site: policies}, **(JOBS if kind == "batch" else {}) | sections
         )
         assert all(run.hits.values())
-        return run.metrics[measure] if measure in run.metrics else measure in run.violated
+        return run.metrics.get(measure, measure in run.violated)
 
     return lambda: (measured([policy, *beside]), measured(list(beside)))
 

@@ -1,4 +1,4 @@
-"""Every site, effect and policy that load together: each run ends in a verdict, with a ledger that adds up."""
+"""Every site, effect and policy that load together: each run ends in a verdict, and its ledger adds up."""
 
 import itertools
 

@@ -1,6 +1,5 @@
 """The chart of one run: fault hits, work by state, and the timeline, on one time axis."""
 
-
 import numpy as np
 from numpy.typing import NDArray
 
