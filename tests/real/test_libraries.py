@@ -6,12 +6,11 @@ import sys
 import tomllib
 
 import pytest
-from support import ROOT, cli, outcome
+from support import ROOT, cli
+from validation.libraries import MODELS, REAL, pair, real_run
 
 import chaos
-from chaos._campaign.single import judge, simulate
 
-REAL = ROOT / "scenarios" / "real"
 CURRENT = ROOT / "build" / "real" / "current" / "bin"
 
 # For each variant: the release that must have run, and words from the reports that its evidence must hold.
@@ -51,54 +50,6 @@ EXPECTED = {
 }
 
 
-def fault(site, effect, **more):
-    return {"f": {"site": site, "effect": effect, **more}}
-
-
-def runner(faults, tests, **policies):
-    system, workload = {"max_jobs": 2, "build": "100ms"}, {"items": tests, "duration": "2m"}
-    return {"kind": "runner", "system": system, "workload": workload, "faults": faults, "policies": policies}
-
-
-def pool(faults, **more):
-    system = {"pilots": 20, "max_pilots": 20, "rate": 1 / 8}
-    return {"kind": "pool", "system": system, "workload": {"items": 1500}, "faults": faults, **more}
-
-
-ISOLATE, FOUR_TRIES = [{"kind": "isolate"}], [{"kind": "retry", "attempts": 4}]
-ERROR_RATIO = fault("ratio", "corrupt", value="error", during=["20m", "22m"])
-UPSTREAM_FIX = {"ratio": [{"kind": "fallback", "value": 0.0}]}
-HUNG_STATUS = fault("status", "hang", nth=[6])
-# The same fault on the model, under the policies that the release has built in.
-MODELS = {
-    "reframe-mid-queue-build-failure": {
-        "as-reported": runner(fault("build", "fail", nth=[3, 4]), 6, **{"build.direct": ISOLATE}),
-        "one-failure": runner(fault("build", "fail", nth=[3]), 6, **{"build.direct": ISOLATE}),
-        "later-release": runner(fault("build", "fail", nth=[3, 4]), 6, build=ISOLATE),
-    },
-    "reframe-current": {
-        "sacct-fails-three-times": runner(fault("poll", "fail", nth=[5, 6, 7]), 4, poll=FOUR_TRIES),
-        "sacct-fails-four-times": runner(fault("poll", "fail", nth=[5, 6, 7, 8]), 4, poll=FOUR_TRIES),
-    },
-    "tardis-error-ratio": {
-        "as-reported": pool(ERROR_RATIO),
-        "later-release": pool(ERROR_RATIO, policies=UPSTREAM_FIX),
-        "at-a-price": pool(
-            ERROR_RATIO, policies=UPSTREAM_FIX, checks={"bounds": {"drained_busy": {"max": 0}}}
-        ),
-    },
-    "tardis-current": {
-        # The model's status is one query. A master query that says nothing is one that cannot be read.
-        "empty-master-query": pool(fault("status", "corrupt", nth=[6])),
-        "empty-slot-query": pool(fault("status", "drop", silent=True, nth=[6])),
-        "hung-status": pool(HUNG_STATUS),
-        "hung-status-with-timeout": pool(
-            HUNG_STATUS, policies={"status": [{"kind": "timeout", "after": "30s"}, *ISOLATE]}
-        ),
-    },
-}
-
-
 def test_every_variant_is_listed_here():
     found = {path.stem: list(tomllib.loads(path.read_text())["variants"]) for path in REAL.glob("*.toml")}
     assert found == {scenario: list(variants) for scenario, variants in EXPECTED.items()}
@@ -106,9 +57,9 @@ def test_every_variant_is_listed_here():
 
 @pytest.mark.parametrize(("scenario", "name"), [(one, name) for one in EXPECTED for name in EXPECTED[one]])
 def test_the_library_behaves_as_reported_and_the_model_agrees(scenario, name):
-    variant = next(one for one in chaos.load(REAL / f"{scenario}.toml").variants if one.name == name)
+    variant = chaos.load(REAL / f"{scenario}.toml").variant(name)
     release, words = EXPECTED[scenario][name]
-    real = judge(variant, simulate(variant, 0))
+    real = real_run(scenario, name)
     assert real.origin.startswith(f"real code: {release} on Python")
     assert all(real.hits.values())
     if words is None:
@@ -116,10 +67,9 @@ def test_the_library_behaves_as_reported_and_the_model_agrees(scenario, name):
     else:
         assert set(variant.expect) <= set(real.violated)
         assert words in "\n".join(real.evidence.values())
-    if sections := MODELS.get(scenario, {}).get(name):
-        model = outcome(**sections)
-        assert all(model.hits.values())
-        assert set(model.violated) - set(real.not_judged) == set(real.violated) - set(model.not_judged)
+    if name in MODELS[scenario]:
+        both = pair(scenario, name, real)
+        assert both.agrees, both
 
 
 @pytest.mark.parametrize(
