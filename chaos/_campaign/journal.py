@@ -32,7 +32,7 @@ _SYNC_EVERY_S = 5  # bounds what a power cut loses; a killed process loses nothi
 class _Heading(msgspec.Struct, kw_only=True):
     journal: str = "chaos-sim"
     schema: int = SCHEMA
-    version: str = ""
+    version: str = ""  # that began it; a release that corrects a result can tell by this what to run again
     command: str = ""
     scenario: str = ""  # a hash
     files: list[tuple[str, str]] = []  # name, and hash of the content
@@ -155,10 +155,6 @@ def _difference(line: bytes, ours: _Heading) -> str | None:
         theirs = msgspec.json.decode(line, type=_Heading)
     except (ValueError, RecursionError):
         return "the journal's first line is damaged"
-    if theirs.version != ours.version:
-        return (
-            f"is a journal of chaos-sim {theirs.version}, whose runs may differ from those of {ours.version}"
-        )
     if theirs.command != ours.command:
         return f"is the journal of `{theirs.command}`, not of `{ours.command}`"
     changed = [

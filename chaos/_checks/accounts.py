@@ -22,8 +22,8 @@ class NothingLost(ItemCheck):
         unstarted, first = run.count(lambda state: not state & (_CLAIM | _STARTED))
         begun, first_begun = run.count(lambda state: state & (_CLAIM | _STARTED) == _STARTED)
         if not unstarted:
-            first = run.item_name(first_begun)
-            return f"{_of_all(begun, run)} began and were never accounted for; first: {first}"
+            name = run.item_name(first_begun)
+            return f"{_of_all(begun, run)} began and were never accounted for; first: {name}"
         more = f", and {begun:,} more began but never ended" if begun else ""
         where = f", {run.whereabouts}" if run.whereabouts else ""
         return f"{_of_all(unstarted, run)} never ran{more}; first: {run.item_name(first)}{where}"

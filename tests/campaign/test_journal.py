@@ -187,7 +187,6 @@ def test_an_exploration_resumes(folder):
     [
         ("mine.toml", "rate = 0.2", "rate = 0.3", "a different scenario"),
         ("witness.py", "sleep(60)", "sleep(600)", "witness.py has changed"),
-        ("journal", f'"{chaos.__version__}"', '"0.1"', "of chaos-sim 0.1"),
         ("journal", '"command":"run"', '"command":"sweep"', "journal of `sweep`"),
         ("journal", '{"journal"', "my notes", "is not a journal"),
     ],

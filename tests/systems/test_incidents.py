@@ -1,6 +1,9 @@
 """The founding incidents break for the reasons that they did, and not because a flag says so."""
 
+import re
+
 import pytest
+from support import ROOT
 
 import chaos
 
@@ -89,3 +92,24 @@ def test_the_serial_workaround_costs_time():
         runs("mid-queue-build-failure", name, seeds=[0])[0] for name in ("serial", "resilient")
     )
     assert serial.violated == [] and serial.metrics["makespan_s"] > 4 * resilient.metrics["makespan_s"]
+
+
+CATALOGUE = sorted(path.stem for path in (ROOT / "scenarios" / "catalogue").glob("*.toml"))
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_a_further_report_breaks_and_is_mended_on_seeds_that_the_file_never_names(name):
+    variants = chaos.run(
+        name, variants=["as-reported", "resilient"], seeds=range(7000, 7010), jobs=1
+    ).variants
+    reported, resilient = variants["as-reported"], variants["resilient"]
+    assert sum(reported.expect[0] in run.violated for run in reported.runs) >= 8
+    assert (resilient.verdict, resilient.expect) == ("pass", [])
+    assert resilient.scenario["faults"] == reported.scenario["faults"]
+
+
+def test_the_manual_leads_to_all_23_incidents_and_their_reports():
+    page = (ROOT / "docs" / "catalogue.md").read_text("utf-8")
+    listed = dict(re.findall(r"\| `([\w-]+)` \| .* \| \[.*\]\((.*)\) \|", page))
+    assert listed == {name: chaos.load(name).source for name in [*BREAKS, *CATALOGUE]}
+    assert len(set(listed.values())) == 23

@@ -1,0 +1,73 @@
+"""The manual's examples run, in order, in a scratch folder for each page.
+
+A block with title="name" is saved under that name. A `python` block without one is run. In a `console` block
+each `$ ` line is run, and must exit with 0 or as its `# exits N` says. Each line shown under it must be part
+of a line of its output, but for spacing, with `...` standing for anything.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text("utf-8"))
+
+
+def call(command, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(folder), "COLUMNS": "400"}
+    return subprocess.run(
+        command, cwd=folder, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+
+
+def check_console(text, folder):
+    for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+        command, *shown = step.splitlines()
+        done = call(["bash", "-c", command], folder)
+        code = re.search(r"# exits (\d+)", command)
+        assert done.returncode == (int(code[1]) if code else 0), f"$ {command}\n{done.stdout}"
+        output = " ".join(done.stdout.split())
+        for line in shown:
+            pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("..."))
+            assert re.search(pattern, output), f"$ {command}\nlacks: {line}\n{done.stdout}"
+
+
+def has_examples(page):
+    return any(language in ("console", "python") for language, _, _ in blocks(page))
+
+
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
+def test_examples(page, tmp_path):
+    for language, title, text in blocks(page):
+        if title:
+            (tmp_path / title).write_text(text, "utf-8")
+        elif language == "python":
+            done = call([sys.executable, "-c", text], tmp_path)
+            assert done.returncode == 0, f"{text}\n{done.stdout}"
+        elif language == "console":
+            check_console(text, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

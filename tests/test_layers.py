@@ -1,0 +1,60 @@
+"""Imports and cimports point only up the table in docs/architecture.md."""
+
+import re
+
+from support import ROOT
+
+KERNEL = "table draws queue ledger operation faults policy site clock operations kernel system bridge agenda"
+BASICS = "_limits _errors _units _settings _text _output _code _vocabulary"
+LAYERS = [
+    *([f"_core.{name}"] for name in KERNEL.split()),
+    ["_core.policies"],
+    ["_core.parts"],
+    ["_core.systems"],
+    BASICS.split(),
+    ["_workloads"],
+    ["_systems"],
+    ["_checks"],
+    ["_scenario"],
+    ["_campaign"],
+    ["_report"],
+    ["_cli", "_pytest_plugin", "simpy", "program", "__main__", "__init__"],
+]
+SOURCES = [
+    path
+    for top in ("_core", "chaos")
+    for path in (ROOT / top).rglob("*")
+    if path.suffix in (".py", ".pyx", ".pxd") and path.stat().st_size and path != ROOT / "_core/__init__.py"
+]
+
+
+def layer(module):
+    (found,) = [
+        place for place, names in enumerate(LAYERS) for name in names if f"{module}.".startswith(f"{name}.")
+    ]
+    return found
+
+
+def imported(path):
+    pattern = r"^ *(?:from chaos\.?([\w.]*) c?import \(?\s*(\w+)|c?import chaos\.([\w.]+))"
+    for package, name, module in re.findall(pattern, path.read_text("utf-8"), re.MULTILINE):
+        if name not in ("_bundled", "__version__"):
+            yield module or f"{package}.{name}".lstrip(".")
+
+
+def test_imports_point_up():
+    pairs = [
+        (".".join(path.relative_to(ROOT).with_suffix("").parts).removeprefix("chaos."), target)
+        for path in SOURCES
+        for target in imported(path)
+    ]
+    assert len(pairs) > len(SOURCES)
+    assert [pair for pair in pairs if layer(pair[1]) > layer(pair[0])] == []
+
+
+def test_no_system_knows_a_bundled_scenario():
+    names = {path.stem for path in (ROOT / "scenarios").rglob("*.toml")}
+    systems = [
+        path for path in SOURCES if {"_core", "_systems", "_checks"} & set(path.relative_to(ROOT).parts)
+    ]
+    assert [(path.name, name) for path in systems for name in names if name in path.read_text("utf-8")] == []
