@@ -44,6 +44,8 @@ class Reading:
             self.problems += [(key, problem) for problem in error.problems]
         except ValueError as error:
             self.complain(key, str(error))
+        except OSError as error:
+            self.complain(key, f"cannot look at {shown(value)}: {error.strerror}")
         return None
 
     def table(self, settings: Sequence["Setting"], table: Any, key: Key, also: Iterable[str] = ()) -> Table:

@@ -205,3 +205,11 @@ def test_running_out_of_memory_is_a_message(tmp_path, kind, line):
     )
     assert done.returncode == 4
     assert "out of memory" in done.stdout + done.stderr and "Traceback" not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("key", ["run", "log"])
+def test_a_name_too_long_for_the_file_system(refused, tmp_path, key):
+    (tmp_path / "main.py").touch()
+    text = 'schema = 1\nsystem = { kind = "program", run = "main.py" }'
+    (problem,) = refused(text, {f"system.{key}": "x" * 5000})
+    assert f"system.{key}: " in problem and "too long" in problem
