@@ -246,6 +246,7 @@ cdef class Operations(Clock):
     cdef int stop(self, Op* op) except -1:
         """Cancels the attempt's events, and keeps what its checkpoints have saved."""
         cdef int place
+        cdef int64_t saved_ns
         if op.ticket:
             self.queue.cancel(op.ticket)
         for place in range(MOST_POLICIES):
@@ -257,7 +258,9 @@ cdef class Operations(Clock):
         if op.now.stuck or op.phase != RUNNING or (op.now.committed and op.now.reply == SUCCESS):
             return 0
         if op.checkpoints.every_ns and op.nominal_ns > 0:
-            op.checkpoints.saved_ns += _saved_by(op, self.now_ns)
+            saved_ns = _saved_by(op, self.now_ns)
+            op.checkpoints.saved_ns += saved_ns
+            self.progress += saved_ns > 0
             op.now.stuck = True  # so that it is saved once
         return 0
 

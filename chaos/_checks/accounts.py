@@ -23,7 +23,7 @@ class NothingLost(ItemCheck):
         begun, first_begun = run.count(lambda state: state & (_CLAIM | _STARTED) == _STARTED)
         if not unstarted:
             name = run.item_name(first_begun)
-            return f"{_of_all(begun, run)} began and were never accounted for; first: {name}"
+            return f"{_of_all(begun, run)} began but never ended; first: {name}"
         more = f", and {begun:,} more began but never ended" if begun else ""
         where = f", {run.whereabouts}" if run.whereabouts else ""
         return f"{_of_all(unstarted, run)} never ran{more}; first: {run.item_name(first)}{where}"

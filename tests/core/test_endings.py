@@ -48,6 +48,19 @@ def test_a_million_polls_of_a_healthy_job_are_no_spin():
     assert run.violated == [] and run.metrics["events"] > 10**6
 
 
+def test_work_that_gets_on_only_by_its_checkpoints_is_no_spin():
+    run = outcome(
+        "batch",
+        system={"processors": 1, "repair": 0},
+        workload={"items": 1, "duration": 300_000},
+        faults={"often": {"site": "node", "effect": "crash", "every": 1.5}},
+        policies={
+            "job": [{"kind": "checkpoint", "every": 1, "cost": 0}, {"kind": "retry", "attempts": 10**6}]
+        },
+    )
+    assert run.violated == [] and run.metrics["attempts"] == 300_000
+
+
 def test_waiting_out_an_outage_is_no_spin():
     run = outcome(
         "batch",
