@@ -2,7 +2,11 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*) noexcept nogil
+    """
+    /* Without the empty asm, GCC drops calls to a function that does nothing but prefetch. */
+    static inline void chaos_prefetch(const void* address) { __builtin_prefetch(address); __asm__ volatile(""); }
+    """
+    void prefetch "chaos_prefetch"(const void*) noexcept nogil
 
 
 cdef inline void prefetch_all(const void* first, const void* end) noexcept nogil:

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.operation cimport Op
@@ -17,7 +17,7 @@ cdef struct Node:
     int32_t before, after  # among the open nodes of that load; -1 at the ends
     int32_t free_slot  # or -1
     int32_t running  # for a system in which not all that is taken runs at once
-    double score  # for a system's choice among nodes; 0 otherwise
+    uint64_t score  # for a system's choice among nodes; 0 otherwise
 
 cdef struct Slot:
     Op* op  # NULL if free

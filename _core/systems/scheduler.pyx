@@ -5,7 +5,7 @@ lacks, runs the task when it has a thread, and sends the task's spans. A result 
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.draws cimport Dist, dist_of, draw, later, sample, whole
 from chaos._core.kernel cimport Kernel
@@ -133,11 +133,11 @@ cdef class Scheduler(System):
         cdef Py_ssize_t first = self.graph.parent_offsets[item], end = self.graph.parent_offsets[item + 1]
         cdef const int32_t* parents = self.graph.parents
         cdef Node* nodes = self.nodes.nodes
-        cdef double held, most = 0
+        cdef uint64_t held, most = 0
         for edge in range(first, end):  # without branches, as none here could be predicted
             worker = self.homes[parents[edge]]
             nodes[worker].score += 1 + self.bytes_of(parents[edge])
-            held = nodes[worker].score * (
+            held = nodes[worker].score & -<uint64_t>(
                 (nodes[worker].load == self.nodes.lowest) & (nodes[worker].state == OPEN_FOR_WORK)
             )
             best ^= (best ^ worker) & -<Py_ssize_t>(held > most)

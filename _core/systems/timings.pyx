@@ -41,17 +41,21 @@ cdef class Timings:
 
     cdef int go_on(self) except -1:
         cdef bint is_quiet = self.record.is_quiet()
-        cdef int32_t item
-        for item in range(self.cursor, self.count):
-            if self.spans[item] == WHOLE and is_quiet:
-                self.record.crossings += 1
-                self.compute_ns += self.duration_ns[item]
-            elif self.spans[item] != NO_RECORD:
-                self.cursor, self.reading = item + 1, self.k.open(self.record, item, self.passes)
-                self.k.progress += self.passes <= 16
-                self.k.attempt(self.reading, NOBODY, 0)
-                return 0
-        return self.k.complete(self.writing, NO_TEXT)
+        cdef Py_ssize_t item = self.cursor, read = 0
+        cdef double compute_ns = self.compute_ns
+        while item < self.count and (self.spans[item] == NO_RECORD or self.spans[item] == WHOLE and is_quiet):
+            if self.spans[item] == WHOLE:
+                read += 1
+                compute_ns += self.duration_ns[item]
+            item += 1
+        self.record.crossings += read
+        self.compute_ns = compute_ns
+        if item == self.count:
+            return self.k.complete(self.writing, NO_TEXT)
+        self.cursor, self.reading = item + 1, self.k.open(self.record, item, self.passes)
+        self.k.progress += self.passes <= 16
+        self.k.attempt(self.reading, NOBODY, 0)
+        return 0
 
     cdef int32_t read(self, int32_t item) except -2:
         if self.spans[item] == WHOLE:

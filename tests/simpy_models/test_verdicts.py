@@ -32,7 +32,7 @@ HIT = {"site": "step", "effect": "fail", "items": [3], "attempts": [1], "message
     [
         ("env.failed(item, failure)", {}, None, None),
         ("env.failed(item, f'gave up: {failure}')", {}, None, None),
-        ("pass", {}, "nothing-lost", "1 of 100 items began and were never accounted for; first: item 3"),
+        ("pass", {}, "nothing-lost", "1 of 100 items began but never ended; first: item 3"),
         ("env.done(item)", {}, "truthful", "reported as done, but never done; first: item 3"),
         ("env.failed(item, failure)", {"after_effect": True}, "truthful", "really done, but not reported so"),
         ("raise", {"silent": True}, "truthful", "reported as done, but never done"),
