@@ -57,12 +57,13 @@ cdef class Graph:
         cdef int32_t* ring = self.ready.ring
         cdef const int32_t* children = self.children
         cdef const int32_t* parent_offsets = self.parent_offsets
+        cdef const int32_t* parents = self.parents
         cdef const int64_t* duration_ns = self.duration_ns
         cdef int64_t tail = self.ready.tail, mask = self.ready.mask
         cdef uint32_t wakes
         for edge in range(first, end):
             child = children[edge]
-            prefetch(&parent_offsets[child])
+            prefetch(&parents[parent_offsets[child]])
             prefetch(&duration_ns[child])
             # Whether it wakes cannot be predicted, so it is written either way and counted if it does.
             wakes = vertices[child].gate == MISSING
