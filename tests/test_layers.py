@@ -5,7 +5,7 @@ import re
 from support import ROOT
 
 KERNEL = "table draws queue ledger operation faults policy site clock operations kernel system bridge agenda"
-BASICS = "_limits _errors _units _settings _text _output _code _vocabulary"
+BASICS = "_numpy _limits _errors _units _settings _text _output _code _vocabulary"
 LAYERS = [
     *([f"_core.{name}"] for name in KERNEL.split()),
     ["_core.policies"],

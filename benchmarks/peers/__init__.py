@@ -29,15 +29,16 @@ class Work(NamedTuple):
         count = len(workload)
 
         def given(column, default):
-            return default if column is None else column
+            return default if column is None else np.asarray(column)
 
+        duration_ns = np.asarray(workload.duration_ns)
         submit_ns = given(workload.submit_ns, np.zeros(count))
         parents = given(workload.parents, np.zeros(0, np.int32))
         parent_counts = np.diff(given(workload.parent_offsets, np.zeros(count + 1, np.int32)))
         return cls(
             submit=(submit_ns - submit_ns[0]) / 1e9,
-            duration=workload.duration_ns / 1e9,
-            estimate=given(workload.estimate_ns, workload.duration_ns) / 1e9,
+            duration=duration_ns / 1e9,
+            estimate=given(workload.estimate_ns, duration_ns) / 1e9,
             size=given(workload.size, np.ones(count, np.int32)),
             parent_counts=parent_counts,
             child_offsets=np.r_[0, np.bincount(parents, minlength=count).cumsum()],

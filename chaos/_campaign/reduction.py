@@ -156,9 +156,9 @@ class _Reducer:
         workload = self._variant.plan.workload
         if workload is None or case.workload:
             return
-        plain: Table = {"duration": span_text(float(np.median(workload.duration_ns)))}
+        plain: Table = {"duration": span_text(float(np.median(np.asarray(workload.duration_ns))))}
         if workload.output_bytes is not None:
-            plain["output"] = int(np.median(workload.output_bytes))
+            plain["output"] = int(np.median(np.asarray(workload.output_bytes)))
         graphs: list[Table] = (
             [{}]
             if workload.parents is None

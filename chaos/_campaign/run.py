@@ -1,12 +1,12 @@
 """Runs scenarios: every variant on every seed."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from chaos import _limits
 from chaos._campaign.campaign import Campaign, Place, Progress
@@ -15,6 +15,7 @@ from chaos._campaign.single import replay, run_once
 from chaos._campaign.tasks import Lost
 from chaos._campaign.verdict import scenario_result, variant_result
 from chaos._errors import InputError, unknown
+from chaos._numpy import NDArray, np
 from chaos._scenario.load import load
 from chaos._scenario.model import Scenario, Variant
 from chaos._settings import shown

@@ -1,11 +1,12 @@
 """The base of every check, and wording that they share."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from numpy.typing import NDArray
-
+from chaos._numpy import NDArray
 from chaos._systems.record import Record
 
 Baseline = Callable[[], Record]

@@ -1,10 +1,9 @@
 """The checks of how well the run served, which a scenario turns on and sets."""
 
-import numpy as np
-
 from chaos._checks.base import Baseline, Check, ItemCheck, some
 from chaos._core.clock import Ending
 from chaos._core.ledger import Claim, ItemState, ResourceState
+from chaos._numpy import np
 from chaos._systems.record import STATUSES, Record
 from chaos._units import format_duration, format_metric
 

@@ -1,21 +1,22 @@
 """What a run leaves behind: its ledger and how it ended. Checks and reports read only this."""
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from chaos._core.clock import Ending
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger, Log
+from chaos._numpy import NDArray, np
 from chaos._systems.plan import Plan
 
 # A row of the log of hits or of the trace. `What` in _core/ledger.pxd gives each field's meaning.
 _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "repeats")
-ENTRY = np.dtype([("time_ns", np.int64), ("number", np.int64), *((name, np.int32) for name in _FIELDS_32)])
+ENTRY = [("time_ns", "i8"), ("number", "i8"), *((name, "i4") for name in _FIELDS_32)]
 STATUSES = ("lost", "succeeded", "failed", "skipped")  # by Claim
 
 COMMON_METRICS = {
@@ -126,7 +127,7 @@ class Record(msgspec.Struct, kw_only=True):
 
 def entries(log: Log) -> NDArray[np.void]:
     """The rows that a log kept; `log.count` says how many it was offered."""
-    return np.frombuffer(log.table, ENTRY)
+    return np.frombuffer(log.table, np.dtype(ENTRY))
 
 
 def record_of(

@@ -1,9 +1,9 @@
-import numpy as np
-from numpy.typing import NDArray
+from __future__ import annotations
 
 from chaos import _limits
 from chaos._core.ledger import Ledger, ResourceState
 from chaos._core.systems.stream import Stream
+from chaos._numpy import NDArray, np
 from chaos._settings import SWITCH, TEXT, Reading, Setting, array, choice, count, number, or_word
 from chaos._systems.assemble import assemble
 from chaos._systems.kind import Kind, amended

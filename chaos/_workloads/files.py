@@ -7,14 +7,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from chaos import _limits
 from chaos._errors import InputError, unknown
 from chaos._text import read_text
 from chaos._workloads import lines
 from chaos._workloads.assemble import shown
-from chaos._workloads.table import Workload
+from chaos._workloads.table import Column, Workload
 
 FORMATS = ("swf", "sacct", "wfformat", "csv")
 _JSON = re.compile(r"""\s*(?:\{\s*(?:["'}/]|$)|\[\s*(?:[\[{]|$))""")
@@ -77,7 +76,7 @@ def fitting(workload: Workload, processors: int) -> Workload:
     ids: Sequence[Any] = range(len(workload)) if workload.ids is None else workload.ids
     offsets, parents = workload.parent_offsets, workload.parents
     if offsets is not None and parents is not None:
-        counts = np.diff(offsets)
+        counts, parents = np.diff(offsets), np.asarray(parents)
         children = np.repeat(np.arange(len(workload)), counts)
         for edge in np.flatnonzero(fits[children] & ~fits[parents])[:1]:
             child, parent = children[edge], parents[edge]
@@ -90,12 +89,12 @@ def fitting(workload: Workload, processors: int) -> Workload:
         if not len(parents):
             offsets = parents = None
 
-    def kept(column: NDArray[Any] | None) -> NDArray[Any] | None:
-        return None if column is None else column[fits]
+    def kept(column: Column | None) -> Column | None:
+        return None if column is None else np.asarray(column)[fits]
 
     return msgspec.structs.replace(
         workload,
-        duration_ns=workload.duration_ns[fits],
+        duration_ns=np.asarray(workload.duration_ns)[fits],
         submit_ns=kept(workload.submit_ns),
         size=workload.size[fits],
         estimate_ns=kept(workload.estimate_ns),

@@ -1,17 +1,15 @@
 """Generated workloads. Each item's draws are its own, so a shorter workload is the start of a longer one."""
 
-from typing import Any
+from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from chaos import _limits
 from chaos._core import draws
+from chaos._numpy import NDArray, np
 from chaos._settings import Setting, Table, count, tagged
 from chaos._workloads.distributions import RANDOM_BYTES, RANDOM_SIZE, RANDOM_SPAN, Dist
-from chaos._workloads.table import Workload
-
-_Edges = tuple[NDArray[np.int32], NDArray[np.int32]]
+from chaos._workloads.table import Column, Workload
 
 GRAPH = tagged(
     "shape",
@@ -46,14 +44,17 @@ def edge_count(recipe: Table) -> int:
     return 0 if shape == "none" else int(recipe["items"] - 1)
 
 
+def column(recipe: Table, seed: int, name: str) -> Column:
+    table = draws.column(recipe[name], draws.stream_key(seed, name), recipe["items"], name == "arrival")
+    return memoryview(table).cast("q")
+
+
 def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) -> Workload:
     """A random size is cut to `largest_size`, so that every item can run."""
     items = recipe["items"]
 
-    def column(name: str, as_gaps: bool = False) -> NDArray[np.int64]:
-        return np.frombuffer(
-            draws.column(recipe[name], draws.stream_key(seed, name), items, as_gaps), np.int64
-        )
+    def sizes() -> NDArray[np.int32]:
+        return np.asarray(column(recipe, seed, "size")).clip(1, largest_size).astype(np.int32)
 
     def is_always(name: str, value: int) -> bool:
         return bool(recipe[name] == Dist(draws.Shape.CONSTANT, value))
@@ -61,22 +62,22 @@ def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) ->
     shape, graph = recipe["graph"]
     offsets, parents = _edges(shape, graph, items, seed) if edge_count(recipe) else (None, None)
     return Workload(
-        duration_ns=column("duration"),
-        submit_ns=None if is_always("arrival", 0) else column("arrival", as_gaps=True),
-        size=None if is_always("size", 1) else column("size").clip(1, largest_size).astype(np.int32),
-        output_bytes=None if is_always("output", 0) else column("output"),
+        duration_ns=column(recipe, seed, "duration"),
+        submit_ns=None if is_always("arrival", 0) else column(recipe, seed, "arrival"),
+        size=None if is_always("size", 1) else sizes(),
+        output_bytes=None if is_always("output", 0) else column(recipe, seed, "output"),
         parent_offsets=offsets,
         parents=parents,
     )
 
 
-def _edges(shape: str, graph: dict[str, Any], items: int, seed: int) -> _Edges:
+def _edges(shape: str, graph: dict[str, Any], items: int, seed: int) -> tuple[Column, Column]:
     if shape == "layers":
         each = min(graph["parents"], graph["width"])
         offset_table, parent_table = draws.layers(
             draws.stream_key(seed, "graph"), items, graph["width"], each
         )
-        return np.frombuffer(offset_table, np.int32), np.frombuffer(parent_table, np.int32)
+        return memoryview(offset_table).cast("i"), memoryview(parent_table).cast("i")
     offsets = np.zeros(items + 1, np.int32)
     if shape == "fan-in":  # the last item needs all the others
         offsets[-1] = items - 1

@@ -1,28 +1,33 @@
 """The arrays that every reader and generator gives."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
+
+from chaos._numpy import NDArray, np
+
+Column: TypeAlias = "NDArray[Any] | memoryview"  # generated ones are views of the core's tables
 
 
 class Workload(msgspec.Struct, frozen=True, kw_only=True):
     """Items in queue order: by submit time, then id. An item's index is its place in that order.
 
-    Arrays are contiguous and one entry an item. A column that is None has the same plain value
-    for every item, and takes no memory.
+    Columns are contiguous, with one entry an item: int64 for times and bytes, and otherwise int32.
+    One that is None has the same plain value for every item, and takes no memory.
     """
 
-    duration_ns: NDArray[np.int64]
-    submit_ns: NDArray[np.int64] | None = None  # ascending, not negative; None: all at 0
+    duration_ns: Column
+    submit_ns: Column | None = None  # ascending, not negative; None: all at 0
     size: NDArray[np.int32] | None = None  # processors, at least 1; None: 1
-    estimate_ns: NDArray[np.int64] | None = None  # at least the duration; None: the duration
-    output_bytes: NDArray[np.int64] | None = None  # None: 0
+    estimate_ns: Column | None = None  # at least the duration; None: the duration
+    output_bytes: Column | None = None  # None: 0
     # The parents of item i are parents[parent_offsets[i]:parent_offsets[i + 1]], as indices,
     # without repeats or cycles. None: no item depends on another.
-    parent_offsets: NDArray[np.int32] | None = None
-    parents: NDArray[np.int32] | None = None
+    parent_offsets: Column | None = None
+    parents: Column | None = None
     ids: Sequence[int] | Sequence[str] | None = None  # unique, as the user knows them; None: the index
     processors: int | None = None  # the machine's size, if the file states it
     left_out: dict[str, int] = {}  # rows not kept, by reason, worded to follow "8 rows: "

@@ -62,7 +62,7 @@ def test_distributions_pass_kolmogorov_smirnov(table, cdf):
 
 def test_the_exponential_is_right_in_every_strip_and_in_the_tail():
     count, edges = 4_000_000, np.append(np.linspace(0, 11, 1101), np.inf)
-    values = workload(items=count, duration={"dist": "exponential", "mean": 1}).duration_ns / 1e9
+    values = np.divide(workload(items=count, duration={"dist": "exponential", "mean": 1}).duration_ns, 1e9)
     expected = -count * np.diff(np.exp(-edges))
     chi_squared = ((np.histogram(values, edges)[0] - expected) ** 2 / expected).sum()
     assert abs(chi_squared - 1100) < 4 * math.sqrt(2 * 1100)
@@ -70,7 +70,7 @@ def test_the_exponential_is_right_in_every_strip_and_in_the_tail():
 
 def test_every_set_of_parents_is_as_likely():
     made = workload(items=60_006, graph={"shape": "layers", "width": 6, "parents": 3})
-    sets = np.unique((1 << made.parents.reshape(-1, 3) % 6).sum(axis=1), return_counts=True)[1]
+    sets = np.unique((1 << np.reshape(made.parents, (-1, 3)) % 6).sum(axis=1), return_counts=True)[1]
     assert sets == pytest.approx([3000] * math.comb(6, 3), abs=4 * math.sqrt(3000))
 
 

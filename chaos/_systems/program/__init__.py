@@ -7,10 +7,7 @@ conversation with the program (session.py). guest/ is all that runs beside the p
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
-import numpy as np
-
 from chaos import _limits
-from chaos._core import draws
 from chaos._errors import HarnessError
 from chaos._settings import Reading, Table
 from chaos._systems import cluster
@@ -94,10 +91,7 @@ class ProgramKind(Kind):
     def workload(self, plan: Plan, seed: int) -> Workload:
         if plan.workload is not None:
             return plan.workload
-        column = draws.column(
-            plan.recipe["duration"], draws.stream_key(seed, "duration"), plan.recipe["items"], False
-        )
-        return Workload(duration_ns=np.frombuffer(column, np.int64))
+        return Workload(duration_ns=generate.column(plan.recipe, seed, "duration"))
 
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Record:
         first = Session(plan, seed, self.workload(plan, seed), watch)

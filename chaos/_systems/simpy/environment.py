@@ -184,7 +184,9 @@ def _items(table: Workload, unit_ns: int) -> list[Item]:
     if table.parent_offsets is not None and table.parents is not None:
         flat = [ids[parent] for parent in table.parents.tolist()]
         parents = (tuple(flat[start:end]) for start, end in itertools.pairwise(table.parent_offsets.tolist()))
-    arrivals = itertools.repeat(0.0) if table.submit_ns is None else (table.submit_ns / unit_ns).tolist()
+    submit_ns = itertools.repeat(0) if table.submit_ns is None else table.submit_ns.tolist()
+    arrivals = (ns / unit_ns for ns in submit_ns)
     sizes = itertools.repeat(1) if table.size is None else table.size.tolist()
     outputs = itertools.repeat(0) if table.output_bytes is None else table.output_bytes.tolist()
-    return list(map(Item, ids, arrivals, (table.duration_ns / unit_ns).tolist(), sizes, outputs, parents))
+    durations = (ns / unit_ns for ns in table.duration_ns.tolist())
+    return list(map(Item, ids, arrivals, durations, sizes, outputs, parents))
