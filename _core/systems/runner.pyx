@@ -50,7 +50,7 @@ cdef struct Job:
 cdef class Runner(Cluster):
     cdef Site direct, recovery, submit, poll, cancel_site, report
     cdef Graph graph
-    cdef int32_t max_jobs
+    cdef int32_t max_jobs, failed_text
     cdef Dist build, submit_time
     cdef int64_t poll_every_ns
     cdef uint64_t build_stream, submit_stream
@@ -70,6 +70,7 @@ cdef class Runner(Cluster):
         self.submit, self.poll = kernel.sites["submit"], kernel.sites["poll"]
         self.cancel_site, self.report = kernel.sites["cancel"], kernel.sites["report"]
         self.graph = Graph(kernel, workload)
+        self.failed_text = self.ledger.intern("the job is reported as failed")
         self.max_jobs = 1 if serial else max_jobs
         self.build, self.submit_time, self.poll_every_ns = dist_of(build), dist_of(submit), poll_every
         self.build_stream, self.submit_stream = self.stream("build"), self.stream("submit")
@@ -191,7 +192,7 @@ cdef class Runner(Cluster):
         op.tag = self.job_table.rows
         cdef Job* job = <Job*>self.job_table.at(op.tag)
         job.watched, job.item, job.resource, job.attempt = op, op.item, NOBODY, op.attempt
-        job.cause = self.ledger.intern("the job is reported as failed")
+        job.cause = self.failed_text
         self.k.wants_dispatch = True
         if self.k.attempt(op, NOBODY, OPEN):
             self.to_submit.push(op.tag)
