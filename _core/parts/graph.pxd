@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport DONE
@@ -59,12 +59,14 @@ cdef class Graph:
         cdef const int32_t* parent_offsets = self.parent_offsets
         cdef const int32_t* parents = self.parents
         cdef const int64_t* duration_ns = self.duration_ns
+        cdef const uint8_t* states = self.k.ledger.state
         cdef int64_t tail = self.ready.tail, mask = self.ready.mask
         cdef uint32_t wakes
         for edge in range(first, end):
             child = children[edge]
             prefetch(&parents[parent_offsets[child]])
             prefetch(&duration_ns[child])
+            prefetch(&states[child])
             # Whether it wakes cannot be predicted, so it is written either way and counted if it does.
             wakes = vertices[child].gate == MISSING
             vertices[child].gate += wakes - MISSING

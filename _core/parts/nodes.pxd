@@ -14,10 +14,12 @@ cdef enum NodeState:
 cdef struct Node:
     int32_t state
     int32_t load  # slots taken
-    int32_t before, after  # among the open nodes of that load; -1 at the ends
     int32_t free_slot  # or -1
     int32_t running  # for a system in which not all that is taken runs at once
     uint64_t score  # for a system's choice among nodes; 0 otherwise
+
+cdef struct Link:
+    int32_t before, after
 
 cdef struct Slot:
     Op* op  # NULL if free
@@ -33,7 +35,8 @@ cdef class Nodes:
     cdef Node* nodes
     cdef Slot* slots
     cdef int64_t* since_ns  # when each came up
-    cdef int32_t* heads  # for each load under `width`, the first open node that has it
+    # A ring of the open nodes of each load under `width`. The entry `count + load` stands at its head.
+    cdef Link* links
     cdef int32_t lowest  # no open node has a smaller load
     cdef int32_t with_room  # open nodes that have a free slot
     cdef int32_t taken, up, most_up
@@ -45,31 +48,30 @@ cdef class Nodes:
     cdef double total_node_ns(self) noexcept
 
     cdef inline void link(self, int32_t index) noexcept:
+        cdef int32_t head
         cdef Node* node = &self.nodes[index]
         if node.state == OPEN_FOR_WORK and node.load < self.width:
-            node.before, node.after = -1, self.heads[node.load]
-            if node.after >= 0:
-                self.nodes[node.after].before = index
-            self.heads[node.load] = index
+            head = self.count + node.load
+            self.links[index] = Link(head, self.links[head].after)
+            self.links[self.links[head].after].before = index
+            self.links[head].after = index
             self.lowest = min(self.lowest, node.load)
             self.with_room += 1
 
     cdef inline void unlink(self, int32_t index) noexcept:
+        cdef Link link
         cdef Node* node = &self.nodes[index]
         if node.state == OPEN_FOR_WORK and node.load < self.width:
-            if node.before >= 0:
-                self.nodes[node.before].after = node.after
-            else:
-                self.heads[node.load] = node.after
-            if node.after >= 0:
-                self.nodes[node.after].before = node.before
+            link = self.links[index]
+            self.links[link.before].after = link.after
+            self.links[link.after].before = link.before
             self.with_room -= 1
 
     cdef inline int32_t least_loaded(self) noexcept:
         """There must be a node with room."""
-        while self.heads[self.lowest] < 0:
+        while self.links[self.count + self.lowest].after >= self.count:
             self.lowest += 1
-        return self.heads[self.lowest]
+        return self.links[self.count + self.lowest].after
 
     cdef inline void count_time(self) noexcept:
         self.busy_slot_ns += <double>self.taken * (self.k.now_ns - self.counted_to_ns)

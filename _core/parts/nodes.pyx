@@ -10,14 +10,14 @@ from chaos._core.table cimport Arena
 @cython.final
 cdef class Nodes:
     def __init__(self, Kernel kernel, int32_t count, int32_t width):
-        cdef int32_t slot, load
+        cdef int32_t slot, head
         self.k, self.arena, self.count, self.width = kernel, Arena(), count, width
         self.nodes = <Node*>self.arena.zeros(count, sizeof(Node))
         self.slots = <Slot*>self.arena.zeros(count * width, sizeof(Slot))
         self.since_ns = <int64_t*>self.arena.zeros(count, sizeof(int64_t))
-        self.heads = <int32_t*>self.arena.zeros(width, sizeof(int32_t))
-        for load in range(width):
-            self.heads[load] = -1
+        self.links = <Link*>self.arena.zeros(count + width, sizeof(Link))
+        for head in range(count, count + width):
+            self.links[head] = Link(head, head)
         for slot in range(count * width):
             self.slots[slot] = Slot(NULL, slot // width, slot + 1 if (slot + 1) % width else -1)
             self.nodes[slot // width].free_slot = slot // width * width
