@@ -96,16 +96,12 @@ def time_run(bench, case, side="chaos-sim", rounds=3):
     return timing._replace(items=timing.answer["items"])
 
 
-def time_peer(bench, peer, model, case, *arguments, rounds=3):
+def time_peer(bench, peer, model, case, *arguments):
     """Runs the peer's model on the case's own draws, and holds its answer against ours."""
     made = loaded(case)
     work, ours = work_of(made), metrics_of(made)
     timing = bench.time(
-        peer.NAME,
-        operator.call,
-        setup=lambda: getattr(peer, model)(work, *arguments),
-        items=ours["items"],
-        rounds=rounds,
+        peer.NAME, operator.call, setup=lambda: getattr(peer, model)(work, *arguments), items=ours["items"]
     )
     # The peers add seconds in floating point, and we add whole nanoseconds.
     assert timing.answer == pytest.approx({name: ours[name] for name in timing.answer}, rel=1e-7, abs=1e-9)

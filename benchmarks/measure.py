@@ -1,6 +1,7 @@
 """Times the sides of one workload, and turns the timings into rows of the table."""
 
 import copy
+import functools
 import gc
 import resource
 import time
@@ -47,6 +48,11 @@ class Bench:
 
     def __init__(self, benchmark: Any, rows: list[Row], quick: bool) -> None:
         self._benchmark, self._rows, self.quick = benchmark, rows, quick
+        self._turn, self._place = 0, 0
+        self._best: dict[int, Timing] = {}  # by place in the turn
+
+    def begin_turn(self) -> None:
+        self._turn, self._place = self._turn + 1, 0
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -60,18 +66,23 @@ class Bench:
         items: float = 1,
         rounds: int = 3,
     ) -> Timing:
-        """Times `run()`, or `run(setup())` without the set-up. The quick mode makes one round."""
+        """Times `run()`, or `run(setup())` without the set-up. A turn, and the quick mode, make one round."""
         entry = copy.copy(self._benchmark)  # a fixture times one function only
         entry.group = entry.name
-        entry.name, entry.fullname = f"{entry.name}: {side}", f"{entry.fullname}: {side}"
+        label = f"{side}, turn {self._turn}" if self._turn else side
+        entry.name, entry.fullname = f"{entry.name}: {label}", f"{entry.fullname}: {label}"
         entry.extra_info = {"items": items}
 
         def prepare() -> tuple[tuple[Any, ...], dict[str, Any]]:
             with uncollected():
                 return () if setup is None else (setup(),), {}
 
-        answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick else rounds)
-        return Timing(side, entry.stats.stats.min, items, answer)
+        answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick or self._turn else rounds)
+        self._place += 1
+        timing = Timing(side, entry.stats.stats.min, items, answer)
+        earlier = self._best.get(self._place, timing)
+        self._best[self._place] = timing._replace(seconds=min(timing.seconds, earlier.seconds))
+        return self._best[self._place]
 
     def faster(
         self, work: str, ours: Timing, peer: Timing, floor: float | None = None, goal: float | None = None
@@ -95,10 +106,29 @@ class Bench:
         detail: str = "",
     ) -> None:
         """Any other row. `work` and `measure` identify it when runs are compared."""
-        self._rows.append(Row(work, measure, value, unit, floor, goal, lower_is_better, detail))
+        self._show(Row(work, measure, value, unit, floor, goal, lower_is_better, detail))
 
     def absent(self, work: str, peer: str, why: str) -> None:
-        self._rows.append(Row(work, f"rate against {peer}", None, detail=why))
+        self._show(Row(work, f"rate against {peer}", None, detail=why))
+
+    def _show(self, row: Row) -> None:
+        self._rows[:] = [old for old in self._rows if (old.work, old.measure) != (row.work, row.measure)]
+        self._rows.append(row)
+
+
+def in_turns(count: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Repeats a benchmark and keeps each side's best, so that a slow minute does not fall on one side."""
+
+    def decorate(test: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(test)
+        def repeated(bench: Bench, **fixtures: Any) -> None:
+            for _ in range(bench.size(count, quick=1)):
+                bench.begin_turn()
+                test(bench, **fixtures)
+
+        return repeated
+
+    return decorate
 
 
 def _short(number: float) -> str:

@@ -5,7 +5,7 @@ from chaos._core.draws import Shape
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
 from chaos._core.systems.hold import Hold
-from measure import Timing, uncollected
+from measure import Timing, in_turns, uncollected
 from peers import on_cimba, on_heapq, on_simpy
 
 WARM_UP_S = 0.25
@@ -36,6 +36,7 @@ def poisson(timing):
 
 
 @pytest.mark.parametrize("name", SIMPY_FLOORS)
+@in_turns(3)
 def test_hold(bench, name):
     work, pending = f"hold model, {name} pending", int(float(name))
     pending = bench.size(pending, min(pending, 20_000))

@@ -6,6 +6,7 @@ import time
 
 import cases
 import pytest
+from measure import in_turns
 
 
 def test_peak_memory(bench, tmp_path):
@@ -40,9 +41,10 @@ def test_ten_times_the_tasks(bench, tmp_path):
 
 
 @pytest.mark.benchmark(timer=time.perf_counter)
+@in_turns(20)
 def test_start_up(bench, monkeypatch):
     def best(side, *command):
-        return bench.time(side, lambda: subprocess.run(command, capture_output=True, check=True), rounds=20)
+        return bench.time(side, lambda: subprocess.run(command, capture_output=True, check=True))
 
     def row(measure, *targets):
         numpy = best(measure, sys.executable, "-c", "import numpy")
@@ -54,5 +56,6 @@ def test_start_up(bench, monkeypatch):
     assert b"as-reported" in ours.answer.stdout
     row("time against `import numpy`", 3, 2)
     # A plain import starts a thread for each core, and our command does not. That flatters us.
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
-    row("the same, NumPy on one thread")
+    with monkeypatch.context() as patch:
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        row("the same, NumPy on one thread")

@@ -4,6 +4,7 @@ import random
 
 import pytest
 import simpy
+from measure import in_turns
 from support import variant
 
 import chaos.simpy
@@ -46,10 +47,11 @@ def timers(env, timeouts):
 
 
 @pytest.mark.parametrize(("model", "size"), [(queueing, 10_000), (timers, 100_000)])
+@in_turns(15)
 def test_unmodified_simpy_model(bench, model, size):
     n = bench.size(size, quick=2000)
-    ours = bench.time("chaos-sim", lambda: model(chaos.simpy.Environment(), n), items=n, rounds=15)
-    peer = bench.time("SimPy", lambda: model(simpy.Environment(), n), items=n, rounds=15)
+    ours = bench.time("chaos-sim", lambda: model(chaos.simpy.Environment(), n), items=n)
+    peer = bench.time("SimPy", lambda: model(simpy.Environment(), n), items=n)
     assert ours.answer == peer.answer
     bench.faster(f"Unmodified SimPy model: {model.__name__}", ours, peer, floor=1)
 
@@ -67,6 +69,7 @@ class Retry(chaos.Policy):
 """
 
 
+@in_turns(15)
 def test_policy_in_python(bench, tmp_path):
     (tmp_path / "retry.py").write_text(RETRY)
 
@@ -77,7 +80,7 @@ def test_policy_in_python(bench, tmp_path):
             faults={"flaky": {"site": "job", "effect": "fail", "rate": 0.9}},
             policies={"job": [{"kind": kind, "attempts": 1000}]},
         )
-        return bench.time(side, lambda: simulate(made, 0), rounds=5)
+        return bench.time(side, lambda: simulate(made, 0))
 
     python, compiled = timed("Python", f"{tmp_path / 'retry.py'}:Retry"), timed("compiled", "retry")
     assert python.answer.digest == compiled.answer.digest

@@ -2,6 +2,7 @@
 
 import cases
 import pytest
+from measure import in_turns
 
 NOT_QUADRATIC = 30  # about half way, on a logarithmic scale; it leaves room for outgrowing the caches
 SECOND = cases.exponential(1)
@@ -64,11 +65,12 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@in_turns(3)
 def test_not_quadratic(bench, name):
     work, case_of, size = CASES[name]
     size = bench.size(size, size // 50)
     small = cases.time_run(bench, case_of(size // 10), "small")
-    large = cases.time_run(bench, case_of(size), "large", rounds=2)
+    large = cases.time_run(bench, case_of(size), "large")
     assert large.answer["succeeded"] == 10 * small.answer["succeeded"] == large.items
     bench.figure(
         work,

@@ -8,6 +8,7 @@ from functools import partial
 import cases
 import pytest
 import tomli_w
+from measure import in_turns
 from peers import on_cimba, on_heapq, on_simpy
 from support import SHARED, needs_shared, scenario
 
@@ -25,16 +26,18 @@ def compare(bench, work, case_of, model, *arguments, peers=cases.PEERS):
 
 
 @needs_shared
+@in_turns(5)
 def test_easy_on_kth(bench):
     log = SHARED / "data" / "swf" / "KTH-SP2-1996-2.swf.gz"
     case = {"system": {"kind": "batch", "scheduling": "easy"}, "workload": {"file": str(log)}}
-    ours = cases.time_run(bench, case, rounds=10)
+    ours = cases.time_run(bench, case)
     assert ours.answer["mean_wait_s"] == pytest.approx(6834.59, abs=0.005)
     for peer in cases.PEERS:
         bench.faster("EASY on the KTH log", ours, cases.time_peer(bench, peer, "easy", case, 100))
 
 
 @pytest.mark.parametrize(("name", "after_s"), [("5 s", 5.0), ("30 days", 30 * 86_400.0)], ids=["near", "far"])
+@in_turns(3)
 def test_timeouts(bench, name, after_s):
     def case_of(items):
         return cases.queue(items) | {
@@ -46,6 +49,7 @@ def test_timeouts(bench, name, after_s):
     assert ours.answer["failed"] == pytest.approx(expected, abs=5 * expected**0.5)
 
 
+@in_turns(3)
 def test_runner(bench):
     settings = {"max_jobs": 8, "build": 5.0, "submit": 0.1, "poll_every": 10.0}
 
@@ -56,6 +60,7 @@ def test_runner(bench):
     compare(bench, "runner", case_of, "runner", *settings.values())
 
 
+@in_turns(3)
 def test_stream(bench):
     """The peers draw for themselves, so the answers agree only within their scatter."""
     settings = {
@@ -81,6 +86,7 @@ def test_stream(bench):
         bench.faster("stream", ours, theirs)
 
 
+@in_turns(3)
 def test_pool(bench):
     settings = {"pilots": 10, "max_pilots": 100, "slots": 4, "provision": 100.0}
 
@@ -92,6 +98,7 @@ def test_pool(bench):
     bench.absent("pool", "cimba", "its models cannot print or parse text, and the ratios come as text")
 
 
+@in_turns(3)
 def test_pipeline(bench):
     settings = {"max_nodes": 100, "provision": 300.0, "transfer_lanes": 8}
 
@@ -107,6 +114,7 @@ def test_pipeline(bench):
     compare(bench, "pipeline", case_of, "pipeline", *settings.values(), 20.0)
 
 
+@in_turns(3)
 def test_small_runs(bench):
     """M/M/8 with 400 jobs. Here a run's set-up is most of the matter, so it is timed on every side."""
     work, case = "a campaign of 400-job runs, one core", cases.queue(400, servers=8)
