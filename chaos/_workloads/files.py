@@ -89,7 +89,7 @@ def fitting(workload: Workload, processors: int) -> Workload:
         if not len(parents):
             offsets = parents = None
 
-    def kept(column: Column | None) -> Column | None:
+    def kept(column: "Column | None") -> "Column | None":
         return None if column is None else np.asarray(column)[fits]
 
     return msgspec.structs.replace(

@@ -50,7 +50,7 @@ def test_simpys_own_suite(sdist, tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "pytest", *options, "tests"],
         cwd=folder,
-        env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(folder)},
         capture_output=True,
         text=True,
     )
