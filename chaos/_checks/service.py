@@ -15,6 +15,10 @@ def _suffers_untouched(state: int) -> bool:
     return not state & _TOUCHED and state & (_CLAIM | _FLAWED) != _DONE
 
 
+def _fails_untouched(state: int) -> bool:
+    return state & (_TOUCHED | _CLAIM) == Claim.FAILED
+
+
 class BlastRadius(ItemCheck):
     """at most `max` items or resources that no fault touched fare worse than in a run without faults"""
 
@@ -73,13 +77,19 @@ class Recovers(Check):
         self.within_ns = within
 
     def applies(self, run: Record) -> bool:
-        return run.ledger.items > 0 and run.ledger.last_hit_ns >= 0
+        return run.ledger.items > 0 and run.ledger.last_hit_ns >= 0 and not self._had_nothing_left(run)
+
+    def _had_nothing_left(self, run: Record) -> bool:
+        """Whether the work ran out before a success was due. Failing sound items is no way to run out."""
+        ledger = run.ledger
+        if ledger.recovered_ns >= 0 or run.ending != Ending.FINISHED or ledger.open:
+            return False
+        gap_ns = ledger.last_claim_ns - min(ledger.last_hit_ns, run.end_ns)
+        return gap_ns < 0 or (gap_ns <= self.within_ns and not run.count(_fails_untouched)[0])
 
     def judge(self, run: Record, baseline: Baseline) -> str | None:
         ledger = run.ledger
         last_hit_ns, back_ns = min(ledger.last_hit_ns, run.end_ns), ledger.recovered_ns
-        if back_ns < 0 and run.ending == Ending.FINISHED and not ledger.open:
-            back_ns = run.end_ns  # there was nothing left to succeed
         if back_ns >= 0 and back_ns - last_hit_ns <= self.within_ns:
             return None
         last, allowed = format_duration(last_hit_ns), format_duration(self.within_ns)

@@ -176,3 +176,27 @@ def test_a_blank_error_has_no_cause_until_a_policy_gives_it_one():
 
 def test_a_check_with_nothing_to_judge_says_so():
     assert outcome("batch", checks={"recovers": {"within": 1}}).not_judged == ["recovers"]
+
+
+def recovery(kind, *policies, **workload):
+    return outcome(
+        kind,
+        system={"processors": 1} if kind == "batch" else {},
+        workload={"items": 5, "duration": 100, **workload},
+        faults={"it": {"site": "job", "effect": "fail", "items": [0]}},
+        policies={"job": [*policies, {"kind": "isolate"}]},
+        checks={"recovers": {"within": 10}},
+    )
+
+
+def test_refusing_all_the_remaining_work_at_once_is_no_recovery():
+    run = recovery("batch", {"kind": "breaker", "failures": 1})  # opens at 100 s, on the other four jobs
+    assert run.evidence == {
+        "recovers": "no job succeeded from the last fault, at 1m40s, to the end, at 1m40s"
+    }
+
+
+@pytest.mark.parametrize("kind", ["batch", "pool"])  # a pool takes minutes more to shut its pilots down
+def test_recovery_is_not_judged_when_the_fault_leaves_nothing_to_succeed(kind):
+    run = recovery(kind, graph={"shape": "chain"})
+    assert (run.violated, run.not_judged) == ([], ["recovers"])
