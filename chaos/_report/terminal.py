@@ -1,6 +1,7 @@
 """Verdicts for the terminal: variants against checks, then the evidence."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import click
 
@@ -94,7 +95,7 @@ def _check_table(variants: Sequence[VariantResult]) -> list[str]:
             ["", "", *(first + hyphen for first, hyphen, _ in halves)],
             ["variant", "verdict", *(last for *_, last in halves)],
         ]
-        lines = table([*heads, *rows], headers=2)
+        lines = _fitted([*heads, *rows], headers=2)
     if any(variant.expect for variant in variants):
         lines.append(click.style("  n/m: violated on n of m seeds; *: as the variant expects", dim=True))
     elif any(run.violated for variant in variants for run in variant.runs):
@@ -112,4 +113,18 @@ def _metric_table(variants: Sequence[VariantResult]) -> list[str]:
     several = any(len(variant.runs) > 1 for variant in variants)
     rows = [["mean of the seeds" if several else "", *map(harmless, metrics)]]
     rows += [[harmless(one.name), *(mean_text(one, metric) for metric in metrics)] for one in variants]
-    return table(rows, right=range(1, len(metrics) + 1))
+    return _fitted(rows, numbers=True)
+
+
+def _fitted(rows: list[list[str]], headers: int = 1, numbers: bool = False) -> list[str]:
+    """Columns that would pass the screen's edge go on in a table below, which repeats the first column."""
+    first, *widths = (2 + max(map(width_of, column)) for column in zip(*rows, strict=True))
+    room = screen_width() - first
+    fit = max(sum(edge <= room for edge in accumulate(widths)), 1)
+    shown = table(
+        [row[: fit + 1] for row in rows], headers=headers, right=range(1, fit + 1) if numbers else ()
+    )
+    shown = [line for line in shown if click.unstyle(line).strip()]  # no name here has a first half
+    if fit >= len(widths):
+        return shown
+    return [*shown, "", *_fitted([[row[0], *row[fit + 1 :]] for row in rows], headers, numbers)]

@@ -164,3 +164,17 @@ def test_ctrl_c_leaves_an_earlier_result(tmp_path):
     assert process.returncode == 130
     assert b"Traceback" not in err
     assert result.read_text() == "earlier"
+
+
+@pytest.mark.parametrize("columns", [60, 80])
+def test_a_table_too_wide_for_the_screen_goes_on_below(columns, monkeypatch):
+    def rows(width):
+        monkeypatch.setenv("COLUMNS", str(width))
+        lines = cli("run", "error-ratio", "--seeds", "1").stdout.splitlines()
+        return [line for line in lines if line.startswith("  resilient  ")]
+
+    wide, narrow = rows(400), rows(columns)
+    assert max(map(len, narrow)) <= columns < max(map(len, wide))
+    assert [cell for row in narrow for cell in row.split()[1:]] == [
+        cell for row in wide for cell in row.split()[1:]
+    ]
