@@ -164,3 +164,10 @@ def test_damage_hits_one_field_or_cuts_the_text(sh):
     assert reply.corrupted("exitcode", "").text == "JobID|State|ExitCode\n1001|RUNNING|\n"
     assert reply.corrupted("1", "?").text == "JobID|State|ExitCode\n?|RUNNING|0:0\n"
     assert reply.truncated(0.5).text == "JobID|State|ExitCod"
+
+
+def test_a_long_listing_starts_with_the_date_unless_it_has_no_header(sh):
+    sh("sbatch --wrap x")
+    date, heading, job = sh("squeue -l").splitlines()
+    assert (date, heading.split()[0]) == ("Wed Jan 01 09:00:00 2025", "JOBID")
+    assert sh("squeue -lh").splitlines() == [job]

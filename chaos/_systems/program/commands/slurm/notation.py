@@ -56,6 +56,11 @@ def parse_moment_ns(call: Call, text: str) -> int:
         raise call.not_simulated("way to write a time", text) from None
 
 
+def date_line(call: Call) -> str:
+    """What a long listing starts with."""
+    return time.strftime("%a %b %d %H:%M:%S %Y", time.gmtime(EPOCH_S + call.queue.now_ns // SECOND_NS))
+
+
 def moment(call: Call, time_ns: int | None, missing: str = "Unknown") -> str:
     if time_ns is None:
         return missing

@@ -68,7 +68,7 @@ def _columns(call: Call, options: dict[str, str], fields: str, default: str) -> 
 
 
 def _table(
-    options: dict[str, str], prefix: str, columns: list[_Column], rows: list[Mapping[str, object]]
+    call: Call, options: dict[str, str], prefix: str, columns: list[_Column], rows: list[Mapping[str, object]]
 ) -> Reply:
     def row(cell: Callable[[_Column], str | Cell]) -> list[str | Cell]:
         return [prefix, *(part for column in columns for part in (cell(column), column.suffix))]
@@ -79,7 +79,8 @@ def _table(
 
     heading = [] if "noheader" in options else [row(lambda c: str(Cell("", c.heading, c.width, "")))]
     cluster = [[f"CLUSTER: {notation.CLUSTER}"]] if "clusters" in options and heading else []
-    return Reply(lines([*cluster, *heading, *map(value, rows)]))
+    date = [[notation.date_line(call)]] if "long" in options and heading else []
+    return Reply(lines([*date, *cluster, *heading, *map(value, rows)]))
 
 
 def squeue(call: Call) -> Reply:
@@ -102,7 +103,7 @@ def squeue(call: Call) -> Reply:
         listed.reverse()
     middle = "%.8T %.10M %.9l" if "long" in options else "%.2t %.10M"
     layout = _columns(call, options, _JOB_FIELDS, f"%.18i %.9P %.8j %.8u {middle} %.6D %R")
-    return _table(options, *layout, [_job_fields(call, name, job) for name, job in listed])
+    return _table(call, options, *layout, [_job_fields(call, name, job) for name, job in listed])
 
 
 def _asked_for(call: Call, ids: str | None) -> list[Job]:
@@ -176,7 +177,7 @@ def sinfo(call: Call) -> Reply:
         groups.setdefault(node if "Node" in options or "NodeHost" in names else by_state, []).append(node)
     partitions = options.get("partition", notation.PARTITION).split(",")
     rows = [_node_fields(call.queue, name, nodes) for name in partitions for nodes in groups.values()]
-    return _table(options, prefix, columns, rows)
+    return _table(call, options, prefix, columns, rows)
 
 
 def _chosen_nodes(call: Call, options: dict[str, str]) -> list[int]:
