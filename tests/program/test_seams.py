@@ -166,3 +166,13 @@ def test_the_sacct_outage_example_passes_with_a_stable_digest():
     naive, patient = runs("--jobs", 1)
     assert (naive["violated"], patient["violated"]) == (["completes", "no-leaks"], [])
     assert [run["digest"] for run in runs("--jobs", 2)] == [naive["digest"], patient["digest"]]
+
+
+def test_a_program_is_told_its_user_as_on_a_login_node(tmp_path, monkeypatch):
+    monkeypatch.delenv("USER", raising=False)
+    source = """
+    job = out("sbatch --parsable --wrap x")
+    assert out("squeue -u $USER -h -o %i,%u") == job + "," + os.environ["USER"]
+    out("scancel -u $USER")
+    """
+    passes(tmp_path, source)

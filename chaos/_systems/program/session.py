@@ -55,9 +55,8 @@ class Session:
         with tempfile.TemporaryDirectory(prefix="chaos-", ignore_cleanup_errors=True) as folder:
             self._scratch = Scratch(Path(folder).resolve())
             self._set_up()
-            child = Child(
-                self._python, self._settings["env"], self._scratch, self._seed, patience_s(self._settings)
-            )
+            env = {"USER": self._machine.queue.user, **self._settings["env"]}  # a container may have none
+            child = Child(self._python, env, self._scratch, self._seed, patience_s(self._settings))
             try:
                 self._converse(child)
                 code = child.exit_code()
