@@ -44,7 +44,7 @@ validation: build $(VENV)/.extra-test
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(CORE)
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CORE)
 	@mkdir -p build/typing/chaos && ln -sfn ../../../_core build/typing/chaos/_core
 	$(BIN)/mypy
 

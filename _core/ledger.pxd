@@ -17,6 +17,7 @@ cpdef enum ItemState:
     IS_FLAWED = 16
     IS_TOUCHED = 32  # by a fault
     IS_STARTED = 64
+    WAS_EARLY = 128  # claimed as done before it took effect
 
 cpdef enum ResourceState:
     IS_DOWN = 1
@@ -81,8 +82,8 @@ cdef class Ledger:
     # turns in one more row and are then only counted: an endless stream needs no more memory.
     cdef readonly int64_t kept
     cdef int64_t passing  # the item in that row
-    cdef int64_t counted[128]
-    cdef int64_t first_counted[128]
+    cdef int64_t counted[256]
+    cdef int64_t first_counted[256]
     cdef readonly Table state_table, retry_table, cause_table, resource_table
     cdef readonly Table time_table  # None unless `keep_times` was called
     cdef uint8_t* state
@@ -94,6 +95,7 @@ cdef class Ledger:
     cdef readonly int64_t last_claim_ns
     cdef readonly int64_t last_hit_ns  # -1 before the first
     cdef readonly int64_t recovered_ns  # the first success since, or -1
+    cdef readonly bint lacks_report  # the system takes its final report for written, and it is not
     cdef readonly Log hits
     # Reports that differ only in time, item and resource are of one sort. Each sort is counted, and
     # its first is kept.
@@ -134,6 +136,8 @@ cdef class Ledger:
 
     cdef inline void take_effect(self, int64_t item) noexcept:
         cdef uint8_t* state = &self.state[self.row(item)]
+        if state[0] & (CLAIM_MASK | EFFECT_MASK) == <int>DONE:
+            state[0] |= WAS_EARLY
         state[0] = (state[0] & ~IS_FLAWED) + (ONE_EFFECT if state[0] & EFFECT_MASK != EFFECT_MASK else 0)
 
     cdef inline void mark(self, int64_t item, int bits) noexcept:
@@ -141,6 +145,13 @@ cdef class Ledger:
 
     cdef inline void unmark(self, int64_t item, int bits) noexcept:
         self.state[self.row(item)] &= ~bits
+
+    cdef inline void deliver(self, int64_t item) noexcept:
+        """A delivery mends the item that it carries, or, if that had arrived already, is a duplicate."""
+        if self.is_whole(item):
+            self.take_effect(item)
+        elif self.state[self.row(item)] & EFFECT_MASK:
+            self.unmark(item, IS_FLAWED)
 
     cdef inline bint is_whole(self, int64_t item) noexcept:
         cdef uint8_t state = self.state[self.row(item)]

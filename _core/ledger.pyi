@@ -18,6 +18,7 @@ class ItemState(IntEnum):
     IS_FLAWED = 16
     IS_TOUCHED = 32
     IS_STARTED = 64
+    WAS_EARLY = 128
 
 class ResourceState(IntEnum):
     IS_DOWN = 1
@@ -69,6 +70,7 @@ class Ledger:
     last_claim_ns: int
     last_hit_ns: int
     recovered_ns: int
+    lacks_report: bool
     hits: Log
     gauges: list[Gauge]
     texts: list[Any]

@@ -142,12 +142,12 @@ cdef class Ledger:
 
     def tally(self):
         """For each state byte that occurs: how many items have it, and the first of them."""
-        cdef int64_t counts[128]
-        cdef int64_t first[128]
+        cdef int64_t counts[256]
+        cdef int64_t first[256]
         cdef int64_t end, item = 0, unseen = self.items - self.kept
         cdef int state
         self.turn_over(-1)
-        for state in range(128):
+        for state in range(256):
             counts[state] = 0
             first[state] = self.first_counted[state]
         while item < self.kept:
@@ -158,10 +158,10 @@ cdef class Ledger:
                 first[state] = item
             counts[state] += end - item
             item = end
-        for state in range(128):
+        for state in range(256):
             counts[state] += self.counted[state]
             unseen -= self.counted[state]
         if unseen and counts[0] == 0:
             first[0] = self.items - unseen
         counts[0] += unseen
-        return {state: (counts[state], first[state]) for state in range(128) if counts[state]}
+        return {state: (counts[state], first[state]) for state in range(256) if counts[state]}

@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from chaos._core.clock cimport FAULT_STRIKES, NORMAL, REPLY_ARRIVES, WORK_ENDS
 from chaos._core.draws cimport BEYOND_NS, below, draw, later, mix, whole
-from chaos._core.faults cimport EFFECT_CRASH, Crossing, Fault
+from chaos._core.faults cimport EFFECT_CRASH, PER_RESOURCE, Crossing, Fault
 from chaos._core.ledger cimport (
     BEGAN, CAME_UP, ERRED, HIT, IS_DOWN, IS_FLAWED, IS_TOUCHED, NAMES_RESOURCE, REPLIED, STOPPED, TOOK_EFFECT,
     WAS_HIT, Entry,
@@ -192,6 +192,7 @@ cdef class Operations(Clock):
             op.now.work = NOTHING
             return 0
         if op.once and (original.result == WHOLE or (counts and site.main and self.ledger.is_whole(op.item))):
+            original.result = WHOLE
             return 0
         original.result = op.now.work
         for _copy in range(1 if op.once else 1 + op.now.extra_copies):
@@ -368,6 +369,7 @@ cdef class Operations(Clock):
         """A crash by the clock: of one resource at each tick of `every`, or of all as a window opens."""
         cdef Fault fault = self.faults[arg >> 12]
         cdef Site site = self.hosts[arg & 4095]
+        cdef bint is_hit
         cdef int32_t step = 0, count = self.ledger.resource_table.rows
         cdef int32_t first = below(draw(mix(fault.stream + 3), fault.ticks, 0, 0), count)
         cdef Crossing crossing = Crossing(self.now_ns, NOBODY, 0, 0, fault.ticks + fault.hits, -1)
@@ -376,13 +378,17 @@ cdef class Operations(Clock):
             first = _one_of(fault.resources, count, draw(mix(fault.stream + 3), fault.ticks, 0, 0))
         for step in range(count if fault.is_open(self.now_ns) else 0):
             crossing.resource = (first + step) % count
-            if self.ledger.resources[crossing.resource] & IS_DOWN or fault.lucky(&crossing):
+            if self.ledger.resources[crossing.resource] & IS_DOWN:
                 continue
-            if fault.resources is None or fault.resources.flagged(crossing.resource):
+            if fault.resources is not None and not fault.resources.flagged(crossing.resource):
+                continue
+            is_hit = not fault.lucky(&crossing)
+            if is_hit:
                 self.log_hit(fault, site, &crossing, 0)
                 self.crash(site, crossing.resource, site.crashed_text if fault.message == NO_TEXT else fault.message)
-                if fault.periodic:
-                    break
+            # A tick has one chance. A rate for each resource picks those that can crash at all.
+            if fault.periodic and (is_hit or fault.per != PER_RESOURCE):
+                break
         self.spend(step + (count if fault.resources is not None else 0))
         if fault.periodic and (fault.lasts_ns or self.now_ns < fault.until_ns):
             self.wind_up(fault, site, fault.next_gap_ns())
@@ -448,11 +454,10 @@ cdef inline int _succeed(Operations k, Op* op) except -1:
 
 
 cdef inline void _write_effect(Operations k, Site site, int32_t item) noexcept:
-    """A delivery mends the item that it carries, or, if that had arrived already, is a duplicate."""
-    if site.main or k.ledger.is_whole(item):
+    if site.main:
         k.ledger.take_effect(item)
     else:
-        k.ledger.unmark(item, IS_FLAWED)
+        k.ledger.deliver(item)
 
 
 cdef inline uint64_t _whose(const Op* op, int32_t resource) noexcept:

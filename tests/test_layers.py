@@ -1,6 +1,8 @@
 """Imports and cimports point only up the table in docs/architecture.md."""
 
 import re
+import subprocess
+import sys
 
 from support import ROOT
 
@@ -58,3 +60,10 @@ def test_no_system_knows_a_bundled_scenario():
         path for path in SOURCES if {"_core", "_systems", "_checks"} & set(path.relative_to(ROOT).parts)
     ]
     assert [(path.name, name) for path in systems for name in names if name in path.read_text("utf-8")] == []
+
+
+def test_a_generated_workload_runs_without_importing_numpy():
+    program = "import sys; from chaos._cli import exit_code; exit_code(['run', 'lost-message'])"
+    program += "; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "chaos._core.kernel" in modules and "numpy" not in modules

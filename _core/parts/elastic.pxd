@@ -23,7 +23,7 @@ cdef class Elastic(System):
     cdef Graph graph
     cdef Nodes nodes
     cdef Lease* leases
-    cdef Fifo unused
+    cdef Fifo unused, quarantined  # nodes that are off
     cdef int32_t leased  # nodes that are not off
     cdef Gauge machines
     cdef Dist provision_time

@@ -17,7 +17,8 @@ cdef class Elastic(System):
         System.__init__(self, kernel, workload)
         cdef int32_t node
         self.work, self.provision = work, kernel.sites["provision"]
-        self.graph, self.nodes, self.unused = Graph(kernel, workload), Nodes(kernel, most, slots), Fifo()
+        self.graph, self.nodes = Graph(kernel, workload), Nodes(kernel, most, slots)
+        self.unused, self.quarantined = Fifo(), Fifo()
         self.leases = <Lease*>self.arena.zeros(most, sizeof(Lease))
         self.machines = self.ledger.gauge(f"{work.host.name}s", most)
         self.provision_time, self.provision_stream = dist_of(provision), self.stream("provision")
@@ -29,16 +30,17 @@ cdef class Elastic(System):
         return self.graph.admit(ARRIVAL)
 
     cdef int32_t lease(self) except -2:
-        """Takes a node that is off, or returns -1."""
-        cdef int32_t node
-        while not self.unused.empty():
-            node = self.unused.pop()
-            if not self.ledger.resources[node] & IS_BARRED:
-                self.leased += 1
-                self.nodes.set_state(node, STARTING)
-                self.k.revive(node)
-                return node
-        return NOBODY
+        """Takes a node that is off, or returns -1. A quarantined one's place goes to a new machine last."""
+        while not self.unused.empty() and self.ledger.resources[self.unused.first()] & IS_BARRED:
+            self.quarantined.push(self.unused.pop())
+        if self.unused.empty() and self.quarantined.empty():
+            return NOBODY
+        cdef int32_t node = self.quarantined.pop() if self.unused.empty() else self.unused.pop()
+        self.ledger.resources[node] &= ~IS_BARRED
+        self.leased += 1
+        self.nodes.set_state(node, STARTING)
+        self.k.revive(node)
+        return node
 
     cdef int request(self) except -1:
         """Asks the provider for one more node. Returns whether there was one to ask for."""

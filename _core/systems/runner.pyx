@@ -264,6 +264,7 @@ cdef class Runner(Cluster):
             return self.test_ends(op.item, outcome == SUCCEEDED, op.now.cause)
         self.busy = False
         if op.site == <void*>self.report:
+            self.ledger.lacks_report = outcome == SUCCEEDED and op.result != WHOLE
             return self.k.finish()
         if op.site == <void*>self.cancel_site:
             return 0
@@ -294,6 +295,8 @@ cdef class Runner(Cluster):
         if job.state == BROKEN:
             job.cause = op.now.cause
         if job.watched != NULL:
+            if op.result == WHOLE:  # also when it was deduplicated, and so never applied
+                (job.watched.twin if job.watched.is_hedge else job.watched).result = WHOLE
             job.watched.checkpoints.saved_ns = op.checkpoints.saved_ns
             job.watched.now.vanishes, job.watched.now.killed = outcome == UNANSWERED, op.now.killed
         return 0

@@ -64,6 +64,7 @@ cdef class Timings:
 
     cdef int settle(self, Op* op, int outcome) except -1:
         if op.site == <void*>self.report:
+            self.k.ledger.lacks_report = outcome == SUCCEEDED and op.result != WHOLE
             return self.k.finish()
         if op.site != <void*>self.record:
             return 0

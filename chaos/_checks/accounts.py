@@ -7,6 +7,7 @@ from chaos._systems.record import Record
 # Plain integers: arithmetic on enum members would cost more than the checks themselves.
 _CLAIM, _EFFECTS, _ONCE = int(ItemState.CLAIM_MASK), int(ItemState.EFFECT_MASK), int(ItemState.ONE_EFFECT)
 _FLAWED, _STARTED, _DONE = int(ItemState.IS_FLAWED), int(ItemState.IS_STARTED), int(Claim.DONE)
+_EARLY = int(ItemState.WAS_EARLY)
 
 
 def _of_all(count: int, run: Record) -> str:
@@ -38,6 +39,7 @@ class Truthful(ItemCheck):
                 state & _CLAIM == _DONE and state & _FLAWED
             ),
             "reported as done, but never done": lambda state: state & (_CLAIM | _EFFECTS | _FLAWED) == _DONE,
+            "reported as done too early": lambda state: state & _EARLY,
             "really done, but not reported so": lambda state: (
                 state & _CLAIM > _DONE and state & _EFFECTS and not state & _FLAWED
             ),
@@ -46,7 +48,7 @@ class Truthful(ItemCheck):
             count, first = run.count(test)
             if count:
                 return f"{_of_all(count, run)} {lie}; first: {run.item_name(first)}"
-        return None
+        return "the final report is taken for written, and never was" if run.ledger.lacks_report else None
 
 
 class NoDuplicates(ItemCheck):

@@ -94,7 +94,9 @@ def test_it_passes_when_the_policies_hold():
     made = scenario("""
         system.kind = "runner"
         workload.items = 20
-        policies.report = [{ kind = "timeout", after = "1m" }, { kind = "annotate" }, { kind = "isolate" }]
+        policies.report = [
+            { kind = "timeout", after = "1m" }, { kind = "verify" }, { kind = "annotate" }, { kind = "isolate" }
+        ]
     """)
     found = chaos.explore(made, runs=100, sites="report", jobs=1)
     assert found.verdict == "pass", found.findings

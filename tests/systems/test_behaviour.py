@@ -151,3 +151,66 @@ def test_reuse_ignores_the_datas_content():
     assert (run.metrics["node_hours"], run.metrics["reused"], run.violated) == (0, 20, ["truthful"])
     checked = outcome("pipeline", system=system, policies={"step": [{"kind": "verify"}, {"kind": "retry"}]})
     assert checked.violated == [] and checked.metrics["node_hours"] > 0
+
+
+@pytest.mark.parametrize("rate", [1, 0.1])
+def test_each_tick_of_a_crash_by_the_clock_has_one_chance(rate):
+    run = outcome(
+        "batch",
+        system={"processors": 1000, "repair": 1},
+        workload={"items": 2, "arrival": 100_001, "duration": 0},
+        faults={"ticks": {"site": "node", "effect": "crash", "every": 10, "rate": rate}},
+    )
+    assert run.hits["ticks"] == pytest.approx(10_000 * rate, abs=4 * (10_000 * rate * (1 - rate)) ** 0.5)
+
+
+def test_a_job_reported_as_done_while_it_runs_is_a_lie_though_it_ends_well():
+    early = {"site": "poll", "effect": "corrupt", "value": "COMPLETED", "nth": [1]}
+    run = outcome("runner", workload={"items": 2, "duration": 100}, faults={"early": early})
+    assert run.evidence == {"truthful": "1 of 2 tests reported as done too early; first: test 0"}
+
+
+def test_a_deduplicated_job_verifies_by_the_earlier_result():
+    run = outcome(
+        "runner",
+        workload={"items": 1, "duration": 100},
+        faults={
+            "slow": {"site": "job", "effect": "delay", "by": 50, "nth": [1]},
+            "runs-on": {"site": "cancel", "effect": "fail", "silent": True},
+        },
+        policies={
+            "job": [
+                {"kind": "deduplicate"},
+                {"kind": "verify"},
+                {"kind": "timeout", "after": 120},
+                {"kind": "retry"},
+            ]
+        },
+    )
+    assert run.violated == [] and run.metrics["attempts"] == 2
+
+
+@pytest.mark.parametrize("kind", ["runner", "scheduler"])
+def test_a_report_that_fails_silently_is_a_lie_unless_it_is_verified(kind):
+    faults = {"unwritten": {"site": "report", "effect": "fail", "silent": True, "nth": [1]}}
+    assert outcome(kind, faults=faults).violated == ["truthful"]
+    assert (
+        outcome(kind, faults=faults, policies={"report": [{"kind": "verify"}, {"kind": "retry"}]}).violated
+        == []
+    )
+
+
+@pytest.mark.parametrize(("kind", "site"), [("pool", "job"), ("pipeline", "step")])
+def test_scaling_replaces_quarantined_machines(kind, site):
+    run = outcome(
+        kind,
+        workload={"items": 100},
+        faults={"flaky": {"site": site, "effect": "fail", "attempts": [1]}},
+        policies={site: [{"kind": "quarantine"}]},
+    )
+    assert run.violated == [] and (run.metrics["succeeded"], run.metrics["attempts"]) == (100, 200)
+
+
+def test_a_sound_transfer_does_not_mend_a_damaged_output():
+    run = outcome("pipeline", faults={"bad": {"site": "step", "effect": "truncate", "items": [0]}})
+    assert "damaged" in run.evidence["truthful"]

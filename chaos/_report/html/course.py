@@ -114,7 +114,9 @@ def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray
     states = record.states
     starts_ns, ends_ns = record.times_ns.T
     claims, started = states & ItemState.CLAIM_MASK, states & ItemState.IS_STARTED > 0
-    is_whole = (states & ItemState.EFFECT_MASK > 0) & (states & ItemState.IS_FLAWED == 0)
+    is_whole = (states & ItemState.EFFECT_MASK > 0) & (
+        states & (ItemState.IS_FLAWED | ItemState.WAS_EARLY) == 0
+    )
     misreported = (claims > 0) & ((claims == Claim.DONE) != is_whole) & ("truthful" in trace.run.violated)
     later = trace.rows[:0]  # the claims for a long stream's items, which have no row in the ledger
     if ledger.kept < ledger.items:
