@@ -95,7 +95,8 @@ def test_it_passes_when_the_policies_hold():
         system.kind = "runner"
         workload.items = 20
         policies.report = [
-            { kind = "timeout", after = "1m" }, { kind = "verify" }, { kind = "annotate" }, { kind = "isolate" }
+            { kind = "timeout", after = "1m" }, { kind = "verify" },
+            { kind = "annotate" }, { kind = "isolate" }
         ]
     """)
     found = chaos.explore(made, runs=100, sites="report", jobs=1)
