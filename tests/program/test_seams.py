@@ -176,3 +176,25 @@ def test_a_program_is_told_its_user_as_on_a_login_node(tmp_path, monkeypatch):
     out("scancel -u $USER")
     """
     passes(tmp_path, source)
+
+
+def test_an_interval_timer_ends_the_wait_for_a_hung_command(tmp_path, python):
+    source = """
+        import select, signal
+        assert select.select([], [], [], 600) == ([], [], [])
+        rings = []
+        def ring(*_):
+            rings.append(round(time.time()) - 1735722000)
+            if len(rings) == 3:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise TimeoutError
+        signal.signal(signal.SIGALRM, ring)
+        assert signal.setitimer(signal.ITIMER_REAL, 30, 100) == (0, 0)
+        assert signal.getitimer(signal.ITIMER_REAL) == (30, 100)
+        try:
+            sh("sinfo")
+        except TimeoutError:
+            time.sleep(1000)
+        assert rings == [630, 730, 830]
+    """
+    passes(tmp_path, source, system=python, faults=HUNG_SINFO)

@@ -1,4 +1,4 @@
-"""The first seam: `time`, `datetime`, sleeping, timed waits and `signal.alarm`."""
+"""The first seam: `time`, `datetime`, sleeping, timed waits and alarm signals."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import datetime
 import functools
 import gc
 import math
+import select
 import signal
 import sys
 import threading
@@ -136,7 +137,16 @@ def _install_sleep() -> None:
         else:
             real(seconds)  # raises what it always did
 
+    def wait_for_files(*args: Any) -> Any:
+        """With no files to wait for, it is an old way to sleep."""
+        if len(args) == 4 and args[3] and all(files in ([], ()) for files in args[:3]):
+            sleep(args[3])
+            return [], [], []
+        return real_select(*args)
+
+    real_select = select.select
     _replace("sleep", sleep)
+    vars(select)["select"] = _Builtin(real_select, wait_for_files)
 
 
 def _install_timed_waits() -> None:
@@ -157,7 +167,21 @@ def _install_timed_waits() -> None:
 def _install_alarm() -> None:
     def alarm(seconds: int) -> int:
         left_s = 0 if link.alarm_ns is None else max(math.ceil((link.alarm_ns - link.now_ns) / 1e9), 1)
-        link.alarm_ns = deadline_ns(seconds or None)
+        link.alarm_ns, link.alarm_every_ns = deadline_ns(seconds or None), 0
         return left_s
 
-    vars(signal)["alarm"] = alarm
+    def getitimer(which: int) -> tuple[float, float]:
+        if which != signal.ITIMER_REAL:
+            return real_get(which)
+        left_ns = 0 if link.alarm_ns is None else max(link.alarm_ns - link.now_ns, _READING_NS)
+        return left_ns / 1e9, link.alarm_every_ns / 1e9
+
+    def setitimer(which: int, seconds: float, interval: float = 0) -> tuple[float, float]:
+        if which != signal.ITIMER_REAL or min(seconds, interval) < 0 or link.is_forked:
+            return real_set(which, seconds, interval)
+        before = getitimer(which)
+        link.alarm_ns, link.alarm_every_ns = deadline_ns(seconds or None), math.ceil(interval * 1e9)
+        return before
+
+    real_get, real_set = signal.getitimer, signal.setitimer
+    vars(signal).update(alarm=alarm, getitimer=getitimer, setitimer=setitimer)

@@ -29,6 +29,7 @@ class Link:
     def __init__(self) -> None:
         self.now_ns = 0
         self.alarm_ns: int | None = None
+        self.alarm_every_ns = 0
         self.before_waiting: list[Callable[[], None]] = []
         self._callbacks: dict[int, Callable[[Any], None]] = {}
         self._tickets = itertools.count()
@@ -116,7 +117,7 @@ class Link:
             if idle and self.now_ns > before_ns:
                 self.feed_watchdog()
             if self.alarm_ns is not None and self.now_ns >= self.alarm_ns:
-                self.alarm_ns = None
+                self.alarm_ns = self.now_ns + self.alarm_every_ns if self.alarm_every_ns else None
                 signal.raise_signal(signal.SIGALRM)
 
     def _step(self, until_ns: int | None, done: Callable[[], object], idle: bool) -> None:
