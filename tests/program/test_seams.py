@@ -198,3 +198,14 @@ def test_an_interval_timer_ends_the_wait_for_a_hung_command(tmp_path, python):
         assert rings == [630, 730, 830]
     """
     passes(tmp_path, source, system=python, faults=HUNG_SINFO)
+
+
+def test_a_hang_that_a_timer_thread_would_end_is_no_verdict(tmp_path):
+    source = """
+        import threading
+        stuck = subprocess.Popen("sinfo")
+        threading.Timer(300, stuck.kill).start()
+        stuck.wait()
+    """
+    with pytest.raises(HarnessError, match=r"threading\.Timer"):
+        run_program(tmp_path, source, faults=HUNG_SINFO)

@@ -196,7 +196,12 @@ class Session:
         self._crash, self._stack = headline, stack
         self._driven.report_crash(self._portable(headline))
 
-    def _on_stopped(self, stack: str) -> None:
+    def _on_stopped(self, stack: str, has_timer: bool) -> None:
+        if has_timer and self._stopped and self._stopped[0] != Ending.FINISHED:
+            raise HarnessError(
+                f"the program {self._stopped[1]} unless its threading.Timer ends that, "
+                f"and threads are not virtual\n{self._portable(stack)}"
+            )
         self._stack = stack
 
     def _on_refused(self, reason: str, stack: str) -> None:

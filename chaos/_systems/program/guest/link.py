@@ -129,7 +129,8 @@ class Link:
             self.send("wait", until_ns and -(-until_ns // _GRAIN_NS) * _GRAIN_NS, idle)
             answer = json.loads(self._reader.readline() or "null")
             if answer is None:
-                self._leave("stopped", stacks.here())
+                has_timer = any(isinstance(thread, threading.Timer) for thread in threading.enumerate())
+                self._leave("stopped", stacks.here(), has_timer)
             self.now_ns = max(self.now_ns, answer["now_ns"])
             for ticket, result in answer["ended"]:
                 if ticket in self._callbacks:
