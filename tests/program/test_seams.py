@@ -209,3 +209,13 @@ def test_a_hang_that_a_timer_thread_would_end_is_no_verdict(tmp_path):
     """
     with pytest.raises(HarnessError, match=r"threading\.Timer"):
         run_program(tmp_path, source, faults=HUNG_SINFO)
+
+
+def test_input_that_comes_too_late_is_not_lost_in_silence(tmp_path):
+    source = """
+        both = [subprocess.Popen("sbatch", stdin=subprocess.PIPE, text=True) for _ in range(2)]
+        for sbatch in both:
+            sbatch.communicate("#!/bin/sh")
+    """
+    with pytest.raises(HarnessError, match="wrote to 'sbatch' after waiting"):
+        run_program(tmp_path, source)

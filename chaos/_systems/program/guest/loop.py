@@ -66,7 +66,7 @@ class _Pipe(asyncio.Transport):
         self._closed = False
 
     def write(self, data: Any) -> None:
-        self._owner.process.input += data
+        self._owner.process.write(data)
 
     def can_write_eof(self) -> bool:
         return True

@@ -73,6 +73,14 @@ class Process:
                     self.input += file.read()
             self.start()
 
+    def write(self, data: Any) -> None:
+        if data and self._ticket is not None:
+            link.refuse(
+                f"the program wrote to {self._argv[0]!r} after waiting for something, which is not "
+                "simulated: a command gets only the input that is written before the next wait"
+            )
+        self.input += data
+
     def start(self) -> None:
         if self._ticket is None and self.code is None:
             text = self.input.decode("utf-8", "surrogateescape")
@@ -145,7 +153,7 @@ class _Input(io.RawIOBase):
         return True
 
     def write(self, data: Any) -> int:
-        self._process.input += data
+        self._process.write(data)
         return len(data)
 
 
