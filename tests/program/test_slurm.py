@@ -132,6 +132,15 @@ def test_dependencies(sh):
     assert sh("sacct -XnP -j 1001 -o state,exitcode") == "FAILED|1:0\n"
 
 
+def test_afternotok_on_an_array_needs_all_to_end_and_one_to_fail(sh):
+    sh("sbatch --array=0-1 --wrap x")
+    sh("sbatch -d afternotok:1001 --wrap x")
+    sh("scancel 1001_1")
+    assert sh("squeue -h -j 1003 -o %r") == "Dependency\n"
+    sh.wait(3600)
+    assert sh("squeue -h -o %i:%t") == "1003:R\n"
+
+
 def test_hold_release_and_begin(sh):
     sh("sbatch --hold --wrap x")
     sh("sbatch --begin=now+10minutes --wrap x")

@@ -14,15 +14,15 @@ MOST_JOBS = 10_000  # in the queue at once: Slurm's default MaxJobCount
 
 class Dependency(NamedTuple):
     kind: str  # after, afterany, afterok or afternotok
-    job: "Job"
+    jobs: "Sequence[Job]"  # one, or for afternotok a whole array
 
     def is_met(self) -> bool | None:
         """None while it could still go either way."""
-        if self.kind == "after" and self.job.start_ns is not None:
+        if self.kind == "after" and self.jobs[0].start_ns is not None:
             return True
-        if self.job.end_ns is None:
+        if any(job.end_ns is None for job in self.jobs):
             return None
-        succeeded = self.job.state == "COMPLETED"
+        succeeded = all(job.state == "COMPLETED" for job in self.jobs)
         return {"afterok": succeeded, "afternotok": not succeeded}.get(self.kind, True)
 
 

@@ -176,7 +176,7 @@ def _dependencies(call: Call, options: dict[str, str]) -> list[list[Dependency]]
 
 def _term(call: Call, term: str, name: str) -> list[Dependency]:
     if term == "singleton":
-        return [Dependency("afterany", job) for job in call.queue.active.values() if job.name == name]
+        return [Dependency("afterany", [job]) for job in call.queue.active.values() if job.name == name]
     kind, *ids = f"afterany:{term}".split(":") if term[:1].isdecimal() else term.split(":")
     if kind in ("aftercorr", "afterburstbuffer") or "+" in term:
         raise call.not_simulated("dependency", term)
@@ -186,7 +186,9 @@ def _term(call: Call, term: str, name: str) -> list[Dependency]:
         groups = []
     if kind not in ("after", "afterany", "afterok", "afternotok") or not groups or not all(groups):
         raise _rejected("Job dependency problem")
-    return [Dependency(kind, job) for jobs in groups for job in jobs]
+    if kind == "afternotok":  # met once all of an array's tasks have ended, if any of them failed
+        return [Dependency(kind, jobs) for jobs in groups]
+    return [Dependency(kind, [job]) for jobs in groups for job in jobs]
 
 
 def _outputs(call: Call, options: dict[str, str], offset: int, task: int | None) -> list[Path]:
