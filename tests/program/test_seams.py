@@ -219,3 +219,7 @@ def test_input_that_comes_too_late_is_not_lost_in_silence(tmp_path):
     """
     with pytest.raises(HarnessError, match="wrote to 'sbatch' after waiting"):
         run_program(tmp_path, source)
+
+
+def test_pwd_is_the_scratch_folder(tmp_path):
+    passes(tmp_path, 'assert os.environ["PWD"] == os.getcwd() == out("echo $PWD")')

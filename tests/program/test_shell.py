@@ -30,6 +30,7 @@ def simulated(line, folder):
         "echo a > f; echo b >> f; cat < f; echo c >&2; echo d 2>&1 >/dev/null; echo *",
         "B=3; export C=4; sh -c 'echo $C'; echo $B; exit 3; echo no",
         'cat <<EOF | cat\n#!/bin/sh\n"$A" it\'s \\$(x)\nEOF\necho after',
+        "cd /usr; echo $PWD; cd ..; echo $PWD '$1' \\$1",
         "cat <<'EOF'\n$A it's `x`\nEOF",
         "echo a &&\necho b \\\n c\necho x=?=y",
     ],
@@ -51,6 +52,10 @@ def test_agrees_with_sh(line, tmp_path):
         "(cat)",
         "for x in a; do cat; done",
         "echo ${A:-b}",
+        'echo "$1"',
+        "echo $@",
+        "set -e; cat",
+        ". ./setup; cat",
     ],
 )
 def test_refuses_what_it_does_not_understand(line, tmp_path):

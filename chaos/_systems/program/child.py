@@ -86,6 +86,7 @@ class Child:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         env = inherited | {"TZ": "UTC", "TMPDIR": str(scratch.tmp), "PYTHONUNBUFFERED": "1"} | dict(env)
         env |= {
+            "PWD": str(scratch.work),
             "PYTHONHASHSEED": str(seed % 2**32),
             "PATH": f"{scratch.bin}{os.pathsep}{env.get('PATH', os.defpath)}",
         }

@@ -26,6 +26,8 @@ _HERE_DOCUMENT = re.compile(
 )
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _KEYWORDS = {"if", "for", "while", "until", "case", "function", "{", "!", "[["}
+# No program has these names, so allowing one could not help.
+_KEYWORDS |= {"set", "source", ".", "exec", "eval", "unset", "trap", "ulimit", "umask", "command"}
 _DEEPEST = 10
 
 
@@ -89,7 +91,7 @@ def _parse(line: str) -> list[_Simple]:
     while found := _TOKEN.match(text, position):
         position, symbol, word, current = found.end(), found[1], found[2], commands[-1]
         if word and re.search(
-            r"\$\(|\$\{(?!\w+\})",
+            r"\$[(\d@*#!]|\$\{(?![A-Za-z_]\w*\})",
             re.sub(r"""'[^']*'|\\.|("(?:[^"\\]|\\.)*")""", r"\1", word).replace("\\$", ""),
         ):
             raise _too_hard(repr(word), line)
@@ -122,6 +124,7 @@ def _as_word(found: re.Match[str]) -> str:
 class _Shell:
     def __init__(self, launch: Launch, run_command: Callable[[Launch], Steps]) -> None:
         self._cwd, self._env, self._stdin = launch.cwd, dict(launch.env), launch.stdin
+        self._env["PWD"] = os.path.normpath(self._cwd)
         self._run_command = run_command
         self._code = 0
 
@@ -165,7 +168,7 @@ class _Shell:
         elif argv[0] == "exit":
             return Result(int(argv[1]) % 256 if argv[1:] else self._code)
         elif (folder := self._cwd / (argv[1] if argv[1:] else env.get("HOME", ""))).is_dir():
-            self._cwd = folder
+            self._cwd, self._env["PWD"] = folder, os.path.normpath(folder)
         else:
             return Result(2, err=f"sh: cd: can't cd to {folder}\n")
         return Result()
