@@ -223,3 +223,20 @@ def test_input_that_comes_too_late_is_not_lost_in_silence(tmp_path):
 
 def test_pwd_is_the_scratch_folder(tmp_path):
     passes(tmp_path, 'assert os.environ["PWD"] == os.getcwd() == out("echo $PWD")')
+
+
+def test_pools_of_forked_processes_end(tmp_path, python):
+    source = """
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        fork = multiprocessing.get_context("fork")
+        with fork.Pool(2) as pool:
+            assert pool.map(abs, [-1, -2]) == [1, 2]
+        with ProcessPoolExecutor(2, fork) as executor:
+            assert list(executor.map(abs, [-1, -2])) == [1, 2]
+        ours, theirs = fork.Pipe()
+        assert not ours.poll(0.05)
+        sinfo = subprocess.Popen("sinfo")
+        assert os.wait() == (sinfo.pid, 0)
+    """
+    passes(tmp_path, source, system=python)

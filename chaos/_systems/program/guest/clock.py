@@ -7,6 +7,7 @@ import functools
 import gc
 import math
 import select
+import selectors
 import signal
 import sys
 import threading
@@ -52,12 +53,15 @@ def install(epoch_ns: int) -> None:
     _install_datetime()
     _install_sleep()
     _install_timed_waits()
+    _install_timed_polls()
     _install_alarm()
 
 
 def _read_ns() -> int:
     if link.is_main:
         link.now_ns += _READING_NS
+    else:
+        _elsewhere.now_ns = now_ns() + _READING_NS
     return now_ns()
 
 
@@ -162,6 +166,21 @@ def _install_timed_waits() -> None:
         return False
 
     setattr(threading.Condition, "wait", wait)  # noqa: B010
+
+
+def _install_timed_polls() -> None:
+    """multiprocessing polls its pipes until the clock passes a deadline, so a poll in vain must move it."""
+    real = selectors.PollSelector.select
+
+    def poll(selector: selectors.PollSelector, timeout: float | None = None) -> Any:
+        if not link.is_main:
+            return really(real, selector, timeout)
+        events = real(selector, timeout)
+        if not events and timeout:
+            link.wait(deadline_ns(timeout), lambda: False)
+        return events
+
+    setattr(selectors.PollSelector, "select", poll)  # noqa: B010
 
 
 def _install_alarm() -> None:

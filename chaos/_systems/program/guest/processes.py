@@ -279,5 +279,6 @@ def install(commands: list[str]) -> None:
         kill=_signaller(os.kill),
         killpg=_signaller(os.killpg),
         waitpid=_waiter(os.waitpid),
+        wait=lambda: os.waitpid(-1, 0),
         getpgid=lambda pid: pid if pid in _unreaped else getpgid(pid),
     )
