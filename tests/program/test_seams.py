@@ -207,7 +207,7 @@ def test_a_hang_that_a_timer_thread_would_end_is_no_verdict(tmp_path):
         threading.Timer(300, stuck.kill).start()
         stuck.wait()
     """
-    with pytest.raises(HarnessError, match=r"threading\.Timer"):
+    with pytest.raises(HarnessError, match="a thread sleeps in real time"):
         run_program(tmp_path, source, faults=HUNG_SINFO)
 
 
@@ -240,3 +240,16 @@ def test_pools_of_forked_processes_end(tmp_path, python):
         assert os.wait() == (sinfo.pid, 0)
     """
     passes(tmp_path, source, system=python)
+
+
+def test_outwaiting_a_sleeping_thread_is_no_verdict(tmp_path):
+    source = """
+        import threading
+        worker = threading.Thread(target=time.sleep, args=[300])
+        worker.start()
+        worker.join(0.2)
+        while worker.is_alive():
+            time.sleep(3600)
+    """
+    with pytest.raises(HarnessError, match="a thread sleeps in real time"):
+        run_program(tmp_path, source)

@@ -196,10 +196,10 @@ class Session:
         self._crash, self._stack = headline, stack
         self._driven.report_crash(self._portable(headline))
 
-    def _on_stopped(self, stack: str, has_timer: bool) -> None:
-        if has_timer and self._stopped and self._stopped[0] != Ending.FINISHED:
+    def _on_stopped(self, stack: str, has_sleeper: bool) -> None:
+        if has_sleeper and self._stopped and self._stopped[0] != Ending.FINISHED:
             raise HarnessError(
-                f"the program {self._stopped[1]} unless its threading.Timer ends that, "
+                f"the program {self._stopped[1]} while a thread sleeps in real time, "
                 f"and threads are not virtual\n{self._portable(stack)}"
             )
         self._stack = stack

@@ -129,8 +129,7 @@ class Link:
             self.send("wait", until_ns and -(-until_ns // _GRAIN_NS) * _GRAIN_NS, idle)
             answer = json.loads(self._reader.readline() or "null")
             if answer is None:
-                has_timer = any(isinstance(thread, threading.Timer) for thread in threading.enumerate())
-                self._leave("stopped", stacks.here(), has_timer)
+                self._leave("stopped", stacks.here(), _has_sleeper())
             self.now_ns = max(self.now_ns, answer["now_ns"])
             for ticket, result in answer["ended"]:
                 if ticket in self._callbacks:
@@ -146,6 +145,17 @@ class Link:
                 stream.flush()
         self.send(verb, *args)
         os._exit(1)
+
+
+def _has_sleeper() -> bool:
+    """Whether a timer, or a thread that the program must outlast, is waiting for real time to pass."""
+    frames = sys._current_frames()
+    for thread in threading.enumerate():
+        frame = frames.get(thread.ident or 0)
+        callers = [one.f_code.co_name for one in (frame, frame and frame.f_back) if one]
+        if isinstance(thread, threading.Timer) or (callers == ["really", "sleep"] and not thread.daemon):
+            return True
+    return False
 
 
 link = Link()
