@@ -167,3 +167,10 @@ def test_a_file_that_was_not_copied_is_not_blamed_on_the_program(tmp_path):
 def test_bad_settings(setting, problem):
     with pytest.raises(InputError, match=problem):
         variant("program", system={"run": __file__, **setting})
+
+
+@pytest.mark.parametrize(("field", "hits"), [("state", 1), ("jobid", 2), ("sate", 0)])
+def test_corrupting_a_field_that_is_not_there_is_no_hit(tmp_path, field, hits):
+    source = 'sh("sbatch --wait --wrap x; sacct -XnP -o jobid,state; sacct -XnP -o jobid")'
+    faults = {"odd": fault("command.sacct", "corrupt", value="ODD", field=field)}
+    assert passes(tmp_path, source, faults=faults).hits == {"odd": hits}

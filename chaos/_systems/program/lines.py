@@ -1,6 +1,7 @@
 """Runs the program's command lines. Each command in a line is an operation at its own site."""
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -37,6 +38,7 @@ class Lines:
         self, machine: Machine, toolbox: Toolbox, faults: Sequence[FaultPlan], cost_ns: int, home: Path
     ) -> None:
         self.count = 0
+        self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field it aims at
         self._last_hit = self._last_error = ""
         self._machine, self._toolbox, self._faults = machine, toolbox, faults
         self._cost_ns, self._home = cost_ns, home
@@ -124,7 +126,11 @@ class Lines:
         if damage == "cut":
             return use.reply.truncated(kept)
         if damage == "replaced":
-            return use.reply.corrupted(self._faults[fault].values["field"], str(value))
+            aim = self._faults[fault].values["field"]
+            reply = use.reply.corrupted(aim, str(value))
+            if aim is not None and reply.text == use.reply.text:
+                self.misses[self._faults[fault].name] += 1
+            return reply
         if self._remembers or self._machine.k.sites[site_of(use.name)].policies:
             self._fresh[key] = use.reply
         return use.reply

@@ -266,7 +266,7 @@ class Session:
         fields = self._driven.record_fields()
         if not queue.jobs or (self._stopped and ending == Ending.FINISHED):
             fields["unjudged"] |= {"no-leaks"}
-        return record_of(
+        record = record_of(
             machine.k,
             self._plan,
             own | metrics | machine.books.metrics(),
@@ -275,6 +275,9 @@ class Session:
             origin=self._origin,
             **fields,
         )
+        for name, count in self._lines.misses.items():
+            record.hits[name] -= count
+        return record
 
     def _keep_output(self) -> None:
         if self._settings["log"]:
