@@ -44,7 +44,7 @@ def judge(variant: Variant, record: Record) -> RunResult:
         if name in record.unjudged or not check.applies(record):
             not_judged.append(name)
         elif (found := check.judge(record, baseline)) is not None:
-            if not isinstance(found, str):
+            if not isinstance(found, str) or not found:
                 raise HarnessError(
                     f"{name}.judge returned {found!r}; it must return the evidence as text, or None"
                 )

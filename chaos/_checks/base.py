@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from chaos._errors import HarnessError
 from chaos._numpy import NDArray
 from chaos._systems.record import Record
 
@@ -48,7 +49,11 @@ class UsersCheck(Check):
         self.check = check
 
     def applies(self, run: Record) -> bool:
-        return bool(self.check.applies(Run(run)))
+        if (applies := self.check.applies(Run(run))) is None:
+            raise HarnessError(
+                f"{type(self.check).__name__}.applies returned None; it must return True or False"
+            )
+        return bool(applies)
 
     def judge(self, run: Record, baseline: Baseline) -> str | None:
         evidence: str | None = self.check.judge(Run(run), lambda: Run(baseline()))

@@ -159,3 +159,16 @@ def test_a_mistake_in_a_hook_is_the_runs_error(code, body, message):
     path = code(f"class Mine(chaos.Policy):\n    def on_failure(self, attempt): return {body}")
     made = variant("batch", faults=FLAKY, policies={"job": [{"kind": f"{path}:Mine"}]})
     assert message in run_once(made, 0).error
+
+
+@pytest.mark.parametrize(
+    ("applies", "found", "message"),
+    [("None", "'bad'", "Mine.applies returned None"), ("True", "''", "Mine.judge returned ''")],
+)
+def test_a_check_that_gives_no_clear_answer_is_the_runs_error(code, applies, found, message):
+    path = code(f"""
+    class Mine(chaos.Check):
+        def applies(self, run): return {applies}
+        def judge(self, run, baseline): return {found}
+    """)
+    assert message in run_once(variant("batch", checks={f"{path}:Mine": {}}), 0).error
