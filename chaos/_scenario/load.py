@@ -21,7 +21,13 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
     """
     reference = os.fspath(path)
     found = locate(reference)
-    return from_document(documents.read_document(found, reference), found, reference, (set or {}).items())
+    overrides = [(key, _as_toml(value)) for key, value in (set or {}).items()]
+    return from_document(documents.read_document(found, reference), found, reference, overrides)
+
+
+def _as_toml(value: Any) -> Any:
+    """NumPy's numbers and arrays, such as a slice of a result's items, and tuples."""
+    return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, tuple) else value
 
 
 def overridden(scenario: Scenario, overrides: Iterable[Override]) -> Scenario:

@@ -2,9 +2,11 @@
 
 import textwrap
 
+import numpy as np
 import pytest
 from support import outcome, variant
 
+import chaos
 from chaos._campaign.single import run_once
 from chaos._errors import InputError
 
@@ -172,3 +174,12 @@ def test_a_check_that_gives_no_clear_answer_is_the_runs_error(code, applies, fou
         def judge(self, run, baseline): return {found}
     """)
     assert message in run_once(variant("batch", checks={f"{path}:Mine": {}}), 0).error
+
+
+@pytest.mark.parametrize("ids", [(4, 9), np.array([4, 9])])
+def test_load_takes_numpy_values_and_tuples(tmp_path, ids):
+    path = tmp_path / "few.toml"
+    path.write_text('schema = 1\nsystem.kind = "batch"\nfaults.x = { site = "job", effect = "fail" }')
+    overrides = {"workload.items": np.int64(12), "faults.x.items": ids, "policies.job": [{"kind": "isolate"}]}
+    (row,) = chaos.run(chaos.load(path, overrides)).runs
+    assert (row["succeeded"], row["failed"]) == (10, 2)
