@@ -51,7 +51,9 @@ cdef class Attempt:
     # The arguments of the action last asked for.
     cdef double seconds, cost, restore
     cdef object argument
+    cdef void* chosen  # that action, to notice a hook that forgets to return it
 
+    cdef Action choose(self, Action action)
     cpdef double random(self)
     cpdef Action retry(self, double after=*)
     cpdef Action isolate(self)

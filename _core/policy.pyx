@@ -58,6 +58,13 @@ cdef class Attempt:
     def resource(self):
         return self.resource_index if self.resource_index >= 0 else None
 
+    cdef Action choose(self, Action action):
+        if not (self.seconds >= 0 and self.cost >= 0 and self.restore >= 0):
+            self.seconds = self.cost = self.restore = 0
+            raise ValueError(f"{action.name}() takes times of 0 seconds or more")
+        self.chosen = <void*>action
+        return action
+
     cpdef double random(self):
         """A number between 0 and 1 that depends only on the seed and on which attempt this is."""
         self.draws += 1
@@ -66,74 +73,74 @@ cdef class Attempt:
     cpdef Action retry(self, double after=0):
         """Try again. The new attempt queues for capacity like any other."""
         self.seconds = after
-        return _RETRY
+        return self.choose(_RETRY)
 
     cpdef Action isolate(self):
         """Fail this item alone, name it, and skip what depends on it."""
-        return _ISOLATE
+        return self.choose(_ISOLATE)
 
     cpdef Action fail(self, str cause):
         """Refuse to start, give up waiting, or reject a result."""
         self.argument = cause or ""
-        return _FAIL
+        return self.choose(_FAIL)
 
     cpdef Action accept(self):
         """Treat the operation as having succeeded."""
-        return _ACCEPT
+        return self.choose(_ACCEPT)
 
     cpdef Action fall_back(self, object value):
         """Carry on with this text or number in place of the reply."""
         if not isinstance(value, (str, int, float)):
             raise TypeError(f"fall_back takes text or a number, not {value!r}")
         self.argument = value
-        return _FALL_BACK
+        return self.choose(_FALL_BACK)
 
     cdef Action fall_back_to_earlier(self, double value, int32_t text):
         self.value, self.text, self.argument = value, text, None
-        return _FALL_BACK
+        return self.choose(_FALL_BACK)
 
     cpdef Action quarantine(self):
         """Name the resource, use it no more, and move the work to another."""
-        return _QUARANTINE
+        return self.choose(_QUARANTINE)
 
     cpdef Action restart(self, double after=0):
         """Restart the resource, losing all else that runs on it, and try again."""
         self.seconds = after
-        return _RESTART
+        return self.choose(_RESTART)
 
     cpdef Action inquire(self, double cost=0):
         """Find out what really happened. The same hook is then called again, with `finding` set."""
         self.seconds = cost
-        return _INQUIRE
+        return self.choose(_INQUIRE)
 
     cpdef Action alarm(self, double after):
         """Call `on_alarm` if there is no reply by then."""
         self.seconds = after
-        return _ALARM
+        return self.choose(_ALARM)
 
     cpdef Action hedge(self):
         """Start a second attempt beside this one. The first to succeed calls off the other."""
-        return _HEDGE
+        return self.choose(_HEDGE)
 
     cpdef Action annotate(self, str cause=""):
         """Add site, item and resource to the error, and `cause` if it has none."""
         self.argument = cause or ""
-        return _ANNOTATE
+        return self.choose(_ANNOTATE)
 
     cpdef Action checkpoint(self, double every, double cost=0, double restore=0):
         """Save after each stretch of work, so that a later attempt resumes from there."""
         self.seconds, self.cost, self.restore = every, cost, restore
-        return _CHECKPOINT
+        return self.choose(_CHECKPOINT)
 
     cpdef Action atomic(self, double cost=0):
         """Write aside and rename, so that an attempt that fails leaves nothing behind."""
         self.seconds = cost
-        return _ATOMIC
+        return self.choose(_ATOMIC)
 
     cpdef Action deduplicate(self, double cost=0):
         """Give the work a key, so that it takes effect at most once."""
         self.seconds = cost
-        return _DEDUPLICATE
+        return self.choose(_DEDUPLICATE)
 
 
 cdef class Policy:
@@ -170,6 +177,7 @@ cdef int hooks_of(Policy policy) except -1:
 
 cdef Action ask(Policy policy, int hook, Attempt attempt):
     cdef Action action
+    attempt.chosen = NULL
     if hook == ON_START:
         action = policy.on_start(attempt)
     elif hook == ON_FAILURE:
@@ -178,6 +186,9 @@ cdef Action ask(Policy policy, int hook, Attempt attempt):
         action = policy.on_success(attempt)
     else:
         action = policy.on_alarm(attempt)
+    if action is None and attempt.chosen != NULL:
+        name = (<Action>attempt.chosen).name
+        raise TypeError(f"{type(policy).__name__}.{_HOOK_NAMES[hook]} called {name}(), and did not return it")
     if action is not None and not action.hooks & hook:
         raise TypeError(f"{type(policy).__name__}.{_HOOK_NAMES[hook]} cannot return {action.name}()")
     return action

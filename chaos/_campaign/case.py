@@ -24,7 +24,7 @@ _ENDINGS = {
     Ending.ABORTED: "aborts the run",
     Ending.DEADLOCKED: "deadlocks the run",
     Ending.SPINNING: "leaves the run spinning",
-    Ending.OUT_OF_TIME: "keeps the run from ending",
+    Ending.OUT_OF_TIME: "takes the run past its time limit",
 }
 
 

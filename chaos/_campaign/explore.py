@@ -43,6 +43,7 @@ def explore_scenario(
 ) -> tuple[ExploreResults, list[str]]:
     """The results, and the messages for any file that could not be written, which loses no finding."""
     chosen = selected([scenario], variants, seeds)[0][1]
+    sites = [site for listed in sites for site in listed.split(",") if site.strip()]
     budgets, where = _budgets(runs, time, shrink_runs, len(chosen)), _sites(sites, chosen)
     if out is not None:
         prepare_folder(Path(out))

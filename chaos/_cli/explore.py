@@ -78,7 +78,7 @@ def command(
             runs=runs,
             time=None if time_text is None else parse_value(time_text),
             shrink_runs=shrink_runs,
-            sites=[site for listed in sites for site in listed.split(",") if site.strip()],
+            sites=sites,
             variants=variants,
             seeds=common.chosen_seeds(seed, seeds),
             search_seed=search_seed,

@@ -19,6 +19,8 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
 
     Raises InputError with all that is wrong. A scenario that names Python code runs it.
     """
+    if not isinstance(set, Mapping | None):
+        raise InputError(f"set: expected a dict of dotted keys and their values, not a {type(set).__name__}")
     reference = os.fspath(path)
     found = locate(reference)
     overrides = [(key, _as_toml(value)) for key, value in (set or {}).items()]

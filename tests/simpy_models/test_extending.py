@@ -155,6 +155,9 @@ def test_a_policy_that_cannot_be_made_is_bad_input(code, source, settings, messa
         ("1 / 0", "ZeroDivisionError"),
         ("attempt.hedge()", "Mine.on_failure cannot return hedge()"),
         ("True", "bool"),
+        ("attempt.retry(after=-1)", "retry() takes times of 0 seconds or more"),
+        ("attempt.retry(after=float('nan'))", "retry() takes times of 0 seconds or more"),
+        ("attempt.retry() and None", "Mine.on_failure called retry(), and did not return it"),
     ],
 )
 def test_a_mistake_in_a_hook_is_the_runs_error(code, body, message):
