@@ -84,6 +84,17 @@ def test_a_job_that_times_out_is_cancelled_or_else_left_behind(cancel_fails, vio
     assert (run.metrics["failed"], run.violated) == (1, violated)
 
 
+def test_a_slow_submission_starts_a_job_that_was_given_up_and_is_then_cancelled():
+    run = record(
+        "runner",
+        system={"build": 5, "submit": 180},
+        workload={"items": 1, "duration": 60},
+        policies={"job": [{"kind": "timeout", "after": 90}, *ISOLATE]},
+    )
+    assert [run.items[name][0] for name in ("status", "end_s", "start_s")] == ["failed", 5 + 90, 5 + 180]
+    assert run.crossings["cancel"] == 1
+
+
 def test_the_runner_learns_of_a_failure_only_by_polling():
     run = record(
         "runner",

@@ -67,7 +67,8 @@ def assert_adds_up(made, seed):
     assert metrics["succeeded"] + metrics["failed"] + metrics["skipped"] + metrics["lost"] == metrics["items"]
     assert metrics["lost"] == record.ledger.open == (items["status"] == "lost").sum()
     assert metrics["attempts"] == items["attempts"].sum()
-    assert not (items["end_s"] < items["start_s"]).any()
+    if made.plan.kind != "runner":  # whose cluster may start a job that has been given up
+        assert not (items["end_s"] < items["start_s"]).any()
     assert np.nanmax(items["end_s"], initial=0) <= record.end_ns / 1e9
     assert all(gauge.level >= 0 for gauge in record.ledger.gauges)
     assert ("nothing-lost" in result.violated) == (metrics["lost"] > 0)
