@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport UINT8_MAX, int32_t, int64_t, uint8_t
 
 from chaos._core.table cimport Table
 
@@ -84,10 +84,12 @@ cdef class Ledger:
     cdef int64_t passing  # the item in that row
     cdef int64_t counted[256]
     cdef int64_t first_counted[256]
-    cdef readonly Table state_table, retry_table, cause_table, resource_table
+    cdef readonly Table state_table, retry_table, more_retry_table, cause_table, resource_table
     cdef readonly Table time_table  # None unless `keep_times` was called
     cdef uint8_t* state
-    cdef int32_t* retries  # attempts after the first, so that most items never touch it
+    # Attempts after the first: the sum of two columns, as a page costs nothing until it is touched.
+    cdef uint8_t* retries
+    cdef int32_t* more_retries  # once `retries` is full
     cdef Times* times
     cdef int32_t* cause
     cdef uint8_t* resources
@@ -123,8 +125,11 @@ cdef class Ledger:
         cdef int64_t row = self.row(item)
         self.all_attempts += 1
         if self.state[row] & IS_STARTED:
-            self.retries[row] += 1
-            return self.retries[row] + 1
+            if self.retries[row] < UINT8_MAX:
+                self.retries[row] += 1
+                return self.retries[row] + 1
+            self.more_retries[row] += 1
+            return self.more_retries[row] + UINT8_MAX + 1
         if self.times != NULL:
             self.times[row].start_ns = now_ns
         self.state[row] |= IS_STARTED
@@ -132,7 +137,9 @@ cdef class Ledger:
 
     cdef inline int32_t attempts(self, int64_t item) noexcept:
         cdef int64_t row = self.row(item)
-        return self.retries[row] + 1 if self.state[row] & IS_STARTED else 0
+        if not self.state[row] & IS_STARTED:
+            return 0
+        return 1 + self.retries[row] + (self.more_retries[row] if self.retries[row] == UINT8_MAX else 0)
 
     cdef inline void take_effect(self, int64_t item) noexcept:
         cdef uint8_t* state = &self.state[self.row(item)]

@@ -62,6 +62,7 @@ class Ledger:
     kept: int
     state_table: Table
     retry_table: Table
+    more_retry_table: Table
     time_table: Table | None
     cause_table: Table
     resource_table: Table

@@ -40,7 +40,8 @@ cdef class Ledger:
         self.kept = items if kept < 0 else min(kept, items)
         self.passing = self.last_hit_ns = self.recovered_ns = -1
         self.state_table = Table(sizeof(uint8_t), self.kept + 1)
-        self.retry_table = Table(sizeof(int32_t), self.kept + 1)
+        self.retry_table = Table(sizeof(uint8_t), self.kept + 1)
+        self.more_retry_table = Table(sizeof(int32_t), self.kept + 1)
         self.cause_table = Table(sizeof(int32_t), self.kept + 1)
         self.resource_table = Table(sizeof(uint8_t))
         self.resize(self.kept + 1)
@@ -53,10 +54,11 @@ cdef class Ledger:
 
     cdef int resize(self, int64_t rows) except -1:
         cdef Table table
-        for table in (self.state_table, self.retry_table, self.cause_table):
+        for table in (self.state_table, self.retry_table, self.more_retry_table, self.cause_table):
             table.extend(rows)
         self.state = <uint8_t*>self.state_table.data
-        self.retries = <int32_t*>self.retry_table.data
+        self.retries = <uint8_t*>self.retry_table.data
+        self.more_retries = <int32_t*>self.more_retry_table.data
         self.cause = <int32_t*>self.cause_table.data
         if self.time_table is not None:
             self.time_table.extend(rows)
@@ -105,7 +107,7 @@ cdef class Ledger:
                     self.first_counted[state] = self.passing
                 self.counted[state] += 1
             self.passing = item
-            self.state[self.kept] = self.retries[self.kept] = 0
+            self.state[self.kept] = self.retries[self.kept] = self.more_retries[self.kept] = 0
         return self.kept
 
     cdef int report(self, Entry entry) except -1:

@@ -115,12 +115,13 @@ class Record(msgspec.Struct, kw_only=True):
         ledger, states = self.ledger, self.states
         claims, started = states & ItemState.CLAIM_MASK, states & ItemState.IS_STARTED > 0
         causes = np.where(claims > Claim.DONE, np.frombuffer(ledger.cause_table, np.int32, len(states)), 0)
+        retries = np.frombuffer(ledger.retry_table, np.uint8, len(states))
         return {
             "item": np.arange(len(states)) if self.item_ids is None else np.asarray(self.item_ids),
             "status": np.array(STATUSES)[claims],
             "start_s": np.where(started, self.times_ns[:, 0] / 1e9, np.nan),
             "end_s": np.where(claims, self.times_ns[:, 1] / 1e9, np.nan),
-            "attempts": np.frombuffer(ledger.retry_table, np.int32, len(states)) + started,
+            "attempts": np.frombuffer(ledger.more_retry_table, np.int32, len(states)) + retries + started,
             "cause": np.array([str(text) for text in ledger.texts], dtype=object)[causes],
         }
 

@@ -275,3 +275,15 @@ def test_the_more_specific_list_wins():
             "runner", faults={"it": {"site": "build", "effect": "fail", "nth": [1]}}, policies=policies
         ).violated
     )
+
+
+@pytest.mark.parametrize("failures", [254, 255, 256, 600])
+def test_hundreds_of_attempts_are_counted_exactly(failures):
+    fault = {"site": "task", "effect": "fail", "items": [1], "attempts": list(range(1, failures + 1))}
+    run = record(
+        "scheduler",
+        workload={"items": 3},
+        faults={"it": fault},
+        policies={"task": [{"kind": "retry", "attempts": 1000}]},
+    )
+    assert run.items["attempts"].tolist() == [1, failures + 1, 1]
