@@ -48,11 +48,11 @@ class Bench:
 
     def __init__(self, benchmark: Any, rows: list[Row], quick: bool) -> None:
         self._benchmark, self._rows, self.quick = benchmark, rows, quick
-        self._turn, self._place = 0, 0
+        self._turn, self._place, self._rounds = 0, 0, 0
         self._best: dict[int, Timing] = {}  # by place in the turn
 
-    def begin_turn(self) -> None:
-        self._turn, self._place = self._turn + 1, 0
+    def begin_turn(self, rounds: int) -> None:
+        self._turn, self._place, self._rounds = self._turn + 1, 0, rounds
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -66,7 +66,7 @@ class Bench:
         items: float = 1,
         rounds: int = 3,
     ) -> Timing:
-        """Times `run()`, or `run(setup())` without the set-up. A turn, and the quick mode, make one round."""
+        """Times `run()`, or `run(setup())` without the set-up. A turn sets its own number of rounds."""
         entry = copy.copy(self._benchmark)  # a fixture times one function only
         entry.group = entry.name
         label = f"{side}, turn {self._turn}" if self._turn else side
@@ -77,7 +77,7 @@ class Bench:
             with uncollected():
                 return () if setup is None else (setup(),), {}
 
-        answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick or self._turn else rounds)
+        answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick else self._rounds or rounds)
         self._place += 1
         timing = Timing(side, entry.stats.stats.min, items, answer)
         earlier = self._best.get(self._place, timing)
@@ -116,14 +116,14 @@ class Bench:
         self._rows.append(row)
 
 
-def in_turns(count: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def in_turns(count: int, rounds: int = 1) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Repeats a benchmark and keeps each side's best, so that a slow minute does not fall on one side."""
 
     def decorate(test: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(test)
         def repeated(bench: Bench, **fixtures: Any) -> None:
             for _ in range(bench.size(count, quick=1)):
-                bench.begin_turn()
+                bench.begin_turn(rounds)
                 test(bench, **fixtures)
 
         return repeated
