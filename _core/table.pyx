@@ -6,6 +6,19 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+    /* Faulting in small pages takes a sixth of a large run. Only a hint: the system may decline. */
+    static void chaos_prefer_huge_pages(char* data, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t huge = (size_t)2 << 20, skipped = -(size_t)data % huge;
+        if (size >= 2 * huge) madvise(data + skipped, (size - skipped) / huge * huge, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    void prefer_huge_pages "chaos_prefer_huge_pages"(char* data, size_t size) noexcept nogil
+
 
 @cython.final
 cdef class Table:
@@ -27,6 +40,7 @@ cdef class Table:
             data = <char*>calloc(capacity, self.width)
             if data == NULL:
                 raise MemoryError
+            prefer_huge_pages(data, capacity * self.width)
             if self.rows:
                 memcpy(data, self.data, self.rows * self.width)
             free(self.data)
