@@ -6,6 +6,7 @@ import time
 
 import cases
 import pytest
+from measure import in_turns
 
 from chaos._campaign.campaign import cores
 from chaos._campaign.single import judge, simulate
@@ -41,6 +42,7 @@ def flaky_jobs(items):
 
 @pytest.mark.benchmark(timer=time.perf_counter)
 @pytest.mark.skipif(cores() < 2, reason="needs two cores")
+@in_turns(5)
 def test_two_processes(bench, tmp_path):
     case, seeds = flaky_tests(10_000), bench.size(1200, 20)
     one, two = (bench.time(f"--jobs {jobs}", run_command(case, tmp_path, seeds, jobs)) for jobs in (1, 2))
@@ -56,6 +58,7 @@ def test_two_processes(bench, tmp_path):
 
 
 @pytest.mark.parametrize("case", [flaky_tests(400), flaky_jobs(400)], ids=["runner", "batch"])
+@in_turns(5)
 def test_many_small_runs(bench, tmp_path, case):
     """The command's CPU time includes its start-up, its workers and writing the JSON result."""
     made, seeds = cases.loaded(case), bench.size(10_000, 200)

@@ -24,6 +24,7 @@ def test_peak_memory(bench, tmp_path):
     )
 
 
+@in_turns(3)
 def test_ten_times_the_tasks(bench, tmp_path):
     items = bench.size(1_000_000, 10_000)
     small = cases.time_process(bench, cases.million_tasks(items), tmp_path, "small")
