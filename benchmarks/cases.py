@@ -77,7 +77,7 @@ def command_for(case, folder):
     return [COMMAND, "run", str(path), "--json", "-"]
 
 
-def time_process(bench, case, folder, side="chaos-sim", rounds=3):
+def time_process(bench, case, folder, side="chaos-sim"):
     """`chaos-sim run`, from start to exit."""
     command = command_for(case, folder)
 
@@ -86,13 +86,13 @@ def time_process(bench, case, folder, side="chaos-sim", rounds=3):
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["scenarios"][0]["variants"][0]["runs"][0]["metrics"]
 
-    return bench.time(side, run, items=case["workload"]["items"], rounds=rounds)
+    return bench.time(side, run, items=case["workload"]["items"])
 
 
-def time_run(bench, case, side="chaos-sim", rounds=3):
+def time_run(bench, case, side="chaos-sim"):
     """One run in this process: all but start-up and reading files."""
     made = loaded(case)
-    timing = bench.time(side, lambda: metrics_of(made), rounds=rounds)
+    timing = bench.time(side, lambda: metrics_of(made))
     return timing._replace(items=timing.answer["items"])
 
 

@@ -48,7 +48,7 @@ class Bench:
 
     def __init__(self, benchmark: Any, rows: list[Row], quick: bool) -> None:
         self._benchmark, self._rows, self.quick = benchmark, rows, quick
-        self._turn, self._place, self._rounds = 0, 0, 0
+        self._turn, self._place, self._rounds = 0, 0, 1
         self._best: dict[int, Timing] = {}  # by place in the turn
 
     def begin_turn(self, rounds: int) -> None:
@@ -64,12 +64,11 @@ class Bench:
         *,
         setup: Callable[[], Any] | None = None,
         items: float = 1,
-        rounds: int = 3,
     ) -> Timing:
-        """Times `run()`, or `run(setup())` without the set-up. A turn sets its own number of rounds."""
+        """Times `run()`, or `run(setup())` without the set-up. Call it within `in_turns`."""
         entry = copy.copy(self._benchmark)  # a fixture times one function only
         entry.group = entry.name
-        label = f"{side}, turn {self._turn}" if self._turn else side
+        label = f"{side}, turn {self._turn}"
         entry.name, entry.fullname = f"{entry.name}: {label}", f"{entry.fullname}: {label}"
         entry.extra_info = {"items": items}
 
@@ -77,7 +76,7 @@ class Bench:
             with uncollected():
                 return () if setup is None else (setup(),), {}
 
-        answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick else self._rounds or rounds)
+        answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick else self._rounds)
         self._place += 1
         timing = Timing(side, entry.stats.stats.min, items, answer)
         earlier = self._best.get(self._place, timing)
