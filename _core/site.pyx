@@ -9,7 +9,7 @@ from chaos._core.policy cimport ON_REPLY, ON_SUCCESS, Policy, hooks_of
 
 @cython.final
 cdef class Site:
-    """The traits are those of `SiteSpec` in chaos/_systems/plan.py, which explains them."""
+    """The traits are those of `SiteSpec` in chaos/_engine/plan.py, which explains them."""
 
     def __init__(
         self, str name, *, Site host=None, bint is_host=False, bint main=False, bint delivers=False,

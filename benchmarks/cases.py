@@ -11,8 +11,8 @@ import tomli_w
 from peers import Work, on_cimba, on_heapq, on_simpy
 from support import variant
 
-from chaos._campaign.single import judge, simulate
-from chaos._systems import kind_named
+from chaos._campaign.one_run import judge, simulate
+from chaos._engine import kind_named
 
 PEERS = (on_simpy, on_heapq, on_cimba)
 COMMAND = str(Path(sys.executable).with_name("chaos-sim"))

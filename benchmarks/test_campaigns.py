@@ -8,8 +8,8 @@ import cases
 import pytest
 from measure import in_turns
 
-from chaos._campaign.campaign import cores
-from chaos._campaign.single import judge, simulate
+from chaos._campaign.executing.campaign import cores
+from chaos._campaign.one_run import judge, simulate
 
 
 def run_command(case, folder, seeds, jobs):

@@ -8,7 +8,7 @@ from measure import in_turns
 from support import variant
 
 import chaos.simpy
-from chaos._campaign.single import simulate
+from chaos._campaign.one_run import simulate
 
 
 def queueing(env, customers):

@@ -11,16 +11,16 @@ _HOMES = {
     "Check": "_checks.base",
     "InputError": "_errors",
     "Policy": "_core.policy",
-    "explore": "_campaign.explore",
+    "explore": "_campaign.exploring.explore",
     "load": "_scenario.load",
     "run": "_campaign.run",
-    "sweep": "_campaign.sweep",
+    "sweep": "_campaign.sweeping.sweep",
 }
 
 if TYPE_CHECKING:
-    from chaos._campaign.explore import explore
+    from chaos._campaign.exploring.explore import explore
     from chaos._campaign.run import run
-    from chaos._campaign.sweep import sweep
+    from chaos._campaign.sweeping.sweeping.sweep import sweep
     from chaos._checks.base import Check
     from chaos._core.policy import Policy
     from chaos._errors import InputError

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from chaos._scenario.model import Scenario
+    from chaos._scenario.scenario import Scenario
 
 _LOOKS_LIKE_ONE = re.compile(rb"^\W*(schema\s*=\s*\d|\[system\]|system\.kind)", re.IGNORECASE | re.MULTILINE)
 

@@ -3,7 +3,7 @@
 The program's process is given this module whether or not chaos-sim is installed there.
 """
 
-from chaos._systems.program.guest.driver import (
+from chaos._program.guest.driver import (
     Failure,
     Isolated,
     done,

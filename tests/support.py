@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from chaos._campaign.single import judge, simulate
+from chaos._campaign.one_run import judge, simulate
+from chaos._engine.plan import Watch
 from chaos._scenario.load import from_document
-from chaos._systems.plan import Watch
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

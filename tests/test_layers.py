@@ -7,7 +7,7 @@ import sys
 from support import ROOT
 
 KERNEL = "table draws queue ledger operation faults policy site clock operations kernel system bridge agenda"
-BASICS = "_numpy _limits _errors _units _settings _text _output _code _vocabulary"
+BASICS = "_numpy _limits _errors _units _settings _text _output _code"
 LAYERS = [
     *([f"_core.{name}"] for name in KERNEL.split()),
     ["_core.policies"],
@@ -15,7 +15,11 @@ LAYERS = [
     ["_core.systems"],
     BASICS.split(),
     ["_workloads"],
-    ["_systems"],
+    ["_engine"],
+    ["_models"],
+    ["_hosting"],
+    ["_schedulers"],
+    ["_simpy", "_program", "_workflow"],
     ["_checks"],
     ["_scenario"],
     ["_campaign"],
@@ -56,9 +60,8 @@ def test_imports_point_up():
 
 def test_no_system_knows_a_bundled_scenario():
     names = {path.stem for path in (ROOT / "scenarios").rglob("*.toml")}
-    systems = [
-        path for path in SOURCES if {"_core", "_systems", "_checks"} & set(path.relative_to(ROOT).parts)
-    ]
+    general = {name.partition(".")[0] for names in LAYERS[: layer("_checks") + 1] for name in names}
+    systems = [path for path in SOURCES if general & set(path.relative_to(ROOT).parts)]
     assert [(path.name, name) for path in systems for name in names if name in path.read_text("utf-8")] == []
 
 

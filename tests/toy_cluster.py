@@ -5,9 +5,9 @@ import itertools
 import shlex
 from collections import Counter
 
-from chaos._systems.program.commands import condor, slurm
-from chaos._systems.program.commands.call import Call, Failed
-from chaos._systems.program.commands.jobs import Queue
+from chaos._schedulers import condor, slurm
+from chaos._schedulers.call import Call, Failed
+from chaos._schedulers.jobs import Queue
 
 COMMANDS = slurm.COMMANDS | condor.COMMANDS
 HOUR_NS = 3600 * 10**9

@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 
 from chaos import _limits
-from chaos._campaign.campaign import Campaign, Place, Progress
+from chaos._campaign.executing.campaign import Campaign, Place, Progress
+from chaos._campaign.executing.tasks import Lost
+from chaos._campaign.one_run import replay, run_once
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult, worst
-from chaos._campaign.single import replay, run_once
-from chaos._campaign.tasks import Lost
 from chaos._campaign.verdict import scenario_result, variant_result
 from chaos._errors import InputError, unknown
 from chaos._numpy import NDArray, np
 from chaos._scenario.load import load
-from chaos._scenario.model import Scenario, Variant
+from chaos._scenario.scenario import Scenario, Variant
 from chaos._settings import shown
 
 Row = dict[str, Any]

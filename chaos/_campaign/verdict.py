@@ -7,7 +7,7 @@ from typing import Any
 from chaos._campaign.results import RunResult, ScenarioResult, VariantResult, worst
 from chaos._checks.service import Bounds
 from chaos._scenario.document import parse_value
-from chaos._scenario.model import Scenario, Variant
+from chaos._scenario.scenario import Scenario, Variant
 
 
 def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | None]:

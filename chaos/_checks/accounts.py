@@ -2,7 +2,7 @@
 
 from chaos._checks.base import Baseline, Check, ItemCheck, some
 from chaos._core.ledger import Claim, ItemState
-from chaos._systems.record import Record
+from chaos._engine.outcome import Record
 
 # Plain integers: arithmetic on enum members would cost more than the checks themselves.
 _CLAIM, _EFFECTS, _ONCE = int(ItemState.CLAIM_MASK), int(ItemState.EFFECT_MASK), int(ItemState.ONE_EFFECT)

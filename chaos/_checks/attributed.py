@@ -1,6 +1,6 @@
 from chaos._checks.base import Baseline, Check, quoted, subject
 from chaos._core.ledger import Names
-from chaos._systems.record import Record, Report
+from chaos._engine.outcome import Record, Report
 from chaos._units import format_duration
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from chaos._engine.outcome import Record
 from chaos._errors import HarnessError
 from chaos._numpy import NDArray
-from chaos._systems.record import Record
 
 Baseline = Callable[[], Record]
 

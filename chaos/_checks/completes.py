@@ -1,6 +1,6 @@
 from chaos._checks.base import Baseline, Check, quoted, some, subject
 from chaos._core.clock import Ending
-from chaos._systems.record import Record
+from chaos._engine.outcome import Record
 from chaos._units import format_duration
 
 

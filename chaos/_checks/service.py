@@ -3,8 +3,8 @@
 from chaos._checks.base import Baseline, Check, ItemCheck, some
 from chaos._core.clock import Ending
 from chaos._core.ledger import Claim, ItemState, ResourceState
+from chaos._engine.outcome import STATUSES, Record
 from chaos._numpy import np
-from chaos._systems.record import STATUSES, Record
 from chaos._units import format_duration, format_metric
 
 _CLAIM, _TOUCHED, _FLAWED = int(ItemState.CLAIM_MASK), int(ItemState.IS_TOUCHED), int(ItemState.IS_FLAWED)

@@ -16,7 +16,7 @@ from chaos._output import check_writable
 from chaos._scenario.document import parse_override
 from chaos._scenario.find import expand
 from chaos._scenario.load import load
-from chaos._scenario.model import Scenario
+from chaos._scenario.scenario import Scenario
 
 OUTPUT = click.Path(path_type=Path, allow_dash=True)
 SEED = click.IntRange(0, 2**63 - 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from chaos._campaign.stored import Stored
+from chaos._campaign.search_results import Stored
 from chaos._cli import reports
 
 

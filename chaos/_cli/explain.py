@@ -5,16 +5,16 @@ from pathlib import Path
 
 import click
 
+from chaos._campaign.one_run import run_once, simulate
 from chaos._campaign.results import RunResult
 from chaos._campaign.run import run_scenarios
-from chaos._campaign.single import run_once, simulate
 from chaos._cli import common
+from chaos._engine.outcome import Record
 from chaos._errors import HarnessError, InputError
 from chaos._output import whole_file
 from chaos._report import explain, perfetto, story
 from chaos._report.trace import Trace
-from chaos._scenario.model import Scenario, Variant
-from chaos._systems.record import Record
+from chaos._scenario.scenario import Scenario, Variant
 
 Run = tuple[Variant, RunResult]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from chaos._campaign.explore import RUNS, SHRINK_RUNS, explore_scenario
-from chaos._campaign.findings import prepare_folder
+from chaos._campaign.exploring.explore import RUNS, SHRINK_RUNS, explore_scenario
+from chaos._campaign.exploring.findings import prepare_folder
 from chaos._campaign.results import EXIT_CODES
 from chaos._cli import common
 from chaos._cli.delivery import deliver

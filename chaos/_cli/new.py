@@ -1,9 +1,9 @@
 import click
 
 from chaos._cli import common
+from chaos._engine import KINDS, kind_named
 from chaos._errors import InputError, unknown
 from chaos._report.starter import starter, starter_code
-from chaos._systems import KINDS, kind_named
 
 
 @click.command("new", epilog=f"The kinds are {', '.join(KINDS)}.")

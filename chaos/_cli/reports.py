@@ -12,7 +12,7 @@ from chaos._output import whole_file
 from chaos._report.tables import json_text
 
 if TYPE_CHECKING:
-    from chaos._campaign.stored import Stored
+    from chaos._campaign.search_results import Stored
 
 
 def in_turn(*writers: Callable[[], object], problems: Iterable[str] = ()) -> None:

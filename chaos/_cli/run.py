@@ -9,7 +9,7 @@ from chaos._campaign.run import ITEM_COLUMNS, item_columns, run_scenarios, selec
 from chaos._cli import common, reports
 from chaos._output import whole_file
 from chaos._report import tables, terminal
-from chaos._scenario.model import Scenario
+from chaos._scenario.scenario import Scenario
 
 
 @click.command("run")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from chaos._campaign.results import EXIT_CODES
-from chaos._campaign.sweep import Grid, sweep_grid, sweep_rows
+from chaos._campaign.sweeping.sweep import Grid, sweep_grid, sweep_rows
 from chaos._cli import common
 from chaos._cli.delivery import deliver
 from chaos._errors import InputError

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from chaos._campaign.stored import BreakingPoint, Estimate, ExploreResults, Finding, SweepResults
+from chaos._campaign.search_results import BreakingPoint, Estimate, ExploreResults, Finding, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._report.summary import piece

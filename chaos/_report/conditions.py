@@ -8,11 +8,11 @@ import numpy as np
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._core.ledger import What
+from chaos._engine.plan import FaultPlan
 from chaos._report.trace import Trace
-from chaos._scenario.model import Variant
 from chaos._scenario.policies import POLICIES
+from chaos._scenario.scenario import Variant
 from chaos._settings import Table
-from chaos._systems.plan import FaultPlan
 from chaos._units import format_duration
 
 _MOST_IDS = 6

@@ -11,7 +11,7 @@ from chaos._report.conditions import changes, setup
 from chaos._report.summary import piece
 from chaos._report.text import COLOURS, bold, dim, harmless, wrapped
 from chaos._report.trace import Trace
-from chaos._scenario.model import Scenario, Variant
+from chaos._scenario.scenario import Scenario, Variant
 from chaos._units import format_metric
 
 _STEPS, _SURVIVOR_STEPS, _ITEM_STEPS = 7, 4, 24

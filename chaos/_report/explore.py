@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from chaos._campaign.stored import Coverage, Explored, ExploreResults, Finding
+from chaos._campaign.search_results import Coverage, Explored, ExploreResults, Finding
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
+from chaos._engine.plan import EFFECTS
 from chaos._report.sweep import heading, verdict_word
 from chaos._report.text import COLOURS, bold, command, dim, hanging, harmless, table, wrapped
-from chaos._systems.plan import EFFECTS
 
 
 def render(results: ExploreResults) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from chaos._campaign.results import Results
-from chaos._campaign.stored import ExploreResults, Stored
+from chaos._campaign.search_results import ExploreResults, Stored
 from chaos._report.campaigns import finding_evidence, place_text
 from chaos._report.summary import failure_text
 from chaos._report.text import harmless

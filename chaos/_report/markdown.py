@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from chaos._campaign.results import Results, ScenarioResult
-from chaos._campaign.stored import ExploreResults, Stored, SweepResults
+from chaos._campaign.search_results import ExploreResults, Stored, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._report import campaigns, summary
 from chaos._report.text import harmless

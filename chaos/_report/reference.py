@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from chaos._campaign.verdict import value_text
 from chaos._checks import CHECKS, ON_BY_DEFAULT
 from chaos._checks.base import some
+from chaos._engine import KINDS, kind_named
+from chaos._engine.kind import Kind
+from chaos._engine.outcome import COMMON_METRICS
+from chaos._engine.plan import EFFECTS, SiteSpec
 from chaos._report.text import bold, hanging, harmless, wrapped
 from chaos._scenario import checks, faults
-from chaos._scenario.model import Scenario, Variant
 from chaos._scenario.policies import POLICIES
+from chaos._scenario.scenario import Scenario, Variant
 from chaos._scenario.variant import TIME_LIMIT, TOP_SETTINGS
 from chaos._scenario.workload import workload_settings
 from chaos._settings import Setting
-from chaos._systems import KINDS, kind_named
-from chaos._systems.kind import Kind
-from chaos._systems.plan import EFFECTS, SiteSpec
-from chaos._systems.record import COMMON_METRICS
 from chaos._workloads.distributions import RANDOM_SPAN
 
 EFFECT_DOCS = {

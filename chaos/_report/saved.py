@@ -7,7 +7,7 @@ import msgspec
 
 from chaos import _limits
 from chaos._campaign.results import EXIT_CODES, SCHEMA, Results, RunResult
-from chaos._campaign.stored import ExploreResults, Stored, SweepResults
+from chaos._campaign.search_results import ExploreResults, Stored, SweepResults
 from chaos._errors import HarnessError, InputError
 from chaos._report.trace import Trace
 from chaos._scenario.load import from_document

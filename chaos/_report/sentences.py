@@ -6,10 +6,10 @@ from functools import partial
 
 from chaos._checks.base import quoted, subject
 from chaos._core.ledger import Claim, Names, What
+from chaos._engine.plan import PolicyPlan
 from chaos._report.steps import ROUTINE_ACTIONS, Row, Step
 from chaos._report.text import listed
 from chaos._report.trace import REMOTE, WATCHED, Trace
-from chaos._systems.plan import PolicyPlan
 from chaos._units import format_duration
 
 _EFFECTS = {

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from chaos._campaign.verdict import value_text
+from chaos._engine.kind import Kind
 from chaos._scenario.variant import SCHEMA
 from chaos._settings import Setting
-from chaos._systems.kind import Kind
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _COMMENT_COLUMN = 36

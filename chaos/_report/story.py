@@ -9,10 +9,10 @@ import numpy as np
 from chaos._checks.base import some
 from chaos._core.clock import Ending
 from chaos._core.ledger import Claim, ItemState, What
+from chaos._engine.outcome import Record
 from chaos._report.sentences import sentence
 from chaos._report.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_steps
 from chaos._report.trace import Rows, Trace
-from chaos._systems.record import Record
 from chaos._units import format_duration
 
 Subject = tuple[int, int]  # an item and a resource, of which either may be -1

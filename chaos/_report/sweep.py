@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from chaos._campaign.stored import BreakingPoint, Estimate, Point, SweepResults
+from chaos._campaign.search_results import BreakingPoint, Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._report.summary import evidence

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chaos._campaign.one_run import replay
 from chaos._campaign.results import RunResult
-from chaos._campaign.single import replay
 from chaos._core.ledger import What
-from chaos._scenario.model import Variant
-from chaos._systems.plan import FaultPlan, PolicyPlan, SiteSpec, Watch
-from chaos._systems.record import entries
+from chaos._engine.outcome import entries
+from chaos._engine.plan import FaultPlan, PolicyPlan, SiteSpec, Watch
+from chaos._scenario.scenario import Variant
 
 Rows = NDArray[np.void]
 REMOTE, WATCHED = 1, 2  # `Role` in _core/operation.pxd: a job in the cluster, and its client's idea of it

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from chaos import _limits
+from chaos._engine.plan import EFFECTS, FaultPlan, SiteSpec
 from chaos._scenario.sites import matching
 from chaos._settings import (
     POSITIVE_SPAN,
@@ -24,7 +25,6 @@ from chaos._settings import (
     shown,
     table_schema,
 )
-from chaos._systems.plan import EFFECTS, FaultPlan, SiteSpec
 from chaos._units import parse_duration
 from chaos._workloads.distributions import RANDOM_SPAN
 

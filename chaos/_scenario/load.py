@@ -9,7 +9,7 @@ from chaos import _limits
 from chaos._errors import InputError, unknown
 from chaos._scenario import document as documents
 from chaos._scenario.find import locate
-from chaos._scenario.model import Override, Scenario, Variant
+from chaos._scenario.scenario import Override, Scenario, Variant
 from chaos._scenario.variant import SCHEMA, read_variant
 from chaos._settings import Key, Reading, Table, key_text, shown
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from chaos import _limits
 from chaos._core import policies
 from chaos._core.policy import Policy
+from chaos._engine.plan import PolicyPlan, SiteSpec
 from chaos._scenario.sites import matching
 from chaos._settings import (
     POSITIVE_SPAN,
@@ -24,7 +25,6 @@ from chaos._settings import (
     number,
     tagged,
 )
-from chaos._systems.plan import PolicyPlan, SiteSpec
 
 
 def _seconds(form: Form) -> Form:

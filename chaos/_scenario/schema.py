@@ -7,15 +7,15 @@ from typing import Any
 
 from chaos import _limits
 from chaos._checks import CHECKS
+from chaos._engine import KINDS, kind_named
+from chaos._engine.kind import Kind
+from chaos._engine.outcome import COMMON_METRICS
 from chaos._scenario import checks, faults
 from chaos._scenario.policies import BUILT_IN, POLICIES
 from chaos._scenario.sites import site_names
 from chaos._scenario.variant import SCHEMA, TIME_LIMIT, TOP_SETTINGS
 from chaos._scenario.workload import workload_settings
 from chaos._settings import Table, table_schema
-from chaos._systems import KINDS, kind_named
-from chaos._systems.kind import Kind
-from chaos._systems.record import COMMON_METRICS
 
 _OFF = {"const": False}
 _SHARED_FROM = 400  # characters, from which a repeated form is written once

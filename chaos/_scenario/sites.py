@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from chaos._engine.plan import SiteSpec, covers
 from chaos._errors import unknown
-from chaos._systems.plan import SiteSpec, covers
 
 
 def site_names(sites: Sequence[SiteSpec]) -> list[str]:

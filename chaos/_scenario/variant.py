@@ -5,12 +5,17 @@ from typing import Any
 
 from chaos import _limits
 from chaos._checks import CHECKS
+from chaos._engine import KINDS, kind_named
+from chaos._engine.assemble import indices_of
+from chaos._engine.kind import Kind, amended
+from chaos._engine.outcome import COMMON_METRICS
+from chaos._engine.plan import Plan
 from chaos._errors import unknown
 from chaos._scenario.checks import metric_named, read_checks
 from chaos._scenario.document import with_paths
 from chaos._scenario.faults import read_faults, unused_keys
-from chaos._scenario.model import Variant
 from chaos._scenario.policies import read_policies
+from chaos._scenario.scenario import Variant
 from chaos._scenario.workload import left_out_note, read_workload
 from chaos._settings import (
     ANY_TABLE,
@@ -25,11 +30,6 @@ from chaos._settings import (
     choice,
     count,
 )
-from chaos._systems import KINDS, kind_named
-from chaos._systems.assemble import indices_of
-from chaos._systems.kind import Kind, amended
-from chaos._systems.plan import Plan
-from chaos._systems.record import COMMON_METRICS
 from chaos._workloads.generate import generate
 
 SCHEMA = 1

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from chaos import _limits
 from chaos._checks.base import some
+from chaos._engine.kind import Kind
 from chaos._errors import InputError
 from chaos._scenario.document import FILE_KEYS
 from chaos._settings import FILE, TEXT, Reading, Setting, Table, array, choice
-from chaos._systems.kind import Kind
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 

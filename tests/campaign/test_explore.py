@@ -10,11 +10,11 @@ import pytest
 from support import cli, scenario, variant
 
 import chaos
-from chaos._campaign.case import Case, try_case
-from chaos._campaign.explore import explore_scenario
-from chaos._campaign.reduction import Order, reduce_case
-from chaos._campaign.shrink import shorter, shrink, smaller
-from chaos._systems.plan import UNWATCHED
+from chaos._campaign.exploring.case import Case, try_case
+from chaos._campaign.exploring.explore import explore_scenario
+from chaos._campaign.exploring.shrink import shorter, shrink, smaller
+from chaos._campaign.exploring.simplify import Order, reduce_case
+from chaos._engine.plan import UNWATCHED
 
 RUNNER = """
 system.kind = "runner"

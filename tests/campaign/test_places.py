@@ -11,9 +11,9 @@ import pytest
 from support import cli, scenario
 
 import chaos
-from chaos._campaign import campaign as campaigns
-from chaos._campaign import cluster as clusters
-from chaos._campaign.campaign import Campaign
+from chaos._campaign.executing import campaign as campaigns
+from chaos._campaign.executing import dask_client as clusters
+from chaos._campaign.executing.campaign import Campaign
 from chaos._campaign.run import judged, run_rows
 
 SEEDS = 40

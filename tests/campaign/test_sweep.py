@@ -13,7 +13,7 @@ import pytest
 from support import cli, scenario
 
 import chaos
-from chaos._campaign.estimates import mean_of, paired_share_of, share_of, t_quantile
+from chaos._campaign.sweeping.estimates import mean_of, paired_share_of, share_of, t_quantile
 from chaos._cli.sweep import split_values
 
 FLAKY = """

@@ -8,10 +8,10 @@ from support import SHARED, needs_shared
 from terminal import SMALL, call, saved
 
 from chaos._checks import CHECKS
+from chaos._engine import KINDS, kind_named
+from chaos._engine.plan import EFFECTS
 from chaos._scenario.find import bundled
 from chaos._scenario.policies import POLICIES
-from chaos._systems import KINDS, kind_named
-from chaos._systems.plan import EFFECTS
 
 
 def test_list_names_every_bundled_scenario():
@@ -59,7 +59,7 @@ def test_a_starter_passes_as_printed(name, tmp_path, schema):
     schema.validate(tomllib.loads(text))
 
 
-@pytest.mark.parametrize("name", KINDS[:6])
+@pytest.mark.parametrize("name", list(KINDS)[:6])
 def test_a_starters_comments_are_the_defaults(name, tmp_path):
     text = call("new", name).out
     spelt_out = re.sub(r"^# (?!file )(\w+ = (?!\.\.\.))", r"\1", text, flags=re.MULTILINE)

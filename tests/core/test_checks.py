@@ -5,10 +5,10 @@ from chaos._core.bridge import Bridge
 from chaos._core.ledger import Claim, Ledger, Names
 from support import outcome, variant
 
-from chaos._campaign.single import judge
-from chaos._systems.assemble import assemble
-from chaos._systems.plan import UNWATCHED
-from chaos._systems.record import record_of
+from chaos._campaign.one_run import judge
+from chaos._engine.assemble import assemble
+from chaos._engine.outcome import record_of
+from chaos._engine.plan import UNWATCHED
 
 SECOND = 10**9
 

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 from support import cli, outcome, record, variant
 
-from chaos._campaign.single import simulate
+from chaos._campaign.one_run import simulate
 
 HANG = {"stuck": {"site": "job", "effect": "hang", "items": [3]}}
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import outcome, record
 
-from chaos._systems.record import entries
+from chaos._engine.outcome import entries
 
 FORGIVING = {"job": [{"kind": "retry", "attempts": 3}, {"kind": "isolate"}]}
 

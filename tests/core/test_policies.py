@@ -5,10 +5,10 @@ import pytest
 from chaos._core.ledger import What
 from support import outcome, record, variant
 
-from chaos._campaign.single import simulate
+from chaos._campaign.one_run import simulate
+from chaos._engine.outcome import entries
+from chaos._engine.plan import Watch
 from chaos._scenario.policies import POLICIES
-from chaos._systems.plan import Watch
-from chaos._systems.record import entries
 
 RETRY, ISOLATE = {"kind": "retry", "attempts": 5}, {"kind": "isolate"}
 JOBS = {"system": {"processors": 10}, "workload": {"items": 200, "duration": 60}}

@@ -6,8 +6,8 @@ import pytest
 from toy_cluster import LoginNode
 
 from chaos._errors import HarnessError
-from chaos._systems.program.commands.condor import classad
-from chaos._systems.program.commands.condor.pool import Pool
+from chaos._schedulers.condor import classad
+from chaos._schedulers.condor.pool import Pool
 
 JOB = "executable = work.sh\nrequest_cpus = 4\n"
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from toy_cluster import COMMANDS, LoginNode
 
 from chaos._errors import HarnessError
-from chaos._systems.program.commands import shell
-from chaos._systems.program.commands.condor import classad
+from chaos._program import shell
+from chaos._schedulers.condor import classad
 
 OPTIONS = {
     "sbatch": "-a -b -c -d -D -e -H -J -N -n -o -t -W --wrap --exclusive --parsable --ntasks-per-node",

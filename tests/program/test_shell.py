@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from chaos._errors import HarnessError
-from chaos._systems.program.commands import shell
+from chaos._program import shell
 
 ENV = {"A": "one two", "HOME": "/nowhere", "PATH": "/usr/bin:/bin"}
 

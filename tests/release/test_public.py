@@ -13,20 +13,21 @@ import chaos
 import chaos.program
 import chaos.simpy
 from chaos import _cli, _limits
-from chaos._campaign import results, stored
-from chaos._campaign.explore import Exploration
+from chaos._campaign import results
+from chaos._campaign import search_results as stored
+from chaos._campaign.exploring.explore import Exploration
 from chaos._campaign.run import Result
-from chaos._campaign.sweep import Sweep
+from chaos._campaign.sweeping.sweep import Sweep
 from chaos._checks import CHECKS
 from chaos._checks.base import Run
+from chaos._engine import KINDS, kind_named
+from chaos._engine.outcome import COMMON_METRICS
 from chaos._scenario import checks, faults
 from chaos._scenario.find import bundled
 from chaos._scenario.policies import POLICIES
 from chaos._scenario.schema import scenario_schema
 from chaos._scenario.variant import TIME_LIMIT, TOP_SETTINGS
 from chaos._scenario.workload import workload_settings
-from chaos._systems import KINDS, kind_named
-from chaos._systems.record import COMMON_METRICS
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
 

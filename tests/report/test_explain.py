@@ -7,12 +7,12 @@ from chaos._core import clock
 from support import variant
 from terminal import SMALL, call, saved
 
-from chaos._campaign.single import run_once
+from chaos._campaign.one_run import run_once
+from chaos._engine import KINDS, kind_named
 from chaos._report import story
 from chaos._report.html.course import course
 from chaos._report.trace import OUTCOMES, Trace
 from chaos._scenario.policies import POLICIES
-from chaos._systems import KINDS, kind_named
 
 # What a stranger must learn, in order: the precondition, the fault, what broke, and how it is mended.
 INCIDENTS = {
@@ -164,7 +164,7 @@ def test_a_spinning_run_with_a_full_trace_is_told_briefly(monkeypatch):
     assert "The trace was full" in course(trace, 0, 500)[1]
 
 
-@pytest.mark.parametrize("name", KINDS[:6])
+@pytest.mark.parametrize("name", list(KINDS)[:6])
 def test_every_effect_at_every_site_can_be_told_and_drawn(name):
     """Each under another policy, in turn."""
     needs = {"timeout": {"after": "1h"}, "hedge": {"after": "1m"}, "checkpoint": {"every": "1m"}}

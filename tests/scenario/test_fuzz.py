@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from chaos import InputError
-from chaos._campaign.single import run_once, variant_of
+from chaos._campaign.one_run import run_once, variant_of
+from chaos._engine import kind_named
+from chaos._engine.plan import Watch
 from chaos._scenario import faults
 from chaos._scenario.document import parse_override, read_document
 from chaos._scenario.load import from_document
 from chaos._scenario.policies import POLICIES
 from chaos._settings import Reading
-from chaos._systems import kind_named
-from chaos._systems.plan import Watch
 
 KINDS = ["batch", "runner", "scheduler", "stream", "pool", "pipeline"]
 TEXTS = [path.read_text("utf-8") for path in sorted((ROOT / "scenarios").rglob("*.toml"))]

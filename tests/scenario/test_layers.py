@@ -7,7 +7,7 @@ import pytest
 from terminal import call
 
 import chaos
-from chaos._campaign.single import variant_of
+from chaos._campaign.one_run import variant_of
 
 BASE = """
 schema = 1

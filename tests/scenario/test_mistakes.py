@@ -5,8 +5,8 @@ from support import variant
 from terminal import call
 
 from chaos import InputError
-from chaos._systems import kind_named
-from chaos._systems.plan import EFFECTS
+from chaos._engine import kind_named
+from chaos._engine.plan import EFFECTS
 
 BATCH = 'schema = 1\nsystem.kind = "batch"\n'
 FAULT = 'faults.f = {{ site = "job", effect = "fail", {} }}'.format

@@ -6,7 +6,7 @@ import re
 import pytest
 from terminal import call
 
-from chaos._campaign.single import run_once
+from chaos._campaign.one_run import run_once
 
 CLEAN = """\
 # A café's jobs

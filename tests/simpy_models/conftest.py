@@ -3,7 +3,7 @@ import textwrap
 import pytest
 from support import variant
 
-from chaos._campaign.single import judge, simulate
+from chaos._campaign.one_run import judge, simulate
 
 HEADER = "import simpy\nfrom chaos.simpy import Failure, Isolated\n"
 

@@ -4,8 +4,8 @@ import pytest
 from support import cli
 
 import chaos
+from chaos._engine import kind_named
 from chaos._report.starter import starter, starter_code
-from chaos._systems import kind_named
 
 
 @pytest.fixture

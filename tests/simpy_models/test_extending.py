@@ -7,7 +7,7 @@ import pytest
 from support import outcome, variant
 
 import chaos
-from chaos._campaign.single import run_once
+from chaos._campaign.one_run import run_once
 from chaos._errors import InputError
 
 RETRY = """

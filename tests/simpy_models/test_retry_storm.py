@@ -3,7 +3,7 @@
 import pytest
 
 import chaos
-from chaos._campaign.single import run_once
+from chaos._campaign.one_run import run_once
 
 SEED = 1234
 

@@ -3,7 +3,7 @@
 import pytest
 from support import cli
 
-from chaos._campaign.single import run_once
+from chaos._campaign.one_run import run_once
 from chaos._errors import HarnessError, InputError
 
 ONE_STEP = """

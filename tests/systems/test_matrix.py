@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from support import variant
 
 from chaos import InputError
-from chaos._campaign.single import judge, simulate
+from chaos._campaign.one_run import judge, simulate
+from chaos._engine import kind_named
+from chaos._engine.plan import Watch
 from chaos._scenario.policies import POLICIES
-from chaos._systems import kind_named
-from chaos._systems.plan import Watch
 
 GRAPH = {"shape": "layers", "width": 4, "parents": 2}
 WORK = {"items": 16, "duration": {"dist": "exponential", "mean": "1m"}, "graph": GRAPH}

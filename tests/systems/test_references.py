@@ -6,9 +6,9 @@ import simpy
 from chaos._core import draws
 from support import variant
 
-from chaos._campaign.single import simulate
-from chaos._systems import kind_named
-from chaos._systems.plan import Watch
+from chaos._campaign.one_run import simulate
+from chaos._engine import kind_named
+from chaos._engine.plan import Watch
 
 RATE, ATTEMPTS, BACKOFF_NS = 0.3, 3, 7 * 10**9
 

@@ -4,9 +4,9 @@ import pytest
 from chaos._core.ledger import What
 from support import outcome, record, variant
 
-from chaos._campaign.single import simulate
-from chaos._systems.plan import Watch
-from chaos._systems.record import entries
+from chaos._campaign.one_run import simulate
+from chaos._engine.outcome import entries
+from chaos._engine.plan import Watch
 
 WEIGHTS = [8.0, 4.0, 2.0, 1.0, 1.0, 1.0]
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from support import ROOT, outcome
 
 import chaos
+from chaos._campaign.one_run import judge, simulate
 from chaos._campaign.results import RunResult
-from chaos._campaign.single import judge, simulate
 from chaos._settings import Table
 
 REAL = ROOT / "scenarios" / "real"

@@ -12,7 +12,7 @@ import numpy as np
 from support import SHARED, outcome, record
 
 import chaos
-from chaos._campaign.single import run_once
+from chaos._campaign.one_run import run_once
 
 KTH = SHARED / "data" / "swf" / "KTH-SP2-1996-2.swf.gz"
 

@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from chaos._campaign.results import Results
-from chaos._campaign.stored import Stored, SweepResults
+from chaos._campaign.search_results import Stored, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._checks import CHECKS
 from chaos._checks.base import some

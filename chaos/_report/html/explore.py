@@ -4,11 +4,11 @@ from typing import Any
 
 import tomli_w
 
-from chaos._campaign.stored import Coverage, Explored, ExploreResults, Finding
+from chaos._campaign.search_results import Coverage, Explored, ExploreResults, Finding
+from chaos._engine.plan import EFFECTS
 from chaos._report.html.run import Artist
 from chaos._report.summary import Cell
 from chaos._report.text import command
-from chaos._systems.plan import EFFECTS
 
 
 def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from chaos._campaign.results import VariantResult
-from chaos._campaign.stored import BreakingPoint, Estimate, Point, SweepResults
+from chaos._campaign.search_results import BreakingPoint, Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._report.campaigns import estimate_text, place_text
 from chaos._report.html.figures import AXIS, SERIES, SYMBOLS, Figure, label, layout, unit_for

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from chaos._checks.base import quoted, subject
 from chaos._core.draws import Shape
+from chaos._engine.plan import Plan
 from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, numbers
 from chaos._report.steps import Row
 from chaos._report.trace import (
@@ -18,7 +19,6 @@ from chaos._report.trace import (
     Spans,
     Trace,
 )
-from chaos._systems.plan import Plan
 from chaos._units import format_duration
 
 _MOST_LANES, _MOST_LABELS = 64, 12

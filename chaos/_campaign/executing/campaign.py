@@ -1,0 +1,158 @@
+"""Gets tasks done: from the journal, in this process, in workers or on a cluster."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from chaos._campaign.executing.tasks import Answers, Backlog, Lost, Task, Work
+from chaos._campaign.one_run import error_text
+from chaos._engine.plan import Watch
+from chaos._errors import InputError
+from chaos._scenario.scenario import Variant
+
+if TYPE_CHECKING:
+    from chaos._campaign.executing.dask_client import Cluster
+    from chaos._campaign.executing.journal import Journal
+
+Progress = Callable[[float, int], None]  # runs done, with a fraction for those under way; runs in all
+Place = str | os.PathLike[str]
+Answer = TypeVar("Answer")
+SMALL_S = 0.05  # work that is over by then is not worth starting workers for
+
+
+class _Outgrown(BaseException):
+    """Ends a run in this process that has turned out long, so that it can be done beside others."""
+
+
+class Campaign:
+    """`subject` is every variant of the scenarios. A journal must be of that, and of the same `command`."""
+
+    def __init__(
+        self,
+        command: str,
+        subject: Sequence[Variant],
+        *,
+        jobs: int | None = None,
+        cluster: str | None = None,
+        journal: Place | None = None,
+        progress: Progress | None = None,
+        also_reads: Sequence[Variant] = (),
+    ) -> None:
+        if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+            raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
+        self.to_come = 0  # tasks that are known of but not yet asked for, which the progress allows for
+        self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
+        self._variants: list[Variant] = []
+        self._journal: Journal | None = None
+        self._cluster: Cluster | None = None
+        with ExitStack() as stack:
+            if journal is not None:
+                from chaos._campaign.executing import journal as journals
+
+                opened = journals.Journal(Path(journal), command, subject, also_reads)
+                self._journal = stack.enter_context(closing(opened))
+            if cluster is not None:
+                from chaos._campaign.executing import dask_client as clusters
+
+                self._cluster = stack.enter_context(
+                    closing(clusters.Cluster(cluster, [*subject, *also_reads]))
+                )
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def do(
+        self,
+        work: Callable[[Variant, Any, Watch], Answer],
+        answer_type: type[Answer],
+        orders: Iterable[tuple[Variant, Iterable[Any]]],
+        until: float = math.inf,
+    ) -> list[Answer | Lost]:
+        """The answer for each argument of each variant, in order.
+
+        No task begins after `until`, on the monotonic clock, and the answers then end at the first gap.
+        """
+        tasks: list[Task] = []
+        for variant, arguments in orders:
+            first, index = len(tasks), self._index_of(variant)
+            tasks += [Task(place, index, one) for place, one in enumerate(arguments, first)]
+        answers: list[Any] = [None] * len(tasks)
+        self._planned = self._done + len(tasks) + self.to_come
+        if self._journal:
+            answers = [self._journal.recall(work, self._variants, task, answer_type) for task in tasks]
+            tasks = [task for task in tasks if answers[task.place] is None]
+            self._done += len(answers) - len(tasks)
+        with closing(self._answers(work, Backlog(tasks, lambda: time.monotonic() > until))) as news:
+            for new, under_way in news:
+                for task, answer in new:
+                    answers[task.place] = answer
+                if self._journal:
+                    self._journal.keep(work, self._variants, new)
+                self._done += len(new)
+                self._tell(under_way)
+        return answers[: next((place for place, one in enumerate(answers) if one is None), None)]
+
+    def _index_of(self, variant: Variant) -> int:
+        if not self._variants or self._variants[-1] is not variant:
+            self._variants.append(variant)
+        return len(self._variants) - 1
+
+    def _tell(self, under_way: float) -> None:
+        if self._progress:
+            self._progress(self._done + under_way, self._planned)
+
+    def _answers(self, work: Work, backlog: Backlog) -> Generator[tuple[Answers, float], None, None]:
+        if self._cluster:
+            yield from self._cluster.share(work, self._variants, backlog)
+            return
+        jobs = self._jobs or cores()
+        if self._jobs == 1 or not hasattr(os, "fork"):
+            yield from self._here(work, backlog, math.inf)
+        elif not any(map(_runs_users_code, self._variants)):  # which could take this process down with it
+            yield from self._here(work, backlog, SMALL_S if jobs > 1 else math.inf)
+        if backlog:
+            from chaos._campaign.executing import local_workers as pool
+
+            yield from pool.share(work, self._variants, backlog, jobs)
+
+    def _here(
+        self, work: Work, backlog: Backlog, for_s: float
+    ) -> Generator[tuple[Answers, float], None, None]:
+        deadline = time.monotonic() + for_s
+
+        def look_up(part: int, whole: int) -> None:
+            if backlog and time.monotonic() > deadline:
+                raise _Outgrown
+            self._tell(part / max(whole, 1))
+
+        watch = Watch(progress=look_up)
+        while backlog and time.monotonic() < deadline:
+            task = backlog.take_one()
+            try:
+                answer = work(self._variants[task.variant], task.argument, watch)
+            except _Outgrown:
+                return backlog.put_back([task])
+            except (Exception, SystemExit) as error:
+                answer = Lost(error_text(error))
+            yield [(task, answer)], 0
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _runs_users_code(variant: Variant) -> bool:
+    policies = variant.table.get("policies", {}).values()
+    names = [
+        *variant.table.get("checks", ()),
+        *(one.get("kind", "") for listed in policies for one in listed),
+    ]
+    return variant.plan.kind in ("simpy", "program") or any(":" in name for name in names)

@@ -1,0 +1,131 @@
+"""Shares tasks among the workers of a Dask cluster. The files that they need are sent along."""
+
+import importlib.metadata
+import queue
+import time
+import warnings
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import chaos
+from chaos._campaign.executing.dask_worker import Depot
+from chaos._campaign.executing.inputs import data_files, movable, normal, portable, sources
+from chaos._campaign.executing.tasks import Answers, Backlog, Lost, Task, Work
+from chaos._errors import HarnessError, InputError
+from chaos._scenario.scenario import Variant
+
+CONNECT_S = 10
+_OLDEST_YEAR = 2024  # some older releases reach for the network as they are imported
+_NEEDS = "The scheduler and every worker need this version of chaos-sim"
+
+
+class Cluster:
+    def __init__(self, address: str, variants: Sequence[Variant]) -> None:
+        self._address = address
+        distinct = {repr((one.files, one.table["system"])): one for one in variants}.values()
+        try:
+            paths = {*sources(distinct), *(path for variant in distinct for path in data_files(variant))}
+            files = {str(path): zlib.compress(path.read_bytes(), 1) for path in paths}
+        except OSError as error:
+            raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
+        self._client = _connect(address)
+        with warnings.catch_warnings():
+            # Dask advises scattering large data, but that is lost with the worker that holds it.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            self._depot = self._client.submit(Depot, chaos.__version__, files, pure=False)
+        self._threads, self._counted = 1, -1.0
+
+    def share(
+        self, work: Work, variants: Sequence[Variant], backlog: Backlog
+    ) -> Iterator[tuple[Answers, float]]:
+        """Yields answers as they come. Dask itself does again what a dead worker had."""
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        given: dict[Any, list[Task]] = {}
+        while backlog or given:
+            while backlog and len(given) < 2 * self._thread_count() + 1:  # a surplus lets it scale up
+                handful = backlog.take(self._threads)
+                future = self._submit(work, handful, variants[handful[0].variant])
+                given[future] = handful
+                future.add_done_callback(finished.put)
+            try:
+                future = finished.get(timeout=1)
+            except queue.Empty:
+                self._thread_count()
+                yield [], 0
+            else:
+                yield self._answers(future, given.pop(future), backlog), 0
+
+    def _submit(self, work: Work, handful: list[Task], variant: Variant) -> Any:
+        table, files = portable(variant)
+        files = {key: normal(path) for key, path in movable(files).items()}
+        try:
+            return self._client.submit(_Order(work, handful, table, files), self._depot, pure=False)
+        except Exception as error:
+            raise self._failure(error) from None
+
+    def _answers(self, future: Any, handful: list[Task], backlog: Backlog) -> Answers:
+        from distributed import KilledWorker
+
+        try:
+            answers, took_s = future.result()
+        except KilledWorker:
+            if len(handful) == 1:
+                return [(handful[0], Lost("one Dask worker after another died during this run"))]
+            backlog.put_back(handful, singly=True)
+            return []
+        except Exception as error:
+            raise self._failure(error) from None
+        backlog.timed(handful, took_s)
+        return list(zip(handful, answers, strict=True))
+
+    def _thread_count(self) -> int:
+        """Asked anew each second, since workers come and go."""
+        if time.monotonic() > self._counted + 1:
+            try:
+                self._threads = max(sum(self._client.nthreads().values()), 1)
+            except Exception as error:
+                raise self._failure(error) from None
+            self._counted = time.monotonic()
+        return self._threads
+
+    def _failure(self, error: Exception) -> HarnessError:
+        if self._client.status != "running" or isinstance(error, ConnectionError):
+            return HarnessError(f"--cluster {self._address}: the scheduler has gone")
+        return HarnessError(f"--cluster {self._address}: {type(error).__name__}: {error}\n{_NEEDS}")
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._client.close(timeout=CONNECT_S)
+
+
+class _Order:
+    """Hides the arguments from Dask, which would search tables and tuples for tasks of its own."""
+
+    __name__ = "chaos-sim"
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __call__(self, depot: Depot) -> tuple[list[Any], float]:
+        return depot.do(*self.arguments)
+
+
+def _connect(address: str) -> Any:
+    if not isinstance(address, str) or not address.strip():  # Dask would start a cluster of its own
+        raise InputError("--cluster: expected a scheduler's address, such as tcp://127.0.0.1:8786")
+    try:
+        year = int(importlib.metadata.version("distributed").partition(".")[0])
+    except importlib.metadata.PackageNotFoundError:
+        year = 0
+    if year < _OLDEST_YEAR:
+        raise InputError(
+            f"--cluster needs distributed {_OLDEST_YEAR}.1 or later: pip install 'chaos-sim[cluster]'"
+        )
+    from distributed import Client
+
+    try:
+        return Client(address.strip(), timeout=CONNECT_S, set_as_default=False, name="chaos-sim")
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"--cluster {address}: no Dask scheduler answers there: {error}") from None

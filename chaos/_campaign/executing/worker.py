@@ -1,0 +1,180 @@
+"""A process that does tasks, from both sides.
+
+It sends each answer as soon as it has it. So when it dies, the first task that it still owes is the one
+it died in. `concurrent.futures` cannot tell that, and gives up the whole pool at the first death.
+"""
+
+import gc
+import os
+import pickle
+import signal
+import socket
+import sys
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from chaos._campaign.executing.tasks import Answers, Lost, Task, Work
+from chaos._campaign.one_run import error_text, variant_of
+from chaos._engine.plan import Watch
+from chaos._scenario.scenario import Variant
+from chaos._settings import Table
+
+_LENGTH_BYTES = 8
+_GRACE_S = 2  # for a worker to end its own children and remove its scratch files
+_REPORT_EVERY_S = 0.2
+
+
+class Worker:
+    def __init__(self, pid: int, link: socket.socket) -> None:
+        self.pid, self.link = pid, link
+        self.owed: deque[Task] = deque()
+        self.share_done = 0.0  # of the task under way
+        self.exit_code: int | None = None
+        self._received = bytearray()
+
+    @classmethod
+    def forked(cls, variants: Iterable[Variant], others: Iterable["Worker"]) -> "Worker":
+        """It inherits the loaded variants: no file is read again, and no script is run again."""
+
+        def begin(link: socket.socket) -> None:
+            for other in others:
+                other.link.close()  # or that one would not notice the campaign's death
+            gc.freeze()  # a collection would touch, and so copy, every inherited page
+            serve(link, dict(enumerate(variants)))
+
+        ours, theirs = socket.socketpair()
+        _flush()
+        with theirs, warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # of threads, none of which it uses
+            if (pid := os.fork()) == 0:
+                ours.close()
+                _end_after(begin, theirs)
+        return cls(pid, ours)
+
+    @classmethod
+    def fresh(cls) -> "Worker":
+        """A new interpreter, for a parent that is too busy with threads to be forked."""
+        ours, theirs = socket.socketpair()
+        code = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main()"
+        with theirs:
+            pid = os.posix_spawn(
+                sys.executable,
+                [sys.executable, "-c", code],
+                os.environ,
+                file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)],
+            )
+        return cls(pid, ours)
+
+    def give(self, work: Work, tasks: list[Task], tables: Mapping[int, Table] | None = None) -> None:
+        """Only when it owes nothing, or both sides could wait to write. It loads the `tables` it lacks."""
+        self.owed.extend(tasks)
+        with suppress(OSError):  # it is dead, which `collect` will find
+            _send(self.link, (work, tasks, tables))
+
+    def collect(self) -> Answers:
+        """Waits for news. If that is of its death, `exit_code` is set, and one task is answered as lost."""
+        data = b""
+        with suppress(ConnectionError):
+            data = self.link.recv(2**20)
+        if not data:
+            self.stop()
+            return [(self.owed.popleft(), Lost(_obituary(self.exit_code or 0)))] if self.owed else []
+        self._received += data
+        answers = []
+        for message in _whole_messages(self._received):
+            self.share_done = message if isinstance(message, float) else 0.0
+            if not isinstance(message, float):
+                answers.append((self.owed.popleft(), message))
+        return answers
+
+    def stop(self) -> None:
+        if self.exit_code is not None:
+            return
+        self.link.close()
+        self.exit_code, deadline = 0, time.monotonic() + _GRACE_S
+        with suppress(ChildProcessError, ProcessLookupError):  # where the caller has children reaped for it
+            os.kill(self.pid, signal.SIGTERM)
+            while not (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+                if time.monotonic() > deadline:
+                    os.kill(self.pid, signal.SIGKILL)
+                time.sleep(0.001)
+            self.exit_code = os.waitstatus_to_exitcode(ended[1])
+
+
+def _obituary(exit_code: int) -> str:
+    if exit_code >= 0:
+        return f"the worker process exited with status {exit_code} during this run"
+    hint = "; if memory ran out, use fewer --jobs" if exit_code == -signal.SIGKILL else ""
+    return (
+        f"the worker process died during this run: signal {-exit_code} ({signal.strsignal(-exit_code)}){hint}"
+    )
+
+
+def _send(link: socket.socket, message: object) -> None:
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    link.sendall(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+
+def _whole_messages(received: bytearray) -> list[Any]:
+    """Takes them off the front."""
+    messages = []
+    while len(received) >= (end := _LENGTH_BYTES + int.from_bytes(received[:_LENGTH_BYTES])):
+        messages.append(pickle.loads(received[_LENGTH_BYTES:end]))
+        del received[:end]
+    return messages
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+
+
+def _end_after(life: Callable[[socket.socket], None], link: socket.socket) -> NoReturn:
+    """A forked process must never return into its parent's code, nor run its parent's exit handlers."""
+    try:
+        # Ctrl-C reaches the whole group, and is the campaign's to act on. SIG_IGN would be inherited.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.set_wakeup_fd(-1)
+        life(link)
+    finally:
+        os._exit(128 + signal.SIGTERM)
+
+
+def main() -> NoReturn:
+    """A fresh worker's link is its standard input, which users' code must not read."""
+    link = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    _end_after(lambda link: serve(link, {}), link)
+
+
+def serve(link: socket.socket, variants: dict[int, Variant]) -> None:
+    due = time.monotonic() + _REPORT_EVERY_S
+
+    def report(part: int, whole: int) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + _REPORT_EVERY_S
+            try:
+                _send(link, part / max(whole, 1))
+            except OSError:
+                raise KeyboardInterrupt from None  # the campaign is gone
+
+    watch, received = Watch(progress=report), bytearray()
+    while data := link.recv(2**20):
+        received += data
+        for work, tasks, tables in _whole_messages(received):
+            for task in tasks:
+                try:
+                    if task.variant not in variants:
+                        variants[task.variant] = variant_of(tables[task.variant])
+                    answer = work(variants[task.variant], task.argument, watch)
+                except (Exception, SystemExit) as error:
+                    answer = Lost(error_text(error))
+                _flush()
+                _send(link, answer)

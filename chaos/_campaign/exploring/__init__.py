@@ -1,0 +1,1 @@
+"""`explore`: searches for faults that break a scenario, and shrinks each to a small example."""

@@ -1,0 +1,120 @@
+"""A variant under other faults, and perhaps smaller; and what one run of it shows."""
+
+import re
+
+import msgspec
+import numpy as np
+
+from chaos._campaign.executing.inputs import portable
+from chaos._campaign.one_run import judge, simulate, variant_of
+from chaos._campaign.results import RunResult
+from chaos._checks import ON_BY_DEFAULT
+from chaos._core.clock import Ending
+from chaos._engine.outcome import Record, entries
+from chaos._engine.plan import Watch
+from chaos._errors import HarnessError
+from chaos._scenario.document import FILE_KEYS
+from chaos._scenario.scenario import Variant
+from chaos._settings import Table
+
+MODIFIERS = ("silent", "after_effect", "sticky")
+RUNAWAY = "the run was given up: it took far more events than without these faults"
+_EVENTS_A_LOOK = 4096
+_ENDINGS = {
+    Ending.ABORTED: "aborts the run",
+    Ending.DEADLOCKED: "deadlocks the run",
+    Ending.SPINNING: "leaves the run spinning",
+    Ending.OUT_OF_TIME: "takes the run past its time limit",
+}
+
+
+class Case(msgspec.Struct, frozen=True, kw_only=True):
+    """It holds no path, so it means the same on every machine."""
+
+    seed: int
+    faults: dict[str, Table]  # in place of the variant's
+    system: Table = {}  # laid over the variant's
+    workload: Table = {}  # likewise; with `items`, it takes the place of a file
+    off: list[str] = []  # checks
+    most_events: int | None = None  # a run is given up after these
+
+    def table(self, variant: Variant) -> Table:
+        """A scenario of its own."""
+        base, _ = portable(variant)
+        workload = base.get("workload", {}) | self.workload
+        if self.workload:
+            workload = {key: value for key, value in workload.items() if key not in FILE_KEYS}
+        checks = {
+            key: value
+            for key, value in base.get("checks", {}).items()
+            if key.rpartition(":")[2] not in self.off
+        }
+        sections = {
+            "system": base["system"] | self.system,
+            "workload": workload,
+            "faults": self.faults,
+            "policies": base.get("policies"),
+            "checks": checks | {name: False for name in self.off if name in ON_BY_DEFAULT},
+        }
+        return {"schema": base["schema"], "seeds": [self.seed]} | {
+            name: one for name, one in sections.items() if one
+        }
+
+
+class Trial(msgspec.Struct, kw_only=True):
+    run: RunResult
+    symptom: str | None  # of a failure; the same for failures that look alike
+    struck: list[tuple[str, str]]  # fault, and site
+    crossings: dict[str, int]  # by site
+    end_ns: int
+    error: None = None
+
+
+def trial_of(variant: Variant, record: Record) -> Trial:
+    run = judge(variant, record)
+    hits, faults, sites = entries(record.ledger.hits), list(record.hits), list(record.crossings)
+    pairs = np.unique(hits["detail"].astype(np.int64) * len(sites) + hits["site"]).tolist()
+    struck = [(faults[pair // len(sites)], sites[pair % len(sites)]) for pair in pairs]
+    unlogged = {name for name, count in record.hits.items() if count} - {name for name, _ in struck}
+    struck += [
+        (fault.name, site) for fault in variant.plan.faults if fault.name in unlogged for site in fault.sites
+    ]
+    return Trial(
+        run=run,
+        symptom=_symptom(record, run.violated[0]) if run.violated else None,
+        struck=struck,
+        crossings=record.crossings,
+        end_ns=record.end_ns,
+    )
+
+
+def run_case(variant: Variant, case: Case, watch: Watch) -> tuple[Variant, Record]:
+    """A run that crawls is no spin, and may need years. Counting events gives up on it reproducibly."""
+    looks = 0
+
+    def look_up(part: int, whole: int) -> None:
+        nonlocal looks
+        looks += 1
+        if case.most_events and looks * _EVENTS_A_LOOK > case.most_events:
+            raise HarnessError(RUNAWAY)
+        if watch.progress:
+            watch.progress(part, whole)
+
+    changed = variant_of(case.table(variant))
+    return changed, simulate(changed, case.seed, Watch(progress=look_up))
+
+
+def try_case(variant: Variant, case: Case, watch: Watch) -> Trial:
+    return trial_of(*run_case(variant, case, watch))
+
+
+def _symptom(record: Record, check: str) -> str:
+    """By the first violated check alone: after an abort, the others follow from where the run stood."""
+    if check != "completes":
+        return f"breaks {check}"
+    ending = _ENDINGS[Ending(record.ending)]
+    if record.ending_detail and record.ending == Ending.ABORTED:  # a real program's exception, or exit code
+        what = re.sub(r" at \d\S*?(?=:|$)", "", record.ending_detail.partition("\n")[0])
+        return f"{ending} ({':'.join(what.split(':')[:2])})"
+    site = next((report.site for report in record.reports if report.fatal), None)
+    return f"{ending} at {site}" if site else ending

@@ -1,0 +1,99 @@
+"""What a failure is put down to, and which policies stood against that."""
+
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from chaos._campaign.exploring.case import MODIFIERS, Case, Trial
+from chaos._engine.plan import DATA_EFFECTS, Plan, SiteSpec
+from chaos._scenario.policies import POLICIES
+from chaos._settings import Table
+
+# The built-in policies that are meant for each way in which a fault shows. `isolate` is no defence against
+# a hang, so a hang where there is only that is unprotected. A user's own policy counts against everything.
+_MEANT_FOR = {
+    "error": {"retry", "isolate", "fallback", "reconcile", "quarantine", "breaker", "checkpoint", "restart"},
+    "blank": {"annotate"},
+    "silence": {"timeout", "hedge", "reconcile"},
+    "damage": {"verify", "atomic"},
+    "duplicate": {"deduplicate"},
+}
+_MANNER_WORDS = {"after_effect": "reply-only", "own": "the scenario's"}
+Mark = tuple[str, str, str]  # site, effect, and a manner or ""
+
+
+class Cause(NamedTuple):
+    symptom: str
+    marks: frozenset[Mark]
+
+    def explains(self, other: "Cause") -> bool:
+        """Whether the other failure looks the same, and had all that this one needs."""
+        return self.symptom == other.symptom and self.marks <= other.marks
+
+    def blows(self) -> list[tuple[str, str]]:
+        """Each site, with what struck it: "silent fail"."""
+        words: dict[tuple[str, str], list[str]] = {}
+        for site, effect, manner in sorted(self.marks):
+            words.setdefault((site, effect), []).extend([_MANNER_WORDS.get(manner, manner)] if manner else [])
+        return [(site, " ".join([*manners, effect])) for (site, effect), manners in words.items()]
+
+    def outcome(self) -> str:
+        """The symptom, without a site that goes without saying."""
+        sites = {site for site, *_ in self.marks}
+        return self.symptom.removesuffix(f" at {sites.pop()}") if len(sites) == 1 else self.symptom
+
+    def __str__(self) -> str:
+        return f"{' with '.join(f'{what} at {site}' for site, what in self.blows())} {self.outcome()}"
+
+
+def effect_of(fault: Table) -> str:
+    return str(fault["effect"]).strip().lower()
+
+
+def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:
+    """The scenario's `own` faults strike in every run, so they must not pass for added ones."""
+
+    def marks(name: str, site: str) -> Iterator[Mark]:
+        fault = case.faults[name]
+        manners = [
+            "",
+            *(key for key in MODIFIERS if fault.get(key)),
+            *["blank"] * (fault.get("message") == ""),
+        ]
+        return ((site, effect_of(fault), manner) for manner in (["own"] if name in own else manners))
+
+    return Cause(trial.symptom or "", frozenset(mark for pair in trial.struck for mark in marks(*pair)))
+
+
+def beaten(plan: Plan, case: Case, trial: Trial) -> list[str]:
+    """The policies that were set against the faults, where they struck or at the work hosted there.
+
+    There are none if some fault is of a sort that nothing at any of those sites is meant for: the others
+    only led the way to it. A delay is no such fault, since by itself it needs no defence.
+    """
+    places = [
+        (name, site)
+        for name, struck in trial.struck
+        for site in plan.sites
+        if struck in (site.name, site.host)
+    ]
+    present = [(kind, site.name) for _, site in places for kind in plan.policy_kinds_at(site.name)]
+    found = []
+    for name, fault in case.faults.items():
+        ways = {way for struck_by, site in places if struck_by == name for way in _shows_as(fault, site)}
+        meant = {kind for way in ways for kind in _MEANT_FOR[way]}
+        against = [f"{kind} at {site}" for kind, site in present if kind in meant or kind not in POLICIES]
+        if ways and not against and effect_of(fault) != "delay":
+            return []
+        found += against
+    return list(dict.fromkeys(found))
+
+
+def _shows_as(fault: Table, site: SiteSpec) -> list[str]:
+    effect = effect_of(fault)
+    if fault.get("silent") or (effect in DATA_EFFECTS and "message" not in fault):
+        return ["damage", "error"] if site.inspected else ["damage"]
+    if fault.get("message") == "":
+        return ["blank"]
+    if effect in ("delay", "hang", "drop"):
+        return ["silence"]
+    return ["duplicate"] if effect == "duplicate" else ["error"]

@@ -1,0 +1,220 @@
+"""Hunts for faults that break a scenario's policies, and shrinks what it finds."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from chaos import _limits
+from chaos._campaign.executing.campaign import Campaign, Place, Progress
+from chaos._campaign.exploring.causes import beaten
+from chaos._campaign.exploring.findings import prepare_folder, write_finding
+from chaos._campaign.exploring.proposals import numbered
+from chaos._campaign.exploring.search import Budget, Hunt
+from chaos._campaign.results import worst
+from chaos._campaign.run import Row, as_names, as_scenario, as_seeds, selected
+from chaos._campaign.search_results import ExploreResults, Finding
+from chaos._engine.plan import SiteSpec, covers
+from chaos._errors import HarnessError, InputError, unknown
+from chaos._scenario.scenario import Scenario, Variant
+from chaos._scenario.sites import site_names
+from chaos._settings import POSITIVE_SPAN, Reading, count
+
+RUNS, SHRINK_RUNS = 500, 400
+_LONGEST_NAME = 100
+
+
+def explore_scenario(
+    scenario: Scenario,
+    *,
+    runs: int | None = None,
+    time: float | str | None = None,
+    shrink_runs: int = SHRINK_RUNS,
+    sites: Sequence[str] = (),
+    variants: Sequence[str] = (),
+    seeds: Sequence[int] | None = None,
+    search_seed: int = 0,
+    out: Place | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    journal: Place | None = None,
+    progress: Progress | None = None,
+) -> tuple[ExploreResults, list[str]]:
+    """The results, and the messages for any file that could not be written, which loses no finding."""
+    chosen = selected([scenario], variants, seeds)[0][1]
+    sites = [site for listed in sites for site in listed.split(",") if site.strip()]
+    budgets, where = _budgets(runs, time, shrink_runs, len(chosen)), _sites(sites, chosen)
+    if out is not None:
+        prepare_folder(Path(out))
+    with Campaign(
+        "explore", scenario.variants, jobs=jobs, cluster=cluster, journal=journal, progress=progress
+    ) as campaign:
+        hunts = [Hunt(campaign, *parts) for parts in zip(chosen, where, budgets, strict=True)]
+        campaign.to_come = sum(budget.runs for budget in budgets if not budget.seconds)
+        for hunt in hunts:
+            hunt.run(search_seed)
+    findings = [finding for hunt in hunts for finding in _findings(hunt, several=len(scenario.variants) > 1)]
+    findings.sort(key=lambda finding: not finding.beaten)
+    results = ExploreResults(
+        verdict=worst(map(_verdict, hunts)),
+        name=scenario.name,
+        title=scenario.title,
+        source=scenario.source,
+        seed=search_seed,
+        variants=[hunt.report for hunt in hunts],
+        findings=findings,
+    )
+    return results, [] if out is None else _write(scenario, findings, Path(out))
+
+
+def _budgets(runs: int | None, time: float | str | None, shrink_runs: int, shares: int) -> list[Budget]:
+    """The variants share the runs and the time equally."""
+    reading = Reading()
+    time_ns = None if time is None else reading.value(POSITIVE_SPAN, time, ("--time",))
+    runs = reading.value(
+        count(1, _limits.RUNS), (_limits.RUNS if time else RUNS) if runs is None else runs, ("--runs",)
+    )
+    shrink_runs = reading.value(count(0, _limits.RUNS), shrink_runs, ("--shrink-runs",))
+    if reading.problems or runs is None:
+        raise InputError(*(f"{key[0]}: {problem}" for key, problem in reading.problems))
+    seconds = time_ns and time_ns / 1e9 / shares
+    return [Budget((runs + shares - 1 - place) // shares, seconds, shrink_runs) for place in range(shares)]
+
+
+def _sites(patterns: Sequence[str], variants: Sequence[Variant]) -> list[list[SiteSpec]]:
+    """For each variant; those of users' models may differ."""
+    names = site_names([site for variant in variants for site in variant.plan.sites])
+    wanted = [pattern.strip().lower() for pattern in patterns]
+    if absent := [pattern for pattern in wanted if pattern not in map(str.lower, names)]:
+        raise InputError(*(f"--sites: {unknown('site', pattern, names)}" for pattern in absent))
+    return [
+        [
+            site
+            for site in variant.plan.sites
+            if not wanted or any(covers(one, site.name.lower()) for one in wanted)
+        ]
+        for variant in variants
+    ]
+
+
+def _verdict(hunt: Hunt) -> str:
+    if hunt.report.errors or hunt.causes:
+        return "error" if hunt.report.errors else "fail"
+    fired = any(entry.fired for entry in hunt.report.coverage)
+    return "pass" if fired and not hunt.fails_by_itself else "inconclusive"
+
+
+def _findings(hunt: Hunt, several: bool) -> Iterator[Finding]:
+    variant, names = hunt.variant, set[str]()
+    for cause, reduced in hunt.causes.items():
+        against = beaten(variant.plan, reduced.case, reduced.trial)
+        words = [*([] if against else ["unprotected"]), *([variant.name[:30]] if several else [])]
+        words += [*(word for blow in cause.blows() for word in blow), reduced.trial.run.violated[0]]
+        stem = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower().replace("the scenario's", "own"))[
+            :_LONGEST_NAME
+        ].strip("-")
+        names.add(name := next(name for name in numbered(stem) if name not in names))
+        table = reduced.case.table(variant)
+        yield Finding(
+            name=name,
+            variant=variant.name,
+            cause=str(cause),
+            symptom=cause.outcome(),
+            blows=[what for _, what in cause.blows()],
+            sites=sorted({site for site, *_ in cause.marks}),
+            effects=sorted({effect for _, effect, _ in cause.marks}),
+            beaten=against,
+            count=hunt.counts[cause],
+            faults=reduced.case.faults,
+            run=reduced.trial.run,
+            scenario={"schema": table["schema"], "title": str(cause)} | table,
+        )
+
+
+def _write(scenario: Scenario, findings: list[Finding], folder: Path) -> list[str]:
+    for finding in findings:
+        origin = scenario.name + (f", variant {finding.variant}" if len(scenario.variants) > 1 else "")
+        try:
+            finding.file = str(write_finding(finding, origin, folder))
+        except (HarnessError, InputError) as error:
+            return [str(error)]
+    return []
+
+
+class Exploration:
+    """What `chaos.explore` returns. Each table is a list of rows, for `pandas.DataFrame`."""
+
+    def __init__(self, results: ExploreResults) -> None:
+        self._results = results
+        self.verdict: str = results.verdict
+
+    @property
+    def findings(self) -> list[Row]:
+        """A row a cause, those that beat a policy first."""
+        rows = map(msgspec.structs.asdict, self._results.findings)
+        return [
+            row
+            | {
+                "seed": run.seed,
+                "violated": run.violated,
+                "evidence": run.evidence[run.violated[0]],
+                "items": run.metrics["items"],
+            }
+            for row in rows
+            if (run := row.pop("run"))
+        ]
+
+    @property
+    def coverage(self) -> list[Row]:
+        """A row for each variant, site and effect: the runs in which it was tried, fired and failed."""
+        variants = self._results.variants
+        return [
+            {"variant": one.name} | msgspec.structs.asdict(entry)
+            for one in variants
+            for entry in one.coverage
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        """What was set aside or cut short, and the first harness error."""
+        variants = self._results.variants
+        return [f"{one.name}: {note}" for one in variants for note in (*one.notes, one.first_error) if note]
+
+    def __repr__(self) -> str:
+        return f"<Exploration of {self._results.name}: {self.verdict}, {len(self._results.findings)} found>"
+
+
+def explore(
+    scenario: Scenario | Place,
+    *,
+    runs: int | None = None,
+    time: float | str | None = None,
+    shrink_runs: int = SHRINK_RUNS,
+    sites: str | Iterable[str] = (),
+    variants: str | Iterable[str] = (),
+    seeds: int | Iterable[int] | None = None,
+    search_seed: int = 0,
+    out: Place | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    journal: Place | None = None,
+) -> Exploration:
+    """Adds faults to a scenario, and shrinks each distinct failure. The options are those of the command."""
+    results, problems = explore_scenario(
+        as_scenario(scenario),
+        runs=runs,
+        time=time,
+        shrink_runs=shrink_runs,
+        sites=as_names(sites),
+        variants=as_names(variants),
+        seeds=as_seeds(seeds),
+        search_seed=search_seed,
+        out=out,
+        jobs=jobs,
+        cluster=cluster,
+        journal=journal,
+    )
+    if problems:
+        raise HarnessError(*problems)
+    return Exploration(results)

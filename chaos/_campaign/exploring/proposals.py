@@ -1,0 +1,151 @@
+"""The faults that `explore` tries. Each run's depend only on the search's seed and the run's number."""
+
+import itertools
+import math
+import random
+from collections.abc import Container, Iterator, Sequence
+
+from chaos import _limits
+from chaos._campaign.exploring.case import Trial
+from chaos._engine.plan import SiteSpec, covers
+from chaos._scenario.sites import site_names
+from chaos._settings import Table
+from chaos._units import SECOND_NS, format_duration
+
+_VALUES = ("garbage", "", "nan", "error", -1, 0)
+_MANNERS: dict[str, tuple[Table, ...]] = {
+    "fail": ({"silent": True}, {"after_effect": True}, {"message": ""}),
+    "crash": ({"silent": True},),
+    "hang": ({"after_effect": True},),
+    "drop": ({"silent": True}, {"after_effect": True}),
+    "corrupt": ({"value": "nan"}, {"value": ""}, {"value": 0}),
+}
+_STYLES = ("once", "burst", "rate", "poison", "window", "trigger", "periodic", "broken")
+
+
+class Proposals:
+    """`calm` is a run with no fault added. It says how long a run is, and how often each site is crossed."""
+
+    def __init__(
+        self, sites: Sequence[SiteSpec], every_site: Sequence[SiteSpec], calm: Trial, seed: int
+    ) -> None:
+        self._sites, self._calm, self._seed = sites, calm, seed
+        self._crossed = [site for site in sites if calm.crossings.get(site.name)]
+        self._triggers = [
+            site.name for site in every_site if calm.crossings.get(site.name) and not site.is_host
+        ]
+        # A prefix, such as `build`, is a site of its own, if all that it covers is being explored.
+        self._groups = [
+            SiteSpec(
+                name, "", tuple(dict.fromkeys(one for site in below for one in site.effects)), has_item=False
+            )
+            for name in site_names(sites)
+            if len(below := [site for site in every_site if covers(name, site.name)]) > 1
+            and all(site in sites and site.name != name for site in below)
+        ]
+
+    def __iter__(self) -> Iterator[list[Table]]:
+        """Each effect at each site, once. Then their harsher forms take turns with random combinations."""
+        yield from ([self._once(site, effect)] for site in self._crossed for effect in site.effects)
+        harsher = self._harsher()
+        for number in itertools.count():
+            yield from itertools.islice(harsher, 1)
+            yield self._combination(random.Random(f"{self._seed} {number}"))
+
+    def _fault(self, site: SiteSpec, effect: str) -> Table:
+        return {"site": site.name, "effect": effect} | ({"by": self._span(1)} if effect == "delay" else {})
+
+    def _span(self, share: float) -> str:
+        """A share of the run's length."""
+        return span_text((self._calm.end_ns or SECOND_NS) * share)
+
+    def _crossings(self, site: SiteSpec) -> int:
+        return sum(count for name, count in self._calm.crossings.items() if covers(site.name, name))
+
+    def _once(self, site: SiteSpec, effect: str) -> Table:
+        if effect == "stale":  # which needs an earlier value, so a chosen crossing may have none
+            return self._fault(site, effect) | {"rate": 0.5}
+        return self._fault(site, effect) | {"nth": [self._crossings(site) // 2 + 1]}
+
+    def _harsher(self) -> Iterator[list[Table]]:
+        # A site that a calm run never crosses lies on a path for failures, so one is provoked as well.
+        provoked: list[Table] = [
+            self._fault(site, "fail") | {"rate": 0.3} for site in self._crossed if "fail" in site.effects
+        ]
+        for site in self._sites:
+            for number, effect in enumerate(() if site in self._crossed else site.effects):
+                near = [
+                    fault for fault in provoked if covers(site.name.partition(".")[0], fault["site"])
+                ] or provoked
+                yield [self._fault(site, effect), *([near[number % len(near)]] if near else ())]
+        for site in (*self._groups, *self._crossed):
+            yield from ([self._fault(site, effect) | {"rate": 0.5}] for effect in site.effects)
+        for site in self._crossed:
+            for effect in site.effects:
+                yield from ([self._once(site, effect) | manner] for manner in _MANNERS.get(effect, ()))
+
+    def _combination(self, chance: random.Random) -> list[Table]:
+        """Some effects are off in each run, or the deadliest would end every run and hide the rest."""
+        pairs = [(site, effect) for site in (*self._sites, *self._groups) for effect in site.effects]
+        effects = list(dict.fromkeys(effect for _, effect in pairs))
+        on = chance.sample(effects, chance.randint(1, (len(effects) + 1) // 2))
+        pairs = [pair for pair in pairs if pair[1] in on]
+        weights = [1 if self._crossings(site) else 0.4 for site, _ in pairs]
+        picked = chance.choices(pairs, weights, k=chance.choice((1, 1, 2, 2, 3, 4)))
+        return [self._random_fault(site, effect, chance) for site, effect in picked]
+
+    def _random_fault(self, site: SiteSpec, effect: str, chance: random.Random) -> Table:
+        fault = self._fault(site, effect) | self._whom(site, chance)
+        if effect == "delay":
+            fault["by"] = self._span(_spread(chance, 0.001, 2))
+        elif effect == "corrupt":
+            fault["value"] = chance.choice(_VALUES)
+        elif effect == "truncate":
+            fault["keep"] = chance.choice((0, 0.5, 0.9))
+        elif effect in _MANNERS and chance.random() < 0.25:
+            fault |= chance.choice(_MANNERS[effect])
+        return fault
+
+    def _whom(self, site: SiteSpec, chance: random.Random) -> Table:
+        crossings, style = self._crossings(site), chance.choice(_STYLES)
+        first, rate = (
+            chance.randint(1, max(crossings, 1)),
+            _spread(chance, min(2 / max(crossings, 1), 0.2), 0.9),
+        )
+        start, share = chance.random(), _spread(chance, 0.005, 0.5)
+        if style in ("once", "burst"):
+            return {
+                "nth": list(range(first, first + (1 if style == "once" else chance.choice((2, 3, 5, 10)))))
+            }
+        if style == "poison" and site.has_item:
+            return {"rate": rate, "per": "item"}
+        if style == "broken" and site.has_resource:
+            return chance.choice(({"nth": [first], "sticky": True}, {"rate": 0.3, "per": "resource"}))
+        if style == "window" and self._span(start) != self._span(start + share):
+            return {"during": [self._span(start), self._span(start + share)]}
+        if style == "trigger" and self._triggers:
+            return {"during": {"after": chance.choice(self._triggers), "lasts": self._span(share / 10)}}
+        return {"every": self._span(share)} if style == "periodic" else {"rate": rate}
+
+
+def span_text(span_ns: float) -> str:
+    """Rounded, above 0, and as a scenario file takes it."""
+    return format_duration(min(max(span_ns, 1000), _limits.TIME_NS)).replace(",", "")
+
+
+def _spread(chance: random.Random, least: float, most: float) -> float:
+    """Even in its logarithm, to two digits."""
+    return float(f"{math.exp(chance.uniform(math.log(least), math.log(most))):.2g}")
+
+
+def named(faults: Sequence[Table], taken: Container[str]) -> dict[str, Table]:
+    """Names that say what the faults are."""
+    table: dict[str, Table] = {}
+    for fault in faults:
+        stem = f"{fault['site'].replace('.', '-')}-{fault['effect']}"
+        table[next(name for name in numbered(stem) if name not in taken and name not in table)] = fault
+    return table
+
+
+def numbered(stem: str) -> Iterator[str]:
+    return (f"{stem}-{number}" if number > 1 else stem for number in itertools.count(1))

@@ -1,0 +1,255 @@
+"""Shrinks a failing case: the predicate, and the ways in which a case can be simpler."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from chaos._campaign.exploring.case import MODIFIERS, Case, Trial, run_case, trial_of
+from chaos._campaign.exploring.proposals import span_text
+from chaos._campaign.exploring.shrink import Pass, shorter, shrink, smaller
+from chaos._engine.outcome import Record, entries
+from chaos._engine.plan import Watch
+from chaos._scenario.scenario import Variant
+from chaos._settings import Table
+
+_RESOURCE_COUNTS = (
+    *("max_jobs", "processors", "workers", "threads", "active", "sources"),
+    *("pilots", "max_pilots", "slots", "min_nodes", "max_nodes", "nodes"),
+)
+_CHANCES = ("rate", "per", "every", "during")
+_LISTS = ("items", "resources", "nth", "attempts")
+_MOST_PINNED, _MOST_READABLE = 2000, 24  # hits to start from, and to end with
+
+
+class Order(msgspec.Struct):
+    case: Case
+    own: list[str]  # the faults that are the scenario's own
+    runs: int  # to spend at most
+    seconds: float | None
+
+
+class Reduced(msgspec.Struct):
+    case: Case
+    trial: Trial
+    runs: int
+    complete: bool  # False if the budget ended first
+    error: None = None
+
+
+class _Seen(NamedTuple):
+    trial: Trial
+    sizes: dict[str, int]  # of the settings that count resources, and `items` of a generated workload
+    pins: dict[str, list[Table]]  # by fault: selectors that would make its hits explicit
+
+
+class _Spent(Exception):
+    pass
+
+
+def reduce_case(variant: Variant, order: Order, watch: Watch) -> Reduced:
+    reducer = _Reducer(variant, order, watch)
+    trail, complete = [order.case], False
+    with suppress(_Spent):
+        for passes in reducer.stages():
+            for simpler in shrink(trail[-1], passes, reducer.fails_alike):
+                trail.append(simpler)
+        complete = True
+    # A rate or a window reads better than the long list of hits that stands for it.
+    best = next((case for case in reversed(trail) if _is_readable(case)), trail[-1])
+    return Reduced(best, reducer.seen(best).trial, reducer.runs, complete)
+
+
+def _is_readable(case: Case) -> bool:
+    return all(
+        len(_members(fault, key)) <= _MOST_READABLE for fault in case.faults.values() for key in _LISTS
+    )
+
+
+def _members(fault: Table, key: str) -> list[Any]:
+    value = fault.get(key, [])
+    return value if isinstance(value, list) else [value]
+
+
+def _without(table: Table, *keys: str) -> Table:
+    return {key: value for key, value in table.items() if key not in keys}
+
+
+def _with_fault(case: Case, name: str, fault: Table) -> Case:
+    return replace(case, faults=case.faults | {name: fault})
+
+
+class _Reducer:
+    def __init__(self, variant: Variant, order: Order, watch: Watch) -> None:
+        self._variant, self._order, self._watch = variant, order, watch
+        self._deadline = time.monotonic() + (order.seconds or math.inf)
+        self._known: dict[str, _Seen | None] = {}
+        self.runs = 0
+        self._known[repr(order.case)] = self._run(order.case)
+        self._symptom = self.seen(order.case).trial.symptom
+
+    def _run(self, case: Case) -> _Seen:
+        self.runs += 1
+        changed, record = run_case(self._variant, case, self._watch)
+        plan = changed.plan
+        sizes = {key: value for key in _RESOURCE_COUNTS if isinstance(value := plan.settings.get(key), int)}
+        sizes |= {"items": plan.recipe["items"]} if plan.workload is None and "items" in plan.recipe else {}
+        trial = trial_of(changed, record)
+        return _Seen(trial, sizes, _pins(record) if trial.symptom else {})
+
+    def _look(self, case: Case) -> _Seen | None:
+        if (key := repr(case)) not in self._known:
+            if self.runs >= self._order.runs or time.monotonic() > self._deadline:
+                raise _Spent
+            try:
+                self._known[key] = self._run(case)
+            except (Exception, SystemExit):  # it does not load, or the user's code cannot take it
+                self._known[key] = None
+        return self._known[key]
+
+    def seen(self, case: Case) -> _Seen:
+        """Of a case that has run."""
+        found = self._known[repr(case)]
+        assert found is not None
+        return found
+
+    def fails_alike(self, case: Case) -> bool:
+        """And because of an added fault: fewer items alone can break a bound, and fewer nodes a timeout."""
+        found = self._look(case)
+        if found is None or found.trial.symptom != self._symptom:
+            return False
+        own = {name: fault for name, fault in case.faults.items() if name in self._order.own}
+        calm = self._look(replace(case, faults=own))
+        return calm is not None and calm.trial.symptom is None
+
+    def stages(self) -> list[list[Pass[Case]]]:
+        """A fault that hits everything survives a smaller system best, so hits are made explicit last."""
+        plainer: list[Pass[Case]] = [_fewer_faults, _fewer_keys]
+        smaller: list[Pass[Case]] = [
+            self._generated,
+            self._narrower,
+            self._fewer_items,
+            self._fewer_resources,
+        ]
+        return [
+            [*plainer, _blunter, *smaller],
+            [self._pinned, _fewer_hits, _earlier_hits, *smaller, *plainer],
+        ]
+
+    def _pinned(self, case: Case) -> Iterator[Case]:
+        for name, fault in case.faults.items():
+            if fault.keys() & {"rate", "every"} or not fault.keys() & {"items", "resources", "nth"}:
+                pins = self.seen(case).pins.get(name, [])
+                if fault.get("per") != "resource":
+                    pins = sorted(pins, key=lambda pin: "resources" in pin)
+                yield from (
+                    _with_fault(case, name, _without(fault, *_CHANCES, *_LISTS) | pin) for pin in pins
+                )
+
+    def _generated(self, case: Case) -> Iterator[Case]:
+        """A few made-up items in place of a workload file, which the scenario then does not need."""
+        workload = self._variant.plan.workload
+        if workload is None or case.workload:
+            return
+        plain: Table = {"duration": span_text(float(np.median(np.asarray(workload.duration_ns))))}
+        if workload.output_bytes is not None:
+            plain["output"] = int(np.median(np.asarray(workload.output_bytes)))
+        graphs: list[Table] = (
+            [{}]
+            if workload.parents is None
+            else [{}, {"graph": {"shape": "layers", "width": 2, "parents": 2}}]
+        )
+        for items in sorted({min(size, len(workload)) for size in (4, 32, 256)}):
+            yield from (replace(case, workload={"items": items} | plain | graph) for graph in graphs)
+
+    def _narrower(self, case: Case) -> Iterator[Case]:
+        graph = case.table(self._variant).get("workload", {}).get("graph", {})
+        for width in smaller(graph["width"]) if isinstance(graph.get("width"), int) else ():
+            yield replace(case, workload=case.workload | {"graph": graph | {"width": width}})
+
+    def _fewer_items(self, case: Case) -> Iterator[Case]:
+        return self._fewer(case, "workload", "items")
+
+    def _fewer_resources(self, case: Case) -> Iterator[Case]:
+        return (one for key in _RESOURCE_COUNTS for one in self._fewer(case, "system", key))
+
+    def _fewer(self, case: Case, section: str, key: str) -> Iterator[Case]:
+        now, changes = self.seen(case), getattr(case, section)
+        is_written = key in changes or key in self._variant.table.get(section, ())
+        for size in smaller(now.sizes.get(key, 0)):
+            candidate = replace(case, **{section: changes | {key: size}})
+            if (
+                not is_written
+                and (seen := self._look(candidate))
+                and seen.trial.run.digest == now.trial.run.digest
+            ):
+                return  # it would be one more line that changes nothing
+            yield candidate
+
+
+def _pins(record: Record) -> dict[str, list[Table]]:
+    hits, pins = entries(record.ledger.hits), {}
+    for index, name in enumerate(record.hits):
+        own = hits[hits["detail"] == index][:_MOST_PINNED]
+        items, resources = (list(dict.fromkeys(own[part].tolist())) for part in ("item", "resource"))
+        found: list[Table] = []
+        if items and min(items) >= 0:
+            ids = record.item_ids
+            found.append(
+                {"items": sorted(items) if ids is None else [np.array(ids[item]).item() for item in items]}
+            )
+        if len(own):
+            found.append({"nth": sorted({max(number, 1) for number in own["number"].tolist()})})
+        if resources and min(resources) >= 0:
+            labels = [record.resource_label(resource) for resource in sorted(resources)]
+            if record.item_ids is None or all(map(str.isdecimal, labels)):
+                found.append({"resources": sorted(resources)})
+            else:  # a user's model, which names them itself
+                found.append({"resources": labels})
+        pins[name] = found
+    return pins
+
+
+def _fewer_faults(case: Case) -> Iterator[Case]:
+    for names in shorter(list(case.faults)):
+        yield replace(case, faults={name: case.faults[name] for name in names})
+
+
+def _fewer_keys(case: Case) -> Iterator[Case]:
+    for name, fault in case.faults.items():
+        for key in (*MODIFIERS, "message", "value", "keep", "into", "per", "during"):
+            if key in fault:
+                yield _with_fault(case, name, _without(fault, key))
+
+
+def _blunter(case: Case) -> Iterator[Case]:
+    for name, fault in case.faults.items():
+        if (blunt := _without(fault, *_CHANCES, *_LISTS)) != fault:
+            yield _with_fault(case, name, blunt)
+
+
+def _fewer_hits(case: Case) -> Iterator[Case]:
+    for name, fault in case.faults.items():
+        for key in _LISTS:
+            yield from (
+                _with_fault(case, name, fault | {key: fewer}) for fewer in shorter(_members(fault, key))
+            )
+
+
+def _earlier_hits(case: Case) -> Iterator[Case]:
+    """Moves hits to the front, so that the items behind can go: all faults' together, then each one's."""
+    for key, least in (("items", 0), ("nth", 1), ("resources", 0)):
+        lists = {name: _members(fault, key) for name, fault in case.faults.items()}
+        lists = {name: one for name, one in lists.items() if one and all(isinstance(n, int) for n in one)}
+        for names in ([list(lists)] if len(lists) > 1 else []) + [[name] for name in lists]:
+            first = min(min(lists[name]) for name in names)
+            for new in smaller(first, least):
+                moved = {
+                    name: case.faults[name] | {key: [n - first + new for n in lists[name]]} for name in names
+                }
+                yield replace(case, faults=case.faults | moved)

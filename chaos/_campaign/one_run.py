@@ -1,0 +1,90 @@
+"""One run: simulate a variant on a seed, and judge it."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+from chaos._campaign.results import RunResult
+from chaos._checks.base import Baseline, UsersCheck
+from chaos._engine import kind_named
+from chaos._engine.outcome import Record
+from chaos._engine.plan import UNWATCHED, Watch
+from chaos._errors import HarnessError, InputError
+from chaos._scenario.load import from_document
+from chaos._scenario.scenario import Variant
+from chaos._settings import Table
+
+
+def variant_of(table: Table) -> Variant:
+    """Loads a variant's own table, or one made from it. Raises InputError."""
+    return from_document(table, Path("scenario.toml")).variants[0]
+
+
+def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Record:
+    return kind_named(variant.plan.kind).simulate(variant.plan, seed, _for_checks(variant, watch))
+
+
+def _for_checks(variant: Variant, watch: Watch) -> Watch:
+    """A user's check may look at any column of the items."""
+    asks = any(isinstance(check, UsersCheck) for check in variant.checks.values())
+    return watch._replace(times=True) if asks else watch
+
+
+def judge(variant: Variant, record: Record) -> RunResult:
+    kind = kind_named(variant.plan.kind)
+    baseline: Baseline = lambda: record  # noqa: E731
+    if any(record.hits.values()):
+        baseline = cache(
+            lambda: kind.simulate(variant.plan.without_faults(), record.seed, _for_checks(variant, UNWATCHED))
+        )
+    if record.shares is not None:
+        record.metrics |= kind.compare(record, baseline())
+    evidence, not_judged = {}, []
+    for name, check in variant.checks.items():
+        if name in record.unjudged or not check.applies(record):
+            not_judged.append(name)
+        elif (found := check.judge(record, baseline)) is not None:
+            if not isinstance(found, str) or not found:
+                raise HarnessError(
+                    f"{name}.judge returned {found!r}; it must return the evidence as text, or None"
+                )
+            evidence[name] = found
+    return RunResult(
+        seed=record.seed,
+        digest=record.digest,
+        violated=list(evidence),
+        hits=record.hits,
+        metrics={name: value if math.isfinite(value) else None for name, value in record.metrics.items()},
+        evidence=evidence,
+        not_judged=not_judged,
+        origin=record.origin,
+    )
+
+
+def run_once(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> RunResult:
+    """A failure of the harness, or of a user's code in it, is this run's `error`. Ctrl-C passes through."""
+    try:
+        return judge(variant, simulate(variant, seed, watch))
+    except (Exception, SystemExit) as error:
+        return RunResult(seed=seed, error=error_text(error))
+
+
+def error_text(error: BaseException) -> str:
+    if isinstance(error, HarnessError | InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; use fewer items or resources, or fewer --jobs"
+    import traceback
+
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
+def replay(variant: Variant, run: RunResult, watch: Watch = UNWATCHED) -> Record:
+    """The detail of a run is not kept; it is had by running the seed again."""
+    record = simulate(variant, run.seed, watch._replace(times=True))
+    if record.digest != run.digest:
+        raise HarnessError(
+            f"variant {variant.name}, seed {run.seed}: the replay differs from the run. "
+            "A file has changed, or the code uses something that the seed does not fix"
+        )
+    return record

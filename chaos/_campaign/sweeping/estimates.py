@@ -1,0 +1,51 @@
+"""Means over seeds, with 95% confidence intervals."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from chaos._campaign.search_results import Estimate
+
+_Z = 1.959964
+
+
+@cache
+def t_quantile(freedom: int) -> float:
+    """Student's t at 97.5%. With t = sqrt(freedom) tan(a), the angle's density is cos(a) ** (freedom - 1)."""
+    edges = np.linspace(0, min(math.pi / 2, 12 / math.sqrt(freedom)), 4001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
+    return math.sqrt(freedom) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))
+
+
+def mean_of(values: Sequence[float]) -> Estimate:
+    count = len(values)
+    mean = values[0] + math.fsum((value - values[0]) / count for value in values)  # exact if all are equal
+    if count < 2:
+        return Estimate(mean, None, None, count)
+    half = (
+        t_quantile(count - 1)
+        * math.hypot(*(value - mean for value in values))
+        / math.sqrt(count * (count - 1))
+    )
+    return Estimate(mean, mean - half, mean + half, count)
+
+
+def share_of(outcomes: Sequence[bool]) -> Estimate:
+    """Wilson's interval, which stays honest when all or none pass."""
+    count, passed = len(outcomes), sum(outcomes)
+    centre = (passed + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(passed * (count - passed) / count + _Z**2 / 4) / (count + _Z**2)
+    return Estimate(
+        passed / count, centre - half if passed else 0.0, centre + half if passed < count else 1.0, count
+    )
+
+
+def paired_share_of(pairs: Sequence[tuple[bool, bool]]) -> Estimate:
+    """The first share minus the second. Agresti and Min's interval: half a pair is added to each outcome."""
+    gained, lost = pairs.count((True, False)), pairs.count((False, True))
+    mean, count = (gained - lost) / len(pairs), len(pairs) + 2
+    centre = (gained - lost) / count
+    half = _Z * math.sqrt(gained + lost + 1 - count * centre**2) / count
+    return Estimate(mean, max(min(centre - half, mean), -1.0), min(max(centre + half, mean), 1.0), len(pairs))

@@ -1,0 +1,322 @@
+"""A grid over any keys, the variants and the seeds; and the search of one key for the breaking point."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from chaos._campaign.executing.campaign import Campaign, Place, Progress
+from chaos._campaign.results import RunResult, VariantResult, worst
+from chaos._campaign.run import (
+    Row,
+    as_names,
+    as_scenario,
+    as_seeds,
+    check_run_count,
+    judged,
+    run_rows,
+    selected,
+)
+from chaos._campaign.search_results import BreakingPoint, Difference, Estimate, Point, SweepResults
+from chaos._campaign.sweeping.estimates import mean_of, paired_share_of, share_of
+from chaos._campaign.sweeping.key_range import Scale
+from chaos._campaign.verdict import value_text
+from chaos._errors import InputError
+from chaos._scenario.load import overridden
+from chaos._scenario.scenario import Scenario, Variant
+
+Values = dict[str, Any]
+MOST_PLACES = 100_000  # in a grid: each is loaded, and held, before anything runs
+
+
+class Grid:
+    """The scenario at each combination of values. All are loaded first, so a bad value costs no run."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        vary: Mapping[str, Iterable[Any]],
+        search: Sequence[Any] | None = None,
+        variants: Sequence[str] = (),
+        seeds: Sequence[int] | None = None,
+    ) -> None:
+        self.scenario, self._names, self._seeds = scenario, variants, seeds
+        axes = {key: _axis(key, values) for key, values in vary.items()}
+        if search is not None and (isinstance(search, str) or len(search) not in (3, 4)):
+            raise InputError("breaking_point: expected (key, start, end) or (key, start, end, step)")
+        self.keys = [*axes, *(search[:1] if search else ())]
+        if "seeds" in self.keys:
+            raise InputError("--vary seeds: every place in the grid runs on the same seeds; use --seeds")
+        if search and search[0] in axes:
+            raise InputError(f"--breaking-point {search[0]}: that key is also given to --vary")
+        if (size := math.prod(map(len, axes.values()))) > MOST_PLACES:
+            raise InputError(f"--vary: {size:,} combinations is past the limit of {MOST_PLACES:,}")
+        check_run_count(size * sum(len(one.seeds) for _, one in self.at({})))
+        self.places = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
+        self.scale = self._scale(*search) if search else None
+        ends = [{self.scale.key: self.scale[step]} for step in (0, self.scale.last)] if self.scale else [{}]
+        self.loaded = self._load([place | end for place in self.places for end in ends])
+
+    def at(self, values: Values) -> list[tuple[Scenario, Variant]]:
+        return [(scenario, variant) for _, scenario, variant in self._load([values])]
+
+    def _load(self, places: list[Values]) -> list[tuple[Values, Scenario, Variant]]:
+        loaded = []
+        problems: dict[str, str] = {}  # a mistake that many values share is told for the first
+        for values in places:
+            try:
+                scenario = overridden(self.scenario, values.items()) if values else self.scenario
+                chosen = selected([scenario], self._names, self._seeds)[0][1]
+                loaded += [(values, scenario, variant) for variant in chosen]
+            except InputError as error:
+                for problem in error.problems:
+                    problems.setdefault(problem, _as_varied(problem, values))
+        if problems:
+            raise InputError(*problems.values())
+        return loaded
+
+    def _scale(self, key: str, start: Any, end: Any, step: Any = None) -> Scale:
+        """Whether `0..1` means two values or a hundred depends on whether the key takes fractions."""
+        whole = isinstance(start, int) and isinstance(end, int)
+        if whole:
+            try:
+                self.at(self.places[0] | {key: min(start, end) + 0.5})
+                # A user's own code takes any value when it loads.
+                whole = self.scenario.variants[0].plan.kind in ("simpy", "program") and key.startswith(
+                    "system."
+                )
+            except InputError:
+                pass
+        return Scale(key, start, end, step, whole=whole)
+
+
+def _as_varied(problem: str, values: Values) -> str:
+    """The loader takes every override for a `--set`."""
+    for key, value in values.items():
+        problem = problem.replace(f"--set {key}:", f"{key}={value_text(value)}:")
+    return problem.replace("--set ", "")
+
+
+def _axis(key: str, values: Iterable[Any]) -> list[Any]:
+    def plain(value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"--vary {key}: expected a list of values")
+    listed = {value_text(value): value for value in map(plain, itertools.islice(values, MOST_PLACES + 1))}
+    if not listed:
+        raise InputError(f"--vary {key}: has no values")
+    return list(listed.values())
+
+
+def sweep_grid(
+    grid: Grid,
+    *,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    journal: Place | None = None,
+    progress: Progress | None = None,
+) -> SweepResults:
+    scenario, reads = grid.scenario, [variant for *_, variant in grid.loaded]
+    with Campaign(
+        "sweep",
+        scenario.variants,
+        jobs=jobs,
+        cluster=cluster,
+        journal=journal,
+        progress=progress,
+        also_reads=reads,
+    ) as campaign:
+        points, found = (
+            _search(campaign, grid, grid.scale) if grid.scale else (_points(campaign, grid.loaded), [])
+        )
+    return SweepResults(
+        verdict=worst(point.variant.verdict for point in points),
+        name=scenario.name,
+        title=scenario.title,
+        source=scenario.source,
+        keys=grid.keys,
+        show=list(dict.fromkeys(metric for point in points for metric in point.variant.show)),
+        points=points,
+        differences=list(_differences(points)),
+        breaking_points=found,
+    )
+
+
+def _points(campaign: Campaign, loaded: Sequence[tuple[Values, Scenario, Variant]]) -> list[Point]:
+    results = judged(campaign, [(scenario, variant) for _, scenario, variant in loaded])
+    return [_point(values, result) for (values, *_), result in zip(loaded, results, strict=True)]
+
+
+def _point(values: Values, variant: VariantResult) -> Point:
+    runs = [run for run in variant.runs if run.error is None]
+    pass_rate = share_of([not run.violated for run in runs]) if runs else None
+    return Point(
+        values=values, variant=variant, pass_rate=pass_rate, metrics=_means(run.metrics for run in runs)
+    )
+
+
+def _means(rows: Iterable[Mapping[str, float | None]]) -> dict[str, Estimate]:
+    columns: dict[str, list[float]] = {}
+    for row in rows:
+        for name, value in row.items():
+            if value is not None:
+                columns.setdefault(name, []).append(value)
+    return {name: mean_of(values) for name, values in columns.items()}
+
+
+def _differences(points: Sequence[Point]) -> Iterator[Difference]:
+    """Each variant against the first. Both meet the same draws on a seed, so most of the noise cancels."""
+    against = points[0].variant.name
+    firsts = {value_text(point.values): point.variant for point in points if point.variant.name == against}
+    for point in points:
+        if point.variant.name == against or (first := firsts.get(value_text(point.values))) is None:
+            continue
+        theirs = {run.seed: run for run in first.runs if run.error is None}
+        if pairs := [
+            (run, theirs[run.seed]) for run in point.variant.runs if run.error is None and run.seed in theirs
+        ]:
+            yield Difference(
+                values=point.values,
+                variant=point.variant.name,
+                against=against,
+                pass_rate=paired_share_of([(not one.violated, not other.violated) for one, other in pairs]),
+                metrics=_means(_minus(*pair) for pair in pairs),
+            )
+
+
+def _minus(one: RunResult, other: RunResult) -> dict[str, float]:
+    both = ((name, value, other.metrics.get(name)) for name, value in one.metrics.items())
+    return {name: ours - theirs for name, ours, theirs in both if ours is not None and theirs is not None}
+
+
+class _Bisection:
+    """Of one variant at one place in the grid. It takes it that what breaks stays broken further on."""
+
+    def __init__(self, place: Values, variant: str, scale: Scale) -> None:
+        self.place, self.variant, self.scale = place, variant, scale
+        self.points: dict[int, Point] = {}
+        self.holds, self.breaks = -1, scale.last + 1
+        self.errored = False
+
+    def next_step(self) -> int | None:
+        if self.breaks - self.holds == 1 or self.errored:
+            return None
+        ends = [step for step in (0, self.scale.last) if step not in self.points]
+        return ends[0] if ends else (self.holds + self.breaks) // 2
+
+    def learn(self, step: int, point: Point) -> None:
+        self.points[step] = point
+        outcomes = {run.verdict for run in point.variant.runs}
+        self.holds, self.breaks = (step, self.breaks) if outcomes == {"pass"} else (self.holds, step)
+        self.errored = "error" in outcomes and "fail" not in outcomes
+
+    def result(self) -> BreakingPoint:
+        runs = self.points[self.breaks].variant.runs if self.breaks in self.points else []
+        return BreakingPoint(
+            variant=self.variant,
+            key=self.scale.key,
+            values=self.place,
+            holds_at=self.scale[self.holds] if self.holds >= 0 else None,
+            breaks_at=self.scale[self.breaks] if runs else None,
+            violated=list(dict.fromkeys(check for run in runs for check in run.violated)),
+            errored=self.errored,
+        )
+
+
+def _search(campaign: Campaign, grid: Grid, scale: Scale) -> tuple[list[Point], list[BreakingPoint]]:
+    """All the bisections take each step together, which keeps the workers busy."""
+    names = [variant.name for _, variant in grid.at({})]
+    searches = [_Bisection(place, name, scale) for place in grid.places for name in names]
+    while steps := [(search, step) for search in searches if (step := search.next_step()) is not None]:
+        loaded = []
+        for search, step in steps:
+            values = search.place | {scale.key: scale[step]}
+            loaded.append((values, *grid.at(values)[names.index(search.variant)]))
+        for (search, step), point in zip(steps, _points(campaign, loaded), strict=True):
+            search.learn(step, point)
+    order = sorted(
+        (at // len(names), step, at) for at, search in enumerate(searches) for step in search.points
+    )
+    return [searches[at].points[step] for _, step, at in order], [search.result() for search in searches]
+
+
+def _cells(values: Values) -> Row:
+    return {
+        key: value_text(one) if isinstance(one, dict | list | bool) else one for key, one in values.items()
+    }
+
+
+def sweep_rows(results: SweepResults) -> Iterator[Row]:
+    return (row for point in results.points for row in run_rows(point.variant, _cells(point.values)))
+
+
+def _estimate_cells(pass_rate: Estimate | None, metrics: Mapping[str, Estimate]) -> Row:
+    return {
+        name + suffix: value
+        for name, one in {"pass_rate": pass_rate, **metrics}.items()
+        if one is not None
+        for suffix, value in (("", one.mean), ("_low", one.low), ("_high", one.high))
+    }
+
+
+class Sweep:
+    """What `chaos.sweep` returns. Each table is a list of rows, for `pandas.DataFrame`."""
+
+    def __init__(self, results: SweepResults) -> None:
+        self._results = results
+        self.verdict: str = results.verdict
+
+    @property
+    def runs(self) -> list[Row]:
+        """A row a run, as in the CSV file."""
+        return list(sweep_rows(self._results))
+
+    @property
+    def points(self) -> list[Row]:
+        """A row for each variant at each place: the pass rate and each metric, with `_low` and `_high`."""
+        return [
+            {"variant": one.variant.name, "verdict": one.variant.verdict, **_cells(one.values)}
+            | _estimate_cells(one.pass_rate, one.metrics)
+            for one in self._results.points
+        ]
+
+    @property
+    def differences(self) -> list[Row]:
+        """Likewise, for each variant minus the first, paired by seed."""
+        return [
+            {"variant": one.variant, "against": one.against, **_cells(one.values)}
+            | _estimate_cells(one.pass_rate, one.metrics)
+            for one in self._results.differences
+        ]
+
+    @property
+    def breaking_points(self) -> list[Row]:
+        rows = map(msgspec.structs.asdict, self._results.breaking_points)
+        return [_cells(row.pop("values")) | row for row in rows]
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {self._results.name}: {self.verdict}, {len(self._results.points)} points>"
+
+
+def sweep(
+    scenario: Scenario | Place,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    *,
+    breaking_point: Sequence[Any] | None = None,
+    variants: str | Iterable[str] = (),
+    seeds: int | Iterable[int] | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    journal: Place | None = None,
+) -> Sweep:
+    """Runs a scenario at every combination of the values in `vary`, which is keyed by dotted keys.
+
+    `breaking_point` is (key, start, end) or (key, start, end, step): that key is searched at each of them.
+    """
+    grid = Grid(as_scenario(scenario), vary or {}, breaking_point, as_names(variants), as_seeds(seeds))
+    return Sweep(sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal))

@@ -1,0 +1,23 @@
+"""What a kind of system is: it declares settings, sites and metrics, and turns a plan into an outcome."""
+
+import importlib
+
+from chaos._engine.kind import Kind
+
+# The one place where a kind is registered: its name, and the module whose `KIND` it is.
+KINDS = {
+    "batch": "chaos._models.batch",
+    "runner": "chaos._models.runner",
+    "scheduler": "chaos._models.scheduler",
+    "stream": "chaos._models.stream",
+    "pool": "chaos._models.pool",
+    "pipeline": "chaos._models.pipeline",
+    "simpy": "chaos._simpy",
+    "program": "chaos._program",
+}
+
+
+def kind_named(name: str) -> Kind:
+    """Its module is imported only now, so that a run pays for no other kind."""
+    kind: Kind = importlib.import_module(KINDS[name]).KIND
+    return kind

@@ -1,0 +1,96 @@
+"""Sets a kernel up with a plan's sites, faults and policies."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chaos._core.draws import stream_key
+from chaos._core.faults import Effect, Fault, Per
+from chaos._core.kernel import Kernel
+from chaos._core.ledger import Ledger
+from chaos._core.site import Site
+from chaos._engine.plan import FaultPlan, Plan, SiteSpec, Watch
+
+_TRAITS = (
+    "is_host",
+    "main",
+    "delivers",
+    "one_way",
+    "climbs",
+    "inspected",
+    "by_resource",
+    "bound",
+    "has_payload",
+)
+Ids = Sequence[int] | Sequence[str] | None
+
+
+def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids = None) -> Kernel:
+    """`kernel.faults` is in the order of `plan.faults`.
+
+    A fault's items are looked up in `item_ids`; without those, an id is an index. Its resources are
+    indices. A system that learns names as it runs passes no ids, and calls the fault's `add_item`.
+    """
+    if watch.times:
+        ledger.keep_times()
+    kernel = Kernel(
+        seed,
+        ledger,
+        limit_ns=plan.time_limit_ns,
+        trace=watch.trace,
+        traced_item=watch.traced_item,
+        watcher=watch.progress,
+    )
+    for spec in sorted(plan.sites, key=lambda spec: not spec.is_host):
+        kernel.add_site(_site(spec, kernel))
+    for index, fault_plan in enumerate(plan.faults):
+        fault = _fault(fault_plan, index, kernel, item_ids)
+        kernel.faults.append(fault)
+        if fault_plan.values["rate"] > 0:
+            for name in fault_plan.sites:
+                kernel.sites[name].add_fault(fault)
+            for name in fault_plan.trigger_sites:
+                kernel.sites[name].add_trigger(fault)
+    for policy_plan in plan.policies:
+        policy = policy_plan.make()
+        for name in policy_plan.sites:
+            kernel.sites[name].add_policy(policy)
+    return kernel
+
+
+def indices_of(wanted: Sequence[int | str] | None, ids: Ids) -> list[int] | None:
+    """Those that are not there are left out."""
+    if wanted is None:
+        return None
+    if ids is None:
+        return [int(one) for one in wanted if str(one).isdecimal() and int(one) < 2**31]
+    names = {str(one) for one in wanted}
+    return [index for index, one in enumerate(ids) if str(one) in names]
+
+
+def _site(spec: SiteSpec, kernel: Kernel) -> Site:
+    traits: dict[str, Any] = {trait: True for trait in _TRAITS if getattr(spec, trait)}
+    return Site(spec.name, host=kernel.sites[spec.host] if spec.host else None, names=spec.names, **traits)
+
+
+def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:
+    values = plan.values
+    window = values["during"]
+    texts = {
+        name: kernel.ledger.intern(values[name]) for name in ("message", "value") if values[name] is not None
+    }
+    return Fault(
+        index,
+        stream_key(kernel.seed, f"fault.{plan.name}"),
+        Effect[f"EFFECT_{values['effect'].upper()}"],
+        per=Per[f"PER_{values['per'].upper()}"],
+        items=indices_of(values["items"], item_ids),
+        resources=indices_of(values["resources"], None),
+        into_ns=values["into"],
+        window_ns=window if isinstance(window, tuple) else None,
+        lasts_ns=window["lasts"] if isinstance(window, dict) else None,
+        **texts,
+        **{
+            name: values[name]
+            for name in ("silent", "after_effect", "sticky", "by", "keep", "rate", "attempts", "nth", "every")
+        },
+    )

@@ -1,0 +1,99 @@
+"""What every kind of system declares and does."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import msgspec
+
+from chaos import _limits
+from chaos._core.kernel import Kernel
+from chaos._core.ledger import Claim, ItemState, Ledger
+from chaos._core.system import System
+from chaos._engine.assemble import assemble
+from chaos._engine.outcome import Record, record_of
+from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
+from chaos._settings import Reading, Setting, Table
+from chaos._units import format_duration
+from chaos._workloads import generate
+from chaos._workloads.table import Workload
+
+
+class Kind:
+    """A compiled kind fills in the declarations and `build`. The others replace `simulate`."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    item_noun: ClassVar[str] = "item"
+    resource_noun: ClassVar[str] = "resource"
+    settings: ClassVar[tuple[Setting, ...]] = ()
+    sites: ClassVar[tuple[SiteSpec, ...]] = ()
+    metrics: ClassVar[Mapping[str, str]] = {}  # name to meaning, besides the common ones
+    workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
+    reads_files: ClassVar[bool] = True  # whether [workload] may name a file
+
+    def declare(
+        self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
+    ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+        """The sites and metrics, where the settings decide them. A faulty setting or workload is None."""
+        return self.sites, self.metrics
+
+    def complete(self, plan: Plan, reading: Reading) -> Plan:
+        """Checks the settings against each other and the workload, and fills in what follows from them."""
+        return plan
+
+    def resource_count(self, plan: Plan) -> int | None:
+        """None if it is not known before the run."""
+        return None
+
+    def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> System:
+        raise NotImplementedError
+
+    def workload(self, plan: Plan, seed: int) -> Workload:
+        return plan.workload if plan.workload is not None else generate.generate(plan.recipe, seed)
+
+    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Record:
+        workload = self.workload(plan, seed)
+        kernel = assemble(plan, seed, Ledger(len(workload), 0), watch, workload.ids)
+        system = self.build(kernel, plan, workload)
+        kernel.run()
+        first_submit_ns = 0 if workload.submit_ns is None else int(workload.submit_ns[0])
+        return self.close(system, plan, first_submit_ns=first_submit_ns, item_ids=workload.ids)
+
+    def close(self, system: System, plan: Plan, **more: Any) -> Record:
+        nouns: dict[str, Any] = {"item_noun": self.item_noun, "resource_noun": self.resource_noun}
+        record = record_of(system.k, plan, system.metrics(), **(nouns | more))
+        if record.metrics["lost"]:
+            _, first = record.count(
+                lambda state: state & (ItemState.CLAIM_MASK | ItemState.IS_STARTED) == Claim.UNCLAIMED
+            )
+            if first >= 0 and (place := system.whereabouts(first)):
+                record.whereabouts = f"{place[0]} {format_duration(place[1])}"
+        return record
+
+    def compare(self, record: Record, baseline: Record) -> dict[str, float]:
+        """Metrics that set a run beside the same run without faults. Asked only if it has `shares`."""
+        return {}
+
+
+def with_defaults(
+    settings: tuple[Setting, ...], without: tuple[str, ...] = (), **defaults: Any
+) -> tuple[Setting, ...]:
+    return tuple(
+        setting._replace(default=defaults.get(setting.name, setting.default))
+        for setting in settings
+        if setting.name not in without
+    )
+
+
+def amended(plan: Plan, note: str | None = None, **changes: Any) -> Plan:
+    return msgspec.structs.replace(plan, notes=plan.notes + ((note,) if note else ()), **changes)
+
+
+def one_slot_each(plan: Plan, slots: int, reading: Reading) -> Plan:
+    """For the kinds in which an item takes one slot, whatever its size."""
+    if slots > _limits.RESOURCES:
+        reading.complain(("system",), f"{slots:,} slots in all is past the limit of {_limits.RESOURCES:,}")
+    sized = plan.recipe["size"].a != 1 if plan.workload is None else plan.workload.size is not None
+    return amended(
+        plan, f"sizes are not used: in a {plan.kind}, every item takes one slot" if sized else None
+    )

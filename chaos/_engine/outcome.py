@@ -1,0 +1,190 @@
+"""What a run leaves behind: its ledger and how it ended. Checks and reports read only this."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from chaos._core.clock import Ending
+from chaos._core.kernel import Kernel
+from chaos._core.ledger import Claim, ItemState, Ledger, Log
+from chaos._engine.plan import Plan
+from chaos._numpy import NDArray, np
+
+# A row of the log of hits or of the trace. `What` in _core/ledger.pxd gives each field's meaning.
+_FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "repeats")
+ENTRY = [("time_ns", "i8"), ("number", "i8"), *((name, "i4") for name in _FIELDS_32)]
+STATUSES = ("lost", "succeeded", "failed", "skipped")  # by Claim
+
+COMMON_METRICS = {
+    "items": "items owed",
+    "succeeded": "items reported as done",
+    "failed": "items reported as failed",
+    "skipped": "items skipped because something they depend on failed",
+    "lost": "items that the run never accounted for",
+    "attempts": "tries of the items' main work",
+    "events": "events simulated",
+    "makespan_s": "from the first submission to the end of the run",
+    "goodput_per_s": "items succeeded, per second of makespan",
+    "failures_reported": "failures that the user was told of",
+}
+
+
+class Report(NamedTuple):
+    """The first of `times` like failures that the user was told of. Item and resource are -1 for none."""
+
+    time_ns: int
+    site: str | None
+    item: int  # really hit
+    resource: int
+    cause: str
+    names: int  # which of site, item and resource the message gives: `Names` bits
+    fatal: bool
+    times: int
+
+
+class Unfinished(NamedTuple):
+    """An operation that was under way when the run ended."""
+
+    site: str
+    item: int
+    resource: int
+    since_ns: int
+    state: str
+    fault: int  # the index of the last to hit it, or -1
+
+
+class Record(msgspec.Struct, kw_only=True):
+    seed: int
+    digest: str
+    ending: int  # an `Ending`
+    end_ns: int
+    metrics: dict[str, float]
+    hits: dict[str, int]  # by fault, in the order of their indices
+    crossings: dict[str, int]  # by site, likewise
+    tally: dict[int, tuple[int, int]]  # for each `ItemState` byte: how many items, and the first
+    reports: list[Report]
+    unfinished_count: int
+    unfinished: list[Unfinished]  # a few: those hit by a fault first, then the oldest
+    ledger: Ledger
+    trace: Log | None
+    item_noun: str = "item"
+    resource_noun: str = "resource"
+    item_ids: Sequence[int] | Sequence[str] | None = None
+    resource_label: Callable[[int], str] = str
+    whereabouts: str | None = None  # of the first item that never began: "held since 1h02m"
+    origin: str = "model"  # or, for real code, what it was and which version
+    ending_detail: str | None = (
+        None  # in place of the usual words for a bad ending; later lines may hold a stack
+    )
+    unjudged: frozenset[str] = frozenset()  # checks that this run gives nothing to judge
+    shares: NDArray[Any] | None = None  # for `Kind.compare`
+
+    def item_name(self, item: int) -> str:
+        return f"{self.item_noun} {item if self.item_ids is None else self.item_ids[item]}"
+
+    def resource_name(self, resource: int) -> str:
+        return f"{self.resource_noun} {self.resource_label(resource)}"
+
+    def count(self, test: Callable[[int], object]) -> tuple[int, int]:
+        """How many items have a state that passes the test, and the first of them (or -1)."""
+        found = [entry for state, entry in self.tally.items() if test(state)]
+        return sum(count for count, _ in found), min((first for _, first in found), default=-1)
+
+    @property
+    def states(self) -> NDArray[np.uint8]:
+        """An `ItemState` byte for each item that has a row: all, but for a long stream."""
+        return np.frombuffer(self.ledger.state_table, np.uint8, self.ledger.kept)
+
+    @property
+    def resource_states(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self.ledger.resource_table, np.uint8)
+
+    @property
+    def times_ns(self) -> NDArray[np.int64]:
+        """For each row, when its item began and when it was claimed. Needs `Watch.times`."""
+        assert self.ledger.time_table is not None
+        return np.frombuffer(self.ledger.time_table, np.int64, 2 * self.ledger.kept).reshape(-1, 2)
+
+    @property
+    def items(self) -> dict[str, NDArray[Any]]:
+        """Columns: item, status, start_s, end_s, attempts, cause. A time that never came is NaN."""
+        ledger, states = self.ledger, self.states
+        claims, started = states & ItemState.CLAIM_MASK, states & ItemState.IS_STARTED > 0
+        causes = np.where(claims > Claim.DONE, np.frombuffer(ledger.cause_table, np.int32, len(states)), 0)
+        retries = np.frombuffer(ledger.retry_table, np.uint8, len(states))
+        return {
+            "item": np.arange(len(states)) if self.item_ids is None else np.asarray(self.item_ids),
+            "status": np.array(STATUSES)[claims],
+            "start_s": np.where(started, self.times_ns[:, 0] / 1e9, np.nan),
+            "end_s": np.where(claims, self.times_ns[:, 1] / 1e9, np.nan),
+            "attempts": np.frombuffer(ledger.more_retry_table, np.int32, len(states)) + retries + started,
+            "cause": np.array([str(text) for text in ledger.texts], dtype=object)[causes],
+        }
+
+
+def entries(log: Log) -> NDArray[np.void]:
+    """The rows that a log kept; `log.count` says how many it was offered."""
+    return np.frombuffer(log.table, np.dtype(ENTRY))
+
+
+def record_of(
+    kernel: Kernel, plan: Plan, metrics: dict[str, float], first_submit_ns: int = 0, **more: Any
+) -> Record:
+    """Closes the run. `metrics` are the system's own, and `more` sets further fields of the record."""
+    kernel.attach(None)
+    ledger, sites = kernel.ledger, list(kernel.sites)
+    tally = ledger.tally()
+    claimed = [0] * len(STATUSES)
+    for state, (count, _) in tally.items():
+        claimed[state & 3] += count
+    reports = [
+        Report(
+            time_ns,
+            sites[site] if site >= 0 else None,
+            item,
+            resource,
+            ledger.texts[text],
+            names,
+            bool(fatal),
+            times,
+        )
+        for time_ns, fatal, _, site, item, resource, _, names, text, times in struct.iter_unpack(
+            "2q8i", ledger.report_table
+        )
+    ]
+    makespan_s = metrics.get("makespan_s", max(kernel.now_ns - first_submit_ns, 0) / 1e9)
+    unfinished_count, unfinished = (0, []) if kernel.ending == Ending.FINISHED else kernel.unfinished(3)
+    return Record(
+        seed=kernel.seed,
+        digest=f"{kernel.digest:016x}",
+        ending=more.pop("ending", kernel.ending),
+        end_ns=kernel.now_ns,
+        metrics={
+            "items": ledger.items,
+            "succeeded": claimed[1],
+            "failed": claimed[2],
+            "skipped": claimed[3],
+            "lost": claimed[0],
+            "attempts": ledger.all_attempts,
+            "events": kernel.events,
+            "makespan_s": makespan_s,
+            "goodput_per_s": claimed[1] / makespan_s if makespan_s else 0.0,
+            "failures_reported": sum(report.times for report in reports),
+            **metrics,
+        },
+        hits={
+            fault_plan.name: fault.hits for fault_plan, fault in zip(plan.faults, kernel.faults, strict=True)
+        },
+        crossings={name: site.crossings for name, site in kernel.sites.items()},
+        tally=tally,
+        reports=reports,
+        unfinished_count=unfinished_count,
+        unfinished=[Unfinished(*fields) for fields in unfinished],
+        ledger=ledger,
+        trace=kernel.trace,
+        **more,
+    )

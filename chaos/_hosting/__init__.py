@@ -1,0 +1,1 @@
+"""Operations, resources, payloads and claims for users' code: SimPy models, drivers and workflows."""

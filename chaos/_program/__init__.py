@@ -1,0 +1,115 @@
+"""The kind `program`: a user's real Python code, in a process of its own, on the kernel's clock.
+
+This process holds the kernel (machine.py), the commands (commands/, toolbox.py, lines.py) and the
+conversation with the program (session.py). guest/ is all that runs beside the program itself.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import ClassVar
+
+from chaos import _limits
+from chaos._engine.kind import Kind, with_defaults
+from chaos._engine.outcome import Record
+from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
+from chaos._errors import HarnessError
+from chaos._models import cluster
+from chaos._program import adapter as driven
+from chaos._program.command_set import FAMILIES, Toolbox, site_of
+from chaos._program.session import Session
+from chaos._program.settings import SETTINGS, module_target
+from chaos._settings import Reading, Table
+from chaos._workloads import generate
+from chaos._workloads.table import Workload
+
+_COMMAND_EFFECTS = ("fail", "delay", "hang", "drop", "truncate", "corrupt")
+_CLUSTER_SITES = (
+    cluster.JOB._replace(effects=("fail", "crash", "delay", "hang"), climbs=True),
+    cluster.NODE,
+)
+
+
+def _command_site(name: str, is_query: bool) -> SiteSpec:
+    effects = (*_COMMAND_EFFECTS, "stale" if is_query else "duplicate")
+    doc = f"the program runs {name}; drop empties its output"
+    return SiteSpec(
+        site_of(name), doc, effects, has_item=False, has_payload=is_query, one_way=True, climbs=True
+    )
+
+
+class ProgramKind(Kind):
+    name = "program"
+    summary = "your own Python code, unedited, on virtual time, with simulated Slurm and HTCondor"
+    item_noun = "job"
+    resource_noun = "node"
+    settings = SETTINGS
+    sites = (
+        *(
+            _command_site(name, command.is_query)
+            for family in FAMILIES.values()
+            for name, command in family.items()
+        ),
+        *_CLUSTER_SITES,
+    )
+    metrics: ClassVar[Mapping[str, str]] = {
+        "commands": "commands that the program ran",
+        "jobs": "jobs that it submitted",
+        "drained_busy": "HTCondor machines that it drained while they had work",
+    }
+    workload_settings = with_defaults(
+        generate.SETTINGS, without=("arrival", "size", "output", "graph"), items=1000, duration="10m"
+    )
+
+    def declare(
+        self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
+    ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+        if settings["run"] is None or any(key[:1] == ("system",) for key, _ in reading.problems):
+            return (), {}
+        if settings["folder"] and settings["run"].is_module:
+            settings["run"] = module_target(settings["run"].name, settings["folder"])
+        commands = Toolbox(settings).commands
+        sites = {site_of(name): _command_site(name, command.is_query) for name, command in commands.items()}
+        for glob, name in (settings["aliases"] or {}).items():
+            if name not in commands:
+                reading.complain(("system", "aliases", glob), f"{name!r} is not in system.commands")
+        if settings["nodes"] * settings["cores"] > _limits.RESOURCES:
+            reading.complain(
+                ("system", "nodes"), f"with their cores, is past the limit of {_limits.RESOURCES:,}"
+            )
+        own_sites, own_metrics = driven.declared(settings["run"].findings, reading)
+        return (*sites.values(), *(_CLUSTER_SITES if settings["commands"] else ()), *own_sites), {
+            **self.metrics,
+            **own_metrics,
+        }
+
+    def complete(self, plan: Plan, reading: Reading) -> Plan:
+        if plan.policy_kinds_at("job"):
+            reading.complain(
+                ("policies", "job"), "a job takes no policies: what to do when one fails is up to the program"
+            )
+        return plan
+
+    def workload(self, plan: Plan, seed: int) -> Workload:
+        if plan.workload is not None:
+            return plan.workload
+        return Workload(duration_ns=generate.column(plan.recipe, seed, "duration"))
+
+    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Record:
+        first = Session(plan, seed, self.workload(plan, seed), watch)
+        record = first.run()
+        if plan.settings["twice"]:
+            second = Session(plan, seed, self.workload(plan, seed), UNWATCHED)
+            second.run()
+            _compare(first.history, second.history)
+        return record
+
+
+def _compare(first: list[str], second: list[str]) -> None:
+    for number, (one, other) in enumerate(zip(first, second, strict=False), 1):
+        if one != other:
+            raise HarnessError(
+                f"two runs of one seed differ at event {number:,}; look for threads, sets of objects, "
+                f"process ids or state kept in files\n  first:  {one}\n  second: {other}"
+            )
+
+
+KIND = ProgramKind()

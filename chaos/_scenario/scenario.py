@@ -1,0 +1,47 @@
+"""A scenario, once it has loaded."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from chaos._checks.base import Check
+from chaos._engine.plan import Plan
+from chaos._errors import InputError, unknown
+from chaos._settings import Key, Table
+
+Override = tuple[str, object]  # a dotted key and its value
+
+
+class Variant(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    title: str | None
+    seeds: Sequence[int]
+    expect: tuple[str, ...]
+    show: tuple[str, ...]  # metrics for the terminal
+    plan: Plan
+    checks: dict[str, Check]  # those that are on
+    # The variant as a scenario of its own: overlaid, overridden, and with every path absolute.
+    # Its policies are keyed by dotted names. Copy it before changing it.
+    table: Table
+    files: dict[Key, Path]  # the files that the table names; `with_paths` rewrites them
+
+
+class Scenario(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    title: str | None
+    source: str | None
+    variants: tuple[Variant, ...]
+    path: Path  # of the file; relative paths start beside it
+    reference: str  # what to type to run it: the path as it was given, or a bundled name
+    document: Table  # as the file has it
+    overrides: tuple[Override, ...] = ()
+
+    def variant(self, name: str) -> Variant:
+        for variant in self.variants:
+            if variant.name == name:
+                return variant
+        raise InputError(f"{self.reference}: {unknown('variant', name, [one.name for one in self.variants])}")
+
+    def __repr__(self) -> str:
+        return f"<Scenario {self.name}: {', '.join(variant.name for variant in self.variants)}>"

@@ -1,0 +1,147 @@
+"""What a command is given and what it gives back, and the ways in which its output can be damaged."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from chaos._errors import HarnessError, unknown
+from chaos._schedulers.jobs import Job, Queue
+
+_LARGEST_FILE_BYTES = 4 * 2**20
+WIDEST = 10_000
+
+
+class Failed(Exception):
+    """The command exits with an error, as the real one would."""
+
+    def __init__(self, message: str, code: int = 1) -> None:
+        super().__init__(message)
+        self.reply = Reply(code=code, error=message + "\n")
+
+
+class NotSimulated(HarnessError):
+    """The real command might do this and ours does not, so any answer would be a guess."""
+
+
+class Cell(NamedTuple):
+    """One value in a command's output, kept apart from the text around it so that a fault can aim at it."""
+
+    name: str
+    text: str
+    width: int = 0  # padded on the left if positive, on the right if negative
+    cut: str | None = None  # what marks a text that was cut to the width; None: never cut
+
+    def __str__(self) -> str:
+        text, width = self.text, min(abs(self.width), WIDEST)
+        if self.cut is not None and 0 < width < len(text):
+            text = text[: width - len(self.cut)] + self.cut
+        return text.rjust(width) if self.width > 0 else text.ljust(width)
+
+
+Parts = Sequence[str | Cell]
+
+
+@dataclass(frozen=True)
+class Reply:
+    parts: Parts = ()
+    code: int = 0
+    error: str = ""
+    awaits: Sequence[Job] = ()  # the command lasts until these have ended
+
+    @property
+    def text(self) -> str:
+        return "".join(map(str, self.parts))
+
+    def truncated(self, share: float) -> "Reply":
+        text = self.text
+        return replace(self, parts=[text[: int(len(text) * share)]])
+
+    def corrupted(self, name: str | None, value: str) -> "Reply":
+        """`value` in place of one field on every line: the one named or numbered, else state or the last."""
+        names = [part.name.lower() for part in self.parts if isinstance(part, Cell)]
+        if not names:
+            return replace(self, parts=[_corrupt_text(self.text, name, value)])
+        aim = _aim(list(dict.fromkeys(names)), name)
+        return replace(
+            self,
+            parts=[
+                part._replace(text=value) if isinstance(part, Cell) and part.name.lower() == aim else part
+                for part in self.parts
+            ],
+        )
+
+
+def _aim(names: list[str], name: str | None) -> str | None:
+    if name is None:
+        return next((state for state in ("jobstate", "jobstatus", "state") if state in names), names[-1])
+    if number := whole_number(name):
+        return names[number - 1] if number <= len(names) else None
+    return name.lower()
+
+
+def _corrupt_text(text: str, name: str | None, value: str) -> str:
+    """In output that has no named fields, a field is a word."""
+    number = 0 if name is None else whole_number(name) or len(text)
+
+    def corrupt(line: re.Match[str]) -> str:
+        words = list(re.finditer(r"\S+", line[0]))
+        if not words or number > len(words):
+            return line[0]
+        return line[0][: words[number - 1].start()] + value + line[0][words[number - 1].end() :]
+
+    return re.sub(".+", corrupt, text)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of a command."""
+
+    name: str
+    args: Sequence[str]
+    queue: Queue
+    cwd: Path
+    stdin: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    ignored: Sequence[str] = ()  # options that the scenario allows, each ending in "=" if it takes a value
+    home: Path | None = None  # the program's own folder; it runs in another
+    path: str = ""  # the command as the program spelt it
+
+    def read(self, name: str) -> str | None:
+        """The text of a script or submit file, or None if it cannot be read."""
+        try:
+            path = self.cwd / name
+            if self.home and not path.exists() and (self.home / name).is_file():
+                raise HarnessError(
+                    f"{self.name}: {name} was not copied to the run's folder; list it in system.files"
+                )
+            if not path.is_file() or path.stat().st_size > _LARGEST_FILE_BYTES:
+                return None
+            return path.read_bytes().decode("utf-8", "replace")
+        except (OSError, ValueError):
+            return None
+
+    def not_simulated(self, what: str, name: str, known: Iterable[str] = ()) -> NotSimulated:
+        choices = list(known)
+        hint = f" ({unknown(what, name, choices).partition('; ')[2]})" if choices else ""
+        return NotSimulated(f"{self.name}: the {what} {name!r} is not simulated{hint}")
+
+
+class Command(NamedTuple):
+    run: Callable[[Call], Reply]
+    outage: str  # what it prints when a fault fails it and gives no message
+    is_query: bool = False  # it changes nothing, so an old answer could pass for a new one
+
+
+def lines(rows: Iterable[Iterable[str | Cell]], between: str = "", end: str = "\n") -> list[str | Cell]:
+    parts: list[str | Cell] = []
+    for row in rows:
+        for position, part in enumerate(row):
+            parts += (between, part) if position else (part,)
+        parts.append(end)
+    return parts
+
+
+def whole_number(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else None

@@ -1,0 +1,141 @@
+"""condor_status and condor_drain. The machines are the cluster's nodes, or else its running pilots."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from chaos._schedulers.call import Call, Cell, Failed, Reply, lines
+from chaos._schedulers.condor import listing
+from chaos._schedulers.condor.classad import Ad
+from chaos._schedulers.condor.schedd import queued
+from chaos._schedulers.condor.submit import environment
+from chaos._schedulers.jobs import EPOCH_S, Queue
+from chaos._schedulers.options import condor_options
+from chaos._units import SECOND_NS
+
+_STATUS_OPTIONS = listing.OPTIONS + "COLlector Master SCHedd NEgotiator STARtd AVail Totals COMpact"
+_DRAIN_OPTIONS = "Graceful Quick Fast CAncel Pool= Debug REAson= REQuest-id= RESUme-on-completion"
+_STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", "Backfill", "Drained")
+_UP_SINCE_S = EPOCH_S - 30 * 86_400
+_MEMORY_PER_CORE_MB = 4096
+_RETIREMENT_NS = 600 * SECOND_NS
+
+
+@dataclass
+class Pool:
+    pilot_load: float | None = None  # the share of each pilot that is busy; None: jobs are not pilots
+    empty_at_ns: dict[str, int] = field(default_factory=dict)  # of machines being drained
+    drained_busy: int = 0
+
+    @staticmethod
+    def of(queue: Queue) -> "Pool":
+        pool: Pool = queue.memory.setdefault("condor pool", Pool())
+        return pool
+
+
+def _slots(queue: Queue) -> list[Ad]:
+    load = Pool.of(queue).pilot_load
+    if load is None:
+        return [
+            _slot(queue, f"node{node + 1:03}", queue.cores, queue.cores - free, 0)
+            for node, free in enumerate(queue.free)
+            if not queue.cluster.is_down(node)
+        ]
+    return [
+        {**environment(job), **_slot(queue, f"pilot{job.id}", job.cpus, round(load * job.cpus), job.start_ns)}
+        for job in queued(queue)
+        if job.state == "RUNNING" and job.start_ns is not None
+    ]
+
+
+def _slot(queue: Queue, machine: str, cpus: int, busy: int, since_ns: int) -> Ad:
+    """A partitionable slot, which stays Unclaimed however much of it is in use."""
+    empty_at_ns = Pool.of(queue).empty_at_ns.get(machine)
+    retiring = empty_at_ns is not None and queue.now_ns < empty_at_ns
+    free = cpus if empty_at_ns is not None and not retiring else cpus - busy
+    return {
+        "MyType": "Machine",
+        "Name": f"slot1@{machine}",
+        "Machine": machine,
+        "OpSys": "LINUX",
+        "Arch": "X86_64",
+        "State": "Unclaimed" if empty_at_ns is None else "Drained",
+        "Activity": "Retiring" if retiring else "Idle",
+        "PartitionableSlot": True,
+        "SlotType": "Partitionable",
+        "TotalCpus": float(cpus),
+        "TotalSlotCpus": cpus,
+        "Cpus": free,
+        "TotalMemory": cpus * _MEMORY_PER_CORE_MB,
+        "TotalSlotMemory": cpus * _MEMORY_PER_CORE_MB,
+        "Memory": free * _MEMORY_PER_CORE_MB,
+        "LoadAvg": float(cpus - free),
+        "DaemonStartTime": listing.seconds(since_ns),
+    }
+
+
+def _daemon(kind: str, machine: str) -> Ad:
+    return {"MyType": kind, "Name": machine, "Machine": machine, "DaemonStartTime": _UP_SINCE_S}
+
+
+def _ads(queue: Queue, given: dict[str, list[str]]) -> list[Ad]:
+    for option, kind in (("collector", "Collector"), ("negotiator", "Negotiator"), ("schedd", "Scheduler")):
+        if option in given:
+            return [_daemon(kind, "submit" if option == "schedd" else "manager")]
+    slots = _slots(queue)
+    if "master" in given:
+        return [
+            _daemon("DaemonMaster", str(name))
+            for name in ("manager", "submit", *(ad["Machine"] for ad in slots))
+        ]
+    return [ad for ad in slots if "avail" not in given or (ad["State"] == "Unclaimed" and ad["Cpus"])]
+
+
+def condor_status(call: Call) -> Reply:
+    options, names = condor_options(call, _STATUS_OPTIONS)
+    given = dict(options)
+    ads = [ad for ad in _ads(call.queue, given) if not names or ad["Name"] in names or ad["Machine"] in names]
+    ads = listing.select(call, options, ads)
+    if reply := listing.custom(call, options, ads):
+        return reply
+    if not ads or ads[0]["MyType"] != "Machine":
+        return Reply(lines([["Name"], [], *([Cell("Name", str(ad["Name"]))] for ad in ads)]) if ads else [])
+    count = Counter(ad["State"] for ad in ads)
+    numbers = f"{len(ads):5} " + " ".join(str(count[state]).rjust(len(state)) for state in _STATES)
+    totals = f"\n{'Total':>20} {' '.join(_STATES)}\n\n  X86_64/LINUX {numbers}\n\n{'Total':>14} {numbers}\n"
+    return Reply([*([] if "totals" in given else _slots_table(call, ads)), totals])
+
+
+def _slots_table(call: Call, ads: list[Ad]) -> list[str | Cell]:
+    widths = {"Name": -18, "OpSys": -10, "Arch": -6, "State": -9, "Activity": -8}
+    heading = [*(name.ljust(-width) for name, width in widths.items()), "LoadAv    Mem  ActvtyTime"]
+    rows: Iterator[list[str | Cell]] = (
+        [
+            *(Cell(name, str(ad[name]), width) for name, width in widths.items()),
+            Cell("LoadAvg", f"{ad['LoadAvg']:.3f}", 6),
+            Cell("Memory", str(ad["Memory"]), 6),
+            listing.span(listing.seconds(call.queue.now_ns) - int(str(ad["DaemonStartTime"]))).rjust(11),
+        ]
+        for ad in ads
+    )
+    return lines([heading, [], *rows], " ")
+
+
+def condor_drain(call: Call) -> Reply:
+    options, names = condor_options(call, _DRAIN_OPTIONS)
+    given, pool = dict(options), Pool.of(call.queue)
+    if len(names) != 1:
+        raise Failed("ERROR: you must specify exactly one machine to drain", code=2)
+    slot = next((ad for ad in _slots(call.queue) if names[0] in (ad["Name"], ad["Machine"])), None)
+    if slot is None:
+        raise Failed(f"ERROR: Can't find address for startd {names[0]}")
+    machine, busy = str(slot["Machine"]), slot["Cpus"] != slot["TotalSlotCpus"]
+    if "cancel" in given:
+        pool.empty_at_ns.pop(machine, None)
+        return Reply([f"Sent request to cancel draining on {names[0]}\n"])
+    if machine in pool.empty_at_ns:
+        raise Failed(f"Attempt to send DRAIN_JOBS to startd {names[0]} failed\nDraining already in progress.")
+    lingers = busy and "quick" not in given and "fast" not in given
+    pool.empty_at_ns[machine] = call.queue.now_ns + _RETIREMENT_NS * lingers
+    pool.drained_busy += busy
+    return Reply([f"Sent request to drain the startd {names[0]}\n"])

@@ -1,0 +1,201 @@
+"""condor_q, and the tools that act on jobs: condor_rm and its siblings."""
+
+import itertools
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from chaos._schedulers.call import Call, Cell, Failed, Reply, lines
+from chaos._schedulers.condor import listing
+from chaos._schedulers.condor.classad import Ad
+from chaos._schedulers.jobs import Job, Queue
+from chaos._schedulers.options import condor_options
+from chaos._units import SECOND_NS
+
+IDLE, RUNNING, HELD, SUSPENDED = 1, 2, 5, 7
+_LETTERS = {IDLE: "I", RUNNING: "R", HELD: "H", SUSPENDED: "S"}
+_Q_OPTIONS = listing.OPTIONS + "ALLusers Global Name= NOBatch BAtch HOld Run IDle TOTals"
+_ID = re.compile(r"([0-9]{1,10})(?:\.([0-9]{1,10}))?")
+
+
+def status(job: Job) -> int:
+    return HELD if job.held else {"PENDING": IDLE, "SUSPENDED": SUSPENDED}.get(job.state, RUNNING)
+
+
+def job_ad(queue: Queue, job: Job) -> Ad:
+    ad = {
+        "ClusterId": job.group,
+        "ProcId": job.task,
+        "JobStatus": status(job),
+        "Owner": queue.user,
+        "QDate": listing.seconds(job.submit_ns),
+        "RequestCpus": job.cpus,
+        **job.details,
+    }
+    if job.start_ns is not None:
+        ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(job.start_ns)
+        ad["RemoteHost"] = f"slot1@node{min(job.places, default=0) + 1:03}"
+    return ad
+
+
+def queued(queue: Queue) -> list[Job]:
+    return [job for job in queue.active.values() if job.system == "condor"]
+
+
+def _named(call: Call, word: str) -> list[Job]:
+    """The jobs that a cluster, a `cluster.process` or a user's name stands for."""
+    found = _ID.fullmatch(word)
+    if not found:
+        return queued(call.queue) if word == call.queue.user else []
+    return [
+        job
+        for job in call.queue.find(int(found[1]))
+        if (job.system, job.end_ns, job.group) == ("condor", None, int(found[1]))
+        and (found[2] is None or job.task == int(found[2]))
+    ]
+
+
+def condor_q(call: Call) -> Reply:
+    options, operands = condor_options(call, _Q_OPTIONS)
+    given = dict(options)
+    jobs = {job for word in operands for job in _named(call, word)} if operands else set(queued(call.queue))
+    if wanted := {
+        state for name, state in (("idle", IDLE), ("run", RUNNING), ("hold", HELD)) if name in given
+    }:
+        jobs = {job for job in jobs if status(job) in wanted}
+    ads = listing.select(
+        call, options, (job_ad(call.queue, job) for job in sorted(jobs, key=lambda job: job.id))
+    )
+    if reply := listing.custom(call, options, ads):
+        return reply
+    now = time.strftime("%m/%d/%y %H:%M:%S", time.gmtime(listing.seconds(call.queue.now_ns)))
+    table = (
+        []
+        if "totals" in given
+        else _jobs_table(call, ads)
+        if "nobatch" in given or wanted
+        else _batches_table(call, ads)
+    )
+    count = Counter(ad["JobStatus"] for ad in ads)
+    totals = (
+        f"\nTotal for query: {len(ads)} jobs; 0 completed, 0 removed, {count[IDLE]} idle, "
+        f"{count[RUNNING]} running, {count[HELD]} held, {count[SUSPENDED]} suspended\n\n"
+    )
+    return Reply([f"\n\n-- Schedd: submit : <127.0.0.1:9618?... @ {now}\n", *table, totals])
+
+
+def _submitted(ad: Ad) -> str:
+    when = time.gmtime(int(str(ad["QDate"])))
+    return f"{when.tm_mon:2}/{when.tm_mday:<2} {when.tm_hour:02}:{when.tm_min:02}"
+
+
+def _jobs_table(call: Call, ads: list[Ad]) -> list[str | Cell]:
+    def row(ad: Ad) -> list[str | Cell]:
+        job = _named(call, f"{ad['ClusterId']}.{ad['ProcId']}")[0]
+        return [
+            Cell("ID", f"{job.group:4}.{job.task:<3}"),
+            Cell("Owner", call.queue.user, -14, ""),
+            _submitted(ad),
+            Cell("RunTime", listing.span(call.queue.elapsed_ns(job) // SECOND_NS), 12),
+            Cell("JobStatus", _LETTERS[status(job)], -2),
+            "0    0.0",
+            Cell("Cmd", f"{job.name} {ad.get('Args', '')}".strip()),
+        ]
+
+    return lines([[" ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD"], *map(row, ads)], " ")
+
+
+def _batches_table(call: Call, ads: list[Ad]) -> list[str | Cell]:
+    rows: list[list[str | Cell]] = [
+        ["OWNER    BATCH_NAME    SUBMITTED   DONE   RUN    IDLE   HOLD  TOTAL JOB_IDS"]
+    ]
+    for cluster, members in itertools.groupby(ads, lambda ad: ad["ClusterId"]):
+        batch, everyone = list(members), call.queue.find(int(str(cluster)))
+        count = Counter(ad["JobStatus"] for ad in batch)
+        done = sum(job.end_ns is not None for job in everyone)
+        numbers = {
+            "Done": done,
+            "Run": count[RUNNING],
+            "Idle": count[IDLE],
+            "Hold": count[HELD],
+            "Total": len(everyone),
+        }
+        rows.append(
+            [
+                Cell("Owner", call.queue.user, -8),
+                Cell("JobBatchName", str(batch[0].get("JobBatchName", f"ID: {cluster}")), -11),
+                _submitted(batch[0]),
+                *(Cell(name, str(number or "_"), 6) for name, number in numbers.items()),
+                Cell("ID", f"{cluster}.{batch[0]['ProcId']}" + f"-{batch[-1]['ProcId']}" * (len(batch) > 1)),
+            ]
+        )
+    return lines(rows, " ")
+
+
+class _Action(NamedTuple):
+    verb: str
+    done: str
+    applies_to: set[int]
+    otherwise: str
+    apply: Callable[[Queue, Job], None]
+
+
+def _set_state(state: str) -> Callable[[Queue, Job], None]:
+    return lambda queue, job: setattr(job, "state", state)
+
+
+ACTIONS = {
+    "condor_rm": _Action("remove", "marked for removal", set(_LETTERS), "", Queue.cancel),
+    "condor_hold": _Action(
+        "hold", "held", {IDLE, RUNNING, SUSPENDED}, "already held", lambda q, job: q.hold(job, True)
+    ),
+    "condor_release": _Action(
+        "release", "released", {HELD}, "not held to be released", lambda q, job: q.hold(job, False)
+    ),
+    "condor_suspend": _Action(
+        "suspend", "suspended", {RUNNING}, "not running to be suspended", _set_state("SUSPENDED")
+    ),
+    "condor_continue": _Action(
+        "continue", "continued", {SUSPENDED}, "already running", _set_state("RUNNING")
+    ),
+}
+
+
+def act(call: Call) -> Reply:
+    action = ACTIONS[call.name]
+    options, operands = condor_options(call, "All CONstraint= Name= Pool= Reason= Forcex Debug")
+    targets = [(_describe(word), _named(call, word)) for word in operands]
+    for name, values in options:
+        if name in ("all", "constraint"):
+            listing.select(call, [(name, values)], [])
+            jobs = [
+                job
+                for job in queued(call.queue)
+                if listing.satisfies(call, [(name, values)], job_ad(call.queue, job))
+            ]
+            targets.append((f"jobs matching constraint ({values[0]})" if values else "jobs", jobs))
+    if not targets:
+        raise Failed("You did not specify any jobs")
+    output: list[str] = []
+    errors: list[str] = []
+    for what, jobs in targets:
+        fit = [job for job in jobs if job.end_ns is None and status(job) in action.applies_to]
+        for job in reversed(fit):  # the last first, so that none starts in the room that another leaves
+            action.apply(call.queue, job)
+        if what.startswith("Job "):
+            said = f"{what} {action.done if fit else (jobs and action.otherwise) or 'not found'}\n"
+        else:
+            said = (
+                f"All {what} have been {action.done}\n"
+                if fit
+                else f"Couldn't find/{action.verb} all {what}\n"
+            )
+        (output if fit else errors).append(said)
+    return Reply(output, code=int(not output), error="".join(errors))
+
+
+def _describe(word: str) -> str:
+    found = _ID.fullmatch(word)
+    return f'jobs of user "{word}"' if not found else f"Job {word}" if found[2] else f"jobs in cluster {word}"

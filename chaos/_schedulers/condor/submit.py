@@ -1,0 +1,188 @@
+"""condor_submit. The description is read, and its executable never run."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from chaos._schedulers.call import Call, Cell, Failed, Reply, whole_number
+from chaos._schedulers.condor import classad, listing
+from chaos._schedulers.condor.classad import Value
+from chaos._schedulers.condor.schedd import job_ad
+from chaos._schedulers.jobs import MOST_JOBS, Job
+from chaos._schedulers.options import condor_options
+
+_OPTIONS = "Verbose TERse MAXjobs= Append= BATCH-name= Queue= Name= Remote= Pool= Spool DEbug DIsable Unused"
+_COPIED = {
+    "arguments": "Args",
+    "environment": "Env",
+    "output": "Out",
+    "error": "Err",
+    "log": "UserLog",
+    "batch_name": "JobBatchName",
+}
+_RESERVED = {"clusterid", "procid", "jobstatus", "qdate", "owner"}
+_MACRO = re.compile(r"\$\((\w+)(?::([^()]*))?\)")
+_LONGEST_VALUE = 100_000
+
+
+def condor_submit(call: Call) -> Reply:
+    options, operands = condor_options(call, _OPTIONS)
+    given = dict(options)
+    extra = [word for word in operands if "=" in word] + [
+        values[0] for name, values in options if name == "append"
+    ]
+    extra += [f"batch_name = {name}" for name in given.get("batch-name", [])]
+    file = next((word for word in operands if "=" not in word), "-")
+    text = call.stdin if file == "-" else call.read(file)
+    if text is None:
+        raise _error(f"Failed to open command file ({file}) (No such file or directory)")
+    most = min(whole_number(given.get("maxjobs", [""])[0]) or MOST_JOBS, MOST_JOBS - len(call.queue.active))
+    jobs: list[Job] = []
+    for macros in _queued(call, "\nqueue ".join([text, *given.get("queue", [])]), extra):
+        if len(jobs) >= most:
+            raise _error(f"Number of submitted jobs would exceed the limit of {most}")
+        numbers = dict.fromkeys(("cluster", "clusterid"), call.queue.next_id) | dict.fromkeys(
+            ("process", "procid"), len(jobs)
+        )
+        jobs.append(_job(call, macros | {name: str(number) for name, number in numbers.items()}, len(jobs)))
+    if not jobs:
+        raise _error(f'"{file}" doesn\'t contain any "queue" commands -- no jobs queued')
+    call.queue.submit(*jobs)
+    return _receipt(call, given, jobs)
+
+
+def _error(text: str) -> Failed:
+    return Failed(f"\nERROR: {text}")
+
+
+def _receipt(call: Call, given: dict[str, list[str]], jobs: list[Job]) -> Reply:
+    cluster = Cell("ClusterId", str(jobs[0].group))
+    if "terse" in given:
+        return Reply([cluster, ".0 - ", cluster, f".{len(jobs) - 1}\n"])
+    if "verbose" not in given:
+        return Reply(
+            [f"Submitting job(s){'.' * len(jobs)}\n{len(jobs)} job(s) submitted to cluster ", cluster, ".\n"]
+        )
+    parts: list[str | Cell] = ["Submitting job(s)\n"]
+    for job in jobs:
+        parts += (
+            "\n** Proc ",
+            cluster,
+            f".{job.task}:\n",
+            "".join(map(str, listing.long_form(job_ad(call.queue, job)))),
+        )
+    return Reply(parts)
+
+
+def _queued(call: Call, text: str, extra: list[str]) -> Iterator[dict[str, str]]:
+    """The settings in force for each job that a `queue` statement asks for."""
+    macros: dict[str, str] = {}
+    # A list in parentheses may span lines, and so may any line that ends in a backslash.
+    statements = re.findall(
+        r"(?im)^[ \t]*(queue\b[^\n($]*\([^)]*\)|\S.*)", text.replace("\r", "").replace("\\\n", "")
+    )
+    for statement in statements:
+        if found := re.fullmatch(r"(?is)queue(?!\s*=)(?:\s+(.*))?", statement.strip()):
+            for line in extra:
+                _assign(call, macros, line)
+            yield from (macros | item for item in _items(call, _expand(found[1] or "", macros)))
+        elif not statement.startswith("#"):
+            _assign(call, macros, statement)
+
+
+def _assign(call: Call, macros: dict[str, str], line: str) -> None:
+    if re.match(r"(?i)\s*(if|include|else|elif|endif)\b(?!\s*=)", line):
+        raise call.not_simulated("submit statement", line)
+    found = re.fullmatch(r"(?s)\s*(\+?[\w.]+)\s*=(.*)", line)
+    if not found:
+        raise _error(f"Failed to parse command file, at: {line}")
+    name = re.sub(r"(?i)^my\.", "+", found[1])
+    macros[name if name.startswith("+") else name.lower()] = found[2].strip()
+
+
+def _items(call: Call, text: str) -> Iterator[dict[str, str]]:
+    found = re.fullmatch(r"(?is)([0-9]{0,9})\s*(?:([\w, ]*?)\b(in|from)\b\s*(.+))?", text.strip())
+    if not found:
+        raise call.not_simulated("queue statement", text)
+    names = re.findall(r"\w+", (found[2] or "").lower()) or ["item"]
+    rows = [""]
+    if found[3]:
+        inline = found[3].lower() == "in" or found[4].startswith("(")
+        body = found[4].strip("()") if inline else call.read(found[4].strip())
+        if body is None:
+            raise _error(f"Failed to open item file {found[4]}")
+        rows = re.findall(r"[^\s,]+" if found[3].lower() == "in" else r"\S.*", body)
+    for position, row in enumerate(rows):
+        values = dict(
+            zip(
+                names,
+                re.split(r"\s*,\s*|\s+", row.strip(), maxsplit=len(names) - 1)
+                if names[1:]
+                else [row.strip()],
+                strict=False,
+            )
+        )
+        for step in range(int(found[1] or 1)):
+            yield values | {"itemindex": str(position), "row": str(position), "step": str(step)}
+
+
+def _expand(text: str, macros: dict[str, str]) -> str:
+    for _ in range(20):
+        if not _MACRO.search(text):
+            return text
+        if (
+            len(text) + sum(len(macros.get(name.lower(), "")) for name, _ in _MACRO.findall(text))
+            > _LONGEST_VALUE
+        ):
+            break
+        text = _MACRO.sub(lambda found: macros.get(found[1].lower(), found[2] or ""), text)
+    raise _error("A macro in the command file refers to itself, or is too long")
+
+
+def _job(call: Call, macros: dict[str, str], process: int) -> Job:
+    def get(name: str) -> str:
+        return _expand(macros.get(name, ""), macros)
+
+    if not (get("executable") or get("shell") or get("docker_image") or get("container_image")):
+        raise _error("No 'executable' parameter was provided")
+    folder = call.cwd / get("initialdir")
+    ad: dict[str, Value] = {"Cmd": str(folder / get("executable")), "Iwd": str(folder)}
+    ad |= {attribute: get(name).strip('"') for name, attribute in _COPIED.items() if name in macros}
+    ad |= {
+        name[1:]: _value(name, get(name))
+        for name in macros
+        if name[0] == "+" and name[1:].lower() not in _RESERVED
+    }
+    cpus = _value("request_cpus", get("request_cpus") or "1")
+    if not isinstance(cpus, int | float) or not 1 <= cpus <= call.queue.cores:
+        # The real job would wait for ever for a machine that does not exist, which nobody means to test.
+        raise call.not_simulated(
+            f"request_cpus, on nodes of {call.queue.cores} cores (system.cores),", get("request_cpus")
+        )
+    return Job(
+        PurePath(get("executable")).name,
+        int(cpus),
+        system="condor",
+        details=ad,
+        outputs=[folder / get(name) for name in ("output", "error", "log") if get(name)],
+        task=process,
+        held=get("hold").lower() == "true",
+    )
+
+
+def _value(name: str, text: str) -> Value:
+    try:
+        return classad.parse(text)({})
+    except ValueError:
+        raise _error(f"Parse error in expression: {name} = {text}") from None
+
+
+def environment(job: Job) -> dict[str, str]:
+    """A job's `environment`, in the old syntax (semicolons) or the new (spaces)."""
+    text = str(job.details.get("Env", ""))
+    try:
+        pairs = text.split(";") if ";" in text else shlex.split(text)
+    except ValueError:
+        pairs = []
+    return {name.strip(): value for name, _, value in (pair.partition("=") for pair in pairs) if name.strip()}
