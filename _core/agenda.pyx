@@ -135,7 +135,7 @@ cdef class Agenda(Bridge):
             self.unseen -= 1
             k.events += 1
             if k.events & 4095 == 0:
-                k.look_up(LOOK_EVERY)
+                k.keep_watch(LOOK_EVERY)
         return event
 
     cdef object next_time(self):

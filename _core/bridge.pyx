@@ -13,7 +13,7 @@ from chaos._core.operation cimport FREE, NO_TEXT, OPEN, RUNNING, WAITING, WHOLE,
 from chaos._core.operations cimport OWN_REPAIR
 from chaos._core.site cimport Site
 
-OUTCOMES = ("succeeded", "substituted", "isolated", "set aside", "unanswered", "unhandled")
+FATES = ("succeeded", "substituted", "isolated", "set aside", "unanswered", "unhandled")
 DAMAGES = (None, "replaced", "outdated", "cut", "missing")
 
 
@@ -124,8 +124,8 @@ cdef class Bridge(System):
         self.on_release(op.id)
         return 0
 
-    cdef int settle(self, Op* op, int outcome) except -1:
-        self.on_settle(op.id, OUTCOMES[outcome])
+    cdef int settle(self, Op* op, int fate) except -1:
+        self.on_settle(op.id, FATES[fate])
         return 0
 
     cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
@@ -134,8 +134,8 @@ cdef class Bridge(System):
             self.on_restart(resource, down_ns)
         return 0
 
-    cdef int bar(self, int32_t resource) except -1:
-        self.on_bar(resource)
+    cdef int withhold(self, int32_t resource) except -1:
+        self.on_withhold(resource)
         return 0
 
     def on_start(self):
@@ -153,7 +153,7 @@ cdef class Bridge(System):
     def on_release(self, op_id):
         pass
 
-    def on_settle(self, op_id, outcome):
+    def on_settle(self, op_id, fate):
         pass
 
     def on_crash(self, resource, cause):
@@ -163,7 +163,7 @@ cdef class Bridge(System):
         """After `on_crash`, if a policy wants the resource back: `k.revive` it in that time."""
         self.k.revive(resource)
 
-    def on_bar(self, resource):
+    def on_withhold(self, resource):
         pass
 
 

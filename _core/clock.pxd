@@ -49,7 +49,7 @@ cdef class Clock:
     cdef int64_t seen_progress, seen_ns, idle_events, waited_events, steps
     cdef object watcher
 
-    cdef int look_up(self, int64_t events) except -1
+    cdef int keep_watch(self, int64_t events) except -1
     cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
                     int32_t detail, int32_t text, int64_t number) except -1
     cpdef int note(self, int32_t item, int32_t resource, str remark) except -1
@@ -73,7 +73,7 @@ cdef class Clock:
         """For an event that loops over the resources: it counts as many, so that the watch is kept up."""
         self.steps += steps
         if self.steps >= 16 * LOOK_EVERY:
-            self.look_up(self.steps // 16)
+            self.keep_watch(self.steps // 16)
             self.steps = 0
         return 0
 

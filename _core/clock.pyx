@@ -23,7 +23,7 @@ cdef class Clock:
         self.trace = Log(TRACE_LIMIT) if trace else None
         self.traced_item = traced_item
 
-    cdef int look_up(self, int64_t events) except -1:
+    cdef int keep_watch(self, int64_t events) except -1:
         """Runs between batches of events: Ctrl-C, the progress display, and the test for spinning."""
         PyErr_CheckSignals()
         if self.watcher is not None:

@@ -30,7 +30,7 @@ cdef class Kernel(Operations):
     cdef int failed(self, Op* op) except -1
     cdef int announce(self, Op* op) except -1
     cdef bint fall_back(self, Op* op) except -1
-    cdef int64_t weigh_resource(self, Site host, Op* op) except -2
+    cdef int64_t weigh_resource(self, Site runs_on, Op* op) except -2
     cdef int quarantine(self, Site site, Op* op) except -1
     cdef int restart(self, int32_t resource, int64_t down_ns) except -1
     cdef int back_off(self, Op* op, int64_t pause_ns) except -1

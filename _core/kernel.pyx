@@ -10,7 +10,7 @@ from chaos._core.clock cimport (
 from chaos._core.draws cimport draw, later, stream_key, whole
 from chaos._core.faults cimport Fault
 from chaos._core.ledger cimport (
-    ACTED, ERRED, IS_BARRED, IS_DOWN, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, WAS_HARMED, Entry,
+    ACTED, ERRED, IS_QUARANTINED, IS_DOWN, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, WAS_HARMED, Entry,
 )
 from chaos._core.operation cimport (
     ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NO_TEXT, NOBODY, NOTHING,
@@ -48,10 +48,10 @@ cdef class Kernel(Operations):
         self.started = True
         self.view = Attempt()
         self.policy_stream = stream_key(self.seed, "policy")
-        for site in self.hosts:
+        for site in self.resource_sites:
             for fault in site.faults:
                 if fault.keeps_time() and (fault.periodic or fault.windowed and not fault.lasts_ns):
-                    self.wind_up(fault, site, fault.due_ns if fault.periodic else fault.from_ns)
+                    self.schedule_strike(fault, site, fault.due_ns if fault.periodic else fault.from_ns)
         self.wants_dispatch = True
         return self.system.start()
 
@@ -233,11 +233,11 @@ cdef class Kernel(Operations):
         return self.conclude(op, SUCCEEDED)
 
     cdef int failed(self, Op* op) except -1:
-        cdef Site host = (<Site>op.site).host
+        cdef Site runs_on = (<Site>op.site).runs_on
         cdef int64_t down_ns
         self.announce(op)
-        if host is not None and host.policies and op.resource >= 0 and not (op.now.killed or op.now.refused):
-            down_ns = self.weigh_resource(host, op)
+        if runs_on is not None and runs_on.policies and op.resource >= 0 and not (op.now.killed or op.now.refused):
+            down_ns = self.weigh_resource(runs_on, op)
             if down_ns != OWN_REPAIR:
                 self.restart(op.resource, down_ns)
         return self.weigh_failure(op, 0, None)
@@ -298,9 +298,9 @@ cdef class Kernel(Operations):
             self.be_patient(later(self.now_ns, pause_ns))
         return 0
 
-    cdef int64_t mourn(self, Site site, int32_t resource, int32_t cause) except -2:
+    cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2:
         """Asks the policies at a dead resource's own site how long it is to stay down."""
-        if not site.is_host or not site.policies:
+        if not site.is_resource or not site.policies:
             return OWN_REPAIR
         cdef Op* op = self.open(site, NOBODY, 0)
         op.phase, op.resource, op.attempt = DECIDING, resource, 1
@@ -309,24 +309,24 @@ cdef class Kernel(Operations):
         self.close(op)
         return down_ns
 
-    cdef int64_t weigh_resource(self, Site host, Op* op) except -2:
+    cdef int64_t weigh_resource(self, Site runs_on, Op* op) except -2:
         """The policies at a resource's own site decide its fate, and leave that of its work alone."""
         cdef Action action
         cdef int place
-        for place in range(len(host.policies)):
-            action = self.consult(host, place, ON_FAILURE, op, None)
+        for place in range(len(runs_on.policies)):
+            action = self.consult(runs_on, place, ON_FAILURE, op, None)
             if action is not None and action.deed == RESTART:
                 return _asked_ns(self)
             if action is not None and action.deed == QUARANTINE:
-                self.quarantine(host, op)
+                self.quarantine(runs_on, op)
                 break
         return OWN_REPAIR
 
     cdef int quarantine(self, Site site, Op* op) except -1:
-        if not self.ledger.resources[op.resource] & IS_BARRED:
-            self.ledger.resources[op.resource] |= IS_BARRED | WAS_HARMED
+        if not self.ledger.resources[op.resource] & IS_QUARANTINED:
+            self.ledger.resources[op.resource] |= IS_QUARANTINED | WAS_HARMED
             self.report(site.index, op.item, op.resource, op.now.cause, NAMES_SITE | NAMES_RESOURCE, False)
-            self.system.bar(op.resource)
+            self.system.withhold(op.resource)
         return 0
 
     cdef int restart(self, int32_t resource, int64_t down_ns) except -1:
@@ -388,7 +388,7 @@ cdef inline int _advance(Kernel k) except -1:
     else:
         k.handle(kind, event.arg)
     if k.events & (LOOK_EVERY - 1) == 0:
-        k.look_up(LOOK_EVERY)
+        k.keep_watch(LOOK_EVERY)
     return 0
 
 

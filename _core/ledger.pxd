@@ -21,7 +21,7 @@ cpdef enum ItemState:
 
 cpdef enum ResourceState:
     IS_DOWN = 1
-    IS_BARRED = 2
+    IS_QUARANTINED = 2
     WAS_HIT = 4
     WAS_HARMED = 8  # quarantined, restarted, pruned or drained while busy
 

@@ -22,7 +22,7 @@ class ItemState(IntEnum):
 
 class ResourceState(IntEnum):
     IS_DOWN = 1
-    IS_BARRED = 2
+    IS_QUARANTINED = 2
     WAS_HIT = 4
     WAS_HARMED = 8
 

@@ -44,7 +44,7 @@ cdef enum Role:
     REMOTE
     WATCHED
 
-cdef enum Outcome:
+cdef enum Fate:
     SUCCEEDED
     SUBSTITUTED  # a policy supplied the payload
     ISOLATED

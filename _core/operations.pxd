@@ -20,16 +20,16 @@ cdef class Hooks:
     cdef int apply(self, Op* op) except -1
     cdef int release(self, Op* op) except -1
     cdef int32_t inspect(self, Op* op) except -2
-    cdef int settle(self, Op* op, int outcome) except -1
+    cdef int settle(self, Op* op, int fate) except -1
     cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1
-    cdef int bar(self, int32_t resource) except -1
+    cdef int withhold(self, int32_t resource) except -1
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2
 
 
 cdef class Operations(Clock):
     cdef Hooks system
     cdef readonly dict sites
-    cdef list hosts  # the sites that stand for resources
+    cdef list resource_sites  # the sites that stand for resources
     cdef readonly list faults
     cdef Arena arena
     cdef Table op_table  # a pointer for each id; the records themselves never move
@@ -47,11 +47,11 @@ cdef class Operations(Clock):
     # Where the policies come in; `Kernel` fills these.
     cdef int prepare(self, Op* op) except -1
     cdef int decide(self, Op* op) except -1
-    cdef int64_t mourn(self, Site site, int32_t resource, int32_t cause) except -2
+    cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2
 
     cdef int add_records(self) except -1
     cdef int hit(self, Fault fault, Site site, Op* op, const Crossing* crossing) except -1
-    cdef int inject_at_host(self, Site host, Op* op, Crossing* crossing) except -1
+    cdef int inject_at_resources(self, Site runs_on, Op* op, Crossing* crossing) except -1
     cdef int log_hit(self, Fault fault, Site site, const Crossing* crossing, int64_t strikes_ns) except -1
     cdef int work_ends(self, Op* op) except -1
     cdef int commit(self, Op* op) except -1
@@ -59,9 +59,9 @@ cdef class Operations(Clock):
     cdef int stop(self, Op* op) except -1
     cdef int call_off(self, Op* op) except -1
     cdef int let_go(self, Op* op) except -1
-    cdef int conclude(self, Op* op, int outcome) except -1
+    cdef int conclude(self, Op* op, int fate) except -1
     cdef int crash(self, Site site, int32_t resource, int32_t cause) except -1
-    cdef int wind_up(self, Fault fault, Site site, int64_t delay_ns) except -1
+    cdef int schedule_strike(self, Fault fault, Site site, int64_t delay_ns) except -1
     cdef int strike(self, int32_t arg) except -1
     cdef int open_windows(self, Site site) except -1
     cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1

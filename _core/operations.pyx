@@ -46,13 +46,13 @@ cdef class Hooks:
     cdef int32_t inspect(self, Op* op) except -2:
         return NO_TEXT
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         return 0
 
     cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
         return 0
 
-    cdef int bar(self, int32_t resource) except -1:
+    cdef int withhold(self, int32_t resource) except -1:
         return 0
 
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
@@ -61,17 +61,17 @@ cdef class Hooks:
 
 cdef class Operations(Clock):
     def __cinit__(self):
-        self.sites, self.hosts, self.faults = {}, [], []
+        self.sites, self.resource_sites, self.faults = {}, [], []
         self.arena = Arena()
         self.op_table = Table(sizeof(Op*))
 
     def add_site(self, Site site not None):
         site.index = len(self.sites)
         site.failed_text = self.ledger.intern(f"{site.name} failed")
-        site.crashed_text = self.ledger.intern(f"{(site.host or site).name} crashed")
+        site.crashed_text = self.ledger.intern(f"{(site.runs_on or site).name} crashed")
         self.sites[site.name] = site
-        if site.is_host:
-            self.hosts.append(site)
+        if site.is_resource:
+            self.resource_sites.append(site)
 
     cdef int add_records(self) except -1:
         cdef Py_ssize_t i, first = self.op_table.rows, count = max(first // 2, 32)
@@ -112,10 +112,10 @@ cdef class Operations(Clock):
             crossing = Crossing(self.now_ns, op.item, resource, op.ordinal, op.serial, -1)
             if site.has_faults:
                 _inject(self, site, op, &crossing)
-            if site.host is not None and resource >= 0:
-                site.host.crossings += 1
-                if site.host.has_faults:
-                    self.inject_at_host(site.host, op, &crossing)
+            if site.runs_on is not None and resource >= 0:
+                site.runs_on.crossings += 1
+                if site.runs_on.has_faults:
+                    self.inject_at_resources(site.runs_on, op, &crossing)
             if resource >= 0 and self.ledger.resources[resource] & IS_DOWN and site.by_resource:
                 _fail_at_once(now, site.crashed_text)
         if is_open and now.work != NOTHING:
@@ -127,17 +127,17 @@ cdef class Operations(Clock):
         return now.work != NOTHING
 
     cdef int hit(self, Fault fault, Site site, Op* op, const Crossing* crossing) except -1:
-        if site.is_host:
+        if site.is_resource:
             op.resource = crossing.resource  # of the several that it may hold, the one to blame
         self.log_hit(fault, site, crossing, fault.edit(crossing, op))
         if op.now.cause == NO_TEXT:
             op.now.cause = site.crashed_text if fault.effect == EFFECT_CRASH else site.failed_text
         return 0
 
-    cdef int inject_at_host(self, Site host, Op* op, Crossing* crossing) except -1:
+    cdef int inject_at_resources(self, Site runs_on, Op* op, Crossing* crossing) except -1:
         """Work that starts on a resource crosses that resource's site, once for each that it holds."""
         while crossing.resource >= 0 and not op.now.crashes:
-            _inject(self, host, op, crossing)
+            _inject(self, runs_on, op, crossing)
             crossing.resource = self.system.next_resource(op, crossing.resource)
             crossing.serial += 1
         return 0
@@ -154,7 +154,7 @@ cdef class Operations(Clock):
         self.ledger.recovered_ns = -1
         if crossing.item >= 0:
             self.ledger.mark(crossing.item, IS_TOUCHED)
-        if crossing.resource >= 0 and (site.is_host or site.by_resource or fault.picks_resources()):
+        if crossing.resource >= 0 and (site.is_resource or site.by_resource or fault.picks_resources()):
             self.ledger.resources[crossing.resource] |= WAS_HIT
         if fault.until_ns < BEYOND_NS and not fault.lasts_ns:
             self.be_patient(fault.until_ns)  # waiting out an outage is no spin
@@ -271,11 +271,11 @@ cdef class Operations(Clock):
             self.system.release(op)
         return 0
 
-    cdef int conclude(self, Op* op, int outcome) except -1:
-        if outcome == SUCCEEDED and (<Site>op.site).triggers:
+    cdef int conclude(self, Op* op, int fate) except -1:
+        if fate == SUCCEEDED and (<Site>op.site).triggers:
             self.open_windows(<Site>op.site)
         op.phase = DECIDING
-        self.system.settle(op, outcome)
+        self.system.settle(op, fate)
         self.close(op)
         return 0
 
@@ -291,7 +291,7 @@ cdef class Operations(Clock):
             self.ledger.mark(op.item, IS_TOUCHED)
         self.stop(op)
         op.now.reply, op.now.cause, op.now.killed, op.now.crashes = ERROR, cause, True, False
-        op.now.names |= NAMES_RESOURCE if (<Site>op.site).host is not None else 0
+        op.now.names |= NAMES_RESOURCE if (<Site>op.site).runs_on is not None else 0
         op.ticket = self.schedule(0, NORMAL, REPLY_ARRIVES, op.id)
         return 0
 
@@ -336,7 +336,7 @@ cdef class Operations(Clock):
         if not self.ledger.resources[resource] & IS_DOWN:
             self.ledger.resources[resource] |= WAS_HIT
             self.mark_down(resource, "crashed")
-            self.system.crash(resource, self.mourn(site.host or site, resource, cause), cause)
+            self.system.crash(resource, self.ask_downtime(site.runs_on or site, resource, cause), cause)
         return 0
 
     cpdef int revive(self, int32_t resource) except -1:
@@ -350,25 +350,25 @@ cdef class Operations(Clock):
 
     cdef int open_windows(self, Site site) except -1:
         cdef Fault fault
-        cdef Site host
+        cdef Site runs_on
         for fault in site.triggers:
             if not fault.is_open(self.now_ns):
                 fault.from_ns = self.now_ns
-                for host in self.hosts:
-                    if not fault.periodic and fault.keeps_time() and fault in host.faults:
-                        self.wind_up(fault, host, 0)
+                for runs_on in self.resource_sites:
+                    if not fault.periodic and fault.keeps_time() and fault in runs_on.faults:
+                        self.schedule_strike(fault, runs_on, 0)
             fault.until_ns = later(self.now_ns, fault.lasts_ns)
         return 0
 
-    cdef int wind_up(self, Fault fault, Site site, int64_t delay_ns) except -1:
-        cdef int32_t arg = fault.index << 12 | self.hosts.index(site)
+    cdef int schedule_strike(self, Fault fault, Site site, int64_t delay_ns) except -1:
+        cdef int32_t arg = fault.index << 12 | self.resource_sites.index(site)
         self.background += 1
         return self.queue.push(later(self.now_ns, delay_ns), NORMAL, FAULT_STRIKES, arg, 0)
 
     cdef int strike(self, int32_t arg) except -1:
         """A crash by the clock: of one resource at each tick of `every`, or of all as a window opens."""
         cdef Fault fault = self.faults[arg >> 12]
-        cdef Site site = self.hosts[arg & 4095]
+        cdef Site site = self.resource_sites[arg & 4095]
         cdef bint is_hit
         cdef int32_t step = 0, count = self.ledger.resource_table.rows
         cdef int32_t first = below(draw(mix(fault.stream + 3), fault.ticks, 0, 0), count)
@@ -391,7 +391,7 @@ cdef class Operations(Clock):
                 break
         self.spend(step + (count if fault.resources is not None else 0))
         if fault.periodic and (fault.lasts_ns or self.now_ns < fault.until_ns):
-            self.wind_up(fault, site, fault.next_gap_ns())
+            self.schedule_strike(fault, site, fault.next_gap_ns())
         return 0
 
     cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1:
@@ -405,7 +405,7 @@ cdef class Operations(Clock):
     cdef int decide(self, Op* op) except -1:
         raise NotImplementedError
 
-    cdef int64_t mourn(self, Site site, int32_t resource, int32_t cause) except -2:
+    cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2:
         raise NotImplementedError
 
 
@@ -416,7 +416,7 @@ cdef inline int _inject(Operations k, Site site, Op* op, Crossing* crossing) exc
         crossing.subject = site.subject(op)
     for place in range(PyList_GET_SIZE(site.faults)):
         fault = PyList_GET_ITEM(site.faults, place)
-        if site.is_host and (<Fault>fault).periodic and (<Fault>fault).keeps_time():
+        if site.is_resource and (<Fault>fault).periodic and (<Fault>fault).keeps_time():
             continue
         if (<Fault>fault).selects(crossing, op):
             k.hit(<Fault>fault, site, op, crossing)

@@ -11,8 +11,8 @@ cdef class Site:
     cdef readonly int64_t crossings
     cdef readonly list faults, policies
     cdef readonly list triggers  # faults whose window opens when an operation here succeeds
-    cdef readonly Site host  # where the faults and policies of this site's resources are
-    cdef bint is_host, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload
+    cdef readonly Site runs_on  # where the faults and policies of this site's resources are
+    cdef bint is_resource, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload
     cdef bint is_armed, has_faults
     cdef bint heeds_success  # something besides the system looks at an attempt that went well
     cdef int names  # what the system's own errors say here: NAMES_ bits

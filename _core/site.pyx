@@ -12,12 +12,12 @@ cdef class Site:
     """The traits are those of `SiteSpec` in chaos/_engine/plan.py, which explains them."""
 
     def __init__(
-        self, str name, *, Site host=None, bint is_host=False, bint main=False, bint delivers=False,
+        self, str name, *, Site runs_on=None, bint is_resource=False, bint main=False, bint delivers=False,
         bint one_way=False, bint climbs=False, bint inspected=False, bint by_resource=False,
         bint bound=False, bint has_payload=False, int names=0,
     ):
-        self.name, self.host, self.names = name, host, names
-        self.is_host, self.main, self.delivers = is_host, main, delivers
+        self.name, self.runs_on, self.names = name, runs_on, names
+        self.is_resource, self.main, self.delivers = is_resource, main, delivers
         self.one_way, self.climbs, self.inspected = one_way, climbs, inspected
         self.by_resource, self.bound, self.has_payload = by_resource, bound, has_payload
         self.faults, self.policies, self.triggers = [], [], []

@@ -9,11 +9,11 @@ launch(op)               a policy wants another attempt: make it now, or queue i
 apply(op)                the work really took place. This changes the world, not what the system believes
 release(op)              the attempt holds its resource no longer
 inspect(op)              at an `inspected` site, reads a reply; returns the cause if it cannot, else NO_TEXT
-settle(op, outcome)      the operation is over, and its record is freed after this call
+settle(op, fate)      the operation is over, and its record is freed after this call
 crash(resource, down_ns, cause)
                          the resource has died: kill or withdraw what ran on it, and `k.revive` it in time.
                          `cause` is NO_TEXT if it was down already and a policy now wants it back
-bar(resource)            the resource is quarantined
+withhold(resource)            the resource is quarantined
 next_resource(op, r)     walks the resources of an operation that holds several
 """
 

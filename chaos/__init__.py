@@ -20,7 +20,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from chaos._campaign.exploring.explore import explore
     from chaos._campaign.run import run
-    from chaos._campaign.sweeping.sweeping.sweep import sweep
+    from chaos._campaign.sweeping.sweep import sweep
     from chaos._checks.base import Check
     from chaos._core.policy import Policy
     from chaos._errors import InputError

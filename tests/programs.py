@@ -2,7 +2,7 @@
 
 import textwrap
 
-from support import outcome
+from support import judged_run
 
 PRELUDE = """\
 import os, subprocess, sys, time
@@ -19,7 +19,7 @@ def run_program(folder, source, seed=0, system=None, **sections):
     script.write_text(PRELUDE + textwrap.dedent(source))
     log.unlink(missing_ok=True)
     system = {"run": str(script), "log": str(log), "commands": ["slurm"], **(system or {})}
-    return outcome("program", seed, system=system, **sections), log.read_text()
+    return judged_run("program", seed, system=system, **sections), log.read_text()
 
 
 def passes(folder, source, **options):

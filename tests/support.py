@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from chaos._campaign.one_run import judge, simulate
+from chaos._engine import KINDS, kind_named
 from chaos._engine.plan import Watch
 from chaos._scenario.load import from_document
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
+MODELS = [name for name in KINDS if not kind_named(name).runs_users_code]
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the data in ../shared")
 
 
@@ -30,13 +32,13 @@ def variant(kind, **sections):
     return from_document(document, Path.cwd() / "test.toml").variants[0]
 
 
-def outcome(kind, seed=0, **sections):
+def judged_run(kind, seed=0, **sections):
     """The judged run. A harness error is raised, not returned."""
     made = variant(kind, **sections)
     return judge(made, simulate(made, seed))
 
 
-def record(kind, seed=0, **sections):
+def outcome(kind, seed=0, **sections):
     return simulate(variant(kind, **sections), seed, Watch(times=True))
 
 

@@ -4,7 +4,7 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 
 from chaos._core.draws cimport dist_of, draw, later, sample
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport IS_BARRED, IS_DOWN
+from chaos._core.ledger cimport IS_QUARANTINED, IS_DOWN
 from chaos._core.operation cimport ABANDONED, NO_TEXT, NOBODY, REMOTE, RUNNING, WAITING, WATCHED, WHOLE, Op
 from chaos._core.operations cimport OWN_REPAIR
 from chaos._core.parts.backfill cimport NONE, Backlog, Ends
@@ -171,7 +171,7 @@ cdef class Cluster(System):
                 self.free_stack[self.free] = processor
                 self.free += 1
 
-    cdef int bar(self, int32_t resource) except -1:
+    cdef int withhold(self, int32_t resource) except -1:
         self.take_out(resource)
         return 0
 
@@ -198,7 +198,7 @@ cdef class Cluster(System):
         # A restart may have brought the node back early, or put its return off.
         if self.ledger.resources[node] & IS_DOWN and self.back_at_ns[node] == self.k.now_ns:
             self.k.revive(node)
-            if not self.ledger.resources[node] & IS_BARRED:
+            if not self.ledger.resources[node] & IS_QUARANTINED:
                 self.put_back(node)
             self.k.wants_dispatch = True
         return 0

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.draws cimport dist_of, draw, later, sample
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport IS_BARRED, IS_DOWN
+from chaos._core.ledger cimport IS_QUARANTINED, IS_DOWN
 from chaos._core.operation cimport NO_TEXT, NOBODY, RUNNING, SUCCEEDED, Op
 from chaos._core.parts.graph cimport Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING, Nodes
@@ -20,7 +20,7 @@ cdef class Elastic(System):
         self.graph, self.nodes = Graph(kernel, workload), Nodes(kernel, most, slots)
         self.unused, self.quarantined = Fifo(), Fifo()
         self.leases = <Lease*>self.arena.zeros(most, sizeof(Lease))
-        self.machines = self.ledger.gauge(f"{work.host.name}s", most)
+        self.machines = self.ledger.gauge(f"{work.runs_on.name}s", most)
         self.provision_time, self.provision_stream = dist_of(provision), self.stream("provision")
         for node in range(most):
             self.unused.push(node)
@@ -31,12 +31,12 @@ cdef class Elastic(System):
 
     cdef int32_t lease(self) except -2:
         """Takes a node that is off, or returns -1. A quarantined one's place goes to a new machine last."""
-        while not self.unused.empty() and self.ledger.resources[self.unused.first()] & IS_BARRED:
+        while not self.unused.empty() and self.ledger.resources[self.unused.first()] & IS_QUARANTINED:
             self.quarantined.push(self.unused.pop())
         if self.unused.empty() and self.quarantined.empty():
             return NOBODY
         cdef int32_t node = self.quarantined.pop() if self.unused.empty() else self.unused.pop()
-        self.ledger.resources[node] &= ~IS_BARRED
+        self.ledger.resources[node] &= ~IS_QUARANTINED
         self.leased += 1
         self.nodes.set_state(node, STARTING)
         self.k.revive(node)
@@ -111,16 +111,16 @@ cdef class Elastic(System):
             self.k.wants_dispatch = True
         return 0
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         """For provisioning. A node that was promised and never made stays starting for good."""
         cdef Lease* lease = &self.leases[op.resource]
         lease.op = NULL
-        if outcome == SUCCEEDED:
+        if fate == SUCCEEDED:
             return self.node_ready(op.resource) if lease.exists else 0
         lease.exists = False  # as far as the system knows
         return self.give_up(op.resource, "could not be provisioned")
 
-    cdef int bar(self, int32_t resource) except -1:
+    cdef int withhold(self, int32_t resource) except -1:
         if self.nodes.nodes[resource].state == OPEN_FOR_WORK:
             self.nodes.set_state(resource, CLOSED)
         self.k.wants_dispatch = True

@@ -44,8 +44,8 @@ cdef class Batch(Cluster):
             self.waits_ns += self.k.now_ns - self.submitted_ns(op.item)
         return 0
 
-    cdef int settle(self, Op* op, int outcome) except -1:
-        if outcome != SUCCEEDED:
+    cdef int settle(self, Op* op, int fate) except -1:
+        if fate != SUCCEEDED:
             return self.graph.fail(op.item, op.now.cause)
         cdef double stay_ns = self.k.now_ns - self.submitted_ns(op.item)
         cdef double run_ns = max(self.duration_ns[op.item], <int64_t>SLOWDOWN_FLOOR_S * 1_000_000_000)

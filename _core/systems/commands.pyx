@@ -15,7 +15,7 @@ cdef struct Request:
 
 
 @cython.final
-cdef class _Machine(Cluster):
+cdef class _JobCluster(Cluster):
     """The cluster asks about a waiting job by its item. So until it starts, job n goes by the item -2 - n."""
 
     cdef Table requests
@@ -48,29 +48,29 @@ cdef class _Machine(Cluster):
 cdef class ClusterBridge(Bridge):
     """Operations at the site `job`, the first resources and timer 0 belong to the cluster."""
 
-    cdef _Machine machine
+    cdef _JobCluster cluster
     cdef int32_t nodes
 
     def build_cluster(self, *, int32_t nodes, int32_t cores, str scheduling, repair):
-        self.machine = _Machine(
+        self.cluster = _JobCluster(
             self.k, None, processors=nodes * cores, node_size=cores, scheduling=scheduling, repair=repair
         )
-        self.machine.requests, self.machine.on_start = Table(sizeof(Request)), self.on_job_start
+        self.cluster.requests, self.cluster.on_start = Table(sizeof(Request)), self.on_job_start
         self.nodes = nodes
         self.k.attach(self)
 
     def enqueue_job(self, int32_t job, int32_t item, int32_t size, int64_t duration_ns, int64_t estimate_ns):
         """Returns the id of the job's operation."""
-        if job < 0 or not NOBODY <= item < self.ledger.items or not 0 < size <= self.machine.processor_count:
+        if job < 0 or not NOBODY <= item < self.ledger.items or not 0 < size <= self.cluster.processor_count:
             raise ValueError(f"job {job}, of item {item} and size {size}, does not fit")
-        (<Request*>self.machine.requests.at(job))[0] = Request(duration_ns, estimate_ns, size, item)
-        cdef Op* op = self.k.open(self.machine.job_site, -2 - job, job)
+        (<Request*>self.cluster.requests.at(job))[0] = Request(duration_ns, estimate_ns, size, item)
+        cdef Op* op = self.k.open(self.cluster.job_site, -2 - job, job)
         op.role = REMOTE
-        self.machine.enqueue(~op.id)
+        self.cluster.enqueue(~op.id)
         return op.id
 
     def withdraw_job(self, int op_id):
-        self.machine.cancel_job(self.record(op_id))
+        self.cluster.cancel_job(self.record(op_id))
 
     def will_end(self, int op_id):
         """Whether a job is running and has not hung."""
@@ -80,34 +80,34 @@ cdef class ClusterBridge(Bridge):
         return 0 <= node < self.nodes and bool(self.ledger.resources[node] & IS_DOWN)
 
     cdef int dispatch(self) except -1:
-        return 0 if self.machine is None else self.machine.schedule()
+        return 0 if self.cluster is None else self.cluster.schedule()
 
     cdef int ring(self, int timer, int32_t arg) except -1:
-        return self.machine.ring(timer, arg) if timer == REPAIRED else Bridge.ring(self, timer, arg)
+        return self.cluster.ring(timer, arg) if timer == REPAIRED else Bridge.ring(self, timer, arg)
 
     cdef int apply(self, Op* op) except -1:
         return 0 if op.role == REMOTE else Bridge.apply(self, op)
 
     cdef int release(self, Op* op) except -1:
-        return self.machine.release(op) if op.role == REMOTE else Bridge.release(self, op)
+        return self.cluster.release(op) if op.role == REMOTE else Bridge.release(self, op)
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         if op.role != REMOTE:
-            return Bridge.settle(self, op, outcome)
-        cause = None if outcome == SUCCEEDED else self.ledger.texts[op.now.cause]
+            return Bridge.settle(self, op, fate)
+        cause = None if fate == SUCCEEDED else self.ledger.texts[op.now.cause]
         self.on_job_end(op.serial, cause, bool(op.now.killed))
         return 0
 
     cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
         if resource < self.nodes:
-            return self.machine.crash(resource, down_ns, cause)
+            return self.cluster.crash(resource, down_ns, cause)
         return Bridge.crash(self, resource, down_ns, cause)
 
-    cdef int bar(self, int32_t resource) except -1:
-        return self.machine.bar(resource) if resource < self.nodes else Bridge.bar(self, resource)
+    cdef int withhold(self, int32_t resource) except -1:
+        return self.cluster.withhold(resource) if resource < self.nodes else Bridge.withhold(self, resource)
 
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
-        return self.machine.next_resource(op, resource) if op.role == REMOTE else NOBODY
+        return self.cluster.next_resource(op, resource) if op.role == REMOTE else NOBODY
 
     def on_job_start(self, job, places):
         pass

@@ -138,8 +138,8 @@ cdef class Pipeline(Elastic):
             self.give_up(node, "scaled down, idle")
         return 0
 
-    cdef int bar(self, int32_t resource) except -1:
-        Elastic.bar(self, resource)
+    cdef int withhold(self, int32_t resource) except -1:
+        Elastic.withhold(self, resource)
         return self.goes_idle(resource)
 
     cdef int release(self, Op* op) except -1:
@@ -151,10 +151,10 @@ cdef class Pipeline(Elastic):
             self.goes_idle(op.resource)
         return 0
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         if op.site == <void*>self.provision:
-            return Elastic.settle(self, op, outcome)
-        if outcome != SUCCEEDED:
+            return Elastic.settle(self, op, fate)
+        if fate != SUCCEEDED:
             return self.graph.fail(op.item, op.now.cause)
         if op.site == <void*>self.transfer or op.resource < 0:
             return self.graph.succeed(op.item)

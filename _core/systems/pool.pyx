@@ -10,7 +10,7 @@ from libc.math cimport ceil, isnan
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport IS_BARRED, WAS_HARMED
+from chaos._core.ledger cimport IS_QUARANTINED, WAS_HARMED
 from chaos._core.operation cimport (
     CUT, INTACT, NO_TEXT, NOBODY, OUTDATED, REPLACED, SUBSTITUTED, SUCCEEDED, WHOLE, Op,
 )
@@ -107,7 +107,7 @@ cdef class Pool(Elastic):
         # Pilots share one cache, and wait behind a refresh that is taking its time.
         if self.leases[node].op != NULL or (self.refreshing != NULL and self.refresh_began_ns < self.k.now_ns):
             return 0
-        if pilot.life == AVAILABLE and self.ledger.resources[node] & IS_BARRED:
+        if pilot.life == AVAILABLE and self.ledger.resources[node] & IS_QUARANTINED:
             self.ask_to_drain(node)
         elif pilot.life == AVAILABLE and pilot.is_listed:
             self.ask(self.ratio, node)
@@ -209,23 +209,23 @@ cdef class Pool(Elastic):
             return self.ledger.intern(f"ValueError: {error}")
         return NO_TEXT
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         if op.site == <void*>self.work:
-            return self.graph.succeed(op.item) if outcome == SUCCEEDED else self.graph.fail(op.item, op.now.cause)
+            return self.graph.succeed(op.item) if fate == SUCCEEDED else self.graph.fail(op.item, op.now.cause)
         if op.site == <void*>self.provision:
-            return Elastic.settle(self, op, outcome)
+            return Elastic.settle(self, op, fate)
         if op.site == <void*>self.status:
             self.refreshing = NULL
-            if outcome <= SUBSTITUTED and op.now.damage != OUTDATED:
+            if fate <= SUBSTITUTED and op.now.damage != OUTDATED:
                 self.refresh(op)
                 self.k.spend(self.nodes.count)
             return self.k.after(self.status_every_ns, STATUS_DUE, 0)
         cdef Pilot* pilot = &self.pilots[op.resource]
         self.leases[op.resource].op = NULL
-        if op.site == <void*>self.ratio and outcome <= SUBSTITUTED:
+        if op.site == <void*>self.ratio and fate <= SUBSTITUTED:
             pilot.ratio, pilot.is_read = op.value, True
         elif op.site == <void*>self.drain:
-            pilot.life = DRAINING if outcome == SUCCEEDED else FORSAKEN
+            pilot.life = DRAINING if fate == SUCCEEDED else FORSAKEN
             self.forsaken += pilot.life == FORSAKEN
             self.k.wants_dispatch = True
         return 0

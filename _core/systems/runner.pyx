@@ -255,27 +255,27 @@ cdef class Runner(Cluster):
             op.value = STATE_NAMES[text.upper()]
         return NO_TEXT
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         cdef Op* watched
         self.k.wants_dispatch = True
         if op.role == REMOTE:
-            return self.job_ends(op, outcome)
+            return self.job_ends(op, fate)
         if op.role == WATCHED:
-            return self.test_ends(op.item, outcome == SUCCEEDED, op.now.cause)
+            return self.test_ends(op.item, fate == SUCCEEDED, op.now.cause)
         self.busy = False
         if op.site == <void*>self.report:
-            self.ledger.lacks_report = outcome == SUCCEEDED and op.result != WHOLE
+            self.ledger.lacks_report = fate == SUCCEEDED and op.result != WHOLE
             return self.k.finish()
         if op.site == <void*>self.cancel_site:
             return 0
         if op.site == <void*>self.direct or op.site == <void*>self.recovery:
-            if outcome != SUCCEEDED:
+            if fate != SUCCEEDED:
                 return self.test_ends(op.item, False, op.now.cause)
             watched = self.k.open(self.job_site, op.item, 0)
             watched.role = WATCHED
             return self.launch(watched)
         watched = self.job(op.tag).watched
-        if outcome > SUBSTITUTED:
+        if fate > SUBSTITUTED:
             if watched != NULL:
                 self.k.cancel(watched.twin if watched.is_hedge else watched)
                 self.test_ends(op.item, False, op.now.cause)
@@ -286,19 +286,19 @@ cdef class Runner(Cluster):
             (self.to_cancel if watched == NULL else self.to_poll).push(op.tag)
         return 0
 
-    cdef int job_ends(self, Op* op, int outcome) except -1:
+    cdef int job_ends(self, Op* op, int fate) except -1:
         cdef Job* job = self.job((<int32_t*>self.job_of.data)[op.id])
         if job.remote != op:
             return 0
         job.remote, job.resource = NULL, op.resource
-        job.state = COMPLETED if outcome == SUCCEEDED else UNKNOWN_TO_CLUSTER if outcome == UNANSWERED else BROKEN
+        job.state = COMPLETED if fate == SUCCEEDED else UNKNOWN_TO_CLUSTER if fate == UNANSWERED else BROKEN
         if job.state == BROKEN:
             job.cause = op.now.cause
         if job.watched != NULL:
             if op.result == WHOLE:  # also when it was deduplicated, and so never applied
                 (job.watched.twin if job.watched.is_hedge else job.watched).result = WHOLE
             job.watched.checkpoints.saved_ns = op.checkpoints.saved_ns
-            job.watched.now.vanishes, job.watched.now.killed = outcome == UNANSWERED, op.now.killed
+            job.watched.now.vanishes, job.watched.now.killed = fate == UNANSWERED, op.now.killed
         return 0
 
     cdef int test_ends(self, int32_t item, bint passed, int32_t cause) except -1:

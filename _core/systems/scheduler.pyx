@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.draws cimport Dist, dist_of, draw, later, sample, whole
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport DONE, EFFECT_MASK, IS_BARRED, IS_DOWN, SKIPPED, UNCLAIMED, Gauge
+from chaos._core.ledger cimport DONE, EFFECT_MASK, IS_QUARANTINED, IS_DOWN, SKIPPED, UNCLAIMED, Gauge
 from chaos._core.operation cimport NO_TEXT, NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
 from chaos._core.operations cimport OWN_REPAIR
 from chaos._core.parts.graph cimport Graph
@@ -83,7 +83,7 @@ cdef class Scheduler(System):
             return self.graph.admit(ARRIVAL)
         if self.ledger.resources[worker] & IS_DOWN and self.workers[worker].back_at_ns == self.k.now_ns:
             self.k.revive(worker)
-            self.nodes.set_state(worker, CLOSED if self.ledger.resources[worker] & IS_BARRED else OPEN_FOR_WORK)
+            self.nodes.set_state(worker, CLOSED if self.ledger.resources[worker] & IS_QUARANTINED else OPEN_FOR_WORK)
             self.k.wants_dispatch = True
         return 0
 
@@ -269,9 +269,9 @@ cdef class Scheduler(System):
     cdef int32_t inspect(self, Op* op) except -2:
         return self.timings.read(op.item)
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         if op.site == <void*>self.task:
-            if outcome != SUCCEEDED:
+            if fate != SUCCEEDED:
                 self.timings.expect(op.item)
                 return self.graph.fail(op.item, op.now.cause)
             if self.graph.has_edges:
@@ -280,26 +280,26 @@ cdef class Scheduler(System):
                     self.made_in[op.item] = op.tag
             return self.graph.succeed(op.item)
         if op.site == <void*>self.message or op.site == <void*>self.transfer:
-            return self.errand_ends(op, outcome)
-        return self.timings.settle(op, outcome)
+            return self.errand_ends(op, fate)
+        return self.timings.settle(op, fate)
 
-    cdef int errand_ends(self, Op* errand, int outcome) except -1:
+    cdef int errand_ends(self, Op* errand, int fate) except -1:
         cdef Op* op = self.nodes.slots[errand.tag].op
         self.assignments[errand.tag].errand = NULL
-        if outcome == SUCCEEDED:
+        if fate == SUCCEEDED:
             op.tainted |= errand.site == <void*>self.transfer and errand.result != WHOLE
             # If the message never arrived, the scheduler waits for a task that the worker has not heard of.
             return self.fetch(op) if self.assignments[errand.tag].deliveries else 0
         self.vacate(errand.tag)
         if not self.k.wanted(op):
             return 0
-        if outcome == SET_ASIDE:
+        if fate == SET_ASIDE:
             return self.graph.ready.push_front(~op.id)
         self.k.cancel(op.twin if op.is_hedge else op)
         self.k.wanted(op)
         return self.graph.fail(errand.item, errand.now.cause)
 
-    cdef int bar(self, int32_t resource) except -1:
+    cdef int withhold(self, int32_t resource) except -1:
         if self.nodes.nodes[resource].state != OFF:
             self.nodes.set_state(resource, CLOSED)
         return 0

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.draws cimport Dist, dist_of, draw, later, sample
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport DONE, FAILED, IS_BARRED, WAS_HARMED
+from chaos._core.ledger cimport DONE, FAILED, IS_QUARANTINED, WAS_HARMED
 from chaos._core.operation cimport ISOLATED, NOBODY, SET_ASIDE, WHOLE, Op
 from chaos._core.site cimport Site
 from chaos._core.system cimport System
@@ -59,7 +59,7 @@ cdef class Stream(System):
                 self.run_dry()
                 break
             active = &self.mux.active[slot]
-            if self.ledger.resources[active.source] & IS_BARRED:
+            if self.ledger.resources[active.source] & IS_QUARANTINED:
                 self.cut_short(slot, True)
             elif not active.is_open:
                 return self.begin(self.opening, slot)
@@ -79,13 +79,13 @@ cdef class Stream(System):
                        else sample(&self.open_time, draw(self.open_stream, source, activation, 0)))
         return 0
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         cdef int32_t slot = op.tag
-        if op.site == <void*>self.reading and outcome <= ISOLATED:
-            self.k.claim(self.item, FAILED if outcome == ISOLATED else DONE, op.now.cause)
+        if op.site == <void*>self.reading and fate <= ISOLATED:
+            self.k.claim(self.item, FAILED if fate == ISOLATED else DONE, op.now.cause)
             self.item += 1
-        if outcome == ISOLATED or outcome == SET_ASIDE:  # a generator that has raised is finished
-            self.mux.active[slot].left -= outcome == ISOLATED and op.item >= 0
+        if fate == ISOLATED or fate == SET_ASIDE:  # a generator that has raised is finished
+            self.mux.active[slot].left -= fate == ISOLATED and op.item >= 0
             self.cut_short(slot, True)
         elif op.site == <void*>self.reading:
             self.mux.yielded(slot)
@@ -126,7 +126,7 @@ cdef class Stream(System):
             self.k.note(NOBODY, source, "pruned for good, as it yielded nothing")
         return 0
 
-    cdef int bar(self, int32_t resource) except -1:
+    cdef int withhold(self, int32_t resource) except -1:
         self.quarantined += 1
         self.mux.retire(resource)
         return 0

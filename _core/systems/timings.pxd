@@ -30,7 +30,7 @@ cdef class Timings:
     cdef int stop(self, Op* op) except -1
     cdef int go_on(self) except -1
     cdef int32_t read(self, int32_t item) except -2
-    cdef int settle(self, Op* op, int outcome) except -1
+    cdef int settle(self, Op* op, int fate) except -1
 
     cdef inline void expect(self, int32_t item) noexcept:
         """The scheduler has a record of this task, whether or not any spans come."""

@@ -62,16 +62,16 @@ cdef class Timings:
             return NO_TEXT
         return self.k.ledger.intern("KeyError: 'startstops'" if self.spans[item] == NO_SPANS else "malformed spans")
 
-    cdef int settle(self, Op* op, int outcome) except -1:
+    cdef int settle(self, Op* op, int fate) except -1:
         if op.site == <void*>self.report:
-            self.k.ledger.lacks_report = outcome == SUCCEEDED and op.result != WHOLE
+            self.k.ledger.lacks_report = fate == SUCCEEDED and op.result != WHOLE
             return self.k.finish()
         if op.site != <void*>self.record:
             return 0
         self.reading = NULL
-        if outcome == SUCCEEDED:
+        if fate == SUCCEEDED:
             self.compute_ns += self.duration_ns[op.item]
-        elif outcome == ISOLATED:
+        elif fate == ISOLATED:
             self.skipped += 1
         else:  # the record's error becomes the whole report's
             return self.k.complete(self.writing, op.now.cause)

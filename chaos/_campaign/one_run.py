@@ -7,7 +7,7 @@ from pathlib import Path
 from chaos._campaign.results import RunResult
 from chaos._checks.base import Baseline, UsersCheck
 from chaos._engine import kind_named
-from chaos._engine.outcome import Record
+from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Watch
 from chaos._errors import HarnessError, InputError
 from chaos._scenario.load import from_document
@@ -20,7 +20,7 @@ def variant_of(table: Table) -> Variant:
     return from_document(table, Path("scenario.toml")).variants[0]
 
 
-def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Record:
+def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
     return kind_named(variant.plan.kind).simulate(variant.plan, seed, _for_checks(variant, watch))
 
 
@@ -30,34 +30,36 @@ def _for_checks(variant: Variant, watch: Watch) -> Watch:
     return watch._replace(times=True) if asks else watch
 
 
-def judge(variant: Variant, record: Record) -> RunResult:
+def judge(variant: Variant, outcome: Outcome) -> RunResult:
     kind = kind_named(variant.plan.kind)
-    baseline: Baseline = lambda: record  # noqa: E731
-    if any(record.hits.values()):
+    baseline: Baseline = lambda: outcome  # noqa: E731
+    if any(outcome.hits.values()):
         baseline = cache(
-            lambda: kind.simulate(variant.plan.without_faults(), record.seed, _for_checks(variant, UNWATCHED))
+            lambda: kind.simulate(
+                variant.plan.without_faults(), outcome.seed, _for_checks(variant, UNWATCHED)
+            )
         )
-    if record.shares is not None:
-        record.metrics |= kind.compare(record, baseline())
+    if outcome.shares is not None:
+        outcome.metrics |= kind.compare(outcome, baseline())
     evidence, not_judged = {}, []
     for name, check in variant.checks.items():
-        if name in record.unjudged or not check.applies(record):
+        if name in outcome.unjudged or not check.applies(outcome):
             not_judged.append(name)
-        elif (found := check.judge(record, baseline)) is not None:
+        elif (found := check.judge(outcome, baseline)) is not None:
             if not isinstance(found, str) or not found:
                 raise HarnessError(
                     f"{name}.judge returned {found!r}; it must return the evidence as text, or None"
                 )
             evidence[name] = found
     return RunResult(
-        seed=record.seed,
-        digest=record.digest,
+        seed=outcome.seed,
+        digest=outcome.digest,
         violated=list(evidence),
-        hits=record.hits,
-        metrics={name: value if math.isfinite(value) else None for name, value in record.metrics.items()},
+        hits=outcome.hits,
+        metrics={name: value if math.isfinite(value) else None for name, value in outcome.metrics.items()},
         evidence=evidence,
         not_judged=not_judged,
-        origin=record.origin,
+        origin=outcome.origin,
     )
 
 
@@ -79,12 +81,12 @@ def error_text(error: BaseException) -> str:
     return "".join(traceback.format_exception(error)).rstrip()
 
 
-def replay(variant: Variant, run: RunResult, watch: Watch = UNWATCHED) -> Record:
+def replay(variant: Variant, run: RunResult, watch: Watch = UNWATCHED) -> Outcome:
     """The detail of a run is not kept; it is had by running the seed again."""
-    record = simulate(variant, run.seed, watch._replace(times=True))
-    if record.digest != run.digest:
+    outcome = simulate(variant, run.seed, watch._replace(times=True))
+    if outcome.digest != run.digest:
         raise HarnessError(
             f"variant {variant.name}, seed {run.seed}: the replay differs from the run. "
             "A file has changed, or the code uses something that the seed does not fix"
         )
-    return record
+    return outcome

@@ -1,4 +1,4 @@
-"""Checks: pure functions from a run's record to evidence of a violation. They know no system."""
+"""Checks: pure functions from a run's outcome to evidence of a violation. They know no system."""
 
 from chaos._checks.accounts import NoDuplicates, NoLeaks, NothingLost, Truthful
 from chaos._checks.attributed import Attributed

@@ -2,7 +2,7 @@
 
 from chaos._checks.base import Baseline, Check, ItemCheck, some
 from chaos._core.ledger import Claim, ItemState
-from chaos._engine.outcome import Record
+from chaos._engine.outcome import Outcome
 
 # Plain integers: arithmetic on enum members would cost more than the checks themselves.
 _CLAIM, _EFFECTS, _ONCE = int(ItemState.CLAIM_MASK), int(ItemState.EFFECT_MASK), int(ItemState.ONE_EFFECT)
@@ -10,14 +10,14 @@ _FLAWED, _STARTED, _DONE = int(ItemState.IS_FLAWED), int(ItemState.IS_STARTED), 
 _EARLY = int(ItemState.WAS_EARLY)
 
 
-def _of_all(count: int, run: Record) -> str:
+def _of_all(count: int, run: Outcome) -> str:
     return f"{count:,} of {some(run.ledger.items, run.item_noun)}"
 
 
 class NothingLost(ItemCheck):
     """every item is accounted for: succeeded, failed or skipped"""
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         if not run.metrics["lost"]:
             return None
         unstarted, first = run.count(lambda state: not state & (_CLAIM | _STARTED))
@@ -33,7 +33,7 @@ class NothingLost(ItemCheck):
 class Truthful(ItemCheck):
     """what is reported as done was really done, whole; what really succeeded is not reported as failed"""
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         lies = {
             "reported as done, with a damaged or missing result": lambda state: (
                 state & _CLAIM == _DONE and state & _FLAWED
@@ -54,7 +54,7 @@ class Truthful(ItemCheck):
 class NoDuplicates(ItemCheck):
     """no item took effect twice"""
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         count, first = run.count(lambda state: state & _EFFECTS > _ONCE)
         return (
             f"{_of_all(count, run)} took effect more than once; first: {run.item_name(first)}"
@@ -66,10 +66,10 @@ class NoDuplicates(ItemCheck):
 class NoLeaks(Check):
     """no job, slot or node is left held, and no cap is exceeded"""
 
-    def applies(self, run: Record) -> bool:
+    def applies(self, run: Outcome) -> bool:
         return bool(run.ledger.gauges)
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         gauges = run.ledger.gauges
         found = [
             f"{gauge.name} reached {gauge.peak:,}, over the cap of {gauge.cap:,}"

@@ -1,13 +1,13 @@
 from chaos._checks.base import Baseline, Check, quoted, subject
 from chaos._core.ledger import Names
-from chaos._engine.outcome import Record, Report
+from chaos._engine.outcome import Outcome, Report
 from chaos._units import format_duration
 
 
 class Attributed(Check):
     """each reported failure names the item or resource really hit, the site and a cause"""
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         vague = [(report, gaps) for report in run.reports if (gaps := _gaps(run, report))]
         if not vague:
             return None
@@ -20,7 +20,7 @@ class Attributed(Check):
         )
 
 
-def _gaps(run: Record, report: Report) -> list[str]:
+def _gaps(run: Outcome, report: Report) -> list[str]:
     gaps = []
     named_item = report.item >= 0 and report.names & Names.NAMES_ITEM
     named_resource = report.resource >= 0 and report.names & Names.NAMES_RESOURCE

@@ -6,36 +6,36 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from chaos._engine.outcome import Record
+from chaos._engine.outcome import Outcome
 from chaos._errors import HarnessError
 from chaos._numpy import NDArray
 
-Baseline = Callable[[], Record]
+Baseline = Callable[[], Outcome]
 
 
 class Check:
     """Judges one run. The keys of the check's table in the scenario are its constructor's arguments."""
 
-    def applies(self, run: Record) -> bool:
+    def applies(self, run: Outcome) -> bool:
         """False if the run gives this check nothing to judge. It is then shown so, and not as passed."""
         return True
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         """Evidence of a violation, or None. `baseline()` is the same run without faults."""
         raise NotImplementedError(f"{type(self).__name__} must define judge(self, run, baseline)")
 
 
 class ItemCheck(Check):
-    def applies(self, run: Record) -> bool:
+    def applies(self, run: Outcome) -> bool:
         return run.ledger.items > 0
 
 
 class Run:
-    """The part of a record that is public, and so stays as it is."""
+    """The part of an outcome that is public, and so stays as it is."""
 
-    def __init__(self, record: Record) -> None:
-        self._record = record
-        self.seed, self.metrics, self.hits = record.seed, dict(record.metrics), dict(record.hits)
+    def __init__(self, outcome: Outcome) -> None:
+        self._record = outcome
+        self.seed, self.metrics, self.hits = outcome.seed, dict(outcome.metrics), dict(outcome.hits)
 
     @cached_property
     def items(self) -> dict[str, NDArray[Any]]:
@@ -43,19 +43,19 @@ class Run:
 
 
 class UsersCheck(Check):
-    """Shows a check written by a user only the public part of each record."""
+    """Shows a check written by a user only the public part of each outcome."""
 
     def __init__(self, check: Any) -> None:
         self.check = check
 
-    def applies(self, run: Record) -> bool:
+    def applies(self, run: Outcome) -> bool:
         if (applies := self.check.applies(Run(run))) is None:
             raise HarnessError(
                 f"{type(self.check).__name__}.applies returned None; it must return True or False"
             )
         return bool(applies)
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         evidence: str | None = self.check.judge(Run(run), lambda: Run(baseline()))
         return evidence
 
@@ -64,7 +64,7 @@ def some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def subject(run: Record, item: int, resource: int) -> str:
+def subject(run: Outcome, item: int, resource: int) -> str:
     """ " for job 3 on node 1", or as much of that as there is."""
     return (f" for {run.item_name(item)}" if item >= 0 else "") + (
         f" on {run.resource_name(resource)}" if resource >= 0 else ""

@@ -1,13 +1,13 @@
 from chaos._checks.base import Baseline, Check, quoted, some, subject
 from chaos._core.clock import Ending
-from chaos._engine.outcome import Record
+from chaos._engine.outcome import Outcome
 from chaos._units import format_duration
 
 
 class Completes(Check):
     """the run ends by itself: no abort, no deadlock, no spinning without progress"""
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         if run.ending == Ending.FINISHED:
             return None
         if run.ending_detail:
@@ -27,7 +27,7 @@ class Completes(Check):
         return f"still going at the time limit, {end}; {_stuck(run)}"
 
 
-def _stuck(run: Record) -> str:
+def _stuck(run: Outcome) -> str:
     if not run.unfinished:
         return f"{some(run.ledger.open, run.item_noun)} left, with no operation under way"
     first = run.unfinished[0]

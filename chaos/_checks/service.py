@@ -3,7 +3,7 @@
 from chaos._checks.base import Baseline, Check, ItemCheck, some
 from chaos._core.clock import Ending
 from chaos._core.ledger import Claim, ItemState, ResourceState
-from chaos._engine.outcome import STATUSES, Record
+from chaos._engine.outcome import STATUSES, Outcome
 from chaos._numpy import np
 from chaos._units import format_duration, format_metric
 
@@ -25,7 +25,7 @@ class BlastRadius(ItemCheck):
     def __init__(self, max: int) -> None:
         self.most = max
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         suffering, first = run.count(_suffers_untouched)
         harmed = np.flatnonzero(run.resource_states & (_HIT | _HARMED) == _HARMED)
         if suffering + len(harmed) <= self.most:
@@ -48,13 +48,13 @@ class BlastRadius(ItemCheck):
         return f"{many} that no fault touched fared worse (at most {self.most:,} may); first: {example}"
 
 
-def _status(run: Record, item: int) -> str:
+def _status(run: Outcome, item: int) -> str:
     state = next((state for state, (_, first) in run.tally.items() if first == item), None)
     claim = (int(run.states[item]) if state is None else state) & _CLAIM
     return "with a damaged result" if claim == _DONE else STATUSES[claim]
 
 
-def _worse_items(run: Record, clean: Record, suffering: int) -> tuple[int, int]:
+def _worse_items(run: Outcome, clean: Outcome, suffering: int) -> tuple[int, int]:
     """Leaves out those that fare badly without faults too. Items without a row are compared by number."""
     states, clean_states = run.states, clean.states
     if run.item_ids is not None and run.item_ids != clean.item_ids:  # learnt in the order of each run
@@ -76,10 +76,10 @@ class Recovers(Check):
     def __init__(self, within: int) -> None:
         self.within_ns = within
 
-    def applies(self, run: Record) -> bool:
+    def applies(self, run: Outcome) -> bool:
         return run.ledger.items > 0 and run.ledger.last_hit_ns >= 0 and not self._had_nothing_left(run)
 
-    def _had_nothing_left(self, run: Record) -> bool:
+    def _had_nothing_left(self, run: Outcome) -> bool:
         """Whether the work ran out before a success was due. Failing sound items is no way to run out."""
         ledger = run.ledger
         if ledger.recovered_ns >= 0 or run.ending != Ending.FINISHED or ledger.open:
@@ -87,7 +87,7 @@ class Recovers(Check):
         gap_ns = ledger.last_claim_ns - min(ledger.last_hit_ns, run.end_ns)
         return gap_ns < 0 or (gap_ns <= self.within_ns and not run.count(_fails_untouched)[0])
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         ledger = run.ledger
         last_hit_ns, back_ns = min(ledger.last_hit_ns, run.end_ns), ledger.recovered_ns
         if back_ns >= 0 and back_ns - last_hit_ns <= self.within_ns:
@@ -106,10 +106,10 @@ class Bounds(Check):
     def __init__(self, **bounds: tuple[float | None, float | None]) -> None:
         self.bounds = bounds
 
-    def applies(self, run: Record) -> bool:
+    def applies(self, run: Outcome) -> bool:
         return bool(self.bounds)
 
-    def judge(self, run: Record, baseline: Baseline) -> str | None:
+    def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         found = []
         for metric, (least, most) in self.bounds.items():
             value = run.metrics.get(metric)

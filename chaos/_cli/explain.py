@@ -9,7 +9,7 @@ from chaos._campaign.one_run import run_once, simulate
 from chaos._campaign.results import RunResult
 from chaos._campaign.run import run_scenarios
 from chaos._cli import common
-from chaos._engine.outcome import Record
+from chaos._engine.outcome import Outcome
 from chaos._errors import HarnessError, InputError
 from chaos._output import whole_file
 from chaos._report import explain, perfetto, story
@@ -107,21 +107,23 @@ def _told(scenario: Scenario, trace: Trace, item: str | None, index: int | None)
         yield from explain.others(scenario, rest)
 
 
-def _index(record: Record, item: str) -> int:
+def _index(outcome: Outcome, item: str) -> int:
     """Of the item with this id, or -1. The id may follow its noun, as the evidence writes it."""
-    for spelling in (item, item.strip().removeprefix(f"{record.item_noun} ")):
-        if record.item_ids is not None:
-            found = next((place for place, one in enumerate(record.item_ids) if str(one) == spelling), -1)
+    for spelling in (item, item.strip().removeprefix(f"{outcome.item_noun} ")):
+        if outcome.item_ids is not None:
+            found = next((place for place, one in enumerate(outcome.item_ids) if str(one) == spelling), -1)
         else:
             found = int(spelling) if spelling.isdecimal() and len(spelling) < 19 else -1
-        if 0 <= found < record.ledger.items:
+        if 0 <= found < outcome.ledger.items:
             return found
     return -1
 
 
-def _existing(record: Record, item: str) -> int:
-    if (index := _index(record, item)) >= 0:
+def _existing(outcome: Outcome, item: str) -> int:
+    if (index := _index(outcome, item)) >= 0:
         return index
-    count = record.ledger.items
-    known = f"they go from {record.item_name(0)} to {record.item_name(count - 1)}" if count else "it has none"
-    raise InputError(f"--item: this run has no {record.item_noun} {item!r}; {known}")
+    count = outcome.ledger.items
+    known = (
+        f"they go from {outcome.item_name(0)} to {outcome.item_name(count - 1)}" if count else "it has none"
+    )
+    raise InputError(f"--item: this run has no {outcome.item_noun} {item!r}; {known}")

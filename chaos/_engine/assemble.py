@@ -11,7 +11,7 @@ from chaos._core.site import Site
 from chaos._engine.plan import FaultPlan, Plan, SiteSpec, Watch
 
 _TRAITS = (
-    "is_host",
+    "is_resource",
     "main",
     "delivers",
     "one_way",
@@ -40,7 +40,7 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
         traced_item=watch.traced_item,
         watcher=watch.progress,
     )
-    for spec in sorted(plan.sites, key=lambda spec: not spec.is_host):
+    for spec in sorted(plan.sites, key=lambda spec: not spec.is_resource):
         kernel.add_site(_site(spec, kernel))
     for index, fault_plan in enumerate(plan.faults):
         fault = _fault(fault_plan, index, kernel, item_ids)
@@ -69,7 +69,9 @@ def indices_of(wanted: Sequence[int | str] | None, ids: Ids) -> list[int] | None
 
 def _site(spec: SiteSpec, kernel: Kernel) -> Site:
     traits: dict[str, Any] = {trait: True for trait in _TRAITS if getattr(spec, trait)}
-    return Site(spec.name, host=kernel.sites[spec.host] if spec.host else None, names=spec.names, **traits)
+    return Site(
+        spec.name, runs_on=kernel.sites[spec.runs_on] if spec.runs_on else None, names=spec.names, **traits
+    )
 
 
 def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:

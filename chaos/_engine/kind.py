@@ -10,7 +10,7 @@ from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger
 from chaos._core.system import System
 from chaos._engine.assemble import assemble
-from chaos._engine.outcome import Record, record_of
+from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._settings import Reading, Setting, Table
 from chaos._units import format_duration
@@ -30,6 +30,7 @@ class Kind:
     metrics: ClassVar[Mapping[str, str]] = {}  # name to meaning, besides the common ones
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
+    runs_users_code: ClassVar[bool] = False  # otherwise it is a model, which runs from its settings alone
 
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
@@ -51,7 +52,7 @@ class Kind:
     def workload(self, plan: Plan, seed: int) -> Workload:
         return plan.workload if plan.workload is not None else generate.generate(plan.recipe, seed)
 
-    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Record:
+    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         workload = self.workload(plan, seed)
         kernel = assemble(plan, seed, Ledger(len(workload), 0), watch, workload.ids)
         system = self.build(kernel, plan, workload)
@@ -59,18 +60,18 @@ class Kind:
         first_submit_ns = 0 if workload.submit_ns is None else int(workload.submit_ns[0])
         return self.close(system, plan, first_submit_ns=first_submit_ns, item_ids=workload.ids)
 
-    def close(self, system: System, plan: Plan, **more: Any) -> Record:
+    def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
         nouns: dict[str, Any] = {"item_noun": self.item_noun, "resource_noun": self.resource_noun}
-        record = record_of(system.k, plan, system.metrics(), **(nouns | more))
-        if record.metrics["lost"]:
-            _, first = record.count(
+        outcome = outcome_of(system.k, plan, system.metrics(), **(nouns | more))
+        if outcome.metrics["lost"]:
+            _, first = outcome.count(
                 lambda state: state & (ItemState.CLAIM_MASK | ItemState.IS_STARTED) == Claim.UNCLAIMED
             )
             if first >= 0 and (place := system.whereabouts(first)):
-                record.whereabouts = f"{place[0]} {format_duration(place[1])}"
-        return record
+                outcome.whereabouts = f"{place[0]} {format_duration(place[1])}"
+        return outcome
 
-    def compare(self, record: Record, baseline: Record) -> dict[str, float]:
+    def compare(self, outcome: Outcome, baseline: Outcome) -> dict[str, float]:
         """Metrics that set a run beside the same run without faults. Asked only if it has `shares`."""
         return {}
 

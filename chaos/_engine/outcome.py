@@ -57,7 +57,7 @@ class Unfinished(NamedTuple):
     fault: int  # the index of the last to hit it, or -1
 
 
-class Record(msgspec.Struct, kw_only=True):
+class Outcome(msgspec.Struct, kw_only=True):
     seed: int
     digest: str
     ending: int  # an `Ending`
@@ -131,10 +131,10 @@ def entries(log: Log) -> NDArray[np.void]:
     return np.frombuffer(log.table, np.dtype(ENTRY))
 
 
-def record_of(
+def outcome_of(
     kernel: Kernel, plan: Plan, metrics: dict[str, float], first_submit_ns: int = 0, **more: Any
-) -> Record:
-    """Closes the run. `metrics` are the system's own, and `more` sets further fields of the record."""
+) -> Outcome:
+    """Closes the run. `metrics` are the system's own, and `more` sets further fields of the outcome."""
     kernel.attach(None)
     ledger, sites = kernel.ledger, list(kernel.sites)
     tally = ledger.tally()
@@ -158,7 +158,7 @@ def record_of(
     ]
     makespan_s = metrics.get("makespan_s", max(kernel.now_ns - first_submit_ns, 0) / 1e9)
     unfinished_count, unfinished = (0, []) if kernel.ending == Ending.FINISHED else kernel.unfinished(3)
-    return Record(
+    return Outcome(
         seed=kernel.seed,
         digest=f"{kernel.digest:016x}",
         ending=more.pop("ending", kernel.ending),

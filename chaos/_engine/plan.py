@@ -29,8 +29,8 @@ class SiteSpec(NamedTuple):
         False  # the items' main work: its attempts are counted, and its effects are the ledger's facts
     )
     delivers: bool = False  # an item is whole only once its operation here has taken effect
-    host: str | None = None  # the site of the resources that this one's work runs on
-    is_host: bool = False  # stands for resources; work crosses it as it starts on one
+    runs_on: str | None = None  # the site of the resources that this one's work runs on
+    is_resource: bool = False  # stands for resources; work crosses it as it starts on one
     by_resource: bool = False  # a failure here is about the resource, and one that is down cannot serve
     bound: bool = False  # an operation cannot move to another resource
     has_payload: bool = False  # the reply carries a value, which can be stale or fall back
@@ -39,8 +39,8 @@ class SiteSpec(NamedTuple):
     climbs: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
 
 
-def host_site(name: str, doc: str) -> SiteSpec:
-    return SiteSpec(name, doc, RESOURCE_EFFECTS, has_resource=True, is_host=True)
+def resource_site(name: str, doc: str) -> SiteSpec:
+    return SiteSpec(name, doc, RESOURCE_EFFECTS, has_resource=True, is_resource=True)
 
 
 def provision_site(noun: str) -> SiteSpec:

@@ -21,7 +21,7 @@ from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger, Names
 from chaos._engine.assemble import assemble
 from chaos._engine.outcome import COMMON_METRICS
-from chaos._engine.plan import REQUEST_EFFECTS, FaultPlan, Plan, SiteSpec, Watch, host_site
+from chaos._engine.plan import REQUEST_EFFECTS, FaultPlan, Plan, SiteSpec, Watch, resource_site
 from chaos._hosting.vocabulary import Failure, Isolated, Item, Name, Stream
 
 Measure = float | Callable[[], float] | None
@@ -50,12 +50,12 @@ def site_specs(
         has_resource=on is not None,
         names=_SITE | _ITEM | _RESOURCE,  # as a `Failure` does
         main=bool(main),
-        host=on,
+        runs_on=on,
         bound=True,
         has_payload=bool(payload),
         climbs=True,
     )
-    return (host_site(on, "a resource that work runs on"), spec) if on else (spec,)
+    return (resource_site(on, "a resource that work runs on"), spec) if on else (spec,)
 
 
 def check_metric_name(name: object) -> None:
@@ -186,12 +186,12 @@ class Books:
             self.system.begin(row)
         return self.system.open(self.k.sites[site], row, serial)
 
-    def settle(self, site: str, op_id: int, outcome: str, value: Any = None) -> Any:
+    def settle(self, site: str, op_id: int, fate: str, value: Any = None) -> Any:
         """In `on_settle`: what the caller gets in place of the work's true `value`. Raises its Failure."""
         row, resource, _, cause, _ = self.system.look(op_id)
-        if outcome in ("succeeded", "substituted"):
+        if fate in ("succeeded", "substituted"):
             return self._as_received(op_id, (site, row), value) if self.sites[site].has_payload else value
-        kind = Failure if outcome == "unhandled" else Isolated
+        kind = Failure if fate == "unhandled" else Isolated
         failure = kind(cause, site, self.items.name(row), self.resources.name(resource))
         if row >= 0 and kind is Isolated:
             self.system.claim(row, Claim.FAILED, cause)
@@ -219,8 +219,8 @@ class Books:
         """At the end of the run. One with nothing to measure, as the mean of nothing, is not a number."""
         return {name: _measured(name, measure) for name, measure in self.measures.items()}
 
-    def record_fields(self) -> dict[str, Any]:
-        """For `record_of`."""
+    def outcome_fields(self) -> dict[str, Any]:
+        """For `outcome_of`."""
         names = self.resources.names
         unjudged = {"truthful"} if not self.has_main else set()
         if not (self.sites or self.items.names or self.k.ledger.report_table.rows):

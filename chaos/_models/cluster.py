@@ -3,7 +3,7 @@
 from chaos import _limits
 from chaos._core.draws import Shape
 from chaos._engine.kind import Kind, amended
-from chaos._engine.plan import EFFECTS, Plan, SiteSpec, host_site
+from chaos._engine.plan import EFFECTS, Plan, SiteSpec, resource_site
 from chaos._errors import InputError
 from chaos._settings import Reading, Setting, choice, count, or_word
 from chaos._workloads import generate
@@ -23,8 +23,8 @@ SETTINGS = (
     Setting("scheduling", choice("fcfs", "easy"), "fcfs", "first come first served, or EASY backfilling"),
     Setting("repair", or_word(RANDOM_SPAN, "never"), "1h", "how long a crashed node stays down"),
 )
-JOB = SiteSpec("job", "a job runs on its processors", EFFECTS, has_resource=True, main=True, host="node")
-NODE = host_site("node", "a node; a crash kills every job on it")
+JOB = SiteSpec("job", "a job runs on its processors", EFFECTS, has_resource=True, main=True, runs_on="node")
+NODE = resource_site("node", "a node; a crash kills every job on it")
 METRICS = {
     "utilisation": "the share of processor time that jobs held",
     "wasted_processor_hours": "held by failed attempts, less what their checkpoints saved",

@@ -8,8 +8,8 @@ from chaos._engine.plan import (
     REQUEST_EFFECTS,
     Plan,
     SiteSpec,
-    host_site,
     provision_site,
+    resource_site,
 )
 from chaos._settings import POSITIVE_BYTES, SHARE, SPAN, SWITCH, Reading, Setting, count
 from chaos._workloads import generate
@@ -46,14 +46,14 @@ class PipelineKind(Kind):
     )
     sites = (
         provision_site("node"),
-        SiteSpec("step", "a step runs", EFFECTS, has_resource=True, main=True, host="node"),
+        SiteSpec("step", "a step runs", EFFECTS, has_resource=True, main=True, runs_on="node"),
         SiteSpec(
             "transfer",
             "a step's output is copied by a separate service",
             (*REQUEST_EFFECTS, *DATA_EFFECTS, "duplicate"),
             delivers=True,
         ),
-        host_site("node", "a compute node; a crash kills the steps on it"),
+        resource_site("node", "a compute node; a crash kills the steps on it"),
     )
     metrics = {
         "stalled_s": "time in which steps were ready and no node was up",

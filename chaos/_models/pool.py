@@ -9,8 +9,8 @@ from chaos._engine.plan import (
     REQUEST_EFFECTS,
     Plan,
     SiteSpec,
-    host_site,
     provision_site,
+    resource_site,
 )
 from chaos._settings import POSITIVE_SPAN, SHARE, Reading, Setting, count, number
 from chaos._workloads import generate
@@ -75,8 +75,8 @@ class PoolKind(Kind):
         provision_site("pilot")._replace(
             name="drain", doc="a pilot is told to take no more jobs", effects=REQUEST_EFFECTS
         ),
-        SiteSpec("job", "a job runs on a pilot", EFFECTS, has_resource=True, main=True, host="pilot"),
-        host_site("pilot", "a pilot; a crash kills the jobs on it"),
+        SiteSpec("job", "a job runs on a pilot", EFFECTS, has_resource=True, main=True, runs_on="pilot"),
+        resource_site("pilot", "a pilot; a crash kills the jobs on it"),
     )
     metrics = {
         "drained": "pilots told to take no more jobs",

@@ -2,7 +2,7 @@ from chaos import _limits
 from chaos._core.kernel import Kernel
 from chaos._core.systems.scheduler import Scheduler
 from chaos._engine.kind import Kind, one_slot_each, with_defaults
-from chaos._engine.plan import DATA_EFFECTS, EFFECTS, REQUEST_EFFECTS, Plan, SiteSpec, host_site
+from chaos._engine.plan import DATA_EFFECTS, EFFECTS, REQUEST_EFFECTS, Plan, SiteSpec, resource_site
 from chaos._settings import POSITIVE_BYTES, SPAN, SWITCH, Reading, Setting, choice, count, or_word
 from chaos._workloads import generate
 from chaos._workloads.distributions import RANDOM_SPAN
@@ -32,8 +32,8 @@ class SchedulerKind(Kind):
         Setting("report", SWITCH, True, "end with a performance report that sums every task's spans"),
     )
     sites = (
-        SiteSpec("task", "a task runs", EFFECTS, has_resource=True, main=True, host="worker"),
-        host_site("worker", "a worker; a crash loses its tasks and the results that it holds"),
+        SiteSpec("task", "a task runs", EFFECTS, has_resource=True, main=True, runs_on="worker"),
+        resource_site("worker", "a worker; a crash loses its tasks and the results that it holds"),
         SiteSpec(
             "transfer",
             "an input moves to the worker that needs it",

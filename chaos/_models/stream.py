@@ -5,7 +5,7 @@ from chaos._core.ledger import Ledger, ResourceState
 from chaos._core.systems.stream import Stream
 from chaos._engine.assemble import assemble
 from chaos._engine.kind import Kind, amended
-from chaos._engine.outcome import Record
+from chaos._engine.outcome import Outcome
 from chaos._engine.plan import DATA_EFFECTS, REQUEST_EFFECTS, UNWATCHED, Plan, SiteSpec, Watch
 from chaos._numpy import NDArray, np
 from chaos._settings import SWITCH, TEXT, Reading, Setting, array, choice, count, number, or_word
@@ -111,7 +111,7 @@ class StreamKind(Kind):
     def resource_count(self, plan: Plan) -> int:
         return int(plan.settings["sources"])
 
-    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Record:
+    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         settings = dict(plan.settings)
         parameters = settings.pop("parameters")
         kernel = assemble(plan, seed, Ledger(plan.recipe["items"], 0, kept=_limits.SAMPLE_ROWS), watch)
@@ -125,12 +125,12 @@ class StreamKind(Kind):
             system, plan, resource_label=label, shares=np.frombuffer(system.delivered_table, np.int64)
         )
 
-    def compare(self, record: Record, baseline: Record) -> dict[str, float]:
-        assert record.shares is not None and baseline.shares is not None
-        untouched = record.resource_states & ResourceState.WAS_HIT == 0
+    def compare(self, outcome: Outcome, baseline: Outcome) -> dict[str, float]:
+        assert outcome.shares is not None and baseline.shares is not None
+        untouched = outcome.resource_states & ResourceState.WAS_HIT == 0
         return {
-            "mix_drift": _distance(record.shares, baseline.shares),
-            "mix_drift_untouched": _distance(record.shares[untouched], baseline.shares[untouched]),
+            "mix_drift": _distance(outcome.shares, baseline.shares),
+            "mix_drift_untouched": _distance(outcome.shares[untouched], baseline.shares[untouched]),
         }
 
 

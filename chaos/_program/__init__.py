@@ -1,6 +1,6 @@
 """The kind `program`: a user's real Python code, in a process of its own, on the kernel's clock.
 
-This process holds the kernel (machine.py), the commands (commands/, toolbox.py, lines.py) and the
+This process holds the kernel (machine.py), the commands (commands/, command_set.py, lines.py) and the
 conversation with the program (session.py). guest/ is all that runs beside the program itself.
 """
 
@@ -9,12 +9,12 @@ from typing import ClassVar
 
 from chaos import _limits
 from chaos._engine.kind import Kind, with_defaults
-from chaos._engine.outcome import Record
+from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._errors import HarnessError
 from chaos._models import cluster
-from chaos._program import adapter as driven
-from chaos._program.command_set import FAMILIES, Toolbox, site_of
+from chaos._program import adapter
+from chaos._program.command_set import FAMILIES, CommandSet, site_of
 from chaos._program.session import Session
 from chaos._program.settings import SETTINGS, module_target
 from chaos._settings import Reading, Table
@@ -39,6 +39,7 @@ def _command_site(name: str, is_query: bool) -> SiteSpec:
 class ProgramKind(Kind):
     name = "program"
     summary = "your own Python code, unedited, on virtual time, with simulated Slurm and HTCondor"
+    runs_users_code = True
     item_noun = "job"
     resource_noun = "node"
     settings = SETTINGS
@@ -66,7 +67,7 @@ class ProgramKind(Kind):
             return (), {}
         if settings["folder"] and settings["run"].is_module:
             settings["run"] = module_target(settings["run"].name, settings["folder"])
-        commands = Toolbox(settings).commands
+        commands = CommandSet(settings).commands
         sites = {site_of(name): _command_site(name, command.is_query) for name, command in commands.items()}
         for glob, name in (settings["aliases"] or {}).items():
             if name not in commands:
@@ -75,7 +76,7 @@ class ProgramKind(Kind):
             reading.complain(
                 ("system", "nodes"), f"with their cores, is past the limit of {_limits.RESOURCES:,}"
             )
-        own_sites, own_metrics = driven.declared(settings["run"].findings, reading)
+        own_sites, own_metrics = adapter.declared(settings["run"].findings, reading)
         return (*sites.values(), *(_CLUSTER_SITES if settings["commands"] else ()), *own_sites), {
             **self.metrics,
             **own_metrics,
@@ -93,14 +94,14 @@ class ProgramKind(Kind):
             return plan.workload
         return Workload(duration_ns=generate.column(plan.recipe, seed, "duration"))
 
-    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Record:
+    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         first = Session(plan, seed, self.workload(plan, seed), watch)
-        record = first.run()
+        outcome = first.run()
         if plan.settings["twice"]:
             second = Session(plan, seed, self.workload(plan, seed), UNWATCHED)
             second.run()
             _compare(first.history, second.history)
-        return record
+        return outcome
 
 
 def _compare(first: list[str], second: list[str]) -> None:

@@ -12,7 +12,7 @@ from chaos._errors import HarnessError
 from chaos._hosting.books import Books, check_metric_name, site_specs
 from chaos._hosting.vocabulary import Failure, Isolated, Name
 from chaos._program.declarations import Findings
-from chaos._schedulers.login_node import Machine, Work
+from chaos._schedulers.login_node import LoginNode, Work
 from chaos._settings import Reading
 
 _JUDGED_BY_CLAIMS = {"nothing-lost", "truthful", "no-duplicates"}
@@ -45,10 +45,10 @@ class _Crossing:
     news: deque[list[Any]] = field(default_factory=deque)
 
 
-class Driven:
-    def __init__(self, machine: Machine, plan: Plan, deliver: Callable[[int, Any], None]) -> None:
-        self._machine, self._plan, self._deliver = machine, plan, deliver
-        self._books: Books = machine.books
+class DriverAdapter:
+    def __init__(self, login: LoginNode, plan: Plan, deliver: Callable[[int, Any], None]) -> None:
+        self._login, self._plan, self._deliver = login, plan, deliver
+        self._books: Books = login.books
         self._crossings: dict[int, _Crossing] = {}
         self._suspect: Failure | None = None  # the last operation, if it went wrong
 
@@ -68,7 +68,7 @@ class Driven:
         self._books.measures[name] = value
 
     def on_owe(self, items: list[Name]) -> None:
-        if self._machine.jobs_are_items:
+        if self._login.jobs_are_items:
             raise _unseen("call", "owe")
         self._with_books(self._books.owe, *items)
 
@@ -83,34 +83,34 @@ class Driven:
         crossing = self._crossings[ticket] = _Crossing(ticket, ticket)
         crossing.op_id = self._books.open(site, item)
         work = Work(partial(self._settle, crossing, site), launch=partial(self._launch, crossing))
-        self._machine.begin_work(crossing.op_id, work, self._books.resources.row(resource), None)
+        self._login.begin_work(crossing.op_id, work, self._books.resources.row(resource), None)
 
     def _launch(self, crossing: _Crossing, op_id: int) -> None:
-        self._tell(crossing, ["work", [op_id, self._machine.open_attempts[op_id]]])
+        self._tell(crossing, ["work", [op_id, self._login.open_attempts[op_id]]])
 
     def on_worked(self, ticket: int, number: int, which: list[int], error: str | None) -> None:
         crossing, (op_id, attempt) = self._crossings[number], which
         crossing.ticket = ticket
-        if self._machine.open_attempts.get(op_id) == attempt:  # else a policy has given up on it meanwhile
-            self._machine.complete(op_id, error)
+        if self._login.open_attempts.get(op_id) == attempt:  # else a policy has given up on it meanwhile
+            self._login.complete(op_id, error)
         self._flush(crossing)
 
     def on_abandon(self, number: int) -> None:
         crossing = self._crossings.pop(number, None)
         if crossing and crossing.op_id is not None:
-            self._machine.abandon(crossing.op_id)
+            self._login.abandon(crossing.op_id)
 
-    def _settle(self, crossing: _Crossing, site: str, op_id: int, outcome: str) -> None:
+    def _settle(self, crossing: _Crossing, site: str, op_id: int, fate: str) -> None:
         crossing.op_id = None
         crossing.news.clear()
-        row, resource, *_ = self._machine.look(op_id)
-        damage, value, kept, fault = self._machine.payload(op_id)
+        row, resource, *_ = self._login.look(op_id)
+        damage, value, kept, fault = self._login.payload(op_id)
         real = Failure("", site, self._books.items.name(row), self._books.resources.name(resource))
-        self._suspect = real if outcome == "unhandled" or damage or fault >= 0 else None
+        self._suspect = real if fate == "unhandled" or damage or fault >= 0 else None
         try:
-            self._books.settle(site, op_id, outcome)
+            self._books.settle(site, op_id, fate)
         except Failure as failure:
-            self._tell(crossing, [outcome, failure.cause])
+            self._tell(crossing, [fate, failure.cause])
         else:
             has_payload = self._books.sites[site].has_payload
             self._tell(crossing, ["received", damage if has_payload else None, value, kept, has_payload])
@@ -131,19 +131,19 @@ class Driven:
         if self._suspect is not None:
             self._books.report(self._suspect, said=said, names=Names.NAMES_SITE, fatal=True)
 
-    def record_fields(self) -> dict[str, Any]:
-        fields, books = self._books.record_fields(), self._books
+    def outcome_fields(self) -> dict[str, Any]:
+        fields, books = self._books.outcome_fields(), self._books
         unjudged = set(fields["unjudged"])
-        if self._machine.jobs_are_items:
+        if self._login.jobs_are_items:
             unjudged |= _JUDGED_BY_CLAIMS
         if not (
             books.k.ledger.report_table.rows or self._plan.settings["run"].findings.calls & {"site", "failed"}
         ):
             unjudged.add("attributed")
-        hosts = [site.name for site in self._plan.sites if site.is_host and site.name != "node"]
+        hosts = [site.name for site in self._plan.sites if site.is_resource and site.name != "node"]
         nouns = {
-            "item_noun": "job" if self._machine.jobs_are_items else "item",
-            "resource_noun": (*hosts, "machine")[0],
+            "item_noun": "job" if self._login.jobs_are_items else "item",
+            "resource_noun": (*hosts, "login")[0],
         }
         return fields | nouns | {"unjudged": frozenset(unjudged)}
 

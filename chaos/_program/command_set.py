@@ -28,7 +28,7 @@ def site_of(command: str) -> str:
     return "command." + re.sub(r"[^\w-]", "_", command)
 
 
-class Toolbox:
+class CommandSet:
     def __init__(self, settings: Table) -> None:
         self._aliases: dict[str, str] = settings["aliases"] or {}
         entries = [entry.split() for entry in settings["allow"] or ()]

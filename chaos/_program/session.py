@@ -1,4 +1,4 @@
-"""One run of a program: the conversation with its process, and the record of how it ended."""
+"""One run of a program: the conversation with its process, and how it ended."""
 
 import math
 import re
@@ -12,19 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from chaos._core.clock import Ending
-from chaos._engine.outcome import Record, record_of
+from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._hosting.books import kernel_for
-from chaos._program.adapter import Driven
+from chaos._program.adapter import DriverAdapter
 from chaos._program.child import Child, Scratch
-from chaos._program.command_lines import Line, Lines
-from chaos._program.command_set import Toolbox, patience_s
+from chaos._program.command_lines import CommandLines, Line
+from chaos._program.command_set import CommandSet, patience_s
 from chaos._program.declarations import releases
 from chaos._program.shell import Launch
 from chaos._schedulers.condor.pool import Pool
 from chaos._schedulers.jobs import EPOCH_S
-from chaos._schedulers.login_node import Machine
+from chaos._schedulers.login_node import LoginNode
 from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
@@ -40,7 +40,7 @@ class Session:
         self._plan, self._seed, self._workload, self._watch = plan, seed, workload, watch
         self._settings = plan.settings
         self._python = self._settings["python"] or (sys.executable,)
-        self._toolbox = Toolbox(self._settings)
+        self._command_set = CommandSet(self._settings)
         self._rested = 0, 0  # the time and the digest when the program last waited
         self._ended: list[tuple[int, Any]] = []
         self._under_way: dict[int, Line] = {}
@@ -51,41 +51,41 @@ class Session:
         windows = [fault.values["during"] for fault in plan.faults]
         self._faults_end_ns = max((window[1] for window in windows if isinstance(window, tuple)), default=0)
 
-    def run(self) -> Record:
+    def run(self) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="chaos-", ignore_cleanup_errors=True) as folder:
             self._scratch = Scratch(Path(folder).resolve())
             self._set_up()
-            env = {"USER": self._machine.queue.user, **self._settings["env"]}  # a container may have none
+            env = {"USER": self._login.queue.user, **self._settings["env"]}  # a container may have none
             child = Child(self._python, env, self._scratch, self._seed, patience_s(self._settings))
             try:
                 self._converse(child)
                 code = child.exit_code()
                 self._scratch.check_decoys()
-                record = self._record(*self._ending(code, child.stalled))
+                outcome = self._record(*self._ending(code, child.stalled))
                 if code == -signal.SIGPROF:  # how far a spin had got is up to the machine
-                    record.digest = f"{self._rested[1]:016x}"
-                return record
+                    outcome.digest = f"{self._rested[1]:016x}"
+                return outcome
             finally:
                 child.close()
-                self._machine.k.attach(None)
+                self._login.k.attach(None)
                 self._keep_output()
 
     def _set_up(self) -> None:
-        settings, target, toolbox = self._settings, self._settings["run"], self._toolbox
+        settings, target, command_set = self._settings, self._settings["run"], self._command_set
         try:
             self._scratch.copy_in(target.folder, settings["files"])
         except OSError as error:
             raise HarnessError(f"system.files: cannot copy to the run's folder: {error}") from None
-        self._scratch.add_decoys(toolbox.decoys())
+        self._scratch.add_decoys(command_set.decoys())
         kernel = kernel_for(self._plan, self._seed, self._watch)
-        self._machine = Machine(kernel, self._plan, self._workload, self._scratch.root)
-        self._lines = Lines(
-            self._machine, toolbox, self._plan.faults, settings["command_time"], target.folder
+        self._login = LoginNode(kernel, self._plan, self._workload, self._scratch.root)
+        self._lines = CommandLines(
+            self._login, command_set, self._plan.faults, settings["command_time"], target.folder
         )
-        self._driven = Driven(self._machine, self._plan, self._deliver)
-        Pool.of(self._machine.queue).pilot_load = settings["pilot_load"]
+        self._driver = DriverAdapter(self._login, self._plan, self._deliver)
+        Pool.of(self._login.queue).pilot_load = settings["pilot_load"]
         if settings["stop_at"]:
-            self._machine.call_at(settings["stop_at"], partial(self._stop, Ending.FINISHED, ""))
+            self._login.call_at(settings["stop_at"], partial(self._stop, Ending.FINISHED, ""))
 
     def _converse(self, child: Child) -> None:
         target = self._settings["run"]
@@ -95,7 +95,7 @@ class Session:
                 "is_module": target.is_module,
                 "is_driver": bool(target.findings.calls),
                 "folder": str(target.folder),
-                "commands": list(self._toolbox.commands),
+                "commands": list(self._command_set.commands),
                 "seed": self._seed,
                 "epoch_ns": EPOCH_S * SECOND_NS,
                 "watchdog_s": self._settings["watchdog"] / 1e9,
@@ -111,7 +111,7 @@ class Session:
                 child.send(self._wait(time_ns, *args))
             else:
                 self._advance(time_ns, at_first_result=False)
-                (getattr(self, f"_on_{verb}", None) or getattr(self._driven, f"on_{verb}"))(*args)
+                (getattr(self, f"_on_{verb}", None) or getattr(self._driver, f"on_{verb}"))(*args)
 
     def _remember(self, time_ns: int, event: str) -> None:
         if self._settings["twice"]:
@@ -126,52 +126,52 @@ class Session:
         """None tells the program to stop where it is."""
         self._advance(time_ns, at_first_result=False)
         self._advance(until_ns, at_first_result=True)
-        if idle and self._machine.now_ns > time_ns:
-            self._rested = self._machine.now_ns, self._machine.k.digest
+        if idle and self._login.now_ns > time_ns:
+            self._rested = self._login.now_ns, self._login.k.digest
         ended, self._ended = self._ended, []
-        return None if self._stopped else {"now_ns": self._machine.now_ns, "ended": ended}
+        return None if self._stopped else {"now_ns": self._login.now_ns, "ended": ended}
 
     def _advance(self, until_ns: int | None, *, at_first_result: bool) -> None:
-        machine, kernel = self._machine, self._machine.k
+        login, kernel = self._login, self._login.k
         if until_ns is not None and until_ns > kernel.now_ns and until_ns not in self._wakings:
             self._wakings.add(until_ns)
-            machine.call_at(until_ns, partial(self._wake, until_ns))
+            login.call_at(until_ns, partial(self._wake, until_ns))
         while not (self._stopped or (at_first_result and self._ended)) and (
             until_ns is None or kernel.now_ns < until_ns
         ):
-            machine.make_progress()
+            login.make_progress()
             kernel.run()
             self._look_for_hang()
 
     def _wake(self, time_ns: int) -> None:
         self._wakings.discard(time_ns)
-        self._machine.k.paused = True
+        self._login.k.paused = True
 
     def _deliver(self, ticket: int, result: Any) -> None:
         self._under_way.pop(ticket, None)
         self._ended.append((ticket, result))
-        self._machine.k.paused = True
+        self._login.k.paused = True
 
     def _stop(self, ending: Ending, why: str) -> None:
         self._stopped = self._stopped or (ending, why)
-        self._machine.k.paused = True
+        self._login.k.paused = True
 
     def _look_for_hang(self) -> None:
-        machine, kernel = self._machine, self._machine.k
+        login, kernel = self._login, self._login.k
         ending = kernel.ending
         if ending == Ending.UNDER_WAY and (self._plan.time_limit_ns or self._settings["stop_at"]):
             return
         since_ns = kernel.now_ns - _OVERSTAY_NS
         has_overstayed = max(
             self._faults_end_ns, kernel.ledger.last_claim_ns
-        ) < since_ns and machine.is_idle_since(since_ns)
+        ) < since_ns and login.is_idle_since(since_ns)
         if ending == Ending.DEADLOCKED:
             self._stop(Ending.DEADLOCKED, "waits for ever")
         elif ending == Ending.SPINNING:
             self._stop(Ending.SPINNING, "waits on policies that never give up")
         elif ending != Ending.UNDER_WAY:
             self._stop(Ending.OUT_OF_TIME, "is still going at the time limit")
-        elif has_overstayed or len(machine.queue.jobs) > _MOST_JOBS:
+        elif has_overstayed or len(login.queue.jobs) > _MOST_JOBS:
             self._stop(
                 Ending.OUT_OF_TIME,
                 "is still going, two days after its last work (system.time_limit allows more)",
@@ -194,7 +194,7 @@ class Session:
 
     def _on_crashed(self, headline: str, stack: str) -> None:
         self._crash, self._stack = headline, stack
-        self._driven.report_crash(self._portable(headline))
+        self._driver.report_crash(self._portable(headline))
 
     def _on_stopped(self, stack: str, has_sleeper: bool) -> None:
         if has_sleeper and self._stopped and self._stopped[0] != Ending.FINISHED:
@@ -208,7 +208,7 @@ class Session:
         raise HarnessError(self._portable(f"{reason}\n{stack}").rstrip())
 
     def _ending(self, code: int, stalled: bool) -> tuple[Ending, str]:
-        at = f"at {format_duration(self._machine.now_ns)}"
+        at = f"at {format_duration(self._login.now_ns)}"
         if not self._origin:
             raise HarnessError(
                 f"system.python: {self._python[0]} must be Python 3.8 or later\n{self._scratch.last_output()}"
@@ -227,7 +227,7 @@ class Session:
         return Ending.FINISHED, ""
 
     def _stuck(self) -> str:
-        _, operations = self._machine.k.unfinished(1)
+        _, operations = self._login.k.unfinished(1)
         hit = [(site, since_ns) for site, _, _, since_ns, _, fault in operations if fault >= 0]
         return f"; {hit[0][0]} has been stuck since {format_duration(hit[0][1])}" if hit else ""
 
@@ -248,11 +248,11 @@ class Session:
             )
         return Ending.DEADLOCKED, f"hung {at}: the program was blocked for {waited}\n{main}"
 
-    def _record(self, ending: Ending, detail: str) -> Record:
-        machine, queue = self._machine, self._machine.queue
+    def _record(self, ending: Ending, detail: str) -> Outcome:
+        login, queue = self._login, self._login.queue
         detail = "" if ending == Ending.FINISHED else self._portable(detail).rstrip()
-        self._remember(machine.now_ns, detail.partition("\n")[0] or "the program ends")
-        machine.count_blocked()
+        self._remember(login.now_ns, detail.partition("\n")[0] or "the program ends")
+        login.count_blocked()
         metrics = {
             "commands": self._lines.count,
             "jobs": len(queue.jobs),
@@ -263,21 +263,21 @@ class Session:
             for found in self._settings["run"].findings.declarations
             if found.kind == "metric"
         }
-        fields = self._driven.record_fields()
+        fields = self._driver.outcome_fields()
         if not queue.jobs or (self._stopped and ending == Ending.FINISHED):
             fields["unjudged"] |= {"no-leaks"}
-        record = record_of(
-            machine.k,
+        outcome = outcome_of(
+            login.k,
             self._plan,
-            own | metrics | machine.books.metrics(),
+            own | metrics | login.books.metrics(),
             ending=ending,
             ending_detail=detail or None,
             origin=self._origin,
             **fields,
         )
         for name, count in self._lines.misses.items():
-            record.hits[name] -= count
-        return record
+            outcome.hits[name] -= count
+        return outcome
 
     def _keep_output(self) -> None:
         if self._settings["log"]:

@@ -47,7 +47,7 @@ def changes(old: Variant, new: Trace) -> Iterator[str]:
             elif after[key] != before.get(key):
                 yield _pairs({f"{section}.{key}": after[key]})
     yield from (f"fault {_fault(new, fault)}" for fault in new.faults if fault not in old.plan.faults)
-    yield from (f"no fault {fault.name}" for fault in old.plan.faults if fault.name not in new.record.hits)
+    yield from (f"no fault {fault.name}" for fault in old.plan.faults if fault.name not in new.outcome.hits)
 
 
 def _acting(trace: Trace) -> set[str]:
@@ -57,10 +57,10 @@ def _acting(trace: Trace) -> set[str]:
 
 
 def _fault(trace: Trace, fault: FaultPlan) -> str:
-    table, record = trace.variant.table["faults"][fault.name], trace.record
-    nouns = {"attempt": "attempt", "item": record.item_noun, "resource": record.resource_noun}
+    table, outcome = trace.variant.table["faults"][fault.name], trace.outcome
+    nouns = {"attempt": "attempt", "item": outcome.item_noun, "resource": outcome.resource_noun}
     where = f"{'silent ' * fault.values['silent']}{fault.values['effect']} at {table['site']}"
-    hits = some(record.hits[fault.name], "hit")
+    hits = some(outcome.hits[fault.name], "hit")
     return f"{fault.name}: {', '.join([where, *_whom(fault.values, table, nouns)])} ({hits})"
 
 

@@ -93,7 +93,7 @@ def _events(
     else:
         lines = story.item_story(trace, item, _ITEM_STEPS if in_full else _ITEM_STEPS // 2)
         lines += _fate(trace, item)
-    for line in (*lines, story.ending(trace.record)):
+    for line in (*lines, story.ending(trace.outcome)):
         yield from _entry(*line)
 
 
@@ -103,7 +103,7 @@ def _fate(trace: Trace, item: int) -> Iterator[story.Line]:
     if not story.is_accounted_for(rows):
         yield from story.fatal_step(trace, but_for=item)
         began = "never accounted for" if story.has_begun(trace, rows) else "never run"
-        yield story.Line("", f"{trace.record.item_name(item)} is {began}")
+        yield story.Line("", f"{trace.outcome.item_name(item)} is {began}")
 
 
 def _judgement(trace: Trace, beside: RunResult | None = None) -> Iterator[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from chaos._core.ledger import What
 from chaos._report.sentences import sentence
 from chaos._report.steps import Row, Step
-from chaos._report.trace import OUTCOMES, WATCHED, Trace
+from chaos._report.trace import FATES, WATCHED, Trace
 
 MOST_EVENTS = 1_000_000  # of attempts, and as many again of other events; a browser tab holds little more
 Event = dict[str, Any]
@@ -72,20 +72,18 @@ class _Tracks:
 
 
 def _attempts(trace: Trace, tracks: _Tracks) -> Iterator[Event]:
-    spans, record = trace.spans(), trace.record
+    spans, outcome = trace.spans(), trace.outcome
     tracks.is_cut |= len(spans.began) > MOST_EVENTS
-    for began, end_ns, outcome, cause in zip(
-        *(column[:MOST_EVENTS].tolist() for column in spans), strict=True
-    ):
+    for began, end_ns, fate, cause in zip(*(column[:MOST_EVENTS].tolist() for column in spans), strict=True):
         row = Row._make(began)
         site = trace.sites[row.site].name
-        name = record.item_name(row.item) if row.item >= 0 else site
+        name = outcome.item_name(row.item) if row.item >= 0 else site
         yield {
-            "name": f"{name}: {OUTCOMES[outcome]}" if outcome else name,
-            "cat": OUTCOMES[outcome],
+            "name": f"{name}: {FATES[fate]}" if fate else name,
+            "cat": FATES[fate],
             **tracks.slice(
                 f"{site}, as polled" if row.detail == WATCHED else site,
-                record.resource_name(row.resource) if row.resource >= 0 else site,
+                outcome.resource_name(row.resource) if row.resource >= 0 else site,
                 row.time_ns,
                 end_ns,
             ),
@@ -95,7 +93,7 @@ def _attempts(trace: Trace, tracks: _Tracks) -> Iterator[Event]:
 
 def _outages(trace: Trace, tracks: _Tracks) -> Iterator[Event]:
     for resource, start_ns, end_ns, why in trace.outages():
-        name = trace.record.resource_name(resource)
+        name = trace.outcome.resource_name(resource)
         yield {"name": why, "cat": "down", **tracks.slice("down", name, start_ns, end_ns)}
 
 
@@ -106,8 +104,8 @@ def _instants(trace: Trace, tracks: _Tracks) -> Iterator[Event]:
     for row in map(Row._make, rows[:MOST_EVENTS].tolist()):
         thread = threads[What(row.what)]
         about = {"site": trace.sites[row.site].name} if row.site >= 0 else {}
-        about |= {"item": trace.record.item_name(row.item)} if row.item >= 0 else {}
-        about |= {"resource": trace.record.resource_name(row.resource)} if row.resource >= 0 else {}
+        about |= {"item": trace.outcome.item_name(row.item)} if row.item >= 0 else {}
+        about |= {"resource": trace.outcome.resource_name(row.resource)} if row.resource >= 0 else {}
         is_action = row.what == What.ACTED
         yield {
             "name": trace.text(row.text) if is_action else sentence(trace, Step([row])),

@@ -8,13 +8,12 @@ import msgspec
 from chaos import _limits
 from chaos._campaign.results import EXIT_CODES, SCHEMA, Results, RunResult
 from chaos._campaign.search_results import ExploreResults, Stored, SweepResults
+from chaos._engine import KINDS, kind_named
 from chaos._errors import HarnessError, InputError
 from chaos._report.trace import Trace
 from chaos._scenario.load import from_document
 from chaos._settings import Table
 from chaos._text import read_text
-
-_KINDS_OF_CODE = ("simpy", "program")
 
 
 class NoReplay(Exception):
@@ -76,8 +75,7 @@ def names_code(value: Any, under: str = "") -> bool:
         return any(names_code(member, under) for member in value)
     if isinstance(value, dict):
         return any((under == "checks" and ":" in key) or names_code(value[key], key.lower()) for key in value)
-    return (
-        under == "kind"
-        and isinstance(value, str)
-        and (":" in value or value.strip().lower() in _KINDS_OF_CODE)
-    )
+    if under != "kind" or not isinstance(value, str):
+        return False
+    name = value.strip().lower()
+    return ":" in name or (name in KINDS and kind_named(name).runs_users_code)

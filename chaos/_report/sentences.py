@@ -48,14 +48,14 @@ _NOTABLE_NS, _LONGEST_REMARK = 10**6, 160
 
 def sentence(trace: Trace, step: Step, follow: bool = True) -> str:
     """With `follow`, it also says how the operation's later attempts went."""
-    first, record = step.first, trace.record
+    first, outcome = step.first, trace.outcome
     if not step.is_attempt:
         return "; ".join(dict.fromkeys(_clauses(trace, step)))
     again = f", attempt {first.attempt}" if first.attempt > 1 else ""
     view = f", as the {trace.variant.plan.kind} sees it" if _role(step) == WATCHED else ""
     site = trace.sites[first.site].name
-    head = f"{site}{subject(record, first.item, first.resource)}{again}{view}"
-    head = head.removeprefix(f"{site} for ") if first.item >= 0 and site == record.item_noun else head
+    head = f"{site}{subject(outcome, first.item, first.resource)}{again}{view}"
+    head = head.removeprefix(f"{site} for ") if first.item >= 0 and site == outcome.item_noun else head
     clauses = [*dict.fromkeys(_clauses(trace, step)), *_sequel(trace, step, follow)]
     return f"{head}: {'; '.join(clauses)}"
 
@@ -65,7 +65,7 @@ def _role(step: Step) -> int:
 
 
 def _clauses(trace: Trace, step: Step) -> Iterator[str]:
-    record = trace.record
+    outcome = trace.outcome
     for place, row in enumerate(step.rows):
         if row.what == What.HIT:
             yield _hit(trace, step, row)
@@ -79,13 +79,13 @@ def _clauses(trace: Trace, step: Step) -> Iterator[str]:
             yield from _report(trace, step, row)
         elif row.what == What.CLAIMED:
             why = f" ({trace.text(row.text)})" if row.detail == Claim.SKIPPED and row.text else ""
-            yield f"{record.item_name(row.item)} {_CLAIMS[row.detail]}{why}"
+            yield f"{outcome.item_name(row.item)} {_CLAIMS[row.detail]}{why}"
         elif row.what == What.WENT_DOWN and not (place and trace.text(row.text) in ("crashed", "restarting")):
-            yield f"{record.resource_name(row.resource)} goes down: {trace.text(row.text)}"
+            yield f"{outcome.resource_name(row.resource)} goes down: {trace.text(row.text)}"
         elif row.what == What.CAME_UP:
-            yield f"{record.resource_name(row.resource)} is up"
+            yield f"{outcome.resource_name(row.resource)} is up"
         elif row.what == What.NOTED:
-            about = subject(record, row.item, row.resource).removeprefix(" for ").removeprefix(" on ")
+            about = subject(outcome, row.item, row.resource).removeprefix(" for ").removeprefix(" on ")
             remark = textwrap.shorten(trace.text(row.text), _LONGEST_REMARK, placeholder=" ...")
             yield f"{about}: {remark}" if about else remark
 
@@ -93,7 +93,7 @@ def _clauses(trace: Trace, step: Step) -> Iterator[str]:
 def _resource(trace: Trace, step: Step, row: Row) -> str:
     """Its name may be long, so a sentence gives it once."""
     is_new = row.resource >= 0 and not (row is not step.first and row.resource == step.first.resource)
-    return trace.record.resource_name(row.resource) if is_new else f"the {trace.record.resource_noun}"
+    return trace.outcome.resource_name(row.resource) if is_new else f"the {trace.outcome.resource_noun}"
 
 
 def _hit(trace: Trace, step: Step, row: Row) -> str:
@@ -172,7 +172,7 @@ def _action(trace: Trace, step: Step, place: int) -> str:
 
 
 def _report(trace: Trace, step: Step, row: Row) -> Iterator[str]:
-    record, site = trace.record, trace.sites[row.site].name if row.site >= 0 else None
+    outcome, site = trace.outcome, trace.sites[row.site].name if row.site >= 0 else None
     if row.number and site and step.is_attempt:
         kinds = " or ".join(dict.fromkeys(policy.kind for policy in trace.policies_at(row.site)))
         yield f"it is not handled by {kinds}" if kinds else f"no policy is set at {site}"
@@ -180,7 +180,7 @@ def _report(trace: Trace, step: Step, row: Row) -> Iterator[str]:
         name
         for bit, name in (
             (Names.NAMES_SITE, site and "the site"),
-            (Names.NAMES_ITEM, row.item >= 0 and record.item_name(row.item)),
+            (Names.NAMES_ITEM, row.item >= 0 and outcome.item_name(row.item)),
             (Names.NAMES_RESOURCE, row.resource >= 0 and _resource(trace, step, row)),
         )
         if name and row.detail & bit

@@ -53,7 +53,7 @@ class Step:
 
 def _is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
     what, detail = rows["what"], rows["detail"]
-    routine = [trace.record.ledger.intern(name) for name in ROUTINE_ACTIONS]
+    routine = [trace.outcome.ledger.intern(name) for name in ROUTINE_ACTIONS]
     trouble: NDArray[np.bool_] = (
         np.isin(what, (What.HIT, What.ERRED, What.STOPPED, What.REPORTED))
         | (what == What.ACTED) & ~np.isin(rows["text"], routine)
@@ -96,7 +96,7 @@ class _Reader:
     """Only some rows carry an operation's id. The rest belong to the latest step about their subject."""
 
     def __init__(self, trace: Trace) -> None:
-        self.is_host = [site.is_host for site in trace.sites]
+        self.is_resource = [site.is_resource for site in trace.sites]
         self.steps: list[Step] = []
         self.by_id: dict[int, Step] = {}
         self.latest: dict[tuple[int, int], Step] = {}  # by site and subject
@@ -131,7 +131,7 @@ class _Reader:
         if row.what == What.CLAIMED:
             return self.previous if about_it and self.previous.is_attempt else None
         if row.what in (What.ACTED, What.REPORTED) and row.site >= 0:
-            if self.is_host[row.site]:
+            if self.is_resource[row.site]:
                 return self.previous if at_once else None
             return self.latest.get(_subject(row))
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from chaos._checks.base import some
 from chaos._core.clock import Ending
 from chaos._core.ledger import Claim, ItemState, What
-from chaos._engine.outcome import Record
+from chaos._engine.outcome import Outcome
 from chaos._report.sentences import sentence
 from chaos._report.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_steps
 from chaos._report.trace import Rows, Trace
@@ -36,8 +36,8 @@ class Line(NamedTuple):
 
 def culprit(trace: Trace) -> Subject | None:
     """What the violation is most directly about."""
-    record, violated = trace.record, trace.run.violated
-    if fatal := [report for report in record.reports if report.fatal]:
+    outcome, violated = trace.outcome, trace.run.violated
+    if fatal := [report for report in outcome.reports if report.fatal]:
         about = fatal[0].item, fatal[0].resource
         if about == (-1, -1):  # the failure of a whole may come from that of a part, an instant before
             rows = trace.rows[-1000:]
@@ -46,12 +46,12 @@ def culprit(trace: Trace) -> Subject | None:
             ]
             return (int(parts["item"][-1]), -1) if len(parts) else about
         return about
-    if record.unfinished:
-        return record.unfinished[0].item, record.unfinished[0].resource
+    if outcome.unfinished:
+        return outcome.unfinished[0].item, outcome.unfinished[0].resource
     for check, test in _SUSPECTS.items():
-        if check in violated and (item := record.count(test)[1]) >= 0:
+        if check in violated and (item := outcome.count(test)[1]) >= 0:
             return item, -1
-    return (record.reports[0].item, record.reports[0].resource) if violated and record.reports else None
+    return (outcome.reports[0].item, outcome.reports[0].resource) if violated and outcome.reports else None
 
 
 def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = True) -> list[Line]:
@@ -94,7 +94,7 @@ def item_story(trace: Trace, item: int, most: int) -> list[Line]:
 
 def fatal_step(trace: Trace, but_for: int) -> list[Line]:
     """The failure that ended the run, if one did and it was about something other than this item."""
-    fatal = [report.item for report in trace.record.reports if report.fatal and report.item != but_for]
+    fatal = [report.item for report in trace.outcome.reports if report.fatal and report.item != but_for]
     if not fatal:
         return []
     steps = steps_of(trace, trace.rows_of(fatal[0])[-1000:])
@@ -110,18 +110,18 @@ def has_begun(trace: Trace, rows: Rows) -> bool:
     return any(trace.sites[site].main for site in np.unique(rows["site"][rows["what"] == What.BEGAN]))
 
 
-def ending(record: Record) -> Line:
+def ending(outcome: Outcome) -> Line:
     how = {
         Ending.FINISHED: "the run ends by itself",
         Ending.ABORTED: "the run has been aborted",
         Ending.DEADLOCKED: "nothing more can happen",
         Ending.SPINNING: "the run is stopped, as it gets nowhere",
-    }.get(Ending(record.ending), "the time limit is reached")
-    metrics, total = record.metrics, record.ledger.items
+    }.get(Ending(outcome.ending), "the time limit is reached")
+    metrics, total = outcome.metrics, outcome.ledger.items
     words = {"succeeded": "succeeded", "failed": "failed", "skipped": "skipped", "lost": "stranded"}
     counts = ", ".join(f"{metrics[name]:,} {word}" for name, word in words.items() if metrics[name])
-    noun = record.item_noun + "s" * (total != 1)
-    return Line(format_duration(record.end_ns), how + (f"; of {total:,} {noun}, {counts}" if total else ""))
+    noun = outcome.item_noun + "s" * (total != 1)
+    return Line(format_duration(outcome.end_ns), how + (f"; of {total:,} {noun}, {counts}" if total else ""))
 
 
 def _one_of_each_sort(steps: list[Step], focus: Subject | None) -> list[Step]:

@@ -14,8 +14,8 @@ from chaos._scenario.scenario import Variant
 
 Rows = NDArray[np.void]
 REMOTE, WATCHED = 1, 2  # `Role` in _core/operation.pxd: a job in the cluster, and its client's idea of it
-OUTCOMES = ("succeeded", "failed", "damaged", "stopped", "unfinished")
-SUCCEEDED, FAILED, DAMAGED, STOPPED, UNFINISHED = range(len(OUTCOMES))
+FATES = ("succeeded", "failed", "damaged", "stopped", "unfinished")
+SUCCEEDED, FAILED, DAMAGED, STOPPED, UNFINISHED = range(len(FATES))
 
 
 class Spans(NamedTuple):
@@ -23,32 +23,32 @@ class Spans(NamedTuple):
 
     began: Rows
     end_ns: NDArray[np.int64]
-    outcome: NDArray[np.int8]
+    fate: NDArray[np.int8]
     cause: NDArray[np.int32]
 
     def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Spans":
-        return Spans(self.began[chosen], self.end_ns[chosen], self.outcome[chosen], self.cause[chosen])
+        return Spans(self.began[chosen], self.end_ns[chosen], self.fate[chosen], self.cause[chosen])
 
 
 class Trace:
     def __init__(self, variant: Variant, run: RunResult, item: int = -1) -> None:
         """Replays the run. With `item`, the rows of other items are left out."""
         self.variant, self.run, self.item = variant, run, item
-        self.record = replay(variant, run, Watch(trace=True, traced_item=item))
-        log = self.record.trace
+        self.outcome = replay(variant, run, Watch(trace=True, traced_item=item))
+        log = self.outcome.trace
         assert log is not None
         self.rows: Rows = entries(log)
         self.rows["repeats"] = np.arange(
             len(self.rows)
         )  # unused in a trace; a selection keeps its order by it
         self.is_whole = log.count == len(self.rows)
-        self.end_ns = self.record.end_ns if self.is_whole else int(self.rows["time_ns"][-1])
+        self.end_ns = self.outcome.end_ns if self.is_whole else int(self.rows["time_ns"][-1])
         declared = {site.name: site for site in variant.plan.sites}
-        self.sites = [declared.get(name) or SiteSpec(name, "") for name in self.record.crossings]
+        self.sites = [declared.get(name) or SiteSpec(name, "") for name in self.outcome.crossings]
         self.faults: tuple[FaultPlan, ...] = variant.plan.faults
 
     def text(self, index: int) -> str:
-        return str(self.record.ledger.texts[index]) if index >= 0 else ""
+        return str(self.outcome.ledger.texts[index]) if index >= 0 else ""
 
     def policies_at(self, site: int) -> list[PolicyPlan]:
         return [policy for policy in self.variant.plan.policies if self.sites[site].name in policy.sites]
@@ -83,16 +83,16 @@ class Trace:
             flawed = sort_at(last) == What.TOOK_EFFECT
         last += (sort_at(last) == What.REPLIED) & (sort_at(last + 1) == What.ERRED)  # a policy refused it
         ending = sort_at(last)
-        outcome = np.select(
+        fate = np.select(
             [ending == What.BEGAN, ending == What.ERRED, ending == What.STOPPED, damaged],
             [UNFINISHED, FAILED, STOPPED, DAMAGED],
             SUCCEEDED,
         ).astype(np.int8)
         return Spans(
             rows[places[first]],
-            np.where(outcome == UNFINISHED, self.end_ns, rows["time_ns"][padded[last]]),
-            outcome,
-            np.where(outcome == FAILED, rows["text"][padded[last]], 0),
+            np.where(fate == UNFINISHED, self.end_ns, rows["time_ns"][padded[last]]),
+            fate,
+            np.where(fate == FAILED, rows["text"][padded[last]], 0),
         )
 
     def outages(self) -> list[tuple[int, int, int, str]]:

@@ -191,7 +191,7 @@ def _places(
     opening = (
         look_up(values["during"]["after"], "during", "after") if isinstance(values["during"], dict) else []
     )
-    if opening and all(site.is_host for site in opening):
+    if opening and all(site.is_resource for site in opening):
         reading.complain(
             (*key, "during", "after"),
             f"no operation succeeds at {opening[0].name}; name the site of its work",

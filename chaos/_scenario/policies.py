@@ -38,7 +38,7 @@ class BuiltIn(NamedTuple):
     make: Callable[..., Policy]
     doc: str
     settings: tuple[Setting, ...]
-    suits: Callable[[SiteSpec], bool] = lambda site: not site.is_host
+    suits: Callable[[SiteSpec], bool] = lambda site: not site.is_resource
 
 
 def _writes(site: SiteSpec) -> bool:
@@ -185,7 +185,7 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
 
 def _unsuited(kind: str, pattern: str, covered: Sequence[SiteSpec], sites: Sequence[SiteSpec]) -> str:
     allowed = [name for name, policy in POLICIES.items() if any(map(policy.suits, covered))]
-    work = [site.name for site in sites if site.host == covered[0].name]
+    work = [site.name for site in sites if site.runs_on == covered[0].name]
     hint = f" (the work that a {pattern} takes down with it fails at {work[0]})" if work else ""
     return f"{kind} means nothing at {pattern}{hint}; allowed: {', '.join(allowed)}"
 

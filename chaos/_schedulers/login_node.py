@@ -25,12 +25,12 @@ def _nothing(*_: object) -> None:
 class Work(NamedTuple):
     """What to call as an operation goes along. All but `apply` are given its id."""
 
-    settle: Callable[[int, str], None]  # with the outcome
+    settle: Callable[[int, str], None]  # with the fate
     apply: Callable[[], None] = _nothing  # each time it takes effect
     launch: Callable[[int], None] = _nothing  # an open-ended attempt has begun, and its work is to be done
 
 
-class Machine(ClusterBridge):
+class LoginNode(ClusterBridge):
     def __init__(self, kernel: Kernel, plan: Plan, workload: Workload, folder: Path) -> None:
         super().__init__(kernel)
         settings, calls = plan.settings, plan.settings["run"].findings.calls
@@ -96,8 +96,8 @@ class Machine(ClusterBridge):
     def on_release(self, op_id: int) -> None:
         self.open_attempts.pop(op_id, None)
 
-    def on_settle(self, op_id: int, outcome: str) -> None:
-        self._works.pop(op_id)[0].settle(op_id, outcome)
+    def on_settle(self, op_id: int, fate: str) -> None:
+        self._works.pop(op_id)[0].settle(op_id, fate)
 
     def on_crash(self, resource: int, cause: str | None) -> None:
         for op_id in [op_id for op_id, (_, on, _) in self._works.items() if on == resource]:

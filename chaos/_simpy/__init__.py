@@ -19,7 +19,7 @@ from chaos._core.draws import stream_key
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
 from chaos._engine.kind import Kind
-from chaos._engine.outcome import COMMON_METRICS, Record, record_of
+from chaos._engine.outcome import COMMON_METRICS, Outcome, outcome_of
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._errors import HarnessError
 from chaos._hosting.books import kernel_for
@@ -36,6 +36,7 @@ _ONE_AT_A_TIME = threading.RLock()  # a cluster's worker has threads, and they s
 class SimpyKind(Kind):
     name = "simpy"
     summary = "your own SimPy model"
+    runs_users_code = True
     settings = (
         Setting("model", CODE, None, "a function that is given the environment, and sets the model up", True),
         Setting("settings", ANY_TABLE, {}, "values for the function's other parameters"),
@@ -61,7 +62,7 @@ class SimpyKind(Kind):
                 next(steps, None)
         return tuple(env._books.sites.values()), dict.fromkeys(env._books.measures, "the model's own")
 
-    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Record:
+    def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         kernel = kernel_for(plan, seed, watch)
         env = Environment._on(kernel, plan.settings["time_unit"], plan, lambda: self.workload(plan, seed))
         host, books = env._agenda, env._books
@@ -75,7 +76,7 @@ class SimpyKind(Kind):
                 "It must use that one, and not make a simpy.Environment() of its own"
             )
         noun = host.resource_site or self.resource_noun
-        return record_of(kernel, plan, metrics, resource_noun=noun, **books.record_fields(), **ending)
+        return outcome_of(kernel, plan, metrics, resource_noun=noun, **books.outcome_fields(), **ending)
 
 
 def _run(env: Environment, plan: Plan) -> bool:

@@ -73,7 +73,7 @@ class Host(Agenda):
 
     @property
     def resource_site(self) -> str | None:
-        return next((site.name for site in self.books.sites.values() if site.is_host), None)
+        return next((site.name for site in self.books.sites.values() if site.is_resource), None)
 
     def forgives(self, error: BaseException) -> bool:
         return isinstance(error, Isolated | simpy.Interrupt) and simulated(error) is not None
@@ -89,7 +89,7 @@ class Host(Agenda):
     ) -> simpy.Event:
         caller = self._rows.get(self.env.active_process, -1)
         row = self.books.resources.row(resource)
-        if row < 0 and self.books.sites[site].host:
+        if row < 0 and self.books.sites[site].runs_on:
             row = caller
         op_id = self.books.open(site, item)
         operation = Operation(simpy.Event(self.env), site, work, value, apply, row, caller, op_id)
@@ -159,10 +159,10 @@ class Host(Agenda):
         if attempt.process is not None and attempt.process.is_alive:
             attempt.process.interrupt(Failure("called off", attempt.operation.site))
 
-    def on_settle(self, op_id: int, outcome: str) -> None:
+    def on_settle(self, op_id: int, fate: str) -> None:
         operation = self._operations.pop(op_id)
         try:
-            operation.event.succeed(self.books.settle(operation.site, op_id, outcome, operation.value))
+            operation.event.succeed(self.books.settle(operation.site, op_id, fate, operation.value))
         except Failure as failure:
             operation.event.fail(failure.with_traceback(None))
         if not self.k.ledger.items and operation.event.ok:
@@ -220,7 +220,7 @@ class Host(Agenda):
             if attempt.operation.resource == resource:
                 self.kill(op_id, cause)
 
-    def on_bar(self, resource: int) -> None:
+    def on_withhold(self, resource: int) -> None:
         barred = self._resources[resource]
         barred.barred, barred.restarting = True, False
         self._strike(resource, "quarantined")

@@ -11,7 +11,7 @@ from chaos._units import format_duration
 
 
 def close_run(host: Host, starved: bool) -> dict[str, Any]:
-    """Fields of the record. `starved`: the model was waiting for an event that nothing is left to trigger."""
+    """Fields of the outcome. `starved`: the model waits for an event that nothing is left to trigger."""
     k, now = host.k, format_duration(host.k.now_ns)
     stopped_by_model = k.ending == Ending.UNDER_WAY
     drained = stopped_by_model and host.is_empty()

@@ -84,15 +84,15 @@ class Environment(Stepper, simpy.Environment):
         return self._agenda.add_resource(name, process)
 
     def _declare(self, spec: SiteSpec) -> None:
-        books, host_site = self._books, self._agenda.resource_site
+        books, resource_site = self._books, self._agenda.resource_site
         if spec.name in books.sites:
             if books.sites[spec.name] != spec:
                 raise ValueError(f"site {spec.name!r} was declared before, in another way")
         elif self._plan is not None:
             raise ValueError(f"site {spec.name!r} {_TOO_LATE.format('site')}")
-        elif spec.is_host and host_site is not None:
+        elif spec.is_resource and resource_site is not None:
             raise ValueError(
-                f"a model's resources have one site, and that is {host_site!r}, not {spec.name!r}"
+                f"a model's resources have one site, and that is {resource_site!r}, not {spec.name!r}"
             )
         else:
             books.sites[spec.name] = spec
@@ -126,7 +126,7 @@ class Environment(Stepper, simpy.Environment):
 
     @property
     def _is_over(self) -> bool:
-        """A process's `finally` runs when it is collected, and must not change a record that is closed."""
+        """A process's `finally` runs when it is collected, and must not change an outcome that is closed."""
         return self._plan is not None and bool(self._books.k.ending)
 
     def metric(self, name: str, value: Measure = None) -> None:
@@ -167,7 +167,7 @@ class Site:
             )
         if not callable(work) and not work >= 0:
             raise ValueError(f"a duration must be 0 or more, not {work}")
-        if resource is not None and self._host.books.sites[self._name].host is None:
+        if resource is not None and self._host.books.sites[self._name].runs_on is None:
             raise ValueError(f"site {self._name!r} has no resources; declare it with on=")
         if self._host.k.ending:
             return simpy.Event(self._host.env)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas
 import pytest
-from support import cli, scenario, variant
+from support import MODELS, cli, scenario, variant
 
 import chaos
 from chaos._campaign.exploring.case import Case, try_case
@@ -68,7 +68,7 @@ def test_finding_it_takes_no_lucky_seed(search_seed):
     assert [one["items"] <= 20 for one in found.findings if "aborted" in one["evidence"]] == [True]
 
 
-@pytest.mark.parametrize("kind", ["batch", "runner", "scheduler", "stream", "pool", "pipeline"])
+@pytest.mark.parametrize("kind", MODELS)
 def test_every_file_fails_as_it_says_and_needs_each_of_its_faults(kind, tmp_path):
     found = chaos.explore(scenario(f'system.kind = "{kind}"'), runs=60, out=tmp_path, jobs=1)
     assert found.verdict == "fail", found.notes

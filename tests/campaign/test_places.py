@@ -12,7 +12,7 @@ from support import cli, scenario
 
 import chaos
 from chaos._campaign.executing import campaign as campaigns
-from chaos._campaign.executing import dask_client as clusters
+from chaos._campaign.executing import dask_client
 from chaos._campaign.executing.campaign import Campaign
 from chaos._campaign.run import judged, run_rows
 
@@ -130,7 +130,7 @@ def test_a_cluster_needs_no_shared_files_and_survives_a_killed_worker(path, clus
 
 
 def test_an_address_at_which_nothing_listens(monkeypatch):
-    monkeypatch.setattr(clusters, "CONNECT_S", 0.2)
+    monkeypatch.setattr(dask_client, "CONNECT_S", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(chaos.InputError, match="no Dask scheduler answers"):

@@ -4,7 +4,7 @@ import tomllib
 
 import jsonschema
 import pytest
-from support import SHARED, needs_shared
+from support import MODELS, SHARED, needs_shared
 from terminal import SMALL, call, saved
 
 from chaos._checks import CHECKS
@@ -59,7 +59,7 @@ def test_a_starter_passes_as_printed(name, tmp_path, schema):
     schema.validate(tomllib.loads(text))
 
 
-@pytest.mark.parametrize("name", list(KINDS)[:6])
+@pytest.mark.parametrize("name", MODELS)
 def test_a_starters_comments_are_the_defaults(name, tmp_path):
     text = call("new", name).out
     spelt_out = re.sub(r"^# (?!file )(\w+ = (?!\.\.\.))", r"\1", text, flags=re.MULTILINE)

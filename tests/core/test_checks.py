@@ -3,11 +3,11 @@
 import pytest
 from chaos._core.bridge import Bridge
 from chaos._core.ledger import Claim, Ledger, Names
-from support import outcome, variant
+from support import judged_run, variant
 
 from chaos._campaign.one_run import judge
 from chaos._engine.assemble import assemble
-from chaos._engine.outcome import record_of
+from chaos._engine.outcome import outcome_of
 from chaos._engine.plan import UNWATCHED
 
 SECOND = 10**9
@@ -26,11 +26,11 @@ class Sound(Bridge):
         self.slot.adjust(1)
         self.attempt(self.open(self.k.sites["job"], item), -1, SECOND)
 
-    def on_settle(self, op, outcome):
+    def on_settle(self, op, judged_run):
         item = self.look(op)[0]
         self.slot.adjust(-1)
-        self.account(item, outcome == "succeeded")
-        self.go_on(item, outcome == "succeeded")
+        self.account(item, judged_run == "succeeded")
+        self.go_on(item, judged_run == "succeeded")
 
     def account(self, item, succeeded):
         self.claim(item, Claim.DONE if succeeded else Claim.FAILED)
@@ -106,7 +106,7 @@ def violated(system_class, **checks):
     kernel = assemble(made.plan, 0, Ledger(10, 0), UNWATCHED)
     system_class(kernel)
     kernel.run()
-    return judge(made, record_of(kernel, made.plan, {})).violated
+    return judge(made, outcome_of(kernel, made.plan, {})).violated
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_bounds_catch_the_extra_attempt():
 def chain(most, **sections):
     faults = {"it": {"site": "job", "effect": "fail", "items": [3]}}
     workload = {"items": 10, "duration": 60, "graph": {"shape": "chain"}}
-    return outcome(
+    return judged_run(
         "batch",
         workload=workload,
         faults=faults,
@@ -160,7 +160,7 @@ def test_the_blast_radius_leaves_out_what_fares_badly_without_faults_too():
 
 def test_the_blast_radius_counts_resources():
     faults = {"it": {"site": "job", "effect": "fail", "nth": [1]}}
-    run = outcome(
+    run = judged_run(
         "batch", faults=faults, policies={"job": [{"kind": "quarantine"}]}, checks={"blast-radius": True}
     )
     assert run.evidence["blast-radius"].startswith("1 node that no fault touched")
@@ -169,17 +169,17 @@ def test_the_blast_radius_counts_resources():
 def test_a_blank_error_has_no_cause_until_a_policy_gives_it_one():
     def run(*policies):
         faults = {"it": {"site": "job", "effect": "fail", "message": "", "nth": [1]}}
-        return outcome("batch", faults=faults, policies={"job": [{"kind": kind} for kind in policies]})
+        return judged_run("batch", faults=faults, policies={"job": [{"kind": kind} for kind in policies]})
 
     assert run("isolate").violated == ["attributed"] and run("annotate", "isolate").violated == []
 
 
 def test_a_check_with_nothing_to_judge_says_so():
-    assert outcome("batch", checks={"recovers": {"within": 1}}).not_judged == ["recovers"]
+    assert judged_run("batch", checks={"recovers": {"within": 1}}).not_judged == ["recovers"]
 
 
 def recovery(kind, *policies, **workload):
-    return outcome(
+    return judged_run(
         kind,
         system={"processors": 1} if kind == "batch" else {},
         workload={"items": 5, "duration": 100, **workload},

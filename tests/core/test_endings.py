@@ -4,7 +4,7 @@ import time
 import tracemalloc
 
 import pytest
-from support import cli, outcome, record, variant
+from support import cli, judged_run, outcome, variant
 
 from chaos._campaign.one_run import simulate
 
@@ -12,7 +12,7 @@ HANG = {"stuck": {"site": "job", "effect": "hang", "items": [3]}}
 
 
 def test_a_deadlock_says_what_was_stuck():
-    evidence = outcome("batch", workload={"items": 10, "duration": 5}, faults=HANG).evidence["completes"]
+    evidence = judged_run("batch", workload={"items": 10, "duration": 5}, faults=HANG).evidence["completes"]
     assert (
         evidence == "deadlock at 5s: nothing more can happen; "
         "stuck: job for job 3 on node 3, waiting for a reply since 0s, hit by stuck"
@@ -22,19 +22,19 @@ def test_a_deadlock_says_what_was_stuck():
 def test_a_faults_own_timer_does_not_hide_a_deadlock():
     faults = HANG | {"later": {"site": "node", "effect": "crash", "every": "1d"}}
     assert (
-        outcome("batch", workload={"items": 10, "duration": 5}, faults=faults)
+        judged_run("batch", workload={"items": 10, "duration": 5}, faults=faults)
         .evidence["completes"]
         .startswith("deadlock")
     )
 
 
 def test_polling_a_hung_job_for_ever_is_a_spin():
-    evidence = outcome("runner", faults=HANG).evidence["completes"]
+    evidence = judged_run("runner", faults=HANG).evidence["completes"]
     assert evidence.startswith("spinning") and "test 3" in evidence and "hit by stuck" in evidence
 
 
 def test_retrying_for_ever_in_no_time_is_a_spin():
-    run = outcome(
+    run = judged_run(
         "batch",
         workload={"items": 1, "duration": 0},
         faults={"always": {"site": "job", "effect": "fail"}},
@@ -44,12 +44,12 @@ def test_retrying_for_ever_in_no_time_is_a_spin():
 
 
 def test_a_million_polls_of_a_healthy_job_are_no_spin():
-    run = outcome("runner", system={"poll_every": 1}, workload={"items": 1, "duration": 10**6})
+    run = judged_run("runner", system={"poll_every": 1}, workload={"items": 1, "duration": 10**6})
     assert run.violated == [] and run.metrics["events"] > 10**6
 
 
 def test_work_that_gets_on_only_by_its_checkpoints_is_no_spin():
-    run = outcome(
+    run = judged_run(
         "batch",
         system={"processors": 1, "repair": 0},
         workload={"items": 1, "duration": 300_000},
@@ -62,7 +62,7 @@ def test_work_that_gets_on_only_by_its_checkpoints_is_no_spin():
 
 
 def test_waiting_out_an_outage_is_no_spin():
-    run = outcome(
+    run = judged_run(
         "batch",
         workload={"items": 1, "duration": 1},
         faults={"outage": {"site": "job", "effect": "fail", "during": [0, 400_000]}},
@@ -72,7 +72,7 @@ def test_waiting_out_an_outage_is_no_spin():
 
 
 def test_the_time_limit():
-    run = outcome(
+    run = judged_run(
         "batch", system={"time_limit": "1h", "processors": 1}, workload={"items": 10, "duration": "25m"}
     )
     assert (run.metrics["succeeded"], run.metrics["makespan_s"]) == (2, 3600)
@@ -81,7 +81,7 @@ def test_the_time_limit():
 
 def test_time_never_wraps():
     century = 100 * 365 * 86_400
-    run = outcome(
+    run = judged_run(
         "batch",
         system={"processors": 1, "scheduling": "easy"},
         workload={"items": 50, "duration": century, "arrival": century},
@@ -138,25 +138,25 @@ def test_events_leave_no_python_objects(kind, site):
 
 def test_a_stream_keeps_rows_for_its_first_samples_only_and_still_counts_all():
     faults = {"bad": {"site": "read", "effect": "corrupt", "items": [150_000]}}
-    run = record("stream", workload={"items": 200_000}, faults=faults)
+    run = outcome("stream", workload={"items": 200_000}, faults=faults)
     assert len(run.items["item"]) == 100_000 and run.metrics["succeeded"] == 200_000
     assert (
         "first: sample 150000"
-        in outcome("stream", workload={"items": 200_000}, faults=faults).evidence["truthful"]
+        in judged_run("stream", workload={"items": 200_000}, faults=faults).evidence["truthful"]
     )
 
 
 def test_the_digest_covers_the_history_and_nothing_else():
     flaky = {"site": "job", "effect": "fail", "rate": 0.1}
     sections = {"faults": {"flaky": flaky}, "policies": {"job": [{"kind": "isolate"}]}}
-    digest = outcome("batch", **sections).digest
-    assert outcome("batch", title="other", checks={"truthful": False}, **sections).digest == digest
+    digest = judged_run("batch", **sections).digest
+    assert judged_run("batch", title="other", checks={"truthful": False}, **sections).digest == digest
     assert (
-        outcome("batch", **sections | {"faults": {"flaky": flaky, "off": flaky | {"rate": 0}}}).digest
+        judged_run("batch", **sections | {"faults": {"flaky": flaky, "off": flaky | {"rate": 0}}}).digest
         == digest
     )
-    assert outcome("batch", seed=1, **sections).digest != digest
-    assert outcome("batch", **sections | {"faults": {"flaky": flaky | {"rate": 0.11}}}).digest != digest
+    assert judged_run("batch", seed=1, **sections).digest != digest
+    assert judged_run("batch", **sections | {"faults": {"flaky": flaky | {"rate": 0.11}}}).digest != digest
 
 
 def test_the_digest_does_not_depend_on_the_hash_seed(monkeypatch):

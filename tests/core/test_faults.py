@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import outcome, record
+from support import judged_run, outcome
 
 from chaos._engine.outcome import entries
 
@@ -10,7 +10,7 @@ FORGIVING = {"job": [{"kind": "retry", "attempts": 3}, {"kind": "isolate"}]}
 def hits(items=20, processors=4, **fault):
     """Jobs of one minute, four at a time."""
     faults = {"it": {"site": "job", "effect": "fail", **fault}}
-    run = record(
+    run = outcome(
         "batch",
         system={"processors": processors, "repair": 0},
         workload={"items": items, "duration": 60},
@@ -31,11 +31,11 @@ def test_without_a_selector_every_attempt_is_hit():
 def test_items_are_hit_on_every_attempt_unless_attempts_narrows_them():
     assert pairs(hits(items=20, attempts=[1], **{"rate": 1})) == [(item, 1) for item in range(20)]
     faults = {"it": {"site": "job", "effect": "fail", "items": [2, 5]}}
-    assert pairs(entries(record("batch", faults=faults, policies=FORGIVING).ledger.hits)) == [
+    assert pairs(entries(outcome("batch", faults=faults, policies=FORGIVING).ledger.hits)) == [
         (item, attempt) for item in (2, 5) for attempt in (1, 2, 3)
     ]
     faults["it"]["attempts"] = [1, 3]
-    assert pairs(entries(record("batch", faults=faults, policies=FORGIVING).ledger.hits)) == [(2, 1), (5, 1)]
+    assert pairs(entries(outcome("batch", faults=faults, policies=FORGIVING).ledger.hits)) == [(2, 1), (5, 1)]
 
 
 def test_resources():
@@ -69,7 +69,7 @@ def test_crashes_by_the_clock_come_at_their_rate_and_spread_over_the_nodes():
 
 
 def test_a_node_crashes_as_its_window_opens_and_is_repaired():
-    run = record(
+    run = outcome(
         "batch",
         system={"processors": 4, "node_size": 2, "repair": "1h"},
         workload={"items": 4, "duration": "2h"},
@@ -82,7 +82,7 @@ def test_a_node_crashes_as_its_window_opens_and_is_repaired():
 
 def test_a_crash_of_any_of_its_nodes_kills_a_wide_job():
     faults = {"down": {"site": "node", "effect": "crash", "resources": [2], "attempts": [1]}}
-    run = record(
+    run = outcome(
         "batch",
         system={"processors": 4},
         workload={"items": 1, "size": 4},
@@ -93,7 +93,7 @@ def test_a_crash_of_any_of_its_nodes_kills_a_wide_job():
 
 
 def test_a_window_that_an_event_opens():
-    run = record(
+    run = outcome(
         "pipeline",
         system={"max_nodes": 1, "provision": "5m", "transfer_overhead": 0},
         workload={"items": 10, "duration": "1m", "output": 0, "graph": {"shape": "chain"}},
@@ -111,7 +111,7 @@ def test_a_window_that_an_event_opens():
 
 def test_removing_one_fault_leaves_the_victims_of_another_unchanged():
     def victims(faults):
-        run = record("batch", workload={"items": 3000}, faults=faults, policies=FORGIVING)
+        run = outcome("batch", workload={"items": 3000}, faults=faults, policies=FORGIVING)
         found = entries(run.ledger.hits)
         return set(found["item"][(found["detail"] == list(run.hits).index("kept")) & (found["attempt"] == 1)])
 
@@ -144,7 +144,7 @@ def test_removing_one_fault_leaves_the_victims_of_another_unchanged():
     ids=str,
 )
 def test_what_each_effect_gets_past_a_retry(fault, violated):
-    run = outcome(
+    run = judged_run(
         "batch",
         workload={"items": 5},
         faults={"it": {"site": "job", "nth": [2], **fault}},
@@ -154,7 +154,7 @@ def test_what_each_effect_gets_past_a_retry(fault, violated):
 
 
 def test_a_stale_poll_hides_the_end_of_a_job_until_the_window_closes():
-    run = outcome(
+    run = judged_run(
         "runner",
         workload={"items": 1, "duration": "1m"},
         faults={"old": {"site": "poll", "effect": "stale", "during": ["30s", "10m"]}},

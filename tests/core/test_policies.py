@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from chaos._core.ledger import What
-from support import outcome, record, variant
+from support import judged_run, outcome, variant
 
 from chaos._campaign.one_run import simulate
 from chaos._engine.outcome import entries
@@ -19,7 +19,7 @@ def case(kind, site, fault, policy, measure, beside=(), **sections):
 
     def measured(policies):
         faults = {"it": {"site": site, **fault}} if fault else {}
-        run = outcome(
+        run = judged_run(
             kind, faults=faults, policies={site: policies}, **(JOBS if kind == "batch" else {}) | sections
         )
         assert all(run.hits.values())
@@ -180,7 +180,7 @@ def test_jitter(jitter, least, means):
 
 
 def failing(policies, **fault):
-    return outcome(
+    return judged_run(
         "batch", faults={"it": {"site": "job", "effect": "fail", **fault}}, policies={"job": policies}, **JOBS
     )
 
@@ -204,11 +204,11 @@ def test_the_failure_after_an_isolate_budget_ends_the_run():
 
 
 def test_a_reply_on_the_stroke_of_its_deadline_is_in_time():
-    assert outcome("batch", policies={"job": [{"kind": "timeout", "after": 60}]}, **JOBS).violated == []
+    assert judged_run("batch", policies={"job": [{"kind": "timeout", "after": 60}]}, **JOBS).violated == []
 
 
 def test_a_timeout_frees_the_processor():
-    run = record(
+    run = outcome(
         "batch",
         system={"processors": 1},
         workload={"items": 2, "duration": 60},
@@ -221,7 +221,7 @@ def test_a_timeout_frees_the_processor():
 def test_the_last_good_value_has_a_greatest_age():
     def violated(max_age):
         policies = {"ratio": [{"kind": "fallback", "max_age": max_age}]}
-        return outcome(
+        return judged_run(
             "pool", system={"max_pilots": 10}, faults={"it": {"site": "ratio", **GARBLED}}, policies=policies
         ).violated
 
@@ -229,7 +229,7 @@ def test_the_last_good_value_has_a_greatest_age():
 
 
 def test_a_checkpointed_job_resumes_from_its_last_save():
-    run = record(
+    run = outcome(
         "batch",
         workload={"items": 1, "duration": 100},
         faults={"it": {"site": "job", "effect": "fail", "into": 50, "attempts": [1]}},
@@ -241,7 +241,7 @@ def test_a_checkpointed_job_resumes_from_its_last_save():
 
 
 def test_a_hedge_takes_the_first_to_succeed_and_calls_off_the_other():
-    run = outcome(
+    run = judged_run(
         "batch",
         workload={"items": 1, "duration": 60},
         faults={"it": {"site": "job", "effect": "delay", "by": "1h", "attempts": [1]}},
@@ -253,7 +253,7 @@ def test_a_hedge_takes_the_first_to_succeed_and_calls_off_the_other():
 def test_policies_at_a_resources_own_site_decide_its_fate():
     def makespan(policies):
         faults = {"it": {"site": "node", "effect": "crash", "nth": [1], "into": 10}}
-        run = outcome(
+        run = judged_run(
             "batch",
             system={"processors": 1},
             workload={"items": 1, "duration": 60},
@@ -271,7 +271,7 @@ def test_the_more_specific_list_wins():
     policies = {"build": [ISOLATE], "build.direct": []}
     assert (
         "completes"
-        in outcome(
+        in judged_run(
             "runner", faults={"it": {"site": "build", "effect": "fail", "nth": [1]}}, policies=policies
         ).violated
     )
@@ -280,7 +280,7 @@ def test_the_more_specific_list_wins():
 @pytest.mark.parametrize("failures", [254, 255, 256, 600])
 def test_hundreds_of_attempts_are_counted_exactly(failures):
     fault = {"site": "task", "effect": "fail", "items": [1], "attempts": list(range(1, failures + 1))}
-    run = record(
+    run = outcome(
         "scheduler",
         workload={"items": 3},
         faults={"it": fault},

@@ -4,14 +4,14 @@ from itertools import pairwise
 
 import pytest
 from chaos._core import clock
-from support import variant
+from support import MODELS, variant
 from terminal import SMALL, call, saved
 
 from chaos._campaign.one_run import run_once
-from chaos._engine import KINDS, kind_named
+from chaos._engine import kind_named
 from chaos._report import story
 from chaos._report.html.course import course
-from chaos._report.trace import OUTCOMES, Trace
+from chaos._report.trace import FATES, Trace
 from chaos._scenario.policies import POLICIES
 
 # What a stranger must learn, in order: the precondition, the fault, what broke, and how it is mended.
@@ -164,7 +164,7 @@ def test_a_spinning_run_with_a_full_trace_is_told_briefly(monkeypatch):
     assert "The trace was full" in course(trace, 0, 500)[1]
 
 
-@pytest.mark.parametrize("name", list(KINDS)[:6])
+@pytest.mark.parametrize("name", MODELS)
 def test_every_effect_at_every_site_can_be_told_and_drawn(name):
     """Each under another policy, in turn."""
     needs = {"timeout": {"after": "1h"}, "hedge": {"after": "1m"}, "checkpoint": {"every": "1m"}}
@@ -183,9 +183,9 @@ def test_every_effect_at_every_site_can_be_told_and_drawn(name):
 def test_spans_agree_with_the_ledger():
     fault = {"site": "job", "effect": "truncate", "rate": 0.3}
     trace = traced("batch", fault, [{"kind": "verify"}, {"kind": "retry", "attempts": 30}])
-    outcomes = [OUTCOMES[outcome] for outcome in trace.spans().outcome]
-    assert len(outcomes) == trace.run.metrics["attempts"]
-    assert (outcomes.count("succeeded"), outcomes.count("failed")) == (1000, trace.run.hits["x"])
+    fates = [FATES[fate] for fate in trace.spans().fate]
+    assert len(fates) == trace.run.metrics["attempts"]
+    assert (fates.count("succeeded"), fates.count("failed")) == (1000, trace.run.hits["x"])
 
 
 def test_the_perfetto_trace(tmp_path):

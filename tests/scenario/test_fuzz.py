@@ -10,7 +10,7 @@ import msgspec
 import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
-from support import ROOT
+from support import MODELS, ROOT
 
 from chaos import InputError
 from chaos._campaign.one_run import run_once, variant_of
@@ -22,9 +22,8 @@ from chaos._scenario.load import from_document
 from chaos._scenario.policies import POLICIES
 from chaos._settings import Reading
 
-KINDS = ["batch", "runner", "scheduler", "stream", "pool", "pipeline"]
 TEXTS = [path.read_text("utf-8") for path in sorted((ROOT / "scenarios").rglob("*.toml"))]
-TEXTS = [text for text in TEXTS if tomllib.loads(text)["system"]["kind"] in KINDS]
+TEXTS = [text for text in TEXTS if tomllib.loads(text)["system"]["kind"] in MODELS]
 DOCUMENTS = [tomllib.loads(text) for text in TEXTS]
 PATH = Path("fuzz.toml")
 
@@ -150,7 +149,7 @@ def scenarios(kind):
     def policies_at(site):
         suitable = {name: policy for name, policy in POLICIES.items() if policy.suits(site)}
         one = st.one_of(tables(policy.settings, 3, kind=st.just(name)) for name, policy in suitable.items())
-        backstop = [] if site.is_host else [{"kind": "retry"}, {"kind": "isolate"}]
+        backstop = [] if site.is_resource else [{"kind": "retry"}, {"kind": "isolate"}]
         return st.builds(list.__add__, st.lists(one, max_size=3), st.sampled_from([[], backstop]))
 
     sections = {
@@ -164,8 +163,8 @@ def scenarios(kind):
     return st.fixed_dictionaries(sections)
 
 
-SCENARIOS = {name: scenarios(kind_named(name)) for name in KINDS}
-LONG_RUNS = {name: [] for name in KINDS}
+SCENARIOS = {name: scenarios(kind_named(name)) for name in MODELS}
+LONG_RUNS = {name: [] for name in MODELS}
 LOOKS = 100  # at the progress of a run; several times those in a plain spin
 
 
@@ -173,7 +172,7 @@ class Abandoned(BaseException):
     pass
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MODELS)
 @given(data=st.data(), seed=st.sampled_from([0, 1, 2**63 - 1]))
 def test_extreme_settings_end_in_a_verdict(kind, data, seed):
     try:

@@ -9,7 +9,7 @@ import tracemalloc
 from contextlib import contextmanager
 
 import pytest
-from support import cli, outcome
+from support import cli, judged_run
 from terminal import call
 
 from chaos import _limits as limits
@@ -177,7 +177,7 @@ def test_work_that_would_take_centuries_stops_at_the_first(kind, site, policy):
         "runner": {"poll_every": "1000d"},
         "pool": dict.fromkeys(("heartbeat", "status_every", "control_every"), "1000d"),
     }
-    run = outcome(
+    run = judged_run(
         kind,
         system=slow.get(kind, {}),
         workload={"items": 5, "duration": CENTURY_S / 10},

@@ -1,7 +1,7 @@
 """A mistake is told with its file, its key, what is allowed and the nearest match."""
 
 import pytest
-from support import variant
+from support import MODELS, variant
 from terminal import call
 
 from chaos import InputError
@@ -138,7 +138,7 @@ def test_an_effect_that_means_nothing_there(kind, site, effect):
         variant(kind, faults={"f": {"site": site, "effect": effect}})
 
 
-@pytest.mark.parametrize("kind", ["batch", "runner", "scheduler", "stream", "pool", "pipeline"])
+@pytest.mark.parametrize("kind", MODELS)
 def test_a_site_takes_exactly_the_effects_that_it_declares(kind):
     def loads(site, effect):
         try:

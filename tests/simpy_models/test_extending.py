@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from support import outcome, variant
+from support import judged_run, variant
 
 import chaos
 from chaos._campaign.one_run import run_once
@@ -69,7 +69,7 @@ def test_retry_rewritten_in_python_gives_the_same_digest(code, kind, settings):
     path, site = code(RETRY + MODEL), SITES[kind]
 
     def digest(policy, **changes):
-        run = outcome(
+        run = judged_run(
             kind,
             system={"model": f"{path}:model"} if kind == "simpy" else {},
             workload={"items": 120},
@@ -96,7 +96,7 @@ def test_alarms_and_inquiries_too(code):
     """)
     faults = {"lost": {"site": "job", "effect": "drop", "after_effect": True, "rate": 0.2}}
     mine, built_in = (
-        outcome("batch", workload={"duration": 100}, faults=faults, policies={"job": [{"kind": kind}]})
+        judged_run("batch", workload={"duration": 100}, faults=faults, policies={"job": [{"kind": kind}]})
         for kind in (f"{path}:Ask", "reconcile")
     )
     assert (mine.digest, mine.violated) == (built_in.digest, [])
@@ -127,11 +127,11 @@ def test_a_check_sees_the_items_and_the_run_without_faults(code):
         "faults": {"x": {"site": "job", "effect": "fail", "items": [4, 9]}},
         "policies": {"job": {"kind": "isolate"}},
     }
-    assert outcome("batch", checks={f"{path}:Worse": {"most": 1}}, **sections).evidence == {
+    assert judged_run("batch", checks={f"{path}:Worse": {"most": 1}}, **sections).evidence == {
         "Worse": "worse: [4, 9]"
     }
-    assert outcome("batch", checks={f"{path}:Worse": {"most": 2}}, **sections).violated == []
-    assert outcome("batch", checks={f"{path}:Worse": {"most": 0}}).not_judged == ["Worse"]
+    assert judged_run("batch", checks={f"{path}:Worse": {"most": 2}}, **sections).violated == []
+    assert judged_run("batch", checks={f"{path}:Worse": {"most": 0}}).not_judged == ["Worse"]
 
 
 @pytest.mark.parametrize(

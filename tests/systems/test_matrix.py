@@ -61,20 +61,20 @@ def small(kind, system=(), **sections):
 
 
 def assert_adds_up(made, seed):
-    record = simulate(made, seed, Watch(times=True))
-    result, metrics, items = judge(made, record), record.metrics, record.items
-    assert record.ending != Ending.UNDER_WAY
+    outcome = simulate(made, seed, Watch(times=True))
+    result, metrics, items = judge(made, outcome), outcome.metrics, outcome.items
+    assert outcome.ending != Ending.UNDER_WAY
     assert metrics["succeeded"] + metrics["failed"] + metrics["skipped"] + metrics["lost"] == metrics["items"]
-    assert metrics["lost"] == record.ledger.open == (items["status"] == "lost").sum()
+    assert metrics["lost"] == outcome.ledger.open == (items["status"] == "lost").sum()
     assert metrics["attempts"] == items["attempts"].sum()
     if made.plan.kind != "runner":  # whose cluster may start a job that has been given up
         assert not (items["end_s"] < items["start_s"]).any()
-    assert np.nanmax(items["end_s"], initial=0) <= record.end_ns / 1e9
-    assert all(gauge.level >= 0 for gauge in record.ledger.gauges)
+    assert np.nanmax(items["end_s"], initial=0) <= outcome.end_ns / 1e9
+    assert all(gauge.level >= 0 for gauge in outcome.ledger.gauges)
     assert ("nothing-lost" in result.violated) == (metrics["lost"] > 0)
-    if not any(record.hits.values()) and not made.plan.policies:
+    if not any(outcome.hits.values()) and not made.plan.policies:
         assert not result.violated
-    return record
+    return outcome
 
 
 @pytest.mark.parametrize(("kind", "site"), SITES, ids=[f"{kind}-{site.name}" for kind, site in SITES])
@@ -117,7 +117,7 @@ def storms(draw):
     for site in sites:
         suitable = [name for name, built_in in POLICIES.items() if built_in.suits(site)]
         names = draw(st.lists(st.sampled_from(suitable), max_size=5))
-        backstop = ["timeout", "retry", "isolate"] if not site.is_host and draw(st.integers(0, 4)) else []
+        backstop = ["timeout", "retry", "isolate"] if not site.is_resource and draw(st.integers(0, 4)) else []
         policies[site.name] = [policy(name) for name in names + backstop]
     return small(kind, faults=faults, policies=policies)
 
@@ -125,14 +125,14 @@ def storms(draw):
 @settings(max_examples=5 * settings().max_examples)
 @given(storms(), st.integers(0, 1000))
 def test_many_faults_under_many_policies(made, seed):
-    record = assert_adds_up(made, seed)
-    assert simulate(made, seed, Watch(trace=True)).digest == record.digest
+    outcome = assert_adds_up(made, seed)
+    assert simulate(made, seed, Watch(trace=True)).digest == outcome.digest
 
 
 @pytest.mark.parametrize("kind", SMALL)
 def test_the_defaults_pass_and_cross_every_site_that_needs_no_failure(kind):
     made = variant(kind)
-    record = simulate(made, 0, Watch(times=True))
-    assert judge(made, record).violated == []
-    uncrossed = {site for site, crossings in record.crossings.items() if not crossings}
+    outcome = simulate(made, 0, Watch(times=True))
+    assert judge(made, outcome).violated == []
+    uncrossed = {site for site, crossings in outcome.crossings.items() if not crossings}
     assert uncrossed == {"runner": {"build.recovery", "cancel"}, "scheduler": {"transfer"}}.get(kind, set())

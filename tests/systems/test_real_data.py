@@ -1,7 +1,7 @@
 """The shared examples, and the figures that an independent implementation gives for the real workloads."""
 
 import pytest
-from support import SHARED, needs_shared, outcome
+from support import SHARED, judged_run, needs_shared
 
 import chaos
 
@@ -24,7 +24,8 @@ def test_example_passes_unchanged(name):
 def test_logs(name, jobs, fcfs_wait_s, easy_wait_s, slowdown, makespan_s):
     workload = {"file": str(SHARED / "data" / "swf" / f"{name}.swf.gz")}
     fcfs, easy = (
-        outcome("batch", system={"scheduling": rule}, workload=workload).metrics for rule in ("fcfs", "easy")
+        judged_run("batch", system={"scheduling": rule}, workload=workload).metrics
+        for rule in ("fcfs", "easy")
     )
     assert (easy["succeeded"], easy["makespan_s"]) == (jobs, makespan_s)
     assert (fcfs["mean_wait_s"], easy["mean_wait_s"]) == pytest.approx((fcfs_wait_s, easy_wait_s), abs=0.005)
@@ -45,7 +46,7 @@ def test_logs(name, jobs, fcfs_wait_s, easy_wait_s, slowdown, makespan_s):
 def test_one_worker_takes_the_sum_and_enough_take_the_critical_path(name, total_s, critical_path_s):
     workload = {"file": str(SHARED / "data" / "wfformat" / f"{name}.json")}
     makespans = [
-        outcome("scheduler", system={"workers": workers}, workload=workload).metrics["makespan_s"]
+        judged_run("scheduler", system={"workers": workers}, workload=workload).metrics["makespan_s"]
         for workers in (1, 100)
     ]
     assert makespans == pytest.approx([total_s, critical_path_s], abs=0.0005)

@@ -2,7 +2,7 @@ import numpy as np
 import pescador
 import pytest
 from chaos._core.ledger import What
-from support import outcome, record, variant
+from support import judged_run, outcome, variant
 
 from chaos._campaign.one_run import simulate
 from chaos._engine.outcome import entries
@@ -64,18 +64,18 @@ def test_the_ordered_muxes_give_pescadors_sequence(mux, theirs, mode, their_mode
 
 def test_an_exhaustive_stream_owes_only_what_its_sources_hold():
     system = {"sources": 6, "active": 2, "mode": "exhaustive", "rate": "all", "length": 10}
-    run = outcome("stream", system=system)
+    run = judged_run("stream", system=system)
     assert (run.metrics["items"], run.metrics["succeeded"], run.violated) == (60, 60, [])
     empty = {"it": {"site": "open", "effect": "drop", "silent": True, "resources": [2]}}
-    assert outcome("stream", system=system, faults=empty).metrics["lost"] == 10
+    assert judged_run("stream", system=system, faults=empty).metrics["lost"] == 10
     broken = {"it": {"site": "open", "effect": "fail", "resources": [2]}}
-    run = outcome("stream", system=system, faults=broken, policies={"open": [{"kind": "isolate"}]})
+    run = judged_run("stream", system=system, faults=broken, policies={"open": [{"kind": "isolate"}]})
     assert (run.metrics["skipped"], run.violated) == (10, [])
 
 
 def test_a_long_stream_whose_sources_are_all_quarantined_skips_the_rest():
     faults = {"it": {"site": "open", "effect": "fail"}}
-    run = outcome(
+    run = judged_run(
         "stream", workload={"items": 10**6}, faults=faults, policies={"open": [{"kind": "quarantine"}]}
     )
     assert (run.metrics["skipped"], run.metrics["lost"], run.metrics["quarantined"]) == (10**6, 0, 100)
@@ -84,7 +84,7 @@ def test_a_long_stream_whose_sources_are_all_quarantined_skips_the_rest():
 @pytest.mark.parametrize(("prefetch", "stalled_s"), [(1, 8), (5, 4), (20, 0)])
 def test_the_buffer_rides_out_a_slow_read(prefetch, stalled_s):
     """The slow read begins `prefetch` seconds before the consumer needs it."""
-    run = outcome(
+    run = judged_run(
         "stream",
         system={"open": 0, "consume": 1, "prefetch": prefetch},
         workload={"items": 100, "duration": 0},
@@ -101,6 +101,8 @@ def test_quarantining_one_of_four_equal_sources_moves_a_quarter_of_the_mix():
         "workload": {"items": 1200},
         "policies": {"open": [{"kind": "quarantine"}]},
     }
-    run = outcome("stream", faults={"it": {"site": "open", "effect": "fail", "resources": [0]}}, **sections)
+    run = judged_run(
+        "stream", faults={"it": {"site": "open", "effect": "fail", "resources": [0]}}, **sections
+    )
     assert (run.metrics["mix_drift"], run.metrics["mix_drift_untouched"]) == (pytest.approx(0.25), 0)
-    assert record("stream", **sections).shares.tolist() == [300] * 4
+    assert outcome("stream", **sections).shares.tolist() == [300] * 4

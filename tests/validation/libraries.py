@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from support import ROOT, outcome
+from support import ROOT, judged_run
 
 import chaos
 from chaos._campaign.one_run import judge, simulate
@@ -109,4 +109,4 @@ def real_run(scenario: str, name: str) -> RunResult:
 
 
 def pair(scenario: str, name: str, real: RunResult) -> Pair:
-    return Pair(real, outcome(**MODELS[scenario][name]))
+    return Pair(real, judged_run(**MODELS[scenario][name]))

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-from support import SHARED, outcome, record
+from support import SHARED, judged_run, outcome
 
 import chaos
 from chaos._campaign.one_run import run_once
@@ -35,7 +35,7 @@ def exponential(mean: float) -> dict[str, Any]:
 
 
 def backfilling() -> Iterator[Figure]:
-    metrics = outcome("batch", system={"scheduling": "easy"}, workload={"file": str(KTH)}).metrics
+    metrics = judged_run("batch", system={"scheduling": "easy"}, workload={"file": str(KTH)}).metrics
     slowdown, paper = metrics["mean_bounded_slowdown"], "Tsafrir, Etsion and Feitelson"
     yield Figure("mean wait", paper, 114.2, metrics["mean_wait_s"] / 60, 0.005, "{:.1f} min")
     yield Figure("mean bounded slowdown", paper, 89.9, slowdown, 0.04, "{:.1f}")
@@ -53,7 +53,7 @@ def dalys_hours(mtbf_min: float, every_min: float) -> float:
 def checkpointed_hours(mtbf_min: float, every_min: float, jobs: int, seed: int) -> float:
     """Each job has a node of its own, so they are so many samples of one."""
     checkpoint = {"kind": "checkpoint", "every": every_min * 60, "cost": SAVE_MIN * 60}
-    run = record(
+    run = outcome(
         "batch",
         seed,
         system={"processors": jobs, "repair": 0},
@@ -114,7 +114,7 @@ def retry_storm() -> Iterator[Figure]:
 def mean_wait_s(servers: int, load: float, duration: object) -> float:
     """Of jobs that take a second on average."""
     workload = {"items": 10**6, "arrival": exponential(1 / (servers * load)), "duration": duration}
-    runs = (outcome("batch", seed, system={"processors": servers}, workload=workload) for seed in range(2))
+    runs = (judged_run("batch", seed, system={"processors": servers}, workload=workload) for seed in range(2))
     return fmean(run.metrics["mean_wait_s"] for run in runs)
 
 

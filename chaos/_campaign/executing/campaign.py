@@ -15,7 +15,7 @@ from chaos._errors import InputError
 from chaos._scenario.scenario import Variant
 
 if TYPE_CHECKING:
-    from chaos._campaign.executing.dask_client import Cluster
+    from chaos._campaign.executing.dask_client import DaskClient
     from chaos._campaign.executing.journal import Journal
 
 Progress = Callable[[float, int], None]  # runs done, with a fraction for those under way; runs in all
@@ -48,7 +48,7 @@ class Campaign:
         self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []
         self._journal: Journal | None = None
-        self._cluster: Cluster | None = None
+        self._cluster: DaskClient | None = None
         with ExitStack() as stack:
             if journal is not None:
                 from chaos._campaign.executing import journal as journals
@@ -56,10 +56,10 @@ class Campaign:
                 opened = journals.Journal(Path(journal), command, subject, also_reads)
                 self._journal = stack.enter_context(closing(opened))
             if cluster is not None:
-                from chaos._campaign.executing import dask_client as clusters
+                from chaos._campaign.executing import dask_client
 
                 self._cluster = stack.enter_context(
-                    closing(clusters.Cluster(cluster, [*subject, *also_reads]))
+                    closing(dask_client.DaskClient(cluster, [*subject, *also_reads]))
                 )
             self._stack = stack.pop_all()
 
@@ -119,9 +119,9 @@ class Campaign:
         elif not any(map(_runs_users_code, self._variants)):  # which could take this process down with it
             yield from self._here(work, backlog, SMALL_S if jobs > 1 else math.inf)
         if backlog:
-            from chaos._campaign.executing import local_workers as pool
+            from chaos._campaign.executing import local_workers
 
-            yield from pool.share(work, self._variants, backlog, jobs)
+            yield from local_workers.share(work, self._variants, backlog, jobs)
 
     def _here(
         self, work: Work, backlog: Backlog, for_s: float

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import chaos
-from chaos._campaign.executing.dask_worker import Depot
+from chaos._campaign.executing.dask_worker import WorkerSide
 from chaos._campaign.executing.inputs import data_files, movable, normal, portable, sources
 from chaos._campaign.executing.tasks import Answers, Backlog, Lost, Task, Work
 from chaos._errors import HarnessError, InputError
@@ -21,7 +21,7 @@ _OLDEST_YEAR = 2024  # some older releases reach for the network as they are imp
 _NEEDS = "The scheduler and every worker need this version of chaos-sim"
 
 
-class Cluster:
+class DaskClient:
     def __init__(self, address: str, variants: Sequence[Variant]) -> None:
         self._address = address
         distinct = {repr((one.files, one.table["system"])): one for one in variants}.values()
@@ -34,7 +34,7 @@ class Cluster:
         with warnings.catch_warnings():
             # Dask advises scattering large data, but that is lost with the worker that holds it.
             warnings.filterwarnings("ignore", "Sending large graph")
-            self._depot = self._client.submit(Depot, chaos.__version__, files, pure=False)
+            self._worker_side = self._client.submit(WorkerSide, chaos.__version__, files, pure=False)
         self._threads, self._counted = 1, -1.0
 
     def share(
@@ -61,7 +61,7 @@ class Cluster:
         table, files = portable(variant)
         files = {key: normal(path) for key, path in movable(files).items()}
         try:
-            return self._client.submit(_Order(work, handful, table, files), self._depot, pure=False)
+            return self._client.submit(_Order(work, handful, table, files), self._worker_side, pure=False)
         except Exception as error:
             raise self._failure(error) from None
 
@@ -108,8 +108,8 @@ class _Order:
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
 
-    def __call__(self, depot: Depot) -> tuple[list[Any], float]:
-        return depot.do(*self.arguments)
+    def __call__(self, side: WorkerSide) -> tuple[list[Any], float]:
+        return side.do(*self.arguments)
 
 
 def _connect(address: str) -> Any:

@@ -23,7 +23,7 @@ from chaos._scenario.document import with_paths
 from chaos._settings import Key, Table
 
 
-class Depot:
+class WorkerSide:
     """Dask copies it to each worker that needs it, and drops it when the campaign's client has gone."""
 
     def __init__(self, version: str, files: dict[str, bytes]) -> None:
@@ -33,7 +33,7 @@ class Depot:
         self._idle: list[Worker] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Depot, (self._version, self._files)
+        return WorkerSide, (self._version, self._files)
 
     def _unpack(self) -> None:
         if self._version != chaos.__version__:

@@ -10,7 +10,7 @@ from chaos._campaign.one_run import judge, simulate, variant_of
 from chaos._campaign.results import RunResult
 from chaos._checks import ON_BY_DEFAULT
 from chaos._core.clock import Ending
-from chaos._engine.outcome import Record, entries
+from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Watch
 from chaos._errors import HarnessError
 from chaos._scenario.document import FILE_KEYS
@@ -70,25 +70,25 @@ class Trial(msgspec.Struct, kw_only=True):
     error: None = None
 
 
-def trial_of(variant: Variant, record: Record) -> Trial:
-    run = judge(variant, record)
-    hits, faults, sites = entries(record.ledger.hits), list(record.hits), list(record.crossings)
+def trial_of(variant: Variant, outcome: Outcome) -> Trial:
+    run = judge(variant, outcome)
+    hits, faults, sites = entries(outcome.ledger.hits), list(outcome.hits), list(outcome.crossings)
     pairs = np.unique(hits["detail"].astype(np.int64) * len(sites) + hits["site"]).tolist()
     struck = [(faults[pair // len(sites)], sites[pair % len(sites)]) for pair in pairs]
-    unlogged = {name for name, count in record.hits.items() if count} - {name for name, _ in struck}
+    unlogged = {name for name, count in outcome.hits.items() if count} - {name for name, _ in struck}
     struck += [
         (fault.name, site) for fault in variant.plan.faults if fault.name in unlogged for site in fault.sites
     ]
     return Trial(
         run=run,
-        symptom=_symptom(record, run.violated[0]) if run.violated else None,
+        symptom=_symptom(outcome, run.violated[0]) if run.violated else None,
         struck=struck,
-        crossings=record.crossings,
-        end_ns=record.end_ns,
+        crossings=outcome.crossings,
+        end_ns=outcome.end_ns,
     )
 
 
-def run_case(variant: Variant, case: Case, watch: Watch) -> tuple[Variant, Record]:
+def run_case(variant: Variant, case: Case, watch: Watch) -> tuple[Variant, Outcome]:
     """A run that crawls is no spin, and may need years. Counting events gives up on it reproducibly."""
     looks = 0
 
@@ -108,13 +108,13 @@ def try_case(variant: Variant, case: Case, watch: Watch) -> Trial:
     return trial_of(*run_case(variant, case, watch))
 
 
-def _symptom(record: Record, check: str) -> str:
+def _symptom(outcome: Outcome, check: str) -> str:
     """By the first violated check alone: after an abort, the others follow from where the run stood."""
     if check != "completes":
         return f"breaks {check}"
-    ending = _ENDINGS[Ending(record.ending)]
-    if record.ending_detail and record.ending == Ending.ABORTED:  # a real program's exception, or exit code
-        what = re.sub(r" at \d\S*?(?=:|$)", "", record.ending_detail.partition("\n")[0])
+    ending = _ENDINGS[Ending(outcome.ending)]
+    if outcome.ending_detail and outcome.ending == Ending.ABORTED:  # a real program's exception, or exit code
+        what = re.sub(r" at \d\S*?(?=:|$)", "", outcome.ending_detail.partition("\n")[0])
         return f"{ending} ({':'.join(what.split(':')[:2])})"
-    site = next((report.site for report in record.reports if report.fatal), None)
+    site = next((report.site for report in outcome.reports if report.fatal), None)
     return f"{ending} at {site}" if site else ending

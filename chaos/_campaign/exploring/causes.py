@@ -36,13 +36,13 @@ class Cause(NamedTuple):
             words.setdefault((site, effect), []).extend([_MANNER_WORDS.get(manner, manner)] if manner else [])
         return [(site, " ".join([*manners, effect])) for (site, effect), manners in words.items()]
 
-    def outcome(self) -> str:
+    def symptom_text(self) -> str:
         """The symptom, without a site that goes without saying."""
         sites = {site for site, *_ in self.marks}
         return self.symptom.removesuffix(f" at {sites.pop()}") if len(sites) == 1 else self.symptom
 
     def __str__(self) -> str:
-        return f"{' with '.join(f'{what} at {site}' for site, what in self.blows())} {self.outcome()}"
+        return f"{' with '.join(f'{what} at {site}' for site, what in self.blows())} {self.symptom_text()}"
 
 
 def effect_of(fault: Table) -> str:
@@ -74,7 +74,7 @@ def beaten(plan: Plan, case: Case, trial: Trial) -> list[str]:
         (name, site)
         for name, struck in trial.struck
         for site in plan.sites
-        if struck in (site.name, site.host)
+        if struck in (site.name, site.runs_on)
     ]
     present = [(kind, site.name) for _, site in places for kind in plan.policy_kinds_at(site.name)]
     found = []

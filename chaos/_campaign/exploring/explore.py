@@ -11,7 +11,7 @@ from chaos._campaign.executing.campaign import Campaign, Place, Progress
 from chaos._campaign.exploring.causes import beaten
 from chaos._campaign.exploring.findings import prepare_folder, write_finding
 from chaos._campaign.exploring.proposals import numbered
-from chaos._campaign.exploring.search import Budget, Hunt
+from chaos._campaign.exploring.search import Budget, Search
 from chaos._campaign.results import worst
 from chaos._campaign.run import Row, as_names, as_scenario, as_seeds, selected
 from chaos._campaign.search_results import ExploreResults, Finding
@@ -50,19 +50,21 @@ def explore_scenario(
     with Campaign(
         "explore", scenario.variants, jobs=jobs, cluster=cluster, journal=journal, progress=progress
     ) as campaign:
-        hunts = [Hunt(campaign, *parts) for parts in zip(chosen, where, budgets, strict=True)]
+        searches = [Search(campaign, *parts) for parts in zip(chosen, where, budgets, strict=True)]
         campaign.to_come = sum(budget.runs for budget in budgets if not budget.seconds)
-        for hunt in hunts:
-            hunt.run(search_seed)
-    findings = [finding for hunt in hunts for finding in _findings(hunt, several=len(scenario.variants) > 1)]
+        for search in searches:
+            search.run(search_seed)
+    findings = [
+        finding for search in searches for finding in _findings(search, several=len(scenario.variants) > 1)
+    ]
     findings.sort(key=lambda finding: not finding.beaten)
     results = ExploreResults(
-        verdict=worst(map(_verdict, hunts)),
+        verdict=worst(map(_verdict, searches)),
         name=scenario.name,
         title=scenario.title,
         source=scenario.source,
         seed=search_seed,
-        variants=[hunt.report for hunt in hunts],
+        variants=[search.report for search in searches],
         findings=findings,
     )
     return results, [] if out is None else _write(scenario, findings, Path(out))
@@ -98,16 +100,16 @@ def _sites(patterns: Sequence[str], variants: Sequence[Variant]) -> list[list[Si
     ]
 
 
-def _verdict(hunt: Hunt) -> str:
-    if hunt.report.errors or hunt.causes:
-        return "error" if hunt.report.errors else "fail"
-    fired = any(entry.fired for entry in hunt.report.coverage)
-    return "pass" if fired and not hunt.fails_by_itself else "inconclusive"
+def _verdict(search: Search) -> str:
+    if search.report.errors or search.causes:
+        return "error" if search.report.errors else "fail"
+    fired = any(entry.fired for entry in search.report.coverage)
+    return "pass" if fired and not search.fails_by_itself else "inconclusive"
 
 
-def _findings(hunt: Hunt, several: bool) -> Iterator[Finding]:
-    variant, names = hunt.variant, set[str]()
-    for cause, reduced in hunt.causes.items():
+def _findings(search: Search, several: bool) -> Iterator[Finding]:
+    variant, names = search.variant, set[str]()
+    for cause, reduced in search.causes.items():
         against = beaten(variant.plan, reduced.case, reduced.trial)
         words = [*([] if against else ["unprotected"]), *([variant.name[:30]] if several else [])]
         words += [*(word for blow in cause.blows() for word in blow), reduced.trial.run.violated[0]]
@@ -120,12 +122,12 @@ def _findings(hunt: Hunt, several: bool) -> Iterator[Finding]:
             name=name,
             variant=variant.name,
             cause=str(cause),
-            symptom=cause.outcome(),
+            symptom=cause.symptom_text(),
             blows=[what for _, what in cause.blows()],
             sites=sorted({site for site, *_ in cause.marks}),
             effects=sorted({effect for _, effect, _ in cause.marks}),
             beaten=against,
-            count=hunt.counts[cause],
+            count=search.counts[cause],
             faults=reduced.case.faults,
             run=reduced.trial.run,
             scenario={"schema": table["schema"], "title": str(cause)} | table,

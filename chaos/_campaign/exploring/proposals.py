@@ -32,7 +32,7 @@ class Proposals:
         self._sites, self._calm, self._seed = sites, calm, seed
         self._crossed = [site for site in sites if calm.crossings.get(site.name)]
         self._triggers = [
-            site.name for site in every_site if calm.crossings.get(site.name) and not site.is_host
+            site.name for site in every_site if calm.crossings.get(site.name) and not site.is_resource
         ]
         # A prefix, such as `build`, is a site of its own, if all that it covers is being explored.
         self._groups = [

@@ -42,7 +42,7 @@ class _Failure(NamedTuple):
     trial: Trial
 
 
-class Hunt:
+class Search:
     def __init__(
         self, campaign: Campaign, variant: Variant, sites: Sequence[SiteSpec], budget: Budget
     ) -> None:

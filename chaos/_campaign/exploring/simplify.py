@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from chaos._campaign.exploring.case import MODIFIERS, Case, Trial, run_case, trial_of
 from chaos._campaign.exploring.proposals import span_text
 from chaos._campaign.exploring.shrink import Pass, shorter, shrink, smaller
-from chaos._engine.outcome import Record, entries
+from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
@@ -95,12 +95,12 @@ class _Reducer:
 
     def _run(self, case: Case) -> _Seen:
         self.runs += 1
-        changed, record = run_case(self._variant, case, self._watch)
+        changed, outcome = run_case(self._variant, case, self._watch)
         plan = changed.plan
         sizes = {key: value for key in _RESOURCE_COUNTS if isinstance(value := plan.settings.get(key), int)}
         sizes |= {"items": plan.recipe["items"]} if plan.workload is None and "items" in plan.recipe else {}
-        trial = trial_of(changed, record)
-        return _Seen(trial, sizes, _pins(record) if trial.symptom else {})
+        trial = trial_of(changed, outcome)
+        return _Seen(trial, sizes, _pins(outcome) if trial.symptom else {})
 
     def _look(self, case: Case) -> _Seen | None:
         if (key := repr(case)) not in self._known:
@@ -192,22 +192,22 @@ class _Reducer:
             yield candidate
 
 
-def _pins(record: Record) -> dict[str, list[Table]]:
-    hits, pins = entries(record.ledger.hits), {}
-    for index, name in enumerate(record.hits):
+def _pins(outcome: Outcome) -> dict[str, list[Table]]:
+    hits, pins = entries(outcome.ledger.hits), {}
+    for index, name in enumerate(outcome.hits):
         own = hits[hits["detail"] == index][:_MOST_PINNED]
         items, resources = (list(dict.fromkeys(own[part].tolist())) for part in ("item", "resource"))
         found: list[Table] = []
         if items and min(items) >= 0:
-            ids = record.item_ids
+            ids = outcome.item_ids
             found.append(
                 {"items": sorted(items) if ids is None else [np.array(ids[item]).item() for item in items]}
             )
         if len(own):
             found.append({"nth": sorted({max(number, 1) for number in own["number"].tolist()})})
         if resources and min(resources) >= 0:
-            labels = [record.resource_label(resource) for resource in sorted(resources)]
-            if record.item_ids is None or all(map(str.isdecimal, labels)):
+            labels = [outcome.resource_label(resource) for resource in sorted(resources)]
+            if outcome.item_ids is None or all(map(str.isdecimal, labels)):
                 found.append({"resources": sorted(resources)})
             else:  # a user's model, which names them itself
                 found.append({"resources": labels})

@@ -26,7 +26,7 @@ def duration_text(span_ns: int) -> str:
     return f"{span_ns // _UNITS_NS[unit]}{unit}"
 
 
-class Scale:
+class KeyRange:
     """Step 0 is `start` and step `last` is `end`, which may be the smaller. Values keep their notation."""
 
     def __init__(self, key: str, start: Any, end: Any, step: Any = None, *, whole: bool = False) -> None:

@@ -22,7 +22,7 @@ from chaos._campaign.run import (
 )
 from chaos._campaign.search_results import BreakingPoint, Difference, Estimate, Point, SweepResults
 from chaos._campaign.sweeping.estimates import mean_of, paired_share_of, share_of
-from chaos._campaign.sweeping.key_range import Scale
+from chaos._campaign.sweeping.key_range import KeyRange
 from chaos._campaign.verdict import value_text
 from chaos._errors import InputError
 from chaos._scenario.load import overridden
@@ -78,7 +78,7 @@ class Grid:
             raise InputError(*problems.values())
         return loaded
 
-    def _scale(self, key: str, start: Any, end: Any, step: Any = None) -> Scale:
+    def _scale(self, key: str, start: Any, end: Any, step: Any = None) -> KeyRange:
         """Whether `0..1` means two values or a hundred depends on whether the key takes fractions."""
         whole = isinstance(start, int) and isinstance(end, int)
         if whole:
@@ -90,7 +90,7 @@ class Grid:
                 )
             except InputError:
                 pass
-        return Scale(key, start, end, step, whole=whole)
+        return KeyRange(key, start, end, step, whole=whole)
 
 
 def _as_varied(problem: str, values: Values) -> str:
@@ -197,7 +197,7 @@ def _minus(one: RunResult, other: RunResult) -> dict[str, float]:
 class _Bisection:
     """Of one variant at one place in the grid. It takes it that what breaks stays broken further on."""
 
-    def __init__(self, place: Values, variant: str, scale: Scale) -> None:
+    def __init__(self, place: Values, variant: str, scale: KeyRange) -> None:
         self.place, self.variant, self.scale = place, variant, scale
         self.points: dict[int, Point] = {}
         self.holds, self.breaks = -1, scale.last + 1
@@ -228,7 +228,7 @@ class _Bisection:
         )
 
 
-def _search(campaign: Campaign, grid: Grid, scale: Scale) -> tuple[list[Point], list[BreakingPoint]]:
+def _search(campaign: Campaign, grid: Grid, scale: KeyRange) -> tuple[list[Point], list[BreakingPoint]]:
     """All the bisections take each step together, which keeps the workers busy."""
     names = [variant.name for _, variant in grid.at({})]
     searches = [_Bisection(place, name, scale) for place in grid.places for name in names]

@@ -205,12 +205,12 @@ class _Crossing:
         return True
 
     def result(self) -> Any:
-        outcome, *details = self._news
-        if outcome == "received":
+        fate, *details = self._news
+        if fate == "received":
             return self._as_received(*details)
-        if outcome == "unhandled" and self._error and not isinstance(self._error, Failure):
+        if fate == "unhandled" and self._error and not isinstance(self._error, Failure):
             raise self._error
-        raise (Failure if outcome == "unhandled" else Isolated)(details[0], *self._place) from self._error
+        raise (Failure if fate == "unhandled" else Isolated)(details[0], *self._place) from self._error
 
     def _as_received(self, damage: str | None, replacement: Any, kept: float, remember: bool) -> Any:
         value, subject = self.value, (self._place[0], self._place[1])

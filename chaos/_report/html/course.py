@@ -17,7 +17,7 @@ _MOST_FAULT_ROWS = 8
 
 def course(trace: Trace, axis_ns: float, budget: int) -> tuple[Figure, str]:
     """The figure, of about `budget` marks, and a caption that says what it leaves out."""
-    axis_ns = max(axis_ns, trace.record.end_ns, 1)
+    axis_ns = max(axis_ns, trace.outcome.end_ns, 1)
     unit = unit_for(axis_ns)
     timeline = Timeline(trace, unit, budget)
     faults = _fault_marks(trace, unit, budget // 8)
@@ -27,7 +27,7 @@ def course(trace: Trace, axis_ns: float, budget: int) -> tuple[Figure, str]:
         [float((top - height) / tops[-1]), float(top / tops[-1])]
         for top, height in zip(tops, heights, strict=True)
     ]
-    end = trace.record.end_ns / unit.ns
+    end = trace.outcome.end_ns / unit.ns
     axes = {
         "xaxis": {
             **AXIS,
@@ -39,7 +39,7 @@ def course(trace: Trace, axis_ns: float, budget: int) -> tuple[Figure, str]:
             **AXIS,
             "domain": domains[1],
             "fixedrange": True,
-            "title": {"text": label(f"{trace.record.item_noun}s")},
+            "title": {"text": label(f"{trace.outcome.item_noun}s")},
         },
         "yaxis2": {
             "domain": domains[2] if faults else [0.99, 1],
@@ -61,10 +61,10 @@ def course(trace: Trace, axis_ns: float, budget: int) -> tuple[Figure, str]:
 
 
 def _end_mark(trace: Trace, end: float) -> Figure:
-    record = trace.record
-    is_early = record.ending != Ending.FINISHED or record.ledger.open > 0
-    words = _ENDINGS.get(Ending(record.ending), "ends") + f" at {format_duration(record.end_ns)}"
-    words += f", {record.ledger.open:,} stranded" if record.ledger.open else ""
+    outcome = trace.outcome
+    is_early = outcome.ending != Ending.FINISHED or outcome.ledger.open > 0
+    words = _ENDINGS.get(Ending(outcome.ending), "ends") + f" at {format_duration(outcome.end_ns)}"
+    words += f", {outcome.ledger.open:,} stranded" if outcome.ledger.open else ""
     line = {"color": PALETTE["failed"], "width": 2, "dash": "dot"}
     top_left = {
         "xref": "paper",
@@ -84,9 +84,9 @@ def _end_mark(trace: Trace, end: float) -> Figure:
 
 
 def _states(trace: Trace, unit: Unit, points: int) -> list[Figure]:
-    times_ns = np.linspace(0, trace.record.end_ns, points).astype(np.int64)
-    times_ns[-1] = trace.record.end_ns
-    times = {"x0": 0, "dx": trace.record.end_ns / (points - 1) / unit.ns}
+    times_ns = np.linspace(0, trace.outcome.end_ns, points).astype(np.int64)
+    times_ns[-1] = trace.outcome.end_ns
+    times = {"x0": 0, "dx": trace.outcome.end_ns / (points - 1) / unit.ns}
     words = {"running": "under way", "waiting": "not started", "damaged": "misreported"}
     return [
         {
@@ -106,13 +106,13 @@ def _states(trace: Trace, unit: Unit, points: int) -> list[Figure]:
 
 def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray[np.intp]]:
     """How many items are in each state at each time. An item has ended once its last claim is made."""
-    record, ledger = trace.record, trace.record.ledger
+    outcome, ledger = trace.outcome, trace.outcome.ledger
 
     def by_then(events_ns: NDArray[np.int64]) -> NDArray[np.intp]:
         return np.searchsorted(np.sort(events_ns), times_ns, side="right")
 
-    states = record.states
-    starts_ns, ends_ns = record.times_ns.T
+    states = outcome.states
+    starts_ns, ends_ns = outcome.times_ns.T
     claims, started = states & ItemState.CLAIM_MASK, states & ItemState.IS_STARTED > 0
     is_whole = (states & ItemState.EFFECT_MASK > 0) & (
         states & (ItemState.IS_FLAWED | ItemState.WAS_EARLY) == 0
@@ -140,7 +140,7 @@ def _fault_marks(trace: Trace, unit: Unit, most: int) -> list[Figure]:
     fired = np.unique(hits["detail"]).tolist()
     for place, index in enumerate(fired):
         times_ns = hits["time_ns"][hits["detail"] == index]
-        bins = (times_ns / max(trace.record.end_ns, 1) * max(most // len(fired), 10)).astype(np.int64)
+        bins = (times_ns / max(trace.outcome.end_ns, 1) * max(most // len(fired), 10)).astype(np.int64)
         _, firsts, counts = np.unique(bins, return_index=True, return_counts=True)
         marks.append(
             {

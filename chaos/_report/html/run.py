@@ -53,7 +53,7 @@ class Artist:
         while len(json.dumps(figure)) > self.budget * _MARK_BYTES and budget > 100:  # names may be long
             budget //= 2
             figure, caption = course(trace, axis_ns, budget)
-        lines = [*story.run_story(trace, self.focus, _STEPS), story.ending(trace.record)]
+        lines = [*story.run_story(trace, self.focus, _STEPS), story.ending(trace.outcome)]
         return Detail(figure, caption, list(setup(trace)), lines)
 
 

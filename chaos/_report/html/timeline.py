@@ -11,7 +11,7 @@ from chaos._report.steps import Row
 from chaos._report.trace import (
     DAMAGED,
     FAILED,
-    OUTCOMES,
+    FATES,
     STOPPED,
     SUCCEEDED,
     UNFINISHED,
@@ -38,9 +38,7 @@ class Timeline:
         self.trace, self.unit, self.budget = trace, unit, budget
         spans = trace.spans()
         took_time, is_view = spans.end_ns > spans.began["time_ns"], spans.began["detail"] == WATCHED
-        self.spans = spans.where(
-            (spans.outcome == FAILED) | ~is_view & (took_time | (spans.outcome != SUCCEEDED))
-        )
+        self.spans = spans.where((spans.fate == FAILED) | ~is_view & (took_time | (spans.fate != SUCCEEDED)))
         self.outages = trace.outages()
         resources, sites = self.spans.began["resource"], self.spans.began["site"]
         self.sites = np.unique(sites[resources < 0])
@@ -68,7 +66,9 @@ class Timeline:
 
     def axis(self) -> Figure:
         lanes = [*range(0, self.resource_lanes, -(-self.resource_lanes // _MOST_LABELS) or 1)]
-        names = [self.trace.record.resource_name(int(self.resources[lane * self.per_lane])) for lane in lanes]
+        names = [
+            self.trace.outcome.resource_name(int(self.resources[lane * self.per_lane])) for lane in lanes
+        ]
         names = [name.partition(" (")[0] for name in names]  # without a source's parameters
         names += [self.trace.sites[site].name for site in self.sites]
         lanes += range(self.resource_lanes, self.resource_lanes + len(self.sites))
@@ -86,12 +86,12 @@ class Timeline:
         }
 
     def caption(self) -> str:
-        noun, parts = self.trace.record.resource_noun, []
+        noun, parts = self.trace.outcome.resource_noun, []
         if self.is_binned:
             parts.append(f"The {len(self.lanes):,} attempts are binned: the darker, the busier.")
         if self.per_lane > 1:
             parts.append(f"A lane holds {self.per_lane:,} {noun}s.")
-        if (troubled := int((self.spans.outcome != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
+        if (troubled := int((self.spans.fate != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
             parts.append(f"Of the {troubled:,} that did not succeed, a sample is marked.")
         if _has_wide_jobs(self.trace.variant.plan):
             parts.append(f"A job is shown on the first of its {noun}s.")
@@ -102,32 +102,30 @@ class Timeline:
     def marks(self) -> list[Figure]:
         marks = [self.load()] if self.is_binned else []
         marks += self.down()
-        troubled = _sample(np.flatnonzero(self.spans.outcome != SUCCEEDED), self.budget // 6)
+        troubled = _sample(np.flatnonzero(self.spans.fate != SUCCEEDED), self.budget // 6)
         drawn = troubled if self.is_binned else np.arange(len(self.lanes))
         is_main = np.array([site.main for site in self.trace.sites], bool)
         is_other = (
-            (self.spans.outcome[drawn] == SUCCEEDED)
-            & ~is_main[self.spans.began["site"][drawn]]
-            & is_main.any()
+            (self.spans.fate[drawn] == SUCCEEDED) & ~is_main[self.spans.began["site"][drawn]] & is_main.any()
         )
-        for outcome, colour in _COLOURS.items():
-            chosen = drawn[np.where(is_other, _OTHER_WORK, self.spans.outcome[drawn]) == outcome]
+        for fate, colour in _COLOURS.items():
+            chosen = drawn[np.where(is_other, _OTHER_WORK, self.spans.fate[drawn]) == fate]
             spans, lanes = self.spans.where(chosen), self.lanes[chosen]
             if len(chosen) and not (self.is_binned and self.per_lane > 1):
                 marks.append(
                     self.bars(spans.began["time_ns"], spans.end_ns, lanes, colour, self.words(spans))
                 )
-            if len(chosen) and outcome in (STOPPED, DAMAGED, FAILED):  # a bar may be too thin to see
+            if len(chosen) and fate in (STOPPED, DAMAGED, FAILED):  # a bar may be too thin to see
                 marks.append(self.crosses(spans, lanes, colour))
         return marks
 
     def words(self, spans: Spans) -> list[str]:
         words = []
-        for began, end_ns, outcome, cause in zip(*(column.tolist() for column in spans), strict=True):
+        for began, end_ns, fate, cause in zip(*(column.tolist() for column in spans), strict=True):
             row = Row._make(began)
-            what = self.trace.sites[row.site].name + subject(self.trace.record, row.item, row.resource)
-            how = f"{OUTCOMES[outcome]} after {format_duration(end_ns - row.time_ns)}"
-            how += f": {quoted(self.trace.text(cause))}" if outcome == FAILED else ""
+            what = self.trace.sites[row.site].name + subject(self.trace.outcome, row.item, row.resource)
+            how = f"{FATES[fate]} after {format_duration(end_ns - row.time_ns)}"
+            how += f": {quoted(self.trace.text(cause))}" if fate == FAILED else ""
             words.append(
                 label(what + (f", attempt {row.attempt}" if row.attempt > 1 else "")) + "<br>" + label(how)
             )
@@ -178,7 +176,7 @@ class Timeline:
         if not outages:
             return []
         resources, starts_ns, ends_ns = (np.array([outage[part] for outage in outages]) for part in range(3))
-        words = [label(f"{self.trace.record.resource_name(one[0])} is down: {one[3]}") for one in outages]
+        words = [label(f"{self.trace.outcome.resource_name(one[0])} is down: {one[3]}") for one in outages]
         return [self.bars(starts_ns, ends_ns, self.lane_of(resources), PALETTE["lost"], words)]
 
     def load(self) -> Figure:

@@ -85,8 +85,8 @@ def _hold(call: Call, words: list[str], held: bool) -> Reply:
 
 def _records(records: Iterable[_Record], one_line: bool) -> Reply:
     parts: list[str | Cell] = []
-    for record in records:
-        for fields in record:
+    for outcome in records:
+        for fields in outcome:
             for name, value in fields.items():
                 parts += (f"{name}=", Cell(name, str(value)), " ")
             parts[-1] = " " if one_line else "\n   "
@@ -159,14 +159,14 @@ def _show_nodes(call: Call, names: str, one_line: bool) -> Reply:
 
 def _show_partitions(call: Call, name: str, one_line: bool) -> Reply:
     count = len(call.queue.free)
-    record: _Record = [
+    outcome: _Record = [
         {"PartitionName": name or notation.PARTITION},
         {"AllowGroups": "ALL", "Default": "YES" if name in ("", notation.PARTITION) else "NO"},
         {"DefaultTime": "NONE", "MaxNodes": "UNLIMITED", "MaxTime": "UNLIMITED"},
         {"Nodes": notation.hostlist(range(count))},
         {"State": "UP", "TotalCPUs": count * call.queue.cores, "TotalNodes": count},
     ]
-    return _records([record], one_line)
+    return _records([outcome], one_line)
 
 
 def _show_config(call: Call, name: str, one_line: bool) -> Reply:
