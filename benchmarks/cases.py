@@ -12,7 +12,7 @@ from peers import Work, on_cimba, on_heapq, on_simpy
 from support import variant
 
 from chaos._campaign.one_run import judge, simulate
-from chaos._engine import kind_named
+from chaos._engine import KINDS, kind_named
 
 PEERS = (on_simpy, on_heapq, on_cimba)
 COMMAND = str(Path(sys.executable).with_name("chaos-sim"))
@@ -23,6 +23,11 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+
+
+def compiled_kinds():
+    """The names of the kinds that run from their settings alone."""
+    return [name for name in KINDS if not kind_named(name).runs_users_code]
 
 
 def exponential(mean_s):
@@ -86,7 +91,8 @@ def time_process(bench, case, folder, side="chaos-sim"):
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["scenarios"][0]["variants"][0]["runs"][0]["metrics"]
 
-    return bench.time(side, run, items=case["workload"]["items"])
+    # In a first large run, a virtual machine may have to get its memory back from its host.
+    return bench.time(side, run, items=case["workload"]["items"], warm_up=True)
 
 
 def time_run(bench, case, side="chaos-sim"):

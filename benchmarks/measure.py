@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from table import Row
+from table import Row, median_row
 
 
 def cpu_s() -> float:
@@ -33,10 +33,12 @@ def uncollected() -> Iterator[None]:
 
 
 class Timing(NamedTuple):
+    """One side's result in one turn."""
+
     side: str
-    seconds: float  # of the quickest round: interference only ever adds time
+    seconds: float
     items: float
-    answer: Any  # what the last round returned
+    answer: Any  # what the timed function returned
 
     @property
     def rate(self) -> float:
@@ -44,15 +46,20 @@ class Timing(NamedTuple):
 
 
 class Bench:
-    """The `bench` fixture. Each side becomes a pytest-benchmark entry, grouped by test."""
+    """The `bench` fixture. Each side becomes a pytest-benchmark entry, grouped by test.
+
+    In each turn a benchmark times every side once, and gives its figures for that turn alone.
+    The table shows each figure's median over the turns.
+    """
 
     def __init__(self, benchmark: Any, rows: list[Row], quick: bool) -> None:
         self._benchmark, self._rows, self.quick = benchmark, rows, quick
-        self._turn, self._place, self._rounds = 0, 0, 1
-        self._best: dict[int, Timing] = {}  # by place in the turn
+        self._turn = 0
+        self._turns: dict[tuple[str, str], list[Row]] = {}  # by work and measure
+        self._first_row = len(rows)  # those before it are other benchmarks'
 
-    def begin_turn(self, rounds: int) -> None:
-        self._turn, self._place, self._rounds = self._turn + 1, 0, rounds
+    def begin_turn(self) -> None:
+        self._turn += 1
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -64,8 +71,12 @@ class Bench:
         *,
         setup: Callable[[], Any] | None = None,
         items: float = 1,
+        warm_up: bool = False,
     ) -> Timing:
-        """Times `run()`, or `run(setup())` without the set-up. Call it within `in_turns`."""
+        """Times `run()`, or `run(setup())` without the set-up. Call it within `in_turns`.
+
+        With `warm_up`, the first turn begins with a call that is not timed.
+        """
         entry = copy.copy(self._benchmark)  # a fixture times one function only
         entry.group = entry.name
         label = f"{side}, turn {self._turn}"
@@ -76,12 +87,9 @@ class Bench:
             with uncollected():
                 return () if setup is None else (setup(),), {}
 
-        answer = entry.pedantic(run, setup=prepare, rounds=1 if self.quick else self._rounds)
-        self._place += 1
-        timing = Timing(side, entry.stats.stats.min, items, answer)
-        earlier = self._best.get(self._place, timing)
-        self._best[self._place] = timing._replace(seconds=min(timing.seconds, earlier.seconds))
-        return self._best[self._place]
+        warm_ups = int(warm_up and self._turn == 1 and not self.quick)
+        answer = entry.pedantic(run, setup=prepare, rounds=1, warmup_rounds=warm_ups)
+        return Timing(side, entry.stats.stats.median, items, answer)
 
     def faster(
         self, work: str, ours: Timing, peer: Timing, floor: float | None = None, goal: float | None = None
@@ -111,18 +119,18 @@ class Bench:
         self._show(Row(work, f"rate against {peer}", None, detail=why))
 
     def _show(self, row: Row) -> None:
-        self._rows[:] = [old for old in self._rows if (old.work, old.measure) != (row.work, row.measure)]
-        self._rows.append(row)
+        self._turns.setdefault((row.work, row.measure), []).append(row)
+        self._rows[self._first_row :] = map(median_row, self._turns.values())
 
 
-def in_turns(count: int, rounds: int = 1) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Repeats a benchmark and keeps each side's best, so that a slow minute does not fall on one side."""
+def in_turns(count: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Repeats a benchmark, so that a slow minute falls on all its sides alike. An odd count is best."""
 
     def decorate(test: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(test)
         def repeated(bench: Bench, **fixtures: Any) -> None:
             for _ in range(bench.size(count, quick=1)):
-                bench.begin_turn(rounds)
+                bench.begin_turn()
                 test(bench, **fixtures)
 
         return repeated

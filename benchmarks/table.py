@@ -1,6 +1,7 @@
 """The table of ratios: shown, read back from a saved run, compared, and written into the manual."""
 
 import json
+import statistics
 import sys
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
@@ -15,6 +16,8 @@ BEGIN, END = "<!-- table: begin -->", "<!-- table: end -->"
 
 
 class Row(NamedTuple):
+    """One figure, with its targets."""
+
     work: str
     measure: str
     value: float | None  # None: not measured, and `detail` says why
@@ -23,6 +26,7 @@ class Row(NamedTuple):
     goal: float | None = None
     lower_is_better: bool = False
     detail: str = ""
+    turns: Sequence[float] = ()  # the figure in each turn, if there were several; `value` is their median
 
     def reaches(self, target: float) -> bool:
         assert self.value is not None
@@ -38,6 +42,11 @@ class Row(NamedTuple):
         digits = Context(3, ROUND_CEILING if self.lower_is_better else ROUND_FLOOR)
         return self.amount(float(digits.create_decimal(repr(float(self.value)))))
 
+    def spread(self) -> str:
+        if not self.turns:
+            return ""
+        return f"{self.amount(min(self.turns))} to {self.amount(max(self.turns))} in {len(self.turns)}"
+
     def target(self, target: float | None, judged: bool) -> str:
         if target is None or self.value is None:
             return ""
@@ -45,14 +54,23 @@ class Row(NamedTuple):
         return f"{text}, {'met' if self.reaches(target) else 'MISSED'}" if judged else text
 
 
+def median_row(turns: Sequence[Row]) -> Row:
+    """The middle turn of one figure, with that turn's detail. Of two in the middle, it is the worse."""
+    values = [row.value for row in turns if row.value is not None]
+    if len(values) < 2:
+        return turns[-1]
+    middle = (statistics.median_high if turns[0].lower_is_better else statistics.median_low)(values)
+    return next(row for row in turns if row.value == middle)._replace(turns=values)
+
+
 def markdown(rows: Sequence[Row], judged: bool = True) -> list[str]:
     """Padded, so that it reads as well in a terminal."""
-    lines = [("Work", "Measure", "Result", "Floor", "Goal", "Detail")]
+    lines = [("Work", "Measure", "Median", "Range in turns", "Floor", "Goal", "Detail")]
     for index, row in enumerate(rows):
         work = "" if index and rows[index - 1].work == row.work else row.work
         result = "not run" if row.value is None else row.result()
         targets = row.target(row.floor, judged), row.target(row.goal, judged)
-        lines.append((work, row.measure, result, *targets, row.detail))
+        lines.append((work, row.measure, result, row.spread(), *targets, row.detail))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     widths[-1] = 0  # the details are too long to pad
     padded = [[cell.ljust(width) for cell, width in zip(line, widths, strict=True)] for line in lines]

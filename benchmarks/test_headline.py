@@ -9,7 +9,7 @@ from peers import on_cimba, on_cimba_events, on_heapq, on_simpy
 ITEMS = {on_simpy: 200_000, on_heapq: 1_000_000, on_cimba: 1_000_000, on_cimba_events: 1_000_000}
 
 
-@in_turns(9, rounds=2)  # in a first round, a virtual machine may have to get its memory back from the host
+@in_turns(7)
 def test_million_tasks(bench, tmp_path):
     ours = cases.time_process(bench, cases.million_tasks(bench.size(5_000_000, 50_000)), tmp_path)
     for peer, targets in {on_simpy: (20, 40), on_heapq: (), on_cimba: (3,)}.items():

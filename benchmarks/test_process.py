@@ -42,18 +42,18 @@ def test_ten_times_the_tasks(bench, tmp_path):
 
 
 @pytest.mark.benchmark(timer=time.perf_counter)
-@in_turns(20)
+@in_turns(15)
 def test_start_up(bench, monkeypatch):
-    def best(side, *command):
+    def timed(side, *command):
         return bench.time(side, lambda: subprocess.run(command, capture_output=True, check=True))
 
     def row(measure, *targets):
-        numpy = best(measure, sys.executable, "-c", "import numpy")
+        numpy = timed(measure, sys.executable, "-c", "import numpy")
         detail = f"{ours.seconds * 1e3:.0f} ms against {numpy.seconds * 1e3:.0f} ms, by the wall clock"
         work, ratio = "a small scenario, start to exit", ours.seconds / numpy.seconds
         bench.figure(work, measure, ratio, *targets, lower_is_better=True, detail=detail)
 
-    ours = best("chaos-sim", cases.COMMAND, "run", "mid-queue-build-failure")
+    ours = timed("chaos-sim", cases.COMMAND, "run", "mid-queue-build-failure")
     assert b"as-reported" in ours.answer.stdout
     row("time against `import numpy`", 3, 2)
     # A plain import starts a thread for each core, and our command does not. That flatters us.

@@ -64,6 +64,10 @@ CASES = {
 }
 
 
+def test_every_compiled_kind_has_a_case():
+    assert {case_of(100)["system"]["kind"] for _, case_of, _ in CASES.values()} == set(cases.compiled_kinds())
+
+
 @pytest.mark.parametrize("name", CASES)
 @in_turns(3)
 def test_not_quadratic(bench, name):

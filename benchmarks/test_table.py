@@ -30,6 +30,14 @@ def test_a_near_miss_reads_as_a_miss():
     assert table.tally([FASTER, SMALLER, ABSENT]) == "2 of 2 floors and 0 of 1 goals are met."
 
 
+def test_a_figure_is_the_median_of_its_turns():
+    turns = [FASTER._replace(value=value, detail=f"turn of {value}") for value in (90, 20, 29, 31)]
+    line = table.markdown([table.median_row(turns)])[-1]
+    assert "20x to 90x in 4" in line and "30x, MISSED" in line and "turn of 29" in line
+    assert table.median_row([turn._replace(lower_is_better=True) for turn in turns]).value == 31
+    assert table.median_row([ABSENT, ABSENT]) == ABSENT
+
+
 @pytest.mark.parametrize(
     ("rate", "memory", "flagged"), [(33, 120, 0), (80, 50, 0), (31, 100, 1), (31, 130, 2)]
 )
