@@ -1,6 +1,7 @@
 """What every kind of system declares and does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
@@ -10,9 +11,10 @@ from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger
 from chaos._core.system import System
 from chaos._engine.assemble import assemble
+from chaos._engine.mishaps import Mishap
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
-from chaos._settings import Reading, Setting, Table
+from chaos._settings import Key, Reading, Setting, Table
 from chaos._units import format_duration
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
@@ -74,6 +76,22 @@ class Kind:
     def compare(self, outcome: Outcome, baseline: Outcome) -> dict[str, float]:
         """Metrics that set a run beside the same run without faults. Asked only if it has `shares`."""
         return {}
+
+    def mishaps(self, site: SiteSpec) -> Sequence[Mishap] | None:
+        """What `explore` tries at a site of real code. None for a model, where it tries every fault."""
+        return None
+
+    def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
+        """The [system] table for loading in any other folder, and the paths that it then names besides."""
+        return system, {}
+
+    def code_in(self, plan: Plan, folder: Path) -> Iterable[Path] | None:
+        """The files of a folder that the scenario names which decide its runs. None stands for all."""
+        return None
+
+    def data_files(self, plan: Plan) -> Iterable[Path]:
+        """Further files that a run needs on another machine."""
+        return ()
 
 
 def with_defaults(

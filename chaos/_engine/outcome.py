@@ -11,6 +11,7 @@ import msgspec
 from chaos._core.clock import Ending
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger, Log
+from chaos._engine.mishaps import Moment
 from chaos._engine.plan import Plan
 from chaos._numpy import NDArray, np
 
@@ -82,6 +83,10 @@ class Outcome(msgspec.Struct, kw_only=True):
     )
     unjudged: frozenset[str] = frozenset()  # checks that this run gives nothing to judge
     shares: NDArray[Any] | None = None  # for `Kind.compare`
+    # Of real code: its traceback, or else the end of what it printed, however the run ended.
+    last_words: str = ""
+    # What the trace cannot tell: each file that was touched, and each answer's values. Needs `Watch.moments`.
+    moments: Sequence[Moment] = ()
 
     def item_name(self, item: int) -> str:
         return f"{self.item_noun} {item if self.item_ids is None else self.item_ids[item]}"

@@ -98,6 +98,7 @@ class Watch(NamedTuple):
     times: bool = False  # keep when each item began and ended
     trace: bool = False
     traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
+    moments: bool = False  # fill in `Outcome.moments`
     progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed
 
 

@@ -4,20 +4,22 @@ This process holds the kernel (machine.py), the commands (commands/, command_set
 conversation with the program (session.py). guest/ is all that runs beside the program itself.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import ClassVar
 
-from chaos import _limits
+from chaos import _imports, _limits
 from chaos._engine.kind import Kind, with_defaults
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._errors import HarnessError
 from chaos._models import cluster
 from chaos._program import adapter
+from chaos._program.child import files_to_copy
 from chaos._program.command_set import FAMILIES, CommandSet, site_of
 from chaos._program.session import Session
 from chaos._program.settings import SETTINGS, module_target
-from chaos._settings import Reading, Table
+from chaos._settings import Key, Reading, Table
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
@@ -88,6 +90,20 @@ class ProgramKind(Kind):
                 ("policies", "job"), "a job takes no policies: what to do when one fails is up to the program"
             )
         return plan
+
+    def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
+        system, target = {key: value for key, value in system.items() if key != "log"}, plan.settings["run"]
+        if not target.is_module:
+            return system, {}
+        return system | {"folder": str(target.folder)}, {("system", "folder"): target.folder}
+
+    def code_in(self, plan: Plan, folder: Path) -> Iterable[Path]:
+        return _imports.top_level_files(folder, plan.settings["run"].name)
+
+    def data_files(self, plan: Plan) -> Iterable[Path]:
+        patterns = plan.settings["files"]
+        files = files_to_copy(plan.settings["run"].folder.resolve(), patterns)
+        return [path for path in files if patterns or not path.name.startswith(".")]  # which may hold secrets
 
     def workload(self, plan: Plan, seed: int) -> Workload:
         if plan.workload is not None:

@@ -22,6 +22,18 @@ _NOT_INHERITED = ("SBATCH_", "SACCT_", "SQUEUE_", "SINFO_", "SLURM_", "PYTHONOPT
 _PATIENCE_S = 10  # for an interpreter to start, however short the watchdog's time is
 
 
+def files_to_copy(home: Path, patterns: Sequence[str] | None) -> list[Path]:
+    """What `system.files` names, folders included; without it, the small files beside the program."""
+    if patterns is not None:
+        return [path for pattern in patterns for path in home.glob(pattern)]
+    small = []
+    for path in home.iterdir():
+        with contextlib.suppress(OSError):
+            if path.is_file() and path.stat().st_size <= _SMALL_BYTES and os.access(path, os.R_OK):
+                small.append(path)
+    return small
+
+
 class Scratch:
     """A run's own folder. The program works in `work`, so what it writes there never meets another run."""
 
@@ -33,13 +45,7 @@ class Scratch:
             folder.mkdir()
 
     def copy_in(self, home: Path, patterns: Sequence[str] | None) -> None:
-        if patterns is None:
-            for path in home.iterdir():
-                with contextlib.suppress(OSError):
-                    if path.is_file() and path.stat().st_size <= _SMALL_BYTES:
-                        shutil.copy(path, self.work)
-            return
-        for path in (path for pattern in patterns for path in home.glob(pattern)):
+        for path in files_to_copy(home, patterns):
             target = self.work / path.relative_to(home)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copytree(path, target, dirs_exist_ok=True) if path.is_dir() else shutil.copy(path, target)

@@ -8,10 +8,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from chaos import _imports
+
 _DECLARATIONS = ("site", "metric")
 
 
 class Declaration(NamedTuple):
+    """A call of `site` or `metric`, with its arguments."""
+
     kind: str
     place: str
     args: tuple[Any, ...]
@@ -19,6 +23,8 @@ class Declaration(NamedTuple):
 
 
 class Findings(NamedTuple):
+    """All that reading a program's source has shown."""
+
     declarations: tuple[Declaration, ...] = ()
     imports: tuple[str, ...] = ()
     calls: frozenset[str] = frozenset()  # the names of chaos.program that it uses
@@ -29,38 +35,17 @@ def scan(script: Path) -> Findings:
     declarations: list[Declaration] = []
     imports: dict[str, None] = {}
     calls: set[str] = set()
-    files = [script]
-    for file in files:
-        tree = _parse(file)
-        for module in _imported(tree):
-            beside = script.parent.joinpath(*module.split("."))
-            own = [path for path in (beside.with_suffix(".py"), beside / "__init__.py") if path.is_file()]
-            files += [path for path in own if path not in files]
-            imports[module.partition(".")[0]] = None
+    try:
+        script.open("rb").close()
+    except OSError as error:
+        raise ValueError(f"cannot read {script}: {error.strerror}") from None
+    for file, tree in _imports.reachable(script, script.parent).items():
+        imports |= dict.fromkeys(name.partition(".")[0] for name in _imports.names_in(tree) if name[0] != ".")
         for name, node in _uses(tree):
             calls.add(name)
             if name in _DECLARATIONS and isinstance(node, ast.Call):
                 declarations.append(_declaration(name, node, file))
     return Findings(tuple(declarations), tuple(imports), frozenset(calls))
-
-
-def _parse(file: Path) -> ast.Module:
-    try:
-        return ast.parse(file.read_bytes(), str(file))
-    except OSError as error:
-        raise ValueError(f"cannot read {file}: {error.strerror}") from None
-    except (SyntaxError, ValueError, RecursionError):
-        # It may be written for a later Python. If it is really broken, its own interpreter will say so.
-        return ast.Module([], [])
-
-
-def _imported(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
-            yield from (f"{node.module}.{alias.name}" for alias in node.names if alias.name != "*")
 
 
 def _uses(tree: ast.Module) -> Iterator[tuple[str, ast.AST]]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from chaos._campaign.executing.tasks import Answers, Backlog, Lost, Task, Work
 from chaos._campaign.one_run import error_text
+from chaos._engine import kind_named
 from chaos._engine.plan import Watch
 from chaos._errors import InputError
 from chaos._scenario.scenario import Variant
@@ -155,4 +156,4 @@ def _runs_users_code(variant: Variant) -> bool:
         *variant.table.get("checks", ()),
         *(one.get("kind", "") for listed in policies for one in listed),
     ]
-    return variant.plan.kind in ("simpy", "program") or any(":" in name for name in names)
+    return kind_named(variant.plan.kind).runs_users_code or any(":" in name for name in names)

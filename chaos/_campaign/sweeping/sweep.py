@@ -24,6 +24,7 @@ from chaos._campaign.search_results import BreakingPoint, Difference, Estimate, 
 from chaos._campaign.sweeping.estimates import mean_of, paired_share_of, share_of
 from chaos._campaign.sweeping.key_range import KeyRange
 from chaos._campaign.verdict import value_text
+from chaos._engine import kind_named
 from chaos._errors import InputError
 from chaos._scenario.load import overridden
 from chaos._scenario.scenario import Scenario, Variant
@@ -85,9 +86,8 @@ class Grid:
             try:
                 self.at(self.places[0] | {key: min(start, end) + 0.5})
                 # A user's own code takes any value when it loads.
-                whole = self.scenario.variants[0].plan.kind in ("simpy", "program") and key.startswith(
-                    "system."
-                )
+                kind = kind_named(self.scenario.variants[0].plan.kind)
+                whole = kind.runs_users_code and key.startswith("system.")
             except InputError:
                 pass
         return KeyRange(key, start, end, step, whole=whole)
