@@ -1,4 +1,4 @@
-"""What a kind that runs real code tells `explore`: what really goes wrong, and when a run is exposed to it."""
+"""What a kind that runs real code tells `explore`: what really goes wrong, and when it could strike."""
 
 from enum import Enum
 from typing import NamedTuple
