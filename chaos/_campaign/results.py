@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 import chaos
+from chaos._engine.metrics import Metric
 
 SCHEMA = 1
 _BY_GRAVITY = ("pass", "inconclusive", "fail", "error")
@@ -42,6 +43,7 @@ class VariantResult(msgspec.Struct, kw_only=True):
     reason: str | None = None  # for a verdict that the violations do not explain
     checks: list[str] = []  # that are on
     show: list[str] = []  # the metrics that matter most
+    declared: dict[str, Metric] = {}  # how to show those metrics of which the kind says more than a meaning
     notes: list[str] = []
     replay: list[str] = []  # arguments that select this variant; add a seed to replay one run
     scenario: dict[str, Any] = {}  # the variant as a scenario of its own

@@ -6,6 +6,7 @@ from typing import Any
 
 from chaos._campaign.results import RunResult, ScenarioResult, VariantResult, worst
 from chaos._checks.service import Bounds
+from chaos._engine.metrics import Metric
 from chaos._scenario.document import parse_value
 from chaos._scenario.scenario import Scenario, Variant
 
@@ -54,6 +55,7 @@ def variant_result(scenario: Scenario, variant: Variant, runs: list[RunResult]) 
         reason=reason,
         checks=list(variant.checks),
         show=list(variant.show or dict.fromkeys(["succeeded", "makespan_s", *bounded])),
+        declared={name: one for name, one in variant.plan.metrics.items() if isinstance(one, Metric)},
         notes=list(variant.plan.notes),
         replay=replay,
         scenario=variant.table,

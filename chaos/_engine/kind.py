@@ -1,6 +1,6 @@
 """What every kind of system declares and does."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger
 from chaos._core.system import System
 from chaos._engine.assemble import assemble
+from chaos._engine.metrics import Metrics
 from chaos._engine.mishaps import Mishap
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
@@ -29,14 +30,14 @@ class Kind:
     resource_noun: ClassVar[str] = "resource"
     settings: ClassVar[tuple[Setting, ...]] = ()
     sites: ClassVar[tuple[SiteSpec, ...]] = ()
-    metrics: ClassVar[Mapping[str, str]] = {}  # name to meaning, besides the common ones
+    metrics: ClassVar[Metrics] = {}  # besides the common ones
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
     runs_users_code: ClassVar[bool] = False  # otherwise it is a model, which runs from its settings alone
 
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
-    ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+    ) -> tuple[tuple[SiteSpec, ...], Metrics]:
         """The sites and metrics, where the settings decide them. A faulty setting or workload is None."""
         return self.sites, self.metrics
 

@@ -11,6 +11,7 @@ import msgspec
 from chaos._core.clock import Ending
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger, Log
+from chaos._engine.metrics import Metric, Metrics
 from chaos._engine.mishaps import Moment
 from chaos._engine.plan import Plan
 from chaos._numpy import NDArray, np
@@ -20,16 +21,16 @@ _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "
 ENTRY = [("time_ns", "i8"), ("number", "i8"), *((name, "i4") for name in _FIELDS_32)]
 STATUSES = ("lost", "succeeded", "failed", "skipped")  # by Claim
 
-COMMON_METRICS = {
+COMMON_METRICS: Metrics = {
     "items": "items owed",
-    "succeeded": "items reported as done",
-    "failed": "items reported as failed",
+    "succeeded": Metric("items reported as done", better="higher"),
+    "failed": Metric("items reported as failed", better="lower"),
     "skipped": "items skipped because something they depend on failed",
     "lost": "items that the run never accounted for",
     "attempts": "tries of the items' main work",
     "events": "events simulated",
-    "makespan_s": "from the first submission to the end of the run",
-    "goodput_per_s": "items succeeded, per second of makespan",
+    "makespan_s": Metric("from the first submission to the end of the run", better="lower"),
+    "goodput_per_s": Metric("items succeeded, per second of makespan", better="higher"),
     "failures_reported": "failures that the user was told of",
 }
 

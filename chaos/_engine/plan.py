@@ -7,6 +7,7 @@ import msgspec
 
 from chaos._core.ledger import Names
 from chaos._core.policy import Policy
+from chaos._engine.metrics import Metrics
 from chaos._settings import Table
 from chaos._workloads.table import Workload
 
@@ -78,7 +79,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     settings: Table
     time_limit_ns: int | None = None
     sites: tuple[SiteSpec, ...]
-    metrics: dict[str, str]  # name to meaning
+    metrics: Metrics
     recipe: Table  # the generator's settings
     workload: Workload | None = None  # read from a file, in place of the recipe
     faults: tuple[FaultPlan, ...] = ()

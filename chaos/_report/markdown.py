@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from chaos._campaign.results import Results, ScenarioResult
+from chaos._campaign.results import Results, ScenarioResult, VariantResult
 from chaos._campaign.search_results import ExploreResults, Stored, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._report import campaigns, summary
+from chaos._report.comparison import Comparison, estimate
 from chaos._report.text import harmless
 
 _MOST_POINTS = 200  # a job's page takes about a megabyte
@@ -52,6 +53,11 @@ def _verdict(verdict: str) -> str:
     return verdict if verdict == "pass" else f"**{verdict.upper()}**"
 
 
+def _in_words(variant: VariantResult) -> str:
+    words = summary.verdict(variant).words
+    return words if variant.verdict == "pass" else f"**{words}**"
+
+
 def _heading(name: str, title: str | None) -> str:
     return f"### {_plain(name)}" + (f": {_plain(title)}" if title else "")
 
@@ -59,7 +65,7 @@ def _heading(name: str, title: str | None) -> str:
 def _run(results: Results) -> Iterator[str]:
     yield f"## chaos-sim: {_verdict(results.verdict)}"
     yield (
-        summary.tally(results).capitalize() + ". n/m: violated on n of m seeds; \\*: as the variant expects."
+        summary.tally([one for scenario in results.scenarios for one in scenario.variants]).capitalize() + "."
     )
     for scenario in sorted(results.scenarios, key=lambda scenario: scenario.verdict == "pass"):
         yield from _scenario(scenario)
@@ -67,15 +73,19 @@ def _run(results: Results) -> Iterator[str]:
 
 def _scenario(scenario: ScenarioResult) -> Iterator[str]:
     variants = scenario.variants
-    checks = summary.checks_of(variants)
+    comparison = Comparison(variants)
+    shown = comparison.shown()
     yield _heading(scenario.name, scenario.title)
     yield _plain(summary.provenance(variants))
     yield from (f"Note: {code(note)}" for note in summary.notes_of(variants))
     yield _table(
-        ["variant", "verdict", *map(_plain, checks)],
+        ["variant", "verdict", *(_plain(comparison.label(name)) for name in shown)],
         (
-            [_plain(one.name), _verdict(one.verdict)]
-            + [summary.cell(one, check).text.replace("*", "\\*") for check in checks]
+            [
+                _plain(one.name),
+                _in_words(one),
+                *(comparison.text(name, estimate(one, name)) for name in shown),
+            ]
             for one in variants
         ),
     )
@@ -97,7 +107,7 @@ def _sweep(result: SweepResults) -> Iterator[str]:
             [
                 _plain(point.variant.name),
                 *(code(value_text(point.values.get(key, ""))) for key in result.keys),
-                _verdict(point.variant.verdict),
+                _in_words(point.variant),
                 campaigns.estimate_text("", point.pass_rate),
                 *(campaigns.estimate_text(metric, point.metrics.get(metric)) for metric in result.show),
             ]

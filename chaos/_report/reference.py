@@ -7,6 +7,7 @@ from chaos._checks import CHECKS, ON_BY_DEFAULT
 from chaos._checks.base import some
 from chaos._engine import KINDS, kind_named
 from chaos._engine.kind import Kind
+from chaos._engine.metrics import Metrics
 from chaos._engine.outcome import COMMON_METRICS
 from chaos._engine.plan import EFFECTS, SiteSpec
 from chaos._report.text import bold, hanging, harmless, wrapped
@@ -75,7 +76,7 @@ def _pairs(table: Mapping[str, object]) -> str:
     return ", ".join(f"{key} = {value_text(value, bare=False)}" for key, value in table.items())
 
 
-def _sites_and_metrics(sites: Sequence[SiteSpec], metrics: Mapping[str, str]) -> Iterator[str]:
+def _sites_and_metrics(sites: Sequence[SiteSpec], metrics: Metrics) -> Iterator[str]:
     rows = []
     for site in sites:
         suited = [name for name, policy in POLICIES.items() if policy.suits(site)]
@@ -87,7 +88,10 @@ def _sites_and_metrics(sites: Sequence[SiteSpec], metrics: Mapping[str, str]) ->
     if rows:
         yield from _section("Sites, for [faults] and [policies]", hanging(rows))
     every = {**COMMON_METRICS, **metrics}
-    yield from _section("Metrics, for `show` and the check `bounds`", hanging(list(every.items())))
+    yield from _section(
+        "Metrics, for `show` and the check `bounds`",
+        hanging([(name, str(one)) for name, one in every.items()]),
+    )
 
 
 def _section(heading: str, lines: Iterable[str]) -> list[str]:

@@ -1,31 +1,101 @@
-"""What every format says of a result: the cells of variants against checks, means, and the evidence."""
+"""What every format says of a result: the verdict in words, how each check fared, and the evidence."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from chaos._campaign.results import Results, RunResult, VariantResult
+from chaos._campaign.results import RunResult, VariantResult
 from chaos._checks.base import some
-from chaos._report.text import command, harmless
-from chaos._units import format_metric
+from chaos._report.text import command, harmless, listed
 
 
 class Cell(NamedTuple):
-    state: str  # held, broken, expected (broken, in a variant that has `expect`) or unjudged
+    """A cell of a page's table."""
+
+    state: str  # held, broken, expected or unjudged
     text: str
 
 
-def cell(variant: VariantResult, check: str) -> Cell:
+class Verdict(NamedTuple):
+    """A variant's or a check's verdict as a reader should take it."""
+
+    tone: str  # a verdict, or "expected" for what breaks and is meant to, or "unjudged"
+    words: str
+
+
+def verdict(variant: VariantResult) -> Verdict:
+    """A variant passes if it holds or if it breaks as expected, so "pass" alone would mislead."""
+    runs = variant.runs
+    broken = sum(bool(run.violated) for run in runs)
+    if variant.verdict == "error":
+        return Verdict(
+            "error", "the harness failed" + _on(sum(run.error is not None for run in runs), len(runs))
+        )
+    if variant.verdict == "inconclusive":
+        return Verdict("inconclusive", "inconclusive")
+    if variant.verdict == "fail" and variant.expect:
+        return Verdict("fail", "broke, but not as expected" if broken else "held, but was expected to break")
+    if variant.verdict == "fail":
+        return Verdict("fail", "broke" + _on(broken, len(runs)))
+    if broken:
+        return Verdict("expected", "breaks, as expected")
+    return Verdict("pass", "holds" + _casualties(runs))
+
+
+def _on(count: int, seeds: int) -> str:
+    return f" on {count:,} of {seeds:,} seeds" if seeds > 1 else ""
+
+
+def _casualties(runs: Sequence[RunResult]) -> str:
+    """A run may hold, since it kept going and told the truth, and still have failed some of its items."""
+
+    def counted(metric: str) -> str:
+        counts = [int(run.metrics.get(metric) or 0) for run in runs] or [0]
+        return f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")
+
+    parts = [f"{count} {fate}" for fate in ("failed", "skipped", "lost") if (count := counted(fate)) != "0"]
+    return f", with {listed(parts)}" if parts else ""
+
+
+def check_verdict(variant: VariantResult, check: str) -> Verdict:
     judged = [run for run in variant.runs if run.error is None and check not in run.not_judged]
     if check not in checks_of([variant]):
-        return Cell("unjudged", "off")
+        return Verdict("unjudged", "off")
     if not judged:
-        return Cell("unjudged", "not judged")
-    violations = sum(check in run.violated for run in judged)
-    if not violations:
-        return Cell("broken" if check in variant.expect else "held", "ok")
-    text = f"{violations}/{len(judged)}" + ("*" if check in variant.expect else "")
-    return Cell("expected" if variant.expect else "broken", text)
+        return Verdict("unjudged", "not judged")
+    if violations := sum(check in run.violated for run in judged):
+        meant = variant.expect and variant.verdict == "pass"
+        return Verdict("expected" if meant else "fail", "broke" + _on(violations, len(judged)))
+    return (
+        Verdict("fail", "held, but was expected to break")
+        if check in variant.expect
+        else Verdict("pass", "held")
+    )
+
+
+def violations_text(variant: VariantResult) -> str:
+    """Such as "completes and no-leaks broke on 10 of 10 seeds". With one seed, the evidence says as much."""
+    checks: dict[str, list[str]] = {}
+    for check in checks_of([variant]) if len(variant.runs) > 1 else ():
+        if any(check in run.violated for run in variant.runs):
+            checks.setdefault(check_verdict(variant, check).words, []).append(check)
+    return harmless("; ".join(f"{listed(names)} {words}" for words, names in checks.items()))
+
+
+def checks_text(variants: Sequence[VariantResult]) -> str:
+    """The checks that "holds" stands for, and where one was off or had nothing to judge."""
+    texts = []
+    for check in checks_of(variants):
+        gaps: dict[str, list[str]] = {}
+        for variant in variants:
+            if (found := check_verdict(variant, check)).tone == "unjudged":
+                gaps.setdefault(found.words, []).append(variant.name)
+        remarks = "; ".join(
+            words if len(names) == len(variants) else f"{words} in {listed(names)}"
+            for words, names in gaps.items()
+        )
+        texts.append(f"{check} ({remarks})" if remarks else check)
+    return f"checks: {', '.join(texts) or 'none is on'}"
 
 
 def checks_of(variants: Iterable[VariantResult]) -> list[str]:
@@ -33,22 +103,8 @@ def checks_of(variants: Iterable[VariantResult]) -> list[str]:
     return list(dict.fromkeys(check for checks in lists for check in checks))
 
 
-def metrics_of(variants: Iterable[VariantResult]) -> list[str]:
-    return list(dict.fromkeys(metric for variant in variants for metric in variant.show))
-
-
 def notes_of(variants: Iterable[VariantResult]) -> list[str]:
     return list(dict.fromkeys(note for variant in variants for note in variant.notes))
-
-
-def mean(variant: VariantResult, metric: str) -> float | None:
-    values = [value for run in variant.runs if (value := run.metrics.get(metric)) is not None]
-    return sum(values) / len(values) if values else None
-
-
-def mean_text(variant: VariantResult, metric: str) -> str:
-    value = mean(variant, metric)
-    return "-" if value is None else format_metric(metric, value)
 
 
 def provenance(variants: Sequence[VariantResult]) -> str:
@@ -59,13 +115,18 @@ def provenance(variants: Sequence[VariantResult]) -> str:
     return "; ".join([*origins, counted])
 
 
-def tally(results: Results) -> str:
-    variants = [variant for scenario in results.scenarios for variant in scenario.variants]
-    counts = Counter(variant.verdict for variant in variants)
-    words = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive", "error": "ended in an error"}
-    parts = [f"{counts[verdict]:,} {word}" for verdict, word in words.items() if counts[verdict]]
+def tally(variants: Sequence[VariantResult], noun: str = "variant") -> str:
+    counts = Counter(verdict(variant).tone for variant in variants)
+    words = {
+        "pass": "held",
+        "expected": "broke as expected",
+        "fail": "failed",
+        "inconclusive": "inconclusive",
+        "error": "ended in an error",
+    }
+    parts = [f"{counts[tone]:,} {word}" for tone, word in words.items() if counts[tone]]
     runs = sum(len(variant.runs) for variant in variants)
-    return f"of {some(len(variants), 'variant')}, {', '.join(parts)} ({some(runs, 'run')})"
+    return f"of {some(len(variants), noun)}, {', '.join(parts)} ({some(runs, 'run')})"
 
 
 def evidence(variant: VariantResult) -> Iterator[str]:

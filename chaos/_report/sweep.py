@@ -10,18 +10,12 @@ from chaos._campaign.search_results import BreakingPoint, Estimate, Point, Sweep
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._report.summary import evidence
+from chaos._report.terminal import heading as heading
+from chaos._report.terminal import verdict_word as verdict_word
 from chaos._report.text import COLOURS, bold, command, dim, harmless, table, wrapped
 from chaos._units import format_metric
 
 _MOST_ROWS = 200
-
-
-def verdict_word(verdict: str) -> str:
-    return click.style(verdict if verdict == "pass" else verdict.upper(), fg=COLOURS[verdict], bold=True)
-
-
-def heading(name: str, title: str | None) -> str:
-    return bold(harmless(name)) + (f": {harmless(title)}" if title else "")
 
 
 def render(results: SweepResults) -> Iterator[str]:

@@ -1,130 +1,105 @@
-"""Verdicts for the terminal: variants against checks, then the evidence."""
+"""The result of `run`, for the terminal: the variants side by side, then the evidence."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 
 import click
 
 from chaos._campaign.results import Results, ScenarioResult, VariantResult
-from chaos._report.summary import (
-    cell,
-    checks_of,
-    evidence,
-    mean_text,
-    metrics_of,
-    notes_of,
-    provenance,
-    tally,
-)
-from chaos._report.text import COLOURS, dim, harmless, screen_width, table, width_of, wrapped
+from chaos._campaign.search_results import Estimate
+from chaos._report import summary
+from chaos._report.comparison import Comparison, estimate, percent
+from chaos._report.text import COLOURS, bold, dim, fitted, harmless, wrapped
 
 _IN_FULL_UP_TO = 5  # scenarios; with more, those that pass get a line for each variant
-_CELL_COLOURS = {"held": COLOURS["pass"], "broken": COLOURS["fail"], "expected": "yellow"}
 
 
 def render(results: Results, verbose: bool = False) -> Iterator[str]:
     in_full = verbose or len(results.scenarios) <= _IN_FULL_UP_TO
     for scenario in results.scenarios:
+        yield heading(scenario.name, scenario.title)
         yield from _in_full(scenario) if in_full or scenario.verdict != "pass" else _in_brief(scenario)
         yield ""
-    yield f"{_verdict(results.verdict)}: {tally(results)}" + (
-        "" if in_full else "; --verbose shows the evidence for all"
-    )
+    variants = [variant for scenario in results.scenarios for variant in scenario.variants]
+    more = "" if in_full else "; --verbose shows the evidence for all"
+    yield f"{verdict_word(results.verdict)}: {summary.tally(variants)}{more}"
 
 
-def _verdict(verdict: str) -> str:
+def verdict_word(verdict: str) -> str:
     return click.style(verdict if verdict == "pass" else verdict.upper(), fg=COLOURS[verdict], bold=True)
 
 
-def _heading(scenario: ScenarioResult) -> str:
-    return click.style(harmless(scenario.name), bold=True) + (
-        f": {harmless(scenario.title)}" if scenario.title else ""
-    )
+def heading(name: str, title: str | None) -> str:
+    return bold(harmless(name)) + (f": {harmless(title)}" if title else "")
+
+
+def verdict_cell(variant: VariantResult) -> str:
+    verdict = summary.verdict(variant)
+    return click.style(verdict.words, fg=COLOURS[verdict.tone], bold=True)
+
+
+def notes(variants: Sequence[VariantResult]) -> Iterator[str]:
+    for note in summary.notes_of(variants):
+        yield from wrapped(f"note: {note}", "  ", "    ")
+
+
+def estimate_cells(comparison: Comparison, name: str, found: Sequence[Estimate | None]) -> list[str]:
+    """A column in which the means line up, whatever the widths of their intervals."""
+    margins = [comparison.margin(name, each) for each in found]
+    width = max(map(len, margins), default=0)
+    return [
+        comparison.centre(name, each) + (dim(f" {margin:{width}}") if width else "")
+        for each, margin in zip(found, margins, strict=True)
+    ]
 
 
 def _in_brief(scenario: ScenarioResult) -> Iterator[str]:
-    yield _heading(scenario)
     rows = [
-        [
-            harmless(variant.name),
-            _verdict(variant.verdict),
-            harmless(f"breaks {', '.join(variant.expect)}, as expected" if variant.expect else "holds"),
-        ]
-        for variant in scenario.variants
+        [harmless(one.name), verdict_cell(one) + harmless(f": {', '.join(one.expect)}" if one.expect else "")]
+        for one in scenario.variants
     ]
-    yield from table(rows, headers=0)
-    yield from _notes(scenario)
+    yield from fitted(None, rows)
+    yield from notes(scenario.variants)
 
 
 def _in_full(scenario: ScenarioResult) -> Iterator[str]:
-    yield _heading(scenario)
-    yield dim(harmless("  " + "; ".join(filter(None, [provenance(scenario.variants), scenario.source]))))
-    yield from _notes(scenario)
-    yield ""
-    yield from _check_table(scenario.variants)
-    yield ""
-    yield from _metric_table(scenario.variants)
-    for variant in scenario.variants:
-        if lines := list(evidence(variant)):
-            yield ""
-            yield (
-                "  "
-                + click.style(harmless(variant.name), bold=True)
-                + (f": {harmless(variant.title)}" if variant.title else "")
-            )
-            for line in lines:
-                is_prose = not line.startswith(("replay:", " "))
-                yield from wrapped(line, "    ", "      ") if is_prose else ["    " + line]
-
-
-def _notes(scenario: ScenarioResult) -> Iterator[str]:
-    for note in notes_of(scenario.variants):
-        yield f"  note: {harmless(note)}"
-
-
-def _check_table(variants: Sequence[VariantResult]) -> list[str]:
-    checks = checks_of(variants)
-    rows = [
-        [harmless(variant.name), _verdict(variant.verdict), *(_cell(variant, check) for check in checks)]
-        for variant in variants
-    ]
-    lines = table([["variant", "verdict", *map(harmless, checks)], *rows])
-    if max(map(width_of, lines)) > screen_width():  # break the names at their hyphens
-        halves = [harmless(check).rpartition("-") for check in checks]
-        heads = [
-            ["", "", *(first + hyphen for first, hyphen, _ in halves)],
-            ["variant", "verdict", *(last for *_, last in halves)],
-        ]
-        lines = _fitted([*heads, *rows], headers=2)
-    if any(variant.expect for variant in variants):
-        lines.append(click.style("  n/m: violated on n of m seeds; *: as the variant expects", dim=True))
-    elif any(run.violated for variant in variants for run in variant.runs):
-        lines.append(click.style("  n/m: violated on n of m seeds", dim=True))
-    return lines
-
-
-def _cell(variant: VariantResult, check: str) -> str:
-    state, text = cell(variant, check)
-    return click.style(text, fg=_CELL_COLOURS[state]) if state in _CELL_COLOURS else dim(text)
-
-
-def _metric_table(variants: Sequence[VariantResult]) -> list[str]:
-    metrics = metrics_of(variants)
-    several = any(len(variant.runs) > 1 for variant in variants)
-    rows = [["mean of the seeds" if several else "", *map(harmless, metrics)]]
-    rows += [[harmless(one.name), *(mean_text(one, metric) for metric in metrics)] for one in variants]
-    return _fitted(rows, numbers=True)
-
-
-def _fitted(rows: list[list[str]], headers: int = 1, numbers: bool = False) -> list[str]:
-    """Columns that would pass the screen's edge go on in a table below, which repeats the first column."""
-    first, *widths = (2 + max(map(width_of, column)) for column in zip(*rows, strict=True))
-    room = screen_width() - first
-    fit = max(sum(edge <= room for edge in accumulate(widths)), 1)
-    shown = table(
-        [row[: fit + 1] for row in rows], headers=headers, right=range(1, fit + 1) if numbers else ()
+    variants, comparison = scenario.variants, Comparison(scenario.variants)
+    yield from map(
+        dim, wrapped("; ".join(filter(None, [summary.provenance(variants), scenario.source])), "  ")
     )
-    shown = [line for line in shown if click.unstyle(line).strip()]  # no name here has a first half
-    if fit >= len(widths):
-        return shown
-    return [*shown, "", *_fitted([[row[0], *row[fit + 1 :]] for row in rows], headers, numbers)]
+    yield from notes(variants)
+    yield ""
+    yield from _side_by_side(comparison)
+    for whole, parts in comparison.wholes().items():
+        yield ""
+        yield from _parts(comparison, whole, parts)
+    for variant in variants:
+        yield from _evidence(variant)
+    yield ""
+    yield from map(dim, wrapped(summary.checks_text(variants), "  "))
+
+
+def _side_by_side(comparison: Comparison) -> Iterator[str]:
+    variants, names = comparison.variants, comparison.shown()
+    columns = [estimate_cells(comparison, name, [estimate(one, name) for one in variants]) for name in names]
+    rows = [
+        [harmless(variant.name), verdict_cell(variant), *cells]
+        for variant, *cells in zip(variants, *columns, strict=True)
+    ]
+    head = ["variant", "verdict", *map(comparison.label, names)]
+    yield from fitted(head, rows, right=range(2, len(head)))
+    if any("±" in cell for column in columns for cell in column):
+        yield dim("  means of the seeds, ± their 95% intervals")
+
+
+def _parts(comparison: Comparison, whole: str, parts: Sequence[str]) -> list[str]:
+    rows = [[harmless(one.name), *map(percent, comparison.shares(one, parts))] for one in comparison.variants]
+    return fitted([whole, *map(comparison.part_label, parts)], rows, right=range(1, len(parts) + 1))
+
+
+def _evidence(variant: VariantResult) -> Iterator[str]:
+    if lines := [*filter(None, [summary.violations_text(variant)]), *summary.evidence(variant)]:
+        yield ""
+        yield "  " + heading(variant.name, variant.title)
+    for line in lines:
+        is_prose = not line.startswith(("replay:", " "))
+        yield from wrapped(line, "    ", "      ") if is_prose else ["    " + line]

@@ -10,7 +10,13 @@ from collections.abc import Iterable, Sequence
 import click
 
 # Blue against orange, and never colour alone: every cell also says its state in words.
-COLOURS = {"pass": "blue", "fail": "bright_red", "inconclusive": "yellow", "error": "magenta"}
+COLOURS = {
+    "pass": "blue",
+    "fail": "bright_red",
+    "expected": "yellow",
+    "inconclusive": "cyan",
+    "error": "magenta",
+}
 _STYLE = re.compile("\x1b\\[[0-9;]*m")
 
 
@@ -57,6 +63,47 @@ def table(
         ).rstrip()
         lines.append(indent + (click.style(line, dim=True) if number < headers else line))
     return lines
+
+
+def fitted(
+    head: Sequence[str] | None, rows: Sequence[Sequence[str]], *, right: Iterable[int] = (), keys: int = 1
+) -> list[str]:
+    """A table no wider than the screen. Its cells must be harmless already.
+
+    First the headings are broken between words. If that is not enough, the columns that do not fit go on in
+    a table below, which repeats the first `keys` columns. A cell that is still too wide is wrapped.
+    """
+    to_right, room = set(right), screen_width()
+    names = [harmless(name) for name in head or ()]
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    widths = [max(map(width_of, column)) for column in columns]
+    heads = [[name] for name in names] or [[] for _ in columns]
+    if head and sum(max(width, width_of(name)) + 2 for width, name in zip(widths, names, strict=True)) > room:
+        heads = [_broken(name, width) for name, width in zip(names, widths, strict=True)]
+    widths = [max([width, *map(width_of, lines)]) + 2 for width, lines in zip(widths, heads, strict=True)]
+    keys = keys if sum(widths[:keys]) <= room // 2 else min(keys, 1)
+    groups = [list(range(keys))]
+    for index in range(keys, len(columns)):
+        if len(groups[-1]) > keys and sum(widths[each] for each in groups[-1]) + widths[index] > room:
+            groups.append(list(range(keys)))
+        groups[-1].append(index)
+    lines: list[str] = []
+    for group in groups:
+        height = max(len(heads[index]) for index in group)
+        cells = [[""] * (height - len(heads[index])) + heads[index] + columns[index] for index in group]
+        aligned = [place for place, index in enumerate(group) if index in to_right]
+        lines += [""] * bool(lines) + table(list(zip(*cells, strict=True)), headers=height, right=aligned)
+    return [
+        part
+        for line in lines
+        for part in ([line] if width_of(line) <= room else wrapped(click.unstyle(line), later="      "))
+    ]
+
+
+def _broken(heading: str, width: int) -> list[str]:
+    """On several lines, each about as wide as the column's cells. A dotted key breaks after its dots."""
+    lines = textwrap.wrap(heading.replace(".", ". "), max(width, 10), break_long_words=False)
+    return [line.replace(". ", ".") for line in lines]
 
 
 def bold(text: str) -> str:

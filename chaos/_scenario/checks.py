@@ -1,6 +1,6 @@
 """The [checks] table."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import Any
 
 from chaos._checks import CHECKS, ON_BY_DEFAULT
@@ -31,7 +31,7 @@ def bound_settings(metric: str) -> tuple[Setting, ...]:
     return Setting("min", form, None, "the least allowed"), Setting("max", form, None, "the most allowed")
 
 
-def read_checks(table: Table, metrics: Mapping[str, str] | None, reading: Reading) -> dict[str, Check]:
+def read_checks(table: Table, metrics: Collection[str] | None, reading: Reading) -> dict[str, Check]:
     """The checks that are on, the built-in ones first. `metrics` is None if they are not known."""
     checks: dict[str, Check] = {}
     for name in dict.fromkeys([*CHECKS, *table]):
@@ -69,7 +69,7 @@ def _add_python_check(checks: dict[str, Check], reference: str, arguments: Table
         reading.complain(key, str(error))
 
 
-def metric_named(name: str, metrics: Mapping[str, str] | None, key: Key, reading: Reading) -> str:
+def metric_named(name: str, metrics: Collection[str] | None, key: Key, reading: Reading) -> str:
     if metrics is None or name in metrics:
         return name
     found = next((metric for metric in metrics if metric.lower() == name.lower()), None)
@@ -78,7 +78,7 @@ def metric_named(name: str, metrics: Mapping[str, str] | None, key: Key, reading
     return found or name
 
 
-def _bounds(table: Table, metrics: Mapping[str, str] | None, reading: Reading) -> dict[str, Any]:
+def _bounds(table: Table, metrics: Collection[str] | None, reading: Reading) -> dict[str, Any]:
     bounds = {}
     for name, limits in table.items():
         key, known = ("checks", "bounds", name), len(reading.problems)

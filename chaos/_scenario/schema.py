@@ -113,14 +113,14 @@ def _by_site(names: Sequence[str]) -> Table:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _checks(metrics: dict[str, str], is_open: bool) -> Table:
+def _checks(metrics: dict[str, object], is_open: bool) -> Table:
     def bound(metric: str) -> Table:
         return {"anyOf": [table_schema(checks.bound_settings(metric)), _OFF]}
 
     tables = {name: table_schema(checks.SETTINGS.get(name, ())) for name in CHECKS}
     tables["bounds"] = {
         "type": "object",
-        "properties": {metric: bound(metric) | {"description": doc} for metric, doc in metrics.items()},
+        "properties": {metric: bound(metric) | {"description": str(doc)} for metric, doc in metrics.items()},
         "additionalProperties": is_open and bound("any_s"),
     }
     return {

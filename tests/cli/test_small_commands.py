@@ -55,7 +55,7 @@ def test_a_starter_passes_as_printed(name, tmp_path, schema):
         saved(tmp_path, call("new", name, "--code").out, named[1])
     called = call("run", saved(tmp_path, text), "--jobs", 1)
     assert called.code == 0, called.out + called.err
-    assert re.search(r"\d+/\d+\*", called.out)  # and shows something breaking
+    assert "breaks, as expected" in called.out
     schema.validate(tomllib.loads(text))
 
 

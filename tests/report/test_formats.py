@@ -47,12 +47,9 @@ def test_markdown(outputs, escaped, name):
     assert escaped in page.text
     assert "FAIL" in page.text
     assert not {"img", "b", "script", "a", "em"} & set(page.tags)
-    if name == "run":  # a header and two variants, each with a verdict and six checks
-        assert (page.tags.count("th"), page.tags.count("td"), page.text.count(f"\n{escaped}\nFAIL\n2/2")) == (
-            8,
-            16,
-            1,
-        )
+    if name == "run":  # a header and two variants, each with a verdict and two metrics
+        assert (page.tags.count("th"), page.tags.count("td")) == (4, 8)
+        assert page.text.count(f"\n{escaped}\nbroke on 2 of 2 seeds") == 1
 
 
 def test_junit(outputs, escaped):

@@ -124,7 +124,7 @@ def test_a_result_with_only_the_fixed_keys_is_reported(tmp_path):
         "scenarios": [{"name": "s", "verdict": "fail", "variants": variants}],
     }
     (tmp_path / "r.json").write_text(json.dumps(result), "utf-16")  # as PowerShell's > saves it
-    assert '<td class="broken">1/1</td>' in reported(
+    assert '<td class="fail">broke</td>' in reported(
         tmp_path, "--junit", tmp_path / "j", "--markdown", tmp_path / "m"
     )
 

@@ -1,10 +1,10 @@
 """Means over seeds, with 95% confidence intervals."""
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from functools import cache
-
-import numpy as np
+from itertools import accumulate
 
 from chaos._campaign.search_results import Estimate
 
@@ -14,9 +14,14 @@ _Z = 1.959964
 @cache
 def t_quantile(freedom: int) -> float:
     """Student's t at 97.5%. With t = sqrt(freedom) tan(a), the angle's density is cos(a) ** (freedom - 1)."""
-    edges = np.linspace(0, min(math.pi / 2, 12 / math.sqrt(freedom)), 4001)
-    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
-    return math.sqrt(freedom) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))
+    step = min(math.pi / 2, 12 / math.sqrt(freedom)) / 4000
+    mass = list(
+        accumulate((math.cos((index + 0.5) * step) ** (freedom - 1) for index in range(4000)), initial=0)
+    )
+    wanted = 0.95 * mass[-1]
+    above = bisect(mass, wanted)
+    angle = (above - (mass[above] - wanted) / (mass[above] - mass[above - 1])) * step
+    return math.sqrt(freedom) * math.tan(angle)
 
 
 def mean_of(values: Sequence[float]) -> Estimate:

@@ -1,0 +1,100 @@
+"""Variants side by side: which metrics to show, their labels and units, and their means with intervals."""
+
+import math
+from collections.abc import Sequence
+
+from chaos._campaign.results import VariantResult
+from chaos._campaign.search_results import Estimate
+from chaos._campaign.sweeping.estimates import mean_of
+from chaos._engine.metrics import Metric
+from chaos._units import format_metric
+
+
+def estimate(variant: VariantResult, metric: str) -> Estimate | None:
+    values = [value for run in variant.runs if (value := run.metrics.get(metric)) is not None]
+    return mean_of(values) if values else None
+
+
+def mean(variant: VariantResult, metric: str) -> float:
+    """0 for a metric that no run has."""
+    found = estimate(variant, metric)
+    return found.mean if found else 0.0
+
+
+def percent(share: float) -> str:
+    """A share that is neither none nor all is never rounded to either."""
+    for digits in range(3, 10):
+        if (text := f"{share * 100:.{digits}g}") != "100" or share == 1:
+            break
+    return f"{share:,.0%}" if "e+" in text else f"{text}%"
+
+
+class Comparison:
+    """The metrics of some variants, as the kinds declared them."""
+
+    def __init__(self, variants: Sequence[VariantResult]) -> None:
+        self.variants = variants
+        self._declared = {name: metric for one in variants for name, metric in one.declared.items()}
+
+    def declared(self, name: str) -> Metric:
+        return self._declared.get(name) or Metric("")
+
+    def shown(self) -> list[str]:
+        """What the scenario asks to see. If it does not ask, also the compared metrics that differ."""
+        names = [name for variant in self.variants for name in variant.show]
+        if not any("show" in variant.scenario for variant in self.variants):
+            names += [
+                name for name, metric in self._declared.items() if metric.compared and self.differs(name)
+            ]
+        return list(dict.fromkeys(names))
+
+    def differs(self, name: str) -> bool:
+        return len({mean(variant, name) for variant in self.variants}) > 1
+
+    def wholes(self) -> dict[str, list[str]]:
+        """Each whole, with those of its parts that are not 0 everywhere. One part alone says nothing."""
+        parts: dict[str, list[str]] = {}
+        for name, metric in self._declared.items():
+            if metric.part_of and any(mean(variant, name) for variant in self.variants):
+                parts.setdefault(metric.part_of, []).append(name)
+        return {whole: names for whole, names in parts.items() if len(names) > 1}
+
+    @staticmethod
+    def shares(variant: VariantResult, parts: Sequence[str]) -> list[float]:
+        means = [mean(variant, name) for name in parts]
+        return [each / (sum(means) or 1) for each in means]
+
+    def is_share(self, name: str) -> bool:
+        return self.declared(name).share or name.endswith("_share")
+
+    @staticmethod
+    def is_time(name: str) -> bool:
+        return name.endswith("_s") and not name.endswith("_per_s")
+
+    def label(self, name: str) -> str:
+        """A time loses its `_s`, since its values carry units of their own."""
+        return (name.removesuffix("_s") if self.is_time(name) else name).replace("_", " ")
+
+    @staticmethod
+    def part_label(name: str) -> str:
+        """The unit of a part is in the name of its whole."""
+        return (name.rpartition("_")[0] or name).replace("_", " ")
+
+    def value(self, name: str, value: float) -> str:
+        return percent(value) if self.is_share(name) else format_metric(name, value)
+
+    def margin(self, name: str, found: Estimate | None) -> str:
+        """Half the width of the 95% interval, as "±2m10s"; empty if there is none."""
+        half = found.high - found.mean if found and found.high is not None else 0
+        return f"±{self.value(name, float(f'{half:.2g}'))}" if half else ""
+
+    def centre(self, name: str, found: Estimate | None) -> str:
+        """The mean, without the digits that its interval makes meaningless."""
+        if found is None:
+            return "-"
+        half = found.high - found.mean if found.high is not None else 0
+        digits = max(1 - math.floor(math.log10(half)), 0) if 0 < half < math.inf else None
+        return self.value(name, found.mean if digits is None else round(found.mean, digits))
+
+    def text(self, name: str, found: Estimate | None) -> str:
+        return f"{self.centre(name, found)} {self.margin(name, found)}".strip()
