@@ -22,6 +22,7 @@ from chaos._core.table cimport Fifo
 from heapq import heappop, heappush
 
 from simpy.core import EmptySchedule, Infinity, StopSimulation
+from simpy.events import Interruption
 from simpy.resources.resource import Request
 
 cdef extern from "Python.h":
@@ -90,6 +91,8 @@ cdef class Agenda(Bridge):
         if time_ns <= self.k.now_ns:
             if not self.endless and PyType_IsSubtype(Py_TYPE(event), <PyTypeObject*>Request):
                 self.requested[event.resource] = None
+            elif Py_TYPE(event) is <PyTypeObject*>Interruption and self.k.sites:
+                self.on_interruption(event)
             self.unseen += 1
             heappush(self.due, entry)
             return 0
@@ -157,6 +160,9 @@ cdef class Agenda(Bridge):
         """Whether nothing more can happen. The event that stopped a run is left behind, and does not count."""
         waited_for = any([entry[3].callbacks for entry in self.due])
         return not waited_for and self.k.queue.pending == self.k.background
+
+    def on_interruption(self, interruption):
+        """A process is about to be interrupted, by this event."""
 
     def forgives(self, error):
         """Whether the run goes on although a process has died of this."""

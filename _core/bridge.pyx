@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.clock cimport FIRST_TIMER
 from chaos._core.draws cimport BEYOND_NS, later
-from chaos._core.ledger cimport EFFECT_MASK
+from chaos._core.ledger cimport EFFECT_MASK, TOOK_EFFECT
 from chaos._core.operation cimport FREE, NO_TEXT, OPEN, RUNNING, WAITING, WHOLE, Op
 from chaos._core.operations cimport OWN_REPAIR
 from chaos._core.site cimport Site
@@ -32,6 +32,23 @@ cdef class Bridge(System):
         _check(resource, self.ledger.resource_table.rows, "resource")
         cdef int64_t length_ns = OPEN if duration_ns is None else _clamped(duration_ns)
         return self.k.attempt(self.record(op_id), resource, length_ns)
+
+    def orders(self, int op_id):
+        """For an open attempt whose work is to be done: how many times, and whether it comes out whole.
+
+        Then: whether `deduplicate` has given it a key, and whether its item's main work is done already.
+        """
+        cdef Op* op = self.record(op_id)
+        cdef bint is_done = (<Site>op.site).main and op.item >= 0 and self.ledger.is_whole(op.item)
+        return 1 if op.once else 1 + op.now.extra_copies, op.now.work == WHOLE, bool(op.once), is_done
+
+    def write_effect(self, int op_id):
+        """The fact that an operation's work took place, although its attempt did not last until the end."""
+        cdef Op* op = self.record(op_id)
+        op.result = WHOLE
+        if (<Site>op.site).main and op.item >= 0:
+            self.ledger.take_effect(op.item)
+        self.k.tell(TOOK_EFFECT, op, 0, 0, op.id)
 
     def complete(self, int op_id, str error=None):
         self.k.complete(self.record(op_id), NO_TEXT if error is None else self.ledger.intern(error))

@@ -1,7 +1,6 @@
-"""The bookkeeping for a system that is the user's own code: a SimPy model, or a real program's driver.
+"""The books of users' code: what it owes, what it says of each item, and what it measures.
 
-Such code says `site`, `owe`, `done`, `failed`, `metric` and `random`, and knows its items and resources
-by name. `Books` turns that into the ledger's rows, claims and reports.
+Such code knows its items and resources by name. `Books` turns that into the ledger's rows and claims.
 """
 
 import itertools
@@ -9,7 +8,7 @@ import math
 import numbers
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -20,49 +19,12 @@ from chaos._core.faults import Fault
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger, Names
 from chaos._engine.assemble import assemble
-from chaos._engine.outcome import COMMON_METRICS
-from chaos._engine.plan import REQUEST_EFFECTS, FaultPlan, Plan, SiteSpec, Watch, resource_site
-from chaos._hosting.vocabulary import Failure, Isolated, Item, Name, Stream
+from chaos._engine.plan import FaultPlan, Plan, SiteSpec, Watch
+from chaos._hosting.failure import Failure, Isolated
+from chaos._hosting.vocabulary import Item, Name, Stream
 
 Measure = float | Callable[[], float] | None
-_NAME = re.compile(r"[\w-]+(\.[\w-]+)*")
 _SITE, _ITEM, _RESOURCE = int(Names.NAMES_SITE), int(Names.NAMES_ITEM), int(Names.NAMES_RESOURCE)
-
-
-def site_specs(
-    name: str, *, main: bool = False, payload: bool = False, on: str | None = None
-) -> tuple[SiteSpec, ...]:
-    """What `site(...)` declares: that site, after the site of its resources if it has one."""
-    for one in (name,) if on is None else (name, on):
-        if not isinstance(one, str) or not _NAME.fullmatch(one):
-            raise ValueError(f"a site's name is words joined by dots, such as 'db.write', not {one!r}")
-    effects = (
-        *REQUEST_EFFECTS,
-        *(("crash",) if on else ()),
-        *(("corrupt", "truncate") if main or payload else ()),
-        *(("stale",) if payload else ()),
-        *(("duplicate",) if main else ()),
-    )
-    spec = SiteSpec(
-        name,
-        "the items' main work" if main else "a step that can fail",
-        effects,
-        has_resource=on is not None,
-        names=_SITE | _ITEM | _RESOURCE,  # as a `Failure` does
-        main=bool(main),
-        runs_on=on,
-        bound=True,
-        has_payload=bool(payload),
-        climbs=True,
-    )
-    return (resource_site(on, "a resource that work runs on"), spec) if on else (spec,)
-
-
-def check_metric_name(name: object) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"[\w-]+", name):
-        raise ValueError(f"a metric's name is one word, such as 'mean_wait_s', not {name!r}")
-    if name in COMMON_METRICS:
-        raise ValueError(f"every run has a metric named {name!r} already; choose another name")
 
 
 def kernel_for(plan: Plan, seed: int, watch: Watch) -> Kernel:
@@ -88,7 +50,7 @@ def name_of(thing: object) -> Name:
     raise TypeError(f"an item or a resource is named by text or a whole number, not by {thing!r}")
 
 
-class _Roll:
+class _Register:
     """Names in the order in which they were met, which is that of their rows in the ledger."""
 
     def __init__(self, grow: Callable[[int], object], enlist: Callable[[Fault, int], None]) -> None:
@@ -115,12 +77,12 @@ class _Roll:
 
 
 class Books:
-    """One run's. The kernel is from `kernel_for`, and nothing else may add items or resources to it."""
+    """The books of one run. Nothing else may add items or resources to its kernel's ledger."""
 
     def __init__(self, system: Bridge, sites: Sequence[SiteSpec] = (), faults: Sequence[FaultPlan] = ()):
         self.system, self.k = system, system.k
-        self.items = _Roll(self.k.ledger.owe, Fault.add_item)
-        self.resources = _Roll(self.k.ledger.add_resources, Fault.add_resource)
+        self.items = _Register(self.k.ledger.owe, Fault.add_item)
+        self.resources = _Register(self.k.ledger.add_resources, Fault.add_resource)
         for fault_plan, fault in zip(faults, self.k.faults, strict=True):
             for part, roll in (("items", self.items), ("resources", self.resources)):
                 for name in fault_plan.values[part] or ():
@@ -130,7 +92,6 @@ class Books:
         self.measures: dict[str, Measure] = {}
         self._serials: Counter[tuple[str, int]] = Counter()
         self._counters: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
-        self._last_values: dict[tuple[str, int], Any] = {}
         self._last_failures: dict[int, Failure] = {}  # by item, until it is accounted for
 
     def owe(self, *items: object) -> None:
@@ -177,38 +138,24 @@ class Books:
         stream = stream_key(self.k.seed, "\0".join(["model", *(str(name_of(part)) for part in key)]))
         return Stream(stream, self._counters[stream])
 
-    def open(self, site: str, item: object = None) -> int:
-        """A new operation's id. Its item is owed from now on, if it was not yet."""
-        row, serial = self.items.row(item), 0
+    def open(self, site: str, row: int) -> int:
+        """The id of a new operation, for the item in that row."""
+        serial = 0
         if row < 0 or not self.sites[site].main:  # there, the ledger counts the item's attempts
             serial = self._serials[site, row] = self._serials[site, row] % 2**30 + 1
         if row >= 0 and not self.has_main and not self.system.state(row) & ItemState.IS_STARTED:
             self.system.begin(row)
         return self.system.open(self.k.sites[site], row, serial)
 
-    def settle(self, site: str, op_id: int, fate: str, value: Any = None) -> Any:
-        """In `on_settle`: what the caller gets in place of the work's true `value`. Raises its Failure."""
-        row, resource, _, cause, _ = self.system.look(op_id)
-        if fate in ("succeeded", "substituted"):
-            return self._as_received(op_id, (site, row), value) if self.sites[site].has_payload else value
-        kind = Failure if fate == "unhandled" else Isolated
+    def note_failure(self, site: str, row: int, resource: int, cause: str, is_reported: bool) -> Failure:
+        """An operation has failed for good. Returns the exception for its caller."""
+        kind = Isolated if is_reported else Failure
         failure = kind(cause, site, self.items.name(row), self.resources.name(resource))
-        if row >= 0 and kind is Isolated:
+        if row >= 0 and is_reported:
             self.system.claim(row, Claim.FAILED, cause)
         elif row >= 0:
             self._last_failures[row] = kind(*failure.args)  # a copy, which holds on to no traceback
-        raise failure
-
-    def _as_received(self, op_id: int, subject: tuple[str, int], value: Any) -> Any:
-        damage, replacement, kept, _ = self.system.payload(op_id)
-        if damage == "outdated":
-            value = self._last_values.get(subject, value)
-        elif damage == "cut":
-            value = _cut(value, kept)
-        elif damage is not None:
-            value = replacement
-        self._last_values[subject] = value
-        return value
+        return failure
 
     def _owed(self, item: object) -> int:
         if (row := self.items.rows.get(name_of(item))) is None:
@@ -230,15 +177,6 @@ class Books:
             "resource_label": lambda row: str(names[row]),
             "unjudged": frozenset(unjudged),
         }
-
-
-def _cut(value: Any, kept: float) -> Any:
-    if isinstance(value, Mapping):
-        return dict(itertools.islice(value.items(), int(len(value) * kept)))
-    try:
-        return value[: int(len(value) * kept)]
-    except TypeError:
-        return None  # part of a number, or of an object, is nothing
 
 
 def _measured(name: str, measure: Measure) -> float:

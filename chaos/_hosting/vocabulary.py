@@ -1,4 +1,4 @@
-"""What a model's or a driver's own code handles. This imports only the standard library and the core."""
+"""The values that a model's own code is handed: items of the workload, and streams of random numbers."""
 
 import random
 from collections.abc import Iterator
@@ -7,28 +7,6 @@ from typing import Any, NamedTuple
 from chaos._core import draws
 
 Name = int | str
-
-
-class Failure(Exception):
-    """A simulated failure that no policy handled. Left uncaught, it ends the run.
-
-    The work of an operation may raise one itself, with only a cause, to fail that attempt.
-    """
-
-    def __init__(
-        self, cause: str = "", site: str | None = None, item: Name | None = None, resource: Name | None = None
-    ) -> None:
-        super().__init__(cause, site, item, resource)  # SimPy copies an exception from its `args`
-        self.cause, self.site, self.item, self.resource = str(cause), site, item, resource
-
-    def __str__(self) -> str:
-        parts = (("at", self.site), ("for item", self.item), ("on", self.resource))
-        place = " ".join(f"{word} {name}" for word, name in parts if name is not None)
-        return f"{self.cause} ({place})" if place else self.cause
-
-
-class Isolated(Failure):
-    """A policy has failed this item alone and reported it. Left uncaught, it ends only its process."""
 
 
 class Item(NamedTuple):

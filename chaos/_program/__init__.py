@@ -16,9 +16,10 @@ from chaos._errors import HarnessError
 from chaos._models import cluster
 from chaos._program import adapter
 from chaos._program.child import files_to_copy
-from chaos._program.command_set import FAMILIES, CommandSet, site_of
+from chaos._program.command_set import FAMILIES, CommandSet
 from chaos._program.session import Session
 from chaos._program.settings import SETTINGS, module_target
+from chaos._schedulers.command_runner import site_of
 from chaos._settings import Key, Reading, Table
 from chaos._workloads import generate
 from chaos._workloads.table import Workload

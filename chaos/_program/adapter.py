@@ -1,18 +1,18 @@
-"""The kernel's side of `chaos.program`: a driver's sites, claims and metrics."""
+"""The host's adapter for drivers. It answers the messages that guest/driver.py sends from the program."""
 
-from collections import deque
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from chaos._core.ledger import Names
 from chaos._engine.plan import Plan, SiteSpec
 from chaos._errors import HarnessError
-from chaos._hosting.books import Books, check_metric_name, site_specs
-from chaos._hosting.vocabulary import Failure, Isolated, Name
+from chaos._hosting.failure import Failure, Isolated
+from chaos._hosting.operation import Answer, Attempt, Operation
+from chaos._hosting.sites import check_metric_name, site_specs
+from chaos._hosting.vocabulary import Name
 from chaos._program.declarations import Findings
-from chaos._schedulers.login_node import LoginNode, Work
+from chaos._schedulers.login_node import LoginNode
 from chaos._settings import Reading
 
 _JUDGED_BY_CLAIMS = {"nothing-lost", "truthful", "no-duplicates"}
@@ -37,19 +37,35 @@ def declared(findings: Findings, reading: Reading) -> tuple[list[SiteSpec], dict
     return list(sites.values()), metrics
 
 
-@dataclass
-class _Crossing:
-    number: int
-    ticket: int | None  # under which the program listens; None while it is doing the work
-    op_id: int | None = None  # None once it has ended
-    news: deque[list[Any]] = field(default_factory=deque)
+class _DriverOperation(Operation):
+    """Its function and its values stay in the program. Each run of the function goes by a number."""
+
+    def __init__(self, adapter: "DriverAdapter", ticket: int, site: str, length_ns: int | None) -> None:
+        super().__init__(site, is_own_effect=length_ns is None)
+        self._adapter, self._ticket, self._length_ns = adapter, ticket, length_ns
+
+    def duration_ns(self, attempt: Attempt) -> int | None:
+        return self._length_ns
+
+    def start(self, attempt: Attempt) -> None:
+        attempt.handle = self._adapter.number_run(attempt)
+        self._adapter.deliver(self._ticket, ["start", attempt.handle])
+
+    def interrupt(self, attempt: Attempt) -> None:
+        self._adapter.deliver(self._ticket, ["stop", attempt.handle])
+
+    def settle(self, answer: Answer) -> None:
+        self._adapter.conclude(self._ticket, answer)
 
 
 class DriverAdapter:
+    """Each `on_` method takes the program's message of that name."""
+
     def __init__(self, login: LoginNode, plan: Plan, deliver: Callable[[int, Any], None]) -> None:
-        self._login, self._plan, self._deliver = login, plan, deliver
-        self._books: Books = login.books
-        self._crossings: dict[int, _Crossing] = {}
+        self._login, self._books, self._plan, self.deliver = login, login.books, plan, deliver
+        self._operations: dict[int, Operation] = {}  # by the ticket under which the program listens
+        self._runs: dict[int, Attempt] = {}
+        self._run_numbers = itertools.count()
         self._suspect: Failure | None = None  # the last operation, if it went wrong
 
     def _with_books(self, action: Callable[..., None], *args: Any) -> None:
@@ -76,55 +92,36 @@ class DriverAdapter:
         self._with_books(self._books.done, item)
 
     def on_failed(self, item: Name, said: str, known: list[Any] | None) -> None:
-        cause = said if known is None else (Isolated if known[0] else Failure)(*known[1:])
-        self._with_books(self._books.failed, item, cause)
+        self._with_books(self._books.failed, item, _failure(known) or said)
 
-    def on_cross(self, ticket: int, site: str, item: Name | None, resource: Name | None) -> None:
-        crossing = self._crossings[ticket] = _Crossing(ticket, ticket)
-        crossing.op_id = self._books.open(site, item)
-        work = Work(partial(self._settle, crossing, site), launch=partial(self._launch, crossing))
-        self._login.begin_work(crossing.op_id, work, self._books.resources.row(resource), None)
+    def on_operate(
+        self, ticket: int, site: str, item: Name | None, resource: Name | None, length_ns: int | None
+    ) -> None:
+        operation = self._operations[ticket] = _DriverOperation(self, ticket, site, length_ns)
+        self._login.operate(operation, item, self._books.resources.row(resource))
 
-    def _launch(self, crossing: _Crossing, op_id: int) -> None:
-        self._tell(crossing, ["work", [op_id, self._login.open_attempts[op_id]]])
+    def on_finish(self, run: int, known: list[Any] | None) -> None:
+        self._login.finish(self._runs.pop(run), run, _failure(known))
 
-    def on_worked(self, ticket: int, number: int, which: list[int], error: str | None) -> None:
-        crossing, (op_id, attempt) = self._crossings[number], which
-        crossing.ticket = ticket
-        if self._login.open_attempts.get(op_id) == attempt:  # else a policy has given up on it meanwhile
-            self._login.complete(op_id, error)
-        self._flush(crossing)
+    def on_interrupted(self, run: int) -> None:
+        del self._runs[run]
 
-    def on_abandon(self, number: int) -> None:
-        crossing = self._crossings.pop(number, None)
-        if crossing and crossing.op_id is not None:
-            self._login.abandon(crossing.op_id)
+    def on_abandon(self, ticket: int) -> None:
+        if operation := self._operations.pop(ticket, None):
+            self._login.call_off(operation)
 
-    def _settle(self, crossing: _Crossing, site: str, op_id: int, fate: str) -> None:
-        crossing.op_id = None
-        crossing.news.clear()
-        row, resource, *_ = self._login.look(op_id)
-        damage, value, kept, fault = self._login.payload(op_id)
-        real = Failure("", site, self._books.items.name(row), self._books.resources.name(resource))
-        self._suspect = real if fate == "unhandled" or damage or fault >= 0 else None
-        try:
-            self._books.settle(site, op_id, fate)
-        except Failure as failure:
-            self._tell(crossing, [fate, failure.cause])
-        else:
-            has_payload = self._books.sites[site].has_payload
-            self._tell(crossing, ["received", damage if has_payload else None, value, kept, has_payload])
+    def number_run(self, attempt: Attempt) -> int:
+        number = next(self._run_numbers)
+        self._runs[number] = attempt
+        return number
 
-    def _tell(self, crossing: _Crossing, news: list[Any]) -> None:
-        crossing.news.append(news)
-        self._flush(crossing)
-
-    def _flush(self, crossing: _Crossing) -> None:
-        if crossing.news and crossing.ticket is not None:
-            self._deliver(crossing.ticket, crossing.news.popleft())
-            crossing.ticket = None
-            if crossing.op_id is None:
-                del self._crossings[crossing.number]
+    def conclude(self, ticket: int, answer: Answer) -> None:
+        operation, failure, books = self._operations.pop(ticket), answer.failure, self._books
+        names = books.items.name(operation.item), books.resources.name(operation.resource)
+        went_wrong = answer.fate == "unhandled" or answer.delivery.damage or answer.fault >= 0
+        self._suspect = Failure("", operation.site, *names) if went_wrong else None
+        known = failure and [isinstance(failure, Isolated), *failure.args]
+        self.deliver(ticket, ["end", known, operation.value, answer.delivery])
 
     def report_crash(self, said: str) -> None:
         """A crash just after an operation went wrong is that failure's report. Its stack names a place."""
@@ -146,6 +143,11 @@ class DriverAdapter:
             "resource_noun": (*hosts, "login")[0],
         }
         return fields | nouns | {"unjudged": frozenset(unjudged)}
+
+
+def _failure(known: list[Any] | None) -> Failure | None:
+    """From the form in which a failure travels: whether it is `Isolated`, and then its arguments."""
+    return None if known is None else (Isolated if known[0] else Failure)(*known[1:])
 
 
 def _unseen(what: str, name: str) -> HarnessError:

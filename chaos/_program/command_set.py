@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import fnmatch
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -22,10 +21,6 @@ from chaos._settings import Table
 FAMILIES = {"slurm": slurm.COMMANDS, "htcondor": condor.COMMANDS}
 _BUILT_IN = slurm.COMMANDS | condor.COMMANDS
 _ALSO_DANGEROUS = ("srun", "salloc", "qsub", "qdel", "bsub", "bkill")
-
-
-def site_of(command: str) -> str:
-    return "command." + re.sub(r"[^\w-]", "_", command)
 
 
 class CommandSet:

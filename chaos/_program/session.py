@@ -22,6 +22,7 @@ from chaos._program.command_lines import CommandLines, Line
 from chaos._program.command_set import CommandSet, patience_s
 from chaos._program.declarations import releases
 from chaos._program.shell import Launch
+from chaos._schedulers.command_runner import CommandRunner
 from chaos._schedulers.condor.pool import Pool
 from chaos._schedulers.jobs import EPOCH_S
 from chaos._schedulers.login_node import LoginNode
@@ -78,10 +79,12 @@ class Session:
             raise HarnessError(f"system.files: cannot copy to the run's folder: {error}") from None
         self._scratch.add_decoys(command_set.decoys())
         kernel = kernel_for(self._plan, self._seed, self._watch)
-        self._login = LoginNode(kernel, self._plan, self._workload, self._scratch.root)
-        self._lines = CommandLines(
-            self._login, command_set, self._plan.faults, settings["command_time"], target.folder
+        has_claims = bool(target.findings.calls & {"owe", "done", "failed"})
+        self._login = LoginNode(
+            kernel, self._plan, self._workload, self._scratch.root, jobs_are_items=not has_claims
         )
+        self._commands = CommandRunner(self._login, self._plan.faults, settings["command_time"])
+        self._lines = CommandLines(self._commands, command_set, target.folder)
         self._driver = DriverAdapter(self._login, self._plan, self._deliver)
         Pool.of(self._login.queue).pilot_load = settings["pilot_load"]
         if settings["stop_at"]:
@@ -190,7 +193,7 @@ class Session:
 
     def _on_cancel(self, ticket: int) -> None:
         if ticket in self._under_way:
-            self._lines.kill(self._under_way.pop(ticket))
+            self._under_way.pop(ticket).kill()
 
     def _on_crashed(self, headline: str, stack: str) -> None:
         self._crash, self._stack = headline, stack
@@ -214,7 +217,7 @@ class Session:
                 f"system.python: {self._python[0]} must be Python 3.8 or later\n{self._scratch.last_output()}"
             )
         if self._crash:
-            return Ending.ABORTED, f"crashed {at}: {self._crash}\n{self._stack}\n{self._lines.clue}"
+            return Ending.ABORTED, f"crashed {at}: {self._crash}\n{self._stack}\n{self._commands.clue}"
         if self._stopped:
             return self._stopped[
                 0
@@ -254,7 +257,7 @@ class Session:
         self._remember(login.now_ns, detail.partition("\n")[0] or "the program ends")
         login.count_blocked()
         metrics = {
-            "commands": self._lines.count,
+            "commands": self._commands.count,
             "jobs": len(queue.jobs),
             "drained_busy": Pool.of(queue).drained_busy,
         }
@@ -275,7 +278,7 @@ class Session:
             origin=self._origin,
             **fields,
         )
-        for name, count in self._lines.misses.items():
+        for name, count in self._commands.misses.items():
             outcome.hits[name] -= count
         return outcome
 

@@ -1,51 +1,33 @@
-"""The kernel's side of the login node: timers, operations, and the cluster behind the queue."""
+"""The kernel's side of the machine on which users' code runs and submits its jobs."""
 
-import itertools
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim
 from chaos._core.systems.commands import ClusterBridge
 from chaos._engine.plan import Plan
-from chaos._hosting.books import Books
+from chaos._hosting.host import Host
 from chaos._schedulers.jobs import Job, Queue
 from chaos._schedulers.slurm.notation import hostlist
 from chaos._workloads.table import Workload
 
-_TIMER = 1
 
+class LoginNode(Host, ClusterBridge):
+    """The host for code that submits jobs: it also runs the cluster that stands behind the queue."""
 
-def _nothing(*_: object) -> None:
-    pass
-
-
-class Work(NamedTuple):
-    """What to call as an operation goes along. All but `apply` are given its id."""
-
-    settle: Callable[[int, str], None]  # with the fate
-    apply: Callable[[], None] = _nothing  # each time it takes effect
-    launch: Callable[[int], None] = _nothing  # an open-ended attempt has begun, and its work is to be done
-
-
-class LoginNode(ClusterBridge):
-    def __init__(self, kernel: Kernel, plan: Plan, workload: Workload, folder: Path) -> None:
+    def __init__(
+        self, kernel: Kernel, plan: Plan, workload: Workload, folder: Path, *, jobs_are_items: bool = True
+    ) -> None:
         super().__init__(kernel)
-        settings, calls = plan.settings, plan.settings["run"].findings.calls
-        own_sites = [site for site in plan.sites if site.name != "job"]
-        self.books = Books(self, own_sites, plan.faults)
+        settings = plan.settings
+        self.set_up([site for site in plan.sites if site.name != "job"], plan.faults)
         self.queue = Queue(self, settings["nodes"], settings["cores"], folder)
-        self.jobs_are_items = not calls & {"owe", "done", "failed"}
+        self.jobs_are_items = jobs_are_items
         self._last_end_ns = 0
         self._durations_ns = workload.duration_ns
-        self._actions: dict[int, Callable[[], None]] = {}
-        self._numbers = itertools.count()
-        self._works: dict[int, tuple[Work, int, int | None]] = {}  # with resource and duration
-        self.open_attempts: dict[int, int] = {}  # a number for each, since ids are used again
         self._items: dict[int, int] = {}  # by job
-        self._operations: dict[int, int] = {}  # likewise
+        self._job_operations: dict[int, int] = {}  # likewise
         self._cause = ""
         if "job" in kernel.sites:
             self.build_cluster(
@@ -68,41 +50,6 @@ class LoginNode(ClusterBridge):
     def now_ns(self) -> int:
         return self.k.now_ns
 
-    def call_at(self, time_ns: int, action: Callable[[], None]) -> None:
-        number = next(self._numbers) % 2**31
-        self._actions[number] = action
-        self.after(time_ns - self.now_ns, _TIMER, number)
-
-    def on_ring(self, timer: int, arg: int) -> None:
-        self._actions.pop(arg)()
-
-    def begin_work(self, op_id: int, work: Work, resource: int, duration_ns: int | None) -> None:
-        self._works[op_id] = work, resource, duration_ns
-        self.on_launch(op_id)
-
-    def abandon(self, op_id: int) -> None:
-        self.cancel(op_id)
-        del self._works[op_id]
-
-    def on_launch(self, op_id: int) -> None:
-        work, resource, duration_ns = self._works[self.original(op_id)]
-        if self.attempt(op_id, resource, duration_ns):
-            self.open_attempts[op_id] = next(self._numbers)
-            work.launch(op_id)
-
-    def on_apply(self, op_id: int, whole: bool) -> None:
-        self._works[self.original(op_id)][0].apply()
-
-    def on_release(self, op_id: int) -> None:
-        self.open_attempts.pop(op_id, None)
-
-    def on_settle(self, op_id: int, fate: str) -> None:
-        self._works.pop(op_id)[0].settle(op_id, fate)
-
-    def on_crash(self, resource: int, cause: str | None) -> None:
-        for op_id in [op_id for op_id, (_, on, _) in self._works.items() if on == resource]:
-            self.kill(op_id, cause or "")
-
     def accept(self, job: Job) -> None:
         """Unless a driver says what the items are, they are the jobs, and end as the cluster says."""
         if self.jobs_are_items:
@@ -123,10 +70,12 @@ class LoginNode(ClusterBridge):
     def enqueue(self, job: Job) -> None:
         duration_ns = self._duration_ns(job)
         item, estimate_ns = self._items[job.index], job.limit_ns or duration_ns
-        self._operations[job.index] = self.enqueue_job(job.index, item, job.cpus, duration_ns, estimate_ns)
+        self._job_operations[job.index] = self.enqueue_job(
+            job.index, item, job.cpus, duration_ns, estimate_ns
+        )
 
     def withdraw(self, job: Job) -> None:
-        self.withdraw_job(self._operations.pop(job.index))
+        self.withdraw_job(self._job_operations.pop(job.index))
 
     def on_job_start(self, job: int, places: dict[int, int]) -> None:
         started = self.queue.jobs[job]
@@ -139,16 +88,16 @@ class LoginNode(ClusterBridge):
             self.queue.cancel(job, state="TIMEOUT")
 
     def on_job_end(self, job: int, cause: str | None, node_died: bool) -> None:
-        del self._operations[job]
+        del self._job_operations[job]
         self._cause, self._last_end_ns = cause or "", self.now_ns
         state = "COMPLETED" if cause is None else "NODE_FAIL" if node_died else "FAILED"
         self.queue.ended(self.queue.jobs[job], state)
 
     def is_idle_since(self, time_ns: int) -> bool:
         """Whether no job has ended since then, and none is about to."""
-        return self._last_end_ns < time_ns and not any(map(self.will_end, self._operations.values()))
+        return self._last_end_ns < time_ns and not any(map(self.will_end, self._job_operations.values()))
 
     def count_blocked(self) -> None:
         """The cluster knows nothing of jobs that are held or wait for others, but they too can leak."""
-        blocked = len(self.queue.active) - len(self._operations)
+        blocked = len(self.queue.active) - len(self._job_operations)
         self.k.ledger.gauge("jobs held or blocked in the queue", -1).adjust(blocked)

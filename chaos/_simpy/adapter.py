@@ -1,8 +1,8 @@
-"""The kernel's side of a SimPy model: operations as events, and processes as resources."""
+"""The host's adapter for SimPy models: an operation is an event, and a resource may be a process."""
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,45 +11,14 @@ import simpy
 
 from chaos._core.agenda import Agenda
 from chaos._core.kernel import Kernel
-from chaos._core.ledger import ItemState
 from chaos._engine.plan import Plan
-from chaos._hosting.books import Books
-from chaos._hosting.vocabulary import Failure, Isolated
+from chaos._hosting.failure import Failure, Isolated
+from chaos._hosting.host import Host
+from chaos._hosting.operation import Answer, Attempt, Operation
+from chaos._hosting.payloads import Payloads
 
 Steps = Generator[simpy.Event, Any, Any]
 Work = float | Callable[[], Any]
-_BACK_UP = 0  # the timer
-
-
-@dataclass(slots=True, eq=False)
-class Operation:
-    event: simpy.Event  # what the model waits for
-    site: str
-    work: Work
-    value: Any
-    apply: Callable[[], object] | None
-    resource: int  # that it runs on, or -1
-    caller: int  # the resource whose process asked for it, or -1
-    id: int
-    orphaned: bool = False  # the process that asked for it has crashed
-
-
-@dataclass(slots=True)
-class _Attempt:
-    operation: Operation
-    value: Any
-    ends: float | None = None  # for a duration: when, in SimPy's exact time, unless something interferes
-    process: simpy.Process | None = None  # for a function
-
-
-@dataclass(slots=True)
-class _Resource:
-    start: Callable[[], Steps] | None = None
-    process: simpy.Process | None = None
-    down: str | None = None  # the cause
-    restarting: bool = False
-    barred: bool = False
-    waiting: list[int] = field(default_factory=list)  # attempts, for the restart
 
 
 def simulated(error: BaseException) -> Failure | None:
@@ -58,17 +27,111 @@ def simulated(error: BaseException) -> Failure | None:
     return found if isinstance(found, Failure) else None
 
 
-class Host(Agenda):
+class _ModelOperation(Operation):
+    """An attempt's `handle` is the process that runs its function, or the exact time when it should end."""
+
+    __slots__ = ("caller", "effect", "event", "host", "work")
+
+    def __init__(
+        self,
+        host: "SimpyHost",
+        event: simpy.Event,
+        site: str,
+        work: Work,
+        value: Any,
+        effect: Callable[[], object] | None,
+    ) -> None:
+        super().__init__(site, value=value, is_own_effect=effect is None and callable(work))
+        self.host, self.event, self.work, self.effect = host, event, work, effect
+        self.caller: _Worker | None = None  # the resource whose process asked for it
+
+    def duration_ns(self, attempt: Attempt) -> int | None:
+        if callable(self.work):
+            return None
+        attempt.handle = self.host.env.now + self.work
+        return self.host.instant(attempt.handle) - self.host.k.now_ns
+
+    def start(self, attempt: Attempt) -> None:
+        steps: Any = self._steps(attempt, self.work)
+        steps.__name__ = f"the work at {self.site}"  # which names the process
+        attempt.handle = self.host.env.process(steps)
+
+    def _steps(self, attempt: Attempt, function: Any) -> Steps:
+        value = failure = None
+        try:
+            value = function() if attempt.is_working else None
+            if inspect.isgenerator(value):
+                value = yield from value
+            elif isinstance(value, simpy.Event):
+                value = yield value
+        except (Failure, simpy.Interrupt) as error:
+            if (failure := simulated(error)) is None:
+                raise
+        if attempt.is_working:
+            self.host.finish(attempt, value, failure)
+
+    def interrupt(self, attempt: Attempt) -> None:
+        if attempt.handle.is_alive:
+            attempt.handle.interrupt(Failure("called off", self.site))
+
+    def apply(self, attempt: Attempt) -> None:
+        self.release(attempt)
+        if self.effect is not None:
+            self.effect()
+
+    def release(self, attempt: Attempt) -> None:
+        """The kernel's nanoseconds are rounded. A duration that ran its course ends at SimPy's own time."""
+        if attempt.handle is not None and not callable(self.work):
+            self.host.arrive(attempt.handle)
+
+    def settle(self, answer: Answer) -> None:
+        host = self.host
+        host.forget(self)
+        if answer.failure is not None:
+            self.event.fail(answer.failure)
+            return
+        self.event.succeed(host.payloads.receive((self.site, self.item), self.value, answer.delivery))
+        if not host.k.ledger.items:
+            host.make_progress()  # with nothing owed, there is no better measure
+
+
+@dataclass(slots=True)
+class _Worker:
+    """The process of a resource, and the operations that it has asked for."""
+
+    start: Callable[[], Steps] | None = None
+    process: simpy.Process | None = None
+    asked: dict[_ModelOperation, None] = field(default_factory=dict)  # an ordered set
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process is not None and bool(self.process.is_alive)
+
+
+class _RestartOnWait(list[Any]):
+    """The callbacks of an event whose operation was called off. Waiting for it again starts it over."""
+
+    def __init__(self, restart: Callable[[], None]) -> None:
+        self._restart: Callable[[], None] | None = restart
+
+    def append(self, callback: Any) -> None:
+        super().append(callback)
+        restart, self._restart = self._restart, None
+        if restart:
+            restart()
+
+
+class SimpyHost(Host, Agenda):
+    """The kernel's side of one environment. Without a plan it has no faults, and gives no verdict."""
+
     def __init__(
         self, env: simpy.Environment, kernel: Kernel, origin: float, unit_ns: int, plan: Plan | None
     ) -> None:
         super().__init__(kernel, origin, unit_ns)
-        self.env = env
-        self.books = Books(self, plan.sites, plan.faults) if plan else Books(self)
-        self.endless = plan is None
-        self._operations: dict[int, Operation] = {}
-        self._attempts: dict[int, _Attempt] = {}  # those that are running; a hedge has an id of its own
-        self._resources: defaultdict[int, _Resource] = defaultdict(_Resource)
+        self.set_up(plan.sites if plan else (), plan.faults if plan else ())
+        self.env, self.payloads, self.endless = env, Payloads(), plan is None
+        self._by_event: dict[simpy.Event, _ModelOperation] = {}
+        self._workers: defaultdict[int, _Worker] = defaultdict(_Worker)  # by resource
         self._rows: dict[simpy.Process | None, int] = {}  # of the processes that are resources
 
     @property
@@ -78,179 +141,88 @@ class Host(Agenda):
     def forgives(self, error: BaseException) -> bool:
         return isinstance(error, Isolated | simpy.Interrupt) and simulated(error) is not None
 
-    def operate(
+    def ask(
         self,
         site: str,
         work: Work,
         item: object,
         resource: object,
         value: Any,
-        apply: Callable[[], object] | None,
+        effect: Callable[[], object] | None,
+        event: simpy.Event | None = None,
     ) -> simpy.Event:
+        """Starts an operation. One that a resource's process asks for runs on that resource by default."""
+        event = event or simpy.Event(self.env)
+        operation = self._by_event[event] = _ModelOperation(self, event, site, work, value, effect)
         caller = self._rows.get(self.env.active_process, -1)
         row = self.books.resources.row(resource)
-        if row < 0 and self.books.sites[site].runs_on:
-            row = caller
-        op_id = self.books.open(site, item)
-        operation = Operation(simpy.Event(self.env), site, work, value, apply, row, caller, op_id)
-        self._operations[op_id] = operation
         if caller >= 0:
-            self._survive(caller)
-        self._launch(operation, op_id)
-        return operation.event
+            operation.caller = self._workers[caller]
+            operation.caller.asked[operation] = None
+            self._recover(caller)
+        self.operate(operation, item, caller if row < 0 and self.books.sites[site].runs_on else row)
+        return event
 
-    def on_launch(self, op_id: int) -> None:
-        self._launch(self._operations[self.original(op_id)], op_id)
+    def forget(self, operation: _ModelOperation) -> None:
+        self._by_event.pop(operation.event, None)
+        if operation.caller:
+            operation.caller.asked.pop(operation, None)
 
-    def _launch(self, operation: Operation, op_id: int) -> None:
-        work, row = operation.work, operation.resource
-        resource = self._resources.get(row)
-        if operation.orphaned:
-            return self._call_off(operation)
-        if resource is not None and resource.restarting:
-            return resource.waiting.append(op_id)
-        attempt = self._attempts[op_id] = _Attempt(operation, operation.value)
-        if resource is not None and resource.down is not None:
-            self.attempt(op_id, row)
-            self.complete(op_id, resource.down)
-        elif not callable(work):
-            attempt.ends = self.env.now + work
-            self.attempt(op_id, row, self.instant(attempt.ends) - self.k.now_ns)
-        elif self.attempt(op_id, row):
-            steps: Any = self._work(work, attempt, op_id)
-            steps.__name__ = f"the work at {operation.site}"  # which names the process
-            attempt.process = self.env.process(steps)
+    def on_interruption(self, interruption: Any) -> None:
+        """Work whose process is interrupted has no effect, unless somebody still waits for it."""
+        targets = []
+        interruption.callbacks.insert(0, lambda _: targets.append(interruption.process.target))
+        interruption.callbacks.append(lambda _: self._drop_unheard(targets[0]))
 
-    def _work(self, work: Callable[[], Any], attempt: _Attempt, op_id: int) -> Steps:
-        failure = None
-        try:
-            value = work()
-            if inspect.isgenerator(value):
-                value = yield from value
-            elif isinstance(value, simpy.Event):
-                value = yield value
-        except (Failure, simpy.Interrupt) as error:
-            if (failure := simulated(error)) is None:
-                raise
-        if self._attempts.get(op_id) is not attempt:
-            return  # it was called off
-        attempt.process, operation = None, attempt.operation
-        if failure is None:
-            attempt.value = operation.value = value
-            self.complete(op_id)
-        elif isinstance(failure, Isolated) and failure.item == self.books.items.name(self.look(op_id)[0]):
-            self._call_off(operation)  # a step inside this one has settled the item's fate
-            operation.event.fail(failure)
-        else:
-            self.complete(op_id, failure.cause)
-
-    def on_apply(self, op_id: int, whole: bool) -> None:
-        attempt = self._attempts[op_id]
-        if attempt.ends is not None:
-            self.arrive(attempt.ends)
-        attempt.operation.value = attempt.value
-        if attempt.operation.apply is not None:
-            attempt.operation.apply()
-
-    def on_release(self, op_id: int) -> None:
-        attempt = self._attempts.pop(op_id)
-        if attempt.ends is not None:
-            self.arrive(attempt.ends)
-        if attempt.process is not None and attempt.process.is_alive:
-            attempt.process.interrupt(Failure("called off", attempt.operation.site))
-
-    def on_settle(self, op_id: int, fate: str) -> None:
-        operation = self._operations.pop(op_id)
-        try:
-            operation.event.succeed(self.books.settle(operation.site, op_id, fate, operation.value))
-        except Failure as failure:
-            operation.event.fail(failure.with_traceback(None))
-        if not self.k.ledger.items and operation.event.ok:
-            self.make_progress()  # with nothing owed, there is no better measure
-
-    def _call_off(self, operation: Operation) -> None:
-        del self._operations[operation.id]
-        self.cancel(operation.id)
+    def _drop_unheard(self, target: simpy.Event | None) -> None:
+        for event in _unheard(target, None):
+            if operation := self._by_event.get(event):
+                self.forget(operation)
+                self.call_off(operation)
+                books = self.books
+                names = books.items.name(operation.item), books.resources.name(operation.resource)
+                again = operation.site, operation.work, *names, operation.value, operation.effect, event
+                event.callbacks = _RestartOnWait(partial(self.ask, *again))  # type: ignore[arg-type]
 
     def add_resource(self, name: object, start: Callable[[], Steps] | None) -> simpy.Process | None:
         row = self.books.resources.row(name)
-        resource = self._resources[row]
-        if resource.process is not None and resource.process.is_alive:
+        worker = self._workers[row]
+        if worker.is_alive:
             raise ValueError(f"resource {name!r} is running already")
-        resource.start = start
-        self._bring_up(row)
-        return resource.process if start else None
+        worker.start = start
+        self.repair(row)
+        return worker.process if start else None
 
-    def _bring_up(self, row: int) -> None:
-        resource = self._resources[row]
-        if resource.barred:
-            return
-        if resource.down is not None:
-            resource.down, resource.restarting = None, False
-            self.k.revive(row)
-        if resource.start is not None and not (resource.process and resource.process.is_alive):
-            self._rows.pop(resource.process, None)
-            resource.process = self.env.process(resource.start())
-            self._rows[resource.process] = row
-        self._launch_waiting(resource)
+    def came_up(self, resource: int) -> None:
+        worker = self._workers[resource]
+        if worker.start is not None and not worker.is_alive:
+            self._rows.pop(worker.process, None)
+            worker.process = self.env.process(worker.start())
+            self._rows[worker.process] = resource
 
-    def _launch_waiting(self, resource: _Resource) -> None:
-        waiting, resource.waiting = resource.waiting, []
-        for op_id in waiting:
-            if self.wanted(op_id):
-                self.on_launch(op_id)
-
-    def _survive(self, row: int, event: object = None) -> None:
-        """A process that catches its crash has done its own repair."""
-        resource = self._resources[row]
-        if (
-            resource.down is not None
-            and not resource.restarting
-            and resource.process
-            and resource.process.is_alive
-        ):
-            self._bring_up(row)
-
-    def on_crash(self, resource: int, cause: str | None) -> None:
-        if cause is None:
-            return
-        if not self._resources[resource].barred:
-            self._strike(resource, cause)
-        for op_id, attempt in list(self._attempts.items()):
-            if attempt.operation.resource == resource:
-                self.kill(op_id, cause)
-
-    def on_withhold(self, resource: int) -> None:
-        barred = self._resources[resource]
-        barred.barred, barred.restarting = True, False
-        self._strike(resource, "quarantined")
-        self._launch_waiting(barred)
-
-    def _strike(self, row: int, cause: str) -> None:
+    def went_down(self, resource: int, cause: str) -> None:
         """Interrupts the resource's process. What it had asked for, nobody waits for any more."""
-        resource = self._resources[row]
-        resource.down = cause
-        running = {attempt.operation for attempt in self._attempts.values()}
-        for operation in [one for one in self._operations.values() if one.caller == row]:
-            if (item := self.look(operation.id)[0]) >= 0:
-                self.mark(item, ItemState.IS_TOUCHED)
-            # The kernel may be in the midst of deciding on one that is not running, so that is left to end.
-            operation.orphaned = operation.event.defused = True
-            if operation in running:
-                self._call_off(operation)
-        if resource.process is not None and resource.process.is_alive:
-            resource.process.interrupt(
-                Failure(cause, self.resource_site, None, self.books.resources.name(row))
-            )
-            self.env.timeout(0).callbacks.append(partial(self._survive, row))
+        worker = self._workers[resource]
+        for operation in list(worker.asked):
+            operation.event.defused = True
+            self.forget(operation)
+            self.orphan(operation)
+        if worker.process is not None and worker.is_alive:
+            name = self.books.resources.name(resource)
+            worker.process.interrupt(Failure(cause, self.resource_site, None, name))
+            self.env.timeout(0).callbacks.append(lambda _: self._recover(resource))
 
-    def on_restart(self, resource: int, down_ns: int) -> None:
-        state = self._resources[resource]
-        if not state.restarting and not state.barred:
-            state.restarting = True
-            self.after(down_ns, _BACK_UP, resource)
-            self.make_progress(down_ns)
+    def _recover(self, resource: int) -> None:
+        """A process that catches its crash and lives on has done its own repair."""
+        if self.is_crashed(resource) and self._workers[resource].is_alive:
+            self.repair(resource)
 
-    def on_ring(self, timer: int, arg: int) -> None:
-        if self._resources[arg].restarting:
-            self._bring_up(arg)
+
+def _unheard(event: Any, condition: simpy.Event | None) -> Iterator[simpy.Event]:
+    """The event, and those that it is a condition of, as far as nobody but `condition` waits for them."""
+    if event is None or event.triggered:
+        return
+    if all(getattr(callback, "__self__", callback) in (event, condition) for callback in event.callbacks):
+        yield event
+        for part in getattr(event, "_events", ()):
+            yield from _unheard(part, event)

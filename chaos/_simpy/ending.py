@@ -6,11 +6,11 @@ from typing import Any
 import simpy
 
 from chaos._core.clock import Ending
-from chaos._simpy.adapter import Host
+from chaos._simpy.adapter import SimpyHost
 from chaos._units import format_duration
 
 
-def close_run(host: Host, starved: bool) -> dict[str, Any]:
+def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
     """Fields of the outcome. `starved`: the model waits for an event that nothing is left to trigger."""
     k, now = host.k, format_duration(host.k.now_ns)
     stopped_by_model = k.ending == Ending.UNDER_WAY
@@ -38,7 +38,7 @@ def close_run(host: Host, starved: bool) -> dict[str, Any]:
     return {}
 
 
-def _count_held_slots(host: Host, busy: bool) -> None:
+def _count_held_slots(host: SimpyHost, busy: bool) -> None:
     """If the model stopped its own clock while it was `busy`, a process that still runs may hold its slot."""
     held = Counter(
         f"{type(resource).__name__} slots held by {_holder(request)}"

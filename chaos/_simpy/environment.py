@@ -15,10 +15,11 @@ from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
 from chaos._core.site import Site as KernelSite
 from chaos._engine.plan import Plan, SiteSpec
-from chaos._hosting.books import Measure, check_metric_name, site_specs
+from chaos._hosting.books import Measure
+from chaos._hosting.sites import check_metric_name, site_specs
 from chaos._hosting.vocabulary import Item, Name
 from chaos._settings import Reading
-from chaos._simpy.adapter import Host, Steps, Work
+from chaos._simpy.adapter import SimpyHost, Steps, Work
 from chaos._units import SECOND_NS
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
@@ -36,7 +37,7 @@ class Environment(Stepper, simpy.Environment):
     A scenario hands one to its model. One that you make yourself has no faults or policies, and seed 0.
     """
 
-    _agenda: Host
+    _agenda: SimpyHost
     _table: Callable[[], Workload]
 
     def __init__(self, initial_time: float = 0) -> None:
@@ -54,7 +55,7 @@ class Environment(Stepper, simpy.Environment):
         return env
 
     def _attach(self, kernel: Kernel, initial_time: float, unit_ns: int, plan: Plan | None) -> None:
-        self._agenda = Host(self, kernel, initial_time, unit_ns, plan)
+        self._agenda = SimpyHost(self, kernel, initial_time, unit_ns, plan)
         self._books, self._plan, self._unit_ns = self._agenda.books, plan, unit_ns
         super().__init__(initial_time)
         for name in _SHORTCUTS:  # SimPy binds these early for speed, but not for a subclass
@@ -143,7 +144,7 @@ class Environment(Stepper, simpy.Environment):
 
 
 class Site:
-    def __init__(self, host: Host, name: str) -> None:
+    def __init__(self, host: SimpyHost, name: str) -> None:
         self._host, self._name = host, name
 
     def __call__(
@@ -171,7 +172,7 @@ class Site:
             raise ValueError(f"site {self._name!r} has no resources; declare it with on=")
         if self._host.k.ending:
             return simpy.Event(self._host.env)
-        return self._host.operate(self._name, work, item, resource, value, apply)
+        return self._host.ask(self._name, work, item, resource, value, apply)
 
 
 def _default_workload() -> Workload:

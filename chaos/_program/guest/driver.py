@@ -4,45 +4,22 @@ from __future__ import annotations
 
 import atexit
 import functools
-import itertools
 import numbers
 import random as _random
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import stacks
-from .clock import deadline_ns
+from ..._hosting.failure import Failure, Isolated
+from . import operations
 from .link import link
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator, Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
 
 __all__ = ["Failure", "Isolated", "done", "failed", "metric", "owe", "random", "settings", "site"]
 
 settings: dict[str, Any] = {}
 _run: dict[str, Any] = {}
 _streams: dict[str, _random.Random] = {}
-_last_values: dict[tuple[str, Any], Any] = {}
-_END = object()
-
-
-class Failure(Exception):
-    """A simulated failure that no policy handled."""
-
-    def __init__(
-        self, cause: str = "", site: str | None = None, item: Any = None, resource: Any = None
-    ) -> None:
-        super().__init__(cause, site, item, resource)
-        self.cause, self.site, self.item, self.resource = str(cause), site, item, resource
-
-    def __str__(self) -> str:
-        parts = (("at", self.site), ("for item", self.item), ("on", self.resource))
-        place = " ".join(f"{word} {name}" for word, name in parts if name is not None)
-        return f"{self.cause} ({place})" if place else self.cause
-
-
-class Isolated(Failure):
-    """A policy has failed this item alone, and has reported it."""
 
 
 def begin(plan: dict[str, Any]) -> None:
@@ -68,7 +45,7 @@ def done(item: int | str) -> None:
 
 def failed(item: int | str, cause: object = "") -> None:
     """The program says that the item failed: with the `Failure` that it caught, or in its own words."""
-    known = [isinstance(cause, Isolated), *cause.args] if isinstance(cause, Failure) else None
+    known = operations.packed(cause) if isinstance(cause, Failure) else None
     link.send("failed", _name(item), str(cause), known)
 
 
@@ -94,34 +71,18 @@ def site(name: str, *, main: bool = False, payload: bool = False, on: str | None
 
 
 class Site:
+    """A declared site. Calling it does work there, as an operation that faults and policies act on."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
     def __call__(self, work: Any = 0, item: Any = None, resource: Any = None) -> Any:
         """Does the work, which is a function or a number of seconds, and returns its value as it arrives."""
-        crossing = _Crossing(self.name, item, resource)
-        for _ in crossing.attempts():
-            if crossing.is_waiting():
-                link.wait(None, lambda: not crossing.is_waiting())
-                continue
-            with crossing:
-                crossing.value = work() if callable(work) else _sleep(work)
-        return crossing.result()
+        return operations.run(work, self.name, _name(item), _name(resource))
 
     async def wait(self, work: Any = 0, item: Any = None, resource: Any = None) -> Any:
         """Likewise under asyncio. The work is an async function or a number of seconds."""
-        import asyncio
-
-        loop, news = asyncio.get_running_loop(), asyncio.Event()
-        crossing = _Crossing(self.name, item, resource, lambda: loop.call_soon_threadsafe(news.set))
-        for _ in crossing.attempts():
-            if crossing.is_waiting():
-                await news.wait()
-                news.clear()
-                continue
-            with crossing:
-                crossing.value = await (work() if callable(work) else asyncio.sleep(work))
-        return crossing.result()
+        return await operations.run_async(work, self.name, _name(item), _name(resource))
 
     def wrap(self, function: Any, *, item: Any = None, resource: Any = None, raises: Any = None) -> Any:
         """The function, with each call an operation. `item` and `resource` may be functions of its arguments.
@@ -154,80 +115,6 @@ class Site:
         return _until_end(step, iter(iterable))
 
 
-def _sleep(seconds: float) -> Any:
-    link.wait(deadline_ns(seconds), lambda: False)
-
-
 def _until_end(step: Callable[..., Any], iterator: Iterator[Any]) -> Iterator[Any]:
-    while (value := step(iterator, _END)) is not _END:
+    while (value := step(iterator, operations.END)) is not operations.END:
         yield value
-
-
-class _Crossing:
-    """One operation. The kernel answers each message with "work", for an attempt, or with its end."""
-
-    def __init__(self, site: str, item: Any, resource: Any, notify: Callable[[], object] = bool) -> None:
-        self.value: Any = None
-        self._place = site, _name(item), _name(resource)
-        self._notify = notify
-        self._error: Exception | None = None
-        self._number = self._ask("cross", *self._place)
-
-    def _ask(self, verb: str, *args: Any) -> int:
-        self._news: list[Any] = []
-        return link.start(verb, *args, then=self._hear)
-
-    def _hear(self, news: list[Any]) -> None:
-        self._news = news
-        self._notify()
-
-    def is_waiting(self) -> bool:
-        return not self._news
-
-    def attempts(self) -> Generator[None, None, None]:
-        """Goes round until the operation has ended. If the caller leaves before that, it is called off."""
-        try:
-            while self._news[:1] in ([], ["work"]):
-                yield
-        except GeneratorExit:
-            link.send("abandon", self._number)
-
-    def __enter__(self) -> None:
-        self._error = None
-
-    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> bool:
-        """An exception from the work fails the attempt, and a policy may then ask for another."""
-        if error is not None and not isinstance(error, Exception):
-            return False
-        self._error = error
-        cause = error and (error.cause if isinstance(error, Failure) else stacks.headline(error))
-        self._ask("worked", self._number, self._news[1], cause)
-        return True
-
-    def result(self) -> Any:
-        fate, *details = self._news
-        if fate == "received":
-            return self._as_received(*details)
-        if fate == "unhandled" and self._error and not isinstance(self._error, Failure):
-            raise self._error
-        raise (Failure if fate == "unhandled" else Isolated)(details[0], *self._place) from self._error
-
-    def _as_received(self, damage: str | None, replacement: Any, kept: float, remember: bool) -> Any:
-        value, subject = self.value, (self._place[0], self._place[1])
-        if value is _END:
-            return value
-        if damage == "outdated":
-            value = _last_values.get(subject, value)
-        elif damage == "cut" and isinstance(value, Mapping):
-            value = dict(itertools.islice(value.items(), int(len(value) * kept)))
-        elif damage == "cut":
-            value = (
-                value[: int(len(value) * kept)]
-                if hasattr(value, "__len__") and hasattr(value, "__getitem__")
-                else None
-            )
-        elif damage is not None:
-            value = replacement
-        if remember:
-            _last_values[subject] = value
-        return value

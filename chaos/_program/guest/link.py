@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 # The kernel hears of times to this grain, so that a few more readings of the clock change no event.
-_GRAIN_NS = 10**6
+GRAIN_NS = 10**6
 
 
 class Link:
@@ -31,6 +31,7 @@ class Link:
         self.alarm_ns: int | None = None
         self.alarm_every_ns = 0
         self.before_waiting: list[Callable[[], None]] = []
+        self.interruption: BaseException | None = None  # raised in the main thread's wait, once
         self._callbacks: dict[int, Callable[[Any], None]] = {}
         self._tickets = itertools.count()
         self._lock = threading.RLock()
@@ -86,7 +87,7 @@ class Link:
         self.require()
         if self.is_forked and verb != "refused":
             self.refuse("a forked process used the simulation, but child processes are not virtual")
-        self._write(json.dumps([verb, self.now_ns // _GRAIN_NS * _GRAIN_NS, *args]).encode() + b"\n")
+        self._write(json.dumps([verb, self.now_ns // GRAIN_NS * GRAIN_NS, *args]).encode() + b"\n")
 
     def _write(self, data: bytes) -> None:
         with contextlib.nullcontext() if self.is_forked else self._lock:
@@ -102,6 +103,13 @@ class Link:
         self._callbacks[ticket] = then
         self.send(verb, ticket, *args)
         return ticket
+
+    def listen(self, ticket: int, then: Callable[[Any], None]) -> None:
+        """For something that has more results to come."""
+        self._callbacks[ticket] = then
+
+    def forget(self, ticket: int) -> None:
+        self._callbacks.pop(ticket, None)
 
     def cancel(self, ticket: int) -> None:
         if self._callbacks.pop(ticket, None):
@@ -119,6 +127,9 @@ class Link:
             if self.alarm_ns is not None and self.now_ns >= self.alarm_ns:
                 self.alarm_ns = self.now_ns + self.alarm_every_ns if self.alarm_every_ns else None
                 signal.raise_signal(signal.SIGALRM)
+            if self.interruption is not None and self.is_main:
+                interruption, self.interruption = self.interruption, None
+                raise interruption
 
     def _step(self, until_ns: int | None, done: Callable[[], object], idle: bool) -> None:
         with self._lock:
@@ -126,7 +137,7 @@ class Link:
                 self.before_waiting.pop(0)()
             if done():  # another thread took delivery while this one waited for the lock
                 return
-            self.send("wait", until_ns and -(-until_ns // _GRAIN_NS) * _GRAIN_NS, idle)
+            self.send("wait", until_ns and -(-until_ns // GRAIN_NS) * GRAIN_NS, idle)
             answer = json.loads(self._reader.readline() or "null")
             if answer is None:
                 self._leave("stopped", stacks.here(), _has_sleeper())
