@@ -1,56 +1,53 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.draws cimport Dist
 from chaos._core.ledger cimport Gauge
 from chaos._core.operation cimport Op
-from chaos._core.parts.backfill cimport Backlog, Ends
+from chaos._core.parts.allocator cimport Allocator
+from chaos._core.parts.job_queue cimport JobQueue
+from chaos._core.parts.ranked_queue cimport RankedQueue
+from chaos._core.parts.requests cimport Requests
 from chaos._core.site cimport Site
 from chaos._core.system cimport System
-from chaos._core.table cimport Fifo, Table
+from chaos._core.table cimport Table
 
 cdef enum:
     REPAIRED = 0  # the cluster's timer; a subclass numbers its own from 1
 
-cdef struct Processor:
-    Op* job
-    int32_t next  # of the same job, or -1
-    int32_t place  # in the stack of free processors, or -1
+cdef enum Eviction:  # why a running job must go; these are the cluster's timers too
+    TIMED_OUT = 100
+    PREEMPTED
+
+cdef struct Evictions:  # the tickets of those that a running job has coming
+    uint32_t timed_out, preempted
 
 
 cdef class Cluster(System):
     cdef Site job_site
-    cdef readonly int32_t processor_count, node_size, free
-    cdef Processor* processors
-    cdef int32_t* free_stack
-    cdef uint8_t* out  # for each node: it is down or quarantined
+    cdef Requests requests
+    cdef Allocator allocator
+    cdef JobQueue queue
+    cdef RankedQueue ranked  # the same as `queue`, or None
+    cdef bint requeues, requeues_preempted
+    cdef Table evictions  # for each operation's id; empty until a job has one coming
     cdef int32_t* repairs  # for each node: how often it has been sent for repair
     cdef int64_t* back_at_ns
     cdef Dist repair
     cdef bint is_repaired
     cdef Gauge running
     cdef Gauge queued  # only REMOTE jobs: those that a client could leave behind
-    # A job in the queue is an item that has no operation yet, or ~id of an operation.
-    cdef Fifo fifo  # under FCFS
-    cdef Backlog backlog  # under EASY
-    cdef Ends ends
-    cdef Table end_of  # for each running operation, its node in `ends`
-    cdef int32_t walked  # the processor that `next_resource` has reached
     cdef double busy_processor_ns, wasted_processor_ns
-    cdef int64_t crashes
+    cdef int64_t crashes, preemptions, timeouts
 
-    # A subclass whose jobs are not the workload's items overrides these.
-    cdef int32_t size_of(self, int32_t item) except -1
-    cdef int64_t duration_of(self, int32_t item) except -1
-    cdef int64_t estimate_of(self, int32_t item) except -1
-    cdef int job_starts(self, Op* op) except -1
+    cdef int job_starts(self, Op* op) except -1  # for a subclass; the job has its nodes
 
     cdef int enqueue(self, int32_t job) except -1
     cdef int cancel_job(self, Op* op) except -1
     cdef int schedule(self) except -1
-    cdef int backfill(self) except -1
     cdef int begin_job(self, int32_t job) except -1
-    cdef void take_out(self, int32_t node) noexcept
-    cdef void put_back(self, int32_t node) noexcept
-
-    cdef inline int32_t item_of(self, int32_t job) noexcept:
-        return job if job >= 0 else self.k.ops[~job].item
+    cdef int set_eviction(self, Op* op, Eviction why, int64_t delay_ns) except -1
+    cdef int evict(self, Op* op, Eviction why) except -1
+    cdef int requeue(self, Op* op, str why) except -1
+    cdef int take_out(self, int32_t node) except -1
+    cdef int put_back(self, int32_t node) except -1
+    cdef int kill_jobs_on(self, int32_t node, int32_t cause) except -1

@@ -1,58 +1,72 @@
-"""Processors in nodes, with a queue under FCFS or EASY backfilling. A node is a resource."""
+"""A batch cluster: a queue decides which job starts, and an allocator knows who holds which node."""
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from chaos._core.clock cimport FIRST_TIMER, LATE
 from chaos._core.draws cimport dist_of, draw, later, sample
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport IS_QUARANTINED, IS_DOWN
-from chaos._core.operation cimport ABANDONED, NO_TEXT, NOBODY, REMOTE, RUNNING, WAITING, WATCHED, WHOLE, Op
+from chaos._core.operation cimport NO_TEXT, REMOTE, RUNNING, WAITING, WATCHED, WHOLE, Op
 from chaos._core.operations cimport OWN_REPAIR
-from chaos._core.parts.backfill cimport NONE, Backlog, Ends
-from chaos._core.table cimport Fifo, Table
+from chaos._core.parts.allocator cimport Allocator
+from chaos._core.parts.backfill cimport NONE
+from chaos._core.parts.job_queue cimport EasyQueue, FcfsQueue
+from chaos._core.parts.ranked_queue cimport RankedQueue
+from chaos._core.parts.requests cimport Requests
+from chaos._core.table cimport Table
 
 
 cdef class Cluster(System):
-    def __init__(self, Kernel kernel, workload, *, int32_t processors, int32_t node_size, str scheduling, repair):
+    """The base of the systems that run jobs on nodes. A node is a resource.
+
+    The machine is `processors` in nodes of `node_size`, or else `shapes`, as for `Allocator`. Its jobs
+    are the workload's items, with `details` as for `Requests`. Without a workload, a subclass opens an
+    operation for each job, and calls `requests.give` and `enqueue`.
+
+    Only a `ranked` cluster heeds more of a request than its size and times, and only that can pre-empt.
+    `node_sets` are those that the details name, from 1.
+    """
+
+    def __init__(
+        self, Kernel kernel, workload, *, str scheduling, repair, int32_t processors=0, int32_t node_size=1,
+        shapes=None, dict details=None, node_sets=(), bint ranked=False, bint requeue=False, preempt=None,
+        int64_t grace=0,
+    ):
         System.__init__(self, kernel, workload)
-        cdef int32_t node, nodes = (processors + node_size - 1) // node_size
+        if shapes is None:
+            shapes = [(processors // node_size, node_size, 0, 0)]
+            if processors % node_size:
+                shapes.append((1, processors % node_size, 0, 0))
         self.job_site = kernel.sites["job"]
-        self.processor_count, self.node_size = processors, node_size
-        self.processors = <Processor*>self.arena.zeros(processors, sizeof(Processor))
-        self.free_stack = <int32_t*>self.arena.zeros(processors, sizeof(int32_t))
-        self.out = <uint8_t*>self.arena.zeros(nodes, 1)
-        self.repairs = <int32_t*>self.arena.zeros(nodes, sizeof(int32_t))
-        self.back_at_ns = <int64_t*>self.arena.zeros(nodes, sizeof(int64_t))
-        self.ledger.add_resources(nodes)
-        for node in range(nodes - 1, -1, -1):
-            self.put_back(node)
+        self.requests = Requests(kernel, workload, details)
+        self.allocator = Allocator(kernel, shapes, 0 if ranked else node_size, self.submitted_ns(0))
+        if ranked:
+            self.queue = self.ranked = RankedQueue(
+                kernel, self.requests, self.allocator, scheduling == "easy", grace if preempt else -1
+            )
+            for nodes in node_sets:
+                self.ranked.placement.node_set(nodes)
+        else:
+            self.queue = (EasyQueue if scheduling == "easy" else FcfsQueue)(kernel, self.requests, self.allocator)
+        self.requeues, self.requeues_preempted = requeue, preempt == "requeue"
+        self.evictions = Table(sizeof(Evictions))
+        self.repairs = <int32_t*>self.arena.zeros(self.allocator.node_count, sizeof(int32_t))
+        self.back_at_ns = <int64_t*>self.arena.zeros(self.allocator.node_count, sizeof(int64_t))
+        self.ledger.add_resources(self.allocator.node_count)
         self.is_repaired = repair is not None
         if self.is_repaired:
             self.repair = dist_of(repair)
         self.running = self.ledger.gauge("jobs running", -1)
         self.queued = self.ledger.gauge("jobs queued", -1)
-        if scheduling == "easy":
-            self.backlog, self.ends, self.end_of = Backlog(), Ends(), Table(sizeof(int32_t))
-        else:
-            self.fifo = Fifo()
-
-    cdef int32_t size_of(self, int32_t item) except -1:
-        return self.size[item] if self.size != NULL else 1
-
-    cdef int64_t duration_of(self, int32_t item) except -1:
-        return self.duration_ns[item]
-
-    cdef int64_t estimate_of(self, int32_t item) except -1:
-        return self.estimate_ns[item] if self.estimate_ns != NULL else self.duration_of(item)
 
     cdef int job_starts(self, Op* op) except -1:
         return 0
 
     cdef int enqueue(self, int32_t job) except -1:
+        """`job` is an item that has no operation yet, or ~id of an operation."""
         self.k.wants_dispatch = True
         self.queued.add(job < 0 and self.k.ops[~job].role == REMOTE)
-        if self.fifo is not None:
-            return self.fifo.push(job)
-        return self.backlog.add(job, self.size_of(self.item_of(job)), self.estimate_of(self.item_of(job)))
+        return self.queue.add(job)
 
     cdef int launch(self, Op* op) except -1:
         if op.site != <void*>self.job_site:
@@ -69,75 +83,37 @@ cdef class Cluster(System):
         return self.schedule()
 
     cdef int schedule(self) except -1:
-        """One pass: jobs start in order while they fit."""
-        cdef int32_t job
-        cdef bint in_order = self.fifo is not None
-        while not (self.fifo.empty() if in_order else self.backlog.empty()):
-            job = self.fifo.first() if in_order else self.backlog.first()
-            if self.size_of(self.item_of(job)) > self.free and (job >= 0 or self.k.ops[~job].phase != ABANDONED):
-                return 0 if in_order or self.free == 0 else self.backfill()
-            self.begin_job(self.fifo.pop() if in_order else self.backlog.pop())
-        return 0
-
-    cdef int backfill(self) except -1:
-        """The blocked head gets a reservation, and later jobs start if they cannot delay it."""
-        cdef int32_t job, size, needed = self.size_of(self.item_of(self.backlog.first()))
-        cdef bint outlasts
-        cdef int64_t room_ns = INT64_MAX - 1, spare = 0, shadow_ns = self.ends.when_freed(needed - self.free)
-        if shadow_ns >= 0:  # else too many nodes are out for it to fit at any known time
-            shadow_ns = max(shadow_ns, self.k.now_ns)
-            room_ns = shadow_ns - self.k.now_ns
-            spare = self.free + self.ends.freed_by(shadow_ns) - needed
-        while self.free:
-            job = self.backlog.take_fitting(self.free, spare, room_ns)
-            if job == NONE:
-                break
-            size = self.free
-            outlasts = self.estimate_of(self.item_of(job)) > room_ns
+        """One pass over the queue."""
+        cdef int32_t job = self.queue.next_job()
+        while job != NONE:
             self.begin_job(job)
-            if outlasts:
-                spare -= size - self.free
+            job = self.queue.next_job()
+        while self.ranked is not None and not self.ranked.victims.empty():
+            self.set_eviction(self.k.ops[self.ranked.victims.pop()], PREEMPTED, self.ranked.grace_ns)
         return 0
 
     cdef int begin_job(self, int32_t job) except -1:
         cdef Op* op = self.k.open(self.job_site, job, 0) if job >= 0 else self.k.ops[~job]
         if not self.k.wanted(op):
             return 0
+        cdef int64_t duration_ns = self.queue.request.duration_ns
         self.queued.add(-(op.role == REMOTE))
-        cdef int32_t _taken, processor, size = self.size_of(op.item)
-        cdef int32_t* link = &op.tag
-        for _taken in range(size):
-            self.free -= 1
-            processor = link[0] = self.free_stack[self.free]
-            self.processors[processor].job, self.processors[processor].place = op, -1
-            link = &self.processors[processor].next
-        link[0] = -1
         self.running.add(1)
-        if self.ends is not None:
-            processor = self.ends.add(later(self.k.now_ns, self.estimate_of(op.item)), size)
-            (<int32_t*>self.end_of.at(op.id))[0] = processor
-        self.walked = op.tag
+        self.queue.seat(op.id)
+        if self.queue.request.limit_ns:
+            self.set_eviction(op, TIMED_OUT, self.queue.request.limit_ns)
         self.job_starts(op)
-        self.k.attempt(op, op.tag if self.node_size == 1 else op.tag // self.node_size, self.duration_of(op.item))
+        self.k.attempt(op, self.allocator.first_node(op.id), duration_ns)
         return 0
 
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
-        while self.walked >= 0 and self.walked // self.node_size == resource:
-            self.walked = self.processors[self.walked].next
-        return self.walked // self.node_size if self.walked >= 0 else NOBODY
+        return self.allocator.next_node()
 
     cdef int release(self, Op* op) except -1:
         if op.site != <void*>self.job_site or op.role == WATCHED:
             return 0
-        cdef int32_t size = 0, processor = op.tag
-        while processor >= 0:
-            self.processors[processor].job = NULL
-            if not self.out[processor if self.node_size == 1 else processor // self.node_size]:
-                self.processors[processor].place = self.free
-                self.free_stack[self.free] = processor
-                self.free += 1
-            processor = self.processors[processor].next
-            size += 1
+        cdef Evictions* evictions
+        cdef int32_t size = self.allocator.release(op.id)
         cdef double used_ns = <double>size * (self.k.now_ns - op.now.started_ns)
         self.busy_processor_ns += used_ns
         if op.now.work != WHOLE or not op.now.committed:
@@ -145,46 +121,78 @@ cdef class Cluster(System):
         elif op.checkpoints.saved_ns:  # that much of the earlier attempts was of use after all
             self.wasted_processor_ns -= <double>size * op.checkpoints.saved_ns
         self.running.add(-1)
-        if self.ends is not None:
-            self.ends.remove((<int32_t*>self.end_of.data)[op.id])
+        self.queue.leave(op.id)
+        if op.id < self.evictions.rows:
+            evictions = <Evictions*>self.evictions.data + op.id
+            if evictions.timed_out:
+                self.k.queue.cancel(evictions.timed_out)
+            if evictions.preempted:
+                self.k.queue.cancel(evictions.preempted)
+            evictions[0] = Evictions(0, 0)
         self.k.wants_dispatch = True
         return 0
 
-    cdef void take_out(self, int32_t node) noexcept:
-        cdef int32_t processor, place
-        self.out[node] = True
-        for processor in range(node * self.node_size, min((node + 1) * self.node_size, self.processor_count)):
-            place = self.processors[processor].place
-            if place >= 0:
-                self.free -= 1
-                self.free_stack[place] = self.free_stack[self.free]
-                self.processors[self.free_stack[place]].place = place
-                self.processors[processor].place = -1
+    cdef int set_eviction(self, Op* op, Eviction why, int64_t delay_ns) except -1:
+        """A job that ends on the stroke is in time."""
+        cdef Evictions* evictions = <Evictions*>self.evictions.at(op.id)
+        cdef uint32_t ticket = self.k.schedule(delay_ns, LATE, FIRST_TIMER + <int>why, op.id)
+        if why == TIMED_OUT:
+            evictions.timed_out = ticket
+        else:
+            evictions.preempted = ticket
+        return 0
 
-    cdef void put_back(self, int32_t node) noexcept:
-        cdef int32_t processor
-        self.out[node] = False
-        for processor in range(min((node + 1) * self.node_size, self.processor_count) - 1,
-                               node * self.node_size - 1, -1):
-            if self.processors[processor].job == NULL:
-                self.processors[processor].place = self.free
-                self.free_stack[self.free] = processor
-                self.free += 1
+    cdef int evict(self, Op* op, Eviction why) except -1:
+        cdef Evictions* evictions = <Evictions*>self.evictions.data + op.id
+        if why == TIMED_OUT:
+            evictions.timed_out = 0
+            self.timeouts += 1
+            return self.k.kill(op, self.ledger.intern("reached its time limit"))
+        evictions.preempted = 0
+        self.preemptions += 1
+        if self.requeues_preempted:
+            return self.requeue(op, "pre-empted")
+        return self.k.kill(op, self.ledger.intern("pre-empted"))
+
+    cdef int requeue(self, Op* op, str why) except -1:
+        """The cluster itself sends a running job back to the queue. No policy hears of it."""
+        if self.k.trace is not None:
+            self.k.note(op.item, op.resource, f"requeued: {why}")
+        self.k.withdraw(op)
+        self.release(op)
+        return self.enqueue(~op.id)
+
+    cdef int take_out(self, int32_t node) except -1:
+        """The node takes no new jobs."""
+        self.k.wants_dispatch = True
+        return self.allocator.take_out(node)
+
+    cdef int put_back(self, int32_t node) except -1:
+        self.k.wants_dispatch = True
+        self.allocator.put_back(node)
+        return 0
+
+    cdef int kill_jobs_on(self, int32_t node, int32_t cause) except -1:
+        cdef Op* op
+        for op_id in self.allocator.jobs_on(node):
+            op = self.k.ops[<int32_t>op_id]
+            if op.phase != RUNNING or op.now.killed:
+                continue
+            op.resource = node
+            if self.requeues:
+                self.requeue(op, self.ledger.texts[cause])
+            else:
+                self.k.kill(op, cause)
+        return 0
 
     cdef int withhold(self, int32_t resource) except -1:
         self.take_out(resource)
         return 0
 
     cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
-        cdef int32_t processor
-        cdef Op* job
         self.take_out(resource)
         self.crashes += cause != NO_TEXT
-        for processor in range(resource * self.node_size, min((resource + 1) * self.node_size, self.processor_count)):
-            job = self.processors[processor].job
-            if job != NULL and job.phase == RUNNING and not job.now.killed:
-                job.resource = resource
-                self.k.kill(job, max(cause, 0))
+        self.kill_jobs_on(resource, max(cause, 0))
         self.repairs[resource] += 1
         if down_ns == OWN_REPAIR and self.is_repaired:
             down_ns = sample(&self.repair, draw(self.stream("repair"), resource, self.repairs[resource], 0))
@@ -195,6 +203,8 @@ cdef class Cluster(System):
         return 0
 
     cdef int ring(self, int timer, int32_t node) except -1:
+        if timer != REPAIRED:
+            return self.evict(self.k.ops[node], <Eviction>timer)
         # A restart may have brought the node back early, or put its return off.
         if self.ledger.resources[node] & IS_DOWN and self.back_at_ns[node] == self.k.now_ns:
             self.k.revive(node)
@@ -205,8 +215,9 @@ cdef class Cluster(System):
 
     def metrics(self):
         cdef int64_t span_ns = self.k.now_ns - (self.submitted_ns(0) if self.count else 0)
+        cdef int32_t processors = self.allocator.processor_count
         return {
-            "utilisation": self.busy_processor_ns / (<double>span_ns * self.processor_count) if span_ns > 0 else 0.0,
+            "utilisation": self.busy_processor_ns / (<double>span_ns * processors) if span_ns > 0 else 0.0,
             "wasted_processor_hours": self.wasted_processor_ns / 3.6e12,
             "node_crashes": self.crashes,
         }

@@ -7,41 +7,17 @@ from chaos._core.bridge cimport Bridge
 from chaos._core.ledger cimport IS_DOWN
 from chaos._core.operation cimport NOBODY, REMOTE, SUCCEEDED, Op
 from chaos._core.parts.cluster cimport REPAIRED, Cluster
-from chaos._core.table cimport Table
-
-cdef struct Request:
-    int64_t duration_ns, estimate_ns
-    int32_t size, item
+from chaos._core.parts.requests cimport Request
 
 
 @cython.final
 cdef class _JobCluster(Cluster):
-    """The cluster asks about a waiting job by its item. So until it starts, job n goes by the item -2 - n."""
+    """Tells the bridge where each job starts."""
 
-    cdef Table requests
-    cdef int32_t starting
     cdef object on_start
 
-    cdef inline Request* request(self, int32_t item) noexcept:
-        return <Request*>self.requests.data + (-2 - item)
-
-    cdef int32_t size_of(self, int32_t item) except -1:
-        return self.request(item).size
-
-    cdef int64_t estimate_of(self, int32_t item) except -1:
-        return self.request(item if item < NOBODY else self.starting).estimate_ns
-
-    cdef int64_t duration_of(self, int32_t item) except -1:
-        return self.request(self.starting).duration_ns
-
     cdef int job_starts(self, Op* op) except -1:
-        cdef int32_t processor = op.tag
-        places = {}
-        while processor >= 0:
-            places[processor // self.node_size] = places.get(processor // self.node_size, 0) + 1
-            processor = self.processors[processor].next
-        self.starting, op.item = op.item, self.request(op.item).item
-        self.on_start(op.serial, places)
+        self.on_start(op.serial, self.allocator.places(op.id))
         return 0
 
 
@@ -55,16 +31,17 @@ cdef class ClusterBridge(Bridge):
         self.cluster = _JobCluster(
             self.k, None, processors=nodes * cores, node_size=cores, scheduling=scheduling, repair=repair
         )
-        self.cluster.requests, self.cluster.on_start = Table(sizeof(Request)), self.on_job_start
+        self.cluster.on_start = self.on_job_start
         self.nodes = nodes
         self.k.attach(self)
 
     def enqueue_job(self, int32_t job, int32_t item, int32_t size, int64_t duration_ns, int64_t estimate_ns):
         """Returns the id of the job's operation."""
-        if job < 0 or not NOBODY <= item < self.ledger.items or not 0 < size <= self.cluster.processor_count:
+        if job < 0 or not NOBODY <= item < self.ledger.items or not 0 < size <= self.cluster.allocator.processor_count:
             raise ValueError(f"job {job}, of item {item} and size {size}, does not fit")
-        (<Request*>self.cluster.requests.at(job))[0] = Request(duration_ns, estimate_ns, size, item)
-        cdef Op* op = self.k.open(self.cluster.job_site, -2 - job, job)
+        cdef Request request = Request(duration_ns, estimate_ns, size, 0, 0, 0, 0, 0, 0, False, 0, 0, 0, 0)
+        cdef Op* op = self.k.open(self.cluster.job_site, item, job)
+        self.cluster.requests.give(op, &request)
         op.role = REMOTE
         self.cluster.enqueue(~op.id)
         return op.id

@@ -1,0 +1,85 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.clock cimport Clock
+from chaos._core.table cimport Arena, Table
+
+cdef enum:
+    NOTHING_MORE = -1  # ends a list of nodes or shares, and stands for no node or job
+
+cdef struct Room:  # an amount of what a node has
+    int32_t processors, gpus
+    int64_t memory
+
+cdef struct Node:
+    int32_t holder  # the job in whose list of whole nodes it is
+    int32_t next, previous  # in that list
+    int32_t place  # in the stack of idle or of partly used nodes, or -1
+    int32_t first_share
+    bint out  # down or drained: it takes no new work
+
+cdef struct Share:  # what one job has of one node
+    Room room
+    int32_t job, node
+    int32_t next  # of the same job; of an unused record, the next such
+    int32_t next_on_node
+
+cdef struct Holding:  # all that one job has
+    int32_t processors
+    int32_t wholes, first_whole
+    int32_t first_share
+
+cdef struct Stack:
+    int32_t* nodes
+    int32_t count
+
+
+# Jobs are known here by their operations' ids.
+@cython.final
+cdef class Allocator:
+    cdef Clock clock
+    cdef Arena arena
+    cdef readonly int32_t node_count, processor_count
+    cdef readonly int32_t free  # processors that a job could take
+    cdef readonly int32_t unusable  # processors that no job holds, on nodes that are out
+    cdef int64_t counted_until_ns
+    cdef double unusable_ns  # `unusable`, summed over the time until then
+    cdef Node* nodes
+    cdef Room* capacity  # of each node
+    cdef Room* rooms  # what shares leave of each node
+    cdef Table holding_table, share_table
+    cdef Holding* holdings
+    cdef Share* shares
+    cdef int32_t unused_share
+    # For `take_any`, which is the only source of whole nodes. Elsewhere `node_size` is 0.
+    cdef int32_t node_size
+    cdef Stack idle, partly_used
+    cdef int32_t parked  # a job that has ended, but whose whole nodes are not yet back in `idle`
+    cdef int32_t walked_whole, walked_share
+
+    cdef Holding* open(self, int32_t job) except NULL
+    cdef int claim(self, int32_t job, int32_t node, Room room) except -1
+    cdef int take_any(self, int32_t job, int32_t size) except -1
+    cdef int take_part(self, int32_t job, int32_t size) except -1
+    cdef int32_t release(self, int32_t job) noexcept
+    cdef void give_back_wholes(self, int32_t job) noexcept
+    cdef int take_out(self, int32_t node) except -1
+    cdef void put_back(self, int32_t node) noexcept
+    cdef void stack(self, int32_t node) noexcept
+    cdef void unstack(self, int32_t node) noexcept
+    cdef double count_unusable(self, int32_t more) noexcept
+    cdef list jobs_on(self, int32_t node)
+    cdef dict places(self, int32_t job)
+
+    cdef inline int32_t first_node(self, int32_t job) noexcept:
+        """Begins a walk over the job's nodes, which `next_node` carries on."""
+        self.walked_whole, self.walked_share = self.holdings[job].first_whole, self.holdings[job].first_share
+        return self.next_node()
+
+    cdef inline int32_t next_node(self) noexcept:
+        cdef int32_t node = self.walked_whole
+        if node != NOTHING_MORE:
+            self.walked_whole = self.nodes[node].next
+        elif self.walked_share != NOTHING_MORE:
+            node, self.walked_share = self.shares[self.walked_share].node, self.shares[self.walked_share].next
+        return node
