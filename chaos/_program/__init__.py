@@ -13,6 +13,7 @@ from chaos._engine.kind import Kind, with_defaults
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._errors import HarnessError
+from chaos._hosting.repeats import require_alike
 from chaos._models import cluster
 from chaos._program import adapter
 from chaos._program.child import files_to_copy
@@ -117,17 +118,8 @@ class ProgramKind(Kind):
         if plan.settings["twice"]:
             second = Session(plan, seed, self.workload(plan, seed), UNWATCHED)
             second.run()
-            _compare(first.history, second.history)
+            require_alike(first.history, second.history)
         return outcome
-
-
-def _compare(first: list[str], second: list[str]) -> None:
-    for number, (one, other) in enumerate(zip(first, second, strict=False), 1):
-        if one != other:
-            raise HarnessError(
-                f"two runs of one seed differ at event {number:,}; look for threads, sets of objects, "
-                f"process ids or state kept in files\n  first:  {one}\n  second: {other}"
-            )
 
 
 KIND = ProgramKind()

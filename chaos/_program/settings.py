@@ -12,6 +12,18 @@ from typing import Any, NamedTuple
 from chaos import _code
 from chaos._engine.kind import with_defaults
 from chaos._errors import unknown
+from chaos._hosting.settings import (
+    ENV,
+    FOLDER,
+    LOG,
+    NETWORK,
+    PATTERNS,
+    STOP_AT,
+    TWICE,
+    WORD,
+    WORDS_BY_NAME,
+    word_text,
+)
 from chaos._models import cluster
 from chaos._program.command_set import FAMILIES, users_command
 from chaos._program.declarations import Findings, scan
@@ -19,9 +31,7 @@ from chaos._schedulers.call import Command
 from chaos._settings import (
     ANY_TABLE,
     POSITIVE_SPAN,
-    SCALAR,
     SHARE,
-    SWITCH,
     TEXT,
     Form,
     Key,
@@ -45,13 +55,6 @@ def module_target(module: str, folder: Path) -> Target:
     beside = folder.joinpath(*module.split("."))
     own = next((path for path in (beside.with_suffix(".py"), beside / "__main__.py") if path.is_file()), None)
     return Target(module, True, folder, scan(own) if own else Findings(imports=(module.partition(".")[0],)))
-
-
-def _folder(value: Any, key: Key, reading: Reading) -> Path:
-    path = existing_file(TEXT.parse(value, key, reading), key, reading)
-    if not path.is_dir():
-        raise ValueError(f"{path} is not a folder")
-    return path
 
 
 def _target(value: Any, key: Key, reading: Reading) -> Target:
@@ -98,49 +101,13 @@ def _commands(value: Any, key: Key, reading: Reading) -> dict[str, Command]:
     return FAMILIES[text.lower()]
 
 
-def _word(value: Any) -> str:
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    if isinstance(value, dict | list) or "\0" in text:
-        raise ValueError("expected text or a number")
-    return text
-
-
-def _words_by_name(value: Any, key: Key, reading: Reading) -> dict[str, str]:
-    return {
-        name: reading.value(_WORD, word, (*key, name))
-        for name, word in ANY_TABLE.parse(value, key, reading).items()
-    }
-
-
 def _allowance(value: Any) -> str:
-    name, *options = _word(value).split() or [""]
+    name, *options = word_text(value).split() or [""]
     if not PurePath(name).name or not all(re.fullmatch(r"--?\w[\w-]*=?", option) for option in options):
         raise ValueError(
             f'expected a command, "git", or one with options to ignore, "sbatch --bb=", not {value!r}'
         )
-    return _word(value)
-
-
-def _place(value: Any) -> tuple[str, int | None]:
-    text = _word(value).strip()
-    if "://" in text or not text:
-        raise ValueError(f'expected "host", "host:port" or the path of a socket, not {value!r}')
-    found = re.fullmatch(r"(?:\[(.*)\]|([^:/]*))(?::([0-9]{1,5}))?", text)
-    return (found[1] or found[2], int(found[3]) if found[3] else None) if found else (text, None)
-
-
-def _pattern(value: Any) -> str:
-    path = PurePath(_word(value))
-    if (
-        path.is_absolute()
-        or ".." in path.parts
-        or not path.parts
-        or any("**" in part != "**" for part in path.parts)
-    ):
-        raise ValueError(
-            f'expected a name or pattern inside the program\'s folder, such as "jobs/*.sh", not {value!r}'
-        )
-    return str(path)
+    return word_text(value)
 
 
 def _plain_data(value: Any) -> Any:
@@ -148,18 +115,6 @@ def _plain_data(value: Any) -> Any:
         raise ValueError("expected a table")
     return json.loads(json.dumps(value, default=str))  # dates travel as text
 
-
-def _log(value: Any, key: Key, reading: Reading) -> Path:
-    path = (reading.folder_of(key) / _word(value)).absolute()
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise ValueError(f"cannot write {path}")
-    return path
-
-
-_WORD = plain("text", _word, SCALAR.schema)
-_WORDS_BY_NAME = Form(
-    "table of text", _words_by_name, {"type": "object", "additionalProperties": SCALAR.schema}
-)
 
 SETTINGS = (
     Setting(
@@ -171,11 +126,11 @@ SETTINGS = (
     ),
     Setting(
         "folder",
-        Form("folder", _folder, TEXT.schema),
+        FOLDER,
         None,
         "where a module's imports and files are found; by default beside the scenario",
     ),
-    Setting("args", array(_WORD), [], "its arguments"),
+    Setting("args", array(WORD), [], "its arguments"),
     Setting(
         "python",
         Form("interpreter, with flags", _python, array(TEXT, 1).schema),
@@ -188,10 +143,10 @@ SETTINGS = (
         {},
         "what a driver finds in chaos.program.settings",
     ),
-    Setting("env", _WORDS_BY_NAME, {}, "environment variables to set"),
+    ENV,
     Setting(
         "files",
-        array(plain("pattern", _pattern, TEXT.schema)),
+        PATTERNS,
         None,
         "what to copy from its folder to the one it runs in; by default the files of up to 1 MiB",
     ),
@@ -201,19 +156,19 @@ SETTINGS = (
         [],
         "the commands to simulate",
     ),
-    Setting("aliases", _WORDS_BY_NAME, {}, 'other names for them, such as { "build-*.sh" = "build" }'),
+    Setting("aliases", WORDS_BY_NAME, {}, 'other names for them, such as { "build-*.sh" = "build" }'),
     Setting(
         "allow",
         array(plain("text", _allowance, TEXT.schema)),
         [],
         "real commands to run, and options to ignore",
     ),
-    Setting("network", array(plain("host[:port]", _place, TEXT.schema)), [], "where it may really connect"),
+    NETWORK,
     Setting("command_time", POSITIVE_SPAN, "100ms", "the virtual time that each command takes"),
     Setting("watchdog", POSITIVE_SPAN, "10s", "processor time without a wait, after which it counts as hung"),
-    Setting("stop_at", POSITIVE_SPAN, None, "for a daemon: a program still running then has completed"),
-    Setting("twice", SWITCH, False, "run each seed twice, and show the first event that differs"),
-    Setting("log", Form("file", _log, TEXT.schema), None, "a file to append the program's output to"),
+    STOP_AT,
+    TWICE,
+    LOG,
     Setting("nodes", count(1, 10_000), 16, "in the cluster"),
     Setting("cores", count(1, 10_000), 32, "in a node"),
     *with_defaults(cluster.SETTINGS, without=("processors", "node_size")),

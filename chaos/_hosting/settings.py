@@ -1,0 +1,85 @@
+"""The forms and settings that the kinds which start real processes have in common."""
+
+import os
+import re
+from pathlib import Path, PurePath
+from typing import Any
+
+from chaos._settings import (
+    ANY_TABLE,
+    POSITIVE_SPAN,
+    SCALAR,
+    SWITCH,
+    TEXT,
+    Form,
+    Key,
+    Reading,
+    Setting,
+    array,
+    existing_file,
+    plain,
+)
+
+
+def _folder(value: Any, key: Key, reading: Reading) -> Path:
+    path = existing_file(TEXT.parse(value, key, reading), key, reading)
+    if not path.is_dir():
+        raise ValueError(f"{path} is not a folder")
+    return path
+
+
+def word_text(value: Any) -> str:
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, dict | list) or "\0" in text:
+        raise ValueError("expected text or a number")
+    return text
+
+
+def _words_by_name(value: Any, key: Key, reading: Reading) -> dict[str, str]:
+    return {
+        name: reading.value(WORD, word, (*key, name))
+        for name, word in ANY_TABLE.parse(value, key, reading).items()
+    }
+
+
+def _place(value: Any) -> tuple[str, int | None]:
+    text = word_text(value).strip()
+    if "://" in text or not text:
+        raise ValueError(f'expected "host", "host:port" or the path of a socket, not {value!r}')
+    found = re.fullmatch(r"(?:\[(.*)\]|([^:/]*))(?::([0-9]{1,5}))?", text)
+    return (found[1] or found[2], int(found[3]) if found[3] else None) if found else (text, None)
+
+
+def _pattern(value: Any) -> str:
+    path = PurePath(word_text(value))
+    if (
+        path.is_absolute()
+        or ".." in path.parts
+        or not path.parts
+        or any("**" in part != "**" for part in path.parts)
+    ):
+        raise ValueError(f'expected a name or pattern inside the folder, such as "jobs/*.sh", not {value!r}')
+    return str(path)
+
+
+def _log(value: Any, key: Key, reading: Reading) -> Path:
+    path = (reading.folder_of(key) / word_text(value)).absolute()
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"cannot write {path}")
+    return path
+
+
+WORD = plain("text", word_text, SCALAR.schema)
+WORDS_BY_NAME = Form(
+    "table of text", _words_by_name, {"type": "object", "additionalProperties": SCALAR.schema}
+)
+FOLDER = Form("folder", _folder, TEXT.schema)
+PATTERNS = array(plain("pattern", _pattern, TEXT.schema))
+
+ENV = Setting("env", WORDS_BY_NAME, {}, "environment variables to set")
+NETWORK = Setting(
+    "network", array(plain("host[:port]", _place, TEXT.schema)), [], "where it may really connect"
+)
+STOP_AT = Setting("stop_at", POSITIVE_SPAN, None, "for a daemon: a program still running then has completed")
+TWICE = Setting("twice", SWITCH, False, "run each seed twice, and show the first event that differs")
+LOG = Setting("log", Form("file", _log, TEXT.schema), None, "a file to append the program's output to")
