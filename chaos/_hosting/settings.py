@@ -58,7 +58,9 @@ def _pattern(value: Any) -> str:
         or not path.parts
         or any("**" in part != "**" for part in path.parts)
     ):
-        raise ValueError(f'expected a name or pattern inside the folder, such as "jobs/*.sh", not {value!r}')
+        raise ValueError(
+            f'expected a name or pattern inside the program\'s folder, such as "jobs/*.sh", not {value!r}'
+        )
     return str(path)
 
 

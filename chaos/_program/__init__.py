@@ -12,7 +12,6 @@ from chaos import _imports, _limits
 from chaos._engine.kind import Kind, with_defaults
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
-from chaos._errors import HarnessError
 from chaos._hosting.repeats import require_alike
 from chaos._models import cluster
 from chaos._program import adapter
