@@ -1,4 +1,4 @@
-"""The same workloads on SimPy, on a plain `heapq` loop and on cimba.
+"""The same workloads on SimPy, on a plain `heapq` loop, on cimba and in bare C.
 
 A peer's module has a function for each model, with the same name in every module. It does all the set-up and
 returns the simulation loop, which alone is timed. The loop returns its answer under the names of our
