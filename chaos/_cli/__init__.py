@@ -10,6 +10,7 @@ import click
 
 import chaos
 from chaos._errors import HarnessError, InputError, unknown
+from chaos._signals import Signalled, unwinding
 
 COMMANDS = ("run", "explain", "sweep", "explore", "report", "list", "describe", "new", "validate", "schema")
 BAD_INPUT, HARNESS_FAILED, INTERRUPTED = 2, 4, 130
@@ -50,7 +51,9 @@ def exit_code(arguments: list[str] | None = None) -> int:
         return BAD_INPUT
     except InputError as error:
         return _complain(error.problems, BAD_INPUT)
-    except (KeyboardInterrupt, click.Abort):
+    except (KeyboardInterrupt, click.Abort) as error:
+        if isinstance(signalled := error.__cause__ or error, Signalled):  # click wraps it in Abort
+            raise signalled from None
         click.echo("interrupted", err=True)
         return INTERRUPTED
     except HarnessError as error:
@@ -80,6 +83,7 @@ def main() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     # Start-up makes many objects and no garbage, so collecting would be a fifth of a small run's time.
     gc.set_threshold(100_000)
-    code = exit_code()
+    with unwinding():
+        code = exit_code()
     gc.freeze()
     sys.exit(code)

@@ -101,6 +101,7 @@ class Watch(NamedTuple):
     traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
     moments: bool = False  # fill in `Outcome.moments`
     progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed
+    imported: Callable[[str], None] | None = None  # told of each file of code that another process loads
 
 
 UNWATCHED = Watch()

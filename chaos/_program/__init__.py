@@ -1,7 +1,7 @@
 """The kind `program`: a user's real Python code, in a process of its own, on the kernel's clock.
 
-This process holds the kernel (machine.py), the commands (commands/, command_set.py, lines.py) and the
-conversation with the program (session.py). guest/ is all that runs beside the program itself.
+This process holds the kernel, the simulated commands, and the conversation with the program (session.py).
+guest/ is all that runs beside the program itself.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -40,6 +40,8 @@ def _command_site(name: str, is_query: bool) -> SiteSpec:
 
 
 class ProgramKind(Kind):
+    """Declares a site for each command and each of the driver's own, and runs a session for each seed."""
+
     name = "program"
     summary = "your own Python code, unedited, on virtual time, with simulated Slurm and HTCondor"
     runs_users_code = True

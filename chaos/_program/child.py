@@ -9,12 +9,15 @@ import shlex
 import shutil
 import signal
 import subprocess
+import textwrap
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from chaos._errors import HarnessError
+from chaos._program.real_commands import escape
+from chaos._signals import Keeper
 
 _BOOT = Path(__file__).with_name("guest") / "boot.py"
 _SMALL_BYTES = 2**20
@@ -59,16 +62,18 @@ class Scratch:
 
     def check_decoys(self) -> None:
         if self.escapes.exists():
-            name = self.escapes.read_text().partition("\n")[0]
-            raise HarnessError(
-                f"a real child process tried to run {name}; it was stopped: children are not virtual"
-            )
+            raise escape(self.escapes.read_text().partition("\n")[0])
 
-    def last_output(self, count: int = 6) -> str:
+    def last_words(self, count: int = 80) -> str:
+        """The last lines that it printed."""
         with self.output.open("rb") as file:
-            file.seek(max(self.output.stat().st_size - 2000, 0))
+            file.seek(max(self.output.stat().st_size - 300 * count, 0))
             lines = [line for line in file.read().decode("utf-8", "replace").splitlines() if line.strip()]
-        return "\n".join(f"  | {line}" for line in lines[-count:])
+        return "\n".join(lines[-count:])
+
+    def last_output(self) -> str:
+        """A few of them, set off as a quotation."""
+        return textwrap.indent(self.last_words(6), "  | ")
 
     def threads(self) -> list[str]:
         """The stacks that the watchdog wrote, outermost frame first, and the main thread's first."""
@@ -82,6 +87,8 @@ class Scratch:
 
 
 class Child:
+    """The running program, and the messages to and from it."""
+
     def __init__(
         self, python: Sequence[str], env: Mapping[str, str], scratch: Scratch, seed: int, stall_s: float
     ) -> None:
@@ -115,6 +122,7 @@ class Child:
         finally:
             os.close(their_read)
             os.close(their_write)
+        self._keeper = Keeper(-self._process.pid, scratch.root)
 
     def send(self, message: object) -> None:
         data = json.dumps(message).encode() + b"\n"
@@ -162,6 +170,7 @@ class Child:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._keeper.dismiss()
         self._close_pipes()
 
     def _close_pipes(self) -> None:

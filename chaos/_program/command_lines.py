@@ -53,11 +53,12 @@ class CommandLines:
         if isinstance(step, int):
             login.call_at(login.now_ns + step, partial(self._resume, line, Result()))
             return
-        argv, stdin, cwd, env = step
+        argv, stdin, cwd, env, is_merged = step
         name = self._command_set.find(argv[0])
         ignored = self._command_set.ignored_options(name)
         call = Call(name, argv[1:], login.queue, cwd, stdin, env, ignored, self._home, argv[0])
-        line.running = self._runner.start(self._command_set.commands[name], call, partial(self._hear, line))
+        command = self._command_set.command(name, is_merged)
+        line.running = self._runner.start(command, call, partial(self._hear, line))
 
     def _hear(self, line: Line, reply: Reply) -> None:
         self._resume(line, Result(reply.code, reply.text, reply.error))

@@ -1,42 +1,51 @@
 """The commands that a scenario gives its program: simulated ones, the user's own, and real ones it allows."""
 
-import contextlib
 import dataclasses
 import fnmatch
-import os
 import shlex
 import shutil
-import signal
-import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
 from chaos._errors import HarnessError
+from chaos._program.real_commands import run_real
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Call, Command, Failed, Reply
 from chaos._settings import Table
 
 FAMILIES = {"slurm": slurm.COMMANDS, "htcondor": condor.COMMANDS}
 _BUILT_IN = slurm.COMMANDS | condor.COMMANDS
-_ALSO_DANGEROUS = ("srun", "salloc", "qsub", "qdel", "bsub", "bkill")
+_ALSO_DANGEROUS = (
+    *("srun", "salloc", "sacctmgr", "sattach", "sbcast", "scrontab", "strigger", "sshare", "sprio", "sstat"),
+    *("condor_submit_dag", "condor_run", "condor_qedit", "condor_vacate", "condor_off", "condor_history"),
+    *("qsub", "qdel", "qstat", "qalter", "qhold", "qrls", "qrsh", "qlogin"),
+    *("bsub", "bkill", "bjobs", "bmod", "bstop", "bresume", "flux", "oarsub", "pjsub"),
+)
 
 
 class CommandSet:
+    """Finds the command for a name, and knows which programs no real child may start."""
+
     def __init__(self, settings: Table) -> None:
         self._aliases: dict[str, str] = settings["aliases"] or {}
         entries = [entry.split() for entry in settings["allow"] or ()]
         self._options = [(words[0], option) for words in entries for option in words[1:]]
-        run_real = partial(_run_real, patience_s=patience_s(settings))
-        self.commands = {
-            PurePath(words[0]).name: Command(run_real, "", True) for words in entries if not words[1:]
-        }
         simulated = {
             name: command for family in settings["commands"] or () for name, command in family.items()
         }
-        self.real = frozenset(self.commands) - frozenset(simulated)
-        self.commands |= simulated
+        allowed = [PurePath(words[0]).name for words in entries if not words[1:]]
+        self.real = frozenset(allowed) - frozenset(simulated)
+        self._forbidden = {*_BUILT_IN, *_ALSO_DANGEROUS, *simulated} - self.real
+        self._run_real = partial(run_real, forbidden=self._forbidden, patience_s=patience_s(settings))
+        self.commands = dict.fromkeys(allowed, Command(self._run_real, "", is_query=True)) | simulated
+
+    def command(self, name: str, is_merged: bool) -> Command:
+        """A real command whose two streams go to one place writes them to one pipe, in their own order."""
+        if is_merged and name in self.real:
+            return self.commands[name]._replace(run=partial(self._run_real, is_merged=True))
+        return self.commands[name]
 
     def find(self, path: str) -> str:
         """The name of the command that a program's word stands for."""
@@ -48,7 +57,7 @@ class CommandSet:
         remedy = (
             f"add {family!r} to system.commands"
             if family
-            else f"simulate it, or add {name!r} to system.allow"
+            else f'simulate it, add {name!r} to system.allow, or use kind = "workflow"'
         )
         raise HarnessError(
             f"the program tried to run {typed!r}, which is neither simulated nor allowed; {remedy}"
@@ -58,41 +67,12 @@ class CommandSet:
         return [option for command, option in self._options if command == name]
 
     def decoys(self) -> set[str]:
-        installed = {name for name in (*_BUILT_IN, *_ALSO_DANGEROUS) if shutil.which(name)}
-        return (installed | set(self.commands)) - self.real
+        return {name for name in self._forbidden if name in self.commands or shutil.which(name)}
 
 
 def patience_s(settings: Table) -> float:
     """How long to wait in real time. The watchdog counts processor time, and the machine may be busy."""
     return float(4 * (settings["watchdog"] or 0) / 1e9 + 1)
-
-
-def _run_real(call: Call, patience_s: float) -> Reply:
-    """It runs to its end at one instant of virtual time."""
-    try:
-        process = subprocess.Popen(
-            [call.path, *call.args],
-            cwd=call.cwd,
-            env=call.env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        return Reply(code=127, error=f"{call.path}: {error}\n")
-    with process:
-        try:
-            streams = process.communicate(call.stdin.encode("utf-8", "surrogateescape"), patience_s)
-        except subprocess.TimeoutExpired:
-            raise HarnessError(
-                f"the real {call.name} took over {patience_s:g}s; raise system.watchdog"
-            ) from None
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-    out, err = (stream.decode("utf-8", "surrogateescape") for stream in streams)
-    return Reply([out], process.returncode, err)
 
 
 class Invocation:

@@ -32,10 +32,14 @@ from chaos._workloads.table import Workload
 # Without a time limit, a program is hung if it goes on this long after the last thing that it could wait for.
 _OVERSTAY_NS = 2 * 86_400 * SECOND_NS
 _MOST_JOBS = 1_000_000
+_OUR_CODE = Path(__file__).parent.parent
+_OUR_FRAMES = re.compile(rf'(?m)^  File "(?:{re.escape(str(_OUR_CODE))}/|<frozen runpy>).*\n(?:    .*\n)*')
 _FRAMES = re.compile(r"(?m)^  \S.*:\d+ in .*(?:\n  \S.*:\d+ in .*)*")
 
 
 class Session:
+    """Runs the program once. `history` lists its events, if they are to be compared with a second run's."""
+
     def __init__(self, plan: Plan, seed: int, workload: Workload, watch: Watch) -> None:
         self.history: list[str] = []
         self._plan, self._seed, self._workload, self._watch = plan, seed, workload, watch
@@ -62,7 +66,7 @@ class Session:
                 self._converse(child)
                 code = child.exit_code()
                 self._scratch.check_decoys()
-                outcome = self._record(*self._ending(code, child.stalled))
+                outcome = self._outcome(*self._ending(code, child.stalled))
                 if code == -signal.SIGPROF:  # how far a spin had got is up to the machine
                     outcome.digest = f"{self._rested[1]:016x}"
                 return outcome
@@ -108,6 +112,9 @@ class Session:
         )
         while message := child.receive():
             verb, time_ns, *args = message
+            if verb == "imported":
+                self._note_import(Path(args[0]))
+                continue
             if verb != "started":
                 self._remember(time_ns, f"{verb} {shlex.join(args[1]) if verb == 'run' else args}")
             if verb == "wait":
@@ -115,6 +122,12 @@ class Session:
             else:
                 self._advance(time_ns, at_first_result=False)
                 (getattr(self, f"_on_{verb}", None) or getattr(self._driver, f"on_{verb}"))(*args)
+
+    def _note_import(self, file: Path) -> None:
+        if self._watch.imported and not file.is_relative_to(_OUR_CODE):
+            if file.is_relative_to(self._scratch.work):  # a copy, or a file that the run wrote
+                file = self._settings["run"].folder / file.relative_to(self._scratch.work)
+            self._watch.imported(str(file))
 
     def _remember(self, time_ns: int, event: str) -> None:
         if self._settings["twice"]:
@@ -125,14 +138,16 @@ class Session:
         text = _FRAMES.sub(lambda found: _short_stack(found[0], self._settings["run"].folder), text)
         return text.replace(str(self._scratch.work), ".").replace(str(self._scratch.root), "..")
 
-    def _wait(self, time_ns: int, until_ns: int | None, idle: bool) -> dict[str, Any] | None:
-        """None tells the program to stop where it is."""
+    def _wait(self, time_ns: int, until_ns: int | None, idle: bool) -> dict[str, Any]:
+        """An answer with `is_hang` tells the program to stop where it is."""
         self._advance(time_ns, at_first_result=False)
         self._advance(until_ns, at_first_result=True)
         if idle and self._login.now_ns > time_ns:
             self._rested = self._login.now_ns, self._login.k.digest
         ended, self._ended = self._ended, []
-        return None if self._stopped else {"now_ns": self._login.now_ns, "ended": ended}
+        if self._stopped:
+            return {"now_ns": self._login.now_ns, "is_hang": self._stopped[0] != Ending.FINISHED}
+        return {"now_ns": self._login.now_ns, "ended": ended}
 
     def _advance(self, until_ns: int | None, *, at_first_result: bool) -> None:
         login, kernel = self._login, self._login.k
@@ -186,9 +201,11 @@ class Session:
         python = " ".join(("Python", version, *self._python[1:]))
         self._origin = f"real code: {', '.join(libraries) or Path(target.name).name} on {python}"
 
-    def _on_run(self, ticket: int, argv: list[str], cwd: str, env: dict[str, str], stdin: str) -> None:
+    def _on_run(
+        self, ticket: int, argv: list[str], cwd: str, env: dict[str, str], stdin: str, is_merged: bool
+    ) -> None:
         self._under_way[ticket] = self._lines.start(
-            Launch(argv, stdin, Path(cwd), env), partial(self._deliver, ticket)
+            Launch(argv, stdin, Path(cwd), env, is_merged), partial(self._deliver, ticket)
         )
 
     def _on_cancel(self, ticket: int) -> None:
@@ -199,12 +216,7 @@ class Session:
         self._crash, self._stack = headline, stack
         self._driver.report_crash(self._portable(headline))
 
-    def _on_stopped(self, stack: str, has_sleeper: bool) -> None:
-        if has_sleeper and self._stopped and self._stopped[0] != Ending.FINISHED:
-            raise HarnessError(
-                f"the program {self._stopped[1]} while a thread sleeps in real time, "
-                f"and threads are not virtual\n{self._portable(stack)}"
-            )
+    def _on_stopped(self, stack: str) -> None:
         self._stack = stack
 
     def _on_refused(self, reason: str, stack: str) -> None:
@@ -219,9 +231,8 @@ class Session:
         if self._crash:
             return Ending.ABORTED, f"crashed {at}: {self._crash}\n{self._stack}\n{self._commands.clue}"
         if self._stopped:
-            return self._stopped[
-                0
-            ], f"hung {at}: the program {self._stopped[1]}{self._stuck()}\n{self._stack}"
+            ending, why = self._stopped
+            return ending, f"hung {at}: the program {why}{self._stuck()}\n{self._stack}"
         if stalled or code == -signal.SIGPROF:
             return self._watchdog_ending(stalled)
         if code:
@@ -247,11 +258,12 @@ class Session:
         if others:
             stacks = self._portable("\nanother thread:\n".join((main, *others[:2])))
             raise HarnessError(
-                f"the program waited {waited} with threads running, and threads are not virtual\n{stacks}"
+                f"the program waited {waited} with threads running, and threads are not virtual in a "
+                f'program; use kind = "workflow"\n{stacks}'
             )
         return Ending.DEADLOCKED, f"hung {at}: the program was blocked for {waited}\n{main}"
 
-    def _record(self, ending: Ending, detail: str) -> Outcome:
+    def _outcome(self, ending: Ending, detail: str) -> Outcome:
         login, queue = self._login, self._login.queue
         detail = "" if ending == Ending.FINISHED else self._portable(detail).rstrip()
         self._remember(login.now_ns, detail.partition("\n")[0] or "the program ends")
@@ -276,11 +288,20 @@ class Session:
             ending=ending,
             ending_detail=detail or None,
             origin=self._origin,
+            last_words=self._last_words(ending),
             **fields,
         )
         for name, count in self._commands.misses.items():
             outcome.hits[name] -= count
         return outcome
+
+    def _last_words(self, ending: Ending) -> str:
+        """For a hang, where it waits comes last."""
+        words = self._scratch.last_words()
+        if not self._crash and ending not in (Ending.FINISHED, Ending.ABORTED):
+            words += "\n" + (self._stack or next(iter(self._scratch.threads()), ""))
+        words = _OUR_FRAMES.sub("", words).replace(f'"{self._settings["run"].folder}/', '"')
+        return self._portable(words).strip("\n")
 
     def _keep_output(self) -> None:
         if self._settings["log"]:

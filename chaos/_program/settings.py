@@ -45,6 +45,8 @@ from chaos._settings import (
 
 
 class Target(NamedTuple):
+    """What `system.run` names."""
+
     name: str  # a script's path, or a module's name
     is_module: bool
     folder: Path  # its imports and its files are found here

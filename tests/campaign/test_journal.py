@@ -105,7 +105,9 @@ def stalled(folder, jobs):
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
-@pytest.mark.parametrize(("blow", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("blow", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)]
+)
 def test_it_resumes_after_a_signal(folder, blow, code, jobs):
     with stalled(folder, jobs) as process:
         os.killpg(process.pid, blow)

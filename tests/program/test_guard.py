@@ -73,6 +73,37 @@ def test_a_real_child_does_not_reach_the_command_that_is_being_simulated(tmp_pat
 
 
 @pytest.mark.parametrize(
+    "argv",
+    [
+        ["bash", "-l", "-c", "(sbatch)"],
+        ["bash", "-c", "(env -i ~/sbatch) || true"],
+        ["bash", "-c", "(bash ~/sbatch)"],
+        ["bash", "-c", "ln -s ~/sbatch other; (./other)"],
+        ["bash", "-c", "(setsid ~/sbatch & wait)"],
+        ["env", "python3", "-c", "import os; os.system('~/sba' + 'tch')"],
+    ],
+)
+def test_nor_does_it_by_any_other_way(tmp_path, tool, argv):
+    tool.rename(tmp_path / "sbatch")
+    (tmp_path / ".bash_profile").write_text(f"PATH={tmp_path}:$PATH\n")
+    system = {"allow": ["bash", "env"], "env": {"HOME": str(tmp_path)}}
+    with pytest.raises(HarnessError, match="child process tried to run sbatch"):
+        run_program(tmp_path, f"subprocess.run({argv})", system=system)
+    assert not (tmp_path / "trace").exists()
+
+
+def test_a_watched_child_behaves_as_it_would_alone(tmp_path):
+    source = """
+        line = "(echo a >&2; yes | head -1; (sleep 0.1; echo sbatch) & exit 3)"
+        done = subprocess.run(line, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        assert (done.returncode, done.stdout) == (3, b"a\\ny\\nsbatch\\n"), done
+        assert sh("kill -9 $$").returncode == -9
+        assert subprocess.check_output(["env"], env={"A": "1"}) == b"A=1\\n"
+    """
+    passes(tmp_path, source, system={"allow": ["sh", "env"]})
+
+
+@pytest.mark.parametrize(
     "statement",
     [
         "import socket; socket.create_connection(ADDRESS)",

@@ -5,19 +5,30 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from chaos._campaign.executing.tasks import Answers, Backlog, Lost, Task, Work
-from chaos._campaign.one_run import error_text
+from chaos._campaign.executing.tasks import (
+    NO_DEADLINES,
+    Answers,
+    Backlog,
+    Deadlines,
+    Lost,
+    Task,
+    Work,
+    answer_to,
+)
 from chaos._engine import kind_named
 from chaos._engine.plan import Watch
 from chaos._errors import InputError
 from chaos._scenario.scenario import Variant
+from chaos._signals import unwinding
 
 if TYPE_CHECKING:
     from chaos._campaign.executing.dask_client import DaskClient
     from chaos._campaign.executing.journal import Journal
+    from chaos._campaign.executing.local_workers import LocalWorkers
 
 Progress = Callable[[float, int], None]  # runs done, with a fraction for those under way; runs in all
 Place = str | os.PathLike[str]
@@ -50,7 +61,10 @@ class Campaign:
         self._variants: list[Variant] = []
         self._journal: Journal | None = None
         self._cluster: DaskClient | None = None
+        self._workers: LocalWorkers | None = None
+        self.answers: list[Any] = []  # of the latest `do`, with None for those to come; they outlast Ctrl-C
         with ExitStack() as stack:
+            stack.enter_context(unwinding())
             if journal is not None:
                 from chaos._campaign.executing import journal as journals
 
@@ -67,34 +81,39 @@ class Campaign:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
 
     def do(
         self,
         work: Callable[[Variant, Any, Watch], Answer],
         answer_type: type[Answer],
         orders: Iterable[tuple[Variant, Iterable[Any]]],
-        until: float = math.inf,
+        deadlines: Deadlines = NO_DEADLINES,
     ) -> list[Answer | Lost]:
         """The answer for each argument of each variant, in order.
 
-        No task begins after `until`, on the monotonic clock, and the answers then end at the first gap.
+        If the `deadlines` keep some tasks from beginning, the answers end at the first gap.
         """
         tasks: list[Task] = []
         for variant, arguments in orders:
             first, index = len(tasks), self._index_of(variant)
             tasks += [Task(place, index, one) for place, one in enumerate(arguments, first)]
-        answers: list[Any] = [None] * len(tasks)
+        self.answers = [None] * len(tasks)
+        answers = self.answers
         self._planned = self._done + len(tasks) + self.to_come
+        doing: Work = work
         if self._journal:
-            answers = [self._journal.recall(work, self._variants, task, answer_type) for task in tasks]
+            from chaos._campaign.executing.imported import traced
+
+            answers[:] = [self._journal.recall(work, self._variants, task, answer_type) for task in tasks]
             tasks = [task for task in tasks if answers[task.place] is None]
             self._done += len(answers) - len(tasks)
-        with closing(self._answers(work, Backlog(tasks, lambda: time.monotonic() > until))) as news:
+            doing = partial(traced, work) if any(map(_runs_users_code, self._variants)) else work
+        with closing(self._answers(doing, Backlog(tasks, deadlines))) as news:
             for new, under_way in news:
                 for task, answer in new:
-                    answers[task.place] = answer
+                    answers[task.place] = answer if doing is work or isinstance(answer, Lost) else answer[0]
                 if self._journal:
                     self._journal.keep(work, self._variants, new)
                 self._done += len(new)
@@ -120,29 +139,29 @@ class Campaign:
         elif not any(map(_runs_users_code, self._variants)):  # which could take this process down with it
             yield from self._here(work, backlog, SMALL_S if jobs > 1 else math.inf)
         if backlog:
-            from chaos._campaign.executing import local_workers
+            from chaos._campaign.executing.local_workers import LocalWorkers
 
-            yield from local_workers.share(work, self._variants, backlog, jobs)
+            if self._workers is None:
+                self._workers = self._stack.enter_context(closing(LocalWorkers(self._variants)))
+            yield from self._workers.share(work, backlog, jobs)
 
     def _here(
         self, work: Work, backlog: Backlog, for_s: float
     ) -> Generator[tuple[Answers, float], None, None]:
         deadline = time.monotonic() + for_s
 
-        def look_up(part: int, whole: int) -> None:
+        def on_progress(part: int, whole: int) -> None:
             if backlog and time.monotonic() > deadline:
                 raise _Outgrown
             self._tell(part / max(whole, 1))
 
-        watch = Watch(progress=look_up)
+        watch = Watch(progress=on_progress)
         while backlog and time.monotonic() < deadline:
             task = backlog.take_one()
             try:
-                answer = work(self._variants[task.variant], task.argument, watch)
+                answer = answer_to(task, work, partial(self._variants.__getitem__, task.variant), watch)
             except _Outgrown:
                 return backlog.put_back([task])
-            except (Exception, SystemExit) as error:
-                answer = Lost(error_text(error))
             yield [(task, answer)], 0
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import chaos
 from chaos._campaign.executing.dask_worker import WorkerSide
+from chaos._campaign.executing.imported import Import, Traced, fingerprint, loaded
 from chaos._campaign.executing.inputs import data_files, movable, normal, portable, sources
 from chaos._campaign.executing.tasks import Answers, Backlog, Lost, Task, Work
 from chaos._errors import HarnessError, InputError
@@ -22,6 +23,8 @@ _NEEDS = "The scheduler and every worker need this version of chaos-sim"
 
 
 class DaskClient:
+    """A campaign's connection to a Dask scheduler."""
+
     def __init__(self, address: str, variants: Sequence[Variant]) -> None:
         self._address = address
         distinct = {repr((one.files, one.table["system"])): one for one in variants}.values()
@@ -36,6 +39,7 @@ class DaskClient:
             warnings.filterwarnings("ignore", "Sending large graph")
             self._worker_side = self._client.submit(WorkerSide, chaos.__version__, files, pure=False)
         self._threads, self._counted = 1, -1.0
+        self._shared: dict[frozenset[Import], frozenset[Import]] = {}
 
     def share(
         self, work: Work, variants: Sequence[Variant], backlog: Backlog
@@ -78,7 +82,16 @@ class DaskClient:
         except Exception as error:
             raise self._failure(error) from None
         backlog.timed(handful, took_s)
-        return list(zip(handful, answers, strict=True))
+        return list(zip(handful, map(self._checkable, answers), strict=True))
+
+    def _checkable(self, answer: Any) -> Any:
+        """A journal can watch only the code that this machine has too."""
+        if not isinstance(answer, Traced):
+            return answer
+        if answer.imports not in self._shared:
+            same = {one for one in answer.imports if fingerprint(one.path) == one.fingerprint and one.path}
+            self._shared[answer.imports] = loaded() | same
+        return Traced(answer.answer, self._shared[answer.imports])
 
     def _thread_count(self) -> int:
         """Asked anew each second, since workers come and go."""

@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 
 import chaos
+from chaos._campaign.executing.imported import Traced
 from chaos._campaign.executing.tasks import Task, Work
 from chaos._campaign.executing.worker import Worker
 from chaos._errors import HarnessError
@@ -71,6 +72,9 @@ class WorkerSide:
 
     def _as_at_home(self, answer: Any) -> Any:
         """Tracebacks and evidence name the user's own files, not our copies."""
+        if isinstance(answer, Traced):
+            imports = (one._replace(path=one.path.removeprefix(self._root)) for one in answer.imports)
+            return Traced(self._as_at_home(answer.answer), frozenset(imports))
         try:
             text, root = msgspec.json.encode(answer), self._root.encode()
         except UnicodeEncodeError:

@@ -2,6 +2,9 @@
 
 Lines are only ever appended, so whatever stops a campaign can damage none but the last. A task is found
 by a hash of all that its answer depends on, so a campaign with more seeds or values reuses the rest.
+
+The files that a scenario names are part of that hash. What else a run imports is known only afterwards, so
+a line also lists the code that no earlier line has. If any of that changes, the lines so far are void.
 """
 
 import fcntl
@@ -18,6 +21,8 @@ from typing import Any
 import msgspec
 
 import chaos
+from chaos._campaign.executing import imported
+from chaos._campaign.executing.imported import Import, Traced
 from chaos._campaign.executing.inputs import movable, sources
 from chaos._campaign.executing.tasks import Answers, Task, Work
 from chaos._errors import HarnessError, InputError
@@ -30,6 +35,8 @@ _SYNC_EVERY_S = 5  # bounds what a power cut loses; a killed process loses nothi
 
 
 class _Heading(msgspec.Struct, kw_only=True):
+    """The first line."""
+
     journal: str = "chaos-sim"
     schema: int = SCHEMA
     version: str = ""  # that began it; a release that corrects a result can tell by this what to run again
@@ -38,9 +45,13 @@ class _Heading(msgspec.Struct, kw_only=True):
     files: list[tuple[str, str]] = []  # name, and hash of the content
 
 
-class _Entry(msgspec.Struct):
+class _Entry(msgspec.Struct, omit_defaults=True):
+    """A later line."""
+
     task: str
     answer: msgspec.Raw
+    imports: list[Import] = []
+    starts_over: bool = False  # the lines before it are void
 
 
 def _hash(value: object) -> str:
@@ -48,6 +59,8 @@ def _hash(value: object) -> str:
 
 
 class Journal:
+    """An open journal, locked against other campaigns."""
+
     def __init__(
         self, path: Path, command: str, subject: Sequence[Variant], also_reads: Sequence[Variant]
     ) -> None:
@@ -55,6 +68,8 @@ class Journal:
         self._contents = {file: _content_hash(file) for file in sources([*subject, *also_reads])}
         self._identities: dict[int, str] = {}
         self._entries: dict[str, msgspec.Raw] = {}
+        self._imports: set[Import] = set()
+        self._starts_over = False
         heading = _Heading(
             version=chaos.__version__,
             command=command,
@@ -90,10 +105,20 @@ class Journal:
         for line in lines[1:]:
             with suppress(ValueError):  # a damaged line costs its run again
                 entry = decoder.decode(line)
+                if entry.starts_over:
+                    self._forget()
                 self._entries[entry.task] = entry.answer
+                self._imports.update(entry.imports)
+        if imported.have_changed(self._imports):
+            self._forget()
+            self._starts_over = True
         self._file.truncate(self._file.tell() - len(torn))
         if not lines:
             self._append(msgspec.json.encode(heading) + b"\n")
+
+    def _forget(self) -> None:
+        self._entries.clear()
+        self._imports.clear()
 
     def _identity(self, variant: Variant) -> str:
         """Files count by their content, so a campaign can be resumed in another folder."""
@@ -115,11 +140,15 @@ class Journal:
     def keep(self, work: Work, variants: Sequence[Variant], answers: Answers) -> None:
         """An error is not kept: its cause may be gone when the campaign is resumed."""
         lines = []
-        for task, answer in answers:
+        for task, given in answers:
+            answer, imports = given if isinstance(given, Traced) else (given, frozenset())
             if answer.error is None:
                 with suppress(UnicodeEncodeError):  # text that JSON cannot hold; the run is done again
-                    entry = {"task": self._key(work, variants, task), "answer": answer}
+                    key, new = self._key(work, variants, task), self._new_among(imports)
+                    entry = _Entry(key, msgspec.Raw(msgspec.json.encode(answer)), new, self._starts_over)
                     lines.append(msgspec.json.encode(entry) + b"\n")
+                    self._imports.update(new)
+                    self._starts_over = False
         try:
             self._append(b"".join(lines))
         except OSError as error:
@@ -127,6 +156,14 @@ class Journal:
                 f"{self._path}: could not be written: {error.strerror}. "
                 "The runs in it are safe: make room, and the same command resumes"
             ) from None
+
+    def _new_among(self, imports: frozenset[Import]) -> list[Import]:
+        """Files in the working directory get relative paths, so that the whole folder can be moved."""
+        if not imports:
+            return []
+        named, here = set(self._contents.values()), os.path.join(os.getcwd(), "")
+        others = (one for one in imports if one.fingerprint not in named)
+        return sorted({one._replace(path=one.path.removeprefix(here)) for one in others} - self._imports)
 
     def _append(self, data: bytes) -> None:
         while data:

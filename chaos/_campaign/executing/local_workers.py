@@ -10,18 +10,24 @@ from chaos._errors import HarnessError
 from chaos._scenario.scenario import Variant
 
 
-def share(
-    work: Work, variants: Sequence[Variant], backlog: Backlog, jobs: int
-) -> Iterator[tuple[Answers, float]]:
-    """Yields answers as they come, and the progress of the tasks under way. Closing it ends the workers."""
-    workers: list[Worker] = []
-    given: dict[Worker, tuple[list[Task], float]] = {}
-    try:
+class LocalWorkers:
+    """Workers are started as they are needed. They stay between batches of tasks, with their caches."""
+
+    def __init__(self, variants: Sequence[Variant]) -> None:
+        self._variants, self._inherited = variants, len(variants)
+        self._workers: list[Worker] = []
+
+    def share(self, work: Work, backlog: Backlog, jobs: int) -> Iterator[tuple[Answers, float]]:
+        """Yields answers as they come, and the progress of the tasks under way."""
+        if len(self._variants) > self._inherited:  # a worker knows only those that it was forked with
+            self.close()
+            self._inherited = len(self._variants)
+        given: dict[Worker, tuple[list[Task], float]] = {}
         while backlog or given:
             while backlog and len(given) < jobs:
-                worker = next((one for one in workers if one not in given), None) or _hire(variants, workers)
+                worker = next((one for one in self._workers if one not in given), None) or self._start()
                 if worker is None:
-                    jobs = len(workers)
+                    jobs = len(self._workers)
                     break
                 given[worker] = backlog.take(jobs), time.monotonic()
                 worker.give(work, given[worker][0])
@@ -29,26 +35,26 @@ def share(
                 answers = worker.collect()
                 if worker.exit_code is not None:
                     backlog.put_back(worker.owed)
-                    workers.remove(worker)
+                    self._workers.remove(worker)
                     del given[worker]
                 elif not worker.owed:
                     handful, since = given.pop(worker)
                     backlog.timed(handful, time.monotonic() - since)
                 yield answers, sum(one.share_done for one in given)
-    finally:
-        for worker in workers:
-            worker.stop()
 
+    def _start(self) -> Worker | None:
+        """None if the system allows no more processes, but there are some."""
+        try:
+            self._workers.append(Worker.forked(self._variants, self._workers))
+        except OSError as error:
+            if not self._workers:
+                raise HarnessError(f"cannot start a worker process: {error.strerror}; try --jobs 1") from None
+            return None
+        return self._workers[-1]
 
-def _hire(variants: Sequence[Variant], workers: list[Worker]) -> Worker | None:
-    """None if the system allows no more processes, but there are some."""
-    try:
-        workers.append(Worker.forked(variants, workers))
-    except OSError as error:
-        if not workers:
-            raise HarnessError(f"cannot start a worker process: {error.strerror}; try --jobs 1") from None
-        return None
-    return workers[-1]
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().stop()
 
 
 def _with_news(busy: list[Worker]) -> list[Worker]:

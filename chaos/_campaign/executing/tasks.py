@@ -1,13 +1,17 @@
 """The unit of a campaign's work, and how tasks are handed out."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 
+from chaos._campaign.one_run import error_text
 from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
+from chaos._signals import OutOfTime, time_box
 
 # A function of a module, so that it can be named to another process. Its answer depends on nothing
 # but the variant and the argument, which is what makes a campaign's result independent of where it runs.
@@ -16,9 +20,12 @@ _HANDFUL_S = 0.2  # long enough to hide the cost of handing it out, and short en
 
 
 class Task(NamedTuple):
+    """One call of a campaign's work."""
+
     place: int  # of its answer
     variant: int  # among the campaign's
     argument: Any
+    patience_s: float | None = None  # real time, after which it is given up
 
 
 class Lost(msgspec.Struct):
@@ -28,21 +35,48 @@ class Lost(msgspec.Struct):
 
 
 Answers = list[tuple[Task, Any]]
+GIVEN_UP = "the run was given up: it took too much real time"
+
+
+def answer_to(task: Task, work: Work, variant: Callable[[], Variant], watch: Watch) -> Any:
+    """Does the task in this process. Ctrl-C passes through."""
+    try:
+        if task.patience_s is None:
+            return work(variant(), task.argument, watch)
+        with time_box(task.patience_s):
+            return work(variant(), task.argument, watch)
+    except OutOfTime:
+        return Lost(GIVEN_UP)
+    except (Exception, SystemExit) as error:
+        return Lost(error_text(error))
+
+
+class Deadlines(NamedTuple):
+    """Limits on real time. The first two are moments on the monotonic clock."""
+
+    begin_by: float = math.inf  # no task begins later
+    end_by: float = math.inf  # a task that is still under way then is given up
+    each_s: float = math.inf  # and so is one that takes this long
+
+
+NO_DEADLINES = Deadlines()
 
 
 class Backlog:
     """Hands tasks out by the handful. Variants differ in cost, so a handful holds one, which is timed."""
 
-    def __init__(self, tasks: Iterable[Task], is_over: Callable[[], bool]) -> None:
-        self._tasks, self._is_over = deque(tasks), is_over
+    def __init__(self, tasks: Iterable[Task], deadlines: Deadlines) -> None:
+        self._tasks, self._deadlines = deque(tasks), deadlines
         self._spent: dict[int, tuple[int, float]] = {}  # by variant: tasks, and seconds
         self._suspects = 0  # at the front
 
     def __bool__(self) -> bool:
-        return bool(self._tasks) and not self._is_over()
+        return bool(self._tasks) and time.monotonic() <= self._deadlines.begin_by
 
     def take_one(self) -> Task:
-        return self._tasks.popleft()
+        task, (_, end_by, each_s) = self._tasks.popleft(), self._deadlines
+        patience_s = min(each_s, end_by - time.monotonic())
+        return task if patience_s == math.inf else task._replace(patience_s=patience_s)
 
     def take(self, takers: int) -> list[Task]:
         handful = [self.take_one()]
@@ -52,7 +86,7 @@ class Backlog:
         count, spent_s = self._spent.get(handful[0].variant, (0, 1.0))
         size = min(4 * count, _HANDFUL_S * count / max(spent_s, 1e-6), len(self._tasks) / (2 * takers))
         while len(handful) < int(size) and self._tasks[0].variant == handful[0].variant:
-            handful.append(self._tasks.popleft())
+            handful.append(self.take_one())
         return handful
 
     def put_back(self, tasks: Iterable[Task], singly: bool = False) -> None:

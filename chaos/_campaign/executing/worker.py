@@ -15,26 +15,30 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
-from chaos._campaign.executing.tasks import Answers, Lost, Task, Work
-from chaos._campaign.one_run import error_text, variant_of
+from chaos._campaign.executing.tasks import Answers, Lost, Task, Work, answer_to
+from chaos._campaign.one_run import variant_of
 from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
+from chaos._signals import ENDING, GRACE_S, Keeper, unwind
 
 _LENGTH_BYTES = 8
-_GRACE_S = 2  # for a worker to end its own children and remove its scratch files
 _REPORT_EVERY_S = 0.2
 
 
 class Worker:
+    """The campaign's side of a worker process."""
+
     def __init__(self, pid: int, link: socket.socket) -> None:
         self.pid, self.link = pid, link
         self.owed: deque[Task] = deque()
         self.share_done = 0.0  # of the task under way
         self.exit_code: int | None = None
         self._received = bytearray()
+        self._keeper = Keeper(pid)
 
     @classmethod
     def forked(cls, variants: Iterable[Variant], others: Iterable["Worker"]) -> "Worker":
@@ -43,6 +47,7 @@ class Worker:
         def begin(link: socket.socket) -> None:
             for other in others:
                 other.link.close()  # or that one would not notice the campaign's death
+                os.close(other._keeper.lifeline)
             gc.freeze()  # a collection would touch, and so copy, every inherited page
             serve(link, dict(enumerate(variants)))
 
@@ -82,7 +87,7 @@ class Worker:
             data = self.link.recv(2**20)
         if not data:
             self.stop()
-            return [(self.owed.popleft(), Lost(_obituary(self.exit_code or 0)))] if self.owed else []
+            return [(self.owed.popleft(), Lost(_cause_of_death(self.exit_code or 0)))] if self.owed else []
         self._received += data
         answers = []
         for message in _whole_messages(self._received):
@@ -95,7 +100,7 @@ class Worker:
         if self.exit_code is not None:
             return
         self.link.close()
-        self.exit_code, deadline = 0, time.monotonic() + _GRACE_S
+        self.exit_code, deadline = 0, time.monotonic() + GRACE_S
         with suppress(ChildProcessError, ProcessLookupError):  # where the caller has children reaped for it
             os.kill(self.pid, signal.SIGTERM)
             while not (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
@@ -103,9 +108,10 @@ class Worker:
                     os.kill(self.pid, signal.SIGKILL)
                 time.sleep(0.001)
             self.exit_code = os.waitstatus_to_exitcode(ended[1])
+        self._keeper.dismiss()
 
 
-def _obituary(exit_code: int) -> str:
+def _cause_of_death(exit_code: int) -> str:
     if exit_code >= 0:
         return f"the worker process exited with status {exit_code} during this run"
     hint = "; if memory ran out, use fewer --jobs" if exit_code == -signal.SIGKILL else ""
@@ -139,7 +145,9 @@ def _end_after(life: Callable[[socket.socket], None], link: socket.socket) -> No
     try:
         # Ctrl-C reaches the whole group, and is the campaign's to act on. SIG_IGN would be inherited.
         signal.signal(signal.SIGINT, lambda *_: None)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in ENDING:
+            if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, unwind)
         signal.set_wakeup_fd(-1)
         life(link)
     finally:
@@ -154,7 +162,13 @@ def main() -> NoReturn:
 
 
 def serve(link: socket.socket, variants: dict[int, Variant]) -> None:
+    """The worker's own side: does the tasks that it is sent, until the link closes."""
     due = time.monotonic() + _REPORT_EVERY_S
+
+    def variant(index: int, tables: Mapping[int, Table]) -> Variant:
+        if index not in variants:
+            variants[index] = variant_of(tables[index])
+        return variants[index]
 
     def report(part: int, whole: int) -> None:
         nonlocal due
@@ -170,11 +184,6 @@ def serve(link: socket.socket, variants: dict[int, Variant]) -> None:
         received += data
         for work, tasks, tables in _whole_messages(received):
             for task in tasks:
-                try:
-                    if task.variant not in variants:
-                        variants[task.variant] = variant_of(tables[task.variant])
-                    answer = work(variants[task.variant], task.argument, watch)
-                except (Exception, SystemExit) as error:
-                    answer = Lost(error_text(error))
+                answer = answer_to(task, work, partial(variant, task.variant, tables), watch)
                 _flush()
                 _send(link, answer)

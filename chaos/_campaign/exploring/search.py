@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chaos._campaign.executing.campaign import Campaign
-from chaos._campaign.executing.tasks import Lost
+from chaos._campaign.executing.tasks import Deadlines, Lost
 from chaos._campaign.exploring.case import RUNAWAY, Case, Trial, try_case
 from chaos._campaign.exploring.causes import Cause, cause_of, effect_of
 from chaos._campaign.exploring.proposals import Proposals, named, span_text
@@ -75,7 +75,7 @@ class Search:
 
     def _try(self, cases: list[Case], until: float = math.inf) -> list[tuple[Case, Trial]]:
         """Those in which the harness fails are counted, and left out."""
-        answers = self._campaign.do(try_case, Trial, [(self.variant, cases)], until)
+        answers = self._campaign.do(try_case, Trial, [(self.variant, cases)], Deadlines(until))
         for limit in self._time_limits:  # under one, a runaway becomes a failure that `run` can show
             endless = [place for place, answer in enumerate(answers) if answer.error == RUNAWAY]
             for place in endless:

@@ -14,6 +14,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import threads
 from .link import link
 
 if TYPE_CHECKING:
@@ -39,11 +40,17 @@ def deadline_ns(timeout_s: float | None) -> int | None:
 
 
 def really(wait: Callable[..., T], *args: Any) -> T:
-    """Wait in real time in a thread that is not virtual, so that its own deadlines still arrive."""
-    began_ns, real_ns = now_ns(), _real_ns()
+    """Wait in real time in a thread that is not virtual, so that its own deadlines still arrive.
+
+    The last argument is the timeout.
+    """
+    began_ns, real_ns, result = now_ns(), _real_ns(), None
+    threads.begin_wait(args[-1])
     try:
-        return wait(*args)
+        result = wait(*args)
+        return result
     finally:
+        threads.end_wait(was_cut_short=bool(result))
         _elsewhere.now_ns = began_ns + _real_ns() - real_ns
 
 

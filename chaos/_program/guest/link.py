@@ -23,15 +23,22 @@ if TYPE_CHECKING:
 
 # The kernel hears of times to this grain, so that a few more readings of the clock change no event.
 GRAIN_NS = 10**6
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 
 
 class Link:
+    """The program's end of the line. There is one, `link`."""
+
     def __init__(self) -> None:
         self.now_ns = 0
         self.alarm_ns: int | None = None
         self.alarm_every_ns = 0
         self.before_waiting: list[Callable[[], None]] = []
         self.interruption: BaseException | None = None  # raised in the main thread's wait, once
+        self.users: set[threading.Thread] = set()  # that have run a command or an operation
+        self.is_waiting = False  # some thread is, for the kernel's answer
+        self.on_jump: Callable[[int], None] = lambda by_ns: None  # the main thread has let time pass
+        self.on_stop: Callable[[bool], None] = lambda is_hang: None  # the kernel has ended the run
         self._callbacks: dict[int, Callable[[Any], None]] = {}
         self._tickets = itertools.count()
         self._lock = threading.RLock()
@@ -81,7 +88,15 @@ class Link:
         """Importing a large library for the first time takes seconds, and is no hang."""
         if event == "exec" and getattr(args[0], "co_filename", "").endswith(".py"):
             self.feed_watchdog()
-            self._write(b"\n")
+            self._tell_import(args[0].co_filename)
+        elif event == "import" and args[1]:  # a compiled module
+            self._tell_import(args[1])
+
+    def _tell_import(self, file: str) -> None:
+        """A journal wants to know of it. Even an empty line shows the parent that the program is alive."""
+        is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+        message = "" if is_standard else json.dumps(["imported", 0, os.path.abspath(file)])
+        self._write(message.encode() + b"\n")
 
     def send(self, verb: str, *args: Any) -> None:
         self.require()
@@ -100,8 +115,11 @@ class Link:
     def start(self, verb: str, *args: Any, then: Callable[[Any], None]) -> int:
         """Begin something that takes time. Some later `wait` passes its result to `then`."""
         ticket = next(self._tickets)
-        self._callbacks[ticket] = then
-        self.send(verb, ticket, *args)
+        self.users.add(threading.current_thread())
+        # In one piece, or another thread could wait for it before the kernel has heard of it.
+        with contextlib.nullcontext() if self.is_forked else self._lock:
+            self._callbacks[ticket] = then
+            self.send(verb, ticket, *args)
         return ticket
 
     def listen(self, ticket: int, then: Callable[[Any], None]) -> None:
@@ -138,17 +156,24 @@ class Link:
             if done():  # another thread took delivery while this one waited for the lock
                 return
             self.send("wait", until_ns and -(-until_ns // GRAIN_NS) * GRAIN_NS, idle)
-            answer = json.loads(self._reader.readline() or "null")
-            if answer is None:
-                self._leave("stopped", stacks.here(), _has_sleeper())
+            self.is_waiting = True
+            try:
+                answer = json.loads(self._reader.readline() or '{"now_ns": 0, "is_hang": true}')
+            finally:
+                self.is_waiting = False
+            if self.is_main:
+                self.on_jump(max(answer["now_ns"] - self.now_ns, 0))
+            if "is_hang" in answer:
+                self.on_stop(answer["is_hang"])
+                self._leave("stopped", stacks.here())
             self.now_ns = max(self.now_ns, answer["now_ns"])
             for ticket, result in answer["ended"]:
                 if ticket in self._callbacks:
                     self._callbacks.pop(ticket)(result)
 
-    def refuse(self, reason: str) -> NoReturn:
+    def refuse(self, reason: str, stack: str | None = None) -> NoReturn:
         """End the run as a harness error, in a way that no `except` can catch."""
-        self._leave("refused", reason, stacks.here())
+        self._leave("refused", reason, stacks.here() if stack is None else stack)
 
     def _leave(self, verb: str, *args: Any) -> NoReturn:
         for stream in (sys.stdout, sys.stderr):
@@ -156,17 +181,6 @@ class Link:
                 stream.flush()
         self.send(verb, *args)
         os._exit(1)
-
-
-def _has_sleeper() -> bool:
-    """Whether a timer, or a thread that the program must outlast, is waiting for real time to pass."""
-    frames = sys._current_frames()
-    for thread in threading.enumerate():
-        frame = frames.get(thread.ident or 0)
-        callers = [one.f_code.co_name for one in (frame, frame and frame.f_back) if one]
-        if isinstance(thread, threading.Timer) or (callers == ["really", "sleep"] and not thread.daemon):
-            return True
-    return False
 
 
 link = Link()

@@ -6,11 +6,10 @@ import asyncio
 import functools
 import signal
 import subprocess
-import sys
 import threading
 from typing import Any
 
-from . import clock, guard
+from . import clock, guard, threads
 from .link import link
 from .processes import Process
 
@@ -33,11 +32,11 @@ class _Selector:
             return self._real.select(0)
         if not link.is_main:
             if link.is_busy and not link.is_forked:
-                link.wait(clock.deadline_ns(timeout), lambda: self._loop._ready)
+                link.wait(clock.deadline_ns(timeout), lambda: self._loop._ready or not link.is_busy)
                 return []
             return clock.really(self._real.select, timeout)
         events = self._real.select(self._real_wait_s(timeout))
-        while not events and timeout is None and not link.is_busy and _threads_at_work():
+        while not events and timeout is None and not link.is_busy and threads.others():
             events = self._real.select(_GRACE_S)
         if not events:
             link.wait(clock.deadline_ns(timeout), lambda: self._loop._ready)
@@ -52,13 +51,9 @@ class _Selector:
         return 1 if only_real and threading.active_count() > 1 else _GRACE_S if has_sockets else 0
 
 
-def _threads_at_work() -> bool:
-    """An executor's idle workers will never wake the loop."""
-    others = [frame for ident, frame in sys._current_frames().items() if ident != threading.get_ident()]
-    return any(frame.f_globals.get("__name__") != "concurrent.futures.thread" for frame in others)
-
-
 class _Pipe(asyncio.Transport):
+    """One of a simulated command's three streams, for asyncio."""
+
     def __init__(self, owner: _Subprocess, fd: int) -> None:
         super().__init__()
         self._owner = owner
@@ -88,6 +83,8 @@ class _Pipe(asyncio.Transport):
 
 
 class _Subprocess(asyncio.SubprocessTransport):
+    """A simulated command, for asyncio."""
+
     def __init__(self, loop: Any, protocol: Any, process: Process, streams: tuple[Any, ...]) -> None:
         super().__init__()
         self.loop, self.protocol, self.process = loop, protocol, process

@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from . import chance, clock, driver, guard, processes, stacks
+from . import chance, clock, driver, guard, processes, stacks, threads
 from .link import link
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def main(read_fd: int, write_fd: int) -> None:
     guard.install(plan["network"])
     processes.install(plan["commands"])
     clock.install(plan["epoch_ns"])
+    threads.install(plan)
     chance.install(plan["seed"])
     # asyncio takes longer to import than everything else here together, and most programs do without.
     _after_import("asyncio", lambda: import_module(".loop", __package__).install())

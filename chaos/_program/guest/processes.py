@@ -36,7 +36,7 @@ class Process:
         words = [args] if isinstance(args, (str, bytes, os.PathLike)) else list(args)
         self._argv = [os.fsdecode(word) for word in words]
         if options.get("shell"):
-            self._argv[:0] = ["sh", "-c"]
+            self._argv[:0] = [os.fsdecode(options.get("executable") or "sh"), "-c"]
         elif options.get("executable"):
             self._argv[0] = os.fsdecode(options["executable"])
         self._cwd = os.path.abspath(os.fsdecode(options.get("cwd") or "."))
@@ -50,7 +50,9 @@ class Process:
         self.input = bytearray()
         self.output = {1: b"", 2: b""}
         self.listeners: list[Callable[[], None]] = []
-        self._merge = stderr == subprocess.STDOUT
+        self._merge = stderr == subprocess.STDOUT or (
+            stderr is stdout and stdout not in (None, subprocess.PIPE)
+        )
         self._sinks = {1: _sink(stdout, 1), 2: _sink(stderr, 2)}
         self._ticket: int | None = None
         _unreaped[self.pid] = self
@@ -84,7 +86,8 @@ class Process:
     def start(self) -> None:
         if self._ticket is None and self.code is None:
             text = self.input.decode("utf-8", "surrogateescape")
-            self._ticket = link.start("run", self._argv, self._cwd, self._env, text, then=self._end)
+            line = self._argv, self._cwd, self._env, text, self._merge
+            self._ticket = link.start("run", *line, then=self._end)
 
     def _end(self, result: list[Any]) -> None:
         out, err = (text.encode("utf-8", "surrogateescape") for text in result[1:])
@@ -124,6 +127,8 @@ def _sink(target: Any, inherited: int) -> int | None:
 
 
 class _Output(io.RawIOBase):
+    """A command's output pipe. Reading waits for the command's end."""
+
     def __init__(self, process: Process, fd: int) -> None:
         self.process = process
         self.fd = fd
@@ -146,6 +151,8 @@ class _Output(io.RawIOBase):
 
 
 class _Input(io.RawIOBase):
+    """A command's input pipe."""
+
     def __init__(self, process: Process) -> None:
         self._process = process
 
@@ -158,6 +165,8 @@ class _Input(io.RawIOBase):
 
 
 class Popen(subprocess.Popen):  # type: ignore[type-arg]
+    """Takes the place of `subprocess.Popen`."""
+
     def __init__(
         self,
         args: Any,

@@ -23,6 +23,14 @@ def here() -> str:
     return "\n".join(f"{places.count(place)} of its tasks:\n{place}" for place in rarest[:3])
 
 
+def frames_of(frame: Any) -> list[traceback.FrameSummary]:
+    return traceback.extract_stack(frame)
+
+
+def of_frame(frame: Any) -> str:
+    return _format(frames_of(frame))
+
+
 def of_error(error: BaseException) -> str:
     return _format(traceback.extract_tb(error.__traceback__))
 

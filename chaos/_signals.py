@@ -1,0 +1,124 @@
+"""Ending cleanly, whatever ends us: no process is left behind, and no scratch file."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+GRACE_S = 2  # for a process to end its own children and remove its scratch files
+# Those that end a process by default, and that a terminal, a shell or a batch system sends.
+ENDING = tuple(signal.Signals[f"SIG{name}"] for name in ("TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU"))
+_KEEPER = f"""
+read -r _
+kill -s TERM -- "$1"
+turns=0
+while kill -s 0 -- "$1" && [ $((turns += 1)) -le {10 * GRACE_S} ]; do sleep 0.1; done
+[ $turns -le {10 * GRACE_S} ] || kill -s KILL -- "$1"
+[ -z "$2" ] || rm -rf -- "$2"
+"""
+
+
+class Signalled(KeyboardInterrupt):
+    """A signal asks us to end. It unwinds the stack as Ctrl-C does."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
+class OutOfTime(BaseException):
+    """Raised by `time_box`. Users' code that catches `Exception` does not stop it."""
+
+
+def unwind(number: int, _: object) -> NoReturn:
+    """A handler. For a few seconds further signals are let pass, or they would cut the cleaning short."""
+    patient_until = time.monotonic() + 2 * GRACE_S
+
+    def again(number: int, _: object) -> None:
+        if time.monotonic() > patient_until:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    for one in ENDING:
+        if signal.getsignal(one) is unwind:
+            signal.signal(one, again)
+    raise Signalled(number)
+
+
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """Within it, a signal that would end the process first unwinds the stack, and then ends the process.
+
+    A signal that is ignored, as under `nohup`, or that the caller handles, is left alone.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in ENDING if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, unwind)
+    try:
+        try:
+            yield
+        finally:
+            for number in taken:
+                signal.signal(number, signal.SIG_DFL)
+    except Signalled as signalled:
+        if signalled.number in taken:
+            signal.raise_signal(signalled.number)
+        raise
+
+
+@contextmanager
+def time_box(seconds: float | None) -> Iterator[None]:
+    """Raises OutOfTime within it after that much real time. Only the main thread can be interrupted so."""
+    if seconds is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def ring(*_: object) -> NoReturn:
+        raise OutOfTime
+
+    handler = signal.signal(signal.SIGALRM, ring)
+    timer = signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))
+    try:
+        yield
+    finally:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, *timer)
+        finally:
+            signal.signal(signal.SIGALRM, handler)
+
+
+class Keeper:
+    """A tiny process that cleans up if we are killed outright: it ends a process, and removes a folder.
+
+    It waits on a pipe that only we hold, so it wakes when we die. A negative `pid` names a group.
+    """
+
+    def __init__(self, pid: int, folder: Path | None = None) -> None:
+        theirs, self.lifeline = os.pipe()  # a process that we fork must close the lifeline
+        self._pid = None
+        try:
+            with suppress(OSError):  # the system allows no more processes; the work matters more
+                self._pid = os.posix_spawn(
+                    "/bin/sh",
+                    ["chaos-sim-keeper", "-c", _KEEPER, "keeper", str(pid), str(folder or "")],
+                    {"PATH": os.environ.get("PATH", os.defpath)},
+                    file_actions=[
+                        (os.POSIX_SPAWN_DUP2, theirs, 0),
+                        *((os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)),
+                    ],
+                    setpgroup=0,
+                )
+        finally:
+            os.close(theirs)
+
+    def dismiss(self) -> None:
+        if self._pid is not None:
+            with suppress(ChildProcessError, ProcessLookupError):  # the caller has children reaped for it
+                os.kill(self._pid, signal.SIGKILL)
+                os.waitpid(self._pid, 0)
+        os.close(self.lifeline)
