@@ -6,7 +6,13 @@ from measure import in_turns
 from peers import on_c, on_cimba, on_cimba_events, on_heapq, on_simpy
 
 # A peer's rate is steady long before these sizes.
-ITEMS = {on_simpy: 100_000, on_heapq: 500_000, on_cimba: 1_000_000, on_cimba_events: 1_000_000, on_c: 2_000_000}
+ITEMS = {
+    on_simpy: 100_000,
+    on_heapq: 500_000,
+    on_cimba: 1_000_000,
+    on_cimba_events: 1_000_000,
+    on_c: 2_000_000,
+}
 
 
 @in_turns(7)

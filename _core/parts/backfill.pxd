@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.table cimport Table
 
@@ -14,11 +14,12 @@ cdef struct Turn:
     void* lane  # borrowed; NULL once the job has left
     int32_t job
 
-cdef struct End:
-    int64_t time_ns
-    int64_t total  # of `size` over this subtree
-    int32_t size, left, right
-    uint32_t rank
+cdef enum:
+    SHORT_QUEUE = 64  # jobs
+
+cdef struct Waiting:
+    int64_t estimate_ns
+    int32_t size, job
 
 
 @cython.final
@@ -37,6 +38,10 @@ cdef class Lane:
 
 @cython.final
 cdef class Backlog:
+    # Speed trick: a short queue is quicker to scan than to index. So the oldest jobs are in a plain array.
+    cdef Waiting front[SHORT_QUEUE]
+    cdef int32_t front_count
+    # The jobs that came when that was full, and all that come until those have left.
     cdef list lanes  # by size, ascending
     cdef Table turn_table
     cdef Turn* turns  # a ring
@@ -45,24 +50,13 @@ cdef class Backlog:
     cdef int add(self, int32_t job, int32_t size, int64_t estimate_ns) except -1
     cdef int32_t pop(self) noexcept
     cdef int32_t take_fitting(self, int32_t free, int64_t spare, int64_t room_ns) noexcept
+    cdef int32_t take_from_front(self, int32_t place) noexcept
     cdef int32_t take(self, Lane lane, Py_ssize_t place) noexcept
     cdef Lane lane_for(self, int32_t size)
+    cdef list jobs(self)
 
     cdef inline bint empty(self) noexcept:
-        return self.head == self.tail
+        return self.front_count == 0 and self.head == self.tail
 
     cdef inline int32_t first(self) noexcept:
-        return self.turns[self.head & self.mask].job
-
-
-@cython.final
-cdef class Ends:
-    cdef Table table
-    cdef End* nodes  # node 0 stands for none
-    cdef int32_t root, spare
-    cdef int64_t added
-
-    cdef int32_t add(self, int64_t time_ns, int32_t size) except -1
-    cdef void remove(self, int32_t node) noexcept
-    cdef int64_t when_freed(self, int64_t needed) noexcept
-    cdef int64_t freed_by(self, int64_t time_ns) noexcept
+        return self.front[0].job if self.front_count else self.turns[self.head & self.mask].job

@@ -1,9 +1,9 @@
-"""The two indexes that keep an EASY pass from looking at every waiting and every running job."""
+"""The index that keeps an EASY pass from looking at every waiting job."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.string cimport memmove
 
-from chaos._core.draws cimport mix
 from chaos._core.table cimport Table
 
 
@@ -83,6 +83,10 @@ cdef class Backlog:
         return <Lane>self.lanes[low]
 
     cdef int add(self, int32_t job, int32_t size, int64_t estimate_ns) except -1:
+        if self.front_count < SHORT_QUEUE and self.head == self.tail:
+            self.front[self.front_count] = Waiting(estimate_ns, size, job)
+            self.front_count += 1
+            return 0
         cdef Lane lane = self.lane_for(size)
         cdef Table table
         cdef int64_t turn, mask = 2 * self.mask + 1
@@ -96,6 +100,8 @@ cdef class Backlog:
         return lane.add(Queued(self.tail - 1, job), estimate_ns)
 
     cdef int32_t pop(self) noexcept:
+        if self.front_count:
+            return self.take_from_front(0)
         cdef Lane lane = <Lane>self.turns[self.head & self.mask].lane
         return self.take(lane, lane.first_within(INT64_MAX - 1))
 
@@ -104,6 +110,13 @@ cdef class Backlog:
         cdef Lane lane, best_lane = None
         cdef Py_ssize_t index, place, best_place = 0
         cdef int64_t allowed_ns
+        cdef const Waiting* job
+        for place in range(self.front_count):
+            job = &self.front[place]
+            if (job.size <= free) & ((job.size <= spare) | (job.estimate_ns <= room_ns)):
+                return self.take_from_front(place)
+        if self.head == self.tail:
+            return NONE
         for index in range(len(self.lanes)):
             lane = <Lane>self.lanes[index]
             if lane.size > free:
@@ -115,6 +128,13 @@ cdef class Backlog:
                     best_lane, best_place = lane, place
         return NONE if best_lane is None else self.take(best_lane, best_place)
 
+    cdef int32_t take_from_front(self, int32_t place) noexcept:
+        cdef int32_t job = self.front[place].job
+        self.front_count -= 1
+        if place < self.front_count:
+            memmove(&self.front[place], &self.front[place + 1], (self.front_count - place) * sizeof(Waiting))
+        return job
+
     cdef int32_t take(self, Lane lane, Py_ssize_t place) noexcept:
         lane.put(place, INT64_MAX)
         lane.waiting -= 1
@@ -123,95 +143,9 @@ cdef class Backlog:
             self.head += 1
         return lane.jobs[place].job
 
-
-@cython.final
-cdef class Ends:
-    """The running jobs by estimated end: a treap that sums their processors."""
-
-    def __cinit__(self):
-        self.table = Table(sizeof(End), 1)
-        self.nodes = <End*>self.table.data
-
-    cdef int32_t add(self, int64_t time_ns, int32_t size) except -1:
-        cdef int32_t node = self.spare or self.table.rows
-        self.spare = (<End*>self.table.at(node)).left
-        self.nodes = <End*>self.table.data
-        self.added += 1
-        self.nodes[node] = End(time_ns, size, size, 0, 0, mix(self.added) >> 32)
-        self.root = _insert(self.nodes, self.root, node)
-        return node
-
-    cdef void remove(self, int32_t node) noexcept:
-        cdef End* nodes = self.nodes
-        cdef int32_t* link = &self.root
-        while link[0] != node:
-            nodes[link[0]].total -= nodes[node].size
-            link = &nodes[link[0]].left if _before(nodes, node, link[0]) else &nodes[link[0]].right
-        link[0] = _join(nodes, nodes[node].left, nodes[node].right)
-        nodes[node].left, self.spare = self.spare, node
-
-    cdef int64_t when_freed(self, int64_t needed) noexcept:
-        """When that many more processors are estimated to be free, or -1 if never."""
-        cdef End* node = &self.nodes[self.root]
-        if node.total < needed:
-            return -1
-        while True:
-            if self.nodes[node.left].total >= needed:
-                node = &self.nodes[node.left]
-                continue
-            needed -= self.nodes[node.left].total + node.size
-            if needed <= 0:
-                return node.time_ns
-            node = &self.nodes[node.right]
-
-    cdef int64_t freed_by(self, int64_t time_ns) noexcept:
-        cdef int32_t node = self.root
-        cdef int64_t freed = 0
-        while node:
-            if self.nodes[node].time_ns <= time_ns:
-                freed += self.nodes[self.nodes[node].left].total + self.nodes[node].size
-                node = self.nodes[node].right
-            else:
-                node = self.nodes[node].left
-        return freed
-
-
-cdef inline bint _before(const End* nodes, int32_t a, int32_t b) noexcept:
-    return nodes[a].time_ns < nodes[b].time_ns or (nodes[a].time_ns == nodes[b].time_ns and a < b)
-
-
-cdef inline int32_t _summed(End* nodes, int32_t node) noexcept:
-    nodes[node].total = nodes[nodes[node].left].total + nodes[node].size + nodes[nodes[node].right].total
-    return node
-
-
-cdef int32_t _insert(End* nodes, int32_t root, int32_t node) noexcept:
-    if root == 0 or nodes[node].rank > nodes[root].rank:
-        _split(nodes, root, node, &nodes[node].left, &nodes[node].right)
-        return _summed(nodes, node)
-    if _before(nodes, node, root):
-        nodes[root].left = _insert(nodes, nodes[root].left, node)
-    else:
-        nodes[root].right = _insert(nodes, nodes[root].right, node)
-    return _summed(nodes, root)
-
-
-cdef void _split(End* nodes, int32_t root, int32_t at, int32_t* left, int32_t* right) noexcept:
-    if root == 0:
-        left[0] = right[0] = 0
-    elif _before(nodes, root, at):
-        _split(nodes, nodes[root].right, at, &nodes[root].right, right)
-        left[0] = _summed(nodes, root)
-    else:
-        _split(nodes, nodes[root].left, at, left, &nodes[root].left)
-        right[0] = _summed(nodes, root)
-
-
-cdef int32_t _join(End* nodes, int32_t left, int32_t right) noexcept:
-    if left == 0 or right == 0:
-        return left or right
-    if nodes[left].rank > nodes[right].rank:
-        nodes[left].right = _join(nodes, nodes[left].right, right)
-        return _summed(nodes, left)
-    nodes[right].left = _join(nodes, left, nodes[right].left)
-    return _summed(nodes, right)
+    cdef list jobs(self):
+        """In the queue's order."""
+        return [self.front[place].job for place in range(self.front_count)] + [
+            self.turns[turn & self.mask].job for turn in range(self.head, self.tail)
+            if self.turns[turn & self.mask].lane != NULL
+        ]

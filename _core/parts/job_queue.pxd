@@ -3,7 +3,8 @@ from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.parts.allocator cimport Allocator
-from chaos._core.parts.backfill cimport Backlog, Ends
+from chaos._core.parts.backfill cimport Backlog
+from chaos._core.parts.ends cimport Ends
 from chaos._core.parts.requests cimport Request, Requests
 from chaos._core.table cimport Fifo, Table
 
@@ -30,7 +31,7 @@ cdef class FcfsQueue(JobQueue):
 cdef class EasyQueue(JobQueue):
     cdef Backlog backlog
     cdef Ends ends
-    cdef Table end_of  # for each running operation, its place in `ends`
+    cdef Table end_of  # for each running operation, its estimated end
     cdef bint is_backfilling  # in this pass, the head has its reservation
     cdef int64_t room_ns  # from now until the reservation
     cdef int64_t spare  # processors that the head will not need then

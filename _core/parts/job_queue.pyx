@@ -6,7 +6,8 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from chaos._core.draws cimport later
 from chaos._core.kernel cimport Kernel
 from chaos._core.parts.allocator cimport Allocator
-from chaos._core.parts.backfill cimport NONE, Backlog, Ends
+from chaos._core.parts.backfill cimport NONE, Backlog
+from chaos._core.parts.ends cimport Ends
 from chaos._core.parts.requests cimport Request, Requests
 from chaos._core.table cimport Fifo, Table
 
@@ -64,7 +65,7 @@ cdef class EasyQueue(JobQueue):
     """EASY backfilling: the blocked head gets a reservation, and later jobs start if they cannot delay it."""
 
     def __cinit__(self):
-        self.backlog, self.ends, self.end_of = Backlog(), Ends(), Table(sizeof(int32_t))
+        self.backlog, self.ends, self.end_of = Backlog(), Ends(), Table(sizeof(int64_t))
 
     cdef int add(self, int32_t job) except -1:
         cdef Request request
@@ -90,25 +91,25 @@ cdef class EasyQueue(JobQueue):
         return job
 
     cdef void reserve(self, int32_t needed) noexcept:
-        cdef int64_t start_ns = self.ends.when_freed(needed - self.allocator.free)
+        cdef int32_t freed
+        cdef int64_t start_ns = self.ends.when_freed(needed - self.allocator.free, &freed)
         if start_ns < 0:  # too many nodes are out for it to fit at any known time
             self.room_ns, self.spare = INT64_MAX - 1, 0
-        else:
-            start_ns = max(start_ns, self.k.now_ns)
-            self.room_ns = start_ns - self.k.now_ns
-            self.spare = self.allocator.free + self.ends.freed_by(start_ns) - needed
+            return
+        if start_ns < self.k.now_ns:  # jobs have outlasted their estimates
+            start_ns, freed = self.k.now_ns, self.ends.freed_by(self.k.now_ns)
+        self.room_ns, self.spare = start_ns - self.k.now_ns, self.allocator.free + freed - needed
 
     cdef int seat(self, int32_t op_id) except -1:
-        cdef int32_t end = self.ends.add(later(self.k.now_ns, self.request.estimate_ns), self.request.size)
-        (<int32_t*>self.end_of.at(op_id))[0] = end
+        cdef int64_t end_ns = later(self.k.now_ns, self.request.estimate_ns)
+        (<int64_t*>self.end_of.at(op_id))[0] = end_ns
+        self.ends.add(end_ns, self.request.size)
         if self.is_backfilling and self.request.estimate_ns > self.room_ns:
             self.spare -= self.request.size
         return self.allocator.take_any(op_id, self.request.size)
 
     cdef void leave(self, int32_t op_id) noexcept:
-        self.ends.remove((<int32_t*>self.end_of.data)[op_id])
+        self.ends.remove((<int64_t*>self.end_of.data)[op_id], self.requests.size_of(~op_id))
 
     cdef list waiting(self):
-        cdef Backlog backlog = self.backlog
-        return [backlog.turns[turn & backlog.mask].job for turn in range(backlog.head, backlog.tail)
-                if backlog.turns[turn & backlog.mask].lane != NULL]
+        return self.backlog.jobs()

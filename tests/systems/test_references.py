@@ -93,6 +93,8 @@ JOBS = {
     "duration": {"dist": "lognormal", "mean": 40},
     "size": {"dist": "uniform", "min": 1, "max": 9},
 }
+# Enough waiting and running jobs to outgrow the plain arrays that EASY keeps for a few.
+CROWD = JOBS | {"arrival": {"dist": "exponential", "mean": 0.1}}
 TASKS = {
     "items": 400,
     "duration": {"dist": "exponential", "mean": 10},
@@ -106,10 +108,11 @@ TASKS = {
     [
         ("batch", "job", {"processors": 12, "scheduling": "fcfs"}, JOBS, Model, 12),
         ("batch", "job", {"processors": 12, "scheduling": "easy"}, JOBS, Backfilling, 12),
+        ("batch", "job", {"processors": 250, "scheduling": "easy"}, CROWD, Backfilling, 250),
         ("scheduler", "task", {"workers": 9}, TASKS, Model, 9),
         ("scheduler", "task", {"workers": 3, "threads": 3}, TASKS, Model, 9),
     ],
-    ids=["fcfs", "easy", "workers", "threads"],
+    ids=["fcfs", "easy", "easy-crowd", "workers", "threads"],
 )
 def test_agrees_item_for_item(kind, site, system, workload, model, capacity, seed):
     made = variant(
