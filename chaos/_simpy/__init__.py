@@ -14,10 +14,10 @@ import numpy as np
 import simpy
 
 from chaos._code import CODE
-from chaos._core.agenda import RunOver
 from chaos._core.draws import stream_key
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
+from chaos._core.simpy.agenda import RunOver
 from chaos._engine.kind import Kind
 from chaos._engine.outcome import COMMON_METRICS, Outcome, outcome_of
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
@@ -65,7 +65,7 @@ class SimpyKind(Kind):
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         kernel = kernel_for(plan, seed, watch)
         env = Environment._on(kernel, plan.settings["time_unit"], plan, lambda: self.workload(plan, seed))
-        host, books = env._agenda, env._books
+        host, books = env._host, env._books
         books.measures = dict.fromkeys(name for name in plan.metrics if name not in COMMON_METRICS)
         with _as_users_code(kernel):
             ending = close_run(host, starved=_run(env, plan))

@@ -9,8 +9,8 @@ from typing import Any
 
 import simpy
 
-from chaos._core.agenda import Agenda
 from chaos._core.kernel import Kernel
+from chaos._core.simpy.agenda import Agenda
 from chaos._engine.plan import Plan
 from chaos._hosting.failure import Failure, Isolated
 from chaos._hosting.host import Host
@@ -49,7 +49,7 @@ class _ModelOperation(Operation):
         if callable(self.work):
             return None
         attempt.handle = self.host.env.now + self.work
-        return self.host.instant(attempt.handle) - self.host.k.now_ns
+        return self.host.agenda.instant(attempt.handle) - self.host.k.now_ns
 
     def start(self, attempt: Attempt) -> None:
         steps: Any = self._steps(attempt, self.work)
@@ -82,7 +82,7 @@ class _ModelOperation(Operation):
     def release(self, attempt: Attempt) -> None:
         """The kernel's nanoseconds are rounded. A duration that ran its course ends at SimPy's own time."""
         if attempt.handle is not None and not callable(self.work):
-            self.host.arrive(attempt.handle)
+            self.host.agenda.arrive(attempt.handle)
 
     def settle(self, answer: Answer) -> None:
         host = self.host
@@ -121,15 +121,14 @@ class _RestartOnWait(list[Any]):
             restart()
 
 
-class SimpyHost(Host, Agenda):
+class SimpyHost(Host):
     """The kernel's side of one environment. Without a plan it has no faults, and gives no verdict."""
 
-    def __init__(
-        self, env: simpy.Environment, kernel: Kernel, origin: float, unit_ns: int, plan: Plan | None
-    ) -> None:
-        super().__init__(kernel, origin, unit_ns)
+    def __init__(self, env: Any, kernel: Kernel, unit_ns: int, plan: Plan | None) -> None:
+        super().__init__(kernel)
         self.set_up(plan.sites if plan else (), plan.faults if plan else ())
-        self.env, self.payloads, self.endless = env, Payloads(), plan is None
+        self.env, self.payloads = env, Payloads()
+        self.agenda = env._agenda = Agenda(env, kernel, self, unit_ns, plan is None)
         self._by_event: dict[simpy.Event, _ModelOperation] = {}
         self._workers: defaultdict[int, _Worker] = defaultdict(_Worker)  # by resource
         self._rows: dict[simpy.Process | None, int] = {}  # of the processes that are resources
@@ -152,7 +151,7 @@ class SimpyHost(Host, Agenda):
         event: simpy.Event | None = None,
     ) -> simpy.Event:
         """Starts an operation. One that a resource's process asks for runs on that resource by default."""
-        event = event or simpy.Event(self.env)
+        event = event or self.env.event()
         operation = self._by_event[event] = _ModelOperation(self, event, site, work, value, effect)
         caller = self._rows.get(self.env.active_process, -1)
         row = self.books.resources.row(resource)
@@ -170,6 +169,8 @@ class SimpyHost(Host, Agenda):
 
     def on_interruption(self, interruption: Any) -> None:
         """Work whose process is interrupted has no effect, unless somebody still waits for it."""
+        if not self._by_event:
+            return
         targets = []
         interruption.callbacks.insert(0, lambda _: targets.append(interruption.process.target))
         interruption.callbacks.append(lambda _: self._drop_unheard(targets[0]))

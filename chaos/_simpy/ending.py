@@ -14,13 +14,15 @@ def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
     """Fields of the outcome. `starved`: the model waits for an event that nothing is left to trigger."""
     k, now = host.k, format_duration(host.k.now_ns)
     stopped_by_model = k.ending == Ending.UNDER_WAY
-    drained = stopped_by_model and host.is_empty()
+    drained = stopped_by_model and host.agenda.is_empty()
     _count_held_slots(host, busy=stopped_by_model and not drained)
     if drained and k.unfinished(0)[0]:
         k.run()  # the kernel finds the deadlock for itself
         return {}
     k.finish()
-    waiting = [request for resource in host.requested for request in resource.put_queue if _is_alive(request)]
+    waiting = [
+        request for resource in host.env._lenders for request in resource.put_queue if _is_alive(request)
+    ]
     if drained and (waiting or starved):
         others = f" (and {len(waiting) - 1:,} more)" if len(waiting) > 1 else ""
         stuck = (
@@ -42,11 +44,11 @@ def _count_held_slots(host: SimpyHost, busy: bool) -> None:
     """If the model stopped its own clock while it was `busy`, a process that still runs may hold its slot."""
     held = Counter(
         f"{type(resource).__name__} slots held by {_holder(request)}"
-        for resource in host.requested
+        for resource in host.env._lenders
         for request in resource.users
         if not (busy and _is_alive(request))
     )
-    for name, count in (held or ({"slots": 0} if host.requested else {})).items():
+    for name, count in (held or ({"slots": 0} if host.env._lenders else {})).items():
         host.k.ledger.gauge(name, -1).adjust(count)
 
 

@@ -8,14 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import simpy
-from simpy.core import BoundClass
 
-from chaos._core.agenda import Stepper
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
+from chaos._core.simpy.stepper import Stepper
 from chaos._core.site import Site as KernelSite
 from chaos._engine.plan import Plan, SiteSpec
-from chaos._hosting.books import Measure
+from chaos._hosting.books import Books, Measure
 from chaos._hosting.sites import check_metric_name, site_specs
 from chaos._hosting.vocabulary import Item, Name
 from chaos._settings import Reading
@@ -24,7 +23,6 @@ from chaos._units import SECOND_NS
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
-_SHORTCUTS = [name for name, value in vars(simpy.Environment).items() if isinstance(value, BoundClass)]
 _TOO_LATE = (
     "was not declared in time: the scenario must know it when it loads, "
     "so call env.{}() in the model's function, before env.run() and outside any process"
@@ -32,38 +30,36 @@ _TOO_LATE = (
 
 
 class Environment(Stepper, simpy.Environment):
-    """A `simpy.Environment` whose clock and queue are the kernel's.
+    """A `simpy.Environment` whose events are compiled, and which can have sites, items and metrics.
 
     A scenario hands one to its model. One that you make yourself has no faults or policies, and seed 0.
     """
 
-    _agenda: SimpyHost
-    _table: Callable[[], Workload]
-
-    def __init__(self, initial_time: float = 0) -> None:
-        self._attach(Kernel(0, Ledger(0, 0)), initial_time, SECOND_NS, None)
-        self._table = _default_workload
+    _plan: Plan | None = None
+    _unit_ns = SECOND_NS
+    _table: Callable[[], Workload] | None = None
 
     @classmethod
     def _on(
         cls, kernel: Kernel, unit_ns: int, plan: Plan | None, workload: Callable[[], Workload] | None
     ) -> "Environment":
         """Without a plan, sites and metrics are taken as they are declared."""
-        env = cls.__new__(cls)
-        env._attach(kernel, 0, unit_ns, plan)
-        env._table = workload or _default_workload
+        env = cls()
+        env._plan, env._unit_ns, env._table = plan, unit_ns, workload
+        env._host = SimpyHost(env, kernel, unit_ns, plan)
         return env
 
-    def _attach(self, kernel: Kernel, initial_time: float, unit_ns: int, plan: Plan | None) -> None:
-        self._agenda = SimpyHost(self, kernel, initial_time, unit_ns, plan)
-        self._books, self._plan, self._unit_ns = self._agenda.books, plan, unit_ns
-        super().__init__(initial_time)
-        for name in _SHORTCUTS:  # SimPy binds these early for speed, but not for a subclass
-            setattr(self, name, getattr(self, name))
+    @cached_property
+    def _host(self) -> SimpyHost:
+        """Speed trick: a model that is run as a script gets a kernel only if it uses one."""
+        return SimpyHost(self, Kernel(0, Ledger(0, 0)), self._unit_ns, None)
+
+    @cached_property
+    def _books(self) -> Books:
+        return self._host.books
 
     def run(self, until: float | simpy.Event | None = None) -> Any:
         """As SimPy's. A run that is sure to end by the clock is never taken for a spin."""
-        self._agenda.patient = until is not None and not isinstance(until, simpy.Event)
         return super().run(until)
 
     def site(self, name: str, *, main: bool = False, payload: bool = False, on: str | None = None) -> "Site":
@@ -75,17 +71,17 @@ class Environment(Stepper, simpy.Environment):
         """
         for spec in site_specs(name, main=main, payload=payload, on=on):
             self._declare(spec)
-        return Site(self._agenda, name)
+        return Site(self._host, name)
 
     def resource(self, site: str, name: Name, process: Callable[[], Steps] | None = None) -> Any:
         """Declares something that can crash. Starts `process()`, which a crash interrupts, and returns it."""
         if process is not None and not callable(process):
             raise TypeError("a resource may be restarted, so pass a function, such as lambda: worker(env)")
         self._declare(site_specs("any", on=site)[0])
-        return self._agenda.add_resource(name, process)
+        return self._host.add_resource(name, process)
 
     def _declare(self, spec: SiteSpec) -> None:
-        books, resource_site = self._books, self._agenda.resource_site
+        books, resource_site = self._books, self._host.resource_site
         if spec.name in books.sites:
             if books.sites[spec.name] != spec:
                 raise ValueError(f"site {spec.name!r} was declared before, in another way")
@@ -103,11 +99,11 @@ class Environment(Stepper, simpy.Environment):
     @cached_property
     def workload(self) -> list[Item]:
         """The scenario's [workload], in order of arrival. Reading it owes all its items."""
-        table = self._table()
+        table = (self._table or _default_workload)()
         items = _items(table, self._unit_ns)
         self.owe(*items)
         if table.submit_ns is not None:
-            self._agenda.make_progress(int(table.submit_ns[-1]) - self._books.k.now_ns)
+            self._host.make_progress(int(table.submit_ns[-1]) - self._books.k.now_ns)
         return items
 
     def owe(self, *items: Name | Item) -> None:

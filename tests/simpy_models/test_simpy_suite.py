@@ -1,7 +1,8 @@
-"""SimPy's own tests, with its Environment replaced by ours."""
+"""SimPy's own tests, guides and examples, on our classes."""
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -15,14 +16,20 @@ from support import ROOT
 RELEASE = "simpy-4.1.2"
 SHA256 = "76ef36b71e0436ba94e55febc001c78879e493a323f045bbcfbb0b216e9b1fbc"
 CACHE = ROOT / "build" / "downloads"
-PLUGIN = """
-import importlib
+ONLY_THE_ENVIRONMENT = """
 import simpy, simpy.core, simpy.rt
 import chaos.simpy
 
 simpy.Environment = simpy.core.Environment = chaos.simpy.Environment
-simpy.RealtimeEnvironment = importlib.reload(simpy.rt).RealtimeEnvironment
-assert issubclass(simpy.RealtimeEnvironment, chaos.simpy.Environment)
+simpy.RealtimeEnvironment = simpy.rt.RealtimeEnvironment = chaos.simpy.RealtimeEnvironment
+"""
+EXAMPLES = """
+import pathlib, runpy, pytest
+
+@pytest.mark.parametrize("expected", sorted(pathlib.Path("docs").rglob("*.out")), ids=str)
+def test_example(expected, capsys):
+    runpy.run_path(expected.with_suffix(".py"), run_name="__main__")
+    assert capsys.readouterr().out == expected.read_text()
 """
 
 
@@ -41,21 +48,50 @@ def sdist():
     return path
 
 
-def test_simpys_own_suite(sdist, tmp_path):
+def swap_the_environment(folder):
+    (folder / "conftest.py").write_text(ONLY_THE_ENVIRONMENT)
+
+
+def swap_the_imports(folder):
+    (
+        folder / "docs" / "conftest.py"
+    ).unlink()  # it runs the examples, but only under older versions of pytest
+    (folder / "docs" / "test_examples.py").write_text(EXAMPLES)
+    for path in (*folder.glob("tests/*.py"), *folder.glob("docs/**/*.rst"), *folder.glob("docs/*/code/*.py")):
+        text = re.sub(
+            r"\bimport simpy[.\w]*$", "import chaos.simpy as simpy", path.read_text("utf-8"), flags=re.M
+        )
+        path.write_text(re.sub(r"\bfrom simpy\b", "from chaos.simpy", text), "utf-8")
+
+
+@pytest.mark.parametrize(
+    ("swap", "parts", "count"),
+    [(swap_the_environment, ["tests"], 141), (swap_the_imports, ["tests", "docs"], 141 + 18)],
+)
+def test_simpys_own_suite(sdist, tmp_path, swap, parts, count):
     with tarfile.open(sdist) as archive:
         archive.extractall(tmp_path, filter="data")
     folder = tmp_path / RELEASE
-    (folder / "replace_environment.py").write_text(PLUGIN)
-    options = ["-p", "replace_environment", "-p", "no:cacheprovider", "--junitxml=out.xml", "-q"]
+    swap(folder)
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, "tests"],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-p",
+            "no:cacheprovider",
+            "--junitxml=out.xml",
+            "-qW",
+            "ignore",
+            *parts,
+        ],
         cwd=folder,
-        env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(folder)},
+        env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,
         text=True,
     )
     cases = ElementTree.parse(folder / "out.xml").findall(".//testcase")
     failed = {case.get("name") for case in cases if len(case)}
-    assert len(cases) == 141
     # This one expects a traceback to show SimPy's own `step`, by file and source line.
-    assert failed == {"test_exception_chaining"}, done.stdout
+    assert failed == {"test_exception_chaining"}, done.stdout[-3000:]
+    assert len(cases) == count

@@ -1,0 +1,27 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from chaos._core.draws cimport whole
+from chaos._core.kernel cimport Kernel
+from chaos._core.simpy.timeline cimport Timeline
+
+
+@cython.final
+cdef class Agenda:
+    cdef Kernel k
+    cdef Timeline timeline
+    cdef object host
+    cdef int64_t last_ns  # where the kernel's clock stops, however far SimPy's goes
+    cdef bint endless  # there is no verdict to give, so nothing counts as spinning
+    cdef readonly bint has_stepped
+    cdef bint patient  # the run is sure to end by the clock
+    cdef int64_t next_look, seen_progress  # the kernel's counts of events and of progress
+
+    cdef bint kernel_is_idle(self) noexcept
+    cdef int step_kernel(self) except -1
+    cdef object take(self)
+    cdef object next_time(self)
+    cpdef int arrive(self, object time) except -1
+
+    cdef inline int64_t instant_of(self, double time) noexcept:
+        return whole((time - self.timeline.origin) * self.timeline.unit_ns)

@@ -1,0 +1,422 @@
+# cython: binding=False
+"""Events, timeouts and conditions.
+
+A compiled `...Base` class holds the fields and the hot methods. The public class joins it to SimPy's class.
+On bad input, and on objects whose class a user has changed, the compiled method calls SimPy's.
+"""
+
+cimport cython
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+
+from chaos._core.simpy.roles cimport CONDITION, EVENT, dict_of, has_own, role_of
+from chaos._core.simpy.timeline cimport NORMAL, Timeline, is_ours, schedule_now
+
+import copyreg
+from types import GetSetDescriptorType
+
+from simpy.events import PENDING, ConditionValue
+from simpy.events import AllOf as SimpyAllOf
+from simpy.events import AnyOf as SimpyAnyOf
+from simpy.events import Condition as SimpyCondition
+from simpy.events import Event as SimpyEvent
+from simpy.events import Timeout as SimpyTimeout
+
+from chaos._core.simpy.roles import StandIn, confer, stand_in
+
+cdef extern from *:
+    """
+    #define chaos_allocate(type, nothing) ((type)->tp_new((type), (nothing), NULL))
+    #define chaos_is_weakly_held(thing) (*(PyObject**)((char*)(thing) + Py_TYPE(thing)->tp_weaklistoffset) != NULL)
+    """
+    object allocate "chaos_allocate"(PyTypeObject*, tuple)
+    bint is_weakly_held "chaos_is_weakly_held"(object) noexcept
+
+cdef object all_events = SimpyCondition.all_events, any_events = SimpyCondition.any_events
+# Views of other fields, which a copy must not set.
+cdef frozenset _DERIVED = frozenset(["triggered", "processed", "ok", "defused", "value", "is_alive", "target"])
+
+
+cdef class EventBase:
+    """Something that may happen, with the callbacks that wait for it."""
+
+    def __init__(self, env):
+        if role_of(self):
+            self.begin(env)
+        else:
+            SimpyEvent.__init__(self, env)
+
+    # What subclasses provide.
+
+    cdef int act(self) except -1:
+        """The event's own first callback."""
+        return 0
+
+    cdef object act_callback(self):
+        """`act`, as the bound method that SimPy would have put in the list."""
+        return None
+
+    cdef int notify(self, event) except -1:
+        """An event that this one waits for has happened."""
+        return 0
+
+    cdef object notify_callback(self):
+        """`notify`, as the bound method that SimPy would have put in the list."""
+        return None
+
+    cdef int wipe(self) except -1:
+        """Makes a processed event as good as a new one."""
+        self.result, self.has_value, self.is_defused = UNSET, False, False
+        self.env = self.payload = None
+        return 0
+
+    # Callbacks.
+
+    cdef object callback_list(self):
+        if self.unlisted:
+            listed = [self.act_callback()] if self.acts else []
+            if self.waiter is not None:
+                listed.append(self.waiter.notify_callback())
+            self.listed, self.unlisted, self.acts, self.waiter = listed, False, False, None
+        return self.listed
+
+    cdef bint wait_for(self, event) except -1:
+        """Asks to be notified of an event. Returns false if it has been processed already."""
+        cdef EventBase ours
+        if role_of(event) >= EVENT:
+            ours = <EventBase>event
+            if ours.unlisted and ours.waiter is None:
+                ours.waiter = self
+                return True
+            callbacks = ours.callback_list()
+        else:
+            callbacks = event.callbacks
+        if callbacks is None:
+            return False
+        callbacks.append(self.notify_callback())
+        return True
+
+    @property
+    def callbacks(self):
+        """The functions to call when the event is processed; None afterwards."""
+        return self.callback_list()
+
+    @callbacks.setter
+    def callbacks(self, callbacks):
+        self.listed, self.unlisted, self.acts, self.waiter = callbacks, False, False, None
+
+    # Triggering.
+
+    cdef int settle(self, int result, value) except -1:
+        self.hold(result, value)
+        return schedule_now(self.env, self)
+
+    cdef int succeed_with(self, value) except -1:
+        """What `self.succeed(value)` does, whether or not somebody has patched it."""
+        if not self.has_value and not has_own(self, "succeed"):
+            return self.settle(SUCCEEDED, value)
+        self.succeed() if value is None else self.succeed(value)
+        return 0
+
+    def succeed(self, value=None):
+        """Triggers the event with this value, and returns the event."""
+        if self.has_value or not role_of(self):
+            return SimpyEvent.succeed(self, value)
+        self.settle(SUCCEEDED, value)
+        return self
+
+    def __and__(self, other):
+        return _join(self, all_events, other)
+
+    def __or__(self, other):
+        return _join(self, any_events, other)
+
+    # SimPy's attributes.
+
+    @property
+    def triggered(self):
+        """Whether the event has a value, so that it will be processed or has been."""
+        return <bint>self.has_value if role_of(self) else SimpyEvent.triggered.fget(self)
+
+    @property
+    def processed(self):
+        """Whether its callbacks have been called."""
+        return not self.unlisted and self.listed is None if role_of(self) else SimpyEvent.processed.fget(self)
+
+    @property
+    def value(self):
+        """The value of an event that has been triggered."""
+        return self.payload if self.has_value and role_of(self) else SimpyEvent.value.fget(self)
+
+    @property
+    def _value(self):
+        return self.payload if self.has_value else PENDING
+
+    @_value.setter
+    def _value(self, value):
+        self.payload, self.has_value = value, value is not PENDING
+
+    @_value.deleter
+    def _value(self):
+        self.payload, self.has_value = None, False
+
+    @property
+    def _ok(self):
+        if self.result == UNSET:
+            raise _missing(self, "_ok")
+        return self.result == SUCCEEDED
+
+    @_ok.setter
+    def _ok(self, ok):
+        self.result = SUCCEEDED if ok else FAILED
+
+    @_ok.deleter
+    def _ok(self):
+        self.result = UNSET
+
+    @property
+    def _defused(self):
+        if not self.is_defused:
+            raise _missing(self, "_defused")
+        return True
+
+    @_defused.setter
+    def _defused(self, _):
+        self.is_defused = True  # SimPy asks only whether the attribute exists
+
+    @_defused.deleter
+    def _defused(self):
+        self.is_defused = False
+
+    # Copying and pickling.
+
+    def __reduce__(self):
+        return copyreg.__newobj__, (type(self),), self.__getstate__()
+
+    def __getstate__(self):
+        """The attributes that were set on it, and its fields, which `copy` and `pickle` then set by name."""
+        fields = {}
+        for base in type(self).__mro__:
+            for name, field in vars(base).items() if issubclass(base, EventBase) else ():
+                if type(field) is GetSetDescriptorType and name[:2] != "__" and name not in _DERIVED:
+                    if (value := getattr(self, name, PENDING)) is not PENDING:
+                        fields[name] = value
+        for name in copyreg._slotnames(type(self)):
+            if hasattr(self, name):
+                fields[name] = getattr(self, name)
+        return vars(self), fields
+
+
+cdef class TimeoutBase(EventBase):
+    """An event that happens after a delay."""
+
+    def __init__(self, env, delay, value=None):
+        if role_of(self):
+            self.start(env, delay, value)
+        else:
+            SimpyTimeout.__init__(self, env, delay, value)
+
+    cdef int start(self, env, delay, value) except -1:
+        if <double>delay < 0 if type(delay) is float else delay < 0:
+            SimpyTimeout.__init__(self, env, delay, value)  # raises
+        self.begin(env)
+        self.hold(SUCCEEDED, value)
+        self._delay = delay
+        if is_ours(env):
+            return (<Timeline>env).add(self, NORMAL, delay)
+        env.schedule(self, NORMAL, delay)
+        return 0
+
+
+cdef class ConditionBase(EventBase):
+    """An event that happens once enough of some others have."""
+
+    def __init__(self, env, evaluate, events):
+        if role_of(self):
+            self.start(env, evaluate, tuple(events))
+        else:
+            SimpyCondition.__init__(self, env, evaluate, events)
+
+    cdef int start(self, env, evaluate, tuple events) except -1:
+        for event in events:
+            if ((<EventBase>event).env if role_of(event) >= EVENT else event.env) is not env:
+                break
+        else:
+            if events:
+                self.begin(env)
+                self._evaluate, self._events, self._count, self.acts = evaluate, events, 0, True
+                for event in events:
+                    if not self.wait_for(event):
+                        self.notify(event)
+                return 0
+        SimpyCondition.__init__(self, env, evaluate, events)
+        return 0
+
+    cdef int notify(self, event) except -1:
+        if self.has_value:
+            return 0
+        if role_of(event) < EVENT or (<EventBase>event).result != SUCCEEDED:
+            SimpyCondition._check(self, event)
+            return 0
+        self._count += 1
+        if self._evaluate is all_events:
+            is_met = self._count == len(self._events)
+        else:
+            is_met = self._evaluate is any_events or self._evaluate(self._events, self._count)
+        return self.succeed_with(None) if is_met else 0
+
+    cdef object notify_callback(self):
+        return self._check
+
+    @cython.binding(True)  # so that it is a method which `copy` and `pickle` understand
+    def _check(self, event):
+        if role_of(self):
+            self.notify(event)
+        else:
+            SimpyCondition._check(self, event)
+
+    cdef int act(self) except -1:
+        """The condition is being processed: its value is the events that have happened by now."""
+        self.stop_listening()
+        if self.result == SUCCEEDED:
+            happened = []
+            self.gather(happened)
+            self.payload = ConditionValue.__new__(ConditionValue)
+            self.payload.events = happened
+        return 0
+
+    cdef object act_callback(self):
+        return self._build_value
+
+    cdef int stop_listening(self) except -1:
+        cdef int role
+        for event in self._events:
+            role = role_of(event)
+            if role < EVENT or (<EventBase>event).listed is not None:
+                if (callbacks := event.callbacks) and (check := self._check) in callbacks:
+                    callbacks.remove(check)
+            elif (<EventBase>event).waiter is self:
+                (<EventBase>event).waiter = None
+            if role == CONDITION:
+                (<ConditionBase>event).stop_listening()
+            elif role < EVENT and isinstance(event, SimpyCondition):
+                event._remove_check_callbacks()
+        return 0
+
+    cdef int gather(self, list happened) except -1:
+        cdef int role
+        for event in self._events:
+            role = role_of(event)
+            if role == CONDITION:
+                (<ConditionBase>event).gather(happened)
+            elif role >= EVENT:
+                if not (<EventBase>event).unlisted and (<EventBase>event).listed is None:
+                    happened.append(event)
+            elif isinstance(event, SimpyCondition):
+                value = ConditionValue()
+                value.events = happened
+                event._populate_value(value)
+            elif event.callbacks is None:
+                happened.append(event)
+        return 0
+
+    cdef int wipe(self) except -1:
+        self._evaluate = self._events = None
+        return EventBase.wipe(self)
+
+
+@cython.final
+cdef class Maker:
+    """Makes the events of one class, without the cost of calling the class.
+
+    Speed trick: an event that nobody holds once it is processed is taken back, and used again.
+    """
+
+    def __init__(self, cls):
+        self.cls = cls
+
+    cdef EventBase allocate(self):
+        cdef EventBase event = <EventBase>allocate(<PyTypeObject*>self.cls, ())
+        event.maker = <PyObject*>self
+        return event
+
+    cdef int take_back(self, EventBase event) except -1:
+        if Py_TYPE(event) != <PyTypeObject*>self.cls or dict_of(event) != NULL or is_weakly_held(event):
+            return 0
+        if not event.unlisted and event.listed is None:
+            event.wipe()
+            if self.spare_count < MOST_SPARES:
+                Py_INCREF(event)
+                self.spares[self.spare_count] = <PyObject*>event
+                self.spare_count += 1
+        return 0
+
+
+@stand_in
+class Event(EventBase, SimpyEvent, metaclass=StandIn):
+    pass
+
+
+@stand_in
+class Timeout(TimeoutBase, SimpyTimeout, Event):
+    pass
+
+
+@stand_in
+class Condition(ConditionBase, SimpyCondition, Event):
+    pass
+
+
+@stand_in
+class AllOf(SimpyAllOf, Condition):
+    pass
+
+
+@stand_in
+class AnyOf(SimpyAnyOf, Condition):
+    pass
+
+
+confer(EVENT, EventBase, "env callbacks _value _ok _defused triggered succeed")
+confer(EVENT, TimeoutBase, "_delay")
+confer(
+    CONDITION, ConditionBase,
+    "_evaluate _events _count all_events any_events _check _build_value _populate_value _remove_check_callbacks",
+)
+
+cdef Maker _events = Maker(Event), _timeouts = Maker(Timeout), _conditions = Maker(Condition)
+
+
+cdef object new_event(env):
+    if not _events.is_usable():
+        return Event(env)
+    event = _events.make()
+    event.begin(env)
+    return event
+
+
+cdef object new_timeout(env, delay, value):
+    if not _timeouts.is_usable():
+        return Timeout(env, delay, value)
+    timeout = _timeouts.make()
+    (<TimeoutBase>timeout).start(env, delay, value)
+    return timeout
+
+
+cdef object _join(EventBase event, evaluate, other):
+    if not (_conditions.is_usable() and role_of(event)):
+        return Condition(event.env, evaluate, [event, other])
+    condition = _conditions.make()
+    (<ConditionBase>condition).start(event.env, evaluate, (event, other))
+    return condition
+
+
+cdef object copy_of(error):
+    """Each process that a failure reaches gets an exception of its own, so that it has its own traceback."""
+    copy = type(error)(*error.args)
+    copy.__cause__ = error
+    return copy
+
+
+cdef object _missing(event, str name):
+    return AttributeError(f"{type(event).__name__!r} object has no attribute {name!r}")

@@ -1,0 +1,1 @@
+cdef int adopt(object claim) except -1

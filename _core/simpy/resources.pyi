@@ -1,0 +1,19 @@
+# To a type checker, each class is the class of SimPy's that it stands for.
+from simpy.resources.base import BaseResource as BaseResource
+from simpy.resources.base import Get as Get
+from simpy.resources.base import Put as Put
+from simpy.resources.container import Container as Container
+from simpy.resources.container import ContainerGet as ContainerGet
+from simpy.resources.container import ContainerPut as ContainerPut
+from simpy.resources.resource import PreemptiveResource as PreemptiveResource
+from simpy.resources.resource import PriorityRequest as PriorityRequest
+from simpy.resources.resource import PriorityResource as PriorityResource
+from simpy.resources.resource import Release as Release
+from simpy.resources.resource import Request as Request
+from simpy.resources.resource import Resource as Resource
+from simpy.resources.store import FilterStore as FilterStore
+from simpy.resources.store import FilterStoreGet as FilterStoreGet
+from simpy.resources.store import PriorityStore as PriorityStore
+from simpy.resources.store import Store as Store
+from simpy.resources.store import StoreGet as StoreGet
+from simpy.resources.store import StorePut as StorePut

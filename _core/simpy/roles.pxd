@@ -1,0 +1,58 @@
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+
+cdef extern from *:
+    """
+    #define chaos_version_of(type) ((type)->tp_version_tag)
+    static inline PyObject* chaos_dict_of(PyObject* thing) {
+        PyObject** place = _PyObject_GetDictPtr(thing);
+        return place ? *place : NULL;
+    }
+    """
+    # Python gives a class a new version whenever it or one of its bases changes. 0 means none yet.
+    unsigned int version_of "chaos_version_of"(PyTypeObject*) noexcept
+    PyObject* dict_of "chaos_dict_of"(object) noexcept  # an object's `__dict__`, or NULL if it has made none
+
+cpdef enum Role:
+    FOREIGN = 0  # compiled code must use this object as Python would, by name
+    ENVIRONMENT
+    SORTED_QUEUE
+    # Resources, be they SimPy's own or ours.
+    RESOURCE
+    PREEMPTIVE_RESOURCE
+    CONTAINER
+    STORE
+    PRIORITY_STORE
+    FILTER_STORE
+    # Compiled events. These come last, so that `role >= EVENT` is true of them all.
+    EVENT
+    CONDITION
+    PROCESS
+    CLAIM
+    RANKED_CLAIM
+
+cdef enum:
+    REMEMBERED = 1024  # classes; a power of two
+
+cdef struct Remembered:
+    unsigned int version
+    int role
+
+cdef Remembered remembered[REMEMBERED]
+
+cdef int find_role(PyTypeObject* cls) except -1
+
+
+cdef inline int role_of_class(PyTypeObject* cls) except -1:
+    """Speed trick: the answer is cached by the class's version, so a change to the class is seen at once."""
+    cdef Remembered* entry = &remembered[version_of(cls) & (REMEMBERED - 1)]
+    return entry.role if entry.version == version_of(cls) else find_role(cls)
+
+
+cdef inline int role_of(thing) except -1:
+    return role_of_class(Py_TYPE(thing))
+
+
+cdef inline bint has_own(thing, str name) except -1:
+    """Whether this one object has been given an attribute of that name, as when a method is patched."""
+    cdef PyObject* attributes = dict_of(thing)
+    return attributes != NULL and len(<dict>attributes) != 0 and name in <dict>attributes

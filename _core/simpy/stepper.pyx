@@ -1,0 +1,211 @@
+# cython: binding=False
+"""The hot methods of `simpy.Environment`: those that make events, and the loop that processes them."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
+
+from chaos._core.simpy.events cimport FAILED, SUCCEEDED, EventBase, Maker, copy_of, new_event, new_timeout
+from chaos._core.simpy.processes cimport new_process
+from chaos._core.simpy.resources cimport adopt
+from chaos._core.simpy.roles cimport ENVIRONMENT, EVENT, FOREIGN, has_own, role_of
+from chaos._core.simpy.timeline cimport NORMAL, URGENT, Timeline
+
+import copyreg
+
+import simpy
+from simpy.core import EmptySchedule, Environment, StopSimulation
+
+from chaos._core.simpy.events import AllOf, AnyOf
+from chaos._core.simpy.roles import confer
+
+cdef extern from "Python.h":
+    Py_ssize_t references_to "Py_REFCNT"(object) noexcept
+
+cdef enum:
+    BEFORE_ALL = -1  # a priority
+
+cdef object Request = simpy.resources.resource.Request, Initialize = simpy.events.Initialize
+cdef object Event = simpy.Event, Process = simpy.Process, Interruption = simpy.events.Interruption
+
+
+cdef class Stepper(Timeline):
+    """Comes before `simpy.Environment` among the bases of ours."""
+
+    def __init__(self, initial_time=0):
+        if self._agenda is None and not self.is_empty():  # it is being used again
+            self._queue = []
+        self._active_proc = None
+        self.set_time(initial_time)
+
+    def event(self):
+        """A new event, which has yet to be triggered."""
+        return new_event(self)
+
+    def timeout(self, delay, value=None):
+        """An event that happens after this delay, with this value."""
+        return new_timeout(self, delay, value)
+
+    def process(self, generator):
+        """Starts a process that runs this generator."""
+        return new_process(self, generator)
+
+    def all_of(self, events):
+        """An event that happens once all of these have."""
+        return AllOf(self, events)
+
+    def any_of(self, events):
+        """An event that happens once any of these has."""
+        return AnyOf(self, events)
+
+    def schedule(self, event, priority=NORMAL, delay=0):
+        """Has the event processed after this delay. Among events of one time, a lower priority comes first."""
+        if role_of(event) < EVENT:
+            adopt(event)
+        if self._processes is not None:
+            _keep_track(self, event)
+        if type(priority) is int and (priority == NORMAL or priority == URGENT):
+            self.add(event, priority, delay)
+        else:
+            self.add_any(event, priority, delay)
+
+    def peek(self):
+        """The time of the next event, or infinity if there is none."""
+        return self.next_time() if self._agenda is None else self._agenda.next_time()
+
+    def step(self):
+        """Processes the next event. Raises EmptySchedule if there is none."""
+        if not _step(self):
+            raise EmptySchedule
+
+    def run(self, until=None):
+        """Processes events until none is left, or until this time or event. Returns that event's value."""
+        cdef unsigned char steps = 0
+        if self._agenda is not None:
+            self._agenda.patient = until is not None and not _is_a(until, Event)
+        if until is not None:
+            if not _is_a(until, Event):
+                until = _event_at(self, until if isinstance(until, int) else float(until))
+            elif until.callbacks is None:
+                return until.value
+            until.callbacks.append(StopSimulation.callback)
+        try:
+            while True:
+                if role_of(self) != ENVIRONMENT or has_own(self, "step"):
+                    self.step()
+                elif not _step(self):
+                    break
+                steps += 1
+                if steps == 0:
+                    PyErr_CheckSignals()
+        except StopSimulation as stop:
+            return stop.args[0]
+        except EmptySchedule:
+            pass
+        if until is not None:
+            raise RuntimeError(f'No scheduled events left but "until" event was not triggered: {until}')
+
+    def __reduce__(self):
+        if self._agenda is not None:
+            raise TypeError("an environment cannot be copied or pickled in a scenario, or once it has sites or items")
+        return copyreg.__newobj__, (type(self),), self.__getstate__()
+
+
+confer(FOREIGN, Environment, "")
+confer(ENVIRONMENT, Stepper, "step schedule now _now active_process _active_proc")
+
+
+cdef inline bint _is_a(thing, cls) noexcept:
+    """Speed trick: `isinstance` would ask an abstract base class, slowly."""
+    return PyObject_TypeCheck(thing, <PyTypeObject*>cls)
+
+
+cdef object _event_at(Stepper env, time):
+    now = env.now
+    if time <= now:
+        Environment.run(env, time)  # raises
+    event = new_event(env)
+    event._ok, event._value = True, None
+    env.schedule(event, URGENT, time - now)
+    return event
+
+
+cdef int _keep_track(Stepper env, event) except -1:
+    """Notes for the verdict what compiled events note for themselves."""
+    if _is_a(event, Request):
+        env._lenders[event.resource] = None
+    elif _is_a(event, Process):
+        env._processes.pop(event, None)
+    elif _is_a(event, Initialize) and _is_a(process := getattr(event.callbacks[0], "__self__", None), Process):
+        env._processes[process] = None
+    return 0
+
+
+cdef inline bint _step(Stepper env) except -1:
+    """Processes the next event, and returns whether there was one."""
+    if env._agenda is not None:
+        event = env._agenda.take()
+        if event is None:
+            return False
+    elif env.is_empty():
+        return False
+    else:
+        event = env.take()
+
+    if role_of(event) < EVENT or not (<EventBase>event).unlisted or (<EventBase>event).result != SUCCEEDED:
+        _process_any(env, event)
+    else:
+        _call_unlisted(env, <EventBase>event)
+        if (<EventBase>event).result != SUCCEEDED:
+            _raise_unless_defused(env, event)
+    if references_to(event) == 1 and role_of(event) >= EVENT and (<EventBase>event).maker != NULL:
+        (<Maker>(<EventBase>event).maker).take_back(<EventBase>event)
+    return True
+
+
+cdef inline int _call_unlisted(Stepper env, EventBase event) except -1:
+    cdef EventBase waiter = event.waiter
+    event.unlisted, event.waiter = False, None
+    if event.acts:
+        event.acts = False
+        try:
+            event.act()
+        except StopSimulation:
+            _put_off(env, event, [] if waiter is None else [waiter.notify_callback()])
+            raise
+    return 0 if waiter is None else waiter.notify(event)
+
+
+cdef int _process_any(Stepper env, event) except -1:
+    cdef Py_ssize_t called = 0
+    if env._agenda is not None and _is_a(event, Interruption):
+        env._agenda.host.on_interruption(event)
+    if role_of(event) >= EVENT and (<EventBase>event).unlisted:
+        _call_unlisted(env, <EventBase>event)
+        return _raise_unless_defused(env, event)
+    callbacks = event.callbacks
+    event.callbacks = None
+    try:
+        for callback in callbacks:
+            called += 1
+            callback(event)
+    except StopSimulation:
+        _put_off(env, event, callbacks[called:])
+        raise
+    return _raise_unless_defused(env, event)
+
+
+cdef int _put_off(Stepper env, event, callbacks) except -1:
+    """A callback has stopped the run. Those after it come first when the run is resumed."""
+    event.callbacks = callbacks
+    env.schedule(event, BEFORE_ALL)
+    return 0
+
+
+cdef int _raise_unless_defused(Stepper env, event) except -1:
+    if role_of(event) >= EVENT and (<EventBase>event).result == FAILED and (<EventBase>event).is_defused:
+        return 0
+    if event._ok or hasattr(event, "_defused"):
+        return 0
+    if env._agenda is not None and env._agenda.host.forgives(event._value):
+        return 0
+    raise copy_of(event._value)
