@@ -30,7 +30,7 @@ _plan: dict[str, Any] = {}
 def install(plan: dict[str, Any]) -> None:
     _plan.update(plan)
     link.on_jump, link.on_stop = _note_jump, _check_stop
-    atexit.register(lambda: link.is_forked or _check_end(was_stopped=False))
+    atexit.register(lambda: None if link.is_forked else _check_end(was_stopped=False))
 
 
 def begin_wait(timeout_s: float | None) -> None:
