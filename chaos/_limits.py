@@ -12,5 +12,6 @@ POLICIES = 8  # at one site
 ATTEMPTS = 1_000_000  # of one operation
 TIME_NS = 100 * 365 * 86_400 * 10**9  # twice this still fits in 63 bits, so no sum of two times wraps
 SCENARIO_BYTES = 16 * 2**20
-WORKLOAD_BYTES = 2 * 2**30  # packed or unpacked
+TABLE_BYTES = 64 * 2**30  # of a workload file that is read a piece at a time, packed or unpacked
+WORKLOAD_BYTES = 2 * 2**30  # of one that is held whole, as JSON is
 NESTING = 32  # of tables and arrays in a scenario

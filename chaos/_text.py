@@ -5,12 +5,15 @@ import io
 import os
 import re
 import stat
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
+from chaos import _limits
 from chaos._errors import InputError
 
 _CHUNK_BYTES = 2**20
-_TRUSTED_BYTES = 2**27  # a gzip file that unpacks to more is measured before it is kept
 _MARKS = (  # UTF-32 first: its little-endian mark begins with that of UTF-16
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -21,6 +24,8 @@ _NOT_TEXT = (
     (rb"PK\x03\x04", "a zip archive or a spreadsheet: unpack it, or save it as CSV"),
     (rb"\xd0\xcf\x11\xe0", "an Office document: save it as CSV or plain text"),
     (rb"BZh[1-9]1AY&SY", "packed with bzip2: unpack it, or pack it with gzip"),
+    (rb"PAR1\x15", "a Parquet file: save it as CSV"),
+    (rb"SQLite format 3\0", "an SQLite database: save its table as CSV"),
     (rb"\xfd7zXZ", "packed with xz: unpack it, or pack it with gzip"),
     (rb"\x28\xb5\x2f\xfd", "packed with zstd: unpack it, or pack it with gzip"),
     (rb"\x1f\x8b", "packed with gzip twice: unpack it once"),
@@ -41,84 +46,85 @@ def shown(value: object) -> str:
 def read_text(path: Path, limit_bytes: int) -> str:
     """The file's text: unpacked, decoded, without a byte-order mark, and with LF for each line end."""
     try:
-        data = _read_bytes(path, limit_bytes)
-        if data.startswith(b"\x1f\x8b"):
-            data = _gunzip(data, limit_bytes)
-        return _tidy(_decode(data))
+        return "".join(read_pieces(path, limit_bytes, will_be_kept=True))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_pieces(path: Path, limit_bytes: int, will_be_kept: bool = False) -> Iterator[str]:
+    """The same text, about a megabyte of whole lines at a time. An error does not name the file."""
+    try:
+        with open(path, "rb") as file:
+            if will_be_kept and file.seekable():  # a small gzip file may unpack to more than the limit
+                deque(_unpacked(file, limit_bytes), maxlen=0)
+                file.seek(0)
+            yield from _whole_lines(_decoded(_unpacked(file, limit_bytes)))
+        return
     except FileNotFoundError:
         cause = "no such file"
     except OSError as error:
         cause = "is a folder, not a file" if os.path.isdir(path) else f"cannot be read: {error.strerror}"
-    except MemoryError:
-        cause = "there is not enough memory to read it"
     except ValueError as error:
         cause = str(error)
-    raise InputError(f"{path}: {cause}")
+    raise InputError(cause)
 
 
-def _read_bytes(path: Path, limit_bytes: int) -> bytes:
-    with open(path, "rb") as file:
-        status = os.fstat(file.fileno())
-        if status.st_size > limit_bytes:
-            raise _too_large(limit_bytes)
-        if stat.S_ISREG(status.st_mode):
-            return file.read()
-        if stat.S_ISCHR(status.st_mode) and not file.isatty():
-            raise ValueError("is a device, not a file")
-        data = _at_most(file, limit_bytes)  # a pipe does not know its size
-    if data is None:
+def _unpacked(file: io.BufferedReader, limit_bytes: int) -> Iterator[bytes]:
+    status = os.fstat(file.fileno())
+    if status.st_size > limit_bytes:
         raise _too_large(limit_bytes)
-    return data
-
-
-def _gunzip(packed: bytes, limit_bytes: int) -> bytes:
+    if stat.S_ISCHR(status.st_mode) and not file.isatty():
+        raise ValueError("is a device, not a file")
+    if not file.peek(2).startswith(b"\x1f\x8b"):
+        yield from _blocks(file, limit_bytes)
+        return
     import gzip
     import zlib
 
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
-            data = _at_most(file, min(limit_bytes, _TRUSTED_BYTES))
-            if data is not None:
-                return data
-            while file.tell() <= limit_bytes:
-                if not file.read(_CHUNK_BYTES):
-                    file.seek(0)
-                    return file.read()
+        yield from _blocks(gzip.GzipFile(fileobj=file), limit_bytes, " when unpacked")
     except EOFError:
         raise ValueError("is cut off: its gzip data ends early; copy or download it again") from None
     except (gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"its gzip data is damaged ({error}); copy or download it again") from None
-    raise _too_large(limit_bytes, " when unpacked")
 
 
-def _at_most(file: io.BufferedIOBase, limit_bytes: int) -> bytes | None:
-    kept = io.BytesIO()
-    while chunk := file.read(_CHUNK_BYTES):
-        kept.write(chunk)
-        if kept.tell() > limit_bytes:
-            return None
-    return kept.getvalue()
+def _blocks(file: io.BufferedIOBase, limit_bytes: int, when: str = "") -> Iterator[bytes]:
+    size = 0
+    while block := file.read(_CHUNK_BYTES):
+        if (size := size + len(block)) > limit_bytes:
+            raise _too_large(limit_bytes, when)
+        yield block
 
 
 def _too_large(limit_bytes: int, when: str = "") -> ValueError:
     return ValueError(f"is larger than the limit of {limit_bytes:,} bytes{when}")
 
 
-def _decode(data: bytes) -> str:
+def _as_windows(error: UnicodeError) -> tuple[str, int]:
+    """Whatever is not UTF-8 is taken as Windows-1252, byte by byte, so a file pasted from both reads well."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("chaos-sim.windows", _as_windows)
+
+
+def _decoded(blocks: Iterator[bytes]) -> Iterator[str]:
+    first = next(blocks, b"")
     for magic, what in _NOT_TEXT:
-        if re.match(magic, data):
+        if re.match(magic, first):
             raise ValueError(f"is {what}")
-    encoding = _encoding(data[:4096])
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            cut = error.end >= len(data)
-            cause = "is cut off in the middle of a character" if cut else f"is not valid {encoding.upper()}"
-            raise ValueError(f"{cause}, at byte {error.start:,}") from None
-    # Whatever is not UTF-8 is taken as Windows-1252, byte by byte, so a file pasted from both reads well.
-    windows = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
-    return data.decode("utf-8", "surrogateescape").translate(windows)
+    encoding = _encoding(first[:4096])
+    decoder = codecs.getincrementaldecoder(encoding)("chaos-sim.windows" if encoding == "utf-8" else "strict")
+    size = 0
+    for block in chain([first], blocks, [b""]):
+        size += len(block)
+        try:
+            yield decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            cause = f"is not valid {encoding.upper()}" if block else "is cut off in the middle of a character"
+            raise ValueError(f"{cause}, at byte {size - len(error.object) + error.start:,}") from None
 
 
 def _encoding(head: bytes) -> str:
@@ -132,12 +138,31 @@ def _encoding(head: bytes) -> str:
     )
 
 
+def _whole_lines(texts: Iterator[str]) -> Iterator[str]:
+    """Tidy pieces, of which only the last may lack a line end."""
+    held: list[str] = []
+    lines = 0
+    for text in chain(texts, [None]):
+        if text is None:
+            piece = _tidy("".join(held).removesuffix("\x1a"))  # old Windows tools end with Ctrl-Z
+        elif end := text.rfind("\n") + 1 or text.rstrip("\r").rfind("\r") + 1:
+            piece, held = _tidy("".join([*held, text[:end]])), [text[end:]]
+        elif "\0" in text:
+            piece = "".join([*held, text])
+        else:
+            held.append(text)
+            if len(held) * _CHUNK_BYTES > _limits.WORKLOAD_BYTES:
+                raise _too_large(_limits.WORKLOAD_BYTES, " in one line")
+            continue
+        if "\0" in piece:
+            line = lines + piece.count("\n", 0, piece.index("\0")) + 1
+            raise ValueError(f"is not a text file, or is damaged: line {line} holds a zero byte")
+        lines += piece.count("\n")
+        if piece:
+            yield piece
+
+
 def _tidy(text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    # Files joined by `cat` keep a mark at the start of each, and old Windows tools end with Ctrl-Z.
-    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise ValueError(f"is not a text file, or is damaged: line {line} holds a zero byte")
-    return text
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")  # files joined by `cat` each keep their mark

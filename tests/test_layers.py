@@ -6,7 +6,9 @@ import sys
 
 from support import ROOT
 
-KERNEL = "table draws queue ledger operation faults policy site clock operations kernel system bridge"
+KERNEL = (
+    "table tokenizer draws queue ledger operation faults policy site clock operations kernel system bridge"
+)
 BASICS = "_numpy _limits _errors _units _settings _text _output _code _imports _signals"
 LAYERS = [
     *([f"_core.{name}"] for name in KERNEL.split()),

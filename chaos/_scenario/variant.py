@@ -16,7 +16,7 @@ from chaos._scenario.document import with_paths
 from chaos._scenario.faults import read_faults, unused_keys
 from chaos._scenario.policies import read_policies
 from chaos._scenario.scenario import Variant
-from chaos._scenario.workload import left_out_note, read_workload
+from chaos._scenario.workload import read_workload, workload_notes
 from chaos._settings import (
     ANY_TABLE,
     POSITIVE_SPAN,
@@ -147,8 +147,8 @@ def _expected(name: str, on: Table, reading: Reading) -> str:
 
 
 def _notes(plan: Plan, kind: Kind, fault_tables: Table) -> Iterator[str]:
-    if plan.workload is not None and plan.workload.left_out:
-        yield left_out_note(plan.workload)
+    if plan.workload is not None:
+        yield from workload_notes(plan.workload)
     resources = kind.resource_count(plan)
     for fault in plan.faults:
         if unused := unused_keys(fault, fault_tables[fault.name]):

@@ -1,25 +1,45 @@
 """The [workload] table."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from chaos import _limits
 from chaos._checks.base import some
 from chaos._engine.kind import Kind
 from chaos._errors import InputError
 from chaos._scenario.document import FILE_KEYS
-from chaos._settings import FILE, TEXT, Reading, Setting, Table, array, choice
+from chaos._settings import FILE, TEXT, Form, Key, Reading, Setting, Table, array, choice
 from chaos._workloads import generate
-from chaos._workloads.table import Workload
+from chaos._workloads.table import FORMATS, Workload
+
+_NAMES = array(TEXT, 1)
+
+
+def _columns(value: Any, key: Key, reading: Reading) -> Any:
+    if isinstance(value, dict):
+        return {role: reading.value(TEXT, name, (*key, role)) for role, name in value.items()}
+    return _NAMES.parse(value, key, reading)
+
 
 FILE_SETTINGS = (
     Setting(
-        "file", FILE, None, "an SWF log, sacct output, WfFormat or CSV, in place of a generated workload"
+        "file", FILE, None, "a scheduler's log, a workflow's trace or CSV, in place of a generated workload"
     ),
+    Setting("format", choice(*FORMATS), None, "by default, recognised from the content"),
     Setting(
-        "format", choice("swf", "sacct", "wfformat", "csv"), None, "by default, recognised from the content"
+        "columns",
+        Form(
+            "array of names, or table",
+            _columns,
+            {"anyOf": [_NAMES.schema, {"type": "object", "additionalProperties": TEXT.schema}]},
+        ),
+        None,
+        'the columns of a file that has no header; or which has which role, as in { duration = "wall" }',
     ),
-    Setting("columns", array(TEXT, 1), None, "the columns of a file that has no header"),
 )
 
 
@@ -47,10 +67,10 @@ def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Wo
                 ("workload", "graph"), f"{edges:,} dependencies is past the limit of {_limits.EDGES:,}"
             )
         return recipe, None
-    if columns:
-        columns = tuple(name.strip() for entry in columns for name in entry.split(","))
+    roles = tuple(columns.items()) if isinstance(columns, dict) else ()
+    names = None if isinstance(columns, dict) else columns
     try:
-        return recipe, _read(path, path.stat().st_mtime_ns, path.stat().st_size, file_format, columns)
+        return recipe, _read(path, path.stat().st_mtime_ns, path.stat().st_size, file_format, names, roles)
     except InputError as error:
         reading.problems += [(("workload", "file"), problem) for problem in error.problems]
         return recipe, None
@@ -58,15 +78,24 @@ def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Wo
 
 @lru_cache(maxsize=4)
 def _read(
-    path: Path, changed_ns: int, size: int, file_format: str | None, columns: tuple[str, ...] | None
+    path: Path,
+    changed_ns: int,
+    size: int,
+    file_format: str | None,
+    names: tuple[str, ...] | None,
+    roles: tuple[tuple[str, str], ...],
 ) -> Workload:
     """Variants and the points of a sweep share one reading of a file, for as long as it is unchanged."""
     from chaos._workloads.files import read
 
-    return read(path, file_format, columns)
+    workload = read(path, file_format, dict(roles) or names)
+    return msgspec.structs.replace(workload, read_as=f"read {path.name} as {workload.read_as}")
 
 
-def left_out_note(workload: Workload) -> str:
-    reasons = "; ".join(f"{some(count, 'row')}: {reason}" for reason, count in workload.left_out.items())
-    left_out = sum(workload.left_out.values())
-    return f"kept {len(workload):,} of the workload's {len(workload) + left_out:,} rows; left out {reasons}"
+def workload_notes(workload: Workload) -> Iterator[str]:
+    """How the file was read, and which of its rows were left out."""
+    yield workload.read_as
+    if left_out := sum(workload.left_out.values()):
+        reasons = "; ".join(f"{some(count, 'row')}: {reason}" for reason, count in workload.left_out.items())
+        kept = len(workload)
+        yield f"kept {kept:,} of the workload's {kept + left_out:,} rows; left out {reasons}"

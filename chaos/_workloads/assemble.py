@@ -1,10 +1,8 @@
 """From a file's rows, in the file's order, to a checked Workload in queue order."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +10,14 @@ from numpy.typing import NDArray
 from chaos import _limits
 from chaos._errors import InputError
 from chaos._units import SECOND_NS
+from chaos._workloads.column import Column, Floats, Ints, Mask, shown
+from chaos._workloads.ids import in_order, refuse_repeat
 from chaos._workloads.table import Workload
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from chaos._workloads.job_log import JobLog
+
 Place = Callable[[int], str]  # where a row stands in its file, such as "line 7"
-_Id = TypeVar("_Id", int, str)
-_NOT_AN_INTEGER = re.compile(r"\0(?!(?:0|[1-9][0-9]{0,17})\0|\Z)")
-
-
-def shown(text: object) -> str:
-    """A user's value for a message: quoted, escaped and short."""
-    quoted = repr(text)
-    return quoted if len(quoted) <= 70 else f"{quoted[:66]}...{quoted[-1]}"
 
 
 def within(count: int, limit: int, what: str) -> None:
@@ -77,11 +69,10 @@ def sizes(counts: Floats, place: Place) -> NDArray[np.int32]:
     return counts.astype(np.int32)
 
 
-def numbered(ids: Sequence[str], place: Place) -> dict[str, int]:
-    """Each id's row."""
-    rows = dict(zip(ids, range(len(ids)), strict=True))
+def rows_by_id(ids: Column) -> dict[str, int]:
+    rows = {name: row for row, name in enumerate(ids.cells())}
     if len(rows) < len(ids):
-        _refuse_repeat(ids, place)
+        refuse_repeat(ids)
     return rows
 
 
@@ -103,10 +94,10 @@ def links(rows: dict[str, int], relatives: Mapping[int, Sequence[str]], what: st
 
 
 def assemble(
-    place: Place,
-    ids: Ints | list[str],
+    ids: Column,
     duration_ns: Ints,
     *,
+    read_as: str,
     submit_ns: Ints | None = None,
     size: NDArray[np.int32] | None = None,
     estimate_ns: Ints | None = None,
@@ -114,12 +105,17 @@ def assemble(
     edges: Ints | None = None,
     processors: int | None = None,
     left_out: dict[str, int] | None = None,
+    log: "JobLog | None" = None,
+    rows: Ints | None = None,
 ) -> Workload:
     """`edges` has two rows, children and parents. An estimate of 0 is a missing one."""
     if not len(ids):
         raise InputError("has no items to run")
     within(len(ids), _limits.ITEMS, "items")
-    order, ordered_ids = _queue_order(ids, submit_ns, place)
+    listed, order = in_order(ids)
+    if submit_ns is not None:
+        order = order[np.argsort(submit_ns[order], kind="stable")]
+    ordered_ids = listed.only(order)
     if estimate_ns is not None:
         estimate_ns = np.where(estimate_ns > 0, estimate_ns, duration_ns)
         duration_ns = np.minimum(duration_ns, estimate_ns)
@@ -131,7 +127,7 @@ def assemble(
         if cycle := _cycle(offsets, parents):
             names = [shown(ordered_ids[item]) for item in cycle[:8]]
             names += [f"({len(cycle) - 8:,} more)", names[0]] if len(cycle) > 8 else [names[0]]
-            raise InputError(f"{place(int(order[cycle[0]]))}: dependency cycle: {' needs '.join(names)}")
+            raise InputError(f"{ids.place(int(order[cycle[0]]))}: dependency cycle: {' needs '.join(names)}")
     return Workload(
         duration_ns=duration_ns[order],
         submit_ns=None if submit_ns is None or not submit_ns.any() else submit_ns[order],
@@ -143,41 +139,10 @@ def assemble(
         ids=ordered_ids,
         processors=processors,
         left_out=left_out or {},
+        read_as=read_as,
+        log=log,
+        rows=None if rows is None else rows.astype(np.int32)[order],
     )
-
-
-def _queue_order(
-    ids: Ints | list[str], submit_ns: Ints | None, place: Place
-) -> tuple[Ints, list[int] | list[str]]:
-    if isinstance(ids, list):
-        joined = "\0".join(["", *ids, ""])  # one pass over all; no id holds this character
-        if not _NOT_AN_INTEGER.search(joined):
-            return _queue_order(np.array(list(map(int, ids)), np.int64), submit_ns, place)
-        if len(set(ids)) < len(ids):
-            _refuse_repeat(ids, place)
-        order = _natural_order(joined[1:-1])
-    else:
-        order = np.argsort(ids, kind="stable")
-        if not np.diff(ids[order]).all():
-            _refuse_repeat(ids.tolist(), place)
-    if submit_ns is not None:
-        order = order[np.argsort(submit_ns[order], kind="stable")]
-    return order, [ids[row] for row in order.tolist()] if isinstance(ids, list) else ids[order].tolist()
-
-
-def _natural_order(joined_ids: str) -> Ints:
-    """Sorts digits by their value, so that 7_9 comes before 7_10."""
-    parts = re.split(r"([0-9]+)", joined_ids)
-    parts[1::2] = [digits.zfill(12) for digits in parts[1::2]]
-    keys = "".join(parts).split("\0")
-    return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
-
-
-def _refuse_repeat(ids: Sequence[_Id], place: Place) -> None:
-    repeated = next(name for name, count in Counter(ids).items() if count > 1)
-    first = ids.index(repeated)
-    second = ids.index(repeated, first + 1)
-    raise InputError(f"{place(second)}: repeated id {shown(repeated)}, first used at {place(first)}")
 
 
 def _parent_lists(edges: Ints, items: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

@@ -1,68 +1,95 @@
-"""Workload files: which format a file is in, and the part of a workload that fits a machine."""
+"""Reading a file: as a workload, as a scheduler's log, or as any table. Also the part that fits a machine."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from chaos import _limits
 from chaos._errors import InputError, unknown
-from chaos._text import read_text
-from chaos._workloads import lines
-from chaos._workloads.assemble import shown
-from chaos._workloads.table import Column, Workload
-
-FORMATS = ("swf", "sacct", "wfformat", "csv")
-_JSON = re.compile(r"""\s*(?:\{\s*(?:["'}/]|$)|\[\s*(?:[\[{]|$))""")
-_SWF = re.compile(
-    r"(?i)\s*(?:;\s*(?:version|computer|max\w+)\s*:|(?:[-\N{MINUS SIGN}]?[0-9][0-9.,]*+\s++){16}\S)"
+from chaos._workloads import (
+    formats,
+    header,
+    job_log,
+    nextflow,
+    pbs,
+    plain,
+    rows,
+    sacct,
+    sacct_json,
+    swf,
+    wfformat,
 )
+from chaos._workloads.column import Mask, shown
+from chaos._workloads.ids import Ids
+from chaos._workloads.job_log import JobLog
+from chaos._workloads.roles import Roles, Table, choose, role_of
+from chaos._workloads.source import Source
+from chaos._workloads.table import FORMATS, Workload
+
+# The names of a headerless file's columns, or the column that plays each role.
+Columns = Sequence[str] | Mapping[str, str] | None
 
 
-def read(path: Path, format: str | None = None, columns: Sequence[str] | None = None) -> Workload:
-    """The file's workload. `format` overrides its recognition; `columns` names those of a headerless file."""
-    if format is not None and format.strip().lower() not in FORMATS:
-        raise InputError(f"{path}: {unknown('format', format, FORMATS)}")
-    text = read_text(path, _limits.WORKLOAD_BYTES)
+class NotAJobLog(InputError):
+    """The file may be sound, but no scheduler wrote it."""
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts the file's name before each problem."""
     try:
-        return _parse(text, format and format.strip().lower(), columns)
+        yield
     except InputError as error:
-        raise InputError(*(f"{path}: {problem}" for problem in error.problems)) from None
-    except MemoryError:
-        raise InputError(f"{path}: there is not enough memory to read it") from None
+        raise type(error)(*(f"{path}: {problem}" for problem in error.problems)) from None
 
 
-def _parse(text: str, format: str | None, columns: Sequence[str] | None) -> Workload:
-    if not text or text.isspace():
-        raise InputError("is empty")
-    top = lines.head(text)
-    format = format or (None if columns else _by_shape(top))
-    if format in ("swf", "wfformat") and columns:
-        raise InputError(f"`columns` is for sacct and CSV files; {format} has its own")
-    if format == "swf":
-        from chaos._workloads import swf
-
-        return swf.read(text)
-    if format == "wfformat":
-        from chaos._workloads import wfformat
-
-        return wfformat.read(text)
-    from chaos._workloads import tabular
-
-    return tabular.read(text, top, format, columns)
+def read(path: Path, format: str | None = None, columns: Columns = None) -> Workload:
+    """The file's workload. `format` overrides its recognition."""
+    with naming(path):
+        found = _read(path, format, columns)
+        return job_log.workload(found) if isinstance(found, JobLog) else found
 
 
-def _by_shape(top: list[tuple[int, str]]) -> str | None:
-    """The formats that have no header row. Tables are told apart by theirs."""
-    for _, line in top:
-        if _JSON.match(line):
-            return "wfformat"
-        if _SWF.match(line):
-            return "swf"
-    return None
+def read_log(path: Path, format: str | None = None, columns: Columns = None) -> JobLog:
+    """Every attempt of every job in sacct's text or JSON, or in a PBS accounting log."""
+    with naming(path):
+        found = _read(path, format, columns, only_logs=True)
+    assert isinstance(found, JobLog)
+    return found
+
+
+def read_table(path: Path, roles: Roles, format: str = "a table") -> Table:
+    """Any delimited or fixed-width file with a header. Call it, and use the table, within `naming`."""
+    source = Source(path)
+    layout = header.find(source.top, lambda name: role_of(name, roles)) or header.unknown(source.top)
+    if layout is None:
+        raise InputError(f"has no header: its first line must name the columns, such as {', '.join(roles)}")
+    wanted, units = choose(layout, roles)
+    columns = rows.read(source, layout, wanted, rows.Dialect())
+    return Table(format, roles, columns, layout.names, units, layout.delimiter)
+
+
+def _read(path: Path, format: str | None, columns: Columns, only_logs: bool = False) -> Workload | JobLog:
+    if format is not None and format.strip().lower() not in FORMATS:
+        raise InputError(unknown("format", format, FORMATS))
+    source = Source(path)
+    named = columns if isinstance(columns, Mapping) else {}
+    try:
+        format, layout = formats.recognise(source, format and format.strip().lower(), columns)
+    except formats.NoHeader as error:
+        raise (NotAJobLog if only_logs else InputError)(*error.problems) from None
+    if format == "sacct":
+        return sacct.read(source, layout, named) if layout else sacct_json.read(source.whole())
+    if format == "pbs":
+        return pbs.read(source)
+    if only_logs:
+        raise NotAJobLog(f"is not the output of sacct or a PBS accounting log; get one with: {sacct.COMMAND}")
+    if layout:
+        return (nextflow.read if format == "nextflow" else plain.read)(source, layout, named)
+    return swf.read(source) if format == "swf" else wfformat.read(source.whole())
 
 
 def fitting(workload: Workload, processors: int) -> Workload:
@@ -73,34 +100,36 @@ def fitting(workload: Workload, processors: int) -> Workload:
     reason = f"larger than the machine's {processors:,} processor{'s' * (processors != 1)}"
     if not fits.any():
         raise InputError(f"every item is {reason}; the smallest needs {workload.size.min():,}")
+    return subset(workload, fits, reason)
+
+
+def subset(workload: Workload, kept: Mask, reason: str) -> Workload:
+    """Only the items in `kept`. The others are counted under the reason, which follows "is"."""
     ids: Sequence[Any] = range(len(workload)) if workload.ids is None else workload.ids
     offsets, parents = workload.parent_offsets, workload.parents
     if offsets is not None and parents is not None:
         counts, parents = np.diff(offsets), np.asarray(parents)
         children = np.repeat(np.arange(len(workload)), counts)
-        for edge in np.flatnonzero(fits[children] & ~fits[parents])[:1]:
+        for edge in np.flatnonzero(kept[children] & ~kept[parents])[:1]:
             child, parent = children[edge], parents[edge]
+            needs = "" if workload.size is None else f"needs {workload.size[parent]:,} processors and "
             raise InputError(
-                f"item {shown(ids[child])} depends on {shown(ids[parent])}, "
-                f"which needs {workload.size[parent]:,} processors and is {reason}"
+                f"item {shown(ids[child])} depends on {shown(ids[parent])}, which {needs}is {reason}"
             )
-        parents = (np.cumsum(fits) - 1)[parents[fits[children]]].astype(np.int32)
-        offsets = np.concatenate([[0], np.cumsum(counts[fits])]).astype(np.int32)
+        parents = (np.cumsum(kept) - 1)[parents[kept[children]]].astype(np.int32)
+        offsets = np.concatenate([[0], np.cumsum(counts[kept])]).astype(np.int32)
         if not len(parents):
             offsets = parents = None
-
-    def kept(column: "Column | None") -> "Column | None":
-        return None if column is None else np.asarray(column)[fits]
-
+    columns = {
+        name: np.asarray(column)[kept]
+        for name, column in msgspec.structs.asdict(workload).items()
+        if isinstance(column, np.ndarray | memoryview) and name not in ("parent_offsets", "parents")
+    }
     return msgspec.structs.replace(
         workload,
-        duration_ns=np.asarray(workload.duration_ns)[fits],
-        submit_ns=kept(workload.submit_ns),
-        size=workload.size[fits],
-        estimate_ns=kept(workload.estimate_ns),
-        output_bytes=kept(workload.output_bytes),
+        **columns,
         parent_offsets=offsets,
         parents=parents,
-        ids=[ids[item] for item in np.flatnonzero(fits).tolist()],
-        left_out=workload.left_out | {reason: int((~fits).sum())},
+        ids=ids.only(kept) if isinstance(ids, Ids) else [ids[item] for item in np.flatnonzero(kept).tolist()],
+        left_out=workload.left_out | {reason: int((~kept).sum())},
     )

@@ -8,9 +8,8 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from chaos._errors import InputError
-from chaos._workloads.lines import each_line, is_prompt
+from chaos._workloads.source import Lines, is_prompt, numbered
 
-Lines = Sequence[tuple[int, str]]
 SPACES = " "  # as a delimiter: any run of white space
 _USUAL = ("|", "\t", ";", ",")
 _COMMAND = re.compile(r"\bsacct\s+-")
@@ -21,12 +20,18 @@ _SYMBOLS = re.compile(r"[^\w\s\"'.\-/()\[\]]+")
 
 
 class Layout(NamedTuple):
+    """How a table is laid out in its file."""
+
     names: list[str]  # as the user wrote them
     line: int  # the rows start below this line
     delimiter: str
     quoted: bool = False
     spans: tuple[slice, ...] = ()  # of fixed-width columns, which have no delimiter
     in_file: bool = True  # whether the names come from a header, not from `columns`
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line - bool(self.spans)}" if self.in_file else "`columns`"
 
 
 def fold(name: str) -> str:
@@ -52,6 +57,19 @@ def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
     return best
 
 
+def unknown(lines: Lines) -> Layout | None:
+    """A header of which no name is known: a line of words above a row of as many cells, some numeric."""
+    for (number, line), (_, following) in pairwise(lines):
+        for layout in _readings(number, line, None, ""):
+            cells = split(following, layout.delimiter, layout.quoted)
+            if layout.delimiter in _USUAL and len(cells) == len(layout.names):
+                if any(name[:1].isdigit() for name in layout.names):
+                    return None
+                if any(cell[:1].isdigit() for cell in cells):
+                    return layout
+    return None
+
+
 def _readings(number: int, line: str, dashes_at: int | None, dashes: str) -> Iterator[Layout]:
     if _COMMAND.search(line):
         return
@@ -72,14 +90,16 @@ def given(lines: Lines, names: Sequence[str]) -> Layout:
         quoted = _is_quoted(sample[-1], delimiter)
         widths = (split(line, delimiter, quoted) for line in sample)
         fitting = sum(len(cells) == len(names) or cells[len(names) :] == [""] for cells in widths)
+        if delimiter == SPACES and any(all(mark in line for line in sample) for mark in "|\t"):
+            continue  # rows of bars are not rows of words, however many words they have
         if fitting > best_fitting:
             best, best_fitting = Layout(list(names), 0, delimiter, quoted, in_file=False), fitting
     if not rows:
         raise InputError("has no items to run")
     if best is None or (len(names) == 1 and any(mark in sample[-1] for mark in "|;\t")):
         number, line = rows[len(sample) - 1]
-        width = len(split(line, _delimiters(line)[0], quoted=True))
-        raise InputError(f"line {number} has {width} fields, but `columns` names {len(names)}")
+        width = len(split(line, "|" if "|" in line else _delimiters(line)[0], quoted=True))
+        raise InputError(f"line {number} has {width} fields, but `columns` names {len(names)}: name them all")
     # A title is a line of words with no delimiter. Anything else is a row, to be read or refused.
     for number, line in rows:
         cells = len(split(line, best.delimiter, best.quoted))
@@ -93,7 +113,7 @@ def given(lines: Lines, names: Sequence[str]) -> Layout:
 def aligned(text: str, layout: Layout) -> Layout:
     """Fixed width without its line of dashes: the columns lie between the spaces that all rows share."""
     filled = width = 0
-    for line in islice(each_line(text), layout.line, None):
+    for _, line in islice(numbered(text), layout.line, None):
         if not is_prompt(line):
             bits = line[:_WIDEST].encode("ascii", "replace").translate(_INK)
             filled |= int(bits[::-1] or b"0", 2)

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from chaos._units import SECOND_NS, parse_duration
-from chaos._workloads.assemble import Floats
-from chaos._workloads.sheet import Column
+from chaos._workloads.column import Column, Floats
 
 MISSING = frozenset(["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown"])
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234 and 1.234 each have two readings
@@ -22,6 +22,8 @@ _CLOCK = re.compile(
     r"(?:([0-9]{1,9})(?:-| days?,? ))?(?:([0-9]{1,9}):)?([0-9]{1,9}):([0-5][0-9](?:[.,][0-9]+)?)",
     re.IGNORECASE,
 )
+_PLAIN = re.compile(r"(-?)\0+(?:\.(\0+))?")  # the shape of 12, -1 and 2.50
+_AFTER_HOURS = re.compile(r"\0:\0\0(:\0\0(?:[.,](\0{1,9}))?)?(?![\0:])")  # the shape of the end of 9:30:15.5
 
 
 class Numbers:
@@ -31,34 +33,31 @@ class Numbers:
         self._columns = list(columns)
         # Semicolons come from places where a point groups thousands.
         self._trusts_points = delimiter != ";" and not any(
-            "," in "".join(each.cells) for each in self._columns
+            "," in "".join(one.shapes) for one in self._columns
         )
         self._marks: set[str] | None = None
 
     def read(self, column: Column, other: Callable[[str], float], unit: float = 1) -> Floats:
         """Numbers times `unit`, NaN where one is missing. `other` reads the rest, or raises ValueError."""
-        joined = "".join(column.cells)
-        if "_" not in joined and (self._trusts_points or "." not in joined):
-            try:
-                values = np.fromiter(map(float, column.cells), np.float64, len(column.cells))
-                if not (np.abs(values) > 1e100).any():
-                    return values * unit
-            except ValueError:
-                pass
-        read: dict[str, float] = {}
-        for cell in dict.fromkeys(column.cells):
-            try:
-                number = self._number(cell.replace("\N{MINUS SIGN}", "-"))
-                read[cell] = other(cell) if number is None else number * unit
-            except ValueError as error:
-                raise column.error(column.cells.index(cell), str(error)) from None
-        return np.fromiter(map(read.__getitem__, column.cells), np.float64, len(column.cells))
+
+        def convert(cell: str) -> float:
+            number = self._number(cell.replace("\N{MINUS SIGN}", "-"))
+            return other(cell) if number is None else number * unit
+
+        values = plain_values(column, self._trusts_points) * unit
+        if (odd := np.isnan(values)).any():
+            rest = column if odd.all() else column.only(odd)
+            hours, beyond_s = to_whole_hours(rest, needs_seconds=True)
+            values[odd] = hours.converted(convert, rest) + beyond_s
+        return values
 
     def _number(self, cell: str) -> float | None:
         if ":" in cell:
             return None
         if cell.lower() in MISSING:
             return np.nan
+        if self._trusts_points and cell.isascii() and cell.replace(".", "", 1).isdigit():
+            return float(cell)
         marks = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(cell)]
         if not marks or not re.match(r"[-+]?[.,]?[0-9]", cell):
             return None
@@ -70,7 +69,8 @@ class Numbers:
         if self._trusts_points:
             return "."
         if self._marks is None:
-            cells = {cell for column in self._columns for cell in column.cells if "." in cell or "," in cell}
+            marked = (one.only(one.shaped(re.compile("[.,]").search)) for one in self._columns)
+            cells = {cell for column in marked for cell in column.labels().names}
             fitting = ([mark for mark, form in _SPELLINGS.items() if form.fullmatch(cell)] for cell in cells)
             self._marks = {marks[0] for marks in fitting if len(marks) == 1}
         if len(self._marks) != 1:
@@ -79,6 +79,45 @@ class Numbers:
                 f"whose {cell[-4]!r} could mark thousands or decimals: write {whole} or {decimal}"
             )
         return next(iter(self._marks))
+
+
+def plain_values(column: Column, trusts_points: bool = True) -> Floats:
+    """Fast path: a number such as 12, -1 or 2.50 is its digits over a power of ten. Other cells give NaN."""
+
+    def divisor(shape: str) -> float:
+        plain = _PLAIN.fullmatch(shape)
+        if not plain or (
+            plain[2] and not (trusts_points and len(shape) <= 16)
+        ):  # more digits would round twice
+            return np.nan
+        return (-1.0 if plain[1] else 1.0) * 10.0 ** len(plain[2] or "")
+
+    values: Floats = column.numbers / column.by_shape(divisor, float)
+    return values
+
+
+def to_whole_hours(column: Column, needs_seconds: bool = False) -> tuple[Column, Floats]:
+    """The cells with 00:00 for their minutes and seconds, and the seconds that were taken from each.
+
+    A speed trick: millions of times fall in only thousands of hours, and each hour is parsed just once.
+    """
+    numbers, taken_s = column.numbers.astype(np.int64), np.zeros(len(column))
+    groups: dict[tuple[int, int, int], list[int]] = {}  # shapes that have these digits in the same places
+    for code, shape in enumerate(column.shapes):
+        found = None if re.search("[0-9]", shape) else _AFTER_HOURS.search(shape)
+        if found and (found[1] or not needs_seconds):
+            fraction, later = len(found[2] or ""), shape.count("\0", found.end())
+            groups.setdefault((10**later, 10**fraction, 100 if found[1] else 1), []).append(code)
+    for (below, per_second, per_minute), codes in groups.items():
+        member = np.zeros(len(column.shapes), bool)
+        member[codes] = True
+        rows = member[column.codes]
+        digits = numbers // below % (100 * per_minute * per_second)
+        minutes, parts = np.divmod(digits, per_minute * per_second)
+        rows &= (minutes < 60) & (parts < 60 * per_second)  # what is on no clock stays, to be refused
+        np.subtract(numbers, digits * below, out=numbers, where=rows)
+        np.copyto(taken_s, minutes * 60 + parts / per_second, where=rows)
+    return replace(column, numbers=numbers), taken_s
 
 
 def clock_seconds(cell: str) -> float | None:

@@ -2,209 +2,206 @@
 
 import difflib
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container, Mapping
 from functools import cache
-from itertools import repeat
+from itertools import repeat, takewhile
 
 import numpy as np
 
 from chaos import _limits
 from chaos._errors import InputError
-from chaos._workloads import dates, sheet
-from chaos._workloads.assemble import (
-    Floats,
-    Ints,
-    assemble,
-    keep,
-    links,
-    nanoseconds,
-    numbered,
-    shown,
-    sizes,
-    within,
-)
+from chaos._workloads import rows
+from chaos._workloads.assemble import assemble, keep, links, nanoseconds, rows_by_id, sizes, within
+from chaos._workloads.column import Column, Floats, Ints, Mask, shown
 from chaos._workloads.header import Layout, fold
-from chaos._workloads.numbers import MISSING, Numbers, written_seconds
-from chaos._workloads.sheet import Column
+from chaos._workloads.job_log import JobLog
+from chaos._workloads.numbers import MISSING
+from chaos._workloads.roles import Role, Table, choose, listed, role_of
+from chaos._workloads.source import Source, is_prompt
 from chaos._workloads.table import Workload
 
-# A column's own name comes first. The others count only in a file that lacks it.
-_NAMES = {
-    "id": "id jobid taskid itemid job task item name",
-    "submit": "submit submittime submitted submittedat submission submissiontime arrival arrivaltime",
-    "duration": "duration runtime elapsed elapsedtime",
-    "size": "size processors procs cpus ncpus cores numcpus numcores numprocs nprocs",
-    "parents": "parents parent parentids parentid dependson dependencies deps predecessors",
-    "estimate": "estimate timelimit requestedtime",
+_GPUS = "gpus num_gpu num_gpus gpu_num gpu_count ngpus n_gpu gpu_request"
+ROLES = {
+    "id": Role("id job_id task_id item_id job task item name"),
+    "submit": Role(
+        "submit submit_time submitted submitted_at submitted_time "
+        "submission submission_time arrival arrival_time",
+        timed=True,
+    ),
+    "duration": Role("duration runtime elapsed elapsed_time", timed=True),
+    "size": Role(f"size processors procs cpus ncpus cores num_cpus num_cores num_procs nprocs {_GPUS}"),
+    "parents": Role(
+        "parents parent parent_ids parent_id depends_on dependencies deps predecessors "
+        "upstream requires after needs"
+    ),
+    "estimate": Role("estimate time_limit requested_time", timed=True),
+    "start": Role("start start_time started started_at", timed=True, extra=True),
+    "end": Role(
+        "end end_time ended ended_at finish finish_time finished finished_at", timed=True, extra=True
+    ),
+    "state": Role("state status", extra=True),
+    "nodes": Role("nodes num_nodes node_num nnodes", extra=True),
+    "partition": Role("partition", extra=True),
+    "priority": Role("priority", extra=True),
+    "gpus": Role(_GPUS, extra=True),
+    "memory": Role("memory mem", sized=True, extra=True),
 }
 _LOOKS_LIKE = {
     "submit": "(submi|arriv).*(time|date)",
-    "size": "(cpus|cores|procs|processors)$",
-    "parents": "parent|depend|predecessor|prerequisite",
+    "size": "(cpus|cores|procs|processors|gpus)$",
+    "parents": "parent|depend|predecessor|prerequisite|upstream|blockedby|waitsfor",
 }
-_TIMES = ("submit", "duration", "estimate")
-_UNITS = {
-    name: seconds
-    for names, seconds in (
-        ("ns nanoseconds", 1e-9),
-        ("us \N{MICRO SIGN}s microseconds", 1e-6),
-        ("ms millis milliseconds", 1e-3),
-        ("s sec secs seconds utc", 1),
-        ("m min mins minutes", 60),
-        ("h hr hrs hours", 3_600),
-        ("d days", 86_400),
+_STATISTICS: dict[str, Callable[[Floats], float]] = {
+    word: statistic
+    for words, statistic in (
+        ("total totals sum", np.sum),
+        ("average avg mean", np.mean),
+        ("median", np.median),
+        ("min minimum", np.min),
+        ("max maximum", np.max),
+        ("count", len),
     )
-    for name in names.split()
+    for word in words.split()
 }
-_MEANINGS = {
-    name + unit: (column, rank, _UNITS.get(unit.removeprefix("in"), 1))
-    for column, names in _NAMES.items()
-    for unit in ([*_UNITS, *(f"in{unit}" for unit in _UNITS), ""] if column in _TIMES else [""])
-    for rank, name in enumerate(names.split())
-}
-_SINCE_1970_S = 10**9  # no log is 31 years long, so a first submit beyond this is a Unix time
-_SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
-_TOTAL = re.compile(r"(?i)\n[^\w\n]*+(?:grand )?(?:totals?|sum)\b.*+\W*+\Z")
+_SUMMARY = re.compile(rf"(?i)\W*+(?:grand )?({'|'.join(_STATISTICS)})\b")
 _PARENT = re.compile(r"""[^\s,;|\[\](){}'"]+""")
 _ADVICE = "put quotation marks round a value that holds the delimiter, and separate parents by spaces"
 
 
-def meaning(name: str) -> str | None:
-    """Which of our columns a header's name stands for."""
-    return _MEANINGS.get(fold(name), [None])[0]
-
-
-def read(text: str, layout: Layout) -> Workload:
-    wanted = _positions(layout)
-    needed = max(position for name, position in wanted.items() if name not in ("parents", "estimate"))
+def read(source: Source, layout: Layout, named: Mapping[str, str]) -> Workload:
+    wanted, units = choose(layout, ROLES, named)
+    _refuse_doubts(layout, wanted, named)
+    core = {role: at for role, at in wanted.items() if not ROLES[role].extra}
+    if "duration" not in core:
+        core |= {role: wanted[role] for role in ("start", "end")}
+    needed = max(at for role, at in core.items() if role not in ("parents", "estimate"))
 
     def padded(row: list[str]) -> list[str] | None:
         """People leave off the last commas of a row that has no parents."""
         missing = len(layout.names) - len(row)
         return row + [""] * missing if missing > 0 and len(row) > needed else None
 
-    columns = sheet.read(text, layout, wanted, padded, _ADVICE)
-    numbers = Numbers((columns[name] for name in (*_TIMES, "size") if name in columns), layout.delimiter)
-    left_out: dict[str, int] = {}
-    if _ends_in_total(text, columns, numbers):
-        columns = {name: column.only(range(len(column.cells) - 1)) for name, column in columns.items()}
-        left_out["the total of the rows above"] = 1
-    place, rows = columns["duration"].place, len(columns["duration"].cells)
-    seconds = {name: _seconds(name, columns[name], numbers) for name in _TIMES if name in columns}
-    kept = keep({"no duration": np.isnan(seconds["duration"])}, left_out)
-    ids = _ids(columns["id"]) if "id" in columns else list(map(str, range(rows)))
-    edges = _edges(ids, columns["parents"]) if "parents" in columns else None
-    if edges is not None and len(kept) < rows:
-        edges = _among(kept, edges, ids, columns["duration"])
+    columns = rows.read(source, layout, wanted, rows.Dialect(padded, _ADVICE))
+    table = Table("CSV", ROLES, columns, layout.names, units, layout.delimiter)
+    if summaries := _summary_rows(source.end, table):
+        return workload(table.only(slice(-summaries)), {"a total or an average of the rows above": summaries})
+    return workload(table, {})
 
-    def kept_place(item: int) -> str:
-        return place(kept[item])
 
-    ns = {
-        name: nanoseconds(np.nan_to_num(values[kept], posinf=np.inf), name, kept_place)
-        for name, values in seconds.items()
-    }
-    size = numbers.read(columns["size"], _not_a_size)[kept] if "size" in columns else None
+def workload(table: Table, left_out: dict[str, int], unwanted: Mapping[str, Mask] = {}) -> Workload:
+    """Of any table that has these roles. `unwanted` has the format's own reasons to leave rows out."""
+    sources = {role: column.name for role, column in table.columns.items() if not table.roles[role].extra}
+    if "duration" in table:
+        duration_s = table.seconds("duration")
+    else:
+        start_s, end_s = table.times("start", "end", from_first=True)[0]
+        duration_s, sources["duration"] = end_s - start_s, f"{table['end'].name} minus {table['start'].name}"
+    size = table.numbers.read(table["size"], _not_a_size) if "size" in table else np.ones(len(table))
+    reasons = {**unwanted, "no duration": np.isnan(duration_s), "no positive size": size <= 0}
+    kept, ids = keep(reasons, left_out), _ids(table)
+    edges = _edges(ids, table["parents"]) if "parents" in table else None
+    if edges is not None and len(kept) < len(table):
+        edges = _among(kept, edges, ids, table, reasons["no duration"])
+    ids = ids.only(kept)
+
+    def in_ns(seconds: Floats, what: str) -> Ints:
+        return nanoseconds(np.nan_to_num(seconds, posinf=np.inf), what, ids.place)
+
     return assemble(
-        kept_place,
-        ids if len(kept) == rows else [ids[row] for row in kept.tolist()],
-        ns["duration"],
-        submit_ns=ns.get("submit"),
-        size=None if size is None else sizes(np.where(np.isnan(size), 1, size), kept_place),
-        estimate_ns=ns.get("estimate"),
+        ids,
+        in_ns(duration_s[kept], "duration"),
+        submit_ns=in_ns(_submit_s(table, kept), "submit") if "submit" in table else None,
+        size=sizes(np.nan_to_num(size[kept], nan=1), ids.place),
+        # An estimate of -1 is a missing one, as in SWF.
+        estimate_ns=in_ns(np.fmax(table.seconds("estimate")[kept], 0), "estimate")
+        if "estimate" in table
+        else None,
         edges=edges,
         left_out=left_out,
+        read_as=table.described(sources),
+        log=JobLog(table, is_slurms=False),
+        rows=kept,
     )
 
 
-def _positions(layout: Layout) -> dict[str, int]:
-    where = f"line {layout.line}" if layout.in_file else "`columns`"
-    wanted: dict[str, int] = {}
-    known = ((_MEANINGS.get(fold(name)), position) for position, name in enumerate(layout.names))
-    ranks: dict[str, int] = {}
-    for rank, position, column in sorted(
-        (found[1], position, found[0]) for found, position in known if found
-    ):
-        if ranks.setdefault(column, rank) == rank and wanted.setdefault(column, position) != position:
-            both = f"{shown(layout.names[wanted[column]])} and {shown(layout.names[position])}"
-            raise InputError(f"{where}: two columns give the {column}, {both}: remove or rename one")
-    for name in layout.names:
-        if not meaning(name) and (meant := _resembled(name, [each for each in _NAMES if each not in wanted])):
-            raise InputError(
-                f"{where}: unknown column {shown(name)}; did you mean {meant!r}? "
-                f"If not, remove it or give it a name less like that"
-            )
-    if "duration" not in wanted:
-        names = ", ".join(map(shown, layout.names[:12]))
-        raise InputError(f"{where}: no column is named duration; there are {names}")
-    return wanted
-
-
-def _resembled(name: str, absent: list[str]) -> str | None:
+def _refuse_doubts(layout: Layout, wanted: Mapping[str, int], named: Mapping[str, str]) -> None:
     """Other columns are passed over, unless one seems meant as a column that is missing."""
-    stem = fold(re.split(r"[(\[]", name)[0])[:40]
-    alike = [column for column in absent if column in _LOOKS_LIKE and re.search(_LOOKS_LIKE[column], stem)]
-    return next(iter(alike or difflib.get_close_matches(stem, absent, cutoff=0.82)), None)
-
-
-def _ends_in_total(text: str, columns: dict[str, Column], numbers: Numbers) -> bool:
-    """A spreadsheet's last row, told from a task named "total" by its sum."""
-    if len(columns["duration"].cells) < 2 or not _TOTAL.search(text[-2000:]):
-        return False
-    if "parents" in columns and columns["parents"].cells[-1]:
-        return False
-    durations = numbers.read(columns["duration"], written_seconds)
-    return bool(np.isclose(np.nansum(durations[:-1]), durations[-1], rtol=1e-3))
-
-
-def _seconds(name: str, column: Column, numbers: Numbers) -> Floats:
-    unit = _MEANINGS[fold(column.name)][2]
-    if name == "estimate":
-        return np.maximum(numbers.read(column, written_seconds, unit), 0)  # -1 is a missing one, as in SWF
-    if name == "duration":
-        return numbers.read(column, written_seconds, unit)
-    if dates.is_date(next((cell for cell in column.cells if cell.lower() not in MISSING), "")):
-        times, per_second = dates.microseconds([column])[0], 1e6
-    else:
-        times, per_second = numbers.read(column, written_seconds, unit), 1
-        _refuse_serial_dates(column, times)
-        if not np.isfinite(times).any() or not _SINCE_1970_S <= np.nanmin(times) < 10 * _SINCE_1970_S:
-            return times
-    if np.isnan(times).any():
-        raise column.error(int(np.isnan(times).argmax()), "but the other rows have a calendar time: give one")
-    since_first: Floats = (times - times.min()) / per_second
-    return since_first
-
-
-def _refuse_serial_dates(column: Column, times: Floats) -> None:
-    first, last = _SERIAL_DATES
-    has_unit = fold(column.name) not in _NAMES["submit"].split()
-    if not has_unit and ((first <= times) & (times < last)).all() and (times % 1).any():
-        raise column.error(
-            0, "which could be seconds or a spreadsheet's date: name the column submit_s or submit_days"
+    absent = [
+        key for key, role in ROLES.items() if not (role.extra or key in wanted or key in map(fold, named))
+    ]
+    for at, name in enumerate(layout.names):
+        stem = fold(re.split(r"[(\[]", name)[0])[:40]
+        alike = [key for key in absent if key in _LOOKS_LIKE and re.search(_LOOKS_LIKE[key], stem)]
+        alike += difflib.get_close_matches(stem, absent, cutoff=0.82)
+        if alike and at not in wanted.values() and not role_of(name, ROLES):
+            raise InputError(
+                f"{layout.place}: unknown column {shown(name)}; did you mean {alike[0]!r}? If so, set "
+                f'columns = {{ {alike[0]} = "{name[:40]}" }}; if not, columns = {{ {alike[0]} = "" }}'
+            )
+    if "duration" not in wanted and not ("start" in wanted and "end" in wanted):
+        likely = [name for name in layout.names if re.search("(?i)dur|time|elapsed|sec|latency|wall", name)]
+        raise InputError(
+            f"{layout.place}: no column is named duration; there are {listed(layout.names)}. "
+            f'Say which it is, as in columns = {{ duration = "{(likely or layout.names)[-1][:40]}" }}'
         )
+
+
+def _summary_rows(end: str, table: Table) -> int:
+    """How many rows at the end sum up the rest. Their values tell them from tasks named "total"."""
+    filled = [line for line in end.split("\n") if re.search(r"\w", line) and not is_prompt(line)]
+    labels = [found[1].lower() for found in takewhile(bool, map(_SUMMARY.match, reversed(filled))) if found][
+        ::-1
+    ]
+    if not labels or "duration" not in table:
+        return 0
+    durations = table.seconds("duration")
+    for count in range(min(len(labels), len(table) - 1), 0, -1):
+        above, stated = durations[:-count][~np.isnan(durations[:-count])], durations[-count:]
+        has_parents = "parents" in table and any(table["parents"].only(slice(-count, None)).cells())
+        if len(above) and not has_parents:
+            right = [_STATISTICS[label](above) for label in labels[-count:]]
+            rounding = [
+                table.units.get("duration", 1) / 2 * (_STATISTICS[label] is np.mean)
+                for label in labels[-count:]
+            ]
+            if (
+                np.isclose(right, stated, rtol=1e-3) | (abs(stated - right) <= rounding) | np.isnan(stated)
+            ).all():
+                return count
+    return 0
+
+
+def _submit_s(table: Table, kept: Ints) -> Floats:
+    """Rows that are left out may show if the day comes first, but the clock starts with the first item."""
+    (times,), is_calendar = table.times("submit", from_first=True)
+    if not is_calendar:
+        return times[kept]
+    table["submit"].only(kept).refuse(
+        np.isnan(times[kept]), "but the other rows have a calendar time: give one"
+    )
+    return times[kept] - times[kept].min()  # type: ignore[no-any-return]
 
 
 def _not_a_size(cell: str) -> float:
     raise ValueError("not a number of processors")
 
 
-def _ids(column: Column) -> list[str]:
-    if not all(column.cells):
-        raise column.error(column.cells.index(""), "but every row needs an id")
-    if all(re.fullmatch(r"[0-9]+\.0", cell) for cell in column.cells):  # integers that passed through floats
-        return [cell[:-2] for cell in column.cells]
-    return column.cells
+def _ids(table: Table) -> Column:
+    if "id" not in table:
+        return Column.of_integers("id", np.arange(len(table)), next(iter(table.columns.values())).lines)
+    ids = table["id"]
+    ids.refuse(ids.shaped(lambda shape: not shape), "but every row needs an id")
+    if ids.shaped(re.compile(r"\0+\.\0").fullmatch).all() and not (ids.numbers % 10).any():
+        return Column.of_integers(ids.name, ids.numbers // 10, ids.lines)  # they passed through floats
+    return ids
 
 
-def _edges(ids: list[str], column: Column) -> Ints:
-    rows = numbered(ids, column.place)
-    # Most cells are empty or hold one id, and need no splitting.
-    sole = np.fromiter(map(rows.get, column.cells, repeat(-1)), np.int64, len(ids))
+def _edges(ids: Column, column: Column) -> Ints:
+    rows, cells = rows_by_id(ids), column.cells()
+    # Fast path: most cells are empty or hold one id, and need no splitting.
+    sole = np.fromiter(map(rows.get, cells, repeat(-1)), np.int64, len(ids))
     split = cache(lambda cell: _parents(cell, rows))
-    several = {
-        row: split(column.cells[row]) for row in np.flatnonzero(sole < 0).tolist() if column.cells[row]
-    }
+    several = {row: split(cells[row]) for row in np.flatnonzero(sole < 0).tolist() if cells[row]}
     children = np.flatnonzero(sole >= 0)
     edges = np.hstack([[children, sole[children]], links(rows, several, "parent", column.place)])
     within(edges.shape[1], _limits.EDGES, "dependencies")
@@ -225,11 +222,13 @@ def _parents(cell: str, known: Container[str]) -> tuple[str, ...]:
     return tuple(name if name in known else name.removesuffix(".0") for name in names)
 
 
-def _among(kept: Ints, edges: Ints, ids: list[str], duration: Column) -> Ints:
+def _among(kept: Ints, edges: Ints, ids: Column, table: Table, lacks_duration: Mask) -> Ints:
     """The edges of the rows that are kept, renumbered."""
     item = np.full(len(ids), -1)
     item[kept] = np.arange(len(kept))
     edges = edges[:, item[edges[0]] >= 0]
     for child, parent in edges.T[item[edges[1]] < 0][:1]:
-        raise duration.error(parent, f"but {shown(ids[child])} depends on this row: give it a duration")
+        role = "duration" if lacks_duration[parent] else "size"
+        column = table[role if role in table else "end"]
+        raise column.error(parent, f"but {shown(ids.cell(child))} depends on this row: give it a {role}")
     return item[edges]

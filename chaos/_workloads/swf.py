@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 
 from chaos import _limits
 from chaos._errors import InputError
-from chaos._workloads.assemble import Floats, assemble, keep, nanoseconds, refuse, shown, sizes, within
-from chaos._workloads.lines import each_line, is_prompt
+from chaos._workloads import rows
+from chaos._workloads.assemble import assemble, keep, nanoseconds, refuse, sizes
+from chaos._workloads.column import Column, Floats, shown
+from chaos._workloads.header import SPACES, Layout
+from chaos._workloads.numbers import plain_values
+from chaos._workloads.source import Source, is_prompt, numbered
 from chaos._workloads.table import Workload
 
 _FIELDS = 18
@@ -24,16 +27,28 @@ _USED = {
 }
 _PARTIAL_RUNS = (2, 3, 4)  # the statuses of the extra rows that a checkpointed job may have
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[0-9][0-9.,]*")
+_READ_AS = (
+    "SWF: id, submit and duration from fields 1, 2 and 4, size from 8, else 5, estimate from 9; "
+    "passed over: the other fields"
+)
 
 
-def read(text: str) -> Workload:
-    start = _first_job(text)
-    within(text.count("\n", start), _limits.ITEMS, "rows")
-    columns = _columns(text, start)
+def read(source: Source) -> Workload:
+    above, width = _above_the_jobs(source.start)
 
-    def line(row: int) -> str:
-        return f"line {next(islice(_rows(text, start), row, None))[0]}"
+    def odd_line(number: int, line: str, following: Iterator[str]) -> list[str] | None:
+        fields = line.partition(";")[0].split()
+        if not fields or (not fields[0].isdigit() and (fields[0].startswith("#") or is_prompt(line))):
+            return None
+        if len(fields) != width or fields[-1] == "-":
+            cut = len(fields) <= width and not any(map(str.strip, following))
+            cause = "the file is cut off in its last row" if cut else f"the row has {len(fields)} fields"
+            raise InputError(f"line {number}: {cause}; a job has {width} fields: {shown(' '.join(fields))}")
+        return fields
 
+    layout = Layout([f"the {_USED.get(field)}" for field in range(width)], len(above), SPACES)
+    cells = rows.tokenized(source, layout, {name: field for field, name in _USED.items()}, odd_line)
+    columns, line, lines = list(map(_values, cells.values())), cells["status"].place, cells["status"].lines
     for name, column in zip(_USED.values(), columns, strict=True):
         refuse(~np.isfinite(column), line, f"the {name} is not a finite number".format)
     number, submit, runtime, allocated, requested, estimate, status = columns
@@ -56,30 +71,28 @@ def read(text: str) -> Workload:
         },
         left_out,
     )
-
-    def place(item: int) -> str:
-        return line(kept[item])
-
+    ids, header = Column.of_integers("id", number[kept].astype(np.int64), lines[kept]), "\n".join(above)
     return assemble(
-        place,
-        number[kept].astype(np.int64),
-        nanoseconds(runtime[kept], "the runtime", place),
-        submit_ns=nanoseconds(submit[kept], "the submit time", place),
-        size=sizes(size[kept], place),
-        estimate_ns=nanoseconds(np.maximum(estimate[kept], 0), "the requested time", place),
-        processors=_machine(text[:start], "MaxProcs") or _machine(text[:start], "MaxNodes"),
+        ids,
+        nanoseconds(runtime[kept], "the runtime", ids.place),
+        submit_ns=nanoseconds(submit[kept], "the submit time", ids.place),
+        size=sizes(size[kept], ids.place),
+        estimate_ns=nanoseconds(np.maximum(estimate[kept], 0), "the requested time", ids.place),
+        processors=_machine(header, "MaxProcs") or _machine(header, "MaxNodes"),
         left_out=left_out,
+        read_as=_READ_AS,
     )
 
 
-def _first_job(text: str) -> int:
-    """Where the first job begins, sound or not. What stands above it is header, title or prompt."""
-    start = 0
-    for line in each_line(text):
+def _above_the_jobs(text: str) -> tuple[list[str], int]:
+    """The header, title or prompt above the first job, sound or not; and how many fields a job has."""
+    above: list[str] = []
+    for _, line in numbered(text):
         numeric = [bool(_NUMBER.fullmatch(field)) for field in re.split("[;#]", line[:1000])[0].split()]
         if numeric[:3] == [True] * 3 or 2 * sum(numeric) >= _FIELDS:
-            return start
-        start += len(line) + 1
+            # Some tools add fields of their own to every row, but twice the fields are two rows run together.
+            return above, len(numeric) if _FIELDS <= len(numeric) < 2 * _FIELDS - 1 else _FIELDS
+        above.append(line)
     raise InputError(f"has no SWF jobs: each is a line of {_FIELDS} numbers with spaces between")
 
 
@@ -98,48 +111,17 @@ def _machine(header: str, key: str) -> int | None:
     return int(count[1]) or None
 
 
-def _columns(text: str, start: int) -> list[Floats]:
-    """The fields that we use. NumPy parses a clean file; any other is read, or refused, line by line."""
-    record = np.dtype([(str(field), "f8" if field in _USED else "S2") for field in range(_FIELDS)])
-    try:
-        table = np.loadtxt(each_line(text, start), record, comments=";", ndmin=1)
-        if table[-1][-1] != b"-":
-            return [table[str(field)] for field in _USED]
-    except ValueError:
-        pass
-    return list(np.fromiter(_values(text, start), np.float64).reshape(-1, len(_USED)).T)
+def _values(column: Column) -> Floats:
+    values = plain_values(column)
+    odd = np.isnan(values)
+    values[odd] = column.only(odd).converted(_respelled)
+    return values
 
 
-def _rows(text: str, start: int) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(each_line(text, start), text.count("\n", 0, start) + 1):
-        fields = line.partition(";")[0].split()
-        if fields and (fields[0].isdigit() or not (fields[0].startswith("#") or is_prompt(line))):
-            yield number, fields
-
-
-def _values(text: str, start: int) -> Iterator[float]:
-    rows = _rows(text, start)
-    width = 0
-    for number, fields in rows:
-        # Some tools add fields of their own to every row, but twice the fields are two rows run together.
-        width = width or (len(fields) if _FIELDS <= len(fields) < 2 * _FIELDS - 1 else _FIELDS)
-        if len(fields) != width or fields[-1] == "-":
-            cut = len(fields) <= width and next(rows, None) is None
-            cause = "the file is cut off in its last row" if cut else f"the row has {len(fields)} fields"
-            raise InputError(f"line {number}: {cause}; a job has {width} fields: {shown(' '.join(fields))}")
-        for field, name in _USED.items():
-            try:
-                yield float(fields[field])
-            except ValueError:
-                yield _respelled(fields[field], f"line {number}: the {name}")
-
-
-def _respelled(field: str, what: str) -> float:
+def _respelled(field: str) -> float:
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", field):
-        raise InputError(
-            f"{what} is {field!r}, whose comma could mark decimals or thousands: use a point, or none"
-        )
+        raise ValueError("whose comma could mark decimals or thousands: use a point, or none")
     try:
         return float(field.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
-        raise InputError(f"{what} is {shown(field)}, not a number; write -1 if it is unknown") from None
+        raise ValueError("not a number; write -1 if it is unknown") from None

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
 from chaos._numpy import NDArray, np
 
+if TYPE_CHECKING:
+    from chaos._workloads.job_log import JobLog
+
+FORMATS = ("swf", "sacct", "pbs", "nextflow", "wfformat", "csv")  # of the files that can be read
 Column: TypeAlias = "NDArray[Any] | memoryview"  # generated ones are views of the core's tables
 
 
@@ -31,6 +35,9 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True):
     ids: Sequence[int] | Sequence[str] | None = None  # unique, as the user knows them; None: the index
     processors: int | None = None  # the machine's size, if the file states it
     left_out: dict[str, int] = {}  # rows not kept, by reason, worded to follow "8 rows: "
+    read_as: str = ""  # the file's format, and which of its columns became what
+    log: JobLog | None = None  # what else the file says of its jobs, such as their partitions
+    rows: NDArray[np.int32] | None = None  # each item's row in the log
 
     def __len__(self) -> int:
         return len(self.duration_ns)

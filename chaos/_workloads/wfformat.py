@@ -1,6 +1,5 @@
-"""WfFormat 1.2 to 1.5, the JSON in which WfCommons records workflow runs."""
+"""WfFormat 1.2 to 1.6, the JSON in which WfCommons records workflow runs."""
 
-import json
 import re
 from typing import Any
 
@@ -8,21 +7,23 @@ import numpy as np
 
 from chaos import _limits
 from chaos._errors import InputError
-from chaos._workloads.assemble import assemble, links, nanoseconds, numbered, shown, sizes, within
-from chaos._workloads.lines import is_prompt
+from chaos._workloads import json_text
+from chaos._workloads.assemble import assemble, links, nanoseconds, rows_by_id, sizes, within
+from chaos._workloads.column import Column, shown
 from chaos._workloads.table import Workload
 
 _Object = dict[str, Any]
-_OPENING = re.compile(r"^[^\S\n]*+\{", re.MULTILINE)
 _KINDS: dict[type, str] = {dict: "an object", list: "an array"}
 _MOST_BYTES = 2**60
+# Before 1.4 the schema gave a file's size in KB, but WfCommons' own tools wrote bytes for these systems.
+_WRITERS_OF_BYTES = ("pegasus", "makeflow", "nextflow", "wfcommons", "workflowhub")
 
 
 def read(text: str) -> Workload:
-    document = _decode(text)
+    document = json_text.decode(text, 'WfFormat, which is one JSON object with the key "workflow"')
     version = str(document.get("schemaversion", "1.5"))
     if not re.match(r"\s*1(\.|$)", version):
-        raise InputError(f"schemaVersion is {shown(version)}; WfFormat 1.2 to 1.5 can be read")
+        raise InputError(f"schemaVersion is {shown(version)}; WfFormat 1.2 to 1.6 can be read")
     workflow = _get(document, "workflow", dict, "the top level")
     # The layout decides, not the version: converters leave stale version numbers behind.
     split = "specification" in workflow
@@ -36,67 +37,36 @@ def read(text: str) -> Workload:
         return f"{path}.{key}[{row}]"
 
     ids = [_name(task, "id" if split else "name", place(row)) for row, task in enumerate(tasks)]
-    rows = numbered(ids, place)
+    id_column = Column.of("id", ids, np.arange(len(ids)), f"{path}.{key}[{{}}]")
+    rows = rows_by_id(id_column)
     parents, children = (
         links(rows, {row: _names(task, kin, place(row)) for row, task in enumerate(tasks)}, what, place)
         for kin, what in (("parents", "parent"), ("children", "child"))
     )
     runs = _runs(workflow, ids) if split else tasks
     file_bytes = _file_bytes(holder) if split else None
+    size_unit = 1 if any(name in str(document.get("wms")).lower() for name in _WRITERS_OF_BYTES) else 1000
     runtimes, cores, outputs = [], [], []
     for name, task, run in zip(ids, tasks, runs, strict=True):
         at = f"task {shown(name)}"
         runtimes.append(_number(run, ("runtimeInSeconds", "runtime"), at))
         cores.append(_number(run, ("coreCount", "cores"), at, default=1))
-        outputs.append(_output_bytes(task, file_bytes, at))
+        outputs.append(_output_bytes(task, file_bytes, size_unit, at))
 
     def named(row: int) -> str:
         return f"task {shown(ids[row])}"
 
     return assemble(
-        place,
-        ids,
+        id_column,
         nanoseconds(np.array(runtimes, np.float64), "the runtime", named),
         size=sizes(np.maximum(np.ceil(np.array(cores, np.float64)), 1), named),  # a share of a core takes one
         output_bytes=np.array(outputs, np.int64),
         edges=np.concatenate([parents, children[::-1]], axis=1),
+        read_as=f"WfFormat {version[:10]}: id, duration, size, parents and output size of each task"
+        + f", with file sizes taken as {'bytes' if size_unit == 1 else 'KB'}"
+        * bool(re.match(r"\s*1\.[0-3]\b", version))
+        + "; passed over: machines, input files and the recorded times",
     )
-
-
-def _decode(text: str) -> _Object:
-    opening = _OPENING.search(text)
-    if not opening or re.match(r"\s*\[\s*[\[{]", text):
-        raise InputError('is not WfFormat, which is one JSON object with the key "workflow"')
-    decoder = json.JSONDecoder(object_pairs_hook=_fold_keys, parse_int=_integer, strict=False)
-    try:
-        document, end = decoder.raw_decode(text, opening.end() - 1)
-    except json.JSONDecodeError as error:
-        if error.msg.startswith("Unterminated") or re.fullmatch(r"[^\n,}\]]*\s*", text[error.pos :]):
-            raise InputError(f"line {error.lineno}: the file is cut off: its JSON ends early") from None
-        near = shown(text[error.pos : error.pos + 30].partition("\n")[0])
-        raise InputError(
-            f"line {error.lineno}, column {error.colno}: not valid JSON at {near}: {error.msg}"
-        ) from None
-    except RecursionError:
-        raise InputError("its JSON is nested too deeply to be WfFormat") from None
-    for number, line in enumerate(text[end:].split("\n"), text.count("\n", 0, end) + 1):
-        if line.strip() and not is_prompt(line):
-            raise InputError(f"line {number}: {shown(line)} follows the workflow; a file holds only one")
-    return dict(document)
-
-
-def _integer(digits: str) -> int | float:
-    return int(digits) if len(digits) < 30 else float(digits)  # int() refuses very long ones
-
-
-def _fold_keys(pairs: list[tuple[str, Any]]) -> _Object:
-    """Keys match in any letter case. A key given two values keeps both, to be refused if it is used."""
-    folded = {key.lower(): value for key, value in pairs}
-    if len(folded) < len(pairs):
-        for key, value in pairs:
-            if folded[key.lower()] != value:
-                folded[key.lower()] = ...
-    return folded
 
 
 def _value(holder: _Object, key: str, at: str) -> Any:
@@ -159,7 +129,7 @@ def _number(holder: _Object, keys: tuple[str, ...], at: str, default: int | None
 
 
 def _runs(workflow: _Object, ids: list[str]) -> list[_Object]:
-    """Each task's record in the execution, which version 1.5 keeps apart."""
+    """Each task's record in the execution, which is kept apart since version 1.5."""
     records = _objects(_get(workflow, "execution", dict, "workflow"), "tasks", "workflow.execution")
     runs: dict[str, _Object | None] = dict.fromkeys(ids)
     for row, record in enumerate(records):
@@ -186,11 +156,15 @@ def _file_bytes(specification: _Object) -> dict[str, float]:
     return file_bytes
 
 
-def _output_bytes(task: _Object, file_bytes: dict[str, float] | None, at: str) -> int:
+def _output_bytes(task: _Object, file_bytes: dict[str, float] | None, size_unit: int, at: str) -> int:
     if file_bytes is None:
         files = _objects(task, "files", at, optional=True)
         outputs = [file for file in files if str(_value(file, "link", at)).strip().lower() == "output"]
-        total = sum(_number(file, ("sizeInBytes", "size"), at, default=0) for file in outputs)
+        total = sum(
+            _number(file, ("sizeInBytes", "size"), at, default=0)
+            * (1 if "sizeinbytes" in file else size_unit)
+            for file in outputs
+        )
     else:
         names = dict.fromkeys(_names(task, "outputFiles", at) if file_bytes else ())  # the list is optional
         for name in names:

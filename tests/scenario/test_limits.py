@@ -139,10 +139,10 @@ def test_the_size_of_a_workload(tmp_path, load, refused):
     (tmp_path / "small.csv").write_text("id,duration\n1,5\n")
     load(BATCH + 'workload.file = "small.csv"')
     with (tmp_path / "large.csv").open("wb") as file:
-        file.truncate(limits.WORKLOAD_BYTES + 1)
+        file.truncate(limits.TABLE_BYTES + 1)
     with cheaply():
         (problem,) = refused(BATCH + 'workload.file = "large.csv"')
-    assert f"larger than the limit of {limits.WORKLOAD_BYTES:,} bytes" in problem
+    assert f"larger than the limit of {limits.TABLE_BYTES:,} bytes" in problem
 
 
 @pytest.mark.parametrize("duration", [CENTURY_S + 1, '"36501d"', '"1e999s"', 1e308])

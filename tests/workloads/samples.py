@@ -72,7 +72,7 @@ def workflow(version):
             for t in graph
         ]
         body = {"jobs" if version == "1.2" else "tasks": tasks}
-    return {"name": "café", "schemaVersion": version, "workflow": body}
+    return {"name": "café", "schemaVersion": version, "wms": {"name": "Pegasus"}, "workflow": body}
 
 
 WFFORMAT = json.dumps(workflow("1.5"), indent=1, ensure_ascii=False) + "\n"
@@ -95,7 +95,8 @@ def refusal(folder, content, **options):
 
 
 def fields(workload):
-    values = msgspec.structs.asdict(workload)
+    """All that a run depends on. How the file was read may differ."""
+    values = msgspec.structs.asdict(workload) | {"read_as": None, "log": None, "rows": None}
     return {
         name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in values.items()
     }

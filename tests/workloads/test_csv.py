@@ -67,7 +67,7 @@ def test_columns(tmp_path, text):
 
 def test_a_total_row_is_not_a_task(tmp_path):
     workload = read(tmp_path, "id,duration\n1,2\n2,3\nTotal,5\n")
-    assert (workload.ids, workload.left_out) == ([1, 2], {"the total of the rows above": 1})
+    assert (workload.ids, workload.left_out) == ([1, 2], {"a total or an average of the rows above": 1})
     assert read(tmp_path, "id,duration\n1,2\n2,3\ntotal,1\n").ids == ["1", "2", "total"]
 
 
@@ -131,7 +131,8 @@ def test_dates(tmp_path, first, second):
         (CSV.replace("12.5", "-3"), "line 2: duration must be 0 or more"),
         (CSV.replace("12.5", "1e12"), "past the limit of 100 years"),
         (CSV.replace("12.5", "1:30"), "line 2: duration is '1:30', which could be hours or minutes"),
-        (CSV.replace("60,4", "60,0"), "line 3: size must be a whole number"),
+        (CSV.replace("60,4", "60,2.5"), "line 3: size must be a whole number"),
+        (CSV.replace("60,4", "60,0"), "line 3: size is '0', but 'report' depends on this row"),
         (CSV.replace("parents", "parnets"), "unknown column 'parnets'; did you mean 'parents'?"),
         (CSV.replace("duration", "duration (ticks)"), "unknown column 'duration (ticks)'"),
         (CSV.replace("parents", "parent_tasks"), "did you mean 'parents'?"),

@@ -99,8 +99,7 @@ def test_size_limit_is_exact(tmp_path):
             _text.read_text(path, 99)
 
 
-def test_a_large_gzip_file_is_measured_before_it_is_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(_text, "_TRUSTED_BYTES", 2**20)
+def test_a_large_gzip_file_is_measured_before_it_is_kept(tmp_path):
     path = tmp_path / "large.gz"
     path.write_bytes(gzip.compress(b"x" * 2**20) * 40)
     tracemalloc.start()

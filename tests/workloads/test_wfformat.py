@@ -36,7 +36,7 @@ def test_children_are_dependencies_too(tmp_path):
         ('"1.5"', '"2.0"', "schemaVersion is '2.0'"),
         ('"execution"', '"run"', 'has no "execution"'),
         ('"café"', "[" * 100_000, "nested too deeply"),
-        ("\n}\n", "\n}\n{}\n", "follows the workflow"),
+        ("\n}\n", "\n}\n{}\n", "follows the JSON object"),
     ],
     ids=lambda value: value[:20],
 )

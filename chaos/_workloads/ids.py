@@ -1,0 +1,97 @@
+"""Items' ids: their natural order, and a list of them that takes a few bytes an id."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chaos._errors import InputError
+from chaos._workloads.column import Column, Ints, Rows, shown
+
+_JOB_AND_PART = re.compile(r"(\0{1,9})(?:([+_])(\0{1,8}))?")  # 123, 123+1 and 123_45, as Slurm writes ids
+_AT_ONCE = 2**16
+
+
+class Ids(Sequence[Any]):
+    """Integers or text. An id becomes a Python object only when somebody asks for it."""
+
+    def __init__(self, column: Column, are_integers: bool) -> None:
+        self._column, self._are_integers = column, are_integers
+
+    def only(self, rows: Rows) -> "Ids":
+        return Ids(self._column.only(rows), self._are_integers)
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Any]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            row = range(len(self))[index]
+            return self[row : row + 1][0]
+        return (
+            self._column.numbers[index].tolist() if self._are_integers else self._column.only(index).cells()
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), _AT_ONCE):
+            yield from self[start : start + _AT_ONCE]
+
+    def __array__(self, dtype: Any = None, copy: object = None) -> NDArray[Any]:
+        return np.array(self[:], dtype)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self[:] == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self[:])
+
+
+def in_order(column: Column) -> tuple[Ids, Ints]:
+    """The ids, and the order that sorts them with digits by value: 7_9 before 7_10. Refuses a repeated id."""
+    least = column.by_shape(lambda shape: -1 if shape.strip("\0") or not shape else _least(len(shape)))
+    are_integers = bool(((least >= 0) & (column.numbers >= least)).all())
+    keys = column.numbers if are_integers else _slurm_keys(column)
+    if keys is not None:
+        order = np.argsort(keys, kind="stable")
+        if np.diff(keys[order]).all():
+            return Ids(column, are_integers), order
+    cells = column.cells()
+    if len(set(cells)) < len(cells):
+        refuse_repeat(column, are_integers)
+    parts = re.split(r"([0-9]+)", "\0".join(cells))  # one pass over all; no id holds this character
+    parts[1::2] = [digits.zfill(12) for digits in parts[1::2]]
+    texts = "".join(parts).split("\0")
+    return Ids(column, are_integers), np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int64)
+
+
+def _least(digits: int) -> int:
+    """The least number that has so many digits and no leading zero."""
+    return int(10 ** (digits - 1)) if digits > 1 else 0
+
+
+def _slurm_keys(column: Column) -> Ints | None:
+    """Fast path: if all ids are shaped as Slurm's, integers that sort as they do."""
+    if not column.shaped(_JOB_AND_PART.fullmatch).all():
+        return None
+    marks = column.by_shape(lambda shape: ("+" in shape) + 2 * ("_" in shape), np.uint8)
+    scales = column.by_shape(
+        lambda shape: 10 ** len(found[3] or "") if (found := _JOB_AND_PART.fullmatch(shape)) else 1
+    )
+    keys, parts = np.divmod(column.numbers, scales)
+    return (keys * 3 + marks) * 10**8 + parts  # type: ignore[no-any-return]
+
+
+def refuse_repeat(column: Column, are_integers: bool = False) -> NoReturn:
+    cells = column.cells()
+    repeated = next(name for name, count in Counter(cells).items() if count > 1)
+    first = cells.index(repeated)
+    second = cells.index(repeated, first + 1)
+    name = repeated if are_integers else shown(repeated)
+    raise InputError(f"{column.place(second)}: repeated id {name}, first used at {column.place(first)}")

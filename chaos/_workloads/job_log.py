@@ -1,0 +1,332 @@
+"""A scheduler's log in neutral columns: a row for each attempt of a job, in the file's order.
+
+sacct's text and JSON and PBS's accounting all become a table with the roles in `ROLES`, spelled as Slurm
+spells them. `JobLog` converts a column when it is asked for, and `workload` makes jobs to replay.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from chaos._workloads import dates
+from chaos._workloads.assemble import assemble, keep, nanoseconds, sizes
+from chaos._workloads.column import Column, Floats, Ints, Labels, Mask
+from chaos._workloads.numbers import MISSING, clock_seconds
+from chaos._workloads.roles import Role, Table
+from chaos._workloads.table import Workload
+
+# The names are sacct's, some as fixed width cuts them, and then those of plain CSV.
+ROLES = {
+    "id": Role("jobid jobidraw"),
+    "submit": Role("submit submit_time submitted submitted_at eligible start", timed=True),
+    "duration": Role("elapsedraw elapsed", timed=True),
+    "size": Role("ncpus alloccpus alloctres cpus cores processors"),
+    "requested": Role("reqcpus reqtres"),
+    "estimate": Role("timelimitraw timelimitr timelimit", timed=True),
+    "state": Role("state"),
+    "cluster": Role("cluster"),
+    "start": Role("start", extra=True),
+    "end": Role("end", extra=True),
+    "nodes": Role("nnodes allocnodes reqnodes", extra=True),
+    "node_list": Role("nodelist", extra=True),
+    "failed_node": Role("failednode", extra=True),
+    "partition": Role("partition", extra=True),
+    "qos": Role("qos", extra=True),
+    "priority": Role("priority", extra=True),
+    "gpus": Role("alloctres reqtres allocgres reqgres", extra=True),
+    "memory": Role("alloctres reqtres reqmem", sized=True, extra=True),
+}
+_ENDED = (
+    "COMPLETED CD CANCELLED CA FAILED F TIMEOUT TO NODE_FAIL NF OUT_OF_MEMORY OOM PREEMPTED PR BOOT_FAIL BF"
+)
+_ENDED += " DEADLINE DL COMPLETING CG REQUEUED RQ SPECIAL_EXIT SE"
+# Each state, followed by its short form, under the reason for which a job in it is left out.
+_BY_REASON = {
+    "": _ENDED.split(),
+    "never started": "PENDING PD REVOKED RV REQUEUE_HOLD RH".split(),  # noqa: SIM905
+    "still running": "RUNNING R SUSPENDED S RESIZING RS CONFIGURING CF STOPPED ST".split(),  # noqa: SIM905
+}
+REASONS = {state: reason for reason, words in _BY_REASON.items() for state in words[::2]}
+SPELLINGS = {"CANCELED": "CANCELLED"} | {
+    word: words[at - at % 2] for words in _BY_REASON.values() for at, word in enumerate(words)
+}
+_NO_LIMIT = ("unlimited", "partition_limit", "invalid", "infinite")
+_CUT = "cut short by sacct: use --parsable2, or widen the column, as in --format=Elapsed%20"
+
+
+@dataclass(frozen=True, eq=False)
+class JobLog:
+    """Each method gives an entry a row. What the log does not state is NaN, or "" if it is text."""
+
+    table: Table
+    left_out: dict[str, int] = field(default_factory=dict)  # rows of the file that are not in the table
+    is_slurms: bool = True  # whether spans and times are spelled as by Slurm, and not as by people
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def has(self, role: str) -> bool:
+        return role in self.table
+
+    @property
+    def ids(self) -> Column:
+        return self.table["id"]
+
+    @property
+    def description(self) -> str:
+        return self.table.described({key: one.name for key, one in self.table.columns.items()})
+
+    def place(self, row: int) -> str:
+        return next(iter(self.table.columns.values())).place(row)
+
+    def job(self) -> Ints:
+        """A number that the attempts of one job share."""
+        order, ends = self._attempts()
+        numbers = np.empty(len(self), np.int64)
+        numbers[order] = np.cumsum(ends) - ends
+        return numbers
+
+    def last(self) -> Mask:
+        """Whether the row is its job's last."""
+        order, ends = self._attempts()
+        last = np.empty(len(self), bool)
+        last[order] = ends
+        return last
+
+    def _attempts(self) -> tuple[Ints, Mask]:
+        """The rows grouped by job, and which of them ends a group."""
+        keys = [self.ids.codes, self.ids.numbers, *([self._labels("cluster").codes] * self.has("cluster"))]
+        order, ends = np.lexsort(keys), np.zeros(len(self), bool)
+        ends[-1:] = True
+        for key in keys:
+            ends[:-1] |= np.diff(key[order]) != 0
+        return order, ends
+
+    def microseconds(self, *roles: str) -> list[Floats]:
+        """Since 1970, of "submit", "start" or "end"."""
+        present = [role for role in roles if self.has(role)]
+        if self.is_slurms:
+            others = [self.table[role] for role in ("submit", "start", "end") if self.has(role)]
+            found = dates.microseconds([self.table[role] for role in present], others)
+        else:
+            found = [seconds * 1e6 for seconds in self.table.times(*present)[0]]
+        return [found[present.index(role)] if role in present else self._unknown() for role in roles]
+
+    def times(self) -> tuple[Floats, Floats, Floats]:
+        """When each attempt was submitted, started and ended, in seconds since 1970."""
+        submit_us, start_us, end_us = self.microseconds("submit", "start", "end")
+        return submit_us / 1e6, start_us / 1e6, end_us / 1e6
+
+    def elapsed_s(self) -> Floats:
+        if self.has("duration"):
+            return self._spans("duration", bare_s=1)
+        start_us, end_us = self.microseconds("start", "end")
+        return (end_us - start_us) / 1e6
+
+    def limit_s(self) -> Floats:
+        """A bare number is minutes, as everywhere in Slurm."""
+        limit_s = self._spans("estimate", bare_s=60) if self.has("estimate") else self._unknown()
+        return np.where(limit_s > 0, limit_s, np.nan)
+
+    def processors(self) -> Floats:
+        """Those allocated, else those requested. Only a log that has neither counts nodes."""
+        sources = self.size_roles()
+        size = self._counts(sources[0], "cpu") if sources else self._unknown()
+        if sources[1:] and (absent := ~(size > 0)).any():
+            size[absent] = self._counts(sources[1], "cpu")[absent]
+        return size
+
+    def size_roles(self) -> list[str]:
+        return list(filter(self.has, ("size", "requested"))) or list(filter(self.has, ["nodes"]))
+
+    def nodes(self) -> Floats:
+        if not self.has("nodes") and self.has("gpus") and self.table["gpus"].name.lower().endswith("tres"):
+            return self._counts("gpus", "node")
+        return self._counts("nodes", "node")
+
+    def gpus(self) -> Floats:
+        return self._counts("gpus", "gres/gpu")
+
+    def priority(self) -> Floats:
+        return self._counts("priority", "priority")
+
+    def memory_bytes(self) -> Floats:
+        """Of the whole job. Before 21.08, Slurm gave it for a node (4Gn) or for a processor (4Gc)."""
+        if not self.has("memory"):
+            return self._unknown()
+        column, unit = self.table["memory"], self.table.units.get("memory", 2**20)
+        amounts = column.converted(lambda cell: _bytes(cell, unit))
+        for suffix, counts in (("n", self.nodes), ("c", self.processors)):
+            if (rows := column.shaped(re.compile(rf"[\0.]+[KMGTP]?{suffix}").fullmatch)).any():
+                amounts[rows] *= np.fmax(counts()[rows], 1)
+        return amounts
+
+    def state(self) -> Labels:
+        """Slurm's full names, such as CANCELLED for "CANCELLED by 7", CA and "CANCELLED+"."""
+        return self._labels("state").renamed(_state)
+
+    def node_list(self) -> Labels:
+        """As the log has it, such as "n[1-4]"."""
+        return self._labels("node_list").renamed(lambda nodes: "" if nodes == "None assigned" else nodes)
+
+    def failed_node(self) -> Labels:
+        return self._labels("failed_node")
+
+    def partition(self) -> Labels:
+        return self._labels("partition")
+
+    def qos(self) -> Labels:
+        return self._labels("qos")
+
+    def _unknown(self) -> Floats:
+        return np.full(len(self), np.nan)
+
+    def _labels(self, role: str) -> Labels:
+        return self.table[role].labels() if self.has(role) else Labels([""], np.zeros(len(self), np.int32))
+
+    def _counts(self, role: str, resource: str) -> Floats:
+        if not self.has(role):
+            return self._unknown()
+        return self.table.numbers.read(self.table[role], lambda cell: _count(cell, resource))
+
+    def _spans(self, role: str, bare_s: int) -> Floats:
+        column = self.table[role]
+        if not self.is_slurms:
+            return self.table.seconds(role)
+        if role not in self.table.units:
+            decimals = column.only(column.shaped(re.compile(r"\0+[.,](?!\0{3}$)[\0-9]+").fullmatch))
+            is_fraction = decimals.labels().where(re.compile("[.,]0*[1-9]").search)
+            decimals.refuse(is_fraction, "which sacct never prints; a spreadsheet may have made it days")
+        return self.table.numbers.read(column, _span_seconds, self.table.units.get(role, bare_s))
+
+
+def _state(cell: str) -> str:
+    word = cell.upper().partition(" ")[0]
+    if word.endswith("+"):  # cut by the column's width
+        fitting = {state for known, state in SPELLINGS.items() if known.startswith(word[:-1])}
+        return min(fitting) if len({REASONS[state] for state in fitting}) == 1 else word
+    return SPELLINGS.get(word, word)
+
+
+def _count(cell: str, resource: str) -> float:
+    """The amount in "1.50K", in "cpu=8,gres/gpu=2" or in "gpu:a100:2". Slurm's K is 1,024."""
+    if cell.endswith("+"):
+        raise ValueError(_CUT)
+    cell = cell.lower()
+    if "=" in cell:  # a total, if there is one, comes with the amounts of each type
+        amounts = re.findall(rf"(?:^|,){resource}=([^,]*)", cell) or re.findall(
+            rf"{resource}:[^,=]*=([^,]*)", cell
+        )
+    elif resource == "gres/gpu" and cell[:1].isalpha():
+        amounts = re.findall(r"gpu(?::[^:,]*)?:([0-9]+)", cell)
+    else:
+        amounts = [cell]
+    counts = [re.fullmatch(r"([0-9]{1,12}(?:[.,][0-9]+)?)([km]?)", amount) for amount in amounts]
+    if not all(counts):
+        raise ValueError("not a number of processors" if resource == "cpu" else "not a count")
+    scale = {"": 1, "k": 1024, "m": 1024**2}
+    return float(
+        sum(round(float(count[1].replace(",", ".")) * scale[count[2]]) for count in filter(None, counts))
+    )
+
+
+def _bytes(cell: str, bare: float) -> float:
+    if cell.endswith("+"):
+        raise ValueError(_CUT)
+    text = "".join(re.findall(r"(?:^|,)mem=([^,]*)", cell.lower())[:1]) if "=" in cell else cell.lower()
+    if text in MISSING or text.endswith("?"):
+        return np.nan
+    if not (amount := re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([kmgtp]?)(i?b)?[nc]?", text)):
+        raise ValueError("not an amount of memory such as 4G or 4000M")
+    return float(amount[1]) * (1024.0 ** " kmgtp".index(amount[2] or " ") if amount[2] or amount[3] else bare)
+
+
+def _span_seconds(cell: str) -> float:
+    word = cell.lower()
+    if word in _NO_LIMIT or (
+        word[1:].endswith("+") and any(each.startswith(word[:-1]) for each in _NO_LIMIT)
+    ):
+        return np.nan
+    if days := re.fullmatch(r"([0-9]{3,9})-([0-9]{2})(?::([0-9]{2}))?[:0]*\+", cell):
+        return (int(days[1]) * 24 + int(days[2])) * 3600 + int(
+            days[3] or 0
+        ) * 60  # too little is cut to matter
+    if cell.endswith("+"):
+        raise ValueError(_CUT)
+    seconds = clock_seconds(cell)
+    if seconds is None or re.fullmatch(
+        "[0-9]:[0-9]{2}", cell
+    ):  # a spreadsheet's 1:30 may be hours or minutes
+        raise ValueError("not a time span such as 1-02:03:04, 02:03:04 or 03:04.500")
+    return seconds
+
+
+def workload(log: JobLog) -> Workload:
+    """The last attempt of every job that ran and ended."""
+    runtime_s, left_out = log.elapsed_s(), dict(log.left_out)
+    size = log.processors() if log.size_roles() else np.ones(len(log))
+    submit_us = log.microseconds("submit")[0] if log.has("submit") else np.zeros(len(log))
+    kept = keep(
+        {
+            "a job that has a later row": ~log.last(),
+            "a range of array tasks, not one job": log.ids.shaped(lambda shape: "[" in shape),
+            **_unfinished(log),
+            "no positive runtime": ~(runtime_s > 0),
+            "no positive size": ~(size > 0),
+            "no submit time": np.isnan(submit_us),
+        },
+        left_out,
+    )
+    ids = _distinct_ids(log).only(kept)
+    duration_ns = nanoseconds(runtime_s[kept], "the elapsed time", ids.place)
+    submit_ns = nanoseconds(
+        (submit_us[kept] - submit_us[kept].min()) / 1e6, "the time since the first submit", ids.place
+    )
+    counts = sizes(size[kept], ids.place)
+    del runtime_s, submit_us, size  # this is when a large log takes the most memory
+    return assemble(
+        ids,
+        duration_ns,
+        submit_ns=submit_ns,
+        size=counts,
+        estimate_ns=nanoseconds(np.nan_to_num(log.limit_s()[kept]), "the time limit", ids.place),
+        left_out=left_out,
+        read_as=log.table.described(_sources(log)),
+        log=log,
+        rows=kept,
+    )
+
+
+def _sources(log: JobLog) -> dict[str, str]:
+    name: Callable[[str], str] = lambda role: log.table[role].name if log.has(role) else ""  # noqa: E731
+    sources = {
+        "id": name("id"),
+        "submit": name("submit"),
+        "duration": name("duration") or f"{name('end')} minus {name('start')}",
+        "size": ", else ".join(map(name, log.size_roles())),
+        **{role: name(role) for role in ("estimate", "state", "cluster")},
+    }
+    return {thing: source for thing, source in sources.items() if source}
+
+
+def _distinct_ids(log: JobLog) -> Column:
+    """Job ids, with their cluster's name in front where two clusters share one."""
+    if not log.has("cluster") or len((clusters := log.table["cluster"].labels()).names) < 2:
+        return log.ids
+    pairs = list(zip(clusters.codes.tolist(), log.ids.cells(), strict=True))
+    users = Counter(name for _, name in set(pairs))
+    cells = (f"{clusters.names[code]}:{name}" if users[name] > 1 else name for code, name in pairs)
+    return replace(Column.of(log.ids.name, cells, log.ids.lines), places=log.ids.places)
+
+
+def _unfinished(log: JobLog) -> dict[str, Mask]:
+    if not log.has("state"):
+        absent = {"never started": "start", "still running": "end"}
+        return {
+            reason: np.isnan(log.microseconds(role)[0]) for reason, role in absent.items() if log.has(role)
+        }
+    reasons = log.state().renamed(lambda state: REASONS.get(state, "in an unknown state"))
+    return {reason: reasons.codes == code for code, reason in enumerate(reasons.names) if reason}

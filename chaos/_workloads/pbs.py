@@ -1,0 +1,101 @@
+"""The accounting log of PBS Professional, OpenPBS and Torque: a line an event, "date;E;id;key=value"."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from chaos._errors import InputError
+from chaos._workloads import rows
+from chaos._workloads.column import shown
+from chaos._workloads.job_log import ROLES, JobLog
+from chaos._workloads.roles import Table
+from chaos._workloads.source import Source, is_prompt
+
+RECORD = re.compile(r"\s*[0-9]{2}/[0-9]{2}/[0-9]{4} [0-9:]{8};([A-Za-z]);([^;]*);(.*)")
+_PAIR = re.compile(r"""([\w.]+)=("[^"]*"|'[^']*'|\S*)""")
+_ID = re.compile(r"([0-9]+)(?:\[([0-9]*)\]|-([0-9]+))?(?:\..*)?")
+_NAMES = {
+    "id": "the job id",
+    "submit": "ctime",
+    "duration": "resources_used.walltime",
+    "size": "Resource_List.ncpus or nodes",
+    "estimate": "Resource_List.walltime",
+    "state": "Exit_status",
+    "start": "start",
+    "end": "end",
+    "nodes": "Resource_List.nodect",
+    "node_list": "exec_host",
+    "partition": "queue",
+    "gpus": "Resource_List.ngpus",
+    "memory": "Resource_List.mem",
+}
+
+
+def read(source: Source) -> JobLog:
+    left_out: Counter[str] = Counter()
+    columns = rows.from_records(_NAMES, _attempts(source, left_out))
+    stated = {role: one for role, one in columns.items() if any(one.shapes) or role in ("id", "duration")}
+    return JobLog(Table("a PBS accounting log", ROLES, stated, units={"estimate": 1}), dict(left_out))
+
+
+def _attempts(source: Source, left_out: Counter[str]) -> Iterator[tuple[int, list[str]]]:
+    """The records of a job's end (E), and of an attempt after which it was run again (R)."""
+    lines = (line for piece in source.pieces() for line in re.findall(".*\n|.+", piece))
+    has_begun = False  # a title may stand above the first record
+    for number, line in enumerate(lines, 1):
+        if not (record := RECORD.match(line)):
+            if has_begun and line.strip() and not line.startswith("#") and not is_prompt(line):
+                raise InputError(
+                    f"line {number}: {shown(line.strip())} is not a record of PBS: date;type;id;text"
+                )
+            continue
+        has_begun, kind, job = True, record[1].upper(), _ID.fullmatch(record[2].strip())
+        if kind not in "ER":
+            left_out["the record of another event than a job's end"] += 1
+            continue
+        if not job:
+            raise InputError(f"line {number}: {shown(record[2])} is not a job id such as 123.server")
+        values = {key.lower(): value for key, value in _PAIR.findall(record[3])}
+        if not line.endswith("\n") and not re.search(":..:..$", values.get("resources_used.walltime", "")):
+            raise rows.cut_off(number, line)
+        task = "[]" if job[2] == "" else job[2] or job[3]  # 12[] stands for a whole array
+        yield number, [f"{job[1]}_{task}" if task else job[1], *_cells(kind, values)]
+
+
+def _cells(kind: str, values: dict[str, str]) -> list[str]:
+    """In the order of `_NAMES`, after the id."""
+
+    def first(*keys: str) -> str:
+        return next((values[key] for key in keys if values.get(key, "0") not in ("", "0")), "")
+
+    start, end = first("start"), first("end")
+    between = str(int(end) - int(start)) if re.fullmatch("[0-9]{1,18} [0-9]{1,18}", f"{start} {end}") else ""
+    hosts = dict.fromkeys(host.partition("/")[0] for host in first("exec_host").split("+"))
+    return [
+        first("ctime", "qtime", "start"),
+        first("resources_used.walltime") or between,
+        first("total_execution_slots")
+        or _torques_slots(first("resource_list.nodes") if "resource_list.select" not in values else "")
+        or first("resource_list.ncpus", "resource_list.procs", "resources_used.ncpus", "resource_list.nodect")
+        or "1",
+        first("resource_list.walltime"),
+        "REQUEUED" if kind == "R" else "FAILED" if first("exit_status") else "COMPLETED",
+        start,
+        end,
+        first("resource_list.nodect", "unique_node_count"),
+        ",".join(hosts),
+        first("queue"),
+        first("resource_list.ngpus"),
+        first("resource_list.mem"),
+    ]
+
+
+def _torques_slots(request: str) -> str:
+    """The processors in "2:ppn=8+bignode:ppn=4"; empty if the request does not say."""
+    if "ppn=" not in request:
+        return ""
+    total = 0
+    for part in request.split("+"):
+        nodes, each = re.match("[0-9]{1,9}(?=:|$)", part), re.search("ppn=([0-9]{1,9})", part)
+        total += int(nodes[0] if nodes else 1) * int(each[1] if each else 1)
+    return str(total)

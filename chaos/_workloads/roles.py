@@ -1,0 +1,219 @@
+"""Which of a table's columns plays which role, such as "duration", and the table that results."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from chaos._errors import InputError, unknown
+from chaos._workloads import dates
+from chaos._workloads.column import Column, Floats, Rows, shown
+from chaos._workloads.header import Layout, fold
+from chaos._workloads.numbers import Numbers, written_seconds
+
+_SECONDS = {
+    name: seconds
+    for names, seconds in (
+        ("ns nanoseconds", 1e-9),
+        ("us \N{MICRO SIGN}s microseconds", 1e-6),
+        ("ms millis milliseconds", 1e-3),
+        ("s sec secs seconds utc", 1),
+        ("m min mins minutes", 60),
+        ("h hr hrs hours", 3_600),
+        ("d days", 86_400),
+    )
+    for name in names.split()
+}
+_BYTES = {"bytes": 1} | {
+    prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("b", "ib")
+}
+_SINCE_1970_S = 10**9  # no log is 31 years long, so a first time beyond this is a Unix time
+_SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
+_MOST_NAMES = 12  # in a message
+
+
+class Role(NamedTuple):
+    """Something that a reader wants of a table, and the names of the columns that can give it."""
+
+    names: str  # with spaces between, best first; case and punctuation do not matter
+    required: bool = False
+    timed: bool = False  # a name may end in a unit of time, as duration_ms does
+    sized: bool = False  # or in one of bytes
+    extra: bool = False  # not part of every replay, and converted only if somebody asks for it
+
+    @property
+    def units(self) -> Mapping[str, float]:
+        return _SECONDS if self.timed else _BYTES if self.sized else {}
+
+
+Roles = Mapping[str, Role]
+
+
+@cache
+def _spellings(role: Role) -> dict[str, tuple[int, float | None]]:
+    """Each folded name, with its rank and the unit that it states."""
+    endings = {"": None, **role.units, **{f"in{name}": unit for name, unit in role.units.items()}}
+    ranked = list(enumerate(role.names.split()))
+    return {
+        fold(name) + end: (rank, unit) for rank, name in reversed(ranked) for end, unit in endings.items()
+    }
+
+
+def role_of(name: str, roles: Roles) -> str | None:
+    """The role that a column of this name could play, extras aside."""
+    return next(
+        (key for key, role in roles.items() if not role.extra and fold(name) in _spellings(role)), None
+    )
+
+
+class Choice(NamedTuple):
+    """The columns that were chosen from a header."""
+
+    positions: dict[str, int]  # by role
+    units: dict[str, float]  # of bare numbers, for the roles whose names state one
+
+
+def choose(layout: Layout, roles: Roles, named: Mapping[str, str] = {}, repeats: bool = False) -> Choice:
+    """`named` gives roles to columns, as the user did. With `repeats`, two columns may be equally good."""
+    folded = [fold(name) for name in layout.names]
+    choice, settled = _named(layout, roles, named)
+    taken = set(choice.positions.values())
+    for key, role in roles.items():
+        spellings = _spellings(role)
+        found = sorted(
+            (spellings[name][0], at)
+            for at, name in enumerate(folded)
+            if name in spellings and at not in taken
+        )
+        if key in settled or not found:
+            continue
+        (rank, position), *worse = found
+        if worse and worse[0][0] == rank and not (repeats or role.extra):
+            both = f"{shown(layout.names[position])} and {shown(layout.names[worse[0][1]])}"
+            raise InputError(f"{layout.place}: two columns give the {key}, {both}: remove or rename one")
+        choice.positions[key] = position
+        if unit := spellings[folded[position]][1]:
+            choice.units[key] = unit
+    for key, role in roles.items():
+        if role.required and key not in choice.positions:
+            raise InputError(f"{layout.place}: no column is named {key}; there are {listed(layout.names)}")
+    return choice._replace(positions={key: choice.positions[key] for key in roles if key in choice.positions})
+
+
+def _named(layout: Layout, roles: Roles, named: Mapping[str, str]) -> tuple[Choice, set[str]]:
+    """What `columns = { duration_ms = "latency" }` chooses, and the roles that it settles."""
+    choice, settled = Choice({}, {}), set()
+    for word, name in named.items():
+        for key, role in roles.items():
+            if spelling := _spellings(role._replace(names=key)).get(fold(word)):
+                break
+        else:
+            raise InputError(f"`columns`: {unknown('role', word, roles)}")
+        settled.add(key)
+        if not name:
+            continue
+        found = [at for at, each in enumerate(layout.names) if each == name] or [
+            at for at, each in enumerate(layout.names) if fold(each) == fold(name)
+        ]
+        if not found:
+            raise InputError(f"`columns`: {unknown('column', name, layout.names)}")
+        choice.positions[key] = found[0]
+        last_word = re.findall(r"[A-Z]?[^\W_A-Z]+|[A-Z]+|^$", layout.names[found[0]])[-1:]
+        if unit := spelling[1] or role.units.get("".join(last_word).lower()):
+            choice.units[key] = unit
+    return choice, settled
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(name[:40] or '""' for name in names[:_MOST_NAMES]) + more
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file's columns by role, with the ways to read numbers and times from them."""
+
+    format: str  # for people: "sacct output"
+    roles: Roles
+    columns: dict[str, Column]
+    names: list[str] = field(default_factory=list)  # of all the columns in the file
+    units: Mapping[str, float] = field(default_factory=dict)
+    delimiter: str = ","
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def __getitem__(self, role: str) -> Column:
+        return self.columns[role]
+
+    def only(self, rows: Rows) -> "Table":
+        lines = next(iter(self.columns.values())).lines[rows]  # all columns share one array of them
+        columns = {
+            role: replace(one, codes=one.codes[rows], numbers=one.numbers[rows], lines=lines)
+            for role, one in self.columns.items()
+        }
+        return replace(self, columns=columns)
+
+    @property
+    def description(self) -> str:
+        return self.described(
+            {key: one.name for key, one in self.columns.items() if not self.roles[key].extra}
+        )
+
+    def described(self, sources: Mapping[str, str]) -> str:
+        """How the file was read: its format, where each thing came from, and what became of the rest."""
+        used = {
+            word for source in sources.values() for word in [source, *re.split(" minus |, else ", source)]
+        }
+        extras = [
+            one.name for key, one in self.columns.items() if self.roles[key].extra and one.name not in used
+        ]
+        rest = [name for name in self.names if name and name not in used and name not in extras]
+        parts = [
+            ", ".join(
+                thing if thing == source else f"{thing} from {source}" for thing, source in sources.items()
+            )
+        ]
+        parts += [f"used only if a setting asks: {listed(list(dict.fromkeys(extras)))}"] * bool(extras)
+        parts += [f"passed over: {listed(rest)}"] * bool(rest)
+        return f"{self.format}: {'; '.join(parts)}"
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        """The decimal mark is judged from all the columns that hold amounts."""
+        amounts = (
+            one for key, one in self.columns.items() if key in ("size", "requested") or self.roles[key].timed
+        )
+        return Numbers((one for one in amounts if "tres" not in fold(one.name)), self.delimiter)
+
+    def seconds(self, role: str, other: Callable[[str], float] = written_seconds) -> Floats:
+        """Durations; NaN where there is none."""
+        return self.numbers.read(self[role], other, self.units.get(role, 1))
+
+    def times(self, *roles: str, from_first: bool = False) -> tuple[list[Floats], bool]:
+        """Seconds, NaN where there is no time; and whether they are calendar times, which count from 1970.
+
+        With `from_first`, calendar times count from the earliest, which keeps their fractions exact.
+        """
+        if any(dates.are_dates(self[role], role not in self.units) for role in roles):
+            times, per_second = dates.microseconds([self[role] for role in roles]), 1e6
+        else:
+            times, per_second = [self._bare_times(role) for role in roles], 1
+        first = min((np.fmin.reduce(each, initial=np.inf) for each in times), default=np.inf)
+        is_calendar = bool(per_second > 1 or _SINCE_1970_S <= first < 10 * _SINCE_1970_S)
+        return [
+            (each - (first if from_first and is_calendar else 0)) / per_second for each in times
+        ], is_calendar
+
+    def _bare_times(self, role: str) -> Floats:
+        times, (first, last) = self.seconds(role), _SERIAL_DATES
+        if role not in self.units and ((first <= times) & (times < last)).all() and (times % 1).any():
+            cause = f"which could be seconds or a spreadsheet's date: name the column {role}_s or {role}_days"
+            raise self[role].error(0, cause)
+        return times

@@ -1,0 +1,122 @@
+"""What `sacct --json` prints, in the layouts of Slurm 21.08 and later."""
+
+from typing import Any
+
+import msgspec
+
+from chaos._errors import InputError
+from chaos._workloads import json_text, rows
+from chaos._workloads.job_log import ROLES, JobLog
+from chaos._workloads.roles import Table
+
+_UNSET = 2**32 - 2  # Slurm's own mark for a number that is not set; the next one is "infinite"
+_NAMES = {
+    "id": "job_id",
+    "submit": "time.submission",
+    "duration": "time.elapsed",
+    "size": "tres.allocated",
+    "requested": "required.CPUs",
+    "estimate": "time.limit",
+    "state": "state.current",
+    "cluster": "cluster",
+    "start": "time.start",
+    "end": "time.end",
+    "nodes": "allocation_nodes",
+    "node_list": "nodes",
+    "failed_node": "failed_node",
+    "partition": "partition",
+    "qos": "qos",
+    "priority": "priority",
+    "gpus": "tres.allocated",
+    "memory": "tres.allocated",
+}
+
+
+class _Job(msgspec.Struct):
+    """The keys that we use. The decoder skips the rest, and with them the steps, which are most of a file."""
+
+    job_id: int | str
+    time: dict[str, Any]
+    state: dict[str, Any] | list[str] | str = ""
+    array: dict[str, Any] | None = None
+    het: dict[str, Any] | None = None
+    required: dict[str, Any] | None = None
+    tres: dict[str, list[dict[str, Any]] | None] | None = None
+    cluster: Any = None
+    allocation_nodes: Any = None
+    nodes: Any = None
+    failed_node: Any = None
+    partition: Any = None
+    qos: Any = None
+    priority: Any = None
+
+
+class _Document(msgspec.Struct):
+    jobs: list[_Job]
+
+
+def read(text: str) -> JobLog:
+    try:
+        jobs = msgspec.json.decode(text, type=_Document).jobs
+    except (msgspec.MsgspecError, RecursionError):  # the slow way forgives more, and explains better
+        document = json_text.decode(
+            text, 'the output of `sacct --json`, which is one object with the key "jobs"'
+        )
+        try:
+            jobs = msgspec.convert(document, _Document).jobs
+        except msgspec.ValidationError as error:
+            hint = "; this looks like `squeue --json`, which has no past jobs" * ('"job_state"' in text)
+            raise InputError(f"is not as `sacct --json` writes it: {error}{hint}") from None
+    columns = rows.from_records(_NAMES, enumerate(map(_cells, jobs)), "jobs[{}]")
+    stated = {role: one for role, one in columns.items() if any(one.shapes) or role in ("id", "start", "end")}
+    return JobLog(Table("the JSON of sacct", ROLES, stated))
+
+
+def _cells(job: _Job) -> list[str]:
+    """As sacct would print them as text, in the order of `_NAMES`."""
+    state = job.state.get("current", "") if isinstance(job.state, dict) else job.state
+    required, tres = job.required or {}, job.tres or {}
+    resources = ",".join(
+        f"{one.get('type')}{'/' * bool(one.get('name'))}{one.get('name') or ''}={_plain(one.get('count'))}"
+        for one in tres.get("allocated") or tres.get("requested") or ()
+    )
+    submit, start, end = (_moment(job.time.get(key)) for key in ("submission", "start", "end"))
+    return [
+        _id(job),
+        submit,
+        _plain(job.time.get("elapsed")),
+        resources,
+        _plain(required.get("CPUs", required.get("cpus"))),
+        _plain(job.time.get("limit")),
+        " ".join(map(str, state)) if isinstance(state, list) else str(state),  # flags follow the state itself
+        _plain(job.cluster),
+        start,
+        end,
+        *map(
+            _plain, (job.allocation_nodes, job.nodes, job.failed_node, job.partition, job.qos, job.priority)
+        ),
+        resources,
+        resources,
+    ]
+
+
+def _plain(value: object) -> str:
+    """Since 23.02, a number may come as {"set": true, "infinite": false, "number": 240}."""
+    if isinstance(value, dict):
+        value = value.get("number") if value.get("set", True) and not value.get("infinite") else None
+    return "" if value is None or value in (_UNSET, _UNSET + 1) else str(value)
+
+
+def _moment(value: object) -> str:
+    """Ten digits, which is how a Unix time is told. A time that has not come is 0."""
+    text = _plain(value)
+    return "" if text in ("", "0") else text.zfill(10) if text.isdigit() else text
+
+
+def _id(job: _Job) -> str:
+    array, het = job.array or {}, job.het or {}
+    if (first := _plain(array.get("job_id"))) not in ("", "0"):
+        return f"{first}_{_plain(array.get('task_id')) or '[' + _plain(array.get('task')) + ']'}"
+    if (first := _plain(het.get("job_id"))) not in ("", "0"):
+        return f"{first}+{_plain(het.get('job_offset')) or 0}"
+    return str(job.job_id)
