@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py MANIFEST.in README.md chaos _core scenarios
 CORE := $(shell find _core -name '*.pyx' -o -name '*.pxd')
+SUPERVISOR := $(wildcard _core/supervisor/*.[ch])
 
 .PHONY: demo build test fuzz test-sanitized test-install test-pythons lint validation clean
 
@@ -70,8 +71,8 @@ $(VENV)/.installed: $(VENV)/.tools pyproject.toml
 	@$(BIN)/pip install --quiet --no-build-isolation --editable .
 	@touch $@ $(VENV)/.built
 
-$(VENV)/.built: $(VENV)/.installed setup.py $(CORE)
-	@if [ -n "$$(find setup.py $(CORE) -newer $@)" ]; then $(BIN)/python setup.py --quiet build_ext --inplace; fi
+$(VENV)/.built: $(VENV)/.installed setup.py $(CORE) $(SUPERVISOR)
+	@if [ -n "$$(find setup.py $(CORE) $(SUPERVISOR) -newer $@)" ]; then $(BIN)/python setup.py --quiet build_ext --inplace; fi
 	@touch $@
 
 # The extras are read from pyproject.toml and installed by name, so that the core is not compiled again.

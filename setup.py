@@ -1,16 +1,21 @@
-"""Compiles _core/ as chaos._core and ships scenarios/ as chaos._bundled."""
+"""Compiles _core/ as chaos._core, with the supervisor's two programs, and ships scenarios/ as chaos._bundled."""
 
 import os
+import platform
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError
 
 CORE = Path("_core")
 CHECKED = os.environ.get("CHAOS_SIM_SANITIZE") == "1"
 BUILD = Path("build", "checked" if CHECKED else "fast")
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 def mirror_declarations() -> Path:
@@ -30,14 +35,44 @@ def mirror_declarations() -> Path:
 def extension(source: Path) -> Extension:
     # A CFLAGS in the environment replaces Python's -O3, so it is named here. Fused multiply-add
     # would round differently from Python, and the reference models must get the same draws.
-    sanitize = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    flags = ["-O1", "-g", *sanitize] if CHECKED else ["-O3", "-g0"]
+    flags = ["-O1", "-g", *SANITIZE] if CHECKED else ["-O3", "-g0"]
     return Extension(
         ".".join(("chaos", *source.with_suffix("").parts)),
         [str(source)],
         extra_compile_args=[*flags, "-ffp-contract=off"],
-        extra_link_args=sanitize if CHECKED else [],
+        extra_link_args=SANITIZE if CHECKED else [],
     )
+
+
+class BuildCore(build_ext):
+    """Also builds the programs of _core/supervisor/. Without them, only kind = "workflow" is lost."""
+
+    def run(self) -> None:
+        super().run()
+        if sys.platform != "linux" or platform.machine() != "x86_64" or sys.maxsize < 2**32:
+            return
+        stub = CORE / "supervisor" / "stub.c"
+        others = sorted(set(stub.parent.glob("*.c")) - {stub})
+        checks = SANITIZE if CHECKED else []
+        try:
+            self.build_program("chaos-command", [stub], ["-fno-stack-protector"], ["-static", "-nostdlib"])
+            self.build_program("chaos-supervisor", others, checks, checks)
+        except CCompilerError as error:
+            self.warn(f'kind = "workflow" will not be available: {error}')
+
+    def build_program(self, name: str, sources: list[Path], flags: list[str], link_flags: list[str]) -> None:
+        target = Path(self.get_ext_fullpath("chaos._core.supervisor")).parent / "supervisor" / name
+        newest = max(source.stat().st_mtime for source in (CORE / "supervisor").glob("*.[ch]"))
+        if target.exists() and target.stat().st_mtime > newest and not self.force:
+            return
+        target.unlink(missing_ok=True)
+        flags = ["-std=gnu11", "-O2", "-g" if CHECKED else "-g0", "-UNDEBUG", "-Wall", "-Wextra", *flags]
+        objects = self.compiler.compile(list(map(str, sources)), self.build_temp, extra_postargs=flags)
+        # The compiler's own method would add Python's libraries, and their paths on this machine.
+        target.parent.mkdir(parents=True, exist_ok=True)
+        linker = [*self.compiler.linker_exe, *objects, *link_flags, "-o", str(target)]
+        if subprocess.run(linker, check=False).returncode:
+            raise CCompilerError(f"cannot link {name}")
 
 
 core_packages = [".".join(("chaos", *init.parent.parts)) for init in CORE.rglob("__init__.py")]
@@ -51,6 +86,7 @@ setup(
         "": ["*.pyi", "py.typed", "templates/*"],
         "chaos._bundled": ["**/*.toml", "**/*.py", "**/*.txt", "**/*.csv"],
     },
+    cmdclass={"build_ext": BuildCore},
     ext_modules=cythonize(
         [extension(source) for source in sorted(CORE.rglob("*.pyx"))],
         build_dir=str(BUILD / "c"),

@@ -1,0 +1,129 @@
+/* Starts programs: swaps in the stand-in for intercepted commands, and gives each new program our
+ * clock and seeded random bytes before its first instruction. */
+#include "supervisor.h"
+
+#include <elf.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+enum { CODE_SEGMENT_64_BIT = 0x33 };
+
+/* Has the new program call mmap, by lending its first eight bytes to `mov eax, 9; syscall; int3`. */
+static Address map_page(Thread *t) {
+    const uint64_t code = 0xcc050f00000000b8 | (uint64_t)SYS_mmap << 8;
+    struct user_regs_struct regs = t->regs;
+    uint64_t lent = 0;
+    Signals mask = tracee_mask(t);
+    tracee_set_mask(t, ~SIGNAL_BIT(SIGTRAP));
+    trace(t, PTRACE_PEEKTEXT, regs.rip, (uint64_t)&lent);
+    if (trace(t, PTRACE_POKETEXT, regs.rip, code) && errno != ESRCH)
+        fatal("cannot write to a new program: %s", strerror(errno));
+    regs.rdi = 0, regs.rsi = vdso_size(), regs.rdx = PROT_READ | PROT_WRITE | PROT_EXEC;
+    regs.r10 = MAP_PRIVATE | MAP_ANONYMOUS, regs.r8 = -1, regs.r9 = 0;
+    trace(t, PTRACE_SETREGS, 0, (uint64_t)&regs);
+    bool stop_held_off = false;
+    for (int status; (status = tracee_resume_and_wait(t, PTRACE_CONT)) >> 8 != SIGTRAP;) {
+        if (status == TRACEE_DIED) return 0;
+        stop_held_off |= status >> 8 == SIGSTOP;
+    }
+    trace(t, PTRACE_GETREGS, 0, (uint64_t)&regs);
+    if ((long)regs.rax < 0) fatal("cannot map the clock into a new program: %s", strerror(-(int)regs.rax));
+    trace(t, PTRACE_POKETEXT, t->regs.rip, lent);
+    t->regs.rax = 0;
+    t->regs.orig_rax = -1;
+    trace(t, PTRACE_SETREGS, 0, (uint64_t)&t->regs);
+    tracee_set_mask(t, mask);
+    if (stop_held_off) kill(t->process->pid, SIGSTOP);
+    return regs.rax;
+}
+
+/* Reads the words of a new stack, a page at a time. */
+typedef struct {
+    Process *process;
+    Address next, loaded;
+    uint64_t words[PAGE_SIZE / sizeof(uint64_t)];
+} Stack;
+
+static uint64_t next_word(Stack *stack) {
+    Address at = stack->next, page = at - at % PAGE_SIZE;
+    if (page != stack->loaded && !peek(stack->process, page, stack->words, PAGE_SIZE)) return 0;
+    stack->loaded = page;
+    stack->next += sizeof(uint64_t);
+    return stack->words[(at - page) / sizeof(uint64_t)];
+}
+
+/* The stack holds argc, the arguments, a zero, the environment, a zero, and the auxiliary vector. */
+static void edit_auxiliary_vector(Thread *t) {
+    Process *p = t->process;
+    Stack stack = {.process = p, .next = t->regs.rsp + sizeof(uint64_t)};
+    for (int lists = 0; lists < 2; lists++)
+        while (next_word(&stack)) {}
+    for (uint64_t kind; (kind = next_word(&stack)) != AT_NULL;) {
+        Address place = stack.next;
+        uint64_t value = next_word(&stack);
+        if (kind == AT_SYSINFO_EHDR) poke(p, place, &p->page, sizeof p->page);
+        if (kind == AT_RANDOM) random_fill(p, value, 16);
+    }
+}
+
+static void prepare_program(Thread *t) {
+    trace(t, PTRACE_GETREGS, 0, (uint64_t)&t->regs);
+    if (t->regs.cs != CODE_SEGMENT_64_BIT) {
+        event_refused(t, REFUSED_CALL, "a 32-bit program");
+        kill(t->process->pid, SIGKILL);
+        process_reap(t->process);
+        return;
+    }
+    vdso_install(t->process, map_page(t));
+    edit_auxiliary_vector(t);
+}
+
+/* Follows links, so that a command is known under any name. `target` is empty if there is no file. */
+static void resolve(const char *path, char target[PATH_MAX]) {
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    *target = 0;
+    if (fd < 0) return;
+    link_target(target, "/proc/self/fd/%d", fd);
+    close(fd);
+}
+
+/* A search along PATH tries the same command in many folders, and is reported once. */
+static Verdict refuse(Thread *t, const char *command) {
+    if (t->process->refused != command) event_refused(t, REFUSED_COMMAND, command);
+    t->process->refused = command;
+    return call_return(t, -ENOENT);
+}
+
+Verdict on_exec(Thread *t) {
+    Process *p = t->process;
+    Args args = call_args(t);
+    long number = t->call.number;
+    bool at = number == SYS_execveat;
+    char path[PATH_MAX], from_here[PATH_MAX], target[PATH_MAX];
+    const char *command = NULL;
+    if (peek_path(p, args.at[at], path) && path_from_here(t, at ? (int)args.at[0] : AT_FDCWD, path, from_here)) {
+        resolve(from_here, target);
+        command = command_named(path) ? command_named(path) : command_named(target);
+        const char *refused = command_refused(path) ? command_refused(path) : command_refused(target);
+        if (!command && refused) return refuse(t, refused);
+        if (!command && hidden_path(t, from_here, true)) return call_return(t, -ENOENT);
+        if (!command) path_redirect(t, path, 0, &args.at[at]);
+    }
+    if (command) {
+        const char *stub = commands_stub();
+        args = (Args){{scratch(t, 0, stub, strlen(stub) + 1), args.at[at + 1], args.at[at + 2]}};
+        number = SYS_execve;
+    }
+    p->in_exec = true;
+    long result = call_perform_as(t, number, args);
+    p->in_exec = false;
+    if (result) {
+        t->call.disk_only = true; /* a search along PATH */
+        return call_return(t, result);
+    }
+    t->call.open = false;
+    process_execed(t);
+    if (command) command_begin(p, command);
+    prepare_program(t);
+    return GO;
+}

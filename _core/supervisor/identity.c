@@ -1,0 +1,32 @@
+/* What a process learns of its machine, other than the time: random bytes and the node's name. */
+#include "supervisor.h"
+
+#include <sys/prctl.h>
+#include <sys/utsname.h>
+
+/* Each process has a stream of its own, so that a change in one leaves the others' bytes alone. */
+bool random_fill(Process *p, Address to, size_t size) {
+    uint64_t words[512];
+    for (size_t done = 0, step; done < size; done += step) {
+        step = MIN(size - done, sizeof words);
+        for (size_t i = 0; i * sizeof *words < step; i++) words[i] = mix(p->random, p->draws++);
+        if (!poke(p, to + done, words, step)) return false;
+    }
+    return true;
+}
+
+Verdict on_getrandom(Thread *t) {
+    size_t size = MIN(t->call.args[1], (size_t)INT_MAX);
+    return call_return(t, random_fill(t->process, t->call.args[0], size) ? (long)size : -EFAULT);
+}
+
+Verdict on_uname(Thread *t) {
+    struct utsname names;
+    uname(&names);
+    memset(names.nodename, 0, sizeof names.nodename);
+    snprintf(names.nodename, sizeof names.nodename, "%s", t->process->tree->node);
+    return call_return(t, poke(t->process, t->call.args[0], &names, sizeof names) ? 0 : -EFAULT);
+}
+
+/* PR_SET_DUMPABLE would close the process to us, and PR_SET_TSC would give it the real cycle counter. */
+Verdict on_prctl(Thread *t) { return call_return(t, 0); }

@@ -1,0 +1,134 @@
+/* Carries out the client's requests. chaos/_workflow/supervisor.py has the other half of each.
+ *
+ * A reply starts with a number that is not negative; `fatal` sends -1. Requests that cannot fail have
+ * no reply, which saves a round trip.
+ */
+#include "supervisor.h"
+
+#include <sys/prctl.h>
+
+static void configure(void) {
+    world.seed = take_number();
+    world.epoch = take_number();
+    world.patience = take_number();
+    bool namespaces = take_number(), own_shm = take_number();
+    const char *stub = take_text();
+    char **commands = take_texts(), **refused = take_texts(), **allowed = take_texts();
+    const char *folder = take_text();
+    int asked = (int)take_number();
+    bool log = take_number();
+
+    isolate(namespaces, own_shm, !allowed[0]);
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans are ours to reap, at a moment that we choose */
+    trees_start();
+    descriptors_start();
+    commands_configure(stub, commands, refused);
+    addresses_configure(allowed);
+    watch_configure(folder, asked, log);
+    cpu_start();
+    free(commands);
+    free(refused);
+    free(allowed);
+    Bytes reply = {0};
+    put_number(&reply, 0);
+    wire_send(&reply);
+}
+
+static void set_hosts(void) {
+    size_t size;
+    const char *text = take_bytes(&size);
+    paths_set_hosts(text, size);
+}
+
+static void spawn(void) {
+    Spawn spawn;
+    spawn.id = take_number();
+    spawn.key = take_number();
+    spawn.foreground = take_number();
+    spawn.node = take_text();
+    spawn.cwd = take_text();
+    spawn.argv = take_texts();
+    spawn.env = take_texts();
+    for (int fd = 0; fd < 3; fd++) {
+        spawn.streams[fd].kind = take_number();
+        spawn.streams[fd].path = take_text();
+        spawn.streams[fd].command = take_number();
+    }
+    const char *culprit = "";
+    Bytes reply = {0};
+    put_number(&reply, tree_spawn(&spawn, &culprit));
+    put_text(&reply, culprit);
+    wire_send(&reply);
+    free(spawn.argv);
+    free(spawn.env);
+}
+
+static void run(void) {
+    Limits limits;
+    limits.until = take_number();
+    limits.stop_when_idle = take_number();
+    limits.calls = take_number();
+    limits.real_time = take_number();
+    if (!events_waiting()) schedule_run(limits);
+    event_send_next();
+}
+
+static void read_input(void) { command_read_input(take_number()); }
+
+static void print(void) {
+    int64_t id = take_number();
+    for (int fd = 1; fd <= 2; fd++) {
+        size_t size;
+        const char *data = take_bytes(&size);
+        command_write(id, fd, data, size);
+    }
+}
+
+static void end_command(void) {
+    int64_t id = take_number();
+    command_exit(id, (int)take_number());
+}
+
+static void send_signal(void) {
+    int64_t tree = take_number();
+    int number = (int)take_number();
+    tree_signal(tree, number, take_number());
+}
+
+static void answer(void) {
+    int64_t id = take_number();
+    Answer answer;
+    answer.kind = take_number();
+    answer.value = take_number();
+    watch_answer(id, answer);
+}
+
+static void reply_with(void (*fill)(Bytes *)) {
+    Bytes reply = {0};
+    put_number(&reply, 0);
+    fill(&reply);
+    wire_send(&reply);
+}
+
+static void put_stats(Bytes *reply) {
+    put_number(reply, world.digest);
+    put_number(reply, world.calls);
+    put_number(reply, world.jumps);
+    put_number(reply, world.interventions);
+    put_number(reply, real_clock(CLOCK_PROCESS_CPUTIME_ID));
+    put_number(reply, world.private_pids);
+    sockets_list_unreachable(reply);
+}
+
+static void touches(void) { reply_with(watch_list_touches); }
+static void waits(void) { reply_with(waits_describe); }
+static void stats(void) { reply_with(put_stats); }
+
+void request_serve(void) {
+    /* In the order of the client's `_Request`. */
+    static void (*const servers[])(void) = {configure,   set_hosts,   spawn,  run,     read_input, print,
+                                            end_command, send_signal, answer, touches, waits,      stats};
+    uint64_t kind = take_number();
+    if (kind >= COUNT(servers)) fatal("request %lu is unknown", kind);
+    servers[kind]();
+}

@@ -1,0 +1,44 @@
+/* Waits that have no descriptor to watch: for children, for locks on files, and for the kernel's
+ * semaphores and queues. The call is tried, and tried again when something has changed. */
+#include "supervisor.h"
+
+#include <sys/file.h>
+#include <sys/wait.h>
+
+/* wait4 and waitid. */
+Verdict on_wait(Thread *t) {
+    bool by_id = t->call.number == SYS_waitid;
+    long result = call_try_as(t, t->call.number, call_args(t));
+    if (would_block(result)) return park(t, (Wait){.what = "a child process to end", .child = true});
+    pid_t found = 0;
+    if (by_id && t->call.args[2]) peek(t->process, t->call.args[2] + offsetof(siginfo_t, si_pid), &found, sizeof found);
+    if (!result && !found) spin_note_idle_poll(t);
+    return call_return(t, result);
+}
+
+/* flock, and fcntl with F_SETLKW. */
+Verdict on_lock(Thread *t) {
+    long result = call_try_as(t, t->call.number, call_args(t));
+    if (would_block(result)) return park(t, (Wait){.what = "a lock on a file", .retry = true});
+    if (result == -EAGAIN) spin_note_idle_poll(t);
+    return call_return(t, result);
+}
+
+/* System V semaphores and messages, and POSIX message queues. */
+Verdict on_ipc_wait(Thread *t) {
+    long number = t->call.number;
+    bool posix = number == SYS_mq_timedsend || number == SYS_mq_timedreceive;
+    Args args = call_args(t);
+    uint64_t *timeout = posix ? &args.at[4] : number == SYS_semtimedop ? &args.at[3] : NULL;
+    if (timeout && *timeout) {
+        Time time;
+        if (peek_timespec(t, *timeout, &time)) return GO;
+        call_set_deadline(t, posix ? clock_to_virtual(CLOCK_REALTIME, time) : time_add(world.now, time));
+        *timeout = 0;
+    }
+    long result = call_try_as(t, number, args);
+    if (!would_block(result)) return call_return(t, result);
+    if (call_expired(t)) return call_return(t, posix ? -ETIMEDOUT : -EAGAIN);
+    return park(t, (Wait){.what = "a semaphore or a message queue", .retry = true,
+                          .restart = posix ? ERESTARTSYS : ERESTARTNOHAND});
+}

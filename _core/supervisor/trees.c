@@ -1,0 +1,149 @@
+/* Starts a tree's first process under our control, signals trees, and reports their ends. */
+#include "supervisor.h"
+
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+static struct rlimit callers_file_limit;
+
+/* We hold a descriptor for every process and every wait, so we take all that we may. */
+void trees_start(void) {
+    getrlimit(RLIMIT_NOFILE, &callers_file_limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){callers_file_limit.rlim_max, callers_file_limit.rlim_max});
+}
+
+static int open_file(const Stream *stream, int folder, Tree *tree) {
+    int flags = stream->kind == READ_FILE     ? O_RDONLY
+                : stream->kind == APPEND_FILE ? O_WRONLY | O_CREAT | O_APPEND
+                                              : O_WRONLY | O_CREAT | O_TRUNC;
+    bool existed = !faccessat(folder, stream->path, F_OK, 0);
+    int fd = openat(folder, stream->path, flags | O_CLOEXEC | O_NONBLOCK, 0666); /* a FIFO must not hold us up */
+    if (fd < 0) return fd;
+    fcntl(fd, F_SETFL, flags & O_APPEND);
+    if (!existed || stream->kind == WRITE_FILE) stamp_file(fd, !existed);
+    char name[PATH_MAX];
+    if (!existed && watch_name_of_fd(fd, name)) watch_log(tree, FILE_CREATE, name, 0);
+    return fd;
+}
+
+static int open_stream(const Spawn *spawn, int number, int folder, const int opened[3], Tree *tree) {
+    const Stream *stream = &spawn->streams[number];
+    Process *lender = command_process(stream->command);
+    Borrowed borrowed;
+    switch (stream->kind) {
+    case INHERIT:
+        if (!fstat(number, &borrowed.stat)) descriptor_mark_outside(&borrowed.stat);
+        return fcntl(number, F_DUPFD_CLOEXEC, 3);
+    case AS_STDOUT:
+        return fcntl(opened[1], F_DUPFD_CLOEXEC, 3);
+    case BORROW:
+        if (lender && borrow(lender, number, &borrowed)) return borrowed.fd;
+        /* fall through */
+    case NO_STREAM:
+        return open("/dev/null", O_RDWR | O_CLOEXEC);
+    default:
+        return open_file(stream, folder, tree);
+    }
+}
+
+static void close_all_but_streams(void) {
+    if (!syscall(NR_close_range, 3, ~0U, 0)) return;
+    for (rlim_t fd = 3; fd < MIN(callers_file_limit.rlim_max, 65536); fd++) close((int)fd);
+}
+
+/* Runs in the new process. Until its first stop, it reports a failure by exiting with the errno. */
+static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3], int traced) {
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
+    if (!spawn->foreground) setsid();
+    char byte;
+    if (read(traced, &byte, 1) != 1) _exit(EPERM);
+    if (fchdir(folder)) _exit(errno);
+    for (int fd = 0; fd < 3; fd++) dup2(streams[fd], fd);
+    close_all_but_streams();
+    setrlimit(RLIMIT_NOFILE, &callers_file_limit);
+    personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
+    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+    calls_install_filter();
+    syscall(SYS_sched_yield); /* the first stop */
+    environ = spawn->env;
+    execvp(spawn->argv[0], spawn->argv);
+    int error = errno;
+    dprintf(STDERR_FILENO, "%s: %s\n", spawn->argv[0], strerror(error));
+    _exit(error == ENOENT ? 127 : 126);
+}
+
+/* Returns the new process, held at its first stop. */
+static pid_t start(const Spawn *spawn, int folder, const int streams[3]) {
+    int traced[2], status = 0;
+    if (pipe2(traced, O_CLOEXEC)) fatal("cannot make a pipe: %s", strerror(errno));
+    pid_t pid = fork();
+    if (pid < 0) fatal("cannot start a process: %s", strerror(errno));
+    if (!pid) {
+        close(traced[1]);
+        become(spawn, folder, streams, traced[0]);
+    }
+    long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC |
+                   PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+    bool seized = !ptrace(PTRACE_SEIZE, pid, 0, options) && write(traced[1], "", 1) == 1;
+    int error = errno;
+    close(traced[0]);
+    close(traced[1]);
+    if (!seized) fatal("ptrace is refused (%s)", strerror(error));
+    while (status >> 16 != PTRACE_EVENT_SECCOMP) {
+        if (waitpid(pid, &status, __WALL) < 0) continue;
+        if (!WIFSTOPPED(status)) fatal("cannot prepare a process: %s", strerror(WEXITSTATUS(status)));
+        if (status >> 16 != PTRACE_EVENT_SECCOMP) ptrace(PTRACE_CONT, pid, 0, 0);
+    }
+    return pid;
+}
+
+/* Returns 0; or an errno, and in `culprit` the path that could not be opened. */
+int tree_spawn(const Spawn *spawn, const char **culprit) {
+    Tree *tree = allocate(sizeof *tree + strlen(spawn->node) + 1);
+    *tree = (Tree){.id = spawn->id, .foreground = spawn->foreground};
+    tree->node = strcpy((char *)(tree + 1), spawn->node);
+    int folder = open(*culprit = spawn->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC), streams[3], opened = 0;
+    int error = folder < 0 || faccessat(folder, ".", X_OK, 0) ? errno : 0;
+    while (!error && opened < 3) {
+        *culprit = spawn->streams[opened].path;
+        streams[opened] = open_stream(spawn, opened, folder, streams, tree);
+        if (streams[opened] < 0) error = errno;
+        else opened++;
+    }
+    if (error) {
+        free(tree);
+    } else {
+        tree->first = process_add(start(spawn, folder, streams), tree, NULL);
+        tree->first->page = vdso_own_page();
+        tree->first->random = mix(world.seed, spawn->key);
+    }
+    while (opened) close(streams[--opened]);
+    if (folder >= 0) close(folder);
+    return error;
+}
+
+/* All get the signal before any of them acts on it. */
+void tree_signal(int64_t id, int number, bool everyone) {
+    ARRAY(Process *) targets = {0};
+    Process *p;
+    TAILQ_FOREACH(p, &world.processes, link)
+        if (p->tree->id == id && (everyone || p == p->tree->first)) APPEND(targets, p);
+    for (size_t i = 0; i < targets.count; i++) kill(targets.items[i]->pid, number);
+    for (size_t i = 0; i < targets.count; i++) signals_check(targets.items[i]);
+    free(targets.items);
+}
+
+void tree_lost(Process *p, int status) {
+    Tree *tree = p->tree;
+    if (p == tree->first) {
+        tree->first = NULL;
+        Bytes *event = event_add(EVENT_EXITED);
+        put_number(event, tree->id);
+        put_number(event, WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status));
+    }
+    if (--tree->processes) return;
+    put_number(event_add(EVENT_EMPTIED), tree->id);
+    processes_free_later(tree);
+}

@@ -1,0 +1,140 @@
+/* The memory that we map into every program: a vDSO, the clock that it reads, and scratch space.
+ *
+ * Programs read the time through the vDSO, a tiny shared library that the kernel gives them, without a
+ * system call that we could stop. Ours takes its place, so a reading still costs a few nanoseconds. The
+ * memory is private to the process, and we write the time into it before the process runs.
+ */
+#include "supervisor.h"
+
+#include <elf.h>
+#include <sys/time.h>
+
+/* After so many readings of one time, the vDSO makes the real call, which spin.c counts. */
+enum { READINGS_A_CALL = 256 };
+
+/* The offsets are repeated in the assembly below. */
+typedef struct {
+    struct timespec wall;      /* 0 */
+    struct timespec monotonic; /* 16 */
+    struct timeval wall_us;    /* 32 */
+    int64_t readings_left;     /* 48 */
+} Clock;
+
+typedef struct {
+    Elf64_Ehdr header;
+    Elf64_Phdr segments[2];
+    Elf64_Dyn dynamic[7];
+    Elf64_Sym symbols[4];
+    uint32_t hash[2 + 1 + 4]; /* the two sizes, one bucket, and a chain through all symbols */
+    char names[128];
+} Library;
+
+/* The clock has a page apart from the code, since writing near running code is slow. */
+enum { CODE_AT = 1024, CLOCK_AT = 4096, SCRATCH_AT = CLOCK_AT + 64, IMAGE_SIZE = 2048 };
+enum { SIZE = SCRATCH_AT + SCRATCH_SLOTS * SCRATCH_SLOT_SIZE };
+static_assert(sizeof(Library) <= CODE_AT && sizeof(Clock) <= SCRATCH_AT - CLOCK_AT, "the parts must not overlap");
+
+/* This code is copied to CODE_AT, and finds the clock relative to itself. Bit n of the two masks
+ * stands for clock n: those that we keep, and among them those that tell the date. */
+__asm__(".pushsection .rodata\n"
+        "code_start:\n"
+        ".set clock, code_start + 4096 - 1024\n"
+        "code_clock_gettime:\n"
+        "    cmp $11, %edi;  ja 2f\n"
+        "    mov $0xbf3, %eax;  bt %edi, %eax;  jnc 2f\n"
+        "    lea clock(%rip), %rcx\n"
+        "    decq 48(%rcx);  js 2f\n"
+        "    mov $0x921, %eax;  bt %edi, %eax;  jc 1f\n"
+        "    add $16, %rcx\n"
+        "1:  mov (%rcx), %rax;  mov %rax, (%rsi)\n"
+        "    mov 8(%rcx), %rax;  mov %rax, 8(%rsi)\n"
+        "    xor %eax, %eax;  ret\n"
+        "2:  mov $228, %eax;  syscall;  ret\n"
+        "code_gettimeofday:\n"
+        "    lea clock(%rip), %rcx\n"
+        "    decq 48(%rcx);  js 3f\n"
+        "    test %rsi, %rsi;  jz 1f\n"
+        "    movq $0, (%rsi)\n"
+        "1:  test %rdi, %rdi;  jz 2f\n"
+        "    mov 32(%rcx), %rax;  mov %rax, (%rdi)\n"
+        "    mov 40(%rcx), %rax;  mov %rax, 8(%rdi)\n"
+        "2:  xor %eax, %eax;  ret\n"
+        "3:  mov $96, %eax;  syscall;  ret\n"
+        "code_time:\n"
+        "    lea clock(%rip), %rcx\n"
+        "    decq 48(%rcx);  js 2f\n"
+        "    mov (%rcx), %rax\n"
+        "    test %rdi, %rdi;  jz 1f\n"
+        "    mov %rax, (%rdi)\n"
+        "1:  ret\n"
+        "2:  mov $201, %eax;  syscall;  ret\n"
+        "code_end:\n"
+        ".popsection");
+#pragma GCC visibility push(hidden)
+extern const char code_start[], code_clock_gettime[], code_gettimeofday[], code_time[], code_end[];
+#pragma GCC visibility pop
+
+static void describe_library(Library *library) {
+    static const struct { const char *name, *code; } functions[] = {
+        {"__vdso_clock_gettime", code_clock_gettime},
+        {"__vdso_gettimeofday", code_gettimeofday},
+        {"__vdso_time", code_time}};
+    *library = (Library){
+        .header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                   .e_type = ET_DYN, .e_machine = EM_X86_64, .e_version = EV_CURRENT,
+                   .e_phoff = offsetof(Library, segments), .e_ehsize = sizeof(Elf64_Ehdr),
+                   .e_phentsize = sizeof(Elf64_Phdr), .e_phnum = 2},
+        .segments = {{.p_type = PT_LOAD, .p_flags = PF_R | PF_X, .p_filesz = IMAGE_SIZE, .p_memsz = IMAGE_SIZE,
+                      .p_align = PAGE_SIZE},
+                     {.p_type = PT_DYNAMIC, .p_flags = PF_R, .p_offset = offsetof(Library, dynamic),
+                      .p_vaddr = offsetof(Library, dynamic), .p_filesz = sizeof library->dynamic,
+                      .p_memsz = sizeof library->dynamic, .p_align = 8}},
+        .dynamic = {{DT_SONAME, {1}}, {DT_HASH, {offsetof(Library, hash)}},
+                    {DT_STRTAB, {offsetof(Library, names)}}, {DT_STRSZ, {sizeof library->names}},
+                    {DT_SYMTAB, {offsetof(Library, symbols)}}, {DT_SYMENT, {sizeof(Elf64_Sym)}}},
+        .hash = {1, 4, 1, 0, 2, 3, 0}};
+    char *name = stpcpy(library->names + 1, "linux-vdso.so.1") + 1;
+    for (size_t i = 0; i < COUNT(functions); i++) {
+        library->symbols[i + 1] = (Elf64_Sym){
+            .st_name = name - library->names, .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), .st_shndx = 1,
+            .st_value = CODE_AT + ((Address)functions[i].code - (Address)code_start)};
+        name = stpcpy(name, functions[i].name) + 1;
+    }
+}
+
+size_t vdso_size(void) { return SIZE; }
+
+/* Until its first exec, a tree's first process is a copy of the supervisor, and uses this instead. */
+Address vdso_own_page(void) {
+    static char page[SIZE];
+    return (Address)page;
+}
+
+void vdso_install(Process *p, Address page) {
+    static union { Library library; char bytes[IMAGE_SIZE]; } image;
+    if (!image.library.header.e_type) {
+        describe_library(&image.library);
+        memcpy(image.bytes + CODE_AT, code_start, (Address)code_end - (Address)code_start);
+    }
+    p->page = page;
+    p->clock_told = -1;
+    poke(p, page, &image, sizeof image);
+}
+
+/* Brings the process's clock up to date. With `always`, it gets new readings even at the same time. */
+void vdso_tell_time(Process *p, bool always) {
+    if (p->clock_told == world.now && !always) return;
+    p->clock_told = world.now;
+    Time wall = time_add(world.epoch, world.now);
+    Clock clock = {to_timespec(wall), to_timespec(time_add(UPTIME_AT_START, world.now)), to_timeval(wall),
+                   READINGS_A_CALL};
+    poke(p, p->page + CLOCK_AT, &clock, sizeof clock);
+}
+
+/* Copies an argument of our own into the process. It lasts until another thread of the process runs. */
+Address scratch(Thread *t, int slot, const void *data, size_t size) {
+    assert(slot < SCRATCH_SLOTS && size <= SCRATCH_SLOT_SIZE);
+    Address place = t->process->page + SCRATCH_AT + slot * SCRATCH_SLOT_SIZE;
+    poke(t->process, place, data, size);
+    return place;
+}

@@ -1,0 +1,67 @@
+/* All that looks at real time while the run is going: a tick, and signals sent to the supervisor. */
+#include "supervisor.h"
+
+#include <sys/time.h>
+
+enum { TICK_MICROSECONDS = 50000 };
+
+static volatile sig_atomic_t ticked;
+
+static void note_tick(int number) {
+    (void)number;
+    ticked = 1;
+}
+
+/* The terminal's signals reach the whole foreground group. The supervisor survives them, to pass the
+ * turn to the processes that got them too, and ends when its client does. */
+void watchdog_start(void) {
+    static const int numbers[] = {SIGALRM, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGCONT, SIGWINCH, SIGPIPE,
+                                  SIGUSR1, SIGUSR2};
+    struct sigaction action = {.sa_handler = note_tick}; /* without SA_RESTART, so that it ends our waits */
+    for (size_t i = 0; i < COUNT(numbers); i++) sigaction(numbers[i], &action, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+/* The time to the next tick carries over, so that many short runs are watched like one long one. */
+void watchdog_enable(bool on) {
+    static struct itimerval kept = {{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}};
+    if (!timerisset(&kept.it_value)) kept.it_value.tv_usec = 1;
+    if (on) setitimer(ITIMER_REAL, &kept, NULL);
+    else setitimer(ITIMER_REAL, &(struct itimerval){0}, &kept);
+    kept.it_interval.tv_usec = TICK_MICROSECONDS;
+}
+
+static void on_every_tick(void) {
+    if (client_is_gone()) shut_down(0);
+    cpu_rebalance();
+}
+
+void watchdog_between_turns(void) {
+    if (!ticked) return;
+    ticked = 0;
+    on_every_tick();
+    signals_check_all(true);
+}
+
+static Time cpu_time(Process *p) {
+    clockid_t clock;
+    return clock_getcpuclockid(p->pid, &clock) ? 0 : real_clock(clock);
+}
+
+/* Called at each tick that finds a thread running. Patience is counted in CPU time, so that a loaded
+ * machine or a slow disk changes nothing. */
+Preemption watchdog_while_running(Thread *t) {
+    static uint64_t calls, serial, interventions;
+    static Time cpu_at_last_call;
+    on_every_tick();
+    cpu_follow(t);
+    if (schedule_out_of_real_time()) return OUT_OF_REAL_TIME;
+    if (calls != world.calls || serial != t->serial || interventions != world.interventions) {
+        calls = world.calls, serial = t->serial, interventions = world.interventions;
+        cpu_at_last_call = cpu_time(t->process);
+    }
+    return cpu_time(t->process) - cpu_at_last_call >= world.patience ? OUT_OF_PATIENCE : KEEP_TURN;
+}

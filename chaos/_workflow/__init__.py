@@ -1,0 +1,1 @@
+"""kind = "workflow": any command line on virtual time, with a Slurm whose jobs really run."""

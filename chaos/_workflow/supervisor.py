@@ -1,0 +1,644 @@
+"""Runs trees of real processes on virtual time, through the supervisor in `_core/supervisor/`.
+
+Times are nanoseconds of virtual time since the start of the run. The processes move only during
+`Supervisor.run`: every other method changes what the next `run` will find. docs/supervisor.md has the
+design, and what escapes it.
+"""
+
+import contextlib
+import enum
+import functools
+import hashlib
+import ipaddress
+import os
+import platform
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Literal, Self
+
+_PROGRAMS = Path(str(resources.files("chaos._core"))) / "supervisor"
+_NEVER = 2**63 - 1
+_NUMBER = struct.Struct("q")
+
+
+class SupervisorError(Exception):
+    """The supervisor could not start, or died. This is always a harness error."""
+
+
+@functools.cache
+def why_unavailable() -> str | None:
+    """Why no process tree can be supervised on this machine, or None if one can."""
+    if sys.platform != "linux" or platform.machine() != "x86_64":
+        return f"it needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
+    if not os.access(_PROGRAMS / "chaos-supervisor", os.X_OK):
+        return "its supervisor was not compiled when chaos-sim was installed (pip install -v shows why)"
+    try:
+        with Supervisor(seed=0, epoch_ns=0, commands=["probe"], namespaces=False) as supervisor:
+            supervisor.spawn("probe", ["/probe"], env={}, cwd="/")
+            if not isinstance(supervisor.run(None), Command):
+                return f"programs in {_PROGRAMS} cannot be run"
+    except SupervisorError as error:
+        return str(error)
+    return None
+
+
+@dataclass(frozen=True)
+class File:
+    """A stream that is a file, relative to the tree's folder. Output truncates it unless `append`.
+
+    If standard output and error are equal, they share one descriptor, as with `2>&1`.
+    """
+
+    path: str
+    append: bool = False
+
+
+@dataclass(frozen=True)
+class Inherit:
+    """This process's own stream of the same number. Input from it is waited for in real time."""
+
+
+@dataclass(frozen=True)
+class Borrow:
+    """The stream of the same number of a pending command, as the steps of `srun` have."""
+
+    command: int
+
+
+Stream = File | Inherit | Borrow | None  # None is /dev/null
+FileOp = Literal["read", "write", "create", "rename"]
+_FILE_OPS: tuple[FileOp, ...] = ("read", "write", "create", "rename")
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Watches the regular files under a folder."""
+
+    folder: str
+    ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
+    log: bool = False  # keeps `touches()`, with no round trip for each
+
+
+@dataclass(frozen=True)
+class Reached:
+    """The clock has come to `until_ns`, and nothing more can run at this instant."""
+
+    now: int
+
+
+@dataclass(frozen=True)
+class Idle:
+    """Every thread is blocked without a deadline, or none is left. The clock has not moved on."""
+
+    now: int
+
+
+@dataclass(frozen=True)
+class OutOfBudget:
+    """`max_calls` or `max_real_s` has run out. The next `run` goes on as if nothing had happened."""
+
+    now: int
+    budget: Literal["calls", "real time"]
+
+
+@dataclass(frozen=True)
+class Command:
+    """An intercepted command has started. It is pending until `reply`, or until it is killed."""
+
+    now: int
+    id: int
+    tree: str
+    name: str  # which of `commands` it is; argv[0] can be anything
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Input:
+    """All of a command's standard input, as `read_input` asked."""
+
+    now: int
+    id: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class CommandKilled:
+    """A command has died before its reply. Later calls with its id are ignored."""
+
+    now: int
+    id: int
+    signal: int
+
+
+@dataclass(frozen=True)
+class Exited:
+    """A tree's first process has ended. `status` is its exit code, or -N for signal N."""
+
+    now: int
+    tree: str
+    status: int
+
+
+@dataclass(frozen=True)
+class Emptied:
+    """A tree's last process has ended. This follows its `Exited`, and frees its name."""
+
+    now: int
+    tree: str
+
+
+@dataclass(frozen=True)
+class FileOperation:
+    """A thread is about to do this, and waits for `proceed`, `fail` or `shorten`.
+
+    A delay is a late answer, and a hang is none. Only a fatal signal ends the wait, as on NFS. A copy
+    is a read and then a write.
+    """
+
+    now: int
+    id: int
+    tree: str
+    node: str
+    op: FileOp
+    path: str  # within the watched folder; for a rename, the new name
+    offset: int
+    size: int
+    source: str  # the old name, for a rename or a hard link within the folder
+
+
+@dataclass(frozen=True)
+class Refused:
+    """A harness error: something that the run may not do. The call has failed, so the run can go on."""
+
+    now: int
+    tree: str
+    kind: Literal["call", "address", "command"]
+    what: str  # such as "ptrace", "192.0.2.1:443" or "ssh"
+    program: str  # the command line of the process
+
+
+Event = (
+    Reached
+    | Idle
+    | OutOfBudget
+    | Command
+    | Input
+    | CommandKilled
+    | Exited
+    | Emptied
+    | FileOperation
+    | Refused
+)
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A live process, and what it waits for."""
+
+    tree: str
+    pid: int
+    argv: list[str]
+    waits_for: str  # such as "a child process to end"; what its threads wait for is joined by "; "
+    until: int | None  # its earliest deadline
+    command: int | None  # its id, if it is a pending command
+
+
+@dataclass(frozen=True)
+class Touch:
+    """An operation on a watched file. Repeats by one tree at one instant are added up."""
+
+    now: int
+    tree: str
+    op: FileOp
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Counts of the whole run so far."""
+
+    digest: str  # a hash of the stopped calls: which thread made which, and when
+    calls: int
+    jumps: int
+    interventions: int  # how often real time decided something; with none, the run repeats
+    cpu_s: float  # the supervisor's own
+    namespaces: bool
+    unreachable: list[str]  # addresses that failed with no `Refused`: closed local ports, name servers
+
+
+class _Request(enum.IntEnum):
+    """In the order of the table in requests.c, which has the other half of each."""
+
+    CONFIGURE = 0
+    HOSTS = 1
+    SPAWN = 2
+    RUN = 3
+    READ_INPUT = 4
+    PRINT = 5
+    EXIT = 6
+    SIGNAL = 7
+    ANSWER = 8
+    TOUCHES = 9
+    WAITS = 10
+    STATS = 11
+
+
+_Field = int | str | bytes | Sequence[str]
+_PROCEED, _FAIL, _SHORTEN, _SHORTEN_SILENTLY = range(2, 6)  # as `Answer` in model.h
+
+
+def _encode(fields: Iterable[_Field]) -> Iterator[bytes]:
+    """The form that wire.c describes."""
+    for field in fields:
+        if isinstance(field, int):
+            yield _NUMBER.pack(min(field, _NEVER))
+        elif isinstance(field, bytes):
+            yield from (_NUMBER.pack(len(field)), field, b"\0")
+        elif isinstance(field, str):
+            if "\0" in field:
+                raise ValueError(f"embedded null byte in {field!r}")
+            yield from _encode([os.fsencode(field)])
+        else:
+            yield from _encode([len(field), *field])
+
+
+class _Reply:
+    """A message from the supervisor, whose fields are taken in order. It is true while any are left."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._at = data, 0
+
+    def __bool__(self) -> bool:
+        return self._at < len(self._data)
+
+    def number(self) -> int:
+        self._at += _NUMBER.size
+        return int(_NUMBER.unpack_from(self._data, self._at - _NUMBER.size)[0])
+
+    def data(self) -> bytes:
+        size = self.number()
+        self._at += size + 1
+        return self._data[self._at - size - 1 : self._at - 1]
+
+    def text(self) -> str:
+        return os.fsdecode(self.data())
+
+    def words(self) -> list[str]:
+        """A list in the form of /proc/PID/cmdline."""
+        text = self.text()
+        return text.removesuffix("\0").split("\0") if text else []
+
+
+def _signed(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
+
+
+def _resolve(network: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The allowed addresses as addresses.c compares them, and lines of /etc/hosts for their names."""
+    allowed, lines = [], []
+    for entry in network:
+        if entry == "*" or entry.startswith(("/", "@")):
+            allowed.append(entry)
+            continue
+        host, colon, port = entry.rpartition(":")
+        if not (colon and port.isdigit() and (":" not in host or host.endswith("]"))):
+            host, port = entry, ""
+        host = host.strip("[]")
+        try:
+            addresses = [ipaddress.ip_address(host)]
+        except ValueError:
+            try:
+                found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+            except (OSError, UnicodeError) as error:
+                raise SupervisorError(f"network: cannot look up {host!r}: {error}") from None
+            addresses = [ipaddress.ip_address(info[4][0]) for info in found]
+            lines += [f"{address} {host}\n" for address in addresses]
+        for address in addresses:
+            numeric = f"[{address}]" if address.version == 6 else str(address)
+            allowed.append(f"{numeric}:{int(port)}" if port else numeric)
+    return allowed, lines
+
+
+def _needs_real_shm(watch: Watch | None) -> bool:
+    """Whether files that the run needs are in /dev/shm, where a private one would hide them."""
+    folders = [tempfile.gettempdir(), str(_PROGRAMS), watch.folder if watch else "/"]
+    with contextlib.suppress(OSError):
+        folders.append(os.getcwd())
+    return any(Path(folder).resolve().is_relative_to("/dev/shm") for folder in folders)
+
+
+class Supervisor:
+    """One run. All its processes die when it is closed, or when this process dies.
+
+    An exec of any path that ends in one of `commands` becomes a `Command`, whether or not the file
+    exists, and shells find them in /usr/bin. Those in `refused` never run, and cannot be found.
+    `network` lists the outside addresses that may be reached: "host", "host:port", a socket's path or
+    "*". `hosts`, and the node of every tree, resolve to loopback. A thread that uses `patience_s` of CPU
+    time without a call loses its turn, which is an intervention.
+
+    Whatever the run writes gets the virtual time, so its inputs should be older than `epoch_ns`, the
+    wall clock at virtual time 0.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int,
+        epoch_ns: int,
+        commands: Iterable[str] = (),
+        refused: Iterable[str] = (),
+        network: Iterable[str] = (),
+        hosts: Iterable[str] = (),
+        namespaces: bool = True,
+        watch: Watch | None = None,
+        patience_s: float = 3.0,
+    ) -> None:
+        self.now = 0
+        self._trees: list[tuple[str, str]] = []  # the name and node of each, by id
+        self._live: dict[str, int] = {}
+        self._starts: Counter[str] = Counter()
+        self._hosts: set[str] = set()
+        self._stats = Stats("", 0, 0, 0, 0.0, False, [])
+        self._awaits_reply = self._closed = False
+        allowed, self._host_lines = _resolve(network)
+        self._socket, theirs = socket.socketpair()
+        self._socket.settimeout(None)
+        self._replies = self._socket.makefile("rb")
+        with theirs:
+            theirs.setblocking(True)
+            try:
+                line = [str(_PROGRAMS / "chaos-supervisor"), str(theirs.fileno())]
+                self._process = subprocess.Popen(line, pass_fds=[theirs.fileno()], cwd="/", env={})
+            except OSError as error:
+                self._replies.close()
+                self._socket.close()
+                raise SupervisorError(f"cannot start the supervisor: {error}") from None
+        try:
+            self._ask(
+                _Request.CONFIGURE,
+                *(_signed(seed), epoch_ns, round(patience_s * 1e9), namespaces, not _needs_real_shm(watch)),
+                *(str(_PROGRAMS / "chaos-command"), list(commands), list(refused), allowed),
+                os.path.realpath(watch.folder) if watch else "",
+                sum(1 << _FILE_OPS.index(op) for op in watch.ask) if watch else 0,
+                bool(watch and watch.log),
+            )
+            self._add_hosts(["localhost", *hosts])
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def spawn(
+        self,
+        tree: str,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        cwd: str,
+        stdin: Stream = None,
+        stdout: Stream = None,
+        stderr: Stream = None,
+        node: str = "login",
+        foreground: bool = False,
+    ) -> None:
+        """Starts a tree, whose processes are told that their host's name is `node`.
+
+        argv[0] is looked up in the PATH of `env`. A program that cannot be run exits with 127 or 126,
+        as in a shell. If `cwd` or a stream cannot be opened, this raises OSError. Random bytes are
+        keyed by the seed and the tree's name.
+
+        A `foreground` tree stays in this process's group and session, so it has the terminal. Ctrl-C
+        then reaches both: give SIGINT a handler that does nothing, and run on until `Exited`.
+        """
+        if tree in self._live or not argv:
+            raise ValueError(f"tree {tree!r} is already running" if argv else "there is no program to run")
+        self._add_hosts([node])
+        key = hashlib.blake2b(os.fsencode(f"{tree} {self._starts[tree]}"), digest_size=8).digest()
+        streams: list[_Field] = []
+        for number, stream in enumerate((stdin, stdout, stderr)):
+            match stream:  # the kinds are those of `Stream` in supervisor.h
+                case File() if number == 2 and stream == stdout:
+                    streams += [6, "", 0]
+                case File(path, append):
+                    streams += [1 if number == 0 else 3 if append else 2, os.fspath(path), 0]
+                case Borrow(command):
+                    streams += [5, "", command]
+                case _:
+                    streams += [0 if stream is None else 4, "", 0]
+        error, reply = self._ask(
+            _Request.SPAWN,
+            *(len(self._trees), _signed(int.from_bytes(key)), foreground, node, os.path.abspath(cwd)),
+            *(list(argv), [f"{name}={value}" for name, value in env.items()], *streams),
+        )
+        if error:
+            raise OSError(error, os.strerror(error), reply.text())
+        self._starts[tree] += 1
+        self._live[tree] = len(self._trees)
+        self._trees.append((tree, node))
+
+    def run(
+        self,
+        until_ns: int | None,
+        *,
+        stop_when_idle: bool = False,
+        max_calls: int | None = None,
+        max_real_s: float | None = None,
+    ) -> Event:
+        """Runs to the next event. Events that have already happened come first, with the clock unmoved.
+
+        `Idle` comes only without `until_ns`, or with `stop_when_idle`. While a thread waits for input
+        from outside there is none, and the clock goes at real speed. `max_calls` counts stopped calls,
+        so unlike `max_real_s` it runs out at the same point in every run.
+        """
+        kind, reply = self._ask(
+            _Request.RUN,
+            _NEVER if until_ns is None else until_ns,
+            stop_when_idle,
+            _NEVER if max_calls is None else max_calls,
+            _NEVER if max_real_s is None else round(min(max_real_s * 1e9, _NEVER)),
+        )
+        self.now = reply.number()
+        return self._event(kind, reply)
+
+    def read_input(self, command: int) -> None:
+        """Has a command read its standard input to the end. An `Input` follows."""
+        self._send(_Request.READ_INPUT, command)
+
+    def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
+        """Has a command print, and stay pending."""
+        if stdout or stderr:
+            self._send(_Request.PRINT, command, stdout, stderr)
+
+    def reply(self, command: int, code: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
+        """Has a command print and exit."""
+        self.write(command, stdout, stderr)
+        self._send(_Request.EXIT, command, code)
+
+    def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
+        """Signals a tree's first process, or all of them. A tree that has gone is ignored."""
+        if tree in self._live:
+            self._send(_Request.SIGNAL, self._live[tree], number, everyone)
+
+    def kill(self, tree: str) -> None:
+        """Kills all of a tree. The events of its end come from the next calls of `run`."""
+        self.signal(tree, 9, everyone=True)
+
+    def proceed(self, operation: int, *, hide_until: int | None = None) -> None:
+        """Lets a file operation happen. A create or rename can hide its file from the other nodes."""
+        self._send(_Request.ANSWER, operation, _PROCEED, hide_until or 0)
+
+    def fail(self, operation: int, errno: int) -> None:
+        if not 0 < errno < 512:
+            raise ValueError(f"{errno} is not an errno")
+        self._send(_Request.ANSWER, operation, _FAIL, errno)
+
+    def shorten(self, operation: int, size: int, *, silent: bool = False) -> None:
+        """Lets a write store only `size` bytes. It says so; or, if `silent`, it claims to have stored all."""
+        self._send(_Request.ANSWER, operation, _SHORTEN_SILENTLY if silent else _SHORTEN, max(size, 0))
+
+    def touches(self) -> list[Touch]:
+        """The log of a `Watch`, in the order of time."""
+        _, reply = self._ask(_Request.TOUCHES)
+        sizes: Counter[tuple[int, str, FileOp, str]] = Counter()
+        while reply:
+            key = reply.number(), self._trees[reply.number()][0], _FILE_OPS[reply.number()], reply.text()
+            sizes[key] += reply.number()
+        return [Touch(*key, size) for key, size in sizes.items()]
+
+    def waits(self) -> list[Wait]:
+        """Every live process, oldest first."""
+        _, reply = self._ask(_Request.WAITS)
+        waits = []
+        while reply:
+            tree, pid, command = self._trees[reply.number()][0], reply.number(), reply.number()
+            argv = reply.words()
+            threads = [(reply.text(), reply.number()) for _ in range(reply.number())]
+            counts = Counter(what for what, _ in threads)
+            words = "; ".join(what if n == 1 else f"{what} ({n} threads)" for what, n in counts.items())
+            until = min(deadline for _, deadline in threads)
+            waits.append(Wait(tree, pid, argv, words, None if until == _NEVER else until, command or None))
+        return waits
+
+    def stats(self) -> Stats:
+        """This also works after `close`."""
+        if not self._closed:
+            _, reply = self._ask(_Request.STATS)
+            digest, calls, jumps, interventions, cpu_ns, namespaces = (reply.number() for _ in range(6))
+            unreachable = []
+            while reply:
+                unreachable.append(reply.text())
+            self._stats = Stats(
+                f"{digest % 2**64:016x}",
+                calls,
+                jumps,
+                interventions,
+                cpu_ns / 1e9,
+                bool(namespaces),
+                unreachable,
+            )
+        return self._stats
+
+    def close(self) -> None:
+        """Kills every process of the run, and waits until they have gone."""
+        if self._closed:
+            return
+        try:
+            if not self._awaits_reply:  # as it does if an exception has cut a `run` short
+                with contextlib.suppress(SupervisorError):
+                    self.stats()
+        finally:
+            self._closed = True
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+            self._replies.close()
+            self._socket.close()
+            self._process.wait()
+
+    def _add_hosts(self, names: Iterable[str]) -> None:
+        new = [name for name in dict.fromkeys(names) if name not in self._hosts]
+        if not new:
+            return
+        if not self._hosts:
+            with contextlib.suppress(OSError):
+                self._host_lines.append(Path("/etc/hosts").read_text(errors="replace") + "\n")
+        self._hosts.update(new)
+        # The first line for a name wins, so ours come before the machine's.
+        self._host_lines[:0] = [f"127.0.0.1 {name}\n" for name in new if name != "localhost"]
+        self._send(_Request.HOSTS, "".join(["127.0.0.1 localhost\n", *self._host_lines]).encode())
+
+    def _event(self, kind: int, reply: _Reply) -> Event:
+        """The kinds are those of `EventKind` in supervisor.h."""
+        now = self.now
+        match kind:
+            case 0:
+                return Reached(now)
+            case 1:
+                return Idle(now)
+            case 2:
+                return OutOfBudget(now, "real time" if reply.number() else "calls")
+            case 3:
+                command, tree, name = reply.number(), self._trees[reply.number()][0], reply.text()
+                argv, cwd = reply.words(), reply.text()
+                env = {key: value for key, _, value in (entry.partition("=") for entry in reply.words())}
+                return Command(now, command, tree, name, argv, cwd, env)
+            case 4:
+                return Input(now, reply.number(), reply.data())
+            case 5:
+                return CommandKilled(now, reply.number(), reply.number())
+            case 6:
+                return Exited(now, self._trees[reply.number()][0], reply.number())
+            case 7:
+                tree = self._trees[reply.number()][0]
+                del self._live[tree]
+                return Emptied(now, tree)
+            case 8:
+                operation, (tree, node) = reply.number(), self._trees[reply.number()]
+                op, path = _FILE_OPS[reply.number()], reply.text()
+                offset, size = reply.number(), reply.number()
+                return FileOperation(now, operation, tree, node, op, path, offset, size, reply.text())
+            case _:
+                tree, why = self._trees[reply.number()][0], reply.number()
+                what, program = reply.text(), " ".join(reply.words())
+                return Refused(
+                    now, tree, "command" if why == 2 else "address" if why else "call", what, program
+                )
+
+    def _send(self, *fields: _Field) -> None:
+        if self._closed or self._awaits_reply:
+            raise SupervisorError("the supervisor was closed" if self._closed else "a run was interrupted")
+        body = b"".join(_encode(fields))
+        # If it has died, its last words are still to be read, by the next request that has a reply.
+        with contextlib.suppress(ConnectionError):
+            self._socket.sendall(_NUMBER.pack(len(body)) + body, socket.MSG_NOSIGNAL)
+
+    def _receive(self, size: int) -> bytes:
+        with contextlib.suppress(ConnectionError):
+            if len(data := self._replies.read(size)) == size:
+                return data
+        raise SupervisorError(f"the supervisor ended unexpectedly, with status {self._process.wait()}")
+
+    def _ask(self, *fields: _Field) -> tuple[int, _Reply]:
+        """Sends a request, and returns the first number of its reply and the rest."""
+        self._send(*fields)
+        self._awaits_reply = True
+        reply = _Reply(self._receive(_NUMBER.unpack(self._receive(_NUMBER.size))[0]))
+        if (first := reply.number()) < 0:
+            raise SupervisorError(reply.text())
+        self._awaits_reply = False
+        return first, reply
