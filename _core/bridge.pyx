@@ -10,7 +10,6 @@ from chaos._core.clock cimport FIRST_TIMER
 from chaos._core.draws cimport BEYOND_NS, later
 from chaos._core.ledger cimport EFFECT_MASK, TOOK_EFFECT
 from chaos._core.operation cimport FREE, NO_TEXT, OPEN, RUNNING, WAITING, WHOLE, Op
-from chaos._core.operations cimport OWN_REPAIR
 from chaos._core.site cimport Site
 
 FATES = ("succeeded", "substituted", "isolated", "set aside", "unanswered", "unhandled")
@@ -18,6 +17,11 @@ DAMAGES = (None, "replaced", "outdated", "cut", "missing")
 
 
 cdef class Bridge(System):
+    """Offers the kernel to Python. For the life cycle of resources, call `k` itself: see resources.pyx."""
+
+    def __cinit__(self):
+        self.running = {}
+
     cdef Op* record(self, int op_id) except NULL:
         if not 0 <= op_id < self.k.op_table.rows or self.k.ops[op_id].phase == FREE:
             raise ValueError(f"no operation has the id {op_id}")
@@ -31,7 +35,12 @@ cdef class Bridge(System):
         """Without a duration the attempt is open: if this returns true, do the work and call `complete`."""
         _check(resource, self.ledger.resource_table.rows, "resource")
         cdef int64_t length_ns = OPEN if duration_ns is None else _clamped(duration_ns)
-        return self.k.attempt(self.record(op_id), resource, length_ns)
+        cdef Op* op = self.record(op_id)
+        if resource >= 0:
+            self.running.setdefault(resource, {})[op_id] = None
+            if (<Site>op.site).runs_on is not None:
+                self.k.belongs(resource, (<Site>op.site).runs_on)
+        return self.k.attempt(op, resource, length_ns)
 
     def orders(self, int op_id):
         """For an open attempt whose work is to be done: how many times, and whether it comes out whole.
@@ -52,11 +61,6 @@ cdef class Bridge(System):
 
     def complete(self, int op_id, str error=None):
         self.k.complete(self.record(op_id), NO_TEXT if error is None else self.ledger.intern(error))
-
-    def kill(self, int op_id, str cause not None):
-        """Fails a running operation whose resource has died."""
-        if self.record(op_id).phase == RUNNING and not self.record(op_id).now.killed:
-            self.k.kill(self.record(op_id), self.ledger.intern(cause))
 
     def cancel(self, int op_id):
         cdef Op* op = self.record(op_id)
@@ -116,10 +120,30 @@ cdef class Bridge(System):
         _check(item, self.ledger.items, "item", 0)
         self.ledger.take_effect(item)
 
-    def make_progress(self, patient_for_ns=0):
-        """Tells the watch for spinning that something was achieved, or is known to be coming."""
+    def make_progress(self):
+        """Tells the lookout for spinning that something was achieved."""
         self.k.progress += 1
-        self.k.be_patient(later(self.k.now_ns, _clamped(patient_for_ns)))
+
+    def expect(self, delay_ns):
+        """Tells it that something is known to be coming within that time, so that waiting for it is no spin."""
+        self.k.expect(later(self.k.now_ns, _clamped(delay_ns)))
+
+    def next_event_ns(self):
+        """The time of the kernel's next step, or None if it has none."""
+        if self.k.wants_dispatch:
+            return self.k.now_ns
+        return self.k.queue.peek().time_ns if self.k.queue.pending else None
+
+    def is_quiet(self):
+        """Whether nothing is to come but strikes of faults, none of which could free any stuck work."""
+        return not self.k.wants_dispatch and self.k.is_exhausted()
+
+    def ends_ns(self, int op_id):
+        """When a running attempt's work will end; None if it has hung, or is open."""
+        cdef Op* op = self.record(op_id)
+        if op.phase != RUNNING or not op.ticket or op.now.committed or op.nominal_ns == OPEN:
+            return None
+        return self.k.now_ns if op.now.killed else later(op.now.started_ns, op.now.duration_ns)
 
     cdef int start(self) except -1:
         self.on_start()
@@ -138,6 +162,8 @@ cdef class Bridge(System):
         return 0
 
     cdef int release(self, Op* op) except -1:
+        if op.resource in self.running:
+            self.running[op.resource].pop(op.id, None)
         self.on_release(op.id)
         return 0
 
@@ -145,10 +171,15 @@ cdef class Bridge(System):
         self.on_settle(op.id, FATES[fate])
         return 0
 
-    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
-        self.on_crash(resource, None if cause == NO_TEXT else self.ledger.texts[cause])
-        if down_ns != OWN_REPAIR:
-            self.on_restart(resource, down_ns)
+    cdef list work_on(self, int32_t resource):
+        return list(self.running.get(resource, ()))
+
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        self.on_crash(resource, self.ledger.texts[cause])
+        return System.crash(self, resource, cause)
+
+    cdef int restore(self, int32_t resource) except -1:
+        self.on_restore(resource)
         return 0
 
     cdef int withhold(self, int32_t resource) except -1:
@@ -174,11 +205,10 @@ cdef class Bridge(System):
         pass
 
     def on_crash(self, resource, cause):
-        pass
+        """Whatever still runs on the resource after this call is killed."""
 
-    def on_restart(self, resource, down_ns):
-        """After `on_crash`, if a policy wants the resource back: `k.revive` it in that time."""
-        self.k.revive(resource)
+    def on_restore(self, resource):
+        pass
 
     def on_withhold(self, resource):
         pass

@@ -11,13 +11,19 @@ cpdef enum Ending:
     DEADLOCKED
     SPINNING
     OUT_OF_TIME
+    OUT_OF_PATIENCE  # the harness gave up waiting, which is no verdict on the system
 
 cdef enum:
-    LOOK_EVERY = 4096  # events; a power of two
+    LOOK_EVERY = 4096  # events between calls of `keep_watch`; a power of two
+    HOPEFUL_ATTEMPTS = 16  # an item's attempts beyond these no longer count as progress
+    PATIENT_ATTEMPTS = 1000  # beyond these, a retry that never gives up is taken for a spin
 
+# The order of the events of one instant. Within a priority, they come in the order of their scheduling.
 cdef enum Priority:
     URGENT
+    EARLY  # a resource comes back, before any work that needs it
     NORMAL
+    STRIKING  # a fault's clock strikes, after the work that ends on the stroke
     LATE  # so that a reply on the stroke of its deadline is in time
 
 cdef enum EventKind:
@@ -25,6 +31,8 @@ cdef enum EventKind:
     REPLY_ARRIVES
     BACKOFF_ENDS
     FAULT_STRIKES
+    RESOURCE_RETURNS
+    QUARANTINE_ENDS
     ALARM_RINGS = 8  # plus the policy's place
     INQUIRY_ENDS = 16  # likewise
     FIRST_TIMER = 32  # plus the system's own kind of timer
@@ -34,29 +42,28 @@ cdef class Clock:
     cdef readonly uint64_t seed
     cdef readonly int64_t now_ns
     cdef readonly int64_t events
-    cdef readonly uint64_t digest
+    cdef readonly uint64_t digest  # a hash of every event so far
     cdef readonly int ending
     cdef readonly Queue queue
     cdef readonly Ledger ledger
     cdef readonly Log trace  # None unless tracing
     cdef int32_t traced_item  # NOBODY: all
-    cdef int64_t limit_ns
-    cdef int64_t background  # pending events that alone would not keep the run going
-    cdef bint wants_dispatch
-    # For telling a spin from a long wait.
+    cdef int64_t limit_ns  # the run ends then, whatever is under way
+    cdef int64_t background  # of the pending events, those that belong to faults' own clocks
+    cdef bint wants_dispatch  # the system's `dispatch` is to run at the end of this instant
+    # For `Lookout`, which tells a spin from a long wait.
     cdef int64_t progress  # counts up whenever something is achieved
-    cdef int64_t patient_until_ns  # something good is known to be coming by then
-    cdef int64_t seen_progress, seen_ns, idle_events, waited_events, steps
-    cdef object watcher
+    cdef int64_t expected_ns  # something is known to be coming by then
+    cdef int64_t steps  # of loops over resources, since they were last counted as events
 
     cdef int keep_watch(self, int64_t events) except -1
     cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
                     int32_t detail, int32_t text, int64_t number) except -1
     cpdef int note(self, int32_t item, int32_t resource, str remark) except -1
-    cpdef int mark_down(self, int32_t resource, str why) except -1
     cpdef int finish(self) except -1
 
     cdef inline void fold(self, uint64_t value) noexcept:
+        """Adds a value to the digest."""
         self.digest = ((self.digest << 23 | self.digest >> 41) ^ value) * GOLDEN
 
     cdef inline int after(self, int64_t delay_ns, int timer, int32_t arg) except -1:
@@ -77,8 +84,9 @@ cdef class Clock:
             self.steps = 0
         return 0
 
-    cdef inline void be_patient(self, int64_t until_ns) noexcept:
-        self.patient_until_ns = max(self.patient_until_ns, until_ns)
+    cdef inline void expect(self, int64_t until_ns) noexcept:
+        """Something that may move the run on is known to be coming by then, so waiting for it is no spin."""
+        self.expected_ns = max(self.expected_ns, until_ns)
 
     cdef inline int claim(self, int32_t item, int claim, int32_t cause) except -1:
         """The system's word on how an item ended."""

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from enum import IntEnum
 
 from chaos._core.ledger import Ledger, Log
@@ -13,6 +12,7 @@ class Ending(IntEnum):
     DEADLOCKED = 3
     SPINNING = 4
     OUT_OF_TIME = 5
+    OUT_OF_PATIENCE = 6
 
 class Clock:
     seed: int
@@ -31,8 +31,6 @@ class Clock:
         limit_ns: int | None = None,
         trace: bool = False,
         traced_item: int = -1,
-        watcher: Callable[[int, int], None] | None = None,
     ) -> None: ...
     def note(self, item: int, resource: int, remark: str) -> int: ...
-    def mark_down(self, resource: int, why: str) -> int: ...
     def finish(self) -> int: ...

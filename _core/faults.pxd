@@ -21,8 +21,18 @@ cpdef enum Per:
     PER_ITEM
     PER_RESOURCE
 
+# When a fault strikes the attempt that it has selected.
+cdef enum Moment:
+    AT_ONCE
+    AT_BREAK  # where it breaks the work off, unless another fault does so earlier
+    AT_END  # of the work, as it hits the reply
+    WITH_WORK  # at the end, if any work was done
+    WITH_DATA  # at the end, if any work was done or a payload comes back
+
+# An attempt as a fault sees it, at the moment when it passes the fault's site.
 cdef struct Crossing:
     int64_t now_ns
+    uint64_t site_key  # of the site of the work
     int32_t item, resource, attempt, serial
     int32_t subject  # whose payload this is, from 1, or 0; -1 at a site without a payload
 
@@ -31,7 +41,8 @@ cdef struct Crossing:
 cdef class Fault:
     cdef readonly int index
     cdef readonly int64_t hits, crossings
-    cdef uint64_t stream
+    cdef uint64_t stream  # keys its draws
+    cdef uint64_t site_mask  # all ones if work at several sites can meet it, so that their draws differ
     # What.
     cdef int effect
     cdef bint silent, after_effect
@@ -45,11 +56,14 @@ cdef class Fault:
     cdef bint narrowed  # by any selector below
     cdef bint remembers  # has `broken` or `earlier`
     cdef Table items, resources, attempts  # sets; None: any
+    cdef public bint aimed_here  # a host clears this around an operation that is none of the fault's business
     cdef Table nth  # ascending
     cdef Py_ssize_t next_nth
     cdef bint periodic
     cdef Dist every
-    cdef int64_t due_ns, ticks
+    cdef bint has_clock  # strikes.pyx makes it due; otherwise it is due again a gap after each hit
+    cdef int64_t due_ns  # a periodic fault selects nothing before then
+    cdef int64_t ticks  # gaps drawn so far
     cdef Table broken  # for a sticky fault, the resources it has hit since their last restart
     cdef Table earlier  # for a stale fault, each subject's last fresh value
     # When.
@@ -59,15 +73,20 @@ cdef class Fault:
 
     cdef bint confirms(self, const Crossing* crossing, Op* op, bint selected) except -1
     cdef bint narrow(self, const Crossing* crossing) noexcept
+    cdef bint could_select(self, const Crossing* crossing) noexcept
+    cdef int moment(self) noexcept
     cdef bint picks_resources(self) noexcept
     cdef bint keeps_time(self) noexcept
     cdef int64_t next_gap_ns(self) noexcept
-    cdef int64_t edit(self, const Crossing* crossing, Op* op) except -1
+    cdef int edit(self, const Crossing* crossing, Op* op) except -1
 
     cdef inline bint is_open(self, int64_t now_ns) noexcept:
         return self.from_ns <= now_ns < self.until_ns
 
     cdef inline bint selects(self, const Crossing* crossing, Op* op) except -1:
+        """Whether the fault picks this attempt. It counts the crossing."""
+        if not self.aimed_here:
+            return False
         self.crossings += 1
         cdef bint selected = (
             self.is_open(crossing.now_ns)
@@ -77,10 +96,11 @@ cdef class Fault:
         return (selected or self.remembers) and self.confirms(crossing, op, selected)
 
     cdef inline bint lucky(self, const Crossing* crossing) noexcept:
-        """Whether the rate spares this crossing."""
+        """Whether the rate spares this crossing. An item's or a resource's luck is the same at every site."""
         cdef int64_t entity = crossing.item
+        cdef uint64_t stream = self.stream + (crossing.site_key & self.site_mask)
         if self.per == PER_RESOURCE or entity < 0:
             entity = -2 - crossing.resource
         if self.per == PER_ATTEMPT:
-            return <int64_t>(draw(self.stream, entity, crossing.attempt, crossing.serial) >> 12) >= self.odds
+            return <int64_t>(draw(stream, entity, crossing.attempt, crossing.serial) >> 12) >= self.odds
         return <int64_t>(draw(self.stream, entity, 0, 0) >> 12) >= self.odds

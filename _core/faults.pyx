@@ -25,6 +25,8 @@ cdef Table _set_of(members):
 
 @cython.final
 cdef class Fault:
+    """One [faults.NAME] table in one run. chaos/_scenario/faults.py explains the arguments."""
+
     def __init__(
         self, int index, uint64_t stream, int effect, *, bint silent=False, bint after_effect=False,
         bint sticky=False, int32_t message=NO_TEXT, int32_t value=NO_TEXT, by=None, into_ns=None,
@@ -32,7 +34,7 @@ cdef class Fault:
         nth=None, every=None, window_ns=None, lasts_ns=None,
     ):
         self.index, self.stream, self.effect = index, stream, effect
-        self.silent, self.after_effect = silent, after_effect
+        self.silent, self.after_effect, self.aimed_here = silent, after_effect, True
         self.message, self.value, self.keep = message, value, keep
         self.into_ns = -1 if into_ns is None else into_ns
         if by is not None:
@@ -62,11 +64,20 @@ cdef class Fault:
     def add_resource(self, Py_ssize_t resource):
         (<char*>self.resources.at(resource))[0] = True
 
+    cdef int moment(self) noexcept:
+        if self.after_effect:
+            return AT_END
+        if self.effect == EFFECT_FAIL or self.effect == EFFECT_CRASH:
+            return AT_BREAK
+        if self.effect == EFFECT_DELAY or self.effect == EFFECT_HANG or self.effect == EFFECT_DROP:
+            return AT_ONCE
+        return WITH_WORK if self.effect == EFFECT_DUPLICATE else WITH_DATA
+
     cdef bint picks_resources(self) noexcept:
         return self.resources is not None or self.per == PER_RESOURCE or self.broken is not None
 
     cdef bint keeps_time(self) noexcept:
-        """Whether, at a resource's own site, it can strike by the clock: it asks nothing about the work."""
+        """Whether it is a plain crash, which asks nothing about the work and so can strike an idle resource."""
         return (
             self.effect == EFFECT_CRASH and not self.silent and not self.after_effect and self.per != PER_ITEM
             and self.items is None and self.attempts is None and self.nth is None
@@ -77,6 +88,7 @@ cdef class Fault:
         return max(sample(&self.every, draw(mix(self.stream + 1), self.ticks, 0, 0)), 1)
 
     cdef bint narrow(self, const Crossing* crossing) noexcept:
+        """Whether the selectors other than the rate and the window agree."""
         cdef int64_t* nth
         if self.nth is not None:
             nth = <int64_t*>self.nth.data
@@ -84,12 +96,11 @@ cdef class Fault:
                 self.next_nth += 1
             if nth[self.next_nth] != self.crossings:
                 return False
-        return (
-            (self.items is None or self.items.flagged(crossing.item))
-            and (self.resources is None or self.resources.flagged(crossing.resource))
-            and (self.attempts is None or self.attempts.flagged(crossing.attempt))
-            and (not self.periodic or crossing.now_ns >= self.due_ns)
-        )
+        return _names(self, crossing) and (not self.periodic or crossing.now_ns >= self.due_ns)
+
+    cdef bint could_select(self, const Crossing* crossing) noexcept:
+        """Whether it would pick this attempt at some time, given enough draws."""
+        return _names(self, crossing) and (self.per == PER_ATTEMPT or not self.lucky(crossing))
 
     cdef bint confirms(self, const Crossing* crossing, Op* op, bint selected) except -1:
         """The part of `selects` that depends on earlier crossings."""
@@ -104,18 +115,19 @@ cdef class Fault:
                 earlier[0] = Earlier(True, op.value)
                 return False
         if selected and self.periodic:
-            self.due_ns = later(crossing.now_ns, self.next_gap_ns())
+            self.due_ns = INT64_MAX if self.has_clock else later(crossing.now_ns, self.next_gap_ns())
         return selected
 
-    cdef int64_t edit(self, const Crossing* crossing, Op* op) except -1:
-        """Applies the effect, and returns how long after the attempt's start it strikes."""
+    cdef int edit(self, const Crossing* crossing, Op* op) except -1:
+        """Applies the effect to the attempt's record."""
         cdef Try* now = &op.now
         cdef int64_t entity = crossing.item if crossing.item >= 0 else -2 - crossing.resource
-        cdef uint64_t bits = draw(mix(self.stream + 2), entity, crossing.attempt, crossing.serial)
+        cdef uint64_t stream = mix(self.stream + 2) + (crossing.site_key & self.site_mask)
+        cdef uint64_t bits = draw(stream, entity, crossing.attempt, crossing.serial)
         now.fault = self.index + 1
         if self.effect == EFFECT_FAIL or self.effect == EFFECT_CRASH:
-            return _break(self, now, unit(bits))
-        if self.effect == EFFECT_DELAY:
+            _break(self, now, crossing.now_ns - now.started_ns, unit(bits))
+        elif self.effect == EFFECT_DELAY:
             _delay(now, sample(&self.by, bits), self.after_effect)
         elif self.effect == EFFECT_HANG:
             if self.after_effect:
@@ -131,20 +143,30 @@ cdef class Fault:
         return 0
 
 
-cdef int64_t _break(Fault fault, Try* now, double share) noexcept:
+cdef inline bint _names(Fault fault, const Crossing* crossing) noexcept:
+    """Whether the fault's lists of items, resources and attempts all admit the crossing."""
+    return (
+        (fault.items is None or fault.items.flagged(crossing.item))
+        and (fault.resources is None or fault.resources.flagged(crossing.resource))
+        and (fault.attempts is None or fault.attempts.flagged(crossing.attempt))
+    )
+
+
+cdef void _break(Fault fault, Try* now, int64_t elapsed_ns, double share) noexcept:
+    """Fails or crashes the attempt. `elapsed_ns` is 0 unless the fault's clock strikes it midway."""
     cdef int64_t reach_ns = now.duration_ns
     if fault.effect == EFFECT_CRASH:
         now.crashes = True
     if not fault.after_effect:
         now.work = NOTHING
-        if fault.into_ns >= 0:
-            now.duration_ns = fault.into_ns if reach_ns == NEVER else min(fault.into_ns, reach_ns)
+        if fault.into_ns >= 0 or elapsed_ns:
+            elapsed_ns = max(fault.into_ns, elapsed_ns)
+            now.duration_ns = elapsed_ns if reach_ns == NEVER else min(elapsed_ns, reach_ns)
         elif fault.effect == EFFECT_CRASH and reach_ns != NEVER:
             # A crash comes at any point of the work, but inside the fault's window.
             now.duration_ns = <int64_t>(share * max(min(reach_ns, fault.until_ns - now.started_ns), 0))
     if not fault.silent:
         now.reply, now.cause = ERROR, fault.message
-    return max(now.duration_ns, 0)
 
 
 cdef void _delay(Try* now, int64_t by_ns, bint after_effect) noexcept:

@@ -1,15 +1,16 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from chaos._core.lookout cimport Lookout
 from chaos._core.operation cimport Op
-from chaos._core.operations cimport Operations
 from chaos._core.policy cimport Action, Attempt
 from chaos._core.site cimport Site
 
 
 @cython.final
-cdef class Kernel(Operations):
-    cdef Attempt view
+cdef class Kernel(Lookout):
+    cdef public object item_ids  # the items' own ids by row, for policies to see; None if they are the rows
+    cdef Attempt view  # the one object that every policy is shown, filled in anew for each call
     cdef uint64_t policy_stream
     cdef bint started
     cdef public bint paused  # makes `run` return after the present event
@@ -31,8 +32,7 @@ cdef class Kernel(Operations):
     cdef int announce(self, Op* op) except -1
     cdef bint fall_back(self, Op* op) except -1
     cdef int64_t weigh_resource(self, Site runs_on, Op* op) except -2
-    cdef int quarantine(self, Site site, Op* op) except -1
-    cdef int restart(self, int32_t resource, int64_t down_ns) except -1
+    cdef int blame_resource(self, Site site, Op* op) except -1
     cdef int back_off(self, Op* op, int64_t pause_ns) except -1
     cdef int set_alarm(self, Op* op, int kind, int place) except -1
     cdef int hedge(self, Op* op) except -1

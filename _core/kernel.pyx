@@ -1,28 +1,41 @@
-"""The event loop, and the consultation of policies about each attempt."""
+"""The event loop, and the consultation of policies about each attempt.
+
+The kernel is one object, built up in layers of a file each:
+
+    Clock       time, the queue of events, the digest and the trace
+    Resources   their life cycle: crashes, restarts, repairs and quarantine
+    Hits        which faults really struck
+    Operations  the life of an attempt
+    Strikes     faults that strike by the clock
+    Lookout     tells a spin from a long wait
+    Kernel      the loop and the policies
+"""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.clock cimport (
-    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, INQUIRY_ENDS, LATE,
-    LOOK_EVERY, NORMAL, OUT_OF_TIME, REPLY_ARRIVES, UNDER_WAY, WORK_ENDS,
+    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, HOPEFUL_ATTEMPTS, INQUIRY_ENDS, LATE,
+    LOOK_EVERY, NORMAL, OUT_OF_TIME, QUARANTINE_ENDS, REPLY_ARRIVES, RESOURCE_RETURNS, UNDER_WAY, WORK_ENDS,
 )
 from chaos._core.draws cimport draw, later, stream_key, whole
 from chaos._core.faults cimport Fault
+from chaos._core.hooks cimport Hooks
+from chaos._core.invariants cimport CHECKED, require
 from chaos._core.ledger cimport (
-    ACTED, ERRED, IS_QUARANTINED, IS_DOWN, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, WAS_HARMED, Entry,
+    ACTED, ERRED, IS_FLAWED, IS_RESTARTING, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, Entry,
 )
 from chaos._core.operation cimport (
     ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NO_TEXT, NOBODY, NOTHING,
     OUTDATED, PARKED, REPLACED, RUNNING, SET_ASIDE, SUBSTITUTED, SUCCEEDED, SUCCESS, UNHANDLED, WAITING, WATCHED, WHOLE,
     Checkpoints, Op,
 )
-from chaos._core.operations cimport OWN_REPAIR, Hooks
 from chaos._core.policy cimport (
     ACCEPT, ALARM, ANNOTATE, ATOMIC, CHECKPOINT, FAIL, FALL_BACK, HEDGE, INQUIRE, ISOLATE, ON_ALARM, ON_FAILURE,
     ON_REPLY, ON_START, ON_SUCCESS, QUARANTINE, RESTART, RETRY, Action, Attempt, Policy, ask,
 )
 from chaos._core.queue cimport Event
+from chaos._core.resources cimport OWN_REPAIR
 from chaos._core.site cimport Site
 from chaos._core.table cimport prefetch
 
@@ -35,12 +48,21 @@ cdef dict _WAITING_FOR = {
 
 
 @cython.final
-cdef class Kernel(Operations):
+cdef class Kernel(Lookout):
     """One run. Add sites and faults, `attach` a system, `run`, and read the ledger."""
 
     def attach(self, Hooks system):
-        """Pass None when the run is over: that breaks the cycle, and the memory is freed at once."""
         self.system = system
+
+    def end(self):
+        """Closes the books: hits that were still to strike never did. The system is let go, to free its memory."""
+        cdef Py_ssize_t index
+        for index in range(self.op_table.rows):
+            self.resolve_hits(self.ops[index], False)
+        self.ledger.hits.compact()
+        if self.trace is not None:
+            self.trace.compact()
+        self.system = None
 
     cdef int begin(self) except -1:
         cdef Site site
@@ -48,10 +70,12 @@ cdef class Kernel(Operations):
         self.started = True
         self.view = Attempt()
         self.policy_stream = stream_key(self.seed, "policy")
-        for site in self.resource_sites:
-            for fault in site.faults:
-                if fault.keeps_time() and (fault.periodic or fault.windowed and not fault.lasts_ns):
-                    self.schedule_strike(fault, site, fault.due_ns if fault.periodic else fault.from_ns)
+        met = set()
+        for site in self.sites.values():
+            for fault in [] if site.is_resource else site.faults + (site.runs_on.faults if site.runs_on else []):
+                fault.site_mask = ~<uint64_t>0 if fault in met else 0
+                met.add(fault)
+        self.start_clocks()
         self.wants_dispatch = True
         return self.system.start()
 
@@ -76,30 +100,42 @@ cdef class Kernel(Operations):
         return 0
 
     cdef int handle(self, int kind, int32_t arg) except -1:
+        """The kernel's own events, but for the end of work, which `_advance` handles itself."""
         cdef Op* op
         if kind == FAULT_STRIKES:
             return self.strike(arg)
+        if kind == RESOURCE_RETURNS or kind == QUARANTINE_ENDS:
+            return self.timer_ends(kind, arg)
         op = self.ops[arg]
         if kind == REPLY_ARRIVES:
             return self.reply(op)
         if kind == BACKOFF_ENDS:
+            if CHECKED:
+                require(op.phase == BACKING_OFF, "only an operation that backs off is launched again")
             op.ticket, op.phase, op.now.started_ns = 0, WAITING, self.now_ns
             return self.system.launch(op)
+        if CHECKED:
+            require(op.alarms >> (kind & 7) & 1, "only an alarm that is set rings")
+            require(op.phase == RUNNING or op.phase == INQUIRING, "an alarm belongs to an attempt or an inquiry")
         op.alarms &= ~(1 << (kind & 7))
         if kind < INQUIRY_ENDS:
             return self.ring(op, kind & 7, None)
         if op.phase == RUNNING:
-            return self.ring(op, kind & 7, _finding(op))
+            return self.ring(op, kind & 7, _finding(self, op))
         op.phase = DECIDING
         if op.now.reply == SUCCESS:
-            return self.weigh_success(op, kind & 7, _finding(op))
-        return self.weigh_failure(op, kind & 7, _finding(op))
+            return self.weigh_success(op, kind & 7, _finding(self, op))
+        return self.weigh_failure(op, kind & 7, _finding(self, op))
 
     cdef Attempt show(self, Op* op):
         """What a real program could see of the attempt."""
         cdef Attempt view = self.view
         view.site = (<Site>op.site).name
         view.item_index, view.resource_index = op.item, op.resource
+        view.now_ns, view.started_ns = self.now_ns, op.now.started_ns
+        if view.item_ids is not self.item_ids:
+            view.item_ids = self.item_ids
+        view.is_restarting = op.resource >= 0 and self.ledger.resources[op.resource] & IS_RESTARTING
         view.subject = (<Site>op.site).subject(op)
         view.number, view.is_hedge, view.refused = op.attempt, op.is_hedge, op.now.refused
         view.now, view.elapsed = self.now_ns / 1e9, (self.now_ns - op.now.started_ns) / 1e9
@@ -110,6 +146,7 @@ cdef class Kernel(Operations):
         return view
 
     cdef Action consult(self, Site site, int place, int hook, Op* op, object finding):
+        """Asks one policy, by its place at the site. None if it has nothing to say."""
         if not site.policy_hooks[place] & hook:
             return None
         self.show(op).finding = finding
@@ -121,6 +158,7 @@ cdef class Kernel(Operations):
         return action
 
     cdef int prepare(self, Op* op) except -1:
+        """Lets the policies set alarms on an attempt that begins, change how it works, or refuse it."""
         cdef Site site = <Site>op.site
         cdef Action action
         cdef int place
@@ -149,10 +187,15 @@ cdef class Kernel(Operations):
         return 0
 
     cdef int ring(self, Op* op, int place, object finding) except -1:
+        """A policy's alarm or inquiry has come due while the attempt is still running."""
         cdef Action action = self.consult(<Site>op.site, place, ON_ALARM, op, finding)
         if action is None:
             return 0
         if action.deed == ALARM or action.deed == INQUIRE:
+            if op.now.rings > HOPEFUL_ATTEMPTS:
+                op.routine_alarms |= 1 << place
+            else:
+                op.now.rings += not op.ticket
             return self.set_alarm(op, ALARM_RINGS if action.deed == ALARM else INQUIRY_ENDS, place)
         if action.deed == HEDGE:
             return self.hedge(op)
@@ -171,6 +214,7 @@ cdef class Kernel(Operations):
         cdef int32_t twin_id = twin.id
         twin[0] = op[0]
         twin.id, twin.phase, twin.is_hedge, twin.ticket, twin.alarms = twin_id, WAITING, True, 0, 0
+        twin.now.pending = twin.now.fault = 0
         twin.twin, op.twin = op, twin
         op.attempt += 1
         return self.system.launch(twin)
@@ -201,6 +245,7 @@ cdef class Kernel(Operations):
         return other
 
     cdef int decide(self, Op* op) except -1:
+        """An attempt has replied, and the policies decide what follows."""
         if op.twin != NULL:
             op = self.merge(op)
             if op == NULL:
@@ -208,6 +253,7 @@ cdef class Kernel(Operations):
         return self.weigh_success(op, 0, None) if op.now.reply == SUCCESS else self.failed(op)
 
     cdef int announce(self, Op* op) except -1:
+        """Tells every policy how the attempt ended."""
         cdef Site site = <Site>op.site
         cdef int place
         for place in range(len(site.policies) if site.hooks & ON_REPLY else 0):
@@ -216,6 +262,7 @@ cdef class Kernel(Operations):
         return 0
 
     cdef int weigh_success(self, Op* op, int first, object finding) except -1:
+        """Asks the policies from `first` on. `finding` is the answer to that one's inquiry, or None."""
         cdef Site site = <Site>op.site
         cdef Action action
         cdef int place
@@ -233,6 +280,7 @@ cdef class Kernel(Operations):
         return self.conclude(op, SUCCEEDED)
 
     cdef int failed(self, Op* op) except -1:
+        """The resource's policies decide its fate first, and then the work's policies decide the work's."""
         cdef Site runs_on = (<Site>op.site).runs_on
         cdef int64_t down_ns
         self.announce(op)
@@ -270,7 +318,7 @@ cdef class Kernel(Operations):
             elif action.deed == FALL_BACK and self.fall_back(op):
                 return self.conclude(op, SUBSTITUTED)
             elif action.deed == QUARANTINE and op.resource >= 0:
-                self.quarantine(site, op)
+                self.blame_resource(site, op)
                 return self.conclude(op, SET_ASIDE) if site.bound else self.back_off(op, 0)
             elif action.deed == RESTART:
                 self.back_off(op, pause_ns)
@@ -294,9 +342,7 @@ cdef class Kernel(Operations):
     cdef int back_off(self, Op* op, int64_t pause_ns) except -1:
         op.phase, op.pause_ns = BACKING_OFF, pause_ns
         op.ticket = self.schedule(pause_ns, NORMAL, BACKOFF_ENDS, op.id)
-        if op.attempt <= 16:
-            self.be_patient(later(self.now_ns, pause_ns))
-        return 0
+        return self.note_retry(op)
 
     cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2:
         """Asks the policies at a dead resource's own site how long it is to stay down."""
@@ -318,23 +364,16 @@ cdef class Kernel(Operations):
             if action is not None and action.deed == RESTART:
                 return _asked_ns(self)
             if action is not None and action.deed == QUARANTINE:
-                self.quarantine(runs_on, op)
+                self.blame_resource(runs_on, op)
                 break
         return OWN_REPAIR
 
-    cdef int quarantine(self, Site site, Op* op) except -1:
-        if not self.ledger.resources[op.resource] & IS_QUARANTINED:
-            self.ledger.resources[op.resource] |= IS_QUARANTINED | WAS_HARMED
-            self.report(site.index, op.item, op.resource, op.now.cause, NAMES_SITE | NAMES_RESOURCE, False)
-            self.system.withhold(op.resource)
-        return 0
-
-    cdef int restart(self, int32_t resource, int64_t down_ns) except -1:
-        self.ledger.resources[resource] |= WAS_HARMED
-        cdef bint was_down = self.ledger.resources[resource] & IS_DOWN
-        if not was_down:
-            self.mark_down(resource, "restarting")
-        return self.system.crash(resource, down_ns, NO_TEXT if was_down else self.ledger.intern("killed by a restart"))
+    cdef int blame_resource(self, Site site, Op* op) except -1:
+        """Quarantines the operation's resource, and tells the user."""
+        if self.is_quarantined(op.resource):
+            return 0
+        self.report(site.index, op.item, op.resource, op.now.cause, NAMES_SITE | NAMES_RESOURCE, False)
+        return self.quarantine(op.resource)
 
     cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1:
         """A failure that the user is told of: whom it really hit, and with `names` what the message says."""
@@ -364,18 +403,21 @@ cdef class Kernel(Operations):
 
 
 cdef inline int _advance(Kernel k) except -1:
+    """One turn of the loop: the dispatch that ends an instant, or else the next event."""
     cdef Event event
     cdef int kind
     if k.wants_dispatch and not k.queue.has_event_at(k.now_ns):
         k.wants_dispatch = False
         return k.system.dispatch()
-    if k.queue.pending == k.background:
+    if k.is_exhausted() and not k.wants_dispatch:
         k.ending = DEADLOCKED
         return 0
     k.queue.pop(&event)
     if event.time_ns > k.limit_ns:
         k.now_ns, k.ending = k.limit_ns, OUT_OF_TIME
         return 0
+    if CHECKED:
+        require(event.time_ns >= k.now_ns, "time never runs backwards")
     k.now_ns, kind = event.time_ns, event.order & 255
     k.events += 1
     if k.queue.front_count:
@@ -393,7 +435,7 @@ cdef inline int _advance(Kernel k) except -1:
 
 
 cdef inline void _warm(Kernel k, const Event* event) noexcept:
-    """Fetches the next event's record while this event is handled."""
+    """Speed: fetches the next event's record into the cache while this event is handled."""
     cdef const char* record
     if event.order & 255 == WORK_ENDS:
         record = <const char*>k.ops[event.arg]
@@ -406,9 +448,12 @@ cdef inline int64_t _asked_ns(Kernel k) noexcept:
     return whole(k.view.seconds * 1e9)
 
 
-cdef str _finding(const Op* op):
+cdef str _finding(Kernel k, const Op* op):
     """What an inquiry finds: the one way in which a policy learns the truth, and it takes time."""
     cdef int result = op.twin.result if op.is_hedge else op.result
+    if op.role == WATCHED:  # its work is done by other operations, the item's jobs
+        result = WHOLE if k.ledger.is_whole(op.item) else NOTHING
+        result = FLAWED if k.ledger.state[k.ledger.row(op.item)] & IS_FLAWED else result
     if result == WHOLE and op.now.damage == INTACT:
         return "done"
     if op.phase == RUNNING and not op.now.committed and not (op.role == WATCHED and op.now.vanishes):

@@ -12,23 +12,29 @@ cpdef enum Claim:
 # One byte holds all that the checks ask of an item.
 cpdef enum ItemState:
     CLAIM_MASK = 3  # the system's word
-    ONE_EFFECT = 4  # facts from here on: how often it took effect whole, up to 3
-    EFFECT_MASK = 12
-    IS_FLAWED = 16
+    # The kernel's facts, from here on. First, how often it took effect whole.
+    ONE_EFFECT = 4
+    MANY_EFFECTS = 8
+    EFFECT_MASK = 12  # both bits: it took effect many times, and then its result was lost
+    IS_FLAWED = 16  # what it has left is damaged, lost or not yet delivered
     IS_TOUCHED = 32  # by a fault
     IS_STARTED = 64
     WAS_EARLY = 128  # claimed as done before it took effect
 
 cpdef enum ResourceState:
-    IS_DOWN = 1
+    IS_DOWN = 1  # with neither IS_CRASHED nor IS_RESTARTING, it is switched off
     IS_QUARANTINED = 2
-    WAS_HIT = 4
+    WAS_HIT = 4  # by a fault
     WAS_HARMED = 8  # quarantined, restarted, pruned or drained while busy
+    IS_CRASHED = 16  # a fault began its present outage
+    IS_RESTARTING = 32  # a policy will end it
 
+# What the message of a failure says besides its cause.
 cpdef enum Names:
     NAMES_SITE = 1
     NAMES_ITEM = 2
     NAMES_RESOURCE = 4
+    SPARED_RESOURCE = 8  # only in the ledger's reports: a fault hit the item, and none the resource
 
 # What a log entry records, and the meaning of its `detail`, `text` and `number`.
 cpdef enum What:
@@ -60,8 +66,11 @@ cdef class Log:
     cdef readonly Table table
     cdef readonly int64_t count  # of entries offered; the table keeps the first `limit`
     cdef int64_t limit
+    cdef int64_t retracted
 
     cdef int add(self, const Entry* entry) except -1
+    cdef void retract(self, int64_t row) noexcept
+    cdef void compact(self) noexcept
 
 
 @cython.final
@@ -97,7 +106,7 @@ cdef class Ledger:
     cdef readonly int64_t last_claim_ns
     cdef readonly int64_t last_hit_ns  # -1 before the first
     cdef readonly int64_t recovered_ns  # the first success since, or -1
-    cdef readonly bint lacks_report  # the system takes its final report for written, and it is not
+    cdef readonly int64_t duplicates  # effects beyond an item's first
     cdef readonly Log hits
     # Reports that differ only in time, item and resource are of one sort. Each sort is counted, and
     # its first is kept.
@@ -142,10 +151,18 @@ cdef class Ledger:
         return 1 + self.retries[row] + (self.more_retries[row] if self.retries[row] == UINT8_MAX else 0)
 
     cdef inline void take_effect(self, int64_t item) noexcept:
+        """The item's work has been done, whole. That mends whatever an earlier attempt left."""
         cdef uint8_t* state = &self.state[self.row(item)]
-        if state[0] & (CLAIM_MASK | EFFECT_MASK) == <int>DONE:
-            state[0] |= WAS_EARLY
-        state[0] = (state[0] & ~IS_FLAWED) + (ONE_EFFECT if state[0] & EFFECT_MASK != EFFECT_MASK else 0)
+        if state[0] & EFFECT_MASK:
+            self.duplicates += state[0] & EFFECT_MASK != EFFECT_MASK
+            state[0] = state[0] & ~(EFFECT_MASK | IS_FLAWED) | MANY_EFFECTS
+        else:
+            state[0] = state[0] & ~IS_FLAWED | ONE_EFFECT | (WAS_EARLY if state[0] & CLAIM_MASK == <int>DONE else 0)
+
+    cdef inline void lose_result(self, int64_t item) noexcept:
+        """What the item's work left is gone, so doing it again is no duplicate. Earlier duplicates stand."""
+        cdef uint8_t* state = &self.state[self.row(item)]
+        state[0] = state[0] | EFFECT_MASK | IS_FLAWED if state[0] & MANY_EFFECTS else state[0] & ~EFFECT_MASK
 
     cdef inline void mark(self, int64_t item, int bits) noexcept:
         self.state[self.row(item)] |= bits

@@ -14,6 +14,7 @@ class Claim(IntEnum):
 class ItemState(IntEnum):
     CLAIM_MASK = 3
     ONE_EFFECT = 4
+    MANY_EFFECTS = 8
     EFFECT_MASK = 12
     IS_FLAWED = 16
     IS_TOUCHED = 32
@@ -25,11 +26,14 @@ class ResourceState(IntEnum):
     IS_QUARANTINED = 2
     WAS_HIT = 4
     WAS_HARMED = 8
+    IS_CRASHED = 16
+    IS_RESTARTING = 32
 
 class Names(IntEnum):
     NAMES_SITE = 1
     NAMES_ITEM = 2
     NAMES_RESOURCE = 4
+    SPARED_RESOURCE = 8
 
 class What(IntEnum):
     BEGAN = 0
@@ -71,7 +75,7 @@ class Ledger:
     last_claim_ns: int
     last_hit_ns: int
     recovered_ns: int
-    lacks_report: bool
+    duplicates: int
     hits: Log
     gauges: list[Gauge]
     texts: list[Any]

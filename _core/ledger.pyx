@@ -10,6 +10,8 @@ LOG_LIMIT = 100_000
 
 @cython.final
 cdef class Log:
+    """Entries in the order of their adding. Past the `limit` they are only counted."""
+
     def __cinit__(self, int64_t limit):
         self.table = Table(sizeof(Entry))
         self.limit = limit
@@ -19,6 +21,23 @@ cdef class Log:
             (<Entry*>self.table.at(self.count))[0] = entry[0]
         self.count += 1
         return 0
+
+    cdef void retract(self, int64_t row) noexcept:
+        """The entry that was offered at that `count` turns out not to have happened. `compact` removes it."""
+        self.retracted += 1
+        if row < self.table.rows:
+            (<Entry*>self.table.data)[row].what = -1
+
+    cdef void compact(self) noexcept:
+        """For the end of the run."""
+        cdef Entry* entries = <Entry*>self.table.data
+        cdef Py_ssize_t row, kept = 0
+        if not self.retracted:
+            return
+        for row in range(self.table.rows):
+            entries[kept] = entries[row]
+            kept += entries[row].what >= 0
+        self.table.rows, self.count, self.retracted = kept, self.count - self.retracted, 0
 
 
 @cython.final
@@ -35,6 +54,8 @@ cdef class Gauge:
 
 @cython.final
 cdef class Ledger:
+    """The record of one run, from which the checks give their verdict. ledger.pxd explains its fields."""
+
     def __cinit__(self, int64_t items, int64_t resources, int64_t kept=-1):
         self.items = self.open = items
         self.kept = items if kept < 0 else min(kept, items)
@@ -100,6 +121,7 @@ cdef class Ledger:
         return 0
 
     cdef int64_t turn_over(self, int64_t item) noexcept:
+        """Gives the shared last row to this item. The item that had it is counted by its state."""
         cdef uint8_t state = self.state[self.kept]
         if item != self.passing:
             if self.passing >= 0:
@@ -111,6 +133,10 @@ cdef class Ledger:
         return self.kept
 
     cdef int report(self, Entry entry) except -1:
+        """Counts a report under its sort, and keeps it if it is the first."""
+        if entry.item >= 0 and entry.resource >= 0 and not self.resources[entry.resource] & WAS_HIT:
+            if self.state[self.row(entry.item)] & IS_TOUCHED:
+                entry.detail |= SPARED_RESOURCE
         cdef int32_t* newest = <int32_t*>self.last_report.at(entry.text)
         cdef int32_t row = newest[0]
         cdef Entry* sort

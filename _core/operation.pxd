@@ -1,7 +1,7 @@
 # The record of one fallible operation. The kernel knows all of it; a system acts on the reply and the
 # payload alone; a fault only edits it.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 cdef enum:
     NOBODY = -1  # in place of an item or a resource
@@ -20,6 +20,7 @@ cdef enum Phase:
     DECIDING
     ABANDONED  # no longer wanted, but still in the system's queue
 
+# What an attempt leaves behind.
 cdef enum Work:
     NOTHING
     WHOLE
@@ -30,6 +31,7 @@ cdef enum Reply:
     ERROR
     SILENCE
 
+# How a payload differs from the true one.
 cdef enum Damage:
     INTACT
     REPLACED  # by `text`
@@ -44,6 +46,7 @@ cdef enum Role:
     REMOTE
     WATCHED
 
+# How an operation ends, after all its attempts.
 cdef enum Fate:
     SUCCEEDED
     SUBSTITUTED  # a policy supplied the payload
@@ -52,26 +55,30 @@ cdef enum Fate:
     UNANSWERED  # at a one-way site
     UNHANDLED  # only for a REMOTE operation or at a site that `climbs`; elsewhere the run ends
 
-cdef struct Try:  # cleared for each attempt
+# The present attempt. It is cleared as each begins, and fills one cache line.
+cdef struct Try:
     # What really happens.
-    uint8_t work
-    uint8_t extra_copies
-    uint8_t committed
+    uint8_t work  # a `Work`
+    uint8_t extra_copies  # times that the work takes effect beyond the first
+    uint8_t committed  # its work has come to its end
     uint8_t released  # holds its resource no longer
     uint8_t vanishes  # lets go of its resource without a reply
-    uint8_t crashes
+    uint8_t crashes  # its resource dies as it replies
     uint8_t killed  # by the death of its resource, which has been dealt with
     uint8_t refused  # by a policy, before it began
-    uint8_t stuck  # gets nothing done, however long it runs
+    uint8_t stuck  # saves no more of its work, however long it runs
+    uint8_t frozen  # a fault has hung or slowed its whole resource
     # The reply.
     uint8_t reply
     uint8_t names  # what the error says besides its cause: NAMES_ bits
     # The payload, with Op.value.
     uint8_t damage
+    uint8_t rings  # of alarms, while its work had no end in sight; counted only as far as matters
+    int16_t fault  # the last to select it, counted from 1
     int32_t text
     float kept
     int32_t cause  # of the error, as a text id
-    int32_t fault  # the last to hit it, counted from 1
+    int32_t pending  # the first of its hits that have yet to strike, from 1; see hits.pyx
     # Timing.
     int64_t started_ns
     int64_t duration_ns  # of the work; may be NEVER
@@ -81,6 +88,11 @@ cdef struct Try:  # cleared for each attempt
 cdef struct Checkpoints:
     int64_t every_ns, cost_ns, restore_ns
     int64_t saved_ns  # work that later attempts need not do again
+
+# What the policies of a WATCHED operation ask of the job, which the client passes on as it submits it.
+cdef struct Terms:
+    uint8_t once, atomic
+    Checkpoints checkpoints
 
 cdef struct Op:
     void* site  # borrowed from the kernel
@@ -93,10 +105,13 @@ cdef struct Op:
     uint8_t role
     uint8_t result  # Work: what the attempts so far have left behind
     uint8_t tainted  # began from bad input, so its work is flawed
-    uint8_t once, atomic  # set by policies
+    uint8_t once, atomic  # set by the policies `deduplicate` and `atomic`
     uint8_t is_hedge
     uint8_t alarms  # a bit for each policy with a ticket
-    uint32_t ticket
+    uint8_t routine_alarms  # a bit for each policy that keeps setting its alarm anew
+    uint8_t was_seen  # by the lookout
+    uint8_t carries_flaw  # at a site that `delivers`: what it delivers was flawed from the start
+    uint32_t ticket  # of its one pending event: the end of the work, the reply, or the end of a back-off
     int64_t nominal_ns  # the duration without faults and policies
     int64_t pause_ns  # the last back-off
     double value

@@ -1,58 +1,42 @@
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from chaos._core.clock cimport Clock
 from chaos._core.faults cimport Crossing, Fault
-from chaos._core.operation cimport ABANDONED, FREE, NOBODY, WAITING, Checkpoints, Op
+from chaos._core.hits cimport Hits
+from chaos._core.invariants cimport CHECKED, require
+from chaos._core.operation cimport ABANDONED, FREE, NOBODY, WAITING, Checkpoints, Op, Terms
 from chaos._core.site cimport Site
 from chaos._core.table cimport Arena, Table
 
-cdef enum:
-    OWN_REPAIR = -1  # in place of a time that a resource stays down
 
-
-# What the kernel asks of a system. `System` explains each, and gives the defaults.
-cdef class Hooks:
-    cdef int start(self) except -1
-    cdef int ring(self, int timer, int32_t arg) except -1
-    cdef int dispatch(self) except -1
-    cdef int launch(self, Op* op) except -1
-    cdef int apply(self, Op* op) except -1
-    cdef int release(self, Op* op) except -1
-    cdef int32_t inspect(self, Op* op) except -2
-    cdef int settle(self, Op* op, int fate) except -1
-    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1
-    cdef int withhold(self, int32_t resource) except -1
-    cdef int32_t next_resource(self, Op* op, int32_t resource) except -2
-
-
-cdef class Operations(Clock):
-    cdef Hooks system
+cdef class Operations(Hits):
     cdef readonly dict sites
-    cdef list resource_sites  # the sites that stand for resources
-    cdef readonly list faults
     cdef Arena arena
     cdef Table op_table  # a pointer for each id; the records themselves never move
     cdef Op** ops
-    cdef Op* spare
+    cdef Op* spare  # the first free record
+    cdef Table saved_table  # for each item, the work that its REMOTE jobs have saved
+    cdef int64_t interruptions  # attempts killed or withdrawn so far
 
     # For systems.
     cdef bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1
+    cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1
     cdef int complete(self, Op* op, int32_t cause) except -1
     cdef int kill(self, Op* op, int32_t cause) except -1
     cdef int withdraw(self, Op* op) except -1
     cdef int cancel(self, Op* op) except -1
-    cpdef int revive(self, int32_t resource) except -1
+    cdef Op* open_delivery(self, Site site, int32_t item) except NULL
+    cdef Op* open_remote(self, Site site, int32_t item, const Terms* terms) except NULL
+    cdef void remote_ends(self, const Op* remote, int fate, Op* watched) noexcept
 
-    # Where the policies come in; `Kernel` fills these.
+    # Later layers fill these in.
     cdef int prepare(self, Op* op) except -1
     cdef int decide(self, Op* op) except -1
-    cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2
+    cdef int window_opens(self, Fault fault) except -1
+    cdef bint is_hopeful(self, const Op* op) noexcept
 
     cdef int add_records(self) except -1
-    cdef int hit(self, Fault fault, Site site, Op* op, const Crossing* crossing) except -1
     cdef int inject_at_resources(self, Site runs_on, Op* op, Crossing* crossing) except -1
-    cdef int log_hit(self, Fault fault, Site site, const Crossing* crossing, int64_t strikes_ns) except -1
     cdef int work_ends(self, Op* op) except -1
     cdef int commit(self, Op* op) except -1
     cdef int reply(self, Op* op) except -1
@@ -60,9 +44,8 @@ cdef class Operations(Clock):
     cdef int call_off(self, Op* op) except -1
     cdef int let_go(self, Op* op) except -1
     cdef int conclude(self, Op* op, int fate) except -1
-    cdef int crash(self, Site site, int32_t resource, int32_t cause) except -1
-    cdef int schedule_strike(self, Fault fault, Site site, int64_t delay_ns) except -1
-    cdef int strike(self, int32_t arg) except -1
+    cdef int keep_saves(self, Op* op) except -1
+    cdef int interrupt(self, Op* op) except -1
     cdef int open_windows(self, Site site) except -1
     cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1
 
@@ -78,12 +61,16 @@ cdef class Operations(Clock):
         op.now.started_ns, op.now.fault = self.now_ns, 0
         return op
 
-    cdef inline void close(self, Op* op) noexcept:
+    cdef inline int close(self, Op* op) except -1:
         """Frees a record that is not running and is in no queue."""
+        if CHECKED:
+            require(op.phase != FREE, "a record is freed once")
+            require(not (op.ticket or op.alarms or op.now.pending), "a free record has no event or hit to come")
         op.phase = FREE
         op.twin, self.spare = self.spare, op
+        return 0
 
-    cdef inline bint wanted(self, Op* op) noexcept:
+    cdef inline bint wanted(self, Op* op) except -1:
         """A system asks this when it takes a waiting operation from its queue. If not, it is freed."""
         if op.phase == ABANDONED:
             self.close(op)

@@ -3,8 +3,12 @@
 from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.draws cimport whole
 from chaos._core.policy cimport Action, Attempt, Policy
 from chaos._core.table cimport Table
+
+cdef enum:
+    WITHOUT_END = 1_000_000  # the most attempts or restarts that a scenario may allow: it never gives up
 
 TIMED_OUT = "timed out"
 cdef dict _FAILED_VERIFICATION = {
@@ -18,6 +22,8 @@ cdef double _or_endless(limit) except -1:
 
 
 cdef class Retry(Policy):
+    """Tries again after a pause, within its attempts and its budget."""
+
     cdef int attempts
     cdef double backoff, factor, max_backoff
     cdef str jitter
@@ -31,6 +37,10 @@ cdef class Retry(Policy):
         self.on = None if on is None else tuple([text.lower() for text in on])
         self.budget = self.tokens = _or_endless(budget)
         self.earned_per_success = refill
+
+    cdef int64_t most_retries(self) noexcept:
+        cdef double most = self.attempts if self.earned_per_success else min(self.attempts, self.budget)
+        return <int64_t>most if most < WITHOUT_END else 0
 
     cpdef Action on_failure(self, Attempt attempt):
         if attempt.number >= self.attempts or self.tokens < 1 or not self.covers(attempt.error):
@@ -69,6 +79,8 @@ def retry(**settings):
 
 
 cdef class Timeout(Policy):
+    """Fails an attempt that has not replied in time."""
+
     cdef double after
 
     def __init__(self, after):
@@ -82,6 +94,8 @@ cdef class Timeout(Policy):
 
 
 cdef class Isolate(Policy):
+    """Fails the item alone, while the budget lasts."""
+
     cdef double budget
 
     def __init__(self, budget):
@@ -93,6 +107,8 @@ cdef class Isolate(Policy):
 
 
 cdef class Annotate(Policy):
+    """Makes the error name its site, item and resource."""
+
     cdef str cause
 
     def __init__(self, cause):
@@ -109,6 +125,8 @@ cdef struct Good:
 
 
 cdef class Fallback(Policy):
+    """Supplies a constant, or the last good value for the same item or resource."""
+
     cdef object constant
     cdef double max_age
     cdef Table last
@@ -132,6 +150,8 @@ cdef class Fallback(Policy):
 
 
 cdef class Verify(Policy):
+    """Asks what a success really left behind, and fails it if that is not whole."""
+
     cdef double cost
 
     def __init__(self, cost):
@@ -144,6 +164,8 @@ cdef class Verify(Policy):
 
 
 cdef class Atomic(Policy):
+    """Lets a failed attempt leave nothing behind."""
+
     cdef double cost
 
     def __init__(self, cost):
@@ -154,6 +176,8 @@ cdef class Atomic(Policy):
 
 
 cdef class Deduplicate(Policy):
+    """Lets the work take effect at most once."""
+
     cdef double cost
 
     def __init__(self, cost):
@@ -164,6 +188,8 @@ cdef class Deduplicate(Policy):
 
 
 cdef class Reconcile(Policy):
+    """Asks what really happened, at intervals and after a failure, and believes the answer."""
+
     cdef double every, cost
 
     def __init__(self, every, cost):
@@ -186,6 +212,8 @@ cdef class Reconcile(Policy):
 
 
 cdef class Quarantine(Policy):
+    """Counts the failures on each resource, and bans one that has had enough."""
+
     cdef int64_t failures
     cdef Table counts
 
@@ -202,6 +230,8 @@ cdef class Quarantine(Policy):
 
 
 cdef class Hedge(Policy):
+    """Starts a second attempt beside a slow one."""
+
     cdef double after
 
     def __init__(self, after):
@@ -215,18 +245,20 @@ cdef class Hedge(Policy):
 
 
 cdef class Breaker(Policy):
+    """Opens after failures in a row. Each trial, and each trial's failure, begins a new cooldown."""
+
     cdef int64_t failures, in_a_row
-    cdef double cooldown, open_until
+    cdef int64_t cooldown_ns, opened_ns, open_until_ns  # whole numbers, so that a tie is exact
 
     def __init__(self, failures, cooldown):
-        self.failures, self.cooldown = failures, cooldown
+        self.failures, self.cooldown_ns = failures, whole(cooldown * 1e9)
 
     cpdef Action on_start(self, Attempt attempt):
         if self.in_a_row < self.failures:
             return None
-        if attempt.now < self.open_until:
+        if attempt.now_ns < self.open_until_ns:
             return attempt.fail("circuit open")
-        self.open_until = attempt.now + self.cooldown  # this one is the trial; the others wait for its result
+        self.open_until_ns = attempt.now_ns + self.cooldown_ns  # this one is the trial
         return None
 
     cpdef on_reply(self, Attempt attempt):
@@ -235,10 +267,15 @@ cdef class Breaker(Policy):
         elif not attempt.refused:
             self.in_a_row += 1
             if self.in_a_row == self.failures:
-                self.open_until = attempt.now + self.cooldown
+                self.opened_ns = attempt.now_ns
+            # An attempt that was under way when the circuit opened is no trial.
+            if self.in_a_row == self.failures or attempt.started_ns > self.opened_ns:
+                self.open_until_ns = attempt.now_ns + self.cooldown_ns
 
 
 cdef class Checkpoint(Policy):
+    """Has the work saved at intervals."""
+
     cdef double every, cost, restore
 
     def __init__(self, every, cost, restore):
@@ -249,6 +286,8 @@ cdef class Checkpoint(Policy):
 
 
 cdef class Restart(Policy):
+    """Restarts the resource, up to a limit. Work that fails during one restart shares it."""
+
     cdef double after
     cdef int64_t limit
     cdef Table counts
@@ -259,5 +298,10 @@ cdef class Restart(Policy):
 
     cpdef Action on_failure(self, Attempt attempt):
         cdef int64_t* count = <int64_t*>self.counts.at(attempt.resource_index + 1)
-        count[0] += 1
-        return attempt.restart(self.after) if count[0] <= self.limit else None
+        if count[0] >= self.limit:
+            return None
+        count[0] += not attempt.is_restarting
+        return attempt.restart(self.after)
+
+    cdef int64_t most_retries(self) noexcept:
+        return self.limit if self.limit < WITHOUT_END else 0

@@ -1,6 +1,7 @@
 cimport cython
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+# What an `Action` asks of the kernel.
 cdef enum Deed:
     # These end the consultation.
     RETRY
@@ -43,6 +44,9 @@ cdef class Attempt:
     cdef readonly bint is_hedge, refused
     cdef readonly object error, finding
     cdef int32_t item_index, resource_index
+    cdef int64_t now_ns, started_ns
+    cdef object item_ids  # `Kernel.item_ids`
+    cdef bint is_restarting  # its resource is
     cdef int32_t subject  # the item or resource whose payload this is, counted from 1; 0 for neither
     cdef double value
     cdef int32_t text
@@ -73,6 +77,7 @@ cdef class Attempt:
 
 
 cdef class Policy:
+    cdef int64_t most_retries(self) noexcept
     cpdef Action on_start(self, Attempt attempt)
     cpdef Action on_alarm(self, Attempt attempt)
     cpdef Action on_success(self, Attempt attempt)

@@ -4,6 +4,7 @@ class Action:
 class Attempt:
     site: str
     item: int | None
+    item_id: int | str | None
     resource: int | None
     number: int
     now: float

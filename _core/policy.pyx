@@ -1,7 +1,7 @@
 """What a policy is: it sees an attempt as a real program would, and returns an action."""
 
 cimport cython
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.draws cimport draw, unit
 
@@ -53,6 +53,14 @@ cdef class Attempt:
     def item(self):
         """The item's place in the workload, from 0, or None."""
         return self.item_index if self.item_index >= 0 else None
+
+    @property
+    def item_id(self):
+        """The item's own id, as a fault's `items` would name it, or None."""
+        if self.item_index < 0 or self.item_ids is None:
+            return self.item
+        found = self.item_ids[self.item_index]
+        return str(found) if isinstance(found, str) else int(found)  # not a NumPy scalar
 
     @property
     def resource(self):
@@ -145,6 +153,10 @@ cdef class Attempt:
 
 cdef class Policy:
     """The base of every policy. A hook returns an action, or None to leave the matter to the next."""
+
+    cdef int64_t most_retries(self) noexcept:
+        """How many retries of one operation it is known to stop at; 0 if that is not known, or it never does."""
+        return 0
 
     cpdef Action on_start(self, Attempt attempt):
         """An attempt is about to begin."""

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.operation cimport Op
 
@@ -9,11 +9,18 @@ cdef class Site:
     cdef readonly str name
     cdef readonly int index
     cdef readonly int64_t crossings
-    cdef readonly list faults, policies
+    # Operations here that ended as succeeded although their work was never done, whole.
+    cdef readonly int64_t hollow_successes
+    cdef uint64_t key  # a hash of the name, for draws
+    cdef readonly list faults  # those that are offered each crossing
+    cdef readonly list clocked_faults  # at a site of resources: those that strike by the clock
+    cdef readonly list policies
+    cdef int64_t bounded_attempts  # an operation's attempts that policies which give up in the end can grant
     cdef readonly list triggers  # faults whose window opens when an operation here succeeds
     cdef readonly Site runs_on  # where the faults and policies of this site's resources are
-    cdef bint is_resource, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload
-    cdef bint is_armed, has_faults
+    cdef bint is_resource, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload, staged
+    cdef bint is_armed  # it has a fault, a policy or a trigger
+    cdef bint has_faults
     cdef bint heeds_success  # something besides the system looks at an attempt that went well
     cdef int names  # what the system's own errors say here: NAMES_ bits
     cdef int hooks  # that any of its policies has
@@ -25,4 +32,5 @@ cdef class Site:
         return not self.is_armed
 
     cdef inline int32_t subject(self, const Op* op) noexcept:
+        """The item or resource whose payload the operation carries, from 1; 0 for neither."""
         return (op.resource if self.by_resource else op.item) + 1

@@ -5,6 +5,7 @@ class Site:
     name: str
     index: int
     crossings: int
+    hollow_successes: int
     faults: list[Fault]
     policies: list[Policy]
     triggers: list[Fault]

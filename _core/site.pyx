@@ -2,6 +2,7 @@
 
 cimport cython
 
+from chaos._core.draws cimport stream_key
 from chaos._core.faults cimport Fault
 from chaos._core.operation cimport MOST_POLICIES
 from chaos._core.policy cimport ON_REPLY, ON_SUCCESS, Policy, hooks_of
@@ -14,18 +15,25 @@ cdef class Site:
     def __init__(
         self, str name, *, Site runs_on=None, bint is_resource=False, bint main=False, bint delivers=False,
         bint one_way=False, bint climbs=False, bint inspected=False, bint by_resource=False,
-        bint bound=False, bint has_payload=False, int names=0,
+        bint bound=False, bint has_payload=False, bint staged=False, int names=0,
     ):
         self.name, self.runs_on, self.names = name, runs_on, names
         self.is_resource, self.main, self.delivers = is_resource, main, delivers
         self.one_way, self.climbs, self.inspected = one_way, climbs, inspected
         self.by_resource, self.bound, self.has_payload = by_resource, bound, has_payload
-        self.faults, self.policies, self.triggers = [], [], []
+        self.staged, self.key, self.bounded_attempts = staged, stream_key(0, name), 1
+        self.faults, self.clocked_faults, self.policies, self.triggers = [], [], [], []
         self.heeds_success = inspected
 
     def add_fault(self, Fault fault not None):
+        self.is_armed = True
+        if self.is_resource and (fault.periodic or fault.windowed) and fault.nth is None:
+            self.clocked_faults.append(fault)
+            fault.has_clock = True
+            if fault.keeps_time():
+                return
         self.faults.append(fault)
-        self.is_armed = self.has_faults = True
+        self.has_faults = True
 
     def add_trigger(self, Fault fault not None):
         self.triggers.append(fault)
@@ -38,4 +46,5 @@ cdef class Site:
         self.hooks |= hooks_of(policy)
         self.heeds_success |= self.hooks & (ON_SUCCESS | ON_REPLY) != 0
         self.policies.append(policy)
+        self.bounded_attempts += policy.most_retries()
         self.is_armed = True

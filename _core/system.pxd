@@ -1,8 +1,9 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from chaos._core.draws cimport Dist
+from chaos._core.hooks cimport Hooks
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport Ledger
-from chaos._core.operations cimport Hooks
 from chaos._core.table cimport Arena
 
 
@@ -17,7 +18,10 @@ cdef class System(Hooks):
     cdef const int64_t* estimate_ns
     cdef const int64_t* output_bytes
     cdef const int32_t* size
+    cdef Dist repair  # set by `repairs_take`
+    cdef uint64_t repair_stream  # 0 if a crashed resource is not repaired
 
+    cdef int repairs_take(self, object time) except -1
     cdef uint64_t stream(self, str name) except? 0
 
     cdef inline int64_t submitted_ns(self, int32_t item) noexcept:

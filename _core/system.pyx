@@ -8,25 +8,35 @@ dispatch()               at the end of an instant in which something was claimed
 launch(op)               a policy wants another attempt: make it now, or queue it
 apply(op)                the work really took place. This changes the world, not what the system believes
 release(op)              the attempt holds its resource no longer
+abandon(op)              a waiting operation is no longer wanted. Return true if it is in no queue, and may be
+                         freed; otherwise `k.wanted` frees it when it leaves its queue
 inspect(op)              at an `inspected` site, reads a reply; returns the cause if it cannot, else NO_TEXT
-settle(op, fate)      the operation is over, and its record is freed after this call
-crash(resource, down_ns, cause)
-                         the resource has died: kill or withdraw what ran on it, and `k.revive` it in time.
-                         `cause` is NO_TEXT if it was down already and a policy now wants it back
-withhold(resource)            the resource is quarantined
-next_resource(op, r)     walks the resources of an operation that holds several
+settle(op, fate)         the operation is over, and its record is freed after this call
+
+The kernel runs the life cycle of resources (resources.pyx), and tells the system:
+
+crash(resource, cause)   it has gone down, by a crash or a restart. By default all its work is killed
+withhold(resource)       it is quarantined: give it no new work
+restore(resource)        it is in service again: up, and not quarantined
+
+And it asks:
+
+repair_ns(resource, n)   how long its nth outage lasts, or NEVER. By default, as set with `repairs_take`
+work_on(resource)        the ids of the operations that it holds, found without a search
+next_resource(op, r)     the resource after `r`, for an operation that holds several
 """
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from chaos._core.draws cimport stream_key
+from chaos._core.draws cimport dist_of, draw, sample, stream_key
 from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport Op
-from chaos._core.operations cimport OWN_REPAIR
+from chaos._core.operation cimport NEVER, RUNNING, Op
 from chaos._core.table cimport Arena
 
 
 cdef class System(Hooks):
+    """Holds the kernel and the workload, and gives the hooks their defaults."""
+
     def __init__(self, Kernel kernel not None, workload=None):
         self.k, self.ledger, self.arena = kernel, kernel.ledger, Arena()
         kernel.attach(self)
@@ -45,9 +55,22 @@ cdef class System(Hooks):
         self.k.attempt(op, op.resource, op.nominal_ns)
         return 0
 
-    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
-        """With no repair of the system's own, a resource stays down until a policy restarts it."""
-        return 0 if down_ns == OWN_REPAIR else self.k.revive(resource)
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        cdef Op* op
+        for op_id in self.work_on(resource):
+            op = self.k.ops[<int32_t>op_id]
+            if op.phase == RUNNING and not op.now.killed:
+                self.k.kill(op, cause)
+        return 0
+
+    cdef int repairs_take(self, object time) except -1:
+        """A distribution. With None, a crashed resource stays down until a policy restarts it."""
+        if time is not None:
+            self.repair, self.repair_stream = dist_of(time), self.stream("repair")
+        return 0
+
+    cdef int64_t repair_ns(self, int32_t resource, int32_t outage) except -2:
+        return sample(&self.repair, draw(self.repair_stream, resource, outage, 0)) if self.repair_stream else NEVER
 
     def metrics(self):
         """The system's own, beside those that every run has."""

@@ -1,6 +1,5 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.draws cimport Dist
 from chaos._core.ledger cimport Gauge
 from chaos._core.operation cimport Op
 from chaos._core.parts.allocator cimport Allocator
@@ -11,10 +10,7 @@ from chaos._core.site cimport Site
 from chaos._core.system cimport System
 from chaos._core.table cimport Table
 
-cdef enum:
-    REPAIRED = 0  # the cluster's timer; a subclass numbers its own from 1
-
-cdef enum Eviction:  # why a running job must go; these are the cluster's timers too
+cdef enum Eviction:  # why a running job must go; these are the cluster's timers too, and a subclass's are lower
     TIMED_OUT = 100
     PREEMPTED
 
@@ -30,10 +26,6 @@ cdef class Cluster(System):
     cdef RankedQueue ranked  # the same as `queue`, or None
     cdef bint requeues, requeues_preempted
     cdef Table evictions  # for each operation's id; empty until a job has one coming
-    cdef int32_t* repairs  # for each node: how often it has been sent for repair
-    cdef int64_t* back_at_ns
-    cdef Dist repair
-    cdef bint is_repaired
     cdef Gauge running
     cdef Gauge queued  # only REMOTE jobs: those that a client could leave behind
     cdef double busy_processor_ns, wasted_processor_ns

@@ -3,11 +3,8 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.clock cimport FIRST_TIMER, LATE
-from chaos._core.draws cimport dist_of, draw, later, sample
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport IS_QUARANTINED, IS_DOWN
-from chaos._core.operation cimport NO_TEXT, REMOTE, RUNNING, WAITING, WATCHED, WHOLE, Op
-from chaos._core.operations cimport OWN_REPAIR
+from chaos._core.operation cimport REMOTE, RUNNING, WAITING, WATCHED, WHOLE, Op
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.backfill cimport NONE
 from chaos._core.parts.job_queue cimport EasyQueue, FcfsQueue
@@ -50,12 +47,9 @@ cdef class Cluster(System):
             self.queue = (EasyQueue if scheduling == "easy" else FcfsQueue)(kernel, self.requests, self.allocator)
         self.requeues, self.requeues_preempted = requeue, preempt == "requeue"
         self.evictions = Table(sizeof(Evictions))
-        self.repairs = <int32_t*>self.arena.zeros(self.allocator.node_count, sizeof(int32_t))
-        self.back_at_ns = <int64_t*>self.arena.zeros(self.allocator.node_count, sizeof(int64_t))
-        self.ledger.add_resources(self.allocator.node_count)
-        self.is_repaired = repair is not None
-        if self.is_repaired:
-            self.repair = dist_of(repair)
+        kernel.add_resources(self.allocator.node_count)
+        self.repairs_take(repair)
+        self.reassigns = requeue
         self.running = self.ledger.gauge("jobs running", -1)
         self.queued = self.ledger.gauge("jobs queued", -1)
 
@@ -189,29 +183,19 @@ cdef class Cluster(System):
         self.take_out(resource)
         return 0
 
-    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
-        self.take_out(resource)
-        self.crashes += cause != NO_TEXT
-        self.kill_jobs_on(resource, max(cause, 0))
-        self.repairs[resource] += 1
-        if down_ns == OWN_REPAIR and self.is_repaired:
-            down_ns = sample(&self.repair, draw(self.stream("repair"), resource, self.repairs[resource], 0))
-        if down_ns != OWN_REPAIR:
-            self.back_at_ns[resource] = later(self.k.now_ns, down_ns)
-            self.k.after(down_ns, REPAIRED, resource)
-        self.k.wants_dispatch = True
-        return 0
+    cdef int restore(self, int32_t resource) except -1:
+        return self.put_back(resource)
 
-    cdef int ring(self, int timer, int32_t node) except -1:
-        if timer != REPAIRED:
-            return self.evict(self.k.ops[node], <Eviction>timer)
-        # A restart may have brought the node back early, or put its return off.
-        if self.ledger.resources[node] & IS_DOWN and self.back_at_ns[node] == self.k.now_ns:
-            self.k.revive(node)
-            if not self.ledger.resources[node] & IS_QUARANTINED:
-                self.put_back(node)
-            self.k.wants_dispatch = True
-        return 0
+    cdef list work_on(self, int32_t resource):
+        return self.allocator.jobs_on(resource)
+
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        self.take_out(resource)
+        self.crashes += 1
+        return self.kill_jobs_on(resource, cause)
+
+    cdef int ring(self, int timer, int32_t op_id) except -1:
+        return self.evict(self.k.ops[op_id], <Eviction>timer)
 
     def metrics(self):
         cdef int64_t span_ns = self.k.now_ns - (self.submitted_ns(0) if self.count else 0)

@@ -2,17 +2,24 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.clock cimport PATIENT_ATTEMPTS
 from chaos._core.draws cimport dist_of, draw, later, sample
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport IS_QUARANTINED, IS_DOWN
-from chaos._core.operation cimport NO_TEXT, NOBODY, RUNNING, SUCCEEDED, Op
+from chaos._core.operation cimport NOBODY, SUCCEEDED, Op
 from chaos._core.parts.graph cimport Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING, Nodes
 from chaos._core.site cimport Site
+from chaos._core.system cimport System
 from chaos._core.table cimport Fifo
 
 
 cdef class Elastic(System):
+    """A node is *leased* from its request until it is given up, and is switched off for the rest of the time.
+
+    A crashed machine is given up, and scaling replaces it like any other. One that will return, from a
+    restart or a fault's own repair, keeps its lease and starts again.
+    """
+
     def __init__(self, Kernel kernel, workload, Site work, int32_t most, int32_t slots, provision):
         System.__init__(self, kernel, workload)
         cdef int32_t node
@@ -24,22 +31,21 @@ cdef class Elastic(System):
         self.provision_time, self.provision_stream = dist_of(provision), self.stream("provision")
         for node in range(most):
             self.unused.push(node)
-            self.ledger.resources[node] = IS_DOWN
+            kernel.switch_off(node, None)
 
     cdef int ring(self, int timer, int32_t arg) except -1:
         return self.graph.admit(ARRIVAL)
 
     cdef int32_t lease(self) except -2:
         """Takes a node that is off, or returns -1. A quarantined one's place goes to a new machine last."""
-        while not self.unused.empty() and self.ledger.resources[self.unused.first()] & IS_QUARANTINED:
+        while not self.unused.empty() and self.k.is_quarantined(self.unused.first()):
             self.quarantined.push(self.unused.pop())
         if self.unused.empty() and self.quarantined.empty():
             return NOBODY
         cdef int32_t node = self.quarantined.pop() if self.unused.empty() else self.unused.pop()
-        self.ledger.resources[node] &= ~IS_QUARANTINED
         self.leased += 1
         self.nodes.set_state(node, STARTING)
-        self.k.revive(node)
+        self.k.switch_on(node)
         return node
 
     cdef int request(self) except -1:
@@ -51,8 +57,8 @@ cdef class Elastic(System):
         cdef int64_t wait_ns = sample(&self.provision_time, draw(self.provision_stream, node, 0, lease.requests))
         lease.op = self.k.open(self.provision, NOBODY, lease.requests)
         lease.requests += 1
-        if self.k.attempt(lease.op, node, wait_ns) and lease.requests <= 16:
-            self.k.be_patient(later(self.k.now_ns, wait_ns))
+        if self.k.attempt(lease.op, node, wait_ns) and lease.requests <= PATIENT_ATTEMPTS:
+            self.k.expect(later(self.k.now_ns, wait_ns))
         return True
 
     cdef int node_ready(self, int32_t node) except -1:
@@ -76,7 +82,7 @@ cdef class Elastic(System):
         self.leased -= 1
         self.unused.push(node)
         self.k.wants_dispatch = True
-        return self.k.mark_down(node, why) if not self.ledger.resources[node] & IS_DOWN else 0
+        return self.k.switch_off(node, why)
 
     cdef int64_t work_time(self, Op* op) except -1:
         return self.duration_ns[op.item]
@@ -123,18 +129,29 @@ cdef class Elastic(System):
     cdef int withhold(self, int32_t resource) except -1:
         if self.nodes.nodes[resource].state == OPEN_FOR_WORK:
             self.nodes.set_state(resource, CLOSED)
+        elif self.nodes.nodes[resource].state == STARTING and self.k.is_down(resource):
+            self.give_up(resource, "quarantined")
         self.k.wants_dispatch = True
         return 0
 
-    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
-        """The machine is gone, and scaling replaces it like any other."""
-        cdef int32_t slot
-        cdef Op* op
-        for slot in range(resource * self.nodes.width, (resource + 1) * self.nodes.width):
-            op = self.nodes.slots[slot].op
-            if op != NULL and op.phase == RUNNING and not op.now.killed and cause != NO_TEXT:
-                self.k.kill(op, cause)
-        return self.give_up(resource, "crashed")
+    cdef list work_on(self, int32_t resource):
+        cdef Op* op = self.leases[resource].op
+        return self.nodes.work_on(resource) + ([op.id] if op != NULL else [])
+
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        self.call_off(resource)
+        System.crash(self, resource, cause)
+        if not self.k.will_return(resource):
+            return self.give_up(resource, "crashed")
+        self.nodes.set_state(resource, STARTING)
+        return 0
+
+    cdef int restore(self, int32_t resource) except -1:
+        if self.nodes.nodes[resource].state == CLOSED:  # its quarantine ended before it could be given up
+            return Elastic.node_ready(self, resource)
+        if self.nodes.nodes[resource].state != STARTING or self.leases[resource].op != NULL:
+            return 0
+        return self.node_ready(resource) if self.leases[resource].exists else self.give_up(resource, "never came up")
 
     def whereabouts(self, int32_t item):
         return self.graph.whereabouts(item)

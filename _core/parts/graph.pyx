@@ -43,7 +43,7 @@ cdef class Graph:
         self.k.wants_dispatch = True
         while self.arrived < self.count:
             if self.submit_ns != NULL and self.submit_ns[self.arrived] > self.k.now_ns:
-                self.k.be_patient(self.submit_ns[self.arrived])
+                self.k.expect(self.submit_ns[self.arrived])
                 return self.k.after(self.submit_ns[self.arrived] - self.k.now_ns, timer, 0)
             if not self.waits(self.arrived):
                 self.ready.push(self.arrived)

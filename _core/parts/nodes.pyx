@@ -9,6 +9,8 @@ from chaos._core.table cimport Arena
 
 @cython.final
 cdef class Nodes:
+    """Finds the least loaded node, and takes or frees a slot, in constant time."""
+
     def __init__(self, Kernel kernel, int32_t count, int32_t width):
         cdef int32_t slot, head
         self.k, self.arena, self.count, self.width = kernel, Arena(), count, width
@@ -21,7 +23,7 @@ cdef class Nodes:
         for slot in range(count * width):
             self.slots[slot] = Slot(NULL, slot // width, slot + 1 if (slot + 1) % width else -1)
             self.nodes[slot // width].free_slot = slot // width * width
-        kernel.ledger.add_resources(count)
+        kernel.add_resources(count)
 
     cdef void set_state(self, int32_t index, int state) noexcept:
         cdef Node* node = &self.nodes[index]
@@ -35,6 +37,11 @@ cdef class Nodes:
         self.unlink(index)
         node.state = state
         self.link(index)
+
+    cdef list work_on(self, int32_t index):
+        """The ids of the operations in the node's slots."""
+        cdef int32_t slot, first = index * self.width
+        return [self.slots[slot].op.id for slot in range(first, first + self.width) if self.slots[slot].op != NULL]
 
     cdef double total_node_ns(self) noexcept:
         """Also brings `busy_slot_ns` up to date."""

@@ -46,7 +46,7 @@ cdef class Agenda:
         return 0
 
     cdef bint kernel_is_idle(self) noexcept:
-        return self.k.queue.pending == self.k.background
+        return self.k.is_exhausted()
 
     cdef int step_kernel(self) except -1:
         """The kernel cannot see the model's events, and must not conclude that nothing more can happen."""

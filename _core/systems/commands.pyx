@@ -4,9 +4,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.bridge cimport Bridge
-from chaos._core.ledger cimport IS_DOWN
-from chaos._core.operation cimport NOBODY, REMOTE, SUCCEEDED, Op
-from chaos._core.parts.cluster cimport REPAIRED, Cluster
+from chaos._core.operation cimport NEVER, NOBODY, REMOTE, SUCCEEDED, Op
+from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
 from chaos._core.parts.requests cimport Request
 
 
@@ -22,7 +21,7 @@ cdef class _JobCluster(Cluster):
 
 
 cdef class ClusterBridge(Bridge):
-    """Operations at the site `job`, the first resources and timer 0 belong to the cluster."""
+    """Operations at the site `job`, the first resources and the timers from TIMED_OUT on belong to the cluster."""
 
     cdef _JobCluster cluster
     cdef int32_t nodes
@@ -33,6 +32,8 @@ cdef class ClusterBridge(Bridge):
         )
         self.cluster.on_start = self.on_job_start
         self.nodes = nodes
+        for node in range(nodes):
+            self.k.belongs(node, self.cluster.job_site.runs_on)
         self.k.attach(self)
 
     def enqueue_job(self, int32_t job, int32_t item, int32_t size, int64_t duration_ns, int64_t estimate_ns):
@@ -54,13 +55,13 @@ cdef class ClusterBridge(Bridge):
         return self.record(op_id).ticket != 0
 
     def is_down(self, int32_t node):
-        return 0 <= node < self.nodes and bool(self.ledger.resources[node] & IS_DOWN)
+        return 0 <= node < self.nodes and self.k.is_down(node)
 
     cdef int dispatch(self) except -1:
         return 0 if self.cluster is None else self.cluster.schedule()
 
     cdef int ring(self, int timer, int32_t arg) except -1:
-        return self.cluster.ring(timer, arg) if timer == REPAIRED else Bridge.ring(self, timer, arg)
+        return self.cluster.ring(timer, arg) if timer >= TIMED_OUT else Bridge.ring(self, timer, arg)
 
     cdef int apply(self, Op* op) except -1:
         return 0 if op.role == REMOTE else Bridge.apply(self, op)
@@ -75,10 +76,17 @@ cdef class ClusterBridge(Bridge):
         self.on_job_end(op.serial, cause, bool(op.now.killed))
         return 0
 
-    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
-        if resource < self.nodes:
-            return self.cluster.crash(resource, down_ns, cause)
-        return Bridge.crash(self, resource, down_ns, cause)
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        return self.cluster.crash(resource, cause) if resource < self.nodes else Bridge.crash(self, resource, cause)
+
+    cdef int restore(self, int32_t resource) except -1:
+        return self.cluster.restore(resource) if resource < self.nodes else Bridge.restore(self, resource)
+
+    cdef int64_t repair_ns(self, int32_t resource, int32_t outage) except -2:
+        return self.cluster.repair_ns(resource, outage) if resource < self.nodes else NEVER
+
+    cdef list work_on(self, int32_t resource):
+        return self.cluster.work_on(resource) if resource < self.nodes else Bridge.work_on(self, resource)
 
     cdef int withhold(self, int32_t resource) except -1:
         return self.cluster.withhold(resource) if resource < self.nodes else Bridge.withhold(self, resource)

@@ -5,7 +5,6 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.draws cimport draw, later, unit, whole
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport IS_FLAWED
 from chaos._core.operation cimport FLAWED, NOBODY, NOTHING, SUCCEEDED, Op
 from chaos._core.parts.elastic cimport ARRIVAL, Elastic
 from chaos._core.parts.nodes cimport CLOSED, OPEN_FOR_WORK
@@ -18,6 +17,8 @@ cdef enum:
 
 @cython.final
 cdef class Pipeline(Elastic):
+    """Asks for nodes while steps wait, and releases those that stay idle. chaos/_models explains the settings."""
+
     cdef Site transfer
     cdef Fifo to_transfer
     cdef int32_t min_nodes, free_lanes
@@ -158,8 +159,7 @@ cdef class Pipeline(Elastic):
             return self.graph.fail(op.item, op.now.cause)
         if op.site == <void*>self.transfer or op.resource < 0:
             return self.graph.succeed(op.item)
-        self.ledger.mark(op.item, IS_FLAWED)  # the output is not yet where it is wanted
-        return self.launch(self.k.open(self.transfer, op.item, 0))
+        return self.launch(self.k.open_delivery(self.transfer, op.item))
 
     def metrics(self):
         cdef double node_ns = self.nodes.total_node_ns()

@@ -9,6 +9,8 @@ from cpython.conversion cimport PyOS_string_to_double
 from libc.math cimport ceil, isnan
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.clock cimport HOPEFUL_ATTEMPTS
+from chaos._core.draws cimport later, whole
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport IS_QUARANTINED, WAS_HARMED
 from chaos._core.operation cimport (
@@ -43,6 +45,8 @@ cdef struct Pilot:
 
 @cython.final
 cdef class Pool(Elastic):
+    """The pilots, their status cache and the controller. chaos/_models/pool.py explains the settings."""
+
     cdef Site ratio, status, drain
     cdef Pilot* pilots
     cdef Op* refreshing
@@ -88,15 +92,30 @@ cdef class Pool(Elastic):
         cdef Pilot* pilot = &self.pilots[node]
         pilot.life, pilot.is_listed, pilot.is_read = BOOTING, False, False
         self.nodes.set_state(node, CLOSED)
+        self.expect_beats(node, 2)
         if not pilot.is_beating:
             pilot.is_beating = True
             self.k.after(self.heartbeat_ns, HEARTBEAT, node)
         return 0
 
+    cdef void expect_beats(self, int32_t node, int beats) noexcept:
+        """The pilot needs that many heartbeats for its next steps, and the controller a turn to notice."""
+        if self.leases[node].requests <= HOPEFUL_ATTEMPTS:
+            self.k.expect(later(self.k.now_ns, whole(<double>beats * self.heartbeat_ns + self.control_every_ns)))
+
     cdef int give_up(self, int32_t node, str why) except -1:
         self.forsaken -= self.pilots[node].life == FORSAKEN
         self.pilots[node].life = DOWN
         return Elastic.give_up(self, node, why)
+
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        self.forsaken -= self.pilots[resource].life == FORSAKEN
+        self.pilots[resource].life = DOWN
+        return Elastic.crash(self, resource, cause)
+
+    cdef int restore(self, int32_t resource) except -1:
+        """A pilot that is booting or draining goes on with that, whether or not it is quarantined."""
+        return Elastic.restore(self, resource) if self.pilots[resource].life in (DOWN, AVAILABLE) else 0
 
     cdef int beat(self, int32_t node) except -1:
         cdef Pilot* pilot = &self.pilots[node]
@@ -114,7 +133,8 @@ cdef class Pool(Elastic):
         elif pilot.life == INTEGRATING:
             pilot.life = AVAILABLE
             self.k.note(NOBODY, node, "available")
-            Elastic.node_ready(self, node)
+            if not self.k.is_quarantined(node):
+                Elastic.node_ready(self, node)
         elif pilot.life == DRAINING and self.nodes.nodes[node].load == 0:
             pilot.life = SHUTTING_DOWN
             self.nodes.set_state(node, CLOSED)
@@ -211,6 +231,8 @@ cdef class Pool(Elastic):
 
     cdef int settle(self, Op* op, int fate) except -1:
         if op.site == <void*>self.work:
+            if self.ledger.open == 1:  # the controller's next turn will wind the pool down
+                self.k.expect(later(self.k.now_ns, whole(3.0 * self.heartbeat_ns + self.control_every_ns)))
             return self.graph.succeed(op.item) if fate == SUCCEEDED else self.graph.fail(op.item, op.now.cause)
         if op.site == <void*>self.provision:
             return Elastic.settle(self, op, fate)
@@ -227,6 +249,7 @@ cdef class Pool(Elastic):
         elif op.site == <void*>self.drain:
             pilot.life = DRAINING if fate == SUCCEEDED else FORSAKEN
             self.forsaken += pilot.life == FORSAKEN
+            self.expect_beats(op.resource, 3)
             self.k.wants_dispatch = True
         return 0
 

@@ -7,12 +7,13 @@ Whenever a test ends it starts a held one, and if that test failed, it does so i
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
+from chaos._core.clock cimport HOPEFUL_ATTEMPTS
 from chaos._core.draws cimport Dist, dist_of, draw, later, sample
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport Gauge
 from chaos._core.operation cimport (
     CUT, MISSING, NO_TEXT, NOBODY, OPEN, REMOTE, REPLACED, RUNNING, SUBSTITUTED, SUCCEEDED, UNANSWERED, WATCHED,
-    WHOLE, Op,
+    WHOLE, Op, Terms,
 )
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
@@ -44,10 +45,13 @@ cdef struct Job:
     Op* remote  # the job itself; NULL before it is submitted and after it ends
     int32_t item, cause, resource, attempt, polls
     uint8_t state, submitted
+    Terms terms  # they go with the submission, which may arrive after the runner has let go
 
 
 @cython.final
 cdef class Runner(Cluster):
+    """The client, together with the cluster that it submits to. chaos/_models/runner.py explains the settings."""
+
     cdef Site direct, recovery, submit, poll, cancel_site, report
     cdef Graph graph
     cdef int32_t max_jobs, failed_text
@@ -142,7 +146,6 @@ cdef class Runner(Cluster):
         self.under_way.add(1)
         self.badly_built[item] = True  # until the build has really taken place
         cdef int64_t build_ns = sample(&self.build, draw(self.build_stream, item, 0, 0))
-        self.k.be_patient(later(self.k.now_ns, build_ns))
         self.k.attempt(self.k.open(site, item, 0), NOBODY, build_ns)
         return 0
 
@@ -177,10 +180,10 @@ cdef class Runner(Cluster):
         cdef Op* watched = job.watched
         if watched == NULL:
             return 0
+        watched.resource = job.resource
         if state < COMPLETED:
             return self.to_poll.push(index)
         job.submitted = False  # as far as the runner knows, there is nothing left to cancel
-        watched.resource = job.resource
         self.k.complete(watched, NO_TEXT if state == COMPLETED else job.cause)
         return 0
 
@@ -195,6 +198,7 @@ cdef class Runner(Cluster):
         job.cause = self.failed_text
         self.k.wants_dispatch = True
         if self.k.attempt(op, NOBODY, OPEN):
+            job.terms = Terms(op.once, op.atomic, op.checkpoints)
             self.to_submit.push(op.tag)
         return 0
 
@@ -209,19 +213,13 @@ cdef class Runner(Cluster):
             if job.remote != NULL:
                 self.cancel_job(job.remote)
                 job.remote, job.state = NULL, BROKEN
-        elif op.role == REMOTE:
-            job = self.job((<int32_t*>self.job_of.data)[op.id])
-            if job.watched != NULL:
-                (job.watched.twin if job.watched.is_hedge else job.watched).result = op.now.work
         return 0
 
     cdef int create_job(self, int32_t index) except -1:
         """If a submission takes effect twice, the runner knows only the later job."""
         cdef Job* job = self.job(index)
-        cdef Op* op = self.k.open(self.job_site, job.item, 0)
-        op.role, op.tainted = REMOTE, self.badly_built[job.item]
-        if job.watched != NULL:
-            op.once, op.atomic, op.checkpoints = job.watched.once, job.watched.atomic, job.watched.checkpoints
+        cdef Op* op = self.k.open_remote(self.job_site, job.item, &job.terms)
+        op.tainted = self.badly_built[job.item]
         (<int32_t*>self.job_of.at(op.id))[0] = index
         job.remote, job.state = op, PENDING
         return self.enqueue(~op.id)
@@ -229,7 +227,7 @@ cdef class Runner(Cluster):
     cdef int job_starts(self, Op* op) except -1:
         cdef Job* job = self.job((<int32_t*>self.job_of.data)[op.id])
         if job.remote == op:
-            job.state = UNDER_WAY
+            job.state, job.resource = UNDER_WAY, self.allocator.first_node(op.id)
         return 0
 
     cdef int release(self, Op* op) except -1:
@@ -264,7 +262,6 @@ cdef class Runner(Cluster):
             return self.test_ends(op.item, fate == SUCCEEDED, op.now.cause)
         self.busy = False
         if op.site == <void*>self.report:
-            self.ledger.lacks_report = fate == SUCCEEDED and op.result != WHOLE
             return self.k.finish()
         if op.site == <void*>self.cancel_site:
             return 0
@@ -295,10 +292,9 @@ cdef class Runner(Cluster):
         if job.state == BROKEN:
             job.cause = op.now.cause
         if job.watched != NULL:
-            if op.result == WHOLE:  # also when it was deduplicated, and so never applied
-                (job.watched.twin if job.watched.is_hedge else job.watched).result = WHOLE
-            job.watched.checkpoints.saved_ns = op.checkpoints.saved_ns
-            job.watched.now.vanishes, job.watched.now.killed = fate == UNANSWERED, op.now.killed
+            self.k.remote_ends(op, fate, job.watched)
+            if job.attempt < HOPEFUL_ATTEMPTS:  # the next round of polling will bring the news
+                self.k.expect(later(self.k.now_ns, self.poll_every_ns))
         return 0
 
     cdef int test_ends(self, int32_t item, bint passed, int32_t cause) except -1:

@@ -7,11 +7,10 @@ lacks, runs the task when it has a thread, and sends the task's spans. A result 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from chaos._core.draws cimport Dist, dist_of, draw, later, sample, whole
+from chaos._core.draws cimport whole
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport DONE, EFFECT_MASK, IS_QUARANTINED, IS_DOWN, SKIPPED, UNCLAIMED, Gauge
-from chaos._core.operation cimport NO_TEXT, NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
-from chaos._core.operations cimport OWN_REPAIR
+from chaos._core.ledger cimport DONE, SKIPPED, UNCLAIMED, Gauge
+from chaos._core.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
 from chaos._core.parts.graph cimport Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Node, Nodes
 from chaos._core.site cimport Site
@@ -20,7 +19,6 @@ from chaos._core.systems.timings cimport Timings
 
 cdef enum:
     ARRIVAL
-    REPLACED
 
 cdef struct Assignment:
     Op* errand  # the message or transfer under way
@@ -28,49 +26,49 @@ cdef struct Assignment:
     int32_t deliveries  # of its message
     int64_t ready_turn  # while it waits for a thread; else 0
 
-cdef struct Worker:
-    int32_t died_in  # the epoch that its last death began
-    int64_t back_at_ns
-
 
 @cython.final
 cdef class Scheduler(System):
+    """chaos/_models/scheduler.py explains the settings.
+
+    An *epoch* is the number of workers' deaths so far. A result is lost if its worker has died since the
+    epoch in which it was made, so a death needs no search for the results that it takes with it.
+    """
+
     cdef Site task, message, transfer
     cdef Graph graph
     cdef Nodes nodes
     cdef Timings timings
     cdef Gauge assigned
     cdef Assignment* assignments
-    cdef Worker* workers
+    cdef int32_t* died_in  # for each worker, the epoch that its last death began
     cdef int32_t* homes  # for each result, its worker
     cdef int32_t* made_in  # and its epoch: the deaths so far when it was made
     cdef int32_t* deaths  # for each task, the deaths that it is blamed for
     cdef int32_t* parked  # for each task that waits for a lost input, its operation's id + 1
     cdef int32_t threads, allowed_deaths, epoch
-    cdef bint blames_waiting, is_replaced
-    cdef Dist replace
+    cdef bint blames_waiting
     cdef int64_t latency_ns, turns, recomputed
     cdef double ns_per_byte, moved_bytes
 
     def __init__(self, Kernel kernel, workload, *, workers, threads, queue_depth, bandwidth, latency, replace,
-                 allowed_deaths, blame, report):
+                 allowed_deaths, blame, report, no_spans):
         System.__init__(self, kernel, workload)
         self.task, self.message = kernel.sites["task"], kernel.sites["message"]
         self.transfer = kernel.sites["transfer"]
         self.graph, self.nodes = Graph(kernel, workload), Nodes(kernel, workers, threads + queue_depth)
-        self.timings = Timings(self, report)
+        self.timings = Timings(self, report, no_spans)
         self.assigned = self.ledger.gauge("tasks on workers", -1)
         self.assignments = <Assignment*>self.arena.zeros(workers * self.nodes.width, sizeof(Assignment))
-        self.workers = <Worker*>self.arena.zeros(workers, sizeof(Worker))
+        self.died_in = <int32_t*>self.arena.zeros(workers, sizeof(int32_t))
         self.homes = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.made_in = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.deaths = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.parked = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.threads, self.allowed_deaths, self.blames_waiting = threads, allowed_deaths, blame == "assigned"
         self.latency_ns, self.ns_per_byte = latency, 1e9 / bandwidth if bandwidth else 0
-        self.is_replaced = replace is not None
-        if self.is_replaced:
-            self.replace = dist_of(replace)
+        self.repairs_take(replace)
+        self.reassigns = True
 
     cdef int start(self) except -1:
         cdef int32_t worker
@@ -78,14 +76,8 @@ cdef class Scheduler(System):
             self.nodes.set_state(worker, OPEN_FOR_WORK)
         return self.graph.admit(ARRIVAL)
 
-    cdef int ring(self, int timer, int32_t worker) except -1:
-        if timer == ARRIVAL:
-            return self.graph.admit(ARRIVAL)
-        if self.ledger.resources[worker] & IS_DOWN and self.workers[worker].back_at_ns == self.k.now_ns:
-            self.k.revive(worker)
-            self.nodes.set_state(worker, CLOSED if self.ledger.resources[worker] & IS_QUARANTINED else OPEN_FOR_WORK)
-            self.k.wants_dispatch = True
-        return 0
+    cdef int ring(self, int timer, int32_t arg) except -1:
+        return self.graph.admit(ARRIVAL)
 
     cdef int dispatch(self) except -1:
         cdef int32_t job
@@ -110,9 +102,9 @@ cdef class Scheduler(System):
         for edge in range(self.graph.parent_offsets[item], self.graph.parent_offsets[item + 1]):
             parent = self.graph.parents[edge]
             if self.ledger.claim_of(parent) == DONE:
-                if self.workers[self.homes[parent]].died_in > self.made_in[parent]:
+                if self.died_in[self.homes[parent]] > self.made_in[parent]:
                     self.k.note(parent, self.homes[parent], "its result was lost with the worker")
-                    self.ledger.unmark(parent, EFFECT_MASK)
+                    self.ledger.lose_result(parent)
                     self.graph.undo(parent)
                     self.recomputed += 1
             elif self.ledger.claim_of(parent) != UNCLAIMED:
@@ -134,7 +126,7 @@ cdef class Scheduler(System):
         cdef const int32_t* parents = self.graph.parents
         cdef Node* nodes = self.nodes.nodes
         cdef uint64_t held, most = 0
-        for edge in range(first, end):  # without branches, as none here could be predicted
+        for edge in range(first, end):  # speed: without branches, as none here could be predicted
             worker = self.homes[parents[edge]]
             nodes[worker].score += 1 + self.bytes_of(parents[edge])
             held = nodes[worker].score & -<uint64_t>(
@@ -208,16 +200,24 @@ cdef class Scheduler(System):
         return False
 
     cdef inline int run(self, Op* op) except -1:
-        cdef int32_t slot = op.tag, copies = min(self.assignments[slot].deliveries, 100)
-        if not self.k.wanted(op):
-            return self.vacate(slot)
+        """The worker runs the task once for each message that it has had about it."""
+        cdef int32_t asked = self.assignments[op.tag].deliveries
         self.nodes.nodes[op.resource].running += 1
         self.graph.begin(op.item)
-        # A task that was handed out twice is run twice over.
-        self.k.attempt(op, op.resource, self.duration_ns[op.item] if copies == 1
-                       else whole(<double>copies * self.duration_ns[op.item]))
-        op.now.extra_copies += copies - 1
+        if asked == 1:
+            self.k.attempt(op, op.resource, self.duration_ns[op.item])
+        else:
+            self.k.attempt_times(op, op.resource, self.duration_ns[op.item], asked)
         return 0
+
+    cdef bint abandon(self, Op* op) except -1:
+        """A task that has been assigned, and has yet to run, gives its slot back at once."""
+        if op.site != <void*>self.task or op.tag >= self.nodes.count * self.nodes.width:
+            return False
+        if self.nodes.slots[op.tag].op != op:
+            return False
+        self.vacate(op.tag)
+        return True
 
     cdef inline int vacate(self, int32_t slot) except -1:
         cdef Assignment* assignment = &self.assignments[slot]
@@ -291,8 +291,6 @@ cdef class Scheduler(System):
             # If the message never arrived, the scheduler waits for a task that the worker has not heard of.
             return self.fetch(op) if self.assignments[errand.tag].deliveries else 0
         self.vacate(errand.tag)
-        if not self.k.wanted(op):
-            return 0
         if fate == SET_ASIDE:
             return self.graph.ready.push_front(~op.id)
         self.k.cancel(op.twin if op.is_hedge else op)
@@ -304,32 +302,32 @@ cdef class Scheduler(System):
             self.nodes.set_state(resource, CLOSED)
         return 0
 
-    cdef int crash(self, int32_t resource, int64_t down_ns, int32_t cause) except -1:
+    cdef int restore(self, int32_t resource) except -1:
+        self.nodes.set_state(resource, OPEN_FOR_WORK)
+        self.k.wants_dispatch = True
+        return 0
+
+    cdef list work_on(self, int32_t resource):
+        return self.nodes.work_on(resource)
+
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
         cdef int32_t slot
-        if cause != NO_TEXT:
-            self.epoch += 1
-            self.workers[resource].died_in = self.epoch
-            self.nodes.set_state(resource, OFF)
-            for slot in range((resource + 1) * self.nodes.width - 1, resource * self.nodes.width - 1, -1):
-                if self.nodes.slots[slot].op != NULL:
-                    self.take_back(self.nodes.slots[slot].op, slot)
-        if down_ns == OWN_REPAIR and self.is_replaced:
-            down_ns = sample(&self.replace, draw(self.stream("replace"), resource, self.epoch, 0))
-        if down_ns == OWN_REPAIR:
-            return 0
-        self.workers[resource].back_at_ns = later(self.k.now_ns, down_ns)
-        return self.k.after(down_ns, REPLACED, resource)
+        self.epoch += 1
+        self.died_in[resource] = self.epoch
+        self.nodes.set_state(resource, OFF)
+        for slot in range((resource + 1) * self.nodes.width - 1, resource * self.nodes.width - 1, -1):
+            if self.nodes.slots[slot].op != NULL:
+                self.take_back(self.nodes.slots[slot].op, slot)
+        return 0
 
     cdef int take_back(self, Op* op, int32_t slot) except -1:
         """From a dead worker. The death limit is apart from any policy's count of attempts."""
         cdef bint was_running = op.phase == RUNNING
         self.vacate(slot)
-        if not self.k.wanted(op):
-            return 0
         if was_running:
             self.nodes.nodes[op.resource].running -= 1
             if op.now.committed:  # its result goes with the worker
-                self.ledger.unmark(op.item, EFFECT_MASK)
+                self.ledger.lose_result(op.item)
                 (op.twin if op.is_hedge else op).result = NOTHING
             self.k.withdraw(op)
         self.deaths[op.item] += was_running or self.blames_waiting

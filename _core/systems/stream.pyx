@@ -18,6 +18,8 @@ from chaos._core.table cimport Table
 
 @cython.final
 cdef class Stream(System):
+    """Reads the samples that the mux chooses. chaos/_models/stream.py explains the settings."""
+
     cdef Site opening, reading
     cdef Mux mux
     cdef Dist read_time, open_time, use_time
@@ -39,7 +41,7 @@ cdef class Stream(System):
         self.use_stream = self.stream("consume")
         self.delivered_table = Table(sizeof(int64_t), self.mux.sources)
         self.taken_ns = <int64_t*>self.arena.zeros(prefetch, sizeof(int64_t))
-        self.ledger.add_resources(self.mux.sources)
+        kernel.add_resources(self.mux.sources)
 
     cdef int start(self) except -1:
         return self.pull()

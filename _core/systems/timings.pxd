@@ -17,7 +17,7 @@ cdef class Timings:
     cdef Arena arena
     cdef Site span, report, record
     cdef bint is_on, has_begun
-    cdef int32_t count, cursor, passes
+    cdef int32_t count, cursor, passes, no_spans_text
     cdef const int64_t* duration_ns
     cdef uint8_t* spans
     cdef Op* writing  # the attempt at the report that is going through the records

@@ -3,6 +3,7 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t
 
+from chaos._core.clock cimport HOPEFUL_ATTEMPTS
 from chaos._core.operation cimport ISOLATED, NO_TEXT, NOBODY, OPEN, SUCCEEDED, WHOLE, Op
 from chaos._core.system cimport System
 from chaos._core.table cimport Arena
@@ -10,7 +11,10 @@ from chaos._core.table cimport Arena
 
 @cython.final
 cdef class Timings:
-    def __init__(self, System system, bint is_on):
+    """Keeps each task's spans, and writes the report. `no_spans` is the error for a task that has none."""
+
+    def __init__(self, System system, bint is_on, str no_spans):
+        self.no_spans_text = system.ledger.intern(no_spans)
         self.k, self.arena, self.is_on = system.k, Arena(), is_on
         self.span, self.report = self.k.sites["span"], self.k.sites["report"]
         self.record = self.k.sites["report.record"]
@@ -40,6 +44,7 @@ cdef class Timings:
         return 0
 
     cdef int go_on(self) except -1:
+        """Reads records from the cursor on. Speed: those with which nothing can go wrong need no operation."""
         cdef bint is_quiet = self.record.is_quiet()
         cdef Py_ssize_t item = self.cursor, read = 0
         cdef double compute_ns = self.compute_ns
@@ -53,18 +58,17 @@ cdef class Timings:
         if item == self.count:
             return self.k.complete(self.writing, NO_TEXT)
         self.cursor, self.reading = item + 1, self.k.open(self.record, item, self.passes)
-        self.k.progress += self.passes <= 16
+        self.k.progress += self.passes <= HOPEFUL_ATTEMPTS
         self.k.attempt(self.reading, NOBODY, 0)
         return 0
 
     cdef int32_t read(self, int32_t item) except -2:
         if self.spans[item] == WHOLE:
             return NO_TEXT
-        return self.k.ledger.intern("KeyError: 'startstops'" if self.spans[item] == NO_SPANS else "malformed spans")
+        return self.no_spans_text if self.spans[item] == NO_SPANS else self.k.ledger.intern("malformed spans")
 
     cdef int settle(self, Op* op, int fate) except -1:
         if op.site == <void*>self.report:
-            self.k.ledger.lacks_report = fate == SUCCEEDED and op.result != WHOLE
             return self.k.finish()
         if op.site != <void*>self.record:
             return 0

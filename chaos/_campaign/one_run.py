@@ -43,7 +43,10 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
         outcome.metrics |= kind.compare(outcome, baseline())
     evidence, not_judged = {}, []
     for name, check in variant.checks.items():
-        if name in outcome.unjudged or not check.applies(outcome):
+        if name in outcome.judged:
+            if (found := outcome.judged[name]) is not None:
+                evidence[name] = found
+        elif name in outcome.unjudged or not check.applies(outcome):
             not_judged.append(name)
         elif (found := check.judge(outcome, baseline)) is not None:
             if not isinstance(found, str) or not found:

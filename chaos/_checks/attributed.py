@@ -23,9 +23,10 @@ class Attributed(Check):
 def _gaps(run: Outcome, report: Report) -> list[str]:
     gaps = []
     named_item = report.item >= 0 and report.names & Names.NAMES_ITEM
-    named_resource = report.resource >= 0 and report.names & Names.NAMES_RESOURCE
+    blames_resource = report.resource >= 0 and not report.names & Names.SPARED_RESOURCE
+    named_resource = blames_resource and report.names & Names.NAMES_RESOURCE
     if max(report.item, report.resource) >= 0 and not (named_item or named_resource):
-        gaps.append(run.resource_noun if report.resource >= 0 else run.item_noun)
+        gaps.append(run.resource_noun if blames_resource else run.item_noun)
     if not report.names & Names.NAMES_SITE:
         gaps.append("site")
     if not report.cause.strip():

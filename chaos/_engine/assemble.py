@@ -20,6 +20,7 @@ _TRAITS = (
     "by_resource",
     "bound",
     "has_payload",
+    "staged",
 )
 Ids = Sequence[int] | Sequence[str] | None
 
@@ -38,8 +39,8 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
         limit_ns=plan.time_limit_ns,
         trace=watch.trace,
         traced_item=watch.traced_item,
-        watcher=watch.progress,
     )
+    kernel.watcher, kernel.patience, kernel.item_ids = watch.progress, plan.patience or 0, item_ids
     for spec in sorted(plan.sites, key=lambda spec: not spec.is_resource):
         kernel.add_site(_site(spec, kernel))
     for index, fault_plan in enumerate(plan.faults):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +14,9 @@ from chaos._core.ledger import Claim, ItemState, Ledger, Log
 from chaos._engine.metrics import Metric, Metrics
 from chaos._engine.mishaps import Moment
 from chaos._engine.plan import Plan
+from chaos._errors import HarnessError
 from chaos._numpy import NDArray, np
+from chaos._units import format_duration
 
 # A row of the log of hits or of the trace. `What` in _core/ledger.pxd gives each field's meaning.
 _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "repeats")
@@ -28,6 +30,7 @@ COMMON_METRICS: Metrics = {
     "skipped": "items skipped because something they depend on failed",
     "lost": "items that the run never accounted for",
     "attempts": "tries of the items' main work",
+    "duplicates": Metric("times that an item took effect beyond its first", better="lower"),
     "events": "events simulated",
     "makespan_s": Metric("from the first submission to the end of the run", better="lower"),
     "goodput_per_s": Metric("items succeeded, per second of makespan", better="higher"),
@@ -40,10 +43,10 @@ class Report(NamedTuple):
 
     time_ns: int
     site: str | None
-    item: int  # really hit
+    item: int  # that it really concerns
     resource: int
     cause: str
-    names: int  # which of site, item and resource the message gives: `Names` bits
+    names: int  # `Names` bits: what the message gives, and whether the resource was spared
     fatal: bool
     times: int
 
@@ -83,6 +86,9 @@ class Outcome(msgspec.Struct, kw_only=True):
         None  # in place of the usual words for a bad ending; later lines may hold a stack
     )
     unjudged: frozenset[str] = frozenset()  # checks that this run gives nothing to judge
+    # Checks that the kind has judged in its own way: the evidence of a violation, or None if one holds.
+    judged: Mapping[str, str | None] = {}
+    missing_products: Sequence[str] = ()  # the `product` of each site where it is taken for made, and is not
     shares: NDArray[Any] | None = None  # for `Kind.compare`
     # Of real code: its traceback, or else the end of what it printed, however the run ended.
     last_words: str = ""
@@ -141,7 +147,13 @@ def outcome_of(
     kernel: Kernel, plan: Plan, metrics: dict[str, float], first_submit_ns: int = 0, **more: Any
 ) -> Outcome:
     """Closes the run. `metrics` are the system's own, and `more` sets further fields of the outcome."""
-    kernel.attach(None)
+    kernel.end()
+    if kernel.ending == Ending.OUT_OF_PATIENCE:
+        raise HarnessError(
+            f"no verdict: the harness ran out of patience at {format_duration(kernel.now_ns)}, after "
+            f"{kernel.barren_events:,} events in which nothing finished. Something was still to come, so the "
+            "run may be sound. system.patience allows more events, and system.time_limit ends it with a verdict"
+        )
     ledger, sites = kernel.ledger, list(kernel.sites)
     tally = ledger.tally()
     claimed = [0] * len(STATUSES)
@@ -176,6 +188,7 @@ def outcome_of(
             "skipped": claimed[3],
             "lost": claimed[0],
             "attempts": ledger.all_attempts,
+            "duplicates": ledger.duplicates,
             "events": kernel.events,
             "makespan_s": makespan_s,
             "goodput_per_s": claimed[1] / makespan_s if makespan_s else 0.0,
@@ -192,5 +205,8 @@ def outcome_of(
         unfinished=[Unfinished(*fields) for fields in unfinished],
         ledger=ledger,
         trace=kernel.trace,
+        missing_products=[
+            site.product for site in plan.sites if site.product and kernel.sites[site.name].hollow_successes
+        ],
         **more,
     )

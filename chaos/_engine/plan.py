@@ -38,6 +38,8 @@ class SiteSpec(NamedTuple):
     inspected: bool = False  # the system reads the reply, and may find that it cannot
     one_way: bool = False  # nobody waits for the reply
     climbs: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
+    staged: bool = False  # at a main site: work takes effect later, and the system then writes that fact
+    product: str | None = None  # what work here makes for the user; a success without it is not `truthful`
 
 
 def resource_site(name: str, doc: str) -> SiteSpec:
@@ -78,6 +80,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     kind: str
     settings: Table
     time_limit_ns: int | None = None
+    patience: int | None = None  # in events; see _core/lookout.pyx
     sites: tuple[SiteSpec, ...]
     metrics: Metrics
     recipe: Table  # the generator's settings

@@ -82,7 +82,8 @@ class Books:
     def __init__(self, system: Bridge, sites: Sequence[SiteSpec] = (), faults: Sequence[FaultPlan] = ()):
         self.system, self.k = system, system.k
         self.items = _Register(self.k.ledger.owe, Fault.add_item)
-        self.resources = _Register(self.k.ledger.add_resources, Fault.add_resource)
+        self.resources = _Register(self.k.add_resources, Fault.add_resource)
+        self.k.item_ids = self.items.names
         for fault_plan, fault in zip(faults, self.k.faults, strict=True):
             for part, roll in (("items", self.items), ("resources", self.resources)):
                 for name in fault_plan.values[part] or ():

@@ -5,9 +5,7 @@ their world. What a fault or a policy means for that work is decided here, and s
 """
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from chaos._core.bridge import Bridge
 from chaos._core.ledger import ItemState
@@ -20,15 +18,6 @@ from chaos._hosting.payloads import Delivery
 _CALL = 1  # the host's only timer
 
 
-@dataclass(slots=True)
-class _Resource:
-    down: str | None = None  # the cause
-    restarting: bool = False
-    quarantined: bool = False
-    running: dict[int, Attempt] = field(default_factory=dict)
-    waiting: list[int] = field(default_factory=list)  # attempts, for the restart
-
-
 class Host(Bridge):
     """A system whose work is users' code. Mix it with the compiled bridge that the adapter needs."""
 
@@ -37,7 +26,7 @@ class Host(Bridge):
         self.books = Books(self, sites, faults)
         self._operations: dict[int, Operation] = {}
         self._attempts: dict[int, Attempt] = {}
-        self._resources: defaultdict[int, _Resource] = defaultdict(_Resource)
+        self._waiting: dict[int, list[int]] = {}  # by resource: attempts that wait for its return
         self._calls: dict[int, Callable[[], None]] = {}
         self._call_numbers = itertools.count()
 
@@ -86,32 +75,27 @@ class Host(Bridge):
             del self._operations[operation.id]
             self.cancel(operation.id)
 
-    def orphan(self, operation: Operation) -> None:
-        """Whoever asked for the operation has crashed, so it makes no further attempt."""
-        if operation.item >= 0:
+    def orphan(self, operation: Operation, resource: int) -> None:
+        """The resource that asked for the operation has gone down, so that makes no further attempt."""
+        if operation.item >= 0 and self.k.is_crashed(resource):
             self.mark(operation.item, ItemState.IS_TOUCHED)
         operation.is_orphan = True
         if operation.attempts:  # otherwise the kernel may be in the midst of deciding on it
             self.call_off(operation)
 
     def repair(self, resource: int) -> None:
-        """Brings a crashed resource up, unless a policy has taken charge of it."""
-        state = self._resources[resource]
-        if state.quarantined or state.restarting:
+        """The code itself brings a resource up, unless a policy or a fault's own repair has charge of it."""
+        if self.k.is_quarantined(resource) or self.k.will_return(resource):
             return
-        if state.down is not None:
-            state.down = None
+        if self.k.is_down(resource):
             self.k.revive(resource)
-        self.came_up(resource)
-        self._launch_waiting(state)
-
-    def is_crashed(self, resource: int) -> bool:
-        return self._resources[resource].down is not None
+        else:
+            self.came_up(resource)
 
     # What an adapter overrides, if its resources are processes.
 
     def went_down(self, resource: int, cause: str) -> None:
-        """The resource has crashed, or been quarantined."""
+        """The resource has crashed, is restarting, or has been quarantined."""
 
     def came_up(self, resource: int) -> None:
         """The resource is up, for the first time or again."""
@@ -133,8 +117,6 @@ class Host(Bridge):
         attempt = self._attempts.pop(op_id)
         operation = attempt.operation
         operation.attempts.remove(attempt)
-        if operation.resource >= 0:
-            del self._resources[operation.resource].running[op_id]
         self._interrupt(attempt)
         operation.release(attempt)
         self._count_unseen_runs(operation)
@@ -152,48 +134,30 @@ class Host(Bridge):
             failure = self.books.note_failure(site.name, operation.item, resource, cause, fate != "unhandled")
         operation.settle(Answer(fate, failure, delivery, fault))
 
-    def on_crash(self, resource: int, cause: str | None) -> None:
-        if cause is None:
-            return
-        state = self._resources[resource]
-        if not state.quarantined:
-            state.down = cause
+    def on_crash(self, resource: int, cause: str) -> None:
+        if not self.k.is_quarantined(resource):
             self.went_down(resource, cause)
-        for op_id in list(state.running):
-            self.kill(op_id, cause)
-
-    def on_restart(self, resource: int, down_ns: int) -> None:
-        state = self._resources[resource]
-
-        def end_restart() -> None:
-            state.restarting = False
-            self.repair(resource)
-
-        if not state.restarting and not state.quarantined:
-            state.restarting = True
-            self.call_at(self.k.now_ns + down_ns, end_restart)
-            self.make_progress(down_ns)
 
     def on_withhold(self, resource: int) -> None:
-        state = self._resources[resource]
-        state.quarantined, state.restarting, state.down = True, False, "quarantined"
-        self.went_down(resource, state.down)
-        self._launch_waiting(state)
+        self.went_down(resource, "quarantined")
+        self._launch_waiting(resource)
+
+    def on_restore(self, resource: int) -> None:
+        self.came_up(resource)
+        self._launch_waiting(resource)
 
     def _launch(self, operation: Operation, op_id: int) -> None:
         if operation.is_orphan:
             return self.call_off(operation)
         row = operation.resource
-        state = self._resources[row] if row >= 0 else None
-        if state and state.restarting:
-            return state.waiting.append(op_id)
+        unusable = self.k.why_unusable(row) if row >= 0 else None
+        if unusable is not None and self.k.will_return(row):
+            return self._waiting.setdefault(row, []).append(op_id)
         attempt = self._attempts[op_id] = Attempt(operation, op_id)
         operation.attempts.append(attempt)
-        if state:
-            state.running[op_id] = attempt
-        if state and state.down is not None:
+        if unusable is not None:
             self.attempt(op_id, row)
-            self.complete(op_id, state.down)
+            self.complete(op_id, unusable)
         elif (duration_ns := operation.duration_ns(attempt)) is not None:
             self.attempt(op_id, row, duration_ns)
         elif self.attempt(op_id, row):
@@ -227,8 +191,7 @@ class Host(Bridge):
             elif operation.item >= 0 and self.books.sites[operation.site].main:
                 self.take_effect(operation.item)
 
-    def _launch_waiting(self, state: _Resource) -> None:
-        waiting, state.waiting = state.waiting, []
-        for op_id in waiting:
+    def _launch_waiting(self, resource: int) -> None:
+        for op_id in self._waiting.pop(resource, ()):
             if self.wanted(op_id):
                 self.on_launch(op_id)

@@ -41,7 +41,7 @@ class RunnerKind(cluster.ClusterKind):
         ),
         SiteSpec("cancel", "a job that the runner has given up on is cancelled"),
         cluster.JOB._replace(doc="a job runs; its policies act on what polling has told the runner"),
-        SiteSpec("report", "the final report is written", has_item=False),
+        SiteSpec("report", "the final report is written", has_item=False, product="the final report"),
         cluster.NODE,
     )
     metrics = {"most_held": "the longest backlog of held tests", **cluster.METRICS}

@@ -8,6 +8,8 @@ from chaos._workloads import generate
 from chaos._workloads.distributions import RANDOM_SPAN
 from chaos._workloads.table import Workload
 
+_NO_SPANS = "KeyError: 'startstops'"  # what Dask's report raises for a task that has no timings
+
 
 class SchedulerKind(Kind):
     name = "scheduler"
@@ -51,7 +53,7 @@ class SchedulerKind(Kind):
         SiteSpec(
             "span", "a worker sends a task's timings", (*REQUEST_EFFECTS, "corrupt", "truncate"), one_way=True
         ),
-        SiteSpec("report", "the performance report is written", has_item=False),
+        SiteSpec("report", "the performance report is written", has_item=False, product="the final report"),
         SiteSpec(
             "report.record",
             "the report reads one task's record; a failure left unhandled here fails the report",
@@ -82,7 +84,7 @@ class SchedulerKind(Kind):
         return int(plan.settings["workers"])
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Scheduler:
-        return Scheduler(kernel, workload, **plan.settings)
+        return Scheduler(kernel, workload, no_spans=_NO_SPANS, **plan.settings)
 
 
 KIND = SchedulerKind()

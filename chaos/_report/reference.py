@@ -14,7 +14,7 @@ from chaos._report.text import bold, hanging, harmless, wrapped
 from chaos._scenario import checks, faults
 from chaos._scenario.policies import POLICIES
 from chaos._scenario.scenario import Scenario, Variant
-from chaos._scenario.variant import TIME_LIMIT, TOP_SETTINGS
+from chaos._scenario.variant import RUN_SETTINGS, TOP_SETTINGS
 from chaos._scenario.workload import workload_settings
 from chaos._settings import Setting
 from chaos._workloads.distributions import RANDOM_SPAN
@@ -34,7 +34,7 @@ EFFECT_DOCS = {
 
 def describe_kind(kind: Kind) -> Iterator[str]:
     yield f"{bold(kind.name)}: {kind.summary}"
-    yield from _section("[system]", _settings((*kind.settings, TIME_LIMIT)))
+    yield from _section("[system]", _settings((*kind.settings, *RUN_SETTINGS)))
     if workload := workload_settings(kind):
         yield from _section("[workload]", _settings(workload))
     yield from _sites_and_metrics(kind.sites, kind.metrics)

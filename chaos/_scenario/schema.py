@@ -13,7 +13,7 @@ from chaos._engine.outcome import COMMON_METRICS
 from chaos._scenario import checks, faults
 from chaos._scenario.policies import BUILT_IN, POLICIES
 from chaos._scenario.sites import site_names
-from chaos._scenario.variant import SCHEMA, TIME_LIMIT, TOP_SETTINGS
+from chaos._scenario.variant import RUN_SETTINGS, SCHEMA, TOP_SETTINGS
 from chaos._scenario.workload import workload_settings
 from chaos._settings import Table, table_schema
 
@@ -95,7 +95,7 @@ def _sections(kind: Kind) -> Table:
     site = {} if is_open else {"properties": {"site": {"enum": names}}}
     return {
         "properties": {
-            "system": table_schema((*kind.settings, TIME_LIMIT), kind={"description": kind.summary}),
+            "system": table_schema((*kind.settings, *RUN_SETTINGS), kind={"description": kind.summary}),
             "workload": table_schema(workload_settings(kind)),
             "faults": {"additionalProperties": {"allOf": [_ref("fault"), site]}},
             "policies": _ref("policies-by-site") if is_open else _by_site(names),

@@ -63,6 +63,14 @@ TOP_SETTINGS = (
     Setting("checks", ANY_TABLE, {}, "what must hold; NAME = false turns one off"),
 )
 TIME_LIMIT = Setting("time_limit", POSITIVE_SPAN, None, "a run that is still going then violates `completes`")
+PATIENCE = Setting(
+    "patience",
+    count(1),
+    None,
+    "events that may pass with nothing finished, while something is known to be coming; by default "
+    "100 million or more. Then the run ends as an error",
+)
+RUN_SETTINGS = (TIME_LIMIT, PATIENCE)  # in the [system] of every kind
 _KIND = choice(*KINDS, what="kind")
 
 
@@ -112,8 +120,8 @@ def _bare_plan(kind: Kind, system: Table, workload: Table, reading: Reading) -> 
     known = len(reading.problems)
     recipe, read = read_workload(workload, kind, reading)
     sample = (lambda: read or generate(recipe, 0)) if len(reading.problems) == known else None
-    settings = reading.table((*kind.settings, TIME_LIMIT), system, ("system",), also=["kind"])
-    time_limit_ns = settings.pop("time_limit")
+    settings = reading.table((*kind.settings, *RUN_SETTINGS), system, ("system",), also=["kind"])
+    time_limit_ns, patience = settings.pop("time_limit"), settings.pop("patience")
     sites, metrics = kind.declare(settings, reading, sample)
     if not sites and len(reading.problems) > known:
         return None
@@ -121,6 +129,7 @@ def _bare_plan(kind: Kind, system: Table, workload: Table, reading: Reading) -> 
         kind=kind.name,
         settings=settings,
         time_limit_ns=time_limit_ns,
+        patience=patience,
         sites=sites,
         metrics={**COMMON_METRICS, **metrics},
         recipe=recipe,

@@ -207,7 +207,7 @@ class SimpyHost(Host):
         for operation in list(worker.asked):
             operation.event.defused = True
             self.forget(operation)
-            self.orphan(operation)
+            self.orphan(operation, resource)
         if worker.process is not None and worker.is_alive:
             name = self.books.resources.name(resource)
             worker.process.interrupt(Failure(cause, self.resource_site, None, name))
@@ -215,7 +215,7 @@ class SimpyHost(Host):
 
     def _recover(self, resource: int) -> None:
         """A process that catches its crash and lives on has done its own repair."""
-        if self.is_crashed(resource) and self._workers[resource].is_alive:
+        if self.k.is_down(resource) and self._workers[resource].is_alive:
             self.repair(resource)
 
 

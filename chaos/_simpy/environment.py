@@ -103,7 +103,7 @@ class Environment(Stepper, simpy.Environment):
         items = _items(table, self._unit_ns)
         self.owe(*items)
         if table.submit_ns is not None:
-            self._host.make_progress(int(table.submit_ns[-1]) - self._books.k.now_ns)
+            self._host.expect(int(table.submit_ns[-1]) - self._books.k.now_ns)
         return items
 
     def owe(self, *items: Name | Item) -> None:

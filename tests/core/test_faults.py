@@ -115,7 +115,7 @@ def test_removing_one_fault_leaves_the_victims_of_another_unchanged():
         found = entries(run.ledger.hits)
         return set(found["item"][(found["detail"] == list(run.hits).index("kept")) & (found["attempt"] == 1)])
 
-    kept = {"kept": {"site": "job", "effect": "fail", "rate": 0.05}}
+    kept = {"kept": {"site": "job", "effect": "fail", "rate": 0.05, "into": 0}}  # before any other can
     others = {
         "another": {"site": "job", "effect": "fail", "rate": 0.3},
         "nodes": {"site": "node", "effect": "crash", "every": "5m"},

@@ -64,7 +64,7 @@ CASES = {
         ["Isolated: work failed", "Isolated: quarantined"],
         [0, 0],
         0,
-        [],
+        ["attributed"],  # the fault hit the work, and quarantine names the box
     ),
 }
 

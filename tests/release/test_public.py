@@ -26,7 +26,7 @@ from chaos._scenario import checks, faults
 from chaos._scenario.find import bundled
 from chaos._scenario.policies import POLICIES
 from chaos._scenario.schema import scenario_schema
-from chaos._scenario.variant import TIME_LIMIT, TOP_SETTINGS
+from chaos._scenario.variant import RUN_SETTINGS, TOP_SETTINGS
 from chaos._scenario.workload import workload_settings
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
@@ -84,7 +84,7 @@ def scenario_keys():
         yield from [f"check {name}", *keys(f"check {name}", checks.SETTINGS.get(name, ()))]
     yield from (f"metric {name}" for name in COMMON_METRICS)
     for kind in map(kind_named, KINDS):
-        yield from keys(f"{kind.name} system", (*kind.settings, TIME_LIMIT))
+        yield from keys(f"{kind.name} system", (*kind.settings, *RUN_SETTINGS))
         yield from keys(f"{kind.name} workload", workload_settings(kind))
         yield from (f"{kind.name} metric {name}" for name in kind.metrics)
         yield from (f"{kind.name} site {site.name}" for site in kind.sites)

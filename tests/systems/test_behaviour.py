@@ -221,7 +221,8 @@ def test_scaling_replaces_quarantined_machines(kind, site):
         faults={"flaky": {"site": site, "effect": "fail", "attempts": [1]}},
         policies={site: [{"kind": "quarantine"}]},
     )
-    assert run.violated == [] and (run.metrics["succeeded"], run.metrics["attempts"]) == (100, 200)
+    assert (run.metrics["succeeded"], run.metrics["attempts"]) == (100, 200)
+    assert run.violated == ["attributed"]  # the machines were not to blame
 
 
 def test_a_sound_transfer_does_not_mend_a_damaged_output():
