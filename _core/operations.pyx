@@ -185,8 +185,9 @@ cdef class Operations(Hits):
         if crashes and op.now.reply == ERROR:
             op.now.crashes = False
             self.crash(site.runs_on or site, resource, op.now.cause)  # which may kill or withdraw this one too
-            if op.phase != RUNNING or op.ticket:
+            if op.phase != RUNNING or (op.ticket and not op.now.killed):
                 return 0
+            self.stop(op)  # it replies at once, ahead of the work that it has taken down with it
             op.now.killed, crashes = True, False
         if op.now.reply == SILENCE:
             self.tell(STOPPED, op, 0, 0, op.id)

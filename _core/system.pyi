@@ -1,5 +1,5 @@
-from chaos._core.kernel import Kernel
 from chaos._core.hooks import Hooks
+from chaos._core.kernel import Kernel
 
 class System(Hooks):
     k: Kernel

@@ -17,7 +17,7 @@ cdef class Agenda:
     cdef bint patient  # the run is sure to end by the clock
     cdef int64_t next_look, seen_progress  # the kernel's counts of events and of progress
 
-    cdef bint kernel_is_idle(self) noexcept
+    cdef bint kernel_is_idle(self) except -1
     cdef int step_kernel(self) except -1
     cdef object take(self)
     cdef object next_time(self)

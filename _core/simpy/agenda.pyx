@@ -45,7 +45,7 @@ cdef class Agenda:
                 timeline.set_time(time)
         return 0
 
-    cdef bint kernel_is_idle(self) noexcept:
+    cdef bint kernel_is_idle(self) except -1:
         return self.k.is_exhausted()
 
     cdef int step_kernel(self) except -1:

@@ -48,7 +48,9 @@ class Truthful(ItemCheck):
             count, first = run.count(test)
             if count:
                 return f"{_of_all(count, run)} {lie}; first: {run.item_name(first)}"
-        return next((f"{product} is taken for written, and never was" for product in run.missing_products), None)
+        return next(
+            (f"{product} is taken for written, and never was" for product in run.missing_products), None
+        )
 
 
 class NoDuplicates(ItemCheck):

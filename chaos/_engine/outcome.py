@@ -152,7 +152,7 @@ def outcome_of(
         raise HarnessError(
             f"no verdict: the harness ran out of patience at {format_duration(kernel.now_ns)}, after "
             f"{kernel.barren_events:,} events in which nothing finished. Something was still to come, so the "
-            "run may be sound. system.patience allows more events, and system.time_limit ends it with a verdict"
+            "run may be sound. system.patience allows more events; system.time_limit ends it with a verdict"
         )
     ledger, sites = kernel.ledger, list(kernel.sites)
     tally = ledger.tally()
