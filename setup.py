@@ -1,4 +1,4 @@
-"""Compiles _core/ as chaos._core, with the supervisor's two programs, and ships scenarios/ as chaos._bundled."""
+"""Compiles _core/ as chaos._core, with the supervisor, and ships scenarios/ as chaos._bundled."""
 
 import os
 import platform
