@@ -206,7 +206,7 @@ static Route route_unix(Thread *t, Endpoint *to) {
                                               "/run/samba/winbindd/", NULL};
     static const char *const optional[] = {"/run/nscd/", "/run/systemd/", "/run/dbus/", "/run/avahi-daemon/",
                                            "/dev/log", NULL};
-    struct stat file;
+    struct stat file, other;
     char path[PATH_MAX];
     address_format(to, path);
     if (!*path_of(to)) {
@@ -217,8 +217,9 @@ static Route route_unix(Thread *t, Endpoint *to) {
     if (!stat_socket(t, to, &file)) return TO_THE_RUN; /* the kernel has the right error */
     for (size_t i = own_files.count; i--;)
         if (own_files.items[i].device == file.st_dev && own_files.items[i].inode == file.st_ino) return TO_THE_RUN;
-    if (is_allowed(to)) return TO_OUTSIDE;
-    if (is_under_any(path, directories)) return TO_OUTSIDE;
+    if (is_allowed(to) || is_under_any(path, directories)) return TO_OUTSIDE;
+    for (size_t i = 0; i < allowed.count; i++)
+        if (!stat(allowed.items[i], &other) && other.st_dev == file.st_dev && other.st_ino == file.st_ino) return TO_OUTSIDE;
     return is_under_any(path, optional) ? TO_NOBODY : FORBIDDEN;
 }
 

@@ -18,15 +18,28 @@ static void pin(pid_t tid) {
     sched_setaffinity(tid, sizeof one, &one);
 }
 
+static struct sigaction on_real_fault;
+
+static void turn_rdtsc_on(int number) {
+    prctl(PR_SET_TSC, PR_TSC_ENABLE);
+    sigaction(number, &on_real_fault, NULL);
+}
+
+/* Speed: the run has rdtsc turned off. If we differed, every switch between us would write a control
+ * register, which adds a fifth to a stop in a virtual machine. When the C library does use rdtsc, the
+ * fault turns it on again until the next rebalancing. Any other fault then simply happens again. */
+static void turn_rdtsc_off(void) {
+    struct sigaction before;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = turn_rdtsc_on}, &before);
+    if (before.sa_handler != turn_rdtsc_on) on_real_fault = before;
+    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+}
+
 void cpu_start(void) {
     if (sched_getaffinity(0, sizeof allowed, &allowed)) return; /* too many processors for a cpu_set_t */
     current = sched_getcpu();
     if (current >= 0) pin(0);
-#ifndef __SANITIZE_ADDRESS__
-    /* Speed: the run has rdtsc turned off. If we differed, every switch between us would write a control
-     * register, which is slow in a virtual machine. The sanitizer's run time needs rdtsc. */
-    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
-#endif
+    turn_rdtsc_off();
 }
 
 void cpu_follow(Thread *t) {
@@ -41,6 +54,7 @@ void cpu_rebalance(void) {
     static Time looked;
     Time now = real_clock(CLOCK_MONOTONIC), passed = now - looked;
     if (current < 0 || passed < 200 * MILLISECOND) return;
+    turn_rdtsc_off();
     Bytes table = read_file("/proc/stat");
     uint64_t chance = mix(now, 0), candidates = 0;
     int choice = current;

@@ -69,14 +69,16 @@ void process_cloned(Thread *t, int event) {
     unsigned long tid = 0;
     if (trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&tid) || !tracee_wait_for_birth((pid_t)tid)) return;
     trace(t, PTRACE_GETREGS, 0, (uint64_t)&t->regs);
-    uint64_t flags = t->regs.orig_rax == SYS_clone ? t->regs.rdi : 0;
-    if (t->regs.orig_rax == NR_clone3) peek(p, t->regs.rdi, &flags, sizeof flags);
+    struct { uint64_t flags, pidfd, child_tid; } given = {t->regs.orig_rax == SYS_clone ? t->regs.rdi : 0, 0, t->regs.r10};
+    if (t->regs.orig_rax == NR_clone3) peek(p, t->regs.rdi, &given, sizeof given);
+    uint64_t flags = given.flags;
     if (flags & CLONE_THREAD) {
         thread_add(p, (pid_t)tid)->cpu = t->cpu;
         return;
     }
     Process *child = process_add((pid_t)tid, p->tree, flags & CLONE_PARENT ? p->parent : p);
     child->leader->cpu = t->cpu;
+    child->leader->clear_tid = flags & CLONE_CHILD_CLEARTID ? given.child_tid : 0;
     child->page = p->page;
     child->random = mix(p->random, ~++p->forks);
     if (event == PTRACE_EVENT_VFORK) {

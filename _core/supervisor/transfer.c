@@ -137,6 +137,17 @@ static Verdict read_now(Thread *t, const Borrowed *file) {
     return number == SYS_recvmsg ? finish(t, file, socket_perform_recvmsg(t)) : let_go(file);
 }
 
+/* Whether a read returns at once, with nothing or an error, though the descriptor is not ready. */
+static bool read_cannot_block(Thread *t, const Borrowed *file) {
+    long number = t->call.number;
+    int mode = fcntl(file->fd, F_GETFL);
+    bool is_socket = S_ISSOCK(file->stat.st_mode);
+    if (mode & O_NONBLOCK || (mode & O_ACCMODE) == O_WRONLY) return true;
+    if (is_socket && socket_option(file, SO_ACCEPTCONN) == 1) return true;
+    if (number != SYS_recvfrom && number != SYS_recvmsg && number != SYS_recvmmsg) return !transfer_size(t);
+    return !is_socket || flags_of(t) & (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB);
+}
+
 Verdict on_read(Thread *t) {
     Borrowed file;
     Verdict verdict;
@@ -147,9 +158,7 @@ Verdict on_read(Thread *t) {
     int flags = flags_of(t);
     bool ready = descriptor_poll(&file, POLLIN), many = t->call.number == SYS_recvmmsg;
     if (ready && !many && !(flags & MSG_WAITALL)) return read_now(t, &file);
-    int mode = fcntl(file.fd, F_GETFL);
-    if (mode & O_NONBLOCK || flags & (MSG_DONTWAIT | MSG_ERRQUEUE | MSG_OOB) || (mode & O_ACCMODE) == O_WRONLY ||
-        (!S_ISSOCK(file.stat.st_mode) && !transfer_size(t))) {
+    if (read_cannot_block(t, &file)) {
         if (!ready) spin_note_idle_poll(t);
         return read_now(t, &file);
     }
@@ -196,9 +205,9 @@ Verdict on_write(Thread *t) {
     if (error) return finish(t, &file, error);
     bool changed = memcmp(args.at, t->call.args, sizeof args.at);
     /* A slow reader outside holds up the whole run, in real time, and the clock with it. */
-    if (descriptor_is_outside(&file) && !changed) return let_go(&file);
-    if (S_ISCHR(file.stat.st_mode)) return isatty(file.fd) ? write_to_terminal(t, &file) : let_go(&file);
-    if (!descriptor_blocks(&file) || flags_of(t) & MSG_DONTWAIT)
+    bool outside = descriptor_is_outside(&file);
+    if (S_ISCHR(file.stat.st_mode)) return !outside && isatty(file.fd) ? write_to_terminal(t, &file) : let_go(&file);
+    if (outside || !descriptor_blocks(&file) || flags_of(t) & MSG_DONTWAIT)
         return changed ? finish(t, &file, call_perform_as(t, t->call.number, args)) : let_go(&file);
     /* Speed: a small write to a pipe with room needs no second stop. */
     if (!S_ISSOCK(file.stat.st_mode) && !t->call.done && transfer_size(t) <= PIPE_BUF && descriptor_poll(&file, POLLOUT))

@@ -1,0 +1,171 @@
+"""The times of files, and the watch on a folder."""
+
+import errno
+import os
+
+import pytest
+from supervised import EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
+
+from chaos._workflow.supervisor import Exited, FileOperation, Idle, Touch, Watch
+
+TEXT = "0123456789"
+PRELUDE = "import ctypes, mmap, os, shutil; source = os.open('source', os.O_RDONLY); data = b'0123456789'\n"
+OPEN = "fd = os.open('data/f', os.O_RDWR | os.O_CREAT); "
+WRITES = {
+    "write": OPEN + "os.write(fd, data)",
+    "pwrite": OPEN + "os.pwrite(fd, data, 0)",
+    "writev": OPEN + "os.writev(fd, [data[:3], data[3:]])",
+    "pwritev": OPEN + "os.pwritev(fd, [data[:3], data[3:]], 0)",
+    "sendfile": OPEN + "os.sendfile(fd, source, 0, 99)",
+    "copy_file_range": OPEN + "os.copy_file_range(source, fd, 99)",
+    "shutil": "shutil.copyfile('source', 'data/f')",
+    "cp": "os.execlp('cp', 'cp', 'source', 'data/f')",
+    "cat": "os.execlp('sh', 'sh', '-c', 'cat source > data/f')",
+    "a link": "os.symlink('data', 'link'); f = open('link/f', 'wb'); f.write(data); f.close()",
+}
+GROWTHS = {
+    "ftruncate": OPEN + "os.ftruncate(fd, 10)",
+    "truncate": OPEN + "os.truncate('data/f', 10)",
+    "fallocate": OPEN + "os.posix_fallocate(fd, 0, 10)",
+}
+READS = {
+    "read": "os.read(fd, 9)",
+    "pread": "os.pread(fd, 9, 1)",
+    "readv": "os.readv(fd, [bytearray(9)])",
+    "preadv": "os.preadv(fd, [bytearray(9)], 0)",
+    "mmap": "mmap.mmap(fd, 0, prot=mmap.PROT_READ)",
+    "sendfile": "os.sendfile(1, fd, 0, 9)",
+    "cp": "os.execlp('cp', 'cp', 'data/f', 'copy')",
+    "cat": "os.execlp('sh', 'sh', '-c', 'cat data/f | cat')",
+}
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "source").write_text(TEXT)
+    (tmp_path / "data").mkdir()
+    return tmp_path / "data"
+
+
+def watched(data, code, op, answer):
+    return finish(data.parent, python(PRELUDE + code), answer, watch=Watch(str(data), frozenset([op])))
+
+
+@pytest.mark.parametrize("way", WRITES | GROWTHS)
+def test_writing_stamps_the_virtual_time(data, way):
+    finish(data.parent, python(f"{PRELUDE}import time; time.sleep(3600); {(WRITES | GROWTHS)[way]}"))
+    assert (data / "f").stat().st_mtime_ns == EPOCH + HOUR
+
+
+def test_creating_and_touching_stamp_it(tmp_path):
+    line = "touch a b; echo > c; sleep 10; touch b; : > c; mkdir d e; touch -d @5 f; sleep 10; mv a e"
+    finish(tmp_path, bash(line))
+    seconds = [(tmp_path / name).stat().st_mtime - EPOCH // SECOND for name in ("e/a", "b", "c", "d", "e")]
+    assert seconds == pytest.approx([0, 10, 10, 10, 20], abs=1e-6)
+    assert (tmp_path / "f").stat().st_mtime == 5
+
+
+@pytest.mark.parametrize("way", WRITES | GROWTHS)
+def test_a_full_disk_stops_every_way_to_write(data, way):
+    run = watched(data, (WRITES | GROWTHS)[way], "write", lambda run, event: run.fail(event.id, errno.ENOSPC))
+    assert run.status == 1
+    assert os.strerror(errno.ENOSPC) in run.output
+    assert (data / "f").read_text() == ""
+    assert (run.others[0].path, run.others[0].offset, run.others[0].size) == ("f", 0, 10)
+
+
+@pytest.mark.parametrize("way", WRITES)
+def test_every_way_to_write_can_silently_stop_short(data, way):
+    run = watched(data, WRITES[way], "write", lambda run, event: run.shorten(event.id, 4, silent=True))
+    assert (run.status, run.output, (data / "f").read_text()) == (0, "", "0123")
+
+
+def test_a_short_write_can_say_so(data):
+    run = watched(
+        data, OPEN + "print(os.write(fd, data))", "write", lambda run, event: run.shorten(event.id, 4)
+    )
+    assert (run.output, (data / "f").read_text()) == ("4\n", "0123")
+
+
+def test_stores_to_a_mapping_can_be_lost(data):
+    (data / "f").write_text("." * 8192)
+    code = OPEN + "mmap.mmap(fd, 0)[:] = b'x' * 8192"
+    watched(data, code, "write", lambda run, event: run.shorten(event.id, 5000, silent=True))
+    assert (data / "f").read_text() == "x" * 4096 + "." * 4096
+
+
+@pytest.mark.parametrize("way", READS)
+def test_every_way_to_read_can_fail(data, way):
+    (data / "f").write_text(TEXT)
+    run = watched(data, OPEN + READS[way], "read", lambda run, event: run.fail(event.id, errno.EIO))
+    assert os.strerror(errno.EIO) in run.output
+    assert "123" not in run.output
+
+
+def test_a_delay_and_a_hang(data):
+    with supervisor(watch=Watch(str(data), frozenset(["write"]))) as run:
+        start(
+            run, data.parent, bash("trap 'echo caught' USR1; echo a > data/f; echo bc >> data/f"), node="n1"
+        )
+        first = run.run(None)
+        run.signal("main", 10)
+        run.run(HOUR)
+        assert (data / "f").read_text() == (data.parent / "main.out").read_text() == ""
+        run.proceed(first.id)
+        second = run.run(None)
+        assert second == FileOperation(HOUR, second.id, "main", "n1", "write", "f", 2, 3, "")
+        assert run.run(None) == Idle(HOUR)
+        assert [wait.waits_for for wait in run.waits()] == ["the file system"]
+        run.signal("main", 15)
+        assert run.run(None) == Exited(HOUR, "main", -15)
+        run.proceed(second.id)
+    assert (data / "f").read_text() == "a\n"
+
+
+LOOKS = """
+for look in 'test -e data/f' 'cat data/f' 'stat data/f' 'test -r data/f' 'ls data | grep f' 'cd data; ls f*' \
+    'find data | grep /f' 'ln -sf data/f link; cat link' 'chmod u+r data/f' 'cp data/f copy' 'realpath -e data/f'
+do (eval "$look") >/dev/null 2>&1 && printf y || printf n; done; echo
+"""
+
+
+@pytest.mark.parametrize(
+    ("op", "line"),
+    [
+        ("create", "echo > data/f"),
+        ("rename", "echo > x; mv x data/f"),
+        ("create", "echo > data/x; mv data/x data/f"),
+    ],
+)
+def test_a_new_file_appears_late_on_other_nodes(data, op, line):
+    with supervisor(watch=Watch(str(data), frozenset([op]))) as run:
+        start(run, data.parent, bash(line), "writer", node="n1")
+        start(run, data.parent, bash("sleep 1" + LOOKS), "same", node="n1")
+        start(run, data.parent, bash(f"sleep 59 {LOOKS} sleep 1 {LOOKS}"), "other", node="n2")
+        for event in events(run):
+            if isinstance(event, FileOperation):
+                run.proceed(event.id, hide_until=60 * SECOND)
+    assert (data.parent / "same.out").read_text().split() == ["y" * 11]
+    assert (data.parent / "other.out").read_text().split() == ["n" * 11, "y" * 11]
+
+
+def test_the_log(data):
+    line = "echo a > data/t; echo bc >> data/t; echo > elsewhere; sleep 5; mv data/t data/f; read < data/f"
+    with supervisor(watch=Watch(str(data), log=True)) as run:
+        start(run, data.parent, bash(line))
+        list(events(run))
+        assert run.touches() == [
+            Touch(0, "main", "create", "t", 0),
+            Touch(0, "main", "write", "t", 5),
+            Touch(5 * SECOND, "main", "rename", "f", 5),
+            Touch(5 * SECOND, "main", "read", "f", 5),
+        ]
+
+
+def test_a_watch_that_permits_everything_changes_nothing(data):
+    line = "rm -f data/*; for n in 1 2 3 4 5 6; do (echo $n > data/$n; cat data/$n; echo $n) & done; wait"
+    everything = Watch(str(data), frozenset(["read", "write", "create", "rename"]), log=True)
+    plain = finish(data.parent, bash(line))
+    asked = finish(data.parent, bash(line), lambda run, event: run.proceed(event.id), watch=everything)
+    assert len(asked.others) >= 18
+    assert (asked.output, asked.stats.digest) == (plain.output, plain.stats.digest)
