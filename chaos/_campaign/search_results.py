@@ -7,6 +7,16 @@ import msgspec
 import chaos
 from chaos._campaign.results import SCHEMA, Results, RunResult, VariantResult
 
+# How real code can fail, gravest first, with the words that follow a count of such findings.
+SEVERITIES = {
+    "wrong-result": "with a wrong result",
+    "stray-jobs": "with duplicated or orphaned jobs",
+    "hang": "with a hang",
+    "crash": "with a crash",
+    "other-check": "with another check broken",
+    "gave-up": "where it gives up",
+}
+
 
 class Estimate(msgspec.Struct):
     """A mean over seeds, with its 95% confidence interval. One seed gives a metric no interval."""
@@ -86,9 +96,18 @@ class Finding(msgspec.Struct, kw_only=True):
     run: RunResult  # of the shrunk scenario: seed, violated checks, evidence, metrics
     scenario: dict[str, Any]  # shrunk, with absolute paths
     file: str | None = None  # where it was written
+    # The rest is for real code only.
+    severity: str = ""  # a key of SEVERITIES
+    place: str = ""  # in the code: "file.py:12 in poll"
+    last_words: str = ""  # its traceback, or the end of what it printed
+    survives_s: int | None = None  # the longest such outage that did no harm; 0 if even a second did
+    also_when: list[str] = []  # other faults that have the same cause
+    replay: list[str] = []  # arguments with which `run` shows it, without the file
 
 
 class Explored(msgspec.Struct, kw_only=True):
+    """What the search of one variant covered."""
+
     name: str  # of the variant
     runs: int  # spent on the search
     shrinking_runs: int = 0
@@ -100,6 +119,8 @@ class Explored(msgspec.Struct, kw_only=True):
     coverage: list[Coverage] = []
     errors: int = 0  # runs in which the harness failed
     first_error: str | None = None
+    survived: list[str] = []  # for real code: the mishaps that did no harm, whenever they were tried
+    stopped: list[str] = []  # those that destroyed work, where it stopped and said so
 
 
 class ExploreResults(msgspec.Struct, kw_only=True, tag_field="command", tag="explore"):
@@ -111,7 +132,7 @@ class ExploreResults(msgspec.Struct, kw_only=True, tag_field="command", tag="exp
     source: str | None = None
     seed: int = 0  # of the search
     variants: list[Explored]
-    findings: list[Finding]  # those that beat a policy first
+    findings: list[Finding]  # the gravest first; in a model, those that beat a policy
 
 
 Stored = Results | SweepResults | ExploreResults

@@ -41,11 +41,6 @@ def variant_result(scenario: Scenario, variant: Variant, runs: list[RunResult]) 
     verdict, reason = verdict_of(variant, runs)
     bounds = variant.checks.get("bounds")
     bounded = list(bounds.bounds) if isinstance(bounds, Bounds) else []
-    replay = [scenario.reference if not scenario.reference.startswith("-") else f"./{scenario.reference}"]
-    for key, value in scenario.overrides:
-        replay += ["--set", f"{key}={value_text(value)}"]
-    if len(scenario.variants) > 1:
-        replay += ["--variant", variant.name]
     return VariantResult(
         name=variant.name,
         verdict=verdict,
@@ -57,9 +52,19 @@ def variant_result(scenario: Scenario, variant: Variant, runs: list[RunResult]) 
         show=list(variant.show or dict.fromkeys(["succeeded", "makespan_s", *bounded])),
         declared={name: one for name, one in variant.plan.metrics.items() if isinstance(one, Metric)},
         notes=list(variant.plan.notes),
-        replay=replay,
+        replay=replay_arguments(scenario, variant),
         scenario=variant.table,
     )
+
+
+def replay_arguments(scenario: Scenario, variant: Variant) -> list[str]:
+    """Those with which `run` selects the variant."""
+    replay = [scenario.reference if not scenario.reference.startswith("-") else f"./{scenario.reference}"]
+    for key, value in scenario.overrides:
+        replay += ["--set", f"{key}={value_text(value)}"]
+    if len(scenario.variants) > 1:
+        replay += ["--variant", variant.name]
+    return replay
 
 
 def scenario_result(scenario: Scenario, variants: list[VariantResult]) -> ScenarioResult:

@@ -1,13 +1,16 @@
+"""`chaos-sim explore`."""
+
 import sys
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 import click
 
 from chaos._campaign.exploring.explore import RUNS, SHRINK_RUNS, explore_scenario
-from chaos._campaign.exploring.findings import prepare_folder
+from chaos._campaign.exploring.finding_files import prepare_folder
 from chaos._campaign.results import EXIT_CODES
-from chaos._cli import common
+from chaos._campaign.search_results import ExploreResults
+from chaos._cli import common, reports
 from chaos._cli.delivery import deliver
 from chaos._report import explore as report
 from chaos._scenario.document import parse_value
@@ -45,6 +48,7 @@ from chaos._scenario.document import parse_value
 @common.journal_option
 @common.json_option
 @common.html_option
+@common.markdown_option
 def command(
     reference: str,
     runs: int | None,
@@ -62,17 +66,35 @@ def command(
     journal: Path | None,
     json_path: Path | None,
     html_path: Path | None,
+    markdown_path: Path | None,
 ) -> int:
-    """Hunt for faults that break the policies, and shrink them.
+    """Search for faults that break a scenario, and shrink them.
 
     Exits 1 if it finds something. Each file that it writes is a scenario on which `run` exits 1.
     """
     piped = common.is_stdout(json_path)
-    with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
+    searching = ExitStack()
+
+    def present(results: ExploreResults, problems: list[str]) -> None:
+        searching.close()
+        try:
+            common.echo(report.render(results), to_stderr=piped)
+        finally:  # after a hang-up, there is no terminal to write to
+            deliver(
+                results,
+                json_path,
+                html_path,
+                lambda: reports.write_markdown(results, markdown_path),
+                problems,
+            )
+
+    with searching:
+        searching.enter_context(redirect_stdout(sys.stderr if piped else sys.stdout))
+        progress = searching.enter_context(common.progress_bar())
         scenario = common.load_one(reference, overrides)
         if out is not None:
             prepare_folder(out)  # first, since the other outputs may be meant to go in it
-        common.check_outputs([json_path, html_path, journal], [scenario])
+        common.check_outputs([json_path, html_path, markdown_path, journal], [scenario])
         results, problems = explore_scenario(
             scenario,
             runs=runs,
@@ -87,7 +109,7 @@ def command(
             cluster=cluster,
             journal=journal,
             progress=progress,
+            on_interruption=present,
         )
-    common.echo(report.render(results), to_stderr=piped)
-    deliver(results, json_path, html_path, problems=problems)
+    present(results, problems)
     return EXIT_CODES[results.verdict]

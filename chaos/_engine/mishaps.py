@@ -24,19 +24,25 @@ class Aim(Enum):
     ONCE = "it strikes that operation alone"
     OUTAGE = "it begins then, and lasts for a while"
     SLOW = "it holds that operation up for a while"
+    LAG = "it delays every operation at the site"
     KILL = "it ends this site's own operation, which spans the run, just after that moment"
 
 
 class Mishap(NamedTuple):
     """A fault that real systems have, and that passes."""
 
-    story: str  # for the report: "the controller is down"
+    story: str  # for the report: "the controller is down". It may hold {path}, {field} and {value}
     aim: Aim
     fault: Table  # its effect and manner; `explore` adds the site, and whom or when it strikes
     moments: tuple[str, ...] = ()  # the sites, or prefixes, whose moments it aims at; by default its own
     destroys_work: bool = False  # so a program that stops and says so has done nothing wrong
     policies: tuple[Table, ...] = ()  # that are added at its site, such as the restart after a kill
     copies_only: bool = False  # no program could notice it in a file that is no copy
+    takes_values: bool = False  # it is tried with each of the moment's `values`, as `field` and `value`
+    length_s: int = 600  # of an outage or a delay
+    holding: Table | None = None  # for a kill: the manner of a delay that holds the moment's operation open
+    sort: str = ""  # mishaps of one sort look alike to the program; by default, those of one effect
+    is_rare: bool = False  # it waits until each of the others has been tried
 
 
 def usual_mishaps(site: SiteSpec) -> list[Mishap]:
@@ -49,7 +55,7 @@ def usual_mishaps(site: SiteSpec) -> list[Mishap]:
         Mishap(
             f"{name} does its work, but reports an error", Aim.ONCE, {"effect": "fail", "after_effect": True}
         ),
-        Mishap(f"{name} is slow", Aim.SLOW, {"effect": "delay"}),
+        Mishap(f"{name} stalls", Aim.SLOW, {"effect": "delay"}),
         *(
             [
                 Mishap(f"{name} gives a value that is cut short", Aim.ONCE, {"effect": "truncate"}),

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from chaos import _imports, _limits
 from chaos._engine.kind import Kind, with_defaults
+from chaos._engine.mishaps import Mishap, usual_mishaps
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._hosting.repeats import require_alike
@@ -20,6 +21,7 @@ from chaos._program.command_set import FAMILIES, CommandSet
 from chaos._program.session import Session
 from chaos._program.settings import SETTINGS, module_target
 from chaos._schedulers.command_runner import site_of
+from chaos._schedulers.mishaps import cluster_mishaps
 from chaos._settings import Key, Reading, Table
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
@@ -93,6 +95,9 @@ class ProgramKind(Kind):
                 ("policies", "job"), "a job takes no policies: what to do when one fails is up to the program"
             )
         return plan
+
+    def mishaps(self, site: SiteSpec) -> list[Mishap]:
+        return cluster_mishaps(site) or usual_mishaps(site)
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
         system, target = {key: value for key, value in system.items() if key != "log"}, plan.settings["run"]

@@ -288,6 +288,7 @@ class Session:
             ending=ending,
             ending_detail=detail or None,
             origin=self._origin,
+            moments=self._commands.moments,
             last_words=self._last_words(ending),
             **fields,
         )

@@ -6,8 +6,8 @@ from typing import Any
 from chaos._campaign.search_results import BreakingPoint, Estimate, ExploreResults, Finding, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
+from chaos._report import defects
 from chaos._report.summary import piece
-from chaos._report.text import command
 from chaos._units import format_metric
 
 
@@ -51,6 +51,8 @@ def explore_tally(result: ExploreResults) -> str:
     runs = some(sum(variant.runs for variant in result.variants), "run")
     if not result.findings:
         return f"nothing was found in {runs}"
+    if result.findings[0].severity:
+        return defects.tally(result)
     return (
         f"{some(len(result.findings), 'distinct failure')} in {runs}: {beat:,} in spite of a policy, "
         f"{len(result.findings) - beat:,} where none was set"
@@ -60,5 +62,5 @@ def explore_tally(result: ExploreResults) -> str:
 def finding_evidence(finding: Finding) -> Iterator[str]:
     for check in finding.run.violated:
         yield from piece(finding.run, check)
-    if finding.file:
-        yield f"replay: {command('run', finding.file)}"
+    if finding.file or finding.replay:
+        yield f"replay: {defects.replay(finding)}"

@@ -1,4 +1,4 @@
-"""An exploration, for the terminal: what was covered, what beat a policy, and briefly what met none."""
+"""An exploration, for the terminal: what was covered, and what was found."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,8 +9,11 @@ from chaos._campaign.search_results import Coverage, Explored, ExploreResults, F
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._engine.plan import EFFECTS
+from chaos._report import defects
 from chaos._report.sweep import heading, verdict_word
 from chaos._report.text import COLOURS, bold, command, dim, hanging, harmless, table, wrapped
+
+_MOST_WORDS = 12  # lines of a program's own; the reports have more
 
 
 def render(results: ExploreResults) -> Iterator[str]:
@@ -32,6 +35,29 @@ def _variant(variant: Explored, findings: Sequence[Finding]) -> Iterator[str]:
     )
     for note in variant.notes:
         yield from wrapped(f"note: {note}", "  ", "    ")
+    if defects.is_of_real_code(variant):
+        yield from _of_real_code(variant, findings)
+    else:
+        yield from _of_a_model(variant, findings)
+    if variant.first_error:
+        yield f"\n  the harness failed in {some(variant.errors, 'run')}; the first had:"
+        yield from (f"    {harmless(line)}" for line in variant.first_error.split("\n"))
+
+
+def _of_real_code(variant: Explored, findings: Sequence[Finding]) -> Iterator[str]:
+    for number, finding in enumerate(findings, 1):
+        yield ""
+        yield from map(bold, wrapped(f"{number}. {defects.headline(finding)}", "  ", "     "))
+        for label, text in defects.facts(finding):
+            yield from wrapped(f"{label}: {text}", "     ", "       ")
+        yield from (dim("     | ") + harmless(line) for line in defects.words(finding)[-_MOST_WORDS:])
+        yield f"     replay: {defects.replay(finding)}"
+    for label, stories in defects.held(variant):
+        yield ""
+        yield from wrapped(f"{label}: {'; '.join(stories)}", "  ", "    ")
+
+
+def _of_a_model(variant: Explored, findings: Sequence[Finding]) -> Iterator[str]:
     if variant.runs:
         yield ""
         yield from _coverage(variant)
@@ -42,9 +68,6 @@ def _variant(variant: Explored, findings: Sequence[Finding]) -> Iterator[str]:
     if unprotected := [finding for finding in findings if not finding.beaten]:
         yield f"\n  {bold('unprotected')}: no policy is set against these"
         yield from _in_brief(unprotected)
-    if variant.first_error:
-        yield f"\n  the harness failed in {some(variant.errors, 'run')}; the first had:"
-        yield from (f"    {harmless(line)}" for line in variant.first_error.split("\n"))
 
 
 def _coverage(variant: Explored) -> Iterator[str]:
@@ -109,6 +132,8 @@ def _summary(results: ExploreResults) -> str:
         f"{some(len(results.findings), 'distinct failure')} in {runs}: "
         f"{beating:,} beat a policy, {len(results.findings) - beating:,} met none"
     )
+    if results.findings[0].severity:
+        found = defects.tally(results)
     files = [finding.file for finding in results.findings if finding.file]
     where = (
         f"written to {harmless(Path(files[0]).parent)}" if files else "--out FOLDER writes each as a scenario"

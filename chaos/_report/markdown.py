@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from chaos._campaign.results import Results, ScenarioResult, VariantResult
-from chaos._campaign.search_results import ExploreResults, Stored, SweepResults
+from chaos._campaign.search_results import ExploreResults, Finding, Stored, SweepResults
 from chaos._campaign.verdict import value_text
-from chaos._report import campaigns, summary
+from chaos._report import campaigns, defects, summary
 from chaos._report.comparison import Comparison, estimate
 from chaos._report.text import harmless
 
@@ -118,16 +118,32 @@ def _sweep(result: SweepResults) -> Iterator[str]:
         yield f"The other {len(result.points) - _MOST_POINTS:,} points are in the JSON and the CSV."
 
 
+def _defect(finding: Finding, names_variant: bool) -> Iterator[str]:
+    """Each can be pasted into a bug report by itself."""
+    yield f"#### {_plain(defects.headline(finding))}"
+    facts = [("variant", finding.variant)] * names_variant + [
+        ("ran", finding.run.origin),
+        *defects.facts(finding),
+    ]
+    yield "\n".join(f"- {label}: {code(text)}" for label, text in facts)
+    if words := defects.words(finding):
+        yield _block(map(harmless, words))
+    yield "To reproduce it:"
+    yield _block([defects.replay(finding, with_file=False)])
+
+
 def _explore(result: ExploreResults) -> Iterator[str]:
     yield f"## chaos-sim explore: {_verdict(result.verdict)}"
     yield campaigns.explore_tally(result).capitalize() + "."
     yield _heading(result.name, result.title)
     for finding in result.findings:
-        if finding.beaten:
+        if finding.severity:
+            yield from _defect(finding, len(result.variants) > 1)
+        elif finding.beaten:
             policies = code(", ".join(finding.beaten))
             yield f"{code(finding.cause)} in {_plain(finding.variant)}, in spite of {policies}:"
             yield _block(campaigns.finding_evidence(finding))
-    if unprotected := [finding for finding in result.findings if not finding.beaten]:
+    if unprotected := [finding for finding in result.findings if not (finding.beaten or finding.severity)]:
         yield _table(
             ["variant", "where no policy was set", "runs", "file"],
             (
@@ -136,6 +152,9 @@ def _explore(result: ExploreResults) -> Iterator[str]:
             ),
         )
     for variant in result.variants:
+        yield from (f"Note: {code(note)}" for note in variant.notes)
+        for label, stories in defects.held(variant):
+            yield f"{label.capitalize()}: {'; '.join(map(_plain, stories))}."
         if variant.errors:
             yield f"The harness failed on {variant.errors:,} of the runs of {_plain(variant.name)}:"
             yield _block(map(harmless, str(variant.first_error).split("\n")))

@@ -92,7 +92,7 @@ SETTINGS = (
     Setting("during", _WINDOW, None, "only in this window"),
 )
 # Keys that mean something with these effects only.
-_ONLY_FOR = {
+ONLY_FOR = {
     "message": ("fail", "crash", "corrupt", "stale", "truncate"),
     "by": ("delay",),
     "value": ("corrupt",),
@@ -135,8 +135,8 @@ def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
     # A variant that changes the effect inherits the old one's `message`, `by` or `value`, and cannot
     # remove them. So only switches are refused here; the rest is ignored, with a note.
     for name in ("silent", "after_effect"):
-        if values[name] and effect not in _ONLY_FOR[name]:
-            yield name, f"means nothing with {effect}; it goes with {', '.join(_ONLY_FOR[name])}"
+        if values[name] and effect not in ONLY_FOR[name]:
+            yield name, f"means nothing with {effect}; it goes with {', '.join(ONLY_FOR[name])}"
     if effect == "delay" and "by" not in table:
         yield "by", "is required: the time that a delay adds"
     if values["silent"] and values["after_effect"] and effect == "fail":
@@ -155,7 +155,7 @@ def unused_keys(fault: FaultPlan, table: Table) -> list[str]:
     return [
         name
         for name in ("message", "by", "value", "field", "keep", "into")
-        if name in table and effect not in _ONLY_FOR[name]
+        if name in table and effect not in ONLY_FOR[name]
     ]
 
 

@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from chaos._engine.mishaps import Moment
 from chaos._engine.plan import FaultPlan
 from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._schedulers.call import Call, Command, Failed, Reply
 from chaos._schedulers.login_node import LoginNode
+from chaos._schedulers.mishaps import passing_values
 
 
 def site_of(command: str) -> str:
@@ -24,6 +26,7 @@ class RunningCommand(Operation):
     ) -> None:
         super().__init__(site_of(call.name), value=Reply())
         self.runner, self.command, self.call, self.then = runner, command, call, then
+        self.began_ns = runner.login.now_ns
         # Even an answer that is lost or refused takes this long, or a poller would spin.
         self.earliest_ns = runner.login.now_ns + runner.cost_ns
         self.is_killed = False
@@ -53,6 +56,7 @@ class CommandRunner:
         self.login, self.cost_ns = login, cost_ns
         self.count = 0
         self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field it aims at
+        self.moments: list[Moment] = []  # of a traced run, for `Outcome.moments`
         self._faults = faults
         self._last_hit = self._last_error = ""
         self._remembers = any(fault.values["effect"] == "stale" for fault in faults)
@@ -79,6 +83,8 @@ class CommandRunner:
         self._last_error = f"its last command: {name} {said}" if reply.code else ""
         if login.k.trace is not None:
             login.k.note(-1, -1, f"{shlex.join((running.call.path, *running.call.args))[:200]} {said}")
+            if values := passing_values(name, reply):
+                self.moments.append(Moment(running.began_ns, running.site, values=values))
         if running.earliest_ns <= login.now_ns:
             self._finish(running, reply)
         else:

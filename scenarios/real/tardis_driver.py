@@ -59,6 +59,9 @@ async def main():
             tasks[controller].cancel()
             pool.demand = 0
         await asyncio.sleep(5)
+    for service, task in tasks.items():
+        if isinstance(service, Drone):
+            task.result()
 
 
 asyncio.run(main())

@@ -12,8 +12,8 @@ from support import MODELS, cli, scenario, variant
 import chaos
 from chaos._campaign.exploring.case import Case, try_case
 from chaos._campaign.exploring.explore import explore_scenario
+from chaos._campaign.exploring.models.simplify import Order, reduce_case
 from chaos._campaign.exploring.shrink import shorter, shrink, smaller
-from chaos._campaign.exploring.simplify import Order, reduce_case
 from chaos._engine.plan import UNWATCHED
 
 RUNNER = """

@@ -17,7 +17,6 @@ from chaos._scenario.document import FILE_KEYS
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-MODIFIERS = ("silent", "after_effect", "sticky")
 RUNAWAY = "the run was given up: it took far more events than without these faults"
 _EVENTS_A_LOOK = 4096
 _ENDINGS = {
@@ -29,7 +28,7 @@ _ENDINGS = {
 
 
 class Case(msgspec.Struct, frozen=True, kw_only=True):
-    """It holds no path, so it means the same on every machine."""
+    """One run to try: a seed, and changes to the variant. It holds no path, so it means the same anywhere."""
 
     seed: int
     faults: dict[str, Table]  # in place of the variant's
@@ -62,6 +61,8 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Trial(msgspec.Struct, kw_only=True):
+    """What came of a case."""
+
     run: RunResult
     symptom: str | None  # of a failure; the same for failures that look alike
     struck: list[tuple[str, str]]  # fault, and site
@@ -89,10 +90,10 @@ def trial_of(variant: Variant, outcome: Outcome) -> Trial:
 
 
 def run_case(variant: Variant, case: Case, watch: Watch) -> tuple[Variant, Outcome]:
-    """A run that crawls is no spin, and may need years. Counting events gives up on it reproducibly."""
+    """Gives a run up after `most_events`. A count, unlike real time, is the same on every machine."""
     looks = 0
 
-    def look_up(part: int, whole: int) -> None:
+    def on_progress(part: int, whole: int) -> None:
         nonlocal looks
         looks += 1
         if case.most_events and looks * _EVENTS_A_LOOK > case.most_events:
@@ -101,7 +102,7 @@ def run_case(variant: Variant, case: Case, watch: Watch) -> tuple[Variant, Outco
             watch.progress(part, whole)
 
     changed = variant_of(case.table(variant))
-    return changed, simulate(changed, case.seed, Watch(progress=look_up))
+    return changed, simulate(changed, case.seed, watch._replace(progress=on_progress))
 
 
 def try_case(variant: Variant, case: Case, watch: Watch) -> Trial:
@@ -113,7 +114,7 @@ def _symptom(outcome: Outcome, check: str) -> str:
     if check != "completes":
         return f"breaks {check}"
     ending = _ENDINGS[Ending(outcome.ending)]
-    if outcome.ending_detail and outcome.ending == Ending.ABORTED:  # a real program's exception, or exit code
+    if outcome.ending_detail and outcome.ending == Ending.ABORTED:  # an exception in users' code
         what = re.sub(r" at \d\S*?(?=:|$)", "", outcome.ending_detail.partition("\n")[0])
         return f"{ending} ({':'.join(what.split(':')[:2])})"
     site = next((report.site for report in outcome.reports if report.fatal), None)

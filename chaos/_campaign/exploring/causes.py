@@ -3,7 +3,8 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from chaos._campaign.exploring.case import MODIFIERS, Case, Trial
+from chaos._campaign.exploring.case import Case, Trial
+from chaos._campaign.exploring.fault_keys import MODIFIERS, effect_of
 from chaos._engine.plan import DATA_EFFECTS, Plan, SiteSpec
 from chaos._scenario.policies import POLICIES
 from chaos._settings import Table
@@ -22,6 +23,8 @@ Mark = tuple[str, str, str]  # site, effect, and a manner or ""
 
 
 class Cause(NamedTuple):
+    """How a run failed, and each way in which a fault struck it."""
+
     symptom: str
     marks: frozenset[Mark]
 
@@ -43,10 +46,6 @@ class Cause(NamedTuple):
 
     def __str__(self) -> str:
         return f"{' with '.join(f'{what} at {site}' for site, what in self.blows())} {self.symptom_text()}"
-
-
-def effect_of(fault: Table) -> str:
-    return str(fault["effect"]).strip().lower()
 
 
 def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:

@@ -1,25 +1,30 @@
-"""Hunts for faults that break a scenario's policies, and shrinks what it finds."""
+"""Searches for faults that break a scenario, and shrinks what it finds."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from chaos import _limits
 from chaos._campaign.executing.campaign import Campaign, Place, Progress
-from chaos._campaign.exploring.causes import beaten
-from chaos._campaign.exploring.findings import prepare_folder, write_finding
-from chaos._campaign.exploring.proposals import numbered
+from chaos._campaign.exploring.fault_keys import numbered
+from chaos._campaign.exploring.finding_files import prepare_folder, write_finding
+from chaos._campaign.exploring.models.search import ModelSearch
+from chaos._campaign.exploring.real_code.search import RealCodeSearch
 from chaos._campaign.exploring.search import Budget, Search
 from chaos._campaign.results import worst
 from chaos._campaign.run import Row, as_names, as_scenario, as_seeds, selected
-from chaos._campaign.search_results import ExploreResults, Finding
+from chaos._campaign.search_results import SEVERITIES, ExploreResults, Finding
+from chaos._campaign.verdict import replay_arguments, value_text
+from chaos._engine import kind_named
 from chaos._engine.plan import SiteSpec, covers
 from chaos._errors import HarnessError, InputError, unknown
 from chaos._scenario.scenario import Scenario, Variant
 from chaos._scenario.sites import site_names
 from chaos._settings import POSITIVE_SPAN, Reading, count
+from chaos._signals import unwinding
 
 RUNS, SHRINK_RUNS = 500, 400
 _LONGEST_NAME = 100
@@ -40,26 +45,31 @@ def explore_scenario(
     cluster: str | None = None,
     journal: Place | None = None,
     progress: Progress | None = None,
+    on_interruption: Callable[[ExploreResults, list[str]], object] = lambda *_: None,
 ) -> tuple[ExploreResults, list[str]]:
-    """The results, and the messages for any file that could not be written, which loses no finding."""
+    """The results, and the messages for any file that could not be written, which loses no finding.
+
+    After Ctrl-C or a signal, the files are written and `on_interruption` is given what there is so far.
+    """
     chosen = selected([scenario], variants, seeds)[0][1]
     sites = [site for listed in sites for site in listed.split(",") if site.strip()]
     budgets, where = _budgets(runs, time, shrink_runs, len(chosen)), _sites(sites, chosen)
     if out is not None:
         prepare_folder(Path(out))
+    searches: list[Search[Any, Any]] = []
     with Campaign(
         "explore", scenario.variants, jobs=jobs, cluster=cluster, journal=journal, progress=progress
     ) as campaign:
-        searches = [Search(campaign, *parts) for parts in zip(chosen, where, budgets, strict=True)]
         campaign.to_come = sum(budget.runs for budget in budgets if not budget.seconds)
-        for search in searches:
-            search.run(search_seed)
-    findings = [
-        finding for search in searches for finding in _findings(search, several=len(scenario.variants) > 1)
-    ]
-    findings.sort(key=lambda finding: not finding.beaten)
+        for variant, own_sites, budget in zip(chosen, where, budgets, strict=True):
+            searches.append(_search_for(variant)(campaign, variant, own_sites, budget))
+            searches[-1].run(search_seed)
+            if searches[-1].interruption:
+                break
+    findings = [finding for search in searches for finding in _findings(scenario, search)]
+    findings.sort(key=lambda one: list(SEVERITIES).index(one.severity) if one.severity else not one.beaten)
     results = ExploreResults(
-        verdict=worst(map(_verdict, searches)),
+        verdict=worst(_verdict(search, findings) for search in searches),
         name=scenario.name,
         title=scenario.title,
         source=scenario.source,
@@ -67,7 +77,16 @@ def explore_scenario(
         variants=[search.report for search in searches],
         findings=findings,
     )
-    return results, [] if out is None else _write(scenario, findings, Path(out))
+    problems = [] if out is None else _write(scenario, findings, Path(out))
+    if interruption := searches[-1].interruption:
+        on_interruption(results, problems)
+        raise interruption
+    return results, problems
+
+
+def _search_for(variant: Variant) -> type[ModelSearch] | type[RealCodeSearch]:
+    kind = kind_named(variant.plan.kind)
+    return ModelSearch if all(kind.mishaps(site) is None for site in variant.plan.sites) else RealCodeSearch
 
 
 def _budgets(runs: int | None, time: float | str | None, shrink_runs: int, shares: int) -> list[Budget]:
@@ -100,38 +119,41 @@ def _sites(patterns: Sequence[str], variants: Sequence[Variant]) -> list[list[Si
     ]
 
 
-def _verdict(search: Search) -> str:
-    if search.report.errors or search.causes:
+def _verdict(search: Search[Any, Any], findings: list[Finding]) -> str:
+    if search.report.errors or any(finding.variant == search.variant.name for finding in findings):
         return "error" if search.report.errors else "fail"
     fired = any(entry.fired for entry in search.report.coverage)
-    return "pass" if fired and not search.fails_by_itself else "inconclusive"
+    return "pass" if fired and not search.fails_by_itself and not search.interruption else "inconclusive"
 
 
-def _findings(search: Search, several: bool) -> Iterator[Finding]:
-    variant, names = search.variant, set[str]()
-    for cause, reduced in search.causes.items():
-        against = beaten(variant.plan, reduced.case, reduced.trial)
-        words = [*([] if against else ["unprotected"]), *([variant.name[:30]] if several else [])]
-        words += [*(word for blow in cause.blows() for word in blow), reduced.trial.run.violated[0]]
-        stem = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower().replace("the scenario's", "own"))[
-            :_LONGEST_NAME
-        ].strip("-")
-        names.add(name := next(name for name in numbered(stem) if name not in names))
-        table = reduced.case.table(variant)
-        yield Finding(
-            name=name,
-            variant=variant.name,
-            cause=str(cause),
-            symptom=cause.symptom_text(),
-            blows=[what for _, what in cause.blows()],
-            sites=sorted({site for site, *_ in cause.marks}),
-            effects=sorted({effect for _, effect, _ in cause.marks}),
-            beaten=against,
-            count=search.counts[cause],
-            faults=reduced.case.faults,
-            run=reduced.trial.run,
-            scenario={"schema": table["schema"], "title": str(cause)} | table,
-        )
+def _findings(scenario: Scenario, search: Search[Any, Any]) -> Iterator[Finding]:
+    """With names that are fit for files, and all that it takes to replay them."""
+    names, variant = set[str](), search.variant
+    for finding in search.findings():
+        words = ["unprotected"] * (not finding.beaten and not finding.severity)
+        words += [variant.name[:30]] * (len(scenario.variants) > 1) + [finding.name]
+        stem = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower())[:_LONGEST_NAME].strip("-")
+        finding.name = next(name for name in numbered(stem) if name not in names)
+        names.add(finding.name)
+        if finding.severity:
+            finding.replay = [*replay_arguments(scenario, variant), *_changes(variant, finding)]
+        finding.scenario = {"schema": finding.scenario["schema"], "title": finding.cause} | finding.scenario
+        yield finding
+
+
+def _changes(variant: Variant, finding: Finding) -> Iterator[str]:
+    """The options that turn the variant into the finding's scenario."""
+    for section in ("faults", "policies", "checks", "system"):
+        before, after = variant.table.get(section, {}), finding.scenario.get(section, {})
+        changed = {key: value for key, value in after.items() if before.get(key) != value}
+        if section == "system":  # its paths have only been made absolute
+            changed = {key: value for key, value in changed.items() if key == "time_limit"}
+        else:
+            changed |= {key: False for key, value in before.items() if value and key not in after}
+        for key, value in changed.items():
+            name = key if re.fullmatch(r"[\w-]+", key) else value_text(key, bare=False)
+            yield from ("--set", f"{section}.{name}={value_text(value)}")
+    yield from ["--set", "expect=[]"] * bool(variant.expect) + ["--seed", str(finding.run.seed)]
 
 
 def _write(scenario: Scenario, findings: list[Finding], folder: Path) -> list[str]:
@@ -153,7 +175,7 @@ class Exploration:
 
     @property
     def findings(self) -> list[Row]:
-        """A row a cause, those that beat a policy first."""
+        """A row a cause, the gravest first."""
         rows = map(msgspec.structs.asdict, self._results.findings)
         return [
             row
@@ -203,7 +225,7 @@ def explore(
     journal: Place | None = None,
 ) -> Exploration:
     """Adds faults to a scenario, and shrinks each distinct failure. The options are those of the command."""
-    results, problems = explore_scenario(
+    results, problems = unwinding()(explore_scenario)(
         as_scenario(scenario),
         runs=runs,
         time=time,

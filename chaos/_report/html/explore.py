@@ -6,18 +6,21 @@ import tomli_w
 
 from chaos._campaign.search_results import Coverage, Explored, ExploreResults, Finding
 from chaos._engine.plan import EFFECTS
+from chaos._report import defects
 from chaos._report.html.run import Artist
 from chaos._report.summary import Cell
 from chaos._report.text import command
 
 
 def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:
-    beaten = [finding for finding in result.findings if finding.beaten]
+    beaten = [finding for finding in result.findings if finding.beaten and not finding.severity]
     artist = Artist(len(beaten), may_run_code)
     return {
         "grids": [(variant, *_grid(variant, result.findings)) for variant in result.variants],
         "beaten": [(one, artist.detail(one.variant, one.scenario, one.run)) for one in beaten],
-        "unprotected": [finding for finding in result.findings if not finding.beaten],
+        "unprotected": [finding for finding in result.findings if not (finding.beaten or finding.severity)],
+        "defects": defects,
+        "in_real_code": [finding for finding in result.findings if finding.severity],
         "toml_lines": lambda table: tomli_w.dumps(_without_nulls(table)).strip().split("\n"),
         "command": command,
         "checks": list(dict.fromkeys(check for one in result.findings for check in one.run.violated)),
@@ -29,7 +32,7 @@ def _grid(variant: Explored, findings: list[Finding]) -> tuple[list[str], dict[s
     beaten = {
         (site, effect)
         for finding in findings
-        if finding.beaten and finding.variant == variant.name
+        if (finding.beaten or finding.severity) and finding.variant == variant.name
         for site in finding.sites
         for effect in finding.effects
     }

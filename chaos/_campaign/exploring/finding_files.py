@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from chaos._campaign.executing.inputs import normal
-from chaos._campaign.exploring.proposals import numbered
+from chaos._campaign.exploring.fault_keys import numbered
 from chaos._campaign.one_run import variant_of
 from chaos._campaign.search_results import Finding
 from chaos._errors import InputError
@@ -57,6 +57,8 @@ def scenario_text(finding: Finding, origin: str, folder: Path) -> str:
     check = finding.run.violated[0]
     evidence = finding.run.evidence[check].partition("\n")[0]
     against = f"It beats {', '.join(finding.beaten)}." if finding.beaten else "No policy is set against it."
+    if finding.severity:
+        against = f"It ran {finding.run.origin.removeprefix('real code: ')}."
     remarks = [f"Found by `chaos-sim explore` in {origin}. {against}", f"{check}: {evidence}"]
     lines = [
         f"# {line}"

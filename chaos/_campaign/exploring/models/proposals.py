@@ -1,16 +1,16 @@
-"""The faults that `explore` tries. Each run's depend only on the search's seed and the run's number."""
+"""The faults to try on a model. Each run's depend only on the search's seed and the run's number."""
 
 import itertools
 import math
 import random
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from chaos import _limits
 from chaos._campaign.exploring.case import Trial
+from chaos._campaign.exploring.fault_keys import span_text
 from chaos._engine.plan import SiteSpec, covers
 from chaos._scenario.sites import site_names
 from chaos._settings import Table
-from chaos._units import SECOND_NS, format_duration
+from chaos._units import SECOND_NS
 
 _VALUES = ("garbage", "", "nan", "error", -1, 0)
 _MANNERS: dict[str, tuple[Table, ...]] = {
@@ -128,24 +128,6 @@ class Proposals:
         return {"every": self._span(share)} if style == "periodic" else {"rate": rate}
 
 
-def span_text(span_ns: float) -> str:
-    """Rounded, above 0, and as a scenario file takes it."""
-    return format_duration(min(max(span_ns, 1000), _limits.TIME_NS)).replace(",", "")
-
-
 def _spread(chance: random.Random, least: float, most: float) -> float:
     """Even in its logarithm, to two digits."""
     return float(f"{math.exp(chance.uniform(math.log(least), math.log(most))):.2g}")
-
-
-def named(faults: Sequence[Table], taken: Container[str]) -> dict[str, Table]:
-    """Names that say what the faults are."""
-    table: dict[str, Table] = {}
-    for fault in faults:
-        stem = f"{fault['site'].replace('.', '-')}-{fault['effect']}"
-        table[next(name for name in numbered(stem) if name not in taken and name not in table)] = fault
-    return table
-
-
-def numbered(stem: str) -> Iterator[str]:
-    return (f"{stem}-{number}" if number > 1 else stem for number in itertools.count(1))

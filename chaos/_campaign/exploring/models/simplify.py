@@ -10,24 +10,23 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from chaos._campaign.exploring.case import MODIFIERS, Case, Trial, run_case, trial_of
-from chaos._campaign.exploring.proposals import span_text
+from chaos import _limits
+from chaos._campaign.exploring.case import Case, Trial, run_case, trial_of
+from chaos._campaign.exploring.fault_keys import CHANCES, DETAILS, LISTS, MODIFIERS, span_text
 from chaos._campaign.exploring.shrink import Pass, shorter, shrink, smaller
+from chaos._engine import kind_named
+from chaos._engine.kind import Kind
 from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-_RESOURCE_COUNTS = (
-    *("max_jobs", "processors", "workers", "threads", "active", "sources"),
-    *("pilots", "max_pilots", "slots", "min_nodes", "max_nodes", "nodes"),
-)
-_CHANCES = ("rate", "per", "every", "during")
-_LISTS = ("items", "resources", "nth", "attempts")
 _MOST_PINNED, _MOST_READABLE = 2000, 24  # hits to start from, and to end with
 
 
 class Order(msgspec.Struct):
+    """A failure to shrink, and what may be spent on it."""
+
     case: Case
     own: list[str]  # the faults that are the scenario's own
     runs: int  # to spend at most
@@ -35,6 +34,8 @@ class Order(msgspec.Struct):
 
 
 class Reduced(msgspec.Struct):
+    """The smallest case found that fails alike."""
+
     case: Case
     trial: Trial
     runs: int
@@ -43,13 +44,15 @@ class Reduced(msgspec.Struct):
 
 
 class _Seen(NamedTuple):
+    """What the shrinker keeps of a run."""
+
     trial: Trial
     sizes: dict[str, int]  # of the settings that count resources, and `items` of a generated workload
     pins: dict[str, list[Table]]  # by fault: selectors that would make its hits explicit
 
 
 class _Spent(Exception):
-    pass
+    """The budget of runs or time is used up."""
 
 
 def reduce_case(variant: Variant, order: Order, watch: Watch) -> Reduced:
@@ -65,10 +68,18 @@ def reduce_case(variant: Variant, order: Order, watch: Watch) -> Reduced:
     return Reduced(best, reducer.seen(best).trial, reducer.runs, complete)
 
 
+def resource_counts(kind: Kind) -> list[str]:
+    """The settings that say how large the system is: whole numbers, but for limits on attempts."""
+    schemas = {setting.name: setting.form.schema for setting in kind.settings}
+    return [
+        name
+        for name, schema in schemas.items()
+        if schema.get("type") == "integer" and _limits.ATTEMPTS != schema["maximum"] <= _limits.RESOURCES
+    ]
+
+
 def _is_readable(case: Case) -> bool:
-    return all(
-        len(_members(fault, key)) <= _MOST_READABLE for fault in case.faults.values() for key in _LISTS
-    )
+    return all(len(_members(fault, key)) <= _MOST_READABLE for fault in case.faults.values() for key in LISTS)
 
 
 def _members(fault: Table, key: str) -> list[Any]:
@@ -85,10 +96,13 @@ def _with_fault(case: Case, name: str, fault: Table) -> Case:
 
 
 class _Reducer:
+    """Runs candidates, each at most once, and proposes those that depend on what a run showed."""
+
     def __init__(self, variant: Variant, order: Order, watch: Watch) -> None:
         self._variant, self._order, self._watch = variant, order, watch
         self._deadline = time.monotonic() + (order.seconds or math.inf)
         self._known: dict[str, _Seen | None] = {}
+        self._counts = resource_counts(kind_named(variant.plan.kind))
         self.runs = 0
         self._known[repr(order.case)] = self._run(order.case)
         self._symptom = self.seen(order.case).trial.symptom
@@ -97,7 +111,7 @@ class _Reducer:
         self.runs += 1
         changed, outcome = run_case(self._variant, case, self._watch)
         plan = changed.plan
-        sizes = {key: value for key in _RESOURCE_COUNTS if isinstance(value := plan.settings.get(key), int)}
+        sizes = {key: value for key in self._counts if isinstance(value := plan.settings.get(key), int)}
         sizes |= {"items": plan.recipe["items"]} if plan.workload is None and "items" in plan.recipe else {}
         trial = trial_of(changed, outcome)
         return _Seen(trial, sizes, _pins(outcome) if trial.symptom else {})
@@ -147,9 +161,7 @@ class _Reducer:
                 pins = self.seen(case).pins.get(name, [])
                 if fault.get("per") != "resource":
                     pins = sorted(pins, key=lambda pin: "resources" in pin)
-                yield from (
-                    _with_fault(case, name, _without(fault, *_CHANCES, *_LISTS) | pin) for pin in pins
-                )
+                yield from (_with_fault(case, name, _without(fault, *CHANCES, *LISTS) | pin) for pin in pins)
 
     def _generated(self, case: Case) -> Iterator[Case]:
         """A few made-up items in place of a workload file, which the scenario then does not need."""
@@ -176,7 +188,7 @@ class _Reducer:
         return self._fewer(case, "workload", "items")
 
     def _fewer_resources(self, case: Case) -> Iterator[Case]:
-        return (one for key in _RESOURCE_COUNTS for one in self._fewer(case, "system", key))
+        return (one for key in self._counts for one in self._fewer(case, "system", key))
 
     def _fewer(self, case: Case, section: str, key: str) -> Iterator[Case]:
         now, changes = self.seen(case), getattr(case, section)
@@ -222,20 +234,20 @@ def _fewer_faults(case: Case) -> Iterator[Case]:
 
 def _fewer_keys(case: Case) -> Iterator[Case]:
     for name, fault in case.faults.items():
-        for key in (*MODIFIERS, "message", "value", "keep", "into", "per", "during"):
-            if key in fault:
+        for key in (*MODIFIERS, *DETAILS, *CHANCES):
+            if key in fault and key not in ("by", "rate", "every"):  # a delay needs one; `_blunter` takes two
                 yield _with_fault(case, name, _without(fault, key))
 
 
 def _blunter(case: Case) -> Iterator[Case]:
     for name, fault in case.faults.items():
-        if (blunt := _without(fault, *_CHANCES, *_LISTS)) != fault:
+        if (blunt := _without(fault, *CHANCES, *LISTS)) != fault:
             yield _with_fault(case, name, blunt)
 
 
 def _fewer_hits(case: Case) -> Iterator[Case]:
     for name, fault in case.faults.items():
-        for key in _LISTS:
+        for key in LISTS:
             yield from (
                 _with_fault(case, name, fault | {key: fewer}) for fewer in shorter(_members(fault, key))
             )

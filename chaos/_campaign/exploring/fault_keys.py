@@ -1,0 +1,41 @@
+"""The keys of a fault, sorted by what they do. This derives from their declarations, so none is missed."""
+
+import itertools
+from collections.abc import Container, Iterator, Sequence
+
+from chaos import _limits
+from chaos._scenario.faults import ONLY_FOR, SETTINGS
+from chaos._settings import SWITCH, Table
+from chaos._units import format_duration
+
+_OPTIONAL = [setting for setting in SETTINGS if not setting.required]
+MODIFIERS = tuple(setting.name for setting in _OPTIONAL if setting.form is SWITCH)  # such as `silent`
+LISTS = tuple(
+    setting.name for setting in _OPTIONAL if setting.form.name.startswith("array")
+)  # of its victims
+DETAILS = tuple(name for name in ONLY_FOR if name not in MODIFIERS)  # of its effect, such as `message`
+CHANCES = tuple(  # which say when or how often it strikes
+    setting.name for setting in _OPTIONAL if setting.name not in (*MODIFIERS, *LISTS, *DETAILS)
+)
+
+
+def effect_of(fault: Table) -> str:
+    return str(fault["effect"]).strip().lower()
+
+
+def span_text(span_ns: float) -> str:
+    """Rounded, above 0, and as a scenario file takes it."""
+    return format_duration(min(max(span_ns, 1000), _limits.TIME_NS)).replace(",", "")
+
+
+def named(faults: Sequence[Table], taken: Container[str]) -> dict[str, Table]:
+    """Names that say what the faults are."""
+    table: dict[str, Table] = {}
+    for fault in faults:
+        stem = f"{fault['site'].replace('.', '-')}-{fault['effect']}"
+        table[next(name for name in numbered(stem) if name not in taken and name not in table)] = fault
+    return table
+
+
+def numbered(stem: str) -> Iterator[str]:
+    return (f"{stem}-{number}" if number > 1 else stem for number in itertools.count(1))

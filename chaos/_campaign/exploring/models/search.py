@@ -1,0 +1,164 @@
+"""Explores one variant of a model: tries the proposed faults, and traces each failure to a cause."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from chaos._campaign.executing.tasks import Lost
+from chaos._campaign.exploring.case import RUNAWAY, Case, Trial, try_case
+from chaos._campaign.exploring.causes import Cause, beaten, cause_of
+from chaos._campaign.exploring.fault_keys import named, span_text
+from chaos._campaign.exploring.models.proposals import Proposals
+from chaos._campaign.exploring.models.simplify import Order, Reduced, reduce_case
+from chaos._campaign.exploring.search import Search
+from chaos._campaign.search_results import Finding
+from chaos._checks.base import some
+from chaos._units import SECOND_NS
+
+_MOST_SEEDS = 10  # of the scenario's own; each costs a run with no fault added
+_AT_ONCE = 2000  # runs that are proposed together
+# A runaway has this many times the events of a calm run, and some more.
+_BUSIEST, _SPARE_EVENTS = 200, 2_000_000
+_SLOWEST = (1000, 100, 10)  # times a calm run's length: the longest limit that it can reach is set
+
+
+class _Failure(NamedTuple):
+    """A run that broke a check, as it was found."""
+
+    cause: Cause  # all that struck, needed or not
+    case: Case
+    trial: Trial
+
+
+class ModelSearch(Search[Case, Trial]):
+    """A cause is what struck where, once shrinking has removed all that the failure does not need."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._time_limits: list[str] = []
+        self._failures: list[_Failure] = []  # that have no cause yet
+        self._causes: dict[Cause, Reduced] = {}
+        self._counts: Counter[Cause] = Counter()
+
+    def _try(self, cases: list[Case]) -> list[tuple[Case, Trial]]:
+        answers = self._ask(try_case, Trial, cases)
+        for limit in self._time_limits:  # under one, a runaway becomes a failure that `run` can show
+            endless = [place for place, answer in enumerate(answers) if answer.error == RUNAWAY]
+            for place in endless:
+                cases[place] = replace(cases[place], system={"time_limit": limit})
+            again = self._ask(try_case, Trial, [cases[place] for place in endless])
+            for place, answer in zip(endless, again, strict=True):
+                answers[place] = answer
+        return self._answered(cases, answers)
+
+    def _search(self, seed: int) -> None:
+        calm = self._calm_start([Case(seed=one, faults={}) for one in self.variant.seeds[:_MOST_SEEDS]])
+        if not calm:
+            return
+        events = max(int(trial.run.metrics["events"] or 0) for _, trial in calm)
+        length_ns = max(trial.end_ns or SECOND_NS for _, trial in calm)
+        self._time_limits = [span_text(times * length_ns) for times in _SLOWEST]
+        starts = [replace(case, most_events=_SPARE_EVENTS + _BUSIEST * events) for case, _ in calm]
+        proposals = Proposals(self._sites, self.variant.plan.sites, calm[0][1], seed)
+        cases = (
+            replace(start, faults=self._own | named(faults, self._own))
+            for start, faults in zip(itertools.cycle(starts), itertools.islice(proposals, self._budget.runs))
+        )
+        while self._may_go_on() and (batch := list(itertools.islice(cases, _AT_ONCE))):
+            self._campaign.to_come = max(self._campaign.to_come - len(batch), 0)
+            for case, trial in self._try(batch):
+                self._cover(case, trial)
+                if trial.symptom:
+                    self.report.failed += 1
+                    self._failures.append(_Failure(cause_of(case, trial, self._own), case, trial))
+        self.report.runs += self.report.errors
+
+    def _shrink(self) -> None:
+        """Shrinks the simplest failures first. What they turn out to need explains most of the others."""
+        self._failures.sort(key=lambda failure: len(failure.cause.marks))
+        while self._failures:
+            picked = _one_for_each_cause(self._failures)
+            for failure, reduced in zip(picked, self._reduce(picked), strict=True):
+                cause = cause_of(reduced.case, reduced.trial, self._own)
+                self._causes.setdefault(cause, reduced)
+                self._count(failure, cause)
+            self._failures = [
+                one
+                for one in self._failures
+                if not any(one is other for other in picked) and not self._explain(one)
+            ]
+        if cut := sum(not reduced.complete for reduced in self._causes.values()):
+            self.report.notes.append(
+                f"{some(cut, 'failure')} may shrink further, with more --shrink-runs or --time"
+            )
+
+    def _reduce(self, failures: list[_Failure]) -> list[Reduced]:
+        as_found = [Reduced(one.case, one.trial, 0, complete=False) for one in failures]
+        if not self._budget.shrink_runs or not self._may_go_on():
+            return as_found
+        each_s = (self._until - time.monotonic()) / (len(failures) + 1) if self._budget.seconds else None
+        orders = [Order(one.case, list(self._own), self._budget.shrink_runs, each_s) for one in failures]
+        for place, answer in enumerate(self._ask(reduce_case, Reduced, orders)):
+            if isinstance(answer, Lost):
+                self._note_error(failures[place].case, answer)
+            elif answer.trial.symptom != failures[place].trial.symptom:
+                self._note_error(
+                    failures[place].case,
+                    Lost("a replay differs: the code uses something that the seed does not fix"),
+                )
+            else:
+                as_found[place] = answer
+                self.report.shrinking_runs += answer.runs
+        return as_found
+
+    def _explain(self, failure: _Failure) -> bool:
+        cause = next((cause for cause in self._causes if cause.explains(failure.cause)), None)
+        if cause is not None:
+            self._count(failure, cause)
+        return cause is not None
+
+    def _count(self, failure: _Failure, cause: Cause) -> None:
+        self._counts[cause] += 1
+        for site, effect, manner in cause.marks & failure.cause.marks:
+            if not manner:
+                self._coverage[site, effect].failed += 1
+
+    def findings(self) -> Iterator[Finding]:
+        for cause, reduced in self._causes.items():
+            against = beaten(self.variant.plan, reduced.case, reduced.trial)
+            words = [*(word for blow in cause.blows() for word in blow), reduced.trial.run.violated[0]]
+            yield Finding(
+                name=" ".join(words).replace("the scenario's", "own"),
+                variant=self.variant.name,
+                cause=str(cause),
+                symptom=cause.symptom_text(),
+                blows=[what for _, what in cause.blows()],
+                sites=sorted({site for site, *_ in cause.marks}),
+                effects=sorted({effect for _, effect, _ in cause.marks}),
+                beaten=against,
+                count=self._counts[cause],
+                faults=reduced.case.faults,
+                run=reduced.trial.run,
+                scenario=reduced.case.table(self.variant),
+            )
+
+
+def _one_for_each_cause(failures: list[_Failure]) -> list[_Failure]:
+    """Picks one failure for each distinct cause, among the simplest of each symptom.
+
+    Two failures may share a cause if the same fault strikes in both.
+    """
+    picked = []
+    fewest: dict[str, int] = {}
+    taken: set[object] = set()
+    for failure in failures:
+        symptom, marks = failure.cause
+        blows = {(symptom, mark) for mark in marks}
+        if len(marks) == fewest.setdefault(symptom, len(marks)) and not blows & taken:
+            picked.append(failure)
+            taken |= blows
+    return picked

@@ -1,0 +1,109 @@
+"""How grave a failure of real code is, and where in the code it happened."""
+
+import re
+from typing import NamedTuple
+
+from chaos._campaign.exploring.real_code.probe import Probe, shape
+from chaos._campaign.search_results import SEVERITIES
+from chaos._core.clock import Ending
+
+_PYTHON_FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+), in (?P<name>\S+)')
+_OTHER_PLACES = (
+    re.compile(r"^  (?P<file>\S+):(?P<line>\d+) in (?P<name>\S+)$", re.MULTILINE),  # where a program waits
+    re.compile(r"^(?P<file>\S+): line (?P<line>\d+): (?P<name>)", re.MULTILINE),  # bash
+)
+_TRACEBACK = "Traceback (most recent call last):"
+_CHAINED = re.compile(r"(the following exception|another exception occurred):\s*$")
+_STANDARD_LIBRARY = re.compile(r"/lib/python3\.\w+/(?!\w+-packages/)|^<")
+# Nobody raises these to tell a user that work has failed.
+_SLIPS = re.compile(
+    r"(Attribute|EOF|Index|JSONDecode|Key|Name|Recursion|Type|UnboundLocal|Unpickling|Value|ZeroDivision)Error"
+    r"|StopIteration"
+)
+_MOST_LINES, _MOST_WRAPPED = 30, 6
+
+
+class Diagnosis(NamedTuple):
+    """What a maintainer would want to know first."""
+
+    severity: str  # a key of SEVERITIES
+    symptom: str
+    place: str  # "file.py:12 in poll", if the program's own words give one
+    error: str  # the exception's type, if there was one
+    words: str  # the traceback, or the last lines
+    root: str = ""  # the place and type of the exception that this one wraps
+
+    @property
+    def rank(self) -> int:
+        return list(SEVERITIES).index(self.severity)
+
+    @property
+    def is_plain_stop(self) -> bool:
+        """It stopped and said so, by a message or by an exception that was meant."""
+        return self.severity == "gave-up" or (
+            self.severity == "crash" and bool(self.error) and not _SLIPS.search(self.error)
+        )
+
+    @property
+    def last_line(self) -> str:
+        return shape(self.words.rpartition("\n")[2])
+
+
+def diagnose(probe: Probe, calm: Probe) -> Diagnosis:
+    """Of a run that violated some check. `calm` is the same run with no fault added."""
+    place, error, words = _traceback(probe.last_words, calm.last_words) or _last_lines(probe)
+    violated, has_finished = probe.run.violated, probe.ending == Ending.FINISHED
+    if has_finished:
+        ending = "exits 0"
+    elif probe.ending == Ending.ABORTED:
+        ending = "crashes" if error else "gives up" if words else "stops without a word"
+    else:
+        ending = "hangs"
+    if "truthful" in violated:
+        severity, symptom = "wrong-result", "reports success, and the result is wrong or missing"
+    elif "no-duplicates" in violated:
+        severity, symptom = "stray-jobs", "does work twice"
+    elif ending == "hangs":
+        severity, symptom = "hang", "hangs after the fault has passed"
+    elif "no-leaks" in violated:
+        severity, symptom = "stray-jobs", f"{ending}, and leaves jobs behind"
+    elif has_finished:
+        severity, symptom = "other-check", f"breaks {violated[0]}"
+    else:
+        severity, symptom = "gave-up" if ending == "gives up" else "crash", ending
+    before = probe.last_words.rpartition(_TRACEBACK)[0]
+    wrapped = _traceback(before, "") if error and _CHAINED.search(before) else None
+    if wrapped:
+        words = "\n".join([*wrapped[2].split("\n")[-_MOST_WRAPPED:], words])
+    return Diagnosis(severity, symptom, place, error, words, " ".join(wrapped[:2]) if wrapped else "")
+
+
+def _traceback(text: str, usual: str) -> tuple[str, str, str] | None:
+    """The last one: its innermost frame outside the standard library, its exception's type, and its text."""
+    _, found, rest = text.rpartition(_TRACEBACK)
+    frames = list(_PYTHON_FRAME.finditer(rest))
+    if not frames or (found and frames[-1][0] in usual):
+        return None
+    theirs = [frame for frame in frames if not _STANDARD_LIBRARY.search(frame["file"])] or frames
+    error = re.search(r"(?m)^[ |]*([A-Za-z_][\w.]*)(?::.*)?$", _without_source(rest[frames[-1].end() :]))
+    lines = re.sub(r'File "[^"]*(-packages|/lib(?=/python3))/', 'File "', found + rest).split("\n")
+    lines = [line for line in lines if line.strip(" ^~")]
+    kept = lines if len(lines) <= _MOST_LINES else [lines[0], "  ...", *lines[2 - _MOST_LINES :]]
+    return _place(theirs[-1]), error[1].rpartition(".")[2] if error else "error", "\n".join(kept)
+
+
+def _without_source(text: str) -> str:
+    """The lines of code that a traceback quotes could pass for the exception's name."""
+    return re.sub(r"(?m)^( *\| )? {4}.*$", "", text)
+
+
+def _last_lines(probe: Probe) -> tuple[str, str, str]:
+    lines = [line for line in probe.last_words.split("\n") if line.strip()]
+    words = "\n".join(lines[-10:])
+    places = [found for pattern in _OTHER_PLACES for found in pattern.finditer(words)]
+    return _place(places[-1]) if places else "", "", words
+
+
+def _place(frame: re.Match[str]) -> str:
+    file = frame["file"].rpartition("-packages/")[2].removeprefix("./")
+    return f"{file}:{frame['line']}" + (f" in {frame['name']}" if frame["name"] else "")

@@ -1,0 +1,136 @@
+"""One run of real code, and what a search learns from it: when it did what, and how it ended."""
+
+import itertools
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from chaos._campaign.exploring.case import Case, Trial, trial_of
+from chaos._campaign.one_run import simulate, variant_of
+from chaos._core.ledger import What
+from chaos._engine.outcome import Outcome, entries
+from chaos._engine.plan import Plan, Watch
+from chaos._scenario.scenario import Variant
+from chaos._settings import Table
+
+_MOST_LANDMARKS = 24  # for each site
+
+
+class RealCase(Case, frozen=True, kw_only=True):
+    """A case may need a policy too, such as the restart of a command that it kills."""
+
+    policies: dict[str, list[Table]] = {}  # by site
+
+    def table(self, variant: Variant) -> Table:
+        table = super().table(variant)
+        return table | {"policies": table.get("policies", {}) | self.policies} if self.policies else table
+
+
+class Landmark(NamedTuple):
+    """A moment that is worth aiming at: it is the first of its sort since the run last changed something."""
+
+    time_ns: int
+    site: str
+    nth: int = 0  # crossing of the site; 0 for a file, which is aimed at by its path
+    path: str | None = None
+    is_copy: bool = False
+    values: tuple[tuple[str, str], ...] = ()
+
+
+class Probe(Trial, kw_only=True):
+    """A trial, with what it takes to aim further faults and to tell failures apart."""
+
+    ending: int
+    last_words: str
+    landmarks: list[Landmark]
+    behaviour: list[str]  # small facts about what it did; one that no run has shown yet makes it worth a look
+    took_s: float
+
+
+def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
+    began, changed = time.monotonic(), variant_of(case.table(variant))
+    outcome = simulate(changed, case.seed, watch._replace(trace=True, moments=True))
+    operations = list(_operations(outcome, changed.plan))
+    return Probe(
+        **msgspec.structs.asdict(trial_of(changed, outcome)),
+        ending=int(outcome.ending),
+        last_words=outcome.last_words,
+        landmarks=_thinned([*_landmarks(outcome, operations), *_files(outcome)]),
+        behaviour=sorted(set(_behaviour(outcome, operations))),
+        took_s=time.monotonic() - began,
+    )
+
+
+def shape(text: str) -> str:
+    """Without what differs between like things: numbers, ids and made-up names."""
+    return re.sub(r"[\w=-]{24,}|\btmp\w{6,}|[0-9a-f]*\d[0-9a-f]*", "#", text)
+
+
+class _Operation(NamedTuple):
+    """An attempt's beginning. A phase ends whenever anything but a query begins or ends."""
+
+    landmark: Landmark
+    phase: int
+    is_query: bool
+
+
+def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
+    assert outcome.trace is not None
+    sites, counts, phase = list(outcome.crossings), Counter[str](), 0
+    queries = {site.name for site in plan.sites if site.has_payload and not site.main}
+    files = {moment.site for moment in outcome.moments if moment.path is not None}
+    for time_ns, what, index in entries(outcome.trace)[["time_ns", "what", "site"]].tolist():
+        if what in (What.BEGAN, What.REPLIED, What.ERRED) and (site := sites[index]) not in files:
+            phase += site not in queries
+            if what == What.BEGAN:
+                counts[site] += 1
+                yield _Operation(Landmark(time_ns, site, counts[site]), phase, site in queries)
+
+
+def _landmarks(outcome: Outcome, operations: list[_Operation]) -> Iterator[Landmark]:
+    """A thousand polls while nothing changes are one landmark."""
+    values = {(moment.time_ns, moment.site): moment.values for moment in outcome.moments}
+    seen = set()
+    for landmark, phase, _ in operations:
+        known = values.get((landmark.time_ns, landmark.site), ())
+        if (sort := (landmark.site, phase, known)) not in seen:
+            seen.add(sort)
+            yield landmark._replace(values=known)
+
+
+def _files(outcome: Outcome) -> Iterator[Landmark]:
+    """The first and the last use of each sort of file."""
+    uses: dict[tuple[str, str], list[Landmark]] = {}
+    for time_ns, site, path, is_copy, _ in outcome.moments:
+        if path is not None:
+            uses.setdefault((site, shape(path)), []).append(Landmark(time_ns, site, 0, path, is_copy))
+    for alike in uses.values():
+        yield from dict.fromkeys((alike[0], alike[-1]))
+
+
+def _thinned(landmarks: list[Landmark]) -> list[Landmark]:
+    """In order of time, and spread evenly where a site has too many."""
+    by_site: dict[str, list[Landmark]] = {}
+    for landmark in sorted(landmarks, key=lambda one: one.time_ns):
+        by_site.setdefault(landmark.site, []).append(landmark)
+    kept = [
+        own[place]
+        for own in by_site.values()
+        for place in sorted(
+            {step * (len(own) - 1) // (_MOST_LANDMARKS - 1) for step in range(_MOST_LANDMARKS)}
+        )
+    ]
+    return sorted(kept, key=lambda one: one.time_ns)
+
+
+def _behaviour(outcome: Outcome, operations: list[_Operation]) -> Iterator[str]:
+    sites = [operation.landmark.site for operation in operations]
+    yield from (f"{first} then {second}" for first, second in itertools.pairwise(sites))
+    changes = Counter(operation.landmark.site for operation in operations if not operation.is_query)
+    yield from (f"{site} {count} times" for site, count in changes.items())
+    yield from (f"{moment.site} {shape(moment.path)}" for moment in outcome.moments if moment.path)
+    yield from (f"says {shape(line)[:60]}" for line in outcome.last_words.splitlines())

@@ -1,0 +1,288 @@
+"""Explores one variant of real code: aims mishaps at the moments of a calm run, and then at recoveries."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from chaos._campaign.exploring.causes import beaten
+from chaos._campaign.exploring.fault_keys import named
+from chaos._campaign.exploring.real_code.blows import Blow, by_promise, exact_text, families, in_turn
+from chaos._campaign.exploring.real_code.diagnosis import Diagnosis, diagnose
+from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
+from chaos._campaign.exploring.search import Search
+from chaos._campaign.search_results import Finding
+from chaos._checks.base import some
+from chaos._core.clock import Ending
+from chaos._engine import kind_named
+from chaos._engine.mishaps import Mishap
+from chaos._units import SECOND_NS
+
+_AT_ONCE = 6  # runs between two looks at what is new; fixed, so that the result does not depend on --jobs
+_LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # that an outage is shortened to
+# A run hangs if it lasts this many times as long as the calm one, twice its outages, and some more.
+_SLOWEST, _SPARE_S = 3, 1800
+_PATIENT = 4  # times that limit, to tell a hang from a long back-off
+# A run is given up after this many times the calm one's real time, and some more.
+_REAL_TIMES, _REAL_SPARE_S = 10, 30
+Blows = tuple[Blow, ...]
+
+
+class _Failure(NamedTuple):
+    """A run that broke a check."""
+
+    blows: Blows
+    case: RealCase
+    probe: Probe
+    diagnosis: Diagnosis
+
+    @property
+    def cause(self) -> tuple[object, ...]:
+        """Where the code raised an error. Failing that: what it was told, by whom, and what it made of it."""
+        found, last = self.diagnosis, self.blows[-1]
+        if found.error:
+            return found.place, found.error, found.root
+        said = found.last_line if self.probe.ending == Ending.ABORTED else ""
+        return found.severity, said, last.at.site, last.mishap.sort or last.mishap.fault["effect"]
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """Of the failures with one cause, the gravest and then the simplest stands for it."""
+        return self.diagnosis.rank, len(self.blows)
+
+
+@dataclass
+class _Cause:
+    """The failures that have one cause."""
+
+    best: _Failure
+    also: list[str] = field(default_factory=list)  # the story of each
+    survives_s: int | None = None  # the longest that its last blow can last and do no harm; 0: not at all
+    is_shrunk: bool = False
+
+
+class RealCodeSearch(Search[RealCase, Probe]):
+    """Each mishap is tried once. Then other moments take turns with second blows during a recovery."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._causes: dict[tuple[object, ...], _Cause] = {}
+        self._behaviour: set[str] = set()
+        self._recoveries: deque[deque[Blows]] = deque()  # for each run that survived in a new way
+        self._fruitful: list[tuple[Mishap, str]] = []  # mishaps that led to something new, and where
+        self._fates: dict[str, set[str]] = {}  # by mishap: "survived", "stopped" and "failed"
+        self._patience_s = math.inf
+
+    def _mishaps(self) -> list[tuple[str, Mishap]]:
+        kind = kind_named(self.variant.plan.kind)
+        pairs = ((site, mishap) for site in self._sites for mishap in kind.mishaps(site) or ())
+        return [(site.name, mishap) for site, mishap in pairs if mishap.fault["effect"] in site.effects]
+
+    def _pairs(self) -> Iterator[tuple[str, str]]:
+        return ((site, mishap.fault["effect"]) for site, mishap in self._mishaps())
+
+    def _try(self, cases: list[RealCase]) -> list[tuple[RealCase, Probe]]:
+        return self._answered(cases, self._ask(probe, Probe, cases, self._patience_s))
+
+    def _case(self, blows: Blows, patience: int = 1) -> RealCase:
+        plan, outages_ns = self.variant.plan, sum(blow.length_s for blow in blows) * SECOND_NS
+        limit_ns = patience * (_SLOWEST * self._calm.end_ns + 2 * outages_ns + _SPARE_S * SECOND_NS)
+        limit_ns = min(limit_ns, (plan.time_limit_ns or limit_ns) + outages_ns)
+        return replace(
+            self._start,
+            faults=self._own | named([fault for blow in blows for fault in blow.faults()], self._own),
+            system={"time_limit": exact_text(-(-limit_ns // (60 * SECOND_NS)) * 60 * SECOND_NS)},
+            policies={
+                blow.site: list(blow.mishap.policies)
+                for blow in blows
+                if blow.mishap.policies and not plan.policy_kinds_at(blow.site)
+            },
+        )
+
+    def _search(self, seed: int) -> None:
+        calm = self._calm_start([RealCase(seed=self.variant.seeds[0], faults={})])
+        if not calm:
+            return
+        self._start, self._calm = calm[0]
+        self._behaviour.update(self._calm.behaviour)
+        self._patience_s = _REAL_TIMES * self._calm.took_s + _REAL_SPARE_S
+        queues = [by_promise(family, seed) for family in families(self._mishaps(), self._calm.landmarks)]
+        batch: list[Blows] = [(queue.pop(0),) for queue in queues if not queue[0].mishap.is_rare]
+        later, left = self._later(queues), self._budget.runs
+        while self._may_go_on() and (batch := (batch or list(itertools.islice(later, _AT_ONCE)))[:left]):
+            left -= len(batch)
+            self._campaign.to_come = max(self._campaign.to_come - len(batch), 0)
+            cases = [self._case(blows) for blows in batch]
+            by_case = {id(case): blows for case, blows in zip(cases, batch, strict=True)}
+            for case, tried in self._try(cases):
+                self._cover(case, tried)
+                self._learn(by_case[id(case)], case, tried)
+            batch = []
+        self._campaign.to_come = max(self._campaign.to_come - left, 0)
+        self.report.runs += self.report.errors
+        if not queues:
+            self.report.notes.append("a run with no fault added reaches none of these sites")
+
+    def _later(self, queues: list[list[Blow]]) -> Iterator[Blows]:
+        """In each round every family has a turn, and those that have led to something new go first."""
+        while any(queues) or self._recoveries:
+            waiting = [queue for queue in queues if queue]
+            waiting.sort(key=lambda queue: (queue[0].mishap, queue[0].at.site) not in self._fruitful)
+            for queue in waiting or [[]]:
+                if self._recoveries:
+                    yield (seconds := self._recoveries.popleft()).popleft()
+                    self._recoveries.extend([seconds] if seconds else [])
+                if queue:
+                    yield (queue.pop(0),)
+
+    def _learn(self, blows: Blows, case: RealCase, tried: Probe) -> None:
+        if not any(name not in self._own for name, _ in tried.struck):
+            return
+        last, is_new = blows[-1], not self._behaviour.issuperset(tried.behaviour)
+        self._behaviour.update(tried.behaviour)
+        if is_new:
+            self._fruitful.append((last.mishap, last.at.site))
+        failure = self._judged(blows, case, tried)
+        if len(blows) == 1:
+            fate = "failed" if failure else "stopped" if tried.symptom else "survived"
+            self._fates.setdefault(last.story, set()).add(fate)
+        if failure:
+            self.report.failed += 1
+            self._coverage[last.site, last.mishap.fault["effect"]].failed += 1
+            self._keep(failure, [last.story])
+        elif is_new and len(blows) == 1 and not tried.symptom:
+            self._aim_at_recovery(last, tried)
+
+    def _judged(self, blows: Blows, case: RealCase, tried: Probe) -> _Failure | None:
+        """None if the run did no wrong. To stop and say so is right when work has been destroyed."""
+        if not tried.symptom:
+            return None
+        found = diagnose(tried, self._calm)
+        is_excused = found.is_plain_stop or (tried.run.violated == ["nothing-lost"] and self._is_detached)
+        if is_excused and any(blow.mishap.destroys_work for blow in blows):
+            return None
+        return _Failure(blows, case, tried, found)
+
+    @property
+    def _is_detached(self) -> bool:
+        """Whether the program only submits its jobs, so that it claims nothing of how they end."""
+        return "truthful" in self._calm.run.not_judged
+
+    def _keep(self, failure: _Failure, stories: list[str]) -> None:
+        cause = self._causes.setdefault(failure.cause, _Cause(failure))
+        cause.also += stories
+        if failure.order < cause.best.order:
+            cause.best, cause.is_shrunk = failure, False
+
+    def _aim_at_recovery(self, first: Blow, survived: Probe) -> None:
+        """At the first thing that it did at each site that the calm run does not do. Changes come first."""
+        usual = {(one.time_ns, one.site, one.path) for one in self._calm.landmarks}
+        new = [
+            one
+            for one in survived.landmarks
+            if one.time_ns > first.at.time_ns and (one.time_ns, one.site, one.path) not in usual
+        ]
+        queries = {site.name for site in self.variant.plan.sites if site.has_payload}
+        seconds = [
+            family[0]
+            for family in families(self._mishaps(), new)
+            if not family[0].mishap.is_rare and not (family[0].site == first.site and first.length_s)
+        ]
+        by_site: dict[str, list[Blow]] = {}
+        for blow in sorted(seconds, key=lambda blow: (blow.at.site in queries, blow.at.time_ns)):
+            by_site.setdefault(blow.at.site, []).append(blow)
+        if seconds:
+            pairs: deque[Blows] = deque((first, second) for second in in_turn(list(by_site.values())))
+            # Work that is done again shows a recovery that is the program's own.
+            redoes = first.mishap.destroys_work
+            self._recoveries.appendleft(pairs) if redoes else self._recoveries.append(pairs)
+
+    def _shrink(self) -> None:
+        """The gravest first, since time may run out."""
+        while self._may_go_on() and self._budget.shrink_runs:
+            waiting = [cause for cause in self._causes.values() if not cause.is_shrunk]
+            if not waiting:
+                break
+            self._shrink_one(min(waiting, key=lambda cause: cause.best.order))
+        if cut := sum(not cause.is_shrunk for cause in self._causes.values()):
+            self.report.notes.append(
+                f"{some(cut, 'finding')} may shrink further, with more --shrink-runs or --time"
+            )
+        self.report.survived = [story for story, fates in self._fates.items() if fates == {"survived"}]
+        self.report.stopped = [
+            story for story, fates in self._fates.items() if "stopped" in fates and "failed" not in fates
+        ]
+
+    def _shrink_one(self, cause: _Cause) -> None:
+        most_runs = self.report.shrinking_runs + self._budget.shrink_runs
+
+        def outcome(blows: Blows, patience: int = 1) -> _Failure | None:
+            """Raises TimeoutError if there is no answer to be had."""
+            if self.report.shrinking_runs >= most_runs:
+                raise TimeoutError
+            self.report.shrinking_runs += 1
+            for case, tried in self._try([self._case(blows, patience)]):
+                return self._judged(blows, case, tried)
+            raise TimeoutError
+
+        found = cause.best
+        try:
+            if found.blows[1:] and (alone := outcome(found.blows[1:])):
+                self._keep(alone, self._causes.pop(found.cause).also)
+                return
+            if found.probe.ending == Ending.OUT_OF_TIME and not outcome(found.blows, _PATIENT):
+                del self._causes[found.cause]
+                self.report.notes.append(f"it is very slow to recover when {found.blows[-1].story}")
+                return
+            *earlier, last = found.blows
+            lengths: Sequence[int] = [length for length in _LENGTHS_S if length < last.length_s]
+            harmless_s = 0
+            while lengths:  # a bisection, which begins at the shortest since most code survives none
+                place = len(lengths) // 2 if harmless_s else 0
+                shorter = outcome((*earlier, last._replace(length_s=lengths[place])))
+                if shorter and shorter.cause == found.cause and shorter.order <= found.order:
+                    cause.best, lengths = shorter, lengths[:place]
+                elif shorter:  # it fails in another way, so this one needs a longer outage
+                    self._keep(shorter, [])
+                    harmless_s, lengths = harmless_s or -1, lengths[place + 1 :]
+                else:
+                    harmless_s, lengths = lengths[place], lengths[place + 1 :]
+            cause.survives_s = max(harmless_s, 0) if last.length_s else None
+        except TimeoutError:
+            if not self._may_go_on():
+                return
+        cause.is_shrunk = True
+
+    def findings(self) -> Iterator[Finding]:
+        for cause in sorted(self._causes.values(), key=lambda cause: cause.best.order):
+            blows, case, tried, found = cause.best
+            story, last = ", and then ".join(blow.story for blow in blows), blows[-1]
+            words = [word for blow in blows for word in (blow.site, blow.mishap.fault["effect"])]
+            others = [one for one in dict.fromkeys(cause.also) if not _is_alike(one, last)]
+            yield Finding(
+                name=" ".join([*words, found.severity]),
+                variant=self.variant.name,
+                cause=f"it {found.symptom} when {story}",
+                symptom=found.symptom,
+                blows=[blow.story for blow in blows],
+                sites=sorted({blow.site for blow in blows}),
+                effects=sorted({blow.mishap.fault["effect"] for blow in blows}),
+                beaten=beaten(self.variant.plan, case, tried),
+                count=max(len(cause.also), 1),
+                faults=case.faults,
+                run=tried.run,
+                scenario=case.table(self.variant),
+                severity=found.severity,
+                place=found.place,
+                last_words=found.words,
+                survives_s=cause.survives_s,
+                also_when=others,
+            )
+
+
+def _is_alike(story: str, blow: Blow) -> bool:
+    return story.startswith(blow._replace(length_s=0).story)

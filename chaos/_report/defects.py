@@ -1,0 +1,60 @@
+"""What every format says of a finding in real code."""
+
+from collections import Counter
+
+from chaos._campaign.search_results import SEVERITIES, Explored, ExploreResults, Finding
+from chaos._campaign.verdict import value_text
+from chaos._checks.base import some
+from chaos._report.text import command
+from chaos._units import SECOND_NS, format_duration
+
+_MOST_OTHERS = 4
+
+
+def is_of_real_code(variant: Explored) -> bool:
+    return variant.origin.startswith("real code")
+
+
+def headline(finding: Finding) -> str:
+    return finding.cause[:1].upper() + finding.cause[1:]
+
+
+def facts(finding: Finding) -> list[tuple[str, str]]:
+    """Pairs of a label and a text."""
+    evidence, others = finding.run.evidence, finding.also_when
+    pairs = [("where", finding.place)] if finding.place else []
+    pairs += [(check, evidence.get(check, "violated").partition("\n")[0]) for check in finding.run.violated]
+    pairs += [("fault", value_text(fault)) for fault in finding.faults.values()]
+    if finding.survives_s is not None:
+        length = format_duration(finding.survives_s * SECOND_NS)
+        pairs.append(("survives", f"{length} of it" if finding.survives_s else "not even a second of it"))
+    if finding.beaten:
+        pairs.append(("in spite of", ", ".join(finding.beaten)))
+    if others:
+        more = [f"and {len(others) - _MOST_OTHERS} more"] if len(others) > _MOST_OTHERS else []
+        pairs.append(("also when", "; ".join([*others[:_MOST_OTHERS], *more])))
+    return pairs
+
+
+def words(finding: Finding) -> list[str]:
+    """The program's own traceback, or its last lines."""
+    return finding.last_words.expandtabs().split("\n") if finding.last_words else []
+
+
+def replay(finding: Finding, with_file: bool = True) -> str:
+    if finding.file and (with_file or not finding.replay):
+        return command("run", f"./{finding.file}" if finding.file.startswith("-") else finding.file)
+    return command("run", *finding.replay)
+
+
+def held(variant: Explored) -> list[tuple[str, list[str]]]:
+    """The mishaps that are no finding, under their labels."""
+    pairs = [("it survived", variant.survived), ("it stopped, and said so, when", variant.stopped)]
+    return [(label, stories) for label, stories in pairs if stories]
+
+
+def tally(results: ExploreResults) -> str:
+    runs = some(sum(variant.runs for variant in results.variants), "run")
+    counts = Counter(finding.severity for finding in results.findings)
+    sorts = ", ".join(f"{count} {SEVERITIES.get(name, name)}" for name, count in counts.items())
+    return f"{some(len(results.findings), 'finding')} in {runs}: {sorts}"

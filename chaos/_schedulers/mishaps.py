@@ -1,0 +1,88 @@
+"""What really goes wrong on a cluster, and passes: the faults that `explore` tries at its sites."""
+
+import re
+from collections.abc import Iterator
+
+from chaos._engine.mishaps import Aim, Mishap
+from chaos._engine.plan import SiteSpec
+from chaos._schedulers import condor, slurm
+from chaos._schedulers.call import Cell, Reply
+
+_TIMED_OUT = "Socket timed out on send/recv operation"
+_FAIL, _DELAY = {"effect": "fail"}, {"effect": "delay"}
+_ASK_THE_CONTROLLER = tuple(f"command.{name}" for name in ("squeue", "sbatch", "scontrol", "scancel", "srun"))
+_AT_SITES = {
+    "controller": (
+        Mishap("the controller is down", Aim.OUTAGE, _FAIL, _ASK_THE_CONTROLLER),
+        Mishap("the controller stalls", Aim.OUTAGE, _DELAY | {"by": "2m"}, _ASK_THE_CONTROLLER, is_rare=True),
+    ),
+    "accounting": (Mishap("the accounting database is down", Aim.OUTAGE, _FAIL, ("command.sacct",)),),
+    "job": (
+        Mishap("a job fails", Aim.ONCE, _FAIL, destroys_work=True),
+        Mishap("a job is pre-empted", Aim.ONCE, {"effect": "preempt"}, sort="requeue"),
+        Mishap("a job is held up", Aim.SLOW, _DELAY, destroys_work=True, length_s=1800),
+    ),
+    "node": (
+        Mishap(
+            "a job's node dies", Aim.ONCE, {"effect": "crash"}, ("job",), destroys_work=True, sort="requeue"
+        ),
+    ),
+    "command.sbatch": (
+        Mishap(
+            "sbatch times out after the job was accepted",
+            Aim.ONCE,
+            _FAIL
+            | {"after_effect": True, "message": f"sbatch: error: Batch job submission failed: {_TIMED_OUT}"},
+            sort="lost reply",
+        ),
+    ),
+    "command.squeue": (
+        Mishap(
+            "squeue times out once", Aim.ONCE, _FAIL | {"message": f"slurm_load_jobs error: {_TIMED_OUT}"}
+        ),
+    ),
+    "command.sacct": (
+        Mishap("sacct once has no row for the jobs", Aim.ONCE, {"effect": "drop"}),
+        Mishap("accounting lags behind", Aim.OUTAGE, {"effect": "stale"}, is_rare=True),
+    ),
+    "command.condor_status": (
+        Mishap("the collector, just restarted, lists nothing", Aim.OUTAGE, {"effect": "drop"}, length_s=120),
+    ),
+}
+# What Slurm can print of a job that is running and will end well, in the long and the short form.
+_WHILE_RUNNING = {"RUNNING": ("SUSPENDED", "CONFIGURING"), "R": ("S", "CF")}
+
+
+def cluster_mishaps(site: SiteSpec) -> list[Mishap] | None:
+    """None if the site is not the cluster's."""
+    family, _, name = site.name.partition(".")
+    own = list(_AT_SITES.get(site.name, ()))
+    if family != "command":
+        return own or None
+    # Slurm's commands go down together, with the daemon that they need.
+    is_covered = name in slurm.COMMANDS
+    return [
+        *own,
+        Mishap(f"{name} fails", Aim.OUTAGE, _FAIL, is_rare=is_covered),
+        Mishap(
+            f"{name} prints {{value!r}} for {{field}}", Aim.ONCE, {"effect": "corrupt"}, takes_values=True
+        ),
+        Mishap(f"{name} stalls", Aim.SLOW, _DELAY, length_s=120, is_rare=is_covered),
+    ]
+
+
+def passing_values(command: str, reply: Reply) -> tuple[tuple[str, str], ...]:
+    """Fields of an answer, each with a value that the real command can print there for a while."""
+    columns: dict[str, set[str]] = {}
+    for cell in reply.parts:
+        if isinstance(cell, Cell):
+            columns.setdefault(cell.name, set()).add(cell.text)
+    return tuple((name, value) for name, texts in columns.items() for value in _others(command, name, texts))
+
+
+def _others(command: str, field: str, texts: set[str]) -> Iterator[str]:
+    if command in slurm.COMMANDS and "state" in field.lower() and len(texts) == 1:
+        values = _WHILE_RUNNING.get(min(texts), ())
+        yield from values[:1] if command == "sacct" else values  # accounting knows no CONFIGURING
+    elif command in condor.COMMANDS and re.search("[-+*/]", field):  # arithmetic on what a slot may lack
+        yield from ("error", "undefined")
