@@ -158,7 +158,7 @@ cdef class Splitter:
     """Takes the plain lines of a table, and leaves every other line to its caller.
 
     A plain line has `width` cells and then `padding` empty ones. It holds a digit and ends in a line break.
-    It is no comment and no header, and a quoted cell in it holds no quotation mark. Cells lie between
+    It has no comment and is no header, and a quoted cell in it holds no quotation mark. Cells lie between
     `delimiter`s, or between runs of white space if that is " ", or at the fixed `spans` if there are any.
     """
 
@@ -268,7 +268,7 @@ cdef class Splitter:
             while at < end and not is_blank(at[0]):
                 at += 1
             cells[index].end = at
-            if cells[index].start == at:
+            if cells[index].start == at or cells[index].start[0] == c";":
                 return False
         return trimmed(at, end).start == end
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from chaos import _limits
 from chaos._errors import InputError
 from chaos._units import SECOND_NS
-from chaos._workloads.column import Column, Floats, Ints, Mask, shown
+from chaos._workloads.column import Column, Floats, Indices, Ints, Mask, shown
 from chaos._workloads.ids import in_order, refuse_repeat
 from chaos._workloads.table import Workload
 
@@ -34,7 +34,7 @@ def refuse(bad: Mask, place: Place, cause: Callable[[int], str]) -> None:
         )
 
 
-def keep(reasons: Mapping[str, Mask], left_out: dict[str, int]) -> Ints:
+def keep(reasons: Mapping[str, Mask], left_out: dict[str, int]) -> Indices:
     """The rows that no reason applies to. Each other row is counted under its first reason."""
     kept = np.ones(len(next(iter(reasons.values()))), bool)
     for reason, applies in reasons.items():
@@ -44,7 +44,7 @@ def keep(reasons: Mapping[str, Mask], left_out: dict[str, int]) -> Ints:
     if not kept.any():
         counts = "; ".join(f"{count:,}: {reason}" for reason, count in left_out.items())
         raise InputError("has no items to run" + (f" (rows left out: {counts})" if counts else ""))
-    return np.flatnonzero(kept)
+    return np.flatnonzero(kept).astype(np.int32)
 
 
 def nanoseconds(seconds: Floats, what: str, place: Place) -> Ints:
@@ -55,8 +55,11 @@ def nanoseconds(seconds: Floats, what: str, place: Place) -> Ints:
         lambda row: f"{what} of {seconds[row]:g} s is past the limit of 100 years of simulated time",
     )
     # The whole seconds go apart: a float holds nanoseconds exactly for only 104 days.
-    fraction, whole = np.modf(seconds)
-    ns: Ints = whole.astype(np.int64) * SECOND_NS + np.rint(fraction * SECOND_NS).astype(np.int64)
+    ns = seconds.astype(np.int64)
+    fraction = seconds - ns
+    fraction *= SECOND_NS  # in place, as below: these arrays may be very large
+    ns *= SECOND_NS
+    np.add(ns, np.rint(fraction, out=fraction), out=ns, dtype=np.int64, casting="unsafe")
     return ns
 
 
@@ -106,7 +109,7 @@ def assemble(
     processors: int | None = None,
     left_out: dict[str, int] | None = None,
     log: "JobLog | None" = None,
-    rows: Ints | None = None,
+    rows: Indices | None = None,
 ) -> Workload:
     """`edges` has two rows, children and parents. An estimate of 0 is a missing one."""
     if not len(ids):
@@ -141,7 +144,7 @@ def assemble(
         left_out=left_out or {},
         read_as=read_as,
         log=log,
-        rows=None if rows is None else rows.astype(np.int32)[order],
+        rows=None if rows is None else rows[order],
     )
 
 

@@ -14,6 +14,7 @@ from chaos._core import tokenizer
 from chaos._errors import InputError
 
 Ints = NDArray[np.int64]
+Indices = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Rows = NDArray[Any] | slice  # indices, a mask or a range

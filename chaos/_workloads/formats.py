@@ -91,7 +91,8 @@ def _refuse_unread(top: Lines) -> None:
 
 
 def _is_known(name: str) -> bool:
-    folded = fold(name)
+    if (folded := fold(name))[:1].isdigit():
+        return False
     is_saccts = folded in _ONLY_SACCTS or folded in _ALSO_SACCTS or role_of(name, job_log.ROLES)
     return bool(is_saccts or folded == "realtime" or role_of(name, plain.ROLES))
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Layout(NamedTuple):
         return f"line {self.line - bool(self.spans)}" if self.in_file else "`columns`"
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """What is left of a column's name without case, spaces, punctuation, or sacct's "%20" for a width."""
     return re.sub(r"%-?[0-9]+$|[\W_]", "", name.strip().lower())

@@ -55,8 +55,7 @@ class Ids(Sequence[Any]):
 
 def in_order(column: Column) -> tuple[Ids, Ints]:
     """The ids, and the order that sorts them with digits by value: 7_9 before 7_10. Refuses a repeated id."""
-    least = column.by_shape(lambda shape: -1 if shape.strip("\0") or not shape else _least(len(shape)))
-    are_integers = bool(((least >= 0) & (column.numbers >= least)).all())
+    are_integers = _are_integers(column)
     keys = column.numbers if are_integers else _slurm_keys(column)
     if keys is not None:
         order = np.argsort(keys, kind="stable")
@@ -71,9 +70,12 @@ def in_order(column: Column) -> tuple[Ids, Ints]:
     return Ids(column, are_integers), np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int64)
 
 
-def _least(digits: int) -> int:
-    """The least number that has so many digits and no leading zero."""
-    return int(10 ** (digits - 1)) if digits > 1 else 0
+def _are_integers(column: Column) -> bool:
+    """Digits alone, and without a leading zero."""
+    if not column.shaped(re.compile("\0+").fullmatch).all():
+        return False
+    least = column.by_shape(lambda shape: 10 ** (len(shape) - 1) if 1 < len(shape) <= 18 else 0)
+    return bool((column.numbers >= least).all())
 
 
 def _slurm_keys(column: Column) -> Ints | None:
@@ -82,10 +84,12 @@ def _slurm_keys(column: Column) -> Ints | None:
         return None
     marks = column.by_shape(lambda shape: ("+" in shape) + 2 * ("_" in shape), np.uint8)
     scales = column.by_shape(
-        lambda shape: 10 ** len(found[3] or "") if (found := _JOB_AND_PART.fullmatch(shape)) else 1
+        lambda shape: 10 ** len(found[3] or "") if (found := _JOB_AND_PART.fullmatch(shape)) else 1, np.int32
     )
-    keys, parts = np.divmod(column.numbers, scales)
-    return (keys * 3 + marks) * 10**8 + parts  # type: ignore[no-any-return]
+    keys: Ints = column.numbers.astype(np.int64) // scales * 3 + marks
+    keys *= 10**8
+    keys += column.numbers % scales
+    return keys
 
 
 def refuse_repeat(column: Column, are_integers: bool = False) -> NoReturn:

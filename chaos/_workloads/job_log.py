@@ -8,8 +8,10 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chaos._workloads import dates
 from chaos._workloads.assemble import assemble, keep, nanoseconds, sizes
@@ -266,32 +268,32 @@ def _span_seconds(cell: str) -> float:
 
 def workload(log: JobLog) -> Workload:
     """The last attempt of every job that ran and ended."""
-    runtime_s, left_out = log.elapsed_s(), dict(log.left_out)
-    size = log.processors() if log.size_roles() else np.ones(len(log))
-    submit_us = log.microseconds("submit")[0] if log.has("submit") else np.zeros(len(log))
+    left_out = dict(log.left_out)
+    runtime: NDArray[Any] = log.elapsed_s()
+    size: NDArray[Any] = log.processors() if log.size_roles() else np.ones(len(log))
+    submit: NDArray[Any] = log.microseconds("submit")[0] if log.has("submit") else np.zeros(len(log))
     kept = keep(
         {
             "a job that has a later row": ~log.last(),
             "a range of array tasks, not one job": log.ids.shaped(lambda shape: "[" in shape),
             **_unfinished(log),
-            "no positive runtime": ~(runtime_s > 0),
+            "no positive runtime": ~(runtime > 0),
             "no positive size": ~(size > 0),
-            "no submit time": np.isnan(submit_us),
+            "no submit time": np.isnan(submit),
         },
         left_out,
     )
-    ids = _distinct_ids(log).only(kept)
-    duration_ns = nanoseconds(runtime_s[kept], "the elapsed time", ids.place)
-    submit_ns = nanoseconds(
-        (submit_us[kept] - submit_us[kept].min()) / 1e6, "the time since the first submit", ids.place
-    )
-    counts = sizes(size[kept], ids.place)
-    del runtime_s, submit_us, size  # this is when a large log takes the most memory
+    ids = _distinct_ids(log).only(kept) if len(kept) < len(log) else _distinct_ids(log)
+    # One column at a time, each replacing its source: this is when a large log takes the most memory.
+    runtime = nanoseconds(runtime[kept], "the elapsed time", ids.place)
+    size = sizes(size[kept], ids.place)
+    submit = submit[kept]
+    submit = nanoseconds((submit - submit.min()) / 1e6, "the time since the first submit", ids.place)
     return assemble(
         ids,
-        duration_ns,
-        submit_ns=submit_ns,
-        size=counts,
+        runtime,
+        submit_ns=submit,
+        size=size,
         estimate_ns=nanoseconds(np.nan_to_num(log.limit_s()[kept]), "the time limit", ids.place),
         left_out=left_out,
         read_as=log.table.described(_sources(log)),

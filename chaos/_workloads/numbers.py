@@ -24,6 +24,7 @@ _CLOCK = re.compile(
 )
 _PLAIN = re.compile(r"(-?)\0+(?:\.(\0+))?")  # the shape of 12, -1 and 2.50
 _AFTER_HOURS = re.compile(r"\0:\0\0(:\0\0(?:[.,](\0{1,9}))?)?(?![\0:])")  # the shape of the end of 9:30:15.5
+_AT_ONCE = 2**14
 
 
 class Numbers:
@@ -111,12 +112,16 @@ def to_whole_hours(column: Column, needs_seconds: bool = False) -> tuple[Column,
     for (below, per_second, per_minute), codes in groups.items():
         member = np.zeros(len(column.shapes), bool)
         member[codes] = True
-        rows = member[column.codes]
-        digits = numbers // below % (100 * per_minute * per_second)
-        minutes, parts = np.divmod(digits, per_minute * per_second)
-        rows &= (minutes < 60) & (parts < 60 * per_second)  # what is on no clock stays, to be refused
-        np.subtract(numbers, digits * below, out=numbers, where=rows)
-        np.copyto(taken_s, minutes * 60 + parts / per_second, where=rows)
+        for start in range(0, len(column), _AT_ONCE):  # small steps stay in the processor's cache
+            part = slice(start, start + _AT_ONCE)
+            above, unit = numbers[part] // below, per_minute * per_second
+            digits = above - above // (100 * unit) * (100 * unit)
+            minutes = digits // unit
+            fractions = digits - minutes * unit
+            # What is on no clock stays as it is, to be refused.
+            rows = member[column.codes[part]] & (minutes < 60) & (fractions < 60 * per_second)
+            numbers[part] -= digits * below * rows
+            taken_s[part] += (minutes * 60 + fractions / per_second) * rows
     return replace(column, numbers=numbers), taken_s
 
 

@@ -12,7 +12,7 @@ from chaos import _limits
 from chaos._errors import InputError
 from chaos._workloads import rows
 from chaos._workloads.assemble import assemble, keep, links, nanoseconds, rows_by_id, sizes, within
-from chaos._workloads.column import Column, Floats, Ints, Mask, shown
+from chaos._workloads.column import Column, Floats, Indices, Ints, Mask, shown
 from chaos._workloads.header import Layout, fold
 from chaos._workloads.job_log import JobLog
 from chaos._workloads.numbers import MISSING
@@ -171,7 +171,7 @@ def _summary_rows(end: str, table: Table) -> int:
     return 0
 
 
-def _submit_s(table: Table, kept: Ints) -> Floats:
+def _submit_s(table: Table, kept: Indices) -> Floats:
     """Rows that are left out may show if the day comes first, but the clock starts with the first item."""
     (times,), is_calendar = table.times("submit", from_first=True)
     if not is_calendar:
@@ -222,7 +222,7 @@ def _parents(cell: str, known: Container[str]) -> tuple[str, ...]:
     return tuple(name if name in known else name.removesuffix(".0") for name in names)
 
 
-def _among(kept: Ints, edges: Ints, ids: Column, table: Table, lacks_duration: Mask) -> Ints:
+def _among(kept: Indices, edges: Ints, ids: Column, table: Table, lacks_duration: Mask) -> Ints:
     """The edges of the rows that are kept, renumbered."""
     item = np.full(len(ids), -1)
     item[kept] = np.arange(len(kept))

@@ -23,7 +23,7 @@ _PATTERNS = {
     for names, pattern in (
         ("jobid jobidraw", _ID),
         ("state", r"[A-Z_]+( by [0-9]+)?"),
-        ("submit eligible start end", r"[0-9].*|\w{3}\W.*[0-9]|Unknown|None|"),
+        ("submit eligible start end", r"[0-9]{4}-.*|[0-9]{8}.*|[0-9]+[-/. ]\w+[-/. ].*|\w{3}\W.*[0-9]|Unknown|None|"),
         ("elapsed elapsedraw cputime cputimeraw totalcpu usercpu systemcpu suspended", r"[-0-9:.,]*|INVALID"),
         (
             "timelimit timelimitraw timelimitr planned reserved",
