@@ -26,7 +26,9 @@ def write_log(path, jobs):
     elapsed = np.minimum(random.lognormal(6.5, 1.6, jobs).astype(int) + 1, limits)
     sizes = 2 ** random.integers(0, 6, jobs)
     submits = np.datetime64("2024-01-01T00:00:00") + random.poisson(15, jobs).cumsum()
-    columns = zip(submits.astype(str).tolist(), elapsed.tolist(), limits.tolist(), sizes.tolist(), strict=True)
+    columns = zip(
+        submits.astype(str).tolist(), elapsed.tolist(), limits.tolist(), sizes.tolist(), strict=True
+    )
     with path.open("w", encoding="ascii") as file:
         file.write("JobID|Submit|Elapsed|Timelimit|NCPUS|State\n")
         for row, (submit, seconds, limit, size) in enumerate(columns):
@@ -55,6 +57,10 @@ def test_a_large_sacct_log(bench, log):
     assert metrics["utilisation"] * metrics["makespan_s"] * PROCESSORS == pytest.approx(work_s)
     detail = f"a whole run in {ours.seconds:.2f} s, against {theirs.seconds:.2f} s for the call alone"
     ratio = ours.seconds / theirs.seconds
-    bench.figure(WORK, "time against `pandas.read_csv`", ratio, floor=1.5, lower_is_better=True, detail=detail)
+    bench.figure(
+        WORK, "time against `pandas.read_csv`", ratio, floor=1.5, lower_is_better=True, detail=detail
+    )
     detail = f"{peak / 1e6:,.0f} MB, the interpreter included"
-    bench.figure(WORK, "peak memory a row", peak / jobs, floor=200, unit="B", lower_is_better=True, detail=detail)
+    bench.figure(
+        WORK, "peak memory a row", peak / jobs, floor=200, unit="B", lower_is_better=True, detail=detail
+    )

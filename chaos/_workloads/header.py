@@ -49,7 +49,7 @@ def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
             names = len({fold(name) for name in layout.names if known(name)})
             fits = len(split(following, layout.delimiter, layout.quoted)) == len(layout.names)
             # A title such as "Job durations" has known words too, and so has the row of a job named "task".
-            title = layout.delimiter == SPACES and not fits and names < 3
+            title = layout.delimiter == SPACES and not fits and (names < 3 or "\t" in line)
             row = sum(name[:1].isdigit() for name in layout.names) >= (1 if best_score[2] else max(names, 2))
             score = (not line.startswith("#"), names, fits)  # a comment is the header only if nothing else is
             if names and not title and not row and score > best_score:
@@ -92,8 +92,9 @@ def given(lines: Lines, names: Sequence[str]) -> Layout:
         quoted = _is_quoted(sample[-1], delimiter)
         widths = (split(line, delimiter, quoted) for line in sample)
         fitting = sum(len(cells) == len(names) or cells[len(names) :] == [""] for cells in widths)
-        if delimiter == SPACES and any(all(mark in line for line in sample) for mark in "|\t"):
-            continue  # rows of bars are not rows of words, however many words they have
+        bars = (mark for mark in "|\t" if mark not in delimiter)
+        if any(all(line.count(mark) > len(names) for line in sample) for mark in bars):
+            continue  # `columns` is too short for these rows, and another mark fits it by chance
         if fitting > best_fitting:
             best, best_fitting = Layout(list(names), 0, delimiter, quoted, in_file=False), fitting
     if not rows:

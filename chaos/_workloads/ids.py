@@ -53,6 +53,13 @@ class Ids(Sequence[Any]):
         return repr(self[:])
 
 
+def without_point_zero(column: Column) -> Column:
+    """Integers that passed through floats come back as 7.0."""
+    if column.shaped(re.compile(r"\0+\.\0").fullmatch).all() and not (column.numbers % 10).any():
+        return Column.of_integers(column.name, column.numbers // 10, column.lines)
+    return column
+
+
 def in_order(column: Column) -> tuple[Ids, Ints]:
     """The ids, and the order that sorts them with digits by value: 7_9 before 7_10. Refuses a repeated id."""
     are_integers = _are_integers(column)

@@ -39,7 +39,7 @@ ROLES = {
     "qos": Role("qos", extra=True),
     "priority": Role("priority", extra=True),
     "gpus": Role("alloctres reqtres allocgres reqgres", extra=True),
-    "memory": Role("alloctres reqtres reqmem", sized=True, extra=True),
+    "memory": Role("reqtres alloctres reqmem", sized=True, extra=True),
 }
 _ENDED = (
     "COMPLETED CD CANCELLED CA FAILED F TIMEOUT TO NODE_FAIL NF OUT_OF_MEMORY OOM PREEMPTED PR BOOT_FAIL BF"

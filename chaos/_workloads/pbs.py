@@ -75,7 +75,9 @@ def _cells(kind: str, values: dict[str, str]) -> list[str]:
         first("ctime", "qtime", "start"),
         first("resources_used.walltime") or between,
         first("total_execution_slots")
-        or _torques_slots(first("resource_list.nodes") if "resource_list.select" not in values else "")
+        or _torques_slots(
+            first("resource_list.nodes").lower() if "resource_list.select" not in values else ""
+        )
         or first("resource_list.ncpus", "resource_list.procs", "resources_used.ncpus", "resource_list.nodect")
         or "1",
         first("resource_list.walltime"),

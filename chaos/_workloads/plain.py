@@ -14,6 +14,7 @@ from chaos._workloads import rows
 from chaos._workloads.assemble import assemble, keep, links, nanoseconds, rows_by_id, sizes, within
 from chaos._workloads.column import Column, Floats, Indices, Ints, Mask, shown
 from chaos._workloads.header import Layout, fold
+from chaos._workloads.ids import without_point_zero
 from chaos._workloads.job_log import JobLog
 from chaos._workloads.numbers import MISSING
 from chaos._workloads.roles import Role, Table, choose, listed, role_of
@@ -63,7 +64,8 @@ _STATISTICS: dict[str, Callable[[Floats], float]] = {
     )
     for word in words.split()
 }
-_SUMMARY = re.compile(rf"(?i)\W*+(?:grand )?({'|'.join(_STATISTICS)})\b")
+SUMMARY = re.compile(rf"(?i)\W*+(?:grand )?({'|'.join(_STATISTICS)})\b")
+SUMMED = "a total or an average of the rows above"
 _PARENT = re.compile(r"""[^\s,;|\[\](){}'"]+""")
 _ADVICE = "put quotation marks round a value that holds the delimiter, and separate parents by spaces"
 
@@ -84,7 +86,7 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> Workload:
     columns = rows.read(source, layout, wanted, rows.Dialect(padded, _ADVICE))
     table = Table("CSV", ROLES, columns, layout.names, units, layout.delimiter)
     if summaries := _summary_rows(source.end, table):
-        return workload(table.only(slice(-summaries)), {"a total or an average of the rows above": summaries})
+        return workload(table.only(slice(-summaries)), {SUMMED: summaries})
     return workload(table, {})
 
 
@@ -149,7 +151,7 @@ def _refuse_doubts(layout: Layout, wanted: Mapping[str, int], named: Mapping[str
 def _summary_rows(end: str, table: Table) -> int:
     """How many rows at the end sum up the rest. Their values tell them from tasks named "total"."""
     filled = [line for line in end.split("\n") if re.search(r"\w", line) and not is_prompt(line)]
-    labels = [found[1].lower() for found in takewhile(bool, map(_SUMMARY.match, reversed(filled))) if found][
+    labels = [found[1].lower() for found in takewhile(bool, map(SUMMARY.match, reversed(filled))) if found][
         ::-1
     ]
     if not labels or "duration" not in table:
@@ -191,9 +193,7 @@ def _ids(table: Table) -> Column:
         return Column.of_integers("id", np.arange(len(table)), next(iter(table.columns.values())).lines)
     ids = table["id"]
     ids.refuse(ids.shaped(lambda shape: not shape), "but every row needs an id")
-    if ids.shaped(re.compile(r"\0+\.\0").fullmatch).all() and not (ids.numbers % 10).any():
-        return Column.of_integers(ids.name, ids.numbers // 10, ids.lines)  # they passed through floats
-    return ids
+    return without_point_zero(ids)
 
 
 def _edges(ids: Column, column: Column) -> Ints:

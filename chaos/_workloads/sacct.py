@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from chaos._errors import InputError
-from chaos._workloads import header, rows
+from chaos._workloads import header, plain, rows
 from chaos._workloads.column import Column, Mask
 from chaos._workloads.header import Layout, fold
+from chaos._workloads.ids import without_point_zero
 from chaos._workloads.job_log import ROLES, SPELLINGS, JobLog
 from chaos._workloads.roles import Table, choose
 from chaos._workloads.source import Source
@@ -23,7 +24,10 @@ _PATTERNS = {
     for names, pattern in (
         ("jobid jobidraw", _ID),
         ("state", r"[A-Z_]+( by [0-9]+)?"),
-        ("submit eligible start end", r"[0-9]{4}-.*|[0-9]{8}.*|[0-9]+[-/. ]\w+[-/. ].*|\w{3}\W.*[0-9]|Unknown|None|"),
+        (
+            "submit eligible start end",
+            r"[0-9]{4}-.*|[0-9]{8}.*|[0-9]+[-/. ]\w+[-/. ].*|\w{3}\W.*[0-9]|Unknown|None|",
+        ),
         ("elapsed elapsedraw cputime cputimeraw totalcpu usercpu systemcpu suspended", r"[-0-9:.,]*|INVALID"),
         (
             "timelimit timelimitraw timelimitr planned reserved",
@@ -66,11 +70,12 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> JobLog:
     dialect = rows.Dialect(_rejoin(names, wanted), _ADVICE, is_cut)
     positions = wanted | ({"step": names.index(telling[0])} if telling else {})
     columns = rows.read(source, layout, positions, dialect)
-    steps = _steps(columns["id"], columns.pop("step", None))
+    ids = columns["id"] = without_point_zero(columns["id"])
+    sums = ids.shaped(plain.SUMMARY.match)
+    reasons = {"a step of a job, not a job": _steps(ids, columns.pop("step", None), sums), plain.SUMMED: sums}
+    left_out = {reason: int(mask.sum()) for reason, mask in reasons.items() if mask.any()}
     table = Table("sacct output", ROLES, columns, layout.names, units, layout.delimiter)
-    if not steps.any():
-        return JobLog(table)
-    return JobLog(table.only(~steps), {"a step of a job, not a job": int(steps.sum())})
+    return JobLog(table.only(~np.logical_or(*reasons.values())) if left_out else table, left_out)
 
 
 def _refuse_missing(layout: Layout, wanted: Mapping[str, int]) -> None:
@@ -107,10 +112,10 @@ def _rejoin(names: list[str], wanted: Mapping[str, int]) -> Callable[[list[str]]
     return rejoin
 
 
-def _steps(ids: Column, telling: Column | None) -> Mask:
+def _steps(ids: Column, telling: Column | None, sums: Mask) -> Mask:
     """Which rows are steps of a job. A step has no partition or user, or has one of Slurm's own names."""
     is_id = ids.shaped(lambda shape: re.fullmatch(_ID, shape.replace("\0", "0")))
-    ids.refuse(~is_id, 'not a Slurm job id such as 123_4; for plain CSV, set format = "csv"')
+    ids.refuse(~is_id & ~sums, 'not a Slurm job id such as 123_4; for plain CSV, set format = "csv"')
     steps = ids.shaped(lambda shape: "[" not in shape and ("." in shape or shape.endswith("+")))
     # Fixed width cuts 12345678_10.batch to 12345678_10+, and 12345678_1000 to just the same.
     if (doubtful := np.flatnonzero(steps & ids.shaped(lambda shape: "." not in shape))).size:

@@ -28,14 +28,14 @@ _NAMES = {
     "qos": "qos",
     "priority": "priority",
     "gpus": "tres.allocated",
-    "memory": "tres.allocated",
+    "memory": "tres.requested",
 }
 
 
 class _Job(msgspec.Struct):
     """The keys that we use. The decoder skips the rest, and with them the steps, which are most of a file."""
 
-    job_id: int | str
+    job_id: int | float | str
     time: dict[str, Any]
     state: dict[str, Any] | list[str] | str = ""
     array: dict[str, Any] | None = None
@@ -76,16 +76,13 @@ def _cells(job: _Job) -> list[str]:
     """As sacct would print them as text, in the order of `_NAMES`."""
     state = job.state.get("current", "") if isinstance(job.state, dict) else job.state
     required, tres = job.required or {}, job.tres or {}
-    resources = ",".join(
-        f"{one.get('type')}{'/' * bool(one.get('name'))}{one.get('name') or ''}={_plain(one.get('count'))}"
-        for one in tres.get("allocated") or tres.get("requested") or ()
-    )
+    allocated, requested = (_resources(tres.get(key)) for key in ("allocated", "requested"))
     submit, start, end = (_moment(job.time.get(key)) for key in ("submission", "start", "end"))
     return [
         _id(job),
         submit,
         _plain(job.time.get("elapsed")),
-        resources,
+        allocated,
         _plain(required.get("CPUs", required.get("cpus"))),
         _plain(job.time.get("limit")),
         " ".join(map(str, state)) if isinstance(state, list) else str(state),  # flags follow the state itself
@@ -95,15 +92,25 @@ def _cells(job: _Job) -> list[str]:
         *map(
             _plain, (job.allocation_nodes, job.nodes, job.failed_node, job.partition, job.qos, job.priority)
         ),
-        resources,
-        resources,
+        allocated or requested,
+        requested or allocated,
     ]
+
+
+def _resources(amounts: list[dict[str, Any]] | None) -> str:
+    """Such as "cpu=8,gres/gpu=2"."""
+    names = ("/".join(str(one[key]) for key in ("type", "name") if one.get(key)) for one in amounts or ())
+    return ",".join(
+        f"{name}={_plain(one.get('count'))}" for name, one in zip(names, amounts or (), strict=True)
+    )
 
 
 def _plain(value: object) -> str:
     """Since 23.02, a number may come as {"set": true, "infinite": false, "number": 240}."""
     if isinstance(value, dict):
         value = value.get("number") if value.get("set", True) and not value.get("infinite") else None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return "" if value is None or value in (_UNSET, _UNSET + 1) else str(value)
 
 
@@ -119,4 +126,4 @@ def _id(job: _Job) -> str:
         return f"{first}_{_plain(array.get('task_id')) or '[' + _plain(array.get('task')) + ']'}"
     if (first := _plain(het.get("job_id"))) not in ("", "0"):
         return f"{first}+{_plain(het.get('job_offset')) or 0}"
-    return str(job.job_id)
+    return _plain(job.job_id)

@@ -76,7 +76,25 @@ def workflow(version):
 
 
 WFFORMAT = json.dumps(workflow("1.5"), indent=1, ensure_ascii=False) + "\n"
-SAMPLES = {"swf": SWF, "csv": CSV, "sacct": SACCT, "wfformat": WFFORMAT}
+PBS = """\
+01/31/2024 09:00:00;Q;7.head;queue=main
+01/31/2024 09:30:00;R;7.head;ctime=1706691600 start=1706691660 end=1706693400 Resource_List.ncpus=4
+01/31/2024 10:40:00;E;7.head;jobname="café 1" queue=main ctime=1706691600 start=1706694000 end=1706697600 \
+exec_host=n1/0*2+n2/0*2 Resource_List.ncpus=4 Resource_List.mem=2gb Resource_List.walltime=100:00:00 \
+Exit_status=0 resources_used.walltime=01:00:00
+01/31/2024 10:41:00;E;8[2].head;ctime=1706691660 start=1706697570 end=1706697660 \
+Resource_List.nodes=2:ppn=8+big:ppn=4 Exit_status=271 resources_used.walltime=00:01:30
+01/31/2024 10:41:00;E;8[].head;ctime=1706691660 start=1706697570 end=1706697660 \
+resources_used.walltime=00:01:30
+"""
+NEXTFLOW = """\
+task_id\thash\tname\tstatus\tsubmit\tduration\trealtime\tcpus
+1\tab/01\tcafé (1)\tCACHED\t2024-01-01 09:00:00.000\t2m\t1m\t1
+2\tab/02\talign (1)\tCOMPLETED\t2024-01-31 09:00:00.250\t1h 15m\t1h 2m 3s\t4
+3\tab/03\talign (2)\tFAILED\t2024-01-31 09:00:01.000\t9.5s\t450ms\t2
+4\tab/04\tmerge\tABORTED\t2024-01-31 09:00:02.000\t-\t-\t1
+"""
+SAMPLES = {"swf": SWF, "csv": CSV, "sacct": SACCT, "wfformat": WFFORMAT, "pbs": PBS, "nextflow": NEXTFLOW}
 
 
 def read(folder, content, **options):

@@ -102,6 +102,8 @@ def test_a_unit_in_the_header(tmp_path):
         ("01.02.2024 23:00:00", "02.02.2024 12:30:00"),
         ("31-Jan-2024 23:00", "February 1st, 2024 at 12:30"),
         ("Wed Jan 31 23:00:00 2024", "Thu Feb  1 12:30:00 2024"),
+        ("31 Jan 2024 23:00 GMT", "1 Feb 2024 14:30 GMT+2"),
+        ("20240131230000", "20240201123000"),
         ("1706742000", "1706790600"),
     ],
 )
@@ -165,3 +167,64 @@ def test_long_chains_and_wide_joins(tmp_path):
     assert f"({count + 1 - 8:,} more) needs 0" in refusal(tmp_path, chain + f"{count},1,0\n")
     join = chain + f'{count},1,\nlast,1,"{",".join(map(str, range(count)))}"\n'
     assert len(read(tmp_path, join).parents) == 2 * count
+
+
+def test_it_says_how_the_file_was_read(tmp_path):
+    workload = read(tmp_path, "job_id,submit_time,elapsed,cpus,user,partition\n1,0,600,64,me,a\n")
+    assert workload.read_as == (
+        "CSV: id from job_id, submit from submit_time, duration from elapsed, size from cpus; "
+        "used only if a setting asks: partition; passed over: user"
+    )
+
+
+@pytest.mark.parametrize("name", ["upstream", "requires", "after"])
+def test_other_names_for_parents(tmp_path, name):
+    assert fields(read(tmp_path, CSV.replace("parents", name))) == fields(read(tmp_path, CSV))
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "duration_s", "size"),
+    [
+        ("a,wall,b", {"duration": "wall", "size": "B"}, 1500, [4]),
+        ("a,latencyMs,b", {"duration": "latencyMs"}, 1.5, None),
+        ("a,wall,b", {"duration_min": "wall"}, 90_000, None),
+        ("duration,wall,cpus", {"duration": "wall", "size": ""}, 1500, None),
+        ("a,duration,requested_cpus", {"size": ""}, 1500, None),
+        ("cpus,duration,gpus", None, 1500, [7]),
+        ("cpu_num,duration,gpu_num", None, 1500, [4]),
+        ("start_time,end_time,cores", None, 1493, [4]),
+    ],
+)
+def test_roles(tmp_path, header, columns, duration_s, size):
+    workload = read(tmp_path, f"{header}\n7,1500,4\n", columns=columns)
+    assert (seconds(workload.duration_ns), fields(workload)["size"]) == ([duration_s], size)
+
+
+def test_roles_that_are_not_there(tmp_path):
+    assert "did you mean 'duration'" in refusal(tmp_path, CSV, columns={"duraton": "size"})
+    assert "unknown column 'wall'" in refusal(tmp_path, CSV, columns={"duration": "wall"})
+
+
+def test_several_summary_rows(tmp_path):
+    text = "id,duration\n1,2\n2,3\n3,5\n\nTotal,10\nAverage,3.3\nMax,5\n"
+    assert read(tmp_path, text).ids == [1, 2, 3]
+    assert len(read(tmp_path, "id,duration\nload,20\nmean,7\n")) == 2
+
+
+def test_digits_are_dates_only_if_all_are_and_no_unit_is_named(tmp_path):
+    text = "submit,duration\n20240131,1\n20240201,1\n"
+    assert seconds(read(tmp_path, text).submit_ns) == [0, 86_400]
+    assert seconds(read(tmp_path, text.replace("submit", "submit_s")).submit_ns) == [20240131, 20240201]
+    assert seconds(read(tmp_path, text.replace("0201", "0199")).submit_ns) == [20240131, 20240199]
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("Jan 31 09:00", "not a date with a year"),
+        ("Jan 31 2024 09:00 CST", "write its offset"),
+        ("2024-01-31 09:61", "on no"),
+    ],
+)
+def test_dates_are_not_guessed(tmp_path, cell, cause):
+    assert cause in refusal(tmp_path, f"submit,duration\n{cell},1\n")

@@ -74,6 +74,7 @@ def test_ids_cut_by_fixed_width(tmp_path):
         ("Elapsed|ReqCPUS|AllocCPUS", "00:00:09|2|16", 9, 16),
         ("Elapsed|AllocTRES", "00:00:09|billing=9,cpu=4,mem=1G", 9, 4),
         ("Start|End|NNodes", "2024-02-28T23:00:00|2024-03-01T00:00:00|2", 25 * 3600, 2),
+        ("Elapsed|Timelimit|NCPUS", "400-00:00:00|365-00:00+|2", 365 * 86_400, 2),
         ("Start|End|NCPUS", "1700000000|1700000030|2", 30, 2),
     ],
 )
@@ -84,6 +85,12 @@ def test_other_columns(tmp_path, names, cells, duration_s, size):
         [duration_s],
         [size],
     )
+
+
+def test_several_texts_hold_the_delimiter(tmp_path):
+    text = "Comment|ElapsedRaw|JobID|JobName|NCPUS|Partition|State|SubmitLine|TimelimitRaw\n"
+    workload = read(tmp_path, text + "x|y|50|7|a|2|b|4|main|COMPLETED|sbatch -J a|2|b|9\n")
+    assert (workload.ids, workload.size.tolist(), seconds(workload.estimate_ns)) == ([7], [4], [540])
 
 
 def test_the_last_row_of_a_job_counts(tmp_path):
@@ -107,7 +114,8 @@ def test_the_last_row_of_a_job_counts(tmp_path):
         ("JobID|JobName|State\n1|a|COMPLETED\n", {}, "no Elapsed column"),
         (SACCT.replace("01:00:00", "an hour"), {}, "line 2: Elapsed is 'an hour'"),
         (SACCT.replace("01:00:00", "0.04167"), {}, "a spreadsheet may have made it days"),
-        (SACCT.replace("103|", "total|"), {}, "line 7: JobID is 'total'"),
+        (SACCT.replace("103|", "last|"), {}, "line 7: JobID is 'last'"),
+        (SACCT.replace("|02:00:00|", "|02:00:00|||"), {}, "a value holds the delimiter"),
         (
             "JobID|Elapsed|State\n1|00:00:05|RUNNING\n",
             {},

@@ -6,6 +6,7 @@ import tarfile
 import tracemalloc
 
 import pytest
+from terminal import call
 from workloads.samples import CSV, SAMPLES, fields, read, refusal
 
 from chaos import _limits, _text
@@ -52,6 +53,26 @@ def test_same_as_the_clean_file(tmp_path, format, form):
 def test_letter_case(tmp_path, format):
     clean, shouted = (fields(read(tmp_path, text)) for text in (SAMPLES[format], SAMPLES[format].upper()))
     assert str(shouted).lower() == str(clean).lower()
+
+
+@pytest.mark.parametrize("form", ["CRLF", "CR", "utf-16", "cp1252", "gzip"])
+@pytest.mark.parametrize("format", SAMPLES)
+def test_a_piece_may_end_anywhere(tmp_path, monkeypatch, format, form):
+    text = SAMPLES[format].replace("café plot", '"café\nplot"')
+    clean = fields(read(tmp_path, text))
+    padded = FORMS[form]("\n" * 3 + text)
+    for size in (100, 101, 102):
+        monkeypatch.setattr(_text, "_CHUNK_BYTES", size)
+        assert fields(read(tmp_path, padded)) == clean
+
+
+def test_running_out_of_memory_is_not_bad_input(tmp_path, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(_text, "_tidy", fail)
+    (tmp_path / "jobs.csv").write_text(CSV, "utf-8")
+    assert call("run", "trace-replay", "--set", f"workload.file={tmp_path / 'jobs.csv'}").code == 4
 
 
 def tar():

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from workloads.samples import WFFORMAT, parents_by_id, read, refusal, seconds, workflow
+from workloads.samples import WFFORMAT, fields, parents_by_id, read, refusal, seconds, workflow
 
 
 @pytest.mark.parametrize("version", ["1.2", "1.3", "1.4", "1.5"])
@@ -47,3 +47,17 @@ def test_refusals(tmp_path, old, new, cause):
 def test_cut_anywhere(tmp_path):
     for length in range(1, len(WFFORMAT) - 1, 7):
         assert "cut off" in refusal(tmp_path, WFFORMAT[:length])
+
+
+def test_version_1_6_reads_as_1_5(tmp_path):
+    document = workflow("1.5") | {"schemaVersion": "1.6"}
+    document["workflow"]["specification"]["metrics"] = {"numberOfTasks": 4}
+    assert fields(read(tmp_path, json.dumps(document))) == fields(read(tmp_path, WFFORMAT))
+
+
+@pytest.mark.parametrize(
+    ("system", "unit", "first_output"), [("Pegasus", "bytes", 120), ("mine", "KB", 120_000)]
+)
+def test_the_unit_of_sizes_before_1_4(tmp_path, system, unit, first_output):
+    workload = read(tmp_path, json.dumps(workflow("1.3") | {"wms": {"name": system}}))
+    assert workload.output_bytes[0] == first_output and f"taken as {unit}" in workload.read_as
