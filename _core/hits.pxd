@@ -27,5 +27,5 @@ cdef class Hits(Resources):
     cdef int hit_resource(self, Fault fault, Site site, int32_t resource) except -1
     cdef int resolve_hits(self, Op* op, bint has_ended) except -1
 
-    cdef int log_hit(self, Fault fault, Site site, const Crossing* crossing) except -1
+    cdef int log_hit(self, Fault fault, Site site, const Crossing* crossing, int32_t whose) except -1
     cdef int count_hit(self, Fault fault, int32_t item, int32_t resource) except -1

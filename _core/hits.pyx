@@ -40,7 +40,7 @@ cdef class Hits(Resources):
         if now.cause == NO_TEXT:
             now.cause = site.crashed_text if fault.effect == EFFECT_CRASH else site.failed_text
         pending.hit_row = self.ledger.hits.count
-        self.log_hit(fault, site, crossing)
+        self.log_hit(fault, site, crossing, op.id + 1)
         if pending.moment == AT_ONCE:
             return self.count_hit(fault, op.item, pending.resource)
         pending.trace_row = traced if self.trace is not None and self.trace.count > traced else -1
@@ -56,7 +56,7 @@ cdef class Hits(Resources):
     cdef int hit_resource(self, Fault fault, Site site, int32_t resource) except -1:
         """Records that a fault strikes the resource itself, now."""
         cdef Crossing crossing = Crossing(self.now_ns, 0, NOBODY, resource, 0, 0, -1)
-        self.log_hit(fault, site, &crossing)
+        self.log_hit(fault, site, &crossing, 0)
         return self.count_hit(fault, NOBODY, resource)
 
     cdef int resolve_hits(self, Op* op, bint has_ended) except -1:
@@ -78,13 +78,13 @@ cdef class Hits(Resources):
             self.free_pending = row
         return 0
 
-    cdef int log_hit(self, Fault fault, Site site, const Crossing* crossing) except -1:
+    cdef int log_hit(self, Fault fault, Site site, const Crossing* crossing, int32_t whose) except -1:
         cdef Entry entry = Entry(
             self.now_ns, fault.crossings, HIT, site.index, crossing.item, crossing.resource, crossing.attempt,
             fault.index, 0, 0,
         )
         self.ledger.hits.add(&entry)
-        return self.record(HIT, site.index, entry.item, entry.resource, entry.attempt, fault.index, 0, entry.number)
+        return self.record(HIT, site.index, entry.item, entry.resource, entry.attempt, fault.index, whose, entry.number)
 
     cdef int count_hit(self, Fault fault, int32_t item, int32_t resource) except -1:
         fault.hits += 1

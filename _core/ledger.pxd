@@ -39,7 +39,7 @@ cpdef enum Names:
 # What a log entry records, and the meaning of its `detail`, `text` and `number`.
 cpdef enum What:
     BEGAN  # number: operation id
-    HIT  # detail: fault; number: the crossing, from 1
+    HIT  # detail: fault; number: the crossing, from 1; text, in the trace: operation id + 1, or 0
     TOOK_EFFECT  # detail: 1 if flawed; number: operation id
     REPLIED  # number: operation id
     ERRED  # text: cause; detail: NAMES_ bits; number: operation id

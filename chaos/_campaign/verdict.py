@@ -16,25 +16,22 @@ def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | 
     if any(run.error is not None for run in runs):
         return "error", None
     violated = {check for run in runs for check in run.violated}
-    if variant.expect:
-        held = [check for check in variant.expect if check not in violated]
-        return (
-            ("fail", f"{', '.join(held)} was expected to be violated, and never was")
-            if held
-            else ("pass", None)
-        )
-    if violated:
-        return "fail", None
-    idle = [
-        fault.name
-        for fault in variant.plan.faults
-        if fault.values["rate"] > 0 and not any(run.hits.get(fault.name) for run in runs)
+    required = [
+        fault.name for fault in variant.plan.faults if fault.values["rate"] > 0 and not fault.values["optional"]
     ]
-    return (
-        ("inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it")
-        if idle
-        else ("pass", None)
-    )
+    idle = [name for name in required if not any(run.hits.get(name) for run in runs)]
+    unshown = "inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it"
+    if not variant.expect:
+        return ("fail", None) if violated else unshown if idle else ("pass", None)
+    # A violation in a run that no fault hit is not the one that was expected.
+    telling = [run for run in runs if any(run.hits.values()) or not required]
+    if not telling:
+        return unshown
+    if held := [check for check in variant.expect if check not in violated]:
+        return "fail", f"{', '.join(held)} was expected to be violated, and never was"
+    if astray := [check for check in variant.expect if not any(check in run.violated for run in telling)]:
+        return "inconclusive", f"{', '.join(astray)} was violated only on seeds in which no fault fired"
+    return "pass", None
 
 
 def variant_result(scenario: Scenario, variant: Variant, runs: list[RunResult]) -> VariantResult:

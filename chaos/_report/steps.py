@@ -48,7 +48,7 @@ class Step:
     def likeness(self) -> Hashable:
         """Equal for steps that differ only in time, item, resource and attempt."""
         rows = (row for row in self.rows if (row.what, row.detail) != (What.CLAIMED, Claim.DONE))
-        return tuple(dict.fromkeys((row.what, row.site, row.detail, row.text) for row in rows))
+        return tuple(dict.fromkeys((row.what, row.site, row.detail, row.what != What.HIT and row.text) for row in rows))
 
 
 def _is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
@@ -122,7 +122,7 @@ class _Reader:
             is_open = step is not None and step.first.item == row.item and step.first.site == row.site
             return step if step and is_open and not step.having(What.ERRED, What.STOPPED) else None
         if row.what == What.HIT:
-            return self.previous if about_it and row.attempt > 0 else None
+            return self.by_id.get(row.text - 1)
         if row.what == What.WENT_DOWN:
             is_cause = (
                 last and at_once and last.resource == row.resource and last.what in (What.HIT, What.ACTED)

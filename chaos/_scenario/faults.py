@@ -81,6 +81,7 @@ SETTINGS = (
     ),
     Setting("silent", SWITCH, False, "the reply says success"),
     Setting("after_effect", SWITCH, False, "the work took place, and only the reply is hit"),
+    Setting("optional", SWITCH, False, "its never firing does not make the variant inconclusive"),
     Setting("sticky", SWITCH, False, "a resource that is hit stays broken until it is restarted"),
     Setting("rate", SHARE, 1, "the chance of a hit; 0 turns the fault off"),
     Setting("per", choice("attempt", "item", "resource"), "attempt", "what the rate is drawn for"),
