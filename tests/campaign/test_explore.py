@@ -12,8 +12,9 @@ from support import MODELS, cli, scenario, variant
 import chaos
 from chaos._campaign.exploring.case import Case, try_case
 from chaos._campaign.exploring.explore import explore_scenario
-from chaos._campaign.exploring.models.simplify import Order, reduce_case
+from chaos._campaign.exploring.models.simplify import Order, reduce_case, resource_counts
 from chaos._campaign.exploring.shrink import shorter, shrink, smaller
+from chaos._engine import kind_named
 from chaos._engine.plan import UNWATCHED
 
 RUNNER = """
@@ -203,6 +204,16 @@ def test_shrinking_keeps_the_items_without_which_it_would_fail_anyway():
     made = variant("batch", workload={"items": 100}, policies=ISOLATED, checks=checks)
     result = reduced(made, {"flaky": {"site": "job", "effect": "fail", "rate": 0.5}})
     assert (result.trial.run.metrics["items"], result.trial.run.metrics["failed"]) == (90, 1)
+
+
+def test_shrinking_cuts_the_resources():
+    result = reduced(variant("scheduler", system={"workers": 50}), {"x": {"site": "task", "effect": "hang"}})
+    assert result.case.system == {"workers": 1}
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_the_shrinker_knows_how_to_make_each_kind_smaller(kind):
+    assert resource_counts(kind_named(kind))
 
 
 def test_shrinking_stops_at_its_budget():

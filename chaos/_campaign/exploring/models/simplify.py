@@ -69,12 +69,15 @@ def reduce_case(variant: Variant, order: Order, watch: Watch) -> Reduced:
 
 
 def resource_counts(kind: Kind) -> list[str]:
-    """The settings that say how large the system is: whole numbers, but for limits on attempts."""
-    schemas = {setting.name: setting.form.schema for setting in kind.settings}
+    """The settings that say how large the system is. Their declared ranges tell them from other counts."""
+    ranges = {
+        one.name: one.form.schema["anyOf"][0] for one in kind.settings if one.form.name == "whole number"
+    }
     return [
         name
-        for name, schema in schemas.items()
-        if schema.get("type") == "integer" and _limits.ATTEMPTS != schema["maximum"] <= _limits.RESOURCES
+        for name, bounds in ranges.items()
+        if bounds["maximum"] == _limits.RESOURCES
+        or (bounds["minimum"] and bounds["maximum"] < _limits.ATTEMPTS)
     ]
 
 
