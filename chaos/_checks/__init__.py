@@ -4,6 +4,7 @@ from chaos._checks.accounts import NoDuplicates, NoLeaks, NothingLost, Truthful
 from chaos._checks.attributed import Attributed
 from chaos._checks.base import Check as Check
 from chaos._checks.completes import Completes
+from chaos._checks.ordered import Ordered
 from chaos._checks.service import BlastRadius, Bounds, Recovers
 
 CHECKS: dict[str, type[Check]] = {
@@ -13,8 +14,10 @@ CHECKS: dict[str, type[Check]] = {
     "no-duplicates": NoDuplicates,
     "no-leaks": NoLeaks,
     "attributed": Attributed,
+    "ordered": Ordered,
     "blast-radius": BlastRadius,
     "recovers": Recovers,
     "bounds": Bounds,
 }
-ON_BY_DEFAULT = tuple(CHECKS)[:6]
+ON_BY_DEFAULT = tuple(CHECKS)[:7]
+NEEDS_METRIC = {"ordered": "out_of_order"}  # such a check is on by default only where there is that metric

@@ -12,6 +12,7 @@ KINDS = {
     "stream": "chaos._models.stream",
     "pool": "chaos._models.pool",
     "pipeline": "chaos._models.pipeline",
+    "consumers": "chaos._models.consumers",
     "simpy": "chaos._simpy",
     "program": "chaos._program",
 }

@@ -62,6 +62,14 @@ class Unfinished(NamedTuple):
     fault: int  # the index of the last to hit it, or -1
 
 
+class Disorder(NamedTuple):
+    """The items that first took effect after a later one of their partition."""
+
+    items: int
+    first: int
+    overtaken_by: int  # that later one
+
+
 class Outcome(msgspec.Struct, kw_only=True):
     seed: int
     digest: str
@@ -89,6 +97,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     # Checks that the kind has judged in its own way: the evidence of a violation, or None if one holds.
     judged: Mapping[str, str | None] = {}
     missing_products: Sequence[str] = ()  # the `product` of each site where it is taken for made, and is not
+    disorder: Disorder | None = None  # None where items have no order to keep
     shares: NDArray[Any] | None = None  # for `Kind.compare`
     # Of real code: its traceback, or else the end of what it printed, however the run ended.
     last_words: str = ""

@@ -27,7 +27,7 @@ _OPEN = SiteSpec(
 
 class StreamKind(Kind):
     name = "stream"
-    summary = "a multiplexer over many sources, like pescador"
+    summary = "a multiplexer over many sources, like pescador; it keeps no position (for that, see consumers)"
     item_noun = "sample"
     resource_noun = "source"
     settings = (

@@ -51,7 +51,7 @@ def _derived(kind: Kind) -> Iterator[str]:
     yield _line("[policies]", "`chaos-sim describe policies`")
     yield f'{site.name} = [{{ kind = "retry", attempts = 8, backoff = "1s" }}, {{ kind = "isolate" }}]'
     yield ""
-    yield _line("[checks]", "six more are on by default; `chaos-sim describe checks`")
+    yield _line("[checks]", "more are on by default; `chaos-sim describe checks`")
     yield _line("bounds = { failed = { max = 0 } }", "any metric can have a min and a max")
     yield ""
     yield "# A variant overlays all of the above."

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from chaos._checks import CHECKS, ON_BY_DEFAULT
+from chaos._checks import CHECKS, NEEDS_METRIC, ON_BY_DEFAULT
 from chaos._checks.base import Check, UsersCheck
 from chaos._errors import unknown
 from chaos._settings import ANY_TABLE, SPAN, Form, Key, Reading, Setting, Table, count, number, shown
@@ -36,7 +36,7 @@ def read_checks(table: Table, metrics: Collection[str] | None, reading: Reading)
     checks: dict[str, Check] = {}
     for name in dict.fromkeys([*CHECKS, *table]):
         key, known = ("checks", name), len(reading.problems)
-        value = table.get(name, name in ON_BY_DEFAULT)
+        value = table.get(name, name in ON_BY_DEFAULT and NEEDS_METRIC.get(name) in (None, *(metrics or ())))
         if name not in CHECKS and ":" not in name:
             reading.complain(key, unknown("check", name, CHECKS))
         elif not isinstance(value, bool | dict):

@@ -108,8 +108,8 @@ def test_a_further_report_breaks_and_is_mended_on_seeds_that_the_file_never_name
     assert resilient.scenario["faults"] == reported.scenario["faults"]
 
 
-def test_the_manual_leads_to_all_23_incidents_and_their_reports():
+def test_the_manual_leads_to_all_incidents_and_their_reports():
     page = (ROOT / "docs" / "catalogue.md").read_text("utf-8")
     listed = dict(re.findall(r"\| `([\w-]+)` \| .* \| \[.*\]\((.*)\) \|", page))
     assert listed == {name: chaos.load(name).source for name in [*BREAKS, *CATALOGUE]}
-    assert len(set(listed.values())) == 23
+    assert len(set(listed.values())) >= 26

@@ -35,6 +35,11 @@ SMALL = {
         "workload": {"items": 40, "duration": "20s"},
     },
     "pool": {"system": {"pilots": 2, "slots": 2}, "workload": WORK},
+    "consumers": {
+        "system": {"partitions": 3, "consumers": 2, "batch": 3, "prefetch": 1, "heartbeat": "1m"}
+        | {"session_timeout": "150s", "poll_timeout": "10m", "rebalance": "5s"},
+        "workload": WORK,
+    },
     "pipeline": {"system": {"max_nodes": 3, "slots": 2, "provision": "1m"}, "workload": WORK},
 }
 NEEDED = {"timeout": {"after": "90s"}, "hedge": {"after": "20s"}, "checkpoint": {"every": "15s"}}

@@ -1,0 +1,71 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from chaos._core.kernel cimport Kernel
+from chaos._core.operation cimport DECIDING, Op
+from chaos._core.site cimport Site
+from chaos._core.system cimport System
+
+cdef enum GroupTimer:
+    BEAT
+    SESSION_ENDS
+    ASSIGNMENT
+    FIRST_OWN_TIMER  # for a subclass
+
+cdef enum Stage:
+    STABLE
+    GATHERING  # waits for every member to rejoin, or to be expelled
+    ASSIGNING
+
+cdef struct Member:
+    # What the coordinator believes. A consumer that is alive and not enrolled is a zombie.
+    uint8_t is_enrolled
+    uint8_t has_rejoined  # in this rebalance
+    uint32_t session_ticket
+    int64_t heard_ns
+    # The consumer itself.
+    uint8_t is_alive
+    uint8_t must_rejoin  # it knows that its assignment is over
+    uint32_t beat_ticket
+    int32_t beats
+    int32_t generation  # of its assignment
+    Op* heartbeat  # under way, or NULL
+    int64_t batch_since_ns  # when it began the batch in hand, or NEVER
+
+
+cdef class Group(System):
+    cdef Site beating
+    cdef Member* members
+    cdef int32_t consumers, partitions
+    cdef int32_t enrolled, awaited, generation
+    cdef int stage
+    cdef int64_t heartbeat_ns, session_ns, poll_ns, rebalance_ns
+    cdef int64_t rebalances, rebalancing_ns, rebalancing_since_ns
+    cdef int64_t progress_at_last_wait, vain_waits
+
+    # For a subclass to fill in.
+    cdef int assign(self, int32_t consumer, int32_t first, int32_t end) except -1
+    cdef int advance(self, int32_t consumer) except -1
+    cdef bint is_frozen(self, int32_t consumer) noexcept
+
+    cdef int come_up(self, int32_t consumer) except -1
+    cdef int go_down(self, int32_t consumer) except -1
+    cdef int beat(self, int32_t consumer) except -1
+    cdef int answer_beat(self, int32_t consumer) except -1
+    cdef int stop_beat(self, Member* member) except -1
+    cdef int check_session(self, int32_t consumer) except -1
+    cdef int enrol(self, int32_t consumer) except -1
+    cdef int expel(self, int32_t consumer, str why) except -1
+    cdef int rejoin(self, int32_t consumer) except -1
+    cdef int rebalance(self) except -1
+    cdef int close_gathering(self) except -1
+    cdef int share_out(self) except -1
+    cdef void wait_for(self, int64_t delay_ns) noexcept
+
+    cdef inline bint is_stale(self, int32_t consumer, int32_t generation) noexcept:
+        """Whether work fetched under that generation is no longer this consumer's to do."""
+        return generation != self.generation or not self.members[consumer].is_enrolled
+
+
+cdef inline int drop(Kernel k, Op* op) except -1:
+    """Ends an operation whose consumer is gone. One that the policies are weighing is let run its course."""
+    return 0 if op == NULL or op.phase == DECIDING else k.cancel(op)

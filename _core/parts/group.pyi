@@ -1,0 +1,3 @@
+from chaos._core.system import System
+
+class Group(System): ...

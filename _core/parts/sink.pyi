@@ -1,0 +1,4 @@
+class Sink:
+    out_of_order: int
+    first_late: int
+    overtaken_by: int

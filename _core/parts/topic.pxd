@@ -1,0 +1,69 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from chaos._core.kernel cimport Kernel
+from chaos._core.table cimport Arena, Table
+
+# A position is an index into `Topic.records`, where each partition has one unbroken stretch.
+cdef struct Partition:
+    int32_t first, end
+    int32_t oldest  # that retention has not deleted, as of the last fetch
+    int32_t committed  # where a new owner starts
+    int32_t fetched_to, overtaken_to  # the furthest that any reader has come, and that retention has put one
+
+cdef struct Batch:
+    int32_t partition
+    int32_t first, end  # of the records that reached the consumer
+    int32_t next  # the position to commit. It is past `end` if the reply was cut short
+    int32_t generation  # of the assignment under which it was fetched
+    uint8_t repeats  # further times that it was delivered
+    uint8_t is_damaged
+    uint8_t is_refused  # its commit or one of its writes was fenced off
+
+cdef struct Cursor:  # a reader's place in one partition
+    int32_t record, position, partition
+
+cdef struct Reader:
+    Cursor* heap  # of the partitions with records left, the one with the oldest record on top
+    int32_t count
+
+cdef enum Cause:
+    DELETED
+    BUFFERED
+    UNDELIVERED
+
+cdef struct Gap:  # records that a reader passed over
+    int64_t time_ns
+    int32_t first, end, cause
+
+
+@cython.final
+cdef class Topic:
+    cdef Kernel k
+    cdef Arena arena
+    cdef int32_t count, width  # of records, and of partitions
+    cdef const int64_t* submit_ns  # NULL: all are there at the start
+    cdef int64_t retention_ns
+    cdef int32_t* records
+    cdef Partition* partitions
+    cdef Reader* readers  # one for each consumer
+    cdef list heaps  # owns their memory
+    cdef Table gaps
+    cdef int32_t arrived  # as of the last look
+    cdef int64_t consumed  # the sum of the committed offsets
+    cdef int64_t max_lag, redelivered
+
+    cdef int fill(self, const int64_t* submit_ns, skew) except -1
+    cdef int assign(self, int32_t reader, int32_t first, int32_t end) except -1
+    cdef int64_t wait_ns(self, int32_t reader) except -2
+    cdef void read(self, int32_t reader, int32_t most, Batch* batch) noexcept
+    cdef int deliver(self, int32_t reader, const Batch* batch) except -1
+    cdef void move(self, Reader* reader, int32_t position) noexcept
+    cdef void commit(self, const Batch* batch) noexcept
+    cdef void measure_lag(self) noexcept
+    cdef int add_gap(self, int32_t first, int32_t end, int cause) except -1
+    cdef int64_t expired(self) noexcept
+    cdef tuple whereabouts(self, int32_t record)
+
+    cdef inline int64_t arrival_ns(self, int32_t record) noexcept:
+        return self.submit_ns[record] if self.submit_ns != NULL else 0

@@ -1,0 +1,9 @@
+from typing import Any
+
+from chaos._core.kernel import Kernel
+from chaos._core.parts.group import Group
+from chaos._core.parts.sink import Sink
+
+class Consumers(Group):
+    sink: Sink
+    def __init__(self, kernel: Kernel, workload: object, **settings: Any) -> None: ...
