@@ -115,25 +115,17 @@ static const Entry table[] = {
     NEW_CALL(stub_asks, on_stub_asks),
 };
 
-static Verdict on_unsupported(Thread *t) {
-    event_refused(t, REFUSED_CALL, table[t->call.number].name);
-    return call_return(t, -EPERM);
+const char *calls_name(long number) {
+    return (size_t)number < COUNT(table) && table[number].name ? table[number].name : "unknown";
 }
 
-/* The filter reports this for a call of the 32-bit interface, whose numbers mean other things. */
-enum { FOREIGN_CALL = 1 };
-
-static bool is_foreign(Thread *t) {
-    unsigned long data = 0;
-    return !t->call.performed && !trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&data) && data == FOREIGN_CALL;
+static Verdict on_unsupported(Thread *t) {
+    event_refused(t, REFUSED_CALL, calls_name(t->call.number));
+    return call_return(t, -EPERM);
 }
 
 Verdict calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
-    if (is_foreign(t)) {
-        event_refused(t, REFUSED_CALL, "a 32-bit system call");
-        return call_return(t, -ENOSYS);
-    }
     /* No handler: the program has a seccomp filter of its own, which asks for a tracer. */
     return number < COUNT(table) && table[number].handler ? table[number].handler(t) : on_absent(t);
 }
@@ -166,7 +158,7 @@ static void emit_entry(uint32_t number, const Condition *condition) {
 void calls_install_filter(void) {
     load(offsetof(struct seccomp_data, arch));
     emit(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0);
-    finish(SECCOMP_RET_TRACE | FOREIGN_CALL);
+    finish(SECCOMP_RET_TRAP); /* the 32-bit interface, whose numbers mean other things: see turn.c */
     load(offsetof(struct seccomp_data, nr));
     for (uint32_t number = 0; number < COUNT(table); number++)
         if (table[number].handler && (watching() || !table[number].only_when_watching))

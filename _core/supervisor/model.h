@@ -174,6 +174,7 @@ struct Thread {
 
     int idle_polls; /* calls that found nothing, since it last waited or paused */
     Time spun;      /* virtual time paused for spinning, since it last waited */
+    int cycle_readings; /* since its last call, other than sched_yield */
     uint64_t last_path;
     int same_path; /* how many look-ups in a row had the hash `last_path` */
 

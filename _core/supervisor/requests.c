@@ -20,6 +20,7 @@ static void configure(void) {
 
     isolate(namespaces, own_shm, !allowed[0]);
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans are ours to reap, at a moment that we choose */
+    digest_start();
     trees_start();
     descriptors_start();
     commands_configure(stub, commands, refused);

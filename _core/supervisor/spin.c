@@ -23,6 +23,15 @@ void spin_note_lookup(Thread *t, const char *path) {
     if (t->same_path == LOOKUPS_BEFORE_POLLING) spin_note_idle_poll(t);
 }
 
+/* How far a reading moves the cycle counter. Pools such as OpenBLAS's spin on it for a hundred million
+ * cycles before they sleep, so readings with no call between them take growing steps. */
+uint64_t spin_cycles(Thread *t) {
+    enum { READINGS_A_DOUBLING = 4, MOST_DOUBLINGS = 20 };
+    if (t->cycle_readings < READINGS_A_DOUBLING * MOST_DOUBLINGS) t->cycle_readings++;
+    else spin_note_idle_poll(t);
+    return (uint64_t)32 << t->cycle_readings / READINGS_A_DOUBLING;
+}
+
 /* Pauses the thread if it is spinning, and says whether it did. */
 bool spin_pause(Thread *t) {
     if (t->idle_polls < POLLS_A_PAUSE) return false;

@@ -125,9 +125,14 @@ void deadlines_fire(void);
 /* turn.c */
 void turn_take(Thread *t);
 
+/* digest.c */
+void digest_start(void);
+void digest_note_call(Thread *t, Verdict verdict);
+
 /* spin.c */
 void spin_note_idle_poll(Thread *t);
 void spin_note_lookup(Thread *t, const char *path);
+uint64_t spin_cycles(Thread *t);
 bool spin_pause(Thread *t);
 Time spin_creep(void);
 
@@ -171,6 +176,7 @@ Time call_remaining(Thread *t);
 
 /* calls.c */
 void calls_install_filter(void);
+const char *calls_name(long number);
 Verdict calls_dispatch(Thread *t);
 
 /* process.c */

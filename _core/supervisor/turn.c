@@ -1,6 +1,7 @@
 /* One thread's turn: it runs, stop after stop, until it has to wait or must let others run. */
 #include "supervisor.h"
 
+#include <linux/audit.h>
 #include <sys/wait.h>
 
 enum { CALLS_A_TURN = 1000, DISK_CALLS_A_TURN = 50000 };
@@ -10,7 +11,7 @@ static void handle_call(Thread *t) {
     bool again = t->call.waited;
     Verdict verdict = calls_dispatch(t);
     if (t->state == DEAD) return;
-    if (!t->call.disk_only) world.digest = mix(mix(mix(world.digest, t->serial), t->call.number), world.now);
+    digest_note_call(t, verdict);
     if (verdict == GO || !again || t->call.done) waits_note_progress();
     if (verdict == WAIT && !again) t->tried_at++; /* its own progress is no reason to retry */
     if (verdict == WAIT) return;
@@ -21,6 +22,9 @@ static void handle_call(Thread *t) {
 
 static void handle_signal(Thread *t, int number) {
     if (number == SIGSEGV && clock_emulate_rdtsc(t)) return;
+    siginfo_t info;
+    if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_arch == AUDIT_ARCH_I386)
+        event_refused(t, REFUSED_CALL, "a 32-bit system call");
     t->deliver = number;
 }
 
@@ -30,6 +34,7 @@ static void handle_stop(Thread *t, int status) {
     case PTRACE_EVENT_SECCOMP:
         world.calls++;
         call_begin(t);
+        if (t->call.number != SYS_sched_yield) t->cycle_readings = 0;
         break;
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
@@ -77,8 +82,8 @@ void turn_take(Thread *t) {
             handle_call(t);
             if (t->state != RUNNING) break;
             ++*(t->call.disk_only ? &disk_calls : &calls);
-            if (spin_pause(t)) break;
         }
+        if (spin_pause(t)) break;
         if (p->stopped && t->halted) {
             park_between_calls(t, "SIGCONT: it is stopped", NEVER);
         } else if (t->yields || (p->receiver && p->receiver != t && p->receiver->state == RUNNABLE) ||

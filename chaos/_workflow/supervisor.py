@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 _PROGRAMS = Path(str(resources.files("chaos._core"))) / "supervisor"
+_SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
 _NEVER = 2**63 - 1
 _NUMBER = struct.Struct("q")
 
@@ -378,8 +379,9 @@ class Supervisor:
         with theirs:
             theirs.setblocking(True)
             try:
+                env = {name: os.path.abspath(os.environ[name]) for name in _SETTINGS if name in os.environ}
                 line = [str(_PROGRAMS / "chaos-supervisor"), str(theirs.fileno())]
-                self._process = subprocess.Popen(line, pass_fds=[theirs.fileno()], cwd="/", env={})
+                self._process = subprocess.Popen(line, pass_fds=[theirs.fileno()], cwd="/", env=env)
             except OSError as error:
                 self._replies.close()
                 self._socket.close()

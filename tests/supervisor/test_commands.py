@@ -45,7 +45,7 @@ def test_a_command_is_ours_by_any_path(tmp_path, real, line):
 
 
 def test_files_with_a_commands_name_are_left_alone(tmp_path):
-    line = "mkdir bin; test -e $PWD/bin/sbatch || echo a > bin/sbatch; cat $PWD/bin/sbatch; mkdir qsub; ls -d qsub"
+    line = "mkdir bin qsub; test -e $PWD/bin/sbatch || echo a > bin/sbatch; cat $PWD/bin/sbatch; ls -d qsub"
     assert finish(tmp_path, bash(line), refused=["qsub"]).output == "a\nqsub\n"
 
 

@@ -123,8 +123,9 @@ def test_a_delay_and_a_hang(data):
 
 
 LOOKS = """
-for look in 'test -e data/f' 'cat data/f' 'stat data/f' 'test -r data/f' 'ls data | grep f' 'cd data; ls f*' \
-    'find data | grep /f' 'ln -sf data/f link; cat link' 'chmod u+r data/f' 'cp data/f copy' 'realpath -e data/f'
+for look in 'test -e data/f' 'cat data/f' 'stat data/f' 'test -r data/f' \
+    'ls data | grep f' 'cd data; ls f*' 'realpath -e data/f' \
+    'find data | grep /f' 'ln -sf data/f link; cat link' 'chmod u+r data/f' 'cp data/f copy'
 do (eval "$look") >/dev/null 2>&1 && printf y || printf n; done; echo
 """
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import sys
 
 import pytest
 from supervised import ENV, EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
@@ -201,7 +202,7 @@ def test_pools_of_processes(tmp_path, namespaces):
         "    with m.get_context('spawn').Pool(2) as pool:\n"
         "        pool.map(time.sleep, [3600] * 4, 1)\n"
     )
-    run = finish(tmp_path, python("")[:2] + ["pool.py"], namespaces=namespaces)
+    run = finish(tmp_path, [sys.executable, "-S", "pool.py"], namespaces=namespaces)
     assert (run.status, run.output, run.now // SECOND) == (0, "", 7200)
 
 

@@ -117,6 +117,11 @@ CASE(timerfd) {
     SHOW(read(timer, &count, 8));
 }
 
+CASE(spinning_on_the_cycle_counter) {
+    for (unsigned long long start = __rdtsc(); __rdtsc() - start < 1 << 24;) {}
+    dprintf(1, "done\n");
+}
+
 CASE(waiting_for_cpu_time) {
     while (clock() < CLOCKS_PER_SEC / 200) {}
     dprintf(1, "done\n");
