@@ -19,6 +19,7 @@ from chaos._core.operation cimport (
 from chaos._core.parts.elastic cimport ARRIVAL, Elastic
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING
 from chaos._core.site cimport Site
+from chaos._core.table cimport Fifo
 
 cdef enum:
     HEARTBEAT = 1
@@ -39,7 +40,7 @@ cdef enum Life:
 cdef struct Pilot:
     int life
     int32_t asks
-    bint is_beating, is_listed, is_read
+    bint is_beating, is_listed, is_read, is_behind
     double cached, ratio
 
 
@@ -50,6 +51,7 @@ cdef class Pool(Elastic):
     cdef Site ratio, status, drain
     cdef Pilot* pilots
     cdef Op* refreshing
+    cdef Fifo behind  # pilots whose heartbeat came during that refresh
     cdef int64_t refresh_began_ns, heartbeat_ns, status_every_ns, control_every_ns
     cdef double demand, least, rate, low_utilisation, high_allocation, balance
     cdef int32_t refreshes, forsaken
@@ -60,6 +62,7 @@ cdef class Pool(Elastic):
         Elastic.__init__(self, kernel, workload, kernel.sites["job"], max_pilots, slots, provision)
         self.ratio, self.status, self.drain = kernel.sites["ratio"], kernel.sites["status"], kernel.sites["drain"]
         self.pilots = <Pilot*>self.arena.zeros(max_pilots, sizeof(Pilot))
+        self.behind = Fifo()
         self.heartbeat_ns, self.status_every_ns, self.control_every_ns = heartbeat, status_every, control_every
         self.demand, self.least, self.rate = pilots, min_pilots, rate
         self.low_utilisation, self.high_allocation, self.balance = low_utilisation, high_allocation, balance
@@ -123,8 +126,17 @@ cdef class Pool(Elastic):
         if not pilot.is_beating:
             return 0
         self.k.after(self.heartbeat_ns, HEARTBEAT, node)
-        # Pilots share one cache, and wait behind a refresh that is taking its time.
-        if self.leases[node].op != NULL or (self.refreshing != NULL and self.refresh_began_ns < self.k.now_ns):
+        if self.refreshing == NULL or self.refresh_began_ns == self.k.now_ns:
+            return self.take_step(node)
+        if not pilot.is_behind:  # pilots share one cache, and wait behind a refresh that is taking its time
+            pilot.is_behind = True
+            self.behind.push(node)
+        return 0
+
+    cdef int take_step(self, int32_t node) except -1:
+        cdef Pilot* pilot = &self.pilots[node]
+        pilot.is_behind = False
+        if self.leases[node].op != NULL:
             return 0
         if pilot.life == AVAILABLE and self.ledger.resources[node] & IS_QUARANTINED:
             self.ask_to_drain(node)
@@ -241,6 +253,8 @@ cdef class Pool(Elastic):
             if fate <= SUBSTITUTED and op.now.damage != OUTDATED:
                 self.refresh(op)
                 self.k.spend(self.nodes.count)
+            while not self.behind.empty():
+                self.take_step(self.behind.pop())
             return self.k.after(self.status_every_ns, STATUS_DUE, 0)
         cdef Pilot* pilot = &self.pilots[op.resource]
         self.leases[op.resource].op = NULL
