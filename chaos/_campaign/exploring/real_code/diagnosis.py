@@ -59,7 +59,7 @@ def diagnose(probe: Probe, calm: Probe) -> Diagnosis:
         ending = "crashes" if error else "gives up" if words else "stops without a word"
     else:
         ending = "hangs"
-    if "truthful" in violated:
+    if "truthful" in violated and not probe.is_modest:
         severity, symptom = "wrong-result", "reports success, and the result is wrong or missing"
     elif "no-duplicates" in violated:
         severity, symptom = "stray-jobs", "does work twice"
@@ -67,6 +67,8 @@ def diagnose(probe: Probe, calm: Probe) -> Diagnosis:
         severity, symptom = "hang", "hangs after the fault has passed"
     elif "no-leaks" in violated:
         severity, symptom = "stray-jobs", f"{ending}, and leaves jobs behind"
+    elif has_finished and "truthful" in violated:
+        severity, symptom = "other-check", "reports a failure for work that was done"
     elif has_finished:
         severity, symptom = "other-check", f"breaks {violated[0]}"
     else:

@@ -11,7 +11,7 @@ import msgspec
 
 from chaos._campaign.exploring.case import Case, Trial, trial_of
 from chaos._campaign.one_run import simulate, variant_of
-from chaos._core.ledger import What
+from chaos._core.ledger import Claim, ItemState, What
 from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Plan, Watch
 from chaos._scenario.scenario import Variant
@@ -46,6 +46,7 @@ class Probe(Trial, kw_only=True):
 
     ending: int
     last_words: str
+    is_modest: bool  # if it broke `truthful`, then only by reporting done work as failed
     landmarks: list[Landmark]
     behaviour: list[str]  # small facts about what it did; one that no run has shown yet makes it worth a look
     took_s: float
@@ -59,10 +60,16 @@ def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
         **msgspec.structs.asdict(trial_of(changed, outcome)),
         ending=int(outcome.ending),
         last_words=outcome.last_words,
+        is_modest="truthful" not in outcome.judged and not outcome.count(_is_overclaimed)[0],
         landmarks=_thinned([*_landmarks(outcome, operations), *_files(outcome)]),
         behaviour=sorted(set(_behaviour(outcome, operations))),
         took_s=time.monotonic() - began,
     )
+
+
+def _is_overclaimed(state: int) -> bool:
+    is_whole = state & ItemState.EFFECT_MASK and not state & (ItemState.IS_FLAWED | ItemState.WAS_EARLY)
+    return state & ItemState.CLAIM_MASK == Claim.DONE and not is_whole
 
 
 def shape(text: str) -> str:
