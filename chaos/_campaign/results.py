@@ -18,6 +18,8 @@ def worst(verdicts: Iterable[str]) -> str:
 
 
 class RunResult(msgspec.Struct, kw_only=True):
+    """One variant on one seed."""
+
     seed: int
     digest: str = ""
     violated: list[str] = []
@@ -35,6 +37,8 @@ class RunResult(msgspec.Struct, kw_only=True):
 
 
 class VariantResult(msgspec.Struct, kw_only=True):
+    """A variant's runs, and the verdict on them all."""
+
     name: str
     verdict: str
     expect: list[str]
@@ -50,6 +54,8 @@ class VariantResult(msgspec.Struct, kw_only=True):
 
 
 class ScenarioResult(msgspec.Struct, kw_only=True):
+    """A scenario's variants, and the worst of their verdicts."""
+
     name: str
     verdict: str
     variants: list[VariantResult]
@@ -58,6 +64,8 @@ class ScenarioResult(msgspec.Struct, kw_only=True):
 
 
 class Results(msgspec.Struct, kw_only=True, tag_field="command", tag="run"):
+    """All that `run` gives."""
+
     schema: int = SCHEMA
     verdict: str
     version: str = chaos.__version__

@@ -47,6 +47,8 @@ class Difference(msgspec.Struct, kw_only=True):
 
 
 class BreakingPoint(msgspec.Struct, kw_only=True):
+    """Where, along one key, a variant stops holding."""
+
     variant: str
     key: str  # that was searched
     values: dict[str, Any]  # of the other keys
@@ -57,6 +59,8 @@ class BreakingPoint(msgspec.Struct, kw_only=True):
 
 
 class SweepResults(msgspec.Struct, kw_only=True, tag_field="command", tag="sweep"):
+    """All that `sweep` gives."""
+
     schema: int = SCHEMA
     verdict: str  # the worst of the points'
     version: str = chaos.__version__
@@ -124,6 +128,8 @@ class Explored(msgspec.Struct, kw_only=True):
 
 
 class ExploreResults(msgspec.Struct, kw_only=True, tag_field="command", tag="explore"):
+    """All that `explore` gives."""
+
     schema: int = SCHEMA
     verdict: str  # "fail" if something was found; "inconclusive" if no added fault fired
     version: str = chaos.__version__

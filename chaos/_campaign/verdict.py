@@ -17,7 +17,9 @@ def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | 
         return "error", None
     violated = {check for run in runs for check in run.violated}
     required = [
-        fault.name for fault in variant.plan.faults if fault.values["rate"] > 0 and not fault.values["optional"]
+        fault.name
+        for fault in variant.plan.faults
+        if fault.values["rate"] > 0 and not fault.values["optional"]
     ]
     idle = [name for name in required if not any(run.hits.get(name) for run in runs)]
     unshown = "inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it"

@@ -48,7 +48,9 @@ class Step:
     def likeness(self) -> Hashable:
         """Equal for steps that differ only in time, item, resource and attempt."""
         rows = (row for row in self.rows if (row.what, row.detail) != (What.CLAIMED, Claim.DONE))
-        return tuple(dict.fromkeys((row.what, row.site, row.detail, row.what != What.HIT and row.text) for row in rows))
+        return tuple(
+            dict.fromkeys((row.what, row.site, row.detail, row.what != What.HIT and row.text) for row in rows)
+        )
 
 
 def _is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:

@@ -10,12 +10,16 @@ import pytest
 from support import MODELS, cli, scenario, variant
 
 import chaos
+from chaos._campaign.exploring import fault_keys
 from chaos._campaign.exploring.case import Case, try_case
+from chaos._campaign.exploring.causes import MEANT_FOR
 from chaos._campaign.exploring.explore import explore_scenario
 from chaos._campaign.exploring.models.simplify import Order, reduce_case, resource_counts
 from chaos._campaign.exploring.shrink import shorter, shrink, smaller
-from chaos._engine import kind_named
+from chaos._engine import KINDS, kind_named
 from chaos._engine.plan import UNWATCHED
+from chaos._scenario import faults as fault_settings
+from chaos._scenario.policies import POLICIES
 
 RUNNER = """
 system.kind = "runner"
@@ -225,3 +229,20 @@ def test_the_shrinker_reaches_the_least_number_and_the_shortest_list():
     for least in (1, 2, 17, 999):
         assert [*shrink(1000, [smaller], lambda number, least=least: number >= least)][-1] == least
     assert [*shrink(list(range(100)), [shorter], lambda kept: {7, 8, 61} <= set(kept))][-1] == [7, 8, 61]
+
+
+def test_each_built_in_policy_is_meant_for_some_fault():
+    assert set().union(*MEANT_FOR.values()) == set(POLICIES)
+
+
+def test_every_key_of_a_fault_is_one_that_the_shrinker_can_take_away():
+    sorts = [*fault_keys.MODIFIERS, *fault_keys.LISTS, *fault_keys.DETAILS, *fault_keys.CHANCES]
+    assert sorted(sorts) == sorted(
+        setting.name for setting in fault_settings.SETTINGS if not setting.required
+    )
+
+
+@pytest.mark.parametrize("kind", [name for name in KINDS if name not in MODELS])
+def test_real_code_has_mishaps_for_each_of_its_sites(kind):
+    made = kind_named(kind)
+    assert [site.name for site in made.sites if not made.mishaps(site)] == []

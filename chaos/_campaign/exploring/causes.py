@@ -11,7 +11,7 @@ from chaos._settings import Table
 
 # The built-in policies that are meant for each way in which a fault shows. `isolate` is no defence against
 # a hang, so a hang where there is only that is unprotected. A user's own policy counts against everything.
-_MEANT_FOR = {
+MEANT_FOR = {
     "error": {"retry", "isolate", "fallback", "reconcile", "quarantine", "breaker", "checkpoint", "restart"},
     "blank": {"annotate"},
     "silence": {"timeout", "hedge", "reconcile"},
@@ -79,7 +79,7 @@ def beaten(plan: Plan, case: Case, trial: Trial) -> list[str]:
     found = []
     for name, fault in case.faults.items():
         ways = {way for struck_by, site in places if struck_by == name for way in _shows_as(fault, site)}
-        meant = {kind for way in ways for kind in _MEANT_FOR[way]}
+        meant = {kind for way in ways for kind in MEANT_FOR[way]}
         against = [f"{kind} at {site}" for kind, site in present if kind in meant or kind not in POLICIES]
         if ways and not against and effect_of(fault) != "delay":
             return []

@@ -57,8 +57,12 @@ class Grid:
             raise InputError(f"--vary: {size:,} combinations is past the limit of {MOST_PLACES:,}")
         check_run_count(size * sum(len(one.seeds) for _, one in self.at({})))
         self.places = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
-        self.scale = self._scale(*search) if search else None
-        ends = [{self.scale.key: self.scale[step]} for step in (0, self.scale.last)] if self.scale else [{}]
+        self.key_range = self._range_of(*search) if search else None
+        ends = (
+            [{self.key_range.key: self.key_range[step]} for step in (0, self.key_range.last)]
+            if self.key_range
+            else [{}]
+        )
         self.loaded = self._load([place | end for place in self.places for end in ends])
 
     def at(self, values: Values) -> list[tuple[Scenario, Variant]]:
@@ -79,7 +83,7 @@ class Grid:
             raise InputError(*problems.values())
         return loaded
 
-    def _scale(self, key: str, start: Any, end: Any, step: Any = None) -> KeyRange:
+    def _range_of(self, key: str, start: Any, end: Any, step: Any = None) -> KeyRange:
         """Whether `0..1` means two values or a hundred depends on whether the key takes fractions."""
         whole = isinstance(start, int) and isinstance(end, int)
         if whole:
@@ -132,7 +136,9 @@ def sweep_grid(
         also_reads=reads,
     ) as campaign:
         points, found = (
-            _search(campaign, grid, grid.scale) if grid.scale else (_points(campaign, grid.loaded), [])
+            _search(campaign, grid, grid.key_range)
+            if grid.key_range
+            else (_points(campaign, grid.loaded), [])
         )
     return SweepResults(
         verdict=worst(point.variant.verdict for point in points),
@@ -197,16 +203,16 @@ def _minus(one: RunResult, other: RunResult) -> dict[str, float]:
 class _Bisection:
     """Of one variant at one place in the grid. It takes it that what breaks stays broken further on."""
 
-    def __init__(self, place: Values, variant: str, scale: KeyRange) -> None:
-        self.place, self.variant, self.scale = place, variant, scale
+    def __init__(self, place: Values, variant: str, key_range: KeyRange) -> None:
+        self.place, self.variant, self.key_range = place, variant, key_range
         self.points: dict[int, Point] = {}
-        self.holds, self.breaks = -1, scale.last + 1
+        self.holds, self.breaks = -1, key_range.last + 1
         self.errored = False
 
     def next_step(self) -> int | None:
         if self.breaks - self.holds == 1 or self.errored:
             return None
-        ends = [step for step in (0, self.scale.last) if step not in self.points]
+        ends = [step for step in (0, self.key_range.last) if step not in self.points]
         return ends[0] if ends else (self.holds + self.breaks) // 2
 
     def learn(self, step: int, point: Point) -> None:
@@ -219,23 +225,23 @@ class _Bisection:
         runs = self.points[self.breaks].variant.runs if self.breaks in self.points else []
         return BreakingPoint(
             variant=self.variant,
-            key=self.scale.key,
+            key=self.key_range.key,
             values=self.place,
-            holds_at=self.scale[self.holds] if self.holds >= 0 else None,
-            breaks_at=self.scale[self.breaks] if runs else None,
+            holds_at=self.key_range[self.holds] if self.holds >= 0 else None,
+            breaks_at=self.key_range[self.breaks] if runs else None,
             violated=list(dict.fromkeys(check for run in runs for check in run.violated)),
             errored=self.errored,
         )
 
 
-def _search(campaign: Campaign, grid: Grid, scale: KeyRange) -> tuple[list[Point], list[BreakingPoint]]:
+def _search(campaign: Campaign, grid: Grid, key_range: KeyRange) -> tuple[list[Point], list[BreakingPoint]]:
     """All the bisections take each step together, which keeps the workers busy."""
     names = [variant.name for _, variant in grid.at({})]
-    searches = [_Bisection(place, name, scale) for place in grid.places for name in names]
+    searches = [_Bisection(place, name, key_range) for place in grid.places for name in names]
     while steps := [(search, step) for search in searches if (step := search.next_step()) is not None]:
         loaded = []
         for search, step in steps:
-            values = search.place | {scale.key: scale[step]}
+            values = search.place | {key_range.key: key_range[step]}
             loaded.append((values, *grid.at(values)[names.index(search.variant)]))
         for (search, step), point in zip(steps, _points(campaign, loaded), strict=True):
             search.learn(step, point)
