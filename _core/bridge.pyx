@@ -1,9 +1,11 @@
 """A system written in Python: a subclass overrides the `on_` methods, and knows operations by their ids.
 
+A host for users' code leaves the hooks for operations to a compiled `deputy`.
 The hooks are those that system.pyx explains. An id is good from `open` until `on_settle` returns or
 `cancel` is called, and is then used again.
 """
 
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.clock cimport FIRST_TIMER
@@ -34,22 +36,14 @@ cdef class Bridge(System):
     def attempt(self, int op_id, int32_t resource=-1, duration_ns=None):
         """Without a duration the attempt is open: if this returns true, do the work and call `complete`."""
         _check(resource, self.ledger.resource_table.rows, "resource")
-        cdef int64_t length_ns = OPEN if duration_ns is None else _clamped(duration_ns)
-        cdef Op* op = self.record(op_id)
+        return self.begin_attempt(self.record(op_id), resource, OPEN if duration_ns is None else clamped(duration_ns))
+
+    cdef bint begin_attempt(self, Op* op, int32_t resource, int64_t length_ns) except -1:
         if resource >= 0:
-            self.running.setdefault(resource, {})[op_id] = None
+            self.running.setdefault(resource, {})[op.id] = None
             if (<Site>op.site).runs_on is not None:
                 self.k.belongs(resource, (<Site>op.site).runs_on)
         return self.k.attempt(op, resource, length_ns)
-
-    def orders(self, int op_id):
-        """For an open attempt whose work is to be done: how many times, and whether it comes out whole.
-
-        Then: whether `deduplicate` has given it a key, and whether its item's main work is done already.
-        """
-        cdef Op* op = self.record(op_id)
-        cdef bint is_done = (<Site>op.site).main and op.item >= 0 and self.ledger.is_whole(op.item)
-        return 1 if op.once else 1 + op.now.extra_copies, op.now.work == WHOLE, bool(op.once), is_done
 
     def write_effect(self, int op_id):
         """The fact that an operation's work took place, although its attempt did not last until the end."""
@@ -73,11 +67,6 @@ cdef class Bridge(System):
         """For a launch that the system queued: whether it should still be attempted."""
         return self.k.wanted(self.record(op_id))
 
-    def original(self, int op_id):
-        """The operation that this is a hedge of, or else the same id. Only originals are settled."""
-        cdef Op* op = self.record(op_id)
-        return op.twin.id if op.is_hedge and op.twin != NULL else op_id
-
     def look(self, int op_id):
         """Item, resource, attempt, cause of the error, and the NAMES_ bits that go with it."""
         cdef Op* op = self.record(op_id)
@@ -95,7 +84,7 @@ cdef class Bridge(System):
     def after(self, delay_ns, int timer, int32_t arg=0):
         if not 0 <= timer < 256 - FIRST_TIMER:
             raise ValueError(f"no timer has the number {timer}")
-        self.k.after(_clamped(delay_ns), timer, arg)
+        self.k.after(clamped(delay_ns), timer, arg)
 
     def claim(self, int32_t item, int claim, str cause not None=""):
         _check(item, self.ledger.items, "item", 0)
@@ -126,7 +115,7 @@ cdef class Bridge(System):
 
     def expect(self, delay_ns):
         """Tells it that something is known to be coming within that time, so that waiting for it is no spin."""
-        self.k.expect(later(self.k.now_ns, _clamped(delay_ns)))
+        self.k.expect(later(self.k.now_ns, clamped(delay_ns)))
 
     def next_event_ns(self):
         """The time of the kernel's next step, or None if it has none."""
@@ -154,20 +143,28 @@ cdef class Bridge(System):
         return 0
 
     cdef int launch(self, Op* op) except -1:
+        if self.deputy is not None:
+            return self.deputy.launch(op)
         self.on_launch(op.id)
         return 0
 
     cdef int apply(self, Op* op) except -1:
+        if self.deputy is not None:
+            return self.deputy.apply(op)
         self.on_apply(op.id, op.now.work == WHOLE)
         return 0
 
     cdef int release(self, Op* op) except -1:
-        if op.resource in self.running:
+        if op.resource >= 0 and op.resource in self.running:
             self.running[op.resource].pop(op.id, None)
+        if self.deputy is not None:
+            return self.deputy.release(op)
         self.on_release(op.id)
         return 0
 
     cdef int settle(self, Op* op, int fate) except -1:
+        if self.deputy is not None:
+            return self.deputy.settle(op, fate)
         self.on_settle(op.id, FATES[fate])
         return 0
 
@@ -214,8 +211,12 @@ cdef class Bridge(System):
         pass
 
 
-cdef int64_t _clamped(delay_ns) except -1:
-    return max(0, min(delay_ns, BEYOND_NS))
+cdef int64_t clamped(delay_ns) except -1:
+    cdef int overflow
+    if type(delay_ns) is not int:
+        return max(0, min(delay_ns, BEYOND_NS))
+    cdef int64_t exact_ns = PyLong_AsLongLongAndOverflow(delay_ns, &overflow)
+    return BEYOND_NS if overflow > 0 else max(0, min(exact_ns, BEYOND_NS))
 
 
 cdef int _check(int64_t index, int64_t count, str what, int64_t least=-1) except -1:

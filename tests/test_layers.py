@@ -12,6 +12,7 @@ KERNEL = (
 BASICS = "_numpy _limits _errors _units _settings _text _output _code _imports _signals"
 LAYERS = [
     *([f"_core.{name}"] for name in KERNEL.split()),
+    ["_core.hosting"],
     ["_core.simpy"],
     ["_core.policies"],
     ["_core.parts"],

@@ -10,5 +10,6 @@ events     events, timeouts and conditions
 processes  processes and interrupts
 resources  resources, stores and containers
 agenda     how these events take turns with the kernel's
+operations a model's sites, and its operations as events
 stepper    the environment: `step`, `run`, and the methods that make events
 """

@@ -10,15 +10,17 @@ from chaos._core.simpy.timeline cimport Timeline
 cdef class Agenda:
     cdef Kernel k
     cdef Timeline timeline
-    cdef object host
+    cdef readonly object host
+    cdef readonly object books  # the host's
     cdef int64_t last_ns  # where the kernel's clock stops, however far SimPy's goes
     cdef bint endless  # there is no verdict to give, so nothing counts as spinning
     cdef readonly bint has_stepped
     cdef bint patient  # the run is sure to end by the clock
-    cdef int64_t next_look, seen_progress  # the kernel's counts of events and of progress
+    cdef int64_t next_look, seen_progress  # the kernel's counts of events and of progress, for `look_ahead`
 
     cdef bint kernel_is_idle(self) except -1
     cdef int step_kernel(self) except -1
+    cdef int look_ahead(self) except -1
     cdef object take(self)
     cdef object next_time(self)
     cpdef int arrive(self, object time) except -1

@@ -1,3 +1,5 @@
+from typing import Any
+
 from chaos._core.kernel import Kernel
 from chaos._core.simpy.timeline import Timeline
 
@@ -5,6 +7,9 @@ class RunOver(BaseException): ...
 
 class Agenda:
     has_stepped: bool
+    is_over: bool
+    host: Any
+    books: Any
     def __init__(
         self, timeline: Timeline, kernel: Kernel, host: object, unit_ns: float, endless: bool
     ) -> None: ...

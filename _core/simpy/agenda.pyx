@@ -14,6 +14,9 @@ from chaos._core.draws cimport BEYOND_NS, HORIZON_NS
 from chaos._core.kernel cimport Kernel
 from chaos._core.simpy.timeline cimport Timeline, bits_of, rough
 
+cdef enum:
+    LOOK_AHEAD_EVERY = 32_768  # events; several looks must fit into those that the lookout allows a spin
+
 
 class RunOver(BaseException):
     """The kernel has ended the run. A model's `except Exception` must not catch this."""
@@ -25,12 +28,18 @@ cdef class Agenda:
 
     def __init__(self, Timeline timeline not None, Kernel kernel not None, host, double unit_ns, bint endless):
         self.timeline, self.k, self.host, self.endless = timeline, kernel, host, endless
+        self.books = host.books
         self.last_ns = HORIZON_NS if kernel.limit_ns == HORIZON_NS else BEYOND_NS
         timeline.kernel, timeline.kernel_ns, timeline.time_ns = kernel, &kernel.now_ns, kernel.now_ns
         timeline.origin, timeline.unit_ns = timeline.time, unit_ns
         if not endless:
             timeline._processes, timeline._lenders = {}, {}
         kernel.step()  # starts it
+
+    @property
+    def is_over(self):
+        """A process's `finally` runs when it is collected, and must not change an outcome that is closed."""
+        return not self.endless and self.k.ending != UNDER_WAY
 
     def instant(self, time):
         """The kernel's time for one of SimPy's."""
@@ -51,11 +60,24 @@ cdef class Agenda:
     cdef int step_kernel(self) except -1:
         """The kernel cannot see the model's events, and must not conclude that nothing more can happen."""
         self.k.progress += self.endless
+        if self.k.events >= self.next_look:
+            self.look_ahead()
+        if self.k.queue.pending != self.k.background:
+            return self.k.step()
         self.k.background -= 1
         try:
             return self.k.step()
         finally:
             self.k.background += 1
+
+    cdef int look_ahead(self) except -1:
+        """If nothing has been finished for a long while, has the host look for signs that something will be."""
+        cdef Kernel k = self.k
+        self.next_look = k.events + LOOK_AHEAD_EVERY
+        if k.barren_events >= LOOK_AHEAD_EVERY // 2 and k.now_ns >= k.expected_ns and not self.endless:
+            is_first, self.seen_progress = k.progress != self.seen_progress, k.progress
+            self.host.look_ahead(is_first)
+        return 0
 
     cdef object take(self):
         """The next SimPy event, once the kernel has dealt with its own that come first. None if there is none."""
@@ -63,6 +85,8 @@ cdef class Agenda:
         cdef Timeline timeline = self.timeline
         cdef int64_t due_ns = 0
         self.has_stepped = True
+        if k.events >= self.next_look:
+            self.look_ahead()
         while k.ending == UNDER_WAY:
             if timeline.is_empty():
                 if self.kernel_is_idle():

@@ -40,12 +40,18 @@ cdef class EventBase:
     cdef int settle(self, int result, object value) except -1
     cdef int succeed_with(self, object value) except -1
 
+    # Speed trick: these store nothing that is there already. Most of it would be None, and each store of None
+    # waits for the one before it to update None's reference count.
+
     cdef inline void begin(self, env) noexcept:
-        self.env, self.listed, self.waiter = env, None, None
-        self.unlisted, self.acts = True, False
+        self.env, self.unlisted, self.acts = env, True, False
+        if self.listed is not None or self.waiter is not None:
+            self.listed = self.waiter = None
 
     cdef inline void hold(self, int result, value) noexcept:
-        self.result, self.payload, self.has_value = result, value, True
+        self.result, self.has_value = result, True
+        if self.payload is not value:
+            self.payload = value
 
 
 cdef class TimeoutBase(EventBase):

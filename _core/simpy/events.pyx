@@ -67,7 +67,9 @@ cdef class EventBase:
     cdef int wipe(self) except -1:
         """Makes a processed event as good as a new one."""
         self.result, self.has_value, self.is_defused = UNSET, False, False
-        self.env = self.payload = None
+        self.env = None
+        if self.payload is not None:
+            self.payload = None
         return 0
 
     # Callbacks.

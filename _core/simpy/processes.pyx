@@ -63,7 +63,7 @@ cdef class ProcessBase(EventBase):
         """Runs the generator until it ends, or yields an event that has not been processed yet."""
         _set_active(self.env, self)
         while True:
-            event = self.send(event)
+            event = _send(self, event)
             if event is _ENDED:
                 event = None
                 break
@@ -77,31 +77,8 @@ cdef class ProcessBase(EventBase):
         self._target = event
         return _set_active(self.env, None)
 
-    cdef object send(self, event):
-        """Gives the generator an event's value, and returns what it yields next.
-
-        Speed trick: resumed through the C API, a generator raises no StopIteration when it ends.
-        """
-        cdef PyObject* given = NULL
-        generator = self._generator
-        if role_of(event) < EVENT or (<EventBase>event).result != SUCCEEDED or not (<EventBase>event).has_value:
-            return self.send_slowly(event)
-        if not PyGen_CheckExact(generator):
-            return self.send_slowly(event)
-        value = (<EventBase>event).payload
-        cdef int status = PyIter_Send(generator, value, &given)
-        if status == PYGEN_ERROR:
-            self.end(FAILED, _pending_error())
-            return _ENDED
-        value = <object>given
-        Py_DECREF(value)
-        if status != PYGEN_RETURN:
-            return value
-        self.end(SUCCEEDED, value)
-        return _ENDED
-
     cdef object send_slowly(self, event):
-        """`send`, for a failure, an event that is not ours, or something that only acts like a generator."""
+        """`_send`, for a failure, an event that is not ours, or something that only acts like a generator."""
         try:
             if event._ok:
                 return self._generator.send(event._value)
@@ -204,6 +181,30 @@ cdef object new_process(env, generator):
     process = _processes.make()
     (<ProcessBase>process).start(env, generator)
     return process
+
+
+cdef inline object _send(ProcessBase process, event):
+    """Gives the generator an event's value, and returns what it yields next.
+
+    Speed trick: resumed through the C API, a generator raises no StopIteration when it ends.
+    """
+    cdef PyObject* given = NULL
+    generator = process._generator
+    if role_of(event) < EVENT or (<EventBase>event).result != SUCCEEDED or not (<EventBase>event).has_value:
+        return process.send_slowly(event)
+    if not PyGen_CheckExact(generator):
+        return process.send_slowly(event)
+    value = (<EventBase>event).payload
+    cdef int status = PyIter_Send(generator, value, &given)
+    if status == PYGEN_ERROR:
+        process.end(FAILED, _pending_error())
+        return _ENDED
+    value = <object>given
+    Py_DECREF(value)
+    if status != PYGEN_RETURN:
+        return value
+    process.end(SUCCEEDED, value)
+    return _ENDED
 
 
 cdef inline int _set_active(env, process) except -1:

@@ -6,6 +6,7 @@ A resource keeps its state in its `__dict__`, as in SimPy, so the same code serv
 
 cimport cython
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE, PyList_Insert
+from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.object cimport PyObject
 
 from chaos._core.simpy.events cimport EventBase, Maker
@@ -263,6 +264,8 @@ cdef int _serve(resource, int role, dict state, int side) except -1:
     cdef Py_ssize_t place = 0
     cdef bint goes_on = True
     queue = state[_QUEUE[side]]
+    if type(queue) is list and PyList_GET_SIZE(queue) == 0:
+        return 0
     while goes_on and place < len(queue):
         claim = queue[place]
         # Only `enter` sets the side, so a claim that was made in another way is left to SimPy.
@@ -303,8 +306,12 @@ cdef inline bint _precedes(PriorityRequestBase one, PriorityRequestBase other) n
 
 
 cdef inline bint _is_below(Py_ssize_t count, capacity) except -1:
+    cdef long size
+    cdef int overflow
     if type(capacity) is float:
         return count < <double>capacity
+    if type(capacity) is int and 0 <= (size := PyLong_AsLongAndOverflow(capacity, &overflow)):
+        return count < size
     return <object>count < capacity
 
 

@@ -31,11 +31,12 @@ class StandIn(ABCMeta):
 
     def __instancecheck__(cls, thing):
         namesake = cls.__dict__.get("_namesake")
-        return isinstance(thing, namesake) if namesake else type.__instancecheck__(cls, thing)
+        return type.__instancecheck__(namesake, thing) if namesake else ABCMeta.__instancecheck__(cls, thing)
 
     def __subclasscheck__(cls, other):
         namesake = cls.__dict__.get("_namesake")
-        return issubclass(other, namesake) if namesake else type.__subclasscheck__(cls, other)
+        # Not `issubclass`: an abstract namesake would ask its subclasses in turn, and this is one of them.
+        return type.__subclasscheck__(namesake, other) if namesake else ABCMeta.__subclasscheck__(cls, other)
 
     def __repr__(cls):
         """So that a trace of a model's events reads the same on either library."""

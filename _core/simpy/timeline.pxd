@@ -7,6 +7,16 @@ from chaos._core.queue cimport Queue
 from chaos._core.simpy.roles cimport ENVIRONMENT, has_own, role_of
 from chaos._core.table cimport Fifo
 
+cdef extern from *:
+    """
+    static inline PyObject* chaos_exchange(PyObject* list, Py_ssize_t place, PyObject* item) {
+        PyObject* old = PyList_GET_ITEM(list, place);
+        PyList_SET_ITEM(list, place, Py_NewRef(item));
+        return old;
+    }
+    """
+    object exchange "chaos_exchange"(list, Py_ssize_t, object)  # puts an item in a list, and returns the old one
+
 cdef enum:  # SimPy's priorities
     URGENT = 0
     NORMAL = 1
@@ -91,7 +101,7 @@ cdef class Timeline:
             self.slots.append(held)
         else:
             slot = self.free_slots.pop()
-            self.slots[slot] = held
+            exchange(self.slots, slot, held)
         return self.queue.push(bits_of(time + 0.0), priority, form, slot, 0)  # the sum turns -0.0 into 0.0
 
 

@@ -6,12 +6,13 @@ Events with an ordinary time and priority wait in a radix queue. The rest wait i
 next event is the earlier of the two heads.
 """
 
+from cpython.list cimport PyList_GET_ITEM
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from chaos._core.queue cimport Event, Queue
-from chaos._core.table cimport Fifo
+from chaos._core.table cimport Fifo, prefetch
 
 from heapq import heappop, heappush
 
@@ -75,8 +76,9 @@ cdef class Timeline:
             self.set_time(time)
             return event
         self.queue.pop(&filed)
-        event = self.slots[filed.arg]
-        self.slots[filed.arg] = None
+        event = exchange(self.slots, filed.arg, False)
+        if self.queue.front_count:  # speed trick: the next event is fetched while this one is processed
+            prefetch(PyList_GET_ITEM(self.slots, self.queue.front[self.queue.front_count - 1].arg))
         self.free_slots.push(filed.arg)
         cdef int form = filed.order % SERIAL_STEP
         self.earliest, self.time_ns = _number(filed.time_ns), self.kernel_ns[0]
@@ -84,7 +86,9 @@ cdef class Timeline:
             time, event = <tuple>event
             self.set_time(time)
         elif self.earliest != self.time or form != self.form:
-            self.time, self.form, self.time_object = self.earliest, form, None
+            self.time, self.form = self.earliest, form
+            if self.time_object is not None:
+                self.time_object = None
         return event
 
     cdef list entries(self):
@@ -101,6 +105,10 @@ cdef class Timeline:
         self.queue, refilled.sequence = refilled, sequence
         entries.sort()
         return entries
+
+    def _pending(self):
+        """As `_queue`, but a copy, which leaves the fast queue in use."""
+        return self.entries()
 
     @property
     def now(self):

@@ -13,7 +13,7 @@ KINDS = {
     "pool": "chaos._models.pool",
     "pipeline": "chaos._models.pipeline",
     "consumers": "chaos._models.consumers",
-    "simpy": "chaos._simpy",
+    "simpy": "chaos._simpy.kind",
     "program": "chaos._program",
 }
 

@@ -7,7 +7,7 @@ import itertools
 import math
 import numbers
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,8 +16,9 @@ import msgspec
 from chaos._core.bridge import Bridge
 from chaos._core.draws import stream_key
 from chaos._core.faults import Fault
+from chaos._core.hosting.books import Entries, Register
 from chaos._core.kernel import Kernel
-from chaos._core.ledger import Claim, ItemState, Ledger, Names
+from chaos._core.ledger import Claim, Ledger, Names
 from chaos._engine.assemble import assemble
 from chaos._engine.plan import FaultPlan, Plan, SiteSpec, Watch
 from chaos._hosting.failure import Failure, Isolated
@@ -50,61 +51,25 @@ def name_of(thing: object) -> Name:
     raise TypeError(f"an item or a resource is named by text or a whole number, not by {thing!r}")
 
 
-class _Register:
-    """Names in the order in which they were met, which is that of their rows in the ledger."""
+class Books(Entries):
+    """The books of one run. The compiled base has `owe`, `done` and the registers of names."""
 
-    def __init__(self, grow: Callable[[int], object], enlist: Callable[[Fault, int], None]) -> None:
-        self.names: list[Any] = []
-        self.rows: dict[Name, int] = {}
-        self.wanted_by: defaultdict[str, list[Fault]] = defaultdict(list)
-        self._grow, self._enlist = grow, enlist
-
-    def row(self, thing: object) -> int:
-        """-1 for None. A new name gets a row."""
-        if thing is None:
-            return -1
-        name = name_of(thing)
-        if (row := self.rows.get(name)) is None:
-            row = self.rows[name] = len(self.names)
-            self.names.append(name)
-            self._grow(1)
-            for fault in self.wanted_by.get(str(name), ()) if self.wanted_by else ():
-                self._enlist(fault, row)
-        return row
-
-    def name(self, row: int) -> Name | None:
-        return None if row < 0 else self.names[row]
-
-
-class Books:
-    """The books of one run. Nothing else may add items or resources to its kernel's ledger."""
+    sites: dict[str, SiteSpec]
+    _last_failures: dict[int, Failure]
 
     def __init__(self, system: Bridge, sites: Sequence[SiteSpec] = (), faults: Sequence[FaultPlan] = ()):
-        self.system, self.k = system, system.k
-        self.items = _Register(self.k.ledger.owe, Fault.add_item)
-        self.resources = _Register(self.k.add_resources, Fault.add_resource)
-        self.k.item_ids = self.items.names
-        for fault_plan, fault in zip(faults, self.k.faults, strict=True):
-            for part, roll in (("items", self.items), ("resources", self.resources)):
+        k = system.k
+        items = Register(name_of, k.ledger.owe, Fault.add_item)
+        super().__init__(k, items, Register(name_of, k.add_resources, Fault.add_resource))
+        self.system, k.item_ids = system, items.names
+        for fault_plan, fault in zip(faults, k.faults, strict=True):
+            for part, register in (("items", self.items), ("resources", self.resources)):
                 for name in fault_plan.values[part] or ():
-                    roll.wanted_by[str(name)].append(fault)
-        self.sites = {site.name: site for site in sites}
+                    register.wanted_by.setdefault(str(name), []).append(fault)
+        self.sites.update({site.name: site for site in sites})
         self.has_main = any(site.main for site in sites)
         self.measures: dict[str, Measure] = {}
-        self._serials: Counter[tuple[str, int]] = Counter()
         self._counters: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
-        self._last_failures: dict[int, Failure] = {}  # by item, until it is accounted for
-
-    def owe(self, *items: object) -> None:
-        for item in items:
-            self.items.row(name_of(item))
-
-    def done(self, item: object) -> None:
-        row = self._owed(item)
-        if not self.has_main:
-            self.system.take_effect(row)  # there are no facts, but saying it twice is still a duplicate
-        self._last_failures.pop(row, None)
-        self.system.claim(row, Claim.DONE)
 
     def failed(self, item: object, cause: object = "") -> None:
         """`cause` is what the user is told: the `Failure` that was caught, or the code's own words."""
@@ -139,15 +104,6 @@ class Books:
         stream = stream_key(self.k.seed, "\0".join(["model", *(str(name_of(part)) for part in key)]))
         return Stream(stream, self._counters[stream])
 
-    def open(self, site: str, row: int) -> int:
-        """The id of a new operation, for the item in that row."""
-        serial = 0
-        if row < 0 or not self.sites[site].main:  # there, the ledger counts the item's attempts
-            serial = self._serials[site, row] = self._serials[site, row] % 2**30 + 1
-        if row >= 0 and not self.has_main and not self.system.state(row) & ItemState.IS_STARTED:
-            self.system.begin(row)
-        return self.system.open(self.k.sites[site], row, serial)
-
     def note_failure(self, site: str, row: int, resource: int, cause: str, is_reported: bool) -> Failure:
         """An operation has failed for good. Returns the exception for its caller."""
         kind = Isolated if is_reported else Failure
@@ -157,11 +113,6 @@ class Books:
         elif row >= 0:
             self._last_failures[row] = kind(*failure.args)  # a copy, which holds on to no traceback
         return failure
-
-    def _owed(self, item: object) -> int:
-        if (row := self.items.rows.get(name_of(item))) is None:
-            raise ValueError(f"item {name_of(item)!r} was never owed: call owe() when it comes into being")
-        return row
 
     def metrics(self) -> dict[str, float]:
         """At the end of the run. One with nothing to measure, as the mean of nothing, is not a number."""

@@ -10,15 +10,28 @@ from typing import Any
 import simpy
 
 from chaos._core.kernel import Kernel
+from chaos._core.ledger import Ledger
 from chaos._core.simpy.agenda import Agenda
-from chaos._engine.plan import Plan
+from chaos._core.simpy.operations import ModelOperation, Site
+from chaos._core.site import Site as KernelSite
+from chaos._engine.plan import Plan, SiteSpec
+from chaos._hosting.books import Measure
 from chaos._hosting.failure import Failure, Isolated
 from chaos._hosting.host import Host
-from chaos._hosting.operation import Answer, Attempt, Operation
+from chaos._hosting.operation import Attempt
 from chaos._hosting.payloads import Payloads
+from chaos._hosting.sites import check_metric_name, site_specs
+from chaos._hosting.vocabulary import Item
+from chaos._simpy.headway import Headway
+from chaos._simpy.workload import default_workload, items_of
+from chaos._units import SECOND_NS
+from chaos._workloads.table import Workload
 
 Steps = Generator[simpy.Event, Any, Any]
-Work = float | Callable[[], Any]
+_TOO_LATE = (
+    "was not declared in time: the scenario must know it when it loads, "
+    "so call env.{}() in the model's function, before env.run() and outside any process"
+)
 
 
 def simulated(error: BaseException) -> Failure | None:
@@ -27,29 +40,14 @@ def simulated(error: BaseException) -> Failure | None:
     return found if isinstance(found, Failure) else None
 
 
-class _ModelOperation(Operation):
-    """An attempt's `handle` is the process that runs its function, or the exact time when it should end."""
+class _FunctionOperation(ModelOperation):
+    """An operation whose work is a function. An attempt's `handle` is the process that runs it."""
 
-    __slots__ = ("caller", "effect", "event", "host", "work")
+    __slots__ = ("host",)
 
-    def __init__(
-        self,
-        host: "SimpyHost",
-        event: simpy.Event,
-        site: str,
-        work: Work,
-        value: Any,
-        effect: Callable[[], object] | None,
-    ) -> None:
-        super().__init__(site, value=value, is_own_effect=effect is None and callable(work))
-        self.host, self.event, self.work, self.effect = host, event, work, effect
-        self.caller: _Worker | None = None  # the resource whose process asked for it
-
-    def duration_ns(self, attempt: Attempt) -> int | None:
-        if callable(self.work):
-            return None
-        attempt.handle = self.host.env.now + self.work
-        return self.host.agenda.instant(attempt.handle) - self.host.k.now_ns
+    def __init__(self, host: "SimpyHost", site: str, is_own_effect: bool) -> None:
+        super().__init__(site, is_own_effect=is_own_effect)
+        self.host = host
 
     def start(self, attempt: Attempt) -> None:
         steps: Any = self._steps(attempt, self.work)
@@ -74,26 +72,6 @@ class _ModelOperation(Operation):
         if attempt.handle.is_alive:
             attempt.handle.interrupt(Failure("called off", self.site))
 
-    def apply(self, attempt: Attempt) -> None:
-        self.release(attempt)
-        if self.effect is not None:
-            self.effect()
-
-    def release(self, attempt: Attempt) -> None:
-        """The kernel's nanoseconds are rounded. A duration that ran its course ends at SimPy's own time."""
-        if attempt.handle is not None and not callable(self.work):
-            self.host.agenda.arrive(attempt.handle)
-
-    def settle(self, answer: Answer) -> None:
-        host = self.host
-        host.forget(self)
-        if answer.failure is not None:
-            self.event.fail(answer.failure)
-            return
-        self.event.succeed(host.payloads.receive((self.site, self.item), self.value, answer.delivery))
-        if not host.k.ledger.items:
-            host.make_progress()  # with nothing owed, there is no better measure
-
 
 @dataclass(slots=True)
 class _Worker:
@@ -101,7 +79,7 @@ class _Worker:
 
     start: Callable[[], Steps] | None = None
     process: simpy.Process | None = None
-    asked: dict[_ModelOperation, None] = field(default_factory=dict)  # an ordered set
+    asked: dict[ModelOperation, None] = field(default_factory=dict)  # an ordered set
 
     @property
     def is_alive(self) -> bool:
@@ -124,52 +102,101 @@ class _RestartOnWait(list[Any]):
 class SimpyHost(Host):
     """The kernel's side of one environment. Without a plan it has no faults, and gives no verdict."""
 
-    def __init__(self, env: Any, kernel: Kernel, unit_ns: int, plan: Plan | None) -> None:
+    def __init__(
+        self,
+        env: Any,
+        kernel: Kernel,
+        unit_ns: int,
+        plan: Plan | None,
+        workload: Callable[[], Workload] | None = None,
+    ) -> None:
         super().__init__(kernel)
         self.set_up(plan.sites if plan else (), plan.faults if plan else ())
         self.env, self.payloads = env, Payloads()
+        self._unit_ns, self._plan, self._read_workload = unit_ns, plan, workload or default_workload
+        self._headway, self._looked_ns = Headway(env), 0
         self.agenda = env._agenda = Agenda(env, kernel, self, unit_ns, plan is None)
-        self._by_event: dict[simpy.Event, _ModelOperation] = {}
+        self.by_event: dict[simpy.Event, ModelOperation] = {}
         self._workers: defaultdict[int, _Worker] = defaultdict(_Worker)  # by resource
-        self._rows: dict[simpy.Process | None, int] = {}  # of the processes that are resources
+        self.resource_rows: dict[simpy.Process | None, int] = {}  # of the processes that are resources
+
+    @classmethod
+    def for_a_script(cls, env: simpy.Environment) -> "SimpyHost":
+        return cls(env, Kernel(0, Ledger(0, 0)), SECOND_NS, None)
+
+    # What the model declares. Without a plan, sites and metrics are taken as they come.
+
+    def add_site(self, name: str, main: bool, payload: bool, on: str | None) -> Site:
+        for spec in site_specs(name, main=main, payload=payload, on=on):
+            self._declare(spec)
+        return Site(self, name)
+
+    def _declare(self, spec: SiteSpec) -> None:
+        books, resource_site = self.books, self.resource_site
+        if spec.name in books.sites:
+            if books.sites[spec.name] != spec:
+                raise ValueError(f"site {spec.name!r} was declared before, in another way")
+        elif self._plan is not None:
+            raise ValueError(f"site {spec.name!r} {_TOO_LATE.format('site')}")
+        elif spec.is_resource and resource_site is not None:
+            raise ValueError(
+                f"a model's resources have one site, and that is {resource_site!r}, not {spec.name!r}"
+            )
+        else:
+            books.sites[spec.name] = spec
+            books.has_main |= spec.main
+            books.k.add_site(KernelSite(spec.name, main=spec.main, climbs=True))
+
+    def set_metric(self, name: str, value: Measure) -> None:
+        if name not in self.books.measures:
+            check_metric_name(name)
+            if self._plan is not None and name not in self._plan.metrics:
+                raise ValueError(f"metric {name!r} {_TOO_LATE.format('metric')}")
+        self.books.measures[name] = value
+
+    def take_workload(self) -> list[Item]:
+        table = self._read_workload()
+        items = items_of(table, self._unit_ns)
+        self.env.owe(*items)
+        if table.submit_ns is not None:
+            self.expect(int(table.submit_ns[-1]) - self.k.now_ns)
+        return items
 
     @property
     def resource_site(self) -> str | None:
         return next((site.name for site in self.books.sites.values() if site.is_resource), None)
 
+    # What the compiled code calls.
+
     def forgives(self, error: BaseException) -> bool:
+        """Whether the run goes on although a process has died of this."""
         return isinstance(error, Isolated | simpy.Interrupt) and simulated(error) is not None
 
-    def ask(
-        self,
-        site: str,
-        work: Work,
-        item: object,
-        resource: object,
-        value: Any,
-        effect: Callable[[], object] | None,
-        event: simpy.Event | None = None,
-    ) -> simpy.Event:
-        """Starts an operation. One that a resource's process asks for runs on that resource by default."""
-        event = event or self.env.event()
-        operation = self._by_event[event] = _ModelOperation(self, event, site, work, value, effect)
-        caller = self._rows.get(self.env.active_process, -1)
-        row = self.books.resources.row(resource)
-        if caller >= 0:
-            operation.caller = self._workers[caller]
-            operation.caller.asked[operation] = None
-            self._recover(caller)
-        self.operate(operation, item, caller if row < 0 and self.books.sites[site].runs_on else row)
-        return event
+    def function_operation(self, site: str, is_own_effect: bool) -> ModelOperation:
+        return _FunctionOperation(self, site, is_own_effect)
 
-    def forget(self, operation: _ModelOperation) -> None:
-        self._by_event.pop(operation.event, None)
-        if operation.caller:
-            operation.caller.asked.pop(operation, None)
+    def note_caller(self, operation: ModelOperation, resource: int) -> None:
+        """The process of this resource is asking for the operation, so it must be alive and well."""
+        operation.caller = self._workers[resource]
+        operation.caller.asked[operation] = None
+        self._recover(resource)
+
+    def look_ahead(self, is_first: bool) -> None:
+        """Called now and then while events finish nothing. `is_first`: for the first time in this stretch."""
+        if is_first:
+            self._headway = Headway(self.env)
+        elapsed_ns, self._looked_ns = self.k.now_ns - self._looked_ns, self.k.now_ns
+        if (time := self._headway.long_timer()) is not None:
+            self.expect(self.agenda.instant(time) - self.k.now_ns)
+        if self._headway.has_loop_advanced():
+            if elapsed_ns:
+                self.expect(2 * elapsed_ns)
+            else:  # to the lookout, nothing can be coming while the clock stands still
+                self.make_progress()
 
     def on_interruption(self, interruption: Any) -> None:
         """Work whose process is interrupted has no effect, unless somebody still waits for it."""
-        if not self._by_event:
+        if not self.by_event:
             return
         targets = []
         interruption.callbacks.insert(0, lambda _: targets.append(interruption.process.target))
@@ -177,15 +204,20 @@ class SimpyHost(Host):
 
     def _drop_unheard(self, target: simpy.Event | None) -> None:
         for event in _unheard(target, None):
-            if operation := self._by_event.get(event):
-                self.forget(operation)
+            if operation := self.by_event.get(event):
+                operation.forget()
                 self.call_off(operation)
                 books = self.books
                 names = books.items.name(operation.item), books.resources.name(operation.resource)
-                again = operation.site, operation.work, *names, operation.value, operation.effect, event
-                event.callbacks = _RestartOnWait(partial(self.ask, *again))  # type: ignore[arg-type]
+                again = event, operation.work, *names, operation.value, operation.effect
+                event.callbacks = _RestartOnWait(partial(operation.asked_at._ask, *again))  # type: ignore[arg-type]
 
-    def add_resource(self, name: object, start: Callable[[], Steps] | None) -> simpy.Process | None:
+    # Resources.
+
+    def add_resource(
+        self, site: str, name: object, start: Callable[[], Steps] | None
+    ) -> simpy.Process | None:
+        self._declare(site_specs("any", on=site)[0])
         row = self.books.resources.row(name)
         worker = self._workers[row]
         if worker.is_alive:
@@ -197,16 +229,16 @@ class SimpyHost(Host):
     def came_up(self, resource: int) -> None:
         worker = self._workers[resource]
         if worker.start is not None and not worker.is_alive:
-            self._rows.pop(worker.process, None)
+            self.resource_rows.pop(worker.process, None)
             worker.process = self.env.process(worker.start())
-            self._rows[worker.process] = resource
+            self.resource_rows[worker.process] = resource
 
     def went_down(self, resource: int, cause: str) -> None:
         """Interrupts the resource's process. What it had asked for, nobody waits for any more."""
         worker = self._workers[resource]
         for operation in list(worker.asked):
             operation.event.defused = True
-            self.forget(operation)
+            operation.forget()
             self.orphan(operation, resource)
         if worker.process is not None and worker.is_alive:
             name = self.books.resources.name(resource)

@@ -1,13 +1,21 @@
 """How a model's run ended, and what it left behind."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import simpy
+from simpy.events import Condition
+from simpy.resources.base import Get, Put
+from simpy.resources.resource import Request
+from simpy.resources.store import StoreGet
 
 from chaos._core.clock import Ending
 from chaos._simpy.adapter import SimpyHost
+from chaos._simpy.frames import generators_of
 from chaos._units import format_duration
+
+_MOST_NAMED = 3
 
 
 def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
@@ -20,17 +28,10 @@ def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
         k.run()  # the kernel finds the deadlock for itself
         return {}
     k.finish()
-    waiting = [
-        request for resource in host.env._lenders for request in resource.put_queue if _is_alive(request)
-    ]
-    if drained and (waiting or starved):
-        others = f" (and {len(waiting) - 1:,} more)" if len(waiting) > 1 else ""
-        stuck = (
-            f"{_holder(waiting[0])}, waiting for a slot of a {type(waiting[0].resource).__name__}{others}"
-            if waiting
-            else "env.run(), waiting for its `until` event"
-        )
-        detail = f"deadlock at {now}: nothing more can happen; stuck: {stuck}"
+    if drained and (stuck := _stuck(host, starved)):
+        owed = k.ledger.open
+        left = f", with {owed:,} item{'s' if owed > 1 else ''} left" if owed else ""
+        detail = f"deadlock at {now}: nothing more can happen{left}; stuck: {stuck}"
         return {"ending": Ending.DEADLOCKED, "ending_detail": detail}
     if k.ending == Ending.SPINNING and not k.ledger.open and not k.unfinished(0)[0]:
         detail = (
@@ -38,6 +39,48 @@ def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
         )
         return {"ending_detail": detail}
     return {}
+
+
+def _stuck(host: SimpyHost, starved: bool) -> str:
+    """Who waits for ever, now that no event is left. Empty if that is no deadlock.
+
+    With no item owed, only a wait for a slot counts. A resource's process that waits at a store is always
+    taken to be idle: it is there to serve, and work that never reached the store is lost, not stuck.
+    """
+    queued = [request for lender in host.env._lenders for request in lender.put_queue if _is_alive(request)]
+    waits = {request.proc: request for request in queued}
+    if host.k.ledger.open or starved:
+        # Last come those at an empty store, since they may only be waiting for more work.
+        for process in sorted(host.env._processes, key=lambda process: isinstance(process.target, StoreGet)):
+            if not (process in host.resource_rows and isinstance(process.target, StoreGet)):
+                waits.setdefault(process, process.target)
+    groups = Counter(["env.run(), waiting for its `until` event"] if starved else [])
+    groups.update(f"{_place(process)}, waiting for {_awaited(event)}" for process, event in waits.items())
+    named = [text if count == 1 else f"{count:,} of {text}" for text, count in groups.items()]
+    unnamed = sum(list(groups.values())[_MOST_NAMED:])
+    return "; ".join(named[:_MOST_NAMED]) + (f"; and {unnamed:,} more" if unnamed else "")
+
+
+def _place(process: simpy.Process | None) -> str:
+    """The process's name, and the line of the model at which it waits."""
+    if process is None:
+        return "the model"
+    frames: list[Any] = [generator.gi_frame for generator in generators_of(process)]
+    where = f" ({Path(frames[-1].f_code.co_filename).name}, line {frames[-1].f_lineno})" if frames else ""
+    return process.name + where
+
+
+def _awaited(event: Any) -> str:
+    if isinstance(event, simpy.Process):
+        return f"the end of {event.name}"
+    if isinstance(event, Condition):
+        parts = dict.fromkeys(_awaited(part) for part in event._events if not part.processed)
+        joint = " or " if event._evaluate is Condition.any_events else " and "
+        return joint.join(list(parts)[:_MOST_NAMED]) or "a condition"
+    for claim, wish in ((Request, "a slot of"), (Put, "room in"), (Get, "something from")):
+        if isinstance(event, claim):
+            return f"{wish} a {type(event.resource).__name__}"
+    return "an event that nothing triggers"
 
 
 def _count_held_slots(host: SimpyHost, busy: bool) -> None:

@@ -4,6 +4,7 @@ A test that takes `lib` runs on SimPy too, which shows that it asks for SimPy's 
 """
 
 import abc
+import contextlib
 import copy
 import gc
 import heapq
@@ -58,6 +59,7 @@ def test_isinstance_holds_both_ways_and_no_further():
         assert isinstance(env.timeout(1), asked.Timeout) and isinstance(desk.request(), asked.Event)
         assert isinstance(desk, asked.Resource) and issubclass(made_by.AllOf, asked.events.Condition)
         assert not isinstance(env.event(), asked.Timeout) and not isinstance(desk, asked.Store)
+        assert not isinstance(env.event(), (asked.resources.base.Put, contextlib.AbstractContextManager))
         assert not isinstance(env.event(), type(asked.Event)("Mine", (asked.Event,), {}))
 
 

@@ -68,7 +68,10 @@ def test_processes_that_wait_for_each_others_slots_are_a_deadlock(run_model, unt
         env.process(diner(*reversed(forks)))
         env.run(until={until})
     """)
-    assert "stuck: diner, waiting for a slot of a Resource (and 1 more)" in run.evidence["completes"]
+    assert (
+        "stuck: 2 of diner (model_0.py, line 8), waiting for a slot of a Resource"
+        in run.evidence["completes"]
+    )
 
 
 def test_an_until_event_that_never_comes_is_a_deadlock(run_model):

@@ -1,0 +1,105 @@
+# cython: binding=False
+"""The entries that the books of users' code make for every item and operation. `Books` adds the rarer ones."""
+
+cimport cython
+from libc.stdint cimport int32_t
+
+from chaos._core.hosting.operation cimport Operation
+from chaos._core.kernel cimport Kernel
+from chaos._core.ledger cimport DONE, IS_STARTED
+from chaos._core.operation cimport Op
+from chaos._core.site cimport Site
+from chaos._core.table cimport Table
+
+cdef enum:
+    LAST_SERIAL = 1 << 30
+
+
+@cython.final
+cdef class Register:
+    """Names in the order in which they were met, which is that of their rows in the ledger.
+
+    name_of(thing) gives the text or whole number that names something else, or raises. grow(1) adds a row
+    to the ledger, and enlist(fault, row) tells a fault of a row that it lists.
+    """
+
+    def __init__(self, name_of, grow, enlist):
+        self.names, self.rows, self.wanted_by = [], {}, {}
+        self.name_of, self.grow, self.enlist = name_of, grow, enlist
+
+    cdef object plain_name(self, thing):
+        return thing if type(thing) is int or type(thing) is str else self.name_of(thing)
+
+    cpdef int32_t row(self, thing) except -2:
+        """-1 for None. A new name gets a row."""
+        if thing is None:
+            return -1
+        name = self.plain_name(thing)
+        if (row := self.rows.get(name)) is None:
+            row = self.rows[name] = len(self.names)
+            self.names.append(name)
+            self.grow(1)
+            if self.wanted_by:
+                for fault in self.wanted_by.get(str(name), ()):
+                    self.enlist(fault, row)
+        return row
+
+    def name(self, Py_ssize_t row):
+        return None if row < 0 else (<object>self.names)[row]
+
+
+@cython.final
+cdef class _Page:
+    """What an operation needs to know of its site."""
+
+    cdef Site site
+    cdef bint has_payload
+    cdef Table serials  # for each item, after a first row for none: its operations here so far
+
+
+cdef class Entries:
+    """The base of `Books`. Nothing else may add items or resources to its kernel's ledger."""
+
+    def __init__(self, Kernel kernel not None, Register items not None, Register resources not None):
+        self.k, self.items, self.resources = kernel, items, resources
+        self.sites, self.pages, self._last_failures = {}, {}, {}
+
+    def owe(self, *items):
+        for item in items:
+            self.owe_one(item)
+
+    cdef int owe_one(self, item) except -1:
+        self.items.row(self.items.plain_name(item))
+        return 0
+
+    cpdef int32_t _owed(self, item) except -1:
+        name = self.items.plain_name(item)
+        if (row := self.items.rows.get(name)) is None:
+            raise ValueError(f"item {name!r} was never owed: call owe() when it comes into being")
+        return row
+
+    cpdef done(self, item):
+        cdef int32_t row = self._owed(item)
+        if not self.has_main:
+            self.k.ledger.take_effect(row)  # there are no facts, but saying it twice is still a duplicate
+        if self._last_failures:
+            self._last_failures.pop(row, None)
+        self.k.claim(row, DONE, self.k.ledger.intern(""))
+
+    cdef Op* open(self, Operation operation) except NULL:
+        """The kernel's record of a new operation, whose item has its row."""
+        cdef int32_t row = operation.item, serial = 0
+        cdef int32_t* count
+        page = <_Page>self.pages.get(operation.site)
+        if page is None:
+            page = _Page()
+            page.site, page.serials = self.k.sites[operation.site], Table(sizeof(int32_t))
+            page.has_payload = self.sites[operation.site].has_payload
+            self.pages[operation.site] = page
+        if row < 0 or not page.site.main:  # there, the ledger counts the item's attempts
+            count = <int32_t*>page.serials.at(row + 1)
+            serial = count[0] = count[0] % LAST_SERIAL + 1
+        if row >= 0 and not self.has_main and not self.k.ledger.state[self.k.ledger.row(row)] & IS_STARTED:
+            self.k.ledger.begin(row, self.k.now_ns)
+        operation.has_payload = page.has_payload
+        return self.k.open(page.site, row, serial)

@@ -1,0 +1,34 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+cdef class Operation
+
+
+@cython.final
+cdef class Attempt:
+    cdef readonly Operation operation
+    cdef readonly int32_t id  # the kernel's; a hedge has one of its own
+    cdef public object handle  # the adapter's own, such as the process that does the work
+    cdef public bint is_working  # its function has been started, and has not ended
+    cdef readonly int copies  # how often its function is still to run: `duplicate` makes that more than once
+    cdef readonly bint is_whole  # no fault spoils what it does
+    cdef readonly bint is_keyed  # by `deduplicate`
+    cdef Attempt next  # of the same operation
+
+
+cdef class Operation:
+    cdef readonly str site
+    cdef public object value  # of the work, once that has run
+    cdef public bint is_own_effect
+    # The rest is the host's to write.
+    cdef readonly int32_t id, item, resource  # the kernel's id, and rows in the ledger
+    cdef Attempt first_attempt  # of those under way: two, if one is a hedge
+    cdef readonly int runs, effects  # whole runs of the function, and those that the ledger knows of
+    cdef readonly bint is_open, is_keyed, is_repeat
+    cdef public bint is_orphan
+    cdef bint has_payload  # its site lets values be damaged
+
+    cpdef duration_ns(self, Attempt attempt)
+    cpdef apply(self, Attempt attempt)
+    cpdef release(self, Attempt attempt)
+    cpdef settle(self, answer)

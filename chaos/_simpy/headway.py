@@ -1,0 +1,113 @@
+"""Tells a model that is on its way from one that spins, while its events finish no item.
+
+The kernel's lookout would call both spinning. A model is on its way if somebody waits for a timer that
+outlasts the polls, or if a process is in a loop that is coming nearer to its end. Neither proves that the
+work will be done, so the lookout's patience still has a limit, past which the run is an error.
+"""
+
+import ast
+import contextlib
+import functools
+import gc
+import itertools
+import linecache
+import math
+from collections.abc import Hashable, Iterator, Sized
+from types import CodeType, FrameType
+from typing import Any
+
+from chaos._simpy.frames import generators_of
+
+# Looking must not change the model, so no expression is evaluated that calls anything but `len`.
+_HARMLESS = (ast.Name, ast.Attribute, ast.Constant, ast.BinOp, ast.operator, ast.Load)
+
+
+class Headway:
+    """What has been seen of a model since it last finished something. Each method compares two looks."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self._newest_serial = -1  # of the events that were pending at the last look
+        self._distances: dict[Hashable, float] = {}
+
+    def long_timer(self) -> Any:
+        """The time of the last event that is waited for and was pending at the last look too, or None."""
+        pending, newest = self._env._pending(), self._newest_serial
+        self._newest_serial = max((serial for _, _, serial, _ in pending), default=newest)
+        for time, _, serial, event in reversed(pending):
+            if serial <= newest and time != math.inf and event.callbacks:
+                return time
+        return None
+
+    def has_loop_advanced(self) -> bool:
+        """Whether some loop is nearer to its end. A distance that has ever grown counts no more."""
+        before, self._distances = self._distances, {}
+        for process in self._env._processes:
+            for generator in generators_of(process):
+                for key, distance in _distances_in(generator):
+                    self._distances[key] = distance if distance <= before.get(key, distance) else math.nan
+        return any(distance < before.get(key, distance) for key, distance in self._distances.items())
+
+
+def _distances_in(generator: Any) -> Iterator[tuple[Hashable, float]]:
+    """How far each loop that the generator is in has yet to go, in any unit."""
+    for held in gc.get_referents(generator):  # a `for` loop keeps its iterator on the generator's stack
+        yield from _items_left(held)
+    frame: FrameType = generator.gi_frame
+    for code in _exit_tests(frame.f_code, frame.f_code.co_filename, frame.f_lineno):
+        with contextlib.suppress(Exception):  # as when a name is not bound yet, or the value is no number
+            value = eval(code, frame.f_globals, frame.f_locals)
+            yield (generator, code), len(value) if isinstance(value, Sized) else abs(float(value))
+
+
+def _items_left(thing: Any) -> Iterator[tuple[Hashable, float]]:
+    """For a built-in iterator that knows its length, or those that `enumerate` or `zip` draws on."""
+    if type(thing) in (enumerate, zip):
+        for inner in thing.__reduce__()[1]:
+            yield from _items_left(inner)
+    elif type(thing).__module__ in ("builtins", "_collections", "collections", "itertools"):
+        with contextlib.suppress(AttributeError, TypeError):  # no iterator, or an endless one
+            yield thing, thing.__length_hint__()
+
+
+@functools.lru_cache(maxsize=1024)
+def _exit_tests(code: CodeType, filename: str, line: int) -> list[CodeType]:
+    """Expressions that near 0, or become empty, as a loop around that line nears its end.
+
+    The code is only part of the cache's key, for a file that is edited and loaded again.
+    """
+    linecache.checkcache(filename)
+    try:
+        tree = ast.parse("".join(linecache.getlines(filename)))
+    except SyntaxError:
+        return []
+    tests = []
+    for loop in ast.walk(tree):
+        if isinstance(loop, ast.While | ast.For) and loop.lineno <= line <= (loop.end_lineno or line):
+            tests += [loop.test] if isinstance(loop, ast.While) else []
+            tests += [node.test for node in ast.walk(loop) if isinstance(node, ast.If) and _leaves(node)]
+    measures = [measure for test in tests for measure in _measures(test) if _is_harmless(measure)]
+    return [compile(ast.unparse(measure), filename, "eval") for measure in measures]
+
+
+def _leaves(branch: ast.If) -> bool:
+    return any(isinstance(node, ast.Break | ast.Return) for node in ast.walk(branch))
+
+
+def _measures(test: ast.expr) -> list[ast.expr]:
+    """`now < end` is measured by `now - end`, and `work` by itself."""
+    if isinstance(test, ast.BoolOp):
+        return [measure for part in test.values for measure in _measures(part)]
+    if isinstance(test, ast.UnaryOp):
+        return _measures(test.operand)
+    if isinstance(test, ast.Compare):
+        sides = [test.left, *test.comparators]
+        return [ast.BinOp(left, ast.Sub(), right) for left, right in itertools.pairwise(sides)]
+    return [test]
+
+
+def _is_harmless(expression: ast.expr) -> bool:
+    return all(
+        isinstance(node, _HARMLESS) or (isinstance(node, ast.Call) and ast.unparse(node.func) == "len")
+        for node in ast.walk(expression)
+    )
