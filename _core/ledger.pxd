@@ -3,6 +3,7 @@ from libc.stdint cimport UINT8_MAX, int32_t, int64_t, uint8_t
 
 from chaos._core.table cimport Table
 
+# How the system says that an item ended.
 cpdef enum Claim:
     UNCLAIMED
     DONE
@@ -21,6 +22,7 @@ cpdef enum ItemState:
     IS_STARTED = 64
     WAS_EARLY = 128  # claimed as done before it took effect
 
+# One byte for each resource. resources.pyx has the transitions.
 cpdef enum ResourceState:
     IS_DOWN = 1  # with neither IS_CRASHED nor IS_RESTARTING, it is switched off
     IS_QUARANTINED = 2
@@ -91,8 +93,8 @@ cdef class Ledger:
     # turns in one more row and are then only counted: an endless stream needs no more memory.
     cdef readonly int64_t kept
     cdef int64_t passing  # the item in that row
-    cdef int64_t counted[256]
-    cdef int64_t first_counted[256]
+    cdef int64_t counted[256]  # of the items that have left that row: how many had each state
+    cdef int64_t first_counted[256]  # and the first of those
     cdef readonly Table state_table, retry_table, more_retry_table, cause_table, resource_table
     cdef readonly Table time_table  # None unless `keep_times` was called
     cdef uint8_t* state
@@ -100,7 +102,7 @@ cdef class Ledger:
     cdef uint8_t* retries
     cdef int32_t* more_retries  # once `retries` is full
     cdef Times* times
-    cdef int32_t* cause
+    cdef int32_t* cause  # for each item that failed or was skipped, a text id
     cdef uint8_t* resources
     cdef readonly int64_t all_attempts
     cdef readonly int64_t last_claim_ns
@@ -113,7 +115,7 @@ cdef class Ledger:
     cdef readonly Table report_table  # of entries, with the count in `repeats`
     cdef Table last_report  # for each cause, the row of its newest sort, from 1
     cdef readonly list gauges
-    cdef readonly list texts
+    cdef readonly list texts  # messages and values, by the ids that `intern` gives
     cdef dict text_ids
 
     cdef int resize(self, int64_t rows) except -1
@@ -127,6 +129,7 @@ cdef class Ledger:
     cpdef int owe(self, int64_t count) except -1
 
     cdef inline int64_t row(self, int64_t item) noexcept:
+        """The item's row. Asking for a later item than the one in the shared row retires that one."""
         return item if item < self.kept else self.turn_over(item)
 
     cdef inline int32_t begin(self, int64_t item, int64_t now_ns) noexcept:
@@ -185,6 +188,7 @@ cdef class Ledger:
         return self.state[self.row(item)] & CLAIM_MASK
 
     cdef inline void claim(self, int64_t item, int claim, int32_t cause, int64_t now_ns) noexcept:
+        """Records the system's word on the item, in place of any earlier one."""
         cdef int64_t row = self.row(item)
         cdef uint8_t state = self.state[row]
         self.open += (claim == UNCLAIMED) - (state & CLAIM_MASK == UNCLAIMED)

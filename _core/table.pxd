@@ -16,6 +16,7 @@ cdef inline void prefetch_all(const void* first, const void* end) noexcept nogil
         line += 64
 
 
+# table.pyx explains these three.
 @cython.final
 cdef class Table:
     cdef char* data
@@ -42,7 +43,7 @@ cdef class Fifo:
     cdef Table table
     cdef int32_t* ring
     cdef int64_t head, tail  # count up for ever; a position is taken modulo the size
-    cdef int64_t mask
+    cdef int64_t mask  # the size, a power of two, less 1
 
     cdef int grow(self) except -1
 
@@ -78,7 +79,7 @@ cdef class Fifo:
 
 @cython.final
 cdef class Arena:
-    cdef list owned
+    cdef list owned  # the tables and arrays that its pointers lead into
 
     cdef void* zeros(self, Py_ssize_t rows, Py_ssize_t width) except NULL
     cdef const int64_t* int64s(self, object array) except? NULL

@@ -67,7 +67,7 @@ cdef class Graph:
             prefetch(&parents[parent_offsets[child]])
             prefetch(&duration_ns[child])
             prefetch(&states[child])
-            # Whether it wakes cannot be predicted, so it is written either way and counted if it does.
+            # Speed: whether it wakes cannot be predicted, so it is written either way and counted if it does.
             wakes = vertices[child].gate == MISSING
             vertices[child].gate += wakes - MISSING
             ring[tail & mask] = child
@@ -76,7 +76,7 @@ cdef class Graph:
         return 0
 
     cdef inline void begin(self, int32_t item) noexcept:
-        """Only a hint: the item has begun, so its children will be wanted."""
+        """Speed, only a hint: the item has begun, so its children will be wanted."""
         if self.has_edges:
             prefetch(&self.children[self.vertices[item].first_child])
 

@@ -13,6 +13,8 @@ cdef enum:
 
 @cython.final
 cdef class Graph:
+    """Hands each item to `ready` once it has been submitted and all its parents are done."""
+
     def __init__(self, Kernel kernel, workload):
         cdef int32_t count = len(workload.duration_ns)
         self.k, self.arena, self.ready = kernel, Arena(), Fifo()
@@ -28,7 +30,7 @@ cdef class Graph:
         _find_children(count, self.parent_offsets, self.parents, self.vertices, self.children)
 
     cdef void warm(self) noexcept:
-        """Items run roughly in order, but too roughly for the processor to see. So fetch their rows ahead."""
+        """Speed: fetches rows ahead. Items run roughly in order, but too roughly for the processor to see it."""
         cdef int64_t first = self.successes + LOOK_AHEAD, end = first + STRIDE
         if end + 2 * STRIDE < self.count:
             prefetch_all(&self.parent_offsets[end + STRIDE], &self.parent_offsets[end + 2 * STRIDE])

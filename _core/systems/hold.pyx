@@ -18,6 +18,8 @@ cdef enum:
 
 @cython.final
 cdef class Hold(System):
+    """Keeps `pending` timers running, each of which sets itself again when it rings."""
+
     cdef int32_t pending
     cdef Dist delay
     cdef uint64_t delay_stream

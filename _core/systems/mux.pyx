@@ -13,6 +13,8 @@ cdef double EXACT_UP_TO = 1000  # a mean length; beyond it, lengths are drawn as
 
 @cython.final
 cdef class Mux:
+    """Keeps the active sources, each in a slot, and chooses among them. It knows nothing of faults."""
+
     def __init__(self, uint64_t seed, *, mux, int32_t sources, active, weights, mode, rate, activation, length, prune):
         cdef int32_t source, slot
         cdef Dist length_dist = dist_of(length or (0, 0, 0))

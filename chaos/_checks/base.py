@@ -26,12 +26,14 @@ class Check:
 
 
 class ItemCheck(Check):
+    """A check about items, which has nothing to judge in a run that owes none."""
+
     def applies(self, run: Outcome) -> bool:
         return run.ledger.items > 0
 
 
 class Run:
-    """The part of an outcome that is public, and so stays as it is."""
+    """What a user's check sees of an outcome. It is public, so its attributes must not change."""
 
     def __init__(self, outcome: Outcome) -> None:
         self._record = outcome

@@ -1,3 +1,5 @@
+"""The check that a run ends by itself, and the words for each way in which it may not."""
+
 from chaos._checks.base import Baseline, Check, quoted, some, subject
 from chaos._core.clock import Ending
 from chaos._engine.outcome import Outcome

@@ -55,7 +55,10 @@ def _status(run: Outcome, item: int) -> str:
 
 
 def _worse_items(run: Outcome, clean: Outcome, suffering: int) -> tuple[int, int]:
-    """Leaves out those that fare badly without faults too. Items without a row are compared by number."""
+    """How many untouched items fare worse than in the `clean` run, and the first of them.
+
+    The items of a long stream that have no row in the ledger can be compared only by their totals.
+    """
     states, clean_states = run.states, clean.states
     if run.item_ids is not None and run.item_ids != clean.item_ids:  # learnt in the order of each run
         by_id = dict(zip(clean.item_ids or (), clean_states, strict=False))
@@ -80,7 +83,7 @@ class Recovers(Check):
         return run.ledger.items > 0 and run.ledger.last_hit_ns >= 0 and not self._had_nothing_left(run)
 
     def _had_nothing_left(self, run: Outcome) -> bool:
-        """Whether the work ran out before a success was due. Failing sound items is no way to run out."""
+        """Whether the work ran out before a success was due, other than by untouched items failing."""
         ledger = run.ledger
         if ledger.recovered_ns >= 0 or run.ending != Ending.FINISHED or ledger.open:
             return False

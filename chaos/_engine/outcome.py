@@ -71,6 +71,8 @@ class Disorder(NamedTuple):
 
 
 class Outcome(msgspec.Struct, kw_only=True):
+    """The result of simulating one seed, before any check has judged it."""
+
     seed: int
     digest: str
     ending: int  # an `Ending`

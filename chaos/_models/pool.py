@@ -1,3 +1,5 @@
+"""The declaration of `kind = "pool"`: pilot jobs that a controller scales."""
+
 from chaos import _limits
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Names
@@ -21,6 +23,8 @@ _QUERY_EFFECTS = (*REQUEST_EFFECTS, *DATA_EFFECTS)
 
 
 class PoolKind(Kind):
+    """Pilots that are added and drained according to their usage."""
+
     name = "pool"
     summary = "pilots scaled by a controller from usage ratios, like COBalD/TARDIS"
     item_noun = "job"

@@ -1,3 +1,5 @@
+"""The declaration of `kind = "runner"`: a test runner on a cluster."""
+
 from chaos import _limits
 from chaos._core.kernel import Kernel
 from chaos._core.systems.runner import Runner
@@ -13,6 +15,8 @@ _BUILD_EFFECTS = (*REQUEST_EFFECTS, *DATA_EFFECTS)
 
 
 class RunnerKind(cluster.ClusterKind):
+    """A client that builds, submits and polls, and knows of a job only what polls say."""
+
     name = "runner"
     summary = "a build-submit-poll client on a cluster, like ReFrame"
     item_noun = "test"

@@ -1,3 +1,5 @@
+"""The declaration of `kind = "stream"`: a multiplexer of samples."""
+
 from __future__ import annotations
 
 from chaos import _limits
@@ -26,6 +28,8 @@ _OPEN = SiteSpec(
 
 
 class StreamKind(Kind):
+    """Samples from many sources, mixed for one consumer."""
+
     name = "stream"
     summary = "a multiplexer over many sources, like pescador; it keeps no position (for that, see consumers)"
     item_noun = "sample"

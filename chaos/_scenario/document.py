@@ -54,7 +54,10 @@ def read_document(path: Path, shown_as: str) -> Table:
 
 
 def _unpasted(text: str) -> str:
-    """Less no-break spaces, a code fence, and a title or prompt above `schema`. No line moves."""
+    """Removes what pasting leaves: no-break spaces, a code fence, and a title or prompt above `schema`.
+
+    Every line keeps its number, so that errors still point to the right place.
+    """
     lines = re.sub(r"(?m)^```\w*$", "", text.replace("\N{NO-BREAK SPACE}", " ")).split("\n", 21)
     for place, line in enumerate(lines):
         if re.match(r"\s*schema\s*=", line, re.IGNORECASE):
@@ -103,7 +106,7 @@ def tidied(layer: Table) -> Table:
 
 
 def _lowered(table: Any, levels: int = _limits.NESTING) -> Any:
-    """Keys that would collide stay as they are, as do those that name users' code or are given to it."""
+    """Puts keys in lower case, unless they would collide, name users' code or are passed to it."""
     if not isinstance(table, dict) or not levels:
         return table
     lowered: Table = {}
@@ -126,7 +129,7 @@ def _by_site(table: Table, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def repeated_sites(layer: Table) -> list[str]:
-    """Those that a layer, not yet tidied, gives two policy lists under different spellings."""
+    """The sites that have two policy lists, under different spellings, in a layer not yet tidied."""
     policies = _lowered(layer, levels=1).get("policies")
     sites = Counter(site for site, _ in _by_site(policies, "")) if isinstance(policies, dict) else Counter()
     return [site for site, lists in sites.items() if lists > 1]
@@ -151,7 +154,7 @@ def _merged(base: Table, layer: Table) -> Table:
 
 
 def _changes_form(old: Table, new: Table) -> bool:
-    """Another distribution or graph shape has no use for the keys of the one it replaces."""
+    """Whether `new` names another distribution or graph shape, which has no use for the old keys."""
     return any(
         isinstance(new.get(tag), str) and new[tag].lower() != str(old.get(tag, new[tag])).lower()
         for tag in ("dist", "shape")
@@ -159,7 +162,7 @@ def _changes_form(old: Table, new: Table) -> bool:
 
 
 def drop_generator(workload: Table, keep: Container[object]) -> None:
-    """A file named by a later layer takes the place of a generated workload."""
+    """Removes the generator's keys, but for `keep`, when a later layer names a file in its place."""
     for name in [name for name in workload if name not in FILE_KEYS and name not in keep]:
         del workload[name]
 
@@ -225,7 +228,7 @@ def set_key(table: Table, parts: list[str], value: Any) -> Key:
 
 
 def _policy_key(parts: list[str], value: Any) -> list[str]:
-    """The site's own dots must not split it."""
+    """Regroups the parts of a `--set` key under `policies`, so that a dotted site stays one key."""
     if isinstance(value, dict) or (isinstance(value, list) and parts[-1] != "on") or len(parts) < 4:
         return ["policies", ".".join(parts[1:])]
     return ["policies", ".".join(parts[1:-2]), *parts[-2:]]

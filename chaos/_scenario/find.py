@@ -17,7 +17,7 @@ def bundled_folder() -> Path:
 
 
 def bundled(everything: bool = False) -> dict[str, Path]:
-    """By name. Those that need something else installed are among them only with `everything`."""
+    """The bundled scenarios by name. Those that need other software are included only with `everything`."""
     return {path.stem: path for path in scenario_files(bundled_folder(), everything)}
 
 

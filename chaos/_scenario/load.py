@@ -28,7 +28,7 @@ def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> 
 
 
 def _as_toml(value: Any) -> Any:
-    """NumPy's numbers and arrays, such as a slice of a result's items, and tuples."""
+    """Turns tuples, and NumPy's numbers and arrays, into the plain values that TOML would give."""
     return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, tuple) else value
 
 
@@ -41,7 +41,7 @@ def overridden(scenario: Scenario, overrides: Iterable[Override]) -> Scenario:
 def from_document(
     document: Table, path: Path, reference: str | None = None, overrides: Iterable[Override] = ()
 ) -> Scenario:
-    """As if `document` had been read from `path`, which need not exist."""
+    """Loads a scenario as if `document` had been read from `path`, which need not exist."""
     reference, overrides = reference or str(path), tuple(overrides)
     base = documents.tidied(document)
     if type(base.get("schema")) is int and base["schema"] != SCHEMA:
@@ -176,7 +176,7 @@ class _Loader:
         return table, typed
 
     def lacks_fault(self, table: Table, parts: list[str]) -> bool:
-        """Changing a fault that only other variants have must not make half of one here."""
+        """Whether the key changes a fault that only other variants have. It is then left out here."""
         if parts[0] != "faults" or len(parts) < 3:
             return False
         return parts[1] in self.fault_names and parts[1] not in _fault_names(table)

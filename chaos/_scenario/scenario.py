@@ -14,6 +14,8 @@ Override = tuple[str, object]  # a dotted key and its value
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):
+    """One version of a scenario, checked and ready to run on its seeds."""
+
     name: str
     title: str | None
     seeds: Sequence[int]
@@ -28,6 +30,8 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Scenario(msgspec.Struct, frozen=True, kw_only=True):
+    """A loaded scenario file, with its variants."""
+
     name: str
     title: str | None
     source: str | None

@@ -89,7 +89,7 @@ def _policy_list() -> Table:
 
 
 def _sections(kind: Kind) -> Table:
-    """Where the user's code declares the sites and metrics, any name is allowed."""
+    """The schema of one kind's sections. If users' code declares sites and metrics, any name is allowed."""
     is_open = type(kind).declare is not Kind.declare
     names = site_names(kind.sites)
     site = {} if is_open else {"properties": {"site": {"enum": names}}}
@@ -105,7 +105,7 @@ def _sections(kind: Kind) -> Table:
 
 
 def _by_site(names: Sequence[str]) -> Table:
-    """A dotted name is one key if it is quoted, and nested tables if not."""
+    """The schema of [policies], where a dotted site is one key if quoted, and nested tables if not."""
     properties = {}
     for name in names:
         below = [other.removeprefix(f"{name}.") for other in names if other.startswith(f"{name}.")]
@@ -134,7 +134,7 @@ def _checks(metrics: dict[str, object], is_open: bool) -> Table:
 
 
 def _with_shared_forms(definitions: Table) -> Table:
-    """A distribution's schema is long, and dozens of settings take one."""
+    """Replaces each long form that is repeated, such as a distribution, by a reference to one copy."""
     counts = Counter(json.dumps(options) for options in _alternatives(definitions))
     repeated = {text for text, count in counts.items() if count > 1 and len(text) >= _SHARED_FROM}
     names: dict[str, str] = {}
