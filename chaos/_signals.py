@@ -14,7 +14,7 @@ GRACE_S = 2  # for a process to end its own children and remove its scratch file
 ENDING = tuple(signal.Signals[f"SIG{name}"] for name in ("TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU"))
 _KEEPER = f"""
 read -r _
-kill -s TERM -- "$1"
+[ -n "$1" ] && kill -s TERM -- "$1" || sleep 0.2
 turns=0
 while kill -s 0 -- "$1" && [ $((turns += 1)) -le {10 * GRACE_S} ]; do sleep 0.1; done
 [ $turns -le {10 * GRACE_S} ] || kill -s KILL -- "$1"
@@ -98,14 +98,14 @@ class Keeper:
     It waits on a pipe that only we hold, so it wakes when we die. A negative `pid` names a group.
     """
 
-    def __init__(self, pid: int, folder: Path | None = None) -> None:
+    def __init__(self, pid: int | None, folder: Path | None = None) -> None:
         theirs, self.lifeline = os.pipe()  # a process that we fork must close the lifeline
         self._pid = None
         try:
             with suppress(OSError):  # the system allows no more processes; the work matters more
                 self._pid = os.posix_spawn(
                     "/bin/sh",
-                    ["chaos-sim-keeper", "-c", _KEEPER, "keeper", str(pid), str(folder or "")],
+                    ["chaos-sim-keeper", "-c", _KEEPER, "keeper", str(pid or ""), str(folder or "")],
                     {"PATH": os.environ.get("PATH", os.defpath)},
                     file_actions=[
                         (os.POSIX_SPAWN_DUP2, theirs, 0),

@@ -45,6 +45,13 @@ class Kind:
         """Checks the settings against each other and the workload, and fills in what follows from them."""
         return plan
 
+    def why_unavailable(self) -> str | None:
+        """Why this machine cannot run the kind, if it cannot."""
+        return None
+
+    def begin_campaign(self) -> None:
+        """Forgets all that was kept from earlier runs in this process: files may have changed since."""
+
     def resource_count(self, plan: Plan) -> int | None:
         """None if it is not known before the run."""
         return None

@@ -40,6 +40,10 @@ class SiteSpec(NamedTuple):
     climbs: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
     staged: bool = False  # at a main site: work takes effect later, and the system then writes that fact
     product: str | None = None  # what work here makes for the user; a success without it is not `truthful`
+    has_path: bool = False  # its operations are on files, which a fault's `paths` can select
+    policies: tuple[str, ...] | None = (
+        None  # the only ones that it takes, where the user's code does the rest
+    )
 
 
 def resource_site(name: str, doc: str) -> SiteSpec:

@@ -1,5 +1,6 @@
 """The [faults] tables."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -53,6 +54,15 @@ def _id(value: Any) -> int | str:
     return value
 
 
+def _errno_name(value: Any) -> str:
+    name = str(value).strip().upper()
+    if not name.startswith("E") or not hasattr(errno, name):
+        raise ValueError(
+            f'expected the name of an errno, such as "ENOSPC", "EDQUOT" or "EIO", not {shown(value)}'
+        )
+    return name
+
+
 _IDS = array(plain("id", _id, {"type": ["integer", "string"]}))
 _WINDOW = Form(
     "[start, end], or { after, lasts }",
@@ -75,6 +85,12 @@ SETTINGS = (
     Setting(
         "field", TEXT, None, "for corrupt, at a program's command: the one field of its output that is hit"
     ),
+    Setting(
+        "error",
+        plain("errno name", _errno_name, TEXT.schema),
+        None,
+        "for fail and truncate, at a file site: by default ENOSPC for a write, and EIO for a read",
+    ),
     Setting("keep", SHARE, 0.5, "for truncate: the share that arrives"),
     Setting(
         "into", SPAN, None, "how far into the work it strikes; by default fail at the end, crash at random"
@@ -87,6 +103,7 @@ SETTINGS = (
     Setting("per", choice("attempt", "item", "resource"), "attempt", "what the rate is drawn for"),
     Setting("items", _IDS, None, "only these items"),
     Setting("resources", _IDS, None, "only these resources"),
+    Setting("paths", array(TEXT, 1), None, 'at a file site: only these files, such as ["*.txt"]'),
     Setting("attempts", array(count(1, _limits.ATTEMPTS)), None, "only these attempts, from 1"),
     Setting("nth", array(count(1)), None, "only these crossings of the site, from 1"),
     Setting("every", RANDOM_SPAN, None, "the time between hits"),
@@ -98,6 +115,7 @@ ONLY_FOR = {
     "by": ("delay",),
     "value": ("corrupt",),
     "field": ("corrupt",),
+    "error": ("fail", "truncate"),
     "keep": ("truncate",),
     "into": ("fail", "crash"),
     "silent": ("fail", "crash", "drop", "corrupt", "stale", "truncate", "duplicate"),
@@ -155,7 +173,7 @@ def unused_keys(fault: FaultPlan, table: Table) -> list[str]:
     effect = fault.values["effect"]
     return [
         name
-        for name in ("message", "by", "value", "field", "keep", "into")
+        for name in ("message", "by", "value", "field", "error", "keep", "into")
         if name in table and effect not in ONLY_FOR[name]
     ]
 
@@ -177,6 +195,8 @@ def _places(
         "effect": lambda site: effect is None or effect in site.effects,
         "items": lambda site: site.has_item or values["items"] is None,
         "resources": lambda site: site.has_resource or values["resources"] is None,
+        "paths": lambda site: site.has_path or values["paths"] is None,
+        "error": lambda site: site.has_path or values["error"] is None,
         "sticky": lambda site: site.has_resource or not values["sticky"],
         "per": lambda site: {"item": site.has_item, "resource": site.has_resource}.get(values["per"], True),
     }
@@ -184,6 +204,7 @@ def _places(
         if found and not any(map(test, found)):
             allowed = ", ".join(one for one in EFFECTS if any(one in site.effects for site in found))
             lacks = "item" if "item" in name or (name == "per" and values["per"] == "item") else "resource"
+            lacks = "file" if name in ("paths", "error") else lacks
             problem = f"{effect} means nothing at {values['site']}; allowed: {allowed}"
             reading.complain(
                 (*key, name), problem if name == "effect" else f"work at {values['site']} has no {lacks}"

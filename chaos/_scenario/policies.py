@@ -38,7 +38,12 @@ class BuiltIn(NamedTuple):
     make: Callable[..., Policy]
     doc: str
     settings: tuple[Setting, ...]
-    suits: Callable[[SiteSpec], bool] = lambda site: not site.is_resource
+    needs: Callable[[SiteSpec], bool] = lambda site: not site.is_resource
+
+    def suits(self, site: SiteSpec) -> bool:
+        return self.needs(site) and (
+            site.policies is None or any(POLICIES[name] is self for name in site.policies)
+        )
 
 
 def _writes(site: SiteSpec) -> bool:
@@ -185,6 +190,8 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
 
 def _unsuited(kind: str, pattern: str, covered: Sequence[SiteSpec], sites: Sequence[SiteSpec]) -> str:
     allowed = [name for name, policy in POLICIES.items() if any(map(policy.suits, covered))]
+    if not allowed:
+        return f"{pattern} takes no policies: what to do when it fails is up to the program"
     work = [site.name for site in sites if site.runs_on == covered[0].name]
     hint = f" (the work that a {pattern} takes down with it fails at {work[0]})" if work else ""
     return f"{kind} means nothing at {pattern}{hint}; allowed: {', '.join(allowed)}"
@@ -202,7 +209,7 @@ def _policy(
         return (
             value["kind"].rpartition(":")[2],
             constructor(value["kind"], Policy, arguments, (*key, "kind"), reading),
-            lambda site: True,
+            lambda site: site.policies != (),
         )
     if (parsed := BUILT_IN.parse(value, key, reading)) is None:
         return None

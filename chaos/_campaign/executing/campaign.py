@@ -63,6 +63,8 @@ class Campaign:
         self._cluster: DaskClient | None = None
         self._workers: LocalWorkers | None = None
         self.answers: list[Any] = []  # of the latest `do`, with None for those to come; they outlast Ctrl-C
+        for name in {variant.plan.kind for variant in subject}:
+            kind_named(name).begin_campaign()
         with ExitStack() as stack:
             stack.enter_context(unwinding())
             if journal is not None:
