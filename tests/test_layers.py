@@ -9,7 +9,7 @@ from support import ROOT
 KERNEL = (
     "table tokenizer draws queue ledger operation faults policy site clock operations kernel system bridge"
 )
-BASICS = "_numpy _limits _errors _units _settings _text _output _code _imports _signals"
+BASICS = "_numpy _limits _errors _units _settings _text _output _code _imports _signals _hostlist"
 LAYERS = [
     *([f"_core.{name}"] for name in KERNEL.split()),
     ["_core.hosting"],

@@ -1,24 +1,39 @@
-"""A login node for testing the simulated commands alone: jobs start in order, and each lasts an hour."""
+"""The simulated commands alone, with no program: they take no time, and each job lasts an hour."""
 
-import heapq
-import itertools
 import shlex
-from collections import Counter
 
-from chaos._schedulers import condor, slurm
+import numpy as np
+
+from chaos._engine.plan import UNWATCHED, Plan
+from chaos._hosting.books import kernel_for
+from chaos._program.settings import SETTINGS
+from chaos._scenario.faults import read_faults
+from chaos._schedulers import condor, login_node, slurm
 from chaos._schedulers.call import Call, Failed
-from chaos._schedulers.jobs import Queue
+from chaos._schedulers.sites import CLUSTER_SITES
+from chaos._settings import Reading
+from chaos._workloads.table import Workload
 
 COMMANDS = slurm.COMMANDS | condor.COMMANDS
 HOUR_NS = 3600 * 10**9
+_BAD_JOBS_FAIL = {"bad": {"site": "job", "effect": "fail", "items": ["bad"]}}
 
 
 class LoginNode:
-    def __init__(self, folder, nodes=2, cores=4):
-        self.folder, self.now_ns = folder, 0
-        self.queue = Queue(self, nodes, cores, folder)
-        self.queue.user = "ada"
-        self.waiting, self.timers, self.order = [], [], itertools.count()
+    """Call it with a command line. A job named `bad` fails."""
+
+    def __init__(self, folder, faults=_BAD_JOBS_FAIL, **settings):
+        reading = Reading()
+        given = {"nodes": 2, "cores": 4, "env": {"USER": "ada"}} | settings
+        values = reading.table([one for one in SETTINGS if not one.required], given, ())
+        faults = read_faults(faults, CLUSTER_SITES, reading)
+        assert not reading.problems
+        plan = Plan(
+            kind="program", settings=values, sites=CLUSTER_SITES, metrics={}, recipe={}, faults=faults
+        )
+        workload = Workload(duration_ns=np.array([HOUR_NS]))
+        self._login = login_node.LoginNode(kernel_for(plan, 0, UNWATCHED), plan, workload, folder)
+        self.folder, self.queue = folder, self._login.queue
 
     def reply(self, argv, stdin="", env=None, ignored=()):
         try:
@@ -35,43 +50,14 @@ class LoginNode:
         assert (reply.code, reply.error) == (0, "")
         return reply.text
 
-    def fails(self, line, **options):
+    def fails(self, line, code=1, **options):
         reply = self.reply(shlex.split(line), **options)
-        assert reply.code == 1
+        assert reply.code == code
         return reply.error
 
     def wait(self, seconds):
-        until_ns = self.now_ns + seconds * 10**9
-        self.start_jobs()
-        while self.timers and self.timers[0][0] <= until_ns:
-            self.now_ns, _, action = heapq.heappop(self.timers)
-            action()
-            self.start_jobs()
-        self.now_ns = until_ns
-
-    def start_jobs(self):
-        while self.waiting and self.waiting[0].cpus <= sum(self.queue.free):
-            job = self.waiting.pop(0)
-            free = [node for node, count in enumerate(self.queue.free) for _ in range(count)]
-            self.queue.started(job, dict(Counter(free[: job.cpus])))
-            self.call_at(self.now_ns + HOUR_NS, lambda job=job, start_ns=self.now_ns: self.end(job, start_ns))
-
-    def end(self, job, start_ns):
-        if job.end_ns is None and job.start_ns == start_ns:
-            self.queue.ended(job, "FAILED" if job.name == "bad" else "COMPLETED")
-
-    def accept(self, job):
-        pass
-
-    def enqueue(self, job):
-        self.waiting.append(job)
-
-    def withdraw(self, job):
-        if job in self.waiting:
-            self.waiting.remove(job)
-
-    def is_down(self, node):
-        return False
-
-    def call_at(self, time_ns, action):
-        heapq.heappush(self.timers, (time_ns, next(self.order), action))
+        login = self._login
+        until_ns = login.now_ns + seconds * 10**9
+        login.call_at(until_ns, lambda: None)
+        while (next_ns := login.next_event_ns()) is not None and next_ns <= until_ns:
+            login.k.step()

@@ -1,64 +1,134 @@
-"""A bridge with a cluster behind it, for the simulated commands. Jobs are numbered from 0."""
+"""A bridge with a cluster behind it, for the simulated schedulers. Jobs are numbered from 0."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from chaos._core.bridge cimport Bridge
-from chaos._core.operation cimport NEVER, NOBODY, REMOTE, SUCCEEDED, Op
+from chaos._core.clock cimport NORMAL, WORK_ENDS
+from chaos._core.faults cimport Fault
+from chaos._core.operation cimport NEVER, NOBODY, NOTHING, REMOTE, SUCCEEDED, Op
 from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
+from chaos._core.parts.placement cimport Placement
 from chaos._core.parts.requests cimport Request
 
 
 @cython.final
 cdef class _JobCluster(Cluster):
-    """Tells the bridge where each job starts."""
+    """Notes which jobs a pass has started, so that the bridge can tell of them after it."""
 
-    cdef object on_start
+    cdef list started
 
     cdef int job_starts(self, Op* op) except -1:
-        self.on_start(op.serial, self.allocator.places(op.id))
+        self.started.append(op.id)
         return 0
 
 
 cdef class ClusterBridge(Bridge):
-    """Operations at the site `job`, the first resources and the timers from TIMED_OUT on belong to the cluster."""
+    """Operations at the site `job`, the first resources and the cluster's timers belong to the cluster."""
 
     cdef _JobCluster cluster
     cdef int32_t nodes
+    cdef bint runs_scripts
+    cdef dict node_sets, partitions  # their numbers in the cluster
 
-    def build_cluster(self, *, int32_t nodes, int32_t cores, str scheduling, repair):
+    def build_cluster(self, shape, *, str scheduling, repair, bint preempts, bint runs_scripts):
+        """`shape` is the number of nodes, and the cores, GPUs and bytes of memory of each."""
         self.cluster = _JobCluster(
-            self.k, None, processors=nodes * cores, node_size=cores, scheduling=scheduling, repair=repair
+            self.k, None, shapes=[shape], ranked=True, scheduling=scheduling, repair=repair,
+            preempt="cancel" if preempts else None,  # whether to requeue is for the scheduler to say
         )
-        self.cluster.on_start = self.on_job_start
-        self.nodes = nodes
-        for node in range(nodes):
+        self.cluster.started, self.node_sets, self.partitions = [], {}, {}
+        self.nodes, self.runs_scripts = shape[0], runs_scripts
+        for node in range(self.nodes):
             self.k.belongs(node, self.cluster.job_site.runs_on)
         self.k.attach(self)
 
-    def enqueue_job(self, int32_t job, int32_t item, int32_t size, int64_t duration_ns, int64_t estimate_ns):
-        """Returns the id of the job's operation."""
-        if job < 0 or not NOBODY <= item < self.ledger.items or not 0 < size <= self.cluster.allocator.processor_count:
-            raise ValueError(f"job {job}, of item {item} and size {size}, does not fit")
-        cdef Request request = Request(duration_ns, estimate_ns, size, 0, 0, 0, 0, 0, 0, False, 0, 0, 0, 0)
+    cdef Request translated(self, asked) except *:
+        """`asked` is a `Request` of _schedulers/jobs.py."""
+        cdef Request request
+        memset(&request, 0, sizeof(Request))
+        allowed = asked.partition.nodes if asked.allowed is None else asked.allowed
+        if allowed not in self.node_sets:
+            self.node_sets[allowed] = self.cluster.ranked.placement.node_set(allowed)
+        request.size, request.nodes, request.least_per_node = asked.cpus, asked.nodes, asked.least_cpus
+        request.memory, request.memory_per_processor = asked.memory_mb << 20, asked.memory_per_cpu_mb << 20
+        request.gpus, request.exclusive, request.node_set = asked.gpus, asked.is_exclusive, self.node_sets[allowed]
+        request.partition = self.partitions.setdefault(asked.partition.name, len(self.partitions))
+        request.tier = asked.partition.tier
+        return request
+
+    def fit(self, asked, *, bint now):
+        cdef Request request = self.translated(asked)
+        cdef Placement placement = self.cluster.ranked.placement
+        cdef int32_t place
+        if not (
+            placement.find(&request, self.cluster.allocator.rooms, self.k.now_ns) if now
+            else placement.find(&request, self.cluster.allocator.capacity, -1)
+        ):
+            return None
+        places = {}
+        for place in range(placement.pick_count):
+            places[placement.picks[place].node] = placement.picks[place].room.processors
+        return places
+
+    def enqueue_job(self, int32_t job, int32_t item, int32_t restarts, asked, int64_t duration_ns, int64_t estimate_ns):
+        """Returns the id of the job's operation. The job that was submitted first goes first."""
+        if job < 0 or not NOBODY <= item < self.ledger.items or asked.cpus < 1:
+            raise ValueError(f"job {job}, of item {item} and size {asked.cpus}, does not fit")
+        cdef Request request = self.translated(asked)
+        request.duration_ns, request.estimate_ns, request.priority = duration_ns, estimate_ns, -job
         cdef Op* op = self.k.open(self.cluster.job_site, item, job)
         self.cluster.requests.give(op, &request)
-        op.role = REMOTE
+        op.role, op.attempt = REMOTE, restarts
         self.cluster.enqueue(~op.id)
         return op.id
 
     def withdraw_job(self, int op_id):
         self.cluster.cancel_job(self.record(op_id))
 
+    def complete_job(self, int op_id, str error):
+        """The job's script has ended. A fault that was to strike later than this strikes now."""
+        cdef Op* op = self.record(op_id)
+        if op.now.work == NOTHING and op.ticket and not op.now.killed and not op.now.committed:
+            self.k.queue.cancel(op.ticket)
+            op.ticket = self.k.schedule(0, NORMAL, WORK_ENDS, op.id)
+        else:
+            self.complete(op_id, error)
+
     def will_end(self, int op_id):
-        """Whether a job is running and has not hung."""
+        """Whether a job is running, and its end is on the calendar."""
         return self.record(op_id).ticket != 0
 
     def is_down(self, int32_t node):
         return 0 <= node < self.nodes and self.k.is_down(node)
 
     cdef int dispatch(self) except -1:
-        return 0 if self.cluster is None else self.cluster.schedule()
+        if self.cluster is None:
+            return 0
+        cdef Op* op
+        self.cluster.schedule()
+        started, self.cluster.started = self.cluster.started, []
+        for op_id in started:
+            op = self.k.ops[<int32_t>op_id]
+            script_in_ns = self.hold_open(op) if self.runs_scripts else None
+            self.on_job_start(op.serial, self.cluster.allocator.places(op.id), script_in_ns)
+        return 0
+
+    cdef object hold_open(self, Op* op):
+        """Makes a job that has just begun last until `complete_job`. Returns the time until its script starts.
+
+        The faults have met the job as one that lasts the workload's duration. If one of them ends it in
+        that time, its script never starts. One that strikes later, by its `into`, finds the script running.
+        """
+        cdef int64_t delay_ns = op.now.duration_ns
+        cdef int64_t into_ns = (<Fault>self.k.faults[op.now.fault - 1]).into_ns if op.now.fault else -1
+        if op.now.work == NOTHING and not 0 <= delay_ns < into_ns:
+            return None
+        self.k.queue.cancel(op.ticket)
+        op.ticket = self.k.schedule(into_ns, NORMAL, WORK_ENDS, op.id) if op.now.work == NOTHING else 0
+        op.now.duration_ns = 0
+        return delay_ns
 
     cdef int ring(self, int timer, int32_t arg) except -1:
         return self.cluster.ring(timer, arg) if timer >= TIMED_OUT else Bridge.ring(self, timer, arg)
@@ -73,7 +143,7 @@ cdef class ClusterBridge(Bridge):
         if op.role != REMOTE:
             return Bridge.settle(self, op, fate)
         cause = None if fate == SUCCEEDED else self.ledger.texts[op.now.cause]
-        self.on_job_end(op.serial, cause, bool(op.now.killed))
+        self.on_job_end(op.serial, cause, op.resource if op.now.killed else None, op.now.fault - 1)
         return 0
 
     cdef int crash(self, int32_t resource, int32_t cause) except -1:
@@ -94,8 +164,8 @@ cdef class ClusterBridge(Bridge):
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
         return self.cluster.next_resource(op, resource) if op.role == REMOTE else NOBODY
 
-    def on_job_start(self, job, places):
-        pass
+    def on_job_start(self, job, places, script_in_ns):
+        """`script_in_ns` is None if no script is to run."""
 
-    def on_job_end(self, job, cause, node_died):
-        pass
+    def on_job_end(self, job, cause, node, fault):
+        """`node` is given if the job was killed, and `fault` is the index of the last that hit it, or -1."""

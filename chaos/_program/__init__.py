@@ -8,37 +8,23 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from chaos import _imports, _limits
+from chaos import _imports
 from chaos._engine.kind import Kind, with_defaults
 from chaos._engine.mishaps import Mishap, usual_mishaps
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._hosting.repeats import require_alike
-from chaos._models import cluster
 from chaos._program import adapter
 from chaos._program.child import files_to_copy
 from chaos._program.command_set import FAMILIES, CommandSet
 from chaos._program.session import Session
 from chaos._program.settings import SETTINGS, module_target
-from chaos._schedulers.command_runner import site_of
+from chaos._schedulers import configuration
 from chaos._schedulers.mishaps import cluster_mishaps
+from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site, site_of
 from chaos._settings import Key, Reading, Table
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
-
-_COMMAND_EFFECTS = ("fail", "delay", "hang", "drop", "truncate", "corrupt")
-_CLUSTER_SITES = (
-    cluster.JOB._replace(effects=("fail", "crash", "delay", "hang"), climbs=True),
-    cluster.NODE,
-)
-
-
-def _command_site(name: str, is_query: bool) -> SiteSpec:
-    effects = (*_COMMAND_EFFECTS, "stale" if is_query else "duplicate")
-    doc = f"the program runs {name}; drop empties its output"
-    return SiteSpec(
-        site_of(name), doc, effects, has_item=False, has_payload=is_query, one_way=True, climbs=True
-    )
 
 
 class ProgramKind(Kind):
@@ -52,11 +38,12 @@ class ProgramKind(Kind):
     settings = SETTINGS
     sites = (
         *(
-            _command_site(name, command.is_query)
+            command_site(name, command.is_query)
             for family in FAMILIES.values()
             for name, command in family.items()
         ),
-        *_CLUSTER_SITES,
+        *CLUSTER_SITES,
+        *DAEMON_SITES,
     )
     metrics: ClassVar[Mapping[str, str]] = {
         "commands": "commands that the program ran",
@@ -75,19 +62,18 @@ class ProgramKind(Kind):
         if settings["folder"] and settings["run"].is_module:
             settings["run"] = module_target(settings["run"].name, settings["folder"])
         commands = CommandSet(settings).commands
-        sites = {site_of(name): _command_site(name, command.is_query) for name, command in commands.items()}
+        sites = {site_of(name): command_site(name, command.is_query) for name, command in commands.items()}
         for glob, name in (settings["aliases"] or {}).items():
             if name not in commands:
                 reading.complain(("system", "aliases", glob), f"{name!r} is not in system.commands")
-        if settings["nodes"] * settings["cores"] > _limits.RESOURCES:
-            reading.complain(
-                ("system", "nodes"), f"with their cores, is past the limit of {_limits.RESOURCES:,}"
-            )
+        configuration.check(settings, reading)
         own_sites, own_metrics = adapter.declared(settings["run"].findings, reading)
-        return (*sites.values(), *(_CLUSTER_SITES if settings["commands"] else ()), *own_sites), {
-            **self.metrics,
-            **own_metrics,
-        }
+        sites |= {site.name: site for site in CLUSTER_SITES if settings["commands"]}
+        if FAMILIES["slurm"] in (settings["commands"] or ()):
+            sites |= {site.name: site for site in DAEMON_SITES}
+        # A driver's own site keeps its name, even if that is a daemon's.
+        sites |= {site.name: site for site in own_sites}
+        return tuple(sites.values()), {**self.metrics, **own_metrics}
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
         if plan.policy_kinds_at("job"):

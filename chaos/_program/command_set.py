@@ -17,6 +17,7 @@ from chaos._settings import Table
 
 FAMILIES = {"slurm": slurm.COMMANDS, "htcondor": condor.COMMANDS}
 _BUILT_IN = slurm.COMMANDS | condor.COMMANDS
+_MAY_BE_REAL = {"sacctmgr", "sshare", "sstat", "sprio"}  # if allowed, even beside the simulated Slurm
 _ALSO_DANGEROUS = (
     *("srun", "salloc", "sacctmgr", "sattach", "sbcast", "scrontab", "strigger", "sshare", "sprio", "sstat"),
     *("condor_submit_dag", "condor_run", "condor_qedit", "condor_vacate", "condor_off", "condor_history"),
@@ -32,10 +33,12 @@ class CommandSet:
         self._aliases: dict[str, str] = settings["aliases"] or {}
         entries = [entry.split() for entry in settings["allow"] or ()]
         self._options = [(words[0], option) for words in entries for option in words[1:]]
-        simulated = {
-            name: command for family in settings["commands"] or () for name, command in family.items()
-        }
         allowed = [PurePath(words[0]).name for words in entries if not words[1:]]
+        # The user's own commands come last, and so win.
+        groups = sorted(settings["commands"] or (), key=lambda group: group not in FAMILIES.values())
+        simulated = {name: command for group in groups for name, command in group.items()}
+        for name in _MAY_BE_REAL.intersection(allowed):
+            simulated.pop(name, None)
         self.real = frozenset(allowed) - frozenset(simulated)
         self._forbidden = {*_BUILT_IN, *_ALSO_DANGEROUS, *simulated} - self.real
         self._run_real = partial(run_real, forbidden=self._forbidden, patience_s=patience_s(settings))

@@ -23,7 +23,6 @@ from chaos._program.command_set import CommandSet, patience_s
 from chaos._program.declarations import releases
 from chaos._program.shell import Launch
 from chaos._schedulers.command_runner import CommandRunner
-from chaos._schedulers.condor.pool import Pool
 from chaos._schedulers.jobs import EPOCH_S
 from chaos._schedulers.login_node import LoginNode
 from chaos._units import SECOND_NS, format_duration
@@ -90,7 +89,6 @@ class Session:
         self._commands = CommandRunner(self._login, self._plan.faults, settings["command_time"])
         self._lines = CommandLines(self._commands, command_set, target.folder)
         self._driver = DriverAdapter(self._login, self._plan, self._deliver)
-        Pool.of(self._login.queue).pilot_load = settings["pilot_load"]
         if settings["stop_at"]:
             self._login.call_at(settings["stop_at"], partial(self._stop, Ending.FINISHED, ""))
 
@@ -271,7 +269,7 @@ class Session:
         metrics = {
             "commands": self._commands.count,
             "jobs": len(queue.jobs),
-            "drained_busy": Pool.of(queue).drained_busy,
+            "drained_busy": queue.counts["drained_busy"],
         }
         own = {
             found.args[0]: math.nan

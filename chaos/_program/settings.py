@@ -10,7 +10,6 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from chaos import _code
-from chaos._engine.kind import with_defaults
 from chaos._errors import unknown
 from chaos._hosting.settings import (
     ENV,
@@ -24,21 +23,21 @@ from chaos._hosting.settings import (
     WORDS_BY_NAME,
     word_text,
 )
-from chaos._models import cluster
 from chaos._program.command_set import FAMILIES, users_command
 from chaos._program.declarations import Findings, scan
+from chaos._schedulers import configuration
 from chaos._schedulers.call import Command
 from chaos._settings import (
     ANY_TABLE,
     POSITIVE_SPAN,
     SHARE,
+    SPAN,
     TEXT,
     Form,
     Key,
     Reading,
     Setting,
     array,
-    count,
     existing_file,
     plain,
 )
@@ -171,9 +170,8 @@ SETTINGS = (
     STOP_AT,
     TWICE,
     LOG,
-    Setting("nodes", count(1, 10_000), 16, "in the cluster"),
-    Setting("cores", count(1, 10_000), 32, "in a node"),
-    *with_defaults(cluster.SETTINGS, without=("processors", "node_size")),
+    *configuration.settings(like_slurm=False),
+    Setting("retirement", SPAN, "10m", "how long HTCondor's jobs may go on after a graceful drain"),
     Setting(
         "pilot_load", SHARE, None, "makes HTCondor jobs pilots: each joins the pool, with this share busy"
     ),

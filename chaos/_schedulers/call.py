@@ -1,13 +1,14 @@
 """What a command is given and what it gives back, and the ways in which its output can be damaged."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from chaos._errors import HarnessError, unknown
-from chaos._schedulers.jobs import Job, Queue
+from chaos._schedulers.jobs import Job
+from chaos._schedulers.queue import Queue
 
 _LARGEST_FILE_BYTES = 4 * 2**20
 WIDEST = 10_000
@@ -16,9 +17,10 @@ WIDEST = 10_000
 class Failed(Exception):
     """The command exits with an error, as the real one would."""
 
-    def __init__(self, message: str, code: int = 1) -> None:
+    def __init__(self, message: str, code: int = 1, *, output: str = "", after_ns: int = 0) -> None:
         super().__init__(message)
-        self.reply = Reply(code=code, error=message + "\n")
+        self.reply = Reply([output] if output else (), code, message and message + "\n")
+        self.after_ns = after_ns  # how long it keeps trying first
 
 
 class NotSimulated(HarnessError):
@@ -40,15 +42,59 @@ class Cell(NamedTuple):
         return text.rjust(width) if self.width > 0 else text.ljust(width)
 
 
-Parts = Sequence[str | Cell]
+class About(NamedTuple):
+    """Prints nothing. It says which jobs the parts after it describe, so that a fault can single one out."""
+
+    jobs: Sequence[Job] = ()
+
+    def __str__(self) -> str:
+        return ""
+
+
+Part = str | Cell | About
+Choice = Callable[[Job], bool]
+
+
+class Rest:
+    """The rest of a command that goes on after it has acted: it waits for a job, or for processes."""
+
+    def __init__(self) -> None:
+        self._unheard: list[tuple[Reply, bool]] = []
+        self._hear: Callable[[Reply, bool], None] = lambda *said: self._unheard.append(said)
+        self.is_over = False
+
+    def listen(self, hear: "Callable[[Reply, bool], None]") -> None:
+        """`hear` gets all that the command says, each time with whether that is its end."""
+        self._hear = hear
+        for said in self._unheard:
+            hear(*said)
+
+    def warn(self, line: str) -> None:
+        if not self.is_over:
+            self._hear(Reply(error=line + "\n"), False)
+
+    def end(self, code: int) -> None:
+        if not self.is_over:
+            self.is_over = True
+            self._hear(Reply(code=code), True)
+
+    def signal(self, number: int) -> None:
+        """The command's own process has got a signal."""
+        self.kill()
+        self.end(128 + number)
+
+    def kill(self) -> None:
+        """The command's own process has died."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    parts: Parts = ()
+    """What a command prints, and its exit code."""
+
+    parts: Sequence[Part] = ()
     code: int = 0
     error: str = ""
-    awaits: Sequence[Job] = ()  # the command lasts until these have ended
+    rest: Rest | None = None
 
     @property
     def text(self) -> str:
@@ -58,19 +104,38 @@ class Reply:
         text = self.text
         return replace(self, parts=[text[: int(len(text) * share)]])
 
-    def corrupted(self, name: str | None, value: str) -> "Reply":
-        """`value` in place of one field on every line: the one named or numbered, else state or the last."""
+    def corrupted(self, name: str | None, value: str, chosen: Choice | None = None) -> "Reply":
+        """`value` in place of one field on each line: the one named or numbered, else state or the last."""
         names = [part.name.lower() for part in self.parts if isinstance(part, Cell)]
         if not names:
-            return replace(self, parts=[_corrupt_text(self.text, name, value)])
+            return self if chosen else replace(self, parts=[_corrupt_text(self.text, name, value)])
         aim = _aim(list(dict.fromkeys(names)), name)
         return replace(
             self,
             parts=[
-                part._replace(text=value) if isinstance(part, Cell) and part.name.lower() == aim else part
-                for part in self.parts
+                part._replace(text=value)
+                if is_hit and isinstance(part, Cell) and part.name.lower() == aim
+                else part
+                for part, is_hit in self._marked(chosen)
             ],
         )
+
+    def with_jobs_from(self, other: "Reply", chosen: Choice) -> "Reply":
+        """With what the other says of the chosen jobs, which may be nothing, in place of its own."""
+        parts: list[Part] = []
+        theirs = [part for part, is_hit in other._marked(chosen) if is_hit]
+        for part, is_hit in self._marked(chosen):
+            parts += theirs if is_hit else [part]
+            theirs = [] if is_hit else theirs
+        return replace(self, parts=parts + theirs)
+
+    def _marked(self, chosen: Choice | None) -> Iterator[tuple[Part, bool]]:
+        """Each part, and whether it is about a chosen job. With no choice, all are."""
+        is_hit = chosen is None
+        for part in self.parts:
+            if chosen and isinstance(part, About):
+                is_hit = any(map(chosen, part.jobs))
+            yield part, is_hit
 
 
 def _aim(names: list[str], name: str | None) -> str | None:
@@ -107,6 +172,10 @@ class Call:
     ignored: Sequence[str] = ()  # options that the scenario allows, each ending in "=" if it takes a value
     home: Path | None = None  # the program's own folder; it runs in another
     path: str = ""  # the command as the program spelt it
+    caller: object = None  # for `Launch.caller`
+    outages: Mapping[str, str] = field(
+        default_factory=dict
+    )  # by daemon that is down, the fault's message or ""
 
     def read(self, name: str) -> str | None:
         """The text of a script or submit file, or None if it cannot be read."""
@@ -129,16 +198,23 @@ class Call:
 
 
 class Command(NamedTuple):
+    """A simulated command. `reads_stdin` and `needs` are told the arguments of one call."""
+
     run: Callable[[Call], Reply]
     outage: str  # what it prints when a fault fails it and gives no message
     is_query: bool = False  # it changes nothing, so an old answer could pass for a new one
+    reads_stdin: Callable[[Sequence[str]], bool] = lambda args: False
+    needs: Callable[[Sequence[str]], Sequence[str]] = lambda args: ()  # the sites of the daemons that it asks
+    timeout: str = ""  # what it prints when a daemon has acted, and its answer never came
 
 
-def lines(rows: Iterable[Iterable[str | Cell]], between: str = "", end: str = "\n") -> list[str | Cell]:
-    parts: list[str | Cell] = []
+def lines(rows: Iterable[Iterable[Part]], between: str = "", end: str = "\n") -> list[Part]:
+    parts: list[Part] = []
     for row in rows:
-        for position, part in enumerate(row):
-            parts += (between, part) if position else (part,)
+        is_first = True
+        for part in row:
+            parts += (part,) if is_first else (between, part)
+            is_first = is_first and isinstance(part, About)
         parts.append(end)
     return parts
 

@@ -1,52 +1,124 @@
-"""Runs one simulated command as an operation at its own site, and words the reply as faults leave it."""
+"""Runs one simulated command as an operation at its own site, and words the reply as faults leave it.
 
-import re
+Before that, the command crosses the site of each daemon that it asks, to learn whether that is up.
+"""
+
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from chaos._engine.mishaps import Moment
 from chaos._engine.plan import FaultPlan
 from chaos._hosting.operation import Answer, Attempt, Operation
-from chaos._schedulers.call import Call, Command, Failed, Reply
+from chaos._schedulers.call import Call, Choice, Command, Failed, Part, Reply
 from chaos._schedulers.login_node import LoginNode
 from chaos._schedulers.mishaps import passing_values
+from chaos._schedulers.sites import site_of
 
 
-def site_of(command: str) -> str:
-    return "command." + re.sub(r"[^\w-]", "_", command)
+class _Contact(Operation):
+    """A command's attempt to reach a daemon."""
+
+    def __init__(self, daemon: str, running: "RunningCommand") -> None:
+        super().__init__(daemon)
+        self.running = running
+
+    def duration_ns(self, attempt: Attempt) -> int:
+        return 0
+
+    def settle(self, answer: Answer) -> None:
+        running = self.running
+        if answer.failure is not None:
+            said = "" if answer.failure.cause == f"{self.site} failed" else answer.failure.cause
+            running.outage_fault = answer.fault
+            if self.effects:
+                running.lost_reply = said or running.command.timeout
+            else:
+                running.call = replace(running.call, outages={**running.call.outages, self.site: said})
+        running.go_on()
 
 
 class RunningCommand(Operation):
     """One use of a command. It does its work, and so makes its true reply, each time that it takes effect."""
 
     def __init__(
-        self, runner: "CommandRunner", command: Command, call: Call, then: Callable[[Reply], None]
+        self,
+        runner: "CommandRunner",
+        command: Command,
+        call: Call,
+        then: Callable[[Reply], None],
+        say: Callable[[Reply], None] | None,
     ) -> None:
         super().__init__(site_of(call.name), value=Reply())
-        self.runner, self.command, self.call, self.then = runner, command, call, then
+        self.runner, self.command, self.call = runner, command, call
         self.began_ns = runner.login.now_ns
+        self.outage_fault = -1  # the last that kept it from a daemon
+        self.lost_reply: str | None = None  # its words, if the daemon acted and its answer never came
         # Even an answer that is lost or refused takes this long, or a poller would spin.
         self.earliest_ns = runner.login.now_ns + runner.cost_ns
         self.is_killed = False
+        self._then, self._say = then, say
+        self._daemons = [name for name in command.needs(call.args) if name in runner.login.daemons]
+        self._current: Operation = self
+        self._unsaid = Reply()
+
+    def go_on(self) -> None:
+        self._current = _Contact(self._daemons.pop(0), self) if self._daemons else self
+        self.runner.login.operate(self._current)
 
     def duration_ns(self, attempt: Attempt) -> int:
         return self.runner.cost_ns
 
     def apply(self, attempt: Attempt) -> None:
+        self.value = self.true_reply()
+
+    def true_reply(self) -> Reply:
+        now_ns = self.runner.login.now_ns
         try:
-            self.value = self.command.run(self.call)
+            return self.command.run(self.call)
         except Failed as failure:
-            self.value = failure.reply
+            self.earliest_ns = now_ns + failure.after_ns
+            back_ns = self.runner.end_of_window_ns(self.outage_fault)
+            if not failure.after_ns or back_ns is None or back_ns >= self.earliest_ns:
+                return failure.reply
+        # The daemon is back while the command is still trying, so it is only late.
+        self.earliest_ns, self.call = back_ns, replace(self.call, outages={})
+        return self.true_reply()
 
     def settle(self, answer: Answer) -> None:
         self.runner.answer(self, answer)
 
+    def deliver(self, reply: Reply) -> None:
+        self._hear(reply, reply.rest is None)
+        if reply.rest is not None:
+            # Not from within the queue's own bookkeeping, since the caller may go on to use the queue.
+            reply.rest.listen(lambda *said: self.runner.login.call_at(0, partial(self._hear, *said)))
+
+    def _hear(self, reply: Reply, is_last: bool) -> None:
+        if self.is_killed:
+            return
+        parts: list[Part] = [*self._unsaid.parts, *reply.parts]
+        self._unsaid = Reply(parts, reply.code, self._unsaid.error + reply.error)
+        if listener := self._then if is_last else self._say:
+            said, self._unsaid = self._unsaid, Reply()
+            listener(said)
+
+    def signal(self, number: int) -> None:
+        """The command's process has got a signal that it can catch."""
+        if self.value.rest is not None and not self._current.is_open:
+            self.value.rest.signal(number)
+        elif not self.is_killed:
+            self.kill()
+            self._then(Reply(code=128 + number))
+
     def kill(self) -> None:
         """The command's process has died, so nobody gets its reply."""
         self.is_killed = True
-        self.runner.login.call_off(self)
+        self.runner.login.call_off(self._current)
+        if self.value.rest is not None:
+            self.value.rest.kill()
 
 
 class CommandRunner:
@@ -55,7 +127,7 @@ class CommandRunner:
     def __init__(self, login: LoginNode, faults: Sequence[FaultPlan], cost_ns: int) -> None:
         self.login, self.cost_ns = login, cost_ns
         self.count = 0
-        self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field it aims at
+        self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field or job it aims at
         self.moments: list[Moment] = []  # of a traced run, for `Outcome.moments`
         self._faults = faults
         self._last_hit = self._last_error = ""
@@ -67,18 +139,33 @@ class CommandRunner:
         """What a command said that may explain a crash."""
         return self._last_hit or self._last_error
 
-    def start(self, command: Command, call: Call, then: Callable[[Reply], None]) -> RunningCommand:
-        """`then` gets what the command printed and its exit code, when it ends."""
+    def start(
+        self,
+        command: Command,
+        call: Call,
+        then: Callable[[Reply], None],
+        say: Callable[[Reply], None] | None = None,
+    ) -> RunningCommand:
+        """`then` gets what the command printed and its exit code, when it ends.
+
+        `say`, if given, gets at once what a command prints long before its end, as `sbatch --wait` does.
+        """
         self.count += 1
-        running = RunningCommand(self, command, call, then)
-        self.login.operate(running)
+        running = RunningCommand(self, command, call, then, say)
+        running.go_on()
         return running
+
+    def end_of_window_ns(self, fault: int) -> int | None:
+        window = self._faults[fault].values["during"] if fault >= 0 else None
+        return window[1] if isinstance(window, tuple) else None
 
     def answer(self, running: RunningCommand, answer: Answer) -> None:
         login, name = self.login, running.call.name
         reply = self._as_seen(running, answer)
         said = f"exited {reply.code}: {(reply.error or reply.text).strip()[:200]!r}"
-        if answer.fault >= 0:
+        if reply.rest is not None:
+            said = said.replace("exited 0", "goes on", 1).removesuffix(": ''")
+        if max(answer.fault, running.outage_fault) >= 0:
             self._last_hit = f"the last command that a fault hit: {name} {said}"
         self._last_error = f"its last command: {name} {said}" if reply.code else ""
         if login.k.trace is not None:
@@ -86,27 +173,19 @@ class CommandRunner:
             if values := passing_values(name, reply):
                 self.moments.append(Moment(running.began_ns, running.site, values=values))
         if running.earliest_ns <= login.now_ns:
-            self._finish(running, reply)
+            running.deliver(reply)
         else:
-            login.call_at(running.earliest_ns, partial(self._finish, running, reply))
-
-    def _finish(self, running: RunningCommand, reply: Reply) -> None:
-        if running.is_killed:
-            return
-        if waiting := [job for job in reply.awaits if job.end_ns is None]:
-            # Not from within the queue's own bookkeeping, since the caller may go on to use the queue.
-            waiting[-1].watchers.append(lambda: self.login.call_at(0, partial(self._finish, running, reply)))
-            return
-        failed = any(job.state != "COMPLETED" for job in reply.awaits)
-        running.then(Reply(reply.parts, reply.code or int(failed), reply.error))
+            login.call_at(running.earliest_ns, partial(running.deliver, reply))
 
     def _as_seen(self, running: RunningCommand, answer: Answer) -> Reply:
         """The reply after the faults and policies have had their way."""
         true_reply: Reply = running.value
-        damage, value, kept, *_ = answer.delivery
+        damage, value, *_ = answer.delivery
         key = (running.call.path, *running.call.args)
+        if running.lost_reply is not None:
+            return Reply(code=1, error=f"{running.lost_reply}\n")
         if answer.fate == "unanswered" or (answer.fate == "succeeded" and damage == "missing"):
-            return Reply()
+            return self._damaged(running, answer, key) if self._choice(answer.fault) else Reply()
         if answer.fate == "substituted":
             return self._fresh.get(key, Reply()) if value is None else Reply([f"{value}\n"])
         if answer.failure is not None:
@@ -114,16 +193,33 @@ class CommandRunner:
             if said == f"{running.site} failed":  # the fault gave no message
                 said = running.command.outage or f"{running.call.name}: failed"
             return Reply(code=1, error=f"{said}\n" if said else "")
-        if damage == "outdated":
-            return self._fresh.get(key, true_reply)
-        if damage == "cut":
-            return true_reply.truncated(kept)
-        if damage == "replaced":
-            fault = self._faults[answer.fault]
-            reply = true_reply.corrupted(fault.values["field"], str(value))
-            if fault.values["field"] is not None and reply.text == true_reply.text:
-                self.misses[fault.name] += 1
-            return reply
-        if self._remembers or self.login.k.sites[running.site].policies:
+        if damage:
+            return self._damaged(running, answer, key)
+        if true_reply.rest is None and (self._remembers or self.login.k.sites[running.site].policies):
             self._fresh[key] = true_reply
         return true_reply
+
+    def _damaged(self, running: RunningCommand, answer: Answer, key: tuple[str, ...]) -> Reply:
+        damage, value, kept, *_ = answer.delivery
+        fault, chosen = self._faults[answer.fault], self._choice(answer.fault)
+        true_reply: Reply = running.value
+        if damage == "cut":
+            return true_reply.truncated(kept)
+        if damage == "outdated":
+            old = self._fresh.get(key, true_reply)
+            return true_reply.with_jobs_from(old, chosen) if chosen else old
+        if damage == "replaced":
+            reply = true_reply.corrupted(fault.values["field"], str(value), chosen)
+        elif chosen and running.command.is_query:
+            true_reply = true_reply if running.effects else running.true_reply()
+            reply = true_reply.with_jobs_from(Reply(), chosen)
+        else:
+            return Reply()
+        if (chosen or fault.values["field"] is not None) and reply.text == true_reply.text:
+            self.misses[fault.name] += 1
+        return reply
+
+    def _choice(self, fault: int) -> Choice | None:
+        """The jobs that the fault singles out, if it does."""
+        wanted = self._faults[fault].values.get("jobs") if fault >= 0 else None
+        return None if wanted is None else lambda job: job.index in wanted or job.name in wanted

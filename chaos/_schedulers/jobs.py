@@ -1,196 +1,175 @@
-"""What a batch system remembers about jobs. When each one starts and ends is up to the `Cluster`."""
+"""What a batch system knows of a job, whichever scheduler speaks for it. States are in Slurm's words."""
 
-import getpass
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
+
+from chaos._schedulers.configuration import Partition
 
 EPOCH_S = 1_735_722_000  # a run begins at 09:00 UTC on 1 January 2025
 MOST_JOBS = 10_000  # in the queue at once: Slurm's default MaxJobCount
 
 
-class Dependency(NamedTuple):
-    kind: str  # after, afterany, afterok or afternotok
-    jobs: "Sequence[Job]"  # one, or for afternotok a whole array
+class Exit(NamedTuple):
+    """How a process ended: with an exit code, or else by a signal."""
 
-    def is_met(self) -> bool | None:
+    code: int = 0
+    signal: int = 0
+
+    @property
+    def is_success(self) -> bool:
+        return not (self.code or self.signal)
+
+
+_CLEAN = Exit()
+
+
+class Request(NamedTuple):
+    """What a job asks of the cluster."""
+
+    partition: Partition
+    cpus: int = 1  # in all
+    nodes: int = 0  # exactly so many; 0: as many as it takes
+    least_cpus: int = 1  # on each node
+    gpus: int = 0  # on each node
+    memory_mb: int = 0  # on each node
+    memory_per_cpu_mb: int = 0
+    is_exclusive: bool = False
+    allowed: frozenset[int] | None = None  # some of the partition's nodes; None: all of them
+
+
+@dataclass(eq=False)
+class Step:
+    """Processes that a job starts together: its batch script, or the tasks of one `srun`."""
+
+    number: int | None  # None for the batch script
+    name: str
+    cpus: Mapping[int, int]  # by node
+    tasks: int = 1
+    start_ns: int = 0
+    end_ns: int | None = None
+    state: str = "RUNNING"
+    exit: Exit | None = _CLEAN  # None if it went down with its node
+    is_cancelled_by_user: bool = False
+    overlaps: bool = False  # it leaves its processors free for other steps
+    watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ends
+
+
+@dataclass(eq=False)
+class Spell:
+    """One time through the queue. A job that is requeued has several, and accounting lists each."""
+
+    submit_ns: int
+    eligible_ns: int | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+    state: str = "PENDING"
+    exit: Exit = _CLEAN
+    places: Mapping[int, int] = field(default_factory=dict)  # processors, by node
+    gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
+    steps: list[Step] = field(default_factory=list)
+    failed_node: int | None = None
+    is_cancelled_by_user: bool = False
+
+    def elapsed_ns(self, now_ns: int) -> int:
+        return (
+            0 if self.start_ns is None else (now_ns if self.end_ns is None else self.end_ns) - self.start_ns
+        )
+
+
+class Work:
+    """What a job does with its nodes. Each way to submit has a subclass; this one does nothing."""
+
+    def prepare(self, job: "Job") -> None:
+        """The job has got its nodes, and the workload's duration begins."""
+
+    def begin(self, job: "Job") -> None:
+        """The duration has passed. Start the processes, and call `Queue.finish` when they have ended."""
+
+    def interrupt(self, job: "Job", state: str) -> None:
+        """The job is about to be stopped, and will be left in this state."""
+
+
+class Dependency(NamedTuple):
+    """A condition on other jobs."""
+
+    kind: str  # after, afterany, afterok or afternotok
+    jobs: "Sequence[Job]"  # one, or a whole array
+    text: str  # as the scheduler shows it
+    delay_ns: int = 0  # for `after`
+
+    def is_met(self, now_ns: int) -> bool | None:
         """None while it could still go either way."""
-        if self.kind == "after" and self.jobs[0].start_ns is not None:
-            return True
-        if any(job.end_ns is None for job in self.jobs):
+        if self.kind == "after":
+            return True if (due_ns := self.due_ns) is not None and due_ns <= now_ns else None
+        if any(job.is_active for job in reversed(self.jobs)):
             return None
         succeeded = all(job.state == "COMPLETED" for job in self.jobs)
         return {"afterok": succeeded, "afternotok": not succeeded}.get(self.kind, True)
 
+    @property
+    def due_ns(self) -> int | None:
+        """When an `after` is met, if all its jobs have started or been cancelled."""
+        times_ns = [job.end_ns if job.start_ns is None else job.start_ns for job in self.jobs]
+        known_ns = [time_ns for time_ns in times_ns if time_ns is not None]
+        return max(known_ns, default=0) + self.delay_ns if len(known_ns) == len(times_ns) else None
+
 
 @dataclass(eq=False)
 class Job:
+    """A job, or one task of an array."""
+
     name: str
-    cpus: int = 1
-    nodes: int = 1
-    limit_ns: int | None = None
+    request: Request
     system: str = "slurm"
     details: dict[str, Any] = field(default_factory=dict)  # whatever else was asked for, to be shown back
-    outputs: Sequence[Path] = ()  # made, empty, when it starts
+    work: Work = field(default_factory=Work)
+    script: str | None = None  # None for a job that a waiting command holds, such as srun
+    arguments: Sequence[str] = ()
     task: int | None = None  # its index in a Slurm array or an HTCondor cluster
     throttle: int | None = None  # how many of its group may run at once
-    held: bool = False
+    limit_ns: int | None = None
+    warning: tuple[int, int, bool] | None = (
+        None  # a signal, how long before the limit, whether for the script
+    )
+    deadline_ns: int | None = None
+    hold: str | None = None  # the reason
     begin_ns: int = 0
-    after: Sequence[Sequence[Dependency]] = ()  # all of any one of these
+    after: Sequence[Dependency] = ()  # those not met yet
+    needs_one: bool = False  # of them, and not all
+    dies_if_never_met: bool = False
+    licenses: Mapping[str, int] = field(default_factory=dict)
+    may_requeue: bool = False
     # The rest is the queue's to write.
     index: int = 0  # in order of submission; the workload gives the duration by it
     id: int = 0
     group: int = 0  # the id of its array or cluster, else its own
-    state: str = "PENDING"  # in Slurm's words
+    is_folded: bool = False  # a waiting task that goes by its array's id, until it needs one of its own
+    is_dropped: bool = False  # a folded task that was cancelled, of which Slurm keeps no trace
+    is_active: bool = True  # it waits, runs, or has processes left
     reason: str = "None"
-    submit_ns: int = 0
-    start_ns: int | None = None
-    end_ns: int | None = None
-    places: dict[int, int] = field(default_factory=dict)  # processors held, by node
-    watchers: list[Callable[[], None]] = field(default_factory=list)
-
-
-class Cluster(Protocol):
-    """Schedules jobs, and tells the queue through `started` and `ended`."""
+    spells: list[Spell] = field(default_factory=list)
+    holding: Spell | None = None  # the spell that has nodes, which may have ended
+    successes: int = 0  # how often it ran to a successful end
+    watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ceases to be active
 
     @property
-    def now_ns(self) -> int: ...
-    def accept(self, job: Job) -> None: ...
-    def enqueue(self, job: Job) -> None: ...
-    def withdraw(self, job: Job) -> None: ...
-    def is_down(self, node: int) -> bool: ...
-    def call_at(self, time_ns: int, action: Callable[[], None]) -> None: ...
-
-
-class Queue:
-    def __init__(self, cluster: Cluster, nodes: int, cores: int, scratch: Path) -> None:
-        self.cluster = cluster
-        self.cores = cores
-        self.free = [cores] * nodes
-        self.user = _user()
-        self.jobs: list[Job] = []
-        self.active: dict[int, Job] = {}  # by index
-        self.memory: dict[str, Any] = {}  # for commands that keep state of their own
-        self._scratch = scratch
-        self._by_id: dict[int, list[Job]] = {}
-        self._blocked: dict[int, Job] = {}
-        self._released: Counter[int] = Counter()  # by group
+    def spell(self) -> Spell:
+        return self.spells[-1]
 
     @property
-    def now_ns(self) -> int:
-        return self.cluster.now_ns
+    def is_completing(self) -> bool:
+        """It has been stopped, and has not yet given up its nodes."""
+        return self.holding is not None and self.holding.end_ns is not None
 
     @property
-    def next_id(self) -> int:
-        return 1001 + len(self.jobs)
+    def state(self) -> str:
+        return "COMPLETING" if self.is_completing else self.spell.state
 
-    def find(self, number: int) -> list[Job]:
-        """The job with this id, or all of the group that has it."""
-        return self._by_id.get(number, [])
+    @property
+    def start_ns(self) -> int | None:
+        return self.spell.start_ns
 
-    def elapsed_ns(self, job: Job) -> int:
-        return (
-            0 if job.start_ns is None else (self.now_ns if job.end_ns is None else job.end_ns) - job.start_ns
-        )
-
-    def submit(self, *jobs: Job) -> None:
-        """Accept one job, or several as a group."""
-        group = self.next_id
-        for job in jobs:
-            job.index, job.id, job.group, job.submit_ns = len(self.jobs), self.next_id, group, self.now_ns
-            self.jobs.append(job)
-            self.active[job.index] = self._blocked[job.index] = job
-            self._by_id[job.id] = [job]
-            self.cluster.accept(job)
-        self._by_id[group] = list(jobs)
-        if jobs[0].begin_ns > self.now_ns:
-            self.cluster.call_at(jobs[0].begin_ns, self._release)
-        self._release(jobs)
-
-    def cancel(self, *jobs: Job, state: str = "CANCELLED") -> None:
-        for job in jobs:
-            if job.end_ns is None:
-                if job.index not in self._blocked:
-                    self.cluster.withdraw(job)
-                self._close(job, state)
-        self._release()
-
-    def hold(self, job: Job, held: bool) -> None:
-        """Holding a running job stops it, and it starts afresh when released."""
-        job.held = held
-        if held and job.index not in self._blocked:
-            self.cluster.withdraw(job)
-            self._vacate(job)
-            job.state, job.start_ns, job.places = "PENDING", None, {}
-            self._blocked[job.index] = job
-        self._release()
-
-    def started(self, job: Job, places: dict[int, int]) -> None:
-        job.state, job.reason, job.start_ns, job.places = "RUNNING", "None", self.now_ns, places
-        for node, count in places.items():
-            self.free[node] -= count
-        for path in job.outputs:
-            self._touch(path)
-        self._release()
-
-    def ended(self, job: Job, state: str) -> None:
-        self._close(job, state)
-        self._release()
-
-    def _close(self, job: Job, state: str) -> None:
-        if self._blocked.pop(job.index, None) is None:
-            self._vacate(job)
-        job.state, job.end_ns = state, self.now_ns
-        job.reason = {"FAILED": "NonZeroExitCode", "TIMEOUT": "TimeLimit"}.get(state, "None")
-        del self.active[job.index]
-        for watcher in job.watchers:
-            watcher()
-
-    def _vacate(self, job: Job) -> None:
-        self._released[job.group] -= 1
-        for node, count in job.places.items():
-            self.free[node] += count
-
-    def _release(self, jobs: Sequence[Job] | None = None) -> None:
-        for job in list(self._blocked.values()) if jobs is None else jobs:
-            if job.index not in self._blocked:
-                continue
-            job.reason = self._obstacle(job) or "Resources"
-            if job.reason == "Resources":
-                del self._blocked[job.index]
-                self._released[job.group] += 1
-                self.cluster.enqueue(job)
-            elif job.reason == "DependencyNeverSatisfied" and job.details.get("kill-on-invalid-dep") == "yes":
-                self.cluster.call_at(self.now_ns, partial(self.cancel, job))
-
-    def _obstacle(self, job: Job) -> str | None:
-        if job.held:
-            return "JobHeldUser"
-        if job.begin_ns > self.now_ns:
-            return "BeginTime"
-        outlooks = [{dependency.is_met() for dependency in choice} for choice in job.after]
-        if outlooks and not any(outlook <= {True} for outlook in outlooks):
-            return (
-                "DependencyNeverSatisfied" if all(False in outlook for outlook in outlooks) else "Dependency"
-            )
-        if job.throttle and self._released[job.group] >= job.throttle:
-            return "JobArrayTaskLimit"
-        return None
-
-    def _touch(self, path: Path) -> None:
-        """A simulated job leaves nothing outside the run's own folder."""
-        try:
-            if path.resolve().is_relative_to(self._scratch.resolve()):
-                path.touch()
-        except (OSError, ValueError, RuntimeError):
-            pass
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "user"
+    @property
+    def end_ns(self) -> int | None:
+        return self.spell.end_ns

@@ -1,5 +1,6 @@
 """The kernel's side of the machine on which users' code runs and submits its jobs."""
 
+import getpass
 from functools import partial
 from pathlib import Path
 
@@ -8,90 +9,71 @@ from chaos._core.ledger import Claim
 from chaos._core.systems.commands import ClusterBridge
 from chaos._engine.plan import Plan
 from chaos._hosting.host import Host
-from chaos._schedulers.jobs import Job, Queue
-from chaos._schedulers.slurm.notation import hostlist
+from chaos._schedulers.configuration import Configuration
+from chaos._schedulers.jobs import Job, Spell
+from chaos._schedulers.node_names import node_name
+from chaos._schedulers.processes import Processes
+from chaos._schedulers.queue import Queue
+from chaos._schedulers.sites import DAEMON_SITES
+from chaos._units import SECOND_NS
 from chaos._workloads.table import Workload
+
+_EVICTED = "pre-empted"  # what the cluster says of a job that it kills for one of a higher tier
+_UNLIMITED_NS = (
+    365 * 86_400 * SECOND_NS
+)  # what backfilling expects of a job that has no limit, as Slurm's does
 
 
 class LoginNode(Host, ClusterBridge):
-    """The host for code that submits jobs: it also runs the cluster that stands behind the queue."""
+    """The host for code that submits jobs: it also runs the cluster that stands behind the queue.
+
+    With `processes`, a job's script runs once the workload's duration has passed. Without, the job ends then.
+    """
 
     def __init__(
-        self, kernel: Kernel, plan: Plan, workload: Workload, folder: Path, *, jobs_are_items: bool = True
+        self,
+        kernel: Kernel,
+        plan: Plan,
+        workload: Workload,
+        folder: Path,
+        *,
+        jobs_are_items: bool = True,
+        processes: Processes | None = None,
     ) -> None:
         super().__init__(kernel)
-        settings = plan.settings
+        settings, config = plan.settings, Configuration.of(plan.settings)
         self.set_up([site for site in plan.sites if site.name != "job"], plan.faults)
-        self.queue = Queue(self, settings["nodes"], settings["cores"], folder)
+        self.queue = Queue(
+            self, config, (settings.get("env") or {}).get("USER") or _user(), folder, processes
+        )
+        self.daemons = {site.name for site in plan.sites if site in DAEMON_SITES}
         self.jobs_are_items = jobs_are_items
+        self._effects = [fault.values["effect"] for fault in plan.faults]
         self._last_end_ns = 0
         self._durations_ns = workload.duration_ns
         self._items: dict[int, int] = {}  # by job
         self._job_operations: dict[int, int] = {}  # likewise
-        self._cause = ""
+        self._causes: dict[int, str] = {}  # likewise, of its last failure
         if "job" in kernel.sites:
             self.build_cluster(
-                **{name: settings[name] for name in ("nodes", "cores", "scheduling", "repair")}
+                (config.nodes, config.cores, config.gpus, config.memory_mb << 20),
+                scheduling=settings["scheduling"],
+                repair=settings["repair"],
+                preempts=config.has_tiers,
+                runs_scripts=processes is not None,
             )
-            self._name_nodes(settings["nodes"])
+            self._name_nodes(config.nodes)
         kernel.step()  # starts it, since the program may begin an operation before any time has passed
 
     def _name_nodes(self, count: int) -> None:
         """The cluster has given them their rows already. A fault may list one by name or by index."""
         roll = self.books.resources
         for node in range(count):
-            name = hostlist([node])
+            name = node_name(node)
             roll.names.append(name)
             roll.rows[name] = node
             for fault in (*roll.wanted_by.get(name, ()), *roll.wanted_by.get(str(node), ())):
                 fault.add_resource(node)
-
-    @property
-    def now_ns(self) -> int:
-        return self.k.now_ns
-
-    def accept(self, job: Job) -> None:
-        """Unless a driver says what the items are, they are the jobs, and end as the cluster says."""
-        if self.jobs_are_items:
-            self._items[job.index] = self.books.items.row(job.index)
-            job.watchers.append(partial(self._close_item, job))
-            return
-        rows, name = self.books.items.rows, job.details.get("JobBatchName", job.name)
-        self._items[job.index] = rows.get(name, rows.get(int(name), -1) if str(name).isdecimal() else -1)
-        self.books.has_main |= self._items[job.index] >= 0
-
-    def _close_item(self, job: Job) -> None:
-        cause = self._cause if job.state in ("FAILED", "NODE_FAIL") else job.state.lower()
-        self.claim(self._items[job.index], Claim.DONE if job.state == "COMPLETED" else Claim.FAILED, cause)
-
-    def _duration_ns(self, job: Job) -> int:
-        return int(self._durations_ns[job.index % len(self._durations_ns)])
-
-    def enqueue(self, job: Job) -> None:
-        duration_ns = self._duration_ns(job)
-        item, estimate_ns = self._items[job.index], job.limit_ns or duration_ns
-        self._job_operations[job.index] = self.enqueue_job(
-            job.index, item, job.cpus, duration_ns, estimate_ns
-        )
-
-    def withdraw(self, job: Job) -> None:
-        self.withdraw_job(self._job_operations.pop(job.index))
-
-    def on_job_start(self, job: int, places: dict[int, int]) -> None:
-        started = self.queue.jobs[job]
-        if started.limit_ns:
-            self.call_at(self.now_ns + started.limit_ns + 1, partial(self._time_out, started, self.now_ns))
-        self.queue.started(started, places)
-
-    def _time_out(self, job: Job, start_ns: int) -> None:
-        if job.start_ns == start_ns:
-            self.queue.cancel(job, state="TIMEOUT")
-
-    def on_job_end(self, job: int, cause: str | None, node_died: bool) -> None:
-        del self._job_operations[job]
-        self._cause, self._last_end_ns = cause or "", self.now_ns
-        state = "COMPLETED" if cause is None else "NODE_FAIL" if node_died else "FAILED"
-        self.queue.ended(self.queue.jobs[job], state)
 
     def is_idle_since(self, time_ns: int) -> bool:
         """Whether no job has ended since then, and none is about to."""
@@ -99,5 +81,82 @@ class LoginNode(Host, ClusterBridge):
 
     def count_blocked(self) -> None:
         """The cluster knows nothing of jobs that are held or wait for others, but they too can leak."""
-        blocked = len(self.queue.active) - len(self._job_operations)
+        blocked = sum(job.holding is None for job in self.queue.blocked.values())
         self.k.ledger.gauge("jobs held or blocked in the queue", -1).adjust(blocked)
+
+    # The queue's `Cluster`.
+
+    @property
+    def now_ns(self) -> int:
+        return self.k.now_ns
+
+    def accept(self, job: Job) -> None:
+        """Unless a driver says what the items are, they are the jobs, and end as the cluster says."""
+        items, name = self.books.items, str(job.details.get("JobBatchName", job.name))
+        if not self.jobs_are_items:
+            self._items[job.index] = items.rows.get(
+                name, items.rows.get(int(name), -1) if name.isdecimal() else -1
+            )
+            self.books.has_main |= self._items[job.index] >= 0
+            return
+        row = self._items[job.index] = items.row(job.index)
+        for fault in () if name.isdecimal() else items.wanted_by.get(name, ()):
+            fault.add_item(row)
+        job.watchers.append(partial(self._close_item, job))
+
+    def _close_item(self, job: Job) -> None:
+        cause = self._causes.get(job.index) if job.state in ("FAILED", "NODE_FAIL") else job.state.lower()
+        self.claim(
+            self._items[job.index], Claim.DONE if job.state == "COMPLETED" else Claim.FAILED, cause or ""
+        )
+
+    def enqueue(self, job: Job) -> None:
+        duration_ns = int(self._durations_ns[job.index % len(self._durations_ns)])
+        estimate_ns = job.limit_ns or (_UNLIMITED_NS if self.queue.runs_jobs else duration_ns)
+        self._job_operations[job.index] = self.enqueue_job(
+            job.index, self._items[job.index], len(job.spells) - 1, job.request, duration_ns, estimate_ns
+        )
+
+    def withdraw(self, job: Job) -> None:
+        if job.index in self._job_operations:
+            self.withdraw_job(self._job_operations.pop(job.index))
+
+    def end_work(self, job: Job, error: str | None) -> None:
+        if job.index in self._job_operations:
+            self.complete_job(self._job_operations[job.index], error)
+
+    def tell(self, job: Job, news: str) -> None:
+        if self.k.trace is not None:
+            self.k.note(self._items[job.index], -1, f"job {job.id} ({job.name[:60]}): {news}")
+
+    # The cluster's hooks.
+
+    def on_job_start(self, job: int, places: dict[int, int], script_in_ns: int | None) -> None:
+        started = self.queue.jobs[job]
+        self.queue.started(started, dict(sorted(places.items())))
+        if script_in_ns is not None:
+            self.call_at(self.now_ns + script_in_ns, partial(self._begin_work, started, started.spell))
+
+    def _begin_work(self, job: Job, spell: Spell) -> None:
+        if spell.end_ns is None:
+            job.work.begin(job)
+
+    def on_job_end(self, job: int, cause: str | None, node: int | None, fault: int) -> None:
+        del self._job_operations[job]
+        self._causes[job], self._last_end_ns = cause or "", self.now_ns
+        if cause is None:
+            state = "COMPLETED"
+        elif node is not None and cause != _EVICTED:
+            state = "NODE_FAIL"
+        elif node is not None or (fault >= 0 and self._effects[fault] == "preempt"):
+            state = "PREEMPTED"
+        else:
+            state = "FAILED"
+        self.queue.ended(self.queue.jobs[job], state, node)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "user"

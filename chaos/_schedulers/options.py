@@ -1,78 +1,129 @@
-"""Command-line options, as Slurm (GNU style) and HTCondor (single dashes) read them.
+"""Command-line options, as Slurm (GNU's getopt_long) and HTCondor (single dashes) read them.
 
-argparse will not do: it lacks optional values, and an unknown option must be a harness error.
+argparse will not do: it lacks optional values, and its words and exit codes are not the real ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from chaos._schedulers.call import Call, Failed, NotSimulated
 
 
-def refuse_option(call: Call, option: str) -> NotSimulated:
-    return NotSimulated(
-        f"{call.name}: the option {option} is not simulated; if ignoring it is harmless, add "
-        f"'{call.name} {option}' to system.allow ('{call.name} {option}=' if a value follows it)"
-    )
+def refuse_option(command: str, option: str) -> NotSimulated:
+    return NotSimulated(f"{command}: the option {option} is not simulated, so any answer would be a guess")
+
+
+class Options(dict[str, str]):
+    """The last value of each option that was given. A switch has an empty one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.given: list[tuple[str, str]] = []  # in order, with repeats
+
+    def add(self, name: str, value: str) -> None:
+        self[name] = value
+        self.given.append((name, value))
+
+    def listed(self, name: str) -> list[str]:
+        """The members of a list with commas."""
+        return [member.strip() for member in self.get(name, "").split(",") if member.strip()]
+
+
+class _Option(NamedTuple):
+    name: str
+    takes: str  # "=" a value, "?" a value only if it is attached, "" none
+    is_simulated: bool = True
 
 
 class GnuOptions:
-    """`spec` has a word an option: `t,time=` takes a value, `exclusive?` may have one attached."""
+    """Every option that a real command has, a word each in `spec`.
 
-    def __init__(self, spec: str) -> None:
-        self._options: dict[str, tuple[str, str]] = {}
+    `t,time=` has two names and takes a value; it is known by its last name. `exclusive?` may have a value
+    attached. `!bb=` is real, but not simulated. A repeat replaces the value, but for the options in
+    `adding`, whose lists add up. A long name may be cut short, as long as it stays unambiguous.
+    """
+
+    def __init__(self, spec: str, *, adding: Collection[str] = (), code: int = 1, hints: bool = True) -> None:
+        self._adding, self._code, self._hints = adding, code, hints
+        self._options: dict[str, _Option] = {}
         for word in spec.split():
-            kind = word[-1] if word[-1] in "=?" else ""
-            names = word.removesuffix(kind).split(",")
-            for name in names:
-                self._options[f"-{name}" if len(name) == 1 else f"--{name}"] = (names[-1], kind)
+            names = word.strip("!=?").split(",")
+            option = _Option(names[-1], word[-1] if word[-1] in "=?" else "", word[0] != "!")
+            self._options |= {f"-{name}" if len(name) == 1 else f"--{name}": option for name in names}
 
     def parse(
-        self, call: Call, words: Sequence[str], *, stop_at_operand: bool = False
-    ) -> tuple[dict[str, str], list[str]]:
-        """The options by their last name in the spec, and the operands."""
-        known = {name.rstrip("="): ("", "=" if name[-1] == "=" else "?") for name in call.ignored}
-        known |= self._options
-        found: dict[str, str] = {}
+        self,
+        command: str,
+        words: Sequence[str],
+        ignored: Sequence[str] = (),
+        *,
+        stop_at_operand: bool = False,
+    ) -> tuple[Options, list[str]]:
+        """The options and the operands. `ignored` is as in `Call`."""
+        known = self._options
+        for flag in ignored:
+            if (real := known.get(flag.rstrip("="))) is None or not real.is_simulated:
+                known = known | {flag.rstrip("="): _Option("", "=" if flag[-1] == "=" else "?")}
+        found = Options()
         operands: list[str] = []
         rest = list(reversed(words))
         while rest and (word := rest.pop()) != "--":
             if word.startswith("-") and word != "-":
-                name, value = (_long if word.startswith("--") else _short)(call, known, word, rest)
-                found[name] = value
+                name, value = (self._long if word.startswith("--") else self._short)(
+                    command, known, word, rest
+                )
+                found.add(name, f"{found[name]},{value}" if name in found and name in self._adding else value)
                 continue
             operands.append(word)
             if stop_at_operand:
                 break
         return found, operands + rest[::-1]
 
+    def of(self, call: Call, *, stop_at_operand: bool = False) -> tuple[Options, list[str]]:
+        return self.parse(call.name, call.args, call.ignored, stop_at_operand=stop_at_operand)
 
-def _long(call: Call, known: dict[str, tuple[str, str]], word: str, rest: list[str]) -> tuple[str, str]:
-    flag, equals, value = word.partition("=")
-    matches = {known[flag]} if flag in known else {known[name] for name in known if name.startswith(flag)}
-    if len(matches) != 1:
-        raise refuse_option(call, flag)
-    name, kind = matches.pop()
-    if equals and not kind:
-        raise Failed(f"{call.name}: option '{flag}' doesn't allow an argument")
-    if kind == "=" and not equals:
-        if not rest:
-            raise Failed(f"{call.name}: option '{flag}' requires an argument")
-        value = rest.pop()
-    return name, value
+    def simulated(self) -> Iterator[str]:
+        return (
+            flag + one.takes.replace("?", "[=]") for flag, one in self._options.items() if one.is_simulated
+        )
 
+    def _long(self, command: str, known: dict[str, _Option], word: str, rest: list[str]) -> tuple[str, str]:
+        typed, equals, value = word.partition("=")
+        flags = [typed] if typed in known else [flag for flag in known if flag.startswith(typed)]
+        if not flags:
+            raise self._mistake(command, f"unrecognized option '{word}'")
+        if len({known[flag] for flag in flags}) > 1:
+            choices = " ".join(f"'{flag}'" for flag in flags)
+            raise self._mistake(command, f"option '{word}' is ambiguous; possibilities: {choices}")
+        option = known[flags[0]]
+        if not option.is_simulated:
+            raise refuse_option(command, flags[0])
+        if equals and not option.takes:
+            raise self._mistake(command, f"option '{flags[0]}' doesn't allow an argument")
+        if option.takes == "=" and not equals:
+            if not rest:
+                raise self._mistake(command, f"option '{flags[0]}' requires an argument")
+            value = rest.pop()
+        return option.name, value
 
-def _short(call: Call, known: dict[str, tuple[str, str]], word: str, rest: list[str]) -> tuple[str, str]:
-    flag, value = word[:2], word[2:]
-    if flag not in known:
-        raise refuse_option(call, flag)
-    name, kind = known[flag]
-    if not kind and value:
-        rest.append(f"-{value}")
-    elif kind == "=" and not value:
-        if not rest:
-            raise Failed(f"{call.name}: option requires an argument -- '{flag[1]}'")
-        value = rest.pop()
-    return name, value if kind else ""
+    def _short(self, command: str, known: dict[str, _Option], word: str, rest: list[str]) -> tuple[str, str]:
+        flag, value = word[:2], word[2:]
+        if flag not in known:
+            raise self._mistake(command, f"invalid option -- '{flag[1]}'")
+        option = known[flag]
+        if not option.is_simulated:
+            raise refuse_option(command, flag)
+        if not option.takes and value:
+            rest.append(f"-{value}")
+        elif option.takes == "=" and not value:
+            if not rest:
+                raise self._mistake(command, f"option requires an argument -- '{flag[1]}'")
+            value = rest.pop()
+        return option.name, value if option.takes else ""
+
+    def _mistake(self, command: str, text: str) -> Failed:
+        hint = f'\nTry "{command} --help" for more information' if self._hints else ""
+        return Failed(f"{command}: {text}{hint}", self._code)
 
 
 def condor_options(call: Call, spec: str) -> tuple[list[tuple[str, list[str]]], list[str]]:
@@ -93,7 +144,7 @@ def condor_options(call: Call, spec: str) -> tuple[list[tuple[str, list[str]]], 
         typed, _, flags = word.lstrip("-").partition(":")
         entry = next((entry for entry in words if _abbreviates(typed, entry.rstrip("=*"))), None)
         if entry is None:
-            raise refuse_option(call, word)
+            raise refuse_option(call.name, word)
         values = [flags] if entry.endswith("*") else []
         while entry.endswith("*") and rest and not rest[-1].startswith("-"):
             values.append(rest.pop())

@@ -5,14 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from chaos._schedulers.jobs import Exit as Exit
 from chaos._schedulers.jobs import Job
-
-
-class Exit(NamedTuple):
-    """How a process ended: with an exit code, or else by a signal."""
-
-    code: int = 0
-    signal: int = 0
 
 
 class Output(NamedTuple):

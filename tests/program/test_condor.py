@@ -7,7 +7,6 @@ from toy_cluster import LoginNode
 
 from chaos._errors import HarnessError
 from chaos._schedulers.condor import classad
-from chaos._schedulers.condor.pool import Pool
 
 JOB = "executable = work.sh\nrequest_cpus = 4\n"
 
@@ -92,7 +91,7 @@ def test_acting_on_jobs(sh):
 
 
 def test_a_pilot_joins_the_pool_and_is_drained(sh):
-    Pool.of(sh.queue).pilot_load = 0.75
+    sh = LoginNode(sh.folder, pilot_load=0.75)
     sh("condor_submit", stdin=JOB + "environment = Tag=p1;Other=2\nqueue")
     query = "condor_status -af Name State Activity Tag 'Real(TotalSlotCpus-Cpus)/TotalSlotCpus'"
     assert sh(query) == "slot1@pilot1001 Unclaimed Idle p1 0.75\n"
@@ -101,7 +100,7 @@ def test_a_pilot_joins_the_pool_and_is_drained(sh):
     assert "already in progress" in sh.fails("condor_drain pilot1001")
     sh.wait(600)
     assert sh(query) == "slot1@pilot1001 Drained Idle p1 0.0\n"
-    assert Pool.of(sh.queue).drained_busy == 1
+    assert sh.queue.counts["drained_busy"] == 1
 
 
 def test_without_pilots_the_nodes_are_the_pool(sh):

@@ -53,12 +53,12 @@ def test_any_arguments(calls, time_format, field):
         for argv, lines, pause_s in calls:
             with contextlib.suppress(HarnessError):
                 reply = sh.reply(argv, "\n".join(lines), {"SLURM_TIME_FORMAT": time_format})
-                assert reply.code in (0, 1, 2)
+                assert reply.code in (0, 1, 2, 225, 255)
                 assert reply.text.startswith(reply.truncated(0.5).text)
                 assert reply.corrupted(field, "?").code == reply.code
             sh.wait(pause_s)
             running = [job for job in sh.queue.active.values() if job.start_ns is not None]
-            assert sum(job.cpus for job in running) + sum(sh.queue.free) == 8
+            assert sum(job.request.cpus for job in running) + sum(sh.queue.free) == 8
 
 
 TOKENS = '1 0 2.5 1e308 922337203685477580 x "s" undefined error + - * / % ( ) , ? : ! && || == =?= < int('

@@ -48,7 +48,7 @@ def test_an_unknown_command_never_runs_and_cannot_be_caught(tmp_path, tool, stat
 
 def test_an_unknown_option_cannot_be_caught_but_can_be_allowed(tmp_path):
     source = catching("sh('sbatch --wait --bb x --wrap y')")
-    with pytest.raises(HarnessError, match="add 'sbatch --bb' to system"):
+    with pytest.raises(HarnessError, match="the option --bb is not simulated"):
         run_program(tmp_path, source)
     assert passes(tmp_path, source, system={"allow": ["sbatch --bb="]}).metrics["jobs"] == 1
 

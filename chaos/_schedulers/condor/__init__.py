@@ -1,7 +1,7 @@
 """HTCondor's commands, after its manual pages."""
 
 from chaos._schedulers.call import Command
-from chaos._schedulers.condor.pool import condor_drain, condor_status
+from chaos._schedulers.condor.machines import condor_drain, condor_status
 from chaos._schedulers.condor.schedd import ACTIONS, act, condor_q
 from chaos._schedulers.condor.submit import condor_submit
 

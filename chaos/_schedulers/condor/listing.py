@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from chaos._schedulers.call import Call, Cell, Failed, Reply, lines, whole_number
+from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, lines, whole_number
 from chaos._schedulers.condor import classad
 from chaos._schedulers.condor.classad import Ad, Expression, Value
 from chaos._schedulers.jobs import EPOCH_S
@@ -70,14 +70,14 @@ def custom(call: Call, options: Options, ads: list[Ad]) -> Reply | None:
     return Reply(_json(ads) if "json" in given else [part for ad in ads for part in (*long_form(ad), "\n")])
 
 
-def long_form(ad: Ad) -> list[str | Cell]:
+def long_form(ad: Ad) -> list[Part]:
     return lines(
         [f"{name} = ", Cell(name, classad.show(ad[name], quoted=True))] for name in sorted(ad, key=str.lower)
     )
 
 
-def _json(ads: list[Ad]) -> list[str | Cell]:
-    parts: list[str | Cell] = []
+def _json(ads: list[Ad]) -> list[Part]:
+    parts: list[Part] = []
     for ad in ads:
         parts.append(",\n{" if parts else "[\n{")
         for position, (name, value) in enumerate(ad.items()):
@@ -115,7 +115,7 @@ def _autoformat(call: Call, flags: str, texts: list[str], ads: list[Ad]) -> Repl
     )
 
 
-def _printf(form: str, name: str, value: Value) -> list[str | Cell]:
+def _printf(form: str, name: str, value: Value) -> list[Part]:
     """Like the real option, print nothing at all for a value that is undefined."""
     form = form.replace("\\n", "\n").replace("\\t", "\t")
     found = _CONVERSION.search(form)

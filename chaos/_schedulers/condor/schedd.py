@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from chaos._schedulers.call import Call, Cell, Failed, Reply, lines
+from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, lines
 from chaos._schedulers.condor import listing
 from chaos._schedulers.condor.classad import Ad
-from chaos._schedulers.jobs import Job, Queue
+from chaos._schedulers.jobs import Job
+from chaos._schedulers.node_names import node_name
 from chaos._schedulers.options import condor_options
+from chaos._schedulers.queue import Queue
 from chaos._units import SECOND_NS
 
 IDLE, RUNNING, HELD, SUSPENDED = 1, 2, 5, 7
@@ -21,7 +23,7 @@ _ID = re.compile(r"([0-9]{1,10})(?:\.([0-9]{1,10}))?")
 
 
 def status(job: Job) -> int:
-    return HELD if job.held else {"PENDING": IDLE, "SUSPENDED": SUSPENDED}.get(job.state, RUNNING)
+    return HELD if job.hold else {"PENDING": IDLE, "SUSPENDED": SUSPENDED}.get(job.state, RUNNING)
 
 
 def job_ad(queue: Queue, job: Job) -> Ad:
@@ -30,13 +32,13 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         "ProcId": job.task,
         "JobStatus": status(job),
         "Owner": queue.user,
-        "QDate": listing.seconds(job.submit_ns),
-        "RequestCpus": job.cpus,
+        "QDate": listing.seconds(job.spells[0].submit_ns),
+        "RequestCpus": job.request.cpus,
         **job.details,
     }
     if job.start_ns is not None:
         ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(job.start_ns)
-        ad["RemoteHost"] = f"slot1@node{min(job.places, default=0) + 1:03}"
+        ad["RemoteHost"] = f"slot1@{node_name(min(job.spell.places))}"
     return ad
 
 
@@ -91,14 +93,14 @@ def _submitted(ad: Ad) -> str:
     return f"{when.tm_mon:2}/{when.tm_mday:<2} {when.tm_hour:02}:{when.tm_min:02}"
 
 
-def _jobs_table(call: Call, ads: list[Ad]) -> list[str | Cell]:
-    def row(ad: Ad) -> list[str | Cell]:
+def _jobs_table(call: Call, ads: list[Ad]) -> list[Part]:
+    def row(ad: Ad) -> list[Part]:
         job = _named(call, f"{ad['ClusterId']}.{ad['ProcId']}")[0]
         return [
             Cell("ID", f"{job.group:4}.{job.task:<3}"),
             Cell("Owner", call.queue.user, -14, ""),
             _submitted(ad),
-            Cell("RunTime", listing.span(call.queue.elapsed_ns(job) // SECOND_NS), 12),
+            Cell("RunTime", listing.span(job.spell.elapsed_ns(call.queue.now_ns) // SECOND_NS), 12),
             Cell("JobStatus", _LETTERS[status(job)], -2),
             "0    0.0",
             Cell("Cmd", f"{job.name} {ad.get('Args', '')}".strip()),
@@ -107,10 +109,8 @@ def _jobs_table(call: Call, ads: list[Ad]) -> list[str | Cell]:
     return lines([[" ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD"], *map(row, ads)], " ")
 
 
-def _batches_table(call: Call, ads: list[Ad]) -> list[str | Cell]:
-    rows: list[list[str | Cell]] = [
-        ["OWNER    BATCH_NAME    SUBMITTED   DONE   RUN    IDLE   HOLD  TOTAL JOB_IDS"]
-    ]
+def _batches_table(call: Call, ads: list[Ad]) -> list[Part]:
+    rows: list[list[Part]] = [["OWNER    BATCH_NAME    SUBMITTED   DONE   RUN    IDLE   HOLD  TOTAL JOB_IDS"]]
     for cluster, members in itertools.groupby(ads, lambda ad: ad["ClusterId"]):
         batch, everyone = list(members), call.queue.find(int(str(cluster)))
         count = Counter(ad["JobStatus"] for ad in batch)
@@ -143,17 +143,25 @@ class _Action(NamedTuple):
 
 
 def _set_state(state: str) -> Callable[[Queue, Job], None]:
-    return lambda queue, job: setattr(job, "state", state)
+    return lambda queue, job: setattr(job.spell, "state", state)
+
+
+def _set_hold(reason: str | None) -> Callable[[Queue, Job], None]:
+    def change(queue: Queue, job: Job) -> None:
+        job.hold = reason
+        if job.holding:  # holding a running job stops it, and it starts afresh when released
+            queue.requeue(job)
+        queue.reconsider([job])
+
+    return change
 
 
 ACTIONS = {
     "condor_rm": _Action("remove", "marked for removal", set(_LETTERS), "", Queue.cancel),
     "condor_hold": _Action(
-        "hold", "held", {IDLE, RUNNING, SUSPENDED}, "already held", lambda q, job: q.hold(job, True)
+        "hold", "held", {IDLE, RUNNING, SUSPENDED}, "already held", _set_hold("via condor_hold")
     ),
-    "condor_release": _Action(
-        "release", "released", {HELD}, "not held to be released", lambda q, job: q.hold(job, False)
-    ),
+    "condor_release": _Action("release", "released", {HELD}, "not held to be released", _set_hold(None)),
     "condor_suspend": _Action(
         "suspend", "suspended", {RUNNING}, "not running to be suspended", _set_state("SUSPENDED")
     ),

@@ -3,13 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from chaos._schedulers.call import Call, Cell, Failed, Reply, whole_number
+from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, whole_number
 from chaos._schedulers.condor import classad, listing
 from chaos._schedulers.condor.classad import Value
 from chaos._schedulers.condor.schedd import job_ad
-from chaos._schedulers.jobs import MOST_JOBS, Job
+from chaos._schedulers.jobs import MOST_JOBS, Job, Request, Work
 from chaos._schedulers.options import condor_options
 
 _OPTIONS = "Verbose TERse MAXjobs= Append= BATCH-name= Queue= Name= Remote= Pool= Spool DEbug DIsable Unused"
@@ -24,6 +24,17 @@ _COPIED = {
 _RESERVED = {"clusterid", "procid", "jobstatus", "qdate", "owner"}
 _MACRO = re.compile(r"\$\((\w+)(?::([^()]*))?\)")
 _LONGEST_VALUE = 100_000
+
+
+class _Files(Work):
+    """Makes a job's files, empty, when it starts."""
+
+    def __init__(self, call: Call, paths: list[Path]) -> None:
+        self._queue, self._paths = call.queue, paths
+
+    def prepare(self, job: Job) -> None:
+        for path in self._paths:
+            self._queue.touch(path)
 
 
 def condor_submit(call: Call) -> Reply:
@@ -64,7 +75,7 @@ def _receipt(call: Call, given: dict[str, list[str]], jobs: list[Job]) -> Reply:
         return Reply(
             [f"Submitting job(s){'.' * len(jobs)}\n{len(jobs)} job(s) submitted to cluster ", cluster, ".\n"]
         )
-    parts: list[str | Cell] = ["Submitting job(s)\n"]
+    parts: list[Part] = ["Submitting job(s)\n"]
     for job in jobs:
         parts += (
             "\n** Proc ",
@@ -155,19 +166,19 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
         if name[0] == "+" and name[1:].lower() not in _RESERVED
     }
     cpus = _value("request_cpus", get("request_cpus") or "1")
-    if not isinstance(cpus, int | float) or not 1 <= cpus <= call.queue.cores:
+    if not isinstance(cpus, int | float) or not 1 <= cpus <= call.queue.config.cores:
         # The real job would wait for ever for a machine that does not exist, which nobody means to test.
         raise call.not_simulated(
-            f"request_cpus, on nodes of {call.queue.cores} cores (system.cores),", get("request_cpus")
+            f"request_cpus, on nodes of {call.queue.config.cores} cores (system.cores),", get("request_cpus")
         )
     return Job(
         PurePath(get("executable")).name,
-        int(cpus),
+        Request(call.queue.config.default_partition, int(cpus), nodes=1),
         system="condor",
         details=ad,
-        outputs=[folder / get(name) for name in ("output", "error", "log") if get(name)],
+        work=_Files(call, [folder / get(name) for name in ("output", "error", "log") if get(name)]),
         task=process,
-        held=get("hold").lower() == "true",
+        hold="submitted on hold at user's request" if get("hold").lower() == "true" else None,
     )
 
 

@@ -1,156 +1,387 @@
-"""sacct. Each job that has started has one step, `.batch`."""
+"""sacct and sstat: accounting's view, with a row for each spell of a job and for each of its steps."""
 
-from chaos._schedulers.call import WIDEST, Call, Cell, Failed, Reply, lines, whole_number
-from chaos._schedulers.jobs import Job
-from chaos._schedulers.options import GnuOptions
-from chaos._schedulers.slurm import notation
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from chaos._schedulers.call import About, Call, Failed, Reply, whole_number
+from chaos._schedulers.jobs import Job, Spell, Step
+from chaos._schedulers.node_names import node_list, node_name
+from chaos._schedulers.options import GnuOptions, Options
+from chaos._schedulers.slurm import as_json, columns, daemons, notation, times
+from chaos._schedulers.slurm.squeue import matching
+from chaos._schedulers.slurm.view import JobView, exit_text, step_name
 from chaos._units import SECOND_NS
 
-_OPTIONS = GnuOptions(
-    """A,accounts,account= L,allclusters X,allocations a,allusers array b,brief M,clusters= delimiter=
-    D,duplicates E,endtime= o,fields,format= j,jobs= local name,job-name= noconvert n,noheader
-    p,parsable P,parsable2 r,partition= q,qos= S,starttime= s,state= u,uid,user= units="""
+OPTIONS = GnuOptions(
+    """!autocomplete= a,allusers A,accounts= X,allocations array b,brief !B,batch-script !c,completion
+    !C,constraints= delimiter= D,duplicates federation e,help-fields,helpformat !helpreason !helpstate
+    E,endtime= !env-vars expand-patterns !f,file= !F,flags= g,gid,group= h,help local name= i,nnodes=
+    I,ncpus= j,jobs= !k,timelimit-min= !K,timelimit-max= l,long L,allclusters M,cluster,clusters=
+    N,nodelist= noconvert units= n,noheader o,fields,format= p,parsable P,parsable2 q,qos=
+    r,partition,partitions= !R,reason= s,state= S,starttime= T,truncate u,uid,user= use-local-uid usage
+    !v,verbose V,version W,wckeys,wckey= whole-hetjob? !x,associations= json? !yaml?""",
+    adding=("accounts", "clusters", "format", "jobs", "name", "partitions", "qos", "state", "user"),
+    hints=False,
 )
-_WIDTHS = {
-    "Account": 10, "AllocCPUS": 10, "AllocNodes": 10, "AllocTRES": 10, "AveRSS": 10, "Cluster": 10,
-    "Comment": 14, "CPUTime": 10, "CPUTimeRAW": 10, "DerivedExitCode": 15, "Elapsed": 10, "ElapsedRaw": 10,
-    "Eligible": 19, "End": 19, "ExitCode": 8, "JobID": -12, "JobIDRaw": -12, "JobName": 10, "MaxRSS": 10,
-    "MaxVMSize": 10, "NCPUS": 10, "NNodes": 8, "NodeList": 15, "NTasks": 8, "Partition": 10, "QOS": 10,
-    "Reason": 22, "ReqCPUS": 8, "ReqMem": 10, "ReqNodes": 8, "Start": 19, "State": 10, "Submit": 19,
-    "Timelimit": 10, "TimelimitRaw": 12, "TotalCPU": 10, "UID": 6, "User": 9, "WorkDir": 20,
-}  # fmt: skip
+SSTAT = GnuOptions(
+    """!autocomplete= a,allsteps e,helpformat h,help j,jobs= n,noheader o,fields,format= noconvert
+    !i,pidformat p,parsable P,parsable2 usage !v,verbose V,version""",
+    adding=("format", "jobs"),
+    hints=False,
+)
+_WIDTHS = columns.widths(
+    """Account:10 AdminComment:15 AllocCPUS:10 AllocNodes:10 AllocTRES:10 AssocID:7 AveCPU:10
+    AveCPUFreq:10 AveDiskRead:14 AveDiskWrite:14 AvePages:10 AveRSS:10 AveVMSize:10 BlockID:16 Cluster:10
+    Comment:14 Constraints:19 ConsumedEnergy:14 ConsumedEnergyRaw:17 Container:19 CPUTime:10
+    CPUTimeRAW:10 DBIndex:-21 DerivedExitCode:15 Elapsed:10 ElapsedRaw:10 Eligible:19 End:19 ExitCode:8
+    Extra:14 FailedNode:8 Flags:19 GID:6 Group:9 JobID:-12 JobIDRaw:-12 JobName:10 Layout:9 Licenses:10
+    MaxDiskRead:12 MaxDiskReadNode:15 MaxDiskReadTask:15 MaxDiskWrite:12 MaxDiskWriteNode:16
+    MaxDiskWriteTask:16 MaxPages:8 MaxPagesNode:12 MaxPagesTask:14 MaxRSS:10 MaxRSSNode:10 MaxRSSTask:10
+    MaxVMSize:10 MaxVMSizeNode:14 MaxVMSizeTask:14 McsLabel:12 MinCPU:10 MinCPUNode:10 MinCPUTask:10
+    NCPUS:10 NNodes:8 NodeList:15 NTasks:8 Partition:10 Planned:10 PlannedCPU:10 PlannedCPURAW:13
+    Priority:10 QOS:10 QOSRAW:6 QOSREQ:10 Reason:22 ReqCPUFreq:10 ReqCPUFreqGov:13 ReqCPUFreqMax:13
+    ReqCPUFreqMin:13 ReqCPUS:8 ReqMem:10 ReqNodes:8 ReqTRES:10 Reservation:20 ReservationId:8 Restarts:8
+    SLUID:14 Start:19 State:10 StdErr:20 StdIn:20 StdOut:20 Submit:19 SubmitLine:20 Suspended:10
+    SystemComment:15 SystemCPU:10 Timelimit:10 TimelimitRaw:10 TotalCPU:10 TRESUsageInAve:14
+    TRESUsageInMax:14 TRESUsageInMaxNode:18 TRESUsageInMaxTask:18 TRESUsageInMin:14 TRESUsageInMinNode:18
+    TRESUsageInMinTask:18 TRESUsageInTot:14 TRESUsageOutAve:15 TRESUsageOutMax:15 TRESUsageOutMaxNode:19
+    TRESUsageOutMaxTask:19 TRESUsageOutMin:15 TRESUsageOutMinNode:19 TRESUsageOutMinTask:19
+    TRESUsageOutTot:15 UID:6 User:9 UserCPU:10 WCKey:10 WCKeyID:10 WorkDir:20"""
+)
 _DEFAULT = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
-_NOT_OF_STEPS = "Comment DerivedExitCode Partition QOS Reason ReqMem Timelimit TimelimitRaw UID User WorkDir"
+_SIZES = ",".join(f"Max{one},Max{one}Node,Max{one}Task,Ave{one}" for one in ("VMSize", "RSS", "Pages"))
+_SIZES += ",MinCPU,MinCPUNode,MinCPUTask,AveCPU,NTasks"
+_DISKS = ",".join(f"Max{one},Max{one}Node,Max{one}Task,Ave{one}" for one in ("DiskRead", "DiskWrite"))
+_FREQUENCIES = "AveCPUFreq,ReqCPUFreqMin,ReqCPUFreqMax,ReqCPUFreqGov"
+_IN, _OUT = (
+    ",".join(name for name in _WIDTHS if name.startswith(f"TRESUsage{way}")) for way in ("In", "Out")
+)
+_LONG = (
+    f"JobID,JobIDRaw,JobName,Partition,{_SIZES},AllocCPUS,Elapsed,State,ExitCode,{_FREQUENCIES},ReqMem,"
+    f"ConsumedEnergy,{_DISKS},ReqTRES,AllocTRES,{_IN},TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,"
+    "TRESUsageOutAve,TRESUsageOutTot"
+)
+_SSTAT_DEFAULT = f"JobID,{_SIZES},{_FREQUENCIES},ConsumedEnergy,{_DISKS},{_IN},{_OUT}"
+_SSTAT_WIDTHS = {name: _WIDTHS[name] for name in _SSTAT_DEFAULT.split(",")}
+_SSTAT_WIDTHS |= {"AveDiskRead": 12, "AveDiskWrite": 12, "ConsumedEnergyRaw": 17, "Nodelist": 20, "Pids": 20}
+_REQUESTED_FREQUENCIES = ("ReqCPUFreq", "ReqCPUFreqGov", "ReqCPUFreqMax", "ReqCPUFreqMin")
+_NO_TIME = dict.fromkeys(("Suspended", "SystemCPU", "TotalCPU", "UserCPU"), "00:00:00")
+_OF_BOTH = ("Account", "AssocID", "Cluster", "DBIndex", "SLUID")
+
+
+def _limit(view: JobView, show: Callable[[int], object]) -> object:
+    if "time" not in view.job.details and view.spell.start_ns is None:
+        return "Partition_Limit"
+    return "UNLIMITED" if view.job.limit_ns is None else show(view.job.limit_ns)
+
+
+def _state(state: str, is_by_user: bool) -> str:
+    return f"CANCELLED by {notation.UID}" if is_by_user and state == "CANCELLED" else state
+
+
+def _spell_number(view: JobView) -> int:
+    return sum(spell.submit_ns < view.spell.submit_ns for spell in view.job.spells)
+
+
+# A field that is in neither of these tables is empty.
+_OF_JOB: dict[str, Callable[[JobView], object] | str] = {
+    "Account": lambda v: v.asked("account", ""),
+    "AllocCPUS": lambda v: sum(v.spell.places.values()),
+    "AllocNodes": lambda v: len(v.spell.places),
+    "AllocTRES": lambda v: v.tres(v.allocated, in_order_of_name=True),
+    "AssocID": "4",
+    "Cluster": notation.CLUSTER,
+    "Comment": lambda v: v.asked("comment", "") if v.spell.end_ns is not None else "",
+    "Constraints": lambda v: v.asked("constraint", ""),
+    "ConsumedEnergy": lambda v: "" if v.spell.state == "RUNNING" else 0,
+    "ConsumedEnergyRaw": lambda v: "" if v.spell.state == "RUNNING" else 0,
+    "CPUTime": lambda v: times.span(v.elapsed_ns * v.cpus),
+    "CPUTimeRAW": lambda v: v.elapsed_ns // SECOND_NS * v.cpus,
+    "DBIndex": lambda v: v.job.id * 1000 + _spell_number(v),
+    "DerivedExitCode": lambda v: exit_text(v.derived_exit),
+    "Elapsed": lambda v: times.span(v.elapsed_ns),
+    "ElapsedRaw": lambda v: v.elapsed_ns // SECOND_NS,
+    "Eligible": lambda v: v.at(v.spell.eligible_ns),
+    "End": lambda v: v.at(v.spell.end_ns),
+    "ExitCode": lambda v: exit_text(v.spell.exit),
+    "Extra": lambda v: v.asked("extra", ""),
+    "FailedNode": lambda v: "" if v.spell.failed_node is None else node_name(v.spell.failed_node),
+    "Flags": lambda v: "SchedMain," * bool(v.spell.places) + "StartReceived",
+    "GID": str(notation.UID),
+    "Group": lambda v: v.user,
+    "JobID": lambda v: v.id,
+    "JobIDRaw": lambda v: v.job.id,
+    "JobName": lambda v: v.job.name,
+    "Licenses": lambda v: v.asked("licenses", ""),
+    "NCPUS": lambda v: sum(v.spell.places.values()),
+    "NNodes": lambda v: v.node_count,
+    "NodeList": lambda v: v.nodes or "None assigned",
+    "Partition": lambda v: v.job.request.partition.name,
+    "Planned": lambda v: times.span(v.waited_ns),
+    "PlannedCPU": lambda v: times.span(v.waited_ns // SECOND_NS * SECOND_NS * v.cpus),
+    "PlannedCPURAW": lambda v: v.waited_ns // SECOND_NS * v.cpus,
+    "Priority": lambda v: v.priority,
+    "QOS": lambda v: v.asked("qos"),
+    "QOSRAW": "1",
+    "Reason": "None",
+    "ReqCPUS": lambda v: v.shape.cpus,
+    "ReqMem": lambda v: v.memory(v.requested["mem"]),
+    "ReqNodes": lambda v: v.shape.least_nodes,
+    "ReqTRES": lambda v: v.tres(v.requested, in_order_of_name=True),
+    "Reservation": lambda v: v.asked("reservation", ""),
+    "Restarts": _spell_number,
+    "SLUID": lambda v: f"s{v.job.id:010}{_spell_number(v):03}",
+    "Start": lambda v: v.at(v.spell.start_ns, "Unknown" if v.spell.end_ns is None else "None"),
+    "State": lambda v: _state(v.spell.state, v.spell.is_cancelled_by_user),
+    "StdErr": lambda v: v.pattern("error"),
+    "StdIn": lambda v: v.pattern("input"),
+    "StdOut": lambda v: v.pattern("output"),
+    "Submit": lambda v: v.at(v.spell.submit_ns),
+    "SubmitLine": lambda v: v.asked("submit line"),
+    "Timelimit": lambda v: _limit(v, times.span),
+    "TimelimitRaw": lambda v: _limit(v, lambda limit_ns: limit_ns // times.MINUTE_NS),
+    "UID": str(notation.UID),
+    "User": lambda v: v.user,
+    "WCKey": lambda v: v.asked("wckey", ""),
+    "WCKeyID": "0",
+    "WorkDir": lambda v: v.asked("chdir"),
+    **dict.fromkeys(_REQUESTED_FREQUENCIES, "Unknown"),
+    **_NO_TIME,
+}
+_EXPANDED: dict[str, Callable[[JobView], object] | str] = {
+    "StdErr": lambda v: v.pattern("error") and v.file("error"),
+    "StdOut": lambda v: v.file("output"),
+}
+
+
+def _elapsed_s(view: JobView, step: Step) -> int:
+    return ((view.now_ns if step.end_ns is None else step.end_ns) - step.start_ns) // SECOND_NS
+
+
+def _measured(text: str) -> Callable[[JobView, Step], object]:
+    """Nothing is measured here. Real Slurm has no figure for a step that ends before it is sampled."""
+    return lambda view, step: text if step.end_ns is not None and _elapsed_s(view, step) >= 30 else ""
+
+
+_OF_STEP: dict[str, Callable[[JobView, Step], object] | str] = {
+    **dict.fromkeys(("AllocCPUS", "NCPUS", "ReqCPUS"), lambda v, step: sum(step.cpus.values())),
+    **dict.fromkeys(("AllocNodes", "NNodes", "ReqNodes"), lambda v, step: len(step.cpus)),
+    **dict.fromkeys(("Eligible", "Start", "Submit"), lambda v, step: v.at(step.start_ns)),
+    **dict.fromkeys(("AveRSS", "MaxRSS", "AveVMSize", "MaxVMSize"), _measured("0")),
+    **dict.fromkeys(("AveCPUFreq", "ConsumedEnergy", "ConsumedEnergyRaw", *_REQUESTED_FREQUENCIES), "0"),
+    **_NO_TIME,
+    "AllocTRES": lambda v, step: v.tres(v.of_step(step), in_order_of_name=True),
+    "CPUTime": lambda v, step: times.span(_elapsed_s(v, step) * sum(step.cpus.values()) * SECOND_NS),
+    "CPUTimeRAW": lambda v, step: _elapsed_s(v, step) * sum(step.cpus.values()),
+    "Elapsed": lambda v, step: times.span(_elapsed_s(v, step) * SECOND_NS),
+    "ElapsedRaw": _elapsed_s,
+    "End": lambda v, step: v.at(step.end_ns),
+    "ExitCode": lambda v, step: exit_text(step.exit),
+    "JobID": lambda v, step: f"{v.id}.{step_name(step)}",
+    "JobIDRaw": lambda v, step: f"{v.job.id}.{step_name(step)}",
+    "JobName": lambda v, step: step.name,
+    "Layout": lambda v, step: "Unknown" if step.number is None else "Block",
+    "NodeList": lambda v, step: node_list(step.cpus),
+    "NTasks": lambda v, step: step.tasks,
+    "State": lambda v, step: (
+        "RUNNING" if step.end_ns is None else _state(step.state, step.is_cancelled_by_user)
+    ),
+}
+
+
+def _of_step(name: str, view: JobView, step: Step) -> object:
+    if name in _OF_BOTH:
+        return get if isinstance(get := _OF_JOB[name], str) else get(view)
+    return own if isinstance(own := _OF_STEP.get(name, ""), str) else own(view, step)
+
+
+def _columns(call: Call, texts: list[str], known: dict[str, int]) -> list[tuple[str, int]]:
+    try:
+        return columns.chosen_columns(known if [text.upper() for text in texts] == ["ALL"] else texts, known)
+    except ValueError as error:
+        raise Failed(f'{call.name}: error: Invalid field requested: "{error}"') from None
+
+
+def _named(call: Call, texts: list[str]) -> list[notation.Named]:
+    try:
+        return [notation.Named.parse(text) for text in texts]
+    except ValueError as error:
+        raise Failed(f"{call.name}: fatal: Bad job/step specified: {error}") from None
 
 
 def sacct(call: Call) -> Reply:
-    options, operands = _OPTIONS.parse(call, call.args)
+    options, operands = OPTIONS.of(call)
     if operands:
-        raise Failed(f"sacct: error: Unknown arguments:\nsacct: error:  {operands[0]}")
-    default = "JobID,State,ExitCode" if "brief" in options else call.env.get("SACCT_FORMAT", _DEFAULT)
-    columns = [
-        _column(call, text.strip()) for text in options.get("format", default).split(",") if text.strip()
-    ]
-    jobs = sorted(_selected(call, options), key=lambda job: job.id)
-    rows = []
-    for name, job in (
-        ((notation.job_id(job), job) for job in jobs) if "array" in options else notation.fold_arrays(jobs)
-    ):
-        rows.append(_job_row(call, name, job))
-        if job.start_ns is not None and "allocations" not in options:
-            rows.append(_step_row(rows[-1], job))
-    return _table(options, columns, rows)
+        raise Failed(
+            "\n".join(
+                f"sacct: error: {line}" for line in ("Unknown arguments:", *(f" {w}" for w in operands))
+            )
+        )
+    if "helpformat" in options:
+        return columns.field_list(_WIDTHS)
+    named = _named(call, notation.split_ids(options.get("jobs", "")))
+    views = _selected(call, options, named)
+    if "json" in options:
+        return as_json.accounts(call, views, with_steps="allocations" not in options)
+    asked = ",".join(["JobID,State,ExitCode"] * ("brief" in options) + [_LONG] * ("long" in options))
+    options["format"] = f"{asked},{options.get('format', '')}".strip(",") or call.env.get(
+        "SACCT_FORMAT", _DEFAULT
+    )
+    shown = _columns(call, options.listed("format"), _WIDTHS)
+    of_job = _OF_JOB | (_EXPANDED if "expand-patterns" in options else {})
+    getters = [of_job.get(name, "") for name, _ in shown]
+
+    def rows() -> Iterator[tuple[About, list[object]]]:
+        for view in views:
+            wanted = {one.step for one in named if one.number in (view.job.id, view.job.group)} or {None}
+            if None in wanted:
+                yield About(view.jobs), [get if isinstance(get, str) else get(view) for get in getters]
+            for step in () if "allocations" in options else view.spell.steps:
+                if wanted & {None, step_name(step)}:
+                    yield About(view.jobs), [_of_step(name, view, step) for name, _ in shown]
+
+    return columns.ruled_table(options, shown, rows())
 
 
-def _column(call: Call, text: str) -> tuple[str, int]:
-    typed, percent, size = text.partition("%")
-    name = next((name for name in _WIDTHS if typed and name.lower().startswith(typed.lower())), None)
-    if name is None:
-        raise call.not_simulated("field", typed, _WIDTHS)
-    width = min(whole_number(size.removeprefix("-")) or 0, WIDEST)
-    return name, _WIDTHS[name] if not percent else -width if size.startswith("-") else width
-
-
-def _table(options: dict[str, str], columns: list[tuple[str, int]], rows: list[dict[str, object]]) -> Reply:
-    between, end = " ", " \n"
-    heading = [
-        [str(Cell("", name, width, "")) for name, width in columns],
-        ["-" * abs(width) for _, width in columns],
-    ]
-    if "parsable" in options or "parsable2" in options:
-        between = options.get("delimiter", "|")
-        end = "\n" if "parsable2" in options else f"{between}\n"
-        columns, heading = [(name, 0) for name, _ in columns], [[name for name, _ in columns]]
-    body = [[Cell(name, str(row[name]), width, "+") for name, width in columns] for row in rows]
-    return Reply(lines([*([] if "noheader" in options else heading), *body], between, end))
-
-
-def _selected(call: Call, options: dict[str, str]) -> list[Job]:
-    """The jobs in the time window, whose defaults depend on whether jobs and states are named."""
+def _selected(call: Call, options: Options, named: list[notation.Named]) -> list[JobView]:
     queue = call.queue
     try:
-        named = [
-            job
-            for text in notation.split_ids(options.get("jobs", ""))
-            for job in notation.find_jobs(queue, text)
-        ]
+        states = notation.parse_states(options.listed("state"))
     except ValueError as error:
-        raise Failed(f"sacct: fatal: Bad job/step specified: {error}") from None
-    states = notation.parse_states(call, options.pop("state")) if "state" in options else None
-    since = options.get("starttime", "1970-01-01" if "jobs" in options else "now" if states else "today")
-    first_ns = notation.parse_moment_ns(call, since)
-    last_ns = notation.parse_moment_ns(
-        call, options.get("endtime", since if states and "starttime" in options else "now")
+        raise Failed(f"sacct: fatal: unrecognized job state value '{error}'") from None
+    users = {name: notation.is_user(call, name) for name in options.listed("user")}
+    if strange := [name for name, own in users.items() if own is None]:
+        raise Failed(f"sacct: error: Invalid user id: {strange[0]}")
+    first_ns, last_ns = _window(call, options, bool(named), bool(states))
+    daemons.ask_accounting(call, "Problem talking to the database: Connection refused")
+    clusters = set(options.listed("clusters") or ["all"])
+    is_elsewhere = queue.config.is_strict and not {notation.CLUSTER, "all", "-1"} & clusters
+    if is_elsewhere or (users and not any(users.values()) and "allusers" not in options):
+        return []
+    # Accounting finds a task by its index only once the task has an id of its own.
+    jobs = [job for one in named for job in one.jobs(queue) if one.tasks is None or not job.is_folded]
+    jobs = matching(call, options, jobs if named else notation.all_jobs(queue))
+    unit = options.get("units", "M" if "noconvert" in options else "")[:1].upper()
+    if unit not in "KMGTP":
+        raise Failed(f"sacct: fatal: Invalid unit type '{unit}'. Possible options are 'KMGTP'")
+    known_ns, views = queue.now_ns - queue.config.accounting_lag_ns, []
+    for bundle in ([job] for job in dict.fromkeys(jobs)) if "array" in options else notation.bundles(jobs):
+        spells = [_as_of(spell, known_ns) for spell in bundle[0].spells if spell.submit_ns <= known_ns]
+        spells = [spell for spell in spells if _was_in(spell, states, first_ns, last_ns, bool(named))]
+        for spell in spells if "duplicates" in options else spells[-1:]:
+            views.append(
+                JobView(
+                    call, bundle, _cut(spell, first_ns, last_ns) if "truncate" in options else spell, unit
+                )
+            )
+            views[-1].is_range &= "array" not in options
+    views = [
+        one
+        for one in views
+        if _within(options.get("nnodes"), one.node_count) and _within(options.get("ncpus"), one.cpus)
+    ]
+    return sorted(
+        views, key=lambda one: (one.spell.submit_ns, one.job.group, one.job.is_folded, one.job.index)
     )
-    return [
-        job
-        for job in notation.matching(call, options, named if "jobs" in options else queue.jobs)
-        if job.system == "slurm" and _was_in(job, states, first_ns, last_ns)
-    ]
 
 
-def _was_in(job: Job, states: set[str] | None, first_ns: int, last_ns: int) -> bool:
-    waited_until_ns = job.end_ns if job.start_ns is None else job.start_ns
-    spells = [
-        ("PENDING", job.submit_ns, waited_until_ns),
-        ("RUNNING", job.start_ns, job.end_ns),
-        (job.state, job.end_ns, job.end_ns),
+def _within(bounds: str | None, count: int) -> bool:
+    if bounds is None:
+        return True
+    least, _, most = bounds.partition("-")
+    return (whole_number(least) or 0) <= count <= (whole_number(most or least) or 0)
+
+
+def _window(call: Call, options: Options, has_jobs: bool, has_states: bool) -> tuple[int, int]:
+    """Its defaults depend on whether jobs and states are named."""
+    since = options.get("starttime", "uts0" if has_jobs else "now" if has_states else "today")
+    until = options.get("endtime", since if has_states and "starttime" in options and not has_jobs else "now")
+    try:
+        first_ns, last_ns = (times.parse_moment_ns(call, text, is_past=True) for text in (since, until))
+    except ValueError as error:
+        raise Failed(str(error)) from None
+    if first_ns > last_ns:
+        start, end = (times.moment(call, time_ns) for time_ns in (first_ns, last_ns))
+        raise Failed(f"sacct: error: Start time ({start}) requested is after end time ({end}).")
+    return first_ns, last_ns
+
+
+def _as_of(spell: Spell, time_ns: int) -> Spell:
+    """The spell as it was then."""
+    if spell.start_ns is not None and spell.start_ns > time_ns:
+        return Spell(spell.submit_ns, spell.eligible_ns)
+    steps = [
+        step
+        if (step.end_ns or 0) <= time_ns
+        else Step(step.number, step.name, step.cpus, step.tasks, step.start_ns)
+        for step in spell.steps
+        if step.start_ns <= time_ns
     ]
+    if (spell.end_ns or 0) <= time_ns:
+        return replace(spell, steps=steps)
+    state = "PENDING" if spell.start_ns is None else "RUNNING"
+    return Spell(
+        spell.submit_ns, spell.eligible_ns, spell.start_ns, None, state, places=spell.places, steps=steps
+    )
+
+
+def _cut(spell: Spell, first_ns: int, last_ns: int) -> Spell:
+    if spell.start_ns is None:
+        return spell
+    return replace(
+        spell, start_ns=max(spell.start_ns, first_ns), end_ns=min(spell.end_ns or last_ns, last_ns)
+    )
+
+
+def _was_in(spell: Spell, states: set[str], first_ns: int, last_ns: int, is_named: bool) -> bool:
+    """Unless it is asked for by id, a job that was never eligible is left out."""
+    since_ns = spell.submit_ns if is_named else spell.eligible_ns
+    periods = [(since_ns, spell.end_ns)]
+    if states:
+        by_state = {
+            spell.state: (spell.end_ns, spell.end_ns),
+            "PENDING": (spell.eligible_ns, spell.end_ns if spell.start_ns is None else spell.start_ns),
+            "RUNNING": (spell.start_ns, spell.end_ns),
+        }
+        periods = [period for state, period in by_state.items() if state in states]
     return any(
-        (states is None or state in states)
-        and begin is not None
-        and begin <= last_ns
-        and (end is None or end >= first_ns)
-        for state, begin, end in spells
+        begin is not None and begin // SECOND_NS <= last_ns // SECOND_NS and (end is None or end >= first_ns)
+        for begin, end in periods
     )
 
 
-def _job_row(call: Call, name: str, job: Job) -> dict[str, object]:
-    elapsed_ns, nodes = call.queue.elapsed_ns(job), len(job.places) or job.nodes
-    return dict.fromkeys(_WIDTHS, "") | {
-        "Account": job.details.get("account", ""),
-        "AllocCPUS": job.cpus,
-        "AllocNodes": nodes,
-        "AllocTRES": f"cpu={job.cpus},node={nodes}" if job.places else "",
-        "Cluster": notation.CLUSTER,
-        "Comment": job.details.get("comment", ""),
-        "CPUTime": notation.span(elapsed_ns // SECOND_NS * SECOND_NS * job.cpus),
-        "CPUTimeRAW": elapsed_ns // SECOND_NS * job.cpus,
-        "DerivedExitCode": "0:0",
-        "Elapsed": notation.span(elapsed_ns),
-        "ElapsedRaw": elapsed_ns // SECOND_NS,
-        "Eligible": notation.moment(call, max(job.submit_ns, job.begin_ns)),
-        "End": notation.moment(call, job.end_ns),
-        "ExitCode": notation.exit_code(job),
-        "JobID": name,
-        "JobIDRaw": job.id,
-        "JobName": job.name,
-        "NCPUS": job.cpus,
-        "NNodes": nodes,
-        "NodeList": notation.hostlist(job.places) or "None assigned",
-        "Partition": notation.partition(job),
-        "QOS": job.details.get("qos", "normal"),
-        "Reason": job.reason if job.state == "PENDING" else "None",
-        "ReqCPUS": job.cpus,
-        "ReqMem": job.details.get("mem", f"{job.cpus * notation.MEMORY_PER_CORE_MB}M"),
-        "ReqNodes": job.nodes,
-        "Start": notation.moment(call, job.start_ns, "Unknown" if job.end_ns is None else "None"),
-        "State": f"CANCELLED by {notation.UID}" if job.state == "CANCELLED" else job.state,
-        "Submit": notation.moment(call, job.submit_ns),
-        "Timelimit": notation.span(job.limit_ns),
-        "TimelimitRaw": job.limit_ns // (60 * SECOND_NS) if job.limit_ns else "UNLIMITED",
-        "TotalCPU": "00:00:00",
-        "UID": notation.UID,
-        "User": call.queue.user,
-        "WorkDir": job.details.get("chdir", ""),
-    }
+def sstat(call: Call) -> Reply:
+    options, operands = SSTAT.of(call)
+    if "helpformat" in options:
+        return columns.field_list(sorted(_SSTAT_WIDTHS, key=str.lower))
+    named = _named(call, notation.split_ids(options.get("jobs", ",".join(operands))))
+    if not named:
+        raise Failed("sstat: error: You didn't give me any jobs to stat.")
+    shown = _columns(call, options.listed("format") or _SSTAT_DEFAULT.split(","), _SSTAT_WIDTHS)
+    daemons.ask_controller(
+        call, f"sstat: error: couldn't get steps for job {named[0].number}", cause="", code=0
+    )
+    rows, errors = [], ""
+    for one in named:
+        jobs = [job for job in one.remembered(call.queue) if job.id == one.number or one.tasks]
+        steps = [step for job in jobs[:1] for step in job.spell.steps if step.end_ns is None]
+        if not steps and one.step is None:
+            cause = "No steps running" if jobs else "couldn't get steps"
+            errors += f"sstat: error: {cause} for job {one.number}\n"
+        if "allsteps" not in options:
+            steps = [
+                step
+                for step in steps
+                if step_name(step) == one.step or (not one.step and step.number is not None)
+            ]
+        for step in steps if "allsteps" in options else steps[:1]:
+            rows.append((About(jobs), [_running_figure(name, jobs[0], step) for name, _ in shown]))
+    return replace(columns.ruled_table(options, shown, rows), error=errors)
 
 
-def _step_row(row: dict[str, object], job: Job) -> dict[str, object]:
-    step = row | dict.fromkeys(_NOT_OF_STEPS.split(), "")
-    step |= {"JobID": f"{row['JobID']}.batch", "JobIDRaw": f"{job.id}.batch", "JobName": "batch", "NTasks": 1}
-    if job.end_ns is not None:
-        step |= dict.fromkeys(("AveRSS", "MaxRSS", "MaxVMSize"), 0)
-    if job.state in ("CANCELLED", "TIMEOUT", "NODE_FAIL"):
-        step |= {"State": "CANCELLED", "ExitCode": "0:15"}
-    return step
+def _running_figure(name: str, job: Job, step: Step) -> object:
+    """Nothing is measured, so every amount is 0."""
+    known = {"JobID": f"{job.id}.{step_name(step)}", "NTasks": step.tasks, "Nodelist": node_list(step.cpus)}
+    if name in known or name.startswith(("TRES", "Pids")):
+        return known.get(name, "")
+    return node_name(min(step.cpus)) if name.endswith("Node") else "00:00:00" if name.endswith("CPU") else 0

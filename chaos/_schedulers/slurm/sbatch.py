@@ -1,212 +1,248 @@
-"""sbatch. The script is read for its #SBATCH lines, and never run."""
+"""sbatch: reads a script and its directives, submits the job, and runs the script when its time comes."""
 
+import contextlib
+import itertools
+import os
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from chaos import _limits
-from chaos._schedulers.call import Call, Cell, Failed, Reply, whole_number
-from chaos._schedulers.jobs import MOST_JOBS, Dependency, Job
-from chaos._schedulers.options import GnuOptions
-from chaos._schedulers.slurm import notation
+from chaos._errors import HarnessError
+from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, Rest, whole_number
+from chaos._schedulers.jobs import Exit, Job, Step, Work
+from chaos._schedulers.node_names import node_list, node_name
+from chaos._schedulers.options import Options
+from chaos._schedulers.processes import Launch, Output
+from chaos._schedulers.slurm import dependencies, notation, submission, surroundings, times
 
-_ACTED_ON = """
-    a,array= b,begin= D,chdir= M,clusters= c,cpus-per-task= d,dependency= e,error= exclusive? H,hold
-    J,job-name= kill-on-invalid-dep= N,nodes= n,ntasks= ntasks-per-node= o,output= parsable Q,quiet
-    t,time= W,wait wrap="""
-# These choose among machines and queues, or shape the job's surroundings. Here all nodes are alike.
-_ONLY_RECORDED = """
-    A,account= comment= C,constraint= contiguous cores-per-socket= cpu-freq= cpus-per-gpu= m,distribution=
-    x,exclude= export= export-file= get-user-env? gpu-bind= G,gpus= gpus-per-node= gpus-per-task= gres=
-    gres-flags= hint= i,input= L,licenses= mail-type= mail-user= mem= mem-bind= mem-per-cpu= mem-per-gpu=
-    mincpus= nice? k,no-kill? no-requeue w,nodelist= ntasks-per-core= ntasks-per-gpu= ntasks-per-socket=
-    open-mode= O,overcommit s,oversubscribe p,partition= prefer= priority= profile= propagate? q,qos=
-    requeue reservation= signal= sockets-per-node= switches= threads-per-core= time-min= tmp= v,verbose
-    wait-all-nodes= wckey="""
-_OPTIONS = GnuOptions(_ACTED_ON + _ONLY_RECORDED)
-_FROM_ENVIRONMENT = {
-    "ACCOUNT": "account",
-    "JOB_NAME": "job-name",
-    "PARTITION": "partition",
-    "TIMELIMIT": "time",
+_OPTIONS = submission.OPTIONS["sbatch"]
+_WRAPPER = "#!/bin/sh\n# This script was created by sbatch --wrap.\n\n"
+_NO_OUTPUT = Exit(signal=53)  # how Slurm reports a script whose output file cannot be opened
+_PBS = {
+    "-N": "job-name",
+    "-o": "output",
+    "-e": "error",
+    "-A": "account",
+    "-q": "partition",
+    "-J": "array",
+    "-t": "array",
 }
-_ARRAY_SIZE = 1001  # the default MaxArraySize
+
+
+def reads_stdin(args: Sequence[str]) -> bool:
+    try:
+        options, operands = _OPTIONS.parse("sbatch", args, stop_at_operand=True)
+    except (Failed, HarnessError):
+        return False
+    return "wrap" not in options and (not operands or operands[0] == "/dev/stdin")
 
 
 def sbatch(call: Call) -> Reply:
-    given, operands = _OPTIONS.parse(call, call.args, stop_at_operand=True)
-    options = {
-        "job-name": "wrap" if "wrap" in given else PurePath(operands[0]).name if operands else "sbatch"
-    }
-    options |= _directives(call, _script(call, given, operands))
-    options |= {
-        key: call.env[f"SBATCH_{name}"]
-        for name, key in _FROM_ENVIRONMENT.items()
-        if f"SBATCH_{name}" in call.env
-    }
-    options |= given
-    options["command"] = str(call.cwd / operands[0]) if operands else "(null)"
-    options["chdir"] = str(call.cwd / options.get("chdir", ""))
-    jobs = _jobs(call, options)
-    if len(call.queue.active) + len(jobs) > MOST_JOBS:
-        raise _rejected("Resource temporarily unavailable")
-    call.queue.submit(*jobs)
-    number = Cell("JobID", str(jobs[0].group))
+    given, operands = _OPTIONS.of(call, stop_at_operand=True)
+    submission.merged(call, given)
+    file = operands[0] if operands else None
+    script, variables = _script(call, given, file), submission.from_environment(call, "SBATCH_")
+    directives = [] if "wrap" in given else _directives(call, script, file or "(null)", {*given, *variables})
+    options = submission.merged(call, *directives, variables, given)
+    options.setdefault("job-name", "wrap" if "wrap" in given else PurePath(file).name if file else "sbatch")
+    tasks, throttle = _array(call, options["array"]) if options.get("array") else ([], None)
+    job, warning = submission.job_for(call, options, len(tasks) or 1)
+    if "test-only" in options:
+        return Reply(error=warning + forecast(call, job))
+    job.script, job.arguments, job.throttle, job.work = script, operands[1:], throttle, _Script(call)
+    job.details["command"] = "" if not file else file if file[0] == "." else str(call.cwd / file)
+    jobs = _tasks(job, tasks) if tasks else [job]
+    call.queue.submit(*jobs, folded=bool(tasks))
+    for one in jobs:
+        call.queue.watch_deadline(one)
+    return Reply(
+        _receipt(options, job=jobs[0]), error=warning, rest=_Wait(jobs) if "wait" in options else None
+    )
+
+
+def forecast(call: Call, job: Job) -> str:
+    """What --test-only prints. A job that cannot start now is expected when the running ones have ended."""
+    queue, start_ns = call.queue, max(call.queue.now_ns, job.begin_ns)
+    if not (places := queue.cluster.fit(job.request, now=True)):
+        places = queue.cluster.fit(job.request, now=False) or {}
+        ends_ns = (
+            one.start_ns + one.limit_ns for one in queue.active.values() if one.start_ns and one.limit_ns
+        )
+        start_ns = max(start_ns, *ends_ns, start_ns)
+    return (
+        f"{call.name}: Job {queue.take_id()} to start at {times.moment(call, start_ns)} using "
+        f"{sum(places.values())} processors on nodes {node_list(places)} "
+        f"in partition {job.request.partition.name}\n"
+    )
+
+
+def _receipt(options: Options, job: Job) -> list[Part]:
+    number, names_cluster = Cell("JobID", str(job.group)), "clusters" in options
+    if "quiet" in options:
+        return []
     if "parsable" in options:
-        parts = [number, f";{notation.CLUSTER}\n" if "clusters" in options else "\n"]
-    else:
-        parts = [
-            "Submitted batch job ",
-            number,
-            f" on cluster {notation.CLUSTER}\n" if "clusters" in options else "\n",
-        ]
-    return Reply(() if "quiet" in options else parts, awaits=jobs if "wait" in options else ())  # type: ignore[arg-type]
+        return [number, f";{notation.CLUSTER}" * names_cluster + "\n"]
+    return ["Submitted batch job ", number, f" on cluster {notation.CLUSTER}" * names_cluster + "\n"]
 
 
-def _error(text: str) -> Failed:
-    return Failed(f"sbatch: error: {text}")
+def _error(*lines: str, code: int = 1) -> Failed:
+    return Failed("\n".join(f"sbatch: error: {line}" for line in lines), code)
 
 
-def _rejected(cause: str) -> Failed:
-    return _error(f"Batch job submission failed: {cause}")
-
-
-def _script(call: Call, given: dict[str, str], operands: list[str]) -> str:
+def _script(call: Call, given: Options, file: str | None) -> str:
     if "wrap" in given:
-        if operands:
+        if file:
             raise _error("Script arguments not permitted with --wrap option")
-        return ""
-    script = call.read(operands[0]) if operands else call.stdin
+        return f"{_WRAPPER}{given['wrap']}\n"
+    script = (
+        call.stdin
+        if file in (None, "/dev/stdin")
+        else ""
+        if os.path.isdir(call.cwd / file)
+        else call.read(file)
+    )
     if script is None:
-        raise _error(f"Unable to open file {operands[0]}")
+        raise _error(f"Unable to open file {file}")
     if not script.strip():
-        raise _error("Batch script is empty!")
+        raise _error("Batch script contains only whitespace!" if script else "Batch script is empty!")
     if not script.startswith("#!"):
         raise _error(
-            "This does not look like a batch script.  The first\nsbatch: error: line must start with #! "
-            "followed by the path to an interpreter.\nsbatch: error: For instance: #!/bin/sh"
+            "This does not look like a batch script.  The first",
+            "line must start with #! followed by the path to an interpreter.",
+            "For instance: #!/bin/sh",
         )
+    if "\0" in script:
+        raise _error("The Slurm controller does not allow scripts that", "contain a NULL character '\\0'.")
     if "\r\n" in script:
-        raise _error("Batch script contains DOS line breaks (\\r\\n)")
+        raise _error(
+            "Batch script contains DOS line breaks (\\r\\n)", "instead of expected UNIX line breaks (\\n)."
+        )
     return script
 
 
-def _directives(call: Call, script: str) -> dict[str, str]:
-    words: list[str] = []
-    for line in script.split("\n"):
-        if line.startswith("#SBATCH"):
+def _directives(call: Call, script: str, file: str, given: set[str]) -> list[Options]:
+    """Slurm's own, and then PBS's, which it also reads."""
+    words: dict[str, list[str]] = {"#SBATCH": [], "#PBS": []}
+    for number, line in enumerate(script.split("\n"), 1):
+        if mark := next((mark for mark in words if line.startswith(mark)), None):
+            text = line.removeprefix(mark).strip()
             try:
-                words += shlex.split(line.removeprefix("#SBATCH"), comments=True)
+                words[mark] += shlex.split(text, comments=True)
             except ValueError:
-                raise _error(f"Unmatched quote in batch script: {line}") from None
+                quote = "'" if '"' not in text else '"'
+                raise Failed(
+                    f"sbatch: fatal: {file}: line {number}: Unmatched `{quote}` in [{text}]"
+                ) from None
         elif line.strip() and not line.lstrip().startswith("#"):
             break
-    options, operands = _OPTIONS.parse(call, words)
+    if {"hetjob", "packjob"} & set(words["#SBATCH"]):
+        raise call.not_simulated("directive", "hetjob")
+    options, operands = _OPTIONS.parse("sbatch", words["#SBATCH"], call.ignored)
     if operands:
-        raise _error(f"Invalid directive found in batch script: {operands[0]}")
+        submission.merged(call, options)
+        raise _error(f"Invalid directive found in batch script: {operands[0]}", code=255)
+    return [options] if "ignore-pbs" in {*given, *options} else [options, _from_pbs(words["#PBS"])]
+
+
+def _from_pbs(words: list[str]) -> Options:
+    options = Options()
+    for flag, value in itertools.pairwise(words):
+        if flag in _PBS:
+            options.add(_PBS[flag], value)
+        for name, amount in (
+            re.findall(r"\b(walltime|nodes|ppn)=([0-9:]*[0-9])", value) if flag == "-l" else ()
+        ):
+            options.add({"walltime": "time", "ppn": "ntasks-per-node"}.get(name, name), amount)
     return options
 
 
-def _jobs(call: Call, options: dict[str, str]) -> list[Job]:
+def _array(call: Call, text: str) -> tuple[list[int], int | None]:
+    indexes, _, throttle = text.partition("%")
     try:
-        limit_ns = notation.parse_limit_ns(options.get("time", "0"))
+        tasks = notation.parse_range(indexes.strip("[]"), call.queue.config.max_array_size)
     except ValueError:
-        raise _error("Invalid --time specification") from None
-    begin_ns = notation.parse_moment_ns(call, options.get("begin", "now"))
-    if re.match("[0-9]{1,2}:", options.get("begin", "")) and begin_ns < call.queue.now_ns:
-        begin_ns += 86_400 * 10**9  # a time of day that has passed means tomorrow's
-    cpus, nodes = _size(call, options)
-    job = Job(
-        options["job-name"],
-        cpus,
-        nodes,
-        limit_ns,
-        details=options,
-        held="hold" in options,
-        begin_ns=min(begin_ns, _limits.TIME_NS),
-        after=_dependencies(call, options),
-    )
-    tasks, job.throttle = _array(options["array"]) if "array" in options else ([None], None)
+        raise Failed(submission.REFUSAL["sbatch"] + "Invalid job array specification") from None
+    return tasks, whole_number(throttle.rstrip("]"))
+
+
+def _tasks(job: Job, indexes: list[int]) -> list[Job]:
+    step = re.search(":([0-9]+)", job.details["array"])
+    job.details["indexes"] = indexes[0], indexes[-1], int(step[1]) if step else 1, len(indexes)
     return [
-        replace(job, task=task, outputs=_outputs(call, options, offset, task), places={}, watchers=[])
-        for offset, task in enumerate(tasks)
+        replace(job, task=task, after=dependencies.for_task(list(job.after), task), spells=[], watchers=[])
+        for task in indexes
     ]
 
 
-def _size(call: Call, options: dict[str, str]) -> tuple[int, int]:
-    def count(name: str, default: int) -> int:
-        text = options.get(name, str(default))
-        number = whole_number(text.partition("-")[0] if name == "nodes" else text)
-        if not number:
-            raise _error(f'Invalid numeric value "{text}" for --{name}.')
-        return number
+class _Wait(Rest):
+    """`--wait`: ends with the highest exit code of the jobs, or with 1 if one was killed."""
 
-    cores, nodes = call.queue.cores, count("nodes", 1)
-    tasks = count("ntasks", min(nodes * count("ntasks-per-node", 1), 10**17))
-    cpus = max(tasks * count("cpus-per-task", 1), nodes)
-    if "nodes" not in options:
-        nodes = max(-(-cpus // cores), -(-tasks // count("ntasks-per-node", tasks)))
-    if nodes > len(call.queue.free) or cpus > nodes * cores or count("cpus-per-task", 1) > cores:
-        raise _rejected("Requested node configuration is not available")
-    # The cluster deals out processors wherever they are free, so only whole nodes ensure that many nodes.
-    return nodes * cores if "exclusive" in options or nodes > -(-cpus // cores) else cpus, nodes
+    def __init__(self, jobs: list[Job]) -> None:
+        super().__init__()
+        self._jobs = jobs
+        self._look()
+
+    def _look(self) -> None:
+        if active := [job for job in self._jobs if job.is_active]:
+            active[-1].watchers.append(self._look)
+        else:
+            self.end(max(job.spell.exit.code or int(job.state != "COMPLETED") for job in self._jobs))
 
 
-def _array(text: str) -> tuple[list[int | None], int | None]:
-    indexes, percent, throttle = text.strip("[]").partition("%")
-    try:
-        if percent and whole_number(throttle) is None:
-            raise ValueError(text)
-        return list(notation.parse_range(indexes, _ARRAY_SIZE)), whole_number(throttle)
-    except ValueError:
-        raise _rejected("Invalid job array specification") from None
+class _Script(Work):
+    """The batch step of a job, or of each task of an array."""
 
+    def __init__(self, call: Call) -> None:
+        self._call, self._queue = call, call.queue
 
-def _dependencies(call: Call, options: dict[str, str]) -> list[list[Dependency]]:
-    text = options.get("dependency", "")
-    if "?" in text and "," in text:
-        raise _rejected("Job dependency problem")
-    return [
-        [dependency for term in choice.split(",") for dependency in _term(call, term, options["job-name"])]
-        for choice in text.split("?")
-        if text
-    ]
-
-
-def _term(call: Call, term: str, name: str) -> list[Dependency]:
-    if term == "singleton":
-        return [Dependency("afterany", [job]) for job in call.queue.active.values() if job.name == name]
-    kind, *ids = f"afterany:{term}".split(":") if term[:1].isdecimal() else term.split(":")
-    if kind in ("aftercorr", "afterburstbuffer") or "+" in term:
-        raise call.not_simulated("dependency", term)
-    try:
-        groups = [notation.find_jobs(call.queue, text) for text in ids]
-    except ValueError:
-        groups = []
-    if kind not in ("after", "afterany", "afterok", "afternotok") or not groups or not all(groups):
-        raise _rejected("Job dependency problem")
-    if kind == "afternotok":  # met once all of an array's tasks have ended, if any of them failed
-        return [Dependency(kind, jobs) for jobs in groups]
-    return [Dependency(kind, [job]) for jobs in groups for job in jobs]
-
-
-def _outputs(call: Call, options: dict[str, str], offset: int, task: int | None) -> list[Path]:
-    first = call.queue.next_id
-    values = {
-        "%": "%",
-        "A": first,
-        "a": task or 0,
-        "j": first + offset,
-        "u": call.queue.user,
-        "x": options["job-name"],
-    }
-
-    def fill(pattern: str) -> Path:
-        name = re.sub(
-            r"%([0-9]?)([%Aajux])", lambda found: str(values[found[2]]).zfill(int(found[1] or 0)), pattern
+    def _files(self, job: Job) -> tuple[Path, Path]:
+        """Those of its output and its error output."""
+        letters = {"N": node_name(min(job.spell.places)), "n": 0, "t": 0, "s": "batch"}
+        output = surroundings.output_pattern(job)
+        return (
+            surroundings.file_name(output, job, self._queue.user, **letters),
+            surroundings.file_name(job.details.get("error") or output, job, self._queue.user, **letters),
         )
-        return Path(options["chdir"], name)
 
-    output = options.get("output", "slurm-%j.out" if task is None else "slurm-%A_%a.out")
-    return [fill(output), fill(options.get("error", output))]
+    def prepare(self, job: Job) -> None:
+        queue, node = self._queue, min(job.spell.places)
+        step = Step(None, "batch", {node: job.spell.places[node]})
+        queue.open_step(job, step, lambda exits: queue.finish(job, exits[0]))
+        for path in self._files(job):
+            surroundings.can_write(path) if queue.runs_jobs else queue.touch(path)
+
+    def begin(self, job: Job) -> None:
+        call, step, node = self._call, job.spell.steps[0], min(job.spell.places)
+        details, files, cwd = job.details, self._files(job), Path(job.details["chdir"])
+        stdin = (
+            surroundings.file_name(details["input"], job, self._queue.user) if details.get("input") else None
+        )
+        if not all(map(surroundings.can_write, files)) or (stdin and not os.path.exists(stdin)):
+            return self._queue.steps.end(step, _NO_OUTPUT)
+        for path in () if details.get("open-mode", "t")[0] in "aA" else files:
+            with contextlib.suppress(OSError):
+                os.truncate(path, 0)
+        if not os.path.isdir(cwd):
+            lost = f"couldn't chdir to `{cwd}': No such file or directory: going to /tmp instead"
+            surroundings.append(files[1], "\n".join([surroundings.complaint(node, lost)] * 2))
+            cwd = Path("/tmp")
+        shell = ((job.script or "").partition("\n")[0][2:].split() or ["/bin/sh"])[0]
+        if not os.path.exists(cwd / shell):
+            missing = f"execve(): bad interpreter({shell}): No such file or directory"
+            surroundings.append(files[1], surroundings.complaint(node, missing))
+            return self._queue.steps.end(step, Exit(2))
+        env = surroundings.exported(call.env, details.get("export", ""))
+        env |= surroundings.of_allocation(call, job) | surroundings.of_process(
+            call, job, step, node, 0, range(1)
+        )
+        env |= {"ENVIRONMENT": "BATCH", "HOSTNAME": node_name(node), "PWD": str(cwd)}
+        out, err = (Output(path, truncate=os.path.getsize(path) == 0) for path in files)
+        launch = Launch(job, node_name(node), job.arguments, env, cwd, job.script, stdin, out, err)
+        self._queue.steps.launch(step, [launch])
+
+    def interrupt(self, job: Job, state: str) -> None:
+        if self._queue.runs_jobs and job.state == "RUNNING" and job.spell.steps[0].end_ns is None:
+            notice = surroundings.cancellation(self._call, f"JOB {job.id}", min(job.spell.places), state)
+            surroundings.append(self._files(job)[1], notice)

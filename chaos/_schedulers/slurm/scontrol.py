@@ -1,195 +1,331 @@
-"""scancel and scontrol."""
+"""scontrol's requests, but for `show`: holds, requeueing and changes to jobs."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
-from chaos._schedulers.call import Call, Cell, Failed, Reply, lines
-from chaos._schedulers.jobs import MOST_JOBS, Job
-from chaos._schedulers.options import GnuOptions
-from chaos._schedulers.slurm import notation
-from chaos._schedulers.slurm.squeue import node_state
-
-_SCANCEL = GnuOptions(
-    """A,account= b,batch M,clusters= ctld f,full H,hurry n,jobname,name,job-name= me p,partition= q,qos=
-    Q,quiet s,signal= t,state= u,user= v,verbose"""
+from chaos._schedulers.call import Call, Cell, Failed, Reply, whole_number
+from chaos._schedulers.jobs import Job
+from chaos._schedulers.node_names import ranges
+from chaos._schedulers.options import GnuOptions, Options
+from chaos._schedulers.sites import CONTROLLER
+from chaos._schedulers.slurm import (
+    as_json,
+    daemons,
+    dependencies,
+    notation,
+    resources,
+    show,
+    submission,
+    times,
 )
-_SCONTROL = GnuOptions("a,all M,clusters= d,details o,oneliner Q,quiet")
-_FILTERS = {"account", "job-name", "me", "partition", "qos", "state", "user"}
-_Record = Sequence[Mapping[str, object]]  # a line each, unless --oneliner
+from chaos._schedulers.slurm.refusal import INVALID_ID, Refused
+
+OPTIONS = GnuOptions(
+    """!autocomplete= a,all M,cluster,clusters= d,details federation F,future h,help hide json? local
+    o,oneliner Q,quiet sibling !u,uid= usage v,verbose V,version !yaml?"""
+)
+_FINISHED = "Job has already finished"
+_DENIED = "Access/permission denied"
+_NOT_PENDING = "Job is no longer pending execution"
+_FOR_ADMINISTRATORS = ("reconfigure", "shutdown", "create", "delete", "reboot", "setdebug", "takeover")
+_NOT_SIMULATED = (
+    "listpids",
+    "listjobs",
+    "liststeps",
+    "pidinfo",
+    "getaddrs",
+    "token",
+    "errnumstr",
+    "power",
+    "abort",
+    "notify",
+    "wait_job",
+    "completing",
+)
+# What `update` can change, and the option of sbatch that each stands for.
+_REQUESTS = {
+    "partition": "partition", "numcpus": "ntasks", "numtasks": "ntasks", "numnodes": "nodes",
+    "cpuspertask": "cpus-per-task", "mincpusnode": "mincpus", "minmemorynode": "mem",
+    "minmemorycpu": "mem-per-cpu", "features": "constraint", "gres": "gres", "reqnodelist": "nodelist",
+    "excnodelist": "exclude",
+}  # fmt: skip
+_NOTES = {
+    "comment": "comment",
+    "mailuser": "mail-user",
+    "mailtype": "mail-type",
+    "wckey": "wckey",
+    "extra": "extra",
+}
+_FILES = {"stdout": "output", "stderr": "error", "stdin": "input", "workdir": "chdir"}
+_OTHER_KEYS = (
+    "name",
+    "jobname",
+    "timelimit",
+    "dependency",
+    "starttime",
+    "eligibletime",
+    "nice",
+    "requeue",
+    "priority",
+)
+_KEYS = (*_REQUESTS, *_NOTES, *_FILES, *_OTHER_KEYS, "arraytaskthrottle", "account", "qos")
+_UNSIMULATED_KEYS = (
+    "deadline",
+    "endtime",
+    "licenses",
+    "reservationname",
+    "timemin",
+    "oversubscribe",
+    "nodelist",
+)
 
 
-def scancel(call: Call) -> Reply:
-    options, operands = _SCANCEL.parse(call, call.args)
-    if options.get("signal", "9").upper().removeprefix("SIG") not in ("9", "KILL", "15", "TERM", "2", "INT"):
-        raise call.not_simulated("signal", options["signal"], ("KILL", "TERM", "INT"))
-    if not operands and not _FILTERS & set(options):
-        raise Failed("scancel: error: No job identification provided")
-    try:
-        named = {
-            text: notation.find_jobs(call.queue, text)
-            for word in operands
-            for text in notation.split_ids(word)
-        }
-    except ValueError as error:
-        raise Failed(f"scancel: error: Invalid job id {error}") from None
-    # Without --verbose, a job that has ended or never existed is passed over in silence.
-    gone = [
-        text
-        for text, jobs in named.items()
-        if "verbose" in options and all(job.end_ns is not None for job in jobs)
-    ]
-    jobs = [job for group in named.values() for job in group] if operands else call.queue.active.values()
-    call.queue.cancel(*notation.matching(call, options, notation.remembered(call.queue, jobs)))
-    return Reply(
-        error="".join(
-            f"scancel: error: Kill job error on job id {text}: Invalid job id specified\n" for text in gone
-        )
-    )
+def is_local(args: Sequence[str]) -> bool:
+    """Whether the request needs no controller."""
+    return any(word.lower().startswith(("hostname", "hostlist", "version")) for word in args[:3])
 
 
 def scontrol(call: Call) -> Reply:
-    options, words = _SCONTROL.parse(call, call.args)
-    verb = words[0].lower() if words else ""
-    if verb == "ping":
-        return Reply(["Slurmctld(primary) at controller is ", Cell("State", "UP"), "\n"])
-    if verb in ("hold", "uhold", "release") and words[1:]:
-        return _hold(call, words[1:], held=verb != "release")
-    if verb != "show" or not words[1:]:
-        raise call.not_simulated("request", " ".join(words), ("show", "hold", "release", "ping"))
-    typed, _, attached = words[1].partition("=")
-    entity = next((name for name in _SHOWS if len(typed) >= 3 and name.startswith(typed.lower())), None)
-    if entity is None:
-        raise call.not_simulated("thing to show", typed, _SHOWS)
-    return _SHOWS[entity](call, attached or " ".join(words[2:]), "oneliner" in options)
+    options, words = OPTIONS.of(call)
+    daemons.check_cluster(call, options)
+    if not words:
+        raise call.not_simulated("request", "from standard input")
+    typed = words[0].lower()
+    verb = next(
+        (name for name in (*_VERBS, *_FOR_ADMINISTRATORS, *_NOT_SIMULATED) if name.startswith(typed)), ""
+    )
+    if verb in _NOT_SIMULATED:
+        raise call.not_simulated("request", verb)
+    if verb in _FOR_ADMINISTRATORS:
+        daemons.ask_controller(call, f"slurm_{verb} error: ")
+        raise Failed(f"slurm_{verb} error: Invalid user id")
+    if not verb or not typed:
+        raise Failed(f"invalid keyword: {words[0]}")
+    if not words[1:] and verb not in ("ping", "version"):
+        raise Failed(
+            "too few arguments for update keyword"
+            if verb == "update"
+            else f"too few arguments for keyword:{typed}"
+        )
+    return _VERBS[verb](call, options, words[1:])
+
+
+def _ping(call: Call, options: Options, words: list[str]) -> Reply:
+    is_up = CONTROLLER not in call.outages
+    if "json" in options:
+        return as_json.ping(call, is_up)
+    return Reply(
+        ["Slurmctld(primary) at controller is ", Cell("State", "UP" if is_up else "DOWN"), "\n"],
+        int(not is_up),
+    )
 
 
 def _find(call: Call, text: str) -> list[Job]:
+    key, _, name = text.partition("=")
+    if key.lower() in ("name", "jobname"):
+        return [job for job in call.queue.active.values() if job.name == name and job.system == "slurm"]
     try:
-        return notation.remembered(call.queue, notation.find_jobs(call.queue, text))
+        return notation.Named.parse(name or text).remembered(call.queue)
     except ValueError:
         return []
 
 
-def _hold(call: Call, words: list[str], held: bool) -> Reply:
-    errors = []
-    for text in notation.split_ids(",".join(words)):
-        jobs = _find(call, text)
-        if not any(job.end_ns is None for job in jobs):
-            errors.append(
-                f"{'Job has already finished' if jobs else 'Invalid job id specified'} for job {text}\n"
-            )
+def _each(call: Call, words: Sequence[str], change: Callable[[Job], None], last_words: str = "") -> Reply:
+    """Changes the jobs that the words name. An array's refusals are listed by task, and are no failure."""
+    texts, said, cause = notation.split_ids(",".join(words)), "", ""
+    if last_words:
+        daemons.ask_controller(
+            call,
+            f"Unexpected message received for job {texts[0]}\n{last_words}",
+            cause="Unexpected message received",
+        )
+    daemons.ask_controller(call, "", cause=f"{daemons.NO_CONTROLLER} for job {','.join(texts)}")
+    for text in texts:
+        jobs, refusals = _find(call, text), {}
         for job in jobs:
-            if job.state == "PENDING":
-                call.queue.hold(job, held)
-    return Reply(code=int(bool(errors)), error="".join(errors))
-
-
-def _records(records: Iterable[_Record], one_line: bool) -> Reply:
-    parts: list[str | Cell] = []
-    for outcome in records:
-        for fields in outcome:
-            for name, value in fields.items():
-                parts += (f"{name}=", Cell(name, str(value)), " ")
-            parts[-1] = " " if one_line else "\n   "
-        parts[-1] = "\n" if one_line else "\n\n"
-    return Reply(parts)
-
-
-def _show_jobs(call: Call, name: str, one_line: bool) -> Reply:
-    jobs = _find(call, name) if name else notation.remembered(call.queue, call.queue.jobs)
-    if name and not jobs:
-        raise Failed("slurm_load_jobs error: Invalid job id specified")
-    return (
-        _records((_job(call, job) for job in jobs), one_line) if jobs else Reply(["No jobs in the system\n"])
+            try:
+                if "_" in text:
+                    call.queue.unfold(job)
+                change(job)
+            except Refused as refusal:
+                refusals[job] = str(refusal)
+        call.queue.reconsider([job for job in jobs if job not in refusals])
+        if len(jobs) > 1:
+            for why, same in itertools.groupby(refusals, refusals.get):
+                said += f"{jobs[0].group}_{ranges(job.task or 0 for job in same)}: {why}\n"
+        elif refusals or not jobs:
+            cause = refusals[jobs[0]] if jobs else INVALID_ID
+            said += f"{cause} for job {text}\n"
+    return Reply(
+        code=int(bool(cause)), error=said + (f"{last_words}{cause}\n" if cause and last_words else "")
     )
 
 
-def _job(call: Call, job: Job) -> _Record:
-    def asked(name: str) -> object:
-        return job.details.get(name, "(null)")
+def _set_hold(reason: str | None) -> Callable[[Call, Options, list[str]], Reply]:
+    def change(job: Job) -> None:
+        if job.end_ns is not None:
+            raise Refused(_FINISHED)
+        job.hold = reason
 
-    array = {} if job.task is None else {"ArrayJobId": job.group, "ArrayTaskId": job.task}
-    return [
-        {"JobId": job.id, **array, "JobName": job.name},
-        {"UserId": f"{call.queue.user}({notation.UID})", "GroupId": f"{call.queue.user}({notation.UID})"},
-        {"Priority": int(not job.held), "Account": asked("account"), "QOS": job.details.get("qos", "normal")},
-        {"JobState": job.state, "Reason": job.reason, "Dependency": asked("dependency")},
-        {"Requeue": 1, "Restarts": 0, "BatchFlag": 1, "ExitCode": notation.exit_code(job)},
-        {"RunTime": notation.span(call.queue.elapsed_ns(job)), "TimeLimit": notation.span(job.limit_ns)},
-        {"SubmitTime": notation.moment(call, job.submit_ns)},
-        {"StartTime": notation.moment(call, job.start_ns), "EndTime": notation.moment(call, job.end_ns)},
-        {"Partition": notation.partition(job)},
-        {"NodeList": notation.hostlist(job.places) or "(null)"},
-        {"NumNodes": len(job.places) or job.nodes, "NumCPUs": job.cpus},
-        {"Command": asked("command")},
-        {"WorkDir": asked("chdir")},
-        *({name: path} for name, path in zip(("StdOut", "StdErr"), job.outputs, strict=False)),
-    ]
+    return lambda call, options, words: _each(call, words, change, "slurm_suspend error: ")
 
 
-def _hosts(text: str) -> list[str]:
+def _requeue(hold: str | None) -> Callable[[Call, Options, list[str]], Reply]:
+    def run(call: Call, options: Options, words: list[str]) -> Reply:
+        def change(job: Job) -> None:
+            if job.script is None:
+                raise Refused("Only batch jobs are accepted or processed")
+            if not job.may_requeue:
+                raise Refused("Requested operation is presently disabled")
+            if job.spell.state == "PENDING" or job.is_folded:
+                raise Refused("Job is pending execution")
+            if "incomplete" in words and job.state == "COMPLETED":
+                raise Refused(_FINISHED)
+            job.hold = hold
+            call.queue.requeue(job)
+
+        words = [word.lower() for word in words]
+        if any(word.startswith("state=") for word in words):
+            raise call.not_simulated("request", "requeuehold State=")
+        return _each(call, [word for word in words if word != "incomplete"] or ["?"], change)
+
+    return run
+
+
+def _deny(call: Call, options: Options, words: list[str]) -> Reply:
+    def change(job: Job) -> None:
+        raise Refused(_DENIED)
+
+    return _each(call, words, change)
+
+
+def _write(call: Call, options: Options, words: list[str]) -> Reply:
+    if not "batch_script".startswith(words[0].lower()) or not words[1:]:
+        raise call.not_simulated("request", f"write {' '.join(words)}")
+    daemons.ask_controller(call, "scontrol: error: job script retrieval failed: ")
+    jobs = _find(call, words[1])
+    if not jobs or jobs[0].script is None:
+        raise Failed(f"scontrol: error: job script retrieval failed: {INVALID_ID}")
+    name = words[2] if words[2:] else f"slurm-{jobs[0].id}.sh"
+    if name == "-":
+        return Reply([jobs[0].script])
     try:
-        return notation.hostnames(text)
-    except ValueError:
-        raise Failed(f"Invalid hostlist: {text}") from None
+        Path(call.cwd, name).write_text(jobs[0].script, errors="surrogateescape")
+    except (OSError, ValueError) as error:
+        raise Failed(f"scontrol: error: failed to open file `{name}`: {error}") from None
+    return Reply([f"batch script for job {jobs[0].id} written to {name}\n"])
 
 
-def _show_nodes(call: Call, names: str, one_line: bool) -> Reply:
-    nodes = {notation.hostlist([node]): node for node in range(len(call.queue.free))}
-    wanted = _hosts(names) or list(nodes)
-    if missing := [name for name in wanted if name not in nodes]:
-        return Reply([f"Node {missing[0]} not found\n"], code=1)
-    cores = call.queue.cores
-    return _records(
-        (
-            [
-                {"NodeName": name, "Arch": "x86_64", "CoresPerSocket": cores},
-                {"CPUAlloc": cores - call.queue.free[nodes[name]], "CPUTot": cores},
-                {"AvailableFeatures": "(null)"},
-                {"ActiveFeatures": "(null)"},
-                {"Gres": "(null)"},
-                {"RealMemory": cores * notation.MEMORY_PER_CORE_MB, "Sockets": 1},
-                {"State": node_state(call.queue, nodes[name]).upper(), "ThreadsPerCore": 1},
-                {"Partitions": notation.PARTITION},
-            ]
-            for name in wanted
-        ),
-        one_line,
-    )
+def _update(call: Call, options: Options, words: list[str]) -> Reply:
+    if "=" not in words[0] and words[1:]:
+        words = [f"{words[0]}={words[1]}", *words[2:]]
+    ids, changes = "", []
+    for word in words:
+        key, sign, value = re.split(r"([-+]?)=|$", word, maxsplit=1)
+        key = key.lower()
+        if key in ("nodename", "node", "partitionname") or (key == "reservationname" and not ids):
+            daemons.ask_controller(call, "slurm_update error: ")
+            raise Failed("slurm_update error: Invalid user id")
+        if len(key) >= 3 and "jobid".startswith(key):
+            ids = value
+        elif key in _UNSIMULATED_KEYS:
+            raise call.not_simulated("change", word)
+        elif name := next(
+            (one for one in (key, *_KEYS) if one in _KEYS and len(key) >= 3 and one.startswith(key)), None
+        ):
+            changes.append((name, (sign or "") + value))
+        else:
+            raise Failed(f"Update of this parameter is not supported: {word}\nRequest aborted")
+    if not ids and (names := [value for name, value in changes if name in ("name", "jobname")]):
+        ids, changes = f"name={names[0]}", [one for one in changes if one[1] != names[0]]
+    if not ids or not changes:
+        raise Failed("No changes specified" if ids else "No valid entity in update command")
+
+    def change(job: Job) -> None:
+        if job.end_ns is not None:
+            raise Refused(_FINISHED)
+        job.details = dict(job.details)  # an array's tasks share theirs
+        for name, value in changes:
+            try:
+                _change(call, job, name, value)
+            except ValueError:
+                shown = "TimeLimit" if name == "timelimit" else name
+                raise Failed(f"scontrol: error: Invalid {shown} value") from None
+
+    return _each(call, [ids], change)
 
 
-def _show_partitions(call: Call, name: str, one_line: bool) -> Reply:
-    count = len(call.queue.free)
-    outcome: _Record = [
-        {"PartitionName": name or notation.PARTITION},
-        {"AllowGroups": "ALL", "Default": "YES" if name in ("", notation.PARTITION) else "NO"},
-        {"DefaultTime": "NONE", "MaxNodes": "UNLIMITED", "MaxTime": "UNLIMITED"},
-        {"Nodes": notation.hostlist(range(count))},
-        {"State": "UP", "TotalCPUs": count * call.queue.cores, "TotalNodes": count},
-    ]
-    return _records([outcome], one_line)
+def _change(call: Call, job: Job, name: str, value: str) -> None:
+    """Raises ValueError for a bad value, and Refused for a change that the controller will not make."""
+    if name in _NOTES:
+        job.details[_NOTES[name]] = value
+    elif name in ("name", "jobname"):
+        job.name = value
+    elif name == "requeue":
+        job.may_requeue = bool(int(value))
+    elif name == "arraytaskthrottle":
+        job.throttle = int(value)
+    elif name == "timelimit":
+        _change_limit(job, value)
+    elif name == "priority":
+        if int(value):
+            raise Refused("Job is in held state, pending scheduler release" if job.hold else _DENIED)
+        job.hold = "JobHeldUser"
+    elif job.spell.state == "PENDING":
+        _change_waiting(call, job, name, value)
+    elif (name, value) != ("partition", job.request.partition.name):
+        raise Refused(_NOT_PENDING)
 
 
-def _show_config(call: Call, name: str, one_line: bool) -> Reply:
-    settings = {
-        "AccountingStorageType": "accounting_storage/slurmdbd",
-        "ClusterName": notation.CLUSTER,
-        "MaxArraySize": "1001",
-        "MaxJobCount": str(MOST_JOBS),
-        "MinJobAge": "300 sec",
-    }
-    return Reply(lines([f"{key:<23} = ", Cell(key, value)] for key, value in settings.items()))
+def _change_limit(job: Job, value: str) -> None:
+    sign = {"+": 1, "-": -1}.get(value[:1], 0)
+    limit_ns = times.parse_limit_ns(value[abs(sign) :])
+    if sign:
+        limit_ns = job.limit_ns and max(job.limit_ns + sign * (limit_ns or 0), times.MINUTE_NS)
+    if job.spell.state != "PENDING" and job.limit_ns and (limit_ns is None or limit_ns > job.limit_ns):
+        raise Refused(_DENIED)
+    job.limit_ns, job.details["time"] = limit_ns, value
 
 
-_SHOWS: dict[str, Callable[[Call, str, bool], Reply]] = {
-    "jobs": _show_jobs,
-    "jobid": _show_jobs,
-    "nodes": _show_nodes,
-    "partitions": _show_partitions,
-    "hostnames": lambda call, names, _: Reply(lines([Cell("NodeName", name)] for name in _hosts(names))),
-    "config": _show_config,
-    "reservations": lambda call, name, _: (
-        Reply([f"Reservation {name} not found\n"], code=1)
-        if name
-        else Reply(["No reservations in the system\n"])
-    ),
+def _change_waiting(call: Call, job: Job, name: str, value: str) -> None:
+    if name in _FILES:
+        job.details[_FILES[name]] = value
+    elif name == "dependency":
+        job.after, job.needs_one = dependencies.parse(call, value, job)
+    elif name in ("starttime", "eligibletime"):
+        job.begin_ns = times.parse_moment_ns(call, value)
+    elif name == "nice":
+        if whole_number(value or "100") is None:
+            raise Refused(_DENIED)
+        job.details["nice"] = int(value or 100)
+    elif name in ("account", "qos"):
+        job.details[name] = (submission.account if name == "account" else submission.qos)(call, value)
+    else:
+        asked = Options()
+        asked.add(_REQUESTS[name], value)
+        try:
+            details = job.details | submission.merged(call, asked)
+            details.pop({"minmemorynode": "mem-per-cpu", "minmemorycpu": "mem"}.get(name, ""), None)
+            shape, _ = resources.shape_of(call, details)
+        except Failed:
+            raise ValueError(value) from None
+        job.request, job.details = resources.request(call, details, shape), details | {"shape": shape}
+
+
+_VERBS: dict[str, Callable[[Call, Options, list[str]], Reply]] = {
+    "show": show.show,
+    "update": _update,
+    "hold": _set_hold("JobHeldUser"),
+    "uhold": _set_hold("JobHeldUser"),
+    "release": _set_hold(None),
+    "requeue": _requeue(None),
+    "requeuehold": _requeue("job requeued in held state"),
+    "suspend": _deny,
+    "resume": _deny,
+    "top": _deny,
+    "ping": _ping,
+    "write": _write,
+    "version": lambda call, options, words: Reply([f"slurm {notation.VERSION}\n"]),
 }

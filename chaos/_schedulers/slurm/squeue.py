@@ -1,220 +1,344 @@
-"""squeue and sinfo, which share a way to describe columns: `-o "%.18i %T"` or `-O jobid:18,state`."""
+"""squeue and sprio: the controller's view of jobs and their steps."""
 
-import re
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from chaos._schedulers.call import Call, Cell, Failed, Reply, lines
-from chaos._schedulers.jobs import Job, Queue
-from chaos._schedulers.options import GnuOptions
-from chaos._schedulers.slurm import notation
+from chaos._schedulers.call import Call, Failed, Reply
+from chaos._schedulers.jobs import Job, Step
+from chaos._schedulers.node_names import find_nodes, node_list
+from chaos._schedulers.options import GnuOptions, Options
+from chaos._schedulers.slurm import as_json, columns, daemons, notation
+from chaos._schedulers.slurm.columns import Layout
+from chaos._schedulers.slurm.refusal import INVALID_ID
+from chaos._schedulers.slurm.times import parse_limit_ns, span
+from chaos._schedulers.slurm.view import JobView, exit_text, step_name
+from chaos._units import SECOND_NS
 
-# A word a field: its letter for -o, its name for -O, and its heading.
-_JOB_FIELDS = """
-    i,JobArrayID,JOBID A,JobID,JOBID F,ArrayJobID,ARRAY_JOB_ID K,ArrayTaskID,ARRAY_TASK_ID j,Name,NAME
-    P,Partition,PARTITION u,UserName,USER U,UserID,UID a,Account,ACCOUNT q,QOS,QOS t,StateCompact,ST
-    T,State,STATE r,Reason,REASON R,ReasonList,NODELIST(REASON) N,NodeList,NODELIST B,BatchHost,EXEC_HOST
-    D,NumNodes,NODES C,NumCPUs,CPUS m,MinMemory,MIN_MEMORY M,TimeUsed,TIME l,TimeLimit,TIME_LIMIT
-    L,TimeLeft,TIME_LEFT V,SubmitTime,SUBMIT_TIME S,StartTime,START_TIME e,EndTime,END_TIME
-    E,Dependency,DEPENDENCY k,Comment,COMMENT o,Command,COMMAND Z,WorkDir,WORK_DIR Q,PriorityLong,PRIORITY"""
-_NODE_FIELDS = """
-    P,Partition,PARTITION R,PartitionName,PARTITION a,Available,AVAIL l,Time,TIMELIMIT D,Nodes,NODES
-    t,StateCompact,STATE T,StateLong,STATE N,NodeList,NODELIST n,NodeHost,HOSTNAMES c,CPUs,CPUS
-    m,Memory,MEMORY C,CPUsState,CPUS(A/I/O/T) F,NodeAIOT,NODES(A/I/O/T) A,NodeAI,NODES(A/I)
-    f,Features,AVAIL_FEATURES G,Gres,GRES E,Reason,REASON"""
-_SHARED = "a,all M,clusters= o,format= O,Format= local noconvert h,noheader p,partition= "
-_SQUEUE = GnuOptions(
-    _SHARED
-    + "A,account= r,array j,job,jobs? l,long me n,name,job-name= q,qos= S,sort= t,states,state= u,user="
+OPTIONS = GnuOptions(
+    """!autocomplete= A,accounts= a,all r,array expand-patterns O,Format= o,format= federation help !helpstate
+    !helpformat !helpFormat hide !i,iterate= j,jobs? local l,long L,licenses= M,cluster,clusters= me n,name=
+    noconvert w,node,nodes,nodelist= h,noheader notme only-job-state p,partitions= P,priority q,qos=
+    R,reservation= sib,sibling S,sort= start s,steps? t,states= usage u,users,user= !v,verbose V,version json?
+    !yaml?"""
 )
-_SINFO = GnuOptions(_SHARED + "e,exact N,Node n,nodes= r,responding t,states,state= s,summarize")
-_NODE_STATES = {"alloc": "allocated", "mix": "mixed", "idle": "idle", "down": "down"}
+SPRIO = GnuOptions(
+    """!autocomplete= h,noheader j,jobs? !l,long M,cluster,clusters= !n,norm o,format= S,sort=
+    p,partition,partitions= u,users,user= !v,verbose V,version !w,weights federation help !helpformat
+    local sib,sibling usage"""
+)
+_VARIABLES = {
+    "SQUEUE_ACCOUNT": "accounts", "SQUEUE_ARRAY": "array", "SQUEUE_LICENSES": "licenses",
+    "SQUEUE_NAMES": "name", "SQUEUE_PARTITION": "partitions", "SQUEUE_QOS": "qos", "SQUEUE_SORT": "sort",
+    "SQUEUE_STATES": "states", "SQUEUE_USERS": "user", "SLURM_CLUSTERS": "clusters",
+}  # fmt: skip
+_LOAD_ERROR = "slurm_load_jobs error: "
+_LONGEST_ID = 31
 
 
-class _Column(NamedTuple):
-    name: str
-    heading: str
-    width: int
-    suffix: str
+def _asked(option: str, otherwise: str = "(null)") -> Callable[[JobView], str]:
+    return lambda view: view.asked(option, otherwise)
 
 
-def _columns(call: Call, options: dict[str, str], fields: str, default: str) -> tuple[str, list[_Column]]:
-    """The text before the first column, and the columns."""
-    known = [word.split(",") for word in fields.split()]
-    if "Format" in options:
-        prefix, label, index = "", {name.lower(): (name, heading) for _, name, heading in known}, "field"
-        pieces = [
-            re.fullmatch(r"(?s)([^:]*)(?:(:)(\.?)([0-9]{0,9})(.*))?", piece)
-            for piece in options["Format"].split(",")
-        ]
-        wanted = [(p[1].lower(), p[3], p[4] if p[2] else "20", p[5] or "") for p in pieces if p]
-    else:
-        text, label, index = (
-            options.get("format", default),
-            {letter: (name, heading) for letter, name, heading in known},
-            "format letter",
-        )
-        prefix = text.partition("%")[0]
-        wanted = [
-            (key, dot, size, suffix)
-            for dot, size, key, suffix in re.findall(r"(?s)%+(\.?)#?([0-9]{0,9})(.)([^%]*)", text)
-        ]
-    columns = []
-    for key, dot, size, suffix in wanted:
-        if key not in label:
-            raise call.not_simulated(index, key, label)
-        columns.append(_Column(*label[key], int(size or 0) * (1 if dot else -1), suffix))
-    return prefix, columns
+def _nodes_or_reason(view: JobView) -> str:
+    has_reason = view.job.state in ("PENDING", "FAILED", "TIMEOUT", "DEADLINE")
+    return f"({view.reason})" if has_reason else view.nodes
 
 
-def _table(
-    call: Call, options: dict[str, str], prefix: str, columns: list[_Column], rows: list[Mapping[str, object]]
-) -> Reply:
-    def row(cell: Callable[[_Column], str | Cell]) -> list[str | Cell]:
-        return [prefix, *(part for column in columns for part in (cell(column), column.suffix))]
+_JOB_FIELDS = columns.fields(
+    {
+        "Account ACCOUNT a": _asked("account"),
+        "AccrueTime ACCRUE_TIME": lambda v: v.at(v.spell.eligible_ns, "N/A"),
+        "AllocNodes ALLOC_NODES": "login",
+        "ArrayJobID ARRAY_JOB_ID F": lambda v: v.job.group,
+        "ArrayTaskID ARRAY_TASK_ID K": lambda v: v.tasks or "N/A",
+        "AssocID ASSOC_ID": "4",
+        "BatchFlag BATCH_FLAG": lambda v: int(v.job.script is not None),
+        "BatchHost EXEC_HOST B": lambda v: v.batch_host or "n/a",
+        "Cluster CLUSTER": notation.CLUSTER,
+        "Command COMMAND o": _asked("command"),
+        "Comment COMMENT k": _asked("comment"),
+        "Contiguous CONTIGUOUS O": lambda v: int("contiguous" in v.job.details),
+        "Cores CORES_PER_SOCKET I": _asked("cores-per-socket", "*"),
+        "CoreSpec CORE_SPEC X": "N/A",
+        "CPUsPerTask CPUS_PER_TASK": lambda v: v.shape.cpus_per_task,
+        "cpus-per-task CPUS_PER_TASK": lambda v: v.shape.cpus_per_task,
+        "Deadline DEADLINE": lambda v: v.at(v.job.deadline_ns, "N/A"),
+        "Dependency DEPENDENCY E": lambda v: v.dependency or "(null)",
+        "DerivedEC DERIVED_EC": lambda v: exit_text(v.derived_exit),
+        "EligibleTime ELIGIBLE_TIME": lambda v: v.at(v.spell.eligible_ns, "N/A"),
+        "EndTime END_TIME e": lambda v: v.at(v.end_ns, "N/A" if v.start_ns is None else "NONE"),
+        "ExcNodes EXC_NODES x": _asked("exclude", ""),
+        "exit_code EXIT_CODE": lambda v: exit_text(v.exit),
+        "Feature FEATURES f": _asked("constraint"),
+        "GroupID GROUP G": str(notation.UID),
+        "GroupName GROUP g": lambda v: v.user,
+        "JobArrayID JOBID i": lambda v: v.id if "SLURM_BITSTR_LEN" in v.call.env else v.id[:_LONGEST_ID],
+        "JobID JOBID A": lambda v: v.job.id,
+        "LastSchedEval LAST_SCHED_EVAL": lambda v: v.at(v.spell.start_ns or v.spell.submit_ns),
+        "Licenses LICENSES W": _asked("licenses"),
+        "MaxCPUs MAX_CPUS": lambda v: v.cpus,
+        "MaxNodes MAX_NODES": lambda v: v.shape.most_nodes or v.node_count,
+        "MinCPUs MIN_CPUS c": lambda v: v.shape.least_cpus,
+        "MinMemory MIN_MEMORY m": lambda v: v.memory(v.memory_per_cpu_mb or v.memory_per_node_mb),
+        "MinTime TIME_MIN": lambda v: span(parse_limit_ns(v.asked("time-min", "0")) or 0, short=True),
+        "MinTmpDisk MIN_TMP_DISK d": lambda v: v.memory(notation.parse_memory_mb(v.asked("tmp", "0"))),
+        "Name NAME j": lambda v: v.job.name,
+        "Nice NICE y": _asked("nice", "0"),
+        "NodeList NODELIST N": lambda v: v.nodes,
+        "NTPerNode NTASKS_PER_NODE": _asked("ntasks-per-node", "0"),
+        "NumCPUs CPUS C": lambda v: v.cpus,
+        "NumNodes NODES D": lambda v: v.node_count,
+        "NumTasks TASKS": lambda v: v.shape.tasks,
+        "OverSubscribe OVER_SUBSCRIBE h": lambda v: v.oversubscribe,
+        "Partition PARTITION P": lambda v: v.job.request.partition.name,
+        "PendingTime PENDING_TIME": lambda v: (
+            ((v.spell.start_ns or v.now_ns) - v.spell.submit_ns) // SECOND_NS
+        ),
+        "Prefer PREFER": _asked("prefer"),
+        "Priority PRIORITY p": lambda v: f"{v.priority / 2**32:.14f}",
+        "PriorityLong PRIORITY Q": lambda v: v.priority,
+        "Profile PROFILE": "NotSet",
+        "QOS QOS q": _asked("qos"),
+        "Reason REASON r": lambda v: v.reason,
+        "ReasonList NODELIST(REASON) R": _nodes_or_reason,
+        "ReqNodes REQ_NODES n": _asked("nodelist", ""),
+        "Requeue REQUEUE": lambda v: int(v.job.may_requeue),
+        "Reservation RESERVATION v": _asked("reservation"),
+        "RestartCnt RESTART_COUNT": lambda v: v.restarts,
+        "SchedNodes SCHEDNODES Y": "(null)",
+        "SCT S:C:T z": "*:*:*",
+        "Sockets SOCKETS_PER_NODE H": _asked("sockets-per-node", "*"),
+        "StartTime START_TIME S": lambda v: v.at(v.start_ns, "N/A"),
+        "State STATE T": lambda v: v.job.state,
+        "StateCompact ST t": lambda v: notation.STATES[v.job.state],
+        "StdErr STDERR": lambda v: v.pattern("error") or "(null)",
+        "StdIn STDIN": lambda v: v.pattern("input") or "(null)",
+        "StdOut STDOUT": lambda v: v.pattern("output") or "(null)",
+        "SubmitTime SUBMIT_TIME V": lambda v: v.at(v.job.spell.submit_ns),
+        "Threads THREADS_PER_CORE J": _asked("threads-per-core", "*"),
+        "TimeLeft TIME_LEFT L": lambda v: span(v.left_ns, short=True),
+        "TimeLimit TIME_LIMIT l": lambda v: span(v.job.limit_ns, short=True),
+        "TimeUsed TIME M": lambda v: span(v.elapsed_ns, short=True),
+        "tres-alloc TRES_ALLOC": lambda v: v.tres(v.allocated or v.requested),
+        "tres TRES_ALLOC": lambda v: v.tres(v.allocated or v.requested),
+        "tres-per-job TRES_PER_JOB": lambda v: v.tres_per_job or "N/A",
+        "tres-per-node TRES_PER_NODE b": lambda v: v.tres_per_node or "N/A",
+        "gres TRES_PER_NODE": lambda v: v.tres_per_node or "N/A",
+        "tres-per-task TRES_PER_TASK": lambda v: v.tres_per_task or "N/A",
+        "UserID UID U": str(notation.UID),
+        "UserName USER u": lambda v: v.user,
+        "WCKey WCKEY w": _asked("wckey"),
+        "WorkDir WORK_DIR Z": _asked("chdir"),
+    }
+)
+# What no simulated job has.
+_JOB_FIELDS += columns.fields(
+    {
+        entry.replace(":", " "): nothing
+        for nothing, entries in {
+            "(null)": """admin_comment:ADMIN_COMMENT BurstBuffer:BURST_BUFFER
+                BurstBufferState:BURST_BUFFER_STATE ClusterFeature:CLUSTER_FEATURES Container:CONTAINER
+                ContainerID:CONTAINERID MCSLabel:MCSLABEL Network:NETWORK system_comment:SYSTEM_COMMENT""",
+            "N/A": """cpus-per-tres:CPUS_PER_TRES HetJobID:HET_JOB_ID HetJobIDSet:HET_JOB_ID_SET
+                HetJobOffset:HET_JOB_OFFSET mem-per-tres:MEM_PER_TRES NTPerCore:NTASKS_PER_CORE
+                NTPerSocket:NTASKS_PER_SOCKET PreemptTime:PREEMPT_TIME ResizeTime:RESIZE_TIME
+                tres-bind:TRES_BIND tres-freq:TRES_FREQ tres-per-socket:TRES_PER_SOCKET""",
+            "NA": """Origin:ORIGIN OriginRaw:ORIGIN_RAW SiblingsActive:ACTIVE_SIBLINGS
+                SiblingsViable:VIABLE_SIBLINGS SiblingsActiveRaw:ACTIVE_SIBLINGS_RAW
+                SiblingsViableRaw:VIALBLE_SIBLINGS_RAW""",
+            "0": """AllocSID:ALLOC_SID BoardsPerNode:BOARDS_PER_NODE NTPerBoard:NTASKS_PER_BOARD Reboot:REBOOT
+                ReqSwitch:REQ_SWITCH SPerBoard:SOCKETS_PER_BOARD""",
+            "0:00": "DelayBoot:DELAY_BOOT Wait4Switch:WAIT4SWITCH",
+        }.items()
+        for entry in entries.split()
+    }
+)
+_ALL = "|".join(f"%{letter}" for letter in "abcdefghijklmnopqrtuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
+_SORT_KEYS: dict[str, Callable[[JobView], Any]] = {
+    "i": lambda v: (v.job.group, v.is_range, v.job.task or 0),
+    "l": lambda v: v.job.limit_ns or 2**63,
+    "L": lambda v: 2**63 if v.left_ns is None else v.left_ns,
+    "m": lambda v: v.memory_per_cpu_mb or v.memory_per_node_mb,
+    "M": lambda v: v.elapsed_ns,
+}
 
-    def value(fields: Mapping[str, object]) -> list[str | Cell]:
-        # Long or short, it is the state that a fault names.
-        return row(lambda c: Cell(re.sub("Compact$|Long$", "", c.name), str(fields[c.name]), c.width, ""))
 
-    heading = [] if "noheader" in options else [row(lambda c: str(Cell("", c.heading, c.width, "")))]
-    cluster = [[f"CLUSTER: {notation.CLUSTER}"]] if "clusters" in options and heading else []
-    date = [[notation.date_line(call)]] if "long" in options and heading else []
-    return Reply(lines([*date, *cluster, *heading, *map(value, rows)]))
+class _StepRow(NamedTuple):
+    view: JobView
+    step: Step
+    jobs: Sequence[Job]
+
+
+_STEP_FIELDS = columns.fields(
+    {
+        "StepID STEPID i": lambda row: f"{row.view.id}.{step_name(row.step)}",
+        "StepName NAME j": lambda row: row.step.name,
+        "JobID JOBID": lambda row: row.view.job.id,
+        "NumTasks TASKS A": lambda row: row.step.tasks,
+        "Nodes NODELIST N": lambda row: node_list(row.step.cpus),
+        "Partition PARTITION P": lambda row: row.view.job.request.partition.name,
+        "StartTime START_TIME S": lambda row: row.view.at(row.step.start_ns),
+        "StepState STATE": lambda row: row.step.state,
+        "TimeLimit TIME_LIMIT l": "UNLIMITED",
+        "TimeUsed TIME M": lambda row: span(row.view.now_ns - row.step.start_ns, short=True),
+        "UserID UID U": str(notation.UID),
+        "UserName USER u": lambda row: row.view.user,
+    }
+)
+_PRIORITY_FIELDS = columns.fields(
+    {
+        "JobID JOBID i": lambda v: v.job.id,
+        "Partition PARTITION r": lambda v: v.job.request.partition.name,
+        "Priority PRIORITY Y": lambda v: v.priority,
+        "Account ACCOUNT o": _asked("account"),
+        "User USER u": lambda v: v.user,
+        "Nice NICE N": _asked("nice", "0"),
+        **{
+            f"{heading} {heading} {letter}": "0"
+            for letter, heading in zip(
+                "SAFJPQ", ["SITE", "AGE", "FAIRSHARE", "JOBSIZE", "PARTITION", "QOS"], strict=True
+            )
+        },
+    }
+)
 
 
 def squeue(call: Call) -> Reply:
-    options, operands = _SQUEUE.parse(call, call.args)
-    if operands and (options.get("jobs") != "" or operands[1:]):
-        raise Failed(f"squeue: error: Unrecognized option: {operands[-1]}")
-    options.setdefault("state", "PD,R,S,CG")
-    jobs = notation.matching(
-        call, options, _asked_for(call, operands[0] if operands else options.get("jobs"))
-    )
-    if options.get("sort", "i").lstrip("+-") not in ("i", "A", "V"):
-        raise call.not_simulated("sort order", options["sort"], ("i", "-i", "V", "-V"))
-    jobs.sort(key=lambda job: (False if "sort" in options else job.state != "PENDING", job.id))
-    listed = (
-        [(notation.job_id(job), job) for job in jobs]
-        if "array" in options
-        else list(notation.fold_arrays(jobs))
-    )
-    if options.get("sort", "").startswith("-"):
-        listed.reverse()
-    middle = "%.8T %.10M %.9l" if "long" in options else "%.2t %.10M"
-    layout = _columns(call, options, _JOB_FIELDS, f"%.18i %.9P %.8j %.8u {middle} %.6D %R")
-    return _table(call, options, *layout, [_job_fields(call, name, job) for name, job in listed])
+    options = _read(call, OPTIONS)
+    ids = options.get("jobs") or options.get("steps")
+    jobs, complaints = _selected(call, options, ids)
+    if "json" in options:
+        return as_json.jobs(call, [JobView(call, bundle) for bundle in notation.bundles(jobs)])
+    if "steps" in options:
+        wanted = {notation.Named.parse(text).step for text in notation.split_ids(options["steps"])} or {None}
+        steps = [
+            _StepRow(JobView(call, [job]), step, [job])
+            for job in jobs
+            for step in sorted(job.holding.steps if job.holding else (), key=lambda step: step.number is None)
+            if step.end_ns is None and wanted & {None, step_name(step)}
+        ]
+        return Layout.of(call, options, _STEP_FIELDS, "%.15i %.8j %.9P %.8u %.9M %N").table(
+            call, options, steps
+        )
+    views = _views(call, options, jobs)
+    order = options.get("sort", "S" if "start" in options else "P,t,-p")
+    columns.sort_rows(views, order, _SORT_KEYS, _JOB_FIELDS)
+    layout = Layout.of(call, options, _JOB_FIELDS, _default_format(options), _ALL)
+    return layout._replace(complaints=complaints + layout.complaints).table(call, options, views)
 
 
-def _asked_for(call: Call, ids: str | None) -> list[Job]:
-    if not ids:
-        return notation.remembered(call.queue, call.queue.jobs)
+def sprio(call: Call) -> Reply:
+    options = _read(call, SPRIO)
+    jobs, _ = _selected(call, options, options.get("jobs"))
+    waiting = [JobView(call, one) for one in notation.bundles(jobs) if one[0].reason in ("Resources", "None")]
+    layout = Layout.of(call, options, _PRIORITY_FIELDS, "%.15i %9r %.10Y %.10S")
+    return layout.table(call, options, [view for view in waiting if view.job.state == "PENDING"])
+
+
+def _read(call: Call, known: GnuOptions) -> Options:
+    options, operands = known.of(call)
+    # The list after -j or -s need not be attached to it.
+    if operands and (listing := next((name for name in ("jobs", "steps") if options.get(name) == ""), None)):
+        options[listing] = operands.pop(0) or ","
+    if operands:
+        raise Failed(f"{call.name}: error: Unrecognized option: {operands[0]}")
+    for variable, name in _VARIABLES.items():
+        if variable in call.env and call.name == "squeue":
+            options.setdefault(name, call.env[variable])
+    daemons.check_cluster(call, options)
+    return options
+
+
+def _default_format(options: Options) -> str:
+    if "only-job-state" in options:
+        return "%.18i %.2t"
+    if "start" in options:
+        return "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"
+    return f"%.18i %.9P %.8j %.8u {'%.8T %.10M %.9l' if 'long' in options else '%.2t %.10M'} %.6D %R"
+
+
+def _selected(call: Call, options: Options, ids: str | None) -> tuple[list[Job], str]:
+    """The jobs to show, and any complaint that does not stop the command."""
+    queue = call.queue
     try:
-        found = [job for text in notation.split_ids(ids) for job in notation.find_jobs(call.queue, text)]
+        named = [notation.Named.parse(text) for text in notation.split_ids(ids or "")]
     except ValueError as error:
-        raise Failed(f"squeue: error: Invalid job id: {error}") from None
-    jobs = notation.remembered(call.queue, found)
-    if not jobs and len(notation.split_ids(ids)) == 1:  # only a lone id is looked up by the controller
-        raise Failed("slurm_load_jobs error: Invalid job id specified")
+        raise Failed(f"{call.name}: error: Invalid job id: {error}") from None
+    try:
+        states = notation.parse_states(options.listed("states") or ["PD"] * ("start" in options))
+    except ValueError as error:
+        valid = ",".join(notation.STATES).lower()
+        raise Failed(
+            f"squeue: error: Invalid job state specified: {error}\n"
+            f"squeue: error: Valid job states include: {valid}\n"
+        ) from None
+    is_narrow = len(named) == 1 or "me" in options or len(options.listed("user")) == 1
+    daemons.ask_controller(call, _LOAD_ERROR, requests=1 + is_narrow)
+    if len(named) == 1 and not named[0]._replace(tasks=None).remembered(queue):  # only a lone id is looked up
+        raise Failed(_LOAD_ERROR + INVALID_ID)
+    if ids:
+        jobs = sorted({job for one in named for job in one.remembered(queue)}, key=lambda job: job.index)
+    else:
+        jobs = (
+            notation.all_jobs(queue)
+            if states
+            else [job for job in queue.active.values() if job.system == "slurm"]
+        )
+    jobs = [
+        job for job in jobs if queue.is_remembered(job) and (job.state in states if states else job.is_active)
+    ]
+    users = {name: notation.is_user(call, name) for name in options.listed("user")}
+    if (users and not any(users.values())) or "notme" in options:
+        jobs = []
+    complaints = "".join(
+        f"squeue: error: Invalid user: {name}\n\n" for name, own in users.items() if own is None
+    )
+    return matching(call, options, jobs), complaints
+
+
+def matching(call: Call, options: Options, jobs: list[Job]) -> list[Job]:
+    """Applies the filters that squeue, sacct and scancel share."""
+    getters: dict[str, Callable[[Job], str]] = {
+        "name": lambda job: job.name,
+        "partitions": lambda job: job.request.partition.name,
+        "accounts": lambda job: job.details["account"],
+        **{
+            name: lambda job, name=name: job.details.get(name, "") for name in ("qos", "reservation", "wckey")
+        },
+    }
+    for option, get in getters.items():
+        if wanted := set(map(str.lower, options.listed(option))):
+            jobs = [job for job in jobs if get(job).lower() in wanted]
+    if "licenses" in options:
+        jobs = [job for job in jobs if set(job.licenses) & set(options.listed("licenses"))]
+    if "nodelist" in options:
+        try:
+            nodes = set(find_nodes(options["nodelist"], call.queue.config.nodes))
+        except ValueError:
+            raise Failed(f"{call.name}: error: Invalid node name {options['nodelist']}") from None
+        jobs = [job for job in jobs if nodes & set(job.spell.places)]
     return jobs
 
 
-def _job_fields(call: Call, name: str, job: Job) -> Mapping[str, object]:
-    elapsed_ns, nodes = call.queue.elapsed_ns(job), notation.hostlist(job.places)
-    due_ns = None if job.start_ns is None or job.limit_ns is None else job.start_ns + job.limit_ns
-    return {
-        "JobArrayID": name,
-        "JobID": job.id,
-        "ArrayJobID": job.group,
-        "ArrayTaskID": name.partition("_")[2].strip("[]") or "N/A",
-        "Name": job.name,
-        "Partition": notation.partition(job),
-        "UserName": call.queue.user,
-        "UserID": notation.UID,
-        "Account": job.details.get("account", "(null)"),
-        "QOS": job.details.get("qos", "normal"),
-        "StateCompact": notation.STATES[job.state],
-        "State": job.state,
-        "Reason": job.reason,
-        "ReasonList": f"({job.reason})" if job.reason != "None" else nodes,
-        "NodeList": nodes,
-        "BatchHost": notation.hostlist(sorted(job.places)[:1]) or "n/a",
-        "NumNodes": len(job.places) or job.nodes,
-        "NumCPUs": job.cpus,
-        "MinMemory": job.details.get("mem", "0"),
-        "TimeUsed": notation.span(elapsed_ns, short=True),
-        "TimeLimit": notation.span(job.limit_ns, short=True),
-        "TimeLeft": notation.span(job.limit_ns and max(job.limit_ns - elapsed_ns, 0), short=True),
-        "SubmitTime": notation.moment(call, job.submit_ns),
-        "StartTime": notation.moment(call, job.start_ns, "N/A"),
-        "EndTime": notation.moment(call, job.end_ns or due_ns, "N/A"),
-        "Dependency": job.details.get("dependency", "(null)"),
-        "Comment": job.details.get("comment", "(null)"),
-        "Command": job.details.get("command", "(null)"),
-        "WorkDir": job.details.get("chdir", ""),
-        "PriorityLong": 0 if job.held else 1,
-    }
+def _views(call: Call, options: Options, jobs: list[Job]) -> list[JobView]:
+    """A line's worth each, in the order that the real squeue leaves ties in."""
+    unit = "M" if "noconvert" in options else None
+    waiting = {job.group for job in jobs if job.is_folded and job.state == "PENDING"}
+    lines: dict[object, list[Job]] = {}
+    for job in sorted(jobs, key=lambda job: not job.is_folded):
+        joins = job.is_folded or (job.group in waiting and job.state == "PENDING")
+        lines.setdefault(job.group if joins and "array" not in options else job, []).append(job)
+    views = [JobView(call, members, unit=unit) for members in lines.values()]
+    for view in views:
+        is_named = "array" in options or (len(view.jobs) == 1 and "_" in options.get("jobs", ""))
+        view.is_range &= not is_named
 
+    def tie(view: JobView) -> tuple[int, int, int]:
+        job = view.job
+        return (
+            -((view.start_ns or -SECOND_NS) // SECOND_NS),
+            -job.group if job.start_ns is None else job.group,
+            job.index,
+        )
 
-def node_state(queue: Queue, node: int) -> str:
-    if queue.cluster.is_down(node):
-        return "down"
-    return "idle" if queue.free[node] == queue.cores else "mixed" if queue.free[node] else "allocated"
-
-
-def sinfo(call: Call) -> Reply:
-    options, operands = _SINFO.parse(call, call.args)
-    if operands:
-        raise Failed(f"sinfo: error: Unrecognized option: {operands[0]}")
-    default = "%9P %.5a %.10l %.16F  %N" if "summarize" in options else "%9P %.5a %.10l %.6D %.6t %N"
-    prefix, columns = _columns(
-        call, options, _NODE_FIELDS, "%8N %.6D %9P %6t" if "Node" in options else default
-    )
-    names = {column.name for column in columns}
-    groups: dict[object, list[int]] = {}
-    for node in _chosen_nodes(call, options):
-        by_state = bool(names & {"StateCompact", "StateLong"}) and node_state(call.queue, node)
-        groups.setdefault(node if "Node" in options or "NodeHost" in names else by_state, []).append(node)
-    partitions = options.get("partition", notation.PARTITION).split(",")
-    rows = [_node_fields(call.queue, name, nodes) for name in partitions for nodes in groups.values()]
-    return _table(call, options, prefix, columns, rows)
-
-
-def _chosen_nodes(call: Call, options: dict[str, str]) -> list[int]:
-    nodes = list(range(len(call.queue.free)))
-    if "nodes" in options:
-        try:
-            names = set(notation.hostnames(options["nodes"]))
-        except ValueError:
-            raise Failed(f"sinfo: error: Invalid node list: {options['nodes']}") from None
-        nodes = [node for node in nodes if notation.hostlist([node]) in names]
-    if "state" in options and options["state"].lower() != "all":
-        states = {_NODE_STATES.get(state, state) for state in options["state"].lower().split(",")}
-        nodes = [node for node in nodes if node_state(call.queue, node) in states]
-    return nodes
-
-
-def _node_fields(queue: Queue, partition: str, nodes: list[int]) -> Mapping[str, object]:
-    state, total = node_state(queue, nodes[0]), len(nodes) * queue.cores
-    states = [node_state(queue, node) for node in nodes]
-    idle, down = states.count("idle"), states.count("down")
-    free = sum(queue.free[node] for node in nodes) - down * queue.cores
-    return {
-        "Partition": partition + "*" * (partition == notation.PARTITION),
-        "PartitionName": partition,
-        "Available": "up",
-        "Time": "infinite",
-        "Nodes": len(nodes),
-        "StateCompact": next(short for short, long in _NODE_STATES.items() if long == state),
-        "StateLong": state,
-        "NodeList": notation.hostlist(nodes),
-        "NodeHost": notation.hostlist(nodes),
-        "CPUs": queue.cores,
-        "Memory": queue.cores * notation.MEMORY_PER_CORE_MB,
-        "CPUsState": f"{total - free - down * queue.cores}/{free}/{down * queue.cores}/{total}",
-        "NodeAIOT": f"{len(nodes) - idle - down}/{idle}/{down}/{len(nodes)}",
-        "NodeAI": f"{len(nodes) - idle - down}/{idle}",
-        "Features": "(null)",
-        "Gres": "(null)",
-        "Reason": "Not responding" if state == "down" else "none",
-    }
+    return sorted(views, key=tie)

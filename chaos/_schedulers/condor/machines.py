@@ -2,47 +2,43 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
-from chaos._schedulers.call import Call, Cell, Failed, Reply, lines
+from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, lines
 from chaos._schedulers.condor import listing
 from chaos._schedulers.condor.classad import Ad
 from chaos._schedulers.condor.schedd import queued
 from chaos._schedulers.condor.submit import environment
-from chaos._schedulers.jobs import EPOCH_S, Queue
+from chaos._schedulers.jobs import EPOCH_S
+from chaos._schedulers.node_names import node_name
 from chaos._schedulers.options import condor_options
-from chaos._units import SECOND_NS
+from chaos._schedulers.queue import Queue
 
 _STATUS_OPTIONS = listing.OPTIONS + "COLlector Master SCHedd NEgotiator STARtd AVail Totals COMpact"
 _DRAIN_OPTIONS = "Graceful Quick Fast CAncel Pool= Debug REAson= REQuest-id= RESUme-on-completion"
 _STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", "Backfill", "Drained")
 _UP_SINCE_S = EPOCH_S - 30 * 86_400
 _MEMORY_PER_CORE_MB = 4096
-_RETIREMENT_NS = 600 * SECOND_NS
 
 
-@dataclass
-class Pool:
-    pilot_load: float | None = None  # the share of each pilot that is busy; None: jobs are not pilots
-    empty_at_ns: dict[str, int] = field(default_factory=dict)  # of machines being drained
-    drained_busy: int = 0
-
-    @staticmethod
-    def of(queue: Queue) -> "Pool":
-        pool: Pool = queue.memory.setdefault("condor pool", Pool())
-        return pool
+def _drains(queue: Queue) -> dict[str, int]:
+    """For each machine that is being drained, when it is empty."""
+    drains: dict[str, int] = queue.memory.setdefault("condor drains", {})
+    return drains
 
 
 def _slots(queue: Queue) -> list[Ad]:
-    load = Pool.of(queue).pilot_load
+    load = queue.config.pilot_load
     if load is None:
         return [
-            _slot(queue, f"node{node + 1:03}", queue.cores, queue.cores - free, 0)
+            _slot(queue, node_name(node), queue.config.cores, queue.config.cores - free, 0)
             for node, free in enumerate(queue.free)
             if not queue.cluster.is_down(node)
         ]
     return [
-        {**environment(job), **_slot(queue, f"pilot{job.id}", job.cpus, round(load * job.cpus), job.start_ns)}
+        {
+            **environment(job),
+            **_slot(queue, f"pilot{job.id}", job.request.cpus, round(load * job.request.cpus), job.start_ns),
+        }
         for job in queued(queue)
         if job.state == "RUNNING" and job.start_ns is not None
     ]
@@ -50,7 +46,7 @@ def _slots(queue: Queue) -> list[Ad]:
 
 def _slot(queue: Queue, machine: str, cpus: int, busy: int, since_ns: int) -> Ad:
     """A partitionable slot, which stays Unclaimed however much of it is in use."""
-    empty_at_ns = Pool.of(queue).empty_at_ns.get(machine)
+    empty_at_ns = _drains(queue).get(machine)
     retiring = empty_at_ns is not None and queue.now_ns < empty_at_ns
     free = cpus if empty_at_ns is not None and not retiring else cpus - busy
     return {
@@ -106,10 +102,10 @@ def condor_status(call: Call) -> Reply:
     return Reply([*([] if "totals" in given else _slots_table(call, ads)), totals])
 
 
-def _slots_table(call: Call, ads: list[Ad]) -> list[str | Cell]:
+def _slots_table(call: Call, ads: list[Ad]) -> list[Part]:
     widths = {"Name": -18, "OpSys": -10, "Arch": -6, "State": -9, "Activity": -8}
     heading = [*(name.ljust(-width) for name, width in widths.items()), "LoadAv    Mem  ActvtyTime"]
-    rows: Iterator[list[str | Cell]] = (
+    rows: Iterator[list[Part]] = (
         [
             *(Cell(name, str(ad[name]), width) for name, width in widths.items()),
             Cell("LoadAvg", f"{ad['LoadAvg']:.3f}", 6),
@@ -123,7 +119,7 @@ def _slots_table(call: Call, ads: list[Ad]) -> list[str | Cell]:
 
 def condor_drain(call: Call) -> Reply:
     options, names = condor_options(call, _DRAIN_OPTIONS)
-    given, pool = dict(options), Pool.of(call.queue)
+    given, drains = dict(options), _drains(call.queue)
     if len(names) != 1:
         raise Failed("ERROR: you must specify exactly one machine to drain", code=2)
     slot = next((ad for ad in _slots(call.queue) if names[0] in (ad["Name"], ad["Machine"])), None)
@@ -131,11 +127,11 @@ def condor_drain(call: Call) -> Reply:
         raise Failed(f"ERROR: Can't find address for startd {names[0]}")
     machine, busy = str(slot["Machine"]), slot["Cpus"] != slot["TotalSlotCpus"]
     if "cancel" in given:
-        pool.empty_at_ns.pop(machine, None)
+        drains.pop(machine, None)
         return Reply([f"Sent request to cancel draining on {names[0]}\n"])
-    if machine in pool.empty_at_ns:
+    if machine in drains:
         raise Failed(f"Attempt to send DRAIN_JOBS to startd {names[0]} failed\nDraining already in progress.")
     lingers = busy and "quick" not in given and "fast" not in given
-    pool.empty_at_ns[machine] = call.queue.now_ns + _RETIREMENT_NS * lingers
-    pool.drained_busy += busy
+    drains[machine] = call.queue.now_ns + call.queue.config.retirement_ns * lingers
+    call.queue.counts["drained_busy"] += busy
     return Reply([f"Sent request to drain the startd {names[0]}\n"])

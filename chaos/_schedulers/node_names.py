@@ -1,0 +1,57 @@
+"""The names of the simulated nodes, `node001` onwards, and the short way to write several."""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from chaos import _hostlist
+
+_MOST_HOSTS = 65_536
+
+
+def node_name(node: int) -> str:
+    return f"node{node + 1:03}"
+
+
+def node_list(nodes: Iterable[int]) -> str:
+    return folded(map(node_name, sorted(nodes)))
+
+
+def expanded(text: str) -> list[str]:
+    """Raises ValueError if the text is no list of names."""
+    return _hostlist.expand(text, _MOST_HOSTS)
+
+
+def find_nodes(text: str, count: int) -> list[int]:
+    """The nodes in a list such as `node[001-004]`. Raises ValueError if one is not among the `count`."""
+    nodes = []
+    for name in expanded(text):
+        found = re.fullmatch(r"node([0-9]{3,5})", name)
+        if not found or not 0 < int(found[1]) <= count or node_name(int(found[1]) - 1) != name:
+            raise ValueError(f"there is no node {name!r}; the nodes are {node_list(range(count))}")
+        nodes.append(int(found[1]) - 1)
+    return list(dict.fromkeys(nodes))
+
+
+def folded(names: Iterable[str]) -> str:
+    """Neighbours that differ only in their last number become one entry: `n1,n2,n3,n7` is `n[1-3,7]`."""
+    entries = []
+    parts = [(stem := name.rstrip("0123456789"), name[len(stem) :]) for name in names]
+    for (stem, is_numbered), members in itertools.groupby(
+        parts, lambda part: (part[0], 0 < len(part[1]) < 19)
+    ):
+        numbers = [number for _, number in members]
+        if is_numbered and numbers[1:]:
+            entries.append(f"{stem}[{ranges(numbers)}]")
+        else:
+            entries += [stem + number for number in numbers]
+    return ",".join(entries)
+
+
+def ranges(numbers: Iterable[int | str]) -> str:
+    """`1-3,7`, in the order given. A number in text keeps its zeros."""
+    pieces = []
+    for _, pairs in itertools.groupby(enumerate(numbers), lambda pair: int(pair[1]) - pair[0]):
+        first, *more = (number for _, number in pairs)
+        pieces.append(f"{first}-{more[-1]}" if more else str(first))
+    return ",".join(pieces)

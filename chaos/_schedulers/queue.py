@@ -1,0 +1,419 @@
+"""The life of jobs: submitted, held back, started, stopped, requeued and ended.
+
+Which nodes a job gets, and when, is up to the `Cluster`.
+"""
+
+import itertools
+import signal
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from chaos._schedulers.configuration import Configuration
+from chaos._schedulers.jobs import Exit, Job, Request, Spell, Step
+from chaos._schedulers.processes import Processes
+from chaos._schedulers.steps import Steps, Timers
+from chaos._units import SECOND_NS
+
+_FIRST_ID = 1001
+# Slurm lets the credentials of a requeued job expire before it may start again.
+_REQUEUE_DELAY_NS = {"slurm": 121 * SECOND_NS, "condor": 0}
+_REASONS = {"TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "DEADLINE": "DeadLine"}
+
+
+class Cluster(Timers, Protocol):
+    """Runs jobs on nodes, and tells the queue through `started` and `ended`."""
+
+    def accept(self, job: Job) -> None:
+        """The job is new, or is active again after it had ended."""
+
+    def enqueue(self, job: Job) -> None: ...
+    def withdraw(self, job: Job) -> None:
+        """Takes the job out, whether it waits or runs. It is no error if it is out already."""
+
+    def end_work(self, job: Job, error: str | None) -> None:
+        """The job's processes have ended. It is no error if it is out already."""
+
+    def fit(self, request: Request, /, *, now: bool) -> dict[int, int] | None:
+        """Processors by node, if the request fits in what is free now, or else in an empty cluster."""
+
+    def is_down(self, node: int) -> bool: ...
+    def tell(self, job: Job, news: str) -> None: ...
+
+
+class Queue:
+    """All the jobs of one run."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        config: Configuration,
+        user: str,
+        scratch: Path,
+        processes: Processes | None = None,
+    ) -> None:
+        self.cluster, self.config, self.user = cluster, config, user
+        self.runs_jobs = processes is not None
+        self.steps = Steps(cluster, processes)
+        self.free = [config.cores] * config.nodes
+        self.jobs: list[Job] = []
+        self.active: dict[int, Job] = {}  # by index
+        self.blocked: dict[int, Job] = {}  # those of them that may not start, whatever is free
+        self.licenses_taken: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()  # for metrics that commands keep
+        self.memory: dict[str, Any] = {}  # for commands that keep state of their own
+        self.next_id = _FIRST_ID
+        self._scratch = scratch
+        self._by_id: dict[int, list[Job]] = {}
+        self._admitted: Counter[int] = Counter()  # by group: its jobs that are in the cluster
+        self._folded: Counter[int] = Counter()  # likewise, its folded tasks
+        self._looked_at_ns: dict[int, int] = {}  # by index: when the scheduler first looks at the job
+        self._gpus_taken: set[tuple[int, int]] = set()  # node and number
+        self._alarms_ns: set[int] = set()
+
+    @property
+    def now_ns(self) -> int:
+        return self.cluster.now_ns
+
+    def take_id(self) -> int:
+        self.next_id += 1
+        return self.next_id - 1
+
+    def find(self, number: int) -> list[Job]:
+        """The job with this id, or all of the group that has it."""
+        return self._by_id.get(number, [])
+
+    def is_remembered(self, job: Job) -> bool:
+        """Whether the controller still knows the job. Accounting never forgets."""
+        return job.is_active or self.now_ns - (job.end_ns or 0) < self.config.min_job_age_ns
+
+    def touch(self, path: Path) -> None:
+        """For a job that does not really run, which must leave nothing outside the run's own folder."""
+        try:
+            if path.resolve().is_relative_to(self._scratch.resolve()):
+                path.touch()
+        except (OSError, ValueError, RuntimeError):
+            pass
+
+    # What users ask for.
+
+    def submit(self, *jobs: Job, folded: bool = False) -> None:
+        """Accepts one job, or several as a group."""
+        group = self.take_id()
+        for place, job in enumerate(jobs):
+            job.index, job.group, job.is_folded = len(self.jobs), group, folded
+            job.id = self.take_id() if place and not folded else group
+            self.jobs.append(job)
+            self._by_id[job.id] = [job]
+            self._activate(job)
+            self._wait_for_scheduler(job)
+        self._by_id[group], self._folded[group] = list(jobs), len(jobs) * folded
+        self.cluster.tell(jobs[0], "submitted" if len(jobs) == 1 else f"submitted, the first of {len(jobs)}")
+        self._admit(jobs)
+
+    def cancel(self, *jobs: Job) -> None:
+        jobs = tuple(job for job in jobs if job.end_ns is None)
+        folded = Counter(job.group for job in jobs if job.is_folded)
+        for job in jobs:
+            job.is_dropped = job.is_folded and folded[job.group] < self._folded[job.group]
+            job.spell.is_cancelled_by_user = True
+        self._folded -= folded
+        for job in sorted(jobs, key=lambda job: job.holding is not None):  # or an end would admit the waiting
+            self._stop(job, "CANCELLED")
+        self._admit()
+
+    def reconsider(self, jobs: Sequence[Job]) -> None:
+        """Call this after changing what the jobs ask for, or their holds."""
+        for job in jobs:
+            if job.state == "RUNNING":
+                job.reason = job.hold or "None"
+                self._watch_limit(job)
+            elif job.spell.state == "PENDING" and job.holding is None:
+                self._block(job)
+                self._wait_for_scheduler(job)
+        self._admit(jobs)
+
+    def requeue(self, job: Job, state: str = "REQUEUED") -> None:
+        """Ends the job's spell in that state, even if it had ended, and puts the job in the queue again."""
+        if job.end_ns is None:
+            self._interrupt(job, state)
+        job.spell.state, job.begin_ns = state, self.now_ns + _REQUEUE_DELAY_NS[job.system]
+        job.reason = job.hold or "None"
+        self._activate(job)
+        self.cluster.tell(job, "requeued")
+        self._leave_if_empty(job)
+        self._admit([job])
+
+    def unfold(self, job: Job) -> None:
+        """Gives a task an id of its own. The last to get one keeps the array's."""
+        if job.is_folded:
+            job.is_folded = False
+            self._folded[job.group] -= 1
+            if self._folded[job.group]:
+                job.id = self.take_id()
+                self._by_id[job.id] = [job]
+
+    # What a job's `Work` calls.
+
+    def open_step(
+        self,
+        job: Job,
+        step: Step,
+        on_end: Callable[[Sequence[Exit]], None],
+        *,
+        kills_on_failure: bool = False,
+    ) -> None:
+        def ends(exits: Sequence[Exit]) -> None:
+            on_end(exits)
+            self._leave_if_empty(job)
+
+        assert job.holding is not None
+        job.holding.steps.append(step)
+        self.steps.open(step, ends, kills_on_failure=kills_on_failure)
+
+    def finish(self, job: Job, exit_: Exit) -> None:
+        """The job's work has ended by itself."""
+        if job.state == "RUNNING":
+            job.spell.exit = exit_
+            job.successes += exit_.is_success
+            said = f"killed by signal {exit_.signal}" if exit_.signal else f"exited {exit_.code}"
+            self.cluster.end_work(job, None if exit_.is_success else said)
+
+    # What the cluster calls.
+
+    def started(self, job: Job, places: Mapping[int, int]) -> None:
+        self.unfold(job)
+        spell = job.holding = job.spell
+        spell.state, spell.start_ns, spell.places, job.reason = "RUNNING", self.now_ns, places, "None"
+        spell.gpus = {node: self._take_gpus(node, job.request.gpus) for node in places if job.request.gpus}
+        for node, count in places.items():
+            self.free[node] -= count
+        self._watch_limit(job)
+        job.work.prepare(job)
+        self._admit()
+
+    def ended(self, job: Job, state: str, node: int | None = None) -> None:
+        """The job is out of the cluster: COMPLETED, FAILED, PREEMPTED, or NODE_FAIL with the node."""
+        spell = job.holding
+        assert spell is not None
+        if state == "NODE_FAIL":
+            for step in [step for step in spell.steps if node in step.cpus]:
+                self.steps.end(step, None)
+        if spell.end_ns is not None:
+            return
+        if state == "NODE_FAIL":
+            spell.failed_node, spell.exit = node, Exit(1)
+        if state in ("COMPLETED", "FAILED"):
+            if state == "FAILED" and spell.exit.is_success:  # by a fault, and not by its script
+                spell.exit = Exit(1)
+            self._close(job, state)
+            for step in spell.steps:
+                self.steps.end(step, spell.exit if step.number is None else Exit(signal=signal.SIGKILL))
+            self._leave(job, spell)
+        elif self._returns_after(job, state):
+            self.requeue(job, state)
+        else:
+            self._stop(job, state)
+        self._admit()
+
+    def _returns_after(self, job: Job, state: str) -> bool:
+        if job.system == "condor":
+            return state == "PREEMPTED" or self.config.requeues
+        return job.may_requeue and (state == "NODE_FAIL" or self.config.requeues_preempted)
+
+    # Stopping.
+
+    def _stop(self, job: Job, state: str) -> None:
+        if job.end_ns is not None:
+            return
+        if job.spell is job.holding:
+            self._interrupt(job, state)
+            self._leave_if_empty(job)
+            return
+        job.work.interrupt(job, state)
+        self._block(job)
+        del self.blocked[job.index]
+        self._close(job, state)
+        if job.holding is None:
+            self._deactivate(job)
+
+    def _interrupt(self, job: Job, state: str) -> None:
+        """Ends a running spell. Its processes are asked to end, and later made to."""
+        spell = job.spell
+        job.work.interrupt(job, state)
+        self._close(job, state)
+        job.holding = None  # so that it does not leave before all of its steps have been told
+        for step in reversed(spell.steps):
+            if step.end_ns is None and step.number is None:
+                step.state = "CANCELLED"
+            self.steps.signal(step, signal.SIGCONT)
+            self.steps.signal(step, signal.SIGTERM)
+        job.holding = spell
+        for step in spell.steps:
+            if step.end_ns is None:
+                kill = partial(self.steps.end, step, Exit(signal=signal.SIGKILL))
+                self.cluster.call_at(self.now_ns + self.config.kill_wait_ns, kill)
+
+    def _close(self, job: Job, state: str) -> None:
+        spell = job.spell
+        spell.state, spell.end_ns = state, self.now_ns
+        if state == "FAILED":
+            job.reason = "RaisedSignal" if spell.exit.signal else "NonZeroExitCode"
+        elif state in _REASONS or spell.start_ns is not None:
+            job.reason = _REASONS.get(state, "None")
+        self.cluster.tell(job, state)
+
+    def _leave_if_empty(self, job: Job) -> None:
+        spell = job.holding
+        if spell is None or spell.state in ("RUNNING", "SUSPENDED", "COMPLETED", "FAILED"):
+            return
+        if any(step.end_ns is None for step in spell.steps):
+            return
+        if self.config.completing_ns:
+            self.cluster.call_at(self.now_ns + self.config.completing_ns, partial(self._leave, job, spell))
+        else:
+            self._leave(job, spell)
+
+    def _leave(self, job: Job, spell: Spell) -> None:
+        """The job gives up its nodes."""
+        if job.holding is not spell:
+            return
+        job.holding = None
+        self._withdraw(job)
+        for node, count in spell.places.items():
+            self.free[node] += count
+        self._gpus_taken -= {(node, number) for node, numbers in spell.gpus.items() for number in numbers}
+        if job.end_ns is not None:
+            self._deactivate(job)
+        self._admit()
+
+    def _watch_limit(self, job: Job) -> None:
+        spell, limit_ns = job.spell, job.limit_ns
+        if limit_ns is None or spell.start_ns is None:
+            return
+
+        def if_still_due(action: Callable[[], None]) -> None:
+            if job.spell is spell and job.limit_ns == limit_ns and spell.end_ns is None:
+                action()
+
+        end_ns = spell.start_ns + limit_ns
+        self.cluster.call_at(end_ns + 1, partial(if_still_due, partial(self._stop, job, "TIMEOUT")))
+        if job.warning and self.runs_jobs:
+            # A job whose limit is shorter than the notice is warned once it has had time to set its traps.
+            warn_ns = max(end_ns - job.warning[1], spell.start_ns + 30 * SECOND_NS)
+            self.cluster.call_at(warn_ns, partial(if_still_due, partial(self._warn, job)))
+
+    def _warn(self, job: Job) -> None:
+        assert job.warning is not None
+        number, _, is_for_script = job.warning
+        for step in job.spell.steps:
+            if (step.number is None) == is_for_script:
+                self.steps.signal(step, number, whole_tree=not is_for_script)
+
+    def _take_gpus(self, node: int, count: int) -> list[int]:
+        free = (number for number in itertools.count() if (node, number) not in self._gpus_taken)
+        numbers = list(itertools.islice(free, count))
+        self._gpus_taken |= {(node, number) for number in numbers}
+        return numbers
+
+    # Waiting.
+
+    def _activate(self, job: Job) -> None:
+        is_new = job.index not in self.active
+        job.spells.append(Spell(self.now_ns))
+        job.is_active = True
+        self.active[job.index] = self.blocked[job.index] = job
+        if is_new:
+            self.cluster.accept(job)
+
+    def _deactivate(self, job: Job) -> None:
+        job.is_active = False
+        del self.active[job.index]
+        watchers, job.watchers = job.watchers, []
+        for watcher in watchers:
+            watcher()
+
+    def _block(self, job: Job) -> None:
+        if job.index not in self.blocked:
+            self.blocked[job.index] = job
+            self._withdraw(job)
+
+    def _withdraw(self, job: Job) -> None:
+        self.cluster.withdraw(job)
+        self._admitted[job.group] -= 1
+        self.licenses_taken.subtract(job.licenses)
+
+    def _wait_for_scheduler(self, job: Job) -> None:
+        if job.script is not None:
+            self._looked_at_ns[job.index] = self.now_ns + self.config.start_delay_ns
+
+    def _admit(self, jobs: Iterable[Job] | None = None) -> None:
+        """Hands the cluster those of the blocked jobs that nothing holds back any longer."""
+        for job in list(self.blocked.values() if jobs is None else jobs):
+            if job.index not in self.blocked or job.holding is not None:
+                continue
+            job.reason = self._obstacle(job) or "Resources"
+            if job.reason == "Resources":
+                del self.blocked[job.index]
+                self._admitted[job.group] += 1
+                self.licenses_taken.update(job.licenses)
+                self.cluster.enqueue(job)
+            elif job.reason == "DependencyNeverSatisfied" and job.dies_if_never_met:
+                self.cluster.call_at(self.now_ns, partial(self._give_up, job, "CANCELLED"))
+
+    def _give_up(self, job: Job, state: str) -> None:
+        if job.spell.state == "PENDING":
+            self._stop(job, state)
+            self._admit()
+
+    def watch_deadline(self, job: Job) -> None:
+        """Removes the job once it could no longer end by its deadline."""
+        if job.deadline_ns is not None:
+            last_start_ns = job.deadline_ns - (job.limit_ns or 0)
+            self.cluster.call_at(last_start_ns + 1, partial(self._give_up, job, "DEADLINE"))
+
+    def _obstacle(self, job: Job) -> str | None:
+        """Why the job may not start. This also notes when it became eligible, as accounting sees that."""
+        spell = job.spell
+        waits_for = self._prune_dependencies(job) if job.after else None
+        if job.hold or waits_for:
+            spell.eligible_ns = job.begin_ns if job.begin_ns > self.now_ns else None
+            return job.hold or waits_for
+        if self._is_ahead(job.begin_ns):
+            spell.eligible_ns = job.begin_ns
+            return "BeginTime"
+        if job.throttle and self._admitted[job.group] >= job.throttle:
+            spell.eligible_ns = None
+            return "JobArrayTaskLimit"
+        spell.eligible_ns = self.now_ns if spell.eligible_ns is None else min(spell.eligible_ns, self.now_ns)
+        if self._is_ahead(self._looked_at_ns.get(job.index, 0)):
+            return "None"
+        most_ns = job.request.partition.max_time_ns
+        if most_ns and (job.limit_ns or most_ns + 1) > most_ns:
+            return "PartitionTimeLimit"
+        if any(
+            self.licenses_taken[name] + n > self.config.licenses[name] for name, n in job.licenses.items()
+        ):
+            return "Licenses"
+        return None
+
+    def _prune_dependencies(self, job: Job) -> str | None:
+        """Forgets those that are met, for good. Returns the reason to wait, if any is left."""
+        outlooks = [(one, one.is_met(self.now_ns)) for one in job.after]
+        if job.needs_one and any(is_met for _, is_met in outlooks):
+            outlooks = []
+        job.after = [one for one, is_met in outlooks if not is_met]
+        for one in job.after:
+            if one.delay_ns:
+                self._is_ahead(one.due_ns or 0)
+        is_hopeless = (all if job.needs_one else any)(is_met is False for _, is_met in outlooks)
+        return None if not job.after else "DependencyNeverSatisfied" if is_hopeless else "Dependency"
+
+    def _is_ahead(self, time_ns: int) -> bool:
+        """Whether that time is still to come. If so, the blocked jobs are looked at again then."""
+        if time_ns > self.now_ns and time_ns not in self._alarms_ns:
+            self._alarms_ns.add(time_ns)
+            self.cluster.call_at(time_ns, self._admit)
+        return time_ns > self.now_ns

@@ -1,0 +1,31 @@
+"""The sites of the simulated cluster and of its commands, for the kinds that have them."""
+
+import re
+
+from chaos._engine.plan import SiteSpec
+from chaos._models import cluster
+
+CONTROLLER, ACCOUNTING = "controller", "accounting"
+
+
+def _daemon_site(name: str, doc: str) -> SiteSpec:
+    return SiteSpec(name, doc, ("fail", "delay", "hang"), has_item=False, climbs=True)
+
+
+CLUSTER_SITES = (cluster.JOB._replace(effects=("fail", "crash", "delay", "hang"), climbs=True), cluster.NODE)
+DAEMON_SITES = (
+    _daemon_site(CONTROLLER, "a command asks slurmctld; fail is an outage, in each command's own words"),
+    _daemon_site(ACCOUNTING, "a command asks slurmdbd; likewise"),
+)
+
+
+def site_of(command: str) -> str:
+    return "command." + re.sub(r"[^\w-]", "_", command)
+
+
+def command_site(name: str, is_query: bool) -> SiteSpec:
+    effects = ("fail", "delay", "hang", "drop", "truncate", "corrupt", "stale" if is_query else "duplicate")
+    doc = f"{name} is run; drop empties its output"
+    return SiteSpec(
+        site_of(name), doc, effects, has_item=False, has_payload=is_query, one_way=True, climbs=True
+    )

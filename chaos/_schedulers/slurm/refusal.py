@@ -1,0 +1,12 @@
+"""The controller's refusal of a request. Each command puts it in words of its own."""
+
+ALREADY_DONE = "Job/step already completing or completed"
+INVALID_ID = "Invalid job id specified"
+
+
+class Refused(Exception):
+    """Its text is the cause. `detail` is a line that the controller sends before that."""
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(cause)
+        self.detail = detail

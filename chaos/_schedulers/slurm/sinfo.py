@@ -1,0 +1,229 @@
+"""sinfo: a line for each set of nodes that are alike in what is shown."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from chaos._schedulers.call import Call, Failed, Reply
+from chaos._schedulers.configuration import Partition
+from chaos._schedulers.node_names import expanded, node_list
+from chaos._schedulers.options import GnuOptions, Options
+from chaos._schedulers.slurm import as_json, columns, daemons, nodes, notation, times
+from chaos._schedulers.slurm.columns import Layout
+from chaos._schedulers.slurm.nodes import Node
+
+OPTIONS = GnuOptions(
+    """!autocomplete= a,all d,dead e,exact federation F,future help !helpformat !helpFormat !helpstate hide
+    !i,iterate= local l,long M,cluster,clusters= n,nodes= noconvert h,noheader N,Node o,format= O,Format=
+    p,partition= r,responding R,list-reasons s,summarize S,sort= t,states= T,reservation usage !v,verbose
+    V,version json? !yaml?"""
+)
+_SHORT = {
+    "down*": "down*",
+    "completing": "comp",
+    "mixed": "mix",
+    "allocated": "alloc",
+    "idle": "idle",
+}  # in order
+_STATES = (
+    "unknown,down,idle,allocated,?,mixed,future,drain,drained,draining,no_respond,reserved,planned,blocked,cloud,"
+    "completing,powering_down,powered_down,power_down,powering_up,fail,maint,reboot,reboot^"
+)
+_MATCHES = {"allocated": ("allocated", "mixed", "completing"), "down": ("down*",), "no_respond": ("down*",)}
+
+
+class Line(NamedTuple):
+    """Nodes that share a line. There may be none, for a partition that the filters have emptied."""
+
+    call: Call
+    partition: Partition
+    nodes: list[Node]
+
+    def first(self, get: Callable[[Node], object], otherwise: str = "n/a") -> object:
+        return get(self.nodes[0]) if self.nodes else otherwise
+
+    def counts(self) -> tuple[int, int, int, int]:
+        """Of nodes: allocated, idle, other, and in all."""
+        idle, down = (sum(node.state == state for node in self.nodes) for state in ("idle", "down*"))
+        return len(self.nodes) - idle - down, idle, down, len(self.nodes)
+
+    def cpu_counts(self) -> tuple[int, int, int, int]:
+        cores = self.call.queue.config.cores
+        taken = sum(node.cpus_taken for node in self.nodes if not node.is_down)
+        _, _, down, total = self.counts()
+        return taken, (total - down) * cores - taken, down * cores, total * cores
+
+
+def _limit(ns: int | None, otherwise: str) -> str:
+    return otherwise if ns is None else times.span(ns, short=True)
+
+
+def _partition(line: Line) -> str:
+    return line.partition.name + "*" * (line.partition.name == line.call.queue.config.default_partition.name)
+
+
+def _if_down(text: str, otherwise: str) -> Callable[[Line], object]:
+    return lambda line: text if line.nodes and line.nodes[0].is_down else otherwise
+
+
+_FIELDS = columns.fields(
+    {
+        "AllocMem ALLOCMEM": lambda line: line.first(lambda node: node.memory_taken_mb, "0"),
+        "AllocNodes ALLOCNODES S": "all",
+        "Available AVAIL a": "up",
+        "Cluster CLUSTER V": "N/A",
+        "Comment COMMENT": "(null)",
+        "Cores CORES Y": "1",
+        "CPUs CPUS c": lambda line: line.call.queue.config.cores,
+        "CPUsLoad CPU_LOAD O": lambda line: line.first(lambda node: f"{node.cpus_taken:.2f}"),
+        "CPUsState CPUS(A/I/O/T) C": lambda line: "/".join(map(str, line.cpu_counts())),
+        "DefaultTime DEFAULTTIME L": lambda line: _limit(line.partition.default_time_ns, "n/a"),
+        "Disk TMP_DISK d": "0",
+        "Extra EXTRA": "(null)",
+        "Features AVAIL_FEATURES f": lambda line: line.first(lambda node: node.features, "") or "(null)",
+        "features_act ACTIVE_FEATURES b": lambda line: line.first(lambda node: node.features, "") or "(null)",
+        "FreeMem FREE_MEM e": lambda line: line.first(
+            lambda node: line.call.queue.config.memory_mb - node.memory_taken_mb
+        ),
+        "Gres GRES G": lambda line: nodes.gres(line.call.queue) or "(null)",
+        "GresUsed GRES_USED": lambda line: (
+            line.first(lambda node: f"gpu:{node.gpus_taken}") if line.call.queue.config.gpus else "(null)"
+        ),
+        "Groups GROUPS g": "all",
+        "MaxCPUsPerNode MAX_CPUS_PER_NODE B": "UNLIMITED",
+        "Memory MEMORY m": lambda line: line.call.queue.config.memory_mb,
+        "NodeAddr NODE_ADDR o": lambda line: line.first(lambda node: node.name),
+        "NodeAI NODES(A/I) A": lambda line: "/".join(map(str, line.counts()[:2])),
+        "NodeAIOT NODES(A/I/O/T) F": lambda line: "/".join(map(str, line.counts())),
+        "NodeHost HOSTNAMES n": lambda line: line.first(lambda node: node.name),
+        "NodeList NODELIST N": lambda line: node_list(node.number for node in line.nodes),
+        "Nodes NODES D": lambda line: len(line.nodes),
+        "OverSubscribe OVERSUBSCRIBE h": "NO",
+        "Partition PARTITION P": _partition,
+        "PartitionName PARTITION R": lambda line: line.partition.name,
+        "Port PORT": "6818",
+        "PreemptMode PREEMPT_MODE M": lambda line: nodes.preempt_mode(line.call.queue),
+        "PriorityJobFactor PRIO_JOB_FACTOR I": "1",
+        "PriorityTier PRIO_TIER p": lambda line: line.partition.tier,
+        "Reason REASON E": _if_down("Not responding", "none"),
+        "Reservation RESERVATION i": "",
+        "Root ROOT r": "no",
+        "Size JOB_SIZE s": "1-infinite",
+        "Sockets SOCKETS X": lambda line: line.call.queue.config.cores,
+        "SocketCoreThread S:C:T z": lambda line: f"{line.call.queue.config.cores}:1:1",
+        "StateCompact STATE t": lambda line: line.first(lambda node: _SHORT[node.state]),
+        "StateComplete STATECOMPLETE": lambda line: line.first(lambda node: "+".join(node.flags).lower()),
+        "StateLong STATE T": lambda line: line.first(lambda node: node.state),
+        "Threads THREADS Z": "1",
+        "Time TIMELIMIT l": lambda line: _limit(line.partition.max_time_ns, "infinite"),
+        "TimeStamp TIMESTAMP H": lambda line: _if_down(
+            times.moment(line.call, line.call.queue.now_ns), "Unknown"
+        )(line),
+        "User USER u": _if_down("slurm", "Unknown"),
+        "UserLong USER U": _if_down("slurm(64030)", "Unknown"),
+        "Version VERSION v": notation.VERSION,
+        "Weight WEIGHT w": "1",
+    }
+)
+_ALL = (
+    "|".join(f"%{letter}" for letter in "abcdefghilmnoprstuvwz")
+    + "|%"
+    + " |%".join("ABCDEFGHILMNOPRSTUVXYZ")
+    + " "
+)
+_OF_PARTITION = ("Partition", "PartitionName", "Time", "DefaultTime", "PriorityTier")
+_STATE_FIELDS = ("StateCompact", "StateLong", "StateComplete", "Reason")
+
+
+def sinfo(call: Call) -> Reply:
+    options, _ = OPTIONS.of(call)
+    for variable, name in (("SINFO_PARTITION", "partition"), ("SINFO_SORT", "sort")):
+        if variable in call.env:
+            options.setdefault(name, call.env[variable])
+    daemons.check_cluster(call, options)
+    chosen = _chosen_nodes(call, options)
+    daemons.ask_controller(call, "slurm_load_partitions: ")
+    if "reservation" in options:
+        return Reply(["No reservations in the system\n"])
+    partitions = nodes.partitions(call.queue, options.listed("partition"))
+    layout = Layout.of(call, options, _FIELDS, _default_format(options, partitions), _ALL)
+    lines = _lines(
+        call, layout, partitions, chosen, "Node" in options or layout.shows("NodeHost", "NodeAddr")
+    )
+    if "json" in options:
+        return as_json.node_sets(call, [(line.partition, line.nodes) for line in lines if line.nodes])
+    if "sort" in options or "Node" in options:
+        columns.sort_rows(lines, options.get("sort", "N"), {}, _FIELDS)
+    return layout.table(
+        call, options, [line for line in lines if line.nodes or "list-reasons" not in options]
+    )
+
+
+def _default_format(options: Options, partitions: list[Partition]) -> str:
+    width = max([9, *(len(partition.name) + 1 for partition in partitions)])
+    if "list-reasons" in options:
+        return "%20E %12U %19H %6t %N" if "long" in options else "%20E %9u %19H %N"
+    if "summarize" in options:
+        return f"%{width}P %.5a %.10l %.16F %N"
+    if "Node" in options:
+        return f"%9N %.6D %.{width}P " + (
+            "%.11T %4c %.8z %.6m %.8d %.6w %.8f %20E" if "long" in options else "%6t"
+        )
+    return f"%{width}P %.5a %.10l " + (
+        "%.10s %.4r %.8h %.10g %.6D %.11T %.11i %N" if "long" in options else "%.6D %.6t %N"
+    )
+
+
+def _chosen_nodes(call: Call, options: Options) -> list[Node]:
+    chosen = nodes.all_nodes(call.queue)
+    if "nodes" in options:
+        try:
+            names = set(expanded(options["nodes"]))
+        except ValueError:
+            raise Failed(f"sinfo: error: '{options['nodes']}' invalid entry for --nodes") from None
+        chosen = [node for node in chosen if node.name in names]
+    states: set[str] = set()
+    for typed in options.listed("states"):
+        named = [
+            state for state in _STATES.split(",") if state.startswith(typed.lower()) or typed.lower() == "all"
+        ]
+        if not named:
+            raise Failed(f'sinfo: error: Bad state string: "{typed}"\nsinfo: error: valid states: {_STATES}')
+        states |= {match for state in named for match in _MATCHES.get(state, (state,))}
+    if "dead" in options or "list-reasons" in options:
+        chosen = [node for node in chosen if node.is_down]
+    return [
+        node
+        for node in chosen
+        if node.state in (states or _SHORT) and not (node.is_down and "responding" in options)
+    ]
+
+
+def _lines(
+    call: Call, layout: Layout, partitions: list[Partition], chosen: list[Node], one_each: bool
+) -> list[Line]:
+    by_state, by_partition = layout.shows(*_STATE_FIELDS), one_each or layout.shows(*_OF_PARTITION)
+    shown = [
+        column.field
+        for column in layout.columns
+        if column.field.name in ("Features", "features_act", "GresUsed")
+    ]
+    if by_state and not one_each:
+        chosen = sorted(chosen, key=lambda node: list(_SHORT).index(node.state))
+    lines: dict[tuple[object, ...], Line] = {}
+    seen: set[object] = set()
+    for partition in partitions:
+        where = by_partition and partition.name
+        members = [
+            node for node in chosen if node.number in partition.nodes and (where, node.number) not in seen
+        ]
+        if not members and not one_each and not any(key[0] == where for key in lines):
+            lines[where,] = Line(call, partition, [])
+        for node in members:
+            seen.add((where, node.number))
+            alike = (
+                one_each and node.number,
+                by_state and node.state,
+                *(one.get(Line(call, partition, [node])) for one in shown),
+            )
+            lines.setdefault((where, *alike), Line(call, partition, [])).nodes.append(node)
+    return list(lines.values())

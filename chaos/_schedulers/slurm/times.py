@@ -1,0 +1,127 @@
+"""How Slurm reads and writes moments and lengths of time."""
+
+import re
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo
+
+from chaos._schedulers.call import Call
+from chaos._schedulers.jobs import EPOCH_S
+from chaos._units import SECOND_NS
+
+MINUTE_NS = 60 * SECOND_NS
+_UNITS_S = {"": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_NAMED_HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
+_CLOCK = r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}))? ?(?P<half>[ap]m)?"
+_DATES = (
+    r"(?P<year>[0-9]{4})-(?P<month>[0-9]{1,2})-(?P<day>[0-9]{1,2})",
+    r"(?P<month>[0-9]{2})[/.]?(?P<day>[0-9]{2})(?:[/.]?(?P<year>[0-9]{2}))?",
+    r"(?P<named>today|tomorrow)",
+    "",
+)
+
+
+def parse_limit_ns(text: str) -> int | None:
+    """Minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S, rounded up to a minute. None is no limit."""
+    if text.lower() in ("infinite", "unlimited", "-1"):
+        return None
+    found = re.fullmatch(r"(?:([0-9]{0,4})-)?([0-9]{1,6}(?::[0-9]{1,6}){0,2})", text)
+    if not found:
+        raise ValueError(text)
+    numbers = [int(number) for number in found[2].split(":")]
+    units_s = (3600, 60, 1) if found[1] is not None or len(numbers) == 3 else (60, 1)
+    seconds = 86_400 * int(found[1] or 0) + sum(map(int.__mul__, numbers, units_s))
+    return -(-seconds // 60) * MINUTE_NS or None
+
+
+def span(ns: int | None, *, short: bool = False) -> str:
+    """[D-]HH:MM:SS. squeue's short form drops what is zero in front: 1:02:03, 2:03."""
+    if ns is None:
+        return "UNLIMITED"
+    minutes, seconds = divmod(ns // SECOND_NS, 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 24:
+        return f"{hours // 24}-{hours % 24:02}:{minutes:02}:{seconds:02}"
+    if short:
+        return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+    return f"{hours:02}:{minutes:02}:{seconds:02}"
+
+
+def epoch_s(time_ns: int | None) -> int:
+    """Slurm keeps 0 for a time that is not known."""
+    return 0 if time_ns is None else EPOCH_S + time_ns // SECOND_NS
+
+
+def _zone(call: Call) -> tzinfo | None:
+    """The caller's time zone. None is this machine's."""
+    if "TZ" not in call.env:
+        return None if call.queue.runs_jobs else UTC
+    try:
+        return UTC if call.env["TZ"] == "UTC" else ZoneInfo(call.env["TZ"].removeprefix(":"))
+    except (KeyError, ValueError, OSError):
+        return UTC
+
+
+def _local(call: Call, time_ns: int) -> datetime:
+    return datetime.fromtimestamp(epoch_s(time_ns), _zone(call))
+
+
+def parse_moment_ns(call: Call, text: str, *, is_past: bool = False) -> int:
+    """A time on the run's clock. Raises ValueError with what Slurm prints.
+
+    A time of day or a date without a year means the next such, or with `is_past` today's or this year's.
+    """
+    now, typed = _local(call, call.queue.now_ns), text.strip().lower()
+    if found := re.fullmatch(r"now(?: ?([-+][0-9]{1,9}) ?([a-z]*))?", typed):
+        if (unit_s := _UNITS_S.get((found[2] or "").removesuffix("s"))) and found[2] != "s":
+            return call.queue.now_ns + max(min(int(found[1] or 0) * unit_s, 2**31), -EPOCH_S) * SECOND_NS
+        raise ValueError(f"Invalid time specification (pos=4): {text}")
+    if found := re.fullmatch(r"uts([0-9]{1,10})", typed):
+        return (int(found[1]) - EPOCH_S) * SECOND_NS
+    typed = re.sub("|".join(_NAMED_HOURS), lambda name: f"{_NAMED_HOURS[name[0]]}:00", typed)
+    found = next(filter(None, (re.fullmatch(f"{date}(?:[-t ]?{_CLOCK})?", typed) for date in _DATES)), None)
+    try:
+        if not found or not typed:
+            raise ValueError(text)
+        then = _filled_in(found.groupdict(), now, is_past)
+        return (min(int(then.timestamp()), 2**32) - EPOCH_S) * SECOND_NS
+    except (ValueError, OverflowError):
+        raise ValueError(f"Invalid time specification (pos=0): {text}") from None
+
+
+def _filled_in(parts: dict[str, str | None], now: datetime, is_past: bool) -> datetime:
+    given = {name: int(part) for name, part in parts.items() if part and part.isdecimal()}
+    if parts["half"]:
+        given["hour"] = given["hour"] % 12 + 12 * (parts["half"] == "pm")
+    then = datetime(
+        given.get("year", now.year) + 2000 * (given.get("year", 100) < 100),
+        given.get("month", now.month),
+        given.get("day", now.day),
+        given.get("hour", 0),
+        given.get("minute", 0),
+        given.get("second", 0),
+        tzinfo=now.tzinfo,
+    )
+    if parts.get("named"):
+        return then + timedelta(days=parts["named"] == "tomorrow")
+    if "year" in given or is_past or then >= now:
+        return then
+    return then.replace(year=now.year + 1) if "day" in given else then + timedelta(days=1)
+
+
+def date_line(call: Call) -> str:
+    """What a long listing starts with."""
+    return _local(call, call.queue.now_ns).strftime("%a %b %d %H:%M:%S %Y")
+
+
+def moment(call: Call, time_ns: int | None, missing: str = "Unknown") -> str:
+    if time_ns is None:
+        return missing
+    then, pattern = _local(call, time_ns), call.env.get("SLURM_TIME_FORMAT", "")
+    if pattern == "relative":
+        days = (then.date() - _local(call, call.queue.now_ns).date()).days
+        far = (
+            f"{then.day} %b %Y" if abs(days) > 365 else "%a %H:%M" if 0 < days < 7 else f"{then.day} %b %H:%M"
+        )
+        pattern = {-1: "Ystday %H:%M", 0: "%H:%M:%S", 1: "Tomorr %H:%M"}.get(days, far)
+    pattern = pattern.replace("%s", str(epoch_s(time_ns))) if "%" in pattern else "%Y-%m-%dT%H:%M:%S"
+    return then.strftime(pattern.encode("ascii", "replace").decode().replace("\0", ""))

@@ -1,0 +1,231 @@
+"""A job's facts in Slurm's words, worked out once for every output format."""
+
+import signal
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from chaos._schedulers.call import Call
+from chaos._schedulers.jobs import Exit, Job, Spell, Step
+from chaos._schedulers.node_names import node_list, node_name
+from chaos._schedulers.slurm import dependencies, notation, surroundings, times
+from chaos._schedulers.slurm.resources import Shape
+from chaos._units import SECOND_NS
+
+
+def exit_text(exit_: Exit | None) -> str:
+    return "" if exit_ is None else f"{exit_.code}:{exit_.signal}"
+
+
+def step_name(step: Step) -> str:
+    return "batch" if step.number is None else str(step.number)
+
+
+class JobView:
+    """One job, or the folded tasks of an array; as it is now, or in one of its spells.
+
+    `unit` is the letter of the unit for memory; without one, the largest that fits is used.
+    """
+
+    def __init__(
+        self, call: Call, jobs: Sequence[Job], spell: Spell | None = None, unit: str | None = None
+    ) -> None:
+        self.call, self.jobs, self.job, self.unit = call, jobs, jobs[0], unit
+        self.spell = spell or self.job.holding or self.job.spell
+        self.is_range = self.job.is_folded  # its id lists tasks
+        self.now_ns = call.queue.now_ns
+        self.user = call.queue.user
+        self.shape: Shape = self.job.details["shape"]
+
+    def asked(self, option: str, otherwise: str = "(null)") -> str:
+        return str(self.job.details.get(option) or otherwise)
+
+    def at(self, time_ns: int | None, missing: str = "Unknown") -> str:
+        return times.moment(self.call, time_ns, missing)
+
+    # Identity.
+
+    @cached_property
+    def tasks(self) -> str | None:
+        if not self.is_range:
+            return None if self.job.task is None else str(self.job.task)
+        return notation.task_list(self.call, self.jobs, with_throttle=all(job.is_folded for job in self.jobs))
+
+    @property
+    def id(self) -> str:
+        return f"{self.job.group}_[{self.tasks}]" if self.is_range else notation.job_id(self.job)
+
+    # State.
+
+    @property
+    def reason(self) -> str:
+        return ",".join(dict.fromkeys(map(self._reason, self.jobs)))
+
+    def _reason(self, job: Job) -> str:
+        if job.reason == "RaisedSignal":
+            return f"RaisedSignal:{job.spell.exit.signal}({signal.strsignal(job.spell.exit.signal)})"
+        if job.reason != "Resources" or job.state != "PENDING":
+            return job.reason
+        first = next(
+            one
+            for one in self.call.queue.active.values()
+            if one.reason == "Resources" and one.request.partition.name == job.request.partition.name
+        )
+        return "Resources" if first is job or (job.is_folded and first.group == job.group) else "Priority"
+
+    @property
+    def priority(self) -> int:
+        return int(not self.job.hold)
+
+    @property
+    def dependency(self) -> str:
+        return dependencies.shown(self.job, self.now_ns)
+
+    @property
+    def exit(self) -> Exit:
+        """As the controller has it: that of the script, where accounting has that of the job."""
+        spell = self.job.spell
+        if spell.state == "NODE_FAIL":
+            return Exit(signal=1)
+        is_stopped = (
+            spell.state not in ("COMPLETED", "FAILED") and spell.steps and spell.steps[0].number is None
+        )
+        return (spell.steps[0].exit or Exit()) if is_stopped else spell.exit
+
+    @property
+    def derived_exit(self) -> Exit:
+        exits = [step.exit for step in self.spell.steps if step.number is not None and step.exit]
+        return max(exits, default=Exit())
+
+    @property
+    def restarts(self) -> int:
+        return len(self.job.spells) - 1
+
+    # Times.
+
+    @property
+    def elapsed_ns(self) -> int:
+        return self.spell.elapsed_ns(self.now_ns) // SECOND_NS * SECOND_NS
+
+    @property
+    def left_ns(self) -> int | None:
+        return self.job.limit_ns and max(self.job.limit_ns - self.elapsed_ns, 0)
+
+    @property
+    def waited_ns(self) -> int:
+        spell = self.spell
+        until_ns = next(one for one in (spell.start_ns, spell.end_ns, self.now_ns) if one is not None)
+        return 0 if spell.eligible_ns is None else max(until_ns - spell.eligible_ns, 0)
+
+    @property
+    def start_ns(self) -> int | None:
+        """When it started, or else when it was cancelled or may begin."""
+        if self.spell.start_ns is not None:
+            return self.spell.start_ns
+        return self.spell.end_ns or (self.job.begin_ns if self.job.begin_ns > self.now_ns else None)
+
+    @property
+    def end_ns(self) -> int | None:
+        """When it ended, or else when its limit will end it."""
+        if self.spell.end_ns is not None or self.start_ns is None or self.job.limit_ns is None:
+            return self.spell.end_ns
+        return self.start_ns + self.job.limit_ns
+
+    # Resources.
+
+    @property
+    def nodes(self) -> str:
+        return node_list(self.spell.places)
+
+    @property
+    def batch_host(self) -> str:
+        return node_name(min(self.spell.places)) if self.spell.places else ""
+
+    @property
+    def node_count(self) -> int:
+        return len(self.spell.places) or self.shape.least_nodes
+
+    @property
+    def cpus(self) -> int:
+        return sum(self.spell.places.values()) or self.shape.cpus
+
+    @property
+    def memory_per_cpu_mb(self) -> int:
+        return notation.parse_memory_mb(self.asked("mem-per-cpu", "0")) or self.job.request.memory_per_cpu_mb
+
+    @property
+    def memory_per_node_mb(self) -> int:
+        return notation.parse_memory_mb(self.asked("mem", "0"))
+
+    def memory(self, size_mb: int) -> str:
+        return notation.memory(size_mb, self.unit)
+
+    def _total_memory_mb(self, cpus: int, nodes: int) -> int:
+        return (
+            self.memory_per_cpu_mb * cpus
+            or (self.memory_per_node_mb or self.call.queue.config.memory_mb) * nodes
+        )
+
+    @property
+    def requested(self) -> dict[str, int]:
+        """What Slurm calls TRES: the amounts that it tracks. Memory is in MiB."""
+        return self._amounts(self.shape.cpus, self.shape.least_nodes)
+
+    @property
+    def allocated(self) -> dict[str, int]:
+        amounts = self._amounts(self.cpus, self.node_count) if self.spell.places else {}
+        return {
+            name: n for name, n in amounts.items() if name != "mem" or self.call.queue.config.shares_memory
+        }
+
+    def _amounts(self, cpus: int, nodes: int) -> dict[str, int]:
+        amounts = {"cpu": cpus, "mem": self._total_memory_mb(cpus, nodes), "node": nodes, "billing": cpus}
+        return amounts | ({"gres/gpu": self.shape.gpus * nodes} if self.shape.gpus else {})
+
+    def of_step(self, step: Step) -> dict[str, int]:
+        cpus, nodes = sum(step.cpus.values()), len(step.cpus)
+        amounts = self._amounts(cpus, nodes) | ({} if self.call.queue.config.shares_memory else {"mem": 0})
+        return {name: amount for name, amount in amounts.items() if name != "billing"}
+
+    def tres(self, amounts: Mapping[str, int], *, in_order_of_name: bool = False) -> str:
+        names = sorted(amounts) if in_order_of_name else amounts
+        return ",".join(
+            f"{name}={self.memory(amounts[name]) if name == 'mem' else amounts[name]}" for name in names
+        )
+
+    @property
+    def tres_per_node(self) -> str:
+        if gpus := self.asked("gpus-per-node", ""):
+            return f"gres/gpu:{gpus}"
+        entries = self.asked("gres", "").split(",")
+        return ",".join(
+            f"gres/{one.removeprefix('gres/')}" for one in entries if one.lower() not in ("", "none")
+        )
+
+    @property
+    def tres_per_job(self) -> str:
+        return f"gres/gpu:{self.asked('gpus')}" if "gpus" in self.job.details else ""
+
+    @property
+    def tres_per_task(self) -> str:
+        names = {"cpus-per-task": "cpu", "gpus-per-task": "gres/gpu"}
+        return ",".join(
+            f"{name}={self.asked(option)}" for option, name in names.items() if option in self.job.details
+        )
+
+    @property
+    def oversubscribe(self) -> str:
+        return "NO" if self.job.request.is_exclusive else "OK"
+
+    # Files.
+
+    def pattern(self, stream: str) -> str:
+        """The name that was asked for `input`, `output` or `error`, with its letters not filled in."""
+        if self.job.script is None:
+            return ""
+        name = surroundings.output_pattern(self.job) if stream == "output" else self.asked(stream, "")
+        name = name or "/dev/null" * (stream == "input")
+        return name if name.startswith("/") or not name else f"{self.asked('chdir')}/{name}"
+
+    def file(self, stream: str) -> str:
+        pattern = self.pattern(stream) or self.pattern("output")
+        return pattern and str(surroundings.file_name(pattern, self.job, self.user))

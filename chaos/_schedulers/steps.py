@@ -1,0 +1,86 @@
+"""Keeps track of the processes of running steps: starts them, signals them, and sees each step end."""
+
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+from chaos._schedulers.jobs import Exit, Step
+from chaos._schedulers.processes import Launch, Processes
+
+_DRAIN_NS = 1_000_000  # for whatever passes on a task's output, before all that the task left is killed
+_ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL, signal.SIGTERM)
+
+
+class Timers(Protocol):
+    """The run's clock."""
+
+    @property
+    def now_ns(self) -> int: ...
+    def call_at(self, time_ns: int, action: Callable[[], None]) -> None: ...
+
+
+@dataclass
+class _Running:
+    on_end: Callable[[Sequence[Exit]], None]
+    kills_on_failure: bool
+    handles: list[object] = field(default_factory=list)  # for each task; none until they are launched
+    exits: dict[int, Exit] = field(default_factory=dict)  # by task
+
+
+class Steps:
+    """The steps that have not ended. Without `processes` none is ever launched."""
+
+    def __init__(self, timers: Timers, processes: Processes | None) -> None:
+        self._timers, self._processes = timers, processes
+        self._running: dict[Step, _Running] = {}
+
+    def open(
+        self, step: Step, on_end: Callable[[Sequence[Exit]], None], *, kills_on_failure: bool = False
+    ) -> None:
+        """`on_end` gets the exit of each task."""
+        step.start_ns = self._timers.now_ns
+        self._running[step] = _Running(on_end, kills_on_failure)
+
+    def launch(self, step: Step, launches: Sequence[Launch]) -> None:
+        assert self._processes is not None
+        if running := self._running.get(step):
+            running.handles = [
+                self._processes.start(launch, partial(self._task_exits, step, task))
+                for task, launch in enumerate(launches)
+            ]
+
+    def signal(self, step: Step, number: int, *, whole_tree: bool = True) -> None:
+        """A step that has no processes yet is taken to catch every signal but those that ask it to end."""
+        running = self._running.get(step)
+        if running and self._processes and running.handles:
+            for handle in running.handles:
+                self._processes.signal(handle, number, whole_tree)
+        elif number in _ENDING_SIGNALS:
+            self.end(step, Exit(signal=number))
+
+    def end(self, step: Step, exit_: Exit | None) -> None:
+        """Kills what is left of it. Tasks that had not ended get this exit; None: their node is gone."""
+        running = self._running.pop(step, None)
+        if running is None:
+            return
+        for handle in running.handles:
+            assert self._processes is not None
+            self._processes.kill(handle)
+        exits = [running.exits.get(task, exit_ or Exit(signal=signal.SIGKILL)) for task in range(step.tasks)]
+        worst = max(exits, key=lambda one: (one.signal, one.code))
+        step.end_ns, step.exit = self._timers.now_ns, None if exit_ is None else worst
+        if step.state == "RUNNING":
+            step.state = "CANCELLED" if worst.signal else "FAILED" if worst.code else "COMPLETED"
+        running.on_end(exits)
+        for watcher in step.watchers:
+            watcher()
+
+    def _task_exits(self, step: Step, task: int, exit_: Exit) -> None:
+        running = self._running[step]
+        running.exits[task] = exit_
+        if len(running.exits) == step.tasks:
+            self._timers.call_at(self._timers.now_ns + _DRAIN_NS, partial(self.end, step, exit_))
+        elif running.kills_on_failure and not exit_.is_success:
+            self.signal(step, signal.SIGTERM)

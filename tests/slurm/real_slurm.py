@@ -1,0 +1,193 @@
+"""A private, real Slurm 24.11 with accounting, from Debian's packages. It needs root, on Debian 12.
+
+Nothing is installed. The packages are unpacked under build/, and laid over /usr in namespaces that have
+only a loopback interface. The daemons are children of the first process there, and so end with it.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from suite import USER
+
+UNPACKED = Path(os.environ.get("SLURM_UNPACKED", Path(__file__).parents[2] / "build" / "slurm")).absolute()
+NODES = ("node001", "node002")
+_PACKAGES = {
+    "trixie": """slurmctld slurmd slurmdbd slurm-client slurm-wlm-basic-plugins slurm-wlm-mysql-plugin
+        slurmrestd munge libmunge2 libhwloc15 libjson-c5 libyaml-0-2 libc6 libstdc++6 libgcc-s1
+        libssl3t64 libpcre2-8-0 libsystemd0 libcap2 libzstd1 zlib1g libreadline8t64 libtinfo6 libnuma1""",
+    # slurmdbd 24.11.5 does not start on trixie's MariaDB.
+    "bookworm": "mariadb-server mariadb-server-core mariadb-client-core libmariadb3 liburing2 libaio1",
+}
+_SETTINGS = """
+    ClusterName=cluster SlurmctldHost=controller(127.0.0.1) SlurmUser=root FirstJobId=1001 MailProg=/bin/true
+    StateSaveLocation=/run/state SlurmdSpoolDir=/run/%n SlurmdPidFile=/run/%n.pid SelectType=select/cons_tres
+    ProctrackType=proctrack/linuxproc TaskPlugin=task/none JobAcctGatherType=jobacct_gather/linux
+    SlurmdParameters=config_overrides ReturnToService=2 AccountingStoreFlags=job_comment
+    AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=127.0.0.1"""
+_DATABASE = ("--no-defaults", "--user=root", "--datadir=/run/database", "--innodb-log-file-size=8M")
+
+
+def unpack() -> None:
+    """Downloads the packages from the mirror that apt is set to use."""
+    if UNPACKED.exists():
+        return
+    uris = _run("apt-get", "indextargets", "--format", "$(REPO_URI)").split()
+    mirror = next(uri for uri in uris if "security" not in uri)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "lists" / "partial").mkdir(parents=True)
+        keys = "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
+        (folder / "sources.list").write_text(
+            "".join(f"deb {keys} {mirror} {suite} main\n" for suite in _PACKAGES)
+        )
+        places = {
+            "Etc::sourcelist": "sources.list",
+            "Etc::sourceparts": "-",
+            "State::lists": "lists",
+            "Cache": "",
+        }
+        apt = ["apt-get", "-qq", *(f"-oDir::{key}={folder / path}" for key, path in places.items())]
+        _run(*apt, "update")
+        wanted = [f"{package}/{suite}" for suite, names in _PACKAGES.items() for package in names.split()]
+        _run(*apt, "download", *wanted, cwd=folder)
+        for package in folder.glob("*.deb"):
+            _run("dpkg", "--extract", package, folder / "tree")
+        for daemon in (folder / "tree/usr/sbin").glob("*-wlm"):
+            daemon.with_name(daemon.name.removesuffix("-wlm")).symlink_to(daemon.name)
+        UNPACKED.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(folder / "tree", UNPACKED)
+
+
+def isolate() -> None:
+    """Starts this program afresh in namespaces of its own, unless it is there already."""
+    if os.getpid() != 1:
+        unpack()
+        spaces = "--net --mount --uts --ipc --pid --fork --mount-proc --kill-child"
+        os.execvp("unshare", ["unshare", *spaces.split(), sys.executable, *sys.argv])
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("this is not a private network, so no Slurm is started")
+
+
+def _run(*argv, **options) -> str:
+    done = subprocess.run(argv, capture_output=True, text=True, check=False, **options)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, argv))}: {done.stderr}")
+    return done.stdout
+
+
+def wait_for(line: str) -> None:
+    for _ in range(300):
+        if subprocess.run(line, shell=True, capture_output=True, check=False).returncode == 0:
+            return
+        time.sleep(0.2)
+    raise TimeoutError(line)
+
+
+class RealSlurm:
+    """Call `isolate` first, and `reset` before each use."""
+
+    def __init__(self) -> None:
+        self._daemons: dict[str, subprocess.Popen] = {}
+        self._lay_out_files()
+        _run("ip", "link", "set", "lo", "up")
+        _run("ip", "address", "add", "127.0.0.2/8", "dev", "lo")  # or getaddrinfo finds no IPv4 at all
+        socket.sethostname("controller")
+        _run("mungekey", "--create", "--keyfile=/run/munge/key")
+        _run("munged", "--force", *(f"--{what}-file=/run/munge/{what}" for what in ("key", "log", "seed")))
+        _run("mariadb-install-db", *_DATABASE, "--skip-test-db", "--force")
+        self.start("mariadbd", *_DATABASE, "--skip-networking", "--socket=/run/mysqld/mysqld.sock")
+        wait_for("test -S /run/mysqld/mysqld.sock")
+        self._configure(["NodeName=node[001-002]"])
+        self.start("slurmdbd", "-D")
+        wait_for("sacctmgr list cluster")
+        for entity in ("cluster cluster", "account proj", f"user {USER} account=proj"):
+            self.admin(f"sacctmgr -i add {entity}")
+
+    def _lay_out_files(self) -> None:
+        for place in ("/run", "/sys/fs/cgroup", "/mnt"):
+            _run("mount", "-t", "tmpfs", "-o", "mode=755", "none", place)
+        for name in ("etc/slurm", "munge", "mysqld", "database"):
+            Path("/run", name).mkdir(parents=True)
+        files = {
+            "passwd": f"root:x:0:0::/root:/bin/sh\n{USER}:x:1000:1000::/mnt:/bin/sh\n"
+            "nobody:x:65534:65534::/:/bin/sh",
+            "group": f"root:x:0:\n{USER}:x:1000:\nnogroup:x:65534:",
+            "hosts": f"127.0.0.1 localhost controller {' '.join(NODES)}",
+            "slurm/cgroup.conf": "CgroupPlugin=disabled",
+            "slurm/gres.conf": "Name=gpu File=/dev/null,/dev/zero",
+            "slurm/slurmdbd.conf": "DbdHost=localhost\nSlurmUser=root\nStorageType=accounting_storage/mysql\n"
+            "StorageHost=localhost\nStorageUser=root",
+            "slurm/slurm.conf": "",
+        }
+        for name, text in files.items():
+            Path("/run/etc", name).write_text(text + "\n")
+        Path("/run/etc/slurm/slurmdbd.conf").chmod(0o600)
+        for ours, place in ((UNPACKED / "usr", "/usr"), ("/run/etc", "/etc")):
+            _run("mount", "-t", "overlay", "-o", f"lowerdir={ours}:{place}", "none", place)
+        os.environ["SLURM_CONF"] = "/run/slurm.conf"  # /etc cannot be written, and each site has its own
+
+    def _configure(self, site: list[str]) -> None:
+        lines = [*_SETTINGS.split(), "NodeName=DEFAULT CPUs=32 RealMemory=128000"]
+        for line in site:
+            if line.startswith("NodeName="):
+                names = line.split()[0].removeprefix("NodeName=")
+                line += f" NodeHostname=controller NodeAddr=127.0.0.1 Port={names.replace('node', '17')}"
+            lines.append(line.replace("17[001-002]", "[17001-17002]"))
+        Path("/run/slurm.conf").write_text("\n".join(lines) + "\n")
+        for name in ("cgroup.conf", "gres.conf", "slurmdbd.conf"):
+            shutil.copy(f"/etc/slurm/{name}", "/run")
+
+    def start(self, *argv: str) -> None:
+        with open("/run/daemons.log", "a") as log:
+            self._daemons[argv[-1] if argv[0] == "slurmd" else argv[0]] = subprocess.Popen(
+                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def stop(self, name: str) -> None:
+        if daemon := self._daemons.pop(name, None):
+            daemon.terminate()
+            daemon.wait()
+
+    def admin(self, line: str) -> str:
+        return _run("sh", "-c", line, cwd="/run")
+
+    def reset(self, site: list[str], submit_limit: int = -1) -> None:
+        """Afterwards no job is known, even to accounting, and the next has the id 1001."""
+        if "slurmctld" in self._daemons:
+            self.admin(f"scancel -u {USER}; scancel -u root; sleep 1; scancel --full --signal=KILL -u {USER}")
+            wait_for('test -z "$(squeue -ah)"')
+        for name in ("slurmctld", *NODES):
+            self.stop(name)
+        tables = (f"DELETE FROM cluster_{name}_table;" for name in ("job", "step", "suspend", "event"))
+        _run(
+            "mariadb",
+            "--no-defaults",
+            "--socket=/run/mysqld/mysqld.sock",
+            "slurm_acct_db",
+            input="".join(tables),
+        )
+        self.admin(f"sacctmgr -i modify user {USER} set MaxSubmit={submit_limit} || true")  # 1 if unchanged
+        for name in ("state", *NODES):
+            shutil.rmtree(Path("/run", name), ignore_errors=True)
+            Path("/run", name).mkdir()
+        self._configure(site)
+        self.start("slurmctld", "-D", "-c", "-i")
+        wait_for("scontrol ping")
+        for node in NODES:
+            self.start("slurmd", "-D", "-N", node)
+        wait_for('test "$(sinfo -h -p batch -o %D%t)" = 2idle')
+
+    def as_user(
+        self, argv: list[str], folder: Path, env: dict[str, str] | None = None, **options
+    ) -> subprocess.Popen:
+        for path in (folder, *folder.rglob("*")):
+            os.chown(path, 1000, 1000)
+        basics = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "USER": USER, "LOGNAME": USER, "TZ": "UTC"}
+        env = basics | {"SLURM_CONF": os.environ["SLURM_CONF"]} | (env or {})
+        return subprocess.Popen(argv, cwd=folder, env=env, user=1000, group=1000, extra_groups=[], **options)

@@ -1,0 +1,51 @@
+"""Runs cases on a real Slurm and rewrites their answers: `record.py [NAME...]`, or `make record-slurm`."""
+
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import suite
+from real_slurm import RealSlurm, isolate, wait_for
+
+
+def _bring_about(event: str, slurm: RealSlurm) -> threading.Timer:
+    """Returns the timer that puts things right again."""
+    if event == "crash":
+        slurm.admin("scontrol update NodeName=node001 State=DOWN Reason='Not responding'")
+        return threading.Timer(suite.REPAIR_S, slurm.admin, ["scontrol update NodeName=node001 State=RESUME"])
+    if event == "preempt":
+        slurm.admin("srun --partition=urgent --nodes=2 --exclusive true")
+        return threading.Timer(0, wait_for, ["true"])
+    daemon = {"controller": "slurmctld", "accounting": "slurmdbd"}[event]
+    slurm.stop(daemon)
+    return threading.Timer(suite.OUTAGE_S[event], slurm.start, [daemon, "-D"])
+
+
+def record(case: suite.Case, slurm: RealSlurm) -> None:
+    lines, settings = suite.SITES[case.header("site", "plain")]
+    slurm.reset(lines, settings.get("submit_limit", -1))
+    work, into = Path(tempfile.mkdtemp(dir="/mnt")), Path(tempfile.mkdtemp(dir="/mnt"))
+    into.chmod(0o777)
+    # The shell asks for an event on descriptor 7, and waits on 8 until it has come about.
+    (into / "case.sh").write_text("exec 7>&1 8<&0\n" + case.script("echo >&7; read -r <&8", into))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    timers = []
+    with slurm.as_user(["bash", "-c", f". {into}/case.sh; echo end >&7"], work, **pipes) as shell:
+        while shell.stdout.readline() == b"\n":
+            timers.append(_bring_about(case.header("event"), slurm))
+            timers[-1].start()
+            shell.stdin.write(b"\n")
+    for timer in timers:
+        timer.join()
+    case.write(suite.answers(into))
+
+
+if __name__ == "__main__":
+    isolate()
+    real = RealSlurm()
+    for one in suite.cases():
+        if one.name in sys.argv[1:] or not sys.argv[1:]:
+            print(one.name, flush=True)
+            record(one, real)
