@@ -154,8 +154,8 @@ static void emit_entry(uint32_t number, const Condition *condition) {
     program.items[start].jf = program.count - start - 1;
 }
 
-/* Runs in a tree's first process. All its descendants inherit the filter. */
-void calls_install_filter(void) {
+/* Which calls are in it depends on whether files are watched. */
+void calls_build_filter(void) {
     load(offsetof(struct seccomp_data, arch));
     emit(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0);
     finish(SECCOMP_RET_TRAP); /* the 32-bit interface, whose numbers mean other things: see turn.c */
@@ -166,6 +166,10 @@ void calls_install_filter(void) {
     emit(BPF_JMP | BPF_JGT | BPF_K, NR_LAST_KNOWN, 0, 1);
     finish(SECCOMP_RET_ERRNO | ENOSYS);
     finish(SECCOMP_RET_ALLOW);
+}
+
+/* Runs in a tree's first process. All its descendants inherit the filter. */
+void calls_install_filter(void) {
     struct sock_fprog filter = {program.count, program.items};
     /* Speed: without SPEC_ALLOW, some kernels turn on costly defences that are meant for sandboxes. */
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||

@@ -26,6 +26,7 @@ static void configure(void) {
     commands_configure(stub, commands, refused);
     addresses_configure(allowed);
     watch_configure(folder, asked, log);
+    calls_build_filter();
     cpu_start();
     free(commands);
     free(refused);

@@ -175,6 +175,7 @@ bool call_expired(Thread *t);
 Time call_remaining(Thread *t);
 
 /* calls.c */
+void calls_build_filter(void);
 void calls_install_filter(void);
 const char *calls_name(long number);
 Verdict calls_dispatch(Thread *t);

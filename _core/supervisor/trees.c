@@ -55,6 +55,7 @@ static void close_all_but_streams(void) {
 
 /* Runs in the new process. Until its first stop, it reports a failure by exiting with the errno. */
 static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3], int traced) {
+    prctl(PR_SET_TSC, PR_TSC_ENABLE); /* nobody could give rdtsc its result yet */
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
     if (!spawn->foreground) setsid();
     char byte;
@@ -94,6 +95,7 @@ static pid_t start(const Spawn *spawn, int folder, const int streams[3]) {
     while (status >> 16 != PTRACE_EVENT_SECCOMP) {
         if (waitpid(pid, &status, __WALL) < 0) continue;
         if (!WIFSTOPPED(status)) fatal("cannot prepare a process: %s", strerror(WEXITSTATUS(status)));
+        if (WSTOPSIG(status) == SIGSEGV) fatal("a new process crashed before its program began");
         if (status >> 16 != PTRACE_EVENT_SECCOMP) ptrace(PTRACE_CONT, pid, 0, 0);
     }
     return pid;
