@@ -20,11 +20,12 @@ cdef class EventBase:
     cdef unsigned char has_value
     cdef unsigned char is_defused
 
-    # Speed trick: most events have one or two callbacks, and no list is made until somebody asks for it.
-    # While `unlisted`, the callbacks are `act` if `acts`, and then the `notify` of the `waiter` if there is one.
+    # Speed trick: no list of bound methods is made until somebody asks for it. While `unlisted`, the callbacks
+    # are `act` if `acts`, then the `notify` of the `waiter`, and then that of each of the `later_waiters`.
     cdef unsigned char unlisted
     cdef unsigned char acts
-    cdef EventBase waiter
+    cdef EventBase waiter  # or None
+    cdef list later_waiters  # or None, as it is for most events
     cdef object listed  # otherwise this is SimPy's `callbacks`: a list, or None once the event is processed
 
     cdef PyObject* maker  # the Maker that wants it back, or NULL
@@ -37,6 +38,7 @@ cdef class EventBase:
 
     cdef object callback_list(self)
     cdef bint wait_for(self, object event) except -1
+    cdef bint drop_waiter(self, EventBase waiter) except -1
     cdef int settle(self, int result, object value) except -1
     cdef int succeed_with(self, object value) except -1
 
@@ -45,8 +47,8 @@ cdef class EventBase:
 
     cdef inline void begin(self, env) noexcept:
         self.env, self.unlisted, self.acts = env, True, False
-        if self.listed is not None or self.waiter is not None:
-            self.listed = self.waiter = None
+        if self.listed is not None or self.waiter is not None or self.later_waiters is not None:
+            self.listed = self.waiter = self.later_waiters = None
 
     cdef inline void hold(self, int result, value) noexcept:
         self.result, self.has_value = result, True
@@ -95,4 +97,7 @@ cdef class Maker:
 
 cdef object new_event(object env)
 cdef object new_timeout(object env, object delay, object value)
+cdef object new_all_of(object env, object events)
+cdef object new_any_of(object env, object events)
+cdef object new_interrupt(object cause)
 cdef object copy_of(object error)

@@ -21,6 +21,7 @@ from simpy.events import AnyOf as SimpyAnyOf
 from simpy.events import Condition as SimpyCondition
 from simpy.events import Event as SimpyEvent
 from simpy.events import Timeout as SimpyTimeout
+from simpy.exceptions import Interrupt
 
 from chaos._core.simpy.roles import StandIn, confer, stand_in
 
@@ -33,6 +34,7 @@ cdef extern from *:
     bint is_weakly_held "chaos_is_weakly_held"(object) noexcept
 
 cdef object all_events = SimpyCondition.all_events, any_events = SimpyCondition.any_events
+cdef object _new_exception = Interrupt.__new__
 # Views of other fields, which a copy must not set.
 cdef frozenset _DERIVED = frozenset(["triggered", "processed", "ok", "defused", "value", "is_alive", "target"])
 
@@ -79,7 +81,9 @@ cdef class EventBase:
             listed = [self.act_callback()] if self.acts else []
             if self.waiter is not None:
                 listed.append(self.waiter.notify_callback())
-            self.listed, self.unlisted, self.acts, self.waiter = listed, False, False, None
+            for waiter in self.later_waiters or ():
+                listed.append((<EventBase>waiter).notify_callback())
+            _list_callbacks(self, listed)
         return self.listed
 
     cdef bint wait_for(self, event) except -1:
@@ -87,16 +91,33 @@ cdef class EventBase:
         cdef EventBase ours
         if role_of(event) >= EVENT:
             ours = <EventBase>event
-            if ours.unlisted and ours.waiter is None:
-                ours.waiter = self
+            if ours.unlisted:
+                if ours.later_waiters is not None:
+                    ours.later_waiters.append(self)
+                elif ours.waiter is not None:
+                    ours.later_waiters = [self]
+                else:
+                    ours.waiter = self
                 return True
-            callbacks = ours.callback_list()
+            callbacks = ours.listed
         else:
             callbacks = event.callbacks
         if callbacks is None:
             return False
         callbacks.append(self.notify_callback())
         return True
+
+    cdef bint drop_waiter(self, EventBase waiter) except -1:
+        """For an event that is `unlisted`. Returns whether that one was waiting."""
+        cdef Py_ssize_t place
+        if self.waiter is waiter:
+            self.waiter = None
+            return True
+        for place in range(0 if self.later_waiters is None else len(self.later_waiters)):
+            if self.later_waiters[place] is waiter:
+                del self.later_waiters[place]
+                return True
+        return False
 
     @property
     def callbacks(self):
@@ -105,7 +126,7 @@ cdef class EventBase:
 
     @callbacks.setter
     def callbacks(self, callbacks):
-        self.listed, self.unlisted, self.acts, self.waiter = callbacks, False, False, None
+        _list_callbacks(self, callbacks)
 
     # Triggering.
 
@@ -297,8 +318,8 @@ cdef class ConditionBase(EventBase):
             if role < EVENT or (<EventBase>event).listed is not None:
                 if (callbacks := event.callbacks) and (check := self._check) in callbacks:
                     callbacks.remove(check)
-            elif (<EventBase>event).waiter is self:
-                (<EventBase>event).waiter = None
+            else:
+                (<EventBase>event).drop_waiter(self)
             if role == CONDITION:
                 (<ConditionBase>event).stop_listening()
             elif role < EVENT and isinstance(event, SimpyCondition):
@@ -387,6 +408,7 @@ confer(
 )
 
 cdef Maker _events = Maker(Event), _timeouts = Maker(Timeout), _conditions = Maker(Condition)
+cdef Maker _all_ofs = Maker(AllOf), _any_ofs = Maker(AnyOf)
 
 
 cdef object new_event(env):
@@ -405,19 +427,42 @@ cdef object new_timeout(env, delay, value):
     return timeout
 
 
+cdef object new_all_of(env, events):
+    return _new_condition(_all_ofs, env, all_events, tuple(events)) if _all_ofs.is_usable() else AllOf(env, events)
+
+
+cdef object new_any_of(env, events):
+    return _new_condition(_any_ofs, env, any_events, tuple(events)) if _any_ofs.is_usable() else AnyOf(env, events)
+
+
 cdef object _join(EventBase event, evaluate, other):
-    if not (_conditions.is_usable() and role_of(event)):
-        return Condition(event.env, evaluate, [event, other])
-    condition = _conditions.make()
-    (<ConditionBase>condition).start(event.env, evaluate, (event, other))
+    if _conditions.is_usable() and role_of(event):
+        return _new_condition(_conditions, event.env, evaluate, (event, other))
+    return Condition((<object>event).env, evaluate, [event, other])
+
+
+cdef object _new_condition(Maker maker, env, evaluate, tuple events):
+    condition = maker.make()
+    (<ConditionBase>condition).start(env, evaluate, events)
     return condition
+
+
+cdef object new_interrupt(cause):
+    """Speed trick: Interrupt's constructor is in Python, and only repeats what `__new__` has done."""
+    return _new_exception(Interrupt, cause)
 
 
 cdef object copy_of(error):
     """Each process that a failure reaches gets an exception of its own, so that it has its own traceback."""
-    copy = type(error)(*error.args)
+    args = error.args
+    copy = new_interrupt(args[0]) if type(error) is Interrupt and len(args) == 1 else type(error)(*args)
     copy.__cause__ = error
     return copy
+
+
+cdef inline void _list_callbacks(EventBase event, callbacks) noexcept:
+    event.listed, event.unlisted, event.acts = callbacks, False, False
+    event.waiter = event.later_waiters = None
 
 
 cdef object _missing(event, str name):

@@ -5,7 +5,7 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_DECREF
 
-from chaos._core.simpy.events cimport FAILED, SUCCEEDED, EventBase, Maker, copy_of
+from chaos._core.simpy.events cimport FAILED, SUCCEEDED, EventBase, Maker, copy_of, new_interrupt
 from chaos._core.simpy.roles cimport ENVIRONMENT, EVENT, PROCESS, has_own, role_of
 from chaos._core.simpy.timeline cimport URGENT, Timeline, active_process, is_ours
 
@@ -14,7 +14,6 @@ import traceback
 from simpy.events import Initialize as SimpyInitialize
 from simpy.events import Interruption as SimpyInterruption
 from simpy.events import Process as SimpyProcess
-from simpy.exceptions import Interrupt
 
 from chaos._core.simpy.events import Event
 from chaos._core.simpy.roles import confer, stand_in
@@ -80,6 +79,9 @@ cdef class ProcessBase(EventBase):
     cdef object send_slowly(self, event):
         """`_send`, for a failure, an event that is not ours, or something that only acts like a generator."""
         try:
+            if role_of(event) >= EVENT and (<EventBase>event).result == FAILED and (<EventBase>event).has_value:
+                (<EventBase>event).is_defused = True
+                return self._generator.throw(copy_of((<EventBase>event).payload))
             if event._ok:
                 return self._generator.send(event._value)
             event._defused = True
@@ -125,7 +127,7 @@ cdef class ProcessBase(EventBase):
         else:
             interruption = <InterruptionBase>_interruptions.make()
             interruption.begin(env)
-            interruption.hold(FAILED, Interrupt(cause))
+            interruption.hold(FAILED, new_interrupt(cause))
             interruption.process, interruption.acts, interruption.is_defused = self, True, True
             (<Timeline>env).add(interruption, URGENT, 0)
 
@@ -140,8 +142,7 @@ cdef class InterruptionBase(EventBase):
         if role_of(self.process) == PROCESS:
             process = <ProcessBase>self.process
             if not process.has_value and role_of(process._target) >= EVENT:
-                if (<EventBase>process._target).waiter is process:
-                    (<EventBase>process._target).waiter = None
+                if (<EventBase>process._target).drop_waiter(process):
                     return process.notify(self)
         self._interrupt(self)
         return 0

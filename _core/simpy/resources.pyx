@@ -30,7 +30,6 @@ cdef enum Side:  # which of a resource's two queues
     GETS
 
 cdef tuple _QUEUE = ("put_queue", "get_queue"), _SERVE = ("_trigger_put", "_trigger_get"), _TRY = ("_do_put", "_do_get")
-cdef object _ANY_ITEM = store.FilterStoreGet.__init__.__defaults__[0]
 
 
 cdef class ClaimBase(EventBase):
@@ -387,6 +386,10 @@ cdef Maker _store_puts = Maker(StorePut), _store_gets = Maker(StoreGet), _filter
 cdef Maker _container_puts = Maker(ContainerPut), _container_gets = Maker(ContainerGet)
 
 
+def _any_item(item):
+    return True
+
+
 cdef object _move_amount(resource, amount, Maker maker, int side):
     state = _state_of(resource, maker, side)
     if state is None or amount <= 0:
@@ -477,7 +480,7 @@ class PriorityStore(store.PriorityStore, Store):
 
 @stand_in
 class FilterStore(store.FilterStore, Store):
-    def get(self, filter=_ANY_ITEM):
+    def get(self, filter=_any_item):
         """Takes the first item that the function accepts, once there is one. It is the event's value."""
         state = _state_of(self, _filter_gets, GETS)
         if state is None:

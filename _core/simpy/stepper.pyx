@@ -4,7 +4,9 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 
-from chaos._core.simpy.events cimport FAILED, SUCCEEDED, EventBase, Maker, copy_of, new_event, new_timeout
+from chaos._core.simpy.events cimport (
+    FAILED, SUCCEEDED, EventBase, Maker, copy_of, new_all_of, new_any_of, new_event, new_timeout,
+)
 from chaos._core.simpy.processes cimport new_process
 from chaos._core.simpy.resources cimport adopt
 from chaos._core.simpy.roles cimport ENVIRONMENT, EVENT, FOREIGN, has_own, role_of
@@ -15,7 +17,6 @@ import copyreg
 import simpy
 from simpy.core import EmptySchedule, Environment, StopSimulation
 
-from chaos._core.simpy.events import AllOf, AnyOf
 from chaos._core.simpy.roles import confer
 
 cdef extern from "Python.h":
@@ -32,9 +33,9 @@ cdef class Stepper(Timeline):
     """Comes before `simpy.Environment` among the bases of ours."""
 
     def __init__(self, initial_time=0):
-        if self._agenda is None and not self.is_empty():  # it is being used again
-            self._queue = []
-        self._active_proc = None
+        if self._agenda is not None or self.queue.sequence:  # some models start over by calling this again
+            self._agenda = None
+            self.reset()
         self.set_time(initial_time)
 
     def event(self):
@@ -51,11 +52,11 @@ cdef class Stepper(Timeline):
 
     def all_of(self, events):
         """An event that happens once all of these have."""
-        return AllOf(self, events)
+        return new_all_of(self, events)
 
     def any_of(self, events):
         """An event that happens once any of these has."""
-        return AnyOf(self, events)
+        return new_any_of(self, events)
 
     def schedule(self, event, priority=NORMAL, delay=0):
         """Has the event processed after this delay. Among events of one time, a lower priority comes first."""
@@ -164,15 +165,33 @@ cdef inline bint _step(Stepper env) except -1:
 
 cdef inline int _call_unlisted(Stepper env, EventBase event) except -1:
     cdef EventBase waiter = event.waiter
+    cdef list later_waiters = event.later_waiters
     event.unlisted, event.waiter = False, None
+    if later_waiters is not None:
+        event.later_waiters = None
     if event.acts:
         event.acts = False
         try:
-            event.act()
+            event.act()  # a store's filter, say, may stop the run
         except StopSimulation:
-            _put_off(env, event, [] if waiter is None else [waiter.notify_callback()])
+            waiters = [one for one in (waiter, *(later_waiters or ())) if one is not None]
+            _put_off(env, event, [(<EventBase>one).notify_callback() for one in waiters])
             raise
-    return 0 if waiter is None else waiter.notify(event)
+    if later_waiters is None:
+        return 0 if waiter is None else waiter.notify(event)
+    return _notify_all(env, event, later_waiters if waiter is None else [waiter, *later_waiters])
+
+
+cdef int _notify_all(Stepper env, EventBase event, list waiters) except -1:
+    cdef Py_ssize_t called = 0
+    try:
+        for waiter in waiters:
+            called += 1
+            (<EventBase>waiter).notify(event)
+    except StopSimulation:
+        _put_off(env, event, [(<EventBase>waiter).notify_callback() for waiter in waiters[called:]])
+        raise
+    return 0
 
 
 cdef int _process_any(Stepper env, event) except -1:

@@ -54,6 +54,7 @@ cdef class Timeline:
     cdef readonly dict _processes  # that have begun and not ended
     cdef readonly dict _lenders  # each Resource that has given out a slot
 
+    cdef int reset(self) except -1
     cdef int set_time(self, object time) except -1
     cdef int catch_up(self) except -1
     cdef int add_any(self, object event, object priority, object delay) except -1

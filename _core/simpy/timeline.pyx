@@ -26,8 +26,14 @@ cdef class Timeline:
     """The state of an environment. Its attributes have the names that SimPy's own code expects."""
 
     def __cinit__(self):
+        self.reset()
+
+    cdef int reset(self) except -1:
         self.queue, self.slots, self.free_slots, self.heap = Queue(), [], Fifo(), []
-        self.form, self.kernel_ns = INT, &self.time_ns
+        self.time, self.form, self.time_object, self.earliest, self.heap_only = 0, INT, None, 0, False
+        self.kernel_ns = &self.time_ns
+        self.kernel = self._active_proc = self._processes = self._lenders = None
+        return 0
 
     cdef int set_time(self, time) except -1:
         self.time, self.time_object, self.time_ns = rough(time), time, self.kernel_ns[0]

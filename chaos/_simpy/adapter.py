@@ -210,7 +210,7 @@ class SimpyHost(Host):
                 books = self.books
                 names = books.items.name(operation.item), books.resources.name(operation.resource)
                 again = event, operation.work, *names, operation.value, operation.effect
-                event.callbacks = _RestartOnWait(partial(operation.asked_at._ask, *again))  # type: ignore[arg-type]
+                event.callbacks = _RestartOnWait(partial(operation.asked_at._ask, *again))
 
     # Resources.
 

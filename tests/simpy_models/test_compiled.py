@@ -113,6 +113,15 @@ def test_an_environment_that_is_dropped_is_freed(lib):
     assert watched() is None
 
 
+def test_an_environment_may_start_over(lib):
+    env = lib.Environment()
+    env.timeout(9)
+    env.run(until=5)
+    env.__init__(1)
+    env.timeout(1)
+    assert (env.run(), env.now) == (None, 2)
+
+
 def calls_when_patched(lib, classes, choose, name):
     """How often a method is called, if it is wrapped after the model has warmed up."""
     env = lib.Environment()

@@ -101,7 +101,7 @@ THREE_DAYS = 259_200  # seconds, and so more polls than the 200,000 events that 
         ("while work: yield env.timeout(3600 * work.pop())", "env.timeout"),
         ("while left > 0 and work: left -= 1; yield env.timeout(3600)", "env.timeout"),
         (
-            "for hour in itertools.count(1):\n         yield env.timeout(3600)\n         if hour == 72: break",
+            "for n in itertools.count(1):\n         yield env.timeout(3600)\n         if n == 72: break",
             "poll",
         ),
     ],
@@ -127,7 +127,8 @@ def test_nor_does_a_long_loop_that_takes_no_time(run_model):
         "while len(samples) > 0 or left: yield env.timeout(7)",  # a distance that grows
         "while (luck := random.random()) < 2 and luck < 2: yield env.timeout(7)",  # one that wanders
         "while True:\n         for _ in range(1000): yield env.timeout(1)",
-        "env.process(env.timeout(1e9) for _ in 'a')\n        while True: yield env.timeout(0)",  # it cannot come
+        # A timer that cannot come, since the clock stands still.
+        "env.process(env.timeout(1e9) for _ in 'a')\n        while True: yield env.timeout(0)",
     ],
 )
 def test_a_real_spin_is_caught_quickly(run_model, job):
