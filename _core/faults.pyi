@@ -1,6 +1,8 @@
 from enum import IntEnum
 from typing import Any
 
+AT_RANDOM: int
+
 class Effect(IntEnum):
     EFFECT_FAIL = 0
     EFFECT_CRASH = 1

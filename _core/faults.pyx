@@ -9,6 +9,10 @@ from chaos._core.operation cimport (
 )
 from chaos._core.table cimport Table
 
+cdef enum:
+    _AT_RANDOM = -2
+AT_RANDOM = _AT_RANDOM  # as `into_ns`: it strikes at any point of the work, as a crash does
+
 cdef struct Earlier:
     bint known
     double value
@@ -162,7 +166,7 @@ cdef void _break(Fault fault, Try* now, int64_t elapsed_ns, double share) noexce
         if fault.into_ns >= 0 or elapsed_ns:
             elapsed_ns = max(fault.into_ns, elapsed_ns)
             now.duration_ns = elapsed_ns if reach_ns == NEVER else min(elapsed_ns, reach_ns)
-        elif fault.effect == EFFECT_CRASH and reach_ns != NEVER:
+        elif (fault.effect == EFFECT_CRASH or fault.into_ns == _AT_RANDOM) and reach_ns != NEVER:
             # A crash comes at any point of the work, but inside the fault's window.
             now.duration_ns = <int64_t>(share * max(min(reach_ns, fault.until_ns - now.started_ns), 0))
     if not fault.silent:

@@ -143,7 +143,7 @@ cdef class ClusterBridge(Bridge):
         if op.role != REMOTE:
             return Bridge.settle(self, op, fate)
         cause = None if fate == SUCCEEDED else self.ledger.texts[op.now.cause]
-        self.on_job_end(op.serial, cause, op.resource if op.now.killed else None, op.now.fault - 1)
+        self.on_job_end(op.serial, cause, op.resource if op.now.killed else None)
         return 0
 
     cdef int crash(self, int32_t resource, int32_t cause) except -1:
@@ -167,5 +167,5 @@ cdef class ClusterBridge(Bridge):
     def on_job_start(self, job, places, script_in_ns):
         """`script_in_ns` is None if no script is to run."""
 
-    def on_job_end(self, job, cause, node, fault):
-        """`node` is given if the job was killed, and `fault` is the index of the last that hit it, or -1."""
+    def on_job_end(self, job, cause, node):
+        """`node` is given if the job was killed there."""

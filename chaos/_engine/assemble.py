@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from chaos._core.draws import stream_key
-from chaos._core.faults import Effect, Fault, Per
+from chaos._core.faults import AT_RANDOM, Effect, Fault, Per
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
 from chaos._core.site import Site
-from chaos._engine.plan import FaultPlan, Plan, SiteSpec, Watch
+from chaos._engine.plan import PREEMPTED, FaultPlan, Plan, SiteSpec, Watch
 
 _TRAITS = (
     "is_resource",
@@ -77,6 +77,9 @@ def _site(spec: SiteSpec, kernel: Kernel) -> Site:
 
 def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:
     values = plan.values
+    if values["effect"] == "preempt":  # a failure at any point of the work, whose cause the scheduler knows
+        into_ns = AT_RANDOM if values["into"] is None else values["into"]
+        values = values | {"effect": "fail", "message": PREEMPTED, "into": into_ns}
     window = values["during"]
     texts = {
         name: kernel.ledger.intern(values[name]) for name in ("message", "value") if values[name] is not None

@@ -75,13 +75,6 @@ class ProgramKind(Kind):
         sites |= {site.name: site for site in own_sites}
         return tuple(sites.values()), {**self.metrics, **own_metrics}
 
-    def complete(self, plan: Plan, reading: Reading) -> Plan:
-        if plan.policy_kinds_at("job"):
-            reading.complain(
-                ("policies", "job"), "a job takes no policies: what to do when one fails is up to the program"
-            )
-        return plan
-
     def mishaps(self, site: SiteSpec) -> list[Mishap]:
         return cluster_mishaps(site) or usual_mishaps(site)
 

@@ -8,7 +8,7 @@ import click
 from chaos._campaign.search_results import Coverage, Explored, ExploreResults, Finding
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
-from chaos._engine.plan import EFFECTS
+from chaos._engine.plan import ALL_EFFECTS
 from chaos._report import defects
 from chaos._report.sweep import heading, verdict_word
 from chaos._report.text import COLOURS, bold, command, dim, hanging, harmless, table, wrapped
@@ -72,7 +72,7 @@ def _of_a_model(variant: Explored, findings: Sequence[Finding]) -> Iterator[str]
 
 def _coverage(variant: Explored) -> Iterator[str]:
     cells = {(entry.site, entry.effect): _cell(entry) for entry in variant.coverage}
-    effects = [effect for effect in EFFECTS if any(effect == entry.effect for entry in variant.coverage)]
+    effects = [effect for effect in ALL_EFFECTS if any(effect == entry.effect for entry in variant.coverage)]
     reached = {entry.site for entry in variant.coverage if entry.fired}
     rows = [
         [

@@ -9,7 +9,7 @@ from chaos._engine import KINDS, kind_named
 from chaos._engine.kind import Kind
 from chaos._engine.metrics import Metrics
 from chaos._engine.outcome import COMMON_METRICS
-from chaos._engine.plan import EFFECTS, SiteSpec
+from chaos._engine.plan import ALL_EFFECTS, SiteSpec
 from chaos._report.text import bold, hanging, harmless, wrapped
 from chaos._scenario import checks, faults
 from chaos._scenario.policies import POLICIES
@@ -29,6 +29,7 @@ EFFECT_DOCS = {
     "stale": "an outdated value arrives, or is left behind",
     "truncate": "only a part arrives, or is left behind",
     "duplicate": "the work takes effect twice",
+    "preempt": "the scheduler takes a job's nodes for another, and requeues or ends it",
 }
 
 
@@ -110,7 +111,7 @@ def _settings(settings: Iterable[Setting], indent: str = "  ") -> list[str]:
 def _faults() -> Iterator[str]:
     yield from wrapped("A fault is a table [faults.NAME]. With no key that selects, it hits every attempt.")
     yield from _section("Keys", _settings(faults.SETTINGS))
-    yield from _section("Effects", hanging([(effect, EFFECT_DOCS[effect]) for effect in EFFECTS]))
+    yield from _section("Effects", hanging([(effect, EFFECT_DOCS[effect]) for effect in ALL_EFFECTS]))
     yield from ["", "`chaos-sim describe KIND` shows which effects each site takes."]
 
 

@@ -22,6 +22,7 @@ _EFFECTS = {
     "stale": "leaves an outdated result",
     "truncate": "cuts the result to {keep:.0%}",
     "duplicate": "makes it happen twice",
+    "preempt": "has it pre-empted",
 }
 _ON_THE_REPLY = {
     "fail": "turns the reply into an error",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from chaos import _limits
-from chaos._engine.plan import EFFECTS, FaultPlan, SiteSpec
+from chaos._engine.plan import ALL_EFFECTS, FaultPlan, SiteSpec
 from chaos._scenario.sites import matching
 from chaos._settings import (
     POSITIVE_SPAN,
@@ -76,15 +76,21 @@ _WINDOW = Form(
 )
 SETTINGS = (
     Setting("site", TEXT, None, "where it strikes; a prefix covers all the sites below it", required=True),
-    Setting("effect", choice(*EFFECTS, what="effect"), None, f"one of {', '.join(EFFECTS)}", required=True),
+    Setting(
+        "effect", choice(*ALL_EFFECTS, what="effect"), None, f"one of {', '.join(ALL_EFFECTS)}", required=True
+    ),
     Setting(
         "message", TEXT, None, "the error's text, which may be empty; it makes damaged data show as an error"
     ),
     Setting("by", RANDOM_SPAN, None, "for delay: the time added"),
     Setting("value", SCALAR, None, "for corrupt: what arrives in place of the true value"),
     Setting(
-        "field", TEXT, None, "for corrupt, at a program's command: the one field of its output that is hit"
+        "field",
+        SCALAR._replace(parse=lambda value, key, reading: str(SCALAR.parse(value, key, reading))),
+        None,
+        "for corrupt, at a command: the one field of its output that is hit, by name or number",
     ),
+    Setting("jobs", _IDS, None, "for corrupt, drop and stale, at a command: only what it says of these jobs"),
     Setting(
         "error",
         plain("errno name", _errno_name, TEXT.schema),
@@ -117,9 +123,10 @@ ONLY_FOR = {
     "field": ("corrupt",),
     "error": ("fail", "truncate"),
     "keep": ("truncate",),
-    "into": ("fail", "crash"),
+    "into": ("fail", "preempt", "crash"),
     "silent": ("fail", "crash", "drop", "corrupt", "stale", "truncate", "duplicate"),
-    "after_effect": tuple(effect for effect in EFFECTS if effect != "duplicate"),
+    "after_effect": tuple(effect for effect in ALL_EFFECTS if effect not in ("duplicate", "preempt")),
+    "jobs": ("corrupt", "drop", "stale"),
 }
 
 
@@ -153,7 +160,7 @@ def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
         return
     # A variant that changes the effect inherits the old one's `message`, `by` or `value`, and cannot
     # remove them. So only switches are refused here; the rest is ignored, with a note.
-    for name in ("silent", "after_effect"):
+    for name in ("silent", "after_effect", "jobs"):
         if values[name] and effect not in ONLY_FOR[name]:
             yield name, f"means nothing with {effect}; it goes with {', '.join(ONLY_FOR[name])}"
     if effect == "delay" and "by" not in table:
@@ -197,14 +204,15 @@ def _places(
         "resources": lambda site: site.has_resource or values["resources"] is None,
         "paths": lambda site: site.has_path or values["paths"] is None,
         "error": lambda site: site.has_path or values["error"] is None,
+        "jobs": lambda site: site.lists_jobs or values["jobs"] is None,
         "sticky": lambda site: site.has_resource or not values["sticky"],
         "per": lambda site: {"item": site.has_item, "resource": site.has_resource}.get(values["per"], True),
     }
     for name, test in needs.items():
         if found and not any(map(test, found)):
-            allowed = ", ".join(one for one in EFFECTS if any(one in site.effects for site in found))
+            allowed = ", ".join(one for one in ALL_EFFECTS if any(one in site.effects for site in found))
             lacks = "item" if "item" in name or (name == "per" and values["per"] == "item") else "resource"
-            lacks = "file" if name in ("paths", "error") else lacks
+            lacks = "file" if name in ("paths", "error") else "list of jobs" if name == "jobs" else lacks
             problem = f"{effect} means nothing at {values['site']}; allowed: {allowed}"
             reading.complain(
                 (*key, name), problem if name == "effect" else f"work at {values['site']} has no {lacks}"

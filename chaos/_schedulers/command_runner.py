@@ -221,5 +221,5 @@ class CommandRunner:
 
     def _choice(self, fault: int) -> Choice | None:
         """The jobs that the fault singles out, if it does."""
-        wanted = self._faults[fault].values.get("jobs") if fault >= 0 else None
+        wanted = self._faults[fault].values["jobs"] if fault >= 0 else None
         return None if wanted is None else lambda job: job.index in wanted or job.name in wanted

@@ -7,7 +7,7 @@ from pathlib import Path
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim
 from chaos._core.systems.commands import ClusterBridge
-from chaos._engine.plan import Plan
+from chaos._engine.plan import PREEMPTED, Plan
 from chaos._hosting.host import Host
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.jobs import Job, Spell
@@ -18,7 +18,6 @@ from chaos._schedulers.sites import DAEMON_SITES
 from chaos._units import SECOND_NS
 from chaos._workloads.table import Workload
 
-_EVICTED = "pre-empted"  # what the cluster says of a job that it kills for one of a higher tier
 _UNLIMITED_NS = (
     365 * 86_400 * SECOND_NS
 )  # what backfilling expects of a job that has no limit, as Slurm's does
@@ -48,7 +47,6 @@ class LoginNode(Host, ClusterBridge):
         )
         self.daemons = {site.name for site in plan.sites if site in DAEMON_SITES}
         self.jobs_are_items = jobs_are_items
-        self._effects = [fault.values["effect"] for fault in plan.faults]
         self._last_end_ns = 0
         self._durations_ns = workload.duration_ns
         self._items: dict[int, int] = {}  # by job
@@ -141,17 +139,13 @@ class LoginNode(Host, ClusterBridge):
         if spell.end_ns is None:
             job.work.begin(job)
 
-    def on_job_end(self, job: int, cause: str | None, node: int | None, fault: int) -> None:
+    def on_job_end(self, job: int, cause: str | None, node: int | None) -> None:
         del self._job_operations[job]
         self._causes[job], self._last_end_ns = cause or "", self.now_ns
         if cause is None:
             state = "COMPLETED"
-        elif node is not None and cause != _EVICTED:
-            state = "NODE_FAIL"
-        elif node is not None or (fault >= 0 and self._effects[fault] == "preempt"):
-            state = "PREEMPTED"
         else:
-            state = "FAILED"
+            state = "PREEMPTED" if cause == PREEMPTED else "FAILED" if node is None else "NODE_FAIL"
         self.queue.ended(self.queue.jobs[job], state, node)
 
 

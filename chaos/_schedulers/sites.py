@@ -6,13 +6,17 @@ from chaos._engine.plan import SiteSpec
 from chaos._models import cluster
 
 CONTROLLER, ACCOUNTING = "controller", "accounting"
+_LIST_JOBS = ("squeue", "sacct", "scontrol", "sstat", "sprio")
 
 
 def _daemon_site(name: str, doc: str) -> SiteSpec:
     return SiteSpec(name, doc, ("fail", "delay", "hang"), has_item=False, climbs=True)
 
 
-CLUSTER_SITES = (cluster.JOB._replace(effects=("fail", "crash", "delay", "hang"), climbs=True), cluster.NODE)
+CLUSTER_SITES = (
+    cluster.JOB._replace(effects=("fail", "crash", "delay", "hang", "preempt"), climbs=True, policies=()),
+    cluster.NODE,
+)
 DAEMON_SITES = (
     _daemon_site(CONTROLLER, "a command asks slurmctld; fail is an outage, in each command's own words"),
     _daemon_site(ACCOUNTING, "a command asks slurmdbd; likewise"),
@@ -27,5 +31,12 @@ def command_site(name: str, is_query: bool) -> SiteSpec:
     effects = ("fail", "delay", "hang", "drop", "truncate", "corrupt", "stale" if is_query else "duplicate")
     doc = f"{name} is run; drop empties its output"
     return SiteSpec(
-        site_of(name), doc, effects, has_item=False, has_payload=is_query, one_way=True, climbs=True
+        site_of(name),
+        doc,
+        effects,
+        has_item=False,
+        has_payload=is_query,
+        lists_jobs=name in _LIST_JOBS,
+        one_way=True,
+        climbs=True,
     )

@@ -4,6 +4,7 @@ import pytest
 from toy_cluster import LoginNode
 
 from chaos._errors import HarnessError
+from chaos._schedulers.call import Reply
 
 
 @pytest.fixture
@@ -178,3 +179,45 @@ def test_a_long_listing_starts_with_the_date_unless_it_has_no_header(sh):
     date, heading, job = sh("squeue -l").splitlines()
     assert (date, heading.split()[0]) == ("Wed Jan 01 09:00:00 2025", "JOBID")
     assert sh("squeue -lh").splitlines() == [job]
+
+
+def test_a_preempted_job_is_requeued_or_ended_as_the_site_says(tmp_path):
+    faults = {"once": {"site": "job", "effect": "preempt", "into": "10m", "attempts": [1]}}
+    for settings, states in (({"requeue": True}, "PREEMPTED\nCOMPLETED\n"), ({}, "PREEMPTED\n")):
+        sh = LoginNode(tmp_path, faults, **settings)
+        sh("sbatch --wrap x")
+        sh.wait(2 * 3600)
+        assert sh("sacct -XnPD -o state") == states
+        assert sh("sacct -XnPD -o elapsed").startswith("00:10:00\n")
+
+
+def test_a_job_of_a_higher_tier_preempts(tmp_path):
+    sh = LoginNode(tmp_path, requeue=True, partitions={"low": {}, "high": {"tier": 2}})
+    sh("sbatch -n8 --wrap x")
+    sh.wait(60)
+    sh("sbatch -p high --wrap x")
+    assert sh("squeue -h -S i -o '%P %T %r'") == "low PENDING BeginTime\nhigh RUNNING None\n"
+
+
+def test_accounting_can_lag_behind_the_controller(tmp_path):
+    sh = LoginNode(tmp_path, accounting_lag="5s")
+    sh("sbatch --wrap x")
+    assert sh("sacct -XnP -j 1001 -o state") == ""
+    sh.wait(3602)
+    assert (sh("squeue -h"), sh("sacct -XnP -o state")) == ("", "RUNNING\n")
+    sh.wait(3)
+    assert sh("sacct -XnP -o state") == "COMPLETED\n"
+
+
+def test_damage_can_single_out_a_job(sh):
+    def second(job):
+        return job.index == 1
+
+    sh("sbatch --wrap x")
+    sh("sbatch --wrap x")
+    old = sh.reply(["sacct", "-XP", "-o", "jobid,state"])
+    assert old.corrupted(None, "ODD", second).text == "JobID|State\n1001|RUNNING\n1002|ODD\n"
+    assert old.with_jobs_from(Reply(), second).text == "JobID|State\n1001|RUNNING\n"
+    sh.wait(3600)
+    new = sh.reply(["sacct", "-XP", "-o", "jobid,state"])
+    assert new.with_jobs_from(old, second).text == "JobID|State\n1001|COMPLETED\n1002|RUNNING\n"

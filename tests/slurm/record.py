@@ -13,8 +13,9 @@ from real_slurm import RealSlurm, isolate, wait_for
 def _bring_about(event: str, slurm: RealSlurm) -> threading.Timer:
     """Returns the timer that puts things right again."""
     if event == "crash":
+        slurm.stop("node001")  # and the controller is told at once what it would find after SlurmdTimeout
         slurm.admin("scontrol update NodeName=node001 State=DOWN Reason='Not responding'")
-        return threading.Timer(suite.REPAIR_S, slurm.admin, ["scontrol update NodeName=node001 State=RESUME"])
+        return threading.Timer(suite.REPAIR_S, slurm.start, ["slurmd", "-D", "-N", "node001"])
     if event == "preempt":
         slurm.admin("srun --partition=urgent --nodes=2 --exclusive true")
         return threading.Timer(0, wait_for, ["true"])

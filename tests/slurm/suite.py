@@ -13,7 +13,7 @@ from pathlib import Path
 
 CASES = Path(__file__).parent / "cases"
 USER = "tester"
-OUTAGE_S = {"controller": 200, "accounting": 20}
+OUTAGE_S = {"controller": 140, "accounting": 20}
 REPAIR_S = 8
 
 # Each site twice: as lines of slurm.conf, and as a scenario's settings. Nodes have 32 cores.
@@ -66,6 +66,8 @@ _MASKS = (
     (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d", "YYYY-MM-DDThh:mm:ss"),
     (r"\w{3} \w{3} \d\d \d\d:\d\d:\d\d \d{4}", "DATE"),
     (r"\b1[78]\d{8}\b", "EPOCH"),
+    (r"\bslurm-wlm\b", "slurm"),  # Debian's name for it
+    (r"\b(localhost|login):\d+", "HOST:SID"),
     (r"\b00:00:\d\d\b", "00:00:ss"),
     (r"(?<![\d:])0:0\d(?![\d:])", "0:ss"),
 )

@@ -5,7 +5,7 @@ from typing import Any
 import tomli_w
 
 from chaos._campaign.search_results import Coverage, Explored, ExploreResults, Finding
-from chaos._engine.plan import EFFECTS
+from chaos._engine.plan import ALL_EFFECTS
 from chaos._report import defects
 from chaos._report.html.run import Artist
 from chaos._report.summary import Cell
@@ -39,7 +39,7 @@ def _grid(variant: Explored, findings: list[Finding]) -> tuple[list[str], dict[s
     rows: dict[str, dict[str, Cell]] = {}
     for one in variant.coverage:
         rows.setdefault(one.site, {})[one.effect] = _cell(one, (one.site, one.effect) in beaten)
-    return [effect for effect in EFFECTS if any(effect in row for row in rows.values())], rows
+    return [effect for effect in ALL_EFFECTS if any(effect in row for row in rows.values())], rows
 
 
 def _cell(coverage: Coverage, beat_a_policy: bool) -> Cell:
