@@ -11,6 +11,7 @@ class BatchKind(cluster.ClusterKind):
     name = "batch"
     summary = "a Slurm-like cluster queue"
     item_noun = "job"
+    caller_noun = "caller"
     settings = cluster.SETTINGS
     sites = (cluster.JOB, cluster.NODE)
     metrics = {

@@ -34,6 +34,7 @@ METRICS = {
 
 class ClusterKind(Kind):
     resource_noun = "node"
+    wide_items = True
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
         processors, workload, size = plan.settings["processors"], plan.workload, plan.recipe["size"]

@@ -3,24 +3,24 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from chaos._campaign.search_results import BreakingPoint, Estimate, ExploreResults, Finding, SweepResults
+from chaos._campaign.search_results import BreakingPoint, Estimate, ExploreResults, Finding
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._report import defects
+from chaos._report.comparison import percent
 from chaos._report.summary import piece
-from chaos._units import format_metric
 
 
 def place_text(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {value_text(value)}" for key, value in values.items())
 
 
-def estimate_text(metric: str, estimate: Estimate | None, signed: bool = False) -> str:
-    """The metric "" is a pass rate."""
+def share_text(estimate: Estimate | None, signed: bool = False) -> str:
+    """A share of seeds, whose interval is not symmetric."""
 
     def spelt(value: float) -> str:
-        share = f"{value:.0%}" if value in (0, 1) or 0.01 <= abs(value) <= 0.99 else f"{value * 100:.4g}%"
-        return "+" * (signed and value > 0) + (format_metric(metric, value) if metric else share)
+        share = f"{value:.0%}" if value in (0, 1) or 0.01 <= abs(value) <= 0.99 else percent(value)
+        return "+" * (signed and value > 0) + share
 
     if estimate is None:
         return "-"
@@ -38,12 +38,6 @@ def breaking_text(point: BreakingPoint) -> str:
     if point.holds_at is None:
         return f"{who} does not hold at the start: at {point.key} = {breaks_at} {what}"
     return f"{who} holds up to {point.key} = {holds_at}; at {breaks_at} {what}"
-
-
-def sweep_tally(result: SweepResults) -> str:
-    held = sum(point.variant.verdict == "pass" for point in result.points)
-    runs = sum(len(point.variant.runs) for point in result.points)
-    return f"{held:,} of {some(len(result.points), 'point')} passed ({some(runs, 'run')})"
 
 
 def explore_tally(result: ExploreResults) -> str:

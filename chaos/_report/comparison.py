@@ -53,11 +53,15 @@ class Comparison:
 
     def wholes(self) -> dict[str, list[str]]:
         """Each whole, with those of its parts that are not 0 everywhere. One part alone says nothing."""
-        parts: dict[str, list[str]] = {}
-        for name, metric in self._declared.items():
-            if metric.part_of and any(mean(variant, name) for variant in self.variants):
-                parts.setdefault(metric.part_of, []).append(name)
+        wholes = dict.fromkeys(filter(None, (metric.part_of for metric in self._declared.values())))
+        parts = {
+            whole: [name for name in self.parts_of(whole) if any(mean(one, name) for one in self.variants)]
+            for whole in wholes
+        }
         return {whole: names for whole, names in parts.items() if len(names) > 1}
+
+    def parts_of(self, whole: str | None) -> list[str]:
+        return [name for name, metric in self._declared.items() if metric.part_of == whole]
 
     @staticmethod
     def shares(variant: VariantResult, parts: Sequence[str]) -> list[float]:
@@ -95,6 +99,10 @@ class Comparison:
         half = found.high - found.mean if found.high is not None else 0
         digits = max(1 - math.floor(math.log10(half)), 0) if 0 < half < math.inf else None
         return self.value(name, found.mean if digits is None else round(found.mean, digits))
+
+    def change(self, name: str, found: Estimate | None) -> str:
+        """A difference between two variants."""
+        return "+" * bool(found and found.mean > 0) + self.text(name, found)
 
     def text(self, name: str, found: Estimate | None) -> str:
         return f"{self.centre(name, found)} {self.margin(name, found)}".strip()

@@ -10,7 +10,7 @@ from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._engine.plan import ALL_EFFECTS
 from chaos._report import defects
-from chaos._report.sweep import heading, verdict_word
+from chaos._report.terminal import heading, verdict_word
 from chaos._report.text import COLOURS, bold, command, dim, hanging, harmless, table, wrapped
 
 _MOST_WORDS = 12  # lines of a program's own; the reports have more

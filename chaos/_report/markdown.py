@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from chaos._campaign.results import Results, ScenarioResult, VariantResult
 from chaos._campaign.search_results import ExploreResults, Finding, Stored, SweepResults
 from chaos._campaign.verdict import value_text
-from chaos._report import campaigns, defects, summary
+from chaos._report import best, campaigns, defects, summary
 from chaos._report.comparison import Comparison, estimate
 from chaos._report.text import harmless
 
@@ -97,19 +97,23 @@ def _scenario(scenario: ScenarioResult) -> Iterator[str]:
 
 def _sweep(result: SweepResults) -> Iterator[str]:
     yield f"## chaos-sim sweep: {_verdict(result.verdict)}"
-    yield f"{campaigns.sweep_tally(result)}. In brackets are 95% confidence intervals."
+    variants = [point.variant for point in result.points]
+    comparison = Comparison(variants)
+    shown = comparison.shown()
+    yield f"{summary.tally(variants, 'point').capitalize()}. Means come with their 95% intervals."
     yield _heading(result.name, result.title)
     if result.breaking_points:
         yield _block(harmless(campaigns.breaking_text(point)) for point in result.breaking_points)
+    if bests := best.best_points(result, comparison):
+        yield _block(map(harmless, best.sentences(bests, comparison)))
     yield _table(
-        ["variant", *map(code, result.keys), "verdict", "seeds that hold", *map(code, result.show)],
+        ["variant", *map(code, result.keys), "verdict", *(_plain(comparison.label(name)) for name in shown)],
         (
             [
                 _plain(point.variant.name),
                 *(code(value_text(point.values.get(key, ""))) for key in result.keys),
                 _in_words(point.variant),
-                campaigns.estimate_text("", point.pass_rate),
-                *(campaigns.estimate_text(metric, point.metrics.get(metric)) for metric in result.show),
+                *(comparison.text(name, point.metrics.get(name)) for name in shown),
             ]
             for point in result.points[:_MOST_POINTS]
         ),

@@ -55,7 +55,9 @@ def sentence(trace: Trace, step: Step, follow: bool = True) -> str:
     again = f", attempt {first.attempt}" if first.attempt > 1 else ""
     view = f", as the {trace.variant.plan.kind} sees it" if _role(step) == WATCHED else ""
     site = trace.sites[first.site].name
-    head = f"{site}{subject(outcome, first.item, first.resource)}{again}{view}"
+    # A job on several nodes is placed on the one whose crash killed it.
+    failed_on = [row.resource for row in step.having(What.ERRED) if min(row.resource, first.resource) >= 0]
+    head = f"{site}{subject(outcome, first.item, (failed_on or [first.resource])[0])}{again}{view}"
     head = head.removeprefix(f"{site} for ") if first.item >= 0 and site == outcome.item_noun else head
     clauses = [*dict.fromkeys(_clauses(trace, step)), *_sequel(trace, step, follow)]
     return f"{head}: {'; '.join(clauses)}"
@@ -122,7 +124,7 @@ def _reply(trace: Trace, step: Step, place: int) -> str:
     row, before = step.rows[place], step.rows[place - 1] if place else None
     took_ns = row.time_ns - step.first.time_ns
     after = f" after {format_duration(took_ns)}" if took_ns >= _NOTABLE_NS else ""
-    told = f"the {trace.variant.plan.kind} is told" if _is_named(trace) else "the caller is told"
+    told = f"the {trace.kind.caller_noun or trace.kind.name} is told"
     effects = {trace.faults[hit.detail].values["effect"] for hit in step.having(What.HIT)}
     if row.what == What.STOPPED:
         return "nobody is told" if "drop" in effects else f"it is {trace.text(row.text) or 'cut off'}{after}"
@@ -137,11 +139,6 @@ def _reply(trace: Trace, step: Step, place: int) -> str:
         return f"it succeeds{after}"
     undone = "" if step.having(What.TOOK_EFFECT) else ", though nothing was done"
     return f"{told} that it succeeded{after}{undone}"
-
-
-def _is_named(trace: Trace) -> bool:
-    """Whether the kind's name reads as the name of somebody who can be told something."""
-    return trace.variant.plan.kind not in ("batch", "simpy")
 
 
 def _leads_to_more(trace: Trace, step: Step, place: int) -> bool:

@@ -76,9 +76,8 @@ def check_verdict(variant: VariantResult, check: str) -> Verdict:
 def violations_text(variant: VariantResult) -> str:
     """Such as "completes and no-leaks broke on 10 of 10 seeds". With one seed, the evidence says as much."""
     checks: dict[str, list[str]] = {}
-    for check in checks_of([variant]) if len(variant.runs) > 1 else ():
-        if any(check in run.violated for run in variant.runs):
-            checks.setdefault(check_verdict(variant, check).words, []).append(check)
+    for check in broken_checks(variant) if len(variant.runs) > 1 else ():
+        checks.setdefault(check_verdict(variant, check).words, []).append(check)
     return harmless("; ".join(f"{listed(names)} {words}" for words, names in checks.items()))
 
 
@@ -101,6 +100,11 @@ def checks_text(variants: Sequence[VariantResult]) -> str:
 def checks_of(variants: Iterable[VariantResult]) -> list[str]:
     lists = (one.checks or [check for run in one.runs for check in run.violated] for one in variants)
     return list(dict.fromkeys(check for checks in lists for check in checks))
+
+
+def broken_checks(variant: VariantResult) -> list[str]:
+    violated = {check for run in variant.runs for check in run.violated}
+    return [check for check in checks_of([variant]) if check in violated]
 
 
 def notes_of(variants: Iterable[VariantResult]) -> list[str]:

@@ -1,90 +1,105 @@
 """A sweep, for the terminal: the grid, the paired differences, and the breaking points."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import click
-
 from chaos._campaign.search_results import BreakingPoint, Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
-from chaos._checks.base import some
-from chaos._report.summary import evidence
-from chaos._report.terminal import heading as heading
-from chaos._report.terminal import verdict_word as verdict_word
-from chaos._report.text import COLOURS, bold, command, dim, harmless, table, wrapped
-from chaos._units import format_metric
+from chaos._report import best, summary, terminal
+from chaos._report.campaigns import share_text
+from chaos._report.comparison import Comparison
+from chaos._report.text import bold, command, dim, fitted, harmless, wrapped
 
 _MOST_ROWS = 200
 
 
 def render(results: SweepResults) -> Iterator[str]:
     variants = [point.variant for point in results.points]
-    origins = dict.fromkeys(run.origin for one in variants for run in one.runs if run.error is None)
-    seeds = max(len(one.runs) for one in variants)
-    spread = "means with 95% intervals" if seeds > 1 else "--seeds 20 or more gives intervals"
-    yield heading(results.name, results.title)
-    yield dim(harmless("  " + "; ".join([*origins, some(seeds, "seed"), spread])))
-    for note in dict.fromkeys(note for one in variants for note in one.notes):
-        yield from wrapped(f"note: {note}", "  ", "    ")
+    comparison = Comparison(variants)
+    has_intervals = any(len(one.runs) > 1 for one in variants)
+    spread = "means ± their 95% intervals" if has_intervals else "--seeds 20 or more gives intervals"
+    bests = best.best_points(results, comparison)
+    yield terminal.heading(results.name, results.title)
+    yield from map(dim, wrapped(f"{summary.provenance(variants)}; {spread}", "  "))
+    yield from terminal.notes(variants)
     yield ""
-    yield from _grid(results)
+    yield from _grid(results, comparison, bests)
+    if bests:
+        yield dim("  <: the variant's best, among its points that hold")
+        yield ""
+        for sentence in best.sentences(bests, comparison):
+            yield from wrapped(sentence, "  ", "    ")
     if results.differences and not results.breaking_points:
         yield ""
-        yield from _differences(results)
+        yield from _differences(results, comparison)
     for found in results.breaking_points:
         yield ""
         yield from _breaking_point(found, results.points)
     yield from _troubles(results.points)
-    counts = Counter(one.verdict for one in variants)
-    words = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive", "error": "ended in an error"}
-    parts = ", ".join(f"{counts[verdict]:,} {word}" for verdict, word in words.items() if counts[verdict])
-    runs = some(sum(len(one.runs) for one in variants), "run")
-    yield f"\n{verdict_word(results.verdict)}: of {some(len(variants), 'point')}, {parts} ({runs})"
+    yield f"\n{terminal.verdict_word(results.verdict)}: {summary.tally(variants, 'point')}"
 
 
-def _table(head: list[str], rows: list[list[str]], numbers: range) -> Iterator[str]:
-    yield from table([list(map(harmless, head)), *rows[:_MOST_ROWS]], right=numbers)
+def _table(head: list[str], rows: list[list[str]], numbers: range, keys: int) -> Iterator[str]:
+    yield from fitted(head, rows[:_MOST_ROWS], right=numbers, keys=keys)
     if len(rows) > _MOST_ROWS:
         yield dim(f"  and {len(rows) - _MOST_ROWS:,} more rows, which --csv and --json hold")
 
 
-def _grid(results: SweepResults) -> Iterator[str]:
-    points, keys = results.points, results.keys
-    names = list(dict.fromkeys(point.variant.name for point in points))
-    if results.breaking_points:  # each variant was probed at values of its own
-        points = sorted(points, key=lambda point: names.index(point.variant.name))
-    named = ["variant"] if names != ["default"] else []
+def _grid(results: SweepResults, comparison: Comparison, bests: Sequence[best.Best]) -> Iterator[str]:
+    """Each variant's points together, so that a column reads as a curve."""
+    names = list(dict.fromkeys(point.variant.name for point in results.points))
+    points = sorted(results.points, key=lambda point: names.index(point.variant.name))
+    keys, shown = ["variant"] * (names != ["default"]) + results.keys, comparison.shown()
+    columns = [[terminal.verdict_cell(point.variant) for point in points]]
+    for name in shown:
+        cells = terminal.estimate_cells(comparison, name, [point.metrics.get(name) for point in points])
+        if marked := {id(one.point) for one in bests if one.metric == name}:
+            cells = [
+                cell + (bold(" <") if id(one) in marked else "  ")
+                for cell, one in zip(cells, points, strict=True)
+            ]
+        columns.append(cells)
+    head = [*keys, "verdict", *map(comparison.label, shown)]
+    if any(violations := [_violations(point) for point in points]):
+        head, columns = [*head, "checks broken"], [*columns, violations]
     rows = [
-        [
-            *_values(point.values),
-            *(harmless(point.variant.name) for _ in named),
-            _share(point.pass_rate),
-            *(_mean(name, point.metrics.get(name)) for name in results.show),
-            _violations(point),
-        ]
-        for point in points
+        [*[harmless(point.variant.name)] * (names != ["default"]), *_values(point.values), *cells]
+        for point, *cells in zip(points, *columns, strict=True)
     ]
-    first = len(keys) + len(named) + 1
-    head = [*keys, *named, "runs that hold", *results.show, "violated"]
-    yield from _table(head, rows, range(first, first + len(results.show)))
+    yield from _table(head, rows, range(len(keys) + 1, len(keys) + 1 + len(shown)), len(keys))
 
 
-def _differences(results: SweepResults) -> Iterator[str]:
-    yield f"  minus {bold(harmless(results.differences[0].against))}, seed by seed" + dim(
-        "; *: the interval leaves out 0"
-    )
+def _differences(results: SweepResults, comparison: Comparison) -> Iterator[str]:
+    differences = results.differences
+    names = list(dict.fromkeys(one.variant for one in differences))
+    shown = [
+        name for name in comparison.shown() if any(_is_change(one.metrics.get(name)) for one in differences)
+    ]
+    with_rates = any(one.pass_rate.mean for one in differences)
+    against = f"  minus {bold(harmless(differences[0].against))}, seed by seed"
+    if not shown and not with_rates:
+        yield f"{against}: no difference"
+        return
+    yield against + dim("; *: the interval leaves out 0")
     rows = [
         [
-            *_values(one.values),
             harmless(one.variant),
-            _share_change(one.pass_rate),
-            *(_change(name, one.metrics.get(name)) for name in results.show),
+            *_values(one.values),
+            *[share_text(one.pass_rate, signed=True) + _star(one.pass_rate)] * with_rates,
+            *(
+                comparison.change(name, one.metrics.get(name)) + _star(one.metrics.get(name))
+                for name in shown
+            ),
         ]
-        for one in results.differences
+        for one in sorted(differences, key=lambda one: names.index(one.variant))
     ]
-    head = [*results.keys, "variant", "runs that hold", *results.show]
-    yield from _table(head, rows, range(len(head) - len(results.show), len(head)))
+    keys = ["variant", *results.keys]
+    head = [*keys, *["seeds that hold"] * with_rates, *map(comparison.label, shown)]
+    yield from _table(head, rows, range(len(keys), len(head)), len(keys))
+
+
+def _is_change(change: Estimate | None) -> bool:
+    return bool(change and (change.mean or change.high))
 
 
 def _values(values: Mapping[str, Any]) -> list[str]:
@@ -96,47 +111,16 @@ def _place(point: Point | BreakingPoint) -> str:
     return ", ".join([name, *(f"{key}={value_text(value)}" for key, value in point.values.items())])
 
 
-def _share(share: Estimate | None) -> str:
-    if share is None:
-        return "-"
-    percent = (
-        min(max(share.mean, 0.01), 0.99) if 0 < share.mean < 1 else share.mean
-    )  # one in 1,000 is not none
-    text = click.style(f"{percent:4.0%}", fg=COLOURS["pass" if share.mean == 1 else "fail"])
-    return f"{text} {dim(f'({share.low:.0%} to {share.high:.0%})')}" if share.count > 1 else text
-
-
-def _share_change(change: Estimate) -> str:
-    return f"{change.mean:+5.0%} {dim(f'({change.low:+.0%} to {change.high:+.0%})')}{_star(change)}"
-
-
-def _mean(name: str, mean: Estimate | None) -> str:
-    if mean is None:
-        return "-"
-    half = 0 if mean.high is None else mean.high - mean.mean
-    return format_metric(name, mean.mean) + (
-        dim(f" ±{format_metric(name, float(f'{half:.2g}'))}") if half else ""
+def _star(change: Estimate | None) -> str:
+    is_clear = (
+        change and change.low is not None and change.high is not None and not change.low <= 0 <= change.high
     )
-
-
-def _change(name: str, change: Estimate | None) -> str:
-    return "-" if change is None else ("+" if change.mean > 0 else "") + _mean(name, change) + _star(change)
-
-
-def _star(change: Estimate) -> str:
-    return (
-        "*"
-        if change.low is not None and change.high is not None and not change.low <= 0 <= change.high
-        else " "
-    )
+    return "*" if is_clear else " "
 
 
 def _violations(point: Point) -> str:
-    variant = point.variant
-    checks = [name for name in variant.checks if any(name in run.violated for run in variant.runs)]
-    text = ", ".join(checks[:2]) + (f" and {len(checks) - 2} more" if len(checks) > 2 else "")
-    remark = {"pass": "as expected" if checks else "", "fail": "not as expected" if variant.expect else ""}
-    return harmless("; ".join(filter(None, [text, remark.get(variant.verdict, variant.verdict)])))
+    checks = summary.broken_checks(point.variant)
+    return harmless(", ".join(checks[:2]) + (f" and {len(checks) - 2} more" if len(checks) > 2 else ""))
 
 
 def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[str]:
@@ -152,7 +136,7 @@ def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[s
         sentence = f"{what} from the start, at {breaks}"
     else:
         sentence = f"holds up to {holds}; at {value_text(found.breaks_at)} {what}"
-    yield f"  {bold(harmless(_place(found)))}: {harmless(sentence)}"
+    yield from wrapped(f"{_place(found)}: {sentence}", "  ", "    ")
     there = found.values | {found.key: found.breaks_at}
     for point in points:
         if (point.variant.name, point.values) == (found.variant, there) and not found.errored:
@@ -168,4 +152,4 @@ def _troubles(points: Sequence[Point]) -> Iterator[str]:
     for verdict in ("error", "inconclusive"):
         for point in [point for point in points if point.variant.verdict == verdict][:1]:
             yield f"\n  {bold(harmless(_place(point)))}"
-            yield from (f"    {line}" for line in evidence(point.variant))
+            yield from (f"    {line}" for line in summary.evidence(point.variant))

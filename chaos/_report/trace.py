@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from chaos._campaign.one_run import replay
 from chaos._campaign.results import RunResult
 from chaos._core.ledger import What
+from chaos._engine import kind_named
 from chaos._engine.outcome import entries
 from chaos._engine.plan import FaultPlan, PolicyPlan, SiteSpec, Watch
 from chaos._scenario.scenario import Variant
@@ -25,22 +26,25 @@ class Spans(NamedTuple):
     end_ns: NDArray[np.int64]
     fate: NDArray[np.int8]
     cause: NDArray[np.int32]
+    ended_on: NDArray[np.int32]  # of a job on several nodes: the one whose crash killed it, not its first
 
     def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Spans":
-        return Spans(self.began[chosen], self.end_ns[chosen], self.fate[chosen], self.cause[chosen])
+        return Spans._make(column[chosen] for column in self)
 
 
 class Trace:
+    """A run's outcome, with a row for each thing that happened in it."""
+
     def __init__(self, variant: Variant, run: RunResult, item: int = -1) -> None:
         """Replays the run. With `item`, the rows of other items are left out."""
         self.variant, self.run, self.item = variant, run, item
+        self.kind = kind_named(variant.plan.kind)
         self.outcome = replay(variant, run, Watch(trace=True, traced_item=item))
         log = self.outcome.trace
         assert log is not None
         self.rows: Rows = entries(log)
-        self.rows["repeats"] = np.arange(
-            len(self.rows)
-        )  # unused in a trace; a selection keeps its order by it
+        # A trace has no use for this field, so it holds each row's place, which a selection then keeps.
+        self.rows["repeats"] = np.arange(len(self.rows))
         self.is_whole = log.count == len(self.rows)
         self.end_ns = self.outcome.end_ns if self.is_whole else int(self.rows["time_ns"][-1])
         declared = {site.name: site for site in variant.plan.sites}
@@ -88,11 +92,13 @@ class Trace:
             [UNFINISHED, FAILED, STOPPED, DAMAGED],
             SUCCEEDED,
         ).astype(np.int8)
+        began_on, ended_on = rows["resource"][places[first]], rows["resource"][padded[last]]
         return Spans(
             rows[places[first]],
             np.where(fate == UNFINISHED, self.end_ns, rows["time_ns"][padded[last]]),
             fate,
             np.where(fate == FAILED, rows["text"][padded[last]], 0),
+            np.where((fate != UNFINISHED) & (began_on >= 0) & (ended_on >= 0), ended_on, began_on),
         )
 
     def outages(self) -> list[tuple[int, int, int, str]]:

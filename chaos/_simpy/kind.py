@@ -37,6 +37,7 @@ class SimpyKind(Kind):
     """A function of the user's that builds a SimPy model on the environment that it is given."""
 
     name = "simpy"
+    caller_noun = "caller"
     summary = "your own SimPy model"
     runs_users_code = True
     settings = (

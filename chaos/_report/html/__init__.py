@@ -13,8 +13,7 @@ from chaos._campaign.verdict import value_text
 from chaos._checks import CHECKS
 from chaos._checks.base import some
 from chaos._report import campaigns, summary
-from chaos._report.comparison import Comparison, estimate, mean
-from chaos._report.html import explore, run, sweep
+from chaos._report.html import bars, explore, run, sweep
 from chaos._report.html.figures import PALETTE, Figure
 from chaos._report.text import harmless
 
@@ -51,13 +50,12 @@ def _environment() -> jinja2.Environment:
         summary=summary,
         campaigns=campaigns,
         some=some,
-        Comparison=Comparison,
-        estimate=estimate,
-        mean=mean,
+        bars=bars,
         value_text=value_text,
         palette=PALETTE,
         meanings={name: str(check.__doc__).replace("`", "") for name, check in CHECKS.items()},
     )
+    environment.filters["broken_checks"] = summary.broken_checks
     environment.tests["address"] = lambda text: bool(re.fullmatch(r"https?://[!-~]+", text))
     return environment
 

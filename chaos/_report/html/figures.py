@@ -23,8 +23,9 @@ PALETTE = {
     "fault": "#111827",
 }
 SERIES = ("#0072b2", "#d55e00", "#111827", "#cc79a7", "#56b4e9", "#e69f00", "#009e73")
-SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "pentagon")
 AXIS = {"gridcolor": "#eef0f3", "linecolor": "#c5cad3", "showline": True, "zeroline": False}
+PLAIN_NUMBERS = {"exponentformat": "none", "separatethousands": True}  # Plotly would write 0.0005 as 500µ
 
 
 class Unit(NamedTuple):

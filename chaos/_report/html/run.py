@@ -1,4 +1,4 @@
-"""The page of a run: the verdicts, and then each scenario's variants side by side."""
+"""The page of a run: each scenario's variants side by side, and then one run of each in detail."""
 
 import json
 import math
@@ -9,6 +9,7 @@ from typing import Any
 
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult
 from chaos._report import story, summary
+from chaos._report.comparison import Comparison
 from chaos._report.conditions import setup
 from chaos._report.html.course import course
 from chaos._report.html.figures import Figure
@@ -59,6 +60,8 @@ class Artist:
 
 @dataclass
 class Card:
+    """A variant, and the one run of it that is shown."""
+
     variant: VariantResult
     run: RunResult
     detail: Detail
@@ -69,10 +72,12 @@ class Card:
 
 def view(results: Results, may_run_code: bool) -> dict[str, Any]:
     scenarios = sorted(results.scenarios, key=lambda scenario: scenario.verdict == "pass")
-    artist = Artist(sum(len(scenario.variants) for scenario in scenarios), may_run_code)
+    variants = [variant for scenario in scenarios for variant in scenario.variants]
+    artist = Artist(len(variants), may_run_code)
     return {
-        "sections": [(scenario, _cards(scenario, artist)) for scenario in scenarios],
-        "checks": summary.checks_of(variant for scenario in scenarios for variant in scenario.variants),
+        "sections": [(one, Comparison(one.variants), _cards(one, artist)) for one in scenarios],
+        "variants": variants,
+        "checks": summary.checks_of(variants),
     }
 
 

@@ -1,65 +1,264 @@
-"""The page of a sweep: the verdicts over the grid, then curves against the last key."""
+"""The page of a sweep: the best point or the breaking point, the verdicts, curves, and heat maps."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from chaos._campaign.results import VariantResult
-from chaos._campaign.search_results import BreakingPoint, Estimate, Point, SweepResults
+from chaos._campaign.search_results import Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
-from chaos._report.campaigns import estimate_text, place_text
-from chaos._report.html.figures import AXIS, SERIES, SYMBOLS, Figure, label, layout, unit_for
-from chaos._report.summary import Cell
+from chaos._report import best, summary
+from chaos._report.campaigns import place_text, share_text
+from chaos._report.comparison import Comparison
+from chaos._report.html.figures import AXIS, PLAIN_NUMBERS, SERIES, SYMBOLS, Figure, label, layout, unit_for
 from chaos._settings import Reading, number
 from chaos._units import parse_bytes, parse_duration
 
-_MOST_FACETS, _MOST_METRICS, _MOST_ROWS, _MOST_POINTS = 12, 7, 300, 3000
+_MOST_CURVES, _MOST_CHARTS, _MOST_METRICS, _MOST_STACKS = 10, 6, 7, 30  # charts: of one metric
+_MOST_ROWS, _MOST_POINTS = 300, 3000
+_HOLDING = ""  # in place of a metric's name: the share of seeds on which every check holds
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
 
-class Facet(NamedTuple):
-    """The points that share the values of every key but the one on the x axis."""
+class Series(NamedTuple):
+    """The points of one variant that differ only in the key on the x axis."""
 
-    title: str
-    rows: list[tuple[str, dict[str, Point]]]  # a value of that key, and each variant's point there
-    figures: list[tuple[str, Figure]]
+    variant: str
+    others: dict[str, Any]  # the values of the other keys
+    points: dict[str, Point]  # by the value of that key, in the order of the axis
+
+
+class HeatCell(NamedTuple):
+    point: Point
+    text: str
+    depth: float  # from 0 to 1
+    is_best: bool
 
 
 def view(result: SweepResults) -> dict[str, Any]:
-    key = _x_key(result)
-    names = list(dict.fromkeys(point.variant.name for point in result.points))
-    groups: dict[str, list[Point]] = {}
-    for point in result.points[:_MOST_POINTS]:
-        groups.setdefault(_without(point.values, key), []).append(point)
-    facets = [
-        _facet(result, title, points, key, names) for title, points in list(groups.items())[:_MOST_FACETS]
-    ]
-    first_broken: dict[str, Point] = {}
-    for point in result.points:
-        if point.variant.verdict != "pass":
-            first_broken.setdefault(point.variant.name, point)
-    return {
-        "key": key,
-        "names": names,
-        "facets": facets,
-        "left_out": len(result.points) - sum(len(groups[facet.title]) for facet in facets),
-        "first_broken": list(first_broken.values()),
-        "point_cell": _cell,
-        "violated": _violated,
-        "most_rows": _MOST_ROWS,
-        "checks": list(dict.fromkeys(check for point in result.points for check in point.variant.checks)),
-    }
+    return _Page(result).view()
 
 
-def _violated(variant: VariantResult) -> list[str]:
-    return list(dict.fromkeys(check for run in variant.runs for check in run.violated))
+class _Page:
+    """Lays the points out along one key, with a series for each variant and each value of the other keys."""
 
+    def __init__(self, result: SweepResults) -> None:
+        self.result, self.key = result, _x_key(result)
+        points = result.points[:_MOST_POINTS]
+        self.comparison = Comparison([point.variant for point in result.points])
+        self.bests = best.best_points(result, self.comparison)
+        self.places = _Places([point.values.get(self.key, "") for point in points])
+        self.names = list(dict.fromkeys(point.variant.name for point in points))
+        series: dict[tuple[str, str], Series] = {}
+        for point in sorted(points, key=lambda point: self.names.index(point.variant.name)):
+            others = {key: value for key, value in point.values.items() if key != self.key}
+            new = Series(point.variant.name, others, {})
+            series.setdefault((new.variant, place_text(others)), new).points[self.x_of(point)] = point
+        self.series = list(series.values())[:_MOST_ROWS]
+        for one in self.series:
+            for text in sorted(one.points, key=self.places.by_text.__getitem__):
+                one.points[text] = one.points.pop(text)
 
-def _cell(variant: VariantResult) -> Cell:
-    if variant.verdict in ("error", "inconclusive"):
-        return Cell("unjudged", variant.verdict)
-    if broken := sum(bool(run.violated) for run in variant.runs):
-        return Cell("expected" if variant.verdict == "pass" else "broken", f"{broken}/{len(variant.runs)}")
-    return Cell("held", "ok") if variant.verdict == "pass" else Cell("broken", "holds, but should break")
+    def x_of(self, point: Point) -> str:
+        return value_text(point.values.get(self.key, ""))
+
+    def view(self) -> dict[str, Any]:
+        result, comparison = self.result, self.comparison
+        shown = comparison.shown()
+        varying = [name for name in shown if comparison.differs(name)][:_MOST_METRICS]
+        any_broken = any(map(summary.broken_checks, comparison.variants))
+        charted = [*[_HOLDING] * any_broken, *varying]
+        first_broken: dict[str, Point] = {}
+        for point in result.points:
+            if point.variant.verdict != "pass":
+                first_broken.setdefault(point.variant.name, point)
+        stacked = [point for one in self.series for point in one.points.values()]
+        stacked = stacked if len(stacked) <= _MOST_STACKS else []
+        return {
+            "key": self.key,
+            "columns": sorted(self.places.by_text, key=self.places.by_text.__getitem__),
+            "series": [(self.name_of(one), one) for one in self.series],
+            "comparison": comparison,
+            "shown": shown,
+            "constant": [name for name in shown if not comparison.differs(name) and result.points],
+            "findings": list(best.sentences(self.bests, comparison)),
+            "has_best": bool(self.bests),
+            "charts": [chart for metric in charted for chart in self.charts(metric)],
+            "heat_maps": [one for metric in varying for one in self.heat_maps(metric)],
+            "stacked": Comparison([point.variant for point in stacked]),
+            "stacked_names": [self.point_name(point) for point in stacked],
+            "left_out": len(result.points) - sum(len(one.points) for one in self.series),
+            "first_broken": list(first_broken.values()),
+            "most_rows": _MOST_ROWS,
+            "checks": summary.checks_of(comparison.variants),
+        }
+
+    def name_of(self, series: Series, with_variant: bool = True) -> str:
+        others = place_text({key.rpartition(".")[2]: value for key, value in series.others.items()})
+        return (
+            ", ".join(filter(None, [series.variant * (with_variant and len(self.names) > 1), others]))
+            or series.variant
+        )
+
+    def point_name(self, point: Point) -> str:
+        values = place_text({key.rpartition(".")[2]: value for key, value in point.values.items()})
+        return f"{point.variant.name}, {values}" if len(self.names) > 1 else values
+
+    def is_best(self, metric: str, point: Point) -> bool:
+        return any(one.metric == metric and one.point is point for one in self.bests)
+
+    def title(self, metric: str) -> str:
+        if metric == _HOLDING:
+            return "seeds on which every check holds"
+        better = self.comparison.declared(metric).better
+        return self.comparison.label(metric) + (f" ({better} is better)" if better else "")
+
+    def heat_maps(self, metric: str) -> list[tuple[str, str, list[tuple[str, dict[str, HeatCell]]]]]:
+        """For a sweep of two keys: for each variant a title, the other key and the rows, on one scale."""
+        if len(self.result.keys) != 2 or self.result.breaking_points or len(self.series) == len(self.names):
+            return []
+        (other,) = (key for key in self.result.keys if key != self.key)
+        means = [one.metrics[metric].mean for one in self.result.points if metric in one.metrics]
+        least, span = min(means, default=0), max(means, default=0) - min(means, default=0)
+
+        def cell(point: Point) -> HeatCell:
+            found = point.metrics.get(metric)
+            depth = round((found.mean - least) / span, 2) if found and span else 0
+            return HeatCell(point, self.comparison.centre(metric, found), depth, self.is_best(metric, point))
+
+        return [
+            (
+                self.title(metric) + f": {name}" * (len(self.names) > 1),
+                other,
+                [
+                    (
+                        value_text(one.others.get(other, "")),
+                        {x: cell(point) for x, point in one.points.items()},
+                    )
+                    for one in self.series
+                    if one.variant == name
+                ],
+            )
+            for name in self.names[:_MOST_CHARTS]
+        ]
+
+    def charts(self, metric: str) -> list[tuple[str, Figure]]:
+        """All the curves on one chart; or, if they are too many, a chart for each variant."""
+        if len(self.series) <= _MOST_CURVES or len(self.series) == len(self.names):
+            return [(self.title(metric), self.chart(metric, self.series))]
+        return [
+            (
+                f"{self.title(metric)}: {name}",
+                self.chart(metric, [one for one in self.series if one.variant == name]),
+            )
+            for name in self.names[:_MOST_CHARTS]
+        ]
+
+    def chart(self, metric: str, series: Sequence[Series]) -> Figure:
+        scale, y_axis = 1.0, {**AXIS, **PLAIN_NUMBERS, "automargin": True}
+        means = [
+            found.mean
+            for one in series
+            for point in one.points.values()
+            if (found := _estimate(point, metric))
+        ]
+        if metric == _HOLDING:
+            y_axis |= {"tickformat": ".0%", "range": [-0.04, 1.04]}
+        elif self.comparison.is_share(metric):
+            scale, y_axis["ticksuffix"] = 100, "%"
+        elif self.comparison.is_time(metric):
+            unit = unit_for(1e9 * max(means, default=0))
+            scale, y_axis["title"] = 1e9 / unit.ns, {"text": unit.name}
+        variants = list(dict.fromkeys(one.variant for one in series))
+        others = list(dict.fromkeys(place_text(one.others) for one in series))
+        data, lines = [], []
+        for one in series:
+            # Colour tells variants apart, and dashes the other keys. With one variant, colour tells those.
+            other = others.index(place_text(one.others))
+            place, dash = (self.names.index(one.variant), other) if len(variants) > 1 else (other, 0)
+            line = {"color": SERIES[place % len(SERIES)], "width": 2, "dash": _DASHES[dash % len(_DASHES)]}
+            data += self.curve(
+                one, self.name_of(one, len(variants) > 1), metric, scale, line, SYMBOLS[place % len(SYMBOLS)]
+            )
+            lines += [
+                {
+                    "type": "line",
+                    "x0": x,
+                    "x1": x,
+                    "yref": "paper",
+                    "y0": 0,
+                    "y1": 1,
+                    "line": line | {"dash": "dash"},
+                }
+                for found in self.result.breaking_points
+                if (found.variant, found.values) == (one.variant, one.others) and found.breaks_at is not None
+                for x in [self.places.of(found.breaks_at)]
+            ]
+        legend = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
+        axes = {"xaxis": self.places.axis() | {"title": {"text": label(self.key)}}, "yaxis": y_axis}
+        height = 280 + 18 * min(len(series) // 3, 6)
+        return {
+            "data": data,
+            "layout": layout(height, **axes, shapes=lines, showlegend=len(self.series) > 1, legend=legend),
+        }
+
+    def curve(
+        self, series: Series, name: str, metric: str, scale: float, line: Figure, symbol: str
+    ) -> list[Figure]:
+        """The curve, and a star if the best point is on it. A point that breaks has a hollow marker."""
+        drawn = [
+            (x, point, found) for x, point in series.points.items() if (found := _estimate(point, metric))
+        ]
+
+        def reach(bound: float | None, mean: float) -> float:
+            return 0 if bound is None else abs(bound - mean) * scale
+
+        def words(point: Point, found: Estimate) -> str:
+            value = self.comparison.text(metric, found) if metric else share_text(found)
+            return label(f"{name}, at {self.x_of(point)}: {value}; {summary.verdict(point.variant).words}")
+
+        curve = {
+            "name": label(name),
+            "mode": "lines+markers" if self.places.is_ordered else "markers",
+            "x": [self.places.by_text[x] for x, _, _ in drawn],
+            "y": [found.mean * scale for _, _, found in drawn],
+            "error_y": {
+                "array": [reach(found.high, found.mean) for _, _, found in drawn],
+                "arrayminus": [reach(found.low, found.mean) for _, _, found in drawn],
+                "color": line["color"] + "80",
+                "thickness": 1.2,
+                "width": 3,
+            },
+            "line": line,
+            "cliponaxis": False,
+            "marker": {
+                "symbol": [
+                    symbol + "-open" * bool(summary.broken_checks(one.variant)) for _, one, _ in drawn
+                ],
+                "size": 8,
+            },
+            "hovertext": [words(point, found) for _, point, found in drawn],
+            "hoverinfo": "text",
+        }
+        stars = [
+            {
+                "name": "best",
+                "mode": "markers",
+                "x": [self.places.by_text[x]],
+                "y": [found.mean * scale],
+                "marker": {
+                    "symbol": "star",
+                    "size": 17,
+                    "color": "#f0c05a",
+                    "line": {"color": line["color"], "width": 1.5},
+                },
+                "cliponaxis": False,
+                "showlegend": False,
+                "hoverinfo": "skip",
+            }
+            for x, point, found in drawn
+            if self.is_best(metric, point)
+        ]
+        return [curve, *stars] if drawn else []
 
 
 def _x_key(result: SweepResults) -> str:
@@ -71,23 +270,6 @@ def _x_key(result: SweepResults) -> str:
         key=lambda key: len({value_text(point.values.get(key)) for point in result.points}),
         default="",
     )
-
-
-def _without(values: dict[str, Any], key: str) -> str:
-    return place_text({name: value for name, value in values.items() if name != key})
-
-
-def _facet(result: SweepResults, title: str, points: list[Point], key: str, names: list[str]) -> Facet:
-    places = _Places([point.values.get(key, "") for point in points])
-    rows: dict[str, dict[str, Point]] = {}
-    for point in sorted(points, key=lambda point: places.of(point.values.get(key, ""))):
-        rows.setdefault(value_text(point.values.get(key, "")), {})[point.variant.name] = point
-    breaks = [one for one in result.breaking_points if _without(one.values, key) == title]
-    figures = [
-        (metric or "seeds on which every check holds", _curves(metric, rows, key, names, places, breaks))
-        for metric in ["", *result.show[:_MOST_METRICS]]
-    ]
-    return Facet(title, list(rows.items()), figures)
 
 
 class _Places:
@@ -133,77 +315,3 @@ class _Places:
 
 def _estimate(point: Point, metric: str) -> Estimate | None:
     return point.metrics.get(metric) if metric else point.pass_rate
-
-
-def _curves(
-    metric: str,
-    rows: dict[str, dict[str, Point]],
-    key: str,
-    names: list[str],
-    places: _Places,
-    breaks: list[BreakingPoint],
-) -> Figure:
-    """The metric "" is the pass rate."""
-    series = {
-        name: [
-            (text, found)
-            for text, row in rows.items()
-            if name in row and (found := _estimate(row[name], metric))
-        ]
-        for name in names
-    }
-    scale, y_axis = 1.0, {**AXIS, "rangemode": "tozero"}
-    if not metric:
-        y_axis |= {"tickformat": ".0%", "range": [-0.04, 1.04]}
-    elif metric.endswith("_s") and not metric.endswith("_per_s"):
-        unit = unit_for(1e9 * max((found.mean for one in series.values() for _, found in one), default=0))
-        scale, y_axis["title"] = 1e9 / unit.ns, {"text": unit.name}
-    data = [
-        _curve(name, place, metric, series[name], places, scale)
-        for place, name in enumerate(names)
-        if series[name]
-    ]
-    lines = [
-        {
-            "type": "line",
-            **dict.fromkeys(("x0", "x1"), places.of(one.breaks_at)),
-            **{"yref": "paper", "y0": 0, "y1": 1},
-            "line": {"color": SERIES[names.index(one.variant) % len(SERIES)], "dash": "dash", "width": 1.5},
-        }
-        for one in breaks
-        if one.breaks_at is not None and one.variant in names
-    ]
-    legend = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
-    x_axis = places.axis() | {"title": {"text": label(key)}}
-    return {
-        "data": data,
-        "layout": layout(280, xaxis=x_axis, yaxis=y_axis, shapes=lines, showlegend=True, legend=legend),
-    }
-
-
-def _curve(
-    name: str, place: int, metric: str, series: list[tuple[str, Estimate]], places: _Places, scale: float
-) -> Figure:
-    colour = SERIES[place % len(SERIES)]
-
-    def reach(bound: float | None, mean: float) -> float:
-        return 0 if bound is None else abs(bound - mean) * scale
-
-    return {
-        "name": label(name),
-        "mode": "lines+markers" if places.is_ordered else "markers",
-        "x": [places.by_text[text] for text, _ in series],
-        "y": [found.mean * scale for _, found in series],
-        "error_y": {
-            "array": [reach(found.high, found.mean) for _, found in series],
-            "arrayminus": [reach(found.low, found.mean) for _, found in series],
-            "color": colour + "80",
-            "thickness": 1.2,
-            "width": 3,
-        },
-        "line": {"color": colour, "width": 2},
-        "cliponaxis": False,
-        "marker": {"symbol": SYMBOLS[place % len(SYMBOLS)], "size": 7},
-        "hovertext": [label(f"{name}, at {text}: {estimate_text(metric, found)}") for text, found in series],
-        "hoverinfo": "text",
-    }

@@ -34,6 +34,8 @@ _COLOURS = {
 
 
 class Timeline:
+    """Draws each attempt as a bar, or, if there are more than `budget`, how busy each lane was."""
+
     def __init__(self, trace: Trace, unit: Unit, budget: int) -> None:
         self.trace, self.unit, self.budget = trace, unit, budget
         spans = trace.spans()
@@ -42,9 +44,9 @@ class Timeline:
         self.outages = trace.outages()
         resources, sites = self.spans.began["resource"], self.spans.began["site"]
         self.sites = np.unique(sites[resources < 0])
-        self.resources = np.union1d(resources[resources >= 0], [outage[0] for outage in self.outages]).astype(
-            np.int64
-        )
+        gone = np.array([outage[0] for outage in self.outages], np.int64)
+        used = np.concatenate([resources, self.spans.ended_on, gone])
+        self.resources = np.unique(used[used >= 0])
         self.per_lane = max(-(-len(self.resources) // _MOST_LANES), 1)
         self.resource_lanes = -(-len(self.resources) // self.per_lane)
         # A site's lane is as tall as several resources', so that each has room for its name.
@@ -93,8 +95,10 @@ class Timeline:
             parts.append(f"A lane holds {self.per_lane:,} {noun}s.")
         if (troubled := int((self.spans.fate != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
             parts.append(f"Of the {troubled:,} that did not succeed, a sample is marked.")
-        if _has_wide_jobs(self.trace.variant.plan):
-            parts.append(f"A job is shown on the first of its {noun}s.")
+        if self.trace.kind.wide_items and _has_sizes(self.trace.variant.plan):
+            parts.append(
+                f"A job is shown on the first of its {noun}s, and a crash on the {noun} that crashed."
+            )
         if not self.trace.is_whole:
             parts.append(f"The trace was full at {format_duration(self.trace.end_ns)}; the lanes stop there.")
         return " ".join(parts)
@@ -116,14 +120,18 @@ class Timeline:
                     self.bars(spans.began["time_ns"], spans.end_ns, lanes, colour, self.words(spans))
                 )
             if len(chosen) and fate in (STOPPED, DAMAGED, FAILED):  # a bar may be too thin to see
-                marks.append(self.crosses(spans, lanes, colour))
+                marks.append(
+                    self.crosses(
+                        spans, np.where(spans.ended_on >= 0, self.lane_of(spans.ended_on), lanes), colour
+                    )
+                )
         return marks
 
     def words(self, spans: Spans) -> list[str]:
         words = []
-        for began, end_ns, fate, cause in zip(*(column.tolist() for column in spans), strict=True):
+        for began, end_ns, fate, cause, ended_on in zip(*(column.tolist() for column in spans), strict=True):
             row = Row._make(began)
-            what = self.trace.sites[row.site].name + subject(self.trace.outcome, row.item, row.resource)
+            what = self.trace.sites[row.site].name + subject(self.trace.outcome, row.item, ended_on)
             how = f"{FATES[fate]} after {format_duration(end_ns - row.time_ns)}"
             how += f": {quoted(self.trace.text(cause))}" if fate == FAILED else ""
             words.append(
@@ -177,7 +185,18 @@ class Timeline:
             return []
         resources, starts_ns, ends_ns = (np.array([outage[part] for outage in outages]) for part in range(3))
         words = [label(f"{self.trace.outcome.resource_name(one[0])} is down: {one[3]}") for one in outages]
-        return [self.bars(starts_ns, ends_ns, self.lane_of(resources), PALETTE["lost"], words)]
+        lanes = self.lane_of(resources)
+        onsets = {  # a short outage would be too thin to see
+            "name": "down",
+            "mode": "markers",
+            "yaxis": "y3",
+            "x": numbers(starts_ns / self.unit.ns),
+            "y": numbers(self.middle(lanes)),
+            "marker": {"symbol": "diamond", "size": 8 if len(lanes) < 100 else 4, "color": PALETTE["fault"]},
+            "hovertext": words,
+            "hoverinfo": "text",
+        }
+        return [self.bars(starts_ns, ends_ns, lanes, PALETTE["lost"], words), onsets]
 
     def load(self) -> Figure:
         count = self.resource_lanes + len(self.sites)
@@ -218,9 +237,7 @@ def mean_running(
     return changes.reshape(count, bins + 2).cumsum(axis=1)[:, :bins]
 
 
-def _has_wide_jobs(plan: Plan) -> bool:
-    if "node_size" not in plan.settings:
-        return False
+def _has_sizes(plan: Plan) -> bool:
     return (
         plan.recipe["size"] != (Shape.CONSTANT, 1, 0)
         if plan.workload is None

@@ -1,0 +1,81 @@
+"""The best point of a sweep: for each variant, the values at which a metric is as good as it gets."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from chaos._campaign.search_results import Point, SweepResults
+from chaos._campaign.sweeping.estimates import mean_of
+from chaos._campaign.verdict import value_text
+from chaos._report.campaigns import place_text
+from chaos._report.comparison import Comparison
+from chaos._report.summary import verdict
+
+_COUNTS_OF_WORK = ("succeeded", "failed")
+_MOST_RIVALS = 3  # named in a sentence
+
+
+class Best(NamedTuple):
+    metric: str
+    point: Point
+    rivals: list[Point]  # those that the seeds do not show to be worse
+
+
+def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
+    """For each shown metric that has a better direction, and each variant in which the best stands out."""
+    holding: dict[str, list[Point]] = {}
+    for point in result.points if not result.breaking_points else ():
+        if verdict(point.variant).tone == "pass":
+            holding.setdefault(point.variant.name, []).append(point)
+    found = []
+    for metric in comparison.shown():
+        if better := comparison.declared(metric).better:
+            for points in holding.values():
+                # A run can be quick or cheap because it gave up some of its work. That is not better.
+                fair = (
+                    points if metric in _COUNTS_OF_WORK else _leaders(points, "succeeded", "higher") or points
+                )
+                if 0 < len(leaders := _leaders(fair, metric, better)) < len(fair):
+                    found.append(Best(metric, leaders[0], leaders[1:]))
+    return found
+
+
+def _leaders(points: Sequence[Point], metric: str, better: str) -> list[Point]:
+    """The point with the best mean, and then those that are not clearly worse, seed by seed."""
+    sign = 1 if better == "lower" else -1
+    ranked = sorted(
+        (one for one in points if metric in one.metrics), key=lambda one: sign * one.metrics[metric].mean
+    )
+    top = _by_seed(ranked[0], metric) if ranked else {}
+
+    def is_clearly_worse(point: Point) -> bool:
+        gaps = [sign * (value - top[seed]) for seed, value in _by_seed(point, metric).items() if seed in top]
+        gap = mean_of(gaps or [0])
+        return (gap.mean if gap.low is None else gap.low) > 0
+
+    return [point for point in ranked if not is_clearly_worse(point)]
+
+
+def _by_seed(point: Point, metric: str) -> dict[int, float]:
+    return {run.seed: value for run in point.variant.runs if (value := run.metrics.get(metric)) is not None}
+
+
+def sentences(bests: Sequence[Best], comparison: Comparison) -> Iterator[str]:
+    """About one metric: the first that is shown, leaving the counts of work for when there is no other."""
+    lead = min(bests, key=lambda best: best.metric in _COUNTS_OF_WORK).metric if bests else None
+    for metric, point, rivals in (best for best in bests if best.metric == lead):
+        extreme = "lowest" if comparison.declared(metric).better == "lower" else "highest"
+        whose = "" if point.variant.name == "default" else f" of {point.variant.name}"
+        text = (
+            f"{extreme} {comparison.label(metric)}{whose}: {comparison.text(metric, point.metrics[metric])}"
+        )
+        text += f", at {place_text(point.values)}"
+        if len(rivals) > _MOST_RIVALS:
+            text += f"; {len(rivals):,} other points are not clearly worse"
+        elif rivals:
+            text += f"; not clearly worse: {' or '.join(_values(rival) for rival in rivals)}"
+        yield text + ("; one seed cannot tell this from chance" if point.metrics[metric].count == 1 else "")
+
+
+def _values(point: Point) -> str:
+    values = ", ".join(map(value_text, point.values.values()))
+    return f"({values})" if len(point.values) > 1 else values

@@ -1,0 +1,106 @@
+"""The bars that a page draws in plain HTML: a mean with its interval, and the parts of a whole."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from chaos._campaign.results import VariantResult
+from chaos._report.comparison import Comparison, estimate, mean, percent
+from chaos._report.html.figures import PALETTE
+
+# The first part is the wanted one, such as useful hours. Each has a colour, and one for text upon it.
+_PART_COLOURS = (
+    ("#0072b2", "white"),
+    ("#d55e00", "white"),
+    ("#f0c05a", "#1f2937"),
+    ("#cc79a7", "#1f2937"),
+    ("#4b5563", "white"),
+    ("#dfe3e8", "#1f2937"),
+    ("#56b4e9", "#1f2937"),
+)
+_FATES = ("succeeded", "failed", "skipped", "lost")
+
+
+class Gauge(NamedTuple):
+    """A mean and its interval, as text and in percent of the column's width."""
+
+    centre: str
+    margin: str
+    length: float = 0
+    low: float = 0
+    high: float = 0
+
+
+def rows(comparison: Comparison) -> list[tuple[VariantResult, list[Gauge]]]:
+    """Each variant, with a gauge for each metric that is shown."""
+    columns = [_gauges(comparison, name) for name in comparison.shown()]
+    return [(variant, list(gauges)) for variant, *gauges in zip(comparison.variants, *columns, strict=True)]
+
+
+def _gauges(comparison: Comparison, name: str) -> list[Gauge]:
+    """One for each variant, on one scale from 0. A constant or negative metric has no bars."""
+    found = [estimate(variant, name) for variant in comparison.variants]
+    means = [one.mean for one in found if one]
+    is_drawn = len(set(means)) > 1 and min(means) >= 0
+    top = max((min(one.high or one.mean, 2 * max(means)) for one in found if one), default=0)
+
+    def placed(value: float | None, otherwise: float) -> float:
+        return round(min(max((otherwise if value is None else value) / top, 0), 1) * 100, 1)
+
+    return [
+        Gauge(
+            comparison.centre(name, one),
+            comparison.margin(name, one),
+            *(
+                (placed(value, one.mean) for value in (one.mean, one.low, one.high))
+                if one and is_drawn
+                else ()
+            ),
+        )
+        for one in found
+    ]
+
+
+class Segment(NamedTuple):
+    label: str
+    amount: str
+    share: str
+    width: float  # in percent of the longest bar
+    colour: str
+    ink: str = ""
+
+
+def stacks(comparison: Comparison, parts: Sequence[str]) -> list[tuple[list[Segment], str]]:
+    """For each variant, its segments and their total. All are on one scale: longer costs more."""
+    totals = [sum(mean(variant, part) for part in parts) for variant in comparison.variants]
+    every = comparison.parts_of(comparison.declared(parts[0]).part_of)  # so that a part keeps its colour
+
+    def segment(variant: VariantResult, part: str, total: float) -> Segment:
+        amount = mean(variant, part)
+        return Segment(
+            comparison.part_label(part),
+            comparison.text(part, estimate(variant, part)),
+            percent(amount / (total or 1)),
+            round(100 * amount / (max(totals) or 1), 3),
+            *_PART_COLOURS[every.index(part) % len(_PART_COLOURS)],
+        )
+
+    return [
+        ([segment(variant, part, total) for part in parts], comparison.value(parts[0], total))
+        for variant, total in zip(comparison.variants, totals, strict=True)
+    ]
+
+
+def fates(variant: VariantResult) -> list[Segment]:
+    """What became of the work."""
+    comparison, total = Comparison([variant]), sum(mean(variant, fate) for fate in _FATES)
+    return [
+        Segment(
+            fate,
+            comparison.text(fate, estimate(variant, fate)),
+            "",
+            round(100 * count / total, 3),
+            PALETTE[fate],
+        )
+        for fate in _FATES
+        if (count := mean(variant, fate))
+    ]
