@@ -32,6 +32,7 @@ Run = tuple[Variant, RunResult]
     metavar="FILE",
     help="Write the run as a JSON trace for Perfetto.",
 )
+@click.option("--all", "every_line", is_flag=True, help="Leave nothing out of a long story.")
 @common.jobs_option
 def command(
     reference: str,
@@ -40,6 +41,7 @@ def command(
     seed: int | None,
     item: str | None,
     trace_path: Path | None,
+    every_line: bool,
     jobs: int | None,
 ) -> None:
     """Tell one run, or one item, from fault to verdict.
@@ -52,7 +54,7 @@ def command(
         variant, run = _chosen(scenario, name, seed, jobs)
         index = None if item is None else _existing(simulate(variant, run.seed), item)
         trace = Trace(variant, run, -1 if index is None or trace_path else index)
-        lines = list(_told(scenario, trace, item, index))
+        lines = list(_told(scenario, trace, item, explain.Telling(index, story.culprit(trace), every_line)))
     common.echo(lines)
     if trace_path:
         with whole_file(trace_path) as file:
@@ -85,10 +87,9 @@ def _chosen(scenario: Scenario, name: str | None, seed: int | None, jobs: int | 
     return variant, run
 
 
-def _told(scenario: Scenario, trace: Trace, item: str | None, index: int | None) -> Iterator[str]:
-    focus = story.culprit(trace)
+def _told(scenario: Scenario, trace: Trace, item: str | None, telling: explain.Telling) -> Iterator[str]:
     yield from explain.heading(scenario, trace)
-    yield from explain.tell(scenario, trace, index, focus)
+    yield from explain.tell(scenario, trace, telling)
     if not trace.run.violated:
         return
     rest = [(one, run_once(one, trace.run.seed)) for one in scenario.variants if one is not trace.variant]
@@ -100,7 +101,7 @@ def _told(scenario: Scenario, trace: Trace, item: str | None, index: int | None)
         variant, run = holding[-1]  # files tend to end on their best
         own_index = None if item is None else _index(simulate(variant, run.seed), item)
         survivor = Trace(variant, run, -1 if own_index is None else own_index)
-        yield from explain.contrast(scenario, survivor, trace, own_index, focus)
+        yield from explain.contrast(scenario, survivor, trace, telling._replace(item=own_index))
         rest = [pair for pair in rest if pair[0] is not variant]
     if rest and item is None:
         yield ""

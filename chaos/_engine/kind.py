@@ -75,7 +75,9 @@ class Kind:
         system = self.build(kernel, plan, workload)
         kernel.run()
         first_submit_ns = 0 if workload.submit_ns is None else int(workload.submit_ns[0])
-        return self.close(system, plan, first_submit_ns=first_submit_ns, item_ids=workload.ids)
+        return self.close(
+            system, plan, first_submit_ns=first_submit_ns, item_ids=workload.ids, workload=workload
+        )
 
     def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
         nouns: dict[str, Any] = {"item_noun": self.item_noun, "resource_noun": self.resource_noun}
@@ -84,8 +86,12 @@ class Kind:
             _, first = outcome.count(
                 lambda state: state & (ItemState.CLAIM_MASK | ItemState.IS_STARTED) == Claim.UNCLAIMED
             )
-            if first >= 0 and (place := system.whereabouts(first)):
-                outcome.whereabouts = f"{place[0]} {format_duration(place[1])}"
+
+            def locate(item: int) -> str | None:
+                place = system.whereabouts(item)
+                return f"{place[0]} {format_duration(place[1])}" if place else None
+
+            outcome.locate, outcome.whereabouts = locate, locate(first) if first >= 0 else None
         return outcome
 
     def compare(self, outcome: Outcome, baseline: Outcome) -> dict[str, float]:

@@ -17,6 +17,7 @@ from chaos._engine.plan import Plan
 from chaos._errors import HarnessError
 from chaos._numpy import NDArray, np
 from chaos._units import format_duration
+from chaos._workloads.table import Workload
 
 # A row of the log of hits or of the trace. `What` in _core/ledger.pxd gives each field's meaning.
 _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "repeats")
@@ -91,6 +92,8 @@ class Outcome(msgspec.Struct, kw_only=True):
     item_ids: Sequence[int] | Sequence[str] | None = None
     resource_label: Callable[[int], str] = str
     whereabouts: str | None = None  # of the first item that never began: "held since 1h02m"
+    locate: Callable[[int], str | None] = lambda item: None  # the same, of any such item
+    workload: Workload | None = None  # if the items are a workload's, in its order
     origin: str = "model"  # or, for real code, what it was and which version
     ending_detail: str | None = (
         None  # in place of the usual words for a bad ending; later lines may hold a stack

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from chaos._campaign.results import VariantResult
 from chaos._campaign.search_results import Estimate
 from chaos._campaign.sweeping.estimates import mean_of
-from chaos._engine.metrics import Metric
+from chaos._engine.metrics import Metric, Metrics
 from chaos._units import format_metric
 
 
@@ -32,9 +32,11 @@ def percent(share: float) -> str:
 class Comparison:
     """The metrics of some variants, as the kinds declared them."""
 
-    def __init__(self, variants: Sequence[VariantResult]) -> None:
+    def __init__(self, variants: Sequence[VariantResult], metrics: Metrics | None = None) -> None:
+        """Without results, `metrics` gives the declarations."""
         self.variants = variants
         self._declared = {name: metric for one in variants for name, metric in one.declared.items()}
+        self._declared |= {name: one for name, one in (metrics or {}).items() if isinstance(one, Metric)}
 
     def declared(self, name: str) -> Metric:
         return self._declared.get(name) or Metric("")
@@ -97,7 +99,11 @@ class Comparison:
         if found is None:
             return "-"
         half = found.high - found.mean if found.high is not None else 0
-        digits = max(1 - math.floor(math.log10(half)), 0) if 0 < half < math.inf else None
+        digits = (
+            max(1 - math.floor(math.log10(half)), 0)
+            if 0 < half < math.inf and not self.is_time(name)
+            else None
+        )
         return self.value(name, found.mean if digits is None else round(found.mean, digits))
 
     def change(self, name: str, found: Estimate | None) -> str:

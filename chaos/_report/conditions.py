@@ -1,4 +1,4 @@
-"""A variant's faults and policies in words, and how one variant differs from another."""
+"""A variant's faults and policies in words."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,8 +10,6 @@ from chaos._checks.base import some
 from chaos._core.ledger import What
 from chaos._engine.plan import FaultPlan
 from chaos._report.trace import Trace
-from chaos._scenario.policies import POLICIES
-from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 from chaos._units import format_duration
 
@@ -23,34 +21,15 @@ def setup(trace: Trace) -> Iterator[tuple[str, str]]:
         yield "fault", _fault(trace, fault)
     lists = trace.variant.table.get("policies", {})
     told = [
-        f"at {site}: {', then '.join(map(_policy, members))}" for site, members in lists.items() if members
+        f"at {site}: {', then '.join(map(policy_text, members))}"
+        for site, members in lists.items()
+        if members
     ]
     yield "policies", "; ".join(told) or "none"
 
 
-def changes(old: Variant, new: Trace) -> Iterator[str]:
-    """What is set otherwise, leaving out the checks. A policy that no story shows at work is explained."""
-    before, after = (variant.table.get("policies", {}) for variant in (old, new.variant))
-    quiet = POLICIES.keys() - _acting(new)
-    for site in {**before, **after}:
-        if (members := after.get(site, [])) != before.get(site, []):
-            words = [
-                _policy(one) + (f", which {POLICIES[_kind(one)].doc}" if _kind(one) in quiet else "")
-                for one in members
-            ]
-            yield f"at {site}: {', then '.join(words) or 'no policy'}"
-    for section in ("system", "workload"):
-        before, after = (variant.table.get(section, {}) for variant in (old, new.variant))
-        for key in {**before, **after}:
-            if key not in after:
-                yield f"{section}.{key} is left at its default"
-            elif after[key] != before.get(key):
-                yield _pairs({f"{section}.{key}": after[key]})
-    yield from (f"fault {_fault(new, fault)}" for fault in new.faults if fault not in old.plan.faults)
-    yield from (f"no fault {fault.name}" for fault in old.plan.faults if fault.name not in new.outcome.hits)
-
-
-def _acting(trace: Trace) -> set[str]:
+def acting(trace: Trace) -> set[str]:
+    """The kinds of the policies that did something in this run."""
     acts = trace.rows[trace.rows["what"] == What.ACTED]
     places = np.unique(acts["site"].astype(np.int64) << 8 | acts["detail"]).tolist()
     return {trace.policies_at(place >> 8)[place & 255].kind for place in places}
@@ -91,10 +70,10 @@ def _pairs(table: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {value_text(value, bare=False)}" for key, value in table.items())
 
 
-def _policy(member: Table) -> str:
+def policy_text(member: Table) -> str:
     settings = {key: value for key, value in member.items() if key.lower() != "kind"}
-    return _kind(member) + (f" ({_pairs(settings)})" if settings else "")
+    return kind_of(member) + (f" ({_pairs(settings)})" if settings else "")
 
 
-def _kind(member: Table) -> str:
+def kind_of(member: Table) -> str:
     return str(next(value for key, value in member.items() if key.lower() == "kind")).rpartition(":")[2]

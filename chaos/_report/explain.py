@@ -1,50 +1,67 @@
 """What `explain` prints: a run from fault to verdict, then the same seed in a variant that survives."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import click
 
 from chaos._campaign.results import RunResult
-from chaos._report import story
-from chaos._report.conditions import changes, setup
+from chaos._report import mending, story, stranded, terminal, transcript
+from chaos._report.comparison import Comparison
+from chaos._report.conditions import acting, setup
 from chaos._report.summary import piece
 from chaos._report.text import COLOURS, bold, dim, harmless, wrapped
 from chaos._report.trace import Trace
+from chaos._scenario.policies import POLICIES
 from chaos._scenario.scenario import Scenario, Variant
-from chaos._units import format_metric
 
 _STEPS, _SURVIVOR_STEPS, _ITEM_STEPS = 7, 4, 24
+_LINES, _SURVIVOR_LINES = 30, 12  # of a transcript
 _MARGIN = 9
 
 
 def heading(scenario: Scenario, trace: Trace) -> Iterator[str]:
-    yield bold(harmless(scenario.name)) + (f": {harmless(scenario.title)}" if scenario.title else "")
+    yield terminal.heading(scenario.name, scenario.title)
     origin = f"a model of kind {trace.variant.plan.kind}" if trace.run.origin == "model" else trace.run.origin
     yield from map(
         dim, wrapped("; ".join(filter(None, [origin, f"seed {trace.run.seed}", scenario.source])), "  ")
     )
 
 
-def tell(scenario: Scenario, trace: Trace, item: int | None, focus: story.Subject | None) -> Iterator[str]:
+class Telling(NamedTuple):
+    """What the user asked to be told."""
+
+    item: int | None = None  # its index, or -1 if this run lacks it; None for the whole run
+    focus: story.Subject | None = None
+    every_line: bool = False
+
+
+def tell(scenario: Scenario, trace: Trace, telling: Telling) -> Iterator[str]:
     yield from _title(scenario, trace)
     for label, text in setup(trace):
         yield from _entry(label, text)
     yield ""
-    yield from _events(trace, item, focus, _STEPS, in_full=True)
+    yield from _events(trace, telling, in_full=True)
     yield ""
     yield from _judgement(trace)
 
 
-def contrast(
-    scenario: Scenario, trace: Trace, other: Trace, item: int | None, focus: story.Subject | None
-) -> Iterator[str]:
+def contrast(scenario: Scenario, trace: Trace, other: Trace, telling: Telling) -> Iterator[str]:
     """Tells a run by how it differs from `other`."""
     yield from _title(scenario, trace)
-    for place, change in enumerate(changes(other.variant, trace)):
-        yield from _entry("" if place else "changes", change)
+    changes = mending.differences(other.variant, trace.variant)
+    needed = mending.needed(trace.variant, changes, trace.run.seed)
+    quiet = POLICIES.keys() - acting(trace)  # a policy that the story does not show at work is explained
+    for place, change in enumerate(changes if needed is None else needed):
+        doing = f", which {POLICIES[change.policy].doc}" if change.policy in quiet else ""
+        yield from _entry("" if place else "changes" if needed is None else "mended by", change.text + doing)
+    spare = [one.text for one in changes if needed and one not in needed and not one.is_of_checks]
+    if spare:
+        yield from _entry("also", f"not needed on this seed: {'; '.join(spare)}")
     yield ""
-    yield from _events(trace, item, focus, _SURVIVOR_STEPS, in_full=False)
+    yield from _events(trace, telling, in_full=False)
     yield ""
     yield from _judgement(trace, other.run)
 
@@ -73,6 +90,9 @@ def _own_title(scenario: Scenario, variant: Variant) -> str:
 
 
 def _entry(label: str, text: str) -> list[str]:
+    if text.startswith(transcript.OUTPUT):  # the program's own words, which get no stress
+        first, *rest = wrapped(text, " " * (_MARGIN + 3), " " * (_MARGIN + 3) + transcript.OUTPUT)
+        return [dim(f" {label:>{_MARGIN}}{first[_MARGIN + 1 :]}"), *map(dim, rest)]
     lines = wrapped(text, " " * (_MARGIN + 3))
     # Styles come after wrapping, which would count their bytes.
     lines = [re.sub(r"\b(?:fault|policy(?! is)) [^\s;]+|THE RUN ENDS", _stressed, line) for line in lines]
@@ -83,18 +103,22 @@ def _stressed(found: re.Match[str]) -> str:
     return click.style(found[0], fg=COLOURS["pass" if found[0].startswith("policy") else "fail"])
 
 
-def _events(
-    trace: Trace, item: int | None, focus: story.Subject | None, most: int, in_full: bool
-) -> Iterator[str]:
-    if item is None:
+def _events(trace: Trace, telling: Telling, in_full: bool) -> Iterator[str]:
+    item, focus, every_line = telling
+    if item is None and trace.kind.keeps_transcript:
+        lines = transcript.lines(trace, None if every_line else _LINES if in_full else _SURVIVOR_LINES)
+    elif item is None:
+        most = sys.maxsize if every_line else _STEPS if in_full else _SURVIVOR_STEPS
         lines = story.run_story(trace, focus, most, in_full)
     elif item < 0:
         lines = [story.Line("", "this run never comes to that item")]
     else:
-        lines = story.item_story(trace, item, _ITEM_STEPS if in_full else _ITEM_STEPS // 2)
+        lines = story.item_story(trace, item, sys.maxsize if every_line else _ITEM_STEPS // (2 - in_full))
         lines += _fate(trace, item)
     for line in (*lines, story.ending(trace.outcome)):
         yield from _entry(*line)
+    if item is None and (first := stranded.first_never_run(trace.outcome)) >= 0:
+        yield from _entry("", stranded.why_never_run(trace, first))
 
 
 def _fate(trace: Trace, item: int) -> Iterator[story.Line]:
@@ -102,8 +126,10 @@ def _fate(trace: Trace, item: int) -> Iterator[story.Line]:
     rows = trace.rows_of(item)
     if not story.is_accounted_for(rows):
         yield from story.fatal_step(trace, but_for=item)
-        began = "never accounted for" if story.has_begun(trace, rows) else "never run"
-        yield story.Line("", f"{trace.outcome.item_name(item)} is {began}")
+        if story.has_begun(trace, rows):
+            yield story.Line("", f"{trace.outcome.item_name(item)} is never accounted for")
+        else:
+            yield story.Line("", stranded.why_never_run(trace, item))
 
 
 def _judgement(trace: Trace, beside: RunResult | None = None) -> Iterator[str]:
@@ -114,15 +140,16 @@ def _judgement(trace: Trace, beside: RunResult | None = None) -> Iterator[str]:
         yield from (" " * (_MARGIN + 3) + line for line in rest)
     if held := [check for check in trace.variant.checks if check not in (*run.violated, *run.not_judged)]:
         yield from _entry("holds", ", ".join(held))
-    counted = ("items", "succeeded", "failed", "skipped", "lost")
+    counted = ("items", "succeeded", "failed", "skipped", "lost")  # the story's last line has these
+    units = Comparison([], trace.variant.plan.metrics)
+
+    def spelt(run: RunResult, name: str) -> str:
+        value = run.metrics.get(name)
+        return "not measured" if value is None else units.value(name, value)
+
     pairs = [
-        f"{name} {_metric(run, name)} (was {_metric(beside, name)})"
+        f"{units.label(name)} {spelt(run, name)} (was {spelt(beside, name)})"
         for name in trace.variant.show or ["makespan_s"]
-        if beside and name not in counted and _metric(run, name) != _metric(beside, name)
+        if beside and name not in counted and spelt(run, name) != spelt(beside, name)
     ]
     yield from _entry("metrics", ", ".join(pairs))
-
-
-def _metric(run: RunResult, name: str) -> str:
-    value = run.metrics.get(name)
-    return "not measured" if value is None else format_metric(name, value)

@@ -74,7 +74,9 @@ class _Tracks:
 def _attempts(trace: Trace, tracks: _Tracks) -> Iterator[Event]:
     spans, outcome = trace.spans(), trace.outcome
     tracks.is_cut |= len(spans.began) > MOST_EVENTS
-    for began, end_ns, fate, cause in zip(*(column[:MOST_EVENTS].tolist() for column in spans), strict=True):
+    for began, end_ns, fate, cause, _ in zip(
+        *(column[:MOST_EVENTS].tolist() for column in spans), strict=True
+    ):
         row = Row._make(began)
         site = trace.sites[row.site].name
         name = outcome.item_name(row.item) if row.item >= 0 else site

@@ -60,6 +60,8 @@ def _grid(results: SweepResults, comparison: Comparison, bests: Sequence[best.Be
             ]
         columns.append(cells)
     head = [*keys, "verdict", *map(comparison.label, shown)]
+    if any(point.pass_rate and 0 < point.pass_rate.mean < 1 for point in points):
+        head, columns = [*head, "seeds that hold"], [*columns, [share_text(one.pass_rate) for one in points]]
     if any(violations := [_violations(point) for point in points]):
         head, columns = [*head, "checks broken"], [*columns, violations]
     rows = [

@@ -33,7 +33,7 @@ INCIDENTS = {
         "no policy is set at report; THE RUN ENDS",
         "of 2,000 tasks, 2,000 succeeded",
         "at report.record: isolate",
-        "report_skipped",
+        "report skipped",
     ],
     "anonymous-stream-error": [
         "source 17",
@@ -104,6 +104,63 @@ def test_a_stranded_items_story_says_what_stranded_it(tmp_path):
     assert_in_order(
         ["job 3", "THE RUN ENDS", "job 9 is never run"], call("explain", saved(tmp_path), "--item", 9).words
     )
+
+
+def test_work_that_never_ran_says_what_it_waited_for(tmp_path):
+    text = """schema = 1
+    system = { kind = "batch", processors = 2 }
+    workload = { items = 3, size = 2, duration = "10m", arrival = "2h", graph.shape = "chain" }
+    faults.lemon = { site = "node", effect = "crash", resources = [0], during = ["1h", "61m"] }
+    policies.node = [{ kind = "quarantine" }]"""
+    path, missing = saved(tmp_path, text), "1 of 2 nodes is out of use: node 0 (quarantined)"
+    assert_in_order(["job 1 is never run", missing], call("explain", path).words)
+    assert_in_order(
+        ["job 2 is never run: it depends on job 1", missing], call("explain", path, "--item", 2).words
+    )
+
+
+@pytest.mark.parametrize(
+    ("mended", "needed", "spare"),
+    [
+        (
+            'system.processors = 3\npolicies.job = [{ kind = "retry", attempts = 3, backoff = "1s" }]',
+            'at job: retry, with attempts = 3 (was 2), backoff = "1s"',
+            "system.processors = 3 (was 2)",
+        ),
+        (
+            'policies.job = [{ kind = "verify" }, { kind = "retry", attempts = 2 }, { kind = "isolate" }]',
+            "at job: isolate",
+            "at job: verify",
+        ),
+        (
+            'workload.duration = "9s"\nchecks = {completes = false, nothing-lost = false, no-leaks = false}',
+            "other checks: checks.completes = false",
+            'workload.duration = "9s" (was "10s")',
+        ),
+    ],
+)
+def test_the_setting_that_mends_is_told_from_those_that_only_differ(tmp_path, mended, needed, spare):
+    text = f"""schema = 1
+    system = {{ kind = "batch", processors = 2 }}
+    workload = {{ items = 5, duration = "10s" }}
+    faults.bad = {{ site = "job", effect = "fail", items = [1], attempts = [1, 2] }}
+    policies.job = [{{ kind = "retry", attempts = 2 }}]
+    [variants.bare]
+    [variants.mended]
+    {mended}"""
+    told = call("explain", saved(tmp_path, text)).words
+    assert_in_order([f"mended by {needed}", f"not needed on this seed: {spare}"], told)
+
+
+def test_a_crash_is_told_and_drawn_on_the_node_that_crashed():
+    fault = {"site": "node", "effect": "crash", "resources": [2], "during": ["4s", "5s"]}
+    trace = traced("batch", fault, workload={"items": 1, "size": 4, "duration": "10s"})
+    assert "job 0 on node 2" in told(trace)
+    figure, _ = course(trace, 0, 500)
+    axis = figure["layout"]["yaxis3"]
+    lanes = dict(zip(axis["tickvals"], axis["ticktext"], strict=True))
+    marks = [one for one in figure["data"] if one.get("yaxis") == "y3" and one.get("mode") == "markers"]
+    assert [(lanes[one["y"][0]], one["x"]) for one in marks] == [("node 2", [4])] * 2
 
 
 def test_an_item_is_named_as_its_file_names_it(tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult
-from chaos._report import story, summary
+from chaos._report import story, stranded, summary, transcript
 from chaos._report.comparison import Comparison
 from chaos._report.conditions import setup
 from chaos._report.html.course import course
@@ -19,7 +19,7 @@ from chaos._settings import Table
 
 # Plotly takes half of the 10 MB that a page may have.
 _MARKS_A_PAGE, _MARKS_A_CHART, _MARK_BYTES, _MOST_CHARTS = 30_000, 4_000, 130, 120
-_STEPS = 6
+_STEPS, _LINES = 6, 16  # of a story, and of a transcript
 
 
 @dataclass
@@ -54,7 +54,11 @@ class Artist:
         while len(json.dumps(figure)) > self.budget * _MARK_BYTES and budget > 100:  # names may be long
             budget //= 2
             figure, caption = course(trace, axis_ns, budget)
-        lines = [*story.run_story(trace, self.focus, _STEPS), story.ending(trace.outcome)]
+        told = trace.kind.keeps_transcript
+        lines = transcript.lines(trace, _LINES) if told else story.run_story(trace, self.focus, _STEPS)
+        lines.append(story.ending(trace.outcome))
+        if (first := stranded.first_never_run(trace.outcome)) >= 0:
+            lines.append(story.Line("", stranded.why_never_run(trace, first)))
         return Detail(figure, caption, list(setup(trace)), lines)
 
 

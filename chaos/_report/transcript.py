@@ -1,0 +1,94 @@
+"""A run told in order, where its notes say all: commands, jobs and output, with the faults among them."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from chaos._checks.base import some
+from chaos._core.ledger import What
+from chaos._report.sentences import sentence
+from chaos._report.steps import MOST_ROWS, Row, troubled_steps
+from chaos._report.story import Line
+from chaos._report.trace import Trace
+from chaos._units import format_duration
+
+OUTPUT = "| "  # begins a note that is a line of the program's own output
+_LONGEST = 200
+_RECENT = 12  # lines, among which one that comes again is a repeat
+
+
+class _Entry(NamedTuple):
+    place: int  # in the trace
+    time_ns: int
+    text: str
+    fault: int = -1  # the one that strikes here
+
+
+def lines(trace: Trace, most: int | None) -> list[Line]:
+    """All of it, or about `most` lines: the start, what follows each fault's first hit, and the end."""
+    entries = _entries(trace)
+    if most is None:
+        return [Line(format_duration(one.time_ns), one.text) for one in entries]
+    entries = _without_repeats(entries)
+    told, last = [], -1
+    for index in _telling(entries, most):
+        if index > last + 1:
+            told.append(Line("", f"({some(index - last - 1, 'line')} left out)"))
+        text, last = entries[index].text, index
+        is_long = len(text) > _LONGEST and entries[index].fault < 0
+        told.append(
+            Line(
+                format_duration(entries[index].time_ns),
+                text[: _LONGEST - 50] + " ... " + text[-45:] if is_long else text,
+            )
+        )
+    return told
+
+
+def _entries(trace: Trace) -> list[_Entry]:
+    notes = trace.rows[np.flatnonzero(trace.rows["what"] == What.NOTED)[-MOST_ROWS:]]
+    entries = [_Entry(row.place, row.time_ns, trace.text(row.text)) for row in map(Row._make, notes.tolist())]
+    for step in troubled_steps(trace)[0]:
+        # A step stands where its fault struck, so that the consequences come after it.
+        for row in (step.having(What.HIT) or step.having(What.ACTED))[:1]:
+            fault = row.detail if row.what == What.HIT else len(trace.faults)
+            entries.append(_Entry(row.place, row.time_ns, sentence(trace, step, follow=False), fault))
+    return sorted(entries)
+
+
+def _without_repeats(entries: list[_Entry]) -> list[_Entry]:
+    """A program that polls says the same again and again. A line that was said lately is only counted."""
+    kept: list[_Entry] = []
+    repeats: Counter[int] = Counter()
+    places: dict[str, int] = {}
+    for entry in entries:
+        likeness = re.sub(r"[0-9]{1,4}([:-][0-9]+)+([.,][0-9]+)?", "", entry.text)  # without dates and times
+        if len(kept) - places.get(likeness, -_RECENT - 1) <= _RECENT:
+            repeats[places[likeness]] += 1
+        else:
+            places[likeness] = len(kept)
+            kept.append(entry)
+    return [
+        one._replace(text=f"{one.text} [{repeats[at]:,} more like this]") if at in repeats else one
+        for at, one in enumerate(kept)
+    ]
+
+
+def _telling(entries: list[_Entry], most: int) -> list[int]:
+    if len(entries) <= most + 2:
+        return list(range(len(entries)))
+    first_hits = list(
+        {one.fault: at for at, one in reversed(list(enumerate(entries))) if one.fault >= 0}.values()
+    )
+    after = max(most // 2 // max(len(first_hits), 1) - 2, 2)
+    chosen = {
+        0,
+        *(at for hit in first_hits[-4:] for at in range(max(hit - 2, 0), min(hit + after + 1, len(entries)))),
+    }
+    for at in reversed(range(len(entries))):
+        if len(chosen) >= most and at < len(entries) - 3:
+            break
+        chosen.add(at)
+    return sorted(chosen)
