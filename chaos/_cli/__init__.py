@@ -12,7 +12,19 @@ import chaos
 from chaos._errors import HarnessError, InputError, unknown
 from chaos._signals import Signalled, unwinding
 
-COMMANDS = ("run", "explain", "sweep", "explore", "report", "list", "describe", "new", "validate", "schema")
+COMMANDS = (
+    "run",
+    "explain",
+    "sweep",
+    "explore",
+    "exec",
+    "report",
+    "list",
+    "describe",
+    "new",
+    "validate",
+    "schema",
+)
 BAD_INPUT, HARNESS_FAILED, INTERRUPTED = 2, 4, 130
 
 

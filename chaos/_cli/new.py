@@ -8,7 +8,9 @@ from chaos._report.starter import starter, starter_code
 
 @click.command("new", epilog=f"The kinds are {', '.join(KINDS)}.")
 @click.argument("name", metavar="KIND")
-@click.option("--code", is_flag=True, help="For simpy and program: print the Python that the starter names.")
+@click.option(
+    "--code", is_flag=True, help="For the kinds that run your code: print the code that the starter names."
+)
 def command(name: str, code: bool) -> None:
     """Print a commented scenario to start from."""
     if name.lower() not in KINDS:
@@ -20,6 +22,6 @@ def command(name: str, code: bool) -> None:
     common.echo([text])
     if not code and starter_code(kind):
         common.echo(
-            [f"note: this names Python code; `chaos-sim new {kind.name} --code` prints some to start from"],
+            [f"note: this names a file; `chaos-sim new {kind.name} --code` prints some to start from"],
             to_stderr=True,
         )

@@ -15,6 +15,7 @@ KINDS = {
     "consumers": "chaos._models.consumers",
     "simpy": "chaos._simpy.kind",
     "program": "chaos._program",
+    "workflow": "chaos._workflow",
 }
 
 

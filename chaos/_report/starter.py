@@ -19,8 +19,8 @@ def starter(kind: Kind) -> str:
 
 
 def starter_code(kind: Kind) -> str | None:
-    written = _TEMPLATES / f"{kind.name}.py.txt"
-    return written.read_text("utf-8").rstrip() if written.exists() else None
+    written = next(_TEMPLATES.glob(f"{kind.name}.*.txt"), None)
+    return written.read_text("utf-8").rstrip() if written else None
 
 
 def _derived(kind: Kind) -> Iterator[str]:

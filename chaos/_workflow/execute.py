@@ -1,0 +1,98 @@
+"""`chaos-sim exec`: runs a command as a workflow, in the user's own folder and terminal."""
+
+import signal
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from chaos._core.clock import Ending
+from chaos._engine.plan import UNWATCHED, Plan
+from chaos._errors import HarnessError
+from chaos._units import SECOND_NS, format_duration
+from chaos._workflow import KIND
+from chaos._workflow import supervisor as sv
+from chaos._workflow.folder import scratch
+from chaos._workflow.session import inherited_environment
+from chaos._workflow.world import World, open_world
+
+_HOUR_NS = 3_600 * SECOND_NS
+_TYPED = (signal.SIGINT, signal.SIGQUIT)  # a terminal sends these to the command as well
+_LOOK_EVERY_S = 0.2
+
+
+def execute(plan: Plan, seed: int, argv: Sequence[str], say: Callable[[str], None]) -> int:
+    """Returns the command's exit code, or minus the signal that killed it. `say` takes our own remarks."""
+    work = Path.cwd()
+    with (
+        scratch() as folders,
+        open_world(plan, seed, KIND.workload(plan, seed), UNWATCHED, work, folders.spool, _HOUR_NS) as world,
+    ):
+        env = {"USER": world.login.queue.user, **inherited_environment(), **plan.settings["env"]}
+        resume = plan.settings["resume"]
+
+        def spawn(tree: str, is_resumed: bool) -> None:
+            words = ["bash", "-c", resume] if is_resumed and resume else argv
+            own = sv.Inherit()
+            world.supervisor.spawn(
+                tree, words, env=env, cwd=str(work), stdin=own, stdout=own, stderr=own, foreground=True
+            )
+
+        main = world.start(spawn, lambda: None)
+        with _Keys() as keys:
+
+            def has_ended() -> bool:
+                for number in keys.sent_by_processes():
+                    world.supervisor.signal(main.tree, number)
+                return main.has_ended
+
+            if not _run(world, plan, has_ended):
+                return 0
+        if not keys.were_used:  # after Ctrl-C, nobody wants to wait for the jobs
+            try:
+                _run(world, plan, world.has_no_work)
+            except _Stuck as stuck:
+                say(f"the jobs that the command left did not end: {stuck}")
+        if world.supervisor.stats().interventions:
+            say("real time had to intervene, so this run may not repeat")
+        return -signal.SIGKILL if main.exit is None else main.exit.code or -main.exit.signal
+
+
+class _Stuck(HarnessError):
+    """The run cannot go on, or is past its time limit."""
+
+
+def _run(world: World, plan: Plan, is_over: Callable[[], bool]) -> bool:
+    """False if `stop_at` came first."""
+    stop_ns = plan.settings["stop_at"]
+    while not is_over():
+        event = world.step(stop_ns, max_real_s=_LOOK_EVERY_S)
+        if world.kernel.ending != Ending.UNDER_WAY:
+            raise _Stuck(
+                f"still going at the time limit, {format_duration(world.kernel.now_ns)}{world.waits()}"
+            )
+        if isinstance(event, sv.Idle):
+            raise _Stuck(f"at {format_duration(event.now)} nothing more can happen{world.waits()}")
+        if stop_ns and event.now >= stop_ns:
+            return False
+    return True
+
+
+class _Keys:
+    """Holds Ctrl-C back while the command runs, since that is the command's to deal with."""
+
+    were_used = False
+
+    def __enter__(self) -> "_Keys":
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _TYPED)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.sent_by_processes()
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
+    def sent_by_processes(self) -> list[int]:
+        """The signals that have come since the last call, but for those that a terminal sent."""
+        numbers = []
+        while info := signal.sigtimedwait(_TYPED, 0):
+            self.were_used = True
+            numbers += [info.si_signo] if info.si_pid else []
+        return numbers

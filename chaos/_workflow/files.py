@@ -1,0 +1,112 @@
+"""File faults: a read, a write or a new file that some fault aims at becomes an operation at its site."""
+
+import errno
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from chaos._engine.mishaps import Moment
+from chaos._engine.plan import FaultPlan, SiteSpec
+from chaos._hosting.host import Host
+from chaos._hosting.operation import Answer, Attempt, Operation
+from chaos._workflow import supervisor as sv
+
+_WRITE, _READ, _APPEAR = "file.write", "file.read", "file.appear"
+SITES = tuple(
+    SiteSpec(name, doc, effects, has_item=False, has_path=True, climbs=True, policies=())
+    for name, doc, effects in (
+        (_WRITE, "one call that writes to a file in the run's folder", ("fail", "truncate", "delay", "hang")),
+        (_READ, "one call that reads from such a file", ("fail", "delay", "hang")),
+        (_APPEAR, "a new file is seen on its own node at once, and elsewhere after the delay", ("delay",)),
+    )
+)
+_SITE_OF: dict[sv.FileOp, str] = {"write": _WRITE, "read": _READ, "create": _APPEAR, "rename": _APPEAR}
+_MOST_MOMENTS = 5_000
+
+
+def watch_for(folder: str, faults: Sequence[FaultPlan], wants_moments: bool) -> sv.Watch | None:
+    """Stopping a process at each use of a file is slow, so the supervisor does it only when asked."""
+    struck = {
+        site for fault in faults if fault.values["rate"] > 0 for site in fault.sites + fault.trigger_sites
+    }
+    asked = frozenset(op for op, site in _SITE_OF.items() if site in struck)
+    return sv.Watch(folder, asked, wants_moments) if asked or wants_moments else None
+
+
+def moments_of(touches: Sequence[sv.Touch]) -> list[Moment]:
+    """A write counts as a copy if the same tree read as many bytes from another file at that instant."""
+    read = {(touch.now, touch.tree, touch.size) for touch in touches if touch.op == "read"}
+    return [
+        Moment(
+            touch.now,
+            _SITE_OF[touch.op],
+            touch.path,
+            touch.op == "write" and (touch.now, touch.tree, touch.size) in read,
+        )
+        for touch in touches[:_MOST_MOMENTS]
+    ]
+
+
+def is_named(path: str, patterns: Sequence[str] | None) -> bool:
+    """A pattern without a slash names a file or a folder at any depth. A folder stands for all in it."""
+    places = [PurePosixPath(path), *PurePosixPath(path).parents[:-1]]
+    return patterns is None or any(
+        fnmatchcase(str(place) if "/" in pattern else place.name, pattern)
+        for pattern in patterns
+        for place in places
+    )
+
+
+class FileFaults:
+    """Answers the supervisor's questions about files."""
+
+    def __init__(self, supervisor: sv.Supervisor, host: Host, faults: Sequence[FaultPlan]) -> None:
+        self.supervisor, self.host, self.faults = supervisor, host, faults
+        # A write that openly stops short is followed by the error that stopped it. By tree and path.
+        self.errors_to_come: dict[tuple[str, str], int] = {}
+
+    def on_file(self, event: sv.FileOperation) -> None:
+        site, kernel = _SITE_OF[event.op], self.host.k
+        if site == _WRITE and (error := self.errors_to_come.pop((event.tree, event.path), None)):
+            return self.supervisor.fail(event.id, error)
+        is_wanted = bool(kernel.sites[site].triggers)
+        for plan, fault in zip(self.faults, kernel.faults, strict=True):
+            if site in plan.sites:
+                fault.aimed_here = is_named(event.path, plan.values["paths"])
+                is_wanted |= fault.aimed_here
+        if not is_wanted:
+            return self.supervisor.proceed(event.id)
+        operation = _FileOperation(self, event, site)
+        hits = sum(fault.hits for fault in kernel.faults)
+        self.host.operate(operation)
+        if sum(fault.hits for fault in kernel.faults) > hits:
+            kernel.note(-1, -1, f"the file that was hit at {site} is {event.path}, in {event.tree}")
+        if site == _APPEAR:
+            self.supervisor.proceed(event.id, hide_until=self.host.ends_ns(operation.id))
+
+
+class _FileOperation(Operation):
+    """The thread waits until this has ended, but for a new file, which only stays hidden for that long."""
+
+    def __init__(self, files: FileFaults, event: sv.FileOperation, site: str) -> None:
+        super().__init__(site)
+        self._files, self._event = files, event
+
+    def duration_ns(self, attempt: Attempt) -> int:
+        return 0
+
+    def settle(self, answer: Answer) -> None:
+        if self.site == _APPEAR:
+            return
+        files, event = self._files, self._event
+        values = files.faults[answer.fault].values if answer.fault >= 0 else {}
+        error = getattr(errno, values.get("error") or ("EIO" if self.site == _READ else "ENOSPC"))
+        stored = int(event.size * answer.delivery.kept)
+        if answer.delivery.damage != "cut" and answer.failure is None:
+            files.supervisor.proceed(event.id)
+        elif answer.delivery.damage == "cut" and (values["silent"] or stored):
+            files.supervisor.shorten(event.id, stored, silent=values["silent"])
+            if not values["silent"] and stored < event.size:
+                files.errors_to_come[event.tree, event.path] = error
+        else:
+            files.supervisor.fail(event.id, error)

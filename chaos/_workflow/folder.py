@@ -1,0 +1,145 @@
+"""A run's own folders: the fresh copy that it works in, its HOME and TMPDIR, and its outputs."""
+
+import hashlib
+import itertools
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from chaos._errors import HarnessError
+from chaos._schedulers.jobs import EPOCH_S
+from chaos._signals import Keeper
+
+_MOST_FILES, _MOST_BYTES = 200_000, 4 * 2**30
+_AGE_S = 86_400  # of the newest input, when the run begins
+_CHUNK_BYTES = 2**20
+
+
+def inputs(home: Path, patterns: Sequence[str] | None, but: Path | None = None) -> list[Path]:
+    """What a run gets of `home`: files, links and folders, each folder before what it holds."""
+    tops = [path for pattern in patterns for path in home.glob(pattern)] if patterns is not None else [home]
+    found = list(itertools.islice((path for path in _walk(tops) if path not in (home, but)), _MOST_FILES + 1))
+    if len(found) > _MOST_FILES or sum(path.lstat().st_size for path in found) > _MOST_BYTES:
+        raise HarnessError(
+            f"{home} holds over {_MOST_FILES:,} files or {_MOST_BYTES >> 30} GiB, which is too much to copy "
+            "for each run; list what the run needs in system.files"
+        )
+    return list(dict.fromkeys(found))
+
+
+def _walk(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in sorted(paths):
+        if path.name.startswith(Scratch.PREFIX):
+            continue  # the scenario's folder holds TMPDIR, and so other runs
+        yield path
+        if path.is_dir() and not path.is_symlink():
+            with suppress(PermissionError):
+                yield from _walk(path.iterdir())
+
+
+class Scratch:
+    """The folders of one run. Their names are the same for each run, unless another is using them."""
+
+    PREFIX = "chaos-sim-run-"
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.work, self.home, self.tmp, self.spool = (
+            root / name for name in ("work", "home", "tmp", "spool")
+        )
+        self.stdout, self.stderr = root / "stdout", root / "stderr"
+        for folder in (self.work, self.home, self.tmp, self.spool):
+            folder.mkdir()
+        self.stdout.touch()
+        self.stderr.touch()
+
+    def copy_in(self, home: Path, paths: Sequence[Path]) -> None:
+        """The copies can be written to. They are older than the run, and as old as each other as before."""
+        times = {path: path.lstat().st_mtime_ns for path in paths}
+        ages = {time: age for age, time in enumerate(sorted(set(times.values()), reverse=True))}
+        for path in paths:
+            try:
+                self._copy(path, home)
+            except OSError as error:
+                raise HarnessError(
+                    f"cannot copy {path} to the run's folder: {error.strerror}; "
+                    "list what the run needs in system.files"
+                ) from None
+        for path in (*paths, home):
+            with suppress(FileNotFoundError):
+                time_s = EPOCH_S - _AGE_S - ages.get(times.get(path, 0), 0)
+                os.utime(self.work / path.relative_to(home), (time_s, time_s), follow_symlinks=False)
+
+    def _copy(self, path: Path, home: Path) -> None:
+        target, mode = self.work / path.relative_to(home), path.lstat().st_mode
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if stat.S_ISLNK(mode):  # one that leads into the folder must lead into the copy
+            end = Path(os.path.normpath(path.parent / os.readlink(path)))
+            is_inside = end.is_relative_to(home)
+            target.symlink_to(os.path.relpath(end, path.parent) if is_inside else end)
+        elif stat.S_ISDIR(mode):
+            target.mkdir(exist_ok=True)
+        elif stat.S_ISREG(mode):
+            shutil.copyfile(path, target)
+            target.chmod(stat.S_IMODE(mode) | stat.S_IWUSR)
+
+    def portable(self, text: str) -> str:
+        """Without the name of this run's folder, which another run may not share."""
+        return text.replace(f"{self.work}/", "").replace(str(self.work), ".").replace(str(self.root), "..")
+
+    def outputs(self, patterns: Sequence[str]) -> dict[str, str]:
+        """A fingerprint of each file that the patterns name, by its path. A folder stands for its files."""
+        tops = [path for pattern in patterns for path in self._named(pattern)]
+        files = [path for path in _walk(tops) if path.is_file()]
+        return {str(path.relative_to(self.work)): self._fingerprint(path) for path in files}
+
+    def absent(self, patterns: Sequence[str]) -> list[str]:
+        """The patterns that name nothing."""
+        return [pattern for pattern in patterns if not self._named(pattern)]
+
+    def _named(self, pattern: str) -> list[Path]:
+        exact = self.work / pattern  # a name may hold brackets
+        return [exact] if exact.exists() else [path for path in self.work.glob(pattern) if path.exists()]
+
+    def _fingerprint(self, path: Path) -> str:
+        """Its size and a hash, in which the name of the run's folder counts for nothing."""
+        own, digest, rest = bytes(self.root), hashlib.blake2b(digest_size=12), b""
+        with path.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                data = (rest + chunk).replace(own, bytes(len(own)))
+                digest.update(data[: -len(own)])
+                rest = data[-len(own) :]
+        digest.update(rest)
+        return f"{path.stat().st_size} {digest.hexdigest()}"
+
+
+@contextmanager
+def scratch() -> Iterator[Scratch]:
+    """Removed at the end, even if this process is killed outright."""
+    parent = Path(tempfile.gettempdir()).resolve()
+    for number in itertools.count():
+        root = parent / f"{Scratch.PREFIX}{number:04}"
+        with suppress(FileExistsError):
+            root.mkdir(0o700)
+            break
+    try:
+        keeper = Keeper(None, root)
+        try:
+            yield Scratch(root)
+        finally:
+            keeper.dismiss()
+    finally:
+        _remove(root)
+
+
+def _remove(root: Path) -> None:
+    for folder, names, _ in os.walk(root):  # a run may leave folders that even their owner cannot change
+        for path in (Path(folder, name) for name in names):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+    shutil.rmtree(root, ignore_errors=True)

@@ -1,0 +1,33 @@
+"""The [system] table of a workflow."""
+
+from typing import Any
+
+from chaos._hosting.settings import ENV, FOLDER, LOG, NETWORK, PATTERNS, STOP_AT, TWICE, word_text
+from chaos._schedulers import configuration
+from chaos._settings import POSITIVE_SPAN, TEXT, Setting, plain
+
+
+def _line(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError('expected a line for bash, such as "python flow.py"')
+    return word_text(value).replace("\r\n", "\n")
+
+
+_LINE = plain("line for bash", _line, TEXT.schema)
+
+SETTINGS = (
+    Setting("run", _LINE, None, "the command, which runs in a fresh copy of the folder", required=True),
+    Setting("outputs", PATTERNS, [], "the files that the run owes: names or patterns"),
+    Setting("accept", _LINE, None, "judges the outputs by its exit code, in place of comparing their bytes"),
+    Setting("resume", _LINE, None, "what a restart policy at main runs; by default, run again"),
+    Setting("folder", FOLDER, None, "the folder to copy; by default the scenario's"),
+    Setting("files", PATTERNS, None, "what to copy from it; by default everything"),
+    ENV,
+    NETWORK,
+    LOG,
+    STOP_AT,
+    TWICE,
+    Setting("command_time", POSITIVE_SPAN, "100ms", "the virtual time that each scheduler command takes"),
+    Setting("watchdog", POSITIVE_SPAN, "10m", "real time with no job changing, before the harness gives up"),
+    *configuration.settings(like_slurm=True),
+)

@@ -1,0 +1,250 @@
+"""Joins the supervisor's process trees to the kernel: one clock, and each event to the part that takes it."""
+
+import os
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from chaos._core.clock import Ending
+from chaos._core.draws import stream_key
+from chaos._engine.plan import FaultPlan, Plan, Watch
+from chaos._errors import HarnessError
+from chaos._hosting.books import kernel_for
+from chaos._schedulers import condor, slurm
+from chaos._schedulers.command_runner import CommandRunner
+from chaos._schedulers.jobs import EPOCH_S
+from chaos._schedulers.login_node import LoginNode
+from chaos._units import SECOND_NS, format_duration
+from chaos._workflow import supervisor as sv
+from chaos._workflow.commands import CommandRelay
+from chaos._workflow.files import FileFaults, watch_for
+from chaos._workflow.main_command import STARTS, MainCommand
+from chaos._workflow.trees import Trees
+from chaos._workloads.table import Workload
+
+COMMANDS = slurm.COMMANDS | slurm.RUNNING_COMMANDS
+# These would act on a real cluster or another machine, and are not simulated. So they never run.
+_NEVER_RUN = frozenset(
+    (
+        *[
+            "qsub",
+            "qstat",
+            "qdel",
+            "qalter",
+            "qhold",
+            "qrls",
+            "qrsh",
+            "qlogin",
+            "qacct",
+            "qmod",
+            "pbsdsh",
+            "msub",
+            "canceljob",
+            "oarsub",
+            "oardel",
+        ],
+        *[
+            "bsub",
+            "bjobs",
+            "bkill",
+            "bmod",
+            "bstop",
+            "bresume",
+            "lsrun",
+            "llsubmit",
+            "llcancel",
+            "pjsub",
+            "pjdel",
+            "flux",
+        ],
+        *[
+            "sattach",
+            "sbcast",
+            "scrontab",
+            "sdiag",
+            "sprio",
+            "sreport",
+            "strigger",
+            "ssh",
+            "rsh",
+            "scp",
+            "sftp",
+            "pdsh",
+            "clush",
+        ],
+        *condor.COMMANDS,
+        "condor_submit_dag",
+    )
+) - set(COMMANDS)
+_MOST_WAITS = 8
+
+
+class _Node(LoginNode):
+    """Tells the command of its own crashes and restarts."""
+
+    main: MainCommand | None = None
+
+    def went_down(self, resource: int, cause: str) -> None:
+        if self.main and resource == self.main.row:
+            self.main.crash()
+
+    def came_up(self, resource: int) -> None:
+        if self.main and resource == self.main.row:
+            self.main.start()
+
+
+class World:
+    """One run's kernel, scheduler and processes. The kernel owns the clock."""
+
+    def __init__(
+        self, supervisor: sv.Supervisor, plan: Plan, seed: int, workload: Workload, watch: Watch, spool: Path
+    ) -> None:
+        self.supervisor, self._limit_ns = supervisor, plan.time_limit_ns
+        self.kernel = kernel_for(plan, seed, watch)
+        self.trees = Trees(supervisor, spool)
+        self.login = self.trees.login = _Node(self.kernel, plan, workload, spool, processes=self.trees)
+        self.commands = CommandRunner(self.login, plan.faults, plan.settings["command_time"])
+        self._relay = CommandRelay(supervisor, self.commands, COMMANDS)
+        self._files = FileFaults(supervisor, self.login, plan.faults)
+
+    def start(self, spawn: Callable[[str, bool], None], on_end: Callable[[], None]) -> MainCommand:
+        self.login.main = MainCommand(self.login, self.trees, spawn, on_end)
+        self.login.main.start()
+        return self.login.main
+
+    def step(
+        self, until_ns: int | None, max_calls: int | None = None, max_real_s: float | None = None
+    ) -> sv.Event:
+        """Runs the processes up to their next event, or the kernel's, or `until_ns`, and deals with it.
+
+        `sv.Idle` means that nothing can ever happen again.
+        """
+        self._catch_up(self.kernel.now_ns)
+        limit_ns = self._limit_ns and self._limit_ns + 1
+        stops = [ns for ns in (self.login.next_event_ns(), until_ns, limit_ns) if ns is not None]
+        event = self.supervisor.run(
+            min(stops, default=None),
+            stop_when_idle=self.login.is_quiet(),
+            max_calls=max_calls,
+            max_real_s=max_real_s,
+        )
+        if not isinstance(event, sv.OutOfBudget):  # which comes at no fixed time, and so must leave no mark
+            self._catch_up(event.now)
+        if self.kernel.ending == Ending.UNDER_WAY:
+            self._take(event)
+            self._catch_up(self.kernel.now_ns)
+        return event
+
+    def _catch_up(self, time_ns: int) -> None:
+        """Lets the kernel deal with all that it has up to that time."""
+        kernel, login = self.kernel, self.login
+        if kernel.now_ns < time_ns:
+            login.call_at(time_ns, login.make_progress)
+        while (
+            kernel.ending == Ending.UNDER_WAY
+            and (due_ns := login.next_event_ns()) is not None
+            and due_ns <= time_ns
+        ):
+            if login.is_quiet():  # the kernel would take a fault's own timer for a deadlock
+                login.call_at(time_ns, login.make_progress)
+            kernel.step()
+
+    def _take(self, event: sv.Event) -> None:
+        match event:
+            case sv.Command():
+                self._relay.on_command(event)
+            case sv.Input():
+                self._relay.on_input(event)
+            case sv.CommandKilled():
+                self._relay.on_killed(event)
+            case sv.Exited():
+                self.trees.exited(event.tree, event.status)
+            case sv.FileOperation():
+                self._files.on_file(event)
+            case sv.Refused():
+                raise HarnessError(_refusal(event))
+
+    def job_counts(self) -> tuple[int, int, int]:
+        """These change whenever a job is submitted, starts or ends."""
+        return len(self.login.queue.jobs), self.kernel.ledger.all_attempts, len(self.login.queue.active)
+
+    def has_no_work(self) -> bool:
+        """Whether every job has ended, or waits for what will never come."""
+        jobs = self.login.queue.active.values()
+        return not jobs or (self.login.is_quiet() and all(job.holding is None for job in jobs))
+
+    def run_aside(self, tree: str, real_s: float) -> int | None:
+        """After the run: the exit status of a tree that meets no fault and no scheduler. None if it hangs."""
+        while True:
+            match event := self.supervisor.run(None, max_real_s=real_s):
+                case sv.Exited() if event.tree == tree:
+                    return event.status
+                case sv.Idle() | sv.OutOfBudget():
+                    return None
+                case sv.FileOperation():
+                    self.supervisor.proceed(event.id)
+                case sv.Command():
+                    raise HarnessError(f"system.{tree} ran {event.name}, but the run's scheduler has stopped")
+                case sv.Refused():
+                    raise HarnessError(_refusal(event))
+
+    def waits(self) -> str:
+        """A line for each live process, with what it waits for."""
+        waits = self.supervisor.waits()
+        lines = [f"\n  {one.tree}: `{' '.join(one.argv)[:70]}` waits for {one.waits_for}" for one in waits]
+        more = len(lines) - _MOST_WAITS
+        return "".join(lines[:_MOST_WAITS]) + (f"\n  and {more:,} more processes" if more > 0 else "")
+
+
+def _refusal(event: sv.Refused) -> str:
+    who = f"at {format_duration(event.now)}, `{event.program[:100]}` in {event.tree}"
+    if event.kind == "address":
+        return f"{who} tried to reach {event.what}, which is outside the run; system.network can allow that"
+    if event.kind == "command":
+        return f"{who} tried to run {event.what}, which is not simulated and so never runs"
+    return f"{who} made a call that cannot be kept on virtual time: {event.what}"
+
+
+@contextmanager
+def open_world(
+    plan: Plan, seed: int, workload: Workload, watch: Watch, work: Path, spool: Path, length_ns: int
+) -> Iterator[World]:
+    """File faults strike under `work`. `length_ns` is how long the command is expected to run."""
+    if reason := sv.why_unavailable():
+        raise HarnessError(
+            f'kind = "workflow" cannot run here: {reason} For Python code, see kind = "program".'
+        )
+    faults = tuple(_timed(fault, seed, length_ns) for fault in plan.faults)
+    plan = msgspec.structs.replace(plan, sites=(*plan.sites, STARTS), faults=faults)
+    try:
+        with sv.Supervisor(
+            seed=seed,
+            epoch_ns=EPOCH_S * SECOND_NS,
+            commands=COMMANDS,
+            refused=_NEVER_RUN,
+            network=[_address(*place) for place in plan.settings["network"]],
+            watch=watch_for(os.fspath(work), faults, watch.moments),
+        ) as supervisor:
+            world = World(supervisor, plan, seed, workload, watch, spool)
+            try:
+                yield world
+            finally:
+                world.kernel.attach(None)
+    except sv.SupervisorError as error:
+        raise HarnessError(f"the supervisor failed: {error}") from None
+
+
+def _timed(fault: FaultPlan, seed: int, length_ns: int) -> FaultPlan:
+    """A crash of the command that names no time comes at a random point of its length, as any work's does."""
+    if "main" not in fault.sites or fault.values["into"] is not None:
+        return fault
+    into_ns = int(random.Random(stream_key(seed, f"fault.{fault.name}")).random() * length_ns)
+    has_time = any(fault.values.get(key) is not None for key in ("during", "every", "mtbf"))
+    return fault if has_time else msgspec.structs.replace(fault, values=fault.values | {"into": into_ns})
+
+
+def _address(host: str, port: int | None) -> str:
+    return host if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

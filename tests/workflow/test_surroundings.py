@@ -1,0 +1,93 @@
+"""What a run finds around it, what it cannot reach, and what it leaves behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import cli
+from workflows import needs_supervisor, run_workflow
+
+from chaos._errors import HarnessError
+
+pytestmark = needs_supervisor
+
+
+def test_the_copy_is_whole_and_the_original_untouched(tmp_path):
+    (tmp_path / "sub").mkdir()
+    for age, name in enumerate(("sub/new", ".old")):
+        (tmp_path / name).write_text(name)
+        os.utime(tmp_path / name, (2e9 - age, 2e9 - age))
+    (tmp_path / "sub/new").chmod(0o444)
+    (tmp_path / "link").symlink_to(tmp_path / "sub/new")
+    script = """
+        set -e
+        [ sub/new -nt .old ]; touch now; [ now -nt sub/new ]
+        echo changed > link; cat sub/new .old
+        [ -z "$(ls -A "$HOME" "$TMPDIR" | grep -v :)" ]
+    """
+    run, printed = run_workflow(tmp_path, script)
+    assert (run.evidence, printed) == ({}, "changed\n.old")
+    assert (tmp_path / "sub/new").read_text() == "sub/new" and not (tmp_path / "now").exists()
+
+
+def test_the_environment_is_the_callers_but_for_a_real_jobs(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINE", "kept")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    _, printed = run_workflow(tmp_path, 'echo "$MINE|$SLURM_JOB_ID|$MORE"', system={"env": {"MORE": 1}})
+    assert printed == "kept||1\n"
+
+
+def test_a_script_reaches_sbatch_through_a_pipe_from_any_shell_and_by_any_path(tmp_path):
+    script = r"""
+        printf '#!/bin/sh\necho piped\n' | /opt/slurm/bin/sbatch --wait -o out > /dev/null; cat out
+        bash -l -c 'sbatch --parsable --wrap true' | tail -n 1
+    """
+    assert run_workflow(tmp_path, script)[1] == "piped\n1002\n"
+
+
+def test_another_schedulers_command_never_runs(tmp_path):
+    (tmp_path / "qsub").write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    (tmp_path / "qsub").chmod(0o755)
+    with pytest.raises(HarnessError, match="qsub, which is not simulated"):
+        run_workflow(tmp_path, "./qsub")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_twice_finds_a_run_alike_or_names_the_difference(tmp_path, tmp_path_factory):
+    script = "sbatch --wait --wrap 'echo $RANDOM $PWD > out'; head -c 9 /dev/urandom >> out"
+    assert run_workflow(tmp_path, script, system={"twice": True, "outputs": ["out"]})[0].violated == []
+    outside = tmp_path_factory.mktemp("outside") / "count"
+    with pytest.raises(HarnessError, match="differ at event 1"):
+        run_workflow(tmp_path, f"echo >> {outside}; sinfo -o $(wc -l < {outside})", system={"twice": True})
+
+
+def test_the_starter_passes(tmp_path):
+    (tmp_path / "new.toml").write_text(cli("new", "workflow").stdout)
+    (tmp_path / "submit.sh").write_text(cli("new", "workflow", "--code").stdout)
+    assert cli("run", tmp_path / "new.toml", "--jobs", 1).returncode == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["KILL", "TERM"])
+def test_nothing_outlives_chaos_sim(tmp_path, number):
+    """Each process of the run holds a pipe of ours open, so the pipe ends when the last of them has."""
+    temporary, folder, pipe = tmp_path / "tmp", tmp_path / "flow", tmp_path / "pipe"
+    temporary.mkdir(), folder.mkdir(), os.mkfifo(pipe)
+    busy = f"exec 9> {pipe}; echo >&9; while :; do sleep 0.001; done"
+    line = f"sbatch --wrap '{busy}'; setsid bash -c '{busy}' & sleep 1d"
+    (folder / "s.toml").write_text(f'schema = 1\nsystem = {{ kind = "workflow", run = "{line}" }}')
+    command = [sys.executable, "-m", "chaos", "run", folder / "s.toml", "--jobs", "1"]
+    with (
+        subprocess.Popen(command, env=os.environ | {"TMPDIR": str(temporary)}) as process,
+        open(pipe) as held,
+    ):
+        assert held.read(2) == "\n\n"
+        process.send_signal(number)
+        assert held.read() == ""
+    deadline = time.monotonic() + 20
+    while any(Path(temporary).iterdir()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert list(temporary.iterdir()) == []
