@@ -29,6 +29,8 @@ BAD_INPUT, HARNESS_FAILED, INTERRUPTED = 2, 4, 130
 
 
 class _Commands(click.Group):
+    """Imports a command's module only when it is used, which keeps start-up short."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

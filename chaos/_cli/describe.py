@@ -1,3 +1,5 @@
+"""`chaos-sim describe`: the settings of a kind, a policy or a scenario."""
+
 import os
 
 import click

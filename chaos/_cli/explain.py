@@ -1,3 +1,5 @@
+"""`chaos-sim explain`: chooses a run, tells it, and then tells a variant that survives it."""
+
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout

@@ -1,3 +1,5 @@
+"""`chaos-sim list`: the bundled scenarios."""
+
 from collections.abc import Iterator
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`chaos-sim new`: a commented scenario to start from."""
+
 import click
 
 from chaos._cli import common

@@ -1,3 +1,5 @@
+"""`chaos-sim report`: pages and other reports, from a saved result."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`chaos-sim run`: runs scenarios, judges them, and writes their reports."""
+
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path

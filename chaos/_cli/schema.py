@@ -1,3 +1,5 @@
+"""`chaos-sim schema`: the JSON Schema of a scenario file, for editors."""
+
 import json
 
 import click

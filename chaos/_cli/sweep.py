@@ -1,3 +1,5 @@
+"""`chaos-sim sweep`: runs a scenario over a grid of values, or up to its breaking point."""
+
 import io
 import re
 import sys

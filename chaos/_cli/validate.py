@@ -1,3 +1,5 @@
+"""`chaos-sim validate`: loads scenarios without running them."""
+
 import click
 
 from chaos._checks.base import some

@@ -15,6 +15,8 @@ _MOST_RIVALS = 3  # named in a sentence
 
 
 class Best(NamedTuple):
+    """One variant's best point for one metric."""
+
     metric: str
     point: Point
     rivals: list[Point]  # those that the seeds do not show to be worse

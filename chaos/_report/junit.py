@@ -16,6 +16,8 @@ _TAGS = {"pass": "system-out", "fail": "failure", "inconclusive": "failure", "er
 
 
 class Case(NamedTuple):
+    """One test case in the XML."""
+
     name: str
     verdict: str
     text: str  # harmless already, and so fit for XML

@@ -22,6 +22,8 @@ _ABSENT: Any = object()
 
 
 class Change(NamedTuple):
+    """One way in which the variant that holds differs from the broken one."""
+
     text: str
     undo: Callable[[Table], None]  # edits the table of the variant that holds
     policy: str | None = None  # the kind of a policy that is new

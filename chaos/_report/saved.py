@@ -21,6 +21,8 @@ class NoReplay(Exception):
 
 
 class _Header(msgspec.Struct):
+    """The keys that say how to read the rest of a saved result."""
+
     schema: int
     command: str = "run"
 

@@ -94,7 +94,7 @@ def _clauses(trace: Trace, step: Step) -> Iterator[str]:
 
 
 def _resource(trace: Trace, step: Step, row: Row) -> str:
-    """Its name may be long, so a sentence gives it once."""
+    """The resource's name, or just "the node" if the sentence has named it already."""
     is_new = row.resource >= 0 and not (row is not step.first and row.resource == step.first.resource)
     return trace.outcome.resource_name(row.resource) if is_new else f"the {trace.outcome.resource_noun}"
 

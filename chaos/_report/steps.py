@@ -16,6 +16,8 @@ ROUTINE_ACTIONS = ("alarm", "inquire")
 
 
 class Row(NamedTuple):
+    """One entry of a trace. `What` in _core/ledger.pxd says what the fields mean for each sort."""
+
     time_ns: int
     number: int
     what: int
@@ -30,6 +32,8 @@ class Row(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Step:
+    """The rows that make one sentence of a story: an attempt and all that befell it, or a lone event."""
+
     rows: list[Row] = field(default_factory=list)
     next: "Step | None" = None  # the operation's next attempt
     times: int = 1  # steps like this one
@@ -95,7 +99,7 @@ def steps_of(trace: Trace, rows: Rows) -> list[Step]:
 
 
 class _Reader:
-    """Only some rows carry an operation's id. The rest belong to the latest step about their subject."""
+    """Sorts rows into steps: by the operation's id, or else with the latest step about the same subject."""
 
     def __init__(self, trace: Trace) -> None:
         self.is_resource = [site.is_resource for site in trace.sites]

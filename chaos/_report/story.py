@@ -30,12 +30,14 @@ _SUSPECTS: dict[str, Callable[[int], object]] = {
 
 
 class Line(NamedTuple):
+    """One line of a story. Its time is empty if it is a remark."""
+
     time: str
     text: str
 
 
 def culprit(trace: Trace) -> Subject | None:
-    """What the violation is most directly about."""
+    """The item or resource that the violation is most directly about."""
     outcome, violated = trace.outcome, trace.run.violated
     if fatal := [report for report in outcome.reports if report.fatal]:
         about = fatal[0].item, fatal[0].resource
@@ -55,9 +57,10 @@ def culprit(trace: Trace) -> Subject | None:
 
 
 def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = True) -> list[Line]:
-    """One step of each sort, for `focus` where it has one. Beyond `most`, the least telling are dropped.
+    """Groups the eventful steps that went alike, and tells one of each group: that of `focus`, if any.
 
-    Unless it is told `in_full`, a story in which the policies act keeps to the faults and to them.
+    If there are more than `most` groups, the least important are dropped. Without `in_full`, a story in
+    which policies act leaves out the system's own remarks.
     """
     steps, is_all = troubled_steps(trace)
     if focus and focus[0] >= 0 and not is_all:
@@ -194,7 +197,8 @@ def _skips(trace: Trace) -> Sequence[Step]:
 def _remarks(trace: Trace, with_background: bool) -> Sequence[Step]:
     """The first of each sort of remark by the system. Those that differ only in numbers are of one sort.
 
-    New sorts since the first hit may be its consequences. Of the earlier ones, the last is the background.
+    Remarks that first appear after the first hit may be its consequences, so they are told. Of the earlier
+    ones only the last is, as background.
     """
     what = trace.rows["what"]
     places = np.flatnonzero(what == What.NOTED)

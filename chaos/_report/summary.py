@@ -134,7 +134,7 @@ def tally(variants: Sequence[VariantResult], noun: str = "variant") -> str:
 
 
 def evidence(variant: VariantResult) -> Iterator[str]:
-    """One piece for each violated check, with the command that replays it; errors; the verdict's reason."""
+    """The reason for the verdict, any errors, and each violated check with the command that replays it."""
     if variant.reason:
         yield harmless(variant.reason)
     errors = [run for run in variant.runs if run.error is not None]
@@ -152,7 +152,7 @@ def evidence(variant: VariantResult) -> Iterator[str]:
 
 
 def piece(run: RunResult, check: str) -> list[str]:
-    """Only real code's evidence has several lines, for a stack. Elsewhere a line break is a user's text."""
+    """One check's evidence, as lines. Real code's may hold a stack; a model's is kept on one line."""
     text = run.evidence.get(check, "violated")
     first, *rest = [text] if run.origin == "model" else text.split("\n")
     return [harmless(f"{check}: {first}"), *(f"  {harmless(line)}" for line in rest)]

@@ -1,4 +1,7 @@
-"""Plain text for the terminal: users' text made harmless, tables, and commands to paste."""
+"""Plain text for the terminal: users' text made harmless, tables, and commands to paste.
+
+Tables are not drawn by rich, since importing it would add about a third to the time of a small run.
+"""
 
 import re
 import shlex

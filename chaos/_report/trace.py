@@ -58,13 +58,13 @@ class Trace:
         return [policy for policy in self.variant.plan.policies if self.sites[site].name in policy.sites]
 
     def rows_of(self, item: int) -> Rows:
-        """If this trace may lack them, the item gets a replay of its own."""
+        """An item's rows. If this trace may lack some, the run is replayed for that item alone."""
         has_them = item == self.item or (self.is_whole and min(item, self.item) < 0)
         rows = self.rows if has_them or item < 0 else Trace(self.variant, self.run, item).rows
         return np.extract(rows["item"] == item, rows)
 
     def spans(self) -> Spans:
-        """An operation's id is used again once it is over, so an attempt ends at the id's next row."""
+        """Pairs each attempt's beginning with its end: the next row that has the same operation's id."""
         rows, what = self.rows, self.rows["what"]
         places = np.flatnonzero(
             np.isin(what, (What.BEGAN, What.REPLIED, What.ERRED, What.STOPPED))

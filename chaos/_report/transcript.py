@@ -20,6 +20,8 @@ _RECENT = 12  # lines, among which one that comes again is a repeat
 
 
 class _Entry(NamedTuple):
+    """A note or a step, in words."""
+
     place: int  # in the trace
     time_ns: int
     text: str

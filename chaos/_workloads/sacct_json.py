@@ -52,6 +52,8 @@ class _Job(msgspec.Struct):
 
 
 class _Document(msgspec.Struct):
+    """All of the output, of which we use only the jobs."""
+
     jobs: list[_Job]
 
 

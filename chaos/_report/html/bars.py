@@ -61,6 +61,8 @@ def _gauges(comparison: Comparison, name: str) -> list[Gauge]:
 
 
 class Segment(NamedTuple):
+    """One part of a stacked bar, with the texts that go with it."""
+
     label: str
     amount: str
     share: str

@@ -29,6 +29,8 @@ PLAIN_NUMBERS = {"exponentformat": "none", "separatethousands": True}  # Plotly 
 
 
 class Unit(NamedTuple):
+    """A unit for an axis of time."""
+
     name: str
     ns: float
 

@@ -24,7 +24,7 @@ _STEPS, _LINES = 6, 16  # of a story, and of a transcript
 
 @dataclass
 class Detail:
-    """What a replay adds to a result."""
+    """The chart and the story of one run, which only a replay can give."""
 
     figure: Figure | None = None
     caption: str = ""  # what the chart leaves out, or why there is none
@@ -33,7 +33,7 @@ class Detail:
 
 
 class Artist:
-    """Shares the page's size out among its charts. Each trace is dropped once it is drawn."""
+    """Replays runs and draws them, keeping the page small by giving each chart a share of the marks."""
 
     def __init__(self, charts: int, may_run_code: bool) -> None:
         self.left, self.may_run_code = _MOST_CHARTS, may_run_code
@@ -48,7 +48,7 @@ class Artist:
         except NoReplay as reason:
             return Detail(caption=f"This run is not drawn: {reason}.")
         self.left -= 1
-        self.focus = story.culprit(trace) or self.focus  # a survivor is told at the place where another broke
+        self.focus = story.culprit(trace) or self.focus  # so that later stories are about the same item
         budget = self.budget
         figure, caption = course(trace, axis_ns, budget)
         while len(json.dumps(figure)) > self.budget * _MARK_BYTES and budget > 100:  # names may be long

@@ -28,6 +28,8 @@ class Series(NamedTuple):
 
 
 class HeatCell(NamedTuple):
+    """One point in a heat map."""
+
     point: Point
     text: str
     depth: float  # from 0 to 1
