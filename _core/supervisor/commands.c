@@ -19,6 +19,7 @@ typedef struct Command {
     STAILQ_HEAD(, Output) outputs;
     enum { UNREAD, WANTED, READING } input_state;
     Bytes input;
+    Signals caught; /* these go to the client, and do not reach the process */
     bool answered;
     int code;
     LIST_ENTRY(Command) link;
@@ -119,6 +120,20 @@ void command_read_input(int64_t id) {
     if (!command || command->input_state != UNREAD) return;
     command->input_state = WANTED;
     nudge(command);
+}
+
+void command_catch(int64_t id, Signals signals) {
+    Command *command = find(id);
+    if (command) command->caught = signals & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
+}
+
+bool command_takes_signal(Process *p, int number) {
+    if (!p->command || !(p->command->caught & SIGNAL_BIT(number))) return false;
+    if (p->command->answered) return true;
+    Bytes *event = event_add(EVENT_COMMAND_SIGNALLED);
+    put_number(event, p->command->id);
+    put_number(event, number);
+    return true;
 }
 
 void command_write(int64_t id, int fd, const char *data, size_t size) {

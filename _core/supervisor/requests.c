@@ -77,6 +77,11 @@ static void run(void) {
 
 static void read_input(void) { command_read_input(take_number()); }
 
+static void catch_signals(void) {
+    int64_t id = take_number();
+    command_catch(id, take_number());
+}
+
 static void print(void) {
     int64_t id = take_number();
     for (int fd = 1; fd <= 2; fd++) {
@@ -129,7 +134,8 @@ static void stats(void) { reply_with(put_stats); }
 void request_serve(void) {
     /* In the order of the client's `_Request`. */
     static void (*const servers[])(void) = {configure,   set_hosts,   spawn,  run,     read_input, print,
-                                            end_command, send_signal, answer, touches, waits,      stats};
+                                            end_command, send_signal, answer, touches, waits,      stats,
+                                            catch_signals};
     uint64_t kind = take_number();
     if (kind >= COUNT(servers)) fatal("request %lu is unknown", kind);
     servers[kind]();

@@ -75,7 +75,7 @@ void request_serve(void);
 /* events.c: the client knows these numbers. */
 typedef enum {
     EVENT_REACHED, EVENT_IDLE, EVENT_OUT_OF_BUDGET, EVENT_COMMAND, EVENT_INPUT, EVENT_COMMAND_KILLED,
-    EVENT_EXITED, EVENT_EMPTIED, EVENT_FILE, EVENT_REFUSED
+    EVENT_EXITED, EVENT_EMPTIED, EVENT_FILE, EVENT_COMMAND_SIGNALLED, EVENT_REFUSED
 } EventKind;
 Bytes *event_add(EventKind kind);
 bool events_waiting(void);
@@ -226,6 +226,8 @@ void command_end(Process *p, int status);
 Process *command_process(int64_t id);
 int64_t command_id(Process *p);
 void command_read_input(int64_t id);
+void command_catch(int64_t id, Signals signals);
+bool command_takes_signal(Process *p, int number);
 void command_write(int64_t id, int fd, const char *data, size_t size);
 void command_exit(int64_t id, int code);
 Handler on_stub_asks;

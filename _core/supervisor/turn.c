@@ -22,6 +22,7 @@ static void handle_call(Thread *t) {
 
 static void handle_signal(Thread *t, int number) {
     if (number == SIGSEGV && clock_emulate_rdtsc(t)) return;
+    if (command_takes_signal(t->process, number)) return;
     siginfo_t info;
     if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_arch == AUDIT_ARCH_I386)
         event_refused(t, REFUSED_CALL, "a 32-bit system call");

@@ -1,13 +1,18 @@
 """Passes the scheduler commands that the run's processes start to the simulated scheduler, and back."""
 
 import os
+import signal
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from chaos._schedulers import slurm
 from chaos._schedulers.call import Call, Command, Reply
 from chaos._schedulers.command_runner import CommandRunner, RunningCommand
 from chaos._workflow import supervisor as sv
+
+# The commands that run tasks catch these, to pass them on or to clean up. Not all exist on every system.
+_CAUGHT = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
 class CommandRelay:
@@ -30,6 +35,10 @@ class CommandRelay:
     def on_input(self, event: sv.Input) -> None:
         self._start(self._reading.pop(event.id), os.fsdecode(event.data))
 
+    def on_signalled(self, event: sv.CommandSignalled) -> None:
+        if running := self._running.get(event.id):
+            running.signal(event.signal)
+
     def on_killed(self, event: sv.CommandKilled) -> None:
         self._reading.pop(event.id, None)
         if running := self._running.pop(event.id, None):
@@ -38,6 +47,8 @@ class CommandRelay:
     def _start(self, event: sv.Command, stdin: str) -> None:
         queue, name = self._runner.login.queue, event.name
         call = Call(name, event.argv[1:], queue, Path(event.cwd), stdin, event.env, path=name, caller=event)
+        if name in slurm.RUNNING_COMMANDS:
+            self._supervisor.catch(event.id, [signal.Signals[caught] for caught in _CAUGHT])
         then, say = partial(self._reply, event.id), partial(self._say, event.id)
         self._running[event.id] = self._runner.start(self._commands[name], call, then, say=say)
 

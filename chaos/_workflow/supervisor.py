@@ -133,6 +133,15 @@ class Input:
 
 
 @dataclass(frozen=True)
+class CommandSignalled:
+    """A pending command has got one of the signals that it was told to `catch`, and lives on."""
+
+    now: int
+    id: int
+    signal: int
+
+
+@dataclass(frozen=True)
 class CommandKilled:
     """A command has died before its reply. Later calls with its id are ignored."""
 
@@ -194,6 +203,7 @@ Event = (
     | OutOfBudget
     | Command
     | Input
+    | CommandSignalled
     | CommandKilled
     | Exited
     | Emptied
@@ -253,6 +263,7 @@ class _Request(enum.IntEnum):
     TOUCHES = 9
     WAITS = 10
     STATS = 11
+    CATCH = 12
 
 
 _Field = int | str | bytes | Sequence[str]
@@ -482,6 +493,10 @@ class Supervisor:
         """Has a command read its standard input to the end. An `Input` follows."""
         self._send(_Request.READ_INPUT, command)
 
+    def catch(self, command: int, signals: Iterable[int]) -> None:
+        """Makes these signals, when they reach a command, into `CommandSignalled` events."""
+        self._send(_Request.CATCH, command, _signed(sum(1 << number - 1 for number in set(signals))))
+
     def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
         """Has a command print, and stay pending."""
         if stdout or stderr:
@@ -614,6 +629,8 @@ class Supervisor:
                 op, path = _FILE_OPS[reply.number()], reply.text()
                 offset, size = reply.number(), reply.number()
                 return FileOperation(now, operation, tree, node, op, path, offset, size, reply.text())
+            case 9:
+                return CommandSignalled(now, reply.number(), reply.number())
             case _:
                 tree, why = self._trees[reply.number()][0], reply.number()
                 what, program = reply.text(), " ".join(reply.words())

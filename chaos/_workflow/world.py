@@ -158,6 +158,8 @@ class World:
                 self._relay.on_command(event)
             case sv.Input():
                 self._relay.on_input(event)
+            case sv.CommandSignalled():
+                self._relay.on_signalled(event)
             case sv.CommandKilled():
                 self._relay.on_killed(event)
             case sv.Exited():

@@ -5,7 +5,15 @@ import hashlib
 import pytest
 from supervised import HOUR, SECOND, bash, events, finish, python, start, supervisor
 
-from chaos._workflow.supervisor import Borrow, Command, CommandKilled, Exited, Input, Reached
+from chaos._workflow.supervisor import (
+    Borrow,
+    Command,
+    CommandKilled,
+    CommandSignalled,
+    Exited,
+    Input,
+    Reached,
+)
 
 
 def say_ours(run, event):
@@ -103,6 +111,15 @@ def test_signals_kill_a_command_as_they_would_a_real_one(tmp_path):
         assert run.run(None) == CommandKilled(10 * SECOND, command.id, 15)
         run.reply(command.id, 0, b"too late")
         assert run.run(None) == Exited(10 * SECOND, "main", 143)
+
+
+def test_a_command_can_catch_signals(tmp_path):
+    with supervisor() as run:
+        start(run, tmp_path, bash("srun & sleep 5; kill -USR1 $!; sleep 5; kill $!; wait $!"))
+        command = run.run(None)
+        run.catch(command.id, [10])
+        assert run.run(None) == CommandSignalled(5 * SECOND, command.id, 10)
+        assert run.run(None) == CommandKilled(10 * SECOND, command.id, 15)
 
 
 def test_a_step_has_the_streams_of_its_command(tmp_path):
