@@ -35,6 +35,11 @@ cdef enum EventKind:
     QUARANTINE_ENDS
     ALARM_RINGS = 8  # plus the policy's place
     INQUIRY_ENDS = 16  # likewise
+    WEARS_OUT = 24
+    OUTAGE_BEGINS
+    SAVE_IS_DUE
+    FLOW_ENDS
+    REMINDER
     FIRST_TIMER = 32  # plus the system's own kind of timer
 
 

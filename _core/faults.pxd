@@ -36,6 +36,11 @@ cdef struct Crossing:
     int32_t item, resource, attempt, serial
     int32_t subject  # whose payload this is, from 1, or 0; -1 at a site without a payload
 
+cdef struct Outage:  # one that was recorded
+    int64_t from_ns, until_ns
+    int32_t resource  # -1 until one of its name is met
+    bint kills
+
 
 @cython.final
 cdef class Fault:
@@ -50,6 +55,9 @@ cdef class Fault:
     cdef Dist by
     cdef int64_t into_ns  # how far into the attempt it strikes, or -1
     cdef double keep
+    cdef bint repairs  # it decides for how long what it crashes stays down
+    cdef Dist repair
+    cdef bint announced
     # Whom. Every selector that is set must agree.
     cdef int64_t odds  # the rate, in 2**52
     cdef int per
@@ -64,6 +72,11 @@ cdef class Fault:
     cdef bint has_clock  # strikes.pyx makes it due; otherwise it is due again a gap after each hit
     cdef int64_t due_ns  # a periodic fault selects nothing before then
     cdef int64_t ticks  # gaps drawn so far
+    cdef bint wears  # each resource has a clock of its own
+    cdef Dist mtbf
+    cdef int32_t group  # this many neighbours are struck together
+    cdef Table outages  # by start, or None
+    cdef dict outages_of  # their rows, by the name of a resource that is not yet known
     cdef Table broken  # for a sticky fault, the resources it has hit since their last restart
     cdef Table earlier  # for a stale fault, each subject's last fresh value
     # When.
@@ -75,6 +88,8 @@ cdef class Fault:
     cdef bint narrow(self, const Crossing* crossing) noexcept
     cdef bint could_select(self, const Crossing* crossing) noexcept
     cdef int moment(self) noexcept
+    cdef bint breaks(self) noexcept
+    cdef int64_t down_ns(self, int32_t resource, int64_t turn, int64_t now_ns) noexcept
     cdef bint picks_resources(self) noexcept
     cdef bint keeps_time(self) noexcept
     cdef int64_t next_gap_ns(self) noexcept

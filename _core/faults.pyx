@@ -3,9 +3,9 @@
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
-from chaos._core.draws cimport dist_of, draw, later, mix, sample, unit
+from chaos._core.draws cimport BEYOND_NS, dist_of, draw, later, mix, sample, unit
 from chaos._core.operation cimport (
-    CUT, ERROR, FLAWED, MISSING, NEVER, NO_TEXT, NOTHING, OUTDATED, REPLACED, SILENCE, SUCCESS, Op, Try,
+    CUT, ERROR, FLAWED, HANGS, MISSING, NEVER, NO_TEXT, NOTHING, OUTDATED, REPLACED, SILENCE, SUCCESS, Op, Try,
 )
 from chaos._core.table cimport Table
 
@@ -35,7 +35,8 @@ cdef class Fault:
         self, int index, uint64_t stream, int effect, *, bint silent=False, bint after_effect=False,
         bint sticky=False, int32_t message=NO_TEXT, int32_t value=NO_TEXT, by=None, into_ns=None,
         double keep=0.5, double rate=1, int per=PER_ATTEMPT, items=None, resources=None, attempts=None,
-        nth=None, every=None, window_ns=None, lasts_ns=None,
+        nth=None, every=None, window_ns=None, lasts_ns=None, mtbf=None, int32_t group=1, repair=None, outages=None,
+        bint announced=False,
     ):
         self.index, self.stream, self.effect = index, stream, effect
         self.silent, self.after_effect, self.aimed_here = silent, after_effect, True
@@ -59,7 +60,19 @@ cdef class Fault:
         if self.periodic:
             self.every = dist_of(every)
             self.due_ns = later(self.from_ns, self.next_gap_ns())
-        self.narrowed = self.periodic or any([members is not None for members in (items, resources, attempts, nth)])
+        self.wears, self.repairs, self.group, self.announced = mtbf is not None, repair is not None, group, announced
+        if self.wears:
+            self.mtbf, self.due_ns = dist_of(mtbf), INT64_MAX
+        if self.repairs:
+            self.repair = dist_of(repair)
+        if outages is not None:
+            self.outages, self.outages_of = Table(sizeof(Outage), len(outages)), {}
+            for place, (from_ns, until_ns, resource, kills) in enumerate(outages):
+                if isinstance(resource, str):
+                    self.outages_of.setdefault(resource, []).append(place)
+                    resource = -1
+                (<Outage*>self.outages.at(place))[0] = Outage(from_ns, min(until_ns, BEYOND_NS), resource, kills)
+        self.narrowed = any([members is not None for members in (items, resources, attempts, nth, every, mtbf)])
 
     def add_item(self, Py_ssize_t item):
         """For a system that learns its items' names as it runs. The fault must have been given `items`."""
@@ -68,14 +81,33 @@ cdef class Fault:
     def add_resource(self, Py_ssize_t resource):
         (<char*>self.resources.at(resource))[0] = True
 
+    def meet_resource(self, str name, int32_t resource):
+        """A resource that the fault's `resources` or `outages` name has come into being."""
+        if self.resources is not None:
+            self.add_resource(resource)
+        for place in (self.outages_of or {}).get(name, ()):
+            (<Outage*>self.outages.at(place)).resource = resource
+
     cdef int moment(self) noexcept:
         if self.after_effect:
             return AT_END
         if self.effect == EFFECT_FAIL or self.effect == EFFECT_CRASH:
             return AT_BREAK
+        if self.effect == EFFECT_HANG and self.into_ns > 0:
+            return AT_BREAK
         if self.effect == EFFECT_DELAY or self.effect == EFFECT_HANG or self.effect == EFFECT_DROP:
             return AT_ONCE
         return WITH_WORK if self.effect == EFFECT_DUPLICATE else WITH_DATA
+
+    cdef bint breaks(self) noexcept:
+        """Whether it ends the work that it hits."""
+        return self.moment() == AT_BREAK and self.effect != EFFECT_HANG
+
+    cdef int64_t down_ns(self, int32_t resource, int64_t turn, int64_t now_ns) noexcept:
+        """How long what it crashes stays down; -1 leaves that to the system. A group returns together."""
+        if self.repairs:
+            return sample(&self.repair, draw(mix(self.stream + 5), resource // self.group, turn, 0))
+        return self.until_ns - now_ns if self.announced else -1
 
     cdef bint picks_resources(self) noexcept:
         return self.resources is not None or self.per == PER_RESOURCE or self.broken is not None
@@ -100,7 +132,7 @@ cdef class Fault:
                 self.next_nth += 1
             if nth[self.next_nth] != self.crossings:
                 return False
-        return _names(self, crossing) and (not self.periodic or crossing.now_ns >= self.due_ns)
+        return _names(self, crossing) and crossing.now_ns >= self.due_ns
 
     cdef bint could_select(self, const Crossing* crossing) noexcept:
         """Whether it would pick this attempt at some time, given enough draws."""
@@ -118,7 +150,7 @@ cdef class Fault:
             if not selected or not earlier.known:  # there is nothing older than the first value
                 earlier[0] = Earlier(True, op.value)
                 return False
-        if selected and self.periodic:
+        if selected and (self.periodic or self.wears):
             self.due_ns = INT64_MAX if self.has_clock else later(crossing.now_ns, self.next_gap_ns())
         return selected
 
@@ -134,10 +166,7 @@ cdef class Fault:
         elif self.effect == EFFECT_DELAY:
             _delay(now, sample(&self.by, bits), self.after_effect)
         elif self.effect == EFFECT_HANG:
-            if self.after_effect:
-                now.lag_ns = NEVER
-            else:
-                now.work, now.duration_ns, now.stuck = NOTHING, NEVER, True
+            _hang(self, now, crossing.now_ns - now.started_ns)
         elif self.effect == EFFECT_DROP:
             _drop(now, self.silent, self.after_effect)
         elif self.effect == EFFECT_DUPLICATE:
@@ -171,6 +200,18 @@ cdef void _break(Fault fault, Try* now, int64_t elapsed_ns, double share) noexce
             now.duration_ns = <int64_t>(share * max(min(reach_ns, fault.until_ns - now.started_ns), 0))
     if not fault.silent:
         now.reply, now.cause = ERROR, fault.message
+
+
+cdef void _hang(Fault fault, Try* now, int64_t elapsed_ns) noexcept:
+    """With `into` the work goes on until then, unless another fault has broken it off earlier."""
+    if fault.after_effect:
+        now.lag_ns = NEVER
+    elif now.duration_ns == NEVER:
+        pass
+    elif fault.into_ns <= 0:
+        now.work, now.duration_ns, now.stuck, now.slowed_ns = NOTHING, NEVER, True, elapsed_ns
+    elif now.reply == SUCCESS or fault.into_ns < now.duration_ns:
+        now.work, now.reply, now.duration_ns = NOTHING, HANGS, min(max(fault.into_ns, elapsed_ns), now.duration_ns)
 
 
 cdef void _delay(Try* now, int64_t by_ns, bint after_effect) noexcept:

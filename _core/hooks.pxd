@@ -22,3 +22,11 @@ cdef class Hooks:
     cdef int64_t repair_ns(self, int32_t resource, int32_t outage) except -2
     cdef list work_on(self, int32_t resource)
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2
+    cdef Op* work_behind(self, Op* op) noexcept
+
+
+# What the kernel asks of the part that runs saves and loads, besides the hooks for its operations.
+cdef class Errands(Hooks):
+    cdef int job_begins(self, Op* job) except -1
+    cdef int job_stops(self, Op* job) except -1
+    cdef int64_t overdue_ns(self, const Op* job) noexcept

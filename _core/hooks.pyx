@@ -52,3 +52,19 @@ cdef class Hooks:
 
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
         return NOBODY
+
+    cdef Op* work_behind(self, Op* op) noexcept:
+        return op
+
+
+cdef class Errands(Hooks):
+    """The hooks of parts/saver.pyx, which explains them."""
+
+    cdef int job_begins(self, Op* job) except -1:
+        return 0
+
+    cdef int job_stops(self, Op* job) except -1:
+        return 0
+
+    cdef int64_t overdue_ns(self, const Op* job) noexcept:
+        return 0

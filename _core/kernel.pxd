@@ -23,6 +23,7 @@ cdef class Kernel(Lookout):
     cdef int loop(self) except -1
     cdef int begin(self) except -1
     cdef int handle(self, int kind, int32_t arg) except -1
+    cdef int handle_rare(self, int kind, int32_t arg) except -1
     cdef Attempt show(self, Op* op)
     cdef Action consult(self, Site site, int place, int hook, Op* op, object finding)
     cdef int ring(self, Op* op, int place, object finding) except -1

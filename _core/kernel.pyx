@@ -7,6 +7,7 @@ The kernel is one object, built up in layers of a file each:
     Hits        which faults really struck
     Operations  the life of an attempt
     Strikes     faults that strike by the clock
+    Wear        each resource's own clock, and recorded outages
     Lookout     tells a spin from a long wait
     Kernel      the loop and the policies
 """
@@ -15,8 +16,9 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.clock cimport (
-    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, HOPEFUL_ATTEMPTS, INQUIRY_ENDS, LATE,
-    LOOK_EVERY, NORMAL, OUT_OF_TIME, QUARANTINE_ENDS, REPLY_ARRIVES, RESOURCE_RETURNS, UNDER_WAY, WORK_ENDS,
+    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, FLOW_ENDS, HOPEFUL_ATTEMPTS,
+    INQUIRY_ENDS, LATE, LOOK_EVERY, NORMAL, OUT_OF_TIME, OUTAGE_BEGINS, QUARANTINE_ENDS, REMINDER, REPLY_ARRIVES,
+    RESOURCE_RETURNS, SAVE_IS_DUE, UNDER_WAY, WEARS_OUT, WORK_ENDS,
 )
 from chaos._core.draws cimport draw, later, stream_key, whole
 from chaos._core.faults cimport Fault
@@ -26,9 +28,9 @@ from chaos._core.ledger cimport (
     ACTED, ERRED, IS_FLAWED, IS_RESTARTING, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, Entry,
 )
 from chaos._core.operation cimport (
-    ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NO_TEXT, NOBODY, NOTHING,
-    OUTDATED, PARKED, REPLACED, RUNNING, SET_ASIDE, SUBSTITUTED, SUCCEEDED, SUCCESS, UNHANDLED, WAITING, WATCHED, WHOLE,
-    Checkpoints, Op,
+    ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NEVER, NO_TEXT, NOBODY, NOTHING,
+    ON_LINK, OUTDATED, PARKED, REPLACED, RUNNING, SET_ASIDE, SUBSTITUTED, SUCCEEDED, SUCCESS, UNHANDLED, WAITING,
+    WATCHED, WHOLE, Checkpoints, Op,
 )
 from chaos._core.policy cimport (
     ACCEPT, ALARM, ANNOTATE, ATOMIC, CHECKPOINT, FAIL, FALL_BACK, HEDGE, INQUIRE, ISOLATE, ON_ALARM, ON_FAILURE,
@@ -62,7 +64,7 @@ cdef class Kernel(Lookout):
         self.ledger.hits.compact()
         if self.trace is not None:
             self.trace.compact()
-        self.system = None
+        self.system = self.saver = self.link = self.calendar = None
 
     cdef int begin(self) except -1:
         cdef Site site
@@ -106,6 +108,8 @@ cdef class Kernel(Lookout):
             return self.strike(arg)
         if kind == RESOURCE_RETURNS or kind == QUARANTINE_ENDS:
             return self.timer_ends(kind, arg)
+        if kind >= WEARS_OUT:
+            return self.handle_rare(kind, arg)
         op = self.ops[arg]
         if kind == REPLY_ARRIVES:
             return self.reply(op)
@@ -113,7 +117,7 @@ cdef class Kernel(Lookout):
             if CHECKED:
                 require(op.phase == BACKING_OFF, "only an operation that backs off is launched again")
             op.ticket, op.phase, op.now.started_ns = 0, WAITING, self.now_ns
-            return self.system.launch(op)
+            return self.owner(op).launch(op)
         if CHECKED:
             require(op.alarms >> (kind & 7) & 1, "only an alarm that is set rings")
             require(op.phase == RUNNING or op.phase == INQUIRING, "an alarm belongs to an attempt or an inquiry")
@@ -126,6 +130,21 @@ cdef class Kernel(Lookout):
         if op.now.reply == SUCCESS:
             return self.weigh_success(op, kind & 7, _finding(self, op))
         return self.weigh_failure(op, kind & 7, _finding(self, op))
+
+    cdef int handle_rare(self, int kind, int32_t arg) except -1:
+        """The events of the features that most runs do without."""
+        if kind == WEARS_OUT:
+            return self.wears_out(arg)
+        if kind == OUTAGE_BEGINS:
+            return self.outage_begins(arg)
+        if kind == SAVE_IS_DUE:
+            return self.saver.ring(0, arg)
+        if kind == FLOW_ENDS:
+            arg = self.link.first_done()
+            self.ops[arg].ties &= ~ON_LINK
+            return self.resume(self.ops[arg], self.link.remove(arg))
+        self.wants_dispatch |= kind == REMINDER
+        return 0
 
     cdef Attempt show(self, Op* op):
         """What a real program could see of the attempt."""
@@ -151,6 +170,8 @@ cdef class Kernel(Lookout):
             return None
         self.show(op).finding = finding
         self.view.seconds = 0
+        if hook == ON_ALARM:
+            self.view.stalled_ns = self.stalled_ns(op)
         cdef Action action = ask(<Policy>site.policies[place], hook, self.view)
         if action is not None and self.trace is not None and (hook != ON_START or action.deed == FAIL):
             self.record(ACTED, site.index, op.item, op.resource, op.ordinal, place,
@@ -174,7 +195,8 @@ cdef class Kernel(Lookout):
                 break
             elif action.deed == CHECKPOINT:
                 op.checkpoints = Checkpoints(max(_asked_ns(self), 1), whole(self.view.cost * 1e9),
-                                             whole(self.view.restore * 1e9), op.checkpoints.saved_ns)
+                                             whole(self.view.restore * 1e9), op.checkpoints.saved_ns,
+                                             op.checkpoints.newest)
             else:
                 op.atomic |= action.deed == ATOMIC
                 op.once |= action.deed != ATOMIC
@@ -214,10 +236,10 @@ cdef class Kernel(Lookout):
         cdef int32_t twin_id = twin.id
         twin[0] = op[0]
         twin.id, twin.phase, twin.is_hedge, twin.ticket, twin.alarms = twin_id, WAITING, True, 0, 0
-        twin.now.pending = twin.now.fault = 0
+        twin.now.pending = twin.now.fault = twin.ties = 0
         twin.twin, op.twin = op, twin
         op.attempt += 1
-        return self.system.launch(twin)
+        return self.owner(twin).launch(twin)
 
     cdef Op* merge(self, Op* op) except? NULL:
         """One of a hedged pair has replied. Returns the original if the pair is decided, else NULL."""
@@ -369,11 +391,12 @@ cdef class Kernel(Lookout):
         return OWN_REPAIR
 
     cdef int blame_resource(self, Site site, Op* op) except -1:
-        """Quarantines the operation's resource, and tells the user."""
+        """Quarantines the operation's resource, for as long as the policy asked, and tells the user."""
+        cdef int64_t lasts_ns = _asked_ns(self) or NEVER
         if self.is_quarantined(op.resource):
             return 0
         self.report(site.index, op.item, op.resource, op.now.cause, NAMES_SITE | NAMES_RESOURCE, False)
-        return self.quarantine(op.resource)
+        return self.quarantine(op.resource, lasts_ns)
 
     cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1:
         """A failure that the user is told of: whom it really hit, and with `names` what the message says."""

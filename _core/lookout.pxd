@@ -1,10 +1,10 @@
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.operation cimport Op
-from chaos._core.strikes cimport Strikes
+from chaos._core.wear cimport Wear
 
 
-cdef class Lookout(Strikes):
+cdef class Lookout(Wear):
     cdef public object watcher  # told of the items accounted for and owed, between batches of events; or None
     cdef public int64_t patience  # `system.patience`, in events; 0 if the scenario does not set it
     cdef int64_t seen_progress

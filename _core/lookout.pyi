@@ -1,8 +1,8 @@
 from collections.abc import Callable
 
-from chaos._core.strikes import Strikes
+from chaos._core.wear import Wear
 
-class Lookout(Strikes):
+class Lookout(Wear):
     watcher: Callable[[int, int], None] | None
     patience: int
     barren_events: int

@@ -18,7 +18,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.clock cimport OUT_OF_PATIENCE, PATIENT_ATTEMPTS, SPINNING, UNDER_WAY
-from chaos._core.operation cimport FREE, NOTHING, RUNNING, Op
+from chaos._core.operation cimport FREE, NOTHING, ON_LINK, RUNNING, Op
 from chaos._core.resources cimport Life
 from chaos._core.site cimport Site
 
@@ -28,7 +28,7 @@ cdef enum:
     PATIENCE = 500  # times that many may pass while something is known to be coming
 
 
-cdef class Lookout(Strikes):
+cdef class Lookout(Wear):
     """The layer of the kernel that tells a spin from a long wait."""
 
     cdef int keep_watch(self, int64_t events) except -1:
@@ -83,7 +83,7 @@ cdef class Lookout(Strikes):
             op = self.ops[index]
             if op.phase == FREE:
                 continue
-            if op.ticket or op.alarms & ~op.routine_alarms:
+            if op.ticket or op.ties & ON_LINK or op.alarms & ~op.routine_alarms:
                 found |= _matters(op) and self.is_hopeful(op)
             # However many attempts have failed before it, a long one that is doing its work is waited for.
             if op.ticket and op.phase == RUNNING and op.now.work != NOTHING:

@@ -30,6 +30,7 @@ cdef enum Reply:
     SUCCESS
     ERROR
     SILENCE
+    HANGS  # at the end of its duration, the work stops for good
 
 # How a payload differs from the true one.
 cdef enum Damage:
@@ -83,11 +84,19 @@ cdef struct Try:
     int64_t started_ns
     int64_t duration_ns  # of the work; may be NEVER
     int64_t lag_ns  # from the end of the work to the reply; may be NEVER
-    int64_t slowed_ns  # the part of the duration that a fault added
+    int64_t slowed_ns  # the part of the duration that faults and waits added; once it hangs, when it did
 
 cdef struct Checkpoints:
     int64_t every_ns, cost_ns, restore_ns
     int64_t saved_ns  # work that later attempts need not do again
+    int32_t newest  # the `Saver`'s row for the checkpoint that holds it; 0 if there is none
+
+# What else is under way for a running attempt, and must end with it.
+cdef enum Tie:
+    COUNTS_SAVES = 1  # by the arithmetic of checkpoints.pxd
+    SAVES_STEPWISE = 2  # through the `Saver`
+    ON_LINK = 4
+    IS_HELD = 8  # it waits for the link or the saver, and so has no event for its end
 
 # What the policies of a WATCHED operation ask of the job, which the client passes on as it submits it.
 cdef struct Terms:
@@ -111,6 +120,7 @@ cdef struct Op:
     uint8_t routine_alarms  # a bit for each policy that keeps setting its alarm anew
     uint8_t was_seen  # by the lookout
     uint8_t carries_flaw  # at a site that `delivers`: what it delivers was flawed from the start
+    uint8_t ties  # `Tie` bits
     uint32_t ticket  # of its one pending event: the end of the work, the reply, or the end of a back-off
     int64_t nominal_ns  # the duration without faults and policies
     int64_t pause_ns  # the last back-off

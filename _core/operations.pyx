@@ -4,7 +4,7 @@ from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from chaos._core.checkpoints cimport saved_by, with_checkpoints
+from chaos._core.checkpoints cimport Savings, count_saves, with_checkpoints
 from chaos._core.clock cimport HOPEFUL_ATTEMPTS, NORMAL, REPLY_ARRIVES, WORK_ENDS
 from chaos._core.draws cimport later, whole
 from chaos._core.faults cimport Crossing, Fault
@@ -13,10 +13,12 @@ from chaos._core.ledger cimport (
     BEGAN, ERRED, IS_CRASHED, IS_DOWN, IS_FLAWED, IS_TOUCHED, NAMES_RESOURCE, REPLIED, STOPPED, TOOK_EFFECT,
 )
 from chaos._core.operation cimport (
-    ABANDONED, DECIDING, ERROR, FLAWED, FREE, MOST_POLICIES, NEVER, NO_TEXT, NOTHING, OPEN, PARKED, REMOTE, RUNNING,
-    SILENCE, SUCCEEDED, SUCCESS, UNANSWERED, UNHANDLED, WAITING, WATCHED, WHOLE, Op, Terms, Try,
+    ABANDONED, COUNTS_SAVES, DECIDING, ERROR, FLAWED, FREE, HANGS, IS_HELD, MOST_POLICIES, NEVER, NO_TEXT, NOTHING,
+    ON_LINK, OPEN, PARKED, REMOTE, RUNNING, SAVES_STEPWISE, SILENCE, SUCCEEDED, SUCCESS, UNANSWERED, UNHANDLED, WAITING,
+    WATCHED, WHOLE, Checkpoints, Op, Terms, Try,
 )
 from chaos._core.policy cimport ON_REPLY, ON_START, ON_SUCCESS
+from chaos._core.resources cimport OWN_REPAIR
 from chaos._core.site cimport Site
 from chaos._core.table cimport Arena, Table
 
@@ -26,7 +28,8 @@ cdef class Operations(Hits):
 
     def __cinit__(self):
         self.sites, self.arena = {}, Arena()
-        self.op_table, self.saved_table = Table(sizeof(Op*)), Table(sizeof(int64_t))
+        self.op_table, self.saved_table = Table(sizeof(Op*)), Table(sizeof(Checkpoints))
+        self.savings_table = Table(sizeof(Savings))
 
     def add_site(self, Site site not None):
         site.index = len(self.sites)
@@ -71,10 +74,8 @@ cdef class Operations(Hits):
             self.tell(BEGAN, op, op.role, 0, op.id)
         if site.hooks & ON_START and op.role != REMOTE:
             self.prepare(op)
-        if op.checkpoints.every_ns and not is_open and not now.refused:
-            if op.role == REMOTE and op.item >= 0:
-                op.checkpoints.saved_ns = (<int64_t*>self.saved_table.at(op.item))[0]
-            now.duration_ns = later(now.duration_ns - duration_ns, with_checkpoints(op))
+        if op.checkpoints.every_ns:
+            self.begin_saves(op, duration_ns)
         if op.role != WATCHED and not now.refused:
             site.crossings += 1
             crossing = Crossing(self.now_ns, site.key, op.item, resource, op.ordinal, op.serial, -1)
@@ -90,7 +91,89 @@ cdef class Operations(Hits):
             return True
         if now.duration_ns != NEVER:
             op.ticket = self.schedule(now.duration_ns, NORMAL, WORK_ENDS, op.id)
+        if op.ties:
+            if now.stuck:
+                op.ties = 0
+            elif op.ties & SAVES_STEPWISE:
+                self.saver.job_begins(op)
         return now.work != NOTHING
+
+    cdef int begin_saves(self, Op* op, int64_t duration_ns) except -1:
+        """Fits an attempt with checkpoints to what is left of its work."""
+        cdef Checkpoints* own = &op.checkpoints
+        cdef Checkpoints* left
+        if op.role == REMOTE and op.item >= 0:
+            left = <Checkpoints*>self.saved_table.at(op.item)
+            own.saved_ns, own.newest = left.saved_ns, left.newest
+        (<Savings*>self.savings_table.at(op.id))[0] = Savings(0, 0, own.saved_ns, own.saved_ns, own.newest)
+        if duration_ns != OPEN and not op.now.refused:
+            op.now.duration_ns = later(op.now.duration_ns - duration_ns, with_checkpoints(op))
+            op.ties = SAVES_STEPWISE if (<Site>op.site).saves_stepwise else COUNTS_SAVES
+        return 0
+
+    cdef bint attempt_moving(self, Op* op, int32_t resource, int64_t size, int64_t besides_ns) except -1:
+        """An attempt that moves that many bytes over the shared link, and then takes `besides_ns` more."""
+        cdef int64_t moving_ns = self.link.alone_ns(size) if size else 0
+        cdef bint is_done = self.attempt(op, resource, later(moving_ns, besides_ns))
+        if moving_ns and not op.now.stuck:
+            op.ties |= ON_LINK
+            self.link.add(op.id, size)
+            self.hold(op, moving_ns)
+        return is_done
+
+    cdef int hold(self, Op* op, int64_t until_ns) except -1:
+        """The attempt waits for something that should take it to that point of its duration.
+
+        If a fault is to break it off before that point, it still does so on time.
+        """
+        if op.ticket and op.now.duration_ns - op.now.slowed_ns >= until_ns:
+            self.queue.cancel(op.ticket)
+            op.ticket = 0
+            op.ties |= IS_HELD
+        return 0
+
+    cdef int resume(self, Op* op, int64_t overrun_ns) except -1:
+        """What the attempt waited for has ended, so much later than planned."""
+        if op.ticket:
+            self.queue.cancel(op.ticket)
+        op.ties &= ~IS_HELD
+        op.now.slowed_ns += overrun_ns
+        op.now.duration_ns = later(op.now.duration_ns, overrun_ns)
+        op.ticket = self.schedule(self.time_left_ns(op), NORMAL, WORK_ENDS, op.id)
+        return 0
+
+    cdef int untie(self, Op* op) except -1:
+        """The attempt works no further, so its transfer and its saves end too."""
+        cdef int ties = op.ties
+        op.ties = 0
+        if ties & ON_LINK:
+            self.link.remove(op.id)
+        if ties & COUNTS_SAVES:
+            count_saves(op, self.now_ns, self.savings(op))
+        return self.saver.job_stops(op) if ties & SAVES_STEPWISE else 0
+
+    cdef Savings final_savings(self, Op* op) except *:
+        """Of an attempt that is over, or that the end of the run has cut off."""
+        self.untie(op)
+        return self.savings(op)[0] if op.checkpoints.every_ns else Savings(0, 0, 0, 0, 0)
+
+    cdef int hang(self, Op* op) except -1:
+        """The attempt has reached the point at which a fault hangs it."""
+        self.keep_saves(op)
+        op.now.reply, op.now.duration_ns, op.now.stuck = SUCCESS, NEVER, True
+        op.now.slowed_ns = self.now_ns - op.now.started_ns
+        return 0
+
+    cdef int64_t stalled_ns(self, Op* op) noexcept:
+        """For how long a running attempt has shown no progress. Slow work shows some; an overdue save does not."""
+        op = self.owner(op).work_behind(op)
+        if op == NULL or op.phase != RUNNING:
+            return 0
+        if op.now.duration_ns == NEVER:
+            return self.now_ns - op.now.started_ns - op.now.slowed_ns
+        if op.now.committed:
+            return max(self.now_ns - op.now.started_ns - op.now.duration_ns, 0)
+        return self.saver.overdue_ns(op) if op.ties == SAVES_STEPWISE | IS_HELD else 0
 
     cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1:
         """An attempt in which the system does the work several times over, having been asked that often."""
@@ -141,6 +224,10 @@ cdef class Operations(Hits):
             return _succeed(self, op)
         if op.now.pending:
             self.resolve_hits(op, True)
+        if op.ties:
+            self.untie(op)
+        if op.now.reply == HANGS:
+            return self.hang(op)
         if op.now.work != NOTHING and op.role != WATCHED:
             self.commit(op)
         op.now.committed = True
@@ -171,7 +258,7 @@ cdef class Operations(Hits):
                 _write_effect(self, site, op.item)
             if self.trace is not None:
                 self.tell(TOOK_EFFECT, op, op.now.work == FLAWED, 0, op.id)
-            self.system.apply(op)
+            self.owner(op).apply(op)
         return 0
 
     cdef int reply(self, Op* op) except -1:
@@ -179,12 +266,14 @@ cdef class Operations(Hits):
         cdef Site site = <Site>op.site
         cdef int32_t cause, resource = op.resource
         cdef bint crashes = op.now.crashes and resource >= 0
+        cdef int64_t down_ns = _down_ns(self, op) if crashes else OWN_REPAIR
         if CHECKED:
             require(op.phase == RUNNING and not op.now.pending, "a reply ends a running attempt, after its hits")
         op.ticket = 0
         if crashes and op.now.reply == ERROR:
             op.now.crashes = False
-            self.crash(site.runs_on or site, resource, op.now.cause)  # which may kill or withdraw this one too
+            # This may kill or withdraw the attempt itself too.
+            self.crash(site.runs_on or site, resource, op.now.cause, down_ns)
             if op.phase != RUNNING or (op.ticket and not op.now.killed):
                 return 0
             self.stop(op)  # it replies at once, ahead of the work that it has taken down with it
@@ -214,7 +303,7 @@ cdef class Operations(Hits):
         else:
             self.decide(op)
         if crashes:
-            self.crash(site.runs_on or site, resource, site.crashed_text)
+            self.crash(site.runs_on or site, resource, site.crashed_text, down_ns)
         return 0
 
     cdef int stop(self, Op* op) except -1:
@@ -230,29 +319,31 @@ cdef class Operations(Hits):
             if op.alarms >> place & 1:
                 self.queue.cancel(op.alarm_tickets[place])
         op.ticket = op.alarms = 0
-        return self.keep_saves(op) if op.checkpoints.every_ns else 0
+        return self.keep_saves(op) if op.checkpoints.every_ns or op.ties else 0
 
     cdef int keep_saves(self, Op* op) except -1:
         """The attempt works no further. What it has saved by now, later attempts need not do again."""
+        self.untie(op)
         if op.now.stuck or op.phase != RUNNING or (op.now.committed and op.now.reply == SUCCESS):
             return 0
         if not op.checkpoints.every_ns or op.nominal_ns <= 0:
             return 0
-        cdef int64_t* saved_for_item
-        cdef int64_t saved_ns = saved_by(op, self.now_ns)
-        op.checkpoints.saved_ns += saved_ns
-        self.progress += saved_ns > 0
+        cdef Savings* savings = self.savings(op)
+        cdef Checkpoints* left
+        self.progress += savings.saved_ns > savings.resumed_ns
+        op.checkpoints.saved_ns, op.checkpoints.newest = savings.saved_ns, savings.newest
         op.now.stuck = True  # so that it is saved once
         if op.role == REMOTE and op.item >= 0:
-            saved_for_item = <int64_t*>self.saved_table.at(op.item)
-            saved_for_item[0] = max(saved_for_item[0], op.checkpoints.saved_ns)
+            left = <Checkpoints*>self.saved_table.at(op.item)
+            if (<Site>op.site).saves_stepwise or savings.saved_ns > left.saved_ns:
+                left[0] = op.checkpoints
         return 0
 
     cdef int let_go(self, Op* op) except -1:
         """Has the system free what the attempt holds, once."""
         if not op.now.released:
             op.now.released = True
-            self.system.release(op)
+            self.owner(op).release(op)
         return 0
 
     cdef int conclude(self, Op* op, int fate) except -1:
@@ -265,7 +356,7 @@ cdef class Operations(Hits):
             if (<Site>op.site).triggers:
                 self.open_windows(<Site>op.site)
         op.phase = DECIDING
-        self.system.settle(op, fate)
+        self.owner(op).settle(op, fate)
         self.close(op)
         return 0
 
@@ -325,7 +416,7 @@ cdef class Operations(Hits):
         op.twin = NULL
         if op.phase == WAITING:
             op.phase = ABANDONED
-            if not self.system.abandon(op):
+            if not self.owner(op).abandon(op):
                 return 0
         if op.phase == RUNNING:
             self.tell(STOPPED, op, 0, 0, op.id)
@@ -374,6 +465,14 @@ cdef inline int _inject(Operations k, Site site, Op* op, Crossing* crossing) exc
         if (<Fault>fault).selects(crossing, op):
             k.hit(<Fault>fault, site, op, crossing)
     return 0
+
+
+cdef int64_t _down_ns(Operations k, const Op* op) except -2:
+    """How long the last fault to hit a crashing attempt keeps its resource down."""
+    if not op.now.fault:
+        return OWN_REPAIR
+    cdef Fault fault = k.faults[op.now.fault - 1]
+    return max(fault.down_ns(op.resource, fault.hits, k.now_ns), OWN_REPAIR)
 
 
 cdef inline bint _is_uneventful(const Op* op) noexcept:

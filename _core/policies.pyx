@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.draws cimport whole
+from chaos._core.operation cimport NEVER
 from chaos._core.policy cimport Action, Attempt, Policy
 from chaos._core.table cimport Table
 
@@ -91,6 +92,22 @@ cdef class Timeout(Policy):
 
     cpdef Action on_alarm(self, Attempt attempt):
         return attempt.fail(TIMED_OUT)
+
+
+cdef class Watchdog(Policy):
+    """Fails an attempt that has shown no progress for a while, however long it has run."""
+
+    cdef double after
+
+    def __init__(self, after):
+        self.after = after
+
+    cpdef Action on_start(self, Attempt attempt):
+        return attempt.alarm(self.after)
+
+    cpdef Action on_alarm(self, Attempt attempt):
+        cdef int64_t left_ns = whole(self.after * 1e9) - attempt.stalled_ns
+        return attempt.alarm(left_ns / 1e9) if left_ns > 0 else attempt.fail("made no progress")
 
 
 cdef class Isolate(Policy):
@@ -215,10 +232,11 @@ cdef class Quarantine(Policy):
     """Counts the failures on each resource, and bans one that has had enough."""
 
     cdef int64_t failures
+    cdef double lasts
     cdef Table counts
 
-    def __init__(self, failures):
-        self.failures = failures
+    def __init__(self, failures, lasts):
+        self.failures, self.lasts = failures, lasts or 0
         self.counts = Table(sizeof(int64_t))
 
     cpdef Action on_failure(self, Attempt attempt):
@@ -226,7 +244,11 @@ cdef class Quarantine(Policy):
             return None
         cdef int64_t* count = <int64_t*>self.counts.at(attempt.resource_index)
         count[0] += 1
-        return attempt.quarantine() if count[0] >= self.failures else None
+        if count[0] < self.failures:
+            return None
+        if self.lasts:  # it comes back with a clean record
+            count[0] = 0
+        return attempt.quarantine(self.lasts)
 
 
 cdef class Hedge(Policy):
@@ -276,10 +298,10 @@ cdef class Breaker(Policy):
 cdef class Checkpoint(Policy):
     """Has the work saved at intervals."""
 
-    cdef double every, cost, restore
-
-    def __init__(self, every, cost, restore):
+    def __init__(self, every, cost, restore, size, background, fall_back):
         self.every, self.cost, self.restore = every, cost, restore
+        self.size, self.falls_back = size, fall_back
+        self.background_ns = NEVER if background is None else background
 
     cpdef Action on_start(self, Attempt attempt):
         return attempt.checkpoint(self.every, self.cost, self.restore)

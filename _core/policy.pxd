@@ -48,6 +48,7 @@ cdef class Attempt:
     cdef object item_ids  # `Kernel.item_ids`
     cdef bint is_restarting  # its resource is
     cdef int32_t subject  # the item or resource whose payload this is, counted from 1; 0 for neither
+    cdef int64_t stalled_ns  # at an alarm: for how long the work has shown no progress
     cdef double value
     cdef int32_t text
     cdef uint64_t key
@@ -65,7 +66,7 @@ cdef class Attempt:
     cpdef Action accept(self)
     cpdef Action fall_back(self, object value)
     cdef Action fall_back_to_earlier(self, double value, int32_t text)
-    cpdef Action quarantine(self)
+    cpdef Action quarantine(self, double lasts=*)
     cpdef Action restart(self, double after=*)
     cpdef Action inquire(self, double cost=*)
     cpdef Action alarm(self, double after)

@@ -107,8 +107,9 @@ cdef class Attempt:
         self.value, self.text, self.argument = value, text, None
         return self.choose(_FALL_BACK)
 
-    cpdef Action quarantine(self):
-        """Name the resource, use it no more, and move the work to another."""
+    cpdef Action quarantine(self, double lasts=0):
+        """Name the resource, move the work to another, and use it no more: for `lasts` seconds, if that is given."""
+        self.seconds = lasts
         return self.choose(_QUARANTINE)
 
     cpdef Action restart(self, double after=0):

@@ -23,6 +23,7 @@ cdef struct Life:
 cdef class Resources(Clock):
     cdef Hooks system
     cdef Table life_table
+    cdef bint counts_uptime  # so `uptime_changes` is wanted
     cdef Table home_table  # for each resource that `belongs` to a site, that site's index + 1
     cdef int32_t returning  # events under way that will put a resource back in service
     # The resources in service as an unordered array, and each one's place in it, from 1. Both are None
@@ -47,6 +48,7 @@ cdef class Resources(Clock):
 
     # Later layers fill these in.
     cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2
+    cdef int uptime_changes(self, int32_t resource) except -1
     cdef int came_up(self, int32_t resource) except -1
 
     cdef Life* life(self, int32_t resource) except NULL

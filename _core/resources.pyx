@@ -52,7 +52,7 @@ cdef class Resources(Clock):
         self.state_of(resource)
         cdef int32_t* home = <int32_t*>self.home_table.at(resource)
         home[0] = home[0] or site.index + 1
-        return 0
+        return self.uptime_changes(resource) if self.counts_uptime else 0
 
     cpdef int crash(self, Site site, int32_t resource, int32_t cause, int64_t down_ns=OWN_REPAIR) except -1:
         """A fault takes the resource down. The policies at `site` may restart or quarantine it.
@@ -183,6 +183,10 @@ cdef class Resources(Clock):
         """Consults the policies about a crash. Returns the time that their restart takes, or OWN_REPAIR."""
         raise NotImplementedError
 
+    cdef int uptime_changes(self, int32_t resource) except -1:
+        """Runs whenever a resource may have gone down or come up."""
+        raise NotImplementedError
+
     cdef int came_up(self, int32_t resource) except -1:
         """Runs whenever a resource comes up, however it does."""
         return self.record(CAME_UP, -1, NOBODY, resource, 0, 0, 0, 0)
@@ -205,6 +209,8 @@ cdef class Resources(Clock):
             if resource < self.life_table.rows:
                 require(state & IN_OUTAGE or not self.life(resource).return_ticket, "only an outage has an end")
                 require(state & IS_QUARANTINED or not self.life(resource).readmit_ticket, "no quarantine, no end")
+        if self.counts_uptime:
+            self.uptime_changes(resource)
         return self.index_service(resource) if self.serving_table is not None else 0
 
     cdef int go_down(self, int32_t resource, int how, str why, int32_t cause) except -1:
@@ -220,6 +226,8 @@ cdef class Resources(Clock):
         """The event is EARLY, so that work which resumes at the same instant finds the resource up."""
         cdef Life* life = self.life(resource)
         self.call_off_timer(&life.return_ticket)
+        if time_ns >= BEYOND_NS:
+            return 0
         life.back_at_ns = time_ns
         life.return_ticket = self.schedule(time_ns - self.now_ns, EARLY, RESOURCE_RETURNS, resource)
         self.returning += 1

@@ -21,6 +21,8 @@ cdef class Site:
     cdef bint is_resource, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload, staged
     cdef bint is_armed  # it has a fault, a policy or a trigger
     cdef bint has_faults
+    cdef bint is_errand  # its operations are the saver's, and not the system's
+    cdef bint saves_stepwise  # its checkpoints are operations
     cdef bint heeds_success  # something besides the system looks at an attempt that went well
     cdef int names  # what the system's own errors say here: NAMES_ bits
     cdef int hooks  # that any of its policies has

@@ -27,10 +27,11 @@ cdef class Site:
 
     def add_fault(self, Fault fault not None):
         self.is_armed = True
-        if self.is_resource and (fault.periodic or fault.windowed) and fault.nth is None:
+        cdef bint is_own = fault.wears or fault.outages is not None
+        if self.is_resource and (fault.periodic or fault.windowed or is_own) and fault.nth is None:
             self.clocked_faults.append(fault)
             fault.has_clock = True
-            if fault.keeps_time():
+            if fault.keeps_time() or is_own and fault.broken is None:
                 return
         self.faults.append(fault)
         self.has_faults = True

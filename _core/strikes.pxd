@@ -13,13 +13,16 @@ cdef class Striker:
     cdef Site site
     cdef int32_t index  # in `Strikes.strikers`, which is the argument of its events
     cdef int32_t scheduled  # its events in the queue
-    cdef int32_t swept  # the resources before this one have met the window that is open
+    cdef int32_t swept  # the resources before this one have met the open window; or the outages replayed
     cdef int64_t openings  # of its window so far, which keys their draws
     # The resources that the fault can ever strike, among the first `listed`. None if that is all of them.
     cdef Table targets
     cdef int32_t listed
     cdef Table homes  # `Resources.home_table`, if there are several sites of resources; else None
+    # For an `mtbf`: each group's row of `Wear.lifetimes`, from 1, and the resources that count as up in those.
+    cdef Table lifetimes, counted
 
+    cdef bint is_target(self, int32_t resource) except -1
     cdef int32_t count_targets(self, int32_t resources) except -1
     cdef int32_t target(self, int32_t place) noexcept
 
@@ -38,6 +41,7 @@ cdef class Strikes(Operations):
     cdef int tick(self, Striker striker) except -1
     cdef int sweep(self, Striker striker) except -1
     cdef bint can_strike(self, int32_t resource) except -1
+    cdef int strike_group(self, Striker striker, int32_t resource, int64_t turn) except -1
     cdef int strike_resource(self, Striker striker, int32_t resource, int64_t turn) except -1
     cdef bint hit_midway(self, Striker striker, Op* op, int32_t resource) except -1
     cdef bint could_free(self, Striker striker) except -1

@@ -1,6 +1,7 @@
-"""Faults that strike by the clock: those at a resource's own site that have `every` or `during`.
+"""Faults that strike by the clock: those at a resource's own site that have `every` or `during`. wear.pyx adds
+those with `mtbf` or `outages`.
 
-A tick of `every` picks one resource; a window strikes all of them as it opens. A plain crash takes the
+A tick of `every` picks one resource, or its `group`; a window strikes all as it opens. A plain crash takes the
 resource down, busy or idle, and that is all it does. Any other fault hits the work that is running there,
 and goes on to select work as it starts: until the window closes, or until the tick has hit something.
 
@@ -11,9 +12,9 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
 from chaos._core.clock cimport EARLY, FAULT_STRIKES, NORMAL, STRIKING, WORK_ENDS
 from chaos._core.draws cimport below, draw, later, mix
-from chaos._core.faults cimport AT_BREAK, EFFECT_CRASH, EFFECT_HANG, PER_RESOURCE, Crossing, Fault
+from chaos._core.faults cimport AT_BREAK, AT_ONCE, EFFECT_CRASH, EFFECT_HANG, PER_RESOURCE, Crossing, Fault
 from chaos._core.ledger cimport IS_DOWN, IS_QUARANTINED
-from chaos._core.operation cimport NEVER, NO_TEXT, NOBODY, NOTHING, OPEN, REMOTE, RUNNING, Op
+from chaos._core.operation cimport IS_HELD, NEVER, NO_TEXT, NOBODY, NOTHING, OPEN, REMOTE, RUNNING, Op
 from chaos._core.policy cimport ON_FAILURE
 from chaos._core.site cimport Site
 from chaos._core.table cimport Table
@@ -31,18 +32,20 @@ cdef class Striker:
         """Each resource is examined once in the run, so that a strike costs the same on any machine."""
         if self.targets is None:
             return resources
-        cdef Fault fault = self.fault
-        cdef Crossing crossing = Crossing(0, 0, NOBODY, 0, 0, 0, -1)
         while self.listed < resources:
-            crossing.resource = self.listed
+            if self.is_target(self.listed):
+                (<int32_t*>self.targets.at(self.targets.rows))[0] = self.listed
             self.listed += 1
-            if self.homes is not None and (<int32_t*>self.homes.at(crossing.resource))[0] != self.site.index + 1:
-                continue
-            if fault.resources is not None and not fault.resources.flagged(crossing.resource):
-                continue
-            if fault.per != PER_RESOURCE or not fault.lucky(&crossing):
-                (<int32_t*>self.targets.at(self.targets.rows))[0] = crossing.resource
         return self.targets.rows
+
+    cdef bint is_target(self, int32_t resource) except -1:
+        cdef Fault fault = self.fault
+        cdef Crossing crossing = Crossing(0, 0, NOBODY, resource, 0, 0, -1)
+        if self.homes is not None and (<int32_t*>self.homes.at(resource))[0] != self.site.index + 1:
+            return False
+        if fault.resources is not None and not fault.resources.flagged(resource):
+            return False
+        return fault.per != PER_RESOURCE or not fault.lucky(&crossing)
 
     cdef int32_t target(self, int32_t place) noexcept:
         return place if self.targets is None else (<int32_t*>self.targets.data)[place]
@@ -66,14 +69,14 @@ cdef class Strikes(Operations):
                 if fault.periodic:
                     self.schedule_strike(striker, fault.due_ns, STRIKING)
                     fault.due_ns = INT64_MAX
-                elif not fault.lasts_ns:
+                elif not (fault.lasts_ns or fault.wears or fault.outages is not None):
                     self.schedule_strike(striker, fault.from_ns, STRIKING)
         return 0
 
     cdef int window_opens(self, Fault fault) except -1:
         cdef Striker striker
         for striker in self.strikers:
-            if striker.fault is fault and not fault.periodic:
+            if striker.fault is fault and not (fault.periodic or fault.wears or fault.outages is not None):
                 striker.swept = 0
                 self.schedule_strike(striker, 0, STRIKING)
         return 0
@@ -129,7 +132,7 @@ cdef class Strikes(Operations):
                 resource = striker.target((first + step) % count) if step < count else NOBODY
         self.spend(step)
         fault.due_ns = self.now_ns
-        return self.strike_resource(striker, resource, fault.ticks) if resource >= 0 else 0
+        return self.strike_group(striker, resource, fault.ticks) if resource >= 0 else 0
 
     cdef int sweep(self, Striker striker) except -1:
         """Strikes each target that has not yet met the open window."""
@@ -137,8 +140,7 @@ cdef class Strikes(Operations):
         striker.openings += first == 0
         striker.swept = striker.count_targets(self.ledger.resource_table.rows)
         for place in range(first, striker.swept):
-            if self.can_strike(striker.target(place)):
-                self.strike_resource(striker, striker.target(place), striker.openings)
+            self.strike_group(striker, striker.target(place), striker.openings)
         return self.spend(striker.swept - first)
 
     cdef bint can_strike(self, int32_t resource) except -1:
@@ -146,21 +148,36 @@ cdef class Strikes(Operations):
         cdef int state = self.ledger.resources[resource]
         return not state & IS_DOWN and (not state & IS_QUARANTINED or len(self.system.work_on(resource)) > 0)
 
+    cdef int strike_group(self, Striker striker, int32_t resource, int64_t turn) except -1:
+        """Strikes the resource and the others of its group. The rate spares all of them or none."""
+        cdef Fault fault = striker.fault
+        cdef int32_t first = resource - resource % fault.group
+        cdef Crossing crossing = Crossing(self.now_ns, 0, NOBODY, first, 0, <int32_t>turn, -1)
+        if fault.keeps_time() and fault.per != PER_RESOURCE and fault.lucky(&crossing):
+            return 0
+        for resource in range(first, min(first + fault.group, self.ledger.resource_table.rows)):
+            if striker.is_target(resource):
+                self.strike_resource(striker, resource, turn)
+        return 0
+
     cdef int strike_resource(self, Striker striker, int32_t resource, int64_t turn) except -1:
         cdef Fault fault = striker.fault
-        cdef Crossing crossing = Crossing(self.now_ns, 0, NOBODY, resource, 0, <int32_t>turn, -1)
-        cdef bint has_hit = False
+        cdef bint has_hit = False, is_in_reach = self.can_strike(resource)
+        cdef int32_t cause = striker.site.crashed_text if fault.message == NO_TEXT else fault.message
         if fault.keeps_time():
-            if fault.lucky(&crossing):
+            if is_in_reach:
+                self.hit_resource(fault, striker.site, resource)
+            elif not (self.is_down(resource) and (fault.repairs or fault.announced)):  # else it extends the outage
                 return 0
-            self.hit_resource(fault, striker.site, resource)
-            return self.crash(
-                striker.site, resource, striker.site.crashed_text if fault.message == NO_TEXT else fault.message
-            )
+            return self.crash(striker.site, resource, cause, fault.down_ns(resource, turn, self.now_ns))
+        if not is_in_reach:
+            return 0
         for op_id in self.system.work_on(resource):
-            fault.due_ns = self.now_ns  # one tick hits all the work on its resource
+            fault.due_ns = self.now_ns if fault.periodic or fault.wears else 0  # one tick hits all the work there
             has_hit |= self.hit_midway(striker, self.ops[<int32_t>op_id], resource)
-        if has_hit:
+        if fault.wears and fault.broken is not None:
+            (<char*>fault.broken.at(resource))[0] = True
+        if fault.wears or has_hit and fault.periodic:
             fault.due_ns = INT64_MAX
         return 0
 
@@ -172,25 +189,25 @@ cdef class Strikes(Operations):
             op.phase != RUNNING or op.now.committed or op.now.killed or op.now.refused or (is_open and op.ticket)
             or (<Site>op.site).runs_on is not striker.site
             or op.now.started_ns == self.now_ns  # it has just crossed the site
-            or (op.now.duration_ns == NEVER and fault.moment() != AT_BREAK)
+            or (op.now.duration_ns == NEVER and not fault.breaks())
         ):
             return False
         cdef Crossing crossing = Crossing(
             self.now_ns, (<Site>op.site).key, op.item, resource, op.ordinal,
-            op.serial + resource + <int32_t>(fault.ticks << 16), -1,
+            op.serial + resource + <int32_t>((fault.ticks or fault.crossings) << 16), -1,
         )
         if not fault.selects(&crossing, op):
             return False
-        if fault.effect == EFFECT_HANG and not fault.after_effect:
+        if fault.effect == EFFECT_HANG and fault.moment() == AT_ONCE:
             self.keep_saves(op)
         self.hit(fault, striker.site, op, &crossing)
+        if op.ties & IS_HELD and fault.moment() != AT_BREAK:
+            return True
         if op.ticket:
             self.queue.cancel(op.ticket)
             op.ticket = 0
         if op.now.duration_ns != NEVER and (not is_open or op.now.work == NOTHING):
-            op.ticket = self.schedule(
-                0 if is_open else later(op.now.started_ns, op.now.duration_ns) - self.now_ns, NORMAL, WORK_ENDS, op.id
-            )
+            op.ticket = self.schedule(0 if is_open else self.time_left_ns(op), NORMAL, WORK_ENDS, op.id)
         return True
 
     cdef bint could_free_work(self) except -1:
@@ -209,7 +226,7 @@ cdef class Strikes(Operations):
         cdef Op* op
         cdef Site site
         cdef int32_t place
-        if not striker.scheduled or self.now_ns >= fault.until_ns or fault.moment() != AT_BREAK:
+        if not striker.scheduled or self.now_ns >= fault.until_ns or not fault.breaks():
             return False
         for place in range(striker.count_targets(self.ledger.resource_table.rows)):
             for op_id in self.system.work_on(striker.target(place)):

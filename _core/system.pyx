@@ -24,6 +24,7 @@ And it asks:
 repair_ns(resource, n)   how long its nth outage lasts, or NEVER. By default, as set with `repairs_take`
 work_on(resource)        the ids of the operations that it holds, found without a search
 next_resource(op, r)     the resource after `r`, for an operation that holds several
+work_behind(op)          the operation that really does this one's work, or NULL; by default itself
 """
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
@@ -75,6 +76,10 @@ cdef class System(Hooks):
     def metrics(self):
         """The system's own, beside those that every run has."""
         return {}
+
+    def stranded(self):
+        """The items that wait for resources which will never be there again, each with the reason."""
+        return []
 
     def whereabouts(self, int32_t item):
         """Where an item that is not accounted for was left, and since when; None if the system cannot say."""

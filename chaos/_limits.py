@@ -8,6 +8,7 @@ RESOURCES = 10_000_000  # processors, worker slots, sources, pilot slots or node
 RUNS = 10_000_000  # in one campaign
 VARIANTS = 1_000  # of a scenario
 FAULTS = 10_000  # in a variant
+OUTAGES = 10_000_000  # in a file of them
 POLICIES = 8  # at one site
 ATTEMPTS = 1_000_000  # of one operation
 TIME_NS = 100 * 365 * 86_400 * 10**9  # twice this still fits in 63 bits, so no sum of two times wraps

@@ -6,9 +6,10 @@ import sys
 
 from support import ROOT
 
-KERNEL = (
-    "table tokenizer draws queue ledger operation faults policy site clock operations kernel system bridge"
-)
+KERNEL = """
+    invariants table tokenizer draws queue ledger operation checkpoints faults policy site hooks clock link
+    calendar resources hits operations strikes wear lookout kernel system bridge
+"""
 BASICS = "_numpy _limits _errors _units _settings _text _output _code _imports _signals _hostlist"
 LAYERS = [
     *([f"_core.{name}"] for name in KERNEL.split()),
@@ -19,6 +20,7 @@ LAYERS = [
     ["_core.systems"],
     BASICS.split(),
     ["_workloads"],
+    ["_failures"],
     ["_engine"],
     ["_models"],
     ["_hosting"],

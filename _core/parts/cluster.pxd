@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from chaos._core.ledger cimport Gauge
 from chaos._core.operation cimport Op
 from chaos._core.parts.allocator cimport Allocator
+from chaos._core.parts.hours cimport Hours
 from chaos._core.parts.job_queue cimport JobQueue
 from chaos._core.parts.ranked_queue cimport RankedQueue
 from chaos._core.parts.requests cimport Requests
@@ -28,7 +29,7 @@ cdef class Cluster(System):
     cdef Table evictions  # for each operation's id; empty until a job has one coming
     cdef Gauge running
     cdef Gauge queued  # only REMOTE jobs: those that a client could leave behind
-    cdef double busy_processor_ns, wasted_processor_ns
+    cdef Hours hours
     cdef int64_t crashes, preemptions, timeouts
 
     cdef int job_starts(self, Op* op) except -1  # for a subclass; the job has its nodes

@@ -4,12 +4,13 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.clock cimport FIRST_TIMER, LATE
 from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport REMOTE, RUNNING, WAITING, WATCHED, WHOLE, Op
-from chaos._core.parts.allocator cimport Allocator
+from chaos._core.operation cimport REMOTE, RUNNING, WAITING, WATCHED, Op
+from chaos._core.parts.allocator cimport Allocator, Room
 from chaos._core.parts.backfill cimport NONE
+from chaos._core.parts.hours cimport Hours
 from chaos._core.parts.job_queue cimport EasyQueue, FcfsQueue
 from chaos._core.parts.ranked_queue cimport RankedQueue
-from chaos._core.parts.requests cimport Requests
+from chaos._core.parts.requests cimport Request, Requests
 from chaos._core.table cimport Table
 
 
@@ -30,6 +31,7 @@ cdef class Cluster(System):
         int64_t grace=0,
     ):
         System.__init__(self, kernel, workload)
+        ranked |= kernel.calendar is not None
         if shapes is None:
             shapes = [(processors // node_size, node_size, 0, 0)]
             if processors % node_size:
@@ -47,6 +49,7 @@ cdef class Cluster(System):
             self.queue = (EasyQueue if scheduling == "easy" else FcfsQueue)(kernel, self.requests, self.allocator)
         self.requeues, self.requeues_preempted = requeue, preempt == "requeue"
         self.evictions = Table(sizeof(Evictions))
+        self.hours = Hours(kernel, self.job_site, self.requests, self.allocator)
         kernel.add_resources(self.allocator.node_count)
         self.repairs_take(repair)
         self.reassigns = requeue
@@ -84,7 +87,7 @@ cdef class Cluster(System):
             job = self.queue.next_job()
         while self.ranked is not None and not self.ranked.victims.empty():
             self.set_eviction(self.k.ops[self.ranked.victims.pop()], PREEMPTED, self.ranked.grace_ns)
-        return 0
+        return 0 if self.k.calendar is None else self.k.calendar.remind()
 
     cdef int begin_job(self, int32_t job) except -1:
         cdef Op* op = self.k.open(self.job_site, job, 0) if job >= 0 else self.k.ops[~job]
@@ -94,6 +97,7 @@ cdef class Cluster(System):
         self.queued.add(-(op.role == REMOTE))
         self.running.add(1)
         self.queue.seat(op.id)
+        self.hours.job_starts(op, self.queue.request.size)
         if self.queue.request.limit_ns:
             self.set_eviction(op, TIMED_OUT, self.queue.request.limit_ns)
         self.job_starts(op)
@@ -107,13 +111,7 @@ cdef class Cluster(System):
         if op.site != <void*>self.job_site or op.role == WATCHED:
             return 0
         cdef Evictions* evictions
-        cdef int32_t size = self.allocator.release(op.id)
-        cdef double used_ns = <double>size * (self.k.now_ns - op.now.started_ns)
-        self.busy_processor_ns += used_ns
-        if op.now.work != WHOLE or not op.now.committed:
-            self.wasted_processor_ns += used_ns
-        elif op.checkpoints.saved_ns:  # that much of the earlier attempts was of use after all
-            self.wasted_processor_ns -= <double>size * op.checkpoints.saved_ns
+        self.hours.job_ends(op, self.allocator.release(op.id))
         self.running.add(-1)
         self.queue.leave(op.id)
         if op.id < self.evictions.rows:
@@ -199,9 +197,37 @@ cdef class Cluster(System):
 
     def metrics(self):
         cdef int64_t span_ns = self.k.now_ns - (self.submitted_ns(0) if self.count else 0)
-        cdef int32_t processors = self.allocator.processor_count
-        return {
-            "utilisation": self.busy_processor_ns / (<double>span_ns * processors) if span_ns > 0 else 0.0,
-            "wasted_processor_hours": self.wasted_processor_ns / 3.6e12,
-            "node_crashes": self.crashes,
-        }
+        return {**self.hours.metrics(span_ns, self.count), "node_crashes": self.crashes}
+
+    def stranded(self):
+        """The waiting jobs that the nodes which are up, or will return, cannot hold: (item, why) for each."""
+        cdef Allocator allocator = self.allocator
+        cdef Room* left = <Room*>self.arena.zeros(allocator.node_count, sizeof(Room))
+        cdef Request request = self.queue.request
+        cdef int32_t node, job, processors = 0, gone = 0, banned = 0
+        for node in range(allocator.node_count):
+            if allocator.nodes[node].out and not self.k.will_return(node):
+                gone += 1
+                banned += self.k.is_quarantined(node)
+            else:
+                left[node] = allocator.capacity[node]
+                processors += left[node].processors
+        losses = " and ".join([
+            f"{count:,} {'node is' if count == 1 else 'nodes are'} {state}"
+            for count, state in ((gone - banned, "down"), (banned, "quarantined")) if count
+        ])
+        found = []
+        for job in self.queue.waiting() if gone else ():
+            self.requests.read(job, &request)
+            if self.requests.is_cancelled(job):
+                continue
+            if request.size > processors:
+                why = (f"it needs {request.size:,} processor{'s' * (request.size != 1)}, and "
+                       + ("none is" if not processors else f"only {processors:,} {'is' if processors == 1 else 'are'}")
+                       + " left")
+            elif self.ranked is not None and not self.ranked.placement.find(&request, left, -1):
+                why = "the nodes that are left in its partition cannot hold it"
+            else:
+                continue
+            found.append((self.requests.item_of(job), f"{why}, since {losses} for good"))
+        return found

@@ -95,6 +95,10 @@ cdef class Elastic(System):
             op = self.k.open(self.work, job, 0) if job >= 0 else self.k.ops[~job]
             if self.k.wanted(op):
                 node = self.nodes.least_loaded()
+                if self.k.calendar is not None:
+                    node = self.nodes.clear_for(node, self.duration_ns[op.item])
+                    if node < 0:
+                        return self.graph.ready.push_front(~op.id)
                 op.tag = self.nodes.take(node, op)
                 self.k.attempt(op, node, self.work_time(op))
         return 0

@@ -45,6 +45,7 @@ cdef class Nodes:
     cdef int64_t counted_to_ns
 
     cdef void set_state(self, int32_t node, int state) noexcept
+    cdef int32_t clear_for(self, int32_t preferred, int64_t duration_ns) except -2
     cdef list work_on(self, int32_t node)
     cdef double total_node_ns(self) noexcept
 

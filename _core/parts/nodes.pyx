@@ -38,6 +38,17 @@ cdef class Nodes:
         node.state = state
         self.link(index)
 
+    cdef int32_t clear_for(self, int32_t preferred, int64_t duration_ns) except -2:
+        """A node with room on which work of that length overlaps no announced closure; -1 if there is none."""
+        cdef int32_t step, node
+        for step in range(self.count):
+            node = (preferred + step) % self.count
+            if self.nodes[node].state == OPEN_FOR_WORK and self.nodes[node].load < self.width:
+                if not self.k.calendar.turns_away(node, self.k.now_ns, duration_ns):
+                    return node
+        self.k.calendar.remind()
+        return -1
+
     cdef list work_on(self, int32_t index):
         """The ids of the operations in the node's slots."""
         cdef int32_t slot, first = index * self.width

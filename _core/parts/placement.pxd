@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.calendar cimport Calendar
 from chaos._core.parts.allocator cimport Allocator, Room
 from chaos._core.parts.requests cimport Request
 from chaos._core.table cimport Arena, Table
@@ -13,10 +14,6 @@ cdef struct Pick:
     int32_t node
     Room room
 
-cdef struct Closure:  # a time in which a node is known not to be there
-    int64_t from_ns, until_ns
-    int32_t next  # of the same node, by `from_ns`; 0 ends the list
-
 
 @cython.final
 cdef class Placement:
@@ -24,14 +21,11 @@ cdef class Placement:
     cdef Arena arena
     cdef Table sets
     cdef dict set_ids
-    cdef Table closures  # row 0 is unused
-    cdef int32_t* first_closure  # for each node; NULL until one is announced
+    cdef Calendar calendar  # None if nothing is announced
     cdef Pick* picks  # what `find` found last, by node
     cdef int32_t pick_count
 
     cdef int32_t node_set(self, nodes) except -1
-    cdef int close(self, int32_t node, int64_t from_ns, int64_t until_ns) except -1
-    cdef bint is_closed(self, int32_t node, int64_t from_ns, int64_t until_ns) noexcept
     cdef bint find(self, const Request* request, const Room* rooms, int64_t start_ns) noexcept
     cdef void share_out(self, const Request* request, const Room* rooms) noexcept
 

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport qsort
 
-from chaos._core.draws cimport later
+from chaos._core.calendar cimport Calendar
 from chaos._core.parts.allocator cimport Allocator, Room
 from chaos._core.parts.requests cimport Request
 from chaos._core.table cimport Arena, Table
@@ -18,9 +18,9 @@ cdef class Placement:
     nodes is first tried on one.
     """
 
-    def __init__(self, Allocator allocator):
-        self.allocator, self.arena = allocator, Arena()
-        self.sets, self.set_ids, self.closures = Table(sizeof(NodeSet)), {}, Table(sizeof(Closure), 1)
+    def __init__(self, Allocator allocator, Calendar calendar):
+        self.allocator, self.calendar, self.arena = allocator, calendar, Arena()
+        self.sets, self.set_ids = Table(sizeof(NodeSet)), {}
         self.picks = <Pick*>self.arena.zeros(allocator.node_count, sizeof(Pick))
         self.node_set(range(allocator.node_count))
 
@@ -39,24 +39,6 @@ cdef class Placement:
             (<NodeSet*>self.sets.at(self.sets.rows))[0] = NodeSet(members, len(key))
         return self.set_ids[key]
 
-    cdef int close(self, int32_t node, int64_t from_ns, int64_t until_ns) except -1:
-        """No job is placed on the node if its estimate overlaps that time. Call it from the latest to the first."""
-        cdef int32_t row = self.closures.rows
-        if self.first_closure == NULL:
-            self.first_closure = <int32_t*>self.arena.zeros(self.allocator.node_count, sizeof(int32_t))
-        (<Closure*>self.closures.at(row))[0] = Closure(from_ns, until_ns, self.first_closure[node])
-        self.first_closure[node] = row
-        return 0
-
-    cdef bint is_closed(self, int32_t node, int64_t from_ns, int64_t until_ns) noexcept:
-        cdef Closure* closures = <Closure*>self.closures.data
-        cdef int32_t row = self.first_closure[node]
-        while row and closures[row].until_ns <= self.allocator.clock.now_ns:
-            row = self.first_closure[node] = closures[row].next
-        while row and closures[row].until_ns <= from_ns:
-            row = closures[row].next
-        return row and closures[row].from_ns < max(until_ns, from_ns + 1)
-
     cdef bint find(self, const Request* request, const Room* rooms, int64_t start_ns) noexcept:
         """Whether the job fits, if it starts then. If so, `picks` says where.
 
@@ -65,13 +47,14 @@ cdef class Placement:
         cdef NodeSet allowed = self.set_of(request)
         cdef int32_t place, node, offer, count = 0, roomy = 0, wanted = max(request.nodes, 1)
         cdef int32_t even_part = (request.size + wanted - 1) // wanted
-        cdef int64_t total = 0, end_ns = later(start_ns, request.estimate_ns)
+        cdef int64_t total = 0
         cdef Pick* picks = self.picks
         for place in range(allowed.count):
             node = allowed.nodes[place]
             offer = self.offer(request, rooms, node)
             if offer == 0 or start_ns >= 0 and (
-                self.allocator.nodes[node].out or self.first_closure != NULL and self.is_closed(node, start_ns, end_ns)
+                self.allocator.nodes[node].out
+                or self.calendar is not None and self.calendar.turns_away(node, start_ns, request.estimate_ns)
             ):
                 continue
             picks[count].node, picks[count].room.processors = node, offer

@@ -29,7 +29,7 @@ cdef class RankedQueue(JobQueue):
 
     def __init__(self, Kernel kernel, Requests requests, Allocator allocator, bint backfills, int64_t grace_ns):
         JobQueue.__init__(self, kernel, requests, allocator)
-        self.placement, self.arena, self.victims = Placement(allocator), Arena(), Fifo()
+        self.placement, self.arena, self.victims = Placement(allocator, kernel.calendar), Arena(), Fifo()
         self.backfills, self.grace_ns, self.cursor = backfills, grace_ns, -1
         self.waiting_table, self.running_table = Table(sizeof(Waiting)), Table(sizeof(Running))
         self.heads = Table(sizeof(Head))
@@ -125,7 +125,7 @@ cdef class RankedQueue(JobQueue):
         if self.request.size > self.allocator.free:
             return False
         for place in range(min(self.refusal_count, REMEMBERED)):
-            if _implies(&self.refusals[place], &self.request, self.placement.first_closure != NULL):
+            if _implies(&self.refusals[place], &self.request, self.k.calendar is not None):
                 return False
         cdef bint fits = self.placement.find(&self.request, self.allocator.rooms, self.k.now_ns)
         if fits:

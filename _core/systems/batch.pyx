@@ -4,8 +4,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport IS_STARTED
-from chaos._core.operation cimport SUCCEEDED, Op
+from chaos._core.ledger cimport IS_STARTED, NAMES_ITEM, NAMES_SITE
+from chaos._core.operation cimport NOBODY, SUCCEEDED, Op
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
 
@@ -17,11 +17,13 @@ cdef enum:
 @cython.final
 cdef class Batch(Cluster):
     cdef Graph graph
+    cdef const int32_t* ended_badly  # for each item, whether the log says that a node's failure ended it; or NULL
     cdef int64_t started, done
     cdef double waits_ns, slowdowns  # an int64 would overflow on a year's log
 
-    def __init__(self, Kernel kernel, workload, **cluster):
+    def __init__(self, Kernel kernel, workload, ended_badly=None, **cluster):
         Cluster.__init__(self, kernel, workload, **cluster)
+        self.ended_badly = self.arena.int32s(ended_badly)
         self.graph = Graph(kernel, workload)
 
     cdef int start(self) except -1:
@@ -39,6 +41,7 @@ cdef class Batch(Cluster):
         return self.schedule()
 
     cdef int job_starts(self, Op* op) except -1:
+        op.tainted = self.ended_badly != NULL and self.ended_badly[op.item]
         if not self.ledger.state[op.item] & IS_STARTED:
             self.started += 1
             self.waits_ns += self.k.now_ns - self.submitted_ns(op.item)
@@ -46,6 +49,10 @@ cdef class Batch(Cluster):
 
     cdef int settle(self, Op* op, int fate) except -1:
         if fate != SUCCEEDED:
+            return self.graph.fail(op.item, op.now.cause)
+        if op.tainted:
+            op.now.cause = self.ledger.intern("NODE_FAIL, in the log")
+            self.k.report(self.job_site.index, op.item, NOBODY, op.now.cause, NAMES_SITE | NAMES_ITEM, False)
             return self.graph.fail(op.item, op.now.cause)
         cdef double stay_ns = self.k.now_ns - self.submitted_ns(op.item)
         cdef double run_ns = max(self.duration_ns[op.item], <int64_t>SLOWDOWN_FLOOR_S * 1_000_000_000)
@@ -58,6 +65,8 @@ cdef class Batch(Cluster):
             "mean_wait_s": self.waits_ns / max(self.started, 1) / 1e9,
             "mean_bounded_slowdown": self.slowdowns / self.done if self.done else 1.0,
             **Cluster.metrics(self),
+            "preemptions": self.preemptions,
+            "timeouts": self.timeouts,
         }
 
     def whereabouts(self, int32_t item):

@@ -100,13 +100,18 @@ cdef class Pipeline(Elastic):
 
     cdef int start_transfers(self) except -1:
         cdef Op* op
-        cdef int64_t moving_ns
+        cdef int64_t size
         while self.free_lanes and not self.to_transfer.empty():
             op = self.k.ops[self.to_transfer.pop()]
             if self.k.wanted(op):
                 self.free_lanes -= 1
-                moving_ns = whole(self.output_bytes[op.item] * self.ns_per_byte) if self.output_bytes != NULL else 0
-                self.k.attempt(op, NOBODY, 0 if self.accepts_leftover(op) else later(moving_ns, self.overhead_ns))
+                size = self.output_bytes[op.item] if self.output_bytes != NULL else 0
+                if self.accepts_leftover(op):
+                    self.k.attempt(op, NOBODY, 0)
+                elif self.k.link is not None:
+                    self.k.attempt_moving(op, NOBODY, size, self.overhead_ns)
+                else:
+                    self.k.attempt(op, NOBODY, later(whole(size * self.ns_per_byte), self.overhead_ns))
         return 0
 
     cdef int launch(self, Op* op) except -1:

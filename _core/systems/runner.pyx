@@ -240,6 +240,9 @@ cdef class Runner(Cluster):
         self.k.wants_dispatch = True
         return 0
 
+    cdef Op* work_behind(self, Op* op) noexcept:
+        return self.job(op.tag).remote if op.role == WATCHED else op
+
     cdef int32_t inspect(self, Op* op) except -2:
         """Reads a poll's reply."""
         text = str(self.ledger.texts[op.now.text]).strip() if op.now.damage == REPLACED else None

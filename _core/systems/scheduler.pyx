@@ -80,7 +80,7 @@ cdef class Scheduler(System):
         return self.graph.admit(ARRIVAL)
 
     cdef int dispatch(self) except -1:
-        cdef int32_t job
+        cdef int32_t job, worker
         cdef Op* op
         while self.nodes.with_room and not self.graph.ready.empty():
             job = self.graph.ready.pop()
@@ -93,7 +93,12 @@ cdef class Scheduler(System):
             else:
                 op = self.k.open(self.task, job, 0)
             if self.epoch == 0 or not self.graph.has_edges or op.is_hedge or self.has_inputs(op):
-                self.assign(op)
+                worker = self.place(op.item)
+                if self.k.calendar is not None:
+                    worker = self.nodes.clear_for(worker, self.duration_ns[op.item])
+                    if worker < 0:
+                        return self.graph.ready.push_front(~op.id)
+                self.assign(op, worker)
         return self.timings.wrap_up() if self.ledger.open == 0 else 0
 
     cdef bint has_inputs(self, Op* op) except -1:
@@ -141,8 +146,8 @@ cdef class Scheduler(System):
     cdef inline int64_t bytes_of(self, int32_t item) noexcept:
         return self.output_bytes[item] if self.output_bytes != NULL else 0
 
-    cdef inline int assign(self, Op* op) except -1:
-        op.resource, op.tainted = self.place(op.item), False
+    cdef inline int assign(self, Op* op, int32_t worker) except -1:
+        op.resource, op.tainted = worker, False
         op.tag = self.nodes.take(op.resource, op)
         self.assigned.add(1)
         cdef Assignment* assignment = &self.assignments[op.tag]
@@ -159,13 +164,21 @@ cdef class Scheduler(System):
         errand.tag = task.tag
         self.assignments[task.tag].errand = errand
         self.k.progress += attempts + self.deaths[task.item] == 0
+        if site is self.transfer and self.k.link is not None:
+            return self.share_link(errand, task)
         self.k.attempt(errand, task.resource, duration_ns)
+        return 0
+
+    cdef int share_link(self, Op* errand, const Op* task) except -1:
+        """Fetches the input that the task looked at last."""
+        cdef int32_t edge = self.graph.parent_offsets[task.item] + self.assignments[task.tag].inputs - 1
+        self.k.attempt_moving(errand, task.resource, self.bytes_of(self.graph.parents[edge]), 0)
         return 0
 
     cdef inline int fetch(self, Op* op) except -1:
         """Brings in the inputs that are on other workers. With all in, the task runs or waits for a thread."""
         if self.graph.has_edges:
-            if self.ns_per_byte == 0 and self.transfer.is_quiet():
+            if self.ns_per_byte == 0 and self.transfer.is_quiet() and self.k.link is None:
                 self.count_transfers(op)
             elif self.transfers_next(op):
                 return 0
@@ -248,6 +261,8 @@ cdef class Scheduler(System):
         if op.site == <void*>self.task:
             self.k.wants_dispatch = True
             return self.graph.ready.push(~op.id)
+        if op.site == <void*>self.transfer and self.k.link is not None:
+            return self.share_link(op, self.nodes.slots[op.tag].op)
         return self.timings.begin(op) if op.site == <void*>self.timings.report else System.launch(self, op)
 
     cdef int apply(self, Op* op) except -1:

@@ -18,6 +18,7 @@ COMMANDS = (
     "sweep",
     "explore",
     "exec",
+    "fit",
     "report",
     "list",
     "describe",

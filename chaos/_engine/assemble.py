@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from chaos._core.calendar import Calendar
 from chaos._core.draws import stream_key
 from chaos._core.faults import AT_RANDOM, Effect, Fault, Per
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
 from chaos._core.site import Site
-from chaos._engine.plan import PREEMPTED, FaultPlan, Plan, SiteSpec, Watch
+from chaos._engine.plan import CHECKPOINT_SITES, PREEMPTED, FaultPlan, Plan, SiteSpec, Watch
 
 _TRAITS = (
     "is_resource",
@@ -55,6 +56,12 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
         policy = policy_plan.make()
         for name in policy_plan.sites:
             kernel.sites[name].add_policy(policy)
+    if closures := [one for fault in plan.faults if fault.values["rate"] > 0 for one in fault.closures]:
+        kernel.calendar = Calendar(kernel, closures)
+    if CHECKPOINT_SITES[0] in plan.sites:
+        from chaos._core.parts.saver import Saver
+
+        Saver(kernel)
     return kernel
 
 
@@ -94,6 +101,8 @@ def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:
         into_ns=values["into"],
         window_ns=window if isinstance(window, tuple) else None,
         lasts_ns=window["lasts"] if isinstance(window, dict) else None,
+        outages=None if values["outages"] is None else plan.replay,
+        **{name: values[name] for name in ("mtbf", "group", "repair", "announced")},
         **texts,
         **{
             name: values[name]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from chaos import _limits
+from chaos._core.clock import Ending
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Claim, ItemState, Ledger
 from chaos._core.system import System
@@ -63,6 +64,10 @@ class Kind:
         """None if it is not known before the run."""
         return None
 
+    def machine_size(self, plan: Plan) -> int | None:
+        """How many resources recorded outages can strike. None if they are known only by name."""
+        return self.resource_count(plan) or plan.settings.get("nodes")
+
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> System:
         raise NotImplementedError
 
@@ -81,7 +86,18 @@ class Kind:
 
     def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
         nouns: dict[str, Any] = {"item_noun": self.item_noun, "resource_noun": self.resource_noun}
+        stranded = system.stranded() if system.k.ending not in (Ending.FINISHED, Ending.ABORTED) else []
+        for item, why in stranded:
+            system.k.note(item, -1, f"can never run again: {why}")
         outcome = outcome_of(system.k, plan, system.metrics(), **(nouns | more))
+        if stranded and not outcome.ending_detail:
+            (item, why), others = stranded[0], len(stranded) - 1
+            outcome.ending_detail = (
+                f"{'deadlock' if outcome.ending == Ending.DEADLOCKED else 'stuck'} at "
+                f"{format_duration(outcome.end_ns)}: {outcome.item_name(item)} can never run again: {why}"
+                + f" (and {others:,} more cannot)"
+                * (others > 0)
+            )
         if outcome.metrics["lost"]:
             _, first = outcome.count(
                 lambda state: state & (ItemState.CLAIM_MASK | ItemState.IS_STARTED) == Claim.UNCLAIMED

@@ -34,6 +34,7 @@ class SiteSpec(NamedTuple):
     delivers: bool = False  # an item is whole only once its operation here has taken effect
     runs_on: str | None = None  # the site of the resources that this one's work runs on
     is_resource: bool = False  # stands for resources; work crosses it as it starts on one
+    is_scheduled: bool = False  # and a scheduler chooses them, so it can heed announced maintenance
     by_resource: bool = False  # a failure here is about the resource, and one that is down cannot serve
     bound: bool = False  # an operation cannot move to another resource
     has_payload: bool = False  # the reply carries a value, which can be stale or fall back
@@ -49,8 +50,20 @@ class SiteSpec(NamedTuple):
     )
 
 
-def resource_site(name: str, doc: str) -> SiteSpec:
-    return SiteSpec(name, doc, RESOURCE_EFFECTS, has_resource=True, is_resource=True)
+def resource_site(name: str, doc: str, is_scheduled: bool = True) -> SiteSpec:
+    return SiteSpec(
+        name, doc, RESOURCE_EFFECTS, has_resource=True, is_resource=True, is_scheduled=is_scheduled
+    )
+
+
+_CHECKPOINT_EFFECTS = ("fail", "delay", "hang", "corrupt", "truncate", "duplicate")
+# Every kind has these wherever the policy is used.
+CHECKPOINT_SITES = (
+    SiteSpec("checkpoint.save", "a checkpoint is written", _CHECKPOINT_EFFECTS, climbs=True),
+    SiteSpec(
+        "checkpoint.load", "a later attempt reads the newest one", _CHECKPOINT_EFFECTS[:-1], climbs=True
+    ),
+)
 
 
 def provision_site(noun: str) -> SiteSpec:
@@ -75,6 +88,11 @@ class FaultPlan(msgspec.Struct, frozen=True):
     sites: tuple[str, ...]  # those it covers at which its effect means something
     trigger_sites: tuple[str, ...]
     values: Table  # every key of the fault's table
+    # Its `outages`, by start: from and until, the resource or its name, and whether work there is killed.
+    replay: tuple[tuple[int, int, int | str, bool], ...] = ()
+    closures: tuple[
+        tuple[int, int, int], ...
+    ] = ()  # what is `announced`: from, until, and the resource or -1
 
 
 class PolicyPlan(msgspec.Struct, frozen=True):

@@ -60,12 +60,18 @@ class Books(Entries):
     def __init__(self, system: Bridge, sites: Sequence[SiteSpec] = (), faults: Sequence[FaultPlan] = ()):
         k = system.k
         items = Register(name_of, k.ledger.owe, Fault.add_item)
-        super().__init__(k, items, Register(name_of, k.add_resources, Fault.add_resource))
+        resources = Register(
+            name_of, k.add_resources, lambda fault, row: fault.meet_resource(str(names[row]), row)
+        )
+        names = resources.names
+        super().__init__(k, items, resources)
         self.system, k.item_ids = system, items.names
         for fault_plan, fault in zip(faults, k.faults, strict=True):
             for part, register in (("items", self.items), ("resources", self.resources)):
                 for name in fault_plan.values[part] or ():
                     register.wanted_by.setdefault(str(name), []).append(fault)
+            for name in {name for _, _, name, _ in fault_plan.replay if isinstance(name, str)}:
+                self.resources.wanted_by.setdefault(name, []).append(fault)
         self.sites.update({site.name: site for site in sites})
         self.has_main = any(site.main for site in sites)
         self.measures: dict[str, Measure] = {}

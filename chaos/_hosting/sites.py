@@ -35,7 +35,7 @@ def site_specs(
         has_payload=bool(payload),
         climbs=True,
     )
-    return (resource_site(on, "a resource that work runs on"), spec) if on else (spec,)
+    return (resource_site(on, "a resource that work runs on", is_scheduled=False), spec) if on else (spec,)
 
 
 def check_metric_name(name: object) -> None:

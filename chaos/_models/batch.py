@@ -1,10 +1,74 @@
+"""The kind `batch`: a cluster's queue, as its operator knows it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from chaos import _limits
 from chaos._core.kernel import Kernel
+from chaos._core.system import System
 from chaos._core.systems.batch import Batch
-from chaos._engine.kind import with_defaults
-from chaos._engine.plan import Plan
-from chaos._models import cluster
+from chaos._engine.kind import amended, with_defaults
+from chaos._engine.metrics import Metric, Metrics
+from chaos._engine.outcome import Outcome
+from chaos._engine.plan import Plan, SiteSpec
+from chaos._errors import InputError, unknown
+from chaos._models import cluster, link
+from chaos._models.partitions import (
+    GPUS,
+    PARTITIONS,
+    PRIORITY,
+    Demands,
+    partitions_of,
+    shapes,
+    with_own_nodes,
+)
+from chaos._numpy import NDArray, np
+from chaos._settings import (
+    BYTES,
+    POSITIVE_BYTES,
+    SPAN,
+    SWITCH,
+    TEXT,
+    Reading,
+    Setting,
+    Table,
+    array,
+    choice,
+    number,
+)
 from chaos._workloads import generate
+from chaos._workloads.distributions import RANDOM_SPAN, random_amount
 from chaos._workloads.table import Workload
+
+_SETTINGS = (
+    Setting("gpus", GPUS, None, "in a node; unless this is set, jobs' GPUs are not heeded"),
+    Setting("memory", POSITIVE_BYTES, None, "in a node; unless this is set, jobs' memory is not heeded"),
+    Setting("partitions", PARTITIONS, None, "groups of nodes with a queue each, in place of `processors`"),
+    Setting("priorities", SWITCH, False, "a job with a higher priority goes first"),
+    Setting("preempt", choice("off", "requeue", "cancel"), "off", "the fate of a job in a higher one's way"),
+    Setting("grace", SPAN, 0, "how long such a job may run on first"),
+    Setting("requeue", SWITCH, False, "a job that loses a node goes back to the queue, without any policy"),
+    Setting("enforce_wall_time", SWITCH, False, "kill a job that outlasts the time that it asked for"),
+    Setting(
+        "logged_failures",
+        choice("fail", "leave-out"),
+        "fail",
+        "the fate of a log's jobs that ended in NODE_FAIL",
+    ),
+    link.SHARED_BANDWIDTH._replace(doc="a second, split equally among the saves and loads under way"),
+    Setting("price", number(0), None, "of a processor-hour, for the metric `cost`"),
+)
+_DEMANDS = (
+    Setting("gpus", random_amount(GPUS, whole=True), None, "that a job needs, in all"),
+    Setting("memory", random_amount(BYTES), None, "that a job needs, in all"),
+    Setting("priority", random_amount(PRIORITY, whole=True), None, "of a job; higher goes first"),
+    Setting("partition", array(TEXT, 1), None, "the jobs go to these in turn; by default to the first"),
+    Setting("wall_time", RANDOM_SPAN, None, "the time that a job asks for; by default its duration"),
+)
+_COST = Metric("the price of the hours redone, saving, restoring and down", better="lower", compared=True)
 
 
 class BatchKind(cluster.ClusterKind):
@@ -12,19 +76,136 @@ class BatchKind(cluster.ClusterKind):
     summary = "a Slurm-like cluster queue"
     item_noun = "job"
     caller_noun = "caller"
-    settings = cluster.SETTINGS
+    settings = (*cluster.SETTINGS, *_SETTINGS)
     sites = (cluster.JOB, cluster.NODE)
     metrics = {
-        "mean_wait_s": "from submission to the first start",
+        "mean_wait_s": Metric("from submission to the first start", better="lower", compared=True),
         "mean_bounded_slowdown": "of succeeded jobs: max(1, (end - submission) / max(runtime, 10 s))",
         **cluster.METRICS,
+        "preemptions": "times a job had to give way to a higher one",
+        "timeouts": "times a job was killed at its wall time",
     }
-    workload_settings = with_defaults(
-        generate.SETTINGS, items=1000, duration={"dist": "exponential", "mean": "10m"}
+    workload_settings = (
+        *with_defaults(generate.SETTINGS, items=1000, duration={"dist": "exponential", "mean": "10m"}),
+        *_DEMANDS,
     )
 
+    def declare(
+        self, settings: Table, reading: Reading, workload: object
+    ) -> tuple[tuple[SiteSpec, ...], Metrics]:
+        return self.sites, self.metrics if settings["price"] is None else {**self.metrics, "cost": _COST}
+
+    def complete(self, plan: Plan, reading: Reading) -> Plan:
+        known, partitions = len(reading.problems), plan.settings["partitions"] or {}
+        for name in plan.recipe["partition"] or ():
+            if name not in partitions:
+                reading.complain(("workload", "partition"), unknown("partition", name, partitions))
+        if partitions:
+            total = sum(one.processors for one in with_own_nodes(partitions_of(plan.settings)))
+            if plan.settings["processors"] not in (None, total):
+                reading.complain(("system", "processors"), f"the partitions have {total:,}; leave this out")
+            elif total > _limits.RESOURCES:
+                reading.complain(
+                    ("system", "partitions"), f"{total:,} is past the limit of {_limits.RESOURCES:,}"
+                )
+            plan = amended(plan, settings=plan.settings | {"processors": total})
+        plan = super().complete(plan, reading)
+        if plan.workload is None or len(reading.problems) > known:
+            return plan
+        try:
+            return _fitted(plan, plan.workload)
+        except InputError as error:
+            reading.complain(("workload", "file"), str(error))
+            return plan
+
+    def resource_count(self, plan: Plan) -> int:
+        return max(one.nodes.stop for one in partitions_of(plan.settings))
+
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Batch:
-        return Batch(kernel, workload, **plan.settings)
+        settings = plan.settings
+        link.share(kernel, settings)
+        arguments = {
+            name: settings[name] for name in ("processors", "node_size", "scheduling", "repair", "requeue")
+        }
+        if _is_ranked(settings) or settings["enforce_wall_time"] or plan.recipe["wall_time"]:
+            workload, more = _with_demands(plan, workload, kernel.seed)
+            arguments |= more
+        ended_badly = _ended_badly(workload)
+        return Batch(
+            kernel, workload, None if ended_badly is None else ended_badly.astype(np.int32), **arguments
+        )
+
+    def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
+        outcome = super().close(system, plan, **more)
+        if plan.settings["price"] is not None:
+            lost = sum(outcome.metrics[f"{name}_hours"] for name in ("redone", "saving", "restoring", "down"))
+            outcome.metrics["cost"] = plan.settings["price"] * lost
+        return outcome
+
+
+def _is_ranked(settings: Table) -> bool:
+    return (
+        any(settings[name] for name in ("gpus", "memory", "partitions", "priorities"))
+        or settings["preempt"] != "off"
+    )
+
+
+def _ended_badly(workload: Workload) -> NDArray[np.bool_] | None:
+    """Which jobs' last attempt a node's failure ended, if there are any."""
+    if workload.log is None or not workload.log.has("state"):
+        return None
+    states = workload.log.state()
+    ended: NDArray[np.bool_] = np.array([name == "NODE_FAIL" for name in states.names])[
+        states.codes[workload.rows]
+    ]
+    return ended if ended.any() else None
+
+
+def _fitted(plan: Plan, workload: Workload) -> Plan:
+    """Leaves out the logged jobs that cannot be replayed, and says what becomes of those a node killed."""
+    from chaos._workloads.files import subset
+
+    def without(unfit: NDArray[np.bool_], reason: str) -> Workload:
+        if unfit.all():
+            raise InputError(f"every job is {reason}")
+        return subset(workload, ~unfit, reason) if unfit.any() else workload
+
+    if _is_ranked(plan.settings):
+        kept = np.ones(len(workload), bool)
+        for reason, unfit in Demands(plan.settings, workload, plan.recipe, 0).misfits().items():
+            workload, kept = without(unfit[kept], reason), kept & ~unfit
+    note = None
+    if (ended_badly := _ended_badly(workload)) is not None:
+        if plan.settings["logged_failures"] == "leave-out":
+            workload = without(ended_badly, "ended by NODE_FAIL, before its length was known")
+        else:
+            note = f"jobs that ended in NODE_FAIL ({ended_badly.sum():,}) run as logged, and fail"
+    return amended(plan, note, workload=workload)
+
+
+def _with_demands(plan: Plan, workload: Workload, seed: int) -> tuple[Workload, Table]:
+    """The workload with the estimates that the scheduler has, and the cluster's further arguments."""
+    settings = plan.settings
+    demands = Demands(settings, workload, plan.recipe, seed)
+    if plan.workload is None:
+        demands.cut_to_fit()
+    details = demands.details()
+    estimate_ns = np.asarray(workload.duration_ns if workload.estimate_ns is None else workload.estimate_ns)
+    if plan.workload is None and plan.recipe["wall_time"]:
+        estimate_ns = demands.wall_times_ns()
+    estimate_ns = np.where(details["limit_ns"] > 0, np.minimum(estimate_ns, details["limit_ns"]), estimate_ns)
+    workload = msgspec.structs.replace(workload, size=demands.size.astype(np.int32), estimate_ns=estimate_ns)
+    if not _is_ranked(settings):
+        return workload, {"details": details}
+    owners = with_own_nodes(demands.partitions)
+    return workload, {
+        "details": details,
+        "ranked": True,
+        "shapes": shapes(demands.partitions),
+        "node_sets": [one.nodes for one in owners],
+        "preempt": None if settings["preempt"] == "off" else settings["preempt"],
+        "grace": settings["grace"],
+    }
 
 
 KIND = BatchKind()

@@ -3,6 +3,7 @@
 from chaos import _limits
 from chaos._core.draws import Shape
 from chaos._engine.kind import Kind, amended
+from chaos._engine.metrics import Metric, Metrics
 from chaos._engine.plan import EFFECTS, Plan, SiteSpec, resource_site
 from chaos._errors import InputError
 from chaos._settings import Reading, Setting, choice, count, or_word
@@ -25,8 +26,23 @@ SETTINGS = (
 )
 JOB = SiteSpec("job", "a job runs on its processors", EFFECTS, has_resource=True, main=True, runs_on="node")
 NODE = resource_site("node", "a node; a crash kills every job on it")
-METRICS = {
-    "utilisation": "the share of processor time that jobs held",
+_HOURS = {
+    "useful": "processor-hours of the work that got done",
+    "redone": "held by jobs for nothing: work that was lost or done twice, hangs and delays",
+    "saving": "held while jobs waited for a checkpoint to be saved",
+    "restoring": "held while jobs restored",
+    "down": "of nodes that were down or drained",
+    "idle": "of nodes that were up and had no job",
+}
+METRICS: Metrics = {
+    "utilisation": Metric("the share of processor time that jobs held", share=True, better="higher"),
+    **{f"{name}_hours": Metric(meaning, part_of="processor-hours") for name, meaning in _HOURS.items()},
+    "effective_time": Metric(
+        "the useful share of the time that jobs held processors or waited to start again",
+        share=True,
+        better="higher",
+        compared=True,
+    ),
     "wasted_processor_hours": "held by failed attempts, less what their checkpoints saved",
     "node_crashes": "times a node went down",
 }

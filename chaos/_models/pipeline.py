@@ -11,6 +11,7 @@ from chaos._engine.plan import (
     provision_site,
     resource_site,
 )
+from chaos._models import link
 from chaos._settings import POSITIVE_BYTES, SHARE, SPAN, SWITCH, Reading, Setting, count
 from chaos._workloads import generate
 from chaos._workloads.distributions import RANDOM_SPAN
@@ -36,6 +37,7 @@ class PipelineKind(Kind):
         Setting("provision", RANDOM_SPAN, "5m", "the time to get a node"),
         Setting("idle_limit", SPAN, "2m", "an idle node is released after this long"),
         Setting("bandwidth", POSITIVE_BYTES, "100MB", "a second, for each transfer"),
+        link.SHARED_BANDWIDTH,
         Setting("transfer_overhead", SPAN, "10s", "added to each transfer"),
         Setting("transfer_lanes", count(1, _limits.RESOURCES), 4, "transfers that the service runs at once"),
         Setting(
@@ -82,7 +84,7 @@ class PipelineKind(Kind):
         return int(plan.settings["max_nodes"])
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Pipeline:
-        return Pipeline(kernel, workload, **plan.settings)
+        return Pipeline(kernel, workload, **link.share(kernel, plan.settings))
 
 
 KIND = PipelineKind()

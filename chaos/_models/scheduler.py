@@ -3,6 +3,7 @@ from chaos._core.kernel import Kernel
 from chaos._core.systems.scheduler import Scheduler
 from chaos._engine.kind import Kind, one_slot_each, with_defaults
 from chaos._engine.plan import DATA_EFFECTS, EFFECTS, REQUEST_EFFECTS, Plan, SiteSpec, resource_site
+from chaos._models import link
 from chaos._settings import POSITIVE_BYTES, SPAN, SWITCH, Reading, Setting, choice, count, or_word
 from chaos._workloads import generate
 from chaos._workloads.distributions import RANDOM_SPAN
@@ -23,6 +24,7 @@ class SchedulerKind(Kind):
         Setting(
             "bandwidth", POSITIVE_BYTES, None, 'a second, between workers, as in "100MB"; by default no limit'
         ),
+        link.SHARED_BANDWIDTH,
         Setting("latency", SPAN, 0, "of the message that hands a task to a worker"),
         Setting("replace", or_word(RANDOM_SPAN, "never"), "10s", "the time to replace a dead worker"),
         Setting(
@@ -84,7 +86,7 @@ class SchedulerKind(Kind):
         return int(plan.settings["workers"])
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Scheduler:
-        return Scheduler(kernel, workload, no_spans=_NO_SPANS, **plan.settings)
+        return Scheduler(kernel, workload, no_spans=_NO_SPANS, **link.share(kernel, plan.settings))
 
 
 KIND = SchedulerKind()

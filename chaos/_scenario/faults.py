@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from chaos import _limits
+from chaos._core.draws import Shape
 from chaos._engine.plan import ALL_EFFECTS, FaultPlan, SiteSpec
-from chaos._scenario.sites import matching
+from chaos._scenario.sites import is_about_checkpoints, matching
 from chaos._settings import (
+    FILE,
     POSITIVE_SPAN,
     SCALAR,
     SHARE,
@@ -22,12 +24,13 @@ from chaos._settings import (
     array,
     choice,
     count,
+    or_word,
     plain,
     shown,
     table_schema,
 )
 from chaos._units import parse_duration
-from chaos._workloads.distributions import RANDOM_SPAN
+from chaos._workloads.distributions import RANDOM_SPAN, Dist
 
 _TRIGGER = (
     Setting("after", TEXT, None, "a site; each success there opens the window", required=True),
@@ -61,6 +64,17 @@ def _errno_name(value: Any) -> str:
             f'expected the name of an errno, such as "ENOSPC", "EDQUOT" or "EIO", not {shown(value)}'
         )
     return name
+
+
+def _lifetime(value: Any, key: Key, reading: Reading) -> Dist | None:
+    """A plain duration is the mean of an exponential."""
+    dist: Dist | None = RANDOM_SPAN.parse(value, key, reading)
+    return Dist(Shape.EXPONENTIAL, dist.a) if dist and dist.shape == Shape.CONSTANT else dist
+
+
+def _repair(value: Any, key: Key, reading: Reading) -> Dist | None:
+    is_never = isinstance(value, str) and value.lower() == "never"
+    return Dist(Shape.CONSTANT, 2 * _limits.TIME_NS) if is_never else RANDOM_SPAN.parse(value, key, reading)
 
 
 _IDS = array(plain("id", _id, {"type": ["integer", "string"]}))
@@ -99,7 +113,10 @@ SETTINGS = (
     ),
     Setting("keep", SHARE, 0.5, "for truncate: the share that arrives"),
     Setting(
-        "into", SPAN, None, "how far into the work it strikes; by default fail at the end, crash at random"
+        "into",
+        SPAN,
+        None,
+        "how far into the work it strikes; by default fail at the end, crash at random, hang at once",
     ),
     Setting("silent", SWITCH, False, "the reply says success"),
     Setting("after_effect", SWITCH, False, "the work took place, and only the reply is hit"),
@@ -114,6 +131,25 @@ SETTINGS = (
     Setting("nth", array(count(1)), None, "only these crossings of the site, from 1"),
     Setting("every", RANDOM_SPAN, None, "the time between hits"),
     Setting("during", _WINDOW, None, "only in this window"),
+    Setting(
+        "mtbf",
+        RANDOM_SPAN._replace(parse=_lifetime),
+        None,
+        "the mean time between failures of each resource, which counts while it is up",
+    ),
+    Setting(
+        "group", count(1, _limits.RESOURCES), 1, "this many neighbouring resources fail together: a rack"
+    ),
+    Setting(
+        "repair",
+        or_word(RANDOM_SPAN, "never")._replace(parse=_repair),
+        None,
+        "for crash: how long a resource stays down, in place of the system's repair",
+    ),
+    Setting("outages", FILE, None, "a file of recorded outages to replay"),
+    Setting(
+        "announced", SWITCH, False, "the scheduler starts nothing that would overlap the window or outages"
+    ),
 )
 # Keys that mean something with these effects only.
 ONLY_FOR = {
@@ -123,7 +159,8 @@ ONLY_FOR = {
     "field": ("corrupt",),
     "error": ("fail", "truncate"),
     "keep": ("truncate",),
-    "into": ("fail", "preempt", "crash"),
+    "into": ("fail", "preempt", "crash", "hang"),
+    "repair": ("crash",),
     "silent": ("fail", "crash", "drop", "corrupt", "stale", "truncate", "duplicate"),
     "after_effect": tuple(effect for effect in ALL_EFFECTS if effect not in ("duplicate", "preempt")),
     "jobs": ("corrupt", "drop", "stale"),
@@ -148,10 +185,17 @@ def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Readin
             reading.complain((*key, part), problem)
         if values["effect"] == "corrupt" and "value" not in table:
             values["value"] = "garbage"
+        if values["optional"] and sites is not None and _lacks_checkpoints(values["site"], sites):
+            continue
         places = _places(values, sites, key, reading) if sites is not None else ((), ())
         if len(reading.problems) == known:
             plans.append(FaultPlan(name, *places, values))
     return tuple(sorted(plans, key=lambda plan: plan.name))
+
+
+def _lacks_checkpoints(pattern: str | None, sites: Sequence[SiteSpec]) -> bool:
+    """So that variants with and without the policy can share a fault of its saves."""
+    return is_about_checkpoints(pattern or "") and not any(is_about_checkpoints(site.name) for site in sites)
 
 
 def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
@@ -170,17 +214,40 @@ def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
             "silent",
             "with after_effect, the work is done and the reply says so: nothing is left of the fault",
         )
-    if values["every"] is not None and max(values["every"][1:]) <= 0:
-        yield "every", "must be longer than 0"
+    yield from _clock_contradictions(values)
     if values["silent"]:
         values["message"] = None
+
+
+def _clock_contradictions(values: Table) -> Iterator[tuple[str, str]]:
+    clocks = [name for name in ("every", "mtbf", "outages") if values[name] is not None]
+    for name in ("every", "mtbf"):
+        if values[name] is not None and max(values[name][1:]) <= 0:
+            yield name, "must be longer than 0"
+    if len(clocks) > 1:
+        yield clocks[1], f"cannot go with `{clocks[0]}`: each says when the fault strikes"
+    if values["nth"] is not None and clocks and clocks[-1] != "every":
+        yield "nth", f"cannot go with `{clocks[-1]}`, which strikes by the clock"
+    if values["group"] not in (None, 1) and clocks[:1] not in (["every"], ["mtbf"]):
+        yield "group", "needs `mtbf` or `every`, the clock that the group shares"
+    if values["announced"] and clocks != ["outages"] and (clocks or not isinstance(values["during"], tuple)):
+        yield (
+            "announced",
+            "needs a window that is known beforehand: `during = [start, end]` alone, or `outages`",
+        )
+    if values["outages"] is not None:
+        if values["effect"] != "crash":
+            yield "effect", "must be crash, since `outages` takes resources down"
+        for name in ("repair", "resources", "items", "attempts", "silent", "after_effect"):
+            if values[name]:
+                yield name, "cannot go with `outages`, which says what goes down and for how long"
 
 
 def unused_keys(fault: FaultPlan, table: Table) -> list[str]:
     effect = fault.values["effect"]
     return [
         name
-        for name in ("message", "by", "value", "field", "error", "keep", "into")
+        for name in ("message", "by", "value", "field", "error", "keep", "into", "repair")
         if name in table and effect not in ONLY_FOR[name]
     ]
 
@@ -218,6 +285,15 @@ def _places(
                 (*key, name), problem if name == "effect" else f"work at {values['site']} has no {lacks}"
             )
         found = list(filter(test, found))
+    for name in ("mtbf", "outages", "group", "announced"):
+        if values[name] in (None, 1 if name == "group" else False) or not found:
+            continue
+        usable = [site for site in sites if site.is_resource and (site.is_scheduled or name != "announced")]
+        found = [site for site in found if site in usable]
+        if not found:
+            whose = "resources that a scheduler chooses" if name == "announced" else "resources"
+            names = ", ".join(site.name for site in usable) or "this system has none"
+            reading.complain((*key, name), f"is for the site of {whose} ({names}), not {values['site']}")
     opening = (
         look_up(values["during"]["after"], "during", "after") if isinstance(values["during"], dict) else []
     )

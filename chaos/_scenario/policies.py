@@ -10,9 +10,11 @@ from chaos._core.policy import Policy
 from chaos._engine.plan import PolicyPlan, SiteSpec
 from chaos._scenario.sites import matching
 from chaos._settings import (
+    BYTES,
     POSITIVE_SPAN,
     SCALAR,
     SPAN,
+    SWITCH,
     TEXT,
     Form,
     Key,
@@ -72,6 +74,11 @@ POLICIES = {
         "frees what the attempt held, and turns it into a failure",
         (Setting("after", _POSITIVE_SECONDS, None, "how long to wait for a reply", required=True),),
     ),
+    "watchdog": BuiltIn(
+        policies.Watchdog,
+        "fails an attempt that has stopped making progress, however long it has run",
+        (Setting("after", _POSITIVE_SECONDS, None, "how long it may show no progress", required=True),),
+    ),
     "isolate": BuiltIn(
         policies.Isolate,
         "fails this item alone, names it, and skips what depends on it",
@@ -119,7 +126,12 @@ POLICIES = {
     "quarantine": BuiltIn(
         policies.Quarantine,
         "names a failing resource, uses it no more, and moves the work to another",
-        (Setting("failures", count(1), 1, "on one resource; earlier ones are passed on"),),
+        (
+            Setting("failures", count(1), 1, "on one resource; earlier ones are passed on"),
+            Setting(
+                "lasts", _POSITIVE_SECONDS, None, "then it returns with a clean record; by default never"
+            ),
+        ),
         lambda site: site.has_resource,
     ),
     "hedge": BuiltIn(
@@ -142,6 +154,9 @@ POLICIES = {
             Setting("every", _POSITIVE_SECONDS, None, "the work between saves", required=True),
             Setting("cost", _SECONDS, "1s", "the time to save"),
             Setting("restore", _SECONDS, 0, "added to every attempt after the first"),
+            Setting("size", BYTES, 0, "what a save or a load also moves over `shared_bandwidth`"),
+            Setting("background", SPAN, None, "after `cost`, a save goes on for this long beside the work"),
+            Setting("fall_back", SWITCH, True, "if a checkpoint cannot be loaded, use the one before"),
         ),
         lambda site: site.main,
     ),
@@ -156,6 +171,17 @@ POLICIES = {
     ),
 }
 BUILT_IN = tagged("kind", "policy", {name: policy.settings for name, policy in POLICIES.items()})
+
+
+def checkpoints_in(table: Table) -> list[tuple[Key, Table]]:
+    """The checkpoint policies of a table that has not been read yet, with their keys in lower case."""
+    found: list[tuple[Key, Table]] = []
+    for pattern, members in table.items():
+        for place, member in enumerate(members if isinstance(members, list) else [members]):
+            keys = {name.lower(): value for name, value in member.items()} if isinstance(member, dict) else {}
+            if str(keys.get("kind")).strip().lower() == "checkpoint":
+                found.append((("policies", pattern, place), keys))
+    return found
 
 
 def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Reading) -> tuple[PolicyPlan, ...]:
@@ -179,6 +205,15 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
             kind, make, suits = parsed
             if covered and not any(map(suits, covered)):
                 reading.complain((*key, place), _unsuited(kind, pattern, covered, sites or ()))
+            if (
+                kind == "quarantine"
+                and "lasts" in member
+                and sites
+                and not any(one.is_resource for one in sites)
+            ):
+                reading.complain(
+                    (*key, place, "lasts"), "in this kind of system, what is set aside never returns"
+                )
             plans.append(
                 PolicyPlan(
                     kind, tuple(site.name for site in covered if suits(site) and site.name not in taken), make

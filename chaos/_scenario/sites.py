@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from chaos._engine.plan import SiteSpec, covers
+from chaos._engine.plan import CHECKPOINT_SITES, SiteSpec, covers
 from chaos._errors import unknown
 
 
@@ -12,9 +12,15 @@ def site_names(sites: Sequence[SiteSpec]) -> list[str]:
     return list(dict.fromkeys(".".join(name[: depth + 1]) for name in parts for depth in range(len(name))))
 
 
+def is_about_checkpoints(pattern: str) -> bool:
+    return any(covers(pattern.strip().lower(), site.name) for site in CHECKPOINT_SITES)
+
+
 def matching(pattern: str, sites: Sequence[SiteSpec]) -> list[SiteSpec]:
     """Raises ValueError if there is none."""
     found = [site for site in sites if covers(pattern.strip().lower(), site.name.lower())]
+    if not found and is_about_checkpoints(pattern):
+        raise ValueError(f"{pattern} exists only where the checkpoint policy is used, and here it is not")
     if not found:
         raise ValueError(unknown("site", pattern, site_names(sites)))
     return found

@@ -9,13 +9,15 @@ from chaos._engine import KINDS, kind_named
 from chaos._engine.assemble import indices_of
 from chaos._engine.kind import Kind, amended
 from chaos._engine.outcome import COMMON_METRICS
-from chaos._engine.plan import Plan
+from chaos._engine.plan import CHECKPOINT_SITES, Plan
 from chaos._errors import unknown
 from chaos._scenario.checks import metric_named, read_checks
 from chaos._scenario.document import with_paths
 from chaos._scenario.faults import read_faults, unused_keys
-from chaos._scenario.policies import read_policies
+from chaos._scenario.outages import with_outages
+from chaos._scenario.policies import checkpoints_in, read_policies
 from chaos._scenario.scenario import Variant
+from chaos._scenario.sites import is_about_checkpoints
 from chaos._scenario.workload import read_workload, workload_notes
 from chaos._settings import (
     ANY_TABLE,
@@ -85,10 +87,13 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
     kind, known = _kind_of(system, reading), len(reading.problems)
     plan = _bare_plan(kind, system, workload, reading) if kind is not None else None
     is_sound = len(reading.problems) == known
+    if plan is not None:
+        plan = _with_checkpoints(plan, policies, reading)
     sites, metrics = (plan.sites, plan.metrics) if plan is not None else (None, None)
     fault_plans, policy_plans = read_faults(faults, sites, reading), read_policies(policies, sites, reading)
     if kind is not None and plan is not None and is_sound:
         plan = kind.complete(amended(plan, faults=fault_plans, policies=policy_plans), reading)
+        plan = plan if reading.problems else with_outages(plan, kind, reading)
     on = read_checks(checks, metrics, reading)
     expect = tuple(_expected(check, on, reading) for check in top["expect"] or ())
     show = tuple(metric_named(metric, metrics, ("show",), reading) for metric in top["show"] or ())
@@ -135,6 +140,16 @@ def _bare_plan(kind: Kind, system: Table, workload: Table, reading: Reading) -> 
         recipe=recipe,
         workload=read,
     )
+
+
+def _with_checkpoints(plan: Plan, policies: Table, reading: Reading) -> Plan:
+    """Adds the sites of saves and loads, if the policy is used and users' code has not taken their names."""
+    checkpoints = checkpoints_in(policies)
+    for key, table in checkpoints:
+        if table.get("size") and not plan.settings.get("shared_bandwidth"):
+            reading.complain((*key, "size"), "needs system.shared_bandwidth, which decides how long it takes")
+    is_taken = any(is_about_checkpoints(site.name) for site in plan.sites)
+    return amended(plan, sites=plan.sites + CHECKPOINT_SITES) if checkpoints and not is_taken else plan
 
 
 def _kind_of(system: Table, reading: Reading) -> Kind | None:

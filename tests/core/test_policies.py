@@ -41,6 +41,14 @@ HELPS = {
     "timeout": case(
         "batch", "job", {"effect": "hang", **ONCE}, {"kind": "timeout", "after": 90}, "completes", [RETRY]
     ),
+    "watchdog": case(
+        "batch",
+        "job",
+        {"effect": "hang", "into": 30, **ONCE},
+        {"kind": "watchdog", "after": 5},
+        "completes",
+        [RETRY],
+    ),
     "isolate": case("batch", "job", FLAKY, ISOLATE, "lost"),
     "annotate": case("stream", "read", FLAKY, {"kind": "annotate"}, "attributed"),
     "fallback": case("pool", "ratio", GARBLED, {"kind": "fallback"}, "completes"),
@@ -90,6 +98,15 @@ HARMS = {
         {"kind": "timeout", "after": 90},
         "failed",
         [ISOLATE],
+    ),
+    # Work that is done, and only slow to say so, looks stalled.
+    "watchdog": case(
+        "batch",
+        "job",
+        {"effect": "delay", "by": 40, "after_effect": True, "attempts": [1]},
+        {"kind": "watchdog", "after": 5},
+        "no-duplicates",
+        [RETRY],
     ),
     # It hides that all is failing, where a retry behind it would have saved every job.
     "isolate": case("batch", "job", FLAKY, ISOLATE, "failed", [RETRY | {"attempts": 20}]),

@@ -42,7 +42,12 @@ SMALL = {
     },
     "pipeline": {"system": {"max_nodes": 3, "slots": 2, "provision": "1m"}, "workload": WORK},
 }
-NEEDED = {"timeout": {"after": "90s"}, "hedge": {"after": "20s"}, "checkpoint": {"every": "15s"}}
+NEEDED = {
+    "timeout": {"after": "90s"},
+    "watchdog": {"after": "90s"},
+    "hedge": {"after": "20s"},
+    "checkpoint": {"every": "15s"},
+}
 SHOWN = ({}, {"silent": True}, {"after_effect": True})
 SITES = [(kind, site) for kind in SMALL for site in kind_named(kind).sites]
 

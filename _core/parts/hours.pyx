@@ -1,0 +1,108 @@
+"""Where each processor-hour of a cluster went."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.checkpoints cimport Savings
+from chaos._core.clock cimport OUT_OF_TIME
+from chaos._core.kernel cimport Kernel
+from chaos._core.operation cimport (
+    ABANDONED, FLAWED, FREE, NEVER, RUNNING, SUCCESS, WATCHED, WHOLE, Op,
+)
+from chaos._core.parts.allocator cimport Allocator
+from chaos._core.parts.requests cimport Requests
+from chaos._core.site cimport Site
+from chaos._core.table cimport Table
+
+cdef double HOUR_NS = 3.6e12
+
+
+@cython.final
+cdef class Hours:
+    """Useful time is the length of the jobs that were done. Redone time is all else that jobs held,
+    but for saving and restoring.
+    """
+
+    def __init__(self, Kernel kernel, Site site, Requests requests, Allocator allocator):
+        self.k, self.site, self.requests, self.allocator = kernel, site, requests, allocator
+        self.setbacks = Table(sizeof(Setback))
+
+    cdef int count_restart(self, const Op* op, int32_t size) except -1:
+        cdef Setback* setback = <Setback*>self.setbacks.data + op.item
+        if setback.waits_since_ns:
+            self.waited += <double>size * (self.k.now_ns + 1 - setback.waits_since_ns)
+            setback.waits_since_ns = 0
+        return 0
+
+    cdef int count_more(self, Op* op, int32_t size) except -1:
+        """For an attempt that failed, or had checkpoints."""
+        cdef bint is_done = op.now.work == WHOLE and op.now.committed
+        cdef int64_t wasted_ns = 0 if is_done else self.k.now_ns - op.now.started_ns
+        cdef Savings savings = self.k.final_savings(op)
+        cdef Setback* setback
+        self.saving += <double>size * savings.saving_ns
+        self.restoring += <double>size * savings.restoring_ns
+        if op.item >= 0:
+            setback = <Setback*>self.setbacks.at(op.item)
+            if is_done:  # what it resumed from was of use after all
+                wasted_ns = -min(savings.resumed_ns, setback.wasted_ns)
+            setback.wasted_ns += wasted_ns
+            if op.twin == NULL and not (is_done and op.now.reply == SUCCESS):
+                setback.waits_since_ns = self.k.now_ns + 1
+        self.wasted += <double>size * wasted_ns
+        return 0
+
+    cdef double count_unfinished(self) except -1:
+        """Counts the jobs that the end of the run found running or waiting to start again.
+
+        Returns the work that they have done and not lost, which is useful if only a time limit stopped them.
+        """
+        cdef Op* op
+        cdef Savings savings
+        cdef Py_ssize_t index
+        cdef int32_t size
+        cdef int64_t kept_ns, ran_ns
+        kept = {}
+        for index in range(self.k.op_table.rows):
+            op = self.k.ops[index]
+            if op.phase in (FREE, ABANDONED) or op.site != <void*>self.site or op.role == WATCHED:
+                continue
+            size, kept_ns = self.requests.size_of(~op.id), op.checkpoints.saved_ns
+            self.job_starts(op, size)
+            if op.phase == RUNNING and not op.now.released:
+                savings, ran_ns = self.k.final_savings(op), self.k.now_ns - op.now.started_ns
+                self.held += <double>size * ran_ns
+                self.saving += <double>size * savings.saving_ns
+                self.restoring += <double>size * savings.restoring_ns
+                if not (op.now.duration_ns == NEVER or op.now.stuck or op.now.committed or op.now.work == FLAWED):
+                    ran_ns -= max(savings.saving_ns + savings.restoring_ns, op.now.slowed_ns)
+                    kept_ns = min(savings.resumed_ns + max(ran_ns, 0), op.nominal_ns)
+            if op.item >= 0 and not self.k.ledger.is_whole(op.item):
+                kept[op.item] = max(kept.get(op.item, 0), <double>size * kept_ns)
+        return sum(kept.values()) if self.k.ending == OUT_OF_TIME else 0
+
+    cdef dict metrics(self, int64_t span_ns, int32_t items):
+        """Call it once, when the run is over."""
+        cdef int32_t item
+        cdef double useful = self.count_unfinished()
+        cdef double total = <double>max(span_ns, 0) * self.allocator.processor_count
+        cdef double down = self.allocator.count_unusable(0)
+        for item in range(items):
+            if self.k.ledger.is_whole(item):
+                useful += <double>self.requests.size_of(item) * self.requests.duration_ns[item]
+        return {
+            "utilisation": min(self.held / total, 1) if total else 0.0,
+            "wasted_processor_hours": max(self.wasted, 0) / HOUR_NS,
+            "useful_hours": useful / HOUR_NS,
+            "redone_hours": _rest(self.held, useful + self.saving + self.restoring) / HOUR_NS,
+            "saving_hours": self.saving / HOUR_NS,
+            "restoring_hours": self.restoring / HOUR_NS,
+            "down_hours": down / HOUR_NS,
+            "idle_hours": _rest(total, self.held + down) / HOUR_NS,
+            "effective_time": 1 - _rest(self.held + self.waited, useful) / (self.held + self.waited or 1),
+        }
+
+
+cdef double _rest(double whole, double part) noexcept:
+    """Sums of the same terms in two orders differ by a rounding error, which is no rest."""
+    return 0 if abs(whole - part) <= 1e-11 * whole else whole - part

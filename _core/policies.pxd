@@ -1,0 +1,11 @@
+from libc.stdint cimport int64_t
+
+from chaos._core.policy cimport Policy
+
+
+cdef class Checkpoint(Policy):
+    cdef double every, cost, restore
+    # For the `Saver`.
+    cdef int64_t size  # bytes that a save or a load moves over the shared link
+    cdef int64_t background_ns  # a save goes on beside the work for this long; NEVER if the work waits for it
+    cdef bint falls_back

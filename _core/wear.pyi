@@ -1,0 +1,3 @@
+from chaos._core.strikes import Strikes
+
+class Wear(Strikes): ...

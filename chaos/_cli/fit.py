@@ -1,0 +1,66 @@
+"""`chaos-sim fit`: failure rates from a machine's own logs."""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from chaos import _limits
+from chaos._cli import common
+from chaos._errors import InputError
+from chaos._failures.fit import fit
+from chaos._output import whole_file
+from chaos._report import text
+from chaos._report.fit import fit_lines
+from chaos._report.fit_scenario import scenario_text
+
+
+@click.command(
+    "fit",
+    epilog="\b\nA job log comes from:\n  sacct -a -D -X -P -S now-180days "
+    "-o JobID,Submit,Start,End,Timelimit,NCPUS,State,NodeList",
+)
+@click.argument("paths", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=common.OUTPUT,
+    metavar="SCENARIO",
+    help="Write a scenario that compares requeueing, checkpoints and draining.",
+)
+@click.option(
+    "--nodes",
+    type=click.IntRange(1, _limits.RESOURCES),
+    metavar="N",
+    help="The machine's nodes.  [default: those that the files name]",
+)
+@click.option("--columns", metavar="NAMES", help="The columns of a job log without a header, with commas.")
+@common.json_option
+def command(
+    paths: tuple[Path, ...], out: Path | None, nodes: int | None, columns: str | None, json_path: Path | None
+) -> None:
+    """Estimate node failure rates from sacct output or an outage log."""
+    for path in filter(None, (out, json_path)):
+        if path.resolve() in {one.resolve() for one in paths}:
+            raise InputError(f"{path}: is one of the logs, and would be overwritten")
+    common.check_outputs([out, json_path])
+    names = [name.strip() for name in columns.split(",")] if columns else None
+    result = fit(paths, nodes, names)
+    lines = fit_lines(result)
+    if out and not common.is_stdout(out):
+        lines += [
+            "",
+            "Check the lines marked ASSUMED in the scenario, and then:",
+            "  " + text.command("run", out),
+        ]
+    common.echo(lines, to_stderr=common.is_stdout(out) or common.is_stdout(json_path))
+    if json_path:
+        _write(json_path, msgspec.json.format(msgspec.json.encode(result)).decode() + "\n")
+    if out:
+        _write(out, scenario_text(result, out.parent, names))
+
+
+def _write(path: Path, content: str) -> None:
+    if common.is_stdout(path):
+        return common.echo([content.rstrip()])
+    with whole_file(path) as file:
+        file.write(content)

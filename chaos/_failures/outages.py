@@ -1,0 +1,128 @@
+"""Files of recorded outages: a table of node, start and end, or the output of `sacctmgr show event`."""
+
+import math
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from chaos import _hostlist, _limits
+from chaos._errors import InputError
+from chaos._text import shown
+from chaos._workloads import files
+from chaos._workloads.roles import Role
+
+_ROLES = {
+    "node": Role("node nodename nodeid host hostname machine server nodes nodelist", required=True),
+    "start": Role("start timestart starttime begin downat from", timed=True, required=True),
+    "end": Role("end timeend endtime finish upat until to", timed=True, required=True),
+    "state": Role("state"),
+    "cause": Role("cause reason"),
+}
+# Words in a node's state, in Slurm.
+_KILLS = re.compile(r"(?i)(?<![a-z_])down")
+_DRAINS = re.compile(r"(?i)drain|drng|fail")
+_IS_PLANNED = re.compile(r"(?i)maint|reboot|\$")
+_IS_SAVING_POWER = re.compile(r"(?i)power|future|[~%]")
+
+
+class Outage(NamedTuple):
+    """One stretch of time in which a node took no work."""
+
+    node: str
+    start_s: float
+    end_s: float  # infinite if it had not ended
+    kills: bool  # what ran there; a drained node finishes its jobs
+    is_planned: bool
+    cause: str
+    place: str  # in the file
+
+
+class OutageLog(NamedTuple):
+    """The rows of one file, by start. Those of one node may overlap."""
+
+    outages: list[Outage]
+    is_calendar: bool  # times are Unix seconds; otherwise they count from the start of the record
+    left_out: dict[str, int]  # rows, by reason
+
+
+def read(path: Path) -> OutageLog:
+    """Raises InputError, naming the file and the line."""
+    with files.naming(path):
+        table = files.read_table(path, _ROLES)
+        (starts, ends), is_calendar = table.times("start", "end")
+        blank = [""] * len(table)
+        states, causes = (table[role].cells() if role in table else blank for role in ("state", "cause"))
+        nodes, outages, left_out = table["node"], [], Counter[str]()
+        for row, (text, state) in enumerate(zip(nodes.cells(), states, strict=True)):
+            start_s, end_s = float(starts[row]), float(ends[row])
+            if not text.strip() and "state" in table:
+                left_out["an event of the whole cluster"] += 1
+                continue
+            if _IS_SAVING_POWER.search(state) and not _KILLS.search(state) and not _DRAINS.search(state):
+                left_out["a node that was powered down or not yet installed"] += 1
+                continue
+            if math.isnan(start_s) or start_s < 0:
+                raise table["start"].error(row, "an outage needs a start, at time 0 or later")
+            if end_s < start_s:
+                raise table["end"].error(row, "the outage ends before it starts")
+            kills = bool(_KILLS.search(state)) or not (_DRAINS.search(state) or _IS_PLANNED.search(state))
+            rest = (kills, bool(_IS_PLANNED.search(state)), causes[row].strip(), nodes.place(row))
+            try:
+                names = _names(text)
+            except ValueError as error:
+                raise nodes.error(row, str(error)) from None
+            outages += [
+                Outage(name, start_s, math.inf if math.isnan(end_s) else end_s, *rest) for name in names
+            ]
+            if len(outages) > _limits.OUTAGES:
+                raise nodes.error(row, f"this is past the limit of {_limits.OUTAGES:,} outages")
+    return OutageLog(sorted(outages, key=lambda outage: outage.start_s), is_calendar, dict(left_out))
+
+
+def _names(text: str) -> list[str]:
+    if not text.strip():
+        raise ValueError("an outage needs a node")
+    if text.rstrip().endswith("+"):
+        raise ValueError("the name is cut short; run sacctmgr with -P")
+    return _hostlist.expand(text, _limits.RESOURCES) if re.search(r"[\[\],]", text) else [text.strip()]
+
+
+def merged(outages: list[Outage]) -> list[Outage]:
+    """Outages of one node that overlap or touch are one. They must come by start."""
+    joined: list[Outage] = []
+    latest: dict[str, int] = {}
+    for outage in outages:
+        place = latest.get(outage.node)
+        if place is not None and outage.start_s <= (last := joined[place]).end_s:
+            joined[place] = last._replace(
+                end_s=max(last.end_s, outage.end_s), kills=last.kills or outage.kills
+            )
+        else:
+            latest[outage.node] = len(joined)
+            joined.append(outage)
+    return joined
+
+
+def numbered(outages: list[Outage], count: int, noun: str) -> tuple[dict[str, int], str]:
+    """Which of `count` resources each named node is, and that rule in words."""
+    first_seen: dict[str, Outage] = {}
+    for outage in outages:
+        first_seen.setdefault(outage.node, outage)
+    if len(first_seen) > count:
+        extra = list(first_seen.values())[count]
+        raise InputError(
+            f"{extra.place}: {shown(extra.node)} is one node too many: the file names {len(first_seen):,}, "
+            f"and the system has {count:,}"
+        )
+    names = sorted(first_seen, key=_hostlist.in_natural_order)
+    parts = [found for name in names if (found := re.fullmatch(r"(.*?)([0-9]{1,9})", name))]
+    numbers = [int(part[2]) for part in parts]
+    if len(set(numbers)) == len(names) and len({part[1] for part in parts}) == 1:
+        # Bare numbers count from 0, as `resources` does, and names such as n1 from 1, where they can.
+        for first in (1, 0) if parts[0][1] else (0, 1):
+            if first <= min(numbers) and max(numbers) < first + count:
+                indices = {name: number - first for name, number in zip(names, numbers, strict=True)}
+                return indices, f"{shown(names[0])} is {noun} {indices[names[0]]}"
+    spread = {name: rank * count // len(names) for rank, name in enumerate(names)}
+    return spread, f"its {len(names):,} names are spread evenly over the {count:,} {noun}s"

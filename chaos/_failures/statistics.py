@@ -1,0 +1,86 @@
+"""Estimates from counts and samples, each with a 95% interval."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+_Z = 1.959964
+_RESAMPLES = 1000
+
+
+class Interval(NamedTuple):
+    """An estimate, and the range that holds the truth 95 times in 100."""
+
+    value: float
+    low: float
+    high: float
+
+
+def chance_of_at_least(count: int, expected: float) -> float:
+    """For a Poisson number with that mean."""
+    if count <= 0 or expected <= 0:
+        return float(count <= 0)
+    # Terms further than this from the mean add nothing that a float can hold.
+    reach = 12 * math.sqrt(expected) + 40
+    first = max(count, int(expected - reach))
+    counts = np.arange(first + 1, max(first, expected) + reach)
+    first_log = first * math.log(expected) - expected - math.lgamma(first + 1)
+    logs = first_log + np.cumsum(np.log(expected / counts))
+    return min(math.exp(first_log) + float(np.exp(logs).sum()), 1.0)
+
+
+def rate(count: int, exposure: float) -> Interval:
+    """Events for each unit of exposure, with Garwood's exact interval."""
+    low, high = _plausible_means(count)
+    return Interval(count / exposure, low / exposure, high / exposure)
+
+
+@cache
+def _plausible_means(count: int) -> tuple[float, float]:
+    most = count + 10 * math.sqrt(count) + 10
+    low = _solve(lambda mean: chance_of_at_least(count, mean) - 0.025, most) if count else 0.0
+    high = _solve(lambda mean: chance_of_at_least(count + 1, mean) - 0.975, most)
+    return low, high
+
+
+def _solve(rising: Callable[[float], float], high: float) -> float:
+    low = 0.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if rising(middle) < 0 else (low, middle)
+    return high
+
+
+def share(count: int, total: int) -> Interval:
+    """Wilson's interval, which stays honest when the count is none or all."""
+    centre = (count + _Z**2 / 2) / (total + _Z**2)
+    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return Interval(count / total, centre - half if count else 0.0, centre + half if count < total else 1.0)
+
+
+def resampled(sample: Floats, statistic: Callable[..., Floats]) -> Interval:
+    """The percentile bootstrap. It is seeded, so that one log always gives one answer."""
+    random, size = np.random.default_rng(0), min(len(sample), 5000)
+    value = float(statistic(sample))
+    low, high = np.quantile(statistic(random.choice(sample, (_RESAMPLES, size)), axis=1), [0.025, 0.975])
+    narrowing = math.sqrt(size / len(sample))  # a large sample is resampled in part, which spreads more
+    return Interval(value, value + float(low - value) * narrowing, value + float(high - value) * narrowing)
+
+
+def unevenness(moments: Floats) -> Interval:
+    """How much the gaps between events vary, and the range in which that lies for independent events.
+
+    It is their standard deviation over their mean: about 1 for a Poisson process, and more for bursts.
+    """
+    gaps = np.diff(np.sort(moments))
+    size = min(len(gaps), 2000)
+    by_chance = np.random.default_rng(0).exponential(size=(_RESAMPLES, size))
+    low, high = np.quantile(by_chance.std(axis=1) / by_chance.mean(axis=1), [0.025, 0.975])
+    narrowing = math.sqrt(size / len(gaps))
+    value = float(gaps.std() / gaps.mean()) if gaps.any() else math.sqrt(len(gaps))
+    return Interval(value, 1 + float(low - 1) * narrowing, 1 + float(high - 1) * narrowing)

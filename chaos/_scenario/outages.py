@@ -1,0 +1,108 @@
+"""Fits a fault's recorded outages and announced windows to the system's resources and clock."""
+
+import math
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from chaos import _limits
+from chaos._checks.base import some
+from chaos._engine.kind import Kind, amended
+from chaos._engine.plan import FaultPlan, Plan
+from chaos._errors import InputError
+from chaos._settings import Reading
+
+if TYPE_CHECKING:
+    from chaos._failures.outages import OutageLog
+
+
+def with_outages(plan: Plan, kind: Kind, reading: Reading) -> Plan:
+    """The plan, with each fault's `replay` and `closures` filled in."""
+    faults = []
+    for fault in plan.faults:
+        if fault.values["outages"] is not None:
+            try:
+                fault, note = _replayed(fault, plan, kind)
+                plan = amended(plan, note)
+            except InputError as error:
+                reading.problems += [(("faults", fault.name, "outages"), one) for one in error.problems]
+        faults.append(_announced(fault) if fault.values["announced"] else fault)
+    return amended(plan, faults=tuple(faults))
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, changed_ns: int, size: int) -> "OutageLog":
+    """Variants share one reading of a file, for as long as it is unchanged."""
+    from chaos._failures.outages import read
+
+    return read(path)
+
+
+def _replayed(fault: FaultPlan, plan: Plan, kind: Kind) -> tuple[FaultPlan, str]:
+    from chaos._failures.outages import merged, numbered
+
+    path, count = fault.values["outages"], kind.machine_size(plan)
+    log = _read(path, path.stat().st_mtime_ns, path.stat().st_size)
+    facts, places = [], None
+    if count is not None and log.outages:
+        try:
+            places, rule = numbered(log.outages, count, kind.resource_noun)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        facts.append(rule)
+    origin_s = 0.0
+    if log.is_calendar and log.outages:
+        first_job_s = _workload_origin_s(plan)
+        origin_s = log.outages[0].start_s if first_job_s is None else first_job_s
+        facts.append(
+            "the run begins with the first of them" if first_job_s is None else "dates are the job log's"
+        )
+
+    def run_time_ns(time_s: float) -> int:
+        return round(min(max(time_s - origin_s, 0) * 1e9, 2 * _limits.TIME_NS))
+
+    crashes, drains = (merged([one for one in log.outages if one.kills is kills]) for kills in (True, False))
+    current = [one for one in crashes + drains if one.end_s > origin_s or one.start_s == origin_s]
+    replay = tuple(
+        (
+            run_time_ns(one.start_s),
+            run_time_ns(one.end_s),
+            places[one.node] if places else one.node,
+            one.kills,
+        )
+        for one in sorted(current, key=lambda one: one.start_s)
+        if one.start_s - origin_s < _limits.TIME_NS / 1e9
+    )
+    left_out = log.left_out | {"over before the first job": len(crashes) + len(drains) - len(current)}
+    facts += [f"left out {some(rows, 'row')}: {reason}" for reason, rows in left_out.items() if rows]
+    note = f"fault {fault.name} replays {some(len(replay), 'outage')} from {path.name}"
+    return msgspec.structs.replace(fault, replay=replay), "; ".join([note, *facts])
+
+
+def _workload_origin_s(plan: Plan) -> float | None:
+    """The date of the run's time 0, if the workload is a log with dates."""
+    workload = plan.workload
+    if workload is None or workload.log is None or workload.rows is None:
+        return None
+    submits_s, starts_s, _ = workload.log.times()
+    first_s = next(
+        (float(one[workload.rows[0]]) for one in (submits_s, starts_s) if one[workload.rows[0]] > 0), math.nan
+    )
+    if not first_s > 1e8:  # plain seconds, and not a date
+        return None
+    return first_s - (0 if workload.submit_ns is None else int(workload.submit_ns[0]) / 1e9)
+
+
+def _announced(fault: FaultPlan) -> FaultPlan:
+    if fault.values["outages"] is not None:
+        closures = [(start, end, node) for start, end, node, _ in fault.replay if isinstance(node, int)]
+    elif fault.values["resources"] is None:
+        closures = [(*fault.values["during"], -1)]
+    else:  # a name such as node001 counts from 1
+        numbers = [re.fullmatch(r"(\D*)([0-9]{1,7})", str(one)) for one in fault.values["resources"]]
+        nodes = [int(number[2]) - bool(number[1]) for number in numbers if number]
+        closures = [(*fault.values["during"], node) for node in nodes if node >= 0]
+    return msgspec.structs.replace(fault, closures=tuple(closures))

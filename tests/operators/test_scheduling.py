@@ -1,0 +1,186 @@
+"""Priorities, pre-emption, GPUs, memory, partitions and wall times."""
+
+import random
+
+import pytest
+from operators.slow_cluster import Job, SlowCluster
+from support import SHARED, judged_run, needs_shared, outcome, variant
+
+from chaos._errors import InputError
+
+GB = 10**9
+ISOLATE = {"job": [{"kind": "isolate"}]}
+HEADER = "JobID|Submit|Elapsed|Timelimit|NCPUS|State|Partition|Priority|AllocTRES"
+
+
+def clock(seconds):
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def job(duration, size=1, submit=0, estimate=None, gpus=0, memory=0, priority=0, partition="main"):
+    return Job(submit, duration, estimate or duration, size, gpus, memory, priority, partition)
+
+
+def logged(folder, jobs, states=()):
+    rows = [
+        f"{number + 1}|2025-01-01T{clock(one.submit)}|{clock(one.duration)}|{clock(one.estimate)}|{one.size}|"
+        f"{dict(states).get(number, 'COMPLETED')}|{one.partition}|{one.priority}|"
+        f"cpu={one.size},gres/gpu={one.gpus},mem={one.memory >> 30}G"
+        for number, one in enumerate(jobs)
+    ]
+    path = folder / f"jobs-{len(list(folder.iterdir()))}.txt"
+    path.write_text("\n".join([HEADER, *rows]) + "\n")
+    return {"file": str(path)}
+
+
+MACHINES = {
+    "one partition": (
+        {"processors": 16, "node_size": 4, "gpus": 2, "memory": "8GiB"},
+        {"main": ([0, 1, 2, 3], None)},
+    ),
+    "three partitions": (
+        {
+            "node_size": 4,
+            "memory": "8GiB",
+            "partitions": {
+                "main": {"nodes": 2, "gpus": 2, "priority": 2},
+                "plain": {"nodes": 2, "gpus": 2, "priority": 1},
+                "spot": {"shares": "main"},
+            },
+        },
+        {"main": ([0, 1], 2), "plain": ([2, 3], 1), "spot": ([0, 1], 0)},
+    ),
+}
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("scheduling", ["fcfs", "easy"])
+@pytest.mark.parametrize(("preempt", "grace"), [("off", 0), ("requeue", 0), ("requeue", 120), ("cancel", 60)])
+def test_every_job_fares_as_in_the_slow_model(tmp_path, machine, scheduling, preempt, grace):
+    settings, partitions = MACHINES[machine]
+    preemptions = 0
+    for seed in range(8):
+        draw, jobs, submit = random.Random(seed), [], 0
+        for _ in range(60):  # in whole minutes, so that there are many ties
+            duration, size = 60 * draw.randint(1, 12), draw.choice([1, 1, 2, 3, 4, 5, 8])
+            gpus, memory = draw.choice([0, 0, 1, 2, 4][: 4 + (size > 1)]), draw.choice([0, 0, 1, 3, 8]) << 30
+            estimate, place = duration + 60 * draw.choice([0, 1, 10]), draw.choice(list(partitions))
+            jobs.append(Job(submit, duration, estimate, size, gpus, memory, draw.randrange(4), place))
+            submit += 60 * draw.choice([0, 0, 1, 3])
+        system = settings | {"scheduling": scheduling, "priorities": True, "preempt": preempt, "grace": grace}
+        run = outcome("batch", system=system, workload=logged(tmp_path, jobs), policies=ISOLATE)
+        slow = SlowCluster([(4, 2, 8 << 30)] * 4, partitions, scheduling == "easy", preempt, grace)
+        slow.run(jobs)
+        items = run.items
+        ours = zip(
+            items["start_s"], items["end_s"], items["attempts"], items["status"] == "succeeded", strict=True
+        )
+        assert list(ours) == [(one.starts[0], one.end, len(one.starts), one.ended_well) for one in jobs], seed
+        assert run.metrics["preemptions"] == slow.preemptions
+        preemptions += slow.preemptions
+    assert (preemptions > 5) == (preempt != "off")
+
+
+@needs_shared
+def test_the_ranked_queue_gives_the_kth_figures_when_all_ranks_are_equal():
+    workload = {"file": str(SHARED / "data" / "swf" / "KTH-SP2-1996-2.swf.gz")}
+    for more in ({"priorities": True, "node_size": 4}, {"node_size": 8}):
+        metrics = judged_run("batch", system={"scheduling": "easy", **more}, workload=workload).metrics
+        assert metrics["mean_wait_s"] == pytest.approx(6834.59, abs=0.005)
+
+
+def test_what_a_log_says_is_not_heeded_unless_asked_for(tmp_path):
+    jobs = [job(60, gpus=8, memory=2**40, partition="other"), job(60, gpus=8), job(60, priority=9)]
+    run = outcome("batch", system={"processors": 2}, workload=logged(tmp_path, jobs))
+    assert list(run.items["start_s"]) == [0, 0, 60]
+
+
+def test_a_victim_that_ends_within_its_grace_is_not_preempted(tmp_path):
+    workload = logged(tmp_path, [job(600), job(60, submit=300, priority=1)])
+    for grace, ends, preemptions in ((300, [600, 660], 0), (299, [1259, 659], 1)):
+        run = outcome(
+            "batch", system={"processors": 1, "preempt": "requeue", "grace": grace}, workload=workload
+        )
+        assert (list(run.items["end_s"]), run.metrics["preemptions"]) == (ends, preemptions)
+
+
+def test_saving_can_push_a_job_past_its_wall_time(tmp_path):
+    sections = {"system": {"enforce_wall_time": True}, "workload": logged(tmp_path, [job(3600)])}
+    assert outcome("batch", **sections).metrics["succeeded"] == 1
+    saving = [{"kind": "checkpoint", "every": "10m", "cost": "1m"}, {"kind": "isolate"}]
+    run = outcome("batch", **sections, policies={"job": saving})
+    assert (run.items["cause"][0], run.items["end_s"][0], run.metrics["timeouts"]) == (
+        "reached its time limit",
+        3600,
+        1,
+    )
+
+
+def test_a_partitions_wall_time_ends_a_job_that_hangs():
+    run = outcome(
+        "batch",
+        system={"partitions": {"short": {"nodes": 1, "wall_time": "2h"}}},
+        workload={"items": 1, "duration": "1h"},
+        faults={"hang": {"site": "job", "effect": "hang", "attempts": [1]}},
+        policies={"job": [{"kind": "retry"}]},
+    )
+    assert (run.metrics["succeeded"], run.metrics["makespan_s"]) == (1, 3 * 3600)
+
+
+def test_the_cluster_requeues_without_any_policy():
+    run = judged_run(
+        "batch",
+        system={"processors": 2, "requeue": True},
+        workload={"items": 1, "duration": "1h"},
+        faults={"crash": {"site": "node", "effect": "crash", "resources": [0], "during": ["20m", "21m"]}},
+    )
+    assert (run.violated, run.metrics["makespan_s"], run.metrics["attempts"]) == ([], 80 * 60, 2)
+
+
+def test_jobs_that_could_never_run_are_left_out_with_their_reasons(tmp_path):
+    jobs = [
+        job(60),
+        job(60, partition="gone"),
+        job(60, size=9),
+        job(60, gpus=3),
+        job(60, gpus=1, partition="cpu"),
+    ]
+    partitions = {"main": {"nodes": 2, "node_size": 4, "gpus": 2}, "cpu": {"nodes": 4}}
+    plan = variant("batch", system={"partitions": partitions}, workload=logged(tmp_path, jobs)).plan
+    assert len(plan.workload) == 1
+    for reason in ("does not declare", "larger than their partition", "has none", "more GPUs or memory"):
+        assert reason in " ".join(plan.notes)
+
+
+def test_a_job_that_ended_in_node_fail_is_no_success(tmp_path):
+    workload = logged(tmp_path, [job(3600), job(7200)], {1: "NODE_FAIL"})
+    run = judged_run("batch", workload=workload)
+    assert (run.violated, run.metrics["succeeded"], run.metrics["failed"]) == ([], 1, 1)
+    assert (run.metrics["useful_hours"], run.metrics["redone_hours"]) == (1, 2)
+    plan = variant("batch", system={"logged_failures": "leave-out"}, workload=workload).plan
+    assert len(plan.workload) == 1
+    assert "NODE_FAIL" in " ".join(plan.notes)
+
+
+def test_generated_demands_are_cut_to_what_a_partition_has():
+    run = outcome(
+        "batch",
+        system={"partitions": {"a": {"nodes": 2, "gpus": 1}, "b": {"nodes": 1, "node_size": 4}}},
+        workload={"items": 4, "duration": 60, "size": 3, "gpus": 5, "partition": ["a", "b"]},
+    )
+    assert list(run.items["start_s"]) == [0, 0, 60, 60]
+
+
+@pytest.mark.parametrize(
+    ("sections", "words"),
+    [
+        ({"system": {"partitions": {"a": {}}}}, "needs `nodes`"),
+        ({"system": {"partitions": {"a": {"nodes": 1}, "b": {"shares": "c"}}}}, "partition with nodes"),
+        ({"system": {"partitions": {"a": {"nodes": 1}, "b": {"shares": "a", "gpus": 1}}}}, "is decided by a"),
+        ({"system": {"processors": 5, "partitions": {"a": {"nodes": 1}}}}, "the partitions have 1"),
+        ({"workload": {"partition": "a"}}, "partition"),
+    ],
+)
+def test_mistakes_are_named(sections, words):
+    with pytest.raises(InputError, match=words):
+        variant("batch", **sections)
