@@ -56,7 +56,7 @@ static const Entry table[] = {
     CALL(set_tid_address, on_set_tid_address), CALL(wait4, on_wait), CALL(waitid, on_wait),
     CALL(futex, on_futex), NEW_CALL(futex_waitv, on_absent), CALL(ptrace, on_unsupported),
     CALL(sched_getaffinity, on_get_affinity), CALL(sched_setaffinity, on_set_affinity),
-    CALL(prctl, on_prctl, ONLY(IF_ONE_OF, 0, {PR_SET_DUMPABLE, PR_SET_TSC, PR_SET_TSC})),
+    CALL(prctl, on_prctl, ONLY(IF_ONE_OF, 0, {PR_SET_DUMPABLE, PR_SET_TSC, PRCTL_GET_AUXV})),
     CALL(getrandom, on_getrandom), CALL(uname, on_uname),
 
     /* Signals */

@@ -1,7 +1,6 @@
 /* What a process learns of its machine, other than the time: random bytes and the node's name. */
 #include "supervisor.h"
 
-#include <sys/prctl.h>
 #include <sys/utsname.h>
 
 /* Each process has a stream of its own, so that a change in one leaves the others' bytes alone. */
@@ -28,5 +27,6 @@ Verdict on_uname(Thread *t) {
     return call_return(t, poke(t->process, t->call.args[0], &names, sizeof names) ? 0 : -EFAULT);
 }
 
-/* PR_SET_DUMPABLE would close the process to us, and PR_SET_TSC would give it the real cycle counter. */
-Verdict on_prctl(Thread *t) { return call_return(t, 0); }
+/* PR_SET_DUMPABLE would close the process to us, and PR_SET_TSC would give it the real cycle counter.
+ * PR_GET_AUXV would show it the real vDSO; it falls back on /proc, where views.c shows it ours. */
+Verdict on_prctl(Thread *t) { return call_return(t, t->call.args[0] == PRCTL_GET_AUXV ? -EINVAL : 0); }

@@ -67,6 +67,7 @@ struct Process {
     TAILQ_HEAD(, Thread) threads; /* oldest first, so the leader comes first */
     int thread_count;
     int pidfd;
+    Time born;
 
     Address page;    /* our vDSO, clock and scratch space in its memory: see vdso.c */
     Time clock_told; /* what that clock shows */

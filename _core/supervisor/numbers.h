@@ -23,4 +23,6 @@ enum {
     NR_stub_asks = 1000
 };
 
+enum { PRCTL_GET_AUXV = 0x41555856 };
+
 #endif

@@ -2,8 +2,6 @@
  * gets the virtual time. */
 #include "supervisor.h"
 
-#include <sys/mman.h>
-
 typedef enum {
     USE,    /* changes nothing that we keep */
     LOOK,   /* the same, and finds intercepted commands */
@@ -44,14 +42,6 @@ static const Form forms[] = {
     FORM(SYS_getxattr, USE, .path = 1), FORM(SYS_lgetxattr, USE, .path = 1, .no_follow = true),
     FORM(SYS_listxattr, USE, .path = 1), FORM(SYS_llistxattr, USE, .path = 1, .no_follow = true),
 };
-
-/* The run's own /etc/hosts, in which its nodes have names. */
-static int hosts = -1;
-
-void paths_set_hosts(const char *text, size_t size) {
-    if (hosts < 0) hosts = memfd_create("hosts", MFD_CLOEXEC);
-    if (pwrite(hosts, text, size, 0) != (ssize_t)size) fatal("cannot write the list of hosts: %s", strerror(errno));
-}
 
 /* Writes a path by which the supervisor reaches what the thread means. Returns false if it is too long. */
 bool path_from_here(Thread *t, int dirfd, const char *path, char result[PATH_MAX]) {
@@ -103,20 +93,14 @@ static int open_flags(Thread *t) {
 }
 
 static bool read_path(Thread *t, const Form *form, int position, Request *request, char result[PATH_MAX]) {
-    char path[PATH_MAX], other[PATH_MAX];
+    char path[PATH_MAX];
     uint64_t *argument = &request->args.at[position - 1];
     int slot = position != form->path;
     if (!*argument && form->effect == TOUCH) *path = 0; /* the descriptor itself */
     else if (!peek_path(t->process, *argument, path)) return false;
     if (form->effect == LOOK || form->effect == OPEN) spin_note_lookup(t, path);
-    if (form->effect == LOOK && command_seems_installed(path)) {
-        replace(t, path, commands_stub(), slot, argument);
-    } else if (form->effect == OPEN && hosts >= 0 && !strcmp(path, "/etc/hosts") && !(open_flags(t) & O_ACCMODE)) {
-        snprintf(other, sizeof other, "/proc/%d/fd/%d", getpid(), hosts);
-        replace(t, path, other, slot, argument);
-    } else {
-        path_redirect(t, path, slot, argument);
-    }
+    if (form->effect == LOOK && command_seems_installed(path)) replace(t, path, commands_stub(), slot, argument);
+    else path_redirect(t, path, slot, argument);
     return path_from_here(t, form->at ? (int)request->args.at[position - 2] : AT_FDCWD, path, result);
 }
 
@@ -126,9 +110,22 @@ static bool is_named_fifo(const char *path, const struct stat *file) {
     return S_ISFIFO(file->st_mode) && !(link_target(target, "%s", path) && starts_with(target, "pipe:"));
 }
 
+/* A process that has changed its user cannot open our descriptors, and gets the real file. */
+static Verdict open_view(Thread *t, int view) {
+    char path[64];
+    Args args = call_args(t);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), view);
+    args.at[t->call.number == SYS_openat] = scratch(t, 0, path, strlen(path) + 1);
+    long fd = call_perform_as(t, t->call.number, args);
+    close(view);
+    return fd < 0 ? GO : call_return(t, fd);
+}
+
 static Verdict open_file(Thread *t, const Request *request) {
     int flags = open_flags(t);
     if (flags & (O_PATH | O_DIRECTORY)) return pass(t, request);
+    int view = (flags & O_ACCMODE) == O_RDONLY ? view_open(t, request->path) : -1;
+    if (view >= 0) return open_view(t, view);
     struct stat before;
     bool exists = !stat(request->path, &before), creates = !exists && flags & O_CREAT;
     if (exists && is_named_fifo(request->path, &before) && !(flags & O_NONBLOCK) && (flags & O_ACCMODE) != O_RDWR)

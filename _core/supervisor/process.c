@@ -50,6 +50,7 @@ Process *process_add(pid_t pid, Tree *tree, Process *parent) {
     p->pid = pid;
     p->tree = tree;
     p->pidfd = (int)syscall(NR_pidfd_open, pid, 0);
+    p->born = world.now;
     p->clock_told = -1;
     TAILQ_INIT(&p->threads);
     TAILQ_INSERT_TAIL(&world.processes, p, link);

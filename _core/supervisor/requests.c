@@ -39,7 +39,7 @@ static void configure(void) {
 static void set_hosts(void) {
     size_t size;
     const char *text = take_bytes(&size);
-    paths_set_hosts(text, size);
+    views_set_hosts(text, size);
 }
 
 static void spawn(void) {

@@ -2,7 +2,7 @@
  * semaphores and queues. The call is tried, and tried again when something has changed. */
 #include "supervisor.h"
 
-#include <sys/file.h>
+#include <dirent.h>
 #include <sys/wait.h>
 
 /* wait4 and waitid. */
@@ -16,9 +16,45 @@ Verdict on_wait(Thread *t) {
     return call_return(t, result);
 }
 
+/* Whether the process holds a lock on the file through a descriptor other than `but`. */
+static bool holds_lock(Process *p, const struct stat *file, int but) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd", p->pid);
+    DIR *folder = opendir(path);
+    bool holds = false;
+    for (struct dirent *entry; folder && !holds && (entry = readdir(folder));) {
+        struct stat other;
+        if (fstatat(dirfd(folder), entry->d_name, &other, 0) || other.st_dev != file->st_dev ||
+            other.st_ino != file->st_ino || atoi(entry->d_name) == but)
+            continue;
+        Bytes info = read_file("/proc/%d/fdinfo/%s", p->pid, entry->d_name);
+        holds = strstr(info.data, "\nlock:");
+        free(info.data);
+    }
+    if (folder) closedir(folder);
+    return holds;
+}
+
+/* A lock that no process of the run holds, such as that of a shared cache, is released in real time.
+ * To wait for it on virtual time would look like a hang. */
+static bool is_locked_outside(Thread *t) {
+    int fd = (int)t->call.args[0];
+    Borrowed file;
+    if (!borrow(t->process, fd, &file)) return false;
+    close(file.fd);
+    Process *p;
+    TAILQ_FOREACH(p, &world.processes, link)
+        if (holds_lock(p, &file.stat, p == t->process ? fd : -1)) return false;
+    return true;
+}
+
 /* flock, and fcntl with F_SETLKW. */
 Verdict on_lock(Thread *t) {
     long result = call_try_as(t, t->call.number, call_args(t));
+    if (would_block(result) && !t->call.waited && is_locked_outside(t)) {
+        world.interventions++;
+        return GO; /* the whole run waits with it, and the clock stands still */
+    }
     if (would_block(result)) return park(t, (Wait){.what = "a lock on a file", .retry = true});
     if (result == -EAGAIN) spin_note_idle_poll(t);
     return call_return(t, result);

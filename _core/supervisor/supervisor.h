@@ -330,8 +330,11 @@ Handler on_socket, on_bind, on_listen, on_connect, on_socket_name, on_setsockopt
 /* paths.c */
 bool path_from_here(Thread *t, int dirfd, const char *path, char result[PATH_MAX]);
 void path_redirect(Thread *t, char path[PATH_MAX], int slot, uint64_t *argument);
-void paths_set_hosts(const char *text, size_t size);
 Handler on_path;
+
+/* views.c */
+void views_set_hosts(const char *text, size_t size);
+int view_open(Thread *t, const char *path);
 
 /* stamps.c */
 void stamp_file(int fd, bool created);

@@ -1,11 +1,13 @@
 """Where a run meets the rest of the machine: its caller, a terminal, and other runs."""
 
+import fcntl
 import os
 import pty
 import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -105,6 +107,18 @@ def test_an_interrupted_run_can_be_closed(tmp_path):
     finally:
         signal.signal(signal.SIGALRM, before)
     assert run._process.returncode == 0
+
+
+def test_a_lock_that_is_held_outside_is_waited_for_in_real_time(tmp_path, namespaces):
+    with open(tmp_path / "lock", "w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+
+        def release_soon(run, command):
+            threading.Timer(0.5, fcntl.flock, [held, fcntl.LOCK_UN]).start()
+            run.reply(command.id, 0)
+
+        run = finish(tmp_path, bash("sbatch; flock -w 1 lock echo mine"), release_soon, namespaces=namespaces)
+    assert (run.output, run.now) == ("mine\n", 0)
 
 
 def test_signals_stay_inside(tmp_path):

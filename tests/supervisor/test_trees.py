@@ -109,6 +109,15 @@ def test_nodes_have_names_that_resolve(tmp_path, namespaces):
     assert (tmp_path / "main.out").read_text() == "node7 127.0.0.1 127.0.0.1\n"
 
 
+def test_the_gauges_of_proc_go_by_virtual_time(tmp_path, namespaces):
+    line = "sleep 50; sleep 500 & sleep 70; cut -d' ' -f3,22 /proc/$!/stat; grep btime /proc/stat; "
+    line += "cat /proc/{uptime,sys/kernel/hostname,sys/kernel/random/uuid,stat,meminfo,vmstat,net/dev}"
+    first, again = (finish(tmp_path, bash(line), namespaces=namespaces).output for _ in "ab")
+    up = 1000  # seconds that the machine has been up when the run begins
+    assert first.startswith(f"S {(up + 50) * 100}\nbtime {EPOCH // SECOND - up}\n{up + 120}.00 0.00\nlogin\n")
+    assert first == again
+
+
 RACY = """
 import os, random, socket, subprocess, threading, time, uuid
 def work(n):
