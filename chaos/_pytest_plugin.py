@@ -83,7 +83,10 @@ class VariantItem(pytest.Item):
     def runtest(self) -> None:
         from chaos._campaign.run import run_scenarios
         from chaos._report.summary import failure_text
+        from chaos._scenario.find import bundled_folder
 
+        if self.path.is_relative_to(bundled_folder()) and (reason := self.scenario.why_unavailable()):
+            pytest.skip(reason)
         seeds = self.config.getoption("--chaos-seeds")
         # One process, since spreading tests over cores is xdist's job.
         results = run_scenarios(

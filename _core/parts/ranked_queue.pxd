@@ -59,15 +59,15 @@ cdef class RankedQueue(JobQueue):
     cdef int refusal_count
     cdef Pick* chosen  # the place of the job that `next_job` gave last
     cdef int32_t chosen_count
-    cdef Room* scratch
 
     cdef int begin_pass(self) except -1
     cdef void end_pass(self) noexcept
     cdef bint can_start(self) except -1
     cdef bint delays_a_head(self) except -1
     cdef void take_chosen(self, Room* rooms, int sign) noexcept
+    cdef Room* rooms_of(self, Head* head) except NULL
     cdef int plan(self, Head* head) except -1
-    cdef int choose_victims(self) except -1
+    cdef int choose_victims(self, Head* head) except -1
     cdef Tally copy_rooms(self, const Request* request, Room* rooms) noexcept
     cdef void vacate(self, int32_t op_id, int sign, const Request* request, Room* rooms, Tally* tally) noexcept
     cdef bint fits(self, const Request* request, const Room* rooms, Tally tally, int64_t start_ns) noexcept

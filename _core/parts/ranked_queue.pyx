@@ -34,7 +34,6 @@ cdef class RankedQueue(JobQueue):
         self.waiting_table, self.running_table = Table(sizeof(Waiting)), Table(sizeof(Running))
         self.heads = Table(sizeof(Head))
         self.chosen = <Pick*>self.arena.zeros(allocator.node_count, sizeof(Pick))
-        self.scratch = <Room*>self.arena.zeros(allocator.node_count, sizeof(Room))
 
     cdef int add(self, int32_t job) except -1:
         cdef Request request = self.request
@@ -111,7 +110,7 @@ cdef class RankedQueue(JobQueue):
                 head.pass_number, head.request = self.pass_number, self.request
                 head.looked_at, head.is_planned = 0, False
                 if self.grace_ns >= 0:
-                    self.choose_victims()
+                    self.choose_victims(head)
             self.closed_partitions += head.looked_at == depth
         self.end_pass()
         return NONE
@@ -147,7 +146,7 @@ cdef class RankedQueue(JobQueue):
                 continue
             if not head.is_planned:
                 self.plan(head)
-            if 0 <= head.start_ns < later(self.k.now_ns, self.request.estimate_ns):
+            if 0 <= head.start_ns < later(self.k.now_ns, max(self.request.estimate_ns, 1)):
                 self.take_chosen(head.rooms, 1)
                 still_fits = self.placement.find(&head.request, head.rooms, head.start_ns)
                 self.take_chosen(head.rooms, -1)
@@ -169,7 +168,7 @@ cdef class RankedQueue(JobQueue):
             self.allocator.claim(op_id, self.chosen[place].node, self.chosen[place].room)
         for place in range(self.heads.rows):
             head = <Head*>self.heads.data + place
-            if head.pass_number == self.pass_number and 0 <= head.start_ns < end_ns:
+            if head.pass_number == self.pass_number and 0 <= head.start_ns < max(end_ns, self.k.now_ns + 1):
                 self.take_chosen(head.rooms, 1)
         self.turns += 1
         self.refusal_count = 0
@@ -178,14 +177,17 @@ cdef class RankedQueue(JobQueue):
     cdef void leave(self, int32_t op_id) noexcept:
         self.remove_running(op_id)
 
+    cdef Room* rooms_of(self, Head* head) except NULL:
+        if head.rooms == NULL:
+            head.rooms = <Room*>self.arena.zeros(self.allocator.node_count, sizeof(Room))
+        return head.rooms
+
     cdef int plan(self, Head* head) except -1:
         """Reserves the first time at which the head fits, if running jobs end as estimated."""
         cdef Running* running = <Running*>self.running_table.data
         cdef Py_ssize_t row, count = self.running_table.rows
         cdef int64_t time_ns
-        if head.rooms == NULL:
-            head.rooms = <Room*>self.arena.zeros(self.allocator.node_count, sizeof(Room))
-        cdef Tally tally = self.copy_rooms(&head.request, head.rooms)
+        cdef Tally tally = self.copy_rooms(&head.request, self.rooms_of(head))
         head.is_planned, head.start_ns = True, -1
         for row in range(count):
             self.vacate(running[row].op_id, 1, &head.request, head.rooms, &tally)
@@ -197,36 +199,37 @@ cdef class RankedQueue(JobQueue):
                 break
         return 0
 
-    cdef int choose_victims(self) except -1:
-        """Warns enough jobs of lower tiers for `request` to fit: the lowest tier first, and in it the newest.
+    cdef int choose_victims(self, Head* head) except -1:
+        """Warns enough jobs of lower tiers for the head to fit: the lowest tier first, and in it the newest.
 
-        A job that turns out not to be needed is spared, the last chosen first.
+        A job that turns out not to be needed is spared, the last chosen first. The room that the victims
+        will leave is reserved from now on: a job that slipped into it would only be the next victim.
         """
         cdef Running* running = <Running*>self.running_table.data
-        cdef const Request* request = &self.request
+        cdef const Request* request = &head.request
         cdef int64_t start_ns = later(self.k.now_ns, self.grace_ns)
         cdef Py_ssize_t row, taken = 0
-        cdef Tally tally = self.copy_rooms(request, self.scratch)
+        cdef Room* rooms = self.rooms_of(head)
+        cdef Tally tally = self.copy_rooms(request, rooms)
         candidates = []
         for row in range(self.running_table.rows):
             if running[row].is_warned:
-                self.vacate(running[row].op_id, 1, request, self.scratch, &tally)
+                self.vacate(running[row].op_id, 1, request, rooms, &tally)
             elif running[row].tier < request.tier:
                 candidates.append((running[row].tier, -running[row].turn, running[row].op_id))
-        if not candidates:
-            return 0
         candidates.sort()
-        while not self.fits(request, self.scratch, tally, start_ns):
+        while not self.fits(request, rooms, tally, start_ns):
             if taken == len(candidates):
                 return 0
-            self.vacate(candidates[taken][2], 1, request, self.scratch, &tally)
+            self.vacate(candidates[taken][2], 1, request, rooms, &tally)
             taken += 1
         for _, _, op_id in reversed(candidates[:taken]):
-            self.vacate(op_id, -1, request, self.scratch, &tally)
-            if not self.fits(request, self.scratch, tally, start_ns):
-                self.vacate(op_id, 1, request, self.scratch, &tally)
+            self.vacate(op_id, -1, request, rooms, &tally)
+            if not self.fits(request, rooms, tally, start_ns):
+                self.vacate(op_id, 1, request, rooms, &tally)
                 self.warn(op_id, self.grace_ns)
                 self.victims.push(op_id)
+        head.is_planned, head.start_ns = True, self.k.now_ns
         return 0
 
     cdef bint warn(self, int32_t op_id, int64_t grace_ns) except -1:

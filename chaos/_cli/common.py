@@ -91,7 +91,14 @@ def load_all(references: Sequence[str], overrides: Sequence[str] = ()) -> list[S
             problems += error.problems
     if problems:
         raise InputError(*dict.fromkeys(problems))
-    return scenarios
+    if references:
+        return scenarios
+    # Nobody asked for these by name, so one that this machine cannot run is no error.
+    reasons = [scenario.why_unavailable() for scenario in scenarios]
+    for scenario, reason in zip(scenarios, reasons, strict=True):
+        if reason:
+            echo([f"note: {scenario.name} is left out: {reason}"], to_stderr=True)
+    return [scenario for scenario, reason in zip(scenarios, reasons, strict=True) if not reason]
 
 
 def is_stdout(path: Path | None) -> bool:

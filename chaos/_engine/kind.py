@@ -64,6 +64,10 @@ class Kind:
         """None if it is not known before the run."""
         return None
 
+    def asked_for(self, plan: Plan) -> tuple[str, ...]:
+        """Metrics that a setting exists only to produce. They are shown even if `show` leaves them out."""
+        return ()
+
     def machine_size(self, plan: Plan) -> int | None:
         """How many resources recorded outages can strike. None if they are known only by name."""
         return self.resource_count(plan) or plan.settings.get("nodes")

@@ -118,6 +118,9 @@ class BatchKind(cluster.ClusterKind):
             reading.complain(("workload", "file"), str(error))
             return plan
 
+    def asked_for(self, plan: Plan) -> tuple[str, ...]:
+        return () if plan.settings["price"] is None else ("cost",)
+
     def resource_count(self, plan: Plan) -> int:
         return max(one.nodes.stop for one in partitions_of(plan.settings))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tomli_w
 
+from chaos._checks.base import some
 from chaos._failures.fit import DAY_S, ENOUGH, Fit
 from chaos._report.fit import headline, too_few
 from chaos._report.text import harmless, listed
@@ -24,6 +25,7 @@ def scenario_text(fit: Fit, folder: Path, columns: Sequence[str] | None = None) 
     job_nodes = fit.jobs.typical_nodes if fit.jobs else 2 * _stand_in_size(fit)
     every_s = math.sqrt(2 * _SAVE_S * (fit.mtbf_s or fit.mtbf_low_s) / job_nodes)
     node_size = fit.jobs.node_size if fit.jobs else 1
+    job_width = some(round(job_nodes), "node")
     why_size = "the most that an average node had in use" if fit.jobs else "so that hours are node-hours"
     sources = listed([Path(name).name for name in (*fit.job_logs, *fit.outage_logs)])
     no_failures = "\n".join(f"faults.{name} = false" for name in faults)
@@ -49,7 +51,7 @@ scheduling = "easy"  # ASSUMED: one queue with backfilling, and no partitions or
 processors = {fit.nodes * node_size}  # {fit.nodes:,} nodes
 node_size = {node_size}  # {why_size}
 logged_failures = "leave-out"  # jobs that ended in NODE_FAIL: the log does not say how long they needed
-# price = 0.05  # of a processor-hour; then add "cost" to `show`
+# price = 0.05  # of a processor-hour, for a column of costs
 
 [workload]
 {_logged(fit, folder, columns) if fit.jobs else _stand_in(fit)}
@@ -71,7 +73,7 @@ policies.job = [{{ kind = "retry", attempts = 100 }}, {{ kind = "isolate" }}]
 [variants.checkpoints]
 title = "Every job saves as it goes, and resumes"
 policies.job = [
-    # ASSUMED: the times to save and to restore. The interval is Young's, for a job on {job_nodes:.3g} nodes.
+    # ASSUMED: the times to save and to restore. Young's interval, for a job on {some(round(job_nodes), "node")}.
     {{ kind = "checkpoint", every = "{_time(min(max(every_s, 600), 7 * DAY_S))}", cost = "{_time(_SAVE_S)}", \
 restore = "5m" }},
     {{ kind = "retry", attempts = 100 }},

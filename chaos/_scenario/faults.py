@@ -151,6 +151,7 @@ SETTINGS = (
         "announced", SWITCH, False, "the scheduler starts nothing that would overlap the window or outages"
     ),
 )
+CLOCKS = ("every", "mtbf", "outages")  # a fault has at most one
 # Keys that mean something with these effects only.
 ONLY_FOR = {
     "message": ("fail", "crash", "corrupt", "stale", "truncate"),
@@ -220,7 +221,7 @@ def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
 
 
 def _clock_contradictions(values: Table) -> Iterator[tuple[str, str]]:
-    clocks = [name for name in ("every", "mtbf", "outages") if values[name] is not None]
+    clocks = [name for name in CLOCKS if values[name] is not None]
     for name in ("every", "mtbf"):
         if values[name] is not None and max(values[name][1:]) <= 0:
             yield name, "must be longer than 0"

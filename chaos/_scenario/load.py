@@ -8,6 +8,7 @@ from typing import Any
 from chaos import _limits
 from chaos._errors import InputError, unknown
 from chaos._scenario import document as documents
+from chaos._scenario.faults import CLOCKS
 from chaos._scenario.find import locate
 from chaos._scenario.scenario import Override, Scenario, Variant
 from chaos._scenario.variant import SCHEMA, read_variant
@@ -173,6 +174,10 @@ class _Loader:
             documents.drop_generator(
                 table["workload"], keep=[key[1] for key in typed if key[0] == "workload" and key[1:]]
             )
+        for name, fault in table["faults"].items() if typed and isinstance(table.get("faults"), dict) else ():
+            clocks = {key[2] for key in typed if key[:2] == ("faults", name) and key[2:]} & set(CLOCKS)
+            for other in set(CLOCKS) - clocks if clocks and isinstance(fault, dict) else ():
+                fault.pop(other, None)  # a clock that is typed takes the place of the file's
         return table, typed
 
     def lacks_fault(self, table: Table, parts: list[str]) -> bool:

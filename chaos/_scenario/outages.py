@@ -1,4 +1,4 @@
-"""Fits a fault's recorded outages and announced windows to the system's resources and clock."""
+"""Fits a fault's recorded outages, announced windows and failure rate to the system's resources."""
 
 import math
 import re
@@ -14,6 +14,7 @@ from chaos._engine.kind import Kind, amended
 from chaos._engine.plan import FaultPlan, Plan
 from chaos._errors import InputError
 from chaos._settings import Reading
+from chaos._units import format_duration
 
 if TYPE_CHECKING:
     from chaos._failures.outages import OutageLog
@@ -94,6 +95,32 @@ def _workload_origin_s(plan: Plan) -> float | None:
     if not first_s > 1e8:  # plain seconds, and not a date
         return None
     return first_s - (0 if workload.submit_ns is None else int(workload.submit_ns[0]) / 1e9)
+
+
+def assumption(fault: FaultPlan, plan: Plan, kind: Kind) -> str | None:
+    """What an `mtbf` comes to on this machine, in words, since the same rate means more on a larger one."""
+    values, count = fault.values, kind.machine_size(plan)
+    if values["mtbf"] is None or not count or values["rate"] != 1 or math.isinf(values["mtbf"].mean):
+        return None
+    count = count if values["resources"] is None else len(values["resources"])
+    clocks, noun = -(-count // values["group"]), kind.resource_noun
+    what = (
+        some(count, noun)
+        if values["group"] == 1
+        else f"{some(clocks, 'group')} of {values['group']:,} {noun}s"
+    )
+    if values["group"] == 1 and "node_size" in plan.settings and not plan.settings.get("partitions"):
+        what += f" of {some(plan.settings['node_size'], 'processor')}"
+    mean_ns, repair = values["mtbf"].mean, values["repair"] or plan.settings.get("repair")
+    text = f"fault {fault.name} assumes that {'each of ' * (clocks > 1)}{what} "
+    text += (
+        f"{'hangs' if values['effect'] == 'hang' else 'fails'} after {format_duration(mean_ns)} on average"
+    )
+    if clocks > 1:
+        text += f", which is one every {format_duration(mean_ns / clocks)}"
+    if values["effect"] == "crash" and repair and repair.mean < _limits.TIME_NS:
+        text += f", and is down for {format_duration(repair.mean)}"
+    return text
 
 
 def _announced(fault: FaultPlan) -> FaultPlan:

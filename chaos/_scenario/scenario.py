@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from chaos._checks.base import Check
+from chaos._engine import kind_named
 from chaos._engine.plan import Plan
 from chaos._errors import InputError, unknown
 from chaos._settings import Key, Table
@@ -40,6 +41,11 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True):
     reference: str  # what to type to run it: the path as it was given, or a bundled name
     document: Table  # as the file has it
     overrides: tuple[Override, ...] = ()
+
+    def why_unavailable(self) -> str | None:
+        """Why it cannot run on this machine, if it cannot."""
+        kinds = dict.fromkeys(variant.plan.kind for variant in self.variants)
+        return next(filter(None, (kind_named(kind).why_unavailable() for kind in kinds)), None)
 
     def variant(self, name: str) -> Variant:
         for variant in self.variants:

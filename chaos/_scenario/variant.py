@@ -14,7 +14,7 @@ from chaos._errors import unknown
 from chaos._scenario.checks import metric_named, read_checks
 from chaos._scenario.document import with_paths
 from chaos._scenario.faults import read_faults, unused_keys
-from chaos._scenario.outages import with_outages
+from chaos._scenario.outages import assumption, with_outages
 from chaos._scenario.policies import checkpoints_in, read_policies
 from chaos._scenario.scenario import Variant
 from chaos._scenario.sites import is_about_checkpoints
@@ -112,7 +112,7 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
         title=top["title"],
         seeds=top["seeds"],
         expect=expect,
-        show=show,
+        show=show and tuple(dict.fromkeys(show + kind.asked_for(plan))),
         plan=plan,
         checks=on,
         table=table,
@@ -177,6 +177,8 @@ def _notes(plan: Plan, kind: Kind, fault_tables: Table) -> Iterator[str]:
     for fault in plan.faults:
         if unused := unused_keys(fault, fault_tables[fault.name]):
             yield f"fault {fault.name}: {fault.values['effect']} does not use {', '.join(unused)}"
+        if assumed := assumption(fault, plan, kind):
+            yield assumed
         if resources is None:
             continue
         ids = plan.workload.ids if plan.workload is not None else None

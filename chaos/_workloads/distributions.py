@@ -15,6 +15,16 @@ class Dist(NamedTuple):
     a: float
     b: float = 0.0
 
+    @property
+    def mean(self) -> float:
+        if self.shape == Shape.LOGNORMAL:
+            return self.a * math.exp(self.b**2 / 2)
+        if self.shape == Shape.WEIBULL:
+            return self.a * math.gamma(1 + 1 / self.b)
+        if self.shape == Shape.PARETO:
+            return self.a / (1 - 1 / self.b) if self.b > 1 else math.inf
+        return (self.a + self.b) / 2 if self.shape == Shape.UNIFORM else self.a
+
 
 def _lognormal(values: Table) -> Dist:
     if (values["mean"] is None) == (values["median"] is None):

@@ -84,7 +84,7 @@ class SlowCluster:
         times = sorted(max(self.expected_end(job), self.now) for job in self.running)
         return next(time for time in times if self.place(head, self.running_at(time)))
 
-    def choose_victims(self, head):
+    def choose_victims(self, head, reserved):
         staying = [job for job in self.running if job.evicted_at is None]
         lower = [job for job in staying if self.tier(job) < self.tier(head)]
         victims = []
@@ -98,6 +98,7 @@ class SlowCluster:
                 victims.remove(job)
         for job in victims:
             job.evicted_at = self.now + self.grace
+        reserved[head] = self.now, [job for job in staying if job not in victims]
         return victims[::-1]
 
     def schedule(self, warned):
@@ -123,7 +124,7 @@ class SlowCluster:
                 job.place = {}
             if job.partition not in heads:
                 heads[job.partition] = job
-                warned += self.choose_victims(job) if self.preempt != "off" else []
+                warned += self.choose_victims(job, reserved) if self.preempt != "off" else []
 
     def join_queue(self, job):
         job.turn = self.turns = self.turns + 1

@@ -160,6 +160,7 @@ def random_cluster(draw):
 def test_the_hours_add_up_and_saves_as_operations_cost_what_the_arithmetic_says(seed):
     sections = random_cluster(random.Random(seed))
     plain = outcome("batch", seed, **sections).metrics
+    assert plain["succeeded"] == 25 or "time_limit" in sections["system"]
     hours = [plain[f"{name}_hours"] for name in HOURS]
     assert sum(hours) == pytest.approx(14 * plain["makespan_s"] / 3600)
     assert min(*hours, plain["wasted_processor_hours"]) >= 0

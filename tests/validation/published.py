@@ -87,6 +87,47 @@ def checkpoints() -> Iterator[Figure]:
             )
 
 
+NODE_FAILURES_A_DAY, GPUS_A_NODE = 6.5e-3, 8
+
+
+def training_metrics(gpus: int, days: int, saving: dict[str, Any]) -> dict[str, float]:
+    """One job on the whole machine, whose nodes are replaced at once."""
+    return judged_run(
+        "batch",
+        system={"processors": gpus, "node_size": GPUS_A_NODE, "repair": 0},
+        workload={"items": 1, "size": gpus, "duration": f"{days}d"},
+        faults={"wear": {"site": "node", "effect": "crash", "mtbf": 86_400 / NODE_FAILURES_A_DAY}},
+        policies={"job": [{"kind": "checkpoint", **saving}, {"kind": "retry", "attempts": 10**6}]},
+    ).metrics
+
+
+def training() -> Iterator[Figure]:
+    paper = "Kokolis et al."
+    for gpus, days, hours in ((16_384, 2000, 1.8), (131_072, 250, 0.23)):
+        metrics = training_metrics(gpus, days, {"every": 60, "cost": 0})
+        ours = metrics["makespan_s"] / 3600 / (metrics["attempts"] - 1)
+        yield Figure(f"mean time to failure on {gpus:,} GPUs", paper, hours, ours, 0.04, "{:.3g} h")
+    for gpus, every_min, save_min, restart_min, tolerance in (
+        (2048, 60, 5, 5, 0.005),
+        (16_384, 5, 1 / 6, 2, 0.005),
+        (16_384, 30, 5, 5, 0.03),
+    ):
+        saving = {"every": every_min * 60, "cost": save_min * 60, "restore": restart_min * 60}
+        ours = training_metrics(gpus, 2000, saving)["effective_time"]
+        mtbf_min = 1440 / (gpus / GPUS_A_NODE * NODE_FAILURES_A_DAY)
+        approximate = (1 - (restart_min + every_min / 2) / mtbf_min) / (1 + save_min / every_min)
+        exact = (
+            every_min
+            / mtbf_min
+            / math.exp(restart_min / mtbf_min)
+            / math.expm1((every_min + save_min) / mtbf_min)
+        )
+        times = f"t = {every_min} min, w = {save_min * 60:g} s, u = {restart_min} min"
+        name = f"effective time on {gpus:,} GPUs, {times}"
+        yield Figure(name, "their formula", approximate, ours, tolerance, "{:.2%}")
+        yield Figure("the same", "Daly's formula", exact, ours, 0.004, "{:.2%}")
+
+
 def bundled(scenario: str, variant: str, seeds: int) -> Callable[[str], float]:
     """The mean of a metric, on seeds that the scenario's file does not name."""
     loaded = chaos.load(scenario).variant(variant)
@@ -138,7 +179,8 @@ def queues() -> Iterator[Figure]:
 
 
 SUBJECTS = {
-    subject.__name__: subject for subject in (backfilling, checkpoints, stragglers, retry_storm, queues)
+    subject.__name__: subject
+    for subject in (backfilling, checkpoints, training, stragglers, retry_storm, queues)
 }
 
 
