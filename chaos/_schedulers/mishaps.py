@@ -60,7 +60,7 @@ def cluster_mishaps(site: SiteSpec) -> list[Mishap] | None:
     if family != "command":
         return own or None
     # Slurm's commands go down together, with the daemon that they need.
-    is_covered = name in slurm.COMMANDS
+    is_covered = name in slurm.COMMANDS or name in slurm.RUNNING_COMMANDS
     return [
         *own,
         Mishap(f"{name} fails", Aim.OUTAGE, _FAIL, is_rare=is_covered),

@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import ClassVar
 
 from chaos._engine.kind import Kind, amended, with_defaults
+from chaos._engine.mishaps import Mishap
 from chaos._engine.outcome import Outcome
-from chaos._engine.plan import UNWATCHED, Plan, Watch
+from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._hosting.repeats import require_alike
 from chaos._schedulers import configuration
+from chaos._schedulers.mishaps import cluster_mishaps
 from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site
 from chaos._settings import Key, Reading, Table
 from chaos._workflow import files, folder, supervisor, twin
 from chaos._workflow.main_command import MAIN
+from chaos._workflow.mishaps import MISHAPS
 from chaos._workflow.session import run_once
 from chaos._workflow.settings import SETTINGS
 from chaos._workflow.world import COMMANDS
@@ -75,6 +78,9 @@ class WorkflowKind(Kind):
                     plan, f"the output {name} is in the folder already, so each run begins with it"
                 )
         return plan
+
+    def mishaps(self, site: SiteSpec) -> Sequence[Mishap]:
+        return cluster_mishaps(site) or MISHAPS[site.name]
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
         home = plan.settings["folder"]

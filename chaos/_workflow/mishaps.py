@@ -1,0 +1,45 @@
+"""What really goes wrong with a workflow's command and its files: the faults that `explore` tries there."""
+
+from chaos._engine.mishaps import Aim, Mishap
+
+_CRASH, _RESUME = {"effect": "crash"}, ({"kind": "restart", "after": "1m"},)
+MISHAPS = {
+    "main": (
+        Mishap("it is killed while a job runs, and resumed", Aim.KILL, _CRASH, ("job",), policies=_RESUME),
+        Mishap(
+            "it is killed before it hears that a job was accepted, and resumed",
+            Aim.KILL,
+            _CRASH,
+            ("command.sbatch",),
+            policies=_RESUME,
+            holding={"after_effect": True},
+        ),
+        Mishap(
+            "it is killed during a write to {path}, and resumed",
+            Aim.KILL,
+            _CRASH,
+            ("file.write",),
+            policies=_RESUME,
+            holding={},
+        ),
+    ),
+    "file.write": (
+        Mishap(
+            "the disk is full when {path} is written",
+            Aim.ONCE,
+            {"effect": "fail", "error": "ENOSPC"},
+            destroys_work=True,
+        ),
+        Mishap(
+            "the copy to {path} silently stops short",
+            Aim.ONCE,
+            {"effect": "truncate", "silent": True},
+            destroys_work=True,
+            copies_only=True,
+        ),
+    ),
+    "file.read": (
+        Mishap("a read of {path} fails", Aim.ONCE, {"effect": "fail", "error": "EIO"}, destroys_work=True),
+    ),
+    "file.appear": (Mishap("other nodes miss each new file", Aim.LAG, {"effect": "delay"}, length_s=60),),
+}
