@@ -25,7 +25,7 @@ class Aim(Enum):
     OUTAGE = "it begins then, and lasts for a while"
     SLOW = "it holds that operation up for a while"
     LAG = "it delays every operation at the site"
-    KILL = "it ends this site's own operation, which spans the run, just after that moment"
+    KILL = "it strikes this site's resource just after that moment"
 
 
 class Mishap(NamedTuple):

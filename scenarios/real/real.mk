@@ -22,3 +22,8 @@ $(REAL)/current/.ready: scenarios/real/current.txt pyproject.toml
 	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir $(@D)/wheel .
 	$(REAL_PIP) install --quiet --no-compile --requirement $< $(@D)/wheel/*.whl
 	@touch $@
+
+# Every planted bug, where `make test` plants two.
+.PHONY: test-planted
+test-planted: build $(VENV)/.extra-test
+	CHAOS_SIM_PLANTED=1 $(BIN)/pytest -n auto tests/planted $(ARGS)

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from workflows import needs_supervisor
 
 import chaos
 
 HERE = Path(__file__).parent
 SYSTEMS = {
     "careful.py": 'kind = "program", run = "careful.py", commands = ["slurm"]',
+    "careful.sh": 'kind = "workflow", run = "bash careful.sh", outputs = ["total.txt"]',
 }
 
 
@@ -59,31 +61,68 @@ BUGS = {
         "hang",
         ", and then ",
     ),
+    "an-outage-is-an-empty-queue": Bug("careful.sh", "ask squeue", "squeue", "gave-up", "controller is down"),
+    "a-resumed-run-submits-again": Bug(
+        "careful.sh",
+        "busy $part || arrives $part.txt || submit $part",
+        'sbatch -J $part --wrap "echo $part > $part.tmp && mv $part.tmp $part.txt"',
+        "stray-jobs",
+        "killed",
+    ),
+    "a-half-written-file-is-trusted": Bug(
+        "careful.sh",
+        "> sum.tmp && mv sum.tmp sum.txt",
+        "> sum.txt",
+        "wrong-result",
+        "during a write to sum.txt",
+    ),
+    "a-full-disk-goes-unnoticed": Bug(
+        "careful.sh", "> sum.tmp && mv", "> sum.tmp; mv", "wrong-result", "disk is full"
+    ),
+    "a-copy-is-not-verified": Bug(
+        "careful.sh", " && cmp sum.txt total.txt", "", "wrong-result", "silently stops short", is_quick=True
+    ),
+    "late-files-are-not-waited-for": Bug(
+        "careful.sh", "in 1 2 3 4 5", "in 1", "gave-up", "miss each new file"
+    ),
+    "it-waits-only-so-long": Bug(
+        "careful.sh",
+        "while busy $part;",
+        "while [ $((++polls)) -lt 9 ] && busy $part;",
+        "gave-up",
+        "pre-empted",
+    ),
 }
+pytestmark = needs_supervisor
 everything = pytest.mark.skipif(not os.environ.get("CHAOS_SIM_PLANTED"), reason="`make test-planted` runs it")
 
 
-def explored(folder, script, old="", new="", **options):
+def planted(folder, script, old="", new=""):
     source = (HERE / script).read_text()
     assert old in source
-    (folder / script).write_text(source.replace(old, new, 1))
+    (folder / "flow").mkdir()
+    (folder / "flow" / script).write_text(source.replace(old, new, 1))
     text = f'schema = 1\nsystem = {{ {SYSTEMS[script]} }}\nworkload.duration = "5m"\n'
-    (folder / "scenario.toml").write_text(text)
-    return chaos.explore(folder / "scenario.toml", runs=40, jobs=1, **options)
+    (folder / "flow/scenario.toml").write_text(text)
+    return folder / "flow/scenario.toml"
 
 
 @pytest.mark.parametrize(
     "name", [name if bug.is_quick else pytest.param(name, marks=everything) for name, bug in BUGS.items()]
 )
 def test_the_bug_is_found(name, tmp_path):
+    """The journal lets each longer search go on from the one before."""
     bug = BUGS[name]
-    found = explored(tmp_path, bug.script, bug.old, bug.new, shrink_runs=0)
-    stories = [(one["severity"], " ".join([one["cause"], *one["also_when"]])) for one in found.findings]
-    assert found.verdict == "fail", found.notes
-    assert any(severity == bug.severity and bug.when in story for severity, story in stories), stories
+    scenario = planted(tmp_path, bug.script, bug.old, bug.new)
+    for runs in (10, 20, 30, 40):
+        found = chaos.explore(scenario, runs=runs, shrink_runs=0, jobs=1, journal=tmp_path / "journal")
+        stories = [(one["severity"], " ".join([one["cause"], *one["also_when"]])) for one in found.findings]
+        if is_found := any(severity == bug.severity and bug.when in story for severity, story in stories):
+            break
+    assert is_found and found.verdict == "fail", (stories, found.notes)
 
 
-@pytest.mark.parametrize("script", SYSTEMS)
+@pytest.mark.parametrize("script", ["careful.py", pytest.param("careful.sh", marks=everything)])
 def test_without_a_bug_there_is_no_alarm(script, tmp_path):
-    found = explored(tmp_path, script)
+    found = chaos.explore(planted(tmp_path, script), runs=40, jobs=1)
     assert found.verdict == "pass", (found.notes, [one["cause"] for one in found.findings])

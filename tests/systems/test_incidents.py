@@ -6,6 +6,7 @@ import pytest
 from support import ROOT
 
 import chaos
+from chaos._engine import kind_named
 
 BREAKS = {
     "missing-spans": "completes",
@@ -99,11 +100,13 @@ CATALOGUE = sorted(path.stem for path in (ROOT / "scenarios" / "catalogue").glob
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_a_further_report_breaks_and_is_mended_on_seeds_that_the_file_never_names(name):
-    variants = chaos.run(
-        name, variants=["as-reported", "resilient"], seeds=range(7000, 7010), jobs=1
-    ).variants
+    kind = kind_named(chaos.load(name).variants[0].plan.kind)
+    if reason := kind.why_unavailable():
+        pytest.skip(reason)
+    seeds = range(7000, 7002 if kind.runs_users_code else 7010)  # real code is slower, and draws nothing
+    variants = chaos.run(name, variants=["as-reported", "resilient"], seeds=seeds, jobs=1).variants
     reported, resilient = variants["as-reported"], variants["resilient"]
-    assert sum(reported.expect[0] in run.violated for run in reported.runs) >= 8
+    assert sum(reported.expect[0] in run.violated for run in reported.runs) >= 0.8 * len(seeds)
     assert (resilient.verdict, resilient.expect) == ("pass", [])
     assert resilient.scenario["faults"] == reported.scenario["faults"]
 

@@ -46,7 +46,7 @@ class Blow(NamedTuple):
                 return [fault | {"by": length} | self._that_one()]
             case Aim.LAG:
                 return [fault | {"by": length}]
-        kill = fault | {"into": exact_text(at_ns + _HELD_S * SECOND_NS // 2), "nth": [1]}
+        kill = fault | {"during": _window(at_ns + _HELD_S * SECOND_NS // 2, 1)}
         if self.mishap.holding is None:
             return [kill]
         hold = {"site": self.at.site, "effect": "delay", "by": f"{_HELD_S}s"} | self.mishap.holding

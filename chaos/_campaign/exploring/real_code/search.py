@@ -44,7 +44,7 @@ class _Failure(NamedTuple):
     def cause(self) -> tuple[object, ...]:
         """Where the code raised an error. Failing that: what it was told, by whom, and what it made of it."""
         found, last = self.diagnosis, self.blows[-1]
-        if found.error:
+        if found.error and self.probe.ending != Ending.FINISHED:  # else it was only logged
             return found.place, found.error, found.root
         said = found.last_line if self.probe.ending == Ending.ABORTED else ""
         return found.severity, said, last.at.site, last.mishap.sort or last.mishap.fault["effect"]
@@ -147,7 +147,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if is_new:
             self._fruitful.append((last.mishap, last.at.site))
         failure = self._judged(blows, case, tried)
-        if len(blows) == 1:
+        if len(blows) == 1 and (failure or not tried.symptom or tried.ending != Ending.FINISHED):
             fate = "failed" if failure else "stopped" if tried.symptom else "survived"
             self._fates.setdefault(last.story, set()).add(fate)
         if failure:
