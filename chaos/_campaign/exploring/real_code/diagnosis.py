@@ -64,7 +64,7 @@ def diagnose(probe: Probe, calm: Probe) -> Diagnosis:
     elif "no-duplicates" in violated:
         severity, symptom = "stray-jobs", "does work twice"
     elif ending == "hangs":
-        severity, symptom = "hang", "hangs after the fault has passed"
+        severity, symptom = "hang", "never ends"
     elif "no-leaks" in violated:
         severity, symptom = "stray-jobs", f"{ending}, and leaves jobs behind"
     elif has_finished and "truthful" in violated:

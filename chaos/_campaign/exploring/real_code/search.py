@@ -19,7 +19,7 @@ from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._core.clock import Ending
 from chaos._engine import kind_named
-from chaos._engine.mishaps import Mishap
+from chaos._engine.mishaps import Aim, Mishap
 from chaos._units import SECOND_NS
 
 _AT_ONCE = 6  # runs between two looks at what is new; fixed, so that the result does not depend on --jobs
@@ -47,7 +47,8 @@ class _Failure(NamedTuple):
         if found.error and self.probe.ending != Ending.FINISHED:  # else it was only logged
             return found.place, found.error, found.root
         said = found.last_line if self.probe.ending == Ending.ABORTED else ""
-        return found.severity, said, last.at.site, last.mishap.sort or last.mishap.fault["effect"]
+        where = last.site if last.mishap.aim is Aim.KILL else last.at.site  # a resumed run cannot tell when
+        return found.severity, said, where, last.mishap.sort or last.mishap.fault["effect"]
 
     @property
     def order(self) -> tuple[int, int]:
