@@ -7,14 +7,13 @@ from pathlib import Path
 from chaos._core.clock import Ending
 from chaos._engine.plan import UNWATCHED, Plan
 from chaos._errors import HarnessError
-from chaos._units import SECOND_NS, format_duration
+from chaos._units import format_duration
 from chaos._workflow import KIND
 from chaos._workflow import supervisor as sv
 from chaos._workflow.folder import scratch
 from chaos._workflow.session import inherited_environment
 from chaos._workflow.world import World, open_world
 
-_HOUR_NS = 3_600 * SECOND_NS
 _TYPED = (signal.SIGINT, signal.SIGQUIT)  # a terminal sends these to the command as well
 _LOOK_EVERY_S = 0.2
 
@@ -24,7 +23,7 @@ def execute(plan: Plan, seed: int, argv: Sequence[str], say: Callable[[str], Non
     work = Path.cwd()
     with (
         scratch() as folders,
-        open_world(plan, seed, KIND.workload(plan, seed), UNWATCHED, work, folders.spool, _HOUR_NS) as world,
+        open_world(plan, seed, KIND.workload(plan, seed), UNWATCHED, work, folders.spool) as world,
     ):
         env = {"USER": world.login.queue.user, **inherited_environment(), **plan.settings["env"]}
         resume = plan.settings["resume"]

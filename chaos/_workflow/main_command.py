@@ -1,10 +1,13 @@
 """The workflow's own command. It is a resource, so that a fault can crash it and a policy restart it."""
 
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from chaos._engine.plan import SiteSpec
+from chaos._core.draws import stream_key
+from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
-from chaos._hosting.operation import Answer, Operation
+from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._schedulers.processes import Exit
 from chaos._workflow.trees import LOGIN, Trees
 
@@ -17,29 +20,58 @@ MAIN = SiteSpec(
     is_resource=True,
     policies=("restart",),
 )
-# Each start of the command is an operation here, and so crosses `main`. Scenarios do not see this site.
-STARTS = SiteSpec(
+# An operation here crosses `main`, for the faults that do not strike by the clock.
+# Scenarios do not see this site.
+CROSSINGS = SiteSpec(
     "the command", "", (), has_item=False, has_resource=True, runs_on="main", bound=True, climbs=True
 )
 
 
-class _Start(Operation):
-    """Lasts as long as the command does. The command is started whatever a fault has in store for it."""
+_CLOCKS = ("during", "every", "mtbf", "outages")
 
-    def start(self, attempt: object) -> None:
-        """`MainCommand` does that."""
+
+class _Crossing(Operation):
+    """Gives a fault its chance to crash the command. It takes no time, and does nothing else."""
+
+    def duration_ns(self, attempt: Attempt) -> int:
+        return 0
 
     def settle(self, answer: Answer) -> None:
-        """Only a crash ends it so, and `MainCommand.crash` is told of that."""
+        """`MainCommand.crash` is told of a crash."""
+
+
+def crash_delays(faults: Sequence[FaultPlan], seed: int, length_ns: int) -> dict[int, int]:
+    """How long after each start of the command a fault has its chance, by the fault's index.
+
+    As for any work, that is `into`, or else a random point of its length. Those with a clock are left out.
+    """
+    delays_ns = {}
+    for index, fault in enumerate(faults):
+        values = fault.values
+        if MAIN.name not in fault.sites:
+            continue
+        if values["into"] is not None:
+            delays_ns[index] = values["into"]
+        elif all(values[key] is None for key in _CLOCKS):
+            delays_ns[index] = int(random.Random(stream_key(seed, fault.name)).random() * length_ns)
+        elif isinstance(values["during"], tuple) and (values["nth"] or values["attempts"]):
+            delays_ns[index] = values["during"][0]
+    return delays_ns
 
 
 class MainCommand:
     """`spawn(tree, is_resumed)` starts its processes. `on_end` is called when it has ended for good."""
 
     def __init__(
-        self, host: Host, trees: Trees, spawn: Callable[[str, bool], None], on_end: Callable[[], None]
+        self,
+        host: Host,
+        trees: Trees,
+        delays_ns: dict[int, int],
+        spawn: Callable[[str, bool], None],
+        on_end: Callable[[], None],
     ) -> None:
-        self._host, self._trees, self._spawn, self._on_end = host, trees, spawn, on_end
+        self._host, self._trees, self._delays_ns = host, trees, delays_ns
+        self._spawn, self._on_end = spawn, on_end
         self.row = host.books.resources.row("main")
         host.k.belongs(self.row, host.k.sites["main"])
         self.exit: Exit | None = None  # once it has ended by itself
@@ -53,8 +85,14 @@ class MainCommand:
         self.starts += 1
         self.tree = self._trees.enter("the command", LOGIN, self._exited)
         self._spawn(self.tree, self.starts > 1)
-        self._operation = _Start(STARTS.name)
-        self._host.operate(self._operation, resource=self.row)
+        for index, delay_ns in self._delays_ns.items():
+            self._host.call_at(self._host.k.now_ns + delay_ns, partial(self._cross, index, self.starts))
+
+    def _cross(self, index: int, starts: int) -> None:
+        if starts == self.starts and self._host.k.why_unusable(self.row) is None:
+            for other in self._delays_ns:
+                self._host.k.faults[other].aimed_here = other == index
+            self._host.operate(_Crossing(CROSSINGS.name), resource=self.row)
 
     def crash(self) -> None:
         if not self.has_ended:
@@ -68,7 +106,6 @@ class MainCommand:
 
     def _exited(self, how: Exit) -> None:
         self.exit = how
-        self._host.call_off(self._operation)
         self._host.k.switch_off(self.row, None)  # so that no later fault finds anything to strike
         self._end()
 

@@ -24,7 +24,6 @@ from chaos._workflow.twin import Facts, JobRuns
 from chaos._workflow.world import World, open_world
 from chaos._workloads.table import Workload
 
-_HOUR_NS = 3_600 * SECOND_NS
 _SOON_NS = 60 * SECOND_NS  # a kernel event that comes sooner is routine, and gives a run no more time
 _LAST_MOMENT_NS = 2 * SECOND_NS  # a job that ends this soon after the command has not outlived it
 
@@ -40,10 +39,9 @@ def run_once(
     plan: Plan, seed: int, workload: Workload, watch: Watch, inputs: Sequence[Path], twin: Facts | None
 ) -> tuple[Outcome, Facts, list[str]]:
     """Last comes a line for each event, if the scenario asks for `twice`."""
-    length_ns = twin.exit_ns if twin and twin.exit_ns is not None else _HOUR_NS
     with scratch() as folders:
         folders.copy_in(plan.settings["folder"], inputs)
-        with open_world(plan, seed, workload, watch, folders.work, folders.spool, length_ns) as world:
+        with open_world(plan, seed, workload, watch, folders.work, folders.spool) as world:
             session = _Session(world, plan, folders, twin)
             try:
                 outcome = session.run()
@@ -65,6 +63,7 @@ class _Session:
         kernel = world.kernel
         note = None if kernel.trace is None else lambda line: kernel.note(-1, -1, line)
         self.transcript = Transcript(folders, plan.settings["log"], note)
+        world.on_pause = self.transcript.follow
         self._patience = Patience(twin, plan.settings["watchdog"])
         self._left: list[Job] = []  # the jobs that were there when the command ended
         self._ended_ns = 0
@@ -78,7 +77,10 @@ class _Session:
 
     def run(self) -> Outcome:
         began_s = time.monotonic()
-        self._main = self._world.start(self._spawn_command, self._command_ended)
+        twin = self._patience.twin
+        self._main = self._world.start(
+            self._spawn_command, self._command_ended, twin.exit_ns if twin else None
+        )
         stuck = self._run_to_the_end()
         self.transcript.follow(to_the_end=True)
         ending, detail = self._ending(stuck)
@@ -123,7 +125,7 @@ class _Session:
         while not (self._main.has_ended and world.has_no_work()):
             until_ns = stop_ns if is_limited else patience.next_look_ns
             event = world.step(until_ns, patience.most_calls, patience.real_s_left)
-            self._follow(event)
+            self._remember(event)
             if world.job_counts() != seen:
                 seen = world.job_counts()
                 patience.wait_until(event.now)
@@ -155,8 +157,7 @@ class _Session:
                 )
         return None
 
-    def _follow(self, event: sv.Event) -> None:
-        self.transcript.follow()
+    def _remember(self, event: sv.Event) -> None:
         if self._settings["twice"] and isinstance(event, sv.Command | sv.Exited):
             what = (
                 f"runs {shlex.join(event.argv)}" if isinstance(event, sv.Command) else f"exits {event.status}"

@@ -1,7 +1,6 @@
 """Joins the supervisor's process trees to the kernel: one clock, and each event to the part that takes it."""
 
 import os
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +8,7 @@ from pathlib import Path
 import msgspec
 
 from chaos._core.clock import Ending
-from chaos._core.draws import stream_key
-from chaos._engine.plan import FaultPlan, Plan, Watch
+from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._hosting.books import kernel_for
 from chaos._schedulers import condor, slurm
@@ -21,7 +19,7 @@ from chaos._units import SECOND_NS, format_duration
 from chaos._workflow import supervisor as sv
 from chaos._workflow.commands import CommandRelay
 from chaos._workflow.files import FileFaults, watch_for
-from chaos._workflow.main_command import STARTS, MainCommand
+from chaos._workflow.main_command import CROSSINGS, MainCommand, crash_delays
 from chaos._workflow.trees import Trees
 from chaos._workloads.table import Workload
 
@@ -103,6 +101,8 @@ class World:
         self, supervisor: sv.Supervisor, plan: Plan, seed: int, workload: Workload, watch: Watch, spool: Path
     ) -> None:
         self.supervisor, self._limit_ns = supervisor, plan.time_limit_ns
+        self._faults = plan.faults
+        self.on_pause: Callable[[], object] = bool  # called whenever the processes have run for a while
         self.kernel = kernel_for(plan, seed, watch)
         self.trees = Trees(supervisor, spool)
         self.login = self.trees.login = _Node(self.kernel, plan, workload, spool, processes=self.trees)
@@ -110,8 +110,12 @@ class World:
         self._relay = CommandRelay(supervisor, self.commands, COMMANDS)
         self._files = FileFaults(supervisor, self.login, plan.faults)
 
-    def start(self, spawn: Callable[[str, bool], None], on_end: Callable[[], None]) -> MainCommand:
-        self.login.main = MainCommand(self.login, self.trees, spawn, on_end)
+    def start(
+        self, spawn: Callable[[str, bool], None], on_end: Callable[[], None], length_ns: int | None = None
+    ) -> MainCommand:
+        """Starts the command. `length_ns` is its length without faults; by default an hour."""
+        delays_ns = crash_delays(self._faults, self.kernel.seed, length_ns or 3_600 * SECOND_NS)
+        self.login.main = MainCommand(self.login, self.trees, delays_ns, spawn, on_end)
         self.login.main.start()
         return self.login.main
 
@@ -131,6 +135,7 @@ class World:
             max_calls=max_calls,
             max_real_s=max_real_s,
         )
+        self.on_pause()
         if not isinstance(event, sv.OutOfBudget):  # which comes at no fixed time, and so must leave no mark
             self._catch_up(event.now)
         if self.kernel.ending == Ending.UNDER_WAY:
@@ -149,7 +154,7 @@ class World:
             and due_ns <= time_ns
         ):
             if login.is_quiet():  # the kernel would take a fault's own timer for a deadlock
-                login.call_at(time_ns, login.make_progress)
+                login.call_at(time_ns + 1, login.make_progress)
             kernel.step()
 
     def _take(self, event: sv.Event) -> None:
@@ -212,15 +217,14 @@ def _refusal(event: sv.Refused) -> str:
 
 @contextmanager
 def open_world(
-    plan: Plan, seed: int, workload: Workload, watch: Watch, work: Path, spool: Path, length_ns: int
+    plan: Plan, seed: int, workload: Workload, watch: Watch, work: Path, spool: Path
 ) -> Iterator[World]:
-    """File faults strike under `work`. `length_ns` is how long the command is expected to run."""
+    """File faults strike under `work`."""
     if reason := sv.why_unavailable():
         raise HarnessError(
             f'kind = "workflow" cannot run here: {reason} For Python code, see kind = "program".'
         )
-    faults = tuple(_timed(fault, seed, length_ns) for fault in plan.faults)
-    plan = msgspec.structs.replace(plan, sites=(*plan.sites, STARTS), faults=faults)
+    plan = msgspec.structs.replace(plan, sites=(*plan.sites, CROSSINGS))
     try:
         with sv.Supervisor(
             seed=seed,
@@ -228,7 +232,7 @@ def open_world(
             commands=COMMANDS,
             refused=_NEVER_RUN,
             network=[_address(*place) for place in plan.settings["network"]],
-            watch=watch_for(os.fspath(work), faults, watch.moments),
+            watch=watch_for(os.fspath(work), plan.faults, watch.moments),
         ) as supervisor:
             world = World(supervisor, plan, seed, workload, watch, spool)
             try:
@@ -237,15 +241,6 @@ def open_world(
                 world.kernel.attach(None)
     except sv.SupervisorError as error:
         raise HarnessError(f"the supervisor failed: {error}") from None
-
-
-def _timed(fault: FaultPlan, seed: int, length_ns: int) -> FaultPlan:
-    """A crash of the command that names no time comes at a random point of its length, as any work's does."""
-    if "main" not in fault.sites or fault.values["into"] is not None:
-        return fault
-    into_ns = int(random.Random(stream_key(seed, f"fault.{fault.name}")).random() * length_ns)
-    has_time = any(fault.values.get(key) is not None for key in ("during", "every", "mtbf"))
-    return fault if has_time else msgspec.structs.replace(fault, values=fault.values | {"into": into_ns})
 
 
 def _address(host: str, port: int | None) -> str:

@@ -104,7 +104,7 @@ def test_a_read_fails_is_slow_or_hangs(tmp_path):
 
 def test_a_file_appears_late_everywhere_but_on_its_own_node(tmp_path):
     script = """
-        sbatch --wait --wrap 'echo 42 > tmp; mv tmp new.txt; test -e new.txt' > /dev/null || echo unseen by its job
+        sbatch --wait --wrap 'echo 42 > tmp; mv tmp new.txt; test -e new.txt' > /dev/null || echo unseen
         began=$SECONDS
         until ls | grep -q new.txt || test -e new.txt; do sleep 1; done
         echo $((SECONDS - began))
