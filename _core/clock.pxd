@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from chaos._core.draws cimport BEYOND_NS, GOLDEN, later
+from chaos._core.invariants cimport CHECKED, require
 from chaos._core.ledger cimport CLAIMED, Ledger, Log
 from chaos._core.queue cimport Queue
 
@@ -95,7 +96,11 @@ cdef class Clock:
 
     cdef inline int claim(self, int32_t item, int claim, int32_t cause) except -1:
         """The system's word on how an item ended."""
+        if CHECKED:
+            require(0 <= item < self.ledger.items, "only an item that is owed is claimed")
         self.ledger.claim(item, claim, cause, self.now_ns)
+        if CHECKED:
+            require(0 <= self.ledger.open <= self.ledger.items, "no more items are open than are owed")
         self.progress += 1
         self.wants_dispatch = True
         if self.trace is not None:

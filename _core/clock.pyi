@@ -3,6 +3,7 @@ from enum import IntEnum
 from chaos._core.ledger import Ledger, Log
 from chaos._core.queue import Queue
 
+IS_CHECKED: bool
 TRACE_LIMIT: int
 
 class Ending(IntEnum):

@@ -3,9 +3,11 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.draws cimport HORIZON_NS
+from chaos._core.invariants cimport CHECKED
 from chaos._core.ledger cimport NOTED, Entry, Ledger, Log
 from chaos._core.queue cimport Queue
 
+IS_CHECKED = CHECKED  # whether this build asserts its invariants
 TRACE_LIMIT = 12_000_000
 
 

@@ -192,6 +192,7 @@ cdef class Kernel(Lookout):
             elif action.deed == FAIL:
                 op.now.work, op.now.reply, op.now.cause = NOTHING, ERROR, self.ledger.intern(self.view.argument)
                 op.now.duration_ns, op.now.refused, op.now.stuck = 0, True, True
+                self.expect(later(self.now_ns, _asked_ns(self)))  # a policy may know when it will relent
                 break
             elif action.deed == CHECKPOINT:
                 op.checkpoints = Checkpoints(max(_asked_ns(self), 1), whole(self.view.cost * 1e9),

@@ -3,6 +3,7 @@
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 
+from chaos._core.invariants cimport CHECKED, require
 from chaos._core.table cimport Table
 
 LOG_LIMIT = 100_000
@@ -192,4 +193,9 @@ cdef class Ledger:
         if unseen and counts[0] == 0:
             first[0] = self.items - unseen
         counts[0] += unseen
+        if CHECKED:
+            unclaimed = sum([counts[state] for state in range(0, 256, <int>CLAIM_MASK + 1)])
+            require(unclaimed == self.open, "the open items are those without a claim")
+            repeated = sum([counts[state] for state in range(256) if state & MANY_EFFECTS])
+            require(repeated <= self.duplicates and (repeated or not self.duplicates), "duplicates are of items")
         return {state: (counts[state], first[state]) for state in range(256) if counts[state]}

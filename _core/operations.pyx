@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from chaos._core.checkpoints cimport Savings, count_saves, with_checkpoints
-from chaos._core.clock cimport HOPEFUL_ATTEMPTS, NORMAL, REPLY_ARRIVES, WORK_ENDS
+from chaos._core.clock cimport HOPEFUL_ATTEMPTS, NORMAL, PATIENT_ATTEMPTS, REPLY_ARRIVES, WORK_ENDS
 from chaos._core.draws cimport later, whole
 from chaos._core.faults cimport Crossing, Fault
 from chaos._core.invariants cimport CHECKED, require
@@ -433,6 +433,8 @@ cdef class Operations(Hits):
                 fault.from_ns = self.now_ns
                 self.window_opens(fault)
             fault.until_ns = later(self.now_ns, fault.lasts_ns)
+            if site.main or site.crossings <= PATIENT_ATTEMPTS:  # routine successes could keep it open for ever
+                self.expect(fault.until_ns)
         return 0
 
     cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1:

@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.clock cimport HOPEFUL_ATTEMPTS
 from chaos._core.draws cimport whole
 from chaos._core.operation cimport NEVER
 from chaos._core.policy cimport Action, Attempt, Policy
@@ -279,6 +280,8 @@ cdef class Breaker(Policy):
         if self.in_a_row < self.failures:
             return None
         if attempt.now_ns < self.open_until_ns:
+            if self.in_a_row <= self.failures + HOPEFUL_ATTEMPTS:  # until then, the next trial is worth waiting for
+                attempt.seconds = (self.open_until_ns - attempt.now_ns) / 1e9
             return attempt.fail("circuit open")
         self.open_until_ns = attempt.now_ns + self.cooldown_ns  # this one is the trial
         return None
