@@ -6,7 +6,7 @@ SOURCES := pyproject.toml setup.py MANIFEST.in README.md chaos _core scenarios
 CORE := $(shell find _core -name '*.pyx' -o -name '*.pxd')
 SUPERVISOR := $(wildcard _core/supervisor/*.[ch])
 
-.PHONY: demo build test fuzz test-sanitized test-install test-pythons lint validation clean
+.PHONY: demo build test fuzz test-checked net test-sanitized test-install test-pythons lint validation clean
 
 demo: build
 	@$(BIN)/chaos-sim run mid-queue-build-failure
@@ -20,6 +20,19 @@ test: build $(VENV)/.extra-test
 # The property tests, with fifty times the examples.
 fuzz: build $(VENV)/.extra-test
 	CHAOS_SIM_FUZZ=long $(BIN)/pytest -n auto -m hypothesis $(ARGS)
+
+# The core with its invariants switched on, in a copy of the package that leaves the usual build alone.
+CHECKED := PYTHONPATH=build/checked/lib PYTHONSAFEPATH=1
+build/checked/lib: build
+	CHAOS_SIM_CHECKED=1 $(BIN)/python setup.py --quiet build --build-lib $@
+
+test-checked: build/checked/lib $(VENV)/.extra-test
+	$(CHECKED) CHAOS_SIM_CHECKED=1 $(BIN)/pytest -n auto tests/net tests/core tests/systems/test_matrix.py $(ARGS)
+
+# The long run of the generated scenarios. It takes about ten minutes.
+SCENARIOS ?= 100000
+net: build/checked/lib $(VENV)/.extra-test
+	$(CHECKED) $(BIN)/python tests/net/cast.py $(SCENARIOS) $(ARGS)
 
 # The suite on a core built with bounds checks and the address and undefined-behaviour sanitizers.
 # Python itself is not built with them, so their run time is loaded first, and its own leaks are let be.

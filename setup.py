@@ -13,8 +13,9 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
 
 CORE = Path("_core")
-CHECKED = os.environ.get("CHAOS_SIM_SANITIZE") == "1"
-BUILD = Path("build", "checked" if CHECKED else "fast")
+SANITIZED = os.environ.get("CHAOS_SIM_SANITIZE") == "1"
+CHECKED = os.environ.get("CHAOS_SIM_CHECKED") == "1"  # with the invariants of _core/invariants.pxd
+BUILD = Path("build", "sanitizing" if SANITIZED else "fast")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
@@ -35,12 +36,16 @@ def mirror_declarations() -> Path:
 def extension(source: Path) -> Extension:
     # A CFLAGS in the environment replaces Python's -O3, so it is named here. Fused multiply-add
     # would round differently from Python, and the reference models must get the same draws.
-    flags = ["-O1", "-g", *SANITIZE] if CHECKED else ["-O3", "-g0"]
+    flags = ["-O1", "-g", *SANITIZE] if SANITIZED else ["-O3", "-g0"]
+    if CHECKED:
+        flags = ["-O0", "-g0"]  # compiling takes longer than the checks run
+    if CHECKED or SANITIZED:
+        flags.append("-DCHAOS_CHECKED=1")
     return Extension(
         ".".join(("chaos", *source.with_suffix("").parts)),
         [str(source)],
         extra_compile_args=[*flags, "-ffp-contract=off"],
-        extra_link_args=SANITIZE if CHECKED else [],
+        extra_link_args=SANITIZE if SANITIZED else [],
     )
 
 
@@ -53,7 +58,7 @@ class BuildCore(build_ext):
             return
         stub = CORE / "supervisor" / "stub.c"
         others = sorted(set(stub.parent.glob("*.c")) - {stub})
-        checks = SANITIZE if CHECKED else []
+        checks = SANITIZE if SANITIZED else []
         try:
             self.build_program("chaos-command", [stub], ["-fno-stack-protector"], ["-static", "-nostdlib"])
             self.build_program("chaos-supervisor", others, checks, checks)
@@ -66,7 +71,7 @@ class BuildCore(build_ext):
         if target.exists() and target.stat().st_mtime > newest and not self.force:
             return
         target.unlink(missing_ok=True)
-        flags = ["-std=gnu11", "-O2", "-g" if CHECKED else "-g0", "-UNDEBUG", "-Wall", "-Wextra", *flags]
+        flags = ["-std=gnu11", "-O2", "-g" if SANITIZED else "-g0", "-UNDEBUG", "-Wall", "-Wextra", *flags]
         objects = self.compiler.compile(list(map(str, sources)), self.build_temp, extra_postargs=flags)
         # The compiler's own method would add Python's libraries, and their paths on this machine.
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -95,12 +100,15 @@ setup(
         nthreads=cores if sys.platform == "linux" and sys.version_info < (3, 14) else 0,
         compiler_directives={
             "language_level": 3,
-            "boundscheck": CHECKED,
-            "initializedcheck": CHECKED,
+            "boundscheck": SANITIZED,
+            "initializedcheck": SANITIZED,
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
         },
     ),
-    options={"build": {"build_base": str(BUILD)}, "build_ext": {"parallel": cores}},
+    options={
+        "build": {"build_base": "build/checked" if CHECKED else str(BUILD)},
+        "build_ext": {"parallel": cores},
+    },
 )

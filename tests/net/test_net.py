@@ -1,0 +1,57 @@
+"""A short cast of the net. `make test-checked` casts a longer one, and `make net` the longest."""
+
+import os
+
+import pytest
+from chaos._core import clock
+from net.cast import described, try_number
+from net.oracles import BARE, Caught, no_fault
+from net.scenarios import MODELS, Dice
+
+from chaos._checks import CHECKS
+from chaos._scenario.policies import POLICIES
+
+IS_CHECKED = os.environ.get("CHAOS_SIM_CHECKED") == "1"
+BATCH = 100
+
+
+@pytest.mark.parametrize("first", range(0, 2000 if IS_CHECKED else 400, BATCH))
+def test_nothing_is_caught(first):
+    for number in range(first, first + BATCH):
+        try:
+            try_number(number)
+        except Caught as caught:
+            pytest.fail(described(number, caught), pytrace=False)
+
+
+def test_the_invariants_are_on_in_the_checked_build():
+    assert clock.IS_CHECKED or not IS_CHECKED
+
+
+def test_every_kind_whose_work_moves_between_resources_is_compared():
+    moves = {
+        kind.name for kind in MODELS for site in kind.sites if site.main and site.runs_on and not site.bound
+    }
+    assert moves == set(BARE)
+
+
+def test_every_policy_is_drawn():
+    drawn = [Dice(seed).policies(kind.sites, 1) for seed in range(30) for kind in MODELS]
+    assert {policy["kind"] for one in drawn for ones in one.values() for policy in ones} == set(POLICIES)
+
+
+@pytest.mark.parametrize(
+    "check",
+    ["completes", "nothing-lost", "truthful", "no-duplicates", "no-leaks", "attributed", "blast-radius"],
+)
+def test_a_check_that_never_fails_is_caught(monkeypatch, check):
+    monkeypatch.setattr(CHECKS[check], "judge", lambda *_: None)
+    with pytest.raises(Caught, match="model"):
+        for number in range(400):
+            try_number(number)
+
+
+def test_a_check_that_always_fails_is_caught(monkeypatch):
+    monkeypatch.setattr(CHECKS["completes"], "judge", lambda *_: "no")
+    with pytest.raises(Caught, match="without a fault"):
+        no_fault(Dice(0))
