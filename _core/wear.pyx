@@ -41,6 +41,19 @@ cdef class Wear(Strikes):
             self.uptime_changes(resource)
         return 0
 
+    cpdef int switch_on(self, int32_t resource) except -1:
+        """A new machine has a new clock, unless it shares its group's."""
+        cdef Striker striker
+        cdef Lifetime* lifetime
+        cdef int32_t known
+        for striker in self.wearing or ():
+            known = (<int32_t*>striker.lifetimes.at(resource))[0] if striker.fault.group == 1 else 0
+            if known:
+                lifetime = <Lifetime*>self.lifetimes.data + (known - 1)
+                lifetime.turn += 1
+                lifetime.ns = _drawn_ns(striker.fault, resource, lifetime.turn)
+        return Strikes.switch_on(self, resource)
+
     cdef int uptime_changes(self, int32_t resource) except -1:
         cdef Striker striker
         cdef bint wears

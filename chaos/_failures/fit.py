@@ -1,6 +1,7 @@
 """Failure rates and repair times, estimated from job logs and outage logs."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -95,7 +96,7 @@ def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] 
         try:
             job_logs[path] = files.read_log(path, columns=columns)
         except files.NotAJobLog:
-            outage_logs[path] = outages.read(path)
+            outage_logs[path] = _as_outages(path)
     ran = attempts.gather(list(job_logs.items())) if job_logs else None
     named = {outage.node for log in outage_logs.values() for outage in log.outages}.union(
         ran.names if ran else ()
@@ -138,6 +139,18 @@ def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] 
         jobs=_jobs(ran, seen.nodes) if ran else None,
         limits=seen.limits,
     )
+
+
+def _as_outages(path: Path) -> outages.OutageLog:
+    try:
+        return outages.read(path)
+    except InputError as error:
+        if re.search(r": line \d", str(error)):
+            raise
+        raise InputError(
+            *error.problems,
+            f"{path}: fit reads a table of outages, or sacct's output with its header or with --columns",
+        ) from None
 
 
 def _of_sample(interval: Interval, seen: History) -> Estimate:

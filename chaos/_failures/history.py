@@ -94,6 +94,8 @@ def from_outages(logs: Sequence[OutageLog], nodes: int | None) -> History:
         (len(failed) - len(repairs_s), "Outages that had not ended are missing from the repair times"),
     ):
         limits += [f"{sentence} ({count:,} here)."] * (count > 0)
+    left_out = sum((Counter(log.left_out) for log in logs), Counter[str]())
+    limits += [f"Rows are left out that are {reason} ({count:,} here)." for reason, count in left_out.items()]
     limits.append("An outage log does not show whether a job was running on the node, or what it lost.")
     return History(
         list(index),

@@ -19,6 +19,7 @@ _ROLES = {
     "state": Role("state"),
     "cause": Role("cause reason"),
 }
+_IS_SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum:?|average:?|mean:?")
 # Words in a node's state, in Slurm.
 _KILLS = re.compile(r"(?i)(?<![a-z_])down")
 _DRAINS = re.compile(r"(?i)drain|drng|fail")
@@ -58,6 +59,9 @@ def read(path: Path) -> OutageLog:
             start_s, end_s = float(starts[row]), float(ends[row])
             if not text.strip() and "state" in table:
                 left_out["an event of the whole cluster"] += 1
+                continue
+            if _IS_SUMMARY.fullmatch(text.strip()):
+                left_out["a total or an average, not an outage"] += 1
                 continue
             if _IS_SAVING_POWER.search(state) and not _KILLS.search(state) and not _DRAINS.search(state):
                 left_out["a node that was powered down or not yet installed"] += 1

@@ -58,6 +58,15 @@ def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str
             yield f"{words}{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:_MOST_IDS]))}{more}"
     if values["every"] is not None:
         yield f"every {value_text(table['every'])}"
+    if values["mtbf"] is not None:
+        whose = "group" if values["group"] > 1 else nouns["resource"]
+        yield f"on each {whose} after {format_duration(values['mtbf'].mean)} on average"
+    if values["group"] > 1:
+        yield f"{values['group']:,} {nouns['resource']}s at a time"
+    if values["outages"] is not None:
+        yield f"as {values['outages'].name} records"
+    if values["announced"]:
+        yield "announced"
     if isinstance(window := values["during"], dict):
         yield f"for {format_duration(window['lasts'])} after each {window['after']} succeeds"
     elif window:

@@ -25,6 +25,12 @@ def scenario_text(fit: Fit, folder: Path, columns: Sequence[str] | None = None) 
     job_nodes = fit.jobs.typical_nodes if fit.jobs else 2 * _stand_in_size(fit)
     every_s = math.sqrt(2 * _SAVE_S * (fit.mtbf_s or fit.mtbf_low_s) / job_nodes)
     node_size = fit.jobs.node_size if fit.jobs else 1
+    # In the title, which goes wherever the table goes.
+    caveats = {
+        f"a rough guess from {some(fit.node_failures, 'failure')}": not fit.enough_failures,
+        "with made-up jobs": not fit.jobs,
+    }
+    caveat = "".join(f" ({words})" for words, applies in caveats.items() if applies)
     job_width = some(round(job_nodes), "node")
     why_size = "the most that an average node had in use" if fit.jobs else "so that hours are node-hours"
     sources = listed([Path(name).name for name in (*fit.job_logs, *fit.outage_logs)])
@@ -39,7 +45,7 @@ def scenario_text(fit: Fit, folder: Path, columns: Sequence[str] | None = None) 
 # Lines marked ASSUMED are not in the log. Put your own figures there before you rely on the answer.
 
 schema = 1
-title = "What node failures cost, and what to do about them"
+title = "What node failures cost, and what to do about them{caveat}"
 seeds = 10
 show = [
     "failed", "redone_hours", "saving_hours", "restoring_hours", "down_hours", "effective_time", "mean_wait_s"
@@ -73,7 +79,7 @@ policies.job = [{{ kind = "retry", attempts = 100 }}, {{ kind = "isolate" }}]
 [variants.checkpoints]
 title = "Every job saves as it goes, and resumes"
 policies.job = [
-    # ASSUMED: the times to save and to restore. Young's interval, for a job on {some(round(job_nodes), "node")}.
+    # ASSUMED: the times to save and to restore. Young's interval, for a job on {job_width}.
     {{ kind = "checkpoint", every = "{_time(min(max(every_s, 600), 7 * DAY_S))}", cost = "{_time(_SAVE_S)}", \
 restore = "5m" }},
     {{ kind = "retry", attempts = 100 }},

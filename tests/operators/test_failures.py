@@ -7,6 +7,7 @@ import pytest
 from chaos._core.ledger import What
 from support import SHARED, judged_run, needs_shared, outcome, variant
 
+import chaos
 from chaos._campaign.one_run import simulate
 from chaos._engine.outcome import entries
 from chaos._engine.plan import Watch
@@ -204,6 +205,13 @@ def test_a_real_history_replays_to_its_published_downtime():
     assert metrics["node_crashes"] == 582
 
 
+def test_a_total_under_the_table_is_no_outage(tmp_path):
+    (tmp_path / "outages.csv").write_text("node,start_hours,end_hours\nn1,1,2\nn2,3,5\nTotal,4,7\n")
+    plan = variant("batch", faults={"x": CRASH | {"outages": str(tmp_path / "outages.csv")}}).plan
+    assert len(plan.faults[0].replay) == 2
+    assert "left out 1 row: a total" in plan.notes[0]
+
+
 EVENTS = """\
 Cluster|NodeName|TimeStart|TimeEnd|State|Reason|User
 site||2025-03-01T00:00:00|Unknown||Cluster Registered TRES|
@@ -259,3 +267,79 @@ def test_a_bad_outage_file_is_refused_with_its_line(tmp_path, rows, words):
 def test_keys_that_contradict_each_other_are_refused(fault, words):
     with pytest.raises(InputError, match=words):
         variant("batch", faults={"x": fault})
+
+
+MODEL = """
+def model(env):
+    work = env.site("work", main=True, on="server")
+    env.resource("server", "a")
+
+    def job(item):
+        yield work(item.duration, item, resource="a")
+        env.done(item)
+
+    for item in env.workload:
+        env.process(job(item))
+"""
+
+
+def test_a_simpy_models_resources_wear_and_replay_outages_by_name(tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "outages.csv").write_text("node,start_hours,end_hours\nb,1,2\na,3,5\n")
+    saving, retry = {"kind": "checkpoint", "every": "1h", "cost": 0}, RETRY | {"backoff": "2h", "factor": 1}
+    for keys, hours in (
+        ({"mtbf": exactly("210m"), "repair": "1h"}, 3.5 + 2 + 1),
+        ({"outages": str(tmp_path / "outages.csv")}, 3 + 2 + 1),
+    ):
+        run = judged_run(
+            "simpy",
+            system={"model": f"{tmp_path / 'model.py'}:model"},
+            workload={"items": 1, "duration": "4h"},
+            faults={
+                "down": {"site": "server", "effect": "crash", **keys},
+                "slow": {"site": "checkpoint.load", "effect": "delay", "by": "1m"},
+            },
+            policies={"work": [saving, retry]},
+        )
+        assert (run.violated, run.hits) == ([], {"down": 1, "slow": 1})
+        assert run.metrics["makespan_s"] == hours * HOUR + 60
+
+
+@pytest.mark.parametrize(
+    ("kind", "site", "work"), [("pool", "pilot", "job"), ("consumers", "consumer", "process")]
+)
+def test_the_other_systems_resources_have_clocks_too(kind, site, work):
+    trace = traced(
+        kind,
+        system={"time_limit": "3h"},
+        workload={"items": 200, "duration": "10m", "arrival": "1m"},
+        faults={
+            "wear": {
+                "site": site,
+                "effect": "crash",
+                "resources": [0],
+                "mtbf": exactly("6m"),
+                "repair": "15m",
+            }
+        },
+        policies={work: [RETRY]},
+    )
+    hits = times(trace, What.HIT)
+    ups = [0, *times(trace, What.CAME_UP, 0)]
+    assert len(hits) > 2
+    assert [hit - max(up for up in ups if up < hit) for hit in hits] == pytest.approx([0.1] * len(hits))
+
+
+def test_a_typed_clock_takes_the_place_of_the_files():
+    (fault,) = chaos.load("trace-replay", {"faults.node-failure.every": "1d"}).variant("retries").plan.faults
+    assert (fault.values["mtbf"], fault.values["every"].a) == (None, 86_400e9)
+
+
+def test_trace_replay_says_what_it_assumed_of_this_machine():
+    notes = (
+        chaos.load("trace-replay", {"system.processors": 1540, "system.node_size": 10}).variants[1].plan.notes
+    )
+    assert (
+        "each of 154 nodes of 10 processors fails after 154d00h on average, which is one every 1d00h"
+        in notes[0]
+    )

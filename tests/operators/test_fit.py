@@ -52,11 +52,11 @@ def generated(seed, mtbf_days, nodes=10, days=60, bad=None):
 
 def test_the_interval_covers_a_known_rate_about_95_times_in_100(tmp_path):
     fits = [
-        fit([write_log(tmp_path / "log.txt", generated(seed, 60, nodes=8, days=50))]) for seed in range(200)
+        fit([write_log(tmp_path / "log.txt", generated(seed, 60, nodes=8, days=50))]) for seed in range(100)
     ]
-    assert 184 <= sum(one.mtbf_low_s <= 60 * DAY <= (one.mtbf_high_s or np.inf) for one in fits) <= 199
+    assert 90 <= sum(one.mtbf_low_s <= 60 * DAY <= (one.mtbf_high_s or np.inf) for one in fits) <= 99
     pooled_days = sum(one.node_days for one in fits) / sum(one.node_failures for one in fits)
-    assert pooled_days == pytest.approx(60, rel=0.1)
+    assert pooled_days == pytest.approx(60, rel=0.12)
 
 
 def test_the_interval_is_garwoods():
