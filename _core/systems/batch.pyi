@@ -1,3 +1,9 @@
+from typing import Any
+
+from chaos._core.kernel import Kernel
 from chaos._core.parts.cluster import Cluster
 
-class Batch(Cluster): ...
+class Batch(Cluster):
+    def __init__(
+        self, kernel: Kernel, workload: object, ended_badly: object = None, **cluster: Any
+    ) -> None: ...

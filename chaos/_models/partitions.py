@@ -153,7 +153,7 @@ class Demands:
     def _asked(self, setting: str | None, column: str, scale: float = 1) -> NDArray[np.int64]:
         if self.workload.log is not None:
             logged = getattr(self.workload.log, column)()[self.workload.rows] * scale
-            return np.nan_to_num(logged, posinf=0).clip(0, _limits.TIME_NS).round().astype(np.int64)
+            return np.asarray(np.nan_to_num(logged, posinf=0).clip(0, _limits.TIME_NS).round(), np.int64)
         if setting is None or self.recipe.get(setting) is None:
             return np.zeros(len(self.workload), np.int64)
         return np.asarray(generate.column(self.recipe, self.seed, setting))

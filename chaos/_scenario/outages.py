@@ -126,10 +126,12 @@ def assumption(fault: FaultPlan, plan: Plan, kind: Kind) -> str | None:
 def _announced(fault: FaultPlan) -> FaultPlan:
     if fault.values["outages"] is not None:
         closures = [(start, end, node) for start, end, node, _ in fault.replay if isinstance(node, int)]
-    elif fault.values["resources"] is None:
-        closures = [(*fault.values["during"], -1)]
-    else:  # a name such as node001 counts from 1
-        numbers = [re.fullmatch(r"(\D*)([0-9]{1,7})", str(one)) for one in fault.values["resources"]]
-        nodes = [int(number[2]) - bool(number[1]) for number in numbers if number]
-        closures = [(*fault.values["during"], node) for node in nodes if node >= 0]
-    return msgspec.structs.replace(fault, closures=tuple(closures))
+        return msgspec.structs.replace(fault, closures=tuple(closures))
+    nodes = [-1]
+    if fault.values["resources"] is not None:  # a name such as node001 counts from 1
+        names = filter(
+            None, (re.fullmatch(r"(\D*)([0-9]{1,7})", str(one)) for one in fault.values["resources"])
+        )
+        nodes = [node for name in names if (node := int(name[2]) - bool(name[1])) >= 0]
+    start, end = fault.values["during"]
+    return msgspec.structs.replace(fault, closures=tuple((start, end, node) for node in nodes))
