@@ -22,13 +22,18 @@ from chaos._core.resources cimport OWN_REPAIR
 from chaos._core.site cimport Site
 from chaos._core.table cimport Arena, Table
 
+# A row of `saved_table`: what passes from a client's attempts to an item's REMOTE jobs, and from job to job.
+cdef struct Handover:
+    Checkpoints left  # by the earlier jobs
+    int64_t overhead_ns  # that the client's policies add to each job
+
 
 cdef class Operations(Hits):
     """The layer of the kernel that runs attempts. It knows what really happens, and writes it in the ledger."""
 
     def __cinit__(self):
         self.sites, self.arena = {}, Arena()
-        self.op_table, self.saved_table = Table(sizeof(Op*)), Table(sizeof(Checkpoints))
+        self.op_table, self.saved_table = Table(sizeof(Op*)), Table(sizeof(Handover))
         self.savings_table = Table(sizeof(Savings))
 
     def add_site(self, Site site not None):
@@ -74,6 +79,8 @@ cdef class Operations(Hits):
             self.tell(BEGAN, op, op.role, 0, op.id)
         if site.hooks & ON_START and op.role != REMOTE:
             self.prepare(op)
+        if op.role and (op.once or op.atomic):
+            _hand_over_overhead(self, op)
         if op.checkpoints.every_ns:
             self.begin_saves(op, duration_ns)
         if op.role != WATCHED and not now.refused:
@@ -103,7 +110,7 @@ cdef class Operations(Hits):
         cdef Checkpoints* own = &op.checkpoints
         cdef Checkpoints* left
         if op.role == REMOTE and op.item >= 0:
-            left = <Checkpoints*>self.saved_table.at(op.item)
+            left = &_handover(self, op).left
             own.saved_ns, own.newest = left.saved_ns, left.newest
         (<Savings*>self.savings_table.at(op.id))[0] = Savings(0, 0, own.saved_ns, own.saved_ns, own.newest)
         if duration_ns != OPEN and not op.now.refused:
@@ -334,7 +341,7 @@ cdef class Operations(Hits):
         op.checkpoints.saved_ns, op.checkpoints.newest = savings.saved_ns, savings.newest
         op.now.stuck = True  # so that it is saved once
         if op.role == REMOTE and op.item >= 0:
-            left = <Checkpoints*>self.saved_table.at(op.item)
+            left = &_handover(self, op).left
             if (<Site>op.site).saves_stepwise or savings.saved_ns > left.saved_ns:
                 left[0] = op.checkpoints
         return 0
@@ -454,6 +461,20 @@ cdef class Operations(Hits):
 
     cdef bint is_hopeful(self, const Op* op) noexcept:
         return True
+
+
+cdef inline Handover* _handover(Operations k, const Op* op) except NULL:
+    return <Handover*>k.saved_table.at(op.item)
+
+
+cdef int _hand_over_overhead(Operations k, Op* op) except -1:
+    """The time that a key or an atomic write takes is spent by the job, and not by the client that watches it."""
+    if op.role == REMOTE:
+        op.now.duration_ns = later(op.now.duration_ns, _handover(k, op).overhead_ns)
+    elif not op.now.refused:
+        _handover(k, op).overhead_ns = op.now.duration_ns
+        op.now.duration_ns = 0
+    return 0
 
 
 cdef inline int _inject(Operations k, Site site, Op* op, Crossing* crossing) except -1:

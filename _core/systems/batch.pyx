@@ -16,6 +16,8 @@ cdef enum:
 
 @cython.final
 cdef class Batch(Cluster):
+    """Feeds the workload to a cluster, and measures how long its jobs wait."""
+
     cdef Graph graph
     cdef const int32_t* ended_badly  # for each item, whether the log says that a node's failure ended it; or NULL
     cdef int64_t started, done

@@ -21,6 +21,8 @@ RESOURCE_EFFECTS = ("fail", "crash", "delay", "hang")
 
 
 class SiteSpec(NamedTuple):
+    """The declaration of a site: a place where a system's work can go wrong, and how it behaves there."""
+
     name: str
     doc: str
     effects: tuple[str, ...] = REQUEST_EFFECTS
@@ -28,9 +30,7 @@ class SiteSpec(NamedTuple):
     has_resource: bool = False
     # What the system's own errors here say besides their cause. The kernel adds nothing to it.
     names: int = Names.NAMES_SITE | Names.NAMES_ITEM
-    main: bool = (
-        False  # the items' main work: its attempts are counted, and its effects are the ledger's facts
-    )
+    main: bool = False  # the items' main work, whose attempts and effects the ledger counts
     delivers: bool = False  # an item is whole only once its operation here has taken effect
     runs_on: str | None = None  # the site of the resources that this one's work runs on
     is_resource: bool = False  # stands for resources; work crosses it as it starts on one
@@ -84,6 +84,8 @@ def covers(pattern: str, site: str) -> bool:
 
 
 class FaultPlan(msgspec.Struct, frozen=True):
+    """One fault of a scenario, checked and tied to its sites."""
+
     name: str
     sites: tuple[str, ...]  # those it covers at which its effect means something
     trigger_sites: tuple[str, ...]
@@ -96,12 +98,16 @@ class FaultPlan(msgspec.Struct, frozen=True):
 
 
 class PolicyPlan(msgspec.Struct, frozen=True):
+    """One policy of a scenario. `make` gives each run an instance of its own."""
+
     kind: str
     sites: tuple[str, ...]  # one instance serves all of these, so they share its budget
     make: Callable[[], Policy]
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """One variant of a scenario in the form that a kind simulates."""
+
     kind: str
     settings: Table
     time_limit_ns: int | None = None

@@ -72,6 +72,8 @@ _COST = Metric("the price of the hours redone, saving, restoring and down", bett
 
 
 class BatchKind(cluster.ClusterKind):
+    """Jobs that wait for processors and run on them."""
+
     name = "batch"
     summary = "a Slurm-like cluster queue"
     item_noun = "job"

@@ -49,6 +49,8 @@ METRICS: Metrics = {
 
 
 class ClusterKind(Kind):
+    """The base of the kinds whose jobs run on the cluster. It fits the machine to the workload."""
+
     resource_noun = "node"
     wide_items = True
 

@@ -1,3 +1,5 @@
+"""The declaration of `kind = "pipeline"`: steps on elastic compute."""
+
 from chaos import _limits
 from chaos._core.kernel import Kernel
 from chaos._core.systems.pipeline import Pipeline
@@ -21,6 +23,8 @@ _DEFAULT_MAX_NODES = 4
 
 
 class PipelineKind(Kind):
+    """Steps on nodes that are rented on demand, each followed by a transfer of its output."""
+
     name = "pipeline"
     summary = "cloud steps on elastic compute, with transfers, like Azure ML"
     item_noun = "step"

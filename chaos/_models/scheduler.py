@@ -1,3 +1,5 @@
+"""The declaration of `kind = "scheduler"`: a task graph on workers."""
+
 from chaos import _limits
 from chaos._core.kernel import Kernel
 from chaos._core.systems.scheduler import Scheduler
@@ -13,6 +15,8 @@ _NO_SPANS = "KeyError: 'startstops'"  # what Dask's report raises for a task tha
 
 
 class SchedulerKind(Kind):
+    """Tasks whose results stay on the workers that computed them."""
+
     name = "scheduler"
     summary = "a Dask-like task graph on workers"
     item_noun = "task"

@@ -37,6 +37,8 @@ _SECONDS, _POSITIVE_SECONDS = _seconds(SPAN), _seconds(POSITIVE_SPAN)
 
 
 class BuiltIn(NamedTuple):
+    """The declaration of a built-in policy: how it is made, its settings, and the sites that it suits."""
+
     make: Callable[..., Policy]
     doc: str
     settings: tuple[Setting, ...]

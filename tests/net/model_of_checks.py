@@ -8,6 +8,8 @@ from chaos._core.ledger import Claim, Names, What
 from chaos._engine.outcome import ENTRY, entries
 
 Row = namedtuple("Row", [name for name, _ in ENTRY])
+_READERS = {int(what): f"_{what.name.lower()}" for what in What}
+_ENDS = {What.TOOK_EFFECT, What.REPLIED, What.ERRED, What.STOPPED}
 WATCHED = 2  # the role of a client's idea of a job, which is no attempt at the work
 
 
@@ -39,12 +41,8 @@ class Story:
         self.sites = {site.name: site for site in plan.sites}
         self.site_names, self.texts = list(outcome.crossings), outcome.ledger.texts
         self.is_staged = any(getattr(site, "staged", False) for site in plan.sites)
-        self.picks_resources = [
-            fault.values["resources"] is not None
-            or fault.values["per"] == "resource"
-            or fault.values["sticky"]
-            for fault in plan.faults
-        ]
+        self.faults = [fault.values for fault in plan.faults]
+        self.to_strike = defaultdict(list)  # by operation
         self.items = defaultdict(Item)
         self.hits = Counter()
         self.hit_resources, self.down = set(), {}  # the second gives the reason
@@ -53,7 +51,13 @@ class Story:
         self.reports, self.broken_rules, self.has_run_dry, self.has_aborted = [], [], False, False
         for row in map(Row._make, entries(outcome.trace).tolist()):
             site = self.sites[self.site_names[row.site]] if row.site >= 0 else None
-            getattr(self, f"_{What(row.what).name.lower()}", lambda *_: None)(row, site)
+            if row.what in _ENDS:
+                for hit in self.to_strike.pop(row.number, ()):
+                    self._strike(*hit)
+            getattr(self, _READERS[row.what])(row, site)
+        for hits in self.to_strike.values():
+            for hit in hits:
+                self._strike(*hit)
 
     def _began(self, row, site):
         if site.main and row.detail != WATCHED:
@@ -61,7 +65,8 @@ class Story:
             self.running[row.number] = row
             if site.runs_on and not site.bound and row.resource in self.down:
                 self.broken_rules.append(f"work began on resource {row.resource}, which was down")
-            if site.runs_on and row.time_ns < self.restarts.get(row.resource, 0):
+            is_back = row.resource not in self.down
+            if site.runs_on and is_back and row.time_ns < self.restarts.get(row.resource, 0):
                 self.broken_rules.append(
                     f"work began on resource {row.resource} before its restart had ended"
                 )
@@ -69,10 +74,20 @@ class Story:
             self.items[row.item].is_delivered = False
 
     def _hit(self, row, site):
+        """The row stands where the fault selected the attempt. Most strike only as the attempt ends."""
         self.hits[row.detail] += 1
+        fault = self.faults[row.detail]
+        if row.text and (fault["after_effect"] or fault["effect"] not in ("delay", "hang", "drop")):
+            self.to_strike[row.text - 1].append((row, site))
+        else:
+            self._strike(row, site)
+
+    def _strike(self, row, site):
+        fault = self.faults[row.detail]
+        picks_resources = fault["resources"] is not None or fault["per"] == "resource" or fault["sticky"]
         if row.item >= 0:
             self.items[row.item].is_touched = True
-        if site.is_resource or site.by_resource or self.picks_resources[row.detail]:
+        if site.is_resource or site.by_resource or picks_resources:
             self.hit_resources.add(row.resource)
 
     def _took_effect(self, row, site):

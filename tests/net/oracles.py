@@ -93,6 +93,11 @@ def _repaired(system):
     return {name: value for name, value in system.items() if value != "never"}
 
 
+def _with_fall_back(policies):
+    """Without that, a crash in the middle of a save ends the job by design."""
+    return [{key: value for key, value in policy.items() if key != "fall_back"} for policy in policies]
+
+
 def no_fault(dice):
     """With no fault, any policies pass, unless a timeout is too short for the work."""
     kind = dice.choice(MODELS)
@@ -152,6 +157,7 @@ def _protection(dice, site, timeout_s):
     ]
     first.append({"kind": "timeout", "after": timeout_s * (10 if site.main else 1)})
     dice.shuffle(first)
+    first = _with_fall_back(first)
     if site.by_resource and "crash" in site.effects:  # nothing else would bring the resource back
         return [*first, {"kind": "restart", "after": dice.seconds(), "limit": 500}]
     if site.name == "poll":  # asking again never finds a job that has vanished
@@ -190,6 +196,9 @@ def same_everywhere(dice):
     resource_policies = [dice.policy("restart")] * dice.chance(0.3)
     strike = [{"effect": "crash", "during": [25, 26]}] * dice.chance(0.2)
     seen = []
+    if resource_policies and any(policy["kind"] == "timeout" for policy in policies):
+        # A runner's timeout counts from submission, and so includes the wait for a node that is restarting.
+        kinds = [kind for kind in kinds if kind.name != "runner"]
     if not strike and all(
         fault["effect"] != "crash" for fault in faults
     ):  # nothing repairs a model's servers
@@ -207,11 +216,11 @@ def same_everywhere(dice):
             "policies": {site.name: policies, site.runs_on: resource_policies},
             "checks": {"no-leaks": False},  # what is left when a run aborts is each system's own
         }
-        result, _, _ = run(document)
+        result, _, outcome = run(document)
         counts = {
             name: result.metrics.get(name) for name in ("succeeded", "failed", "attempts", "duplicates")
         }
-        took_s = None if "completes" in result.violated else result.metrics["makespan_s"]
+        took_s = None if "completes" in result.violated else outcome.ledger.last_claim_ns / 1e9
         seen.append((document, (result.violated, counts, result.hits), took_s))
         first, fared, first_took_s = seen[0]
         expect(seen[-1][1] == fared, f"it fares {fared} and then {seen[-1][1]}", first, document)
@@ -228,7 +237,7 @@ def a_millisecond_later(dice):
     effects = [effect for effect in site.effects if effect not in ("crash", "stale")]
     document["faults"] = {"work": dice.fault(site, effects, rate=0.3, per="item")}
     names = dice.sample(["verify", "deduplicate", "atomic", "checkpoint", "annotate"], 2)
-    policies = [dice.policy(name) for name in names] + [{"kind": "timeout", "after": 100_000.5}]
+    policies = [*_with_fall_back(map(dice.policy, names)), {"kind": "timeout", "after": 100_000.5}]
     if site.runs_on and kind.name != "simpy" and dice.chance(0.6):
         ticks = {
             "every": dice.seconds(),

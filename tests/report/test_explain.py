@@ -224,7 +224,12 @@ def test_a_spinning_run_with_a_full_trace_is_told_briefly(monkeypatch):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_effect_at_every_site_can_be_told_and_drawn(name):
     """Each under another policy, in turn."""
-    needs = {"timeout": {"after": "1h"}, "hedge": {"after": "1m"}, "checkpoint": {"every": "1m"}}
+    needs = {
+        "timeout": {"after": "1h"},
+        "watchdog": {"after": "1h"},
+        "hedge": {"after": "1m"},
+        "checkpoint": {"every": "1m"},
+    }
     pairs = [(site, effect) for site in kind_named(name).sites for effect in site.effects]
     for turn, (site, effect) in enumerate(pairs):
         suited = [kind for kind, policy in POLICIES.items() if policy.suits(site)]
