@@ -16,7 +16,7 @@ cdef class Agenda:
     cdef bint endless  # there is no verdict to give, so nothing counts as spinning
     cdef readonly bint has_stepped
     cdef bint patient  # the run is sure to end by the clock
-    cdef int64_t next_look, seen_progress  # the kernel's counts of events and of progress, for `look_ahead`
+    cdef int64_t next_look, seen_progress, looked_ns  # for `look_ahead`: the kernel's events, progress and time
 
     cdef bint kernel_is_idle(self) except -1
     cdef int step_kernel(self) except -1

@@ -73,8 +73,10 @@ cdef class Agenda:
     cdef int look_ahead(self) except -1:
         """If nothing has been finished for a long while, has the host look for signs that something will be."""
         cdef Kernel k = self.k
-        self.next_look = k.events + LOOK_AHEAD_EVERY
-        if k.barren_events >= LOOK_AHEAD_EVERY // 2 and k.now_ns >= k.expected_ns and not self.endless:
+        # There is no need while the clock moves towards something that is known to be coming.
+        cdef bint is_covered = self.looked_ns < k.now_ns < k.expected_ns
+        self.next_look, self.looked_ns = k.events + LOOK_AHEAD_EVERY, k.now_ns
+        if k.barren_events >= LOOK_AHEAD_EVERY // 2 and not is_covered and not self.endless:
             is_first, self.seen_progress = k.progress != self.seen_progress, k.progress
             self.host.look_ahead(is_first)
         return 0

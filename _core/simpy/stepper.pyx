@@ -25,8 +25,14 @@ cdef extern from "Python.h":
 cdef enum:
     BEFORE_ALL = -1  # a priority
 
+cdef enum Step:
+    NO_EVENT
+    PROCESSED
+    STOPPED
+
 cdef object Request = simpy.resources.resource.Request, Initialize = simpy.events.Initialize
 cdef object Event = simpy.Event, Process = simpy.Process, Interruption = simpy.events.Interruption
+cdef object _stop = StopSimulation.callback
 
 
 cdef class Stepper(Timeline):
@@ -75,12 +81,13 @@ cdef class Stepper(Timeline):
 
     def step(self):
         """Processes the next event. Raises EmptySchedule if there is none."""
-        if not _step(self):
+        if _step(self, None) == NO_EVENT:
             raise EmptySchedule
 
     def run(self, until=None):
         """Processes events until none is left, or until this time or event. Returns that event's value."""
         cdef unsigned char steps = 0
+        cdef int step
         if self._agenda is not None:
             self._agenda.patient = until is not None and not _is_a(until, Event)
         if until is not None:
@@ -88,12 +95,14 @@ cdef class Stepper(Timeline):
                 until = _event_at(self, until if isinstance(until, int) else float(until))
             elif until.callbacks is None:
                 return until.value
-            until.callbacks.append(StopSimulation.callback)
+            until.callbacks.append(_stop)
         try:
             while True:
                 if role_of(self) != ENVIRONMENT or has_own(self, "step"):
                     self.step()
-                elif not _step(self):
+                elif (step := _step(self, until)) == STOPPED:
+                    return until.value
+                elif step == NO_EVENT:
                     break
                 steps += 1
                 if steps == 0:
@@ -141,17 +150,21 @@ cdef int _keep_track(Stepper env, event) except -1:
     return 0
 
 
-cdef inline bint _step(Stepper env) except -1:
-    """Processes the next event, and returns whether there was one."""
+cdef inline int _step(Stepper env, until) except -1:
+    """Processes the next event, and returns a `Step`. `until` is the event that ends the present run, or None."""
     if env._agenda is not None:
         event = env._agenda.take()
         if event is None:
-            return False
+            return NO_EVENT
     elif env.is_empty():
-        return False
+        return NO_EVENT
     else:
         event = env.take()
 
+    if event is until and role_of(event) >= EVENT and (<EventBase>event).result == SUCCEEDED:
+        if event.callbacks == [_stop]:  # speed trick: what that callback would bring about, without its exception
+            _put_off(env, event, [])
+            return STOPPED
     if role_of(event) < EVENT or not (<EventBase>event).unlisted or (<EventBase>event).result != SUCCEEDED:
         _process_any(env, event)
     else:
@@ -160,7 +173,7 @@ cdef inline bint _step(Stepper env) except -1:
             _raise_unless_defused(env, event)
     if references_to(event) == 1 and role_of(event) >= EVENT and (<EventBase>event).maker != NULL:
         (<Maker>(<EventBase>event).maker).take_back(<EventBase>event)
-    return True
+    return PROCESSED
 
 
 cdef inline int _call_unlisted(Stepper env, EventBase event) except -1:

@@ -40,13 +40,20 @@ class Headway:
         return None
 
     def has_loop_advanced(self) -> bool:
-        """Whether some loop is nearer to its end. A distance that has ever grown counts no more."""
-        before, self._distances = self._distances, {}
+        """Whether some loop is nearer to its end.
+
+        A distance that has grown is wandering, and is kept as not-a-number, which is never nearer. It counts
+        again once another loop of its process advances, since it may belong to an inner loop that began anew.
+        """
+        before, self._distances, found = self._distances, {}, False
         for process in self._env._processes:
-            for generator in generators_of(process):
-                for key, distance in _distances_in(generator):
-                    self._distances[key] = distance if distance <= before.get(key, distance) else math.nan
-        return any(distance < before.get(key, distance) for key, distance in self._distances.items())
+            now = dict(pair for generator in generators_of(process) for pair in _distances_in(generator))
+            if any(distance < before.get(key, distance) for key, distance in now.items()):
+                found = True
+            else:
+                now = {key: at if at == before.get(key, at) else math.nan for key, at in now.items()}
+            self._distances |= now
+        return found
 
 
 def _distances_in(generator: Any) -> Iterator[tuple[Hashable, float]]:

@@ -112,9 +112,19 @@ def test_a_model_that_is_on_its_way_never_spins(run_model, job, poll):
     assert THREE_DAYS <= run.metrics["makespan_s"] <= THREE_DAYS + 1
 
 
-def test_nor_does_a_long_loop_that_takes_no_time(run_model):
-    run = run_model(MONITORED.format(job="for _ in range(300_000): yield env.timeout(0)", poll="poll"))
-    assert run.violated == []
+@pytest.mark.parametrize(
+    "job",
+    [
+        "for _ in range(300_000): yield env.timeout(0)",
+        # While a timer is expected too.
+        "late = env.process(env.timeout(100_000) for _ in 'a'); yield env.timeout(90_000)\n"
+        "        for _ in range(300_000): yield env.timeout(0)",
+        # An inner loop that begins anew.
+        "for left in (150_000, 150_000):\n         while left: left -= 1; yield env.timeout(1)",
+    ],
+)
+def test_nor_does_a_loop_that_takes_no_time_or_is_nested(run_model, job):
+    assert run_model(MONITORED.format(job=job, poll="env.timeout")).violated == []
 
 
 @pytest.mark.parametrize(
