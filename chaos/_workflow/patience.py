@@ -11,7 +11,7 @@ _FAR_MORE = 20  # times what the twin needed
 # A program that rarely wakes costs little to wait for, and may be sitting out a long timeout of its own.
 _FEWEST_WAKINGS = 1_000
 _FEWEST_CALLS = 500_000  # at one instant, for a spin
-_FEWEST_CHANGES = 200  # of jobs, for a run that submits them without end
+_FEWEST_CHANGES = 100  # of jobs, for a run that submits them without end
 
 
 class Patience:

@@ -9,6 +9,8 @@ from chaos._errors import HarnessError
 pytestmark = needs_supervisor
 SUBMIT = "sbatch --parsable --time=60 --wrap 'sleep 600; echo 42 > total.txt'"
 WAIT = 'until queued=$(squeue -h --me) && [ -z "$queued" ]; do sleep 30; done'
+# Wakes often, as a program that polls does, without the cost of starting processes.
+POLL = "exec 9<> <(:); poll() { for _ in {1..500}; do read -t 3 -u 9; done; true; }"
 OWES = {"outputs": ["total.txt"]}
 OUTAGE = {"outage": fault("controller", "fail", during=[100, 300])}
 
@@ -81,15 +83,15 @@ def test_a_pattern_owes_each_file_of_the_twin(tmp_path):
 
 
 def test_an_endless_poll_hangs_by_the_twins_length_and_says_who_waits(tmp_path):
-    script = f"{SUBMIT}\nuntil [ -e total.txt ]; do sleep 5; done"
+    script = f"{POLL}\n{SUBMIT}\nsleep 9d & until [ -e total.txt ]; do poll; done"
     run, _ = run_workflow(tmp_path, script, faults={"f": fault("job", "fail")})
     assert "`bash main.sh` waits for" in run.evidence["completes"]
-    assert "`sleep 5` waits for" in run.evidence["completes"]
+    assert "`sleep 9d` waits for" in run.evidence["completes"]
     assert run.metrics["makespan_s"] < 24 * 3600
 
 
 def test_endless_resubmission_hangs(tmp_path):
-    script = "until sbatch --wait --wrap true; do sleep 600; done"
+    script = f"{POLL}\nuntil sbatch --array=1-30 --wrap 'touch done'; poll; [ -e done ]; do :; done"
     assert run_workflow(tmp_path, script, faults={"f": fault("job", "fail")})[0].violated[0] == "completes"
 
 
@@ -97,13 +99,13 @@ def test_endless_resubmission_hangs(tmp_path):
     ("script", "faults"),
     [
         ("sinfo || { sleep 30d; sinfo; }", fault("controller", "fail", nth=[1])),
-        (f"{SUBMIT}\nuntil [ -e total.txt ]; do sleep 30; done", fault("job", "delay", by="50m")),
-        ("until sinfo; do sleep 30; done", fault("controller", "fail", during=[0, "12h"])),
+        ("sbatch --wrap 'touch done'; until [ -e done ]; do poll; done", fault("job", "delay", by="3h")),
+        ("until sinfo; do poll; done", fault("controller", "fail", during=[0, "3h"])),
     ],
     ids=["back-off", "delay", "outage"],
 )
 def test_a_long_wait_that_ends_is_no_hang(tmp_path, script, faults):
-    run, _ = run_workflow(tmp_path, script, faults={"f": faults})
+    run, _ = run_workflow(tmp_path, f"{POLL}\n{script}", faults={"f": faults})
     assert run.violated == [] and run.hits["f"]
 
 
@@ -113,7 +115,7 @@ def test_a_wait_for_nothing_is_a_deadlock(tmp_path):
 
 
 def test_without_a_twin_to_go_by_running_out_of_patience_is_no_verdict(tmp_path):
-    endless = "exec python3 -S -c 'import time\nwhile True: time.sleep(10)'"
+    endless = "exec 9<> <(:); while :; do read -t 60 -u 9; done"
     with pytest.raises(HarnessError, match=r"system\.time_limit allows more"):
         run_workflow(tmp_path, endless)
     assert run_workflow(tmp_path, endless, system={"time_limit": "1h"})[0].violated == ["completes"]

@@ -23,13 +23,13 @@ import msgspec
 import chaos
 from chaos._campaign.executing import imported
 from chaos._campaign.executing.imported import Import, Traced
-from chaos._campaign.executing.inputs import movable, sources
+from chaos._campaign.executing.inputs import movable, normal, sources
 from chaos._campaign.executing.tasks import Answers, Task, Work
 from chaos._errors import HarnessError, InputError
 from chaos._scenario.document import with_paths
 from chaos._scenario.scenario import Variant
 
-SCHEMA = 1
+SCHEMA = 2  # format 1 is the same, but that its lines have neither `imports` nor `starts_over`
 _OPENING = b'{"journal":"chaos-sim",'
 _SYNC_EVERY_S = 5  # bounds what a power cut loses; a killed process loses nothing that it wrote
 
@@ -65,7 +65,7 @@ class Journal:
         self, path: Path, command: str, subject: Sequence[Variant], also_reads: Sequence[Variant]
     ) -> None:
         self._path, self._synced = path, time.monotonic()
-        self._contents = {file: _content_hash(file) for file in sources([*subject, *also_reads])}
+        self._contents = {file: _content_hash(file) for file in self._sources([*subject, *also_reads])}
         self._identities: dict[int, str] = {}
         self._entries: dict[str, msgspec.Raw] = {}
         self._imports: set[Import] = set()
@@ -120,11 +120,15 @@ class Journal:
         self._entries.clear()
         self._imports.clear()
 
+    def _sources(self, variants: Sequence[Variant]) -> list[Path]:
+        """But for the journal itself, which may lie in a workflow's folder."""
+        return [file for file in sources(variants) if file != normal(self._path)]
+
     def _identity(self, variant: Variant) -> str:
         """Files count by their content, so a campaign can be resumed in another folder."""
         table = with_paths(variant.table, movable(variant.files), lambda path: path.name)
         table.pop("seeds", None)
-        return _hash([table, sorted(self._contents.get(file, "") for file in sources([variant]))])
+        return _hash([table, sorted(self._contents.get(file, "") for file in self._sources([variant]))])
 
     def _key(self, work: Work, variants: Sequence[Variant], task: Task) -> str:
         if task.variant not in self._identities:
@@ -187,8 +191,8 @@ def _content_hash(path: Path) -> str:
 
 def _difference(line: bytes, ours: _Heading) -> str | None:
     try:
-        if (schema := json.loads(line).get("schema")) != SCHEMA:
-            return f"is a journal in format {schema}, and this release reads format {SCHEMA}"
+        if (schema := json.loads(line).get("schema")) not in range(1, SCHEMA + 1):
+            return f"is a journal in format {schema}, and this release reads formats 1 to {SCHEMA}"
         theirs = msgspec.json.decode(line, type=_Heading)
     except (ValueError, RecursionError):
         return "the journal's first line is damaged"
