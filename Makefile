@@ -27,7 +27,7 @@ build/checked/lib: build
 	CHAOS_SIM_CHECKED=1 $(BIN)/python setup.py --quiet build --build-lib $@
 
 test-checked: build/checked/lib $(VENV)/.extra-test
-	$(CHECKED) CHAOS_SIM_CHECKED=1 $(BIN)/pytest -n auto tests/net tests/core tests/systems/test_matrix.py $(ARGS)
+	$(CHECKED) CHAOS_SIM_CHECKED=1 $(BIN)/pytest -n auto tests/net tests/verdicts tests/core $(ARGS)
 
 # The long run of the generated scenarios. It takes about ten minutes.
 SCENARIOS ?= 100000

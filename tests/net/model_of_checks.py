@@ -40,7 +40,7 @@ class Story:
     def __init__(self, plan, outcome):
         self.sites = {site.name: site for site in plan.sites}
         self.site_names, self.texts = list(outcome.crossings), outcome.ledger.texts
-        self.is_staged = any(getattr(site, "staged", False) for site in plan.sites)
+        self.is_staged = any(site.staged for site in plan.sites)
         self.faults = [fault.values for fault in plan.faults]
         self.to_strike = defaultdict(list)  # by operation
         self.items = defaultdict(Item)

@@ -218,10 +218,12 @@ def same_everywhere(dice):
         }
         result, _, outcome = run(document)
         counts = {
-            name: result.metrics.get(name) for name in ("succeeded", "failed", "attempts", "duplicates")
+            name: result.metrics[name] for name in ("succeeded", "failed", "attempts", "duplicates")
         }
         took_s = None if "completes" in result.violated else outcome.ledger.last_claim_ns / 1e9
-        seen.append((document, (result.violated, counts, result.hits), took_s))
+        # A system that does not poll is deadlocked at once if the strike to come could only abort it.
+        hits = list(result.hits.values())[: len(faults) if took_s is None else None]
+        seen.append((document, (result.violated, counts, hits), took_s))
         first, fared, first_took_s = seen[0]
         expect(seen[-1][1] == fared, f"it fares {fared} and then {seen[-1][1]}", first, document)
         slack_s = 2 + 2 * counts["attempts"]  # for polls and heartbeats
@@ -298,7 +300,7 @@ def anything(dice):
             not worse or "blast-radius" in result.violated, f"the model finds bystanders: {worse}", document
         )
     for name, count in story.counts().items():
-        expect(result.metrics.get(name, count) == count, f"the model counts {count} {name}", document)
+        expect(result.metrics[name] == count, f"the model counts {count} {name}", document)
     hits = [story.hits[index] for index in range(len(result.hits))]
     expect(hits == list(result.hits.values()), f"the model counts the hits {hits}", document)
 
