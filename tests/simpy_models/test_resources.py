@@ -87,6 +87,7 @@ def test_or_waits_for_its_restart(run_model, policies):
 
 NEEDS = {
     "timeout": {"after": 0.7},
+    "watchdog": {"after": 0.7},
     "hedge": {"after": 0.2},
     "checkpoint": {"every": 0.3},
     "fallback": {"value": 1},
