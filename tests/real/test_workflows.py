@@ -10,8 +10,8 @@ pytestmark = needs_supervisor
 TOOLS = {"PATH": f"{ROOT}/build/real/tools/bin{os.pathsep}{os.environ['PATH']}"}
 BASH = """
 set -eu
-squares=$(sbatch --parsable --array=1-3 --wrap 'echo $((SLURM_ARRAY_TASK_ID ** 2)) > square$SLURM_ARRAY_TASK_ID')
-sbatch --wait --dependency="afterok:$squares" --wrap "srun awk '{ sum += \\$1 } END { print sum }' square? > sum"
+ids=$(sbatch --parsable --array=1-3 --wrap 'n=$SLURM_ARRAY_TASK_ID; echo $((n * n)) > square$n')
+sbatch --wait -d "afterok:$ids" --wrap "srun awk '{ sum += \\$1 } END { print sum }' square? > sum"
 """
 SUBMITIT = """
 import os, pathlib, submitit
