@@ -4,7 +4,9 @@ import math
 from itertools import pairwise
 
 import pytest
+from chaos._cli.common import load_all
 from chaos._core.ledger import What
+from chaos._engine import kind_named
 from support import SHARED, judged_run, needs_shared, outcome, variant
 
 import chaos
@@ -343,3 +345,11 @@ def test_trace_replay_says_what_it_assumed_of_this_machine():
         "each of 154 nodes of 10 processors fails after 154d00h on average, which is one every 1d00h"
         in notes[0]
     )
+
+
+def test_bundled_scenarios_that_this_machine_cannot_run_are_left_out_with_a_note(monkeypatch, capsys):
+    monkeypatch.setattr(type(kind_named("workflow")), "why_unavailable", lambda kind: "ptrace is refused")
+    names = {scenario.name for scenario in load_all([])}
+    assert ("training-run" in names, "spot-nodes" in names) == (True, False)
+    assert "spot-nodes is left out: ptrace is refused" in capsys.readouterr().err
+    assert [scenario.name for scenario in load_all(["spot-nodes"])] == ["spot-nodes"]
