@@ -24,7 +24,7 @@ def program(tmp_path_factory):
     def build(name):
         target = tmp_path_factory.mktemp("programs") / name
         source = SOURCES[0].with_stem(name)
-        subprocess.run(["gcc", "-O1", "-w", "-pthread", source, "-o", target, "-lrt", "-lutil"], check=True)
+        subprocess.run(["gcc", "-O1", "-w", "-pthread", source, "-o", target, "-lrt", "-ldl", "-lutil"], check=True)
         return str(target)
 
     return build

@@ -1,5 +1,7 @@
 #include "cases.h"
 
+#include <dlfcn.h>
+#include <sys/auxv.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <sys/times.h>
@@ -35,6 +37,16 @@ CASE(clocks_agree) {
     nap(2);
     SHOW(in_units(0, (times(NULL) - before) * 10000000));
     SHOW(__rdtscp(&(unsigned){0}) > cycles);
+}
+
+/* Go's run time and musl find these functions for themselves, and insist on their version. */
+CASE(the_vdso_has_versions) {
+    void *vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    SHOW(dlvsym(vdso, "__vdso_clock_gettime", "LINUX_2.6") != NULL);
+    SHOW(dlvsym(vdso, "__vdso_clock_gettime", "LINUX_9.9") != NULL);
+    unsigned long entry[2];
+    for (int fd = open("/proc/self/auxv", O_RDONLY); read(fd, entry, sizeof entry) > 0;)
+        if (entry[0] == AT_SYSINFO_EHDR) SHOW(entry[1] == getauxval(AT_SYSINFO_EHDR));
 }
 
 CASE(a_signal_ends_a_sleep) {
