@@ -80,6 +80,11 @@ void addresses_configure(char **given) {
     freeifaddrs(interfaces);
 }
 
+/* Whether a socket whose address ends with these four bytes is one of the run's. */
+bool address_is_own(uint32_t last_word) {
+    return world.private_network || last_word == private_hosts[0].s6_addr32[3] || last_word == private_hosts[1].s6_addr32[3];
+}
+
 static const char *path_of(const Endpoint *endpoint) { return ((const struct sockaddr_un *)&endpoint->as)->sun_path; }
 static int path_size(const Endpoint *endpoint) { return (int)endpoint->size - (int)offsetof(struct sockaddr_un, sun_path); }
 

@@ -84,7 +84,7 @@ void process_cloned(Thread *t, int event) {
     child->random = mix(p->random, ~++p->forks);
     if (event == PTRACE_EVENT_VFORK) {
         child->vfork_parent = t;
-        park_between_calls(t, "a new child process to start its program", NEVER);
+        park_between_calls(t, (Wait){.what = "a new child process to start its program"}, NEVER);
     }
 }
 

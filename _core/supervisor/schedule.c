@@ -71,7 +71,11 @@ static void wait_in_real_time(Time until) {
 
 /* Takes one step when no thread can run. It may end the run with an event. */
 static void step_when_blocked(const Limits *limits) {
-    if (descriptors_collect(0) || waits_retry() || descriptors_settle()) return;
+    if (descriptors_collect(0) || waits_retry() || descriptors_settle() || backlog_settle()) return;
+    if (watchdog_release_signal()) {
+        signals_check_all(true);
+        return;
+    }
     Time next = deadlines_next();
     if (waits_on_outside() && MIN(next, limits->until) > world.now) {
         wait_in_real_time(MIN(next, limits->until));

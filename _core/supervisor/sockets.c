@@ -32,7 +32,10 @@ static void keep_off_real_time(const Borrowed *socket) {
 }
 
 /* Before a read: sends any acknowledgement that the kernel is holding back. */
-void socket_hurry(const Borrowed *socket) { set_option(socket, IPPROTO_TCP, TCP_QUICKACK, 1); }
+void socket_hurry(const Borrowed *socket) {
+    set_option(socket, IPPROTO_TCP, TCP_QUICKACK, 1);
+    backlog_note_reading();
+}
 
 Verdict on_socket(Thread *t) {
     int family = (int)t->call.args[0], type = (int)t->call.args[1] & ~(SOCK_NONBLOCK | SOCK_CLOEXEC);

@@ -39,7 +39,7 @@ bool spin_pause(Thread *t) {
     Time step = MAX(early, late);
     t->idle_polls = 0;
     t->spun += step;
-    park_between_calls(t, "nothing: it polls in a loop", world.now + step);
+    park_between_calls(t, (Wait){.what = "nothing: it polls in a loop"}, world.now + step);
     return true;
 }
 

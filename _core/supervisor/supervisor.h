@@ -107,7 +107,7 @@ bool schedule_out_of_real_time(void);
 
 /* waits.c */
 Verdict park(Thread *t, Wait wait);
-void park_between_calls(Thread *t, const char *what, Time until);
+void park_between_calls(Thread *t, Wait wait, Time until);
 void wake(Thread *t);
 void wake_first(Thread *t);
 void unpark(Thread *t);
@@ -140,6 +140,9 @@ Time spin_creep(void);
 typedef enum { KEEP_TURN, OUT_OF_PATIENCE, OUT_OF_REAL_TIME } Preemption;
 void watchdog_start(void);
 void watchdog_enable(bool on);
+bool watchdog_holds_back(Process *p, int number);
+bool watchdog_release_signal(void);
+bool watchdog_suspended(void);
 void watchdog_between_turns(void);
 Preemption watchdog_while_running(Thread *t);
 
@@ -314,6 +317,7 @@ void address_claim_unix(Thread *t, Endpoint *endpoint, bool bound);
 void address_bind_if_unbound(const Borrowed *socket, const Endpoint *peer);
 Route address_route(Thread *t, const Borrowed *socket, Endpoint *to);
 void address_as_seen(Endpoint *real, bool own);
+bool address_is_own(uint32_t last_word);
 void address_format(const Endpoint *endpoint, char text[PATH_MAX]);
 int socket_option(const Borrowed *socket, int option);
 
@@ -324,6 +328,11 @@ long socket_perform_recvmsg(Thread *t);
 void socket_hurry(const Borrowed *socket);
 void sockets_list_unreachable(Bytes *message);
 Handler on_socket, on_bind, on_listen, on_connect, on_socket_name, on_setsockopt;
+
+/* backlog.c */
+void backlog_note_reading(void);
+void backlog_note_sending(const Borrowed *socket, size_t size);
+bool backlog_settle(void);
 
 /* ---- Files ---- */
 

@@ -203,6 +203,7 @@ Verdict on_write(Thread *t) {
     Args args = call_args(t);
     int error = S_ISSOCK(file.stat.st_mode) ? socket_check_destination(t, &file, &args) : 0;
     if (error) return finish(t, &file, error);
+    if (S_ISSOCK(file.stat.st_mode)) backlog_note_sending(&file, t->call.number == SYS_sendmmsg ? 0 : transfer_size(t));
     bool changed = memcmp(args.at, t->call.args, sizeof args.at);
     /* A slow reader outside holds up the whole run, in real time, and the clock with it. */
     bool outside = descriptor_is_outside(&file);
@@ -233,6 +234,7 @@ static Verdict copy_between(Thread *t, const Borrowed *from, const Borrowed *to,
     fcntl(to->fd, F_SETFL, mode | O_NONBLOCK);
     long result = call_perform(t);
     fcntl(to->fd, F_SETFL, mode);
+    if (result > 0 && S_ISSOCK(to->stat.st_mode)) backlog_note_sending(to, result);
     if (result > 0 && is_on_disk(to)) stamp_file(to->fd, false);
     if (result != -EAGAIN || !may_block || mode & O_NONBLOCK) return call_return(t, result);
     return park(t, (Wait){.what = "the other end of a pipe or socket", .retry = true});

@@ -22,7 +22,7 @@ static void handle_call(Thread *t) {
 
 static void handle_signal(Thread *t, int number) {
     if (number == SIGSEGV && clock_emulate_rdtsc(t)) return;
-    if (command_takes_signal(t->process, number)) return;
+    if (watchdog_holds_back(t->process, number) || command_takes_signal(t->process, number)) return;
     siginfo_t info;
     if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_arch == AUDIT_ARCH_I386)
         event_refused(t, REFUSED_CALL, "a 32-bit system call");
@@ -70,7 +70,7 @@ static Preemption run_to_next_stop(Thread *t) {
  * charged what it has used, so that such a wait ends as it would in real time. */
 static void intervene(Thread *t) {
     world.interventions++;
-    park_between_calls(t, "nothing: it computes without making a call", world.now + world.patience);
+    park_between_calls(t, (Wait){.what = "nothing: it computes without making a call"}, world.now + world.patience);
 }
 
 void turn_take(Thread *t) {
@@ -86,7 +86,8 @@ void turn_take(Thread *t) {
         }
         if (spin_pause(t)) break;
         if (p->stopped && t->halted) {
-            park_between_calls(t, "SIGCONT: it is stopped", NEVER);
+            bool by_terminal = p->tree->foreground && watchdog_suspended();
+            park_between_calls(t, (Wait){.what = "SIGCONT: it is stopped", .outside = by_terminal}, NEVER);
         } else if (t->yields || (p->receiver && p->receiver != t && p->receiver->state == RUNNABLE) ||
                    calls >= CALLS_A_TURN || disk_calls >= DISK_CALLS_A_TURN) {
             t->yields = false;

@@ -40,8 +40,9 @@ Verdict park(Thread *t, Wait wait) {
 }
 
 /* Parks a thread for a reason of our own, which the program cannot see. */
-void park_between_calls(Thread *t, const char *what, Time until) {
-    t->wait = (Wait){.what = what, .ended_by = NO_SIGNAL};
+void park_between_calls(Thread *t, Wait wait, Time until) {
+    t->wait = wait;
+    t->wait.ended_by = NO_SIGNAL;
     enter(t, until);
 }
 

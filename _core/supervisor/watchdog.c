@@ -5,19 +5,26 @@
 
 enum { TICK_MICROSECONDS = 50000 };
 
-static volatile sig_atomic_t ticked;
+static volatile sig_atomic_t ticked, suspended, held_signal, ticks_held;
 
-static void note_tick(int number) {
-    (void)number;
+static void note_tick(int number, siginfo_t *info, void *context) {
+    (void)context;
+    if ((number == SIGINT || number == SIGQUIT) && info->si_code == SI_KERNEL) held_signal = number;
+    ticks_held = held_signal ? ticks_held + 1 : 0;
+    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) suspended = 1;
+    if (number == SIGCONT) suspended = 0;
     ticked = 1;
 }
+
+/* Whether the terminal has stopped our group, as with Ctrl-Z. Its end comes from outside the run. */
+bool watchdog_suspended(void) { return suspended; }
 
 /* The terminal's signals reach the whole foreground group. The supervisor survives them, to pass the
  * turn to the processes that got them too, and ends when its client does. */
 void watchdog_start(void) {
     static const int numbers[] = {SIGALRM, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGCONT, SIGWINCH, SIGPIPE,
-                                  SIGUSR1, SIGUSR2};
-    struct sigaction action = {.sa_handler = note_tick}; /* without SA_RESTART, so that it ends our waits */
+                                  SIGUSR1, SIGUSR2, SIGTSTP, SIGTTIN, SIGTTOU};
+    struct sigaction action = {.sa_sigaction = note_tick, .sa_flags = SA_SIGINFO}; /* no SA_RESTART: it ends our waits */
     for (size_t i = 0; i < COUNT(numbers); i++) sigaction(numbers[i], &action, NULL);
     signal(SIGCHLD, SIG_DFL);
     sigset_t none;
@@ -34,7 +41,25 @@ void watchdog_enable(bool on) {
     kept.it_interval.tv_usec = TICK_MICROSECONDS;
 }
 
+static bool shares_our_terminal(Process *p) { return p->tree->foreground && getpgid(p->pid) == getpgrp(); }
+
+/* Ctrl-C is held back until all are blocked, or for two ticks. In real life it nearly always finds a
+ * polling script asleep. Here it would often find its child just ending, and then bash ignores it. */
+bool watchdog_holds_back(Process *p, int number) { return number == held_signal && shares_our_terminal(p); }
+
+/* Returns whether there was one to release. */
+bool watchdog_release_signal(void) {
+    int number = held_signal;
+    if (!number) return false;
+    held_signal = ticks_held = 0;
+    Process *p;
+    TAILQ_FOREACH(p, &world.processes, link)
+        if (shares_our_terminal(p)) kill(p->pid, number);
+    return true;
+}
+
 static void on_every_tick(void) {
+    if (ticks_held > 2) watchdog_release_signal();
     if (client_is_gone()) shut_down(0);
     cpu_rebalance();
 }

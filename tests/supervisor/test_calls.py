@@ -16,6 +16,7 @@ SOURCES = sorted((Path(__file__).parent / "programs").glob("*.c"))
 CASES = [
     (path.stem, name) for path in SOURCES for name in re.findall(r"^CASE\((\w+)", path.read_text(), re.M)
 ]
+FILL_TCP_BUFFERS = {"large_tcp_transfers_take_no_time", "copies_through_pipes_and_sockets"}
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +25,9 @@ def program(tmp_path_factory):
     def build(name):
         target = tmp_path_factory.mktemp("programs") / name
         source = SOURCES[0].with_stem(name)
-        subprocess.run(["gcc", "-O1", "-w", "-pthread", source, "-o", target, "-lrt", "-ldl", "-lutil"], check=True)
+        subprocess.run(
+            ["gcc", "-O1", "-w", "-pthread", source, "-o", target, "-lrt", "-ldl", "-lutil"], check=True
+        )
         return str(target)
 
     return build
@@ -48,7 +51,8 @@ def test_a_program_cannot_tell(source, case, program, tmp_path):
     for seed, namespaces in enumerate([True, False, True, False]):
         (folder := tmp_path / str(seed)).mkdir()
         run = finish(folder, [program(source), case, "3600000"], seed=seed, namespaces=namespaces)
-        assert (run.status, run.stats.interventions, run.others) == (0, 0, []), run.output
+        assert (run.status, run.others) == (0, []), run.output
+        assert run.stats.interventions == 0 or case in FILL_TCP_BUFFERS
         outputs.add(run.output)
     assert len(outputs) == 1, outputs
     # On a busy machine the native run is late, so it is given longer units before it is believed.

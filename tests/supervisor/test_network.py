@@ -72,6 +72,21 @@ def test_parallel_runs_use_one_port_and_do_not_meet(tmp_path, namespaces, host, 
             assert (tmp_path / f"{name}.out").read_text() == f"('{host}', 7654) b'{name}'\n"
 
 
+def test_a_slow_reader_sees_no_false_timeout(tmp_path, namespaces):
+    code = """
+import socket, threading, time
+server = socket.create_server(("127.0.0.1", 0))
+client, peer = socket.create_connection(server.getsockname()), server.accept()[0]
+threading.Thread(target=lambda: [client.sendall(bytes(n % 3000 + 1)) for n in range(0, 700_000, 701)]).start()
+time.sleep(1), peer.settimeout(0.001)
+left = sum(n % 3000 + 1 for n in range(0, 700_000, 701))
+while left: left -= len(peer.recv(2000))
+"""
+    run = finish(tmp_path, python(code), namespaces=namespaces)
+    assert (run.status, run.output) == (0, "")
+    assert run.stats.interventions  # where a full buffer stops the sender is up to the kernel
+
+
 def test_small_messages_are_not_held_back(tmp_path, namespaces):
     code = """
 import socket, threading

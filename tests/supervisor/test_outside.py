@@ -68,6 +68,16 @@ def test_a_terminal_and_ctrl_c(namespaces, waiting):
             os.close(theirs)
 
 
+def test_a_run_that_is_suspended_from_outside_waits_to_be_continued(namespaces):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(caller("echo ready; cat", namespaces), process_group=0, **pipes) as process:
+        assert process.stdout.readline() == "ready\n"
+        os.killpg(process.pid, signal.SIGTSTP)
+        time.sleep(0.3)
+        os.killpg(process.pid, signal.SIGCONT)
+        assert process.communicate("a\n", timeout=30)[0] == "a\nstatus 0\n"
+
+
 @pytest.mark.parametrize("doing", ["cat", "while :; do sleep 1; done", "while :; do :; done"])
 def test_nothing_outlives_a_caller_that_is_killed(namespaces, doing):
     line = f"setsid sleep infinity & trap '' TERM HUP; sleep 1; echo ready; {doing}"
