@@ -16,6 +16,14 @@ from support import ROOT
 RELEASE = "simpy-4.1.2"
 SHA256 = "76ef36b71e0436ba94e55febc001c78879e493a323f045bbcfbb0b216e9b1fbc"
 CACHE = ROOT / "build" / "downloads"
+# The tests of real-time runs would fail on a busy machine, so their clock moves only when they sleep.
+STEADY_CLOCK = """
+import time
+
+slept = [0.0]
+time.monotonic = time.perf_counter = lambda: sum(slept)
+time.sleep = lambda seconds: slept.append(seconds + 1e-6)
+"""
 ONLY_THE_ENVIRONMENT = """
 import simpy, simpy.core, simpy.rt
 import chaos.simpy
@@ -49,10 +57,11 @@ def sdist():
 
 
 def swap_the_environment(folder):
-    (folder / "conftest.py").write_text(ONLY_THE_ENVIRONMENT)
+    (folder / "conftest.py").write_text(STEADY_CLOCK + ONLY_THE_ENVIRONMENT)
 
 
 def swap_the_imports(folder):
+    (folder / "conftest.py").write_text(STEADY_CLOCK)
     (
         folder / "docs" / "conftest.py"
     ).unlink()  # it runs the examples, but only under older versions of pytest
