@@ -29,13 +29,9 @@ class Kind:
     summary: ClassVar[str]
     item_noun: ClassVar[str] = "item"
     resource_noun: ClassVar[str] = "resource"
-    caller_noun: ClassVar[str | None] = (
-        None  # who is told of a failure, in a story; by default, the kind's name
-    )
+    caller_noun: ClassVar[str | None] = None  # who is told of a failure in a story; by default, the kind
     wide_items: ClassVar[bool] = False  # whether an item may hold several resources at once
-    keeps_transcript: ClassVar[bool] = (
-        False  # its notes in a trace tell the whole run, and are shown in order
-    )
+    keeps_transcript: ClassVar[bool] = False  # whether its notes tell the whole run, to be shown in order
     settings: ClassVar[tuple[Setting, ...]] = ()
     sites: ClassVar[tuple[SiteSpec, ...]] = ()
     metrics: ClassVar[Metrics] = {}  # besides the common ones

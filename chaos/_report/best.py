@@ -1,7 +1,7 @@
 """The best point of a sweep: for each variant, the values at which a metric is as good as it gets."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from chaos._campaign.search_results import Point, SweepResults
 from chaos._campaign.sweeping.estimates import mean_of
@@ -24,10 +24,10 @@ class Best(NamedTuple):
 
 def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
     """For each shown metric that has a better direction, and each variant in which the best stands out."""
-    holding: dict[str, list[Point]] = {}
+    holding: dict[tuple[str, str], list[Point]] = {}
     for point in result.points if not result.breaking_points else ():
         if verdict(point.variant).tone == "pass":
-            holding.setdefault(point.variant.name, []).append(point)
+            holding.setdefault((point.variant.name, place_text(_split(point)[0])), []).append(point)
     found = []
     for metric in comparison.shown():
         if better := comparison.declared(metric).better:
@@ -39,6 +39,19 @@ def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
                 if 0 < len(leaders := _leaders(fair, metric, better)) < len(fair):
                     found.append(Best(metric, leaders[0], leaders[1:]))
     return found
+
+
+def _split(point: Point) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The point's circumstances and its choices.
+
+    Nobody chooses their faults or their workload. So a best point is sought for each value of those, unless
+    nothing else is varied.
+    """
+    given = {
+        key: value for key, value in point.values.items() if key.lower().startswith(("faults.", "workload."))
+    }
+    chosen = {key: value for key, value in point.values.items() if key not in given}
+    return (given, chosen) if chosen else ({}, given)
 
 
 def _leaders(points: Sequence[Point], metric: str, better: str) -> list[Point]:
@@ -67,10 +80,12 @@ def sentences(bests: Sequence[Best], comparison: Comparison) -> Iterator[str]:
     for metric, point, rivals in (best for best in bests if best.metric == lead):
         extreme = "lowest" if comparison.declared(metric).better == "lower" else "highest"
         whose = "" if point.variant.name == "default" else f" of {point.variant.name}"
+        given, chosen = _split(point)
+        whose += f", given {place_text(given)}" if given else ""
         text = (
             f"{extreme} {comparison.label(metric)}{whose}: {comparison.text(metric, point.metrics[metric])}"
         )
-        text += f", at {place_text(point.values)}"
+        text += f", at {place_text(chosen)}"
         if len(rivals) > _MOST_RIVALS:
             text += f"; {len(rivals):,} other points are not clearly worse"
         elif rivals:
@@ -79,5 +94,5 @@ def sentences(bests: Sequence[Best], comparison: Comparison) -> Iterator[str]:
 
 
 def _values(point: Point) -> str:
-    values = ", ".join(map(value_text, point.values.values()))
-    return f"({values})" if len(point.values) > 1 else values
+    values = list(map(value_text, _split(point)[1].values()))
+    return f"({', '.join(values)})" if len(values) > 1 else values[0]

@@ -24,7 +24,7 @@ def share_text(estimate: Estimate | None, signed: bool = False) -> str:
 
     if estimate is None:
         return "-"
-    if estimate.low is None or estimate.high is None or estimate.low == estimate.high:
+    if estimate.low is None or estimate.high is None or estimate.count < 2:
         return spelt(estimate.mean)
     return f"{spelt(estimate.mean)} ({spelt(estimate.low)} to {spelt(estimate.high)})"
 

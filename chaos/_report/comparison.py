@@ -29,6 +29,11 @@ def percent(share: float) -> str:
     return f"{share:,.0%}" if "e+" in text else f"{text}%"
 
 
+def tenths(share: float) -> str:
+    """A share for a column of shares, in which all have one decimal."""
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
 class Comparison:
     """The metrics of some variants, as the kinds declared them."""
 
@@ -99,11 +104,7 @@ class Comparison:
         if found is None:
             return "-"
         half = found.high - found.mean if found.high is not None else 0
-        digits = (
-            max(1 - math.floor(math.log10(half)), 0)
-            if 0 < half < math.inf and not self.is_time(name)
-            else None
-        )
+        digits = 1 - math.floor(math.log10(half)) if 0 < half < math.inf and not self.is_time(name) else None
         return self.value(name, found.mean if digits is None else round(found.mean, digits))
 
     def change(self, name: str, found: Estimate | None) -> str:

@@ -67,6 +67,9 @@ def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str
         yield f"as {values['outages'].name} records"
     if values["announced"]:
         yield "announced"
+    for key in ("repair", "paths"):
+        if key in table:
+            yield f"{key} = {value_text(table[key])}"
     if isinstance(window := values["during"], dict):
         yield f"for {format_duration(window['lasts'])} after each {window['after']} succeeds"
     elif window:

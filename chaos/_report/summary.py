@@ -1,5 +1,6 @@
 """What every format says of a result: the verdict in words, how each check fared, and the evidence."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -105,6 +106,14 @@ def checks_of(variants: Iterable[VariantResult]) -> list[str]:
 def broken_checks(variant: VariantResult) -> list[str]:
     violated = {check for run in variant.runs for check in run.violated}
     return [check for check in checks_of([variant]) if check in violated]
+
+
+def first_evidence(variant: VariantResult) -> str:
+    """The opening of one piece of evidence, which says at a glance how the variant breaks."""
+    for check in [*variant.expect, *broken_checks(variant)]:
+        if run := next((run for run in variant.runs if check in run.violated), None):
+            return textwrap.shorten(piece(run, check)[0], 170, placeholder=" ...")
+    return variant.reason or ""
 
 
 def notes_of(variants: Iterable[VariantResult]) -> list[str]:

@@ -25,7 +25,7 @@ def render(results: SweepResults) -> Iterator[str]:
     yield ""
     yield from _grid(results, comparison, bests)
     if bests:
-        yield dim("  <: the variant's best, among its points that hold")
+        yield dim("  <: the best choice for this metric, among the points that hold")
         yield ""
         for sentence in best.sentences(bests, comparison):
             yield from wrapped(sentence, "  ", "    ")

@@ -7,7 +7,7 @@ import click
 from chaos._campaign.results import Results, ScenarioResult, VariantResult
 from chaos._campaign.search_results import Estimate
 from chaos._report import summary
-from chaos._report.comparison import Comparison, estimate, percent
+from chaos._report.comparison import Comparison, estimate, tenths
 from chaos._report.text import COLOURS, bold, dim, fitted, harmless, wrapped
 
 _IN_FULL_UP_TO = 5  # scenarios; with more, those that pass get a line for each variant
@@ -92,7 +92,7 @@ def _side_by_side(comparison: Comparison) -> Iterator[str]:
 
 
 def _parts(comparison: Comparison, whole: str, parts: Sequence[str]) -> list[str]:
-    rows = [[harmless(one.name), *map(percent, comparison.shares(one, parts))] for one in comparison.variants]
+    rows = [[harmless(one.name), *map(tenths, comparison.shares(one, parts))] for one in comparison.variants]
     return fitted([whole, *map(comparison.part_label, parts)], rows, right=range(1, len(parts) + 1))
 
 

@@ -48,7 +48,7 @@ class Trace:
         self.is_whole = log.count == len(self.rows)
         self.end_ns = self.outcome.end_ns if self.is_whole else int(self.rows["time_ns"][-1])
         declared = {site.name: site for site in variant.plan.sites}
-        self.sites = [declared.get(name) or SiteSpec(name, "") for name in self.outcome.crossings]
+        self.sites = [declared.get(name) or SiteSpec(name, "", effects=()) for name in self.outcome.crossings]
         self.faults: tuple[FaultPlan, ...] = variant.plan.faults
 
     def text(self, index: int) -> str:

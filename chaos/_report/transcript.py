@@ -33,19 +33,13 @@ def lines(trace: Trace, most: int | None) -> list[Line]:
     entries = _entries(trace)
     if most is None:
         return [Line(format_duration(one.time_ns), one.text) for one in entries]
-    entries = _without_repeats(entries)
+    entries = _without_repeats(list(map(_shortened, entries)))
     told, last = [], -1
     for index in _telling(entries, most):
         if index > last + 1:
             told.append(Line("", f"({some(index - last - 1, 'line')} left out)"))
-        text, last = entries[index].text, index
-        is_long = len(text) > _LONGEST and entries[index].fault < 0
-        told.append(
-            Line(
-                format_duration(entries[index].time_ns),
-                text[: _LONGEST - 50] + " ... " + text[-45:] if is_long else text,
-            )
-        )
+        entry, last = entries[index], index
+        told.append(Line(format_duration(entry.time_ns), entry.text))
     return told
 
 
@@ -58,6 +52,14 @@ def _entries(trace: Trace) -> list[_Entry]:
             fault = row.detail if row.what == What.HIT else len(trace.faults)
             entries.append(_Entry(row.place, row.time_ns, sentence(trace, step, follow=False), fault))
     return sorted(entries)
+
+
+def _shortened(entry: _Entry) -> _Entry:
+    """Without the padding of a command's columns, and without the middle of a long line."""
+    text = entry.text if entry.text.startswith(OUTPUT) else re.sub(" +", " ", entry.text)
+    if len(text) > _LONGEST and entry.fault < 0:
+        text = f"{text[: _LONGEST // 2]} ... {text[-_LONGEST // 2 :]}"
+    return entry._replace(text=text)
 
 
 def _without_repeats(entries: list[_Entry]) -> list[_Entry]:

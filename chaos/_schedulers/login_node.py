@@ -132,6 +132,7 @@ class LoginNode(Host, ClusterBridge):
     def on_job_start(self, job: int, places: dict[int, int], script_in_ns: int | None) -> None:
         started = self.queue.jobs[job]
         self.queue.started(started, dict(sorted(places.items())))
+        self.tell(started, f"starts on {node_name(min(places))}{' and others' * (len(places) > 1)}")
         if script_in_ns is not None:
             self.call_at(self.now_ns + script_in_ns, partial(self._begin_work, started, started.spell))
 

@@ -72,7 +72,7 @@ def test_variants_are_compared_in_declared_units():
     results = Results(verdict="pass", scenarios=[ScenarioResult(name="s", verdict="pass", variants=variants)])
     words = " ".join(re.sub("\x1b.*?m", "", " ".join(terminal.render(results))).split())
     assert "a holds 2 ±13 50% b holds 1 25%" in words  # Student's t for two seeds is 12.7
-    assert "hours useful idle a 75% 25% b 37.5% 62.5%" in words
+    assert "hours useful idle a 75.0% 25.0% b 37.5% 62.5%" in words
     widths = re.findall(r'<span style="width: ([0-9.]+)%; background', page(results, may_run_code=False))
     assert widths == ["37.5", "12.5", "37.5", "62.5"]
 
@@ -110,15 +110,16 @@ def test_two_keys_give_overlaid_curves_and_a_heat_map(tmp_path):
     varied = ["--vary", "system.processors=1,2,5", "--vary", "workload.duration=10s,20s"]
     path = saved(tmp_path, SMALL.replace("items = [3]", "items = [0]"))
     called = call("sweep", path, "--variant", "retried", *varied, "--html", tmp_path / "s.html")
-    assert re.search("lowest makespan of retried: .*processors = 5, workload.duration = 10s", called.words)
+    assert re.search("of retried, given workload.duration = 20s: [^:]*at system.processors = 5", called.words)
     text = (tmp_path / "s.html").read_text("utf-8")
     (figure,) = json.loads(re.search(r'id="figures">(.*?)</script>', text)[1])
     assert [(one["name"], one["x"]) for one in figure["data"]] == [
         ("duration = 10s", [1, 2, 5]),
         ("best", [5]),
         ("duration = 20s", [1, 2, 5]),
+        ("best", [5]),
     ]
-    assert (text.count('style="background: rgba(0, 114, 178'), text.count('<td class="best"')) == (6, 1)
+    assert (text.count('style="background: rgba(0, 114, 178'), text.count('<td class="best"')) == (6, 2)
 
 
 @pytest.mark.parametrize("columns", [60, 80])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from chaos._campaign.results import VariantResult
-from chaos._report.comparison import Comparison, estimate, mean, percent
+from chaos._report.comparison import Comparison, estimate, mean, tenths
 from chaos._report.html.figures import PALETTE
 
 # The first part is the wanted one, such as useful hours. Each has a colour, and one for text upon it.
@@ -81,7 +81,7 @@ def stacks(comparison: Comparison, parts: Sequence[str]) -> list[tuple[list[Segm
         return Segment(
             comparison.part_label(part),
             comparison.text(part, estimate(variant, part)),
-            percent(amount / (total or 1)),
+            tenths(amount / (total or 1)),
             round(100 * amount / (max(totals) or 1), 3),
             *_PART_COLOURS[every.index(part) % len(_PART_COLOURS)],
         )

@@ -5,7 +5,17 @@ from numpy.typing import NDArray
 
 from chaos._core.clock import Ending
 from chaos._core.ledger import Claim, ItemState, What
-from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, layout, numbers, unit_for
+from chaos._report.html.figures import (
+    AXIS,
+    PALETTE,
+    PLAIN_NUMBERS,
+    Figure,
+    Unit,
+    label,
+    layout,
+    numbers,
+    unit_for,
+)
 from chaos._report.html.timeline import Timeline
 from chaos._report.trace import Trace
 from chaos._units import format_duration
@@ -39,6 +49,8 @@ def course(trace: Trace, axis_ns: float, budget: int) -> tuple[Figure, str]:
             **AXIS,
             "domain": domains[1],
             "fixedrange": True,
+            **PLAIN_NUMBERS,
+            **({"dtick": 1} if trace.outcome.ledger.items < 6 else {}),
             "title": {"text": label(f"{trace.outcome.item_noun}s")},
         },
         "yaxis2": {

@@ -22,7 +22,8 @@ PALETTE = {
     "lost": "#6b7280",
     "fault": "#111827",
 }
-SERIES = ("#0072b2", "#d55e00", "#111827", "#cc79a7", "#56b4e9", "#e69f00", "#009e73")
+# The colour of failure comes last, so that it does not make a variant look like the bad one.
+SERIES = ("#0072b2", "#111827", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#d55e00")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "pentagon")
 AXIS = {"gridcolor": "#eef0f3", "linecolor": "#c5cad3", "showline": True, "zeroline": False}
 PLAIN_NUMBERS = {"exponentformat": "none", "separatethousands": True}  # Plotly would write 0.0005 as 500µ

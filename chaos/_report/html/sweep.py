@@ -68,7 +68,8 @@ class _Page:
         shown = comparison.shown()
         varying = [name for name in shown if comparison.differs(name)][:_MOST_METRICS]
         any_broken = any(map(summary.broken_checks, comparison.variants))
-        charted = [*[_HOLDING] * any_broken, *varying]
+        has_seeds = any(len(variant.runs) > 1 for variant in comparison.variants)
+        charted = [*[_HOLDING] * (any_broken and has_seeds), *varying]
         first_broken: dict[str, Point] = {}
         for point in result.points:
             if point.variant.verdict != "pass":
@@ -83,6 +84,7 @@ class _Page:
             "shown": shown,
             "constant": [name for name in shown if not comparison.differs(name) and result.points],
             "findings": list(best.sentences(self.bests, comparison)),
+            "has_seeds": has_seeds,
             "has_best": bool(self.bests),
             "charts": [chart for metric in charted for chart in self.charts(metric)],
             "heat_maps": [one for metric in varying for one in self.heat_maps(metric)],
@@ -125,6 +127,7 @@ class _Page:
         def cell(point: Point) -> HeatCell:
             found = point.metrics.get(metric)
             depth = round((found.mean - least) / span, 2) if found and span else 0
+            depth = 1 - depth if found and self.comparison.declared(metric).better == "lower" else depth
             return HeatCell(point, self.comparison.centre(metric, found), depth, self.is_best(metric, point))
 
         return [
@@ -163,6 +166,8 @@ class _Page:
             for point in one.points.values()
             if (found := _estimate(point, metric))
         ]
+        if not any(one.metric == metric for one in self.bests):  # around a best point, the detail matters
+            y_axis["rangemode"] = "tozero"
         if metric == _HOLDING:
             y_axis |= {"tickformat": ".0%", "range": [-0.04, 1.04]}
         elif self.comparison.is_share(metric):
@@ -300,7 +305,9 @@ class _Places:
     def axis(self) -> Figure:
         """The ticks are the values as they were typed, as many as have room."""
         ticks = sorted((place, text) for text, place in self.by_text.items())
-        is_log = self.is_ordered and ticks[0][0] > 0 and ticks[-1][0] >= 50 * ticks[0][0]
+        is_log = (
+            self.is_ordered and ticks[0][0] > 0 and ticks[-1][0] >= 10 * ticks[0][0] and _thins_out(ticks)
+        )
         scale = math.log if is_log else float
         kept, room = ticks[:1], (scale(ticks[-1][0]) - scale(ticks[0][0])) / 11
         for tick in ticks[1:]:
@@ -313,6 +320,11 @@ class _Places:
             "ticktext": [label(text[:24]) for _, text in kept],
             "automargin": True,
         }
+
+
+def _thins_out(ticks: Sequence[tuple[float, str]]) -> bool:
+    """Whether the values grow apart, as 1, 3, 10 and 30 do, and so suit a logarithmic axis."""
+    return ticks[len(ticks) // 2][0] < 0.4 * ticks[-1][0]
 
 
 def _estimate(point: Point, metric: str) -> Estimate | None:

@@ -4,8 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from chaos._checks.base import quoted, subject
-from chaos._core.draws import Shape
-from chaos._engine.plan import Plan
 from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, numbers
 from chaos._report.steps import Row
 from chaos._report.trace import (
@@ -39,12 +37,20 @@ class Timeline:
     def __init__(self, trace: Trace, unit: Unit, budget: int) -> None:
         self.trace, self.unit, self.budget = trace, unit, budget
         spans = trace.spans()
+        # What is called off at a site where no fault can strike, as a workflow's command is, has just ended.
+        is_safe = np.array([not site.effects for site in trace.sites], bool)
+        spans.fate[(spans.fate == STOPPED) & is_safe[spans.began["site"]]] = SUCCEEDED
         took_time, is_view = spans.end_ns > spans.began["time_ns"], spans.began["detail"] == WATCHED
         self.spans = spans.where((spans.fate == FAILED) | ~is_view & (took_time | (spans.fate != SUCCEEDED)))
         self.outages = trace.outages()
         resources, sites = self.spans.began["resource"], self.spans.began["site"]
-        self.sites = np.unique(sites[resources < 0])
         gone = np.array([outage[0] for outage in self.outages], np.int64)
+        # A trace names only the first node of a job, so drawing wide jobs there would show the rest as idle.
+        self.has_wide_jobs = _has_wide_jobs(trace)
+        if self.has_wide_jobs:
+            resources = np.full_like(resources, -1)
+            self.spans.ended_on[~np.isin(self.spans.ended_on, gone) | (self.spans.fate == SUCCEEDED)] = -1
+        self.sites = np.unique(sites[resources < 0])
         used = np.concatenate([resources, self.spans.ended_on, gone])
         self.resources = np.unique(used[used >= 0])
         self.per_lane = max(-(-len(self.resources) // _MOST_LANES), 1)
@@ -54,7 +60,7 @@ class Timeline:
         self.lanes = np.where(
             resources >= 0, self.lane_of(resources), self.resource_lanes + np.searchsorted(self.sites, sites)
         )
-        self.is_binned = len(self.lanes) > budget or self.per_lane > 1
+        self.is_binned = len(self.lanes) > budget or (self.per_lane > 1 and not self.has_wide_jobs)
         self.height = 16 * max(min(self.resource_lanes, _MOST_LABELS) + len(self.sites), 2)
 
     def lane_of(self, resources: NDArray[np.int32]) -> NDArray[np.intp]:
@@ -72,6 +78,8 @@ class Timeline:
             self.trace.outcome.resource_name(int(self.resources[lane * self.per_lane])) for lane in lanes
         ]
         names = [name.partition(" (")[0] for name in names]  # without a source's parameters
+        noun = f"{self.trace.outcome.resource_noun} "  # which a name such as node001 can do without
+        names = [name if name.removeprefix(noun).isdigit() else name.removeprefix(noun) for name in names]
         names += [self.trace.sites[site].name for site in self.sites]
         lanes += range(self.resource_lanes, self.resource_lanes + len(self.sites))
         return {
@@ -95,10 +103,8 @@ class Timeline:
             parts.append(f"A lane holds {self.per_lane:,} {noun}s.")
         if (troubled := int((self.spans.fate != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
             parts.append(f"Of the {troubled:,} that did not succeed, a sample is marked.")
-        if self.trace.kind.wide_items and _has_sizes(self.trace.variant.plan):
-            parts.append(
-                f"A job is shown on the first of its {noun}s, and a crash on the {noun} that crashed."
-            )
+        if self.has_wide_jobs:
+            parts.append(f"Jobs span several {noun}s and share a lane; a {noun} has one if it went down.")
         if not self.trace.is_whole:
             parts.append(f"The trace was full at {format_duration(self.trace.end_ns)}; the lanes stop there.")
         return " ".join(parts)
@@ -215,7 +221,9 @@ class Timeline:
             "y": numbers(self.middle(edges - 0.5)),
             "z": (busy.round(2) + 0.0).tolist(),
             "zmin": 0,
-            "zmax": max(float(busy[: self.resource_lanes or count].max()), 0.01),
+            "zmax": max(
+                float(busy[: count if self.has_wide_jobs else self.resource_lanes or count].max()), 0.01
+            ),
             "ygap": 2 if self.resource_lanes <= 24 else 0,
             "colorscale": [[0, "white"], [1, PALETTE["succeeded"]]],
             "showscale": False,
@@ -237,12 +245,10 @@ def mean_running(
     return changes.reshape(count, bins + 2).cumsum(axis=1)[:, :bins]
 
 
-def _has_sizes(plan: Plan) -> bool:
-    return (
-        plan.recipe["size"] != (Shape.CONSTANT, 1, 0)
-        if plan.workload is None
-        else plan.workload.size is not None
-    )
+def _has_wide_jobs(trace: Trace) -> bool:
+    workload = trace.outcome.workload
+    sizes = workload.size if workload is not None and trace.kind.wide_items else None
+    return sizes is not None and sizes.max() > trace.variant.plan.settings.get("node_size", 1)
 
 
 def _sample(places: NDArray[np.intp], most: int) -> NDArray[np.intp]:
