@@ -44,7 +44,9 @@ def _fault(trace: Trace, fault: FaultPlan) -> str:
 
 
 def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str]:
-    if values["rate"] < 1:
+    if not values["rate"]:
+        yield "turned off"
+    elif values["rate"] < 1:
         yield f"for {values['rate'] * 100:g}% of {nouns[values['per']]}s"
     lists = {
         "items": f"for {nouns['item']}",

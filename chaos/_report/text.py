@@ -1,6 +1,6 @@
 """Plain text for the terminal: users' text made harmless, tables, and commands to paste.
 
-Tables are not drawn by rich, since importing it would add about a third to the time of a small run.
+Tables are not drawn by rich, whose import would slow the start of every command.
 """
 
 import re

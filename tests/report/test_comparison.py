@@ -109,7 +109,17 @@ def test_the_best_point_holds_does_all_the_work_and_stands_out():
 def test_two_keys_give_overlaid_curves_and_a_heat_map(tmp_path):
     varied = ["--vary", "system.processors=1,2,5", "--vary", "workload.duration=10s,20s"]
     path = saved(tmp_path, SMALL.replace("items = [3]", "items = [0]"))
-    called = call("sweep", path, "--variant", "retried", *varied, "--html", tmp_path / "s.html")
+    called = call(
+        "sweep",
+        path,
+        "--variant",
+        "retried",
+        "--set",
+        'show=["makespan_s"]',
+        *varied,
+        "--html",
+        tmp_path / "s.html",
+    )
     assert re.search("of retried, given workload.duration = 20s: [^:]*at system.processors = 5", called.words)
     text = (tmp_path / "s.html").read_text("utf-8")
     (figure,) = json.loads(re.search(r'id="figures">(.*?)</script>', text)[1])

@@ -1,5 +1,7 @@
 """A workflow's story: commands, jobs, faults and output in order."""
 
+import re
+
 import pytest
 from terminal import call, saved
 from workflows import needs_supervisor
@@ -34,4 +36,4 @@ def test_all_is_told_in_order_and_polling_is_counted(tmp_path, options, polls):
     ):
         assert phrase in rest
         rest = rest.partition(phrase)[2]
-    assert told.partition("broken")[0].count(" waiting") == polls
+    assert len(re.findall(r"\| [0-9:]+ waiting", told.partition("broken")[0])) == polls

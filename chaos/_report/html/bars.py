@@ -17,6 +17,7 @@ _PART_COLOURS = (
     ("#dfe3e8", "#1f2937"),
     ("#56b4e9", "#1f2937"),
 )
+_MOST_COLUMNS = 6
 _FATES = ("succeeded", "failed", "skipped", "lost")
 
 
@@ -30,10 +31,19 @@ class Gauge(NamedTuple):
     high: float = 0
 
 
-def rows(comparison: Comparison) -> list[tuple[VariantResult, list[Gauge]]]:
-    """Each variant, with a gauge for each metric that is shown."""
-    columns = [_gauges(comparison, name) for name in comparison.shown()]
-    return [(variant, list(gauges)) for variant, *gauges in zip(comparison.variants, *columns, strict=True)]
+def tables(comparison: Comparison) -> list[tuple[list[str], list[tuple[VariantResult, list[Gauge]]]]]:
+    """The metrics, a few to a table so that each fits the page, with each variant's gauges.
+
+    The parts of a whole are left to the stacked bars.
+    """
+    stacked = {part for parts in comparison.wholes().values() for part in parts}
+    shown = [name for name in comparison.shown() if name not in stacked]
+    groups = [shown[start : start + _MOST_COLUMNS] for start in range(0, len(shown) or 1, _MOST_COLUMNS)]
+    tables = []
+    for names in groups:
+        rows = zip(comparison.variants, *(_gauges(comparison, name) for name in names), strict=True)
+        tables.append((names, [(variant, list(gauges)) for variant, *gauges in rows]))
+    return tables
 
 
 def _gauges(comparison: Comparison, name: str) -> list[Gauge]:

@@ -48,7 +48,7 @@ def _cell(coverage: Coverage, beat_a_policy: bool) -> Cell:
             "broken" if beat_a_policy else "expected", f"broke {coverage.failed:,} of {coverage.fired:,}"
         )
     if coverage.fired:
-        return Cell("held", f"held in {coverage.fired:,}")
+        return Cell("held", f"broke 0 of {coverage.fired:,}")
     return Cell("unjudged", "never struck" if coverage.tried else "not tried")
 
 

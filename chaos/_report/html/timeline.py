@@ -104,7 +104,7 @@ class Timeline:
         if (troubled := int((self.spans.fate != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
             parts.append(f"Of the {troubled:,} that did not succeed, a sample is marked.")
         if self.has_wide_jobs:
-            parts.append(f"Jobs span several {noun}s and share a lane; a {noun} has one if it went down.")
+            parts.append(f"Jobs span several {noun}s, so they share one lane. Each {noun} shown went down.")
         if not self.trace.is_whole:
             parts.append(f"The trace was full at {format_duration(self.trace.end_ns)}; the lanes stop there.")
         return " ".join(parts)
