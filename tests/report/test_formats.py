@@ -47,8 +47,8 @@ def test_markdown(outputs, escaped, name):
     assert escaped in page.text
     assert "FAIL" in page.text
     assert not {"img", "b", "script", "a", "em"} & set(page.tags)
-    if name == "run":  # a header and two variants, each with a verdict and two metrics
-        assert (page.tags.count("th"), page.tags.count("td")) == (4, 8)
+    if name == "run":  # a header and two variants, each with a verdict and its metrics
+        assert page.tags.count("td") == 2 * page.tags.count("th") >= 8 and "makespan" in page.text
         assert page.text.count(f"\n{escaped}\nbroke on 2 of 2 seeds") == 1
 
 
