@@ -14,6 +14,6 @@ bench: build $(VENV)/.extra-bench
 bench-quick: build $(VENV)/.extra-bench
 	$(BENCH) --quick
 
-# Writes the table of the last `make bench` into the manual.
+# Writes the figures of the last `make bench` into the manual and the README.
 bench-docs: build
-	$(BIN)/python benchmarks/table.py $(LAST_RUN) docs/performance.md
+	$(BIN)/python benchmarks/manual.py $(LAST_RUN) docs/performance.md README.md

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from table import Row, median_row
+from table import Row, median_row, short
 
 
 def cpu_s() -> float:
@@ -95,10 +95,11 @@ class Bench:
         self, work: str, ours: Timing, peer: Timing, floor: float | None = None, goal: float | None = None
     ) -> None:
         """A row: our rate as a multiple of the peer's."""
-        detail = f"{_short(ours.rate)} against {_short(peer.rate)} a second"
+        detail = f"{short(ours.rate)} against {short(peer.rate)} a second"
         if peer.items != ours.items:
-            detail += f"; the peer ran {_short(peer.items)}"
-        self.figure(work, f"rate against {peer.side}", ours.rate / peer.rate, floor, goal, detail=detail)
+            detail += f"; the peer ran {short(peer.items)}"
+        measure, ratio = f"rate against {peer.side}", ours.rate / peer.rate
+        self._show(Row(work, measure, ratio, floor=floor, goal=goal, detail=detail, rate=ours.rate))
 
     def figure(
         self,
@@ -136,10 +137,3 @@ def in_turns(count: int) -> Callable[[Callable[..., None]], Callable[..., None]]
         return repeated
 
     return decorate
-
-
-def _short(number: float) -> str:
-    for scale, suffix in ((1e6, " M"), (1e3, " k")):
-        if number >= scale:
-            return f"{number / scale:.3g}{suffix}"
-    return f"{number:.3g}"

@@ -1,8 +1,7 @@
-"""The table of ratios: shown, read back from a saved run, compared, and written into the manual."""
+"""The table of ratios: shown, read back from a saved run, and compared."""
 
 import json
 import statistics
-import sys
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from importlib import metadata
@@ -12,7 +11,6 @@ from typing import Any, NamedTuple
 SCHEMA = 1
 KEY = "chaos_sim"  # of our part of pytest-benchmark's JSON
 TOLERANCE = 1.25  # a figure that is worse than the saved one by this factor is a regression
-BEGIN, END = "<!-- table: begin -->", "<!-- table: end -->"
 
 
 class Row(NamedTuple):
@@ -26,6 +24,7 @@ class Row(NamedTuple):
     goal: float | None = None
     lower_is_better: bool = False
     detail: str = ""
+    rate: float | None = None  # ours, in items a second, where the figure is a ratio of rates
     turns: Sequence[float] = ()  # the figure in each turn, if there were several; `value` is their median
 
     def reaches(self, target: float) -> bool:
@@ -64,18 +63,22 @@ def median_row(turns: Sequence[Row]) -> Row:
 
 
 def markdown(rows: Sequence[Row], judged: bool = True) -> list[str]:
-    """Padded, so that it reads as well in a terminal."""
     lines = [("Work", "Measure", "Median", "Range in turns", "Floor", "Goal", "Detail")]
     for index, row in enumerate(rows):
         work = "" if index and rows[index - 1].work == row.work else row.work
         result = "not run" if row.value is None else row.result()
         targets = row.target(row.floor, judged), row.target(row.goal, judged)
         lines.append((work, row.measure, result, row.spread(), *targets, row.detail))
+    return padded(lines)
+
+
+def padded(lines: Sequence[Sequence[str]]) -> list[str]:
+    """A Markdown table that reads as well in a terminal. The last column may be too long to pad."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    widths[-1] = 0  # the details are too long to pad
-    padded = [[cell.ljust(width) for cell, width in zip(line, widths, strict=True)] for line in lines]
-    padded.insert(1, ["-" * max(width, 3) for width in widths])
-    return [f"| {' | '.join(line)} |" for line in padded]
+    widths[-1] = 0
+    cells = [[cell.ljust(width) for cell, width in zip(line, widths, strict=True)] for line in lines]
+    cells.insert(1, ["-" * max(width, 3) for width in widths])
+    return [f"| {' | '.join(line)} |" for line in cells]
 
 
 def tally(rows: Sequence[Row]) -> str:
@@ -125,25 +128,8 @@ def regressions(rows: Sequence[Row], earlier: Sequence[Row]) -> tuple[int, list[
     return compared, worse
 
 
-def publish(saved_path: Path, page: Path) -> None:
-    """Replaces what stands between the page's markers."""
-    saved, rows = read(saved_path)
-    if saved[KEY]["quick"] or not saved[KEY]["complete"]:
-        raise ValueError(f"{saved_path} is a quick, partial or failed run; the manual needs a whole one")
-    machine = saved["machine_info"]
-    versions = ", ".join(f"{name} {version}" for name, version in saved[KEY]["versions"].items())
-    caption = [
-        f"Measured by `make bench` on {machine['cpu'].get('brand_raw', machine['machine'])} "
-        f"({machine['cpu']['count']} cores), {machine['system']}, Python {machine['python_version']},",
-        f"{versions}. {tally(rows)}",
-    ]
-    head, rest = page.read_text(encoding="utf-8").split(BEGIN)
-    lines = [head + BEGIN, *caption, "", *markdown(rows), END + rest.split(END)[1]]
-    page.write_text("\n".join(lines), encoding="utf-8")
-
-
-if __name__ == "__main__":
-    try:
-        publish(*map(Path, sys.argv[1:]))
-    except ValueError as error:
-        sys.exit(f"error: {error}")
+def short(number: float) -> str:
+    for scale, suffix in ((1e6, " M"), (1e3, " k")):
+        if number >= scale:
+            return f"{number / scale:.3g}{suffix}"
+    return f"{number:.3g}"

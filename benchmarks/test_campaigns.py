@@ -42,7 +42,7 @@ def flaky_jobs(items):
 
 @pytest.mark.benchmark(timer=time.perf_counter)
 @pytest.mark.skipif(cores() < 2, reason="needs two cores")
-@in_turns(5)
+@in_turns(3)
 def test_two_processes(bench, tmp_path):
     case, seeds = flaky_tests(10_000), bench.size(1200, 20)
     one, two = (bench.time(f"--jobs {jobs}", run_command(case, tmp_path, seeds, jobs)) for jobs in (1, 2))
@@ -58,7 +58,7 @@ def test_two_processes(bench, tmp_path):
 
 
 @pytest.mark.parametrize("case", [flaky_tests(400), flaky_jobs(400)], ids=["runner", "batch"])
-@in_turns(5)
+@in_turns(3)
 def test_many_small_runs(bench, tmp_path, case):
     """The command's CPU time includes its start-up, its workers and writing the JSON result."""
     made, seeds = cases.loaded(case), bench.size(10_000, 200)

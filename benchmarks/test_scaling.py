@@ -5,6 +5,7 @@ import pytest
 from measure import in_turns
 
 NOT_QUADRATIC = 30  # about half way, on a logarithmic scale; it leaves room for outgrowing the caches
+TARGETS = {"processors": (20, 12), "workers": (20, 12)}  # floors and goals, where they are tighter
 SECOND = cases.exponential(1)
 
 
@@ -46,6 +47,10 @@ def under_way(count):
     )
 
 
+def consumers(count):
+    return case("consumers", {"items": 20 * count}, consumers=count, partitions=2 * count, batch=5)
+
+
 def shaped(shape):
     return lambda tasks: case("scheduler", {"items": tasks, "graph": {"shape": shape}}, workers=1000)
 
@@ -58,6 +63,7 @@ CASES = {
     "pilots": ("100,000 pilots", pilots, 100_000),
     "nodes": ("100,000 pipeline nodes", nodes, 100_000),
     "under_way": ("100,000 tests under way", under_way, 100_000),
+    "consumers": ("100,000 consumers", consumers, 100_000),
     "chain": ("a chain of 1 M tasks", shaped("chain"), 1_000_000),
     "fan_out": ("a fan out to 1 M tasks", shaped("fan-out"), 1_000_000),
     "fan_in": ("a fan in from 1 M tasks", shaped("fan-in"), 1_000_000),
@@ -80,7 +86,7 @@ def test_not_quadratic(bench, name):
         work,
         "time against a tenth the size",
         large.seconds / small.seconds,
-        floor=NOT_QUADRATIC,
+        *TARGETS.get(name, (NOT_QUADRATIC,)),
         lower_is_better=True,
         detail=f"{large.seconds * 1e3:,.0f} ms against {small.seconds * 1e3:,.0f} ms",
     )

@@ -15,13 +15,23 @@ from support import SHARED, needs_shared, scenario
 from chaos._campaign.run import run_scenarios
 
 ITEMS = {on_simpy: 50_000, on_heapq: 200_000, on_cimba: 500_000}
+AGAINST_CIMBA = {  # floors and goals
+    "EASY on the KTH log": (2, 3),
+    "runner": (1.2, 3),
+    "pipeline": (2, 3),
+    "a campaign of 400-job runs, one core": (2.5, 4),
+}
+
+
+def faster(bench, work, ours, theirs):
+    bench.faster(work, ours, theirs, *(AGAINST_CIMBA.get(work, ()) if theirs.side == on_cimba.NAME else ()))
 
 
 def compare(bench, work, case_of, model, *arguments, peers=cases.PEERS):
     ours = cases.time_run(bench, case_of(bench.size(1_000_000, 10_000)))
     for peer in peers:
         case = case_of(bench.size(ITEMS[peer], 10_000))
-        bench.faster(work, ours, cases.time_peer(bench, peer, model, case, *arguments))
+        faster(bench, work, ours, cases.time_peer(bench, peer, model, case, *arguments))
     return ours
 
 
@@ -33,7 +43,7 @@ def test_easy_on_kth(bench):
     ours = cases.time_run(bench, case)
     assert ours.answer["mean_wait_s"] == pytest.approx(6834.59, abs=0.005)
     for peer in cases.PEERS:
-        bench.faster("EASY on the KTH log", ours, cases.time_peer(bench, peer, "easy", case, 100))
+        faster(bench, "EASY on the KTH log", ours, cases.time_peer(bench, peer, "easy", case, 100))
 
 
 @pytest.mark.parametrize(("name", "after_s"), [("5 s", 5.0), ("30 days", 30 * 86_400.0)], ids=["near", "far"])
@@ -49,7 +59,7 @@ def test_timeouts(bench, name, after_s):
     assert ours.answer["failed"] == pytest.approx(expected, abs=5 * expected**0.5)
 
 
-@in_turns(3)
+@in_turns(5)
 def test_runner(bench):
     settings = {"max_jobs": 8, "build": 5.0, "submit": 0.1, "poll_every": 10.0}
 
@@ -98,7 +108,7 @@ def test_pool(bench):
     bench.absent("pool", "cimba", "its models cannot print or parse text, and the ratios come as text")
 
 
-@in_turns(3)
+@in_turns(5)
 def test_pipeline(bench):
     settings = {"max_nodes": 100, "provision": 300.0, "transfer_lanes": 8}
 
@@ -137,4 +147,4 @@ def test_small_runs(bench):
     theirs = bench.time("cimba", on_cimba.queues(runs, 400, 8, 1 / (0.9 * 8)), items=runs)
     error = statistics.stdev(waits) * math.sqrt(2 / runs)
     assert theirs.answer["mean_wait_s"] == pytest.approx(statistics.mean(waits), abs=4 * error)
-    bench.faster(work, ours, theirs)
+    faster(bench, work, ours, theirs)

@@ -2,6 +2,7 @@
 
 import json
 
+import manual
 import pytest
 import table
 from table import Row
@@ -11,7 +12,7 @@ SMALLER = Row("graph", "memory", 100.0, "B", floor=160, lower_is_better=True)
 ABSENT = Row("pool", "rate against cimba", None, detail="no text")
 
 
-def saved_run(folder, quick=False, complete=True):
+def saved_run(folder, quick=False, complete=True, more=()):
     machine = {
         "cpu": {"brand_raw": "Z80", "count": 1},
         "machine": "",
@@ -19,7 +20,7 @@ def saved_run(folder, quick=False, complete=True):
         "python_version": "3",
     }
     path = folder / "run.json"
-    ours = table.stored([FASTER, SMALLER, ABSENT], quick, complete)
+    ours = table.stored([FASTER, SMALLER, ABSENT, *more], quick, complete)
     path.write_text(json.dumps({"machine_info": machine, table.KEY: ours}))
     return path
 
@@ -50,11 +51,16 @@ def test_only_a_clear_loss_is_a_regression(tmp_path, rate, memory, flagged):
 
 def test_the_manual_takes_only_a_whole_run(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text(f"before\n{table.BEGIN}\nstale\n{table.END}\nafter\n", encoding="utf-8")
+    parts = "".join(f"<!-- {part}: begin -->\nstale\n<!-- {part}: end -->\n" for part in ("summary", "table"))
+    page.write_text(f"before\n{parts}after\n", encoding="utf-8")
     for flaw in ({"quick": True}, {"complete": False}):
         with pytest.raises(ValueError, match="whole one"):
-            table.publish(saved_run(tmp_path, **flaw), page)
-    table.publish(saved_run(tmp_path), page)
+            manual.publish(saved_run(tmp_path, **flaw), page)
+    with pytest.raises(ValueError, match="no rate against SimPy for 'million-tasks"):
+        manual.publish(saved_run(tmp_path), page)
+    rows = [FASTER._replace(work=work, value=29, rate=2e6) for work in manual.SUMMARY]
+    manual.publish(saved_run(tmp_path, more=rows), page)
     text = page.read_text(encoding="utf-8")
-    assert text.startswith("before\n") and text.endswith(f"{table.END}\nafter\n")
-    assert "stale" not in text and "Z80" in text and "30x, met" in text
+    assert text.startswith("before\n") and text.endswith("<!-- table: end -->\nafter\n")
+    assert "stale" not in text and "Z80" in text and "30x, met" in text and "missed by: million-tasks" in text
+    assert text.count("| 2 M ") == len(manual.SUMMARY)
