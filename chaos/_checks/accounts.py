@@ -1,5 +1,8 @@
 """The checks that set the system's claims beside the kernel's facts."""
 
+from collections.abc import Callable
+from functools import cache
+
 from chaos._checks.base import Baseline, Check, ItemCheck, some
 from chaos._core.ledger import Claim, ItemState
 from chaos._engine.outcome import Outcome
@@ -8,6 +11,21 @@ from chaos._engine.outcome import Outcome
 _CLAIM, _EFFECTS, _ONCE = int(ItemState.CLAIM_MASK), int(ItemState.EFFECT_MASK), int(ItemState.ONE_EFFECT)
 _FLAWED, _STARTED, _DONE = int(ItemState.IS_FLAWED), int(ItemState.IS_STARTED), int(Claim.DONE)
 _EARLY = int(ItemState.WAS_EARLY)
+_LIES: dict[str, Callable[[int], object]] = {
+    "reported as done, with a damaged or missing result": lambda state: (
+        state & _CLAIM == _DONE and state & _FLAWED
+    ),
+    "reported as done, but never done": lambda state: state & (_CLAIM | _EFFECTS | _FLAWED) == _DONE,
+    "reported as done too early": lambda state: state & _EARLY,
+    "really done, but not reported so": lambda state: (
+        state & _CLAIM > _DONE and state & _EFFECTS and not state & _FLAWED
+    ),
+}
+
+
+@cache  # Speed: a campaign asks this of the same few states in every run.
+def _is_honest(state: int) -> bool:
+    return not any(test(state) for test in _LIES.values())
 
 
 def _of_all(count: int, run: Outcome) -> str:
@@ -34,17 +52,7 @@ class Truthful(ItemCheck):
     """what is reported as done was really done, whole; what really succeeded is not reported as failed"""
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
-        lies = {
-            "reported as done, with a damaged or missing result": lambda state: (
-                state & _CLAIM == _DONE and state & _FLAWED
-            ),
-            "reported as done, but never done": lambda state: state & (_CLAIM | _EFFECTS | _FLAWED) == _DONE,
-            "reported as done too early": lambda state: state & _EARLY,
-            "really done, but not reported so": lambda state: (
-                state & _CLAIM > _DONE and state & _EFFECTS and not state & _FLAWED
-            ),
-        }
-        for lie, test in lies.items():
+        for lie, test in () if all(map(_is_honest, run.tally)) else _LIES.items():
             count, first = run.count(test)
             if count:
                 return f"{_of_all(count, run)} {lie}; first: {run.item_name(first)}"

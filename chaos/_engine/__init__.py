@@ -1,6 +1,7 @@
 """What a kind of system is: it declares settings, sites and metrics, and turns a plan into an outcome."""
 
 import importlib
+from functools import cache
 
 from chaos._engine.kind import Kind
 
@@ -19,6 +20,7 @@ KINDS = {
 }
 
 
+@cache
 def kind_named(name: str) -> Kind:
     """Its module is imported only now, so that a run pays for no other kind."""
     kind: Kind = importlib.import_module(KINDS[name]).KIND

@@ -1,6 +1,7 @@
 """Sets a kernel up with a plan's sites, faults and policies."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from chaos._core.calendar import Calendar
@@ -76,10 +77,12 @@ def indices_of(wanted: Sequence[int | str] | None, ids: Ids) -> list[int] | None
 
 
 def _site(spec: SiteSpec, kernel: Kernel) -> Site:
-    traits: dict[str, Any] = {trait: True for trait in _TRAITS if getattr(spec, trait)}
-    return Site(
-        spec.name, runs_on=kernel.sites[spec.runs_on] if spec.runs_on else None, names=spec.names, **traits
-    )
+    return Site(spec.name, runs_on=kernel.sites[spec.runs_on] if spec.runs_on else None, **_traits(spec))
+
+
+@lru_cache(maxsize=1024)  # Speed: every run of a campaign has the same sites.
+def _traits(spec: SiteSpec) -> dict[str, Any]:
+    return {"names": spec.names} | {trait: True for trait in _TRAITS if getattr(spec, trait)}
 
 
 def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:

@@ -118,7 +118,9 @@ class Outcome(msgspec.Struct, kw_only=True):
     def count(self, test: Callable[[int], object]) -> tuple[int, int]:
         """How many items have a state that passes the test, and the first of them (or -1)."""
         found = [entry for state, entry in self.tally.items() if test(state)]
-        return sum(count for count, _ in found), min((first for _, first in found), default=-1)
+        if not found:
+            return 0, -1
+        return sum(count for count, _ in found), min(first for _, first in found)
 
     @property
     def states(self) -> NDArray[np.uint8]:

@@ -39,6 +39,7 @@ class ConsumersKind(Kind):
     summary = "a group that reads partitions and commits positions, like Kafka's or a resumable data loader"
     item_noun = "record"
     resource_noun = "consumer"
+    caller_noun = "consumer"
     settings = (
         Setting(
             "partitions", count(1, _limits.RESOURCES), 8, "or shards; each is read in order by one owner"

@@ -11,6 +11,7 @@ from chaos._settings import Setting, Table, count, tagged
 from chaos._workloads.distributions import RANDOM_BYTES, RANDOM_SIZE, RANDOM_SPAN, Dist
 from chaos._workloads.table import Column, Workload
 
+_ZERO, _ONE = Dist(draws.Shape.CONSTANT, 0), Dist(draws.Shape.CONSTANT, 1)
 GRAPH = tagged(
     "shape",
     "graph shape",
@@ -56,16 +57,13 @@ def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) ->
     def sizes() -> NDArray[np.int32]:
         return np.asarray(column(recipe, seed, "size")).clip(1, largest_size).astype(np.int32)
 
-    def is_always(name: str, value: int) -> bool:
-        return bool(recipe[name] == Dist(draws.Shape.CONSTANT, value))
-
     shape, graph = recipe["graph"]
     offsets, parents = _edges(shape, graph, items, seed) if edge_count(recipe) else (None, None)
     return Workload(
         duration_ns=column(recipe, seed, "duration"),
-        submit_ns=None if is_always("arrival", 0) else column(recipe, seed, "arrival"),
-        size=None if is_always("size", 1) else sizes(),
-        output_bytes=None if is_always("output", 0) else column(recipe, seed, "output"),
+        submit_ns=None if recipe["arrival"] == _ZERO else column(recipe, seed, "arrival"),
+        size=None if recipe["size"] == _ONE else sizes(),
+        output_bytes=None if recipe["output"] == _ZERO else column(recipe, seed, "output"),
         parent_offsets=offsets,
         parents=parents,
     )
