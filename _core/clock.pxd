@@ -28,7 +28,7 @@ cdef enum Priority:
     LATE  # so that a reply on the stroke of its deadline is in time
 
 cdef enum EventKind:
-    WORK_ENDS
+    WORK_ENDS  # 0, the kind that the queue looks ahead for
     REPLY_ARRIVES
     BACKOFF_ENDS
     FAULT_STRIKES

@@ -75,10 +75,16 @@ def column(spec, uint64_t stream, Py_ssize_t count, bint as_gaps=False):
     cdef Table table = Table(sizeof(int64_t), count)
     cdef int64_t* values = <int64_t*>table.data
     cdef Py_ssize_t entity
-    for entity in range(as_gaps, count):
-        values[entity] = sample(&dist, draw(stream, entity, 0, 0))
-        if as_gaps:
-            values[entity] = later(values[entity - 1], values[entity])
+    cdef int64_t time_ns = 0
+    cdef double mean = dist.a
+    if dist.shape == EXPONENTIAL:  # Speed: the commonest shape has a loop of its own.
+        for entity in range(as_gaps, count):
+            values[entity] = whole(mean * exponential(draw(stream, entity, 0, 0)))
+    else:
+        for entity in range(as_gaps, count):
+            values[entity] = sample(&dist, draw(stream, entity, 0, 0))
+    for entity in range(count if as_gaps else 0):
+        values[entity] = time_ns = later(time_ns, values[entity])
     return table
 
 

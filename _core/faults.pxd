@@ -110,6 +110,13 @@ cdef class Fault:
         )
         return (selected or self.remembers) and self.confirms(crossing, op, selected)
 
+    cdef inline bint spares(self, const Crossing* crossing) noexcept:
+        """For a fault that is neither `narrowed` nor `remembers`: if it would not select this crossing, counts it."""
+        if not self.aimed_here or (self.is_open(crossing.now_ns) and not self.lucky(crossing)):
+            return False
+        self.crossings += 1
+        return True
+
     cdef inline bint lucky(self, const Crossing* crossing) noexcept:
         """Whether the rate spares this crossing. An item's or a resource's luck is the same at every site."""
         cdef int64_t entity = crossing.item

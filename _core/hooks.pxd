@@ -21,6 +21,7 @@ cdef class Hooks:
     cdef int restore(self, int32_t resource) except -1
     cdef int64_t repair_ns(self, int32_t resource, int32_t outage) except -2
     cdef list work_on(self, int32_t resource)
+    cdef void anticipate(self, Op** ops, int count) noexcept
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2
     cdef Op* work_behind(self, Op* op) noexcept
 

@@ -50,6 +50,9 @@ cdef class Hooks:
     cdef list work_on(self, int32_t resource):
         return []
 
+    cdef void anticipate(self, Op** ops, int count) noexcept:
+        pass
+
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
         return NOBODY
 

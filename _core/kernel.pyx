@@ -36,10 +36,10 @@ from chaos._core.policy cimport (
     ACCEPT, ALARM, ANNOTATE, ATOMIC, CHECKPOINT, FAIL, FALL_BACK, HEDGE, INQUIRE, ISOLATE, ON_ALARM, ON_FAILURE,
     ON_REPLY, ON_START, ON_SUCCESS, QUARANTINE, RESTART, RETRY, Action, Attempt, Policy, ask,
 )
-from chaos._core.queue cimport Event
+from chaos._core.queue cimport MOST_UPCOMING, Event
 from chaos._core.resources cimport OWN_REPAIR
 from chaos._core.site cimport Site
-from chaos._core.table cimport prefetch
+from chaos._core.table cimport prefetch, prefetch_all
 
 cdef dict _WAITING_FOR = {
     WAITING: "waiting for capacity",
@@ -429,6 +429,7 @@ cdef class Kernel(Lookout):
 cdef inline int _advance(Kernel k) except -1:
     """One turn of the loop: the dispatch that ends an instant, or else the next event."""
     cdef Event event
+    cdef Op* op
     cdef int kind
     if k.wants_dispatch and not k.queue.has_event_at(k.now_ns):
         k.wants_dispatch = False
@@ -444,11 +445,17 @@ cdef inline int _advance(Kernel k) except -1:
         require(event.time_ns >= k.now_ns, "time never runs backwards")
     k.now_ns, kind = event.time_ns, event.order & 255
     k.events += 1
-    if k.queue.front_count:
+    if k.queue.upcoming_count:
+        _anticipate(k)
+    elif k.queue.front_count:
         _warm(k, &k.queue.front[k.queue.front_count - 1])
     k.fold(<uint64_t>event.time_ns << 1 ^ <uint64_t>kind << 56 ^ (event.arg if kind >= FIRST_TIMER else 0))
     if kind == WORK_ENDS:
-        k.work_ends(k.ops[event.arg])
+        op = k.ops[event.arg]
+        if k.is_uneventful(op):
+            k.succeed(op)
+        else:
+            k.work_ends(op)
     elif kind >= FIRST_TIMER:
         k.system.ring(kind - FIRST_TIMER, event.arg)
     else:
@@ -466,6 +473,20 @@ cdef inline void _warm(Kernel k, const Event* event) noexcept:
         prefetch(record)
         prefetch(record + 64)
         prefetch(record + 128)
+
+
+cdef void _anticipate(Kernel k) noexcept:
+    """Speed: fetches the records of the attempts that are about to end, and has the system fetch what it will need.
+
+    A run with very many operations mostly waits for memory, and waiting for many places at once is far quicker.
+    """
+    cdef Op* ops[MOST_UPCOMING]
+    cdef int index, count = k.queue.upcoming_count
+    k.queue.upcoming_count = 0
+    for index in range(count):
+        ops[index] = k.ops[k.queue.upcoming[index]]
+        prefetch_all(ops[index], ops[index].alarm_tickets)
+    k.system.anticipate(ops, count)
 
 
 cdef inline int64_t _asked_ns(Kernel k) noexcept:

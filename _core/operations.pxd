@@ -1,15 +1,20 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from chaos._core.calendar cimport Calendar
 from chaos._core.checkpoints cimport Savings
 from chaos._core.draws cimport later
+from chaos._core.clock cimport HOPEFUL_ATTEMPTS, NORMAL, WORK_ENDS
 from chaos._core.faults cimport Crossing, Fault
 from chaos._core.hits cimport Hits
 from chaos._core.hooks cimport Errands, Hooks
 from chaos._core.invariants cimport CHECKED, require
 from chaos._core.link cimport Link
-from chaos._core.operation cimport ABANDONED, FREE, NOBODY, WAITING, Checkpoints, Op, Terms
+from chaos._core.ledger cimport IS_DOWN, IS_FLAWED
+from chaos._core.operation cimport (
+    ABANDONED, DECIDING, FLAWED, FREE, NO_TEXT, NOBODY, OPEN, RUNNING, SUCCEEDED, WAITING, WATCHED, WHOLE, Checkpoints,
+    Op, Terms, Try,
+)
 from chaos._core.site cimport Site
 from chaos._core.table cimport Arena, Table
 
@@ -29,7 +34,6 @@ cdef class Operations(Hits):
     cdef int64_t interruptions  # attempts killed or withdrawn so far
 
     # For systems.
-    cdef bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1
     cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1
     cdef bint attempt_moving(self, Op* op, int32_t resource, int64_t size, int64_t besides_ns) except -1
     cdef int hold(self, Op* op, int64_t until_ns) except -1
@@ -50,6 +54,7 @@ cdef class Operations(Hits):
     cdef bint is_hopeful(self, const Op* op) noexcept
 
     cdef int add_records(self) except -1
+    cdef bint interfere(self, Op* op) except -1
     cdef int inject_at_resources(self, Site runs_on, Op* op, Crossing* crossing) except -1
     cdef int work_ends(self, Op* op) except -1
     cdef int commit(self, Op* op) except -1
@@ -68,7 +73,9 @@ cdef class Operations(Hits):
     cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1
 
     cdef inline Hooks owner(self, const Op* op):
-        return self.saver if (<Site>op.site).is_errand else self.system
+        if (<Site>op.site).is_errand:
+            return self.saver
+        return self.system
 
     cdef inline Savings* savings(self, const Op* op) noexcept:
         return <Savings*>self.savings_table.data + op.id
@@ -88,6 +95,97 @@ cdef class Operations(Hits):
         op.now.started_ns, op.now.fault = self.now_ns, 0
         return op
 
+    # Speed: nearly every attempt takes only the next few methods, so they are inline. They reach the site through
+    # a cast each time, because a variable would count references.
+
+    cdef inline bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1:
+        """Begins an attempt. Returns whether its work is to be done, which matters if that is OPEN."""
+        cdef Try* now = &op.now
+        cdef int32_t item = op.item, ordinal = op.attempt + 1
+        cdef bint is_watched = op.role == WATCHED
+        if CHECKED:
+            require(op.phase == WAITING, "an attempt begins from waiting")
+            require(not (op.ticket or op.alarms or now.pending), "nothing of the last attempt is still to come")
+            require(resource < 0 or (<Site>op.site).runs_on is None or duration_ns == OPEN
+                    or not self.is_down(resource), "no work starts on a resource that is down")
+        memset(now, 0, sizeof(Try))
+        now.work, now.text, now.names = FLAWED if op.tainted else WHOLE, NO_TEXT, (<Site>op.site).names
+        now.started_ns, now.duration_ns = self.now_ns, max(duration_ns, 0)
+        op.phase, op.resource, op.nominal_ns, op.attempt = RUNNING, resource, duration_ns, ordinal
+        if (<Site>op.site).main and not is_watched and item >= 0:
+            ordinal = self.ledger.begin(item, self.now_ns)
+            self.progress += ordinal <= HOPEFUL_ATTEMPTS
+        elif (<Site>op.site).delivers and not (op.twin.result if op.is_hedge else op.result):
+            self.ledger.mark(item, IS_FLAWED)  # until it has arrived
+        op.ordinal = ordinal
+        if (
+            (<Site>op.site).heeds_start or self.trace is not None or op.checkpoints.every_ns
+            or not (is_watched or self.cross_untouched(op))
+        ):
+            return self.interfere(op)
+        if duration_ns != OPEN:
+            op.ticket = self.schedule(max(duration_ns, 0), NORMAL, WORK_ENDS, op.id)
+        return True
+
+    cdef inline bint cross_untouched(self, const Op* op) noexcept:
+        """Counts the attempt's crossings, if it is plain that no fault selects it. Otherwise it changes nothing."""
+        cdef void* site = op.site
+        cdef void* runs_on = <void*>(<Site>site).runs_on
+        cdef void* fault = (<Site>site).plain_fault
+        cdef bint crosses_resource = <Site>runs_on is not None and op.resource >= 0
+        cdef Crossing crossing
+        if crosses_resource and (<Site>runs_on).has_faults:
+            return False
+        if (<Site>site).by_resource and op.resource >= 0 and self.ledger.resources[op.resource] & IS_DOWN:
+            return False
+        if fault != NULL:
+            crossing = Crossing(self.now_ns, (<Site>site).key, op.item, op.resource, op.ordinal, op.serial, -1)
+            if not (<Fault>fault).spares(&crossing):
+                return False
+        (<Site>site).crossings += 1
+        if crosses_resource:
+            (<Site>runs_on).crossings += 1
+        return True
+
+    cdef inline bint is_uneventful(self, const Op* op) noexcept:
+        """Whether the attempt went well, and no fault, policy, second copy or trace has a say in how it ends."""
+        return (
+            op.now.work == WHOLE and op.twin == NULL and op.checkpoints.every_ns == 0
+            and not (op.now.fault | op.now.reply | op.now.extra_copies | op.now.released | op.once | op.carries_flaw)
+            and not (<Site>op.site).heeds_success and self.trace is None
+        )
+
+    cdef inline int succeed(self, Op* op) except -1:
+        """Does `work_ends`, `commit`, `reply` and `conclude` in one step, for an uneventful attempt.
+
+        A traced run goes the long way, and must give the same digest.
+        """
+        if CHECKED:
+            require(op.phase == RUNNING and not op.now.committed, "only the work of a running attempt ends")
+        op.ticket = 0
+        if op.role == WATCHED:
+            (<Site>op.site).hollow_successes += op.result != WHOLE
+        else:
+            op.result = WHOLE
+            if (<Site>op.site).writes_facts and op.item >= 0:
+                self.write_effect(op)
+            self.system.apply(op)
+        op.now.committed = True
+        if op.alarms:
+            self.stop(op)
+        cdef uint64_t key = whose(op, op.resource)
+        op.phase, op.now.released = DECIDING, True
+        self.system.release(op)
+        self.fold(key ^ <uint64_t>WHOLE << 54)
+        self.system.settle(op, SUCCEEDED)
+        return self.close(op)
+
+    cdef inline void write_effect(self, const Op* op) noexcept:
+        if (<Site>op.site).main:
+            self.ledger.take_effect(op.item)
+        else:
+            self.ledger.deliver(op.item)
+
     cdef inline int close(self, Op* op) except -1:
         """Frees a record that is not running and is in no queue."""
         if CHECKED:
@@ -103,3 +201,8 @@ cdef class Operations(Hits):
             self.close(op)
             return False
         return True
+
+
+cdef inline uint64_t whose(const Op* op, int32_t resource) noexcept:
+    """The operation's part in the digest."""
+    return <uint64_t>op.item << 32 ^ <uint64_t>resource << 10 ^ (<Site>op.site).index << 5

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from chaos._core.checkpoints cimport Savings, count_saves, with_checkpoints
-from chaos._core.clock cimport HOPEFUL_ATTEMPTS, NORMAL, PATIENT_ATTEMPTS, REPLY_ARRIVES, WORK_ENDS
+from chaos._core.clock cimport NORMAL, PATIENT_ATTEMPTS, REPLY_ARRIVES, WORK_ENDS
 from chaos._core.draws cimport later, whole
 from chaos._core.faults cimport Crossing, Fault
 from chaos._core.invariants cimport CHECKED, require
@@ -27,6 +27,9 @@ cdef struct Handover:
     Checkpoints left  # by the earlier jobs
     int64_t overhead_ns  # that the client's policies add to each job
 
+cdef enum:
+    CACHED_RECORDS = 2048  # about as many as stay in the processor's own cache
+
 
 cdef class Operations(Hits):
     """The layer of the kernel that runs attempts. It knows what really happens, and writes it in the ledger."""
@@ -46,6 +49,7 @@ cdef class Operations(Hits):
         cdef Py_ssize_t i, first = self.op_table.rows, count = max(first // 2, 32)
         cdef Op* records = <Op*>self.arena.zeros(count, sizeof(Op))
         self.op_table.extend(first + count)
+        self.queue.looks_ahead = first + count > CACHED_RECORDS
         self.ops = <Op**>self.op_table.data
         for i in range(count - 1, -1, -1):
             records[i].id, records[i].phase = first + i, DECIDING
@@ -53,28 +57,14 @@ cdef class Operations(Hits):
             self.close(&records[i])
         return 0
 
-    cdef bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1:
-        """Begins an attempt. Returns whether its work is to be done, which matters if that is OPEN."""
+    cdef bint interfere(self, Op* op) except -1:
+        """The rest of `attempt`, where a policy, a fault or the trace may have a say."""
         cdef Site site = <Site>op.site
         cdef Try* now = &op.now
         cdef Crossing crossing
+        cdef int32_t resource = op.resource
+        cdef int64_t duration_ns = op.nominal_ns
         cdef bint is_open = duration_ns == OPEN
-        if CHECKED:
-            require(op.phase == WAITING, "an attempt begins from waiting")
-            require(not (op.ticket or op.alarms or now.pending), "nothing of the last attempt is still to come")
-            require(resource < 0 or site.runs_on is None or not self.is_down(resource) or is_open,
-                    "no work starts on a resource that is down")
-        memset(now, 0, sizeof(Try))
-        now.work, now.text, now.names = FLAWED if op.tainted else WHOLE, NO_TEXT, site.names
-        now.started_ns, now.duration_ns = self.now_ns, max(duration_ns, 0)
-        op.phase, op.resource, op.nominal_ns = RUNNING, resource, duration_ns
-        op.attempt += 1
-        op.ordinal = op.attempt
-        if site.main and op.role != WATCHED and op.item >= 0:
-            op.ordinal = self.ledger.begin(op.item, self.now_ns)
-            self.progress += op.ordinal <= HOPEFUL_ATTEMPTS
-        elif site.delivers and not (op.twin.result if op.is_hedge else op.result):
-            self.ledger.mark(op.item, IS_FLAWED)  # until it has arrived
         if self.trace is not None:
             self.tell(BEGAN, op, op.role, 0, op.id)
         if site.hooks & ON_START and op.role != REMOTE:
@@ -227,8 +217,6 @@ cdef class Operations(Hits):
         if CHECKED:
             require(op.phase == RUNNING and not op.now.committed, "only the work of a running attempt ends")
         op.ticket = 0
-        if _is_uneventful(op) and self.trace is None:
-            return _succeed(self, op)
         if op.now.pending:
             self.resolve_hits(op, True)
         if op.ties:
@@ -262,7 +250,7 @@ cdef class Operations(Hits):
             if writes and op.now.work == FLAWED:
                 self.ledger.mark(op.item, IS_FLAWED)
             elif writes:
-                _write_effect(self, site, op.item)
+                self.write_effect(op)
             if self.trace is not None:
                 self.tell(TOOK_EFFECT, op, op.now.work == FLAWED, 0, op.id)
             self.owner(op).apply(op)
@@ -299,7 +287,7 @@ cdef class Operations(Hits):
             cause = self.system.inspect(op)
             if cause != NO_TEXT:
                 op.now.reply, op.now.cause = ERROR, cause
-        self.fold(_whose(op, resource) ^ op.now.reply << 3 ^ op.now.damage
+        self.fold(whose(op, resource) ^ op.now.reply << 3 ^ op.now.damage
                   ^ <uint64_t>(op.now.work + 4 * op.now.extra_copies) << 54)
         if self.trace is not None:
             self.tell(REPLIED if op.now.reply == SUCCESS else ERRED, op, op.now.names, op.now.cause, op.id)
@@ -496,48 +484,6 @@ cdef int64_t _down_ns(Operations k, const Op* op) except -2:
         return OWN_REPAIR
     cdef Fault fault = k.faults[op.now.fault - 1]
     return max(fault.down_ns(op.resource, fault.hits, k.now_ns), OWN_REPAIR)
-
-
-cdef inline bint _is_uneventful(const Op* op) noexcept:
-    """Whether the attempt went well, and no fault, policy or second copy has a say in how it ends."""
-    return (
-        op.now.work == WHOLE and op.twin == NULL and op.checkpoints.every_ns == 0
-        and not (op.now.fault | op.now.reply | op.now.extra_copies | op.now.released | op.role | op.once
-                 | op.carries_flaw)
-        and not (<Site>op.site).heeds_success
-    )
-
-
-cdef inline int _succeed(Operations k, Op* op) except -1:
-    """Fast path: does `commit`, `reply` and `conclude` in one step, for an attempt that nothing interferes with.
-
-    A traced run goes the long way, and must give the same digest.
-    """
-    op.result = WHOLE
-    if ((<Site>op.site).main or (<Site>op.site).delivers) and op.item >= 0 and not (<Site>op.site).staged:
-        _write_effect(k, <Site>op.site, op.item)
-    k.system.apply(op)
-    op.now.committed = True
-    if op.alarms:
-        k.stop(op)
-    cdef uint64_t whose = _whose(op, op.resource)
-    op.phase, op.now.released = DECIDING, True
-    k.system.release(op)
-    k.fold(whose ^ <uint64_t>WHOLE << 54)
-    k.system.settle(op, SUCCEEDED)
-    k.close(op)
-    return 0
-
-
-cdef inline void _write_effect(Operations k, Site site, int32_t item) noexcept:
-    if site.main:
-        k.ledger.take_effect(item)
-    else:
-        k.ledger.deliver(item)
-
-
-cdef inline uint64_t _whose(const Op* op, int32_t resource) noexcept:
-    return <uint64_t>op.item << 32 ^ <uint64_t>resource << 10 ^ (<Site>op.site).index << 5
 
 
 cdef inline void _fail_at_once(Try* now, int32_t cause) noexcept:

@@ -12,6 +12,7 @@ cdef enum:
     CHUNK = 42  # events, so that a chunk is just under 1 KiB
     FRONT = 48  # events
     CANCELLED = 1
+    MOST_UPCOMING = 12 * CHUNK
 
 cdef struct Event:
     int64_t time_ns
@@ -55,6 +56,13 @@ cdef class Queue:
     cdef readonly int64_t pending
     cdef int64_t cancelled
     cdef uint64_t sequence
+
+    # With `looks_ahead`, the arguments of the next events of kind 0 are listed, a bucket at a time, so that the
+    # queue's user can fetch what they will need. It sets the count back to 0.
+    cdef bint looks_ahead
+    cdef int upcoming_count
+    cdef int64_t listed_until_ns
+    cdef int32_t upcoming[MOST_UPCOMING]
 
     cdef int add_chunk(self, Bucket* bucket) except -1
     cdef int add_tickets(self) except -1

@@ -7,7 +7,7 @@ is due. So its cost hardly depends on how many are pending. The hot paths are in
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from chaos._core.table cimport Arena, Table
+from chaos._core.table cimport Arena, Table, prefetch
 
 cdef enum:
     SORTABLE = 32  # a bucket of at most this many goes to the front whole
@@ -66,6 +66,8 @@ cdef class Queue:
         cdef Chunk* done
         self.base_ns = chunk.events[room].time_ns & ~span
         self.front_until_ns = self.base_ns | span
+        if self.looks_ahead and self.base_ns > self.listed_until_ns:
+            _list_upcoming(self, chunk, room)
         if level and chunk.next == NULL and CHUNK - room <= SORTABLE:
             _sort_into_front(self, &chunk.events[room], CHUNK - room, max(6 * level - 25, 0))
             room = CHUNK
@@ -164,6 +166,23 @@ cdef class Queue:
         if not keep:
             self.pop(&event)
         return event.time_ns, event.arg
+
+
+cdef void _list_upcoming(Queue queue, const Chunk* chunk, int64_t room) noexcept:
+    """Of the bucket that is being emptied. One that is too large is listed later, as its parts come up."""
+    cdef const Chunk* further = chunk
+    cdef int i, _chunk, count = 0
+    for _chunk in range(MOST_UPCOMING // CHUNK):
+        further = further.next if further != NULL else NULL
+    if further != NULL:
+        return
+    while chunk != NULL:
+        for i in range(room, CHUNK):
+            prefetch(&queue.tickets[chunk.events[i].ticket])
+            queue.upcoming[count] = chunk.events[i].arg
+            count += chunk.events[i].order & 255 == 0
+        chunk, room = chunk.next, 0
+    queue.upcoming_count, queue.listed_until_ns = count, queue.front_until_ns
 
 
 cdef inline void _sort_into_front(Queue queue, const Event* events, int count, int shift) noexcept:

@@ -21,6 +21,9 @@ cdef class Site:
     cdef bint is_resource, main, delivers, one_way, climbs, inspected, by_resource, bound, has_payload, staged
     cdef bint is_armed  # it has a fault, a policy or a trigger
     cdef bint has_faults
+    cdef void* plain_fault  # borrowed: its only fault, if that selects by its rate and window alone; else NULL
+    cdef bint heeds_start  # a policy, or a fault other than that, looks at each attempt as it begins
+    cdef bint writes_facts  # the kernel enters its work's effects in the ledger
     cdef bint is_errand  # its operations are the saver's, and not the system's
     cdef bint saves_stepwise  # its checkpoints are operations
     cdef bint heeds_success  # something besides the system looks at an attempt that went well

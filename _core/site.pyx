@@ -5,7 +5,7 @@ cimport cython
 from chaos._core.draws cimport stream_key
 from chaos._core.faults cimport Fault
 from chaos._core.operation cimport MOST_POLICIES
-from chaos._core.policy cimport ON_REPLY, ON_SUCCESS, Policy, hooks_of
+from chaos._core.policy cimport ON_REPLY, ON_START, ON_SUCCESS, Policy, hooks_of
 
 
 @cython.final
@@ -23,7 +23,7 @@ cdef class Site:
         self.by_resource, self.bound, self.has_payload = by_resource, bound, has_payload
         self.staged, self.key, self.bounded_attempts = staged, stream_key(0, name), 1
         self.faults, self.clocked_faults, self.policies, self.triggers = [], [], [], []
-        self.heeds_success = inspected
+        self.heeds_success, self.writes_facts = inspected, (main or delivers) and not staged
 
     def add_fault(self, Fault fault not None):
         self.is_armed = True
@@ -34,6 +34,10 @@ cdef class Site:
             if fault.keeps_time() or is_own and fault.broken is None:
                 return
         self.faults.append(fault)
+        if self.has_faults or fault.narrowed or fault.remembers:
+            self.heeds_start = True
+        else:
+            self.plain_fault = <void*>fault
         self.has_faults = True
 
     def add_trigger(self, Fault fault not None):
@@ -45,6 +49,7 @@ cdef class Site:
             raise ValueError(f"a site takes at most {MOST_POLICIES} policies")
         self.policy_hooks[len(self.policies)] = hooks_of(policy)
         self.hooks |= hooks_of(policy)
+        self.heeds_start |= self.hooks & ON_START != 0
         self.heeds_success |= self.hooks & (ON_SUCCESS | ON_REPLY) != 0
         self.policies.append(policy)
         self.bounded_attempts += policy.most_retries()

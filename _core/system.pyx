@@ -12,6 +12,8 @@ abandon(op)              a waiting operation is no longer wanted. Return true if
                          freed; otherwise `k.wanted` frees it when it leaves its queue
 inspect(op)              at an `inspected` site, reads a reply; returns the cause if it cannot, else NO_TEXT
 settle(op, fate)         the operation is over, and its record is freed after this call
+anticipate(ops, count)   only a hint, in large runs: these may end soon, so fetch what that will touch into the cache.
+                         Some may be stale, and it must change nothing
 
 The kernel runs the life cycle of resources (resources.pyx), and tells the system:
 

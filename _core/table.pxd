@@ -10,7 +10,7 @@ cdef extern from *:
 
 
 cdef inline void prefetch_all(const void* first, const void* end) noexcept nogil:
-    cdef const char* line = <const char*>first
+    cdef const char* line = <const char*>first - <size_t>first % 64
     while line < <const char*>end:
         prefetch(line)
         line += 64

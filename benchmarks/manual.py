@@ -15,9 +15,9 @@ from table import KEY, Row
 
 # The summary's rows: each work's name in the full table, and in words for a user.
 SUMMARY = {
-    "million-tasks at 5 M, whole process": "5 million dependent tasks, with faults and retries, start to exit",
+    "million-tasks at 5 M, whole process": "5 million dependent tasks with faults and retries, start to exit",
     "M/M/1000 at 5 M, whole process": "5 million jobs on 1,000 processors, start to exit",
-    "SimPy model queueing, with our import": "your SimPy model of a queue, with `import chaos.simpy as simpy`",
+    "SimPy model queueing, with our import": "a SimPy queue model, with `import chaos.simpy as simpy`",
     "SimPy model queueing, with only our environment": "the same, with only the environment swapped",
     "EASY on the KTH log": "a real cluster's log under EASY backfilling",
     "runner": "`runner`: tests that are built, submitted and polled",

@@ -59,17 +59,41 @@ cdef class Allocator:
 
     cdef Holding* open(self, int32_t job) except NULL
     cdef int claim(self, int32_t job, int32_t node, Room room) except -1
-    cdef int take_any(self, int32_t job, int32_t size) except -1
+    cdef int take_several(self, int32_t job, int32_t size) except -1
     cdef int take_part(self, int32_t job, int32_t size) except -1
-    cdef int32_t release(self, int32_t job) noexcept
+    cdef int32_t release_several(self, int32_t job) noexcept
     cdef void give_back_wholes(self, int32_t job) noexcept
     cdef int take_out(self, int32_t node) except -1
     cdef void put_back(self, int32_t node) noexcept
     cdef void stack(self, int32_t node) noexcept
     cdef void unstack(self, int32_t node) noexcept
     cdef double count_unusable(self, int32_t more) noexcept
+    cdef void anticipate(self, int32_t* jobs, int count) noexcept
     cdef list jobs_on(self, int32_t node)
     cdef dict places(self, int32_t job)
+
+    cdef inline int take_any(self, int32_t job, int32_t size) except -1:
+        """Gives the job that many of the free processors. Fast path: it needs exactly one whole node."""
+        if size != self.node_size or self.parked >= 0 or not self.idle.count or job >= self.holding_table.rows:
+            return self.take_several(job, size)
+        self.idle.count -= 1
+        self.free -= size
+        cdef int32_t index = self.idle.nodes[self.idle.count]
+        cdef Node* node = &self.nodes[index]
+        node.holder, node.next, node.previous, node.place = job, NOTHING_MORE, NOTHING_MORE, -1
+        self.holdings[job] = Holding(size, 1, index, NOTHING_MORE)
+        return 0
+
+    cdef inline int32_t release(self, int32_t job) noexcept:
+        """Takes back all that the job holds, and returns how many processors that was. Fast path: one whole node."""
+        cdef Holding holding = self.holdings[job]
+        cdef int32_t count = self.idle.count
+        if holding.wholes != 1 or holding.first_share != NOTHING_MORE or self.parked != NOTHING_MORE:
+            return self.release_several(job)
+        self.nodes[holding.first_whole].holder, self.nodes[holding.first_whole].place = NOTHING_MORE, count
+        self.idle.nodes[count], self.idle.count = holding.first_whole, count + 1
+        self.free += holding.processors
+        return holding.processors
 
     cdef inline int32_t first_node(self, int32_t job) noexcept:
         """Begins a walk over the job's nodes, which `next_node` carries on."""

@@ -67,8 +67,8 @@ cdef class Allocator:
         self.stack(node)
         return 0
 
-    cdef int take_any(self, int32_t job, int32_t size) except -1:
-        """Gives the job that many of the free processors, on few nodes. The last to be freed go first.
+    cdef int take_several(self, int32_t job, int32_t size) except -1:
+        """The processors lie on few nodes. The last to be freed go first.
 
         Speed trick: a wide job that starts again takes back its parked nodes in one step, so that
         a failure costs the same however many nodes the job has.
@@ -115,8 +115,7 @@ cdef class Allocator:
             size -= taken
         return 0
 
-    cdef int32_t release(self, int32_t job) noexcept:
-        """Takes back all that the job holds. Returns how many processors that was."""
+    cdef int32_t release_several(self, int32_t job) noexcept:
         cdef Holding* holding = &self.holdings[job]
         cdef Share* share
         cdef int32_t* link
@@ -213,6 +212,19 @@ cdef class Allocator:
             self.counted_until_ns = self.clock.now_ns
         self.unusable += more
         return self.unusable_ns
+
+    cdef void anticipate(self, int32_t* jobs, int count) noexcept:
+        """Speed: fetches these jobs' nodes into the cache, walking all their lists side by side. Overwrites `jobs`."""
+        cdef int32_t index, node, left, _step
+        for index in range(count):
+            jobs[index] = self.holdings[jobs[index]].first_whole
+        for _step in range(WIDE):
+            left = 0
+            for index in range(count):
+                node = jobs[index]
+                if node != NOTHING_MORE:
+                    jobs[left], left = self.nodes[node].next, left + 1
+            count = left
 
     cdef list jobs_on(self, int32_t node):
         """In the order in which they came."""

@@ -4,7 +4,7 @@ from chaos._core.ledger cimport Gauge
 from chaos._core.operation cimport Op
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.hours cimport Hours
-from chaos._core.parts.job_queue cimport JobQueue
+from chaos._core.parts.job_queue cimport FcfsQueue, JobQueue
 from chaos._core.parts.ranked_queue cimport RankedQueue
 from chaos._core.parts.requests cimport Requests
 from chaos._core.site cimport Site
@@ -25,6 +25,7 @@ cdef class Cluster(System):
     cdef Allocator allocator
     cdef JobQueue queue
     cdef RankedQueue ranked  # the same as `queue`, or None
+    cdef FcfsQueue fcfs  # likewise. Speed: the commonest queue is called directly
     cdef bint requeues, requeues_preempted
     cdef Table evictions  # for each operation's id; empty until a job has one coming
     cdef Gauge running
@@ -37,10 +38,13 @@ cdef class Cluster(System):
     cdef int enqueue(self, int32_t job) except -1
     cdef int cancel_job(self, Op* op) except -1
     cdef int schedule(self) except -1
-    cdef int begin_job(self, int32_t job) except -1
     cdef int set_eviction(self, Op* op, Eviction why, int64_t delay_ns) except -1
     cdef int evict(self, Op* op, Eviction why) except -1
     cdef int requeue(self, Op* op, str why) except -1
     cdef int take_out(self, int32_t node) except -1
     cdef int put_back(self, int32_t node) except -1
     cdef int kill_jobs_on(self, int32_t node, int32_t cause) except -1
+
+    cdef inline bint could_start(self) noexcept:
+        """Speed: false if it is plain that `schedule` would do nothing."""
+        return self.fcfs is None or not self.fcfs.fifo.empty() and (self.allocator.free or self.fcfs.fifo.first() < 0)

@@ -11,7 +11,8 @@ from chaos._core.parts.hours cimport Hours
 from chaos._core.parts.job_queue cimport EasyQueue, FcfsQueue
 from chaos._core.parts.ranked_queue cimport RankedQueue
 from chaos._core.parts.requests cimport Request, Requests
-from chaos._core.table cimport Table
+from chaos._core.queue cimport MOST_UPCOMING
+from chaos._core.table cimport Table, prefetch
 
 
 cdef class Cluster(System):
@@ -47,6 +48,7 @@ cdef class Cluster(System):
                 self.ranked.placement.node_set(nodes)
         else:
             self.queue = (EasyQueue if scheduling == "easy" else FcfsQueue)(kernel, self.requests, self.allocator)
+        self.fcfs = self.queue if isinstance(self.queue, FcfsQueue) else None
         self.requeues, self.requeues_preempted = requeue, preempt == "requeue"
         self.evictions = Table(sizeof(Evictions))
         self.hours = Hours(kernel, self.job_site, self.requests, self.allocator)
@@ -63,7 +65,7 @@ cdef class Cluster(System):
         """`job` is an item that has no operation yet, or ~id of an operation."""
         self.k.wants_dispatch = True
         self.queued.add(job < 0 and self.k.ops[~job].role == REMOTE)
-        return self.queue.add(job)
+        return self.fcfs.fifo.push(job) if self.fcfs is not None else self.queue.add(job)
 
     cdef int launch(self, Op* op) except -1:
         if op.site != <void*>self.job_site:
@@ -81,28 +83,30 @@ cdef class Cluster(System):
 
     cdef int schedule(self) except -1:
         """One pass over the queue."""
-        cdef int32_t job = self.queue.next_job()
-        while job != NONE:
-            self.begin_job(job)
-            job = self.queue.next_job()
+        cdef int32_t job
+        while True:
+            job = self.fcfs.first_if_it_fits() if self.fcfs is not None else self.queue.next_job()
+            if job == NONE:
+                break
+            _begin_job(self, job)
         while self.ranked is not None and not self.ranked.victims.empty():
             self.set_eviction(self.k.ops[self.ranked.victims.pop()], PREEMPTED, self.ranked.grace_ns)
         return 0 if self.k.calendar is None else self.k.calendar.remind()
 
-    cdef int begin_job(self, int32_t job) except -1:
-        cdef Op* op = self.k.open(self.job_site, job, 0) if job >= 0 else self.k.ops[~job]
-        if not self.k.wanted(op):
-            return 0
-        cdef int64_t duration_ns = self.queue.request.duration_ns
-        self.queued.add(-(op.role == REMOTE))
-        self.running.add(1)
-        self.queue.seat(op.id)
-        self.hours.job_starts(op, self.queue.request.size)
-        if self.queue.request.limit_ns:
-            self.set_eviction(op, TIMED_OUT, self.queue.request.limit_ns)
-        self.job_starts(op)
-        self.k.attempt(op, self.allocator.first_node(op.id), duration_ns)
-        return 0
+    cdef void anticipate(self, Op** ops, int count) noexcept:
+        cdef int32_t jobs[MOST_UPCOMING]
+        cdef int index, listed = 0
+        cdef Op* op
+        for index in range(count):
+            op = ops[index]
+            if op.site == <void*>self.job_site and op.role != WATCHED and op.phase == RUNNING and not op.now.released:
+                jobs[listed], listed = op.id, listed + 1
+                if self.count:
+                    prefetch(&self.ledger.state[op.item])
+                    prefetch(&self.duration_ns[op.item])
+                if self.size != NULL:
+                    prefetch(&self.size[op.item])
+        self.allocator.anticipate(jobs, listed)
 
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
         return self.allocator.next_node()
@@ -113,7 +117,8 @@ cdef class Cluster(System):
         cdef Evictions* evictions
         self.hours.job_ends(op, self.allocator.release(op.id))
         self.running.add(-1)
-        self.queue.leave(op.id)
+        if self.fcfs is None:
+            self.queue.leave(op.id)
         if op.id < self.evictions.rows:
             evictions = <Evictions*>self.evictions.data + op.id
             if evictions.timed_out:
@@ -231,3 +236,23 @@ cdef class Cluster(System):
                 continue
             found.append((self.requests.item_of(job), f"{why}, since {losses} for good"))
         return found
+
+
+cdef inline int _begin_job(Cluster cluster, int32_t job) except -1:
+    cdef Op* op = cluster.k.open(cluster.job_site, job, 0) if job >= 0 else cluster.k.ops[~job]
+    if not cluster.k.wanted(op):
+        return 0
+    cdef int64_t duration_ns = cluster.queue.request.duration_ns
+    if op.role == REMOTE:
+        cluster.queued.add(-1)
+    cluster.running.add(1)
+    if cluster.fcfs is not None:
+        cluster.allocator.take_any(op.id, cluster.fcfs.request.size)
+    else:
+        cluster.queue.seat(op.id)
+    cluster.hours.job_starts(op, cluster.queue.request.size)
+    if cluster.queue.request.limit_ns:
+        cluster.set_eviction(op, TIMED_OUT, cluster.queue.request.limit_ns)
+    cluster.job_starts(op)
+    cluster.k.attempt(op, cluster.allocator.first_node(op.id), duration_ns)
+    return 0

@@ -50,7 +50,7 @@ cdef class Elastic(System):
 
     cdef int request(self) except -1:
         """Asks the provider for one more node. Returns whether there was one to ask for."""
-        cdef int32_t node = self.lease()
+        cdef int32_t node = self.lease() if self.leased < self.nodes.count else NOBODY
         if node < 0:
             return False
         cdef Lease* lease = &self.leases[node]

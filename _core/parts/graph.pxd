@@ -6,6 +6,7 @@ from chaos._core.ledger cimport DONE
 from chaos._core.table cimport Arena, Fifo, prefetch
 
 cdef enum:
+    FEW = 8  # edges of one item, beyond which the processor fetches ahead by itself
     STRIDE = 32  # items fetched ahead at a time
     # An item's gate. It goes to `ready` when that falls to 0.
     HELD = 1  # it has not been submitted, or is on its way already
@@ -36,6 +37,7 @@ cdef class Graph:
     cdef int skip_children(self, int32_t item) except -1
     cdef int undo(self, int32_t item) except -1
     cdef void warm(self) noexcept
+    cdef int anticipate(self, const int32_t* ending, int count, int32_t* starting) noexcept
 
     cdef inline bint waits(self, int32_t item) noexcept:
         """Whether a parent is missing. If so, the item will go to `ready` when none is."""

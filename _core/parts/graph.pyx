@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport FAILED, SKIPPED, UNCLAIMED
-from chaos._core.table cimport Arena, Fifo, prefetch_all
+from chaos._core.table cimport Arena, Fifo, prefetch, prefetch_all
 
 cdef enum:
     LOOK_AHEAD = 8192  # items
@@ -39,6 +39,39 @@ cdef class Graph:
             prefetch_all(&self.parents[self.parent_offsets[first]], &self.parents[self.parent_offsets[end]])
             first, end = self.vertices[first].first_child, self.vertices[end].first_child
             prefetch_all(&self.children[first], &self.children[end])
+
+    cdef int anticipate(self, const int32_t* ending, int count, int32_t* starting) noexcept:
+        """Speed: fetches the rows that these items' ends will touch, and those of the items that then start.
+
+        It lists the latter, at most 2 * `count`, and returns how many. Each loop needs what the last one fetched.
+        """
+        cdef int32_t index, edge, first, item, listed = 0
+        cdef Vertex* vertices = self.vertices
+        for index in range(min(count, self.ready.tail - self.ready.head)):
+            starting[listed] = self.ready.ring[(self.ready.head + index) & self.ready.mask]
+            listed += starting[listed] >= 0
+        for index in range(count):
+            prefetch(&self.k.ledger.state[ending[index]])
+        if self.has_edges:
+            for index in range(count):
+                prefetch(&self.children[vertices[ending[index]].first_child])
+            for index in range(count):
+                first = vertices[ending[index]].first_child
+                for edge in range(first, min(vertices[ending[index] + 1].first_child, first + FEW)):
+                    prefetch(&vertices[self.children[edge]])
+            for index in range(count):
+                first = vertices[ending[index]].first_child
+                for edge in range(first, min(vertices[ending[index] + 1].first_child, first + FEW)):
+                    if listed < 2 * count:
+                        starting[listed] = self.children[edge]
+                        listed += vertices[self.children[edge]].gate == MISSING
+        for index in range(listed):
+            item = starting[index]
+            prefetch(&self.duration_ns[item])
+            prefetch(&self.k.ledger.state[item])
+            if self.has_edges:
+                prefetch(&self.parents[self.parent_offsets[item]])
+        return listed
 
     cdef int admit(self, int timer) except -1:
         """Takes in the items whose submit time has come. The system calls it again when `timer` rings."""

@@ -1,11 +1,12 @@
 """Where each processor-hour of a cluster went."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from chaos._core.checkpoints cimport Savings
 from chaos._core.clock cimport OUT_OF_TIME
 from chaos._core.kernel cimport Kernel
+from chaos._core.ledger cimport EFFECT_MASK, IS_FLAWED
 from chaos._core.operation cimport (
     ABANDONED, FLAWED, FREE, NEVER, RUNNING, SUCCESS, WATCHED, WHOLE, Op,
 )
@@ -87,9 +88,12 @@ cdef class Hours:
         cdef double useful = self.count_unfinished()
         cdef double total = <double>max(span_ns, 0) * self.allocator.processor_count
         cdef double down = self.allocator.count_unusable(0)
+        cdef const uint8_t* states = self.k.ledger.state
+        cdef const int32_t* size = self.requests.size
+        cdef const int64_t* duration_ns = self.requests.duration_ns
         for item in range(items):
-            if self.k.ledger.is_whole(item):
-                useful += <double>self.requests.size_of(item) * self.requests.duration_ns[item]
+            if states[item] & EFFECT_MASK and not states[item] & IS_FLAWED:
+                useful += <double>(size[item] if size != NULL else 1) * duration_ns[item]
         return {
             "utilisation": min(self.held / total, 1) if total else 0.0,
             "wasted_processor_hours": max(self.wasted, 0) / HOUR_NS,

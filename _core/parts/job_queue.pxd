@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.parts.allocator cimport Allocator
-from chaos._core.parts.backfill cimport Backlog
+from chaos._core.parts.backfill cimport NONE, Backlog
 from chaos._core.parts.ends cimport Ends
 from chaos._core.parts.requests cimport Request, Requests
 from chaos._core.table cimport Fifo, Table
@@ -25,6 +25,15 @@ cdef class JobQueue:
 @cython.final
 cdef class FcfsQueue(JobQueue):
     cdef Fifo fifo
+
+    cdef inline int32_t first_if_it_fits(self) noexcept:
+        if self.fifo.empty():
+            return NONE
+        cdef int32_t job = self.fifo.first()
+        if self.requests.size_of(job) > self.allocator.free and not self.requests.is_cancelled(job):
+            return NONE
+        self.requests.read(job, &self.request)
+        return self.fifo.pop()
 
 
 @cython.final

@@ -48,13 +48,7 @@ cdef class FcfsQueue(JobQueue):
         return self.fifo.push(job)
 
     cdef int32_t next_job(self) except? -1:
-        if self.fifo.empty():
-            return NONE
-        cdef int32_t job = self.fifo.first()
-        if self.requests.size_of(job) > self.allocator.free and not self.requests.is_cancelled(job):
-            return NONE
-        self.requests.read(job, &self.request)
-        return self.fifo.pop()
+        return self.first_if_it_fits()
 
     cdef list waiting(self):
         return [self.fifo.ring[place & self.fifo.mask] for place in range(self.fifo.head, self.fifo.tail)]

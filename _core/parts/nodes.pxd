@@ -50,14 +50,16 @@ cdef class Nodes:
     cdef double total_node_ns(self) noexcept
 
     cdef inline void link(self, int32_t index) noexcept:
-        cdef int32_t head
+        cdef int32_t head, first, load
+        cdef Link* links
         cdef Node* node = &self.nodes[index]
         if node.state == OPEN_FOR_WORK and node.load < self.width:
-            head = self.count + node.load
-            self.links[index] = Link(head, self.links[head].after)
-            self.links[self.links[head].after].before = index
-            self.links[head].after = index
-            self.lowest = min(self.lowest, node.load)
+            load, links = node.load, self.links
+            head = self.count + load
+            first = links[head].after
+            links[index] = Link(head, first)
+            links[first].before = links[head].after = index
+            self.lowest = min(self.lowest, load)
             self.with_room += 1
 
     cdef inline void unlink(self, int32_t index) noexcept:
@@ -76,26 +78,32 @@ cdef class Nodes:
         return self.links[self.count + self.lowest].after
 
     cdef inline void count_time(self) noexcept:
-        self.busy_slot_ns += <double>self.taken * (self.k.now_ns - self.counted_to_ns)
-        self.counted_to_ns = self.k.now_ns
+        if self.counted_to_ns != self.k.now_ns:
+            self.busy_slot_ns += <double>self.taken * (self.k.now_ns - self.counted_to_ns)
+            self.counted_to_ns = self.k.now_ns
 
     cdef inline int32_t take(self, int32_t index, Op* op) noexcept:
-        cdef int32_t slot = self.nodes[index].free_slot
+        """The node must be open, and have room."""
+        cdef Node* node = &self.nodes[index]
+        cdef Link* links = self.links
+        cdef Link link = links[index]
+        cdef int32_t slot = node.free_slot, load = node.load + 1
         self.count_time()
-        self.unlink(index)
-        self.nodes[index].free_slot = self.slots[slot].next_free
-        self.nodes[index].load += 1
-        self.link(index)
-        self.slots[slot].op = op
+        links[link.before].after, links[link.after].before = link.after, link.before
+        node.free_slot, node.load, self.slots[slot].op = self.slots[slot].next_free, load, op
         self.taken += 1
+        self.with_room -= 1
+        if load < self.width:
+            self.link(index)
         return slot
 
     cdef inline void give_back(self, int32_t slot) noexcept:
-        cdef int32_t index = self.slots[slot].node
+        cdef Slot* place = &self.slots[slot]
+        cdef int32_t index = place.node
+        cdef Node* node = &self.nodes[index]
         self.count_time()
         self.unlink(index)
-        self.slots[slot].op, self.slots[slot].next_free = NULL, self.nodes[index].free_slot
-        self.nodes[index].free_slot = slot
-        self.nodes[index].load -= 1
+        place.op, place.next_free = NULL, node.free_slot
+        node.free_slot, node.load = slot, node.load - 1
         self.link(index)
         self.taken -= 1

@@ -38,9 +38,12 @@ cdef class Batch(Cluster):
         if self.ledger.open == 0:
             return self.k.finish()
         while not self.graph.ready.empty():
-            self.enqueue(self.graph.ready.pop())
+            if self.fcfs is not None:
+                self.fcfs.fifo.push(self.graph.ready.pop())
+            else:
+                self.enqueue(self.graph.ready.pop())
         self.k.wants_dispatch = False
-        return self.schedule()
+        return self.schedule() if self.could_start() else 0
 
     cdef int job_starts(self, Op* op) except -1:
         op.tainted = self.ended_badly != NULL and self.ended_badly[op.item]

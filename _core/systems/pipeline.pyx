@@ -21,6 +21,7 @@ cdef class Pipeline(Elastic):
 
     cdef Site transfer
     cdef Fifo to_transfer
+    cdef Fifo freed  # Speed: nodes that a waiting step will probably take in this instant, and so need no idle timer
     cdef int32_t min_nodes, free_lanes
     cdef int64_t idle_limit_ns, overhead_ns, looked_up, reused, stalled_ns, dispatched_ns
     cdef int64_t* idle_since_ns
@@ -32,6 +33,7 @@ cdef class Pipeline(Elastic):
                  transfer_overhead, transfer_lanes, reuse, cached, changed):
         Elastic.__init__(self, kernel, workload, kernel.sites["step"], max_nodes, slots, provision)
         self.transfer, self.to_transfer = kernel.sites["transfer"], Fifo()
+        self.freed = Fifo()
         self.min_nodes, self.idle_limit_ns, self.free_lanes = min_nodes, idle_limit, transfer_lanes
         self.ns_per_byte, self.overhead_ns = 1e9 / bandwidth, transfer_overhead
         self.reuse, self.cached, self.changed = reuse, cached if reuse else 0, changed
@@ -57,9 +59,13 @@ cdef class Pipeline(Elastic):
         if self.cached:
             self.look_up_outputs()
         self.fill()
+        while not self.freed.empty():
+            node = self.freed.pop()
+            if self.nodes.nodes[node].load == 0:
+                self.goes_idle(node)
         self.start_transfers()
         cdef int64_t steps = self.nodes.taken + self.graph.ready.tail - self.graph.ready.head
-        while self.leased < max(self.min_nodes, (steps + self.nodes.width - 1) // self.nodes.width) and self.request():
+        while (self.leased < self.min_nodes or <int64_t>self.leased * self.nodes.width < steps) and self.request():
             pass
         self.is_stalled = self.nodes.up == 0 and not self.graph.ready.empty()
         return 0
@@ -154,7 +160,10 @@ cdef class Pipeline(Elastic):
             self.free_lanes += 1
             self.k.wants_dispatch = True
         elif op.site == <void*>self.work and op.resource >= 0 and self.nodes.nodes[op.resource].load == 0:
-            self.goes_idle(op.resource)
+            if self.graph.ready.empty() or not self.idle_limit_ns or self.nodes.nodes[op.resource].state == CLOSED:
+                return self.goes_idle(op.resource)
+            self.idle_since_ns[op.resource] = self.k.now_ns
+            self.freed.push(op.resource)
         return 0
 
     cdef int settle(self, Op* op, int fate) except -1:

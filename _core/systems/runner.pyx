@@ -39,13 +39,15 @@ cdef dict STATE_NAMES = {
     **dict.fromkeys(["FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED"], BROKEN),
 }
 
+cdef Terms NO_TERMS
+
 # One try at running a test: what the runner holds, and what the cluster knows under that job's id.
 cdef struct Job:
     Op* watched  # the runner's idea of the job; NULL once it has let go
     Op* remote  # the job itself; NULL before it is submitted and after it ends
     int32_t item, cause, resource, attempt, polls
     uint8_t state, submitted
-    Terms terms  # they go with the submission, which may arrive after the runner has let go
+    uint8_t has_terms  # in `terms_table`. They go with the submission, which may arrive after the runner has let go
 
 
 @cython.final
@@ -59,7 +61,8 @@ cdef class Runner(Cluster):
     cdef int64_t poll_every_ns
     cdef uint64_t build_stream, submit_stream
     cdef Gauge under_way
-    cdef Table job_table
+    cdef Table job_table, terms_table
+    cdef int32_t jobs
     cdef Table job_of  # for each remote operation's id
     cdef Fifo held, to_submit, to_cancel, to_poll, to_check
     cdef int64_t* held_since_ns
@@ -79,7 +82,8 @@ cdef class Runner(Cluster):
         self.build, self.submit_time, self.poll_every_ns = dist_of(build), dist_of(submit), poll_every
         self.build_stream, self.submit_stream = self.stream("build"), self.stream("submit")
         self.under_way = self.ledger.gauge("tests under way", self.max_jobs)
-        self.job_table, self.job_of = Table(sizeof(Job)), Table(sizeof(int32_t))
+        self.job_table, self.job_of = Table(sizeof(Job), self.count), Table(sizeof(int32_t))
+        self.terms_table = Table(sizeof(Terms))
         # A serial runner takes each test to its end before it looks at the next, so it holds none.
         self.held = None if serial else Fifo()
         self.to_submit, self.to_cancel, self.to_poll, self.to_check = Fifo(), Fifo(), Fifo(), Fifo()
@@ -96,6 +100,8 @@ cdef class Runner(Cluster):
         self.k.wants_dispatch = True
         if timer == POLL_DUE:
             self.poll_is_set = False
+            if self.to_check.empty():
+                self.to_check, self.to_poll = self.to_poll, self.to_check
             while not self.to_poll.empty():
                 self.to_check.push(self.to_poll.pop())
         elif timer == ARRIVAL:
@@ -105,15 +111,21 @@ cdef class Runner(Cluster):
         return 0
 
     cdef int dispatch(self) except -1:
-        self.schedule()
-        while not self.busy and self.next_step():
-            pass
+        if self.could_start():
+            self.schedule()
+        if not self.busy:
+            self.take_steps()
         if not self.poll_is_set and not self.to_poll.empty():
             self.poll_is_set = True
             self.k.after(self.poll_every_ns, POLL_DUE, 0)
         return 0
 
-    cdef bint next_step(self) except -1:
+    cdef int take_steps(self) except -1:
+        while not self.busy and self.next_step():
+            pass
+        return 0
+
+    cdef inline bint next_step(self) except -1:
         """Takes up the most pressing thing. Returns whether there was one."""
         cdef bint has_room = self.under_way.level < self.max_jobs
         cdef int32_t item
@@ -130,9 +142,11 @@ cdef class Runner(Cluster):
             self.held.push(item)
             self.held_since_ns[item] = self.k.now_ns + 1
             self.most_held = max(self.most_held, self.held.tail - self.held.head)
-            self.k.note(item, NOBODY, "held, as max_jobs are under way")
+            if self.k.trace is not None:
+                self.k.note(item, NOBODY, "held, as max_jobs are under way")
         elif not self.to_check.empty():
-            self.begin_poll(self.to_check.pop())
+            while not (self.busy or self.to_check.empty()):  # an answer that takes no time makes nothing more pressing
+                self.begin_poll(self.to_check.pop())
         elif self.ledger.open == 0 and not self.reported:
             self.reported = self.busy = True
             self.k.attempt(self.k.open(self.report, NOBODY, 0), NOBODY, 0)
@@ -164,7 +178,7 @@ cdef class Runner(Cluster):
             self.ask(self.submit, index, sample(&self.submit_time, draw(self.submit_stream, job.item, 0, 0)))
         return 0
 
-    cdef int begin_poll(self, int32_t index) except -1:
+    cdef inline int begin_poll(self, int32_t index) except -1:
         cdef Job* job = self.job(index)
         if job.watched == NULL:
             return 0
@@ -172,7 +186,10 @@ cdef class Runner(Cluster):
         if job.state == UNKNOWN_TO_CLUSTER or not self.poll.is_quiet():
             return self.ask(self.poll, index, 0)
         self.poll.crossings += 1
-        return self.learn(index, job.state)
+        if job.state >= COMPLETED:
+            return self.learn(index, job.state)
+        job.watched.resource = job.resource
+        return self.to_poll.push(index)
 
     cdef int learn(self, int32_t index, int state) except -1:
         """Acts on what a poll said, true or not."""
@@ -192,13 +209,15 @@ cdef class Runner(Cluster):
             op.value = self.job(op.tag).state
         if op.role != WATCHED:
             return System.launch(self, op)
-        op.tag = self.job_table.rows
+        op.tag, self.jobs = self.jobs, self.jobs + 1
         cdef Job* job = <Job*>self.job_table.at(op.tag)
         job.watched, job.item, job.resource, job.attempt = op, op.item, NOBODY, op.attempt
         job.cause = self.failed_text
         self.k.wants_dispatch = True
         if self.k.attempt(op, NOBODY, OPEN):
-            job.terms = Terms(op.once, op.atomic, op.checkpoints)
+            job.has_terms = op.once or op.atomic or op.checkpoints.every_ns != 0
+            if job.has_terms:
+                (<Terms*>self.terms_table.at(op.tag))[0] = Terms(op.once, op.atomic, op.checkpoints)
             self.to_submit.push(op.tag)
         return 0
 
@@ -218,7 +237,8 @@ cdef class Runner(Cluster):
     cdef int create_job(self, int32_t index) except -1:
         """If a submission takes effect twice, the runner knows only the later job."""
         cdef Job* job = self.job(index)
-        cdef Op* op = self.k.open_remote(self.job_site, job.item, &job.terms)
+        cdef const Terms* terms = <Terms*>self.terms_table.data + index if job.has_terms else &NO_TERMS
+        cdef Op* op = self.k.open_remote(self.job_site, job.item, terms)
         op.tainted = self.badly_built[job.item]
         (<int32_t*>self.job_of.at(op.id))[0] = index
         job.remote, job.state = op, PENDING

@@ -11,11 +11,13 @@ from chaos._core.draws cimport whole
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport DONE, SKIPPED, UNCLAIMED, Gauge
 from chaos._core.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
-from chaos._core.parts.graph cimport Graph
+from chaos._core.parts.graph cimport FEW, Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Node, Nodes
+from chaos._core.queue cimport MOST_UPCOMING
 from chaos._core.site cimport Site
 from chaos._core.system cimport System
 from chaos._core.systems.timings cimport Timings
+from chaos._core.table cimport prefetch
 
 cdef enum:
     ARRIVAL
@@ -101,6 +103,34 @@ cdef class Scheduler(System):
                 self.assign(op, worker)
         return self.timings.wrap_up() if self.ledger.open == 0 else 0
 
+    cdef void anticipate(self, Op** ops, int count) noexcept:
+        cdef int32_t ending[MOST_UPCOMING]
+        cdef int32_t starting[2 * MOST_UPCOMING]
+        cdef int32_t index, edge, first, tasks = 0
+        cdef Op* op
+        for index in range(count):
+            op = ops[index]
+            if op.site == <void*>self.task and op.phase == RUNNING and not op.now.released:
+                ending[tasks], tasks = op.item, tasks + 1
+                prefetch(&self.nodes.nodes[op.resource])
+                prefetch(&self.nodes.links[op.resource])
+                prefetch(&self.nodes.slots[op.tag])
+                prefetch(&self.assignments[op.tag])
+                prefetch(&self.homes[op.item])
+                prefetch(&self.timings.spans[op.item])
+        tasks = self.graph.anticipate(ending, tasks, starting)
+        if not self.graph.has_edges:
+            return
+        for index in range(tasks):
+            first = self.graph.parent_offsets[starting[index]]
+            for edge in range(first, min(self.graph.parent_offsets[starting[index] + 1], first + FEW)):
+                prefetch(&self.homes[self.graph.parents[edge]])
+        for index in range(tasks):
+            first = self.graph.parent_offsets[starting[index]]
+            for edge in range(first, min(self.graph.parent_offsets[starting[index] + 1], first + FEW)):
+                prefetch(&self.nodes.nodes[self.homes[self.graph.parents[edge]]])
+                prefetch(&self.nodes.links[self.homes[self.graph.parents[edge]]])
+
     cdef bint has_inputs(self, Op* op) except -1:
         """A lost result is found out here, when it is next needed, and computed again."""
         cdef int32_t edge, parent, item = op.item
@@ -129,18 +159,21 @@ cdef class Scheduler(System):
             return best
         cdef Py_ssize_t first = self.graph.parent_offsets[item], end = self.graph.parent_offsets[item + 1]
         cdef const int32_t* parents = self.graph.parents
+        cdef const int32_t* homes = self.homes
+        cdef const int64_t* sizes = self.output_bytes
         cdef Node* nodes = self.nodes.nodes
+        cdef int32_t lowest = self.nodes.lowest
         cdef uint64_t held, most = 0
         for edge in range(first, end):  # speed: without branches, as none here could be predicted
-            worker = self.homes[parents[edge]]
-            nodes[worker].score += 1 + self.bytes_of(parents[edge])
+            worker = homes[parents[edge]]
+            nodes[worker].score += 1 + (sizes[parents[edge]] if sizes != NULL else 0)
             held = nodes[worker].score & -<uint64_t>(
-                (nodes[worker].load == self.nodes.lowest) & (nodes[worker].state == OPEN_FOR_WORK)
+                (nodes[worker].load ^ lowest) | (nodes[worker].state ^ OPEN_FOR_WORK) == 0
             )
             best ^= (best ^ worker) & -<Py_ssize_t>(held > most)
             most = max(most, held)
         for edge in range(first, end):
-            nodes[self.homes[parents[edge]]].score = 0
+            nodes[homes[parents[edge]]].score = 0
         return best
 
     cdef inline int64_t bytes_of(self, int32_t item) noexcept:
@@ -190,13 +223,14 @@ cdef class Scheduler(System):
 
     cdef inline void count_transfers(self, const Op* op) noexcept:
         cdef Py_ssize_t edge, end = self.graph.parent_offsets[op.item + 1]
-        cdef int64_t is_remote, transfers = 0
-        for edge in range(self.graph.parent_offsets[op.item], end):
-            is_remote = self.homes[self.graph.parents[edge]] != op.resource
-            transfers += is_remote
-            if self.output_bytes != NULL:
-                self.moved_bytes += is_remote * self.output_bytes[self.graph.parents[edge]]
+        cdef Py_ssize_t first = self.graph.parent_offsets[op.item]
+        cdef const int32_t* parents = self.graph.parents
+        cdef int64_t transfers = 0
+        for edge in range(first, end):
+            transfers += self.homes[parents[edge]] != op.resource
         self.transfer.crossings += transfers
+        for edge in range(first, end if self.output_bytes != NULL else first):
+            self.moved_bytes += (self.homes[parents[edge]] != op.resource) * self.output_bytes[parents[edge]]
 
     cdef bint transfers_next(self, Op* op) except -1:
         """Returns whether any input was still to be fetched."""
