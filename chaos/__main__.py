@@ -1,3 +1,5 @@
+"""`python -m chaos` is `chaos-sim`."""
+
 from chaos._cli import main
 
 if __name__ == "__main__":

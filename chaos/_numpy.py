@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 else:
 
     class _OnFirstUse:
+        """Stands for the module, and imports it when one of its names is first asked for."""
+
         def __getattr__(self, name: str) -> Any:
             setattr(self, name, value := getattr(importlib.import_module("numpy"), name))
             return value

@@ -58,6 +58,8 @@ def _is_wanted(path: Path, session: pytest.Session, is_listed: bool) -> bool:
 
 
 class ScenarioFile(pytest.File):
+    """A scenario file, which pytest collects as it would a module of tests."""
+
     def collect(self) -> Iterator[pytest.Item]:
         from chaos._errors import InputError
         from chaos._report.text import harmless
@@ -75,6 +77,8 @@ class ScenarioFile(pytest.File):
 
 
 class VariantItem(pytest.Item):
+    """One variant as a test, which passes if the variant does."""
+
     def __init__(self, *, scenario: "Scenario", variant: str, **more: Any) -> None:
         super().__init__(**more)
         self.scenario, self.variant = scenario, variant

@@ -82,6 +82,8 @@ class Form(NamedTuple):
 
 
 class Setting(NamedTuple):
+    """One key of a table in a scenario: what it takes, its default and its meaning."""
+
     name: str
     form: Form
     default: Any  # as it would be written in a file; None: not set

@@ -30,7 +30,7 @@ class Findings(NamedTuple):
     calls: frozenset[str] = frozenset()  # the names of chaos.program that it uses
 
 
-def scan(script: Path) -> Findings:
+def read_declarations(script: Path) -> Findings:
     """Reads the script, and the modules beside it that it imports. Raises ValueError with the cause."""
     declarations: list[Declaration] = []
     imports: dict[str, None] = {}

@@ -24,7 +24,7 @@ from chaos._hosting.settings import (
     word_text,
 )
 from chaos._program.command_set import FAMILIES, users_command
-from chaos._program.declarations import Findings, scan
+from chaos._program.declarations import Findings, read_declarations
 from chaos._schedulers import configuration
 from chaos._schedulers.call import Command
 from chaos._settings import (
@@ -55,7 +55,9 @@ class Target(NamedTuple):
 def module_target(module: str, folder: Path) -> Target:
     beside = folder.joinpath(*module.split("."))
     own = next((path for path in (beside.with_suffix(".py"), beside / "__main__.py") if path.is_file()), None)
-    return Target(module, True, folder, scan(own) if own else Findings(imports=(module.partition(".")[0],)))
+    return Target(
+        module, True, folder, read_declarations(own) if own else Findings(imports=(module.partition(".")[0],))
+    )
 
 
 def _target(value: Any, key: Key, reading: Reading) -> Target:
@@ -68,7 +70,7 @@ def _target(value: Any, key: Key, reading: Reading) -> Target:
     path = existing_file(text, key, reading)
     if path.suffix in (".sh", ".bash", ".sbatch", ".slurm"):
         raise ValueError(f"{path.name} is a shell script, and only Python programs run on virtual time")
-    return Target(str(path), False, path.parent, scan(path))
+    return Target(str(path), False, path.parent, read_declarations(path))
 
 
 def _python(value: Any, key: Key, reading: Reading) -> tuple[str, ...]:

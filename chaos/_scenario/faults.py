@@ -258,14 +258,14 @@ def _places(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The sites where the fault strikes, and those that open its window."""
 
-    def look_up(pattern: str | None, *where: str) -> list[SiteSpec]:
+    def sites_named(pattern: str | None, *where: str) -> list[SiteSpec]:
         try:
             return [] if pattern is None else matching(pattern, sites)
         except ValueError as error:
             reading.complain((*key, *where), str(error))
             return []
 
-    found, effect = look_up(values["site"], "site"), values["effect"]
+    found, effect = sites_named(values["site"], "site"), values["effect"]
     needs = {
         "effect": lambda site: effect is None or effect in site.effects,
         "items": lambda site: site.has_item or values["items"] is None,
@@ -296,7 +296,9 @@ def _places(
             names = ", ".join(site.name for site in usable) or "this system has none"
             reading.complain((*key, name), f"is for the site of {whose} ({names}), not {values['site']}")
     opening = (
-        look_up(values["during"]["after"], "during", "after") if isinstance(values["during"], dict) else []
+        sites_named(values["during"]["after"], "during", "after")
+        if isinstance(values["during"], dict)
+        else []
     )
     if opening and all(site.is_resource for site in opening):
         reading.complain(

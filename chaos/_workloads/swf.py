@@ -78,7 +78,7 @@ def read(source: Source) -> Workload:
         submit_ns=nanoseconds(submit[kept], "the submit time", ids.place),
         size=sizes(size[kept], ids.place),
         estimate_ns=nanoseconds(np.maximum(estimate[kept], 0), "the requested time", ids.place),
-        processors=_machine(header, "MaxProcs") or _machine(header, "MaxNodes"),
+        processors=_stated_size(header, "MaxProcs") or _stated_size(header, "MaxNodes"),
         left_out=left_out,
         read_as=_READ_AS,
     )
@@ -96,7 +96,7 @@ def _above_the_jobs(text: str) -> tuple[list[str], int]:
     raise InputError(f"has no SWF jobs: each is a line of {_FIELDS} numbers with spaces between")
 
 
-def _machine(header: str, key: str) -> int | None:
+def _stated_size(header: str, key: str) -> int | None:
     stated = re.search(rf"^[^\w\n]*+{key}[^\S\n]*+[:=](.*)", header, re.IGNORECASE | re.MULTILINE)
     value = stated[1].strip() if stated else ""
     if not stated or not re.match(r"[0-9]", value):

@@ -217,9 +217,7 @@ def same_everywhere(dice):
             "checks": {"no-leaks": False},  # what is left when a run aborts is each system's own
         }
         result, _, outcome = run(document)
-        counts = {
-            name: result.metrics[name] for name in ("succeeded", "failed", "attempts", "duplicates")
-        }
+        counts = {name: result.metrics[name] for name in ("succeeded", "failed", "attempts", "duplicates")}
         took_s = None if "completes" in result.violated else outcome.ledger.last_claim_ns / 1e9
         # A system that does not poll is deadlocked at once if the strike to come could only abort it.
         hits = list(result.hits.values())[: len(faults) if took_s is None else None]

@@ -4,13 +4,13 @@ import math
 from itertools import pairwise
 
 import pytest
-from chaos._cli.common import load_all
 from chaos._core.ledger import What
-from chaos._engine import kind_named
 from support import SHARED, judged_run, needs_shared, outcome, variant
 
 import chaos
 from chaos._campaign.one_run import simulate
+from chaos._cli.common import load_all
+from chaos._engine import kind_named
 from chaos._engine.outcome import entries
 from chaos._engine.plan import Watch
 from chaos._errors import InputError
