@@ -287,6 +287,8 @@ class Queue:
         self._gpus_taken -= {(node, number) for node, numbers in spell.gpus.items() for number in numbers}
         if job.end_ns is not None:
             self._deactivate(job)
+        else:
+            job.spell.submit_ns = self.now_ns  # it was requeued, which takes effect only now
         self._admit()
 
     def _watch_limit(self, job: Job) -> None:

@@ -6,6 +6,7 @@ REAL_PIP = $(BIN)/pip --python $(@D)/bin/python
 
 real-environments: build
 	@$(MAKE) --no-print-directory --jobs 2 $(REAL)/current/.ready $(REAL)/old/.ready
+	@$(MAKE) --no-print-directory $(REAL)/reframe-4.9.0/.ready $(REAL)/reframe-4.9.1/.ready
 
 # Compiled modules are kept, or each run would spend most of its time importing.
 test-real: real-environments $(VENV)/.extra-test
@@ -27,3 +28,10 @@ $(REAL)/current/.ready: scenarios/real/current.txt pyproject.toml
 .PHONY: test-planted
 test-planted: build $(VENV)/.extra-test
 	CHAOS_SIM_PLANTED=1 $(BIN)/pytest -n auto tests/planted $(ARGS)
+
+# One release of ReFrame, which finds what it needs in the current environment.
+$(REAL)/reframe-%/.ready: $(REAL)/current/.ready
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(REAL_PIP) install --quiet --no-compile --no-deps reframe-hpc==$*
+	ls -d $(abspath $(REAL))/current/lib/*/site-packages > $$(ls -d $(@D)/lib/*/site-packages)/current.pth
+	@touch $@

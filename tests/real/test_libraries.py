@@ -38,6 +38,10 @@ EXPECTED = {
         "sacct-fails-four-times": ("reframe-hpc 4.10.4", "SpawnedProcessError"),
         "failed-hooks": ("reframe-hpc 4.10.4", "spins"),
     },
+    "reframe-preempted": {
+        "as-reported": ("reframe-hpc 4.9.0", "reported as done, but never done"),
+        "later-release": ("reframe-hpc 4.9.1", None),
+    },
     "pescador-anonymous-stream-error": {
         "as-reported": ("pescador 3.0.0", '"ValueError: low >= high" at 0s names no source'),
         "wrapper": ("pescador 3.0.0", None),
@@ -67,7 +71,7 @@ def test_the_library_behaves_as_reported_and_the_model_agrees(scenario, name):
     else:
         assert set(variant.expect) <= set(real.violated)
         assert words in "\n".join(real.evidence.values())
-    if name in MODELS[scenario]:
+    if name in MODELS.get(scenario, ()):
         both = pair(scenario, name, real)
         assert both.agrees, both
 

@@ -266,7 +266,7 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
         raise Failed(f"sacct: fatal: Invalid unit type '{unit}'. Possible options are 'KMGTP'")
     known_ns, views = queue.now_ns - queue.config.accounting_lag_ns, []
     for bundle in ([job] for job in dict.fromkeys(jobs)) if "array" in options else notation.bundles(jobs):
-        spells = [_as_of(spell, known_ns) for spell in bundle[0].spells if spell.submit_ns <= known_ns]
+        spells = [_as_of(spell, known_ns) for spell in _reported(bundle[0]) if spell.submit_ns <= known_ns]
         spells = [spell for spell in spells if _was_in(spell, states, first_ns, last_ns, bool(named))]
         for spell in spells if "duplicates" in options else spells[-1:]:
             views.append(
@@ -283,6 +283,11 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
     return sorted(
         views, key=lambda one: (one.spell.submit_ns, one.job.group, one.job.is_folded, one.job.index)
     )
+
+
+def _reported(job: Job) -> list[Spell]:
+    """Until a requeued job has left its nodes, accounting's last word is the end of its old spell."""
+    return job.spells[:-1] if job.holding not in (None, job.spell) else job.spells
 
 
 def _within(bounds: str | None, count: int) -> bool:

@@ -1,0 +1,78 @@
+"""Runs cases under the kind `workflow`. `replay.py [NAME...]` shows each line that is answered otherwise."""
+
+import difflib
+import json
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+import suite
+
+import chaos
+
+# For each case, the beginnings of the lines that are known to differ, each with the reason.
+DIFFERENCES = tomllib.loads((Path(__file__).parent / "differences.toml").read_text())
+_CAUSE = "sprio >/dev/null; sleep 0.3"  # its success opens a fault's window
+
+
+def _fault(event: str) -> dict:
+    window = {"after": "command.sprio", "lasts": suite.OUTAGE_S.get(event, 0.1)}
+    if event == "crash":
+        return {"site": "node", "effect": "crash", "resources": ["node001"], "during": window}
+    if event == "preempt":  # the cases call `cause` three seconds after their jobs have started
+        return {"site": "job", "effect": "preempt", "attempts": [1], "into": "3.1s"}
+    return {"site": event, "effect": "fail", "during": window}
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(one)}" for key, one in value.items()) + " }"
+    return json.dumps(value)
+
+
+def replay(case: suite.Case, folder: Path) -> list[list[str]]:
+    """Our answers to the case's lines."""
+    (folder / "home").mkdir()
+    (folder / "case.sh").write_text(case.script(_CAUSE, folder))
+    system = {
+        "kind": "workflow",
+        "run": f". {folder / 'case.sh'}",
+        "folder": "home",
+        "env": {"USER": suite.USER, "TZ": "UTC", "LC_ALL": "C", "PATH": "/usr/bin:/bin"},
+        "nodes": 2,
+        "accounts": ["proj"],
+        "repair": suite.REPAIR_S,
+        "command_time": "10ms",
+    }
+    scenario = {"schema": 1, "system": system | suite.SITES[case.header("site", "plain")][1]}
+    scenario |= {"faults": {"event": _fault(case.header("event"))}} if case.header("event") else {}
+    (folder / "case.toml").write_text("".join(f"{key} = {_toml(value)}\n" for key, value in scenario.items()))
+    run_once(chaos.load(folder / "case.toml"), folder)
+    return suite.answers(folder)
+
+
+def agree(real: list[str], ours: list[str]) -> bool:
+    """Lines of error output may come in any order, since several processes write them."""
+    return sorted(real, key=_order) == sorted(ours, key=_order)
+
+
+def _order(row: str) -> str:
+    return row if row.startswith("!") else row[0]
+
+
+def reason(case: suite.Case, line: suite.Line) -> str | None:
+    known = DIFFERENCES.get(case.name, {})
+    return next((why for start, why in known.items() if f"{line.text}\n".startswith(start)), None)
+
+
+if __name__ == "__main__":
+    for one in suite.cases():
+        if one.name in sys.argv[1:] or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as name:
+                found = replay(one, Path(name))
+            print(f"{one.name}: {len(found)} of {len(one.lines)} lines were answered")
+            for asked, answer in zip(one.lines, found, strict=False):
+                if not agree(asked.answer, answer) and not reason(one, asked):
+                    rows = list(difflib.unified_diff(asked.answer, answer, lineterm="", n=0))
+                    print(f"$ {asked.text}", *(row for row in rows[2:] if row[0] != "@"), sep="\n")
