@@ -66,7 +66,7 @@ clean:
 	rm -rf build .venv .venv-* *.egg-info
 	find _core -name '*.so' -delete
 
--include benchmarks/bench.mk scenarios/real/real.mk
+-include benchmarks/bench.mk scenarios/real/real.mk tests/slurm/slurm.mk
 
 define install_into
 	$(2) -m venv $(1)

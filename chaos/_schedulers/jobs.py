@@ -69,6 +69,7 @@ class Spell:
     gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
     steps: list[Step] = field(default_factory=list)
     failed_node: int | None = None
+    is_stopped: bool = False  # by SIGSTOP
     is_cancelled_by_user: bool = False
 
     def elapsed_ns(self, now_ns: int) -> int:
@@ -85,6 +86,9 @@ class Work:
 
     def begin(self, job: "Job") -> None:
         """The duration has passed. Start the processes, and call `Queue.finish` when they have ended."""
+
+    def notify(self, job: "Job", message: str) -> None:
+        """Shows the running job's owner a message."""
 
     def interrupt(self, job: "Job", state: str) -> None:
         """The job is about to be stopped, and will be left in this state."""

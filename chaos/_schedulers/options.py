@@ -13,6 +13,10 @@ def refuse_option(command: str, option: str) -> NotSimulated:
     return NotSimulated(f"{command}: the option {option} is not simulated, so any answer would be a guess")
 
 
+class AboutItself(Exception):
+    """The command is asked for its `version`, `help` or `usage`, and does nothing else."""
+
+
 class Options(dict[str, str]):
     """The last value of each option that was given. A switch has an empty one."""
 
@@ -72,6 +76,8 @@ class GnuOptions:
                 name, value = (self._long if word.startswith("--") else self._short)(
                     command, known, word, rest
                 )
+                if name in ("version", "help", "usage"):
+                    raise AboutItself(name)
                 found.add(name, f"{found[name]},{value}" if name in found and name in self._adding else value)
                 continue
             operands.append(word)

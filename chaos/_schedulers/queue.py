@@ -139,6 +139,9 @@ class Queue:
         """Ends the job's spell in that state, even if it had ended, and puts the job in the queue again."""
         if job.end_ns is None:
             self._interrupt(job, state)
+        elif job.spell.steps:
+            job.spell.exit = job.spell.steps[0].exit or job.spell.exit
+        self._folded[job.group] += job.is_folded
         job.spell.state, job.begin_ns = state, self.now_ns + _REQUEUE_DELAY_NS[job.system]
         job.reason = job.hold or "None"
         self._activate(job)

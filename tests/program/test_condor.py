@@ -13,6 +13,7 @@ JOB = "executable = work.sh\nrequest_cpus = 4\n"
 
 @pytest.fixture
 def sh(tmp_path):
+    (tmp_path / "work.sh").touch()
     return LoginNode(tmp_path)
 
 
@@ -55,6 +56,7 @@ def test_submit_expands_macros_and_item_lists(sh):
 @pytest.mark.parametrize(
     ("text", "error"),
     [
+        ("executable = nosuch.sh\nqueue", "ERROR: Executable file nosuch.sh does not exist"),
         ("queue", "No 'executable'"),
         (JOB, '"queue" commands'),
         (JOB + "a b\nqueue", "Failed to parse"),
@@ -84,9 +86,9 @@ def test_acting_on_jobs(sh):
     sh("condor_submit", stdin=JOB + "queue 3")
     assert sh("condor_hold 1001.0") == "Job 1001.0 held\n"
     assert sh("condor_q -af JobStatus") == "5\n2\n2\n"
-    assert sh.fails("condor_suspend 1001.0") == "Job 1001.0 not running to be suspended\n"
+    assert sh.fails("condor_suspend 1001.0") == "\nJob 1001.0 not running to be suspended\n"
     assert sh("condor_rm 1001") == "All jobs in cluster 1001 have been marked for removal\n"
-    assert sh.fails("condor_rm 1001.1") == "Job 1001.1 not found\n"
+    assert sh.fails("condor_rm 1001.1") == "\nJob 1001.1 not found\n"
     assert not sh.queue.active
 
 
@@ -114,3 +116,22 @@ def test_without_pilots_the_nodes_are_the_pool(sh):
 def test_what_is_not_simulated_is_never_guessed(sh, line):
     with pytest.raises(HarnessError, match="not simulated"):
         sh(line)
+
+
+def test_attributes_are_those_that_htcondor_23_9_gave(sh):
+    asked = "request_memory = 2GB\nrequest_disk = 10MB\nhold = true\n"
+    asked += "+More = Twice + 1\n+Twice = RequestCpus * 2\n"
+    sh("condor_submit", stdin=f"{JOB}{asked}queue")
+    query = "condor_q -af:t HoldReason HoldReasonCode RequestMemory RequestDisk Twice More"
+    assert sh(query) == "submitted on hold at user's request\t15\t2048\t10240\t8\t9\n"
+    sh("condor_release 1001")
+    assert sh("condor_q -af HoldReason") == "undefined\n"
+    sh("condor_hold -reason 'my words' 1001.0")
+    assert sh("condor_q -af:t HoldReason HoldReasonCode") == "my words (by user ada)\t1\n"
+
+
+def test_without_retirement_a_graceful_drain_evicts_at_once(sh):
+    sh = LoginNode(sh.folder, pilot_load=0.5, retirement=0)
+    sh("condor_submit", stdin=JOB + "queue")
+    sh("condor_drain -graceful pilot1001")
+    assert sh("condor_status -af State Activity Cpus") == "Drained Idle 4\n"

@@ -13,12 +13,16 @@ from chaos._program import shell
 from chaos._schedulers.condor import classad
 
 OPTIONS = {
-    "sbatch": "-a -b -c -d -D -e -H -J -N -n -o -t -W --wrap --exclusive --parsable --ntasks-per-node",
-    "squeue": "-j -o -O -t -S -u -h -r -l -n -M --jobs",
-    "sacct": "-j -o -S -E -s -X -P -p -n --delimiter --array",
+    "sbatch": "-a -b -c -d -D -e -H -J -N -n -o -t -W --wrap -w -x -C --mem --gres -L --signal --deadline "
+    "--tres-per-task --test-only --exclusive --parsable --ntasks-per-node",
+    "squeue": "-j -o -O -t -S -u -h -r -l -n -M -s -w --json --jobs",
+    "sacct": "-j -o -S -E -s -X -P -p -n -D -T -i --units --json --delimiter --array",
     "scancel": "-s -t -u -v -n --me",
-    "scontrol": "show job node hostnames partition res config hold release -o",
-    "sinfo": "-o -O -N -n -t -s -p",
+    "scontrol": "show job node hostnames hostlist step partition res config hold release -o --json requeue "
+    "jobid=1001 timelimit= numnodes= numcpus= dependency= starttime= endtime= update",
+    "sacctmgr": "show user assoc qos format= where user= -n -P -s",
+    "sstat": "-j -o -a -P",
+    "sinfo": "-o -O -N -n -t -s -p -S -R --json",
     "condor_submit": "-verbose -terse -maxjobs -append -queue -batch-name",
     "condor_q": "-af -af:hjl -af:,ngV -format -constraint -json -long -attributes -limit -nobatch -run",
     "condor_status": "-af -af:h -format -constraint -master -collector -avail -total -json",
@@ -48,6 +52,7 @@ call = st.tuples(st.one_of(*map(command_line, sorted(COMMANDS))), stdin, st.samp
 def test_any_arguments(calls, time_format, field):
     with tempfile.TemporaryDirectory() as folder:
         sh = LoginNode(Path(folder))
+        Path(folder, "x").touch()
         sh("sbatch -a 0-2 -n3 --wrap x")
         sh("condor_submit", stdin="executable = x\nqueue 2")
         for argv, lines, pause_s in calls:

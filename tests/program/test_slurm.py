@@ -59,16 +59,16 @@ def test_what_slurm_rejects_exits_1(sh, line, stdin, error):
     assert not sh.queue.jobs
 
 
-@pytest.mark.parametrize(
-    "line", ["sbatch --bb=x --wrap x", "squeue --yaml", "sacct -B", "scontrol show topology"]
-)
+@pytest.mark.parametrize("line", ["sbatch --bb=x --wrap x", "squeue --yaml", "sacct -B", "scontrol listpids"])
 def test_what_is_not_simulated_is_never_guessed(sh, line):
     with pytest.raises(HarnessError, match="not simulated"):
         sh(line)
 
 
 def test_an_allowed_option_is_ignored(sh):
-    assert sh("sbatch --bb spec --reboot --parsable --wrap x", ignored=["--bb=", "--reboot"]) == "1001\n"
+    assert (
+        sh("sbatch --bb spec --spread-job --parsable --wrap x", ignored=["--bb=", "--spread-job"]) == "1001\n"
+    )
 
 
 def test_squeue_has_the_default_columns_and_forgets_a_job_after_five_minutes(sh):

@@ -2,7 +2,7 @@
 
 import random
 
-import suite
+from slurm import suite
 
 _COUNT, _STEPS = 8, 16
 _LOOK = "sleep 4; squeue -hr -t all -o '%i %T' | sort; sacct -nPXD -o jobid,state,exitcode | sort"

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from suite import USER
+from slurm.suite import USER
 
 UNPACKED = Path(os.environ.get("SLURM_UNPACKED", Path(__file__).parents[2] / "build" / "slurm")).absolute()
 NODES = ("node001", "node002")
@@ -30,7 +30,13 @@ _SETTINGS = """
     ProctrackType=proctrack/linuxproc TaskPlugin=task/none JobAcctGatherType=jobacct_gather/linux
     SlurmdParameters=config_overrides ReturnToService=2 AccountingStoreFlags=job_comment
     AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=127.0.0.1"""
-_DATABASE = ("--no-defaults", "--user=root", "--datadir=/run/database", "--innodb-log-file-size=8M")
+_DATABASE = (
+    "--no-defaults",
+    "--user=root",
+    "--datadir=/run/database",
+    "--tmpdir=/run",
+    "--innodb-log-file-size=8M",
+)
 
 
 def unpack() -> None:
@@ -123,14 +129,13 @@ class RealSlurm:
             "slurm/gres.conf": "Name=gpu File=/dev/null,/dev/zero",
             "slurm/slurmdbd.conf": "DbdHost=localhost\nSlurmUser=root\nStorageType=accounting_storage/mysql\n"
             "StorageHost=localhost\nStorageUser=root",
-            "slurm/slurm.conf": "",
         }
         for name, text in files.items():
             Path("/run/etc", name).write_text(text + "\n")
         Path("/run/etc/slurm/slurmdbd.conf").chmod(0o600)
+        Path("/run/etc/slurm/slurm.conf").symlink_to("/run/slurm.conf")  # /etc is about to be read only
         for ours, place in ((UNPACKED / "usr", "/usr"), ("/run/etc", "/etc")):
             _run("mount", "-t", "overlay", "-o", f"lowerdir={ours}:{place}", "none", place)
-        os.environ["SLURM_CONF"] = "/run/slurm.conf"  # /etc cannot be written, and each site has its own
 
     def _configure(self, site: list[str]) -> None:
         lines = [*_SETTINGS.split(), "NodeName=DEFAULT CPUs=32 RealMemory=128000"]
@@ -140,8 +145,6 @@ class RealSlurm:
                 line += f" NodeHostname=controller NodeAddr=127.0.0.1 Port={names.replace('node', '17')}"
             lines.append(line.replace("17[001-002]", "[17001-17002]"))
         Path("/run/slurm.conf").write_text("\n".join(lines) + "\n")
-        for name in ("cgroup.conf", "gres.conf", "slurmdbd.conf"):
-            shutil.copy(f"/etc/slurm/{name}", "/run")
 
     def start(self, *argv: str) -> None:
         with open("/run/daemons.log", "a") as log:
@@ -183,11 +186,8 @@ class RealSlurm:
             self.start("slurmd", "-D", "-N", node)
         wait_for('test "$(sinfo -h -p batch -o %D%t)" = 2idle')
 
-    def as_user(
-        self, argv: list[str], folder: Path, env: dict[str, str] | None = None, **options
-    ) -> subprocess.Popen:
+    def as_user(self, argv: list[str], folder: Path, **options) -> subprocess.Popen:
         for path in (folder, *folder.rglob("*")):
             os.chown(path, 1000, 1000)
-        basics = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "USER": USER, "LOGNAME": USER, "TZ": "UTC"}
-        env = basics | {"SLURM_CONF": os.environ["SLURM_CONF"]} | (env or {})
+        env = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "USER": USER, "LOGNAME": USER, "TZ": "UTC"}
         return subprocess.Popen(argv, cwd=folder, env=env, user=1000, group=1000, extra_groups=[], **options)

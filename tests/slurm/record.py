@@ -1,4 +1,4 @@
-"""Runs cases on a real Slurm and rewrites their answers: `record.py [NAME...]`, or `make record-slurm`."""
+"""Runs cases on a real Slurm and rewrites their answers: `make record-slurm ARGS=NAME`."""
 
 import subprocess
 import sys
@@ -6,8 +6,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-import suite
-from real_slurm import RealSlurm, isolate, wait_for
+from slurm import suite
+from slurm.real_slurm import RealSlurm, isolate, wait_for
 
 
 def _bring_about(event: str, slurm: RealSlurm) -> threading.Timer:

@@ -1,15 +1,22 @@
-"""Runs cases under the kind `workflow`. `replay.py [NAME...]` shows each line that is answered otherwise."""
+"""Runs cases under the kind `workflow`. As a script, it shows each line that is answered otherwise."""
 
 import difflib
 import json
 import sys
 import tempfile
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
-import suite
+from slurm import suite
 
 import chaos
+from chaos._engine.plan import UNWATCHED
+from chaos._schedulers.call import NotSimulated, Reply
+from chaos._schedulers.command_runner import RunningCommand
+from chaos._workflow import KIND
+from chaos._workflow.session import run_once
 
 # For each case, the beginnings of the lines that are known to differ, each with the reason.
 DIFFERENCES = tomllib.loads((Path(__file__).parent / "differences.toml").read_text())
@@ -23,6 +30,14 @@ def _fault(event: str) -> dict:
     if event == "preempt":  # the cases call `cause` three seconds after their jobs have started
         return {"site": "job", "effect": "preempt", "attempts": [1], "into": "3.1s"}
     return {"site": event, "effect": "fail", "during": window}
+
+
+def _refusal_as_a_reply(call: RunningCommand, real: Callable = RunningCommand.true_reply) -> Reply:
+    """What is not simulated would end the run. Here it is one line that differs."""
+    try:
+        return real(call)
+    except NotSimulated as refusal:
+        return Reply(code=125, error=f"{refusal}\n")
 
 
 def _toml(value: object) -> str:
@@ -48,7 +63,12 @@ def replay(case: suite.Case, folder: Path) -> list[list[str]]:
     scenario = {"schema": 1, "system": system | suite.SITES[case.header("site", "plain")][1]}
     scenario |= {"faults": {"event": _fault(case.header("event"))}} if case.header("event") else {}
     (folder / "case.toml").write_text("".join(f"{key} = {_toml(value)}\n" for key, value in scenario.items()))
-    run_once(chaos.load(folder / "case.toml"), folder)
+    plan = chaos.load(folder / "case.toml").variant("default").plan
+    with mock.patch.object(RunningCommand, "true_reply", _refusal_as_a_reply):
+        outcome, *_ = run_once(
+            plan, 0, KIND.workload(plan, 0), UNWATCHED, [], None
+        )  # which spares us its twin
+    assert outcome.ending_detail is None, outcome.ending_detail
     return suite.answers(folder)
 
 

@@ -69,7 +69,7 @@ _MASKS = (
     (r"\bslurm-wlm\b", "slurm"),  # Debian's name for it
     (r"\b(localhost|login):\d+", "HOST:SID"),
     (r"\b00:00:\d\d\b", "00:00:ss"),
-    (r"(?<![\d:])0:0\d(?![\d:])", "0:ss"),
+    (r"(?<![\d:])0:0\d(?![\d:])|(?<=  )0:\d\d(?= +\w)", "0:ss"),  # but not the exit code 0:15
 )
 
 

@@ -2,12 +2,14 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).parent.parent)
 
+from slurm import replay, suite
 from support import ROOT
 from validation import libraries, published
 
@@ -48,6 +50,18 @@ def pair_row(scenario: str, variant: str, pair: libraries.Pair) -> list[str]:
     ]
 
 
+def slurm_tables() -> str:
+    """`make test` asserts that exactly the listed lines differ."""
+    cases = suite.cases()
+    total = sum(len(case.lines) for case in cases)
+    reasons = Counter(why for known in replay.DIFFERENCES.values() for why in known.values())
+    agreeing = total - reasons.total()
+    return (
+        f"Of {total:,} lines in {len(cases)} cases, {agreeing:,} agree: {agreeing / total:.1%}. "
+        "`tests/slurm/differences.toml` names the others.\n\n"
+    ) + table(("Lines", "Why they differ"), ([str(count), why] for why, count in reasons.most_common()))
+
+
 def main() -> int:
     text, all_hold = PATH.read_text("utf-8"), True
     for name, subject in published.SUBJECTS.items():
@@ -58,6 +72,7 @@ def main() -> int:
         all_hold &= all(figure.holds for figure in figures)
         heads = ("Figure", "Source", "Theirs", "Ours", "Difference", "Tolerance")
         text = with_table(text, name, table(heads, map(figure_row, figures)))
+    text = with_table(text, "slurm", slurm_tables())
     if libraries.are_installed():
         pairs = {
             (scenario, variant): libraries.pair(scenario, variant, libraries.real_run(scenario, variant))

@@ -4,12 +4,12 @@ import itertools
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, lines
 from chaos._schedulers.condor import listing
-from chaos._schedulers.condor.classad import Ad
+from chaos._schedulers.condor.classad import Ad, lowered
 from chaos._schedulers.jobs import Job
 from chaos._schedulers.node_names import node_name
 from chaos._schedulers.options import condor_options
@@ -17,6 +17,7 @@ from chaos._schedulers.queue import Queue
 from chaos._units import SECOND_NS
 
 IDLE, RUNNING, HELD, SUSPENDED = 1, 2, 5, 7
+SUBMITTED_ON_HOLD = "submitted on hold at user's request"
 _LETTERS = {IDLE: "I", RUNNING: "R", HELD: "H", SUSPENDED: "S"}
 _Q_OPTIONS = listing.OPTIONS + "ALLusers Global Name= NOBatch BAtch HOld Run IDle TOTals"
 _ID = re.compile(r"([0-9]{1,10})(?:\.([0-9]{1,10}))?")
@@ -34,11 +35,25 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         "Owner": queue.user,
         "QDate": listing.seconds(job.spells[0].submit_ns),
         "RequestCpus": job.request.cpus,
-        **job.details,
+        "JobUniverse": 5,
+        "JobPrio": 0,
+        "NumJobStarts": sum(spell.start_ns is not None for spell in job.spells),
+        **dict.fromkeys(("In", "Out", "Err"), "/dev/null"),
+        **{name: value for name, value in job.details.items() if not callable(value)},
     }
+    if job.hold:
+        ad |= {"HoldReason": job.hold, "HoldReasonCode": 15 if job.hold == SUBMITTED_ON_HOLD else 1}
     if job.start_ns is not None:
         ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(job.start_ns)
         ad["RemoteHost"] = f"slot1@{node_name(min(job.spell.places))}"
+    # The submit file's own expressions may name one another, in any order. Each round settles one more.
+    expressions = {name: value for name, value in job.details.items() if callable(value)}
+    for _ in expressions:
+        known = lowered(ad)
+        values = {name: expression(known) for name, expression in expressions.items()}
+        if values.items() <= ad.items():
+            break
+        ad |= values
     return ad
 
 
@@ -80,12 +95,19 @@ def condor_q(call: Call) -> Reply:
         if "nobatch" in given or wanted
         else _batches_table(call, ads)
     )
-    count = Counter(ad["JobStatus"] for ad in ads)
+    everyone = _totals([status(job) for job in queued(call.queue)])
     totals = (
-        f"\nTotal for query: {len(ads)} jobs; 0 completed, 0 removed, {count[IDLE]} idle, "
-        f"{count[RUNNING]} running, {count[HELD]} held, {count[SUSPENDED]} suspended\n\n"
+        f"\nTotal for query: {_totals([ad['JobStatus'] for ad in ads])} \nTotal for all users: {everyone}\n\n"
     )
     return Reply([f"\n\n-- Schedd: submit : <127.0.0.1:9618?... @ {now}\n", *table, totals])
+
+
+def _totals(statuses: Sequence[object]) -> str:
+    count = Counter(statuses)
+    return (
+        f"{len(statuses)} jobs; 0 completed, 0 removed, {count[IDLE]} idle, "
+        f"{count[RUNNING]} running, {count[HELD]} held, {count[SUSPENDED]} suspended"
+    )
 
 
 def _submitted(ad: Ad) -> str:
@@ -192,6 +214,8 @@ def act(call: Call) -> Reply:
         fit = [job for job in jobs if job.end_ns is None and status(job) in action.applies_to]
         for job in reversed(fit):  # the last first, so that none starts in the room that another leaves
             action.apply(call.queue, job)
+            if call.name == "condor_hold":
+                job.hold = f"{dict(options).get('reason', [job.hold])[0]} (by user {call.queue.user})"
         if what.startswith("Job "):
             said = f"{what} {action.done if fit else (jobs and action.otherwise) or 'not found'}\n"
         else:
@@ -200,7 +224,7 @@ def act(call: Call) -> Reply:
                 if fit
                 else f"Couldn't find/{action.verb} all {what}\n"
             )
-        (output if fit else errors).append(said)
+        (output if fit else errors).append(said if fit else f"\n{said}")
     return Reply(output, code=int(not output), error="".join(errors))
 
 

@@ -1,14 +1,16 @@
 """condor_submit. The description is read, and its executable never run."""
 
+import math
+import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, whole_number
 from chaos._schedulers.condor import classad, listing
 from chaos._schedulers.condor.classad import Value
-from chaos._schedulers.condor.schedd import job_ad
+from chaos._schedulers.condor.schedd import SUBMITTED_ON_HOLD, job_ad
 from chaos._schedulers.jobs import MOST_JOBS, Job, Request, Work
 from chaos._schedulers.options import condor_options
 
@@ -160,11 +162,15 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
     folder = call.cwd / get("initialdir")
     ad: dict[str, Value] = {"Cmd": str(folder / get("executable")), "Iwd": str(folder)}
     ad |= {attribute: get(name).strip('"') for name, attribute in _COPIED.items() if name in macros}
+    _check_executable(call, get)
     ad |= {
-        name[1:]: _value(name, get(name))
-        for name in macros
-        if name[0] == "+" and name[1:].lower() not in _RESERVED
+        "RequestMemory": _amount(get("request_memory"), "M"),
+        "RequestDisk": _amount(get("request_disk"), "K"),
     }
+    # An expression is kept as that, since it may name attributes that change.
+    own = {name[1:]: get(name) for name in macros if name[0] == "+" and name[1:].lower() not in _RESERVED}
+    for name, text in own.items():
+        _value(f"+{name}", text)
     cpus = _value("request_cpus", get("request_cpus") or "1")
     if not isinstance(cpus, int | float) or not 1 <= cpus <= call.queue.config.cores:
         # The real job would wait for ever for a machine that does not exist, which nobody means to test.
@@ -175,11 +181,29 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
         PurePath(get("executable")).name,
         Request(call.queue.config.default_partition, int(cpus), nodes=1),
         system="condor",
-        details=ad,
+        details=ad | {name: classad.parse(text) for name, text in own.items()},
         work=_Files(call, [folder / get(name) for name in ("output", "error", "log") if get(name)]),
         task=process,
-        hold="submitted on hold at user's request" if get("hold").lower() == "true" else None,
+        hold=SUBMITTED_ON_HOLD if get("hold").lower() == "true" else None,
     )
+
+
+def _check_executable(call: Call, get: Callable[[str], str]) -> None:
+    """It need not exist if it is not transferred, nor for a pilot, which the simulation stands in for."""
+    name = get("executable")
+    is_remote = get("transfer_executable").lower() == "false" or get("docker_image") or get("container_image")
+    if not name or is_remote or call.queue.config.pilot_load is not None:
+        return
+    if not any(os.path.exists(folder / name) for folder in (call.cwd, call.home or call.cwd)):
+        raise Failed(f"\nERROR: Executable file {name} does not exist", output="Submitting job(s)")
+
+
+def _amount(text: str, unit: str) -> Value:
+    """Memory or disk, in the unit that a bare number has."""
+    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) *(?:([KMGT])B?)?", (text or "1").upper())
+    if not found:
+        return _value("request", text)
+    return math.ceil(float(found[1]) * 1024.0 ** ("KMGT".index(found[2] or unit) - "KMGT".index(unit)))
 
 
 def _value(name: str, text: str) -> Value:

@@ -1,10 +1,9 @@
 """Slurm's commands, as release 24.11 answers them. tests/slurm/ compares the two."""
 
-import re
 from collections.abc import Callable, Sequence
 
-from chaos._schedulers.call import Call, Command, Reply
-from chaos._schedulers.options import GnuOptions
+from chaos._schedulers.call import Call, Command, Failed, NotSimulated, Reply
+from chaos._schedulers.options import AboutItself, GnuOptions, Options
 from chaos._schedulers.sites import ACCOUNTING, CONTROLLER
 from chaos._schedulers.slurm import (
     accounts,
@@ -20,8 +19,6 @@ from chaos._schedulers.slurm import (
 from chaos._schedulers.slurm.daemons import NO_CONTROLLER
 from chaos._schedulers.slurm.notation import VERSION
 
-_NAMES_A_CLUSTER = re.compile(r"-M|--clusters?(=|$)")
-
 
 def _command(
     name: str,
@@ -34,27 +31,43 @@ def _command(
 ) -> Command:
     """`before_outage` is what the command prints before the cause, when it cannot reach its daemon."""
 
-    def about_itself(args: Sequence[str]) -> str | None:
-        if list(args[:1]) in (["-V"], ["--version"]):
-            return f"slurm {VERSION}\n"
-        if list(args[:1]) in (["--help"], ["--usage"]):
-            return f"Usage: {name} [OPTION]...\n" + "".join(f"  {flag}\n" for flag in options.simulated())
-        return None
+    def read(args: Sequence[str]) -> tuple[Options, list[str]] | None:
+        """None if the command gets no further than its options."""
+        try:
+            return options.parse(name, args, stop_at_operand=name in submission.OPTIONS)
+        except (AboutItself, Failed):
+            return None
+        except NotSimulated:  # unless the scenario has it ignored
+            return Options(), list(args)
 
     def needs(args: Sequence[str]) -> Sequence[str]:
-        if about_itself(args) or (name == "scontrol" and scontrol.is_local(args)):
+        given = read(args)
+        if given is None or (name == "scontrol" and scontrol.is_local(given[1])):
             return ()
-        return (
-            (ACCOUNTING, daemon)
-            if daemon == CONTROLLER and any(map(_NAMES_A_CLUSTER.match, args))
-            else (daemon,)
-        )
+        return (ACCOUNTING, daemon) if daemon == CONTROLLER and "clusters" in given[0] else (daemon,)
+
+    def reads_stdin(args: Sequence[str]) -> bool:
+        given = read(args) if name == "sbatch" else None
+        return given is not None and "wrap" not in given[0] and given[1][:1] in ([], ["/dev/stdin"])
+
+    def run_or_describe(call: Call) -> Reply:
+        try:
+            return run(call)
+        except AboutItself as question:
+            flags = "".join(f"  {flag}\n" for flag in options.simulated())
+            return Reply(
+                [
+                    f"slurm {VERSION}\n"
+                    if str(question) == "version"
+                    else f"Usage: {name} [OPTION]...\n{flags}"
+                ]
+            )
 
     return Command(
-        lambda call: Reply([text]) if (text := about_itself(call.args)) else run(call),
+        run_or_describe,
         before_outage + (NO_CONTROLLER if daemon == CONTROLLER else "Connection refused"),
         is_query,
-        lambda args: name == "sbatch" and not about_itself(args) and sbatch.reads_stdin(args),
+        reads_stdin,
         needs,
         before_outage + "Socket timed out on send/recv operation",
     )

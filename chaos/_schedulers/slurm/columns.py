@@ -178,3 +178,13 @@ def field_list(names: Iterable[str]) -> Reply:
     """What `--helpformat` prints."""
     cells = [f"{name:<19}" for name in names]
     return Reply(lines((cells[start : start + 4] for start in range(0, len(cells), 4)), " "))
+
+
+def help_on(options: Options, known: Sequence[Field]) -> Reply | None:
+    """The list of states, letters or fields, if an option asks for one."""
+    if "helpstate" in options:
+        return field_list(notation.STATES)
+    if "helpformat" in options:
+        cells = [f"%{field.letter:<4}" for field in known if field.letter]
+        return Reply(lines((cells[start : start + 8] for start in range(0, len(cells), 8)), " "))
+    return field_list(field.name for field in known) if "helpFormat" in options else None

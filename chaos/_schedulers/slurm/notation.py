@@ -110,10 +110,12 @@ class Named(NamedTuple):
     def parse(text: str) -> "Named":
         """Raises ValueError if it is no job id."""
         found = re.fullmatch(
-            r"([0-9]{1,10})(?:_(?:([0-9]{1,9})|\[([^\]%]*)(?:%[0-9]+)?\]|\*))?(?:\.(\w+))?", text
+            r"([0-9]{1,18})(?:_(?:([0-9]{1,9})|\[([^\]%]*)(?:%[0-9]+)?\]|\*)|\+[0-9]+)?(?:\.(\w+))?", text
         )
         if not found or not int(found[1]):
             raise ValueError(text)
+        if "+" in text:  # a part of a heterogeneous job, of which there are none
+            return Named(text, int(found[1]), frozenset(), None)
         listed = found[2] or found[3]
         return Named(
             text, int(found[1]), frozenset(parse_range(listed, _MOST_TASKS)) if listed else None, found[4]

@@ -48,8 +48,8 @@ def shape_of(call: Call, options: Mapping[str, str]) -> tuple[Shape, str]:
             on_one = max(min(on_one, call.queue.config.gpus // gpus["gpus-per-task"]), 1)
         least = max(least, -(-tasks // on_one), -(-gpus["gpus"] // (call.queue.config.gpus or 2**62)))
     each = max(gpus["gres"], -(-max(gpus["gpus"], tasks * gpus["gpus-per-task"]) // least))
-    cpus = least if "overcommit" in options else tasks * per_task
-    cpus = max(cpus, least * each * int(options.get("cpus-per-gpu", 0)), least)
+    cpus = int(first or 1) if "overcommit" in options else tasks * per_task
+    cpus = max(cpus, least * each * int(options.get("cpus-per-gpu", 0)))
     least_cpus = max(int(options.get("mincpus", 1)), per_task * (per_node or 1))
     return Shape(
         tasks, per_task, cpus, least, most, 1 if "overcommit" in options else least_cpus, each
@@ -69,6 +69,9 @@ def _listed_nodes(call: Call, options: Mapping[str, str]) -> list[str]:
 def _gpus(call: Call, options: Mapping[str, str]) -> dict[str, int]:
     """The count in each option that asks for GPUs. All GPUs are of whatever type is asked for."""
     config, counts = call.queue.config, dict.fromkeys(("gres", "gpus", "gpus-per-task"), 0)
+    invalid = Failed(f"{call.name}: error: Invalid generic resource (gres) specification")
+    if config.is_strict and not config.gpus and {"mem-per-gpu", "cpus-per-gpu"} & set(options):
+        raise invalid
     for name in (*counts, "gpus-per-node"):
         for text in options.get(name, "").split(","):
             if text.lower() in ("", "none"):
@@ -76,7 +79,7 @@ def _gpus(call: Call, options: Mapping[str, str]) -> dict[str, int]:
             kind, *rest = (text.removeprefix("gres/") if name == "gres" else f"gpu:{text}").split(":")
             count = whole_number(rest[-1]) if rest else None
             if config.is_strict and (kind != "gpu" or (count != 0 and not config.gpus)):
-                raise Failed(f"{call.name}: error: Invalid generic resource (gres) specification")
+                raise invalid
             if kind == "gpu":
                 counts[name if name in counts else "gres"] += 1 if count is None else count
     return counts
@@ -178,6 +181,7 @@ def _allowed_nodes(call: Call, options: Mapping[str, str], shape: Shape) -> froz
         listed = frozenset(find_nodes(",".join(_listed_nodes(call, options)), config.nodes))
         excluded = frozenset(find_nodes(options.get("exclude", ""), config.nodes))
         if listed & excluded:
+            call.queue.take_id()
             raise ValueError
     except ValueError:
         if config.is_strict:

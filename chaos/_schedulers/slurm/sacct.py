@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from chaos._schedulers.call import About, Call, Failed, Reply, whole_number
-from chaos._schedulers.jobs import Job, Spell, Step
+from chaos._schedulers.jobs import Exit, Job, Spell, Step
 from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.options import GnuOptions, Options
 from chaos._schedulers.slurm import as_json, columns, daemons, notation, times
@@ -14,7 +14,7 @@ from chaos._units import SECOND_NS
 
 OPTIONS = GnuOptions(
     """!autocomplete= a,allusers A,accounts= X,allocations array b,brief !B,batch-script !c,completion
-    !C,constraints= delimiter= D,duplicates federation e,help-fields,helpformat !helpreason !helpstate
+    !C,constraints= delimiter= D,duplicates federation e,help-fields,helpformat !helpreason helpstate
     E,endtime= !env-vars expand-patterns !f,file= !F,flags= g,gid,group= h,help local name= i,nnodes=
     I,ncpus= j,jobs= !k,timelimit-min= !K,timelimit-max= l,long L,allclusters M,cluster,clusters=
     N,nodelist= noconvert units= n,noheader o,fields,format= p,parsable P,parsable2 q,qos=
@@ -79,6 +79,11 @@ def _state(state: str, is_by_user: bool) -> str:
     return f"CANCELLED by {notation.UID}" if is_by_user and state == "CANCELLED" else state
 
 
+def _exit_code(exit_: Exit | None) -> str:
+    """sacct drops the 128 that a shell adds to the number of a signal."""
+    return exit_text(exit_ and exit_._replace(code=exit_.code % 128))
+
+
 def _spell_number(view: JobView) -> int:
     return sum(spell.submit_ns < view.spell.submit_ns for spell in view.job.spells)
 
@@ -103,7 +108,7 @@ _OF_JOB: dict[str, Callable[[JobView], object] | str] = {
     "ElapsedRaw": lambda v: v.elapsed_ns // SECOND_NS,
     "Eligible": lambda v: v.at(v.spell.eligible_ns),
     "End": lambda v: v.at(v.spell.end_ns),
-    "ExitCode": lambda v: exit_text(v.spell.exit),
+    "ExitCode": lambda v: _exit_code(v.spell.exit),
     "Extra": lambda v: v.asked("extra", ""),
     "FailedNode": lambda v: "" if v.spell.failed_node is None else node_name(v.spell.failed_node),
     "Flags": lambda v: "SchedMain," * bool(v.spell.places) + "StartReceived",
@@ -176,7 +181,7 @@ _OF_STEP: dict[str, Callable[[JobView, Step], object] | str] = {
     "Elapsed": lambda v, step: times.span(_elapsed_s(v, step) * SECOND_NS),
     "ElapsedRaw": _elapsed_s,
     "End": lambda v, step: v.at(step.end_ns),
-    "ExitCode": lambda v, step: exit_text(step.exit),
+    "ExitCode": lambda v, step: _exit_code(step.exit),
     "JobID": lambda v, step: f"{v.id}.{step_name(step)}",
     "JobIDRaw": lambda v, step: f"{v.job.id}.{step_name(step)}",
     "JobName": lambda v, step: step.name,
@@ -203,6 +208,8 @@ def _columns(call: Call, texts: list[str], known: dict[str, int]) -> list[tuple[
 
 
 def _named(call: Call, texts: list[str]) -> list[notation.Named]:
+    if listing := next((text for text in texts if "_[" in text), None):
+        raise Failed(f"{call.name}: fatal: Bad job array element specified: {listing.partition('_')[0]}")
     try:
         return [notation.Named.parse(text) for text in texts]
     except ValueError as error:
@@ -217,14 +224,15 @@ def sacct(call: Call) -> Reply:
                 f"sacct: error: {line}" for line in ("Unknown arguments:", *(f" {w}" for w in operands))
             )
         )
-    if "helpformat" in options:
-        return columns.field_list(_WIDTHS)
-    named = _named(call, notation.split_ids(options.get("jobs", "")))
+    if {"helpformat", "helpstate"} & set(options):
+        return columns.field_list(_WIDTHS if "helpformat" in options else notation.STATES)
+    # Of ids with spaces between them, only the first is read.
+    named = _named(call, [text.split()[0] for text in options.listed("jobs") if text != "0"])
     views = _selected(call, options, named)
     if "json" in options:
         return as_json.accounts(call, views, with_steps="allocations" not in options)
     asked = ",".join(["JobID,State,ExitCode"] * ("brief" in options) + [_LONG] * ("long" in options))
-    options["format"] = f"{asked},{options.get('format', '')}".strip(",") or call.env.get(
+    options["format"] = f"{options.get('format', '')},{asked}".strip(",") or call.env.get(
         "SACCT_FORMAT", _DEFAULT
     )
     shown = _columns(call, options.listed("format"), _WIDTHS)
@@ -263,7 +271,10 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
     jobs = matching(call, options, jobs if named else notation.all_jobs(queue))
     unit = options.get("units", "M" if "noconvert" in options else "")[:1].upper()
     if unit not in "KMGTP":
-        raise Failed(f"sacct: fatal: Invalid unit type '{unit}'. Possible options are 'KMGTP'")
+        raise Failed(
+            f"sacct: error: Invalid unit type '{unit}'. Possible options are 'KMGTP'\n"
+            "sacct: fatal: Invalid unit type"
+        )
     known_ns, views = queue.now_ns - queue.config.accounting_lag_ns, []
     for bundle in ([job] for job in dict.fromkeys(jobs)) if "array" in options else notation.bundles(jobs):
         spells = [_as_of(spell, known_ns) for spell in _reported(bundle[0]) if spell.submit_ns <= known_ns]
@@ -278,11 +289,15 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
     views = [
         one
         for one in views
-        if _within(options.get("nnodes"), one.node_count) and _within(options.get("ncpus"), one.cpus)
+        if _within(options.get("nnodes"), len(one.spell.places)) and _within(options.get("ncpus"), one.cpus)
     ]
-    return sorted(
-        views, key=lambda one: (one.spell.submit_ns, one.job.group, one.job.is_folded, one.job.index)
-    )
+    return sorted(views, key=_order)
+
+
+def _order(view: JobView) -> tuple[int, int, bool, int]:
+    """Of the jobs that were submitted in one second, arrays come last."""
+    job = view.job
+    return view.spell.submit_ns // SECOND_NS, 0 if job.task is None else job.group, job.is_folded, job.index
 
 
 def _reported(job: Job) -> list[Spell]:

@@ -5,11 +5,9 @@ import itertools
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from chaos._errors import HarnessError
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, Rest, whole_number
 from chaos._schedulers.jobs import Exit, Job, Step, Work
 from chaos._schedulers.node_names import node_list, node_name
@@ -31,14 +29,6 @@ _PBS = {
 }
 
 
-def reads_stdin(args: Sequence[str]) -> bool:
-    try:
-        options, operands = _OPTIONS.parse("sbatch", args, stop_at_operand=True)
-    except (Failed, HarnessError):
-        return False
-    return "wrap" not in options and (not operands or operands[0] == "/dev/stdin")
-
-
 def sbatch(call: Call) -> Reply:
     given, operands = _OPTIONS.of(call, stop_at_operand=True)
     submission.merged(call, given)
@@ -47,6 +37,8 @@ def sbatch(call: Call) -> Reply:
     directives = [] if "wrap" in given else _directives(call, script, file or "(null)", {*given, *variables})
     options = submission.merged(call, *directives, variables, given)
     options.setdefault("job-name", "wrap" if "wrap" in given else PurePath(file).name if file else "sbatch")
+    if "export-file" in options:
+        call = _with_variables_from(call, options["export-file"])
     tasks, throttle = _array(call, options["array"]) if options.get("array") else ([], None)
     job, warning = submission.job_for(call, options, len(tasks) or 1)
     if "test-only" in options:
@@ -59,6 +51,17 @@ def sbatch(call: Call) -> Reply:
         call.queue.watch_deadline(one)
     return Reply(
         _receipt(options, job=jobs[0]), error=warning, rest=_Wait(jobs) if "wait" in options else None
+    )
+
+
+def _with_variables_from(call: Call, file: str) -> Call:
+    if file.isdecimal():
+        raise call.not_simulated("descriptor for --export-file", file)
+    if (text := call.read(file)) is None:
+        raise _error(f"Could not open user environment file {file}")
+    own = {name: value for name, value in call.env.items() if name.startswith("SLURM_")}
+    return replace(
+        call, env=own | dict(entry.split("=", 1) for entry in text.split("\0") if "=" in entry[1:])
     )
 
 
@@ -241,6 +244,10 @@ class _Script(Work):
         out, err = (Output(path, truncate=os.path.getsize(path) == 0) for path in files)
         launch = Launch(job, node_name(node), job.arguments, env, cwd, job.script, stdin, out, err)
         self._queue.steps.launch(step, [launch])
+
+    def notify(self, job: Job, message: str) -> None:
+        if self._queue.runs_jobs:
+            surroundings.append(self._files(job)[1], surroundings.complaint(min(job.spell.places), message))
 
     def interrupt(self, job: Job, state: str) -> None:
         if self._queue.runs_jobs and job.state == "RUNNING" and job.spell.steps[0].end_ns is None:

@@ -42,7 +42,7 @@ def scancel(call: Call) -> Reply:
     if number is None:
         raise Failed(f"Unknown job signal: {options['signal']}")
     try:
-        named = [Named.parse(text) for word in operands for text in notation.split_ids(word)]
+        named = [Named.parse(text) for word in operands for text in notation.split_ids(word) or [word]]
     except ValueError as error:
         raise Failed(f"scancel: error: Invalid job id {error}") from None
     has_filter = bool(set(_FILTERS) & set(options))
@@ -149,6 +149,8 @@ class _Run(Rest):
             elif job.start_ns is None:
                 self._waiting.append(job)
                 continue
+            if self._number in (signal.SIGSTOP, signal.SIGCONT):
+                job.spell.is_stopped = self._number == signal.SIGSTOP
             for step in () if self._cancels else list(job.spell.steps):
                 if "full" in options or ("batch" in options) == (step.number is None):
                     self._call.queue.steps.signal(step, self._number, whole_tree="batch" not in options)

@@ -21,6 +21,7 @@ from chaos._schedulers.slurm import (
     times,
 )
 from chaos._schedulers.slurm.refusal import INVALID_ID, Refused
+from chaos._schedulers.slurm.view import JobView
 
 OPTIONS = GnuOptions(
     """!autocomplete= a,all M,cluster,clusters= d,details federation F,future h,help hide json? local
@@ -28,6 +29,10 @@ OPTIONS = GnuOptions(
 )
 _FINISHED = "Job has already finished"
 _DENIED = "Access/permission denied"
+_NO_ENTITY = (
+    "No valid entity in update command\n"
+    'Input line must include "NodeName", "PartitionName", "Reservation", "JobId", or "SlurmctldDebug"'
+)
 _NOT_PENDING = "Job is no longer pending execution"
 _FOR_ADMINISTRATORS = ("reconfigure", "shutdown", "create", "delete", "reboot", "setdebug", "takeover")
 _NOT_SIMULATED = (
@@ -40,9 +45,6 @@ _NOT_SIMULATED = (
     "errnumstr",
     "power",
     "abort",
-    "notify",
-    "wait_job",
-    "completing",
 )
 # What `update` can change, and the option of sbatch that each stands for.
 _REQUESTS = {
@@ -70,10 +72,9 @@ _OTHER_KEYS = (
     "requeue",
     "priority",
 )
-_KEYS = (*_REQUESTS, *_NOTES, *_FILES, *_OTHER_KEYS, "arraytaskthrottle", "account", "qos")
+_KEYS = ("endtime", *_REQUESTS, *_NOTES, *_FILES, *_OTHER_KEYS, "arraytaskthrottle", "account", "qos")
 _UNSIMULATED_KEYS = (
     "deadline",
-    "endtime",
     "licenses",
     "reservationname",
     "timemin",
@@ -84,7 +85,7 @@ _UNSIMULATED_KEYS = (
 
 def is_local(args: Sequence[str]) -> bool:
     """Whether the request needs no controller."""
-    return any(word.lower().startswith(("hostname", "hostlist", "version")) for word in args[:3])
+    return any(word.lower().startswith(("hostname", "hostlist", "version")) for word in args[:2])
 
 
 def scontrol(call: Call) -> Reply:
@@ -103,7 +104,7 @@ def scontrol(call: Call) -> Reply:
         raise Failed(f"slurm_{verb} error: Invalid user id")
     if not verb or not typed:
         raise Failed(f"invalid keyword: {words[0]}")
-    if not words[1:] and verb not in ("ping", "version"):
+    if not words[1:] and verb not in ("ping", "version", "completing"):
         raise Failed(
             "too few arguments for update keyword"
             if verb == "update"
@@ -133,7 +134,7 @@ def _find(call: Call, text: str) -> list[Job]:
 
 
 def _each(call: Call, words: Sequence[str], change: Callable[[Job], None], last_words: str = "") -> Reply:
-    """Changes the jobs that the words name. An array's refusals are listed by task, and are no failure."""
+    """Changes the jobs that the words name. An array's refusals are listed by task."""
     texts, said, cause = notation.split_ids(",".join(words)), "", ""
     if last_words:
         daemons.ask_controller(
@@ -146,7 +147,7 @@ def _each(call: Call, words: Sequence[str], change: Callable[[Job], None], last_
         jobs, refusals = _find(call, text), {}
         for job in jobs:
             try:
-                if "_" in text:
+                if "_" in text and job.end_ns is None:
                     call.queue.unfold(job)
                 change(job)
             except Refused as refusal:
@@ -159,7 +160,7 @@ def _each(call: Call, words: Sequence[str], change: Callable[[Job], None], last_
             cause = refusals[jobs[0]] if jobs else INVALID_ID
             said += f"{cause} for job {text}\n"
     return Reply(
-        code=int(bool(cause)), error=said + (f"{last_words}{cause}\n" if cause and last_words else "")
+        code=int(bool(said)), error=said + (f"{last_words}{cause}\n" if cause and last_words else "")
     )
 
 
@@ -179,7 +180,7 @@ def _requeue(hold: str | None) -> Callable[[Call, Options, list[str]], Reply]:
                 raise Refused("Only batch jobs are accepted or processed")
             if not job.may_requeue:
                 raise Refused("Requested operation is presently disabled")
-            if job.spell.state == "PENDING" or job.is_folded:
+            if job.spell.state == "PENDING":
                 raise Refused("Job is pending execution")
             if "incomplete" in words and job.state == "COMPLETED":
                 raise Refused(_FINISHED)
@@ -199,6 +200,35 @@ def _deny(call: Call, options: Options, words: list[str]) -> Reply:
         raise Refused(_DENIED)
 
     return _each(call, words, change)
+
+
+def _notify(call: Call, options: Options, words: list[str]) -> Reply:
+    def tell(job: Job) -> None:
+        if job.state != "RUNNING":
+            raise Refused(_FINISHED)
+        job.work.notify(job, " ".join(words[1:]))
+
+    return _each(call, words[:1], tell)
+
+
+def _wait_job(call: Call, options: Options, words: list[str]) -> Reply:
+    """It waits for a running job's nodes to boot, and here they are always up."""
+    daemons.ask_controller(call, "slurm_load_jobs error: ")
+    if not any(job.state == "RUNNING" for job in _find(call, words[0])):
+        raise call.not_simulated("request", "wait_job, for a job that is not running")
+    return Reply(error=f"scontrol: Nodes are ready for job {words[0]}\n")
+
+
+def _completing(call: Call, options: Options, words: list[str]) -> Reply:
+    daemons.ask_controller(call, "slurm_load_jobs error: ")
+    views = [JobView(call, [job]) for job in notation.all_jobs(call.queue) if job.is_completing]
+    return Reply(
+        [
+            f"JobId={v.job.id} EndTime={v.at(v.end_ns)} "
+            f"CompletingTime={times.span(v.now_ns - (v.end_ns or 0))} Nodes(COMPLETING)={v.nodes} \n"
+            for v in views
+        ]
+    )
 
 
 def _write(call: Call, options: Options, words: list[str]) -> Reply:
@@ -236,12 +266,14 @@ def _update(call: Call, options: Options, words: list[str]) -> Reply:
             (one for one in (key, *_KEYS) if one in _KEYS and len(key) >= 3 and one.startswith(key)), None
         ):
             changes.append((name, (sign or "") + value))
+        elif not ids and word is words[-1]:
+            raise Failed(_NO_ENTITY)
         else:
             raise Failed(f"Update of this parameter is not supported: {word}\nRequest aborted")
     if not ids and (names := [value for name, value in changes if name in ("name", "jobname")]):
         ids, changes = f"name={names[0]}", [one for one in changes if one[1] != names[0]]
     if not ids or not changes:
-        raise Failed("No changes specified" if ids else "No valid entity in update command")
+        raise Failed("No changes specified" if ids else _NO_ENTITY)
 
     def change(job: Job) -> None:
         if job.end_ns is not None:
@@ -269,6 +301,11 @@ def _change(call: Call, job: Job, name: str, value: str) -> None:
         job.throttle = int(value)
     elif name == "timelimit":
         _change_limit(job, value)
+    elif name == "endtime":
+        if job.start_ns is None:
+            raise Refused("Job is not running")
+        minutes = max((times.parse_moment_ns(call, value) - job.start_ns) // times.MINUTE_NS, 1)
+        _change_limit(job, str(minutes))
     elif name == "priority":
         if int(value):
             raise Refused("Job is in held state, pending scheduler release" if job.hold else _DENIED)
@@ -325,6 +362,9 @@ _VERBS: dict[str, Callable[[Call, Options, list[str]], Reply]] = {
     "suspend": _deny,
     "resume": _deny,
     "top": _deny,
+    "notify": _notify,
+    "wait_job": _wait_job,
+    "completing": _completing,
     "ping": _ping,
     "write": _write,
     "version": lambda call, options, words: Reply([f"slurm {notation.VERSION}\n"]),

@@ -19,10 +19,8 @@ _NOT_SIMULATED = (
     "aliases",
     "burstbuffer",
     "daemons",
-    "federation",
     "frontend",
     "slurmd",
-    "topology",
 )
 
 
@@ -45,6 +43,8 @@ def show(call: Call, options: Options, words: list[str]) -> Reply:
         "json" in options and entity not in ("jobs", "jobid", "nodes", "partitions")
     ):
         raise call.not_simulated("thing to show", typed + " --json" * ("json" in options))
+    if words[2:] and not entity.startswith("host"):
+        raise Failed("too many arguments for keyword:show")
     return _SHOWS[entity](call, options, words[0].partition("=")[2] if attached else " ".join(words[1:]))
 
 
@@ -70,9 +70,11 @@ def _show_jobs(call: Call, options: Options, name: str) -> Reply:
         raise Failed(f"scontrol_print_job error: {INVALID_ID}") from None
     daemons.ask_controller(call, "slurm_load_jobs error: ", requests=1 + bool(named))
     if named and not named._replace(tasks=None).remembered(queue):
-        raise Failed(f"slurm_load_jobs error: {INVALID_ID}")
+        raise Failed(f"slurm_load_jobs error: {INVALID_ID}" * ("quiet" not in options))
     jobs = named.remembered(queue) if named else list(filter(queue.is_remembered, notation.all_jobs(queue)))
     views = [JobView(call, bundle) for bundle in notation.bundles(jobs)]
+    for view in views:
+        view.is_range &= not (named and named.tasks and len(view.jobs) == 1)
     if named:  # the array's own id comes first, and then the newest
         views.sort(key=lambda view: (view.job.id != view.job.group, -view.job.id))
     if "json" in options:
@@ -112,7 +114,7 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
             "QOS": v.asked("qos"),
         },
         {
-            "JobState": job.state,
+            "JobState": v.state,
             "Reason": v.reason.replace(" ", "_"),
             **failed,
             "Dependency": v.dependency or "(null)",
@@ -135,7 +137,8 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
             "NumNodes": f"{shape.least_nodes}-{shape.most_nodes}" if has_range else v.node_count,
             "NumCPUs": v.cpus,
         }
-        | {"NumTasks": shape.tasks, "CPUs/Task": shape.cpus_per_task, "ReqB:S:C:T": "0:0:*:*"},
+        | {"NumTasks": shape.tasks if job.is_active or spell.places or "ntasks" in job.details else "N/A"}
+        | {"CPUs/Task": shape.cpus_per_task, "ReqB:S:C:T": "0:0:*:*"},
         {"ReqTRES": v.tres(v.requested)},
         {"AllocTRES": v.tres(v.allocated) or "(null)"},
         {"Socks/Node": "*", "NtasksPerN:B:S:C": f"{v.asked('ntasks-per-node', '0')}:0:*:*", "CoreSpec": "*"},
@@ -363,6 +366,7 @@ _SHOWS: dict[str, Callable[[Call, Options, str], Reply]] = {
         [folded(sorted(_hosts(text), key=in_natural_order)), "\n"]
     ),
     "configuration": _show_config,
+    **dict.fromkeys(("federation", "topology"), lambda call, options, name: Reply()),
     "licenses": _show_licenses,
     "reservations": _show_reservations,
 }

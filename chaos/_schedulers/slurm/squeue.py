@@ -15,8 +15,8 @@ from chaos._schedulers.slurm.view import JobView, exit_text, step_name
 from chaos._units import SECOND_NS
 
 OPTIONS = GnuOptions(
-    """!autocomplete= A,accounts= a,all r,array expand-patterns O,Format= o,format= federation help !helpstate
-    !helpformat !helpFormat hide !i,iterate= j,jobs? local l,long L,licenses= M,cluster,clusters= me n,name=
+    """!autocomplete= A,accounts= a,all r,array expand-patterns O,Format= o,format= federation help helpstate
+    helpformat helpFormat hide !i,iterate= j,jobs? local l,long L,licenses= M,cluster,clusters= me n,name=
     noconvert w,node,nodes,nodelist= h,noheader notme only-job-state p,partitions= P,priority q,qos=
     R,reservation= sib,sibling S,sort= start s,steps? t,states= usage u,users,user= !v,verbose V,version json?
     !yaml?"""
@@ -109,8 +109,8 @@ _JOB_FIELDS = columns.fields(
         "SCT S:C:T z": "*:*:*",
         "Sockets SOCKETS_PER_NODE H": _asked("sockets-per-node", "*"),
         "StartTime START_TIME S": lambda v: v.at(v.start_ns, "N/A"),
-        "State STATE T": lambda v: v.job.state,
-        "StateCompact ST t": lambda v: notation.STATES[v.job.state],
+        "State STATE T": lambda v: v.state,
+        "StateCompact ST t": lambda v: notation.STATES[v.state],
         "StdErr STDERR": lambda v: v.pattern("error") or "(null)",
         "StdIn STDIN": lambda v: v.pattern("input") or "(null)",
         "StdOut STDOUT": lambda v: v.pattern("output") or "(null)",
@@ -205,6 +205,8 @@ _PRIORITY_FIELDS = columns.fields(
 
 def squeue(call: Call) -> Reply:
     options = _read(call, OPTIONS)
+    if listing := columns.help_on(options, _JOB_FIELDS):
+        return listing
     ids = options.get("jobs") or options.get("steps")
     jobs, complaints = _selected(call, options, ids)
     if "json" in options:
@@ -232,7 +234,10 @@ def sprio(call: Call) -> Reply:
     jobs, _ = _selected(call, options, options.get("jobs"))
     waiting = [JobView(call, one) for one in notation.bundles(jobs) if one[0].reason in ("Resources", "None")]
     layout = Layout.of(call, options, _PRIORITY_FIELDS, "%.15i %9r %.10Y %.10S")
-    return layout.table(call, options, [view for view in waiting if view.job.state == "PENDING"])
+    waiting = [view for view in waiting if view.job.state == "PENDING"]
+    if not waiting and {"jobs", "user"} & set(options):
+        return Reply(["Unable to find jobs matching user/id(s) specified\n"])
+    return layout.table(call, options, waiting)
 
 
 def _read(call: Call, known: GnuOptions) -> Options:
@@ -277,6 +282,7 @@ def _selected(call: Call, options: Options, ids: str | None) -> tuple[list[Job],
     if len(named) == 1 and not named[0]._replace(tasks=None).remembered(queue):  # only a lone id is looked up
         raise Failed(_LOAD_ERROR + INVALID_ID)
     if ids:
+        named = [one for one in named if "[" not in one.text]  # which squeue prints, and cannot read
         jobs = sorted({job for one in named for job in one.remembered(queue)}, key=lambda job: job.index)
     else:
         jobs = (
@@ -288,7 +294,9 @@ def _selected(call: Call, options: Options, ids: str | None) -> tuple[list[Job],
         job for job in jobs if queue.is_remembered(job) and (job.state in states if states else job.is_active)
     ]
     users = {name: notation.is_user(call, name) for name in options.listed("user")}
-    if (users and not any(users.values())) or "notme" in options:
+    # An empty list matches nothing, as when a script's $USER is not set.
+    is_empty = any(options.get(name) == "" for name in ("user", "partitions", "states", "name", "accounts"))
+    if is_empty or (users and not any(users.values())) or "notme" in options:
         jobs = []
     complaints = "".join(
         f"squeue: error: Invalid user: {name}\n\n" for name, own in users.items() if own is None

@@ -128,6 +128,9 @@ class _Client(Rest, Work):
             self.tell(f"Pending job allocation {self.job.id}")
         self.tell(f"job {self.job.id} queued and waiting for resources")
 
+    def notify(self, job: Job, message: str) -> None:
+        self.tell(message)
+
     def prepare(self, job: Job) -> None:
         if self._has_waited:
             self.tell(f"job {job.id} has been allocated resources")

@@ -22,9 +22,9 @@ _SHARED = """
     J,job-name= L,licenses= mail-type= mail-user= mcs-label= mem= mem-bind= mem-per-cpu= mem-per-gpu=
     mincpus= network= nice? k,no-kill? F,nodefile= w,nodelist= N,nodes= n,ntasks= ntasks-per-core=
     ntasks-per-gpu= tasks-per-node,ntasks-per-node= ntasks-per-socket= !ntasks-per-tres= oom-kill-step?
-    O,overcommit s,oversubscribe parsable p,partition= prefer= priority= profile= q,qos= Q,quiet !reboot
+    O,overcommit s,oversubscribe parsable p,partition= prefer= priority= profile= q,qos= Q,quiet reboot
     reservation= resv-ports? !segment= signal= sockets-per-node= !spread-job stepmgr switches=
-    !thread-spec= threads-per-core= t,time= time-min= tmp= tres-bind= !tres-per-task= use-min-nodes
+    !thread-spec= threads-per-core= t,time= time-min= tmp= tres-bind= tres-per-task= use-min-nodes
     v,verbose V,version usage wckey= """
 _FOR_PROCESSES = "e,error= export= i,input= open-mode= o,output= propagate? test-only "
 OPTIONS = {
@@ -120,6 +120,12 @@ def merged(call: Call, *layers: Options) -> Options:
         _check(call, name, value)
         options.pop({"requeue": "no-requeue", "no-requeue": "requeue"}.get(name, name), None)
         options.add(name, value)
+    for entry in options.listed("tres-per-task"):
+        kind, amount = re.split("[=:](?=[^=:]*$)|$", entry, maxsplit=1)
+        if kind != "cpu" and not kind.startswith("gres/gpu"):
+            raise call.not_simulated("kind of --tres-per-task", kind)
+        options[name := "cpus-per-task" if kind == "cpu" else "gpus-per-task"] = amount
+        _check(call, name, amount)
     if len({"mem", "mem-per-cpu", "mem-per-gpu"} & set(options)) > 1:
         raise Failed(f"{call.name}: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.")
     return options
@@ -188,6 +194,8 @@ def _job(call: Call, options: Options, shape: resources.Shape) -> Job:
         "shape": shape,
         "submit line": " ".join((call.name, *call.args)),
     }
+    if "reboot" in options and config.is_strict:
+        raise Refused("Access/permission denied", "rebooting of nodes is only allowed for admins")
     if options.get("reservation") and config.is_strict:
         raise Refused("Requested reservation is invalid")
     licenses = resources.licenses(call, options.get("licenses", ""))

@@ -57,6 +57,10 @@ class JobView:
     # State.
 
     @property
+    def state(self) -> str:
+        return "STOPPED" if self.job.state == "RUNNING" and self.spell.is_stopped else self.job.state
+
+    @property
     def reason(self) -> str:
         return ",".join(dict.fromkeys(map(self._reason, self.jobs)))
 
