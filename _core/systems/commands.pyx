@@ -7,7 +7,7 @@ from libc.string cimport memset
 from chaos._core.bridge cimport Bridge
 from chaos._core.clock cimport NORMAL, WORK_ENDS
 from chaos._core.faults cimport Fault
-from chaos._core.operation cimport NEVER, NOBODY, NOTHING, REMOTE, SUCCEEDED, Op
+from chaos._core.operation cimport NEVER, NOBODY, NOTHING, OPEN, REMOTE, SUCCEEDED, Op
 from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
 from chaos._core.parts.placement cimport Placement
 from chaos._core.parts.requests cimport Request
@@ -126,8 +126,11 @@ cdef class ClusterBridge(Bridge):
         if op.now.work == NOTHING and not 0 <= delay_ns < into_ns:
             return None
         self.k.queue.cancel(op.ticket)
-        op.ticket = self.k.schedule(into_ns, NORMAL, WORK_ENDS, op.id) if op.now.work == NOTHING else 0
-        op.now.duration_ns = 0
+        op.nominal_ns = OPEN
+        if op.now.work == NOTHING:
+            op.ticket = self.k.schedule(into_ns, NORMAL, WORK_ENDS, op.id)
+        else:
+            op.ticket = op.now.duration_ns = 0
         return delay_ns
 
     cdef int ring(self, int timer, int32_t arg) except -1:

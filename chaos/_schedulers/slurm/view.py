@@ -62,7 +62,8 @@ class JobView:
 
     @property
     def reason(self) -> str:
-        return ",".join(dict.fromkeys(map(self._reason, self.jobs)))
+        one_of_each = {job.reason: job for job in self.jobs}.values()
+        return ",".join(map(self._reason, one_of_each))
 
     def _reason(self, job: Job) -> str:
         if job.reason == "RaisedSignal":
