@@ -16,8 +16,13 @@ enum { FIRST_PORT = 20000, LAST_PORT = 32767 }; /* handed out in turn; the kerne
 typedef struct in6_addr Host;
 
 /* A port that the run has bound, and what it asked to bind it to. */
-typedef struct { Host asked; } Port;
-typedef struct { dev_t device; ino_t inode; } SocketFile;
+typedef struct {
+    Host asked;
+} Port;
+typedef struct {
+    dev_t device;
+    ino_t inode;
+} SocketFile;
 
 static ARRAY(char *) allowed;
 static ARRAY(Host) machine_hosts;
@@ -82,11 +87,14 @@ void addresses_configure(char **given) {
 
 /* Whether a socket whose address ends with these four bytes is one of the run's. */
 bool address_is_own(uint32_t last_word) {
-    return world.private_network || last_word == private_hosts[0].s6_addr32[3] || last_word == private_hosts[1].s6_addr32[3];
+    return world.private_network || last_word == private_hosts[0].s6_addr32[3] ||
+           last_word == private_hosts[1].s6_addr32[3];
 }
 
 static const char *path_of(const Endpoint *endpoint) { return ((const struct sockaddr_un *)&endpoint->as)->sun_path; }
-static int path_size(const Endpoint *endpoint) { return (int)endpoint->size - (int)offsetof(struct sockaddr_un, sun_path); }
+static int path_size(const Endpoint *endpoint) {
+    return (int)endpoint->size - (int)offsetof(struct sockaddr_un, sun_path);
+}
 
 void address_format(const Endpoint *endpoint, char text[PATH_MAX]) {
     char name[INET6_ADDRSTRLEN];
@@ -96,7 +104,8 @@ void address_format(const Endpoint *endpoint, char text[PATH_MAX]) {
         snprintf(text, PATH_MAX, is_ipv4(host) ? "%s:%d" : "[%s]:%d", name, port_of(endpoint));
     } else {
         bool abstract = !*path_of(endpoint);
-        snprintf(text, PATH_MAX, "%s%.*s", abstract ? "@" : "", path_size(endpoint) - abstract, path_of(endpoint) + abstract);
+        snprintf(text, PATH_MAX, "%s%.*s", abstract ? "@" : "", path_size(endpoint) - abstract,
+                 path_of(endpoint) + abstract);
     }
 }
 
@@ -141,7 +150,8 @@ int address_bind(const Borrowed *socket, Endpoint endpoint) {
     Host asked = host_of(&endpoint.as);
     if (!is_this_machine(asked)) return -EADDRNOTAVAIL;
     int ipv6_alone = !is_ipv4(asked);
-    if (same(asked, in6addr_any)) getsockopt(socket->fd, IPPROTO_IPV6, IPV6_V6ONLY, &ipv6_alone, &(socklen_t){sizeof(int)});
+    if (same(asked, in6addr_any))
+        getsockopt(socket->fd, IPPROTO_IPV6, IPV6_V6ONLY, &ipv6_alone, &(socklen_t){sizeof(int)});
     make_private(socket, &endpoint, ipv6_alone);
     if (port_of(&endpoint)) return bind_port(socket, endpoint, port_of(&endpoint), ipv6_alone, asked);
     /* With SO_REUSEADDR the kernel would let a port be handed out twice. */
@@ -209,8 +219,8 @@ static Route route_unix(Thread *t, Endpoint *to) {
      * It does well without the second. */
     static const char *const directories[] = {"/var/lib/sss/pipes/nss", "/run/systemd/userdb/", "/run/nslcd/",
                                               "/run/samba/winbindd/", NULL};
-    static const char *const optional[] = {"/run/nscd/", "/run/systemd/", "/run/dbus/", "/run/avahi-daemon/",
-                                           "/dev/log", NULL};
+    static const char *const optional[] = {"/run/nscd/",         "/run/systemd/", "/run/dbus/",
+                                           "/run/avahi-daemon/", "/dev/log",      NULL};
     struct stat file, other;
     char path[PATH_MAX];
     address_format(to, path);
@@ -224,7 +234,8 @@ static Route route_unix(Thread *t, Endpoint *to) {
         if (own_files.items[i].device == file.st_dev && own_files.items[i].inode == file.st_ino) return TO_THE_RUN;
     if (is_allowed(to) || is_under_any(path, directories)) return TO_OUTSIDE;
     for (size_t i = 0; i < allowed.count; i++)
-        if (!stat(allowed.items[i], &other) && other.st_dev == file.st_dev && other.st_ino == file.st_ino) return TO_OUTSIDE;
+        if (!stat(allowed.items[i], &other) && other.st_dev == file.st_dev && other.st_ino == file.st_ino)
+            return TO_OUTSIDE;
     return is_under_any(path, optional) ? TO_NOBODY : FORBIDDEN;
 }
 
@@ -247,6 +258,7 @@ void address_as_seen(Endpoint *real, bool own) {
     bool ipv6_alone = same(host_of(&real->as), private_hosts[true]);
     if (!ipv6_alone && !same(host_of(&real->as), private_hosts[false])) return;
     const Port *record = ports[ipv6_alone][port_of(real)];
-    bool as_asked = record && (own || !is_any(record->asked)) && (is_ipv4(record->asked) || real->as.ss_family == AF_INET6);
+    bool as_asked =
+        record && (own || !is_any(record->asked)) && (is_ipv4(record->asked) || real->as.ss_family == AF_INET6);
     set_host(real, as_asked ? record->asked : ipv6_alone ? in6addr_loopback : from_ipv4(INADDR_LOOPBACK));
 }

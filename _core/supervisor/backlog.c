@@ -29,7 +29,9 @@ void backlog_note_sending(const Borrowed *socket, size_t size) {
 }
 
 /* One end of a connection between two of the run's sockets. */
-typedef struct { unsigned port, peer, unsent, unread; } End;
+typedef struct {
+    unsigned port, peer, unsent, unread;
+} End;
 
 static bool is_stalled(void) {
     ARRAY(End) ends = {0};

@@ -39,6 +39,7 @@ static Verdict on_restart(Thread *t) {
 #define WHEN_WATCHING .only_when_watching = true
 #define ONLY(...) .condition = {__VA_ARGS__}
 
+/* clang-format off */
 static const Entry table[] = {
     /* Time */
     CALL(clock_gettime, on_clock_gettime), CALL(gettimeofday, on_gettimeofday), CALL(time, on_time),
@@ -114,6 +115,7 @@ static const Entry table[] = {
 
     NEW_CALL(stub_asks, on_stub_asks),
 };
+/* clang-format on */
 
 const char *calls_name(long number) {
     return (size_t)number < COUNT(table) && table[number].name ? table[number].name : "unknown";
@@ -146,8 +148,7 @@ static void emit_entry(uint32_t number, const Condition *condition) {
         load(offsetof(struct seccomp_data, args) + sizeof(uint64_t) * condition->arg);
         if (condition->test == IF_ONE_OF)
             for (int i = 0; i < 3; i++) emit(BPF_JMP | BPF_JEQ | BPF_K, condition->values[i], 3 - i, 0);
-        else
-            emit(BPF_JMP | BPF_JSET | BPF_K, condition->values[0], 0, 1);
+        else emit(BPF_JMP | BPF_JSET | BPF_K, condition->values[0], 0, 1);
         finish(SECCOMP_RET_ALLOW);
     }
     finish(SECCOMP_RET_TRACE);

@@ -9,7 +9,10 @@ static size_t watched_in_all;
 static dev_t device_of_events;
 
 /* Pipes, terminals and sockets whose other end is outside the run. */
-typedef struct { dev_t device; ino_t inode; } Identity;
+typedef struct {
+    dev_t device;
+    ino_t inode;
+} Identity;
 static ARRAY(Identity) outside;
 
 /* Whether the kernel may still be moving data that no thread can see yet. */
@@ -50,8 +53,9 @@ static bool contains_outside(const Borrowed *file) {
     for (char *line = info.data; !found && (line = strstr(line, "\ntfd:")); line++) {
         unsigned long inode;
         unsigned device, events;
-        found = sscanf(line, "\ntfd: %*d events: %x data: %*x pos:%*d ino:%lx sdev:%x", &events, &inode, &device) == 3 &&
-                events & (EPOLLIN | EPOLLOUT) && is_outside(makedev(device >> 20, device & 0xfffff), inode);
+        found =
+            sscanf(line, "\ntfd: %*d events: %x data: %*x pos:%*d ino:%lx sdev:%x", &events, &inode, &device) == 3 &&
+            events & (EPOLLIN | EPOLLOUT) && is_outside(makedev(device >> 20, device & 0xfffff), inode);
     }
     free(info.data);
     return found;
@@ -59,7 +63,8 @@ static bool contains_outside(const Borrowed *file) {
 
 short descriptor_poll(const Borrowed *file, short events) {
     struct pollfd question = {file->fd, events, 0};
-    while (poll(&question, 1, 0) < 0 && errno == EINTR) {}
+    while (poll(&question, 1, 0) < 0 && errno == EINTR) {
+    }
     return question.revents;
 }
 
@@ -102,7 +107,8 @@ void descriptors_unwatch(Thread *t) {
 }
 
 static int by_birth(const void *a, const void *b) {
-    const Thread *first = ((const struct epoll_event *)a)->data.ptr, *second = ((const struct epoll_event *)b)->data.ptr;
+    const Thread *first = ((const struct epoll_event *)a)->data.ptr,
+                 *second = ((const struct epoll_event *)b)->data.ptr;
     return (first->serial > second->serial) - (first->serial < second->serial);
 }
 

@@ -168,8 +168,8 @@ static long read_signals(Thread *t, Disguise *disguise) {
         Args args = {{scratch(t, 0, &disguise->signals, sizeof(Signals)), scratch(t, 1, &info, sizeof info), 0,
                       sizeof(Signals)}};
         if (call_try_as(t, SYS_rt_sigtimedwait, args) < 0 || !peek(t->process, args.at[1], &info, sizeof info)) break;
-        struct signalfd_siginfo taken = {.ssi_signo = info.si_signo, .ssi_code = info.si_code,
-                                         .ssi_pid = info.si_pid, .ssi_uid = info.si_uid};
+        struct signalfd_siginfo taken = {
+            .ssi_signo = info.si_signo, .ssi_code = info.si_code, .ssi_pid = info.si_pid, .ssi_uid = info.si_uid};
         if (info.si_signo == SIGCHLD) taken.ssi_status = info.si_status;
         else taken.ssi_int = info.si_int, taken.ssi_ptr = (uint64_t)info.si_ptr;
         poke(t->process, t->call.args[1] + done, &taken, size);

@@ -57,7 +57,8 @@ static void edit_auxiliary_vector(Thread *t) {
     Process *p = t->process;
     Stack stack = {.process = p, .next = t->regs.rsp + sizeof(uint64_t)};
     for (int lists = 0; lists < 2; lists++)
-        while (next_word(&stack)) {}
+        while (next_word(&stack)) {
+        }
     for (uint64_t kind; (kind = next_word(&stack)) != AT_NULL;) {
         Address place = stack.next;
         uint64_t value = next_word(&stack);

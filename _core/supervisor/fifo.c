@@ -16,10 +16,12 @@ static bool writer_has_come(int reader) {
     int sink[2];
     if (poll(&(struct pollfd){reader, POLLIN, 0}, 1, 0) > 0) return true;
     if (pipe2(sink, O_CLOEXEC)) return false;
-    bool has_writer = tee(reader, sink[1], 1, SPLICE_F_NONBLOCK) != 0;
+    ssize_t found;
+    while ((found = tee(reader, sink[1], 1, SPLICE_F_NONBLOCK)) < 0 && errno == EINTR) {
+    }
     close(sink[0]);
     close(sink[1]);
-    return has_writer;
+    return found != 0;
 }
 
 /* `path` is the FIFO as we reach it, and `args` are those to perform the open with. */

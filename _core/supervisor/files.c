@@ -60,7 +60,8 @@ Verdict file_write(Thread *t, const Borrowed *file) {
     bool watched = name_of(file, name);
     size_t size = watched ? transfer_size(t) : 0;
     t->call.disk_only = true;
-    if (!size || watch_permits(t, (Operation){FILE_WRITE, name, NULL, offset_of(t, file, true), (int64_t)size}, &verdict)) {
+    if (!size ||
+        watch_permits(t, (Operation){FILE_WRITE, name, NULL, offset_of(t, file, true), (int64_t)size}, &verdict)) {
         if (size) transfer_narrow(t, &args, 0, permitted(t, size));
         long result = call_perform_as(t, t->call.number, args);
         if (result > 0) note_written(t, file, watched ? name : NULL, result);

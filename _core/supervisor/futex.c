@@ -39,7 +39,8 @@ static void locate(Process *p, FutexWait *futex) {
     for (char *rest = maps.data, *line; (line = strsep(&rest, "\n"));) {
         unsigned long start, end, offset, major, minor, inode;
         char sharing;
-        if (sscanf(line, "%lx-%lx %*3c%c %lx %lx:%lx %lu", &start, &end, &sharing, &offset, &major, &minor, &inode) != 7 ||
+        if (sscanf(line, "%lx-%lx %*3c%c %lx %lx:%lx %lu", &start, &end, &sharing, &offset, &major, &minor, &inode) !=
+                7 ||
             futex->address < start || futex->address >= end)
             continue;
         if (sharing == 's') futex->file = mix(mix(major, minor), inode);
@@ -151,8 +152,9 @@ static long wake_with_operation(Thread *t, FutexWait futex) {
     int32_t operand = (int32_t)(code << 8) >> 20, limit = (int32_t)(code << 20) >> 20, old;
     if (code >> 28 & FUTEX_OP_OPARG_SHIFT) operand = (int32_t)(1U << (operand & 31));
     if (!peek(t->process, args[4], &old, sizeof old)) return -EFAULT;
-    const int32_t changed[] = {operand, (int32_t)((uint32_t)old + operand), old | operand, old & ~operand, old ^ operand};
-    const bool passes[] = {old == limit, old != limit, old < limit, old <= limit, old > limit, old >= limit};
+    const int32_t changed[] = {operand, (int32_t)((uint32_t)old + operand), old | operand, old & ~operand,
+                               old ^ operand};
+    const bool passes[] = {old == limit, old != limit, old<limit, old <= limit, old> limit, old >= limit};
     if (change >= COUNT(changed) || test >= COUNT(passes)) return -ENOSYS;
     poke(t->process, args[4], &changed[change], sizeof old);
     long woken = wake_some(t->process, futex, (int)args[2]);
@@ -176,7 +178,9 @@ Verdict on_futex(Thread *t) {
     int operation = (int)args[1] & FUTEX_CMD_MASK, error;
     clockid_t clock = args[1] & FUTEX_CLOCK_REALTIME || operation == FUTEX_LOCK_PI ? CLOCK_REALTIME : CLOCK_MONOTONIC;
     bool has_bits = operation == FUTEX_WAIT_BITSET || operation == FUTEX_WAKE_BITSET;
-    FutexWait futex = {.address = args[0], .shared = !(args[1] & FUTEX_PRIVATE_FLAG), .expected = (uint32_t)args[2],
+    FutexWait futex = {.address = args[0],
+                       .shared = !(args[1] & FUTEX_PRIVATE_FLAG),
+                       .expected = (uint32_t)args[2],
                        .bits = has_bits ? (uint32_t)args[5] : FUTEX_BITSET_MATCH_ANY};
     if (futex.address % sizeof(uint32_t) || !futex.bits) return call_return(t, -EINVAL);
     switch (operation) {

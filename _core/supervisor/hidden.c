@@ -2,7 +2,12 @@
  * A file is known by its inode, so it stays hidden under any name and through any link. */
 #include "supervisor.h"
 
-typedef struct { dev_t device; ino_t inode; Time until; char *node; } Hidden;
+typedef struct {
+    dev_t device;
+    ino_t inode;
+    Time until;
+    char *node;
+} Hidden;
 static ARRAY(Hidden) hidden;
 
 static void drop(size_t i) {
@@ -26,7 +31,8 @@ static Hidden *find(dev_t device, ino_t inode) {
 void hidden_set(Thread *t, const struct stat *file, Time until) {
     Hidden *old = find(file->st_dev, file->st_ino);
     if (old) drop(old - hidden.items);
-    if (until > world.now) APPEND(hidden, (Hidden){file->st_dev, file->st_ino, until, duplicate(t->process->tree->node)});
+    if (until > world.now)
+        APPEND(hidden, (Hidden){file->st_dev, file->st_ino, until, duplicate(t->process->tree->node)});
 }
 
 static bool is_hidden(Thread *t, dev_t device, ino_t inode) {
@@ -44,7 +50,10 @@ bool hidden_path(Thread *t, const char *path, bool follow) {
 static size_t filter(Thread *t, int folder, char *entries, size_t size) {
     size_t kept = 0;
     for (size_t at = 0; at < size;) {
-        struct { uint64_t inode, next; uint16_t size; } entry;
+        struct {
+            uint64_t inode, next;
+            uint16_t size;
+        } entry;
         const size_t header = 18;
         memcpy(&entry, entries + at, header);
         const char *name = entries + at + header + (t->call.number == SYS_getdents64);

@@ -48,7 +48,8 @@ static bool drop_capabilities(void) {
 
 static _Noreturn void exit_as(pid_t child) {
     int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {}
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
@@ -68,8 +69,7 @@ static bool enter_namespaces(bool own_shm, bool own_network) {
     return !mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) &&
            !mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) &&
            (!own_shm || !mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777")) &&
-           (!own_network || bring_loopback_up()) && (!uid || drop_capabilities()) &&
-           !prctl(PR_SET_PDEATHSIG, SIGKILL);
+           (!own_network || bring_loopback_up()) && (!uid || drop_capabilities()) && !prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 /* There is no way back from half-made namespaces, so a child rehearses first. */
@@ -77,7 +77,8 @@ static bool namespaces_work(bool own_shm, bool own_network) {
     pid_t child = fork();
     if (!child) _exit(!enter_namespaces(own_shm, own_network));
     int status = 1;
-    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {}
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
     return status == 0;
 }
 

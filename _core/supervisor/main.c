@@ -67,8 +67,7 @@ int main(int argc, char **argv) {
     client[1] = (struct pollfd){.fd = (int)syscall(NR_pidfd_open, getppid(), 0), .events = POLLIN};
     int copy = (int)syscall(NR_pidfd_getfd, syscall(NR_pidfd_open, getpid(), 0), 0, 0);
     if (client[1].fd < 0 || copy < 0)
-        fatal("pidfd_getfd is refused (%s): it needs Linux 5.6, and in Docker --cap-add SYS_PTRACE",
-              strerror(errno));
+        fatal("pidfd_getfd is refused (%s): it needs Linux 5.6, and in Docker --cap-add SYS_PTRACE", strerror(errno));
     close(copy);
     world.outer_pid = getpid();
     watchdog_start();

@@ -173,8 +173,8 @@ struct Thread {
     bool yields;       /* it gives up its turn after this call */
     Address clear_tid; /* the word that its death clears */
 
-    int idle_polls; /* calls that found nothing, since it last waited or paused */
-    Time spun;      /* virtual time paused for spinning, since it last waited */
+    int idle_polls;     /* calls that found nothing, since it last waited or paused */
+    Time spun;          /* virtual time paused for spinning, since it last waited */
     int cycle_readings; /* since its last call, other than sched_yield */
     uint64_t last_path;
     int same_path; /* how many look-ups in a row had the hash `last_path` */
@@ -204,7 +204,7 @@ typedef struct {
     uint64_t seed;
     Time patience; /* CPU time that a thread may use without a call */
     bool private_pids, private_network;
-    pid_t outer_pid; /* our id outside any namespace, which no parallel run shares */
+    pid_t outer_pid;                 /* our id outside any namespace, which no parallel run shares */
     TAILQ_HEAD(, Process) processes; /* oldest first */
     uint64_t digest, calls, jumps, interventions;
 } World;

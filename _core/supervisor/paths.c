@@ -3,20 +3,27 @@
 #include "supervisor.h"
 
 typedef enum {
-    USE,    /* changes nothing that we keep */
-    LOOK,   /* the same, and finds intercepted commands */
+    USE,  /* changes nothing that we keep */
+    LOOK, /* the same, and finds intercepted commands */
     OPEN,
     RESIZE,
     TOUCH,
-    MAKE,   /* a folder, a node or a symbolic link */
+    MAKE, /* a folder, a node or a symbolic link */
     REMOVE,
     RENAME, /* these two have a second path */
     LINK
 } Effect;
 
 /* Where a call has its paths, counting arguments from 1. With `at`, a folder comes before each. */
-typedef struct { Effect effect; int path; bool at; int second; bool no_follow; } Form;
+typedef struct {
+    Effect effect;
+    int path;
+    bool at;
+    int second;
+    bool no_follow;
+} Form;
 
+/* clang-format off */
 static const Form forms[] = {
 #define FORM(number, ...) [number] = {.effect = __VA_ARGS__}
 #define AT .path = 2, .at = true
@@ -42,12 +49,15 @@ static const Form forms[] = {
     FORM(SYS_getxattr, USE, .path = 1), FORM(SYS_lgetxattr, USE, .path = 1, .no_follow = true),
     FORM(SYS_listxattr, USE, .path = 1), FORM(SYS_llistxattr, USE, .path = 1, .no_follow = true),
 };
+/* clang-format on */
 
 /* Writes a path by which the supervisor reaches what the thread means. Returns false if it is too long. */
 bool path_from_here(Thread *t, int dirfd, const char *path, char result[PATH_MAX]) {
     int size;
-    if (starts_with(path, "/proc/self/")) size = snprintf(result, PATH_MAX, "/proc/%d/%s", t->tid, path + strlen("/proc/self/"));
-    else if (starts_with(path, "/dev/fd/")) size = snprintf(result, PATH_MAX, "/proc/%d/%s", t->tid, path + strlen("/dev/"));
+    if (starts_with(path, "/proc/self/"))
+        size = snprintf(result, PATH_MAX, "/proc/%d/%s", t->tid, path + strlen("/proc/self/"));
+    else if (starts_with(path, "/dev/fd/"))
+        size = snprintf(result, PATH_MAX, "/proc/%d/%s", t->tid, path + strlen("/dev/"));
     else if (!strcmp(path, "/dev/stdin")) size = snprintf(result, PATH_MAX, "/proc/%d/fd/0", t->tid);
     else if (!strcmp(path, "/dev/stdout")) size = snprintf(result, PATH_MAX, "/proc/%d/fd/1", t->tid);
     else if (!strcmp(path, "/dev/stderr")) size = snprintf(result, PATH_MAX, "/proc/%d/fd/2", t->tid);
@@ -152,8 +162,8 @@ static Verdict give_new_name(Thread *t, const Request *request, bool moves) {
     char name[PATH_MAX], source[PATH_MAX];
     struct stat file;
     Verdict verdict;
-    bool watched = watch_name_of_path(request->second, name) &&
-                   !(moves ? lstat : stat)(request->path, &file) && S_ISREG(file.st_mode);
+    bool watched = watch_name_of_path(request->second, name) && !(moves ? lstat : stat)(request->path, &file) &&
+                   S_ISREG(file.st_mode);
     if (watched) {
         if (!watch_name_of_path(request->path, source)) *source = 0;
         Operation operation = {.op = FILE_RENAME, .name = name, .source = source, .size = file.st_size};

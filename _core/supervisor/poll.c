@@ -4,7 +4,10 @@
 #include <sys/time.h>
 
 /* The descriptors of one call, borrowed while we look at them. */
-typedef struct { Borrowed file; short events; } Question;
+typedef struct {
+    Borrowed file;
+    short events;
+} Question;
 static ARRAY(Question) questions;
 
 static void drop_questions(void) {
@@ -38,7 +41,8 @@ static int set_deadline(Thread *t, uint64_t argument, Unit unit) {
     int error = 0;
     if (t->call.timed) return 0;
     if (unit == MILLISECONDS && (int)argument >= 0) timeout = (int)argument * MILLISECOND;
-    if (unit != MILLISECONDS && argument) error = (unit == TIMEVAL ? peek_timeval : peek_timespec)(t, argument, &timeout);
+    if (unit != MILLISECONDS && argument)
+        error = (unit == TIMEVAL ? peek_timeval : peek_timespec)(t, argument, &timeout);
     if (!error) call_set_deadline(t, time_add(world.now, timeout));
     return error;
 }
@@ -117,7 +121,8 @@ Verdict on_select(Thread *t) {
 Verdict on_epoll_wait(Thread *t) {
     const uint64_t *args = t->call.args;
     Address mask = t->call.number == SYS_epoll_wait ? 0 : args[4];
-    if ((int)args[2] <= 0 || set_deadline(t, args[3], t->call.number == NR_epoll_pwait2 ? TIMESPEC : MILLISECONDS)) return GO;
+    if ((int)args[2] <= 0 || set_deadline(t, args[3], t->call.number == NR_epoll_pwait2 ? TIMESPEC : MILLISECONDS))
+        return GO;
     if (ask(t, (int)args[0], POLLIN, ~0) || !descriptor_is_event(&questions.items[0].file)) {
         drop_questions();
         return GO;

@@ -70,7 +70,9 @@ void process_cloned(Thread *t, int event) {
     unsigned long tid = 0;
     if (trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&tid) || !tracee_wait_for_birth((pid_t)tid)) return;
     trace(t, PTRACE_GETREGS, 0, (uint64_t)&t->regs);
-    struct { uint64_t flags, pidfd, child_tid; } given = {t->regs.orig_rax == SYS_clone ? t->regs.rdi : 0, 0, t->regs.r10};
+    struct {
+        uint64_t flags, pidfd, child_tid;
+    } given = {t->regs.orig_rax == SYS_clone ? t->regs.rdi : 0, 0, t->regs.r10};
     if (t->regs.orig_rax == NR_clone3) peek(p, t->regs.rdi, &given, sizeof given);
     uint64_t flags = given.flags;
     if (flags & CLONE_THREAD) {
@@ -104,8 +106,9 @@ static void thread_remove(Thread *t) {
     TAILQ_REMOVE(&p->threads, t, sibling);
     p->thread_count--;
     if (p->receiver == t) p->receiver = NULL;
-    if (!t->exiting) TAILQ_FOREACH(child, &world.processes, link)
-        if (child->vfork_parent == t) child->vfork_parent = NULL;
+    if (!t->exiting)
+        TAILQ_FOREACH(child, &world.processes, link)
+            if (child->vfork_parent == t) child->vfork_parent = NULL;
     processes_free_later(t);
     waits_note_progress();
 }
@@ -153,8 +156,7 @@ void process_tell_parent(Process *p) {
 static void reap_orphaned_zombies(void) {
     for (;;) {
         siginfo_t info = {0};
-        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) || !info.si_pid || thread_find(info.si_pid))
-            return;
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) || !info.si_pid || thread_find(info.si_pid)) return;
         waitpid(info.si_pid, NULL, __WALL | WNOHANG);
     }
 }
@@ -224,8 +226,7 @@ Verdict on_exit_thread(Thread *t) {
     Process *p = t->process;
     t->exiting = t != p->leader;
     if (t->exiting || p->thread_count == 1) return GO;
-    if (!t->retired && t->clear_tid && poke(p, t->clear_tid, &(uint32_t){0}, sizeof(uint32_t)))
-        futex_recheck_shared();
+    if (!t->retired && t->clear_tid && poke(p, t->clear_tid, &(uint32_t){0}, sizeof(uint32_t))) futex_recheck_shared();
     t->retired = true;
     return park(t, (Wait){.what = "its other threads to end", .ended_by = NO_SIGNAL});
 }

@@ -133,9 +133,9 @@ static void stats(void) { reply_with(put_stats); }
 
 void request_serve(void) {
     /* In the order of the client's `_Request`. */
-    static void (*const servers[])(void) = {configure,   set_hosts,   spawn,  run,     read_input, print,
-                                            end_command, send_signal, answer, touches, waits,      stats,
-                                            catch_signals};
+    static void (*const servers[])(void) = {configure, set_hosts,   spawn,        run,    read_input,
+                                            print,     end_command, send_signal,  answer, touches,
+                                            waits,     stats,       catch_signals};
     uint64_t kind = take_number();
     if (kind >= COUNT(servers)) fatal("request %lu is unknown", kind);
     servers[kind]();

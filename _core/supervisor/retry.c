@@ -75,6 +75,7 @@ Verdict on_ipc_wait(Thread *t) {
     long result = call_try_as(t, number, args);
     if (!would_block(result)) return call_return(t, result);
     if (call_expired(t)) return call_return(t, posix ? -ETIMEDOUT : -EAGAIN);
-    return park(t, (Wait){.what = "a semaphore or a message queue", .retry = true,
+    return park(t, (Wait){.what = "a semaphore or a message queue",
+                          .retry = true,
                           .restart = posix ? ERESTARTSYS : ERESTARTNOHAND});
 }

@@ -9,7 +9,11 @@
 /* The signals in a thread's own queue, or in its process's. Returns false if it is being killed. */
 static bool queued(Thread *t, bool shared, Signals *signals) {
     siginfo_t infos[16];
-    struct { uint64_t offset; uint32_t flags; int32_t count; } range = {0, shared, COUNT(infos)};
+    struct {
+        uint64_t offset;
+        uint32_t flags;
+        int32_t count;
+    } range = {0, shared, COUNT(infos)};
     *signals = 0;
     for (long count = COUNT(infos); count == COUNT(infos); range.offset += count) {
         if ((count = trace(t, PTRACE_PEEKSIGINFO, (uint64_t)&range, (uint64_t)infos)) < 0) return false;
@@ -150,8 +154,7 @@ static long signal_many(Thread *t, pid_t target, int number) {
     ARRAY(Process *) targets = {0};
     Process *p;
     TAILQ_FOREACH(p, &world.processes, link)
-        if (target == -1 ? p != t->process && !strcmp(p->tree->node, t->process->tree->node)
-                         : getpgid(p->pid) == group)
+        if (target == -1 ? p != t->process && !strcmp(p->tree->node, t->process->tree->node) : getpgid(p->pid) == group)
             APPEND(targets, p);
     long result = targets.count ? 0 : -ESRCH;
     for (size_t i = 0; i < targets.count; i++)

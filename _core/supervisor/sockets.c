@@ -116,7 +116,8 @@ static Verdict connect_to(Thread *t, const Borrowed *socket, Endpoint to) {
     if (descriptor_is_outside(socket)) return GO;
     if (to.as.ss_family != AF_UNIX) return call_return(t, call_perform_as(t, SYS_connect, with_endpoint(t, &to)));
     long result = call_try_as(t, SYS_connect, with_endpoint(t, &to));
-    return would_block(result) ? park(t, (Wait){.what = "a listener to accept", .retry = true}) : call_return(t, result);
+    return would_block(result) ? park(t, (Wait){.what = "a listener to accept", .retry = true})
+                               : call_return(t, result);
 }
 
 Verdict on_connect(Thread *t) {
@@ -142,13 +143,16 @@ int socket_check_destination(Thread *t, const Borrowed *socket, Args *args) {
     if (number == SYS_sendmmsg) {
         /* Programs fall back on sendmsg, which we translate. */
         for (size_t i = 0; i < MIN((unsigned)args->at[2], IOV_MAX); i++)
-            if (peek(t->process, args->at[1] + i * sizeof(struct mmsghdr), &message, sizeof message) && message.msg_name)
+            if (peek(t->process, args->at[1] + i * sizeof(struct mmsghdr), &message, sizeof message) &&
+                message.msg_name)
                 return -ENOSYS;
         return 0;
     }
-    if (number == SYS_sendto) message = (struct msghdr){.msg_name = (void *)args->at[4], .msg_namelen = (socklen_t)args->at[5]};
+    if (number == SYS_sendto)
+        message = (struct msghdr){.msg_name = (void *)args->at[4], .msg_namelen = (socklen_t)args->at[5]};
     else peek(t->process, args->at[1], &message, sizeof message);
-    if (!message.msg_name || !peek_endpoint(t, (Address)message.msg_name, MIN(message.msg_namelen, sizeof to.as), &to)) return 0;
+    if (!message.msg_name || !peek_endpoint(t, (Address)message.msg_name, MIN(message.msg_namelen, sizeof to.as), &to))
+        return 0;
     int error = admit(t, socket, &to);
     if (error == -ECONNREFUSED && to.as.ss_family != AF_UNIX && socket_option(socket, SO_TYPE) == SOCK_DGRAM)
         return (int)transfer_size(t); /* a datagram to nobody is lost in silence */
@@ -189,7 +193,8 @@ long socket_perform_recvmsg(Thread *t) {
     Address at = t->call.args[1], size_at = at + offsetof(struct msghdr, msg_namelen);
     if (!peek(t->process, at, &before, sizeof before)) return -EFAULT;
     long result = call_perform(t);
-    if (result >= 0 && before.msg_name && peek(t->process, at, &after, sizeof after) && after.msg_namelen <= before.msg_namelen)
+    if (result >= 0 && before.msg_name && peek(t->process, at, &after, sizeof after) &&
+        after.msg_namelen <= before.msg_namelen)
         give_endpoint(t, (Address)after.msg_name, after.msg_namelen, false, (Address)after.msg_name, size_at);
     return result;
 }

@@ -1,4 +1,5 @@
 /* What each file of the supervisor offers the others. Each file's job is stated at its top. */
+/* clang-format off */
 #ifndef SUPERVISOR_H
 #define SUPERVISOR_H
 
@@ -14,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -308,7 +310,6 @@ void fifo_forget(Thread *t);
 /* ---- The network ---- */
 
 /* addresses.c */
-#include <sys/socket.h>
 typedef struct { struct sockaddr_storage as; socklen_t size; } Endpoint;
 typedef enum { TO_THE_RUN, TO_OUTSIDE, TO_NOBODY, FORBIDDEN } Route;
 void addresses_configure(char **allowed);

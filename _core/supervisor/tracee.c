@@ -101,6 +101,7 @@ bool tracee_wait_for_birth(pid_t tid) {
     bool seen = early_birth == tid;
     early_birth = 0;
     int status = 0;
-    while (!seen && waitpid(tid, &status, __WALL) < 0 && errno == EINTR) {}
+    while (!seen && waitpid(tid, &status, __WALL) < 0 && errno == EINTR) {
+    }
     return seen || WIFSTOPPED(status);
 }

@@ -5,7 +5,10 @@
 #include <sys/time.h>
 
 /* The buffers of the current call. */
-static struct { struct iovec items[IOV_MAX]; size_t count; } buffers;
+static struct {
+    struct iovec items[IOV_MAX];
+    size_t count;
+} buffers;
 
 static bool has_message(long number) { return number == SYS_sendmsg || number == SYS_recvmsg; }
 
@@ -80,7 +83,8 @@ static Verdict wait_until_ready(Thread *t, const Borrowed *file, short events, c
         getsockopt(file->fd, SOL_SOCKET, events == POLLIN ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout,
                    &(socklen_t){sizeof timeout});
     if (timerisset(&timeout))
-        call_set_deadline(t, time_add(world.now, from_timespec((struct timespec){timeout.tv_sec, timeout.tv_usec * 1000})));
+        call_set_deadline(
+            t, time_add(world.now, from_timespec((struct timespec){timeout.tv_sec, timeout.tv_usec * 1000})));
     if (call_expired(t)) return finish(t, file, -EAGAIN);
     Wait wait = {0};
     descriptor_watch(t, file, events, &wait);
@@ -211,7 +215,8 @@ Verdict on_write(Thread *t) {
     if (outside || !descriptor_blocks(&file) || flags_of(t) & MSG_DONTWAIT)
         return changed ? finish(t, &file, call_perform_as(t, t->call.number, args)) : let_go(&file);
     /* Speed: a small write to a pipe with room needs no second stop. */
-    if (!S_ISSOCK(file.stat.st_mode) && !t->call.done && transfer_size(t) <= PIPE_BUF && descriptor_poll(&file, POLLOUT))
+    if (!S_ISSOCK(file.stat.st_mode) && !t->call.done && transfer_size(t) <= PIPE_BUF &&
+        descriptor_poll(&file, POLLOUT))
         return let_go(&file);
     return transfer_all(t, &file, args, POLLOUT);
 }
@@ -251,7 +256,8 @@ Verdict on_copy(Thread *t) {
                                    : call_return(t, result);
     }
     if (!borrow(t->process, (int)args[number == SYS_sendfile], &from)) return GO;
-    if (!borrow(t->process, (int)args[number == SYS_sendfile ? 0 : number == SYS_tee ? 1 : 2], &to)) return let_go(&from);
+    if (!borrow(t->process, (int)args[number == SYS_sendfile ? 0 : number == SYS_tee ? 1 : 2], &to))
+        return let_go(&from);
     uint64_t flags = number == SYS_splice ? args[5] : number == SYS_tee ? args[3] : 0;
     bool invalid = number == SYS_copy_file_range && !(is_on_disk(&from) && is_on_disk(&to));
     Verdict verdict = invalid ? GO : copy_between(t, &from, &to, !(flags & SPLICE_F_NONBLOCK));

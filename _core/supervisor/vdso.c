@@ -26,7 +26,10 @@ typedef struct {
     Elf64_Dyn dynamic[10];
     Elf64_Sym symbols[4];
     uint32_t hash[2 + 1 + 4]; /* the two sizes, one bucket, and a chain through all symbols */
-    struct { Elf64_Verdef definition; Elf64_Verdaux name; } versions[2]; /* Go crashes without them */
+    struct {
+        Elf64_Verdef definition;
+        Elf64_Verdaux name;
+    } versions[2]; /* Go crashes without them */
     Elf64_Versym version_of[4];
     char names[128];
 } Library;
@@ -77,42 +80,65 @@ extern const char code_start[], code_clock_gettime[], code_gettimeofday[], code_
 #pragma GCC visibility pop
 
 static void describe_library(Library *library) {
-    static const struct { const char *name, *code; } functions[] = {
-        {"__vdso_clock_gettime", code_clock_gettime},
-        {"__vdso_gettimeofday", code_gettimeofday},
-        {"__vdso_time", code_time}};
+    static const struct {
+        const char *name, *code;
+    } functions[] = {{"__vdso_clock_gettime", code_clock_gettime},
+                     {"__vdso_gettimeofday", code_gettimeofday},
+                     {"__vdso_time", code_time}};
     /* The library's own name, and the version that programs ask for, each with its ELF hash. */
-    static const struct { const char *name; uint32_t hash; } versions[] = {{"linux-vdso.so.1", 0xdeebfa1},
-                                                                           {"LINUX_2.6", 0x3ae75f6}};
-    *library = (Library){
-        .header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-                   .e_type = ET_DYN, .e_machine = EM_X86_64, .e_version = EV_CURRENT,
-                   .e_phoff = offsetof(Library, segments), .e_ehsize = sizeof(Elf64_Ehdr),
-                   .e_phentsize = sizeof(Elf64_Phdr), .e_phnum = 2},
-        .segments = {{.p_type = PT_LOAD, .p_flags = PF_R | PF_X, .p_filesz = IMAGE_SIZE, .p_memsz = IMAGE_SIZE,
-                      .p_align = PAGE_SIZE},
-                     {.p_type = PT_DYNAMIC, .p_flags = PF_R, .p_offset = offsetof(Library, dynamic),
-                      .p_vaddr = offsetof(Library, dynamic), .p_filesz = sizeof library->dynamic,
-                      .p_memsz = sizeof library->dynamic, .p_align = 8}},
-        .dynamic = {{DT_SONAME, {1}}, {DT_HASH, {offsetof(Library, hash)}},
-                    {DT_STRTAB, {offsetof(Library, names)}}, {DT_STRSZ, {sizeof library->names}},
-                    {DT_SYMTAB, {offsetof(Library, symbols)}}, {DT_SYMENT, {sizeof(Elf64_Sym)}},
-                    {DT_VERDEF, {offsetof(Library, versions)}}, {DT_VERDEFNUM, {2}},
-                    {DT_VERSYM, {offsetof(Library, version_of)}}},
-        .version_of = {0, 2, 2, 2},
-        .hash = {1, 4, 1, 0, 2, 3, 0}};
+    static const struct {
+        const char *name;
+        uint32_t hash;
+    } versions[] = {{"linux-vdso.so.1", 0xdeebfa1}, {"LINUX_2.6", 0x3ae75f6}};
+    *library =
+        (Library){.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                             .e_type = ET_DYN,
+                             .e_machine = EM_X86_64,
+                             .e_version = EV_CURRENT,
+                             .e_phoff = offsetof(Library, segments),
+                             .e_ehsize = sizeof(Elf64_Ehdr),
+                             .e_phentsize = sizeof(Elf64_Phdr),
+                             .e_phnum = 2},
+                  .segments = {{.p_type = PT_LOAD,
+                                .p_flags = PF_R | PF_X,
+                                .p_filesz = IMAGE_SIZE,
+                                .p_memsz = IMAGE_SIZE,
+                                .p_align = PAGE_SIZE},
+                               {.p_type = PT_DYNAMIC,
+                                .p_flags = PF_R,
+                                .p_offset = offsetof(Library, dynamic),
+                                .p_vaddr = offsetof(Library, dynamic),
+                                .p_filesz = sizeof library->dynamic,
+                                .p_memsz = sizeof library->dynamic,
+                                .p_align = 8}},
+                  .dynamic = {{DT_SONAME, {1}},
+                              {DT_HASH, {offsetof(Library, hash)}},
+                              {DT_STRTAB, {offsetof(Library, names)}},
+                              {DT_STRSZ, {sizeof library->names}},
+                              {DT_SYMTAB, {offsetof(Library, symbols)}},
+                              {DT_SYMENT, {sizeof(Elf64_Sym)}},
+                              {DT_VERDEF, {offsetof(Library, versions)}},
+                              {DT_VERDEFNUM, {2}},
+                              {DT_VERSYM, {offsetof(Library, version_of)}}},
+                  .version_of = {0, 2, 2, 2},
+                  .hash = {1, 4, 1, 0, 2, 3, 0}};
     char *name = library->names + 1;
     for (int i = 0; i < 2; i++) {
-        library->versions[i].definition = (Elf64_Verdef){
-            .vd_version = VER_DEF_CURRENT, .vd_flags = i ? 0 : VER_FLG_BASE, .vd_ndx = i + 1, .vd_cnt = 1,
-            .vd_hash = versions[i].hash, .vd_aux = sizeof(Elf64_Verdef), .vd_next = i ? 0 : sizeof library->versions[0]};
+        library->versions[i].definition = (Elf64_Verdef){.vd_version = VER_DEF_CURRENT,
+                                                         .vd_flags = i ? 0 : VER_FLG_BASE,
+                                                         .vd_ndx = i + 1,
+                                                         .vd_cnt = 1,
+                                                         .vd_hash = versions[i].hash,
+                                                         .vd_aux = sizeof(Elf64_Verdef),
+                                                         .vd_next = i ? 0 : sizeof library->versions[0]};
         library->versions[i].name.vda_name = name - library->names;
         name = stpcpy(name, versions[i].name) + 1;
     }
     for (size_t i = 0; i < COUNT(functions); i++) {
-        library->symbols[i + 1] = (Elf64_Sym){
-            .st_name = name - library->names, .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), .st_shndx = 1,
-            .st_value = CODE_AT + ((Address)functions[i].code - (Address)code_start)};
+        library->symbols[i + 1] = (Elf64_Sym){.st_name = name - library->names,
+                                              .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
+                                              .st_shndx = 1,
+                                              .st_value = CODE_AT + ((Address)functions[i].code - (Address)code_start)};
         name = stpcpy(name, functions[i].name) + 1;
     }
 }
@@ -126,7 +152,10 @@ Address vdso_own_page(void) {
 }
 
 void vdso_install(Process *p, Address page) {
-    static union { Library library; char bytes[IMAGE_SIZE]; } image;
+    static union {
+        Library library;
+        char bytes[IMAGE_SIZE];
+    } image;
     if (!image.library.header.e_type) {
         describe_library(&image.library);
         memcpy(image.bytes + CODE_AT, code_start, (Address)code_end - (Address)code_start);

@@ -66,7 +66,8 @@ VIEW(show_memory) {
         int label = (int)strcspn(line, ":") + 1;
         if (starts_with(line, "MemTotal:")) total = atol(line + label);
         bool is_free = starts_with(line, "MemFree:") || starts_with(line, "MemAvailable:");
-        if (strstr(line, "Total:") || starts_with(line, "Huge") || starts_with(line, "CommitLimit:")) print(out, "%s\n", line);
+        if (strstr(line, "Total:") || starts_with(line, "Huge") || starts_with(line, "CommitLimit:"))
+            print(out, "%s\n", line);
         else print(out, "%.*s %ld kB\n", label, line, is_free ? total / 8 * 7 : 0);
     }
 }
@@ -121,7 +122,10 @@ VIEW(show_auxiliary_vector) {
 }
 
 /* A name without a leading slash is a file in the folder of one of our processes. */
-static const struct { const char *name; View *show; } views[] = {
+static const struct {
+    const char *name;
+    View *show;
+} views[] = {
     {"/etc/hosts", show_hosts},
     {"/proc/sys/kernel/hostname", show_hostname},
     {"/proc/sys/kernel/random/uuid", show_uuid},

@@ -1,7 +1,12 @@
 /* The client's watch on a folder: asks it about operations on the files there, and keeps their log. */
 #include "supervisor.h"
 
-typedef struct { Time when; int64_t tree, size; FileOp op; char *name; } Touch;
+typedef struct {
+    Time when;
+    int64_t tree, size;
+    FileOp op;
+    char *name;
+} Touch;
 
 static char folder[PATH_MAX]; /* with a slash at its end; empty when nothing is watched */
 static int asked_ops;         /* a bit for each FileOp */
@@ -9,7 +14,11 @@ static bool logs;
 static ARRAY(Touch) touches;
 
 /* The threads that wait for an answer. */
-typedef struct { int64_t id; pid_t tid; FileOp op; } Question;
+typedef struct {
+    int64_t id;
+    pid_t tid;
+    FileOp op;
+} Question;
 static ARRAY(Question) questions;
 
 /* `path` has no symbolic links in it. */

@@ -22,9 +22,10 @@ bool watchdog_suspended(void) { return suspended; }
 /* The terminal's signals reach the whole foreground group. The supervisor survives them, to pass the
  * turn to the processes that got them too, and ends when its client does. */
 void watchdog_start(void) {
-    static const int numbers[] = {SIGALRM, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGCONT, SIGWINCH, SIGPIPE,
-                                  SIGUSR1, SIGUSR2, SIGTSTP, SIGTTIN, SIGTTOU};
-    struct sigaction action = {.sa_sigaction = note_tick, .sa_flags = SA_SIGINFO}; /* no SA_RESTART: it ends our waits */
+    static const int numbers[] = {SIGALRM, SIGINT,  SIGQUIT, SIGTERM, SIGHUP,  SIGCONT, SIGWINCH,
+                                  SIGPIPE, SIGUSR1, SIGUSR2, SIGTSTP, SIGTTIN, SIGTTOU};
+    struct sigaction action = {.sa_sigaction = note_tick,
+                               .sa_flags = SA_SIGINFO}; /* no SA_RESTART: it ends our waits */
     for (size_t i = 0; i < COUNT(numbers); i++) sigaction(numbers[i], &action, NULL);
     signal(SIGCHLD, SIG_DFL);
     sigset_t none;

@@ -6,7 +6,10 @@
 #include "supervisor.h"
 
 static int wire = -1;
-static struct { char *data; size_t size, taken; } request;
+static struct {
+    char *data;
+    size_t size, taken;
+} request;
 
 void wire_open(int fd) { wire = fd; }
 
