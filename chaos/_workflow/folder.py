@@ -36,9 +36,14 @@ def _walk(paths: Iterable[Path]) -> Iterator[Path]:
         if path.name.startswith(Scratch.PREFIX):
             continue  # the scenario's folder holds TMPDIR, and so other runs
         yield path
-        if path.is_dir() and not path.is_symlink():
+        if path.is_dir() and not path.is_symlink() and not _is_environment(path):
             with suppress(PermissionError):
                 yield from _walk(path.iterdir())
+
+
+def _is_environment(path: Path) -> bool:
+    """A virtual or conda environment is large, and works only where it was made. So it is linked to."""
+    return os.path.exists(path / "pyvenv.cfg") or os.path.exists(path / "conda-meta")
 
 
 class Scratch:
@@ -81,6 +86,8 @@ class Scratch:
             end = Path(os.path.normpath(path.parent / os.readlink(path)))
             is_inside = end.is_relative_to(home)
             target.symlink_to(os.path.relpath(end, path.parent) if is_inside else end)
+        elif _is_environment(path):
+            target.symlink_to(path)
         elif stat.S_ISDIR(mode):
             target.mkdir(exist_ok=True)
         elif stat.S_ISREG(mode):

@@ -34,6 +34,12 @@ def test_the_copy_is_whole_and_the_original_untouched(tmp_path):
     assert (tmp_path / "sub/new").read_text() == "sub/new" and not (tmp_path / "now").exists()
 
 
+def test_a_virtual_environment_is_used_where_it_is(tmp_path):
+    (tmp_path / ".venv").mkdir()
+    (tmp_path / ".venv/pyvenv.cfg").touch()
+    assert run_workflow(tmp_path, "realpath .venv")[1] == f"{tmp_path.resolve()}/.venv\n"
+
+
 def test_the_environment_is_the_callers_but_for_a_real_jobs(tmp_path, monkeypatch):
     monkeypatch.setenv("MINE", "kept")
     monkeypatch.setenv("SLURM_JOB_ID", "7")
