@@ -9,6 +9,7 @@ from chaos._core.table cimport Arena, Fifo, Table
 
 cdef enum:
     REMEMBERED = 16  # refusals in one pass
+    GPU_COUNTS = 9  # a node with more free GPUs is surveyed with those that have 8
 
 cdef struct Waiting:
     int64_t priority, turn
@@ -32,6 +33,11 @@ cdef struct Head:  # the first job of a partition that could not start in this p
 cdef struct Refusal:
     Request request
     bint fits  # but would delay a head
+
+cdef struct Best:  # the most that any of the nodes with so many free GPUs, or more, has free
+    int64_t memory
+    int32_t processors
+    int32_t nodes  # how many those are
 
 cdef struct Tally:  # of what the nodes offer one request
     int64_t processors
@@ -57,12 +63,14 @@ cdef class RankedQueue(JobQueue):
     cdef Py_ssize_t closed_partitions  # those in which nothing more can start
     cdef Refusal refusals[REMEMBERED]
     cdef int refusal_count
+    cdef Best best[GPU_COUNTS]  # surveyed at the first refusal since the last start
     cdef Pick* chosen  # the place of the job that `next_job` gave last
     cdef int32_t chosen_count
 
     cdef int begin_pass(self) except -1
     cdef void end_pass(self) noexcept
     cdef bint can_start(self) except -1
+    cdef void survey(self) noexcept
     cdef bint delays_a_head(self) except -1
     cdef void take_chosen(self, Room* rooms, int sign) noexcept
     cdef Room* rooms_of(self, Head* head) except NULL

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport qsort
-from libc.string cimport memcpy, memmove
+from libc.string cimport memcpy, memmove, memset
 
 from chaos._core.draws cimport later
 from chaos._core.kernel cimport Kernel
@@ -118,10 +118,13 @@ cdef class RankedQueue(JobQueue):
     cdef bint can_start(self) except -1:
         """Whether `request` can start now. If so, `chosen` is its place.
 
-        Speed trick: a request is not tried if one that asked no more was refused since the last start.
+        Speed trick: once a request has been refused, another is not tried if it asks more than any node
+        has, or no less than one that was refused since the last start.
         """
         cdef int place
         if self.request.size > self.allocator.free:
+            return False
+        if self.refusal_count and _exceeds(&self.request, &self.best[min(self.request.gpus, GPU_COUNTS - 1)]):
             return False
         for place in range(min(self.refusal_count, REMEMBERED)):
             if _implies(&self.refusals[place], &self.request, self.k.calendar is not None):
@@ -132,9 +135,23 @@ cdef class RankedQueue(JobQueue):
             memcpy(self.chosen, self.placement.picks, self.chosen_count * sizeof(Pick))
             if not self.delays_a_head():
                 return True
+        if not self.refusal_count:
+            self.survey()
         self.refusals[self.refusal_count % REMEMBERED] = Refusal(self.request, fits)
         self.refusal_count += 1
         return False
+
+    cdef void survey(self) noexcept:
+        cdef Best* best
+        cdef Room room
+        cdef int32_t node, gpus
+        memset(self.best, 0, sizeof(self.best))
+        for node in range(self.allocator.node_count):
+            room = self.allocator.rooms[node]
+            if room.processors and not self.allocator.nodes[node].out:
+                for gpus in range(min(room.gpus + 1, GPU_COUNTS)):
+                    best = &self.best[gpus]
+                    best[0] = Best(max(best.memory, room.memory), max(best.processors, room.processors), best.nodes + 1)
 
     cdef bint delays_a_head(self) except -1:
         cdef Head* head
@@ -247,7 +264,7 @@ cdef class RankedQueue(JobQueue):
         cdef int32_t place
         memcpy(rooms, self.allocator.rooms, self.allocator.node_count * sizeof(Room))
         for place in range(allowed.count):
-            _count(&tally, self.placement.offer(request, rooms, allowed.nodes[place]), 1)
+            _count(&tally, request, self.placement.offer(request, rooms, allowed.nodes[place]), 1)
         return tally
 
     cdef void vacate(self, int32_t op_id, int sign, const Request* request, Room* rooms, Tally* tally) noexcept:
@@ -256,9 +273,9 @@ cdef class RankedQueue(JobQueue):
         cdef int32_t index = self.allocator.holdings[op_id].first_share
         while index != NOTHING_MORE:
             share = &self.allocator.shares[index]
-            _count(tally, self.placement.offer(request, rooms, share.node), -1)
+            _count(tally, request, self.placement.offer(request, rooms, share.node), -1)
             _add(&rooms[share.node], share.room, sign)
-            _count(tally, self.placement.offer(request, rooms, share.node), 1)
+            _count(tally, request, self.placement.offer(request, rooms, share.node), 1)
             index = share.next
 
     cdef bint fits(self, const Request* request, const Room* rooms, Tally tally, int64_t start_ns) noexcept:
@@ -299,6 +316,11 @@ cdef int _by_rank(const void* first, const void* second) noexcept nogil:
     return -1 if a.turn < b.turn else 1
 
 
+cdef inline bint _exceeds(const Request* request, const Best* best) noexcept:
+    cdef int64_t nodes = request.nodes or best.nodes
+    return request.memory > best.memory or nodes > best.nodes or request.size > nodes * best.processors
+
+
 cdef bint _implies(const Refusal* refusal, const Request* request, bint has_closures) noexcept:
     """Whether a request is sure to be refused, as an earlier one was."""
     cdef const Request* earlier = &refusal.request
@@ -325,6 +347,8 @@ cdef inline void _add(Room* room, Room more, int sign) noexcept:
     room.memory += sign * more.memory
 
 
-cdef inline void _count(Tally* tally, int32_t offer, int sign) noexcept:
+cdef inline void _count(Tally* tally, const Request* request, int32_t offer, int sign) noexcept:
+    if request.nodes == 1 and offer < request.size:
+        return
     tally.processors += sign * offer
     tally.nodes += sign * (offer > 0)
