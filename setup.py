@@ -89,7 +89,7 @@ setup(
     include_package_data=False,
     package_data={
         "": ["*.pyi", "py.typed", "templates/*"],
-        "chaos._bundled": ["**/*.toml", "**/*.py", "**/*.sh", "**/*.txt", "**/*.csv"],
+        "chaos._bundled": ["**/*.toml", "**/*.py", "**/*.sh", "**/*.txt", "**/*.csv", "**/Snakefile"],
     },
     cmdclass={"build_ext": BuildCore},
     ext_modules=cythonize(

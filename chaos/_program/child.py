@@ -22,6 +22,7 @@ from chaos._signals import Keeper
 _BOOT = Path(__file__).with_name("guest") / "boot.py"
 _SMALL_BYTES = 2**20
 _NOT_INHERITED = ("SBATCH_", "SACCT_", "SQUEUE_", "SINFO_", "SLURM_", "PYTHONOPTIMIZE", "PYTHONINSPECT")
+_FEWEST_TICKS_A_SECOND = 1  # of a hundred; a process that uses less is blocked
 _PATIENCE_S = 10  # for an interpreter to start, however short the watchdog's time is
 
 
@@ -143,16 +144,29 @@ class Child:
 
     def _read(self) -> bytes:
         deadline = time.monotonic() + (self._stall_s if self._heard else max(self._stall_s, _PATIENCE_S))
+        ticks: int | None = None  # its processor time, when it first kept us waiting
         watch = select.poll()
         watch.register(self._read_fd, select.POLLIN)
         while not watch.poll(100):
             if self._process.poll() is not None:  # a process that it forked may hold the pipe open
                 return b""
+            ticks = self._processor_ticks() if ticks is None else ticks
             if time.monotonic() > deadline:
-                self._interrupt()
-                return b""
+                if self._processor_ticks() - ticks < _FEWEST_TICKS_A_SECOND * self._stall_s:
+                    self._interrupt()
+                    return b""
+                # It is not blocked, only slow on a busy machine. Its own watchdog will end a spin.
+                deadline, ticks = time.monotonic() + self._stall_s, None
         self._heard = True
         return os.read(self._read_fd, 2**16)
+
+    def _processor_ticks(self) -> int:
+        """0 where the system does not tell."""
+        try:
+            fields = Path(f"/proc/{self._process.pid}/stat").read_bytes().rpartition(b")")[2].split()
+        except OSError:
+            return 0
+        return int(fields[11]) + int(fields[12])
 
     def _interrupt(self) -> None:
         """Have it write its stacks and die, as its own watchdog would."""

@@ -35,3 +35,14 @@ $(REAL)/reframe-%/.ready: $(REAL)/current/.ready
 	$(REAL_PIP) install --quiet --no-compile --no-deps reframe-hpc==$*
 	ls -d $(abspath $(REAL))/current/lib/*/site-packages > $$(ls -d $(@D)/lib/*/site-packages)/current.pth
 	@touch $@
+
+# The workflow tools in which `explore` has found defects, at the releases that have them.
+.PHONY: test-findings
+test-findings: build $(REAL)/tools/.ready $(VENV)/.extra-test
+	PATH="$(abspath $(REAL))/tools/bin:$$PATH" CHAOS_SIM_REAL=1 CHAOS_SIM_FINDINGS=1 \
+	  $(BIN)/pytest -n auto tests/real/test_findings.py $(ARGS)
+
+$(REAL)/tools/.ready: scenarios/real/findings/tools.txt
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(REAL_PIP) install --quiet --requirement $<
+	@touch $@

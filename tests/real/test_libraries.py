@@ -10,6 +10,7 @@ from support import ROOT, cli
 from validation.libraries import MODELS, REAL, pair, real_run
 
 import chaos
+from chaos._units import SECOND_NS, parse_duration
 
 CURRENT = ROOT / "build" / "real" / "current" / "bin"
 
@@ -24,6 +25,7 @@ EXPECTED = {
         "healthy": ("cobald-tardis 0.9.0", None),
         "empty-master-query": ("cobald-tardis 0.9.0", "ValueError: min()"),
         "empty-slot-query": ("cobald-tardis 0.9.0", None),
+        "failed-queue-query": ("cobald-tardis 0.9.0", "TardisError"),
         "hung-status": ("cobald-tardis 0.9.0", "in update_status"),
         "hung-status-with-timeout": ("cobald-tardis 0.9.0", None),
     },
@@ -86,14 +88,16 @@ def test_a_seed_gives_the_same_events_twice(scenario, name):
 
 def test_explore_finds_and_shrinks_the_empty_master_query_by_itself(tmp_path):
     command = ["explore", REAL / "tardis-current.toml", "--variant", "healthy", "--out", tmp_path]
-    done = cli(*command, "--sites", "command.condor_status", "--runs", 8, "--shrink-runs", 15, "--jobs", 1)
+    done = cli(*command, "--sites", "command.condor_status", "--runs", 3, "--shrink-runs", 2, "--jobs", 1)
     assert done.returncode == 1, done.stdout + done.stderr
     (found,) = tmp_path.glob("*-drop-*.toml")
     replay = cli("run", found, "--json", "-")
     (run,) = json.loads(replay.stdout)["scenarios"][0]["variants"][0]["runs"]
     assert replay.returncode == 1
     assert "ValueError: min()" in run["evidence"]["completes"]
-    assert list(run["hits"].values()) == [1]
+    (fault,) = tomllib.loads(found.read_text())["faults"].values()
+    start_ns, end_ns = map(parse_duration, fault["during"])
+    assert end_ns - start_ns == SECOND_NS
 
 
 def test_chaos_sim_is_installed_beside_the_current_releases_without_a_conflict(tmp_path):

@@ -14,7 +14,7 @@ from chaos._campaign.exploring.fault_keys import named
 from chaos._campaign.exploring.real_code.blows import Blow, by_promise, exact_text, families, in_turn
 from chaos._campaign.exploring.real_code.diagnosis import Diagnosis, diagnose
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
-from chaos._campaign.exploring.search import Search
+from chaos._campaign.exploring.search import NOT_RUN, Search
 from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._core.clock import Ending
@@ -114,19 +114,26 @@ class RealCodeSearch(Search[RealCase, Probe]):
         queues = [by_promise(family, seed) for family in families(self._mishaps(), self._calm.landmarks)]
         batch: list[Blows] = [(queue.pop(0),) for queue in queues if not queue[0].mishap.is_rare]
         later, left = self._later(queues), self._budget.runs
-        while self._may_go_on() and (batch := (batch or list(itertools.islice(later, _AT_ONCE)))[:left]):
-            left -= len(batch)
-            self._campaign.to_come = max(self._campaign.to_come - len(batch), 0)
+        while self._has_time() and (batch := (batch or list(itertools.islice(later, _AT_ONCE)))[:left]):
             cases = [self._case(blows) for blows in batch]
-            by_case = {id(case): blows for case, blows in zip(cases, batch, strict=True)}
-            for case, tried in self._try(cases):
-                self._cover(case, tried)
-                self._learn(by_case[id(case)], case, tried)
-            batch = []
+            self._campaign.to_come = max(self._campaign.to_come - len(batch), 0)
+            answers = self._ask(probe, Probe, cases, self._patience_s)
+            for blows, case, answer in zip(batch, cases, answers, strict=True):
+                left -= answer is not NOT_RUN
+                for _, tried in self._answered([case], [answer]):
+                    self._cover(case, tried)
+                    self._learn(blows, case, tried)
+            batch = [blows for blows, answer in zip(batch, answers, strict=True) if answer is NOT_RUN]
         self._campaign.to_come = max(self._campaign.to_come - left, 0)
         self.report.runs += self.report.errors
         if not queues:
             self.report.notes.append("a run with no fault added reaches none of these sites")
+
+    def _has_time(self) -> bool:
+        """The time that was kept for shrinking goes to the search, if there is nothing to shrink."""
+        if not self._may_go_on() and not self._causes:
+            self._until = self._end
+        return self._may_go_on()
 
     def _later(self, queues: list[list[Blow]]) -> Iterator[Blows]:
         """In each round every family has a turn, and those that have led to something new go first."""

@@ -1,0 +1,38 @@
+"""The scenarios in scenarios/real/findings. They need the tools that `make test-findings` installs."""
+
+import os
+
+import pytest
+from support import ROOT
+
+import chaos
+
+FINDINGS = ROOT / "scenarios" / "real" / "findings"
+# For each variant that breaks: words that its evidence must hold.
+EXPECTED = {
+    "gwf": {"sbatch-times-out": "succeeded 2 times", "killed-while-submitting": "succeeded 2 times"},
+    "pysqa": {
+        "second-dependency-fails": "both.txt is not as without faults",
+        "squeue-fails": "'NoneType' object has no attribute 'splitlines'",
+        "sbatch-fails": "no result",
+    },
+    "submitit": {"suspended": "(state: SUSPENDED)"},
+    "snakemake": {"accounting-down": "still going"},
+    "snakemake-latency": {"short-wait": "did not complete successfully"},
+}
+
+
+def test_every_scenario_is_listed_here_and_in_the_manual():
+    assert {path.stem for path in FINDINGS.glob("*.toml")} == set(EXPECTED)
+    page = (ROOT / "docs" / "findings.md").read_text("utf-8")
+    assert [name for variants in EXPECTED.values() for name in variants if f"`{name}`" not in page] == []
+
+
+@pytest.mark.skipif(not os.environ.get("CHAOS_SIM_FINDINGS"), reason="`make test-findings` runs it")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_the_tool_behaves_as_listed(name):
+    result = chaos.run(FINDINGS / f"{name}.toml", jobs=1)
+    evidence = {one: "\n".join(variant.runs[0].evidence.values()) for one, variant in result.variants.items()}
+    assert result.verdict == "pass", evidence
+    assert {one for one, text in evidence.items() if text} == set(EXPECTED[name])
+    assert all(words in evidence[one] for one, words in EXPECTED[name].items()), evidence
