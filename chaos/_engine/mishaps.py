@@ -38,6 +38,7 @@ class Mishap(NamedTuple):
     destroys_work: bool = False  # so a program that stops and says so has done nothing wrong
     policies: tuple[Table, ...] = ()  # that are added at its site, such as the restart after a kill
     copies_only: bool = False  # no program could notice it in a file that is no copy
+    spares: tuple[str, ...] = ()  # the endings of paths that it is not aimed at
     takes_values: bool = False  # it is tried with each of the moment's `values`, as `field` and `value`
     length_s: int = 600  # of an outage or a delay
     holding: Table | None = None  # for a kill: the manner of a delay that holds the moment's operation open

@@ -3,6 +3,8 @@
 from chaos._engine.mishaps import Aim, Mishap
 
 _CRASH, _RESUME = {"effect": "crash"}, ({"kind": "restart", "after": "1m"},)
+# A program whose own code cannot be read can do nothing about it.
+_CODE = (".sh", ".bash", ".py", ".pyc", ".R", ".pl", ".jl", ".nf", ".smk", "Snakefile", "Makefile")
 MISHAPS = {
     "main": (
         Mishap("it is killed while a job runs, and resumed", Aim.KILL, _CRASH, ("job",), policies=_RESUME),
@@ -39,7 +41,13 @@ MISHAPS = {
         ),
     ),
     "file.read": (
-        Mishap("a read of {path} fails", Aim.ONCE, {"effect": "fail", "error": "EIO"}, destroys_work=True),
+        Mishap(
+            "a read of {path} fails",
+            Aim.ONCE,
+            {"effect": "fail", "error": "EIO"},
+            destroys_work=True,
+            spares=_CODE,
+        ),
     ),
     "file.appear": (Mishap("other nodes miss each new file", Aim.LAG, {"effect": "delay"}, length_s=60),),
 }

@@ -82,7 +82,8 @@ def families(mishaps: Sequence[tuple[str, Mishap]], landmarks: Sequence[Landmark
         length_s = 0 if mishap.aim in (Aim.ONCE, Aim.KILL) else mishap.length_s
         for at in landmarks:
             is_aimed_at = any(covers(pattern, at.site) for pattern in mishap.moments or (site,))
-            if is_aimed_at and (at.is_copy or not mishap.copies_only):
+            is_spared = (at.path or "").endswith(mishap.spares) or (mishap.copies_only and not at.is_copy)
+            if is_aimed_at and not is_spared:
                 for value in at.values if mishap.takes_values else (None,):
                     found.setdefault((at.site, value), []).append(Blow(site, mishap, at, length_s, value))
         yield from list(found.values())[:1] if mishap.aim is Aim.LAG else found.values()
