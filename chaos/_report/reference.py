@@ -84,7 +84,7 @@ def _sites_and_metrics(sites: Sequence[SiteSpec], metrics: Metrics) -> Iterator[
         rows += [
             (site.name, site.doc),
             ("", f"effects: {', '.join(site.effects)}"),
-            ("", f"policies: {', '.join(suited)}"),
+            ("", f"policies: {', '.join(suited) or 'none'}"),
         ]
     if rows:
         yield from _section("Sites, for [faults] and [policies]", hanging(rows))
