@@ -375,7 +375,7 @@ cdef class Scheduler(System):
         self.vacate(slot)
         if was_running:
             self.nodes.nodes[op.resource].running -= 1
-            if op.now.committed:
+            if op.now.committed and op.now.work != NOTHING:
                 self.k.note(op.item, op.resource, "its result was lost with the worker")
                 self.ledger.lose_result(op.item)
                 (op.twin if op.is_hedge else op).result = NOTHING

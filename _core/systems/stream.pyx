@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.draws cimport Dist, dist_of, draw, later, sample
 from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport DONE, FAILED, IS_QUARANTINED, WAS_HARMED
+from chaos._core.ledger cimport DONE, FAILED, IS_QUARANTINED, SKIPPED, WAS_HARMED
 from chaos._core.operation cimport ISOLATED, NOBODY, SET_ASIDE, WHOLE, Op
 from chaos._core.site cimport Site
 from chaos._core.system cimport System
@@ -142,8 +142,11 @@ cdef class Stream(System):
         else:
             skipped = min(self.forgone, rest)
             self.ledger.forgive(max(rest - skipped - self.vanished, 0))
-        if skipped:
-            self.ledger.write_off(self.item, skipped, self.ledger.intern("its source failed"), self.k.now_ns)
+        cdef int32_t cause = self.ledger.intern("its source failed")
+        if skipped:  # the first may have begun, so it gets its row in the trace
+            self.k.claim(self.item, SKIPPED, cause)
+        if skipped > 1:
+            self.ledger.write_off(self.item + 1, skipped - 1, cause, self.k.now_ns)
         return 0
 
     def metrics(self):

@@ -90,6 +90,12 @@ def test_duplicates_are_counted_exactly(kind):
     assert run_job(kind, 10, workload={"items": 2}, faults=faults, work=[RETRY]).metrics["duplicates"] == 12
 
 
+@on_every_kind
+def test_a_crash_of_one_attempt_does_not_undo_the_effect_of_another(kind):
+    faults = [at_work("fail", after_effect=True, attempts=[1]), at_work("crash", into=5, attempts=[2])]
+    assert run_job(kind, 10, faults=faults, work=[RETRY]).metrics["duplicates"] == 1
+
+
 def test_losing_a_result_does_not_undo_its_duplicate():
     run = judged_run(
         "scheduler",
