@@ -47,6 +47,7 @@ class Story:
         self.hits = Counter()
         self.hit_resources, self.down = set(), {}  # the second gives the reason
         self.restarts = {}  # by resource: until when a policy has taken it down
+        self.discarded = set()  # quarantined where scaling replaces them: a new machine may take the id
         self.running = {}  # the first row of each attempt at the main work
         self.reports, self.broken_rules, self.has_run_dry, self.has_aborted = [], [], False, False
         for row in map(Row._make, entries(outcome.trace).tolist()):
@@ -116,7 +117,10 @@ class Story:
         is_there = row.resource not in self.down or (
             site.is_resource and self.down[row.resource] == "crashed"
         )
-        if self.texts[row.text] == "restart" and is_there:
+        if self.texts[row.text] == "quarantine" and "provision" in self.sites:
+            self.discarded.add(row.resource)
+            self.restarts.pop(row.resource, None)
+        if self.texts[row.text] == "restart" and is_there and row.resource not in self.discarded:
             self.restarts.setdefault(row.resource, row.time_ns + row.number)
 
     def _went_down(self, row, site):
@@ -128,6 +132,7 @@ class Story:
 
     def _came_up(self, row, site):
         self.down.pop(row.resource, None)
+        self.discarded.discard(row.resource)
         if row.time_ns >= self.restarts.get(row.resource, 0):
             self.restarts.pop(row.resource, None)
 
