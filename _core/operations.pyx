@@ -287,7 +287,7 @@ cdef class Operations(Hits):
             cause = self.system.inspect(op)
             if cause != NO_TEXT:
                 op.now.reply, op.now.cause = ERROR, cause
-        self.fold(whose(op, resource) ^ op.now.reply << 3 ^ op.now.damage
+        self.fold(whose(op, resource) ^ op.now.reply << 3 ^ (op.now.damage if op.role != WATCHED else 0)
                   ^ <uint64_t>(op.now.work + 4 * op.now.extra_copies) << 54)
         if self.trace is not None:
             self.tell(REPLIED if op.now.reply == SUCCESS else ERRED, op, op.now.names, op.now.cause, op.id)
