@@ -256,7 +256,9 @@ def with_paths(table: Table, files: Mapping[Key, Path], spell: Callable[[Path], 
             if not isinstance(holder[last], str):  # a lone value may stand for an array of one
                 holder, last = holder[last], _step(holder[last], str(part))
         names_code = key[0] == "checks" and len(key) == 2
-        old = str(last) if names_code else holder[last] if last in holder or isinstance(holder, list) else ""
+        if isinstance(holder, dict):
+            holder.setdefault(last, "")  # a path that the scenario left to its default
+        old = str(last) if names_code else holder[last]
         rest = re.search(r"\s+-.*" if key == ("system", "python") else r"(?<=\.py):\w+$", old)
         new = spell(path) + (rest[0] if rest else "")
         if names_code:
