@@ -48,7 +48,6 @@ def objects(tmp_path_factory):
         "checked run": variant.runs[0].evidence["Looks"].split(),
         "call": run_program(folder, "print(out('probe'))", system=commands)[1].split(),
         "driver site": Site("any"),
-        "model site": env.site("any"),
         "item": env.workload[0],
         "failure": chaos.simpy.Failure(),
     }
@@ -63,3 +62,13 @@ def test_it_is_still_there(objects, line):
     if parameters:
         promised = parameters.split(", ")
         assert list(inspect.signature(getattr(thing, name)).parameters)[: len(promised)] == promised
+
+
+def test_a_models_site_takes_its_arguments_by_place_and_by_name():
+    """It is compiled, and so has no signature to look at."""
+    env, effects = chaos.simpy.Environment(), []
+    site = env.site("any", on="box")
+    by_place = site(2, "a")
+    by_name = site(work=3, item="b", resource="x", value="got", apply=lambda: effects.append(env.now))
+    env.run()
+    assert (by_place.ok, by_name.value, effects) == (True, "got", [3])
