@@ -5,7 +5,7 @@ REAL_PIP = $(BIN)/pip --python $(@D)/bin/python
 .PHONY: real-environments test-real
 
 real-environments: build
-	@$(MAKE) --no-print-directory --jobs 2 $(REAL)/current/.ready $(REAL)/old/.ready
+	@$(MAKE) --no-print-directory --jobs 2 $(REAL)/current/.ready $(REAL)/old/.ready $(REAL)/tools/.ready
 	@$(MAKE) --no-print-directory $(REAL)/reframe-4.9.0/.ready $(REAL)/reframe-4.9.1/.ready
 
 # Compiled modules are kept, or each run would spend most of its time importing.
