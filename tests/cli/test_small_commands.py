@@ -51,7 +51,7 @@ def test_a_misspelt_kind(command):
 @pytest.mark.parametrize("name", KINDS)
 def test_a_starter_passes_as_printed(name, tmp_path, schema):
     text = call("new", name).out
-    if named := re.search(r"new \w+ --code > (\S+\.py)", text):
+    if named := re.search(r"new \w+ --code > (\S+\.\w+)", text):
         saved(tmp_path, call("new", name, "--code").out, named[1])
     called = call("run", saved(tmp_path, text), "--jobs", 1)
     assert called.code == 0, called.out + called.err

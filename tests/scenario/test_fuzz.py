@@ -114,6 +114,8 @@ CANDIDATES = [
     {"dist": "lognormal", "median": 1, "sigma": 10},
     {"dist": "weibull", "mean": 2, "shape": 0.05},
     {"dist": "pareto", "min": 1, "shape": 0.05},
+    "EIO",
+    {"small": {"nodes": 1}, "large": {"nodes": 17}},
     *({"shape": shape} for shape in ("chain", "fan-in", "fan-out")),
     *({"shape": "layers", "width": width, "parents": 10**8} for width in (1, 3, 10**8)),
 ]
@@ -142,6 +144,7 @@ def tables(declared, most, **fixed):
 def scenarios(kind):
     def fault_at(site):
         absent = {"items": not site.has_item, "resources": not site.has_resource}
+        absent |= {"paths": not site.has_path, "error": not site.has_path, "jobs": not site.lists_jobs}
         declared = [setting for setting in faults.SETTINGS if not absent.get(setting.name)]
         by = accepted(next(setting for setting in declared if setting.name == "by"))
         return tables(declared, 4, site=st.just(site.name), effect=st.sampled_from(site.effects), by=by)

@@ -14,7 +14,7 @@ from chaos._settings import Table
 MEANT_FOR = {
     "error": {"retry", "isolate", "fallback", "reconcile", "quarantine", "breaker", "checkpoint", "restart"},
     "blank": {"annotate"},
-    "silence": {"timeout", "hedge", "reconcile"},
+    "silence": {"timeout", "watchdog", "hedge", "reconcile"},
     "damage": {"verify", "atomic"},
     "duplicate": {"deduplicate"},
 }

@@ -13,7 +13,7 @@ MODIFIERS = tuple(setting.name for setting in _OPTIONAL if setting.form is SWITC
 LISTS = tuple(
     setting.name for setting in _OPTIONAL if setting.form.name.startswith("array")
 )  # of its victims
-DETAILS = tuple(name for name in ONLY_FOR if name not in MODIFIERS)  # of its effect, such as `message`
+DETAILS = tuple(name for name in ONLY_FOR if name not in MODIFIERS + LISTS)  # such as `message`
 CHANCES = tuple(  # which say when or how often it strikes
     setting.name for setting in _OPTIONAL if setting.name not in (*MODIFIERS, *LISTS, *DETAILS)
 )
