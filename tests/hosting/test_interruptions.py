@@ -57,3 +57,19 @@ def test_a_drivers_timeout_reaches_through_an_inner_operation_and_a_command(tmp_
     """
     _, printed = run_program(tmp_path, source, policies={"outer": [{"kind": "timeout", "after": 30}]})
     assert printed == "timed out (at outer) 30\n"
+
+
+def test_a_crashed_process_takes_along_the_work_that_it_was_not_waiting_for(tmp_path):
+    (tmp_path / "m.py").write_text(
+        "def model(env):\n"
+        "    upload, effects = env.site('upload'), []\n"
+        "    env.metric('effects', lambda: len(effects))\n"
+        "    def worker():\n"
+        "        upload(10, apply=lambda: effects.append(env.now))\n"
+        "        yield env.timeout(20)\n"
+        "    env.resource('box', 'x', worker)\n"
+    )
+    for crash_s, effects in ((4, 0), (14, 1)):
+        faults = {"f": {"site": "box", "effect": "crash", "during": [crash_s, crash_s + 1]}}
+        run = judged_run("simpy", system={"model": f"{tmp_path}/m.py:model"}, faults=faults)
+        assert (run.metrics["effects"], run.hits) == (effects, {"f": 1})
