@@ -319,8 +319,10 @@ cdef class Operations(Hits):
     cdef int keep_saves(self, Op* op) except -1:
         """The attempt works no further. What it has saved by now, later attempts need not do again."""
         self.untie(op)
-        if op.now.stuck or op.phase != RUNNING or (op.now.committed and op.now.reply == SUCCESS):
+        if op.now.stuck or op.phase != RUNNING:
             return 0
+        if op.now.committed and (op.now.reply == SUCCESS or op.now.lag_ns and op.now.work != NOTHING):
+            return 0  # finished work keeps no checkpoint, even if a policy gives up on its reply
         if not op.checkpoints.every_ns or op.nominal_ns <= 0:
             return 0
         cdef Savings* savings = self.savings(op)

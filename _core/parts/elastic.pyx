@@ -12,6 +12,9 @@ from chaos._core.site cimport Site
 from chaos._core.system cimport System
 from chaos._core.table cimport Fifo
 
+cdef enum:
+    CRASH_SETTLES = 100  # a timer, clear of those of the subclasses
+
 
 cdef class Elastic(System):
     """A node is *leased* from its request until it is given up, and is switched off for the rest of the time.
@@ -34,7 +37,10 @@ cdef class Elastic(System):
             kernel.switch_off(node, None)
 
     cdef int ring(self, int timer, int32_t arg) except -1:
-        return self.graph.admit(ARRIVAL)
+        if timer != CRASH_SETTLES:
+            return self.graph.admit(ARRIVAL)
+        is_lost = self.k.is_crashed(arg) and not self.k.will_return(arg)
+        return self.give_up(arg, "crashed") if is_lost else 0
 
     cdef int32_t lease(self) except -2:
         """Takes a node that is off, or returns -1. A quarantined one's place goes to a new machine last."""
@@ -145,10 +151,13 @@ cdef class Elastic(System):
     cdef int crash(self, int32_t resource, int32_t cause) except -1:
         self.call_off(resource)
         System.crash(self, resource, cause)
-        if not self.k.will_return(resource):
-            return self.give_up(resource, "crashed")
+        if self.nodes.nodes[resource].state == OFF:
+            return 0
         self.nodes.set_state(resource, STARTING)
-        return 0
+        if self.k.is_quarantined(resource) and not self.k.will_return(resource):
+            return self.give_up(resource, "crashed")
+        # The policies of the work that it killed have their say first, and one may restart it.
+        return 0 if self.k.will_return(resource) else self.k.after(0, CRASH_SETTLES, resource)
 
     cdef int restore(self, int32_t resource) except -1:
         if self.nodes.nodes[resource].state == CLOSED:  # its quarantine ended before it could be given up

@@ -310,10 +310,11 @@ cdef class Consumers(Group):
         self.take_in(op.resource)
         return 0
 
-    cdef void touch(self, int32_t first, int32_t end) noexcept:
+    cdef void touch(self, int32_t first, int32_t end) except *:
         cdef int32_t position
         for position in range(first, end):
             self.ledger.mark(self.topic.records[position], IS_TOUCHED)
+            self.k.note(self.topic.records[position], NOBODY, "a fault has hit its batch")
 
     cdef int processed(self, Op* op, bint succeeded) except -1:
         cdef Consumer* it = &self.all[op.resource]
@@ -372,7 +373,6 @@ cdef class Consumers(Group):
         self.deaths += 1
         if op != NULL and op.item >= 0 and self.k.is_crashed(resource):
             self.deaths_by_record[op.item] = self.deaths_by_record.get(op.item, 0) + 1
-            self.ledger.mark(op.item, IS_TOUCHED)
         return self.stop(resource)
 
     cdef int restore(self, int32_t resource) except -1:
@@ -392,6 +392,8 @@ cdef class Consumers(Group):
         cdef Op* op = it.worker
         if not self.members[consumer].is_alive:
             return 0
+        if op != NULL and op.item >= 0 and self.k.is_crashed(consumer):  # not in `crash`: a quarantine comes first
+            self.ledger.mark(op.item, IS_TOUCHED)
         it.died_busy = it.held or it.fetcher != NULL
         self.claim_unanswered(it)
         it.worker = NULL

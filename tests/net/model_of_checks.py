@@ -142,6 +142,8 @@ class Story:
     def _noted(self, row, site):
         if "result was lost" in self.texts[row.text]:
             self.items[row.item].results.clear()
+        if "a fault has hit" in self.texts[row.text]:
+            self.items[row.item].is_touched = True
         self.has_run_dry |= "no source is left" in self.texts[row.text]
 
     def _reported(self, row, site):

@@ -264,3 +264,10 @@ def test_a_violation_only_on_seeds_without_a_hit_does_not_meet_expect():
     )
     verdict, reason = verdict_of(made, [run_once(made, seed) for seed in range(10)])
     assert verdict == "inconclusive" and "only on seeds in which no fault fired" in reason
+
+
+@on_every_kind
+def test_work_that_finished_keeps_no_checkpoint_when_its_reply_is_given_up(kind):
+    work = [policy("checkpoint", every=20, cost=0, restore=0), policy("timeout", after=63), RETRY]
+    run = run_job(kind, 40, faults=[at_work("hang", after_effect=True, attempts=[1])], work=work)
+    assert run.metrics["makespan_s"] == about(63 + 40)

@@ -96,3 +96,11 @@ def test_ticks_fall_evenly_on_the_few_machines_that_exist():
     assert [struck.count(node) for node in range(4)] == pytest.approx(
         [1005] * 4, abs=4 * (4020 * 3 / 16) ** 0.5
     )
+
+
+@on_every_kind
+def test_a_crashed_resource_that_its_work_restarts_is_not_replaced_meanwhile(kind):
+    """It is down from 20 s to 120 s, so the second crash finds nothing to strike."""
+    faults = [at_work("crash", attempts=[1], into=20), at_resource("crash", during=[50, 51])]
+    run = run_job(kind, 40, faults=faults, work=[policy("restart", after=100)])
+    assert (run.hits, run.metrics["makespan_s"]) == ({"f0": 1, "f1": 0}, about(20 + 100 + 40))
