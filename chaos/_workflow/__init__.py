@@ -72,11 +72,12 @@ class WorkflowKind(Kind):
         home = (plan.settings["folder"] or reading.folder_of(("system", "folder"))).resolve()
         reading.files["system", "folder"] = home  # so that a stored result names it, and a journal watches it
         plan = amended(plan, settings=plan.settings | {"folder": home})
-        if plan.settings["files"] is None:
-            for name in (name for name in plan.settings["outputs"] if os.path.isfile(home / name)):
-                plan = amended(
-                    plan, f"the output {name} is in the folder already, so each run begins with it"
-                )
+        if stale := folder.outputs_among_inputs(home, plan.settings["outputs"], plan.settings["files"]):
+            plan = amended(
+                plan, f"the output {stale[0]} is in the folder already, so each run begins with it"
+            )
+        if plan.settings["accept"] and plan.settings["stop_at"]:
+            plan = amended(plan, "accept is used only if the command exits before stop_at")
         return plan
 
     def mishaps(self, site: SiteSpec) -> Sequence[Mishap]:

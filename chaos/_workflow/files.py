@@ -52,7 +52,8 @@ def is_named(path: str, patterns: Sequence[str] | None) -> bool:
     places = [PurePosixPath(path), *PurePosixPath(path).parents[:-1]]
     return patterns is None or any(
         fnmatchcase(str(place) if "/" in pattern else place.name, pattern)
-        for pattern in patterns
+        for written in patterns
+        for pattern in (written, written.replace("**/", ""))  # which may stand for no folder at all
         for place in places
     )
 

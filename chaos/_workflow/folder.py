@@ -31,6 +31,28 @@ def inputs(home: Path, patterns: Sequence[str] | None, but: Path | None = None) 
     return list(dict.fromkeys(found))
 
 
+def outputs_among_inputs(home: Path, outputs: Sequence[str], files: Sequence[str] | None) -> list[str]:
+    """The outputs that an earlier run has left in the folder, and that would be copied."""
+    tops = [home] if files is None else [path for pattern in files for path in home.glob(pattern)]
+    found = _files_in(path for pattern in outputs for path in _named(home, pattern))
+    return [str(path.relative_to(home)) for path in found if any(map(path.is_relative_to, tops))]
+
+
+def _named(folder: Path, pattern: str) -> list[Path]:
+    exact = folder / pattern  # a name may hold brackets
+    return [exact] if exact.exists() else [path for path in folder.glob(pattern) if path.exists()]
+
+
+def _files_in(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """A folder stands for its files, also behind a link, unless that leads back to a folder above."""
+    for path in sorted(paths):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and (real := path.resolve()) not in above:
+            with suppress(PermissionError):
+                yield from _files_in(path.iterdir(), above | {real})
+
+
 def _walk(paths: Iterable[Path]) -> Iterator[Path]:
     for path in sorted(paths):
         if path.name.startswith(Scratch.PREFIX):
@@ -100,17 +122,12 @@ class Scratch:
 
     def outputs(self, patterns: Sequence[str]) -> dict[str, str]:
         """A fingerprint of each file that the patterns name, by its path. A folder stands for its files."""
-        tops = [path for pattern in patterns for path in self._named(pattern)]
-        files = [path for path in _walk(tops) if path.is_file()]
+        files = _files_in(path for pattern in patterns for path in _named(self.work, pattern))
         return {str(path.relative_to(self.work)): self._fingerprint(path) for path in files}
 
     def absent(self, patterns: Sequence[str]) -> list[str]:
         """The patterns that name nothing."""
-        return [pattern for pattern in patterns if not self._named(pattern)]
-
-    def _named(self, pattern: str) -> list[Path]:
-        exact = self.work / pattern  # a name may hold brackets
-        return [exact] if exact.exists() else [path for path in self.work.glob(pattern) if path.exists()]
+        return [pattern for pattern in patterns if not _named(self.work, pattern)]
 
     def _fingerprint(self, path: Path) -> str:
         """Its size and a hash, in which the name of the run's folder counts for nothing."""

@@ -25,7 +25,7 @@ from chaos._workflow.world import World, open_world
 from chaos._workloads.table import Workload
 
 _SOON_NS = 60 * SECOND_NS  # a kernel event that comes sooner is routine, and gives a run no more time
-_LAST_MOMENT_NS = 2 * SECOND_NS  # a job that ends this soon after the command has not outlived it
+_LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
 
 
 def inherited_environment() -> dict[str, str]:
@@ -66,6 +66,7 @@ class _Session:
         world.on_pause = self.transcript.follow
         self._patience = Patience(twin, plan.settings["watchdog"])
         self._left: list[Job] = []  # the jobs that were there when the command ended
+        self._waiting: set[Job] = set()  # those of them that had not started
         self._ended_ns = 0
         self._env = {
             "PYTHONUSERBASE": site.getuserbase(),  # which the fresh HOME would hide
@@ -85,6 +86,11 @@ class _Session:
         self.transcript.follow(to_the_end=True)
         ending, detail = self._ending(stuck)
         outcome = self._outcome(ending, self._folders.portable(detail))
+        if stuck and self._main.has_ended and (left := list(self._world.login.queue.active.values())):
+            at = format_duration(self.facts.end_ns)
+            self.facts.last_words = (
+                f"\n  the run was stopped at {at}, before {_name(left[0])} had ended{self.facts.last_words}"
+            )
         if self._settings["accept"] and self.facts.exit_ns is not None:
             self.facts.rejection = self._rejection()
         self.facts.real_s = time.monotonic() - began_s
@@ -106,6 +112,7 @@ class _Session:
         facts, patterns = self.facts, self._settings["outputs"]
         self._ended_ns = self._world.kernel.now_ns
         self._left = [job for job in self._world.login.queue.active.values() if not job.is_completing]
+        self._waiting = {job for job in self._left if job.holding is None}
         self.transcript.follow(to_the_end=True)
         self._world.kernel.note(-1, -1, f"the command {_how(self._main.exit)}")
         if self._main.exit == Exit():
@@ -182,9 +189,14 @@ class _Session:
             clue = f"\n  {world.commands.clue}" if world.commands.clue and main.exit else ""
             at = format_duration(self._ended_ns)
             return Ending.ABORTED, f"the command {_how(main.exit)} at {at}{self._quoted_output()}{clue}"
+        at = format_duration(world.kernel.now_ns)
+        if not main.has_ended and world.kernel.is_down(main.row):
+            return (
+                Ending.ABORTED,
+                f"the command was killed, and is still down when the run is stopped at {at}",
+            )
         if main.has_ended or stuck is None or stuck[0] == Ending.FINISHED:
             return Ending.FINISHED, ""
-        at = format_duration(world.kernel.now_ns)
         return stuck[0], f"hung at {at}: the command {stuck[1]}{world.waits()}{self._quoted_output()}"
 
     def _outcome(self, ending: Ending, detail: str) -> Outcome:
@@ -195,12 +207,12 @@ class _Session:
         facts.last_words = self._quoted_output()
         facts.jobs = [JobRuns(_name(job), folders.portable(_work(job)), job.successes) for job in jobs]
         if self._main.has_ended:
-            outliving = (
-                job
+            last_ns = self._ended_ns + _LAST_MOMENT_NS
+            facts.outliving = [
+                _name(job)
                 for job in self._left
-                if job.end_ns is None or job.end_ns > self._ended_ns + _LAST_MOMENT_NS
-            )
-            facts.outliving = list(map(_name, outliving))
+                if job in self._waiting or job.end_ns is None or job.end_ns > last_ns
+            ]
         origin = f"real code: {self._settings['run'].strip().splitlines()[0][:60]}, with a simulated Slurm"
         if stats.interventions:
             origin += "; real time had to intervene, so this run may not repeat"
@@ -257,4 +269,4 @@ def _name(job: Job) -> str:
 
 
 def _work(job: Job) -> str:
-    return f"{job.name} {job.task} {shlex.join(job.arguments)} {job.script}"
+    return f"{job.name} {job.task} {shlex.join(job.arguments)}\n{job.script}"

@@ -20,7 +20,7 @@ class JobRuns(NamedTuple):
     """One job, and how often it ran to a successful end."""
 
     name: str  # for the evidence: "job 1002 (align)"
-    work: str  # all that says what it does: its name, script, arguments and place in an array
+    work: str  # what it does: its name, place in an array and arguments, and on later lines its script
     successes: int
 
 
@@ -60,8 +60,8 @@ def verdicts(run: Facts, twin: Facts, has_outputs: bool, has_accept: bool) -> di
 
 def _exits_early(twin: Facts, has_outputs: bool) -> bool:
     """Some tools submit and exit by design, so their exit code says nothing of the outputs."""
-    is_unfinished = not has_outputs or twin.outputs_at_exit != twin.outputs
-    return bool(twin.absent_at_exit) or (bool(twin.outliving) and is_unfinished)
+    is_unfinished = twin.outputs_at_exit != twin.outputs if has_outputs else bool(twin.outliving)
+    return bool(twin.absent_at_exit) or is_unfinished
 
 
 def _missing(outputs: dict[str, str], absent: list[str], twin: Facts) -> list[str]:
@@ -103,13 +103,15 @@ def _duplicates(jobs: Sequence[JobRuns], twins: Sequence[JobRuns]) -> str | None
         # A job that never succeeds in the twin, such as a pilot that is cancelled, may end well once.
         if (times := sum(job.successes for job in group)) > (expected := allowed[work]) > 0:
             names = ", ".join(job.name for job in group[-4:])
-            return f"one piece of work succeeded {times:,} times, and {expected:,} without faults: {names}"
+            return f"one script exited 0 in {times:,} runs, and in {expected:,} without faults: {names}"
     return None
 
 
 def _most_alike(work: str, candidates: Sequence[str]) -> str | None:
     """A job that is submitted again may say which try it is. None, unless one candidate stands out."""
-    words = set(re.findall(r"\w+", _PASSING.sub("?", work)))
+    work = _PASSING.sub("?", work)
+    words = set(re.findall(r"\w+", work))
+    candidates = [one for one in candidates if _heading(one) == _heading(work)]
 
     def likeness(candidate: str) -> float:
         theirs = set(re.findall(r"\w+", candidate))
@@ -119,6 +121,11 @@ def _most_alike(work: str, candidates: Sequence[str]) -> str | None:
     if not ranked or ranked[0][0] < _LEAST_LIKENESS or (len(ranked) > 1 and ranked[1][0] == ranked[0][0]):
         return None
     return ranked[0][1]
+
+
+def _heading(work: str) -> str:
+    """Its name and arguments, less the numbers, which may count its tries."""
+    return re.sub(r"\d+", "", work.partition("\n")[0])
 
 
 def _listed(names: Sequence[str]) -> str:

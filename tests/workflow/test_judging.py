@@ -2,6 +2,7 @@
 
 import pytest
 from programs import fault
+from support import variant
 from workflows import needs_supervisor, run_workflow
 
 from chaos._errors import HarnessError
@@ -121,3 +122,52 @@ def test_without_a_twin_to_go_by_running_out_of_patience_is_no_verdict(tmp_path)
     assert run_workflow(tmp_path, endless, system={"time_limit": "1h"})[0].violated == ["completes"]
     run, _ = run_workflow(tmp_path, endless, system={"stop_at": "1h"})
     assert (run.violated, run.metrics["makespan_s"]) == ([], 3600)
+
+
+def test_a_daemon_that_is_down_when_the_run_is_stopped_has_not_completed(tmp_path):
+    crash = {"f": fault("main", "crash", during=[300, 301])}
+    for after, violated in (("2h", ["completes"]), ("1m", [])):
+        policies = {"main": [{"kind": "restart", "after": after}]}
+        run, _ = run_workflow(
+            tmp_path, "sleep 1d", system={"stop_at": "30m"}, faults=crash, policies=policies
+        )
+        assert run.violated == violated
+
+
+def test_an_output_behind_a_link_is_compared(tmp_path):
+    script = "mkdir run1; ln -s run1 latest; ln -s . run1/again; echo 1 > run1/a.txt; true"
+    run, _ = run_workflow(
+        tmp_path,
+        script,
+        system={"outputs": ["latest"]},
+        faults={"f": fault("file.write", "fail", paths=["run1/**/*.txt"])},
+    )
+    assert "latest/a.txt is not as without faults" in run.evidence["truthful"]
+
+
+def test_a_quick_job_that_is_left_by_design_is_no_leak_and_no_lie(tmp_path):
+    script = "mkdir results; sbatch --wrap 'echo 1 > results/a.txt'"
+    run, _ = run_workflow(
+        tmp_path, script, system={"outputs": ["results"]}, faults={"f": fault("job", "delay", by=60)}
+    )
+    assert (run.violated, run.not_judged) == ([], ["truthful", "no-leaks", "attributed"])
+
+
+def test_one_script_with_other_arguments_is_other_work(tmp_path):
+    (tmp_path / "job.sh").write_text("#!/bin/sh\n# one two three four five six seven eight nine ten eleven\n")
+    script = "until sbatch --wait job.sh make; do sbatch --wait job.sh clean; done"
+    run, _ = run_workflow(tmp_path, script, faults={"f": fault("job", "fail", nth=[1])})
+    assert (run.violated, run.metrics["jobs"]) == ([], 3)
+
+
+def test_a_job_that_the_time_limit_cuts_off_is_named(tmp_path):
+    run, _ = run_workflow(tmp_path, SUBMIT, system=OWES | {"time_limit": "5m"})
+    assert "stopped at 5m00s, before job 1001 (wrap) had ended" in run.evidence["nothing-lost"]
+
+
+def test_outputs_of_an_earlier_run_are_pointed_out(tmp_path):
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/a.txt").touch()
+    system = {"run": "true", "folder": str(tmp_path), "outputs": ["results/*.txt"]}
+    assert "results/a.txt is in the folder already" in variant("workflow", system=system).plan.notes[0]
+    assert variant("workflow", system=system | {"files": ["*.sh"]}).plan.notes == ()
