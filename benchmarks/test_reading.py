@@ -53,7 +53,8 @@ def test_a_large_sacct_log(bench, log):
     ours = bench.time("chaos-sim", lambda: subprocess.run(command, capture_output=True, check=True).stdout)
     theirs = bench.time("pandas", lambda: len(pandas.read_csv(path, sep="|", dtype={"JobID": str})))
     metrics = json.loads(ours.answer)["scenarios"][0]["variants"][0]["runs"][0]["metrics"]
-    assert metrics["succeeded"] == theirs.answer == jobs
+    assert metrics["items"] == theirs.answer == jobs
+    assert (metrics["succeeded"], metrics["failed"]) == (jobs * 19 // 20, jobs // 20)  # NODE_FAIL rows fail
     assert metrics["utilisation"] * metrics["makespan_s"] * PROCESSORS == pytest.approx(work_s)
     detail = f"a whole run in {ours.seconds:.2f} s, against {theirs.seconds:.2f} s for the call alone"
     ratio = ours.seconds / theirs.seconds
