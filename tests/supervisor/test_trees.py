@@ -141,9 +141,11 @@ def test_a_seed_decides_everything(tmp_path, namespaces):
 
 @pytest.mark.parametrize("budget", [{"max_calls": 7}, {"max_real_s": 0.002}])
 def test_a_budget_changes_nothing(tmp_path, budget):
-    whole = finish(tmp_path, python(RACY))
+    # Real time is looked at only now and then, so the program must compute for a while on any machine.
+    command = python(RACY + "for _ in range(20): sum(range(2_000_000)), time.sleep(1)")
+    whole = finish(tmp_path, command)
     with supervisor() as run:
-        start(run, tmp_path, python(RACY))
+        start(run, tmp_path, command)
         cuts = 0
         while isinstance(run.run(None, **budget), OutOfBudget):
             cuts += 1
