@@ -8,7 +8,7 @@ import msgspec
 import chaos
 from chaos._engine.metrics import Metric
 
-SCHEMA = 1
+SCHEMA = 2  # only adds keys to format 1, each with a default, so the same classes read both
 _BY_GRAVITY = ("pass", "inconclusive", "fail", "error")
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3, "error": 4}
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+import chaos
 from chaos._errors import InputError
 from chaos._failures import attempts, history, outages, statistics
 from chaos._failures.history import History
@@ -65,9 +66,11 @@ class Jobs(msgspec.Struct, frozen=True):
     typical_nodes: float  # of the job that an average processor-hour went to
 
 
-class Fit(msgspec.Struct, frozen=True, kw_only=True):
+class Fit(msgspec.Struct, frozen=True, kw_only=True, tag_field="command", tag="fit"):
     """The result of `chaos-sim fit`."""
 
+    schema: int = 1
+    version: str = chaos.__version__
     job_logs: list[str]
     outage_logs: list[str]  # if there are any, the failures are theirs
     nodes: int

@@ -31,8 +31,10 @@ def read_result(path: Path) -> Stored:
     text = read_text(path, _limits.WORKLOAD_BYTES)
     try:
         header = msgspec.json.decode(text, type=_Header)
-        if header.schema != SCHEMA:
-            raise InputError(f"{path}: schema: this release reads format {SCHEMA}, not {header.schema}")
+        if header.command == "fit":
+            raise InputError(f"{path}: is the result of `fit`; reports are made of run, sweep and explore")
+        if not 1 <= header.schema <= SCHEMA:
+            raise InputError(f"{path}: schema: this release reads formats 1 to {SCHEMA}, not {header.schema}")
         result: Stored = msgspec.json.decode(text, type=Results if header.command == "run" else Stored)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"{path}: is not a result that `--json` wrote: {error}") from None

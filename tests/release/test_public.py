@@ -22,6 +22,8 @@ from chaos._checks import CHECKS
 from chaos._checks.base import Run
 from chaos._engine import KINDS, kind_named
 from chaos._engine.outcome import COMMON_METRICS
+from chaos._engine.plan import CHECKPOINT_SITES
+from chaos._failures import fit
 from chaos._scenario import checks, faults
 from chaos._scenario.find import bundled
 from chaos._scenario.policies import POLICIES
@@ -83,6 +85,7 @@ def scenario_keys():
     for name in CHECKS:
         yield from [f"check {name}", *keys(f"check {name}", checks.SETTINGS.get(name, ()))]
     yield from (f"metric {name}" for name in COMMON_METRICS)
+    yield from (f"site {site.name}" for site in CHECKPOINT_SITES)
     for kind in map(kind_named, KINDS):
         yield from keys(f"{kind.name} system", (*kind.settings, *RUN_SETTINGS))
         yield from keys(f"{kind.name} workload", workload_settings(kind))
@@ -92,9 +95,10 @@ def scenario_keys():
 
 
 def stored_keys():
-    for thing in (vars(results) | vars(stored)).values():
-        if inspect.isclass(thing) and issubclass(thing, msgspec.Struct):
-            yield from (f"json {thing.__name__}.{field}" for field in thing.__struct_fields__)
+    for label, names in (("json", vars(results) | vars(stored)), ("json of fit", vars(fit))):
+        for thing in names.values():
+            if inspect.isclass(thing) and issubclass(thing, msgspec.Struct):
+                yield from (f"{label} {thing.__name__}.{field}" for field in thing.__struct_fields__)
     yield from (f"exit {verdict} = {code}" for verdict, code in results.EXIT_CODES.items())
 
 

@@ -1,4 +1,8 @@
-"""Files that a release wrote keep opening. Each folder in samples/ is a format version, for good."""
+"""Files that a release wrote keep opening. Each folder in samples/ stays as it is, for good.
+
+A folder is named for the format of its results and its journal. Scenarios are still in format 1, which has
+only gained keys; those of samples/2 use the new ones.
+"""
 
 import json
 import shutil
@@ -8,10 +12,15 @@ import msgspec
 import pytest
 from terminal import call
 
+from chaos._campaign import results
+from chaos._campaign.executing import journal
 from chaos._report.saved import read_result
 
+FOLDERS = sorted(Path(__file__).with_name("samples").iterdir())
+RESULTS = [path for folder in FOLDERS for path in sorted(folder.glob("*.json"))]
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("samples").iterdir()), ids=lambda path: path.name)
+
+@pytest.fixture(params=FOLDERS, ids=lambda path: path.name)
 def samples(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "samples")
 
@@ -32,16 +41,26 @@ def test_the_scenario_gives_the_same_verdicts(samples):
     assert verdicts(now) == verdicts((samples / "run.json").read_text("utf-8"))
 
 
-@pytest.mark.parametrize("name", ["run.json", "sweep.json", "explore.json"])
-def test_a_result_opens_whole(samples, name):
-    path = samples / name
+def test_every_scenario_loads(samples):
+    called = call("validate", samples)
+    assert called.code == 0, called.err
+
+
+def test_the_newest_samples_are_in_the_formats_that_are_written_now():
+    newest = FOLDERS[-1]
+    assert {json.loads(path.read_bytes())["schema"] for path in newest.glob("*.json")} == {results.SCHEMA}
+    assert json.loads((newest / "run.journal").read_bytes().splitlines()[0])["schema"] == journal.SCHEMA
+
+
+@pytest.mark.parametrize("path", RESULTS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_result_opens_whole(path, tmp_path):
     assert is_within(json.loads(path.read_bytes()), json.loads(msgspec.json.encode(read_result(path))))
-    called = call("report", path, "--html", samples / "page.html", "--junit", samples / "junit.xml")
+    called = call("report", path, "--html", tmp_path / "page.html", "--junit", tmp_path / "junit.xml")
     assert called.code == 0, called.err
 
 
 def test_the_journal_resumes_with_all_its_runs(samples):
-    journal = samples / "run.journal"
-    before = journal.read_bytes()
-    assert call("run", samples / "scenario.toml", "--journal", journal).code == 0
-    assert journal.read_bytes() == before
+    path = samples / "run.journal"
+    before = path.read_bytes()
+    assert call("run", samples / "scenario.toml", "--journal", path).code == 0
+    assert path.read_bytes() == before

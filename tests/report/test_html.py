@@ -133,7 +133,8 @@ def test_a_result_with_only_the_fixed_keys_is_reported(tmp_path):
     ("text", "cause"),
     [
         ('{"schema": 1, "verdict": "pa', "truncated"),
-        ('{"schema": 2}', "reads format 1, not 2"),
+        ('{"schema": 3}', "reads formats 1 to 2, not 3"),
+        ('{"schema": 1, "command": "fit"}', "is the result of `fit`"),
         ('{"schema": 1, "verdict": "pass"}', "scenarios"),
         ('{"schema": 1, "verdict": "fine", "scenarios": []}', "'fine' is no verdict"),
         ('{"schema": 1, "command": "walk"}', "walk"),
