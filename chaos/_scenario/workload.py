@@ -95,6 +95,7 @@ def _read(
 def workload_notes(workload: Workload) -> Iterator[str]:
     """How the file was read, and which of its rows were left out."""
     yield workload.read_as
+    yield from workload.doubts
     if left_out := sum(workload.left_out.values()):
         reasons = "; ".join(f"{some(count, 'row')}: {reason}" for reason, count in workload.left_out.items())
         kept = len(workload)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from chaos._workloads.job_log import JobLog
 
 Place = Callable[[int], str]  # where a row stands in its file, such as "line 7"
+_MUCH_CUT_OFF = 0.25  # of all run time; real jobs pass their limits by seconds
 
 
 def within(count: int, limit: int, what: str) -> None:
@@ -101,6 +102,7 @@ def assemble(
     duration_ns: Ints,
     *,
     read_as: str,
+    doubts: Sequence[str] = (),
     submit_ns: Ints | None = None,
     size: NDArray[np.int32] | None = None,
     estimate_ns: Ints | None = None,
@@ -120,8 +122,17 @@ def assemble(
         order = order[np.argsort(submit_ns[order], kind="stable")]
     ordered_ids = listed.only(order)
     if estimate_ns is not None:
-        estimate_ns = np.where(estimate_ns > 0, estimate_ns, duration_ns)
+        estimate_ns, stated = (
+            np.where(estimate_ns > 0, estimate_ns, duration_ns),
+            duration_ns.sum(dtype=float),
+        )
         duration_ns = np.minimum(duration_ns, estimate_ns)
+        if (lost := 1 - duration_ns.sum(dtype=float) / stated if stated else 0) > _MUCH_CUT_OFF:
+            doubts = [
+                *doubts,
+                f"{lost:.0%} of the run time is cut off, as an item ends at its estimate; "
+                'if the estimates are in minutes, say so, as in columns = { estimate_minutes = "NAME" }',
+            ]
     offsets = parents = None
     if edges is not None and edges.size:
         rank = np.empty_like(order)
@@ -143,6 +154,7 @@ def assemble(
         processors=processors,
         left_out=left_out or {},
         read_as=read_as,
+        doubts=list(doubts),
         log=log,
         rows=None if rows is None else rows[order],
     )

@@ -26,9 +26,13 @@ class Dist(NamedTuple):
         return (self.a + self.b) / 2 if self.shape == Shape.UNIFORM else self.a
 
 
+def _one_of(values: Table, name: str, other: str) -> None:
+    if (values["mean"] is None) == (values[other] is None):
+        raise ValueError(f"a {name} distribution needs either `mean` or `{other}`")
+
+
 def _lognormal(values: Table) -> Dist:
-    if (values["mean"] is None) == (values["median"] is None):
-        raise ValueError("a lognormal distribution needs either `mean` or `median`")
+    _one_of(values, "lognormal", "median")
     sigma = values["sigma"]
     median = values["median"] if values["mean"] is None else values["mean"] * math.exp(-(sigma**2) / 2)
     return Dist(Shape.LOGNORMAL, median, sigma)
@@ -42,8 +46,7 @@ def _uniform(values: Table, whole: bool) -> Dist:
 
 
 def _weibull(values: Table) -> Dist:
-    if (values["mean"] is None) == (values["scale"] is None):
-        raise ValueError("a Weibull distribution needs either `mean` or `scale`")
+    _one_of(values, "Weibull", "scale")
     shape = values["shape"]
     scale = values["scale"] if values["mean"] is None else values["mean"] / math.gamma(1 + 1 / shape)
     return Dist(Shape.WEIBULL, scale, shape)
@@ -51,8 +54,7 @@ def _weibull(values: Table) -> Dist:
 
 def _pareto(values: Table) -> Dist:
     shape = values["shape"]
-    if (values["mean"] is None) == (values["min"] is None):
-        raise ValueError("a Pareto distribution needs either `mean` or `min`")
+    _one_of(values, "Pareto", "min")
     if values["min"] is None and shape <= 1:
         raise ValueError("a Pareto distribution has a mean only if its `shape` is above 1")
     return Dist(

@@ -6,7 +6,6 @@ spells them. `JobLog` converts a column when it is asked for, and `workload` mak
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from chaos._workloads import dates
 from chaos._workloads.assemble import assemble, keep, nanoseconds, sizes
-from chaos._workloads.column import Column, Floats, Ints, Labels, Mask
+from chaos._workloads.column import Column, Floats, Labels, Mask
 from chaos._workloads.numbers import MISSING, clock_seconds
 from chaos._workloads.roles import Role, Table
 from chaos._workloads.table import Workload
@@ -36,7 +35,6 @@ ROLES = {
     "node_list": Role("nodelist", extra=True),
     "failed_node": Role("failednode", extra=True),
     "partition": Role("partition", extra=True),
-    "qos": Role("qos", extra=True),
     "priority": Role("priority", extra=True),
     "gpus": Role("alloctres reqtres allocgres reqgres", extra=True),
     "memory": Role("reqtres alloctres reqmem", sized=True, extra=True),
@@ -55,6 +53,7 @@ REASONS = {state: reason for reason, words in _BY_REASON.items() for state in wo
 SPELLINGS = {"CANCELED": "CANCELLED"} | {
     word: words[at - at % 2] for words in _BY_REASON.values() for at, word in enumerate(words)
 }
+_FINAL = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "DEADLINE")
 _NO_LIMIT = ("unlimited", "partition_limit", "invalid", "infinite")
 _CUT = "cut short by sacct: use --parsable2, or widen the column, as in --format=Elapsed%20"
 
@@ -77,35 +76,26 @@ class JobLog:
     def ids(self) -> Column:
         return self.table["id"]
 
-    @property
-    def description(self) -> str:
-        return self.table.described({key: one.name for key, one in self.table.columns.items()})
-
     def place(self, row: int) -> str:
         return next(iter(self.table.columns.values())).place(row)
 
-    def job(self) -> Ints:
-        """A number that the attempts of one job share."""
-        order, ends = self._attempts()
-        numbers = np.empty(len(self), np.int64)
-        numbers[order] = np.cumsum(ends) - ends
-        return numbers
-
     def last(self) -> Mask:
-        """Whether the row is its job's last."""
-        order, ends = self._attempts()
-        last = np.empty(len(self), bool)
-        last[order] = ends
-        return last
-
-    def _attempts(self) -> tuple[Ints, Mask]:
-        """The rows grouped by job, and which of them ends a group."""
+        """Whether the row is its job's latest, in whatever order several outputs were joined or sorted."""
         keys = [self.ids.codes, self.ids.numbers, *([self._labels("cluster").codes] * self.has("cluster"))]
-        order, ends = np.lexsort(keys), np.zeros(len(self), bool)
+        order, ends = np.lexsort(keys), np.zeros(len(self), bool)  # the rows by job; which ends its job's
         ends[-1:] = True
         for key in keys:
             ends[:-1] |= np.diff(key[order]) != 0
-        return order, ends
+        if self.has("submit") and (repeated := ~ends | np.roll(~ends, 1)).any():
+            # A requeued job is submitted anew. Among the rows of one attempt, that of its end is the latest.
+            rows, recency = (
+                order[repeated],
+                [self.state().where(_FINAL.__contains__), *self.microseconds("submit")],
+            )
+            order[repeated] = rows[np.lexsort([key[rows] for key in (*recency, *keys)])]
+        last = np.empty(len(self), bool)
+        last[order] = ends
+        return last
 
     def microseconds(self, *roles: str) -> list[Floats]:
         """Since 1970, of "submit", "start" or "end"."""
@@ -180,9 +170,6 @@ class JobLog:
     def partition(self) -> Labels:
         return self._labels("partition")
 
-    def qos(self) -> Labels:
-        return self._labels("qos")
-
     def _unknown(self) -> Floats:
         return np.full(len(self), np.nan)
 
@@ -253,15 +240,12 @@ def _span_seconds(cell: str) -> float:
     ):
         return np.nan
     if days := re.fullmatch(r"([0-9]{3,9})-([0-9]{2})(?::([0-9]{2}))?[:0]*\+", cell):
-        return (int(days[1]) * 24 + int(days[2])) * 3600 + int(
-            days[3] or 0
-        ) * 60  # too little is cut to matter
+        # Fixed width has cut only the last digits, which are too little to matter.
+        return (int(days[1]) * 24 + int(days[2])) * 3600 + int(days[3] or 0) * 60
     if cell.endswith("+"):
         raise ValueError(_CUT)
     seconds = clock_seconds(cell)
-    if seconds is None or re.fullmatch(
-        "[0-9]:[0-9]{2}", cell
-    ):  # a spreadsheet's 1:30 may be hours or minutes
+    if seconds is None or re.fullmatch("[0-9]:[0-9]{2}", cell):  # a spreadsheet's 1:30 may be hours
         raise ValueError("not a time span such as 1-02:03:04, 02:03:04 or 03:04.500")
     return seconds
 
@@ -303,7 +287,9 @@ def workload(log: JobLog) -> Workload:
 
 
 def _sources(log: JobLog) -> dict[str, str]:
-    name: Callable[[str], str] = lambda role: log.table[role].name if log.has(role) else ""  # noqa: E731
+    def name(role: str) -> str:
+        return log.table[role].name if log.has(role) else ""
+
     sources = {
         "id": name("id"),
         "submit": name("submit"),

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from chaos._errors import InputError
-from chaos._workloads import plain, rows
+from chaos._workloads import plain
 from chaos._workloads.header import Layout, fold
-from chaos._workloads.roles import Role, Table, choose
+from chaos._workloads.roles import Choice, Role, choose
 from chaos._workloads.source import Source
 from chaos._workloads.table import Workload
 
@@ -24,7 +24,7 @@ _ROLES = {
     "memory": Role("memory", sized=True, extra=True),
 }
 _ITS_OWN = {"hash", "nativeid", "realtime", "peakrss", "peakvmem", "rchar", "wchar"}
-_ALSO = {"taskid", "process", "tag", "status", "exit", "attempt", "complete"}
+_ALSO = {"taskid", "process", "tag", "status", "exit", "attempt", "complete", "cpu", "mem"}
 
 
 def is_trace(names: list[str]) -> bool:
@@ -43,9 +43,10 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> Workload:
         )
     # With `trace.raw`, times are bare milliseconds and sizes are bytes.
     units = {"memory": 1} | dict.fromkeys(("submit", "duration", "start", "end"), 1e-3) | units
-    columns = rows.read(source, layout, wanted, rows.Dialect())
-    table = Table("a Nextflow trace", _ROLES, columns, layout.names, units, layout.delimiter)
+    table, left_out, doubts = plain.without_totals(
+        "a Nextflow trace", _ROLES, source, layout, Choice(wanted, units)
+    )
     cached = np.zeros(len(table), bool)
     if "state" in table:
         cached = table["state"].shaped(lambda status: status.upper() == "CACHED")
-    return plain.workload(table, {}, {"cached from an earlier run": cached})
+    return plain.workload(table, left_out, doubts, {"cached from an earlier run": cached})

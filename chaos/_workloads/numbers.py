@@ -45,7 +45,7 @@ class Numbers:
             number = self._number(cell.replace("\N{MINUS SIGN}", "-"))
             return other(cell) if number is None else number * unit
 
-        values = plain_values(column, self._trusts_points) * unit
+        values = _plain_values(column, self._trusts_points) * unit
         if (odd := np.isnan(values)).any():
             rest = column if odd.all() else column.only(odd)
             hours, beyond_s = to_whole_hours(rest, needs_seconds=True)
@@ -82,14 +82,13 @@ class Numbers:
         return next(iter(self._marks))
 
 
-def plain_values(column: Column, trusts_points: bool = True) -> Floats:
+def _plain_values(column: Column, trusts_points: bool) -> Floats:
     """Fast path: a number such as 12, -1 or 2.50 is its digits over a power of ten. Other cells give NaN."""
 
     def divisor(shape: str) -> float:
         plain = _PLAIN.fullmatch(shape)
-        if not plain or (
-            plain[2] and not (trusts_points and len(shape) <= 16)
-        ):  # more digits would round twice
+        is_short = len(shape) <= 16  # more digits would be rounded twice
+        if not plain or (plain[2] and not (trusts_points and is_short)):
             return np.nan
         return (-1.0 if plain[1] else 1.0) * 10.0 ** len(plain[2] or "")
 

@@ -18,7 +18,7 @@ _NAMES = {
     "id": "the job id",
     "submit": "ctime",
     "duration": "resources_used.walltime",
-    "size": "Resource_List.ncpus or nodes",
+    "size": "exec_host or Resource_List",
     "estimate": "Resource_List.walltime",
     "state": "Exit_status",
     "start": "start",
@@ -71,15 +71,16 @@ def _cells(kind: str, values: dict[str, str]) -> list[str]:
     start, end = first("start"), first("end")
     between = str(int(end) - int(start)) if re.fullmatch("[0-9]{1,18} [0-9]{1,18}", f"{start} {end}") else ""
     hosts = dict.fromkeys(host.partition("/")[0] for host in first("exec_host").split("+"))
+    size = (
+        first("total_execution_slots")
+        or _torques_slots(first("resource_list.nodes").lower() * ("resource_list.select" not in values))
+        or first("resource_list.ncpus", "resource_list.procs", "resources_used.ncpus", "resource_list.nodect")
+        or "1"
+    )
     return [
         first("ctime", "qtime", "start"),
         first("resources_used.walltime") or between,
-        first("total_execution_slots")
-        or _torques_slots(
-            first("resource_list.nodes").lower() if "resource_list.select" not in values else ""
-        )
-        or first("resource_list.ncpus", "resource_list.procs", "resources_used.ncpus", "resource_list.nodect")
-        or "1",
+        str(max(int(size), _slots(first("exec_host")))) if re.fullmatch("[0-9]{1,9}", size) else size,
         first("resource_list.walltime"),
         "REQUEUED" if kind == "R" else "FAILED" if first("exit_status") else "COMPLETED",
         start,
@@ -90,6 +91,12 @@ def _cells(kind: str, values: dict[str, str]) -> list[str]:
         first("resource_list.ngpus"),
         first("resource_list.mem"),
     ]
+
+
+def _slots(exec_host: str) -> int:
+    """The processors that a job was given: 16 in PBS's "a/0*8+b/0*8", and in Torque's "a/0-7+b/0-3,8-11"."""
+    found = re.findall(r"[/,]([0-9]{1,6})(?:-([0-9]{1,6})|\*([0-9]{1,6}))?", exec_host)
+    return sum(int(last) - int(first) + 1 if last else int(count or 1) for first, last, count in found)
 
 
 def _torques_slots(request: str) -> str:

@@ -2,23 +2,23 @@
 
 import difflib
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import cache
-from itertools import repeat, takewhile
+from itertools import repeat
 
 import numpy as np
 
 from chaos import _limits
 from chaos._errors import InputError
-from chaos._workloads import rows
+from chaos._workloads import rows, totals
 from chaos._workloads.assemble import assemble, keep, links, nanoseconds, rows_by_id, sizes, within
 from chaos._workloads.column import Column, Floats, Indices, Ints, Mask, shown
 from chaos._workloads.header import Layout, fold
 from chaos._workloads.ids import without_point_zero
 from chaos._workloads.job_log import JobLog
 from chaos._workloads.numbers import MISSING
-from chaos._workloads.roles import Role, Table, choose, listed, role_of
-from chaos._workloads.source import Source, is_prompt
+from chaos._workloads.roles import Choice, Role, Roles, Table, choose, listed, role_of
+from chaos._workloads.source import Source
 from chaos._workloads.table import Workload
 
 _GPUS = "gpus num_gpu num_gpus gpu_num gpu_count ngpus n_gpu gpu_request"
@@ -26,7 +26,7 @@ ROLES = {
     "id": Role("id job_id task_id item_id job task item name"),
     "submit": Role(
         "submit submit_time submitted submitted_at submitted_time "
-        "submission submission_time arrival arrival_time",
+        "submission submission_time arrival arrival_time time_submit",
         timed=True,
     ),
     "duration": Role("duration runtime elapsed elapsed_time", timed=True),
@@ -36,9 +36,9 @@ ROLES = {
         "upstream requires after needs"
     ),
     "estimate": Role("estimate time_limit requested_time", timed=True),
-    "start": Role("start start_time started started_at", timed=True, extra=True),
+    "start": Role("start start_time started started_at time_start", timed=True, extra=True),
     "end": Role(
-        "end end_time ended ended_at finish finish_time finished finished_at", timed=True, extra=True
+        "end end_time ended ended_at time_end finish finish_time finished finished_at", timed=True, extra=True
     ),
     "state": Role("state status", extra=True),
     "nodes": Role("nodes num_nodes node_num nnodes", extra=True),
@@ -52,20 +52,15 @@ _LOOKS_LIKE = {
     "size": "(cpus|cores|procs|processors|gpus)$",
     "parents": "parent|depend|predecessor|prerequisite|upstream|blockedby|waitsfor",
 }
-_STATISTICS: dict[str, Callable[[Floats], float]] = {
-    word: statistic
-    for words, statistic in (
-        ("total totals sum", np.sum),
-        ("average avg mean", np.mean),
-        ("median", np.median),
-        ("min minimum", np.min),
-        ("max maximum", np.max),
-        ("count", len),
-    )
-    for word in words.split()
+# Looser: a column so named is pointed out if no other has the role. With each role, what its absence means.
+_MAY_BE = {
+    "submit": (".*(submi|arriv|creat|queued|start)", "has no submit times, so all items arrive at once"),
+    "size": (
+        "(?!.*(time|hour|sec|util|usage|type|list|name)).*(cpu|core|procs|processors|gpu|nodes|thread|slots)",
+        "has no sizes, so each item takes one processor",
+    ),
 }
-SUMMARY = re.compile(rf"(?i)\W*+(?:grand )?({'|'.join(_STATISTICS)})\b")
-SUMMED = "a total or an average of the rows above"
+_LABELLED = ("id", "submit", "duration", "size", "estimate", "start", "end")
 _PARENT = re.compile(r"""[^\s,;|\[\](){}'"]+""")
 _ADVICE = "put quotation marks round a value that holds the delimiter, and separate parents by spaces"
 
@@ -83,14 +78,57 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> Workload:
         missing = len(layout.names) - len(row)
         return row + [""] * missing if missing > 0 and len(row) > needed else None
 
-    columns = rows.read(source, layout, wanted, rows.Dialect(padded, _ADVICE))
-    table = Table("CSV", ROLES, columns, layout.names, units, layout.delimiter)
-    if summaries := _summary_rows(source.end, table):
-        return workload(table.only(slice(-summaries)), {SUMMED: summaries})
-    return workload(table, {})
+    table, left_out, doubts = without_totals("CSV", ROLES, source, layout, Choice(wanted, units), padded)
+    return workload(table, left_out, [*doubts, *_unused(table, named)])
 
 
-def workload(table: Table, left_out: dict[str, int], unwanted: Mapping[str, Mask] = {}) -> Workload:
+def without_totals(
+    format: str,
+    roles: Roles,
+    source: Source,
+    layout: Layout,
+    choice: Choice,
+    mend: rows.Mend = lambda row: None,
+) -> tuple[Table, dict[str, int], list[str]]:
+    """The table, the count of the rows that were left out as totals, and doubts about the others."""
+    # A total's label stands in the first column, in one of `_LABELLED`, or just before the duration.
+    at = choice.positions.get("duration", 0)
+    labels = {f"label {place}": place for place in (0, at - 1) if 0 <= place < at}
+    columns = rows.read(source, layout, choice.positions | labels, rows.Dialect(mend, _ADVICE))
+    texts = [*map(columns.pop, labels), *(columns[role] for role in _LABELLED if role in columns)]
+    table = Table(format, roles, columns, layout.names, choice.units, layout.delimiter)
+    sums, doubtful = totals.find(texts, lambda: _own_durations(table), choice.units.get("duration", 1) / 2)
+    for found in (sums, doubtful):
+        found[found] = ~_in_the_graph(table, found)
+    doubts = [
+        f"{texts[0].place(row)} is read as an item: it says total, but is not the others' sum"
+        for row in np.flatnonzero(doubtful)[:1]
+    ]
+    return (
+        (table.only(~sums), {totals.REASON: int(sums.sum())}, doubts) if sums.any() else (table, {}, doubts)
+    )
+
+
+def _in_the_graph(table: Table, asked: Mask) -> Mask:
+    """Which of the rows asked about have a parent or are one. Those are items, whatever their names."""
+    if "parents" not in table or not asked.any():
+        return np.zeros(asked.sum(), bool)
+    cells = table["parents"].labels().names
+    parents = {*cells, *(name for cell in cells for name in _PARENT.findall(cell))} - {""}
+    is_child = table["parents"].only(asked).shaped(lambda shape: shape.lower() not in MISSING)
+    return is_child | (
+        table["id"].only(asked).labels().where(parents.__contains__) if "id" in table else False
+    )
+
+
+def _own_durations(table: Table) -> Floats:
+    """As the rows state them. One that is worked out from a start and an end shows no total."""
+    return table.seconds("duration") if "duration" in table else np.full(len(table), np.nan)
+
+
+def workload(
+    table: Table, left_out: dict[str, int], doubts: list[str], unwanted: Mapping[str, Mask] = {}
+) -> Workload:
     """Of any table that has these roles. `unwanted` has the format's own reasons to leave rows out."""
     sources = {role: column.name for role, column in table.columns.items() if not table.roles[role].extra}
     if "duration" in table:
@@ -121,6 +159,7 @@ def workload(table: Table, left_out: dict[str, int], unwanted: Mapping[str, Mask
         edges=edges,
         left_out=left_out,
         read_as=table.described(sources),
+        doubts=doubts,
         log=JobLog(table, is_slurms=False),
         rows=kept,
     )
@@ -141,36 +180,24 @@ def _refuse_doubts(layout: Layout, wanted: Mapping[str, int], named: Mapping[str
                 f'columns = {{ {alike[0]} = "{name[:40]}" }}; if not, columns = {{ {alike[0]} = "" }}'
             )
     if "duration" not in wanted and not ("start" in wanted and "end" in wanted):
-        likely = [name for name in layout.names if re.search("(?i)dur|time|elapsed|sec|latency|wall", name)]
+        likely = [name for name in layout.names if re.search("(?i)dur|run|elapsed|sec|latency|wall", name)]
         raise InputError(
             f"{layout.place}: no column is named duration; there are {listed(layout.names)}. "
-            f'Say which it is, as in columns = {{ duration = "{(likely or layout.names)[-1][:40]}" }}'
+            f'Say which it is, as in columns = {{ duration = "{likely[-1][:40] if likely else "NAME"}" }}, '
+            "or name a start and an end"
         )
 
 
-def _summary_rows(end: str, table: Table) -> int:
-    """How many rows at the end sum up the rest. Their values tell them from tasks named "total"."""
-    filled = [line for line in end.split("\n") if re.search(r"\w", line) and not is_prompt(line)]
-    labels = [found[1].lower() for found in takewhile(bool, map(SUMMARY.match, reversed(filled))) if found][
-        ::-1
-    ]
-    if not labels or "duration" not in table:
-        return 0
-    durations = table.seconds("duration")
-    for count in range(min(len(labels), len(table) - 1), 0, -1):
-        above, stated = durations[:-count][~np.isnan(durations[:-count])], durations[-count:]
-        has_parents = "parents" in table and any(table["parents"].only(slice(-count, None)).cells())
-        if len(above) and not has_parents:
-            right = [_STATISTICS[label](above) for label in labels[-count:]]
-            rounding = [
-                table.units.get("duration", 1) / 2 * (_STATISTICS[label] is np.mean)
-                for label in labels[-count:]
-            ]
-            if (
-                np.isclose(right, stated, rtol=1e-3) | (abs(stated - right) <= rounding) | np.isnan(stated)
-            ).all():
-                return count
-    return 0
+def _unused(table: Table, named: Mapping[str, str]) -> Iterator[str]:
+    """Points out a column that may hold what the table was read without."""
+    used = [column.name for role, column in table.columns.items() if not ROLES[role].extra]
+    for role, (pattern, consequence) in _MAY_BE.items():
+        found = [name[:40] for name in table.names if name not in used and re.match(pattern, fold(name))]
+        if found and role not in table and role not in map(fold, named):
+            yield (
+                f"as read, the file {consequence}; to use {found[0]}, "
+                f'set columns = {{ {role} = "{found[0]}" }}'
+            )
 
 
 def _submit_s(table: Table, kept: Indices) -> Floats:

@@ -30,7 +30,7 @@ _SECONDS = {
 _BYTES = {"bytes": 1} | {
     prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("b", "ib")
 }
-_SINCE_1970_S = 10**9  # no log is 31 years long, so a first time beyond this is a Unix time
+_SINCE_1970_S = 10**9  # no log is 31 years long, so times beyond this are Unix times
 _SERIAL_DATES = (36_526, 54_789)  # the years 2000 to 2049, as a spreadsheet counts days
 _MOST_NAMES = 12  # in a message
 
@@ -86,7 +86,7 @@ def choose(layout: Layout, roles: Roles, named: Mapping[str, str] = {}, repeats:
         found = sorted(
             (spellings[name][0], at)
             for at, name in enumerate(folded)
-            if name in spellings and at not in taken
+            if name in spellings and (role.extra or at not in taken)
         )
         if key in settled or not found:
             continue
@@ -160,12 +160,6 @@ class Table:
         }
         return replace(self, columns=columns)
 
-    @property
-    def description(self) -> str:
-        return self.described(
-            {key: one.name for key, one in self.columns.items() if not self.roles[key].extra}
-        )
-
     def described(self, sources: Mapping[str, str]) -> str:
         """How the file was read: its format, where each thing came from, and what became of the rest."""
         used = {
@@ -199,14 +193,21 @@ class Table:
     def times(self, *roles: str, from_first: bool = False) -> tuple[list[Floats], bool]:
         """Seconds, NaN where there is no time; and whether they are calendar times, which count from 1970.
 
+        The size of a Unix time shows whether it is in s, ms, us or ns.
         With `from_first`, calendar times count from the earliest, which keeps their fractions exact.
         """
-        if any(dates.are_dates(self[role], role not in self.units) for role in roles):
+        if is_calendar := any(dates.are_dates(self[role], role not in self.units) for role in roles):
             times, per_second = dates.microseconds([self[role] for role in roles]), 1e6
         else:
-            times, per_second = [self._bare_times(role) for role in roles], 1
-        first = min((np.fmin.reduce(each, initial=np.inf) for each in times), default=np.inf)
-        is_calendar = bool(per_second > 1 or _SINCE_1970_S <= first < 10 * _SINCE_1970_S)
+            times = [self._bare_times(role) for role in roles]
+            usual = _usual(times)
+            finer = () if any(role in self.units for role in roles) else (1e3, 1e6, 1e9)
+            unix = [unit for unit in (1.0, *finer) if _SINCE_1970_S <= usual / unit < 10 * _SINCE_1970_S]
+            is_calendar, per_second = bool(unix), max(unix, default=1.0)
+        if is_calendar and _usual(times) >= _SINCE_1970_S * per_second:
+            for each in times:
+                each[each <= 0] = np.nan  # databases write 0 or -1 for a time that has not come
+        first = min(np.fmin.reduce(each, initial=np.inf) for each in times) if times else 0
         return [
             (each - (first if from_first and is_calendar else 0)) / per_second for each in times
         ], is_calendar
@@ -217,3 +218,9 @@ class Table:
             cause = f"which could be seconds or a spreadsheet's date: name the column {role}_s or {role}_days"
             raise self[role].error(0, cause)
         return times
+
+
+def _usual(times: list[Floats]) -> float:
+    """The lower median of the first times that are stated, or 0."""
+    stated = sorted(time for each in times for time in each[~np.isnan(each)][:1000].tolist())
+    return float(stated[(len(stated) - 1) // 2]) if stated else 0.0

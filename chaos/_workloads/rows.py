@@ -22,14 +22,13 @@ from chaos._workloads.source import Source, is_prompt
 # Reads a line that is not plain, given its number, its text with its line end, and the lines that follow.
 # Returns the row's cells, or None for a line that is no row.
 OddLine = Callable[[int, str, Iterator[str]], Sequence[str] | None]
+Mend = Callable[[list[str]], list[str] | None]  # gives a row as it was meant, if that is clear
 
 
 class Dialect(NamedTuple):
     """How a format deals with rows that do not fit its header."""
 
-    mend: Callable[[list[str]], list[str] | None] = lambda row: (
-        None
-    )  # the row as it was meant, if that is clear
+    mend: Mend = lambda row: None
     advice: str = "put quotation marks round a value that holds the delimiter"  # for one that is too long
     is_cut: Callable[[list[str]], bool] = lambda row: False  # of a last row that has no line end
 

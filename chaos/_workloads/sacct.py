@@ -1,12 +1,12 @@
 """The text that Slurm's `sacct` prints: parsable, with any delimiter, or of fixed width."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from chaos._errors import InputError
-from chaos._workloads import header, plain, rows
+from chaos._workloads import header, rows, totals
 from chaos._workloads.column import Column, Mask
 from chaos._workloads.header import Layout, fold
 from chaos._workloads.ids import without_point_zero
@@ -71,8 +71,11 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> JobLog:
     positions = wanted | ({"step": names.index(telling[0])} if telling else {})
     columns = rows.read(source, layout, positions, dialect)
     ids = columns["id"] = without_point_zero(columns["id"])
-    sums = ids.shaped(plain.SUMMARY.match)
-    reasons = {"a step of a job, not a job": _steps(ids, columns.pop("step", None), sums), plain.SUMMED: sums}
+    sums = ids.shaped(totals.label)
+    reasons = {
+        "a step of a job, not a job": _steps(ids, columns.pop("step", None), sums),
+        totals.REASON: sums,
+    }
     left_out = {reason: int(mask.sum()) for reason, mask in reasons.items() if mask.any()}
     table = Table("sacct output", ROLES, columns, layout.names, units, layout.delimiter)
     return JobLog(table.only(~np.logical_or(*reasons.values())) if left_out else table, left_out)
@@ -88,7 +91,7 @@ def _refuse_missing(layout: Layout, wanted: Mapping[str, int]) -> None:
         )
 
 
-def _rejoin(names: list[str], wanted: Mapping[str, int]) -> Callable[[list[str]], list[str] | None]:
+def _rejoin(names: list[str], wanted: Mapping[str, int]) -> rows.Mend:
     """sacct does not escape a delimiter in free text. Surplus cells go where all other fields then fit."""
     free, needed = set(_FREE_TEXT.split()), set(wanted.values())
 

@@ -25,7 +25,6 @@ _NAMES = {
     "node_list": "nodes",
     "failed_node": "failed_node",
     "partition": "partition",
-    "qos": "qos",
     "priority": "priority",
     "gpus": "tres.allocated",
     "memory": "tres.requested",
@@ -47,7 +46,6 @@ class _Job(msgspec.Struct):
     nodes: Any = None
     failed_node: Any = None
     partition: Any = None
-    qos: Any = None
     priority: Any = None
 
 
@@ -91,9 +89,7 @@ def _cells(job: _Job) -> list[str]:
         _plain(job.cluster),
         start,
         end,
-        *map(
-            _plain, (job.allocation_nodes, job.nodes, job.failed_node, job.partition, job.qos, job.priority)
-        ),
+        *map(_plain, (job.allocation_nodes, job.nodes, job.failed_node, job.partition, job.priority)),
         allocated or requested,
         requested or allocated,
     ]

@@ -10,7 +10,6 @@ from chaos._errors import InputError
 from chaos._text import read_pieces
 
 Lines = Sequence[tuple[int, str]]  # each with its number
-_CHUNK = 2**20
 _TOP_LINES = 200
 _LONGEST_HEADER = 2**14
 # "$ ", "me@host:~$ ", "[me@host ~]$ ", "(base) me@host % ", "bash-5.1$ ", "PS C:\Users\me> "
@@ -27,7 +26,6 @@ class Source:
     def __init__(self, path: Path) -> None:
         self._rest = read_pieces(path, _limits.TABLE_BYTES)
         self.start = "".join(islice(self._rest, 4))  # whole lines: a few megabytes, or all of a small file
-        self.end = ""  # the last few lines, once they have been read
         if not self.start or self.start.isspace():
             raise InputError("is empty")
         filled = (pair for pair in numbered(self.start) if pair[1].strip() and not is_prompt(pair[1]))
@@ -35,9 +33,7 @@ class Source:
         self.top: Lines = [(number, line[:_LONGEST_HEADER]) for number, line in islice(filled, _TOP_LINES)]
 
     def pieces(self) -> Iterator[str]:
-        for piece in chain([self.start], self._rest):
-            self.end = (self.end + piece[-4096:])[-4096:]
-            yield piece
+        return chain([self.start], self._rest)
 
     def whole(self) -> str:
         """All the text. It is kept, so the pieces can still be read afterwards."""
@@ -53,15 +49,8 @@ class Source:
 
 
 def numbered(text: str) -> Iterator[tuple[int, str]]:
-    """The lines, from 1. A piece is split at a time, so that a large text is not held twice."""
-
-    def pieces(start: int) -> Iterator[list[str]]:
-        while (end := text.find("\n", start + _CHUNK)) >= 0:
-            yield text[start:end].split("\n")
-            start = end + 1
-        yield text[start:].split("\n")
-
-    return enumerate(chain.from_iterable(pieces(0)), 1)
+    """The lines, from 1, each made when it is asked for: a large text is not held twice."""
+    return enumerate((line[0] for line in re.finditer("(?m)^.*$", text)), 1)
 
 
 def is_prompt(line: str) -> bool:

@@ -9,9 +9,9 @@ from chaos import _limits
 from chaos._errors import InputError
 from chaos._workloads import rows
 from chaos._workloads.assemble import assemble, keep, nanoseconds, refuse, sizes
-from chaos._workloads.column import Column, Floats, shown
+from chaos._workloads.column import Column, shown
 from chaos._workloads.header import SPACES, Layout
-from chaos._workloads.numbers import plain_values
+from chaos._workloads.numbers import Numbers
 from chaos._workloads.source import Source, is_prompt, numbered
 from chaos._workloads.table import Workload
 
@@ -48,7 +48,8 @@ def read(source: Source) -> Workload:
 
     layout = Layout([f"the {_USED.get(field)}" for field in range(width)], len(above), SPACES)
     cells = rows.tokenized(source, layout, {name: field for field, name in _USED.items()}, odd_line)
-    columns, line, lines = list(map(_values, cells.values())), cells["status"].place, cells["status"].lines
+    numbers, line, lines = Numbers(cells.values(), SPACES), cells["status"].place, cells["status"].lines
+    columns = [numbers.read(column, _not_a_number) for column in cells.values()]
     for name, column in zip(_USED.values(), columns, strict=True):
         refuse(~np.isfinite(column), line, f"the {name} is not a finite number".format)
     number, submit, runtime, allocated, requested, estimate, status = columns
@@ -111,17 +112,5 @@ def _stated_size(header: str, key: str) -> int | None:
     return int(count[1]) or None
 
 
-def _values(column: Column) -> Floats:
-    values = plain_values(column)
-    odd = np.isnan(values)
-    values[odd] = column.only(odd).converted(_respelled)
-    return values
-
-
-def _respelled(field: str) -> float:
-    if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", field):
-        raise ValueError("whose comma could mark decimals or thousands: use a point, or none")
-    try:
-        return float(field.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        raise ValueError("not a number; write -1 if it is unknown") from None
+def _not_a_number(field: str) -> float:
+    raise ValueError("not a number; write -1 if it is unknown")

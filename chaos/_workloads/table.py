@@ -36,6 +36,7 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True):
     processors: int | None = None  # the machine's size, if the file states it
     left_out: dict[str, int] = {}  # rows not kept, by reason, worded to follow "8 rows: "
     read_as: str = ""  # the file's format, and which of its columns became what
+    doubts: list[str] = []  # signs that it was not read as it was meant
     log: JobLog | None = None  # what else the file says of its jobs, such as their partitions
     rows: NDArray[np.int32] | None = None  # each item's row in the log
 

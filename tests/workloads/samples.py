@@ -114,7 +114,7 @@ def refusal(folder, content, **options):
 
 def fields(workload):
     """All that a run depends on. How the file was read may differ."""
-    values = msgspec.structs.asdict(workload) | {"read_as": None, "log": None, "rows": None}
+    values = msgspec.structs.asdict(workload) | dict.fromkeys(("read_as", "doubts", "log", "rows"))
     return {
         name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in values.items()
     }

@@ -67,7 +67,7 @@ def test_columns(tmp_path, text):
 
 def test_a_total_row_is_not_a_task(tmp_path):
     workload = read(tmp_path, "id,duration\n1,2\n2,3\nTotal,5\n")
-    assert (workload.ids, workload.left_out) == ([1, 2], {"a total or an average of the rows above": 1})
+    assert (workload.ids, workload.left_out) == ([1, 2], {"a total or an average of other rows": 1})
     assert read(tmp_path, "id,duration\n1,2\n2,3\ntotal,1\n").ids == ["1", "2", "total"]
 
 
@@ -228,3 +228,62 @@ def test_digits_are_dates_only_if_all_are_and_no_unit_is_named(tmp_path):
 )
 def test_dates_are_not_guessed(tmp_path, cell, cause):
     assert cause in refusal(tmp_path, f"submit,duration\n{cell},1\n")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Total,65 a,10 b,20 c,30 d,5",
+        "Total,65 Average,16.25 a,10 b,20 c,30 d,5",
+        "a,10 b,20 Subtotal,30 c,30 d,5 Subtotal,35",
+        "a,10 x_Total,10 b,20 c,30 d,5 y_Total,55 Grand_Total,65",
+        "x_Total,30 a,10 b,20 y_Total,35 c,30 d,5",
+    ],
+)
+def test_totals_at_the_top_and_of_groups(tmp_path, rows):
+    workload = read(tmp_path, "id,duration\n" + rows.replace(" ", "\n").replace("_", " ") + "\n")
+    assert (workload.ids, workload.doubts) == (list("abcd"), [])
+
+
+def test_a_label_in_a_column_that_is_passed_over(tmp_path):
+    assert len(read(tmp_path, "user,host,note,duration\nTotal,,,30\nu,h,x,10\nu,h,y,20\n,,Mean,15\n")) == 2
+
+
+@pytest.mark.parametrize("rows", ["total,5,\nb,5,total\n", "a,5,\ntotal,5,a\n", "max,5,\nb,5,\n"])
+def test_tasks_that_only_look_like_totals(tmp_path, rows):
+    workload = read(tmp_path, "id,duration,parents\n" + rows)
+    assert (len(workload), workload.doubts) == (2, [])
+
+
+@pytest.mark.parametrize("per_second", [1, 10**3, 10**6, 10**9])
+def test_unix_times_in_any_unit_with_0_for_none(tmp_path, per_second):
+    a, b, c = ((1_700_000_000 + after_s) * per_second for after_s in (0, 64, 192))
+    workload = read(tmp_path, f"submit,start,end\n{a},{a},{b}\n{b},{b},{c}\n{b},0,{c}\n")
+    assert (seconds(workload.submit_ns), seconds(workload.duration_ns)) == ([0, 64], [64, 128])
+    assert workload.left_out == {"no duration": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt", "columns", "field", "values"),
+    [
+        ("start,end\n0,5\n7,9\n", "arrive at once", {"submit": "start"}, "submit_ns", [0, 7 * 10**9]),
+        ("cpu_time,CORES_USED,duration\n9,4,5\n", "one processor", {"size": "CORES_USED"}, "size", [4]),
+        (
+            "duration,time_limit\n600,30\n",
+            "95% of the run time is cut off",
+            {"estimate_minutes": "time_limit"},
+            "duration_ns",
+            [600 * 10**9],
+        ),
+    ],
+)
+def test_a_doubtful_reading_is_pointed_out_with_its_fix(tmp_path, text, doubt, columns, field, values):
+    (said,) = read(tmp_path, text).doubts
+    assert doubt in said and f"columns = {{ {next(iter(columns))} = " in said
+    mended = read(tmp_path, text, columns=columns)
+    assert (fields(mended)[field], mended.doubts) == (values, [])
+
+
+def test_a_total_that_does_not_add_up_is_pointed_out(tmp_path):
+    (said,) = read(tmp_path, "id,duration\na,10\nb,20\nTotal,95\n").doubts
+    assert said.startswith("line 4 is read as an item")

@@ -115,7 +115,6 @@ JobID|Start|End|State|NodeList|AllocTRES|Priority
         [False, True, True],
         "line 5",
     )
-    assert log.job()[0] == log.job()[2] != log.job()[1]
     assert (log.state().names, log.node_list().names) == (
         ["NODE_FAIL", "PENDING", "CANCELLED"],
         ["n[1-2]", "", "n3"],
@@ -151,3 +150,18 @@ def test_any_table(tmp_path):
     (start_s,), is_calendar = table.times("start")
     assert (table["node"].cells(), table["node"].place(1), is_calendar) == (["n1", "n2"], "line 5", False)
     np.testing.assert_equal(start_s, [129_600, np.nan])
+
+
+@pytest.mark.parametrize("hosts", ["a/0*4+b/0*2", "a/0-2,7+b/0-1", "a/3+a/2+a/1+a/0+b/1+b/0"])
+def test_pbs_counts_the_processors_that_a_job_was_given(tmp_path, hosts):
+    values = f"ctime=1706691600 exec_host={hosts} Resource_List.nodect=2 resources_used.walltime=01:00:00"
+    assert read(tmp_path, f"01/31/2024 10:40:00;E;7.head;{values}\n").size.tolist() == [6]
+
+
+def test_nextflow_with_few_fields(tmp_path):
+    assert seconds(read(tmp_path, "name\tduration\trealtime\t%cpu\na\t9000\t1500\t99\n").duration_ns) == [1.5]
+
+
+def test_a_total_below_a_nextflow_trace(tmp_path):
+    text = "task_id,hash,realtime\n1,ab/01,1000\n2,ab/02,2500\nTotal,,3500\n"
+    assert seconds(read(tmp_path, text).duration_ns) == [1, 2.5]

@@ -126,3 +126,11 @@ def test_the_last_row_of_a_job_counts(tmp_path):
 )
 def test_refusals(tmp_path, text, options, cause):
     assert cause in refusal(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize("earlier", ["2024-01-01T09:00:00|5|NODE_FAIL", "2024-01-02T09:00:00|5|RUNNING"])
+def test_the_latest_row_of_a_job_counts_wherever_it_stands(tmp_path, earlier):
+    rows = ["1|2024-01-02T09:00:00|60|COMPLETED", "2|2024-01-03T09:00:00|7|FAILED", f"1|{earlier}"]
+    for ordered in (rows, rows[::-1]):
+        workload = read(tmp_path, "\n".join(["JobID|Submit|ElapsedRaw|State", *ordered, ""]))
+        assert seconds(workload.duration_ns) == [60, 7]

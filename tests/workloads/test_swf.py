@@ -48,7 +48,7 @@ def test_parts_of_a_checkpointed_job_are_not_repeats(tmp_path):
         (SWF.replace("100.5  2", "100.5"), "line 5: the row has 17 fields"),
         (SWF.replace(" 1   0", " 1   x"), "line 5: the submit time is 'x'"),
         (SWF.replace("\n 3 ", "\n 1 "), "line 7: repeated id 1, first used at line 5"),
-        (SWF.replace("300", "1,300"), "line 6: the runtime is '1,300', whose comma"),
+        (SWF.replace("300", "1,300").replace("100.5", "100"), "line 6: the runtime is '1,300', whose ','"),
         (SWF.replace("300", "soon"), "line 6: the runtime is 'soon'"),
         (SWF.replace("300", "nan"), "line 6: the runtime is not a finite number"),
         (SWF.replace("300", "1e19"), "line 6: the runtime of 1e+19 s is past the limit"),
@@ -78,3 +78,7 @@ def test_fitting_keeps_the_graph(tmp_path):
     assert parents_by_id(workload) == {1: [], 3: [1], 4: [3]}
     with pytest.raises(InputError, match="item 5 depends on 2, which needs 9"):
         files.fitting(read(tmp_path, text + "5,1,1,2\n"), 2)
+
+
+def test_a_decimal_point_elsewhere_shows_that_a_comma_groups_thousands(tmp_path):
+    assert seconds(read(tmp_path, SWF.replace("300", "1,300").replace("250", "-1")).duration_ns)[2] == 1300
