@@ -11,6 +11,7 @@ from chaos._core.operation cimport NEVER, NOBODY, NOTHING, OPEN, REMOTE, SUCCEED
 from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
 from chaos._core.parts.placement cimport Placement
 from chaos._core.parts.requests cimport Request
+from chaos._core.site cimport Site
 
 
 @cython.final
@@ -31,6 +32,7 @@ cdef class ClusterBridge(Bridge):
     cdef int32_t nodes
     cdef bint runs_scripts
     cdef dict node_sets, partitions  # their numbers in the cluster
+    cdef public bint heeds_outages  # `may_schedule` is to be asked before each pass
 
     def build_cluster(self, shape, *, str scheduling, repair, bint preempts, bint runs_scripts):
         """`shape` is the number of nodes, and the cores, GPUs and bytes of memory of each."""
@@ -103,8 +105,20 @@ cdef class ClusterBridge(Bridge):
     def is_down(self, int32_t node):
         return 0 <= node < self.nodes and self.k.is_down(node)
 
+    def window_ns(self, int fault):
+        """From when until when the fault is open. For a window that events open, the latest."""
+        return (<Fault>self.k.faults[fault]).from_ns, (<Fault>self.k.faults[fault]).until_ns
+
+    def note_hit(self, int fault, Site site not None):
+        """The fault has had an effect, so it must count as fired even if no operation has crossed its site."""
+        if not (<Fault>self.k.faults[fault]).hits:
+            self.k.hit_resource(self.k.faults[fault], site, NOBODY)
+
+    def schedule_soon(self):
+        self.k.wants_dispatch = True
+
     cdef int dispatch(self) except -1:
-        if self.cluster is None:
+        if self.cluster is None or (self.heeds_outages and not self.may_schedule()):
             return 0
         cdef Op* op
         self.cluster.schedule()
@@ -166,6 +180,10 @@ cdef class ClusterBridge(Bridge):
 
     cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
         return self.cluster.next_resource(op, resource) if op.role == REMOTE else NOBODY
+
+    def may_schedule(self):
+        """Whether jobs may start now. After a refusal, call `schedule_soon` when they may."""
+        return True
 
     def on_job_start(self, job, places, script_in_ns):
         """`script_in_ns` is None if no script is to run."""

@@ -156,8 +156,8 @@ class CommandRunner:
         return running
 
     def end_of_window_ns(self, fault: int) -> int | None:
-        window = self._faults[fault].values["during"] if fault >= 0 else None
-        return window[1] if isinstance(window, tuple) else None
+        has_window = fault >= 0 and self._faults[fault].values["during"] is not None
+        return self.login.window_ns(fault)[1] if has_window else None
 
     def answer(self, running: RunningCommand, answer: Answer) -> None:
         login, name = self.login, running.call.name

@@ -104,6 +104,12 @@ _SETTINGS = (
     Setting("kill_wait", SPAN, "30s", "from SIGTERM to SIGKILL (KillWait)"),
     Setting("min_job_age", POSITIVE_SPAN, "5m", "how long the controller knows an ended job (MinJobAge)"),
     Setting("accounting_lag", SPAN, 0, "how far sacct is behind the controller"),
+    Setting(
+        "outage_stops_jobs",
+        SWITCH,
+        False,
+        "whether jobs wait to start and to end while the controller is down",
+    ),
 )
 
 
@@ -112,7 +118,13 @@ def settings(*, like_slurm: bool) -> tuple[Setting, ...]:
     if not like_slurm:
         return _SETTINGS
     return with_defaults(
-        _SETTINGS, scheduling="easy", strict=True, requeue=True, start_delay="1s", completing="500ms"
+        _SETTINGS,
+        scheduling="easy",
+        strict=True,
+        requeue=True,
+        start_delay="1s",
+        completing="500ms",
+        outage_stops_jobs=True,
     )
 
 

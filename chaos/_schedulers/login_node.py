@@ -12,9 +12,10 @@ from chaos._hosting.host import Host
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.jobs import Job, Spell
 from chaos._schedulers.node_names import node_name
+from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
 from chaos._schedulers.queue import Queue
-from chaos._schedulers.sites import DAEMON_SITES
+from chaos._schedulers.sites import CONTROLLER, DAEMON_SITES
 from chaos._units import SECOND_NS
 from chaos._workloads.table import Workload
 
@@ -42,6 +43,12 @@ class LoginNode(Host, ClusterBridge):
         super().__init__(kernel)
         settings, config = plan.settings, Configuration.of(plan.settings)
         self.set_up([site for site in plan.sites if site.name != "job"], plan.faults)
+        self.outages = Outages(
+            self,
+            plan.faults if settings["outage_stops_jobs"] else (),
+            lambda fault: self.note_hit(fault, kernel.sites[CONTROLLER]),
+        )
+        self.heeds_outages = bool(self.outages.faults)
         self.queue = Queue(
             self, config, (settings.get("env") or {}).get("USER") or _user(), folder, processes
         )
@@ -129,6 +136,14 @@ class LoginNode(Host, ClusterBridge):
 
     # The cluster's hooks.
 
+    def may_schedule(self) -> bool:
+        if not self.outages.is_down:
+            return True
+        jobs = (self.queue.jobs[index] for index in self._job_operations)
+        could_start = any(job.holding is None and self.fit(job.request, now=True) for job in jobs)
+        self.outages.when_up(self.schedule_soon, is_hit=could_start)
+        return False
+
     def on_job_start(self, job: int, places: dict[int, int], script_in_ns: int | None) -> None:
         started = self.queue.jobs[job]
         self.queue.started(started, dict(sorted(places.items())))
@@ -137,7 +152,7 @@ class LoginNode(Host, ClusterBridge):
             self.call_at(self.now_ns + script_in_ns, partial(self._begin_work, started, started.spell))
 
     def _begin_work(self, job: Job, spell: Spell) -> None:
-        if spell.end_ns is None:
+        if spell.end_ns is None and job.index in self._job_operations:
             job.work.begin(job)
 
     def on_job_end(self, job: int, cause: str | None, node: int | None) -> None:

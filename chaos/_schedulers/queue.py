@@ -4,6 +4,7 @@ Which nodes a job gets, and when, is up to the `Cluster`.
 """
 
 import itertools
+import math
 import signal
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.jobs import Exit, Job, Request, Spell, Step
+from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
 from chaos._schedulers.steps import Steps, Timers
 from chaos._units import SECOND_NS
@@ -25,6 +27,8 @@ _REASONS = {"TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "DEADLINE": "DeadLi
 
 class Cluster(Timers, Protocol):
     """Runs jobs on nodes, and tells the queue through `started` and `ended`."""
+
+    outages: Outages
 
     def accept(self, job: Job) -> None:
         """The job is new, or is active again after it had ended."""
@@ -169,8 +173,12 @@ class Queue:
         kills_on_failure: bool = False,
     ) -> None:
         def ends(exits: Sequence[Exit]) -> None:
+            self.cluster.outages.when_up(note_end)
             on_end(exits)
             self._leave_if_empty(job)
+
+        def note_end() -> None:
+            step.end_ns = self.now_ns
 
         assert job.holding is not None
         job.holding.steps.append(step)
@@ -204,11 +212,23 @@ class Queue:
         if state == "NODE_FAIL":
             for step in [step for step in spell.steps if node in step.cpus]:
                 self.steps.end(step, None)
+        elif (
+            state == "FAILED" and self.cluster.outages.is_down
+        ):  # its processes do not wait for the controller
+            for step in spell.steps:
+                self.steps.end(step, Exit(1) if step.number is None else Exit(signal=signal.SIGKILL))
+        self.cluster.outages.when_up(partial(self._learn_of_end, job, spell, state, node, self.now_ns))
+
+    def _learn_of_end(self, job: Job, spell: Spell, state: str, node: int | None, ended_ns: int) -> None:
         if spell.end_ns is not None:
             return
         if state == "NODE_FAIL":
             spell.failed_node, spell.exit = node, Exit(1)
-        if state in ("COMPLETED", "FAILED"):
+        # The controller goes by when it hears of an end, so after an outage a punctual job can be too late.
+        is_late = ended_ns < self.now_ns and spell.elapsed_ns(self.now_ns) > (job.limit_ns or math.inf)
+        if is_late and state in ("COMPLETED", "FAILED"):
+            self._stop(job, "TIMEOUT")
+        elif state in ("COMPLETED", "FAILED"):
             if state == "FAILED" and spell.exit.is_success:  # by a fault, and not by its script
                 spell.exit = Exit(1)
             self._close(job, state)
@@ -300,8 +320,11 @@ class Queue:
             return
 
         def if_still_due(action: Callable[[], None]) -> None:
-            if job.spell is spell and job.limit_ns == limit_ns and spell.end_ns is None:
-                action()
+            if job.spell is not spell or job.limit_ns != limit_ns or spell.end_ns is not None:
+                return
+            if self.cluster.outages.is_down:
+                return self.cluster.outages.when_up(partial(if_still_due, action))
+            action()
 
         end_ns = spell.start_ns + limit_ns
         self.cluster.call_at(end_ns + 1, partial(if_still_due, partial(self._stop, job, "TIMEOUT")))
@@ -369,9 +392,12 @@ class Queue:
                 self.cluster.call_at(self.now_ns, partial(self._give_up, job, "CANCELLED"))
 
     def _give_up(self, job: Job, state: str) -> None:
-        if job.spell.state == "PENDING":
-            self._stop(job, state)
-            self._admit()
+        if job.spell.state != "PENDING":
+            return
+        if self.cluster.outages.is_down:
+            return self.cluster.outages.when_up(partial(self._give_up, job, state))
+        self._stop(job, state)
+        self._admit()
 
     def watch_deadline(self, job: Job) -> None:
         """Removes the job once it could no longer end by its deadline."""

@@ -35,7 +35,7 @@ def sequence(seed: int) -> suite.Case:
             text = f"{verb} {chance.choice(jobs)}"
         lines.append(suite.Line(f"{text}; echo $?; {_LOOK}"))
     lines[0].remarks = [f"# Written by generate.py, with the seed {seed}.", *["# event: crash"] * crashes]
-    return suite.Case(f"generated-{seed}", lines)
+    return suite.Case(suite.CASES / f"generated-{seed}.txt", lines)
 
 
 if __name__ == "__main__":

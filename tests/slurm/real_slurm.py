@@ -1,5 +1,6 @@
-"""A private, real Slurm 24.11 with accounting, from Debian's packages. It needs root, on Debian 12.
+"""A private, real Slurm with accounting, from Debian's packages. It needs root, on Debian 12.
 
+It is release 24.11, unless the variable SLURM_RELEASE says 22.05.
 Nothing is installed. The packages are unpacked under build/, and laid over /usr in namespaces that have
 only a loopback interface. The daemons are children of the first process there, and so end with it.
 """
@@ -15,15 +16,22 @@ from pathlib import Path
 
 from slurm.suite import USER
 
-UNPACKED = Path(os.environ.get("SLURM_UNPACKED", Path(__file__).parents[2] / "build" / "slurm")).absolute()
+RECORDED_RELEASE = "24.11"
+RELEASE = os.environ.get("SLURM_RELEASE", RECORDED_RELEASE)
+UNPACKED = Path(__file__).absolute().parents[2] / "build" / f"slurm-{RELEASE}"
 NODES = ("node001", "node002")
+_SLURM = """slurmctld slurmd slurmdbd slurm-client slurm-wlm-basic-plugins slurm-wlm-mysql-plugin slurmrestd
+    munge libmunge2 libhwloc15 libjson-c5 libyaml-0-2"""
+_MARIADB = "mariadb-server mariadb-server-core mariadb-client-core libmariadb3 liburing2 libaio1"
+# What each release needs from each of Debian's suites. slurmdbd 24.11.5 does not start on trixie's MariaDB.
 _PACKAGES = {
-    "trixie": """slurmctld slurmd slurmdbd slurm-client slurm-wlm-basic-plugins slurm-wlm-mysql-plugin
-        slurmrestd munge libmunge2 libhwloc15 libjson-c5 libyaml-0-2 libc6 libstdc++6 libgcc-s1
-        libssl3t64 libpcre2-8-0 libsystemd0 libcap2 libzstd1 zlib1g libreadline8t64 libtinfo6 libnuma1""",
-    # slurmdbd 24.11.5 does not start on trixie's MariaDB.
-    "bookworm": "mariadb-server mariadb-server-core mariadb-client-core libmariadb3 liburing2 libaio1",
-}
+    "22.05": {"bookworm": f"{_SLURM} {_MARIADB} liblua5.1-0"},
+    "24.11": {
+        "trixie": f"""{_SLURM} libc6 libstdc++6 libgcc-s1 libssl3t64 libpcre2-8-0 libsystemd0 libcap2 libzstd1
+            zlib1g libreadline8t64 libtinfo6 libnuma1""",
+        "bookworm": _MARIADB,
+    },
+}[RELEASE]
 _SETTINGS = """
     ClusterName=cluster SlurmctldHost=controller(127.0.0.1) SlurmUser=root FirstJobId=1001 MailProg=/bin/true
     StateSaveLocation=/run/state SlurmdSpoolDir=/run/%n SlurmdPidFile=/run/%n.pid SelectType=select/cons_tres
@@ -125,7 +133,7 @@ class RealSlurm:
             "nobody:x:65534:65534::/:/bin/sh",
             "group": f"root:x:0:\n{USER}:x:1000:\nnogroup:x:65534:",
             "hosts": f"127.0.0.1 localhost controller {' '.join(NODES)}",
-            "slurm/cgroup.conf": "CgroupPlugin=disabled",
+            "slurm/cgroup.conf": "CgroupPlugin=" + ("cgroup/v1" if RELEASE == "22.05" else "disabled"),
             "slurm/gres.conf": "Name=gpu File=/dev/null,/dev/zero",
             "slurm/slurmdbd.conf": "DbdHost=localhost\nSlurmUser=root\nStorageType=accounting_storage/mysql\n"
             "StorageHost=localhost\nStorageUser=root",

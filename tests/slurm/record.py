@@ -1,4 +1,7 @@
-"""Runs cases on a real Slurm and rewrites their answers: `make record-slurm ARGS=NAME`."""
+"""Runs cases on a real Slurm and rewrites their answers: `make record-slurm ARGS=NAME`.
+
+It prints the answers that have changed. Those of another release than the recorded one are only printed.
+"""
 
 import subprocess
 import sys
@@ -7,7 +10,7 @@ import threading
 from pathlib import Path
 
 from slurm import suite
-from slurm.real_slurm import RealSlurm, isolate, wait_for
+from slurm.real_slurm import RECORDED_RELEASE, RELEASE, RealSlurm, isolate, wait_for
 
 
 def _bring_about(event: str, slurm: RealSlurm) -> threading.Timer:
@@ -24,7 +27,7 @@ def _bring_about(event: str, slurm: RealSlurm) -> threading.Timer:
     return threading.Timer(suite.OUTAGE_S[event], slurm.start, [daemon, "-D"])
 
 
-def record(case: suite.Case, slurm: RealSlurm) -> None:
+def ask(case: suite.Case, slurm: RealSlurm) -> list[list[str]]:
     lines, settings = suite.SITES[case.header("site", "plain")]
     slurm.reset(lines, settings.get("submit_limit", -1))
     work, into = Path(tempfile.mkdtemp(dir="/mnt")), Path(tempfile.mkdtemp(dir="/mnt"))
@@ -40,13 +43,14 @@ def record(case: suite.Case, slurm: RealSlurm) -> None:
             shell.stdin.write(b"\n")
     for timer in timers:
         timer.join()
-    case.write(suite.answers(into))
+    return suite.answers(into)
 
 
 if __name__ == "__main__":
     isolate()
     real = RealSlurm()
-    for one in suite.cases():
-        if one.name in sys.argv[1:] or not sys.argv[1:]:
-            print(one.name, flush=True)
-            record(one, real)
+    for one in suite.cases(sys.argv[1:]):
+        found = ask(one, real)
+        suite.report(one, found)
+        if RELEASE == RECORDED_RELEASE:
+            one.write(found)

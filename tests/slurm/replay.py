@@ -1,11 +1,11 @@
 """Runs cases under the kind `workflow`. As a script, it shows each line that is answered otherwise."""
 
-import difflib
 import json
 import sys
 import tempfile
 import tomllib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -72,27 +72,12 @@ def replay(case: suite.Case, folder: Path) -> list[list[str]]:
     return suite.answers(folder)
 
 
-def agree(real: list[str], ours: list[str]) -> bool:
-    """Lines of error output may come in any order, since several processes write them."""
-    return sorted(real, key=_order) == sorted(ours, key=_order)
-
-
-def _order(row: str) -> str:
-    return row if row.startswith("!") else row[0]
-
-
 def reason(case: suite.Case, line: suite.Line) -> str | None:
     known = DIFFERENCES.get(case.name, {})
     return next((why for start, why in known.items() if f"{line.text}\n".startswith(start)), None)
 
 
 if __name__ == "__main__":
-    for one in suite.cases():
-        if one.name in sys.argv[1:] or not sys.argv[1:]:
-            with tempfile.TemporaryDirectory() as name:
-                found = replay(one, Path(name))
-            print(f"{one.name}: {len(found)} of {len(one.lines)} lines were answered")
-            for asked, answer in zip(one.lines, found, strict=False):
-                if not agree(asked.answer, answer) and not reason(one, asked):
-                    rows = list(difflib.unified_diff(asked.answer, answer, lineterm="", n=0))
-                    print(f"$ {asked.text}", *(row for row in rows[2:] if row[0] != "@"), sep="\n")
+    for one in suite.cases(sys.argv[1:]):
+        with tempfile.TemporaryDirectory() as name:
+            suite.report(one, replay(one, Path(name)), partial(reason, one))

@@ -6,8 +6,10 @@ remarks, but `# site: NAME` chooses one of `SITES`, and `# event: NAME` says wha
 `cause` brings about. Every case meets a fresh Slurm, so job ids need no normalising.
 """
 
+import difflib
 import re
 import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -82,8 +84,12 @@ class Line:
 
 @dataclass
 class Case:
-    name: str
+    path: Path
     lines: list[Line]
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
 
     @staticmethod
     def read(path: Path) -> "Case":
@@ -97,7 +103,7 @@ class Case:
                 remarks.append(text)
             else:
                 lines[-1].answer.append(text)
-        return Case(path.stem, lines)
+        return Case(path, lines)
 
     def write(self, answers: list[list[str]]) -> None:
         rows = [
@@ -105,7 +111,7 @@ class Case:
             for line, answer in zip(self.lines, answers, strict=True)
             for row in (*line.remarks, f"$ {line.text}", *answer)
         ]
-        (CASES / f"{self.name}.txt").write_text("\n".join(rows) + "\n")
+        self.path.write_text("\n".join(rows) + "\n")
 
     def header(self, key: str, default: str = "") -> str:
         start = f"# {key}: "
@@ -149,5 +155,32 @@ def _masked(text: str) -> str:
     return text
 
 
-def cases() -> list[Case]:
-    return [Case.read(path) for path in sorted(CASES.glob("*.txt"))]
+def cases(names: Sequence[str] = ()) -> list[Case]:
+    """Those that have these names or paths; without any, all."""
+    paths = [Path(name) if name.endswith(".txt") else CASES / f"{name}.txt" for name in names]
+    return [Case.read(path) for path in paths or sorted(CASES.glob("*.txt"))]
+
+
+def agree(real: list[str], other: list[str]) -> bool:
+    """Lines of error output may come in any order, since several processes write them."""
+    return sorted(real, key=_order) == sorted(other, key=_order)
+
+
+def _order(row: str) -> str:
+    return row if row.startswith("!") else row[0]
+
+
+def report(case: Case, found: list[list[str]], known: Callable[[Line], object] = lambda _: None) -> None:
+    """Prints how far these answers agree with the recorded ones, and each difference that is not `known`."""
+    pairs = list(zip(case.lines, found, strict=False))
+    lines = sum(agree(line.answer, answer) for line, answer in pairs)
+    codes = sum(_exit_code(line.answer) == _exit_code(answer) for line, answer in pairs)
+    print(f"{case.name}: of {len(case.lines)} lines, {lines} agree, and {codes} have the same exit code")
+    for line, answer in pairs:
+        if not agree(line.answer, answer) and not known(line):
+            rows = list(difflib.unified_diff(line.answer, answer, lineterm="", n=0))
+            print(f"$ {line.text}", *(row for row in rows[2:] if row[0] != "@"), sep="\n", flush=True)
+
+
+def _exit_code(answer: list[str]) -> list[str]:
+    return [row for row in answer if row.startswith("?")]

@@ -12,8 +12,8 @@ CASES = suite.cases()
 def test_every_line_gets_the_real_answer_or_is_listed_with_its_reason(case, tmp_path):
     for line, ours in zip(case.lines, replay.replay(case, tmp_path), strict=True):
         if replay.reason(case, line):
-            assert not replay.agree(line.answer, ours), f"no longer differs: {line.text}"
-        elif not replay.agree(line.answer, ours):
+            assert not suite.agree(line.answer, ours), f"no longer differs: {line.text}"
+        elif not suite.agree(line.answer, ours):
             assert ours == line.answer, line.text
 
 

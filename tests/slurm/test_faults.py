@@ -12,11 +12,11 @@ sacct -XnPD -o state,elapsed | cut -d: -f1,2 >> $LOG
 """
 
 
-def story(tmp_path, fault, script=SCRIPT):
+def story(tmp_path, fault, script=SCRIPT, **settings):
     """What the script logged in the run that had the fault, and how often that fired."""
     log, home = tmp_path / "log", tmp_path / "home"
     home.mkdir()
-    system = {"nodes": 2, "env": {"LOG": str(log)}}
+    system = {"nodes": 2, "env": {"LOG": str(log)}, **settings}
     run, _ = run_workflow(
         home, f": > $LOG\n{script}", system=system, workload={"duration": "5m"}, faults={"f": fault}
     )
@@ -64,6 +64,26 @@ def test_a_command_keeps_trying_the_controller_for_nine_seconds(tmp_path, end, t
         told,
         1,
     )
+
+
+@pytest.mark.parametrize(
+    ("outage", "settings", "told", "hits"),
+    [
+        ({"during": ["20m", "40m30s"]}, {}, "start end COMPLETED|00:40", 1),
+        ({"during": ["20m", "70m30s"]}, {}, "start end TIMEOUT|01:10", 1),
+        ({"during": ["10m", "20m"]}, {}, "start end COMPLETED|00:25", 0),
+        ({"during": ["20m", "70m"], "rate": 0.99}, {}, "start end COMPLETED|00:25", 0),
+        ({"during": ["20m", "70m"]}, {"outage_stops_jobs": False}, "start end COMPLETED|00:25", 0),
+    ],
+)
+def test_the_controller_learns_of_an_end_when_it_is_back(tmp_path, outage, settings, told, hits):
+    assert story(tmp_path, {"site": "controller", "effect": "fail", **outage}, **settings) == (told, hits)
+
+
+def test_no_job_starts_while_the_controller_is_down(tmp_path):
+    script = "sbatch -QW -b now+60 --wrap true; echo $((SECONDS / 60)) >> $LOG"
+    outage = {"site": "controller", "effect": "fail", "during": ["30s", "10m"]}
+    assert story(tmp_path, outage, script) == ("15", 1)
 
 
 def test_the_controller_can_act_and_lose_its_answer(tmp_path):

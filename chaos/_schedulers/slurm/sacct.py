@@ -275,7 +275,8 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
             f"sacct: error: Invalid unit type '{unit}'. Possible options are 'KMGTP'\n"
             "sacct: fatal: Invalid unit type"
         )
-    known_ns, views = queue.now_ns - queue.config.accounting_lag_ns, []
+    known_ns = min(queue.now_ns - queue.config.accounting_lag_ns, queue.cluster.outages.last_up_ns)
+    views = []
     for bundle in ([job] for job in dict.fromkeys(jobs)) if "array" in options else notation.bundles(jobs):
         spells = [_as_of(spell, known_ns) for spell in _reported(bundle[0]) if spell.submit_ns <= known_ns]
         spells = [spell for spell in spells if _was_in(spell, states, first_ns, last_ns, bool(named))]

@@ -1,0 +1,72 @@
+"""The periods in which the controller is down. What it would have done in one waits until it is back."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from chaos._engine.plan import FaultPlan
+from chaos._schedulers.sites import CONTROLLER
+from chaos._schedulers.steps import Timers
+
+
+class Clock(Timers, Protocol):
+    """The run's clock, and the faults' windows on it."""
+
+    def window_ns(self, fault: int) -> tuple[int, int]: ...
+
+
+def _stops_the_controller(fault: FaultPlan) -> bool:
+    """Whether it fails every request in its window. One that picks among them is a flaky connection."""
+    values = fault.values
+    return (
+        CONTROLLER in fault.sites
+        and (values["effect"], values["rate"]) == ("fail", 1)
+        and values["during"] is not None
+        and not any(values[key] for key in ("after_effect", "silent", "nth", "every", "attempts"))
+    )
+
+
+class Outages:
+    """The controller's outages in one run. `on_hit` is told of each fault that holds a job up."""
+
+    def __init__(self, clock: Clock, faults: Sequence[FaultPlan], on_hit: Callable[[int], None]) -> None:
+        self._clock, self._on_hit = clock, on_hit
+        self.faults = [index for index, fault in enumerate(faults) if _stops_the_controller(fault)]
+        self._postponed: dict[Callable[[], None], None] = {}  # in order, and each once
+
+    def _open_fault(self) -> int | None:
+        for fault in self.faults:
+            from_ns, until_ns = self._clock.window_ns(fault)
+            if from_ns <= self._clock.now_ns < until_ns:
+                return fault
+        return None
+
+    @property
+    def is_down(self) -> bool:
+        return self._open_fault() is not None
+
+    @property
+    def last_up_ns(self) -> int:
+        """Now, or else when the controller went down."""
+        time_ns = self._clock.now_ns
+        for from_ns, until_ns in sorted(map(self._clock.window_ns, self.faults), reverse=True):
+            if from_ns <= time_ns <= until_ns and self._clock.now_ns != until_ns:
+                time_ns = from_ns
+        return time_ns
+
+    def when_up(self, action: Callable[[], None], *, is_hit: bool = True) -> None:
+        """Does it now, or else when the controller is back. `is_hit` says that a job feels the wait."""
+        fault = self._open_fault()
+        if fault is None:
+            return action()
+        if not self._postponed:
+            self._clock.call_at(self._clock.window_ns(fault)[1], self._catch_up)
+        self._postponed[action] = None
+        if is_hit:
+            self._on_hit(fault)
+
+    def _catch_up(self) -> None:
+        if (fault := self._open_fault()) is not None:  # the window was kept open, or another has opened
+            return self._clock.call_at(self._clock.window_ns(fault)[1], self._catch_up)
+        postponed, self._postponed = self._postponed, {}
+        for action in postponed:
+            action()
