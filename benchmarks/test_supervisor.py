@@ -51,7 +51,7 @@ def test_a_jump_of_the_clock(bench):
     )
 
 
-@in_turns(3)
+@in_turns(5)
 def test_a_bash_loop(bench):
     rounds = bench.size(600, 30)
 
@@ -66,8 +66,7 @@ def test_a_bash_loop(bench):
             "ten hours of `sleep 60; date`",
             f"time against bash alone, {measure}",
             ours.seconds / native.seconds,
-            floor=3 if "sleep" in body else None,
-            goal=None if "sleep" in body else 3,
+            floor=None if "sleep" in body else 3,
             lower_is_better=True,
             detail=f"{ours.seconds:.2f} s against {native.seconds:.2f} s",
         )

@@ -11,7 +11,7 @@
 
 /* Speed: the filter lets the harmless uses of a busy call pass. It looks at one argument's low word. */
 typedef struct {
-    enum { ALWAYS, IF_ONE_OF, UNLESS_ANY_BIT } test;
+    enum { ALWAYS, IF_ONE_OF, UNLESS_ANY_BIT, UNLESS_EQUAL } test;
     int arg;
     uint32_t values[3];
 } Condition;
@@ -54,7 +54,7 @@ static const Entry table[] = {
 
     /* Processes and threads. Births are reported by ptrace. */
     CALL(execve, on_exec), CALL(execveat, on_exec), CALL(exit, on_exit_thread),
-    CALL(set_tid_address, on_set_tid_address), CALL(wait4, on_wait), CALL(waitid, on_wait),
+    CALL(wait4, on_wait), CALL(waitid, on_wait),
     CALL(futex, on_futex), NEW_CALL(futex_waitv, on_absent), CALL(ptrace, on_unsupported),
     CALL(sched_getaffinity, on_get_affinity), CALL(sched_setaffinity, on_set_affinity),
     CALL(prctl, on_prctl, ONLY(IF_ONE_OF, 0, {PR_SET_DUMPABLE, PR_SET_TSC, PRCTL_GET_AUXV})),
@@ -93,7 +93,8 @@ static const Entry table[] = {
     CALL(newfstatat, on_path, ONLY(UNLESS_ANY_BIT, 3, {AT_EMPTY_PATH})),
     CALL(statx, on_path, ONLY(UNLESS_ANY_BIT, 2, {AT_EMPTY_PATH})),
     CALL(stat, on_path), CALL(lstat, on_path), CALL(access, on_path), CALL(faccessat, on_path),
-    NEW_CALL(faccessat2, on_path), CALL(open, on_path), CALL(openat, on_path), CALL(creat, on_path),
+    NEW_CALL(faccessat2, on_path), CALL(open, on_path), CALL(creat, on_path),
+    CALL(openat, on_path, ONLY(UNLESS_EQUAL, 0, {SHORTCUT_FOLDER})),
     NEW_CALL(openat2, on_absent), CALL(truncate, on_path),
     CALL(mkdir, on_path), CALL(mkdirat, on_path), CALL(mknod, on_path), CALL(mknodat, on_path),
     CALL(symlink, on_path), CALL(symlinkat, on_path), CALL(link, on_path), CALL(linkat, on_path),
@@ -148,7 +149,7 @@ static void emit_entry(uint32_t number, const Condition *condition) {
         load(offsetof(struct seccomp_data, args) + sizeof(uint64_t) * condition->arg);
         if (condition->test == IF_ONE_OF)
             for (int i = 0; i < 3; i++) emit(BPF_JMP | BPF_JEQ | BPF_K, condition->values[i], 3 - i, 0);
-        else emit(BPF_JMP | BPF_JSET | BPF_K, condition->values[0], 0, 1);
+        else emit(BPF_JMP | (condition->test == UNLESS_EQUAL ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[0], 0, 1);
         finish(SECCOMP_RET_ALLOW);
     }
     finish(SECCOMP_RET_TRACE);

@@ -135,6 +135,7 @@ bool clock_emulate_rdtsc(Thread *t) {
     if (!peek(t->process, regs.rip, code, 3)) peek(t->process, regs.rip, code, 2);
     bool plain = !memcmp(code, "\x0f\x31", 2);
     if (!plain && memcmp(code, "\x0f\x01\xf9", 3)) return false;
+    loader_note_rdtsc(t->process, regs.rip);
     uint64_t cycles = (uint64_t)UPTIME_AT_START + world.now + (t->process->cycles += spin_cycles(t));
     regs.rax = (uint32_t)cycles;
     regs.rdx = cycles >> 32;

@@ -63,6 +63,7 @@ static void edit_auxiliary_vector(Thread *t) {
         Address place = stack.next;
         uint64_t value = next_word(&stack);
         if (kind == AT_SYSINFO_EHDR) poke(p, place, &p->page, sizeof p->page);
+        if (kind == AT_BASE) loader_prepare(t, value);
         if (kind == AT_RANDOM) random_fill(p, value, 16);
     }
 }
@@ -79,9 +80,10 @@ static void prepare_program(Thread *t) {
     edit_auxiliary_vector(t);
 }
 
-/* Follows links, so that a command is known under any name. `target` is empty if there is no file. */
+/* Follows links, so that a command is known under any name. `target` is empty unless the path is a link
+ * to a file. */
 static void resolve(const char *path, char target[PATH_MAX]) {
-    int fd = open(path, O_PATH | O_CLOEXEC);
+    int fd = readlink(path, target, 1) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
     *target = 0;
     if (fd < 0) return;
     link_target(target, "/proc/self/fd/%d", fd);

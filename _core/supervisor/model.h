@@ -69,19 +69,23 @@ struct Process {
     int pidfd;
     Time born;
 
-    Address page;    /* our vDSO, clock and scratch space in its memory: see vdso.c */
-    Time clock_told; /* what that clock shows */
-    uint64_t random; /* the key of its random bytes */
-    uint64_t draws;  /* how many words of them it has had */
-    uint64_t forks;  /* keys the random bytes of its children */
-    Time cpu_clock;  /* what its CPU-time clocks show */
-    uint64_t cycles; /* keeps its readings of the cycle counter apart */
+    Address page;     /* our vDSO, clock and scratch space in its memory: see vdso.c */
+    Address loader;   /* where its dynamic loader is, or 0 */
+    int system_opens; /* its stops for opening the system's files: see shortcut.c */
+    Time clock_told;  /* what that clock shows */
+    uint64_t random;  /* the key of its random bytes */
+    uint64_t draws;   /* how many words of them it has had */
+    uint64_t forks;   /* keys the random bytes of its children */
+    Time cpu_clock;   /* what its CPU-time clocks show */
+    uint64_t cycles;  /* keeps its readings of the cycle counter apart */
 
     Thread *receiver;     /* chosen for a pending signal, so it runs before its siblings */
     Thread *vfork_parent; /* waits until this process calls exec or ends */
     bool stopped;         /* by SIGSTOP or its like, until SIGCONT */
     bool in_exec;         /* so the death of its other threads is not the death of the process */
     bool had_children;
+    int zombies;           /* its children that have ended, and that it has not waited for */
+    bool unusual_children; /* it may have some that `children` and `zombies` do not describe */
     bool dead;
     struct Command *command; /* set if it stands in for an intercepted command */
     const char *refused;     /* the command that it was last refused */
@@ -166,12 +170,11 @@ struct Thread {
     uint64_t tried_at; /* the count of progress when a `retry` wait began */
     int fifo_reader;   /* our stand-in while it waits to open a FIFO, or -1 */
 
-    bool signalled;    /* a signal may be pending for it */
-    bool halted;       /* it has taken part in its process's stop */
-    bool exiting;      /* it has called exit, so its death is its own */
-    bool retired;      /* a leader that has called exit before the others: see process.c */
-    bool yields;       /* it gives up its turn after this call */
-    Address clear_tid; /* the word that its death clears */
+    bool signalled; /* a signal may be pending for it */
+    bool halted;    /* it has taken part in its process's stop */
+    bool exiting;   /* it has called exit, so its death is its own */
+    bool retired;   /* a leader that has called exit before the others: see process.c */
+    bool yields;    /* it gives up its turn after this call */
 
     int idle_polls;     /* calls that found nothing, since it last waited or paused */
     Time spun;          /* virtual time paused for spinning, since it last waited */

@@ -133,6 +133,7 @@ static Verdict open_view(Thread *t, int view) {
 
 static Verdict open_file(Thread *t, const Request *request) {
     int flags = open_flags(t);
+    shortcut_note_open(t, request->path, flags);
     if (flags & (O_PATH | O_DIRECTORY)) return pass(t, request);
     int view = (flags & O_ACCMODE) == O_RDONLY ? view_open(t, request->path) : -1;
     if (view >= 0) return open_view(t, view);

@@ -6,6 +6,7 @@
 #include "supervisor.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 static LIST_HEAD(, Thread) by_tid[1024];
@@ -68,22 +69,25 @@ Process *process_add(pid_t pid, Tree *tree, Process *parent) {
 void process_cloned(Thread *t, int event) {
     Process *p = t->process;
     unsigned long tid = 0;
-    if (trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&tid) || !tracee_wait_for_birth((pid_t)tid)) return;
+    if (trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&tid) || !tracee_wait_for_birth((pid_t)tid)) {
+        p->unusual_children = true;
+        return;
+    }
     trace(t, PTRACE_GETREGS, 0, (uint64_t)&t->regs);
-    struct {
-        uint64_t flags, pidfd, child_tid;
-    } given = {t->regs.orig_rax == SYS_clone ? t->regs.rdi : 0, 0, t->regs.r10};
-    if (t->regs.orig_rax == NR_clone3) peek(p, t->regs.rdi, &given, sizeof given);
-    uint64_t flags = given.flags;
+    uint64_t flags = t->regs.orig_rax == SYS_clone ? t->regs.rdi : 0;
+    if (t->regs.orig_rax == NR_clone3) peek(p, t->regs.rdi, &flags, sizeof flags);
     if (flags & CLONE_THREAD) {
         thread_add(p, (pid_t)tid)->cpu = t->cpu;
         return;
     }
     Process *child = process_add((pid_t)tid, p->tree, flags & CLONE_PARENT ? p->parent : p);
     child->leader->cpu = t->cpu;
-    child->leader->clear_tid = flags & CLONE_CHILD_CLEARTID ? given.child_tid : 0;
     child->page = p->page;
+    child->clock_told = p->clock_told;
+    child->loader = p->loader;
     child->random = mix(p->random, ~++p->forks);
+    /* ptrace calls it a clone if its end sends no SIGCHLD. A plain wait does not see such a child. */
+    if (event == PTRACE_EVENT_CLONE && child->parent) child->parent->unusual_children = true;
     if (event == PTRACE_EVENT_VFORK) {
         child->vfork_parent = t;
         park_between_calls(t, (Wait){.what = "a new child process to start its program"}, NEVER);
@@ -123,7 +127,7 @@ void process_execed(Thread *t) {
         p->leader = t;
     }
     assert(p->thread_count == 1);
-    t->clear_tid = 0;
+    p->system_opens = 0;
     t->interrupted.open = false;
     timers_forget(p, true);
     release_vfork_parent(p);
@@ -169,6 +173,10 @@ static void process_remove(Process *p, int status) {
     TAILQ_REMOVE(&world.processes, p, link);
     eventfds_forget(p);
     if (p->parent) LIST_REMOVE(p, sibling);
+    /* A parent that ignores SIGCHLD is left no zombie. */
+    if (p->parent && !syscall(NR_pidfd_send_signal, p->pidfd, 0, NULL, 0)) p->parent->zombies++;
+    if (left_orphans || p->zombies || p->unusual_children) /* any ancestor may adopt them */
+        for (Process *above = p->parent; above; above = above->parent) above->unusual_children = true;
     for (Process *child; (child = LIST_FIRST(&p->children)); child->parent = NULL) LIST_REMOVE(child, sibling);
     close(p->pidfd);
     timers_forget(p, false);
@@ -220,18 +228,22 @@ void processes_free_dead(void) {
     while (remains.count) free(remains.items[--remains.count]);
 }
 
+/* Clears the word that the thread's death would clear, and that its joiners wait on. */
+static void tell_joiners(Thread *t) {
+    Address word = 0, answer = scratch(t, 0, &word, sizeof word);
+    if (call_perform_as(t, SYS_prctl, (Args){{PR_GET_TID_ADDRESS, answer}}) == -EINVAL)
+        event_refused(t, REFUSED_CALL, "the exit of a first thread before the others, on this kernel");
+    peek(t->process, answer, &word, sizeof word);
+    if (word && poke(t->process, word, &(uint32_t){0}, sizeof(uint32_t))) futex_recheck_shared();
+}
+
 /* A leader that exits before the other threads would take the process's memory and descriptors out of
  * our reach. So it stays parked until it is the last, and only its joiners are told that it has gone. */
 Verdict on_exit_thread(Thread *t) {
     Process *p = t->process;
     t->exiting = t != p->leader;
     if (t->exiting || p->thread_count == 1) return GO;
-    if (!t->retired && t->clear_tid && poke(p, t->clear_tid, &(uint32_t){0}, sizeof(uint32_t))) futex_recheck_shared();
+    if (!t->retired) tell_joiners(t);
     t->retired = true;
     return park(t, (Wait){.what = "its other threads to end", .ended_by = NO_SIGNAL});
-}
-
-Verdict on_set_tid_address(Thread *t) {
-    t->clear_tid = t->call.args[0];
-    return GO;
 }

@@ -196,7 +196,7 @@ void process_reap(Process *p);
 void process_tell_parent(Process *p);
 void processes_free_later(void *memory);
 void processes_free_dead(void);
-Handler on_exit_thread, on_set_tid_address;
+Handler on_exit_thread;
 
 /* trees.c */
 typedef struct { enum { NO_STREAM, READ_FILE, WRITE_FILE, APPEND_FILE, INHERIT, BORROW, AS_STDOUT } kind;
@@ -211,8 +211,12 @@ void tree_lost(Process *p, int status);
 /* exec.c */
 Handler on_exec;
 
+/* loader.c */
+void loader_note_rdtsc(Process *p, Address at);
+void loader_prepare(Thread *t, Address base);
+
 /* vdso.c */
-enum { SCRATCH_SLOTS = 3, SCRATCH_SLOT_SIZE = 16384 };
+enum { SCRATCH_SLOTS = 3, SCRATCH_SLOT_SIZE = 16384, GATES_AT = 2048, GATES_SIZE = 2048 };
 size_t vdso_size(void);
 Address vdso_own_page(void);
 void vdso_install(Process *p, Address page);
@@ -341,6 +345,11 @@ bool backlog_settle(void);
 bool path_from_here(Thread *t, int dirfd, const char *path, char result[PATH_MAX]);
 void path_redirect(Thread *t, char path[PATH_MAX], int slot, uint64_t *argument);
 Handler on_path;
+
+/* shortcut.c */
+#define SHORTCUT_FOLDER (-0x5c07c07)
+void shortcut_note_open(Thread *t, const char *path, int flags);
+bool shortcut_takes_fault(Thread *t);
 
 /* views.c */
 void views_set_hosts(const char *text, size_t size);

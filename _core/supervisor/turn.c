@@ -21,7 +21,7 @@ static void handle_call(Thread *t) {
 }
 
 static void handle_signal(Thread *t, int number) {
-    if (number == SIGSEGV && clock_emulate_rdtsc(t)) return;
+    if (number == SIGSEGV && (clock_emulate_rdtsc(t) || shortcut_takes_fault(t))) return;
     if (watchdog_holds_back(t->process, number) || command_takes_signal(t->process, number)) return;
     siginfo_t info;
     if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_arch == AUDIT_ARCH_I386)

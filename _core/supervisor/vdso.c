@@ -1,4 +1,5 @@
-/* The memory that we map into every program: a vDSO, the clock that it reads, and scratch space.
+/* The memory that we map into every program: a vDSO, the clock that it reads, scratch space, and
+ * room for the gates of shortcut.c.
  *
  * Programs read the time through the vDSO, a tiny shared library that the kernel gives them, without a
  * system call that we could stop. Ours takes its place, so a reading still costs a few nanoseconds. The
@@ -38,6 +39,7 @@ typedef struct {
 enum { CODE_AT = 1024, CLOCK_AT = 4096, SCRATCH_AT = CLOCK_AT + 64, IMAGE_SIZE = 2048 };
 enum { SIZE = SCRATCH_AT + SCRATCH_SLOTS * SCRATCH_SLOT_SIZE };
 static_assert(sizeof(Library) <= CODE_AT && sizeof(Clock) <= SCRATCH_AT - CLOCK_AT, "the parts must not overlap");
+static_assert((int)IMAGE_SIZE <= GATES_AT && GATES_AT + GATES_SIZE <= CLOCK_AT, "nor must the gates");
 
 /* This code is copied to CODE_AT, and finds the clock relative to itself. Bit n of the two masks
  * stands for clock n: those that we keep, and among them those that tell the date. */

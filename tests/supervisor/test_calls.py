@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from supervised import ENV, finish
+from supervised import ENV, finish, python
 
 SOURCES = sorted((Path(__file__).parent / "programs").glob("*.c"))
 CASES = [
@@ -62,3 +62,11 @@ def test_a_program_cannot_tell(source, case, program, tmp_path):
             break
     assert native
     assert run.output == native
+
+
+def test_a_program_is_not_stopped_for_each_of_the_systems_files(tmp_path):
+    def stops(opens):
+        code = f"import os\nfor _ in range({opens}): os.close(os.open('/usr/lib/.', os.O_RDONLY))"
+        return finish(tmp_path, python(code)).stats.calls
+
+    assert stops(1_000) < stops(10) + 10

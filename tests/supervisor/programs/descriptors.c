@@ -249,3 +249,20 @@ CASE(unix_sockets) {
         SHOW(accept(listener, NULL, NULL));
     }
 }
+
+/* After the first few, these pass through the gate of shortcut.c. */
+CASE(opens_of_the_systems_files) {
+    char folder[4000], path[4096];
+    for (int i = 0; i < 4; i++) SHOW(close(open("/usr/lib/.", O_RDONLY)));
+    SHOW(open("/usr/share/no such file", O_RDONLY));
+    SHOW(open("/usr/lib/.", O_WRONLY));
+    SHOW(open("", O_RDONLY));
+    SHOW(open((char *)8, O_RDONLY));
+    char *edge = (char *)mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + 4096;
+    munmap(edge, 4096);
+    SHOW(open(memcpy(edge - 10, "/usr/lib/x", 10), O_RDONLY));
+    mkfifo("fifo", 0600);
+    CHILD(nap(1); open("fifo", O_WRONLY));
+    sprintf(path, "/usr/lib/../..%s/fifo", getcwd(folder, sizeof folder));
+    SHOW(open(path, O_RDONLY) > 0);
+}

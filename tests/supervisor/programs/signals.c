@@ -162,3 +162,34 @@ CASE(pidfd) {
     SHOW(poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1));
     SHOW(status_of(child, 0));
 }
+
+CASE(waits_for_any_child) {
+    SHOW(wait(NULL));
+    CHILD(nap(2));
+    pid_t first = CHILD(nap(1));
+    SHOW(waitpid(-1, NULL, WNOHANG));
+    SHOW(waitpid(first, NULL, 0) == first);
+    SHOW(waitpid(-1, NULL, WNOHANG));
+    SHOW(wait(NULL) > 0);
+    signal(SIGCHLD, SIG_IGN); /* so there are no zombies */
+    CHILD(nap(1));
+    CHILD(nap(2));
+    SHOW(wait(NULL));
+    signal(SIGCHLD, SIG_DFL);
+    CHILD(nap(1));
+    CHILD(nap(3));
+    SHOW(waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED));
+    SHOW(wait(NULL) > 0);
+}
+
+CASE(a_plain_wait_does_not_see_a_clone) {
+    if (!syscall(SYS_clone, 0, 0, 0, 0, 0)) nap(1), _exit(0);
+    SHOW(wait(NULL));
+    SHOW(waitpid(-1, NULL, __WALL) > 0);
+}
+
+CASE(a_reaper_adopts_a_zombie) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    CHILD(CHILD(); nap(1));
+    for (int i = 0; i < 3; i++) SHOW(wait(NULL) > 0);
+}
