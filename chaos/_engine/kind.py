@@ -1,6 +1,6 @@
 """What every kind of system declares and does."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -35,6 +35,7 @@ class Kind:
     settings: ClassVar[tuple[Setting, ...]] = ()
     sites: ClassVar[tuple[SiteSpec, ...]] = ()
     metrics: ClassVar[Metrics] = {}  # besides the common ones
+    check_meanings: ClassVar[Mapping[str, str]] = {}  # of the checks that it judges in its own way
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
     runs_users_code: ClassVar[bool] = False  # otherwise it is a model, which runs from its settings alone

@@ -44,14 +44,14 @@ def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
 def _split(point: Point) -> tuple[dict[str, Any], dict[str, Any]]:
     """The point's circumstances and its choices.
 
-    Nobody chooses their faults or their workload. So a best point is sought for each value of those, unless
-    nothing else is varied.
+    Nobody chooses their faults or their workload. So a best point is sought for each value of those, and
+    there is none if nothing else is varied.
     """
     given = {
         key: value for key, value in point.values.items() if key.lower().startswith(("faults.", "workload."))
     }
     chosen = {key: value for key, value in point.values.items() if key not in given}
-    return (given, chosen) if chosen else ({}, given)
+    return given, chosen
 
 
 def _leaders(points: Sequence[Point], metric: str, better: str) -> list[Point]:

@@ -7,6 +7,7 @@ from chaos._campaign.results import VariantResult
 from chaos._campaign.search_results import Estimate
 from chaos._campaign.sweeping.estimates import mean_of
 from chaos._engine.metrics import Metric, Metrics
+from chaos._report.summary import kinds_of
 from chaos._units import format_metric
 
 
@@ -84,6 +85,9 @@ class Comparison:
 
     def label(self, name: str) -> str:
         """A time loses its `_s`, since its values carry units of their own."""
+        if name == "succeeded":  # beside a verdict, a bare count would pass for one of runs
+            kinds = kinds_of(variant.scenario for variant in self.variants)
+            return f"{kinds[0].item_noun if len(kinds) == 1 else 'item'}s succeeded"
         return (name.removesuffix("_s") if self.is_time(name) else name).replace("_", " ")
 
     @staticmethod

@@ -1,5 +1,6 @@
 """A step, in words. It knows the kernel's vocabulary and no particular system."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from functools import partial
@@ -134,6 +135,9 @@ def _reply(trace: Trace, step: Step, place: int) -> str:
             return f"the error is {cause}"
         if _role(step) == REMOTE:
             return f"it fails in the cluster{after}, with {cause}"
+        if trace.kind.keeps_transcript and re.fullmatch(r"\S+ failed", trace.text(row.text)):
+            # Those are our words. The transcript has the ones that the program really got.
+            return f"the {trace.kind.name} gets an error{after}"
         return f"{told} {cause}{after}" if trace.text(row.text).strip() else f"it fails{after}, with {cause}"
     if effects <= {"delay"}:
         return f"it succeeds{after}"

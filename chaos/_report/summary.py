@@ -6,8 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from chaos._campaign.results import RunResult, VariantResult
+from chaos._checks import CHECKS
 from chaos._checks.base import some
+from chaos._engine import KINDS, kind_named
+from chaos._engine.kind import Kind
 from chaos._report.text import command, harmless, listed
+from chaos._settings import Table
 
 
 class Cell(NamedTuple):
@@ -96,6 +100,20 @@ def checks_text(variants: Sequence[VariantResult]) -> str:
         )
         texts.append(f"{check} ({remarks})" if remarks else check)
     return f"checks: {', '.join(texts) or 'none is on'}"
+
+
+def kinds_of(scenarios: Iterable[Table]) -> list[Kind]:
+    """The built-in kinds that these stored scenarios name."""
+    systems = (scenario.get("system") for scenario in scenarios)
+    names = (str(system.get("kind")).strip().lower() for system in systems if isinstance(system, dict))
+    return [kind_named(name) for name in dict.fromkeys(names) if name in KINDS]
+
+
+def check_meanings(scenarios: Iterable[Table]) -> dict[str, str]:
+    """What each built-in check asks, in the kind's own words if there is only one kind."""
+    meanings = {name: str(check.__doc__).replace("`", "") for name, check in CHECKS.items()}
+    kinds = kinds_of(scenarios)
+    return {**meanings, **kinds[0].check_meanings} if len(kinds) == 1 else meanings
 
 
 def checks_of(variants: Iterable[VariantResult]) -> list[str]:

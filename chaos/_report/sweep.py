@@ -11,6 +11,7 @@ from chaos._report.comparison import Comparison
 from chaos._report.text import bold, command, dim, fitted, harmless, wrapped
 
 _MOST_ROWS = 200
+_LONGEST_KEY = 20
 
 
 def render(results: SweepResults) -> Iterator[str]:
@@ -22,6 +23,8 @@ def render(results: SweepResults) -> Iterator[str]:
     yield terminal.heading(results.name, results.title)
     yield from map(dim, wrapped(f"{summary.provenance(variants)}; {spread}", "  "))
     yield from terminal.notes(variants)
+    for key, heading in zip(results.keys, _headings(results.keys), strict=True):
+        yield from map(dim, wrapped(f"{heading} is {key}", "  ") if heading != key else [])
     yield ""
     yield from _grid(results, comparison, bests)
     if bests:
@@ -39,6 +42,15 @@ def render(results: SweepResults) -> Iterator[str]:
     yield f"\n{terminal.verdict_word(results.verdict)}: {summary.tally(variants, 'point')}"
 
 
+def _headings(keys: Sequence[str]) -> list[str]:
+    """A long key goes by its last word, unless another ends in the same."""
+    words = [key.rpartition(".")[2] for key in keys]
+    return [
+        word if len(key) > _LONGEST_KEY and words.count(word) == 1 else key
+        for key, word in zip(keys, words, strict=True)
+    ]
+
+
 def _table(head: list[str], rows: list[list[str]], numbers: range, keys: int) -> Iterator[str]:
     yield from fitted(head, rows[:_MOST_ROWS], right=numbers, keys=keys)
     if len(rows) > _MOST_ROWS:
@@ -49,7 +61,7 @@ def _grid(results: SweepResults, comparison: Comparison, bests: Sequence[best.Be
     """Each variant's points together, so that a column reads as a curve."""
     names = list(dict.fromkeys(point.variant.name for point in results.points))
     points = sorted(results.points, key=lambda point: names.index(point.variant.name))
-    keys, shown = ["variant"] * (names != ["default"]) + results.keys, comparison.shown()
+    keys, shown = ["variant"] * (names != ["default"]) + _headings(results.keys), comparison.shown()
     columns = [[terminal.verdict_cell(point.variant) for point in points]]
     for name in shown:
         cells = terminal.estimate_cells(comparison, name, [point.metrics.get(name) for point in points])
@@ -95,7 +107,7 @@ def _differences(results: SweepResults, comparison: Comparison) -> Iterator[str]
         ]
         for one in sorted(differences, key=lambda one: names.index(one.variant))
     ]
-    keys = ["variant", *results.keys]
+    keys = ["variant", *_headings(results.keys)]
     head = [*keys, *["seeds that hold"] * with_rates, *map(comparison.label, shown)]
     yield from _table(head, rows, range(len(keys), len(head)), len(keys))
 

@@ -89,6 +89,9 @@ def _side_by_side(comparison: Comparison) -> Iterator[str]:
     yield from fitted(head, rows, right=range(2, len(head)))
     if any("±" in cell for column in columns for cell in column):
         yield dim("  means of the seeds, ± their 95% intervals")
+    ends_early = any("completes" in summary.broken_checks(variant) for variant in variants)
+    if ends_early and len(variants) > 1 and any(name in ("cost", "makespan_s") for name in names):
+        yield dim("  a variant that does not complete may stop early, and so seem quick or cheap")
 
 
 def _parts(comparison: Comparison, whole: str, parts: Sequence[str]) -> list[str]:

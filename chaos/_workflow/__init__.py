@@ -54,6 +54,13 @@ class WorkflowKind(Kind):
         "restarts": "times that the command was started again",
         "interventions": "times that real time had to decide something; a run with none repeats exactly",
     }
+    check_meanings: ClassVar[Mapping[str, str]] = {
+        "completes": "the command, after its last restart, exits 0",
+        "nothing-lost": "every output is there at the end",
+        "truthful": "if the command exits 0, its outputs are there by then, and as they are without faults",
+        "no-duplicates": "no job runs to a successful end more often than without faults",
+        "no-leaks": "no job outlives the command, unless some do without faults",
+    }
     workload_settings = with_defaults(
         generate.SETTINGS, without=("arrival", "size", "output", "graph"), items=1000, duration=0
     )

@@ -142,3 +142,17 @@ def test_no_table_is_wider_than_the_screen(monkeypatch, columns, arguments):
     lines = call(*arguments, "mid-queue-build-failure", "--seeds", 2, "--jobs", 1).out.splitlines()
     assert any("makespan" in line for line in lines)
     assert [line for line in lines if len(line) > columns and "  " in line.strip()] == []
+
+
+def test_no_fault_rate_is_called_the_best_choice(tmp_path):
+    varied = ["--vary", "workload.duration=10s,20s", "--set", 'show=["makespan_s"]', "--variant", "retried"]
+    called = call("sweep", saved(tmp_path, SMALL), *varied)
+    assert called.code == 0 and "best choice" not in called.words and "lowest" not in called.words
+
+
+def test_counts_and_checks_are_in_the_words_of_the_kind():
+    flow, model = {"system": {"kind": "workflow"}}, {"system": {"kind": "runner"}}
+    variant = VariantResult(name="a", verdict="pass", expect=[], runs=[], scenario=model)
+    assert Comparison([variant]).label("succeeded") == "tests succeeded"
+    assert "output" in summary.check_meanings([flow])["nothing-lost"]
+    assert "output" not in summary.check_meanings([flow, model])["nothing-lost"]

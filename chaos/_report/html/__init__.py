@@ -10,7 +10,6 @@ from markupsafe import Markup
 from chaos._campaign.results import Results
 from chaos._campaign.search_results import Stored, SweepResults
 from chaos._campaign.verdict import value_text
-from chaos._checks import CHECKS
 from chaos._checks.base import some
 from chaos._report import campaigns, summary
 from chaos._report.html import bars, explore, run, sweep
@@ -29,11 +28,15 @@ def page(result: Stored, may_run_code: bool) -> str:
 
     if isinstance(result, Results):
         name, view = "run", run.view(result, may_run_code)
+        scenarios = [variant.scenario for one in result.scenarios for variant in one.variants]
     elif isinstance(result, SweepResults):
         name, view = "sweep", sweep.view(result)
+        scenarios = [point.variant.scenario for point in result.points]
     else:
         name, view = "explore", explore.view(result, may_run_code)
-    template = _environment().get_template(f"{name}.html", globals={"figure": figure})
+        scenarios = [finding.scenario for finding in result.findings]
+    shared = {"figure": figure, "meanings": summary.check_meanings(scenarios)}
+    template = _environment().get_template(f"{name}.html", globals=shared)
     return template.render(result=result, scripts=lambda: _scripts(figures), **view)
 
 
@@ -53,7 +56,6 @@ def _environment() -> jinja2.Environment:
         bars=bars,
         value_text=value_text,
         palette=PALETTE,
-        meanings={name: str(check.__doc__).replace("`", "") for name, check in CHECKS.items()},
     )
     environment.filters["broken_checks"] = summary.broken_checks
     environment.tests["address"] = lambda text: bool(re.fullmatch(r"https?://[!-~]+", text))

@@ -67,6 +67,8 @@ class _Page:
         result, comparison = self.result, self.comparison
         shown = comparison.shown()
         varying = [name for name in shown if comparison.differs(name)][:_MOST_METRICS]
+        with_best = {one.metric for one in self.bests}
+        varying.sort(key=lambda name: name not in with_best)  # the charts that answer the question go first
         any_broken = any(map(summary.broken_checks, comparison.variants))
         has_seeds = any(len(variant.runs) > 1 for variant in comparison.variants)
         charted = [*[_HOLDING] * (any_broken and has_seeds), *varying]
