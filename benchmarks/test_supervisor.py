@@ -10,7 +10,8 @@ from measure import in_turns
 from support import variant
 
 from chaos._campaign.one_run import simulate
-from chaos._workflow.supervisor import Exited, Supervisor, why_unavailable
+from chaos._workflow.events import Exited
+from chaos._workflow.supervisor import Supervisor, why_unavailable
 
 pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason=why_unavailable() or "")
 

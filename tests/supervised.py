@@ -4,7 +4,8 @@ import os
 import sys
 from dataclasses import dataclass, field
 
-from chaos._workflow.supervisor import Exited, File, Idle, OutOfBudget, Stats, Supervisor
+from chaos._workflow.events import Exited, Idle, OutOfBudget
+from chaos._workflow.supervisor import File, Stats, Supervisor
 
 SECOND = 10**9
 HOUR = 3600 * SECOND

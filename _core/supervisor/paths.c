@@ -8,7 +8,8 @@ typedef enum {
     OPEN,
     RESIZE,
     TOUCH,
-    MAKE, /* a folder, a node or a symbolic link */
+    MAKE_FOLDER,
+    MAKE, /* a node or a symbolic link */
     REMOVE,
     RENAME, /* these two have a second path */
     LINK
@@ -34,7 +35,7 @@ static const Form forms[] = {
     FORM(SYS_truncate, RESIZE, .path = 1),
     FORM(SYS_utime, TOUCH, .path = 1), FORM(SYS_utimes, TOUCH, .path = 1), FORM(SYS_futimesat, TOUCH, AT),
     FORM(SYS_utimensat, TOUCH, AT),
-    FORM(SYS_mkdir, MAKE, .path = 1), FORM(SYS_mkdirat, MAKE, AT), FORM(SYS_mknod, MAKE, .path = 1),
+    FORM(SYS_mkdir, MAKE_FOLDER, .path = 1), FORM(SYS_mkdirat, MAKE_FOLDER, AT), FORM(SYS_mknod, MAKE, .path = 1),
     FORM(SYS_mknodat, MAKE, AT), FORM(SYS_symlink, MAKE, .path = 2), FORM(SYS_symlinkat, MAKE, .path = 3, .at = true),
     FORM(SYS_unlink, REMOVE, .path = 1, .no_follow = true), FORM(SYS_unlinkat, REMOVE, AT, .no_follow = true),
     FORM(SYS_rmdir, REMOVE, .path = 1),
@@ -151,7 +152,7 @@ static Verdict open_file(Thread *t, const Request *request) {
     if (fd >= 0 && borrow(t->process, (int)fd, &file)) {
         if (!descriptor_is_outside(&file)) stamp_file(file.fd, creates);
         if (creates) stamp_parent(request->path);
-        if (creates) hidden_set(t, &file.stat, t->call.answers[FILE_CREATE].value);
+        if (creates) hidden_set(t->process->tree->node, &file.stat, t->call.answers[FILE_CREATE].value);
         if (watched) watch_log(t->process->tree, creates ? FILE_CREATE : FILE_WRITE, name, 0);
         close(file.fd);
     }
@@ -164,7 +165,7 @@ static Verdict give_new_name(Thread *t, const Request *request, bool moves) {
     struct stat file;
     Verdict verdict;
     bool watched = watch_name_of_path(request->second, name) && !(moves ? lstat : stat)(request->path, &file) &&
-                   S_ISREG(file.st_mode);
+                   (S_ISREG(file.st_mode) || S_ISDIR(file.st_mode));
     if (watched) {
         if (!watch_name_of_path(request->path, source)) *source = 0;
         Operation operation = {.op = FILE_RENAME, .name = name, .source = source, .size = file.st_size};
@@ -175,7 +176,24 @@ static Verdict give_new_name(Thread *t, const Request *request, bool moves) {
     if (moves) stamp_parent(request->path);
     stamp_parent(request->second);
     if (watched) watch_log(t->process->tree, FILE_RENAME, name, file.st_size);
-    if (watched && t->call.answers[FILE_RENAME].value) hidden_set(t, &file, t->call.answers[FILE_RENAME].value);
+    if (watched && t->call.answers[FILE_RENAME].value)
+        hidden_set(t->process->tree->node, &file, t->call.answers[FILE_RENAME].value);
+    return call_return(t, 0);
+}
+
+static Verdict make_folder(Thread *t, const Request *request) {
+    char name[PATH_MAX];
+    struct stat folder;
+    Verdict verdict;
+    bool watched = watch_name_of_path(request->path, name) && lstat(request->path, &folder);
+    if (watched && !watch_permits(t, (Operation){.op = FILE_CREATE, .name = name}, &verdict)) return verdict;
+    long result = perform(t, request);
+    if (result) return call_return(t, result);
+    stamp_path(request->path);
+    stamp_parent(request->path);
+    if (watched) watch_log(t->process->tree, FILE_CREATE, name, 0);
+    if (watched && !stat(request->path, &folder))
+        hidden_set(t->process->tree->node, &folder, t->call.answers[FILE_CREATE].value);
     return call_return(t, 0);
 }
 
@@ -200,7 +218,9 @@ Verdict on_path(Thread *t) {
     if (!read_path(t, form, form->path, &request, request.path)) return GO;
     if (form->second && !read_path(t, form, form->second, &request, request.second)) return GO;
     /* As on NFS, an attempt to create a name goes to the server, which knows of hidden files. */
-    bool creates = form->effect == MAKE || (form->effect == OPEN && open_flags(t) & O_CREAT);
+    bool creates =
+        form->effect == MAKE_FOLDER || form->effect == MAKE || (form->effect == OPEN && open_flags(t) & O_CREAT);
+    if (creates || form->second) hidden_show_folders(t->process->tree->node, creates ? request.path : request.second);
     if (!creates && hidden_path(t, request.path, follows_links(t, form))) return call_return(t, -ENOENT);
     if (form->effect == LOOK && command_seems_absent(request.path)) return call_return(t, -ENOENT);
     switch (form->effect) {
@@ -213,6 +233,8 @@ Verdict on_path(Thread *t) {
     case RENAME:
     case LINK:
         return give_new_name(t, &request, form->effect == RENAME);
+    case MAKE_FOLDER:
+        return make_folder(t, &request);
     case MAKE:
     case REMOVE: {
         long result = perform(t, &request);

@@ -110,6 +110,13 @@ static void answer(void) {
     watch_answer(id, answer);
 }
 
+static void hide(void) {
+    const char *path = take_text(), *node = take_text();
+    Time until = take_number();
+    struct stat file;
+    if (!stat(path, &file)) hidden_set(node, &file, until);
+}
+
 static void reply_with(void (*fill)(Bytes *)) {
     Bytes reply = {0};
     put_number(&reply, 0);
@@ -133,9 +140,9 @@ static void stats(void) { reply_with(put_stats); }
 
 void request_serve(void) {
     /* In the order of the client's `_Request`. */
-    static void (*const servers[])(void) = {configure, set_hosts,   spawn,        run,    read_input,
-                                            print,     end_command, send_signal,  answer, touches,
-                                            waits,     stats,       catch_signals};
+    static void (*const servers[])(void) = {configure, set_hosts,   spawn,         run,    read_input,
+                                            print,     end_command, send_signal,   answer, touches,
+                                            waits,     stats,       catch_signals, hide};
     uint64_t kind = take_number();
     if (kind >= COUNT(servers)) fatal("request %lu is unknown", kind);
     servers[kind]();

@@ -381,7 +381,8 @@ void watch_answer(int64_t id, Answer answer);
 void watch_list_touches(Bytes *message);
 
 /* hidden.c */
-void hidden_set(Thread *t, const struct stat *file, Time until);
+void hidden_set(const char *node, const struct stat *file, Time until);
+void hidden_show_folders(const char *node, const char *path);
 bool hidden_path(Thread *t, const char *path, bool follow);
 Handler on_list_folder;
 

@@ -117,6 +117,8 @@ int tree_spawn(const Spawn *spawn, const char **culprit) {
     if (error) {
         free(tree);
     } else {
+        hidden_show_folders(tree->node, spawn->cwd);
+        for (int fd = 1; fd < 3; fd++) hidden_show_folders(tree->node, spawn->streams[fd].path);
         tree->first = process_add(start(spawn, folder, streams), tree, NULL);
         tree->first->page = vdso_own_page();
         tree->first->random = mix(world.seed, spawn->key);

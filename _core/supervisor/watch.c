@@ -44,13 +44,16 @@ bool watch_name_of_fd(int fd, char name[PATH_MAX]) {
 bool watch_name_of_path(const char *path, char name[PATH_MAX]) {
     char parent[PATH_MAX], whole[PATH_MAX];
     if (!watching()) return false;
-    const char *last = strrchr(path, '/');
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/') length--; /* a folder may be written "name/" */
+    const char *last = memrchr(path, '/', length);
     snprintf(parent, sizeof parent, "%.*s/", (int)(last - path), path);
     int fd = open(parent, O_PATH | O_CLOEXEC);
     if (fd < 0) return false;
     bool found = link_target(parent, "/proc/self/fd/%d", fd);
     close(fd);
-    return found && snprintf(whole, sizeof whole, "%s%s", parent, last) < PATH_MAX && relative_name(whole, name);
+    return found && snprintf(whole, sizeof whole, "%s%.*s", parent, (int)(path + length - last), last) < PATH_MAX &&
+           relative_name(whole, name);
 }
 
 /* Returns true if the operation may go on, as the answer in `t->call.answers` says. Otherwise the

@@ -92,11 +92,6 @@ class ProgramKind(Kind):
         files = files_to_copy(plan.settings["run"].folder.resolve(), patterns)
         return [path for path in files if patterns or not path.name.startswith(".")]  # which may hold secrets
 
-    def workload(self, plan: Plan, seed: int) -> Workload:
-        if plan.workload is not None:
-            return plan.workload
-        return Workload(duration_ns=generate.column(plan.recipe, seed, "duration"))
-
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         first = Session(plan, seed, self.workload(plan, seed), watch)
         outcome = first.run()

@@ -98,11 +98,6 @@ class WorkflowKind(Kind):
     def code_in(self, plan: Plan, folder: Path) -> Iterable[Path]:
         return [path for path in _inputs(plan) if path.is_file()]
 
-    def workload(self, plan: Plan, seed: int) -> Workload:
-        if plan.workload is not None:
-            return plan.workload
-        return Workload(duration_ns=generate.column(plan.recipe, seed, "duration"))
-
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         workload, inputs = self.workload(plan, seed), _inputs(plan)
         key = _twin_key(plan, seed, workload, inputs)

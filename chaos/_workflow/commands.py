@@ -9,6 +9,7 @@ from pathlib import Path
 from chaos._schedulers import slurm
 from chaos._schedulers.call import Call, Command, Reply
 from chaos._schedulers.command_runner import CommandRunner, RunningCommand
+from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 
 # The commands that run tasks catch these, to pass them on or to clean up. Not all exist on every system.
@@ -22,29 +23,29 @@ class CommandRelay:
         self, supervisor: sv.Supervisor, runner: CommandRunner, commands: Mapping[str, Command]
     ) -> None:
         self._supervisor, self._runner, self._commands = supervisor, runner, commands
-        self._reading: dict[int, sv.Command] = {}  # those whose standard input has not ended yet
+        self._reading: dict[int, events.Command] = {}  # those whose standard input has not ended yet
         self._running: dict[int, RunningCommand] = {}
 
-    def on_command(self, event: sv.Command) -> None:
+    def on_command(self, event: events.Command) -> None:
         if self._commands[event.name].reads_stdin(event.argv[1:]):
             self._reading[event.id] = event
             self._supervisor.read_input(event.id)
         else:
             self._start(event, "")
 
-    def on_input(self, event: sv.Input) -> None:
+    def on_input(self, event: events.Input) -> None:
         self._start(self._reading.pop(event.id), os.fsdecode(event.data))
 
-    def on_signalled(self, event: sv.CommandSignalled) -> None:
+    def on_signalled(self, event: events.CommandSignalled) -> None:
         if running := self._running.get(event.id):
             running.signal(event.signal)
 
-    def on_killed(self, event: sv.CommandKilled) -> None:
+    def on_killed(self, event: events.CommandKilled) -> None:
         self._reading.pop(event.id, None)
         if running := self._running.pop(event.id, None):
             running.kill()
 
-    def _start(self, event: sv.Command, stdin: str) -> None:
+    def _start(self, event: events.Command, stdin: str) -> None:
         queue, name = self._runner.login.queue, event.name
         call = Call(name, event.argv[1:], queue, Path(event.cwd), stdin, event.env, path=name, caller=event)
         if name in slurm.RUNNING_COMMANDS:

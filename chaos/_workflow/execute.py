@@ -8,7 +8,7 @@ from chaos._core.clock import Ending
 from chaos._engine.plan import UNWATCHED, Plan
 from chaos._errors import HarnessError
 from chaos._units import format_duration
-from chaos._workflow import KIND
+from chaos._workflow import KIND, events
 from chaos._workflow import supervisor as sv
 from chaos._workflow.folder import scratch
 from chaos._workflow.session import inherited_environment
@@ -68,7 +68,7 @@ def _run(world: World, plan: Plan, is_over: Callable[[], bool]) -> bool:
             raise _Stuck(
                 f"still going at the time limit, {format_duration(world.kernel.now_ns)}{world.waits()}"
             )
-        if isinstance(event, sv.Idle):
+        if isinstance(event, events.Idle):
             raise _Stuck(f"at {format_duration(event.now)} nothing more can happen{world.waits()}")
         if stop_ns and event.now >= stop_ns:
             return False

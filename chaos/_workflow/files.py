@@ -9,6 +9,7 @@ from chaos._engine.mishaps import Moment
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
 from chaos._hosting.operation import Answer, Attempt, Operation
+from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 
 _WRITE, _READ, _APPEAR = "file.write", "file.read", "file.appear"
@@ -17,10 +18,10 @@ SITES = tuple(
     for name, doc, effects in (
         (_WRITE, "one call that writes to a file in the run's folder", ("fail", "truncate", "delay", "hang")),
         (_READ, "one call that reads from such a file", ("fail", "delay", "hang")),
-        (_APPEAR, "a new file is seen on its own node at once, and elsewhere after the delay", ("delay",)),
+        (_APPEAR, "a new file or folder is seen on its own node at once, and elsewhere later", ("delay",)),
     )
 )
-_SITE_OF: dict[sv.FileOp, str] = {"write": _WRITE, "read": _READ, "create": _APPEAR, "rename": _APPEAR}
+_SITE_OF: dict[events.FileOp, str] = {"write": _WRITE, "read": _READ, "create": _APPEAR, "rename": _APPEAR}
 _MOST_MOMENTS = 5_000
 
 
@@ -66,7 +67,7 @@ class FileFaults:
         # A write that openly stops short is followed by the error that stopped it. By tree and path.
         self.errors_to_come: dict[tuple[str, str], int] = {}
 
-    def on_file(self, event: sv.FileOperation) -> None:
+    def on_file(self, event: events.FileOperation) -> None:
         site, kernel = _SITE_OF[event.op], self.host.k
         if site == _WRITE and (error := self.errors_to_come.pop((event.tree, event.path), None)):
             return self.supervisor.fail(event.id, error)
@@ -89,7 +90,7 @@ class FileFaults:
 class _FileOperation(Operation):
     """The thread waits until this has ended, but for a new file, which only stays hidden for that long."""
 
-    def __init__(self, files: FileFaults, event: sv.FileOperation, site: str) -> None:
+    def __init__(self, files: FileFaults, event: events.FileOperation, site: str) -> None:
         super().__init__(site)
         self._files, self._event = files, event
 

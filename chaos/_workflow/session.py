@@ -15,6 +15,7 @@ from chaos._errors import HarnessError
 from chaos._schedulers.jobs import Job
 from chaos._schedulers.processes import Exit
 from chaos._units import SECOND_NS, format_duration
+from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 from chaos._workflow.files import moments_of
 from chaos._workflow.folder import Scratch, scratch
@@ -140,9 +141,9 @@ class _Session:
                 patience.wait_until(coming_ns := login.next_event_ns() or 0)
             if world.kernel.ending != Ending.UNDER_WAY:
                 return Ending.OUT_OF_TIME, "is still going at the time limit"
-            if isinstance(event, sv.Idle):
+            if isinstance(event, events.Idle):
                 return Ending.DEADLOCKED, "waits for ever"
-            if isinstance(event, sv.OutOfBudget):
+            if isinstance(event, events.OutOfBudget):
                 if event.budget == "real time":
                     raise self._gave_up(f"in {patience.watchdog_s:g}s of real time", "watchdog")
                 if busy_ns == event.now:
@@ -164,10 +165,12 @@ class _Session:
                 )
         return None
 
-    def _remember(self, event: sv.Event) -> None:
-        if self._settings["twice"] and isinstance(event, sv.Command | sv.Exited):
+    def _remember(self, event: events.Event) -> None:
+        if self._settings["twice"] and isinstance(event, events.Command | events.Exited):
             what = (
-                f"runs {shlex.join(event.argv)}" if isinstance(event, sv.Command) else f"exits {event.status}"
+                f"runs {shlex.join(event.argv)}"
+                if isinstance(event, events.Command)
+                else f"exits {event.status}"
             )
             self.history.append(self._folders.portable(f"at {event.now / 1e9:.6f}s, {event.tree} {what}"))
 
@@ -213,7 +216,9 @@ class _Session:
                 for job in self._left
                 if job in self._waiting or job.end_ns is None or job.end_ns > last_ns
             ]
-        origin = f"real code: {self._settings['run'].strip().splitlines()[0][:60]}, with a simulated Slurm"
+        line = self._settings["run"].strip()
+        shown = line.splitlines()[0][:60]
+        origin = f"real code: {shown}{'...' * (shown != line)}, with a simulated Slurm"
         if stats.interventions:
             origin += "; real time had to intervene, so this run may not repeat"
         metrics: dict[str, float] = {

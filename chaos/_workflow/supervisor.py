@@ -13,21 +13,22 @@ import ipaddress
 import os
 import platform
 import socket
-import struct
 import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
+
+from chaos._workflow.events import FILE_OPS, Command, Emptied, Event, FileOp, decode
+from chaos._workflow.wire import NEVER, NUMBER, Field, Reply, encode, signed
 
 _PROGRAMS = Path(str(resources.files("chaos._core"))) / "supervisor"
 _SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
-_NEVER = 2**63 - 1
-_NUMBER = struct.Struct("q")
+_PROCEED, _FAIL, _SHORTEN, _SHORTEN_SILENTLY = range(2, 6)  # as `Answer` in model.h
 
 
 class SupervisorError(Exception):
@@ -75,141 +76,15 @@ class Borrow:
 
 
 Stream = File | Inherit | Borrow | None  # None is /dev/null
-FileOp = Literal["read", "write", "create", "rename"]
-_FILE_OPS: tuple[FileOp, ...] = ("read", "write", "create", "rename")
 
 
 @dataclass(frozen=True)
 class Watch:
-    """Watches the regular files under a folder."""
+    """Watches the regular files under a folder, and the making and renaming of the folders there."""
 
     folder: str
     ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
     log: bool = False  # keeps `touches()`, with no round trip for each
-
-
-@dataclass(frozen=True)
-class Reached:
-    """The clock has come to `until_ns`, and nothing more can run at this instant."""
-
-    now: int
-
-
-@dataclass(frozen=True)
-class Idle:
-    """Every thread is blocked without a deadline, or none is left. The clock has not moved on."""
-
-    now: int
-
-
-@dataclass(frozen=True)
-class OutOfBudget:
-    """`max_calls` or `max_real_s` has run out. The next `run` goes on as if nothing had happened."""
-
-    now: int
-    budget: Literal["calls", "real time"]
-
-
-@dataclass(frozen=True)
-class Command:
-    """An intercepted command has started. It is pending until `reply`, or until it is killed."""
-
-    now: int
-    id: int
-    tree: str
-    name: str  # which of `commands` it is; argv[0] can be anything
-    argv: list[str]
-    cwd: str
-    env: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Input:
-    """All of a command's standard input, as `read_input` asked."""
-
-    now: int
-    id: int
-    data: bytes
-
-
-@dataclass(frozen=True)
-class CommandSignalled:
-    """A pending command has got one of the signals that it was told to `catch`, and lives on."""
-
-    now: int
-    id: int
-    signal: int
-
-
-@dataclass(frozen=True)
-class CommandKilled:
-    """A command has died before its reply. Later calls with its id are ignored."""
-
-    now: int
-    id: int
-    signal: int
-
-
-@dataclass(frozen=True)
-class Exited:
-    """A tree's first process has ended. `status` is its exit code, or -N for signal N."""
-
-    now: int
-    tree: str
-    status: int
-
-
-@dataclass(frozen=True)
-class Emptied:
-    """A tree's last process has ended. This follows its `Exited`, and frees its name."""
-
-    now: int
-    tree: str
-
-
-@dataclass(frozen=True)
-class FileOperation:
-    """A thread is about to do this, and waits for `proceed`, `fail` or `shorten`.
-
-    A delay is a late answer, and a hang is none. Only a fatal signal ends the wait, as on NFS. A copy
-    is a read and then a write.
-    """
-
-    now: int
-    id: int
-    tree: str
-    node: str
-    op: FileOp
-    path: str  # within the watched folder; for a rename, the new name
-    offset: int
-    size: int
-    source: str  # the old name, for a rename or a hard link within the folder
-
-
-@dataclass(frozen=True)
-class Refused:
-    """A harness error: something that the run may not do. The call has failed, so the run can go on."""
-
-    now: int
-    tree: str
-    kind: Literal["call", "address", "command"]
-    what: str  # such as "ptrace", "192.0.2.1:443" or "ssh"
-    program: str  # the command line of the process
-
-
-Event = (
-    Reached
-    | Idle
-    | OutOfBudget
-    | Command
-    | Input
-    | CommandSignalled
-    | CommandKilled
-    | Exited
-    | Emptied
-    | FileOperation
-    | Refused
-)
 
 
 @dataclass(frozen=True)
@@ -264,56 +139,7 @@ class _Request(enum.IntEnum):
     WAITS = 10
     STATS = 11
     CATCH = 12
-
-
-_Field = int | str | bytes | Sequence[str]
-_PROCEED, _FAIL, _SHORTEN, _SHORTEN_SILENTLY = range(2, 6)  # as `Answer` in model.h
-
-
-def _encode(fields: Iterable[_Field]) -> Iterator[bytes]:
-    """The form that wire.c describes."""
-    for field in fields:
-        if isinstance(field, int):
-            yield _NUMBER.pack(min(field, _NEVER))
-        elif isinstance(field, bytes):
-            yield from (_NUMBER.pack(len(field)), field, b"\0")
-        elif isinstance(field, str):
-            if "\0" in field:
-                raise ValueError(f"embedded null byte in {field!r}")
-            yield from _encode([os.fsencode(field)])
-        else:
-            yield from _encode([len(field), *field])
-
-
-class _Reply:
-    """A message from the supervisor, whose fields are taken in order. It is true while any are left."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data, self._at = data, 0
-
-    def __bool__(self) -> bool:
-        return self._at < len(self._data)
-
-    def number(self) -> int:
-        self._at += _NUMBER.size
-        return int(_NUMBER.unpack_from(self._data, self._at - _NUMBER.size)[0])
-
-    def data(self) -> bytes:
-        size = self.number()
-        self._at += size + 1
-        return self._data[self._at - size - 1 : self._at - 1]
-
-    def text(self) -> str:
-        return os.fsdecode(self.data())
-
-    def words(self) -> list[str]:
-        """A list in the form of /proc/PID/cmdline."""
-        text = self.text()
-        return text.removesuffix("\0").split("\0") if text else []
-
-
-def _signed(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63
+    HIDE = 13
 
 
 def _resolve(network: Iterable[str]) -> tuple[list[str], list[str]]:
@@ -400,10 +226,10 @@ class Supervisor:
         try:
             self._ask(
                 _Request.CONFIGURE,
-                *(_signed(seed), epoch_ns, round(patience_s * 1e9), namespaces, not _needs_real_shm(watch)),
+                *(signed(seed), epoch_ns, round(patience_s * 1e9), namespaces, not _needs_real_shm(watch)),
                 *(str(_PROGRAMS / "chaos-command"), list(commands), list(refused), allowed),
                 os.path.realpath(watch.folder) if watch else "",
-                sum(1 << _FILE_OPS.index(op) for op in watch.ask) if watch else 0,
+                sum(1 << FILE_OPS.index(op) for op in watch.ask) if watch else 0,
                 bool(watch and watch.log),
             )
             self._add_hosts(["localhost", *hosts])
@@ -443,7 +269,7 @@ class Supervisor:
             raise ValueError(f"tree {tree!r} is already running" if argv else "there is no program to run")
         self._add_hosts([node])
         key = hashlib.blake2b(os.fsencode(f"{tree} {self._starts[tree]}"), digest_size=8).digest()
-        streams: list[_Field] = []
+        streams: list[Field] = []
         for number, stream in enumerate((stdin, stdout, stderr)):
             match stream:  # the kinds are those of `Stream` in supervisor.h
                 case File() if number == 2 and stream == stdout:
@@ -456,7 +282,7 @@ class Supervisor:
                     streams += [0 if stream is None else 4, "", 0]
         error, reply = self._ask(
             _Request.SPAWN,
-            *(len(self._trees), _signed(int.from_bytes(key)), foreground, node, os.path.abspath(cwd)),
+            *(len(self._trees), signed(int.from_bytes(key)), foreground, node, os.path.abspath(cwd)),
             *(list(argv), [f"{name}={value}" for name, value in env.items()], *streams),
         )
         if error:
@@ -481,13 +307,16 @@ class Supervisor:
         """
         kind, reply = self._ask(
             _Request.RUN,
-            _NEVER if until_ns is None else until_ns,
+            NEVER if until_ns is None else until_ns,
             stop_when_idle,
-            _NEVER if max_calls is None else max_calls,
-            _NEVER if max_real_s is None else round(min(max_real_s * 1e9, _NEVER)),
+            NEVER if max_calls is None else max_calls,
+            NEVER if max_real_s is None else round(min(max_real_s * 1e9, NEVER)),
         )
         self.now = reply.number()
-        return self._event(kind, reply)
+        event = decode(kind, self.now, reply, self._trees)
+        if isinstance(event, Emptied):
+            del self._live[event.tree]
+        return event
 
     def read_input(self, command: int) -> None:
         """Has a command read its standard input to the end. An `Input` follows."""
@@ -495,7 +324,7 @@ class Supervisor:
 
     def catch(self, command: int, signals: Iterable[int]) -> None:
         """Makes these signals, when they reach a command, into `CommandSignalled` events."""
-        self._send(_Request.CATCH, command, _signed(sum(1 << number - 1 for number in set(signals))))
+        self._send(_Request.CATCH, command, signed(sum(1 << number - 1 for number in set(signals))))
 
     def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
         """Has a command print, and stay pending."""
@@ -520,6 +349,10 @@ class Supervisor:
         """Lets a file operation happen. A create or rename can hide its file from the other nodes."""
         self._send(_Request.ANSWER, operation, _PROCEED, hide_until or 0)
 
+    def hide(self, path: str, node: str, until_ns: int) -> None:
+        """Hides a watched file that we have made from all other nodes. A past time shows it."""
+        self._send(_Request.HIDE, path, node, until_ns)
+
     def fail(self, operation: int, errno: int) -> None:
         if not 0 < errno < 512:
             raise ValueError(f"{errno} is not an errno")
@@ -534,7 +367,7 @@ class Supervisor:
         _, reply = self._ask(_Request.TOUCHES)
         sizes: Counter[tuple[int, str, FileOp, str]] = Counter()
         while reply:
-            key = reply.number(), self._trees[reply.number()][0], _FILE_OPS[reply.number()], reply.text()
+            key = reply.number(), self._trees[reply.number()][0], FILE_OPS[reply.number()], reply.text()
             sizes[key] += reply.number()
         return [Touch(*key, size) for key, size in sizes.items()]
 
@@ -549,7 +382,7 @@ class Supervisor:
             counts = Counter(what for what, _ in threads)
             words = "; ".join(what if n == 1 else f"{what} ({n} threads)" for what, n in counts.items())
             until = min(deadline for _, deadline in threads)
-            waits.append(Wait(tree, pid, argv, words, None if until == _NEVER else until, command or None))
+            waits.append(Wait(tree, pid, argv, words, None if until == NEVER else until, command or None))
         return waits
 
     def stats(self) -> Stats:
@@ -599,52 +432,13 @@ class Supervisor:
         self._host_lines[:0] = [f"127.0.0.1 {name}\n" for name in new if name != "localhost"]
         self._send(_Request.HOSTS, "".join(["127.0.0.1 localhost\n", *self._host_lines]).encode())
 
-    def _event(self, kind: int, reply: _Reply) -> Event:
-        """The kinds are those of `EventKind` in supervisor.h."""
-        now = self.now
-        match kind:
-            case 0:
-                return Reached(now)
-            case 1:
-                return Idle(now)
-            case 2:
-                return OutOfBudget(now, "real time" if reply.number() else "calls")
-            case 3:
-                command, tree, name = reply.number(), self._trees[reply.number()][0], reply.text()
-                argv, cwd = reply.words(), reply.text()
-                env = {key: value for key, _, value in (entry.partition("=") for entry in reply.words())}
-                return Command(now, command, tree, name, argv, cwd, env)
-            case 4:
-                return Input(now, reply.number(), reply.data())
-            case 5:
-                return CommandKilled(now, reply.number(), reply.number())
-            case 6:
-                return Exited(now, self._trees[reply.number()][0], reply.number())
-            case 7:
-                tree = self._trees[reply.number()][0]
-                del self._live[tree]
-                return Emptied(now, tree)
-            case 8:
-                operation, (tree, node) = reply.number(), self._trees[reply.number()]
-                op, path = _FILE_OPS[reply.number()], reply.text()
-                offset, size = reply.number(), reply.number()
-                return FileOperation(now, operation, tree, node, op, path, offset, size, reply.text())
-            case 9:
-                return CommandSignalled(now, reply.number(), reply.number())
-            case _:
-                tree, why = self._trees[reply.number()][0], reply.number()
-                what, program = reply.text(), " ".join(reply.words())
-                return Refused(
-                    now, tree, "command" if why == 2 else "address" if why else "call", what, program
-                )
-
-    def _send(self, *fields: _Field) -> None:
+    def _send(self, *fields: Field) -> None:
         if self._closed or self._awaits_reply:
             raise SupervisorError("the supervisor was closed" if self._closed else "a run was interrupted")
-        body = b"".join(_encode(fields))
+        body = b"".join(encode(fields))
         # If it has died, its last words are still to be read, by the next request that has a reply.
         with contextlib.suppress(ConnectionError):
-            self._socket.sendall(_NUMBER.pack(len(body)) + body, socket.MSG_NOSIGNAL)
+            self._socket.sendall(NUMBER.pack(len(body)) + body, socket.MSG_NOSIGNAL)
 
     def _receive(self, size: int) -> bytes:
         with contextlib.suppress(ConnectionError):
@@ -652,11 +446,11 @@ class Supervisor:
                 return data
         raise SupervisorError(f"the supervisor ended unexpectedly, with status {self._process.wait()}")
 
-    def _ask(self, *fields: _Field) -> tuple[int, _Reply]:
+    def _ask(self, *fields: Field) -> tuple[int, Reply]:
         """Sends a request, and returns the first number of its reply and the rest."""
         self._send(*fields)
         self._awaits_reply = True
-        reply = _Reply(self._receive(_NUMBER.unpack(self._receive(_NUMBER.size))[0]))
+        reply = Reply(self._receive(NUMBER.unpack(self._receive(NUMBER.size))[0]))
         if (first := reply.number()) < 0:
             raise SupervisorError(reply.text())
         self._awaits_reply = False

@@ -9,6 +9,7 @@ from pathlib import Path
 from chaos._schedulers.jobs import EPOCH_S
 from chaos._schedulers.login_node import LoginNode
 from chaos._schedulers.processes import Exit, Launch, Output
+from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 
 LOGIN = "login"  # the name of the machine on which the command runs
@@ -33,7 +34,7 @@ class Trees:
         return tree
 
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> object:
-        caller = launch.caller if isinstance(launch.caller, sv.Command) else None
+        caller = launch.caller if isinstance(launch.caller, events.Command) else None
         node = launch.node or (self._nodes.get(caller.tree, LOGIN) if caller else LOGIN)
         tree = self.enter(f"job {launch.job.id}", node, on_exit)
         otherwise = sv.Borrow(caller.id) if caller else None

@@ -16,6 +16,7 @@ from chaos._schedulers.command_runner import CommandRunner
 from chaos._schedulers.jobs import EPOCH_S
 from chaos._schedulers.login_node import LoginNode
 from chaos._units import SECOND_NS, format_duration
+from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 from chaos._workflow.commands import CommandRelay
 from chaos._workflow.files import FileFaults, watch_for
@@ -121,10 +122,10 @@ class World:
 
     def step(
         self, until_ns: int | None, max_calls: int | None = None, max_real_s: float | None = None
-    ) -> sv.Event:
+    ) -> events.Event:
         """Runs the processes up to their next event, or the kernel's, or `until_ns`, and deals with it.
 
-        `sv.Idle` means that nothing can ever happen again.
+        `events.Idle` means that nothing can ever happen again.
         """
         self._catch_up(self.kernel.now_ns)
         limit_ns = self._limit_ns and self._limit_ns + 1
@@ -136,7 +137,9 @@ class World:
             max_real_s=max_real_s,
         )
         self.on_pause()
-        if not isinstance(event, sv.OutOfBudget):  # which comes at no fixed time, and so must leave no mark
+        if not isinstance(
+            event, events.OutOfBudget
+        ):  # which comes at no fixed time, and so must leave no mark
             self._catch_up(event.now)
         if self.kernel.ending == Ending.UNDER_WAY:
             self._take(event)
@@ -157,21 +160,21 @@ class World:
                 login.call_at(time_ns + 1, login.make_progress)
             kernel.step()
 
-    def _take(self, event: sv.Event) -> None:
+    def _take(self, event: events.Event) -> None:
         match event:
-            case sv.Command():
+            case events.Command():
                 self._relay.on_command(event)
-            case sv.Input():
+            case events.Input():
                 self._relay.on_input(event)
-            case sv.CommandSignalled():
+            case events.CommandSignalled():
                 self._relay.on_signalled(event)
-            case sv.CommandKilled():
+            case events.CommandKilled():
                 self._relay.on_killed(event)
-            case sv.Exited():
+            case events.Exited():
                 self.trees.exited(event.tree, event.status)
-            case sv.FileOperation():
+            case events.FileOperation():
                 self._files.on_file(event)
-            case sv.Refused():
+            case events.Refused():
                 raise HarnessError(_refusal(event))
 
     def job_counts(self) -> tuple[int, int, int]:
@@ -187,15 +190,15 @@ class World:
         """After the run: the exit status of a tree that meets no fault and no scheduler. None if it hangs."""
         while True:
             match event := self.supervisor.run(None, max_real_s=real_s):
-                case sv.Exited() if event.tree == tree:
+                case events.Exited() if event.tree == tree:
                     return event.status
-                case sv.Idle() | sv.OutOfBudget():
+                case events.Idle() | events.OutOfBudget():
                     return None
-                case sv.FileOperation():
+                case events.FileOperation():
                     self.supervisor.proceed(event.id)
-                case sv.Command():
+                case events.Command():
                     raise HarnessError(f"system.{tree} ran {event.name}, but the run's scheduler has stopped")
-                case sv.Refused():
+                case events.Refused():
                     raise HarnessError(_refusal(event))
 
     def waits(self) -> str:
@@ -206,7 +209,7 @@ class World:
         return "".join(lines[:_MOST_WAITS]) + (f"\n  and {more:,} more processes" if more > 0 else "")
 
 
-def _refusal(event: sv.Refused) -> str:
+def _refusal(event: events.Refused) -> str:
     who = f"at {format_duration(event.now)}, `{event.program[:100]}` in {event.tree}"
     if event.kind == "address":
         return f"{who} tried to reach {event.what}, which is outside the run; system.network can allow that"

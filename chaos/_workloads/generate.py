@@ -12,6 +12,8 @@ from chaos._workloads.distributions import RANDOM_BYTES, RANDOM_SIZE, RANDOM_SPA
 from chaos._workloads.table import Column, Workload
 
 _ZERO, _ONE = Dist(draws.Shape.CONSTANT, 0), Dist(draws.Shape.CONSTANT, 1)
+# For a kind that leaves these settings out.
+_PLAIN: Table = {"arrival": _ZERO, "size": _ONE, "output": _ZERO, "graph": ("none", {})}
 GRAPH = tagged(
     "shape",
     "graph shape",
@@ -52,6 +54,7 @@ def column(recipe: Table, seed: int, name: str) -> Column:
 
 def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) -> Workload:
     """A random size is cut to `largest_size`, so that every item can run."""
+    recipe = _PLAIN | recipe
     items = recipe["items"]
 
     def sizes() -> NDArray[np.int32]:

@@ -6,7 +6,8 @@ import os
 import pytest
 from supervised import EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
 
-from chaos._workflow.supervisor import Exited, FileOperation, Idle, Touch, Watch
+from chaos._workflow.events import Exited, FileOperation, Idle
+from chaos._workflow.supervisor import Touch, Watch
 
 TEXT = "0123456789"
 PRELUDE = "import ctypes, mmap, os, shutil; source = os.open('source', os.O_RDONLY); data = b'0123456789'\n"
@@ -148,6 +149,32 @@ def test_a_new_file_appears_late_on_other_nodes(data, op, line):
                 run.proceed(event.id, hide_until=60 * SECOND)
     assert (data.parent / "same.out").read_text().split() == ["y" * 11]
     assert (data.parent / "other.out").read_text().split() == ["n" * 11, "y" * 11]
+
+
+FOLDER_LOOKS = """
+for look in 'test -d data/d' 'ls data | grep d' 'cd data/d' 'cat data/d/e/f' "ls $PWD/data/d/e"
+do (eval "$look") >/dev/null 2>&1 && printf y || printf n; done; echo
+"""
+
+
+@pytest.mark.parametrize(
+    "line", ["mkdir data/d/ data/d/e; echo > data/d/e/f", "mkdir -p x/e; echo > x/e/f; mv x data/d"]
+)
+def test_a_new_folder_appears_late_with_all_that_is_in_it(data, line):
+    lookers = {
+        "other": (f"sleep 59 {FOLDER_LOOKS} sleep 1 {FOLDER_LOOKS}", "nnnnn yyyyy"),
+        "maker": (f"sleep 1; mkdir -p data/d/e || echo failed {FOLDER_LOOKS}", "yyyyy"),
+        "writer": (f"sleep 1; echo > data/d/g {FOLDER_LOOKS}", "yyyyy"),
+    }
+    with supervisor(watch=Watch(str(data), frozenset(["create", "rename"]))) as run:
+        start(run, data.parent, bash(line), node="n1")
+        for name, (looks, _) in lookers.items():
+            start(run, data.parent, bash(looks), name, node=name)
+        for event in events(run):
+            if isinstance(event, FileOperation):
+                run.proceed(event.id, hide_until=60 * SECOND if event.path == "d" else None)
+    for name, (_, seen) in lookers.items():
+        assert (data.parent / f"{name}.out").read_text().split() == seen.split(), name
 
 
 def test_the_log(data):

@@ -8,7 +8,8 @@ import sys
 import pytest
 from supervised import ENV, EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
 
-from chaos._workflow.supervisor import Emptied, Exited, File, Idle, OutOfBudget, Reached, Refused
+from chaos._workflow.events import Emptied, Exited, Idle, OutOfBudget, Reached, Refused
+from chaos._workflow.supervisor import File
 
 
 def test_the_clock_stops_where_it_is_told_to(tmp_path):

@@ -1,0 +1,169 @@
+"""What the supervisor reports when it stops running the processes. Each event has the virtual time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from chaos._workflow.wire import Reply
+
+FileOp = Literal["read", "write", "create", "rename"]
+FILE_OPS: tuple[FileOp, ...] = ("read", "write", "create", "rename")
+
+
+@dataclass(frozen=True)
+class Reached:
+    """The clock has come to `until_ns`, and nothing more can run at this instant."""
+
+    now: int
+
+
+@dataclass(frozen=True)
+class Idle:
+    """Every thread is blocked without a deadline, or none is left. The clock has not moved on."""
+
+    now: int
+
+
+@dataclass(frozen=True)
+class OutOfBudget:
+    """`max_calls` or `max_real_s` has run out. The next `run` goes on as if nothing had happened."""
+
+    now: int
+    budget: Literal["calls", "real time"]
+
+
+@dataclass(frozen=True)
+class Command:
+    """An intercepted command has started. It is pending until `reply`, or until it is killed."""
+
+    now: int
+    id: int
+    tree: str
+    name: str  # which of `commands` it is; argv[0] can be anything
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Input:
+    """All of a command's standard input, as `read_input` asked."""
+
+    now: int
+    id: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class CommandSignalled:
+    """A pending command has got one of the signals that it was told to `catch`, and lives on."""
+
+    now: int
+    id: int
+    signal: int
+
+
+@dataclass(frozen=True)
+class CommandKilled:
+    """A command has died before its reply. Later calls with its id are ignored."""
+
+    now: int
+    id: int
+    signal: int
+
+
+@dataclass(frozen=True)
+class Exited:
+    """A tree's first process has ended. `status` is its exit code, or -N for signal N."""
+
+    now: int
+    tree: str
+    status: int
+
+
+@dataclass(frozen=True)
+class Emptied:
+    """A tree's last process has ended. This follows its `Exited`, and frees its name."""
+
+    now: int
+    tree: str
+
+
+@dataclass(frozen=True)
+class FileOperation:
+    """A thread is about to do this, and waits for `Supervisor.proceed`, `fail` or `shorten`.
+
+    A delay is a late answer, and a hang is none. Only a fatal signal ends the wait, as on NFS. A copy
+    is a read and then a write.
+    """
+
+    now: int
+    id: int
+    tree: str
+    node: str
+    op: FileOp
+    path: str  # within the watched folder; for a rename, the new name
+    offset: int
+    size: int
+    source: str  # the old name, for a rename or a hard link within the folder
+
+
+@dataclass(frozen=True)
+class Refused:
+    """A harness error: something that the run may not do. The call has failed, so the run can go on."""
+
+    now: int
+    tree: str
+    kind: Literal["call", "address", "command"]
+    what: str  # such as "ptrace", "192.0.2.1:443" or "ssh"
+    program: str  # the command line of the process
+
+
+Event = (
+    Reached
+    | Idle
+    | OutOfBudget
+    | Command
+    | Input
+    | CommandSignalled
+    | CommandKilled
+    | Exited
+    | Emptied
+    | FileOperation
+    | Refused
+)
+
+
+def decode(kind: int, now: int, reply: Reply, trees: Sequence[tuple[str, str]]) -> Event:
+    """The kinds are those of `EventKind` in supervisor.h. `trees` has the name and node of each, by id."""
+    match kind:
+        case 0:
+            return Reached(now)
+        case 1:
+            return Idle(now)
+        case 2:
+            return OutOfBudget(now, "real time" if reply.number() else "calls")
+        case 3:
+            command, tree, name = reply.number(), trees[reply.number()][0], reply.text()
+            argv, cwd = reply.words(), reply.text()
+            env = {key: value for key, _, value in (entry.partition("=") for entry in reply.words())}
+            return Command(now, command, tree, name, argv, cwd, env)
+        case 4:
+            return Input(now, reply.number(), reply.data())
+        case 5:
+            return CommandKilled(now, reply.number(), reply.number())
+        case 6:
+            return Exited(now, trees[reply.number()][0], reply.number())
+        case 7:
+            return Emptied(now, trees[reply.number()][0])
+        case 8:
+            operation, (tree, node) = reply.number(), trees[reply.number()]
+            op, path = FILE_OPS[reply.number()], reply.text()
+            offset, size = reply.number(), reply.number()
+            return FileOperation(now, operation, tree, node, op, path, offset, size, reply.text())
+        case 9:
+            return CommandSignalled(now, reply.number(), reply.number())
+        case _:
+            tree, why = trees[reply.number()][0], reply.number()
+            what, program = reply.text(), " ".join(reply.words())
+            return Refused(now, tree, "command" if why == 2 else "address" if why else "call", what, program)

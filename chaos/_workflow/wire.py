@@ -1,0 +1,54 @@
+"""The form of the messages to and from the supervisor. `_core/supervisor/wire.c` has the other half."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+
+NEVER = 2**63 - 1
+NUMBER = struct.Struct("q")
+Field = int | str | bytes | Sequence[str]
+
+
+def encode(fields: Iterable[Field]) -> Iterator[bytes]:
+    for field in fields:
+        if isinstance(field, int):
+            yield NUMBER.pack(min(field, NEVER))
+        elif isinstance(field, bytes):
+            yield from (NUMBER.pack(len(field)), field, b"\0")
+        elif isinstance(field, str):
+            if "\0" in field:
+                raise ValueError(f"embedded null byte in {field!r}")
+            yield from encode([os.fsencode(field)])
+        else:
+            yield from encode([len(field), *field])
+
+
+class Reply:
+    """A message from the supervisor, whose fields are taken in order. It is true while any are left."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._at = data, 0
+
+    def __bool__(self) -> bool:
+        return self._at < len(self._data)
+
+    def number(self) -> int:
+        self._at += NUMBER.size
+        return int(NUMBER.unpack_from(self._data, self._at - NUMBER.size)[0])
+
+    def data(self) -> bytes:
+        size = self.number()
+        self._at += size + 1
+        return self._data[self._at - size - 1 : self._at - 1]
+
+    def text(self) -> str:
+        return os.fsdecode(self.data())
+
+    def words(self) -> list[str]:
+        """A list in the form of /proc/PID/cmdline."""
+        text = self.text()
+        return text.removesuffix("\0").split("\0") if text else []
+
+
+def signed(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
