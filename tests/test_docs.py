@@ -1,8 +1,9 @@
 """The manual's examples run, in order, in a scratch folder for each page.
 
-A block with title="name" is saved under that name. A `python` block without one is run. In a `console` block
-each `$ ` line is run, and must exit with 0 or as its `# exits N` says. Each line shown under it must be part
-of a line of its output, but for spacing, with `...` standing for anything.
+A block with title="name" is saved under that name, and one with append="name" is added to that file. A
+`python` block with neither is run. In a `console` block each `$ ` line is run, and must exit with 0 or as its
+`# exits N` says. Each line shown under it must be part of a line of its output, but for spacing, with `...`
+standing for anything.
 """
 
 import os
@@ -15,7 +16,7 @@ import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(\w*)(?: (title|append)="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
 def blocks(page):
@@ -43,14 +44,15 @@ def check_console(text, folder):
 
 
 def has_examples(page):
-    return any(language in ("console", "python") for language, _, _ in blocks(page))
+    return any(language in ("console", "python") for language, *_ in blocks(page))
 
 
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
 def test_examples(page, tmp_path):
-    for language, title, text in blocks(page):
-        if title:
-            (tmp_path / title).write_text(text, "utf-8")
+    for language, saving, name, text in blocks(page):
+        if saving:
+            with (tmp_path / name).open("a" if saving == "append" else "w", encoding="utf-8") as file:
+                file.write(text)
         elif language == "python":
             done = call([sys.executable, "-c", text], tmp_path)
             assert done.returncode == 0, f"{text}\n{done.stdout}"
@@ -71,3 +73,17 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_file_is_named_before_it_is_shown(page):
+    """Markdown viewers do not show a block's title."""
+    text = page.read_text("utf-8")
+    saved = [block for block in BLOCK.finditer(text) if block[2]]
+    assert [block[3] for block in saved if f"`{block[3]}`" not in text[: block.start()]] == []
+
+
+def test_nothing_installs_us_by_name():
+    """We are on no index, so the name could fetch somebody else's package."""
+    files = [*PAGES, *(ROOT / "chaos").rglob("*.py")]
+    assert [path for path in files if re.search(r"install ['\"]?chaos[-_]sim", path.read_text("utf-8"))] == []

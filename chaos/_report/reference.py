@@ -39,7 +39,7 @@ def describe_kind(kind: Kind) -> Iterator[str]:
     if workload := workload_settings(kind):
         yield from _section("[workload]", _settings(workload))
     yield from _sites_and_metrics(kind.sites, kind.metrics)
-    if type(kind).declare is not Kind.declare:
+    if kind.runs_users_code and type(kind).declare is not Kind.declare:
         yield from ["", "Your code adds sites and metrics; `chaos-sim describe FILE` shows them."]
     yield from ["", f"`chaos-sim new {kind.name}` prints a scenario to start from."]
 

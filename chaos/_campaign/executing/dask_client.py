@@ -133,8 +133,9 @@ def _connect(address: str) -> Any:
     except importlib.metadata.PackageNotFoundError:
         year = 0
     if year < _OLDEST_YEAR:
+        oldest = f"{_OLDEST_YEAR}.1"
         raise InputError(
-            f"--cluster needs distributed {_OLDEST_YEAR}.1 or later: pip install 'chaos-sim[cluster]'"
+            f"--cluster needs distributed {oldest} or later: pip install 'distributed>={oldest}'"
         )
     from distributed import Client
 
