@@ -25,7 +25,7 @@ def _listing(scenarios: dict[str, Path]) -> Iterator[str]:
     for name, path in scenarios.items():
         document = read_document(path, name)
         kind = document.get("system", {}).get("kind", "")
-        folders.setdefault(path.parent, []).append((name, f"{kind:<9}  {document.get('title', '')}"))
+        folders.setdefault(path.parent, []).append((name, f"{document.get('title', '')} ({kind})"))
     for place, (folder, rows) in enumerate(folders.items()):
         if place:
             yield bold(folder.name)

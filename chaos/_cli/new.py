@@ -23,7 +23,5 @@ def command(name: str, code: bool) -> None:
         raise InputError(f"--code: a {kind.name} scenario needs no code")
     common.echo([text])
     if not code and starter_code(kind):
-        common.echo(
-            [f"note: this names a file; `chaos-sim new {kind.name} --code` prints some to start from"],
-            to_stderr=True,
-        )
+        note = f"note: `chaos-sim new {kind.name} --code` prints the code that this scenario names"
+        common.echo([note], to_stderr=True)

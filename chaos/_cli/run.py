@@ -14,7 +14,7 @@ from chaos._report import tables, terminal
 from chaos._scenario.scenario import Scenario
 
 
-@click.command("run")
+@click.command("run", short_help="Run scenarios and judge them.")
 @common.references_argument
 @common.set_option
 @common.variant_option

@@ -22,7 +22,7 @@ from chaos._scenario.document import parse_value
 _TOKEN = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
 
 
-@click.command("sweep")
+@click.command("sweep", short_help="Compare variants over a grid, or find the breaking point.")
 @click.argument("reference", metavar="FILE | NAME")
 @click.option(
     "--vary", multiple=True, metavar="KEY=A,B,C", help="A dotted key and its values; repeat it for a grid."

@@ -15,10 +15,11 @@ from chaos._failures.statistics import Floats
 from chaos._workloads import files
 from chaos._workloads.job_log import JobLog
 
-_SAME_FAILURE_S = (
-    300  # jobs that shared a node, and were ended within this of each other, died of one failure
-)
+# Jobs that shared a node, and were ended within this of each other, died of one failure.
+_SAME_FAILURE_S = 300
 _NO_NODES = ("", "none assigned", "none", "(null)")
+# What `_columns` takes from a job log.
+ROLES = ("id", "start", "end", "duration", "state", "size", "requested", "nodes", "node_list", "failed_node")
 
 
 class Attempts(NamedTuple):

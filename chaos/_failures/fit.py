@@ -90,6 +90,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True, tag_field="command", tag="f
     causes: dict[str, int]
     jobs: Jobs | None
     limits: list[str]  # what these logs cannot tell
+    notes: list[str]  # how each file was read
 
 
 def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] | None = None) -> Fit:
@@ -141,6 +142,10 @@ def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] 
         causes=seen.causes,
         jobs=_jobs(ran, seen.nodes) if ran else None,
         limits=seen.limits,
+        notes=[
+            f"read {path.name} as {log.table.described_by(attempts.ROLES)}" for path, log in job_logs.items()
+        ]
+        + [f"read {path.name} as {log.read_as}" for path, log in outage_logs.items()],
     )
 
 

@@ -45,12 +45,13 @@ class OutageLog(NamedTuple):
     outages: list[Outage]
     is_calendar: bool  # times are Unix seconds; otherwise they count from the start of the record
     left_out: dict[str, int]  # rows, by reason
+    read_as: str  # which of the file's columns became what
 
 
 def read(path: Path) -> OutageLog:
     """Raises InputError, naming the file and the line."""
     with files.naming(path):
-        table = files.read_table(path, _ROLES)
+        table = files.read_table(path, _ROLES, "a table of outages")
         (starts, ends), is_calendar = table.times("start", "end")
         blank = [""] * len(table)
         states, causes = (table[role].cells() if role in table else blank for role in ("state", "cause"))
@@ -81,7 +82,8 @@ def read(path: Path) -> OutageLog:
             ]
             if len(outages) > _limits.OUTAGES:
                 raise nodes.error(row, f"this is past the limit of {_limits.OUTAGES:,} outages")
-    return OutageLog(sorted(outages, key=lambda outage: outage.start_s), is_calendar, dict(left_out))
+    outages.sort(key=lambda outage: outage.start_s)
+    return OutageLog(outages, is_calendar, dict(left_out), table.described_by(_ROLES))
 
 
 def _names(text: str) -> list[str]:

@@ -59,6 +59,7 @@ def fit_lines(fit: Fit) -> list[str]:
     }
     lines = [*wrapped(headline(fit)), *([] if fit.enough_failures else wrapped(too_few(fit)))]
     lines += wrapped("Ranges in brackets are 95% intervals.")
+    lines += [line for note in fit.notes for line in wrapped(f"note: {note}", "", "  ")]
     for title, section in sections.items():
         if body := list(section):
             lines += ["", bold(title), *body]

@@ -79,6 +79,7 @@ def _replayed(fault: FaultPlan, plan: Plan, kind: Kind) -> tuple[FaultPlan, str]
     )
     left_out = log.left_out | {"over before the first job": len(crashes) + len(drains) - len(current)}
     facts += [f"left out {some(rows, 'row')}: {reason}" for reason, rows in left_out.items() if rows]
+    facts.append(f"read as {log.read_as}")
     note = f"fault {fault.name} replays {some(len(replay), 'outage')} from {path.name}"
     return msgspec.structs.replace(fault, replay=replay), "; ".join([note, *facts])
 

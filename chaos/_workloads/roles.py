@@ -1,7 +1,7 @@
 """Which of a table's columns plays which role, such as "duration", and the table that results."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -159,6 +159,11 @@ class Table:
             for role, one in self.columns.items()
         }
         return replace(self, columns=columns)
+
+    def described_by(self, roles: Iterable[str]) -> str:
+        """How the file was read by somebody who uses just these roles."""
+        used = {role: self[role] for role in roles if role in self}
+        return replace(self, columns=used).described({role: one.name for role, one in used.items()})
 
     def described(self, sources: Mapping[str, str]) -> str:
         """How the file was read: its format, where each thing came from, and what became of the rest."""

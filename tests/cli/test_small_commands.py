@@ -16,7 +16,8 @@ from chaos._scenario.policies import POLICIES
 
 def test_list_names_every_bundled_scenario():
     assert call("list", "--names").out.split() == list(bundled(everything=True))
-    assert "mid-queue-build-failure runner Two build failures" in call("list").words
+    listed = call("list").words
+    assert "mid-queue-build-failure Two build failures in a row strand a backlog of tests (runner)" in listed
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -156,3 +156,12 @@ def test_lists_of_nodes():
     ]
     with pytest.raises(ValueError, match="more than 99"):
         _hostlist.expand("n[1-999999999999]", 99)
+
+
+def test_it_says_how_each_file_was_read(tmp_path):
+    path = tmp_path / "down.csv"
+    path.write_text("host,from_days,until_days,ticket\nn1,1,2,T1\nn2,5,6,T2\n")
+    assert fit([path]).notes == [
+        "read down.csv as a table of outages: node from host, start from from_days, end from until_days; "
+        "passed over: ticket"
+    ]
