@@ -11,7 +11,7 @@ from chaos._checks.base import some
 from chaos._engine.plan import ALL_EFFECTS
 from chaos._report import defects
 from chaos._report.terminal import heading, verdict_word
-from chaos._report.text import COLOURS, bold, command, dim, hanging, harmless, table, wrapped
+from chaos._report.text import COLOURS, bold, command, dim, fitted, hanging, harmless, wrapped
 
 _MOST_WORDS = 12  # lines of a program's own; the reports have more
 
@@ -28,11 +28,8 @@ def _variant(variant: Explored, findings: Sequence[Finding]) -> Iterator[str]:
     fired = sum(bool(entry.fired) for entry in variant.coverage)
     covered = f"{fired} of {len(variant.coverage)} site and effect pairs fired"
     facts = f"{some(variant.runs, 'run')}, {variant.failed:,} failed; {covered}"
-    yield (
-        "  "
-        + (f"{bold(harmless(variant.name))}: " if variant.name != "default" else "")
-        + dim(harmless(f"{variant.origin}; {facts}"))
-    )
+    name = f"{variant.name}: " if variant.name != "default" else ""
+    yield from map(dim, wrapped(f"{name}{variant.origin}; {facts}", "  ", "    "))
     for note in variant.notes:
         yield from wrapped(f"note: {note}", "  ", "    ")
     if defects.is_of_real_code(variant):
@@ -84,8 +81,9 @@ def _coverage(variant: Explored) -> Iterator[str]:
         if site in reached
     ]
     if rows:
-        yield from table([["site", *effects, "policies"], *rows], right=range(1, len(effects) + 1))
-        yield dim("  n/m: it fired in m runs, and n failures come from it; -: it never fired")
+        yield from fitted(["site", *effects, "policies"], rows, right=range(1, len(effects) + 1))
+        key = "n/m: it fired in m runs, and n failures come from it; -: it never fired"
+        yield from map(dim, wrapped(key, "  "))
     if unreached := [site for site in variant.policies if site not in reached]:
         yield from wrapped(f"no fault fired at: {', '.join(unreached)}", "  ", "    ")
 

@@ -144,6 +144,13 @@ def test_no_table_is_wider_than_the_screen(monkeypatch, columns, arguments):
     assert [line for line in lines if len(line) > columns and "  " in line.strip()] == []
 
 
+def test_the_grid_of_a_search_fits_the_screen(monkeypatch, tmp_path):
+    monkeypatch.setenv("COLUMNS", "60")
+    options = ["--variant", "retried", "--runs", 12, "--shrink-runs", 0, "--jobs", 1]
+    grid = call("explore", saved(tmp_path, SMALL), *options).out.partition("n/m")[0].splitlines()[1:]
+    assert any("duplicate" in line for line in grid) and max(map(len, grid)) <= 60
+
+
 def test_no_fault_rate_is_called_the_best_choice(tmp_path):
     varied = ["--vary", "workload.duration=10s,20s", "--set", 'show=["makespan_s"]', "--variant", "retried"]
     called = call("sweep", saved(tmp_path, SMALL), *varied)
