@@ -36,6 +36,7 @@ class Request(NamedTuple):
     memory_per_cpu_mb: int = 0
     is_exclusive: bool = False
     allowed: frozenset[int] | None = None  # some of the partition's nodes; None: all of them
+    misfit: str = ""  # if no nodes could ever meet it, the reason that it waits for ever
 
 
 @dataclass(eq=False)

@@ -139,6 +139,11 @@ class Queue:
                 self._wait_for_scheduler(job)
         self._admit(jobs)
 
+    def take_back(self, job: Job) -> None:
+        """Call this before changing a waiting job's licences, and `reconsider` after."""
+        if job.holding is None:
+            self._block(job)
+
     def requeue(self, job: Job, state: str = "REQUEUED") -> None:
         """Ends the job's spell in that state, even if it had ended, and puts the job in the queue again."""
         if job.end_ns is None:
@@ -269,8 +274,6 @@ class Queue:
         self._close(job, state)
         job.holding = None  # so that it does not leave before all of its steps have been told
         for step in reversed(spell.steps):
-            if step.end_ns is None and step.number is None:
-                step.state = "CANCELLED"
             self.steps.signal(step, signal.SIGCONT)
             self.steps.signal(step, signal.SIGTERM)
         job.holding = spell
@@ -285,7 +288,7 @@ class Queue:
         if state == "FAILED":
             job.reason = "RaisedSignal" if spell.exit.signal else "NonZeroExitCode"
         elif state in _REASONS or spell.start_ns is not None:
-            job.reason = _REASONS.get(state, "None")
+            job.reason = _REASONS.get(state, job.hold or "None")
         self.cluster.tell(job, state)
 
     def _leave_if_empty(self, job: Job) -> None:
@@ -327,7 +330,9 @@ class Queue:
             action()
 
         end_ns = spell.start_ns + limit_ns
-        self.cluster.call_at(end_ns + 1, partial(if_still_due, partial(self._stop, job, "TIMEOUT")))
+        # Slurm counts whole seconds, so a script that ends at its limit, or just after, is in time.
+        grace_ns = SECOND_NS // 2 if self.runs_jobs else 1
+        self.cluster.call_at(end_ns + grace_ns, partial(if_still_due, partial(self._stop, job, "TIMEOUT")))
         if job.warning and self.runs_jobs:
             # A job whose limit is shorter than the notice is warned once it has had time to set its traps.
             warn_ns = max(end_ns - job.warning[1], spell.start_ns + 30 * SECOND_NS)
@@ -421,6 +426,8 @@ class Queue:
         spell.eligible_ns = self.now_ns if spell.eligible_ns is None else min(spell.eligible_ns, self.now_ns)
         if self._is_ahead(self._looked_at_ns.get(job.index, 0)):
             return "None"
+        if job.request.misfit:
+            return job.request.misfit
         most_ns = job.request.partition.max_time_ns
         if most_ns and (job.limit_ns or most_ns + 1) > most_ns:
             return "PartitionTimeLimit"

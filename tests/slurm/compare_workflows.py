@@ -96,8 +96,10 @@ def compare(source: Path, path: str, slurm: RealSlurm) -> bool:
 
 
 if __name__ == "__main__":
-    isolate()
     clients, *folders = (Path(name).absolute() for name in sys.argv[1:])
+    if not folders:
+        sys.exit("no workflow is named; set WORKFLOWS to their folders")
+    isolate()
     real_slurm = RealSlurm()
     real_slurm.admin(
         "sacctmgr -i add user root account=proj"

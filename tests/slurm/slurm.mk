@@ -1,13 +1,18 @@
 # Comparisons with a real Slurm, which each target sets up for itself. They need root, on Debian 12.
-.PHONY: record-slurm compare-workflows
+.PHONY: record-slurm compare-workflows build/clients
 
-# Writes the answers in tests/slurm/cases/ again: all, in about 25 minutes, or those that ARGS names.
+# Writes the answers in tests/slurm/cases/ again: all, in about 40 minutes, or those that ARGS names.
+# With SLURM_RELEASE=22.05 it writes nothing, and prints where that release answers otherwise.
 record-slurm: build
 	PYTHONPATH=tests $(BIN)/python tests/slurm/record.py $(ARGS)
 
 # Each folder in WORKFLOWS has a scenario.toml, and may have a requirements.txt.
+# CLIENTS may name a virtual environment that has those requirements already.
 WORKFLOWS ?= $(wildcard ../shared/workflows/*)
-compare-workflows: build
-	$(PYTHON) -m venv build/clients
-	cat /dev/null $(wildcard $(WORKFLOWS:=/requirements.txt)) | build/clients/bin/pip install --quiet -r /dev/stdin
-	PYTHONPATH=tests $(BIN)/python tests/slurm/compare_workflows.py build/clients $(WORKFLOWS)
+CLIENTS ?= build/clients
+compare-workflows: build $(CLIENTS)
+	PYTHONPATH=tests $(BIN)/python tests/slurm/compare_workflows.py $(CLIENTS) $(WORKFLOWS)
+
+build/clients:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet pip $(addprefix -r ,$(wildcard $(WORKFLOWS:=/requirements.txt)))

@@ -12,6 +12,7 @@ from chaos._schedulers.slurm import (
     scancel,
     scontrol,
     sinfo,
+    sprio,
     squeue,
     srun,
     submission,
@@ -94,7 +95,7 @@ COMMANDS = {
     ),
     "sshare": _command("sshare", accounts.sshare, accounts.SSHARE, accounts.NO_SHARES, is_query=True),
     "sstat": _command("sstat", sacct.sstat, sacct.SSTAT, f"sstat: error: {_LOAD_JOBS}", is_query=True),
-    "sprio": _command("sprio", squeue.sprio, squeue.SPRIO, "Couldn't get priority factors: ", is_query=True),
+    "sprio": _command("sprio", sprio.sprio, sprio.OPTIONS, sprio.OUTAGE, is_query=True),
 }
 # These start processes, so they exist only where jobs really run.
 RUNNING_COMMANDS = {

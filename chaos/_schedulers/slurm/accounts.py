@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from chaos._schedulers.call import About, Call, Failed, Reply
 from chaos._schedulers.options import GnuOptions, Options
-from chaos._schedulers.slurm import columns, daemons, notation
+from chaos._schedulers.slurm import columns, daemons, nodes, notation
 
 SACCTMGR = GnuOptions(
     """!autocomplete= h,help usage i,immediate n,noheader o,oneliner p,parsable P,parsable2 Q,quiet r,readonly
@@ -19,15 +19,15 @@ NO_SHARES = "Couldn't get shares from controller: "
 _Row = Mapping[str, object]
 
 _WIDTHS = columns.widths(
-    """Account:10 AdminLevel:9 Cluster:10 ControlHost:15 ControlPort:12 DefaultAccount:10 DefaultQOS:9
-    Description:20 Fairshare:9 Flags:40 GraceTime:10 GrpCPUs:8 GrpJobs:7 GrpNodes:8 GrpSubmitJobs:9
-    GrpTRES:13 GrpTRESMins:13 GrpTRESRunMins:13 GrpWall:11 ID:6 MaxCPUMins:11 MaxCPUs:8 MaxJobs:7
-    MaxJobsPA:9 MaxJobsPerUser:9 MaxJobsPU:9 MaxNodes:8 MaxSubmit:9 MaxSubmitJobs:9
+    """Account:10 AdminLevel:9 Cluster:10 ControlHost:15 ControlPort:12 Coordinators:20 DefaultAccount:10
+    DefaultQOS:9 Description:20 Fairshare:9 Flags:40 GraceTime:10 GrpCPUs:8 GrpJobs:7 GrpMem:7 GrpNodes:8
+    GrpCPUMins:11 GrpSubmitJobs:9 GrpTRES:13 GrpTRESMins:13 GrpTRESRunMins:13 GrpWall:11 ID:6 MaxCPUMins:11
+    MaxCPUs:8 MaxJobs:7 MaxJobsPA:9 MaxJobsPerUser:9 MaxJobsPU:9 MaxNodes:8 MaxSubmit:9 MaxSubmitJobs:9
     MaxSubmitJobsPerUser:11 MaxSubmitJobsPU:11 MaxSubmitPA:11 MaxSubmitPU:11 MaxTRES:13 MaxTRESMins:13
     MaxTRESPA:13 MaxTRESPerJob:13 MaxTRESPerNode:14 MaxTRESPerUser:13 MaxTRESPU:13 MaxTRESRunMinsPA:22
-    MaxTRESRunMinsPU:22 MaxWall:11 MaxWallDurationPerJob:11 MinTRES:13 Name:10 Organization:20
-    ParentName:10 Partition:10 Preempt:10 PreemptExemptTime:19 PreemptMode:11 Priority:10 QOS:20
-    QOSLevel:20 RPC:5 Share:9 UsageFactor:11 UsageThres:10 User:10"""
+    MaxTRESRunMinsPU:22 MaxWall:11 MaxWallDurationPerJob:11 MinTRES:13 Name:10 Organization:20 ParentName:10
+    Partition:10 Preempt:10 PreemptExemptTime:19 PreemptMode:11 Priority:10 QOS:20 QOSLevel:20 RPC:5 Share:9
+    Type:8 UsageFactor:11 UsageThres:10 User:10"""
 )
 _HEADINGS = {
     "AdminLevel": "Admin", "DefaultAccount": "Def Acct", "DefaultQOS": "Def QOS", "Description": "Descr",
@@ -35,12 +35,13 @@ _HEADINGS = {
     "MaxSubmitJobs": "MaxSubmit", "MaxSubmitJobsPerUser": "MaxSubmitPU", "MaxSubmitJobsPU": "MaxSubmitPU",
     "MaxTRESPerJob": "MaxTRES", "MaxTRESPerUser": "MaxTRESPU", "MaxWallDurationPerJob": "MaxWall",
     "Organization": "Org", "ParentName": "ParentName", "QOSLevel": "QOS",
+    "Coordinators": "Coord Accounts",
 }  # fmt: skip
 _LIMITS = "MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,QOS,DefaultQOS"
 _WITH_ASSOCIATIONS = {
     "users": f"Cluster,Account,Partition,Share,Priority,{_LIMITS}",
-    "accounts": "Cluster,ParentName,User,Share,Priority,GrpJobs,GrpNodes,GrpCPUs,GrpSubmit,GrpWall,"
-    + _LIMITS,
+    "accounts": "Cluster,ParentName,User,Share,Priority,GrpJobs,GrpNodes,GrpCPUs,GrpMem,GrpSubmit,"
+    f"GrpWall,GrpCPUMins,{_LIMITS}",
 }
 _DEFAULTS = {
     "users": "User,DefaultAccount,AdminLevel",
@@ -53,8 +54,16 @@ _DEFAULTS = {
     "MaxTRESRunMinsPA,MaxTRESRunMinsPU,MaxJobsPA,MaxSubmitPA,MinTRES",
     "clusters": "Cluster,ControlHost,ControlPort,RPC,Share,GrpJobs,GrpTRES,GrpSubmit,MaxJobs,"
     "MaxTRES,MaxSubmit,MaxWall,QOS,DefaultQOS",
+    "tres": "Type,Name%15,ID",
 }
-_KEYS = {"users": "User", "accounts": "Account", "qos": "Name", "clusters": "Cluster", "associations": "ID"}
+_KEYS = {
+    "users": "User",
+    "accounts": "Account",
+    "qos": "Name",
+    "clusters": "Cluster",
+    "associations": "ID",
+    "tres": "Name",
+}
 _NOT_SIMULATED = (
     "configuration",
     "events",
@@ -62,7 +71,6 @@ _NOT_SIMULATED = (
     "problems",
     "reservations",
     "resources",
-    "tres",
     "wckeys",
 )
 _SHARE_WIDTHS = columns.widths(
@@ -77,6 +85,12 @@ def sacctmgr(call: Call) -> Reply:
     if not words:
         raise call.not_simulated("request", "from standard input")
     verb, typed = words[0].lower(), "".join(words[1:2]).lower()
+    if verb == "version":
+        return Reply([f"slurm {notation.VERSION}\n"])
+    if verb == "ping":
+        return Reply(["slurmdbd(primary) at 127.0.0.1 is UP\n"])
+    if verb in ("modify", "update") and any(word.lower().startswith("default") for word in words):
+        raise call.not_simulated("request", " ".join(words))  # users may change their own defaults
     if verb in ("add", "create", "modify", "update", "delete", "remove"):
         raise Failed(f" error: Only admins/operators/coordinators can {verb} {typed.removesuffix('s')}s")
     if not verb or not ("show".startswith(verb) or "list".startswith(verb)):
@@ -96,14 +110,18 @@ def sacctmgr(call: Call) -> Reply:
 def _list(call: Call, options: Options, entity: str, words: list[str]) -> Reply:
     with_associations, conditions = "associations" in options, {}
     asked: list[str] = []
+    is_tree = with_coordinators = False
     for word in words:
         key, equals, value = word.lower().partition("=")
         if not equals and key.startswith(("withass", "where", "tree", "wo", "with")):
             with_associations |= key.startswith("withass")
+            with_coordinators |= key.startswith("withco")
+            is_tree |= key == "tree"
         elif equals and "format".startswith(key):
             asked += filter(None, value.split(","))
         else:
             names = {"names": _KEYS[entity], "users": "User", "accounts": "Account", "clusters": "Cluster"}
+            names |= {"partitions": "Partition", "qos": "QOS"} if entity == "associations" else {}
             field = next(
                 (field for name, field in names.items() if name.startswith(key if equals else "n")), None
             )
@@ -112,6 +130,7 @@ def _list(call: Call, options: Options, entity: str, words: list[str]) -> Reply:
             conditions[field] = (value if equals else key).split(",")
     with_associations &= entity in _WITH_ASSOCIATIONS
     default = _DEFAULTS[entity] + (f",{_WITH_ASSOCIATIONS[entity]}" if with_associations else "")
+    default += ",Coordinators" * (with_coordinators and entity in _WITH_ASSOCIATIONS)
     try:
         shown = columns.chosen_columns(asked or default.split(","), _WIDTHS)
     except ValueError as error:
@@ -119,8 +138,20 @@ def _list(call: Call, options: Options, entity: str, words: list[str]) -> Reply:
     rows = [
         row
         for row in _rows(call, entity, with_associations)
-        if all(str(row.get(field, wanted[0])).lower() in wanted for field, wanted in conditions.items())
+        if all(
+            set(str(row.get(field, wanted[0])).lower().split(",")) & set(wanted)
+            for field, wanted in conditions.items()
+        )
     ]
+    if is_tree and entity == "associations":
+        shown = [(name, -20 if name == "Account" else width) for name, width in shown]
+        depths = (
+            bool(row["ParentName"]) if "ParentName" in row else 1 + (row["Account"] != "root") for row in rows
+        )
+        rows = [
+            {**row, "Account": f"{' ' * depth}{row['Account']}"}
+            for row, depth in zip(rows, depths, strict=True)
+        ]
     values = ((About(), [row.get(_HEADINGS.get(name, name), "") for name, _ in shown]) for row in rows)
     return columns.ruled_table(options, shown, values, _HEADINGS)
 
@@ -129,10 +160,16 @@ def _rows(call: Call, entity: str, with_associations: bool) -> list[_Row]:
     """By heading. Until the scenario declares accounts, accounting does not know the user."""
     config, user = call.queue.config, call.queue.user
     qos = config.qos or ("normal",)
-    common = {"Cluster": notation.CLUSTER, "Share": 1, "QOS": ",".join(sorted(qos))}
+    common = {"Cluster": notation.CLUSTER, "Share": 1, "Partition": "", "QOS": ",".join(sorted(qos))}
     if entity == "qos":
         usual = {"Priority": 0, "GraceTime": "00:00:00", "PreemptMode": "cluster", "UsageFactor": "1.000000"}
         return [{"Name": name, **usual} for name in qos]
+    if entity == "tres":
+        kinds = enumerate((name.partition("/") for name in nodes.tracked(call.queue)), 1)
+        return [
+            {"Type": kind, "Name": name, "ID": 1001 if kind == "gres" else number}
+            for number, (kind, _, name) in kinds
+        ]
     if entity == "clusters":
         return [{**common, "ControlHost": "127.0.0.1", "ControlPort": 6817, "RPC": 10752}]
     members = {"root": "root" if user != "root" else None} | dict.fromkeys(sorted(config.accounts), user)
@@ -193,6 +230,9 @@ def _shares(call: Call, options: Options) -> list[_Row]:
     rows: list[_Row] = []
     if "Users" not in options and not wanted:
         rows.append({"Account": "root", "NormShares": "0.000000", "RawUsage": 0, "EffectvUsage": "1.000000"})
+        if call.queue.user != "root" and ("all" in options or "root" in options.listed("users")):
+            own = {"Account": " root", "User": "root", "FairShare": "1.000000"}
+            rows.append({**unused, **own, "NormShares": f"{1 / (len(accounts) + 1):.6f}"})
     for account in (name for name in accounts if name in (wanted or accounts)):
         indent = " " * (not wanted)
         if "Users" not in options:

@@ -62,10 +62,11 @@ class Layout(NamedTuple):
     def shows(self, *names: str) -> bool:
         return any(column.field.name in names for column in self.columns)
 
-    def table(self, call: Call, options: Options, rows: Iterable[Any]) -> Reply:
+    def table(self, call: Call, options: Options, rows: Iterable[Any], *, is_dated: bool = True) -> Reply:
+        """`is_dated`: a long listing begins with the date."""
         parts: list[Part] = []
         if "noheader" not in options:
-            parts += [times.date_line(call), "\n"] * ("long" in options)
+            parts += [times.date_line(call), "\n"] * (is_dated and "long" in options)
             parts += [f"CLUSTER: {notation.CLUSTER}\n"] * ("clusters" in options)
             headings = (f"{Cell('', one.field.heading, one.width, '')}{one.suffix}" for one in self.columns)
             parts.append(f"{self.prefix}{''.join(headings)}\n")
@@ -159,7 +160,8 @@ def ruled_table(
     ]
     if "parsable" in options or "parsable2" in options:
         between = options.get("delimiter", "|")
-        end = "\n" if "parsable2" in options else f"{between}\n"
+        last = [name for name, _ in options.given if name.startswith("parsable")][-1]
+        end = "\n" if last == "parsable2" else f"{between}\n"
         columns, top = [(name, 0) for name, _ in columns], [list(titles)]
     body: list[list[Part]] = [
         [

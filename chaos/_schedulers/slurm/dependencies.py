@@ -27,6 +27,8 @@ def _term(call: Call, term: str, job: Job) -> list[Dependency]:
         earlier = [one for one in call.queue.active.values() if one.name == job.name and one is not job]
         return [Dependency("afterany", earlier, term)]
     kind, *ids = f"afterany:{term}".split(":") if term[:1].isdecimal() else term.split(":")
+    if kind == "expand":
+        raise Refused("Requested operation not supported on this system")
     if kind not in _KINDS or not ids:
         raise ValueError(term)
     found = []

@@ -84,5 +84,12 @@ def tres(queue: Queue, count: int | None = None) -> str:
     return ",".join(f"{name}={amount}" for name, amount in amounts.items() if amount)
 
 
+def tracked(queue: Queue) -> list[str]:
+    """The kinds of resources that accounting keeps track of, in the order of their ids."""
+    return ["cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"] + ["gres/gpu"] * bool(
+        queue.config.gpus
+    )
+
+
 def preempt_mode(queue: Queue) -> str:
     return "OFF" if not queue.config.has_tiers else "REQUEUE" if queue.config.requeues_preempted else "CANCEL"

@@ -10,8 +10,11 @@ from chaos._schedulers.jobs import Request
 from chaos._schedulers.node_names import expanded, find_nodes
 from chaos._schedulers.slurm.notation import parse_memory_mb
 from chaos._schedulers.slurm.refusal import Refused
+from chaos._schedulers.slurm.times import parse_limit_ns
 
 UNAVAILABLE = "Requested node configuration is not available"
+_INVALID_GRES = "Invalid generic resource (gres) specification"
+_COUNTS_OF_TASKS = {"gpus", "ntasks", "ntasks-per-node"}
 
 
 class Shape(NamedTuple):
@@ -26,14 +29,28 @@ class Shape(NamedTuple):
     gpus: int  # on each node
 
 
+def parse_node_count(text: str) -> tuple[int, int]:
+    """The least and the most, from `2`, `2-4` or `1k`."""
+    found = re.fullmatch(r"([0-9]{1,9})([kK]?)(?:-([0-9]{1,9})([kK]?))?", text)
+    if not found:
+        raise ValueError(text)
+    least = int(found[1]) << 10 * bool(found[2])
+    return least, int(found[3]) << 10 * bool(found[4]) if found[3] else least
+
+
 def shape_of(call: Call, options: Mapping[str, str]) -> tuple[Shape, str]:
     """With the warning that the command prints, if any. The options' values have been checked."""
     cores, warning = call.queue.config.cores, ""
     per_node, per_task = int(options.get("ntasks-per-node", 0)), int(options.get("cpus-per-task", 1))
-    first, _, last = options.get("nodes", "").partition("-")
-    least = max(int(first or 1), len(_listed_nodes(call, options)), 1)
-    most = max(int(last or first), least) if first else None
-    gpus = _gpus(call, options)
+    first, last = parse_node_count(options["nodes"]) if "nodes" in options else (1, None)
+    least = max(first, len(_listed_nodes(call, options)), 1)
+    most = None if last is None else max(last, least)
+    gpus = gpu_counts(call, options)
+    if gpus["gpus-per-task"] and call.queue.config.is_strict and not {*options} & _COUNTS_OF_TASKS:
+        raise Failed(
+            f"{call.name}: error: Failed to validate job spec. --gpus-per-task or --tres-per-task used "
+            f"without either --gpus or -n/--ntasks is not allowed.\n{call.name}: error: {_INVALID_GRES}"
+        )
     tasks = int(options.get("ntasks", least * (per_node or 1)))
     if "ntasks-per-gpu" in options and "ntasks" not in options:
         tasks = max((gpus["gpus"] or least * gpus["gres"]) * int(options["ntasks-per-gpu"]), tasks)
@@ -48,7 +65,7 @@ def shape_of(call: Call, options: Mapping[str, str]) -> tuple[Shape, str]:
             on_one = max(min(on_one, call.queue.config.gpus // gpus["gpus-per-task"]), 1)
         least = max(least, -(-tasks // on_one), -(-gpus["gpus"] // (call.queue.config.gpus or 2**62)))
     each = max(gpus["gres"], -(-max(gpus["gpus"], tasks * gpus["gpus-per-task"]) // least))
-    cpus = int(first or 1) if "overcommit" in options else tasks * per_task
+    cpus = first if "overcommit" in options else tasks * per_task
     cpus = max(cpus, least * each * int(options.get("cpus-per-gpu", 0)))
     least_cpus = max(int(options.get("mincpus", 1)), per_task * (per_node or 1))
     return Shape(
@@ -66,17 +83,17 @@ def _listed_nodes(call: Call, options: Mapping[str, str]) -> list[str]:
         return [text]
 
 
-def _gpus(call: Call, options: Mapping[str, str]) -> dict[str, int]:
+def gpu_counts(call: Call, options: Mapping[str, str]) -> dict[str, int]:
     """The count in each option that asks for GPUs. All GPUs are of whatever type is asked for."""
     config, counts = call.queue.config, dict.fromkeys(("gres", "gpus", "gpus-per-task"), 0)
-    invalid = Failed(f"{call.name}: error: Invalid generic resource (gres) specification")
+    invalid = Failed(f"{call.name}: error: {_INVALID_GRES}")
     if config.is_strict and not config.gpus and {"mem-per-gpu", "cpus-per-gpu"} & set(options):
         raise invalid
     for name in (*counts, "gpus-per-node"):
         for text in options.get(name, "").split(","):
             if text.lower() in ("", "none"):
                 continue
-            kind, *rest = (text.removeprefix("gres/") if name == "gres" else f"gpu:{text}").split(":")
+            kind, *rest = re.split("[:=]", text.removeprefix("gres/") if name == "gres" else f"gpu:{text}")
             count = whole_number(rest[-1]) if rest else None
             if config.is_strict and (kind != "gpu" or (count != 0 and not config.gpus)):
                 raise invalid
@@ -95,8 +112,11 @@ def licenses(call: Call, text: str) -> dict[str, int]:
     return wanted
 
 
-def request(call: Call, options: Mapping[str, str], shape: Shape) -> Request:
-    """Of several partitions, the job goes to the first in which it could start now, or else ever."""
+def request(call: Call, options: Mapping[str, str], shape: Shape, *, is_held: bool) -> Request:
+    """Of several partitions, the job goes to the first in which it could start now, or else ever.
+
+    The controller does not look at the size of a held job. One that is too large then waits for ever.
+    """
     queue, partitions = call.queue, _partitions(call, options)
     allowed = _allowed_nodes(call, options, shape)
     try:
@@ -116,11 +136,19 @@ def request(call: Call, options: Mapping[str, str], shape: Shape) -> Request:
                 return fitting[0]
         raise Refused(UNAVAILABLE)
     except Refused:
+        if is_held:
+            reason = "BadConstraints"
+            if shape.least_nodes > len(partitions[0].nodes):
+                reason = (
+                    "PartitionNodeLimit" if {"nodes", "ntasks-per-node"} & set(options) else "PartitionConfig"
+                )
+            return Request(partitions[0], misfit=reason)
         queue.take_id()  # the real controller has numbered the job by now
         raise
 
 
 def _partitions(call: Call, options: Mapping[str, str]) -> list[Partition]:
+    """Those asked for that allow the job its time; if none does, all of them."""
     config, partitions = call.queue.config, []
     for name in options.get("partition", config.default_partition.name).split(","):
         if (partition := config.partition(name)) is None:
@@ -128,7 +156,8 @@ def _partitions(call: Call, options: Mapping[str, str]) -> list[Partition]:
                 "Invalid partition name specified", f"invalid partition specified: {name or '(null)'}"
             )
         partitions.append(partition)
-    return partitions
+    limit_ns = parse_limit_ns(options.get("time-min", options.get("time", "0"))) or 0
+    return [one for one in partitions if limit_ns <= (one.max_time_ns or limit_ns)] or partitions
 
 
 def _in_partition(

@@ -1,5 +1,8 @@
 """sacct and sstat: accounting's view, with a row for each spell of a job and for each of its steps."""
 
+import itertools
+import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -13,13 +16,13 @@ from chaos._schedulers.slurm.view import JobView, exit_text, step_name
 from chaos._units import SECOND_NS
 
 OPTIONS = GnuOptions(
-    """!autocomplete= a,allusers A,accounts= X,allocations array b,brief !B,batch-script !c,completion
-    !C,constraints= delimiter= D,duplicates federation e,help-fields,helpformat !helpreason helpstate
-    E,endtime= !env-vars expand-patterns !f,file= !F,flags= g,gid,group= h,help local name= i,nnodes=
-    I,ncpus= j,jobs= !k,timelimit-min= !K,timelimit-max= l,long L,allclusters M,cluster,clusters=
+    """!autocomplete= a,allusers A,accounts= X,allocations array b,brief B,batch-script c,completion
+    C,constraints= delimiter= D,duplicates federation e,help-fields,helpformat !helpreason helpstate
+    E,endtime= env-vars expand-patterns !f,file= !F,flags= g,gid,group= h,help local name= i,nnodes=
+    I,ncpus= j,jobs= k,timelimit-min= K,timelimit-max= l,long L,allclusters M,cluster,clusters=
     N,nodelist= noconvert units= n,noheader o,fields,format= p,parsable P,parsable2 q,qos=
-    r,partition,partitions= !R,reason= s,state= S,starttime= T,truncate u,uid,user= use-local-uid usage
-    !v,verbose V,version W,wckeys,wckey= whole-hetjob? !x,associations= json? !yaml?""",
+    r,partition,partitions= !reason= s,state= S,starttime= T,truncate u,uid,user= use-local-uid usage
+    !v,verbose V,version W,wckeys,wckey= whole-hetjob? x,associations= json? !yaml?""",
     adding=("accounts", "clusters", "format", "jobs", "name", "partitions", "qos", "state", "user"),
     hints=False,
 )
@@ -66,6 +69,11 @@ _SSTAT_WIDTHS = {name: _WIDTHS[name] for name in _SSTAT_DEFAULT.split(",")}
 _SSTAT_WIDTHS |= {"AveDiskRead": 12, "AveDiskWrite": 12, "ConsumedEnergyRaw": 17, "Nodelist": 20, "Pids": 20}
 _REQUESTED_FREQUENCIES = ("ReqCPUFreq", "ReqCPUFreqGov", "ReqCPUFreqMax", "ReqCPUFreqMin")
 _NO_TIME = dict.fromkeys(("Suspended", "SystemCPU", "TotalCPU", "UserCPU"), "00:00:00")
+# What accounting keeps only where a site asks for it.
+_NOT_STORED = {
+    "batch-script": "Batch Script for {}",
+    "env-vars": "Environment used for {} (must be batch to display)",
+}
 _OF_BOTH = ("Account", "AssocID", "Cluster", "DBIndex", "SLUID")
 
 
@@ -189,7 +197,7 @@ _OF_STEP: dict[str, Callable[[JobView, Step], object] | str] = {
     "NodeList": lambda v, step: node_list(step.cpus),
     "NTasks": lambda v, step: step.tasks,
     "State": lambda v, step: (
-        "RUNNING" if step.end_ns is None else _state(step.state, step.is_cancelled_by_user)
+        v.spell.state if step.end_ns is None else _state(step.state, step.is_cancelled_by_user)
     ),
 }
 
@@ -204,6 +212,11 @@ def _columns(call: Call, texts: list[str], known: dict[str, int]) -> list[tuple[
     try:
         return columns.chosen_columns(known if [text.upper() for text in texts] == ["ALL"] else texts, known)
     except ValueError as error:
+        if old := next(
+            (name for name in ("AllocGRES", "ReqGRES") if name.lower() == str(error).lower()), None
+        ):
+            new = old.replace("GRES", "TRES")
+            raise Failed(f"{call.name}: fatal: {old} has been removed, please use {new}") from None
         raise Failed(f'{call.name}: error: Invalid field requested: "{error}"') from None
 
 
@@ -225,17 +238,32 @@ def sacct(call: Call) -> Reply:
             )
         )
     if {"helpformat", "helpstate"} & set(options):
-        return columns.field_list(_WIDTHS if "helpformat" in options else notation.STATES)
+        return columns.field_list(_WIDTHS if "helpformat" in options else list(notation.STATES)[:12])
     # Of ids with spaces between them, only the first is read.
     named = _named(call, [text.split()[0] for text in options.listed("jobs") if text != "0"])
+    if "completion" in options:
+        raise Failed("Slurm job completion is disabled")
+    stored = next((name for name in _NOT_STORED if name in options), None)
+    if stored and not named:
+        what = "scripts" if stored == "batch-script" else "environments"
+        raise Failed(
+            f"sacct: fatal: When requesting job {what} you must also request specific jobs "
+            "with the '-j' option."
+        )
     views = _selected(call, options, named)
+    if stored:
+        headings = (_NOT_STORED[stored].format(view.id) for view in views)
+        return Reply([f"{heading}\n{'-' * 80}\nNONE\n" for heading in headings])
     if "json" in options:
         return as_json.accounts(call, views, with_steps="allocations" not in options)
     asked = ",".join(["JobID,State,ExitCode"] * ("brief" in options) + [_LONG] * ("long" in options))
     options["format"] = f"{options.get('format', '')},{asked}".strip(",") or call.env.get(
         "SACCT_FORMAT", _DEFAULT
     )
-    shown = _columns(call, options.listed("format"), _WIDTHS)
+    names = itertools.takewhile(
+        bool, map(str.strip, options["format"].split(","))
+    )  # an empty one ends the list
+    shown = _columns(call, list(names), _WIDTHS)
     of_job = _OF_JOB | (_EXPANDED if "expand-patterns" in options else {})
     getters = [of_job.get(name, "") for name, _ in shown]
 
@@ -287,12 +315,26 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
                 )
             )
             views[-1].is_range &= "array" not in options
-    views = [
-        one
-        for one in views
-        if _within(options.get("nnodes"), len(one.spell.places)) and _within(options.get("ncpus"), one.cpus)
-    ]
-    return sorted(views, key=_order)
+    return sorted((view for view in views if _passes(view, options)), key=_order)
+
+
+def _passes(view: JobView, options: Options) -> bool:
+    """Applies the filters that only sacct has."""
+    own = {"group": (view.user, str(notation.UID)), "associations": (_OF_JOB["AssocID"],)}
+    if any(name in options and not set(options.listed(name)) & set(values) for name, values in own.items()):
+        return False
+    if not set(options.listed("constraints")) <= set(re.findall(r"[\w.@-]+", view.asked("constraint", ""))):
+        return False
+    if "timelimit-min" in options:  # alone it asks for exactly that limit, and the maximum alone does nothing
+        texts = options["timelimit-min"], options.get("timelimit-max", options["timelimit-min"])
+        try:
+            least_ns, most_ns = (times.parse_limit_ns(text) or math.inf for text in texts)
+        except ValueError as error:
+            raise Failed(f'sacct: fatal: Invalid time limit "{error}"') from None
+        if not least_ns <= (view.job.limit_ns or math.inf) <= most_ns:
+            return False
+    places = view.spell.places
+    return _within(options.get("nnodes"), len(places)) and _within(options.get("ncpus"), sum(places.values()))
 
 
 def _order(view: JobView) -> tuple[int, int, bool, int]:

@@ -27,12 +27,15 @@ _PBS = {
     "-J": "array",
     "-t": "array",
 }
+_LSF = {"-J": "job-name", "-o": "output", "-e": "error", "-q": "partition", "-n": "ntasks", "-W": "time"}
 
 
 def sbatch(call: Call) -> Reply:
     given, operands = _OPTIONS.of(call, stop_at_operand=True)
     submission.merged(call, given)
     file = operands[0] if operands else None
+    if file == ":":
+        raise call.not_simulated("heterogeneous job", " ".join(call.args))
     script, variables = _script(call, given, file), submission.from_environment(call, "SBATCH_")
     directives = [] if "wrap" in given else _directives(call, script, file or "(null)", {*given, *variables})
     options = submission.merged(call, *directives, variables, given)
@@ -126,8 +129,8 @@ def _script(call: Call, given: Options, file: str | None) -> str:
 
 
 def _directives(call: Call, script: str, file: str, given: set[str]) -> list[Options]:
-    """Slurm's own, and then PBS's, which it also reads."""
-    words: dict[str, list[str]] = {"#SBATCH": [], "#PBS": []}
+    """Slurm's own, and then PBS's and LSF's, which it also reads."""
+    words: dict[str, list[str]] = {"#SBATCH": [], "#PBS": [], "#BSUB": []}
     for number, line in enumerate(script.split("\n"), 1):
         if mark := next((mark for mark in words if line.startswith(mark)), None):
             text = line.removeprefix(mark).strip()
@@ -146,7 +149,17 @@ def _directives(call: Call, script: str, file: str, given: set[str]) -> list[Opt
     if operands:
         submission.merged(call, options)
         raise _error(f"Invalid directive found in batch script: {operands[0]}", code=255)
-    return [options] if "ignore-pbs" in {*given, *options} else [options, _from_pbs(words["#PBS"])]
+    if "ignore-pbs" in {*given, *options}:
+        return [options]
+    return [options, _from_pbs(words["#PBS"]), _from_lsf(words["#BSUB"])]
+
+
+def _from_lsf(words: list[str]) -> Options:
+    options = Options()
+    for flag, value in itertools.pairwise(words):
+        if flag in _LSF:
+            options.add(_LSF[flag], value.rpartition(",")[2] if flag == "-n" else value)
+    return options
 
 
 def _from_pbs(words: list[str]) -> Options:
@@ -164,7 +177,7 @@ def _from_pbs(words: list[str]) -> Options:
 def _array(call: Call, text: str) -> tuple[list[int], int | None]:
     indexes, _, throttle = text.partition("%")
     try:
-        tasks = notation.parse_range(indexes.strip("[]"), call.queue.config.max_array_size)
+        tasks = notation.parse_range(indexes.strip("[]").removesuffix(","), call.queue.config.max_array_size)
     except ValueError:
         raise Failed(submission.REFUSAL["sbatch"] + "Invalid job array specification") from None
     return tasks, whole_number(throttle.rstrip("]"))

@@ -108,9 +108,10 @@ class _Run(Rest):
 
     def act_on_all(self, jobs: list[Job]) -> None:
         if not jobs:
-            filters = "".join(
-                f"{_FILTERS[name]}={self._options[name]} " for name in _FILTERS if name in self._options
-            )
+            asked = self._options | {
+                name: text.upper() for name, text in self._options.given if name == "state"
+            }
+            filters = "".join(f"{_FILTERS[name]}={asked[name]} " for name in _FILTERS if name in asked)
             self._remark(f"error: No active jobs match ALL job filters, including: {filters}")
         for bundle in notation.bundles(sorted(jobs, key=lambda job: job.start_ns is not None)):
             self._announce(JobView(self._call, bundle).id)

@@ -72,15 +72,11 @@ _OTHER_KEYS = (
     "requeue",
     "priority",
 )
-_KEYS = ("endtime", *_REQUESTS, *_NOTES, *_FILES, *_OTHER_KEYS, "arraytaskthrottle", "account", "qos")
-_UNSIMULATED_KEYS = (
-    "deadline",
-    "licenses",
-    "reservationname",
-    "timemin",
-    "oversubscribe",
-    "nodelist",
-)
+_NOT_FOR_USERS = ("admincomment", "contiguous", "deadline", "oversubscribe")
+_KEYS = ("endtime", *_REQUESTS, *_NOTES, *_FILES, *_OTHER_KEYS, *_NOT_FOR_USERS)
+_KEYS += ("arraytaskthrottle", "account", "qos", "licenses", "reservationname", "timemin")
+_UNSIMULATED_KEYS = ("nodelist", "switches", "taskspernode", "mintmpdisknode", "prefer", "reboot", "shared")
+_SHORTEST = {"update": 1}  # how much of a request must be typed, if not three letters
 
 
 def is_local(args: Sequence[str]) -> bool:
@@ -102,7 +98,7 @@ def scontrol(call: Call) -> Reply:
     if verb in _FOR_ADMINISTRATORS:
         daemons.ask_controller(call, f"slurm_{verb} error: ")
         raise Failed(f"slurm_{verb} error: Invalid user id")
-    if not verb or not typed:
+    if not verb or len(typed) < _SHORTEST.get(verb, 3):
         raise Failed(f"invalid keyword: {words[0]}")
     if not words[1:] and verb not in ("ping", "version", "completing"):
         raise Failed(
@@ -291,6 +287,8 @@ def _update(call: Call, options: Options, words: list[str]) -> Reply:
 
 def _change(call: Call, job: Job, name: str, value: str) -> None:
     """Raises ValueError for a bad value, and Refused for a change that the controller will not make."""
+    if name in _NOT_FOR_USERS:
+        raise Refused(_DENIED)
     if name in _NOTES:
         job.details[_NOTES[name]] = value
     elif name in ("name", "jobname"):
@@ -312,6 +310,10 @@ def _change(call: Call, job: Job, name: str, value: str) -> None:
         job.hold = "JobHeldUser"
     elif job.spell.state == "PENDING":
         _change_waiting(call, job, name, value)
+    elif name == "numnodes":
+        if (whole_number(value) or 0) <= len(job.spell.places):
+            raise call.not_simulated("change", "NumNodes, of a running job")
+        raise Refused("Requested operation not supported on this system")
     elif (name, value) != ("partition", job.request.partition.name):
         raise Refused(_NOT_PENDING)
 
@@ -323,7 +325,7 @@ def _change_limit(job: Job, value: str) -> None:
         limit_ns = job.limit_ns and max(job.limit_ns + sign * (limit_ns or 0), times.MINUTE_NS)
     if job.spell.state != "PENDING" and job.limit_ns and (limit_ns is None or limit_ns > job.limit_ns):
         raise Refused(_DENIED)
-    job.limit_ns, job.details["time"] = limit_ns, value
+    job.limit_ns, job.details["time"] = limit_ns, str((limit_ns or 0) // times.MINUTE_NS)
 
 
 def _change_waiting(call: Call, job: Job, name: str, value: str) -> None:
@@ -333,6 +335,17 @@ def _change_waiting(call: Call, job: Job, name: str, value: str) -> None:
         job.after, job.needs_one = dependencies.parse(call, value, job)
     elif name in ("starttime", "eligibletime"):
         job.begin_ns = times.parse_moment_ns(call, value)
+    elif name == "timemin":
+        times.parse_limit_ns(value)
+        job.details["time-min"] = value
+    elif name == "licenses":
+        wanted = resources.licenses(call, value)
+        call.queue.take_back(job)
+        job.licenses, job.details["licenses"] = wanted, value
+    elif name == "reservationname":
+        if value and call.queue.config.is_strict:
+            raise Refused("Requested reservation is invalid")
+        job.details["reservation"] = value
     elif name == "nice":
         if whole_number(value or "100") is None:
             raise Refused(_DENIED)
@@ -348,7 +361,12 @@ def _change_waiting(call: Call, job: Job, name: str, value: str) -> None:
             shape, _ = resources.shape_of(call, details)
         except Failed:
             raise ValueError(value) from None
-        job.request, job.details = resources.request(call, details, shape), details | {"shape": shape}
+        job.request, job.details = (
+            resources.request(call, details, shape, is_held=bool(job.hold)),
+            details | {"shape": shape},
+        )
+        if name == "partition" and "time" not in details:
+            job.limit_ns = job.request.partition.max_time_ns
 
 
 _VERBS: dict[str, Callable[[Call, Options, list[str]], Reply]] = {

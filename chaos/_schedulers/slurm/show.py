@@ -7,21 +7,42 @@ from chaos._hostlist import in_natural_order
 from chaos._schedulers.call import About, Call, Cell, Failed, Part, Reply, lines
 from chaos._schedulers.configuration import Partition
 from chaos._schedulers.jobs import MOST_JOBS, Job, Step
-from chaos._schedulers.node_names import expanded, folded, node_list, node_name
+from chaos._schedulers.node_names import expanded, folded, node_list, node_name, ranges
 from chaos._schedulers.options import Options
 from chaos._schedulers.slurm import as_json, daemons, nodes, notation, times
 from chaos._schedulers.slurm.refusal import INVALID_ID
 from chaos._schedulers.slurm.view import JobView, exit_text, step_name
 from chaos._units import SECOND_NS
 
-_NOT_SIMULATED = (
-    "assoc_mgr",
-    "aliases",
-    "burstbuffer",
-    "daemons",
-    "frontend",
-    "slurmd",
-)
+_NOT_SIMULATED = ("assoc_mgr", "aliases", "daemons", "frontend", "slurmd")
+_MAIL_EVENTS = (
+    "INVALID_DEPEND", "BEGIN", "END", "FAIL", "REQUEUE", "STAGE_OUT",
+    "TIME_LIMIT_50", "TIME_LIMIT_80", "TIME_LIMIT_90", "TIME_LIMIT", "ARRAY_TASKS",
+)  # fmt: skip
+# Settings that clients and users look for, and that no scenario changes.
+_FIXED_SETTINGS = {
+    "AccountingStorageHost": "127.0.0.1",
+    "AccountingStoragePort": 6819,
+    "AuthType": "auth/munge",
+    "JobAcctGatherFrequency": 30,
+    "JobAcctGatherType": "jobacct_gather/linux",
+    "KillOnBadExit": 0,
+    "MaxStepCount": 40_000,
+    "MaxTasksPerNode": 512,
+    "PrivateData": "none",
+    "ProctrackType": "proctrack/linuxproc",
+    "SlurmctldPort": 6817,
+    "SlurmctldTimeout": "120 sec",
+    "SlurmdPort": 6818,
+    "SlurmdTimeout": "300 sec",
+    "TmpFS": "/tmp",
+    **dict.fromkeys(("CompleteWait", "InactiveLimit", "WaitTime"), "0 sec"),
+    **dict.fromkeys(("DependencyParameters", "JobCompType", "SchedulerParameters", "TaskPlugin"), "(null)"),
+    **{
+        f"PriorityWeight{factor}": 0
+        for factor in ("Age", "Assoc", "FairShare", "JobSize", "Partition", "QOS")
+    },
+}
 
 
 class _Entry(NamedTuple):
@@ -90,8 +111,12 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
     array |= {"ArrayTaskThrottle": job.throttle} if job.throttle else {}
     user = f"{v.user}({notation.UID})"
     failed = {} if spell.failed_node is None else {"FailedNode": node_name(spell.failed_node)}
-    has_range = not spell.places and shape.most_nodes
-    least_ns = times.parse_limit_ns(v.asked("time-min", "0"))
+    is_sized = (
+        job.hold and job.is_active and "cpus-per-task" not in job.details
+    )  # the controller sets a maximum
+    most_nodes = None if spell.places else shape.most_nodes or (is_sized and shape.least_nodes)
+    least_ns = v.least_limit_ns
+    per_part = ":".join(v.asked(f"ntasks-per-{part}", "*") for part in ("socket", "core"))
     memory = (
         {"MinMemoryCPU": v.memory_per_cpu_mb}
         if v.memory_per_cpu_mb
@@ -99,9 +124,11 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
     )
     optional = {"TresPerJob": v.tres_per_job, "TresPerNode": v.tres_per_node, "TresPerTask": v.tres_per_task}
     streams = {"StdErr": "error", "StdIn": "input", "StdOut": "output"} if job.script is not None else {}
-    mail = {"MailUser": v.asked("mail-user", v.user), "MailType": v.asked("mail-type").upper()}
+    mail = {"MailUser": v.asked("mail-user", v.user), "MailType": _mail_events(v.asked("mail-type"))}
     shares: list[Mapping[str, object]] = [
-        {"  Nodes": node_name(node), "CPU_IDs": f"0-{cpus - 1}" if cpus > 1 else 0, "Mem": 0, "GRES": ""}
+        {"  Nodes": node_name(node), "CPU_IDs": f"0-{cpus - 1}" if cpus > 1 else 0}
+        | {"Mem": job.request.memory_mb + cpus * job.request.memory_per_cpu_mb}
+        | {"GRES": f"gpu:{len(gpus)}(IDX:{ranges(gpus)})" if (gpus := spell.gpus.get(node)) else ""}
         for node, cpus in spell.places.items()
     ]
     return [
@@ -129,20 +156,22 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
         {"StartTime": v.at(v.start_ns), "EndTime": v.at(v.end_ns), "Deadline": v.at(job.deadline_ns, "N/A")},
         {"SuspendTime": "None", "SecsPreSuspend": 0, "LastSchedEval": v.at(spell.start_ns or spell.submit_ns)}
         | {"Scheduler": "Main"},
-        {"Partition": job.request.partition.name, "AllocNode:Sid": "login:0"},
+        {"Partition": v.partition, "AllocNode:Sid": "login:0"},
         {"ReqNodeList": v.asked("nodelist"), "ExcNodeList": v.asked("exclude")},
         {"NodeList": v.nodes},
         *[{"BatchHost": v.batch_host}] * bool(spell.places),
         {
-            "NumNodes": f"{shape.least_nodes}-{shape.most_nodes}" if has_range else v.node_count,
+            "NumNodes": f"{shape.least_nodes}-{most_nodes}" if most_nodes else v.node_count,
             "NumCPUs": v.cpus,
         }
         | {"NumTasks": shape.tasks if job.is_active or spell.places or "ntasks" in job.details else "N/A"}
-        | {"CPUs/Task": shape.cpus_per_task, "ReqB:S:C:T": "0:0:*:*"},
+        | {"CPUs/Task": shape.cpus_per_task, "ReqB:S:C:T": f"0:0:{v.geometry.partition(':')[2]}"},
         {"ReqTRES": v.tres(v.requested)},
         {"AllocTRES": v.tres(v.allocated) or "(null)"},
-        {"Socks/Node": "*", "NtasksPerN:B:S:C": f"{v.asked('ntasks-per-node', '0')}:0:*:*", "CoreSpec": "*"},
-        *[{"JOB_GRES": "(null)"}] * (in_detail and bool(shares)),
+        {"Socks/Node": v.geometry.partition(":")[0]}
+        | {"NtasksPerN:B:S:C": f"{v.asked('ntasks-per-node', '0')}:0:{per_part}", "CoreSpec": "*"},
+        *[{"JOB_GRES": f"gpu:{sum(map(len, spell.gpus.values()))}" if spell.gpus else "(null)"}]
+        * (in_detail and bool(shares)),
         *shares * in_detail,
         {"MinCPUsNode": shape.least_cpus, **{name: v.memory(size) for name, size in memory.items()}}
         | {"MinTmpDiskNode": v.memory(notation.parse_memory_mb(v.asked("tmp", "0")))},
@@ -152,11 +181,20 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
         {"Command": v.asked("command")},
         {"WorkDir": v.asked("chdir")},
         *[{"Comment": v.asked("comment"), "": ""}] * bool(job.details.get("comment")),
+        *[{"Extra": v.asked("extra"), "": ""}] * bool(job.details.get("extra")),
         *({name: v.file(stream)} for name, stream in streams.items()),
+        *[{"KillOInInvalidDependent": v.asked("kill-on-invalid-dep").title()}]  # as Slurm spells it
+        * ("kill-on-invalid-dep" in job.details),
         *({name: text} for name, text in optional.items() if text),
         *[mail] * (v.asked("mail-type", "NONE").upper() != "NONE"),
         {},
     ]
+
+
+def _mail_events(text: str) -> str:
+    asked = set(text.upper().split(","))
+    asked |= set(_MAIL_EVENTS[:6]) if "ALL" in asked else set()
+    return ",".join(event for event in _MAIL_EVENTS if event in asked)
 
 
 def _show_steps(call: Call, options: Options, name: str) -> Reply:
@@ -284,6 +322,7 @@ def _show_config(call: Call, options: Options, name: str) -> Reply:
     enforced = {"associations": config.accounts, "limits": config.submit_limit, "qos": config.qos}
     settings = {
         "AccountingStorageEnforce": ",".join(name for name, is_on in enforced.items() if is_on) or "none",
+        "AccountingStorageTRES": ",".join(nodes.tracked(call.queue)),
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStoreFlags": "job_comment",
         "ClusterName": notation.CLUSTER,
@@ -308,6 +347,7 @@ def _show_config(call: Call, options: Options, name: str) -> Reply:
         "NEXT_JOB_ID": call.queue.next_id,
         "OverTimeLimit": "0 min",
         "PreemptMode": nodes.preempt_mode(call.queue),
+        "PreemptType": "preempt/partition_prio" if config.has_tiers else "(null)",
         "PriorityType": "priority/multifactor",
         "SchedulerType": "sched/backfill" if config.backfills else "sched/builtin",
         "SelectType": "select/cons_tres",
@@ -315,7 +355,8 @@ def _show_config(call: Call, options: Options, name: str) -> Reply:
         "SlurmctldHost[0]": "controller",
         "SLURM_VERSION": notation.VERSION,
     }
-    rows = lines([f"{key:<23} = ", Cell(key, str(value))] for key, value in settings.items())
+    ordered = sorted((settings | _FIXED_SETTINGS).items(), key=lambda pair: pair[0].lower().replace("_", "~"))
+    rows = lines([f"{key:<23} = ", Cell(key, str(value))] for key, value in ordered)
     heading = f"Configuration data as of {times.moment(call, call.queue.now_ns)}\n"
     return Reply([heading, *rows, "\nSlurmctld(primary) at controller is UP\n"])
 
@@ -366,7 +407,7 @@ _SHOWS: dict[str, Callable[[Call, Options, str], Reply]] = {
         [folded(sorted(_hosts(text), key=in_natural_order)), "\n"]
     ),
     "configuration": _show_config,
-    **dict.fromkeys(("federation", "topology"), lambda call, options, name: Reply()),
+    **dict.fromkeys(("burstbuffer", "federation", "topology"), lambda call, options, name: Reply()),
     "licenses": _show_licenses,
     "reservations": _show_reservations,
 }

@@ -12,7 +12,7 @@ from chaos._schedulers.slurm.columns import Layout
 from chaos._schedulers.slurm.nodes import Node
 
 OPTIONS = GnuOptions(
-    """!autocomplete= a,all d,dead e,exact federation F,future help helpformat helpFormat !helpstate hide
+    """!autocomplete= a,all d,dead e,exact federation F,future help helpformat helpFormat helpstate hide
     !i,iterate= local l,long M,cluster,clusters= n,nodes= noconvert h,noheader N,Node o,format= O,Format=
     p,partition= r,responding R,list-reasons s,summarize S,sort= t,states= T,reservation usage !v,verbose
     V,version json? !yaml?"""
@@ -136,6 +136,8 @@ _STATE_FIELDS = ("StateCompact", "StateLong", "StateComplete", "Reason")
 
 def sinfo(call: Call) -> Reply:
     options, _ = OPTIONS.of(call)
+    if "helpstate" in options:
+        return Reply([f"{state}\n" for state in _STATES.split(",")])
     if listing := columns.help_on(options, _FIELDS):
         return listing
     for variable, name in (("SINFO_PARTITION", "partition"), ("SINFO_SORT", "sort")):

@@ -1,4 +1,4 @@
-"""squeue and sprio: the controller's view of jobs and their steps."""
+"""squeue: the controller's view of jobs and their steps."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from chaos._schedulers.options import GnuOptions, Options
 from chaos._schedulers.slurm import as_json, columns, daemons, notation
 from chaos._schedulers.slurm.columns import Layout
 from chaos._schedulers.slurm.refusal import INVALID_ID
-from chaos._schedulers.slurm.times import parse_limit_ns, span
+from chaos._schedulers.slurm.times import span
 from chaos._schedulers.slurm.view import JobView, exit_text, step_name
 from chaos._units import SECOND_NS
 
@@ -20,11 +20,6 @@ OPTIONS = GnuOptions(
     noconvert w,node,nodes,nodelist= h,noheader notme only-job-state p,partitions= P,priority q,qos=
     R,reservation= sib,sibling S,sort= start s,steps? t,states= usage u,users,user= !v,verbose V,version json?
     !yaml?"""
-)
-SPRIO = GnuOptions(
-    """!autocomplete= h,noheader j,jobs? !l,long M,cluster,clusters= !n,norm o,format= S,sort=
-    p,partition,partitions= u,users,user= !v,verbose V,version !w,weights federation help !helpformat
-    local sib,sibling usage"""
 )
 _VARIABLES = {
     "SQUEUE_ACCOUNT": "accounts", "SQUEUE_ARRAY": "array", "SQUEUE_LICENSES": "licenses",
@@ -58,7 +53,7 @@ _JOB_FIELDS = columns.fields(
         "Command COMMAND o": _asked("command"),
         "Comment COMMENT k": _asked("comment"),
         "Contiguous CONTIGUOUS O": lambda v: int("contiguous" in v.job.details),
-        "Cores CORES_PER_SOCKET I": _asked("cores-per-socket", "*"),
+        "Cores CORES_PER_SOCKET I": lambda v: v.geometry.split(":")[1],
         "CoreSpec CORE_SPEC X": "N/A",
         "CPUsPerTask CPUS_PER_TASK": lambda v: v.shape.cpus_per_task,
         "cpus-per-task CPUS_PER_TASK": lambda v: v.shape.cpus_per_task,
@@ -80,17 +75,19 @@ _JOB_FIELDS = columns.fields(
         "MaxNodes MAX_NODES": lambda v: v.shape.most_nodes or v.node_count,
         "MinCPUs MIN_CPUS c": lambda v: v.shape.least_cpus,
         "MinMemory MIN_MEMORY m": lambda v: v.memory(v.memory_per_cpu_mb or v.memory_per_node_mb),
-        "MinTime TIME_MIN": lambda v: span(parse_limit_ns(v.asked("time-min", "0")) or 0, short=True),
+        "MinTime TIME_MIN": lambda v: span(v.least_limit_ns or 0, short=True),
         "MinTmpDisk MIN_TMP_DISK d": lambda v: v.memory(notation.parse_memory_mb(v.asked("tmp", "0"))),
         "Name NAME j": lambda v: v.job.name,
         "Nice NICE y": _asked("nice", "0"),
         "NodeList NODELIST N": lambda v: v.nodes,
         "NTPerNode NTASKS_PER_NODE": _asked("ntasks-per-node", "0"),
+        "NTPerCore NTASKS_PER_CORE": _asked("ntasks-per-core", "N/A"),
+        "NTPerSocket NTASKS_PER_SOCKET": _asked("ntasks-per-socket", "N/A"),
         "NumCPUs CPUS C": lambda v: v.cpus,
         "NumNodes NODES D": lambda v: v.node_count,
         "NumTasks TASKS": lambda v: v.shape.tasks,
         "OverSubscribe OVER_SUBSCRIBE h": lambda v: v.oversubscribe,
-        "Partition PARTITION P": lambda v: v.job.request.partition.name,
+        "Partition PARTITION P": lambda v: v.partition,
         "PendingTime PENDING_TIME": lambda v: (
             ((v.spell.start_ns or v.now_ns) - v.spell.submit_ns) // SECOND_NS
         ),
@@ -106,8 +103,8 @@ _JOB_FIELDS = columns.fields(
         "Reservation RESERVATION v": _asked("reservation"),
         "RestartCnt RESTART_COUNT": lambda v: v.restarts,
         "SchedNodes SCHEDNODES Y": "(null)",
-        "SCT S:C:T z": "*:*:*",
-        "Sockets SOCKETS_PER_NODE H": _asked("sockets-per-node", "*"),
+        "SCT S:C:T z": lambda v: v.geometry,
+        "Sockets SOCKETS_PER_NODE H": lambda v: v.geometry.split(":")[0],
         "StartTime START_TIME S": lambda v: v.at(v.start_ns, "N/A"),
         "State STATE T": lambda v: v.state,
         "StateCompact ST t": lambda v: notation.STATES[v.state],
@@ -115,7 +112,7 @@ _JOB_FIELDS = columns.fields(
         "StdIn STDIN": lambda v: v.pattern("input") or "(null)",
         "StdOut STDOUT": lambda v: v.pattern("output") or "(null)",
         "SubmitTime SUBMIT_TIME V": lambda v: v.at(v.job.spell.submit_ns),
-        "Threads THREADS_PER_CORE J": _asked("threads-per-core", "*"),
+        "Threads THREADS_PER_CORE J": lambda v: v.geometry.split(":")[2],
         "TimeLeft TIME_LEFT L": lambda v: span(v.left_ns, short=True),
         "TimeLimit TIME_LIMIT l": lambda v: span(v.job.limit_ns, short=True),
         "TimeUsed TIME M": lambda v: span(v.elapsed_ns, short=True),
@@ -140,9 +137,9 @@ _JOB_FIELDS += columns.fields(
                 BurstBufferState:BURST_BUFFER_STATE ClusterFeature:CLUSTER_FEATURES Container:CONTAINER
                 ContainerID:CONTAINERID MCSLabel:MCSLABEL Network:NETWORK system_comment:SYSTEM_COMMENT""",
             "N/A": """cpus-per-tres:CPUS_PER_TRES HetJobID:HET_JOB_ID HetJobIDSet:HET_JOB_ID_SET
-                HetJobOffset:HET_JOB_OFFSET mem-per-tres:MEM_PER_TRES NTPerCore:NTASKS_PER_CORE
-                NTPerSocket:NTASKS_PER_SOCKET PreemptTime:PREEMPT_TIME ResizeTime:RESIZE_TIME
-                tres-bind:TRES_BIND tres-freq:TRES_FREQ tres-per-socket:TRES_PER_SOCKET""",
+                HetJobOffset:HET_JOB_OFFSET mem-per-tres:MEM_PER_TRES PreemptTime:PREEMPT_TIME
+                ResizeTime:RESIZE_TIME tres-bind:TRES_BIND tres-freq:TRES_FREQ
+                tres-per-socket:TRES_PER_SOCKET""",
             "NA": """Origin:ORIGIN OriginRaw:ORIGIN_RAW SiblingsActive:ACTIVE_SIBLINGS
                 SiblingsViable:VIABLE_SIBLINGS SiblingsActiveRaw:ACTIVE_SIBLINGS_RAW
                 SiblingsViableRaw:VIALBLE_SIBLINGS_RAW""",
@@ -160,6 +157,7 @@ _SORT_KEYS: dict[str, Callable[[JobView], Any]] = {
     "L": lambda v: 2**63 if v.left_ns is None else v.left_ns,
     "m": lambda v: v.memory_per_cpu_mb or v.memory_per_node_mb,
     "M": lambda v: v.elapsed_ns,
+    "S": lambda v: (2**63 if v.start_ns is None else v.start_ns // SECOND_NS, v.job.group),
 }
 
 
@@ -185,26 +183,10 @@ _STEP_FIELDS = columns.fields(
         "UserName USER u": lambda row: row.view.user,
     }
 )
-_PRIORITY_FIELDS = columns.fields(
-    {
-        "JobID JOBID i": lambda v: v.job.id,
-        "Partition PARTITION r": lambda v: v.job.request.partition.name,
-        "Priority PRIORITY Y": lambda v: v.priority,
-        "Account ACCOUNT o": _asked("account"),
-        "User USER u": lambda v: v.user,
-        "Nice NICE N": _asked("nice", "0"),
-        **{
-            f"{heading} {heading} {letter}": "0"
-            for letter, heading in zip(
-                "SAFJPQ", ["SITE", "AGE", "FAIRSHARE", "JOBSIZE", "PARTITION", "QOS"], strict=True
-            )
-        },
-    }
-)
 
 
 def squeue(call: Call) -> Reply:
-    options = _read(call, OPTIONS)
+    options = read_options(call, OPTIONS)
     if listing := columns.help_on(options, _JOB_FIELDS):
         return listing
     ids = options.get("jobs") or options.get("steps")
@@ -229,18 +211,7 @@ def squeue(call: Call) -> Reply:
     return layout._replace(complaints=complaints + layout.complaints).table(call, options, views)
 
 
-def sprio(call: Call) -> Reply:
-    options = _read(call, SPRIO)
-    jobs, _ = _selected(call, options, options.get("jobs"))
-    waiting = [JobView(call, one) for one in notation.bundles(jobs) if one[0].reason in ("Resources", "None")]
-    layout = Layout.of(call, options, _PRIORITY_FIELDS, "%.15i %9r %.10Y %.10S")
-    waiting = [view for view in waiting if view.job.state == "PENDING"]
-    if not waiting and {"jobs", "user"} & set(options):
-        return Reply(["Unable to find jobs matching user/id(s) specified\n"])
-    return layout.table(call, options, waiting)
-
-
-def _read(call: Call, known: GnuOptions) -> Options:
+def read_options(call: Call, known: GnuOptions) -> Options:
     options, operands = known.of(call)
     # The list after -j or -s need not be attached to it.
     if operands and (listing := next((name for name in ("jobs", "steps") if options.get(name) == ""), None)):
@@ -262,13 +233,17 @@ def _default_format(options: Options) -> str:
     return f"%.18i %.9P %.8j %.8u {'%.8T %.10M %.9l' if 'long' in options else '%.2t %.10M'} %.6D %R"
 
 
+def named_jobs(call: Call, ids: str) -> list[notation.Named]:
+    try:
+        return [notation.Named.parse(text) for text in notation.split_ids(ids)]
+    except ValueError as error:
+        raise Failed(f"{call.name}: error: Invalid job id: {error}") from None
+
+
 def _selected(call: Call, options: Options, ids: str | None) -> tuple[list[Job], str]:
     """The jobs to show, and any complaint that does not stop the command."""
     queue = call.queue
-    try:
-        named = [notation.Named.parse(text) for text in notation.split_ids(ids or "")]
-    except ValueError as error:
-        raise Failed(f"{call.name}: error: Invalid job id: {error}") from None
+    named = named_jobs(call, ids or "")
     try:
         states = notation.parse_states(options.listed("states") or ["PD"] * ("start" in options))
     except ValueError as error:

@@ -1,5 +1,6 @@
 """srun and salloc: they last while their processes run, and may hold a job of their own meanwhile."""
 
+import errno
 import os
 import shutil
 import signal
@@ -12,7 +13,16 @@ from chaos._schedulers.jobs import Exit, Job, Step, Work
 from chaos._schedulers.node_names import expanded, node_list, node_name, ranges
 from chaos._schedulers.options import Options
 from chaos._schedulers.processes import Launch, Output
-from chaos._schedulers.slurm import daemons, notation, resources, sbatch, submission, surroundings, times
+from chaos._schedulers.slurm import (
+    daemons,
+    notation,
+    resources,
+    sbatch,
+    submission,
+    surroundings,
+    tasks,
+    times,
+)
 from chaos._schedulers.slurm.refusal import ALREADY_DONE, INVALID_ID
 from chaos._units import SECOND_NS
 
@@ -27,9 +37,16 @@ _INHERITED = {
     "SLURM_KILL_BAD_EXIT": "kill-on-bad-exit",
     "SLURM_OVERLAP": "overlap",
     "SLURM_EXACT": "exact",
+    "SLURM_GPUS_PER_TASK": "gpus-per-task",
     "SLURM_LABELIO": "label",
+    "SLURM_DISTRIBUTION": "distribution",
 }
-_SIMULATED = ("sbatch", "squeue", "sacct", "scancel", "scontrol", "sinfo", "srun")  # found on no PATH
+# These are found on no PATH.
+_SIMULATED = (
+    "sbatch", "squeue", "sacct", "scancel", "scontrol", "sinfo", "srun", "salloc", "sacctmgr", "sshare",
+    "sstat", "sprio",
+)  # fmt: skip
+_MPI_TYPES = ("none", "pmix", "cray_shasta", "pmi2")
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 # For --label: runs "$@" with its number, $0, before each line. The labeller must outlast signals.
 _LABELLER = """label() { trap '' HUP INT TERM USR1 USR2; exec stdbuf -oL sed "s/^/$0: /"; }
@@ -47,11 +64,14 @@ def srun(call: Call) -> Reply:
     options = submission.merged(call, variables, inherited, given)
     if ":" in argv:
         raise call.not_simulated("heterogeneous step", " ".join(argv))
+    if options.get("mpi") == "list":
+        return Reply(["MPI plugin types are...\n", *(f"\t{name}\n" for name in _MPI_TYPES)])
     if not argv and "test-only" not in options:
         raise Failed("srun: fatal: No command given to execute.")
     options.setdefault("job-name", PurePath(argv[0]).name if argv else "allocation")
     client = _Srun(call, options, argv)
     if number:
+        resources.gpu_counts(call, options)  # which refuses GPUs on a cluster that has none
         client.join(_allocation(call, number))
         return Reply(rest=client)
     job, warning = submission.job_for(call, options)
@@ -83,6 +103,14 @@ def _allocation(call: Call, number: str) -> Job:
     if jobs[0].state != "RUNNING":
         raise Failed(f"srun: error: Slurm job {number} has expired{check}")
     return jobs[0]
+
+
+def _why_not_runnable(program: str, cwd: Path, env: Mapping[str, str]) -> int:
+    """The error that execve would give, or 0."""
+    path = os.pathsep.join(str(cwd / part) for part in (*os.get_exec_path(env), "."))
+    if program in _SIMULATED or shutil.which(str(cwd / program) if "/" in program else program, path=path):
+        return 0
+    return errno.EACCES if "/" in program and os.path.exists(cwd / program) else errno.ENOENT
 
 
 def _exit_code(exit_: Exit) -> int:
@@ -151,8 +179,11 @@ class _Salloc(_Client):
         self.tell(f"Nodes {node_list(job.spell.places)} are ready for job")
         if "no-shell" in self.options:
             return self.end(0)
-        job.watchers.pop()  # the command goes on, even if the job is taken away
         env = {**self.call.env, **surroundings.of_allocation(self.call, job)}
+        if _why_not_runnable(self.argv[0], Path(job.details["chdir"]), env) == errno.ENOENT:
+            self.warn(f'salloc: error: _fork_command: Unable to find command "{self.argv[0]}"')
+            return self._relinquish([Exit(1)])
+        job.watchers.pop()  # the command goes on, even if the job is taken away
         self._command = Step(None, job.name, {})
         self.queue.steps.open(self._command, self._relinquish)
         launch = Launch(job, None, self.argv, env, Path(job.details["chdir"]), caller=self.call.caller)
@@ -187,6 +218,7 @@ class _Srun(_Client):
 
     _step: Step | None = None
     _counts: Mapping[int, int]  # tasks, by node
+    _nodes_of_tasks: Sequence[int]
     _is_step_delayed = _is_trying = False
 
     def join(self, job: Job) -> None:
@@ -211,11 +243,20 @@ class _Srun(_Client):
             int(options.get("ntasks-per-node", 0)),
             int(options.get("cpus-per-task", 1)),
         )
-        asked = int(options.get("nodes", "0").partition("-")[0])
+        asked, _ = resources.parse_node_count(options.get("nodes", "0"))
+        if asked > (count := int(options.get("ntasks", asked))):
+            if self.job.work is not self:  # else it has been said
+                self.warn(
+                    f"srun: warning: can't run {count} processes on {asked} nodes, setting nnodes to {count}"
+                )
+            asked = count
         if asked > len(self.job.spell.places):
             raise Failed(f"srun: error: Only allocated {len(self.job.spell.places)} nodes asked for {asked}")
         self._tasks = int(options.get("ntasks", (asked or len(places)) * (per_node or 1)))
         self._nodes = min(asked or len(places), self._tasks)
+        self._programs = [list(self.argv)] * self._tasks
+        if "multi-prog" in options:
+            self._programs = tasks.programs(self.call, self.argv, self._tasks)
         if not places or self._choose(places) is None:
             cause = "More processors requested than permitted" if places else resources.UNAVAILABLE
             raise Failed(f"srun: error: Unable to create step for job {self.job.id}: {cause}")
@@ -275,6 +316,7 @@ class _Srun(_Client):
         }
         number = sum(step.number is not None for step in job.spell.steps)
         self._counts = counts
+        self._nodes_of_tasks = tasks.nodes_of_tasks(counts, options.get("distribution", "block"))
         self._step = Step(number, options["job-name"], cpus, self._tasks, overlaps="overlap" in options)
         self._run(self._step)
 
@@ -291,16 +333,13 @@ class _Srun(_Client):
             job, step, self._step_ends, kills_on_failure=options.get("kill-on-bad-exit", "0") != "0"
         )
         launches = self._launches(step)
-        path = os.pathsep.join(str(launches[0].cwd / part) for part in os.get_exec_path(launches[0].env))
-        program = str(launches[0].cwd / self.argv[0]) if "/" in self.argv[0] else self.argv[0]
-        if (
-            not shutil.which(program, path=f"{path}{os.pathsep}{launches[0].cwd}")
-            and program not in _SIMULATED
-        ):
-            self.warn(
-                surroundings.complaint(min(step.cpus), f"execve(): {self.argv[0]}: No such file or directory")
-            )
-            return queue.steps.end(step, Exit(2))
+        for program in dict.fromkeys(argv[0] for argv in self._programs):
+            if code := _why_not_runnable(program, launches[0].cwd, launches[0].env):
+                shown = (
+                    f"{launches[0].cwd}/{program}" if code == errno.EACCES and program[0] != "/" else program
+                )
+                self.warn(surroundings.complaint(min(step.cpus), f"execve(): {shown}: {os.strerror(code)}"))
+                return queue.steps.end(step, Exit(code))
         queue.steps.launch(step, launches)
         if job.work is not self and (limit_ns := times.parse_limit_ns(options.get("time", "0"))):
             queue.cluster.call_at(
@@ -322,20 +361,22 @@ class _Srun(_Client):
         env |= dict.fromkeys(("SLURM_STEP_ID", "SLURM_STEPID"), str(step.number))
         env |= {"SLURM_STEP_NODELIST": node_list(counts), "SLURM_STEP_NUM_NODES": str(len(counts))}
         env |= {"SLURM_STEP_NUM_TASKS": str(step.tasks), "SLURM_STEP_TASKS_PER_NODE": per_node}
-        launches: list[Launch] = []
-        for node, count in counts.items():
-            neighbours = range(len(launches), len(launches) + count)
-            for task in neighbours:
-                label = (
-                    ["bash", "-c", _LABELLER, f"{task:{len(str(step.tasks - 1))}}"]
-                    if "label" in options
-                    else []
-                )
-                own = surroundings.of_process(call, job, step, node, task, neighbours)
-                launch = Launch(
-                    job, node_name(node), [*label, *self.argv], env | own, cwd, caller=call.caller
-                )
-                launches.append(self._redirected(launch, step, node, task))
+        if job.work is not self:
+            usual = "block" if step.tasks > len(counts) else "cyclic"
+            env["SLURM_DISTRIBUTION"] = options.get("distribution", usual)
+        neighbours: dict[int, list[int]] = {node: [] for node in counts}
+        for task, node in enumerate(self._nodes_of_tasks):
+            neighbours[node].append(task)
+        gpus_each, launches = resources.gpu_counts(call, options)["gpus-per-task"], []
+        for task, node in enumerate(self._nodes_of_tasks):
+            label = ["bash", "-c", _LABELLER, f"{task:{len(str(step.tasks - 1))}}"] * ("label" in options)
+            own = surroundings.of_process(call, job, step, node, task, neighbours[node])
+            own |= surroundings.own_gpus(
+                job.spell.gpus.get(node, ()), neighbours[node].index(task), gpus_each
+            )
+            argv = [*label, *self._programs[task]]
+            launch = Launch(job, node_name(node), argv, env | own, cwd, caller=call.caller)
+            launches.append(self._redirected(launch, step, node, task))
         return launches
 
     def _redirected(self, launch: Launch, step: Step, node: int, task: int) -> Launch:
@@ -360,7 +401,7 @@ class _Srun(_Client):
         return replace(launch, stdin=file("input"), stdout=output(out), stderr=output(err))
 
     def _step_ends(self, exits: Sequence[Exit]) -> None:
-        step, job, first = self._step, self.job, 0
+        step, job = self._step, self.job
         assert step is not None
         if job.state != "RUNNING" or step.is_cancelled_by_user:
             state = "CANCELLED" if job.holding is None else job.holding.state
@@ -368,16 +409,15 @@ class _Srun(_Client):
             self.warn(
                 surroundings.cancellation(self.call, f"STEP {job.id}.{step.number}", min(step.cpus), state)
             )
-        for node, count in self._counts.items():
-            own = dict(list(enumerate(exits))[first : first + count])
-            first += count
+        for node in self._counts:
+            own = {task: exit_ for task, exit_ in enumerate(exits) if self._nodes_of_tasks[task] == node}
             for exit_ in dict.fromkeys(one for one in own.values() if not one.is_success):
-                tasks = [task for task, one in own.items() if one == exit_]
+                alike = [task for task, one in own.items() if one == exit_]
                 how = (
                     signal.strsignal(exit_.signal) if exit_.signal else f"Exited with exit code {exit_.code}"
                 )
                 self.warn(
-                    f"srun: error: {node_name(node)}: task{'s' * (len(tasks) > 1)} {ranges(tasks)}: {how}"
+                    f"srun: error: {node_name(node)}: task{'s' * (len(alike) > 1)} {ranges(alike)}: {how}"
                 )
         worst = step.exit or Exit(signal=signal.SIGKILL)
         if (

@@ -16,7 +16,7 @@ from chaos._units import SECOND_NS
 _SHARED = """
     A,account= acctg-freq= !autocomplete= b,begin= !bb= !bbf= !cluster-constraint= D,chdir=
     M,cluster,clusters= comment= !container= !container-id= !context= contiguous C,constraint=
-    !S,core-spec= cores-per-socket= cpu-freq= cpus-per-gpu= c,cpus-per-task= deadline= delay-boot=
+    S,core-spec= cores-per-socket= cpu-freq= cpus-per-gpu= c,cpus-per-task= deadline= delay-boot=
     d,dependency= m,distribution= x,exclude= exclusive? extra= B,extra-node-info= gpu-bind= gpu-freq=
     G,gpus= gpus-per-node= !gpus-per-socket= gpus-per-task= gres= gres-flags= h,help hint= H,hold
     J,job-name= L,licenses= mail-type= mail-user= mcs-label= mem= mem-bind= mem-per-cpu= mem-per-gpu=
@@ -24,7 +24,7 @@ _SHARED = """
     ntasks-per-gpu= tasks-per-node,ntasks-per-node= ntasks-per-socket= !ntasks-per-tres= oom-kill-step?
     O,overcommit s,oversubscribe parsable p,partition= prefer= priority= profile= q,qos= Q,quiet reboot
     reservation= resv-ports? !segment= signal= sockets-per-node= !spread-job stepmgr switches=
-    !thread-spec= threads-per-core= t,time= time-min= tmp= tres-bind= tres-per-task= use-min-nodes
+    thread-spec= threads-per-core= t,time= time-min= tmp= tres-bind= tres-per-task= use-min-nodes
     v,verbose V,version usage wckey= """
 _FOR_PROCESSES = "e,error= export= i,input= open-mode= o,output= propagate? test-only "
 OPTIONS = {
@@ -40,7 +40,7 @@ OPTIONS = {
         + _FOR_PROCESSES
         + """accel-bind= !bcast? bcast-exclude= compress? cpu_bind,cpu-bind= X,disable-status !epilog=
         exact external-launcher !het-group= I,immediate? interactive jobid= K,kill-on-bad-exit? l,label
-        T,threads= mpi= msg-timeout= !multi-prog !Z,no-allocate overlap E,preserve-env !prolog= pty?
+        T,threads= mpi= msg-timeout= multi-prog !Z,no-allocate overlap E,preserve-env !prolog= pty?
         quit-on-interrupt r,relative= send-libs? slurmd-debug= !task-epilog= !task-prolog= treewidth=
         u,unbuffered W,wait= whole !x11?""",
         code=255,
@@ -65,7 +65,7 @@ _VARIABLES = {
     "MEM_PER_GPU": "mem-per-gpu", "MEM_PER_NODE": "mem", "NO_REQUEUE": "no-requeue",
     "OPEN_MODE": "open-mode", "OUTPUT": "output", "OVERCOMMIT": "overcommit", "PARTITION": "partition",
     "QOS": "qos", "REQUEUE": "requeue", "RESERVATION": "reservation", "SIGNAL": "signal",
-    "TIMELIMIT": "time", "WAIT": "wait", "WCKEY": "wckey",
+    "TIMELIMIT": "time", "WAIT": "wait", "WCKEY": "wckey", "HINT": "hint", "DISTRIBUTION": "distribution",
 }  # fmt: skip
 _COUNTS = (
     "ntasks", "cpus-per-task", "ntasks-per-node", "mincpus", "cpus-per-gpu", "ntasks-per-gpu",
@@ -107,6 +107,8 @@ _CHECKS: Mapping[str, Callable[[str], object]] = {
 
 def from_environment(call: Call, prefix: str) -> Options:
     options = Options()
+    if "SLURM_CLUSTERS" in call.env:
+        options.add("clusters", call.env["SLURM_CLUSTERS"])
     for variable, name in _VARIABLES.items():
         if prefix + variable in call.env:
             options.add(name, call.env[prefix + variable])
@@ -126,6 +128,8 @@ def merged(call: Call, *layers: Options) -> Options:
             raise call.not_simulated("kind of --tres-per-task", kind)
         options[name := "cpus-per-task" if kind == "cpu" else "gpus-per-task"] = amount
         _check(call, name, amount)
+    if "verbose" in options and "quiet" in options:
+        raise Failed(f"{call.name}: error: don't specify both --verbose (-v) and --quiet (-Q)")
     if len({"mem", "mem-per-cpu", "mem-per-gpu"} & set(options)) > 1:
         raise Failed(f"{call.name}: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.")
     return options
@@ -144,13 +148,16 @@ def _check(call: Call, name: str, value: str) -> None:
     if name in _COUNTS and not 0 < (whole_number(value) or 0) < 2**31:
         raise Failed(f'{error}Invalid numeric value "{value}" for --{name}.')
     if name == "nodes":
-        found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", value)
-        if not found:
-            raise Failed(f'{error}"{value}" is not a valid node count', 255)
-        if int(found[2] or found[1]) < int(found[1]):
-            raise Failed(
-                f"{error}Maximum node count {found[2]} is less than minimum node count {found[1]}", 255
-            )
+        if re.fullmatch(r"[0-9]+([,:-][0-9]+)*[,:][0-9]+", value):
+            raise call.not_simulated("list of node counts", value)
+        try:
+            least, most = resources.parse_node_count(value)
+        except ValueError:
+            raise Failed(f'{error}"{value}" is not a valid node count', 255) from None
+        if most < least:
+            raise Failed(f"{error}Maximum node count {most} is less than minimum node count {least}", 255)
+    if name == "distribution" and "arbitrary" in value.lower() and call.queue.runs_jobs:
+        raise call.not_simulated("distribution", value)
     if name == "hint" and value not in ("compute_bound", "memory_bound", "multithread", "nomultithread"):
         raise Failed(f'{error}unrecognized --hint argument "{value}", see --hint=help')
     if name in ("uid", "gid"):
@@ -161,6 +168,11 @@ def job_for(call: Call, options: Options, count: int = 1) -> tuple[Job, str]:
     """The job that the options ask for, and any warning. `count` is the number of its tasks, if an array."""
     daemons.check_cluster(call, options)
     shape, warning = resources.shape_of(call, options)
+    for name, flag in (("core-spec", "-S"), ("thread-spec", "--thread-spec")):
+        warning += (
+            f"{call.name}: error: Ignoring {flag} since it's not allowed by configuration "
+            "(AllowSpecResourcesUsage = No)\n"
+        ) * (name in options)
     daemons.ask_controller(call, REFUSAL[call.name])
     try:
         job = _job(call, options, shape)
@@ -199,9 +211,8 @@ def _job(call: Call, options: Options, shape: resources.Shape) -> Job:
     if options.get("reservation") and config.is_strict:
         raise Refused("Requested reservation is invalid")
     licenses = resources.licenses(call, options.get("licenses", ""))
-    job = Job(
-        options["job-name"], resources.request(call, options, shape), details=details, licenses=licenses
-    )
+    request = resources.request(call, options, shape, is_held="hold" in options)
+    job = Job(options["job-name"], request, details=details, licenses=licenses)
     job.hold = "JobHeldUser" if "hold" in options else None
     job.may_requeue = call.name == "sbatch" and "no-requeue" not in options
     job.may_requeue &= "requeue" in options or config.requeues

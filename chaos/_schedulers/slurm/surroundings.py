@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from chaos._schedulers.call import Call
@@ -15,11 +15,15 @@ from chaos._units import SECOND_NS
 _FROM_OPTIONS = {
     "cpus-per-task": "SLURM_CPUS_PER_TASK",
     "ntasks-per-node": "SLURM_NTASKS_PER_NODE",
+    "ntasks-per-core": "SLURM_NTASKS_PER_CORE",
+    "threads-per-core": "SLURM_THREADS_PER_CORE",
+    "distribution": "SLURM_DISTRIBUTION",
     "dependency": "SLURM_JOB_DEPENDENCY",
     "export": "SLURM_EXPORT_ENV",
     "gpus": "SLURM_GPUS",
     "gpus-per-node": "SLURM_GPUS_PER_NODE",
     "gpus-per-task": "SLURM_GPUS_PER_TASK",
+    "cpus-per-gpu": "SLURM_CPUS_PER_GPU",
     "account": "SLURM_JOB_ACCOUNT",
     "qos": "SLURM_JOB_QOS",
     "licenses": "SLURM_JOB_LICENSES",
@@ -30,6 +34,7 @@ _WHY = {
     "REQUEUED": "JOB REQUEUE",
     "NODE_FAIL": "NODE FAILURE",
 }
+_VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ")
 
 
@@ -78,8 +83,12 @@ def of_allocation(call: Call, job: Job) -> dict[str, str]:
     }
     if "cpus-per-task" in details:
         values["SLURM_TRES_PER_TASK"] = f"cpu={shape.cpus_per_task}"
+    if "open-mode" in details:
+        values["SLURM_OPEN_MODE"] = details["open-mode"][0].lower()
     if "mem" in details:
         values["SLURM_MEM_PER_NODE"] = notation.parse_memory_mb(details["mem"])
+    elif "mem-per-gpu" in details:
+        values["SLURM_MEM_PER_GPU"] = notation.parse_memory_mb(details["mem-per-gpu"])
     elif (
         per_cpu := notation.parse_memory_mb(details.get("mem-per-cpu", "0")) or job.request.memory_per_cpu_mb
     ):
@@ -94,7 +103,9 @@ def of_allocation(call: Call, job: Job) -> dict[str, str]:
     return {name: str(value) for name, value in values.items()}
 
 
-def of_process(call: Call, job: Job, step: Step, node: int, task: int, neighbours: range) -> dict[str, str]:
+def of_process(
+    call: Call, job: Job, step: Step, node: int, task: int, neighbours: Sequence[int]
+) -> dict[str, str]:
     """The variables of one process on a node. `neighbours` are the tasks of its step that share the node."""
     start_ns, name = job.start_ns or 0, node_name(node)
     values = {
@@ -106,7 +117,7 @@ def of_process(call: Call, job: Job, step: Step, node: int, task: int, neighbour
         "SLURM_JOB_GID": notation.UID,
         "SLURM_JOB_UID": notation.UID,
         "SLURM_JOB_USER": call.queue.user,
-        "SLURM_LOCALID": task - neighbours.start,
+        "SLURM_LOCALID": neighbours.index(task),
         "SLURM_NODEID": list(step.cpus).index(node),
         "SLURM_OOM_KILL_STEP": 0,
         "SLURM_PRIO_PROCESS": 0,
@@ -116,9 +127,15 @@ def of_process(call: Call, job: Job, step: Step, node: int, task: int, neighbour
     }
     if gpus := job.spell.gpus.get(node):
         own = "SLURM_JOB_GPUS" if step.number is None else "SLURM_STEP_GPUS"
-        values |= dict.fromkeys(("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", own), ",".join(map(str, gpus)))
+        values |= dict.fromkeys((*_VISIBLE_GPUS, own), ",".join(map(str, gpus)))
         values["SLURM_GPUS_ON_NODE"] = len(gpus)
     return {name: str(value) for name, value in values.items()}
+
+
+def own_gpus(gpus: Sequence[int], place: int, each: int) -> dict[str, str]:
+    """The variables that bind a task to `each` of its node's GPUs. `place` is its number on the node."""
+    own = gpus[place * each : (place + 1) * each]
+    return dict.fromkeys(_VISIBLE_GPUS, ",".join(map(str, own))) if own else {}
 
 
 def output_pattern(job: Job) -> str:

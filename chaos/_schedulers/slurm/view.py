@@ -116,6 +116,12 @@ class JobView:
         return self.job.limit_ns and max(self.job.limit_ns - self.elapsed_ns, 0)
 
     @property
+    def least_limit_ns(self) -> int | None:
+        """`--time-min`. A job with a deadline and no limit gets a minute."""
+        usual = "1" if self.job.deadline_ns is not None and self.job.limit_ns is None else "0"
+        return times.parse_limit_ns(self.asked("time-min", usual))
+
+    @property
     def waited_ns(self) -> int:
         spell = self.spell
         until_ns = next(one for one in (spell.start_ns, spell.end_ns, self.now_ns) if one is not None)
@@ -219,7 +225,25 @@ class JobView:
 
     @property
     def oversubscribe(self) -> str:
-        return "NO" if self.job.request.is_exclusive else "OK"
+        if (among := self.asked("exclusive", "").upper()) in ("USER", "MCS", "TOPO"):
+            return among
+        return (
+            "NO" if self.job.request.is_exclusive else "YES" if "oversubscribe" in self.job.details else "OK"
+        )
+
+    @property
+    def geometry(self) -> str:
+        """The sockets, cores and threads that were asked for, as in `2:*:1`."""
+        counts = [*self.asked("extra-node-info", "*").split(":"), "*", "*"]
+        counts[2] = "1" if self.asked("hint") == "nomultithread" else counts[2]
+        names = ("sockets-per-node", "cores-per-socket", "threads-per-core")
+        return ":".join(map(self.asked, names, counts))
+
+    @property
+    def partition(self) -> str:
+        """Until it starts, the controller lists all that were asked for."""
+        chosen = self.job.request.partition.name
+        return chosen if self.spell.places or "," not in self.asked("partition") else self.asked("partition")
 
     # Files.
 
