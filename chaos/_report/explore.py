@@ -96,7 +96,7 @@ def _cell(entry: Coverage) -> str:
 
 def _in_full(finding: Finding) -> Iterator[str]:
     check, items = finding.run.violated[0], int(finding.run.metrics["items"] or 0)
-    yield f"  {bold(harmless(finding.cause))} {dim('(' + some(finding.count, 'run') + ')')}"
+    yield from map(bold, wrapped(f"{finding.cause} ({some(finding.count, 'run')})", "  ", "    "))
     yield from wrapped(f"beats {', '.join(finding.beaten)}", "    ", "      ")
     yield from wrapped(f"{check}: {finding.run.evidence[check].partition(chr(10))[0]}", "    ", "      ")
     size = f"{some(items, 'item')} and " if items else ""

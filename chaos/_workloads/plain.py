@@ -97,7 +97,13 @@ def without_totals(
     columns = rows.read(source, layout, choice.positions | labels, rows.Dialect(mend, _ADVICE))
     texts = [*map(columns.pop, labels), *(columns[role] for role in _LABELLED if role in columns)]
     table = Table(format, roles, columns, layout.names, choice.units, layout.delimiter)
-    sums, doubtful = totals.find(texts, lambda: _own_durations(table), choice.units.get("duration", 1) / 2)
+    if "duration" in table:
+        rounding_s = choice.units.get("duration", 1) / 2
+        sums, doubtful = totals.find(texts, lambda: table.seconds("duration"), rounding_s)
+    else:  # no sum can be checked, so a total shows only by its lack of a start or an end
+        lacking = [table[role].shaped(lambda shape: "\0" not in shape) for role in ("start", "end")]
+        sums = np.any(lacking, axis=0) & np.any([one.shaped(totals.label) for one in texts], axis=0)
+        doubtful = np.zeros_like(sums)
     for found in (sums, doubtful):
         found[found] = ~_in_the_graph(table, found)
     doubts = [
@@ -119,11 +125,6 @@ def _in_the_graph(table: Table, asked: Mask) -> Mask:
     return is_child | (
         table["id"].only(asked).labels().where(parents.__contains__) if "id" in table else False
     )
-
-
-def _own_durations(table: Table) -> Floats:
-    """As the rows state them. One that is worked out from a start and an end shows no total."""
-    return table.seconds("duration") if "duration" in table else np.full(len(table), np.nan)
 
 
 def workload(

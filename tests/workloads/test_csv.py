@@ -287,3 +287,8 @@ def test_a_doubtful_reading_is_pointed_out_with_its_fix(tmp_path, text, doubt, c
 def test_a_total_that_does_not_add_up_is_pointed_out(tmp_path):
     (said,) = read(tmp_path, "id,duration\na,10\nb,20\nTotal,95\n").doubts
     assert said.startswith("line 4 is read as an item")
+
+
+def test_without_durations_a_total_is_a_row_without_times(tmp_path):
+    workload = read(tmp_path, "id,start,end\na,0,10\nsum total,5,25\nmean,1,2\nTotal,,\n")
+    assert (workload.ids, sum(workload.left_out.values())) == (["a", "mean", "sum total"], 1)
