@@ -90,13 +90,20 @@ cdef class ClusterBridge(Bridge):
         self.cluster.cancel_job(self.record(op_id))
 
     def complete_job(self, int op_id, str error):
-        """The job's script has ended. A fault that was to strike later than this strikes now."""
+        """The job's script has ended. A fault that was to strike later than this strikes now.
+
+        Returns whether the work is done, which it is not if such a fault has struck.
+        """
         cdef Op* op = self.record(op_id)
         if op.now.work == NOTHING and op.ticket and not op.now.killed and not op.now.committed:
             self.k.queue.cancel(op.ticket)
             op.ticket = self.k.schedule(0, NORMAL, WORK_ENDS, op.id)
         else:
             self.complete(op_id, error)
+        return op.now.work != NOTHING
+
+    def has_hung(self, int op_id):
+        return self.record(op_id).now.stuck != 0
 
     def will_end(self, int op_id):
         """Whether a job is running, and its end is on the calendar."""

@@ -89,6 +89,14 @@ class LoginNode(Host, ClusterBridge):
         blocked = sum(job.holding is None for job in self.queue.blocked.values())
         self.k.ledger.gauge("jobs held or blocked in the queue", -1).adjust(blocked)
 
+    def freeze_hung_jobs(self) -> None:
+        """Stops the processes of each job that a fault has hung."""
+        for index, operation in self._job_operations.items():
+            spell = self.queue.jobs[index].holding
+            if spell and spell.end_ns is None and self.has_hung(operation):
+                for step in spell.steps:
+                    self.queue.steps.freeze(step)
+
     # The queue's `Cluster`.
 
     @property
@@ -126,9 +134,10 @@ class LoginNode(Host, ClusterBridge):
         if job.index in self._job_operations:
             self.withdraw_job(self._job_operations.pop(job.index))
 
-    def end_work(self, job: Job, error: str | None) -> None:
-        if job.index in self._job_operations:
-            self.complete_job(self._job_operations[job.index], error)
+    def end_work(self, job: Job, error: str | None) -> bool:
+        if job.index not in self._job_operations:
+            return error is None
+        return self.complete_job(self._job_operations[job.index], error)
 
     def tell(self, job: Job, news: str) -> None:
         if self.k.trace is not None:
@@ -152,7 +161,8 @@ class LoginNode(Host, ClusterBridge):
             self.call_at(self.now_ns + script_in_ns, partial(self._begin_work, started, started.spell))
 
     def _begin_work(self, job: Job, spell: Spell) -> None:
-        if spell.end_ns is None and job.index in self._job_operations:
+        operation = self._job_operations.get(job.index)
+        if spell.end_ns is None and operation is not None and not self.has_hung(operation):
             job.work.begin(job)
 
     def on_job_end(self, job: int, cause: str | None, node: int | None) -> None:

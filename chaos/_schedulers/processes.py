@@ -44,6 +44,9 @@ class Processes(Protocol):
         Its descendants live on until `kill`.
         """
 
+    def make_output(self, path: Path, node: str) -> None:
+        """Makes the file and its folders, where they are missing, as that node would. Raises OSError."""
+
     def signal(self, handle: object, number: int, whole_tree: bool) -> None:
         """Signals the first process, or all that are left of its tree. It is no error if none is."""
 

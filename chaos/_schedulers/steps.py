@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 from chaos._schedulers.jobs import Exit, Step
@@ -27,6 +28,7 @@ class _Running:
     kills_on_failure: bool
     handles: list[object] = field(default_factory=list)  # for each task; none until they are launched
     exits: dict[int, Exit] = field(default_factory=dict)  # by task
+    was_frozen: bool = False
 
 
 class Steps:
@@ -42,6 +44,15 @@ class Steps:
         """`on_end` gets the exit of each task."""
         step.start_ns = self._timers.now_ns
         self._running[step] = _Running(on_end, kills_on_failure)
+
+    def can_write(self, path: Path, node: str) -> bool:
+        """Makes an output file and its folders, as slurmstepd does on that node."""
+        assert self._processes is not None
+        try:
+            self._processes.make_output(path, node)
+            return not path.is_dir()
+        except (OSError, ValueError):
+            return False
 
     def launch(self, step: Step, launches: Sequence[Launch]) -> None:
         assert self._processes is not None
@@ -59,6 +70,12 @@ class Steps:
                 self._processes.signal(handle, number, whole_tree)
         elif number in _ENDING_SIGNALS:
             self.end(step, Exit(signal=number))
+
+    def freeze(self, step: Step) -> None:
+        """Stops its processes, once: the scheduler lets them continue when it asks them to end."""
+        if (running := self._running.get(step)) and running.handles and not running.was_frozen:
+            running.was_frozen = True
+            self.signal(step, signal.SIGSTOP)
 
     def end(self, step: Step, exit_: Exit | None) -> None:
         """Kills what is left of it. Tasks that had not ended get this exit; None: their node is gone."""

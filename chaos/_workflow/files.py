@@ -1,9 +1,10 @@
 """File faults: a read, a write or a new file that some fault aims at becomes an operation at its site."""
 
 import errno
+import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from chaos._engine.mishaps import Moment
 from chaos._engine.plan import FaultPlan, SiteSpec
@@ -31,7 +32,7 @@ def watch_for(folder: str, faults: Sequence[FaultPlan], wants_moments: bool) -> 
         site for fault in faults if fault.values["rate"] > 0 for site in fault.sites + fault.trigger_sites
     }
     asked = frozenset(op for op, site in _SITE_OF.items() if site in struck)
-    return sv.Watch(folder, asked, wants_moments) if asked or wants_moments else None
+    return sv.Watch(os.path.realpath(folder), asked, wants_moments) if asked or wants_moments else None
 
 
 def moments_of(touches: Sequence[sv.Touch]) -> list[Moment]:
@@ -62,33 +63,68 @@ def is_named(path: str, patterns: Sequence[str] | None) -> bool:
 class FileFaults:
     """Answers the supervisor's questions about files."""
 
-    def __init__(self, supervisor: sv.Supervisor, host: Host, faults: Sequence[FaultPlan]) -> None:
-        self.supervisor, self.host, self.faults = supervisor, host, faults
+    def __init__(
+        self, supervisor: sv.Supervisor, host: Host, faults: Sequence[FaultPlan], watch: sv.Watch | None
+    ) -> None:
+        self.supervisor, self.host, self.faults, self._watch = supervisor, host, faults, watch
         # A write that openly stops short is followed by the error that stopped it. By tree and path.
         self.errors_to_come: dict[tuple[str, str], int] = {}
+        self._made: list[sv.Touch] = []  # by the scheduler, which the supervisor does not see
 
     def on_file(self, event: events.FileOperation) -> None:
-        site, kernel = _SITE_OF[event.op], self.host.k
+        site = _SITE_OF[event.op]
         if site == _WRITE and (error := self.errors_to_come.pop((event.tree, event.path), None)):
-            return self.supervisor.fail(event.id, error)
+            self.supervisor.fail(event.id, error)
+        elif site == _APPEAR:
+            self.supervisor.proceed(event.id, hide_until=self._appears_ns(event.path, f"in {event.tree}"))
+        elif not self._offer(_Access(self, event, site), event.path, f"in {event.tree}"):
+            self.supervisor.proceed(event.id)
+
+    def on_made(self, path: Path, node: str) -> None:
+        """The scheduler has made a job's output file, or a folder for it."""
+        if self._watch is None or not (path := path.resolve()).is_relative_to(self._watch.folder):
+            return
+        name = str(path.relative_to(self._watch.folder))
+        self._made.append(sv.Touch(self.host.k.now_ns, node, "create", name, 0))
+        if "create" in self._watch.ask:
+            self.supervisor.hide(str(path), node, self._appears_ns(name, f"made by Slurm on {node}") or 0)
+
+    def touches(self) -> list[sv.Touch]:
+        return sorted([*self.supervisor.touches(), *self._made], key=lambda touch: touch.now)
+
+    def _appears_ns(self, path: str, where: str) -> int | None:
+        """When other nodes see a new file; None is at once."""
+        operation = _Appearance(_APPEAR)
+        return self.host.ends_ns(operation.id) if self._offer(operation, path, where) else None
+
+    def _offer(self, operation: Operation, path: str, where: str) -> bool:
+        """Begins the operation if a fault aims at that file, and says whether one does."""
+        site, kernel = operation.site, self.host.k
         is_wanted = bool(kernel.sites[site].triggers)
         for plan, fault in zip(self.faults, kernel.faults, strict=True):
             if site in plan.sites:
-                fault.aimed_here = is_named(event.path, plan.values["paths"])
+                fault.aimed_here = is_named(path, plan.values["paths"])
                 is_wanted |= fault.aimed_here
-        if not is_wanted:
-            return self.supervisor.proceed(event.id)
-        operation = _FileOperation(self, event, site)
-        hits = sum(fault.hits for fault in kernel.faults)
-        self.host.operate(operation)
-        if sum(fault.hits for fault in kernel.faults) > hits:
-            kernel.note(-1, -1, f"the file that was hit at {site} is {event.path}, in {event.tree}")
-        if site == _APPEAR:
-            self.supervisor.proceed(event.id, hide_until=self.host.ends_ns(operation.id))
+        if is_wanted:
+            hits = sum(fault.hits for fault in kernel.faults)
+            self.host.operate(operation)
+            if sum(fault.hits for fault in kernel.faults) > hits:
+                kernel.note(-1, -1, f"the file that was hit at {site} is {path}, {where}")
+        return is_wanted
 
 
-class _FileOperation(Operation):
-    """The thread waits until this has ended, but for a new file, which only stays hidden for that long."""
+class _Appearance(Operation):
+    """A new file stays hidden until this has ended. Nothing waits for it."""
+
+    def duration_ns(self, attempt: Attempt) -> int:
+        return 0
+
+    def settle(self, answer: Answer) -> None:
+        """The supervisor was told the time at the start."""
+
+
+class _Access(Operation):
+    """A read or a write. The thread waits until this has ended."""
 
     def __init__(self, files: FileFaults, event: events.FileOperation, site: str) -> None:
         super().__init__(site)
@@ -98,8 +134,6 @@ class _FileOperation(Operation):
         return 0
 
     def settle(self, answer: Answer) -> None:
-        if self.site == _APPEAR:
-            return
         files, event = self._files, self._event
         values = files.faults[answer.fault].values if answer.fault >= 0 else {}
         error = getattr(errno, values.get("error") or ("EIO" if self.site == _READ else "ENOSPC"))

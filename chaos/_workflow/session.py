@@ -49,7 +49,7 @@ def run_once(
             finally:
                 session.transcript.follow(to_the_end=True)
             outcome.moments = (
-                [*world.commands.moments, *moments_of(world.supervisor.touches())] if watch.moments else ()
+                [*world.commands.moments, *moments_of(world.files.touches())] if watch.moments else ()
             )
             return outcome, session.facts, session.history
 

@@ -202,7 +202,7 @@ class Supervisor:
         watch: Watch | None = None,
         patience_s: float = 3.0,
     ) -> None:
-        self.now = 0
+        self.now, self.watch = 0, watch
         self._trees: list[tuple[str, str]] = []  # the name and node of each, by id
         self._live: dict[str, int] = {}
         self._starts: Counter[str] = Counter()

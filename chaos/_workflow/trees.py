@@ -1,9 +1,11 @@
 """The process trees of a run: its command, and the scripts and steps that the scheduler starts for jobs."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from chaos._schedulers.jobs import EPOCH_S
@@ -18,7 +20,9 @@ LOGIN = "login"  # the name of the machine on which the command runs
 class Trees:
     """Implements the schedulers' `Processes` on the supervisor. A handle is a tree's name."""
 
-    login: LoginNode  # set once that exists, since it is given this object
+    # These are set later, since the login node is given this object.
+    login: LoginNode
+    on_made: Callable[[Path, str], None]  # is told of each file that the scheduler makes, and on which node
 
     def __init__(self, supervisor: sv.Supervisor, spool: Path) -> None:
         self._supervisor, self._spool = supervisor, spool
@@ -54,6 +58,14 @@ class Trees:
             self.login.call_at(0, partial(self.exited, tree, 1))
         return tree
 
+    def make_output(self, path: Path, node: str) -> None:
+        missing = list(takewhile(lambda place: not place.exists(), (path, *path.parents)))
+        for place in reversed(missing):
+            place.touch() if place == path else place.mkdir(exist_ok=True)
+            self._stamp(place)
+            self._stamp(place.parent)
+            self.login.call_at(0, partial(self.on_made, place, node))
+
     def signal(self, handle: object, number: int, whole_tree: bool) -> None:
         self._supervisor.signal(str(handle), number, everyone=whole_tree)
 
@@ -76,8 +88,12 @@ class Trees:
 
     def _output(self, output: Output) -> sv.File:
         """Several processes may share the file, so it is emptied here and they all append."""
-        if (output.truncate and output.path.is_file()) or not output.path.exists():
+        if output.truncate and output.path.is_file():
             output.path.write_bytes(b"")
-            now_ns = EPOCH_S * 10**9 + self.login.now_ns
-            os.utime(output.path, ns=(now_ns, now_ns))
+            self._stamp(output.path)
         return sv.File(str(output.path), append=True)
+
+    def _stamp(self, path: Path) -> None:
+        now_ns = EPOCH_S * 10**9 + self.login.now_ns
+        with contextlib.suppress(PermissionError):  # only its owner may
+            os.utime(path, ns=(now_ns, now_ns))

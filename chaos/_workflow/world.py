@@ -103,13 +103,15 @@ class World:
     ) -> None:
         self.supervisor, self._limit_ns = supervisor, plan.time_limit_ns
         self._faults = plan.faults
+        self._may_hang = any(fault.values["effect"] == "hang" for fault in plan.faults)
         self.on_pause: Callable[[], object] = bool  # called whenever the processes have run for a while
         self.kernel = kernel_for(plan, seed, watch)
         self.trees = Trees(supervisor, spool)
         self.login = self.trees.login = _Node(self.kernel, plan, workload, spool, processes=self.trees)
         self.commands = CommandRunner(self.login, plan.faults, plan.settings["command_time"])
         self._relay = CommandRelay(supervisor, self.commands, COMMANDS)
-        self._files = FileFaults(supervisor, self.login, plan.faults)
+        self.files = FileFaults(supervisor, self.login, plan.faults, supervisor.watch)
+        self.trees.on_made = self.files.on_made
 
     def start(
         self, spawn: Callable[[str, bool], None], on_end: Callable[[], None], length_ns: int | None = None
@@ -137,9 +139,7 @@ class World:
             max_real_s=max_real_s,
         )
         self.on_pause()
-        if not isinstance(
-            event, events.OutOfBudget
-        ):  # which comes at no fixed time, and so must leave no mark
+        if not isinstance(event, events.OutOfBudget):  # that comes at no fixed time, so it must leave no mark
             self._catch_up(event.now)
         if self.kernel.ending == Ending.UNDER_WAY:
             self._take(event)
@@ -159,6 +159,8 @@ class World:
             if login.is_quiet():  # the kernel would take a fault's own timer for a deadlock
                 login.call_at(time_ns + 1, login.make_progress)
             kernel.step()
+        if self._may_hang:
+            login.freeze_hung_jobs()
 
     def _take(self, event: events.Event) -> None:
         match event:
@@ -173,7 +175,7 @@ class World:
             case events.Exited():
                 self.trees.exited(event.tree, event.status)
             case events.FileOperation():
-                self._files.on_file(event)
+                self.files.on_file(event)
             case events.Refused():
                 raise HarnessError(_refusal(event))
 

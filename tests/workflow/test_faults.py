@@ -115,6 +115,47 @@ def test_a_file_appears_late_everywhere_but_on_its_own_node(tmp_path):
     assert 55 <= int(printed) <= 90  # sbatch --wait itself notices the end a little late
 
 
+def test_a_jobs_output_file_and_its_folder_appear_late(tmp_path):
+    script = """
+        sbatch --output=logs/out --wrap 'echo 42; cat logs/out > seen' > /dev/null
+        for name in logs logs/out; do until test -e $name; do sleep 1; done; echo $SECONDS; done
+        cat seen
+    """
+    faults = {
+        "folder": fault("file.appear", "delay", by=90, paths=["logs"], nth=[1]),
+        "file": fault("file.appear", "delay", by=200, paths=["out"]),
+    }
+    folder_s, file_s, seen = map(int, run_workflow(tmp_path, script, faults=faults)[1].split())
+    assert (90 <= folder_s <= 95, 200 <= file_s <= 205, seen) == (True, True, 42)
+
+
+RETRIED = """
+    until sbatch --wait --time=30 --wrap 'for n in 1 2 3; do sleep 100; echo $n >> steps; done' > /dev/null
+    do echo again after $(cat steps); : > steps; done
+"""
+
+
+@pytest.mark.parametrize(
+    ("blow", "duration", "steps"),
+    [
+        (fault("job", "hang", into=150, items=[0]), 0, "1"),
+        (fault("job", "hang", into=1000, items=[0]), 0, "1 2 3"),
+        (fault("job", "fail", into=1000, items=[0]), 0, "1 2 3"),
+        (fault("node", "hang", during=[250, 251]), 0, "1 2"),
+        (fault("node", "hang", during=[50, 51]), 100, ""),
+    ],
+)
+def test_a_job_that_a_fault_undoes_works_no_further_and_is_no_duplicate(tmp_path, blow, duration, steps):
+    (tmp_path / "steps").touch()
+    run, printed = run_workflow(tmp_path, RETRIED, faults={"f": blow}, workload={"duration": duration})
+    assert (printed.split(), run.violated) == (f"again after {steps}".split(), [])
+
+
+def test_a_job_that_only_seems_to_have_failed_is_a_duplicate(tmp_path):
+    run, _ = run_workflow(tmp_path, RETRIED, faults={"f": fault("job", "fail", after_effect=True, items=[0])})
+    assert run.violated == ["no-duplicates"]
+
+
 @pytest.mark.parametrize(
     ("sections", "words"),
     [
