@@ -1,9 +1,9 @@
 """What it costs to run real processes on virtual time."""
 
 import os
-import shutil
 import subprocess
 import time
+from typing import NamedTuple
 
 import pytest
 from measure import in_turns
@@ -24,6 +24,45 @@ rule square:
     output: "square{n}.txt"
     shell: "echo $(({wildcards.n} ** 2)) > {output}"
 """
+SNAKEMAKE = "snakemake --executor slurm --jobs 3 --config jobs=3 --default-resources slurm_account=a runtime=60"
+# Both are given their address, or they would look for it on the network. Parsl would also report its use.
+DASK = """
+from dask_jobqueue import SLURMCluster
+
+addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+with SLURMCluster(n_workers=3, cores=1, memory="1GB", scheduler_options=addresses) as pool:
+    with pool.get_client() as client:
+        client.wait_for_workers(3)
+        assert client.gather(client.map(pow, [1, 2, 3], [2, 2, 2])) == [1, 4, 9]
+"""
+PARSL = """
+import parsl, parsl.providers
+
+blocks = parsl.providers.SlurmProvider(init_blocks=3, max_blocks=3)
+pool = parsl.HighThroughputExecutor(address="127.0.0.1", max_workers_per_node=1, provider=blocks)
+square = parsl.python_app(lambda n: n**2)
+with parsl.load(parsl.Config(executors=[pool], usage_tracking=0)):
+    assert [task.result() for task in [square(n) for n in (1, 2, 3)]] == [1, 4, 9]
+"""
+
+
+class Flow(NamedTuple):
+    """A small workflow for one tool, and the most that we may take of its CPU time, in per cent."""
+
+    packages: dict[str, int]  # each with the first number of the oldest version that will do
+    file: str
+    text: str
+    line: str
+    duration: str
+    floor: int
+    goal: int | None = None
+
+
+TOOLS = {
+    "Snakemake": Flow({"snakemake-executor-plugin-slurm": 0}, "Snakefile", SNAKEFILE, SNAKEMAKE, "20m", 20),
+    "Dask": Flow({"dask-jobqueue": 0, "distributed": 2024}, "flow.py", DASK, "python3 flow.py", "30s", 25, 10),
+    "Parsl": Flow({"parsl": 2024}, "flow.py", PARSL, "python3 flow.py", "30s", 25, 10),
+}
 
 
 def supervised(*argv):
@@ -73,16 +112,21 @@ def test_a_bash_loop(bench):
         )
 
 
+def is_installed(package, since):
+    """Asks the python3 on PATH, without importing the package. `since` is the first number of a version."""
+    code = f"import importlib.metadata as m; assert int(m.version({package!r}).split('.')[0]) >= {since}"
+    return subprocess.run(["python3", "-c", code], capture_output=True, check=False).returncode == 0
+
+
 @in_turns(1)
-def test_our_share_of_snakemake(bench, tmp_path, monkeypatch):
-    work = "Snakemake with 3 Slurm jobs"
-    if bench.quick or not shutil.which("snakemake"):
-        return bench.absent(work, "Snakemake", "it is slow" if bench.quick else "snakemake is not on PATH")
-    (tmp_path / "Snakefile").write_text(SNAKEFILE)
-    line = (
-        "snakemake --executor slurm --jobs 3 --config jobs=3 --default-resources slurm_account=a runtime=60"
-    )
-    made = variant("workflow", system={"run": line, "folder": str(tmp_path)}, workload={"duration": "20m"})
+@pytest.mark.parametrize("tool", TOOLS)
+def test_our_share_of_a_workflow(bench, tmp_path, monkeypatch, tool):
+    flow, work = TOOLS[tool], f"{tool} with 3 Slurm jobs"
+    if bench.quick or not all(is_installed(*package) for package in flow.packages.items()):
+        return bench.absent(work, tool, "it is slow" if bench.quick else "the python3 on PATH lacks it")
+    (tmp_path / flow.file).write_text(flow.text)
+    system = {"run": flow.line, "folder": str(tmp_path)}
+    made = variant("workflow", system=system, workload={"duration": flow.duration})
     supervisors, close = [], Supervisor.close
     monkeypatch.setattr(Supervisor, "close", lambda self: (supervisors.append(self), close(self)))
     before_s = time.process_time()
@@ -93,7 +137,8 @@ def test_our_share_of_snakemake(bench, tmp_path, monkeypatch):
         work,
         "share of the supervisor and the simulator",
         100 * ours_s / whole.seconds,
-        floor=20,
+        floor=flow.floor,
+        goal=flow.goal,
         unit="%",
         lower_is_better=True,
         detail=f"{ours_s:.1f} s of {whole.seconds:.1f} s",

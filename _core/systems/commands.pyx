@@ -90,17 +90,13 @@ cdef class ClusterBridge(Bridge):
         self.cluster.cancel_job(self.record(op_id))
 
     def complete_job(self, int op_id, str error):
-        """The job's script has ended. A fault that was to strike later than this strikes now.
-
-        Returns whether the work is done, which it is not if such a fault has struck.
-        """
+        """The job's script has ended. A fault that was to strike later than this strikes now."""
         cdef Op* op = self.record(op_id)
         if op.now.work == NOTHING and op.ticket and not op.now.killed and not op.now.committed:
             self.k.queue.cancel(op.ticket)
             op.ticket = self.k.schedule(0, NORMAL, WORK_ENDS, op.id)
         else:
             self.complete(op_id, error)
-        return op.now.work != NOTHING
 
     def has_hung(self, int op_id):
         return self.record(op_id).now.stuck != 0
@@ -158,7 +154,11 @@ cdef class ClusterBridge(Bridge):
         return self.cluster.ring(timer, arg) if timer >= TIMED_OUT else Bridge.ring(self, timer, arg)
 
     cdef int apply(self, Op* op) except -1:
-        return 0 if op.role == REMOTE else Bridge.apply(self, op)
+        if op.role != REMOTE:
+            return Bridge.apply(self, op)
+        if self.runs_scripts:
+            self.on_job_done(op.serial)
+        return 0
 
     cdef int release(self, Op* op) except -1:
         return self.cluster.release(op) if op.role == REMOTE else Bridge.release(self, op)
@@ -194,6 +194,9 @@ cdef class ClusterBridge(Bridge):
 
     def on_job_start(self, job, places, script_in_ns):
         """`script_in_ns` is None if no script is to run."""
+
+    def on_job_done(self, job):
+        """Its script has exited 0, and no fault has undone that or holds it up. The reply may still fail."""
 
     def on_job_end(self, job, cause, node):
         """`node` is given if the job was killed there."""

@@ -134,10 +134,9 @@ class LoginNode(Host, ClusterBridge):
         if job.index in self._job_operations:
             self.withdraw_job(self._job_operations.pop(job.index))
 
-    def end_work(self, job: Job, error: str | None) -> bool:
-        if job.index not in self._job_operations:
-            return error is None
-        return self.complete_job(self._job_operations[job.index], error)
+    def end_work(self, job: Job, error: str | None) -> None:
+        if job.index in self._job_operations:
+            self.complete_job(self._job_operations[job.index], error)
 
     def tell(self, job: Job, news: str) -> None:
         if self.k.trace is not None:
@@ -164,6 +163,9 @@ class LoginNode(Host, ClusterBridge):
         operation = self._job_operations.get(job.index)
         if spell.end_ns is None and operation is not None and not self.has_hung(operation):
             job.work.begin(job)
+
+    def on_job_done(self, job: int) -> None:
+        self.queue.jobs[job].successes += 1
 
     def on_job_end(self, job: int, cause: str | None, node: int | None) -> None:
         del self._job_operations[job]

@@ -85,7 +85,7 @@ class FileFaults:
         if self._watch is None or not (path := path.resolve()).is_relative_to(self._watch.folder):
             return
         name = str(path.relative_to(self._watch.folder))
-        self._made.append(sv.Touch(self.host.k.now_ns, node, "create", name, 0))
+        self._made.append(sv.Touch(self.host.k.now_ns, "job output", "create", name, 0))
         if "create" in self._watch.ask:
             self.supervisor.hide(str(path), node, self._appears_ns(name, f"made by Slurm on {node}") or 0)
 

@@ -141,11 +141,12 @@ RETRIED = """
         (fault("job", "hang", into=150, items=[0]), 0, "1"),
         (fault("job", "hang", into=1000, items=[0]), 0, "1 2 3"),
         (fault("job", "fail", into=1000, items=[0]), 0, "1 2 3"),
+        (fault("node", "delay", by="1h", during=[250, 251]), 0, "1 2 3"),
         (fault("node", "hang", during=[250, 251]), 0, "1 2"),
         (fault("node", "hang", during=[50, 51]), 100, ""),
     ],
 )
-def test_a_job_that_a_fault_undoes_works_no_further_and_is_no_duplicate(tmp_path, blow, duration, steps):
+def test_a_job_that_a_fault_undoes_is_no_duplicate(tmp_path, blow, duration, steps):
     (tmp_path / "steps").touch()
     run, printed = run_workflow(tmp_path, RETRIED, faults={"f": blow}, workload={"duration": duration})
     assert (printed.split(), run.violated) == (f"again after {steps}".split(), [])
