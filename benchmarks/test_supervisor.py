@@ -24,7 +24,9 @@ rule square:
     output: "square{n}.txt"
     shell: "echo $(({wildcards.n} ** 2)) > {output}"
 """
-SNAKEMAKE = "snakemake --executor slurm --jobs 3 --config jobs=3 --default-resources slurm_account=a runtime=60"
+SNAKEMAKE = (
+    "snakemake --executor slurm --jobs 3 --config jobs=3 --default-resources slurm_account=a runtime=60"
+)
 # Both are given their address, or they would look for it on the network. Parsl would also report its use.
 DASK = """
 from dask_jobqueue import SLURMCluster
@@ -60,7 +62,9 @@ class Flow(NamedTuple):
 
 TOOLS = {
     "Snakemake": Flow({"snakemake-executor-plugin-slurm": 0}, "Snakefile", SNAKEFILE, SNAKEMAKE, "20m", 20),
-    "Dask": Flow({"dask-jobqueue": 0, "distributed": 2024}, "flow.py", DASK, "python3 flow.py", "30s", 25, 10),
+    "Dask": Flow(
+        {"dask-jobqueue": 0, "distributed": 2024}, "flow.py", DASK, "python3 flow.py", "30s", 25, 10
+    ),
     "Parsl": Flow({"parsl": 2024}, "flow.py", PARSL, "python3 flow.py", "30s", 25, 10),
 }
 
