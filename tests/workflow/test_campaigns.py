@@ -27,6 +27,8 @@ def test_a_journal_in_the_folder_resumes_until_a_script_changes(folder):
     for _ in range(2):
         assert cli("run", "s.toml", "--journal", "j", "--jobs", 1, cwd=folder).returncode == 0
         assert (folder.parent / "runs").read_text() == "\n\n"  # the run and its twin
+    (folder / "report.html").touch()
+    assert "before it used the file report.html" in cli("run", "s.toml", "--journal", "j", cwd=folder).stderr
     (folder / "jobs/flow.sh").write_text("exit 1")
     done = cli("run", "s.toml", "--journal", "j", cwd=folder)
     assert done.returncode == 2 and "flow.sh has changed" in done.stderr

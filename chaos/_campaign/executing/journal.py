@@ -206,5 +206,7 @@ def _difference(line: bytes, ours: _Heading) -> str | None:
     if changed:
         return f"is the journal of a different scenario: {', '.join(changed)} has changed since"
     if theirs.scenario != ours.scenario:
-        return "is the journal of a different scenario, or of this one with other settings"
+        new = [name for name, _ in ours.files if name not in dict(theirs.files)]
+        hint = f", or from before it used the file {new[0]}" if new else ""
+        return f"is the journal of a different scenario, or of this one with other settings{hint}"
     return None
