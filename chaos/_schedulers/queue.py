@@ -193,7 +193,6 @@ class Queue:
         """The job's work has ended by itself."""
         if job.state == "RUNNING":
             job.spell.exit = exit_
-            job.successes += exit_.is_success
             said = f"killed by signal {exit_.signal}" if exit_.signal else f"exited {exit_.code}"
             self.cluster.end_work(job, None if exit_.is_success else said)
 

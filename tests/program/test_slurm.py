@@ -59,7 +59,9 @@ def test_what_slurm_rejects_exits_1(sh, line, stdin, error):
     assert not sh.queue.jobs
 
 
-@pytest.mark.parametrize("line", ["sbatch --bb=x --wrap x", "squeue --yaml", "sacct --flags=SchedMain", "scontrol listpids"])
+@pytest.mark.parametrize(
+    "line", ["sbatch --bb=x --wrap x", "squeue --yaml", "sacct --flags=SchedMain", "scontrol listpids"]
+)
 def test_what_is_not_simulated_is_never_guessed(sh, line):
     with pytest.raises(HarnessError, match="not simulated"):
         sh(line)

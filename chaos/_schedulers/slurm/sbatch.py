@@ -227,7 +227,7 @@ class _Script(Work):
         step = Step(None, "batch", {node: job.spell.places[node]})
         queue.open_step(job, step, lambda exits: queue.finish(job, exits[0]))
         for path in self._files(job):
-            surroundings.can_write(path) if queue.runs_jobs else queue.touch(path)
+            queue.steps.can_write(path, node_name(node)) if queue.runs_jobs else queue.touch(path)
 
     def begin(self, job: Job) -> None:
         call, step, node = self._call, job.spell.steps[0], min(job.spell.places)
@@ -235,7 +235,8 @@ class _Script(Work):
         stdin = (
             surroundings.file_name(details["input"], job, self._queue.user) if details.get("input") else None
         )
-        if not all(map(surroundings.can_write, files)) or (stdin and not os.path.exists(stdin)):
+        can_write = all(self._queue.steps.can_write(path, node_name(node)) for path in files)
+        if not can_write or (stdin and not os.path.exists(stdin)):
             return self._queue.steps.end(step, _NO_OUTPUT)
         for path in () if details.get("open-mode", "t")[0] in "aA" else files:
             with contextlib.suppress(OSError):

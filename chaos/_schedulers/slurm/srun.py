@@ -397,7 +397,7 @@ class _Srun(_Client):
 
         out, err = file("output"), file("error") or file("output")
         for path in filter(None, (out, err)):
-            surroundings.can_write(path)
+            self.queue.steps.can_write(path, str(launch.node))
         return replace(launch, stdin=file("input"), stdout=output(out), stderr=output(err))
 
     def _step_ends(self, exits: Sequence[Exit]) -> None:

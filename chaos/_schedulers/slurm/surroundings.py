@@ -181,14 +181,3 @@ def append(path: Path, line: str) -> None:
         if path.is_file():
             with path.open("a", errors="surrogateescape") as file:
                 file.write(line + "\n")
-
-
-def can_write(path: Path) -> bool:
-    """Makes the file and its folders, as slurmstepd does."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.exists():
-            path.touch()
-        return not path.is_dir()
-    except (OSError, ValueError):
-        return False
