@@ -216,9 +216,7 @@ class Queue:
         if state == "NODE_FAIL":
             for step in [step for step in spell.steps if node in step.cpus]:
                 self.steps.end(step, None)
-        elif (
-            state == "FAILED" and self.cluster.outages.is_down
-        ):  # its processes do not wait for the controller
+        elif state == "FAILED" and self.cluster.outages.is_down:  # its processes die meanwhile
             for step in spell.steps:
                 self.steps.end(step, Exit(1) if step.number is None else Exit(signal=signal.SIGKILL))
         self.cluster.outages.when_up(partial(self._learn_of_end, job, spell, state, node, self.now_ns))

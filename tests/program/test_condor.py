@@ -58,7 +58,7 @@ def test_submit_expands_macros_and_item_lists(sh):
     [
         ("executable = nosuch.sh\nqueue", "ERROR: Executable file nosuch.sh does not exist"),
         ("queue", "No 'executable'"),
-        (JOB, '"queue" commands'),
+        (JOB, "no queue statement"),
         (JOB + "a b\nqueue", "Failed to parse"),
         (JOB + "queue 3", "exceed the limit of 2"),
         ("executable = $(executable)x\nqueue", "refers to itself"),

@@ -47,9 +47,9 @@ _DATABASE = (
 )
 
 
-def unpack() -> None:
-    """Downloads the packages from the mirror that apt is set to use."""
-    if UNPACKED.exists():
+def unpack(packages: dict[str, str], into: Path) -> None:
+    """Downloads each suite's packages from the mirror that apt is set to use."""
+    if into.exists():
         return
     uris = _run("apt-get", "indextargets", "--format", "$(REPO_URI)").split()
     mirror = next(uri for uri in uris if "security" not in uri)
@@ -58,7 +58,7 @@ def unpack() -> None:
         (folder / "lists" / "partial").mkdir(parents=True)
         keys = "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
         (folder / "sources.list").write_text(
-            "".join(f"deb {keys} {mirror} {suite} main\n" for suite in _PACKAGES)
+            "".join(f"deb {keys} {mirror} {suite} main\n" for suite in packages)
         )
         places = {
             "Etc::sourcelist": "sources.list",
@@ -68,24 +68,24 @@ def unpack() -> None:
         }
         apt = ["apt-get", "-qq", *(f"-oDir::{key}={folder / path}" for key, path in places.items())]
         _run(*apt, "update")
-        wanted = [f"{package}/{suite}" for suite, names in _PACKAGES.items() for package in names.split()]
+        wanted = [f"{package}/{suite}" for suite, names in packages.items() for package in names.split()]
         _run(*apt, "download", *wanted, cwd=folder)
         for package in folder.glob("*.deb"):
             _run("dpkg", "--extract", package, folder / "tree")
         for daemon in (folder / "tree/usr/sbin").glob("*-wlm"):
             daemon.with_name(daemon.name.removesuffix("-wlm")).symlink_to(daemon.name)
-        UNPACKED.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(folder / "tree", UNPACKED)
+        into.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(folder / "tree", into)
 
 
 def isolate() -> None:
     """Starts this program afresh in namespaces of its own, unless it is there already."""
     if os.getpid() != 1:
-        unpack()
+        unpack(_PACKAGES, UNPACKED)
         spaces = "--net --mount --uts --ipc --pid --fork --mount-proc --kill-child"
         os.execvp("unshare", ["unshare", *spaces.split(), sys.executable, *sys.argv])
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("this is not a private network, so no Slurm is started")
+        sys.exit("this is not a private network, so no daemon is started")
 
 
 def _run(*argv, **options) -> str:

@@ -3,14 +3,18 @@
 It prints the answers that have changed. Those of another release than the recorded one are only printed.
 """
 
+import select
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 from slurm import suite
 from slurm.real_slurm import RECORDED_RELEASE, RELEASE, RealSlurm, isolate, wait_for
+
+_PATIENCE_S = 180
 
 
 def _bring_about(event: str, slurm: RealSlurm) -> threading.Timer:
@@ -27,6 +31,14 @@ def _bring_about(event: str, slurm: RealSlurm) -> threading.Timer:
     return threading.Timer(suite.OUTAGE_S[event], slurm.start, [daemon, "-D"])
 
 
+def _next_request(shell: subprocess.Popen, output: Path, slurm: RealSlurm) -> bytes:
+    """Waits for it. A line that waits for ever for its job is let go, by cancelling all that are pending."""
+    while not select.select([shell.stdout], [], [], 5)[0]:
+        if time.time() - output.stat().st_mtime > _PATIENCE_S:
+            slurm.admin("scancel --state=PENDING")
+    return shell.stdout.readline()
+
+
 def ask(case: suite.Case, slurm: RealSlurm) -> list[list[str]]:
     lines, settings = suite.SITES[case.header("site", "plain")]
     slurm.reset(lines, settings.get("submit_limit", -1))
@@ -37,7 +49,7 @@ def ask(case: suite.Case, slurm: RealSlurm) -> list[list[str]]:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     timers = []
     with slurm.as_user(["bash", "-c", f". {into}/case.sh; echo end >&7"], work, **pipes) as shell:
-        while shell.stdout.readline() == b"\n":
+        while _next_request(shell, into / "out", slurm) == b"\n":
             timers.append(_bring_about(case.header("event"), slurm))
             timers[-1].start()
             shell.stdin.write(b"\n")

@@ -1,5 +1,5 @@
-# Comparisons with a real Slurm, which each target sets up for itself. They need root, on Debian 12.
-.PHONY: record-slurm compare-workflows build/clients
+# Comparisons with a real Slurm or HTCondor, which each target sets up for itself. They need root, on Debian 12.
+.PHONY: record-slurm record-condor compare-workflows build/clients
 
 # Writes the answers in tests/slurm/cases/ again: all, in about 40 minutes, or those that ARGS names.
 # With SLURM_RELEASE=22.05 it writes nothing, and prints where that release answers otherwise.
@@ -16,3 +16,7 @@ compare-workflows: build $(CLIENTS)
 build/clients:
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet pip $(addprefix -r ,$(wildcard $(WORKFLOWS:=/requirements.txt)))
+
+# Writes the answers in tests/condor/answers.txt again, in about a minute.
+record-condor: build
+	PYTHONPATH=tests $(BIN)/python tests/condor/record.py

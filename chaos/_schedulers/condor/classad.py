@@ -201,6 +201,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "tolower": lambda value: show(value).lower(),
     "toupper": lambda value: show(value).upper(),
     "stringlistmember": lambda value, text: value in re.split("[ ,]+", text),
+    "regexp": lambda pattern, text, flags="": bool(re.search(pattern, text, re.I * ("i" in flags.lower()))),
     "time": lambda: None,
 }
 
@@ -210,5 +211,5 @@ def _invoke(name: str, values: list[Value]) -> Value:
         return ERROR if ERROR in values else None
     try:
         return _FUNCTIONS[name](*values)
-    except (ArithmeticError, TypeError, ValueError):
+    except (ArithmeticError, TypeError, ValueError, AttributeError, re.error):
         return ERROR

@@ -15,7 +15,7 @@ from chaos._schedulers.queue import Queue
 
 _STATUS_OPTIONS = listing.OPTIONS + "COLlector Master SCHedd NEgotiator STARtd AVail Totals COMpact"
 _DRAIN_OPTIONS = "Graceful Quick Fast CAncel Pool= Debug REAson= REQuest-id= RESUme-on-completion"
-_STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", "Backfill", "Drained")
+_STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", " Drain", "Backfill", "BkIdle")
 _UP_SINCE_S = EPOCH_S - 30 * 86_400
 _MEMORY_PER_CORE_MB = 4096
 
@@ -96,7 +96,7 @@ def condor_status(call: Call) -> Reply:
         return reply
     if not ads or ads[0]["MyType"] != "Machine":
         return Reply(lines([["Name"], [], *([Cell("Name", str(ad["Name"]))] for ad in ads)]) if ads else [])
-    count = Counter(ad["State"] for ad in ads)
+    count = Counter(" Drain" if ad["State"] == "Drained" else ad["State"] for ad in ads)
     numbers = f"{len(ads):5} " + " ".join(str(count[state]).rjust(len(state)) for state in _STATES)
     totals = f"\n{'Total':>20} {' '.join(_STATES)}\n\n  X86_64/LINUX {numbers}\n\n{'Total':>14} {numbers}\n"
     return Reply([*([] if "totals" in given else _slots_table(call, ads)), totals])
@@ -121,10 +121,10 @@ def condor_drain(call: Call) -> Reply:
     options, names = condor_options(call, _DRAIN_OPTIONS)
     given, drains = dict(options), _drains(call.queue)
     if len(names) != 1:
-        raise Failed("ERROR: you must specify exactly one machine to drain", code=2)
+        raise Failed("ERROR: must specify one target machine", code=2)
     slot = next((ad for ad in _slots(call.queue) if names[0] in (ad["Name"], ad["Machine"])), None)
     if slot is None:
-        raise Failed(f"ERROR: Can't find address for startd {names[0]}")
+        raise Failed(f"ERROR: unknown host {names[0]}")
     machine, busy = str(slot["Machine"]), slot["Cpus"] != slot["TotalSlotCpus"]
     if "cancel" in given:
         drains.pop(machine, None)

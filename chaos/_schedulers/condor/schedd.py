@@ -28,6 +28,7 @@ def status(job: Job) -> int:
 
 
 def job_ad(queue: Queue, job: Job) -> Ad:
+    starts = sum(spell.start_ns is not None for spell in job.spells)
     ad = {
         "ClusterId": job.group,
         "ProcId": job.task,
@@ -36,8 +37,14 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         "QDate": listing.seconds(job.spells[0].submit_ns),
         "RequestCpus": job.request.cpus,
         "JobUniverse": 5,
-        "JobPrio": 0,
-        "NumJobStarts": sum(spell.start_ns is not None for spell in job.spells),
+        "MyType": "Job",
+        "User": f"{queue.user}@submit",
+        "GlobalJobId": f"submit#{job.group}.{job.task}#{listing.seconds(job.spells[0].submit_ns)}",
+        "ServerTime": listing.seconds(queue.now_ns),
+        "NumJobStarts": starts,
+        **dict.fromkeys(("JobRunCount", "NumShadowStarts") if starts else (), starts),
+        **dict.fromkeys(("ExitBySignal", "LeaveJobInQueue"), False),
+        "NumRestarts": 0,
         **dict.fromkeys(("In", "Out", "Err"), "/dev/null"),
         **{name: value for name, value in job.details.items() if not callable(value)},
     }
@@ -88,16 +95,13 @@ def condor_q(call: Call) -> Reply:
     if reply := listing.custom(call, options, ads):
         return reply
     now = time.strftime("%m/%d/%y %H:%M:%S", time.gmtime(listing.seconds(call.queue.now_ns)))
-    table = (
-        []
-        if "totals" in given
-        else _jobs_table(call, ads)
-        if "nobatch" in given or wanted
-        else _batches_table(call, ads)
+    layout = (
+        _held_table if "hold" in given else _jobs_table if "nobatch" in given or wanted else _batches_table
     )
+    table = [] if "totals" in given else [*layout(call, ads), "\n"]
     everyone = _totals([status(job) for job in queued(call.queue)])
     totals = (
-        f"\nTotal for query: {_totals([ad['JobStatus'] for ad in ads])} \nTotal for all users: {everyone}\n\n"
+        f"Total for query: {_totals([ad['JobStatus'] for ad in ads])} \nTotal for all users: {everyone}\n\n"
     )
     return Reply([f"\n\n-- Schedd: submit : <127.0.0.1:9618?... @ {now}\n", *table, totals])
 
@@ -124,11 +128,25 @@ def _jobs_table(call: Call, ads: list[Ad]) -> list[Part]:
             _submitted(ad),
             Cell("RunTime", listing.span(job.spell.elapsed_ns(call.queue.now_ns) // SECOND_NS), 12),
             Cell("JobStatus", _LETTERS[status(job)], -2),
-            "0    0.0",
-            Cell("Cmd", f"{job.name} {ad.get('Args', '')}".strip()),
+            f"{ad['JobPrio']!s:<4} 0.0",
+            Cell("Cmd", f"{job.name} {ad.get('Args', ad.get('Arguments'))}".strip()),
         ]
 
     return lines([[" ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD"], *map(row, ads)], " ")
+
+
+def _held_table(call: Call, ads: list[Ad]) -> list[Part]:
+    """The time of a hold is not kept, so that of the submission stands in for it."""
+    rows: list[list[Part]] = [
+        [
+            Cell("ID", f"{ad['ClusterId']!s:>4}.{ad['ProcId']!s:<3}"),
+            Cell("Owner", call.queue.user, -14, ""),
+            _submitted(ad),
+            Cell("HoldReason", str(ad.get("HoldReason", ""))),
+        ]
+        for ad in ads
+    ]
+    return lines([[" ID      OWNER          HELD_SINCE  HOLD_REASON"], *rows], " ")
 
 
 def _batches_table(call: Call, ads: list[Ad]) -> list[Part]:
@@ -188,7 +206,7 @@ ACTIONS = {
         "suspend", "suspended", {RUNNING}, "not running to be suspended", _set_state("SUSPENDED")
     ),
     "condor_continue": _Action(
-        "continue", "continued", {SUSPENDED}, "already running", _set_state("RUNNING")
+        "continue", "continued", {SUSPENDED}, "not running to be continued", _set_state("RUNNING")
     ),
 }
 

@@ -60,7 +60,12 @@ def condor_submit(call: Call) -> Reply:
         )
         jobs.append(_job(call, macros | {name: str(number) for name, number in numbers.items()}, len(jobs)))
     if not jobs:
-        raise _error(f'"{file}" doesn\'t contain any "queue" commands -- no jobs queued')
+        last = len(text.splitlines())
+        raise Failed(
+            f"\nERROR: on Line {last} of submit file: no queue statement\n"
+            f"\nERROR: Failed to parse command file (line {last}).",
+            output="Submitting job(s)",
+        )
     call.queue.submit(*jobs)
     return _receipt(call, given, jobs)
 
@@ -162,6 +167,11 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
     folder = call.cwd / get("initialdir")
     ad: dict[str, Value] = {"Cmd": str(folder / get("executable")), "Iwd": str(folder)}
     ad |= {attribute: get(name).strip('"') for name, attribute in _COPIED.items() if name in macros}
+    if get("arguments").startswith('"'):  # the new syntax has an attribute of its own
+        ad["Arguments"] = ad.pop("Args")
+    elif "Args" not in ad:
+        ad["Arguments"] = ""
+    ad["JobPrio"] = _value("priority", get("priority") or "0")
     _check_executable(call, get)
     ad |= {
         "RequestMemory": _amount(get("request_memory"), "M"),
