@@ -4,6 +4,7 @@ from chaos._core.draws cimport BEYOND_NS, GOLDEN, later
 from chaos._core.invariants cimport CHECKED, require
 from chaos._core.ledger cimport CLAIMED, Ledger, Log
 from chaos._core.queue cimport Queue
+from chaos._core.table cimport unlikely
 
 cpdef enum Ending:
     UNDER_WAY
@@ -103,6 +104,6 @@ cdef class Clock:
             require(0 <= self.ledger.open <= self.ledger.items, "no more items are open than are owed")
         self.progress += 1
         self.wants_dispatch = True
-        if self.trace is not None:
+        if unlikely(self.trace is not None):
             self.record(CLAIMED, -1, item, -1, 0, claim, cause, 0)
         return 0

@@ -36,10 +36,10 @@ from chaos._core.policy cimport (
     ACCEPT, ALARM, ANNOTATE, ATOMIC, CHECKPOINT, FAIL, FALL_BACK, HEDGE, INQUIRE, ISOLATE, ON_ALARM, ON_FAILURE,
     ON_REPLY, ON_START, ON_SUCCESS, QUARANTINE, RESTART, RETRY, Action, Attempt, Policy, ask,
 )
-from chaos._core.queue cimport MOST_UPCOMING, Event
+from chaos._core.queue cimport MOST_UPCOMING, Event, Queue
 from chaos._core.resources cimport OWN_REPAIR
 from chaos._core.site cimport Site
-from chaos._core.table cimport prefetch, prefetch_all
+from chaos._core.table cimport likely, prefetch, unlikely
 
 cdef dict _WAITING_FOR = {
     WAITING: "waiting for capacity",
@@ -74,6 +74,11 @@ cdef class Kernel(Lookout):
         self.policy_stream = stream_key(self.seed, "policy")
         met = set()
         for site in self.sites.values():
+            site.starts_plainly = self.trace is None and not site.heeds_start and not (
+                site.runs_on is not None and site.runs_on.has_faults
+            )
+            site.screens = site.plain_fault != NULL or site.by_resource
+            site.ends_plainly = self.trace is None and not site.heeds_success
             for fault in [] if site.is_resource else site.faults + (site.runs_on.faults if site.runs_on else []):
                 fault.site_mask = ~<uint64_t>0 if fault in met else 0
                 met.add(fault)
@@ -95,9 +100,10 @@ cdef class Kernel(Lookout):
             self.begin()
             if self.paused:
                 return 0
-        while self.ending == UNDER_WAY:
-            _advance(self)
-            if self.paused:
+        cdef Queue queue = self.queue
+        while likely(self.ending == UNDER_WAY):
+            _advance(self, queue)
+            if unlikely(self.paused):
                 break
         return 0
 
@@ -206,7 +212,7 @@ cdef class Kernel(Lookout):
 
     cdef int set_alarm(self, Op* op, int kind, int place) except -1:
         op.alarms |= 1 << place
-        op.alarm_tickets[place] = self.schedule(_asked_ns(self), LATE, kind + place, op.id)
+        self.alarm_tickets(op)[place] = self.schedule(_asked_ns(self), LATE, kind + place, op.id)
         return 0
 
     cdef int ring(self, Op* op, int place, object finding) except -1:
@@ -426,29 +432,31 @@ cdef class Kernel(Lookout):
                             for _, since_ns, site, item, resource, state, fault in found[:most]]
 
 
-cdef inline int _advance(Kernel k) except -1:
-    """One turn of the loop: the dispatch that ends an instant, or else the next event."""
+cdef inline int _advance(Kernel k, Queue queue) except -1:
+    """One turn of the loop: the dispatch that ends an instant, if that is due, and the next event."""
     cdef Event event
     cdef Op* op
     cdef int kind
-    if k.wants_dispatch and not k.queue.has_event_at(k.now_ns):
+    if k.wants_dispatch and not queue.has_event_at(k.now_ns):
         k.wants_dispatch = False
-        return k.system.dispatch()
-    if k.is_exhausted() and not k.wants_dispatch:
+        k.system.dispatch()
+        if unlikely(k.ending | k.paused | k.wants_dispatch):
+            return 0
+    if unlikely(queue.pending == k.background) and k.is_exhausted() and not k.wants_dispatch:
         k.ending = DEADLOCKED
         return 0
-    k.queue.pop(&event)
-    if event.time_ns > k.limit_ns:
+    queue.pop(&event)
+    if unlikely(event.time_ns > k.limit_ns):
         k.now_ns, k.ending = k.limit_ns, OUT_OF_TIME
         return 0
     if CHECKED:
         require(event.time_ns >= k.now_ns, "time never runs backwards")
     k.now_ns, kind = event.time_ns, event.order & 255
     k.events += 1
-    if k.queue.upcoming_count:
-        _anticipate(k)
-    elif k.queue.front_count:
-        _warm(k, &k.queue.front[k.queue.front_count - 1])
+    if k.has_many_records:
+        if queue.upcoming_count:
+            _anticipate(k)
+        _fetch(k.ending_in(1))
     k.fold(<uint64_t>event.time_ns << 1 ^ <uint64_t>kind << 56 ^ (event.arg if kind >= FIRST_TIMER else 0))
     if kind == WORK_ENDS:
         op = k.ops[event.arg]
@@ -460,19 +468,17 @@ cdef inline int _advance(Kernel k) except -1:
         k.system.ring(kind - FIRST_TIMER, event.arg)
     else:
         k.handle(kind, event.arg)
-    if k.events & (LOOK_EVERY - 1) == 0:
+    if unlikely(k.events & (LOOK_EVERY - 1) == 0):
         k.keep_watch(LOOK_EVERY)
     return 0
 
 
-cdef inline void _warm(Kernel k, const Event* event) noexcept:
-    """Speed: fetches the next event's record into the cache while this event is handled."""
-    cdef const char* record
-    if event.order & 255 == WORK_ENDS:
-        record = <const char*>k.ops[event.arg]
-        prefetch(record)
-        prefetch(record + 64)
-        prefetch(record + 128)
+cdef inline void _fetch(const Op* op) noexcept:
+    """Speed: brings a record, if there is one, into the cache before it is needed."""
+    if op != NULL:
+        prefetch(op)
+        prefetch(<const char*>op + 64)
+        prefetch(<const char*>op + 128)
 
 
 cdef void _anticipate(Kernel k) noexcept:
@@ -485,7 +491,7 @@ cdef void _anticipate(Kernel k) noexcept:
     k.queue.upcoming_count = 0
     for index in range(count):
         ops[index] = k.ops[k.queue.upcoming[index]]
-        prefetch_all(ops[index], ops[index].alarm_tickets)
+        _fetch(ops[index])
     k.system.anticipate(ops, count)
 
 

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport UINT8_MAX, int32_t, int64_t, uint8_t
 
-from chaos._core.table cimport Table
+from chaos._core.table cimport Table, likely, unlikely
 
 # How the system says that an item ended.
 cpdef enum Claim:
@@ -130,19 +130,19 @@ cdef class Ledger:
 
     cdef inline int64_t row(self, int64_t item) noexcept:
         """The item's row. Asking for a later item than the one in the shared row retires that one."""
-        return item if item < self.kept else self.turn_over(item)
+        return item if likely(item < self.kept) else self.turn_over(item)
 
     cdef inline int32_t begin(self, int64_t item, int64_t now_ns) noexcept:
         """Counts an attempt at the item's main work, and returns its number."""
         cdef int64_t row = self.row(item)
         self.all_attempts += 1
-        if self.state[row] & IS_STARTED:
+        if unlikely(self.state[row] & IS_STARTED):
             if self.retries[row] < UINT8_MAX:
                 self.retries[row] += 1
                 return self.retries[row] + 1
             self.more_retries[row] += 1
             return self.more_retries[row] + UINT8_MAX + 1
-        if self.times != NULL:
+        if unlikely(self.times != NULL):
             self.times[row].start_ns = now_ns
         self.state[row] |= IS_STARTED
         return 1
@@ -156,7 +156,7 @@ cdef class Ledger:
     cdef inline void take_effect(self, int64_t item) noexcept:
         """The item's work has been done, whole. That mends whatever an earlier attempt left."""
         cdef uint8_t* state = &self.state[self.row(item)]
-        if state[0] & EFFECT_MASK:
+        if unlikely(state[0] & EFFECT_MASK):
             self.duplicates += state[0] & EFFECT_MASK != EFFECT_MASK
             state[0] = state[0] & ~(EFFECT_MASK | IS_FLAWED) | MANY_EFFECTS
         else:
@@ -194,9 +194,9 @@ cdef class Ledger:
         self.open += (claim == UNCLAIMED) - (state & CLAIM_MASK == UNCLAIMED)
         self.last_claim_ns = now_ns
         self.state[row] = state & ~CLAIM_MASK | claim
-        if self.times != NULL:
+        if unlikely(self.times != NULL):
             self.times[row].end_ns = now_ns
         if claim != DONE:
             self.cause[row] = cause
-        elif self.recovered_ns < 0 and now_ns > self.last_hit_ns:
+        elif unlikely(self.recovered_ns < 0) and now_ns > self.last_hit_ns:
             self.recovered_ns = now_ns

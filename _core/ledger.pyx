@@ -169,6 +169,22 @@ cdef class Ledger:
         self.gauges.append(gauge)
         return gauge
 
+    def counts(self, dict tally):
+        """The first metrics of every run, from the ledger's own `tally`."""
+        cdef int64_t[4] claimed = [0, 0, 0, 0]
+        cdef int state
+        for state, entry in tally.items():
+            claimed[state & CLAIM_MASK] += <int64_t>entry[0]
+        return {
+            "items": self.items,
+            "succeeded": claimed[<int>DONE],
+            "failed": claimed[<int>FAILED],
+            "skipped": claimed[<int>SKIPPED],
+            "lost": claimed[<int>UNCLAIMED],
+            "attempts": self.all_attempts,
+            "duplicates": self.duplicates,
+        }
+
     def tally(self):
         """For each state byte that occurs: how many items have it, and the first of them."""
         cdef int64_t counts[256]

@@ -58,24 +58,23 @@ cdef enum Fate:
 
 # The present attempt. It is cleared as each begins, and fills one cache line.
 cdef struct Try:
-    # What really happens.
-    uint8_t work  # a `Work`
+    # Speed: the first eight bytes tell in one comparison whether it is going well; see `is_uneventful`.
+    uint8_t work  # a `Work`: what it really does
     uint8_t extra_copies  # times that the work takes effect beyond the first
     uint8_t committed  # its work has come to its end
     uint8_t released  # holds its resource no longer
-    uint8_t vanishes  # lets go of its resource without a reply
+    uint8_t reply  # a `Reply`
     uint8_t crashes  # its resource dies as it replies
+    int16_t fault  # the last to select it, counted from 1
+    uint8_t vanishes  # lets go of its resource without a reply
     uint8_t killed  # by the death of its resource, which has been dealt with
     uint8_t refused  # by a policy, before it began
     uint8_t stuck  # saves no more of its work, however long it runs
     uint8_t frozen  # a fault has hung or slowed its whole resource
-    # The reply.
-    uint8_t reply
-    uint8_t names  # what the error says besides its cause: NAMES_ bits
+    uint8_t names  # what an error says besides its cause: NAMES_ bits
+    uint8_t rings  # of alarms, while its work had no end in sight; counted only as far as matters
     # The payload, with Op.value.
     uint8_t damage
-    uint8_t rings  # of alarms, while its work had no end in sight; counted only as far as matters
-    int16_t fault  # the last to select it, counted from 1
     int32_t text
     float kept
     int32_t cause  # of the error, as a text id
@@ -103,6 +102,7 @@ cdef struct Terms:
     uint8_t once, atomic
     Checkpoints checkpoints
 
+# It fills three cache lines.
 cdef struct Op:
     void* site  # borrowed from the kernel
     int32_t item, resource
@@ -128,6 +128,4 @@ cdef struct Op:
     Op* twin  # the hedge, or the hedge's original; of a free record, the next
     Try now
     Checkpoints checkpoints
-    # The rest is not cleared on reuse.
-    int32_t id
-    uint32_t alarm_tickets[MOST_POLICIES]
+    int32_t id  # the only field that is kept when the record is reused

@@ -1,5 +1,5 @@
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memset
 
 from chaos._core.calendar cimport Calendar
 from chaos._core.checkpoints cimport Savings
@@ -16,7 +16,7 @@ from chaos._core.operation cimport (
     Op, Terms, Try,
 )
 from chaos._core.site cimport Site
-from chaos._core.table cimport Arena, Table
+from chaos._core.table cimport Arena, Table, likely, unlikely
 
 
 cdef class Operations(Hits):
@@ -24,7 +24,9 @@ cdef class Operations(Hits):
     cdef Arena arena
     cdef Table op_table  # a pointer for each id; the records themselves never move
     cdef Op** ops
+    cdef bint has_many_records  # more than stay in the nearest cache, so it pays to fetch ahead
     cdef Op* spare  # the first free record
+    cdef Table alarm_table  # for each operation that has set an alarm, a ticket for each place of a policy
     cdef Table saved_table  # for each item, the `Checkpoints` that its REMOTE jobs have left
     cdef Table savings_table  # for each operation that has checkpoints, the `Savings` of its present attempt
     # Each of these is None unless the scenario needs it.
@@ -80,12 +82,22 @@ cdef class Operations(Hits):
     cdef inline Savings* savings(self, const Op* op) noexcept:
         return <Savings*>self.savings_table.data + op.id
 
+    cdef inline uint32_t* alarm_tickets(self, const Op* op) except NULL:
+        return <uint32_t*>self.alarm_table.at(op.id)
+
+    cdef inline const Op* ending_in(self, Py_ssize_t events) noexcept:
+        """Speed, only a hint: the operation whose work ends so many events from now. NULL if that is not known."""
+        cdef Py_ssize_t place = self.queue.front_count - events
+        if place < 0 or self.queue.front[place].order & 255 != WORK_ENDS:
+            return NULL
+        return self.ops[self.queue.front[place].arg]
+
     cdef inline int64_t time_left_ns(self, const Op* op) noexcept:
         return max(later(op.now.started_ns, op.now.duration_ns) - self.now_ns, 0)
 
     cdef inline Op* open(self, Site site, int32_t item, int32_t serial) except NULL:
         """A new operation, waiting for its first attempt."""
-        if self.spare == NULL:
+        if unlikely(self.spare == NULL):
             self.add_records()
         cdef Op* op = self.spare
         self.spare = op.twin
@@ -118,41 +130,31 @@ cdef class Operations(Hits):
         elif (<Site>op.site).delivers and not (op.twin.result if op.is_hedge else op.result):
             self.ledger.mark(item, IS_FLAWED)  # until it has arrived
         op.ordinal = ordinal
-        if (
-            (<Site>op.site).heeds_start or self.trace is not None or op.checkpoints.every_ns
-            or not (is_watched or self.cross_untouched(op))
-        ):
+        if unlikely(not (<Site>op.site).starts_plainly or op.checkpoints.every_ns):
             return self.interfere(op)
+        if not is_watched:
+            if (<Site>op.site).screens and not self.is_spared(op):
+                return self.interfere(op)
+            (<Site>op.site).count_crossing(resource)
         if duration_ns != OPEN:
             op.ticket = self.schedule(max(duration_ns, 0), NORMAL, WORK_ENDS, op.id)
         return True
 
-    cdef inline bint cross_untouched(self, const Op* op) noexcept:
-        """Counts the attempt's crossings, if it is plain that no fault selects it. Otherwise it changes nothing."""
+    cdef inline bint is_spared(self, const Op* op) noexcept:
+        """Whether it is plain that nothing stops the attempt. Only then does the site's fault count the crossing."""
         cdef void* site = op.site
-        cdef void* runs_on = <void*>(<Site>site).runs_on
-        cdef void* fault = (<Site>site).plain_fault
-        cdef bint crosses_resource = <Site>runs_on is not None and op.resource >= 0
         cdef Crossing crossing
-        if crosses_resource and (<Site>runs_on).has_faults:
-            return False
         if (<Site>site).by_resource and op.resource >= 0 and self.ledger.resources[op.resource] & IS_DOWN:
             return False
-        if fault != NULL:
-            crossing = Crossing(self.now_ns, (<Site>site).key, op.item, op.resource, op.ordinal, op.serial, -1)
-            if not (<Fault>fault).spares(&crossing):
-                return False
-        (<Site>site).crossings += 1
-        if crosses_resource:
-            (<Site>runs_on).crossings += 1
-        return True
+        crossing = Crossing(self.now_ns, (<Site>site).key, op.item, op.resource, op.ordinal, op.serial, -1)
+        return (<Site>site).plain_fault == NULL or (<Fault>(<Site>site).plain_fault).spares(&crossing)
 
     cdef inline bint is_uneventful(self, const Op* op) noexcept:
         """Whether the attempt went well, and no fault, policy, second copy or trace has a say in how it ends."""
-        return (
-            op.now.work == WHOLE and op.twin == NULL and op.checkpoints.every_ns == 0
-            and not (op.now.fault | op.now.reply | op.now.extra_copies | op.now.released | op.once | op.carries_flaw)
-            and not (<Site>op.site).heeds_success and self.trace is None
+        return likely(
+            memcmp(&op.now, <const char*>b"\1\0\0\0\0\0\0\0", 8) == 0  # its work is WHOLE, and the next fields are 0
+            and (<Site>op.site).ends_plainly
+            and not (<size_t>op.twin | op.checkpoints.every_ns) and not (op.once | op.carries_flaw)
         )
 
     cdef inline int succeed(self, Op* op) except -1:
@@ -171,7 +173,7 @@ cdef class Operations(Hits):
                 self.write_effect(op)
             self.system.apply(op)
         op.now.committed = True
-        if op.alarms:
+        if unlikely(op.alarms):
             self.stop(op)
         cdef uint64_t key = whose(op, op.resource)
         op.phase, op.now.released = DECIDING, True
@@ -197,7 +199,7 @@ cdef class Operations(Hits):
 
     cdef inline bint wanted(self, Op* op) except -1:
         """A system asks this when it takes a waiting operation from its queue. If not, it is freed."""
-        if op.phase == ABANDONED:
+        if unlikely(op.phase == ABANDONED):
             self.close(op)
             return False
         return True

@@ -1,7 +1,7 @@
 """The life of an attempt: it begins, meets the faults, takes effect, and replies."""
 
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from chaos._core.checkpoints cimport Savings, count_saves, with_checkpoints
@@ -28,7 +28,8 @@ cdef struct Handover:
     int64_t overhead_ns  # that the client's policies add to each job
 
 cdef enum:
-    CACHED_RECORDS = 2048  # about as many as stay in the processor's own cache
+    NEAR_RECORDS = 256  # about as many as stay in the processor's nearest cache
+    CACHED_RECORDS = 2048  # and in the next
 
 
 cdef class Operations(Hits):
@@ -37,7 +38,7 @@ cdef class Operations(Hits):
     def __cinit__(self):
         self.sites, self.arena = {}, Arena()
         self.op_table, self.saved_table = Table(sizeof(Op*)), Table(sizeof(Handover))
-        self.savings_table = Table(sizeof(Savings))
+        self.savings_table, self.alarm_table = Table(sizeof(Savings)), Table(MOST_POLICIES * sizeof(uint32_t))
 
     def add_site(self, Site site not None):
         site.index = len(self.sites)
@@ -47,9 +48,11 @@ cdef class Operations(Hits):
 
     cdef int add_records(self) except -1:
         cdef Py_ssize_t i, first = self.op_table.rows, count = max(first // 2, 32)
-        cdef Op* records = <Op*>self.arena.zeros(count, sizeof(Op))
+        cdef char* memory = <char*>self.arena.zeros(count + 1, sizeof(Op))
+        cdef Op* records = <Op*>(memory + -<size_t>memory % 64)  # at the start of a cache line
         self.op_table.extend(first + count)
         self.queue.looks_ahead = first + count > CACHED_RECORDS
+        self.has_many_records = first + count > NEAR_RECORDS
         self.ops = <Op**>self.op_table.data
         for i in range(count - 1, -1, -1):
             records[i].id, records[i].phase = first + i, DECIDING
@@ -312,7 +315,7 @@ cdef class Operations(Hits):
             if op.alarms >> place == 0:
                 break
             if op.alarms >> place & 1:
-                self.queue.cancel(op.alarm_tickets[place])
+                self.queue.cancel(self.alarm_tickets(op)[place])
         op.ticket = op.alarms = 0
         return self.keep_saves(op) if op.checkpoints.every_ns or op.ties else 0
 

@@ -95,16 +95,8 @@ cdef class Timeout(Policy):
         return attempt.fail(TIMED_OUT)
 
 
-cdef class Watchdog(Policy):
+cdef class Watchdog(Timeout):
     """Fails an attempt that has shown no progress for a while, however long it has run."""
-
-    cdef double after
-
-    def __init__(self, after):
-        self.after = after
-
-    cpdef Action on_start(self, Attempt attempt):
-        return attempt.alarm(self.after)
 
     cpdef Action on_alarm(self, Attempt attempt):
         cdef int64_t left_ns = whole(self.after * 1e9) - attempt.stalled_ns

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from chaos._core.table cimport Arena, Table
+from chaos._core.table cimport Arena, Table, likely, unlikely
 
 cdef extern from *:
     int leading_zeros "__builtin_clzll"(uint64_t) noexcept nogil
@@ -78,7 +78,7 @@ cdef class Queue:
         cdef size_t level = bit * 43 >> 8  # bit // 6
         cdef size_t place = (event.time_ns >> (6 * level)) & 63
         cdef Bucket* bucket = &self.buckets[64 * level + place]
-        if bucket.room == 0:
+        if unlikely(bucket.room == 0):
             self.add_chunk(bucket)
         bucket.room -= 1
         bucket.chunk.events[bucket.room] = event[0]
@@ -89,7 +89,7 @@ cdef class Queue:
         cdef Py_ssize_t position = self.front_count
         if event.time_ns > self.front_until_ns:
             return self.file(event)
-        if position == FRONT or self.heap_count:
+        if unlikely(position == FRONT or self.heap_count):
             copy = event[0]  # if its own address were passed on, the event could not stay in registers
             return self.crowd(&copy)
         while position and precedes(&self.front[position - 1], event):
@@ -111,7 +111,7 @@ cdef class Queue:
         return self.place(&event)
 
     cdef inline uint32_t new_ticket(self) except 0:
-        if self.free_ticket == 0:
+        if unlikely(self.free_ticket == 0):
             self.add_tickets()
         cdef uint32_t ticket = self.free_ticket
         self.free_ticket = self.tickets[ticket]
@@ -137,7 +137,7 @@ cdef class Queue:
         cdef const Event* event
         while self.front_count or self.heap_count:
             event = &self.front[self.front_count - 1] if self.front_count else self.heap
-            if self.tickets[event.ticket] != CANCELLED:
+            if likely(not self.cancelled or self.tickets[event.ticket] != CANCELLED):
                 return event
             self.return_ticket(event.ticket)
             self.cancelled -= 1
@@ -159,15 +159,19 @@ cdef class Queue:
         return event
 
     cdef inline int pop(self, Event* event) except -1:
-        event[0] = self.peek()[0]
-        self.drop_nearest()
+        if likely(self.front_count and not self.cancelled):
+            self.front_count -= 1
+            event[0] = self.front[self.front_count]
+        else:
+            event[0] = self.peek()[0]
+            self.drop_nearest()
         self.pending -= 1
         if event.ticket:
             self.return_ticket(event.ticket)
         return 0
 
     cdef inline bint has_event_at(self, int64_t now_ns) noexcept:
-        if self.front_count and self.front[self.front_count - 1].time_ns != now_ns:
+        if likely(self.front_count and self.front[self.front_count - 1].time_ns != now_ns):
             return False
         cdef const Event* event = self.nearest()
         return event != NULL and event.time_ns == now_ns

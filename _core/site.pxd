@@ -27,6 +27,10 @@ cdef class Site:
     cdef bint is_errand  # its operations are the saver's, and not the system's
     cdef bint saves_stepwise  # its checkpoints are operations
     cdef bint heeds_success  # something besides the system looks at an attempt that went well
+    # Speed: what `Kernel.begin` concludes from the above, so that an attempt has less to test.
+    cdef bint starts_plainly  # no trace, policy or fault of its resources looks at an attempt as it begins
+    cdef bint screens  # `plain_fault` or a resource that is down may still stop one
+    cdef bint ends_plainly  # only the system looks at an attempt that went well
     cdef int names  # what the system's own errors say here: NAMES_ bits
     cdef int hooks  # that any of its policies has
     cdef int policy_hooks[8]
@@ -35,6 +39,16 @@ cdef class Site:
     cdef inline bint is_quiet(self) noexcept:
         """Whether nothing can go wrong here, so that an instant operation needs no record."""
         return not self.is_armed
+
+    cdef inline void count_own_crossing(self) noexcept:
+        """Speed: unlike `+=` from outside, this counts no references."""
+        self.crossings += 1
+
+    cdef inline void count_crossing(self, int32_t resource) noexcept:
+        """Work on a resource crosses that resource's site too."""
+        self.crossings += 1
+        if resource >= 0 and self.runs_on is not None:
+            self.runs_on.count_own_crossing()
 
     cdef inline int32_t subject(self, const Op* op) noexcept:
         """The item or resource whose payload the operation carries, from 1; 0 for neither."""

@@ -10,20 +10,16 @@ from chaos._core.policy cimport ON_REPLY, ON_START, ON_SUCCESS, Policy, hooks_of
 
 @cython.final
 cdef class Site:
-    """The traits are those of `SiteSpec` in chaos/_engine/plan.py, which explains them."""
+    """`spec` is a `SiteSpec` of chaos/_engine/plan.py, which explains the traits."""
 
-    def __init__(
-        self, str name, *, Site runs_on=None, bint is_resource=False, bint main=False, bint delivers=False,
-        bint one_way=False, bint climbs=False, bint inspected=False, bint by_resource=False,
-        bint bound=False, bint has_payload=False, bint staged=False, int names=0,
-    ):
-        self.name, self.runs_on, self.names = name, runs_on, names
-        self.is_resource, self.main, self.delivers = is_resource, main, delivers
-        self.one_way, self.climbs, self.inspected = one_way, climbs, inspected
-        self.by_resource, self.bound, self.has_payload = by_resource, bound, has_payload
-        self.staged, self.key, self.bounded_attempts = staged, stream_key(0, name), 1
+    def __init__(self, spec, Site runs_on=None):
+        self.name, self.runs_on, self.names = spec.name, runs_on, spec.names
+        self.is_resource, self.main, self.delivers = spec.is_resource, spec.main, spec.delivers
+        self.one_way, self.climbs, self.inspected = spec.one_way, spec.climbs, spec.inspected
+        self.by_resource, self.bound, self.has_payload = spec.by_resource, spec.bound, spec.has_payload
+        self.staged, self.key, self.bounded_attempts = spec.staged, stream_key(0, self.name), 1
         self.faults, self.clocked_faults, self.policies, self.triggers = [], [], [], []
-        self.heeds_success, self.writes_facts = inspected, (main or delivers) and not staged
+        self.heeds_success, self.writes_facts = self.inspected, (self.main or self.delivers) and not self.staged
 
     def add_fault(self, Fault fault not None):
         self.is_armed = True

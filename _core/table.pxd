@@ -7,6 +7,9 @@ cdef extern from *:
     static inline void chaos_prefetch(const void* address) { __builtin_prefetch(address); __asm__ volatile(""); }
     """
     void prefetch "chaos_prefetch"(const void*) noexcept nogil
+    # Speed: these tell the C compiler which way a test nearly always goes. Cython defines them.
+    bint likely(bint) noexcept nogil
+    bint unlikely(bint) noexcept nogil
 
 
 cdef inline void prefetch_all(const void* first, const void* end) noexcept nogil:
@@ -29,7 +32,7 @@ cdef class Table:
 
     cdef inline void* at(self, Py_ssize_t row) except NULL:
         """The row, made if need be. Making one may move all the others."""
-        if row >= self.rows:
+        if unlikely(row >= self.rows):
             self.extend(row + 1)
         return self.data + row * self.width
 
@@ -51,19 +54,19 @@ cdef class Fifo:
         return self.head == self.tail
 
     cdef inline int push(self, int32_t value) except -1:
-        if self.tail - self.head > self.mask:
+        if unlikely(self.tail - self.head > self.mask):
             self.grow()
         self.ring[self.tail & self.mask] = value
         self.tail += 1
         return 0
 
     cdef inline int reserve(self, int64_t count) except -1:
-        while self.tail - self.head + count > self.mask + 1:
+        while unlikely(self.tail - self.head + count > self.mask + 1):
             self.grow()
         return 0
 
     cdef inline int push_front(self, int32_t value) except -1:
-        if self.tail - self.head > self.mask:
+        if unlikely(self.tail - self.head > self.mask):
             self.grow()
         self.head -= 1
         self.ring[self.head & self.mask] = value
@@ -84,3 +87,4 @@ cdef class Arena:
     cdef void* zeros(self, Py_ssize_t rows, Py_ssize_t width) except NULL
     cdef const int64_t* int64s(self, object array) except? NULL
     cdef const int32_t* int32s(self, object array) except? NULL
+    cdef const void* integers(self, object array, Py_ssize_t width) except? NULL

@@ -202,7 +202,9 @@ cdef class Cluster(System):
 
     def metrics(self):
         cdef int64_t span_ns = self.k.now_ns - (self.submitted_ns(0) if self.count else 0)
-        return {**self.hours.metrics(span_ns, self.count), "node_crashes": self.crashes}
+        metrics = self.hours.metrics(span_ns, self.count)
+        metrics["node_crashes"] = self.crashes
+        return metrics
 
     def stranded(self):
         """The waiting jobs that the nodes which are up, or will return, cannot hold: (item, why) for each."""

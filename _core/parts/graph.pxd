@@ -3,10 +3,12 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport DONE
+from chaos._core.operation cimport Op
 from chaos._core.table cimport Arena, Fifo, prefetch
 
 cdef enum:
     FEW = 8  # edges of one item, beyond which the processor fetches ahead by itself
+    SOME = 4  # children that are fetched ahead, whether or not the item has so many
     STRIDE = 32  # items fetched ahead at a time
     # An item's gate. It goes to `ready` when that falls to 0.
     HELD = 1  # it has not been submitted, or is on its way already
@@ -53,6 +55,8 @@ cdef class Graph:
         self.successes += 1
         if self.successes & (STRIDE - 1) == 0:
             self.warm()
+        if self.k.has_many_records and not self.k.queue.looks_ahead:
+            self.look_ahead()
         cdef Vertex* vertices = self.vertices
         cdef Py_ssize_t edge, child, first = vertices[item].first_child, end = vertices[item + 1].first_child
         self.ready.reserve(end - first)
@@ -77,10 +81,25 @@ cdef class Graph:
         self.ready.tail = tail
         return 0
 
-    cdef inline void begin(self, int32_t item) noexcept:
-        """Speed, only a hint: the item has begun, so its children will be wanted."""
-        if self.has_edges:
-            prefetch(&self.children[self.vertices[item].first_child])
+    cdef inline void look_ahead(self) noexcept:
+        """Speed: fetches what the next few ends will touch. Each step uses what the one above fetched an end ago."""
+        cdef const Op* op = self.k.ending_in(4)
+        cdef const int32_t* children
+        cdef int edge
+        if op != NULL:
+            prefetch(op)
+        op = self.k.ending_in(3)
+        if op != NULL:
+            prefetch(&self.vertices[op.item])
+        op = self.k.ending_in(2)
+        if op != NULL and op.item >= 0:
+            prefetch(&self.children[self.vertices[op.item].first_child])
+        op = self.k.ending_in(1)
+        if op != NULL and op.item >= 0:
+            children = &self.children[self.vertices[op.item].first_child]
+            for edge in range(SOME):
+                prefetch(&self.vertices[children[edge]])
+                prefetch(&self.parent_offsets[children[edge]])
 
     cdef inline bint has_children(self, int32_t item) noexcept:
         return self.has_edges and self.vertices[item].first_child < self.vertices[item + 1].first_child

@@ -26,7 +26,7 @@ cdef class Graph:
             return
         self.parent_offsets = self.arena.int32s(workload.parent_offsets)
         self.vertices = <Vertex*>self.arena.zeros(count + 2, sizeof(Vertex))
-        self.children = <int32_t*>self.arena.zeros(self.parent_offsets[count], sizeof(int32_t))
+        self.children = <int32_t*>self.arena.zeros(<Py_ssize_t>self.parent_offsets[count] + SOME, sizeof(int32_t))
         _find_children(count, self.parent_offsets, self.parents, self.vertices, self.children)
 
     cdef void warm(self) noexcept:

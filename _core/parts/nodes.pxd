@@ -1,9 +1,9 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.operation cimport Op
-from chaos._core.table cimport Arena
+from chaos._core.table cimport Arena, unlikely
 
 cdef enum NodeState:
     OFF
@@ -16,15 +16,14 @@ cdef struct Node:
     int32_t load  # slots taken
     int32_t free_slot  # or -1
     int32_t running  # for a system in which not all that is taken runs at once
-    uint64_t score  # for a system's choice among nodes; 0 otherwise
-
-cdef struct Link:
-    int32_t before, after
+    int32_t before, after  # in the ring of its load
 
 cdef struct Slot:
     Op* op  # NULL if free
-    int32_t node
     int32_t next_free
+
+cdef enum:
+    NO_ROOM = 0xFFFF
 
 
 @cython.final
@@ -32,11 +31,13 @@ cdef class Nodes:
     cdef Kernel k
     cdef Arena arena
     cdef int32_t count, width  # node n has the slots from n * width
+    # The open nodes of each load under `width` form a ring. The entry `count + load` is no node, but its head.
     cdef Node* nodes
     cdef Slot* slots
     cdef int64_t* since_ns  # when each came up
-    # A ring of the open nodes of each load under `width`. The entry `count + load` stands at its head.
-    cdef Link* links
+    # Speed: for each node, its load if it has room and is open, else NO_ROOM. This stays in the cache where `nodes`
+    # does not. It is true only if `width` is below NO_ROOM.
+    cdef uint16_t* levels
     cdef int32_t lowest  # no open node has a smaller load
     cdef int32_t with_room  # open nodes that have a free slot
     cdef int32_t taken, up, most_up
@@ -51,31 +52,33 @@ cdef class Nodes:
 
     cdef inline void link(self, int32_t index) noexcept:
         cdef int32_t head, first, load
-        cdef Link* links
-        cdef Node* node = &self.nodes[index]
-        if node.state == OPEN_FOR_WORK and node.load < self.width:
-            load, links = node.load, self.links
+        cdef Node* nodes = self.nodes
+        if self.has_room(index):
+            load = nodes[index].load
             head = self.count + load
-            first = links[head].after
-            links[index] = Link(head, first)
-            links[first].before = links[head].after = index
+            first = nodes[head].after
+            nodes[index].before, nodes[index].after = head, first
+            nodes[first].before = nodes[head].after = index
+            self.levels[index] = load
             self.lowest = min(self.lowest, load)
             self.with_room += 1
 
     cdef inline void unlink(self, int32_t index) noexcept:
-        cdef Link link
-        cdef Node* node = &self.nodes[index]
-        if node.state == OPEN_FOR_WORK and node.load < self.width:
-            link = self.links[index]
-            self.links[link.before].after = link.after
-            self.links[link.after].before = link.before
-            self.with_room -= 1
+        """The node must be in a ring."""
+        cdef Node* nodes = self.nodes
+        cdef int32_t before = nodes[index].before, after = nodes[index].after
+        nodes[before].after, nodes[after].before = after, before
+        self.levels[index] = NO_ROOM
+        self.with_room -= 1
+
+    cdef inline bint has_room(self, int32_t index) noexcept:
+        return self.nodes[index].load < self.width and self.nodes[index].state == OPEN_FOR_WORK
 
     cdef inline int32_t least_loaded(self) noexcept:
         """There must be a node with room."""
-        while self.links[self.count + self.lowest].after >= self.count:
+        while unlikely(self.nodes[self.count + self.lowest].after >= self.count):
             self.lowest += 1
-        return self.links[self.count + self.lowest].after
+        return self.nodes[self.count + self.lowest].after
 
     cdef inline void count_time(self) noexcept:
         if self.counted_to_ns != self.k.now_ns:
@@ -85,25 +88,22 @@ cdef class Nodes:
     cdef inline int32_t take(self, int32_t index, Op* op) noexcept:
         """The node must be open, and have room."""
         cdef Node* node = &self.nodes[index]
-        cdef Link* links = self.links
-        cdef Link link = links[index]
         cdef int32_t slot = node.free_slot, load = node.load + 1
         self.count_time()
-        links[link.before].after, links[link.after].before = link.after, link.before
+        self.unlink(index)
         node.free_slot, node.load, self.slots[slot].op = self.slots[slot].next_free, load, op
         self.taken += 1
-        self.with_room -= 1
         if load < self.width:
             self.link(index)
         return slot
 
     cdef inline void give_back(self, int32_t slot) noexcept:
-        cdef Slot* place = &self.slots[slot]
-        cdef int32_t index = place.node
+        cdef int32_t index = slot if self.width == 1 else slot // self.width
         cdef Node* node = &self.nodes[index]
         self.count_time()
-        self.unlink(index)
-        place.op, place.next_free = NULL, node.free_slot
+        if self.has_room(index):
+            self.unlink(index)
+        self.slots[slot] = Slot(NULL, node.free_slot)
         node.free_slot, node.load = slot, node.load - 1
         self.link(index)
         self.taken -= 1

@@ -1,7 +1,7 @@
 """A set of like nodes that come and go, each with slots for work. A node is a resource."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t
 
 from chaos._core.kernel cimport Kernel
 from chaos._core.table cimport Arena
@@ -12,17 +12,18 @@ cdef class Nodes:
     """Finds the least loaded node, and takes or frees a slot, in constant time."""
 
     def __init__(self, Kernel kernel, int32_t count, int32_t width):
-        cdef int32_t slot, head
+        cdef int32_t node, slot, head
         self.k, self.arena, self.count, self.width = kernel, Arena(), count, width
-        self.nodes = <Node*>self.arena.zeros(count, sizeof(Node))
+        self.nodes = <Node*>self.arena.zeros(count + width, sizeof(Node))
         self.slots = <Slot*>self.arena.zeros(count * width, sizeof(Slot))
         self.since_ns = <int64_t*>self.arena.zeros(count, sizeof(int64_t))
-        self.links = <Link*>self.arena.zeros(count + width, sizeof(Link))
+        self.levels = <uint16_t*>self.arena.zeros(count, sizeof(uint16_t))
         for head in range(count, count + width):
-            self.links[head] = Link(head, head)
-        for slot in range(count * width):
-            self.slots[slot] = Slot(NULL, slot // width, slot + 1 if (slot + 1) % width else -1)
-            self.nodes[slot // width].free_slot = slot // width * width
+            self.nodes[head].before = self.nodes[head].after = head
+        for node in range(count):
+            self.nodes[node].free_slot, self.levels[node] = node * width, NO_ROOM
+            for slot in range(node * width, (node + 1) * width):
+                self.slots[slot].next_free = slot + 1 if slot + 1 < (node + 1) * width else -1
         kernel.add_resources(count)
 
     cdef void set_state(self, int32_t index, int state) noexcept:
@@ -34,7 +35,8 @@ cdef class Nodes:
         elif state < OPEN_FOR_WORK <= node.state:
             self.node_ns += self.k.now_ns - self.since_ns[index]
             self.up -= 1
-        self.unlink(index)
+        if self.has_room(index):
+            self.unlink(index)
         node.state = state
         self.link(index)
 
@@ -43,9 +45,8 @@ cdef class Nodes:
         cdef int32_t step, node
         for step in range(self.count):
             node = (preferred + step) % self.count
-            if self.nodes[node].state == OPEN_FOR_WORK and self.nodes[node].load < self.width:
-                if not self.k.calendar.turns_away(node, self.k.now_ns, duration_ns):
-                    return node
+            if self.has_room(node) and not self.k.calendar.turns_away(node, self.k.now_ns, duration_ns):
+                return node
         self.k.calendar.remind()
         return -1
 

@@ -5,7 +5,6 @@ available one reads its usage ratio from the cache, as text.
 """
 
 cimport cython
-from cpython.conversion cimport PyOS_string_to_double
 from libc.math cimport ceil, isnan
 from libc.stdint cimport int32_t, int64_t
 
@@ -228,15 +227,16 @@ cdef class Pool(Elastic):
         if op.site == <void*>self.status:
             is_garbled = op.now.damage == REPLACED and self.ledger.texts[op.now.text] != ""
             return self.ledger.intern("the status output cannot be parsed") if is_garbled else NO_TEXT
-        cdef char printed[7]
-        _print_ratio(op.value, printed)
+        cdef int digits = <int>(min(op.value, 1) * 10_000 + 0.5) if op.value > 0 else 0
+        if op.now.damage == INTACT or op.now.damage == OUTDATED:
+            op.value = digits / 10_000.0  # Speed: just what parsing its text would give
+            return NO_TEXT
+        if op.now.damage == REPLACED:
+            text = str(self.ledger.texts[op.now.text])
+        else:
+            text = f"{digits / 10_000.0:.4f}"[:<int>(6 * op.now.kept) if op.now.damage == CUT else 0]
         try:
-            if op.now.damage == INTACT or op.now.damage == OUTDATED:
-                op.value = PyOS_string_to_double(printed, NULL, NULL)
-            elif op.now.damage == REPLACED:
-                op.value = float(str(self.ledger.texts[op.now.text]))
-            else:
-                op.value = float(printed[:<int>(6 * op.now.kept) if op.now.damage == CUT else 0].decode())
+            op.value = float(text)
         except ValueError as error:
             return self.ledger.intern(f"ValueError: {error}")
         return NO_TEXT
@@ -289,12 +289,3 @@ cdef class Pool(Elastic):
         if self.ledger.open == 0:  # not counting the time to wind the pool down
             own["makespan_s"] = (self.ledger.last_claim_ns - self.submitted_ns(0)) / 1e9
         return own
-
-
-cdef void _print_ratio(double ratio, char* text) noexcept:
-    """As "0.7500". The C library's printing would cost more than all the rest of a heartbeat."""
-    cdef int place, digits = <int>(min(ratio, 1) * 10_000 + 0.5) if ratio > 0 else 0
-    for place in range(5, 1, -1):
-        text[place] = ord("0") + digits % 10
-        digits //= 10
-    text[0], text[1], text[6] = ord("0") + digits, ord("."), 0

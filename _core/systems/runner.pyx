@@ -19,7 +19,7 @@ from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
 from chaos._core.site cimport Site
 from chaos._core.system cimport System
-from chaos._core.table cimport Fifo, Table
+from chaos._core.table cimport Fifo, Table, unlikely
 
 cdef enum:
     ARRIVAL = 1
@@ -113,23 +113,17 @@ cdef class Runner(Cluster):
     cdef int dispatch(self) except -1:
         if self.could_start():
             self.schedule()
-        if not self.busy:
-            self.take_steps()
+        while not self.busy and self.next_step():
+            pass
         if not self.poll_is_set and not self.to_poll.empty():
             self.poll_is_set = True
             self.k.after(self.poll_every_ns, POLL_DUE, 0)
         return 0
 
-    cdef int take_steps(self) except -1:
-        while not self.busy and self.next_step():
-            pass
-        return 0
-
     cdef inline bint next_step(self) except -1:
         """Takes up the most pressing thing. Returns whether there was one."""
         cdef bint has_room = self.under_way.level < self.max_jobs
-        cdef int32_t item
-        if not self.to_cancel.empty():
+        if unlikely(not self.to_cancel.empty()):
             self.ask(self.cancel_site, self.to_cancel.pop(), 0)
         elif not self.to_submit.empty():
             self.begin_submit(self.to_submit.pop())
@@ -138,15 +132,9 @@ cdef class Runner(Cluster):
         elif has_room and not self.graph.ready.empty():
             self.begin_build(self.direct, self.graph.ready.pop())
         elif self.held is not None and not self.graph.ready.empty():
-            item = self.graph.ready.pop()
-            self.held.push(item)
-            self.held_since_ns[item] = self.k.now_ns + 1
-            self.most_held = max(self.most_held, self.held.tail - self.held.head)
-            if self.k.trace is not None:
-                self.k.note(item, NOBODY, "held, as max_jobs are under way")
+            self.hold_ready_tests()
         elif not self.to_check.empty():
-            while not (self.busy or self.to_check.empty()):  # an answer that takes no time makes nothing more pressing
-                self.begin_poll(self.to_check.pop())
+            self.check_jobs()
         elif self.ledger.open == 0 and not self.reported:
             self.reported = self.busy = True
             self.k.attempt(self.k.open(self.report, NOBODY, 0), NOBODY, 0)
@@ -154,6 +142,18 @@ cdef class Runner(Cluster):
             self.handling_failure = False
             return False
         return True
+
+    cdef int hold_ready_tests(self) except -1:
+        cdef int32_t item
+        self.held.reserve(self.graph.ready.tail - self.graph.ready.head)
+        while not self.graph.ready.empty():
+            item = self.graph.ready.pop()
+            self.held.push(item)
+            self.held_since_ns[item] = self.k.now_ns + 1
+            if self.k.trace is not None:
+                self.k.note(item, NOBODY, "held, as max_jobs are under way")
+        self.most_held = max(self.most_held, self.held.tail - self.held.head)
+        return 0
 
     cdef int begin_build(self, Site site, int32_t item) except -1:
         self.busy, self.handling_failure = True, False
@@ -178,18 +178,35 @@ cdef class Runner(Cluster):
             self.ask(self.submit, index, sample(&self.submit_time, draw(self.submit_stream, job.item, 0, 0)))
         return 0
 
-    cdef inline int begin_poll(self, int32_t index) except -1:
-        cdef Job* job = self.job(index)
-        if job.watched == NULL:
-            return 0
-        job.polls += 1
-        if job.state == UNKNOWN_TO_CLUSTER or not self.poll.is_quiet():
-            return self.ask(self.poll, index, 0)
-        self.poll.crossings += 1
-        if job.state >= COMPLETED:
-            return self.learn(index, job.state)
-        job.watched.resource = job.resource
-        return self.to_poll.push(index)
+    cdef int check_jobs(self) except -1:
+        """Polls until an answer takes time. One that takes none makes nothing else more pressing."""
+        cdef bint is_quiet = self.poll.is_quiet()
+        cdef int64_t place, first = self.to_check.head, end = self.to_check.tail, polled = 0
+        self.to_poll.reserve(end - first)
+        # Speed: a test is polled many times, so the loop works on the two rings directly.
+        cdef const int32_t* due = self.to_check.ring
+        cdef int32_t* again = self.to_poll.ring
+        cdef int64_t due_mask = self.to_check.mask, again_mask = self.to_poll.mask, tail = self.to_poll.tail
+        cdef Job* jobs = self.job(0)
+        cdef int32_t index, asked = NOBODY
+        for place in range(first, end):
+            index = due[place & due_mask]
+            if unlikely(jobs[index].watched == NULL):
+                continue
+            jobs[index].polls += 1
+            if unlikely(jobs[index].state == UNKNOWN_TO_CLUSTER or not is_quiet):
+                asked, end = index, place + 1
+                break
+            polled += 1
+            if jobs[index].state >= COMPLETED:
+                self.learn(index, jobs[index].state)
+            else:
+                jobs[index].watched.resource = jobs[index].resource
+                again[tail & again_mask] = index
+                tail += 1
+        self.to_check.head, self.to_poll.tail = end, tail
+        self.poll.crossings += polled
+        return self.ask(self.poll, asked, 0) if asked >= 0 else 0
 
     cdef int learn(self, int32_t index, int state) except -1:
         """Acts on what a poll said, true or not."""

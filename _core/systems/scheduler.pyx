@@ -5,19 +5,19 @@ lacks, runs the task when it has a thread, and sends the task's spans. A result 
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from chaos._core.draws cimport whole
 from chaos._core.kernel cimport Kernel
 from chaos._core.ledger cimport DONE, SKIPPED, UNCLAIMED, Gauge
 from chaos._core.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
 from chaos._core.parts.graph cimport FEW, Graph
-from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Node, Nodes
+from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Nodes
 from chaos._core.queue cimport MOST_UPCOMING
 from chaos._core.site cimport Site
 from chaos._core.system cimport System
 from chaos._core.systems.timings cimport Timings
-from chaos._core.table cimport prefetch
+from chaos._core.table cimport likely, prefetch, unlikely
 
 cdef enum:
     ARRIVAL
@@ -49,7 +49,9 @@ cdef class Scheduler(System):
     cdef int32_t* deaths  # for each task, the deaths that it is blamed for
     cdef int32_t* parked  # for each task that waits for a lost input, its operation's id + 1
     cdef int32_t threads, allowed_deaths, epoch
+    cdef uint64_t* scores  # for each worker, the input that it holds of the task that is being placed; else 0
     cdef bint blames_waiting
+    cdef bint starts_at_once  # Speed: an assigned task waits for no message, input or thread, so needs no `Assignment`
     cdef int64_t latency_ns, turns, recomputed
     cdef double ns_per_byte, moved_bytes
 
@@ -63,6 +65,7 @@ cdef class Scheduler(System):
         self.assigned = self.ledger.gauge("tasks on workers", -1)
         self.assignments = <Assignment*>self.arena.zeros(workers * self.nodes.width, sizeof(Assignment))
         self.died_in = <int32_t*>self.arena.zeros(workers, sizeof(int32_t))
+        self.scores = <uint64_t*>self.arena.zeros(workers, sizeof(uint64_t))
         self.homes = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.made_in = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.deaths = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
@@ -74,6 +77,7 @@ cdef class Scheduler(System):
 
     cdef int start(self) except -1:
         cdef int32_t worker
+        self.starts_at_once = self.sends_at_once() and self.fetches_at_once() and self.nodes.width == self.threads
         for worker in range(self.nodes.count - 1, -1, -1):
             self.nodes.set_state(worker, OPEN_FOR_WORK)
         return self.graph.admit(ARRIVAL)
@@ -86,17 +90,17 @@ cdef class Scheduler(System):
         cdef Op* op
         while self.nodes.with_room and not self.graph.ready.empty():
             job = self.graph.ready.pop()
-            if job < 0:
+            if unlikely(job < 0):
                 op = self.k.ops[~job]
                 if not self.k.wanted(op):
                     continue
-            elif self.epoch and self.parked[job]:
+            elif unlikely(self.epoch) and self.parked[job]:
                 op, self.parked[job] = self.k.ops[self.parked[job] - 1], 0
             else:
                 op = self.k.open(self.task, job, 0)
-            if self.epoch == 0 or not self.graph.has_edges or op.is_hedge or self.has_inputs(op):
+            if likely(self.epoch == 0) or not self.graph.has_edges or op.is_hedge or self.has_inputs(op):
                 worker = self.place(op.item)
-                if self.k.calendar is not None:
+                if unlikely(self.k.calendar is not None):
                     worker = self.nodes.clear_for(worker, self.duration_ns[op.item])
                     if worker < 0:
                         return self.graph.ready.push_front(~op.id)
@@ -113,9 +117,9 @@ cdef class Scheduler(System):
             if op.site == <void*>self.task and op.phase == RUNNING and not op.now.released:
                 ending[tasks], tasks = op.item, tasks + 1
                 prefetch(&self.nodes.nodes[op.resource])
-                prefetch(&self.nodes.links[op.resource])
                 prefetch(&self.nodes.slots[op.tag])
-                prefetch(&self.assignments[op.tag])
+                if not self.starts_at_once:
+                    prefetch(&self.assignments[op.tag])
                 prefetch(&self.homes[op.item])
                 prefetch(&self.timings.spans[op.item])
         tasks = self.graph.anticipate(ending, tasks, starting)
@@ -125,11 +129,6 @@ cdef class Scheduler(System):
             first = self.graph.parent_offsets[starting[index]]
             for edge in range(first, min(self.graph.parent_offsets[starting[index] + 1], first + FEW)):
                 prefetch(&self.homes[self.graph.parents[edge]])
-        for index in range(tasks):
-            first = self.graph.parent_offsets[starting[index]]
-            for edge in range(first, min(self.graph.parent_offsets[starting[index] + 1], first + FEW)):
-                prefetch(&self.nodes.nodes[self.homes[self.graph.parents[edge]]])
-                prefetch(&self.nodes.links[self.homes[self.graph.parents[edge]]])
 
     cdef bint has_inputs(self, Op* op) except -1:
         """A lost result is found out here, when it is next needed, and computed again."""
@@ -160,21 +159,24 @@ cdef class Scheduler(System):
         cdef Py_ssize_t first = self.graph.parent_offsets[item], end = self.graph.parent_offsets[item + 1]
         cdef const int32_t* parents = self.graph.parents
         cdef const int32_t* homes = self.homes
-        cdef const int64_t* sizes = self.output_bytes
-        cdef Node* nodes = self.nodes.nodes
+        cdef const uint16_t* levels = self.nodes.levels
         cdef int32_t lowest = self.nodes.lowest
-        cdef uint64_t held, most = 0
-        for edge in range(first, end):  # speed: without branches, as none here could be predicted
-            worker = homes[parents[edge]]
-            nodes[worker].score += 1 + (sizes[parents[edge]] if sizes != NULL else 0)
-            held = nodes[worker].score & -<uint64_t>(
-                (nodes[worker].load ^ lowest) | (nodes[worker].state ^ OPEN_FOR_WORK) == 0
-            )
-            best ^= (best ^ worker) & -<Py_ssize_t>(held > most)
-            most = max(most, held)
+        cdef uint64_t most = 0
         for edge in range(first, end):
-            nodes[homes[parents[edge]]].score = 0
+            worker = homes[parents[edge]]
+            if levels[worker] == lowest:
+                self.scores[worker] += 1 + self.bytes_of(parents[edge])
+                if self.scores[worker] > most:
+                    best, most = worker, self.scores[worker]
+        for edge in range(first, end if most else first):
+            self.scores[homes[parents[edge]]] = 0
         return best
+
+    cdef inline bint sends_at_once(self) noexcept:
+        return self.latency_ns == 0 and self.message.is_quiet()
+
+    cdef inline bint fetches_at_once(self) noexcept:
+        return not self.graph.has_edges or self.ns_per_byte == 0 and self.transfer.is_quiet() and self.k.link is None
 
     cdef inline int64_t bytes_of(self, int32_t item) noexcept:
         return self.output_bytes[item] if self.output_bytes != NULL else 0
@@ -183,12 +185,20 @@ cdef class Scheduler(System):
         op.resource, op.tainted = worker, False
         op.tag = self.nodes.take(op.resource, op)
         self.assigned.add(1)
+        if not self.starts_at_once:
+            return self.brief(op)
+        self.message.count_own_crossing()
+        if self.graph.has_edges:
+            self.count_transfers(op)
+        return self.run(op, 1)
+
+    cdef int brief(self, Op* op) except -1:
+        """Tells the worker of its task."""
         cdef Assignment* assignment = &self.assignments[op.tag]
-        assignment.inputs = 0
-        assignment.deliveries = self.latency_ns == 0 and self.message.is_quiet()
+        assignment.inputs, assignment.deliveries = 0, self.sends_at_once()
         if not assignment.deliveries:
             return self.send(self.message, op, 0, self.latency_ns)
-        self.message.crossings += 1
+        self.message.count_own_crossing()
         return self.fetch(op)
 
     cdef int send(self, Site site, Op* task, int32_t serial, int64_t duration_ns) except -1:
@@ -211,12 +221,12 @@ cdef class Scheduler(System):
     cdef inline int fetch(self, Op* op) except -1:
         """Brings in the inputs that are on other workers. With all in, the task runs or waits for a thread."""
         if self.graph.has_edges:
-            if self.ns_per_byte == 0 and self.transfer.is_quiet() and self.k.link is None:
+            if self.fetches_at_once():
                 self.count_transfers(op)
             elif self.transfers_next(op):
                 return 0
         if self.nodes.nodes[op.resource].running < self.threads:
-            return self.run(op)
+            return self.run(op, self.assignments[op.tag].deliveries)
         self.turns += 1
         self.assignments[op.tag].ready_turn = self.turns
         return 0
@@ -246,11 +256,9 @@ cdef class Scheduler(System):
                 return True
         return False
 
-    cdef inline int run(self, Op* op) except -1:
+    cdef inline int run(self, Op* op, int32_t asked) except -1:
         """The worker runs the task once for each message that it has had about it."""
-        cdef int32_t asked = self.assignments[op.tag].deliveries
         self.nodes.nodes[op.resource].running += 1
-        self.graph.begin(op.item)
         if asked == 1:
             self.k.attempt(op, op.resource, self.duration_ns[op.item])
         else:
@@ -268,9 +276,10 @@ cdef class Scheduler(System):
 
     cdef inline int vacate(self, int32_t slot) except -1:
         cdef Assignment* assignment = &self.assignments[slot]
-        if assignment.errand != NULL:
-            self.k.cancel(assignment.errand)
-        assignment.errand, assignment.ready_turn = NULL, 0
+        if not self.starts_at_once:
+            if assignment.errand != NULL:
+                self.k.cancel(assignment.errand)
+            assignment.errand, assignment.ready_turn = NULL, 0
         self.nodes.give_back(slot)
         self.assigned.add(-1)
         self.k.wants_dispatch = True
@@ -288,7 +297,7 @@ cdef class Scheduler(System):
             if first < 0:
                 break
             self.assignments[first].ready_turn = 0
-            self.run(self.nodes.slots[first].op)
+            self.run(self.nodes.slots[first].op, self.assignments[first].deliveries)
         return 0
 
     cdef int launch(self, Op* op) except -1:
@@ -309,6 +318,10 @@ cdef class Scheduler(System):
     cdef int release(self, Op* op) except -1:
         if op.site != <void*>self.task:
             return self.timings.stop(op) if op.site == <void*>self.timings.report else 0
+        cdef const Op* ending = self.k.ending_in(2)
+        if ending != NULL:
+            prefetch(&self.nodes.nodes[ending.resource])
+            prefetch(&self.homes[ending.item])
         self.vacate(op.tag)
         op.tag = self.epoch
         self.nodes.nodes[op.resource].running -= 1

@@ -3,6 +3,7 @@
 import math
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from chaos._campaign.results import RunResult
 from chaos._checks.base import Baseline, UsersCheck
@@ -26,8 +27,7 @@ def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
 
 def _for_checks(variant: Variant, watch: Watch) -> Watch:
     """A user's check may look at any column of the items."""
-    asks = any(isinstance(check, UsersCheck) for check in variant.checks.values())
-    return watch._replace(times=True) if asks else watch
+    return watch._replace(times=True) if UsersCheck in map(type, variant.checks.values()) else watch
 
 
 def judge(variant: Variant, outcome: Outcome) -> RunResult:
@@ -41,7 +41,7 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
         )
     if outcome.shares is not None:
         outcome.metrics |= kind.compare(outcome, baseline())
-    evidence, not_judged = {}, []
+    evidence, not_judged, metrics = {}, [], outcome.metrics
     for name, check in variant.checks.items():
         if name in outcome.judged:
             if (found := outcome.judged[name]) is not None:
@@ -54,12 +54,15 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
                     f"{name}.judge returned {found!r}; it must return the evidence as text, or None"
                 )
             evidence[name] = found
+    measured: dict[str, Any] = metrics.copy()
+    if not math.isfinite(sum(metrics.values())):  # Speed: one test for all, as nearly always all are finite
+        measured = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
     return RunResult(
         seed=outcome.seed,
         digest=outcome.digest,
         violated=list(evidence),
         hits=outcome.hits,
-        metrics={name: value if math.isfinite(value) else None for name, value in outcome.metrics.items()},
+        metrics=measured,
         evidence=evidence,
         not_judged=not_judged,
         origin=outcome.origin,

@@ -56,9 +56,8 @@ class Truthful(ItemCheck):
             count, first = run.count(test)
             if count:
                 return f"{_of_all(count, run)} {lie}; first: {run.item_name(first)}"
-        return next(
-            (f"{product} is taken for written, and never was" for product in run.missing_products), None
-        )
+        missing = run.missing_products
+        return f"{missing[0]} is taken for written, and never was" if missing else None
 
 
 class NoDuplicates(ItemCheck):
@@ -80,12 +79,12 @@ class NoLeaks(Check):
         return bool(run.ledger.gauges)
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
-        gauges = run.ledger.gauges
-        found = [
-            f"{gauge.name} reached {gauge.peak:,}, over the cap of {gauge.cap:,}"
-            for gauge in gauges
-            if 0 <= gauge.cap < gauge.peak
-        ]
-        if left := [f"{gauge.name} {gauge.level:,}" for gauge in gauges if gauge.level]:
+        found, left = [], []
+        for gauge in run.ledger.gauges:
+            if 0 <= gauge.cap < gauge.peak:
+                found.append(f"{gauge.name} reached {gauge.peak:,}, over the cap of {gauge.cap:,}")
+            if gauge.level:
+                left.append(f"{gauge.name} {gauge.level:,}")
+        if left:
             found.append(f"left at the end: {', '.join(left)}")
         return "; ".join(found) or None

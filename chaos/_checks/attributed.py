@@ -10,6 +10,8 @@ class Attributed(Check):
     """each reported failure names the item or resource really hit, the site and a cause"""
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
+        if not run.reports:
+            return None
         vague = [(report, gaps) for report in run.reports if (gaps := _gaps(run, report))]
         if not vague:
             return None

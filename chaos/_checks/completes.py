@@ -2,7 +2,7 @@
 
 from chaos._checks.base import Baseline, Check, quoted, some, subject
 from chaos._core.clock import Ending
-from chaos._engine.outcome import Outcome
+from chaos._engine.outcome import FINISHED, Outcome
 from chaos._units import format_duration
 
 
@@ -10,7 +10,7 @@ class Completes(Check):
     """the run ends by itself: no abort, no deadlock, no spinning without progress"""
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
-        if run.ending == Ending.FINISHED:
+        if run.ending == FINISHED:
             return None
         if run.ending_detail:
             return run.ending_detail

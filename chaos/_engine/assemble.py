@@ -1,7 +1,7 @@
 """Sets a kernel up with a plan's sites, faults and policies."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from chaos._core.calendar import Calendar
@@ -10,20 +10,9 @@ from chaos._core.faults import AT_RANDOM, Effect, Fault, Per
 from chaos._core.kernel import Kernel
 from chaos._core.ledger import Ledger
 from chaos._core.site import Site
-from chaos._engine.plan import CHECKPOINT_SITES, PREEMPTED, FaultPlan, Plan, SiteSpec, Watch
+from chaos._engine.plan import CHECKPOINT_SITES, PREEMPTED, FaultPlan, Plan, Watch
 
-_TRAITS = (
-    "is_resource",
-    "main",
-    "delivers",
-    "one_way",
-    "climbs",
-    "inspected",
-    "by_resource",
-    "bound",
-    "has_payload",
-    "staged",
-)
+_IS_RESOURCE = attrgetter("is_resource")
 Ids = Sequence[int] | Sequence[str] | None
 
 
@@ -43,12 +32,14 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
         traced_item=watch.traced_item,
     )
     kernel.watcher, kernel.patience, kernel.item_ids = watch.progress, plan.patience or 0, item_ids
-    for spec in sorted(plan.sites, key=lambda spec: not spec.is_resource):
-        kernel.add_site(_site(spec, kernel))
+    for spec in sorted(plan.sites, key=_IS_RESOURCE, reverse=True):
+        kernel.add_site(Site(spec, kernel.sites[spec.runs_on] if spec.runs_on else None))
+    closures: list[Any] = []
     for index, fault_plan in enumerate(plan.faults):
         fault = _fault(fault_plan, index, kernel, item_ids)
         kernel.faults.append(fault)
         if fault_plan.values["rate"] > 0:
+            closures += fault_plan.closures
             for name in fault_plan.sites:
                 kernel.sites[name].add_fault(fault)
             for name in fault_plan.trigger_sites:
@@ -57,7 +48,7 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
         policy = policy_plan.make()
         for name in policy_plan.sites:
             kernel.sites[name].add_policy(policy)
-    if closures := [one for fault in plan.faults if fault.values["rate"] > 0 for one in fault.closures]:
+    if closures:
         kernel.calendar = Calendar(kernel, closures)
     if CHECKPOINT_SITES[0] in plan.sites:
         from chaos._core.parts.saver import Saver
@@ -74,15 +65,6 @@ def indices_of(wanted: Sequence[int | str] | None, ids: Ids) -> list[int] | None
         return [int(one) for one in wanted if str(one).isdecimal() and int(one) < 2**31]
     names = {str(one) for one in wanted}
     return [index for index, one in enumerate(ids) if str(one) in names]
-
-
-def _site(spec: SiteSpec, kernel: Kernel) -> Site:
-    return Site(spec.name, runs_on=kernel.sites[spec.runs_on] if spec.runs_on else None, **_traits(spec))
-
-
-@lru_cache(maxsize=1024)  # Speed: every run of a campaign has the same sites.
-def _traits(spec: SiteSpec) -> dict[str, Any]:
-    return {"names": spec.names} | {trait: True for trait in _TRAITS if getattr(spec, trait)}
 
 
 def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:

@@ -21,6 +21,8 @@ from chaos._units import format_duration
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
+_ENDED_BY_ITSELF = (Ending.FINISHED, Ending.ABORTED)
+
 
 class Kind:
     """A compiled kind fills in the declarations and `build`. The others replace `simulate`."""
@@ -86,11 +88,11 @@ class Kind:
         )
 
     def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
-        nouns: dict[str, Any] = {"item_noun": self.item_noun, "resource_noun": self.resource_noun}
-        stranded = system.stranded() if system.k.ending not in (Ending.FINISHED, Ending.ABORTED) else []
+        stranded = system.stranded() if system.k.ending not in _ENDED_BY_ITSELF else ()
         for item, why in stranded:
             system.k.note(item, -1, f"can never run again: {why}")
-        outcome = outcome_of(system.k, plan, system.metrics(), **(nouns | more))
+        outcome = outcome_of(system.k, plan, system.metrics(), **more)
+        outcome.item_noun, outcome.resource_noun = self.item_noun, self.resource_noun
         if stranded and not outcome.ending_detail:
             (item, why), others = stranded[0], len(stranded) - 1
             outcome.ending_detail = (

@@ -23,6 +23,8 @@ from chaos._workloads.table import Workload
 _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "repeats")
 ENTRY = [("time_ns", "i8"), ("number", "i8"), *((name, "i4") for name in _FIELDS_32)]
 STATUSES = ("lost", "succeeded", "failed", "skipped")  # by Claim
+# Speed: an enum's members are slow to look up.
+FINISHED, _OUT_OF_PATIENCE = int(Ending.FINISHED), int(Ending.OUT_OF_PATIENCE)
 
 COMMON_METRICS: Metrics = {
     "items": "items owed",
@@ -117,10 +119,11 @@ class Outcome(msgspec.Struct, kw_only=True):
 
     def count(self, test: Callable[[int], object]) -> tuple[int, int]:
         """How many items have a state that passes the test, and the first of them (or -1)."""
-        found = [entry for state, entry in self.tally.items() if test(state)]
-        if not found:
-            return 0, -1
-        return sum(count for count, _ in found), min(first for _, first in found)
+        total, earliest = 0, -1
+        for state, (count, first) in self.tally.items():
+            if test(state):
+                total, earliest = total + count, min(earliest, first) if total else first
+        return total, earliest
 
     @property
     def states(self) -> NDArray[np.uint8]:
@@ -164,65 +167,66 @@ def outcome_of(
 ) -> Outcome:
     """Closes the run. `metrics` are the system's own, and `more` sets further fields of the outcome."""
     kernel.end()
-    if kernel.ending == Ending.OUT_OF_PATIENCE:
+    ending, ledger = kernel.ending, kernel.ledger
+    if ending == _OUT_OF_PATIENCE:
         raise HarnessError(
             f"no verdict: the harness ran out of patience at {format_duration(kernel.now_ns)}, after "
             f"{kernel.barren_events:,} events in which nothing finished. Something was still to come, so the "
             "run may be sound. system.patience allows more events; system.time_limit ends it with a verdict"
         )
-    ledger, sites = kernel.ledger, list(kernel.sites)
     tally = ledger.tally()
-    claimed = [0] * len(STATUSES)
-    for state, (count, _) in tally.items():
-        claimed[state & 3] += count
-    reports = [
+    makespan_s = metrics.get("makespan_s", max(kernel.now_ns - first_submit_ns, 0) / 1e9)
+    common = ledger.counts(tally)
+    common["events"], common["makespan_s"] = kernel.events, makespan_s
+    common["goodput_per_s"] = common["succeeded"] / makespan_s if makespan_s else 0.0
+    common["failures_reported"] = 0
+    outcome = Outcome(
+        seed=kernel.seed,
+        digest=kernel.digest.to_bytes(8).hex(),
+        ending=more.pop("ending", ending),
+        end_ns=kernel.now_ns,
+        metrics=common,
+        hits={},
+        crossings={},
+        tally=tally,
+        reports=[],
+        unfinished_count=0,
+        unfinished=[],
+        ledger=ledger,
+        trace=kernel.trace,
+        **more,
+    )
+    # Speed: what most runs lack is filled in only if it is there.
+    for name, site in kernel.sites.items():
+        outcome.crossings[name] = site.crossings
+    for spec in plan.sites:
+        if spec.product and kernel.sites[spec.name].hollow_successes:
+            outcome.missing_products = (*outcome.missing_products, spec.product)
+    if plan.faults:
+        outcome.hits = {one.name: fault.hits for one, fault in zip(plan.faults, kernel.faults, strict=True)}
+    if ledger.report_table.rows:
+        outcome.reports = _reports(kernel)
+        common["failures_reported"] = sum(report.times for report in outcome.reports)
+    if ending != FINISHED:
+        outcome.unfinished_count, oldest = kernel.unfinished(3)
+        outcome.unfinished = [Unfinished(*fields) for fields in oldest]
+    common |= metrics
+    return outcome
+
+
+def _reports(kernel: Kernel) -> list[Report]:
+    sites, texts = list(kernel.sites), kernel.ledger.texts
+    rows = struct.iter_unpack("2q8i", kernel.ledger.report_table)
+    return [
         Report(
             time_ns,
             sites[site] if site >= 0 else None,
             item,
             resource,
-            ledger.texts[text],
+            texts[text],
             names,
             bool(fatal),
             times,
         )
-        for time_ns, fatal, _, site, item, resource, _, names, text, times in struct.iter_unpack(
-            "2q8i", ledger.report_table
-        )
+        for time_ns, fatal, _, site, item, resource, _, names, text, times in rows
     ]
-    makespan_s = metrics.get("makespan_s", max(kernel.now_ns - first_submit_ns, 0) / 1e9)
-    unfinished_count, unfinished = (0, []) if kernel.ending == Ending.FINISHED else kernel.unfinished(3)
-    return Outcome(
-        seed=kernel.seed,
-        digest=f"{kernel.digest:016x}",
-        ending=more.pop("ending", kernel.ending),
-        end_ns=kernel.now_ns,
-        metrics={
-            "items": ledger.items,
-            "succeeded": claimed[1],
-            "failed": claimed[2],
-            "skipped": claimed[3],
-            "lost": claimed[0],
-            "attempts": ledger.all_attempts,
-            "duplicates": ledger.duplicates,
-            "events": kernel.events,
-            "makespan_s": makespan_s,
-            "goodput_per_s": claimed[1] / makespan_s if makespan_s else 0.0,
-            "failures_reported": sum(report.times for report in reports),
-            **metrics,
-        },
-        hits={
-            fault_plan.name: fault.hits for fault_plan, fault in zip(plan.faults, kernel.faults, strict=True)
-        },
-        crossings={name: site.crossings for name, site in kernel.sites.items()},
-        tally=tally,
-        reports=reports,
-        unfinished_count=unfinished_count,
-        unfinished=[Unfinished(*fields) for fields in unfinished],
-        ledger=ledger,
-        trace=kernel.trace,
-        missing_products=[
-            site.product for site in plan.sites if site.product and kernel.sites[site.name].hollow_successes
-        ],
-        **more,
-    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -68,6 +69,7 @@ _DEMANDS = (
     Setting("partition", array(TEXT, 1), None, "the jobs go to these in turn; by default to the first"),
     Setting("wall_time", RANDOM_SPAN, None, "the time that a job asks for; by default its duration"),
 )
+_RANKING = itemgetter("gpus", "memory", "partitions", "priorities")
 _COST = Metric("the price of the hours redone, saving, restoring and down", better="lower", compared=True)
 
 
@@ -130,7 +132,11 @@ class BatchKind(cluster.ClusterKind):
         settings = plan.settings
         link.share(kernel, settings)
         arguments = {
-            name: settings[name] for name in ("processors", "node_size", "scheduling", "repair", "requeue")
+            "processors": settings["processors"],
+            "node_size": settings["node_size"],
+            "scheduling": settings["scheduling"],
+            "repair": settings["repair"],
+            "requeue": settings["requeue"],
         }
         if _is_ranked(settings) or settings["enforce_wall_time"] or plan.recipe["wall_time"]:
             workload, more = _with_demands(plan, workload, kernel.seed)
@@ -149,10 +155,7 @@ class BatchKind(cluster.ClusterKind):
 
 
 def _is_ranked(settings: Table) -> bool:
-    return (
-        any(settings[name] for name in ("gpus", "memory", "partitions", "priorities"))
-        or settings["preempt"] != "off"
-    )
+    return any(_RANKING(settings)) or settings["preempt"] != "off"
 
 
 def _ended_badly(workload: Workload) -> NDArray[np.bool_] | None:

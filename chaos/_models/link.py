@@ -16,4 +16,6 @@ def share(kernel: Kernel, settings: Table) -> Table:
     """Gives the kernel its link, if the settings ask for one. Returns the other settings."""
     if settings["shared_bandwidth"] is not None:
         kernel.link = Link(kernel, settings["shared_bandwidth"], settings.get("bandwidth"))
-    return {name: value for name, value in settings.items() if name != "shared_bandwidth"}
+    others = dict(settings)
+    del others["shared_bandwidth"]
+    return others

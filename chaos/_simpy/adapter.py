@@ -145,7 +145,7 @@ class SimpyHost(Host):
         else:
             books.sites[spec.name] = spec
             books.has_main |= spec.main
-            books.k.add_site(KernelSite(spec.name, main=spec.main, climbs=True))
+            books.k.add_site(KernelSite(SiteSpec(spec.name, "", names=0, main=spec.main, climbs=True)))
 
     def set_metric(self, name: str, value: Measure) -> None:
         if name not in self.books.measures:

@@ -56,20 +56,20 @@ def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) ->
     """A random size is cut to `largest_size`, so that every item can run."""
     recipe = _PLAIN | recipe
     items = recipe["items"]
-
-    def sizes() -> NDArray[np.int32]:
-        return np.asarray(column(recipe, seed, "size")).clip(1, largest_size).astype(np.int32)
-
     shape, graph = recipe["graph"]
     offsets, parents = _edges(shape, graph, items, seed) if edge_count(recipe) else (None, None)
     return Workload(
         duration_ns=column(recipe, seed, "duration"),
         submit_ns=None if recipe["arrival"] == _ZERO else column(recipe, seed, "arrival"),
-        size=None if recipe["size"] == _ONE else sizes(),
+        size=None if recipe["size"] == _ONE else _sizes(recipe, seed, largest_size),
         output_bytes=None if recipe["output"] == _ZERO else column(recipe, seed, "output"),
         parent_offsets=offsets,
         parents=parents,
     )
+
+
+def _sizes(recipe: Table, seed: int, largest: int) -> NDArray[np.int32]:
+    return np.asarray(column(recipe, seed, "size")).clip(1, largest).astype(np.int32)
 
 
 def _edges(shape: str, graph: dict[str, Any], items: int, seed: int) -> tuple[Column, Column]:
