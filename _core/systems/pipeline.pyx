@@ -9,7 +9,7 @@ from chaos._core.operation cimport FLAWED, NOBODY, NOTHING, SUCCEEDED, Op
 from chaos._core.parts.elastic cimport ARRIVAL, Elastic
 from chaos._core.parts.nodes cimport CLOSED, OPEN_FOR_WORK
 from chaos._core.site cimport Site
-from chaos._core.table cimport Fifo
+from chaos._core.table cimport Fifo, prefetch
 
 cdef enum:
     IDLE_TOO_LONG = 1
@@ -58,14 +58,18 @@ cdef class Pipeline(Elastic):
             return self.k.finish()
         if self.cached:
             self.look_up_outputs()
-        self.fill()
+        if self.nodes.with_room and not self.graph.ready.empty():
+            self.fill()
         while not self.freed.empty():
             node = self.freed.pop()
             if self.nodes.nodes[node].load == 0:
                 self.goes_idle(node)
-        self.start_transfers()
+        if not self.to_transfer.empty():
+            self.start_transfers()
         cdef int64_t steps = self.nodes.taken + self.graph.ready.tail - self.graph.ready.head
-        while (self.leased < self.min_nodes or <int64_t>self.leased * self.nodes.width < steps) and self.request():
+        while self.leased < self.nodes.count and (
+            self.leased < self.min_nodes or <int64_t>self.leased * self.nodes.width < steps
+        ) and self.request():
             pass
         self.is_stalled = self.nodes.up == 0 and not self.graph.ready.empty()
         return 0
@@ -102,6 +106,8 @@ cdef class Pipeline(Elastic):
         return op.tainted
 
     cdef int64_t work_time(self, Op* op) except -1:
+        if self.output_bytes != NULL:  # Speed: its transfer will need this
+            prefetch(&self.output_bytes[op.item])
         return 0 if self.accepts_leftover(op) else self.duration_ns[op.item]
 
     cdef int start_transfers(self) except -1:
@@ -111,6 +117,8 @@ cdef class Pipeline(Elastic):
             op = self.k.ops[self.to_transfer.pop()]
             if self.k.wanted(op):
                 self.free_lanes -= 1
+                if self.graph.has_edges:  # Speed: the end of the transfer will wake these
+                    prefetch(&self.graph.children[self.graph.vertices[op.item].first_child])
                 size = self.output_bytes[op.item] if self.output_bytes != NULL else 0
                 if self.accepts_leftover(op):
                     self.k.attempt(op, NOBODY, 0)
@@ -155,11 +163,12 @@ cdef class Pipeline(Elastic):
         return self.goes_idle(resource)
 
     cdef int release(self, Op* op) except -1:
-        Elastic.release(self, op)
         if op.site == <void*>self.transfer:
             self.free_lanes += 1
             self.k.wants_dispatch = True
-        elif op.site == <void*>self.work and op.resource >= 0 and self.nodes.nodes[op.resource].load == 0:
+            return 0
+        Elastic.release(self, op)
+        if op.site == <void*>self.work and op.resource >= 0 and self.nodes.nodes[op.resource].load == 0:
             if self.graph.ready.empty() or not self.idle_limit_ns or self.nodes.nodes[op.resource].state == CLOSED:
                 return self.goes_idle(op.resource)
             self.idle_since_ns[op.resource] = self.k.now_ns
