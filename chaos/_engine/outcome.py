@@ -92,6 +92,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     item_noun: str = "item"
     resource_noun: str = "resource"
     item_ids: Sequence[int] | Sequence[str] | None = None
+    item_aliases: Mapping[int | str, str] = {}  # by id: what else an item is known as
     resource_label: Callable[[int], str] = str
     whereabouts: str | None = None  # of the first item that never began: "held since 1h02m"
     locate: Callable[[int], str | None] = lambda item: None  # the same, of any such item
@@ -112,7 +113,9 @@ class Outcome(msgspec.Struct, kw_only=True):
     moments: Sequence[Moment] = ()
 
     def item_name(self, item: int) -> str:
-        return f"{self.item_noun} {item if self.item_ids is None else self.item_ids[item]}"
+        name = item if self.item_ids is None else self.item_ids[item]
+        alias = self.item_aliases.get(name)
+        return f"{self.item_noun} {name}" + (f" ({alias})" if alias else "")
 
     def resource_name(self, resource: int) -> str:
         return f"{self.resource_noun} {self.resource_label(resource)}"

@@ -229,6 +229,7 @@ class _Session:
         }
         fields = world.login.books.outcome_fields()
         fields.update(item_noun="job", resource_noun="machine")
+        fields.update(item_aliases={job.index: f"id {job.id}" for job in jobs})
         outcome = outcome_of(
             world.kernel,
             self._plan,

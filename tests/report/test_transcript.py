@@ -37,3 +37,8 @@ def test_all_is_told_in_order_and_polling_is_counted(tmp_path, options, polls):
         assert phrase in rest
         rest = rest.partition(phrase)[2]
     assert len(re.findall(r"\| [0-9:]+ waiting", told.partition("broken")[0])) == polls
+
+
+def test_a_fault_names_its_job_as_slurm_does_too(tmp_path):
+    scenario = SCENARIO.partition("[faults")[0] + '[faults.bad]\nsite = "job"\neffect = "fail"\n'
+    assert "job 0 (id 1001) on" in call("explain", saved(tmp_path, scenario)).words
