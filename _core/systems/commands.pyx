@@ -11,7 +11,6 @@ from chaos._core.operation cimport NEVER, NOBODY, NOTHING, OPEN, REMOTE, SUCCEED
 from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
 from chaos._core.parts.placement cimport Placement
 from chaos._core.parts.requests cimport Request
-from chaos._core.site cimport Site
 
 
 @cython.final
@@ -112,10 +111,10 @@ cdef class ClusterBridge(Bridge):
         """From when until when the fault is open. For a window that events open, the latest."""
         return (<Fault>self.k.faults[fault]).from_ns, (<Fault>self.k.faults[fault]).until_ns
 
-    def note_hit(self, int fault, Site site not None):
+    def note_hit(self, int fault):
         """The fault has had an effect, so it must count as fired even if no operation has crossed its site."""
         if not (<Fault>self.k.faults[fault]).hits:
-            self.k.hit_resource(self.k.faults[fault], site, NOBODY)
+            self.k.count_hit(self.k.faults[fault], NOBODY, NOBODY)
 
     def schedule_soon(self):
         self.k.wants_dispatch = True

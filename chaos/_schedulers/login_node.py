@@ -15,8 +15,8 @@ from chaos._schedulers.node_names import node_name
 from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
 from chaos._schedulers.queue import Queue
-from chaos._schedulers.sites import CONTROLLER, DAEMON_SITES
-from chaos._units import SECOND_NS
+from chaos._schedulers.sites import DAEMON_SITES
+from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
 _UNLIMITED_NS = (
@@ -44,9 +44,7 @@ class LoginNode(Host, ClusterBridge):
         settings, config = plan.settings, Configuration.of(plan.settings)
         self.set_up([site for site in plan.sites if site.name != "job"], plan.faults)
         self.outages = Outages(
-            self,
-            plan.faults if settings["outage_stops_jobs"] else (),
-            lambda fault: self.note_hit(fault, kernel.sites[CONTROLLER]),
+            self, plan.faults if settings["outage_stops_jobs"] else (), self._tell_of_outage
         )
         self.heeds_outages = bool(self.outages.faults)
         self.queue = Queue(
@@ -141,6 +139,12 @@ class LoginNode(Host, ClusterBridge):
     def tell(self, job: Job, news: str) -> None:
         if self.k.trace is not None:
             self.k.note(self._items[job.index], -1, f"job {job.id} ({job.name[:60]}): {news}")
+
+    def _tell_of_outage(self, fault: int) -> None:
+        self.note_hit(fault)
+        if self.k.trace is not None:
+            until = format_duration(self.window_ns(fault)[1])
+            self.k.note(-1, -1, f"jobs can neither start nor end: the controller is down until {until}")
 
     # The cluster's hooks.
 

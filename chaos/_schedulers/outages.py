@@ -26,12 +26,13 @@ def _stops_the_controller(fault: FaultPlan) -> bool:
 
 
 class Outages:
-    """The controller's outages in one run. `on_hit` is told of each fault that holds a job up."""
+    """The controller's outages in one run. `on_hit` is told of a fault when it holds a job up."""
 
     def __init__(self, clock: Clock, faults: Sequence[FaultPlan], on_hit: Callable[[int], None]) -> None:
         self._clock, self._on_hit = clock, on_hit
         self.faults = [index for index, fault in enumerate(faults) if _stops_the_controller(fault)]
         self._postponed: dict[Callable[[], None], None] = {}  # in order, and each once
+        self._is_felt = False  # by a job, in the present outage
 
     def _open_fault(self) -> int | None:
         for fault in self.faults:
@@ -61,12 +62,15 @@ class Outages:
         if not self._postponed:
             self._clock.call_at(self._clock.window_ns(fault)[1], self._catch_up)
         self._postponed[action] = None
-        if is_hit:
+        if is_hit and not self._is_felt:
+            self._is_felt = True
             self._on_hit(fault)
 
     def _catch_up(self) -> None:
         if (fault := self._open_fault()) is not None:  # the window was kept open, or another has opened
+            if self._is_felt:
+                self._on_hit(fault)
             return self._clock.call_at(self._clock.window_ns(fault)[1], self._catch_up)
-        postponed, self._postponed = self._postponed, {}
+        postponed, self._postponed, self._is_felt = self._postponed, {}, False
         for action in postponed:
             action()
