@@ -28,6 +28,7 @@ OPTIONS = GnuOptions(
     o,oneliner Q,quiet sibling !u,uid= usage v,verbose V,version !yaml?"""
 )
 _FINISHED = "Job has already finished"
+_UNEXPECTED = "Unexpected message received"  # what a change of a job gets from a controller that is down
 _DENIED = "Access/permission denied"
 _NO_ENTITY = (
     "No valid entity in update command\n"
@@ -132,13 +133,8 @@ def _find(call: Call, text: str) -> list[Job]:
 def _each(call: Call, words: Sequence[str], change: Callable[[Job], None], last_words: str = "") -> Reply:
     """Changes the jobs that the words name. An array's refusals are listed by task."""
     texts, said, cause = notation.split_ids(",".join(words)), "", ""
-    if last_words:
-        daemons.ask_controller(
-            call,
-            f"Unexpected message received for job {texts[0]}\n{last_words}",
-            cause="Unexpected message received",
-        )
-    daemons.ask_controller(call, "", cause=f"{daemons.NO_CONTROLLER} for job {','.join(texts)}")
+    unheard = f"{_UNEXPECTED} for job {texts[0]}" + f"\n{last_words}{_UNEXPECTED}" * bool(last_words)
+    daemons.ask_controller(call, unheard, cause="")
     for text in texts:
         jobs, refusals = _find(call, text), {}
         for job in jobs:
@@ -233,7 +229,7 @@ def _write(call: Call, options: Options, words: list[str]) -> Reply:
     daemons.ask_controller(call, "scontrol: error: job script retrieval failed: ")
     jobs = _find(call, words[1])
     if not jobs or jobs[0].script is None:
-        raise Failed(f"scontrol: error: job script retrieval failed: {INVALID_ID}")
+        raise Failed(f"job script retrieval failed: {INVALID_ID}", 0)
     name = words[2] if words[2:] else f"slurm-{jobs[0].id}.sh"
     if name == "-":
         return Reply([jobs[0].script])

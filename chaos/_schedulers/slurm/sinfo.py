@@ -220,7 +220,7 @@ def _lines(
         members = [
             node for node in chosen if node.number in partition.nodes and (where, node.number) not in seen
         ]
-        if not members and not one_each and not any(key[0] == where for key in lines):
+        if not members and by_partition and not one_each and not any(key[0] == where for key in lines):
             lines[where,] = Line(call, partition, [])
         for node in members:
             seen.add((where, node.number))

@@ -11,7 +11,7 @@ OPTIONS = GnuOptions(
     p,partition,partitions= u,users,user= !v,verbose V,version !w,weights federation help !helpformat
     local sib,sibling usage"""
 )
-OUTAGE = "Couldn't get priority factors: "
+OUTAGE = "Couldn't get priority factors from controller: "
 _FACTORS = {"AGE": "A", "ASSOC": "B", "FAIRSHARE": "F", "JOBSIZE": "J", "PARTITION": "P", "QOS": "Q"}
 _FIELDS = columns.fields(
     {
@@ -43,7 +43,7 @@ def _default_format(options: Options) -> str:
 def sprio(call: Call) -> Reply:
     options = squeue.read_options(call, OPTIONS)
     named = squeue.named_jobs(call, options.get("jobs", ""))
-    daemons.ask_controller(call, OUTAGE)
+    daemons.ask_controller(call, OUTAGE, code=255)
     waiting = [
         job
         for job in call.queue.active.values()

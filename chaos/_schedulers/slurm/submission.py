@@ -173,12 +173,12 @@ def job_for(call: Call, options: Options, count: int = 1) -> tuple[Job, str]:
             f"{call.name}: error: Ignoring {flag} since it's not allowed by configuration "
             "(AllowSpecResourcesUsage = No)\n"
         ) * (name in options)
-    daemons.ask_controller(call, REFUSAL[call.name])
+    before = "allocation failure: " if "test-only" in options else REFUSAL[call.name]
+    daemons.ask_controller(call, before)
     try:
         job = _job(call, options, shape)
         _check_room(call, count)
     except Refused as refusal:
-        before = "allocation failure: " if "test-only" in options else REFUSAL[call.name]
         detail = f"{call.name}: error: {refusal.detail}\n" if refusal.detail else ""
         raise Failed(f"{warning}{detail}{before}{refusal}") from None
     return job, warning

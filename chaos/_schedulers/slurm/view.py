@@ -257,4 +257,5 @@ class JobView:
 
     def file(self, stream: str) -> str:
         pattern = self.pattern(stream) or self.pattern("output")
-        return pattern and str(surroundings.file_name(pattern, self.job, self.user))
+        own = {} if self.is_range or self.job.task is None else {"a": self.job.task}
+        return pattern and str(surroundings.file_name(pattern, self.job, self.user, **own))
