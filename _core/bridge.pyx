@@ -6,9 +6,9 @@ The hooks are those that system.pyx explains. An id is good from `open` until `o
 """
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.clock cimport FIRST_TIMER
+from chaos._core.clock cimport FIRST_TIMER, NORMAL
 from chaos._core.draws cimport BEYOND_NS, later
 from chaos._core.ledger cimport EFFECT_MASK, TOOK_EFFECT
 from chaos._core.operation cimport FREE, NO_TEXT, OPEN, RUNNING, WAITING, WHOLE, Op
@@ -82,9 +82,13 @@ cdef class Bridge(System):
         return DAMAGES[op.now.damage], text, op.now.kept, op.now.fault - 1
 
     def after(self, delay_ns, int timer, int32_t arg=0):
+        """Returns a ticket, with which `cancel_timer` can call the timer off until it has rung."""
         if not 0 <= timer < 256 - FIRST_TIMER:
             raise ValueError(f"no timer has the number {timer}")
-        self.k.after(clamped(delay_ns), timer, arg)
+        return self.k.schedule(clamped(delay_ns), NORMAL, FIRST_TIMER + timer, arg)
+
+    def cancel_timer(self, uint32_t ticket):
+        self.k.queue.cancel(ticket)
 
     def claim(self, int32_t item, int claim, str cause not None=""):
         _check(item, self.ledger.items, "item", 0)

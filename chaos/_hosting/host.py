@@ -28,16 +28,21 @@ class Host(Bridge):
         self.books = Books(self, sites, faults)
         usual = [Answer("succeeded", None, Delivery(has_payload=payload), -1) for payload in (False, True)]
         self._attempts = Attempts(self, self.books, *usual)
-        self._calls: dict[int, Callable[[], None]] = {}
+        self._calls: dict[int, tuple[Callable[[], None], int]] = {}  # by number: each action, and its ticket
         self._call_numbers = itertools.count()
 
     # What adapters call.
 
-    def call_at(self, time_ns: int, action: Callable[[], None]) -> None:
-        """A time that has passed means later in this instant."""
+    def call_at(self, time_ns: int, action: Callable[[], None]) -> int:
+        """A time that has passed means later in this instant. Returns the call's number."""
         number = next(self._call_numbers) % 2**31
-        self._calls[number] = action
-        self.after(time_ns - self.k.now_ns, _CALL, number)
+        self._calls[number] = action, self.after(time_ns - self.k.now_ns, _CALL, number)
+        return number
+
+    def cancel_call(self, number: int) -> None:
+        """Does nothing if the call has been made."""
+        if call := self._calls.pop(number, None):
+            self.cancel_timer(call[1])
 
     def operate(self, operation: Operation, item: object = None, resource: int = -1) -> None:
         """Begins the operation, for the item of that name, on the resource in that row."""
@@ -87,7 +92,7 @@ class Host(Bridge):
     # The kernel's hooks, which _core/system.pyx explains.
 
     def on_ring(self, timer: int, arg: int) -> None:
-        self._calls.pop(arg)()
+        self._calls.pop(arg)[0]()
 
     def answer_to(self, operation: Operation, fate: str) -> Answer:
         """For an operation that is being settled."""

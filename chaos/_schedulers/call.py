@@ -60,10 +60,10 @@ class Rest:
 
     def __init__(self) -> None:
         self._unheard: list[tuple[Reply, bool]] = []
-        self._hear: Callable[[Reply, bool], None] = lambda *said: self._unheard.append(said)
+        self._hear: Callable[[Reply, bool], object] = lambda *said: self._unheard.append(said)
         self.is_over = False
 
-    def listen(self, hear: "Callable[[Reply, bool], None]") -> None:
+    def listen(self, hear: "Callable[[Reply, bool], object]") -> None:
         """`hear` gets all that the command says, each time with whether that is its end."""
         self._hear = hear
         for said in self._unheard:

@@ -69,6 +69,7 @@ class Spell:
     places: Mapping[int, int] = field(default_factory=dict)  # processors, by node
     gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
     steps: list[Step] = field(default_factory=list)
+    timers: list[int] = field(default_factory=list)  # the calls that its time limit has set
     failed_node: int | None = None
     is_stopped: bool = False  # by SIGSTOP
     is_cancelled_by_user: bool = False

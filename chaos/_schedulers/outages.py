@@ -70,7 +70,8 @@ class Outages:
         if (fault := self._open_fault()) is not None:  # the window was kept open, or another has opened
             if self._is_felt:
                 self._on_hit(fault)
-            return self._clock.call_at(self._clock.window_ns(fault)[1], self._catch_up)
+            self._clock.call_at(self._clock.window_ns(fault)[1], self._catch_up)
+            return
         postponed, self._postponed, self._is_felt = self._postponed, {}, False
         for action in postponed:
             action()

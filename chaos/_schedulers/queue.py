@@ -282,6 +282,8 @@ class Queue:
     def _close(self, job: Job, state: str) -> None:
         spell = job.spell
         spell.state, spell.end_ns = state, self.now_ns
+        for timer in spell.timers:  # or a run would wait for the time limit of a job that has ended
+            self.cluster.cancel_call(timer)
         if state == "FAILED":
             job.reason = "RaisedSignal" if spell.exit.signal else "NonZeroExitCode"
         elif state in _REASONS or spell.start_ns is not None:
@@ -329,11 +331,14 @@ class Queue:
         end_ns = spell.start_ns + limit_ns
         # Slurm counts whole seconds, so a script that ends at its limit, or just after, is in time.
         grace_ns = SECOND_NS // 2 if self.runs_jobs else 1
-        self.cluster.call_at(end_ns + grace_ns, partial(if_still_due, partial(self._stop, job, "TIMEOUT")))
+        time_out = partial(if_still_due, partial(self._stop, job, "TIMEOUT"))
+        spell.timers.append(self.cluster.call_at(end_ns + grace_ns, time_out))
         if job.warning and self.runs_jobs:
             # A job whose limit is shorter than the notice is warned once it has had time to set its traps.
             warn_ns = max(end_ns - job.warning[1], spell.start_ns + 30 * SECOND_NS)
-            self.cluster.call_at(warn_ns, partial(if_still_due, partial(self._warn, job)))
+            spell.timers.append(
+                self.cluster.call_at(warn_ns, partial(if_still_due, partial(self._warn, job)))
+            )
 
     def _warn(self, job: Job) -> None:
         assert job.warning is not None

@@ -26,58 +26,15 @@ from chaos._workloads.table import Workload
 
 COMMANDS = slurm.COMMANDS | slurm.RUNNING_COMMANDS
 # These would act on a real cluster or another machine, and are not simulated. So they never run.
-_NEVER_RUN = frozenset(
-    (
-        *[
-            "qsub",
-            "qstat",
-            "qdel",
-            "qalter",
-            "qhold",
-            "qrls",
-            "qrsh",
-            "qlogin",
-            "qacct",
-            "qmod",
-            "pbsdsh",
-            "msub",
-            "canceljob",
-            "oarsub",
-            "oardel",
-        ],
-        *[
-            "bsub",
-            "bjobs",
-            "bkill",
-            "bmod",
-            "bstop",
-            "bresume",
-            "lsrun",
-            "llsubmit",
-            "llcancel",
-            "pjsub",
-            "pjdel",
-            "flux",
-        ],
-        *[
-            "sattach",
-            "sbcast",
-            "scrontab",
-            "sdiag",
-            "sprio",
-            "sreport",
-            "strigger",
-            "ssh",
-            "rsh",
-            "scp",
-            "sftp",
-            "pdsh",
-            "clush",
-        ],
-        *condor.COMMANDS,
-        "condor_submit_dag",
-    )
-) - set(COMMANDS)
+_NEVER_RUN = {
+    *("qsub", "qstat", "qdel", "qalter", "qhold", "qrls", "qrsh", "qlogin", "qacct", "qmod", "pbsdsh"),
+    *("msub", "canceljob", "oarsub", "oardel", "llsubmit", "llcancel", "pjsub", "pjdel", "flux"),
+    *("bsub", "bjobs", "bkill", "bmod", "bstop", "bresume", "lsrun"),
+    *("sattach", "sbcast", "scrontab", "sdiag", "sprio", "sreport", "strigger"),
+    *("ssh", "rsh", "scp", "sftp", "pdsh", "clush"),
+    *condor.COMMANDS,
+    "condor_submit_dag",
+} - set(COMMANDS)
 _MOST_WAITS = 8
 
 

@@ -97,3 +97,10 @@ def test_nothing_outlives_chaos_sim(tmp_path, number):
     while any(Path(temporary).iterdir()) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert list(temporary.iterdir()) == []
+
+
+def test_the_time_limit_of_a_job_that_has_ended_does_not_prolong_the_run(tmp_path):
+    script = "sbatch --time 10:00:00 --wait --wrap 'sleep 100'; sbatch --hold --wrap true"
+    result, _ = run_workflow(tmp_path, script, workload={"duration": 0})
+    assert (result.metrics["items"], result.metrics["succeeded"]) == (2, 1)
+    assert 100 <= result.metrics["makespan_s"] < 600
