@@ -1,6 +1,6 @@
 """What a kind that runs real code tells `explore`: what really goes wrong, and when it could strike."""
 
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import NamedTuple
 
 from chaos._engine.plan import SiteSpec
@@ -16,6 +16,7 @@ class Moment(NamedTuple):
     is_copy: bool = False  # the write copies another file, so the program could compare the two
     # At a command: pairs of a field of its answer, and another value that the real one can print there.
     values: tuple[tuple[str, str], ...] = ()
+    in_job: bool = False  # a job did it, and not the program itself
 
 
 class Aim(Enum):
@@ -26,6 +27,14 @@ class Aim(Enum):
     SLOW = "it holds that operation up for a while"
     LAG = "it delays every operation at the site"
     KILL = "it strikes this site's resource just after that moment"
+
+
+class Turn(IntEnum):
+    """When a mishap is tried. It matters most for slow code, where there is time for only a few runs."""
+
+    EARLY = 0  # programs often get this one wrong
+    USUAL = 1
+    LATE = 2  # it is much like another, and waits until each of the rest has been tried
 
 
 class Mishap(NamedTuple):
@@ -43,7 +52,10 @@ class Mishap(NamedTuple):
     length_s: int = 600  # of an outage or a delay
     holding: Table | None = None  # for a kill: the manner of a delay that holds the moment's operation open
     sort: str = ""  # mishaps of one sort look alike to the program; by default, those of one effect
-    is_rare: bool = False  # it waits until each of the others has been tried
+    in_job: bool | None = None  # it aims only at what jobs do, or only at what the program does
+    advice: str = ""  # a note for the report, if the program gives up under it
+    tries: int = 1  # the moments that it gets in the first round, where code may treat each differently
+    turn: Turn = Turn.USUAL
 
 
 def usual_mishaps(site: SiteSpec) -> list[Mishap]:
@@ -51,7 +63,7 @@ def usual_mishaps(site: SiteSpec) -> list[Mishap]:
     name = site.name
     return [
         Mishap(f"{name} fails once", Aim.ONCE, {"effect": "fail"}),
-        Mishap(f"{name} keeps failing", Aim.OUTAGE, {"effect": "fail"}),
+        Mishap(f"{name} keeps failing", Aim.OUTAGE, {"effect": "fail"}, turn=Turn.EARLY),
         Mishap(f"{name} crashes", Aim.ONCE, {"effect": "crash"}),
         Mishap(
             f"{name} does its work, but reports an error", Aim.ONCE, {"effect": "fail", "after_effect": True}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from chaos._engine.mishaps import Aim, Mishap
+from chaos._engine.mishaps import Aim, Mishap, Turn
 from chaos._engine.plan import SiteSpec
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Cell, Reply
@@ -13,18 +13,32 @@ _FAIL, _DELAY = {"effect": "fail"}, {"effect": "delay"}
 _ASK_THE_CONTROLLER = tuple(f"command.{name}" for name in ("squeue", "sbatch", "scontrol", "scancel", "srun"))
 _AT_SITES = {
     "controller": (
-        Mishap("the controller is down", Aim.OUTAGE, _FAIL, _ASK_THE_CONTROLLER),
-        Mishap("the controller stalls", Aim.OUTAGE, _DELAY | {"by": "2m"}, _ASK_THE_CONTROLLER, is_rare=True),
+        Mishap("the controller is down", Aim.OUTAGE, _FAIL, _ASK_THE_CONTROLLER, turn=Turn.EARLY),
+        Mishap(
+            "the controller stalls", Aim.OUTAGE, _DELAY | {"by": "2m"}, _ASK_THE_CONTROLLER, turn=Turn.LATE
+        ),
     ),
-    "accounting": (Mishap("the accounting database is down", Aim.OUTAGE, _FAIL, ("command.sacct",)),),
+    "accounting": (
+        Mishap("the accounting database is down", Aim.OUTAGE, _FAIL, ("command.sacct",), turn=Turn.EARLY),
+    ),
     "job": (
-        Mishap("a job fails", Aim.ONCE, _FAIL, destroys_work=True),
-        Mishap("a job is pre-empted", Aim.ONCE, {"effect": "preempt"}, sort="requeue"),
-        Mishap("a job is held up", Aim.SLOW, _DELAY, destroys_work=True, length_s=1800),
+        Mishap("a job fails", Aim.ONCE, _FAIL, destroys_work=True, tries=3, turn=Turn.EARLY),
+        Mishap("a job is pre-empted", Aim.ONCE, {"effect": "preempt"}, sort="late end"),
+        Mishap("a job is held up", Aim.SLOW, _DELAY, destroys_work=True, length_s=1800, sort="late end"),
     ),
     "node": (
         Mishap(
-            "a job's node dies", Aim.ONCE, {"effect": "crash"}, ("job",), destroys_work=True, sort="requeue"
+            "a job's node dies", Aim.ONCE, {"effect": "crash"}, ("job",), destroys_work=True, sort="late end"
+        ),
+        Mishap(
+            "the nodes lose power while a job writes {path}",
+            Aim.KILL,
+            {"effect": "crash", "repair": "5m"},
+            ("file.write",),
+            destroys_work=True,
+            holding={},
+            sort="late end",
+            in_job=True,
         ),
     ),
     "command.sbatch": (
@@ -34,19 +48,29 @@ _AT_SITES = {
             _FAIL
             | {"after_effect": True, "message": f"sbatch: error: Batch job submission failed: {_TIMED_OUT}"},
             sort="lost reply",
+            turn=Turn.EARLY,
         ),
     ),
     "command.squeue": (
         Mishap(
-            "squeue times out once", Aim.ONCE, _FAIL | {"message": f"slurm_load_jobs error: {_TIMED_OUT}"}
+            "squeue times out once",
+            Aim.ONCE,
+            _FAIL | {"message": f"slurm_load_jobs error: {_TIMED_OUT}"},
+            turn=Turn.EARLY,
         ),
     ),
     "command.sacct": (
         Mishap("sacct once has no row for the jobs", Aim.ONCE, {"effect": "drop"}),
-        Mishap("accounting lags behind", Aim.OUTAGE, {"effect": "stale"}, is_rare=True),
+        Mishap("accounting lags behind", Aim.OUTAGE, {"effect": "stale"}, turn=Turn.LATE),
     ),
     "command.condor_status": (
-        Mishap("the collector, just restarted, lists nothing", Aim.OUTAGE, {"effect": "drop"}, length_s=120),
+        Mishap(
+            "the collector, just restarted, lists nothing",
+            Aim.OUTAGE,
+            {"effect": "drop"},
+            length_s=120,
+            turn=Turn.EARLY,
+        ),
     ),
 }
 # What Slurm can print of a job that is running and will end well, in the long and the short form.
@@ -60,14 +84,18 @@ def cluster_mishaps(site: SiteSpec) -> list[Mishap] | None:
     if family != "command":
         return own or None
     # Slurm's commands go down together, with the daemon that they need.
-    is_covered = name in slurm.COMMANDS or name in slurm.RUNNING_COMMANDS
+    turn = Turn.LATE if name in slurm.COMMANDS or name in slurm.RUNNING_COMMANDS else Turn.EARLY
     return [
         *own,
-        Mishap(f"{name} fails", Aim.OUTAGE, _FAIL, is_rare=is_covered),
+        Mishap(f"{name} fails", Aim.OUTAGE, _FAIL, turn=turn),
         Mishap(
-            f"{name} prints {{value!r}} for {{field}}", Aim.ONCE, {"effect": "corrupt"}, takes_values=True
+            f"{name} prints {{value!r}} for {{field}}",
+            Aim.ONCE,
+            {"effect": "corrupt"},
+            takes_values=True,
+            turn=Turn.EARLY,
         ),
-        Mishap(f"{name} stalls", Aim.SLOW, _DELAY, length_s=120, is_rare=is_covered),
+        Mishap(f"{name} stalls", Aim.SLOW, _DELAY, length_s=120, turn=max(turn, Turn.USUAL)),
     ]
 
 

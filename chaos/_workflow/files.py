@@ -1,6 +1,7 @@
 """File faults: a read, a write or a new file that some fault aims at becomes an operation at its site."""
 
 import errno
+import math
 import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -36,16 +37,24 @@ def watch_for(folder: str, faults: Sequence[FaultPlan], wants_moments: bool) -> 
 
 
 def moments_of(touches: Sequence[sv.Touch]) -> list[Moment]:
-    """A write counts as a copy if the same tree read as many bytes from another file at that instant."""
-    read = {(touch.now, touch.tree, touch.size) for touch in touches if touch.op == "read"}
+    """A write counts as a copy if the same tree had just read as many bytes from a file.
+
+    One call may both read and write, so the read may also be the very next touch.
+    """
+    first_read: dict[tuple[int, str, int], int] = {}
+    for place, touch in enumerate(touches):
+        if touch.op == "read":
+            first_read.setdefault((touch.now, touch.tree, touch.size), place)
     return [
         Moment(
             touch.now,
             _SITE_OF[touch.op],
             touch.path,
-            touch.op == "write" and (touch.now, touch.tree, touch.size) in read,
+            touch.op == "write"
+            and first_read.get((touch.now, touch.tree, touch.size), math.inf) <= place + 1,
+            in_job=touch.tree.startswith("job "),
         )
-        for touch in touches[:_MOST_MOMENTS]
+        for place, touch in enumerate(touches[:_MOST_MOMENTS])
     ]
 
 

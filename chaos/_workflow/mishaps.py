@@ -1,20 +1,30 @@
 """What really goes wrong with a workflow's command and its files: the faults that `explore` tries there."""
 
-from chaos._engine.mishaps import Aim, Mishap
+from chaos._engine.mishaps import Aim, Mishap, Turn
 
 _CRASH, _RESUME = {"effect": "crash"}, ({"kind": "restart", "after": "1m"},)
+_ADVICE = "if it must be resumed in another way, such as by unlocking first, give that line as system.resume"
 # A program whose own code cannot be read can do nothing about it.
 _CODE = (".sh", ".bash", ".py", ".pyc", ".R", ".pl", ".jl", ".nf", ".smk", "Snakefile", "Makefile")
 MISHAPS = {
     "main": (
-        Mishap("it is killed while a job runs, and resumed", Aim.KILL, _CRASH, ("job",), policies=_RESUME),
+        Mishap(
+            "it is killed while a job runs, and resumed",
+            Aim.KILL,
+            _CRASH,
+            ("job",),
+            policies=_RESUME,
+            advice=_ADVICE,
+        ),
         Mishap(
             "it is killed before it hears that a job was accepted, and resumed",
             Aim.KILL,
             _CRASH,
             ("command.sbatch",),
             policies=_RESUME,
+            advice=_ADVICE,
             holding={"after_effect": True},
+            turn=Turn.EARLY,
         ),
         Mishap(
             "it is killed during a write to {path}, and resumed",
@@ -22,7 +32,9 @@ MISHAPS = {
             _CRASH,
             ("file.write",),
             policies=_RESUME,
+            advice=_ADVICE,
             holding={},
+            in_job=False,
         ),
     ),
     "file.write": (
@@ -31,6 +43,7 @@ MISHAPS = {
             Aim.ONCE,
             {"effect": "fail", "error": "ENOSPC"},
             destroys_work=True,
+            tries=2,
         ),
         Mishap(
             "the copy to {path} silently stops short",

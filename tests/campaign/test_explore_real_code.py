@@ -67,6 +67,31 @@ def test_a_finding_names_the_line_and_the_outage_that_is_survived_and_replays(fo
     assert replay.returncode == 1 and "RuntimeError: <no queue>" in replay.stdout
 
 
+def test_without_a_traceback_one_cause_is_one_finding(folder):
+    """Both outages and a single timeout reach the same line, whether or not a job is waiting by then."""
+    script = IMPATIENT.replace("range(3)", "range(1)").replace("RuntimeError", "SystemExit")
+    (folder / "main.py").write_text(
+        script.replace('subprocess.run(["sbatch"', 'queue()\nsubprocess.run(["sbatch"')
+    )
+    found = chaos.explore("mine.toml", sites="controller,command.squeue", runs=10, shrink_runs=0, jobs=1)
+    finding, *others = found.findings
+    assert [other["cause"] for other in others] == []
+    assert finding["severity"] == "stray-jobs" and finding["count"] >= 4
+
+
+def test_a_finding_leaves_out_the_variants_own_fault_if_it_plays_no_part(folder):
+    own = 'faults.slow = { site = "command.sbatch", effect = "delay", by = "1s" }\n'
+    (folder / "mine.toml").write_text(SCENARIO + own)
+    (finding,) = chaos.explore("mine.toml", sites="controller", runs=2, shrink_runs=1, jobs=1).findings
+    assert list(finding["faults"]) == ["controller-fail"] and "faults.slow=false" in finding["replay"]
+
+
+def test_a_short_search_spreads_over_the_sites_and_says_that_faults_are_left():
+    found = chaos.explore("mine.toml", runs=3, shrink_runs=0, jobs=1)
+    assert len({row["site"] for row in found.coverage if row["tried"]}) == 3
+    assert "more --runs or --time would try" in found.notes[-1]
+
+
 def test_a_long_back_off_is_no_hang(folder):
     (folder / "main.py").write_text(IMPATIENT.replace("sleep(20)", "sleep(7200)"))
     found = chaos.explore("mine.toml", sites="command.squeue", runs=1, jobs=1)

@@ -4,6 +4,7 @@
 """
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ HERE = Path(__file__).parent
 SYSTEMS = {
     "careful.py": 'kind = "program", run = "careful.py", commands = ["slurm"]',
     "careful.sh": 'kind = "workflow", run = "bash careful.sh", outputs = ["total.txt"]',
+    "array.sh": 'kind = "workflow", run = "bash array.sh", outputs = ["total.txt"]',
+    "resumable.py": f'kind = "workflow", run = "{sys.executable} -IS resumable.py", outputs = ["total.txt"]',
 }
 
 
@@ -61,7 +64,9 @@ BUGS = {
         "hang",
         ", and then ",
     ),
-    "an-outage-is-an-empty-queue": Bug("careful.sh", "ask squeue", "squeue", "gave-up", "controller is down"),
+    "an-outage-is-an-empty-queue": Bug(
+        "careful.sh", "ask squeue", "squeue", "gave-up", "controller is down", is_quick=True
+    ),
     "a-resumed-run-submits-again": Bug(
         "careful.sh",
         "busy $part || arrives $part.txt || submit $part",
@@ -80,7 +85,7 @@ BUGS = {
         "careful.sh", "> sum.tmp && mv", "> sum.tmp; mv", "wrong-result", "disk is full"
     ),
     "a-copy-is-not-verified": Bug(
-        "careful.sh", " && cmp sum.txt total.txt", "", "wrong-result", "silently stops short", is_quick=True
+        "careful.sh", " && cmp sum.txt total.txt", "", "wrong-result", "silently stops short"
     ),
     "late-files-are-not-waited-for": Bug(
         "careful.sh", "in 1 2 3 4 5", "in 1", "gave-up", "miss each new file"
@@ -91,6 +96,34 @@ BUGS = {
         "while [ $((++polls)) -lt 9 ] && busy $part;",
         "gave-up",
         "pre-empted",
+    ),
+    "a-requeued-task-appends": Bug("array.sh", "begun > part", "begun >> part", "wrong-result", "lose power"),
+    "only-the-last-task-is-checked": Bug(
+        "array.sh",
+        'grep -qv COMPLETED <<< "$ended"',
+        'tail -1 <<< "$ended" | grep -qv COMPLETED',
+        "wrong-result",
+        "disk is full when part0",
+    ),
+    "a-pipe-hides-an-error": Bug("array.sh", "set -o pipefail", "", "wrong-result", "a read of part"),
+    "a-lock-outlives-its-owner": Bug(
+        "array.sh", "exec 9> lock && flock 9", "ask mkdir lock; trap 'rmdir lock' EXIT", "hang", "killed"
+    ),
+    "the-state-is-rewritten-in-place": Bug(
+        "resumable.py", 'STATE.with_suffix(".new")', "STATE", "crash", "during a write to state.json"
+    ),
+    "it-is-marked-done-too-soon": Bug(
+        "resumable.py",
+        "deliver()\n        save(delivered=True)",
+        "save(delivered=True)\n        deliver()",
+        "wrong-result",
+        "during a write to total.txt",
+    ),
+    "a-dependency-is-never-met": Bug(
+        "resumable.py", ', "--kill-on-invalid-dep=yes"', "", "hang", "a job fails"
+    ),
+    "a-slow-command-is-not-expected": Bug(
+        "resumable.py", "text=True", "text=True, timeout=60", "stray-jobs", "stalls"
     ),
 }
 pytestmark = needs_supervisor
@@ -122,7 +155,9 @@ def test_the_bug_is_found(name, tmp_path):
     assert is_found and found.verdict == "fail", (stories, found.notes)
 
 
-@pytest.mark.parametrize("script", ["careful.py", pytest.param("careful.sh", marks=everything)])
+@pytest.mark.parametrize(
+    "script", [name if name == "careful.py" else pytest.param(name, marks=everything) for name in SYSTEMS]
+)
 def test_without_a_bug_there_is_no_alarm(script, tmp_path):
     found = chaos.explore(planted(tmp_path, script), runs=40, jobs=1)
     assert found.verdict == "pass", (found.notes, [one["cause"] for one in found.findings])

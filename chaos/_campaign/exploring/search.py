@@ -51,6 +51,7 @@ class Search(Generic[SomeCase, SomeTrial]):
         self.fails_by_itself = False  # and does not expect to
         self.interruption: KeyboardInterrupt | None = None  # after which no run begins
         self._until = self._end = math.inf  # of the stage under way, and of the whole budget
+        self._run_s = 0.0  # what one run is known to take; none begins with less time left
         self._given_up = 0
 
     def _pairs(self) -> Iterator[tuple[str, str]]:
@@ -97,7 +98,11 @@ class Search(Generic[SomeCase, SomeTrial]):
             self.report.notes.append("no fault was tried: its share of --runs or --time was too small")
 
     def _may_go_on(self) -> bool:
-        return not self.interruption and time.monotonic() < self._until
+        return not self.interruption and time.monotonic() < self._begin_by
+
+    @property
+    def _begin_by(self) -> float:
+        return min(self._until, self._end - self._run_s)
 
     def _ask(
         self,
@@ -109,7 +114,7 @@ class Search(Generic[SomeCase, SomeTrial]):
         """An answer for each order, even if time runs out or the user interrupts."""
         answers: Sequence[Answer | Lost | None] = self._campaign.answers
         try:
-            deadlines = Deadlines(self._until, self._end, each_s)
+            deadlines = Deadlines(self._begin_by, self._end, each_s)
             answers = (
                 []
                 if self.interruption

@@ -6,8 +6,8 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from chaos._campaign.exploring.real_code.probe import Landmark
-from chaos._engine.mishaps import Aim, Mishap
+from chaos._campaign.exploring.real_code.probe import Landmark, shape
+from chaos._engine.mishaps import Aim, Mishap, Turn
 from chaos._engine.plan import covers
 from chaos._settings import Table
 from chaos._units import SECOND_NS
@@ -83,10 +83,18 @@ def families(mishaps: Sequence[tuple[str, Mishap]], landmarks: Sequence[Landmark
         for at in landmarks:
             is_aimed_at = any(covers(pattern, at.site) for pattern in mishap.moments or (site,))
             is_spared = (at.path or "").endswith(mishap.spares) or (mishap.copies_only and not at.is_copy)
-            if is_aimed_at and not is_spared:
+            if is_aimed_at and not is_spared and mishap.in_job in (None, at.in_job):
                 for value in at.values if mishap.takes_values else (None,):
-                    found.setdefault((at.site, value), []).append(Blow(site, mishap, at, length_s, value))
+                    key = (at.site, value, _file_sort(at))
+                    found.setdefault(key, []).append(Blow(site, mishap, at, length_s, value))
         yield from list(found.values())[:1] if mishap.aim is Aim.LAG else found.values()
+
+
+def _file_sort(at: Landmark) -> str:
+    """Each file that the program keeps at the top of its folder is likely to have code of its own."""
+    if at.path is None or at.in_job:
+        return ""
+    return "/" if "/" in at.path else shape(at.path)
 
 
 def by_promise(family: list[Blow], seed: int) -> list[Blow]:
@@ -98,6 +106,22 @@ def by_promise(family: list[Blow], seed: int) -> list[Blow]:
     first = [] if seed else [len(family) // 2, 0, len(family) - 1]
     blows = [family[place] for place in dict.fromkeys([*first, *places])]
     return sorted(blows, key=lambda blow: (blow.at.path or "").count("/"))  # a tool's own files lie deep
+
+
+def opening(blows: Sequence[Blow]) -> list[Blow]:
+    """The order of a search's first runs: the most telling first, and one at each site before a second.
+
+    Outages lead, since clusters have them most often. Kills come last, since not all code offers to resume.
+    """
+    blows = sorted(blows, key=lambda blow: (blow.mishap.aim is not Aim.OUTAGE, blow.mishap.aim is Aim.KILL))
+    ordered = []
+    for turn in (Turn.EARLY, Turn.USUAL):
+        by_site: dict[str, list[Blow]] = {}
+        for blow in blows:
+            if blow.mishap.turn is turn:
+                by_site.setdefault(blow.site, []).append(blow)
+        ordered += in_turn(list(by_site.values()))
+    return ordered
 
 
 def in_turn(queues: Sequence[Sequence[Thing]]) -> list[Thing]:

@@ -1,5 +1,6 @@
 """How grave a failure of real code is, and where in the code it happened."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _SLIPS = re.compile(
     r"(Attribute|EOF|Index|JSONDecode|Key|Name|Recursion|Type|UnboundLocal|Unpickling|Value|ZeroDivision)Error"
     r"|StopIteration"
 )
-_MOST_LINES, _MOST_WRAPPED = 30, 6
+_MOST_LINES, _MOST_WRAPPED, _MOST_AFTER = 30, 6, 4
 
 
 class Diagnosis(NamedTuple):
@@ -49,8 +50,11 @@ class Diagnosis(NamedTuple):
         return shape(self.words.rpartition("\n")[2])
 
 
-def diagnose(probe: Probe, calm: Probe) -> Diagnosis:
-    """Of a run that violated some check. `calm` is the same run with no fault added."""
+def diagnose(probe: Probe, calm: Probe, was_killed: bool) -> Diagnosis:
+    """Of a run that violated some check. `calm` is the same run with no fault added.
+
+    A command that `was_killed`, and then declines to resume, is not to blame for the jobs of its first start.
+    """
     place, error, words = _traceback(probe.last_words, calm.last_words) or _last_lines(probe)
     violated, has_finished = probe.run.violated, probe.ending == Ending.FINISHED
     if has_finished:
@@ -65,7 +69,7 @@ def diagnose(probe: Probe, calm: Probe) -> Diagnosis:
         severity, symptom = "stray-jobs", "does work twice"
     elif ending == "hangs":
         severity, symptom = "hang", "never ends"
-    elif "no-leaks" in violated:
+    elif "no-leaks" in violated and not (was_killed and ending == "gives up"):
         severity, symptom = "stray-jobs", f"{ending}, and leaves jobs behind"
     elif has_finished and "truthful" in violated:
         severity, symptom = "other-check", "reports a failure for work that was done"
@@ -90,6 +94,9 @@ def _traceback(text: str, usual: str) -> tuple[str, str, str] | None:
     error = re.search(r"(?m)^[ |]*([A-Za-z_][\w.]*)(?::.*)?$", _without_source(rest[frames[-1].end() :]))
     lines = re.sub(r'File "[^"]*(-packages|/lib(?=/python3))/', 'File "', found + rest).split("\n")
     lines = [line for line in lines if line.strip(" ^~")]
+    if error:  # the message may have several lines, but a log may also go on after it
+        ends = [number for number, line in enumerate(lines) if line.strip() == error[0].strip()]
+        lines = lines[: ends[0] + 1 + _MOST_AFTER] if ends else lines
     kept = lines if len(lines) <= _MOST_LINES else [lines[0], "  ...", *lines[2 - _MOST_LINES :]]
     return _place(theirs[-1]), error[1].rpartition(".")[2] if error else "error", "\n".join(kept)
 
@@ -100,7 +107,7 @@ def _without_source(text: str) -> str:
 
 
 def _last_lines(probe: Probe) -> tuple[str, str, str]:
-    lines = [line for line in probe.last_words.split("\n") if line.strip()]
+    lines = [line for line, _ in itertools.groupby(probe.last_words.split("\n")) if line.strip()]
     words = "\n".join(lines[-10:])
     places = [found for pattern in _OTHER_PLACES for found in pattern.finditer(words)]
     return _place(places[-1]) if places else "", "", words

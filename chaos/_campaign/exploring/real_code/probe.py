@@ -39,6 +39,7 @@ class Landmark(NamedTuple):
     path: str | None = None
     is_copy: bool = False
     values: tuple[tuple[str, str], ...] = ()
+    in_job: bool = False
 
 
 class Probe(Trial, kw_only=True):
@@ -111,10 +112,11 @@ def _landmarks(outcome: Outcome, operations: list[_Operation]) -> Iterator[Landm
 
 def _files(outcome: Outcome) -> Iterator[Landmark]:
     """The first and the last use of each sort of file."""
-    uses: dict[tuple[str, str], list[Landmark]] = {}
-    for time_ns, site, path, is_copy, _ in outcome.moments:
+    uses: dict[tuple[str, str, bool], list[Landmark]] = {}
+    for time_ns, site, path, is_copy, _, in_job in outcome.moments:
         if path is not None:
-            uses.setdefault((site, shape(path)), []).append(Landmark(time_ns, site, 0, path, is_copy))
+            landmark = Landmark(time_ns, site, 0, path, is_copy, in_job=in_job)
+            uses.setdefault((site, shape(path), in_job), []).append(landmark)
     for alike in uses.values():
         yield from dict.fromkeys((alike[0], alike[-1]))
 

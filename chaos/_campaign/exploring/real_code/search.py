@@ -2,24 +2,25 @@
 
 import itertools
 import math
+import statistics
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
 from chaos._campaign.exploring.causes import beaten
 from chaos._campaign.exploring.fault_keys import named
-from chaos._campaign.exploring.real_code.blows import Blow, by_promise, exact_text, families, in_turn
-from chaos._campaign.exploring.real_code.diagnosis import Diagnosis, diagnose
+from chaos._campaign.exploring.real_code.blows import Blow, by_promise, exact_text, families, in_turn, opening
+from chaos._campaign.exploring.real_code.diagnosis import diagnose
+from chaos._campaign.exploring.real_code.failures import Blows, Cause, Failure, file_under
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
 from chaos._campaign.exploring.search import NOT_RUN, Search
 from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._core.clock import Ending
 from chaos._engine import kind_named
-from chaos._engine.mishaps import Aim, Mishap
+from chaos._engine.mishaps import Aim, Mishap, Turn
 from chaos._units import SECOND_NS
 
 _AT_ONCE = 6  # runs between two looks at what is new; fixed, so that the result does not depend on --jobs
@@ -29,41 +30,6 @@ _SLOWEST, _SPARE_S = 3, 1800
 _PATIENT = 4  # times that limit, to tell a hang from a long back-off
 # A run is given up after this many times the calm one's real time, and some more.
 _REAL_TIMES, _REAL_SPARE_S = 10, 30
-Blows = tuple[Blow, ...]
-
-
-class _Failure(NamedTuple):
-    """A run that broke a check."""
-
-    blows: Blows
-    case: RealCase
-    probe: Probe
-    diagnosis: Diagnosis
-
-    @property
-    def cause(self) -> tuple[object, ...]:
-        """Where the code raised an error. Failing that: what it was told, by whom, and what it made of it."""
-        found, last = self.diagnosis, self.blows[-1]
-        if found.error and self.probe.ending != Ending.FINISHED:  # else it was only logged
-            return found.place, found.error, found.root
-        said = found.last_line if self.probe.ending == Ending.ABORTED else ""
-        where = last.site if last.mishap.aim is Aim.KILL else last.at.site  # a resumed run cannot tell when
-        return found.severity, said, where, last.mishap.sort or last.mishap.fault["effect"]
-
-    @property
-    def order(self) -> tuple[int, int]:
-        """Of the failures with one cause, the gravest and then the simplest stands for it."""
-        return self.diagnosis.rank, len(self.blows)
-
-
-@dataclass
-class _Cause:
-    """The failures that have one cause."""
-
-    best: _Failure
-    also: list[str] = field(default_factory=list)  # the story of each
-    survives_s: int | None = None  # the longest that its last blow can last and do no harm; 0: not at all
-    is_shrunk: bool = False
 
 
 class RealCodeSearch(Search[RealCase, Probe]):
@@ -71,11 +37,13 @@ class RealCodeSearch(Search[RealCase, Probe]):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._causes: dict[tuple[object, ...], _Cause] = {}
+        self._causes: list[Cause] = []
         self._behaviour: set[str] = set()
         self._recoveries: deque[deque[Blows]] = deque()  # for each run that survived in a new way
         self._fruitful: list[tuple[Mishap, str]] = []  # mishaps that led to something new, and where
         self._fates: dict[str, set[str]] = {}  # by mishap: "survived", "stopped" and "failed"
+        self._untried: list[Blow] = []  # the first of each family, until it has been run
+        self._took_s: list[float] = []  # by each run
         self._patience_s = math.inf
 
     def _mishaps(self) -> list[tuple[str, Mishap]]:
@@ -89,13 +57,14 @@ class RealCodeSearch(Search[RealCase, Probe]):
     def _try(self, cases: list[RealCase]) -> list[tuple[RealCase, Probe]]:
         return self._answered(cases, self._ask(probe, Probe, cases, self._patience_s))
 
-    def _case(self, blows: Blows, patience: int = 1) -> RealCase:
+    def _case(self, blows: Blows, patience: int = 1, with_own: bool = True) -> RealCase:
         plan, outages_ns = self.variant.plan, sum(blow.length_s for blow in blows) * SECOND_NS
         limit_ns = patience * (_SLOWEST * self._calm.end_ns + 2 * outages_ns + _SPARE_S * SECOND_NS)
         limit_ns = min(limit_ns, (plan.time_limit_ns or limit_ns) + outages_ns)
         return replace(
             self._start,
-            faults=self._own | named([fault for blow in blows for fault in blow.faults()], self._own),
+            faults=(self._own if with_own else {})
+            | named([fault for blow in blows for fault in blow.faults()], self._own),
             system={"time_limit": exact_text(-(-limit_ns // (60 * SECOND_NS)) * 60 * SECOND_NS)},
             policies={
                 blow.site: list(blow.mishap.policies)
@@ -110,9 +79,15 @@ class RealCodeSearch(Search[RealCase, Probe]):
             return
         self._start, self._calm = calm[0]
         self._behaviour.update(self._calm.behaviour)
-        self._patience_s = _REAL_TIMES * self._calm.took_s + _REAL_SPARE_S
+        self._timed(self._calm)
+        self._patience_s = _REAL_TIMES * self._run_s + _REAL_SPARE_S
         queues = [by_promise(family, seed) for family in families(self._mishaps(), self._calm.landmarks)]
-        batch: list[Blows] = [(queue.pop(0),) for queue in queues if not queue[0].mishap.is_rare]
+        self._untried = [queue[0] for queue in queues]
+        firsts = [queue.pop(0) for queue in queues if queue[0].mishap.turn is not Turn.LATE]
+        repeats = [
+            queue.pop(0) for queue in queues for blow in queue[:1] for _ in queue[: blow.mishap.tries - 1]
+        ]
+        batch: list[Blows] = [(blow,) for blow in opening(firsts) + repeats]
         later, left = self._later(queues), self._budget.runs
         while self._has_time() and (batch := (batch or list(itertools.islice(later, _AT_ONCE)))[:left]):
             cases = [self._case(blows) for blows in batch]
@@ -121,6 +96,8 @@ class RealCodeSearch(Search[RealCase, Probe]):
             for blows, case, answer in zip(batch, cases, answers, strict=True):
                 left -= answer is not NOT_RUN
                 for _, tried in self._answered([case], [answer]):
+                    self._untried = [blow for blow in self._untried if (blow,) != blows]
+                    self._timed(tried)
                     self._cover(case, tried)
                     self._learn(blows, case, tried)
             batch = [blows for blows, answer in zip(batch, answers, strict=True) if answer is NOT_RUN]
@@ -129,17 +106,26 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if not queues:
             self.report.notes.append("a run with no fault added reaches none of these sites")
 
+    def _timed(self, run: Probe) -> None:
+        self._took_s.append(run.took_s)
+        self._run_s = statistics.median_low(self._took_s)
+
     def _has_time(self) -> bool:
-        """The time that was kept for shrinking goes to the search, if there is nothing to shrink."""
-        if not self._may_go_on() and not self._causes:
-            self._until = self._end
+        """The search takes the time that was kept for shrinking, if there is nothing to shrink.
+
+        While some mishap has not had its first run, it takes all but one run for each cause.
+        """
+        is_opening = any(blow.mishap.turn is not Turn.LATE for blow in self._untried)
+        if not self._may_go_on() and (is_opening or not self._causes):
+            self._until = max(self._until, self._end - (len(self._causes) + 1) * self._run_s)
         return self._may_go_on()
 
     def _later(self, queues: list[list[Blow]]) -> Iterator[Blows]:
-        """In each round every family has a turn, and those that have led to something new go first."""
+        """In each round every family has a turn: first the untried, then those that led to something new."""
         while any(queues) or self._recoveries:
             waiting = [queue for queue in queues if queue]
             waiting.sort(key=lambda queue: (queue[0].mishap, queue[0].at.site) not in self._fruitful)
+            waiting.sort(key=lambda queue: queue[0] not in self._untried)
             for queue in waiting or [[]]:
                 if self._recoveries:
                     yield (seconds := self._recoveries.popleft()).popleft()
@@ -161,30 +147,24 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if failure:
             self.report.failed += 1
             self._coverage[last.site, last.mishap.fault["effect"]].failed += 1
-            self._keep(failure, [last.story])
+            file_under(self._causes, failure, [last.story])
         elif is_new and len(blows) == 1 and not tried.symptom:
             self._aim_at_recovery(last, tried)
 
-    def _judged(self, blows: Blows, case: RealCase, tried: Probe) -> _Failure | None:
+    def _judged(self, blows: Blows, case: RealCase, tried: Probe) -> Failure | None:
         """None if the run did no wrong. To stop and say so is right when work has been destroyed."""
         if not tried.symptom:
             return None
-        found = diagnose(tried, self._calm)
+        found = diagnose(tried, self._calm, any(blow.mishap.policies for blow in blows))
         is_excused = found.is_plain_stop or (tried.run.violated == ["nothing-lost"] and self._is_detached)
         if is_excused and any(blow.mishap.destroys_work for blow in blows):
             return None
-        return _Failure(blows, case, tried, found)
+        return Failure(blows, case, tried, found)
 
     @property
     def _is_detached(self) -> bool:
         """Whether the program only submits its jobs, so that it claims nothing of how they end."""
         return "truthful" in self._calm.run.not_judged
-
-    def _keep(self, failure: _Failure, stories: list[str]) -> None:
-        cause = self._causes.setdefault(failure.cause, _Cause(failure))
-        cause.also += stories
-        if failure.order < cause.best.order:
-            cause.best, cause.is_shrunk = failure, False
 
     def _aim_at_recovery(self, first: Blow, survived: Probe) -> None:
         """At the first thing that it did at each site that the calm run does not do. Changes come first."""
@@ -198,7 +178,8 @@ class RealCodeSearch(Search[RealCase, Probe]):
         seconds = [
             family[0]
             for family in families(self._mishaps(), new)
-            if not family[0].mishap.is_rare and not (family[0].site == first.site and first.length_s)
+            if family[0].mishap.turn is not Turn.LATE
+            and not (family[0].site == first.site and first.length_s)
         ]
         by_site: dict[str, list[Blow]] = {}
         for blow in sorted(seconds, key=lambda blow: (blow.at.site in queries, blow.at.time_ns)):
@@ -212,50 +193,72 @@ class RealCodeSearch(Search[RealCase, Probe]):
     def _shrink(self) -> None:
         """The gravest first, since time may run out."""
         while self._may_go_on() and self._budget.shrink_runs:
-            waiting = [cause for cause in self._causes.values() if not cause.is_shrunk]
+            waiting = [cause for cause in self._causes if not cause.is_shrunk]
             if not waiting:
                 break
             self._shrink_one(min(waiting, key=lambda cause: cause.best.order))
-        if cut := sum(not cause.is_shrunk for cause in self._causes.values()):
+        if cut := sum(not cause.is_shrunk for cause in self._causes):
             self.report.notes.append(
                 f"{some(cut, 'finding')} may shrink further, with more --shrink-runs or --time"
             )
+        if self._untried and self.report.runs:
+            stories = list(
+                dict.fromkeys(blow.story for blow in sorted(self._untried, key=lambda one: one.mishap.turn))
+            )
+            self.report.notes.append(
+                f"more --runs or --time would try {some(len(stories), 'other fault')}, such as: {stories[0]}"
+            )
+        given_up = [cause.best for cause in self._causes if cause.best.diagnosis.severity == "gave-up"]
+        self.report.notes += sorted({failure.blows[-1].mishap.advice for failure in given_up} - {""})
         self.report.survived = [story for story, fates in self._fates.items() if fates == {"survived"}]
         self.report.stopped = [
             story for story, fates in self._fates.items() if "stopped" in fates and "failed" not in fates
         ]
 
-    def _shrink_one(self, cause: _Cause) -> None:
-        most_runs = self.report.shrinking_runs + self._budget.shrink_runs
+    def _shrink_one(self, cause: Cause) -> None:
+        most_runs, with_own = self.report.shrinking_runs + self._budget.shrink_runs, True
 
-        def outcome(blows: Blows, patience: int = 1) -> _Failure | None:
+        def outcome(blows: Blows, patience: int = 1) -> Failure | None:
             """Raises TimeoutError if there is no answer to be had."""
             if self.report.shrinking_runs >= most_runs:
                 raise TimeoutError
             self.report.shrinking_runs += 1
-            for case, tried in self._try([self._case(blows, patience)]):
+            for case, tried in self._try([self._case(blows, patience, with_own)]):
                 return self._judged(blows, case, tried)
             raise TimeoutError
+
+        def is_the_same(failure: Failure) -> bool:
+            is_alike = cause.signature.explains(failure.signature) or failure.signature.explains(
+                cause.signature
+            )
+            return is_alike and failure.diagnosis.rank <= found.diagnosis.rank
 
         found = cause.best
         try:
             if found.blows[1:] and (alone := outcome(found.blows[1:])):
-                self._keep(alone, self._causes.pop(found.cause).also)
+                self._causes.remove(cause)
+                file_under(self._causes, alone, cause.also)
                 return
             if found.probe.ending == Ending.OUT_OF_TIME and not outcome(found.blows, _PATIENT):
-                del self._causes[found.cause]
+                self._causes.remove(cause)
                 self.report.notes.append(f"it is very slow to recover when {found.blows[-1].story}")
                 return
+            if self._own:  # the variant's own faults may play no part
+                with_own = False
+                if (bare := outcome(found.blows)) and is_the_same(bare):
+                    cause.best = bare
+                else:
+                    with_own = True
             *earlier, last = found.blows
             lengths: Sequence[int] = [length for length in _LENGTHS_S if length < last.length_s]
             harmless_s = 0
             while lengths:  # a bisection, which begins at the shortest since most code survives none
                 place = len(lengths) // 2 if harmless_s else 0
                 shorter = outcome((*earlier, last._replace(length_s=lengths[place])))
-                if shorter and shorter.cause == found.cause and shorter.order <= found.order:
+                if shorter and is_the_same(shorter):
                     cause.best, lengths = shorter, lengths[:place]
                 elif shorter:  # it fails in another way, so this one needs a longer outage
-                    self._keep(shorter, [])
+                    file_under(self._causes, shorter, [])
                     harmless_s, lengths = harmless_s or -1, lengths[place + 1 :]
                 else:
                     harmless_s, lengths = lengths[place], lengths[place + 1 :]
@@ -266,9 +269,11 @@ class RealCodeSearch(Search[RealCase, Probe]):
         cause.is_shrunk = True
 
     def findings(self) -> Iterator[Finding]:
-        for cause in sorted(self._causes.values(), key=lambda cause: cause.best.order):
+        for cause in sorted(self._causes, key=lambda cause: cause.best.order):
             blows, case, tried, found = cause.best
             story, last = ", and then ".join(blow.story for blow in blows), blows[-1]
+            if last.mishap.aim is Aim.OUTAGE and last.site != last.at.site:
+                story += f", from a call of {last.at.site.removeprefix('command.')}"
             words = [word for blow in blows for word in (blow.site, blow.mishap.fault["effect"])]
             others = [one for one in dict.fromkeys(cause.also) if not _is_alike(one, last)]
             yield Finding(
