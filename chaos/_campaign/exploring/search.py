@@ -93,6 +93,7 @@ class Search(Generic[SomeCase, SomeTrial]):
         elif (
             not self.report.runs
             and not self.report.errors
+            and not self._given_up
             and "completes" not in self.report.already_violated
         ):
             self.report.notes.append("no fault was tried: its share of --runs or --time was too small")

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from chaos._campaign.executing.tasks import GIVEN_UP, Lost
 from chaos._campaign.exploring.causes import beaten
 from chaos._campaign.exploring.fault_keys import named
 from chaos._campaign.exploring.real_code.blows import Blow, by_promise, exact_text, families, in_turn, opening
@@ -43,6 +44,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self._fruitful: list[tuple[Mishap, str]] = []  # mishaps that led to something new, and where
         self._fates: dict[str, set[str]] = {}  # by mishap: "survived", "stopped" and "failed"
         self._untried: list[Blow] = []  # the first of each family, until it has been run
+        self._too_slow: list[Blows] = []  # whose runs were given up
         self._took_s: list[float] = []  # by each run
         self._patience_s = math.inf
 
@@ -95,6 +97,8 @@ class RealCodeSearch(Search[RealCase, Probe]):
             answers = self._ask(probe, Probe, cases, self._patience_s)
             for blows, case, answer in zip(batch, cases, answers, strict=True):
                 left -= answer is not NOT_RUN
+                if answer == Lost(GIVEN_UP):
+                    self._too_slow.append(blows)
                 for _, tried in self._answered([case], [answer]):
                     self._untried = [blow for blow in self._untried if (blow,) != blows]
                     self._timed(tried)
@@ -200,6 +204,12 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if cut := sum(not cause.is_shrunk for cause in self._causes):
             self.report.notes.append(
                 f"{some(cut, 'finding')} may shrink further, with more --shrink-runs or --time"
+            )
+        if self._too_slow:
+            story = ", and then ".join(blow.story for blow in self._too_slow[0])
+            self.report.notes.append(
+                f"real time ran out in the run in which {story}. It may hang there, "
+                "which a short system.time_limit would show sooner"
             )
         if self._untried and self.report.runs:
             stories = list(
