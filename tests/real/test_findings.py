@@ -10,14 +10,18 @@ import chaos
 FINDINGS = ROOT / "scenarios" / "real" / "findings"
 # For each variant that breaks: words that its evidence must hold.
 EXPECTED = {
-    "gwf": {"sbatch-times-out": "succeeded 2 times", "killed-while-submitting": "succeeded 2 times"},
-    "pysqa": {
+    "clusterfutures-current": {"pre-empted": "JobDied", "read-error": "waits for ever"},
+    "gwf-current": {
+        "sbatch-times-out": "exited 0 in 2 runs",
+        "killed-while-submitting": "exited 0 in 2 runs",
+    },
+    "pysqa-current": {
         "second-dependency-fails": "both.txt is not as without faults",
         "squeue-fails": "'NoneType' object has no attribute 'splitlines'",
         "sbatch-fails": "no result",
     },
-    "submitit": {"suspended": "(state: SUSPENDED)"},
-    "snakemake": {"accounting-down": "still going"},
+    "submitit-current": {"suspended": "(state: SUSPENDED)"},
+    "snakemake-current": {"accounting-down": "still going"},
     "snakemake-latency": {"short-wait": "did not complete successfully"},
 }
 
