@@ -97,6 +97,7 @@ def test_a_jump_of_the_clock(bench):
 
 @in_turns(5)
 def test_a_bash_loop(bench):
+    """The locale matters. With LANG=C each program starts sooner, and the ratio is about a sixth higher."""
     rounds = bench.size(600, 30)
 
     def loop(body):
