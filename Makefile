@@ -35,14 +35,17 @@ net: build/checked/lib $(VENV)/.extra-test
 	$(CHECKED) $(BIN)/python tests/net/cast.py $(SCENARIOS) $(ARGS)
 
 # The suite on a core built with bounds checks and the address and undefined-behaviour sanitizers.
-# Python itself is not built with them, so their run time is loaded first, and its own leaks are let be.
+# Python itself is not built with them, so it is linked anew with their run time, and its own leaks are let be.
+EMBED = $(shell $(PYTHON) -c "import sysconfig; print('-I{INCLUDEPY} -L{LIBPL} -L{LIBDIR} -Wl,-rpath,{LIBDIR} \
+  -lpython{LDVERSION} {LIBS} {SYSLIBS} {LINKFORSHARED}'.format_map(sysconfig.get_config_vars()))")
 test-sanitized: $(VENV)/.tools
-	rm -rf build/sanitized-source && mkdir -p build/sanitized-source
+	rm -rf build/sanitized-source build/sanitized/bin/python* && mkdir -p build/sanitized-source
 	cp -R $(SOURCES) build/sanitized-source
 	CHAOS_SIM_SANITIZE=1 $(BIN)/pip wheel --quiet --no-deps --no-build-isolation -w build/sanitized-source build/sanitized-source
 	$(call install_into,build/sanitized,$(PYTHON),build/sanitized-source/*.whl)
-	LD_PRELOAD="$$(cc -print-file-name=libasan.so) $$(cc -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONSAFEPATH=1 build/sanitized/bin/pytest -n auto $(ARGS)
+	cc -fsanitize=address,undefined tests/sanitized_python.c $(EMBED) -Wl,--no-as-needed -lstdc++ -o build/sanitized/launcher
+	for python in build/sanitized/bin/python*; do ln -f build/sanitized/launcher $$python; done
+	CHAOS_SIM_SANITIZE=1 PYTHONSAFEPATH=1 build/sanitized/bin/pytest -n auto $(ARGS)
 
 # Installs outside the checkout, from a wheel built from the sdist and from a git URL, and runs each.
 test-install: $(VENV)/.tools

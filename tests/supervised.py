@@ -10,7 +10,6 @@ from chaos._workflow.supervisor import File, Stats, Supervisor
 SECOND = 10**9
 HOUR = 3600 * SECOND
 EPOCH = 1_700_000_000 * SECOND
-# The sanitizers' run time, if the suite is run with it, is kept out of the supervised programs.
 ENV = {"PATH": os.environ["PATH"], "TZ": "UTC", "LC_ALL": "C", "PYTHONDONTWRITEBYTECODE": "1"}
 
 

@@ -37,8 +37,7 @@ def test_a_page_draws_with_no_network_and_no_complaint(chromium, outputs, tmp_pa
     before, _, after = (outputs / f"{name}.html").read_text("utf-8").rpartition("</body>")
     (page := tmp_path / "page.html").write_text(before + PROBE + after, "utf-8")
     command = [*chromium, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    environment = os.environ | {"LD_PRELOAD": ""}  # under the sanitizers' run time, Chromium hangs
-    done = subprocess.run(command, capture_output=True, text=True, timeout=180, env=environment)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=180)
     console = [
         line for line in done.stderr.splitlines() if "CONSOLE" in line and "source: chrome" not in line
     ]

@@ -17,7 +17,7 @@ from chaos import _limits as limits
 BATCH = 'schema = 1\nsystem.kind = "batch"\n'
 CENTURY_S = 100 * 365 * 86_400
 needs_address_limit = pytest.mark.skipif(
-    sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""),
+    sys.platform != "linux" or os.environ.get("CHAOS_SIM_SANITIZE") == "1",
     reason="needs a limit on the address space",
 )
 
