@@ -10,6 +10,9 @@ from libc.string cimport memcpy
 cdef extern from *:
     """
     #include <sys/mman.h>
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    #endif
     /* Speed: a large table lies on huge pages, if the system grants them. With small ones, page faults and
        address translation take a fifth of a large run. The sanitizer guards only what calloc gives. */
     #if defined(MADV_HUGEPAGE) && !defined(__SANITIZE_ADDRESS__)
@@ -18,6 +21,9 @@ cdef extern from *:
     static char* chaos_zeroed(size_t size) {
         if (size < CHAOS_HUGE / 2) return (char*)calloc(1, size);
         size = chaos_mapped(size);
+    #ifdef __GLIBC__
+        if (size > 2 * CHAOS_HUGE) malloc_trim(0);  /* or what a reader has freed would count beside the new table */
+    #endif
         char* start = (char*)mmap(NULL, size + CHAOS_HUGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (start == MAP_FAILED) return NULL;
         size_t skipped = -(size_t)start % CHAOS_HUGE;
