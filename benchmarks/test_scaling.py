@@ -75,7 +75,7 @@ def test_every_compiled_kind_has_a_case():
 
 
 @pytest.mark.parametrize("name", CASES)
-@in_turns(3)
+@in_turns(5)
 def test_not_quadratic(bench, name):
     work, case_of, size = CASES[name]
     size = bench.size(size, size // 50)

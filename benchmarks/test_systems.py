@@ -59,7 +59,7 @@ def test_timeouts(bench, name, after_s):
     assert ours.answer["failed"] == pytest.approx(expected, abs=5 * expected**0.5)
 
 
-@in_turns(5)
+@in_turns(9)
 def test_runner(bench):
     settings = {"max_jobs": 8, "build": 5.0, "submit": 0.1, "poll_every": 10.0}
 
@@ -108,7 +108,7 @@ def test_pool(bench):
     bench.absent("pool", "cimba", "its models cannot print or parse text, and the ratios come as text")
 
 
-@in_turns(5)
+@in_turns(9)
 def test_pipeline(bench):
     settings = {"max_nodes": 100, "provision": 300.0, "transfer_lanes": 8}
 
@@ -124,7 +124,7 @@ def test_pipeline(bench):
     compare(bench, "pipeline", case_of, "pipeline", *settings.values(), 20.0)
 
 
-@in_turns(3)
+@in_turns(5)
 def test_small_runs(bench):
     """M/M/8 with 400 jobs. Here a run's set-up is most of the matter, so it is timed on every side."""
     work, case = "a campaign of 400-job runs, one core", cases.queue(400, servers=8)
