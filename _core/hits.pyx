@@ -80,7 +80,7 @@ cdef class Hits(Resources):
 
     cdef int log_hit(self, Fault fault, Site site, const Crossing* crossing, int32_t whose) except -1:
         cdef Entry entry = Entry(
-            self.now_ns, fault.crossings, HIT, site.index, crossing.item, crossing.resource, crossing.attempt,
+            self.now_ns, fault.crossings, <int>HIT, site.index, crossing.item, crossing.resource, crossing.attempt,
             fault.index, 0, 0,
         )
         self.ledger.hits.add(&entry)

@@ -407,7 +407,7 @@ cdef class Kernel(Lookout):
 
     cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1:
         """A failure that the user is told of: whom it really hit, and with `names` what the message says."""
-        self.ledger.report(Entry(self.now_ns, fatal, REPORTED, site, item, resource, 0, names, cause, 0))
+        self.ledger.report(Entry(self.now_ns, fatal, <int>REPORTED, site, item, resource, 0, names, cause, 0))
         if fatal:
             self.ending = ABORTED
         return self.record(REPORTED, site, item, resource, 0, names, cause, fatal)

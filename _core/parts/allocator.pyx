@@ -56,7 +56,9 @@ cdef class Allocator:
             self.shares = <Share*>self.share_table.data
         else:
             self.unused_share = self.shares[share].next
-        self.shares[share] = Share(room, job, node, self.holdings[job].first_share, self.nodes[node].first_share)
+        cdef Share* record = &self.shares[share]
+        record.room, record.job, record.node = room, job, node
+        record.next, record.next_on_node = self.holdings[job].first_share, self.nodes[node].first_share
         self.holdings[job].first_share = self.nodes[node].first_share = share
         self.holdings[job].processors += room.processors
         self.free -= room.processors

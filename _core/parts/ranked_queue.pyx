@@ -137,7 +137,8 @@ cdef class RankedQueue(JobQueue):
                 return True
         if not self.refusal_count:
             self.survey()
-        self.refusals[self.refusal_count % REMEMBERED] = Refusal(self.request, fits)
+        place = self.refusal_count % REMEMBERED
+        self.refusals[place].request, self.refusals[place].fits = self.request, fits
         self.refusal_count += 1
         return False
 

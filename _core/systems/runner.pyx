@@ -222,6 +222,7 @@ cdef class Runner(Cluster):
         return 0
 
     cdef int launch(self, Op* op) except -1:
+        cdef Terms* terms
         if op.site == <void*>self.poll:
             op.value = self.job(op.tag).state
         if op.role != WATCHED:
@@ -234,7 +235,8 @@ cdef class Runner(Cluster):
         if self.k.attempt(op, NOBODY, OPEN):
             job.has_terms = op.once or op.atomic or op.checkpoints.every_ns != 0
             if job.has_terms:
-                (<Terms*>self.terms_table.at(op.tag))[0] = Terms(op.once, op.atomic, op.checkpoints)
+                terms = <Terms*>self.terms_table.at(op.tag)
+                terms.once, terms.atomic, terms.checkpoints = op.once, op.atomic, op.checkpoints
             self.to_submit.push(op.tag)
         return 0
 
