@@ -6,7 +6,7 @@ SOURCES := pyproject.toml setup.py MANIFEST.in README.md chaos _core scenarios
 CORE := $(shell find _core -name '*.pyx' -o -name '*.pxd')
 SUPERVISOR := $(wildcard _core/supervisor/*.[ch])
 
-.PHONY: demo build test fuzz test-checked net test-sanitized test-install test-pythons lint validation clean
+.PHONY: demo build test fuzz test-checked net test-sanitized test-install test-pythons lint pin validation clean
 
 demo: build
 	@$(BIN)/chaos-sim run mid-queue-build-failure
@@ -19,7 +19,7 @@ test: build $(VENV)/.extra-test
 
 # The property tests, with fifty times the examples.
 fuzz: build $(VENV)/.extra-test
-	CHAOS_SIM_FUZZ=long $(BIN)/pytest -n auto -m hypothesis $(ARGS)
+	CHAOS_SIM_FUZZ=long $(BIN)/pytest -n auto -m hypothesis --timeout 3600 $(ARGS)
 
 # The core with its invariants switched on, in a copy of the package that leaves the usual build alone.
 CHECKED := PYTHONPATH=build/checked/lib PYTHONSAFEPATH=1
@@ -45,7 +45,7 @@ test-sanitized: $(VENV)/.tools
 	$(call install_into,build/sanitized,$(PYTHON),build/sanitized-source/*.whl)
 	cc -fsanitize=address,undefined tests/sanitized_python.c $(EMBED) -Wl,--no-as-needed -lstdc++ -o build/sanitized/launcher
 	for python in build/sanitized/bin/python*; do ln -f build/sanitized/launcher $$python; done
-	CHAOS_SIM_SANITIZE=1 PYTHONSAFEPATH=1 build/sanitized/bin/pytest -n auto $(ARGS)
+	CHAOS_SIM_SANITIZE=1 PYTHONSAFEPATH=1 build/sanitized/bin/pytest -n auto --timeout 3600 $(ARGS)
 
 # Installs outside the checkout, from a wheel built from the sdist and from a git URL, and runs each.
 test-install: $(VENV)/.tools
@@ -64,6 +64,10 @@ lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CORE)
 	@mkdir -p build/typing/chaos && ln -sfn ../../../_core build/typing/chaos/_core
 	$(BIN)/mypy
+
+# At a release: promises the names that its manual shows.
+pin: build $(VENV)/.extra-test
+	PYTHONPATH=tests $(BIN)/python tests/release/test_public.py
 
 clean:
 	rm -rf build .venv .venv-* *.egg-info

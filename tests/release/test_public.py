@@ -1,4 +1,8 @@
-"""What is public stays. public.txt pins it: lines may be added, and none may be changed or removed."""
+"""The names that a release's manual shows must stay. public.txt lists them, with their defaults.
+
+New names need no entry until they are released: `make pin` then adds those that the manual shows. A line may
+be changed or removed only together with an upgrade step in CHANGELOG.md.
+"""
 
 import inspect
 import re
@@ -31,6 +35,8 @@ from chaos._scenario.schema import scenario_schema
 from chaos._scenario.variant import RUN_SETTINGS, TOP_SETTINGS
 from chaos._scenario.workload import workload_settings
 
+PINNED = Path(__file__).with_name("public.txt")
+INTERNAL = ("architecture", "supervisor")  # these pages describe the code, and promise nothing
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
 
 
@@ -98,7 +104,7 @@ def stored_keys():
     for label, names in (("json", vars(results) | vars(stored)), ("json of fit", vars(fit))):
         for thing in names.values():
             if inspect.isclass(thing) and issubclass(thing, msgspec.Struct):
-                yield from (f"{label} {thing.__name__}.{field}" for field in thing.__struct_fields__)
+                yield from (f"{label} {field}" for field in thing.__struct_encode_fields__)
     yield from (f"exit {verdict} = {code}" for verdict, code in results.EXIT_CODES.items())
 
 
@@ -107,10 +113,24 @@ def public():
     return named | {f"word {word}" for word in words(scenario_schema())}
 
 
-def test_the_public_names_are_the_pinned_ones():
-    pinned, now = set(Path(__file__).with_name("public.txt").read_text("utf-8").splitlines()), public()
-    assert sorted(pinned - now) == [], "these were released, and must stay"
-    assert sorted(now - pinned) == [], "if these are to be public for good, add them to public.txt"
+def shown_in_the_manual(lines):
+    """The lines whose last name appears in the manual as code."""
+    pages = [
+        ROOT / "README.md",
+        *(page for page in (ROOT / "docs").glob("*.md") if page.stem not in INTERNAL),
+    ]
+    text = "".join(page.read_text("utf-8") for page in pages)
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
+    shown = set(re.findall(r"[\w-]+", code))
+    return {line for line in lines if re.findall(r"[\w-]+", re.sub(r" (=|at) .*", "", line))[-1] in shown}
+
+
+def pinned():
+    return set(PINNED.read_text("utf-8").splitlines())
+
+
+def test_the_released_names_are_still_there():
+    assert sorted(pinned() - public()) == []
 
 
 def test_the_reference_names_every_key():
@@ -125,3 +145,7 @@ def test_the_reference_states_the_limits():
     units = {"": 1, "MiB": 2**20, "GiB": 2**30, "years": 365 * 86_400 * 10**9}
     limits = [value for name, value in vars(_limits).items() if name.isupper() and name != "SAMPLE_ROWS"]
     assert [int(number.replace(",", "")) * units[unit] for number, unit in stated] == limits
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | shown_in_the_manual(public()))))
