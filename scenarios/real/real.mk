@@ -27,7 +27,7 @@ $(REAL)/current/.ready: scenarios/real/current.txt pyproject.toml
 # Every planted bug, where `make test` plants two.
 .PHONY: test-planted
 test-planted: build $(VENV)/.extra-test
-	CHAOS_SIM_PLANTED=1 $(BIN)/pytest -n auto tests/planted $(ARGS)
+	CHAOS_SIM_PLANTED=1 $(BIN)/pytest -n auto --timeout 3600 tests/planted $(ARGS)
 
 # One release of ReFrame, which finds what it needs in the current environment.
 $(REAL)/reframe-%/.ready: $(REAL)/current/.ready
@@ -40,7 +40,7 @@ $(REAL)/reframe-%/.ready: $(REAL)/current/.ready
 .PHONY: test-findings
 test-findings: build $(REAL)/tools/.ready $(VENV)/.extra-test
 	PATH="$(abspath $(REAL))/tools/bin:$$PATH" CHAOS_SIM_REAL=1 CHAOS_SIM_FINDINGS=1 \
-	  $(BIN)/pytest -n auto tests/real/test_findings.py $(ARGS)
+	  $(BIN)/pytest -n auto --timeout 3600 tests/real/test_findings.py $(ARGS)
 
 $(REAL)/tools/.ready: scenarios/real/findings/tools.txt
 	$(PYTHON) -m venv --clear --without-pip $(@D)

@@ -50,7 +50,8 @@ def sdist():
             download = ["download", "--no-deps", "--no-binary", "simpy", "--dest", folder, "simpy==4.1.2"]
             done = subprocess.run([sys.executable, "-m", "pip", *download], capture_output=True, text=True)
             if done.returncode:
-                pytest.skip(f"cannot download {RELEASE}: {done.stderr.strip().splitlines()[-1]}")
+                give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+                give_up(f"cannot download {RELEASE}: {done.stderr.strip().splitlines()[-1]}")
             Path(folder, path.name).replace(path)
     assert hashlib.sha256(path.read_bytes()).hexdigest() == SHA256
     return path
