@@ -14,7 +14,7 @@ from setuptools.errors import CCompilerError
 
 CORE = Path("_core")
 SANITIZED = os.environ.get("CHAOS_SIM_SANITIZE") == "1"
-CHECKED = os.environ.get("CHAOS_SIM_CHECKED") == "1"  # with the invariants of _core/invariants.pxd
+CHECKED = os.environ.get("CHAOS_SIM_CHECKED") == "1"  # with the invariants of _core/base/invariants.pxd
 BUILD = Path("build", "sanitizing" if SANITIZED else "fast")
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from chaos._core.policy cimport Policy
+from chaos._core.records.policy cimport Policy
 
 
 cdef class Checkpoint(Policy):

@@ -1,6 +1,6 @@
 from typing import Any
 
-from chaos._core.policy import Policy
+from chaos._core.records.policy import Policy
 
 def retry(**settings: Any) -> Policy: ...
 

@@ -3,11 +3,11 @@
 from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.clock cimport HOPEFUL_ATTEMPTS
-from chaos._core.draws cimport whole
-from chaos._core.operation cimport NEVER
-from chaos._core.policy cimport Action, Attempt, Policy
-from chaos._core.table cimport Table
+from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS
+from chaos._core.base.draws cimport whole
+from chaos._core.records.operation cimport NEVER
+from chaos._core.records.policy cimport Action, Attempt, Policy
+from chaos._core.base.table cimport Table
 
 cdef enum:
     WITHOUT_END = 1_000_000  # the most attempts or restarts that a scenario may allow: it never gives up

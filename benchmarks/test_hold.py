@@ -1,9 +1,9 @@
 """The hold model in its steady state. With delays of mean 1 s, a second holds `pending` events on average."""
 
 import pytest
-from chaos._core.draws import Shape
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Ledger
+from chaos._core.base.draws import Shape
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.ledger import Ledger
 from chaos._core.systems.hold import Hold
 from measure import Timing, in_turns, uncollected
 from peers import on_cimba, on_heapq, on_simpy

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from chaos._campaign.run import run
     from chaos._campaign.sweeping.sweep import sweep
     from chaos._checks.base import Check
-    from chaos._core.policy import Policy
+    from chaos._core.records.policy import Policy
     from chaos._errors import InputError
     from chaos._scenario.load import load
 else:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import simpy
-from chaos._core import draws
+from chaos._core.base import draws
 
 
 class Trouble(NamedTuple):

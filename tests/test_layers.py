@@ -6,13 +6,11 @@ import sys
 
 from support import ROOT
 
-KERNEL = """
-    invariants table tokenizer draws queue ledger operation checkpoints faults policy site hooks clock link
-    calendar resources hits operations strikes wear lookout kernel system bridge
-"""
 BASICS = "_numpy _limits _errors _units _settings _text _output _code _imports _signals _hostlist"
 LAYERS = [
-    *([f"_core.{name}"] for name in KERNEL.split()),
+    ["_core.base"],
+    ["_core.records"],
+    ["_core.kernel"],
     ["_core.hosting"],
     ["_core.simpy"],
     ["_core.policies"],
@@ -75,4 +73,4 @@ def test_a_generated_workload_runs_without_importing_numpy():
     program = "import sys; from chaos._cli import exit_code; exit_code(['run', 'lost-message'])"
     program += "; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "chaos._core.kernel" in modules and "numpy" not in modules
+    assert "chaos._core.kernel.kernel" in modules and "numpy" not in modules

@@ -1,6 +1,6 @@
-from chaos._core.bridge import Bridge
 from chaos._core.hosting.books import Entries
 from chaos._core.hosting.operation import Attempt, Operation
+from chaos._core.kernel.bridge import Bridge
 
 class Attempts:
     def __init__(

@@ -4,18 +4,18 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from chaos._core.bridge cimport Bridge, clamped
+from chaos._core.kernel.bridge cimport Bridge, clamped
 from chaos._core.hosting.books cimport Entries
 from chaos._core.hosting.operation cimport Attempt, Operation
-from chaos._core.operation cimport INTACT, NO_TEXT, OPEN, SUCCEEDED, WHOLE, Op
-from chaos._core.site cimport Site
+from chaos._core.records.operation cimport INTACT, NO_TEXT, OPEN, SUCCEEDED, WHOLE, Op
+from chaos._core.records.site cimport Site
 
-from chaos._core.bridge import FATES
+from chaos._core.kernel.bridge import FATES
 
 
 @cython.final
 cdef class Attempts(Hooks):
-    """Takes over a host's hooks for operations, which _core/system.pyx explains.
+    """Takes over a host's hooks for operations, which _core/kernel/system.pyx explains.
 
     It asks the host for `answer_to(operation, fate)` whenever a fault or a policy has had a say in the result.
     """
@@ -24,7 +24,7 @@ cdef class Attempts(Hooks):
         self.host, self.k, self.books = host, host.k, books
         self.usual_answers = without_payload, with_payload
         self.operations, self.attempts, self.waiting = [], [], {}
-        host.deputy = self
+        host.delegate = self
 
     cpdef int operate(self, Operation operation, item, int32_t resource) except -1:
         if not -1 <= resource < self.k.ledger.resource_table.rows:

@@ -2,8 +2,8 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from chaos._core.hosting.operation cimport Operation
-from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport Op
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.operation cimport Op
 
 
 @cython.final

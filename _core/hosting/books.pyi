@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from chaos._core.faults import Fault
-from chaos._core.kernel import Kernel
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.faults import Fault
 
 class Register:
     names: list[Any]

@@ -5,11 +5,11 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from chaos._core.hosting.operation cimport Operation
-from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport DONE, IS_STARTED
-from chaos._core.operation cimport Op
-from chaos._core.site cimport Site
-from chaos._core.table cimport Table
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.ledger cimport DONE, IS_STARTED
+from chaos._core.records.operation cimport Op
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport Table
 
 cdef enum:
     LAST_SERIAL = 1 << 30

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.table cimport Table
+from chaos._core.base.table cimport Table
 
 cdef extern from *:
     const int32_t NONE "INT32_MIN"  # in place of a job

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memmove
 
-from chaos._core.table cimport Table
+from chaos._core.base.table cimport Table
 
 
 @cython.final

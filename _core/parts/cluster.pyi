@@ -1,7 +1,7 @@
 from typing import Any
 
-from chaos._core.kernel import Kernel
-from chaos._core.system import System
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.kernel.system import System
 
 class Cluster(System):
     def __init__(self, kernel: Kernel, workload: object, **settings: Any) -> None: ...

@@ -2,17 +2,17 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.clock cimport FIRST_TIMER, LATE
-from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport REMOTE, RUNNING, WAITING, WATCHED, Op
+from chaos._core.kernel.clock cimport FIRST_TIMER, LATE
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.operation cimport REMOTE, RUNNING, WAITING, WATCHED, Op
 from chaos._core.parts.allocator cimport Allocator, Room
 from chaos._core.parts.backfill cimport NONE
 from chaos._core.parts.hours cimport Hours
 from chaos._core.parts.job_queue cimport EasyQueue, FcfsQueue
 from chaos._core.parts.ranked_queue cimport RankedQueue
 from chaos._core.parts.requests cimport Request, Requests
-from chaos._core.queue cimport MOST_UPCOMING
-from chaos._core.table cimport Table, prefetch
+from chaos._core.base.queue cimport MOST_UPCOMING
+from chaos._core.base.table cimport Table, prefetch
 
 
 cdef class Cluster(System):

@@ -1,3 +1,3 @@
-from chaos._core.system import System
+from chaos._core.kernel.system import System
 
 class Elastic(System): ...

@@ -2,15 +2,15 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.clock cimport PATIENT_ATTEMPTS
-from chaos._core.draws cimport dist_of, draw, later, sample
-from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport NOBODY, SUCCEEDED, Op
+from chaos._core.kernel.clock cimport PATIENT_ATTEMPTS
+from chaos._core.base.draws cimport dist_of, draw, later, sample
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.operation cimport NOBODY, SUCCEEDED, Op
 from chaos._core.parts.graph cimport Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING, Nodes
-from chaos._core.site cimport Site
-from chaos._core.system cimport System
-from chaos._core.table cimport Fifo
+from chaos._core.records.site cimport Site
+from chaos._core.kernel.system cimport System
+from chaos._core.base.table cimport Fifo
 
 cdef enum:
     CRASH_SETTLES = 100  # a timer, clear of those of the subclasses

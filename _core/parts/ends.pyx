@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from chaos._core.table cimport Table
+from chaos._core.base.table cimport Table
 
 
 @cython.final

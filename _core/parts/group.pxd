@@ -1,9 +1,9 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
-from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport DECIDING, Op
-from chaos._core.site cimport Site
-from chaos._core.system cimport System
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.operation cimport DECIDING, Op
+from chaos._core.records.site cimport Site
+from chaos._core.kernel.system cimport System
 
 cdef enum GroupTimer:
     BEAT

@@ -7,11 +7,11 @@ and expels both. A rebalance stops the whole group: each member finishes what it
 
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.clock cimport FIRST_TIMER, LATE, NORMAL
-from chaos._core.draws cimport BEYOND_NS, later
-from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport NEVER, NOBODY, Op
-from chaos._core.system cimport System
+from chaos._core.kernel.clock cimport FIRST_TIMER, LATE, NORMAL
+from chaos._core.base.draws cimport BEYOND_NS, later
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.operation cimport NEVER, NOBODY, Op
+from chaos._core.kernel.system cimport System
 
 cdef enum:
     HOPEFUL_WAITS = 16
@@ -86,7 +86,7 @@ cdef class Group(System):
         if member.heartbeat != NULL:
             return 0
         if self.beating.is_quiet():  # Fast path: a heartbeat that nothing can hit needs no operation.
-            self.beating.crossings += 1
+            self.beating.visits += 1
             member.heard_ns = self.k.now_ns
             return self.answer_beat(consumer)
         member.beats += 1

@@ -1,12 +1,12 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport WHOLE, Op
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.operation cimport WHOLE, Op
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.requests cimport Requests
-from chaos._core.site cimport Site
-from chaos._core.table cimport Table
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport Table
 
 cdef struct Setback:  # of an item whose work has been broken off
     int64_t waits_since_ns  # to start again, from 1; 0 while it does not

@@ -3,17 +3,17 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from chaos._core.checkpoints cimport Savings
-from chaos._core.clock cimport OUT_OF_TIME
-from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport EFFECT_MASK, IS_FLAWED
-from chaos._core.operation cimport (
+from chaos._core.records.checkpoints cimport Savings
+from chaos._core.kernel.clock cimport OUT_OF_TIME
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.ledger cimport EFFECT_MASK, IS_FLAWED
+from chaos._core.records.operation cimport (
     ABANDONED, FLAWED, FREE, NEVER, RUNNING, SUCCESS, WATCHED, WHOLE, Op,
 )
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.requests cimport Requests
-from chaos._core.site cimport Site
-from chaos._core.table cimport Table
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport Table
 
 cdef double HOUR_NS = 3.6e12
 

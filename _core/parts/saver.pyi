@@ -1,4 +1,4 @@
-from chaos._core.kernel import Kernel
+from chaos._core.kernel.kernel import Kernel
 
 class Saver:
     def __init__(self, kernel: Kernel) -> None: ...

@@ -8,16 +8,16 @@ as much as the errand overran.
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.checkpoints cimport Savings, restore_ns, saves_left, timetable_ns, with_checkpoints
-from chaos._core.clock cimport EARLY, SAVE_IS_DUE
-from chaos._core.draws cimport BEYOND_NS, later, whole
-from chaos._core.faults cimport EFFECT_DELAY, Fault
-from chaos._core.hooks cimport Errands
-from chaos._core.kernel cimport Kernel
-from chaos._core.operation cimport CUT, ERROR, FLAWED, NEVER, NOBODY, SUCCEEDED, UNHANDLED, WHOLE, Op
+from chaos._core.records.checkpoints cimport Savings, restore_ns, saves_left, timetable_ns, with_checkpoints
+from chaos._core.kernel.clock cimport EARLY, SAVE_IS_DUE
+from chaos._core.base.draws cimport BEYOND_NS, later, whole
+from chaos._core.records.faults cimport EFFECT_DELAY, Fault
+from chaos._core.kernel.hooks cimport Errands
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.operation cimport CUT, ERROR, FLAWED, NEVER, NOBODY, SUCCEEDED, UNHANDLED, WHOLE, Op
 from chaos._core.policies cimport Checkpoint
-from chaos._core.site cimport Site
-from chaos._core.table cimport Table
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport Table
 
 cdef enum Condition:
     SOUND

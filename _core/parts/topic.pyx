@@ -4,11 +4,11 @@ cimport cython
 from libc.math cimport pow
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from chaos._core.draws cimport BEYOND_NS, draw, stream_key, unit
-from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport UNCLAIMED
-from chaos._core.operation cimport NEVER, NOBODY
-from chaos._core.table cimport Arena, Table
+from chaos._core.base.draws cimport BEYOND_NS, draw, stream_key, unit
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.ledger cimport UNCLAIMED
+from chaos._core.records.operation cimport NEVER, NOBODY
+from chaos._core.base.table cimport Arena, Table
 
 # In the words of a story, and of the evidence, where a time follows.
 cdef dict _CAUSES = {

@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from chaos._core.draws cimport whole
-from chaos._core.kernel cimport Kernel
+from chaos._core.base.draws cimport whole
+from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.simpy.timeline cimport Timeline
 
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from chaos._core.kernel import Kernel
+from chaos._core.kernel.kernel import Kernel
 from chaos._core.simpy.timeline import Timeline
 
 class RunOver(BaseException): ...

@@ -9,9 +9,9 @@ nanoseconds, and before those of the same one.
 cimport cython
 from libc.stdint cimport int64_t
 
-from chaos._core.clock cimport LOOK_EVERY, OUT_OF_TIME, UNDER_WAY
-from chaos._core.draws cimport BEYOND_NS, HORIZON_NS
-from chaos._core.kernel cimport Kernel
+from chaos._core.kernel.clock cimport LOOK_EVERY, OUT_OF_TIME, UNDER_WAY
+from chaos._core.base.draws cimport BEYOND_NS, HORIZON_NS
+from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.simpy.timeline cimport Timeline, bits_of, rough
 
 cdef enum:

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t
 
 from chaos._core.hosting.attempts cimport Attempts
 from chaos._core.hosting.operation cimport Attempt, Operation
-from chaos._core.kernel cimport Kernel
+from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.simpy.agenda cimport Agenda
 from chaos._core.simpy.events cimport EventBase, new_event
 from chaos._core.simpy.roles cimport EVENT, role_of

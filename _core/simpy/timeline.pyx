@@ -11,8 +11,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from chaos._core.queue cimport Event, Queue
-from chaos._core.table cimport Fifo, prefetch
+from chaos._core.base.queue cimport Event, Queue
+from chaos._core.base.table cimport Fifo, prefetch
 
 from heapq import heappop, heappush
 

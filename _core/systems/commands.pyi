@@ -1,6 +1,6 @@
 from typing import Any
 
-from chaos._core.bridge import Bridge
+from chaos._core.kernel.bridge import Bridge
 
 class ClusterBridge(Bridge):
     heeds_outages: bool

@@ -4,10 +4,10 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from chaos._core.bridge cimport Bridge
-from chaos._core.clock cimport NORMAL, WORK_ENDS
-from chaos._core.faults cimport Fault
-from chaos._core.operation cimport NEVER, NOBODY, NOTHING, OPEN, REMOTE, SUCCEEDED, Op
+from chaos._core.kernel.bridge cimport Bridge
+from chaos._core.kernel.clock cimport NORMAL, WORK_ENDS
+from chaos._core.records.faults cimport Fault
+from chaos._core.records.operation cimport NEVER, NOBODY, NOTHING, OPEN, REMOTE, SUCCEEDED, Op
 from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
 from chaos._core.parts.placement cimport Placement
 from chaos._core.parts.requests cimport Request

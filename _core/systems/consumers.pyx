@@ -10,18 +10,18 @@ cimport cython
 from libc.stdint cimport INT32_MAX, UINT8_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from chaos._core.clock cimport FIRST_TIMER, NORMAL
-from chaos._core.draws cimport Dist, dist_of, draw, later, sample
-from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport DONE, FAILED, IS_TOUCHED, UNCLAIMED
-from chaos._core.operation cimport (
+from chaos._core.kernel.clock cimport FIRST_TIMER, NORMAL
+from chaos._core.base.draws cimport Dist, dist_of, draw, later, sample
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.ledger cimport DONE, FAILED, IS_TOUCHED, UNCLAIMED
+from chaos._core.records.operation cimport (
     CUT, FLAWED, INTACT, ISOLATED, MISSING, NEVER, NOBODY, NOTHING, RUNNING, SUCCEEDED, Op,
 )
 from chaos._core.parts.group cimport FIRST_OWN_TIMER, STABLE, Group, Member, drop
 from chaos._core.parts.sink cimport Sink, Write
 from chaos._core.parts.topic cimport BUFFERED, Batch, Topic
-from chaos._core.site cimport Site
-from chaos._core.table cimport prefetch as preload
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport prefetch as preload
 
 cdef enum:
     WAKE = FIRST_OWN_TIMER

@@ -1,5 +1,5 @@
-from chaos._core.kernel import Kernel
-from chaos._core.system import System
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.kernel.system import System
 
 class Hold(System):
     def __init__(self, kernel: Kernel, pending: int, delay: tuple[int, float, float]) -> None: ...

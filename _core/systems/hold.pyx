@@ -7,9 +7,9 @@ the queue, a keyed draw and the digest.
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from chaos._core.draws cimport Dist, dist_of, draw, sample
-from chaos._core.kernel cimport Kernel
-from chaos._core.system cimport System
+from chaos._core.base.draws cimport Dist, dist_of, draw, sample
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.kernel.system cimport System
 
 cdef enum:
     HOLD

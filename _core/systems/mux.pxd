@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from chaos._core.table cimport Arena, Fifo
+from chaos._core.base.table cimport Arena, Fifo
 
 cdef enum Style:
     STOCHASTIC

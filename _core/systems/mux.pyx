@@ -4,8 +4,8 @@ cimport cython
 from libc.math cimport M_PI, cos, floor, log, log1p, sqrt
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
 
-from chaos._core.draws cimport Dist, below, dist_of, draw, sample, stream_key, unit
-from chaos._core.table cimport Arena, Fifo
+from chaos._core.base.draws cimport Dist, below, dist_of, draw, sample, stream_key, unit
+from chaos._core.base.table cimport Arena, Fifo
 
 cdef dict STYLES = {"stochastic": STOCHASTIC, "shuffled": SHUFFLED, "round-robin": ROUND_ROBIN, "chain": CHAIN}
 cdef double EXACT_UP_TO = 1000  # a mean length; beyond it, lengths are drawn as normal

@@ -8,17 +8,17 @@ cimport cython
 from libc.math cimport ceil, isnan
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.clock cimport HOPEFUL_ATTEMPTS
-from chaos._core.draws cimport later, whole
-from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport IS_QUARANTINED, WAS_HARMED
-from chaos._core.operation cimport (
+from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS
+from chaos._core.base.draws cimport later, whole
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.ledger cimport IS_QUARANTINED, WAS_HARMED
+from chaos._core.records.operation cimport (
     CUT, INTACT, NO_TEXT, NOBODY, OUTDATED, REPLACED, SUBSTITUTED, SUCCEEDED, WHOLE, Op,
 )
 from chaos._core.parts.elastic cimport ARRIVAL, Elastic
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING
-from chaos._core.site cimport Site
-from chaos._core.table cimport Fifo
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport Fifo
 
 cdef enum:
     HEARTBEAT = 1

@@ -7,19 +7,19 @@ Whenever a test ends it starts a held one, and if that test failed, it does so i
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from chaos._core.clock cimport HOPEFUL_ATTEMPTS
-from chaos._core.draws cimport Dist, dist_of, draw, later, sample
-from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport Gauge
-from chaos._core.operation cimport (
+from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS
+from chaos._core.base.draws cimport Dist, dist_of, draw, later, sample
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.ledger cimport Gauge
+from chaos._core.records.operation cimport (
     CUT, MISSING, NO_TEXT, NOBODY, OPEN, REMOTE, REPLACED, RUNNING, SUBSTITUTED, SUCCEEDED, UNANSWERED, WATCHED,
     WHOLE, Op, Terms,
 )
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
-from chaos._core.site cimport Site
-from chaos._core.system cimport System
-from chaos._core.table cimport Fifo, Table, unlikely
+from chaos._core.records.site cimport Site
+from chaos._core.kernel.system cimport System
+from chaos._core.base.table cimport Fifo, Table, unlikely
 
 cdef enum:
     ARRIVAL = 1
@@ -205,7 +205,7 @@ cdef class Runner(Cluster):
                 again[tail & again_mask] = index
                 tail += 1
         self.to_check.head, self.to_poll.tail = end, tail
-        self.poll.crossings += polled
+        self.poll.visits += polled
         return self.ask(self.poll, asked, 0) if asked >= 0 else 0
 
     cdef int learn(self, int32_t index, int state) except -1:

@@ -7,17 +7,17 @@ lacks, runs the task when it has a thread, and sends the task's spans. A result 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
-from chaos._core.draws cimport whole
-from chaos._core.kernel cimport Kernel
-from chaos._core.ledger cimport DONE, SKIPPED, UNCLAIMED, Gauge
-from chaos._core.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
+from chaos._core.base.draws cimport whole
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.records.ledger cimport DONE, SKIPPED, UNCLAIMED, Gauge
+from chaos._core.records.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
 from chaos._core.parts.graph cimport FEW, Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Nodes
-from chaos._core.queue cimport MOST_UPCOMING
-from chaos._core.site cimport Site
-from chaos._core.system cimport System
+from chaos._core.base.queue cimport MOST_UPCOMING
+from chaos._core.records.site cimport Site
+from chaos._core.kernel.system cimport System
 from chaos._core.systems.timings cimport Timings
-from chaos._core.table cimport likely, prefetch, unlikely
+from chaos._core.base.table cimport likely, prefetch, unlikely
 
 cdef enum:
     ARRIVAL
@@ -187,7 +187,7 @@ cdef class Scheduler(System):
         self.assigned.add(1)
         if not self.starts_at_once:
             return self.brief(op)
-        self.message.count_own_crossing()
+        self.message.count_own_visit()
         if self.graph.has_edges:
             self.count_transfers(op)
         return self.run(op, 1)
@@ -198,7 +198,7 @@ cdef class Scheduler(System):
         assignment.inputs, assignment.deliveries = 0, self.sends_at_once()
         if not assignment.deliveries:
             return self.send(self.message, op, 0, self.latency_ns)
-        self.message.count_own_crossing()
+        self.message.count_own_visit()
         return self.fetch(op)
 
     cdef int send(self, Site site, Op* task, int32_t serial, int64_t duration_ns) except -1:
@@ -238,7 +238,7 @@ cdef class Scheduler(System):
         cdef int64_t transfers = 0
         for edge in range(first, end):
             transfers += self.homes[parents[edge]] != op.resource
-        self.transfer.crossings += transfers
+        self.transfer.visits += transfers
         for edge in range(first, end if self.output_bytes != NULL else first):
             self.moved_bytes += (self.homes[parents[edge]] != op.resource) * self.output_bytes[parents[edge]]
 
@@ -405,7 +405,7 @@ cdef class Scheduler(System):
             "utilisation": self.nodes.busy_slot_ns / slot_ns if slot_ns else 0.0,
             "worker_deaths": self.epoch,
             "recomputed": self.recomputed,
-            "transfers": self.transfer.crossings,
+            "transfers": self.transfer.visits,
             "transferred_bytes": self.moved_bytes,
             "report_compute_s": self.timings.compute_ns / 1e9,
             "report_skipped": self.timings.skipped,

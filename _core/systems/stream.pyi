@@ -1,8 +1,8 @@
 from typing import Any
 
-from chaos._core.kernel import Kernel
-from chaos._core.system import System
-from chaos._core.table import Table
+from chaos._core.base.table import Table
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.kernel.system import System
 
 class Stream(System):
     delivered_table: Table

@@ -3,10 +3,10 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t
 
-from chaos._core.clock cimport HOPEFUL_ATTEMPTS
-from chaos._core.operation cimport ISOLATED, NO_TEXT, NOBODY, OPEN, SUCCEEDED, WHOLE, Op
-from chaos._core.system cimport System
-from chaos._core.table cimport Arena
+from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS
+from chaos._core.records.operation cimport ISOLATED, NO_TEXT, NOBODY, OPEN, SUCCEEDED, WHOLE, Op
+from chaos._core.kernel.system cimport System
+from chaos._core.base.table cimport Arena
 
 
 @cython.final
@@ -53,7 +53,7 @@ cdef class Timings:
                 read += 1
                 compute_ns += self.duration_ns[item]
             item += 1
-        self.record.crossings += read
+        self.record.visits += read
         self.compute_ns = compute_ns
         if item == self.count:
             return self.k.complete(self.writing, NO_TEXT)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from chaos._checks.base import Baseline, Check, ItemCheck, some
-from chaos._core.ledger import Claim, ItemState
+from chaos._core.records.ledger import Claim, ItemState
 from chaos._engine.outcome import Outcome
 
 # Plain integers: arithmetic on enum members would cost more than the checks themselves.

@@ -1,7 +1,7 @@
 """The check that every failure which the user is told of can be traced to its source."""
 
 from chaos._checks.base import Baseline, Check, quoted, subject
-from chaos._core.ledger import Names
+from chaos._core.records.ledger import Names
 from chaos._engine.outcome import Outcome, Report
 from chaos._units import format_duration
 

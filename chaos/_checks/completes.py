@@ -1,7 +1,7 @@
 """The check that a run ends by itself, and the words for each way in which it may not."""
 
 from chaos._checks.base import Baseline, Check, quoted, some, subject
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import FINISHED, Outcome
 from chaos._units import format_duration
 

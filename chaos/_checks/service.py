@@ -1,8 +1,8 @@
 """The checks of how well the run served, which a scenario turns on and sets."""
 
 from chaos._checks.base import Baseline, Check, ItemCheck, some
-from chaos._core.clock import Ending
-from chaos._core.ledger import Claim, ItemState, ResourceState
+from chaos._core.kernel.clock import Ending
+from chaos._core.records.ledger import Claim, ItemState, ResourceState
 from chaos._engine.outcome import STATUSES, Outcome
 from chaos._numpy import np
 from chaos._units import format_duration, format_metric

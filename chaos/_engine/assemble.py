@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from chaos._core.calendar import Calendar
-from chaos._core.draws import stream_key
-from chaos._core.faults import AT_RANDOM, Effect, Fault, Per
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Ledger
-from chaos._core.site import Site
+from chaos._core.base.draws import stream_key
+from chaos._core.kernel.calendar import Calendar
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.faults import AT_RANDOM, Effect, Fault, Per
+from chaos._core.records.ledger import Ledger
+from chaos._core.records.site import Site
 from chaos._engine.plan import CHECKPOINT_SITES, PREEMPTED, FaultPlan, Plan, Watch
 
 _IS_RESOURCE = attrgetter("is_resource")

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import msgspec
 
 from chaos import _limits
-from chaos._core.clock import Ending
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Claim, ItemState, Ledger
-from chaos._core.system import System
+from chaos._core.kernel.clock import Ending
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.kernel.system import System
+from chaos._core.records.ledger import Claim, ItemState, Ledger
 from chaos._engine.assemble import assemble
 from chaos._engine.metrics import Metrics
 from chaos._engine.mishaps import Mishap

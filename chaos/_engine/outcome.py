@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from chaos._core.clock import Ending
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Claim, ItemState, Ledger, Log
+from chaos._core.kernel.clock import Ending
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.ledger import Claim, ItemState, Ledger, Log
 from chaos._engine.metrics import Metric, Metrics
 from chaos._engine.mishaps import Moment
 from chaos._engine.plan import Plan
@@ -19,7 +19,7 @@ from chaos._numpy import NDArray, np
 from chaos._units import format_duration
 from chaos._workloads.table import Workload
 
-# A row of the log of hits or of the trace. `What` in _core/ledger.pxd gives each field's meaning.
+# A row of the log of hits or of the trace. `What` in _core/records/ledger.pxd gives each field's meaning.
 _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "repeats")
 ENTRY = [("time_ns", "i8"), ("number", "i8"), *((name, "i4") for name in _FIELDS_32)]
 STATUSES = ("lost", "succeeded", "failed", "skipped")  # by Claim
@@ -82,7 +82,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     end_ns: int
     metrics: dict[str, float]
     hits: dict[str, int]  # by fault, in the order of their indices
-    crossings: dict[str, int]  # by site, likewise
+    visits: dict[str, int]  # by site, likewise
     tally: dict[int, tuple[int, int]]  # for each `ItemState` byte: how many items, and the first
     reports: list[Report]
     unfinished_count: int
@@ -190,7 +190,7 @@ def outcome_of(
         end_ns=kernel.now_ns,
         metrics=common,
         hits={},
-        crossings={},
+        visits={},
         tally=tally,
         reports=[],
         unfinished_count=0,
@@ -201,9 +201,9 @@ def outcome_of(
     )
     # Speed: what most runs lack is filled in only if it is there.
     for name, site in kernel.sites.items():
-        outcome.crossings[name] = site.crossings
+        outcome.visits[name] = site.visits
     for spec in plan.sites:
-        if spec.product and kernel.sites[spec.name].hollow_successes:
+        if spec.product and kernel.sites[spec.name].false_successes:
             outcome.missing_products = (*outcome.missing_products, spec.product)
     if plan.faults:
         outcome.hits = {one.name: fault.hits for one, fault in zip(plan.faults, kernel.faults, strict=True)}

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from chaos._core.ledger import Names
-from chaos._core.policy import Policy
+from chaos._core.records.ledger import Names
+from chaos._core.records.policy import Policy
 from chaos._engine.metrics import Metrics
 from chaos._settings import Table
 from chaos._workloads.table import Workload
@@ -40,7 +40,7 @@ class SiteSpec(NamedTuple):
     has_payload: bool = False  # the reply carries a value, which can be stale or fall back
     inspected: bool = False  # the system reads the reply, and may find that it cannot
     one_way: bool = False  # nobody waits for the reply
-    climbs: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
+    propagates: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
     staged: bool = False  # at a main site: work takes effect later, and the system then writes that fact
     product: str | None = None  # what work here makes for the user; a success without it is not `truthful`
     has_path: bool = False  # its operations are on files, which a fault's `paths` can select
@@ -59,9 +59,9 @@ def resource_site(name: str, doc: str, is_scheduled: bool = True) -> SiteSpec:
 _CHECKPOINT_EFFECTS = ("fail", "delay", "hang", "corrupt", "truncate", "duplicate")
 # Every kind has these wherever the policy is used.
 CHECKPOINT_SITES = (
-    SiteSpec("checkpoint.save", "a checkpoint is written", _CHECKPOINT_EFFECTS, climbs=True),
+    SiteSpec("checkpoint.save", "a checkpoint is written", _CHECKPOINT_EFFECTS, propagates=True),
     SiteSpec(
-        "checkpoint.load", "a later attempt reads the newest one", _CHECKPOINT_EFFECTS[:-1], climbs=True
+        "checkpoint.load", "a later attempt reads the newest one", _CHECKPOINT_EFFECTS[:-1], propagates=True
     ),
 )
 
@@ -111,7 +111,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     kind: str
     settings: Table
     time_limit_ns: int | None = None
-    patience: int | None = None  # in events; see _core/lookout.pyx
+    patience: int | None = None  # in events; see _core/kernel/livelock.pyx
     sites: tuple[SiteSpec, ...]
     metrics: Metrics
     recipe: Table  # the generator's settings

@@ -13,12 +13,12 @@ from typing import Any
 
 import msgspec
 
-from chaos._core.bridge import Bridge
-from chaos._core.draws import stream_key
-from chaos._core.faults import Fault
+from chaos._core.base.draws import stream_key
 from chaos._core.hosting.books import Entries, Register
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Claim, Ledger, Names
+from chaos._core.kernel.bridge import Bridge
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.faults import Fault
+from chaos._core.records.ledger import Claim, Ledger, Names
 from chaos._engine.assemble import assemble
 from chaos._engine.plan import FaultPlan, Plan, SiteSpec, Watch
 from chaos._hosting.failure import Failure, Isolated

@@ -8,9 +8,9 @@ The path that every operation takes is compiled, in _core/hosting/.
 import itertools
 from collections.abc import Callable, Sequence
 
-from chaos._core.bridge import Bridge
 from chaos._core.hosting.attempts import Attempts
-from chaos._core.ledger import ItemState
+from chaos._core.kernel.bridge import Bridge
+from chaos._core.records.ledger import ItemState
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.books import Books
 from chaos._hosting.failure import Failure, Isolated
@@ -89,7 +89,7 @@ class Host(Bridge):
     def came_up(self, resource: int) -> None:
         """The resource is up, for the first time or again."""
 
-    # The kernel's hooks, which _core/system.pyx explains.
+    # The kernel's hooks, which _core/kernel/system.pyx explains.
 
     def on_ring(self, timer: int, arg: int) -> None:
         self._calls.pop(arg)[0]()

@@ -15,7 +15,7 @@ __all__ = ["Answer", "Attempt", "Operation"]
 class Answer(NamedTuple):
     """How an operation ended, after all the attempts that its policies made."""
 
-    fate: str  # one of FATES in _core/bridge.pyx
+    fate: str  # one of FATES in _core/kernel/bridge.pyx
     failure: Failure | None  # for the caller to raise; None if it gets a value
     delivery: Delivery
     fault: int  # the index of the last fault that hit the last attempt, or -1

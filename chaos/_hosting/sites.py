@@ -2,7 +2,7 @@
 
 import re
 
-from chaos._core.ledger import Names
+from chaos._core.records.ledger import Names
 from chaos._engine.outcome import COMMON_METRICS
 from chaos._engine.plan import REQUEST_EFFECTS, SiteSpec, resource_site
 
@@ -33,7 +33,7 @@ def site_specs(
         runs_on=on,
         bound=True,
         has_payload=bool(payload),
-        climbs=True,
+        propagates=True,
     )
     return (resource_site(on, "a resource that work runs on", is_scheduled=False), spec) if on else (spec,)
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from chaos._core import draws
+from chaos._core.base import draws
 
 Name = int | str
 

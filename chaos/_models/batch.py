@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from chaos import _limits
-from chaos._core.kernel import Kernel
-from chaos._core.system import System
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.kernel.system import System
 from chaos._core.systems.batch import Batch
 from chaos._engine.kind import amended, with_defaults
 from chaos._engine.metrics import Metric, Metrics

@@ -1,7 +1,7 @@
 """What the kinds that run on the batch cluster have in common."""
 
 from chaos import _limits
-from chaos._core.draws import Shape
+from chaos._core.base.draws import Shape
 from chaos._engine.kind import Kind, amended
 from chaos._engine.metrics import Metric, Metrics
 from chaos._engine.plan import EFFECTS, Plan, SiteSpec, resource_site

@@ -3,9 +3,9 @@
 from typing import Any
 
 from chaos import _limits
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Names
-from chaos._core.system import System
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.kernel.system import System
+from chaos._core.records.ledger import Names
 from chaos._core.systems.consumers import Consumers
 from chaos._engine.kind import Kind, amended, with_defaults
 from chaos._engine.metrics import Metric
@@ -103,7 +103,7 @@ class ConsumersKind(Kind):
         _request("commit", "a batch's position is committed", "crash"),
         _request(
             "heartbeat", "a consumer tells the group that it is alive; a failure is a missed beat"
-        )._replace(one_way=True, climbs=True),
+        )._replace(one_way=True, propagates=True),
         resource_site(
             "consumer", "a consumer; a crash loses its buffer, and a delay or hang stops its heartbeats"
         ),

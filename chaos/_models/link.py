@@ -1,7 +1,7 @@
 """The link that a system's transfers and saves share."""
 
-from chaos._core.kernel import Kernel
-from chaos._core.link import Link
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.kernel.link import Link
 from chaos._settings import POSITIVE_BYTES, Setting, Table
 
 SHARED_BANDWIDTH = Setting(

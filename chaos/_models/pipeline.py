@@ -1,7 +1,7 @@
 """The declaration of `kind = "pipeline"`: steps on elastic compute."""
 
 from chaos import _limits
-from chaos._core.kernel import Kernel
+from chaos._core.kernel.kernel import Kernel
 from chaos._core.systems.pipeline import Pipeline
 from chaos._engine.kind import Kind, amended, one_slot_each, with_defaults
 from chaos._engine.plan import (

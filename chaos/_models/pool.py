@@ -1,8 +1,8 @@
 """The declaration of `kind = "pool"`: pilot jobs that a controller scales."""
 
 from chaos import _limits
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Names
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.ledger import Names
 from chaos._core.systems.pool import Pool
 from chaos._engine.kind import Kind, amended, one_slot_each, with_defaults
 from chaos._engine.plan import (

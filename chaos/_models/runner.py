@@ -1,7 +1,7 @@
 """The declaration of `kind = "runner"`: a test runner on a cluster."""
 
 from chaos import _limits
-from chaos._core.kernel import Kernel
+from chaos._core.kernel.kernel import Kernel
 from chaos._core.systems.runner import Runner
 from chaos._engine.kind import with_defaults
 from chaos._engine.plan import DATA_EFFECTS, REQUEST_EFFECTS, Plan, SiteSpec

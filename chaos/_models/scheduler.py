@@ -1,7 +1,7 @@
 """The declaration of `kind = "scheduler"`: a task graph on workers."""
 
 from chaos import _limits
-from chaos._core.kernel import Kernel
+from chaos._core.kernel.kernel import Kernel
 from chaos._core.systems.scheduler import Scheduler
 from chaos._engine.kind import Kind, one_slot_each, with_defaults
 from chaos._engine.plan import DATA_EFFECTS, EFFECTS, REQUEST_EFFECTS, Plan, SiteSpec, resource_site
@@ -64,7 +64,7 @@ class SchedulerKind(Kind):
             "report.record",
             "the report reads one task's record; a failure left unhandled here fails the report",
             inspected=True,
-            climbs=True,
+            propagates=True,
         ),
     )
     metrics = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from chaos import _limits
-from chaos._core.ledger import Ledger, ResourceState
+from chaos._core.records.ledger import Ledger, ResourceState
 from chaos._core.systems.stream import Stream
 from chaos._engine.assemble import assemble
 from chaos._engine.kind import Kind, amended

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from chaos._core.ledger import Names
+from chaos._core.records.ledger import Names
 from chaos._engine.plan import Plan, SiteSpec
 from chaos._errors import HarnessError
 from chaos._hosting.failure import Failure, Isolated

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError

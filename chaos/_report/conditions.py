@@ -7,7 +7,7 @@ import numpy as np
 
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
-from chaos._core.ledger import What
+from chaos._core.records.ledger import What
 from chaos._engine.plan import FaultPlan
 from chaos._report.trace import Trace
 from chaos._settings import Table

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from chaos._core.ledger import What
+from chaos._core.records.ledger import What
 from chaos._report.sentences import sentence
 from chaos._report.steps import Row, Step
 from chaos._report.trace import FATES, WATCHED, Trace

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from chaos._checks.base import quoted, subject
-from chaos._core.ledger import Claim, Names, What
+from chaos._core.records.ledger import Claim, Names, What
 from chaos._engine.plan import PolicyPlan
 from chaos._report.steps import ROUTINE_ACTIONS, Row, Step
 from chaos._report.text import listed

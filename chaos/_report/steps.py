@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chaos._core.ledger import Claim, What
+from chaos._core.records.ledger import Claim, What
 from chaos._report.trace import REMOTE, Rows, Trace
 
 MOST_ROWS = 100_000  # read one by one; a run that spins has millions, all alike
@@ -16,7 +16,7 @@ ROUTINE_ACTIONS = ("alarm", "inquire")
 
 
 class Row(NamedTuple):
-    """One entry of a trace. `What` in _core/ledger.pxd says what the fields mean for each sort."""
+    """One entry of a trace. `What` in _core/records/ledger.pxd says what the fields mean for each sort."""
 
     time_ns: int
     number: int

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from chaos._checks.base import some
-from chaos._core.clock import Ending
-from chaos._core.ledger import Claim, ItemState, What
+from chaos._core.kernel.clock import Ending
+from chaos._core.records.ledger import Claim, ItemState, What
 from chaos._engine.outcome import Outcome
 from chaos._report.sentences import sentence
 from chaos._report.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_steps

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from chaos._checks.base import some
-from chaos._core.clock import Ending
-from chaos._core.ledger import Claim, ItemState, ResourceState
+from chaos._core.kernel.clock import Ending
+from chaos._core.records.ledger import Claim, ItemState, ResourceState
 from chaos._engine.outcome import Outcome
 from chaos._report.text import listed
 from chaos._report.trace import Trace

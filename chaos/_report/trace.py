@@ -7,14 +7,17 @@ from numpy.typing import NDArray
 
 from chaos._campaign.one_run import replay
 from chaos._campaign.results import RunResult
-from chaos._core.ledger import What
+from chaos._core.records.ledger import What
 from chaos._engine import kind_named
 from chaos._engine.outcome import entries
 from chaos._engine.plan import FaultPlan, PolicyPlan, SiteSpec, Watch
 from chaos._scenario.scenario import Variant
 
 Rows = NDArray[np.void]
-REMOTE, WATCHED = 1, 2  # `Role` in _core/operation.pxd: a job in the cluster, and its client's idea of it
+REMOTE, WATCHED = (
+    1,
+    2,
+)  # `Role` in _core/records/operation.pxd: a job in the cluster, and its client's idea of it
 FATES = ("succeeded", "failed", "damaged", "stopped", "unfinished")
 SUCCEEDED, FAILED, DAMAGED, STOPPED, UNFINISHED = range(len(FATES))
 
@@ -48,7 +51,7 @@ class Trace:
         self.is_whole = log.count == len(self.rows)
         self.end_ns = self.outcome.end_ns if self.is_whole else int(self.rows["time_ns"][-1])
         declared = {site.name: site for site in variant.plan.sites}
-        self.sites = [declared.get(name) or SiteSpec(name, "", effects=()) for name in self.outcome.crossings]
+        self.sites = [declared.get(name) or SiteSpec(name, "", effects=()) for name in self.outcome.visits]
         self.faults: tuple[FaultPlan, ...] = variant.plan.faults
 
     def text(self, index: int) -> str:

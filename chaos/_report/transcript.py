@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chaos._checks.base import some
-from chaos._core.ledger import What
+from chaos._core.records.ledger import What
 from chaos._report.sentences import sentence
 from chaos._report.steps import MOST_ROWS, Row, troubled_steps
 from chaos._report.story import Line

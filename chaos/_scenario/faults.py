@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from chaos import _limits
-from chaos._core.draws import Shape
+from chaos._core.base.draws import Shape
 from chaos._engine.plan import ALL_EFFECTS, FaultPlan, SiteSpec
 from chaos._scenario.sites import is_about_checkpoints, matching
 from chaos._settings import (

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from chaos import _limits
 from chaos._core import policies
-from chaos._core.policy import Policy
+from chaos._core.records.policy import Policy
 from chaos._engine.plan import PolicyPlan, SiteSpec
 from chaos._scenario.sites import matching
 from chaos._settings import (

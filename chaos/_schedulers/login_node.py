@@ -4,8 +4,8 @@ import getpass
 from functools import partial
 from pathlib import Path
 
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Claim
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.ledger import Claim
 from chaos._core.systems.commands import ClusterBridge
 from chaos._engine.plan import PREEMPTED, Plan
 from chaos._hosting.host import Host

@@ -10,11 +10,11 @@ _LIST_JOBS = ("squeue", "sacct", "scontrol", "sstat", "sprio")
 
 
 def _daemon_site(name: str, doc: str) -> SiteSpec:
-    return SiteSpec(name, doc, ("fail", "delay", "hang"), has_item=False, climbs=True)
+    return SiteSpec(name, doc, ("fail", "delay", "hang"), has_item=False, propagates=True)
 
 
 CLUSTER_SITES = (
-    cluster.JOB._replace(effects=("fail", "crash", "delay", "hang", "preempt"), climbs=True, policies=()),
+    cluster.JOB._replace(effects=("fail", "crash", "delay", "hang", "preempt"), propagates=True, policies=()),
     cluster.NODE,
 )
 DAEMON_SITES = (
@@ -38,5 +38,5 @@ def command_site(name: str, is_query: bool) -> SiteSpec:
         has_payload=is_query,
         lists_jobs=name in _LIST_JOBS,
         one_way=True,
-        climbs=True,
+        propagates=True,
     )

@@ -9,11 +9,11 @@ from typing import Any
 
 import simpy
 
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Ledger
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.ledger import Ledger
+from chaos._core.records.site import Site as KernelSite
 from chaos._core.simpy.agenda import Agenda
 from chaos._core.simpy.operations import ModelOperation, Site
-from chaos._core.site import Site as KernelSite
 from chaos._engine.plan import Plan, SiteSpec
 from chaos._hosting.books import Measure
 from chaos._hosting.failure import Failure, Isolated
@@ -145,7 +145,7 @@ class SimpyHost(Host):
         else:
             books.sites[spec.name] = spec
             books.has_main |= spec.main
-            books.k.add_site(KernelSite(SiteSpec(spec.name, "", names=0, main=spec.main, climbs=True)))
+            books.k.add_site(KernelSite(SiteSpec(spec.name, "", names=0, main=spec.main, propagates=True)))
 
     def set_metric(self, name: str, value: Measure) -> None:
         if name not in self.books.measures:

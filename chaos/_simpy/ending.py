@@ -10,7 +10,7 @@ from simpy.resources.base import Get, Put
 from simpy.resources.resource import Request
 from simpy.resources.store import StoreGet
 
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._simpy.adapter import SimpyHost
 from chaos._simpy.frames import generators_of
 from chaos._units import format_duration

@@ -14,9 +14,9 @@ import numpy as np
 import simpy
 
 from chaos._code import CODE
-from chaos._core.draws import stream_key
-from chaos._core.kernel import Kernel
-from chaos._core.ledger import Ledger
+from chaos._core.base.draws import stream_key
+from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.ledger import Ledger
 from chaos._core.simpy.agenda import RunOver
 from chaos._engine.kind import Kind
 from chaos._engine.outcome import COMMON_METRICS, Outcome, outcome_of

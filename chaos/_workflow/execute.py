@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import UNWATCHED, Plan
 from chaos._errors import HarnessError
 from chaos._units import format_duration

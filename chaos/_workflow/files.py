@@ -16,7 +16,7 @@ from chaos._workflow import supervisor as sv
 
 _WRITE, _READ, _APPEAR = "file.write", "file.read", "file.appear"
 SITES = tuple(
-    SiteSpec(name, doc, effects, has_item=False, has_path=True, climbs=True, policies=())
+    SiteSpec(name, doc, effects, has_item=False, has_path=True, propagates=True, policies=())
     for name, doc, effects in (
         (_WRITE, "one call that writes to a file in the run's folder", ("fail", "truncate", "delay", "hang")),
         (_READ, "one call that reads from such a file", ("fail", "delay", "hang")),

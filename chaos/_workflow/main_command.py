@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from chaos._core.draws import stream_key
+from chaos._core.base.draws import stream_key
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
 from chaos._hosting.operation import Answer, Attempt, Operation
@@ -23,7 +23,7 @@ MAIN = SiteSpec(
 # An operation here crosses `main`, for the faults that do not strike by the clock.
 # Scenarios do not see this site.
 CROSSINGS = SiteSpec(
-    "the command", "", (), has_item=False, has_resource=True, runs_on="main", bound=True, climbs=True
+    "the command", "", (), has_item=False, has_resource=True, runs_on="main", bound=True, propagates=True
 )
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError

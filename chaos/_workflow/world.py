@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._hosting.books import kernel_for

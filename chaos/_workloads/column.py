@@ -1,6 +1,6 @@
 """One column of a file, kept as the tokenizer leaves it: a shape and a number for each cell.
 
-`_core/tokenizer.pyx` explains the two. In a shape, "\\0" stands for a digit.
+`_core/base/tokenizer.pyx` explains the two. In a shape, "\\0" stands for a digit.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from chaos._core import tokenizer
+from chaos._core.base import tokenizer
 from chaos._errors import InputError
 
 Ints = NDArray[np.int64]

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from chaos import _limits
-from chaos._core.draws import Shape
+from chaos._core.base.draws import Shape
 from chaos._settings import BYTES, SPAN, Form, Key, Reading, Setting, Table, count, number, tagged
 
 

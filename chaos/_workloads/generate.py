@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from chaos import _limits
-from chaos._core import draws
+from chaos._core.base import draws
 from chaos._numpy import NDArray, np
 from chaos._settings import Setting, Table, count, tagged
 from chaos._workloads.distributions import RANDOM_BYTES, RANDOM_SIZE, RANDOM_SPAN, Dist

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chaos import _limits
-from chaos._core.tokenizer import Splitter
+from chaos._core.base.tokenizer import Splitter
 from chaos._errors import InputError
 from chaos._workloads import header
 from chaos._workloads.assemble import within

@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 
 import pytest
-from chaos._core.ledger import ItemState
+from chaos._core.records.ledger import ItemState
 from support import outcome
 
 confluent_kafka = pytest.importorskip("confluent_kafka")

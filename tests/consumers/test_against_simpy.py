@@ -6,8 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 import pytest
-from chaos._core.clock import Ending
-from chaos._core.ledger import ItemState
+from chaos._core.kernel.clock import Ending
+from chaos._core.records.ledger import ItemState
 from simpy_consumers import Model, Trouble
 from support import variant
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from chaos._core.ledger import ItemState
+from chaos._core.records.ledger import ItemState
 from support import judged_run, outcome, variant
 
 import chaos

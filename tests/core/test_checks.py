@@ -1,8 +1,8 @@
 """Each check is shown a system that is broken in just the way that it must catch."""
 
 import pytest
-from chaos._core.bridge import Bridge
-from chaos._core.ledger import Claim, Ledger, Names
+from chaos._core.kernel.bridge import Bridge
+from chaos._core.records.ledger import Claim, Ledger, Names
 from support import judged_run, variant
 
 from chaos._campaign.one_run import judge

@@ -3,7 +3,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
-from chaos._core import draws
+from chaos._core.base import draws
 from support import variant
 
 from chaos._workloads.generate import generate

@@ -2,7 +2,7 @@ import heapq
 import random
 
 import pytest
-from chaos._core.queue import Queue
+from chaos._core.base.queue import Queue
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict, namedtuple
 from dataclasses import dataclass, field
 
-from chaos._core.ledger import Claim, Names, What
+from chaos._core.records.ledger import Claim, Names, What
 
 from chaos._engine.outcome import ENTRY, entries
 
@@ -39,7 +39,7 @@ class Story:
 
     def __init__(self, plan, outcome):
         self.sites = {site.name: site for site in plan.sites}
-        self.site_names, self.texts = list(outcome.crossings), outcome.ledger.texts
+        self.site_names, self.texts = list(outcome.visits), outcome.ledger.texts
         self.is_staged = any(site.staged for site in plan.sites)
         self.faults = [fault.values for fault in plan.faults]
         self.to_strike = defaultdict(list)  # by operation

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from chaos._core import clock
+from chaos._core.kernel import clock
 from net.cast import described, try_number
 from net.oracles import BARE, Caught, no_fault
 from net.scenarios import MODELS, Dice

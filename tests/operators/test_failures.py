@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 
 import pytest
-from chaos._core.ledger import What
+from chaos._core.records.ledger import What
 from support import SHARED, judged_run, needs_shared, outcome, variant
 
 import chaos

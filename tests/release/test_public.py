@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 import msgspec
-from chaos._core.policy import Attempt
+from chaos._core.records.policy import Attempt
 from support import ROOT
 
 import chaos

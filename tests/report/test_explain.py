@@ -3,7 +3,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 import pytest
-from chaos._core import clock
+from chaos._core.kernel import clock
 from support import MODELS, variant
 from terminal import SMALL, call, saved
 

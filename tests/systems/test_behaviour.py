@@ -92,7 +92,7 @@ def test_a_slow_submission_starts_a_job_that_was_given_up_and_is_then_cancelled(
         policies={"job": [{"kind": "timeout", "after": 90}, *ISOLATE]},
     )
     assert [run.items[name][0] for name in ("status", "end_s", "start_s")] == ["failed", 5 + 90, 5 + 180]
-    assert run.crossings["cancel"] == 1
+    assert run.visits["cancel"] == 1
 
 
 def test_the_runner_learns_of_a_failure_only_by_polling():

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import variant
@@ -144,5 +144,5 @@ def test_the_defaults_pass_and_cross_every_site_that_needs_no_failure(kind):
     made = variant(kind)
     outcome = simulate(made, 0, Watch(times=True))
     assert judge(made, outcome).violated == []
-    uncrossed = {site for site, crossings in outcome.crossings.items() if not crossings}
+    uncrossed = {site for site, crossings in outcome.visits.items() if not crossings}
     assert uncrossed == {"runner": {"build.recovery", "cancel"}, "scheduler": {"transfer"}}.get(kind, set())

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import simpy
-from chaos._core import draws
+from chaos._core.base import draws
 from support import variant
 
 from chaos._campaign.one_run import simulate

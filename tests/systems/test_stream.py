@@ -1,7 +1,7 @@
 import numpy as np
 import pescador
 import pytest
-from chaos._core.ledger import What
+from chaos._core.records.ledger import What
 from support import judged_run, outcome, variant
 
 from chaos._campaign.one_run import simulate

@@ -9,7 +9,7 @@ from chaos._campaign.executing.inputs import portable
 from chaos._campaign.one_run import judge, simulate, variant_of
 from chaos._campaign.results import RunResult
 from chaos._checks import ON_BY_DEFAULT
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Watch
 from chaos._errors import HarnessError
@@ -66,14 +66,14 @@ class Trial(msgspec.Struct, kw_only=True):
     run: RunResult
     symptom: str | None  # of a failure; the same for failures that look alike
     struck: list[tuple[str, str]]  # fault, and site
-    crossings: dict[str, int]  # by site
+    visits: dict[str, int]  # by site
     end_ns: int
     error: None = None
 
 
 def trial_of(variant: Variant, outcome: Outcome) -> Trial:
     run = judge(variant, outcome)
-    hits, faults, sites = entries(outcome.ledger.hits), list(outcome.hits), list(outcome.crossings)
+    hits, faults, sites = entries(outcome.ledger.hits), list(outcome.hits), list(outcome.visits)
     pairs = np.unique(hits["detail"].astype(np.int64) * len(sites) + hits["site"]).tolist()
     struck = [(faults[pair // len(sites)], sites[pair % len(sites)]) for pair in pairs]
     unlogged = {name for name, count in outcome.hits.items() if count} - {name for name, _ in struck}
@@ -84,7 +84,7 @@ def trial_of(variant: Variant, outcome: Outcome) -> Trial:
         run=run,
         symptom=_symptom(outcome, run.violated[0]) if run.violated else None,
         struck=struck,
-        crossings=outcome.crossings,
+        visits=outcome.visits,
         end_ns=outcome.end_ns,
     )
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from chaos._core.clock import Ending
-from chaos._core.ledger import Claim, ItemState, What
+from chaos._core.kernel.clock import Ending
+from chaos._core.records.ledger import Claim, ItemState, What
 from chaos._report.html.figures import (
     AXIS,
     PALETTE,

@@ -30,9 +30,9 @@ class Proposals:
         self, sites: Sequence[SiteSpec], every_site: Sequence[SiteSpec], calm: Trial, seed: int
     ) -> None:
         self._sites, self._calm, self._seed = sites, calm, seed
-        self._crossed = [site for site in sites if calm.crossings.get(site.name)]
+        self._crossed = [site for site in sites if calm.visits.get(site.name)]
         self._triggers = [
-            site.name for site in every_site if calm.crossings.get(site.name) and not site.is_resource
+            site.name for site in every_site if calm.visits.get(site.name) and not site.is_resource
         ]
         # A prefix, such as `build`, is a site of its own, if all that it covers is being explored.
         self._groups = [
@@ -60,7 +60,7 @@ class Proposals:
         return span_text((self._calm.end_ns or SECOND_NS) * share)
 
     def _crossings(self, site: SiteSpec) -> int:
-        return sum(count for name, count in self._calm.crossings.items() if covers(site.name, name))
+        return sum(count for name, count in self._calm.visits.items() if covers(site.name, name))
 
     def _once(self, site: SiteSpec, effect: str) -> Table:
         if effect == "stale":  # which needs an earlier value, so a chosen crossing may have none

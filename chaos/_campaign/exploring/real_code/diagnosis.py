@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from chaos._campaign.exploring.real_code.probe import Probe, shape
 from chaos._campaign.search_results import SEVERITIES
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 
 _PYTHON_FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+), in (?P<name>\S+)')
 _OTHER_PLACES = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from chaos._campaign.exploring.real_code.blows import Blow
 from chaos._campaign.exploring.real_code.diagnosis import Diagnosis
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._engine.mishaps import Aim
 from chaos._units import SECOND_NS
 

@@ -11,7 +11,7 @@ import msgspec
 
 from chaos._campaign.exploring.case import Case, Trial, trial_of
 from chaos._campaign.one_run import simulate, variant_of
-from chaos._core.ledger import Claim, ItemState, What
+from chaos._core.records.ledger import Claim, ItemState, What
 from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Plan, Watch
 from chaos._scenario.scenario import Variant
@@ -88,7 +88,7 @@ class _Operation(NamedTuple):
 
 def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
     assert outcome.trace is not None
-    sites, counts, phase = list(outcome.crossings), Counter[str](), 0
+    sites, counts, phase = list(outcome.visits), Counter[str](), 0
     queries = {site.name for site in plan.sites if site.has_payload and not site.main}
     files = {moment.site for moment in outcome.moments if moment.path is not None}
     for time_ns, what, index in entries(outcome.trace)[["time_ns", "what", "site"]].tolist():

@@ -19,7 +19,7 @@ from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
 from chaos._campaign.exploring.search import NOT_RUN, Search
 from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
-from chaos._core.clock import Ending
+from chaos._core.kernel.clock import Ending
 from chaos._engine import kind_named
 from chaos._engine.mishaps import Aim, Mishap, Turn
 from chaos._units import SECOND_NS

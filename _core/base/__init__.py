@@ -1,0 +1,1 @@
+"""Data structures and keyed randomness. Nothing here knows of faults or systems."""

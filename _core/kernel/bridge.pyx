@@ -1,0 +1,229 @@
+"""A system written in Python: a subclass overrides the `on_` methods, and knows operations by their ids.
+
+A host for users' code leaves the hooks for operations to a compiled `delegate`.
+The hooks are those that system.pyx explains. An id is good from `open` until `on_settle` returns or
+`cancel` is called, and is then used again.
+"""
+
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from chaos._core.kernel.clock cimport FIRST_TIMER, NORMAL
+from chaos._core.base.draws cimport BEYOND_NS, later
+from chaos._core.records.ledger cimport EFFECT_MASK, TOOK_EFFECT
+from chaos._core.records.operation cimport FREE, NO_TEXT, OPEN, RUNNING, WAITING, WHOLE, Op
+from chaos._core.records.site cimport Site
+
+FATES = ("succeeded", "substituted", "isolated", "set aside", "unanswered", "unhandled")
+DAMAGES = (None, "replaced", "outdated", "cut", "missing")
+
+
+cdef class Bridge(System):
+    """Offers the kernel to Python. For the life cycle of resources, call `k` itself: see resources.pyx."""
+
+    def __cinit__(self):
+        self.running = {}
+
+    cdef Op* record(self, int op_id) except NULL:
+        if not 0 <= op_id < self.k.op_table.rows or self.k.ops[op_id].phase == FREE:
+            raise ValueError(f"no operation has the id {op_id}")
+        return self.k.ops[op_id]
+
+    def open(self, Site site not None, int32_t item=-1, int32_t serial=0):
+        _check(item, self.ledger.items, "item")
+        return self.k.open(site, item, serial).id
+
+    def attempt(self, int op_id, int32_t resource=-1, duration_ns=None):
+        """Without a duration the attempt is open: if this returns true, do the work and call `complete`."""
+        _check(resource, self.ledger.resource_table.rows, "resource")
+        return self.begin_attempt(self.record(op_id), resource, OPEN if duration_ns is None else clamped(duration_ns))
+
+    cdef bint begin_attempt(self, Op* op, int32_t resource, int64_t length_ns) except -1:
+        if resource >= 0:
+            self.running.setdefault(resource, {})[op.id] = None
+            if (<Site>op.site).runs_on is not None:
+                self.k.belongs(resource, (<Site>op.site).runs_on)
+        return self.k.attempt(op, resource, length_ns)
+
+    def write_effect(self, int op_id):
+        """The fact that an operation's work took place, although its attempt did not last until the end."""
+        cdef Op* op = self.record(op_id)
+        op.result = WHOLE
+        if (<Site>op.site).main and op.item >= 0:
+            self.ledger.take_effect(op.item)
+        self.k.tell(TOOK_EFFECT, op, 0, 0, op.id)
+
+    def complete(self, int op_id, str error=None):
+        self.k.complete(self.record(op_id), NO_TEXT if error is None else self.ledger.intern(error))
+
+    def cancel(self, int op_id):
+        cdef Op* op = self.record(op_id)
+        cdef bint waiting = op.phase == WAITING
+        self.k.cancel(op)
+        if waiting:
+            self.k.wanted(op)
+
+    def wanted(self, int op_id):
+        """For a launch that the system queued: whether it should still be attempted."""
+        return self.k.wanted(self.record(op_id))
+
+    def look(self, int op_id):
+        """Item, resource, attempt, cause of the error, and the NAMES_ bits that go with it."""
+        cdef Op* op = self.record(op_id)
+        return op.item, op.resource, op.attempt, self.ledger.texts[op.now.cause], op.now.names
+
+    def payload(self, int op_id):
+        """How the payload differs from the true one: one of DAMAGES, the value put in, the share kept.
+
+        Last comes the index of the last fault to hit the attempt, or -1.
+        """
+        cdef Op* op = self.record(op_id)
+        text = None if op.now.text == NO_TEXT else self.ledger.texts[op.now.text]
+        return DAMAGES[op.now.damage], text, op.now.kept, op.now.fault - 1
+
+    def after(self, delay_ns, int timer, int32_t arg=0):
+        """Returns a ticket, with which `cancel_timer` can call the timer off until it has rung."""
+        if not 0 <= timer < 256 - FIRST_TIMER:
+            raise ValueError(f"no timer has the number {timer}")
+        return self.k.schedule(clamped(delay_ns), NORMAL, FIRST_TIMER + timer, arg)
+
+    def cancel_timer(self, uint32_t ticket):
+        self.k.queue.cancel(ticket)
+
+    def claim(self, int32_t item, int claim, str cause not None=""):
+        _check(item, self.ledger.items, "item", 0)
+        self.k.claim(item, claim & 3, self.ledger.intern(cause))
+
+    def state(self, int32_t item):
+        """The item's byte in the ledger."""
+        _check(item, self.ledger.items, "item", 0)
+        return self.ledger.state[self.ledger.row(item)]
+
+    def mark(self, int32_t item, int bits):
+        _check(item, self.ledger.items, "item", 0)
+        self.ledger.mark(item, bits & 127 & ~EFFECT_MASK)
+
+    def begin(self, int32_t item):
+        """The fact that an item's work began, where that was no operation at a main site."""
+        _check(item, self.ledger.items, "item", 0)
+        self.ledger.begin(item, self.k.now_ns)
+
+    def take_effect(self, int32_t item):
+        """The fact that an item's work took place, where that was no operation at a main site."""
+        _check(item, self.ledger.items, "item", 0)
+        self.ledger.take_effect(item)
+
+    def make_progress(self):
+        """Tells the lookout for spinning that something was achieved."""
+        self.k.progress += 1
+
+    def expect(self, delay_ns):
+        """Tells it that something is known to be coming within that time, so that waiting for it is no spin."""
+        self.k.expect(later(self.k.now_ns, clamped(delay_ns)))
+
+    def next_event_ns(self):
+        """The time of the kernel's next step, or None if it has none."""
+        if self.k.wants_dispatch:
+            return self.k.now_ns
+        return self.k.queue.peek().time_ns if self.k.queue.pending else None
+
+    def is_quiet(self):
+        """Whether nothing is to come but strikes of faults, none of which could free any stuck work."""
+        return not self.k.wants_dispatch and self.k.is_exhausted()
+
+    def ends_ns(self, int op_id):
+        """When a running attempt's work will end; None if it has hung, or is open."""
+        cdef Op* op = self.record(op_id)
+        if op.phase != RUNNING or not op.ticket or op.now.committed or op.nominal_ns == OPEN:
+            return None
+        return self.k.now_ns if op.now.killed else later(op.now.started_ns, op.now.duration_ns)
+
+    cdef int start(self) except -1:
+        self.on_start()
+        return 0
+
+    cdef int ring(self, int timer, int32_t arg) except -1:
+        self.on_ring(timer, arg)
+        return 0
+
+    cdef int launch(self, Op* op) except -1:
+        if self.delegate is not None:
+            return self.delegate.launch(op)
+        self.on_launch(op.id)
+        return 0
+
+    cdef int apply(self, Op* op) except -1:
+        if self.delegate is not None:
+            return self.delegate.apply(op)
+        self.on_apply(op.id, op.now.work == WHOLE)
+        return 0
+
+    cdef int release(self, Op* op) except -1:
+        if op.resource >= 0 and op.resource in self.running:
+            self.running[op.resource].pop(op.id, None)
+        if self.delegate is not None:
+            return self.delegate.release(op)
+        self.on_release(op.id)
+        return 0
+
+    cdef int settle(self, Op* op, int fate) except -1:
+        if self.delegate is not None:
+            return self.delegate.settle(op, fate)
+        self.on_settle(op.id, FATES[fate])
+        return 0
+
+    cdef list work_on(self, int32_t resource):
+        return list(self.running.get(resource, ()))
+
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        self.on_crash(resource, self.ledger.texts[cause])
+        return System.crash(self, resource, cause)
+
+    cdef int restore(self, int32_t resource) except -1:
+        self.on_restore(resource)
+        return 0
+
+    cdef int withhold(self, int32_t resource) except -1:
+        self.on_withhold(resource)
+        return 0
+
+    def on_start(self):
+        pass
+
+    def on_ring(self, timer, arg):
+        pass
+
+    def on_launch(self, op_id):
+        System.launch(self, self.record(op_id))
+
+    def on_apply(self, op_id, whole):
+        pass
+
+    def on_release(self, op_id):
+        pass
+
+    def on_settle(self, op_id, fate):
+        pass
+
+    def on_crash(self, resource, cause):
+        """Whatever still runs on the resource after this call is killed."""
+
+    def on_restore(self, resource):
+        pass
+
+    def on_withhold(self, resource):
+        pass
+
+
+cdef int64_t clamped(delay_ns) except -1:
+    cdef int overflow
+    if type(delay_ns) is not int:
+        return max(0, min(delay_ns, BEYOND_NS))
+    cdef int64_t exact_ns = PyLong_AsLongLongAndOverflow(delay_ns, &overflow)
+    return BEYOND_NS if overflow > 0 else max(0, min(exact_ns, BEYOND_NS))
+
+
+cdef int _check(int64_t index, int64_t count, str what, int64_t least=-1) except -1:
+    if not least <= index < count:
+        raise IndexError(f"there is no {what} {index}")
+    return 0

@@ -1,0 +1,109 @@
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from chaos._core.base.draws cimport BEYOND_NS, GOLDEN, later
+from chaos._core.base.invariants cimport CHECKED, require
+from chaos._core.records.ledger cimport CLAIMED, Ledger, Log
+from chaos._core.base.queue cimport Queue
+from chaos._core.base.table cimport unlikely
+
+cpdef enum Ending:
+    UNDER_WAY
+    FINISHED
+    ABORTED
+    DEADLOCKED
+    SPINNING
+    OUT_OF_TIME
+    OUT_OF_PATIENCE  # the harness gave up waiting, which is no verdict on the system
+
+cdef enum:
+    LOOK_EVERY = 4096  # events between calls of `keep_watch`; a power of two
+    HOPEFUL_ATTEMPTS = 16  # an item's attempts beyond these no longer count as progress
+    PATIENT_ATTEMPTS = 1000  # beyond these, a retry that never gives up is taken for a spin
+
+# The order of the events of one instant. Within a priority, they come in the order of their scheduling.
+cdef enum Priority:
+    URGENT
+    EARLY  # a resource comes back, before any work that needs it
+    NORMAL
+    STRIKING  # a fault's clock strikes, after the work that ends on the stroke
+    LATE  # so that a reply on the stroke of its deadline is in time
+
+cdef enum EventKind:
+    WORK_ENDS  # 0, the kind that the queue looks ahead for
+    REPLY_ARRIVES
+    BACKOFF_ENDS
+    FAULT_STRIKES
+    RESOURCE_RETURNS
+    QUARANTINE_ENDS
+    ALARM_RINGS = 8  # plus the policy's place
+    INQUIRY_ENDS = 16  # likewise
+    WEARS_OUT = 24
+    OUTAGE_BEGINS
+    SAVE_IS_DUE
+    FLOW_ENDS
+    REMINDER
+    FIRST_TIMER = 32  # plus the system's own kind of timer
+
+
+cdef class Clock:
+    cdef readonly uint64_t seed
+    cdef readonly int64_t now_ns
+    cdef readonly int64_t events
+    cdef readonly uint64_t digest  # a hash of every event so far
+    cdef readonly int ending
+    cdef readonly Queue queue
+    cdef readonly Ledger ledger
+    cdef readonly Log trace  # None unless tracing
+    cdef int32_t traced_item  # NOBODY: all
+    cdef int64_t limit_ns  # the run ends then, whatever is under way
+    cdef int64_t background  # of the pending events, those that belong to faults' own clocks
+    cdef bint wants_dispatch  # the system's `dispatch` is to run at the end of this instant
+    # For `Lookout`, which tells a spin from a long wait.
+    cdef int64_t progress  # counts up whenever something is achieved
+    cdef int64_t expected_ns  # something is known to be coming by then
+    cdef int64_t steps  # of loops over resources, since they were last counted as events
+
+    cdef int keep_watch(self, int64_t events) except -1
+    cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
+                    int32_t detail, int32_t text, int64_t number) except -1
+    cpdef int note(self, int32_t item, int32_t resource, str remark) except -1
+    cpdef int finish(self) except -1
+
+    cdef inline void fold(self, uint64_t value) noexcept:
+        """Adds a value to the digest."""
+        self.digest = ((self.digest << 23 | self.digest >> 41) ^ value) * GOLDEN
+
+    cdef inline int after(self, int64_t delay_ns, int timer, int32_t arg) except -1:
+        """Calls the system's `ring(timer, arg)` then."""
+        return self.queue.push(later(self.now_ns, min(delay_ns, BEYOND_NS)), NORMAL, FIRST_TIMER + timer, arg, 0)
+
+    cdef inline uint32_t schedule(self, int64_t delay_ns, int priority, int kind, int32_t arg) except 0:
+        """Returns the ticket with which the event can be cancelled."""
+        cdef uint32_t ticket = self.queue.new_ticket()
+        self.queue.push(later(self.now_ns, delay_ns), priority, kind, arg, ticket)
+        return ticket
+
+    cdef inline int spend(self, int64_t steps) except -1:
+        """For an event that loops over the resources: it counts as many, so that the watch is kept up."""
+        self.steps += steps
+        if self.steps >= 16 * LOOK_EVERY:
+            self.keep_watch(self.steps // 16)
+            self.steps = 0
+        return 0
+
+    cdef inline void expect(self, int64_t until_ns) noexcept:
+        """Something that may move the run on is known to be coming by then, so waiting for it is no spin."""
+        self.expected_ns = max(self.expected_ns, until_ns)
+
+    cdef inline int claim(self, int32_t item, int claim, int32_t cause) except -1:
+        """The system's word on how an item ended."""
+        if CHECKED:
+            require(0 <= item < self.ledger.items, "only an item that is owed is claimed")
+        self.ledger.claim(item, claim, cause, self.now_ns)
+        if CHECKED:
+            require(0 <= self.ledger.open <= self.ledger.items, "no more items are open than are owed")
+        self.progress += 1
+        self.wants_dispatch = True
+        if unlikely(self.trace is not None):
+            self.record(CLAIMED, -1, item, -1, 0, claim, cause, 0)
+        return 0

@@ -1,0 +1,46 @@
+"""Simulated time, the queue of events, the digest and the trace."""
+
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from chaos._core.base.draws cimport HORIZON_NS
+from chaos._core.base.invariants cimport CHECKED
+from chaos._core.records.ledger cimport NOTED, Entry, Ledger, Log
+from chaos._core.base.queue cimport Queue
+
+IS_CHECKED = CHECKED  # whether this build asserts its invariants
+TRACE_LIMIT = 12_000_000
+
+
+cdef class Clock:
+    """The lowest layer of the kernel. kernel.pyx lists the others."""
+
+    def __init__(self, uint64_t seed, Ledger ledger not None, *, limit_ns=None, bint trace=False,
+                 int32_t traced_item=-1):
+        self.seed, self.ledger = seed, ledger
+        self.queue = Queue()
+        self.limit_ns = HORIZON_NS if limit_ns is None else min(limit_ns, HORIZON_NS)
+        self.trace = Log(TRACE_LIMIT) if trace else None
+        self.traced_item = traced_item
+
+    cdef int keep_watch(self, int64_t events) except -1:
+        raise NotImplementedError
+
+    cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
+                    int32_t detail, int32_t text, int64_t number) except -1:
+        """Adds a row to the trace, if one is kept. `What` in ledger.pxd explains the fields."""
+        cdef Entry entry = Entry(self.now_ns, number, what, site, item, resource, attempt, detail, text, 0)
+        if self.trace is not None and (self.traced_item < 0 or item < 0 or item == self.traced_item):
+            self.trace.add(&entry)
+        return 0
+
+    cpdef int note(self, int32_t item, int32_t resource, str remark) except -1:
+        """A line for the story that a traced run tells."""
+        if self.trace is not None:
+            self.record(NOTED, -1, item, resource, 0, 0, self.ledger.intern(remark), 0)
+        return 0
+
+    cpdef int finish(self) except -1:
+        """The system ends the run of its own accord, whether or not its work is done."""
+        if self.ending == UNDER_WAY:
+            self.ending = FINISHED
+        return 0

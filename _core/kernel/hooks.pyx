@@ -1,0 +1,73 @@
+"""The calls that the kernel makes on a system. They are declared apart so that neither imports the other."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.records.operation cimport NEVER, NO_TEXT, NOBODY, Op
+
+
+cdef class Hooks:
+    """Each hook does nothing here. Systems derive from `System`, which explains them."""
+
+    cdef int start(self) except -1:
+        return 0
+
+    cdef int ring(self, int timer, int32_t arg) except -1:
+        return 0
+
+    cdef int dispatch(self) except -1:
+        return 0
+
+    cdef int launch(self, Op* op) except -1:
+        raise NotImplementedError
+
+    cdef int apply(self, Op* op) except -1:
+        return 0
+
+    cdef int release(self, Op* op) except -1:
+        return 0
+
+    cdef bint abandon(self, Op* op) except -1:
+        return False
+
+    cdef int32_t inspect(self, Op* op) except -2:
+        return NO_TEXT
+
+    cdef int settle(self, Op* op, int fate) except -1:
+        return 0
+
+    cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        return 0
+
+    cdef int withhold(self, int32_t resource) except -1:
+        return 0
+
+    cdef int restore(self, int32_t resource) except -1:
+        return 0
+
+    cdef int64_t repair_ns(self, int32_t resource, int32_t outage) except -2:
+        return NEVER
+
+    cdef list work_on(self, int32_t resource):
+        return []
+
+    cdef void anticipate(self, Op** ops, int count) noexcept:
+        pass
+
+    cdef int32_t next_resource(self, Op* op, int32_t resource) except -2:
+        return NOBODY
+
+    cdef Op* work_behind(self, Op* op) noexcept:
+        return op
+
+
+cdef class Errands(Hooks):
+    """The hooks of parts/saver.pyx, which explains them."""
+
+    cdef int job_begins(self, Op* job) except -1:
+        return 0
+
+    cdef int job_stops(self, Op* job) except -1:
+        return 0
+
+    cdef int64_t overdue_ns(self, const Op* job) noexcept:
+        return 0

@@ -1,0 +1,512 @@
+"""The event loop, and the consultation of policies about each attempt.
+
+The kernel is one object, built up in layers of a file each:
+
+    Clock       time, the queue of events, the digest and the trace
+    Resources   their life cycle: crashes, restarts, repairs and quarantine
+    Hits        which faults really struck
+    Operations  the life of an attempt
+    Strikes     faults that strike by the clock
+    Wear        each resource's own clock, and recorded outages
+    Lookout     tells a spin from a long wait
+    Kernel      the loop and the policies
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from chaos._core.kernel.clock cimport (
+    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, FLOW_ENDS, HOPEFUL_ATTEMPTS,
+    INQUIRY_ENDS, LATE, LOOK_EVERY, NORMAL, OUT_OF_TIME, OUTAGE_BEGINS, QUARANTINE_ENDS, REMINDER, REPLY_ARRIVES,
+    RESOURCE_RETURNS, SAVE_IS_DUE, UNDER_WAY, WEARS_OUT, WORK_ENDS,
+)
+from chaos._core.base.draws cimport draw, later, stream_key, whole
+from chaos._core.records.faults cimport Fault
+from chaos._core.kernel.hooks cimport Hooks
+from chaos._core.base.invariants cimport CHECKED, require
+from chaos._core.records.ledger cimport (
+    ACTED, ERRED, IS_FLAWED, IS_RESTARTING, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, Entry,
+)
+from chaos._core.records.operation cimport (
+    ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NEVER, NO_TEXT, NOBODY, NOTHING,
+    ON_LINK, OUTDATED, PARKED, REPLACED, RUNNING, SET_ASIDE, SUBSTITUTED, SUCCEEDED, SUCCESS, UNHANDLED, WAITING,
+    WATCHED, WHOLE, Checkpoints, Op,
+)
+from chaos._core.records.policy cimport (
+    ACCEPT, ALARM, ANNOTATE, ATOMIC, CHECKPOINT, FAIL, FALL_BACK, HEDGE, INQUIRE, ISOLATE, ON_ALARM, ON_FAILURE,
+    ON_REPLY, ON_START, ON_SUCCESS, QUARANTINE, RESTART, RETRY, Action, Attempt, Policy, ask,
+)
+from chaos._core.base.queue cimport MOST_UPCOMING, Event, Queue
+from chaos._core.kernel.resources cimport OWN_REPAIR
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport likely, prefetch, unlikely
+
+cdef dict _WAITING_FOR = {
+    WAITING: "waiting for capacity",
+    RUNNING: "running",
+    BACKING_OFF: "backing off",
+    INQUIRING: "being checked",
+}
+
+
+@cython.final
+cdef class Kernel(Lookout):
+    """One run. Add sites and faults, `attach` a system, `run`, and read the ledger."""
+
+    def attach(self, Hooks system):
+        self.system = system
+
+    def end(self):
+        """Closes the books: hits that were still to strike never did. The system is let go, to free its memory."""
+        cdef Py_ssize_t index
+        for index in range(self.op_table.rows):
+            self.resolve_hits(self.ops[index], False)
+        self.ledger.hits.compact()
+        if self.trace is not None:
+            self.trace.compact()
+        self.system = self.saver = self.link = self.calendar = None
+
+    cdef int begin(self) except -1:
+        cdef Site site
+        cdef Fault fault
+        self.started = True
+        self.view = Attempt()
+        self.policy_stream = stream_key(self.seed, "policy")
+        met = set()
+        for site in self.sites.values():
+            site.starts_plainly = self.trace is None and not site.heeds_start and not (
+                site.runs_on is not None and site.runs_on.has_faults
+            )
+            site.screens = site.plain_fault != NULL or site.by_resource
+            site.ends_plainly = self.trace is None and not site.heeds_success
+            for fault in [] if site.is_resource else site.faults + (site.runs_on.faults if site.runs_on else []):
+                fault.site_mask = ~<uint64_t>0 if fault in met else 0
+                met.add(fault)
+        self.start_clocks()
+        self.wants_dispatch = True
+        return self.system.start()
+
+    cpdef int run(self) except -1:
+        self.paused = False
+        return self.loop()
+
+    cpdef int step(self) except -1:
+        """One event, or the dispatch at the end of an instant."""
+        self.paused = True
+        return self.loop()
+
+    cdef int loop(self) except -1:
+        if not self.started and self.ending == UNDER_WAY:
+            self.begin()
+            if self.paused:
+                return 0
+        cdef Queue queue = self.queue
+        while likely(self.ending == UNDER_WAY):
+            _advance(self, queue)
+            if unlikely(self.paused):
+                break
+        return 0
+
+    cdef int handle(self, int kind, int32_t arg) except -1:
+        """The kernel's own events, but for the end of work, which `_advance` handles itself."""
+        cdef Op* op
+        if kind == FAULT_STRIKES:
+            return self.strike(arg)
+        if kind == RESOURCE_RETURNS or kind == QUARANTINE_ENDS:
+            return self.timer_ends(kind, arg)
+        if kind >= WEARS_OUT:
+            return self.handle_rare(kind, arg)
+        op = self.ops[arg]
+        if kind == REPLY_ARRIVES:
+            return self.reply(op)
+        if kind == BACKOFF_ENDS:
+            if CHECKED:
+                require(op.phase == BACKING_OFF, "only an operation that backs off is launched again")
+            op.ticket, op.phase, op.now.started_ns = 0, WAITING, self.now_ns
+            return self.owner(op).launch(op)
+        if CHECKED:
+            require(op.alarms >> (kind & 7) & 1, "only an alarm that is set rings")
+            require(op.phase == RUNNING or op.phase == INQUIRING, "an alarm belongs to an attempt or an inquiry")
+        op.alarms &= ~(1 << (kind & 7))
+        if kind < INQUIRY_ENDS:
+            return self.ring(op, kind & 7, None)
+        if op.phase == RUNNING:
+            return self.ring(op, kind & 7, _finding(self, op))
+        op.phase = DECIDING
+        if op.now.reply == SUCCESS:
+            return self.weigh_success(op, kind & 7, _finding(self, op))
+        return self.weigh_failure(op, kind & 7, _finding(self, op))
+
+    cdef int handle_rare(self, int kind, int32_t arg) except -1:
+        """The events of the features that most runs do without."""
+        if kind == WEARS_OUT:
+            return self.wears_out(arg)
+        if kind == OUTAGE_BEGINS:
+            return self.outage_begins(arg)
+        if kind == SAVE_IS_DUE:
+            return self.saver.ring(0, arg)
+        if kind == FLOW_ENDS:
+            arg = self.link.first_done()
+            self.ops[arg].ties &= ~ON_LINK
+            return self.resume(self.ops[arg], self.link.remove(arg))
+        self.wants_dispatch |= kind == REMINDER
+        return 0
+
+    cdef Attempt show(self, Op* op):
+        """What a real program could see of the attempt."""
+        cdef Attempt view = self.view
+        view.site = (<Site>op.site).name
+        view.item_index, view.resource_index = op.item, op.resource
+        view.now_ns, view.started_ns = self.now_ns, op.now.started_ns
+        if view.item_ids is not self.item_ids:
+            view.item_ids = self.item_ids
+        view.is_restarting = op.resource >= 0 and self.ledger.resources[op.resource] & IS_RESTARTING
+        view.subject = (<Site>op.site).subject(op)
+        view.number, view.is_hedge, view.refused = op.attempt, op.is_hedge, op.now.refused
+        view.now, view.elapsed = self.now_ns / 1e9, (self.now_ns - op.now.started_ns) / 1e9
+        view.error = self.ledger.texts[op.now.cause] if op.now.reply == ERROR and op.phase != RUNNING else None
+        view.value, view.text, view.last_pause = op.value, op.now.text, op.pause_ns / 1e9
+        view.key = draw(self.policy_stream, op.item if op.item >= 0 else -2 - op.resource, op.attempt, op.serial)
+        view.draws, view.finding = 0, None
+        return view
+
+    cdef Action consult(self, Site site, int place, int hook, Op* op, object finding):
+        """Asks one policy, by its place at the site. None if it has nothing to say."""
+        if not site.policy_hooks[place] & hook:
+            return None
+        self.show(op).finding = finding
+        self.view.seconds = 0
+        if hook == ON_ALARM:
+            self.view.stalled_ns = self.stalled_ns(op)
+        cdef Action action = ask(<Policy>site.policies[place], hook, self.view)
+        if action is not None and self.trace is not None and (hook != ON_START or action.deed == FAIL):
+            self.record(ACTED, site.index, op.item, op.resource, op.ordinal, place,
+                        self.ledger.intern(action.name), _asked_ns(self))
+        return action
+
+    cdef int prepare(self, Op* op) except -1:
+        """Lets the policies set alarms on an attempt that begins, change how it works, or refuse it."""
+        cdef Site site = <Site>op.site
+        cdef Action action
+        cdef int place
+        for place in range(len(site.policies)):
+            action = self.consult(site, place, ON_START, op, None)
+            if action is None:
+                continue
+            if action.deed == ALARM:
+                self.set_alarm(op, ALARM_RINGS, place)
+            elif action.deed == FAIL:
+                op.now.work, op.now.reply, op.now.cause = NOTHING, ERROR, self.ledger.intern(self.view.argument)
+                op.now.duration_ns, op.now.refused, op.now.stuck = 0, True, True
+                self.expect(later(self.now_ns, _asked_ns(self)))  # a policy may know when it will relent
+                break
+            elif action.deed == CHECKPOINT:
+                op.checkpoints = Checkpoints(max(_asked_ns(self), 1), whole(self.view.cost * 1e9),
+                                             whole(self.view.restore * 1e9), op.checkpoints.saved_ns,
+                                             op.checkpoints.newest)
+            else:
+                op.atomic |= action.deed == ATOMIC
+                op.once |= action.deed != ATOMIC
+                op.now.duration_ns = later(op.now.duration_ns, _asked_ns(self))
+        return 0
+
+    cdef int set_alarm(self, Op* op, int kind, int place) except -1:
+        op.alarms |= 1 << place
+        self.alarm_tickets(op)[place] = self.schedule(_asked_ns(self), LATE, kind + place, op.id)
+        return 0
+
+    cdef int ring(self, Op* op, int place, object finding) except -1:
+        """A policy's alarm or inquiry has come due while the attempt is still running."""
+        cdef Action action = self.consult(<Site>op.site, place, ON_ALARM, op, finding)
+        if action is None:
+            return 0
+        if action.deed == ALARM or action.deed == INQUIRE:
+            if op.now.rings > HOPEFUL_ATTEMPTS:
+                op.routine_alarms |= 1 << place
+            else:
+                op.now.rings += not op.ticket
+            return self.set_alarm(op, ALARM_RINGS if action.deed == ALARM else INQUIRY_ENDS, place)
+        if action.deed == HEDGE:
+            return self.hedge(op)
+        if action.deed == FAIL:
+            op.now.reply, op.now.cause = ERROR, self.ledger.intern(self.view.argument)
+        else:
+            op.now.reply = SUCCESS
+        op.now.crashes = False
+        self.stop(op)
+        return self.reply(op)
+
+    cdef int hedge(self, Op* op) except -1:
+        if op.twin != NULL:
+            return 0
+        cdef Op* twin = self.open(<Site>op.site, op.item, op.serial)
+        cdef int32_t twin_id = twin.id
+        twin[0] = op[0]
+        twin.id, twin.phase, twin.is_hedge, twin.ticket, twin.alarms = twin_id, WAITING, True, 0, 0
+        twin.now.pending = twin.now.fault = twin.ties = 0
+        twin.twin, op.twin = op, twin
+        op.attempt += 1
+        return self.owner(twin).launch(twin)
+
+    cdef Op* merge(self, Op* op) except? NULL:
+        """One of a hedged pair has replied. Returns the original if the pair is decided, else NULL."""
+        cdef Op* other = op.twin
+        if op.now.reply != SUCCESS and other.phase != PARKED:
+            self.announce(op)
+            if op.is_hedge:
+                other.twin = NULL
+                self.close(op)
+            else:
+                op.phase = PARKED
+            return NULL
+        if not op.is_hedge:
+            op.twin = NULL
+            self.call_off(other)
+            return op
+        if other.phase == RUNNING:
+            self.stop(other)
+            self.tell(ERRED, other, 0, self.ledger.intern("overtaken by its hedge"), other.id)
+            other.phase = DECIDING
+            self.let_go(other)
+        other.now, other.resource, other.tag, other.value = op.now, op.resource, op.tag, op.value
+        other.ordinal, other.twin, other.phase = op.ordinal, NULL, DECIDING
+        self.close(op)
+        return other
+
+    cdef int decide(self, Op* op) except -1:
+        """An attempt has replied, and the policies decide what follows."""
+        if op.twin != NULL:
+            op = self.merge(op)
+            if op == NULL:
+                return 0
+        return self.weigh_success(op, 0, None) if op.now.reply == SUCCESS else self.failed(op)
+
+    cdef int announce(self, Op* op) except -1:
+        """Tells every policy how the attempt ended."""
+        cdef Site site = <Site>op.site
+        cdef int place
+        for place in range(len(site.policies) if site.hooks & ON_REPLY else 0):
+            if site.policy_hooks[place] & ON_REPLY:
+                (<Policy>site.policies[place]).on_reply(self.show(op))
+        return 0
+
+    cdef int weigh_success(self, Op* op, int first, object finding) except -1:
+        """Asks the policies from `first` on. `finding` is the answer to that one's inquiry, or None."""
+        cdef Site site = <Site>op.site
+        cdef Action action
+        cdef int place
+        for place in range(first, len(site.policies)):
+            action = self.consult(site, place, ON_SUCCESS, op, finding if place == first else None)
+            if action is None:
+                continue
+            if action.deed == INQUIRE:
+                op.phase = INQUIRING
+                return self.set_alarm(op, INQUIRY_ENDS, place)
+            op.now.reply, op.now.cause = ERROR, self.ledger.intern(self.view.argument)
+            self.tell(ERRED, op, op.now.names, op.now.cause, op.id)
+            return self.failed(op)
+        self.announce(op)
+        return self.conclude(op, SUCCEEDED)
+
+    cdef int failed(self, Op* op) except -1:
+        """The resource's policies decide its fate first, and then the work's policies decide the work's."""
+        cdef Site runs_on = (<Site>op.site).runs_on
+        cdef int64_t down_ns
+        self.announce(op)
+        if runs_on is not None and runs_on.policies and op.resource >= 0 and not (op.now.killed or op.now.refused):
+            down_ns = self.weigh_resource(runs_on, op)
+            if down_ns != OWN_REPAIR:
+                self.restart(op.resource, down_ns)
+        return self.weigh_failure(op, 0, None)
+
+    cdef int weigh_failure(self, Op* op, int first, object finding) except -1:
+        cdef Site site = <Site>op.site
+        cdef Action action
+        cdef int place
+        cdef int64_t pause_ns
+        for place in range(first, len(site.policies)):
+            action = self.consult(site, place, ON_FAILURE, op, finding if place == first else None)
+            if action is None:
+                continue
+            pause_ns = _asked_ns(self)
+            if action.deed == RETRY:
+                return self.back_off(op, pause_ns)
+            if action.deed == ANNOTATE:
+                op.now.names = NAMES_SITE | NAMES_ITEM | NAMES_RESOURCE
+                if not self.ledger.texts[op.now.cause].strip():
+                    op.now.cause = self.ledger.intern(self.view.argument)
+            elif action.deed == ISOLATE:
+                op.now.names |= NAMES_SITE | (NAMES_RESOURCE if site.by_resource else NAMES_ITEM)
+                self.report(site.index, op.item, op.resource, op.now.cause, op.now.names, False)
+                return self.conclude(op, ISOLATED)
+            elif action.deed == INQUIRE:
+                op.phase = INQUIRING
+                return self.set_alarm(op, INQUIRY_ENDS, place)
+            elif action.deed == ACCEPT:
+                return self.conclude(op, SUCCEEDED)
+            elif action.deed == FALL_BACK and self.fall_back(op):
+                return self.conclude(op, SUBSTITUTED)
+            elif action.deed == QUARANTINE and op.resource >= 0:
+                self.blame_resource(site, op)
+                return self.conclude(op, SET_ASIDE) if site.bound else self.back_off(op, 0)
+            elif action.deed == RESTART:
+                self.back_off(op, pause_ns)
+                return self.restart(op.resource, pause_ns) if op.resource >= 0 else 0
+        return self.conclude(op, UNHANDLED) if site.propagates else self.abort(op)
+
+    cdef bint fall_back(self, Op* op) except -1:
+        """Puts the policy's value in the payload, and returns whether the system can use it."""
+        cdef int32_t cause = NO_TEXT
+        if self.view.argument is None:  # the last good value
+            op.value, op.now.text = self.view.value, self.view.text
+        else:
+            op.now.text = self.ledger.intern(self.view.argument)
+        op.now.damage = OUTDATED if op.now.text == NO_TEXT else REPLACED
+        if (<Site>op.site).inspected:
+            cause = self.system.inspect(op)
+        if cause != NO_TEXT:
+            op.now.cause = cause
+        return cause == NO_TEXT
+
+    cdef int back_off(self, Op* op, int64_t pause_ns) except -1:
+        op.phase, op.pause_ns = BACKING_OFF, pause_ns
+        op.ticket = self.schedule(pause_ns, NORMAL, BACKOFF_ENDS, op.id)
+        return self.note_retry(op)
+
+    cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2:
+        """Asks the policies at a dead resource's own site how long it is to stay down."""
+        if not site.is_resource or not site.policies:
+            return OWN_REPAIR
+        cdef Op* op = self.open(site, NOBODY, 0)
+        op.phase, op.resource, op.attempt = DECIDING, resource, 1
+        op.now.reply, op.now.cause, op.now.text, op.now.refused = ERROR, cause, NO_TEXT, False
+        cdef int64_t down_ns = self.weigh_resource(site, op)
+        self.close(op)
+        return down_ns
+
+    cdef int64_t weigh_resource(self, Site runs_on, Op* op) except -2:
+        """The policies at a resource's own site decide its fate, and leave that of its work alone."""
+        cdef Action action
+        cdef int place
+        for place in range(len(runs_on.policies)):
+            action = self.consult(runs_on, place, ON_FAILURE, op, None)
+            if action is not None and action.deed == RESTART:
+                return _asked_ns(self)
+            if action is not None and action.deed == QUARANTINE:
+                self.blame_resource(runs_on, op)
+                break
+        return OWN_REPAIR
+
+    cdef int blame_resource(self, Site site, Op* op) except -1:
+        """Quarantines the operation's resource, for as long as the policy asked, and tells the user."""
+        cdef int64_t lasts_ns = _asked_ns(self) or NEVER
+        if self.is_quarantined(op.resource):
+            return 0
+        self.report(site.index, op.item, op.resource, op.now.cause, NAMES_SITE | NAMES_RESOURCE, False)
+        return self.quarantine(op.resource, lasts_ns)
+
+    cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1:
+        """A failure that the user is told of: whom it really hit, and with `names` what the message says."""
+        self.ledger.report(Entry(self.now_ns, fatal, <int>REPORTED, site, item, resource, 0, names, cause, 0))
+        if fatal:
+            self.ending = ABORTED
+        return self.record(REPORTED, site, item, resource, 0, names, cause, fatal)
+
+    cdef int abort(self, Op* op) except -1:
+        """Nothing handled this failure, so it ends the run with everything else left as it is."""
+        return self.report((<Site>op.site).index, op.item, op.resource, op.now.cause, op.now.names, True)
+
+    def unfinished(self, Py_ssize_t most):
+        """How many operations are under way, and the oldest: site, item, resource, since, state, fault."""
+        cdef Op* op
+        cdef Py_ssize_t index
+        found = []
+        for index in range(self.op_table.rows):
+            op = self.ops[index]
+            if op.phase not in (FREE, ABANDONED, PARKED, DECIDING):
+                state = "waiting for a reply" if op.phase == RUNNING and not op.ticket else _WAITING_FOR[op.phase]
+                found.append((not op.now.fault, op.now.started_ns, (<Site>op.site).name, op.item, op.resource,
+                              state, op.now.fault - 1))
+        found.sort()
+        return len(found), [(site, item, resource, since_ns, state, fault)
+                            for _, since_ns, site, item, resource, state, fault in found[:most]]
+
+
+cdef inline int _advance(Kernel k, Queue queue) except -1:
+    """One turn of the loop: the dispatch that ends an instant, if that is due, and the next event."""
+    cdef Event event
+    cdef Op* op
+    cdef int kind
+    if k.wants_dispatch and not queue.has_event_at(k.now_ns):
+        k.wants_dispatch = False
+        k.system.dispatch()
+        if unlikely(k.ending | k.paused | k.wants_dispatch):
+            return 0
+    if unlikely(queue.pending == k.background) and k.is_exhausted() and not k.wants_dispatch:
+        k.ending = DEADLOCKED
+        return 0
+    queue.pop(&event)
+    if unlikely(event.time_ns > k.limit_ns):
+        k.now_ns, k.ending = k.limit_ns, OUT_OF_TIME
+        return 0
+    if CHECKED:
+        require(event.time_ns >= k.now_ns, "time never runs backwards")
+    k.now_ns, kind = event.time_ns, event.order & 255
+    k.events += 1
+    if k.has_many_records:
+        if queue.upcoming_count:
+            _anticipate(k)
+        _fetch(k.ending_in(1))
+    k.fold(<uint64_t>event.time_ns << 1 ^ <uint64_t>kind << 56 ^ (event.arg if kind >= FIRST_TIMER else 0))
+    if kind == WORK_ENDS:
+        op = k.ops[event.arg]
+        if k.is_uneventful(op):
+            k.succeed(op)
+        else:
+            k.work_ends(op)
+    elif kind >= FIRST_TIMER:
+        k.system.ring(kind - FIRST_TIMER, event.arg)
+    else:
+        k.handle(kind, event.arg)
+    if unlikely(k.events & (LOOK_EVERY - 1) == 0):
+        k.keep_watch(LOOK_EVERY)
+    return 0
+
+
+cdef inline void _fetch(const Op* op) noexcept:
+    """Speed: brings a record, if there is one, into the cache before it is needed."""
+    if op != NULL:
+        prefetch(op)
+        prefetch(<const char*>op + 64)
+        prefetch(<const char*>op + 128)
+
+
+cdef void _anticipate(Kernel k) noexcept:
+    """Speed: fetches the records of the attempts that are about to end, and has the system fetch what it will need.
+
+    A run with very many operations mostly waits for memory, and waiting for many places at once is far quicker.
+    """
+    cdef Op* ops[MOST_UPCOMING]
+    cdef int index, count = k.queue.upcoming_count
+    k.queue.upcoming_count = 0
+    for index in range(count):
+        ops[index] = k.ops[k.queue.upcoming[index]]
+        _fetch(ops[index])
+    k.system.anticipate(ops, count)
+
+
+cdef inline int64_t _asked_ns(Kernel k) noexcept:
+    return whole(k.view.seconds * 1e9)
+
+
+cdef str _finding(Kernel k, const Op* op):
+    """What an inquiry finds: the one way in which a policy learns the truth, and it takes time."""
+    cdef int result = op.twin.result if op.is_hedge else op.result
+    if op.role == WATCHED:  # its work is done by other operations, the item's jobs
+        result = WHOLE if k.ledger.is_whole(op.item) else NOTHING
+        result = FLAWED if k.ledger.state[k.ledger.row(op.item)] & IS_FLAWED else result
+    if result == WHOLE and op.now.damage == INTACT:
+        return "done"
+    if op.phase == RUNNING and not op.now.committed and not (op.role == WATCHED and op.now.vanishes):
+        return "running"
+    return "flawed" if result == FLAWED or result == WHOLE else "absent"

@@ -1,0 +1,4 @@
+from chaos._core.kernel.clock import Clock
+
+class Link:
+    def __init__(self, clock: Clock, shared: int, cap: int | None) -> None: ...

@@ -1,0 +1,3 @@
+from chaos._core.kernel.timed_faults import Strikes
+
+class Wear(Strikes): ...

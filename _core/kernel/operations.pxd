@@ -1,0 +1,210 @@
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memset
+
+from chaos._core.kernel.calendar cimport Calendar
+from chaos._core.records.checkpoints cimport Savings
+from chaos._core.base.draws cimport later
+from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS, NORMAL, WORK_ENDS
+from chaos._core.records.faults cimport Visit, Fault
+from chaos._core.kernel.hits cimport Hits
+from chaos._core.kernel.hooks cimport Errands, Hooks
+from chaos._core.base.invariants cimport CHECKED, require
+from chaos._core.kernel.link cimport Link
+from chaos._core.records.ledger cimport IS_DOWN, IS_FLAWED
+from chaos._core.records.operation cimport (
+    ABANDONED, DECIDING, FLAWED, FREE, NO_TEXT, NOBODY, OPEN, RUNNING, SUCCEEDED, WAITING, WATCHED, WHOLE, Checkpoints,
+    Op, Terms, Try,
+)
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport Arena, Table, likely, unlikely
+
+
+cdef class Operations(Hits):
+    cdef readonly dict sites
+    cdef Arena arena
+    cdef Table op_table  # a pointer for each id; the records themselves never move
+    cdef Op** ops
+    cdef bint has_many_records  # more than stay in the nearest cache, so it pays to fetch ahead
+    cdef Op* spare  # the first free record
+    cdef Table alarm_table  # for each operation that has set an alarm, a ticket for each place of a policy
+    cdef Table saved_table  # for each item, the `Checkpoints` that its REMOTE jobs have left
+    cdef Table savings_table  # for each operation that has checkpoints, the `Savings` of its present attempt
+    # Each of these is None unless the scenario needs it.
+    cdef Errands saver
+    cdef public Link link
+    cdef public Calendar calendar
+    cdef int64_t interruptions  # attempts killed or withdrawn so far
+
+    # For systems.
+    cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1
+    cdef bint attempt_moving(self, Op* op, int32_t resource, int64_t size, int64_t besides_ns) except -1
+    cdef int hold(self, Op* op, int64_t until_ns) except -1
+    cdef int resume(self, Op* op, int64_t overrun_ns) except -1
+    cdef Savings final_savings(self, Op* op) except *
+    cdef int complete(self, Op* op, int32_t cause) except -1
+    cdef int kill(self, Op* op, int32_t cause) except -1
+    cdef int withdraw(self, Op* op) except -1
+    cdef int cancel(self, Op* op) except -1
+    cdef Op* open_delivery(self, Site site, int32_t item) except NULL
+    cdef Op* open_remote(self, Site site, int32_t item, const Terms* terms) except NULL
+    cdef void remote_ends(self, const Op* remote, int fate, Op* watched) noexcept
+
+    # Later layers fill these in.
+    cdef int prepare(self, Op* op) except -1
+    cdef int decide(self, Op* op) except -1
+    cdef int window_opens(self, Fault fault) except -1
+    cdef bint is_hopeful(self, const Op* op) noexcept
+
+    cdef int add_records(self) except -1
+    cdef bint interfere(self, Op* op) except -1
+    cdef int inject_at_resources(self, Site runs_on, Op* op, Visit* visit) except -1
+    cdef int work_ends(self, Op* op) except -1
+    cdef int commit(self, Op* op) except -1
+    cdef int reply(self, Op* op) except -1
+    cdef int stop(self, Op* op) except -1
+    cdef int call_off(self, Op* op) except -1
+    cdef int let_go(self, Op* op) except -1
+    cdef int conclude(self, Op* op, int fate) except -1
+    cdef int begin_saves(self, Op* op, int64_t duration_ns) except -1
+    cdef int untie(self, Op* op) except -1
+    cdef int hang(self, Op* op) except -1
+    cdef int64_t stalled_ns(self, Op* op) noexcept
+    cdef int keep_saves(self, Op* op) except -1
+    cdef int interrupt(self, Op* op) except -1
+    cdef int open_windows(self, Site site) except -1
+    cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1
+
+    cdef inline Hooks owner(self, const Op* op):
+        if (<Site>op.site).is_errand:
+            return self.saver
+        return self.system
+
+    cdef inline Savings* savings(self, const Op* op) noexcept:
+        return <Savings*>self.savings_table.data + op.id
+
+    cdef inline uint32_t* alarm_tickets(self, const Op* op) except NULL:
+        return <uint32_t*>self.alarm_table.at(op.id)
+
+    cdef inline const Op* ending_in(self, Py_ssize_t events) noexcept:
+        """Speed, only a hint: the operation whose work ends so many events from now. NULL if that is not known."""
+        cdef Py_ssize_t place = self.queue.front_count - events
+        if place < 0 or self.queue.front[place].order & 255 != WORK_ENDS:
+            return NULL
+        return self.ops[self.queue.front[place].arg]
+
+    cdef inline int64_t time_left_ns(self, const Op* op) noexcept:
+        return max(later(op.now.started_ns, op.now.duration_ns) - self.now_ns, 0)
+
+    cdef inline Op* open(self, Site site, int32_t item, int32_t serial) except NULL:
+        """A new operation, waiting for its first attempt."""
+        if unlikely(self.spare == NULL):
+            self.add_records()
+        cdef Op* op = self.spare
+        self.spare = op.twin
+        memset(op, 0, <char*>&op.now - <char*>op)
+        memset(&op.checkpoints, 0, sizeof(Checkpoints))
+        op.site, op.item, op.resource, op.serial, op.phase = <void*>site, item, NOBODY, serial, WAITING
+        op.now.started_ns, op.now.fault = self.now_ns, 0
+        return op
+
+    # Speed: nearly every attempt takes only the next few methods, so they are inline. They reach the site through
+    # a cast each time, because a variable would count references.
+
+    cdef inline bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1:
+        """Begins an attempt. Returns whether its work is to be done, which matters if that is OPEN."""
+        cdef Try* now = &op.now
+        cdef int32_t item = op.item, ordinal = op.attempt + 1
+        cdef bint is_watched = op.role == WATCHED
+        if CHECKED:
+            require(op.phase == WAITING, "an attempt begins from waiting")
+            require(not (op.ticket or op.alarms or now.pending), "nothing of the last attempt is still to come")
+            require(resource < 0 or (<Site>op.site).runs_on is None or duration_ns == OPEN
+                    or not self.is_down(resource), "no work starts on a resource that is down")
+        memset(now, 0, sizeof(Try))
+        now.work, now.text, now.names = FLAWED if op.tainted else WHOLE, NO_TEXT, (<Site>op.site).names
+        now.started_ns, now.duration_ns = self.now_ns, max(duration_ns, 0)
+        op.phase, op.resource, op.nominal_ns, op.attempt = RUNNING, resource, duration_ns, ordinal
+        if (<Site>op.site).main and not is_watched and item >= 0:
+            ordinal = self.ledger.begin(item, self.now_ns)
+            self.progress += ordinal <= HOPEFUL_ATTEMPTS
+        elif (<Site>op.site).delivers and not (op.twin.result if op.is_hedge else op.result):
+            self.ledger.mark(item, IS_FLAWED)  # until it has arrived
+        op.ordinal = ordinal
+        if unlikely(not (<Site>op.site).starts_plainly or op.checkpoints.every_ns):
+            return self.interfere(op)
+        if not is_watched:
+            if (<Site>op.site).screens and not self.is_spared(op):
+                return self.interfere(op)
+            (<Site>op.site).count_visit(resource)
+        if duration_ns != OPEN:
+            op.ticket = self.schedule(max(duration_ns, 0), NORMAL, WORK_ENDS, op.id)
+        return True
+
+    cdef inline bint is_spared(self, const Op* op) noexcept:
+        """Whether it is plain that nothing stops the attempt. Only then does the site's fault count the visit."""
+        cdef void* site = op.site
+        cdef Visit visit
+        if (<Site>site).by_resource and op.resource >= 0 and self.ledger.resources[op.resource] & IS_DOWN:
+            return False
+        visit = Visit(self.now_ns, (<Site>site).key, op.item, op.resource, op.ordinal, op.serial, -1)
+        return (<Site>site).plain_fault == NULL or (<Fault>(<Site>site).plain_fault).spares(&visit)
+
+    cdef inline bint is_uneventful(self, const Op* op) noexcept:
+        """Whether the attempt went well, and no fault, policy, second copy or trace has a say in how it ends."""
+        return likely(
+            memcmp(&op.now, <const char*>b"\1\0\0\0\0\0\0\0", 8) == 0  # its work is WHOLE, and the next fields are 0
+            and (<Site>op.site).ends_plainly
+            and not (<size_t>op.twin | op.checkpoints.every_ns) and not (op.once | op.carries_flaw)
+        )
+
+    cdef inline int succeed(self, Op* op) except -1:
+        """Does `work_ends`, `commit`, `reply` and `conclude` in one step, for an uneventful attempt.
+
+        A traced run goes the long way, and must give the same digest.
+        """
+        if CHECKED:
+            require(op.phase == RUNNING and not op.now.committed, "only the work of a running attempt ends")
+        op.ticket = 0
+        if op.role == WATCHED:
+            (<Site>op.site).false_successes += op.result != WHOLE
+        else:
+            op.result = WHOLE
+            if (<Site>op.site).writes_facts and op.item >= 0:
+                self.write_effect(op)
+            self.system.apply(op)
+        op.now.committed = True
+        if unlikely(op.alarms):
+            self.stop(op)
+        cdef uint64_t key = whose(op, op.resource)
+        op.phase, op.now.released = DECIDING, True
+        self.system.release(op)
+        self.fold(key ^ <uint64_t>WHOLE << 54)
+        self.system.settle(op, SUCCEEDED)
+        return self.close(op)
+
+    cdef inline void write_effect(self, const Op* op) noexcept:
+        if (<Site>op.site).main:
+            self.ledger.take_effect(op.item)
+        else:
+            self.ledger.deliver(op.item)
+
+    cdef inline int close(self, Op* op) except -1:
+        """Frees a record that is not running and is in no queue."""
+        if CHECKED:
+            require(op.phase != FREE, "a record is freed once")
+            require(not (op.ticket or op.alarms or op.now.pending), "a free record has no event or hit to come")
+        op.phase = FREE
+        op.twin, self.spare = self.spare, op
+        return 0
+
+    cdef inline bint wanted(self, Op* op) except -1:
+        """A system asks this when it takes a waiting operation from its queue. If not, it is freed."""
+        if unlikely(op.phase == ABANDONED):
+            self.close(op)
+            return False
+        return True
+
+
+cdef inline uint64_t whose(const Op* op, int32_t resource) noexcept:
+    """The operation's part in the digest."""
+    return <uint64_t>op.item << 32 ^ <uint64_t>resource << 10 ^ (<Site>op.site).index << 5

@@ -1,0 +1,496 @@
+"""The life of an attempt: it begins, meets the faults, takes effect, and replies."""
+
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from chaos._core.records.checkpoints cimport Savings, count_saves, with_checkpoints
+from chaos._core.kernel.clock cimport NORMAL, PATIENT_ATTEMPTS, REPLY_ARRIVES, WORK_ENDS
+from chaos._core.base.draws cimport later, whole
+from chaos._core.records.faults cimport Visit, Fault
+from chaos._core.base.invariants cimport CHECKED, require
+from chaos._core.records.ledger cimport (
+    BEGAN, ERRED, IS_CRASHED, IS_DOWN, IS_FLAWED, IS_TOUCHED, NAMES_RESOURCE, REPLIED, STOPPED, TOOK_EFFECT,
+)
+from chaos._core.records.operation cimport (
+    ABANDONED, COUNTS_SAVES, DECIDING, ERROR, FLAWED, FREE, HANGS, IS_HELD, MOST_POLICIES, NEVER, NO_TEXT, NOTHING,
+    ON_LINK, OPEN, PARKED, REMOTE, RUNNING, SAVES_STEPWISE, SILENCE, SUCCEEDED, SUCCESS, UNANSWERED, UNHANDLED, WAITING,
+    WATCHED, WHOLE, Checkpoints, Op, Terms, Try,
+)
+from chaos._core.records.policy cimport ON_REPLY, ON_START, ON_SUCCESS
+from chaos._core.kernel.resources cimport OWN_REPAIR
+from chaos._core.records.site cimport Site
+from chaos._core.base.table cimport Arena, Table
+
+# A row of `saved_table`: what passes from a client's attempts to an item's REMOTE jobs, and from job to job.
+cdef struct Handover:
+    Checkpoints left  # by the earlier jobs
+    int64_t overhead_ns  # that the client's policies add to each job
+
+cdef enum:
+    NEAR_RECORDS = 256  # about as many as stay in the processor's nearest cache
+    CACHED_RECORDS = 2048  # and in the next
+
+
+cdef class Operations(Hits):
+    """The layer of the kernel that runs attempts. It knows what really happens, and writes it in the ledger."""
+
+    def __cinit__(self):
+        self.sites, self.arena = {}, Arena()
+        self.op_table, self.saved_table = Table(sizeof(Op*)), Table(sizeof(Handover))
+        self.savings_table, self.alarm_table = Table(sizeof(Savings)), Table(MOST_POLICIES * sizeof(uint32_t))
+
+    def add_site(self, Site site not None):
+        site.index = len(self.sites)
+        site.failed_text = self.ledger.intern(f"{site.name} failed")
+        site.crashed_text = self.ledger.intern(f"{(site.runs_on or site).name} crashed")
+        self.sites[site.name] = site
+
+    cdef int add_records(self) except -1:
+        cdef Py_ssize_t i, first = self.op_table.rows, count = max(first // 2, 32)
+        cdef char* memory = <char*>self.arena.zeros(count + 1, sizeof(Op))
+        cdef Op* records = <Op*>(memory + -<size_t>memory % 64)  # at the start of a cache line
+        self.op_table.extend(first + count)
+        self.queue.looks_ahead = first + count > CACHED_RECORDS
+        self.has_many_records = first + count > NEAR_RECORDS
+        self.ops = <Op**>self.op_table.data
+        for i in range(count - 1, -1, -1):
+            records[i].id, records[i].phase = first + i, DECIDING
+            self.ops[first + i] = &records[i]
+            self.close(&records[i])
+        return 0
+
+    cdef bint interfere(self, Op* op) except -1:
+        """The rest of `attempt`, where a policy, a fault or the trace may have a say."""
+        cdef Site site = <Site>op.site
+        cdef Try* now = &op.now
+        cdef Visit visit
+        cdef int32_t resource = op.resource
+        cdef int64_t duration_ns = op.nominal_ns
+        cdef bint is_open = duration_ns == OPEN
+        if self.trace is not None:
+            self.tell(BEGAN, op, op.role, 0, op.id)
+        if site.hooks & ON_START and op.role != REMOTE:
+            self.prepare(op)
+        if op.role and (op.once or op.atomic):
+            _hand_over_overhead(self, op)
+        if op.checkpoints.every_ns:
+            self.begin_saves(op, duration_ns)
+        if op.role != WATCHED and not now.refused:
+            site.visits += 1
+            visit = Visit(self.now_ns, site.key, op.item, resource, op.ordinal, op.serial, -1)
+            if site.has_faults:
+                _inject(self, site, op, &visit)
+            if site.runs_on is not None and resource >= 0:
+                site.runs_on.visits += 1
+                if site.runs_on.has_faults:
+                    self.inject_at_resources(site.runs_on, op, &visit)
+            if resource >= 0 and self.ledger.resources[resource] & IS_DOWN and site.by_resource:
+                _fail_at_once(now, site.crashed_text)
+        if is_open and now.work != NOTHING:
+            return True
+        if now.duration_ns != NEVER:
+            op.ticket = self.schedule(now.duration_ns, NORMAL, WORK_ENDS, op.id)
+        if op.ties:
+            if now.stuck:
+                op.ties = 0
+            elif op.ties & SAVES_STEPWISE:
+                self.saver.job_begins(op)
+        return now.work != NOTHING
+
+    cdef int begin_saves(self, Op* op, int64_t duration_ns) except -1:
+        """Fits an attempt with checkpoints to what is left of its work."""
+        cdef Checkpoints* own = &op.checkpoints
+        cdef Checkpoints* left
+        if op.role == REMOTE and op.item >= 0:
+            left = &_handover(self, op).left
+            own.saved_ns, own.newest = left.saved_ns, left.newest
+        (<Savings*>self.savings_table.at(op.id))[0] = Savings(0, 0, own.saved_ns, own.saved_ns, own.newest)
+        if duration_ns != OPEN and not op.now.refused:
+            op.now.duration_ns = later(op.now.duration_ns - duration_ns, with_checkpoints(op))
+            op.ties = SAVES_STEPWISE if (<Site>op.site).saves_stepwise else COUNTS_SAVES
+        return 0
+
+    cdef bint attempt_moving(self, Op* op, int32_t resource, int64_t size, int64_t besides_ns) except -1:
+        """An attempt that moves that many bytes over the shared link, and then takes `besides_ns` more."""
+        cdef int64_t moving_ns = self.link.alone_ns(size) if size else 0
+        cdef bint is_done = self.attempt(op, resource, later(moving_ns, besides_ns))
+        if moving_ns and not op.now.stuck:
+            op.ties |= ON_LINK
+            self.link.add(op.id, size)
+            self.hold(op, moving_ns)
+        return is_done
+
+    cdef int hold(self, Op* op, int64_t until_ns) except -1:
+        """The attempt waits for something that should take it to that point of its duration.
+
+        If a fault is to break it off before that point, it still does so on time.
+        """
+        if op.ticket and op.now.duration_ns - op.now.slowed_ns >= until_ns:
+            self.queue.cancel(op.ticket)
+            op.ticket = 0
+            op.ties |= IS_HELD
+        return 0
+
+    cdef int resume(self, Op* op, int64_t overrun_ns) except -1:
+        """What the attempt waited for has ended, so much later than planned."""
+        if op.ticket:
+            self.queue.cancel(op.ticket)
+        op.ties &= ~IS_HELD
+        op.now.slowed_ns += overrun_ns
+        op.now.duration_ns = later(op.now.duration_ns, overrun_ns)
+        op.ticket = self.schedule(self.time_left_ns(op), NORMAL, WORK_ENDS, op.id)
+        return 0
+
+    cdef int untie(self, Op* op) except -1:
+        """The attempt works no further, so its transfer and its saves end too."""
+        cdef int ties = op.ties
+        op.ties = 0
+        if ties & ON_LINK:
+            self.link.remove(op.id)
+        if ties & COUNTS_SAVES:
+            count_saves(op, self.now_ns, self.savings(op))
+        return self.saver.job_stops(op) if ties & SAVES_STEPWISE else 0
+
+    cdef Savings final_savings(self, Op* op) except *:
+        """Of an attempt that is over, or that the end of the run has cut off."""
+        self.untie(op)
+        return self.savings(op)[0] if op.checkpoints.every_ns else Savings(0, 0, 0, 0, 0)
+
+    cdef int hang(self, Op* op) except -1:
+        """The attempt has reached the point at which a fault hangs it."""
+        self.keep_saves(op)
+        op.now.reply, op.now.duration_ns, op.now.stuck = SUCCESS, NEVER, True
+        op.now.slowed_ns = self.now_ns - op.now.started_ns
+        return 0
+
+    cdef int64_t stalled_ns(self, Op* op) noexcept:
+        """For how long a running attempt has shown no progress. Slow work shows some; an overdue save does not."""
+        op = self.owner(op).work_behind(op)
+        if op == NULL or op.phase != RUNNING:
+            return 0
+        if op.now.duration_ns == NEVER:
+            return self.now_ns - op.now.started_ns - op.now.slowed_ns
+        if op.now.committed:
+            return max(self.now_ns - op.now.started_ns - op.now.duration_ns, 0)
+        return self.saver.overdue_ns(op) if op.ties == SAVES_STEPWISE | IS_HELD else 0
+
+    cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1:
+        """An attempt in which the system does the work several times over, having been asked that often."""
+        cdef bint is_done = self.attempt(op, resource, whole(<double>times * duration_ns))
+        op.now.extra_copies = min(op.now.extra_copies + times - 1, 100)
+        return is_done
+
+    cdef Op* open_delivery(self, Site site, int32_t item) except NULL:
+        """An operation at a site that `delivers`. It can bring a whole result, but cannot mend a flawed one."""
+        cdef Op* op = self.open(site, item, 0)
+        op.carries_flaw = not self.ledger.is_whole(item)
+        self.ledger.mark(item, IS_FLAWED)  # until it has arrived
+        return op
+
+    cdef Op* open_remote(self, Site site, int32_t item, const Terms* terms) except NULL:
+        """The job that a client has submitted on those terms. It resumes from what the item's earlier jobs saved."""
+        cdef Op* op = self.open(site, item, 0)
+        op.role, op.once, op.atomic, op.checkpoints = REMOTE, terms.once, terms.atomic, terms.checkpoints
+        return op
+
+    cdef void remote_ends(self, const Op* remote, int fate, Op* watched) noexcept:
+        """The client's operation takes on the truth about its job, for its policies' inquiries to find."""
+        watched.now.vanishes, watched.now.killed = fate == UNANSWERED, remote.now.killed
+        watched.now.damage = remote.now.damage
+
+    cdef int inject_at_resources(self, Site runs_on, Op* op, Visit* visit) except -1:
+        """Work that starts on a resource crosses that resource's site, once for each that it holds."""
+        while visit.resource >= 0 and not op.now.crashes:
+            _inject(self, runs_on, op, visit)
+            visit.resource = self.system.next_resource(op, visit.resource)
+            visit.serial += 1
+        return 0
+
+    cdef int complete(self, Op* op, int32_t cause) except -1:
+        """The work of an OPEN attempt has ended: well if `cause` is NO_TEXT, else with that error."""
+        if op.phase != RUNNING or op.ticket or op.now.committed or op.now.work == NOTHING:
+            return 0
+        if cause != NO_TEXT:
+            op.now.work, op.now.reply, op.now.cause = NOTHING, ERROR, cause
+        op.ticket = self.schedule(op.now.duration_ns, NORMAL, WORK_ENDS, op.id)
+        return 0
+
+    cdef int work_ends(self, Op* op) except -1:
+        if CHECKED:
+            require(op.phase == RUNNING and not op.now.committed, "only the work of a running attempt ends")
+        op.ticket = 0
+        if op.now.pending:
+            self.resolve_hits(op, True)
+        if op.ties:
+            self.untie(op)
+        if op.now.reply == HANGS:
+            return self.hang(op)
+        if op.now.work != NOTHING and op.role != WATCHED:
+            self.commit(op)
+        op.now.committed = True
+        if op.now.lag_ns == 0:
+            self.reply(op)
+        elif op.now.lag_ns != NEVER:
+            op.ticket = self.schedule(op.now.lag_ns, NORMAL, REPLY_ARRIVES, op.id)
+        return 0
+
+    cdef int commit(self, Op* op) except -1:
+        """Writes the facts, and lets the system change its world, once for each copy of the work."""
+        cdef Site site = <Site>op.site
+        cdef Op* original = op.twin if op.is_hedge else op
+        cdef bint counts = (site.main or site.delivers) and op.item >= 0
+        cdef bint writes = counts and not site.staged and not op.carries_flaw
+        cdef int _copy
+        if op.atomic and op.now.work == FLAWED and op.now.reply == ERROR:
+            op.now.work = NOTHING
+            return 0
+        if op.once and (original.result == WHOLE or (counts and site.main and self.ledger.is_whole(op.item))):
+            original.result = WHOLE
+            return 0
+        original.result = op.now.work
+        for _copy in range(1 if op.once else 1 + op.now.extra_copies):
+            if writes and op.now.work == FLAWED:
+                self.ledger.mark(op.item, IS_FLAWED)
+            elif writes:
+                self.write_effect(op)
+            if self.trace is not None:
+                self.tell(TOOK_EFFECT, op, op.now.work == FLAWED, 0, op.id)
+            self.owner(op).apply(op)
+        return 0
+
+    cdef int reply(self, Op* op) except -1:
+        """The attempt answers, or stays silent. An answer goes to the policies, and then to the system."""
+        cdef Site site = <Site>op.site
+        cdef int32_t cause, resource = op.resource
+        cdef bint crashes = op.now.crashes and resource >= 0
+        cdef int64_t down_ns = _down_ns(self, op) if crashes else OWN_REPAIR
+        if CHECKED:
+            require(op.phase == RUNNING and not op.now.pending, "a reply ends a running attempt, after its hits")
+        op.ticket = 0
+        if crashes and op.now.reply == ERROR:
+            op.now.crashes = False
+            # This may kill or withdraw the attempt itself too.
+            self.crash(site.runs_on or site, resource, op.now.cause, down_ns)
+            if op.phase != RUNNING or (op.ticket and not op.now.killed):
+                return 0
+            self.stop(op)  # it replies at once, ahead of the work that it has taken down with it
+            op.now.killed, crashes = True, False
+        if op.now.reply == SILENCE:
+            self.tell(STOPPED, op, 0, 0, op.id)
+            self.let_go(op)
+            if op.role == REMOTE or (site.one_way and not op.alarms and op.twin == NULL):
+                self.conclude(op, UNANSWERED)
+            return 0
+        if op.alarms or op.checkpoints.every_ns:
+            self.stop(op)
+        op.phase = DECIDING
+        self.let_go(op)
+        if site.inspected and op.now.reply == SUCCESS:
+            cause = self.system.inspect(op)
+            if cause != NO_TEXT:
+                op.now.reply, op.now.cause = ERROR, cause
+        self.fold(whose(op, resource) ^ op.now.reply << 3 ^ (op.now.damage if op.role != WATCHED else 0)
+                  ^ <uint64_t>(op.now.work + 4 * op.now.extra_copies) << 54)
+        if self.trace is not None:
+            self.tell(REPLIED if op.now.reply == SUCCESS else ERRED, op, op.now.names, op.now.cause, op.id)
+        if op.role == REMOTE:
+            self.conclude(op, SUCCEEDED if op.now.reply == SUCCESS else UNHANDLED)
+        elif op.now.reply == SUCCESS and op.twin == NULL and not site.hooks & (ON_SUCCESS | ON_REPLY):
+            self.conclude(op, SUCCEEDED)
+        else:
+            self.decide(op)
+        if crashes:
+            self.crash(site.runs_on or site, resource, site.crashed_text, down_ns)
+        return 0
+
+    cdef int stop(self, Op* op) except -1:
+        """Cancels the attempt's events, and keeps what its checkpoints have saved."""
+        cdef int place
+        if op.now.pending:
+            self.resolve_hits(op, False)
+        if op.ticket:
+            self.queue.cancel(op.ticket)
+        for place in range(MOST_POLICIES):
+            if op.alarms >> place == 0:
+                break
+            if op.alarms >> place & 1:
+                self.queue.cancel(self.alarm_tickets(op)[place])
+        op.ticket = op.alarms = 0
+        return self.keep_saves(op) if op.checkpoints.every_ns or op.ties else 0
+
+    cdef int keep_saves(self, Op* op) except -1:
+        """The attempt works no further. What it has saved by now, later attempts need not do again."""
+        self.untie(op)
+        if op.now.stuck or op.phase != RUNNING:
+            return 0
+        if op.now.committed and (op.now.reply == SUCCESS or op.now.lag_ns and op.now.work != NOTHING):
+            return 0  # finished work keeps no checkpoint, even if a policy gives up on its reply
+        if not op.checkpoints.every_ns or op.nominal_ns <= 0:
+            return 0
+        cdef Savings* savings = self.savings(op)
+        cdef Checkpoints* left
+        self.progress += savings.saved_ns > savings.resumed_ns
+        op.checkpoints.saved_ns, op.checkpoints.newest = savings.saved_ns, savings.newest
+        op.now.stuck = True  # so that it is saved once
+        if op.role == REMOTE and op.item >= 0:
+            left = &_handover(self, op).left
+            if (<Site>op.site).saves_stepwise or savings.saved_ns > left.saved_ns:
+                left[0] = op.checkpoints
+        return 0
+
+    cdef int let_go(self, Op* op) except -1:
+        """Has the system free what the attempt holds, once."""
+        if not op.now.released:
+            op.now.released = True
+            self.owner(op).release(op)
+        return 0
+
+    cdef int conclude(self, Op* op, int fate) except -1:
+        """Tells the system how the operation ended, and frees its record."""
+        if CHECKED:
+            require(op.phase != FREE and op.phase != ABANDONED and op.twin == NULL, "one live operation is settled")
+            require(op.now.released, "an operation that is settled holds nothing")
+        if fate == SUCCEEDED:
+            (<Site>op.site).false_successes += op.result != WHOLE
+            if (<Site>op.site).triggers:
+                self.open_windows(<Site>op.site)
+        op.phase = DECIDING
+        self.owner(op).settle(op, fate)
+        self.close(op)
+        return 0
+
+    cdef int kill(self, Op* op, int32_t cause) except -1:
+        """Fails a running or withdrawn operation, later in this instant. Its resource has died, or evicts it."""
+        if CHECKED:
+            require(op.phase == WAITING or op.phase == RUNNING, "only work that waits or runs is killed")
+        if op.phase == WAITING:
+            memset(&op.now, 0, sizeof(Try))
+            op.now.released = op.now.stuck = True
+            op.now.started_ns, op.now.names, op.now.text = self.now_ns, (<Site>op.site).names, NO_TEXT
+            op.attempt += 1
+            op.phase = RUNNING
+        else:
+            self.interrupt(op)
+        op.now.reply, op.now.cause, op.now.killed, op.now.crashes = ERROR, cause, True, False
+        op.now.names |= NAMES_RESOURCE if (<Site>op.site).runs_on is not None else 0
+        op.ticket = self.schedule(0, NORMAL, REPLY_ARRIVES, op.id)
+        return 0
+
+    cdef int withdraw(self, Op* op) except -1:
+        """Takes back a running attempt, unseen by the policies. The operation waits again."""
+        if CHECKED:
+            require(op.phase == RUNNING, "only a running attempt is withdrawn")
+        if op.twin != NULL and not op.is_hedge:
+            self.call_off(op.twin)
+            op.twin = NULL
+        self.interrupt(op)
+        self.tell(STOPPED, op, 0, 0, op.id)
+        op.attempt -= 1
+        op.phase = WAITING
+        return 0
+
+    cdef int interrupt(self, Op* op) except -1:
+        """A crash touches the work that it kills. What a policy or the system kills is a bystander."""
+        self.interruptions += 1
+        if op.item >= 0 and op.resource >= 0 and self.ledger.resources[op.resource] & IS_CRASHED:
+            self.ledger.mark(op.item, IS_TOUCHED)
+        return self.stop(op)
+
+    cdef int cancel(self, Op* op) except -1:
+        """Ends an operation, in whatever phase, without settling it."""
+        if op.twin != NULL:
+            if op.is_hedge:
+                op.twin.twin = NULL
+                if op.twin.phase == PARKED:
+                    self.call_off(op.twin)
+            else:
+                self.call_off(op.twin)
+        return self.call_off(op)
+
+    cdef int call_off(self, Op* op) except -1:
+        """Ends one record, without regard to its hedge. One that is in a queue is freed when it leaves that."""
+        if CHECKED:
+            require(op.phase != FREE and op.phase != ABANDONED, "only a live operation is called off")
+        self.stop(op)
+        op.twin = NULL
+        if op.phase == WAITING:
+            op.phase = ABANDONED
+            if not self.owner(op).abandon(op):
+                return 0
+        if op.phase == RUNNING:
+            self.tell(STOPPED, op, 0, 0, op.id)
+            op.phase = DECIDING
+            self.let_go(op)
+        self.close(op)
+        return 0
+
+    cdef int open_windows(self, Site site) except -1:
+        """A success at the site opens the windows of the faults that wait for one, or keeps them open."""
+        cdef Fault fault
+        for fault in site.triggers:
+            if not fault.is_open(self.now_ns):
+                fault.from_ns = self.now_ns
+                self.window_opens(fault)
+            fault.until_ns = later(self.now_ns, fault.lasts_ns)
+            if site.main or site.visits <= PATIENT_ATTEMPTS:  # routine successes could keep it open for ever
+                self.expect(fault.until_ns)
+        return 0
+
+    cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1:
+        """Adds a row about this operation to the trace."""
+        if self.trace is not None:
+            self.record(what, (<Site>op.site).index, op.item, op.resource, op.ordinal, detail, text, number)
+        return 0
+
+    cdef int prepare(self, Op* op) except -1:
+        raise NotImplementedError
+
+    cdef int decide(self, Op* op) except -1:
+        raise NotImplementedError
+
+    cdef int window_opens(self, Fault fault) except -1:
+        raise NotImplementedError
+
+    cdef bint is_hopeful(self, const Op* op) noexcept:
+        return True
+
+
+cdef inline Handover* _handover(Operations k, const Op* op) except NULL:
+    return <Handover*>k.saved_table.at(op.item)
+
+
+cdef int _hand_over_overhead(Operations k, Op* op) except -1:
+    """The time that a key or an atomic write takes is spent by the job, and not by the client that watches it."""
+    if op.role == REMOTE:
+        op.now.duration_ns = later(op.now.duration_ns, _handover(k, op).overhead_ns)
+    elif not op.now.refused:
+        _handover(k, op).overhead_ns = op.now.duration_ns
+        op.now.duration_ns = 0
+    return 0
+
+
+cdef inline int _inject(Operations k, Site site, Op* op, Visit* visit) except -1:
+    """Offers the visit to each of the site's faults."""
+    cdef Py_ssize_t place
+    cdef void* fault  # borrowed
+    if site.has_payload:
+        visit.subject = site.subject(op)
+    for place in range(PyList_GET_SIZE(site.faults)):
+        fault = PyList_GET_ITEM(site.faults, place)
+        if (<Fault>fault).selects(visit, op):
+            k.hit(<Fault>fault, site, op, visit)
+    return 0
+
+
+cdef int64_t _down_ns(Operations k, const Op* op) except -2:
+    """How long the last fault to hit a crashing attempt keeps its resource down."""
+    if not op.now.fault:
+        return OWN_REPAIR
+    cdef Fault fault = k.faults[op.now.fault - 1]
+    return max(fault.down_ns(op.resource, fault.hits, k.now_ns), OWN_REPAIR)
+
+
+cdef inline void _fail_at_once(Try* now, int32_t cause) noexcept:
+    now.work, now.reply, now.cause = NOTHING, ERROR, cause
+    now.duration_ns = now.lag_ns = 0

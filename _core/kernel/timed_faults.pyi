@@ -1,0 +1,3 @@
+from chaos._core.kernel.operations import Operations
+
+class Strikes(Operations): ...

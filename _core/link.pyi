@@ -1,4 +1,0 @@
-from chaos._core.clock import Clock
-
-class Link:
-    def __init__(self, clock: Clock, shared: int, cap: int | None) -> None: ...

@@ -1,8 +1,0 @@
-from collections.abc import Callable
-
-from chaos._core.wear import Wear
-
-class Lookout(Wear):
-    watcher: Callable[[int, int], None] | None
-    patience: int
-    barren_events: int

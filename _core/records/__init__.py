@@ -1,0 +1,1 @@
+"""What a run is made of: operations, sites, faults, policies and the ledger."""

@@ -1,0 +1,128 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from chaos._core.base.draws cimport Dist, draw
+from chaos._core.records.operation cimport Op
+from chaos._core.base.table cimport Table
+
+cpdef enum Effect:
+    EFFECT_FAIL
+    EFFECT_CRASH
+    EFFECT_DELAY
+    EFFECT_HANG
+    EFFECT_DROP
+    EFFECT_CORRUPT
+    EFFECT_STALE
+    EFFECT_TRUNCATE
+    EFFECT_DUPLICATE
+
+cpdef enum Per:
+    PER_ATTEMPT
+    PER_ITEM
+    PER_RESOURCE
+
+# When a fault strikes the attempt that it has selected.
+cdef enum Moment:
+    AT_ONCE
+    AT_BREAK  # where it breaks the work off, unless another fault does so earlier
+    AT_END  # of the work, as it hits the reply
+    WITH_WORK  # at the end, if any work was done
+    WITH_DATA  # at the end, if any work was done or a payload comes back
+
+# An attempt as a fault sees it, at the moment when it passes the fault's site.
+cdef struct Visit:
+    int64_t now_ns
+    uint64_t site_key  # of the site of the work
+    int32_t item, resource, attempt, serial
+    int32_t subject  # whose payload this is, from 1, or 0; -1 at a site without a payload
+
+cdef struct Outage:  # one that was recorded
+    int64_t from_ns, until_ns
+    int32_t resource  # -1 until one of its name is met
+    bint kills
+
+
+@cython.final
+cdef class Fault:
+    cdef readonly int index
+    cdef readonly int64_t hits, visits
+    cdef uint64_t stream  # keys its draws
+    cdef uint64_t site_mask  # all ones if work at several sites can meet it, so that their draws differ
+    # What.
+    cdef int effect
+    cdef bint silent, after_effect
+    cdef int32_t message, value  # text ids, or NO_TEXT
+    cdef Dist by
+    cdef int64_t into_ns  # how far into the attempt it strikes, or -1
+    cdef double keep
+    cdef bint repairs  # it decides for how long what it crashes stays down
+    cdef Dist repair
+    cdef bint announced
+    # Whom. Every selector that is set must agree.
+    cdef int64_t odds  # the rate, in 2**52
+    cdef int per
+    cdef bint narrowed  # by any selector below
+    cdef bint remembers  # has `broken` or `earlier`
+    cdef Table items, resources, attempts  # sets; None: any
+    cdef public bint aimed_here  # a host clears this around an operation that is none of the fault's business
+    cdef Table nth  # ascending
+    cdef Py_ssize_t next_nth
+    cdef bint periodic
+    cdef Dist every
+    cdef bint has_clock  # strikes.pyx makes it due; otherwise it is due again a gap after each hit
+    cdef int64_t due_ns  # a periodic fault selects nothing before then
+    cdef int64_t ticks  # gaps drawn so far
+    cdef bint wears  # each resource has a clock of its own
+    cdef Dist mtbf
+    cdef int32_t group  # this many neighbours are struck together
+    cdef Table outages  # by start, or None
+    cdef dict outages_of  # their rows, by the name of a resource that is not yet known
+    cdef Table broken  # for a sticky fault, the resources it has hit since their last restart
+    cdef Table earlier  # for a stale fault, each subject's last fresh value
+    # When.
+    cdef bint windowed
+    cdef int64_t from_ns, until_ns
+    cdef int64_t lasts_ns  # of a window that an event opens
+
+    cdef bint confirms(self, const Visit* visit, Op* op, bint selected) except -1
+    cdef bint narrow(self, const Visit* visit) noexcept
+    cdef bint could_select(self, const Visit* visit) noexcept
+    cdef int moment(self) noexcept
+    cdef bint breaks(self) noexcept
+    cdef int64_t down_ns(self, int32_t resource, int64_t turn, int64_t now_ns) noexcept
+    cdef bint picks_resources(self) noexcept
+    cdef bint keeps_time(self) noexcept
+    cdef int64_t next_gap_ns(self) noexcept
+    cdef int edit(self, const Visit* visit, Op* op) except -1
+
+    cdef inline bint is_open(self, int64_t now_ns) noexcept:
+        return self.from_ns <= now_ns < self.until_ns
+
+    cdef inline bint selects(self, const Visit* visit, Op* op) except -1:
+        """Whether the fault picks this attempt. It counts the visit."""
+        if not self.aimed_here:
+            return False
+        self.visits += 1
+        cdef bint selected = (
+            self.is_open(visit.now_ns)
+            and (not self.narrowed or self.narrow(visit))
+            and not self.lucky(visit)
+        )
+        return (selected or self.remembers) and self.confirms(visit, op, selected)
+
+    cdef inline bint spares(self, const Visit* visit) noexcept:
+        """For a fault that is neither `narrowed` nor `remembers`: if it would not select this visit, counts it."""
+        if not self.aimed_here or (self.is_open(visit.now_ns) and not self.lucky(visit)):
+            return False
+        self.visits += 1
+        return True
+
+    cdef inline bint lucky(self, const Visit* visit) noexcept:
+        """Whether the rate spares this visit. An item's or a resource's luck is the same at every site."""
+        cdef int64_t entity = visit.item
+        cdef uint64_t stream = self.stream + (visit.site_key & self.site_mask)
+        if self.per == PER_RESOURCE or entity < 0:
+            entity = -2 - visit.resource
+        if self.per == PER_ATTEMPT:
+            return <int64_t>(draw(stream, entity, visit.attempt, visit.serial) >> 12) >= self.odds
+        return <int64_t>(draw(self.stream, entity, 0, 0) >> 12) >= self.odds

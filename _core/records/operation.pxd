@@ -1,0 +1,131 @@
+# The record of one fallible operation. The kernel knows all of it; a system acts on the reply and the
+# payload alone; a fault only edits it.
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
+
+cdef enum:
+    NOBODY = -1  # in place of an item or a resource
+    NO_TEXT = -1
+    NEVER = -1  # in place of a duration
+    OPEN = -2  # in place of a duration: the system will say when the work ends
+    MOST_POLICIES = 8  # at one site
+
+cdef enum Phase:
+    FREE
+    WAITING  # with the system, for capacity
+    RUNNING  # begun, and no reply yet
+    BACKING_OFF
+    INQUIRING  # replied; a policy is finding out what really happened
+    PARKED  # failed, while its hedge runs on
+    DECIDING
+    ABANDONED  # no longer wanted, but still in the system's queue
+
+# What an attempt leaves behind.
+cdef enum Work:
+    NOTHING
+    WHOLE
+    FLAWED
+
+cdef enum Reply:
+    SUCCESS
+    ERROR
+    SILENCE
+    HANGS  # at the end of its duration, the work stops for good
+
+# How a payload differs from the true one.
+cdef enum Damage:
+    INTACT
+    REPLACED  # by `text`
+    OUTDATED
+    CUT  # to the share `kept`
+    MISSING
+
+cdef enum Role:
+    ORDINARY
+    # A job that a client submits is two operations. The one in the cluster meets the faults and leaves
+    # the facts; the client's idea of it, kept up by polling, meets the policies.
+    REMOTE
+    WATCHED
+
+# How an operation ends, after all its attempts.
+cdef enum Fate:
+    SUCCEEDED
+    SUBSTITUTED  # a policy supplied the payload
+    ISOLATED
+    SET_ASIDE  # its resource was quarantined, and the operation cannot move to another
+    UNANSWERED  # at a one-way site
+    UNHANDLED  # only for a REMOTE operation or at a site that `propagates`; elsewhere the run ends
+
+# The present attempt. It is cleared as each begins, and fills one cache line.
+cdef struct Try:
+    # Speed: the first eight bytes tell in one comparison whether it is going well; see `is_uneventful`.
+    uint8_t work  # a `Work`: what it really does
+    uint8_t extra_copies  # times that the work takes effect beyond the first
+    uint8_t committed  # its work has come to its end
+    uint8_t released  # holds its resource no longer
+    uint8_t reply  # a `Reply`
+    uint8_t crashes  # its resource dies as it replies
+    int16_t fault  # the last to select it, counted from 1
+    uint8_t vanishes  # lets go of its resource without a reply
+    uint8_t killed  # by the death of its resource, which has been dealt with
+    uint8_t refused  # by a policy, before it began
+    uint8_t stuck  # saves no more of its work, however long it runs
+    uint8_t frozen  # a fault has hung or slowed its whole resource
+    uint8_t names  # what an error says besides its cause: NAMES_ bits
+    uint8_t rings  # of alarms, while its work had no end in sight; counted only as far as matters
+    # The payload, with Op.value.
+    uint8_t damage
+    int32_t text
+    float kept
+    int32_t cause  # of the error, as a text id
+    int32_t pending  # the first of its hits that have yet to strike, from 1; see hits.pyx
+    # Timing.
+    int64_t started_ns
+    int64_t duration_ns  # of the work; may be NEVER
+    int64_t lag_ns  # from the end of the work to the reply; may be NEVER
+    int64_t slowed_ns  # the part of the duration that faults and waits added; once it hangs, when it did
+
+cdef struct Checkpoints:
+    int64_t every_ns, cost_ns, restore_ns
+    int64_t saved_ns  # work that later attempts need not do again
+    int32_t newest  # the `Saver`'s row for the checkpoint that holds it; 0 if there is none
+
+# What else is under way for a running attempt, and must end with it.
+cdef enum Tie:
+    COUNTS_SAVES = 1  # by the arithmetic of checkpoints.pxd
+    SAVES_STEPWISE = 2  # through the `Saver`
+    ON_LINK = 4
+    IS_HELD = 8  # it waits for the link or the saver, and so has no event for its end
+
+# What the policies of a WATCHED operation ask of the job, which the client passes on as it submits it.
+cdef struct Terms:
+    uint8_t once, atomic
+    Checkpoints checkpoints
+
+# It fills three cache lines.
+cdef struct Op:
+    void* site  # borrowed from the kernel
+    int32_t item, resource
+    int32_t serial  # tells apart operations on one item at one site, for keyed draws
+    int32_t tag  # the system's own
+    int32_t attempt  # of this operation, from 1
+    int32_t ordinal  # at the main site, counts the item's earlier operations too
+    uint8_t phase
+    uint8_t role
+    uint8_t result  # Work: what the attempts so far have left behind
+    uint8_t tainted  # began from bad input, so its work is flawed
+    uint8_t once, atomic  # set by the policies `deduplicate` and `atomic`
+    uint8_t is_hedge
+    uint8_t alarms  # a bit for each policy with a ticket
+    uint8_t routine_alarms  # a bit for each policy that keeps setting its alarm anew
+    uint8_t was_seen  # by the lookout
+    uint8_t carries_flaw  # at a site that `delivers`: what it delivers was flawed from the start
+    uint8_t ties  # `Tie` bits
+    uint32_t ticket  # of its one pending event: the end of the work, the reply, or the end of a back-off
+    int64_t nominal_ns  # the duration without faults and policies
+    int64_t pause_ns  # the last back-off
+    double value
+    Op* twin  # the hedge, or the hedge's original; of a free record, the next
+    Try now
+    Checkpoints checkpoints
+    int32_t id  # the only field that is kept when the record is reused

@@ -1,3 +1,0 @@
-from chaos._core.operations import Operations
-
-class Strikes(Operations): ...

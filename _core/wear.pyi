@@ -1,3 +1,0 @@
-from chaos._core.strikes import Strikes
-
-class Wear(Strikes): ...
