@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py MANIFEST.in README.md chaos _core scenarios
 CORE := $(shell find _core -name '*.pyx' -o -name '*.pxd')
-SUPERVISOR := $(wildcard _core/supervisor/*.[ch])
+SUPERVISOR := $(shell find _core/supervisor -name '*.[ch]')
 
 .PHONY: demo build test fuzz test-checked net test-sanitized test-install test-pythons lint pin validation clean
 

@@ -13,6 +13,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError
 
 CORE = Path("_core")
+SUPERVISOR = CORE / "supervisor"
 SANITIZED = os.environ.get("CHAOS_SIM_SANITIZE") == "1"
 CHECKED = os.environ.get("CHAOS_SIM_CHECKED") == "1"  # with the invariants of _core/base/invariants.pxd
 BUILD = Path("build", "sanitizing" if SANITIZED else "fast")
@@ -56,8 +57,9 @@ class BuildCore(build_ext):
         super().run()
         if sys.platform != "linux" or platform.machine() != "x86_64" or sys.maxsize < 2**32:
             return
-        stub = CORE / "supervisor" / "stub.c"
-        others = sorted(set(stub.parent.glob("*.c")) - {stub})
+        stub = SUPERVISOR / "commands" / "stub.c"
+        patterns = ["*.c", "*/*.c", f"arch/{platform.machine()}/*.c"]
+        others = sorted({source for pattern in patterns for source in SUPERVISOR.glob(pattern)} - {stub})
         checks = SANITIZE if SANITIZED else []
         try:
             self.build_program("chaos-command", [stub], ["-fno-stack-protector"], ["-static", "-nostdlib"])
@@ -67,11 +69,12 @@ class BuildCore(build_ext):
 
     def build_program(self, name: str, sources: list[Path], flags: list[str], link_flags: list[str]) -> None:
         target = Path(self.get_ext_fullpath("chaos._core.supervisor")).parent / "supervisor" / name
-        newest = max(source.stat().st_mtime for source in (CORE / "supervisor").glob("*.[ch]"))
+        newest = max(source.stat().st_mtime for source in SUPERVISOR.rglob("*.[ch]"))
         if target.exists() and target.stat().st_mtime > newest and not self.force:
             return
         target.unlink(missing_ok=True)
         flags = ["-std=gnu11", "-O2", "-g" if SANITIZED else "-g0", "-UNDEBUG", "-Wall", "-Wextra", *flags]
+        flags += ["-iquote", str(SUPERVISOR)]
         objects = self.compiler.compile(list(map(str, sources)), self.build_temp, extra_postargs=flags)
         # The compiler's own method would add Python's libraries, and their paths on this machine.
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -89,6 +92,7 @@ setup(
     include_package_data=False,
     package_data={
         "": ["*.pyi", "py.typed", "templates/*"],
+        "chaos._core": ["supervisor/client/protocol.h"],
         "chaos._bundled": ["**/*.toml", "**/*.py", "**/*.sh", "**/*.txt", "**/*.csv", "**/Snakefile"],
     },
     cmdclass={"build_ext": BuildCore},

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
-from chaos._workflow.wire import Reply
+from chaos._workflow.wire import Reply, numbers
 
 FileOp = Literal["read", "write", "create", "rename"]
-FILE_OPS: tuple[FileOp, ...] = ("read", "write", "create", "rename")
+Refusal = Literal["call", "address", "command"]
+_Kind = numbers("EventKind")
+FILE_OPS = cast(list[FileOp], [name.lower() for name in vars(numbers("FileOp")) if name != "OPS"])
+_REFUSALS = cast(list[Refusal], [name.lower() for name in vars(numbers("Refusal"))])
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ class Refused:
 
     now: int
     tree: str
-    kind: Literal["call", "address", "command"]
+    kind: Refusal
     what: str  # such as "ptrace", "192.0.2.1:443" or "ssh"
     program: str  # the command line of the process
 
@@ -135,35 +138,35 @@ Event = (
 
 
 def decode(kind: int, now: int, reply: Reply, trees: Sequence[tuple[str, str]]) -> Event:
-    """The kinds are those of `EventKind` in supervisor.h. `trees` has the name and node of each, by id."""
+    """Reads the fields of an event. `trees` has the name and node of each, by id."""
     match kind:
-        case 0:
+        case _Kind.REACHED:
             return Reached(now)
-        case 1:
+        case _Kind.IDLE:
             return Idle(now)
-        case 2:
+        case _Kind.OUT_OF_BUDGET:
             return OutOfBudget(now, "real time" if reply.number() else "calls")
-        case 3:
+        case _Kind.COMMAND:
             command, tree, name = reply.number(), trees[reply.number()][0], reply.text()
             argv, cwd = reply.words(), reply.text()
             env = {key: value for key, _, value in (entry.partition("=") for entry in reply.words())}
             return Command(now, command, tree, name, argv, cwd, env)
-        case 4:
+        case _Kind.INPUT:
             return Input(now, reply.number(), reply.data())
-        case 5:
+        case _Kind.COMMAND_KILLED:
             return CommandKilled(now, reply.number(), reply.number())
-        case 6:
+        case _Kind.EXITED:
             return Exited(now, trees[reply.number()][0], reply.number())
-        case 7:
+        case _Kind.EMPTIED:
             return Emptied(now, trees[reply.number()][0])
-        case 8:
+        case _Kind.FILE:
             operation, (tree, node) = reply.number(), trees[reply.number()]
             op, path = FILE_OPS[reply.number()], reply.text()
             offset, size = reply.number(), reply.number()
             return FileOperation(now, operation, tree, node, op, path, offset, size, reply.text())
-        case 9:
+        case _Kind.COMMAND_SIGNALLED:
             return CommandSignalled(now, reply.number(), reply.number())
         case _:
             tree, why = trees[reply.number()][0], reply.number()
             what, program = reply.text(), " ".join(reply.words())
-            return Refused(now, tree, "command" if why == 2 else "address" if why else "call", what, program)
+            return Refused(now, tree, _REFUSALS[why], what, program)

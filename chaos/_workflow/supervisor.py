@@ -6,7 +6,6 @@ design, and what escapes it.
 """
 
 import contextlib
-import enum
 import functools
 import hashlib
 import ipaddress
@@ -19,16 +18,14 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Self
 
 from chaos._workflow.events import FILE_OPS, Command, Emptied, Event, FileOp, decode
-from chaos._workflow.wire import NEVER, NUMBER, Field, Reply, encode, signed
+from chaos._workflow.wire import NEVER, NUMBER, PROGRAMS, Field, Reply, encode, numbers, signed
 
-_PROGRAMS = Path(str(resources.files("chaos._core"))) / "supervisor"
 _SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
-_PROCEED, _FAIL, _SHORTEN, _SHORTEN_SILENTLY = range(2, 6)  # as `Answer` in model.h
+_Request, _Stream, _Answer = numbers("RequestKind"), numbers("StreamKind"), numbers("AnswerKind")
 
 
 class SupervisorError(Exception):
@@ -40,13 +37,13 @@ def why_unavailable() -> str | None:
     """Why no process tree can be supervised on this machine, or None if one can."""
     if sys.platform != "linux" or platform.machine() != "x86_64":
         return f"it needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
-    if not os.access(_PROGRAMS / "chaos-supervisor", os.X_OK):
+    if not os.access(PROGRAMS / "chaos-supervisor", os.X_OK):
         return "its supervisor was not compiled when chaos-sim was installed (pip install -v shows why)"
     try:
         with Supervisor(seed=0, epoch_ns=0, commands=["probe"], namespaces=False) as supervisor:
             supervisor.spawn("probe", ["/probe"], env={}, cwd="/")
             if not isinstance(supervisor.run(None), Command):
-                return f"programs in {_PROGRAMS} cannot be run"
+                return f"programs in {PROGRAMS} cannot be run"
     except SupervisorError as error:
         return str(error)
     return None
@@ -123,25 +120,6 @@ class Stats:
     unreachable: list[str]  # addresses that failed with no `Refused`: closed local ports, name servers
 
 
-class _Request(enum.IntEnum):
-    """In the order of the table in requests.c, which has the other half of each."""
-
-    CONFIGURE = 0
-    HOSTS = 1
-    SPAWN = 2
-    RUN = 3
-    READ_INPUT = 4
-    PRINT = 5
-    EXIT = 6
-    SIGNAL = 7
-    ANSWER = 8
-    TOUCHES = 9
-    WAITS = 10
-    STATS = 11
-    CATCH = 12
-    HIDE = 13
-
-
 def _resolve(network: Iterable[str]) -> tuple[list[str], list[str]]:
     """The allowed addresses as addresses.c compares them, and lines of /etc/hosts for their names."""
     allowed, lines = [], []
@@ -170,7 +148,7 @@ def _resolve(network: Iterable[str]) -> tuple[list[str], list[str]]:
 
 def _needs_real_shm(watch: Watch | None) -> bool:
     """Whether files that the run needs are in /dev/shm, where a private one would hide them."""
-    folders = [tempfile.gettempdir(), str(_PROGRAMS), watch.folder if watch else "/"]
+    folders = [tempfile.gettempdir(), str(PROGRAMS), watch.folder if watch else "/"]
     with contextlib.suppress(OSError):
         folders.append(os.getcwd())
     return any(Path(folder).resolve().is_relative_to("/dev/shm") for folder in folders)
@@ -217,7 +195,7 @@ class Supervisor:
             theirs.setblocking(True)
             try:
                 env = {name: os.path.abspath(os.environ[name]) for name in _SETTINGS if name in os.environ}
-                line = [str(_PROGRAMS / "chaos-supervisor"), str(theirs.fileno())]
+                line = [str(PROGRAMS / "chaos-supervisor"), str(theirs.fileno())]
                 self._process = subprocess.Popen(line, pass_fds=[theirs.fileno()], cwd="/", env=env)
             except OSError as error:
                 self._replies.close()
@@ -227,7 +205,7 @@ class Supervisor:
             self._ask(
                 _Request.CONFIGURE,
                 *(signed(seed), epoch_ns, round(patience_s * 1e9), namespaces, not _needs_real_shm(watch)),
-                *(str(_PROGRAMS / "chaos-command"), list(commands), list(refused), allowed),
+                *(str(PROGRAMS / "chaos-command"), list(commands), list(refused), allowed),
                 os.path.realpath(watch.folder) if watch else "",
                 sum(1 << FILE_OPS.index(op) for op in watch.ask) if watch else 0,
                 bool(watch and watch.log),
@@ -271,15 +249,16 @@ class Supervisor:
         key = hashlib.blake2b(os.fsencode(f"{tree} {self._starts[tree]}"), digest_size=8).digest()
         streams: list[Field] = []
         for number, stream in enumerate((stdin, stdout, stderr)):
-            match stream:  # the kinds are those of `Stream` in supervisor.h
+            match stream:
                 case File() if number == 2 and stream == stdout:
-                    streams += [6, "", 0]
+                    streams += [_Stream.AS_STDOUT, "", 0]
                 case File(path, append):
-                    streams += [1 if number == 0 else 3 if append else 2, os.fspath(path), 0]
+                    kind = _Stream.READ if number == 0 else _Stream.APPEND if append else _Stream.WRITE
+                    streams += [kind, os.fspath(path), 0]
                 case Borrow(command):
-                    streams += [5, "", command]
+                    streams += [_Stream.BORROW, "", command]
                 case _:
-                    streams += [0 if stream is None else 4, "", 0]
+                    streams += [_Stream.NONE if stream is None else _Stream.INHERIT, "", 0]
         error, reply = self._ask(
             _Request.SPAWN,
             *(len(self._trees), signed(int.from_bytes(key)), foreground, node, os.path.abspath(cwd)),
@@ -347,7 +326,7 @@ class Supervisor:
 
     def proceed(self, operation: int, *, hide_until: int | None = None) -> None:
         """Lets a file operation happen. A create or rename can hide its file from the other nodes."""
-        self._send(_Request.ANSWER, operation, _PROCEED, hide_until or 0)
+        self._send(_Request.ANSWER, operation, _Answer.PROCEED, hide_until or 0)
 
     def hide(self, path: str, node: str, until_ns: int) -> None:
         """Hides a watched file that we have made from all other nodes. A past time shows it."""
@@ -356,11 +335,12 @@ class Supervisor:
     def fail(self, operation: int, errno: int) -> None:
         if not 0 < errno < 512:
             raise ValueError(f"{errno} is not an errno")
-        self._send(_Request.ANSWER, operation, _FAIL, errno)
+        self._send(_Request.ANSWER, operation, _Answer.FAIL, errno)
 
     def shorten(self, operation: int, size: int, *, silent: bool = False) -> None:
         """Lets a write store only `size` bytes. It says so; or, if `silent`, it claims to have stored all."""
-        self._send(_Request.ANSWER, operation, _SHORTEN_SILENTLY if silent else _SHORTEN, max(size, 0))
+        kind = _Answer.SHORTEN_SILENTLY if silent else _Answer.SHORTEN
+        self._send(_Request.ANSWER, operation, kind, max(size, 0))
 
     def touches(self) -> list[Touch]:
         """The log of a `Watch`, in the order of time."""

@@ -1,8 +1,22 @@
-"""The form of the messages to and from the supervisor. `_core/supervisor/wire.c` has the other half."""
+"""The form of the messages to and from the supervisor. `_core/supervisor/client/` has the other half."""
 
 import os
+import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from importlib import resources
+from pathlib import Path
+from types import SimpleNamespace
+
+PROGRAMS = Path(str(resources.files("chaos._core"))) / "supervisor"
+_PROTOCOL = re.sub(r"(?s)/\*.*?\*/", "", (PROGRAMS / "client" / "protocol.h").read_text("utf-8"))
+
+
+def numbers(enum: str) -> SimpleNamespace:
+    """The members of one of the enums in protocol.h, each named without its first word."""
+    (members,) = re.findall(rf"{{([^}}]*)}} {enum};", _PROTOCOL)
+    return SimpleNamespace(**{name: n for n, name in enumerate(re.findall(r"\b[A-Z]+_(\w+)", members))})
+
 
 NEVER = 2**63 - 1
 NUMBER = struct.Struct("q")

@@ -1,0 +1,22 @@
+/* What has happened and the client has not yet been told. Each request to run takes one event. */
+#include "client/client.h"
+
+static ARRAY(Bytes) events;
+static size_t sent;
+
+/* The caller puts the event's own fields, before any other event is added. */
+Bytes *event_add(EventKind kind) {
+    APPEND(events, (Bytes){0});
+    Bytes *event = &events.items[events.count - 1];
+    put_number(event, kind);
+    put_number(event, virtual_now);
+    return event;
+}
+
+bool events_waiting(void) { return sent < events.count; }
+
+void event_send_next(void) {
+    assert(events_waiting());
+    wire_send(&events.items[sent++]);
+    if (sent == events.count) sent = events.count = 0;
+}

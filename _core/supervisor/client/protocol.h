@@ -1,0 +1,61 @@
+/* The numbers that the supervisor and its client exchange. This is their only source: wire.py reads this
+ * file, so keep to plain enums whose members count from 0, and start each member's name with its group. */
+#pragma once
+
+typedef enum {
+    REQUEST_CONFIGURE,
+    REQUEST_HOSTS,
+    REQUEST_SPAWN,
+    REQUEST_RUN,
+    REQUEST_READ_INPUT,
+    REQUEST_PRINT,
+    REQUEST_EXIT,
+    REQUEST_CATCH,
+    REQUEST_SIGNAL,
+    REQUEST_ANSWER,
+    REQUEST_HIDE,
+    REQUEST_TOUCHES,
+    REQUEST_WAITS,
+    REQUEST_STATS,
+} RequestKind;
+
+typedef enum {
+    EVENT_REACHED,
+    EVENT_IDLE,
+    EVENT_OUT_OF_BUDGET,
+    EVENT_COMMAND,
+    EVENT_INPUT,
+    EVENT_COMMAND_SIGNALLED,
+    EVENT_COMMAND_KILLED,
+    EVENT_EXITED,
+    EVENT_EMPTIED,
+    EVENT_FILE,
+    EVENT_REFUSED,
+} EventKind;
+
+/* What an EVENT_REFUSED is about. */
+typedef enum { REFUSED_CALL, REFUSED_ADDRESS, REFUSED_COMMAND } Refusal;
+
+/* Where a standard stream of a new tree leads. */
+typedef enum {
+    STREAM_NONE,
+    STREAM_READ,
+    STREAM_WRITE,
+    STREAM_APPEND,
+    STREAM_INHERIT,
+    STREAM_BORROW,
+    STREAM_AS_STDOUT,
+} StreamKind;
+
+/* The operations on files that can be watched. */
+typedef enum { FILE_READ, FILE_WRITE, FILE_CREATE, FILE_RENAME, FILE_OPS } FileOp;
+
+/* The client's answer about one of them. It never sends the first two. */
+typedef enum {
+    ANSWER_UNASKED,
+    ANSWER_ASKED,            /* its value is the question's id */
+    ANSWER_PROCEED,          /* the time until which the file is hidden */
+    ANSWER_FAIL,             /* an errno */
+    ANSWER_SHORTEN,          /* a size */
+    ANSWER_SHORTEN_SILENTLY, /* a size */
+} AnswerKind;

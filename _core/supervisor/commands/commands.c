@@ -1,0 +1,225 @@
+/* Intercepted commands: recognises them, tells the client, and relays its orders to stub.c. */
+#include "commands/commands.h"
+
+#include <sys/wait.h>
+
+#include "commands/stub.h"
+
+typedef struct Output {
+    int fd;
+    Bytes data;
+    size_t sent;
+    LINK(struct Output) link;
+} Output;
+
+typedef struct Command {
+    int64_t id; /* 0 until the client is told of it */
+    const char *name;
+    Process *process;
+    int streams[3]; /* our duplicates of its standard streams, or -1 */
+    LIST(struct Output) outputs;
+    enum { UNREAD, WANTED, READING } input_state;
+    Bytes input;
+    Signals caught; /* these go to the client, and do not reach the process */
+    bool answered;
+    int code;
+    LINK(struct Command) link;
+} Command;
+
+static char *stub;
+typedef ARRAY(char *) Names;
+static Names intercepted, refused;
+static LIST(struct Command) pending; /* newest first, which the client mostly answers at once */
+
+const char *commands_stub(void) { return stub; }
+
+static const char *among(const Names *names, const char *path) {
+    const char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
+    for (size_t i = 0; i < names->count; i++)
+        if (!strcmp(last, names->items[i])) return names->items[i];
+    return NULL;
+}
+
+/* These two give the command of their kind that the path ends with, or NULL. */
+const char *command_named(const char *path) { return among(&intercepted, path); }
+const char *command_refused(const char *path) { return among(&refused, path); }
+
+/* Tools choose their scheduler by the commands that they find, so they must not find a refused one. */
+bool command_seems_absent(const char *path) {
+    struct stat file;
+    return command_refused(path) && !stat(path, &file) && S_ISREG(file.st_mode) && file.st_mode & S_IXUSR;
+}
+
+/* Whether a look at this path should find a command. Shells look before they exec, along whatever PATH
+ * they have. Folders that exist, other than the system's, keep their true contents. */
+bool command_seems_installed(const char *path) {
+    const char *name = *path == '/' ? command_named(path) : NULL;
+    if (!name) return false;
+    char folder[PATH_MAX];
+    int length = snprintf(folder, sizeof folder, "%.*s", (int)(strlen(path) - strlen(name)), path);
+    if (!strcmp(folder, "/usr/bin/") || !strcmp(folder, "/bin/") || !strcmp(folder, "/usr/local/bin/")) return true;
+    return length >= 5 && !strcmp(folder + length - 5, "/bin/") && access(folder, F_OK) && errno == ENOENT;
+}
+
+void command_begin(Process *p, const char *name) {
+    Command *command = p->command = allocate(sizeof *command);
+    command->name = name;
+    command->process = p;
+    LIST_PREPEND(pending, command, link);
+}
+
+static void drop_first_output(Command *command) {
+    Output *output = command->outputs.first;
+    LIST_REMOVE(command->outputs, output, link);
+    free(output->data.data);
+    free(output);
+}
+
+static void end(Process *p) {
+    Command *command = p->command;
+    if (!command) return;
+    if (command->id && !command->answered) {
+        Bytes *event = event_add(EVENT_COMMAND_KILLED);
+        put_number(event, command->id);
+        put_number(event, WIFSIGNALED(p->status) ? WTERMSIG(p->status) : 0);
+    }
+    while (command->outputs.first) drop_first_output(command);
+    for (int fd = 0; command->id && fd < 3; fd++) close(command->streams[fd]);
+    LIST_REMOVE(pending, command, link);
+    free(command->input.data);
+    free(command);
+    p->command = NULL;
+}
+
+void commands_configure(const char *stub_path, char **intercepted_names, char **refused_names) {
+    hook_add(PROCESS_EXITED, end);
+    stub = duplicate(stub_path);
+    while (*intercepted_names) APPEND(intercepted, duplicate(*intercepted_names++));
+    while (*refused_names) APPEND(refused, duplicate(*refused_names++));
+}
+
+static Command *find(int64_t id) {
+    Command *command;
+    LIST_EACH(command, pending, link)
+        if (id && command->id == id) return command->answered ? NULL : command;
+    return NULL;
+}
+
+/* A pending command's standard stream, to lend to a new tree; or -1. */
+int command_stream(int64_t id, int number) {
+    Command *command = find(id);
+    return command ? command->streams[number] : -1;
+}
+
+int64_t command_id(Process *p) { return p->command && !p->command->answered ? p->command->id : 0; }
+
+static void nudge(Command *command) {
+    Thread *t = command->process->leader;
+    if (t->call.open && t->call.number == NR_stub_asks) wake(t);
+}
+
+void command_read_input(int64_t id) {
+    Command *command = find(id);
+    if (!command || command->input_state != UNREAD) return;
+    command->input_state = WANTED;
+    nudge(command);
+}
+
+void command_catch(int64_t id, Signals signals) {
+    Command *command = find(id);
+    if (command) command->caught = signals & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
+}
+
+bool command_takes_signal(Process *p, int number) {
+    if (!p->command || !(p->command->caught & SIGNAL_BIT(number))) return false;
+    if (p->command->answered) return true;
+    Bytes *event = event_add(EVENT_COMMAND_SIGNALLED);
+    put_number(event, p->command->id);
+    put_number(event, number);
+    return true;
+}
+
+void command_write(int64_t id, int fd, const char *data, size_t size) {
+    Command *command = find(id);
+    if (!command || !size) return;
+    Output *output = allocate(sizeof *output);
+    output->fd = fd;
+    bytes_add(&output->data, data, size);
+    LIST_APPEND(command->outputs, output, link);
+    nudge(command);
+}
+
+void command_exit(int64_t id, int code) {
+    Command *command = find(id);
+    if (!command) return;
+    command->answered = true;
+    command->code = code;
+    nudge(command);
+}
+
+static void announce(Command *command) {
+    static int64_t count;
+    pid_t pid = command->process->pid;
+    char cwd[PATH_MAX];
+    link_target(cwd, "/proc/%d/cwd", pid);
+    Bytes argv = read_file("/proc/%d/cmdline", pid), env = read_file("/proc/%d/environ", pid);
+    Bytes *event = event_add(EVENT_COMMAND);
+    put_number(event, command->id = ++count);
+    put_number(event, command->process->tree->id);
+    put_text(event, command->name);
+    put_bytes(event, argv.data, argv.size);
+    put_text(event, cwd);
+    put_bytes(event, env.data, env.size);
+    free(argv.data);
+    free(env.data);
+}
+
+/* Takes what the stand-in has just read. Nothing, or an error, is the end of its input. */
+static void take_input(Command *command, Address data, long size) {
+    static char chunk[sizeof(Order)];
+    command->input_state = WANTED;
+    if (size > 0 && (size_t)size <= sizeof chunk && peek(command->process, data, chunk, size)) {
+        bytes_add(&command->input, chunk, size);
+        return;
+    }
+    command->input_state = UNREAD;
+    Bytes *event = event_add(EVENT_INPUT);
+    put_number(event, command->id);
+    put_bytes(event, command->input.data, command->input.size);
+    command->input.size = 0;
+}
+
+static HandlerResult order(Thread *t, long kind, long number, long size) {
+    long fields[] = {kind, number, size};
+    poke(t->process, t->call.args[0], fields, sizeof fields);
+    return call_return(t, 0);
+}
+
+HandlerResult on_stub_asks(Thread *t) {
+    Command *command = t->process->command;
+    if (!command) return call_return(t, -ENOSYS);
+    Address data = t->call.args[0] + offsetof(Order, data);
+    if (!command->id) {
+        int streams[3];
+        for (int fd = 0; fd < 3; fd++) streams[fd] = borrow_duplicate(t, fd);
+        if (t->state == DEAD) {
+            for (int fd = 0; fd < 3; fd++) close(streams[fd]);
+            return GO;
+        }
+        memcpy(command->streams, streams, sizeof streams);
+        announce(command);
+    }
+    if (command->input_state == READING) take_input(command, data, (long)t->call.args[1]);
+    Output *output = command->outputs.first;
+    if (output) {
+        int fd = output->fd;
+        size_t size = MIN(output->data.size - output->sent, sizeof(Order) - offsetof(Order, data));
+        poke(t->process, data, output->data.data + output->sent, size);
+        if ((output->sent += size) == output->data.size) drop_first_output(command);
+        return order(t, ORDER_WRITE, fd, (long)size);
+    }
+    if (command->answered) return order(t, ORDER_EXIT, command->code, 0);
+    if (command->input_state == UNREAD) return park(t, (Wait){.what = "the answer to this command"});
+    command->input_state = READING;
+    return order(t, ORDER_READ, STDIN_FILENO, 0);
+}

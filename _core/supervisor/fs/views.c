@@ -1,0 +1,166 @@
+/* Files that a program finds with contents of ours: the list of hosts, and the gauges of /proc.
+ *
+ * Monitors such as psutil read these gauges all the time. The real values would disagree with the
+ * virtual clock, and would make each run differ from the last. Ours show a quiet machine.
+ */
+#include "fs/fs.h"
+
+#include <ctype.h>
+#include <elf.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+
+static Bytes hosts;
+
+void views_set_hosts(const char *text, size_t size) {
+    hosts.size = 0;
+    bytes_add(&hosts, text, size);
+}
+
+PRINTF(2) static void print(Bytes *out, const char *format, ...) {
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    bytes_add(out, text, strlen(text));
+}
+
+static long ticks(Time time) { return time / (SECOND / sysconf(_SC_CLK_TCK)); }
+
+/* Each writes a file's contents. `p` is the process that the file is about, or else the reader's, and
+ * `real` is the real contents, which it may cut up. */
+typedef void View(Bytes *out, Process *p, Bytes real);
+#define VIEW(name) static void name(Bytes *out, __attribute__((unused)) Process *p, __attribute__((unused)) Bytes real)
+#define EACH(piece, text, separators) for (char *rest = text, *piece; (piece = strtok_r(rest, separators, &rest));)
+
+VIEW(show_hosts) { bytes_add(out, hosts.data, hosts.size); }
+VIEW(show_hostname) { print(out, "%s\n", p->tree->node->name); }
+VIEW(show_load) { print(out, "0.00 0.00 0.00 1/1 1\n"); }
+
+VIEW(show_uptime) {
+    long hundredths = (UPTIME_AT_START + virtual_now) / (SECOND / 100);
+    print(out, "%ld.%02ld 0.00\n", hundredths / 100, hundredths % 100);
+}
+
+VIEW(show_uuid) {
+    uint64_t a = mix(p->random, p->draws++), b = mix(p->random, p->draws++);
+    print(out, "%08lx-%04lx-4%03lx-a%03lx-%012lx\n", a >> 32, a >> 16 & 0xffff, a & 0xfff, b >> 52, b & 0xffffffffffff);
+}
+
+VIEW(show_processors) {
+    EACH(line, real.data, "\n") {
+        long processors = line[3] == ' ' ? sysconf(_SC_NPROCESSORS_ONLN) : 1;
+        if (starts_with(line, "cpu"))
+            print(out, "%.*s 0 0 0 %ld 0 0 0 0 0 0\n", (int)strcspn(line, " ") + (line[3] == ' '), line,
+                  processors * ticks(UPTIME_AT_START + virtual_now));
+    }
+    print(out, "intr 0\nctxt 0\nbtime %ld\nprocesses 1\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
+          (clock_epoch - UPTIME_AT_START) / SECOND);
+}
+
+/* The sizes are the machine's, and seven eighths of its memory are free. */
+VIEW(show_memory) {
+    long total = 0;
+    EACH(line, real.data, "\n") {
+        int label = (int)strcspn(line, ":") + 1;
+        if (starts_with(line, "MemTotal:")) total = atol(line + label);
+        bool is_free = starts_with(line, "MemFree:") || starts_with(line, "MemAvailable:");
+        if (strstr(line, "Total:") || starts_with(line, "Huge") || starts_with(line, "CommitLimit:"))
+            print(out, "%s\n", line);
+        else print(out, "%.*s %ld kB\n", label, line, is_free ? total / 8 * 7 : 0);
+    }
+}
+
+/* Keeps the names, and makes every number after a line's name 0. */
+VIEW(show_no_traffic) {
+    EACH(line, real.data, "\n") {
+        bool named = false;
+        char *words = line;
+        for (char *word; (word = strtok_r(words, " ", &words)); named |= !isdigit((unsigned char)*word))
+            print(out, "%s ", named && isdigit((unsigned char)*word) ? "0" : word);
+        out->data[out->size - 1] = '\n';
+    }
+}
+
+/* Resident memory depends a little on the machine's caches, so it is rounded up to 16 MiB. */
+static long rounded_pages(const char *pages) { return (atol(pages) + 4095) / 4096 * 4096; }
+
+VIEW(show_process_memory) {
+    long size = 0;
+    char resident[32] = "0";
+    sscanf(real.data, "%ld %31s", &size, resident);
+    print(out, "%ld %ld 0 0 0 %ld 0\n", size, rounded_pages(resident), rounded_pages(resident));
+}
+
+/* The fields are numbered as in proc(5). Really, every process but the reader is in a tracing stop. */
+VIEW(show_process) {
+    enum { STATE = 3, FAULTS = 10, USER_TIME = 14, CHILDRENS_TIME = 17, START = 22, RESIDENT = 24, PROCESSOR = 39 };
+    char *name_end = strrchr(real.data, ')');
+    if (!name_end) return;
+    bytes_add(out, real.data, name_end + 1 - real.data);
+    int number = STATE;
+    EACH(field, name_end + 1, " \n") {
+        if (number == STATE) print(out, " %c", p->stopped ? 'T' : p->leader->state == PARKED ? 'S' : 'R');
+        else if (number == USER_TIME) print(out, " %ld", ticks(p->cpu_clock));
+        else if (number == START) print(out, " %ld", ticks(UPTIME_AT_START + p->born));
+        else if (number == RESIDENT) print(out, " %ld", rounded_pages(field));
+        else print(out, " %s", (number >= FAULTS && number <= CHILDRENS_TIME) || number == PROCESSOR ? "0" : field);
+        number++;
+    }
+    print(out, "\n");
+}
+
+/* Some run times look for the vDSO here, and not on their stack. */
+VIEW(show_auxiliary_vector) {
+    Elf64_auxv_t entry;
+    for (size_t at = 0; at + sizeof entry <= real.size; at += sizeof entry) {
+        memcpy(&entry, real.data + at, sizeof entry);
+        if (entry.a_type == AT_SYSINFO_EHDR) entry.a_un.a_val = p->page;
+        bytes_add(out, &entry, sizeof entry);
+    }
+}
+
+/* A name without a leading slash is a file in the folder of one of our processes. */
+static const struct {
+    const char *name;
+    View *show;
+} views[] = {
+    {"/etc/hosts", show_hosts},
+    {"/proc/sys/kernel/hostname", show_hostname},
+    {"/proc/sys/kernel/random/uuid", show_uuid},
+    {"/proc/uptime", show_uptime},
+    {"/proc/loadavg", show_load},
+    {"/proc/stat", show_processors},
+    {"/proc/meminfo", show_memory},
+    {"/proc/vmstat", show_no_traffic},
+    {"/proc/diskstats", show_no_traffic},
+    {"/proc/net/dev", show_no_traffic},
+    {"stat", show_process},
+    {"statm", show_process_memory},
+    {"auxv", show_auxiliary_vector},
+};
+
+/* Returns a descriptor of a file in memory that should be opened in place of `path`, or -1. */
+int view_open(Thread *t, const char *path) {
+    Process *p = t->process;
+    const char *name = path;
+    if (*path != '/') return -1;
+    if (starts_with(path, "/proc/") && isdigit((unsigned char)path[6])) {
+        char *end;
+        p = process_find((pid_t)strtol(path + 6, &end, 10));
+        if (!p || *end != '/') return -1;
+        name = end + 1;
+    }
+    for (size_t i = 0; i < COUNT(views); i++) {
+        if (strcmp(name, views[i].name)) continue;
+        Bytes out = {0}, real = read_file("%s", path);
+        views[i].show(&out, p, real);
+        int fd = memfd_create(name, MFD_CLOEXEC);
+        if (fd >= 0 && out.size && write(fd, out.data, out.size) < 0) fatal("cannot write a view of %s", path);
+        free(out.data);
+        free(real.data);
+        return fd;
+    }
+    return -1;
+}

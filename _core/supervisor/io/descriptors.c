@@ -1,0 +1,151 @@
+/* Waiting for descriptors: we borrow them from parked threads, and watch them all with one epoll. */
+#include "io/io.h"
+
+#include <sys/epoll.h>
+#include <sys/sysmacros.h>
+
+static int epoll = -1;
+static size_t watched_in_all;
+static dev_t device_of_events;
+
+/* Pipes, terminals and sockets whose other end is outside the run. */
+typedef struct {
+    dev_t device;
+    ino_t inode;
+} Identity;
+static ARRAY(Identity) outside;
+
+/* Whether the kernel may still be moving data that no thread can see yet. */
+static bool unsettled;
+
+void descriptors_start(void) {
+    struct stat event;
+    epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (fstat(epoll, &event)) fatal("cannot make an epoll: %s", strerror(errno));
+    device_of_events = event.st_dev;
+}
+
+static bool is_outside(dev_t device, ino_t inode) {
+    for (size_t i = outside.count; i--;)
+        if (outside.items[i].device == device && outside.items[i].inode == inode) return true;
+    return false;
+}
+
+void descriptor_mark_outside(const struct stat *file) {
+    if (is_outside(file->st_dev, file->st_ino)) return;
+    APPEND(outside, (Identity){file->st_dev, file->st_ino});
+    struct stat terminal;
+    if (S_ISCHR(file->st_mode) && !stat("/dev/tty", &terminal)) descriptor_mark_outside(&terminal);
+}
+
+bool descriptor_is_outside(const Borrowed *file) { return is_outside(file->stat.st_dev, file->stat.st_ino); }
+
+/* An eventfd, epoll, pidfd or their like. These have no type, though some kernels call them regular. */
+bool descriptor_is_event(const Borrowed *file) {
+    return !(file->stat.st_mode & S_IFMT) || file->stat.st_dev == device_of_events;
+}
+
+bool descriptor_is_on_disk(const Borrowed *file) {
+    mode_t mode = file->stat.st_mode;
+    return (S_ISREG(mode) && !descriptor_is_event(file)) || S_ISDIR(mode) || S_ISBLK(mode);
+}
+
+/* For an epoll: whether any of the descriptors in it is outside. */
+static bool contains_outside(const Borrowed *file) {
+    if (!outside.count || !descriptor_is_event(file)) return false;
+    Bytes info = read_file("/proc/self/fdinfo/%d", file->fd);
+    bool found = false;
+    for (char *line = info.data; !found && (line = strstr(line, "\ntfd:")); line++) {
+        unsigned long inode;
+        unsigned device, events;
+        found =
+            sscanf(line, "\ntfd: %*d events: %x data: %*x pos:%*d ino:%lx sdev:%x", &events, &inode, &device) == 3 &&
+            events & (EPOLLIN | EPOLLOUT) && is_outside(makedev(device >> 20, device & 0xfffff), inode);
+    }
+    free(info.data);
+    return found;
+}
+
+short descriptor_poll(const Borrowed *file, short events) {
+    struct pollfd question = {file->fd, events, 0};
+    while (poll(&question, 1, 0) < 0 && errno == EINTR) {
+    }
+    return question.revents;
+}
+
+bool descriptor_blocks(const Borrowed *file) { return !(descriptor_flags(file) & O_NONBLOCK); }
+
+/* Returns -1 for what is not a socket. */
+int socket_option(const Borrowed *socket, int option) {
+    int value = -1;
+    getsockopt(socket->fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+static const char *describe(const Borrowed *file, short events) {
+    bool input = !(events & POLLOUT);
+    if (descriptor_is_outside(file)) return input ? "input from outside the run" : "a reader outside the run";
+    if (S_ISFIFO(file->stat.st_mode)) return input ? "input from a pipe" : "room in a pipe";
+    if (S_ISSOCK(file->stat.st_mode)) return input ? "input from a socket" : "room in a socket";
+    return S_ISCHR(file->stat.st_mode) ? "a terminal" : "an event";
+}
+
+static void unwatch(Thread *t) {
+    for (; t->watched.count; watched_in_all--) {
+        int fd = t->watched.items[--t->watched.count];
+        epoll_ctl(epoll, EPOLL_CTL_DEL, fd, NULL);
+        close(fd);
+    }
+    free(t->watched.items);
+    memset(&t->watched, 0, sizeof t->watched);
+}
+
+/* Has the thread woken when the descriptor is ready, and adds that to the wait which it is about to
+ * park with. The descriptor is closed when the thread wakes. */
+void descriptor_watch(Thread *t, const Borrowed *file, short events, Wait *wait) {
+    const char *what = describe(file, events);
+    wait->what = !wait->what || wait->what == what ? what : "one of several pipes, sockets or events";
+    wait->outside |= events & (POLLIN | POLLOUT) && (descriptor_is_outside(file) || contains_outside(file));
+    struct epoll_event event = {.events = (unsigned short)events, .data.ptr = t};
+    if (epoll_ctl(epoll, EPOLL_CTL_ADD, file->fd, &event)) {
+        /* A regular file cannot be watched, and never changes. Epolls cannot be nested without end. */
+        wait->retry |= errno != EPERM;
+        close(file->fd);
+        return;
+    }
+    APPEND(t->watched, file->fd);
+    wait->cancel = unwatch;
+    watched_in_all++;
+}
+
+static int by_birth(const void *a, const void *b) {
+    const Thread *first = ((const struct epoll_event *)a)->data.ptr,
+                 *second = ((const struct epoll_event *)b)->data.ptr;
+    return (first->serial > second->serial) - (first->serial < second->serial);
+}
+
+/* Wakes the threads whose descriptors are ready, in a fixed order. Returns whether there were any. */
+bool descriptors_collect(Time real_wait) {
+    static struct epoll_event *ready;
+    static size_t room;
+    if (!watched_in_all && !real_wait) return false;
+    if (room <= watched_in_all) ready = resize(ready, (room = 2 * watched_in_all + 1) * sizeof *ready);
+    int milliseconds = (int)((MIN(real_wait, SECOND) + MILLISECOND - 1) / MILLISECOND);
+    int count = epoll_wait(epoll, ready, (int)room, milliseconds);
+    if (count <= 0) return false;
+    qsort(ready, count, sizeof *ready, by_birth);
+    for (int i = 0; i < count; i++) wake(ready[i].data.ptr);
+    return true;
+}
+
+void descriptors_unsettle(void) { unsettled = true; }
+
+/* Before the clock jumps: gives the kernel a moment for data that it passes on in the background, as
+ * it does for pseudo-terminals. Returns whether that woke a thread. */
+bool descriptors_settle(void) {
+    if (!unsettled || !watched_in_all) return unsettled = false;
+    Time end = real_clock(CLOCK_MONOTONIC) + 10 * MILLISECOND;
+    for (Time now; (now = real_clock(CLOCK_MONOTONIC)) < end;)
+        if (descriptors_collect(end - now)) return true;
+    return unsettled = false;
+}

@@ -1,0 +1,131 @@
+/* poll, select and epoll_wait. If a descriptor is ready, the call runs for real, and returns at once. */
+#include "io/io.h"
+
+#include <sys/time.h>
+
+/* The descriptors of one call, borrowed while we look at them. */
+typedef struct {
+    Borrowed file;
+    short events;
+} Question;
+static ARRAY(Question) questions;
+
+static void drop_questions(void) {
+    while (questions.count) close(questions.items[--questions.count].file.fd);
+}
+
+/* Returns whether the call would return because of this descriptor. Hang-ups and errors are reported
+ * whether or not they are asked for, but select does not count them all. */
+static bool ask(Thread *t, int fd, short events, short counted) {
+    Borrowed file;
+    if (!borrow(t, fd, &file)) return true;
+    short found = descriptor_poll(&file, events);
+    if (found) close(file.fd);
+    else APPEND(questions, (Question){file, events});
+    return found & counted;
+}
+
+static HandlerResult wait_for_any(Thread *t, Address mask) {
+    Wait wait = {.restart = ERESTARTNOHAND, .mask = mask};
+    for (size_t i = 0; i < questions.count; i++)
+        descriptor_watch(t, &questions.items[i].file, questions.items[i].events, &wait);
+    if (!wait.what) wait.what = t->call.deadline == NEVER ? "a signal" : "the end of a sleep";
+    questions.count = 0;
+    return park(t, wait);
+}
+
+typedef enum { MILLISECONDS, TIMESPEC, TIMEVAL } Unit;
+
+static int set_deadline(Thread *t, uint64_t argument, Unit unit) {
+    Time timeout = NEVER;
+    int error = 0;
+    if (t->call.timed) return 0;
+    if (unit == MILLISECONDS && (int)argument >= 0) timeout = (int)argument * MILLISECOND;
+    if (unit != MILLISECONDS && argument)
+        error = (unit == TIMEVAL ? peek_timeval : peek_timespec)(t, argument, &timeout);
+    if (!error) call_set_deadline(t, time_add(virtual_now, timeout));
+    return error;
+}
+
+/* select and ppoll leave the unused time in their argument. */
+static HandlerResult tell_remaining(Thread *t, int timeout_arg, Unit unit, HandlerResult handled) {
+    Address to = t->call.args[timeout_arg];
+    struct timespec exact = to_timespec(call_remaining(t));
+    struct timeval rough = to_timeval(call_remaining(t));
+    if (handled == GO && unit != MILLISECONDS && to)
+        poke(t->process, to, unit == TIMEVAL ? (void *)&rough : (void *)&exact, sizeof exact);
+    return handled;
+}
+
+/* The kernel would count real time off the timeout, so it is given none. */
+static HandlerResult run_ready(Thread *t, int timeout_arg, Unit unit) {
+    drop_questions();
+    Args args = call_args(t);
+    if (unit == MILLISECONDS || !args.at[timeout_arg]) return GO;
+    args.at[timeout_arg] = scratch(t, 0, &(struct timespec){0}, sizeof(struct timespec));
+    return tell_remaining(t, timeout_arg, unit, call_return(t, call_perform_as(t, t->call.number, args)));
+}
+
+/* With a mask of its own, a call takes a pending signal even if it has no time to wait. */
+static bool times_out(Thread *t, Address mask) {
+    t->wait = (Wait){.mask = mask};
+    if ((mask && signal_ends_wait(t)) || !call_expired(t)) return false;
+    drop_questions();
+    return true;
+}
+
+/* poll and ppoll. */
+HandlerResult on_poll(Thread *t) {
+    static struct pollfd *list;
+    const uint64_t *args = t->call.args;
+    Unit unit = t->call.number == SYS_poll ? MILLISECONDS : TIMESPEC;
+    Address mask = unit == TIMESPEC ? args[3] : 0;
+    size_t count = (unsigned)args[1], size = count * sizeof *list;
+    if (count > 1 << 20 || set_deadline(t, args[2], unit)) return GO;
+    if (!peek(t->process, args[0], list = resize(list, size), size)) return GO;
+    for (size_t i = 0; i < count; i++) {
+        if (list[i].fd >= 0 && ask(t, list[i].fd, list[i].events, ~0)) return run_ready(t, 2, unit);
+        list[i].revents = 0;
+    }
+    poke(t->process, args[0], list, size);
+    return tell_remaining(t, 2, unit, times_out(t, mask) ? call_return(t, 0) : wait_for_any(t, mask));
+}
+
+/* select and pselect6. */
+HandlerResult on_select(Thread *t) {
+    enum { MOST = 65536, BITS = 64 };
+    static const short asked[] = {POLLIN, POLLOUT, POLLPRI};
+    static const short counted[] = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
+    static uint64_t set[MOST / BITS];
+    const uint64_t *args = t->call.args;
+    Unit unit = t->call.number == SYS_select ? TIMEVAL : TIMESPEC;
+    Address mask = 0;
+    int count = MIN((int)args[0], MOST);
+    if (count < 0 || set_deadline(t, args[4], unit)) return GO;
+    if (unit == TIMESPEC && args[5] && !peek(t->process, args[5], &mask, sizeof mask)) return GO;
+    size_t size = (count + BITS - 1) / BITS * sizeof *set;
+    for (int kind = 0; kind < 3; kind++) {
+        if (!args[1 + kind]) continue;
+        if (!peek(t->process, args[1 + kind], set, size)) return run_ready(t, 4, unit);
+        for (int fd = 0; fd < count; fd++)
+            if (set[fd / BITS] >> fd % BITS & 1 && ask(t, fd, asked[kind], counted[kind])) return run_ready(t, 4, unit);
+    }
+    if (!times_out(t, mask)) return tell_remaining(t, 4, unit, wait_for_any(t, mask));
+    memset(set, 0, size);
+    for (int kind = 0; kind < 3; kind++)
+        if (args[1 + kind]) poke(t->process, args[1 + kind], set, size);
+    return tell_remaining(t, 4, unit, call_return(t, 0));
+}
+
+/* epoll_wait, epoll_pwait and epoll_pwait2. An epoll is itself readable while it has events. */
+HandlerResult on_epoll_wait(Thread *t) {
+    const uint64_t *args = t->call.args;
+    Address mask = t->call.number == SYS_epoll_wait ? 0 : args[4];
+    if ((int)args[2] <= 0 || set_deadline(t, args[3], t->call.number == NR_epoll_pwait2 ? TIMESPEC : MILLISECONDS))
+        return GO;
+    if (ask(t, (int)args[0], POLLIN, ~0) || !descriptor_is_event(&questions.items[0].file)) {
+        drop_questions();
+        return GO;
+    }
+    return times_out(t, mask) ? call_return(t, 0) : wait_for_any(t, mask);
+}

@@ -1,0 +1,147 @@
+/* What a handler can do with the call that a thread is stopped in.
+ *
+ * It may return GO untouched, and the call runs as it was made. It may give a result, with
+ * `call_return`. Before that it may perform calls in the thread's name, any number of times and with
+ * any arguments, and see their results. If the thread dies meanwhile, these give -ESRCH.
+ */
+#include "processes/processes.h"
+
+#include <sys/wait.h>
+
+enum { SYSCALL_STOP = SIGTRAP | 0x80 };
+
+/* Edits a copy of the registers from the start of the call, and gives it to the thread. */
+#define SET_REGISTERS(t, edit, ...)                               \
+    do {                                                          \
+        Registers regs = (t)->regs;                               \
+        edit(&regs, __VA_ARGS__);                                 \
+        if ((t)->state != DEAD) registers_write((t)->tid, &regs); \
+    } while (0)
+
+/* At a seccomp stop. */
+void call_begin(Thread *t) {
+    registers_read(t->tid, &t->regs);
+    t->call = (Call){.number = registers_call_number(&t->regs), .open = true};
+    Args args = registers_call_args(&t->regs);
+    memcpy(t->call.args, args.at, sizeof args.at);
+    if (t->call.number == SYS_restart_syscall && t->interrupted.open) {
+        t->call = t->interrupted;
+        t->call.performed = t->interrupted.open = false;
+        SET_REGISTERS(t, registers_change_call, t->call.number, call_args(t));
+    }
+}
+
+/* Frees what the handler has kept in the call. */
+void call_release(Thread *t) {
+    if (t->call.release) t->call.release(t->call.state);
+    t->call.release = NULL;
+    t->call.state = NULL;
+}
+
+Args call_args(Thread *t) {
+    Args args;
+    memcpy(args.at, t->call.args, sizeof args.at);
+    return args;
+}
+
+/* Brings a thread that is past its call back to the start of it, by executing the instruction again.
+ * Signals are held off meanwhile: a handler would make calls of its own. */
+void call_rewind(Thread *t) {
+    if (!t->call.performed) return;
+    t->call.performed = false;
+    Signals mask = tracee_mask(t);
+    tracee_set_mask(t, ~(Signals)0);
+    SET_REGISTERS(t, registers_repeat_call, t->call.number, call_args(t));
+    bool stop_held_off = false;
+    for (int status; (status = tracee_resume_and_wait(t, PTRACE_CONT)) >> 16 != PTRACE_EVENT_SECCOMP;) {
+        if (status == TRACEE_DIED) return;
+        if (status >> 16 != PTRACE_EVENT_STOP) stop_held_off = true; /* SIGSTOP cannot be blocked */
+        else if (WSTOPSIG(status) != SIGTRAP) signals_note_stop(t);
+    }
+    tracee_set_mask(t, mask);
+    if (stop_held_off) syscall(SYS_tgkill, t->process->pid, t->tid, SIGSTOP);
+    t->signalled |= stop_held_off;
+}
+
+static long perform(Thread *t, long number, Args args, bool interrupted) {
+    call_rewind(t);
+    if (number != t->call.number || memcmp(args.at, t->call.args, sizeof args.at))
+        SET_REGISTERS(t, registers_change_call, number, args);
+    if (interrupted) trace(t, PTRACE_INTERRUPT, 0, 0);
+    int status = tracee_resume_and_wait(t, PTRACE_SYSCALL);
+    if (status == TRACEE_DIED) return -ESRCH;
+    if (status >> 16 == PTRACE_EVENT_EXEC) return 0; /* exec.c goes on from here */
+    if (WSTOPSIG(status) != SYSCALL_STOP) fatal("call %ld stopped with status %#x", number, status);
+    t->call.performed = true;
+    return registers_read_result(t->tid);
+}
+
+/* Performs a call that does not wait for another thread. */
+long call_perform_as(Thread *t, long number, Args args) { return perform(t, number, args, false); }
+
+long call_perform(Thread *t) { return perform(t, t->call.number, call_args(t), false); }
+
+/* Performs a call that might wait. With a ptrace interrupt pending, the kernel does what it can at
+ * once, and where it would sleep it returns as if a signal had come: see `would_block`. */
+long call_try_as(Thread *t, long number, Args args) { return perform(t, number, args, true); }
+
+static bool is_restart(long result) { return result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK; }
+
+bool would_block(long result) { return is_restart(result) || result == -EINTR; }
+
+/* Ends the call with this result. If it has not been performed, it is skipped. */
+HandlerResult call_return(Thread *t, long result) {
+    if (is_restart(result)) {
+        if (!t->call.performed) call_perform_as(t, -1, call_args(t));
+        /* Only the kernel's signal path understands this result, and an interrupt forces that path. */
+        trace(t, PTRACE_INTERRUPT, 0, 0);
+    }
+    SET_REGISTERS(t, registers_end_call, t->call.performed ? t->call.number : -1, call_args(t), result);
+    t->call.open = false;
+    return GO;
+}
+
+/* Ends a wait because a signal is due, as the kernel would. The kernel then runs the handler, and
+ * chooses between EINTR and a restart. */
+static HandlerResult interrupt(Thread *t, const Wait *wait) {
+    t->signalled = false;
+    if (t->call.done) return call_return(t, (long)t->call.done);
+    /* sigsuspend puts the call's mask in force, and arranges for the old one to come back afterwards. */
+    if (wait->mask) call_try_as(t, SYS_rt_sigsuspend, (Args){{wait->mask, sizeof(Signals)}});
+    if (!t->call.timed || t->call.deadline == NEVER)
+        return call_return(t, wait->restart ? -wait->restart : -ERESTARTSYS);
+    call_release(t);
+    t->interrupted = t->call;
+    return call_return(t, -ERESTART_RESTARTBLOCK);
+}
+
+/* Parks a thread in its call, until the call's deadline at the latest. If a signal is due, the call is
+ * interrupted instead, and the result is GO. */
+HandlerResult park(Thread *t, Wait wait) {
+    t->wait = wait;
+    if (t->call.done && wait.ended_by == ANY_SIGNAL) t->wait.ended_by = ACTING_SIGNAL;
+    bool must_halt = t->process->stopped && !t->halted && t->wait.ended_by < FATAL_SIGNAL;
+    if (t->state == DEAD || must_halt || ((t->signalled || wait.mask) && signal_ends_wait(t))) {
+        if (wait.cancel) wait.cancel(t);
+        return t->state == DEAD ? GO : interrupt(t, &wait);
+    }
+    t->signalled = false;
+    if (!t->call.waited) t->spun = t->idle_polls = 0;
+    t->call.waited = true;
+    wait_begin(t, t->call.timed ? t->call.deadline : NEVER);
+    return WAIT;
+}
+
+/* Only the first deadline counts, so a handler that runs again may work it out again. */
+void call_set_deadline(Thread *t, Time deadline) {
+    if (!t->call.timed) t->call.deadline = deadline;
+    t->call.timed = true;
+}
+
+bool call_expired(Thread *t) {
+    bool expired = t->call.timed && t->call.deadline <= virtual_now;
+    if (expired && !t->call.waited) spin_note_idle_poll(t);
+    return expired;
+}
+
+Time call_remaining(Thread *t) { return MAX(t->call.deadline - virtual_now, 0); }

@@ -1,0 +1,40 @@
+/* Waiting for a child process to end, stop or continue. */
+#include "processes/processes.h"
+
+#include <sys/wait.h>
+
+static const Wait for_child = {.what = "a child process to end", .child = true};
+
+/* Whether this is a wait4 that only the end of a child can satisfy, and our own count covers all children. */
+static bool is_plain_wait(Thread *t) {
+    return t->call.number == SYS_wait4 && !((int)t->call.args[2] & ~WNOHANG) && !t->process->unusual_children;
+}
+
+/* Speed: to try a call costs another stop, and two if it must then wait. We know what a shell's wait for
+ * any child will find, as long as no second thread can take the zombie first. */
+static HandlerResult wait_without_trying(Thread *t) {
+    Process *p = t->process;
+    if (p->zombies) {
+        p->zombies--;
+        return GO;
+    }
+    if (!p->children.first) return call_return(t, -ECHILD);
+    if (!(t->call.args[2] & WNOHANG)) return park(t, for_child);
+    spin_note_idle_poll(t);
+    return call_return(t, 0);
+}
+
+/* wait4 and waitid. */
+HandlerResult on_wait(Thread *t) {
+    Process *p = t->process;
+    bool by_id = t->call.number == SYS_waitid;
+    if (is_plain_wait(t) && (pid_t)t->call.args[0] == -1 && p->thread_count == 1) return wait_without_trying(t);
+    long result = call_try_as(t, t->call.number, call_args(t));
+    if (would_block(result)) return park(t, for_child);
+    if (!is_plain_wait(t) || result == -EFAULT) p->unusual_children = true; /* we lose count */
+    else if (result > 0) p->zombies--;
+    pid_t found = 0;
+    if (by_id && t->call.args[2]) peek(t->process, t->call.args[2] + offsetof(siginfo_t, si_pid), &found, sizeof found);
+    if (!result && !found) spin_note_idle_poll(t);
+    return call_return(t, result);
+}

@@ -1,0 +1,86 @@
+/* Speed: keeps the supervisor and the running thread on one processor.
+ *
+ * They take turns, so a second processor gains nothing, and waking one at every stop costs more than
+ * the stop. Since the kernel cannot then move the run away from a busy processor, we do that here.
+ */
+#include "processes/processes.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+
+static cpu_set_t allowed;
+static int current = -1;
+
+static void pin(pid_t tid) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(current, &one);
+    sched_setaffinity(tid, sizeof one, &one);
+}
+
+static struct sigaction on_real_fault;
+
+static void turn_rdtsc_on(int number) {
+    prctl(PR_SET_TSC, PR_TSC_ENABLE);
+    sigaction(number, &on_real_fault, NULL);
+}
+
+/* Speed: the run has rdtsc turned off. If we differed, every switch between us would write a control
+ * register, which adds a fifth to a stop in a virtual machine. When the C library does use rdtsc, the
+ * fault turns it on again until the next rebalancing. Any other fault then simply happens again. */
+static void turn_rdtsc_off(void) {
+    struct sigaction before;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = turn_rdtsc_on}, &before);
+    if (before.sa_handler != turn_rdtsc_on) on_real_fault = before;
+    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+}
+
+void cpu_start(void) {
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return; /* too many processors for a cpu_set_t */
+    current = sched_getcpu();
+    if (current >= 0) pin(0);
+    turn_rdtsc_off();
+}
+
+void cpu_follow(Thread *t) {
+    if (current >= 0 && t->cpu != current) pin(t->tid);
+    t->cpu = current;
+}
+
+/* Moves to a processor that has been mostly idle since the last look. Two runs that share a processor
+ * would both move, so each moves only half of the time. */
+void cpu_rebalance(void) {
+    static unsigned long long idle_before[CPU_SETSIZE];
+    static Time looked;
+    Time now = real_clock(CLOCK_MONOTONIC), passed = now - looked;
+    if (current < 0 || passed < 200 * MILLISECOND) return;
+    turn_rdtsc_off();
+    Bytes table = read_file("/proc/stat");
+    uint64_t chance = mix(now, 0), candidates = 0;
+    int choice = current;
+    bool has_room = false;
+    for (char *line = table.data; (line = strstr(line, "\ncpu")); line++) {
+        unsigned cpu;
+        unsigned long long idle;
+        if (sscanf(line, "\ncpu%u %*u %*u %*u %llu", &cpu, &idle) != 2 || cpu >= CPU_SETSIZE) continue;
+        bool mostly_idle = looked && (Time)(idle - idle_before[cpu]) * (SECOND / sysconf(_SC_CLK_TCK)) > passed / 2;
+        idle_before[cpu] = idle;
+        if (!mostly_idle || !CPU_ISSET(cpu, &allowed)) continue;
+        has_room |= (int)cpu == current;
+        if (mix(chance, cpu) % ++candidates == 0) choice = cpu;
+    }
+    free(table.data);
+    looked = now;
+    if (has_room || choice == current || chance % 2) return;
+    current = choice;
+    pin(0);
+}
+
+/* Programs size their pools by this, so they are told of every processor that the caller may use. */
+HandlerResult on_get_affinity(Thread *t) {
+    long size = call_perform(t);
+    if (size > 0 && current >= 0) poke(t->process, t->call.args[2], &allowed, MIN((size_t)size, sizeof allowed));
+    return call_return(t, size);
+}
+
+HandlerResult on_set_affinity(Thread *t) { return call_return(t, 0); }

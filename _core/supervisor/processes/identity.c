@@ -1,0 +1,32 @@
+/* What a process learns of its machine, other than the time: random bytes and the node's name. */
+#include "processes/processes.h"
+
+#include <sys/utsname.h>
+
+/* Each process has a stream of its own, so that a change in one leaves the others' bytes alone. */
+bool random_fill(Process *p, Address to, size_t size) {
+    uint64_t words[512];
+    for (size_t done = 0, step; done < size; done += step) {
+        step = MIN(size - done, sizeof words);
+        for (size_t i = 0; i * sizeof *words < step; i++) words[i] = mix(p->random, p->draws++);
+        if (!poke(p, to + done, words, step)) return false;
+    }
+    return true;
+}
+
+HandlerResult on_getrandom(Thread *t) {
+    size_t size = MIN(t->call.args[1], (size_t)INT_MAX);
+    return call_return(t, random_fill(t->process, t->call.args[0], size) ? (long)size : -EFAULT);
+}
+
+HandlerResult on_uname(Thread *t) {
+    struct utsname names;
+    uname(&names);
+    memset(names.nodename, 0, sizeof names.nodename);
+    snprintf(names.nodename, sizeof names.nodename, "%s", t->process->tree->node->name);
+    return call_return(t, poke(t->process, t->call.args[0], &names, sizeof names) ? 0 : -EFAULT);
+}
+
+/* PR_SET_DUMPABLE would close the process to us, and PR_SET_TSC would give it the real cycle counter.
+ * PR_GET_AUXV would show it the real vDSO; it falls back on /proc, where views.c shows it ours. */
+HandlerResult on_prctl(Thread *t) { return call_return(t, t->call.args[0] == PRCTL_GET_AUXV ? -EINVAL : 0); }

@@ -1,0 +1,112 @@
+/* Keeps parallel runs apart, with namespaces where the machine allows them.
+ *
+ * They give the same process ids in every run, a private /dev/shm and an empty network. Without them,
+ * paths.c sends /dev/shm to a folder of the run's own, and addresses.c uses a private loopback address.
+ */
+#include "processes/processes.h"
+
+#include <ftw.h>
+#include <linux/capability.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+Isolation isolation;
+
+static bool redirects_shm;
+static char shm_folder[64];
+
+static bool write_text(const char *path, const char *text) {
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0) return false;
+    bool written = write(fd, text, strlen(text)) >= 0;
+    close(fd);
+    return written;
+}
+
+static bool map_to_itself(const char *path, unsigned id) {
+    char line[64];
+    snprintf(line, sizeof line, "%u %u 1", id, id);
+    return write_text(path, line);
+}
+
+static bool bring_loopback_up(void) {
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    bool up = !ioctl(fd, SIOCSIFFLAGS, &request);
+    close(fd);
+    return up;
+}
+
+/* A process with more capabilities than the run's is closed to them in /proc, where they find `hosts`. */
+static bool drop_capabilities(void) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[2] = {0};
+    return !syscall(SYS_capset, &header, none);
+}
+
+static _Noreturn void exit_as(pid_t child) {
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+/* On success this returns in a child, which is process 1 of the new namespaces. Root does without a
+ * user namespace, in which it would lose its rights over other users' files. */
+static bool enter_namespaces(bool own_shm, bool own_network) {
+    unsigned uid = geteuid(), gid = getegid();
+    if (unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | (own_network ? CLONE_NEWNET : 0) |
+                (uid ? CLONE_NEWUSER : 0)))
+        return false;
+    if (uid && !(write_text("/proc/self/setgroups", "deny") && map_to_itself("/proc/self/uid_map", uid) &&
+                 map_to_itself("/proc/self/gid_map", gid)))
+        return false;
+    pid_t child = fork();
+    if (child < 0) return false;
+    if (child > 0) exit_as(child);
+    return !mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) &&
+           !mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) &&
+           (!own_shm || !mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777")) &&
+           (!own_network || bring_loopback_up()) && (!uid || drop_capabilities()) && !prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+/* There is no way back from half-made namespaces, so a child rehearses first. */
+static bool namespaces_work(bool own_shm, bool own_network) {
+    pid_t child = fork();
+    if (!child) _exit(!enter_namespaces(own_shm, own_network));
+    int status = 1;
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    return status == 0;
+}
+
+void isolate(bool namespaces, bool own_shm, bool own_network) {
+    isolation.outer_pid = getpid();
+    if (namespaces && namespaces_work(own_shm, own_network)) {
+        if (!enter_namespaces(own_shm, own_network)) fatal("cannot enter namespaces: %s", strerror(errno));
+        isolation.private_pids = true;
+        isolation.private_network = own_network;
+    } else {
+        redirects_shm = own_shm;
+    }
+}
+
+/* The folder that stands for /dev/shm, made when first needed; or NULL if paths need no change. */
+const char *isolate_shm_folder(void) {
+    if (redirects_shm && !*shm_folder) redirects_shm = mkdtemp(strcpy(shm_folder, "/dev/shm/chaos-sim-XXXXXX"));
+    return redirects_shm ? shm_folder : NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *stat, int kind, struct FTW *position) {
+    (void)stat, (void)kind, (void)position;
+    remove(path);
+    return 0;
+}
+
+void isolate_clean_up(void) {
+    if (redirects_shm && *shm_folder) nftw(shm_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}

@@ -1,0 +1,46 @@
+/* The memory that we map into every program. It holds our vDSO and its clock, the gates of shortcut.c, and
+ * scratch space for the arguments of calls that we make in the program's name. */
+#include "processes/processes.h"
+
+#include <sys/mman.h>
+
+/* Until its first exec, a tree's first process is a copy of the supervisor, and uses this instead. */
+Address page_before_exec(void) {
+    static char page[MAPPED_SIZE];
+    return (Address)page;
+}
+
+/* At an exec stop. Has the new program call mmap, from code that briefly replaces its first eight bytes. */
+void page_map(Thread *t) {
+    Args args = {{0, MAPPED_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0}};
+    Registers regs = t->regs;
+    Address start = registers_pc(&regs);
+    uint64_t original = 0;
+    Signals mask = tracee_mask(t);
+    tracee_set_mask(t, ~SIGNAL_BIT(SIGTRAP));
+    trace(t, PTRACE_PEEKTEXT, start, (uint64_t)&original);
+    if (trace(t, PTRACE_POKETEXT, start, registers_first_call(&regs, SYS_mmap, args)) && errno != ESRCH)
+        fatal("cannot write to a new program: %s", strerror(errno));
+    registers_write(t->tid, &regs);
+    bool stop_held_off = false;
+    for (int status; (status = tracee_resume_and_wait(t, PTRACE_CONT)) >> 8 != SIGTRAP;) {
+        if (status == TRACEE_DIED) return;
+        stop_held_off |= status >> 8 == SIGSTOP;
+    }
+    long page = registers_read_result(t->tid);
+    if (page < 0 && page != -ESRCH) fatal("cannot map the clock into a new program: %s", strerror(-(int)page));
+    t->process->page = page;
+    trace(t, PTRACE_POKETEXT, start, original);
+    registers_end_call(&t->regs, -1, registers_call_args(&t->regs), 0);
+    registers_write(t->tid, &t->regs);
+    tracee_set_mask(t, mask);
+    if (stop_held_off) kill(t->process->pid, SIGSTOP);
+}
+
+/* Copies an argument of our own into the process. It lasts until another thread of the process runs. */
+Address scratch(Thread *t, int slot, const void *data, size_t size) {
+    assert(slot < SCRATCH_SLOTS && size <= SCRATCH_SLOT_SIZE);
+    Address place = t->process->page + SCRATCH_AT + slot * SCRATCH_SLOT_SIZE;
+    poke(t->process, place, data, size);
+    return place;
+}

@@ -1,0 +1,181 @@
+/* The real processes of a run: nodes, trees, creation and exit, signals, and the means by which a handler
+ * reads a stopped thread's memory and makes or ends its call. */
+/* clang-format off */
+#pragma once
+
+#include "scheduling/scheduling.h"
+
+/* A simulated machine. It lasts until the run ends. */
+typedef struct {
+    char *name;
+    LIST(Process) processes; /* oldest first, linked by `on_node` */
+} Node;
+
+/* A first process and all its descendants, wherever they are re-parented. */
+typedef struct {
+    int64_t id;
+    Node *node;
+    Process *first; /* NULL once it has ended */
+    int processes;
+    bool foreground; /* shares the caller's terminal, so signals may come from outside */
+} Tree;
+
+struct Process {
+    pid_t pid;
+    Tree *tree;
+    Process *parent; /* NULL for a first process and for an orphan */
+    LIST(Process) children;
+    Thread *leader;
+    LIST(Thread) threads; /* oldest first, so the leader comes first */
+    int thread_count;
+    int pidfd;
+    Time born;
+
+    Address page;     /* our memory in it: see page.c */
+    Address loader;   /* where its dynamic loader is, or 0 */
+    int system_opens; /* its stops for opening the system's files: see shortcut.c */
+    Time clock_told;  /* what its vDSO shows */
+    uint64_t random;  /* the key of its random bytes */
+    uint64_t draws;   /* how many words of them it has had */
+    uint64_t forks;   /* keys the random bytes of its children */
+    Time cpu_clock;   /* what its CPU-time clocks show */
+    uint64_t cycles;  /* keeps its readings of the cycle counter apart */
+
+    Thread *receiver;        /* chosen for a pending signal, so it runs before its siblings */
+    Thread *vfork_parent;    /* waits until this process calls exec or ends */
+    bool stopped;            /* by SIGSTOP or its like, until SIGCONT */
+    bool in_exec;            /* so the death of its other threads is not the death of the process */
+    bool had_children;
+    int zombies;             /* its children that have ended, and that it has not waited for */
+    bool unusual_children;   /* it may have some that `children` and `zombies` do not describe */
+    bool dead;
+    int status;              /* as wait gives it, once it is dead */
+    struct Command *command; /* set if it stands in for an intercepted command */
+    const char *refused;     /* the command that it was last refused */
+
+    LINK(Process) sibling, on_node, link;
+};
+
+/* The handler of a system call. calls.c in dispatch/ says which call has which. */
+typedef enum {
+    GO,  /* the thread goes on: into the call as it was made, or past it if it was given a result */
+    WAIT /* the thread is parked, and the handler runs again when it wakes */
+} HandlerResult;
+typedef HandlerResult Handler(Thread *t);
+
+/* The kernel's own results for an interrupted call. On the way back to the program it turns them into
+ * EINTR or starts the call again, according to the signal handler that ran. */
+enum {
+    ERESTARTSYS = 512,          /* again, unless a handler without SA_RESTART ran */
+    ERESTARTNOINTR = 513,       /* always again */
+    ERESTARTNOHAND = 514,       /* again, unless a handler ran */
+    ERESTART_RESTARTBLOCK = 516 /* the same, but through restart_syscall, which keeps the deadline */
+};
+
+/* hooks.c: how higher folders learn what happens to any process. */
+typedef enum {
+    PROCESS_EXECED,
+    PROCESS_EXITED,    /* it still has its tree and its children, but no threads */
+    PROCESS_SIGNALLED, /* its pending signals may have changed */
+    THREAD_EXITED,     /* one of its threads has gone, and it lives on */
+    HOOK_KINDS
+} HookKind;
+void hook_add(HookKind kind, void (*hook)(Process *p));
+void hooks_run(HookKind kind, Process *p);
+
+/* process.c */
+typedef LIST(Process) Processes;
+extern Processes all_processes; /* oldest first, linked by `link` */
+Thread *thread_find(pid_t tid);
+Process *process_find(pid_t pid);
+Process *process_add(pid_t pid, Tree *tree, Process *parent);
+void process_cloned(Thread *t, int event);
+void process_execed(Thread *t);
+void process_note_death(Thread *t, int status);
+void process_reap(Process *p);
+void process_tell_parent(Process *p);
+void processes_free_later(void *memory);
+void processes_free_dead(void);
+_Noreturn void shut_down(int code);
+Handler on_exit_thread;
+
+/* children.c */
+Handler on_wait;
+
+/* trees.c */
+Node *node_named(const char *name);
+void tree_signal(int64_t id, int number, bool everyone);
+void tree_lost(Process *p);
+void event_refused(Thread *t, Refusal kind, const char *what);
+
+/* tracee.c */
+bool peek(Process *p, Address from, void *to, size_t size);
+bool poke(Process *p, Address to, const void *from, size_t size);
+bool peek_path(Process *p, Address from, char to[PATH_MAX]);
+int peek_timespec(Thread *t, Address from, Time *time);
+int peek_timeval(Thread *t, Address from, Time *time);
+long trace(Thread *t, int request, uint64_t address, uint64_t data);
+Signals tracee_mask(Thread *t);
+void tracee_set_mask(Thread *t, Signals mask);
+enum { TRACEE_DIED = -1, TRACEE_TICK = -2 };
+int tracee_wait(Thread *t);
+bool tracee_is_executing(Process *p);
+int tracee_resume_and_wait(Thread *t, int request);
+bool tracee_wait_for_birth(pid_t tid);
+
+/* call.c */
+void call_begin(Thread *t);
+void call_release(Thread *t);
+Args call_args(Thread *t);
+long call_perform_as(Thread *t, long number, Args args);
+long call_perform(Thread *t);
+long call_try_as(Thread *t, long number, Args args);
+bool would_block(long result);
+void call_rewind(Thread *t);
+HandlerResult call_return(Thread *t, long result);
+HandlerResult park(Thread *t, Wait wait);
+void call_set_deadline(Thread *t, Time deadline);
+bool call_expired(Thread *t);
+Time call_remaining(Thread *t);
+
+/* page.c. The clock is apart from the code, since writing near running code is slow. */
+enum { SCRATCH_SLOTS = 3, SCRATCH_SLOT_SIZE = 16384 };
+enum {
+    VDSO_AT = 0, VDSO_SIZE = 2048,
+    GATES_AT = 2048, GATES_SIZE = 2048,
+    CLOCK_AT = 4096, CLOCK_SIZE = 64,
+    SCRATCH_AT = CLOCK_AT + CLOCK_SIZE,
+    MAPPED_SIZE = SCRATCH_AT + SCRATCH_SLOTS * SCRATCH_SLOT_SIZE
+};
+void page_map(Thread *t);
+Address page_before_exec(void);
+Address scratch(Thread *t, int slot, const void *data, size_t size);
+
+/* signals.c */
+Signals signals_pending(Thread *t);
+bool signal_ends_wait(Thread *t);
+void signals_check(Process *p);
+void signals_check_thread(Thread *t);
+void signals_check_all(bool foreground_only);
+void signals_note_stop(Thread *t);
+Handler on_kill, on_kill_thread, on_kill_pidfd, on_pause, on_sigtimedwait;
+
+/* identity.c */
+bool random_fill(Process *p, Address to, size_t size);
+Handler on_getrandom, on_uname, on_prctl;
+
+/* isolate.c */
+typedef struct {
+    bool private_pids, private_network;
+    pid_t outer_pid; /* our id outside any namespace, which no parallel run shares */
+} Isolation;
+extern Isolation isolation;
+void isolate(bool namespaces, bool own_shm, bool own_network);
+const char *isolate_shm_folder(void);
+void isolate_clean_up(void);
+
+/* cpu.c */
+void cpu_start(void);
+void cpu_follow(Thread *t);
+void cpu_rebalance(void);
+Handler on_get_affinity, on_set_affinity;

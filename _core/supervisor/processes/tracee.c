@@ -1,0 +1,112 @@
+/* Reaches into a supervised thread: its memory and its ptrace stops.
+ *
+ * A thread can be killed at any moment. Nothing here fails loudly then: requests to it do nothing, and
+ * the next wait finds its death.
+ */
+#include "processes/processes.h"
+
+#include <sys/wait.h>
+
+/* A new thread whose first stop came before its parent's report of it. */
+static pid_t early_birth;
+static Process *executing;
+
+bool peek(Process *p, Address from, void *to, size_t size) {
+    struct iovec here = {to, size}, there = {(void *)from, size};
+    return !p->dead && process_vm_readv(p->pid, &here, 1, &there, 1, 0) == (ssize_t)size;
+}
+
+bool poke(Process *p, Address to, const void *from, size_t size) {
+    struct iovec here = {(void *)from, size}, there = {(void *)to, size};
+    return !p->dead && process_vm_writev(p->pid, &here, 1, &there, 1, 0) == (ssize_t)size;
+}
+
+/* Reads in pieces that end with a page, because the next one may not be mapped. */
+bool peek_path(Process *p, Address from, char to[PATH_MAX]) {
+    for (size_t done = 0, step; done < PATH_MAX; done += step) {
+        step = MIN(MIN(PAGE_SIZE - (from + done) % PAGE_SIZE, PATH_MAX - done), 512);
+        if (!peek(p, from + done, to + done, step)) return false;
+        if (memchr(to + done, 0, step)) return true;
+    }
+    return false;
+}
+
+/* These two return 0, or the error that the call should fail with. */
+int peek_timespec(Thread *t, Address from, Time *time) {
+    struct timespec given;
+    if (!peek(t->process, from, &given, sizeof given)) return -EFAULT;
+    return (*time = from_timespec(given)) < 0 ? -EINVAL : 0;
+}
+
+int peek_timeval(Thread *t, Address from, Time *time) {
+    struct timeval given;
+    if (!peek(t->process, from, &given, sizeof given)) return -EFAULT;
+    if (given.tv_sec < 0 || given.tv_usec < 0) return -EINVAL;
+    struct timespec exact = {time_add(given.tv_sec, given.tv_usec / 1000000), given.tv_usec % 1000000 * 1000};
+    *time = from_timespec(exact);
+    return 0;
+}
+
+long trace(Thread *t, int request, uint64_t address, uint64_t data) {
+    return t->state == DEAD ? -1 : syscall(SYS_ptrace, request, t->tid, address, data);
+}
+
+Signals tracee_mask(Thread *t) {
+    Signals mask = 0;
+    trace(t, PTRACE_GETSIGMASK, sizeof mask, (uint64_t)&mask);
+    return mask;
+}
+
+void tracee_set_mask(Thread *t, Signals mask) { trace(t, PTRACE_SETSIGMASK, sizeof mask, (uint64_t)&mask); }
+
+static int next_stop(Thread *t) {
+    Process *p = t->process;
+    while (t->state != DEAD) {
+        /* A leader's death, and an exec, are reported only after we have reaped the other threads.
+         * Speed: otherwise we name the thread, which spares the kernel a scan of them all. */
+        bool with_others = p->thread_count > 1 && (t == p->leader || p->in_exec);
+        int status;
+        pid_t tid = waitpid(with_others ? -1 : t->tid, &status, __WALL);
+        if (tid < 0 && errno == EINTR) return TRACEE_TICK;
+        if (tid < 0) fatal("lost thread %d: %s", t->tid, strerror(errno));
+        Thread *reported = thread_find(tid);
+        if (!WIFSTOPPED(status)) {
+            if (reported) process_note_death(reported, status);
+        } else if (reported == t || status >> 16 == PTRACE_EVENT_EXEC) {
+            return status;
+        } else if (!reported) {
+            early_birth = tid;
+        }
+    }
+    return TRACEE_DIED;
+}
+
+/* Waits for the next stop of a running thread, and returns its status, TRACEE_DIED or TRACEE_TICK. */
+int tracee_wait(Thread *t) {
+    executing = t->process;
+    int status = next_stop(t);
+    executing = NULL;
+    return status;
+}
+
+/* While we wait for one process we may learn of another's death. The first cannot be examined then. */
+bool tracee_is_executing(Process *p) { return p == executing; }
+
+/* For short steps in the kernel, which no watchdog may cut. */
+int tracee_resume_and_wait(Thread *t, int request) {
+    trace(t, request, 0, 0);
+    int status;
+    while ((status = tracee_wait(t)) == TRACEE_TICK)
+        if (client_is_gone()) shut_down(0);
+    return status;
+}
+
+/* Waits for a new thread's first stop. Returns false if it has died already. */
+bool tracee_wait_for_birth(pid_t tid) {
+    bool seen = early_birth == tid;
+    early_birth = 0;
+    int status = 0;
+    while (!seen && waitpid(tid, &status, __WALL) < 0 && errno == EINTR) {
+    }
+    return seen || WIFSTOPPED(status);
+}

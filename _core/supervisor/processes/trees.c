@@ -1,0 +1,50 @@
+/* Nodes and trees, and what the client is told about them. */
+#include "processes/processes.h"
+
+#include <sys/wait.h>
+
+/* Finds the node, or adds it. */
+Node *node_named(const char *name) {
+    static ARRAY(Node *) nodes;
+    for (size_t i = 0; i < nodes.count; i++)
+        if (!strcmp(nodes.items[i]->name, name)) return nodes.items[i];
+    Node *node = allocate(sizeof *node);
+    node->name = duplicate(name);
+    APPEND(nodes, node);
+    return node;
+}
+
+/* All get the signal before any of them acts on it. */
+void tree_signal(int64_t id, int number, bool everyone) {
+    ARRAY(Process *) targets = {0};
+    Process *p;
+    LIST_EACH(p, all_processes, link)
+        if (p->tree->id == id && (everyone || p == p->tree->first)) APPEND(targets, p);
+    for (size_t i = 0; i < targets.count; i++) kill(targets.items[i]->pid, number);
+    for (size_t i = 0; i < targets.count; i++) signals_check(targets.items[i]);
+    free(targets.items);
+}
+
+void tree_lost(Process *p) {
+    Tree *tree = p->tree;
+    if (p == tree->first) {
+        tree->first = NULL;
+        Bytes *event = event_add(EVENT_EXITED);
+        put_number(event, tree->id);
+        put_number(event, WIFEXITED(p->status) ? WEXITSTATUS(p->status) : -WTERMSIG(p->status));
+    }
+    if (--tree->processes) return;
+    put_number(event_add(EVENT_EMPTIED), tree->id);
+    processes_free_later(tree);
+}
+
+/* Reports a call that cannot be kept on virtual time, or an address or command that is out of bounds. */
+void event_refused(Thread *t, Refusal kind, const char *what) {
+    Bytes line = read_file("/proc/%d/cmdline", t->process->pid);
+    Bytes *event = event_add(EVENT_REFUSED);
+    put_number(event, t->process->tree->id);
+    put_number(event, kind);
+    put_text(event, what);
+    put_bytes(event, line.data, line.size);
+    free(line.data);
+}

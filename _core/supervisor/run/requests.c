@@ -1,0 +1,182 @@
+/* Carries out the client's requests. supervisor.py has the other half of each.
+ *
+ * A reply starts with a number that is not negative; `fatal` sends -1. Requests that cannot fail have
+ * no reply, which saves a round trip.
+ */
+#include "run/run.h"
+
+#include <sys/prctl.h>
+
+static void configure(void) {
+    run_seed = take_number();
+    clock_epoch = take_number();
+    cpu_slice = take_number();
+    bool namespaces = take_number(), own_shm = take_number();
+    const char *stub = take_text();
+    char **commands = take_texts(), **refused = take_texts(), **allowed = take_texts();
+    const char *folder = take_text();
+    int asked = (int)take_number();
+    bool log = take_number();
+
+    isolate(namespaces, own_shm, !allowed[0]);
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans are ours to reap, at a moment that we choose */
+    digest_start();
+    spawn_start();
+    timers_start();
+    eventfds_start();
+    futexes_start();
+    descriptors_start();
+    commands_configure(stub, commands, refused);
+    addresses_configure(allowed);
+    watch_configure(folder, asked, log);
+    calls_build_filter();
+    cpu_start();
+    free(commands);
+    free(refused);
+    free(allowed);
+    Bytes reply = {0};
+    put_number(&reply, 0);
+    wire_send(&reply);
+}
+
+static void set_hosts(void) {
+    size_t size;
+    const char *text = take_bytes(&size);
+    views_set_hosts(text, size);
+}
+
+static void spawn(void) {
+    Spawn spawn;
+    spawn.id = take_number();
+    spawn.key = take_number();
+    spawn.foreground = take_number();
+    spawn.node = take_text();
+    spawn.cwd = take_text();
+    spawn.argv = take_texts();
+    spawn.env = take_texts();
+    for (int fd = 0; fd < 3; fd++) {
+        spawn.streams[fd].kind = take_number();
+        spawn.streams[fd].path = take_text();
+        spawn.streams[fd].command = take_number();
+    }
+    const char *culprit = "";
+    Bytes reply = {0};
+    put_number(&reply, tree_spawn(&spawn, &culprit));
+    put_text(&reply, culprit);
+    wire_send(&reply);
+    free(spawn.argv);
+    free(spawn.env);
+}
+
+static void run(void) {
+    Limits limits;
+    limits.until = take_number();
+    limits.stop_when_idle = take_number();
+    limits.calls = take_number();
+    limits.real_time = take_number();
+    if (!events_waiting()) loop_run(limits);
+    event_send_next();
+}
+
+static void read_input(void) { command_read_input(take_number()); }
+
+static void catch_signals(void) {
+    int64_t id = take_number();
+    command_catch(id, take_number());
+}
+
+static void print(void) {
+    int64_t id = take_number();
+    for (int fd = 1; fd <= 2; fd++) {
+        size_t size;
+        const char *data = take_bytes(&size);
+        command_write(id, fd, data, size);
+    }
+}
+
+static void end_command(void) {
+    int64_t id = take_number();
+    command_exit(id, (int)take_number());
+}
+
+static void send_signal(void) {
+    int64_t tree = take_number();
+    int number = (int)take_number();
+    tree_signal(tree, number, take_number());
+}
+
+static void answer(void) {
+    int64_t id = take_number();
+    Answer answer;
+    answer.kind = take_number();
+    answer.value = take_number();
+    watch_answer(id, answer);
+}
+
+static void hide(void) {
+    const char *path = take_text(), *node = take_text();
+    Time until = take_number();
+    struct stat file;
+    if (!stat(path, &file)) hidden_set(node, &file, until);
+}
+
+static void reply_with(void (*fill)(Bytes *)) {
+    Bytes reply = {0};
+    put_number(&reply, 0);
+    fill(&reply);
+    wire_send(&reply);
+}
+
+static void put_stats(Bytes *reply) {
+    put_number(reply, digest_value());
+    put_number(reply, counts.calls);
+    put_number(reply, counts.jumps);
+    put_number(reply, counts.interventions);
+    put_number(reply, real_clock(CLOCK_PROCESS_CPUTIME_ID));
+    put_number(reply, isolation.private_pids);
+    sockets_list_unreachable(reply);
+}
+
+static void put_waits(Bytes *message) {
+    Process *p;
+    LIST_EACH(p, all_processes, link) {
+        Bytes line = read_file("/proc/%d/cmdline", p->pid);
+        put_number(message, p->tree->id);
+        put_number(message, p->pid);
+        put_number(message, command_id(p));
+        put_bytes(message, line.data, line.size);
+        free(line.data);
+        put_number(message, p->thread_count);
+        Thread *t;
+        LIST_EACH(t, p->threads, sibling) {
+            put_text(message, t->state == PARKED ? t->wait.what : "nothing: it is running");
+            put_number(message, t->deadline.place ? t->deadline.when : NEVER);
+        }
+    }
+}
+
+static void touches(void) { reply_with(watch_list_touches); }
+static void waits(void) { reply_with(put_waits); }
+static void stats(void) { reply_with(put_stats); }
+
+void request_serve(void) {
+    static void (*const servers[])(void) = {
+        [REQUEST_CONFIGURE] = configure,
+        [REQUEST_HOSTS] = set_hosts,
+        [REQUEST_SPAWN] = spawn,
+        [REQUEST_RUN] = run,
+        [REQUEST_READ_INPUT] = read_input,
+        [REQUEST_PRINT] = print,
+        [REQUEST_EXIT] = end_command,
+        [REQUEST_CATCH] = catch_signals,
+        [REQUEST_SIGNAL] = send_signal,
+        [REQUEST_ANSWER] = answer,
+        [REQUEST_HIDE] = hide,
+        [REQUEST_TOUCHES] = touches,
+        [REQUEST_WAITS] = waits,
+        [REQUEST_STATS] = stats,
+    };
+    uint64_t kind = take_number();
+    if (kind >= COUNT(servers)) fatal("request %lu is unknown", kind);
+    servers[kind]();
+}

@@ -1,0 +1,46 @@
+/* The top of the supervisor: serves the client's requests, starts trees, and runs threads in turn. */
+/* clang-format off */
+#pragma once
+
+#include "dispatch/dispatch.h"
+
+/* requests.c */
+void request_serve(void);
+
+/* spawn.c */
+typedef struct { StreamKind kind; const char *path; int64_t command; } Stream;
+typedef struct {
+    int64_t id;
+    uint64_t key; /* of its random bytes */
+    const char *node, *cwd;
+    char **argv, **env;
+    Stream streams[3];
+    bool foreground;
+} Spawn;
+void spawn_start(void);
+int tree_spawn(const Spawn *spawn, const char **culprit);
+
+/* loop.c */
+typedef struct { Time until; bool stop_when_idle; uint64_t calls; Time real_time; } Limits;
+void loop_run(Limits limits);
+bool loop_out_of_calls(void);
+bool loop_out_of_real_time(void);
+
+/* turn.c */
+void turn_take(Thread *t);
+
+/* digest.c */
+void digest_start(void);
+void digest_note_call(Thread *t, HandlerResult handled);
+uint64_t digest_value(void);
+
+/* watchdog.c */
+typedef enum { KEEP_TURN, OUT_OF_CPU_TIME, OUT_OF_REAL_TIME } Preemption;
+extern Time cpu_slice; /* the CPU time that a thread may use without a call, before it is preempted */
+void watchdog_start(void);
+void watchdog_enable(bool on);
+bool watchdog_holds_back(Process *p, int number);
+bool watchdog_release_signal(void);
+bool watchdog_suspended(void);
+void watchdog_between_turns(void);
+Preemption watchdog_while_running(Thread *t);

@@ -1,0 +1,107 @@
+/* One thread's turn: it runs, stop after stop, until it has to wait or must let others run. */
+#include "run/run.h"
+
+#include <linux/audit.h>
+#include <sys/wait.h>
+
+enum { CALLS_A_TURN = 1000, DISK_CALLS_A_TURN = 50000 };
+
+/* Runs the handler of the thread's call, for the first time or after a wait. */
+static void handle_call(Thread *t) {
+    bool again = t->call.waited;
+    HandlerResult handled = calls_dispatch(t);
+    if (t->state == DEAD) return;
+    digest_note_call(t, handled);
+    if (handled == GO || !again || t->call.done) waits_note_progress();
+    if (handled == WAIT && !again) t->tried_at++; /* its own progress is no reason to retry */
+    if (handled == WAIT) return;
+    if (t->call.open) call_rewind(t);
+    t->call.open = false;
+    call_release(t);
+}
+
+static void handle_signal(Thread *t, int number) {
+    if (number == SIGSEGV && (clock_emulate_rdtsc(t) || shortcut_takes_fault(t))) return;
+    if (watchdog_holds_back(t->process, number) || command_takes_signal(t->process, number)) return;
+    siginfo_t info;
+    if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_arch == AUDIT_ARCH_I386)
+        event_refused(t, REFUSED_CALL, "a 32-bit system call");
+    t->deliver = number;
+}
+
+static void handle_stop(Thread *t, int status) {
+    int event = status >> 16, number = WSTOPSIG(status);
+    switch (event) {
+    case PTRACE_EVENT_SECCOMP:
+        counts.calls++;
+        call_begin(t);
+        if (t->call.number != SYS_sched_yield) t->cycle_readings = 0;
+        break;
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+    case PTRACE_EVENT_CLONE:
+        process_cloned(t, event);
+        break;
+    case PTRACE_EVENT_STOP: /* with SIGTRAP, it is only the echo of a PTRACE_INTERRUPT or a SIGCONT */
+        if (number != SIGTRAP) signals_note_stop(t);
+        break;
+    default:
+        handle_signal(t, number);
+    }
+}
+
+/* Lets the thread run to its next stop, which the watchdog may have to force. */
+static Preemption run_to_next_stop(Thread *t) {
+    Preemption preemption = KEEP_TURN;
+    vdso_tell_time(t->process, false);
+    trace(t, PTRACE_CONT, 0, t->deliver);
+    t->deliver = 0;
+    int status;
+    while ((status = tracee_wait(t)) == TRACEE_TICK) {
+        Preemption now = watchdog_while_running(t);
+        if (now && !preemption) trace(t, PTRACE_INTERRUPT, 0, 0);
+        if (now) preemption = now;
+    }
+    if (status != TRACEE_DIED) handle_stop(t, status);
+    return preemption;
+}
+
+/* The thread has computed for so long that it may be waiting for another, or for the time. It is
+ * charged what it has used, so that such a wait ends as it would in real time. */
+static void intervene(Thread *t) {
+    counts.interventions++;
+    park_between_calls(t, (Wait){.what = "nothing: it computes without making a call"}, virtual_now + cpu_slice);
+}
+
+void turn_take(Thread *t) {
+    static int calls, disk_calls; /* of this turn, which may span several runs */
+    t->state = RUNNING;
+    cpu_follow(t);
+    while (t->state == RUNNING) {
+        Process *p = t->process;
+        if (t->call.open) {
+            handle_call(t);
+            if (t->state != RUNNING) break;
+            ++*(t->call.disk_only ? &disk_calls : &calls);
+        }
+        if (spin_pause(t)) break;
+        if (p->stopped && t->halted) {
+            bool by_terminal = p->tree->foreground && watchdog_suspended();
+            park_between_calls(t, (Wait){.what = "SIGCONT: it is stopped", .outside = by_terminal}, NEVER);
+        } else if (t->yields || (p->receiver && p->receiver != t && p->receiver->state == RUNNABLE) ||
+                   calls >= CALLS_A_TURN || disk_calls >= DISK_CALLS_A_TURN) {
+            t->yields = false;
+            schedule_add(t);
+        } else {
+            Preemption preemption = run_to_next_stop(t);
+            if (t->state != RUNNING) break;
+            if (preemption == OUT_OF_CPU_TIME) {
+                intervene(t);
+            } else if (preemption == OUT_OF_REAL_TIME || loop_out_of_calls()) {
+                schedule_next(t);
+                return;
+            }
+        }
+    }
+    calls = disk_calls = 0;
+}

@@ -1,0 +1,148 @@
+/* Threads, what each waits for, and which runs next. Nothing here touches a real process.
+ *
+ * One thread of the whole run executes at a time. Every other one is held in a ptrace stop, so none
+ * sleeps in the kernel, and "all are blocked" is a fact in these structures and never a guess.
+ */
+/* clang-format off */
+#pragma once
+
+#include "arch/arch.h"
+#include "client/client.h"
+
+typedef struct Thread Thread;
+typedef struct Process Process;
+
+/* A set of signals as the kernel stores it: signal n is bit n - 1. */
+typedef uint64_t Signals;
+#define SIGNAL_BIT(number) ((Signals)1 << ((number) - 1))
+
+/* Something that happens at a virtual time, unless it is cancelled. All zeroes is "not set". */
+typedef struct {
+    Time when;
+    uint64_t order; /* breaks ties: first set, first fired */
+    size_t place;   /* in the heap, from 1 */
+    void (*fire)(void *owner);
+    void *owner;
+} Deadline;
+
+/* The client's answer about one operation on a file. */
+typedef struct { AnswerKind kind; int64_t value; } Answer;
+
+/* The system call that a thread is stopped in. Its handler runs again each time the thread wakes, so
+ * whatever must survive a wait is kept here. */
+typedef struct {
+    long number;
+    uint64_t args[6]; /* as the program gave them */
+    bool open;        /* its handler has not finished with it */
+    bool performed;   /* the thread is stopped after the call, and not before it */
+    bool waited;
+    bool woken;       /* by a futex wake */
+    bool disk_only;   /* depends on caches, so it is left out of the digest */
+    bool timed;       /* `deadline` has been worked out */
+    Time deadline;
+    size_t done;      /* bytes transferred so far */
+    Answer answers[FILE_OPS];
+    void *state;                  /* anything else that the handler keeps */
+    void (*release)(void *state); /* frees that when the call ends or the thread dies */
+} Call;
+
+/* Which signals end a wait. */
+typedef enum {
+    ANY_SIGNAL,    /* also ignored ones, after which the kernel restarts the call unseen */
+    ACTING_SIGNAL, /* those that run a handler or kill: the call cannot be restarted */
+    FATAL_SIGNAL,
+    NO_SIGNAL
+} EndedBy;
+
+/* Why a thread is parked. */
+typedef struct {
+    const char *what;          /* for people: completes "waits for ..." */
+    void (*cancel)(Thread *t); /* takes the thread out of whatever would wake it, however the wait ends */
+    EndedBy ended_by;
+    int restart;               /* the call's result if a signal ends it; by default ERESTARTSYS */
+    Address mask;              /* of the signal mask that the call puts in force, if any */
+    Signals accepts;           /* blocked signals that end the wait all the same: sigwait */
+    bool child;                /* wake it when a child ends, stops or continues */
+    bool retry;                /* nothing announces its end: try again whenever something else has run */
+    bool outside;              /* its end comes from outside the run, in real time */
+} Wait;
+
+/* A thread's place among the waiters of a futex. */
+typedef struct {
+    bool shared;
+    Address address;
+    uint32_t expected, bits;
+    uint64_t file, offset; /* which memory a shared futex is in; looked up when first needed */
+    bool located;
+    LINK(Thread) link;
+} FutexWait;
+
+struct Thread {
+    pid_t tid;
+    uint64_t serial; /* the order of creation, which unlike `tid` is the same in every run */
+    Process *process;
+    enum { RUNNABLE, RUNNING, PARKED, DEAD } state;
+    size_t place;    /* in the run queue, while RUNNABLE */
+    int cpu;         /* that it is pinned to */
+
+    Registers regs;   /* at the start of its latest call */
+    Call call;
+    Call interrupted; /* what restart_syscall goes on with */
+    int deliver;      /* the signal to pass on when it resumes */
+
+    Wait wait;
+    Deadline deadline;
+    FutexWait futex;
+    ARRAY(int) watched; /* borrowed descriptors that it waits on */
+    uint64_t tried_at;  /* the count of progress when a `retry` wait began */
+
+    bool signalled; /* a signal may be pending for it */
+    bool halted;    /* it has taken part in its process's stop */
+    bool exiting;   /* it has called exit, so its death is its own */
+    bool retired;   /* a leader that has called exit before the others: see process.c */
+    bool yields;    /* it gives up its turn after this call */
+
+    int idle_polls;     /* calls that found nothing, since it last waited or paused */
+    Time spun;          /* virtual time paused for spinning, since it last waited */
+    int cycle_readings; /* since its last call, other than sched_yield */
+    uint64_t last_path;
+    int same_path;      /* how many look-ups in a row had the hash `last_path` */
+
+    LINK(Thread) sibling, retrying, bucket;
+};
+
+/* An intervention is a moment at which real time decided something, so that the run may not repeat. */
+typedef struct { uint64_t calls, jumps, interventions; } Counts;
+extern Counts counts;
+
+/* queue.c */
+extern uint64_t run_seed;
+void schedule_add(Thread *t);
+void schedule_remove(Thread *t);
+void schedule_next(Thread *t);
+Thread *schedule_chosen(void);
+bool schedule_is_empty(void);
+Thread *schedule_draw(uint64_t turn);
+
+/* waits.c */
+void wait_begin(Thread *t, Time until);
+void park_between_calls(Thread *t, Wait wait, Time until);
+void wake(Thread *t);
+void wake_first(Thread *t);
+void unpark(Thread *t);
+void waits_note_progress(void);
+bool waits_retry(void);
+bool waits_on_outside(void);
+
+/* deadlines.c */
+void deadline_set(Deadline *deadline, Time when, void (*fire)(void *), void *owner);
+void deadline_cancel(Deadline *deadline);
+Time deadlines_next(void);
+void deadlines_fire(void);
+
+/* spin.c */
+void spin_note_idle_poll(Thread *t);
+void spin_note_lookup(Thread *t, const char *path);
+uint64_t spin_cycles(Thread *t);
+bool spin_pause(Thread *t);
+Time spin_creep(void);

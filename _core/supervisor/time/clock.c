@@ -1,0 +1,116 @@
+/* Telling the time, and sleeping. Most readings never come here: see vdso.c. */
+#include "time/time.h"
+
+#include <sys/time.h>
+#include <sys/times.h>
+
+/* Computing takes no virtual time, but a loop that waits for a CPU-time clock must end. So these
+ * clocks move by this much at each reading. */
+#define CPU_TIME_A_READING (100 * MICROSECOND)
+
+Time clock_epoch;
+
+static bool tells_date(clockid_t clock) {
+    return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE || clock == CLOCK_REALTIME_ALARM ||
+           clock == CLOCK_TAI;
+}
+
+/* Negative ids name the CPU-time clocks of other threads and processes. */
+static bool counts_cpu_time(clockid_t clock) {
+    return clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
+}
+
+bool clock_is_virtual(clockid_t clock) { return !counts_cpu_time(clock) && clock <= CLOCK_TAI && clock != 10; }
+
+static Time clock_start(clockid_t clock) { return tells_date(clock) ? clock_epoch : UPTIME_AT_START; }
+
+/* The virtual time at which a clock shows this reading. */
+Time clock_to_virtual(clockid_t clock, Time reading) { return reading == NEVER ? NEVER : reading - clock_start(clock); }
+
+static Time read_clock(Thread *t, clockid_t clock) {
+    spin_note_idle_poll(t);
+    vdso_tell_time(t->process, true);
+    return time_add(clock_start(clock), virtual_now);
+}
+
+static HandlerResult give(Thread *t, Address to, const void *data, size_t size, long result) {
+    return call_return(t, !to || poke(t->process, to, data, size) ? result : -EFAULT);
+}
+
+HandlerResult on_clock_gettime(Thread *t) {
+    clockid_t clock = (clockid_t)t->call.args[0];
+    if (!t->call.args[1] || !(counts_cpu_time(clock) || clock_is_virtual(clock))) return GO;
+    Time reading = counts_cpu_time(clock) ? (t->process->cpu_clock += CPU_TIME_A_READING) : read_clock(t, clock);
+    struct timespec time = to_timespec(reading);
+    return give(t, t->call.args[1], &time, sizeof time, 0);
+}
+
+HandlerResult on_gettimeofday(Thread *t) {
+    struct timeval time = to_timeval(read_clock(t, CLOCK_REALTIME));
+    if (t->call.args[1]) poke(t->process, t->call.args[1], &(struct timezone){0}, sizeof(struct timezone));
+    return give(t, t->call.args[0], &time, sizeof time, 0);
+}
+
+HandlerResult on_time(Thread *t) {
+    time_t time = read_clock(t, CLOCK_REALTIME) / SECOND;
+    return give(t, t->call.args[0], &time, sizeof time, time);
+}
+
+HandlerResult on_times(Thread *t) {
+    Time tick = SECOND / sysconf(_SC_CLK_TCK);
+    struct tms used = {.tms_utime = (t->process->cpu_clock += CPU_TIME_A_READING) / tick};
+    return give(t, t->call.args[0], &used, sizeof used, read_clock(t, CLOCK_MONOTONIC) / tick);
+}
+
+/* nanosleep and clock_nanosleep. */
+HandlerResult on_sleep(Thread *t) {
+    const uint64_t *args = t->call.args;
+    bool named = t->call.number == SYS_clock_nanosleep, absolute = named && args[1] & TIMER_ABSTIME;
+    clockid_t clock = named ? (clockid_t)args[0] : CLOCK_MONOTONIC;
+    Address request = args[2 * named], remainder = args[2 * named + 1];
+    if (!clock_is_virtual(clock)) {
+        if (counts_cpu_time(clock)) event_refused(t, REFUSED_CALL, "clock_nanosleep on a CPU-time clock");
+        return call_return(t, -EINVAL);
+    }
+    if (!t->call.timed) {
+        Time time;
+        int error = peek_timespec(t, request, &time);
+        if (error) return call_return(t, error);
+        call_set_deadline(t, absolute ? clock_to_virtual(clock, time) : time_add(virtual_now, time));
+    }
+    if (call_expired(t)) {
+        t->yields = !t->call.waited;
+        return call_return(t, 0);
+    }
+    HandlerResult handled = park(t, (Wait){.what = "the end of a sleep", .restart = ERESTARTNOHAND});
+    struct timespec left = to_timespec(call_remaining(t));
+    if (handled == GO && remainder && !absolute) poke(t->process, remainder, &left, sizeof left);
+    return handled;
+}
+
+HandlerResult on_sched_yield(Thread *t) {
+    spin_note_idle_poll(t);
+    t->yields = true;
+    return call_return(t, 0);
+}
+
+/* The processor's cycle counter is turned off for the run, so rdtsc and rdtscp raise SIGSEGV. If that
+ * is what this SIGSEGV is, gives the instruction its result: a counter at 1 GHz that never repeats. */
+bool clock_emulate_rdtsc(Thread *t) {
+    struct user_regs_struct regs;
+    siginfo_t info;
+    unsigned char code[3] = {0};
+    if (trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) || info.si_code != SI_KERNEL) return false;
+    trace(t, PTRACE_GETREGS, 0, (uint64_t)&regs);
+    if (!peek(t->process, regs.rip, code, 3)) peek(t->process, regs.rip, code, 2);
+    bool plain = !memcmp(code, "\x0f\x31", 2);
+    if (!plain && memcmp(code, "\x0f\x01\xf9", 3)) return false;
+    loader_note_rdtsc(t->process, regs.rip);
+    uint64_t cycles = (uint64_t)UPTIME_AT_START + virtual_now + (t->process->cycles += spin_cycles(t));
+    regs.rax = (uint32_t)cycles;
+    regs.rdx = cycles >> 32;
+    if (!plain) regs.rcx = 0;
+    regs.rip += plain ? 2 : 3;
+    trace(t, PTRACE_SETREGS, 0, (uint64_t)&regs);
+    return true;
+}

@@ -1,0 +1,26 @@
+/* Virtual time as programs see it: clocks, sleeps and timers. */
+/* clang-format off */
+#pragma once
+
+#include "processes/processes.h"
+
+/* clock.c */
+#define UPTIME_AT_START (1000 * SECOND)
+extern Time clock_epoch; /* the wall clock at virtual time 0 */
+bool clock_is_virtual(clockid_t clock);
+Time clock_to_virtual(clockid_t clock, Time reading);
+Handler on_clock_gettime, on_gettimeofday, on_time, on_times, on_sleep, on_sched_yield;
+bool clock_emulate_rdtsc(Thread *t);
+
+/* vdso.c */
+void vdso_install(Process *p);
+void vdso_tell_time(Process *p, bool always);
+
+/* loader.c */
+void loader_note_rdtsc(Process *p, Address at);
+void loader_prepare(Thread *t, Address base);
+
+/* timers.c */
+void timers_start(void);
+int timer_peek_setting(Thread *t, clockid_t clock, Time *when, Time *interval);
+Handler on_alarm, on_itimer, on_timer_create, on_timer_call;
