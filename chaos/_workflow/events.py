@@ -76,6 +76,24 @@ class CommandKilled:
 
 
 @dataclass(frozen=True)
+class Message:
+    """A process has written to one of the mailboxes of its channel. `Supervisor.post` answers."""
+
+    now: int
+    channel: int
+    mailbox: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class ChannelClosed:
+    """The process that had this channel has ended, or has started another program."""
+
+    now: int
+    channel: int
+
+
+@dataclass(frozen=True)
 class Exited:
     """A tree's first process has ended. `status` is its exit code, or -N for signal N."""
 
@@ -130,6 +148,8 @@ Event = (
     | Input
     | CommandSignalled
     | CommandKilled
+    | Message
+    | ChannelClosed
     | Exited
     | Emptied
     | FileOperation
@@ -155,6 +175,10 @@ def decode(kind: int, now: int, reply: Reply, trees: Sequence[tuple[str, str]]) 
             return Input(now, reply.number(), reply.data())
         case _Kind.COMMAND_KILLED:
             return CommandKilled(now, reply.number(), reply.number())
+        case _Kind.MESSAGE:
+            return Message(now, reply.number(), reply.number(), reply.data())
+        case _Kind.CHANNEL_CLOSED:
+            return ChannelClosed(now, reply.number())
         case _Kind.EXITED:
             return Exited(now, trees[reply.number()][0], reply.number())
         case _Kind.EMPTIED:

@@ -94,6 +94,8 @@ class Wait:
     waits_for: str  # such as "a child process to end"; what its threads wait for is joined by "; "
     until: int | None  # its earliest deadline
     command: int | None  # its id, if it is a pending command
+    cpu_s: float  # the real processor time that it has used
+    awake_since: int  # when any of its threads last ended a wait that let time pass
 
 
 @dataclass(frozen=True)
@@ -157,8 +159,8 @@ def _needs_real_shm(watch: Watch | None) -> bool:
 class Supervisor:
     """One run. All its processes die when it is closed, or when this process dies.
 
-    An exec of any path that ends in one of `commands` becomes a `Command`, whether or not the file
-    exists, and shells find them in /usr/bin. Those in `refused` never run, and cannot be found.
+    An exec of any path whose last name matches one of `commands` becomes a `Command`, whether or not the
+    file exists, and shells find them in /usr/bin. Those in `refused` never run, and cannot be found.
     `network` lists the outside addresses that may be reached: "host", "host:port", a socket's path or
     "*". `hosts`, and the node of every tree, resolve to loopback. A thread that uses `patience_s` of CPU
     time without a call loses its turn, which is an intervention.
@@ -315,6 +317,17 @@ class Supervisor:
         self.write(command, stdout, stderr)
         self._send(_Request.EXIT, command, code)
 
+    def restrict(self, tree: str, relayed: Iterable[str], permitted: Iterable[str]) -> None:
+        """Refuses every program that this one tree starts, but for `commands` and those named here.
+
+        A `permitted` program runs. A `relayed` one that exists becomes a `Command`, in this tree only.
+        """
+        self._send(_Request.RESTRICT, self._live[tree], list(relayed), list(permitted))
+
+    def post(self, channel: int, mailbox: int, data: bytes, signal: int = 0) -> None:
+        """Leaves data for the process to read, and may signal its main thread. A closed channel is ignored."""
+        self._send(_Request.POST, channel, mailbox, signal, data)
+
     def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
         """Signals a tree's first process, or all of them. A tree that has gone is ignored."""
         if tree in self._live:
@@ -357,12 +370,13 @@ class Supervisor:
         waits = []
         while reply:
             tree, pid, command = self._trees[reply.number()][0], reply.number(), reply.number()
-            argv = reply.words()
-            threads = [(reply.text(), reply.number()) for _ in range(reply.number())]
-            counts = Counter(what for what, _ in threads)
+            argv, cpu_s = reply.words(), reply.number() / 1e9
+            threads = [(reply.text(), reply.number(), reply.number()) for _ in range(reply.number())]
+            counts = Counter(what for what, _, _ in threads)
             words = "; ".join(what if n == 1 else f"{what} ({n} threads)" for what, n in counts.items())
-            until = min(deadline for _, deadline in threads)
-            waits.append(Wait(tree, pid, argv, words, None if until == NEVER else until, command or None))
+            until = min((deadline for _, deadline, _ in threads if deadline != NEVER), default=None)
+            awake_since = max(since for _, _, since in threads)
+            waits.append(Wait(tree, pid, argv, words, until, command or None, cpu_s, awake_since))
         return waits
 
     def stats(self) -> Stats:

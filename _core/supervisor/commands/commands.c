@@ -1,6 +1,7 @@
 /* Intercepted commands: recognises them, tells the client, and relays its orders to stub.c. */
 #include "commands/commands.h"
 
+#include <fnmatch.h>
 #include <sys/wait.h>
 
 #include "commands/stub.h"
@@ -27,36 +28,72 @@ typedef struct Command {
 } Command;
 
 static char *stub;
-typedef ARRAY(char *) Names;
+typedef struct {
+    char *text;
+    bool has_wildcards;
+} Pattern;
+typedef ARRAY(Pattern) Names;
 static Names intercepted, refused;
+static struct {
+    int64_t tree;
+    Names relayed, permitted;
+} restriction = {.tree = -1};
 static LIST(struct Command) pending; /* newest first, which the client mostly answers at once */
 
 const char *commands_stub(void) { return stub; }
 
+static void add_names(Names *names, char **texts) {
+    for (; *texts; texts++) APPEND(*names, ((Pattern){duplicate(*texts), strpbrk(*texts, "*?[") != NULL}));
+}
+
+static const char *last_name(const char *path) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
+
+/* The first name or pattern that the path's last name matches, or NULL. */
 static const char *among(const Names *names, const char *path) {
-    const char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
-    for (size_t i = 0; i < names->count; i++)
-        if (!strcmp(last, names->items[i])) return names->items[i];
+    const char *last = last_name(path);
+    for (size_t i = 0; *last && i < names->count; i++) {
+        const Pattern *one = &names->items[i];
+        if (!(one->has_wildcards ? fnmatch(one->text, last, FNM_NOESCAPE) : strcmp(one->text, last))) return one->text;
+    }
     return NULL;
 }
 
-/* These two give the command of their kind that the path ends with, or NULL. */
-const char *command_named(const char *path) { return among(&intercepted, path); }
-const char *command_refused(const char *path) { return among(&refused, path); }
+static const char *either_among(const Names *names, const char *path, const char *target) {
+    const char *name = among(names, path);
+    return name ? name : among(names, target);
+}
+
+/* From now on, that one tree may start only intercepted commands and `permitted` programs. The `relayed`
+ * programs are intercepted in it too, where they really exist. */
+void commands_restrict(int64_t tree, char **relayed, char **permitted) {
+    restriction.tree = tree;
+    add_names(&restriction.relayed, relayed);
+    add_names(&restriction.permitted, permitted);
+}
+
+/* What becomes of an exec. `target` is where the path leads if it is a link, and otherwise empty. */
+CommandNames command_at_exec(Process *p, const char *path, const char *target, bool exists) {
+    const char *name;
+    if ((name = either_among(&intercepted, path, target))) return (CommandNames){.intercepted = name};
+    if ((name = either_among(&refused, path, target))) return (CommandNames){.refused = name};
+    if (p->tree->id != restriction.tree) return (CommandNames){0};
+    if ((name = either_among(&restriction.relayed, path, target)))
+        return (CommandNames){.intercepted = exists ? name : NULL};
+    return (CommandNames){.refused = either_among(&restriction.permitted, path, target) ? NULL : last_name(path)};
+}
 
 /* Tools choose their scheduler by the commands that they find, so they must not find a refused one. */
 bool command_seems_absent(const char *path) {
     struct stat file;
-    return command_refused(path) && !stat(path, &file) && S_ISREG(file.st_mode) && file.st_mode & S_IXUSR;
+    return among(&refused, path) && !stat(path, &file) && S_ISREG(file.st_mode) && file.st_mode & S_IXUSR;
 }
 
 /* Whether a look at this path should find a command. Shells look before they exec, along whatever PATH
  * they have. Folders that exist, other than the system's, keep their true contents. */
 bool command_seems_installed(const char *path) {
-    const char *name = *path == '/' ? command_named(path) : NULL;
-    if (!name) return false;
+    if (*path != '/' || !among(&intercepted, path)) return false;
     char folder[PATH_MAX];
-    int length = snprintf(folder, sizeof folder, "%.*s", (int)(strlen(path) - strlen(name)), path);
+    int length = snprintf(folder, sizeof folder, "%.*s", (int)(last_name(path) - path), path);
     if (!strcmp(folder, "/usr/bin/") || !strcmp(folder, "/bin/") || !strcmp(folder, "/usr/local/bin/")) return true;
     return length >= 5 && !strcmp(folder + length - 5, "/bin/") && access(folder, F_OK) && errno == ENOENT;
 }
@@ -94,8 +131,8 @@ static void end(Process *p) {
 void commands_configure(const char *stub_path, char **intercepted_names, char **refused_names) {
     hook_add(PROCESS_EXITED, end);
     stub = duplicate(stub_path);
-    while (*intercepted_names) APPEND(intercepted, duplicate(*intercepted_names++));
-    while (*refused_names) APPEND(refused, duplicate(*refused_names++));
+    add_names(&intercepted, intercepted_names);
+    add_names(&refused, refused_names);
 }
 
 static Command *find(int64_t id) {

@@ -1,13 +1,16 @@
-/* Intercepted commands, such as sbatch. A stub runs in place of each, and the client answers for it. */
+/* How processes speak to the client: through a stub that runs in place of an intercepted command, such as
+ * sbatch, or on a channel. */
 /* clang-format off */
 #pragma once
 
 #include "io/io.h"
 
+/* commands.c */
 void commands_configure(const char *stub, char **intercepted, char **refused);
 const char *commands_stub(void);
-const char *command_named(const char *path);
-const char *command_refused(const char *path);
+void commands_restrict(int64_t tree, char **relayed, char **permitted);
+typedef struct { const char *intercepted, *refused; } CommandNames; /* at most one is set */
+CommandNames command_at_exec(Process *p, const char *path, const char *target, bool exists);
 bool command_seems_absent(const char *path);
 bool command_seems_installed(const char *path);
 void command_begin(Process *p, const char *name);
@@ -19,3 +22,8 @@ bool command_takes_signal(Process *p, int number);
 void command_write(int64_t id, int fd, const char *data, size_t size);
 void command_exit(int64_t id, int code);
 Handler on_stub_asks;
+
+/* channel.c. The handlers leave any other descriptor to the kernel. */
+void channels_start(void);
+void channel_post(int64_t id, int mailbox, const char *data, size_t size, int signal);
+Handler channel_read, channel_write;

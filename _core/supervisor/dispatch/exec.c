@@ -61,8 +61,8 @@ static void resolve(const char *path, char target[PATH_MAX]) {
 
 /* A search along PATH tries the same command in many folders, and is reported once. */
 static HandlerResult refuse(Thread *t, const char *command) {
-    if (t->process->refused != command) event_refused(t, REFUSED_COMMAND, command);
-    t->process->refused = command;
+    if (t->process->refused != hash_text(command)) event_refused(t, REFUSED_COMMAND, command);
+    t->process->refused = hash_text(command);
     return call_return(t, -ENOENT);
 }
 
@@ -75,9 +75,9 @@ HandlerResult on_exec(Thread *t) {
     const char *command = NULL;
     if (peek_path(p, args.at[at], path) && path_from_here(t, at ? (int)args.at[0] : AT_FDCWD, path, from_here)) {
         resolve(from_here, target);
-        command = command_named(path) ? command_named(path) : command_named(target);
-        const char *refused = command_refused(path) ? command_refused(path) : command_refused(target);
-        if (!command && refused) return refuse(t, refused);
+        CommandNames names = command_at_exec(p, path, target, !access(from_here, X_OK));
+        if (names.refused) return refuse(t, names.refused);
+        command = names.intercepted;
         if (!command && hidden_path(t, from_here, true)) return call_return(t, -ENOENT);
         if (!command) path_redirect(t, path, 0, &args.at[at]);
     }

@@ -3,14 +3,14 @@
 
 HandlerResult on_read(Thread *t) {
     Borrowed file;
-    if (!borrow(t, (int)t->call.args[0], &file)) return GO;
+    if (!borrow(t, (int)t->call.args[0], &file)) return channel_read(t);
     if (descriptor_is_on_disk(&file)) return file_read(t, &file);
     return S_ISSOCK(file.stat.st_mode) ? socket_read(t, &file) : stream_read(t, &file);
 }
 
 HandlerResult on_write(Thread *t) {
     Borrowed file;
-    if (!borrow(t, (int)t->call.args[0], &file)) return GO;
+    if (!borrow(t, (int)t->call.args[0], &file)) return channel_write(t);
     if (descriptor_is_on_disk(&file)) return file_write(t, &file);
     return S_ISSOCK(file.stat.st_mode) ? socket_write(t, &file) : stream_write(t, &file);
 }

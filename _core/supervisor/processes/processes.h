@@ -51,7 +51,8 @@ struct Process {
     bool dead;
     int status;              /* as wait gives it, once it is dead */
     struct Command *command; /* set if it stands in for an intercepted command */
-    const char *refused;     /* the command that it was last refused */
+    struct Channel *channel; /* set once it has spoken to the client */
+    uint64_t refused;        /* a hash of the command that it was last refused */
 
     LINK(Process) sibling, on_node, link;
 };

@@ -26,6 +26,7 @@ static void configure(void) {
     eventfds_start();
     futexes_start();
     descriptors_start();
+    channels_start();
     commands_configure(stub, commands, refused);
     addresses_configure(allowed);
     watch_configure(folder, asked, log);
@@ -99,6 +100,22 @@ static void end_command(void) {
     command_exit(id, (int)take_number());
 }
 
+static void restrict_tree(void) {
+    int64_t tree = take_number();
+    char **relayed = take_texts(), **permitted = take_texts();
+    commands_restrict(tree, relayed, permitted);
+    free(relayed);
+    free(permitted);
+}
+
+static void post(void) {
+    int64_t channel = take_number();
+    int mailbox = (int)take_number(), signal = (int)take_number();
+    size_t size;
+    const char *data = take_bytes(&size);
+    channel_post(channel, mailbox, data, size, signal);
+}
+
 static void send_signal(void) {
     int64_t tree = take_number();
     int number = (int)take_number();
@@ -146,11 +163,13 @@ static void put_waits(Bytes *message) {
         put_number(message, command_id(p));
         put_bytes(message, line.data, line.size);
         free(line.data);
+        put_number(message, process_cpu_time(p));
         put_number(message, p->thread_count);
         Thread *t;
         LIST_EACH(t, p->threads, sibling) {
             put_text(message, t->state == PARKED ? t->wait.what : "nothing: it is running");
             put_number(message, t->deadline.place ? t->deadline.when : NEVER);
+            put_number(message, t->awake_since);
         }
     }
 }
@@ -169,6 +188,8 @@ void request_serve(void) {
         [REQUEST_PRINT] = print,
         [REQUEST_EXIT] = end_command,
         [REQUEST_CATCH] = catch_signals,
+        [REQUEST_RESTRICT] = restrict_tree,
+        [REQUEST_POST] = post,
         [REQUEST_SIGNAL] = send_signal,
         [REQUEST_ANSWER] = answer,
         [REQUEST_HIDE] = hide,

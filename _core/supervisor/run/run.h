@@ -43,4 +43,5 @@ bool watchdog_holds_back(Process *p, int number);
 bool watchdog_release_signal(void);
 bool watchdog_suspended(void);
 void watchdog_between_turns(void);
+Time process_cpu_time(Process *p);
 Preemption watchdog_while_running(Thread *t);

@@ -74,7 +74,7 @@ void watchdog_between_turns(void) {
     signals_check_all(true);
 }
 
-static Time cpu_time(Process *p) {
+Time process_cpu_time(Process *p) {
     clockid_t clock;
     return clock_getcpuclockid(p->pid, &clock) ? 0 : real_clock(clock);
 }
@@ -89,7 +89,7 @@ Preemption watchdog_while_running(Thread *t) {
     if (loop_out_of_real_time()) return OUT_OF_REAL_TIME;
     if (calls != counts.calls || serial != t->serial || interventions != counts.interventions) {
         calls = counts.calls, serial = t->serial, interventions = counts.interventions;
-        cpu_at_last_call = cpu_time(t->process);
+        cpu_at_last_call = process_cpu_time(t->process);
     }
-    return cpu_time(t->process) - cpu_at_last_call >= cpu_slice ? OUT_OF_CPU_TIME : KEEP_TURN;
+    return process_cpu_time(t->process) - cpu_at_last_call >= cpu_slice ? OUT_OF_CPU_TIME : KEEP_TURN;
 }

@@ -91,6 +91,8 @@ struct Thread {
     int deliver;      /* the signal to pass on when it resumes */
 
     Wait wait;
+    Time parked_at;
+    Time awake_since; /* the end of its last wait that let time pass; a pause for spinning is no wait */
     Deadline deadline;
     FutexWait futex;
     ARRAY(int) watched; /* borrowed descriptors that it waits on */

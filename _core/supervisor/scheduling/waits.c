@@ -14,6 +14,7 @@ static void wake_at_deadline(void *t) { wake(t); }
 /* Parks the thread with the wait in `t->wait`. Handlers call `park` instead. */
 void wait_begin(Thread *t, Time until) {
     t->state = PARKED;
+    t->parked_at = virtual_now;
     deadline_set(&t->deadline, until, wake_at_deadline, t);
     if (t->wait.retry) LIST_APPEND(retrying, t, retrying);
     t->tried_at = progress;
@@ -31,6 +32,7 @@ void park_between_calls(Thread *t, Wait wait, Time until) {
 /* Takes a parked thread out of everything that could wake it. */
 void unpark(Thread *t) {
     assert(t->state == PARKED);
+    if (t->wait.ended_by != NO_SIGNAL && virtual_now > t->parked_at) t->awake_since = virtual_now;
     deadline_cancel(&t->deadline);
     if (t->wait.cancel) t->wait.cancel(t);
     if (t->wait.retry) LIST_REMOVE(retrying, t, retrying);
