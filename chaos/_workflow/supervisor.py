@@ -325,7 +325,7 @@ class Supervisor:
         self._send(_Request.RESTRICT, self._live[tree], list(relayed), list(permitted))
 
     def post(self, channel: int, mailbox: int, data: bytes, signal: int = 0) -> None:
-        """Leaves data for the process to read, and may signal its main thread. A closed channel is ignored."""
+        """Leaves data for the process to read, and may signal its main thread, unless it has gone."""
         self._send(_Request.POST, channel, mailbox, signal, data)
 
     def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
