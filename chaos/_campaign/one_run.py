@@ -42,8 +42,12 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
     if outcome.shares is not None:
         outcome.metrics |= kind.compare(outcome, baseline())
     evidence, not_judged, metrics = {}, [], outcome.metrics
+    inconclusive = outcome.no_verdict
     for name, check in variant.checks.items():
-        if name in outcome.judged:
+        if outcome.no_verdict or name in outcome.undecided:
+            not_judged.append(name)
+            inconclusive = inconclusive or outcome.undecided[name]
+        elif name in outcome.judged:
             if (found := outcome.judged[name]) is not None:
                 evidence[name] = found
         elif name in outcome.unjudged or not check.applies(outcome):
@@ -66,6 +70,7 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
         evidence=evidence,
         not_judged=not_judged,
         origin=outcome.origin,
+        inconclusive=inconclusive,
     )
 
 

@@ -26,14 +26,17 @@ class RunResult(msgspec.Struct, kw_only=True):
     hits: dict[str, int] = {}
     metrics: dict[str, int | float | None] = {}  # None: not a number
     evidence: dict[str, str] = {}  # for each violated check
-    not_judged: list[str] = []  # checks that are on, but had nothing to judge
+    not_judged: list[str] = []  # checks that are on, but had nothing to judge or could not be judged
     origin: str = "model"  # or "real code", and which version
     error: str | None = None  # the harness failed, and the run has no verdict
+    inconclusive: str | None = None  # why a check that applies could not be judged, and what to do
 
     @property
     def verdict(self) -> str:
         """Of this run alone, whatever its variant expects."""
-        return "error" if self.error is not None else "fail" if self.violated else "pass"
+        if self.error is not None:
+            return "error"
+        return "fail" if self.violated else "inconclusive" if self.inconclusive else "pass"
 
 
 class VariantResult(msgspec.Struct, kw_only=True):

@@ -23,6 +23,9 @@ def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | 
     ]
     idle = [name for name in required if not any(run.hits.get(name) for run in runs)]
     unshown = "inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it"
+    unsure = next((run for run in runs if run.inconclusive), None)
+    if unsure and not (violated and violated.issuperset(variant.expect)):
+        return "inconclusive", f"on seed {unsure.seed}, " * (len(runs) > 1) + str(unsure.inconclusive)
     if not variant.expect:
         return ("fail", None) if violated else unshown if idle else ("pass", None)
     # A violation in a run that no fault hit is not the one that was expected.

@@ -104,6 +104,8 @@ class Outcome(msgspec.Struct, kw_only=True):
     unjudged: frozenset[str] = frozenset()  # checks that this run gives nothing to judge
     # Checks that the kind has judged in its own way: the evidence of a violation, or None if one holds.
     judged: Mapping[str, str | None] = {}
+    undecided: Mapping[str, str] = {}  # checks that apply and could not be judged: why, and what to do
+    no_verdict: str | None = None  # likewise, if no check at all can be judged
     missing_products: Sequence[str] = ()  # the `product` of each site where it is taken for made, and is not
     disorder: Disorder | None = None  # None where items have no order to keep
     shares: NDArray[Any] | None = None  # for `Kind.compare`

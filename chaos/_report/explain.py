@@ -19,6 +19,7 @@ from chaos._scenario.scenario import Scenario, Variant
 
 _STEPS, _SURVIVOR_STEPS, _ITEM_STEPS = 7, 4, 24
 _LINES, _SURVIVOR_LINES = 30, 12  # of a transcript
+_VERBS = {"pass": "holds", "fail": "breaks", "inconclusive": "is inconclusive"}
 _MARGIN = 9
 
 
@@ -75,12 +76,12 @@ def others(scenario: Scenario, runs: Sequence[tuple[Variant, RunResult]]) -> Ite
 def _outcome(run: RunResult) -> str:
     if run.error is not None:
         return "could not be run"
-    return f"breaks {', '.join(run.violated)}" if run.violated else "holds"
+    return f"{_VERBS[run.verdict]} {', '.join(run.violated)}".rstrip()
 
 
 def _title(scenario: Scenario, trace: Trace) -> Iterator[str]:
     variant, run = trace.variant, trace.run
-    verdict = click.style("breaks" if run.violated else "holds", fg=COLOURS[run.verdict], bold=True)
+    verdict = click.style(_VERBS[run.verdict], fg=COLOURS[run.verdict], bold=True)
     yield ""
     yield f"{bold(harmless(variant.name))} {verdict}{harmless(_own_title(scenario, variant))}"
 
@@ -138,6 +139,8 @@ def _judgement(trace: Trace, beside: RunResult | None = None) -> Iterator[str]:
         first, *rest = piece(run, check)
         yield from _entry("" if place else "broken", first)
         yield from (" " * (_MARGIN + 3) + line for line in rest)
+    if run.inconclusive:
+        yield from _entry("unknown", run.inconclusive.partition("\n")[0])
     if held := [check for check in trace.variant.checks if check not in (*run.violated, *run.not_judged)]:
         yield from _entry("holds", ", ".join(held))
     counted = ("items", "succeeded", "failed", "skipped", "lost")  # the story's last line has these

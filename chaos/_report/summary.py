@@ -131,7 +131,7 @@ def first_evidence(variant: VariantResult) -> str:
     for check in [*variant.expect, *broken_checks(variant)]:
         if run := next((run for run in variant.runs if check in run.violated), None):
             return textwrap.shorten(piece(run, check)[0], 170, placeholder=" ...")
-    return variant.reason or ""
+    return (variant.reason or "").partition("\n")[0]
 
 
 def notes_of(variants: Iterable[VariantResult]) -> list[str]:
@@ -163,7 +163,8 @@ def tally(variants: Sequence[VariantResult], noun: str = "variant") -> str:
 def evidence(variant: VariantResult) -> Iterator[str]:
     """The reason for the verdict, any errors, and each violated check with the command that replays it."""
     if variant.reason:
-        yield harmless(variant.reason)
+        first, *rest = variant.reason.split("\n")
+        yield from (harmless(first), *(f"  {harmless(line)}" for line in rest))
     errors = [run for run in variant.runs if run.error is not None]
     if errors:
         yield f"the harness failed on {len(errors):,} of {some(len(variant.runs), 'seed')}:"

@@ -4,7 +4,6 @@ import hashlib
 import os
 import shlex
 import site
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,13 +18,12 @@ from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 from chaos._workflow.files import moments_of
 from chaos._workflow.folder import Scratch, scratch
-from chaos._workflow.patience import Patience
+from chaos._workflow.hangs import HangDetector, Stop
 from chaos._workflow.transcript import Transcript
 from chaos._workflow.twin import Facts, JobRuns
 from chaos._workflow.world import World, open_world
 from chaos._workloads.table import Workload
 
-_SOON_NS = 60 * SECOND_NS  # a kernel event that comes sooner is routine, and gives a run no more time
 _LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
 
 
@@ -65,7 +63,8 @@ class _Session:
         note = None if kernel.trace is None else lambda line: kernel.note(-1, -1, line)
         self.transcript = Transcript(folders, plan.settings["log"], note)
         world.on_pause = self.transcript.follow
-        self._patience = Patience(twin, plan.settings["watchdog"])
+        self._twin = twin if twin and twin.exit_ns is not None else None
+        self._hangs = HangDetector(world, plan, plan.settings["watchdog"], self._twin and self._twin.effort)
         self._left: list[Job] = []  # the jobs that were there when the command ended
         self._waiting: set[Job] = set()  # those of them that had not started
         self._ended_ns = 0
@@ -78,12 +77,13 @@ class _Session:
         }
 
     def run(self) -> Outcome:
-        began_s = time.monotonic()
-        twin = self._patience.twin
+        twin = self._twin
         self._main = self._world.start(
             self._spawn_command, self._command_ended, twin.exit_ns if twin else None
         )
-        stuck = self._run_to_the_end()
+        stuck = self._hangs.run_until(
+            lambda: self._main.has_ended and self._world.has_no_work(), self._remember
+        )
         self.transcript.follow(to_the_end=True)
         ending, detail = self._ending(stuck)
         outcome = self._outcome(ending, self._folders.portable(detail))
@@ -94,7 +94,8 @@ class _Session:
             )
         if self._settings["accept"] and self.facts.exit_ns is not None:
             self.facts.rejection = self._rejection()
-        self.facts.real_s = time.monotonic() - began_s
+        if stuck and stuck.is_inconclusive:
+            outcome.no_verdict = self._folders.portable(f"the run {stuck.words}{self._world.waits()}")
         return outcome
 
     def _spawn(self, tree: str, line: str, stdout: Path, stderr: Path) -> None:
@@ -123,48 +124,6 @@ class _Session:
                 self._folders.absent(patterns),
             )
 
-    def _run_to_the_end(self) -> tuple[Ending, str] | None:
-        """None if all has ended that can. Otherwise how the run is stuck; FINISHED stands for `stop_at`."""
-        world, patience, stop_ns = self._world, self._patience, self._settings["stop_at"]
-        login, is_limited = world.login, bool(stop_ns or self._plan.time_limit_ns)
-        windows = [fault.values["during"] for fault in self._plan.faults]
-        patience.wait_until(max((one[1] for one in windows if isinstance(one, tuple)), default=0))
-        seen, coming_ns, busy_ns = world.job_counts(), 0, -1
-        while not (self._main.has_ended and world.has_no_work()):
-            until_ns = stop_ns if is_limited else patience.next_look_ns
-            event = world.step(until_ns, patience.most_calls, patience.real_s_left)
-            self._remember(event)
-            if world.job_counts() != seen:
-                seen = world.job_counts()
-                patience.wait_until(event.now)
-            if not login.is_quiet() and (login.next_event_ns() or 0) > max(event.now + _SOON_NS, coming_ns):
-                patience.wait_until(coming_ns := login.next_event_ns() or 0)
-            if world.kernel.ending != Ending.UNDER_WAY:
-                return Ending.OUT_OF_TIME, "is still going at the time limit"
-            if isinstance(event, events.Idle):
-                return Ending.DEADLOCKED, "waits for ever"
-            if isinstance(event, events.OutOfBudget):
-                if event.budget == "real time":
-                    raise self._gave_up(f"in {patience.watchdog_s:g}s of real time", "watchdog")
-                if busy_ns == event.now:
-                    return Ending.SPINNING, "spins, and never waits"
-                busy_ns = event.now
-            elif stop_ns and event.now >= stop_ns:
-                return Ending.FINISHED, ""
-            elif (
-                not is_limited
-                and event.now >= patience.next_look_ns
-                and patience.is_spent(world.supervisor.stats().jumps)
-            ):
-                if patience.twin is None:
-                    raise self._gave_up("for two days", "time_limit")
-                took = format_duration(patience.twin.end_ns)
-                return (
-                    Ending.OUT_OF_TIME,
-                    f"is still going; without faults the run takes {took} (system.time_limit allows more)",
-                )
-        return None
-
     def _remember(self, event: events.Event) -> None:
         if self._settings["twice"] and isinstance(event, events.Command | events.Exited):
             what = (
@@ -174,19 +133,10 @@ class _Session:
             )
             self.history.append(self._folders.portable(f"at {event.now / 1e9:.6f}s, {event.tree} {what}"))
 
-    def _gave_up(self, how_long: str, setting: str) -> HarnessError:
-        at = format_duration(self._world.supervisor.now)
-        return HarnessError(
-            self._folders.portable(
-                f"no verdict: at {at} the run is still going, and no job has started or ended {how_long}; "
-                f"system.{setting} allows more{self._world.waits()}{self._quoted_output()}"
-            )
-        )
-
     def _quoted_output(self) -> str:
         return "".join(f"\n  | {line[:300]}" for line in self.transcript.last_lines(6))
 
-    def _ending(self, stuck: tuple[Ending, str] | None) -> tuple[Ending, str]:
+    def _ending(self, stuck: Stop | None) -> tuple[Ending, str]:
         main, world = self._main, self._world
         if main.has_ended and main.exit != Exit():
             clue = f"\n  {world.commands.clue}" if world.commands.clue and main.exit else ""
@@ -205,7 +155,7 @@ class _Session:
     def _outcome(self, ending: Ending, detail: str) -> Outcome:
         world, facts, folders, patterns = self._world, self.facts, self._folders, self._settings["outputs"]
         stats, jobs = world.supervisor.stats(), world.login.queue.jobs
-        facts.end_ns, facts.calls, facts.changes = world.kernel.now_ns, stats.calls, self._patience.changes
+        facts.end_ns, facts.effort = world.kernel.now_ns, self._hangs.effort()
         facts.outputs, facts.absent = folders.outputs(patterns), folders.absent(patterns)
         facts.last_words = self._quoted_output()
         facts.jobs = [JobRuns(_name(job), folders.portable(_work(job)), job.successes) for job in jobs]

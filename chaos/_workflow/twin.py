@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chaos._units import format_duration
+from chaos._workflow.hangs import Effort
 
 # What differs between two submissions of one piece of work: ids, hashes, times and temporary names.
 _PASSING = re.compile(
@@ -38,9 +39,7 @@ class Facts:
     jobs: list[JobRuns] = field(default_factory=list)
     outliving: list[str] | None = None  # the jobs that outlived the command; None if that never ended
     last_words: str = ""  # quoted, to close the evidence with
-    calls: int = 0  # the system calls that the supervisor stopped
-    changes: int = 0  # of its jobs' states
-    real_s: float = 0
+    effort: Effort | None = None
 
 
 def verdicts(run: Facts, twin: Facts, has_outputs: bool, has_accept: bool) -> dict[str, str | None]:

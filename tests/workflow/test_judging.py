@@ -11,7 +11,7 @@ pytestmark = needs_supervisor
 SUBMIT = "sbatch --parsable --time=60 --wrap 'sleep 600; echo 42 > total.txt'"
 WAIT = 'until queued=$(squeue -h --me) && [ -z "$queued" ]; do sleep 30; done'
 # Wakes often, as a program that polls does, without the cost of starting processes.
-POLL = "exec 9<> <(:); poll() { for _ in {1..500}; do read -t 3 -u 9; done; true; }"
+POLL = "exec 9<> <(:); poll() { for _ in {1..500}; do read -t 30 -u 9; done; true; }"
 OWES = {"outputs": ["total.txt"]}
 OUTAGE = {"outage": fault("controller", "fail", during=[100, 300])}
 
@@ -83,12 +83,12 @@ def test_a_pattern_owes_each_file_of_the_twin(tmp_path):
         assert run.evidence["nothing-lost"].startswith("out/1.txt is missing")
 
 
-def test_an_endless_poll_hangs_by_the_twins_length_and_says_who_waits(tmp_path):
+def test_an_endless_poll_hangs_after_two_days_and_says_who_waits(tmp_path):
     script = f"{POLL}\n{SUBMIT}\nsleep 9d & until [ -e total.txt ]; do poll; done"
     run, _ = run_workflow(tmp_path, script, faults={"f": fault("job", "fail")})
     assert "`bash main.sh` waits for" in run.evidence["completes"]
     assert "`sleep 9d` waits for" in run.evidence["completes"]
-    assert run.metrics["makespan_s"] < 24 * 3600
+    assert 2 * 86_400 <= run.metrics["makespan_s"] < 2 * 86_400 + 60
 
 
 def test_endless_resubmission_hangs(tmp_path):
@@ -115,10 +115,9 @@ def test_a_wait_for_nothing_is_a_deadlock(tmp_path):
     assert run.evidence["completes"].startswith("hung at 5")
 
 
-def test_without_a_twin_to_go_by_running_out_of_patience_is_no_verdict(tmp_path):
+def test_a_run_without_faults_hangs_by_the_same_rule(tmp_path):
     endless = "exec 9<> <(:); while :; do read -t 60 -u 9; done"
-    with pytest.raises(HarnessError, match=r"system\.time_limit allows more"):
-        run_workflow(tmp_path, endless)
+    assert "system.time_limit allows more" in run_workflow(tmp_path, endless)[0].evidence["completes"]
     assert run_workflow(tmp_path, endless, system={"time_limit": "1h"})[0].violated == ["completes"]
     run, _ = run_workflow(tmp_path, endless, system={"stop_at": "1h"})
     assert (run.violated, run.metrics["makespan_s"]) == ([], 3600)

@@ -160,7 +160,8 @@ def _points(campaign: Campaign, loaded: Sequence[tuple[Values, Scenario, Variant
 
 def _point(values: Values, variant: VariantResult) -> Point:
     runs = [run for run in variant.runs if run.error is None]
-    pass_rate = share_of([not run.violated for run in runs]) if runs else None
+    passes = [not run.violated for run in runs if run.verdict != "inconclusive"]
+    pass_rate = share_of(passes) if passes else None
     return Point(
         values=values, variant=variant, pass_rate=pass_rate, metrics=_means(run.metrics for run in runs)
     )
@@ -182,9 +183,11 @@ def _differences(points: Sequence[Point]) -> Iterator[Difference]:
     for point in points:
         if point.variant.name == against or (first := firsts.get(value_text(point.values))) is None:
             continue
-        theirs = {run.seed: run for run in first.runs if run.error is None}
+        theirs = {run.seed: run for run in first.runs if run.verdict in ("pass", "fail")}
         if pairs := [
-            (run, theirs[run.seed]) for run in point.variant.runs if run.error is None and run.seed in theirs
+            (run, theirs[run.seed])
+            for run in point.variant.runs
+            if run.verdict in ("pass", "fail") and run.seed in theirs
         ]:
             yield Difference(
                 values=point.values,

@@ -1,0 +1,153 @@
+"""Runs real code to its end, and holds the one rule for when it has hung instead.
+
+A run hangs if nothing can happen any more, or if it is still going at `time_limit`. Code that polls is
+never in the first case. So without a limit it hangs after two virtual days with no progress.
+"""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from chaos._core.kernel.clock import Ending
+from chaos._engine.plan import Plan
+from chaos._units import SECOND_NS, format_duration
+from chaos._workflow import events
+from chaos._workflow.world import World
+
+_DAY_NS = 86_400 * SECOND_NS
+_SOON_NS = 60 * SECOND_NS  # a kernel event that comes sooner is routine, and no sign of progress
+_LONGEST_SLEEP_NS = 365 * _DAY_NS  # a longer one is meant to last for ever
+_FAR_MORE = 20  # times what the baseline needed
+# A program that rarely wakes costs little to wait for, and may be sitting out a long timeout of its own.
+_FEWEST_WAKINGS = 1_000
+_FEWEST_CALLS = 500_000  # at one instant, for a spin
+# Steps of progress stop counting after so many, or a run that submits jobs without end would never hang.
+_FEWEST_STEPS, _STEPS_WITHOUT_BASELINE = 300, 1_000_000
+
+
+class Effort(NamedTuple):
+    """What a run took. The baseline's is the measure for the runs with faults."""
+
+    end_ns: int
+    calls: int  # that the supervisor stopped
+    steps: int  # of progress
+    real_s: float
+
+
+class Stop(NamedTuple):
+    """Why a run was stopped before it had ended. The ending FINISHED stands for `stop_at`."""
+
+    ending: Ending
+    words: str = ""  # which go on from "the command" or "the program"
+    is_inconclusive: bool = False  # the run may be sound, so this is no hang
+
+
+class HangDetector:
+    """Progress is a job that is submitted, starts or ends, or a driver's claim. So is a wait for something
+    that is known to come: the end of a fault's window, of a job's duration, or of a job's long sleep.
+    """
+
+    def __init__(self, world: World, plan: Plan, watchdog_ns: int, baseline: Effort | None = None) -> None:
+        self._world, self._plan, self._baseline = world, plan, baseline
+        self._most_calls = max(_FAR_MORE * baseline.calls, _FEWEST_CALLS) if baseline else None
+        self._most_steps = (
+            max(_FAR_MORE * baseline.steps, _FEWEST_STEPS) if baseline else _STEPS_WITHOUT_BASELINE
+        )
+        self._watchdog_s = max(watchdog_ns / 1e9, _FAR_MORE * baseline.real_s if baseline else 0)
+        self._allowed_ns = 2 * max(_DAY_NS, baseline.end_ns if baseline else 0)
+        self._began_s = self._progress_s = time.monotonic()
+        self._steps = self._progress_ns = self._next_look_ns = self._coming_ns = 0
+        self._counts = world.job_counts(), world.kernel.ledger.last_claim_ns
+        # As they were at the first look, when half of the time allowed had passed.
+        self._wakings: int | None = None
+        self._sleeps: set[int] = set()
+        windows = [fault.values["during"] for fault in plan.faults]
+        self._note_progress(max((one[1] for one in windows if isinstance(one, tuple)), default=0))
+
+    def effort(self) -> Effort:
+        calls = self._world.supervisor.stats().calls
+        return Effort(self._world.kernel.now_ns, calls, self._steps, time.monotonic() - self._began_s)
+
+    def run_until(
+        self, is_over: Callable[[], bool], on_event: Callable[[events.Event], object] = bool
+    ) -> Stop | None:
+        """None if the run came to its end."""
+        world, stop_ns = self._world, self._plan.settings["stop_at"]
+        is_limited, busy_ns = bool(stop_ns or self._plan.time_limit_ns), -1
+        while not is_over():
+            real_s = max(self._progress_s + self._watchdog_s - time.monotonic(), 0.001)
+            event = world.step(stop_ns if is_limited else self._next_look_ns, self._most_calls, real_s)
+            on_event(event)
+            self._look_for_progress(event.now)
+            if world.kernel.ending != Ending.UNDER_WAY:
+                return Stop(Ending.OUT_OF_TIME, "is still going at the time limit")
+            if isinstance(event, events.Idle):
+                return Stop(Ending.DEADLOCKED, "waits for ever")
+            if isinstance(event, events.OutOfBudget):
+                if event.budget == "real time":
+                    return self._out_of_real_time(event.now)
+                if busy_ns == event.now:
+                    return Stop(Ending.SPINNING, "spins, and never waits")
+                busy_ns = event.now
+            elif stop_ns and event.now >= stop_ns:
+                return Stop(Ending.FINISHED)
+            elif not is_limited and event.now >= self._next_look_ns and self._is_overdue():
+                return self._overdue(event.now)
+        return None
+
+    def _look_for_progress(self, now_ns: int) -> None:
+        world, login = self._world, self._world.login
+        if (counts := (world.job_counts(), world.kernel.ledger.last_claim_ns)) != self._counts:
+            self._counts = counts
+            self._note_progress(now_ns)
+        next_ns = 0 if login.is_quiet() else login.next_event_ns() or 0
+        if next_ns > max(now_ns + _SOON_NS, self._coming_ns):
+            self._coming_ns = next_ns
+            self._note_progress(next_ns)
+
+    def _note_progress(self, time_ns: int) -> None:
+        """Something has happened now, or is known to be coming then. The wait starts anew."""
+        self._steps += 1
+        if self._steps > self._most_steps:
+            return
+        self._progress_s = time.monotonic()
+        if time_ns >= self._progress_ns:
+            self._progress_ns, self._wakings = time_ns, None
+            self._next_look_ns = time_ns + self._allowed_ns // 2
+
+    def _is_overdue(self) -> bool:
+        """Looks come at doubling intervals, so that a few wakings more do not move the time of a verdict."""
+        supervisor = self._world.supervisor
+        wakings = supervisor.stats().jumps
+        sleeps = {
+            wait.until
+            for wait in supervisor.waits()
+            if wait.tree.startswith("job ") and wait.until and wait.until < _LONGEST_SLEEP_NS
+        }
+        self._next_look_ns += self._next_look_ns - self._progress_ns
+        if self._wakings is None:
+            self._wakings, self._sleeps = wakings, sleeps
+            return False
+        if long_sleeps := sleeps & self._sleeps:
+            self._note_progress(min(long_sleeps))
+            return False
+        return wakings - self._wakings >= _FEWEST_WAKINGS
+
+    def _overdue(self, now_ns: int) -> Stop:
+        words = f"is still going after {format_duration(now_ns - self._progress_ns)} with no progress"
+        if self._steps > self._most_steps:
+            words += " but for ever more jobs"
+        running = [job for job in self._world.login.queue.active.values() if job.holding]
+        if running and not self._plan.faults:  # nothing says how long this job should take
+            advice = "give the job a --time, or set system.time_limit or system.stop_at"
+            return Stop(Ending.OUT_OF_TIME, f"{words}, while job {running[0].id} runs; {advice}", True)
+        return Stop(Ending.OUT_OF_TIME, f"{words} (system.time_limit allows more)")
+
+    def _out_of_real_time(self, now_ns: int) -> Stop:
+        waited = format_duration(max(now_ns - self._progress_ns, 0))
+        return Stop(
+            Ending.OUT_OF_TIME,
+            f"had made no progress for {waited} of virtual time when {self._watchdog_s:.3g}s of real time "
+            "ran out; system.watchdog allows more, and system.time_limit says when it counts as hung",
+            is_inconclusive=True,
+        )
