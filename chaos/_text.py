@@ -14,12 +14,7 @@ from chaos import _limits
 from chaos._errors import InputError
 
 _CHUNK_BYTES = 2**20
-_MARKS = (  # UTF-32 first: its little-endian mark begins with that of UTF-16
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
 _NOT_TEXT = (
     (rb"PK\x03\x04", "a zip archive or a spreadsheet: unpack it, or save it as CSV"),
     (rb"\xd0\xcf\x11\xe0", "an Office document: save it as CSV or plain text"),
@@ -58,7 +53,7 @@ def read_pieces(path: Path, limit_bytes: int, will_be_kept: bool = False) -> Ite
             if will_be_kept and file.seekable():  # a small gzip file may unpack to more than the limit
                 deque(_unpacked(file, limit_bytes), maxlen=0)
                 file.seek(0)
-            yield from _whole_lines(_decoded(_unpacked(file, limit_bytes)))
+            yield from _whole_lines(_decoded(_refusing_other_formats(_unpacked(file, limit_bytes))))
         return
     except FileNotFoundError:
         cause = "no such file"
@@ -101,41 +96,30 @@ def _too_large(limit_bytes: int, when: str = "") -> ValueError:
     return ValueError(f"is larger than the limit of {limit_bytes:,} bytes{when}")
 
 
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Whatever is not UTF-8 is taken as Windows-1252, byte by byte, so a file pasted from both reads well."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("chaos-sim.windows", _as_windows)
-
-
 def _decoded(blocks: Iterator[bytes]) -> Iterator[str]:
+    """chardet names the encoding. Leading ASCII needs none, which spares most runs the tenth of a second."""
+    for block in blocks:
+        if not block.isascii() or b"\0" in block:
+            break
+        yield block.decode("ascii")
+    else:
+        return
+    import chardet
+
+    head = block + next(blocks, b"")
+    encoding = chardet.detect(head, include_encodings=_ENCODINGS.split(), max_bytes=len(head))["encoding"]
+    decoder = codecs.getincrementaldecoder(encoding or "utf-8")("replace")
+    yield from map(decoder.decode, chain([head], blocks))
+    if decoder.getstate()[0]:
+        raise ValueError("is cut off in the middle of a character")
+
+
+def _refusing_other_formats(blocks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(blocks, b"")
     for magic, what in _NOT_TEXT:
         if re.match(magic, first):
             raise ValueError(f"is {what}")
-    encoding = _encoding(first[:4096])
-    decoder = codecs.getincrementaldecoder(encoding)("chaos-sim.windows" if encoding == "utf-8" else "strict")
-    size = 0
-    for block in chain([first], blocks, [b""]):
-        size += len(block)
-        try:
-            yield decoder.decode(block, final=not block)
-        except UnicodeDecodeError as error:
-            cause = f"is not valid {encoding.upper()}" if block else "is cut off in the middle of a character"
-            raise ValueError(f"{cause}, at byte {size - len(error.object) + error.start:,}") from None
-
-
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, mostly ASCII text shows its encoding by which bytes of every four are zero.
-    shape = "".join("0" if 2 * head[i::4].count(0) > len(head[i::4]) else "x" for i in range(4))
-    return {"x000": "utf-32-le", "000x": "utf-32-be", "x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(
-        shape, "utf-8"
-    )
+    return chain([first], blocks)
 
 
 def _whole_lines(texts: Iterator[str]) -> Iterator[str]:
