@@ -3,11 +3,11 @@
 from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS
 from chaos._core.base.draws cimport whole
+from chaos._core.base.table cimport Table
+from chaos._core.kernel.clock cimport PROGRESS_ATTEMPTS
 from chaos._core.records.operation cimport NEVER
 from chaos._core.records.policy cimport Action, Attempt, Policy
-from chaos._core.base.table cimport Table
 
 cdef enum:
     WITHOUT_END = 1_000_000  # the most attempts or restarts that a scenario may allow: it never gives up
@@ -272,7 +272,7 @@ cdef class Breaker(Policy):
         if self.in_a_row < self.failures:
             return None
         if attempt.now_ns < self.open_until_ns:
-            if self.in_a_row <= self.failures + HOPEFUL_ATTEMPTS:  # until then, the next trial is worth waiting for
+            if self.in_a_row <= self.failures + PROGRESS_ATTEMPTS:  # until then, the next trial is worth waiting for
                 attempt.seconds = (self.open_until_ns - attempt.now_ns) / 1e9
             return attempt.fail("circuit open")
         self.open_until_ns = attempt.now_ns + self.cooldown_ns  # this one is the trial

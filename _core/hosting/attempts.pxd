@@ -1,10 +1,10 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from chaos._core.kernel.bridge cimport Bridge
-from chaos._core.kernel.hooks cimport Hooks
 from chaos._core.hosting.books cimport Entries
 from chaos._core.hosting.operation cimport Attempt, Operation
+from chaos._core.kernel.bridge cimport Bridge
+from chaos._core.kernel.hooks cimport Hooks
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport Op
 

@@ -4,9 +4,9 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from chaos._core.kernel.bridge cimport Bridge, clamped
 from chaos._core.hosting.books cimport Entries
 from chaos._core.hosting.operation cimport Attempt, Operation
+from chaos._core.kernel.bridge cimport Bridge, clamped
 from chaos._core.records.operation cimport INTACT, NO_TEXT, OPEN, SUCCEEDED, WHOLE, Op
 from chaos._core.records.site cimport Site
 
@@ -69,7 +69,7 @@ cdef class Attempts(Hooks):
     # The kernel's hooks.
 
     cdef int launch(self, Op* op) except -1:
-        return self.begin(_get(self.operations, op.twin.id if op.is_hedge and op.twin != NULL else op.id), op)
+        return self.begin(_get(self.operations, op.sibling.id if op.is_hedge and op.sibling != NULL else op.id), op)
 
     cdef int apply(self, Op* op) except -1:
         attempt = <Attempt>_get(self.attempts, op.id)

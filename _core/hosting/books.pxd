@@ -23,7 +23,7 @@ cdef class Entries:
     cdef readonly dict sites  # their declarations, by name
     cdef public bint has_main
     cdef readonly dict _last_failures  # by item, until it is accounted for
-    cdef dict pages  # by site
+    cdef dict site_infos  # by site
 
     cdef int owe_one(self, object item) except -1
     cpdef int32_t _owed(self, object item) except -1

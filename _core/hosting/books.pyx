@@ -1,15 +1,15 @@
 # cython: binding=False
-"""The entries that the books of users' code make for every item and operation. `Books` adds the rarer ones."""
+"""The hot paths of the ledger adapter: the entries that every item and operation of users' code needs."""
 
 cimport cython
 from libc.stdint cimport int32_t
 
+from chaos._core.base.table cimport Table
 from chaos._core.hosting.operation cimport Operation
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.ledger cimport DONE, IS_STARTED
 from chaos._core.records.operation cimport Op
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Table
 
 cdef enum:
     LAST_SERIAL = 1 << 30
@@ -49,7 +49,7 @@ cdef class Register:
 
 
 @cython.final
-cdef class _Page:
+cdef class _SiteInfo:
     """What an operation needs to know of its site."""
 
     cdef Site site
@@ -58,11 +58,11 @@ cdef class _Page:
 
 
 cdef class Entries:
-    """The base of `Books`. Nothing else may add items or resources to its kernel's ledger."""
+    """The compiled base of the ledger adapter. Nothing else may add items or resources to its kernel's ledger."""
 
     def __init__(self, Kernel kernel not None, Register items not None, Register resources not None):
         self.k, self.items, self.resources = kernel, items, resources
-        self.sites, self.pages, self._last_failures = {}, {}, {}
+        self.sites, self.site_infos, self._last_failures = {}, {}, {}
 
     def owe(self, *items):
         for item in items:
@@ -90,16 +90,16 @@ cdef class Entries:
         """The kernel's record of a new operation, whose item has its row."""
         cdef int32_t row = operation.item, serial = 0
         cdef int32_t* count
-        page = <_Page>self.pages.get(operation.site)
-        if page is None:
-            page = _Page()
-            page.site, page.serials = self.k.sites[operation.site], Table(sizeof(int32_t))
-            page.has_payload = self.sites[operation.site].has_payload
-            self.pages[operation.site] = page
-        if row < 0 or not page.site.main:  # there, the ledger counts the item's attempts
-            count = <int32_t*>page.serials.at(row + 1)
+        info = <_SiteInfo>self.site_infos.get(operation.site)
+        if info is None:
+            info = _SiteInfo()
+            info.site, info.serials = self.k.sites[operation.site], Table(sizeof(int32_t))
+            info.has_payload = self.sites[operation.site].has_payload
+            self.site_infos[operation.site] = info
+        if row < 0 or not info.site.main:  # there, the ledger counts the item's attempts
+            count = <int32_t*>info.serials.at(row + 1)
             serial = count[0] = count[0] % LAST_SERIAL + 1
         if row >= 0 and not self.has_main and not self.k.ledger.state[self.k.ledger.row(row)] & IS_STARTED:
             self.k.ledger.begin(row, self.k.now_ns)
-        operation.has_payload = page.has_payload
-        return self.k.open(page.site, row, serial)
+        operation.has_payload = info.has_payload
+        return self.k.open(info.site, row, serial)

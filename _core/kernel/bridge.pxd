@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.kernel.hooks cimport Hooks
-from chaos._core.records.operation cimport Op
 from chaos._core.kernel.system cimport System
+from chaos._core.records.operation cimport Op
 
 
 cdef class Bridge(System):

@@ -8,8 +8,8 @@ The hooks are those that system.pyx explains. An id is good from `open` until `o
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.kernel.clock cimport FIRST_TIMER, NORMAL
 from chaos._core.base.draws cimport BEYOND_NS, later
+from chaos._core.kernel.clock cimport FIRST_TIMER, NORMAL
 from chaos._core.records.ledger cimport EFFECT_MASK, TOOK_EFFECT
 from chaos._core.records.operation cimport FREE, NO_TEXT, OPEN, RUNNING, WAITING, WHOLE, Op
 from chaos._core.records.site cimport Site
@@ -51,7 +51,7 @@ cdef class Bridge(System):
         op.result = WHOLE
         if (<Site>op.site).main and op.item >= 0:
             self.ledger.take_effect(op.item)
-        self.k.tell(TOOK_EFFECT, op, 0, 0, op.id)
+        self.k.trace_op(TOOK_EFFECT, op, 0, 0, op.id)
 
     def complete(self, int op_id, str error=None):
         self.k.complete(self.record(op_id), NO_TEXT if error is None else self.ledger.intern(error))
@@ -114,11 +114,11 @@ cdef class Bridge(System):
         self.ledger.take_effect(item)
 
     def make_progress(self):
-        """Tells the lookout for spinning that something was achieved."""
+        """Tells the livelock detector that something was achieved."""
         self.k.progress += 1
 
     def expect(self, delay_ns):
-        """Tells it that something is known to be coming within that time, so that waiting for it is no spin."""
+        """Tells it that something is known to be coming within that time, so that waiting for it is no livelock."""
         self.k.expect(later(self.k.now_ns, clamped(delay_ns)))
 
     def next_event_ns(self):
@@ -128,7 +128,7 @@ cdef class Bridge(System):
         return self.k.queue.peek().time_ns if self.k.queue.pending else None
 
     def is_quiet(self):
-        """Whether nothing is to come but strikes of faults, none of which could free any stuck work."""
+        """Whether nothing is to come but timed faults, none of which could free any stuck work."""
         return not self.k.wants_dispatch and self.k.is_exhausted()
 
     def ends_ns(self, int op_id):

@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport Clock
 from chaos._core.base.table cimport Table
+from chaos._core.kernel.clock cimport Clock
 
 cdef struct Closure:
     int64_t from_ns, until_ns

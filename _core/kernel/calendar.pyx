@@ -3,9 +3,9 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport NORMAL, REMINDER, Clock
 from chaos._core.base.draws cimport BEYOND_NS, later
 from chaos._core.base.table cimport Table
+from chaos._core.kernel.clock cimport NORMAL, REMINDER, Clock
 
 
 @cython.final

@@ -2,9 +2,9 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from chaos._core.base.draws cimport BEYOND_NS, GOLDEN, later
 from chaos._core.base.invariants cimport CHECKED, require
-from chaos._core.records.ledger cimport CLAIMED, Ledger, Log
 from chaos._core.base.queue cimport Queue
 from chaos._core.base.table cimport unlikely
+from chaos._core.records.ledger cimport CLAIMED, Ledger, Log
 
 cpdef enum Ending:
     UNDER_WAY
@@ -13,31 +13,31 @@ cpdef enum Ending:
     DEADLOCKED
     SPINNING
     OUT_OF_TIME
-    OUT_OF_PATIENCE  # the harness gave up waiting, which is no verdict on the system
+    OUT_OF_EVENTS  # the harness gave up waiting, which is no verdict on the system
 
 cdef enum:
-    LOOK_EVERY = 4096  # events between calls of `keep_watch`; a power of two
-    HOPEFUL_ATTEMPTS = 16  # an item's attempts beyond these no longer count as progress
-    PATIENT_ATTEMPTS = 1000  # beyond these, a retry that never gives up is taken for a spin
+    CHECK_EVERY = 4096  # events between calls of `check_progress`; a power of two
+    PROGRESS_ATTEMPTS = 16  # an item's attempts beyond these no longer count as progress
+    LIVELOCK_ATTEMPTS = 1000  # beyond these, a retry that never gives up is taken for a livelock
 
 # The order of the events of one instant. Within a priority, they come in the order of their scheduling.
 cdef enum Priority:
     URGENT
     EARLY  # a resource comes back, before any work that needs it
     NORMAL
-    STRIKING  # a fault's clock strikes, after the work that ends on the stroke
-    LATE  # so that a reply on the stroke of its deadline is in time
+    FAULT_PRIORITY  # a timed fault fires after the work that ends in the same instant
+    LATE  # so that a reply that comes just at its deadline is in time
 
 cdef enum EventKind:
     WORK_ENDS  # 0, the kind that the queue looks ahead for
     REPLY_ARRIVES
     BACKOFF_ENDS
-    FAULT_STRIKES
+    FAULT_FIRES
     RESOURCE_RETURNS
     QUARANTINE_ENDS
     ALARM_RINGS = 8  # plus the policy's place
     INQUIRY_ENDS = 16  # likewise
-    WEARS_OUT = 24
+    MTBF_EXPIRES = 24
     OUTAGE_BEGINS
     SAVE_IS_DUE
     FLOW_ENDS
@@ -56,14 +56,14 @@ cdef class Clock:
     cdef readonly Log trace  # None unless tracing
     cdef int32_t traced_item  # NOBODY: all
     cdef int64_t limit_ns  # the run ends then, whatever is under way
-    cdef int64_t background  # of the pending events, those that belong to faults' own clocks
+    cdef int64_t background  # of the pending events, those of timed faults
     cdef bint wants_dispatch  # the system's `dispatch` is to run at the end of this instant
-    # For `Lookout`, which tells a spin from a long wait.
+    # For the livelock detector.
     cdef int64_t progress  # counts up whenever something is achieved
     cdef int64_t expected_ns  # something is known to be coming by then
     cdef int64_t steps  # of loops over resources, since they were last counted as events
 
-    cdef int keep_watch(self, int64_t events) except -1
+    cdef int check_progress(self, int64_t events) except -1
     cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
                     int32_t detail, int32_t text, int64_t number) except -1
     cpdef int note(self, int32_t item, int32_t resource, str remark) except -1
@@ -84,15 +84,15 @@ cdef class Clock:
         return ticket
 
     cdef inline int spend(self, int64_t steps) except -1:
-        """For an event that loops over the resources: it counts as many, so that the watch is kept up."""
+        """For an event that loops over the resources: it counts as many, so that progress is still checked."""
         self.steps += steps
-        if self.steps >= 16 * LOOK_EVERY:
-            self.keep_watch(self.steps // 16)
+        if self.steps >= 16 * CHECK_EVERY:
+            self.check_progress(self.steps // 16)
             self.steps = 0
         return 0
 
     cdef inline void expect(self, int64_t until_ns) noexcept:
-        """Something that may move the run on is known to be coming by then, so waiting for it is no spin."""
+        """Something that may move the run on is known to be coming by then, so waiting for it is no livelock."""
         self.expected_ns = max(self.expected_ns, until_ns)
 
     cdef inline int claim(self, int32_t item, int claim, int32_t cause) except -1:

@@ -13,7 +13,7 @@ class Ending(IntEnum):
     DEADLOCKED = 3
     SPINNING = 4
     OUT_OF_TIME = 5
-    OUT_OF_PATIENCE = 6
+    OUT_OF_EVENTS = 6
 
 class Clock:
     seed: int

@@ -4,15 +4,15 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport HORIZON_NS
 from chaos._core.base.invariants cimport CHECKED
-from chaos._core.records.ledger cimport NOTED, Entry, Ledger, Log
 from chaos._core.base.queue cimport Queue
+from chaos._core.records.ledger cimport NOTED, Entry, Ledger, Log
 
 IS_CHECKED = CHECKED  # whether this build asserts its invariants
 TRACE_LIMIT = 12_000_000
 
 
 cdef class Clock:
-    """The lowest layer of the kernel. kernel.pyx lists the others."""
+    """The first base class of `Kernel`. It is all that a link or a calendar needs of it."""
 
     def __init__(self, uint64_t seed, Ledger ledger not None, *, limit_ns=None, bint trace=False,
                  int32_t traced_item=-1):
@@ -22,7 +22,7 @@ cdef class Clock:
         self.trace = Log(TRACE_LIMIT) if trace else None
         self.traced_item = traced_item
 
-    cdef int keep_watch(self, int64_t events) except -1:
+    cdef int check_progress(self, int64_t events) except -1:
         raise NotImplementedError
 
     cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,

@@ -1,35 +1,38 @@
-"""Which faults really struck.
+"""Applies faults to attempts, and records which of them really had an effect: the *hits*.
 
-A fault selects an attempt as that begins, but most strike later: a failure at the end of the work, a crash
-part of the way in. If a timeout, a hedge or another fault ends the attempt first, the fault never struck.
-So a hit is entered in the logs when it is selected, where a story needs it, and stays pending. It is
-counted when it strikes, and taken out of the logs again if it does not.
+A fault selects an attempt as that begins, but most take effect later: a failure at the end of the work, a crash
+part of the way in. If a timeout, a hedge or another fault ends the attempt first, there was no hit. So a hit is
+logged when it is selected, where a report needs it, and stays pending. It is counted when it takes effect, and
+is taken out of the logs again if it does not.
 """
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.base.draws cimport BEYOND_NS
+from chaos._core.base.table cimport Table
+from chaos._core.kernel.clock cimport Clock
 from chaos._core.records.faults cimport (
-    AT_BREAK, AT_ONCE, EFFECT_CRASH, EFFECT_DELAY, EFFECT_HANG, WITH_DATA, WITH_WORK, Visit, Fault,
+    AT_BREAK, AT_ONCE, EFFECT_CRASH, EFFECT_DELAY, EFFECT_HANG, WITH_DATA, WITH_WORK, Fault, Visit,
 )
 from chaos._core.records.ledger cimport HIT, IS_TOUCHED, WAS_HIT, Entry
 from chaos._core.records.operation cimport NO_TEXT, NOBODY, NOTHING, OPEN, SUCCESS, Op, Try
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Table
 
 
-cdef class Hits(Resources):
-    """The layer of the kernel that applies faults to attempts, and records their hits in the ledger."""
+@cython.final
+cdef class Hits:
+    """The pending hits of one run. The kernel owns it, and passes itself as the `clock`."""
 
-    def __cinit__(self):
-        self.faults, self.pending_table = [], Table(sizeof(Pending))
+    def __cinit__(self, list faults):
+        self.faults, self.pending_table = faults, Table(sizeof(Pending))
 
-    cdef int hit(self, Fault fault, Site site, Op* op, const Visit* visit) except -1:
+    cdef int hit(self, Clock clock, Fault fault, Site site, Op* op, const Visit* visit) except -1:
         """Applies a fault that has selected the attempt at `site`, which is its own or its resource's."""
         cdef Try* now = &op.now
         cdef Pending pending
-        cdef int64_t traced = self.trace.count if self.trace is not None else 0
-        pending.fault, pending.earlier_fault, pending.moment = fault.index, now.fault, fault.moment()
+        cdef int64_t traced = clock.trace.count if clock.trace is not None else 0
+        pending.fault, pending.earlier_fault, pending.timing = fault.index, now.fault, fault.timing()
         pending.resource = (
             visit.resource if site.is_resource or site.by_resource or fault.picks_resources() else NOBODY
         )
@@ -39,13 +42,13 @@ cdef class Hits(Resources):
         fault.edit(visit, op)
         if now.cause == NO_TEXT:
             now.cause = site.crashed_text if fault.effect == EFFECT_CRASH else site.failed_text
-        pending.hit_row = self.ledger.hits.count
-        self.log_hit(fault, site, visit, op.id + 1)
-        if pending.moment == AT_ONCE:
-            return self.count_hit(fault, op.item, pending.resource)
-        pending.trace_row = traced if self.trace is not None and self.trace.count > traced else -1
+        pending.hit_row = clock.ledger.hits.count
+        _log(clock, fault, site, visit, op.id + 1)
+        if pending.timing == AT_ONCE:
+            return self.count(clock, fault, op.item, pending.resource)
+        pending.trace_row = traced if clock.trace is not None and clock.trace.count > traced else -1
         pending.at_ns = now.duration_ns - now.slowed_ns
-        pending.is_certain = op.nominal_ns == OPEN and pending.moment in (AT_BREAK, WITH_WORK)
+        pending.is_certain = op.nominal_ns == OPEN and pending.timing in (AT_BREAK, WITH_WORK)
         pending.next = now.pending
         now.pending = self.free_pending or self.pending_table.rows + 1
         cdef Pending* row = <Pending*>self.pending_table.at(now.pending - 1)
@@ -53,55 +56,56 @@ cdef class Hits(Resources):
         row[0] = pending
         return 0
 
-    cdef int hit_resource(self, Fault fault, Site site, int32_t resource) except -1:
-        """Records that a fault strikes the resource itself, now."""
-        cdef Visit visit = Visit(self.now_ns, 0, NOBODY, resource, 0, 0, -1)
-        self.log_hit(fault, site, &visit, 0)
-        return self.count_hit(fault, NOBODY, resource)
+    cdef int hit_resource(self, Clock clock, Fault fault, Site site, int32_t resource) except -1:
+        """Records that a fault hits the resource itself, now."""
+        cdef Visit visit = Visit(clock.now_ns, 0, NOBODY, resource, 0, 0, -1)
+        _log(clock, fault, site, &visit, 0)
+        return self.count(clock, fault, NOBODY, resource)
 
-    cdef int resolve_hits(self, Op* op, bint has_ended) except -1:
+    cdef int resolve(self, Clock clock, Op* op, bint has_ended) except -1:
         """Settles the attempt's pending hits, as its work reaches its end or else is cut short."""
         cdef Pending* pending
         cdef int32_t row
         while op.now.pending:
             row = op.now.pending
             pending = <Pending*>self.pending_table.data + (row - 1)
-            if pending.is_certain or (has_ended and _strikes(pending, &op.now)):
-                self.count_hit(self.faults[pending.fault], op.item, pending.resource)
+            if pending.is_certain or (has_ended and _takes_effect(pending, &op.now)):
+                self.count(clock, self.faults[pending.fault], op.item, pending.resource)
             else:
-                self.ledger.hits.retract(pending.hit_row)
+                clock.ledger.hits.retract(pending.hit_row)
                 if pending.trace_row >= 0:
-                    self.trace.retract(pending.trace_row)
+                    clock.trace.retract(pending.trace_row)
                 if op.now.fault == pending.fault + 1:
                     op.now.fault = pending.earlier_fault
             op.now.pending, pending.next = pending.next, self.free_pending
             self.free_pending = row
         return 0
 
-    cdef int log_hit(self, Fault fault, Site site, const Visit* visit, int32_t whose) except -1:
-        cdef Entry entry = Entry(
-            self.now_ns, fault.visits, <int>HIT, site.index, visit.item, visit.resource, visit.attempt,
-            fault.index, 0, 0,
-        )
-        self.ledger.hits.add(&entry)
-        return self.record(HIT, site.index, entry.item, entry.resource, entry.attempt, fault.index, whose, entry.number)
-
-    cdef int count_hit(self, Fault fault, int32_t item, int32_t resource) except -1:
+    cdef int count(self, Clock clock, Fault fault, int32_t item, int32_t resource) except -1:
         fault.hits += 1
-        self.ledger.last_hit_ns, self.ledger.recovered_ns = self.now_ns, -1
+        clock.ledger.last_hit_ns, clock.ledger.recovered_ns = clock.now_ns, -1
         if item >= 0:
-            self.ledger.mark(item, IS_TOUCHED)
+            clock.ledger.mark(item, IS_TOUCHED)
         if resource >= 0:
-            self.ledger.resources[resource] |= WAS_HIT
+            clock.ledger.resources[resource] |= WAS_HIT
         if fault.until_ns < BEYOND_NS and not fault.lasts_ns:
-            self.expect(fault.until_ns)  # the end of the window is known to be coming
+            clock.expect(fault.until_ns)  # the end of the window is known to be coming
         return 0
 
 
-cdef bint _strikes(const Pending* pending, const Try* now) noexcept:
-    """Whether a fault still has something to strike at the end of the work, after what other faults did."""
-    if pending.moment == AT_BREAK:
+cdef bint _takes_effect(const Pending* pending, const Try* now) noexcept:
+    """Whether a fault still has something to affect at the end of the work, after what other faults did."""
+    if pending.timing == AT_BREAK:
         return pending.at_ns <= now.duration_ns - now.slowed_ns
-    if pending.moment == WITH_WORK:
+    if pending.timing == WITH_WORK:
         return now.work != NOTHING
-    return pending.moment != WITH_DATA or now.work != NOTHING or now.reply == SUCCESS
+    return pending.timing != WITH_DATA or now.work != NOTHING or now.reply == SUCCESS
+
+
+cdef int _log(Clock clock, Fault fault, Site site, const Visit* visit, int32_t op) except -1:
+    """`op` is the operation's id + 1, or 0 if the fault hits only a resource."""
+    cdef Entry entry = Entry(
+        clock.now_ns, fault.visits, <int>HIT, site.index, visit.item, visit.resource, visit.attempt, fault.index, 0, 0
+    )
+    clock.ledger.hits.add(&entry)
+    return clock.record(HIT, site.index, entry.item, entry.resource, entry.attempt, fault.index, op, fault.visits)

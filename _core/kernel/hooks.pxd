@@ -27,7 +27,7 @@ cdef class Hooks:
 
 
 # What the kernel asks of the part that runs saves and loads, besides the hooks for its operations.
-cdef class Errands(Hooks):
+cdef class CheckpointHooks(Hooks):
     cdef int job_begins(self, Op* job) except -1
     cdef int job_stops(self, Op* job) except -1
     cdef int64_t overdue_ns(self, const Op* job) noexcept

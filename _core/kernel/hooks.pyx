@@ -60,7 +60,7 @@ cdef class Hooks:
         return op
 
 
-cdef class Errands(Hooks):
+cdef class CheckpointHooks(Hooks):
     """The hooks of parts/saver.pyx, which explains them."""
 
     cdef int job_begins(self, Op* job) except -1:

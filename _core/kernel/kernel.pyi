@@ -1,11 +1,15 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from chaos._core.kernel.hooks import Hooks
-from chaos._core.kernel.livelock import Lookout
+from chaos._core.kernel.operations import Operations
 
-class Kernel(Lookout):
+class Kernel(Operations):
+    on_progress: Callable[[int, int], None] | None
+    event_budget: int
     item_ids: Sequence[int] | Sequence[str] | None
     paused: bool
+    @property
+    def events_since_progress(self) -> int: ...
     def attach(self, system: Hooks | None) -> None: ...
     def end(self) -> None: ...
     def run(self) -> int: ...

@@ -1,29 +1,40 @@
 """The event loop, and the consultation of policies about each attempt.
 
-The kernel is one object, built up in layers of a file each:
+`Kernel` inherits its hot paths, so that they compile inline:
 
-    Clock       time, the queue of events, the digest and the trace
-    Resources   their life cycle: crashes, restarts, repairs and quarantine
-    Hits        which faults really struck
-    Operations  the life of an attempt
-    Strikes     faults that strike by the clock
-    Wear        each resource's own clock, and recorded outages
-    Lookout     tells a spin from a long wait
-    Kernel      the loop and the policies
+    Clock             time, the queue of events, the digest and the trace
+    Resources         their life cycle: crashes, restarts, repairs and quarantine
+    Operations        the life of an attempt
+
+And it owns:
+
+    Hits              which faults really had an effect
+    TimedFaults       faults that fire at a time of their own, and recorded outages
+    MtbfFaults        each resource's time to failure
+    LivelockDetector  tells a livelock from a long wait
+    Link, Calendar    shared bandwidth and announced maintenance, if the scenario has them
 """
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from chaos._core.kernel.clock cimport (
-    ABORTED, ALARM_RINGS, BACKOFF_ENDS, DEADLOCKED, FAULT_STRIKES, FIRST_TIMER, FLOW_ENDS, HOPEFUL_ATTEMPTS,
-    INQUIRY_ENDS, LATE, LOOK_EVERY, NORMAL, OUT_OF_TIME, OUTAGE_BEGINS, QUARANTINE_ENDS, REMINDER, REPLY_ARRIVES,
-    RESOURCE_RETURNS, SAVE_IS_DUE, UNDER_WAY, WEARS_OUT, WORK_ENDS,
-)
 from chaos._core.base.draws cimport draw, later, stream_key, whole
-from chaos._core.records.faults cimport Fault
-from chaos._core.kernel.hooks cimport Hooks
 from chaos._core.base.invariants cimport CHECKED, require
+from chaos._core.base.queue cimport MOST_UPCOMING, Event, Queue
+from chaos._core.base.table cimport likely, prefetch, unlikely
+from chaos._core.kernel.clock cimport (
+    ABORTED, ALARM_RINGS, BACKOFF_ENDS, CHECK_EVERY, DEADLOCKED, FAULT_FIRES, FIRST_TIMER, FLOW_ENDS, INQUIRY_ENDS,
+    LATE, MTBF_EXPIRES, NORMAL, OUT_OF_TIME, OUTAGE_BEGINS, PROGRESS_ATTEMPTS, QUARANTINE_ENDS, REMINDER, REPLY_ARRIVES,
+    RESOURCE_RETURNS, SAVE_IS_DUE, UNDER_WAY, WORK_ENDS,
+)
+from chaos._core.kernel.hooks cimport Hooks
+from chaos._core.kernel.livelock cimport LivelockDetector
+from chaos._core.kernel.mtbf_faults cimport MtbfFaults
+from chaos._core.kernel.operations cimport Operations
+from chaos._core.kernel.resources cimport OWN_REPAIR
+from chaos._core.kernel.timed_faults cimport TimedFaults
+from chaos._core.records.faults cimport Fault
 from chaos._core.records.ledger cimport (
     ACTED, ERRED, IS_FLAWED, IS_RESTARTING, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, Entry,
 )
@@ -36,10 +47,7 @@ from chaos._core.records.policy cimport (
     ACCEPT, ALARM, ANNOTATE, ATOMIC, CHECKPOINT, FAIL, FALL_BACK, HEDGE, INQUIRE, ISOLATE, ON_ALARM, ON_FAILURE,
     ON_REPLY, ON_START, ON_SUCCESS, QUARANTINE, RESTART, RETRY, Action, Attempt, Policy, ask,
 )
-from chaos._core.base.queue cimport MOST_UPCOMING, Event, Queue
-from chaos._core.kernel.resources cimport OWN_REPAIR
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport likely, prefetch, unlikely
 
 cdef dict _WAITING_FOR = {
     WAITING: "waiting for capacity",
@@ -50,39 +58,52 @@ cdef dict _WAITING_FOR = {
 
 
 @cython.final
-cdef class Kernel(Lookout):
+cdef class Kernel(Operations):
     """One run. Add sites and faults, `attach` a system, `run`, and read the ledger."""
+
+    def __cinit__(self):
+        self.livelock = LivelockDetector.__new__(LivelockDetector)
+
+    @property
+    def events_since_progress(self):
+        return self.livelock.events_since_progress
 
     def attach(self, Hooks system):
         self.system = system
 
     def end(self):
-        """Closes the books: hits that were still to strike never did. The system is let go, to free its memory."""
+        """Drops the hits that are still pending, and whatever refers back to the kernel, to free its memory."""
         cdef Py_ssize_t index
         for index in range(self.op_table.rows):
-            self.resolve_hits(self.ops[index], False)
+            self.hits.resolve(self, self.ops[index], False)
         self.ledger.hits.compact()
         if self.trace is not None:
             self.trace.compact()
-        self.system = self.saver = self.link = self.calendar = None
+        self.system = self.saver = self.link = self.calendar = self.timed_faults = self.mtbf_faults = None
 
     cdef int begin(self) except -1:
         cdef Site site
         cdef Fault fault
+        cdef bint has_mtbf = False
         self.started = True
         self.view = Attempt()
         self.policy_stream = stream_key(self.seed, "policy")
         met = set()
         for site in self.sites.values():
-            site.starts_plainly = self.trace is None and not site.heeds_start and not (
+            site.starts_fast = self.trace is None and not site.observes_start and not (
                 site.runs_on is not None and site.runs_on.has_faults
             )
-            site.screens = site.plain_fault != NULL or site.by_resource
-            site.ends_plainly = self.trace is None and not site.heeds_success
+            site.needs_fault_check = site.simple_fault != NULL or site.by_resource
+            site.ends_fast = self.trace is None and not site.observes_success
             for fault in [] if site.is_resource else site.faults + (site.runs_on.faults if site.runs_on else []):
                 fault.site_mask = ~<uint64_t>0 if fault in met else 0
                 met.add(fault)
-        self.start_clocks()
+            if site.timed_faults and self.timed_faults is None:
+                self.timed_faults = TimedFaults(self)
+            for fault in site.timed_faults:
+                has_mtbf |= fault.has_mtbf
+        if has_mtbf:
+            self.mtbf_faults = MtbfFaults(self.timed_faults)
         self.wants_dispatch = True
         return self.system.start()
 
@@ -110,11 +131,11 @@ cdef class Kernel(Lookout):
     cdef int handle(self, int kind, int32_t arg) except -1:
         """The kernel's own events, but for the end of work, which `_advance` handles itself."""
         cdef Op* op
-        if kind == FAULT_STRIKES:
-            return self.strike(arg)
+        if kind == FAULT_FIRES:
+            return self.timed_faults.fire(arg)
         if kind == RESOURCE_RETURNS or kind == QUARANTINE_ENDS:
             return self.timer_ends(kind, arg)
-        if kind >= WEARS_OUT:
+        if kind >= MTBF_EXPIRES:
             return self.handle_rare(kind, arg)
         op = self.ops[arg]
         if kind == REPLY_ARRIVES:
@@ -134,23 +155,64 @@ cdef class Kernel(Lookout):
             return self.ring(op, kind & 7, _finding(self, op))
         op.phase = DECIDING
         if op.now.reply == SUCCESS:
-            return self.weigh_success(op, kind & 7, _finding(self, op))
-        return self.weigh_failure(op, kind & 7, _finding(self, op))
+            return self.review_success(op, kind & 7, _finding(self, op))
+        return self.review_failure(op, kind & 7, _finding(self, op))
 
     cdef int handle_rare(self, int kind, int32_t arg) except -1:
         """The events of the features that most runs do without."""
-        if kind == WEARS_OUT:
-            return self.wears_out(arg)
+        if kind == MTBF_EXPIRES:
+            return self.mtbf_faults.expire(arg)
         if kind == OUTAGE_BEGINS:
-            return self.outage_begins(arg)
+            return self.timed_faults.outage_begins(arg)
         if kind == SAVE_IS_DUE:
             return self.saver.ring(0, arg)
         if kind == FLOW_ENDS:
             arg = self.link.first_done()
-            self.ops[arg].ties &= ~ON_LINK
+            self.ops[arg].attachments &= ~ON_LINK
             return self.resume(self.ops[arg], self.link.remove(arg))
         self.wants_dispatch |= kind == REMINDER
         return 0
+
+    # What the base classes tell the objects that the kernel owns.
+
+    cdef int check_progress(self, int64_t events) except -1:
+        """Runs after each batch of that many events. It also handles Ctrl-C, and feeds the progress display."""
+        PyErr_CheckSignals()
+        if self.on_progress is not None:
+            self.on_progress(self.ledger.items - self.ledger.open, self.ledger.items)
+        return self.livelock.check(self, self.timed_faults, events, self.event_budget)
+
+    cdef bint may_terminate(self, const Op* op) noexcept:
+        return self.livelock.may_terminate(self, op)
+
+    cdef int window_opens(self, Fault fault) except -1:
+        return 0 if self.timed_faults is None else self.timed_faults.window_opens(fault)
+
+    cpdef int add_resources(self, int64_t count) except -1:
+        Operations.add_resources(self, count)
+        if self.timed_faults is not None:
+            self.timed_faults.resources_added()
+        if self.mtbf_faults is not None:
+            self.mtbf_faults.resources_added(self.ledger.resource_table.rows - count)
+        return 0
+
+    cpdef int switch_on(self, int32_t resource) except -1:
+        if self.mtbf_faults is not None:
+            self.mtbf_faults.renew(resource)
+        return Operations.switch_on(self, resource)
+
+    cdef int uptime_changes(self, int32_t resource) except -1:
+        return 0 if self.mtbf_faults is None else self.mtbf_faults.uptime_changes(resource)
+
+    cdef int came_up(self, int32_t resource) except -1:
+        """The resource is as good as new: what a sticky fault did to it is gone."""
+        cdef Fault fault
+        for fault in self.faults:
+            if fault.broken is not None and fault.broken.flagged(resource):
+                fault.broken.data[resource] = False
+        return Operations.came_up(self, resource)
+
+    # The policies.
 
     cdef Attempt show(self, Op* op):
         """What a real program could see of the attempt."""
@@ -179,7 +241,7 @@ cdef class Kernel(Lookout):
         if hook == ON_ALARM:
             self.view.stalled_ns = self.stalled_ns(op)
         cdef Action action = ask(<Policy>site.policies[place], hook, self.view)
-        if action is not None and self.trace is not None and (hook != ON_START or action.deed == FAIL):
+        if action is not None and self.trace is not None and (hook != ON_START or action.kind == FAIL):
             self.record(ACTED, site.index, op.item, op.resource, op.ordinal, place,
                         self.ledger.intern(action.name), _asked_ns(self))
         return action
@@ -193,20 +255,20 @@ cdef class Kernel(Lookout):
             action = self.consult(site, place, ON_START, op, None)
             if action is None:
                 continue
-            if action.deed == ALARM:
+            if action.kind == ALARM:
                 self.set_alarm(op, ALARM_RINGS, place)
-            elif action.deed == FAIL:
+            elif action.kind == FAIL:
                 op.now.work, op.now.reply, op.now.cause = NOTHING, ERROR, self.ledger.intern(self.view.argument)
                 op.now.duration_ns, op.now.refused, op.now.stuck = 0, True, True
                 self.expect(later(self.now_ns, _asked_ns(self)))  # a policy may know when it will relent
                 break
-            elif action.deed == CHECKPOINT:
+            elif action.kind == CHECKPOINT:
                 op.checkpoints = Checkpoints(max(_asked_ns(self), 1), whole(self.view.cost * 1e9),
                                              whole(self.view.restore * 1e9), op.checkpoints.saved_ns,
                                              op.checkpoints.newest)
             else:
-                op.atomic |= action.deed == ATOMIC
-                op.once |= action.deed != ATOMIC
+                op.atomic |= action.kind == ATOMIC
+                op.once |= action.kind != ATOMIC
                 op.now.duration_ns = later(op.now.duration_ns, _asked_ns(self))
         return 0
 
@@ -220,15 +282,15 @@ cdef class Kernel(Lookout):
         cdef Action action = self.consult(<Site>op.site, place, ON_ALARM, op, finding)
         if action is None:
             return 0
-        if action.deed == ALARM or action.deed == INQUIRE:
-            if op.now.rings > HOPEFUL_ATTEMPTS:
+        if action.kind == ALARM or action.kind == INQUIRE:
+            if op.now.rings > PROGRESS_ATTEMPTS:
                 op.routine_alarms |= 1 << place
             else:
                 op.now.rings += not op.ticket
-            return self.set_alarm(op, ALARM_RINGS if action.deed == ALARM else INQUIRY_ENDS, place)
-        if action.deed == HEDGE:
+            return self.set_alarm(op, ALARM_RINGS if action.kind == ALARM else INQUIRY_ENDS, place)
+        if action.kind == HEDGE:
             return self.hedge(op)
-        if action.deed == FAIL:
+        if action.kind == FAIL:
             op.now.reply, op.now.cause = ERROR, self.ledger.intern(self.view.argument)
         else:
             op.now.reply = SUCCESS
@@ -237,49 +299,49 @@ cdef class Kernel(Lookout):
         return self.reply(op)
 
     cdef int hedge(self, Op* op) except -1:
-        if op.twin != NULL:
+        if op.sibling != NULL:
             return 0
-        cdef Op* twin = self.open(<Site>op.site, op.item, op.serial)
-        cdef int32_t twin_id = twin.id
-        twin[0] = op[0]
-        twin.id, twin.phase, twin.is_hedge, twin.ticket, twin.alarms = twin_id, WAITING, True, 0, 0
-        twin.now.pending = twin.now.fault = twin.ties = 0
-        twin.twin, op.twin = op, twin
+        cdef Op* sibling = self.open(<Site>op.site, op.item, op.serial)
+        cdef int32_t sibling_id = sibling.id
+        sibling[0] = op[0]
+        sibling.id, sibling.phase, sibling.is_hedge, sibling.ticket, sibling.alarms = sibling_id, WAITING, True, 0, 0
+        sibling.now.pending = sibling.now.fault = sibling.attachments = 0
+        sibling.sibling, op.sibling = op, sibling
         op.attempt += 1
-        return self.owner(twin).launch(twin)
+        return self.owner(sibling).launch(sibling)
 
     cdef Op* merge(self, Op* op) except? NULL:
         """One of a hedged pair has replied. Returns the original if the pair is decided, else NULL."""
-        cdef Op* other = op.twin
+        cdef Op* other = op.sibling
         if op.now.reply != SUCCESS and other.phase != PARKED:
             self.announce(op)
             if op.is_hedge:
-                other.twin = NULL
+                other.sibling = NULL
                 self.close(op)
             else:
                 op.phase = PARKED
             return NULL
         if not op.is_hedge:
-            op.twin = NULL
+            op.sibling = NULL
             self.call_off(other)
             return op
         if other.phase == RUNNING:
             self.stop(other)
-            self.tell(ERRED, other, 0, self.ledger.intern("overtaken by its hedge"), other.id)
+            self.trace_op(ERRED, other, 0, self.ledger.intern("overtaken by its hedge"), other.id)
             other.phase = DECIDING
-            self.let_go(other)
+            self.release(other)
         other.now, other.resource, other.tag, other.value = op.now, op.resource, op.tag, op.value
-        other.ordinal, other.twin, other.phase = op.ordinal, NULL, DECIDING
+        other.ordinal, other.sibling, other.phase = op.ordinal, NULL, DECIDING
         self.close(op)
         return other
 
     cdef int decide(self, Op* op) except -1:
         """An attempt has replied, and the policies decide what follows."""
-        if op.twin != NULL:
+        if op.sibling != NULL:
             op = self.merge(op)
             if op == NULL:
                 return 0
-        return self.weigh_success(op, 0, None) if op.now.reply == SUCCESS else self.failed(op)
+        return self.review_success(op, 0, None) if op.now.reply == SUCCESS else self.failed(op)
 
     cdef int announce(self, Op* op) except -1:
         """Tells every policy how the attempt ended."""
@@ -290,7 +352,7 @@ cdef class Kernel(Lookout):
                 (<Policy>site.policies[place]).on_reply(self.show(op))
         return 0
 
-    cdef int weigh_success(self, Op* op, int first, object finding) except -1:
+    cdef int review_success(self, Op* op, int first, object finding) except -1:
         """Asks the policies from `first` on. `finding` is the answer to that one's inquiry, or None."""
         cdef Site site = <Site>op.site
         cdef Action action
@@ -299,11 +361,11 @@ cdef class Kernel(Lookout):
             action = self.consult(site, place, ON_SUCCESS, op, finding if place == first else None)
             if action is None:
                 continue
-            if action.deed == INQUIRE:
+            if action.kind == INQUIRE:
                 op.phase = INQUIRING
                 return self.set_alarm(op, INQUIRY_ENDS, place)
             op.now.reply, op.now.cause = ERROR, self.ledger.intern(self.view.argument)
-            self.tell(ERRED, op, op.now.names, op.now.cause, op.id)
+            self.trace_op(ERRED, op, op.now.names, op.now.cause, op.id)
             return self.failed(op)
         self.announce(op)
         return self.conclude(op, SUCCEEDED)
@@ -314,12 +376,12 @@ cdef class Kernel(Lookout):
         cdef int64_t down_ns
         self.announce(op)
         if runs_on is not None and runs_on.policies and op.resource >= 0 and not (op.now.killed or op.now.refused):
-            down_ns = self.weigh_resource(runs_on, op)
+            down_ns = self.review_resource(runs_on, op)
             if down_ns != OWN_REPAIR:
                 self.restart(op.resource, down_ns)
-        return self.weigh_failure(op, 0, None)
+        return self.review_failure(op, 0, None)
 
-    cdef int weigh_failure(self, Op* op, int first, object finding) except -1:
+    cdef int review_failure(self, Op* op, int first, object finding) except -1:
         cdef Site site = <Site>op.site
         cdef Action action
         cdef int place
@@ -329,27 +391,27 @@ cdef class Kernel(Lookout):
             if action is None:
                 continue
             pause_ns = _asked_ns(self)
-            if action.deed == RETRY:
+            if action.kind == RETRY:
                 return self.back_off(op, pause_ns)
-            if action.deed == ANNOTATE:
+            if action.kind == ANNOTATE:
                 op.now.names = NAMES_SITE | NAMES_ITEM | NAMES_RESOURCE
                 if not self.ledger.texts[op.now.cause].strip():
                     op.now.cause = self.ledger.intern(self.view.argument)
-            elif action.deed == ISOLATE:
+            elif action.kind == ISOLATE:
                 op.now.names |= NAMES_SITE | (NAMES_RESOURCE if site.by_resource else NAMES_ITEM)
                 self.report(site.index, op.item, op.resource, op.now.cause, op.now.names, False)
                 return self.conclude(op, ISOLATED)
-            elif action.deed == INQUIRE:
+            elif action.kind == INQUIRE:
                 op.phase = INQUIRING
                 return self.set_alarm(op, INQUIRY_ENDS, place)
-            elif action.deed == ACCEPT:
+            elif action.kind == ACCEPT:
                 return self.conclude(op, SUCCEEDED)
-            elif action.deed == FALL_BACK and self.fall_back(op):
+            elif action.kind == FALL_BACK and self.fall_back(op):
                 return self.conclude(op, SUBSTITUTED)
-            elif action.deed == QUARANTINE and op.resource >= 0:
+            elif action.kind == QUARANTINE and op.resource >= 0:
                 self.blame_resource(site, op)
                 return self.conclude(op, SET_ASIDE) if site.bound else self.back_off(op, 0)
-            elif action.deed == RESTART:
+            elif action.kind == RESTART:
                 self.back_off(op, pause_ns)
                 return self.restart(op.resource, pause_ns) if op.resource >= 0 else 0
         return self.conclude(op, UNHANDLED) if site.propagates else self.abort(op)
@@ -371,7 +433,7 @@ cdef class Kernel(Lookout):
     cdef int back_off(self, Op* op, int64_t pause_ns) except -1:
         op.phase, op.pause_ns = BACKING_OFF, pause_ns
         op.ticket = self.schedule(pause_ns, NORMAL, BACKOFF_ENDS, op.id)
-        return self.note_retry(op)
+        return self.livelock.note_retry(self, op)
 
     cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2:
         """Asks the policies at a dead resource's own site how long it is to stay down."""
@@ -380,19 +442,19 @@ cdef class Kernel(Lookout):
         cdef Op* op = self.open(site, NOBODY, 0)
         op.phase, op.resource, op.attempt = DECIDING, resource, 1
         op.now.reply, op.now.cause, op.now.text, op.now.refused = ERROR, cause, NO_TEXT, False
-        cdef int64_t down_ns = self.weigh_resource(site, op)
+        cdef int64_t down_ns = self.review_resource(site, op)
         self.close(op)
         return down_ns
 
-    cdef int64_t weigh_resource(self, Site runs_on, Op* op) except -2:
+    cdef int64_t review_resource(self, Site runs_on, Op* op) except -2:
         """The policies at a resource's own site decide its fate, and leave that of its work alone."""
         cdef Action action
         cdef int place
         for place in range(len(runs_on.policies)):
             action = self.consult(runs_on, place, ON_FAILURE, op, None)
-            if action is not None and action.deed == RESTART:
+            if action is not None and action.kind == RESTART:
                 return _asked_ns(self)
-            if action is not None and action.deed == QUARANTINE:
+            if action is not None and action.kind == QUARANTINE:
                 self.blame_resource(runs_on, op)
                 break
         return OWN_REPAIR
@@ -468,8 +530,8 @@ cdef inline int _advance(Kernel k, Queue queue) except -1:
         k.system.ring(kind - FIRST_TIMER, event.arg)
     else:
         k.handle(kind, event.arg)
-    if unlikely(k.events & (LOOK_EVERY - 1) == 0):
-        k.keep_watch(LOOK_EVERY)
+    if unlikely(k.events & (CHECK_EVERY - 1) == 0):
+        k.check_progress(CHECK_EVERY)
     return 0
 
 
@@ -501,7 +563,7 @@ cdef inline int64_t _asked_ns(Kernel k) noexcept:
 
 cdef str _finding(Kernel k, const Op* op):
     """What an inquiry finds: the one way in which a policy learns the truth, and it takes time."""
-    cdef int result = op.twin.result if op.is_hedge else op.result
+    cdef int result = op.sibling.result if op.is_hedge else op.result
     if op.role == WATCHED:  # its work is done by other operations, the item's jobs
         result = WHOLE if k.ledger.is_whole(op.item) else NOTHING
         result = FLAWED if k.ledger.state[k.ledger.row(op.item)] & IS_FLAWED else result

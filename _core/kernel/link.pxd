@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.kernel.clock cimport Clock
 from chaos._core.base.table cimport Table
+from chaos._core.kernel.clock cimport Clock
 
 cdef struct Flow:
     double done_at  # the value of `Link.served` at which its last byte has passed

@@ -4,9 +4,9 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport FLOW_ENDS, NORMAL, Clock
 from chaos._core.base.draws cimport later, whole
 from chaos._core.base.table cimport Table
+from chaos._core.kernel.clock cimport FLOW_ENDS, NORMAL, Clock
 
 
 @cython.final

@@ -1,23 +1,31 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.kernel.timed_faults cimport Striker, Strikes
 from chaos._core.base.table cimport Table
+from chaos._core.kernel.operations cimport Operations
+from chaos._core.kernel.timed_faults cimport FaultTimer, TimedFaults
 
-# The clock of one `mtbf` fault for one resource, or for one group of them.
+# The time to failure under one `mtbf` fault, for one resource or one group of them.
 cdef struct Lifetime:
-    int64_t ns  # while it runs, when it strikes; otherwise how long it has left
+    int64_t ns  # while it runs, when it expires; otherwise how long it has left
     uint32_t ticket  # of its event; 0 while it stands still
-    int32_t striker, group
+    int32_t timer, group
     int32_t up  # how many of the group are up
-    int32_t turn  # how often it has run out, which keys its draws
+    int32_t turn  # how often it has expired, which keys its draws
 
 
-cdef class Wear(Strikes):
-    cdef list wearing  # the strikers whose faults have an `mtbf`
+@cython.final
+cdef class MtbfFaults:
+    cdef Operations k
+    cdef TimedFaults timed
+    cdef list timers  # those whose faults have an `mtbf`
     cdef Table lifetimes
 
-    cdef int count_up(self, Striker striker, int32_t resource, int change) except -1
-    cdef int run_clock(self, Striker striker, int32_t row) except -1
-    cdef int wears_out(self, int32_t row) except -1
-    cdef int schedule_outage(self, Striker striker) except -1
-    cdef int outage_begins(self, int32_t index) except -1
+    # For the kernel.
+    cdef int resources_added(self, int32_t first) except -1
+    cdef int renew(self, int32_t resource) except -1
+    cdef int uptime_changes(self, int32_t resource) except -1
+    cdef int expire(self, int32_t row) except -1
+
+    cdef int count_up(self, FaultTimer timer, int32_t resource, int change) except -1
+    cdef int run_clock(self, FaultTimer timer, int32_t row) except -1

@@ -1,25 +1,28 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memset
 
-from chaos._core.kernel.calendar cimport Calendar
-from chaos._core.records.checkpoints cimport Savings
 from chaos._core.base.draws cimport later
-from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS, NORMAL, WORK_ENDS
-from chaos._core.records.faults cimport Visit, Fault
-from chaos._core.kernel.hits cimport Hits
-from chaos._core.kernel.hooks cimport Errands, Hooks
 from chaos._core.base.invariants cimport CHECKED, require
+from chaos._core.base.table cimport Arena, Table, likely, unlikely
+from chaos._core.kernel.calendar cimport Calendar
+from chaos._core.kernel.clock cimport NORMAL, PROGRESS_ATTEMPTS, WORK_ENDS
+from chaos._core.kernel.hits cimport Hits
+from chaos._core.kernel.hooks cimport CheckpointHooks, Hooks
 from chaos._core.kernel.link cimport Link
+from chaos._core.kernel.resources cimport Resources
+from chaos._core.records.checkpoints cimport Savings
+from chaos._core.records.faults cimport Fault, Visit
 from chaos._core.records.ledger cimport IS_DOWN, IS_FLAWED
 from chaos._core.records.operation cimport (
     ABANDONED, DECIDING, FLAWED, FREE, NO_TEXT, NOBODY, OPEN, RUNNING, SUCCEEDED, WAITING, WATCHED, WHOLE, Checkpoints,
     Op, Terms, Try,
 )
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Arena, Table, likely, unlikely
 
 
-cdef class Operations(Hits):
+cdef class Operations(Resources):
+    cdef readonly list faults
+    cdef Hits hits
     cdef readonly dict sites
     cdef Arena arena
     cdef Table op_table  # a pointer for each id; the records themselves never move
@@ -30,7 +33,7 @@ cdef class Operations(Hits):
     cdef Table saved_table  # for each item, the `Checkpoints` that its REMOTE jobs have left
     cdef Table savings_table  # for each operation that has checkpoints, the `Savings` of its present attempt
     # Each of these is None unless the scenario needs it.
-    cdef Errands saver
+    cdef CheckpointHooks saver
     cdef public Link link
     cdef public Calendar calendar
     cdef int64_t interruptions  # attempts killed or withdrawn so far
@@ -49,33 +52,33 @@ cdef class Operations(Hits):
     cdef Op* open_remote(self, Site site, int32_t item, const Terms* terms) except NULL
     cdef void remote_ends(self, const Op* remote, int fate, Op* watched) noexcept
 
-    # Later layers fill these in.
+    # `Kernel` fills these in.
     cdef int prepare(self, Op* op) except -1
     cdef int decide(self, Op* op) except -1
     cdef int window_opens(self, Fault fault) except -1
-    cdef bint is_hopeful(self, const Op* op) noexcept
+    cdef bint may_terminate(self, const Op* op) noexcept
 
     cdef int add_records(self) except -1
-    cdef bint interfere(self, Op* op) except -1
+    cdef bint attempt_slowly(self, Op* op) except -1
     cdef int inject_at_resources(self, Site runs_on, Op* op, Visit* visit) except -1
     cdef int work_ends(self, Op* op) except -1
     cdef int commit(self, Op* op) except -1
     cdef int reply(self, Op* op) except -1
     cdef int stop(self, Op* op) except -1
     cdef int call_off(self, Op* op) except -1
-    cdef int let_go(self, Op* op) except -1
+    cdef int release(self, Op* op) except -1
     cdef int conclude(self, Op* op, int fate) except -1
     cdef int begin_saves(self, Op* op, int64_t duration_ns) except -1
-    cdef int untie(self, Op* op) except -1
+    cdef int detach(self, Op* op) except -1
     cdef int hang(self, Op* op) except -1
     cdef int64_t stalled_ns(self, Op* op) noexcept
     cdef int keep_saves(self, Op* op) except -1
     cdef int interrupt(self, Op* op) except -1
     cdef int open_windows(self, Site site) except -1
-    cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1
+    cdef int trace_op(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1
 
     cdef inline Hooks owner(self, const Op* op):
-        if (<Site>op.site).is_errand:
+        if (<Site>op.site).is_checkpoint_io:
             return self.saver
         return self.system
 
@@ -100,7 +103,7 @@ cdef class Operations(Hits):
         if unlikely(self.spare == NULL):
             self.add_records()
         cdef Op* op = self.spare
-        self.spare = op.twin
+        self.spare = op.sibling
         memset(op, 0, <char*>&op.now - <char*>op)
         memset(&op.checkpoints, 0, sizeof(Checkpoints))
         op.site, op.item, op.resource, op.serial, op.phase = <void*>site, item, NOBODY, serial, WAITING
@@ -126,35 +129,35 @@ cdef class Operations(Hits):
         op.phase, op.resource, op.nominal_ns, op.attempt = RUNNING, resource, duration_ns, ordinal
         if (<Site>op.site).main and not is_watched and item >= 0:
             ordinal = self.ledger.begin(item, self.now_ns)
-            self.progress += ordinal <= HOPEFUL_ATTEMPTS
-        elif (<Site>op.site).delivers and not (op.twin.result if op.is_hedge else op.result):
+            self.progress += ordinal <= PROGRESS_ATTEMPTS
+        elif (<Site>op.site).delivers and not (op.sibling.result if op.is_hedge else op.result):
             self.ledger.mark(item, IS_FLAWED)  # until it has arrived
         op.ordinal = ordinal
-        if unlikely(not (<Site>op.site).starts_plainly or op.checkpoints.every_ns):
-            return self.interfere(op)
+        if unlikely(not (<Site>op.site).starts_fast or op.checkpoints.every_ns):
+            return self.attempt_slowly(op)
         if not is_watched:
-            if (<Site>op.site).screens and not self.is_spared(op):
-                return self.interfere(op)
+            if (<Site>op.site).needs_fault_check and not self.is_spared(op):
+                return self.attempt_slowly(op)
             (<Site>op.site).count_visit(resource)
         if duration_ns != OPEN:
             op.ticket = self.schedule(max(duration_ns, 0), NORMAL, WORK_ENDS, op.id)
         return True
 
     cdef inline bint is_spared(self, const Op* op) noexcept:
-        """Whether it is plain that nothing stops the attempt. Only then does the site's fault count the visit."""
+        """Fast check that no fault or down resource affects this attempt. If so, the fault counts the visit."""
         cdef void* site = op.site
         cdef Visit visit
         if (<Site>site).by_resource and op.resource >= 0 and self.ledger.resources[op.resource] & IS_DOWN:
             return False
         visit = Visit(self.now_ns, (<Site>site).key, op.item, op.resource, op.ordinal, op.serial, -1)
-        return (<Site>site).plain_fault == NULL or (<Fault>(<Site>site).plain_fault).spares(&visit)
+        return (<Site>site).simple_fault == NULL or (<Fault>(<Site>site).simple_fault).spares(&visit)
 
     cdef inline bint is_uneventful(self, const Op* op) noexcept:
         """Whether the attempt went well, and no fault, policy, second copy or trace has a say in how it ends."""
         return likely(
             memcmp(&op.now, <const char*>b"\1\0\0\0\0\0\0\0", 8) == 0  # its work is WHOLE, and the next fields are 0
-            and (<Site>op.site).ends_plainly
-            and not (<size_t>op.twin | op.checkpoints.every_ns) and not (op.once | op.carries_flaw)
+            and (<Site>op.site).ends_fast
+            and not (<size_t>op.sibling | op.checkpoints.every_ns) and not (op.once | op.carries_flaw)
         )
 
     cdef inline int succeed(self, Op* op) except -1:
@@ -175,7 +178,7 @@ cdef class Operations(Hits):
         op.now.committed = True
         if unlikely(op.alarms):
             self.stop(op)
-        cdef uint64_t key = whose(op, op.resource)
+        cdef uint64_t key = digest_key(op, op.resource)
         op.phase, op.now.released = DECIDING, True
         self.system.release(op)
         self.fold(key ^ <uint64_t>WHOLE << 54)
@@ -194,7 +197,7 @@ cdef class Operations(Hits):
             require(op.phase != FREE, "a record is freed once")
             require(not (op.ticket or op.alarms or op.now.pending), "a free record has no event or hit to come")
         op.phase = FREE
-        op.twin, self.spare = self.spare, op
+        op.sibling, self.spare = self.spare, op
         return 0
 
     cdef inline bint wanted(self, Op* op) except -1:
@@ -205,6 +208,6 @@ cdef class Operations(Hits):
         return True
 
 
-cdef inline uint64_t whose(const Op* op, int32_t resource) noexcept:
+cdef inline uint64_t digest_key(const Op* op, int32_t resource) noexcept:
     """The operation's part in the digest."""
     return <uint64_t>op.item << 32 ^ <uint64_t>resource << 10 ^ (<Site>op.site).index << 5

@@ -4,11 +4,14 @@ from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from chaos._core.records.checkpoints cimport Savings, count_saves, with_checkpoints
-from chaos._core.kernel.clock cimport NORMAL, PATIENT_ATTEMPTS, REPLY_ARRIVES, WORK_ENDS
 from chaos._core.base.draws cimport later, whole
-from chaos._core.records.faults cimport Visit, Fault
 from chaos._core.base.invariants cimport CHECKED, require
+from chaos._core.base.table cimport Arena, Table
+from chaos._core.kernel.clock cimport LIVELOCK_ATTEMPTS, NORMAL, REPLY_ARRIVES, WORK_ENDS
+from chaos._core.kernel.hits cimport Hits
+from chaos._core.kernel.resources cimport OWN_REPAIR
+from chaos._core.records.checkpoints cimport Savings, count_saves, with_checkpoints
+from chaos._core.records.faults cimport Fault, Visit
 from chaos._core.records.ledger cimport (
     BEGAN, ERRED, IS_CRASHED, IS_DOWN, IS_FLAWED, IS_TOUCHED, NAMES_RESOURCE, REPLIED, STOPPED, TOOK_EFFECT,
 )
@@ -18,9 +21,7 @@ from chaos._core.records.operation cimport (
     WATCHED, WHOLE, Checkpoints, Op, Terms, Try,
 )
 from chaos._core.records.policy cimport ON_REPLY, ON_START, ON_SUCCESS
-from chaos._core.kernel.resources cimport OWN_REPAIR
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Arena, Table
 
 # A row of `saved_table`: what passes from a client's attempts to an item's REMOTE jobs, and from job to job.
 cdef struct Handover:
@@ -32,11 +33,12 @@ cdef enum:
     CACHED_RECORDS = 2048  # and in the next
 
 
-cdef class Operations(Hits):
-    """The layer of the kernel that runs attempts. It knows what really happens, and writes it in the ledger."""
+cdef class Operations(Resources):
+    """The base class of `Kernel` that runs attempts, and writes what really happened in the ledger."""
 
     def __cinit__(self):
-        self.sites, self.arena = {}, Arena()
+        self.sites, self.faults, self.arena = {}, [], Arena()
+        self.hits = Hits.__new__(Hits, self.faults)
         self.op_table, self.saved_table = Table(sizeof(Op*)), Table(sizeof(Handover))
         self.savings_table, self.alarm_table = Table(sizeof(Savings)), Table(MOST_POLICIES * sizeof(uint32_t))
 
@@ -60,7 +62,7 @@ cdef class Operations(Hits):
             self.close(&records[i])
         return 0
 
-    cdef bint interfere(self, Op* op) except -1:
+    cdef bint attempt_slowly(self, Op* op) except -1:
         """The rest of `attempt`, where a policy, a fault or the trace may have a say."""
         cdef Site site = <Site>op.site
         cdef Try* now = &op.now
@@ -69,7 +71,7 @@ cdef class Operations(Hits):
         cdef int64_t duration_ns = op.nominal_ns
         cdef bint is_open = duration_ns == OPEN
         if self.trace is not None:
-            self.tell(BEGAN, op, op.role, 0, op.id)
+            self.trace_op(BEGAN, op, op.role, 0, op.id)
         if site.hooks & ON_START and op.role != REMOTE:
             self.prepare(op)
         if op.role and (op.once or op.atomic):
@@ -91,10 +93,10 @@ cdef class Operations(Hits):
             return True
         if now.duration_ns != NEVER:
             op.ticket = self.schedule(now.duration_ns, NORMAL, WORK_ENDS, op.id)
-        if op.ties:
+        if op.attachments:
             if now.stuck:
-                op.ties = 0
-            elif op.ties & SAVES_STEPWISE:
+                op.attachments = 0
+            elif op.attachments & SAVES_STEPWISE:
                 self.saver.job_begins(op)
         return now.work != NOTHING
 
@@ -108,7 +110,7 @@ cdef class Operations(Hits):
         (<Savings*>self.savings_table.at(op.id))[0] = Savings(0, 0, own.saved_ns, own.saved_ns, own.newest)
         if duration_ns != OPEN and not op.now.refused:
             op.now.duration_ns = later(op.now.duration_ns - duration_ns, with_checkpoints(op))
-            op.ties = SAVES_STEPWISE if (<Site>op.site).saves_stepwise else COUNTS_SAVES
+            op.attachments = SAVES_STEPWISE if (<Site>op.site).saves_stepwise else COUNTS_SAVES
         return 0
 
     cdef bint attempt_moving(self, Op* op, int32_t resource, int64_t size, int64_t besides_ns) except -1:
@@ -116,7 +118,7 @@ cdef class Operations(Hits):
         cdef int64_t moving_ns = self.link.alone_ns(size) if size else 0
         cdef bint is_done = self.attempt(op, resource, later(moving_ns, besides_ns))
         if moving_ns and not op.now.stuck:
-            op.ties |= ON_LINK
+            op.attachments |= ON_LINK
             self.link.add(op.id, size)
             self.hold(op, moving_ns)
         return is_done
@@ -129,32 +131,32 @@ cdef class Operations(Hits):
         if op.ticket and op.now.duration_ns - op.now.slowed_ns >= until_ns:
             self.queue.cancel(op.ticket)
             op.ticket = 0
-            op.ties |= IS_HELD
+            op.attachments |= IS_HELD
         return 0
 
     cdef int resume(self, Op* op, int64_t overrun_ns) except -1:
         """What the attempt waited for has ended, so much later than planned."""
         if op.ticket:
             self.queue.cancel(op.ticket)
-        op.ties &= ~IS_HELD
+        op.attachments &= ~IS_HELD
         op.now.slowed_ns += overrun_ns
         op.now.duration_ns = later(op.now.duration_ns, overrun_ns)
         op.ticket = self.schedule(self.time_left_ns(op), NORMAL, WORK_ENDS, op.id)
         return 0
 
-    cdef int untie(self, Op* op) except -1:
+    cdef int detach(self, Op* op) except -1:
         """The attempt works no further, so its transfer and its saves end too."""
-        cdef int ties = op.ties
-        op.ties = 0
-        if ties & ON_LINK:
+        cdef int attachments = op.attachments
+        op.attachments = 0
+        if attachments & ON_LINK:
             self.link.remove(op.id)
-        if ties & COUNTS_SAVES:
+        if attachments & COUNTS_SAVES:
             count_saves(op, self.now_ns, self.savings(op))
-        return self.saver.job_stops(op) if ties & SAVES_STEPWISE else 0
+        return self.saver.job_stops(op) if attachments & SAVES_STEPWISE else 0
 
     cdef Savings final_savings(self, Op* op) except *:
         """Of an attempt that is over, or that the end of the run has cut off."""
-        self.untie(op)
+        self.detach(op)
         return self.savings(op)[0] if op.checkpoints.every_ns else Savings(0, 0, 0, 0, 0)
 
     cdef int hang(self, Op* op) except -1:
@@ -173,7 +175,7 @@ cdef class Operations(Hits):
             return self.now_ns - op.now.started_ns - op.now.slowed_ns
         if op.now.committed:
             return max(self.now_ns - op.now.started_ns - op.now.duration_ns, 0)
-        return self.saver.overdue_ns(op) if op.ties == SAVES_STEPWISE | IS_HELD else 0
+        return self.saver.overdue_ns(op) if op.attachments == SAVES_STEPWISE | IS_HELD else 0
 
     cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1:
         """An attempt in which the system does the work several times over, having been asked that often."""
@@ -200,7 +202,7 @@ cdef class Operations(Hits):
         watched.now.damage = remote.now.damage
 
     cdef int inject_at_resources(self, Site runs_on, Op* op, Visit* visit) except -1:
-        """Work that starts on a resource crosses that resource's site, once for each that it holds."""
+        """Work that starts on a resource visits that resource's site, once for each that it holds."""
         while visit.resource >= 0 and not op.now.crashes:
             _inject(self, runs_on, op, visit)
             visit.resource = self.system.next_resource(op, visit.resource)
@@ -221,9 +223,9 @@ cdef class Operations(Hits):
             require(op.phase == RUNNING and not op.now.committed, "only the work of a running attempt ends")
         op.ticket = 0
         if op.now.pending:
-            self.resolve_hits(op, True)
-        if op.ties:
-            self.untie(op)
+            self.hits.resolve(self, op, True)
+        if op.attachments:
+            self.detach(op)
         if op.now.reply == HANGS:
             return self.hang(op)
         if op.now.work != NOTHING and op.role != WATCHED:
@@ -238,7 +240,7 @@ cdef class Operations(Hits):
     cdef int commit(self, Op* op) except -1:
         """Writes the facts, and lets the system change its world, once for each copy of the work."""
         cdef Site site = <Site>op.site
-        cdef Op* original = op.twin if op.is_hedge else op
+        cdef Op* original = op.sibling if op.is_hedge else op
         cdef bint counts = (site.main or site.delivers) and op.item >= 0
         cdef bint writes = counts and not site.staged and not op.carries_flaw
         cdef int _copy
@@ -255,7 +257,7 @@ cdef class Operations(Hits):
             elif writes:
                 self.write_effect(op)
             if self.trace is not None:
-                self.tell(TOOK_EFFECT, op, op.now.work == FLAWED, 0, op.id)
+                self.trace_op(TOOK_EFFECT, op, op.now.work == FLAWED, 0, op.id)
             self.owner(op).apply(op)
         return 0
 
@@ -277,26 +279,26 @@ cdef class Operations(Hits):
             self.stop(op)  # it replies at once, ahead of the work that it has taken down with it
             op.now.killed, crashes = True, False
         if op.now.reply == SILENCE:
-            self.tell(STOPPED, op, 0, 0, op.id)
-            self.let_go(op)
-            if op.role == REMOTE or (site.one_way and not op.alarms and op.twin == NULL):
+            self.trace_op(STOPPED, op, 0, 0, op.id)
+            self.release(op)
+            if op.role == REMOTE or (site.one_way and not op.alarms and op.sibling == NULL):
                 self.conclude(op, UNANSWERED)
             return 0
         if op.alarms or op.checkpoints.every_ns:
             self.stop(op)
         op.phase = DECIDING
-        self.let_go(op)
+        self.release(op)
         if site.inspected and op.now.reply == SUCCESS:
             cause = self.system.inspect(op)
             if cause != NO_TEXT:
                 op.now.reply, op.now.cause = ERROR, cause
-        self.fold(whose(op, resource) ^ op.now.reply << 3 ^ (op.now.damage if op.role != WATCHED else 0)
+        self.fold(digest_key(op, resource) ^ op.now.reply << 3 ^ (op.now.damage if op.role != WATCHED else 0)
                   ^ <uint64_t>(op.now.work + 4 * op.now.extra_copies) << 54)
         if self.trace is not None:
-            self.tell(REPLIED if op.now.reply == SUCCESS else ERRED, op, op.now.names, op.now.cause, op.id)
+            self.trace_op(REPLIED if op.now.reply == SUCCESS else ERRED, op, op.now.names, op.now.cause, op.id)
         if op.role == REMOTE:
             self.conclude(op, SUCCEEDED if op.now.reply == SUCCESS else UNHANDLED)
-        elif op.now.reply == SUCCESS and op.twin == NULL and not site.hooks & (ON_SUCCESS | ON_REPLY):
+        elif op.now.reply == SUCCESS and op.sibling == NULL and not site.hooks & (ON_SUCCESS | ON_REPLY):
             self.conclude(op, SUCCEEDED)
         else:
             self.decide(op)
@@ -308,7 +310,7 @@ cdef class Operations(Hits):
         """Cancels the attempt's events, and keeps what its checkpoints have saved."""
         cdef int place
         if op.now.pending:
-            self.resolve_hits(op, False)
+            self.hits.resolve(self, op, False)
         if op.ticket:
             self.queue.cancel(op.ticket)
         for place in range(MOST_POLICIES):
@@ -317,11 +319,11 @@ cdef class Operations(Hits):
             if op.alarms >> place & 1:
                 self.queue.cancel(self.alarm_tickets(op)[place])
         op.ticket = op.alarms = 0
-        return self.keep_saves(op) if op.checkpoints.every_ns or op.ties else 0
+        return self.keep_saves(op) if op.checkpoints.every_ns or op.attachments else 0
 
     cdef int keep_saves(self, Op* op) except -1:
         """The attempt works no further. What it has saved by now, later attempts need not do again."""
-        self.untie(op)
+        self.detach(op)
         if op.now.stuck or op.phase != RUNNING:
             return 0
         if op.now.committed and (op.now.reply == SUCCESS or op.now.lag_ns and op.now.work != NOTHING):
@@ -339,7 +341,7 @@ cdef class Operations(Hits):
                 left[0] = op.checkpoints
         return 0
 
-    cdef int let_go(self, Op* op) except -1:
+    cdef int release(self, Op* op) except -1:
         """Has the system free what the attempt holds, once."""
         if not op.now.released:
             op.now.released = True
@@ -349,7 +351,7 @@ cdef class Operations(Hits):
     cdef int conclude(self, Op* op, int fate) except -1:
         """Tells the system how the operation ended, and frees its record."""
         if CHECKED:
-            require(op.phase != FREE and op.phase != ABANDONED and op.twin == NULL, "one live operation is settled")
+            require(op.phase != FREE and op.phase != ABANDONED and op.sibling == NULL, "one live operation is settled")
             require(op.now.released, "an operation that is settled holds nothing")
         if fate == SUCCEEDED:
             (<Site>op.site).false_successes += op.result != WHOLE
@@ -381,11 +383,11 @@ cdef class Operations(Hits):
         """Takes back a running attempt, unseen by the policies. The operation waits again."""
         if CHECKED:
             require(op.phase == RUNNING, "only a running attempt is withdrawn")
-        if op.twin != NULL and not op.is_hedge:
-            self.call_off(op.twin)
-            op.twin = NULL
+        if op.sibling != NULL and not op.is_hedge:
+            self.call_off(op.sibling)
+            op.sibling = NULL
         self.interrupt(op)
-        self.tell(STOPPED, op, 0, 0, op.id)
+        self.trace_op(STOPPED, op, 0, 0, op.id)
         op.attempt -= 1
         op.phase = WAITING
         return 0
@@ -399,13 +401,13 @@ cdef class Operations(Hits):
 
     cdef int cancel(self, Op* op) except -1:
         """Ends an operation, in whatever phase, without settling it."""
-        if op.twin != NULL:
+        if op.sibling != NULL:
             if op.is_hedge:
-                op.twin.twin = NULL
-                if op.twin.phase == PARKED:
-                    self.call_off(op.twin)
+                op.sibling.sibling = NULL
+                if op.sibling.phase == PARKED:
+                    self.call_off(op.sibling)
             else:
-                self.call_off(op.twin)
+                self.call_off(op.sibling)
         return self.call_off(op)
 
     cdef int call_off(self, Op* op) except -1:
@@ -413,15 +415,15 @@ cdef class Operations(Hits):
         if CHECKED:
             require(op.phase != FREE and op.phase != ABANDONED, "only a live operation is called off")
         self.stop(op)
-        op.twin = NULL
+        op.sibling = NULL
         if op.phase == WAITING:
             op.phase = ABANDONED
             if not self.owner(op).abandon(op):
                 return 0
         if op.phase == RUNNING:
-            self.tell(STOPPED, op, 0, 0, op.id)
+            self.trace_op(STOPPED, op, 0, 0, op.id)
             op.phase = DECIDING
-            self.let_go(op)
+            self.release(op)
         self.close(op)
         return 0
 
@@ -433,11 +435,11 @@ cdef class Operations(Hits):
                 fault.from_ns = self.now_ns
                 self.window_opens(fault)
             fault.until_ns = later(self.now_ns, fault.lasts_ns)
-            if site.main or site.visits <= PATIENT_ATTEMPTS:  # routine successes could keep it open for ever
+            if site.main or site.visits <= LIVELOCK_ATTEMPTS:  # routine successes could keep it open for ever
                 self.expect(fault.until_ns)
         return 0
 
-    cdef int tell(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1:
+    cdef int trace_op(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1:
         """Adds a row about this operation to the trace."""
         if self.trace is not None:
             self.record(what, (<Site>op.site).index, op.item, op.resource, op.ordinal, detail, text, number)
@@ -452,7 +454,7 @@ cdef class Operations(Hits):
     cdef int window_opens(self, Fault fault) except -1:
         raise NotImplementedError
 
-    cdef bint is_hopeful(self, const Op* op) noexcept:
+    cdef bint may_terminate(self, const Op* op) noexcept:
         return True
 
 
@@ -479,7 +481,7 @@ cdef inline int _inject(Operations k, Site site, Op* op, Visit* visit) except -1
     for place in range(PyList_GET_SIZE(site.faults)):
         fault = PyList_GET_ITEM(site.faults, place)
         if (<Fault>fault).selects(visit, op):
-            k.hit(<Fault>fault, site, op, visit)
+            k.hits.hit(k, <Fault>fault, site, op, visit)
     return 0
 
 

@@ -1,9 +1,9 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from chaos._core.base.table cimport Table
 from chaos._core.kernel.clock cimport Clock
 from chaos._core.kernel.hooks cimport Hooks
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Table
 
 cdef enum:
     OWN_REPAIR = -1  # in place of the time that a resource stays down: the system's own repair decides
@@ -23,7 +23,6 @@ cdef struct Life:
 cdef class Resources(Clock):
     cdef Hooks system
     cdef Table life_table
-    cdef bint counts_uptime  # so `uptime_changes` is wanted
     cdef Table home_table  # for each resource that `belongs` to a site, that site's index + 1
     cdef int32_t returning  # events under way that will put a resource back in service
     # The resources in service as an unordered array, and each one's place in it, from 1. Both are None
@@ -46,7 +45,7 @@ cdef class Resources(Clock):
     cpdef bint will_return(self, int32_t resource) except -1
     cdef int32_t any_in_service(self, uint64_t bits) except -2
 
-    # Later layers fill these in.
+    # `Kernel` fills these in.
     cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2
     cdef int uptime_changes(self, int32_t resource) except -1
     cdef int came_up(self, int32_t resource) except -1
@@ -56,6 +55,6 @@ cdef class Resources(Clock):
     cdef int change(self, int32_t resource, int clear, int add) except -1
     cdef int go_down(self, int32_t resource, int how, str why, int32_t cause) except -1
     cdef int return_at(self, int32_t resource, int64_t time_ns) except -1
-    cdef int call_off_timer(self, uint32_t* ticket) except -1
+    cdef int cancel_timer(self, uint32_t* ticket) except -1
     cdef int timer_ends(self, int kind, int32_t resource) except -1
     cdef int index_service(self, int32_t resource) except -1

@@ -15,22 +15,22 @@ goes down, `withhold` when it is quarantined, and `restore` when it is back in s
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from chaos._core.kernel.clock cimport EARLY, QUARANTINE_ENDS, RESOURCE_RETURNS
 from chaos._core.base.draws cimport BEYOND_NS, below, later
 from chaos._core.base.invariants cimport CHECKED, require
+from chaos._core.base.table cimport Table
+from chaos._core.kernel.clock cimport EARLY, QUARANTINE_ENDS, RESOURCE_RETURNS
 from chaos._core.records.ledger cimport (
     CAME_UP, IS_CRASHED, IS_DOWN, IS_QUARANTINED, IS_RESTARTING, WAS_HARMED, WAS_HIT, WENT_DOWN,
 )
 from chaos._core.records.operation cimport NEVER, NOBODY
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Table
 
 cdef enum:
     IN_OUTAGE = IS_CRASHED | IS_RESTARTING  # down, and not because its system switched it off
 
 
 cdef class Resources(Clock):
-    """The layer of the kernel that takes resources down and brings them back."""
+    """The base class of `Kernel` that takes resources down and brings them back."""
 
     def __cinit__(self):
         self.life_table, self.home_table = Table(sizeof(Life)), Table(sizeof(int32_t))
@@ -45,14 +45,14 @@ cdef class Resources(Clock):
         return 0
 
     cpdef int belongs(self, int32_t resource, Site site) except -1:
-        """In a system with several sites of resources: only this one's clocks strike the resource.
+        """In a system with several sites of resources: only this one's timed faults hit the resource.
 
         The first call for a resource decides, and must come in the instant in which it was added.
         """
         self.state_of(resource)
         cdef int32_t* home = <int32_t*>self.home_table.at(resource)
         home[0] = home[0] or site.index + 1
-        return self.uptime_changes(resource) if self.counts_uptime else 0
+        return self.uptime_changes(resource)
 
     cpdef int crash(self, Site site, int32_t resource, int32_t cause, int64_t down_ns=OWN_REPAIR) except -1:
         """A fault takes the resource down. The policies at `site` may restart or quarantine it.
@@ -101,7 +101,7 @@ cdef class Resources(Clock):
         """Ends the resource's outage now, if it has one. A quarantine stays."""
         if not self.state_of(resource) & IN_OUTAGE:
             return 0
-        self.call_off_timer(&self.life(resource).return_ticket)
+        self.cancel_timer(&self.life(resource).return_ticket)
         self.change(resource, IS_DOWN | IN_OUTAGE, 0)
         self.came_up(resource)
         return 0 if self.is_quarantined(resource) else self.system.restore(resource)
@@ -121,7 +121,7 @@ cdef class Resources(Clock):
         """Ends the resource's quarantine now, if it has one."""
         if not self.is_quarantined(resource):
             return 0
-        self.call_off_timer(&self.life(resource).readmit_ticket)
+        self.cancel_timer(&self.life(resource).readmit_ticket)
         self.change(resource, IS_QUARANTINED, 0)
         self.note(NOBODY, resource, "its quarantine ends")
         return 0 if self.is_down(resource) else self.system.restore(resource)
@@ -131,7 +131,7 @@ cdef class Resources(Clock):
         if not self.is_down(resource) and why is not None and self.trace is not None:
             self.record(WENT_DOWN, -1, NOBODY, resource, 0, 0, self.ledger.intern(why), 0)
         if resource < self.life_table.rows:
-            self.call_off_timer(&self.life(resource).return_ticket)
+            self.cancel_timer(&self.life(resource).return_ticket)
         return self.change(resource, IN_OUTAGE, IS_DOWN)
 
     cpdef int switch_on(self, int32_t resource) except -1:
@@ -139,7 +139,7 @@ cdef class Resources(Clock):
         if CHECKED:
             require(self.state_of(resource) & (IS_DOWN | IN_OUTAGE) == <int>IS_DOWN, "only what is off is switched on")
         if resource < self.life_table.rows:
-            self.call_off_timer(&self.life(resource).readmit_ticket)
+            self.cancel_timer(&self.life(resource).readmit_ticket)
         self.change(resource, IS_DOWN | IS_QUARANTINED, 0)
         return self.came_up(resource)
 
@@ -209,8 +209,7 @@ cdef class Resources(Clock):
             if resource < self.life_table.rows:
                 require(state & IN_OUTAGE or not self.life(resource).return_ticket, "only an outage has an end")
                 require(state & IS_QUARANTINED or not self.life(resource).readmit_ticket, "no quarantine, no end")
-        if self.counts_uptime:
-            self.uptime_changes(resource)
+        self.uptime_changes(resource)
         return self.index_service(resource) if self.serving_table is not None else 0
 
     cdef int go_down(self, int32_t resource, int how, str why, int32_t cause) except -1:
@@ -225,7 +224,7 @@ cdef class Resources(Clock):
     cdef int return_at(self, int32_t resource, int64_t time_ns) except -1:
         """The event is EARLY, so that work which resumes at the same instant finds the resource up."""
         cdef Life* life = self.life(resource)
-        self.call_off_timer(&life.return_ticket)
+        self.cancel_timer(&life.return_ticket)
         if time_ns >= BEYOND_NS:
             return 0
         life.back_at_ns = time_ns
@@ -233,7 +232,7 @@ cdef class Resources(Clock):
         self.returning += 1
         return 0
 
-    cdef int call_off_timer(self, uint32_t* ticket) except -1:
+    cdef int cancel_timer(self, uint32_t* ticket) except -1:
         if ticket[0]:
             self.queue.cancel(ticket[0])
             self.returning -= 1

@@ -1,10 +1,10 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport Dist
+from chaos._core.base.table cimport Arena
 from chaos._core.kernel.hooks cimport Hooks
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.ledger cimport Ledger
-from chaos._core.base.table cimport Arena
 
 
 cdef class System(Hooks):

@@ -32,9 +32,9 @@ work_behind(op)          the operation that really does this one's work, or NULL
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport dist_of, draw, sample, stream_key
+from chaos._core.base.table cimport Arena
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport NEVER, RUNNING, Op
-from chaos._core.base.table cimport Arena
 
 
 cdef class System(Hooks):

@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport Clock
 from chaos._core.base.table cimport Arena, Table
+from chaos._core.kernel.clock cimport Clock
 
 cdef enum:
     NOTHING_MORE = -1  # ends a list of nodes or shares, and stands for no node or job

@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport Clock
 from chaos._core.base.table cimport Arena, Table
+from chaos._core.kernel.clock cimport Clock
 
 cdef enum:
     WIDE = 32  # a job with this many whole nodes is parked when it ends

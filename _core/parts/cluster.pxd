@@ -1,15 +1,15 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.records.ledger cimport Gauge
-from chaos._core.records.operation cimport Op
+from chaos._core.base.table cimport Table
+from chaos._core.kernel.system cimport System
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.hours cimport Hours
 from chaos._core.parts.job_queue cimport FcfsQueue, JobQueue
 from chaos._core.parts.ranked_queue cimport RankedQueue
 from chaos._core.parts.requests cimport Requests
+from chaos._core.records.ledger cimport Gauge
+from chaos._core.records.operation cimport Op
 from chaos._core.records.site cimport Site
-from chaos._core.kernel.system cimport System
-from chaos._core.base.table cimport Table
 
 cdef enum Eviction:  # why a running job must go; these are the cluster's timers too, and a subclass's are lower
     TIMED_OUT = 100

@@ -2,17 +2,17 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from chaos._core.base.queue cimport MOST_UPCOMING
+from chaos._core.base.table cimport Table, prefetch
 from chaos._core.kernel.clock cimport FIRST_TIMER, LATE
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.operation cimport REMOTE, RUNNING, WAITING, WATCHED, Op
 from chaos._core.parts.allocator cimport Allocator, Room
 from chaos._core.parts.backfill cimport NONE
 from chaos._core.parts.hours cimport Hours
 from chaos._core.parts.job_queue cimport EasyQueue, FcfsQueue
 from chaos._core.parts.ranked_queue cimport RankedQueue
 from chaos._core.parts.requests cimport Request, Requests
-from chaos._core.base.queue cimport MOST_UPCOMING
-from chaos._core.base.table cimport Table, prefetch
+from chaos._core.records.operation cimport REMOTE, RUNNING, WAITING, WATCHED, Op
 
 
 cdef class Cluster(System):
@@ -130,7 +130,7 @@ cdef class Cluster(System):
         return 0
 
     cdef int set_eviction(self, Op* op, Eviction why, int64_t delay_ns) except -1:
-        """A job that ends on the stroke is in time."""
+        """A job that ends in the same instant as its eviction is in time."""
         cdef Evictions* evictions = <Evictions*>self.evictions.at(op.id)
         cdef uint32_t ticket = self.k.schedule(delay_ns, LATE, FIRST_TIMER + <int>why, op.id)
         if why == TIMED_OUT:

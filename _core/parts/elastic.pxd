@@ -1,13 +1,13 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport Dist
-from chaos._core.records.ledger cimport Gauge
-from chaos._core.records.operation cimport Op
+from chaos._core.base.table cimport Fifo
+from chaos._core.kernel.system cimport System
 from chaos._core.parts.graph cimport Graph
 from chaos._core.parts.nodes cimport Nodes
+from chaos._core.records.ledger cimport Gauge
+from chaos._core.records.operation cimport Op
 from chaos._core.records.site cimport Site
-from chaos._core.kernel.system cimport System
-from chaos._core.base.table cimport Fifo
 
 cdef enum:
     ARRIVAL = 0  # a subclass numbers its own timers from 1

@@ -2,15 +2,15 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport PATIENT_ATTEMPTS
 from chaos._core.base.draws cimport dist_of, draw, later, sample
+from chaos._core.base.table cimport Fifo
+from chaos._core.kernel.clock cimport LIVELOCK_ATTEMPTS
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.operation cimport NOBODY, SUCCEEDED, Op
+from chaos._core.kernel.system cimport System
 from chaos._core.parts.graph cimport Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING, Nodes
+from chaos._core.records.operation cimport NOBODY, SUCCEEDED, Op
 from chaos._core.records.site cimport Site
-from chaos._core.kernel.system cimport System
-from chaos._core.base.table cimport Fifo
 
 cdef enum:
     CRASH_SETTLES = 100  # a timer, clear of those of the subclasses
@@ -63,7 +63,7 @@ cdef class Elastic(System):
         cdef int64_t wait_ns = sample(&self.provision_time, draw(self.provision_stream, node, 0, lease.requests))
         lease.op = self.k.open(self.provision, NOBODY, lease.requests)
         lease.requests += 1
-        if self.k.attempt(lease.op, node, wait_ns) and lease.requests <= PATIENT_ATTEMPTS:
+        if self.k.attempt(lease.op, node, wait_ns) and lease.requests <= LIVELOCK_ATTEMPTS:
             self.k.expect(later(self.k.now_ns, wait_ns))
         return True
 

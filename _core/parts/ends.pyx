@@ -1,4 +1,4 @@
-"""When the running jobs are estimated to free their processors, which EASY needs for its reservation."""
+"""The estimated end times of running jobs, from which EASY backfilling works out its reservation."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t

@@ -1,10 +1,10 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
+from chaos._core.base.table cimport Arena, Fifo, prefetch
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.ledger cimport DONE
 from chaos._core.records.operation cimport Op
-from chaos._core.base.table cimport Arena, Fifo, prefetch
 
 cdef enum:
     FEW = 8  # edges of one item, beyond which the processor fetches ahead by itself

@@ -3,9 +3,9 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from chaos._core.base.table cimport Arena, Fifo, prefetch, prefetch_all
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.ledger cimport FAILED, SKIPPED, UNCLAIMED
-from chaos._core.base.table cimport Arena, Fifo, prefetch, prefetch_all
 
 cdef enum:
     LOOK_AHEAD = 8192  # items

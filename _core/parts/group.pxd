@@ -1,9 +1,9 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.kernel.system cimport System
 from chaos._core.records.operation cimport DECIDING, Op
 from chaos._core.records.site cimport Site
-from chaos._core.kernel.system cimport System
 
 cdef enum GroupTimer:
     BEAT
@@ -40,7 +40,7 @@ cdef class Group(System):
     cdef int stage
     cdef int64_t heartbeat_ns, session_ns, poll_ns, rebalance_ns
     cdef int64_t rebalances, rebalancing_ns, rebalancing_since_ns
-    cdef int64_t progress_at_last_wait, vain_waits
+    cdef int64_t progress_at_last_wait, idle_waits
 
     # For a subclass to fill in.
     cdef int assign(self, int32_t consumer, int32_t first, int32_t end) except -1

@@ -7,14 +7,14 @@ and expels both. A rebalance stops the whole group: each member finishes what it
 
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport FIRST_TIMER, LATE, NORMAL
 from chaos._core.base.draws cimport BEYOND_NS, later
+from chaos._core.kernel.clock cimport FIRST_TIMER, LATE, NORMAL
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.operation cimport NEVER, NOBODY, Op
 from chaos._core.kernel.system cimport System
+from chaos._core.records.operation cimport NEVER, NOBODY, Op
 
 cdef enum:
-    HOPEFUL_WAITS = 16
+    MOST_WAITS = 16
 
 
 cdef class Group(System):
@@ -191,10 +191,10 @@ cdef class Group(System):
         return self.k.spend(self.consumers + self.partitions)
 
     cdef void wait_for(self, int64_t delay_ns) noexcept:
-        """Heartbeats during this wait are no spin, unless many such waits have led nowhere."""
-        self.vain_waits = self.vain_waits + 1 if self.k.progress == self.progress_at_last_wait else 0
+        """Heartbeats during this wait are no livelock, unless many such waits have led nowhere."""
+        self.idle_waits = (self.idle_waits + 1) * (self.k.progress == self.progress_at_last_wait)
         self.progress_at_last_wait = self.k.progress
-        if self.vain_waits <= HOPEFUL_WAITS:
+        if self.idle_waits <= MOST_WAITS:
             self.k.expect(later(self.k.now_ns, delay_ns))
 
     def metrics(self):

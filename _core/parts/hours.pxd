@@ -1,14 +1,14 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.base.table cimport Table
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.operation cimport WHOLE, Op
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.requests cimport Requests
+from chaos._core.records.operation cimport WHOLE, Op
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Table
 
-cdef struct Setback:  # of an item whose work has been broken off
+cdef struct Interruption:  # of an item whose work has been broken off
     int64_t waits_since_ns  # to start again, from 1; 0 while it does not
     int64_t wasted_ns  # by its failed attempts
 
@@ -20,7 +20,7 @@ cdef class Hours:
     cdef Site site
     cdef Requests requests
     cdef Allocator allocator
-    cdef Table setbacks  # by item; empty while all goes well
+    cdef Table interruptions  # by item; empty while all goes well
     cdef double held, wasted, saving, restoring, waited
 
     cdef int count_restart(self, const Op* op, int32_t size) except -1
@@ -29,7 +29,7 @@ cdef class Hours:
     cdef dict metrics(self, int64_t span_ns, int32_t items)
 
     cdef inline int job_starts(self, const Op* op, int32_t size) except -1:
-        return self.count_restart(op, size) if 0 <= op.item < self.setbacks.rows else 0
+        return self.count_restart(op, size) if 0 <= op.item < self.interruptions.rows else 0
 
     cdef inline int job_ends(self, Op* op, int32_t size) except -1:
         self.held += <double>size * (self.k.now_ns - op.now.started_ns)

@@ -1,19 +1,17 @@
-"""Where each processor-hour of a cluster went."""
+"""Accounts for a cluster's processor-hours: useful, redone, saving, restoring, down and idle."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from chaos._core.records.checkpoints cimport Savings
+from chaos._core.base.table cimport Table
 from chaos._core.kernel.clock cimport OUT_OF_TIME
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.ledger cimport EFFECT_MASK, IS_FLAWED
-from chaos._core.records.operation cimport (
-    ABANDONED, FLAWED, FREE, NEVER, RUNNING, SUCCESS, WATCHED, WHOLE, Op,
-)
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.requests cimport Requests
+from chaos._core.records.checkpoints cimport Savings
+from chaos._core.records.ledger cimport EFFECT_MASK, IS_FLAWED
+from chaos._core.records.operation cimport ABANDONED, FLAWED, FREE, NEVER, RUNNING, SUCCESS, WATCHED, WHOLE, Op
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Table
 
 cdef double HOUR_NS = 3.6e12
 
@@ -26,13 +24,13 @@ cdef class Hours:
 
     def __init__(self, Kernel kernel, Site site, Requests requests, Allocator allocator):
         self.k, self.site, self.requests, self.allocator = kernel, site, requests, allocator
-        self.setbacks = Table(sizeof(Setback))
+        self.interruptions = Table(sizeof(Interruption))
 
     cdef int count_restart(self, const Op* op, int32_t size) except -1:
-        cdef Setback* setback = <Setback*>self.setbacks.data + op.item
-        if setback.waits_since_ns:
-            self.waited += <double>size * (self.k.now_ns + 1 - setback.waits_since_ns)
-            setback.waits_since_ns = 0
+        cdef Interruption* interruption = <Interruption*>self.interruptions.data + op.item
+        if interruption.waits_since_ns:
+            self.waited += <double>size * (self.k.now_ns + 1 - interruption.waits_since_ns)
+            interruption.waits_since_ns = 0
         return 0
 
     cdef int count_more(self, Op* op, int32_t size) except -1:
@@ -40,16 +38,16 @@ cdef class Hours:
         cdef bint is_done = op.now.work == WHOLE and op.now.committed
         cdef int64_t wasted_ns = 0 if is_done else self.k.now_ns - op.now.started_ns
         cdef Savings savings = self.k.final_savings(op)
-        cdef Setback* setback
+        cdef Interruption* interruption
         self.saving += <double>size * savings.saving_ns
         self.restoring += <double>size * savings.restoring_ns
         if op.item >= 0:
-            setback = <Setback*>self.setbacks.at(op.item)
+            interruption = <Interruption*>self.interruptions.at(op.item)
             if is_done:  # what it resumed from was of use after all
-                wasted_ns = -min(savings.resumed_ns, setback.wasted_ns)
-            setback.wasted_ns += wasted_ns
-            if op.twin == NULL and not (is_done and op.now.reply == SUCCESS):
-                setback.waits_since_ns = self.k.now_ns + 1
+                wasted_ns = -min(savings.resumed_ns, interruption.wasted_ns)
+            interruption.wasted_ns += wasted_ns
+            if op.sibling == NULL and not (is_done and op.now.reply == SUCCESS):
+                interruption.waits_since_ns = self.k.now_ns + 1
         self.wasted += <double>size * wasted_ns
         return 0
 

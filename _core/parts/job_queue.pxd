@@ -1,12 +1,12 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.base.table cimport Fifo, Table
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.backfill cimport NONE, Backlog
 from chaos._core.parts.ends cimport Ends
 from chaos._core.parts.requests cimport Request, Requests
-from chaos._core.base.table cimport Fifo, Table
 
 
 cdef class JobQueue:

@@ -1,9 +1,9 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t
 
+from chaos._core.base.table cimport Arena, unlikely
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport Op
-from chaos._core.base.table cimport Arena, unlikely
 
 cdef enum NodeState:
     OFF

@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t
 
-from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.base.table cimport Arena
+from chaos._core.kernel.kernel cimport Kernel
 
 
 @cython.final

@@ -1,10 +1,10 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.base.table cimport Arena, Table
 from chaos._core.kernel.calendar cimport Calendar
 from chaos._core.parts.allocator cimport Allocator, Room
 from chaos._core.parts.requests cimport Request
-from chaos._core.base.table cimport Arena, Table
 
 cdef struct NodeSet:
     const int32_t* nodes  # ascending

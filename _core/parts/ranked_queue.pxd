@@ -1,11 +1,11 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.base.table cimport Arena, Fifo, Table
 from chaos._core.parts.allocator cimport Room
 from chaos._core.parts.job_queue cimport JobQueue
 from chaos._core.parts.placement cimport Pick, Placement
 from chaos._core.parts.requests cimport Request
-from chaos._core.base.table cimport Arena, Fifo, Table
 
 cdef enum:
     REMEMBERED = 16  # refusals in one pass

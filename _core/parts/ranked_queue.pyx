@@ -6,13 +6,13 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memmove, memset
 
 from chaos._core.base.draws cimport later
+from chaos._core.base.table cimport Arena, Fifo, Table
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.parts.allocator cimport NOTHING_MORE, Allocator, Room, Share
 from chaos._core.parts.backfill cimport NONE
 from chaos._core.parts.job_queue cimport JobQueue
 from chaos._core.parts.placement cimport NodeSet, Pick, Placement
 from chaos._core.parts.requests cimport Request, Requests
-from chaos._core.base.table cimport Arena, Fifo, Table
 
 cdef enum:
     DEPTH = 1000  # jobs behind a partition's head that one pass tries, like Slurm's bf_max_job_test

@@ -1,9 +1,9 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from chaos._core.base.table cimport Arena, Table
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport ABANDONED, Op
-from chaos._core.base.table cimport Arena, Table
 
 # All that a job asks of the cluster. Zero is the plain value of every field after `size`.
 cdef struct Request:

@@ -3,9 +3,9 @@
 cimport cython
 from libc.stdint cimport int32_t
 
+from chaos._core.base.table cimport Arena, Table
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport Op
-from chaos._core.base.table cimport Arena, Table
 
 
 @cython.final

@@ -1,60 +1,61 @@
 """Checkpoints as operations, at the sites `checkpoint.save` and `checkpoint.load`.
 
-The attempt that they serve is called the *job* here, and a save or a load is its *errand*. The job keeps the
-timetable of checkpoints.pxd. While it waits for an errand it is held, and afterwards its end is moved by
-as much as the errand overran.
+The attempt that they serve is called the *job* here, and a save or a load is its *checkpoint I/O*. The job keeps the
+timetable of checkpoints.pxd. While it waits for that, it is held, and afterwards its end is moved by
+as much as the I/O overran.
 """
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.records.checkpoints cimport Savings, restore_ns, saves_left, timetable_ns, with_checkpoints
-from chaos._core.kernel.clock cimport EARLY, SAVE_IS_DUE
 from chaos._core.base.draws cimport BEYOND_NS, later, whole
-from chaos._core.records.faults cimport EFFECT_DELAY, Fault
-from chaos._core.kernel.hooks cimport Errands
-from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.operation cimport CUT, ERROR, FLAWED, NEVER, NOBODY, SUCCEEDED, UNHANDLED, WHOLE, Op
-from chaos._core.policies cimport Checkpoint
-from chaos._core.records.site cimport Site
 from chaos._core.base.table cimport Table
+from chaos._core.kernel.clock cimport EARLY, SAVE_IS_DUE
+from chaos._core.kernel.hooks cimport CheckpointHooks
+from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.policies cimport Checkpoint
+from chaos._core.records.checkpoints cimport Savings, restore_ns, saves_left, timetable_ns, with_checkpoints
+from chaos._core.records.faults cimport EFFECT_DELAY, Fault
+from chaos._core.records.operation cimport CUT, ERROR, FLAWED, NEVER, NOBODY, SUCCEEDED, UNHANDLED, WHOLE, Op
+from chaos._core.records.site cimport Site
 
 cdef enum Condition:
     SOUND
     HALF_WRITTEN  # which a load notices
-    SPOILT  # which it does not
+    CORRUPT  # which it does not
 
 cdef struct Saved:  # one checkpoint in storage
     int64_t work_ns
     int32_t earlier  # the row of the one before; 0 for none
     Condition condition
 
-cdef struct Course:  # of one job's attempt
-    Op* errand
-    int64_t errand_work_ns  # what the save under way holds
-    int64_t saves, errands  # begun so far
+cdef struct JobState:  # of one job's attempt
+    Op* io
+    int64_t saving_work_ns  # what the save under way holds
+    int64_t saves, ios  # begun so far
     uint32_t ticket  # of the event for its next step
-    bint must_load, is_spoilt
+    bint must_load, is_corrupt
     bint awaits_earlier  # a save is due, but the one before it still runs in the background
     # The job is not working from `pause_from_ns` until `pause_until_ns`. The timetable has it resume at `due_ns`.
     int64_t pause_from_ns, pause_until_ns, due_ns
 
 
 @cython.final
-cdef class Saver(Errands):
+cdef class Saver(CheckpointHooks):
     """Attaches itself to the kernel, and takes over the sites whose checkpoints need more than arithmetic."""
 
     cdef Kernel k
     cdef Site save, load
     cdef dict policies  # the `Checkpoint` of each site
-    cdef Table courses  # by the job's id
+    cdef Table states  # by the job's id
     cdef Table storage  # row 0 stands for the beginning of the work
 
     def __init__(self, Kernel kernel):
         cdef Site site
         self.k, self.save, self.load = kernel, kernel.sites["checkpoint.save"], kernel.sites["checkpoint.load"]
-        self.save.is_errand = self.save.heeds_success = self.load.is_errand = self.load.heeds_success = True
-        self.courses, self.storage = Table(sizeof(Course)), Table(sizeof(Saved), 1)
+        for site in (self.save, self.load):
+            site.is_checkpoint_io = site.observes_success = True
+        self.states, self.storage = Table(sizeof(JobState)), Table(sizeof(Saved), 1)
         self.policies = {
             site: policy for site in kernel.sites.values() for policy in site.policies if isinstance(policy, Checkpoint)
         }
@@ -65,155 +66,155 @@ cdef class Saver(Errands):
     cdef bint needs_steps(self, Site site) except -1:
         """The arithmetic cannot follow a delay that comes midway, either."""
         cdef Checkpoint policy = self.policies[site]
-        cdef list clocked = [] if site.runs_on is None else site.runs_on.clocked_faults
+        cdef list clocked = [] if site.runs_on is None else site.runs_on.timed_faults
         return (
-            self.save.is_armed or self.load.is_armed or policy.size or policy.background_ns != NEVER
+            self.save.is_instrumented or self.load.is_instrumented or policy.size or policy.background_ns != NEVER
             or not policy.falls_back or any([(<Fault>fault).effect == EFFECT_DELAY for fault in clocked])
         )
 
-    cdef inline Course* course(self, const Op* job) noexcept:
-        return <Course*>self.courses.data + job.id
+    cdef inline JobState* state(self, const Op* job) noexcept:
+        return <JobState*>self.states.data + job.id
 
     cdef inline Checkpoint policy(self, const Op* job):
         return <Checkpoint>self.policies[<Site>job.site]
 
     cdef int job_begins(self, Op* job) except -1:
-        (<Course*>self.courses.at(job.id))[0] = Course(NULL, 0, 0, 0, 0, job.ordinal > 1, False, False, 0, 0, 0)
+        (<JobState*>self.states.at(job.id))[0] = JobState(NULL, 0, 0, 0, 0, job.ordinal > 1, False, False, 0, 0, 0)
         return self.await_step(job)
 
     cdef int job_stops(self, Op* job) except -1:
-        cdef Course* course = self.course(job)
-        cdef Op* errand = course.errand
-        if course.ticket:
-            self.k.queue.cancel(course.ticket)
-        course.ticket, course.errand = 0, NULL
+        cdef JobState* state = self.state(job)
+        cdef Op* io = state.io
+        if state.ticket:
+            self.k.queue.cancel(state.ticket)
+        state.ticket, state.io = 0, NULL
         self.end_pause(job)
-        return 0 if errand == NULL else self.k.cancel(errand)
+        return 0 if io == NULL else self.k.cancel(io)
 
     cdef int64_t overdue_ns(self, const Op* job) noexcept:
-        return max(self.k.now_ns - self.course(job).due_ns, 0)
+        return max(self.k.now_ns - self.state(job).due_ns, 0)
 
     cdef int64_t next_step_ns(self, const Op* job) noexcept:
-        """Where in the timetable the job's next errand begins."""
-        cdef Course* course = self.course(job)
-        cdef int64_t cycles_ns = whole(<double>course.saves * job.checkpoints.cost_ns)
-        if course.must_load:
+        """Where in the timetable the job's next save or load begins."""
+        cdef JobState* state = self.state(job)
+        cdef int64_t cycles_ns = whole(<double>state.saves * job.checkpoints.cost_ns)
+        if state.must_load:
             return 0
-        return later(later(restore_ns(job), cycles_ns), (course.saves + 1) * job.checkpoints.every_ns)
+        return later(later(restore_ns(job), cycles_ns), (state.saves + 1) * job.checkpoints.every_ns)
 
     cdef int await_step(self, Op* job) except -1:
-        """The event is EARLY, so that a save which takes no time is made before a break on the same stroke."""
-        cdef Course* course = self.course(job)
+        """The event is EARLY, so that a save which takes no time is made before a failure in the same instant."""
+        cdef JobState* state = self.state(job)
         cdef int64_t wait_ns = self.next_step_ns(job) - timetable_ns(job, self.k.now_ns)
-        if course.must_load or course.saves < saves_left(job):
-            course.ticket = self.k.schedule(min(max(wait_ns, 0), BEYOND_NS), EARLY, SAVE_IS_DUE, job.id)
+        if state.must_load or state.saves < saves_left(job):
+            state.ticket = self.k.schedule(min(max(wait_ns, 0), BEYOND_NS), EARLY, SAVE_IS_DUE, job.id)
         return 0
 
     cdef int ring(self, int timer, int32_t job_id) except -1:
         cdef Op* job = self.k.ops[job_id]
-        cdef Course* course = self.course(job)
-        course.ticket = 0
+        cdef JobState* state = self.state(job)
+        state.ticket = 0
         if timetable_ns(job, self.k.now_ns) < self.next_step_ns(job):  # a fault has slowed it since
             return self.await_step(job)
-        if course.must_load:
+        if state.must_load:
             self.hold(job, restore_ns(job))
-            return self.begin_errand(job, self.load)
-        if course.errand == NULL:
+            return self.begin_io(job, self.load)
+        if state.io == NULL:
             return self.begin_save(job)
-        course.awaits_earlier = True
+        state.awaits_earlier = True
         return self.hold(job, 0)
 
     cdef int begin_save(self, Op* job) except -1:
-        cdef Course* course = self.course(job)
+        cdef JobState* state = self.state(job)
         cdef bint blocks = self.policy(job).background_ns == NEVER
         if blocks:
             self.hold(job, job.checkpoints.cost_ns)
         else:
             self.begin_pause(job, later(self.k.now_ns, job.checkpoints.cost_ns))
-        course.saves += 1
-        course.errand_work_ns = job.checkpoints.saved_ns + course.saves * job.checkpoints.every_ns
-        self.begin_errand(job, self.save)
+        state.saves += 1
+        state.saving_work_ns = job.checkpoints.saved_ns + state.saves * job.checkpoints.every_ns
+        self.begin_io(job, self.save)
         return 0 if blocks else self.await_step(job)
 
     cdef int hold(self, Op* job, int64_t planned_ns) except -1:
         self.begin_pause(job, BEYOND_NS)
-        self.course(job).due_ns = later(self.k.now_ns, planned_ns)
+        self.state(job).due_ns = later(self.k.now_ns, planned_ns)
         return self.k.hold(job, later(self.next_step_ns(job), planned_ns))
 
     cdef int resume(self, Op* job) except -1:
         self.end_pause(job)
-        return self.k.resume(job, self.k.now_ns - self.course(job).due_ns)
+        return self.k.resume(job, self.k.now_ns - self.state(job).due_ns)
 
     cdef void begin_pause(self, Op* job, int64_t until_ns) noexcept:
         self.end_pause(job)
-        self.course(job).pause_from_ns, self.course(job).pause_until_ns = self.k.now_ns, until_ns
+        self.state(job).pause_from_ns, self.state(job).pause_until_ns = self.k.now_ns, until_ns
 
     cdef void end_pause(self, Op* job) noexcept:
-        cdef Course* course = self.course(job)
+        cdef JobState* state = self.state(job)
         cdef Savings* savings = self.k.savings(job)
-        cdef int64_t* total_ns = &savings.restoring_ns if course.must_load else &savings.saving_ns
-        total_ns[0] += min(self.k.now_ns, course.pause_until_ns) - course.pause_from_ns
-        course.pause_from_ns = course.pause_until_ns = 0
+        cdef int64_t* total_ns = &savings.restoring_ns if state.must_load else &savings.saving_ns
+        total_ns[0] += min(self.k.now_ns, state.pause_until_ns) - state.pause_from_ns
+        state.pause_from_ns = state.pause_until_ns = 0
 
-    cdef int begin_errand(self, Op* job, Site site) except -1:
-        cdef Course* course = self.course(job)
-        course.errands += 1
-        course.errand = self.k.open(site, job.item, (job.ordinal * <int64_t>1_000_003 + course.errands) & 0x7FFFFFFF)
-        course.errand.tag = job.id
-        return self.launch(course.errand)
+    cdef int begin_io(self, Op* job, Site site) except -1:
+        cdef JobState* state = self.state(job)
+        state.ios += 1
+        state.io = self.k.open(site, job.item, (job.ordinal * <int64_t>1_000_003 + state.ios) & 0x7FFFFFFF)
+        state.io.tag = job.id
+        return self.launch(state.io)
 
-    cdef int launch(self, Op* errand) except -1:
-        cdef Op* job = self.k.ops[errand.tag]
+    cdef int launch(self, Op* io) except -1:
+        cdef Op* job = self.k.ops[io.tag]
         cdef Checkpoint policy = self.policy(job)
         cdef Saved* newest = <Saved*>self.storage.data + self.k.savings(job).newest
-        if errand.site == <void*>self.save:
-            return self.k.attempt_moving(errand, NOBODY, policy.size,
+        if io.site == <void*>self.save:
+            return self.k.attempt_moving(io, NOBODY, policy.size,
                                          later(job.checkpoints.cost_ns, max(policy.background_ns, 0)))
-        errand.tainted = newest.condition != SOUND
-        self.k.attempt_moving(errand, NOBODY, policy.size if newest.work_ns else 0, restore_ns(job))
-        if newest.condition == HALF_WRITTEN and errand.now.reply != ERROR:
-            errand.now.reply, errand.now.cause = ERROR, self.k.ledger.intern("the checkpoint is half-written")
+        io.tainted = newest.condition != SOUND
+        self.k.attempt_moving(io, NOBODY, policy.size if newest.work_ns else 0, restore_ns(job))
+        if newest.condition == HALF_WRITTEN and io.now.reply != ERROR:
+            io.now.reply, io.now.cause = ERROR, self.k.ledger.intern("the checkpoint is half-written")
         return 0
 
-    cdef int apply(self, Op* errand) except -1:
+    cdef int apply(self, Op* io) except -1:
         """A job that can fall back passes over a save that it knows to have gone wrong."""
-        cdef Op* job = self.k.ops[errand.tag]
-        if errand.site != <void*>self.save:
+        cdef Op* job = self.k.ops[io.tag]
+        if io.site != <void*>self.save:
             return 0
-        if errand.now.work == WHOLE:
-            return self.store(job, SPOILT if self.course(job).is_spoilt else SOUND)
-        if errand.now.reply == ERROR and self.policy(job).falls_back:
+        if io.now.work == WHOLE:
+            return self.store(job, CORRUPT if self.state(job).is_corrupt else SOUND)
+        if io.now.reply == ERROR and self.policy(job).falls_back:
             return 0
-        return self.store(job, HALF_WRITTEN if errand.now.damage == CUT else SPOILT)
+        return self.store(job, HALF_WRITTEN if io.now.damage == CUT else CORRUPT)
 
-    cdef int release(self, Op* errand) except -1:
+    cdef int release(self, Op* io) except -1:
         """A save that is broken off leaves half a checkpoint, unless it writes aside."""
-        cdef Op* job = self.k.ops[errand.tag]
-        if errand.site != <void*>self.save or errand.now.committed or errand.atomic or self.policy(job).falls_back:
+        cdef Op* job = self.k.ops[io.tag]
+        if io.site != <void*>self.save or io.now.committed or io.atomic or self.policy(job).falls_back:
             return 0
         return self.store(job, HALF_WRITTEN)
 
     cdef int store(self, Op* job, Condition condition) except -1:
         cdef Savings* savings = self.k.savings(job)
-        cdef int64_t work_ns = self.course(job).errand_work_ns
+        cdef int64_t work_ns = self.state(job).saving_work_ns
         (<Saved*>self.storage.at(self.storage.rows))[0] = Saved(work_ns, savings.newest, condition)
         savings.newest, savings.saved_ns = self.storage.rows - 1, work_ns
         self.k.progress += condition == SOUND
         return 0
 
-    cdef int settle(self, Op* errand, int fate) except -1:
-        cdef Op* job = self.k.ops[errand.tag]
-        cdef Course* course = self.course(job)
-        cdef bint is_load = errand.site == <void*>self.load
-        course.errand = NULL
+    cdef int settle(self, Op* io, int fate) except -1:
+        cdef Op* job = self.k.ops[io.tag]
+        cdef JobState* state = self.state(job)
+        cdef bint is_load = io.site == <void*>self.load
+        state.io = NULL
         if is_load and fate != SUCCEEDED and not self.policy(job).falls_back:
-            return self.k.kill(job, errand.now.cause)
+            return self.k.kill(job, io.now.cause)
         if fate == UNHANDLED:
-            self.k.report((<Site>errand.site).index, job.item, NOBODY, errand.now.cause, errand.now.names, False)
+            self.k.report((<Site>io.site).index, job.item, NOBODY, io.now.cause, io.now.names, False)
         if is_load:
-            return self.load_ends(job, fate == SUCCEEDED and errand.now.damage != CUT, errand.result == FLAWED)
-        if course.awaits_earlier:
-            course.awaits_earlier = False
+            return self.load_ends(job, fate == SUCCEEDED and io.now.damage != CUT, io.result == FLAWED)
+        if state.awaits_earlier:
+            state.awaits_earlier = False
             self.resume(job)
             return self.begin_save(job)
         if self.policy(job).background_ns != NEVER:
@@ -222,14 +223,14 @@ cdef class Saver(Errands):
         return self.await_step(job)
 
     cdef int load_ends(self, Op* job, bint is_loaded, bint is_flawed) except -1:
-        cdef Course* course = self.course(job)
+        cdef JobState* state = self.state(job)
         if not is_loaded and self.fall_back(job):
-            return self.begin_errand(job, self.load)
+            return self.begin_io(job, self.load)
         if is_loaded and is_flawed and job.checkpoints.saved_ns:
-            course.is_spoilt = True
+            state.is_corrupt = True
             job.now.work = FLAWED if job.now.work == WHOLE else job.now.work
         self.resume(job)
-        course.must_load = False
+        state.must_load = False
         return self.await_step(job)
 
     cdef bint fall_back(self, Op* job) except -1:

@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from chaos._core.records.ledger cimport IS_FLAWED, EFFECT_MASK, Ledger
 from chaos._core.base.table cimport Arena
+from chaos._core.records.ledger cimport EFFECT_MASK, IS_FLAWED, Ledger
 
 cdef struct Write:  # what has been written for one record in an open transaction
     uint8_t copies  # whole ones

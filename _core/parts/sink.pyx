@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.records.ledger cimport Ledger
 from chaos._core.base.table cimport Arena
+from chaos._core.records.ledger cimport Ledger
 
 
 @cython.final

@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.base.table cimport Arena, Table
+from chaos._core.kernel.kernel cimport Kernel
 
 # A position is an index into `Topic.records`, where each partition has one unbroken stretch.
 cdef struct Partition:

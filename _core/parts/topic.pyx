@@ -5,10 +5,10 @@ from libc.math cimport pow
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport BEYOND_NS, draw, stream_key, unit
+from chaos._core.base.table cimport Arena, Table
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.ledger cimport UNCLAIMED
 from chaos._core.records.operation cimport NEVER, NOBODY
-from chaos._core.base.table cimport Arena, Table
 
 # In the words of a story, and of the evidence, where a time follows.
 cdef dict _CAUSES = {

@@ -2,8 +2,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport Dist, draw
-from chaos._core.records.operation cimport Op
 from chaos._core.base.table cimport Table
+from chaos._core.records.operation cimport Op
 
 cpdef enum Effect:
     EFFECT_FAIL
@@ -21,15 +21,15 @@ cpdef enum Per:
     PER_ITEM
     PER_RESOURCE
 
-# When a fault strikes the attempt that it has selected.
-cdef enum Moment:
+# When a fault takes effect on the attempt that it has selected.
+cdef enum HitTiming:
     AT_ONCE
     AT_BREAK  # where it breaks the work off, unless another fault does so earlier
     AT_END  # of the work, as it hits the reply
     WITH_WORK  # at the end, if any work was done
     WITH_DATA  # at the end, if any work was done or a payload comes back
 
-# An attempt as a fault sees it, at the moment when it passes the fault's site.
+# An attempt as a fault sees it, as it passes the fault's site.
 cdef struct Visit:
     int64_t now_ns
     uint64_t site_key  # of the site of the work
@@ -53,7 +53,7 @@ cdef class Fault:
     cdef bint silent, after_effect
     cdef int32_t message, value  # text ids, or NO_TEXT
     cdef Dist by
-    cdef int64_t into_ns  # how far into the attempt it strikes, or -1
+    cdef int64_t into_ns  # how far into the attempt it takes effect, or -1
     cdef double keep
     cdef bint repairs  # it decides for how long what it crashes stays down
     cdef Dist repair
@@ -69,12 +69,12 @@ cdef class Fault:
     cdef Py_ssize_t next_nth
     cdef bint periodic
     cdef Dist every
-    cdef bint has_clock  # strikes.pyx makes it due; otherwise it is due again a gap after each hit
+    cdef bint has_clock  # kernel/timed_faults.pyx makes it due; otherwise it is due again a gap after each hit
     cdef int64_t due_ns  # a periodic fault selects nothing before then
     cdef int64_t ticks  # gaps drawn so far
-    cdef bint wears  # each resource has a clock of its own
+    cdef bint has_mtbf  # each resource has a time to failure of its own
     cdef Dist mtbf
-    cdef int32_t group  # this many neighbours are struck together
+    cdef int32_t group  # this many neighbours are hit together
     cdef Table outages  # by start, or None
     cdef dict outages_of  # their rows, by the name of a resource that is not yet known
     cdef Table broken  # for a sticky fault, the resources it has hit since their last restart
@@ -87,11 +87,11 @@ cdef class Fault:
     cdef bint confirms(self, const Visit* visit, Op* op, bint selected) except -1
     cdef bint narrow(self, const Visit* visit) noexcept
     cdef bint could_select(self, const Visit* visit) noexcept
-    cdef int moment(self) noexcept
+    cdef int timing(self) noexcept
     cdef bint breaks(self) noexcept
     cdef int64_t down_ns(self, int32_t resource, int64_t turn, int64_t now_ns) noexcept
     cdef bint picks_resources(self) noexcept
-    cdef bint keeps_time(self) noexcept
+    cdef bint is_plain_crash(self) noexcept
     cdef int64_t next_gap_ns(self) noexcept
     cdef int edit(self, const Visit* visit, Op* op) except -1
 
@@ -106,19 +106,19 @@ cdef class Fault:
         cdef bint selected = (
             self.is_open(visit.now_ns)
             and (not self.narrowed or self.narrow(visit))
-            and not self.lucky(visit)
+            and not self.is_spared_by_rate(visit)
         )
         return (selected or self.remembers) and self.confirms(visit, op, selected)
 
     cdef inline bint spares(self, const Visit* visit) noexcept:
         """For a fault that is neither `narrowed` nor `remembers`: if it would not select this visit, counts it."""
-        if not self.aimed_here or (self.is_open(visit.now_ns) and not self.lucky(visit)):
+        if not self.aimed_here or (self.is_open(visit.now_ns) and not self.is_spared_by_rate(visit)):
             return False
         self.visits += 1
         return True
 
-    cdef inline bint lucky(self, const Visit* visit) noexcept:
-        """Whether the rate spares this visit. An item's or a resource's luck is the same at every site."""
+    cdef inline bint is_spared_by_rate(self, const Visit* visit) noexcept:
+        """Whether the rate spares this visit. With `per = "item"`, the same items fail at every site."""
         cdef int64_t entity = visit.item
         cdef uint64_t stream = self.stream + (visit.site_key & self.site_mask)
         if self.per == PER_RESOURCE or entity < 0:

@@ -1,17 +1,17 @@
-"""A fault: which visits of its site it selects, and how it edits their operation records."""
+"""A fault: which visits to its site it selects, and how it edits their operation records."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport BEYOND_NS, dist_of, draw, later, mix, sample, unit
+from chaos._core.base.table cimport Table
 from chaos._core.records.operation cimport (
     CUT, ERROR, FLAWED, HANGS, MISSING, NEVER, NO_TEXT, NOTHING, OUTDATED, REPLACED, SILENCE, SUCCESS, Op, Try,
 )
-from chaos._core.base.table cimport Table
 
 cdef enum:
     _AT_RANDOM = -2
-AT_RANDOM = _AT_RANDOM  # as `into_ns`: it strikes at any point of the work, as a crash does
+AT_RANDOM = _AT_RANDOM  # as `into_ns`: it comes at any point of the work, as a crash does
 
 cdef struct Earlier:
     bint known
@@ -60,8 +60,8 @@ cdef class Fault:
         if self.periodic:
             self.every = dist_of(every)
             self.due_ns = later(self.from_ns, self.next_gap_ns())
-        self.wears, self.repairs, self.group, self.announced = mtbf is not None, repair is not None, group, announced
-        if self.wears:
+        self.has_mtbf, self.repairs, self.group, self.announced = mtbf is not None, repair is not None, group, announced
+        if self.has_mtbf:
             self.mtbf, self.due_ns = dist_of(mtbf), INT64_MAX
         if self.repairs:
             self.repair = dist_of(repair)
@@ -88,7 +88,7 @@ cdef class Fault:
         for place in (self.outages_of or {}).get(name, ()):
             (<Outage*>self.outages.at(place)).resource = resource
 
-    cdef int moment(self) noexcept:
+    cdef int timing(self) noexcept:
         if self.after_effect:
             return AT_END
         if self.effect == EFFECT_FAIL or self.effect == EFFECT_CRASH:
@@ -101,7 +101,7 @@ cdef class Fault:
 
     cdef bint breaks(self) noexcept:
         """Whether it ends the work that it hits."""
-        return self.moment() == AT_BREAK and self.effect != EFFECT_HANG
+        return self.timing() == AT_BREAK and self.effect != EFFECT_HANG
 
     cdef int64_t down_ns(self, int32_t resource, int64_t turn, int64_t now_ns) noexcept:
         """How long what it crashes stays down; -1 leaves that to the system. A group returns together."""
@@ -112,8 +112,8 @@ cdef class Fault:
     cdef bint picks_resources(self) noexcept:
         return self.resources is not None or self.per == PER_RESOURCE or self.broken is not None
 
-    cdef bint keeps_time(self) noexcept:
-        """Whether it is a plain crash, which asks nothing about the work and so can strike an idle resource."""
+    cdef bint is_plain_crash(self) noexcept:
+        """Whether it is a plain crash, which asks nothing about the work and so can hit an idle resource."""
         return (
             self.effect == EFFECT_CRASH and not self.silent and not self.after_effect and self.per != PER_ITEM
             and self.items is None and self.attempts is None and self.nth is None
@@ -136,7 +136,7 @@ cdef class Fault:
 
     cdef bint could_select(self, const Visit* visit) noexcept:
         """Whether it would pick this attempt at some time, given enough draws."""
-        return _names(self, visit) and (self.per == PER_ATTEMPT or not self.lucky(visit))
+        return _names(self, visit) and (self.per == PER_ATTEMPT or not self.is_spared_by_rate(visit))
 
     cdef bint confirms(self, const Visit* visit, Op* op, bint selected) except -1:
         """The part of `selects` that depends on earlier visits."""
@@ -150,7 +150,7 @@ cdef class Fault:
             if not selected or not earlier.known:  # there is nothing older than the first value
                 earlier[0] = Earlier(True, op.value)
                 return False
-        if selected and (self.periodic or self.wears):
+        if selected and (self.periodic or self.has_mtbf):
             self.due_ns = INT64_MAX if self.has_clock else later(visit.now_ns, self.next_gap_ns())
         return selected
 
@@ -186,7 +186,7 @@ cdef inline bint _names(Fault fault, const Visit* visit) noexcept:
 
 
 cdef void _break(Fault fault, Try* now, int64_t elapsed_ns, double share) noexcept:
-    """Fails or crashes the attempt. `elapsed_ns` is 0 unless the fault's clock strikes it midway."""
+    """Fails or crashes the attempt. `elapsed_ns` is 0 unless a timed fault hits it midway."""
     cdef int64_t reach_ns = now.duration_ns
     if fault.effect == EFFECT_CRASH:
         now.crashes = True

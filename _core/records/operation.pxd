@@ -78,7 +78,7 @@ cdef struct Try:
     int32_t text
     float kept
     int32_t cause  # of the error, as a text id
-    int32_t pending  # the first of its hits that have yet to strike, from 1; see hits.pyx
+    int32_t pending  # the first of its hits that are still pending, from 1; see kernel/hits.pyx
     # Timing.
     int64_t started_ns
     int64_t duration_ns  # of the work; may be NEVER
@@ -91,7 +91,7 @@ cdef struct Checkpoints:
     int32_t newest  # the `Saver`'s row for the checkpoint that holds it; 0 if there is none
 
 # What else is under way for a running attempt, and must end with it.
-cdef enum Tie:
+cdef enum Attachment:
     COUNTS_SAVES = 1  # by the arithmetic of checkpoints.pxd
     SAVES_STEPWISE = 2  # through the `Saver`
     ON_LINK = 4
@@ -118,14 +118,14 @@ cdef struct Op:
     uint8_t is_hedge
     uint8_t alarms  # a bit for each policy with a ticket
     uint8_t routine_alarms  # a bit for each policy that keeps setting its alarm anew
-    uint8_t was_seen  # by the lookout
+    uint8_t was_seen  # by the livelock detector's last search
     uint8_t carries_flaw  # at a site that `delivers`: what it delivers was flawed from the start
-    uint8_t ties  # `Tie` bits
+    uint8_t attachments  # `Attachment` bits
     uint32_t ticket  # of its one pending event: the end of the work, the reply, or the end of a back-off
     int64_t nominal_ns  # the duration without faults and policies
     int64_t pause_ns  # the last back-off
     double value
-    Op* twin  # the hedge, or the hedge's original; of a free record, the next
+    Op* sibling  # the hedge, or the hedge's original; of a free record, the next
     Try now
     Checkpoints checkpoints
     int32_t id  # the only field that is kept when the record is reused

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 # What an `Action` asks of the kernel.
-cdef enum Deed:
+cdef enum ActionKind:
     # These end the consultation.
     RETRY
     ISOLATE
@@ -30,7 +30,7 @@ cdef enum Hook:
 
 @cython.final
 cdef class Action:
-    cdef int deed
+    cdef int kind
     cdef int hooks  # from which it may be returned
     cdef readonly str name
 

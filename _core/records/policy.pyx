@@ -14,9 +14,9 @@ cdef class Action:
         raise TypeError("an Action comes from a method of the attempt, such as attempt.retry()")
 
 
-cdef Action _action(int deed, str name, int hooks):
+cdef Action _action(int kind, str name, int hooks):
     cdef Action action = Action.__new__(Action)
-    action.deed, action.name, action.hooks = deed, name, hooks
+    action.kind, action.name, action.hooks = kind, name, hooks
     return action
 
 

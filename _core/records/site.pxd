@@ -13,24 +13,24 @@ cdef class Site:
     cdef readonly int64_t false_successes
     cdef uint64_t key  # a hash of the name, for draws
     cdef readonly list faults  # those that are offered each visit
-    cdef readonly list clocked_faults  # at a site of resources: those that strike by the clock
+    cdef readonly list timed_faults  # at a site of resources: those that fire at a time of their own
     cdef readonly list policies
     cdef int64_t bounded_attempts  # an operation's attempts that policies which give up in the end can grant
     cdef readonly list triggers  # faults whose window opens when an operation here succeeds
     cdef readonly Site runs_on  # where the faults and policies of this site's resources are
     cdef bint is_resource, main, delivers, one_way, propagates, inspected, by_resource, bound, has_payload, staged
-    cdef bint is_armed  # it has a fault, a policy or a trigger
+    cdef bint is_instrumented  # it has a fault, a policy or a trigger
     cdef bint has_faults
-    cdef void* plain_fault  # borrowed: its only fault, if that selects by its rate and window alone; else NULL
-    cdef bint heeds_start  # a policy, or a fault other than that, looks at each attempt as it begins
+    cdef void* simple_fault  # borrowed: its only fault, if that selects by its rate and window alone; else NULL
+    cdef bint observes_start  # a policy, or a fault other than that, looks at each attempt as it begins
     cdef bint writes_facts  # the kernel enters its work's effects in the ledger
-    cdef bint is_errand  # its operations are the saver's, and not the system's
+    cdef bint is_checkpoint_io  # its operations are the saver's, and not the system's
     cdef bint saves_stepwise  # its checkpoints are operations
-    cdef bint heeds_success  # something besides the system looks at an attempt that went well
+    cdef bint observes_success  # something besides the system looks at an attempt that went well
     # Speed: what `Kernel.begin` concludes from the above, so that an attempt has less to test.
-    cdef bint starts_plainly  # no trace, policy or fault of its resources looks at an attempt as it begins
-    cdef bint screens  # `plain_fault` or a resource that is down may still stop one
-    cdef bint ends_plainly  # only the system looks at an attempt that went well
+    cdef bint starts_fast  # no trace, policy or fault of its resources looks at an attempt as it begins
+    cdef bint needs_fault_check  # `simple_fault` or a resource that is down may still stop one
+    cdef bint ends_fast  # only the system looks at an attempt that went well
     cdef int names  # what the system's own errors say here: NAMES_ bits
     cdef int hooks  # that any of its policies has
     cdef int policy_hooks[8]
@@ -38,14 +38,14 @@ cdef class Site:
 
     cdef inline bint is_quiet(self) noexcept:
         """Whether nothing can go wrong here, so that an instant operation needs no record."""
-        return not self.is_armed
+        return not self.is_instrumented
 
     cdef inline void count_own_visit(self) noexcept:
         """Speed: unlike `+=` from outside, this counts no references."""
         self.visits += 1
 
     cdef inline void count_visit(self, int32_t resource) noexcept:
-        """Work on a resource crosses that resource's site too."""
+        """Work on a resource visits that resource's site too."""
         self.visits += 1
         if resource >= 0 and self.runs_on is not None:
             self.runs_on.count_own_visit()

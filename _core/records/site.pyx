@@ -18,35 +18,35 @@ cdef class Site:
         self.one_way, self.propagates, self.inspected = spec.one_way, spec.propagates, spec.inspected
         self.by_resource, self.bound, self.has_payload = spec.by_resource, spec.bound, spec.has_payload
         self.staged, self.key, self.bounded_attempts = spec.staged, stream_key(0, self.name), 1
-        self.faults, self.clocked_faults, self.policies, self.triggers = [], [], [], []
-        self.heeds_success, self.writes_facts = self.inspected, (self.main or self.delivers) and not self.staged
+        self.faults, self.timed_faults, self.policies, self.triggers = [], [], [], []
+        self.observes_success, self.writes_facts = self.inspected, (self.main or self.delivers) and not self.staged
 
     def add_fault(self, Fault fault not None):
-        self.is_armed = True
-        cdef bint is_own = fault.wears or fault.outages is not None
+        self.is_instrumented = True
+        cdef bint is_own = fault.has_mtbf or fault.outages is not None
         if self.is_resource and (fault.periodic or fault.windowed or is_own) and fault.nth is None:
-            self.clocked_faults.append(fault)
+            self.timed_faults.append(fault)
             fault.has_clock = True
-            if fault.keeps_time() or is_own and fault.broken is None:
+            if fault.is_plain_crash() or is_own and fault.broken is None:
                 return
         self.faults.append(fault)
         if self.has_faults or fault.narrowed or fault.remembers:
-            self.heeds_start = True
+            self.observes_start = True
         else:
-            self.plain_fault = <void*>fault
+            self.simple_fault = <void*>fault
         self.has_faults = True
 
     def add_trigger(self, Fault fault not None):
         self.triggers.append(fault)
-        self.is_armed = self.heeds_success = True
+        self.is_instrumented = self.observes_success = True
 
     def add_policy(self, Policy policy not None):
         if len(self.policies) == MOST_POLICIES:
             raise ValueError(f"a site takes at most {MOST_POLICIES} policies")
         self.policy_hooks[len(self.policies)] = hooks_of(policy)
         self.hooks |= hooks_of(policy)
-        self.heeds_start |= self.hooks & ON_START != 0
-        self.heeds_success |= self.hooks & (ON_SUCCESS | ON_REPLY) != 0
+        self.observes_start |= self.hooks & ON_START != 0
+        self.observes_success |= self.hooks & (ON_SUCCESS | ON_REPLY) != 0
         self.policies.append(policy)
         self.bounded_attempts += policy.most_retries()
-        self.is_armed = True
+        self.is_instrumented = True

@@ -9,13 +9,13 @@ nanoseconds, and before those of the same one.
 cimport cython
 from libc.stdint cimport int64_t
 
-from chaos._core.kernel.clock cimport LOOK_EVERY, OUT_OF_TIME, UNDER_WAY
 from chaos._core.base.draws cimport BEYOND_NS, HORIZON_NS
+from chaos._core.kernel.clock cimport CHECK_EVERY, OUT_OF_TIME, UNDER_WAY
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.simpy.timeline cimport Timeline, bits_of, rough
 
 cdef enum:
-    LOOK_AHEAD_EVERY = 32_768  # events; several looks must fit into those that the lookout allows a spin
+    LOOK_AHEAD_EVERY = 32_768  # events; several looks must fit into those that the livelock detector allows
 
 
 class RunOver(BaseException):
@@ -76,7 +76,7 @@ cdef class Agenda:
         # There is no need while the clock moves towards something that is known to be coming.
         cdef bint is_covered = self.looked_ns < k.now_ns < k.expected_ns
         self.next_look, self.looked_ns = k.events + LOOK_AHEAD_EVERY, k.now_ns
-        if k.barren_events >= LOOK_AHEAD_EVERY // 2 and not is_covered and not self.endless:
+        if k.livelock.events_since_progress >= LOOK_AHEAD_EVERY // 2 and not is_covered and not self.endless:
             is_first, self.seen_progress = k.progress != self.seen_progress, k.progress
             self.host.look_ahead(is_first)
         return 0
@@ -111,8 +111,8 @@ cdef class Agenda:
             k.progress += 1
         k.fold(bits_of(timeline.time))
         k.events += 1
-        if k.events & (LOOK_EVERY - 1) == 0:
-            k.keep_watch(LOOK_EVERY)
+        if k.events & (CHECK_EVERY - 1) == 0:
+            k.check_progress(CHECK_EVERY)
         return event
 
     cdef object next_time(self):

@@ -4,8 +4,8 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from chaos._core.base.queue cimport Queue
-from chaos._core.simpy.roles cimport ENVIRONMENT, has_own, role_of
 from chaos._core.base.table cimport Fifo
+from chaos._core.simpy.roles cimport ENVIRONMENT, has_own, role_of
 
 cdef extern from *:
     """

@@ -4,10 +4,10 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.ledger cimport IS_STARTED, NAMES_ITEM, NAMES_SITE
-from chaos._core.records.operation cimport NOBODY, SUCCEEDED, Op
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
+from chaos._core.records.ledger cimport IS_STARTED, NAMES_ITEM, NAMES_SITE
+from chaos._core.records.operation cimport NOBODY, SUCCEEDED, Op
 
 cdef enum:
     ARRIVAL = 1

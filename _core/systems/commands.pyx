@@ -6,11 +6,11 @@ from libc.string cimport memset
 
 from chaos._core.kernel.bridge cimport Bridge
 from chaos._core.kernel.clock cimport NORMAL, WORK_ENDS
-from chaos._core.records.faults cimport Fault
-from chaos._core.records.operation cimport NEVER, NOBODY, NOTHING, OPEN, REMOTE, SUCCEEDED, Op
 from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
 from chaos._core.parts.placement cimport Placement
 from chaos._core.parts.requests cimport Request
+from chaos._core.records.faults cimport Fault
+from chaos._core.records.operation cimport NEVER, NOBODY, NOTHING, OPEN, REMOTE, SUCCEEDED, Op
 
 
 @cython.final
@@ -89,7 +89,7 @@ cdef class ClusterBridge(Bridge):
         self.cluster.cancel_job(self.record(op_id))
 
     def complete_job(self, int op_id, str error):
-        """The job's script has ended. A fault that was to strike later than this strikes now."""
+        """The job's script has ended. A fault that was due later than this takes effect now."""
         cdef Op* op = self.record(op_id)
         if op.now.work == NOTHING and op.ticket and not op.now.killed and not op.now.committed:
             self.k.queue.cancel(op.ticket)
@@ -112,9 +112,9 @@ cdef class ClusterBridge(Bridge):
         return (<Fault>self.k.faults[fault]).from_ns, (<Fault>self.k.faults[fault]).until_ns
 
     def note_hit(self, int fault):
-        """The fault has had an effect, so it must count as fired even if no operation has crossed its site."""
+        """The fault has had an effect, so it must count as fired even if no operation has visited its site."""
         if not (<Fault>self.k.faults[fault]).hits:
-            self.k.count_hit(self.k.faults[fault], NOBODY, NOBODY)
+            self.k.hits.count(self.k, self.k.faults[fault], NOBODY, NOBODY)
 
     def schedule_soon(self):
         self.k.wants_dispatch = True
@@ -135,7 +135,7 @@ cdef class ClusterBridge(Bridge):
         """Makes a job that has just begun last until `complete_job`. Returns the time until its script starts.
 
         The faults have met the job as one that lasts the workload's duration. If one of them ends it in
-        that time, its script never starts. One that strikes later, by its `into`, finds the script running.
+        that time, its script never starts. One that comes later, by its `into`, finds the script running.
         """
         cdef int64_t delay_ns = op.now.duration_ns
         cdef int64_t into_ns = (<Fault>self.k.faults[op.now.fault - 1]).into_ns if op.now.fault else -1

@@ -10,18 +10,18 @@ cimport cython
 from libc.stdint cimport INT32_MAX, UINT8_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from chaos._core.kernel.clock cimport FIRST_TIMER, NORMAL
 from chaos._core.base.draws cimport Dist, dist_of, draw, later, sample
+from chaos._core.base.table cimport prefetch as preload
+from chaos._core.kernel.clock cimport FIRST_TIMER, NORMAL
 from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.parts.group cimport FIRST_OWN_TIMER, STABLE, Group, Member, drop
+from chaos._core.parts.sink cimport Sink, Write
+from chaos._core.parts.topic cimport BUFFERED, Batch, Topic
 from chaos._core.records.ledger cimport DONE, FAILED, IS_TOUCHED, UNCLAIMED
 from chaos._core.records.operation cimport (
     CUT, FLAWED, INTACT, ISOLATED, MISSING, NEVER, NOBODY, NOTHING, RUNNING, SUCCEEDED, Op,
 )
-from chaos._core.parts.group cimport FIRST_OWN_TIMER, STABLE, Group, Member, drop
-from chaos._core.parts.sink cimport Sink, Write
-from chaos._core.parts.topic cimport BUFFERED, Batch, Topic
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport prefetch as preload
 
 cdef enum:
     WAKE = FIRST_OWN_TIMER
@@ -250,7 +250,7 @@ cdef class Consumers(Group):
 
     cdef bint is_orphan(self, Op* op) noexcept:
         """Whether its consumer was restarted or quarantined while the policies weighed its failure."""
-        cdef const Op* own = op.twin if op.is_hedge else op
+        cdef const Op* own = op.sibling if op.is_hedge else op
         cdef Consumer* it = &self.all[op.resource]
         return own != it.worker and own != it.fetcher and own != self.members[op.resource].heartbeat
 
@@ -381,7 +381,7 @@ cdef class Consumers(Group):
 
     cdef list work_on(self, int32_t resource):
         cdef const Op* op = self.all[resource].worker
-        return [] if op == NULL else [op.id] if op.twin == NULL else [op.id, op.twin.id]
+        return [] if op == NULL else [op.id] if op.sibling == NULL else [op.id, op.sibling.id]
 
     cdef int withhold(self, int32_t resource) except -1:
         self.stop(resource)
@@ -450,4 +450,4 @@ cdef class Consumers(Group):
 
 
 cdef inline bint _moves(const Op* op) noexcept:
-    return op != NULL and (op.ticket or (op.twin != NULL and op.twin.ticket))
+    return op != NULL and (op.ticket or (op.sibling != NULL and op.sibling.ticket))

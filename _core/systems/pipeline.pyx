@@ -4,12 +4,12 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport draw, later, unit, whole
+from chaos._core.base.table cimport Fifo, prefetch
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.operation cimport FLAWED, NOBODY, NOTHING, SUCCEEDED, Op
 from chaos._core.parts.elastic cimport ARRIVAL, Elastic
 from chaos._core.parts.nodes cimport CLOSED, OPEN_FOR_WORK
+from chaos._core.records.operation cimport FLAWED, NOBODY, NOTHING, SUCCEEDED, Op
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Fifo, prefetch
 
 cdef enum:
     IDLE_TOO_LONG = 1

@@ -8,17 +8,17 @@ cimport cython
 from libc.math cimport ceil, isnan
 from libc.stdint cimport int32_t, int64_t
 
-from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS
 from chaos._core.base.draws cimport later, whole
+from chaos._core.base.table cimport Fifo
+from chaos._core.kernel.clock cimport PROGRESS_ATTEMPTS
 from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.parts.elastic cimport ARRIVAL, Elastic
+from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING
 from chaos._core.records.ledger cimport IS_QUARANTINED, WAS_HARMED
 from chaos._core.records.operation cimport (
     CUT, INTACT, NO_TEXT, NOBODY, OUTDATED, REPLACED, SUBSTITUTED, SUCCEEDED, WHOLE, Op,
 )
-from chaos._core.parts.elastic cimport ARRIVAL, Elastic
-from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, STARTING
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Fifo
 
 cdef enum:
     HEARTBEAT = 1
@@ -34,7 +34,7 @@ cdef enum Life:
     DRAINING
     SHUTTING_DOWN
     CLEANING_UP
-    FORSAKEN  # it could not be drained
+    UNDRAINABLE  # it could not be drained
 
 cdef struct Pilot:
     int life
@@ -53,7 +53,7 @@ cdef class Pool(Elastic):
     cdef Fifo behind  # pilots whose heartbeat came during that refresh
     cdef int64_t refresh_began_ns, heartbeat_ns, status_every_ns, control_every_ns
     cdef double demand, least, rate, low_utilisation, high_allocation, balance
-    cdef int32_t refreshes, forsaken
+    cdef int32_t refreshes, undrainable
     cdef int64_t drained, drained_busy, blind_steps
 
     def __init__(self, Kernel kernel, workload, *, pilots, min_pilots, max_pilots, slots, provision, heartbeat,
@@ -73,7 +73,7 @@ cdef class Pool(Elastic):
 
     cdef int dispatch(self) except -1:
         self.fill()
-        return self.k.finish() if self.ledger.open == 0 and self.leased == self.forsaken else 0
+        return self.k.finish() if self.ledger.open == 0 and self.leased == self.undrainable else 0
 
     cdef int ring(self, int timer, int32_t arg) except -1:
         if timer == HEARTBEAT:
@@ -102,16 +102,16 @@ cdef class Pool(Elastic):
 
     cdef void expect_beats(self, int32_t node, int beats) noexcept:
         """The pilot needs that many heartbeats for its next steps, and the controller a turn to notice."""
-        if self.leases[node].requests <= HOPEFUL_ATTEMPTS:
+        if self.leases[node].requests <= PROGRESS_ATTEMPTS:
             self.k.expect(later(self.k.now_ns, whole(<double>beats * self.heartbeat_ns + self.control_every_ns)))
 
     cdef int give_up(self, int32_t node, str why) except -1:
-        self.forsaken -= self.pilots[node].life == FORSAKEN
+        self.undrainable -= self.pilots[node].life == UNDRAINABLE
         self.pilots[node].life = DOWN
         return Elastic.give_up(self, node, why)
 
     cdef int crash(self, int32_t resource, int32_t cause) except -1:
-        self.forsaken -= self.pilots[resource].life == FORSAKEN
+        self.undrainable -= self.pilots[resource].life == UNDRAINABLE
         self.pilots[resource].life = DOWN
         return Elastic.crash(self, resource, cause)
 
@@ -261,8 +261,8 @@ cdef class Pool(Elastic):
         if op.site == <void*>self.ratio and fate <= SUBSTITUTED:
             pilot.ratio, pilot.is_read = op.value, True
         elif op.site == <void*>self.drain:
-            pilot.life = DRAINING if fate == SUCCEEDED else FORSAKEN
-            self.forsaken += pilot.life == FORSAKEN
+            pilot.life = DRAINING if fate == SUCCEEDED else UNDRAINABLE
+            self.undrainable += pilot.life == UNDRAINABLE
             self.expect_beats(op.resource, 3)
             self.k.wants_dispatch = True
         return 0

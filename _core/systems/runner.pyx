@@ -7,19 +7,19 @@ Whenever a test ends it starts a held one, and if that test failed, it does so i
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS
 from chaos._core.base.draws cimport Dist, dist_of, draw, later, sample
+from chaos._core.base.table cimport Fifo, Table, unlikely
+from chaos._core.kernel.clock cimport PROGRESS_ATTEMPTS
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.ledger cimport Gauge
-from chaos._core.records.operation cimport (
-    CUT, MISSING, NO_TEXT, NOBODY, OPEN, REMOTE, REPLACED, RUNNING, SUBSTITUTED, SUCCEEDED, UNANSWERED, WATCHED,
-    WHOLE, Op, Terms,
-)
+from chaos._core.kernel.system cimport System
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
+from chaos._core.records.ledger cimport Gauge
+from chaos._core.records.operation cimport (
+    CUT, MISSING, NO_TEXT, NOBODY, OPEN, REMOTE, REPLACED, RUNNING, SUBSTITUTED, SUCCEEDED, UNANSWERED, WATCHED, WHOLE,
+    Op, Terms,
+)
 from chaos._core.records.site cimport Site
-from chaos._core.kernel.system cimport System
-from chaos._core.base.table cimport Fifo, Table, unlikely
 
 cdef enum:
     ARRIVAL = 1
@@ -316,7 +316,7 @@ cdef class Runner(Cluster):
         watched = self.job(op.tag).watched
         if fate > SUBSTITUTED:
             if watched != NULL:
-                self.k.cancel(watched.twin if watched.is_hedge else watched)
+                self.k.cancel(watched.sibling if watched.is_hedge else watched)
                 self.test_ends(op.item, False, op.now.cause)
         elif op.site == <void*>self.poll:
             self.learn(op.tag, <int>op.value)
@@ -335,7 +335,7 @@ cdef class Runner(Cluster):
             job.cause = op.now.cause
         if job.watched != NULL:
             self.k.remote_ends(op, fate, job.watched)
-            if job.attempt < HOPEFUL_ATTEMPTS:  # the next round of polling will bring the news
+            if job.attempt < PROGRESS_ATTEMPTS:  # the next round of polling will bring the news
                 self.k.expect(later(self.k.now_ns, self.poll_every_ns))
         return 0
 

@@ -8,22 +8,22 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from chaos._core.base.draws cimport whole
+from chaos._core.base.queue cimport MOST_UPCOMING
+from chaos._core.base.table cimport likely, prefetch, unlikely
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.records.ledger cimport DONE, SKIPPED, UNCLAIMED, Gauge
-from chaos._core.records.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
+from chaos._core.kernel.system cimport System
 from chaos._core.parts.graph cimport FEW, Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Nodes
-from chaos._core.base.queue cimport MOST_UPCOMING
+from chaos._core.records.ledger cimport DONE, SKIPPED, UNCLAIMED, Gauge
+from chaos._core.records.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
 from chaos._core.records.site cimport Site
-from chaos._core.kernel.system cimport System
 from chaos._core.systems.timings cimport Timings
-from chaos._core.base.table cimport likely, prefetch, unlikely
 
 cdef enum:
     ARRIVAL
 
 cdef struct Assignment:
-    Op* errand  # the message or transfer under way
+    Op* request  # the message or transfer under way
     int32_t inputs  # looked at so far
     int32_t deliveries  # of its message
     int64_t ready_turn  # while it waits for a thread; else 0
@@ -31,7 +31,7 @@ cdef struct Assignment:
 
 @cython.final
 cdef class Scheduler(System):
-    """chaos/_models/scheduler.py explains the settings.
+    """The system of `kind = "scheduler"`. chaos/_models/scheduler.py explains the settings.
 
     An *epoch* is the number of workers' deaths so far. A result is lost if its worker has died since the
     epoch in which it was made, so a death needs no search for the results that it takes with it.
@@ -203,19 +203,19 @@ cdef class Scheduler(System):
 
     cdef int send(self, Site site, Op* task, int32_t serial, int64_t duration_ns) except -1:
         cdef int32_t attempts = self.ledger.attempts(task.item)
-        cdef Op* errand = self.k.open(site, task.item, (attempts & 2047) << 20 | serial & 0xFFFFF)
-        errand.tag = task.tag
-        self.assignments[task.tag].errand = errand
+        cdef Op* request = self.k.open(site, task.item, (attempts & 2047) << 20 | serial & 0xFFFFF)
+        request.tag = task.tag
+        self.assignments[task.tag].request = request
         self.k.progress += attempts + self.deaths[task.item] == 0
         if site is self.transfer and self.k.link is not None:
-            return self.share_link(errand, task)
-        self.k.attempt(errand, task.resource, duration_ns)
+            return self.share_link(request, task)
+        self.k.attempt(request, task.resource, duration_ns)
         return 0
 
-    cdef int share_link(self, Op* errand, const Op* task) except -1:
+    cdef int share_link(self, Op* request, const Op* task) except -1:
         """Fetches the input that the task looked at last."""
         cdef int32_t edge = self.graph.parent_offsets[task.item] + self.assignments[task.tag].inputs - 1
-        self.k.attempt_moving(errand, task.resource, self.bytes_of(self.graph.parents[edge]), 0)
+        self.k.attempt_moving(request, task.resource, self.bytes_of(self.graph.parents[edge]), 0)
         return 0
 
     cdef inline int fetch(self, Op* op) except -1:
@@ -277,9 +277,9 @@ cdef class Scheduler(System):
     cdef inline int vacate(self, int32_t slot) except -1:
         cdef Assignment* assignment = &self.assignments[slot]
         if not self.starts_at_once:
-            if assignment.errand != NULL:
-                self.k.cancel(assignment.errand)
-            assignment.errand, assignment.ready_turn = NULL, 0
+            if assignment.request != NULL:
+                self.k.cancel(assignment.request)
+            assignment.request, assignment.ready_turn = NULL, 0
         self.nodes.give_back(slot)
         self.assigned.add(-1)
         self.k.wants_dispatch = True
@@ -342,22 +342,22 @@ cdef class Scheduler(System):
                     self.made_in[op.item] = op.tag
             return self.graph.succeed(op.item)
         if op.site == <void*>self.message or op.site == <void*>self.transfer:
-            return self.errand_ends(op, fate)
+            return self.request_ends(op, fate)
         return self.timings.settle(op, fate)
 
-    cdef int errand_ends(self, Op* errand, int fate) except -1:
-        cdef Op* op = self.nodes.slots[errand.tag].op
-        self.assignments[errand.tag].errand = NULL
+    cdef int request_ends(self, Op* request, int fate) except -1:
+        cdef Op* op = self.nodes.slots[request.tag].op
+        self.assignments[request.tag].request = NULL
         if fate == SUCCEEDED:
-            op.tainted |= errand.site == <void*>self.transfer and errand.result != WHOLE
+            op.tainted |= request.site == <void*>self.transfer and request.result != WHOLE
             # If the message never arrived, the scheduler waits for a task that the worker has not heard of.
-            return self.fetch(op) if self.assignments[errand.tag].deliveries else 0
-        self.vacate(errand.tag)
+            return self.fetch(op) if self.assignments[request.tag].deliveries else 0
+        self.vacate(request.tag)
         if fate == SET_ASIDE:
             return self.graph.ready.push_front(~op.id)
-        self.k.cancel(op.twin if op.is_hedge else op)
+        self.k.cancel(op.sibling if op.is_hedge else op)
         self.k.wanted(op)
-        return self.graph.fail(errand.item, errand.now.cause)
+        return self.graph.fail(request.item, request.now.cause)
 
     cdef int withhold(self, int32_t resource) except -1:
         if self.nodes.nodes[resource].state != OFF:
@@ -391,7 +391,7 @@ cdef class Scheduler(System):
             if op.now.committed and op.now.work != NOTHING:
                 self.k.note(op.item, op.resource, "its result was lost with the worker")
                 self.ledger.lose_result(op.item)
-                (op.twin if op.is_hedge else op).result = NOTHING
+                (op.sibling if op.is_hedge else op).result = NOTHING
             self.k.withdraw(op)
         self.deaths[op.item] += was_running or self.blames_waiting
         if (was_running or self.blames_waiting) and self.deaths[op.item] > self.allowed_deaths:

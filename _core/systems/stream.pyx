@@ -7,13 +7,13 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport Dist, dist_of, draw, later, sample
+from chaos._core.base.table cimport Table
 from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.kernel.system cimport System
 from chaos._core.records.ledger cimport DONE, FAILED, IS_QUARANTINED, SKIPPED, WAS_HARMED
 from chaos._core.records.operation cimport ISOLATED, NOBODY, SET_ASIDE, WHOLE, Op
 from chaos._core.records.site cimport Site
-from chaos._core.kernel.system cimport System
 from chaos._core.systems.mux cimport Activation, Mux
-from chaos._core.base.table cimport Table
 
 
 @cython.final

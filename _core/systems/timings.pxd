@@ -1,10 +1,10 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from chaos._core.base.table cimport Arena
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport NOBODY, WHOLE, Op
 from chaos._core.records.site cimport Site
-from chaos._core.base.table cimport Arena
 
 cdef enum:
     NO_RECORD = 0  # else a `Work`: the spans are whole or flawed

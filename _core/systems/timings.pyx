@@ -1,12 +1,12 @@
-"""The scheduler's performance report: workers send spans, and at the end the report sums every task's."""
+"""The `scheduler` model's performance report: workers send each task's timings (spans), and the report sums them."""
 
 cimport cython
 from libc.stdint cimport int32_t, uint8_t
 
-from chaos._core.kernel.clock cimport HOPEFUL_ATTEMPTS
-from chaos._core.records.operation cimport ISOLATED, NO_TEXT, NOBODY, OPEN, SUCCEEDED, WHOLE, Op
-from chaos._core.kernel.system cimport System
 from chaos._core.base.table cimport Arena
+from chaos._core.kernel.clock cimport PROGRESS_ATTEMPTS
+from chaos._core.kernel.system cimport System
+from chaos._core.records.operation cimport ISOLATED, NO_TEXT, NOBODY, OPEN, SUCCEEDED, WHOLE, Op
 
 
 @cython.final
@@ -58,7 +58,7 @@ cdef class Timings:
         if item == self.count:
             return self.k.complete(self.writing, NO_TEXT)
         self.cursor, self.reading = item + 1, self.k.open(self.record, item, self.passes)
-        self.k.progress += self.passes <= HOPEFUL_ATTEMPTS
+        self.k.progress += self.passes <= PROGRESS_ATTEMPTS
         self.k.attempt(self.reading, NOBODY, 0)
         return 0
 

@@ -1,4 +1,4 @@
-"""The checks that set the system's claims beside the kernel's facts."""
+"""The checks that compare what the system reported with what the kernel knows to have happened."""
 
 from collections.abc import Callable
 from functools import cache

@@ -1,4 +1,4 @@
-"""The checks of how well the run served, which a scenario turns on and sets."""
+"""The optional checks of service quality: blast radius, time to recover, and bounds on metrics."""
 
 from chaos._checks.base import Baseline, Check, ItemCheck, some
 from chaos._core.kernel.clock import Ending
@@ -11,11 +11,11 @@ _CLAIM, _TOUCHED, _FLAWED = int(ItemState.CLAIM_MASK), int(ItemState.IS_TOUCHED)
 _DONE, _HIT, _HARMED = int(Claim.DONE), int(ResourceState.WAS_HIT), int(ResourceState.WAS_HARMED)
 
 
-def _suffers_untouched(state: int) -> bool:
+def _is_collateral(state: int) -> bool:
     return not state & _TOUCHED and state & (_CLAIM | _FLAWED) != _DONE
 
 
-def _fails_untouched(state: int) -> bool:
+def _failed_without_fault(state: int) -> bool:
     return state & (_TOUCHED | _CLAIM) == Claim.FAILED
 
 
@@ -26,12 +26,12 @@ class BlastRadius(ItemCheck):
         self.most = max
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
-        suffering, first = run.count(_suffers_untouched)
+        suffering, first = run.count(_is_collateral)
         harmed = np.flatnonzero(run.resource_states & (_HIT | _HARMED) == _HARMED)
         if suffering + len(harmed) <= self.most:
             return None  # whatever the run without faults did
         clean = baseline()
-        if clean.count(_suffers_untouched)[0]:
+        if clean.count(_is_collateral)[0]:
             suffering, first = _worse_items(run, clean, suffering)
         harmed = np.setdiff1d(harmed, np.flatnonzero(clean.resource_states & _HARMED))
         if suffering + len(harmed) <= self.most:
@@ -69,8 +69,8 @@ def _worse_items(run: Outcome, clean: Outcome, suffering: int) -> tuple[int, int
     worse = np.flatnonzero(bad[:shared] & well[:shared])
     unrowed = 0
     if run.ledger.kept < run.ledger.items:
-        unrowed = suffering - int(bad.sum()) - (clean.count(_suffers_untouched)[0] - int((~well).sum()))
-    return len(worse) + max(unrowed, 0), int(worse[0]) if len(worse) else run.count(_suffers_untouched)[1]
+        unrowed = suffering - int(bad.sum()) - (clean.count(_is_collateral)[0] - int((~well).sum()))
+    return len(worse) + max(unrowed, 0), int(worse[0]) if len(worse) else run.count(_is_collateral)[1]
 
 
 class Recovers(Check):
@@ -88,7 +88,7 @@ class Recovers(Check):
         if ledger.recovered_ns >= 0 or run.ending != Ending.FINISHED or ledger.open:
             return False
         gap_ns = ledger.last_claim_ns - min(ledger.last_hit_ns, run.end_ns)
-        return gap_ns < 0 or (gap_ns <= self.within_ns and not run.count(_fails_untouched)[0])
+        return gap_ns < 0 or (gap_ns <= self.within_ns and not run.count(_failed_without_fault)[0])
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         ledger = run.ledger

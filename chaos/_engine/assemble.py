@@ -31,7 +31,7 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
         trace=watch.trace,
         traced_item=watch.traced_item,
     )
-    kernel.watcher, kernel.patience, kernel.item_ids = watch.progress, plan.patience or 0, item_ids
+    kernel.on_progress, kernel.event_budget, kernel.item_ids = watch.progress, plan.patience or 0, item_ids
     for spec in sorted(plan.sites, key=_IS_RESOURCE, reverse=True):
         kernel.add_site(Site(spec, kernel.sites[spec.runs_on] if spec.runs_on else None))
     closures: list[Any] = []

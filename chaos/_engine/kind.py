@@ -68,7 +68,7 @@ class Kind:
         return ()
 
     def machine_size(self, plan: Plan) -> int | None:
-        """How many resources recorded outages can strike. None if they are known only by name."""
+        """How many resources recorded outages can hit. None if they are known only by name."""
         return self.resource_count(plan) or plan.settings.get("nodes")
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> System:

@@ -24,7 +24,7 @@ _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "
 ENTRY = [("time_ns", "i8"), ("number", "i8"), *((name, "i4") for name in _FIELDS_32)]
 STATUSES = ("lost", "succeeded", "failed", "skipped")  # by Claim
 # Speed: an enum's members are slow to look up.
-FINISHED, _OUT_OF_PATIENCE = int(Ending.FINISHED), int(Ending.OUT_OF_PATIENCE)
+FINISHED, _OUT_OF_EVENTS = int(Ending.FINISHED), int(Ending.OUT_OF_EVENTS)
 
 COMMON_METRICS: Metrics = {
     "items": "items owed",
@@ -173,10 +173,10 @@ def outcome_of(
     """Closes the run. `metrics` are the system's own, and `more` sets further fields of the outcome."""
     kernel.end()
     ending, ledger = kernel.ending, kernel.ledger
-    if ending == _OUT_OF_PATIENCE:
+    if ending == _OUT_OF_EVENTS:
         raise HarnessError(
-            f"no verdict: the harness ran out of patience at {format_duration(kernel.now_ns)}, after "
-            f"{kernel.barren_events:,} events in which nothing finished. Something was still to come, so the "
+            f"no verdict: the harness stopped the run at {format_duration(kernel.now_ns)}, after "
+            f"{kernel.events_since_progress:,} events in which nothing finished. Something was still to come, so the "
             "run may be sound. system.patience allows more events; system.time_limit ends it with a verdict"
         )
     tally = ledger.tally()

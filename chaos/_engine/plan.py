@@ -33,7 +33,7 @@ class SiteSpec(NamedTuple):
     main: bool = False  # the items' main work, whose attempts and effects the ledger counts
     delivers: bool = False  # an item is whole only once its operation here has taken effect
     runs_on: str | None = None  # the site of the resources that this one's work runs on
-    is_resource: bool = False  # stands for resources; work crosses it as it starts on one
+    is_resource: bool = False  # stands for resources; work visits it as it starts on one
     is_scheduled: bool = False  # and a scheduler chooses them, so it can heed announced maintenance
     by_resource: bool = False  # a failure here is about the resource, and one that is down cannot serve
     bound: bool = False  # an operation cannot move to another resource

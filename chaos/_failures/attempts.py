@@ -1,4 +1,4 @@
-"""The failures that a job log shows. A node is watched only while a job runs on it."""
+"""The node failures that a job log shows. A node's exposure is the time in which a job ran on it."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -44,7 +44,7 @@ class Node(msgspec.Struct, frozen=True):
     expected: float  # at the machine's rate, for the time that this node was watched
     node_days: float
     failures_per_node_day: Estimate
-    beyond_chance: bool  # even the unluckiest of this many like nodes would rarely fail so often
+    beyond_chance: bool  # p < 0.05, corrected for the number of nodes
 
 
 class Clustering(msgspec.Struct, frozen=True):

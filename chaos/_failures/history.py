@@ -1,4 +1,4 @@
-"""What a log shows of a machine: when its nodes were watched, and which of them failed when."""
+"""A machine's failure history, as a log shows it: each node's exposure, and which of them failed when."""
 
 import math
 from collections import Counter
@@ -23,7 +23,7 @@ class Failure(NamedTuple):
 
 
 class Stretches(NamedTuple):
-    """Times in which a failure of a node would have been seen. Those of one node do not overlap."""
+    """The exposure: periods in which a node's failure would have been logged. One node's do not overlap."""
 
     node: Indices  # -1 if the log does not name nodes
     start_s: Floats

@@ -1,4 +1,4 @@
-"""A batch cluster's partitions, and what each job of a workload asks of them."""
+"""A batch cluster's partitions, and the resources that each job of a workload requests from them."""
 
 from __future__ import annotations
 

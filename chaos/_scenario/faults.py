@@ -128,7 +128,7 @@ SETTINGS = (
     Setting("resources", _IDS, None, "only these resources"),
     Setting("paths", array(TEXT, 1), None, 'at a file site: only these files, such as ["*.txt"]'),
     Setting("attempts", array(count(1, _limits.ATTEMPTS)), None, "only these attempts, from 1"),
-    Setting("nth", array(count(1)), None, "only these crossings of the site, from 1"),
+    Setting("nth", array(count(1)), None, "only these visits to the site, from 1"),
     Setting("every", RANDOM_SPAN, None, "the time between hits"),
     Setting("during", _WINDOW, None, "only in this window"),
     Setting(

@@ -3,7 +3,7 @@
 kind         reads `[system]`, and runs the model for a scenario
 environment  what the model is given
 adapter      joins the environment to the host for users' code
-headway      tells a long wait from a spin
+progress     tells a long wait from a livelock
 ending       tells a deadlock or a leak from a clean end
 
 Nothing is imported here, so that `import chaos.simpy` stays quick.

@@ -22,7 +22,7 @@ from chaos._hosting.operation import Attempt
 from chaos._hosting.payloads import Payloads
 from chaos._hosting.sites import check_metric_name, site_specs
 from chaos._hosting.vocabulary import Item
-from chaos._simpy.headway import Headway
+from chaos._simpy.progress import ProgressCheck
 from chaos._simpy.workload import default_workload, items_of
 from chaos._units import SECOND_NS
 from chaos._workloads.table import Workload
@@ -114,7 +114,7 @@ class SimpyHost(Host):
         self.set_up(plan.sites if plan else (), plan.faults if plan else ())
         self.env, self.payloads = env, Payloads()
         self._unit_ns, self._plan, self._read_workload = unit_ns, plan, workload or default_workload
-        self._headway, self._looked_ns = Headway(env), 0
+        self._progress_check, self._looked_ns = ProgressCheck(env), 0
         self.agenda = env._agenda = Agenda(env, kernel, self, unit_ns, plan is None)
         self.by_event: dict[simpy.Event, ModelOperation] = {}
         self._workers: defaultdict[int, _Worker] = defaultdict(_Worker)  # by resource
@@ -184,14 +184,14 @@ class SimpyHost(Host):
     def look_ahead(self, is_first: bool) -> None:
         """Called now and then while events finish nothing. `is_first`: for the first time in this stretch."""
         if is_first:
-            self._headway = Headway(self.env)
+            self._progress_check = ProgressCheck(self.env)
         elapsed_ns, self._looked_ns = self.k.now_ns - self._looked_ns, self.k.now_ns
-        if (time := self._headway.long_timer()) is not None:
+        if (time := self._progress_check.long_timer()) is not None:
             self.expect(self.agenda.instant(time) - self.k.now_ns)
-        if self._headway.has_loop_advanced():
+        if self._progress_check.has_loop_advanced():
             if elapsed_ns:
                 self.expect(2 * elapsed_ns)
-            else:  # to the lookout, nothing can be coming while the clock stands still
+            else:  # to the livelock detector, nothing can be coming while the clock stands still
                 self.make_progress()
 
     def on_interruption(self, interruption: Any) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +11,8 @@ from chaos._errors import InputError
 from chaos._units import SECOND_NS
 from chaos._workloads.column import Column, Floats, Indices, Ints, Mask, shown
 from chaos._workloads.ids import in_order, refuse_repeat
+from chaos._workloads.job_log import JobLog
 from chaos._workloads.table import Workload
-
-if TYPE_CHECKING:
-    from chaos._workloads.job_log import JobLog
 
 Place = Callable[[int], str]  # where a row stands in its file, such as "line 7"
 _MUCH_CUT_OFF = 0.25  # of all run time; real jobs pass their limits by seconds
@@ -110,7 +107,7 @@ def assemble(
     edges: Ints | None = None,
     processors: int | None = None,
     left_out: dict[str, int] | None = None,
-    log: "JobLog | None" = None,
+    log: JobLog | None = None,
     rows: Indices | None = None,
 ) -> Workload:
     """`edges` has two rows, children and parents. An estimate of 0 is a missing one."""

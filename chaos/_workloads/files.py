@@ -12,10 +12,10 @@ from chaos._errors import InputError, unknown
 from chaos._workloads import (
     formats,
     header,
-    job_log,
     nextflow,
     pbs,
     plain,
+    replay,
     rows,
     sacct,
     sacct_json,
@@ -50,7 +50,7 @@ def read(path: Path, format: str | None = None, columns: Columns = None) -> Work
     """The file's workload. `format` overrides its recognition."""
     with naming(path):
         found = _read(path, format, columns)
-        return job_log.workload(found) if isinstance(found, JobLog) else found
+        return replay.workload(found) if isinstance(found, JobLog) else found
 
 
 def read_log(path: Path, format: str | None = None, columns: Columns = None) -> JobLog:

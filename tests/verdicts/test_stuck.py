@@ -131,5 +131,5 @@ def test_running_out_of_patience_is_an_error_that_names_the_setting():
         return run_once(variant("runner", system=system, workload={"items": 1, "duration": 400_000}), 0)
 
     run = wait(300_000)
-    assert "ran out of patience" in run.error and "system.patience" in run.error and not run.violated
+    assert "the harness stopped the run" in run.error and "system.patience" in run.error and not run.violated
     assert (wait(500_000).error, wait(500_000).violated) == (None, [])

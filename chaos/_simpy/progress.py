@@ -1,8 +1,8 @@
-"""Tells a model that is on its way from one that spins, while its events finish no item.
+"""The progress check for SimPy models: tells a long wait from a livelock while no item finishes.
 
-The kernel's lookout would call both spinning. A model is on its way if somebody waits for a timer that
-outlasts the polls, or if a process is in a loop that is coming nearer to its end. Neither proves that the
-work will be done, so the lookout's patience still has a limit, past which the run is an error.
+The kernel's livelock detector cannot see a model's own events. A model counts as making progress if a process
+waits for a timer that outlasts the polls, or is in a loop that is coming nearer to its end. Neither proves
+that the work will be done, so `system.patience` still limits the run, which then ends without a verdict.
 """
 
 import ast
@@ -22,8 +22,8 @@ from chaos._simpy.frames import generators_of
 _HARMLESS = (ast.Name, ast.Attribute, ast.Constant, ast.BinOp, ast.operator, ast.Load)
 
 
-class Headway:
-    """What has been seen of a model since it last finished something. Each method compares two looks."""
+class ProgressCheck:
+    """Snapshots of a model since it last finished an item. Each method compares the newest two."""
 
     def __init__(self, env: Any) -> None:
         self._env = env
