@@ -23,8 +23,6 @@ int main(int argc, char **argv) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) return 1;
     client_connect(atoi(argv[1]));
     fatal_handler = report_and_shut_down;
-    if (syscall(NR_pidfd_getfd, -1, 0, 0) && errno != EBADF)
-        fatal("pidfd_getfd is refused (%s): it needs Linux 5.6, and in Docker --cap-add SYS_PTRACE", strerror(errno));
     watchdog_start();
     while (client_await_request()) request_serve();
     shut_down(0);

@@ -5,19 +5,38 @@
 #include "base/base.h"
 #include "arch/numbers.h"
 
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
+
+/* The headers of glibc 2.17 lack these. */
+#ifndef PTRACE_O_EXITKILL
+#define PTRACE_O_EXITKILL 0x100000
+#endif
+#ifndef PTRACE_EVENT_SECCOMP
+#define PTRACE_EVENT_SECCOMP 7
+#endif
+#ifndef PTRACE_EVENT_STOP
+#define PTRACE_EVENT_STOP 128
+#endif
+#ifndef MFD_CLOEXEC
+#define MFD_CLOEXEC 1U
+#define memfd_create(name, flags) (int)syscall(SYS_memfd_create, name, flags)
+#endif
+
+/* Every size of page is a multiple of this. */
+enum { SMALLEST_PAGE = 4096 };
 
 /* The arguments of a system call. */
 typedef struct { uint64_t at[6]; } Args;
 
-/* registers.c. Only arch/ looks inside `Registers`. The thread must be in a ptrace stop. */
-typedef struct user_regs_struct Registers;
+/* registers.c. Only arch/ looks inside `user` and `call`. The thread must be in a ptrace stop. */
+typedef struct { struct user_regs_struct user; int call; bool is_32_bit; } Registers;
 bool registers_read(pid_t tid, Registers *regs);
 bool registers_write(pid_t tid, const Registers *regs);
 Address registers_pc(const Registers *regs);
+void registers_set_pc(Registers *regs, Address pc);
 Address registers_sp(const Registers *regs);
-bool registers_are_64_bit(const Registers *regs);
 
 /* At a stop before a call or inside one: which call it is. */
 long registers_call_number(const Registers *regs);
@@ -28,6 +47,28 @@ long registers_read_result(pid_t tid);
 /* Each of these edits the registers from the start of a call. */
 void registers_change_call(Registers *regs, long number, Args args);              /* to make this call instead */
 void registers_end_call(Registers *regs, long number, Args args, long result);    /* -1 skips the call */
-void registers_repeat_call(Registers *regs, long number, Args args);              /* once past it, to make it again */
+void registers_call_at(Registers *regs, Address at, long number, Args args);      /* to go and make one there */
+Address registers_call_address(const Registers *regs);
 /* At an exec stop: returns eight bytes of code which, at the program counter, make this call and trap. */
 uint64_t registers_first_call(Registers *regs, long number, Args args);
+
+/* code.c: machine code that is copied into programs. */
+#pragma GCC visibility push(hidden)
+/* The functions of our vDSO. They find the `Clock` of vdso.c this many bytes after `vdso_start`. */
+#define VDSO_CLOCK_DISTANCE 3072
+typedef struct { const char *name, *code; } VdsoFunction;
+extern const VdsoFunction vdso_functions[3];
+extern const char vdso_version[], vdso_start[], vdso_end[];
+/* Enter it with the call socket(family, type, protocol, message, first, CALL_MARK). It sends the message from
+ * that socket, closes it, and stops in NR_stub_asks(first, the result of the first call that failed). */
+extern const char sender_start[], sender_end[];
+#pragma GCC visibility pop
+
+/* cycles.c: the processor's cycle counter, where reading it can be made to raise SIGSEGV. */
+void cycle_counter_trap(bool on);
+size_t cycle_counter_read_size(const unsigned char code[3]); /* 0 if this is another instruction */
+void cycle_counter_give(Registers *regs, size_t size, uint64_t cycles);
+uint64_t cycle_counter_remove_read(uint64_t code); /* eight bytes, with a no-op for a read at their start */
+
+#define TEXT(value) #value
+#define VALUE_OF(macro) TEXT(macro)

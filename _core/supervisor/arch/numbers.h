@@ -1,8 +1,15 @@
-/* Numbers of system calls that old C libraries do not name, and of our own. */
+/* Numbers of system calls that old C libraries do not name, and of our own. It needs no C library to link. */
 #pragma once
 
 #include <sys/syscall.h>
 
+#if defined(__x86_64__)
+#include "arch/x86_64/machine.h"
+#elif defined(__aarch64__)
+#include "arch/aarch64/machine.h"
+#endif
+
+/* From Linux 5.1 on, a new call has the same number on every architecture. */
 enum {
     NR_pidfd_send_signal = 424,
     NR_io_uring_setup = 425,
@@ -17,9 +24,14 @@ enum {
     NR_fchmodat2 = 452,
     /* The last call that this code has been checked against. Later ones fail with ENOSYS, as on an
      * older kernel, since one of them might wait or tell the time. */
-    NR_LAST_KNOWN = 453,
-    /* No kernel has this one. The stand-in for intercepted commands asks for its orders with it. */
-    NR_stub_asks = 1000
+    NR_LAST_KNOWN = 453
 };
+
+/* Our own code inside a program puts this in a call's sixth argument, so that the filter can tell. */
+#define CALL_MARK 0x5c0a75e1
+
+/* With the mark, this call asks the supervisor for orders. It has to be a real and harmless one: a
+ * container's filter fails an unknown number before ours can stop it. */
+enum { NR_stub_asks = SYS_sched_rr_get_interval };
 
 enum { PRCTL_GET_AUXV = 0x41555856 };

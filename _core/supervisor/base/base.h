@@ -24,6 +24,9 @@
 
 #include "base/list.h"
 
+#undef O_ACCMODE
+#define O_ACCMODE 3 /* musl's includes O_PATH */
+
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -1,25 +1,35 @@
 /* Waits for the client's requests, and notices when it has gone. */
 #include "client/client.h"
 
-#define NR_pidfd_open 434
+enum { MILLISECONDS_BETWEEN_CHECKS = 100 };
 
-/* The client's socket, and its process: a forked copy of the client may keep the socket open. */
-static struct pollfd client[2];
+/* A forked copy of the client may keep its socket open, so we also follow its process. An open file in
+ * /proc does that on any kernel, and from inside any namespace that we enter later. */
+static int connection, client_stat;
 
 void client_connect(int fd) {
-    fcntl(client[0].fd = fd, F_SETFD, FD_CLOEXEC);
+    char path[32];
+    fcntl(connection = fd, F_SETFD, FD_CLOEXEC);
     wire_open(fd);
-    client[1] = (struct pollfd){.fd = (int)syscall(NR_pidfd_open, getppid(), 0), .events = POLLIN};
+    Bytes own = read_file("/proc/self/status"); /* its ids are those of /proc, which getppid's may not be */
+    const char *parent = strstr(own.data, "\nPPid:");
+    snprintf(path, sizeof path, "/proc/%d/stat", parent ? atoi(parent + strlen("\nPPid:")) : 0);
+    client_stat = open(path, O_RDONLY | O_CLOEXEC);
+    free(own.data);
 }
 
-bool client_is_gone(void) {
-    client[0].events = POLLRDHUP;
-    return poll(client, COUNT(client), 0) > 0;
+static bool process_has_ended(void) {
+    char line[128] = "";
+    if (pread(client_stat, line, sizeof line - 1, 0) < 0) return errno == ESRCH;
+    const char *name_end = strrchr(line, ')');
+    return name_end && starts_with(name_end, ") Z");
 }
 
+bool client_is_gone(void) { return poll(&(struct pollfd){connection, POLLRDHUP, 0}, 1, 0) > 0 || process_has_ended(); }
+
+/* Returns false if the client has gone. */
 bool client_await_request(void) {
-    client[0].events = POLLIN;
-    while (poll(client, COUNT(client), -1) < 0)
-        if (errno != EINTR) return false;
-    return !client[1].revents && wire_receive();
+    while (poll(&(struct pollfd){connection, POLLIN, 0}, 1, MILLISECONDS_BETWEEN_CHECKS) <= 0)
+        if (process_has_ended()) return false;
+    return wire_receive();
 }

@@ -13,11 +13,7 @@
 
 static Order order;
 
-static long call(long number, long a, long b, long c) {
-    long result;
-    __asm__ volatile("syscall" : "=a"(result) : "a"(number), "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
-    return result;
-}
+static long call(long number, long a, long b, long c) { return marked_call(number, a, b, c, CALL_MARK); }
 
 /* Reads or writes once. The caller of the command may have left the descriptor non-blocking. */
 static long transfer(long number, short ready, long from, long size) {
@@ -25,11 +21,11 @@ static long transfer(long number, short ready, long from, long size) {
         long result = call(number, order.number, (long)(order.data + from), size);
         if (result != -EAGAIN) return result;
         struct pollfd descriptor = {.fd = (int)order.number, .events = ready};
-        call(SYS_poll, (long)&descriptor, 1, -1);
+        call(SYS_ppoll, (long)&descriptor, 1, 0);
     }
 }
 
-__attribute__((force_align_arg_pointer)) _Noreturn void _start(void) {
+ARCH_ENTRY_POINT _Noreturn void _start(void) {
     long received = 0;
     for (;;) {
         if (call(NR_stub_asks, (long)&order, received, 0) < 0) call(SYS_exit_group, 127, 0, 0);

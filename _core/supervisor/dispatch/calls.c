@@ -2,19 +2,8 @@
  * A call that is not listed runs for real, unseen. */
 #include "dispatch/dispatch.h"
 
-#include <linux/audit.h>
-#include <linux/filter.h>
-#include <linux/fs.h>
-#include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-
-/* Speed: the filter lets the harmless uses of a busy call pass. It looks at one argument's low word. */
-typedef struct {
-    enum { ALWAYS, IF_ONE_OF, UNLESS_ANY_BIT, UNLESS_EQUAL } test;
-    int arg;
-    uint32_t values[3];
-} Condition;
 
 typedef struct {
     Handler *handler;
@@ -35,9 +24,13 @@ static HandlerResult on_restart(Thread *t) {
 }
 
 #define CALL(call, function, ...) [SYS_##call] = {.handler = function, .name = #call, __VA_ARGS__}
-#define NEW_CALL(call, function) [NR_##call] = {.handler = function, .name = #call}
+#define NEW_CALL(call, function, ...) [NR_##call] = {.handler = function, .name = #call, __VA_ARGS__}
 #define WHEN_WATCHING .only_when_watching = true
 #define ONLY(...) .condition = {__VA_ARGS__}
+#define UNLESS_OURS ONLY(UNLESS_EQUAL, 5, {CALL_MARK})
+
+/* Newer than some headers. */
+enum { OFD_SETLKW = 38, CLONE_FILE = 0x40049409, CLONE_FILE_RANGE = 0x4020940d };
 
 /* clang-format off */
 static const Entry table[] = {
@@ -71,7 +64,8 @@ static const Entry table[] = {
     CALL(recvmsg, on_read), CALL(recvmmsg, on_read),
     CALL(pread64, on_read, WHEN_WATCHING), CALL(preadv, on_read, WHEN_WATCHING),
     CALL(write, on_write), CALL(writev, on_write), CALL(pwrite64, on_write), CALL(pwritev, on_write),
-    CALL(pwritev2, on_write), CALL(sendto, on_write), CALL(sendmsg, on_write), CALL(sendmmsg, on_write),
+    CALL(pwritev2, on_write), CALL(sendto, on_write), CALL(sendmsg, on_write, UNLESS_OURS),
+    CALL(sendmmsg, on_write),
     CALL(sendfile, on_copy), CALL(splice, on_copy), CALL(tee, on_copy), CALL(vmsplice, on_copy),
     CALL(copy_file_range, on_copy),
     CALL(poll, on_poll), CALL(ppoll, on_poll), CALL(select, on_select), CALL(pselect6, on_select),
@@ -80,12 +74,12 @@ static const Entry table[] = {
 
     /* Locks and queues */
     CALL(flock, on_lock),
-    CALL(fcntl, on_lock, ONLY(IF_ONE_OF, 1, {F_SETLKW, F_OFD_SETLKW, F_OFD_SETLKW})),
+    CALL(fcntl, on_lock, ONLY(IF_ONE_OF, 1, {F_SETLKW, OFD_SETLKW, OFD_SETLKW})),
     CALL(semop, on_ipc_wait), CALL(semtimedop, on_ipc_wait), CALL(msgsnd, on_ipc_wait), CALL(msgrcv, on_ipc_wait),
     CALL(mq_timedsend, on_ipc_wait), CALL(mq_timedreceive, on_ipc_wait), CALL(mq_notify, on_unsupported),
 
     /* Sockets */
-    CALL(socket, on_socket), CALL(bind, on_bind), CALL(listen, on_listen), CALL(connect, on_connect),
+    CALL(socket, on_socket, UNLESS_OURS), CALL(bind, on_bind), CALL(listen, on_listen), CALL(connect, on_connect),
     CALL(accept, on_accept), CALL(accept4, on_accept), CALL(getsockname, on_socket_name),
     CALL(getpeername, on_socket_name), CALL(setsockopt, on_setsockopt),
 
@@ -112,9 +106,9 @@ static const Entry table[] = {
     CALL(ftruncate, on_resize), CALL(fallocate, on_resize),
     CALL(getdents, on_list_folder, WHEN_WATCHING), CALL(getdents64, on_list_folder, WHEN_WATCHING),
     CALL(mmap, on_mmap, WHEN_WATCHING, ONLY(UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_DENYWRITE})),
-    CALL(ioctl, on_clone_file, ONLY(IF_ONE_OF, 1, {FICLONE, FICLONERANGE, FICLONERANGE})),
+    CALL(ioctl, on_clone_file, ONLY(IF_ONE_OF, 1, {CLONE_FILE, CLONE_FILE_RANGE, CLONE_FILE_RANGE})),
 
-    NEW_CALL(stub_asks, on_stub_asks),
+    NEW_CALL(stub_asks, on_stub_asks, ONLY(IF_ONE_OF, 5, {CALL_MARK, CALL_MARK, CALL_MARK})),
 };
 /* clang-format on */
 
@@ -133,48 +127,8 @@ HandlerResult calls_dispatch(Thread *t) {
     return number < COUNT(table) && table[number].handler ? table[number].handler(t) : on_absent(t);
 }
 
-static ARRAY(struct sock_filter) program;
-
-static void emit(int code, uint32_t value, int if_true, int if_false) {
-    APPEND(program, (struct sock_filter){code, if_true, if_false, value});
-}
-
-static void load(size_t offset) { emit(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0); }
-static void finish(uint32_t action) { emit(BPF_RET | BPF_K, action, 0, 0); }
-
-static void emit_entry(uint32_t number, const Condition *condition) {
-    size_t start = program.count;
-    emit(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 0);
-    if (condition->test != ALWAYS) {
-        load(offsetof(struct seccomp_data, args) + sizeof(uint64_t) * condition->arg);
-        if (condition->test == IF_ONE_OF)
-            for (int i = 0; i < 3; i++) emit(BPF_JMP | BPF_JEQ | BPF_K, condition->values[i], 3 - i, 0);
-        else emit(BPF_JMP | (condition->test == UNLESS_EQUAL ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[0], 0, 1);
-        finish(SECCOMP_RET_ALLOW);
-    }
-    finish(SECCOMP_RET_TRACE);
-    program.items[start].jf = program.count - start - 1;
-}
-
-/* Which calls are in it depends on whether files are watched. */
-void calls_build_filter(void) {
-    load(offsetof(struct seccomp_data, arch));
-    emit(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0);
-    finish(SECCOMP_RET_TRAP); /* the 32-bit interface, whose numbers mean other things: see turn.c */
-    load(offsetof(struct seccomp_data, nr));
-    for (uint32_t number = 0; number < COUNT(table); number++)
-        if (table[number].handler && (watching() || !table[number].only_when_watching))
-            emit_entry(number, &table[number].condition);
-    emit(BPF_JMP | BPF_JGT | BPF_K, NR_LAST_KNOWN, 0, 1);
-    finish(SECCOMP_RET_ERRNO | ENOSYS);
-    finish(SECCOMP_RET_ALLOW);
-}
-
-/* Runs in a tree's first process. All its descendants inherit the filter. */
-void calls_install_filter(void) {
-    struct sock_fprog filter = {program.count, program.items};
-    /* Speed: without SPEC_ALLOW, some kernels turn on costly defences that are meant for sandboxes. */
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter))
-        _exit(errno);
+/* When the filter must stop this call, or NULL for never. */
+const Condition *calls_condition(size_t number) {
+    bool stops = number < COUNT(table) && table[number].handler && (watching() || !table[number].only_when_watching);
+    return stops ? &table[number].condition : NULL;
 }

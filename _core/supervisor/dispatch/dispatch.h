@@ -4,9 +4,19 @@
 
 #include "net/net.h"
 
+/* Speed: the filter lets the harmless uses of a busy call pass. It looks at one argument's low word. */
+typedef struct {
+    enum { ALWAYS, IF_ONE_OF, UNLESS_ANY_BIT, UNLESS_EQUAL } test;
+    int arg;
+    uint32_t values[3];
+} Condition;
+
+/* filter.c */
+void filter_build(void);
+void filter_install(void);
+
 /* calls.c */
-void calls_build_filter(void);
-void calls_install_filter(void);
+const Condition *calls_condition(size_t number);
 const char *calls_name(long number);
 HandlerResult calls_dispatch(Thread *t);
 

@@ -9,12 +9,12 @@
 typedef struct {
     Process *process;
     Address next, loaded;
-    uint64_t words[PAGE_SIZE / sizeof(uint64_t)];
+    uint64_t words[SMALLEST_PAGE / sizeof(uint64_t)];
 } Stack;
 
 static uint64_t next_word(Stack *stack) {
-    Address at = stack->next, page = at - at % PAGE_SIZE;
-    if (page != stack->loaded && !peek(stack->process, page, stack->words, PAGE_SIZE)) return 0;
+    Address at = stack->next, page = at - at % SMALLEST_PAGE;
+    if (page != stack->loaded && !peek(stack->process, page, stack->words, SMALLEST_PAGE)) return 0;
     stack->loaded = page;
     stack->next += sizeof(uint64_t);
     return stack->words[(at - page) / sizeof(uint64_t)];
@@ -38,13 +38,13 @@ static void edit_auxiliary_vector(Thread *t) {
 
 static void prepare_program(Thread *t) {
     registers_read(t->tid, &t->regs);
-    if (!registers_are_64_bit(&t->regs)) {
-        event_refused(t, REFUSED_CALL, "a 32-bit program");
+    if (t->regs.is_32_bit || !page_map(t)) {
+        event_refused(t, REFUSED_CALL,
+                      t->regs.is_32_bit ? "a 32-bit program" : "a program that you may run but not read");
         kill(t->process->pid, SIGKILL);
         process_reap(t->process);
         return;
     }
-    page_map(t);
     vdso_install(t->process);
     edit_auxiliary_vector(t);
 }

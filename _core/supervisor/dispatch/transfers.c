@@ -30,10 +30,11 @@ static HandlerResult copy_between(Thread *t, const Borrowed *from, const Borrowe
         return transfer_wait(t, &copy, lacks_input ? POLLIN : POLLOUT, NULL);
     }
     /* Copying from or to a file gives up at once when an interrupt is pending, so it cannot be tried. */
-    int mode = fcntl(to->fd, F_GETFL);
-    fcntl(to->fd, F_SETFL, mode | O_NONBLOCK);
+    int mode = descriptor_flags(to), shared = borrow_duplicate(t, to->number);
+    fcntl(shared, F_SETFL, mode | O_NONBLOCK);
     long result = call_perform(t);
-    fcntl(to->fd, F_SETFL, mode);
+    fcntl(shared, F_SETFL, mode);
+    close(shared);
     if (result > 0 && S_ISSOCK(to->stat.st_mode)) backlog_note_sending(to, result);
     if (result > 0 && descriptor_is_on_disk(to)) stamp_file(to->fd, false);
     if (result != -EAGAIN || !may_block || mode & O_NONBLOCK) return call_return(t, result);

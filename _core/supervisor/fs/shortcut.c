@@ -9,9 +9,6 @@
  */
 #include "fs/fs.h"
 
-#define TEXT(value) #value
-#define VALUE_OF(macro) TEXT(macro)
-
 /* The folders whose files are harmless. A program's own may well be elsewhere in /usr, and hold a FIFO. */
 #define FOLDERS "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0"
 

@@ -9,8 +9,7 @@
 #include <sys/signalfd.h>
 
 typedef struct Emulated {
-    int fd;  /* our duplicate */
-    long id; /* the kernel's number for the eventfd */
+    int fd; /* our duplicate */
     Process *owner;
     bool is_timer;
     Signals signals;
@@ -22,20 +21,22 @@ typedef struct Emulated {
 
 static LIST(struct Emulated) all_emulated;
 
-static long id_of(int fd) {
-    Bytes info = read_file("/proc/self/fdinfo/%d", fd);
-    const char *line = strstr(info.data, "eventfd-id:");
-    long id = line ? atol(line + strlen("eventfd-id:")) : -1;
-    free(info.data);
-    return id;
+/* All eventfds share one inode, and old kernels give them no id. So ours are marked through F_SETSIG, a
+ * setting that duplicates share and that does nothing for an eventfd. Changing the mark tells them apart. */
+enum { MARK = 63, PROBING_MARK = 64 };
+
+static bool is_same(const Emulated *emulated, const Borrowed *file) {
+    fcntl(emulated->fd, F_SETSIG, PROBING_MARK);
+    bool same = fcntl(file->fd, F_GETSIG) == PROBING_MARK;
+    fcntl(emulated->fd, F_SETSIG, MARK);
+    return same;
 }
 
 static Emulated *find(const Borrowed *file) {
-    if (!all_emulated.first || !descriptor_is_event(file)) return NULL;
-    long id = id_of(file->fd);
+    if (!all_emulated.first || !descriptor_is_event(file) || fcntl(file->fd, F_GETSIG) != MARK) return NULL;
     Emulated *emulated;
     LIST_EACH(emulated, all_emulated, link)
-        if (emulated->id == id) break;
+        if (is_same(emulated, file)) break;
     return emulated;
 }
 
@@ -63,7 +64,7 @@ static long create(Thread *t, uint64_t flags, Emulated model) {
     Emulated *emulated = allocate(sizeof *emulated);
     *emulated = model;
     emulated->fd = file.fd;
-    emulated->id = id_of(file.fd);
+    fcntl(file.fd, F_SETSIG, MARK);
     emulated->owner = t->process;
     LIST_PREPEND(all_emulated, emulated, link);
     return fd;

@@ -48,7 +48,7 @@ static void locate(Process *p, FutexWait *futex) {
 static bool waits_on(Thread *waiter, Process *p, FutexWait *futex) {
     FutexWait *other = &waiter->futex;
     if (waiter->process == p && other->address == futex->address) return true;
-    if (!futex->shared || (other->address - futex->address) % PAGE_SIZE) return false;
+    if (!futex->shared || (other->address - futex->address) % SMALLEST_PAGE) return false;
     locate(waiter->process, other);
     if (!other->file) return false;
     locate(p, futex);
@@ -130,9 +130,9 @@ static HandlerResult lock_inheriting(Thread *t, FutexWait futex, bool only_try) 
     uint32_t word;
     if (!peek(t->process, futex.address, &word, sizeof word)) return call_return(t, -EFAULT);
     pid_t owner = word & FUTEX_TID_MASK;
-    if (owner == t->tid) return call_return(t, -EDEADLK);
+    if (owner == thread_own_id(t)) return call_return(t, -EDEADLK);
     if (owner && only_try) return call_return(t, -EAGAIN);
-    futex.expected = word | FUTEX_WAITERS | (owner ? 0 : t->tid);
+    futex.expected = word | FUTEX_WAITERS | (owner ? 0 : thread_own_id(t));
     poke(t->process, futex.address, &futex.expected, sizeof word);
     return owner ? block(t, futex, ERESTARTNOINTR) : call_return(t, 0);
 }
@@ -140,7 +140,7 @@ static HandlerResult lock_inheriting(Thread *t, FutexWait futex, bool only_try) 
 static long unlock_inheriting(Thread *t, FutexWait futex) {
     uint32_t word;
     if (!peek(t->process, futex.address, &word, sizeof word)) return -EFAULT;
-    if ((pid_t)(word & FUTEX_TID_MASK) != t->tid) return -EPERM;
+    if ((pid_t)(word & FUTEX_TID_MASK) != thread_own_id(t)) return -EPERM;
     poke(t->process, futex.address, &(uint32_t){0}, sizeof word);
     wake_some(t->process, futex, INT_MAX);
     return 0;

@@ -11,9 +11,12 @@
 typedef struct {
     int fd;
     struct stat stat;
+    pid_t owner; /* if `fd` is a new opening, with its own offset and flags: the thread that has the original */
+    int number;  /* of the original */
 } Borrowed;
 
 /* borrow.c. The thread must be in a call whose handler is running. */
+bool borrowing_is_fast(void);
 bool borrow(Thread *t, int fd, Borrowed *borrowed);
 int borrow_duplicate(Thread *t, int fd);
 int descriptor_flags(const Borrowed *file);

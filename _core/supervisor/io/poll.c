@@ -120,6 +120,8 @@ HandlerResult on_select(Thread *t) {
 /* epoll_wait, epoll_pwait and epoll_pwait2. An epoll is itself readable while it has events. */
 HandlerResult on_epoll_wait(Thread *t) {
     const uint64_t *args = t->call.args;
+    /* A kernel that lacks the newest form must say so at once, and not only when an event comes. */
+    if (t->call.number == NR_epoll_pwait2 && syscall(NR_epoll_pwait2, -1, 0, 0, 0, 0, 0) && errno == ENOSYS) return GO;
     Address mask = t->call.number == SYS_epoll_wait ? 0 : args[4];
     if ((int)args[2] <= 0 || set_deadline(t, args[3], t->call.number == NR_epoll_pwait2 ? TIMESPEC : MILLISECONDS))
         return GO;

@@ -44,14 +44,13 @@ Args call_args(Thread *t) {
     return args;
 }
 
-/* Brings a thread that is past its call back to the start of it, by executing the instruction again.
- * Signals are held off meanwhile: a handler would make calls of its own. */
-void call_rewind(Thread *t) {
-    if (!t->call.performed) return;
+/* Sends the thread to make a call at `code`, and lets it run until the filter stops it. Signals are held off
+ * meanwhile: a handler would make calls of its own. */
+static void run_from(Thread *t, Address code, long number, Args args) {
     t->call.performed = false;
     Signals mask = tracee_mask(t);
     tracee_set_mask(t, ~(Signals)0);
-    SET_REGISTERS(t, registers_repeat_call, t->call.number, call_args(t));
+    SET_REGISTERS(t, registers_call_at, code, number, args);
     bool stop_held_off = false;
     for (int status; (status = tracee_resume_and_wait(t, PTRACE_CONT)) >> 16 != PTRACE_EVENT_SECCOMP;) {
         if (status == TRACEE_DIED) return;
@@ -61,6 +60,21 @@ void call_rewind(Thread *t) {
     tracee_set_mask(t, mask);
     if (stop_held_off) syscall(SYS_tgkill, t->process->pid, t->tid, SIGSTOP);
     t->signalled |= stop_held_off;
+}
+
+/* Brings a thread that is past its call back to the start of it, by executing the instruction again. */
+void call_rewind(Thread *t) {
+    if (t->call.performed) run_from(t, registers_call_address(&t->regs), t->call.number, call_args(t));
+}
+
+/* Runs code of ours in the thread, from a first call up to one that stops. Returns the second argument of
+ * that last call, and leaves the thread at the start of its own. */
+long call_detour(Thread *t, Address code, long number, Args args) {
+    Registers last;
+    run_from(t, code, number, args);
+    if (t->state == DEAD || !registers_read(t->tid, &last)) return -ESRCH;
+    SET_REGISTERS(t, registers_change_call, t->call.number, call_args(t));
+    return (long)registers_call_args(&last).at[1];
 }
 
 static long perform(Thread *t, long number, Args args, bool interrupted) {

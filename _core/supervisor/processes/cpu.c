@@ -6,7 +6,6 @@
 #include "processes/processes.h"
 
 #include <sched.h>
-#include <sys/prctl.h>
 
 static cpu_set_t allowed;
 static int current = -1;
@@ -20,26 +19,26 @@ static void pin(pid_t tid) {
 
 static struct sigaction on_real_fault;
 
-static void turn_rdtsc_on(int number) {
-    prctl(PR_SET_TSC, PR_TSC_ENABLE);
+static void untrap_cycle_counter(int number) {
+    cycle_counter_trap(false);
     sigaction(number, &on_real_fault, NULL);
 }
 
-/* Speed: the run has rdtsc turned off. If we differed, every switch between us would write a control
- * register, which adds a fifth to a stop in a virtual machine. When the C library does use rdtsc, the
- * fault turns it on again until the next rebalancing. Any other fault then simply happens again. */
-static void turn_rdtsc_off(void) {
+/* Speed: the run has its cycle counter trapped. If we differed, every switch between us would write a control
+ * register, which adds a fifth to a stop in a virtual machine. When the C library does read it, the
+ * fault removes the trap until the next rebalancing. Any other fault then simply happens again. */
+static void trap_cycle_counter(void) {
     struct sigaction before;
-    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = turn_rdtsc_on}, &before);
-    if (before.sa_handler != turn_rdtsc_on) on_real_fault = before;
-    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = untrap_cycle_counter}, &before);
+    if (before.sa_handler != untrap_cycle_counter) on_real_fault = before;
+    cycle_counter_trap(true);
 }
 
 void cpu_start(void) {
     if (sched_getaffinity(0, sizeof allowed, &allowed)) return; /* too many processors for a cpu_set_t */
     current = sched_getcpu();
     if (current >= 0) pin(0);
-    turn_rdtsc_off();
+    trap_cycle_counter();
 }
 
 void cpu_follow(Thread *t) {
@@ -54,7 +53,7 @@ void cpu_rebalance(void) {
     static Time looked;
     Time now = real_clock(CLOCK_MONOTONIC), passed = now - looked;
     if (current < 0 || passed < 200 * MILLISECOND) return;
-    turn_rdtsc_off();
+    trap_cycle_counter();
     Bytes table = read_file("/proc/stat");
     uint64_t chance = mix(now, 0), candidates = 0;
     int choice = current;

@@ -84,15 +84,29 @@ static bool namespaces_work(bool own_shm, bool own_network) {
     return status == 0;
 }
 
+/* A user namespace maps one group. The user's others would show as "nogroup", and chgrp to them would fail. */
+static bool would_lose_groups(void) {
+    gid_t first;
+    int count = getgroups(1, &first); /* fails if there are more */
+    return geteuid() && count && (count < 0 || first != getegid());
+}
+
+/* Under `unshare --pid` without a new /proc, that folder has other ids than those which we see. */
+static bool proc_is_ours(void) {
+    char self[PATH_MAX];
+    return link_target(self, "/proc/self") && atoi(self) == getpid();
+}
+
 void isolate(bool namespaces, bool own_shm, bool own_network) {
     isolation.outer_pid = getpid();
-    if (namespaces && namespaces_work(own_shm, own_network)) {
+    if (namespaces && !would_lose_groups() && namespaces_work(own_shm, own_network)) {
         if (!enter_namespaces(own_shm, own_network)) fatal("cannot enter namespaces: %s", strerror(errno));
         isolation.private_pids = true;
         isolation.private_network = own_network;
     } else {
         redirects_shm = own_shm;
     }
+    if (!proc_is_ours()) fatal("/proc is not mounted, or belongs to another PID namespace");
 }
 
 /* The folder that stands for /dev/shm, made when first needed; or NULL if paths need no change. */

@@ -1,17 +1,25 @@
-/* The memory that we map into every program. It holds our vDSO and its clock, the gates of shortcut.c, and
- * scratch space for the arguments of calls that we make in the program's name. */
+/* The memory that we map into every program. It holds our vDSO and its clock, the code that borrow.c and
+ * shortcut.c run there, and scratch space for the arguments of calls that we make in the program's name. */
 #include "processes/processes.h"
 
 #include <sys/mman.h>
 
-/* Until its first exec, a tree's first process is a copy of the supervisor, and uses this instead. */
+static size_t sender_size(void) { return (Address)sender_end - (Address)sender_start; }
+
+/* Until its first exec, a tree's first process is a copy of the supervisor, and uses a copy of this. */
 Address page_before_exec(void) {
-    static char page[MAPPED_SIZE];
+    static char *page;
+    if (page) return (Address)page;
+    page = mmap(NULL, MAPPED_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) fatal("cannot map executable memory: %s", strerror(errno));
+    memcpy(page + SENDER_AT, sender_start, sender_size());
+    __builtin___clear_cache(page + SENDER_AT, page + SENDER_AT + SENDER_SIZE);
     return (Address)page;
 }
 
-/* At an exec stop. Has the new program call mmap, from code that briefly replaces its first eight bytes. */
-void page_map(Thread *t) {
+/* At an exec stop. Has the new program call mmap, from code that briefly replaces its first eight bytes.
+ * Returns false if the kernel keeps its memory from us, as it does if we may not read the program's file. */
+bool page_map(Thread *t) {
     Args args = {{0, MAPPED_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0}};
     Registers regs = t->regs;
     Address start = registers_pc(&regs);
@@ -19,12 +27,11 @@ void page_map(Thread *t) {
     Signals mask = tracee_mask(t);
     tracee_set_mask(t, ~SIGNAL_BIT(SIGTRAP));
     trace(t, PTRACE_PEEKTEXT, start, (uint64_t)&original);
-    if (trace(t, PTRACE_POKETEXT, start, registers_first_call(&regs, SYS_mmap, args)) && errno != ESRCH)
-        fatal("cannot write to a new program: %s", strerror(errno));
+    if (trace(t, PTRACE_POKETEXT, start, registers_first_call(&regs, SYS_mmap, args)) && errno != ESRCH) return false;
     registers_write(t->tid, &regs);
     bool stop_held_off = false;
     for (int status; (status = tracee_resume_and_wait(t, PTRACE_CONT)) >> 8 != SIGTRAP;) {
-        if (status == TRACEE_DIED) return;
+        if (status == TRACEE_DIED) return true;
         stop_held_off |= status >> 8 == SIGSTOP;
     }
     long page = registers_read_result(t->tid);
@@ -35,11 +42,13 @@ void page_map(Thread *t) {
     registers_write(t->tid, &t->regs);
     tracee_set_mask(t, mask);
     if (stop_held_off) kill(t->process->pid, SIGSTOP);
+    poke_code(t->process, page + SENDER_AT, sender_start, sender_size());
+    return true;
 }
 
 /* Copies an argument of our own into the process. It lasts until another thread of the process runs. */
 Address scratch(Thread *t, int slot, const void *data, size_t size) {
-    assert(slot < SCRATCH_SLOTS && size <= SCRATCH_SLOT_SIZE);
+    assert(slot <= BORROWING_SLOT && size <= SCRATCH_SLOT_SIZE);
     Address place = t->process->page + SCRATCH_AT + slot * SCRATCH_SLOT_SIZE;
     poke(t->process, place, data, size);
     return place;

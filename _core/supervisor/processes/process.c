@@ -26,6 +26,17 @@ Thread *thread_find(pid_t tid) {
     return t;
 }
 
+/* The id that the thread knows itself by. In a PID namespace that the run has made, it is not `tid`. */
+pid_t thread_own_id(Thread *t) {
+    if (!t->process->pid_namespace) return t->tid;
+    Bytes status = read_file("/proc/%d/status", t->tid);
+    char *ids = strstr(status.data, "\nNSpid:");
+    if (ids) *strchrnul(ids + 1, '\n') = 0;
+    pid_t id = ids ? atoi(strrchr(ids, '\t')) : t->tid;
+    free(status.data);
+    return id;
+}
+
 Process *process_find(pid_t pid) {
     Thread *t = thread_find(pid);
     return t ? t->process : NULL;
@@ -53,12 +64,11 @@ Process *process_add(pid_t pid, Tree *tree, Process *parent) {
     Process *p = allocate(sizeof *p);
     p->pid = pid;
     p->tree = tree;
-    p->pidfd = (int)syscall(NR_pidfd_open, pid, 0);
+    p->pidfd = -1;
     p->born = virtual_now;
     p->clock_told = -1;
     LIST_APPEND(tree->node->processes, p, on_node);
     LIST_APPEND(all_processes, p, link);
-    if (p->pidfd < 0) fatal("cannot follow process %d: %s", pid, strerror(errno));
     if ((p->parent = parent)) {
         LIST_PREPEND(parent->children, p, sibling);
         parent->had_children = true;
@@ -66,6 +76,16 @@ Process *process_add(pid_t pid, Tree *tree, Process *parent) {
     tree->processes++;
     p->leader = thread_add(p, pid);
     return p;
+}
+
+/* Returns 0 for the supervisor's own. */
+static ino_t pid_namespace_of(pid_t pid) {
+    static struct stat ours;
+    struct stat theirs;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
+    if ((!ours.st_ino && stat("/proc/self/ns/pid", &ours)) || stat(path, &theirs)) return 0;
+    return theirs.st_ino == ours.st_ino ? 0 : theirs.st_ino;
 }
 
 /* At the stop that reports a fork, vfork or clone. */
@@ -86,6 +106,8 @@ void process_cloned(Thread *t, int event) {
     }
     Process *child = process_add((pid_t)tid, p->tree, flags & CLONE_PARENT ? p->parent : p);
     child->leader->cpu = t->cpu;
+    child->pid_namespace = pid_namespace_of(child->pid);
+    child->is_init = child->pid_namespace != p->pid_namespace;
     child->page = p->page;
     child->clock_told = p->clock_told;
     child->loader = p->loader;
@@ -179,11 +201,11 @@ static void process_remove(Process *p, int status) {
     hooks_run(PROCESS_EXITED, p);
     if (p->parent) LIST_REMOVE(p->parent->children, p, sibling);
     /* A parent that ignores SIGCHLD is left no zombie. */
-    if (p->parent && !syscall(NR_pidfd_send_signal, p->pidfd, 0, NULL, 0)) p->parent->zombies++;
+    if (p->parent && (!kill(p->pid, 0) || errno == EPERM)) p->parent->zombies++;
     if (left_orphans || p->zombies || p->unusual_children) /* any ancestor may adopt them */
         for (Process *above = p->parent; above; above = above->parent) above->unusual_children = true;
     for (Process *child; (child = p->children.first); child->parent = NULL) LIST_REMOVE(p->children, child, sibling);
-    close(p->pidfd);
+    if (p->pidfd >= 0) close(p->pidfd);
     tree_lost(p);
     processes_free_later(p);
     if (p->had_children) reap_orphaned_zombies();
@@ -201,8 +223,18 @@ static int wait_for_death(pid_t tid) {
     }
 }
 
+/* The end of a namespace's init kills the other processes there, and is reported only after theirs. */
+static void reap_any(void) {
+    int status;
+    pid_t tid = waitpid(-1, &status, __WALL);
+    if (tid < 0 && errno != EINTR) fatal("lost the first process of a PID namespace: %s", strerror(errno));
+    if (tid < 0 && client_is_gone()) shut_down(0);
+    if (tid > 0 && !WIFSTOPPED(status) && thread_find(tid)) process_note_death(thread_find(tid), status);
+}
+
 /* Waits for the end of a process that is known to be dying. The leader is reported last. */
 void process_reap(Process *p) {
+    while (p->is_init && !p->dead) reap_any();
     if (p->dead) return;
     Thread *t;
     LIST_EACH(t, p->threads, sibling)

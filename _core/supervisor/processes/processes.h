@@ -28,7 +28,9 @@ struct Process {
     Thread *leader;
     LIST(Thread) threads; /* oldest first, so the leader comes first */
     int thread_count;
-    int pidfd;
+    int pidfd;             /* once borrow.c has needed it, or -1 */
+    ino_t pid_namespace;   /* 0 for the run's own, which the supervisor shares */
+    bool is_init;          /* of a namespace that the run has made: its end takes the others there with it */
     Time born;
 
     Address page;     /* our memory in it: see page.c */
@@ -88,6 +90,7 @@ void hooks_run(HookKind kind, Process *p);
 typedef LIST(Process) Processes;
 extern Processes all_processes; /* oldest first, linked by `link` */
 Thread *thread_find(pid_t tid);
+pid_t thread_own_id(Thread *t);
 Process *process_find(pid_t pid);
 Process *process_add(pid_t pid, Tree *tree, Process *parent);
 void process_cloned(Thread *t, int event);
@@ -112,6 +115,7 @@ void event_refused(Thread *t, Refusal kind, const char *what);
 /* tracee.c */
 bool peek(Process *p, Address from, void *to, size_t size);
 bool poke(Process *p, Address to, const void *from, size_t size);
+void poke_code(Process *p, Address to, const void *from, size_t size);
 bool peek_path(Process *p, Address from, char to[PATH_MAX]);
 int peek_timespec(Thread *t, Address from, Time *time);
 int peek_timeval(Thread *t, Address from, Time *time);
@@ -133,6 +137,7 @@ long call_perform(Thread *t);
 long call_try_as(Thread *t, long number, Args args);
 bool would_block(long result);
 void call_rewind(Thread *t);
+long call_detour(Thread *t, Address code, long number, Args args);
 HandlerResult call_return(Thread *t, long result);
 HandlerResult park(Thread *t, Wait wait);
 void call_set_deadline(Thread *t, Time deadline);
@@ -140,15 +145,16 @@ bool call_expired(Thread *t);
 Time call_remaining(Thread *t);
 
 /* page.c. The clock is apart from the code, since writing near running code is slow. */
-enum { SCRATCH_SLOTS = 3, SCRATCH_SLOT_SIZE = 16384 };
+enum { SCRATCH_SLOTS = 3, BORROWING_SLOT = SCRATCH_SLOTS, SCRATCH_SLOT_SIZE = 16384 };
 enum {
-    VDSO_AT = 0, VDSO_SIZE = 2048,
+    VDSO_AT = 0, VDSO_SIZE = 1792,
+    SENDER_AT = 1792, SENDER_SIZE = 256,
     GATES_AT = 2048, GATES_SIZE = 2048,
     CLOCK_AT = 4096, CLOCK_SIZE = 64,
     SCRATCH_AT = CLOCK_AT + CLOCK_SIZE,
-    MAPPED_SIZE = SCRATCH_AT + SCRATCH_SLOTS * SCRATCH_SLOT_SIZE
+    MAPPED_SIZE = SCRATCH_AT + (BORROWING_SLOT + 1) * SCRATCH_SLOT_SIZE
 };
-void page_map(Thread *t);
+bool page_map(Thread *t);
 Address page_before_exec(void);
 Address scratch(Thread *t, int slot, const void *data, size_t size);
 

@@ -164,6 +164,25 @@ static long signal_many(Thread *t, pid_t target, int number) {
     return result;
 }
 
+/* In a PID namespace that the run has made, ids are not ours, and can name only the run's processes. So the
+ * kernel finds the receiver, and we look at every thread that may be it. */
+static HandlerResult signal_in_namespace(Thread *t, int number) {
+    ARRAY(Thread *) threads = {0}; /* a copy, since checking may reap */
+    long result = call_perform(t);
+    Process *p;
+    Thread *other;
+    LIST_EACH(p, all_processes, link)
+        if (p->pid_namespace)
+            LIST_EACH(other, p->threads, sibling) APPEND(threads, other);
+    for (size_t i = 0; i < threads.count; i++) {
+        other = threads.items[i];
+        if (other == other->process->leader) after_signal(other->process, number);
+        signals_check_thread(other);
+    }
+    free(threads.items);
+    return call_return(t, result);
+}
+
 /* kill and rt_sigqueueinfo. */
 HandlerResult on_kill(Thread *t) {
     pid_t target = (pid_t)t->call.args[0];
@@ -172,6 +191,7 @@ HandlerResult on_kill(Thread *t) {
         spin_note_idle_poll(t);
         return GO;
     }
+    if (target && t->process->pid_namespace) return signal_in_namespace(t, number);
     if (target <= 0) return t->call.number == SYS_kill ? call_return(t, signal_many(t, target, number)) : GO;
     Process *p = process_find(target);
     if (!p) return call_return(t, refuse_stranger(target));
@@ -182,7 +202,9 @@ HandlerResult on_kill(Thread *t) {
 
 /* tkill, tgkill and rt_tgsigqueueinfo. */
 HandlerResult on_kill_thread(Thread *t) {
-    pid_t tid = (pid_t)t->call.args[t->call.number != SYS_tkill];
+    int place = t->call.number != SYS_tkill;
+    if (t->process->pid_namespace) return signal_in_namespace(t, (int)t->call.args[place + 1]);
+    pid_t tid = (pid_t)t->call.args[place];
     Thread *target = thread_find(tid);
     if (!target) return tid > 0 ? call_return(t, refuse_stranger(tid)) : GO;
     long result = call_perform(t);

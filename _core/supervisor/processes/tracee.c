@@ -21,10 +21,19 @@ bool poke(Process *p, Address to, const void *from, size_t size) {
     return !p->dead && process_vm_writev(p->pid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
+/* Unlike `poke`, this also brings the processor's cache of instructions up to date, as Arm needs. */
+void poke_code(Process *p, Address to, const void *from, size_t size) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/mem", p->pid);
+    int memory = p->dead ? -1 : open(path, O_WRONLY | O_CLOEXEC);
+    if (memory < 0 || pwrite(memory, from, size, (off_t)to) < 0) poke(p, to, from, size); /* /proc may be read-only */
+    if (memory >= 0) close(memory);
+}
+
 /* Reads in pieces that end with a page, because the next one may not be mapped. */
 bool peek_path(Process *p, Address from, char to[PATH_MAX]) {
     for (size_t done = 0, step; done < PATH_MAX; done += step) {
-        step = MIN(MIN(PAGE_SIZE - (from + done) % PAGE_SIZE, PATH_MAX - done), 512);
+        step = MIN(MIN(SMALLEST_PAGE - (from + done) % SMALLEST_PAGE, PATH_MAX - done), 512);
         if (!peek(p, from + done, to + done, step)) return false;
         if (memchr(to + done, 0, step)) return true;
     }
@@ -62,9 +71,10 @@ void tracee_set_mask(Thread *t, Signals mask) { trace(t, PTRACE_SETSIGMASK, size
 static int next_stop(Thread *t) {
     Process *p = t->process;
     while (t->state != DEAD) {
-        /* A leader's death, and an exec, are reported only after we have reaped the other threads.
+        /* A leader's death, and an exec, are reported only after we have reaped the other threads; and an
+         * init's death only after the other processes in its namespace.
          * Speed: otherwise we name the thread, which spares the kernel a scan of them all. */
-        bool with_others = p->thread_count > 1 && (t == p->leader || p->in_exec);
+        bool with_others = p->is_init || (p->thread_count > 1 && (t == p->leader || p->in_exec));
         int status;
         pid_t tid = waitpid(with_others ? -1 : t->tid, &status, __WALL);
         if (tid < 0 && errno == EINTR) return TRACEE_TICK;

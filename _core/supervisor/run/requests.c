@@ -30,7 +30,7 @@ static void configure(void) {
     commands_configure(stub, commands, refused);
     addresses_configure(allowed);
     watch_configure(folder, asked, log);
-    calls_build_filter();
+    filter_build();
     cpu_start();
     free(commands);
     free(refused);

@@ -2,7 +2,6 @@
 #include "run/run.h"
 
 #include <sys/personality.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -55,7 +54,7 @@ static void close_all_but_streams(void) {
 
 /* Runs in the new process. Until its first stop, it reports a failure by exiting with the errno. */
 static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3], int traced) {
-    prctl(PR_SET_TSC, PR_TSC_ENABLE); /* nobody could give rdtsc its result yet */
+    cycle_counter_trap(false); /* nobody could complete a reading yet */
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
     if (!spawn->foreground) setsid();
     char byte;
@@ -65,8 +64,8 @@ static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3
     close_all_but_streams();
     setrlimit(RLIMIT_NOFILE, &callers_file_limit);
     personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
-    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
-    calls_install_filter();
+    cycle_counter_trap(true);
+    filter_install();
     syscall(SYS_sched_yield); /* the first stop */
     environ = spawn->env;
     execvp(spawn->argv[0], spawn->argv);
@@ -79,6 +78,7 @@ static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3
 static pid_t start(const Spawn *spawn, int folder, const int streams[3]) {
     int traced[2], status = 0;
     if (pipe2(traced, O_CLOEXEC)) fatal("cannot make a pipe: %s", strerror(errno));
+    page_before_exec();
     pid_t pid = fork();
     if (pid < 0) fatal("cannot start a process: %s", strerror(errno));
     if (!pid) {

@@ -4,6 +4,7 @@
 #include <linux/audit.h>
 #include <sys/wait.h>
 
+enum { FROM_SECCOMP = 1 }; /* SYS_SECCOMP, which old headers lack */
 enum { CALLS_A_TURN = 1000, DISK_CALLS_A_TURN = 50000 };
 
 /* Runs the handler of the thread's call, for the first time or after a wait. */
@@ -21,10 +22,11 @@ static void handle_call(Thread *t) {
 }
 
 static void handle_signal(Thread *t, int number) {
-    if (number == SIGSEGV && (clock_emulate_rdtsc(t) || shortcut_takes_fault(t))) return;
+    if (number == SIGSEGV && (cycles_take_fault(t) || shortcut_takes_fault(t))) return;
     if (watchdog_holds_back(t->process, number) || command_takes_signal(t->process, number)) return;
     siginfo_t info;
-    if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_arch == AUDIT_ARCH_I386)
+    if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_code == FROM_SECCOMP &&
+        info.si_arch != ARCH_AUDIT)
         event_refused(t, REFUSED_CALL, "a 32-bit system call");
     t->deliver = number;
 }

@@ -93,24 +93,3 @@ HandlerResult on_sched_yield(Thread *t) {
     t->yields = true;
     return call_return(t, 0);
 }
-
-/* The processor's cycle counter is turned off for the run, so rdtsc and rdtscp raise SIGSEGV. If that
- * is what this SIGSEGV is, gives the instruction its result: a counter at 1 GHz that never repeats. */
-bool clock_emulate_rdtsc(Thread *t) {
-    struct user_regs_struct regs;
-    siginfo_t info;
-    unsigned char code[3] = {0};
-    if (trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) || info.si_code != SI_KERNEL) return false;
-    trace(t, PTRACE_GETREGS, 0, (uint64_t)&regs);
-    if (!peek(t->process, regs.rip, code, 3)) peek(t->process, regs.rip, code, 2);
-    bool plain = !memcmp(code, "\x0f\x31", 2);
-    if (!plain && memcmp(code, "\x0f\x01\xf9", 3)) return false;
-    loader_note_rdtsc(t->process, regs.rip);
-    uint64_t cycles = (uint64_t)UPTIME_AT_START + virtual_now + (t->process->cycles += spin_cycles(t));
-    regs.rax = (uint32_t)cycles;
-    regs.rdx = cycles >> 32;
-    if (!plain) regs.rcx = 0;
-    regs.rip += plain ? 2 : 3;
-    trace(t, PTRACE_SETREGS, 0, (uint64_t)&regs);
-    return true;
-}

@@ -10,14 +10,13 @@ extern Time clock_epoch; /* the wall clock at virtual time 0 */
 bool clock_is_virtual(clockid_t clock);
 Time clock_to_virtual(clockid_t clock, Time reading);
 Handler on_clock_gettime, on_gettimeofday, on_time, on_times, on_sleep, on_sched_yield;
-bool clock_emulate_rdtsc(Thread *t);
 
 /* vdso.c */
 void vdso_install(Process *p);
 void vdso_tell_time(Process *p, bool always);
 
-/* loader.c */
-void loader_note_rdtsc(Process *p, Address at);
+/* cycles.c */
+bool cycles_take_fault(Thread *t);
 void loader_prepare(Thread *t, Address base);
 
 /* timers.c */

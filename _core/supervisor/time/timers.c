@@ -3,6 +3,10 @@
 
 #include <sys/time.h>
 
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 enum { ALARM = -1 }; /* the id of the one timer that alarm and setitimer share */
 
 typedef struct Timer {
@@ -111,6 +115,14 @@ HandlerResult on_itimer(Thread *t) {
     return call_return(t, !old || poke(t->process, old, &before, sizeof before) ? 0 : -EFAULT);
 }
 
+/* Our id for the thread that the process knows by `id`. */
+static pid_t thread_named(Process *p, pid_t id) {
+    Thread *t;
+    LIST_EACH(t, p->threads, sibling)
+        if (thread_own_id(t) == id) return t->tid;
+    return 0;
+}
+
 /* The kernel checks the arguments and gives the id. Its own timer is never armed. */
 HandlerResult on_timer_create(Thread *t) {
     const uint64_t *args = t->call.args;
@@ -124,7 +136,7 @@ HandlerResult on_timer_create(Thread *t) {
     timer->value.sival_int = id;
     if (args[1] && peek(t->process, args[1], &event, sizeof event)) {
         timer->signal = event.sigev_notify == SIGEV_NONE ? 0 : event.sigev_signo;
-        timer->tid = event.sigev_notify == SIGEV_THREAD_ID ? event._sigev_un._tid : 0;
+        timer->tid = event.sigev_notify == SIGEV_THREAD_ID ? thread_named(t->process, event.sigev_notify_thread_id) : 0;
         timer->value = event.sigev_value;
     }
     return call_return(t, 0);

@@ -12,7 +12,7 @@
 /* After so many readings of one time, the vDSO makes the real call, which spin.c counts. */
 enum { READINGS_A_CALL = 256 };
 
-/* The offsets are repeated in the assembly below. */
+/* The offsets are repeated in each architecture's code.c. */
 typedef struct {
     struct timespec wall;      /* 0 */
     struct timespec monotonic; /* 16 */
@@ -34,64 +34,24 @@ typedef struct {
     char names[128];
 } Library;
 
-enum { CODE_AT = 1024 };
+enum { CODE_AT = CLOCK_AT - VDSO_CLOCK_DISTANCE - VDSO_AT };
 static_assert(sizeof(Library) <= CODE_AT && sizeof(Clock) <= CLOCK_SIZE, "the parts must not overlap");
 
-/* This code is copied to CODE_AT, and finds the clock relative to itself. Bit n of the two masks
- * stands for clock n: those that we keep, and among them those that tell the date. */
-__asm__(".pushsection .rodata\n"
-        "code_start:\n"
-        ".set clock, code_start + 4096 - 1024\n"
-        "code_clock_gettime:\n"
-        "    cmp $11, %edi;  ja 2f\n"
-        "    mov $0xbf3, %eax;  bt %edi, %eax;  jnc 2f\n"
-        "    lea clock(%rip), %rcx\n"
-        "    decq 48(%rcx);  js 2f\n"
-        "    mov $0x921, %eax;  bt %edi, %eax;  jc 1f\n"
-        "    add $16, %rcx\n"
-        "1:  mov (%rcx), %rax;  mov %rax, (%rsi)\n"
-        "    mov 8(%rcx), %rax;  mov %rax, 8(%rsi)\n"
-        "    xor %eax, %eax;  ret\n"
-        "2:  mov $228, %eax;  syscall;  ret\n"
-        "code_gettimeofday:\n"
-        "    lea clock(%rip), %rcx\n"
-        "    decq 48(%rcx);  js 3f\n"
-        "    test %rsi, %rsi;  jz 1f\n"
-        "    movq $0, (%rsi)\n"
-        "1:  test %rdi, %rdi;  jz 2f\n"
-        "    mov 32(%rcx), %rax;  mov %rax, (%rdi)\n"
-        "    mov 40(%rcx), %rax;  mov %rax, 8(%rdi)\n"
-        "2:  xor %eax, %eax;  ret\n"
-        "3:  mov $96, %eax;  syscall;  ret\n"
-        "code_time:\n"
-        "    lea clock(%rip), %rcx\n"
-        "    decq 48(%rcx);  js 2f\n"
-        "    mov (%rcx), %rax\n"
-        "    test %rdi, %rdi;  jz 1f\n"
-        "    mov %rax, (%rdi)\n"
-        "1:  ret\n"
-        "2:  mov $201, %eax;  syscall;  ret\n"
-        "code_end:\n"
-        ".popsection");
-#pragma GCC visibility push(hidden)
-extern const char code_start[], code_clock_gettime[], code_gettimeofday[], code_time[], code_end[];
-#pragma GCC visibility pop
+static uint32_t elf_hash(const char *name) {
+    uint32_t hash = 0;
+    for (; *name; hash &= 0x0fffffff) {
+        hash = (hash << 4) + (unsigned char)*name++;
+        hash ^= hash >> 24 & 0xf0;
+    }
+    return hash;
+}
 
 static void describe_library(Library *library) {
-    static const struct {
-        const char *name, *code;
-    } functions[] = {{"__vdso_clock_gettime", code_clock_gettime},
-                     {"__vdso_gettimeofday", code_gettimeofday},
-                     {"__vdso_time", code_time}};
-    /* The library's own name, and the version that programs ask for, each with its ELF hash. */
-    static const struct {
-        const char *name;
-        uint32_t hash;
-    } versions[] = {{"linux-vdso.so.1", 0xdeebfa1}, {"LINUX_2.6", 0x3ae75f6}};
+    const char *versions[] = {"linux-vdso.so.1", vdso_version}; /* its own name, and what programs ask for */
     *library =
         (Library){.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                              .e_type = ET_DYN,
-                             .e_machine = EM_X86_64,
+                             .e_machine = ARCH_ELF_MACHINE,
                              .e_version = EV_CURRENT,
                              .e_phoff = offsetof(Library, segments),
                              .e_ehsize = sizeof(Elf64_Ehdr),
@@ -101,7 +61,7 @@ static void describe_library(Library *library) {
                                 .p_flags = PF_R | PF_X,
                                 .p_filesz = VDSO_SIZE,
                                 .p_memsz = VDSO_SIZE,
-                                .p_align = PAGE_SIZE},
+                                .p_align = SMALLEST_PAGE},
                                {.p_type = PT_DYNAMIC,
                                 .p_flags = PF_R,
                                 .p_offset = offsetof(Library, dynamic),
@@ -126,18 +86,19 @@ static void describe_library(Library *library) {
                                                          .vd_flags = i ? 0 : VER_FLG_BASE,
                                                          .vd_ndx = i + 1,
                                                          .vd_cnt = 1,
-                                                         .vd_hash = versions[i].hash,
+                                                         .vd_hash = elf_hash(versions[i]),
                                                          .vd_aux = sizeof(Elf64_Verdef),
                                                          .vd_next = i ? 0 : sizeof library->versions[0]};
         library->versions[i].name.vda_name = name - library->names;
-        name = stpcpy(name, versions[i].name) + 1;
+        name = stpcpy(name, versions[i]) + 1;
     }
-    for (size_t i = 0; i < COUNT(functions); i++) {
-        library->symbols[i + 1] = (Elf64_Sym){.st_name = name - library->names,
-                                              .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
-                                              .st_shndx = 1,
-                                              .st_value = CODE_AT + ((Address)functions[i].code - (Address)code_start)};
-        name = stpcpy(name, functions[i].name) + 1;
+    for (size_t i = 0; i < COUNT(vdso_functions); i++) {
+        library->symbols[i + 1] =
+            (Elf64_Sym){.st_name = name - library->names,
+                        .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
+                        .st_shndx = 1,
+                        .st_value = CODE_AT + ((Address)vdso_functions[i].code - (Address)vdso_start)};
+        name = stpcpy(name, vdso_functions[i].name) + 1;
     }
 }
 
@@ -148,10 +109,10 @@ void vdso_install(Process *p) {
     } image;
     if (!image.library.header.e_type) {
         describe_library(&image.library);
-        memcpy(image.bytes + CODE_AT, code_start, (Address)code_end - (Address)code_start);
+        memcpy(image.bytes + CODE_AT, vdso_start, (Address)vdso_end - (Address)vdso_start);
     }
     p->clock_told = -1;
-    poke(p, p->page + VDSO_AT, &image, sizeof image);
+    poke_code(p, p->page + VDSO_AT, &image, sizeof image);
 }
 
 /* Brings the process's clock up to date. With `always`, it gets new readings even at the same time. */

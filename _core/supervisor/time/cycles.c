@@ -1,14 +1,14 @@
-/* Speed: keeps the dynamic loader from reading the cycle counter.
+/* The processor's cycle counter on virtual time. Reading it raises SIGSEGV, and we supply the result.
  *
- * The GNU loader times itself for LD_DEBUG=statistics, eight times at each start of a program, and each
- * reading would be a stop. We note where the run's first programs are stopped for one, and in all later
+ * Speed: the GNU loader times itself for LD_DEBUG=statistics, eight times at each start of a program, and
+ * each reading would be a stop. We note where the run's first programs are stopped for one, and in all later
  * programs we turn those instructions into no-ops. The loader's statistics are then meaningless.
  */
 #include "time/time.h"
 
 #include <elf.h>
 
-enum { RDTSC = 0x310f, NO_OP = 0x9066, INSTRUCTION_BITS = 0xffff, MOST_READINGS = 32, LARGEST_LOADER = 1 << 20 };
+enum { MOST_READINGS = 32, LARGEST_LOADER = 1 << 20 };
 
 /* Programs may have different loaders, so a place is known by the code that is there, too. */
 typedef struct {
@@ -28,10 +28,10 @@ static bool is_loaders_code(Process *p, Address offset) {
     return false;
 }
 
-void loader_note_rdtsc(Process *p, Address at) {
+static void note_reading(Process *p, Address at) {
     Reading reading = {.offset = at - p->loader};
     if (readings.count == MOST_READINGS || !is_loaders_code(p, reading.offset) ||
-        !peek(p, at, &reading.code, sizeof reading.code) || (reading.code & INSTRUCTION_BITS) != RDTSC)
+        !peek(p, at, &reading.code, sizeof reading.code) || cycle_counter_remove_read(reading.code) == reading.code)
         return;
     for (size_t i = 0; i < readings.count; i++)
         if (!memcmp(&readings.items[i], &reading, sizeof reading)) return;
@@ -45,6 +45,23 @@ void loader_prepare(Thread *t, Address base) {
         Address at = base + readings.items[i].offset;
         uint64_t code;
         if (!trace(t, PTRACE_PEEKTEXT, at, (uint64_t)&code) && code == readings.items[i].code)
-            trace(t, PTRACE_POKETEXT, at, code ^ RDTSC ^ NO_OP);
+            trace(t, PTRACE_POKETEXT, at, cycle_counter_remove_read(code));
     }
+}
+
+/* If this SIGSEGV came from reading the counter, completes the reading: at 1 GHz, and never the same twice. */
+bool cycles_take_fault(Thread *t) {
+    Registers regs;
+    siginfo_t info;
+    unsigned char code[3] = {0};
+    if (trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) || info.si_code != SI_KERNEL || !registers_read(t->tid, &regs))
+        return false;
+    Address at = registers_pc(&regs);
+    if (!peek(t->process, at, code, 3)) peek(t->process, at, code, 2);
+    size_t size = cycle_counter_read_size(code);
+    if (!size) return false;
+    note_reading(t->process, at);
+    cycle_counter_give(&regs, size, (uint64_t)UPTIME_AT_START + virtual_now + (t->process->cycles += spin_cycles(t)));
+    registers_write(t->tid, &regs);
+    return true;
 }

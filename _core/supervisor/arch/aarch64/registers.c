@@ -1,0 +1,64 @@
+/* How 64-bit Arm passes a system call's number, arguments and result.
+ *
+ * The first argument and the result share x0. The number comes in x8, but the kernel acts on a copy, which
+ * is a register set of its own. To restart a call it uses its own copy of x0, which we cannot change.
+ */
+#include "arch/arch.h"
+
+#include <elf.h>
+
+enum { SVC_SIZE = 4, SYSTEM_CALL_SET = 0x404 /* NT_ARM_SYSTEM_CALL */ };
+
+bool registers_read(pid_t tid, Registers *regs) {
+    struct iovec set = {&regs->user, sizeof regs->user};
+    if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &set)) return false;
+    regs->is_32_bit = set.iov_len != sizeof regs->user;
+    regs->call = (int)regs->user.regs[8];
+    return true;
+}
+
+bool registers_write(pid_t tid, const Registers *regs) {
+    return !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &(struct iovec){(void *)&regs->user, sizeof regs->user}) &&
+           !ptrace(PTRACE_SETREGSET, tid, SYSTEM_CALL_SET, &(struct iovec){(void *)&regs->call, sizeof regs->call});
+}
+
+Address registers_pc(const Registers *regs) { return regs->user.pc; }
+void registers_set_pc(Registers *regs, Address pc) { regs->user.pc = pc; }
+Address registers_sp(const Registers *regs) { return regs->user.sp; }
+long registers_call_number(const Registers *regs) { return regs->call; }
+
+Args registers_call_args(const Registers *regs) {
+    Args args;
+    memcpy(args.at, regs->user.regs, sizeof args.at);
+    return args;
+}
+
+long registers_read_result(pid_t tid) {
+    Registers regs;
+    return registers_read(tid, &regs) ? (long)regs.user.regs[0] : -ESRCH;
+}
+
+void registers_change_call(Registers *regs, long number, Args args) {
+    regs->call = (int)number;
+    memcpy(regs->user.regs, args.at, sizeof args.at);
+}
+
+void registers_end_call(Registers *regs, long number, Args args, long result) {
+    registers_change_call(regs, number, args);
+    regs->user.regs[0] = result;
+}
+
+Address registers_call_address(const Registers *regs) { return regs->user.pc - SVC_SIZE; }
+
+void registers_call_at(Registers *regs, Address at, long number, Args args) {
+    registers_change_call(regs, -1, args);
+    regs->user.regs[8] = number;
+    regs->user.pc = at;
+}
+
+/* The code is `svc #0; brk #0`. The exec is still to put its result, 0, in the first argument. */
+uint64_t registers_first_call(Registers *regs, long number, Args args) {
+    assert(!args.at[0]);
+    registers_call_at(regs, regs->user.pc, number, args);
+    return 0xd4200000d4000001;
+}
