@@ -55,7 +55,11 @@ class BuildCore(build_ext):
 
     def run(self) -> None:
         super().run()
-        if sys.platform != "linux" or platform.machine() != "x86_64" or sys.maxsize < 2**32:
+        if (
+            sys.platform != "linux"
+            or not (SUPERVISOR / "arch" / platform.machine()).is_dir()
+            or sys.maxsize < 2**32
+        ):
             return
         stub = SUPERVISOR / "commands" / "stub.c"
         patterns = ["*.c", "*/*.c", f"arch/{platform.machine()}/*.c"]

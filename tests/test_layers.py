@@ -74,3 +74,39 @@ def test_a_generated_workload_runs_without_importing_numpy():
     program += "; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "chaos._core.kernel.kernel" in modules and "numpy" not in modules
+
+
+SUPERVISOR = ROOT / "_core/supervisor"
+C_FOLDERS = "base arch client scheduling processes time io commands fs net dispatch run main.c"
+
+
+def c_folder(path):
+    return C_FOLDERS.split().index(path.relative_to(SUPERVISOR).parts[0])
+
+
+def test_the_supervisors_folders_include_only_lower_ones():
+    pairs = [
+        (path, SUPERVISOR / name)
+        for path in SUPERVISOR.rglob("*.[ch]")
+        for name in re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE)
+    ]
+    assert len(pairs) > 50
+    assert [pair for pair in pairs if c_folder(pair[1]) > c_folder(pair[0])] == []
+
+
+def test_the_supervisors_folders_call_only_lower_ones():
+    """A declaration in a lower header would get past the test of includes."""
+    texts = {path: re.sub(r"(?s)/\*.*?\*/", "", path.read_text()) for path in SUPERVISOR.rglob("*.[ch]")}
+    homes = {
+        name: c_folder(path)
+        for path, text in texts.items()
+        for name in re.findall(r"^(?!static|typedef)\w[\w *]*[ *](\w+)\([^;{]*\) \{", text, re.MULTILINE)
+    }
+    assert len(homes) > 200
+    upward = [
+        (path.name, name)
+        for path, text in texts.items()
+        for name in set(re.findall(r"(?<![.>])\b(\w+)\(", text) + re.findall(r"\bon_\w+", text))
+        if homes.get(name, 0) > c_folder(path) and not re.search(rf"^static .*\b{name}\(", text, re.MULTILINE)
+    ]
+    assert upward == []

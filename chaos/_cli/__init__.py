@@ -25,6 +25,7 @@ COMMANDS = (
     "new",
     "validate",
     "schema",
+    "doctor",
 )
 BAD_INPUT, HARNESS_FAILED, INTERRUPTED = 2, 4, 130
 

@@ -35,8 +35,10 @@ class SupervisorError(Exception):
 @functools.cache
 def why_unavailable() -> str | None:
     """Why no process tree can be supervised on this machine, or None if one can."""
-    if sys.platform != "linux" or platform.machine() != "x86_64":
-        return f"it needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
+    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
+        return (
+            f"it needs Linux on x86-64 or 64-bit Arm, and this is {platform.system()} on {platform.machine()}"
+        )
     if not os.access(PROGRAMS / "chaos-supervisor", os.X_OK):
         return "its supervisor was not compiled when chaos-sim was installed (pip install -v shows why)"
     try:
@@ -47,6 +49,22 @@ def why_unavailable() -> str | None:
     except SupervisorError as error:
         return str(error)
     return None
+
+
+@dataclass(frozen=True)
+class Host:
+    """What this machine allows the supervisor. It runs without any of these."""
+
+    namespaces: bool  # process ids are the same in every run
+    fixed_addresses: bool  # so are the addresses in a program's memory
+    fast_descriptors: bool  # pidfd_getfd: without it, a call on a socket costs a second stop
+
+
+@functools.cache
+def this_host() -> Host:
+    """Starts a supervisor to find out, so ask `why_unavailable` first."""
+    with Supervisor(seed=0, epoch_ns=0) as supervisor:
+        return supervisor.host
 
 
 @dataclass(frozen=True)
@@ -162,8 +180,9 @@ class Supervisor:
     An exec of any path whose last name matches one of `commands` becomes a `Command`, whether or not the
     file exists, and shells find them in /usr/bin. Those in `refused` never run, and cannot be found.
     `network` lists the outside addresses that may be reached: "host", "host:port", a socket's path or
-    "*". `hosts`, and the node of every tree, resolve to loopback. A thread that uses `patience_s` of CPU
-    time without a call loses its turn, which is an intervention.
+    "*". `hosts`, and the node of every tree, resolve to loopback. A thread that uses `cpu_slice_s` of CPU
+    time without a call loses its turn, which is an intervention. With `readings_take_time`, a process's
+    readings of the clock are at least a microsecond apart, and it waits for them at its next call.
 
     Whatever the run writes gets the virtual time, so its inputs should be older than `epoch_ns`, the
     wall clock at virtual time 0.
@@ -180,7 +199,8 @@ class Supervisor:
         hosts: Iterable[str] = (),
         namespaces: bool = True,
         watch: Watch | None = None,
-        patience_s: float = 3.0,
+        cpu_slice_s: float = 3.0,
+        readings_take_time: bool = False,
     ) -> None:
         self.now, self.watch = 0, watch
         self._trees: list[tuple[str, str]] = []  # the name and node of each, by id
@@ -204,14 +224,16 @@ class Supervisor:
                 self._socket.close()
                 raise SupervisorError(f"cannot start the supervisor: {error}") from None
         try:
-            self._ask(
+            _, reply = self._ask(
                 _Request.CONFIGURE,
-                *(signed(seed), epoch_ns, round(patience_s * 1e9), namespaces, not _needs_real_shm(watch)),
+                *(signed(seed), epoch_ns, round(cpu_slice_s * 1e9), readings_take_time),
+                *(namespaces, not _needs_real_shm(watch)),
                 *(str(PROGRAMS / "chaos-command"), list(commands), list(refused), allowed),
                 os.path.realpath(watch.folder) if watch else "",
                 sum(1 << FILE_OPS.index(op) for op in watch.ask) if watch else 0,
                 bool(watch and watch.log),
             )
+            self.host = Host(bool(reply.number()), bool(reply.number()), bool(reply.number()))
             self._add_hosts(["localhost", *hosts])
         except BaseException:
             self.close()

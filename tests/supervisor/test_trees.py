@@ -9,7 +9,7 @@ import pytest
 from supervised import ENV, EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
 
 from chaos._workflow.events import Emptied, Exited, Idle, OutOfBudget, Reached, Refused
-from chaos._workflow.supervisor import File
+from chaos._workflow.supervisor import File, this_host
 
 
 def test_the_clock_stops_where_it_is_told_to(tmp_path):
@@ -126,9 +126,37 @@ def work(n):
     os.write(1, b"%d " % n)
 threads = [threading.Thread(target=work, args=[n]) for n in range(8)]
 [thread.start() for thread in threads], [thread.join() for thread in threads]
-print(random.random(), uuid.uuid4(), hash("a"), id(work), open("/dev/urandom", "rb").read(8), time.time())
+print(random.random(), uuid.uuid4(), hash("a"), open("/dev/urandom", "rb").read(8), time.time())
 print(socket.create_server(("127.0.0.1", 0)).getsockname(), subprocess.getoutput("mktemp -u"))
 """
+
+
+def test_addresses_repeat_exactly_if_the_host_says_so(tmp_path):
+    addresses = {finish(tmp_path, python("print(id([]), id(print))")).output for _ in range(3)}
+    assert len(addresses) == (1 if this_host().fixed_addresses else 3)
+
+
+READINGS = """
+import ctypes, time
+def microseconds():
+    now = (ctypes.c_long * 2)()
+    ctypes.CDLL(None).gettimeofday(now, None)
+    return now[0] * 10**9 + now[1] * 1000
+time.sleep(0.9995)  # so that the readings cross a second
+for clock in (time.time_ns, time.monotonic_ns, microseconds):
+    readings = [clock() for _ in range(2000)]
+    print(*{later - earlier for earlier, later in zip(readings, readings[1:])})
+end = time.monotonic() + 0.01
+while time.monotonic() < end: pass
+print(time.time_ns(), flush=True)
+"""
+
+
+def test_readings_of_the_clock_can_take_a_microsecond_each(tmp_path):
+    run = finish(tmp_path, python(READINGS), readings_take_time=True)
+    *steps, last = run.output.splitlines()
+    assert steps == ["1000"] * 3
+    assert 0 <= EPOCH + run.now - int(last) < 10_000  # the run's clock has followed
 
 
 def test_a_seed_decides_everything(tmp_path, namespaces):
@@ -188,7 +216,7 @@ def test_polling_without_a_sleep_lets_time_pass(tmp_path, loop):
 
 def test_spinning_without_calls_is_an_intervention(tmp_path):
     code = "import threading as t; done = []; t.Timer(0.05, done.append, [1]).start()\nwhile not done: pass"
-    run = finish(tmp_path, python(code), patience_s=0.1)
+    run = finish(tmp_path, python(code), cpu_slice_s=0.1)
     assert run.status == 0
     assert run.stats.interventions >= 1
 

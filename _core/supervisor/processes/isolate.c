@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -97,8 +98,17 @@ static bool proc_is_ours(void) {
     return link_target(self, "/proc/self") && atoi(self) == getpid();
 }
 
+/* For all the programs that we start. Docker's default profile refuses it. */
+static bool fix_addresses(void) {
+    Bytes setting = read_file("/proc/sys/kernel/randomize_va_space");
+    bool never_random = *setting.data == '0';
+    free(setting.data);
+    return personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE) != -1 || never_random;
+}
+
 void isolate(bool namespaces, bool own_shm, bool own_network) {
     isolation.outer_pid = getpid();
+    isolation.fixed_addresses = fix_addresses();
     if (namespaces && !would_lose_groups() && namespaces_work(own_shm, own_network)) {
         if (!enter_namespaces(own_shm, own_network)) fatal("cannot enter namespaces: %s", strerror(errno));
         isolation.private_pids = true;

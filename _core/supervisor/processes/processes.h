@@ -150,7 +150,7 @@ enum {
     VDSO_AT = 0, VDSO_SIZE = 1792,
     SENDER_AT = 1792, SENDER_SIZE = 256,
     GATES_AT = 2048, GATES_SIZE = 2048,
-    CLOCK_AT = 4096, CLOCK_SIZE = 64,
+    CLOCK_AT = 4096, CLOCK_SIZE = 128,
     SCRATCH_AT = CLOCK_AT + CLOCK_SIZE,
     MAPPED_SIZE = SCRATCH_AT + (BORROWING_SLOT + 1) * SCRATCH_SLOT_SIZE
 };
@@ -173,7 +173,7 @@ Handler on_getrandom, on_uname, on_prctl;
 
 /* isolate.c */
 typedef struct {
-    bool private_pids, private_network;
+    bool private_pids, private_network, fixed_addresses;
     pid_t outer_pid; /* our id outside any namespace, which no parallel run shares */
 } Isolation;
 extern Isolation isolation;

@@ -11,6 +11,7 @@ static void configure(void) {
     run_seed = take_number();
     clock_epoch = take_number();
     cpu_slice = take_number();
+    clock_readings_take_time = take_number();
     bool namespaces = take_number(), own_shm = take_number();
     const char *stub = take_text();
     char **commands = take_texts(), **refused = take_texts(), **allowed = take_texts();
@@ -37,6 +38,9 @@ static void configure(void) {
     free(allowed);
     Bytes reply = {0};
     put_number(&reply, 0);
+    put_number(&reply, isolation.private_pids);
+    put_number(&reply, isolation.fixed_addresses);
+    put_number(&reply, borrowing_is_fast());
     wire_send(&reply);
 }
 

@@ -1,7 +1,6 @@
 /* Starts a tree's first process under ptrace and the seccomp filter, with the streams that the client asks for. */
 #include "run/run.h"
 
-#include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -63,7 +62,6 @@ static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3
     for (int fd = 0; fd < 3; fd++) dup2(streams[fd], fd);
     close_all_but_streams();
     setrlimit(RLIMIT_NOFILE, &callers_file_limit);
-    personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
     cycle_counter_trap(true);
     filter_install();
     syscall(SYS_sched_yield); /* the first stop */

@@ -38,6 +38,7 @@ static void handle_stop(Thread *t, int status) {
         counts.calls++;
         call_begin(t);
         if (t->call.number != SYS_sched_yield) t->cycle_readings = 0;
+        vdso_catch_up(t);
         break;
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
@@ -55,7 +56,7 @@ static void handle_stop(Thread *t, int status) {
 /* Lets the thread run to its next stop, which the watchdog may have to force. */
 static Preemption run_to_next_stop(Thread *t) {
     Preemption preemption = KEEP_TURN;
-    vdso_tell_time(t->process, false);
+    vdso_tell_time(t->process);
     trace(t, PTRACE_CONT, 0, t->deliver);
     t->deliver = 0;
     int status;

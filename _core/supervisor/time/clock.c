@@ -29,8 +29,7 @@ Time clock_to_virtual(clockid_t clock, Time reading) { return reading == NEVER ?
 
 static Time read_clock(Thread *t, clockid_t clock) {
     spin_note_idle_poll(t);
-    vdso_tell_time(t->process, true);
-    return time_add(clock_start(clock), virtual_now);
+    return time_add(clock_start(clock), vdso_take_reading(t->process));
 }
 
 static HandlerResult give(Thread *t, Address to, const void *data, size_t size, long result) {

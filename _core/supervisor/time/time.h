@@ -12,8 +12,11 @@ Time clock_to_virtual(clockid_t clock, Time reading);
 Handler on_clock_gettime, on_gettimeofday, on_time, on_times, on_sleep, on_sched_yield;
 
 /* vdso.c */
+extern bool clock_readings_take_time; /* a microsecond each, so that no two are equal */
 void vdso_install(Process *p);
-void vdso_tell_time(Process *p, bool always);
+void vdso_tell_time(Process *p);
+Time vdso_take_reading(Process *p);
+void vdso_catch_up(Thread *t);
 
 /* cycles.c */
 bool cycles_take_fault(Thread *t);

@@ -12,12 +12,17 @@
 /* After so many readings of one time, the vDSO makes the real call, which spin.c counts. */
 enum { READINGS_A_CALL = 256 };
 
-/* The offsets are repeated in each architecture's code.c. */
+bool clock_readings_take_time;
+
+/* The offsets are repeated in each architecture's code.c. The times are those of the last reading that is
+ * allowed: an earlier one is less by `step` for each that is left after it. */
 typedef struct {
     struct timespec wall;      /* 0 */
     struct timespec monotonic; /* 16 */
     struct timeval wall_us;    /* 32 */
     int64_t readings_left;     /* 48 */
+    int64_t step;              /* 56, in microseconds */
+    Time end;                  /* the virtual time one step after the last reading */
 } Clock;
 
 typedef struct {
@@ -115,12 +120,45 @@ void vdso_install(Process *p) {
     poke_code(p, p->page + VDSO_AT, &image, sizeof image);
 }
 
-/* Brings the process's clock up to date. With `always`, it gets new readings even at the same time. */
-void vdso_tell_time(Process *p, bool always) {
-    if (p->clock_told == virtual_now && !always) return;
+/* The earliest virtual time that the process's next reading may show. */
+static Time next_reading(Process *p) {
+    Clock clock;
+    if (!clock_readings_take_time || !peek(p, p->page + CLOCK_AT, &clock, sizeof clock)) return 0;
+    return clock.end - MAX(clock.readings_left, 0) * MICROSECOND;
+}
+
+/* Lets the process read the clock from this virtual time on. The readings stay within one second of either
+ * clock, so that the vDSO never has to carry. */
+static void allow_readings(Process *p, Time from) {
+    Time step = clock_readings_take_time * MICROSECOND, wall = time_add(clock_epoch, from);
+    int64_t count = READINGS_A_CALL;
+    if (step) count = MIN(count, (SECOND - 1 - MAX(wall % SECOND, from % SECOND)) / step + 1);
+    Time span = (count - 1) * step;
+    Clock clock = {to_timespec(time_add(wall, span)), to_timespec(time_add(UPTIME_AT_START + span, from)),
+                   to_timeval(time_add(wall, span)),  count,
+                   clock_readings_take_time,          time_add(from, span + step)};
     p->clock_told = virtual_now;
-    Time wall = time_add(clock_epoch, virtual_now);
-    Clock clock = {to_timespec(wall), to_timespec(time_add(UPTIME_AT_START, virtual_now)), to_timeval(wall),
-                   READINGS_A_CALL};
     poke(p, p->page + CLOCK_AT, &clock, sizeof clock);
+}
+
+/* Brings the process's clock up to date, before it runs. */
+void vdso_tell_time(Process *p) {
+    if (p->clock_told == virtual_now) return;
+    Time next = next_reading(p);
+    allow_readings(p, MAX(next, virtual_now));
+}
+
+/* Returns the virtual time for a reading that is a system call, and allows the vDSO new ones. */
+Time vdso_take_reading(Process *p) {
+    Time next = next_reading(p), reading = MAX(next, virtual_now);
+    allow_readings(p, time_add(reading, clock_readings_take_time * MICROSECOND));
+    return reading;
+}
+
+/* At the start of a call. If the process has read a time that has not come yet, parks the thread until then. */
+void vdso_catch_up(Thread *t) {
+    Time latest = next_reading(t->process) - MICROSECOND;
+    if (latest <= virtual_now) return;
+    t->signalled = true; /* this wait would not note one */
+    park_between_calls(t, (Wait){.what = "nothing: it has read the clock"}, latest);
 }
