@@ -106,6 +106,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     judged: Mapping[str, str | None] = {}
     undecided: Mapping[str, str] = {}  # checks that apply and could not be judged: why, and what to do
     no_verdict: str | None = None  # likewise, if no check at all can be judged
+    is_detached: bool = False  # the code does not wait for its jobs, and claims nothing of them
     missing_products: Sequence[str] = ()  # the `product` of each site where it is taken for made, and is not
     disorder: Disorder | None = None  # None where items have no order to keep
     shares: NDArray[Any] | None = None  # for `Kind.compare`

@@ -72,6 +72,7 @@ class Spell:
     timers: list[int] = field(default_factory=list)  # the calls that its time limit has set
     failed_node: int | None = None
     is_stopped: bool = False  # by SIGSTOP
+    has_succeeded: bool = False  # its script exited 0, whatever a fault then made of its state
     is_cancelled_by_user: bool = False
 
     def elapsed_ns(self, now_ns: int) -> int:
@@ -156,7 +157,6 @@ class Job:
     reason: str = "None"
     spells: list[Spell] = field(default_factory=list)
     holding: Spell | None = None  # the spell that has nodes, which may have ended
-    successes: int = 0  # how often it ran to a successful end
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ceases to be active
 
     @property

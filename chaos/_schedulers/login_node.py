@@ -52,6 +52,7 @@ class LoginNode(Host, ClusterBridge):
         )
         self.daemons = {site.name for site in plan.sites if site in DAEMON_SITES}
         self.jobs_are_items = jobs_are_items
+        self.avoided: frozenset[int] = frozenset()  # nodes that only a job that needs them gets
         self._last_end_ns = 0
         self._durations_ns = workload.duration_ns
         self._items: dict[int, int] = {}  # by job
@@ -124,8 +125,11 @@ class LoginNode(Host, ClusterBridge):
     def enqueue(self, job: Job) -> None:
         duration_ns = int(self._durations_ns[job.index % len(self._durations_ns)])
         estimate_ns = job.limit_ns or (_UNLIMITED_NS if self.queue.runs_jobs else duration_ns)
+        request = job.request
+        if self.avoided and (others := (request.allowed or request.partition.nodes) - self.avoided):
+            request = moved if self.fit(moved := request._replace(allowed=others), now=False) else request
         self._job_operations[job.index] = self.enqueue_job(
-            job.index, self._items[job.index], len(job.spells) - 1, job.request, duration_ns, estimate_ns
+            job.index, self._items[job.index], len(job.spells) - 1, request, duration_ns, estimate_ns
         )
 
     def withdraw(self, job: Job) -> None:
@@ -169,7 +173,7 @@ class LoginNode(Host, ClusterBridge):
             job.work.begin(job)
 
     def on_job_done(self, job: int) -> None:
-        self.queue.jobs[job].successes += 1
+        self.queue.jobs[job].spell.has_succeeded = True
 
     def on_job_end(self, job: int, cause: str | None, node: int | None) -> None:
         del self._job_operations[job]

@@ -1,6 +1,5 @@
 """A run's own folders: the fresh copy that it works in, its HOME and TMPDIR, and its outputs."""
 
-import hashlib
 import itertools
 import os
 import shutil
@@ -16,7 +15,6 @@ from chaos._signals import Keeper
 
 _MOST_FILES, _MOST_BYTES = 200_000, 4 * 2**30
 _AGE_S = 86_400  # of the newest input, when the run begins
-_CHUNK_BYTES = 2**20
 
 
 def inputs(home: Path, patterns: Sequence[str] | None, but: Path | None = None) -> list[Path]:
@@ -31,26 +29,20 @@ def inputs(home: Path, patterns: Sequence[str] | None, but: Path | None = None) 
     return list(dict.fromkeys(found))
 
 
-def outputs_among_inputs(home: Path, outputs: Sequence[str], files: Sequence[str] | None) -> list[str]:
-    """The outputs that an earlier run has left in the folder, and that would be copied."""
-    tops = [home] if files is None else [path for pattern in files for path in home.glob(pattern)]
-    found = _files_in(path for pattern in outputs for path in _named(home, pattern))
-    return [str(path.relative_to(home)) for path in found if any(map(path.is_relative_to, tops))]
+class RunFiles:
+    """How the judge reaches a run's files."""
 
+    def locate(self, path: Path) -> Path | None:
+        return path.resolve() if path.exists() else None
 
-def _named(folder: Path, pattern: str) -> list[Path]:
-    exact = folder / pattern  # a name may hold brackets
-    return [exact] if exact.exists() else [path for path in folder.glob(pattern) if path.exists()]
+    def names(self, path: Path) -> list[str]:
+        return os.listdir(path)
 
+    def glob(self, folder: Path, pattern: str) -> list[Path]:
+        return list(folder.glob(pattern))
 
-def _files_in(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """A folder stands for its files, also behind a link, unless that leads back to a folder above."""
-    for path in sorted(paths):
-        if path.is_file():
-            yield path
-        elif path.is_dir() and (real := path.resolve()) not in above:
-            with suppress(PermissionError):
-                yield from _files_in(path.iterdir(), above | {real})
+    def is_changed(self, path: Path) -> bool:
+        return path.lstat().st_mtime > EPOCH_S - _AGE_S
 
 
 def _walk(paths: Iterable[Path]) -> Iterator[Path]:
@@ -119,26 +111,6 @@ class Scratch:
     def portable(self, text: str) -> str:
         """Without the name of this run's folder, which another run may not share."""
         return text.replace(f"{self.work}/", "").replace(str(self.work), ".").replace(str(self.root), "..")
-
-    def outputs(self, patterns: Sequence[str]) -> dict[str, str]:
-        """A fingerprint of each file that the patterns name, by its path. A folder stands for its files."""
-        files = _files_in(path for pattern in patterns for path in _named(self.work, pattern))
-        return {str(path.relative_to(self.work)): self._fingerprint(path) for path in files}
-
-    def absent(self, patterns: Sequence[str]) -> list[str]:
-        """The patterns that name nothing."""
-        return [pattern for pattern in patterns if not _named(self.work, pattern)]
-
-    def _fingerprint(self, path: Path) -> str:
-        """Its size and a hash, in which the name of the run's folder counts for nothing."""
-        own, digest, rest = bytes(self.root), hashlib.blake2b(digest_size=12), b""
-        with path.open("rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                data = (rest + chunk).replace(own, bytes(len(own)))
-                digest.update(data[: -len(own)])
-                rest = data[-len(own) :]
-        digest.update(rest)
-        return f"{path.stat().st_size} {digest.hexdigest()}"
 
 
 @contextmanager

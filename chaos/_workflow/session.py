@@ -11,20 +11,22 @@ from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
-from chaos._schedulers.jobs import Job
 from chaos._schedulers.processes import Exit
-from chaos._units import SECOND_NS, format_duration
+from chaos._units import format_duration
 from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 from chaos._workflow.files import moments_of
-from chaos._workflow.folder import Scratch, scratch
+from chaos._workflow.folder import RunFiles, Scratch, scratch
 from chaos._workflow.hangs import HangDetector, Stop
+from chaos._workflow.judging.facts import Facts
+from chaos._workflow.judging.leaks import job_name
+from chaos._workflow.judging.witness import Witness
 from chaos._workflow.transcript import Transcript
-from chaos._workflow.twin import Facts, JobRuns
 from chaos._workflow.world import World, open_world
 from chaos._workloads.table import Workload
 
-_LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
+_OTHER_IDS = 6_347  # which changes every digit of the first ids, and not their length
+_OTHER_PIDS = 3
 
 
 def inherited_environment() -> dict[str, str]:
@@ -35,13 +37,24 @@ def inherited_environment() -> dict[str, str]:
 
 
 def run_once(
-    plan: Plan, seed: int, workload: Workload, watch: Watch, inputs: Sequence[Path], twin: Facts | None
+    plan: Plan,
+    seed: int,
+    workload: Workload,
+    watch: Watch,
+    inputs: Sequence[Path],
+    baseline: Facts | None = None,
+    is_displaced: bool = False,
 ) -> tuple[Outcome, Facts, list[str]]:
-    """Last comes a line for each event, if the scenario asks for `twice`."""
+    """Last comes a line for each event, if the scenario asks for `twice`.
+
+    A run that `is_displaced` has other job ids, process ids and nodes than usual.
+    """
     with scratch() as folders:
         folders.copy_in(plan.settings["folder"], inputs)
         with open_world(plan, seed, workload, watch, folders.work, folders.spool) as world:
-            session = _Session(world, plan, folders, twin)
+            if is_displaced:
+                _displace(world)
+            session = _Session(world, plan, folders, baseline)
             try:
                 outcome = session.run()
             finally:
@@ -49,24 +62,30 @@ def run_once(
             outcome.moments = (
                 [*world.commands.moments, *moments_of(world.files.touches())] if watch.moments else ()
             )
-            return outcome, session.facts, session.history
+            return outcome, session.witness.facts, session.history
+
+
+def _displace(world: World) -> None:
+    world.login.queue.next_id += _OTHER_IDS
+    world.login.avoided = frozenset({0})
+    for number in range(_OTHER_PIDS):
+        world.supervisor.spawn(f"idle {number}", ["true"], env={"PATH": os.defpath}, cwd="/")
 
 
 class _Session:
     """The command, then the jobs that it left, and then `accept`."""
 
-    def __init__(self, world: World, plan: Plan, folders: Scratch, twin: Facts | None) -> None:
-        self.facts = Facts()
+    def __init__(self, world: World, plan: Plan, folders: Scratch, baseline: Facts | None) -> None:
         self.history: list[str] = []
         self._world, self._plan, self._settings, self._folders = world, plan, plan.settings, folders
+        self._baseline = baseline
+        self.witness = Witness(world, plan.settings, RunFiles(), folders.work, baseline)
         kernel = world.kernel
         note = None if kernel.trace is None else lambda line: kernel.note(-1, -1, line)
         self.transcript = Transcript(folders, plan.settings["log"], note)
         world.on_pause = self.transcript.follow
-        self._twin = twin if twin and twin.exit_ns is not None else None
-        self._hangs = HangDetector(world, plan, plan.settings["watchdog"], self._twin and self._twin.effort)
-        self._left: list[Job] = []  # the jobs that were there when the command ended
-        self._waiting: set[Job] = set()  # those of them that had not started
+        effort = baseline.effort if baseline and not baseline.failure else None
+        self._hangs = HangDetector(world, plan, plan.settings["watchdog"], effort)
         self._ended_ns = 0
         self._env = {
             "PYTHONUSERBASE": site.getuserbase(),  # which the fresh HOME would hide
@@ -77,32 +96,34 @@ class _Session:
         }
 
     def run(self) -> Outcome:
-        twin = self._twin
-        self._main = self._world.start(
-            self._spawn_command, self._command_ended, twin.exit_ns if twin else None
-        )
-        stuck = self._hangs.run_until(
-            lambda: self._main.has_ended and self._world.has_no_work(), self._remember
-        )
+        world, facts = self._world, self.witness.facts
+        length_ns = self._baseline.exit_ns if self._baseline else None
+        self._main = main = world.start(self._spawn_command, self._command_ended, length_ns)
+        stop = self._hangs.run_until(lambda: main.has_ended and world.has_no_work(), self._on_event)
         self.transcript.follow(to_the_end=True)
-        ending, detail = self._ending(stuck)
+        self.witness.run_ended(stop)
+        facts.effort, facts.last_words = self._hangs.effort(), self._quoted_output()
+        ending, detail = self._ending(stop)
         outcome = self._outcome(ending, self._folders.portable(detail))
-        if stuck and self._main.has_ended and (left := list(self._world.login.queue.active.values())):
-            at = format_duration(self.facts.end_ns)
-            self.facts.last_words = (
-                f"\n  the run was stopped at {at}, before {_name(left[0])} had ended{self.facts.last_words}"
+        if stop and stop.is_inconclusive:
+            at = format_duration(world.supervisor.now)
+            outcome.no_verdict = self._folders.portable(f"at {at} the run {stop.words}{world.waits()}")
+            outcome.digest = "0" * len(outcome.digest)  # how far it has got may be up to the machine
+        facts.failure = outcome.no_verdict or outcome.ending_detail
+        if stop and main.has_ended and (left := list(world.login.queue.active.values())):
+            at = format_duration(facts.effort.end_ns)
+            facts.last_words = (
+                f"\n  the run was stopped at {at}, before {job_name(left[0])} had ended{facts.last_words}"
             )
-        if self._settings["accept"] and self.facts.exit_ns is not None:
-            self.facts.rejection = self._rejection()
-        if stuck and stuck.is_inconclusive:
-            outcome.no_verdict = self._folders.portable(f"the run {stuck.words}{self._world.waits()}")
+        if self._settings["accept"] and not facts.failure:
+            facts.rejection = self._rejection()
         return outcome
 
-    def _spawn(self, tree: str, line: str, stdout: Path, stderr: Path) -> None:
+    def _spawn(self, tree: str, line: str, stdout: Path, stderr: Path, **env: str) -> None:
         out, err = (sv.File(str(path), append=True) for path in (stdout, stderr))
         cwd = str(self._folders.work)
         self._world.supervisor.spawn(
-            tree, ["bash", "-c", line], env=self._env, cwd=cwd, stdout=out, stderr=err
+            tree, ["bash", "-c", line], env=self._env | env, cwd=cwd, stdout=out, stderr=err
         )
 
     def _spawn_command(self, tree: str, is_resumed: bool) -> None:
@@ -111,20 +132,13 @@ class _Session:
         self._spawn(tree, line, self._folders.stdout, self._folders.stderr)
 
     def _command_ended(self) -> None:
-        facts, patterns = self.facts, self._settings["outputs"]
         self._ended_ns = self._world.kernel.now_ns
-        self._left = [job for job in self._world.login.queue.active.values() if not job.is_completing]
-        self._waiting = {job for job in self._left if job.holding is None}
         self.transcript.follow(to_the_end=True)
         self._world.kernel.note(-1, -1, f"the command {_how(self._main.exit)}")
-        if self._main.exit == Exit():
-            facts.exit_ns = self._ended_ns
-            facts.outputs_at_exit, facts.absent_at_exit = (
-                self._folders.outputs(patterns),
-                self._folders.absent(patterns),
-            )
+        self.witness.command_ended(self._main.exit == Exit())
 
-    def _remember(self, event: events.Event) -> None:
+    def _on_event(self, event: events.Event) -> None:
+        self.witness.see(event)
         if self._settings["twice"] and isinstance(event, events.Command | events.Exited):
             what = (
                 f"runs {shlex.join(event.argv)}"
@@ -136,7 +150,7 @@ class _Session:
     def _quoted_output(self) -> str:
         return "".join(f"\n  | {line[:300]}" for line in self.transcript.last_lines(6))
 
-    def _ending(self, stuck: Stop | None) -> tuple[Ending, str]:
+    def _ending(self, stop: Stop | None) -> tuple[Ending, str]:
         main, world = self._main, self._world
         if main.has_ended and main.exit != Exit():
             clue = f"\n  {world.commands.clue}" if world.commands.clue and main.exit else ""
@@ -148,24 +162,13 @@ class _Session:
                 Ending.ABORTED,
                 f"the command was killed, and is still down when the run is stopped at {at}",
             )
-        if main.has_ended or stuck is None or stuck[0] == Ending.FINISHED:
+        if main.has_ended or stop is None or stop.ending == Ending.FINISHED:
             return Ending.FINISHED, ""
-        return stuck[0], f"hung at {at}: the command {stuck[1]}{world.waits()}{self._quoted_output()}"
+        return stop.ending, f"hung at {at}: the command {stop.words}{world.waits()}{self._quoted_output()}"
 
     def _outcome(self, ending: Ending, detail: str) -> Outcome:
-        world, facts, folders, patterns = self._world, self.facts, self._folders, self._settings["outputs"]
+        world, outputs = self._world, self.witness.facts.outputs.digests
         stats, jobs = world.supervisor.stats(), world.login.queue.jobs
-        facts.end_ns, facts.effort = world.kernel.now_ns, self._hangs.effort()
-        facts.outputs, facts.absent = folders.outputs(patterns), folders.absent(patterns)
-        facts.last_words = self._quoted_output()
-        facts.jobs = [JobRuns(_name(job), folders.portable(_work(job)), job.successes) for job in jobs]
-        if self._main.has_ended:
-            last_ns = self._ended_ns + _LAST_MOMENT_NS
-            facts.outliving = [
-                _name(job)
-                for job in self._left
-                if job in self._waiting or job.end_ns is None or job.end_ns > last_ns
-            ]
         line = self._settings["run"].strip()
         shown = line.splitlines()[0][:60]
         origin = f"real code: {shown}{'...' * (shown != line)}, with a simulated Slurm"
@@ -192,9 +195,9 @@ class _Session:
         outcome.last_words = "\n".join(self.transcript.last_lines(60))
         for name, count in world.commands.misses.items():
             outcome.hits[name] -= count
-        seen = outcome.digest, self._main.exit, None if self._settings["accept"] else facts.outputs
+        seen = outcome.digest, self._main.exit, None if self._settings["accept"] else outputs
         outcome.digest = hashlib.blake2b(repr(seen).encode(), digest_size=8).hexdigest()
-        self.history += [f"{path} holds {mark}" for path, mark in facts.outputs.items()]
+        self.history += [f"{path} holds {mark}" for path, mark in outputs.items()]
         self.history.append(f"the run ends, and its system calls have the hash {stats.digest}")
         return outcome
 
@@ -203,7 +206,9 @@ class _Session:
         supervisor, said = self._world.supervisor, self._folders.root / "accept"
         for tree in dict.fromkeys(wait.tree for wait in supervisor.waits()):
             supervisor.kill(tree)
-        self._spawn("accept", self._settings["accept"], said, said)
+        theirs = self._folders.root / "baseline"
+        (self._baseline or self.witness.facts).outputs.write_to(theirs)
+        self._spawn("accept", self._settings["accept"], said, said, BASELINE=str(theirs))
         status = self._world.run_aside("accept", self._settings["watchdog"] / 1e9)
         lines = self._folders.portable(said.read_text("utf-8", "replace")).splitlines()[-6:]
         quoted = "".join(f"\n  | {line[:300]}" for line in lines)
@@ -218,11 +223,3 @@ def _how(end: Exit | None) -> str:
     if end is None:
         return "was killed, and not started again"
     return f"was killed by signal {end.signal}" if end.signal else f"exited with {end.code}"
-
-
-def _name(job: Job) -> str:
-    return f"job {job.id} ({job.name[:40]})"
-
-
-def _work(job: Job) -> str:
-    return f"{job.name} {job.task} {shlex.join(job.arguments)}\n{job.script}"

@@ -18,7 +18,8 @@ _LINE = plain("line for bash", _line, TEXT.schema)
 SETTINGS = (
     Setting("run", _LINE, None, "the command, which runs in a fresh copy of the folder", required=True),
     Setting("outputs", PATTERNS, [], "the files that the run owes: names or patterns"),
-    Setting("accept", _LINE, None, "judges the outputs by its exit code, in place of comparing their bytes"),
+    Setting("once", PATTERNS, [], "files whose lines record side effects: each must come as without faults"),
+    Setting("accept", _LINE, None, "judges the outputs by its exit code; $BASELINE holds the baseline's"),
     Setting("resume", _LINE, None, "what a restart policy at main runs; by default, run again"),
     Setting("folder", FOLDER, None, "the folder to copy; by default the scenario's"),
     Setting("files", PATTERNS, None, "what to copy from it; by default everything"),
@@ -28,6 +29,6 @@ SETTINGS = (
     STOP_AT,
     TWICE,
     Setting("command_time", POSITIVE_SPAN, "100ms", "the virtual time that each scheduler command takes"),
-    Setting("watchdog", POSITIVE_SPAN, "10m", "real time with no job changing, before the harness gives up"),
+    Setting("watchdog", POSITIVE_SPAN, "10m", "real time with no progress, before a run is inconclusive"),
     *configuration.settings(like_slurm=True),
 )

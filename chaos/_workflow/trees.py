@@ -31,7 +31,7 @@ class Trees:
         self._uses: Counter[str] = Counter()
 
     def enter(self, owner: str, node: str, on_exit: Callable[[Exit], None]) -> str:
-        """Names a new tree. Names seed a tree's random bytes, so they are the same in the twin."""
+        """Names a new tree. Names seed a tree's random bytes, so they are the same in the baseline."""
         self._uses[owner] += 1
         tree = owner if self._uses[owner] == 1 else f"{owner} #{self._uses[owner]}"
         self._on_exit[tree], self._nodes[tree] = on_exit, node

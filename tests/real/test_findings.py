@@ -16,7 +16,7 @@ EXPECTED = {
         "killed-while-submitting": "exited 0 in 2 runs",
     },
     "pysqa-current": {
-        "second-dependency-fails": "both.txt is not as without faults",
+        "second-dependency-fails": "both.txt differs from the baseline's",
         "squeue-fails": "'NoneType' object has no attribute 'splitlines'",
         "sbatch-fails": "no result",
     },

@@ -26,7 +26,7 @@ def folder(tmp_path):
 def test_a_journal_in_the_folder_resumes_until_a_script_changes(folder):
     for _ in range(2):
         assert cli("run", "s.toml", "--journal", "j", "--jobs", 1, cwd=folder).returncode == 0
-        assert (folder.parent / "runs").read_text() == "\n\n"  # the run and its twin
+        assert (folder.parent / "runs").read_text() == "\n\n"  # the run and its baseline
     (folder / "report.html").touch()
     assert "before it used the file report.html" in cli("run", "s.toml", "--journal", "j", cwd=folder).stderr
     (folder / "jobs/flow.sh").write_text("exit 1")
@@ -39,7 +39,7 @@ def test_a_sweep_finds_the_outage_that_outlasts_the_retries(folder):
     vary = "faults.down.during=[0, 100],[0, 300]"
     done = cli("sweep", "s.toml", "--vary", vary, "--jobs", 1, "--json", "-", cwd=folder)
     assert [point["variant"]["verdict"] for point in json.loads(done.stdout)["points"]] == ["pass", "fail"]
-    assert (folder.parent / "runs").read_text() == "\n\n\n"  # one twin serves both
+    assert (folder.parent / "runs").read_text() == "\n\n\n"  # one baseline serves both
 
 
 def test_a_stored_result_is_replayed_from_any_folder(folder):

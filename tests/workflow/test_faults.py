@@ -23,7 +23,7 @@ def test_a_killed_command_resumes_from_its_files(tmp_path, when):
     assert run.metrics["makespan_s"] == pytest.approx(250 + 60 + 200, abs=1)
 
 
-def test_a_crash_with_no_time_comes_within_the_twins_length(tmp_path):
+def test_a_crash_with_no_time_comes_within_the_baselines_length(tmp_path):
     ends = [
         run_workflow(tmp_path, STEPS, seed, faults={"f": fault("main", "crash")})[0].metrics["makespan_s"]
         for seed in range(3)

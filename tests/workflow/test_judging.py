@@ -1,8 +1,7 @@
-"""The checks against the twin: for each, a workflow that breaks it and one that does not."""
+"""The checks against the baseline: for each, a workflow that breaks it and one that does not."""
 
 import pytest
 from programs import fault
-from support import variant
 from workflows import needs_supervisor, run_workflow
 
 from chaos._errors import HarnessError
@@ -31,9 +30,9 @@ def test_an_early_exit_is_untrue_and_leaks_but_loses_nothing(tmp_path):
     assert "job 1001" in run.evidence["no-leaks"]
 
 
-def test_a_tool_that_submits_and_exits_by_design_is_judged_on_its_outputs_alone(tmp_path):
+def test_a_tool_that_submits_and_exits_by_design_claims_nothing_of_its_jobs(tmp_path):
     run, _ = run_workflow(tmp_path, SUBMIT, system=OWES)
-    assert (run.violated, run.not_judged) == ([], ["truthful", "no-leaks", "attributed"])
+    assert (run.violated, run.not_judged) == ([], ["attributed"])
     run, _ = run_workflow(tmp_path, SUBMIT, system=OWES, faults={"f": fault("job", "fail")})
     assert run.violated == ["nothing-lost"]
 
@@ -61,10 +60,13 @@ def test_a_failed_job_that_is_submitted_again_is_no_duplicate(tmp_path):
 
 
 def test_accept_takes_the_place_of_comparing_bytes(tmp_path):
-    script = "sbatch --wait --wrap 'date > total.txt'"
-    late = {"f": fault("command.sbatch", "delay", by=100)}
+    script = "sinfo; sbatch --wait --wrap 'echo 2025 $SLURM_JOB_NAME > total.txt' -J try$SECONDS"
+    late = {"f": fault("command.sinfo", "delay", by=100)}
     assert run_workflow(tmp_path, script, system=OWES, faults=late)[0].violated == ["truthful"]
-    for line, violated in (("grep -q 2025 total.txt", []), ("echo no; false", ["truthful"])):
+    for line, violated in (
+        ("grep -q 2025 total.txt", []),
+        ("cmp total.txt $BASELINE/total.txt", ["truthful"]),
+    ):
         assert (
             run_workflow(tmp_path, script, system=OWES | {"accept": line}, faults=late)[0].violated
             == violated
@@ -73,7 +75,7 @@ def test_accept_takes_the_place_of_comparing_bytes(tmp_path):
         run_workflow(tmp_path, script, system={"accept": "./absent"})
 
 
-def test_a_pattern_owes_each_file_of_the_twin(tmp_path):
+def test_a_pattern_owes_each_file_of_the_baseline(tmp_path):
     script = "mkdir out; sbatch --wait --array=0-2 --wrap 'echo x > out/$SLURM_ARRAY_TASK_ID.txt'; true"
     for pattern in ("out/*.txt", "out"):
         run, _ = run_workflow(
@@ -141,7 +143,7 @@ def test_an_output_behind_a_link_is_compared(tmp_path):
         system={"outputs": ["latest"]},
         faults={"f": fault("file.write", "fail", paths=["run1/**/*.txt"])},
     )
-    assert "latest/a.txt is not as without faults" in run.evidence["truthful"]
+    assert "latest/a.txt differs from the baseline's: it is empty" in run.evidence["truthful"]
 
 
 def test_a_quick_job_that_is_left_by_design_is_no_leak_and_no_lie(tmp_path):
@@ -149,7 +151,7 @@ def test_a_quick_job_that_is_left_by_design_is_no_leak_and_no_lie(tmp_path):
     run, _ = run_workflow(
         tmp_path, script, system={"outputs": ["results"]}, faults={"f": fault("job", "delay", by=60)}
     )
-    assert (run.violated, run.not_judged) == ([], ["truthful", "no-leaks", "attributed"])
+    assert (run.violated, run.not_judged) == ([], ["attributed"])
 
 
 def test_one_script_with_other_arguments_is_other_work(tmp_path):
@@ -162,11 +164,3 @@ def test_one_script_with_other_arguments_is_other_work(tmp_path):
 def test_a_job_that_the_time_limit_cuts_off_is_named(tmp_path):
     run, _ = run_workflow(tmp_path, SUBMIT, system=OWES | {"time_limit": "5m"})
     assert "stopped at 5m00s, before job 1001 (wrap) had ended" in run.evidence["nothing-lost"]
-
-
-def test_outputs_of_an_earlier_run_are_pointed_out(tmp_path):
-    (tmp_path / "results").mkdir()
-    (tmp_path / "results/a.txt").touch()
-    system = {"run": "true", "folder": str(tmp_path), "outputs": ["results/*.txt"]}
-    assert "results/a.txt is in the folder already" in variant("workflow", system=system).plan.notes[0]
-    assert variant("workflow", system=system | {"files": ["*.sh"]}).plan.notes == ()

@@ -123,7 +123,8 @@ def _verdict(search: Search[Any, Any], findings: list[Finding]) -> str:
     if search.report.errors or any(finding.variant == search.variant.name for finding in findings):
         return "error" if search.report.errors else "fail"
     fired = any(entry.fired for entry in search.report.coverage)
-    return "pass" if fired and not search.fails_by_itself and not search.interruption else "inconclusive"
+    is_whole = not (search.fails_by_itself or search.interruption or search.has_gaps)
+    return "pass" if fired and is_whole else "inconclusive"
 
 
 def _findings(scenario: Scenario, search: Search[Any, Any]) -> Iterator[Finding]:

@@ -49,6 +49,7 @@ class Search(Generic[SomeCase, SomeTrial]):
             coverage=list(self._coverage.values()),
         )
         self.fails_by_itself = False  # and does not expect to
+        self.has_gaps = False  # some run had no verdict, so the search cannot pass
         self.interruption: KeyboardInterrupt | None = None  # after which no run begins
         self._until = self._end = math.inf  # of the stage under way, and of the whole budget
         self._run_s = 0.0  # what one run is known to take; none begins with less time left
@@ -147,6 +148,11 @@ class Search(Generic[SomeCase, SomeTrial]):
     def _calm_start(self, cases: list[SomeCase]) -> list[tuple[SomeCase, SomeTrial]]:
         """Cases that violate nothing, if any, so that a violation can be put down to what is added."""
         tried, notes = self._try([replace(case, faults=self._own) for case in cases]), self.report.notes
+        if unsure := next((trial.run for _, trial in tried if trial.run.verdict == "inconclusive"), None):
+            notes.append(
+                f"with no fault added it cannot be judged: {str(unsure.inconclusive).splitlines()[0]}"
+            )
+            return []
         if violated := _violated(tried):
             self.fails_by_itself = not self.variant.expect
             how = "as it expects" if self.variant.expect else "and `run` fails on it"

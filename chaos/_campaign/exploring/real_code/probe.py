@@ -48,6 +48,7 @@ class Probe(Trial, kw_only=True):
     ending: int
     last_words: str
     is_modest: bool  # if it broke `truthful`, then only by reporting done work as failed
+    is_detached: bool = False  # it only submits its jobs, so it claims nothing of how they end
     landmarks: list[Landmark]
     behaviour: list[str]  # small facts about what it did; one that no run has shown yet makes it worth a look
     took_s: float
@@ -57,11 +58,13 @@ def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
     began, changed = time.monotonic(), variant_of(case.table(variant))
     outcome = simulate(changed, case.seed, watch._replace(trace=True, moments=True))
     operations = list(_operations(outcome, changed.plan))
+    trial = trial_of(changed, outcome)
     return Probe(
-        **msgspec.structs.asdict(trial_of(changed, outcome)),
+        **msgspec.structs.asdict(trial),
         ending=int(outcome.ending),
         last_words=outcome.last_words,
         is_modest="truthful" not in outcome.judged and not outcome.count(_is_overclaimed)[0],
+        is_detached=outcome.is_detached or "truthful" in trial.run.not_judged,
         landmarks=_thinned([*_landmarks(outcome, operations), *_files(outcome)]),
         behaviour=sorted(set(_behaviour(outcome, operations))),
         took_s=time.monotonic() - began,

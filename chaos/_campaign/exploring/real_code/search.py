@@ -14,7 +14,7 @@ from chaos._campaign.exploring.causes import beaten
 from chaos._campaign.exploring.fault_keys import named
 from chaos._campaign.exploring.real_code.blows import Blow, by_promise, exact_text, families, in_turn, opening
 from chaos._campaign.exploring.real_code.diagnosis import diagnose
-from chaos._campaign.exploring.real_code.failures import Blows, Cause, Failure, file_under
+from chaos._campaign.exploring.real_code.failures import Blows, Cause, Failure, Signature, file_under
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
 from chaos._campaign.exploring.search import NOT_RUN, Search
 from chaos._campaign.search_results import Finding
@@ -26,9 +26,10 @@ from chaos._units import SECOND_NS
 
 _AT_ONCE = 6  # runs between two looks at what is new; fixed, so that the result does not depend on --jobs
 _LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # that an outage is shortened to
-# A run hangs if it lasts this many times as long as the calm one, twice its outages, and some more.
+# A run is cut short at this many times the baseline's length, twice its outages, and some more. That is
+# no verdict: it only spares most runs the long wait that it takes to show a hang.
 _SLOWEST, _SPARE_S = 3, 1800
-_PATIENT = 4  # times that limit, to tell a hang from a long back-off
+_FOR_A_HANG = 4  # times the usual real time, for a run that is then made in full
 # A run is given up after this many times the calm one's real time, and some more.
 _REAL_TIMES, _REAL_SPARE_S = 10, 30
 
@@ -45,6 +46,8 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self._fates: dict[str, set[str]] = {}  # by mishap: "survived", "stopped" and "failed"
         self._untried: list[Blow] = []  # the first of each family, until it has been run
         self._too_slow: list[Blows] = []  # whose runs were given up
+        self._unsettled: list[Signature] = []  # of the runs that were cut short, and had no verdict in full
+        self._inconclusive: list[tuple[Blows, str]] = []  # and why
         self._took_s: list[float] = []  # by each run
         self._patience_s = math.inf
 
@@ -59,21 +62,37 @@ class RealCodeSearch(Search[RealCase, Probe]):
     def _try(self, cases: list[RealCase]) -> list[tuple[RealCase, Probe]]:
         return self._answered(cases, self._ask(probe, Probe, cases, self._patience_s))
 
-    def _case(self, blows: Blows, patience: int = 1, with_own: bool = True) -> RealCase:
-        plan, outages_ns = self.variant.plan, sum(blow.length_s for blow in blows) * SECOND_NS
-        limit_ns = patience * (_SLOWEST * self._calm.end_ns + 2 * outages_ns + _SPARE_S * SECOND_NS)
-        limit_ns = min(limit_ns, (plan.time_limit_ns or limit_ns) + outages_ns)
+    def _limit_ns(self, blows: Blows, in_full: bool) -> int | None:
+        """In whole minutes. The scenario's own limit is stretched by the outages."""
+        own_ns, outages_ns = self.variant.plan.time_limit_ns, sum(blow.length_s for blow in blows) * SECOND_NS
+        limits_ns = [own_ns + outages_ns] if own_ns else []
+        if not in_full:
+            limits_ns.append(_SLOWEST * self._calm.end_ns + 2 * outages_ns + _SPARE_S * SECOND_NS)
+        return -(-min(limits_ns) // (60 * SECOND_NS)) * 60 * SECOND_NS if limits_ns else None
+
+    def _case(self, blows: Blows, with_own: bool = True, in_full: bool = False) -> RealCase:
+        plan, limit_ns = self.variant.plan, self._limit_ns(blows, in_full)
         return replace(
             self._start,
             faults=(self._own if with_own else {})
             | named([fault for blow in blows for fault in blow.faults()], self._own),
-            system={"time_limit": exact_text(-(-limit_ns // (60 * SECOND_NS)) * 60 * SECOND_NS)},
+            system={"time_limit": exact_text(limit_ns)} if limit_ns else {},
             policies={
                 blow.site: list(blow.mishap.policies)
                 for blow in blows
                 if blow.mishap.policies and not plan.policy_kinds_at(blow.site)
             },
         )
+
+    def _is_cut_short(self, blows: Blows, tried: Probe) -> bool:
+        limit_ns = self._limit_ns(blows, in_full=False)
+        return limit_ns != self._limit_ns(blows, in_full=True) and tried.end_ns >= (limit_ns or math.inf)
+
+    def _in_full(self, blows: Blows, with_own: bool = True) -> tuple[RealCase, Probe] | None:
+        """The run again, until it ends or hangs as it would under `run`. None if real time ran out."""
+        case = self._case(blows, with_own, in_full=True)
+        answers = self._ask(probe, Probe, [case], _FOR_A_HANG * self._patience_s)
+        return next(iter(self._answered([case], answers)), None)
 
     def _search(self, seed: int) -> None:
         calm = self._calm_start([RealCase(seed=self.variant.seeds[0], faults={})])
@@ -103,12 +122,46 @@ class RealCodeSearch(Search[RealCase, Probe]):
                     self._untried = [blow for blow in self._untried if (blow,) != blows]
                     self._timed(tried)
                     self._cover(case, tried)
-                    self._learn(blows, case, tried)
+                    if settled := self._settled(blows, case, tried):
+                        self._learn(blows, *settled)
             batch = [blows for blows, answer in zip(batch, answers, strict=True) if answer is NOT_RUN]
         self._campaign.to_come = max(self._campaign.to_come - left, 0)
         self.report.runs += self.report.errors
         if not queues:
             self.report.notes.append("a run with no fault added reaches none of these sites")
+
+    def _settled(self, blows: Blows, case: RealCase, tried: Probe) -> tuple[RealCase, Probe] | None:
+        """None if the run has no verdict. One that was cut short is made in full, once for each cause."""
+        if self._is_cut_short(blows, tried):
+            seeming = self._judged(blows, case, tried)
+            if seeming and any(sign.explains(seeming.signature) for sign in self._unsettled):
+                return None
+            for cause in self._causes:
+                if (
+                    seeming
+                    and cause.best.diagnosis.severity == "hang"
+                    and cause.signature.explains(seeming.signature)
+                ):
+                    cause.also.append(blows[-1].story)
+                    self._count_failure(blows[-1])
+                    return None
+            full = self._in_full(blows)
+            if full is None or full[1].run.verdict == "inconclusive":
+                self._unsettled += [seeming.signature] if seeming else []
+            if full is None:
+                self._too_slow.append(blows)
+                return None
+            case, tried = full
+            if tried.run.verdict == "pass":
+                self.report.notes.append(f"it is very slow to recover when {blows[-1].story}")
+        if tried.run.verdict == "inconclusive":
+            self._inconclusive.append((blows, str(tried.run.inconclusive)))
+            return None
+        return case, tried
+
+    def _count_failure(self, blow: Blow) -> None:
+        self.report.failed += 1
+        self._coverage[blow.site, blow.mishap.fault["effect"]].failed += 1
 
     def _timed(self, run: Probe) -> None:
         self._took_s.append(run.took_s)
@@ -149,8 +202,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
             fate = "failed" if failure else "stopped" if tried.symptom else "survived"
             self._fates.setdefault(last.story, set()).add(fate)
         if failure:
-            self.report.failed += 1
-            self._coverage[last.site, last.mishap.fault["effect"]].failed += 1
+            self._count_failure(last)
             file_under(self._causes, failure, [last.story])
         elif is_new and len(blows) == 1 and not tried.symptom:
             self._aim_at_recovery(last, tried)
@@ -160,15 +212,12 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if not tried.symptom:
             return None
         found = diagnose(tried, self._calm, any(blow.mishap.policies for blow in blows))
-        is_excused = found.is_plain_stop or (tried.run.violated == ["nothing-lost"] and self._is_detached)
+        is_excused = found.is_plain_stop or (
+            tried.run.violated == ["nothing-lost"] and self._calm.is_detached
+        )
         if is_excused and any(blow.mishap.destroys_work for blow in blows):
             return None
         return Failure(blows, case, tried, found)
-
-    @property
-    def _is_detached(self) -> bool:
-        """Whether the program only submits its jobs, so that it claims nothing of how they end."""
-        return "truthful" in self._calm.run.not_judged
 
     def _aim_at_recovery(self, first: Blow, survived: Probe) -> None:
         """At the first thing that it did at each site that the calm run does not do. Changes come first."""
@@ -211,6 +260,13 @@ class RealCodeSearch(Search[RealCase, Probe]):
                 f"real time ran out in the run in which {story}. It may hang there, "
                 "which a short system.time_limit would show sooner"
             )
+        if self._inconclusive:
+            blows, why = self._inconclusive[0]
+            self.report.notes.append(
+                f"{some(len(self._inconclusive), 'run')} could not be judged, such as that in which "
+                f"{blows[-1].story}: {why.splitlines()[0]}"
+            )
+        self.has_gaps = bool(self._inconclusive or self._too_slow)
         if self._untried and self.report.runs:
             stories = list(
                 dict.fromkeys(blow.story for blow in sorted(self._untried, key=lambda one: one.mishap.turn))
@@ -228,14 +284,17 @@ class RealCodeSearch(Search[RealCase, Probe]):
     def _shrink_one(self, cause: Cause) -> None:
         most_runs, with_own = self.report.shrinking_runs + self._budget.shrink_runs, True
 
-        def outcome(blows: Blows, patience: int = 1) -> Failure | None:
+        def outcome(blows: Blows) -> Failure | None:
             """Raises TimeoutError if there is no answer to be had."""
             if self.report.shrinking_runs >= most_runs:
                 raise TimeoutError
             self.report.shrinking_runs += 1
-            for case, tried in self._try([self._case(blows, patience, with_own)]):
-                return self._judged(blows, case, tried)
-            raise TimeoutError
+            run = next(iter(self._try([self._case(blows, with_own)])), None)
+            if run and self._is_cut_short(blows, run[1]):
+                run = self._in_full(blows, with_own)
+            if not run or run[1].run.verdict == "inconclusive":
+                raise TimeoutError
+            return self._judged(blows, *run)
 
         def is_the_same(failure: Failure) -> bool:
             is_alike = cause.signature.explains(failure.signature) or failure.signature.explains(
@@ -248,10 +307,6 @@ class RealCodeSearch(Search[RealCase, Probe]):
             if found.blows[1:] and (alone := outcome(found.blows[1:])):
                 self._causes.remove(cause)
                 file_under(self._causes, alone, cause.also)
-                return
-            if found.probe.ending == Ending.OUT_OF_TIME and not outcome(found.blows, _PATIENT):
-                self._causes.remove(cause)
-                self.report.notes.append(f"it is very slow to recover when {found.blows[-1].story}")
                 return
             if self._own:  # the variant's own faults may play no part
                 with_own = False

@@ -1,0 +1,71 @@
+"""Runs without faults, which the others are judged against. A campaign keeps those that it has run."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from chaos._engine.kind import amended
+from chaos._engine.plan import UNWATCHED, Plan
+from chaos._workflow.judging.facts import Facts
+from chaos._workflow.session import run_once
+from chaos._workloads.table import Workload
+
+_MOST_KEPT, _MOST_KEPT_BYTES = 256, 2**31
+
+
+class Baseline:
+    """The same seed without faults. `facts` may be given, by a run that had none."""
+
+    def __init__(
+        self, plan: Plan, seed: int, workload: Workload, inputs: Sequence[Path], facts: Facts | None = None
+    ) -> None:
+        self._plan = amended(plan.without_faults(), settings=plan.settings | {"log": None, "twice": False})
+        self._seed, self._workload, self._inputs = seed, workload, inputs
+        self.facts = facts or run_once(self._plan, seed, workload, UNWATCHED, inputs)[1]
+
+    def serves(self, plan: Plan) -> bool:
+        """Plans that differ in their time limits share a baseline that reaches neither."""
+        limits_ns = {plan.time_limit_ns, self._plan.time_limit_ns}
+        return len(limits_ns) == 1 or (
+            not self.facts.failure and all(self.facts.effort.end_ns < ns for ns in limits_ns if ns)
+        )
+
+    @cached_property
+    def second(self) -> Facts:
+        """With another seed, clock, job ids and nodes, to show what differs between any two runs."""
+        plan = amended(self._plan, settings=self._plan.settings | {"accept": None})
+        return run_once(plan, self._seed ^ 1, self._workload, UNWATCHED, self._inputs, is_displaced=True)[1]
+
+
+class Baselines:
+    """The latest, as far as there is room for their outputs."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, Baseline] = {}
+
+    def clear(self) -> None:
+        self._kept.clear()
+
+    def get(
+        self, plan: Plan, seed: int, workload: Workload, inputs: Sequence[Path], facts: Facts | None = None
+    ) -> Baseline:
+        key = _key(plan, seed, workload, inputs)
+        baseline = None if facts else self._kept.get(key)
+        if baseline is None or not baseline.serves(plan):
+            baseline = Baseline(plan, seed, workload, inputs, facts)
+        self._kept.pop(key, None)
+        while self._kept and (
+            len(self._kept) >= _MOST_KEPT
+            or sum(one.facts.kept_bytes for one in self._kept.values()) > _MOST_KEPT_BYTES
+        ):
+            del self._kept[next(iter(self._kept))]
+        self._kept[key] = baseline
+        return baseline
+
+
+def _key(plan: Plan, seed: int, workload: Workload, inputs: Sequence[Path]) -> int:
+    """All that a run without faults depends on. A policy at `main` acts only after a fault."""
+    policies = [(one.kind, one.sites, one.make) for one in plan.policies if one.sites != ("main",)]
+    stats = [(path, path.lstat().st_mtime_ns, path.lstat().st_size) for path in inputs if not path.is_dir()]
+    return hash((repr((plan.settings, policies, stats, os.environ)), seed, bytes(workload.duration_ns)))

@@ -1,0 +1,166 @@
+"""Compares a run's files with the baseline's: pairs them by name, and each pair by content."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from chaos._workflow.judging import lines
+from chaos._workflow.judging.blobs import Blob, Store
+from chaos._workflow.judging.lines import Incomparable
+from chaos._workflow.judging.noise import Noise
+from chaos._workflow.judging.unpacking import joined, unpack
+
+Files = Mapping[str, Blob]
+_Names = list[str]
+
+
+@dataclass
+class Differences:
+    """What a comparison found. `wrong` and `doubts` hold sentences that begin with a file's name."""
+
+    missing: _Names = field(default_factory=list)
+    extra: _Names = field(default_factory=list)
+    wrong: list[str] = field(default_factory=list)  # contents are read only until one is found
+    doubts: list[str] = field(default_factory=list)
+
+
+def is_plainly_same(ours: Blob, theirs: Blob, is_unordered: bool) -> bool:
+    """Whether two files hold the same, as far as can be told without knowing what is noise."""
+    if ours.digest == theirs.digest:
+        return True
+    store = Store()
+    if (one := unpack(ours, store)) and (other := unpack(theirs, store)):
+        return (
+            not (one.damage or other.damage)
+            and (one.format, one.members.keys()) == (other.format, other.members.keys())
+            and all(
+                is_plainly_same(one.members[name], other.members[name], is_unordered) for name in one.members
+            )
+        )
+    return is_unordered and lines.have_same_lines(ours, theirs)
+
+
+class Comparison:
+    """Of the files of a run with its `first` and `second` baseline's, or of the members of archives."""
+
+    def __init__(
+        self,
+        run: Files,
+        first: Files,
+        second: Files,
+        noise: Noise,
+        is_unordered: Callable[[str], bool],
+        reads_contents: bool = True,
+    ) -> None:
+        self._sides, self._noise, self._is_unordered = (run, first, second), noise, is_unordered
+        self._reads_contents = reads_contents
+        self._found = Differences()
+
+    def differences(self) -> Differences:
+        for key, (ours, first, second) in self._groups().items():
+            try:
+                self._compare_group(key, ours, first, second)
+            except Incomparable as doubt:
+                self._found.doubts.append(f"{(ours or first or second)[0]} {doubt}")
+        return self._found
+
+    def _groups(self) -> dict[bytes, tuple[_Names, _Names, _Names]]:
+        """The names of each side that are the same but for noise."""
+        first, second = (list(map(os.fsencode, files)) for files in self._sides[1:])
+        key: Callable[[bytes], bytes] = bytes
+        if set(first) != set(second):
+            key = exact = self._noise.masker(first, second)
+            if Counter(map(exact, first)) != Counter(map(exact, second)):
+                key = lambda name: self._noise.masked(exact(name))  # noqa: E731
+        groups: dict[bytes, tuple[_Names, _Names, _Names]] = defaultdict(lambda: ([], [], []))
+        for side in (1, 0, 2):
+            for name in sorted(self._sides[side]):
+                groups[key(os.fsencode(name))][side].append(name)
+        return groups
+
+    def _compare_group(self, key: bytes, ours: _Names, first: _Names, second: _Names) -> None:
+        if len(first) != len(second):
+            raise Incomparable("is made in some runs without faults, and not in others")
+        may_be_split = ours and first and (len(ours) != len(first) or b"<host>" in key)
+        if may_be_split and self._is_split_otherwise(ours, first, second):
+            return
+        if len(first) > 1 or (first and len(ours) > 1):
+            ours, first, second = self._paired(ours, first, second)
+        self._found.missing += first[len(ours) :]
+        self._found.extra += ours[len(first) :]
+        for names in zip(ours, first, second, strict=False):
+            if self._reads_contents and not self._found.wrong:
+                blobs = (files[name] for files, name in zip(self._sides, names, strict=True))
+                is_unordered = self._is_unordered(names[0]) or self._is_unordered(names[1])
+                self._compare(names[0], is_unordered, *blobs)
+
+    def _is_split_otherwise(self, *names: _Names) -> bool:
+        """Where each job or host has a file of its own, a fault may share the same rows out differently."""
+        store = Store()
+        blobs = [[files[name] for name in own] for files, own in zip(self._sides, names, strict=True)]
+        if sum(not blob.size for blob in blobs[0]) != sum(not blob.size for blob in blobs[1]):
+            return False
+        run, first, second = (joined(own, store) for own in blobs)
+        return bool(run.size) and lines.difference(run, first, second, self._noise, True) is None
+
+    def _paired(self, *names: _Names) -> tuple[_Names, _Names, _Names]:
+        """Reorders names that noise alone tells apart, so that like contents come to the same place."""
+        store = Store()
+        texts = [
+            {name: joined([files[name]], store) for name in own}
+            for files, own in zip(self._sides, names, strict=True)
+        ]
+        masker = self._noise.masker(
+            *((line for blob in own.values() for line in blob.lines()) for own in texts[1:])
+        )
+        marks = [
+            {name: lines.unordered_digest(map(masker, blob.lines())) for name, blob in own.items()}
+            for own in texts
+        ]
+        first, ours = _matched(marks[1], marks[0])
+        partners = dict(zip(*_matched(marks[1], marks[2]), strict=True))
+        return ours, first, [partners[name] for name in first]
+
+    def _compare(self, name: str, is_unordered: bool, run: Blob, first: Blob, second: Blob) -> None:
+        if run.digest == first.digest:
+            return
+        store = Store()
+        if not (theirs := unpack(first, store)) or theirs.damage:
+            if how := lines.difference(run, first, second, self._noise, is_unordered):
+                self._found.wrong.append(f"{name} differs from the baseline's{how}")
+            return
+        ours, others = unpack(run, store), unpack(second, store)
+        if not ours or ours.format != theirs.format or ours.damage:
+            why = ours.damage if ours else "it is empty" * (not run.size)
+            self._found.wrong.append(f"{name} cannot be read as {theirs.format}{f': {why}' * bool(why)}")
+            return
+        members = [_named_inside(name, one.members if one else {}) for one in (ours, theirs, others)]
+        found = Comparison(
+            members[0], members[1], members[2], self._noise, lambda _: is_unordered
+        ).differences()
+        self._found.wrong += [
+            *(f"{member} is missing" for member in found.missing),
+            *(f"{member} is not in the baseline's" for member in found.extra),
+            *found.wrong,
+        ]
+        self._found.doubts += found.doubts
+
+
+def _named_inside(name: str, members: Files) -> Files:
+    return {
+        f"{name}/{member.removeprefix('./')}" if member else name: blob for member, blob in members.items()
+    }
+
+
+def _matched(one: dict[str, int], other: dict[str, int]) -> tuple[_Names, _Names]:
+    """The names of each: first in pairs that have the same mark, and then the rest."""
+    waiting = defaultdict(list)
+    for name, mark in reversed(other.items()):
+        waiting[mark].append(name)
+    pairs = {name: waiting[mark].pop() for name, mark in one.items() if waiting[mark]}
+    taken = set(pairs.values())
+    return (
+        [*pairs, *(name for name in one if name not in pairs)],
+        [*pairs.values(), *(name for name in other if name not in taken)],
+    )

@@ -1,0 +1,30 @@
+"""What the judge needs to know of one run."""
+
+from dataclasses import dataclass, field
+
+from chaos._workflow.hangs import Effort
+from chaos._workflow.judging.duplicates import JobRuns
+from chaos._workflow.judging.leaks import JobEnd
+from chaos._workflow.judging.outputs import Outputs
+
+
+@dataclass
+class Facts:
+    """They outlive the run's files and processes, so that one baseline serves many runs."""
+
+    effort: Effort = field(default_factory=lambda: Effort(0, 0, 0, 0))
+    failure: str | None = None  # how it failed to complete, or why that is not known
+    exit_ns: int | None = None  # when the command exited with 0, if it did
+    is_stopped: bool = False  # at `stop_at`
+    has_ended: bool = False  # the command has, in any way
+    only_submits: bool = False  # the command left jobs behind, and never waited for one
+    outputs_at_exit: Outputs = field(default_factory=Outputs)
+    outputs: Outputs = field(default_factory=Outputs)
+    once: dict[str, Outputs] = field(default_factory=dict)  # by pattern
+    unordered: set[str] = field(default_factory=set)  # outputs whose lines may come in any order
+    rejection: str | None = None  # what `accept` said against the outputs
+    jobs: list[JobEnd] = field(default_factory=list)
+    runs: list[JobRuns] = field(default_factory=list)
+    hosts: set[str] = field(default_factory=set)  # besides Slurm's nodes
+    last_words: str = ""  # quoted, to close the evidence with
+    kept_bytes: int = 0  # on disk

@@ -1,0 +1,173 @@
+"""Noise: what differs between any two runs, and so is no evidence against one of them.
+
+Where it lies is learnt from two baselines that have different seeds, clocks, job ids and nodes. The patterns
+here only tell what sort of thing differs there, so a date that is data is compared like any other word.
+"""
+
+import enum
+import os
+import re
+import string
+from collections.abc import Callable, Iterable, Iterator
+
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:[a-z]{0,4}(?:y|ber|ch|il|e|st))?"
+_WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]{0,3}day)?"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?Z?"
+_DATE = "|".join(
+    (
+        r"20\d\d([-/_.]?)[01]\d\1[0-3]\d(?:[T_ .-]?[0-2]\d(?:[:_.h-]?[0-5]\d){1,2}(?:[.,]\d+)?)?Z?",
+        r"\d\d?[-/.]\d\d?[-/.]20\d\d|\d\d/\d\d/\d\d",
+        rf"(?:{_WEEKDAY},? +)?(?:{_MONTH} +\d\d?|\d\d?[ /-]{_MONTH})"
+        rf"(?:,?[ /-]20\d\d)?(?:[ :]{_TIME})?(?: UTC)?(?: 20\d\d)?",
+        _TIME,
+        r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?",  # since 1970, in any unit
+        _WEEKDAY,
+        _MONTH,
+    )
+)
+_MADE_UP = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|tmp\.[A-Za-z0-9]{10}|tmp[a-z0-9_]{8}"
+_TOKEN = re.compile(rf"(?s)(?:{_DATE}|{_MADE_UP})(?![A-Za-z0-9])|[A-Za-z0-9]+|[ \t]+|.".encode())
+_IS_DATE, _IS_MADE_UP = (re.compile(pattern.encode()).fullmatch for pattern in (_DATE, _MADE_UP))
+_DIGITS = re.compile(rb"\d+")
+_IS_HOST = re.compile(rb"node\d{3,}").fullmatch
+_IS_YEAR = re.compile(rb"20\d\d").fullmatch
+_FIELD_END = re.compile(rb"[\s,;|]")
+# What comes before a number that names something: a label, or the rest of a name such as "out.4711".
+_NAMES_A_NUMBER = re.compile(
+    rb"(?i)(?:(?:id|token|nonce|session|run|process|port|tmp|temp|time|stamp)[\"' :=#]+|[a-z]\d*[._-])$"
+).search
+_ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
+_MOST_WORDS = 500_000  # of a vocabulary
+_LONGEST_MADE_UP = 64
+
+
+class Likeness(enum.IntEnum):
+    """How a line compares with the baseline's. Of several, the greatest counts."""
+
+    SAME = 0  # but for dates, ids, hosts and temporary names
+    UNKNOWN = 1  # it differs where the baselines do too, in something else, such as a random result
+    DIFFERENT = 2
+
+
+def tokens(line: bytes) -> list[bytes]:
+    """Words, in which a whole date or UUID is one, and what stands between them."""
+    return [found[0] for found in _TOKEN.finditer(line)]
+
+
+def common_length(one: bytes, other: bytes) -> int:
+    """How many bytes the two begin with alike."""
+    unlike = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unlike, min(len(one), len(other)))
+
+
+class Noise:
+    """Recognises noise in the runs that have these job ids, and these hosts besides Slurm's nodes."""
+
+    def __init__(self, job_ids: Iterable[int] = (), hosts: Iterable[str] = ()) -> None:
+        self._job_ids = {b"%d" % number for number in job_ids}
+        self._hosts = {os.fsencode(host) for host in hosts}
+
+    def likeness(self, line: bytes, first: bytes, second: bytes) -> Likeness:
+        """Of a run's line, given the lines that the two baselines have in its place."""
+        if line == first:
+            return Likeness.SAME
+        ours, one, other = tokens(line), tokens(first), tokens(second)
+        if len(ours) == len(one) == len(other):
+            return max(
+                self._of_token(ours[place], token, other[place], b"".join(one[max(place - 5, 0) : place]))
+                for place, token in enumerate(one)
+                if ours[place] != token
+            )
+        if self.masked(line) == self.masked(first) == self.masked(second) and first != second:
+            return Likeness.SAME
+        return self._of_middles(*map(self.masked, (line, first, second)))
+
+    def _of_token(self, ours: bytes, one: bytes, other: bytes, before: bytes) -> Likeness:
+        if self._is_host(one) and self._is_host(ours):  # the baselines may have shared a node by chance
+            return Likeness.SAME
+        if one == other:
+            return Likeness.DIFFERENT
+        if (mask := self._mask(one)) == self._mask(other):
+            return Likeness.SAME if self._mask(ours) == mask else Likeness.DIFFERENT
+        if one.isdigit() and other.isdigit() and ours.isdigit():
+            is_known = bool(_NAMES_A_NUMBER(before) or (_IS_YEAR(one) and _IS_YEAR(other)))
+        else:
+            is_known = _are_made_up(one, other) and len(ours) == len(one)
+        return Likeness.SAME if is_known else Likeness.UNKNOWN
+
+    @staticmethod
+    def _of_middles(line: bytes, first: bytes, second: bytes) -> Likeness:
+        """For lines that do not split alike, as when a made-up name holds punctuation."""
+        if first == second:
+            return Likeness.DIFFERENT
+        start = first[: common_length(first, second)].rstrip(_ALPHANUMERIC)
+        shared = common_length(first[len(start) :][::-1], second[len(start) :][::-1])
+        end = first[len(first) - shared :].lstrip(_ALPHANUMERIC)
+        if not (line.startswith(start) and line.endswith(end)):
+            return Likeness.DIFFERENT
+        ours, one, other = (text[len(start) : len(text) - len(end)] for text in (line, first, second))
+        is_name = len(ours) == len(one) and not _FIELD_END.search(ours + one) and _are_made_up(one, other)
+        return Likeness.SAME if is_name else Likeness.UNKNOWN
+
+    def masked(self, line: bytes) -> bytes:
+        """With a placeholder for all that looks like a date, job id, host or temporary name, data or not."""
+        return b"".join(map(self._mask, tokens(line)))
+
+    def masker(self, first: Iterable[bytes], second: Iterable[bytes]) -> Callable[[bytes], bytes]:
+        """Given the baselines' lines, a function that masks just the words that they do not both have.
+
+        Unlike `likeness`, it needs no lines to be paired. A word counts with its column, so that a row's
+        number is not taken for the job id beside it.
+        """
+        vocabularies: list[set[int]] = [set(), set()]
+        for vocabulary, lines in zip(vocabularies, (first, second), strict=True):
+            for line in lines:
+                vocabulary.update(map(hash, _in_columns(line)))
+                if len(vocabulary) > _MOST_WORDS:
+                    return self.masked
+        shared = vocabularies[0] & vocabularies[1]
+
+        def mask(column: int, token: bytes) -> bytes:
+            if not token[:1].isalnum() or self._is_host(token):
+                return self._mask(token)
+            if hash((column, token)) in shared:
+                return token
+            return known if (known := self._mask(token)) != token else b"*"
+
+        return lambda line: re.sub(rb"[_-]*\*[*_-]*", b"*", b"".join(mask(*one) for one in _in_columns(line)))
+
+    def _is_host(self, token: bytes) -> bool:
+        return token in self._hosts or bool(_IS_HOST(token))
+
+    def _mask(self, token: bytes) -> bytes:
+        if not token[:1].isalnum():
+            return b" " if token[:1] == b" " else token
+        if self._is_host(token):
+            return b"<host>"
+        if _IS_DATE(token):
+            return b"<date>"
+        if _IS_MADE_UP(token):
+            return b"<name>"
+        return _DIGITS.sub(self._mask_number, token)
+
+    def _mask_number(self, digits: re.Match[bytes]) -> bytes:
+        if digits[0].lstrip(b"0") in self._job_ids:
+            return b"<id>"
+        return b"<date>" if _IS_DATE(digits[0]) else digits[0]
+
+
+def _in_columns(line: bytes) -> Iterator[tuple[int, bytes]]:
+    column = 0
+    for token in tokens(line.lstrip(b" ")):
+        column += bool(_FIELD_END.match(token))
+        yield column, token
+
+
+def _are_made_up(one: bytes, other: bytes) -> bool:
+    """Whether they could be two results of one `mktemp`, or two hashes. Words and numbers are neither."""
+    if len(one) != len(other) or len(one) > _LONGEST_MADE_UP:
+        return False
+    pairs = [pair for pair in zip(one, other, strict=True) if pair[0] != pair[1]]
+    varying = bytes(byte for pair in pairs for byte in pair)
+    sorts = sum(bool(re.search(sort, varying[2:])) for sort in (rb"\d", rb"[a-z]", rb"[A-Z]"))
+    return len(pairs) >= 3 and sorts > 1

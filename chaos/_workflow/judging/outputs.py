@@ -1,0 +1,69 @@
+"""Takes a run's outputs out of its files, and keeps them for comparing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from chaos._workflow.folder import RunFiles
+from chaos._workflow.judging.blobs import Blob, Store, chunks
+
+
+@dataclass
+class Outputs:
+    """The files that some patterns name at one moment, by their paths from the run's folder."""
+
+    made: dict[str, Blob] = field(default_factory=dict)
+    old: dict[str, Path] = field(default_factory=dict)  # from before the run: where each is on disk
+    unmet: list[str] = field(default_factory=list)  # the patterns that name nothing that the run made
+    stale: list[str] = field(default_factory=list)  # those of them that name something older
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: blob.digest for name, blob in self.made.items()}
+
+    def write_to(self, folder: Path) -> None:
+        folder.mkdir()
+        for name in (*self.made, *self.old):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        for name, blob in self.made.items():
+            with (folder / name).open("wb") as file:
+                file.writelines(chunks(blob.open()))
+        for name, place in self.old.items():
+            (folder / name).symlink_to(place)
+
+
+def take_outputs(layer: RunFiles, folder: Path, patterns: Sequence[str], store: Store) -> Outputs:
+    outputs = Outputs()
+    for pattern in patterns:
+        exact = folder / pattern  # a name may hold brackets
+        tops = (
+            [exact]
+            if layer.locate(exact)
+            else [one for one in layer.glob(folder, pattern) if layer.locate(one)]
+        )
+        files = {str(path.relative_to(folder)): place for path, place in _files_in(layer, tops)}
+        for name, place in files.items():
+            if not layer.is_changed(folder / name):
+                outputs.old[name] = place
+            elif name not in outputs.made:
+                with suppress(PermissionError):  # what its owner cannot read is as good as missing
+                    outputs.made[name] = store.add_file(place)
+        is_met = any(name in outputs.made for name in files) if files else any(map(layer.is_changed, tops))
+        if not is_met:
+            outputs.unmet.append(pattern)
+            outputs.stale += [pattern] * bool(files)
+    return outputs
+
+
+def _files_in(
+    layer: RunFiles, paths: Sequence[Path], above: frozenset[Path] = frozenset()
+) -> Iterator[tuple[Path, Path]]:
+    """Each with its place on disk. A folder stands for its files, unless a link has led back to one above."""
+    for path in sorted(paths):
+        place = layer.locate(path)
+        if place and place.is_file():
+            yield path, place
+        elif place and place.is_dir() and place not in above:
+            with suppress(PermissionError):
+                yield from _files_in(layer, [path / name for name in layer.names(path)], above | {place})

@@ -1,0 +1,76 @@
+"""Watches one run, and gathers the facts that the judge will need."""
+
+import shlex
+from pathlib import Path
+
+from chaos._core.kernel.clock import Ending
+from chaos._schedulers.jobs import Job
+from chaos._settings import Table
+from chaos._units import SECOND_NS
+from chaos._workflow import events
+from chaos._workflow.folder import RunFiles
+from chaos._workflow.hangs import Stop
+from chaos._workflow.judging.blobs import Store
+from chaos._workflow.judging.duplicates import JobRuns
+from chaos._workflow.judging.facts import Facts
+from chaos._workflow.judging.leaks import job_end, job_name
+from chaos._workflow.judging.outputs import Outputs, take_outputs
+from chaos._workflow.world import World
+
+_LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
+
+
+class Witness:
+    """`facts` is complete after `run_ended`, but for what only the session knows."""
+
+    def __init__(
+        self, world: World, settings: Table, layer: RunFiles, folder: Path, baseline: Facts | None
+    ) -> None:
+        self.facts = Facts()
+        self._world, self._settings, self._layer, self._folder = world, settings, layer, folder
+        self._store = Store(baseline.outputs.made.values() if baseline else ())
+        self._left: list[Job] = []  # the jobs that were there when the command ended
+        self._waiting: set[Job] = set()  # those of them that had not started
+        self._ended_ns = 0
+        self._looks = 0  # of the command at its jobs; a wait counts for two
+
+    def see(self, event: events.Event) -> None:
+        if isinstance(event, events.Command) and event.tree.startswith("the command"):
+            is_wait = event.name in ("srun", "salloc") or not {"--wait", "-W"}.isdisjoint(event.argv)
+            self._looks += 2 if is_wait else event.name != "sbatch"
+
+    def command_ended(self, is_success: bool) -> None:
+        self.facts.has_ended, self._ended_ns = True, self._world.kernel.now_ns
+        self._left = [job for job in self._world.login.queue.active.values() if not job.is_completing]
+        self._waiting = {job for job in self._left if job.holding is None}
+        if is_success:
+            self.facts.exit_ns = self._ended_ns
+            self.facts.outputs_at_exit = self._take(self._settings["outputs"])
+
+    def run_ended(self, stop: Stop | None) -> None:
+        facts, world, jobs = self.facts, self._world, self._world.login.queue.jobs
+        facts.is_stopped = stop is not None and stop.ending == Ending.FINISHED
+        is_over_with_command = facts.exit_ns == world.kernel.now_ns and not self._left
+        facts.outputs = (
+            facts.outputs_at_exit if is_over_with_command else self._take(self._settings["outputs"])
+        )
+        facts.once = {pattern: self._take([pattern]) for pattern in self._settings["once"]}
+        facts.kept_bytes = self._store.size
+        last_ns = self._ended_ns + _LAST_MOMENT_NS
+        left = {
+            job for job in self._left if job in self._waiting or job.end_ns is None or job.end_ns > last_ns
+        }
+        is_settled = stop is None or stop.ending == Ending.DEADLOCKED
+        facts.jobs = [job_end(job, job in left, is_settled, facts.is_stopped) for job in jobs]
+        facts.only_submits = bool(left) and self._looks < 2  # one last look at the queue is no wait
+        facts.runs = [
+            JobRuns(
+                job_name(job),
+                f"{job.name} {job.task} {shlex.join(job.arguments)}\n{job.script}",
+                sum(spell.has_succeeded for spell in job.spells),
+            )
+            for job in jobs
+        ]
+
+    def _take(self, patterns: list[str]) -> Outputs:
+        return take_outputs(self._layer, self._folder, patterns, self._store)
