@@ -1,11 +1,16 @@
 # Every target sets up what it needs in $(VENV). Only Python 3.11+, a C compiler and make are assumed.
-PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := pyproject.toml setup.py MANIFEST.in README.md chaos _core scenarios
+# Whether a Python is new enough, and has the parts that some systems pack separately.
+usable = $(1) -c 'import ensurepip, os, sys, sysconfig; \
+  sys.exit(sys.version_info < (3, 11) or not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/dev/null
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+  $(call usable,$$python) && echo $$python && break; done)
+SOURCES := pyproject.toml setup.py MANIFEST.in README.md pytest_chaos_sim.py chaos _core scenarios
 CORE := $(shell find _core -name '*.pyx' -o -name '*.pxd')
 SUPERVISOR := $(shell find _core/supervisor -name '*.[ch]')
 
+.PHONY: wheel test-hosts test-arm FORCE
 .PHONY: demo build test fuzz test-checked net test-sanitized test-install test-pythons lint pin validation clean
 
 demo: build
@@ -47,11 +52,27 @@ test-sanitized: $(VENV)/.tools
 	for python in build/sanitized/bin/python*; do ln -f build/sanitized/launcher $$python; done
 	CHAOS_SIM_SANITIZE=1 PYTHONSAFEPATH=1 build/sanitized/bin/pytest -n auto --timeout 3600 $(ARGS)
 
-# Installs outside the checkout, from a wheel built from the sdist and from a git URL, and runs each.
-test-install: $(VENV)/.tools
-	PYTHON=$(PYTHON) bash tests/install.sh
+# A manylinux wheel in dist/, made from the sdist. auditwheel finds the oldest C library that it runs with.
+wheel: $(VENV)/.tools
+	$(BIN)/pip install --quiet auditwheel build patchelf
+	rm -rf build/wheel dist/*.whl && mkdir -p build
+	$(BIN)/python -m build --outdir build/wheel . >build/wheel.log 2>&1 || { cat build/wheel.log; exit 1; }
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 
-PYTHONS ?= python3.11 python3.12 python3.13
+# Installs outside the checkout, from that wheel with no compiler and from a git URL, and runs each.
+test-install: wheel
+	PYTHON=$(abspath $(BIN))/python bash tests/install.sh
+
+# The supervisor's tests and the WORKFLOWS (see tests/slurm/slurm.mk), with the limits of Docker and of RHEL 8.
+test-hosts: build $(VENV)/.extra-test
+	$(MAKE) --no-print-directory $(CLIENTS)
+	PATH="$(abspath $(BIN)):$$PATH" bash tests/hosts/mocked.sh $(CLIENTS) $(WORKFLOWS)
+
+# The supervisor's C cases on a 64-bit Arm kernel, in an emulator. The script says what it needs.
+test-arm:
+	bash tests/hosts/arm.sh $(ARGS)
+
+PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 test-pythons:
 	for python in $(PYTHONS); do $(MAKE) test PYTHON=$$python VENV=.venv-$$(basename $$python) || exit; done
 
@@ -70,10 +91,18 @@ pin: build $(VENV)/.extra-test
 	PYTHONPATH=tests $(BIN)/python tests/release/test_public.py
 
 clean:
-	rm -rf build .venv .venv-* *.egg-info
+	rm -rf build dist .venv .venv-* *.egg-info
 	find _core -name '*.so' -delete
 
 -include benchmarks/bench.mk scenarios/real/real.mk tests/slurm/slurm.mk
+
+define NO_PYTHON
+chaos-sim needs Python 3.11 or later, with its headers and its venv module. $(or $(PYTHON),The python3 on PATH) falls short.
+  RHEL, Rocky, Alma:  dnf install python3.12-devel
+  Debian, Ubuntu:     apt-get install python3-dev python3-venv  (Ubuntu 22.04: python3.11-dev python3.11-venv)
+  without root:       module load python, or conda create -n chaos python=3.12
+To name one yourself: make PYTHON=/path/to/python
+endef
 
 define install_into
 	$(2) -m venv $(1)
@@ -81,7 +110,15 @@ define install_into
 	$(1)/bin/pip install --quiet --no-deps --force-reinstall $(3)
 endef
 
-$(VENV)/.tools:
+# Our environment is made again if its Python is unfit, or if the install failed and another Python is named.
+RETRYING = $(and $(filter command,$(origin PYTHON)),$(if $(wildcard $(VENV)/.installed),,FORCE))
+$(VENV)/.tools: export MESSAGE = $(NO_PYTHON)
+$(VENV)/.tools: $(shell $(call usable,$(BIN)/python) || echo FORCE) $(RETRYING)
+	@$(call usable,$(or $(PYTHON),false)) || { echo "$$MESSAGE" >&2; exit 1; }
+	@command -v $(firstword $(CC)) >/dev/null || { echo "chaos-sim needs a C compiler: install gcc." >&2; exit 1; }
+	@if [ -e $@ ] && [ -n "$(filter .venv .venv-%,$(VENV))" ]; then rm -rf $(VENV); \
+	elif [ -e $(BIN)/python ] && ! $(call usable,$(BIN)/python); then \
+	  echo "$(VENV) has an unfit Python. Remove it, or name another folder: make VENV=FOLDER" >&2; exit 1; fi
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade 'setuptools>=70.1' 'Cython>=3.1'
 	@touch $@

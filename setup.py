@@ -92,6 +92,7 @@ cores = os.cpu_count() or 1
 
 setup(
     packages=[*find_packages(include=["chaos", "chaos.*"]), *core_packages, "chaos._bundled"],
+    py_modules=["pytest_chaos_sim"],
     package_dir={"chaos": "chaos", "chaos._core": "_core", "chaos._bundled": "scenarios"},
     include_package_data=False,
     package_data={

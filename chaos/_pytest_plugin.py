@@ -1,6 +1,4 @@
-"""Collects scenario files as tests, one a variant. pytest loads this in every run, so it imports
-nothing of ours until a scenario is asked for.
-"""
+"""Collects scenario files as tests, one a variant, for the hooks in pytest_chaos_sim.py."""
 
 import re
 from collections.abc import Iterator
@@ -15,31 +13,10 @@ if TYPE_CHECKING:
 _LOOKS_LIKE_ONE = re.compile(rb"^\W*(schema\s*=\s*\d|\[system\]|system\.kind)", re.IGNORECASE | re.MULTILINE)
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("chaos-sim")
-    group.addoption("--chaos", action="store_true", help="collect chaos-sim scenario files as tests")
-    group.addoption("--chaos-seeds", type=int, metavar="N", help="run each scenario on seeds 0 to N - 1")
-    parser.addini("chaos_scenarios", "folders whose chaos-sim scenarios are always collected", type="paths")
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "chaos_sim: a variant of a chaos-sim scenario")
-    if (seeds := config.getoption("--chaos-seeds")) is not None:
-        from chaos._limits import RUNS
-
-        if not 1 <= seeds <= RUNS:
-            raise pytest.UsageError(f"--chaos-seeds must be from 1 to {RUNS:,}, not {seeds}")
-
-
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix.lower() != ".toml":
-        return None
-    config, is_named = parent.config, parent.session.isinitpath(file_path)
-    is_listed = any(file_path.is_relative_to(folder) for folder in config.getini("chaos_scenarios"))
-    if not (is_listed or config.getoption("--chaos") or config.getoption("--chaos-seeds")):
-        return None
-    if is_named or _is_wanted(file_path, parent.session, is_listed):
-        return ScenarioFile.from_parent(parent, path=file_path)
+def collect(path: Path, parent: pytest.Collector, is_listed: bool) -> pytest.Collector | None:
+    """A collector for this TOML file, or None if it is not a scenario that was asked for."""
+    if parent.session.isinitpath(path) or _is_wanted(path, parent.session, is_listed):
+        return ScenarioFile.from_parent(parent, path=path)
     return None
 
 

@@ -29,7 +29,14 @@ def test_it_is_idle_until_asked(project):
     saved(project, test, "test_other.py")
     shown = run_pytest(project)
     assert "1 passed in" in shown
-    assert "['chaos', 'chaos._pytest_plugin']" in shown
+    assert "\n[]\n" in shown
+
+
+def test_a_project_may_have_a_chaos_of_its_own(tmp_path):
+    (own := tmp_path / "tests" / "chaos").mkdir(parents=True)
+    saved(own, "", "__init__.py")
+    saved(own, "def test_it(): pass", "test_outage.py")
+    assert "1 passed in" in run_pytest(tmp_path)
 
 
 def test_a_test_for_each_variant_under_xdist(project):

@@ -23,6 +23,8 @@ FILL_TCP_BUFFERS = {"large_tcp_transfers_take_no_time", "copies_through_pipes_an
 def program(tmp_path_factory):
     @functools.cache
     def build(name):
+        if built := os.environ.get("CHAOS_SIM_BUILT_CASES"):  # in an emulator, which has no compiler
+            return f"{built}/{name}"
         target = tmp_path_factory.mktemp("programs") / name
         source = SOURCES[0].with_stem(name)
         subprocess.run(

@@ -5,7 +5,12 @@
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <sys/times.h>
+#ifdef __x86_64__
 #include <x86intrin.h>
+#else /* the cycle counter stays real */
+#define __rdtsc() ({ struct timespec now_ = from_now(CLOCK_MONOTONIC, 0); now_.tv_sec * 1000000000ULL + now_.tv_nsec; })
+#define __rdtscp(processor) __rdtsc()
+#endif
 
 CASE(sleeps) {
     struct timespec one = units(1), end = from_now(CLOCK_REALTIME, 2);
@@ -30,7 +35,9 @@ CASE(clocks_agree) {
     clock_gettime(CLOCK_REALTIME, &fast);
     gettimeofday(&rough, NULL);
     SHOW(rough.tv_sec - fast.tv_sec);
+#ifdef SYS_time
     SHOW(time(NULL) - syscall(SYS_time, NULL));
+#endif
     SHOW(clock_gettime(99, &fast));
     clock_t before = times(NULL);
     unsigned long long cycles = __rdtsc();
