@@ -51,6 +51,7 @@ CASE(the_vdso_has_versions) {
     void *vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
     SHOW(dlvsym(vdso, "__vdso_clock_gettime", "LINUX_2.6") != NULL);
     SHOW(dlvsym(vdso, "__vdso_clock_gettime", "LINUX_9.9") != NULL);
+    SHOW(dlvsym(vdso, "__kernel_clock_gettime", "LINUX_2.6.39") != NULL); /* as Arm names it */
     unsigned long entry[2];
     for (int fd = open("/proc/self/auxv", O_RDONLY); read(fd, entry, sizeof entry) > 0;)
         if (entry[0] == AT_SYSINFO_EHDR) SHOW(entry[1] == getauxval(AT_SYSINFO_EHDR));
