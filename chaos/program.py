@@ -1,9 +1,9 @@
-"""For a driver: a script that runs under `kind = "program"`, and declares sites, claims and metrics.
+"""For a driver: a script in a `program` or a `workflow` that declares sites, claims and metrics.
 
-The program's process is given this module whether or not chaos-sim is installed there.
+The script's process is given this module whether or not chaos-sim is installed there.
 """
 
-from chaos._program.guest.driver import (
+from chaos._runtime.guest.driver import (
     Failure,
     Isolated,
     done,

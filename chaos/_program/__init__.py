@@ -1,9 +1,6 @@
-"""The kind `program`: a user's real Python code, in a process of its own, on the kernel's clock.
+"""The kind `program`: one Python script or module on the runtime for real code, with jobs that never run."""
 
-This process holds the kernel, the simulated commands, and the conversation with the program (session.py).
-guest/ is all that runs beside the program itself.
-"""
-
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -14,21 +11,20 @@ from chaos._engine.mishaps import Mishap, usual_mishaps
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._hosting.repeats import require_alike
-from chaos._program import adapter
-from chaos._program.child import files_to_copy
-from chaos._program.command_set import FAMILIES, CommandSet
-from chaos._program.session import Session
+from chaos._program.session import run_once
 from chaos._program.settings import SETTINGS, module_target
+from chaos._runtime.command_set import SCHEDULERS, CommandSet
+from chaos._runtime.settings import declare
 from chaos._schedulers import configuration
 from chaos._schedulers.mishaps import cluster_mishaps
-from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site, site_of
 from chaos._settings import Key, Reading, Table
+from chaos._workflow import supervisor
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
 
 class ProgramKind(Kind):
-    """Declares a site for each command and each of the driver's own, and runs a session for each seed."""
+    """Judges a program by how it ends, the jobs that it leaves and its driver's claims, with no baseline."""
 
     name = "program"
     summary = "your own Python code, unedited, on virtual time, with simulated Slurm and HTCondor"
@@ -36,15 +32,7 @@ class ProgramKind(Kind):
     item_noun = "job"
     resource_noun = "node"
     settings = SETTINGS
-    sites = (
-        *(
-            command_site(name, command.is_query)
-            for family in FAMILIES.values()
-            for name, command in family.items()
-        ),
-        *CLUSTER_SITES,
-        *DAEMON_SITES,
-    )
+    sites = tuple(CommandSet({"commands": list(SCHEDULERS), "aliases": {}}, runs_jobs=False).sites())
     metrics: ClassVar[Mapping[str, str]] = {
         "commands": "commands that the program ran",
         "jobs": "jobs that it submitted",
@@ -54,6 +42,9 @@ class ProgramKind(Kind):
         generate.SETTINGS, without=("arrival", "size", "output", "graph"), items=1000, duration="10m"
     )
 
+    def why_unavailable(self) -> str | None:
+        return supervisor.why_unavailable()
+
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
     ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
@@ -61,19 +52,9 @@ class ProgramKind(Kind):
             return (), {}
         if settings["folder"] and settings["run"].is_module:
             settings["run"] = module_target(settings["run"].name, settings["folder"])
-        commands = CommandSet(settings).commands
-        sites = {site_of(name): command_site(name, command.is_query) for name, command in commands.items()}
-        for glob, name in (settings["aliases"] or {}).items():
-            if name not in commands:
-                reading.complain(("system", "aliases", glob), f"{name!r} is not in system.commands")
         configuration.check(settings, reading)
-        own_sites, own_metrics = adapter.declared(settings["run"].findings, reading)
-        sites |= {site.name: site for site in CLUSTER_SITES if settings["commands"]}
-        if FAMILIES["slurm"] in (settings["commands"] or ()):
-            sites |= {site.name: site for site in DAEMON_SITES}
-        # A driver's own site keeps its name, even if that is a daemon's.
-        sites |= {site.name: site for site in own_sites}
-        return tuple(sites.values()), {**self.metrics, **own_metrics}
+        sites, metrics = declare(settings, reading, [settings["run"].source], runs_jobs=False)
+        return sites, {**self.metrics, **metrics}
 
     def mishaps(self, site: SiteSpec) -> list[Mishap]:
         return cluster_mishaps(site) or usual_mishaps(site)
@@ -88,17 +69,17 @@ class ProgramKind(Kind):
         return _imports.top_level_files(folder, plan.settings["run"].name)
 
     def data_files(self, plan: Plan) -> Iterable[Path]:
-        patterns = plan.settings["files"]
-        files = files_to_copy(plan.settings["run"].folder.resolve(), patterns)
-        return [path for path in files if patterns or not path.name.startswith(".")]  # which may hold secrets
+        """By default the small files beside the program, but for hidden ones, which may hold secrets."""
+        home, patterns = plan.settings["run"].folder.resolve(), plan.settings["files"]
+        if patterns is not None:
+            return [path for pattern in patterns for path in home.glob(pattern)]
+        beside = (path for path in home.glob("[!.]*") if path.is_file() and os.access(path, os.R_OK))
+        return [path for path in beside if path.stat().st_size <= 2**20]
 
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
-        first = Session(plan, seed, self.workload(plan, seed), watch)
-        outcome = first.run()
+        outcome, history = run_once(plan, seed, self.workload(plan, seed), watch)
         if plan.settings["twice"]:
-            second = Session(plan, seed, self.workload(plan, seed), UNWATCHED)
-            second.run()
-            require_alike(first.history, second.history)
+            require_alike(history, run_once(plan, seed, self.workload(plan, seed), UNWATCHED)[1])
         return outcome
 
 

@@ -1,6 +1,5 @@
 """The [system] table of a program."""
 
-import json
 import os
 import re
 import shlex
@@ -9,38 +8,11 @@ import sys
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from chaos import _code
-from chaos._errors import unknown
-from chaos._hosting.settings import (
-    ENV,
-    FOLDER,
-    LOG,
-    NETWORK,
-    PATTERNS,
-    STOP_AT,
-    TWICE,
-    WORD,
-    WORDS_BY_NAME,
-    word_text,
-)
-from chaos._program.command_set import FAMILIES, users_command
-from chaos._program.declarations import Findings, read_declarations
+from chaos._hosting.settings import ENV, FOLDER, LOG, NETWORK, PATTERNS, STOP_AT, TWICE, WORD, word_text
+from chaos._runtime.drivers.declarations import Source, module_source, read_declarations
+from chaos._runtime.settings import command_settings
 from chaos._schedulers import configuration
-from chaos._schedulers.call import Command
-from chaos._settings import (
-    ANY_TABLE,
-    POSITIVE_SPAN,
-    SHARE,
-    SPAN,
-    TEXT,
-    Form,
-    Key,
-    Reading,
-    Setting,
-    array,
-    existing_file,
-    plain,
-)
+from chaos._settings import POSITIVE_SPAN, TEXT, Form, Key, Reading, Setting, array, existing_file, plain
 
 
 class Target(NamedTuple):
@@ -49,15 +21,11 @@ class Target(NamedTuple):
     name: str  # a script's path, or a module's name
     is_module: bool
     folder: Path  # its imports and its files are found here
-    findings: Findings
+    source: Source
 
 
 def module_target(module: str, folder: Path) -> Target:
-    beside = folder.joinpath(*module.split("."))
-    own = next((path for path in (beside.with_suffix(".py"), beside / "__main__.py") if path.is_file()), None)
-    return Target(
-        module, True, folder, read_declarations(own) if own else Findings(imports=(module.partition(".")[0],))
-    )
+    return Target(module, True, folder, module_source(module, folder))
 
 
 def _target(value: Any, key: Key, reading: Reading) -> Target:
@@ -69,8 +37,8 @@ def _target(value: Any, key: Key, reading: Reading) -> Target:
         raise ValueError(f"there is no file {folder / text}; a program's arguments go in system.args")
     path = existing_file(text, key, reading)
     if path.suffix in (".sh", ".bash", ".sbatch", ".slurm"):
-        raise ValueError(f"{path.name} is a shell script, and only Python programs run on virtual time")
-    return Target(str(path), False, path.parent, read_declarations(path))
+        raise ValueError(f'{path.name} is a shell script, and needs kind = "workflow"')
+    return Target(str(path.absolute()), False, path.parent, read_declarations(path))
 
 
 def _python(value: Any, key: Key, reading: Reading) -> tuple[str, ...]:
@@ -92,18 +60,6 @@ def _python(value: Any, key: Key, reading: Reading) -> tuple[str, ...]:
     return (os.path.abspath(found), *words[1:])
 
 
-def _commands(value: Any, key: Key, reading: Reading) -> dict[str, Command]:
-    text = TEXT.parse(value, key, reading)
-    if ":" in text:
-        function = _code.load(text, key, reading)
-        if not callable(function):
-            raise ValueError(f"{text} is not a function")
-        return {text.rpartition(":")[2]: users_command(function)}
-    if text.lower() not in FAMILIES:
-        raise ValueError(unknown("commands", text, [*FAMILIES, "file.py:function"]))
-    return FAMILIES[text.lower()]
-
-
 def _allowance(value: Any) -> str:
     name, *options = word_text(value).split() or [""]
     if not PurePath(name).name or not all(re.fullmatch(r"--?\w[\w-]*=?", option) for option in options):
@@ -111,12 +67,6 @@ def _allowance(value: Any) -> str:
             f'expected a command, "git", or one with options to ignore, "sbatch --bb=", not {value!r}'
         )
     return word_text(value)
-
-
-def _plain_data(value: Any) -> Any:
-    if not isinstance(value, dict):
-        raise ValueError("expected a table")
-    return json.loads(json.dumps(value, default=str))  # dates travel as text
 
 
 SETTINGS = (
@@ -140,26 +90,14 @@ SETTINGS = (
         None,
         'another environment\'s interpreter, such as "old/bin/python -O"; by default this one',
     ),
-    Setting(
-        "settings",
-        plain("table", _plain_data, ANY_TABLE.schema),
-        {},
-        "what a driver finds in chaos.program.settings",
-    ),
     ENV,
     Setting(
         "files",
         PATTERNS,
         None,
-        "what to copy from its folder to the one it runs in; by default the files of up to 1 MiB",
+        "what to copy from its folder to the one it runs in; by default everything",
     ),
-    Setting(
-        "commands",
-        array(Form('slurm | htcondor | "file.py:function"', _commands, TEXT.schema)),
-        [],
-        "the commands to simulate",
-    ),
-    Setting("aliases", WORDS_BY_NAME, {}, 'other names for them, such as { "build-*.sh" = "build" }'),
+    *command_settings(commands=[]),
     Setting(
         "allow",
         array(plain("text", _allowance, TEXT.schema)),
@@ -173,8 +111,4 @@ SETTINGS = (
     TWICE,
     LOG,
     *configuration.settings(like_slurm=False),
-    Setting("retirement", SPAN, "10m", "how long HTCondor's jobs may go on after a graceful drain"),
-    Setting(
-        "pilot_load", SHARE, None, "makes HTCondor jobs pilots: each joins the pool, with this share busy"
-    ),
 )

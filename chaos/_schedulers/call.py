@@ -208,6 +208,19 @@ class Command(NamedTuple):
     timeout: str = ""  # what it prints when a daemon has acted, and its answer never came
 
 
+Finish = Callable[[Reply], None]
+Cancel = Callable[[], None]
+
+
+class BackgroundCommand(NamedTuple):
+    """A command that answers in its own time: a user's function, or a real program.
+
+    `start` begins one attempt. It returns a way to cancel that, and otherwise calls `Finish` later.
+    """
+
+    start: Callable[[Call, Finish], Cancel]
+
+
 def lines(rows: Iterable[Iterable[Part]], between: str = "", end: str = "\n") -> list[Part]:
     parts: list[Part] = []
     for row in rows:

@@ -12,7 +12,7 @@ from functools import partial
 from chaos._engine.mishaps import Moment
 from chaos._engine.plan import FaultPlan
 from chaos._hosting.operation import Answer, Attempt, Operation
-from chaos._schedulers.call import Call, Choice, Command, Failed, Part, Reply
+from chaos._schedulers.call import BackgroundCommand, Call, Choice, Command, Failed, Part, Reply
 from chaos._schedulers.login_node import LoginNode
 from chaos._schedulers.mishaps import passing_values
 from chaos._schedulers.sites import site_of
@@ -46,12 +46,15 @@ class RunningCommand(Operation):
     def __init__(
         self,
         runner: "CommandRunner",
-        command: Command,
+        command: Command | BackgroundCommand,
         call: Call,
         then: Callable[[Reply], None],
         say: Callable[[Reply], None] | None,
     ) -> None:
         super().__init__(site_of(call.name), value=Reply())
+        self.background = command if isinstance(command, BackgroundCommand) else None
+        if isinstance(command, BackgroundCommand):
+            command = Command(lambda _: self.value, "", is_query=True)
         self.runner, self.command, self.call = runner, command, call
         self.began_ns = runner.login.now_ns
         self.outage_fault = -1  # the last that kept it from a daemon
@@ -68,8 +71,15 @@ class RunningCommand(Operation):
         self._current = _Contact(self._daemons.pop(0), self) if self._daemons else self
         self.runner.login.operate(self._current)
 
-    def duration_ns(self, attempt: Attempt) -> int:
-        return self.runner.cost_ns
+    def duration_ns(self, attempt: Attempt) -> int | None:
+        return None if self.background else self.runner.cost_ns
+
+    def start(self, attempt: Attempt) -> None:
+        assert self.background is not None
+        attempt.handle = self.background.start(self.call, partial(self.runner.login.finish, attempt))
+
+    def interrupt(self, attempt: Attempt) -> None:
+        attempt.handle()
 
     def apply(self, attempt: Attempt) -> None:
         self.value = self.true_reply()
@@ -141,7 +151,7 @@ class CommandRunner:
 
     def start(
         self,
-        command: Command,
+        command: Command | BackgroundCommand,
         call: Call,
         then: Callable[[Reply], None],
         say: Callable[[Reply], None] | None = None,

@@ -13,6 +13,7 @@ from chaos._settings import (
     ANY_TABLE,
     POSITIVE_BYTES,
     POSITIVE_SPAN,
+    SHARE,
     SPAN,
     SWITCH,
     TEXT,
@@ -110,6 +111,10 @@ _SETTINGS = (
         False,
         "whether jobs wait to start and to end while the controller is down",
     ),
+    Setting("retirement", SPAN, "10m", "how long HTCondor's jobs may go on after a graceful drain"),
+    Setting(
+        "pilot_load", SHARE, None, "makes HTCondor jobs pilots: each joins the pool, with this share busy"
+    ),
 )
 
 
@@ -186,7 +191,7 @@ class Configuration:
     min_job_age_ns: int
     accounting_lag_ns: int
     backfills: bool
-    pilot_load: float | None  # these two are HTCondor's, which only `program` has
+    pilot_load: float | None  # these two are HTCondor's
     retirement_ns: int
 
     @staticmethod
@@ -222,8 +227,8 @@ class Configuration:
             min_job_age_ns=values["min_job_age"],
             accounting_lag_ns=values["accounting_lag"],
             backfills=values["scheduling"] == "easy",
-            pilot_load=values.get("pilot_load"),
-            retirement_ns=values.get("retirement", 0),
+            pilot_load=values["pilot_load"],
+            retirement_ns=values["retirement"],
         )
 
     @property

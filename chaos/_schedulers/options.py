@@ -132,16 +132,18 @@ class GnuOptions:
         return Failed(f"{command}: {text}{hint}", self._code)
 
 
-def condor_options(call: Call, spec: str) -> tuple[list[tuple[str, list[str]]], list[str]]:
+def condor_options(
+    name: str, args: Sequence[str], spec: str, ignored: Sequence[str] = ()
+) -> tuple[list[tuple[str, list[str]]], list[str]]:
     """The options in order, each with its values, and the operands.
 
     In `spec`, a capital marks how much of a name must be typed (`CONstraint`), each `=` is a value,
     and `*` takes all words up to the next option. For `-af:FLAGS`, the flags are the first value.
     """
-    words = spec.split() + [name.lstrip("-").upper() for name in call.ignored]
+    words = spec.split() + [option.lstrip("-").upper() for option in ignored]
     options: list[tuple[str, list[str]]] = []
     operands: list[str] = []
-    rest = list(reversed(call.args))
+    rest = list(reversed(args))
     while rest:
         word = rest.pop()
         if not word.startswith("-") or word == "-":
@@ -150,7 +152,7 @@ def condor_options(call: Call, spec: str) -> tuple[list[tuple[str, list[str]]], 
         typed, _, flags = word.lstrip("-").partition(":")
         entry = next((entry for entry in words if _abbreviates(typed, entry.rstrip("=*"))), None)
         if entry is None:
-            raise refuse_option(call.name, word)
+            raise refuse_option(name, word)
         values = [flags] if entry.endswith("*") else []
         while entry.endswith("*") and rest and not rest[-1].startswith("-"):
             values.append(rest.pop())

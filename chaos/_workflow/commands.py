@@ -1,61 +1,137 @@
-"""Passes the scheduler commands that the run's processes start to the simulated scheduler, and back."""
+"""Answers intercepted commands, by the simulated scheduler, a function or a real program."""
 
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
+from chaos._runtime.command_set import CommandSet
+from chaos._runtime.own_commands import Function, FunctionCall
 from chaos._schedulers import slurm
-from chaos._schedulers.call import Call, Command, Reply
+from chaos._schedulers.call import BackgroundCommand, Call, Cancel, Command, Finish, Reply
 from chaos._schedulers.command_runner import CommandRunner, RunningCommand
+from chaos._schedulers.processes import Exit
+from chaos._schedulers.sites import site_of
 from chaos._workflow import events
 from chaos._workflow import supervisor as sv
+from chaos._workflow.trees import LOGIN, Trees
 
 # The commands that run tasks catch these, to pass them on or to clean up. Not all exist on every system.
 _CAUGHT = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
 class CommandRelay:
-    """Each `on_` method takes the supervisor's event of that name."""
+    """Each `on_` method takes the supervisor's event of that name.
+
+    The output of a real command at one of the `captured` sites is held in `spool` until it ends, so that a
+    fault or a policy can change it. Any other prints straight to its caller's streams.
+    """
 
     def __init__(
-        self, supervisor: sv.Supervisor, runner: CommandRunner, commands: Mapping[str, Command]
+        self,
+        supervisor: sv.Supervisor,
+        runner: CommandRunner,
+        commands: CommandSet,
+        trees: Trees,
+        spool: Path,
+        captured: Collection[str],
     ) -> None:
         self._supervisor, self._runner, self._commands = supervisor, runner, commands
-        self._reading: dict[int, events.Command] = {}  # those whose standard input has not ended yet
+        self._trees, self._spool, self._captured = trees, spool, captured
         self._running: dict[int, RunningCommand] = {}
+        self._inputs: dict[int, str] = {}
+        self._readers: dict[int, list[Callable[[str], None]]] = {}  # of the input that has not ended yet
 
     def on_command(self, event: events.Command) -> None:
-        if self._commands[event.name].reads_stdin(event.argv[1:]):
-            self._reading[event.id] = event
-            self._supervisor.read_input(event.id)
+        name = self._commands.aliases.get(event.name, event.name)
+        command: Command | BackgroundCommand
+        if name in self._commands.own:
+            command = BackgroundCommand(partial(self._call_function, event, self._commands.own[name]))
+        elif name in self._commands.real:
+            command = BackgroundCommand(partial(self._run_real, event))
         else:
-            self._start(event, "")
+            command = self._commands.built_in[name]
+        if isinstance(command, Command) and command.reads_stdin(event.argv[1:]):
+            self._read_input(event.id, partial(self._start, event, name, command))
+        else:
+            self._start(event, name, command, "")
 
     def on_input(self, event: events.Input) -> None:
-        self._start(self._reading.pop(event.id), os.fsdecode(event.data))
+        if readers := self._readers.pop(event.id, None):
+            text = self._inputs[event.id] = os.fsdecode(event.data)
+            for reader in readers:
+                reader(text)
 
     def on_signalled(self, event: events.CommandSignalled) -> None:
         if running := self._running.get(event.id):
             running.signal(event.signal)
 
     def on_killed(self, event: events.CommandKilled) -> None:
-        self._reading.pop(event.id, None)
-        if running := self._running.pop(event.id, None):
+        if running := self._forget(event.id):
             running.kill()
 
-    def _start(self, event: events.Command, stdin: str) -> None:
-        queue, name = self._runner.login.queue, event.name
-        call = Call(name, event.argv[1:], queue, Path(event.cwd), stdin, event.env, path=name, caller=event)
-        if name in slurm.RUNNING_COMMANDS:
+    def close(self) -> None:
+        """Ends the threads of the functions that still wait for input."""
+        for running in self._running.values():
+            for attempt in running.attempts if running.background else ():
+                if attempt.is_working and running.call.name in self._commands.own:
+                    running.interrupt(attempt)
+
+    def _forget(self, command: int) -> RunningCommand | None:
+        self._readers.pop(command, None)
+        self._inputs.pop(command, None)
+        return self._running.pop(command, None)
+
+    def _read_input(self, command: int, then: Callable[[str], None]) -> None:
+        if command in self._inputs:  # a policy tries the command again
+            then(self._inputs[command])
+        else:
+            self._readers.setdefault(command, []).append(then)
+            self._supervisor.read_input(command)
+
+    def _start(
+        self, event: events.Command, name: str, command: Command | BackgroundCommand, stdin: str
+    ) -> None:
+        queue, ignored = self._runner.login.queue, self._commands.ignored_options(name)
+        typed = os.path.basename(event.argv[0]) if event.name != name and event.argv else name
+        call = Call(
+            name, event.argv[1:], queue, Path(event.cwd), stdin, event.env, ignored, path=typed, caller=event
+        )
+        if command is slurm.RUNNING_COMMANDS.get(name):
             self._supervisor.catch(event.id, [signal.Signals[caught] for caught in _CAUGHT])
         then, say = partial(self._reply, event.id), partial(self._say, event.id)
-        self._running[event.id] = self._runner.start(self._commands[name], call, then, say=say)
+        self._running[event.id] = self._runner.start(command, call, then, say=say)
+
+    def _call_function(self, event: events.Command, function: Function, call: Call, finish: Finish) -> Cancel:
+        login = self._runner.login
+        under_way = FunctionCall(function, call, partial(self._read_input, event.id), finish)
+        login.call_at(login.now_ns + self._runner.cost_ns, under_way.start)
+        return under_way.cancel
+
+    def _run_real(self, event: events.Command, call: Call, finish: Finish) -> Cancel:
+        """In a tree of its own, which may start any program that is not refused everywhere."""
+        files: list[Path] = []
+
+        def exited(how: Exit) -> None:
+            self._trees.kill(tree)
+            out, err = [os.fsdecode(file.read_bytes()) for file in files] or ("", "")
+            for file in files:
+                file.unlink()
+            finish(Reply([out], 128 + how.signal if how.signal else how.code, err))
+
+        tree, caller = self._trees.enter(call.name, LOGIN, exited), sv.Borrow(event.id)
+        if site_of(call.name) in self._captured:
+            files += (self._spool / f"{tree}.{stream}" for stream in ("out", "err"))
+        stdout, stderr = [sv.File(str(file)) for file in files] or (caller, caller)
+        self._supervisor.spawn(
+            tree, event.argv, env=event.env, cwd=event.cwd, stdin=caller, stdout=stdout, stderr=stderr
+        )
+        return partial(self._trees.kill, tree)
 
     def _say(self, command: int, reply: Reply) -> None:
         self._supervisor.write(command, os.fsencode(reply.text), os.fsencode(reply.error))
 
     def _reply(self, command: int, reply: Reply) -> None:
-        self._running.pop(command, None)
+        self._forget(command)
         self._supervisor.reply(command, reply.code, os.fsencode(reply.text), os.fsencode(reply.error))

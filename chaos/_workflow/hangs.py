@@ -12,6 +12,7 @@ from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import Plan
 from chaos._units import SECOND_NS, format_duration
 from chaos._workflow import events
+from chaos._workflow.spin import SpinDetector
 from chaos._workflow.world import World
 
 _DAY_NS = 86_400 * SECOND_NS
@@ -69,22 +70,30 @@ class HangDetector:
         return Effort(self._world.kernel.now_ns, calls, self._steps, time.monotonic() - self._began_s)
 
     def run_until(
-        self, is_over: Callable[[], bool], on_event: Callable[[events.Event], object] = bool
+        self,
+        is_over: Callable[[], bool],
+        on_event: Callable[[events.Event], object] = bool,
+        spin: SpinDetector | None = None,
     ) -> Stop | None:
-        """None if the run came to its end."""
+        """None if the run came to its end. With `spin`, computing for long without a wait is a hang too."""
         world, stop_ns = self._world, self._plan.settings["stop_at"]
         is_limited, busy_ns = bool(stop_ns or self._plan.time_limit_ns), -1
         while not is_over():
             real_s = max(self._progress_s + self._watchdog_s - time.monotonic(), 0.001)
-            event = world.step(stop_ns if is_limited else self._next_look_ns, self._most_calls, real_s)
+            slice_s = min(real_s, spin.look_every_s) if spin else real_s
+            event = world.step(stop_ns if is_limited else self._next_look_ns, self._most_calls, slice_s)
             on_event(event)
             self._look_for_progress(event.now)
             if world.kernel.ending != Ending.UNDER_WAY:
                 return Stop(Ending.OUT_OF_TIME, "is still going at the time limit")
             if isinstance(event, events.Idle):
                 return Stop(Ending.DEADLOCKED, "waits for ever")
+            if spin and spin.is_spinning():
+                return Stop(Ending.SPINNING, spin.description)
             if isinstance(event, events.OutOfBudget):
                 if event.budget == "real time":
+                    if slice_s < real_s:
+                        continue
                     return self._out_of_real_time(event.now)
                 if busy_ns == event.now:
                     return Stop(Ending.SPINNING, "spins, and never waits")

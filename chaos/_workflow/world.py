@@ -11,7 +11,10 @@ from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._hosting.books import kernel_for
-from chaos._schedulers import condor, slurm
+from chaos._runtime.command_set import CommandSet, remedy
+from chaos._runtime.drivers.adapter import DriverAdapter
+from chaos._runtime.drivers.declarations import Source
+from chaos._runtime.guest import channel, pythonpath
 from chaos._schedulers.command_runner import CommandRunner
 from chaos._schedulers.jobs import EPOCH_S
 from chaos._schedulers.login_node import LoginNode
@@ -20,21 +23,13 @@ from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 from chaos._workflow.commands import CommandRelay
 from chaos._workflow.files import FileFaults, watch_for
-from chaos._workflow.main_command import CROSSINGS, MainCommand, crash_delays
+from chaos._workflow.main_command import CROSSINGS, MAIN, MainCommand, crash_delays
 from chaos._workflow.trees import Trees
 from chaos._workloads.table import Workload
 
-COMMANDS = slurm.COMMANDS | slurm.RUNNING_COMMANDS
-# These would act on a real cluster or another machine, and are not simulated. So they never run.
-_NEVER_RUN = {
-    *("qsub", "qstat", "qdel", "qalter", "qhold", "qrls", "qrsh", "qlogin", "qacct", "qmod", "pbsdsh"),
-    *("msub", "canceljob", "oarsub", "oardel", "llsubmit", "llcancel", "pjsub", "pjdel", "flux"),
-    *("bsub", "bjobs", "bkill", "bmod", "bstop", "bresume", "lsrun"),
-    *("sattach", "sbcast", "scrontab", "sdiag", "sprio", "sreport", "strigger"),
-    *("ssh", "rsh", "scp", "sftp", "pdsh", "clush"),
-    *condor.COMMANDS,
-    "condor_submit_dag",
-} - set(COMMANDS)
+_OF_A_WORKFLOW = {"commands": ["slurm"], "aliases": {}, "settings": {}, "drivers": Source()}
+COMMANDS = CommandSet(_OF_A_WORKFLOW, runs_jobs=True).built_in
+GUEST_PATH = Path(pythonpath.__file__).parent
 _MOST_WAITS = 8
 
 
@@ -56,19 +51,45 @@ class World:
     """One run's kernel, scheduler and processes. The kernel owns the clock."""
 
     def __init__(
-        self, supervisor: sv.Supervisor, plan: Plan, seed: int, workload: Workload, watch: Watch, spool: Path
+        self,
+        supervisor: sv.Supervisor,
+        plan: Plan,
+        seed: int,
+        workload: Workload,
+        watch: Watch,
+        spool: Path,
+        command_set: CommandSet,
     ) -> None:
+        self.command_set, self._drivers = command_set, plan.settings["drivers"]
         self.supervisor, self._limit_ns = supervisor, plan.time_limit_ns
         self._faults = plan.faults
         self._may_hang = any(fault.values["effect"] == "hang" for fault in plan.faults)
         self.on_pause: Callable[[], object] = bool  # called whenever the processes have run for a while
         self.kernel = kernel_for(plan, seed, watch)
         self.trees = Trees(supervisor, spool)
-        self.login = self.trees.login = _Node(self.kernel, plan, workload, spool, processes=self.trees)
+        self.login = self.trees.login = _Node(
+            self.kernel,
+            plan,
+            workload,
+            spool.parent,
+            jobs_are_items=not self._drivers.makes_claims,
+            processes=self.trees if command_set.runs_jobs else None,
+        )
+        self.drivers = DriverAdapter(self.login, plan, supervisor.post)
         self.commands = CommandRunner(self.login, plan.faults, plan.settings["command_time"])
-        self._relay = CommandRelay(supervisor, self.commands, COMMANDS)
+        affected = {site for rules in (plan.faults, plan.policies) for rule in rules for site in rule.sites}
+        self._relay = CommandRelay(supervisor, self.commands, command_set, self.trees, spool, affected)
         self.files = FileFaults(supervisor, self.login, plan.faults, supervisor.watch)
         self.trees.on_made = self.files.on_made
+
+    def close(self) -> None:
+        self._relay.close()
+        self.kernel.attach(None)
+
+    def for_drivers(self, env: dict[str, str]) -> dict[str, str]:
+        """The environment, changed so that any Python finds `chaos.program` if the scenario has a driver."""
+        path = os.pathsep.join(filter(None, (str(GUEST_PATH), env.get("PYTHONPATH"))))
+        return env | {"PYTHONPATH": path} if self._drivers.calls else env
 
     def start(
         self, spawn: Callable[[str, bool], None], on_end: Callable[[], None], length_ns: int | None = None
@@ -129,12 +150,16 @@ class World:
                 self._relay.on_signalled(event)
             case events.CommandKilled():
                 self._relay.on_killed(event)
+            case events.Message(mailbox=channel.DRIVER):
+                self.drivers.on_message(event.channel, event.data)
+            case events.ChannelClosed():
+                self.drivers.on_closed(event.channel)
             case events.Exited():
                 self.trees.exited(event.tree, event.status)
             case events.FileOperation():
                 self.files.on_file(event)
             case events.Refused():
-                raise HarnessError(_refusal(event))
+                raise HarnessError(self._refusal(event))
 
     def job_counts(self) -> tuple[int, int, int]:
         """These change whenever a job is submitted, starts or ends."""
@@ -158,7 +183,7 @@ class World:
                 case events.Command():
                     raise HarnessError(f"system.{tree} ran {event.name}, but the run's scheduler has stopped")
                 case events.Refused():
-                    raise HarnessError(_refusal(event))
+                    raise HarnessError(self._refusal(event))
 
     def waits(self) -> str:
         """A line for each live process, with what it waits for."""
@@ -167,40 +192,50 @@ class World:
         more = len(lines) - _MOST_WAITS
         return "".join(lines[:_MOST_WAITS]) + (f"\n  and {more:,} more processes" if more > 0 else "")
 
-
-def _refusal(event: events.Refused) -> str:
-    who = f"at {format_duration(event.now)}, `{event.program[:100]}` in {event.tree}"
-    if event.kind == "address":
-        return f"{who} tried to reach {event.what}, which is outside the run; system.network can allow that"
-    if event.kind == "command":
-        return f"{who} tried to run {event.what}, which is not simulated and so never runs"
-    return f"{who} made a call that cannot be kept on virtual time: {event.what}"
+    def _refusal(self, event: events.Refused) -> str:
+        is_launcher = str(GUEST_PATH) in event.program
+        who = "the program" if is_launcher else f"`{event.program[:100]}` in {event.tree}"
+        who, what = f"at {format_duration(event.now)}, {who}", event.what
+        if event.kind == "address":
+            return f"{who} tried to reach {what}, which is outside the run; system.network can allow that"
+        if event.kind == "command":
+            advice = remedy(what, can_allow=not self.command_set.runs_jobs)
+            return f"{who} tried to run {what}, which is not simulated and so never runs; {advice}"
+        return f"{who} made a call that cannot be kept on virtual time: {what}"
 
 
 @contextmanager
 def open_world(
-    plan: Plan, seed: int, workload: Workload, watch: Watch, work: Path, spool: Path
+    plan: Plan,
+    seed: int,
+    workload: Workload,
+    watch: Watch,
+    work: Path,
+    spool: Path,
+    *,
+    runs_jobs: bool = True,
 ) -> Iterator[World]:
-    """File faults strike under `work`."""
+    """File faults strike under `work`. Unless `runs_jobs`, jobs only take time, and no file is watched."""
     if reason := sv.why_unavailable():
-        raise HarnessError(
-            f'kind = "workflow" cannot run here: {reason} For Python code, see kind = "program".'
-        )
-    plan = msgspec.structs.replace(plan, sites=(*plan.sites, CROSSINGS))
+        raise HarnessError(f"real code cannot run here: {reason}")
+    plan = msgspec.structs.replace(plan, settings=_OF_A_WORKFLOW | plan.settings)
+    command_set = CommandSet(plan.settings, runs_jobs=runs_jobs)
+    if MAIN in plan.sites:
+        plan = msgspec.structs.replace(plan, sites=(*plan.sites, CROSSINGS))
     try:
         with sv.Supervisor(
             seed=seed,
             epoch_ns=EPOCH_S * SECOND_NS,
-            commands=COMMANDS,
-            refused=_NEVER_RUN,
+            commands=command_set.patterns(real=False),
+            refused=command_set.refused(),
             network=[_address(*place) for place in plan.settings["network"]],
-            watch=watch_for(os.fspath(work), plan.faults, watch.moments),
+            watch=watch_for(os.fspath(work), plan.faults, watch.moments) if runs_jobs else None,
         ) as supervisor:
-            world = World(supervisor, plan, seed, workload, watch, spool)
+            world = World(supervisor, plan, seed, workload, watch, spool, command_set)
             try:
                 yield world
             finally:
-                world.kernel.attach(None)
+                world.close()
     except sv.SupervisorError as error:
         raise HarnessError(f"the supervisor failed: {error}") from None
 

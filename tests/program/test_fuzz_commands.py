@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from toy_cluster import COMMANDS, LoginNode
 
 from chaos._errors import HarnessError
-from chaos._program import shell
 from chaos._schedulers.condor import classad
 
 OPTIONS = {
@@ -76,19 +75,3 @@ def test_any_expression(text):
     except (ValueError, HarnessError):
         return
     assert classad.show(expression({"x": 3}), quoted=True)
-
-
-# No word here is a path out of the test's folder, and nothing that the shell asks for is run.
-WORDS = """echo cd exit export sleep x 1 A= $A ${ $? ' " \\ | || && ; > >> < 2>&1 <<E E # * ( sh -c"""
-
-
-@given(st.lists(st.sampled_from([*WORDS.split(), " ", "\n"]), max_size=10), st.sampled_from(["", " "]))
-def test_any_shell_line(words, between):
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(HarnessError):
-        steps = shell.run(shell.Launch(["sh", "-c", between.join(words)], "", Path(folder), {}))
-        try:
-            next(steps)
-            while True:
-                steps.send(shell.Result())
-        except StopIteration as end:
-            assert 0 <= end.value.code < 256

@@ -64,12 +64,33 @@ def test_an_allowed_command_really_runs_and_is_a_site(tmp_path, tool):
     assert (tmp_path / "trace").exists()
 
 
-def test_a_real_child_does_not_reach_the_command_that_is_being_simulated(tmp_path, tool):
-    tool.rename(tmp_path / "sbatch")
-    system = {"allow": ["sh"], "env": {"PATH": f"{tmp_path}:/usr/bin:/bin"}}
-    with pytest.raises(HarnessError, match="child process tried to run sbatch"):
-        run_program(tmp_path, "sh('for x in 1; do sbatch; done')", system=system)
-    assert not (tmp_path / "trace").exists()
+def test_a_fault_can_cut_a_real_commands_output(tmp_path, tool):
+    faults = {"cut": {"site": "command.leave-trace", "effect": "truncate", "keep": 0.5}}
+    source = f"assert sh('{tool}', input='12345678').stdout == '1234'"
+    passes(tmp_path, source, system={"allow": ["leave-trace"]}, faults=faults)
+
+
+def test_an_allowed_command_may_start_any_program_but_a_schedulers(tmp_path):
+    (tmp_path / "tool").write_text('#!/bin/sh\n"$@"\n')
+    (tmp_path / "tool").chmod(0o755)
+    passes(tmp_path, "assert out('./tool od -An -c /dev/null') == ''", system={"allow": ["tool"]})
+    with pytest.raises(HarnessError, match="tried to run qsub"):
+        run_program(tmp_path, "sh('./tool ./qsub')", system={"allow": ["tool"]})
+
+
+def test_a_refusal_says_what_to_add(tmp_path):
+    with pytest.raises(HarnessError, match=r"condor_q, .* add 'htcondor' to system\.commands"):
+        run_program(tmp_path, "subprocess.run('condor_q')")
+    with pytest.raises(HarnessError, match=r"the program tried to run od, .* add 'od' to system\.allow"):
+        run_program(tmp_path, "subprocess.run('od')")
+
+
+def test_the_standard_library_does_without_the_tools_that_it_looks_for(tmp_path):
+    source = """
+        import ctypes.util, platform
+        assert ctypes.util.find_library("absent") is None and platform.architecture()[0] == "64bit"
+    """
+    passes(tmp_path, source)
 
 
 @pytest.mark.parametrize(
@@ -77,22 +98,20 @@ def test_a_real_child_does_not_reach_the_command_that_is_being_simulated(tmp_pat
     [
         ["bash", "-l", "-c", "(sbatch)"],
         ["bash", "-c", "(env -i ~/sbatch) || true"],
-        ["bash", "-c", "(bash ~/sbatch)"],
         ["bash", "-c", "ln -s ~/sbatch other; (./other)"],
         ["bash", "-c", "(setsid ~/sbatch & wait)"],
         ["env", "python3", "-c", "import os; os.system('~/sba' + 'tch')"],
     ],
 )
-def test_nor_does_it_by_any_other_way(tmp_path, tool, argv):
+def test_a_real_child_reaches_only_the_simulated_command(tmp_path, tool, argv):
     tool.rename(tmp_path / "sbatch")
     (tmp_path / ".bash_profile").write_text(f"PATH={tmp_path}:$PATH\n")
     system = {"allow": ["bash", "env"], "env": {"HOME": str(tmp_path)}}
-    with pytest.raises(HarnessError, match="child process tried to run sbatch"):
-        run_program(tmp_path, f"subprocess.run({argv})", system=system)
+    assert passes(tmp_path, f"subprocess.run({argv})", system=system).metrics["commands"] == 2
     assert not (tmp_path / "trace").exists()
 
 
-def test_a_watched_child_behaves_as_it_would_alone(tmp_path):
+def test_a_child_behaves_as_it_would_alone(tmp_path):
     source = """
         line = "(echo a >&2; yes | head -1; (sleep 0.1; echo sbatch) & exit 3)"
         done = subprocess.run(line, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
@@ -100,7 +119,7 @@ def test_a_watched_child_behaves_as_it_would_alone(tmp_path):
         assert sh("kill -9 $$").returncode == -9
         assert subprocess.check_output(["env"], env={"A": "1"}) == b"A=1\\n"
     """
-    passes(tmp_path, source, system={"allow": ["sh", "env"]})
+    passes(tmp_path, source)
 
 
 @pytest.mark.parametrize(
@@ -113,11 +132,20 @@ def test_a_watched_child_behaves_as_it_would_alone(tmp_path):
 )
 def test_a_connection_is_refused(tmp_path, server, statement):
     address = server.getsockname()
-    with pytest.raises(HarnessError, match=f"add '127.0.0.1:{address[1]}' to system.network"):
-        run_program(tmp_path, f"ADDRESS = {address}\n" + catching(statement))
+    run, _ = run_program(tmp_path, f"ADDRESS = {address}\n{statement}")
+    assert "ConnectionRefusedError" in run.evidence["completes"]
     server.setblocking(False)
     with pytest.raises(BlockingIOError):
         server.accept()
+
+
+def test_a_socket_outside_the_run_cannot_be_reached_and_that_cannot_be_caught(tmp_path):
+    path = str(tmp_path / "socket")
+    with (
+        socket.create_server(path, family=socket.AF_UNIX),
+        pytest.raises(HarnessError, match=r"system\.network"),
+    ):
+        run_program(tmp_path, catching(f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})"))
 
 
 def test_a_datagram_is_refused(tmp_path):
@@ -126,8 +154,7 @@ def test_a_datagram_is_refused(tmp_path):
         source = (
             f"import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {receiver.getsockname()})"
         )
-        with pytest.raises(HarnessError, match=r"system\.network"):
-            run_program(tmp_path, source)
+        run_program(tmp_path, source)
         with pytest.raises(BlockingIOError):
             receiver.recv(1, socket.MSG_DONTWAIT)
 

@@ -1,15 +1,13 @@
-"""A run whose outcome hangs on threads is a harness error. One in which they do not matter is judged."""
+"""Threads, child processes and C code live on the same virtual time as the main thread."""
 
 import pytest
-from programs import passes, run_program
-
-from chaos._errors import HarnessError
+from programs import fault, passes, run_program
 
 POLLER = """
 import threading
 seen, stop = threading.Event(), threading.Event()
 def poll():
-    while not stop.wait({every}):
+    while not stop.wait(30):
         if not out("squeue -h"):
             seen.set()
 thread = threading.Thread(target=poll, daemon=True)
@@ -18,38 +16,74 @@ thread.start()
 
 
 @pytest.mark.parametrize(
-    ("every", "then", "system"),
+    ("source", "length_s"),
     [
-        (30, "out('sbatch --wrap x'); seen.wait()", {"watchdog": "1s"}),
-        (0.2, "out('sbatch --wrap x'); thread.join()", {"watchdog": "1s"}),
-        (30, "time.sleep(10**6)", {"stop_at": "1h"}),
-        (30, "out('sinfo'); time.sleep(10**6)", {"stop_at": "1h"}),
-        (30, "time.sleep(3600); stop.set(); thread.join()", {}),
-        (30, "while not seen.is_set(): time.sleep(3600)", {}),
+        # The job ends at 600.1 s, and a poll takes 30.1 s.
+        (POLLER + "out('sbatch --wrap x'); seen.wait()", 20 * 30.1),
+        (POLLER + "time.sleep(3600); stop.set(); thread.join()", 3600),
+        ("import threading; threading.Thread(target=time.sleep, args=[300]).start()", 300),
+        ("import threading; threading.Thread(target=time.sleep, args=[900], daemon=True).start()", 0),
+        ("import threading; lock = threading.Lock(); lock.acquire(); lock.acquire(timeout=70)", 70),
+        ("import ctypes.util; ctypes.CDLL(ctypes.util.find_library('c')).sleep(500)", 500),
+        ("subprocess.run([sys.executable, '-c', 'import time; time.sleep(80)'], check=True)", 80),
+        ("out('for n in $(seq 3); do sleep ${n}m & done; wait')", 180),
     ],
 )
-def test_no_verdict_rests_on_a_thread_that_sleeps(tmp_path, every, then, system):
-    with pytest.raises(HarnessError, match='threads are not virtual in a program; use kind = "workflow"'):
-        run_program(tmp_path, POLLER.format(every=every) + then, system=system)
+def test_every_wait_is_virtual(tmp_path, source, length_s):
+    assert passes(tmp_path, source).metrics["makespan_s"] == pytest.approx(length_s, abs=0.01)
 
 
-def test_a_heartbeat_beside_the_work_does_not_matter(tmp_path):
+def test_a_timer_thread_ends_the_wait_for_a_hung_command(tmp_path):
     source = """
         import threading
-        threading.Thread(target=time.sleep, args=[30], daemon=True).start()
-        out("sbatch --wait --wrap x")
+        stuck = subprocess.Popen("sinfo")
+        threading.Timer(300, stuck.kill).start()
+        assert stuck.wait() == -9
     """
-    passes(tmp_path, source)
+    run = passes(tmp_path, source, faults={"stuck": fault("command.sinfo", "hang")})
+    assert run.metrics["makespan_s"] == pytest.approx(300, abs=0.01)
 
 
-def test_an_asyncio_loop_in_a_thread_does_not_stop_the_main_one(tmp_path):
+def test_a_deadlock_shows_every_threads_stack(tmp_path):
     source = """
-        import asyncio, threading
-        async def poll():
-            while True:
-                await asyncio.get_running_loop().run_in_executor(None, time.sleep, 0.001)
-        threading.Thread(target=lambda: asyncio.run(poll()), daemon=True).start()
-        for _ in range(50):
-            out("sinfo")
+        import threading
+        def worker(): threading.Event().wait()
+        thread = threading.Thread(target=worker)
+        thread.start()
+        thread.join()
     """
-    passes(tmp_path, source)
+    evidence = run_program(tmp_path, source)[0].evidence["completes"]
+    assert evidence.splitlines() == [
+        "hung at 0s: the program waits for ever",
+        "  main.py:11 in <module>",
+        "another thread:",
+        "  main.py:8 in worker",
+    ]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pools_workers_submit_jobs_and_make_claims(tmp_path, method):
+    source = f"""
+        import multiprocessing
+        from chaos import program
+        def work(name):
+            out(f"sbatch --wait -J {{name}} --wrap x")
+            program.done(name)
+        if __name__ == "__main__":
+            program.owe(*"abcd")
+            with multiprocessing.get_context("{method}").Pool(2) as pool:
+                pool.map(work, "abcd", chunksize=1)
+    """
+    run = passes(tmp_path, source)
+    assert (run.metrics["succeeded"], round(run.metrics["makespan_s"] / 60)) == (4, 20)
+
+
+def test_threads_operate_side_by_side(tmp_path):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        from chaos import program
+        step = program.site("step")
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(lambda n: step(lambda: time.sleep(60) or n), range(8))) == list(range(8))
+    """
+    assert passes(tmp_path, source).metrics["makespan_s"] == pytest.approx(120, abs=0.01)

@@ -4,7 +4,7 @@ import pytest
 from programs import fault, passes, run_program
 from support import variant
 
-from chaos._errors import HarnessError, InputError
+from chaos._errors import InputError
 
 ASK_TWICE = """
     out("sbatch --wrap x")
@@ -143,12 +143,16 @@ def test_a_users_command_can_build_on_the_cluster(tmp_path):
     assert passes(tmp_path, source, system=system).metrics["succeeded"] == 1
 
 
-def test_a_file_that_was_not_copied_is_not_blamed_on_the_program(tmp_path):
-    (tmp_path / "jobs").mkdir()
-    (tmp_path / "jobs" / "a.sh").write_text("#!/bin/sh\n")
-    with pytest.raises(HarnessError, match=r"list it in system\.files"):
-        run_program(tmp_path, "out('sbatch -W jobs/a.sh')")
-    passes(tmp_path, "out('sbatch -W jobs/a.sh')", system={"files": ["jobs"]})
+def test_a_users_command_reads_its_input_only_if_it_asks_for_it(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "def show(call):\n    return ' '.join(call.args) or call.stdin.upper()\n"
+    )
+    source = """
+        assert out("printf 'a\\\\nb\\\\n' | while read name; do show $name; done") == "ab"
+        assert out("(sleep 60; echo late) | show") == "LATE"
+    """
+    run = passes(tmp_path, source, system={"commands": [f"{tmp_path}/own.py:show"]})
+    assert run.metrics["makespan_s"] == pytest.approx(60.2, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from programs import run_program
 
 import chaos
 import chaos.simpy
-from chaos._program.guest.driver import Site
+from chaos._runtime.guest.driver import Site
 
 PROMISED = Path(__file__).with_name("promised.txt").read_text("utf-8").splitlines()
 SCENARIO = """

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, lines
 from chaos._schedulers.condor import listing
 from chaos._schedulers.condor.classad import Ad
+from chaos._schedulers.condor.execution import environment
 from chaos._schedulers.condor.schedd import queued
-from chaos._schedulers.condor.submit import environment
 from chaos._schedulers.jobs import EPOCH_S
 from chaos._schedulers.node_names import node_name
 from chaos._schedulers.options import condor_options
@@ -88,7 +88,7 @@ def _ads(queue: Queue, given: dict[str, list[str]]) -> list[Ad]:
 
 
 def condor_status(call: Call) -> Reply:
-    options, names = condor_options(call, _STATUS_OPTIONS)
+    options, names = condor_options(call.name, call.args, _STATUS_OPTIONS, call.ignored)
     given = dict(options)
     ads = [ad for ad in _ads(call.queue, given) if not names or ad["Name"] in names or ad["Machine"] in names]
     ads = listing.select(call, options, ads)
@@ -118,7 +118,7 @@ def _slots_table(call: Call, ads: list[Ad]) -> list[Part]:
 
 
 def condor_drain(call: Call) -> Reply:
-    options, names = condor_options(call, _DRAIN_OPTIONS)
+    options, names = condor_options(call.name, call.args, _DRAIN_OPTIONS, call.ignored)
     given, drains = dict(options), _drains(call.queue)
     if len(names) != 1:
         raise Failed("ERROR: must specify one target machine", code=2)

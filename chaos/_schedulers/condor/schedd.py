@@ -82,7 +82,7 @@ def _named(call: Call, word: str) -> list[Job]:
 
 
 def condor_q(call: Call) -> Reply:
-    options, operands = condor_options(call, _Q_OPTIONS)
+    options, operands = condor_options(call.name, call.args, _Q_OPTIONS, call.ignored)
     given = dict(options)
     jobs = {job for word in operands for job in _named(call, word)} if operands else set(queued(call.queue))
     if wanted := {
@@ -213,7 +213,9 @@ ACTIONS = {
 
 def act(call: Call) -> Reply:
     action = ACTIONS[call.name]
-    options, operands = condor_options(call, "All CONstraint= Name= Pool= Reason= Forcex Debug")
+    options, operands = condor_options(
+        call.name, call.args, "All CONstraint= Name= Pool= Reason= Forcex Debug", call.ignored
+    )
     targets = [(_describe(word), _named(call, word)) for word in operands]
     for name, values in options:
         if name in ("all", "constraint"):

@@ -1,17 +1,17 @@
-"""condor_submit. The description is read, and its executable never run."""
+"""condor_submit. It reads a submit description and queues its jobs."""
 
 import math
 import os
 import re
-import shlex
-from collections.abc import Callable, Iterator
-from pathlib import Path, PurePath
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import PurePath
 
-from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, whole_number
+from chaos._schedulers.call import Call, Cell, Failed, NotSimulated, Part, Reply, whole_number
 from chaos._schedulers.condor import classad, listing
 from chaos._schedulers.condor.classad import Value
+from chaos._schedulers.condor.execution import Executable
 from chaos._schedulers.condor.schedd import SUBMITTED_ON_HOLD, job_ad
-from chaos._schedulers.jobs import MOST_JOBS, Job, Request, Work
+from chaos._schedulers.jobs import MOST_JOBS, Job, Request
 from chaos._schedulers.options import condor_options
 
 _OPTIONS = "Verbose TERse MAXjobs= Append= BATCH-name= Queue= Name= Remote= Pool= Spool DEbug DIsable Unused"
@@ -28,25 +28,27 @@ _MACRO = re.compile(r"\$\((\w+)(?::([^()]*))?\)")
 _LONGEST_VALUE = 100_000
 
 
-class _Files(Work):
-    """Makes a job's files, empty, when it starts."""
+def reads_stdin(args: Sequence[str]) -> bool:
+    """Whether the description comes from standard input, since no file is named."""
+    try:
+        _, operands = condor_options("condor_submit", args, _OPTIONS)
+    except (Failed, NotSimulated):
+        return True  # the scenario may have that option ignored
+    return _file_among(operands) == "-"
 
-    def __init__(self, call: Call, paths: list[Path]) -> None:
-        self._queue, self._paths = call.queue, paths
 
-    def prepare(self, job: Job) -> None:
-        for path in self._paths:
-            self._queue.touch(path)
+def _file_among(operands: Sequence[str]) -> str:
+    return next((word for word in operands if "=" not in word), "-")
 
 
 def condor_submit(call: Call) -> Reply:
-    options, operands = condor_options(call, _OPTIONS)
+    options, operands = condor_options(call.name, call.args, _OPTIONS, call.ignored)
     given = dict(options)
     extra = [word for word in operands if "=" in word] + [
         values[0] for name, values in options if name == "append"
     ]
     extra += [f"batch_name = {name}" for name in given.get("batch-name", [])]
-    file = next((word for word in operands if "=" not in word), "-")
+    file = _file_among(operands)
     text = call.stdin if file == "-" else call.read(file)
     if text is None:
         raise _error(f"Failed to open command file ({file}) (No such file or directory)")
@@ -192,7 +194,7 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
         Request(call.queue.config.default_partition, int(cpus), nodes=1),
         system="condor",
         details=ad | {name: classad.parse(text) for name, text in own.items()},
-        work=_Files(call, [folder / get(name) for name in ("output", "error", "log") if get(name)]),
+        work=Executable(call, get, folder),
         task=process,
         hold=SUBMITTED_ON_HOLD if get("hold").lower() == "true" else None,
     )
@@ -204,7 +206,7 @@ def _check_executable(call: Call, get: Callable[[str], str]) -> None:
     is_remote = get("transfer_executable").lower() == "false" or get("docker_image") or get("container_image")
     if not name or is_remote or call.queue.config.pilot_load is not None:
         return
-    if not any(os.path.exists(folder / name) for folder in (call.cwd, call.home or call.cwd)):
+    if not os.path.exists(call.cwd / name):
         raise Failed(f"\nERROR: Executable file {name} does not exist", output="Submitting job(s)")
 
 
@@ -221,13 +223,3 @@ def _value(name: str, text: str) -> Value:
         return classad.parse(text)({})
     except ValueError:
         raise _error(f"Parse error in expression: {name} = {text}") from None
-
-
-def environment(job: Job) -> dict[str, str]:
-    """A job's `environment`, in the old syntax (semicolons) or the new (spaces)."""
-    text = str(job.details.get("Env", ""))
-    try:
-        pairs = text.split(";") if ";" in text else shlex.split(text)
-    except ValueError:
-        pairs = []
-    return {name.strip(): value for name, _, value in (pair.partition("=") for pair in pairs) if name.strip()}

@@ -1,14 +1,15 @@
-"""What can be learnt of a program without running it: what it declares, and which libraries it imports."""
+"""Reads a driver without running it, to learn its sites and metrics before any fault is set on them."""
 
 import ast
 import re
-import sys
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from chaos import _imports
+from chaos._engine.plan import SiteSpec
+from chaos._hosting.sites import check_metric_name, site_specs
+from chaos._settings import Reading
 
 _DECLARATIONS = ("site", "metric")
 
@@ -22,15 +23,28 @@ class Declaration(NamedTuple):
     options: dict[str, Any]
 
 
-class Findings(NamedTuple):
-    """All that reading a program's source has shown."""
+class Source(NamedTuple):
+    """What the source of a script, and of the modules beside it, shows."""
 
     declarations: tuple[Declaration, ...] = ()
     imports: tuple[str, ...] = ()
     calls: frozenset[str] = frozenset()  # the names of chaos.program that it uses
 
+    @property
+    def makes_claims(self) -> bool:
+        return bool(self.calls & {"owe", "done", "failed"})
 
-def read_declarations(script: Path) -> Findings:
+    @property
+    def metrics(self) -> list[str]:
+        return [str(name) for one in self.declarations if one.kind == "metric" for name in one.args]
+
+    def joined(self, other: "Source") -> "Source":
+        return Source(
+            self.declarations + other.declarations, self.imports + other.imports, self.calls | other.calls
+        )
+
+
+def read_declarations(script: Path) -> Source:
     """Reads the script, and the modules beside it that it imports. Raises ValueError with the cause."""
     declarations: list[Declaration] = []
     imports: dict[str, None] = {}
@@ -45,7 +59,14 @@ def read_declarations(script: Path) -> Findings:
             calls.add(name)
             if name in _DECLARATIONS and isinstance(node, ast.Call):
                 declarations.append(_declaration(name, node, file))
-    return Findings(tuple(declarations), tuple(imports), frozenset(calls))
+    return Source(tuple(declarations), tuple(imports), frozenset(calls))
+
+
+def module_source(module: str, folder: Path) -> Source:
+    """For `python -m module` in that folder. A module that is installed elsewhere is not read."""
+    beside = folder.joinpath(*module.split("."))
+    own = next((path for path in (beside.with_suffix(".py"), beside / "__main__.py") if path.is_file()), None)
+    return read_declarations(own) if own else Source(imports=(module.partition(".")[0],))
 
 
 def _uses(tree: ast.Module) -> Iterator[tuple[str, ast.AST]]:
@@ -80,18 +101,19 @@ def _declaration(kind: str, call: ast.Call, file: Path) -> Declaration:
     return Declaration(kind, place, args, options)
 
 
-@lru_cache(maxsize=16)
-def releases(modules: tuple[str, ...], search_path: tuple[str, ...]) -> list[str]:
-    """The name and version of each distribution that provides one of the modules, unless another needs it."""
-    wanted = [name for name in modules if name not in sys.stdlib_module_names and name != "chaos"]
-    if not wanted:
-        return []
-    from importlib import metadata
-
-    found: dict[str, metadata.Distribution] = {}
-    for distribution in metadata.distributions(path=list(search_path)):
-        listing = distribution.read_text("top_level.txt") or distribution.read_text("RECORD") or ""
-        if set(re.findall(r"(?m)^(\w+)(?:/__init__\.py,|\.py,|$)", listing)) & set(wanted):
-            found.setdefault(distribution.name.lower(), distribution)
-    needs = {re.split(r"[^\w.-]", line)[0].lower() for one in found.values() for line in one.requires or ()}
-    return [f"{name} {found[name].version}" for name in sorted(set(found) - needs or found)]
+def declared_sites(source: Source, reading: Reading, reserved: Iterable[str]) -> list[SiteSpec]:
+    """Checks every declaration. No site may begin with a `reserved` name."""
+    sites: dict[str, SiteSpec] = {}
+    for kind, place, args, options in source.declarations:
+        try:
+            if kind == "metric":
+                check_metric_name(*args)
+                continue
+            for spec in site_specs(*args, **options):
+                if spec.name.partition(".")[0] in reserved:
+                    raise ValueError(f"the site {spec.name!r} belongs to the cluster; choose another name")
+                if sites.setdefault(spec.name, spec) != spec:
+                    raise ValueError(f"the site {spec.name!r} is declared twice, in different ways")
+        except (TypeError, ValueError) as error:
+            reading.complain(("system", "run"), f"{place}: {str(error).replace('site_specs', 'site')}")
+    return list(sites.values())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import traceback
 from typing import Any
 
@@ -12,7 +13,15 @@ _DEEPEST = 100
 
 
 def here() -> str:
-    """Where the program is now. Under asyncio that is wherever its tasks wait."""
+    """Where this thread is now, and the first two others."""
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    others = [_format(traceback.extract_stack(frame)) for frame in frames.values()]
+    return "\nanother thread:\n".join([_of_this_thread(), *sorted(set(filter(None, others)))[:2]])
+
+
+def _of_this_thread() -> str:
+    """Under asyncio, that is wherever its tasks wait."""
     asyncio: Any = sys.modules.get("asyncio")
     loop = asyncio and asyncio._get_running_loop()
     if not loop or asyncio.current_task(loop):
@@ -21,14 +30,6 @@ def here() -> str:
     # Many tasks in one place are usually queueing behind the one task that is somewhere else.
     rarest = sorted(set(places), key=lambda place: (places.count(place), -place.count("\n"), place))
     return "\n".join(f"{places.count(place)} of its tasks:\n{place}" for place in rarest[:3])
-
-
-def frames_of(frame: Any) -> list[traceback.FrameSummary]:
-    return traceback.extract_stack(frame)
-
-
-def of_frame(frame: Any) -> str:
-    return _format(frames_of(frame))
 
 
 def of_error(error: BaseException) -> str:

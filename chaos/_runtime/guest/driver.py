@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import numbers
 import random as _random
 from typing import TYPE_CHECKING, Any
 
 from ..._hosting.failure import Failure, Isolated
-from . import operations
-from .link import link
+from . import channel, operations
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
 __all__ = ["Failure", "Isolated", "done", "failed", "metric", "owe", "random", "settings", "site"]
 
-settings: dict[str, Any] = {}
-_run: dict[str, Any] = {}
 _streams: dict[str, _random.Random] = {}
 
 
-def begin(plan: dict[str, Any]) -> None:
-    _run.update(plan)
-    settings.update(plan["settings"])
+@functools.lru_cache(maxsize=None)  # noqa: UP033, since Python 3.8 has no `cache`
+def _seed_and_settings() -> Any:
+    return channel.ask("hello")
+
+
+settings: dict[str, Any] = {}
+with contextlib.suppress(RuntimeError):  # outside a run, this module can be imported but not used
+    settings.update(_seed_and_settings()[1])
 
 
 def _name(thing: Any) -> int | str | None:
@@ -35,18 +38,18 @@ def _name(thing: Any) -> int | str | None:
 
 def owe(*items: int | str) -> None:
     """These items must be accounted for. A job that is named like one of them is its main work."""
-    link.send("owe", [_name(item) for item in items])
+    channel.send("owe", [_name(item) for item in items])
 
 
 def done(item: int | str) -> None:
     """The program says that the item succeeded."""
-    link.send("done", _name(item))
+    channel.send("done", _name(item))
 
 
 def failed(item: int | str, cause: object = "") -> None:
     """The program says that the item failed: with the `Failure` that it caught, or in its own words."""
     known = operations.packed(cause) if isinstance(cause, Failure) else None
-    link.send("failed", _name(item), str(cause), known)
+    channel.send("failed", _name(item), str(cause), known)
 
 
 def metric(name: str, value: float | Callable[[], float] | None = None) -> None:
@@ -54,19 +57,18 @@ def metric(name: str, value: float | Callable[[], float] | None = None) -> None:
     if callable(value):
         atexit.register(lambda: metric(name, value()))
     else:
-        link.send("metric", name, value if value is None or isinstance(value, int) else float(value))
+        channel.send("metric", name, value if value is None or isinstance(value, int) else float(value))
 
 
 def random(*key: int | str) -> _random.Random:
     """A stream that depends only on the seed and the key. Asking again carries on with it."""
-    link.require()
-    name = repr((_run["seed"], *map(_name, key)))
+    name = repr((_seed_and_settings()[0], *map(_name, key)))
     return _streams.get(name) or _streams.setdefault(name, _random.Random(name))
 
 
 def site(name: str, *, main: bool = False, payload: bool = False, on: str | None = None) -> Site:
     """A place where work can go wrong. The arguments are read before the program runs, so write literals."""
-    link.send("site", name)
+    channel.send("site", name)
     return Site(name)
 
 
@@ -91,9 +93,9 @@ class Site:
         """
         import inspect
 
-        def operation(cross: Any, args: Any, options: Any) -> Any:
+        def operation(operate: Any, args: Any, options: Any) -> Any:
             names = [one(*args, **options) if callable(one) else one for one in (item, resource)]
-            return cross(lambda: function(*args, **options), item=names[0], resource=names[1])
+            return operate(lambda: function(*args, **options), item=names[0], resource=names[1])
 
         def call(*args: Any, **options: Any) -> Any:
             try:

@@ -1,6 +1,0 @@
-"""What runs inside the program's own process.
-
-That process may be any Python from 3.8 on, with neither NumPy nor chaos-sim installed. So these
-modules import only the standard library, each other and two files of `_hosting`, all by relative name, and
-`boot` loads them by path.
-"""

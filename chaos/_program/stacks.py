@@ -1,0 +1,31 @@
+"""Tidies the stacks that a program reports, so that evidence is short and the same on every machine."""
+
+import re
+from pathlib import Path
+
+OUR_CODE = Path(__file__).parent.parent
+_OUR_FRAMES = re.compile(rf'(?m)^  File "(?:{re.escape(str(OUR_CODE))}/|<frozen ).*\n(?:    .*\n)*')
+_FRAMES = re.compile(r"(?m)^  \S.*:\d+ in .*(?:\n  \S.*:\d+ in .*)*")
+
+
+def from_dump(dump: str) -> str:
+    """Rewrites what `faulthandler` prints in the launcher's form: `file:line in name`, outermost first."""
+    frames = re.findall(r'File "(.*)", line (\d+) in (.*)', _OUR_FRAMES.sub("", dump))
+    return "\n".join(f"  {file}:{line} in {name}" for file, line, name in reversed(frames))
+
+
+def without_our_frames(traceback: str, folder: Path) -> str:
+    """For a traceback as Python prints it. Paths in the program's folder become relative."""
+    return _OUR_FRAMES.sub("", traceback).replace(f'"{folder}/', '"')
+
+
+def shortened(text: str, folder: Path) -> str:
+    """Keeps each stack's last few frames outside the standard library, with paths as they are imported."""
+
+    def shorten(stack: re.Match[str]) -> str:
+        lines = stack[0].split("\n")
+        theirs = [line for line in lines if not re.search(r"/lib/python3\.\w+/(?!\w+-packages/)", line)]
+        prefix = rf"^  (?:.*-packages|{re.escape(str(folder))})/"
+        return "\n".join(re.sub(prefix, "  ", line) for line in (theirs or lines)[-5:])
+
+    return _FRAMES.sub(shorten, text)

@@ -1,0 +1,1 @@
+"""The runtime for real code, which the kinds `program` and `workflow` share."""

@@ -1,0 +1,85 @@
+"""The commands that a scenario gives its code: simulated ones, the user's own, and real ones it allows."""
+
+from pathlib import PurePath
+from typing import NamedTuple
+
+from chaos._engine.plan import SiteSpec
+from chaos._runtime.own_commands import Function
+from chaos._schedulers import condor, slurm
+from chaos._schedulers.call import Command
+from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site
+from chaos._settings import Table
+
+SCHEDULERS = {"slurm": slurm.COMMANDS, "htcondor": condor.COMMANDS}
+# These would act on a real cluster or another machine. Unless a scenario provides one, it never runs.
+_DANGEROUS = {
+    *("qsub", "qstat", "qdel", "qalter", "qhold", "qrls", "qrsh", "qlogin", "qacct", "qmod", "pbsdsh"),
+    *("msub", "canceljob", "oarsub", "oardel", "llsubmit", "llcancel", "pjsub", "pjdel", "flux"),
+    *("bsub", "bjobs", "bkill", "bmod", "bstop", "bresume", "lsrun"),
+    *("sattach", "sbcast", "scrontab", "sdiag", "sreport", "strigger"),
+    *("condor_submit_dag", "condor_run", "condor_qedit", "condor_vacate", "condor_off", "condor_history"),
+    *("ssh", "rsh", "scp", "sftp", "pdsh", "clush"),
+    *slurm.COMMANDS,
+    *slurm.RUNNING_COMMANDS,
+    *condor.COMMANDS,
+}
+
+
+class OwnCommand(NamedTuple):
+    """An entry "file.py:function" of `system.commands`."""
+
+    name: str
+    function: Function
+
+
+class CommandSet:
+    """Sorts the commands of a [system] table by who answers them. `runs_jobs` adds `srun` and `salloc`."""
+
+    def __init__(self, settings: Table, *, runs_jobs: bool) -> None:
+        self.runs_jobs = runs_jobs
+        entries = settings["commands"] or ()
+        self.schedulers = [name for name in SCHEDULERS if name in entries]
+        self.own = {entry.name: entry.function for entry in entries if isinstance(entry, OwnCommand)}
+        built_in = {name: one for key in self.schedulers for name, one in SCHEDULERS[key].items()}
+        built_in |= slurm.RUNNING_COMMANDS if runs_jobs and "slurm" in self.schedulers else {}
+        self.built_in: dict[str, Command] = {
+            name: one for name, one in built_in.items() if name not in self.own
+        }
+        allowed = [entry.split() for entry in settings.get("allow") or ()]
+        self._ignored = [(words[0], option) for words in allowed for option in words[1:]]
+        names = dict.fromkeys(PurePath(words[0]).name for words in allowed if not words[1:])
+        self.real = [name for name in names if name not in self.built_in and name not in self.own]
+        self.names = [*self.real, *self.built_in, *self.own]
+        self.aliases: dict[str, str] = settings["aliases"] or {}
+
+    def patterns(self, *, real: bool) -> list[str]:
+        """The aliases and names by which the real commands are started, or else all the others."""
+        known_as = self.aliases | {name: name for name in self.names if name not in self.aliases}
+        return [pattern for pattern, name in known_as.items() if (name in self.real) == real]
+
+    def refused(self) -> list[str]:
+        return sorted(_DANGEROUS.difference(self.names))
+
+    def ignored_options(self, name: str) -> list[str]:
+        return [option for command, option in self._ignored if command == name]
+
+    def sites(self) -> list[SiteSpec]:
+        """One for each command, and those of the cluster behind them."""
+        return [
+            *(CLUSTER_SITES if self.built_in or self.own else ()),
+            *(DAEMON_SITES if "slurm" in self.schedulers else ()),
+            *(
+                command_site(name, name not in self.built_in or self.built_in[name].is_query)
+                for name in self.names
+            ),
+        ]
+
+
+def remedy(name: str, *, can_allow: bool) -> str:
+    """What to do about a command that was refused."""
+    scheduler = next((key for key, commands in SCHEDULERS.items() if name in commands), None)
+    if scheduler:
+        return f"add {scheduler!r} to system.commands"
+    if name in slurm.RUNNING_COMMANDS:
+        return "it needs kind = \"workflow\", with 'slurm' in system.commands"
+    return "simulate it with a function in system.commands" + f", or add {name!r} to system.allow" * can_allow

@@ -1,0 +1,47 @@
+"""The process's end of its channel to the simulator, which the supervisor carries.
+
+The channel is a range of descriptors that no real file can have. One write is one message. A read waits for
+what the simulator has posted to that descriptor's mailbox. A message is JSON: a verb and its arguments on
+the way out, and one line on the way back.
+"""
+
+from __future__ import annotations
+
+import errno
+import itertools
+import json
+import os
+from typing import Any
+
+FIRST_FD = 2**30  # mailbox 0; Linux never hands out a descriptor this high
+# Mailboxes with a fixed use: a driver's messages, the launcher's messages, and the text of a stack dump.
+DRIVER, LAUNCHER, STACK_DUMP = range(3)
+_numbers = itertools.count()
+
+
+def new_mailbox() -> int:
+    return STACK_DUMP + 1 + next(_numbers) % 2**29
+
+
+def send(verb: str, *args: Any, mailbox: int = DRIVER) -> None:
+    try:
+        os.write(FIRST_FD + mailbox, json.dumps([verb, *args]).encode())
+    except OSError as error:
+        if error.errno != errno.EBADF:
+            raise
+        raise RuntimeError("chaos.program works only in a program or workflow that a scenario runs") from None
+
+
+def receive(mailbox: int) -> list[Any]:
+    """Waits for at least one message, and returns all that are there."""
+    data = b""
+    while not data.endswith(b"\n"):
+        data += os.read(FIRST_FD + mailbox, 2**12)
+    return [json.loads(line) for line in data.splitlines()]
+
+
+def ask(verb: str, *args: Any, mailbox: int = DRIVER) -> Any:
+    """Sends a message whose first argument is a mailbox for the answer, and returns that answer."""
+    reply_to = new_mailbox()
+    send(verb, reply_to, *args, mailbox=mailbox)
+    return receive(reply_to)[0]

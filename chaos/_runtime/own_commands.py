@@ -1,0 +1,121 @@
+"""Commands that users write as Python functions. They run in the simulator's process."""
+
+import dataclasses
+import functools
+import shlex
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from chaos._errors import HarnessError
+from chaos._schedulers import condor, slurm
+from chaos._schedulers.call import Call, Failed, Reply
+
+_BUILT_IN = slurm.COMMANDS | condor.COMMANDS
+
+
+class Invocation:
+    """What a user's command is given."""
+
+    def __init__(self, call: Call, read_stdin: Callable[[], str]) -> None:
+        self._call, self._read_stdin = call, read_stdin
+        self.args: list[str] = list(call.args)
+        self.env: dict[str, str] = dict(call.env)
+        self.cwd: Path = call.cwd
+        self.now: float = call.queue.now_ns / 1e9
+        self.state: dict[str, Any] = call.queue.memory.setdefault("user", {})
+
+    @property
+    def stdin(self) -> str:
+        """All of its input. It is read on first use, so a command that has no use for it leaves it alone."""
+        return self._read_stdin()
+
+    def run(self, line: str, stdin: str = "") -> str:
+        """The output of a built-in simulated command. If that fails, so does this one, in the same words."""
+        name, *args = shlex.split(line) or [""]
+        if name not in _BUILT_IN:
+            raise self._call.not_simulated("command", name, _BUILT_IN)
+        reply = _BUILT_IN[name].run(dataclasses.replace(self._call, name=name, args=args, stdin=stdin))
+        if reply.code:
+            raise Failed(reply.error.rstrip("\n"), reply.code)
+        return reply.text
+
+
+Function = Callable[[Invocation], Any]
+
+
+class _Cancelled(BaseException):
+    """Ends a function that waits for input which will never come."""
+
+
+class FunctionCall:
+    """One call of a user's function.
+
+    Waiting for `call.stdin` takes virtual time, so the function must be able to pause. For that it has a
+    thread of its own, which runs only while the simulator's thread waits for it.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        call: Call,
+        read_stdin: Callable[[Callable[[str], None]], None],
+        finish: Callable[[Reply], None],
+    ) -> None:
+        self._function, self._call, self._read_stdin, self._finish = function, call, read_stdin, finish
+        self._from_function: SimpleQueue[Reply | BaseException | None] = SimpleQueue()  # None asks for input
+        self._to_function: SimpleQueue[str | None] = SimpleQueue()  # None cancels it
+        self._is_cancelled = False
+
+    def start(self) -> None:
+        if not self._is_cancelled:
+            threading.Thread(target=self._run, daemon=True).start()
+            self._wait()
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self._to_function.put(None)
+
+    def _wait(self) -> None:
+        match self._from_function.get():
+            case None:
+                self._read_stdin(self._resume)
+            case Reply() as reply:
+                self._finish(reply)
+            case Failed() as failure:
+                self._finish(failure.reply)
+            case error:
+                raise error
+
+    def _resume(self, stdin: str) -> None:
+        if not self._is_cancelled:
+            self._to_function.put(stdin)
+            self._wait()
+
+    # In the function's thread.
+
+    def _run(self) -> None:
+        try:
+            result = self._function(Invocation(self._call, functools.cache(self._stdin)))
+            self._from_function.put(_reply(self._call.name, result))
+        except BaseException as error:
+            self._from_function.put(error)
+
+    def _stdin(self) -> str:
+        self._from_function.put(None)
+        if (text := self._to_function.get()) is None:
+            raise _Cancelled
+        return text
+
+
+def _reply(name: str, result: Any) -> Reply:
+    match result:
+        case None:
+            return Reply()
+        case str(out):
+            return Reply([out])
+        case (int(code), str(out), str(err)):
+            return Reply([out], code % 256, err)
+    raise HarnessError(f"{name} returned {result!r}; it must return text, or (code, out, err)")

@@ -1,0 +1,38 @@
+"""Detects a program that computes or polls without ever waiting."""
+
+import time
+
+from chaos._units import format_duration
+from chaos._workflow.supervisor import Supervisor
+
+
+class SpinDetector:
+    """A tree's first process spins if it uses `limit_ns` of CPU time while none of its threads waits.
+
+    CPU time is used, and not real time, so that a busy machine changes no verdict.
+    """
+
+    def __init__(self, supervisor: Supervisor, tree: str, limit_ns: int) -> None:
+        self._supervisor, self._tree, self._limit_s = supervisor, tree, limit_ns / 1e9
+        self.description = f"spins, with no wait in {format_duration(limit_ns)} of processor time"
+        self.look_every_s = min(self._limit_s / 5, 1)
+        self.since_ns: int | None = None  # the end of its last wait, once it is known to spin
+        self._next_look_s = 0.0
+        self._mark: tuple[int, float] | None = None  # the end of its last wait, and its CPU time soon after
+
+    def reset(self) -> None:
+        self._mark = None
+
+    def is_spinning(self) -> bool:
+        """Cheap enough to ask after every event."""
+        if time.monotonic() < self._next_look_s:
+            return False
+        self._next_look_s = time.monotonic() + self.look_every_s / 2
+        process = next((one for one in self._supervisor.waits() if one.tree == self._tree), None)
+        if process is None:
+            return False
+        if self._mark is None or self._mark[0] != process.awake_since:
+            self._mark = process.awake_since, process.cpu_s
+        elif process.cpu_s - self._mark[1] >= self._limit_s:
+            self.since_ns = process.awake_since
+        return self.since_ns is not None
