@@ -10,7 +10,7 @@ __all__ = ["Check", "InputError", "Policy", "explore", "load", "run", "sweep"]
 _HOMES = {
     "Check": "_checks.base",
     "InputError": "_errors",
-    "Policy": "_core.policy",
+    "Policy": "_core.records.policy",
     "explore": "_campaign.exploring.explore",
     "load": "_scenario.load",
     "run": "_campaign.run",

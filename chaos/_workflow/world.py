@@ -226,6 +226,7 @@ def open_world(
         with sv.Supervisor(
             seed=seed,
             epoch_ns=EPOCH_S * SECOND_NS,
+            readings_take_time=not runs_jobs,
             commands=command_set.patterns(real=False),
             refused=command_set.refused(),
             network=[_address(*place) for place in plan.settings["network"]],

@@ -12,7 +12,7 @@ import pytest
 from chaos._output import whole_file
 from chaos._signals import OutOfTime, time_box
 
-# Each says that it is under way by a file named after its process, and then never ends.
+# It says that it is under way by a file named after its process, and then never ends.
 STUBBORN_MODEL = """
 import os, pathlib, time
 def model(env):
@@ -24,13 +24,8 @@ def model(env):
         except BaseException:
             pass
 """
-BLOCKED_PROGRAM = """
-import os, pathlib
-pathlib.Path(os.environ["UNDER_WAY"], str(os.getpid())).touch()
-os.read(os.pipe()[0], 1)
-"""
 MODEL = 'system = { kind = "simpy", model = "model.py:model" }'
-PROGRAM = 'system = { kind = "program", run = "main.py" }'
+PROGRAM = 'system = { kind = "program", run = "main.py", watchdog = "1h" }'
 COMMAND = ["-m", "chaos", "run", "a.toml", "--jobs"]
 FROM_PYTHON = ["-c", "import chaos, sys; chaos.run('a.toml', jobs=int(sys.argv[1]))"]
 
@@ -38,6 +33,12 @@ FROM_PYTHON = ["-c", "import chaos, sys; chaos.run('a.toml', jobs=int(sys.argv[1
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
     return state.strip()[:1] not in ("", "Z")
+
+
+def running(script):
+    """The processes that have this script among their arguments."""
+    listing = subprocess.run(["ps", "-eww", "-o", "pid=,args="], capture_output=True, text=True).stdout
+    return [line.split()[0] for line in listing.splitlines() if str(script) in line]
 
 
 def eventually(holds):
@@ -61,9 +62,13 @@ def eventually(holds):
 def test_nothing_is_left(tmp_path, system, how, jobs, number):
     (tmp_path / "a.toml").write_text(f"schema = 1\nseeds = 4\n{system}\n")
     (tmp_path / "model.py").write_text(STUBBORN_MODEL)
-    (tmp_path / "main.py").write_text(BLOCKED_PROGRAM)
+    (tmp_path / "main.py").write_text("while True: pass")
     under_way, scratch = tmp_path / "under-way", tmp_path / "scratch"
     under_way.mkdir(), scratch.mkdir()
+
+    def started():
+        return os.listdir(under_way) + running(tmp_path / "main.py")
+
     with subprocess.Popen(
         [sys.executable, *how, str(jobs)],
         cwd=tmp_path,
@@ -71,12 +76,12 @@ def test_nothing_is_left(tmp_path, system, how, jobs, number):
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
     ) as process:
         try:
-            eventually(lambda: len(os.listdir(under_way)) == jobs)
+            eventually(lambda: len(started()) == jobs)
         finally:
             process.send_signal(number)
     assert process.returncode == -number
     assert number == signal.SIGKILL or not os.listdir(scratch)
-    eventually(lambda: not any(map(is_alive, os.listdir(under_way))) and not os.listdir(scratch))
+    eventually(lambda: not any(map(is_alive, started())) and not os.listdir(scratch))
 
 
 def test_a_signal_during_a_write_leaves_no_part_of_the_file(tmp_path):

@@ -26,7 +26,7 @@ CLOCKS = """
     sqlite3.connect(":memory:").execute("select ?", [datetime.datetime.now()])
     assert logging.Formatter("%(asctime)s").format(logging.makeLogRecord({})).startswith("2025-01-02 09")
     assert pickle.loads(pickle.dumps(time.sleep)) is time.sleep
-    assert time.time() <= time.time()
+    assert time.time() < time.time()
     assert not threading.Event().wait(600)
     try:
         queue.Queue().get(timeout=600)
