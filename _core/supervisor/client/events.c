@@ -1,4 +1,4 @@
-/* What has happened and the client has not yet been told. Each request to run takes one event. */
+/* The queue of events for the client. Each request to run takes one event. */
 #include "client/client.h"
 
 static ARRAY(Bytes) events;

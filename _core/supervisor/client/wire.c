@@ -1,4 +1,4 @@
-/* The form of messages to and from the client.
+/* The encoding of messages to and from the client.
  *
  * A message is its length and then its fields. A field is a number (8 bytes) or bytes (a number that
  * gives their length, the bytes, and a zero). A list is a count and then its items.

@@ -88,7 +88,7 @@ bool command_seems_absent(const char *path) {
     return among(&refused, path) && !stat(path, &file) && S_ISREG(file.st_mode) && file.st_mode & S_IXUSR;
 }
 
-/* Whether a look at this path should find a command. Shells look before they exec, along whatever PATH
+/* Whether a stat or access of this path should find a command. Shells look before they exec, along whatever PATH
  * they have. Folders that exist, other than the system's, keep their true contents. */
 bool command_seems_installed(const char *path) {
     if (*path != '/' || !among(&intercepted, path)) return false;
@@ -150,7 +150,7 @@ int command_stream(int64_t id, int number) {
 
 int64_t command_id(Process *p) { return p->command && !p->command->answered ? p->command->id : 0; }
 
-static void nudge(Command *command) {
+static void wake_stub(Command *command) {
     Thread *t = command->process->leader;
     if (t->call.open && t->call.number == NR_stub_asks) wake(t);
 }
@@ -159,7 +159,7 @@ void command_read_input(int64_t id) {
     Command *command = find(id);
     if (!command || command->input_state != UNREAD) return;
     command->input_state = WANTED;
-    nudge(command);
+    wake_stub(command);
 }
 
 void command_catch(int64_t id, Signals signals) {
@@ -183,7 +183,7 @@ void command_write(int64_t id, int fd, const char *data, size_t size) {
     output->fd = fd;
     bytes_add(&output->data, data, size);
     LIST_APPEND(command->outputs, output, link);
-    nudge(command);
+    wake_stub(command);
 }
 
 void command_exit(int64_t id, int code) {
@@ -191,7 +191,7 @@ void command_exit(int64_t id, int code) {
     if (!command) return;
     command->answered = true;
     command->code = code;
-    nudge(command);
+    wake_stub(command);
 }
 
 static void announce(Command *command) {
@@ -211,7 +211,7 @@ static void announce(Command *command) {
     free(env.data);
 }
 
-/* Takes what the stand-in has just read. Nothing, or an error, is the end of its input. */
+/* Takes what the stub has just read. Nothing, or an error, is the end of its input. */
 static void take_input(Command *command, Address data, long size) {
     static char chunk[sizeof(Order)];
     command->input_state = WANTED;

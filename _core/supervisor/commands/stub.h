@@ -1,4 +1,4 @@
-/* What the supervisor (commands.c) and the stand-in for intercepted commands (stub.c) agree on. */
+/* What the supervisor (commands.c) and the stub for intercepted commands (stub.c) agree on. */
 #pragma once
 
 enum { ORDER_READ, ORDER_WRITE, ORDER_EXIT };

@@ -1,4 +1,4 @@
-/* Starts programs: swaps in the stand-in for intercepted commands, and gives each new program our
+/* Starts programs: swaps in the stub for intercepted commands, and gives each new program our
  * clock and seeded random bytes before its first instruction. */
 #include "dispatch/dispatch.h"
 

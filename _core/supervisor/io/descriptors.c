@@ -118,7 +118,7 @@ void descriptor_watch(Thread *t, const Borrowed *file, short events, Wait *wait)
     watched_in_all++;
 }
 
-static int by_birth(const void *a, const void *b) {
+static int by_serial(const void *a, const void *b) {
     const Thread *first = ((const struct epoll_event *)a)->data.ptr,
                  *second = ((const struct epoll_event *)b)->data.ptr;
     return (first->serial > second->serial) - (first->serial < second->serial);
@@ -133,7 +133,7 @@ bool descriptors_collect(Time real_wait) {
     int milliseconds = (int)((MIN(real_wait, SECOND) + MILLISECOND - 1) / MILLISECOND);
     int count = epoll_wait(epoll, ready, (int)room, milliseconds);
     if (count <= 0) return false;
-    qsort(ready, count, sizeof *ready, by_birth);
+    qsort(ready, count, sizeof *ready, by_serial);
     for (int i = 0; i < count; i++) wake(ready[i].data.ptr);
     return true;
 }

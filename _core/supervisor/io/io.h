@@ -22,6 +22,9 @@ int borrow_duplicate(Thread *t, int fd);
 int descriptor_flags(const Borrowed *file);
 int64_t descriptor_offset(const Borrowed *file);
 
+/* mailbox.c */
+int mailbox_fetch(Thread *t, int fd);
+
 /* descriptors.c */
 void descriptors_start(void);
 void descriptor_mark_outside(const struct stat *stat);

@@ -7,30 +7,29 @@
 typedef struct {
     Borrowed file;
     short events;
-} Question;
-static ARRAY(Question) questions;
+} Polled;
+static ARRAY(Polled) polled;
 
-static void drop_questions(void) {
-    while (questions.count) close(questions.items[--questions.count].file.fd);
+static void drop_polled(void) {
+    while (polled.count) close(polled.items[--polled.count].file.fd);
 }
 
 /* Returns whether the call would return because of this descriptor. Hang-ups and errors are reported
  * whether or not they are asked for, but select does not count them all. */
-static bool ask(Thread *t, int fd, short events, short counted) {
+static bool poll_one(Thread *t, int fd, short events, short counted) {
     Borrowed file;
     if (!borrow(t, fd, &file)) return true;
     short found = descriptor_poll(&file, events);
     if (found) close(file.fd);
-    else APPEND(questions, (Question){file, events});
+    else APPEND(polled, (Polled){file, events});
     return found & counted;
 }
 
 static HandlerResult wait_for_any(Thread *t, Address mask) {
     Wait wait = {.restart = ERESTARTNOHAND, .mask = mask};
-    for (size_t i = 0; i < questions.count; i++)
-        descriptor_watch(t, &questions.items[i].file, questions.items[i].events, &wait);
+    for (size_t i = 0; i < polled.count; i++) descriptor_watch(t, &polled.items[i].file, polled.items[i].events, &wait);
     if (!wait.what) wait.what = t->call.deadline == NEVER ? "a signal" : "the end of a sleep";
-    questions.count = 0;
+    polled.count = 0;
     return park(t, wait);
 }
 
@@ -59,7 +58,7 @@ static HandlerResult tell_remaining(Thread *t, int timeout_arg, Unit unit, Handl
 
 /* The kernel would count real time off the timeout, so it is given none. */
 static HandlerResult run_ready(Thread *t, int timeout_arg, Unit unit) {
-    drop_questions();
+    drop_polled();
     Args args = call_args(t);
     if (unit == MILLISECONDS || !args.at[timeout_arg]) return GO;
     args.at[timeout_arg] = scratch(t, 0, &(struct timespec){0}, sizeof(struct timespec));
@@ -70,7 +69,7 @@ static HandlerResult run_ready(Thread *t, int timeout_arg, Unit unit) {
 static bool times_out(Thread *t, Address mask) {
     t->wait = (Wait){.mask = mask};
     if ((mask && signal_ends_wait(t)) || !call_expired(t)) return false;
-    drop_questions();
+    drop_polled();
     return true;
 }
 
@@ -84,7 +83,7 @@ HandlerResult on_poll(Thread *t) {
     if (count > 1 << 20 || set_deadline(t, args[2], unit)) return GO;
     if (!peek(t->process, args[0], list = resize(list, size), size)) return GO;
     for (size_t i = 0; i < count; i++) {
-        if (list[i].fd >= 0 && ask(t, list[i].fd, list[i].events, ~0)) return run_ready(t, 2, unit);
+        if (list[i].fd >= 0 && poll_one(t, list[i].fd, list[i].events, ~0)) return run_ready(t, 2, unit);
         list[i].revents = 0;
     }
     poke(t->process, args[0], list, size);
@@ -108,7 +107,8 @@ HandlerResult on_select(Thread *t) {
         if (!args[1 + kind]) continue;
         if (!peek(t->process, args[1 + kind], set, size)) return run_ready(t, 4, unit);
         for (int fd = 0; fd < count; fd++)
-            if (set[fd / BITS] >> fd % BITS & 1 && ask(t, fd, asked[kind], counted[kind])) return run_ready(t, 4, unit);
+            if (set[fd / BITS] >> fd % BITS & 1 && poll_one(t, fd, asked[kind], counted[kind]))
+                return run_ready(t, 4, unit);
     }
     if (!times_out(t, mask)) return tell_remaining(t, 4, unit, wait_for_any(t, mask));
     memset(set, 0, size);
@@ -125,8 +125,8 @@ HandlerResult on_epoll_wait(Thread *t) {
     Address mask = t->call.number == SYS_epoll_wait ? 0 : args[4];
     if ((int)args[2] <= 0 || set_deadline(t, args[3], t->call.number == NR_epoll_pwait2 ? TIMESPEC : MILLISECONDS))
         return GO;
-    if (ask(t, (int)args[0], POLLIN, ~0) || !descriptor_is_event(&questions.items[0].file)) {
-        drop_questions();
+    if (poll_one(t, (int)args[0], POLLIN, ~0) || !descriptor_is_event(&polled.items[0].file)) {
+        drop_polled();
         return GO;
     }
     return times_out(t, mask) ? call_return(t, 0) : wait_for_any(t, mask);

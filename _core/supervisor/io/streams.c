@@ -35,7 +35,7 @@ HandlerResult stream_read(Thread *t, const Borrowed *file) {
 }
 
 /* A terminal refuses to write while an interrupt is pending, so it cannot be tried. It is written to
- * without blocking, by lending it O_NONBLOCK for the length of the call. */
+ * without blocking, by setting O_NONBLOCK on it for the length of the call. */
 static HandlerResult write_to_terminal(Thread *t, const Borrowed *file) {
     descriptors_unsettle();
     int mode = fcntl(file->fd, F_GETFL);

@@ -1,7 +1,7 @@
 /* Keeps the clock from jumping past data that TCP is still to deliver.
  *
  * Loopback delivers at once, until a reader falls behind. Then the kernel may drop a segment or keep
- * its window shut, and only a real timer mends that. So after heavy traffic we look, before a jump, for
+ * its window shut, and only a real timer repairs that. So after heavy traffic we check, before a jump, for
  * a connection that has data at one end and none to read at the other, and wait for it in real time.
  */
 #include "net/net.h"
@@ -14,9 +14,9 @@
 enum { HEAVY = 100000, BEHIND = 50000, SEGMENT_OVERHEAD = 500 };
 #define LONGEST_WAIT (10 * SECOND)
 
-static size_t sent;     /* since the last look */
-static bool backlogged; /* at the last look */
-static bool has_read;   /* since the last look */
+static size_t sent;     /* since the last check */
+static bool backlogged; /* at the last check */
+static bool has_read;   /* since the last check */
 
 void backlog_note_reading(void) { has_read = true; }
 

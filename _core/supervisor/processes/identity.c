@@ -1,4 +1,4 @@
-/* What a process learns of its machine, other than the time: random bytes and the node's name. */
+/* Seeded random bytes, the node's host name, and the settings of prctl that would let a process escape us. */
 #include "processes/processes.h"
 
 #include <sys/utsname.h>

@@ -75,7 +75,7 @@ static bool enter_namespaces(bool own_shm, bool own_network) {
            (!own_network || bring_loopback_up()) && (!uid || drop_capabilities()) && !prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-/* There is no way back from half-made namespaces, so a child rehearses first. */
+/* There is no way back from half-made namespaces, so a child tries first. */
 static bool namespaces_work(bool own_shm, bool own_network) {
     pid_t child = fork();
     if (!child) _exit(!enter_namespaces(own_shm, own_network));

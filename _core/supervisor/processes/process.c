@@ -1,4 +1,4 @@
-/* The births and deaths of threads and processes.
+/* The creation and exit of threads and processes.
  *
  * The kernel tells a parent of its child's death only after we, the tracer, have reaped it. We reap at
  * once and in a fixed order, so that no death races with anything else.
@@ -15,9 +15,9 @@ static LIST(Thread) by_tid[1024];
 #define BUCKET(tid) by_tid[(unsigned)(tid) % COUNT(by_tid)]
 
 /* The dead are freed between turns, since a handler may still hold a pointer to one. */
-static ARRAY(void *) remains;
+static ARRAY(void *) to_free;
 
-void processes_free_later(void *memory) { APPEND(remains, memory); }
+void processes_free_later(void *memory) { APPEND(to_free, memory); }
 
 Thread *thread_find(pid_t tid) {
     Thread *t;
@@ -48,9 +48,9 @@ static void index_thread(Thread *t, pid_t tid) {
 }
 
 static Thread *thread_add(Process *p, pid_t tid) {
-    static uint64_t births;
+    static uint64_t created;
     Thread *t = allocate(sizeof *t);
-    t->serial = ++births;
+    t->serial = ++created;
     t->process = p;
     t->cpu = -1;
     index_thread(t, tid);
@@ -92,7 +92,7 @@ static ino_t pid_namespace_of(pid_t pid) {
 void process_cloned(Thread *t, int event) {
     Process *p = t->process;
     unsigned long tid = 0;
-    if (trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&tid) || !tracee_wait_for_birth((pid_t)tid)) {
+    if (trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&tid) || !tracee_wait_for_new((pid_t)tid)) {
         p->unusual_children = true;
         return;
     }
@@ -259,7 +259,7 @@ void process_note_death(Thread *t, int status) {
 }
 
 void processes_free_dead(void) {
-    while (remains.count) free(remains.items[--remains.count]);
+    while (to_free.count) free(to_free.items[--to_free.count]);
 }
 
 /* Clears the word that the thread's death would clear, and that its joiners wait on. */
@@ -290,7 +290,7 @@ void shut_down(int code) {
         int status;
         pid_t pid = waitpid(-1, &status, __WALL);
         if (pid < 0 && errno != EINTR) break;
-        if (pid > 0 && WIFSTOPPED(status)) kill(pid, SIGKILL); /* born just now */
+        if (pid > 0 && WIFSTOPPED(status)) kill(pid, SIGKILL); /* created just now */
     }
     isolate_clean_up();
     _exit(code);

@@ -126,7 +126,7 @@ enum { TRACEE_DIED = -1, TRACEE_TICK = -2 };
 int tracee_wait(Thread *t);
 bool tracee_is_executing(Process *p);
 int tracee_resume_and_wait(Thread *t, int request);
-bool tracee_wait_for_birth(pid_t tid);
+bool tracee_wait_for_new(pid_t tid);
 
 /* call.c */
 void call_begin(Thread *t);

@@ -137,7 +137,7 @@ static bool is_our_zombie(pid_t pid) {
 }
 
 /* A signal to a process outside the run is not sent. */
-static long refuse_stranger(pid_t pid) {
+static long refuse_outsider(pid_t pid) {
     return is_our_zombie(pid) ? 0 : kill(pid, 0) && errno == ESRCH ? -ESRCH : -EPERM;
 }
 
@@ -194,7 +194,7 @@ HandlerResult on_kill(Thread *t) {
     if (target && t->process->pid_namespace) return signal_in_namespace(t, number);
     if (target <= 0) return t->call.number == SYS_kill ? call_return(t, signal_many(t, target, number)) : GO;
     Process *p = process_find(target);
-    if (!p) return call_return(t, refuse_stranger(target));
+    if (!p) return call_return(t, refuse_outsider(target));
     long result = call_perform(t);
     after_signal(p, number);
     return call_return(t, result);
@@ -206,7 +206,7 @@ HandlerResult on_kill_thread(Thread *t) {
     if (t->process->pid_namespace) return signal_in_namespace(t, (int)t->call.args[place + 1]);
     pid_t tid = (pid_t)t->call.args[place];
     Thread *target = thread_find(tid);
-    if (!target) return tid > 0 ? call_return(t, refuse_stranger(tid)) : GO;
+    if (!target) return tid > 0 ? call_return(t, refuse_outsider(tid)) : GO;
     long result = call_perform(t);
     signals_check_thread(target);
     return call_return(t, result);
@@ -218,7 +218,7 @@ HandlerResult on_kill_pidfd(Thread *t) {
     pid_t pid = line ? atoi(line + strlen("\nPid:")) : 0;
     free(info.data);
     int number = (int)t->call.args[1];
-    if (number && pid > 0 && !process_find(pid)) return call_return(t, refuse_stranger(pid));
+    if (number && pid > 0 && !process_find(pid)) return call_return(t, refuse_outsider(pid));
     long result = call_perform(t);
     signals_check_all(false);
     if (number == SIGCONT && process_find(pid)) process_tell_parent(process_find(pid));

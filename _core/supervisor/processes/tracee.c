@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 /* A new thread whose first stop came before its parent's report of it. */
-static pid_t early_birth;
+static pid_t stopped_early;
 static Process *executing;
 
 bool peek(Process *p, Address from, void *to, size_t size) {
@@ -85,7 +85,7 @@ static int next_stop(Thread *t) {
         } else if (reported == t || status >> 16 == PTRACE_EVENT_EXEC) {
             return status;
         } else if (!reported) {
-            early_birth = tid;
+            stopped_early = tid;
         }
     }
     return TRACEE_DIED;
@@ -112,9 +112,9 @@ int tracee_resume_and_wait(Thread *t, int request) {
 }
 
 /* Waits for a new thread's first stop. Returns false if it has died already. */
-bool tracee_wait_for_birth(pid_t tid) {
-    bool seen = early_birth == tid;
-    early_birth = 0;
+bool tracee_wait_for_new(pid_t tid) {
+    bool seen = stopped_early == tid;
+    stopped_early = 0;
     int status = 0;
     while (!seen && waitpid(tid, &status, __WALL) < 0 && errno == EINTR) {
     }

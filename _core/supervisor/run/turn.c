@@ -71,7 +71,7 @@ static Preemption run_to_next_stop(Thread *t) {
 
 /* The thread has computed for so long that it may be waiting for another, or for the time. It is
  * charged what it has used, so that such a wait ends as it would in real time. */
-static void intervene(Thread *t) {
+static void preempt(Thread *t) {
     counts.interventions++;
     park_between_calls(t, (Wait){.what = "nothing: it computes without making a call"}, virtual_now + cpu_slice);
 }
@@ -99,7 +99,7 @@ void turn_take(Thread *t) {
             Preemption preemption = run_to_next_stop(t);
             if (t->state != RUNNING) break;
             if (preemption == OUT_OF_CPU_TIME) {
-                intervene(t);
+                preempt(t);
             } else if (preemption == OUT_OF_REAL_TIME || loop_out_of_calls()) {
                 schedule_next(t);
                 return;

@@ -1,4 +1,5 @@
-/* All that looks at real time while the run is going: a tick, and signals sent to the supervisor. */
+/* Real time during a run: a periodic tick, which preempts a thread that never makes a call, and the signals
+ * that the supervisor itself gets from the terminal. */
 #include "run/run.h"
 
 #include <sys/time.h>

@@ -1,8 +1,8 @@
-/* Lets time pass for programs that wait without blocking. All of it goes by counts, so it repeats.
+/* Lets time pass for programs that busy-wait. It depends only on counts of calls, so it is deterministic.
  *
  * A thread that keeps asking and finding nothing (reading the clock, polling with no timeout, looking
  * for one file) is paused for a step of virtual time now and then. The steps start too small to matter
- * to honest work, and grow so that a long wait still ends soon. For loops that we cannot tell from
+ * to real work, and grow so that a long wait still ends soon. For loops that we cannot tell from
  * work, the clock creeps once one instant has seen very many calls.
  */
 #include "scheduling/scheduling.h"
