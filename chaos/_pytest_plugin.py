@@ -39,7 +39,7 @@ class ScenarioFile(pytest.File):
 
     def collect(self) -> Iterator[pytest.Item]:
         from chaos._errors import InputError
-        from chaos._report.text import harmless
+        from chaos._report.wording.text import harmless
         from chaos._scenario.load import load
 
         here = Path.cwd()
@@ -63,7 +63,7 @@ class VariantItem(pytest.Item):
 
     def runtest(self) -> None:
         from chaos._campaign.run import run_scenarios
-        from chaos._report.summary import failure_text
+        from chaos._report.wording.summary import failure_text
         from chaos._scenario.find import bundled_folder
 
         if self.path.is_relative_to(bundled_folder()) and (reason := self.scenario.why_unavailable()):

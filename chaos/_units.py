@@ -75,8 +75,17 @@ def _quantity(value: object, units: dict[str, int], bare: int, expected: str) ->
     return total
 
 
-def format_duration(ns: float) -> str:
-    """A duration for people to read, in its two largest units: "250ms", "1.5s", "1h02m"."""
+def format_duration(ns: float, *, exact: bool = False) -> str:
+    """Text that `parse_duration` reads. Unless `exact`, it keeps the two largest units: "1.5s", "1h02m"."""
+    if exact:
+        rest, parts = round(ns), []
+        for name in ("d", "h", "m"):
+            count, rest = divmod(rest, _UNIT_NS[name])
+            parts += [f"{count}{name}"] if count else []
+        if rest:
+            name = next(one for one in ("s", "ms", "us", "ns") if parts or rest >= _UNIT_NS[one])
+            parts.append(f"{Decimal(rest) / _UNIT_NS[name]:f}{name}")
+        return "".join(parts) or "0s"
     if ns < 59.95 * SECOND_NS:
         for name in ("s", "ms", "us", "ns"):
             if ns >= 0.9995 * _UNIT_NS[name]:
@@ -86,7 +95,7 @@ def format_duration(ns: float) -> str:
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
     if days:
-        return f"{days:,}d{hours:02}h"
+        return f"{days}d{hours:02}h"
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
 
 

@@ -6,7 +6,7 @@ import sys
 
 from support import ROOT
 
-BASICS = "_numpy _limits _errors _units _settings _text _output _code _imports _signals _hostlist"
+BASICS = "_numpy _limits _errors _units _statistics _settings _text _output _code _imports _signals _hostlist"
 LAYERS = [
     ["_core.base"],
     ["_core.records"],
@@ -23,10 +23,12 @@ LAYERS = [
     ["_models"],
     ["_hosting"],
     ["_schedulers"],
+    ["_runtime"],
     ["_simpy", "_program", "_workflow"],
     ["_checks"],
     ["_scenario"],
     ["_campaign"],
+    ["_explain"],
     ["_report"],
     ["_cli", "_pytest_plugin", "simpy", "program", "__main__", "__init__"],
 ]

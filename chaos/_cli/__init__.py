@@ -84,7 +84,7 @@ def exit_code(arguments: list[str] | None = None) -> int:
 
 
 def _complain(problems: "list[str] | tuple[str, ...]", code: int) -> int:
-    from chaos._report.text import harmless
+    from chaos._report.wording.text import harmless
 
     for problem in problems:
         click.echo(f"error: {harmless(problem)}", err=True)

@@ -7,7 +7,7 @@ import click
 from chaos._cli import common
 from chaos._engine import KINDS, kind_named
 from chaos._errors import InputError, unknown
-from chaos._report import reference
+from chaos._report.terminal import reference
 from chaos._scenario.find import bundled
 from chaos._scenario.policies import POLICIES
 

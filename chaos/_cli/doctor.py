@@ -7,7 +7,7 @@ import click
 
 import chaos
 from chaos._cli import common
-from chaos._report.text import hanging
+from chaos._report.terminal.layout import hanging
 from chaos._workflow.supervisor import this_host, why_unavailable
 
 

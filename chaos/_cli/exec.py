@@ -9,7 +9,7 @@ import click
 
 from chaos._cli import common
 from chaos._errors import HarnessError, InputError
-from chaos._report.text import harmless
+from chaos._report.wording.text import harmless
 from chaos._scenario.document import parse_override, read_document
 from chaos._scenario.find import locate
 from chaos._scenario.load import from_document

@@ -12,7 +12,7 @@ from chaos._campaign.results import EXIT_CODES
 from chaos._campaign.search_results import ExploreResults
 from chaos._cli import common, reports
 from chaos._cli.delivery import deliver
-from chaos._report import explore as report
+from chaos._report.terminal import explore as report
 from chaos._scenario.document import parse_value
 
 

@@ -10,9 +10,9 @@ from chaos._cli import common
 from chaos._errors import InputError
 from chaos._failures.fit import fit
 from chaos._output import whole_file
-from chaos._report import text
-from chaos._report.fit import fit_lines
-from chaos._report.fit_scenario import scenario_text
+from chaos._report.export.fit_scenario import scenario_text
+from chaos._report.terminal.fit import fit_lines
+from chaos._report.wording import text
 
 
 @click.command(

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from chaos._cli import common
-from chaos._report.text import bold, hanging, wrapped
+from chaos._report.terminal.layout import bold, hanging, wrapped
 from chaos._scenario.document import read_document
 from chaos._scenario.find import ON_REQUEST, bundled
 

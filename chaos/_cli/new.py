@@ -5,7 +5,7 @@ import click
 from chaos._cli import common
 from chaos._engine import KINDS, kind_named
 from chaos._errors import InputError, unknown
-from chaos._report.starter import starter, starter_code
+from chaos._report.export.starter import starter, starter_code
 
 
 @click.command("new", epilog=f"The kinds are {', '.join(KINDS)}.")

@@ -6,7 +6,7 @@ import click
 
 from chaos._cli import common, reports
 from chaos._errors import InputError
-from chaos._report.saved import read_result
+from chaos._report.export.saved import read_result
 
 
 @click.command("report")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from chaos._cli import common
 from chaos._errors import HarnessError
 from chaos._output import whole_file
-from chaos._report.tables import json_text
+from chaos._report.export.tables import json_text
 
 if TYPE_CHECKING:
     from chaos._campaign.search_results import Stored
@@ -49,7 +49,7 @@ def write_html(result: "Stored", path: Path | None, may_run_code: bool = True) -
 
 def write_junit(result: "Stored", path: Path | None) -> None:
     def draw() -> str:
-        from chaos._report.junit import junit_text
+        from chaos._report.export.junit import junit_text
 
         return junit_text(result)
 
@@ -58,7 +58,7 @@ def write_junit(result: "Stored", path: Path | None) -> None:
 
 def write_markdown(result: "Stored", path: Path | None) -> None:
     def draw() -> str:
-        from chaos._report.markdown import markdown_text
+        from chaos._report.export.markdown import markdown_text
 
         return markdown_text(result)
 

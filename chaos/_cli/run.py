@@ -10,7 +10,8 @@ from chaos._campaign.results import EXIT_CODES, Results
 from chaos._campaign.run import ITEM_COLUMNS, item_columns, run_scenarios, selected
 from chaos._cli import common, reports
 from chaos._output import whole_file
-from chaos._report import tables, terminal
+from chaos._report.export import tables
+from chaos._report.terminal import run as terminal
 from chaos._scenario.scenario import Scenario
 
 

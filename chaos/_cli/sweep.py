@@ -15,8 +15,8 @@ from chaos._cli import common
 from chaos._cli.delivery import deliver
 from chaos._errors import InputError
 from chaos._output import whole_file
-from chaos._report import sweep as report
-from chaos._report import tables
+from chaos._report.export import tables
+from chaos._report.terminal import sweep as report
 from chaos._scenario.document import parse_value
 
 _TOKEN = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)

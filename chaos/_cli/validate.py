@@ -4,7 +4,7 @@ import click
 
 from chaos._checks.base import some
 from chaos._cli import common
-from chaos._report.text import harmless
+from chaos._report.wording.text import harmless
 
 
 @click.command("validate")

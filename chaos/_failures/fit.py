@@ -13,6 +13,7 @@ from chaos._errors import InputError
 from chaos._failures import attempts, history, outages, statistics
 from chaos._failures.history import History
 from chaos._failures.statistics import Interval
+from chaos._statistics import wilson_interval
 from chaos._workloads import files
 
 ENOUGH = 10  # failures; with fewer, the rate's interval spans more than a factor of four
@@ -209,7 +210,7 @@ def _jobs(ran: attempts.Attempts, nodes: int) -> Jobs:
         total,
         ran.repeats,
         [
-            Ending(state, count, Estimate(*statistics.share(count, total)))
+            Ending(state, count, Estimate(*wilson_interval(count, total)))
             for state, count in attempts.endings(ran).items()
         ],
         attempts.node_size(ran, nodes),

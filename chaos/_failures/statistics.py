@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-_Z = 1.959964
 _RESAMPLES = 1000
 
 
@@ -54,13 +53,6 @@ def _solve(rising: Callable[[float], float], high: float) -> float:
         middle = (low + high) / 2
         low, high = (middle, high) if rising(middle) < 0 else (low, middle)
     return high
-
-
-def share(count: int, total: int) -> Interval:
-    """Wilson's interval, which stays honest when the count is none or all."""
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    return Interval(count / total, centre - half if count else 0.0, centre + half if count < total else 1.0)
 
 
 def resampled(sample: Floats, statistic: Callable[..., Floats]) -> Interval:

@@ -1,1 +1,1 @@
-"""Presentation: the terminal, and the files that a run writes."""
+"""Presents results. It simulates nothing itself: where it needs a replay, it asks `_explain`."""

@@ -109,7 +109,7 @@ def test_the_paired_interval_covers_the_true_difference(gain, loss):
         (("system.workers", 64, 1), 10, 9),
         (("workload.items", 1, 1000), 200, 201),
         (("faults.slow.by", "1s", "1m"), "10s", "11s"),
-        (("faults.slow.by", "1s", "1m", "100ms"), "10200ms", "10300ms"),
+        (("faults.slow.by", "1s", "1m", "100ms"), "10.2s", "10.3s"),
         (("system.workers", 64, 10), 10, None),
         (("system.workers", 9, 1), None, 9),
     ],

@@ -126,8 +126,8 @@ def test_a_pipe_gets_plain_text_and_no_report_is_imported(small):
     done = cli("run", small, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     assert "\x1b" not in done.stdout
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "chaos._report.terminal" in imported
-    assert not imported & {"jinja2", "plotly", "rich", "xml", "chaos._report.trace", "multiprocessing"}
+    assert "chaos._report.terminal.run" in imported
+    assert not imported & {"jinja2", "plotly", "rich", "xml", "chaos._explain.trace", "multiprocessing"}
 
 
 @pytest.mark.parametrize("on_terminal", [False, True])

@@ -14,7 +14,7 @@ from terminal import call
 
 from chaos._campaign import results
 from chaos._campaign.executing import journal
-from chaos._report.saved import read_result
+from chaos._report.export.saved import read_result
 
 FOLDERS = sorted(Path(__file__).with_name("samples").iterdir())
 RESULTS = [path for folder in FOLDERS for path in sorted(folder.glob("*.json"))]

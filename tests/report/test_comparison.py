@@ -10,9 +10,10 @@ from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantR
 from chaos._campaign.search_results import Point, SweepResults
 from chaos._campaign.sweeping.estimates import mean_of
 from chaos._engine.metrics import Metric
-from chaos._report import best, summary, terminal
-from chaos._report.comparison import Comparison, percent
 from chaos._report.html import page
+from chaos._report.terminal import run as terminal
+from chaos._report.wording import best, summary
+from chaos._report.wording.comparison import Comparison, percent
 
 DECLARED = {
     "cost": Metric("", better="lower"),

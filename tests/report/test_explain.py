@@ -9,9 +9,9 @@ from terminal import SMALL, call, saved
 
 from chaos._campaign.one_run import run_once
 from chaos._engine import kind_named
-from chaos._report import story
+from chaos._explain.trace import FATES, Trace
 from chaos._report.html.course import course
-from chaos._report.trace import FATES, Trace
+from chaos._report.wording import story
 from chaos._scenario.policies import POLICIES
 
 # What a stranger must learn, in order: the precondition, the fault, what broke, and how it is mended.

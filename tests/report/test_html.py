@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from terminal import SMALL, call, saved
 
+from chaos._explain.replay import names_code
 from chaos._report.html.timeline import mean_running
-from chaos._report.saved import names_code
 
 TELLTALE = """
 import chaos, pathlib

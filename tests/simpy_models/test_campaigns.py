@@ -5,7 +5,7 @@ from support import cli
 
 import chaos
 from chaos._engine import kind_named
-from chaos._report.starter import starter, starter_code
+from chaos._report.export.starter import starter, starter_code
 
 
 @pytest.fixture

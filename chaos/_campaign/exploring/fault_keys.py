@@ -25,7 +25,7 @@ def effect_of(fault: Table) -> str:
 
 def span_text(span_ns: float) -> str:
     """Rounded, above 0, and as a scenario file takes it."""
-    return format_duration(min(max(span_ns, 1000), _limits.TIME_NS)).replace(",", "")
+    return format_duration(min(max(span_ns, 1000), _limits.TIME_NS))
 
 
 def named(faults: Sequence[Table], taken: Container[str]) -> dict[str, Table]:

@@ -7,8 +7,7 @@ from functools import cache
 from itertools import accumulate
 
 from chaos._campaign.search_results import Estimate
-
-_Z = 1.959964
+from chaos._statistics import Z_95, wilson_interval
 
 
 @cache
@@ -38,13 +37,7 @@ def mean_of(values: Sequence[float]) -> Estimate:
 
 
 def share_of(outcomes: Sequence[bool]) -> Estimate:
-    """Wilson's interval, which stays honest when all or none pass."""
-    count, passed = len(outcomes), sum(outcomes)
-    centre = (passed + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * math.sqrt(passed * (count - passed) / count + _Z**2 / 4) / (count + _Z**2)
-    return Estimate(
-        passed / count, centre - half if passed else 0.0, centre + half if passed < count else 1.0, count
-    )
+    return Estimate(*wilson_interval(sum(outcomes), len(outcomes)), len(outcomes))
 
 
 def paired_share_of(pairs: Sequence[tuple[bool, bool]]) -> Estimate:
@@ -52,5 +45,5 @@ def paired_share_of(pairs: Sequence[tuple[bool, bool]]) -> Estimate:
     gained, lost = pairs.count((True, False)), pairs.count((False, True))
     mean, count = (gained - lost) / len(pairs), len(pairs) + 2
     centre = (gained - lost) / count
-    half = _Z * math.sqrt(gained + lost + 1 - count * centre**2) / count
+    half = Z_95 * math.sqrt(gained + lost + 1 - count * centre**2) / count
     return Estimate(mean, max(min(centre - half, mean), -1.0), min(max(centre + half, mean), 1.0), len(pairs))

@@ -6,24 +6,9 @@ from typing import Any
 
 from chaos._errors import InputError
 from chaos._settings import shown
-from chaos._units import SECOND_NS, parse_duration
+from chaos._units import SECOND_NS, format_duration, parse_duration
 
-_UNITS_NS = {
-    "d": 86_400 * SECOND_NS,
-    "h": 3_600 * SECOND_NS,
-    "m": 60 * SECOND_NS,
-    "s": SECOND_NS,
-    "ms": 10**6,
-    "us": 10**3,
-    "ns": 1,
-}
 _FEWEST_STEPS = 20
-
-
-def duration_text(span_ns: int) -> str:
-    """Exact, in the largest unit that divides it."""
-    unit = next(name for name, size in _UNITS_NS.items() if span_ns % size == 0) if span_ns else "s"
-    return f"{span_ns // _UNITS_NS[unit]}{unit}"
 
 
 class KeyRange:
@@ -67,7 +52,7 @@ class KeyRange:
             else self._start + (self._step * step).copy_sign(self._end - self._start)
         )
         if self._unit == "time":
-            return duration_text(int(amount * SECOND_NS))
+            return format_duration(int(amount * SECOND_NS), exact=True)
         if self._unit == "%":
             return f"{(amount * 100).normalize():f}%"
         return int(amount) if amount == int(amount) else float(amount)

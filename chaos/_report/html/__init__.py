@@ -11,10 +11,10 @@ from chaos._campaign.results import Results
 from chaos._campaign.search_results import Stored, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
-from chaos._report import campaigns, summary
 from chaos._report.html import bars, explore, run, sweep
 from chaos._report.html.figures import PALETTE, Figure
-from chaos._report.text import harmless
+from chaos._report.wording import campaigns, summary
+from chaos._report.wording.text import harmless
 
 
 def page(result: Stored, may_run_code: bool) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from chaos._campaign.results import VariantResult
-from chaos._report.comparison import Comparison, estimate, mean, tenths
 from chaos._report.html.figures import PALETTE
+from chaos._report.wording.comparison import Comparison, estimate, mean, tenths
 
 # The first part is the wanted one, such as useful hours. Each has a colour, and one for text upon it.
 _PART_COLOURS = (

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from chaos._core.kernel.clock import Ending
 from chaos._core.records.ledger import Claim, ItemState, What
+from chaos._explain.trace import Trace
 from chaos._report.html.figures import (
     AXIS,
     PALETTE,
@@ -17,7 +18,6 @@ from chaos._report.html.figures import (
     unit_for,
 )
 from chaos._report.html.timeline import Timeline
-from chaos._report.trace import Trace
 from chaos._units import format_duration
 
 _ENDINGS = {Ending.ABORTED: "aborted", Ending.DEADLOCKED: "deadlock", Ending.SPINNING: "spinning"}

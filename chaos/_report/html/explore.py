@@ -6,10 +6,10 @@ import tomli_w
 
 from chaos._campaign.search_results import Coverage, Explored, ExploreResults, Finding
 from chaos._engine.plan import ALL_EFFECTS
-from chaos._report import defects
 from chaos._report.html.run import Artist
-from chaos._report.summary import Cell
-from chaos._report.text import command
+from chaos._report.wording import defects
+from chaos._report.wording.summary import Cell
+from chaos._report.wording.text import command
 
 
 def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from chaos._report.text import harmless
+from chaos._report.wording.text import harmless
 
 Figure = dict[str, Any]
 

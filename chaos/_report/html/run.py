@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult
-from chaos._report import story, stranded, summary, transcript
-from chaos._report.comparison import Comparison
-from chaos._report.conditions import setup
+from chaos._explain.replay import NoReplay, replayed
 from chaos._report.html.course import course
 from chaos._report.html.figures import Figure
-from chaos._report.saved import NoReplay, replayed
-from chaos._report.text import command
+from chaos._report.wording import story, stranded, summary, transcript
+from chaos._report.wording.comparison import Comparison
+from chaos._report.wording.conditions import setup
+from chaos._report.wording.text import command
 from chaos._settings import Table
 
 # Plotly takes half of the 10 MB that a page may have.

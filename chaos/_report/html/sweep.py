@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from chaos._campaign.search_results import Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
-from chaos._report import best, summary
-from chaos._report.campaigns import place_text, share_text
-from chaos._report.comparison import Comparison
 from chaos._report.html.figures import AXIS, PLAIN_NUMBERS, SERIES, SYMBOLS, Figure, label, layout, unit_for
+from chaos._report.wording import best, summary
+from chaos._report.wording.campaigns import place_text, share_text
+from chaos._report.wording.comparison import Comparison
 from chaos._settings import Reading, number
 from chaos._units import parse_bytes, parse_duration
 

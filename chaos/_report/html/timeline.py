@@ -4,19 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from chaos._checks.base import quoted, subject
+from chaos._explain.steps import Row
+from chaos._explain.trace import DAMAGED, FAILED, FATES, STOPPED, SUCCEEDED, UNFINISHED, WATCHED, Spans, Trace
 from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, numbers
-from chaos._report.steps import Row
-from chaos._report.trace import (
-    DAMAGED,
-    FAILED,
-    FATES,
-    STOPPED,
-    SUCCEEDED,
-    UNFINISHED,
-    WATCHED,
-    Spans,
-    Trace,
-)
 from chaos._units import format_duration
 
 _MOST_LANES, _MOST_LABELS = 64, 12

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chaos._core.records.ledger import Claim, What
-from chaos._report.trace import REMOTE, Rows, Trace
+from chaos._explain.trace import REMOTE, Rows, Trace
 
 MOST_ROWS = 100_000  # read one by one; a run that spins has millions, all alike
 _OF_AN_OPERATION = (What.TOOK_EFFECT, What.REPLIED, What.ERRED, What.STOPPED)

@@ -10,7 +10,7 @@ from chaos._checks import CHECKS
 from chaos._checks.base import some
 from chaos._engine import KINDS, kind_named
 from chaos._engine.kind import Kind
-from chaos._report.text import command, harmless, listed
+from chaos._report.wording.text import command, harmless, listed
 from chaos._settings import Table
 
 

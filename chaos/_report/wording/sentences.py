@@ -8,9 +8,9 @@ from functools import partial
 from chaos._checks.base import quoted, subject
 from chaos._core.records.ledger import Claim, Names, What
 from chaos._engine.plan import PolicyPlan
-from chaos._report.steps import ROUTINE_ACTIONS, Row, Step
-from chaos._report.text import listed
-from chaos._report.trace import REMOTE, WATCHED, Trace
+from chaos._explain.steps import ROUTINE_ACTIONS, Row, Step
+from chaos._explain.trace import REMOTE, WATCHED, Trace
+from chaos._report.wording.text import listed
 from chaos._units import format_duration
 
 _EFFECTS = {

@@ -7,7 +7,7 @@ from chaos._campaign.results import VariantResult
 from chaos._campaign.search_results import Estimate
 from chaos._campaign.sweeping.estimates import mean_of
 from chaos._engine.metrics import Metric, Metrics
-from chaos._report.summary import kinds_of
+from chaos._report.wording.summary import kinds_of
 from chaos._units import format_metric
 
 

@@ -1,7 +1,6 @@
 """A variant's faults and policies in words."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,8 @@ from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._core.records.ledger import What
 from chaos._engine.plan import FaultPlan
-from chaos._report.trace import Trace
+from chaos._explain.differences import policy_text
+from chaos._explain.trace import Trace
 from chaos._settings import Table
 from chaos._units import format_duration
 
@@ -78,16 +78,3 @@ def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str
         yield f"from {format_duration(window[0])} to {format_duration(window[1])}"
     if values["sticky"]:
         yield f"until the {nouns['resource']} is restarted"
-
-
-def _pairs(table: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key} = {value_text(value, bare=False)}" for key, value in table.items())
-
-
-def policy_text(member: Table) -> str:
-    settings = {key: value for key, value in member.items() if key.lower() != "kind"}
-    return kind_of(member) + (f" ({_pairs(settings)})" if settings else "")
-
-
-def kind_of(member: Table) -> str:
-    return str(next(value for key, value in member.items() if key.lower() == "kind")).rpartition(":")[2]

@@ -9,9 +9,10 @@ from chaos._campaign.search_results import Coverage, Explored, ExploreResults, F
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
 from chaos._engine.plan import ALL_EFFECTS
-from chaos._report import defects
-from chaos._report.terminal import heading, verdict_word
-from chaos._report.text import COLOURS, bold, command, dim, fitted, hanging, harmless, wrapped
+from chaos._report.terminal.layout import COLOURS, bold, dim, fitted, hanging, wrapped
+from chaos._report.terminal.run import heading, verdict_word
+from chaos._report.wording import defects
+from chaos._report.wording.text import command, harmless
 
 _MOST_WORDS = 12  # lines of a program's own; the reports have more
 

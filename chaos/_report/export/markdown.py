@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from chaos._campaign.results import Results, ScenarioResult, VariantResult
 from chaos._campaign.search_results import ExploreResults, Finding, Stored, SweepResults
 from chaos._campaign.verdict import value_text
-from chaos._report import best, campaigns, defects, summary
-from chaos._report.comparison import Comparison, estimate
-from chaos._report.text import harmless
+from chaos._report.wording import best, campaigns, defects, summary
+from chaos._report.wording.comparison import Comparison, estimate
+from chaos._report.wording.text import harmless
 
 _MOST_POINTS = 200  # a job's page takes about a megabyte
 

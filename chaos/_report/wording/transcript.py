@@ -8,10 +8,10 @@ import numpy as np
 
 from chaos._checks.base import some
 from chaos._core.records.ledger import What
-from chaos._report.sentences import sentence
-from chaos._report.steps import MOST_ROWS, Row, troubled_steps
-from chaos._report.story import Line
-from chaos._report.trace import Trace
+from chaos._explain.steps import MOST_ROWS, Row, troubled_steps
+from chaos._explain.trace import Trace
+from chaos._report.wording.sentences import sentence
+from chaos._report.wording.story import Line
 from chaos._units import format_duration
 
 OUTPUT = "| "  # begins a note that is a line of the program's own output

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import tomli_w
 
+from chaos import _limits
 from chaos._checks.base import some
 from chaos._failures.fit import DAY_S, ENOUGH, Fit
-from chaos._report.fit import headline, too_few
-from chaos._report.text import harmless, listed
+from chaos._report.wording.fit import headline, too_few
+from chaos._report.wording.text import harmless, listed
+from chaos._units import SECOND_NS, format_duration
 
 _SAVE_S = 120  # assumed: no log shows it
 _STAND_IN_LOAD, _STAND_IN_JOB_S = 0.7, 12 * 3600
@@ -98,11 +100,7 @@ def _comment(text: str) -> str:
 
 
 def _time(seconds: float) -> str:
-    """To three figures, in a unit that a scenario reads."""
-    unit, size = next(
-        (pair for pair in (("d", DAY_S), ("h", 3600), ("m", 60)) if seconds >= 2 * pair[1]), ("s", 1)
-    )
-    return f"{float(f'{min(seconds, 36_500 * DAY_S) / size:.3g}'):g}{unit}"
+    return format_duration(min(seconds * SECOND_NS, _limits.TIME_NS))
 
 
 def _path(key: str, name: str, folder: Path) -> str:

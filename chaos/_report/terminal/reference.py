@@ -10,7 +10,8 @@ from chaos._engine.kind import Kind
 from chaos._engine.metrics import Metrics
 from chaos._engine.outcome import COMMON_METRICS
 from chaos._engine.plan import ALL_EFFECTS, SiteSpec
-from chaos._report.text import bold, hanging, harmless, wrapped
+from chaos._report.terminal.layout import bold, hanging, wrapped
+from chaos._report.wording.text import harmless
 from chaos._scenario import checks, faults
 from chaos._scenario.policies import POLICIES
 from chaos._scenario.scenario import Scenario, Variant

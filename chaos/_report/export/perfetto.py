@@ -9,9 +9,9 @@ from typing import Any, TextIO
 import numpy as np
 
 from chaos._core.records.ledger import What
-from chaos._report.sentences import sentence
-from chaos._report.steps import Row, Step
-from chaos._report.trace import FATES, WATCHED, Trace
+from chaos._explain.steps import Row, Step
+from chaos._explain.trace import FATES, WATCHED, Trace
+from chaos._report.wording.sentences import sentence
 
 MOST_EVENTS = 1_000_000  # of attempts, and as many again of other events; a browser tab holds little more
 Event = dict[str, Any]

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 
 from chaos._campaign.results import Results
 from chaos._campaign.search_results import ExploreResults, Stored
-from chaos._report.campaigns import finding_evidence, place_text
-from chaos._report.summary import failure_text
-from chaos._report.text import harmless
+from chaos._report.wording.campaigns import finding_evidence, place_text
+from chaos._report.wording.summary import failure_text
+from chaos._report.wording.text import harmless
 
 # An inconclusive variant has shown nothing, which must not pass for a pass or hide among the skipped.
 _TAGS = {"pass": "system-out", "fail": "failure", "inconclusive": "failure", "error": "error"}

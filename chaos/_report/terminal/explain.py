@@ -8,12 +8,15 @@ from typing import NamedTuple
 import click
 
 from chaos._campaign.results import RunResult
-from chaos._report import mending, story, stranded, terminal, transcript
-from chaos._report.comparison import Comparison
-from chaos._report.conditions import acting, setup
-from chaos._report.summary import piece
-from chaos._report.text import COLOURS, bold, dim, harmless, wrapped
-from chaos._report.trace import Trace
+from chaos._explain.trace import Trace
+from chaos._explain.variants import Survivor
+from chaos._report.terminal import run as terminal
+from chaos._report.terminal.layout import COLOURS, bold, dim, wrapped
+from chaos._report.wording import story, stranded, transcript
+from chaos._report.wording.comparison import Comparison
+from chaos._report.wording.conditions import acting, setup
+from chaos._report.wording.summary import piece
+from chaos._report.wording.text import harmless
 from chaos._scenario.policies import POLICIES
 from chaos._scenario.scenario import Scenario, Variant
 
@@ -49,11 +52,10 @@ def tell(scenario: Scenario, trace: Trace, telling: Telling) -> Iterator[str]:
     yield from _judgement(trace)
 
 
-def contrast(scenario: Scenario, trace: Trace, other: Trace, telling: Telling) -> Iterator[str]:
-    """Tells a run by how it differs from `other`."""
+def contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Telling) -> Iterator[str]:
+    """Tells the surviving run by how it differs from `other`."""
+    trace, _, changes, needed = survivor
     yield from _title(scenario, trace)
-    changes = mending.differences(other.variant, trace.variant)
-    needed = mending.needed(trace.variant, changes, trace.run.seed)
     quiet = POLICIES.keys() - acting(trace)  # a policy that the story does not show at work is explained
     for place, change in enumerate(changes if needed is None else needed):
         doing = f", which {POLICIES[change.policy].doc}" if change.policy in quiet else ""

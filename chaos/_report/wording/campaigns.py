@@ -6,9 +6,9 @@ from typing import Any
 from chaos._campaign.search_results import BreakingPoint, Estimate, ExploreResults, Finding
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
-from chaos._report import defects
-from chaos._report.comparison import percent
-from chaos._report.summary import piece
+from chaos._report.wording import defects
+from chaos._report.wording.comparison import percent
+from chaos._report.wording.summary import piece
 
 
 def place_text(values: Mapping[str, Any]) -> str:

@@ -6,9 +6,10 @@ import click
 
 from chaos._campaign.results import Results, ScenarioResult, VariantResult
 from chaos._campaign.search_results import Estimate
-from chaos._report import summary
-from chaos._report.comparison import Comparison, estimate, tenths
-from chaos._report.text import COLOURS, bold, dim, fitted, harmless, wrapped
+from chaos._report.terminal.layout import COLOURS, bold, dim, fitted, wrapped
+from chaos._report.wording import summary
+from chaos._report.wording.comparison import Comparison, estimate, tenths
+from chaos._report.wording.text import harmless
 
 _IN_FULL_UP_TO = 5  # scenarios; with more, those that pass get a line for each variant
 

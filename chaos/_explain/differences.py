@@ -1,22 +1,12 @@
-"""Which of the differences between a broken variant and one that holds are the ones that mend it.
+"""Lists the differences between two variants, each in words and with a way to undo it."""
 
-It is found by experiment: each difference is taken back in turn, and stays out if the seed still holds.
-"""
-
-import copy
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from chaos._campaign.one_run import run_once
 from chaos._campaign.verdict import value_text
-from chaos._errors import InputError
-from chaos._report.conditions import kind_of, policy_text
-from chaos._scenario.load import from_document
 from chaos._scenario.scenario import Variant
 from chaos._settings import Key, Table, key_text
 
-_MOST_EXPERIMENTS = 16
 _SECTIONS = ("system", "workload", "faults")
 _ABSENT: Any = object()
 
@@ -45,28 +35,6 @@ def differences(broken: Variant, holding: Variant) -> list[Change]:
             Change(f"other checks: {', '.join(texts)}", _setter(("checks",), old), is_of_checks=True)
         )
     return changes
-
-
-def needed(holding: Variant, changes: Sequence[Change], seed: int) -> list[Change] | None:
-    """Some of the changes, of which none can be spared on this seed. None if they are too many to try."""
-    if len(changes) > _MOST_EXPERIMENTS:
-        return None
-    table, kept = holding.table, list(changes)
-    for change in reversed(changes):  # so that, of two that would each do, the earlier stays
-        if len(kept) > 1:  # without any, it is the broken variant
-            change.undo(without := copy.deepcopy(table))
-            if _holds(without, seed):
-                table = without
-                kept.remove(change)
-    return kept
-
-
-def _holds(table: Table, seed: int) -> bool:
-    try:
-        variant = from_document(table | {"expect": []}, Path("experiment.toml")).variants[0]
-    except InputError:  # another change depends on this one
-        return False
-    return run_once(variant, seed).verdict == "pass"
 
 
 def _of_policies(site: str, before: list[Table], after: list[Table]) -> Iterator[Change]:
@@ -118,3 +86,16 @@ def _setter(key: Key, value: Any) -> Callable[[Table], None]:
             table[str(key[-1])] = value
 
     return undo
+
+
+def _pairs(table: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {value_text(value, bare=False)}" for key, value in table.items())
+
+
+def policy_text(member: Table) -> str:
+    settings = {key: value for key, value in member.items() if key.lower() != "kind"}
+    return kind_of(member) + (f" ({_pairs(settings)})" if settings else "")
+
+
+def kind_of(member: Table) -> str:
+    return str(next(value for key, value in member.items() if key.lower() == "kind")).rpartition(":")[2]

@@ -3,17 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from chaos._checks.base import some
-from chaos._failures.fit import ENOUGH, Estimate, Fit
-from chaos._report.text import bold, fitted, harmless, listed, wrapped
-from chaos._units import SECOND_NS, format_duration
-
-
-def span(seconds: float) -> str:
-    return format_duration(seconds * SECOND_NS)
-
-
-def amount(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+from chaos._failures.fit import Estimate, Fit
+from chaos._report.terminal.layout import bold, fitted, wrapped
+from chaos._report.wording.fit import amount, headline, span, too_few
+from chaos._report.wording.text import harmless, listed
 
 
 def with_interval(estimate: Estimate, shown: Callable[[float], str]) -> str:
@@ -25,25 +18,6 @@ def with_interval(estimate: Estimate, shown: Callable[[float], str]) -> str:
 
 def _per_thousand(rate: float) -> str:
     return amount(rate * 1000)
-
-
-def headline(fit: Fit) -> str:
-    return (
-        f"{some(fit.node_failures, 'node failure')} in {amount(fit.node_days)} node-days, "
-        f"on {some(fit.nodes, 'node')} over {amount(fit.days)} days."
-    )
-
-
-def too_few(fit: Fit) -> str:
-    if fit.mtbf_high_s is None:
-        return (
-            "With no failure there is no rate, only a bound: a node's mean time between failures is "
-            f"probably more than {span(fit.mtbf_low_s)}."
-        )
-    return (
-        f"That is too few failures to plan on: the interval spans a factor of "
-        f"{amount(fit.mtbf_high_s / fit.mtbf_low_s)}. Fit a longer period, with {ENOUGH} or more."
-    )
 
 
 def fit_lines(fit: Fit) -> list[str]:

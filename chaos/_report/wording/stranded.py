@@ -8,8 +8,8 @@ from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
 from chaos._core.records.ledger import Claim, ItemState, ResourceState
 from chaos._engine.outcome import Outcome
-from chaos._report.text import listed
-from chaos._report.trace import Trace
+from chaos._explain.trace import Trace
+from chaos._report.wording.text import listed
 from chaos._units import format_duration
 
 _MOST_NAMED = 3

@@ -10,9 +10,9 @@ from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
 from chaos._core.records.ledger import Claim, ItemState, What
 from chaos._engine.outcome import Outcome
-from chaos._report.sentences import sentence
-from chaos._report.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_steps
-from chaos._report.trace import Rows, Trace
+from chaos._explain.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_steps
+from chaos._explain.trace import Rows, Trace
+from chaos._report.wording.sentences import sentence
 from chaos._units import format_duration
 
 Subject = tuple[int, int]  # an item and a resource, of which either may be -1

@@ -1,16 +1,17 @@
-"""Plain text for the terminal: users' text made harmless, tables, and commands to paste.
+"""Tables, wrapped text and colours for the terminal.
 
 Tables are not drawn by rich, whose import would slow the start of every command.
 """
 
 import re
-import shlex
 import shutil
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 import click
+
+from chaos._report.wording.text import harmless
 
 # Blue against orange, and never colour alone: every cell also says its state in words.
 COLOURS = {
@@ -21,27 +22,6 @@ COLOURS = {
     "error": "magenta",
 }
 _STYLE = re.compile("\x1b\\[[0-9;]*m")
-
-
-def harmless(text: object) -> str:
-    """Control characters, which could move the cursor or fake a line, are shown as escapes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
-
-
-def command(*arguments: object) -> str:
-    """A line that a POSIX shell reads back as these arguments."""
-    return " ".join(["chaos-sim", *(_quoted(str(argument)) for argument in arguments)])
-
-
-def _quoted(argument: str) -> str:
-    if argument.isprintable():
-        return shlex.quote(argument)
-    data = argument.encode("utf-8", "surrogateescape")
-    return (
-        "$'"
-        + "".join(chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in data)
-        + "'"
-    )
 
 
 def width_of(text: str) -> int:
@@ -141,7 +121,3 @@ def hanging(rows: Sequence[tuple[str, str]], indent: str = "  ") -> list[str]:
         head = indent + term + " " * max(width - width_of(term), 0) + "  "
         lines += wrapped(prose, head, indent + " " * (width + 2)) or [head.rstrip()]
     return lines
-
-
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -5,7 +5,7 @@ from collections import Counter
 from chaos._campaign.search_results import SEVERITIES, Explored, ExploreResults, Finding
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some
-from chaos._report.text import command
+from chaos._report.wording.text import command
 from chaos._units import SECOND_NS, format_duration
 
 _MOST_OTHERS = 4

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from chaos._campaign.search_results import Point, SweepResults
 from chaos._campaign.sweeping.estimates import mean_of
 from chaos._campaign.verdict import value_text
-from chaos._report.campaigns import place_text
-from chaos._report.comparison import Comparison
-from chaos._report.summary import verdict
+from chaos._report.wording.campaigns import place_text
+from chaos._report.wording.comparison import Comparison
+from chaos._report.wording.summary import verdict
 
 _COUNTS_OF_WORK = ("succeeded", "failed")
 _MOST_RIVALS = 3  # named in a sentence

@@ -5,10 +5,12 @@ from typing import Any
 
 from chaos._campaign.search_results import BreakingPoint, Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
-from chaos._report import best, summary, terminal
-from chaos._report.campaigns import share_text
-from chaos._report.comparison import Comparison
-from chaos._report.text import bold, command, dim, fitted, harmless, wrapped
+from chaos._report.terminal import run as terminal
+from chaos._report.terminal.layout import bold, dim, fitted, wrapped
+from chaos._report.wording import best, summary
+from chaos._report.wording.campaigns import share_text
+from chaos._report.wording.comparison import Comparison
+from chaos._report.wording.text import command, harmless
 
 _MOST_ROWS = 200
 _LONGEST_KEY = 20

@@ -1,0 +1,1 @@
+"""Runs a scenario again to learn why it broke: with a trace, beside other variants, and by ablation."""

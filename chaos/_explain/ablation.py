@@ -1,0 +1,39 @@
+"""Finds which of the differences between a broken variant and one that holds are needed to make it hold.
+
+Each difference is undone in turn, and stays undone if the seed still passes.
+"""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+
+from chaos._campaign.one_run import run_once
+from chaos._errors import InputError
+from chaos._explain.differences import Change
+from chaos._scenario.load import from_document
+from chaos._scenario.scenario import Variant
+from chaos._settings import Table
+
+_MOST_EXPERIMENTS = 16
+
+
+def needed(holding: Variant, changes: Sequence[Change], seed: int) -> list[Change] | None:
+    """Some of the changes, of which none can be spared on this seed. None if they are too many to try."""
+    if len(changes) > _MOST_EXPERIMENTS:
+        return None
+    table, kept = holding.table, list(changes)
+    for change in reversed(changes):  # so that, of two that would each do, the earlier stays
+        if len(kept) > 1:  # without any, it is the broken variant
+            change.undo(without := copy.deepcopy(table))
+            if _holds(without, seed):
+                table = without
+                kept.remove(change)
+    return kept
+
+
+def _holds(table: Table, seed: int) -> bool:
+    try:
+        variant = from_document(table | {"expect": []}, Path("experiment.toml")).variants[0]
+    except InputError:  # another change depends on this one
+        return False
+    return run_once(variant, seed).verdict == "pass"

@@ -1,0 +1,1 @@
+"""Files for other programs: JSON, CSV, JUnit, Markdown, Perfetto, and scenarios to start from."""

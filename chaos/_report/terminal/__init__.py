@@ -1,0 +1,1 @@
+"""What each subcommand prints. layout.py has the tables and colours that they share."""

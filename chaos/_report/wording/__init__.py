@@ -1,0 +1,1 @@
+"""What every format says of a result or a trace, as plain text with no layout."""
