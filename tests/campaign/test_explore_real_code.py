@@ -12,8 +12,7 @@ import pytest
 from support import cli
 
 import chaos
-from chaos._campaign.exploring.real_code.blows import exact_text
-from chaos._units import parse_duration
+from chaos._units import format_duration, parse_duration
 
 # It polls each minute, and bears two failures in a row, 20 s apart. So the third try comes after 40 s.
 IMPATIENT = """
@@ -128,4 +127,4 @@ def test_an_interrupted_search_reports_what_it_has(folder, number, code):
 
 @pytest.mark.parametrize("ms", [0, 1, 59_999, 60_000, 3_723_456, 400 * 86_400_000 + 1])
 def test_a_moment_is_written_exactly(ms):
-    assert parse_duration(exact_text(ms * 10**6)) == ms * 10**6
+    assert parse_duration(format_duration(ms * 10**6, exact=True)) == ms * 10**6

@@ -1,4 +1,4 @@
-"""What a failure is put down to, and which policies stood against that."""
+"""The cause of a failure, and the policies that should have prevented it."""
 
 from collections.abc import Container, Iterator
 from typing import NamedTuple
@@ -18,26 +18,35 @@ MEANT_FOR = {
     "damage": {"verify", "atomic"},
     "duplicate": {"deduplicate"},
 }
-_MANNER_WORDS = {"after_effect": "reply-only", "own": "the scenario's"}
-Mark = tuple[str, str, str]  # site, effect, and a manner or ""
+_MODIFIER_WORDS = {"after_effect": "reply-only", "own": "the scenario's"}
+
+
+class Mark(NamedTuple):
+    """One way in which a fault showed in a run."""
+
+    site: str
+    effect: str
+    modifier: str = ""  # such as "silent"
 
 
 class Cause(NamedTuple):
-    """How a run failed, and each way in which a fault struck it."""
+    """How a run failed, and how faults showed in it. Every search groups its failures by this."""
 
     symptom: str
     marks: frozenset[Mark]
 
     def explains(self, other: "Cause") -> bool:
-        """Whether the other failure looks the same, and had all that this one needs."""
+        """Whether the other failure has the same symptom, and at least these marks."""
         return self.symptom == other.symptom and self.marks <= other.marks
 
-    def blows(self) -> list[tuple[str, str]]:
+    def faults_by_site(self) -> list[tuple[str, str]]:
         """Each site, with what struck it: "silent fail"."""
         words: dict[tuple[str, str], list[str]] = {}
-        for site, effect, manner in sorted(self.marks):
-            words.setdefault((site, effect), []).extend([_MANNER_WORDS.get(manner, manner)] if manner else [])
-        return [(site, " ".join([*manners, effect])) for (site, effect), manners in words.items()]
+        for site, effect, modifier in sorted(self.marks):
+            words.setdefault((site, effect), []).extend(
+                [_MODIFIER_WORDS.get(modifier, modifier)] if modifier else []
+            )
+        return [(site, " ".join([*modifiers, effect])) for (site, effect), modifiers in words.items()]
 
     def symptom_text(self) -> str:
         """The symptom, without a site that goes without saying."""
@@ -45,7 +54,8 @@ class Cause(NamedTuple):
         return self.symptom.removesuffix(f" at {sites.pop()}") if len(sites) == 1 else self.symptom
 
     def __str__(self) -> str:
-        return f"{' with '.join(f'{what} at {site}' for site, what in self.blows())} {self.symptom_text()}"
+        faults = " with ".join(f"{what} at {site}" for site, what in self.faults_by_site())
+        return f"{faults} {self.symptom_text()}"
 
 
 def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:
@@ -53,12 +63,14 @@ def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:
 
     def marks(name: str, site: str) -> Iterator[Mark]:
         fault = case.faults[name]
-        manners = [
+        modifiers = [
             "",
             *(key for key in MODIFIERS if fault.get(key)),
             *["blank"] * (fault.get("message") == ""),
         ]
-        return ((site, effect_of(fault), manner) for manner in (["own"] if name in own else manners))
+        return (
+            Mark(site, effect_of(fault), modifier) for modifier in (["own"] if name in own else modifiers)
+        )
 
     return Cause(trial.symptom or "", frozenset(mark for pair in trial.struck for mark in marks(*pair)))
 

@@ -1,4 +1,4 @@
-"""What every search of one variant does: find a calm start, keep to its budget, and count what it covers."""
+"""What every search of one variant does: run its baseline, keep to its budget, and count what it covers."""
 
 import math
 import time
@@ -145,8 +145,8 @@ class Search(Generic[SomeCase, SomeTrial]):
             under = f"faults = {value_text(case.faults)}" if case.faults else "no faults"
             self.report.first_error = self.report.first_error or f"seed {case.seed}, {under}\n{lost.error}"
 
-    def _calm_start(self, cases: list[SomeCase]) -> list[tuple[SomeCase, SomeTrial]]:
-        """Cases that violate nothing, if any, so that a violation can be put down to what is added."""
+    def _baselines(self, cases: list[SomeCase]) -> list[tuple[SomeCase, SomeTrial]]:
+        """Runs with no fault added. Checks that fail even then are switched off; empty if none can serve."""
         tried, notes = self._try([replace(case, faults=self._own) for case in cases]), self.report.notes
         if unsure := next((trial.run for _, trial in tried if trial.run.verdict == "inconclusive"), None):
             notes.append(

@@ -24,15 +24,15 @@ _STYLES = ("once", "burst", "rate", "poison", "window", "trigger", "periodic", "
 
 
 class Proposals:
-    """`calm` is a run with no fault added. It says how long a run is, and how often each site is crossed."""
+    """Endless lists of faults to try. The `baseline` gives a run's length and its visits to each site."""
 
     def __init__(
-        self, sites: Sequence[SiteSpec], every_site: Sequence[SiteSpec], calm: Trial, seed: int
+        self, sites: Sequence[SiteSpec], every_site: Sequence[SiteSpec], baseline: Trial, seed: int
     ) -> None:
-        self._sites, self._calm, self._seed = sites, calm, seed
-        self._crossed = [site for site in sites if calm.visits.get(site.name)]
+        self._sites, self._baseline, self._seed = sites, baseline, seed
+        self._visited = [site for site in sites if baseline.visits.get(site.name)]
         self._triggers = [
-            site.name for site in every_site if calm.visits.get(site.name) and not site.is_resource
+            site.name for site in every_site if baseline.visits.get(site.name) and not site.is_resource
         ]
         # A prefix, such as `build`, is a site of its own, if all that it covers is being explored.
         self._groups = [
@@ -46,7 +46,7 @@ class Proposals:
 
     def __iter__(self) -> Iterator[list[Table]]:
         """Each effect at each site, once. Then their harsher forms take turns with random combinations."""
-        yield from ([self._once(site, effect)] for site in self._crossed for effect in site.effects)
+        yield from ([self._once(site, effect)] for site in self._visited for effect in site.effects)
         harsher = self._harsher()
         for number in itertools.count():
             yield from itertools.islice(harsher, 1)
@@ -57,10 +57,10 @@ class Proposals:
 
     def _span(self, share: float) -> str:
         """A share of the run's length."""
-        return span_text((self._calm.end_ns or SECOND_NS) * share)
+        return span_text((self._baseline.end_ns or SECOND_NS) * share)
 
     def _crossings(self, site: SiteSpec) -> int:
-        return sum(count for name, count in self._calm.visits.items() if covers(site.name, name))
+        return sum(count for name, count in self._baseline.visits.items() if covers(site.name, name))
 
     def _once(self, site: SiteSpec, effect: str) -> Table:
         if effect == "stale":  # which needs an earlier value, so a chosen crossing may have none
@@ -68,19 +68,19 @@ class Proposals:
         return self._fault(site, effect) | {"nth": [self._crossings(site) // 2 + 1]}
 
     def _harsher(self) -> Iterator[list[Table]]:
-        # A site that a calm run never crosses lies on a path for failures, so one is provoked as well.
+        # A site that the baseline never visits lies on a path for failures, so one is provoked as well.
         provoked: list[Table] = [
-            self._fault(site, "fail") | {"rate": 0.3} for site in self._crossed if "fail" in site.effects
+            self._fault(site, "fail") | {"rate": 0.3} for site in self._visited if "fail" in site.effects
         ]
         for site in self._sites:
-            for number, effect in enumerate(() if site in self._crossed else site.effects):
+            for number, effect in enumerate(() if site in self._visited else site.effects):
                 near = [
                     fault for fault in provoked if covers(site.name.partition(".")[0], fault["site"])
                 ] or provoked
                 yield [self._fault(site, effect), *([near[number % len(near)]] if near else ())]
-        for site in (*self._groups, *self._crossed):
+        for site in (*self._groups, *self._visited):
             yield from ([self._fault(site, effect) | {"rate": 0.5}] for effect in site.effects)
-        for site in self._crossed:
+        for site in self._visited:
             for effect in site.effects:
                 yield from ([self._once(site, effect) | manner] for manner in _MANNERS.get(effect, ()))
 

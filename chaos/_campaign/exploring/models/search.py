@@ -21,9 +21,9 @@ from chaos._units import SECOND_NS
 
 _MOST_SEEDS = 10  # of the scenario's own; each costs a run with no fault added
 _AT_ONCE = 2000  # runs that are proposed together
-# A runaway has this many times the events of a calm run, and some more.
+# A runaway has this many times the events of the baseline, and some more.
 _BUSIEST, _SPARE_EVENTS = 200, 2_000_000
-_SLOWEST = (1000, 100, 10)  # times a calm run's length: the longest limit that it can reach is set
+_SLOWEST = (1000, 100, 10)  # times the baseline's length: the longest limit that it can reach is set
 
 
 class _Failure(NamedTuple):
@@ -56,14 +56,14 @@ class ModelSearch(Search[Case, Trial]):
         return self._answered(cases, answers)
 
     def _search(self, seed: int) -> None:
-        calm = self._calm_start([Case(seed=one, faults={}) for one in self.variant.seeds[:_MOST_SEEDS]])
-        if not calm:
+        baselines = self._baselines([Case(seed=one, faults={}) for one in self.variant.seeds[:_MOST_SEEDS]])
+        if not baselines:
             return
-        events = max(int(trial.run.metrics["events"] or 0) for _, trial in calm)
-        length_ns = max(trial.end_ns or SECOND_NS for _, trial in calm)
+        events = max(int(trial.run.metrics["events"] or 0) for _, trial in baselines)
+        length_ns = max(trial.end_ns or SECOND_NS for _, trial in baselines)
         self._time_limits = [span_text(times * length_ns) for times in _SLOWEST]
-        starts = [replace(case, most_events=_SPARE_EVENTS + _BUSIEST * events) for case, _ in calm]
-        proposals = Proposals(self._sites, self.variant.plan.sites, calm[0][1], seed)
+        starts = [replace(case, most_events=_SPARE_EVENTS + _BUSIEST * events) for case, _ in baselines]
+        proposals = Proposals(self._sites, self.variant.plan.sites, baselines[0][1], seed)
         cases = (
             replace(start, faults=self._own | named(faults, self._own))
             for start, faults in zip(itertools.cycle(starts), itertools.islice(proposals, self._budget.runs))
@@ -123,20 +123,23 @@ class ModelSearch(Search[Case, Trial]):
 
     def _count(self, failure: _Failure, cause: Cause) -> None:
         self._counts[cause] += 1
-        for site, effect, manner in cause.marks & failure.cause.marks:
-            if not manner:
+        for site, effect, modifier in cause.marks & failure.cause.marks:
+            if not modifier:
                 self._coverage[site, effect].failed += 1
 
     def findings(self) -> Iterator[Finding]:
         for cause, reduced in self._causes.items():
             against = beaten(self.variant.plan, reduced.case, reduced.trial)
-            words = [*(word for blow in cause.blows() for word in blow), reduced.trial.run.violated[0]]
+            words = [
+                *(word for pair in cause.faults_by_site() for word in pair),
+                reduced.trial.run.violated[0],
+            ]
             yield Finding(
                 name=" ".join(words).replace("the scenario's", "own"),
                 variant=self.variant.name,
                 cause=str(cause),
                 symptom=cause.symptom_text(),
-                blows=[what for _, what in cause.blows()],
+                blows=[what for _, what in cause.faults_by_site()],
                 sites=sorted({site for site, *_ in cause.marks}),
                 effects=sorted({effect for _, effect, _ in cause.marks}),
                 beaten=against,
@@ -157,8 +160,8 @@ def _one_for_each_cause(failures: list[_Failure]) -> list[_Failure]:
     taken: set[object] = set()
     for failure in failures:
         symptom, marks = failure.cause
-        blows = {(symptom, mark) for mark in marks}
-        if len(marks) == fewest.setdefault(symptom, len(marks)) and not blows & taken:
+        pairs = {(symptom, mark) for mark in marks}
+        if len(marks) == fewest.setdefault(symptom, len(marks)) and not pairs & taken:
             picked.append(failure)
-            taken |= blows
+            taken |= pairs
     return picked

@@ -136,13 +136,13 @@ class _Reducer:
         return found
 
     def fails_alike(self, case: Case) -> bool:
-        """And because of an added fault: fewer items alone can break a bound, and fewer nodes a timeout."""
+        """With the same symptom, and only with the added faults: a smaller system may fail by itself."""
         found = self._look(case)
         if found is None or found.trial.symptom != self._symptom:
             return False
         own = {name: fault for name, fault in case.faults.items() if name in self._order.own}
-        calm = self._look(replace(case, faults=own))
-        return calm is not None and calm.trial.symptom is None
+        baseline = self._look(replace(case, faults=own))
+        return baseline is not None and baseline.trial.symptom is None
 
     def stages(self) -> list[list[Pass[Case]]]:
         """A fault that hits everything survives a smaller system best, so hits are made explicit last."""
@@ -154,7 +154,7 @@ class _Reducer:
             self._fewer_resources,
         ]
         return [
-            [*plainer, _blunter, *smaller],
+            [*plainer, _without_selectors, *smaller],
             [self._pinned, _fewer_hits, _earlier_hits, *smaller, *plainer],
         ]
 
@@ -238,14 +238,18 @@ def _fewer_faults(case: Case) -> Iterator[Case]:
 def _fewer_keys(case: Case) -> Iterator[Case]:
     for name, fault in case.faults.items():
         for key in (*MODIFIERS, *DETAILS, *CHANCES):
-            if key in fault and key not in ("by", "rate", "every"):  # a delay needs one; `_blunter` takes two
+            if key in fault and key not in (
+                "by",
+                "rate",
+                "every",
+            ):  # a delay needs one; a later pass drops the others
                 yield _with_fault(case, name, _without(fault, key))
 
 
-def _blunter(case: Case) -> Iterator[Case]:
+def _without_selectors(case: Case) -> Iterator[Case]:
     for name, fault in case.faults.items():
-        if (blunt := _without(fault, *CHANCES, *LISTS)) != fault:
-            yield _with_fault(case, name, blunt)
+        if (plain := _without(fault, *CHANCES, *LISTS)) != fault:
+            yield _with_fault(case, name, plain)
 
 
 def _fewer_hits(case: Case) -> Iterator[Case]:

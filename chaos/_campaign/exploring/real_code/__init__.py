@@ -1,1 +1,1 @@
-"""Exploring real code: few runs, each under a fault that clusters really have, aimed at a chosen moment."""
+"""Exploring real code: few runs, each with a realistic, temporary fault at a chosen operation."""

@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import NamedTuple
 
-from chaos._campaign.exploring.real_code.probe import Probe, shape
+from chaos._campaign.exploring.real_code.probe import Probe, masked
 from chaos._campaign.search_results import SEVERITIES
 from chaos._core.kernel.clock import Ending
 
@@ -16,8 +16,8 @@ _OTHER_PLACES = (
 _TRACEBACK = "Traceback (most recent call last):"
 _CHAINED = re.compile(r"(the following exception|another exception occurred):\s*$")
 _STANDARD_LIBRARY = re.compile(r"/lib/python3\.\w+/(?!\w+-packages/)|^<")
-# Nobody raises these to tell a user that work has failed.
-_SLIPS = re.compile(
+# These are bugs in the code: nobody raises them on purpose to report that work has failed.
+_UNINTENDED = re.compile(
     r"(Attribute|EOF|Index|JSONDecode|Key|Name|Recursion|Type|UnboundLocal|Unpickling|Value|ZeroDivision)Error"
     r"|StopIteration"
 )
@@ -42,20 +42,20 @@ class Diagnosis(NamedTuple):
     def is_plain_stop(self) -> bool:
         """It stopped and said so, by a message or by an exception that was meant."""
         return self.severity == "gave-up" or (
-            self.severity == "crash" and bool(self.error) and not _SLIPS.search(self.error)
+            self.severity == "crash" and bool(self.error) and not _UNINTENDED.search(self.error)
         )
 
     @property
     def last_line(self) -> str:
-        return shape(self.words.rpartition("\n")[2])
+        return masked(self.words.rpartition("\n")[2])
 
 
-def diagnose(probe: Probe, calm: Probe, was_killed: bool) -> Diagnosis:
-    """Of a run that violated some check. `calm` is the same run with no fault added.
+def diagnose(probe: Probe, baseline: Probe, was_killed: bool) -> Diagnosis:
+    """Of a run that violated some check. `baseline` is the same run with no fault added.
 
     A command that `was_killed`, and then declines to resume, is not to blame for the jobs of its first start.
     """
-    place, error, words = _traceback(probe.last_words, calm.last_words) or _last_lines(probe)
+    place, error, words = _traceback(probe.last_words, baseline.last_words) or _last_lines(probe)
     violated, has_finished = probe.run.violated, probe.ending == Ending.FINISHED
     if has_finished:
         ending = "exits 0"
@@ -63,7 +63,7 @@ def diagnose(probe: Probe, calm: Probe, was_killed: bool) -> Diagnosis:
         ending = "crashes" if error else "gives up" if words else "stops without a word"
     else:
         ending = "hangs"
-    if "truthful" in violated and not probe.is_modest:
+    if "truthful" in violated and not probe.only_underclaims:
         severity, symptom = "wrong-result", "reports success, and the result is wrong or missing"
     elif "no-duplicates" in violated:
         severity, symptom = "stray-jobs", "does work twice"

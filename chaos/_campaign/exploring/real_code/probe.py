@@ -17,7 +17,7 @@ from chaos._engine.plan import Plan, Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-_MOST_LANDMARKS = 24  # for each site
+_MOST_POINTS = 24  # for each site
 
 
 class RealCase(Case, frozen=True, kw_only=True):
@@ -30,12 +30,12 @@ class RealCase(Case, frozen=True, kw_only=True):
         return table | {"policies": table.get("policies", {}) | self.policies} if self.policies else table
 
 
-class Landmark(NamedTuple):
-    """A moment that is worth aiming at: it is the first of its sort since the run last changed something."""
+class InjectionPoint(NamedTuple):
+    """An operation at which to try a fault. Of like ones with no change of state between, only the first."""
 
     time_ns: int
     site: str
-    nth: int = 0  # crossing of the site; 0 for a file, which is aimed at by its path
+    nth: int = 0  # its number among the site's visits; 0 for a file, which is selected by its path
     path: str | None = None
     is_copy: bool = False
     values: tuple[tuple[str, str], ...] = ()
@@ -43,14 +43,14 @@ class Landmark(NamedTuple):
 
 
 class Probe(Trial, kw_only=True):
-    """A trial, with what it takes to aim further faults and to tell failures apart."""
+    """A trial, with its injection points and with what tells its failure from others."""
 
     ending: int
     last_words: str
-    is_modest: bool  # if it broke `truthful`, then only by reporting done work as failed
+    only_underclaims: bool  # if it broke `truthful`, then only by reporting done work as failed
     is_detached: bool = False  # it only submits its jobs, so it claims nothing of how they end
-    landmarks: list[Landmark]
-    behaviour: list[str]  # small facts about what it did; one that no run has shown yet makes it worth a look
+    points: list[InjectionPoint]
+    behaviour: list[str]  # features, as for a fuzzer's coverage: a run with a new one is explored further
     took_s: float
 
 
@@ -63,9 +63,9 @@ def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
         **msgspec.structs.asdict(trial),
         ending=int(outcome.ending),
         last_words=outcome.last_words,
-        is_modest="truthful" not in outcome.judged and not outcome.count(_is_overclaimed)[0],
+        only_underclaims="truthful" not in outcome.judged and not outcome.count(_is_overclaimed)[0],
         is_detached=outcome.is_detached or "truthful" in trial.run.not_judged,
-        landmarks=_thinned([*_landmarks(outcome, operations), *_files(outcome)]),
+        points=_thinned([*_site_points(outcome, operations), *_file_points(outcome)]),
         behaviour=sorted(set(_behaviour(outcome, operations))),
         took_s=time.monotonic() - began,
     )
@@ -76,15 +76,15 @@ def _is_overclaimed(state: int) -> bool:
     return state & ItemState.CLAIM_MASK == Claim.DONE and not is_whole
 
 
-def shape(text: str) -> str:
-    """Without what differs between like things: numbers, ids and made-up names."""
+def masked(text: str) -> str:
+    """With # in place of numbers, ids and temporary names, so that like lines or paths compare equal."""
     return re.sub(r"[\w=-]{24,}|\btmp\w{6,}|[0-9a-f]*\d[0-9a-f]*", "#", text)
 
 
 class _Operation(NamedTuple):
     """An attempt's beginning. A phase ends whenever anything but a query begins or ends."""
 
-    landmark: Landmark
+    point: InjectionPoint
     phase: int
     is_query: bool
 
@@ -99,50 +99,48 @@ def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
             phase += site not in queries
             if what == What.BEGAN:
                 counts[site] += 1
-                yield _Operation(Landmark(time_ns, site, counts[site]), phase, site in queries)
+                yield _Operation(InjectionPoint(time_ns, site, counts[site]), phase, site in queries)
 
 
-def _landmarks(outcome: Outcome, operations: list[_Operation]) -> Iterator[Landmark]:
-    """A thousand polls while nothing changes are one landmark."""
+def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[InjectionPoint]:
+    """A thousand polls while nothing changes are one injection point."""
     values = {(moment.time_ns, moment.site): moment.values for moment in outcome.moments}
     seen = set()
-    for landmark, phase, _ in operations:
-        known = values.get((landmark.time_ns, landmark.site), ())
-        if (sort := (landmark.site, phase, known)) not in seen:
+    for point, phase, _ in operations:
+        known = values.get((point.time_ns, point.site), ())
+        if (sort := (point.site, phase, known)) not in seen:
             seen.add(sort)
-            yield landmark._replace(values=known)
+            yield point._replace(values=known)
 
 
-def _files(outcome: Outcome) -> Iterator[Landmark]:
+def _file_points(outcome: Outcome) -> Iterator[InjectionPoint]:
     """The first and the last use of each sort of file."""
-    uses: dict[tuple[str, str, bool], list[Landmark]] = {}
+    uses: dict[tuple[str, str, bool], list[InjectionPoint]] = {}
     for time_ns, site, path, is_copy, _, in_job in outcome.moments:
         if path is not None:
-            landmark = Landmark(time_ns, site, 0, path, is_copy, in_job=in_job)
-            uses.setdefault((site, shape(path), in_job), []).append(landmark)
+            point = InjectionPoint(time_ns, site, 0, path, is_copy, in_job=in_job)
+            uses.setdefault((site, masked(path), in_job), []).append(point)
     for alike in uses.values():
         yield from dict.fromkeys((alike[0], alike[-1]))
 
 
-def _thinned(landmarks: list[Landmark]) -> list[Landmark]:
+def _thinned(points: list[InjectionPoint]) -> list[InjectionPoint]:
     """In order of time, and spread evenly where a site has too many."""
-    by_site: dict[str, list[Landmark]] = {}
-    for landmark in sorted(landmarks, key=lambda one: one.time_ns):
-        by_site.setdefault(landmark.site, []).append(landmark)
+    by_site: dict[str, list[InjectionPoint]] = {}
+    for point in sorted(points, key=lambda one: one.time_ns):
+        by_site.setdefault(point.site, []).append(point)
     kept = [
         own[place]
         for own in by_site.values()
-        for place in sorted(
-            {step * (len(own) - 1) // (_MOST_LANDMARKS - 1) for step in range(_MOST_LANDMARKS)}
-        )
+        for place in sorted({step * (len(own) - 1) // (_MOST_POINTS - 1) for step in range(_MOST_POINTS)})
     ]
     return sorted(kept, key=lambda one: one.time_ns)
 
 
 def _behaviour(outcome: Outcome, operations: list[_Operation]) -> Iterator[str]:
-    sites = [operation.landmark.site for operation in operations]
+    sites = [operation.point.site for operation in operations]
     yield from (f"{first} then {second}" for first, second in itertools.pairwise(sites))
-    changes = Counter(operation.landmark.site for operation in operations if not operation.is_query)
+    changes = Counter(operation.point.site for operation in operations if not operation.is_query)
     yield from (f"{site} {count} times" for site, count in changes.items())
-    yield from (f"{moment.site} {shape(moment.path)}" for moment in outcome.moments if moment.path)
-    yield from (f"says {shape(line)[:60]}" for line in outcome.last_words.splitlines())
+    yield from (f"{moment.site} {masked(moment.path)}" for moment in outcome.moments if moment.path)
+    yield from (f"says {masked(line)[:60]}" for line in outcome.last_words.splitlines())

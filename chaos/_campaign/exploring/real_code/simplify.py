@@ -1,0 +1,68 @@
+"""Shrinks a failure of real code: the predicate, and the ways in which its faults can be simpler."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, add_to_groups
+from chaos._campaign.exploring.real_code.injections import Injections
+from chaos._campaign.exploring.shrink import shrink
+
+_LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # that an outage is shortened to
+
+
+class Candidate(NamedTuple):
+    """The faults of one run."""
+
+    injections: Injections
+    with_own: bool  # whether the scenario's own faults strike too
+
+
+class GroupShrinker:
+    """Improves a group's best failure in place, so that nothing is lost if `run` raises midway.
+
+    `run` gives a candidate's failure, or None if it does no wrong.
+    """
+
+    def __init__(
+        self, groups: list[FailureGroup], group: FailureGroup, run: Callable[[Candidate], Failure | None]
+    ) -> None:
+        self._groups, self._group, self._run, self._found = groups, group, run, group.best
+        self._results: dict[str, Failure | None] = {}  # a run takes seconds, so none is made twice
+        self._too_short_s = 0  # the longest outage that is known not to cause this failure
+        self._harmless_s = 0  # the longest that causes none at all
+
+    def shrink(self, has_own_faults: bool) -> None:
+        group, injections = self._group, self._found.injections
+        if injections[1:] and (alone := self._run(Candidate(injections[1:], has_own_faults))):
+            self._groups.remove(group)  # the first fault only led the search there, so the cause is another
+            add_to_groups(self._groups, alone, group.descriptions)
+            return
+        start = Candidate(injections, has_own_faults)
+        for simpler in shrink(start, [self._without_own_faults, self._shorter], self._fails_alike):
+            group.best = self._results[repr(simpler)] or group.best
+        group.survives_s = self._harmless_s if injections[-1].length_s else None
+
+    def _fails_alike(self, candidate: Candidate) -> bool:
+        if (key := repr(candidate)) not in self._results:
+            self._results[key] = self._run(candidate)
+        if (failure := self._results[key]) is None:
+            return False
+        cause = self._group.cause
+        is_alike = cause.explains(failure.cause) or failure.cause.explains(cause)
+        return is_alike and failure.diagnosis.rank <= self._found.diagnosis.rank
+
+    def _without_own_faults(self, candidate: Candidate) -> Iterator[Candidate]:
+        if candidate == (self._found.injections, True):
+            yield candidate._replace(with_own=False)
+
+    def _shorter(self, candidate: Candidate) -> Iterator[Candidate]:
+        """A bisection, which begins with the shortest outage, since most code survives none."""
+        *earlier, last = candidate.injections
+        while lengths := [length for length in _LENGTHS_S if self._too_short_s < length < last.length_s]:
+            length_s = lengths[len(lengths) // 2 if self._too_short_s else 0]
+            yield (tried := candidate._replace(injections=(*earlier, last._replace(length_s=length_s))))
+            self._too_short_s = length_s  # the shrinker asks for more only if it was rejected
+            if other := self._results[repr(tried)]:
+                add_to_groups(self._groups, other, [])
+            else:
+                self._harmless_s = length_s
