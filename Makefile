@@ -79,12 +79,14 @@ test-pythons:
 validation: build $(VENV)/.extra-test
 	$(BIN)/python tests/validation/page.py
 
-lint: $(VENV)/.extra-lint $(VENV)/.extra-test
+lint: build $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CORE)
 	@mkdir -p build/typing/chaos && ln -sfn ../../../_core build/typing/chaos/_core
 	$(BIN)/mypy
+	$(BIN)/stubtest --mypy-config-file pyproject.toml --ignore-missing-stub --ignore-disjoint-bases \
+	  --allowlist tests/stub_allowlist.txt chaos._core
 
 # At a release: promises the names that its manual shows.
 pin: build $(VENV)/.extra-test

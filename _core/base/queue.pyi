@@ -1,3 +1,6 @@
+from typing import final
+
+@final
 class Queue:
     pending: int
     def schedule(self, time_ns: int, priority: int, arg: int) -> int: ...

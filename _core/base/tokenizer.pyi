@@ -1,19 +1,22 @@
 from collections.abc import Sequence
+from typing import Self, final
 
 import numpy as np
 from chaos._core.base.table import Table
 from numpy.typing import NDArray
 
+@final
 class Cells:
     def add(self, cell: str) -> None: ...
     def hand_over(self) -> tuple[bytes, bytes]: ...
     def shapes(self) -> list[str]: ...
 
+@final
 class Splitter:
     columns: list[Cells]
     line: int
-    def __init__(
-        self,
+    def __new__(
+        cls,
         positions: Sequence[int],
         width: int,
         padding: int,
@@ -21,7 +24,7 @@ class Splitter:
         quoted: bool,
         spans: Sequence[slice],
         first_name: str,
-    ) -> None: ...
+    ) -> Self: ...
     def feed(self, text: bytes) -> None: ...
     def next_line(self) -> str: ...
     def add(self, cells: Sequence[str], line: int) -> None: ...

@@ -1,7 +1,10 @@
+from typing import final
+
 from chaos._core.hosting.books import Entries
 from chaos._core.hosting.operation import Attempt, Operation
 from chaos._core.kernel.bridge import Bridge
 
+@final
 class Attempts:
     def __init__(
         self, host: Bridge, books: Entries, without_payload: object, with_payload: object

@@ -1,9 +1,10 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.records.faults import Fault
 
+@final
 class Register:
     names: list[Any]
     rows: dict[int | str, int]

@@ -1,8 +1,10 @@
 from collections.abc import Callable, Sequence
+from typing import final
 
 from chaos._core.kernel.hooks import Hooks
 from chaos._core.kernel.operations import Operations
 
+@final
 class Kernel(Operations):
     on_progress: Callable[[int, int], None] | None
     event_budget: int

@@ -1,3 +1,6 @@
+from typing import final
+
+@final
 class Sink:
     out_of_order: int
     first_late: int

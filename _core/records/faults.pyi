@@ -1,5 +1,5 @@
 from enum import IntEnum
-from typing import Any
+from typing import Any, final
 
 AT_RANDOM: int
 
@@ -19,6 +19,7 @@ class Per(IntEnum):
     PER_ITEM = 1
     PER_RESOURCE = 2
 
+@final
 class Fault:
     index: int
     hits: int

@@ -1,5 +1,5 @@
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self, final
 
 from chaos._core.base.table import Table
 
@@ -49,10 +49,12 @@ class What(IntEnum):
     CAME_UP = 10
     NOTED = 11
 
+@final
 class Log:
     table: Table
     count: int
 
+@final
 class Gauge:
     name: str
     level: int
@@ -60,6 +62,7 @@ class Gauge:
     cap: int
     def adjust(self, amount: int) -> None: ...
 
+@final
 class Ledger:
     items: int
     open: int
@@ -79,7 +82,7 @@ class Ledger:
     hits: Log
     gauges: list[Gauge]
     texts: list[Any]
-    def __init__(self, items: int, resources: int, kept: int = -1) -> None: ...
+    def __new__(cls, items: int, resources: int, kept: int = -1) -> Self: ...
     def keep_times(self) -> None: ...
     def intern(self, text: object) -> int: ...
     def gauge(self, name: str, cap: int) -> Gauge: ...

@@ -1,8 +1,11 @@
+from typing import final
+
 from chaos._core.records.faults import Fault
 from chaos._core.records.policy import Policy
 
 from chaos._engine.plan import SiteSpec
 
+@final
 class Site:
     name: str
     index: int

@@ -1,10 +1,11 @@
-from typing import Any
+from typing import Any, final
 
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.simpy.timeline import Timeline
 
 class RunOver(BaseException): ...
 
+@final
 class Agenda:
     has_stepped: bool
     is_over: bool

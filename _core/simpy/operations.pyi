@@ -1,9 +1,10 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 import simpy
 from chaos._core.hosting.operation import Operation
 
+@final
 class Site:
     def __init__(self, host: Any, name: str) -> None: ...
     def __call__(

@@ -1,8 +1,9 @@
-from typing import Any
+from typing import Any, final
 
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.parts.cluster import Cluster
 
+@final
 class Batch(Cluster):
     def __init__(
         self, kernel: Kernel, workload: object, ended_badly: object = None, **cluster: Any

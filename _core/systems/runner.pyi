@@ -1,3 +1,6 @@
+from typing import final
+
 from chaos._core.parts.cluster import Cluster
 
+@final
 class Runner(Cluster): ...

@@ -1,7 +1,8 @@
-from typing import Any
+from typing import Any, final
 
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.kernel.system import System
 
+@final
 class Scheduler(System):
     def __init__(self, kernel: Kernel, workload: object, **settings: Any) -> None: ...
