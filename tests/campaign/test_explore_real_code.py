@@ -29,12 +29,14 @@ def queue():
 with open(os.environ["RUNS"], "a") as runs:
     print(file=runs)
 if os.path.getsize(os.environ["RUNS"]) > int(os.environ.get("STALL_AFTER", 1000)):
-    os.read(os.pipe()[0], 1)
+    while True: pass
 subprocess.run(["sbatch", "--wrap", "work"])
 while queue():
     time.sleep(60)
 """
-SCENARIO = 'schema = 1\nsystem = { kind = "program", run = "main.py", commands = ["slurm"] }\n'
+SCENARIO = (
+    'schema = 1\nsystem = { kind = "program", run = "main.py", commands = ["slurm"], watchdog = "1h" }\n'
+)
 OPTIONS = ["mine.toml", "--sites", "command.squeue", "--jobs", "1"]
 
 
