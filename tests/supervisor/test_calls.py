@@ -35,6 +35,13 @@ def program(tmp_path_factory):
     return build
 
 
+def has_pidfds():
+    with contextlib.suppress(AttributeError, OSError):
+        os.close(os.pidfd_open(os.getpid()))
+        return True
+    return False
+
+
 def natively(argv, folder):
     with tempfile.TemporaryDirectory(dir=folder) as cwd, open(folder / "native.out", "w") as output:
         process = subprocess.Popen(argv, cwd=cwd, env=ENV, stdout=output, start_new_session=True)
@@ -49,6 +56,8 @@ def natively(argv, folder):
 
 @pytest.mark.parametrize(("source", "case"), CASES, ids=[case for _, case in CASES])
 def test_a_program_cannot_tell(source, case, program, tmp_path):
+    if case == "pidfd" and not has_pidfds():
+        pytest.skip("the case itself needs Linux 5.3")
     outputs = set()
     for seed, namespaces in enumerate([True, False, True, False]):
         (folder := tmp_path / str(seed)).mkdir()
