@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def parse(file: Path) -> ast.Module:
-    """Empty if it cannot be parsed: it may be for a later Python, and its own interpreter will judge it."""
+    """The file's syntax tree. It is empty if parsing fails, since the file may be for a later Python."""
     try:
         return ast.parse(file.read_bytes(), str(file))
     except (OSError, SyntaxError, ValueError, RecursionError):

@@ -23,7 +23,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[TextIO]:
-    """Writes aside, and renames once all is on disk. An earlier file stays until then."""
+    """Writes to a temporary file, and renames it once all is on disk. An earlier file stays until then."""
     target = path if _is_special(path) else path.resolve()
     aside = target if _is_special(path) else target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
     try:

@@ -26,7 +26,7 @@ def key_text(key: Key) -> str:
 
 
 class Reading:
-    """One pass over a table. It gathers every mistake, so that they can be reported together."""
+    """Collects the mistakes found while a table is read, so that they can be reported together."""
 
     def __init__(self, folder_of: Callable[[Key], Path] = lambda key: Path.cwd()) -> None:
         self.folder_of = folder_of  # where a relative path under this key starts from
@@ -74,7 +74,7 @@ class Reading:
 
 
 class Form(NamedTuple):
-    """A kind of value. `parse` raises ValueError with the cause."""
+    """The type of a setting's value: its name, parser and schema. `parse` raises ValueError."""
 
     name: str
     parse: Callable[[Any, Key, Reading], Any]

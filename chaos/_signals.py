@@ -35,7 +35,7 @@ class OutOfTime(BaseException):
 
 
 def unwind(number: int, _: object) -> NoReturn:
-    """A handler. For a few seconds further signals are let pass, or they would cut the cleaning short."""
+    """A signal handler that raises Signalled. Signals are then ignored briefly, to allow clean-up."""
     patient_until = time.monotonic() + 2 * GRACE_S
 
     def again(number: int, _: object) -> None:

@@ -33,7 +33,7 @@ class RunResult(msgspec.Struct, kw_only=True):
 
     @property
     def verdict(self) -> str:
-        """Of this run alone, whatever its variant expects."""
+        """The verdict on this run alone, whatever its variant expects."""
         if self.error is not None:
             return "error"
         return "fail" if self.violated else "inconclusive" if self.inconclusive else "pass"

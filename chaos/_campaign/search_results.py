@@ -93,7 +93,7 @@ class Finding(msgspec.Struct, kw_only=True):
     symptom: str = ""  # the end of that: "aborts the run"
     sites: list[str]  # at which the faults struck
     effects: list[str]
-    blows: list[str] = []  # the effects with their manner: "silent fail"
+    blows: list[str] = []  # the effects with their modifiers: "silent fail"
     beaten: list[str]  # the policies that were set against it, as "retry at job"; none: it is unprotected
     count: int  # of runs that failed so
     faults: dict[str, dict[str, Any]]  # that are left, as a scenario file has them
@@ -123,7 +123,7 @@ class Explored(msgspec.Struct, kw_only=True):
     coverage: list[Coverage] = []
     errors: int = 0  # runs in which the harness failed
     first_error: str | None = None
-    survived: list[str] = []  # for real code: the mishaps that did no harm, whenever they were tried
+    survived: list[str] = []  # for real code: the faults that did no harm, whenever they were tried
     stopped: list[str] = []  # those that destroyed work, where it stopped and said so
 
 

@@ -60,7 +60,7 @@ def variant_result(scenario: Scenario, variant: Variant, runs: list[RunResult]) 
 
 
 def replay_arguments(scenario: Scenario, variant: Variant) -> list[str]:
-    """Those with which `run` selects the variant."""
+    """The arguments with which `chaos-sim run` selects the variant."""
     replay = [scenario.reference if not scenario.reference.startswith("-") else f"./{scenario.reference}"]
     for key, value in scenario.overrides:
         replay += ["--set", f"{key}={value_text(value)}"]

@@ -106,7 +106,7 @@ def is_stdout(path: Path | None) -> bool:
 
 
 def check_outputs(paths: Iterable[Path | None], scenarios: Sequence[Scenario] = ()) -> None:
-    """Before the work starts: each can be written, and none would replace another or an input."""
+    """Checks before any work that each output can be written, and replaces no other and no input."""
     inputs = {scenario.path.resolve() for scenario in scenarios}
     inputs |= {
         path.resolve()
@@ -127,7 +127,7 @@ def check_outputs(paths: Iterable[Path | None], scenarios: Sequence[Scenario] = 
 
 
 def echo(lines: Iterable[str], to_stderr: bool = False) -> None:
-    """In colour on a terminal only. A reader that leaves early, such as `head`, changes no exit code."""
+    """Prints lines, in colour only on a terminal. A reader that leaves early, as `head` does, is no error."""
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     try:
         click.echo("\n".join(lines), err=to_stderr, color=False if plain else None)

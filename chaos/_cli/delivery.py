@@ -14,7 +14,7 @@ def deliver(
     write_more: Callable[[], None] | None = None,
     problems: Iterable[str] = (),
 ) -> None:
-    """Drawing comes last. Raises HarnessError with all that went wrong, `problems` included."""
+    """Writes the files, with the slow HTML last. Raises HarnessError with every failure, and `problems`."""
     reports.in_turn(
         lambda: reports.write_json(results, json_path),
         *filter(None, [write_more]),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def in_turn(*writers: Callable[[], object], problems: Iterable[str] = ()) -> None:
-    """One that fails does not keep the rest from being written. `problems` are earlier ones."""
+    """Runs each writer even if an earlier one fails, then raises their errors along with `problems`."""
     problems = list(problems)
     for write in writers:
         try:
@@ -36,7 +36,7 @@ def write_json(result: "Stored", path: Path | None) -> None:
 
 
 def write_html(result: "Stored", path: Path | None, may_run_code: bool = True) -> None:
-    """The charts replay a run of each variant."""
+    """Writes the HTML report, for whose charts a run of each variant is replayed."""
 
     def draw() -> str:
         from chaos._report.html import page

@@ -18,7 +18,7 @@ _MOST_EXPERIMENTS = 16
 
 
 def needed(holding: Variant, changes: Sequence[Change], seed: int) -> list[Change] | None:
-    """Some of the changes, of which none can be spared on this seed. None if they are too many to try."""
+    """A minimal set of the changes with which the seed still passes. None if they are too many to try."""
     if len(changes) > _MOST_EXPERIMENTS:
         return None
     table, kept = holding.table, list(changes)

@@ -14,11 +14,11 @@ from chaos._settings import Table
 
 
 class NoReplay(Exception):
-    """Says why a run cannot be had again."""
+    """A run cannot be replayed. The message says why."""
 
 
 def replayed(name: str, table: Table, run: RunResult, may_run_code: bool) -> Trace:
-    """From the scenario as the result holds it. Raises NoReplay."""
+    """Traces a run again, from the scenario table that its result holds. Raises NoReplay."""
     if run.error is not None:
         raise NoReplay("the harness failed in this run")
     if not table:

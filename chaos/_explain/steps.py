@@ -1,4 +1,4 @@
-"""From a trace's rows to steps: an attempt with all that befell it, or an event that stands alone."""
+"""Groups a trace's rows into steps: one attempt with everything that happened to it, or a single event."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """The rows that make one sentence of a story: an attempt and all that befell it, or a lone event."""
+    """The rows that make one sentence of a story: an attempt with its faults and replies, or one event."""
 
     rows: list[Row] = field(default_factory=list)
     next: "Step | None" = None  # the operation's next attempt
@@ -92,7 +92,7 @@ def _is_entire(step: Step) -> bool:
 
 
 def steps_of(trace: Trace, rows: Rows) -> list[Step]:
-    """In the order in which they ended."""
+    """The steps that these rows make, in the order in which they ended."""
     reader = _Reader(trace)
     reader.read(map(Row._make, rows.tolist()))
     return sorted(reader.steps, key=lambda step: step.rows[-1].place)

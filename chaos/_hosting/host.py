@@ -34,7 +34,7 @@ class Host(Bridge):
     # What adapters call.
 
     def call_at(self, time_ns: int, action: Callable[[], None]) -> int:
-        """A time that has passed means later in this instant. Returns the call's number."""
+        """Schedules an action, and returns its number. A past time means later in this instant."""
         number = next(self._call_numbers) % 2**31
         self._calls[number] = action, self.after(time_ns - self.k.now_ns, _CALL, number)
         return number
@@ -65,7 +65,7 @@ class Host(Bridge):
         self._attempts.call_off(operation)
 
     def orphan(self, operation: Operation, resource: int) -> None:
-        """The resource that asked for the operation has gone down, so that makes no further attempt."""
+        """Allows an operation no further attempt, since the resource that asked for it has gone down."""
         if operation.item >= 0 and self.k.is_crashed(resource):
             self.mark(operation.item, ItemState.IS_TOUCHED)
         operation.is_orphan = True
@@ -95,7 +95,7 @@ class Host(Bridge):
         self._calls.pop(arg)[0]()
 
     def answer_to(self, operation: Operation, fate: str) -> Answer:
-        """For an operation that is being settled."""
+        """The fate, failure and damage of an operation that has just ended."""
         damage, replacement, kept, fault = self.payload(operation.id)
         site = self.books.sites[operation.site]
         is_keyed = operation.is_keyed and site.main

@@ -1,4 +1,4 @@
-"""For `twice`: sets two runs of one seed side by side."""
+"""For `twice`: compares the events of two runs of one seed."""
 
 from itertools import zip_longest
 

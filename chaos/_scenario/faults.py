@@ -67,7 +67,7 @@ def _errno_name(value: Any) -> str:
 
 
 def _lifetime(value: Any, key: Key, reading: Reading) -> Dist | None:
-    """A plain duration is the mean of an exponential."""
+    """Reads a time between failures. A plain duration stands for an exponential with that mean."""
     dist: Dist | None = RANDOM_SPAN.parse(value, key, reading)
     return Dist(Shape.EXPONENTIAL, dist.a) if dist and dist.shape == Shape.CONSTANT else dist
 
@@ -195,7 +195,7 @@ def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Readin
 
 
 def _lacks_checkpoints(pattern: str | None, sites: Sequence[SiteSpec]) -> bool:
-    """So that variants with and without the policy can share a fault of its saves."""
+    """Whether a fault aims at checkpoints that this variant does not take. It is then left out."""
     return is_about_checkpoints(pattern or "") and not any(is_about_checkpoints(site.name) for site in sites)
 
 

@@ -17,7 +17,7 @@ def is_about_checkpoints(pattern: str) -> bool:
 
 
 def matching(pattern: str, sites: Sequence[SiteSpec]) -> list[SiteSpec]:
-    """Raises ValueError if there is none."""
+    """The sites that a name or prefix stands for. Raises ValueError if there is none."""
     found = [site for site in sites if covers(pattern.strip().lower(), site.name.lower())]
     if not found and is_about_checkpoints(pattern):
         raise ValueError(f"{pattern} exists only where the checkpoint policy is used, and here it is not")

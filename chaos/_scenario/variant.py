@@ -77,7 +77,7 @@ _KIND = choice(*KINDS, what="kind")
 
 
 def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
-    """None if anything was complained of."""
+    """Checks a variant's table and makes its plan. None if it has mistakes, which `reading` then lists."""
     top = reading.table(TOP_SETTINGS, table, (), also=["variants"])
     if top["schema"] not in (None, SCHEMA):
         reading.complain(("schema",), f"this release reads format {SCHEMA}, not {top['schema']}")
@@ -121,7 +121,7 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
 
 
 def _bare_plan(kind: Kind, system: Table, workload: Table, reading: Reading) -> Plan | None:
-    """Without faults and policies. None for a model that did not load, whose sites cannot be known."""
+    """The plan without faults and policies. None if users' code did not load, so its sites are unknown."""
     known = len(reading.problems)
     recipe, read = read_workload(workload, kind, reading)
     sample = (lambda: read or generate(recipe, 0)) if len(reading.problems) == known else None

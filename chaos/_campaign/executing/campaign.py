@@ -37,11 +37,11 @@ SMALL_S = 0.05  # work that is over by then is not worth starting workers for
 
 
 class _Outgrown(BaseException):
-    """Ends a run in this process that has turned out long, so that it can be done beside others."""
+    """Interrupts a run in this process that has turned out long, so that it can be moved to a worker."""
 
 
 class Campaign:
-    """`subject` is every variant of the scenarios. A journal must be of that, and of the same `command`."""
+    """Runs the tasks of one command. A journal must be of the same `command` and `subject` (the variants)."""
 
     def __init__(
         self,

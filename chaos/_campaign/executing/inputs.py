@@ -19,12 +19,12 @@ def portable(variant: Variant) -> tuple[Table, dict[Key, Path]]:
 
 
 def movable(files: dict[Key, Path]) -> dict[Key, Path]:
-    """All but an interpreter, which is of no use away from its installation."""
+    """The files that can be sent to another machine: all but an interpreter."""
     return {key: path for key, path in files.items() if key[:2] != ("system", "python")}
 
 
 def normal(path: Path) -> Path:
-    """Without `..`, and still under its own name if it is a link."""
+    """The path without `..`. A link keeps its own name."""
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 

@@ -63,7 +63,7 @@ NO_DEADLINES = Deadlines()
 
 
 class Backlog:
-    """Hands tasks out by the handful. Variants differ in cost, so a handful holds one, which is timed."""
+    """Hands tasks out in batches. Variants differ in cost, so each batch is of one variant, and is timed."""
 
     def __init__(self, tasks: Iterable[Task], deadlines: Deadlines) -> None:
         self._tasks, self._deadlines = deque(tasks), deadlines
@@ -90,7 +90,7 @@ class Backlog:
         return handful
 
     def put_back(self, tasks: Iterable[Task], singly: bool = False) -> None:
-        """With `singly`, they are under suspicion, and each will be a handful of its own."""
+        """Queues tasks again. `singly` gives each its own batch, as one may have killed a worker."""
         tasks = list(tasks)
         self._tasks.extendleft(reversed(tasks))
         self._suspects += len(tasks) * singly

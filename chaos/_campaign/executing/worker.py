@@ -1,7 +1,7 @@
-"""A process that does tasks, from both sides.
+"""A worker process, and the campaign's handle on it.
 
-It sends each answer as soon as it has it. So when it dies, the first task that it still owes is the one
-it died in. `concurrent.futures` cannot tell that, and gives up the whole pool at the first death.
+It sends each answer as soon as it has it, so if it dies, the first unanswered task is what killed it.
+`concurrent.futures` cannot tell that, and gives up the whole pool at the first death.
 """
 
 import gc
@@ -75,7 +75,7 @@ class Worker:
         return cls(pid, ours)
 
     def give(self, work: Work, tasks: list[Task], tables: Mapping[int, Table] | None = None) -> None:
-        """Only when it owes nothing, or both sides could wait to write. It loads the `tables` it lacks."""
+        """Sends tasks, and the variants' `tables` that it lacks. It must be idle, or both sides may block."""
         self.owed.extend(tasks)
         with suppress(OSError):  # it is dead, which `collect` will find
             _send(self.link, (work, tasks, tables))
@@ -126,7 +126,7 @@ def _send(link: socket.socket, message: object) -> None:
 
 
 def _whole_messages(received: bytearray) -> list[Any]:
-    """Takes them off the front."""
+    """Removes the complete messages from the front of the buffer, and returns them."""
     messages = []
     while len(received) >= (end := _LENGTH_BYTES + int.from_bytes(received[:_LENGTH_BYTES])):
         messages.append(pickle.loads(received[_LENGTH_BYTES:end]))

@@ -1,4 +1,4 @@
-"""A variant under other faults, and perhaps smaller; and what one run of it shows."""
+"""A case is a variant with other faults, and perhaps a smaller system. A trial is the result of one."""
 
 import re
 
@@ -38,7 +38,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     most_events: int | None = None  # a run is given up after these
 
     def table(self, variant: Variant) -> Table:
-        """A scenario of its own."""
+        """The case as a complete scenario."""
         base, _ = portable(variant)
         workload = base.get("workload", {}) | self.workload
         if self.workload:
@@ -61,7 +61,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Trial(msgspec.Struct, kw_only=True):
-    """What came of a case."""
+    """The result of one case: its verdict, its symptom, and which faults struck where."""
 
     run: RunResult
     symptom: str | None  # of a failure; the same for failures that look alike

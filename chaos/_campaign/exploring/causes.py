@@ -76,10 +76,10 @@ def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:
 
 
 def beaten(plan: Plan, case: Case, trial: Trial) -> list[str]:
-    """The policies that were set against the faults, where they struck or at the work hosted there.
+    """The policies that should have stopped these faults and did not, such as "retry at job".
 
-    There are none if some fault is of a sort that nothing at any of those sites is meant for: the others
-    only led the way to it. A delay is no such fault, since by itself it needs no defence.
+    Empty if some fault has no policy that is meant for its sort, since the failure is then unprotected.
+    A delay does not count as such a fault: by itself it needs no defence.
     """
     places = [
         (name, site)

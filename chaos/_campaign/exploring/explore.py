@@ -104,7 +104,7 @@ def _budgets(runs: int | None, time: float | str | None, shrink_runs: int, share
 
 
 def _sites(patterns: Sequence[str], variants: Sequence[Variant]) -> list[list[SiteSpec]]:
-    """For each variant; those of users' models may differ."""
+    """For each variant, the sites that `--sites` selects."""
     names = site_names([site for variant in variants for site in variant.plan.sites])
     wanted = [pattern.strip().lower() for pattern in patterns]
     if absent := [pattern for pattern in wanted if pattern not in map(str.lower, names)]:
@@ -128,7 +128,7 @@ def _verdict(search: Search[Any, Any], findings: list[Finding]) -> str:
 
 
 def _findings(scenario: Scenario, search: Search[Any, Any]) -> Iterator[Finding]:
-    """With names that are fit for files, and all that it takes to replay them."""
+    """The search's findings, with unique names that suit files, and the options that replay them."""
     names, variant = set[str](), search.variant
     for finding in search.findings():
         words = ["unprotected"] * (not finding.beaten and not finding.severity)

@@ -24,12 +24,12 @@ def effect_of(fault: Table) -> str:
 
 
 def span_text(span_ns: float) -> str:
-    """Rounded, above 0, and as a scenario file takes it."""
+    """A rounded, positive duration for a scenario file."""
     return format_duration(min(max(span_ns, 1000), _limits.TIME_NS))
 
 
 def named(faults: Sequence[Table], taken: Container[str]) -> dict[str, Table]:
-    """Names that say what the faults are."""
+    """The faults, each under a new name made of its site and effect."""
     table: dict[str, Table] = {}
     for fault in faults:
         stem = f"{fault['site'].replace('.', '-')}-{fault['effect']}"

@@ -67,11 +67,11 @@ class Search(Generic[SomeCase, SomeTrial]):
         raise NotImplementedError
 
     def _shrink(self) -> None:
-        """After an interruption it is called again, and must then make do with the failures as they are."""
+        """Shrinks the failures. After an interruption it is called again, and must then start no run."""
         raise NotImplementedError
 
     def findings(self) -> Iterator[Finding]:
-        """Their names are yet to be made unique."""
+        """One finding for each cause. Their names need not be unique."""
         raise NotImplementedError
 
     def run(self, seed: int) -> None:
@@ -128,7 +128,7 @@ class Search(Generic[SomeCase, SomeTrial]):
         return [answer or NOT_RUN for answer in answers] + [NOT_RUN] * (len(orders) - len(answers))
 
     def _answered(self, cases: list[SomeCase], answers: list[Answer | Lost]) -> list[tuple[SomeCase, Answer]]:
-        """Those in which the harness fails are counted, and left out."""
+        """Pairs the cases with their answers. Those with a harness error are counted, and left out."""
         tried = []
         for case, answer in zip(cases, answers, strict=True):
             if isinstance(answer, Lost):

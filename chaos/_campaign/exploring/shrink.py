@@ -22,7 +22,7 @@ def shrink(start: Thing, passes: Sequence[Pass[Thing]], holds: Callable[[Thing],
 
 
 def smaller(number: int, least: int = 1) -> Iterator[int]:
-    """From `least` up in growing steps, since most failures need little; then ever nearer to `number`."""
+    """Smaller numbers to try: up from `least` in growing steps, and then ever nearer to `number`."""
     tried = least - 1
     while (next_up := max(tried + 1, tried * 3 // 2)) < number:
         yield (tried := next_up)
@@ -31,7 +31,7 @@ def smaller(number: int, least: int = 1) -> Iterator[int]:
 
 
 def shorter(members: Sequence[Thing]) -> Iterator[list[Thing]]:
-    """Its first, its last, and then all but one stretch, for ever shorter stretches. None is empty."""
+    """Shorter lists to try: the first member, the last, and then the list with ever shorter parts cut out."""
     if len(members) > 1:
         yield from ([members[0]], [members[-1]])
     stretch = len(members) // 2

@@ -98,7 +98,7 @@ class Grid:
 
 
 def _as_varied(problem: str, values: Values) -> str:
-    """The loader takes every override for a `--set`."""
+    """Rewords the loader's errors, which call every override a `--set`."""
     for key, value in values.items():
         problem = problem.replace(f"--set {key}:", f"{key}={value_text(value)}:")
     return problem.replace("--set ", "")
@@ -204,7 +204,7 @@ def _minus(one: RunResult, other: RunResult) -> dict[str, float]:
 
 
 class _Bisection:
-    """Of one variant at one place in the grid. It takes it that what breaks stays broken further on."""
+    """Finds where one variant starts to break along one key, assuming that it stays broken further on."""
 
     def __init__(self, place: Values, variant: str, key_range: KeyRange) -> None:
         self.place, self.variant, self.key_range = place, variant, key_range

@@ -22,7 +22,7 @@ def markdown_text(result: Stored) -> str:
 
 
 def code(text: object) -> str:
-    """Only in a code span is text safe from markup, links, mentions and emoji alike."""
+    """The text as a code span, the only place where it is safe from markup, links, mentions and emoji."""
     shown = harmless(text) or " "
     fence = "`" * (_longest_fence(shown) + 1)
     pad = " " if "`" in (shown[0], shown[-1]) else ""
@@ -30,7 +30,7 @@ def code(text: object) -> str:
 
 
 def _plain(text: str) -> str:
-    """Ordinary words stay as they are."""
+    """Ordinary words as they are, and any other text as a code span."""
     return text if re.fullmatch(r"[A-Za-z][A-Za-z0-9 ,;'-]*", text) else code(text)
 
 
@@ -123,7 +123,7 @@ def _sweep(result: SweepResults) -> Iterator[str]:
 
 
 def _defect(finding: Finding, names_variant: bool) -> Iterator[str]:
-    """Each can be pasted into a bug report by itself."""
+    """A finding in real code, complete enough to paste into a bug report."""
     yield f"#### {_plain(defects.headline(finding))}"
     facts = [("variant", finding.variant)] * names_variant + [
         ("ran", finding.run.origin),

@@ -103,7 +103,7 @@ def stacks(comparison: Comparison, parts: Sequence[str]) -> list[tuple[list[Segm
 
 
 def fates(variant: VariantResult) -> list[Segment]:
-    """What became of the work."""
+    """A stacked bar of how the items ended: succeeded, failed and so on."""
     comparison, total = Comparison([variant]), sum(mean(variant, fate) for fate in _FATES)
     return [
         Segment(

@@ -37,7 +37,7 @@ class Unit(NamedTuple):
 
 
 def unit_for(longest_ns: float) -> Unit:
-    """The largest of which there are at least three."""
+    """The largest unit of time that fits at least three times into the span."""
     units = (Unit("days", 864e11), Unit("hours", 36e11), Unit("minutes", 6e10), Unit("seconds", 1e9))
     return next((unit for unit in units if longest_ns >= 3 * unit.ns), Unit("milliseconds", 1e6))
 
@@ -48,7 +48,7 @@ def label(text: object) -> str:
 
 
 def numbers(values: ArrayLike) -> list[float]:
-    """To seven digits, which is finer than any screen and keeps the page small."""
+    """Rounds to seven digits, which is finer than any screen and keeps the page small."""
     return [float(f"{value:.7g}") for value in np.asarray(values, float).tolist()]
 
 

@@ -33,7 +33,7 @@ class Detail:
 
 
 class Artist:
-    """Replays runs and draws them, keeping the page small by giving each chart a share of the marks."""
+    """Draws the charts of a page's runs, which share one budget of marks so that the page stays small."""
 
     def __init__(self, charts: int, may_run_code: bool) -> None:
         self.left, self.may_run_code = _MOST_CHARTS, may_run_code

@@ -242,5 +242,5 @@ def _has_wide_jobs(trace: Trace) -> bool:
 
 
 def _sample(places: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    """Evenly, with the first and the last."""
+    """An evenly spaced sample that includes the first and the last."""
     return places if len(places) <= most else places[np.linspace(0, len(places) - 1, most).astype(np.intp)]

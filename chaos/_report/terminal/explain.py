@@ -35,7 +35,7 @@ def heading(scenario: Scenario, trace: Trace) -> Iterator[str]:
 
 
 class Telling(NamedTuple):
-    """What the user asked to be told."""
+    """The options of `explain`: which item to follow, and in how much detail."""
 
     item: int | None = None  # its index, or -1 if this run lacks it; None for the whole run
     focus: story.Subject | None = None

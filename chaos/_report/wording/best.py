@@ -1,4 +1,4 @@
-"""The best point of a sweep: for each variant, the values at which a metric is as good as it gets."""
+"""The best point of a sweep: for each variant, the values that give a metric its best mean."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
 
 
 def _split(point: Point) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The point's circumstances and its choices.
+    """Splits a point's values into the conditions that it faces and the settings that a user can choose.
 
     Nobody chooses their faults or their workload. So a best point is sought for each value of those, and
     there is none if nothing else is varied.
@@ -75,7 +75,7 @@ def _by_seed(point: Point, metric: str) -> dict[int, float]:
 
 
 def sentences(bests: Sequence[Best], comparison: Comparison) -> Iterator[str]:
-    """About one metric: the first that is shown, leaving the counts of work for when there is no other."""
+    """The best points of the first shown metric. Counts of items are used only if there is no other."""
     lead = min(bests, key=lambda best: best.metric in _COUNTS_OF_WORK).metric if bests else None
     for metric, point, rivals in (best for best in bests if best.metric == lead):
         extreme = "lowest" if comparison.declared(metric).better == "lower" else "highest"

@@ -17,13 +17,13 @@ def estimate(variant: VariantResult, metric: str) -> Estimate | None:
 
 
 def mean(variant: VariantResult, metric: str) -> float:
-    """0 for a metric that no run has."""
+    """The metric's mean over the runs, or 0 if no run has it."""
     found = estimate(variant, metric)
     return found.mean if found else 0.0
 
 
 def percent(share: float) -> str:
-    """A share that is neither none nor all is never rounded to either."""
+    """A share as a percentage. It is rounded to 0% or 100% only if it is exactly that."""
     for digits in range(3, 10):
         if (text := f"{share * 100:.{digits}g}") != "100" or share == 1:
             break
@@ -60,7 +60,7 @@ class Comparison:
         return len({mean(variant, name) for variant in self.variants}) > 1
 
     def wholes(self) -> dict[str, list[str]]:
-        """Each whole, with those of its parts that are not 0 everywhere. One part alone says nothing."""
+        """Each metric that is a sum of others, with its parts that are not always 0, if there are several."""
         wholes = dict.fromkeys(filter(None, (metric.part_of for metric in self._declared.values())))
         parts = {
             whole: [name for name in self.parts_of(whole) if any(mean(one, name) for one in self.variants)]
@@ -84,7 +84,7 @@ class Comparison:
         return name.endswith("_s") and not name.endswith("_per_s")
 
     def label(self, name: str) -> str:
-        """A time loses its `_s`, since its values carry units of their own."""
+        """A metric's heading. A time loses its `_s`, since its values are shown with units."""
         if name == "succeeded":  # beside a verdict, a bare count would pass for one of runs
             kinds = kinds_of(variant.scenario for variant in self.variants)
             return f"{kinds[0].item_noun if len(kinds) == 1 else 'item'}s succeeded"
@@ -92,7 +92,7 @@ class Comparison:
 
     @staticmethod
     def part_label(name: str) -> str:
-        """The unit of a part is in the name of its whole."""
+        """The heading of a part of a sum, without the unit, which the sum's heading shows."""
         return (name.rpartition("_")[0] or name).replace("_", " ")
 
     def value(self, name: str, value: float) -> str:
@@ -112,7 +112,7 @@ class Comparison:
         return self.value(name, found.mean if digits is None else round(found.mean, digits))
 
     def change(self, name: str, found: Estimate | None) -> str:
-        """A difference between two variants."""
+        """A difference between two variants, as text."""
         return "+" * bool(found and found.mean > 0) + self.text(name, found)
 
     def text(self, name: str, found: Estimate | None) -> str:

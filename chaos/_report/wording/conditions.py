@@ -52,7 +52,7 @@ def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str
         "items": f"for {nouns['item']}",
         "resources": f"on {nouns['resource']}",
         "attempts": "on attempt",
-        "nth": "on crossing",
+        "nth": "on visit",
     }
     for key, words in lists.items():
         if ids := values[key]:

@@ -20,7 +20,7 @@ def headline(finding: Finding) -> str:
 
 
 def facts(finding: Finding) -> list[tuple[str, str]]:
-    """Pairs of a label and a text."""
+    """What is known of a finding, as pairs of a label and a text."""
     evidence, others = finding.run.evidence, finding.also_when
     pairs = [("where", finding.place)] if finding.place else []
     pairs += [(check, evidence.get(check, "violated").partition("\n")[0]) for check in finding.run.violated]
@@ -48,7 +48,7 @@ def replay(finding: Finding, with_file: bool = True) -> str:
 
 
 def held(variant: Explored) -> list[tuple[str, list[str]]]:
-    """The mishaps that are no finding, under their labels."""
+    """The faults that the code handled correctly, in labelled lists."""
     pairs = [("it survived", variant.survived), ("it stopped, and said so, when", variant.stopped)]
     return [(label, stories) for label, stories in pairs if stories]
 

@@ -17,7 +17,7 @@ _ENDED_FIRST = {Ending.ABORTED: "the run was aborted first", Ending.OUT_OF_TIME:
 
 
 def first_never_run(outcome: Outcome) -> int:
-    """Or -1."""
+    """The index of the first item that was lost without ever starting, or -1."""
     return outcome.count(
         lambda state: state & (ItemState.CLAIM_MASK | ItemState.IS_STARTED) == Claim.UNCLAIMED
     )[1]

@@ -52,7 +52,7 @@ def _on(count: int, seeds: int) -> str:
 
 
 def _casualties(runs: Sequence[RunResult]) -> str:
-    """A run may hold, since it kept going and told the truth, and still have failed some of its items."""
+    """Says how many items failed in runs that held, since holding does not mean that all succeeded."""
 
     def counted(metric: str) -> str:
         counts = [int(run.metrics.get(metric) or 0) for run in runs] or [0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def harmless(text: object) -> str:
-    """Control characters, which could move the cursor or fake a line, are shown as escapes."""
+    """The text with control characters shown as escapes, since they could move the cursor or fake a line."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 

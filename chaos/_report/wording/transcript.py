@@ -1,4 +1,4 @@
-"""A run told in order, where its notes say all: commands, jobs and output, with the faults among them."""
+"""Tells a run of real code in order: its commands, jobs and output, with the faults among them."""
 
 import re
 from collections import Counter

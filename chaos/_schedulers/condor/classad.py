@@ -12,6 +12,8 @@ from chaos._schedulers.call import NotSimulated
 
 
 class Error(enum.Enum):
+    """The ClassAd value `error`."""
+
     ERROR = "error"
 
 
@@ -73,6 +75,8 @@ def parse(text: str) -> Expression:
 
 
 class _Parser:
+    """A recursive-descent parser that turns an expression into a function of an ad."""
+
     def __init__(self, tokens: list[str]) -> None:
         self._rest = ["", *reversed(tokens)]
 

@@ -18,7 +18,7 @@ _COUNTS_OF_TASKS = {"gpus", "ntasks", "ntasks-per-node"}
 
 
 class Shape(NamedTuple):
-    """What the options come to, before the controller has seen them."""
+    """The nodes, tasks and processors that a job's options ask for, before the controller checks them."""
 
     tasks: int
     cpus_per_task: int

@@ -79,7 +79,7 @@ def _filtered(call: Call, options: Options) -> list[Job]:
 
 
 class _Run(Rest):
-    """One use of scancel. It lasts only if it must wait for a job to start before it can signal it."""
+    """One use of scancel. It continues only if it must wait for a job to start before it can signal it."""
 
     def __init__(self, call: Call, options: Options, number: int) -> None:
         super().__init__()

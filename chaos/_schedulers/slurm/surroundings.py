@@ -1,4 +1,4 @@
-"""What a job's processes find around them: Slurm's variables, and the files for their output."""
+"""The environment variables and output files of a job's processes."""
 
 import contextlib
 import itertools

@@ -1,4 +1,4 @@
-"""How Slurm reads and writes moments and lengths of time."""
+"""How Slurm reads and writes dates and durations."""
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo

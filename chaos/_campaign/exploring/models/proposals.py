@@ -59,13 +59,13 @@ class Proposals:
         """A share of the run's length."""
         return span_text((self._baseline.end_ns or SECOND_NS) * share)
 
-    def _crossings(self, site: SiteSpec) -> int:
+    def _visits(self, site: SiteSpec) -> int:
         return sum(count for name, count in self._baseline.visits.items() if covers(site.name, name))
 
     def _once(self, site: SiteSpec, effect: str) -> Table:
-        if effect == "stale":  # which needs an earlier value, so a chosen crossing may have none
+        if effect == "stale":  # which needs an earlier value, so a chosen visit may have none
             return self._fault(site, effect) | {"rate": 0.5}
-        return self._fault(site, effect) | {"nth": [self._crossings(site) // 2 + 1]}
+        return self._fault(site, effect) | {"nth": [self._visits(site) // 2 + 1]}
 
     def _harsher(self) -> Iterator[list[Table]]:
         # A site that the baseline never visits lies on a path for failures, so one is provoked as well.
@@ -90,7 +90,7 @@ class Proposals:
         effects = list(dict.fromkeys(effect for _, effect in pairs))
         on = chance.sample(effects, chance.randint(1, (len(effects) + 1) // 2))
         pairs = [pair for pair in pairs if pair[1] in on]
-        weights = [1 if self._crossings(site) else 0.4 for site, _ in pairs]
+        weights = [1 if self._visits(site) else 0.4 for site, _ in pairs]
         picked = chance.choices(pairs, weights, k=chance.choice((1, 1, 2, 2, 3, 4)))
         return [self._random_fault(site, effect, chance) for site, effect in picked]
 
@@ -107,10 +107,10 @@ class Proposals:
         return fault
 
     def _whom(self, site: SiteSpec, chance: random.Random) -> Table:
-        crossings, style = self._crossings(site), chance.choice(_STYLES)
+        visits, style = self._visits(site), chance.choice(_STYLES)
         first, rate = (
-            chance.randint(1, max(crossings, 1)),
-            _spread(chance, min(2 / max(crossings, 1), 0.2), 0.9),
+            chance.randint(1, max(visits, 1)),
+            _spread(chance, min(2 / max(visits, 1), 0.2), 0.9),
         )
         start, share = chance.random(), _spread(chance, 0.005, 0.5)
         if style in ("once", "burst"):
@@ -129,5 +129,5 @@ class Proposals:
 
 
 def _spread(chance: random.Random, least: float, most: float) -> float:
-    """Even in its logarithm, to two digits."""
+    """A log-uniform draw, rounded to two digits."""
     return float(f"{math.exp(chance.uniform(math.log(least), math.log(most))):.2g}")

@@ -35,7 +35,7 @@ class _Failure(NamedTuple):
 
 
 class ModelSearch(Search[Case, Trial]):
-    """A cause is what struck where, once shrinking has removed all that the failure does not need."""
+    """Runs many cheap cases, shrinks the failures, and groups them by the faults that each still needs."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -130,7 +130,7 @@ class _Reducer:
         return self._known[key]
 
     def seen(self, case: Case) -> _Seen:
-        """Of a case that has run."""
+        """What is known of a case that has already run."""
         found = self._known[repr(case)]
         assert found is not None
         return found

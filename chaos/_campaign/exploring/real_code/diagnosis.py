@@ -25,7 +25,7 @@ _MOST_LINES, _MOST_WRAPPED, _MOST_AFTER = 30, 6, 4
 
 
 class Diagnosis(NamedTuple):
-    """What a maintainer would want to know first."""
+    """A failure's severity, symptom and place, and the program's last words."""
 
     severity: str  # a key of SEVERITIES
     symptom: str
@@ -51,7 +51,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(probe: Probe, baseline: Probe, was_killed: bool) -> Diagnosis:
-    """Of a run that violated some check. `baseline` is the same run with no fault added.
+    """Diagnoses a run that violated some check, beside its `baseline`.
 
     A command that `was_killed`, and then declines to resume, is not to blame for the jobs of its first start.
     """
@@ -102,7 +102,7 @@ def _traceback(text: str, usual: str) -> tuple[str, str, str] | None:
 
 
 def _without_source(text: str) -> str:
-    """The lines of code that a traceback quotes could pass for the exception's name."""
+    """Drops the lines of code that a traceback quotes, which could pass for the exception's name."""
     return re.sub(r"(?m)^( *\| )? {4}.*$", "", text)
 
 

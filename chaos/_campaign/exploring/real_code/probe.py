@@ -31,7 +31,7 @@ class RealCase(Case, frozen=True, kw_only=True):
 
 
 class InjectionPoint(NamedTuple):
-    """An operation at which to try a fault. Of like ones with no change of state between, only the first."""
+    """An operation at which to try a fault. Repeats count once, until the run's state changes."""
 
     time_ns: int
     site: str
@@ -125,7 +125,7 @@ def _file_points(outcome: Outcome) -> Iterator[InjectionPoint]:
 
 
 def _thinned(points: list[InjectionPoint]) -> list[InjectionPoint]:
-    """In order of time, and spread evenly where a site has too many."""
+    """The points in order of time. Where a site has too many, an even sample of them."""
     by_site: dict[str, list[InjectionPoint]] = {}
     for point in sorted(points, key=lambda one: one.time_ns):
         by_site.setdefault(point.site, []).append(point)

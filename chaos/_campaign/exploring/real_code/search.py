@@ -71,7 +71,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         return self._answered(cases, self._ask(probe, Probe, cases, self._real_limit_s))
 
     def _limit_ns(self, injections: Injections, in_full: bool) -> int | None:
-        """In whole minutes. The scenario's own limit is stretched by the outages."""
+        """A run's time limit, in whole minutes. The scenario's own limit is extended by the outages."""
         own_ns, outages_ns = (
             self.variant.plan.time_limit_ns,
             sum(injection.length_s for injection in injections) * SECOND_NS,
@@ -264,7 +264,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
             self._recoveries.appendleft(pairs) if redoes else self._recoveries.append(pairs)
 
     def _shrink(self) -> None:
-        """The gravest first, since time may run out."""
+        """Shrinks each group of failures, the gravest first, since time may run out."""
         while self._may_go_on() and self._budget.shrink_runs:
             waiting = [group for group in self._groups if not group.is_shrunk]
             if not waiting:
