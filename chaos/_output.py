@@ -1,6 +1,7 @@
 """Output files, which appear whole or not at all."""
 
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -43,4 +44,7 @@ def whole_file(path: Path) -> Iterator[TextIO]:
 
 def _is_special(path: Path) -> bool:
     """A device or a pipe, which must be written to and not replaced."""
-    return path.exists() and not path.is_file()
+    try:
+        return not stat.S_ISREG(path.stat().st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return False

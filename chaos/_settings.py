@@ -232,11 +232,11 @@ def tagged(tag: str, what: str, options: Mapping[str, Sequence[Setting]]) -> For
 def existing_file(text: str, key: Key, reading: Reading) -> Path:
     try:
         path = (reading.folder_of(key) / Path(text).expanduser()).absolute()
-        found = path.exists()
+        path.stat()  # from Python 3.14 on, `exists` hides why a file cannot be reached
+    except (FileNotFoundError, NotADirectoryError):
+        raise ValueError(f"there is no file {path}") from None
     except (OSError, RuntimeError) as error:
         raise ValueError(f"cannot open {text!r}: {error}") from None
-    if not found:
-        raise ValueError(f"there is no file {path}")
     reading.files[key] = path
     return path
 

@@ -206,6 +206,8 @@ def test_a_waiting_request_may_be_given_another_key(lib):
 
 @pytest.mark.parametrize("classes", [simpy, chaos.simpy], ids=["its store", "our store"])
 def test_a_model_without_processes_can_be_copied(lib, classes):
+    if lib is simpy and sys.version_info >= (3, 14):
+        pytest.skip("SimPy's environment holds an itertools.count, which can no longer be copied")
     env = lib.Environment(10)
     store = classes.Store(env, 1)
     stored = [store.put(item) for item in "ab"]
