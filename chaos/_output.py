@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from chaos._errors import HarnessError, InputError
+from chaos._settings import mode_of
 
 
 def check_writable(path: Path) -> None:
@@ -44,7 +45,4 @@ def whole_file(path: Path) -> Iterator[TextIO]:
 
 def _is_special(path: Path) -> bool:
     """A device or a pipe, which must be written to and not replaced."""
-    try:
-        return not stat.S_ISREG(path.stat().st_mode)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
+    return stat.S_IFMT(mode_of(path)) not in (0, stat.S_IFREG)

@@ -229,14 +229,22 @@ def tagged(tag: str, what: str, options: Mapping[str, Sequence[Setting]]) -> For
     return Form(what, parse, {"anyOf": schemas})
 
 
+def mode_of(path: Path) -> int:
+    """0 if nothing is there. It raises other errors, which `exists` hides from Python 3.14 on."""
+    try:
+        return path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+
 def existing_file(text: str, key: Key, reading: Reading) -> Path:
     try:
         path = (reading.folder_of(key) / Path(text).expanduser()).absolute()
-        path.stat()  # from Python 3.14 on, `exists` hides why a file cannot be reached
-    except (FileNotFoundError, NotADirectoryError):
-        raise ValueError(f"there is no file {path}") from None
+        found = mode_of(path)
     except (OSError, RuntimeError) as error:
         raise ValueError(f"cannot open {text!r}: {error}") from None
+    if not found:
+        raise ValueError(f"there is no file {path}")
     reading.files[key] = path
     return path
 

@@ -17,6 +17,7 @@ from chaos._settings import (
     Setting,
     array,
     existing_file,
+    mode_of,
     plain,
 )
 
@@ -66,7 +67,7 @@ def _pattern(value: Any) -> str:
 
 def _log(value: Any, key: Key, reading: Reading) -> Path:
     path = (reading.folder_of(key) / word_text(value)).absolute()
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    if path.is_dir() or not os.access(path if mode_of(path) else path.parent, os.W_OK):
         raise ValueError(f"cannot write {path}")
     return path
 
