@@ -19,6 +19,7 @@ def run_program(folder, source, seed=0, system=None, **sections):
     script.write_text(PRELUDE + textwrap.dedent(source))
     log.unlink(missing_ok=True)
     system = {"run": str(script), "log": str(log), "commands": ["slurm"], **(system or {})}
+    system.setdefault("writable", [str(folder / "trace")])  # where a test can see that something ran
     return judged_run("program", seed, system=system, **sections), log.read_text()
 
 

@@ -7,6 +7,7 @@ import sys
 from support import ROOT
 
 BASICS = "_numpy _limits _errors _units _statistics _settings _text _output _code _imports _signals _hostlist"
+BASICS += " _secrets _fingerprints"
 LAYERS = [
     ["_core.base"],
     ["_core.records"],

@@ -10,6 +10,7 @@ from chaos._program.settings import SETTINGS
 from chaos._scenario.faults import read_faults
 from chaos._schedulers import condor, login_node, slurm
 from chaos._schedulers.call import Call, Failed
+from chaos._schedulers.files import Status
 from chaos._schedulers.sites import CLUSTER_SITES
 from chaos._settings import Reading
 from chaos._workloads.table import Workload
@@ -17,6 +18,22 @@ from chaos._workloads.table import Workload
 COMMANDS = slurm.COMMANDS | condor.COMMANDS
 HOUR_NS = 3600 * 10**9
 _BAD_JOBS_FAIL = {"bad": {"site": "job", "effect": "fail", "items": ["bad"]}}
+
+
+class RealFiles:
+    """With no supervisor there is no layer. Nothing is written, since the tests give any path."""
+
+    def status(self, path):
+        try:
+            return Status(path, path, path.stat().st_mode, path.stat().st_size)
+        except (OSError, ValueError):
+            return None
+
+    def write(self, path, data=b"", *, append=False):
+        self.written.append(path)
+
+    def __init__(self):
+        self.written = []
 
 
 class LoginNode:
@@ -32,7 +49,7 @@ class LoginNode:
             kind="program", settings=values, sites=CLUSTER_SITES, metrics={}, recipe={}, faults=faults
         )
         workload = Workload(duration_ns=np.array([HOUR_NS]))
-        self._login = login_node.LoginNode(kernel_for(plan, 0, UNWATCHED), plan, workload, folder)
+        self._login = login_node.LoginNode(kernel_for(plan, 0, UNWATCHED), plan, workload, RealFiles())
         self.folder, self.queue = folder, self._login.queue
 
     def reply(self, argv, stdin="", env=None, ignored=()):

@@ -13,6 +13,7 @@ from chaos._engine.plan import UNWATCHED, Watch
 from chaos._errors import HarnessError, InputError
 from chaos._scenario.load import from_document
 from chaos._scenario.scenario import Variant
+from chaos._secrets import hider
 from chaos._settings import Table
 
 
@@ -22,7 +23,25 @@ def variant_of(table: Table) -> Variant:
 
 
 def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
-    return kind_named(variant.plan.kind).simulate(variant.plan, seed, _for_checks(variant, watch))
+    kind = kind_named(variant.plan.kind)
+    outcome = kind.simulate(variant.plan, seed, _for_checks(variant, watch))
+    if kind.runs_users_code:
+        _hide_secrets(outcome)
+    return outcome
+
+
+def _hide_secrets(outcome: Outcome) -> None:
+    """In all the text that users' code can have had a hand in."""
+    hide, texts = hider(), outcome.ledger.texts
+    texts[:] = [hide(text) if isinstance(text, str) else text for text in texts]
+    outcome.origin, outcome.last_words = hide(outcome.origin), hide(outcome.last_words)
+    outcome.ending_detail = outcome.ending_detail and hide(outcome.ending_detail)
+    outcome.no_verdict = outcome.no_verdict and hide(outcome.no_verdict)
+    outcome.undecided = {name: hide(why) for name, why in outcome.undecided.items()}
+    outcome.judged = {name: found and hide(found) for name, found in outcome.judged.items()}
+    outcome.reports = [report._replace(cause=hide(report.cause)) for report in outcome.reports]
+    # A finding aims at a file by a pattern, which still matches.
+    outcome.moments = [one._replace(path=one.path and hide(one.path, "*")) for one in outcome.moments]
 
 
 def _for_checks(variant: Variant, watch: Watch) -> Watch:
@@ -57,7 +76,9 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
                 raise HarnessError(
                     f"{name}.judge returned {found!r}; it must return the evidence as text, or None"
                 )
-            evidence[name] = found
+            evidence[name] = (
+                hider()(found) if isinstance(check, UsersCheck) or kind.runs_users_code else found
+            )
     measured: dict[str, Any] = metrics.copy()
     if not math.isfinite(sum(metrics.values())):  # Speed: one test for all, as nearly always all are finite
         measured = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
@@ -82,14 +103,19 @@ def run_once(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> RunResult
         return RunResult(seed=seed, error=error_text(error))
 
 
+def run_and_keep(variant: Variant, seed_and_folder: tuple[int, str], watch: Watch) -> RunResult:
+    seed, folder = seed_and_folder
+    return run_once(variant, seed, watch._replace(keep=Path(folder)))
+
+
 def error_text(error: BaseException) -> str:
     if isinstance(error, HarnessError | InputError):
-        return str(error)
+        return hider()(str(error))
     if isinstance(error, MemoryError):
         return "out of memory; use fewer items or resources, or fewer --jobs"
     import traceback
 
-    return "".join(traceback.format_exception(error)).rstrip()
+    return hider()("".join(traceback.format_exception(error)).rstrip())
 
 
 def replay(variant: Variant, run: RunResult, watch: Watch = UNWATCHED) -> Outcome:

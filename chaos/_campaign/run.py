@@ -5,13 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
 from chaos import _limits
 from chaos._campaign.executing.campaign import Campaign, Place, Progress
 from chaos._campaign.executing.tasks import Lost
-from chaos._campaign.one_run import replay, run_once
+from chaos._campaign.one_run import replay, run_and_keep, run_once
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult, worst
 from chaos._campaign.verdict import scenario_result, variant_result
 from chaos._errors import InputError, unknown
@@ -45,9 +46,19 @@ def selected(
     return [(scenario, kept) for scenario, kept in chosen if kept]
 
 
-def judged(campaign: Campaign, pairs: Sequence[tuple[Scenario, Variant]]) -> list[VariantResult]:
-    """Runs each variant on each of its seeds."""
-    answers = iter(campaign.do(run_once, RunResult, [(variant, variant.seeds) for _, variant in pairs]))
+def judged(
+    campaign: Campaign, pairs: Sequence[tuple[Scenario, Variant]], labels: Sequence[Sequence[str]]
+) -> list[VariantResult]:
+    """Runs each variant on each of its seeds. Its labels are the path of its folder under `--keep`."""
+    if campaign.keep is None:
+        answers = iter(campaign.do(run_once, RunResult, [(variant, variant.seeds) for _, variant in pairs]))
+    else:
+        folders = [campaign.keep.joinpath(*map(_folder_name, names)) for names in labels]
+        orders = [
+            (variant, [(seed, str(folder / f"seed-{seed}")) for seed in variant.seeds])
+            for (_, variant), folder in zip(pairs, folders, strict=True)
+        ]
+        answers = iter(campaign.do(run_and_keep, RunResult, orders))
 
     def next_run(seed: int) -> RunResult:
         answer = next(answers)
@@ -56,6 +67,10 @@ def judged(campaign: Campaign, pairs: Sequence[tuple[Scenario, Variant]]) -> lis
     return [
         variant_result(scenario, variant, list(map(next_run, variant.seeds))) for scenario, variant in pairs
     ]
+
+
+def _folder_name(label: str) -> str:
+    return quote(label, safe="=,+ ").replace(".", "%2E", label.startswith("."))
 
 
 def check_run_count(runs: int) -> None:
@@ -71,6 +86,7 @@ def run_scenarios(
     jobs: int | None = None,
     cluster: str | None = None,
     journal: Place | None = None,
+    keep: Place | None = None,
     progress: Progress | None = None,
 ) -> Results:
     chosen = selected(scenarios, variants, seeds)
@@ -79,8 +95,11 @@ def run_scenarios(
     subject = [variant for scenario in scenarios for variant in scenario.variants]
     if total == 1 and jobs is None:
         jobs = 1  # a replay stays in this process, where a debugger can reach it
-    with Campaign("run", subject, jobs=jobs, cluster=cluster, journal=journal, progress=progress) as campaign:
-        each = iter(judged(campaign, pairs))
+    with Campaign(
+        "run", subject, jobs=jobs, cluster=cluster, journal=journal, keep=keep, progress=progress
+    ) as campaign:
+        labels = [[scenario.name] * (len(chosen) > 1) + [variant.name] for scenario, variant in pairs]
+        each = iter(judged(campaign, pairs, labels))
     results = [scenario_result(scenario, [next(each) for _ in kept]) for scenario, kept in chosen]
     return Results(verdict=worst(result.verdict for result in results), scenarios=results)
 
@@ -171,6 +190,7 @@ def run(
     jobs: int | None = None,
     cluster: str | None = None,
     journal: Place | None = None,
+    keep: Place | None = None,
 ) -> Result:
     """Runs and judges a scenario, or the file or bundled name of one. The options are the command's."""
     scenario = as_scenario(scenario)
@@ -181,5 +201,6 @@ def run(
         jobs=jobs,
         cluster=cluster,
         journal=journal,
+        keep=keep,
     )
     return Result(scenario, results.scenarios[0])

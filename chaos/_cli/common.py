@@ -45,6 +45,12 @@ journal_option = click.option(
     metavar="FILE",
     help="Keep finished runs here, and resume from them.",
 )
+keep_option = click.option(
+    "--keep",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Save the files and logs that real code writes.",
+)
 json_option = click.option(
     "--json", "json_path", type=OUTPUT, metavar="FILE", help="Write the result; - is standard output."
 )

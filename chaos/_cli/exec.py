@@ -3,6 +3,8 @@
 import os
 import shlex
 import signal
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -36,18 +38,25 @@ class _Exec(click.Command):
     "--scenario", metavar="FILE", help="Take the cluster and the faults from this workflow scenario."
 )
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a dotted key.")
-@click.option("--seed", type=common.SEED, default=0, metavar="N", help="The seed.  [default: 0]")
+@click.option("--seed", type=common.SEED, metavar="N", help="Make random bytes and the starting time repeat.")
+@common.keep_option
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
-def command(scenario: str | None, overrides: tuple[str, ...], seed: int, words: tuple[str, ...]) -> int:
+def command(
+    scenario: str | None,
+    overrides: tuple[str, ...],
+    seed: int | None,
+    keep: Path | None,
+    words: tuple[str, ...],
+) -> int:
     """Run a command on virtual time, with a simulated Slurm.
 
-    It runs here, with your own HOME, input and output, and nothing is judged. The jobs that it leaves run to
-    their end. The exit code is the command's, or 125 if chaos-sim itself fails.
+    It runs here and now, with your own files, HOME, input and output, and nothing is judged. The jobs that it
+    leaves run to their end. The exit code is the command's, or 125 if chaos-sim itself fails.
     """
     from chaos._workflow.execute import execute
 
     try:
-        status = execute(_variant(scenario, overrides, words).plan, seed, words, _say)
+        status = execute(_variant(scenario, overrides, words, seed is None).plan, seed, words, _say, keep)
     except (InputError, HarnessError) as error:
         _say("\n".join(f"error: {one}" for one in getattr(error, "problems", [error])))
         return HARNESS_FAILED
@@ -62,7 +71,9 @@ def command(scenario: str | None, overrides: tuple[str, ...], seed: int, words: 
     return status if status >= 0 else 128 - status
 
 
-def _variant(reference: str | None, overrides: tuple[str, ...], words: tuple[str, ...]) -> Variant:
+def _variant(
+    reference: str | None, overrides: tuple[str, ...], words: tuple[str, ...], starts_now: bool
+) -> Variant:
     path = locate(reference) if reference else Path("exec.toml")
     document: Table = read_document(path, reference) if reference else {"schema": SCHEMA}
     if document.pop("variants", None):
@@ -70,6 +81,8 @@ def _variant(reference: str | None, overrides: tuple[str, ...], words: tuple[str
     system = document.setdefault("system", {})
     if isinstance(system, dict) and str(system.setdefault("kind", "workflow")).strip().lower() != "workflow":
         raise InputError(f'{reference}: system.kind: exec needs "workflow", not {system["kind"]!r}')
+    if starts_now and isinstance(system, dict):  # the clock begins at a whole second, after every real file
+        system.setdefault("start", datetime.fromtimestamp(int(time.time()) + 1, UTC).isoformat())
     own = {"system.kind": "workflow", "system.run": shlex.join(words), "system.outputs": [], "expect": []}
     changes = [*map(parse_override, overrides), *own.items()]
     return from_document(document, path, reference or "exec", changes).variants[0]

@@ -24,6 +24,7 @@ from chaos._scenario.scenario import Scenario
 @common.jobs_option
 @common.cluster_option
 @common.journal_option
+@common.keep_option
 @common.json_option
 @common.junit_option
 @common.markdown_option
@@ -41,6 +42,7 @@ def command(
     jobs: int | None,
     cluster: str | None,
     journal: Path | None,
+    keep: Path | None,
     json_path: Path | None,
     junit_path: Path | None,
     markdown_path: Path | None,
@@ -63,6 +65,7 @@ def command(
             jobs=jobs,
             cluster=cluster,
             journal=journal,
+            keep=keep,
             progress=progress,
         )
     reports.in_turn(

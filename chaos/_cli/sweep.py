@@ -44,6 +44,7 @@ _TOKEN = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
 @common.jobs_option
 @common.cluster_option
 @common.journal_option
+@common.keep_option
 @click.option(
     "--csv", "csv_path", type=common.OUTPUT, metavar="FILE", help="Write a row a run; - is standard output."
 )
@@ -61,6 +62,7 @@ def command(
     jobs: int | None,
     cluster: str | None,
     journal: Path | None,
+    keep: Path | None,
     csv_path: Path | None,
     json_path: Path | None,
     html_path: Path | None,
@@ -80,7 +82,7 @@ def command(
         common.check_outputs(
             [csv_path, json_path, html_path, journal], [scenario, *(one for _, one, _ in grid.loaded)]
         )
-        results = sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal, progress=progress)
+        results = sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal, keep=keep, progress=progress)
     common.echo(report.render(results), to_stderr=piped)
 
     def write_csv() -> None:

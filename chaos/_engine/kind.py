@@ -41,6 +41,7 @@ class Kind:
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
     runs_users_code: ClassVar[bool] = False  # otherwise it is a model, which runs from its settings alone
+    judge_version = 0  # for real code: a journal makes again the runs that another version has judged
 
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
@@ -127,6 +128,10 @@ class Kind:
 
     def code_in(self, plan: Plan, folder: Path) -> Iterable[Path] | None:
         """The files of a folder that the scenario names which decide its runs. None stands for all."""
+        return None
+
+    def folder_of(self, plan: Plan) -> Path | None:
+        """Where real code starts."""
         return None
 
     def data_files(self, plan: Plan) -> Iterable[Path]:

@@ -1,6 +1,7 @@
 """All that a run needs besides its seed, checked and with every default filled in."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from chaos._core.records.ledger import Names
 from chaos._core.records.policy import Policy
 from chaos._engine.metrics import Metrics
+from chaos._fingerprints import Input
 from chaos._settings import Table
 from chaos._workloads.table import Workload
 
@@ -135,7 +137,8 @@ class Watch(NamedTuple):
     traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
     moments: bool = False  # fill in `Outcome.moments`
     progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed
-    imported: Callable[[str], None] | None = None  # told of each file of code that another process loads
+    read: Callable[[frozenset[Input]], None] | None = None  # told of the real files that real code has used
+    keep: Path | None = None  # a folder in which to save what real code has written
 
 
 UNWATCHED = Watch()

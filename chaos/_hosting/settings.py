@@ -65,6 +65,13 @@ def _pattern(value: Any) -> str:
     return str(path)
 
 
+def _writable(value: Any, key: Key, reading: Reading) -> Path:
+    text = os.path.expandvars(os.path.expanduser(TEXT.parse(value, key, reading)))
+    if "$" in text or "\0" in text:
+        raise ValueError(f"{value!r} is no path, or names a variable that is not set")
+    return Path(reading.folder_of(key), text).absolute()
+
+
 def _log(value: Any, key: Key, reading: Reading) -> Path:
     path = (reading.folder_of(key) / word_text(value)).absolute()
     if path.is_dir() or not os.access(path if mode_of(path) else path.parent, os.W_OK):
@@ -79,6 +86,13 @@ WORDS_BY_NAME = Form(
 FOLDER = Form("folder", _folder, TEXT.schema)
 PATTERNS = array(plain("pattern", _pattern, TEXT.schema))
 
+FILES = Setting("files", PATTERNS, None, "what it sees in its folder; by default everything")
+WRITABLE = Setting(
+    "writable",
+    array(Form("path", _writable, TEXT.schema)),
+    [],
+    "paths that it really writes to, such as a cache",
+)
 ENV = Setting("env", WORDS_BY_NAME, {}, "environment variables to set")
 NETWORK = Setting(
     "network", array(plain("host[:port]", _place, TEXT.schema)), [], "where it may really connect"

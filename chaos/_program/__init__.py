@@ -19,6 +19,8 @@ from chaos._schedulers import configuration
 from chaos._schedulers.mishaps import cluster_mishaps
 from chaos._settings import Key, Reading, Table
 from chaos._workflow import supervisor
+from chaos._workflow.folder import files_to_send
+from chaos._workflow.judging import VERSION
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
@@ -29,6 +31,7 @@ class ProgramKind(Kind):
     name = "program"
     summary = "your own Python code, unedited, on virtual time, with simulated Slurm and HTCondor"
     runs_users_code = True
+    judge_version = VERSION
     item_noun = "job"
     resource_noun = "node"
     settings = SETTINGS
@@ -68,11 +71,14 @@ class ProgramKind(Kind):
     def code_in(self, plan: Plan, folder: Path) -> Iterable[Path]:
         return _imports.top_level_files(folder, plan.settings["run"].name)
 
+    def folder_of(self, plan: Plan) -> Path:
+        return Path(plan.settings["run"].folder).resolve()
+
     def data_files(self, plan: Plan) -> Iterable[Path]:
         """By default the small files beside the program, but for hidden ones, which may hold secrets."""
-        home, patterns = plan.settings["run"].folder.resolve(), plan.settings["files"]
+        home, patterns = self.folder_of(plan), plan.settings["files"]
         if patterns is not None:
-            return [path for pattern in patterns for path in home.glob(pattern)]
+            return files_to_send(home, patterns)
         beside = (path for path in home.glob("[!.]*") if path.is_file() and os.access(path, os.R_OK))
         return [path for path in beside if path.stat().st_size <= 2**20]
 

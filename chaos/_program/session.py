@@ -1,14 +1,17 @@
 """One run of a program: starts it under the launcher, runs it to its end, and says how it ended."""
 
+import glob
 import hashlib
 import json
 import os
 import shlex
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
+from chaos._engine.kind import amended
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
@@ -20,8 +23,8 @@ from chaos._schedulers.processes import Exit
 from chaos._units import SECOND_NS, format_duration
 from chaos._workflow import events
 from chaos._workflow import supervisor as sv
-from chaos._workflow.folder import Scratch, inputs, scratch
 from chaos._workflow.hangs import HangDetector, Stop
+from chaos._workflow.layer import STDOUT, TMPDIR
 from chaos._workflow.spin import SpinDetector
 from chaos._workflow.transcript import Transcript
 from chaos._workflow.trees import LOGIN
@@ -41,26 +44,34 @@ _REAL_TIME_FACTOR = 60  # times `watchdog`: the real time after which a run with
 
 def run_once(plan: Plan, seed: int, workload: Workload, watch: Watch) -> tuple[Outcome, list[str]]:
     """The outcome, and a line for each event if the scenario asks for `twice`."""
-    home = plan.settings["run"].folder.resolve()
-    with scratch() as folders:
-        folders.copy_in(home, inputs(home, plan.settings["files"], but=plan.settings["log"]))
-        with open_world(plan, seed, workload, watch, folders.work, folders.spool, runs_jobs=False) as world:
-            session = _Session(world, plan, folders, watch)
-            try:
-                return session.run(), session.history
-            finally:
-                session.transcript.follow(to_the_end=True)
+    target = plan.settings["run"]
+    if plan.settings["files"] is not None:  # the program's own code is always there
+        code = [glob.escape(path.name) for path in target.folder.iterdir() if _is_code(path, target.name)]
+        python = Path((plan.settings["python"] or [sys.executable])[0]).parent.parent
+        code += (
+            [glob.escape(str(python.relative_to(target.folder)))] if target.folder in python.parents else []
+        )
+        plan = amended(plan, settings=plan.settings | {"files": (*plan.settings["files"], *code)})
+    with open_world(plan, seed, workload, watch, target.folder.resolve(), runs_jobs=False) as world:
+        session = _Session(world, plan)
+        with closing(session.transcript):
+            return session.run(), session.history
+
+
+def _is_code(path: Path, program: str) -> bool:
+    is_package = path.is_dir() and any(path.glob("*.py"))
+    return is_package or path.suffix in (".py", ".so") or path.name in ("__pycache__", Path(program).name)
 
 
 class _Session:
     """Each `_on_` method takes the launcher's message of that name."""
 
-    def __init__(self, world: World, plan: Plan, folders: Scratch, watch: Watch) -> None:
+    def __init__(self, world: World, plan: Plan) -> None:
         self.history: list[str] = []
-        self.transcript = Transcript(folders, plan.settings["log"], None)
+        self.transcript = Transcript(world, plan.settings["log"], None)
         if plan.settings["log"]:
             plan.settings["log"].touch()
-        self._world, self._plan, self._folders, self._watch = world, plan, folders, watch
+        self._world, self._plan = world, plan
         self._settings, self._target = plan.settings, plan.settings["run"]
         self._python = self._settings["python"] or (sys.executable,)
         self._tree = world.trees.enter("the program", LOGIN, self._exited)
@@ -76,7 +87,7 @@ class _Session:
         hang = stop if stop and stop.ending != Ending.FINISHED and not self._crash else None
         if not self._origin:
             raise HarnessError(
-                f"system.python: {self._python[0]} must be Python 3.8 or later{self._quoted_output()}"
+                f"system.python: {self._python[0]} must be Python 3.8 or later{self.transcript.quoted()}"
             )
         if hang:
             self._stack = self._ask_for_stack()
@@ -89,16 +100,16 @@ class _Session:
         return outcome
 
     def _spawn(self) -> None:
-        world, target, output = self._world, self._target, sv.File(str(self._folders.stdout), append=True)
+        world, target, output = self._world, self._target, sv.File(str(STDOUT), append=True)
         env = {
             **{name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)},
-            **{"TZ": "UTC", "TMPDIR": str(self._folders.tmp), "PYTHONUNBUFFERED": "1"},
+            **{"TZ": "UTC", "TMPDIR": str(TMPDIR), "PYTHONUNBUFFERED": "1"},
             "USER": world.login.queue.user,
             **self._settings["env"],
-            **{"PWD": str(self._folders.work), "PYTHONHASHSEED": str(world.kernel.seed % 2**32)},
+            **{"PWD": str(world.folder), "PYTHONHASHSEED": str(world.kernel.seed % 2**32)},
         }
         launcher = [*self._python, str(GUEST_PATH / "chaos.py"), str(target.folder)]
-        argv, cwd = [*launcher, target.name, *self._settings["args"]], str(self._folders.work)
+        argv, cwd = [*launcher, target.name, *self._settings["args"]], str(world.folder)
         world.supervisor.spawn(
             self._tree, argv, env=world.for_drivers(env), cwd=cwd, stdout=output, stderr=output
         )
@@ -122,7 +133,7 @@ class _Session:
             self.history.append(f"at {time_ns / 1e9:.6f}s, {self._portable(event)}")
 
     def _portable(self, text: str) -> str:
-        return self._folders.portable(stacks.shortened(text, self._target.folder))
+        return self._world.portable(stacks.shortened(text, self._target.folder))
 
     def _on_started(self, reply_to: int, executable: str, version: str, search_path: list[str]) -> None:
         """The interpreter may have been started by a wrapper, so the guard begins only now."""
@@ -140,11 +151,6 @@ class _Session:
 
     def _on_imported(self, name: str) -> None:
         self._spin.reset()  # importing a large library for the first time takes seconds, and is no hang
-        file = Path(name)
-        if self._watch.imported and not file.is_relative_to(stacks.OUR_CODE):
-            if file.is_relative_to(self._folders.work):  # a copy, or a file that the run wrote
-                file = self._target.folder / file.relative_to(self._folders.work)
-            self._watch.imported(str(file))
 
     def _on_crashed(self, headline: str, stack: str) -> None:
         self._crash, self._stack = headline, stack
@@ -177,16 +183,13 @@ class _Session:
             return hang.ending, f"hung {at}: the program {hang.words}{self._stuck_operation()}\n{self._stack}"
         if (end := self._exit) and not end.is_success:
             how = f"was killed by signal {end.signal}" if end.signal else f"exited with {end.code}"
-            return Ending.ABORTED, f"the program {how} {at}{self._quoted_output()}"
+            return Ending.ABORTED, f"the program {how} {at}{self.transcript.quoted()}"
         return Ending.FINISHED, ""
 
     def _stuck_operation(self) -> str:
         _, operations = self._world.kernel.unfinished(1)
         hit = [(site, since_ns) for site, _, _, since_ns, _, fault in operations if fault >= 0]
         return f"; {hit[0][0]} has been stuck since {format_duration(hit[0][1])}" if hit else ""
-
-    def _quoted_output(self) -> str:
-        return "".join(f"\n  | {line[:300]}" for line in self.transcript.last_lines(6))
 
     def _outcome(self, ending: Ending, detail: str) -> Outcome:
         world, queue = self._world, self._world.login.queue

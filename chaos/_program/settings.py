@@ -8,7 +8,18 @@ import sys
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from chaos._hosting.settings import ENV, FOLDER, LOG, NETWORK, PATTERNS, STOP_AT, TWICE, WORD, word_text
+from chaos._hosting.settings import (
+    ENV,
+    FILES,
+    FOLDER,
+    LOG,
+    NETWORK,
+    STOP_AT,
+    TWICE,
+    WORD,
+    WRITABLE,
+    word_text,
+)
 from chaos._runtime.drivers.declarations import Source, module_source, read_declarations
 from chaos._runtime.settings import command_settings
 from chaos._schedulers import configuration
@@ -91,12 +102,8 @@ SETTINGS = (
         'another environment\'s interpreter, such as "old/bin/python -O"; by default this one',
     ),
     ENV,
-    Setting(
-        "files",
-        PATTERNS,
-        None,
-        "what to copy from its folder to the one it runs in; by default everything",
-    ),
+    FILES,
+    WRITABLE,
     *command_settings(commands=[]),
     Setting(
         "allow",

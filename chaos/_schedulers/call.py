@@ -170,7 +170,6 @@ class Call:
     stdin: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
     ignored: Sequence[str] = ()  # options that the scenario allows, each ending in "=" if it takes a value
-    home: Path | None = None  # the program's own folder; it runs in another
     path: str = ""  # the command as the program spelt it
     caller: object = None  # for `Launch.caller`
     outages: Mapping[str, str] = field(
@@ -179,16 +178,12 @@ class Call:
 
     def read(self, name: str) -> str | None:
         """The text of a script or submit file, or None if it cannot be read."""
+        status = self.queue.files.status(self.cwd / name)
+        if status is None or not status.is_file or status.size > _LARGEST_FILE_BYTES:
+            return None
         try:
-            path = self.cwd / name
-            if self.home and not path.exists() and (self.home / name).is_file():
-                raise HarnessError(
-                    f"{self.name}: {name} was not copied to the run's folder; list it in system.files"
-                )
-            if not path.is_file() or path.stat().st_size > _LARGEST_FILE_BYTES:
-                return None
-            return path.read_bytes().decode("utf-8", "replace")
-        except (OSError, ValueError):
+            return status.backing.read_bytes().decode("utf-8", "replace")
+        except OSError:
             return None
 
     def not_simulated(self, what: str, name: str, known: Iterable[str] = ()) -> NotSimulated:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from chaos import _limits
@@ -66,7 +67,24 @@ _PARTITION_FORM = Form(
     "table", lambda value, key, reading: reading.table(_PARTITION, value, key), table_schema(_PARTITION)
 )
 
+
+def _start(value: Any) -> datetime:
+    try:
+        start = datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ValueError(f'expected a date and time, such as "2026-03-29 01:30", not {value!r}') from None
+    if not 2000 <= start.year < 2100:  # real files must seem older, and the clock must fit 64 bits
+        raise ValueError("must be in the years 2000 to 2099")
+    return start if start.tzinfo else start.replace(tzinfo=UTC)
+
+
 _SETTINGS = (
+    Setting(
+        "start",
+        plain("date and time", _start, TEXT.schema),
+        "2025-01-01 09:00",
+        "when the clock starts, in UTC unless it names an offset",
+    ),
     Setting("nodes", count(1, 10_000), 16, "in the cluster"),
     Setting("cores", count(1, 10_000), 32, "in a node"),
     Setting(
@@ -169,6 +187,7 @@ class Partition(NamedTuple):
 class Configuration:
     """The settings above, in the form that the commands use. What is empty was not declared."""
 
+    epoch_s: int  # the Unix time at which the run begins
     nodes: int
     cores: int
     memory_mb: int
@@ -204,6 +223,7 @@ class Configuration:
             for name, one in (values["partitions"] or {}).items()
         }
         return Configuration(
+            epoch_s=int(values["start"].timestamp()),
             nodes=total,
             cores=values["cores"],
             memory_mb=values["memory"] >> 20 if values["memory"] else values["cores"] * MEMORY_PER_CORE_MB,

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from chaos._schedulers.configuration import Partition
 
-EPOCH_S = 1_735_722_000  # a run begins at 09:00 UTC on 1 January 2025
 MOST_JOBS = 10_000  # in the queue at once: Slurm's default MaxJobCount
 
 

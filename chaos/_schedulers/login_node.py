@@ -2,7 +2,6 @@
 
 import getpass
 from functools import partial
-from pathlib import Path
 
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.records.ledger import Claim
@@ -10,6 +9,7 @@ from chaos._core.systems.commands import ClusterBridge
 from chaos._engine.plan import PREEMPTED, Plan
 from chaos._hosting.host import Host
 from chaos._schedulers.configuration import Configuration
+from chaos._schedulers.files import Files
 from chaos._schedulers.jobs import Job, Spell
 from chaos._schedulers.node_names import node_name
 from chaos._schedulers.outages import Outages
@@ -35,7 +35,7 @@ class LoginNode(Host, ClusterBridge):
         kernel: Kernel,
         plan: Plan,
         workload: Workload,
-        folder: Path,
+        files: Files,
         *,
         jobs_are_items: bool = True,
         processes: Processes | None = None,
@@ -47,9 +47,7 @@ class LoginNode(Host, ClusterBridge):
             self, plan.faults if settings["outage_stops_jobs"] else (), self._tell_of_outage
         )
         self.heeds_outages = bool(self.outages.faults)
-        self.queue = Queue(
-            self, config, (settings.get("env") or {}).get("USER") or _user(), folder, processes
-        )
+        self.queue = Queue(self, config, (settings.get("env") or {}).get("USER") or _user(), files, processes)
         self.daemons = {site.name for site in plan.sites if site in DAEMON_SITES}
         self.jobs_are_items = jobs_are_items
         self.avoided: frozenset[int] = frozenset()  # nodes that only a job that needs them gets

@@ -8,11 +8,13 @@ import math
 import signal
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from chaos._schedulers.configuration import Configuration
+from chaos._schedulers.files import Files
 from chaos._schedulers.jobs import Exit, Job, Request, Spell, Step
 from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
@@ -55,10 +57,10 @@ class Queue:
         cluster: Cluster,
         config: Configuration,
         user: str,
-        scratch: Path,
+        files: Files,
         processes: Processes | None = None,
     ) -> None:
-        self.cluster, self.config, self.user = cluster, config, user
+        self.cluster, self.config, self.user, self.files = cluster, config, user, files
         self.runs_jobs = processes is not None
         self.steps = Steps(cluster, processes)
         self.free = [config.cores] * config.nodes
@@ -69,7 +71,6 @@ class Queue:
         self.counts: Counter[str] = Counter()  # for metrics that commands keep
         self.memory: dict[str, Any] = {}  # for commands that keep state of their own
         self.next_id = _FIRST_ID
-        self._scratch = scratch
         self._by_id: dict[int, list[Job]] = {}
         self._admitted: Counter[int] = Counter()  # by group: its jobs that are in the cluster
         self._folded: Counter[int] = Counter()  # likewise, its folded tasks
@@ -94,12 +95,9 @@ class Queue:
         return job.is_active or self.now_ns - (job.end_ns or 0) < self.config.min_job_age_ns
 
     def touch(self, path: Path) -> None:
-        """For a job that does not really run, which must leave nothing outside the run's own folder."""
-        try:
-            if path.resolve().is_relative_to(self._scratch.resolve()):
-                path.touch()
-        except (OSError, ValueError, RuntimeError):
-            pass
+        """Makes an output file of a job that does not really run."""
+        with suppress(OSError):
+            self.files.write(path, append=True)
 
     # What users ask for.
 

@@ -51,8 +51,8 @@ class Steps:
         assert self._processes is not None
         try:
             self._processes.make_output(path, node)
-            return not path.is_dir()
-        except (OSError, ValueError):
+            return True
+        except OSError:
             return False
 
     def launch(self, step: Step, launches: Sequence[Launch]) -> None:

@@ -1,7 +1,7 @@
 """The kind `workflow`: any command line, and all that it starts, on virtual time with a simulated Slurm.
 
-supervisor.py drives the processes, and world.py joins them to the kernel. session.py is one run in a
-copy of the user's folder, judging/ compares it with one of baselines.py, and execute.py is
+supervisor.py drives the processes, and world.py joins them to the kernel. session.py is one run, and
+layer.py gives its files. judging/ compares it with one of baselines.py, and execute.py is
 `chaos-sim exec`.
 """
 
@@ -13,6 +13,7 @@ from chaos._engine.kind import Kind, amended, with_defaults
 from chaos._engine.mishaps import Mishap
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
+from chaos._fingerprints import Input
 from chaos._hosting.repeats import require_alike
 from chaos._schedulers import configuration
 from chaos._schedulers.mishaps import cluster_mishaps
@@ -20,6 +21,7 @@ from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site
 from chaos._settings import Key, Reading, Table
 from chaos._workflow import files, folder, supervisor
 from chaos._workflow.baselines import Baselines
+from chaos._workflow.judging import VERSION
 from chaos._workflow.judging.verdicts import Judge
 from chaos._workflow.main_command import MAIN
 from chaos._workflow.mishaps import MISHAPS
@@ -35,6 +37,7 @@ class WorkflowKind(Kind):
     name = "workflow"
     summary = "any command line and all that it starts, unedited, on virtual time, with jobs that really run"
     runs_users_code = True
+    judge_version = VERSION
     keeps_transcript = True
     item_noun = "job"
     resource_noun = "node"
@@ -70,12 +73,12 @@ class WorkflowKind(Kind):
         return supervisor.why_unavailable()
 
     def begin_campaign(self) -> None:
-        self._baselines.clear()  # programs outside the folder may have changed
+        self._baselines.clear()  # what is at a writable path or an allowed address may have changed
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
         configuration.check(plan.settings, reading)
         home = (plan.settings["folder"] or reading.folder_of(("system", "folder"))).resolve()
-        reading.files["system", "folder"] = home  # so that a stored result names it, and a journal watches it
+        reading.files["system", "folder"] = home  # so that a stored result names it
         return amended(plan, settings=plan.settings | {"folder": home})
 
     def mishaps(self, site: SiteSpec) -> Sequence[Mishap]:
@@ -87,25 +90,30 @@ class WorkflowKind(Kind):
         return system | {"folder": str(home)}, {("system", "folder"): home}
 
     def code_in(self, plan: Plan, folder: Path) -> Iterable[Path]:
-        return [path for path in _inputs(plan) if path.is_file()]
+        return ()  # the layer tells which files a run has used
+
+    def folder_of(self, plan: Plan) -> Path:
+        return Path(plan.settings["folder"])
+
+    def data_files(self, plan: Plan) -> Iterable[Path]:
+        return folder.files_to_send(plan.settings["folder"], plan.settings["files"])
 
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
-        workload, inputs = self.workload(plan, seed), _inputs(plan)
+        workload = self.workload(plan, seed)
+        inputs: set[Input] = set()
         has_faults = any(fault.values["rate"] > 0 for fault in plan.faults)
-        known = self._baselines.get(plan, seed, workload, inputs) if has_faults else None
+        known = self._baselines.get(plan, seed, workload) if has_faults else None
         guide = known.facts if known else None
-        outcome, facts, history = run_once(plan, seed, workload, watch, inputs, guide)
+        outcome, facts, history = run_once(plan, seed, workload, watch._replace(read=inputs.update), guide)
         if plan.settings["twice"] and not outcome.no_verdict:
             unlogged = amended(plan, settings=plan.settings | {"log": None})
             unwatched = Watch(moments=watch.moments)  # which changes the calls that are stopped
-            require_alike(history, run_once(unlogged, seed, workload, unwatched, inputs, guide)[2])
-        baseline = known or self._baselines.get(plan, seed, workload, inputs, facts)
+            require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
+        baseline = known or self._baselines.get(plan, seed, workload, facts, inputs)
         Judge(facts, baseline.facts, lambda: baseline.second, plan.settings).fill_in(outcome)
+        if watch.read:
+            watch.read(frozenset(inputs | baseline.inputs))
         return outcome
-
-
-def _inputs(plan: Plan) -> list[Path]:
-    return folder.inputs(plan.settings["folder"], plan.settings["files"], but=plan.settings["log"])
 
 
 KIND = WorkflowKind()

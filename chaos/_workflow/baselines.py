@@ -1,12 +1,12 @@
 """Runs without faults, which the others are judged against. A campaign keeps those that it has run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 
 from chaos._engine.kind import amended
-from chaos._engine.plan import UNWATCHED, Plan
+from chaos._engine.plan import Plan, Watch
+from chaos._fingerprints import Input
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
@@ -15,14 +15,21 @@ _MOST_KEPT, _MOST_KEPT_BYTES = 256, 2**31
 
 
 class Baseline:
-    """The same seed without faults. `facts` may be given, by a run that had none."""
+    """The same seed without faults. `facts` and `inputs` may be given, by a run that had none."""
 
     def __init__(
-        self, plan: Plan, seed: int, workload: Workload, inputs: Sequence[Path], facts: Facts | None = None
+        self,
+        plan: Plan,
+        seed: int,
+        workload: Workload,
+        facts: Facts | None = None,
+        inputs: Iterable[Input] = (),
     ) -> None:
         self._plan = amended(plan.without_faults(), settings=plan.settings | {"log": None, "twice": False})
-        self._seed, self._workload, self._inputs = seed, workload, inputs
-        self.facts = facts or run_once(self._plan, seed, workload, UNWATCHED, inputs)[1]
+        self._seed, self._workload = seed, workload
+        self.inputs = set(inputs)  # the real files that it has used
+        self._watch = Watch(read=self.inputs.update)
+        self.facts = facts or run_once(self._plan, seed, workload, self._watch)[1]
 
     def serves(self, plan: Plan) -> bool:
         """Plans that differ in their time limits share a baseline that reaches neither."""
@@ -35,7 +42,7 @@ class Baseline:
     def second(self) -> Facts:
         """With another seed, clock, job ids and nodes, to show what differs between any two runs."""
         plan = amended(self._plan, settings=self._plan.settings | {"accept": None})
-        return run_once(plan, self._seed ^ 1, self._workload, UNWATCHED, self._inputs, is_displaced=True)[1]
+        return run_once(plan, self._seed ^ 1, self._workload, self._watch, is_displaced=True)[1]
 
 
 class Baselines:
@@ -48,12 +55,17 @@ class Baselines:
         self._kept.clear()
 
     def get(
-        self, plan: Plan, seed: int, workload: Workload, inputs: Sequence[Path], facts: Facts | None = None
+        self,
+        plan: Plan,
+        seed: int,
+        workload: Workload,
+        facts: Facts | None = None,
+        inputs: Iterable[Input] = (),
     ) -> Baseline:
-        key = _key(plan, seed, workload, inputs)
+        key = _key(plan, seed, workload)
         baseline = None if facts else self._kept.get(key)
-        if baseline is None or not baseline.serves(plan):
-            baseline = Baseline(plan, seed, workload, inputs, facts)
+        if baseline is None or not baseline.serves(plan) or any(map(Input.has_changed, baseline.inputs)):
+            baseline = Baseline(plan, seed, workload, facts, inputs)
         self._kept.pop(key, None)
         while self._kept and (
             len(self._kept) >= _MOST_KEPT
@@ -64,8 +76,7 @@ class Baselines:
         return baseline
 
 
-def _key(plan: Plan, seed: int, workload: Workload, inputs: Sequence[Path]) -> int:
-    """All that a run without faults depends on. A policy at `main` acts only after a fault."""
+def _key(plan: Plan, seed: int, workload: Workload) -> int:
+    """All that a run without faults depends on, besides files. A policy at `main` acts only after a fault."""
     policies = [(one.kind, one.sites, one.make) for one in plan.policies if one.sites != ("main",)]
-    stats = [(path, path.lstat().st_mtime_ns, path.lstat().st_size) for path in inputs if not path.is_dir()]
-    return hash((repr((plan.settings, policies, stats, os.environ)), seed, bytes(workload.duration_ns)))
+    return hash((repr((plan.settings, policies, os.environ)), seed, bytes(workload.duration_ns)))

@@ -15,6 +15,7 @@ from chaos._schedulers.processes import Exit
 from chaos._schedulers.sites import site_of
 from chaos._workflow import events
 from chaos._workflow import supervisor as sv
+from chaos._workflow.layer import SPOOL
 from chaos._workflow.trees import LOGIN, Trees
 
 # The commands that run tasks catch these, to pass them on or to clean up. Not all exist on every system.
@@ -24,7 +25,7 @@ _CAUGHT = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 class CommandRelay:
     """Each `on_` method takes the supervisor's event of that name.
 
-    The output of a real command at one of the `captured` sites is held in `spool` until it ends, so that a
+    The output of a real command at one of the `captured` sites is held in a file until it ends, so that a
     fault or a policy can change it. Any other prints straight to its caller's streams.
     """
 
@@ -34,11 +35,10 @@ class CommandRelay:
         runner: CommandRunner,
         commands: CommandSet,
         trees: Trees,
-        spool: Path,
         captured: Collection[str],
     ) -> None:
         self._supervisor, self._runner, self._commands = supervisor, runner, commands
-        self._trees, self._spool, self._captured = trees, spool, captured
+        self._trees, self._captured = trees, captured
         self._running: dict[int, RunningCommand] = {}
         self._inputs: dict[int, str] = {}
         self._readers: dict[int, list[Callable[[str], None]]] = {}  # of the input that has not ended yet
@@ -115,14 +115,13 @@ class CommandRelay:
 
         def exited(how: Exit) -> None:
             self._trees.kill(tree)
-            out, err = [os.fsdecode(file.read_bytes()) for file in files] or ("", "")
-            for file in files:
-                file.unlink()
+            places = map(self._supervisor.layer.locate, files)
+            out, err = [os.fsdecode(place.read_bytes()) if place else "" for place in places] or ("", "")
             finish(Reply([out], 128 + how.signal if how.signal else how.code, err))
 
         tree, caller = self._trees.enter(call.name, LOGIN, exited), sv.Borrow(event.id)
         if site_of(call.name) in self._captured:
-            files += (self._spool / f"{tree}.{stream}" for stream in ("out", "err"))
+            files += (SPOOL / f"{tree}.{stream}" for stream in ("out", "err"))
         stdout, stderr = [sv.File(str(file)) for file in files] or (caller, caller)
         self._supervisor.spawn(
             tree, event.argv, env=event.env, cwd=event.cwd, stdin=caller, stdout=stdout, stderr=stderr

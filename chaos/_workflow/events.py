@@ -6,8 +6,8 @@ from typing import Literal, cast
 
 from chaos._workflow.wire import Reply, numbers
 
-FileOp = Literal["read", "write", "create", "rename"]
-Refusal = Literal["call", "address", "command"]
+FileOp = Literal["read", "write", "create", "rename", "open", "stat", "sync"]
+Refusal = Literal["call", "address", "command", "write"]
 _Kind = numbers("EventKind")
 FILE_OPS = cast(list[FileOp], [name.lower() for name in vars(numbers("FileOp")) if name != "OPS"])
 _REFUSALS = cast(list[Refusal], [name.lower() for name in vars(numbers("Refusal"))])
@@ -126,7 +126,6 @@ class FileOperation:
     path: str  # within the watched folder; for a rename, the new name
     offset: int
     size: int
-    source: str  # the old name, for a rename or a hard link within the folder
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,7 @@ def decode(kind: int, now: int, reply: Reply, trees: Sequence[tuple[str, str]]) 
             operation, (tree, node) = reply.number(), trees[reply.number()]
             op, path = FILE_OPS[reply.number()], reply.text()
             offset, size = reply.number(), reply.number()
-            return FileOperation(now, operation, tree, node, op, path, offset, size, reply.text())
+            return FileOperation(now, operation, tree, node, op, path, offset, size)
         case _Kind.COMMAND_SIGNALLED:
             return CommandSignalled(now, reply.number(), reply.number())
         case _:

@@ -2,29 +2,53 @@
 
 import signal
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
-from chaos._engine.plan import UNWATCHED, Plan
-from chaos._errors import HarnessError
+from chaos._engine.kind import amended
+from chaos._engine.plan import Plan, Watch
+from chaos._errors import HarnessError, InputError
 from chaos._units import format_duration
-from chaos._workflow import KIND, events
+from chaos._workflow import KIND, events, files
 from chaos._workflow import supervisor as sv
-from chaos._workflow.folder import scratch
 from chaos._workflow.session import inherited_environment
 from chaos._workflow.world import World, open_world
 
 _TYPED = (signal.SIGINT, signal.SIGQUIT)  # a terminal sends these to the command as well
 _LOOK_EVERY_S = 0.2
+_LONGEST_START_UP = timedelta(minutes=1)
+_DAMAGING_SITES = {site.name for site in files.SITES}
 
 
-def execute(plan: Plan, seed: int, argv: Sequence[str], say: Callable[[str], None]) -> int:
-    """Returns the command's exit code, or minus the signal that killed it. `say` takes our own remarks."""
+def execute(
+    plan: Plan, seed: int | None, argv: Sequence[str], say: Callable[[str], None], keep: Path | None = None
+) -> int:
+    """Returns the command's exit code, or minus the signal that killed it. `say` takes our own remarks.
+
+    Without a seed, random bytes are real. Files really change, unless a fault could damage them.
+    """
     work = Path.cwd()
-    with (
-        scratch() as folders,
-        open_world(plan, seed, KIND.workload(plan, seed), UNWATCHED, work, folders.spool) as world,
-    ):
+    is_private = any(site in _DAMAGING_SITES for fault in plan.faults for site in fault.sites)
+    if is_private:
+        say(
+            "note: faults could damage files, so the command's changes to them are private and will be "
+            f"{f'saved in {keep}' if keep else 'lost; --keep DIR saves them'}"
+        )
+    elif keep:
+        raise InputError("--keep: without file faults the real files change, so there is nothing to save")
+    writable = plan.settings["writable"] if is_private else (Path("/"), work)
+    plan = amended(plan, settings=plan.settings | {"writable": writable, "files": None})
+    starts_now = plan.settings["start"] >= datetime.now(UTC) - _LONGEST_START_UP
+    with open_world(
+        plan,
+        seed or 0,
+        KIND.workload(plan, seed or 0),
+        Watch(keep=keep),
+        work,
+        keeps_dates=starts_now,
+        real_random=seed is None,
+    ) as world:
         env = {"USER": world.login.queue.user, **inherited_environment(), **plan.settings["env"]}
         resume = plan.settings["resume"]
 

@@ -2,9 +2,10 @@
 
 import errno
 import math
-import os
+from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from chaos._engine.mishaps import Moment
@@ -13,6 +14,7 @@ from chaos._hosting.host import Host
 from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._workflow import events
 from chaos._workflow import supervisor as sv
+from chaos._workflow.layer import Effect, FileEvent
 
 _WRITE, _READ, _APPEAR = "file.write", "file.read", "file.appear"
 SITES = tuple(
@@ -24,37 +26,46 @@ SITES = tuple(
     )
 )
 _SITE_OF: dict[events.FileOp, str] = {"write": _WRITE, "read": _READ, "create": _APPEAR, "rename": _APPEAR}
+_SITE_OF_EFFECT: dict[Effect, str] = {
+    "read": _READ,
+    **dict.fromkeys(("write", "append", "truncate"), _WRITE),
+    **dict.fromkeys(("create", "rename", "link"), _APPEAR),
+}
 _MOST_MOMENTS = 5_000
 
 
-def watch_for(folder: str, faults: Sequence[FaultPlan], wants_moments: bool) -> sv.Watch | None:
-    """Stopping a process at each use of a file is slow, so the supervisor does it only when asked."""
+def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
+    """A question about each use of a file is slow, so the supervisor asks only where a fault may strike."""
     struck = {
         site for fault in faults if fault.values["rate"] > 0 for site in fault.sites + fault.trigger_sites
     }
-    asked = frozenset(op for op, site in _SITE_OF.items() if site in struck)
-    return sv.Watch(os.path.realpath(folder), asked, wants_moments) if asked or wants_moments else None
+    return frozenset(op for op, site in _SITE_OF.items() if site in struck)
 
 
-def moments_of(touches: Sequence[sv.Touch]) -> list[Moment]:
-    """A write counts as a copy if the same tree had just read as many bytes from a file.
+def moments_of(record: Sequence[FileEvent]) -> list[Moment]:
+    """Each use of a file in the run's folder. Repeats by one tree at one instant count as one.
 
-    One call may both read and write, so the read may also be the very next touch.
+    A write counts as a copy if the same tree had just read as many bytes from a file. One call may both
+    read and write, so the read may also be the very next use.
     """
+    sizes: Counter[tuple[int, str, str, str]] = Counter()
+    for event in record:
+        site = _SITE_OF_EFFECT.get(event.op)
+        if site and event.name and (event.size or site == _APPEAR):
+            sizes[event.now, event.tree or "job output", site, event.name] += event.size
     first_read: dict[tuple[int, str, int], int] = {}
-    for place, touch in enumerate(touches):
-        if touch.op == "read":
-            first_read.setdefault((touch.now, touch.tree, touch.size), place)
+    for place, ((now, tree, site, _), size) in enumerate(sizes.items()):
+        if site == _READ:
+            first_read.setdefault((now, tree, size), place)
     return [
         Moment(
-            touch.now,
-            _SITE_OF[touch.op],
-            touch.path,
-            touch.op == "write"
-            and first_read.get((touch.now, touch.tree, touch.size), math.inf) <= place + 1,
-            in_job=touch.tree.startswith("job "),
+            now,
+            site,
+            name,
+            site == _WRITE and first_read.get((now, tree, size), math.inf) <= place + 1,
+            in_job=tree.startswith("job "),
         )
-        for place, touch in enumerate(touches[:_MOST_MOMENTS])
+        for place, ((now, tree, site, name), size) in enumerate(islice(sizes.items(), _MOST_MOMENTS))
     ]
 
 
@@ -72,13 +83,10 @@ def is_named(path: str, patterns: Sequence[str] | None) -> bool:
 class FileFaults:
     """Answers the supervisor's questions about files."""
 
-    def __init__(
-        self, supervisor: sv.Supervisor, host: Host, faults: Sequence[FaultPlan], watch: sv.Watch | None
-    ) -> None:
-        self.supervisor, self.host, self.faults, self._watch = supervisor, host, faults, watch
+    def __init__(self, supervisor: sv.Supervisor, host: Host, faults: Sequence[FaultPlan]) -> None:
+        self.supervisor, self.host, self.faults = supervisor, host, faults
         # A write that openly stops short is followed by the error that stopped it. By tree and path.
         self.errors_to_come: dict[tuple[str, str], int] = {}
-        self._made: list[sv.Touch] = []  # by the scheduler, which the supervisor does not see
 
     def on_file(self, event: events.FileOperation) -> None:
         site = _SITE_OF[event.op]
@@ -91,15 +99,10 @@ class FileFaults:
 
     def on_made(self, path: Path, node: str) -> None:
         """The scheduler has made a job's output file, or a folder for it."""
-        if self._watch is None or not (path := path.resolve()).is_relative_to(self._watch.folder):
-            return
-        name = str(path.relative_to(self._watch.folder))
-        self._made.append(sv.Touch(self.host.k.now_ns, "job output", "create", name, 0))
-        if "create" in self._watch.ask:
+        files = self.supervisor.files
+        if "create" in files.ask and path.is_relative_to(files.folder):
+            name = str(path.relative_to(files.folder))
             self.supervisor.hide(str(path), node, self._appears_ns(name, f"made by Slurm on {node}") or 0)
-
-    def touches(self) -> list[sv.Touch]:
-        return sorted([*self.supervisor.touches(), *self._made], key=lambda touch: touch.now)
 
     def _appears_ns(self, path: str, where: str) -> int | None:
         """When other nodes see a new file; None is at once."""

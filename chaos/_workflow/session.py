@@ -1,10 +1,10 @@
-"""One run of a workflow in a fresh copy of its folder: runs it to its end, and gathers the facts."""
+"""One run of a workflow: runs it to its end, and gathers the facts."""
 
 import hashlib
 import os
 import shlex
 import site
-from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
@@ -16,11 +16,11 @@ from chaos._units import format_duration
 from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 from chaos._workflow.files import moments_of
-from chaos._workflow.folder import RunFiles, Scratch, scratch
 from chaos._workflow.hangs import HangDetector, Stop
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.leaks import job_name
 from chaos._workflow.judging.witness import Witness
+from chaos._workflow.layer import HOME, OWN_FOLDER, STDERR, STDOUT, TMPDIR
 from chaos._workflow.transcript import Transcript
 from chaos._workflow.world import World, open_world
 from chaos._workloads.table import Workload
@@ -41,7 +41,6 @@ def run_once(
     seed: int,
     workload: Workload,
     watch: Watch,
-    inputs: Sequence[Path],
     baseline: Facts | None = None,
     is_displaced: bool = False,
 ) -> tuple[Outcome, Facts, list[str]]:
@@ -49,20 +48,15 @@ def run_once(
 
     A run that `is_displaced` has other job ids, process ids and nodes than usual.
     """
-    with scratch() as folders:
-        folders.copy_in(plan.settings["folder"], inputs)
-        with open_world(plan, seed, workload, watch, folders.work, folders.spool) as world:
-            if is_displaced:
-                _displace(world)
-            session = _Session(world, plan, folders, baseline)
-            try:
-                outcome = session.run()
-            finally:
-                session.transcript.follow(to_the_end=True)
-            outcome.moments = (
-                [*world.commands.moments, *moments_of(world.files.touches())] if watch.moments else ()
-            )
-            return outcome, session.witness.facts, session.history
+    with open_world(plan, seed, workload, watch, plan.settings["folder"]) as world:
+        if is_displaced:
+            _displace(world)
+        session = _Session(world, plan, baseline)
+        with closing(session.transcript):
+            outcome = session.run()
+        if watch.moments:
+            outcome.moments = [*world.commands.moments, *moments_of(world.layer.record())]
+        return outcome, session.witness.facts, session.history
 
 
 def _displace(world: World) -> None:
@@ -75,14 +69,14 @@ def _displace(world: World) -> None:
 class _Session:
     """The command, then the jobs that it left, and then `accept`."""
 
-    def __init__(self, world: World, plan: Plan, folders: Scratch, baseline: Facts | None) -> None:
+    def __init__(self, world: World, plan: Plan, baseline: Facts | None) -> None:
         self.history: list[str] = []
-        self._world, self._plan, self._settings, self._folders = world, plan, plan.settings, folders
+        self._world, self._plan, self._settings = world, plan, plan.settings
         self._baseline = baseline
-        self.witness = Witness(world, plan.settings, RunFiles(), folders.work, baseline)
+        self.witness = Witness(world, plan.settings, world.layer, world.folder, baseline)
         kernel = world.kernel
         note = None if kernel.trace is None else lambda line: kernel.note(-1, -1, line)
-        self.transcript = Transcript(folders, plan.settings["log"], note)
+        self.transcript = Transcript(world, plan.settings["log"], note)
         world.on_pause = self.transcript.follow
         effort = baseline.effort if baseline and not baseline.failure else None
         self._hangs = HangDetector(world, plan, plan.settings["watchdog"], effort)
@@ -90,9 +84,9 @@ class _Session:
         self._env = {
             "PYTHONUSERBASE": site.getuserbase(),  # which the fresh HOME would hide
             **{name: value for name, value in inherited_environment().items() if not name.startswith("XDG_")},
-            **{"HOME": str(folders.home), "TMPDIR": str(folders.tmp), "USER": world.login.queue.user},
+            **{"HOME": str(HOME), "TMPDIR": str(TMPDIR), "USER": world.login.queue.user},
             **plan.settings["env"],
-            "PWD": str(folders.work),
+            "PWD": str(world.folder),
         }
 
     def run(self) -> Outcome:
@@ -102,12 +96,12 @@ class _Session:
         stop = self._hangs.run_until(lambda: main.has_ended and world.has_no_work(), self._on_event)
         self.transcript.follow(to_the_end=True)
         self.witness.run_ended(stop)
-        facts.effort, facts.last_words = self._hangs.effort(), self._quoted_output()
+        facts.effort, facts.last_words = self._hangs.effort(), self.transcript.quoted()
         ending, detail = self._ending(stop)
-        outcome = self._outcome(ending, self._folders.portable(detail))
+        outcome = self._outcome(ending, self._world.portable(detail))
         if stop and stop.is_inconclusive:
             at = format_duration(world.supervisor.now)
-            outcome.no_verdict = self._folders.portable(f"at {at} the run {stop.words}{world.waits()}")
+            outcome.no_verdict = self._world.portable(f"at {at} the run {stop.words}{world.waits()}")
             outcome.digest = "0" * len(outcome.digest)  # how far it has got may be up to the machine
         facts.failure = outcome.no_verdict or outcome.ending_detail
         if stop and main.has_ended and (left := list(world.login.queue.active.values())):
@@ -121,7 +115,7 @@ class _Session:
 
     def _spawn(self, tree: str, line: str, stdout: Path, stderr: Path, **env: str) -> None:
         out, err = (sv.File(str(path), append=True) for path in (stdout, stderr))
-        cwd = str(self._folders.work)
+        cwd = str(self._world.folder)
         self._world.supervisor.spawn(
             tree, ["bash", "-c", line], env=self._env | env, cwd=cwd, stdout=out, stderr=err
         )
@@ -129,7 +123,7 @@ class _Session:
     def _spawn_command(self, tree: str, is_resumed: bool) -> None:
         line = (is_resumed and self._settings["resume"]) or self._settings["run"]
         self._world.kernel.note(-1, -1, f"the command starts{' again' * is_resumed}: {line}")
-        self._spawn(tree, line, self._folders.stdout, self._folders.stderr)
+        self._spawn(tree, line, STDOUT, STDERR)
 
     def _command_ended(self) -> None:
         self._ended_ns = self._world.kernel.now_ns
@@ -145,17 +139,23 @@ class _Session:
                 if isinstance(event, events.Command)
                 else f"exits {event.status}"
             )
-            self.history.append(self._folders.portable(f"at {event.now / 1e9:.6f}s, {event.tree} {what}"))
+            self.history.append(self._world.portable(f"at {event.now / 1e9:.6f}s, {event.tree} {what}"))
 
-    def _quoted_output(self) -> str:
-        return "".join(f"\n  | {line[:300]}" for line in self.transcript.last_lines(6))
+    def _job_log(self) -> str:
+        """Tools say "see the job's log", which goes with the run."""
+        job, path = self._world.trees.failed_log or ("", None)
+        quoted = path and self.transcript.quoted(path, 4)
+        return f"\n  {job} failed, and {path} ends:{quoted}" if quoted else ""
 
     def _ending(self, stop: Stop | None) -> tuple[Ending, str]:
         main, world = self._main, self._world
         if main.has_ended and main.exit != Exit():
             clue = f"\n  {world.commands.clue}" if world.commands.clue and main.exit else ""
             at = format_duration(self._ended_ns)
-            return Ending.ABORTED, f"the command {_how(main.exit)} at {at}{self._quoted_output()}{clue}"
+            return (
+                Ending.ABORTED,
+                f"the command {_how(main.exit)} at {at}{self.transcript.quoted()}{self._job_log()}{clue}",
+            )
         at = format_duration(world.kernel.now_ns)
         if not main.has_ended and world.kernel.is_down(main.row):
             return (
@@ -164,7 +164,7 @@ class _Session:
             )
         if main.has_ended or stop is None or stop.ending == Ending.FINISHED:
             return Ending.FINISHED, ""
-        return stop.ending, f"hung at {at}: the command {stop.words}{world.waits()}{self._quoted_output()}"
+        return stop.ending, f"hung at {at}: the command {stop.words}{world.waits()}{self.transcript.quoted()}"
 
     def _outcome(self, ending: Ending, detail: str) -> Outcome:
         world, outputs = self._world, self.witness.facts.outputs.digests
@@ -203,15 +203,14 @@ class _Session:
 
     def _rejection(self) -> str | None:
         """Runs `accept` under the supervisor too, so that it is as safe as the rest. Nothing else runs."""
-        supervisor, said = self._world.supervisor, self._folders.root / "accept"
+        supervisor, said = self._world.supervisor, OWN_FOLDER / "accept"
         for tree in dict.fromkeys(wait.tree for wait in supervisor.waits()):
             supervisor.kill(tree)
-        theirs = self._folders.root / "baseline"
-        (self._baseline or self.witness.facts).outputs.write_to(theirs)
+        theirs = OWN_FOLDER / "baseline"
+        (self._baseline or self.witness.facts).outputs.write_to(self._world.layer, theirs)
         self._spawn("accept", self._settings["accept"], said, said, BASELINE=str(theirs))
         status = self._world.run_aside("accept", self._settings["watchdog"] / 1e9)
-        lines = self._folders.portable(said.read_text("utf-8", "replace")).splitlines()[-6:]
-        quoted = "".join(f"\n  | {line[:300]}" for line in lines)
+        quoted = self.transcript.quoted(said)
         if status in (None, 126, 127):
             raise HarnessError(
                 f"system.accept {'did not end' if status is None else 'could not be run'}{quoted}"

@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from chaos._hosting.settings import ENV, FOLDER, LOG, NETWORK, PATTERNS, STOP_AT, TWICE, word_text
+from chaos._hosting.settings import (
+    ENV,
+    FILES,
+    FOLDER,
+    LOG,
+    NETWORK,
+    PATTERNS,
+    STOP_AT,
+    TWICE,
+    WRITABLE,
+    word_text,
+)
 from chaos._schedulers import configuration
 from chaos._settings import POSITIVE_SPAN, TEXT, Setting, plain
 
@@ -16,13 +27,14 @@ def _line(value: Any) -> str:
 _LINE = plain("line for bash", _line, TEXT.schema)
 
 SETTINGS = (
-    Setting("run", _LINE, None, "the command, which runs in a fresh copy of the folder", required=True),
+    Setting("run", _LINE, None, "the command, whose changes to files only this run sees", required=True),
     Setting("outputs", PATTERNS, [], "the files that the run owes: names or patterns"),
     Setting("once", PATTERNS, [], "files whose lines record side effects: each must come as without faults"),
     Setting("accept", _LINE, None, "judges the outputs by its exit code; $BASELINE holds the baseline's"),
     Setting("resume", _LINE, None, "what a restart policy at main runs; by default, run again"),
-    Setting("folder", FOLDER, None, "the folder to copy; by default the scenario's"),
-    Setting("files", PATTERNS, None, "what to copy from it; by default everything"),
+    Setting("folder", FOLDER, None, "where it starts; by default the scenario's"),
+    FILES,
+    WRITABLE,
     ENV,
     NETWORK,
     LOG,

@@ -22,9 +22,14 @@ from pathlib import Path
 from typing import Self
 
 from chaos._workflow.events import FILE_OPS, Command, Emptied, Event, FileOp, decode
+from chaos._workflow.layer import OWN_FOLDER, Layer
 from chaos._workflow.wire import NEVER, NUMBER, PROGRAMS, Field, Reply, encode, numbers, signed
 
 _SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
+_DAY_NS = 86_400 * 10**9
+# Real dates are moved back so far that this one, 1 January 2045, comes a day before the run's start.
+# A rule that went by today's date would give another digest tomorrow.
+_LAST_REAL_DATE_NS = 2_366_841_600 * 10**9
 _Request, _Stream, _Answer = numbers("RequestKind"), numbers("StreamKind"), numbers("AnswerKind")
 
 
@@ -94,12 +99,26 @@ Stream = File | Inherit | Borrow | None  # None is /dev/null
 
 
 @dataclass(frozen=True)
-class Watch:
-    """Watches the regular files under a folder, and the making and renaming of the folders there."""
+class Files:
+    """Which files the run sees and may change. By default it changes the real ones."""
 
-    folder: str
+    folder: Path = Path("/")  # where it starts; the files there are those that can be watched
+    writable: Sequence[Path] = (Path("/"),)  # changes anywhere else go to the private layer
+    visible: Sequence[str] | None = None  # all that it sees in the folder, as paths from there
+    keeps_dates: bool = False  # real files show their true dates, which suits a clock that starts now
     ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
-    log: bool = False  # keeps `touches()`, with no round trip for each
+    log: bool = False  # the record has the size of each read in the folder
+
+    def fields(self, epoch_ns: int) -> list[Field]:
+        """As `configure` in requests.c takes them."""
+        latest_ns = epoch_ns - (1_000_000 if self.keeps_dates else _DAY_NS)
+        return [
+            *(os.path.realpath(tempfile.gettempdir()), str(OWN_FOLDER), os.path.realpath(self.folder)),
+            sorted({os.path.realpath(path) for path in self.writable}),
+            *(self.visible is None, self.visible or []),
+            *(0 if self.keeps_dates else max(_LAST_REAL_DATE_NS - latest_ns, 0), latest_ns),
+            *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log),
+        ]
 
 
 @dataclass(frozen=True)
@@ -114,17 +133,6 @@ class Wait:
     command: int | None  # its id, if it is a pending command
     cpu_s: float  # the real processor time that it has used
     awake_since: int  # when any of its threads last ended a wait that let time pass
-
-
-@dataclass(frozen=True)
-class Touch:
-    """An operation on a watched file. Repeats by one tree at one instant are added up."""
-
-    now: int
-    tree: str
-    op: FileOp
-    path: str
-    size: int
 
 
 @dataclass(frozen=True)
@@ -166,14 +174,6 @@ def _resolve(network: Iterable[str]) -> tuple[list[str], list[str]]:
     return allowed, lines
 
 
-def _needs_real_shm(watch: Watch | None) -> bool:
-    """Whether files that the run needs are in /dev/shm, where a private one would hide them."""
-    folders = [tempfile.gettempdir(), str(PROGRAMS), watch.folder if watch else "/"]
-    with contextlib.suppress(OSError):
-        folders.append(os.getcwd())
-    return any(Path(folder).resolve().is_relative_to("/dev/shm") for folder in folders)
-
-
 class Supervisor:
     """One run. All its processes die when it is closed, or when this process dies.
 
@@ -184,8 +184,8 @@ class Supervisor:
     time without a call loses its turn, which is an intervention. With `readings_take_time`, a process's
     readings of the clock are at least a microsecond apart, and it waits for them at its next call.
 
-    Whatever the run writes gets the virtual time, so its inputs should be older than `epoch_ns`, the
-    wall clock at virtual time 0.
+    `epoch_ns` is the wall clock at virtual time 0. Real files seem older than that, and whatever the run
+    writes gets the virtual time. Random bytes follow from the seed, unless `real_random`.
     """
 
     def __init__(
@@ -198,11 +198,13 @@ class Supervisor:
         network: Iterable[str] = (),
         hosts: Iterable[str] = (),
         namespaces: bool = True,
-        watch: Watch | None = None,
+        files: Files = Files(),
+        real_random: bool = False,
         cpu_slice_s: float = 3.0,
         readings_take_time: bool = False,
     ) -> None:
-        self.now, self.watch = 0, watch
+        self.now, self.files = 0, files
+        self.layer = Layer(self._ask, lambda tree: self._trees[tree][0])
         self._trees: list[tuple[str, str]] = []  # the name and node of each, by id
         self._live: dict[str, int] = {}
         self._starts: Counter[str] = Counter()
@@ -227,11 +229,9 @@ class Supervisor:
             _, reply = self._ask(
                 _Request.CONFIGURE,
                 *(signed(seed), epoch_ns, round(cpu_slice_s * 1e9), readings_take_time),
-                *(namespaces, not _needs_real_shm(watch)),
+                *(namespaces, real_random),
                 *(str(PROGRAMS / "chaos-command"), list(commands), list(refused), allowed),
-                os.path.realpath(watch.folder) if watch else "",
-                sum(1 << FILE_OPS.index(op) for op in watch.ask) if watch else 0,
-                bool(watch and watch.log),
+                *files.fields(epoch_ns),
             )
             self.host = Host(bool(reply.number()), bool(reply.number()), bool(reply.number()))
             self._add_hosts(["localhost", *hosts])
@@ -278,7 +278,7 @@ class Supervisor:
                     streams += [_Stream.AS_STDOUT, "", 0]
                 case File(path, append):
                     kind = _Stream.READ if number == 0 else _Stream.APPEND if append else _Stream.WRITE
-                    streams += [kind, os.fspath(path), 0]
+                    streams += [kind, os.path.join(os.path.abspath(cwd), path), 0]
                 case Borrow(command):
                     streams += [_Stream.BORROW, "", command]
                 case _:
@@ -376,15 +376,6 @@ class Supervisor:
         """Lets a write store only `size` bytes. It says so; or, if `silent`, it claims to have stored all."""
         kind = _Answer.SHORTEN_SILENTLY if silent else _Answer.SHORTEN
         self._send(_Request.ANSWER, operation, kind, max(size, 0))
-
-    def touches(self) -> list[Touch]:
-        """The log of a `Watch`, in the order of time."""
-        _, reply = self._ask(_Request.TOUCHES)
-        sizes: Counter[tuple[int, str, FileOp, str]] = Counter()
-        while reply:
-            key = reply.number(), self._trees[reply.number()][0], FILE_OPS[reply.number()], reply.text()
-            sizes[key] += reply.number()
-        return [Touch(*key, size) for key, size in sizes.items()]
 
     def waits(self) -> list[Wait]:
         """Every live process, oldest first."""

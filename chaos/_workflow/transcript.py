@@ -1,47 +1,69 @@
 """What the command prints: kept for the evidence, and passed on to the log and the trace."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
-from chaos._workflow.folder import Scratch
+from chaos._workflow.layer import STDERR, STDOUT
+from chaos._workflow.world import World
 
 _TAIL_BYTES = 16_000
-_LONGEST_NOTE = 300
+_LONGEST_LINE = 300
 
 
 class Transcript:
-    """Follows the two files that take the command's standard output and error."""
+    """Follows the two files that take the command's standard output and error. It must be closed."""
 
-    def __init__(self, scratch: Scratch, log: Path | None, note: Callable[[str], object] | None) -> None:
-        self._scratch, self._log, self._note = scratch, log, note
-        self._read = {scratch.stdout: 0, scratch.stderr: 0}
+    def __init__(self, world: World, log: Path | None, note: Callable[[str], object] | None) -> None:
+        self._world, self._log, self._note = world, log, note
+        for path in (STDOUT, STDERR):
+            world.layer.write(path)
+        # They are held open, since the run may remove them.
+        self._stdout, self._stderr = (os.open(world.layer.locate(one) or "", 0) for one in (STDOUT, STDERR))
+        self._read = {self._stdout: 0, self._stderr: 0}
+
+    def close(self) -> None:
+        self.follow(to_the_end=True)
+        for descriptor in self._read:
+            os.close(descriptor)
 
     def follow(self, to_the_end: bool = False) -> None:
         """Passes on the lines that are new."""
-        for path, offset in self._read.items() if self._log or self._note else ():
-            if path.stat().st_size <= offset:
-                continue
-            with path.open("rb") as file:
-                file.seek(offset)
-                new = file.read()
+        for descriptor, offset in self._read.items() if self._log or self._note else ():
+            new = os.pread(descriptor, max(os.fstat(descriptor).st_size - offset, 0), offset)
             new = new if to_the_end else new[: new.rfind(b"\n") + 1]
-            self._read[path] += len(new)
-            if self._log:
+            self._read[descriptor] += len(new)
+            if self._log and new:
                 with self._log.open("ab") as log:
                     log.write(new)
-            if self._note:
+            if self._note and new:
                 for line in self._lines(new):
-                    self._note(f"| {line[:_LONGEST_NOTE]}")
+                    self._note(f"| {line[:_LONGEST_LINE]}")
 
     def last_lines(self, count: int) -> list[str]:
         """Of its standard error; or, if that is empty, of its standard output."""
-        for path in (self._scratch.stderr, self._scratch.stdout):
-            with path.open("rb") as file:
-                file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-                if lines := self._lines(file.read()):
-                    return lines[-count:]
-        return []
+        return (self._tail(self._stderr) or self._tail(self._stdout))[-count:]
+
+    def quoted(self, path: Path | None = None, count: int = 6) -> str:
+        """The last lines of the command or of another of the run's files, to append to evidence."""
+        if path is None:
+            lines = self.last_lines(count)
+        elif (
+            (status := self._world.layer.status(path))
+            and status.is_file
+            and os.access(status.backing, os.R_OK)
+        ):
+            with status.backing.open("rb") as file:
+                lines = self._tail(file.fileno())[-count:]
+        else:
+            lines = []
+        return "".join(f"\n  | {line[:_LONGEST_LINE]}" for line in lines)
+
+    def _tail(self, descriptor: int) -> list[str]:
+        return self._lines(
+            os.pread(descriptor, _TAIL_BYTES, max(os.fstat(descriptor).st_size - _TAIL_BYTES, 0))
+        )
 
     def _lines(self, data: bytes) -> list[str]:
-        text = self._scratch.portable(data.decode("utf-8", "replace"))
+        text = self._world.portable(data.decode("utf-8", "replace"))
         return [line.rstrip() for line in text.splitlines() if line.strip()]

@@ -8,11 +8,12 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from chaos._schedulers.jobs import EPOCH_S
+from chaos._schedulers.files import is_file
 from chaos._schedulers.login_node import LoginNode
 from chaos._schedulers.processes import Exit, Launch, Output
 from chaos._workflow import events
 from chaos._workflow import supervisor as sv
+from chaos._workflow.layer import SPOOL
 
 LOGIN = "login"  # the name of the machine on which the command runs
 
@@ -24,8 +25,10 @@ class Trees:
     login: LoginNode
     on_made: Callable[[Path, str], None]  # is told of each file that the scheduler makes, and on which node
 
-    def __init__(self, supervisor: sv.Supervisor, spool: Path) -> None:
-        self._supervisor, self._spool = supervisor, spool
+    def __init__(self, supervisor: sv.Supervisor) -> None:
+        self._supervisor, self._layer = supervisor, supervisor.layer
+        self.failed_log: tuple[str, Path] | None = None  # of the tree in a job that failed last
+        self._logs: dict[str, Path] = {}
         self._on_exit: dict[str, Callable[[Exit], None]] = {}
         self._nodes: dict[str, str] = {}
         self._uses: Counter[str] = Counter()
@@ -41,6 +44,8 @@ class Trees:
         caller = launch.caller if isinstance(launch.caller, events.Command) else None
         node = launch.node or (self._nodes.get(caller.tree, LOGIN) if caller else LOGIN)
         tree = self.enter(f"job {launch.job.id}", node, on_exit)
+        if launch.stderr:
+            self._logs[tree] = launch.stderr.path
         otherwise = sv.Borrow(caller.id) if caller else None
         try:
             self._supervisor.spawn(
@@ -59,11 +64,11 @@ class Trees:
         return tree
 
     def make_output(self, path: Path, node: str) -> None:
-        missing = list(takewhile(lambda place: not place.exists(), (path, *path.parents)))
+        missing = list(takewhile(lambda place: not self._layer.status(place), (path, *path.parents)))
+        for place in reversed(missing[1:]):
+            self._layer.make_folder(place)
+        self._layer.write(path, append=True)
         for place in reversed(missing):
-            place.touch() if place == path else place.mkdir(exist_ok=True)
-            self._stamp(place)
-            self._stamp(place.parent)
             self.login.call_at(0, partial(self.on_made, place, node))
 
     def signal(self, handle: object, number: int, whole_tree: bool) -> None:
@@ -75,25 +80,21 @@ class Trees:
 
     def exited(self, tree: str, status: int) -> None:
         """The tree's first process has ended. A negative status is a signal."""
+        log = self._logs.pop(tree, None)
         if on_exit := self._on_exit.pop(tree, None):
+            if log and status:
+                self.failed_log = tree.partition(" #")[0], log
             on_exit(Exit(max(status, 0), max(-status, 0)))
 
     def _spooled(self, launch: Launch) -> str:
-        path = self._spool / f"job{launch.job.id:05}" / "slurm_script"
-        path.parent.mkdir(exist_ok=True)
-        path.unlink(missing_ok=True)
-        path.write_bytes(os.fsencode(launch.script or ""))
-        path.chmod(0o700)
+        path = SPOOL / f"job{launch.job.id:05}" / "slurm_script"
+        with contextlib.suppress(FileExistsError):
+            self._layer.make_folder(path.parent)
+        self._layer.write(path, os.fsencode(launch.script or ""), mode=0o700)
         return str(path)
 
     def _output(self, output: Output) -> sv.File:
         """Several processes may share the file, so it is emptied here and they all append."""
-        if output.truncate and output.path.is_file():
-            output.path.write_bytes(b"")
-            self._stamp(output.path)
+        if output.truncate and is_file(self._layer, output.path):
+            self._layer.write(output.path)
         return sv.File(str(output.path), append=True)
-
-    def _stamp(self, path: Path) -> None:
-        now_ns = EPOCH_S * 10**9 + self.login.now_ns
-        with contextlib.suppress(PermissionError):  # only its owner may
-            os.utime(path, ns=(now_ns, now_ns))

@@ -58,6 +58,11 @@ class Reply:
     def text(self) -> str:
         return os.fsdecode(self.data())
 
+    def texts(self) -> Iterator[str]:
+        """All the remaining fields."""
+        while self:
+            yield self.text()
+
     def words(self) -> list[str]:
         """A list in the form of /proc/PID/cmdline."""
         text = self.text()

@@ -1,7 +1,9 @@
 """Joins the supervisor's process trees to the kernel: one clock, and each event to the part that takes it."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,19 +12,23 @@ import msgspec
 from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
+from chaos._fingerprints import Input, inputs_of
 from chaos._hosting.books import kernel_for
 from chaos._runtime.command_set import CommandSet, remedy
 from chaos._runtime.drivers.adapter import DriverAdapter
 from chaos._runtime.drivers.declarations import Source
 from chaos._runtime.guest import channel, pythonpath
 from chaos._schedulers.command_runner import CommandRunner
-from chaos._schedulers.jobs import EPOCH_S
 from chaos._schedulers.login_node import LoginNode
+from chaos._secrets import hider
 from chaos._units import SECOND_NS, format_duration
 from chaos._workflow import events
 from chaos._workflow import supervisor as sv
 from chaos._workflow.commands import CommandRelay
-from chaos._workflow.files import FileFaults, watch_for
+from chaos._workflow.files import FileFaults, asked_about
+from chaos._workflow.folder import visible
+from chaos._workflow.keeping import keep
+from chaos._workflow.layer import HOME, SPOOL, TMPDIR
 from chaos._workflow.main_command import CROSSINGS, MAIN, MainCommand, crash_delays
 from chaos._workflow.trees import Trees
 from chaos._workloads.table import Workload
@@ -57,34 +63,46 @@ class World:
         seed: int,
         workload: Workload,
         watch: Watch,
-        spool: Path,
         command_set: CommandSet,
     ) -> None:
         self.command_set, self._drivers = command_set, plan.settings["drivers"]
         self.supervisor, self._limit_ns = supervisor, plan.time_limit_ns
+        self.layer, self.folder = supervisor.layer, supervisor.files.folder
+        self._began_ns, self._hide = time.time_ns(), hider()
+        self._own_path = re.compile(rf"(?<![\w./-]){re.escape(str(self.folder))}(/|(?![\w.-]))")
+        for folder in (HOME, TMPDIR, SPOOL):
+            self.layer.make_folder(folder)
         self._faults = plan.faults
         self._may_hang = any(fault.values["effect"] == "hang" for fault in plan.faults)
         self.on_pause: Callable[[], object] = bool  # called whenever the processes have run for a while
         self.kernel = kernel_for(plan, seed, watch)
-        self.trees = Trees(supervisor, spool)
+        self.trees = Trees(supervisor)
         self.login = self.trees.login = _Node(
             self.kernel,
             plan,
             workload,
-            spool.parent,
+            self.layer,
             jobs_are_items=not self._drivers.makes_claims,
             processes=self.trees if command_set.runs_jobs else None,
         )
         self.drivers = DriverAdapter(self.login, plan, supervisor.post)
         self.commands = CommandRunner(self.login, plan.faults, plan.settings["command_time"])
         affected = {site for rules in (plan.faults, plan.policies) for rule in rules for site in rule.sites}
-        self._relay = CommandRelay(supervisor, self.commands, command_set, self.trees, spool, affected)
-        self.files = FileFaults(supervisor, self.login, plan.faults, supervisor.watch)
+        self._relay = CommandRelay(supervisor, self.commands, command_set, self.trees, affected)
+        self.files = FileFaults(supervisor, self.login, plan.faults)
         self.trees.on_made = self.files.on_made
 
     def close(self) -> None:
         self._relay.close()
         self.kernel.attach(None)
+
+    def portable(self, text: str) -> str:
+        """Text of the run's, fit to store: with paths from its folder, and without the caller's secrets."""
+        return self._hide(self._own_path.sub(lambda found: "" if found[1] else ".", text))
+
+    def inputs(self) -> frozenset[Input]:
+        """The real files that the run has used so far."""
+        return inputs_of(self.layer.inputs(), self._began_ns)
 
     def for_drivers(self, env: dict[str, str]) -> dict[str, str]:
         """The environment, changed so that any Python finds `chaos.program` if the scenario has a driver."""
@@ -201,6 +219,9 @@ class World:
         if event.kind == "command":
             advice = remedy(what, can_allow=not self.command_set.runs_jobs)
             return f"{who} tried to run {what}, which is not simulated and so never runs; {advice}"
+        if event.kind == "write":
+            deed, path = (f"change {what}", "that path") if what.startswith("/") else (f"call {what}", '"/"')
+            return f"{who} tried to {deed}, which cannot be kept private; {path} in system.writable allows it"
         return f"{who} made a call that cannot be kept on virtual time: {what}"
 
 
@@ -210,35 +231,71 @@ def open_world(
     seed: int,
     workload: Workload,
     watch: Watch,
-    work: Path,
-    spool: Path,
+    folder: Path,
     *,
     runs_jobs: bool = True,
+    keeps_dates: bool = False,
+    real_random: bool = False,
 ) -> Iterator[World]:
-    """File faults strike under `work`. Unless `runs_jobs`, jobs only take time, and no file is watched."""
+    """Real code starts in `folder`, where file faults strike. Unless `runs_jobs`, jobs only take time.
+
+    `keeps_dates` and `real_random` are the supervisor's.
+    """
     if reason := sv.why_unavailable():
         raise HarnessError(f"real code cannot run here: {reason}")
     plan = msgspec.structs.replace(plan, settings=_OF_A_WORKFLOW | plan.settings)
     command_set = CommandSet(plan.settings, runs_jobs=runs_jobs)
     if MAIN in plan.sites:
         plan = msgspec.structs.replace(plan, sites=(*plan.sites, CROSSINGS))
+    files = sv.Files(
+        folder=folder,
+        writable=_with_their_folders(plan.settings["writable"]),
+        visible=visible(folder, plan.settings["files"]),
+        keeps_dates=keeps_dates,
+        ask=asked_about(plan.faults) if runs_jobs else frozenset(),
+        log=runs_jobs and watch.moments,
+    )
     try:
         with sv.Supervisor(
             seed=seed,
-            epoch_ns=EPOCH_S * SECOND_NS,
+            epoch_ns=int(plan.settings["start"].timestamp()) * SECOND_NS,
             readings_take_time=not runs_jobs,
             commands=command_set.patterns(real=False),
             refused=command_set.refused(),
             network=[_address(*place) for place in plan.settings["network"]],
-            watch=watch_for(os.fspath(work), plan.faults, watch.moments) if runs_jobs else None,
+            files=files,
+            real_random=real_random,
         ) as supervisor:
-            world = World(supervisor, plan, seed, workload, watch, spool, command_set)
+            world = World(supervisor, plan, seed, workload, watch, command_set)
             try:
                 yield world
+            except HarnessError:
+                _hand_over(world, watch)
+                raise
+            else:
+                _hand_over(world, watch)
             finally:
                 world.close()
     except sv.SupervisorError as error:
         raise HarnessError(f"the supervisor failed: {error}") from None
+
+
+def _hand_over(world: World, watch: Watch) -> None:
+    """What is wanted of the run's files, before they go."""
+    if watch.read:
+        watch.read(world.inputs())
+    if watch.keep:
+        keep(world.layer, world.folder, watch.keep)
+
+
+def _with_their_folders(writable: Sequence[Path]) -> Sequence[Path]:
+    """A writable path need not exist, but the folder that holds it must."""
+    for path in writable:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise HarnessError(f"system.writable: cannot make {error.filename}: {error.strerror}") from None
+    return writable
 
 
 def _address(host: str, port: int | None) -> str:

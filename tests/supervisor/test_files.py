@@ -1,4 +1,4 @@
-"""The times of files, and the watch on a folder."""
+"""The dates of what a run writes, and the watch on its folder."""
 
 import errno
 import os
@@ -7,7 +7,7 @@ import pytest
 from supervised import EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
 
 from chaos._workflow.events import Exited, FileOperation, Idle
-from chaos._workflow.supervisor import Touch, Watch
+from chaos._workflow.supervisor import Files
 
 TEXT = "0123456789"
 PRELUDE = "import ctypes, mmap, os, shutil; source = os.open('source', os.O_RDONLY); data = b'0123456789'\n"
@@ -49,21 +49,20 @@ def data(tmp_path):
 
 
 def watched(data, code, op, answer):
-    return finish(data.parent, python(PRELUDE + code), answer, watch=Watch(str(data), frozenset([op])))
+    return finish(data.parent, python(PRELUDE + code), answer, files=Files(data, ask=frozenset([op])))
 
 
 @pytest.mark.parametrize("way", WRITES | GROWTHS)
 def test_writing_stamps_the_virtual_time(data, way):
-    finish(data.parent, python(f"{PRELUDE}import time; time.sleep(3600); {(WRITES | GROWTHS)[way]}"))
-    assert (data / "f").stat().st_mtime_ns == EPOCH + HOUR
+    line = 'sleep 1h; "$@"; sleep 1h; stat -c %Y data/f'
+    run = finish(data.parent, [*bash(line), "-", *python(PRELUDE + (WRITES | GROWTHS)[way])])
+    assert int(run.output) == (EPOCH + HOUR) // SECOND
 
 
 def test_creating_and_touching_stamp_it(tmp_path):
     line = "touch a b; echo > c; sleep 10; touch b; : > c; mkdir d e; touch -d @5 f; sleep 10; mv a e"
-    finish(tmp_path, bash(line))
-    seconds = [(tmp_path / name).stat().st_mtime - EPOCH // SECOND for name in ("e/a", "b", "c", "d", "e")]
-    assert seconds == pytest.approx([0, 10, 10, 10, 20], abs=1e-6)
-    assert (tmp_path / "f").stat().st_mtime == 5
+    dates = finish(tmp_path, bash(f"{line}; stat -c %Y e/a b c d e f")).output.split()
+    assert list(map(int, dates)) == [*(EPOCH // SECOND + seconds for seconds in (0, 10, 10, 10, 20)), 5]
 
 
 @pytest.mark.parametrize("way", WRITES | GROWTHS)
@@ -104,7 +103,7 @@ def test_every_way_to_read_can_fail(data, way):
 
 
 def test_a_delay_and_a_hang(data):
-    with supervisor(watch=Watch(str(data), frozenset(["write"]))) as run:
+    with supervisor(files=Files(data, ask=frozenset(["write"]))) as run:
         start(
             run, data.parent, bash("trap 'echo caught' USR1; echo a > data/f; echo bc >> data/f"), node="n1"
         )
@@ -114,7 +113,7 @@ def test_a_delay_and_a_hang(data):
         assert (data / "f").read_text() == (data.parent / "main.out").read_text() == ""
         run.proceed(first.id)
         second = run.run(None)
-        assert second == FileOperation(HOUR, second.id, "main", "n1", "write", "f", 2, 3, "")
+        assert second == FileOperation(HOUR, second.id, "main", "n1", "write", "f", 2, 3)
         assert run.run(None) == Idle(HOUR)
         assert [wait.waits_for for wait in run.waits()] == ["the file system"]
         run.signal("main", 15)
@@ -140,7 +139,7 @@ do (eval "$look") >/dev/null 2>&1 && printf y || printf n; done; echo
     ],
 )
 def test_a_new_file_appears_late_on_other_nodes(data, op, line):
-    with supervisor(watch=Watch(str(data), frozenset([op]))) as run:
+    with supervisor(files=Files(data, ask=frozenset([op]))) as run:
         start(run, data.parent, bash(line), "writer", node="n1")
         start(run, data.parent, bash("sleep 1" + LOOKS), "same", node="n1")
         start(run, data.parent, bash(f"sleep 59 {LOOKS} sleep 1 {LOOKS}"), "other", node="n2")
@@ -166,7 +165,7 @@ def test_a_new_folder_appears_late_with_all_that_is_in_it(data, line):
         "maker": (f"sleep 1; mkdir -p data/d/e || echo failed {FOLDER_LOOKS}", "yyyyy"),
         "writer": (f"sleep 1; echo > data/d/g {FOLDER_LOOKS}", "yyyyy"),
     }
-    with supervisor(watch=Watch(str(data), frozenset(["create", "rename"]))) as run:
+    with supervisor(files=Files(data, ask=frozenset(["create", "rename"]))) as run:
         start(run, data.parent, bash(line), node="n1")
         for name, (looks, _) in lookers.items():
             start(run, data.parent, bash(looks), name, node=name)
@@ -177,23 +176,10 @@ def test_a_new_folder_appears_late_with_all_that_is_in_it(data, line):
         assert (data.parent / f"{name}.out").read_text().split() == seen.split(), name
 
 
-def test_the_log(data):
-    line = "echo a > data/t; echo bc >> data/t; echo > elsewhere; sleep 5; mv data/t data/f; read < data/f"
-    with supervisor(watch=Watch(str(data), log=True)) as run:
-        start(run, data.parent, bash(line))
-        list(events(run))
-        assert run.touches() == [
-            Touch(0, "main", "create", "t", 0),
-            Touch(0, "main", "write", "t", 5),
-            Touch(5 * SECOND, "main", "rename", "f", 5),
-            Touch(5 * SECOND, "main", "read", "f", 5),
-        ]
-
-
 def test_a_watch_that_permits_everything_changes_nothing(data):
     line = "rm -f data/*; for n in 1 2 3 4 5 6; do (echo $n > data/$n; cat data/$n; echo $n) & done; wait"
-    everything = Watch(str(data), frozenset(["read", "write", "create", "rename"]), log=True)
+    everything = Files(data, ask=frozenset(["read", "write", "create", "rename"]), log=True)
     plain = finish(data.parent, bash(line))
-    asked = finish(data.parent, bash(line), lambda run, event: run.proceed(event.id), watch=everything)
+    asked = finish(data.parent, bash(line), lambda run, event: run.proceed(event.id), files=everything)
     assert len(asked.others) >= 18
     assert (asked.output, asked.stats.digest) == (plain.output, plain.stats.digest)

@@ -1,6 +1,7 @@
 """Journals, sweeps, reports and `explain` on a workflow."""
 
 import json
+import os
 
 import pytest
 from support import cli
@@ -9,7 +10,7 @@ from workflows import needs_supervisor
 pytestmark = needs_supervisor
 SCENARIO = """
 schema = 1
-system = { kind = "workflow", run = "bash jobs/flow.sh", outputs = ["out"] }
+system = { kind = "workflow", run = "bash jobs/flow.sh", outputs = ["out"], writable = ["../runs"] }
 faults.down = { site = "controller", effect = "fail", during = ["0s", "100s"] }
 """
 FLOW = "echo >> {runs}; for try in 1 2 3; do sbatch --wait --wrap 'echo 1 > out' && exit; sleep 60; done"
@@ -23,15 +24,47 @@ def folder(tmp_path):
     return tmp_path / "flow"
 
 
-def test_a_journal_in_the_folder_resumes_until_a_script_changes(folder):
-    for _ in range(2):
-        assert cli("run", "s.toml", "--journal", "j", "--jobs", 1, cwd=folder).returncode == 0
-        assert (folder.parent / "runs").read_text() == "\n\n"  # the run and its baseline
+def resumed(folder, **env):
+    """The exit code, and whether anything was run."""
+    before = (folder / "j").read_bytes() if (folder / "j").exists() else b""
+    options = ("--set", "system.writable=[]", "--journal", "j", "--jobs", 1)
+    done = cli("run", "s.toml", *options, cwd=folder, env=os.environ | env)
+    return done.returncode, (folder / "j").read_bytes() != before
+
+
+def test_a_journal_resumes_until_a_file_that_was_read_changes(folder):
+    """The script is behind a link, and looks for a file that is not there at first."""
+    (folder / "jobs").rename(folder.parent / "src")
+    (folder / "jobs").symlink_to("../src")
+    script = folder / "jobs/flow.sh"
+    script.write_text(f"test -e stop && exit 1; {script.read_text()}")
+    assert resumed(folder) == (0, True)
     (folder / "report.html").touch()
-    assert "before it used the file report.html" in cli("run", "s.toml", "--journal", "j", cwd=folder).stderr
-    (folder / "jobs/flow.sh").write_text("exit 1")
-    done = cli("run", "s.toml", "--journal", "j", cwd=folder)
-    assert done.returncode == 2 and "flow.sh has changed" in done.stderr
+    assert resumed(folder) == (0, False)
+    script.write_text(script.read_text().replace("1 2 3", "1 2  "))
+    assert resumed(folder) == (1, True)
+    assert resumed(folder) == (1, False)
+    (folder / "stop").touch()
+    assert resumed(folder)[1]
+
+
+def test_a_journal_resumes_in_another_terminal_but_not_in_another_environment(folder):
+    assert resumed(folder, TRIES="3") == (0, True)
+    assert resumed(folder, TRIES="3", SHLVL="7", SSH_TTY="/dev/pts/9", OLDPWD="/") == (0, False)
+    assert resumed(folder, TRIES="4") == (0, True)
+
+
+def test_a_journal_of_an_older_judge_opens_and_its_runs_are_made_again(folder):
+    assert resumed(folder) == (0, True)
+    heading, *entries = map(json.loads, (folder / "j").read_text().splitlines())
+    del heading["judge"]
+    older = [
+        heading | {"scenario": "of every file"},
+        *(entry | {"task": "of every file"} for entry in entries),
+    ]
+    (folder / "j").write_text("".join(json.dumps(line, separators=",:") + "\n" for line in older))
+    assert resumed(folder) == (0, True)
+    assert resumed(folder) == (0, False)
 
 
 def test_a_sweep_finds_the_outage_that_outlasts_the_retries(folder):

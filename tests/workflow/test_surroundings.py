@@ -68,7 +68,11 @@ def test_twice_finds_a_run_alike_or_names_the_difference(tmp_path, tmp_path_fact
     assert run_workflow(tmp_path, script, system={"twice": True, "outputs": ["out"]})[0].violated == []
     outside = tmp_path_factory.mktemp("outside") / "count"
     with pytest.raises(HarnessError, match="differ at event 1"):
-        run_workflow(tmp_path, f"echo >> {outside}; sinfo -o $(wc -l < {outside})", system={"twice": True})
+        run_workflow(
+            tmp_path,
+            f"echo >> {outside}; sinfo -o $(wc -l < {outside})",
+            system={"twice": True, "writable": [str(outside)]},
+        )
 
 
 def test_the_starter_passes(tmp_path):
@@ -84,7 +88,9 @@ def test_nothing_outlives_chaos_sim(tmp_path, number):
     temporary.mkdir(), folder.mkdir(), os.mkfifo(pipe)
     busy = f"exec 9> {pipe}; echo >&9; while :; do sleep 0.001; done"
     line = f"sbatch --wrap '{busy}'; setsid bash -c '{busy}' & sleep 1d"
-    (folder / "s.toml").write_text(f'schema = 1\nsystem = {{ kind = "workflow", run = "{line}" }}')
+    (folder / "s.toml").write_text(
+        f'schema = 1\nsystem = {{ kind = "workflow", run = "{line}", writable = ["{pipe}"] }}'
+    )
     command = [sys.executable, "-m", "chaos", "run", folder / "s.toml", "--jobs", "1"]
     with (
         subprocess.Popen(command, env=os.environ | {"TMPDIR": str(temporary)}) as process,

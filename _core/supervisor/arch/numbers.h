@@ -13,6 +13,10 @@
 enum {
     NR_pidfd_send_signal = 424,
     NR_io_uring_setup = 425,
+    NR_open_tree = 428,
+    NR_move_mount = 429,
+    NR_fsopen = 430,
+    NR_fspick = 433,
     NR_pidfd_open = 434,
     NR_clone3 = 435,
     NR_close_range = 436,
@@ -20,6 +24,8 @@ enum {
     NR_pidfd_getfd = 438,
     NR_faccessat2 = 439,
     NR_epoll_pwait2 = 441,
+    NR_mount_setattr = 442,
+    NR_quotactl_fd = 443,
     NR_futex_waitv = 449,
     NR_fchmodat2 = 452,
     /* The last call that this code has been checked against. Later ones fail with ENOSYS, as on an

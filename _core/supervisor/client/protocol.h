@@ -16,7 +16,13 @@ typedef enum {
     REQUEST_SIGNAL,
     REQUEST_ANSWER,
     REQUEST_HIDE,
-    REQUEST_TOUCHES,
+    REQUEST_DESCRIBE_FILE,
+    REQUEST_LIST_FOLDER,
+    REQUEST_WRITE_FILE,
+    REQUEST_MAKE_FOLDER,
+    REQUEST_RECORD,
+    REQUEST_INPUTS,
+    REQUEST_CHANGES,
     REQUEST_WAITS,
     REQUEST_STATS,
 } RequestKind;
@@ -38,7 +44,7 @@ typedef enum {
 } EventKind;
 
 /* What an EVENT_REFUSED is about. */
-typedef enum { REFUSED_CALL, REFUSED_ADDRESS, REFUSED_COMMAND } Refusal;
+typedef enum { REFUSED_CALL, REFUSED_ADDRESS, REFUSED_COMMAND, REFUSED_WRITE } Refusal;
 
 /* Where a standard stream of a new tree leads. */
 typedef enum {
@@ -52,7 +58,23 @@ typedef enum {
 } StreamKind;
 
 /* The operations on files that can be watched. */
-typedef enum { FILE_READ, FILE_WRITE, FILE_CREATE, FILE_RENAME, FILE_OPS } FileOp;
+typedef enum { FILE_READ, FILE_WRITE, FILE_CREATE, FILE_RENAME, FILE_OPEN, FILE_STAT, FILE_SYNC, FILE_OPS } FileOp;
+
+/* What the record says was done with a file. */
+typedef enum {
+    EFFECT_READ,
+    EFFECT_CREATE,
+    EFFECT_WRITE,
+    EFFECT_APPEND,
+    EFFECT_TRUNCATE,
+    EFFECT_RENAME,
+    EFFECT_LINK,
+    EFFECT_REMOVE,
+    EFFECT_SYNC,
+} FileEffect;
+
+/* What the run has learnt of a real path. */
+typedef enum { INPUT_FOUND, INPUT_ABSENT, INPUT_LISTED } InputKind;
 
 /* The client's answer about one of them. It never sends the first two. */
 typedef enum {

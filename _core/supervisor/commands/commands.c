@@ -28,6 +28,7 @@ typedef struct Command {
 } Command;
 
 static char *stub;
+static PathOfLink *path_of_link;
 typedef struct {
     char *text;
     bool has_wildcards;
@@ -71,7 +72,7 @@ void commands_restrict(int64_t tree, char **relayed, char **permitted) {
     add_names(&restriction.permitted, permitted);
 }
 
-/* What becomes of an exec. `target` is where the path leads if it is a link, and otherwise empty. */
+/* What becomes of an exec. `target` is the name of the file that the path leads to, or empty. */
 CommandNames command_at_exec(Process *p, const char *path, const char *target, bool exists) {
     const char *name;
     if ((name = either_among(&intercepted, path, target))) return (CommandNames){.intercepted = name};
@@ -82,11 +83,7 @@ CommandNames command_at_exec(Process *p, const char *path, const char *target, b
     return (CommandNames){.refused = either_among(&restriction.permitted, path, target) ? NULL : last_name(path)};
 }
 
-/* Tools choose their scheduler by the commands that they find, so they must not find a refused one. */
-bool command_seems_absent(const char *path) {
-    struct stat file;
-    return among(&refused, path) && !stat(path, &file) && S_ISREG(file.st_mode) && file.st_mode & S_IXUSR;
-}
+bool command_is_refused(const char *path) { return among(&refused, path); }
 
 /* Whether a stat or access of this path should find a command. Shells look before they exec, along whatever PATH
  * they have. Folders that exist, other than the system's, keep their true contents. */
@@ -128,7 +125,8 @@ static void end(Process *p) {
     p->command = NULL;
 }
 
-void commands_configure(const char *stub_path, char **intercepted_names, char **refused_names) {
+void commands_configure(const char *stub_path, char **intercepted_names, char **refused_names, PathOfLink *finder) {
+    path_of_link = finder;
     hook_add(PROCESS_EXITED, end);
     stub = duplicate(stub_path);
     add_names(&intercepted, intercepted_names);
@@ -197,8 +195,9 @@ void command_exit(int64_t id, int code) {
 static void announce(Command *command) {
     static int64_t count;
     pid_t pid = command->process->pid;
-    char cwd[PATH_MAX];
-    link_target(cwd, "/proc/%d/cwd", pid);
+    char link[32], cwd[PATH_MAX];
+    sprintf(link, "/proc/%d/cwd", pid);
+    path_of_link(link, cwd);
     Bytes argv = read_file("/proc/%d/cmdline", pid), env = read_file("/proc/%d/environ", pid);
     Bytes *event = event_add(EVENT_COMMAND);
     put_number(event, command->id = ++count);

@@ -6,12 +6,13 @@
 #include "io/io.h"
 
 /* commands.c */
-void commands_configure(const char *stub, char **intercepted, char **refused);
+typedef void PathOfLink(const char *link, char path[PATH_MAX]); /* for a command's working directory */
+void commands_configure(const char *stub, char **intercepted, char **refused, PathOfLink *path_of_link);
 const char *commands_stub(void);
 void commands_restrict(int64_t tree, char **relayed, char **permitted);
 typedef struct { const char *intercepted, *refused; } CommandNames; /* at most one is set */
 CommandNames command_at_exec(Process *p, const char *path, const char *target, bool exists);
-bool command_seems_absent(const char *path);
+bool command_is_refused(const char *path);
 bool command_seems_installed(const char *path);
 void command_begin(Process *p, const char *name);
 int64_t command_id(Process *p);

@@ -2,8 +2,12 @@
  * A call that is not listed runs for real, unseen. */
 #include "dispatch/dispatch.h"
 
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+
+enum { PASSES_DATA_IN = _IOW(0, 0, char) & ~_IOR(0, 0, char) }; /* a bit of an ioctl's number */
 
 typedef struct {
     Handler *handler;
@@ -15,7 +19,7 @@ typedef struct {
 /* Programs have another way, which they take on an older kernel. */
 static HandlerResult on_absent(Thread *t) { return call_return(t, -ENOSYS); }
 
-static Handler on_unsupported;
+static Handler on_unsupported, on_mount;
 
 /* One that we did not ask for belongs to the kernel. */
 static HandlerResult on_restart(Thread *t) {
@@ -73,7 +77,7 @@ static const Entry table[] = {
     CALL(io_setup, on_absent), NEW_CALL(io_uring_setup, on_absent),
 
     /* Locks and queues */
-    CALL(flock, on_lock),
+    CALL(flock, on_flock),
     CALL(fcntl, on_lock, ONLY(IF_ONE_OF, 1, {F_SETLKW, OFD_SETLKW, OFD_SETLKW})),
     CALL(semop, on_ipc_wait), CALL(semtimedop, on_ipc_wait), CALL(msgsnd, on_ipc_wait), CALL(msgrcv, on_ipc_wait),
     CALL(mq_timedsend, on_ipc_wait), CALL(mq_timedreceive, on_ipc_wait), CALL(mq_notify, on_unsupported),
@@ -83,9 +87,8 @@ static const Entry table[] = {
     CALL(accept, on_accept), CALL(accept4, on_accept), CALL(getsockname, on_socket_name),
     CALL(getpeername, on_socket_name), CALL(setsockopt, on_setsockopt),
 
-    /* Paths. With AT_EMPTY_PATH, these two are the C library's fstat. */
-    CALL(newfstatat, on_path, ONLY(UNLESS_ANY_BIT, 3, {AT_EMPTY_PATH})),
-    CALL(statx, on_path, ONLY(UNLESS_ANY_BIT, 2, {AT_EMPTY_PATH})),
+    /* Paths */
+    CALL(newfstatat, on_path), CALL(statx, on_path), CALL(fstat, on_path), CALL(getcwd, on_getcwd),
     CALL(stat, on_path), CALL(lstat, on_path), CALL(access, on_path), CALL(faccessat, on_path),
     NEW_CALL(faccessat2, on_path), CALL(open, on_path), CALL(creat, on_path),
     CALL(openat, on_path, ONLY(UNLESS_EQUAL, 0, {SHORTCUT_FOLDER})),
@@ -97,16 +100,30 @@ static const Entry table[] = {
     CALL(utime, on_path), CALL(utimes, on_path), CALL(futimesat, on_path), CALL(utimensat, on_path),
     CALL(chdir, on_path), CALL(chmod, on_path), CALL(fchmodat, on_path), NEW_CALL(fchmodat2, on_path),
     CALL(chown, on_path), CALL(lchown, on_path), CALL(fchownat, on_path),
-    CALL(readlink, on_path, WHEN_WATCHING), CALL(readlinkat, on_path, WHEN_WATCHING),
-    CALL(getxattr, on_path, WHEN_WATCHING), CALL(lgetxattr, on_path, WHEN_WATCHING),
-    CALL(listxattr, on_path, WHEN_WATCHING), CALL(llistxattr, on_path, WHEN_WATCHING),
-    CALL(statfs, on_path, WHEN_WATCHING),
+    CALL(fchmod, on_path), CALL(fchown, on_path), CALL(readlink, on_path), CALL(readlinkat, on_path),
+    CALL(getxattr, on_path), CALL(lgetxattr, on_path), CALL(listxattr, on_path), CALL(llistxattr, on_path),
+    CALL(setxattr, on_path), CALL(lsetxattr, on_path), CALL(fsetxattr, on_path), CALL(removexattr, on_path),
+    CALL(lremovexattr, on_path), CALL(fremovexattr, on_path), CALL(statfs, on_path),
+    CALL(inotify_add_watch, on_path),
 
     /* The other ways to change or see a file */
-    CALL(ftruncate, on_resize), CALL(fallocate, on_resize),
-    CALL(getdents, on_list_folder, WHEN_WATCHING), CALL(getdents64, on_list_folder, WHEN_WATCHING),
-    CALL(mmap, on_mmap, WHEN_WATCHING, ONLY(UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_DENYWRITE})),
-    CALL(ioctl, on_clone_file, ONLY(IF_ONE_OF, 1, {CLONE_FILE, CLONE_FILE_RANGE, CLONE_FILE_RANGE})),
+    CALL(ftruncate, on_resize), CALL(fallocate, on_resize), CALL(fsync, on_sync), CALL(fdatasync, on_sync),
+    CALL(getdents, on_list_folder), CALL(getdents64, on_list_folder),
+    CALL(mmap, on_mmap, ONLY(UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_PRIVATE})),
+    CALL(ioctl, on_ioctl, ONLY(IF_ANY_BIT, 1, {PASSES_DATA_IN})),
+    CALL(setrlimit, on_core_limit, ONLY(IF_ONE_OF, 0, {RLIMIT_CORE, RLIMIT_CORE, RLIMIT_CORE})),
+    CALL(prlimit64, on_core_limit, ONLY(IF_ONE_OF, 1, {RLIMIT_CORE, RLIMIT_CORE, RLIMIT_CORE})),
+    CALL(setuid, on_set_user), CALL(setreuid, on_set_user), CALL(setresuid, on_set_user), CALL(setfsuid, on_set_user),
+    CALL(setgid, on_set_user), CALL(setregid, on_set_user), CALL(setresgid, on_set_user), CALL(setfsgid, on_set_user),
+    CALL(setgroups, on_set_user),
+
+    /* These would take files out of the layer's reach */
+    CALL(mount, on_mount), CALL(umount2, on_mount), CALL(chroot, on_mount), CALL(pivot_root, on_mount),
+    CALL(setns, on_mount), CALL(swapon, on_mount), CALL(swapoff, on_mount), CALL(acct, on_mount),
+    CALL(name_to_handle_at, on_absent), CALL(open_by_handle_at, on_absent), CALL(fanotify_init, on_absent),
+    CALL(quotactl, on_absent), NEW_CALL(open_tree, on_absent), NEW_CALL(move_mount, on_absent),
+    NEW_CALL(fsopen, on_absent), NEW_CALL(fspick, on_absent), NEW_CALL(mount_setattr, on_absent),
+    NEW_CALL(quotactl_fd, on_absent),
 
     NEW_CALL(stub_asks, on_stub_asks, ONLY(IF_ONE_OF, 5, {CALL_MARK, CALL_MARK, CALL_MARK})),
 };
@@ -121,14 +138,25 @@ static HandlerResult on_unsupported(Thread *t) {
     return call_return(t, -EPERM);
 }
 
+static HandlerResult on_mount(Thread *t) {
+    t->call.disk_only = true;
+    if (layer_is_off()) return GO;
+    event_refused(t, REFUSED_WRITE, calls_name(t->call.number));
+    return call_return(t, -EPERM);
+}
+
 HandlerResult calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
+    reopen_copied_files(t);
     /* No handler: the program has a seccomp filter of its own, which asks for a tracer. */
     return number < COUNT(table) && table[number].handler ? table[number].handler(t) : on_absent(t);
 }
 
 /* When the filter must stop this call, or NULL for never. */
 const Condition *calls_condition(size_t number) {
+    /* A watch must see the private mappings too, but for those of the dynamic loader. */
+    static const Condition watched_mmap = {UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_DENYWRITE}};
+    if (number == SYS_mmap && watching()) return &watched_mmap;
     bool stops = number < COUNT(table) && table[number].handler && (watching() || !table[number].only_when_watching);
     return stops ? &table[number].condition : NULL;
 }

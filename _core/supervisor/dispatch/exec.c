@@ -49,16 +49,6 @@ static void prepare_program(Thread *t) {
     edit_auxiliary_vector(t);
 }
 
-/* Follows links, so that a command is known under any name. `target` is empty unless the path is a link
- * to a file. */
-static void resolve(const char *path, char target[PATH_MAX]) {
-    int fd = readlink(path, target, 1) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
-    *target = 0;
-    if (fd < 0) return;
-    link_target(target, "/proc/self/fd/%d", fd);
-    close(fd);
-}
-
 /* A search along PATH tries the same command in many folders, and is reported once. */
 static HandlerResult refuse(Thread *t, const char *command) {
     if (t->process->refused != hash_text(command)) event_refused(t, REFUSED_COMMAND, command);
@@ -68,26 +58,19 @@ static HandlerResult refuse(Thread *t, const char *command) {
 
 HandlerResult on_exec(Thread *t) {
     Process *p = t->process;
-    Args args = call_args(t);
-    long number = t->call.number;
-    bool at = number == SYS_execveat;
-    char path[PATH_MAX], from_here[PATH_MAX], target[PATH_MAX];
-    const char *command = NULL;
-    if (peek_path(p, args.at[at], path) && path_from_here(t, at ? (int)args.at[0] : AT_FDCWD, path, from_here)) {
-        resolve(from_here, target);
-        CommandNames names = command_at_exec(p, path, target, !access(from_here, X_OK));
-        if (names.refused) return refuse(t, names.refused);
-        command = names.intercepted;
-        if (!command && hidden_path(t, from_here, true)) return call_return(t, -ENOENT);
-        if (!command) path_redirect(t, path, 0, &args.at[at]);
-    }
-    if (command) {
-        const char *stub = commands_stub();
-        args = (Args){{scratch(t, 0, stub, strlen(stub) + 1), args.at[at + 1], args.at[at + 2]}};
-        number = SYS_execve;
-    }
+    bool at = t->call.number == SYS_execveat;
+    const uint64_t *args = t->call.args + at;
+    int folder = at ? (int)t->call.args[0] : AT_FDCWD, flags = at ? (int)args[3] : 0;
+    char path[PATH_MAX];
+    if (!peek_path(p, args[0], path)) return call_return(t, -EFAULT);
+    Program program = program_find(t, folder, path, flags);
+    CommandNames names = command_at_exec(p, path, program.target, program.can_run);
+    if (names.refused) return refuse(t, names.refused);
+    const char *command = names.intercepted, *stub = commands_stub();
     p->in_exec = true;
-    long result = call_perform_as(t, number, args);
+    long result =
+        command ? call_perform_as(t, SYS_execve, (Args){{scratch(t, 0, stub, strlen(stub) + 1), args[1], args[2]}})
+                : program_start(t, folder, path, flags);
     p->in_exec = false;
     if (result) {
         t->call.disk_only = true; /* a search along PATH */

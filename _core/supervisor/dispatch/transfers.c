@@ -36,7 +36,7 @@ static HandlerResult copy_between(Thread *t, const Borrowed *from, const Borrowe
     fcntl(shared, F_SETFL, mode);
     close(shared);
     if (result > 0 && S_ISSOCK(to->stat.st_mode)) backlog_note_sending(to, result);
-    if (result > 0 && descriptor_is_on_disk(to)) stamp_file(to->fd, false);
+    if (descriptor_is_on_disk(to)) file_note_spliced(t, to, result);
     if (result != -EAGAIN || !may_block || mode & O_NONBLOCK) return call_return(t, result);
     return park(t, (Wait){.what = "the other end of a pipe or socket", .retry = true});
 }

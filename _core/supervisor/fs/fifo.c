@@ -3,7 +3,7 @@
  * In the kernel the two ends meet because a waiting reader already counts as a reader. A parked thread
  * does not, so we hold the FIFO open in its place.
  */
-#include "fs/fs.h"
+#include "fs/layer.h"
 
 static void close_reader(void *reader) { close((int)(intptr_t)reader); }
 

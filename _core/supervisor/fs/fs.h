@@ -1,53 +1,77 @@
-/* Files: the calls that name, read and write them. */
+/* Files: the run's private layer over the real ones, and the record of what it does with them.
+ * layer.h explains how the layer works. */
 /* clang-format off */
 #pragma once
 
 #include "commands/commands.h"
 
-/* paths.c */
-bool path_from_here(Thread *t, int dirfd, const char *path, char result[PATH_MAX]);
-void path_redirect(Thread *t, char path[PATH_MAX], int slot, uint64_t *argument);
-Handler on_path;
+typedef struct File File;
 
-/* shortcut.c */
-#define SHORTCUT_FOLDER (-0x5c07c07)
-void shortcut_note_open(Thread *t, const char *path, int flags);
-bool shortcut_takes_fault(Thread *t);
+/* layer.c */
+typedef struct {
+    const char *temporary;      /* a real folder, in which to keep all that the run writes */
+    const char *own_folder;     /* a path at which the run finds an empty folder */
+    char **writable;            /* the paths that really change, shortest first */
+    const char *folder;         /* where the run starts */
+    char **visible;             /* all that it sees there, or NULL for everything */
+    Time date_shift, latest_date; /* see dates.c */
+} LayerSettings;
+void layer_configure(const LayerSettings *settings);
+bool layer_is_off(void);
 
-/* views.c */
-void views_set_hosts(const char *text, size_t size);
-int view_open(Thread *t, const char *path);
+/* service.c: the client's own use of the run's files. Each returns a result or a negated errno. */
+int layer_open(Tree *tree, const char *path, int flags, mode_t mode);
+int layer_open_folder(Tree *tree, const char *path);
+int layer_make_folder(const char *path);
+int layer_write(const char *path, int flags, mode_t mode, const char *data, size_t size);
+int layer_describe(const char *path, bool follow, Bytes *message);
+int layer_list(const char *path, Bytes *message);
+void layer_hide(const char *path, const char *node, Time until);
+void layer_path_of_link(const char *link, char path[PATH_MAX]);
 
-/* stamps.c */
-void stamp_file(int fd, bool created);
-void stamp_path(const char *path);
-void stamp_parent(const char *path);
-long stamp_touch(Thread *t, Args args);
+/* paths.c, status.c, listing.c, open.c and users.c */
+Handler on_path, on_getcwd, on_ioctl, on_list_folder, on_flock, on_set_user;
 
-/* files.c */
+/* programs.c */
+typedef struct {
+    const char *target; /* the name of the file that the path leads to, or "" */
+    bool can_run;
+} Program;
+Program program_find(Thread *t, int folder, const char *path, int flags);
+long program_start(Thread *t, int folder, const char *path, int flags);
+
+/* sockets.c: the files of Unix sockets. */
+long socket_file_bind(Thread *t, const char *path);
+int socket_file_find(Thread *t, const char *path, char real[PATH_MAX], bool *is_ours);
+bool socket_files_exist(void);
+const char *socket_file_name(const char *real);
+
+/* contents.c. The first two close the borrowed descriptor. */
 HandlerResult file_read(Thread *t, const Borrowed *file);
 HandlerResult file_write(Thread *t, const Borrowed *file);
 HandlerResult file_copy(Thread *t, const Borrowed *from, const Borrowed *to);
 bool file_is_watched(const Borrowed *file);
-HandlerResult file_resize(Thread *t, const Borrowed *file, Args args);
-Handler on_resize, on_mmap, on_clone_file;
+void file_note_spliced(Thread *t, const Borrowed *file, long result);
+Handler on_resize, on_mmap, on_sync;
+
+/* reopen.c and store.c */
+void reopen_copied_files(Thread *t);
+void store_check_room(void);
+Handler on_core_limit;
+
+/* tree.c and record.c */
+void tree_list_changes(Bytes *message);
+void record_list(Bytes *message, bool whole);
+void record_list_inputs(Bytes *message);
 
 /* watch.c */
 void watch_configure(const char *folder, int asked, bool log);
 bool watching(void);
-bool watch_name_of_fd(int fd, char name[PATH_MAX]);
-bool watch_name_of_path(const char *path, char name[PATH_MAX]);
-typedef struct { FileOp op; const char *name, *source; int64_t offset, size; } Operation;
-bool watch_permits(Thread *t, Operation operation, HandlerResult *handled);
-void watch_log(Tree *tree, FileOp op, const char *name, int64_t size);
 void watch_answer(int64_t id, Answer answer);
-void watch_list_touches(Bytes *message);
 
-/* hidden.c */
-void hidden_set(const char *node, const struct stat *file, Time until);
-void hidden_show_folders(const char *node, const char *path);
-bool hidden_path(Thread *t, const char *path, bool follow);
-Handler on_list_folder;
+/* shortcut.c */
+#define SHORTCUT_FOLDER (-0x5c07c07)
+bool shortcut_takes_fault(Thread *t);
 
-/* fifo.c */
-HandlerResult fifo_open(Thread *t, const char *path, int flags, Args args);
+/* views.c */
+void views_set_hosts(const char *text, size_t size);

@@ -1,249 +1,160 @@
-/* The calls that name a file. A few paths lead elsewhere, some files are hidden, and what is changed
- * gets the virtual time. */
-#include "fs/fs.h"
+/* The calls that name a file, by a path or a descriptor: finds the file, and hands the call on. */
+#include "fs/layer.h"
 
+#include <sys/inotify.h>
+
+/* How a call names its file. */
 typedef enum {
-    USE,  /* changes nothing that we keep */
-    LOOK, /* the same, and finds intercepted commands */
-    OPEN,
-    RESIZE,
-    TOUCH,
-    MAKE_FOLDER,
-    MAKE, /* a node or a symbolic link */
-    REMOVE,
-    RENAME, /* these two have a second path */
-    LINK
-} Effect;
+    BY_PATH,      /* by the argument `first` */
+    AT_FOLDER,    /* by a folder's descriptor in `first`, and a path after it */
+    BY_DESCRIPTOR /* in `first` */
+} Naming;
 
-/* Where a call has its paths, counting arguments from 1. With `at`, a folder comes before each. */
+/* Arguments are counted from 0. */
 typedef struct {
-    Effect effect;
-    int path;
-    bool at;
-    int second;
-    bool no_follow;
+    PathHandler *handler;
+    Naming naming;
+    int how;   /* for `walk`, unless the flags say otherwise */
+    int flags; /* the argument that has the flags, or 0 */
+    int first;
+    int second; /* the same as `first`, for the new name of a rename or a link; or 0 */
 } Form;
+
+enum { NEW_NAME = NAME_ONLY | CREATING };
 
 /* clang-format off */
 static const Form forms[] = {
-#define FORM(number, ...) [number] = {.effect = __VA_ARGS__}
-#define AT .path = 2, .at = true
-    FORM(SYS_stat, LOOK, .path = 1), FORM(SYS_lstat, LOOK, .path = 1, .no_follow = true),
-    FORM(SYS_newfstatat, LOOK, AT), FORM(SYS_statx, LOOK, AT), FORM(SYS_access, LOOK, .path = 1),
-    FORM(SYS_faccessat, LOOK, AT), FORM(NR_faccessat2, LOOK, AT),
-    FORM(SYS_open, OPEN, .path = 1), FORM(SYS_openat, OPEN, AT), FORM(SYS_creat, OPEN, .path = 1),
-    FORM(SYS_truncate, RESIZE, .path = 1),
-    FORM(SYS_utime, TOUCH, .path = 1), FORM(SYS_utimes, TOUCH, .path = 1), FORM(SYS_futimesat, TOUCH, AT),
-    FORM(SYS_utimensat, TOUCH, AT),
-    FORM(SYS_mkdir, MAKE_FOLDER, .path = 1), FORM(SYS_mkdirat, MAKE_FOLDER, AT), FORM(SYS_mknod, MAKE, .path = 1),
-    FORM(SYS_mknodat, MAKE, AT), FORM(SYS_symlink, MAKE, .path = 2), FORM(SYS_symlinkat, MAKE, .path = 3, .at = true),
-    FORM(SYS_unlink, REMOVE, .path = 1, .no_follow = true), FORM(SYS_unlinkat, REMOVE, AT, .no_follow = true),
-    FORM(SYS_rmdir, REMOVE, .path = 1),
-    FORM(SYS_rename, RENAME, .path = 1, .second = 2, .no_follow = true),
-    FORM(SYS_renameat, RENAME, AT, .second = 4, .no_follow = true),
-    FORM(SYS_renameat2, RENAME, AT, .second = 4, .no_follow = true),
-    FORM(SYS_link, LINK, .path = 1, .second = 2), FORM(SYS_linkat, LINK, AT, .second = 4),
-    FORM(SYS_chdir, USE, .path = 1), FORM(SYS_chmod, USE, .path = 1), FORM(SYS_fchmodat, USE, AT),
-    FORM(NR_fchmodat2, USE, AT), FORM(SYS_chown, USE, .path = 1), FORM(SYS_fchownat, USE, AT),
-    FORM(SYS_lchown, USE, .path = 1, .no_follow = true), FORM(SYS_statfs, USE, .path = 1),
-    FORM(SYS_readlink, USE, .path = 1, .no_follow = true), FORM(SYS_readlinkat, USE, AT, .no_follow = true),
-    FORM(SYS_getxattr, USE, .path = 1), FORM(SYS_lgetxattr, USE, .path = 1, .no_follow = true),
-    FORM(SYS_listxattr, USE, .path = 1), FORM(SYS_llistxattr, USE, .path = 1, .no_follow = true),
+#define FORM(number, ...) [number] = {.handler = __VA_ARGS__}
+    FORM(SYS_openat, path_open, AT_FOLDER, FOLLOW, .flags = 2), FORM(SYS_truncate, path_truncate, BY_PATH, FOLLOW),
+    FORM(SYS_newfstatat, path_stat, AT_FOLDER, FOLLOW, .flags = 3), FORM(SYS_fstat, path_stat, BY_DESCRIPTOR),
+    FORM(SYS_statx, path_statx, AT_FOLDER, FOLLOW, .flags = 2),
+    FORM(SYS_faccessat, path_access, AT_FOLDER, FOLLOW), FORM(NR_faccessat2, path_access, AT_FOLDER, FOLLOW, .flags = 3),
+    FORM(SYS_readlinkat, path_readlink, AT_FOLDER), FORM(SYS_chdir, path_chdir, BY_PATH, FOLLOW),
+    FORM(SYS_statfs, path_pass, BY_PATH, FOLLOW), FORM(SYS_inotify_add_watch, path_notify, BY_PATH, FOLLOW, .first = 1),
+
+    FORM(SYS_mkdirat, path_make_folder, AT_FOLDER, NEW_NAME), FORM(SYS_mknodat, path_make_node, AT_FOLDER, NEW_NAME),
+    FORM(SYS_symlinkat, path_make_symlink, AT_FOLDER, NEW_NAME, .first = 1),
+    FORM(SYS_unlinkat, path_unlink, AT_FOLDER, NAME_ONLY, .flags = 2),
+    FORM(SYS_renameat, path_rename, AT_FOLDER, NAME_ONLY, .second = 2),
+    FORM(SYS_renameat2, path_rename, AT_FOLDER, NAME_ONLY, .flags = 4, .second = 2),
+    FORM(SYS_linkat, path_link, AT_FOLDER, .flags = 4, .second = 2),
+
+    FORM(SYS_utimensat, path_touch, AT_FOLDER, FOLLOW, .flags = 3),
+    FORM(SYS_fchmod, path_chmod, BY_DESCRIPTOR), FORM(SYS_fchmodat, path_chmod, AT_FOLDER, FOLLOW),
+    FORM(NR_fchmodat2, path_chmod, AT_FOLDER, FOLLOW, .flags = 3),
+    FORM(SYS_fchown, path_chown, BY_DESCRIPTOR), FORM(SYS_fchownat, path_chown, AT_FOLDER, FOLLOW, .flags = 4),
+    FORM(SYS_getxattr, path_pass, BY_PATH, FOLLOW), FORM(SYS_lgetxattr, path_pass, BY_PATH),
+    FORM(SYS_listxattr, path_pass, BY_PATH, FOLLOW), FORM(SYS_llistxattr, path_pass, BY_PATH),
+    FORM(SYS_setxattr, path_change_attribute, BY_PATH, FOLLOW), FORM(SYS_lsetxattr, path_change_attribute, BY_PATH),
+    FORM(SYS_fsetxattr, path_change_attribute, BY_DESCRIPTOR),
+    FORM(SYS_removexattr, path_change_attribute, BY_PATH, FOLLOW),
+    FORM(SYS_lremovexattr, path_change_attribute, BY_PATH), FORM(SYS_fremovexattr, path_change_attribute, BY_DESCRIPTOR),
+
+    /* The older forms */
+    FORM(SYS_open, path_open, BY_PATH, FOLLOW, .flags = 1), FORM(SYS_creat, path_open, BY_PATH, FOLLOW),
+    FORM(SYS_stat, path_stat, BY_PATH, FOLLOW), FORM(SYS_lstat, path_stat, BY_PATH),
+    FORM(SYS_access, path_access, BY_PATH, FOLLOW), FORM(SYS_readlink, path_readlink, BY_PATH),
+    FORM(SYS_mkdir, path_make_folder, BY_PATH, NEW_NAME), FORM(SYS_mknod, path_make_node, BY_PATH, NEW_NAME),
+    FORM(SYS_symlink, path_make_symlink, BY_PATH, NEW_NAME, .first = 1),
+    FORM(SYS_unlink, path_unlink, BY_PATH, NAME_ONLY), FORM(SYS_rmdir, path_remove_folder, BY_PATH, NAME_ONLY),
+    FORM(SYS_rename, path_rename, BY_PATH, NAME_ONLY, .second = 1), FORM(SYS_link, path_link, BY_PATH, .second = 1),
+    FORM(SYS_utime, path_touch, BY_PATH, FOLLOW), FORM(SYS_utimes, path_touch, BY_PATH, FOLLOW),
+    FORM(SYS_futimesat, path_touch, AT_FOLDER, FOLLOW), FORM(SYS_chmod, path_chmod, BY_PATH, FOLLOW),
+    FORM(SYS_chown, path_chown, BY_PATH, FOLLOW), FORM(SYS_lchown, path_chown, BY_PATH),
 };
 /* clang-format on */
 
-/* Writes a path by which the supervisor reaches what the thread means. Returns false if it is too long. */
-bool path_from_here(Thread *t, int dirfd, const char *path, char result[PATH_MAX]) {
-    int size;
-    if (starts_with(path, "/proc/self/"))
-        size = snprintf(result, PATH_MAX, "/proc/%d/%s", t->tid, path + strlen("/proc/self/"));
-    else if (starts_with(path, "/dev/fd/"))
-        size = snprintf(result, PATH_MAX, "/proc/%d/%s", t->tid, path + strlen("/dev/"));
-    else if (!strcmp(path, "/dev/stdin")) size = snprintf(result, PATH_MAX, "/proc/%d/fd/0", t->tid);
-    else if (!strcmp(path, "/dev/stdout")) size = snprintf(result, PATH_MAX, "/proc/%d/fd/1", t->tid);
-    else if (!strcmp(path, "/dev/stderr")) size = snprintf(result, PATH_MAX, "/proc/%d/fd/2", t->tid);
-    else if (*path == '/') size = snprintf(result, PATH_MAX, "%s", path);
-    else if (dirfd == AT_FDCWD) size = snprintf(result, PATH_MAX, "/proc/%d/cwd/%s", t->tid, path);
-    else size = snprintf(result, PATH_MAX, "/proc/%d/fd/%d%s%s", t->tid, dirfd, *path ? "/" : "", path);
-    return size < PATH_MAX;
+/* Returns 0 or an error. A call whose path we cannot read is never let through. */
+int path_peek(Thread *t, Address from, char path[PATH_MAX]) {
+    if (peek_path(t->process, from, path)) return 0;
+    return peek(t->process, from, path, PATH_MAX) ? -ENAMETOOLONG : -EFAULT;
 }
 
-static void replace(Thread *t, char path[PATH_MAX], const char *with, int slot, uint64_t *argument) {
-    *argument = scratch(t, slot, strcpy(path, with), strlen(with) + 1);
+/* Makes the call with this path in place of its own. */
+long path_perform_at(Thread *t, PathCall *call, const char *path) {
+    call->args.at[call->path_arg] = scratch(t, 0, path, strlen(path) + 1);
+    return call_perform_as(t, t->call.number, call->args);
 }
 
-/* Sends a path in /dev/shm to the run's own folder, where there is no namespace to do so. */
-void path_redirect(Thread *t, char path[PATH_MAX], int slot, uint64_t *argument) {
-    const size_t length = strlen("/dev/shm");
-    char moved[PATH_MAX];
-    if (!starts_with(path, "/dev/shm") || (path[length] && path[length] != '/')) return;
-    const char *folder = isolate_shm_folder();
-    if (folder && !starts_with(path, folder) && snprintf(moved, sizeof moved, "%s%s", folder, path + length) < PATH_MAX)
-        replace(t, path, moved, slot, argument);
-}
-
-/* A call on its way through this file. */
-typedef struct {
-    Args args;
-    char path[PATH_MAX], second[PATH_MAX]; /* as the supervisor reaches them */
-} Request;
-
-static bool is_changed(Thread *t, const Request *request) {
-    return memcmp(request->args.at, t->call.args, sizeof t->call.args);
-}
-
-static long perform(Thread *t, const Request *request) { return call_perform_as(t, t->call.number, request->args); }
-
-static HandlerResult pass(Thread *t, const Request *request) {
-    return is_changed(t, request) ? call_return(t, perform(t, request)) : GO;
-}
-
-static int open_flags(Thread *t) {
-    if (t->call.number == SYS_creat) return O_CREAT | O_WRONLY | O_TRUNC;
-    return (int)t->call.args[t->call.number == SYS_openat ? 2 : 1];
-}
-
-static bool read_path(Thread *t, const Form *form, int position, Request *request, char result[PATH_MAX]) {
+/* Makes the call on what backs the file that was found. */
+long path_perform(Thread *t, PathCall *call) {
     char path[PATH_MAX];
-    uint64_t *argument = &request->args.at[position - 1];
-    int slot = position != form->path;
-    if (!*argument && form->effect == TOUCH) *path = 0; /* the descriptor itself */
-    else if (!peek_path(t->process, *argument, path)) return false;
-    if (form->effect == LOOK || form->effect == OPEN) spin_note_lookup(t, path);
-    if (form->effect == LOOK && command_seems_installed(path)) replace(t, path, commands_stub(), slot, argument);
-    else path_redirect(t, path, slot, argument);
-    return path_from_here(t, form->at ? (int)request->args.at[position - 2] : AT_FDCWD, path, result);
+    if (call->path_arg < 0)
+        return reopen_descriptor(t, call->fd) ? call_perform(t) : change_refuse(t, file_path(call->found.file));
+    return found_backing(&call->found, path) ? path_perform_at(t, call, path) : -ENAMETOOLONG;
 }
 
-/* A pipe that is reached through /proc has no name, and opens at once. */
-static bool is_named_fifo(const char *path, const struct stat *file) {
-    char target[PATH_MAX];
-    return S_ISFIFO(file->st_mode) && !(link_target(target, "%s", path) && starts_with(target, "pipe:"));
+/* For a call that changes nothing. Speed: if the kernel would find the same file, it needs no second stop. */
+HandlerResult path_pass(Thread *t, PathCall *call) {
+    if (!call->found.file) return call_return(t, -ENOENT);
+    return call->found.diverted ? call_return(t, path_perform(t, call)) : GO;
 }
 
-/* A process that has changed its user cannot open our descriptors, and gets the real file. */
-static HandlerResult open_view(Thread *t, int view) {
-    char path[64];
-    Args args = call_args(t);
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), view);
-    args.at[t->call.number == SYS_openat] = scratch(t, 0, path, strlen(path) + 1);
-    long fd = call_perform_as(t, t->call.number, args);
-    close(view);
-    return fd < 0 ? GO : call_return(t, fd);
+static bool only_looks(const Form *form) {
+    return form->handler == path_stat || form->handler == path_statx || form->handler == path_access;
 }
 
-static HandlerResult open_file(Thread *t, const Request *request) {
-    int flags = open_flags(t);
-    shortcut_note_open(t, request->path, flags);
-    if (flags & (O_PATH | O_DIRECTORY)) return pass(t, request);
-    int view = (flags & O_ACCMODE) == O_RDONLY ? view_open(t, request->path) : -1;
-    if (view >= 0) return open_view(t, view);
-    struct stat before;
-    bool exists = !stat(request->path, &before), creates = !exists && flags & O_CREAT;
-    if (exists && is_named_fifo(request->path, &before) && !(flags & O_NONBLOCK) && (flags & O_ACCMODE) != O_RDWR)
-        return fifo_open(t, request->path, flags, request->args);
-    if (!creates && !(exists && S_ISREG(before.st_mode) && flags & O_TRUNC)) return pass(t, request);
-    char name[PATH_MAX];
-    HandlerResult handled;
-    bool watched = watch_name_of_path(request->path, name);
-    if (creates && watched && !watch_permits(t, (Operation){.op = FILE_CREATE, .name = name}, &handled)) return handled;
-    long fd = perform(t, request);
-    Borrowed file;
-    if (fd >= 0 && borrow(t, (int)fd, &file)) {
-        if (!descriptor_is_outside(&file)) stamp_file(file.fd, creates);
-        if (creates) stamp_parent(request->path);
-        if (creates) hidden_set(t->process->tree->node->name, &file.stat, t->call.answers[FILE_CREATE].value);
-        if (watched) watch_log(t->process->tree, creates ? FILE_CREATE : FILE_WRITE, name, 0);
-        close(file.fd);
+static int how_to_walk(Thread *t, const Form *form, int flags) {
+    if (form->handler == path_open) {
+        bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+        return (follows ? FOLLOW : 0) | (flags & O_CREAT ? NEW_NAME : 0);
     }
-    return call_return(t, fd);
+    if (form->handler == path_link) return flags & AT_SYMLINK_FOLLOW ? FOLLOW : 0;
+    if (form->handler == path_notify) return t->call.args[2] & IN_DONT_FOLLOW ? 0 : FOLLOW;
+    return form->how == FOLLOW && flags & AT_SYMLINK_NOFOLLOW ? 0 : form->how;
 }
 
-/* A hard link counts as a rename: both give a finished file a new name. */
-static HandlerResult give_new_name(Thread *t, const Request *request, bool moves) {
-    char name[PATH_MAX], source[PATH_MAX];
-    struct stat file;
-    HandlerResult handled;
-    bool watched = watch_name_of_path(request->second, name) && !(moves ? lstat : stat)(request->path, &file) &&
-                   (S_ISREG(file.st_mode) || S_ISDIR(file.st_mode));
-    if (watched) {
-        if (!watch_name_of_path(request->path, source)) *source = 0;
-        Operation operation = {.op = FILE_RENAME, .name = name, .source = source, .size = file.st_size};
-        if (!watch_permits(t, operation, &handled)) return handled;
+static bool takes_empty_path(const Form *form, int flags) {
+    if (form->handler == path_readlink) return form->naming == AT_FOLDER;
+    return form->handler != path_open && form->handler != path_unlink && flags & AT_EMPTY_PATH;
+}
+
+static int find_first(Thread *t, const Form *form, PathCall *call) {
+    call->fd = form->naming == BY_PATH ? AT_FDCWD : (int)call->args.at[form->first];
+    call->path_arg = form->first + (form->naming == AT_FOLDER);
+    call->rest = t->call.args + call->path_arg + 1;
+    *call->path = 0;
+    Address given = call->args.at[call->path_arg];
+    bool may_lack_path = takes_empty_path(form, call->flags) || (form->handler == path_touch && call->fd != AT_FDCWD);
+    if (form->naming == BY_DESCRIPTOR && call->fd < 0) return -EBADF;
+    if (form->naming != BY_DESCRIPTOR && (given || !may_lack_path)) {
+        int error = path_peek(t, given, call->path);
+        if (error || (!*call->path && !takes_empty_path(form, call->flags))) return error ? error : -ENOENT;
     }
-    long result = perform(t, request);
-    if (result) return call_return(t, result);
-    if (moves) stamp_parent(request->path);
-    stamp_parent(request->second);
-    if (watched) watch_log(t->process->tree, FILE_RENAME, name, file.st_size);
-    if (watched && t->call.answers[FILE_RENAME].value)
-        hidden_set(t->process->tree->node->name, &file, t->call.answers[FILE_RENAME].value);
-    return call_return(t, 0);
+    if (!*call->path && call->fd != AT_FDCWD) call->path_arg = -1;
+    if (*call->path && (only_looks(form) || form->handler == path_open)) spin_note_lookup(t, call->path);
+    if (only_looks(form) && command_seems_installed(call->path)) {
+        call->found = (Found){.file = layer_command_stub(), .diverted = true};
+        return 0;
+    }
+    int error = walk(t, call->fd, call->path, how_to_walk(t, form, call->flags), &call->found);
+    const File *file = call->found.file;
+    /* Tools choose their scheduler by the commands that they find, so they must not find a refused one. */
+    bool is_program = !error && file && S_ISREG(file->status.st_mode) && file->status.st_mode & S_IXUSR;
+    return is_program && only_looks(form) && command_is_refused(call->path) ? -ENOENT : error;
 }
 
-static HandlerResult make_folder(Thread *t, const Request *request) {
-    char name[PATH_MAX];
-    struct stat folder;
-    HandlerResult handled;
-    bool watched = watch_name_of_path(request->path, name) && lstat(request->path, &folder);
-    if (watched && !watch_permits(t, (Operation){.op = FILE_CREATE, .name = name}, &handled)) return handled;
-    long result = perform(t, request);
-    if (result) return call_return(t, result);
-    stamp_path(request->path);
-    stamp_parent(request->path);
-    if (watched) watch_log(t->process->tree, FILE_CREATE, name, 0);
-    if (watched && !stat(request->path, &folder))
-        hidden_set(t->process->tree->node->name, &folder, t->call.answers[FILE_CREATE].value);
-    return call_return(t, 0);
-}
-
-static HandlerResult resize_by_name(Thread *t, const Request *request) {
-    Borrowed file = {.fd = open(request->path, O_PATH | O_CLOEXEC)};
-    if (file.fd < 0) return pass(t, request);
-    fstat(file.fd, &file.stat);
-    return file_resize(t, &file, request->args);
-}
-
-static bool follows_links(Thread *t, const Form *form) {
-    long number = t->call.number;
-    uint64_t flags = number == SYS_newfstatat ? t->call.args[3] : number == SYS_statx ? t->call.args[2] : 0;
-    return !form->no_follow && !(flags & AT_SYMLINK_NOFOLLOW);
+static int find_second(Thread *t, const Form *form, PathCall *call) {
+    char path[PATH_MAX];
+    call->second_arg = form->second + (form->naming == AT_FOLDER);
+    int folder = form->naming == AT_FOLDER ? (int)call->args.at[form->second] : AT_FDCWD;
+    int error = path_peek(t, call->args.at[call->second_arg], path);
+    return error ? error : *path ? walk(t, folder, path, NEW_NAME, &call->second) : -ENOENT;
 }
 
 HandlerResult on_path(Thread *t) {
     const Form *form = &forms[t->call.number];
-    Request request;
-    request.args = call_args(t);
+    PathCall call;
+    call.args = call_args(t);
+    call.second = (Found){0};
+    call.flags_arg = form->flags;
+    call.flags = form->flags                  ? (int)call.args.at[form->flags]
+                 : form->handler == path_open ? O_CREAT | O_WRONLY | O_TRUNC
+                                              : 0;
+    if (form->handler == path_open && call.flags & O_PATH) call.flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW;
     t->call.disk_only = true;
-    if (!read_path(t, form, form->path, &request, request.path)) return GO;
-    if (form->second && !read_path(t, form, form->second, &request, request.second)) return GO;
-    /* As on NFS, an attempt to create a name goes to the server, which knows of hidden files. */
-    bool creates =
-        form->effect == MAKE_FOLDER || form->effect == MAKE || (form->effect == OPEN && open_flags(t) & O_CREAT);
-    if (creates || form->second)
-        hidden_show_folders(t->process->tree->node->name, creates ? request.path : request.second);
-    if (!creates && hidden_path(t, request.path, follows_links(t, form))) return call_return(t, -ENOENT);
-    if (form->effect == LOOK && command_seems_absent(request.path)) return call_return(t, -ENOENT);
-    switch (form->effect) {
-    case OPEN:
-        return open_file(t, &request);
-    case RESIZE:
-        return resize_by_name(t, &request);
-    case TOUCH:
-        return call_return(t, stamp_touch(t, request.args));
-    case RENAME:
-    case LINK:
-        return give_new_name(t, &request, form->effect == RENAME);
-    case MAKE_FOLDER:
-        return make_folder(t, &request);
-    case MAKE:
-    case REMOVE: {
-        long result = perform(t, &request);
-        if (!result && form->effect == MAKE) stamp_path(request.path);
-        if (!result) stamp_parent(request.path);
-        return call_return(t, result);
-    }
-    default:
-        return pass(t, &request);
-    }
+    int error = find_first(t, form, &call);
+    if (!error && form->handler == path_link && !call.found.file) error = -ENOENT;
+    if (!error && form->second) error = find_second(t, form, &call);
+    return error ? call_return(t, error) : form->handler(t, &call);
 }

@@ -7,7 +7,7 @@
  *
  * The mark is SHORTCUT_FOLDER in place of AT_FDCWD. The kernel ignores it, since the path is absolute.
  */
-#include "fs/fs.h"
+#include "fs/layer.h"
 
 /* The folders whose files are harmless. A program's own may well be elsewhere in /usr, and hold a FIFO. */
 #define FOLDERS "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0"
@@ -99,9 +99,11 @@ static void build_gate(Thread *t) {
         trace(t, PTRACE_POKETEXT, site - 1, word);
 }
 
-/* At an open that has stopped. A watch must see every open, since a link may lead anywhere. */
+static bool is_closed;
+
+/* At an open that has stopped. */
 void shortcut_note_open(Thread *t, const char *path, int flags) {
-    if (watching() || t->call.number != SYS_openat || !is_harmless(path, flags)) return;
+    if (is_closed || t->call.number != SYS_openat || !is_harmless(path, flags)) return;
     /* A gate costs as much as a stop, and the first open is often the loader's only one: of the C library. */
     int *count = &t->process->system_opens;
     if (*count < MOST_TRIES && ++*count > 1) build_gate(t);
@@ -117,4 +119,18 @@ bool shortcut_takes_fault(Thread *t) {
     if (offset >= GATES_SIZE || trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) || info.si_code <= 0) return false;
     regs.rip += offset_of(gate_stop) - offset % GATE_ROOM;
     return !trace(t, PTRACE_SETREGS, 0, (uint64_t)&regs);
+}
+
+/* The layer now differs from the real tree at this path. If a gate could lead there, all gates are closed, by
+ * emptying their lists of folders. The libraries' links lead to /etc. */
+void shortcut_note_change(const char *path) {
+    bool matters = starts_with(path, "/etc/");
+    for (const char *folder = FOLDERS; *folder; folder += strlen(folder) + 1)
+        matters |= starts_with(path, folder) || (path[1] && starts_with(folder, path) && folder[strlen(path)] == '/');
+    if (!matters || is_closed) return;
+    is_closed = true;
+    Process *p;
+    LIST_EACH(p, all_processes, link)
+        for (size_t at = 0; at < GATES_SIZE; at += GATE_ROOM)
+            poke(p, p->page + GATES_AT + at + offset_of(gate_folders), "", 1);
 }

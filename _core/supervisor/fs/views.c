@@ -3,7 +3,7 @@
  * Monitors such as psutil read these gauges all the time. The real values would disagree with the
  * virtual clock, and would make each run differ from the last. Ours show a quiet machine.
  */
-#include "fs/fs.h"
+#include "fs/layer.h"
 
 #include <ctype.h>
 #include <elf.h>
@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 
 static Bytes hosts;
+static File *hosts_file;
 
 void views_set_hosts(const char *text, size_t size) {
     hosts.size = 0;
@@ -44,7 +45,7 @@ VIEW(show_uptime) {
 }
 
 VIEW(show_uuid) {
-    uint64_t a = mix(p->random, p->draws++), b = mix(p->random, p->draws++);
+    uint64_t a = random_word(p), b = random_word(p);
     print(out, "%08lx-%04lx-4%03lx-a%03lx-%012lx\n", a >> 32, a >> 16 & 0xffff, a & 0xfff, b >> 52, b & 0xffffffffffff);
 }
 
@@ -135,17 +136,22 @@ static const struct {
     {"/proc/meminfo", show_memory},
     {"/proc/vmstat", show_no_traffic},
     {"/proc/diskstats", show_no_traffic},
-    {"/proc/net/dev", show_no_traffic},
+    {"net/dev", show_no_traffic},
     {"stat", show_process},
     {"statm", show_process_memory},
     {"auxv", show_auxiliary_vector},
 };
 
-/* Returns a descriptor of a file in memory that should be opened in place of `path`, or -1. */
-int view_open(Thread *t, const char *path) {
+void views_start(void) {
+    Found found;
+    if (!walk_to_file("/etc/hosts", &found)) hosts_file = found.file;
+}
+
+/* Returns a descriptor of a file in memory that should be opened in place of this one, or -1. */
+int view_open(Thread *t, File *file) {
     Process *p = t->process;
-    const char *name = path;
-    if (*path != '/') return -1;
+    if (file == hosts_file ? file->changed : file->home != KERNEL || !file->entry) return -1;
+    const char *path = file == hosts_file ? "/etc/hosts" : file_path(file), *name = path;
     if (starts_with(path, "/proc/") && isdigit((unsigned char)path[6])) {
         char *end;
         p = process_find((pid_t)strtol(path + 6, &end, 10));

@@ -1,19 +1,15 @@
-/* The client's watch on a folder: asks it about operations on the files there, and keeps their log. */
-#include "fs/fs.h"
+/* The client's watch on a folder: asks it about operations on the files there, so that it can inject faults.
+ *
+ * A file is watched if it is in that folder, or was reached through a link there. Installed software is not: a
+ * virtual or conda environment is left out, though it may lie in the folder.
+ */
+#include "fs/layer.h"
 
-typedef struct {
-    Time when;
-    int64_t tree, size;
-    FileOp op;
-    char *name;
-} Touch;
-
-static char folder[PATH_MAX]; /* with a slash at its end; empty when nothing is watched */
-static int asked_ops;         /* a bit for each FileOp */
+static File *watched_folder;
+static int asked_ops; /* a bit for each FileOp */
 static bool logs;
-static ARRAY(Touch) touches;
 
-/* The threads that wait for an answer. */
+/* A thread that waits for an answer. */
 typedef struct {
     int64_t id;
     pid_t tid;
@@ -21,61 +17,76 @@ typedef struct {
 } Question;
 static ARRAY(Question) questions;
 
-/* `path` has no symbolic links in it. */
+/* With `log`, every read is stopped and recorded, although nothing is asked about it. */
 void watch_configure(const char *path, int asked, bool log) {
-    if (*path) snprintf(folder, sizeof folder, "%s%s", path, path[1] ? "/" : "");
+    Found found;
+    if (walk_to_file(path, &found)) fatal("cannot find the folder %s", path);
+    watched_folder = found.file;
+    watched_folder->watched_as = "";
     asked_ops = asked;
     logs = log;
 }
 
-bool watching(void) { return *folder; }
+bool watching(void) { return asked_ops || logs; }
 
-static bool relative_name(const char *path, char name[PATH_MAX]) {
-    return starts_with(path, folder) && strcpy(name, path + strlen(folder));
+bool watch_asks(FileOp op) { return asked_ops & 1 << op; }
+
+static bool has_original(File *folder, const char *name) {
+    Entry *entry = entry_named(folder, name);
+    return !entry_look_up(entry, false) && entry->file && !entry->file->changed;
 }
 
-/* These two say whether a file is watched, and give its name within the folder. */
-bool watch_name_of_fd(int fd, char name[PATH_MAX]) {
-    char path[PATH_MAX];
-    return watching() && link_target(path, "/proc/self/fd/%d", fd) && relative_name(path, name);
+static bool is_environment(File *file) {
+    if (!S_ISDIR(file->status.st_mode)) return false;
+    if (file->use == UNCHECKED)
+        file->use = has_original(file, "pyvenv.cfg") || has_original(file, "conda-meta") ? ENVIRONMENT : PLAIN_FOLDER;
+    return file->use == ENVIRONMENT;
 }
 
-/* The file itself need not exist. */
-bool watch_name_of_path(const char *path, char name[PATH_MAX]) {
-    char parent[PATH_MAX], whole[PATH_MAX];
-    if (!watching()) return false;
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/') length--; /* a folder may be written "name/" */
-    const char *last = memrchr(path, '/', length);
-    snprintf(parent, sizeof parent, "%.*s/", (int)(last - path), path);
-    int fd = open(parent, O_PATH | O_CLOEXEC);
-    if (fd < 0) return false;
-    bool found = link_target(parent, "/proc/self/fd/%d", fd);
-    close(fd);
-    return found && snprintf(whole, sizeof whole, "%s%.*s", parent, (int)(path + length - last), last) < PATH_MAX &&
-           relative_name(whole, name);
+/* Whether the entry is watched, and if so its path within the watched folder. */
+bool watch_name(const Entry *entry, char name[PATH_MAX]) {
+    if (!entry) return false;
+    if (entry->file && entry->file->watched_as) return strcpy(name, entry->file->watched_as);
+    File *folder = entry->folder;
+    if (!folder || !watch_name(folder->entry, name) || (folder != watched_folder && is_environment(folder)))
+        return false;
+    size_t length = strlen(name);
+    return (size_t)snprintf(name + length, PATH_MAX - length, "%s%s", length ? "/" : "", entry->name) <
+           PATH_MAX - length;
+}
+
+/* A walk has followed this link. One that leads up, as to the root, would put too much under the watch. */
+void watch_note_link(const Entry *link, File *target) {
+    char name[PATH_MAX], own[PATH_MAX];
+    if (!watched_folder || target->home == KERNEL || !watch_name(link, name) || watch_name(target->entry, own)) return;
+    for (const File *above = watched_folder; above; above = above->entry->folder)
+        if (above == target) return;
+    for (File *above = target; above; above = above->entry->folder)
+        if (above != watched_folder && is_environment(above)) return;
+    target->watched_as = duplicate(name);
 }
 
 /* Returns true if the operation may go on, as the answer in `t->call.answers` says. Otherwise the
- * thread waits for the answer or the call has failed, and the handler must return `handled`. */
-bool watch_permits(Thread *t, Operation operation, HandlerResult *handled) {
+ * thread waits for the answer or the call has failed, and the handler must return `result`. */
+bool watch_permits(Thread *t, FileOp op, const Entry *entry, int64_t offset, int64_t size, HandlerResult *result) {
     static int64_t count;
-    Answer *answer = &t->call.answers[operation.op];
-    if (!(asked_ops & 1 << operation.op)) return true;
+    char name[PATH_MAX];
+    Answer *answer = &t->call.answers[op];
+    if (!watch_asks(op)) return true;
     if (answer->kind == ANSWER_UNASKED) {
+        if (!watch_name(entry, name) || !*name) return true;
         *answer = (Answer){ANSWER_ASKED, ++count};
-        APPEND(questions, (Question){count, t->tid, operation.op});
+        APPEND(questions, (Question){count, t->tid, op});
         Bytes *event = event_add(EVENT_FILE);
         put_number(event, count);
         put_number(event, t->process->tree->id);
-        put_number(event, operation.op);
-        put_text(event, operation.name);
-        put_number(event, operation.offset);
-        put_number(event, operation.size);
-        put_text(event, operation.source ? operation.source : "");
+        put_number(event, op);
+        put_text(event, name);
+        put_number(event, offset);
+        put_number(event, size);
     }
-    if (answer->kind == ANSWER_ASKED) *handled = park(t, (Wait){.what = "the file system", .ended_by = FATAL_SIGNAL});
-    if (answer->kind == ANSWER_FAIL) *handled = call_return(t, -answer->value);
+    if (answer->kind == ANSWER_ASKED) *result = park(t, (Wait){.what = "the file system", .ended_by = FATAL_SIGNAL});
+    if (answer->kind == ANSWER_FAIL) *result = call_return(t, -answer->value);
     return answer->kind > ANSWER_ASKED && answer->kind != ANSWER_FAIL;
 }
 
@@ -91,27 +102,4 @@ void watch_answer(int64_t id, Answer answer) {
     *slot = answer;
     if (answer.kind > ANSWER_FAIL && question.op != FILE_WRITE) *slot = (Answer){ANSWER_PROCEED, 0};
     wake_first(t);
-}
-
-void watch_log(Tree *tree, FileOp op, const char *name, int64_t size) {
-    enum { LOOKS_BACK = 4 }; /* a copy alternates between files */
-    if (!logs) return;
-    for (size_t i = touches.count; i && touches.count - i < LOOKS_BACK; i--) {
-        Touch *touch = &touches.items[i - 1];
-        if (touch->when == virtual_now && touch->tree == tree->id && touch->op == op && !strcmp(touch->name, name)) {
-            touch->size = time_add(touch->size, size);
-            return;
-        }
-    }
-    APPEND(touches, (Touch){virtual_now, tree->id, size, op, duplicate(name)});
-}
-
-void watch_list_touches(Bytes *message) {
-    for (Touch *touch = touches.items; touch && touch < touches.items + touches.count; touch++) {
-        put_number(message, touch->when);
-        put_number(message, touch->tree);
-        put_number(message, touch->op);
-        put_text(message, touch->name);
-        put_number(message, touch->size);
-    }
 }

@@ -19,14 +19,9 @@ typedef struct in6_addr Host;
 typedef struct {
     Host asked;
 } Port;
-typedef struct {
-    dev_t device;
-    ino_t inode;
-} SocketFile;
 
 static ARRAY(char *) allowed;
 static ARRAY(Host) machine_hosts;
-static ARRAY(SocketFile) own_files;
 static Port *ports[2][65536]; /* by whether the socket is for IPv6 alone */
 static Host private_hosts[2];
 static char abstract_suffix[32];
@@ -181,24 +176,25 @@ static Route route_internet(const Borrowed *socket, Endpoint *to) {
     return is_allowed(to) ? TO_OUTSIDE : is_this_machine(host) ? TO_NOBODY : FORBIDDEN;
 }
 
-static bool stat_socket(Thread *t, const Endpoint *endpoint, struct stat *file) {
-    char path[PATH_MAX], from_here[PATH_MAX];
-    address_format(endpoint, path);
-    return path_from_here(t, AT_FDCWD, path, from_here) && !stat(from_here, file) && S_ISSOCK(file->st_mode);
+bool address_is_path(const Endpoint *endpoint) {
+    return endpoint->as.ss_family == AF_UNIX && path_size(endpoint) > 0 && *path_of(endpoint) &&
+           endpoint->size <= sizeof(struct sockaddr_un);
 }
 
-/* Called before a Unix socket is bound, to make an abstract name private, and after, to note its file. */
-void address_claim_unix(Thread *t, Endpoint *endpoint, bool bound) {
-    struct stat file;
+static void set_path(Endpoint *endpoint, const char *path) {
+    struct sockaddr_un *address = (struct sockaddr_un *)&endpoint->as;
+    memcpy(address->sun_path, path, strlen(path) + 1); /* an Endpoint has room for the zero after the longest */
+    endpoint->size = MIN(offsetof(struct sockaddr_un, sun_path) + strlen(path) + 1, sizeof *address);
+}
+
+/* Makes the abstract name of a Unix socket private to the run. */
+void address_claim_unix(Endpoint *endpoint) {
     size_t extra = strlen(abstract_suffix);
-    if (endpoint->as.ss_family != AF_UNIX || path_size(endpoint) <= 0) return;
-    if (*path_of(endpoint)) {
-        if (bound && stat_socket(t, endpoint, &file)) APPEND(own_files, (SocketFile){file.st_dev, file.st_ino});
-    } else if (!bound && endpoint->size <= sizeof(struct sockaddr_un)) {
-        endpoint->size = MIN(endpoint->size, sizeof(struct sockaddr_un) - extra);
-        memcpy((char *)&endpoint->as + endpoint->size, abstract_suffix, extra);
-        endpoint->size += extra;
-    }
+    if (endpoint->as.ss_family != AF_UNIX || path_size(endpoint) <= 0 || endpoint->size > sizeof(struct sockaddr_un))
+        return;
+    endpoint->size = MIN(endpoint->size, sizeof(struct sockaddr_un) - extra);
+    memcpy((char *)&endpoint->as + endpoint->size, abstract_suffix, extra);
+    endpoint->size += extra;
 }
 
 static bool is_under_any(const char *path, const char *const *starts) {
@@ -207,7 +203,7 @@ static bool is_under_any(const char *path, const char *const *starts) {
     return *starts;
 }
 
-static Route route_unix(Thread *t, Endpoint *to) {
+static int route_unix(Thread *t, Endpoint *to) {
     /* The C library calls these by itself. Without the first, a cluster's users would have no names.
      * It does well without the second. */
     static const char *const directories[] = {"/var/lib/sss/pipes/nss", "/run/systemd/userdb/", "/run/nslcd/",
@@ -219,21 +215,27 @@ static Route route_unix(Thread *t, Endpoint *to) {
     address_format(to, path);
     if (!*path_of(to)) {
         if (allowed.count && strcmp(allowed.items[0], "*") && is_allowed(to)) return TO_OUTSIDE;
-        address_claim_unix(t, to, false);
+        address_claim_unix(to);
         return TO_THE_RUN;
     }
-    if (!stat_socket(t, to, &file)) return TO_THE_RUN; /* the kernel has the right error */
-    for (size_t i = own_files.count; i--;)
-        if (own_files.items[i].device == file.st_dev && own_files.items[i].inode == file.st_ino) return TO_THE_RUN;
-    if (is_allowed(to) || is_under_any(path, directories)) return TO_OUTSIDE;
+    char real[PATH_MAX];
+    bool is_ours;
+    int error = address_is_path(to) ? socket_file_find(t, path, real, &is_ours) : -EINVAL;
+    if (error) return error;
+    bool is_named = is_allowed(to);
+    set_path(to, real);
+    if (is_ours) return TO_THE_RUN;
+    if (stat(real, &file)) return -errno;
+    if (is_named || is_under_any(path, directories)) return TO_OUTSIDE;
     for (size_t i = 0; i < allowed.count; i++)
         if (!stat(allowed.items[i], &other) && other.st_dev == file.st_dev && other.st_ino == file.st_ino)
             return TO_OUTSIDE;
     return is_under_any(path, optional) ? TO_NOBODY : FORBIDDEN;
 }
 
-/* Decides where a connection or a datagram may go, and changes `to` into the real address. */
-Route address_route(Thread *t, const Borrowed *socket, Endpoint *to) {
+/* Decides where a connection or a datagram may go, and changes `to` into the real address.
+ * Returns a Route, or a negated errno. */
+int address_route(Thread *t, const Borrowed *socket, Endpoint *to) {
     /* An IPv4 socket takes AF_UNSPEC in a datagram's address for AF_INET. */
     if (to->as.ss_family == AF_UNSPEC && t->call.number != SYS_connect && socket_option(socket, SO_DOMAIN) == AF_INET)
         to->as.ss_family = AF_INET;
@@ -241,9 +243,14 @@ Route address_route(Thread *t, const Borrowed *socket, Endpoint *to) {
     return to->as.ss_family == AF_UNIX && path_size(to) > 0 ? route_unix(t, to) : TO_THE_RUN;
 }
 
+bool addresses_are_translated(void) { return !isolation.private_network || socket_files_exist(); }
+
 /* Changes a real address back into what the program should see, of its own socket or of a peer. */
 void address_as_seen(Endpoint *real, bool own) {
     int extra = (int)strlen(abstract_suffix);
+    char path[PATH_MAX];
+    if (address_is_path(real) && (address_format(real, path), socket_file_name(path)))
+        set_path(real, socket_file_name(path));
     if (real->as.ss_family == AF_UNIX && path_size(real) > extra && !*path_of(real) &&
         !memcmp((char *)&real->as + real->size - extra, abstract_suffix, extra))
         real->size -= extra;

@@ -76,10 +76,13 @@ HandlerResult on_bind(Thread *t) {
     if (!borrow(t, (int)t->call.args[0], &socket)) return GO;
     long result = address_bind(&socket, endpoint);
     close(socket.fd);
-    if (result > 0) {
-        address_claim_unix(t, &endpoint, false);
+    if (result > 0 && address_is_path(&endpoint)) {
+        char path[PATH_MAX];
+        address_format(&endpoint, path);
+        result = socket_file_bind(t, path);
+    } else if (result > 0) {
+        address_claim_unix(&endpoint);
         result = call_perform_as(t, SYS_bind, with_endpoint(t, &endpoint));
-        if (!result) address_claim_unix(t, &endpoint, true);
     }
     return call_return(t, result);
 }
@@ -97,7 +100,8 @@ HandlerResult on_listen(Thread *t) {
 static int admit(Thread *t, const Borrowed *socket, Endpoint *to) {
     char text[PATH_MAX];
     Endpoint asked = *to;
-    Route route = address_route(t, socket, to);
+    int route = address_route(t, socket, to);
+    if (route < 0) return route;
     if (route == TO_OUTSIDE) descriptor_mark_outside(&socket->stat);
     if (route == TO_OUTSIDE || route == TO_THE_RUN) return 0;
     address_format(&asked, text);
@@ -179,7 +183,7 @@ static void give_endpoint(Thread *t, Address from, socklen_t size, bool own, Add
 long socket_perform_naming(Thread *t, int address_arg, bool own) {
     Args args = call_args(t);
     Endpoint real = {.size = sizeof real.as};
-    if (isolation.private_network || !args.at[address_arg] || !args.at[address_arg + 1]) return call_perform(t);
+    if (!addresses_are_translated() || !args.at[address_arg] || !args.at[address_arg + 1]) return call_perform(t);
     Address place = args.at[address_arg] = scratch(t, 2, &real, sizeof real);
     args.at[address_arg + 1] = place + offsetof(Endpoint, size);
     long result = call_perform_as(t, t->call.number, args);
@@ -203,7 +207,7 @@ long socket_perform_recvmsg(Thread *t) {
 HandlerResult on_socket_name(Thread *t) {
     Borrowed socket;
     Endpoint peer = {.size = sizeof peer.as};
-    if (isolation.private_network || !borrow(t, (int)t->call.args[0], &socket)) return GO;
+    if (!addresses_are_translated() || !borrow(t, (int)t->call.args[0], &socket)) return GO;
     bool connected = !getpeername(socket.fd, (struct sockaddr *)&peer.as, &peer.size);
     close(socket.fd);
     return call_return(t, socket_perform_naming(t, 1, !connected));

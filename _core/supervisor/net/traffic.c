@@ -4,7 +4,7 @@
 /* The call will not block. Only a datagram comes with an address, which may need translating. */
 static HandlerResult read_now(Thread *t, const Borrowed *socket) {
     long number = t->call.number;
-    if (isolation.private_network || socket_option(socket, SO_TYPE) == SOCK_STREAM) return transfer_pass(socket);
+    if (!addresses_are_translated() || socket_option(socket, SO_TYPE) == SOCK_STREAM) return transfer_pass(socket);
     if (number == SYS_recvfrom) return transfer_finish(t, socket, socket_perform_naming(t, 4, false));
     return number == SYS_recvmsg ? transfer_finish(t, socket, socket_perform_recvmsg(t)) : transfer_pass(socket);
 }

@@ -3,12 +3,23 @@
 
 #include <sys/utsname.h>
 
+bool random_is_real;
+
 /* Each process has a stream of its own, so that a change in one leaves the others' bytes alone. */
+uint64_t random_word(Process *p) {
+    static uint64_t real[32];
+    static size_t left;
+    if (!random_is_real) return mix(p->random, p->draws++);
+    if (!left && syscall(SYS_getrandom, real, sizeof real, 0) != sizeof real) fatal("cannot get random bytes");
+    left = left ? left : COUNT(real);
+    return real[--left];
+}
+
 bool random_fill(Process *p, Address to, size_t size) {
     uint64_t words[512];
     for (size_t done = 0, step; done < size; done += step) {
         step = MIN(size - done, sizeof words);
-        for (size_t i = 0; i * sizeof *words < step; i++) words[i] = mix(p->random, p->draws++);
+        for (size_t i = 0; i * sizeof *words < step; i++) words[i] = random_word(p);
         if (!poke(p, to + done, words, step)) return false;
     }
     return true;

@@ -1,11 +1,10 @@
 /* Keeps parallel runs apart, with namespaces where the machine allows them.
  *
- * They give the same process ids in every run, a private /dev/shm and an empty network. Without them,
- * paths.c sends /dev/shm to a folder of the run's own, and addresses.c uses a private loopback address.
+ * They give the same process ids in every run, and an empty network. Without them,
+ * addresses.c uses a private loopback address.
  */
 #include "processes/processes.h"
 
-#include <ftw.h>
 #include <linux/capability.h>
 #include <net/if.h>
 #include <sched.h>
@@ -16,9 +15,6 @@
 #include <sys/wait.h>
 
 Isolation isolation;
-
-static bool redirects_shm;
-static char shm_folder[64];
 
 static bool write_text(const char *path, const char *text) {
     int fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -58,7 +54,7 @@ static _Noreturn void exit_as(pid_t child) {
 
 /* On success this returns in a child, which is process 1 of the new namespaces. Root does without a
  * user namespace, in which it would lose its rights over other users' files. */
-static bool enter_namespaces(bool own_shm, bool own_network) {
+static bool enter_namespaces(bool own_network) {
     unsigned uid = geteuid(), gid = getegid();
     if (unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | (own_network ? CLONE_NEWNET : 0) |
                 (uid ? CLONE_NEWUSER : 0)))
@@ -71,14 +67,13 @@ static bool enter_namespaces(bool own_shm, bool own_network) {
     if (child > 0) exit_as(child);
     return !mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) &&
            !mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) &&
-           (!own_shm || !mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777")) &&
            (!own_network || bring_loopback_up()) && (!uid || drop_capabilities()) && !prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 /* There is no way back from half-made namespaces, so a child tries first. */
-static bool namespaces_work(bool own_shm, bool own_network) {
+static bool namespaces_work(bool own_network) {
     pid_t child = fork();
-    if (!child) _exit(!enter_namespaces(own_shm, own_network));
+    if (!child) _exit(!enter_namespaces(own_network));
     int status = 1;
     while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
@@ -106,31 +101,13 @@ static bool fix_addresses(void) {
     return personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE) != -1 || never_random;
 }
 
-void isolate(bool namespaces, bool own_shm, bool own_network) {
+void isolate(bool namespaces, bool own_network) {
     isolation.outer_pid = getpid();
     isolation.fixed_addresses = fix_addresses();
-    if (namespaces && !would_lose_groups() && namespaces_work(own_shm, own_network)) {
-        if (!enter_namespaces(own_shm, own_network)) fatal("cannot enter namespaces: %s", strerror(errno));
+    if (namespaces && !would_lose_groups() && namespaces_work(own_network)) {
+        if (!enter_namespaces(own_network)) fatal("cannot enter namespaces: %s", strerror(errno));
         isolation.private_pids = true;
         isolation.private_network = own_network;
-    } else {
-        redirects_shm = own_shm;
     }
     if (!proc_is_ours()) fatal("/proc is not mounted, or belongs to another PID namespace");
-}
-
-/* The folder that stands for /dev/shm, made when first needed; or NULL if paths need no change. */
-const char *isolate_shm_folder(void) {
-    if (redirects_shm && !*shm_folder) redirects_shm = mkdtemp(strcpy(shm_folder, "/dev/shm/chaos-sim-XXXXXX"));
-    return redirects_shm ? shm_folder : NULL;
-}
-
-static int remove_entry(const char *path, const struct stat *stat, int kind, struct FTW *position) {
-    (void)stat, (void)kind, (void)position;
-    remove(path);
-    return 0;
-}
-
-void isolate_clean_up(void) {
-    if (redirects_shm && *shm_folder) nftw(shm_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 Processes all_processes;
+void (*after_shut_down)(void);
 
 static LIST(Thread) by_tid[1024];
 #define BUCKET(tid) by_tid[(unsigned)(tid) % COUNT(by_tid)]
@@ -292,6 +293,6 @@ void shut_down(int code) {
         if (pid < 0 && errno != EINTR) break;
         if (pid > 0 && WIFSTOPPED(status)) kill(pid, SIGKILL); /* created just now */
     }
-    isolate_clean_up();
+    if (after_shut_down) after_shut_down();
     _exit(code);
 }

@@ -35,6 +35,7 @@ struct Process {
 
     Address page;     /* our memory in it: see page.c */
     Address loader;   /* where its dynamic loader is, or 0 */
+    uint64_t copies_seen; /* see fs/reopen.c */
     int system_opens; /* its stops for opening the system's files: see shortcut.c */
     Time clock_told;  /* what its vDSO shows */
     uint64_t random;  /* the key of its random bytes */
@@ -100,6 +101,7 @@ void process_reap(Process *p);
 void process_tell_parent(Process *p);
 void processes_free_later(void *memory);
 void processes_free_dead(void);
+extern void (*after_shut_down)(void);
 _Noreturn void shut_down(int code);
 Handler on_exit_thread;
 
@@ -168,6 +170,8 @@ void signals_note_stop(Thread *t);
 Handler on_kill, on_kill_thread, on_kill_pidfd, on_pause, on_sigtimedwait;
 
 /* identity.c */
+extern bool random_is_real; /* and not drawn from the seed */
+uint64_t random_word(Process *p);
 bool random_fill(Process *p, Address to, size_t size);
 Handler on_getrandom, on_uname, on_prctl;
 
@@ -177,9 +181,7 @@ typedef struct {
     pid_t outer_pid; /* our id outside any namespace, which no parallel run shares */
 } Isolation;
 extern Isolation isolation;
-void isolate(bool namespaces, bool own_shm, bool own_network);
-const char *isolate_shm_folder(void);
-void isolate_clean_up(void);
+void isolate(bool namespaces, bool own_network);
 
 /* cpu.c */
 void cpu_start(void);

@@ -12,14 +12,24 @@ static void configure(void) {
     clock_epoch = take_number();
     cpu_slice = take_number();
     clock_readings_take_time = take_number();
-    bool namespaces = take_number(), own_shm = take_number();
+    bool namespaces = take_number();
+    random_is_real = take_number();
     const char *stub = take_text();
     char **commands = take_texts(), **refused = take_texts(), **allowed = take_texts();
-    const char *folder = take_text();
+    LayerSettings layer;
+    layer.temporary = take_text();
+    layer.own_folder = take_text();
+    layer.folder = take_text();
+    layer.writable = take_texts();
+    bool sees_all = take_number();
+    char **visible = take_texts();
+    layer.visible = sees_all ? NULL : visible;
+    layer.date_shift = take_number();
+    layer.latest_date = take_number();
     int asked = (int)take_number();
     bool log = take_number();
 
-    isolate(namespaces, own_shm, !allowed[0]);
+    isolate(namespaces, !allowed[0]);
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans are ours to reap, at a moment that we choose */
     digest_start();
     spawn_start();
@@ -28,14 +38,17 @@ static void configure(void) {
     futexes_start();
     descriptors_start();
     channels_start();
-    commands_configure(stub, commands, refused);
+    commands_configure(stub, commands, refused, layer_path_of_link);
+    layer_configure(&layer);
     addresses_configure(allowed);
-    watch_configure(folder, asked, log);
+    watch_configure(layer.folder, asked, log);
     filter_build();
     cpu_start();
     free(commands);
     free(refused);
     free(allowed);
+    free(layer.writable);
+    free(visible);
     Bytes reply = {0};
     put_number(&reply, 0);
     put_number(&reply, isolation.private_pids);
@@ -136,14 +149,48 @@ static void answer(void) {
 
 static void hide(void) {
     const char *path = take_text(), *node = take_text();
-    Time until = take_number();
-    struct stat file;
-    if (!stat(path, &file)) hidden_set(node, &file, until);
+    layer_hide(path, node, take_number());
+}
+
+/* These replies begin with 0, or consist of an errno. */
+static Bytes begin_reply(void) {
+    Bytes reply = {0};
+    put_number(&reply, 0);
+    return reply;
+}
+
+static void end_reply(Bytes *reply, int result) {
+    if (result) reply->size = 0, put_number(reply, -result);
+    wire_send(reply);
+}
+
+static void describe_file(void) {
+    const char *path = take_text();
+    Bytes reply = begin_reply();
+    end_reply(&reply, layer_describe(path, take_number(), &reply));
+}
+
+static void list_folder(void) {
+    Bytes reply = begin_reply();
+    end_reply(&reply, layer_list(take_text(), &reply));
+}
+
+static void write_file(void) {
+    const char *path = take_text();
+    int flags = (int)take_number(), mode = (int)take_number();
+    size_t size;
+    const char *data = take_bytes(&size);
+    Bytes reply = begin_reply();
+    end_reply(&reply, layer_write(path, flags, mode, data, size));
+}
+
+static void make_folder(void) {
+    Bytes reply = begin_reply();
+    end_reply(&reply, layer_make_folder(take_text()));
 }
 
 static void reply_with(void (*fill)(Bytes *)) {
-    Bytes reply = {0};
-    put_number(&reply, 0);
+    Bytes reply = begin_reply();
     fill(&reply);
     wire_send(&reply);
 }
@@ -178,7 +225,11 @@ static void put_waits(Bytes *message) {
     }
 }
 
-static void touches(void) { reply_with(watch_list_touches); }
+static void put_record(Bytes *reply) { record_list(reply, take_number()); }
+
+static void send_record(void) { reply_with(put_record); }
+static void inputs(void) { reply_with(record_list_inputs); }
+static void changes(void) { reply_with(tree_list_changes); }
 static void waits(void) { reply_with(put_waits); }
 static void stats(void) { reply_with(put_stats); }
 
@@ -197,7 +248,13 @@ void request_serve(void) {
         [REQUEST_SIGNAL] = send_signal,
         [REQUEST_ANSWER] = answer,
         [REQUEST_HIDE] = hide,
-        [REQUEST_TOUCHES] = touches,
+        [REQUEST_DESCRIBE_FILE] = describe_file,
+        [REQUEST_LIST_FOLDER] = list_folder,
+        [REQUEST_WRITE_FILE] = write_file,
+        [REQUEST_MAKE_FOLDER] = make_folder,
+        [REQUEST_RECORD] = send_record,
+        [REQUEST_INPUTS] = inputs,
+        [REQUEST_CHANGES] = changes,
         [REQUEST_WAITS] = waits,
         [REQUEST_STATS] = stats,
     };

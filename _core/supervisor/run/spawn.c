@@ -12,21 +12,16 @@ void spawn_start(void) {
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){callers_file_limit.rlim_max, callers_file_limit.rlim_max});
 }
 
-static int open_file(const Stream *stream, int folder, Tree *tree) {
+static int open_file(const Stream *stream, Tree *tree) {
     int flags = stream->kind == STREAM_READ     ? O_RDONLY
                 : stream->kind == STREAM_APPEND ? O_WRONLY | O_CREAT | O_APPEND
                                                 : O_WRONLY | O_CREAT | O_TRUNC;
-    bool existed = !faccessat(folder, stream->path, F_OK, 0);
-    int fd = openat(folder, stream->path, flags | O_CLOEXEC | O_NONBLOCK, 0666); /* a FIFO must not hold us up */
-    if (fd < 0) return fd;
-    fcntl(fd, F_SETFL, flags & O_APPEND);
-    if (!existed || stream->kind == STREAM_WRITE) stamp_file(fd, !existed);
-    char name[PATH_MAX];
-    if (!existed && watch_name_of_fd(fd, name)) watch_log(tree, FILE_CREATE, name, 0);
+    int fd = layer_open(tree, stream->path, flags, 0666);
+    errno = fd < 0 ? -fd : 0;
     return fd;
 }
 
-static int open_stream(const Spawn *spawn, int number, int folder, const int opened[3], Tree *tree) {
+static int open_stream(const Spawn *spawn, int number, const int opened[3], Tree *tree) {
     const Stream *stream = &spawn->streams[number];
     int lent = command_stream(stream->command, number);
     struct stat file;
@@ -42,13 +37,20 @@ static int open_stream(const Spawn *spawn, int number, int folder, const int ope
     case STREAM_NONE:
         return open("/dev/null", O_RDWR | O_CLOEXEC);
     default:
-        return open_file(stream, folder, tree);
+        return open_file(stream, tree);
     }
 }
 
 static void close_all_but_streams(void) {
     if (!syscall(NR_close_range, 3, ~0U, 0)) return;
     for (rlim_t fd = 3; fd < MIN(callers_file_limit.rlim_max, 65536); fd++) close((int)fd);
+}
+
+/* The kernel would write one into the real folder. */
+static void forbid_core_dumps(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_CORE, &limit);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, limit.rlim_max});
 }
 
 /* Runs in the new process. Until its first stop, it reports a failure by exiting with the errno. */
@@ -62,6 +64,7 @@ static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3
     for (int fd = 0; fd < 3; fd++) dup2(streams[fd], fd);
     close_all_but_streams();
     setrlimit(RLIMIT_NOFILE, &callers_file_limit);
+    if (!layer_is_off()) forbid_core_dumps();
     cycle_counter_trap(true);
     filter_install();
     syscall(SYS_sched_yield); /* the first stop */
@@ -103,19 +106,17 @@ static pid_t start(const Spawn *spawn, int folder, const int streams[3]) {
 int tree_spawn(const Spawn *spawn, const char **culprit) {
     Tree *tree = allocate(sizeof *tree);
     *tree = (Tree){.id = spawn->id, .node = node_named(spawn->node), .foreground = spawn->foreground};
-    int folder = open(*culprit = spawn->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC), streams[3], opened = 0;
-    int error = folder < 0 || faccessat(folder, ".", X_OK, 0) ? errno : 0;
+    int folder = layer_open_folder(tree, *culprit = spawn->cwd), streams[3], opened = 0;
+    int error = folder < 0 ? -folder : 0;
     while (!error && opened < 3) {
         *culprit = spawn->streams[opened].path;
-        streams[opened] = open_stream(spawn, opened, folder, streams, tree);
+        streams[opened] = open_stream(spawn, opened, streams, tree);
         if (streams[opened] < 0) error = errno;
         else opened++;
     }
     if (error) {
         free(tree);
     } else {
-        hidden_show_folders(spawn->node, spawn->cwd);
-        for (int fd = 1; fd < 3; fd++) hidden_show_folders(spawn->node, spawn->streams[fd].path);
         tree->first = process_add(start(spawn, folder, streams), tree, NULL);
         tree->first->page = page_before_exec();
         tree->first->random = mix(run_seed, spawn->key);

@@ -28,6 +28,7 @@ static void handle_signal(Thread *t, int number) {
     if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_code == FROM_SECCOMP &&
         info.si_arch != ARCH_AUDIT)
         event_refused(t, REFUSED_CALL, "a 32-bit system call");
+    if (number == SIGBUS) store_check_room(); /* a store to a mapped file finds the disk full */
     t->deliver = number;
 }
 

@@ -108,6 +108,7 @@ struct Thread {
     Time spun;          /* virtual time paused for spinning, since it last waited */
     int cycle_readings; /* since its last call, other than sched_yield */
     uint64_t last_path;
+    struct File *source, *bytecode; /* see fs/bytecode.c */
     int same_path;      /* how many look-ups in a row had the hash `last_path` */
 
     LINK(Thread) sibling, retrying, bucket;

@@ -51,11 +51,13 @@ class Campaign:
         jobs: int | None = None,
         cluster: str | None = None,
         journal: Place | None = None,
+        keep: Place | None = None,
         progress: Progress | None = None,
         also_reads: Sequence[Variant] = (),
     ) -> None:
         if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
             raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
+        self.keep = None if keep is None else _folder_to_keep_in(Path(keep), subject, cluster)
         self.to_come = 0  # tasks that are known of but not yet asked for, which the progress allows for
         self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []
@@ -165,6 +167,18 @@ class Campaign:
             except _Outgrown:
                 return backlog.put_back([task])
             yield [(task, answer)], 0
+
+
+def _folder_to_keep_in(folder: Path, subject: Sequence[Variant], cluster: str | None) -> Path:
+    if cluster is not None:
+        raise InputError("--keep: cannot be used with --cluster; run the seed that you want to look at here")
+    if not any(kind_named(variant.plan.kind).folder_of(variant.plan) for variant in subject):
+        raise InputError("--keep: only a workflow or a program writes files, and this is a model")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"--keep: cannot make the folder {folder}: {error.strerror}") from None
+    return folder.absolute()
 
 
 def cores() -> int:

@@ -4,16 +4,16 @@ import importlib.metadata
 import queue
 import time
 import warnings
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import chaos
-from chaos._campaign.executing.dask_worker import WorkerSide
-from chaos._campaign.executing.imported import Import, Traced, fingerprint, loaded
+from chaos._campaign.executing.dask_worker import PackedFile, SharedFolder, WorkerSide, mark_of
+from chaos._campaign.executing.imported import Import, Traced, has_changed, loaded
 from chaos._campaign.executing.inputs import data_files, movable, normal, portable, sources
 from chaos._campaign.executing.tasks import Answers, Backlog, Lost, Task, Work
+from chaos._engine import kind_named
 from chaos._errors import HarnessError, InputError
 from chaos._scenario.scenario import Variant
 
@@ -28,18 +28,38 @@ class DaskClient:
     def __init__(self, address: str, variants: Sequence[Variant]) -> None:
         self._address = address
         distinct = {repr((one.files, one.table["system"])): one for one in variants}.values()
-        try:
-            paths = {*sources(distinct), *(path for variant in distinct for path in data_files(variant))}
-            files = {str(path): zlib.compress(path.read_bytes(), 1) for path in paths}
-        except OSError as error:
-            raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
         self._client = _connect(address)
+        try:
+            files, folders = self._shipment(list(distinct))
+        except BaseException:
+            self._client.close()
+            raise
         with warnings.catch_warnings():
             # Dask advises scattering large data, but that is lost with the worker that holds it.
             warnings.filterwarnings("ignore", "Sending large graph")
-            self._worker_side = self._client.submit(WorkerSide, chaos.__version__, files, pure=False)
+            self._worker_side = self._client.submit(WorkerSide, chaos.__version__, files, folders, pure=False)
         self._threads, self._counted = 1, -1.0
         self._shared: dict[frozenset[Import], frozenset[Import]] = {}
+
+    def _shipment(self, variants: Sequence[Variant]) -> tuple[dict[str, PackedFile], dict[str, SharedFolder]]:
+        """The files to send, and the folders of real code. One that every worker has is not sent."""
+        homes = [kind_named(variant.plan.kind).folder_of(variant.plan) for variant in variants]
+        folders = {}
+        for home in {str(home) for home in homes if home}:
+            mark = mark_of(home)
+            try:
+                theirs = self._client.run(mark_of, home).values()
+            except Exception as error:
+                raise self._failure(error) from None
+            folders[home] = SharedFolder(mark, is_sent=not theirs or any(one != mark for one in theirs))
+        lacking = [
+            one for one, home in zip(variants, homes, strict=True) if not home or folders[str(home)].is_sent
+        ]
+        try:
+            paths = {*sources(variants), *(path for variant in lacking for path in data_files(variant))}
+            return {str(path): PackedFile.of(path) for path in paths}, folders
+        except OSError as error:
+            raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
 
     def share(
         self, work: Work, variants: Sequence[Variant], backlog: Backlog
@@ -89,7 +109,7 @@ class DaskClient:
         if not isinstance(answer, Traced):
             return answer
         if answer.imports not in self._shared:
-            same = {one for one in answer.imports if fingerprint(one.path) == one.fingerprint and one.path}
+            same = {one for one in answer.imports if one.path and not has_changed(one)}
             self._shared[answer.imports] = loaded() | same
         return Traced(answer.answer, self._shared[answer.imports])
 

@@ -4,6 +4,7 @@ Tasks are not done in the Dask worker itself. The kernel holds the GIL, a run th
 worker's other tasks with it, and users' modules would stay loaded from one campaign to the next.
 """
 
+import os
 import shutil
 import tempfile
 import threading
@@ -11,7 +12,7 @@ import time
 import weakref
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,18 +24,60 @@ from chaos._errors import HarnessError
 from chaos._scenario.document import with_paths
 from chaos._settings import Key, Table
 
+_SHARED_FILE_SYSTEMS = {"nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "panfs", "cifs"}
+
+
+class PackedFile(NamedTuple):
+    """A file on its way to a worker. Scripts need their modes, and make the order of the dates."""
+
+    content: bytes  # compressed
+    mode: int
+    date_ns: int
+
+    @staticmethod
+    def of(path: Path) -> "PackedFile":
+        return PackedFile(zlib.compress(path.read_bytes(), 1), path.stat().st_mode, path.stat().st_mtime_ns)
+
+    def unpack(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(zlib.decompress(self.content))
+        path.chmod(self.mode & 0o777)
+        os.utime(path, ns=(self.date_ns, self.date_ns))
+
+
+class SharedFolder(NamedTuple):
+    """The folder of some real code. A worker that has it, on a shared file system, uses it where it is."""
+
+    mark: str
+    is_sent: bool
+
+
+def mark_of(folder: str) -> str:
+    """The same on two machines if they see one folder at this path, and not each a copy."""
+    try:
+        status, mounts = os.stat(folder), Path("/proc/self/mountinfo").read_text("latin-1").splitlines()
+        machine = Path("/proc/sys/kernel/random/boot_id").read_text("ascii")
+    except OSError:
+        return ""
+    device = f"{os.major(status.st_dev)}:{os.minor(status.st_dev)}"
+    sources = (line.partition(" - ")[2].split()[:2] for line in mounts if line.split()[2] == device)
+    server = next((source for kind, source in sources if kind in _SHARED_FILE_SYSTEMS), None)
+    return f"{status.st_ino} {server or machine + device}"
+
 
 class WorkerSide:
     """Dask copies it to each worker that needs it, and drops it when the campaign's client has gone."""
 
-    def __init__(self, version: str, files: dict[str, bytes]) -> None:
-        self._version, self._files = version, files  # compressed, by their absolute paths at the client
+    def __init__(self, version: str, files: dict[str, PackedFile], folders: dict[str, SharedFolder]) -> None:
+        self._version, self._files = version, files  # by their absolute paths at the client
+        self._folders = folders
+        self._shared: list[str] = []  # those that this worker has
         self._lock = threading.Lock()
         self._root = ""
         self._idle: list[Worker] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WorkerSide, (self._version, self._files)
+        return WorkerSide, (self._version, self._files, self._folders)
 
     def _unpack(self) -> None:
         if self._version != chaos.__version__:
@@ -45,9 +88,11 @@ class WorkerSide:
         root = tempfile.mkdtemp(prefix="chaos-sim-", dir=get_worker().local_directory)
         weakref.finalize(self, _clear, root, self._idle)
         for name, packed in self._files.items():
-            path = Path(root + name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(zlib.decompress(packed))
+            packed.unpack(Path(root + name))
+        self._shared = [name for name, folder in self._folders.items() if mark_of(name) == folder.mark]
+        for name, folder in self._folders.items():
+            if name not in self._shared and not folder.is_sent:
+                raise HarnessError(f"a new worker lacks the folder {name}, which all the others have")
         self._root = root
 
     def do(
@@ -57,7 +102,7 @@ class WorkerSide:
         with self._lock:
             if not self._root:
                 self._unpack()
-        tables = {tasks[0].variant: with_paths(table, files, lambda path: f"{self._root}{path}")}
+        tables = {tasks[0].variant: with_paths(table, files, self._place_of)}
         answers: list[Any] = []
         began = time.monotonic()
         while len(answers) < len(tasks):
@@ -69,6 +114,9 @@ class WorkerSide:
             if worker.exit_code is None:
                 self._idle.append(worker)
         return answers, time.monotonic() - began
+
+    def _place_of(self, path: Path) -> str:
+        return str(path) if any(map(path.is_relative_to, self._shared)) else f"{self._root}{path}"
 
     def _as_at_home(self, answer: Any) -> Any:
         """Tracebacks and evidence name the user's own files, not our copies."""

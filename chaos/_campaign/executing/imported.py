@@ -1,4 +1,4 @@
-"""Which code a run really imported, so that a journal can tell when any of it has changed."""
+"""The code that a run imported and the files that it read, so that a journal can tell when they change."""
 
 import hashlib
 import os
@@ -13,16 +13,19 @@ from typing import Any, NamedTuple
 from chaos import _imports
 from chaos._campaign.executing.tasks import Work
 from chaos._engine.plan import Watch
+from chaos._fingerprints import Input
 from chaos._scenario.scenario import Variant
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/[^/]+")
 _SEARCH_PATH = "$PYTHONPATH"  # stands in for a module: another value may find other files
 
+_FILE, _LISTING = "$FILE", "$LISTING"  # stand in for a module, in what real code has read
+
 
 class Import(NamedTuple):
     """A file of code as it was when a run used it. An installed package counts as one file."""
 
-    module: str  # empty if it was imported by another process
+    module: str  # empty if another process imported it
     path: str
     fingerprint: str
 
@@ -36,10 +39,10 @@ class Traced(NamedTuple):
 
 def traced(work: Work, variant: Variant, argument: Any, watch: Watch) -> Traced:
     """Does the work, wherever it is called."""
-    files: list[str] = []
-    answer = work(variant, argument, watch._replace(imported=files.append))
-    elsewhere = {Import("", path, fingerprint(path)) for path in set(map(_unit, files))}
-    return Traced(answer, loaded() | {one for one in elsewhere if one.fingerprint})
+    inputs: set[Input] = set()
+    answer = work(variant, argument, watch._replace(read=inputs.update))
+    read = {Import(_LISTING if one.is_listed else _FILE, one.path, one.fingerprint) for one in inputs}
+    return Traced(answer, loaded() | read)
 
 
 def loaded() -> frozenset[Import]:
@@ -103,12 +106,12 @@ def _package_fingerprint(path: str, changed_ns: int) -> str:
 def have_changed(imports: Iterable[Import]) -> bool:
     """Whether any file differs, or its module is now found in another file that does."""
     _package_fingerprint.cache_clear()
-    return any(
-        one.fingerprint
-        != (
-            os.environ.get("PYTHONPATH", "")
-            if one.module == _SEARCH_PATH
-            else fingerprint((one.module and _file_of(one.module)) or one.path)
-        )
-        for one in imports
-    )
+    return any(map(has_changed, imports))
+
+
+def has_changed(one: Import) -> bool:
+    if one.module in (_FILE, _LISTING):
+        return Input(one.path, one.module == _LISTING, one.fingerprint).has_changed()
+    if one.module == _SEARCH_PATH:
+        return one.fingerprint != os.environ.get("PYTHONPATH", "")
+    return one.fingerprint != fingerprint((one.module and _file_of(one.module)) or one.path)

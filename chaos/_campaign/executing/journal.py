@@ -3,8 +3,9 @@
 Lines are only ever appended, so whatever stops a campaign can damage none but the last. A task is found
 by a hash of all that its answer depends on, so a campaign with more seeds or values reuses the rest.
 
-The files that a scenario names are part of that hash. What else a run imports is known only afterwards, so
-a line also lists the code that no earlier line has. If any of that changes, the lines so far are void.
+The files that a scenario names are part of that hash. For real code, so are the environment and the
+judge's version. What else a run imports or reads is known only afterwards, so a line also lists the files
+that no earlier line has. If any of those changes, the lines so far are void.
 """
 
 import fcntl
@@ -25,7 +26,9 @@ from chaos._campaign.executing import imported
 from chaos._campaign.executing.imported import Import, Traced
 from chaos._campaign.executing.inputs import movable, normal, sources
 from chaos._campaign.executing.tasks import Answers, Task, Work
+from chaos._engine import kind_named
 from chaos._errors import HarnessError, InputError
+from chaos._fingerprints import of_environment
 from chaos._scenario.document import with_paths
 from chaos._scenario.scenario import Variant
 
@@ -43,6 +46,7 @@ class _Heading(msgspec.Struct, kw_only=True):
     command: str = ""
     scenario: str = ""  # a hash
     files: list[tuple[str, str]] = []  # name, and hash of the content
+    judge: int = 0  # for real code, the version of the judge that began it
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):
@@ -73,6 +77,7 @@ class Journal:
         heading = _Heading(
             version=chaos.__version__,
             command=command,
+            judge=max((_judge_version(variant) for variant in subject), default=0),
             scenario=_hash(sorted({self._identity(variant) for variant in subject})),
             files=sorted({(ascii(file.name)[1:-1], content) for file, content in self._contents.items()}),
         )
@@ -132,7 +137,10 @@ class Journal:
 
     def _key(self, work: Work, variants: Sequence[Variant], task: Task) -> str:
         if task.variant not in self._identities:
-            self._identities[task.variant] = self._identity(variants[task.variant])
+            identity, version = self._identity(variants[task.variant]), _judge_version(variants[task.variant])
+            self._identities[task.variant] = (
+                _hash([identity, version, of_environment()]) if version else identity
+            )
         return _hash([work.__name__, self._identities[task.variant], task.argument])
 
     def recall(self, work: Work, variants: Sequence[Variant], task: Task, answer_type: type) -> Any:
@@ -142,11 +150,11 @@ class Journal:
             return None if found is None else msgspec.json.decode(found, type=answer_type)
 
     def keep(self, work: Work, variants: Sequence[Variant], answers: Answers) -> None:
-        """An error is not kept: its cause may be gone when the campaign is resumed."""
+        """An error or an inconclusive run is not kept: its cause may be gone when the campaign resumes."""
         lines = []
         for task, given in answers:
             answer, imports = given if isinstance(given, Traced) else (given, frozenset())
-            if answer.error is None:
+            if answer.error is None and not getattr(getattr(answer, "run", answer), "inconclusive", None):
                 with suppress(UnicodeEncodeError):  # text that JSON cannot hold; the run is done again
                     key, new = self._key(work, variants, task), self._new_among(imports)
                     entry = _Entry(key, msgspec.Raw(msgspec.json.encode(answer)), new, self._starts_over)
@@ -166,7 +174,8 @@ class Journal:
         if not imports:
             return []
         named, here = set(self._contents.values()), os.path.join(os.getcwd(), "")
-        others = (one for one in imports if one.fingerprint not in named)
+        own = str(normal(self._path))
+        others = (one for one in imports if one.fingerprint not in named and one.path != own)
         return sorted({one._replace(path=one.path.removeprefix(here)) for one in others} - self._imports)
 
     def _append(self, data: bytes) -> None:
@@ -179,6 +188,10 @@ class Journal:
     def close(self) -> None:
         with suppress(OSError), self._file:
             os.fsync(self._file.fileno())
+
+
+def _judge_version(variant: Variant) -> int:
+    return kind_named(variant.plan.kind).judge_version
 
 
 def _content_hash(path: Path) -> str:
@@ -198,6 +211,8 @@ def _difference(line: bytes, ours: _Heading) -> str | None:
         return "the journal's first line is damaged"
     if theirs.command != ours.command:
         return f"is the journal of `{theirs.command}`, not of `{ours.command}`"
+    if theirs.judge != ours.judge:  # none of its runs is used, so it does not matter what they were of
+        return None
     changed = [
         name
         for name, content in ours.files

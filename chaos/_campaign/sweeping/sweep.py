@@ -123,6 +123,7 @@ def sweep_grid(
     jobs: int | None = None,
     cluster: str | None = None,
     journal: Place | None = None,
+    keep: Place | None = None,
     progress: Progress | None = None,
 ) -> SweepResults:
     scenario, reads = grid.scenario, [variant for *_, variant in grid.loaded]
@@ -132,6 +133,7 @@ def sweep_grid(
         jobs=jobs,
         cluster=cluster,
         journal=journal,
+        keep=keep,
         progress=progress,
         also_reads=reads,
     ) as campaign:
@@ -154,7 +156,10 @@ def sweep_grid(
 
 
 def _points(campaign: Campaign, loaded: Sequence[tuple[Values, Scenario, Variant]]) -> list[Point]:
-    results = judged(campaign, [(scenario, variant) for _, scenario, variant in loaded])
+    labels = [
+        [one.name, *(f"{key}={cell}" for key, cell in _cells(values).items())] for values, _, one in loaded
+    ]
+    results = judged(campaign, [(scenario, variant) for _, scenario, variant in loaded], labels)
     return [_point(values, result) for (values, *_), result in zip(loaded, results, strict=True)]
 
 
@@ -322,10 +327,11 @@ def sweep(
     jobs: int | None = None,
     cluster: str | None = None,
     journal: Place | None = None,
+    keep: Place | None = None,
 ) -> Sweep:
     """Runs a scenario at every combination of the values in `vary`, which is keyed by dotted keys.
 
     `breaking_point` is (key, start, end) or (key, start, end, step): that key is searched at each of them.
     """
     grid = Grid(as_scenario(scenario), vary or {}, breaking_point, as_names(variants), as_seeds(seeds))
-    return Sweep(sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal))
+    return Sweep(sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal, keep=keep))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, lines, whole_number
 from chaos._schedulers.condor import classad
 from chaos._schedulers.condor.classad import Ad, Expression, Value
-from chaos._schedulers.jobs import EPOCH_S
+from chaos._schedulers.queue import Queue
 from chaos._units import SECOND_NS
 
 OPTIONS = "AF* AUTOformat* CONstraint= Format== Long JSON ATtributes= LIMit= Pool= DEbug Wide "
@@ -15,8 +15,8 @@ Options = list[tuple[str, list[str]]]
 _CONVERSION = re.compile(r"%(-?)([0-9]{0,3})(\.[0-9]{1,2})?l{0,2}([dfgisvV])")
 
 
-def seconds(time_ns: int) -> int:
-    return EPOCH_S + time_ns // SECOND_NS
+def seconds(queue: Queue, time_ns: int) -> int:
+    return queue.config.epoch_s + time_ns // SECOND_NS
 
 
 def span(total_s: int) -> str:
@@ -31,7 +31,7 @@ def expression(text: str) -> Expression:
 
 
 def scope(call: Call, ad: Ad) -> Ad:
-    return {"currenttime": seconds(call.queue.now_ns), **classad.lowered(ad)}
+    return {"currenttime": seconds(call.queue, call.queue.now_ns), **classad.lowered(ad)}
 
 
 def satisfies(call: Call, options: Options, ad: Ad) -> bool:

@@ -8,7 +8,6 @@ from chaos._schedulers.condor import listing
 from chaos._schedulers.condor.classad import Ad
 from chaos._schedulers.condor.execution import environment
 from chaos._schedulers.condor.schedd import queued
-from chaos._schedulers.jobs import EPOCH_S
 from chaos._schedulers.node_names import node_name
 from chaos._schedulers.options import condor_options
 from chaos._schedulers.queue import Queue
@@ -16,7 +15,7 @@ from chaos._schedulers.queue import Queue
 _STATUS_OPTIONS = listing.OPTIONS + "COLlector Master SCHedd NEgotiator STARtd AVail Totals COMpact"
 _DRAIN_OPTIONS = "Graceful Quick Fast CAncel Pool= Debug REAson= REQuest-id= RESUme-on-completion"
 _STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", " Drain", "Backfill", "BkIdle")
-_UP_SINCE_S = EPOCH_S - 30 * 86_400
+_UP_FOR_S = 30 * 86_400  # when the run begins
 _MEMORY_PER_CORE_MB = 4096
 
 
@@ -66,22 +65,23 @@ def _slot(queue: Queue, machine: str, cpus: int, busy: int, since_ns: int) -> Ad
         "TotalSlotMemory": cpus * _MEMORY_PER_CORE_MB,
         "Memory": free * _MEMORY_PER_CORE_MB,
         "LoadAvg": float(cpus - free),
-        "DaemonStartTime": listing.seconds(since_ns),
+        "DaemonStartTime": listing.seconds(queue, since_ns),
     }
 
 
-def _daemon(kind: str, machine: str) -> Ad:
-    return {"MyType": kind, "Name": machine, "Machine": machine, "DaemonStartTime": _UP_SINCE_S}
+def _daemon(queue: Queue, kind: str, machine: str) -> Ad:
+    since_s = queue.config.epoch_s - _UP_FOR_S
+    return {"MyType": kind, "Name": machine, "Machine": machine, "DaemonStartTime": since_s}
 
 
 def _ads(queue: Queue, given: dict[str, list[str]]) -> list[Ad]:
     for option, kind in (("collector", "Collector"), ("negotiator", "Negotiator"), ("schedd", "Scheduler")):
         if option in given:
-            return [_daemon(kind, "submit" if option == "schedd" else "manager")]
+            return [_daemon(queue, kind, "submit" if option == "schedd" else "manager")]
     slots = _slots(queue)
     if "master" in given:
         return [
-            _daemon("DaemonMaster", str(name))
+            _daemon(queue, "DaemonMaster", str(name))
             for name in ("manager", "submit", *(ad["Machine"] for ad in slots))
         ]
     return [ad for ad in slots if "avail" not in given or (ad["State"] == "Unclaimed" and ad["Cpus"])]
@@ -110,7 +110,9 @@ def _slots_table(call: Call, ads: list[Ad]) -> list[Part]:
             *(Cell(name, str(ad[name]), width) for name, width in widths.items()),
             Cell("LoadAvg", f"{ad['LoadAvg']:.3f}", 6),
             Cell("Memory", str(ad["Memory"]), 6),
-            listing.span(listing.seconds(call.queue.now_ns) - int(str(ad["DaemonStartTime"]))).rjust(11),
+            listing.span(
+                listing.seconds(call.queue, call.queue.now_ns) - int(str(ad["DaemonStartTime"]))
+            ).rjust(11),
         ]
         for ad in ads
     )

@@ -34,13 +34,13 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         "ProcId": job.task,
         "JobStatus": status(job),
         "Owner": queue.user,
-        "QDate": listing.seconds(job.spells[0].submit_ns),
+        "QDate": listing.seconds(queue, job.spells[0].submit_ns),
         "RequestCpus": job.request.cpus,
         "JobUniverse": 5,
         "MyType": "Job",
         "User": f"{queue.user}@submit",
-        "GlobalJobId": f"submit#{job.group}.{job.task}#{listing.seconds(job.spells[0].submit_ns)}",
-        "ServerTime": listing.seconds(queue.now_ns),
+        "GlobalJobId": f"submit#{job.group}.{job.task}#{listing.seconds(queue, job.spells[0].submit_ns)}",
+        "ServerTime": listing.seconds(queue, queue.now_ns),
         "NumJobStarts": starts,
         **dict.fromkeys(("JobRunCount", "NumShadowStarts") if starts else (), starts),
         **dict.fromkeys(("ExitBySignal", "LeaveJobInQueue"), False),
@@ -51,7 +51,7 @@ def job_ad(queue: Queue, job: Job) -> Ad:
     if job.hold:
         ad |= {"HoldReason": job.hold, "HoldReasonCode": 15 if job.hold == SUBMITTED_ON_HOLD else 1}
     if job.start_ns is not None:
-        ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(job.start_ns)
+        ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(queue, job.start_ns)
         ad["RemoteHost"] = f"slot1@{node_name(min(job.spell.places))}"
     # The submit file's own expressions may name one another, in any order. Each round settles one more.
     expressions = {name: value for name, value in job.details.items() if callable(value)}
@@ -94,7 +94,7 @@ def condor_q(call: Call) -> Reply:
     )
     if reply := listing.custom(call, options, ads):
         return reply
-    now = time.strftime("%m/%d/%y %H:%M:%S", time.gmtime(listing.seconds(call.queue.now_ns)))
+    now = time.strftime("%m/%d/%y %H:%M:%S", time.gmtime(listing.seconds(call.queue, call.queue.now_ns)))
     layout = (
         _held_table if "hold" in given else _jobs_table if "nobatch" in given or wanted else _batches_table
     )

@@ -1,7 +1,6 @@
 """condor_submit. It reads a submit description and queues its jobs."""
 
 import math
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
@@ -206,7 +205,7 @@ def _check_executable(call: Call, get: Callable[[str], str]) -> None:
     is_remote = get("transfer_executable").lower() == "false" or get("docker_image") or get("container_image")
     if not name or is_remote or call.queue.config.pilot_load is not None:
         return
-    if not os.path.exists(call.cwd / name):
+    if not call.queue.files.status(call.cwd / name):
         raise Failed(f"\nERROR: Executable file {name} does not exist", output="Submitting job(s)")
 
 

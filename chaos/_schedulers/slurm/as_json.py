@@ -73,7 +73,7 @@ def _with_cells(text: str) -> Iterator[Part]:
 
 
 def jobs(call: Call, views: Sequence[JobView]) -> Reply:
-    now = _number(epoch_s(call.queue.now_ns))
+    now = _number(epoch_s(call, call.queue.now_ns))
     return _document(
         call, "jobs", ((v.jobs, _job(v)) for v in views), last_backfill=_number(0), last_update=now
     )
@@ -104,7 +104,7 @@ def _job(v: JobView) -> _Object:
     }
     return {
         **{name: v.asked(option, "") for name, option in texts.items()},
-        **{name: _number(epoch_s(time_ns)) for name, time_ns in moments.items()},
+        **{name: _number(epoch_s(v.call, time_ns)) for name, time_ns in moments.items()},
         "array_job_id": _number(0 if job.task is None else job.group),
         "array_task_id": _number(None if v.is_range else job.task),
         "array_max_tasks": _number(job.throttle or 0),
@@ -201,7 +201,7 @@ def _account(v: JobView, with_steps: bool) -> _Object:
         "derived_exit_code": _exit(v.derived_exit),
         "time": {
             "elapsed": v.elapsed_ns // SECOND_NS,
-            **{name: epoch_s(time_ns) for name, time_ns in moments.items()},
+            **{name: epoch_s(v.call, time_ns) for name, time_ns in moments.items()},
             "planned": _number(v.waited_ns // SECOND_NS),
             "suspended": 0,
             "limit": _limit(job.limit_ns) if has_limit else _number(None),
@@ -242,8 +242,8 @@ def _step(v: JobView, step: Step) -> _Object:
     return {
         "time": {
             "elapsed": elapsed_s,
-            "end": _number(epoch_s(step.end_ns)),
-            "start": _number(epoch_s(step.start_ns)),
+            "end": _number(epoch_s(v.call, step.end_ns)),
+            "start": _number(epoch_s(v.call, step.start_ns)),
         }
         | {"suspended": 0, **_NO_CPU_TIME},
         "exit_code": _exit(step.exit),

@@ -2,13 +2,13 @@
 
 import contextlib
 import itertools
-import os
 import re
 import shlex
 from dataclasses import replace
 from pathlib import Path, PurePath
 
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, Rest, whole_number
+from chaos._schedulers.files import is_folder
 from chaos._schedulers.jobs import Exit, Job, Step, Work
 from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.options import Options
@@ -106,7 +106,7 @@ def _script(call: Call, given: Options, file: str | None) -> str:
         call.stdin
         if file in (None, "/dev/stdin")
         else ""
-        if os.path.isdir(call.cwd / file)
+        if is_folder(call.queue.files, call.cwd / file)
         else call.read(file)
     )
     if script is None:
@@ -236,34 +236,38 @@ class _Script(Work):
             surroundings.file_name(details["input"], job, self._queue.user) if details.get("input") else None
         )
         can_write = all(self._queue.steps.can_write(path, node_name(node)) for path in files)
-        if not can_write or (stdin and not os.path.exists(stdin)):
+        if not can_write or (stdin and not self._queue.files.status(stdin)):
             return self._queue.steps.end(step, _NO_OUTPUT)
         for path in () if details.get("open-mode", "t")[0] in "aA" else files:
             with contextlib.suppress(OSError):
-                os.truncate(path, 0)
-        if not os.path.isdir(cwd):
+                self._queue.files.write(path)
+        if not is_folder(self._queue.files, cwd):
             lost = f"couldn't chdir to `{cwd}': No such file or directory: going to /tmp instead"
-            surroundings.append(files[1], "\n".join([surroundings.complaint(node, lost)] * 2))
+            surroundings.append(
+                self._queue.files, files[1], "\n".join([surroundings.complaint(node, lost)] * 2)
+            )
             cwd = Path("/tmp")
         shell = ((job.script or "").partition("\n")[0][2:].split() or ["/bin/sh"])[0]
-        if not os.path.exists(cwd / shell):
+        if not self._queue.files.status(cwd / shell):
             missing = f"execve(): bad interpreter({shell}): No such file or directory"
-            surroundings.append(files[1], surroundings.complaint(node, missing))
+            surroundings.append(self._queue.files, files[1], surroundings.complaint(node, missing))
             return self._queue.steps.end(step, Exit(2))
         env = surroundings.exported(call.env, details.get("export", ""))
         env |= surroundings.of_allocation(call, job) | surroundings.of_process(
             call, job, step, node, 0, range(1)
         )
         env |= {"ENVIRONMENT": "BATCH", "HOSTNAME": node_name(node), "PWD": str(cwd)}
-        out, err = (Output(path, truncate=os.path.getsize(path) == 0) for path in files)
+        out, err = (Output(path, truncate=False) for path in files)
         launch = Launch(job, node_name(node), job.arguments, env, cwd, job.script, stdin, out, err)
         self._queue.steps.launch(step, [launch])
 
     def notify(self, job: Job, message: str) -> None:
         if self._queue.runs_jobs:
-            surroundings.append(self._files(job)[1], surroundings.complaint(min(job.spell.places), message))
+            surroundings.append(
+                self._queue.files, self._files(job)[1], surroundings.complaint(min(job.spell.places), message)
+            )
 
     def interrupt(self, job: Job, state: str) -> None:
         if self._queue.runs_jobs and job.state == "RUNNING" and job.spell.steps[0].end_ns is None:
             notice = surroundings.cancellation(self._call, f"JOB {job.id}", min(job.spell.places), state)
-            surroundings.append(self._files(job)[1], notice)
+            surroundings.append(self._queue.files, self._files(job)[1], notice)

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from chaos._schedulers.call import Call, Cell, Failed, Reply, whole_number
 from chaos._schedulers.jobs import Job
@@ -234,8 +233,8 @@ def _write(call: Call, options: Options, words: list[str]) -> Reply:
     if name == "-":
         return Reply([jobs[0].script])
     try:
-        Path(call.cwd, name).write_text(jobs[0].script, errors="surrogateescape")
-    except (OSError, ValueError) as error:
+        call.queue.files.write(call.cwd / name, jobs[0].script.encode(errors="surrogateescape"))
+    except OSError as error:
         raise Failed(f"scontrol: error: failed to open file `{name}`: {error}") from None
     return Reply([f"batch script for job {jobs[0].id} written to {name}\n"])
 

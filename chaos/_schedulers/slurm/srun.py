@@ -2,13 +2,13 @@
 
 import errno
 import os
-import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
 from chaos._schedulers.call import Call, Failed, Reply, Rest, whole_number
+from chaos._schedulers.files import Files
 from chaos._schedulers.jobs import Exit, Job, Step, Work
 from chaos._schedulers.node_names import expanded, node_list, node_name, ranges
 from chaos._schedulers.options import Options
@@ -105,12 +105,13 @@ def _allocation(call: Call, number: str) -> Job:
     return jobs[0]
 
 
-def _why_not_runnable(program: str, cwd: Path, env: Mapping[str, str]) -> int:
+def _why_not_runnable(files: Files, program: str, cwd: Path, env: Mapping[str, str]) -> int:
     """The error that execve would give, or 0."""
-    path = os.pathsep.join(str(cwd / part) for part in (*os.get_exec_path(env), "."))
-    if program in _SIMULATED or shutil.which(str(cwd / program) if "/" in program else program, path=path):
+    folders = ["."] if "/" in program else [*os.get_exec_path(env), "."]
+    found = (files.status(cwd / folder / program) for folder in folders)
+    if program in _SIMULATED or any(status and status.is_file and status.mode & 0o111 for status in found):
         return 0
-    return errno.EACCES if "/" in program and os.path.exists(cwd / program) else errno.ENOENT
+    return errno.EACCES if "/" in program and files.status(cwd / program) else errno.ENOENT
 
 
 def _exit_code(exit_: Exit) -> int:
@@ -180,7 +181,7 @@ class _Salloc(_Client):
         if "no-shell" in self.options:
             return self.end(0)
         env = {**self.call.env, **surroundings.of_allocation(self.call, job)}
-        if _why_not_runnable(self.argv[0], Path(job.details["chdir"]), env) == errno.ENOENT:
+        if _why_not_runnable(self.queue.files, self.argv[0], Path(job.details["chdir"]), env) == errno.ENOENT:
             self.warn(f'salloc: error: _fork_command: Unable to find command "{self.argv[0]}"')
             return self._relinquish([Exit(1)])
         job.watchers.pop()  # the command goes on, even if the job is taken away
@@ -334,7 +335,7 @@ class _Srun(_Client):
         )
         launches = self._launches(step)
         for program in dict.fromkeys(argv[0] for argv in self._programs):
-            if code := _why_not_runnable(program, launches[0].cwd, launches[0].env):
+            if code := _why_not_runnable(self.queue.files, program, launches[0].cwd, launches[0].env):
                 shown = (
                     f"{launches[0].cwd}/{program}" if code == errno.EACCES and program[0] != "/" else program
                 )

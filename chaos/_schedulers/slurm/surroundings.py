@@ -2,11 +2,13 @@
 
 import contextlib
 import itertools
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from chaos._schedulers.call import Call
+from chaos._schedulers.files import Files, is_file
 from chaos._schedulers.jobs import Job, Step
 from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.slurm import notation, resources, times
@@ -112,8 +114,8 @@ def of_process(
         "SLURMD_NODENAME": name,
         "SLURM_CPUS_ON_NODE": step.cpus[node],
         "SLURM_GTIDS": ",".join(map(str, neighbours)),
-        "SLURM_JOB_START_TIME": times.epoch_s(start_ns),
-        "SLURM_JOB_END_TIME": times.epoch_s(start_ns + (job.limit_ns or 365 * 86_400 * SECOND_NS)),
+        "SLURM_JOB_START_TIME": times.epoch_s(call, start_ns),
+        "SLURM_JOB_END_TIME": times.epoch_s(call, start_ns + (job.limit_ns or 365 * 86_400 * SECOND_NS)),
         "SLURM_JOB_GID": notation.UID,
         "SLURM_JOB_UID": notation.UID,
         "SLURM_JOB_USER": call.queue.user,
@@ -176,8 +178,7 @@ def complaint(node: int, text: str) -> str:
     return f"slurmstepd-{node_name(node)}: error: {text}"
 
 
-def append(path: Path, line: str) -> None:
-    with contextlib.suppress(OSError, ValueError):
-        if path.is_file():
-            with path.open("a", errors="surrogateescape") as file:
-                file.write(line + "\n")
+def append(files: Files, path: Path, line: str) -> None:
+    with contextlib.suppress(OSError):
+        if is_file(files, path):
+            files.write(path, os.fsencode(line + "\n"), append=True)

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from chaos._schedulers.call import Call
-from chaos._schedulers.jobs import EPOCH_S
 from chaos._units import SECOND_NS
 
 MINUTE_NS = 60 * SECOND_NS
@@ -46,9 +45,9 @@ def span(ns: int | None, *, short: bool = False) -> str:
     return f"{hours:02}:{minutes:02}:{seconds:02}"
 
 
-def epoch_s(time_ns: int | None) -> int:
+def epoch_s(call: Call, time_ns: int | None) -> int:
     """Slurm keeps 0 for a time that is not known."""
-    return 0 if time_ns is None else EPOCH_S + time_ns // SECOND_NS
+    return 0 if time_ns is None else call.queue.config.epoch_s + time_ns // SECOND_NS
 
 
 def _zone(call: Call) -> tzinfo | None:
@@ -62,7 +61,7 @@ def _zone(call: Call) -> tzinfo | None:
 
 
 def _local(call: Call, time_ns: int) -> datetime:
-    return datetime.fromtimestamp(epoch_s(time_ns), _zone(call))
+    return datetime.fromtimestamp(epoch_s(call, time_ns), _zone(call))
 
 
 def parse_moment_ns(call: Call, text: str, *, is_past: bool = False) -> int:
@@ -71,19 +70,20 @@ def parse_moment_ns(call: Call, text: str, *, is_past: bool = False) -> int:
     A time of day or a date without a year means the next such, or with `is_past` today's or this year's.
     """
     now, typed = _local(call, call.queue.now_ns), text.strip().lower()
+    start_s = call.queue.config.epoch_s
     if found := re.fullmatch(r"now(?: ?([-+][0-9]{1,9}) ?([a-z]*))?", typed):
         if (unit_s := _UNITS_S.get((found[2] or "").removesuffix("s"))) and found[2] != "s":
-            return call.queue.now_ns + max(min(int(found[1] or 0) * unit_s, 2**31), -EPOCH_S) * SECOND_NS
+            return call.queue.now_ns + max(min(int(found[1] or 0) * unit_s, 2**31), -start_s) * SECOND_NS
         raise ValueError(f"Invalid time specification (pos=4): {text}")
     if found := re.fullmatch(r"uts([0-9]{1,10})", typed):
-        return (int(found[1]) - EPOCH_S) * SECOND_NS
+        return (int(found[1]) - start_s) * SECOND_NS
     typed = re.sub("|".join(_NAMED_HOURS), lambda name: f"{_NAMED_HOURS[name[0]]}:00", typed)
     found = next(filter(None, (re.fullmatch(f"{date}(?:[-t ]?{_CLOCK})?", typed) for date in _DATES)), None)
     try:
         if not found or not typed:
             raise ValueError(text)
         then = _filled_in(found.groupdict(), now, is_past)
-        return (min(int(then.timestamp()), 2**32) - EPOCH_S) * SECOND_NS
+        return (min(int(then.timestamp()), 2**32) - start_s) * SECOND_NS
     except (ValueError, OverflowError):
         raise ValueError(f"Invalid time specification (pos=0): {text}") from None
 
@@ -123,5 +123,5 @@ def moment(call: Call, time_ns: int | None, missing: str = "Unknown") -> str:
             f"{then.day} %b %Y" if abs(days) > 365 else "%a %H:%M" if 0 < days < 7 else f"{then.day} %b %H:%M"
         )
         pattern = {-1: "Ystday %H:%M", 0: "%H:%M:%S", 1: "Tomorr %H:%M"}.get(days, far)
-    pattern = pattern.replace("%s", str(epoch_s(time_ns))) if "%" in pattern else "%Y-%m-%dT%H:%M:%S"
+    pattern = pattern.replace("%s", str(epoch_s(call, time_ns))) if "%" in pattern else "%Y-%m-%dT%H:%M:%S"
     return then.strftime(pattern.encode("ascii", "replace").decode().replace("\0", ""))

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from chaos._workflow.folder import RunFiles
 from chaos._workflow.judging.blobs import Blob, Store, chunks
+from chaos._workflow.layer import Layer
 
 
 @dataclass
@@ -22,18 +22,18 @@ class Outputs:
     def digests(self) -> dict[str, str]:
         return {name: blob.digest for name, blob in self.made.items()}
 
-    def write_to(self, folder: Path) -> None:
-        folder.mkdir()
-        for name in (*self.made, *self.old):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        for name, blob in self.made.items():
-            with (folder / name).open("wb") as file:
-                file.writelines(chunks(blob.open()))
-        for name, place in self.old.items():
-            (folder / name).symlink_to(place)
+    def write_to(self, layer: Layer, folder: Path) -> None:
+        names = [*self.made, *self.old]
+        for place in sorted({folder, *(folder / above for name in names for above in Path(name).parents)}):
+            layer.make_folder(place)
+        for name in names:
+            layer.write(folder / name)
+            with self.made[name].open() if name in self.made else self.old[name].open("rb") as file:
+                for chunk in chunks(file):
+                    layer.write(folder / name, chunk, append=True)
 
 
-def take_outputs(layer: RunFiles, folder: Path, patterns: Sequence[str], store: Store) -> Outputs:
+def take_outputs(layer: Layer, folder: Path, patterns: Sequence[str], store: Store) -> Outputs:
     outputs = Outputs()
     for pattern in patterns:
         exact = folder / pattern  # a name may hold brackets
@@ -57,13 +57,12 @@ def take_outputs(layer: RunFiles, folder: Path, patterns: Sequence[str], store: 
 
 
 def _files_in(
-    layer: RunFiles, paths: Sequence[Path], above: frozenset[Path] = frozenset()
+    layer: Layer, paths: Sequence[Path], above: frozenset[Path] = frozenset()
 ) -> Iterator[tuple[Path, Path]]:
     """Each with its place on disk. A folder stands for its files, unless a link has led back to one above."""
     for path in sorted(paths):
-        place = layer.locate(path)
-        if place and place.is_file():
-            yield path, place
-        elif place and place.is_dir() and place not in above:
-            with suppress(PermissionError):
-                yield from _files_in(layer, [path / name for name in layer.names(path)], above | {place})
+        status = layer.status(path)
+        if status and status.is_file:
+            yield path, status.backing
+        elif status and status.is_folder and status.path not in above:
+            yield from _files_in(layer, [path / name for name in layer.names(path)], above | {status.path})

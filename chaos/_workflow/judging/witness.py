@@ -8,13 +8,13 @@ from chaos._schedulers.jobs import Job
 from chaos._settings import Table
 from chaos._units import SECOND_NS
 from chaos._workflow import events
-from chaos._workflow.folder import RunFiles
 from chaos._workflow.hangs import Stop
 from chaos._workflow.judging.blobs import Store
 from chaos._workflow.judging.duplicates import JobRuns
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.leaks import job_end, job_name
 from chaos._workflow.judging.outputs import Outputs, take_outputs
+from chaos._workflow.layer import Layer
 from chaos._workflow.world import World
 
 _LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
@@ -24,7 +24,7 @@ class Witness:
     """`facts` is complete after `run_ended`, but for what only the session knows."""
 
     def __init__(
-        self, world: World, settings: Table, layer: RunFiles, folder: Path, baseline: Facts | None
+        self, world: World, settings: Table, layer: Layer, folder: Path, baseline: Facts | None
     ) -> None:
         self.facts = Facts()
         self._world, self._settings, self._layer, self._folder = world, settings, layer, folder

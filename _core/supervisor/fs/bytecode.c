@@ -1,0 +1,48 @@
+/* Keeps Python's compiled modules valid, although the dates of their sources seem to have moved.
+ *
+ * A .pyc file holds the date of its source. To import a module, Python looks at the source, opens the .pyc and
+ * compares the two. For just that sequence of calls, we move the date that it reads as we moved the other.
+ * Otherwise every run would compile all that it imports.
+ */
+#include "fs/layer.h"
+
+enum { FLAGS_AT = 4, HEADER_SIZE = 16 };
+
+static const char *name_of(const File *file) { return file->entry ? file->entry->name : ""; }
+
+static bool ends_with(const char *text, const char *end) {
+    return strlen(text) > strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
+}
+
+void bytecode_note_stat(Thread *t, File *file) {
+    bool has_moved = !file->dated && file->status.st_mtim.tv_sec != file->real_date.tv_sec;
+    t->source = has_moved && S_ISREG(file->status.st_mode) && ends_with(name_of(file), ".py") ? file : NULL;
+    t->bytecode = NULL;
+}
+
+/* The source name.py goes with name.cpython-311.pyc. */
+void bytecode_note_open(Thread *t, File *file) {
+    const char *source = t->source ? name_of(t->source) : NULL, *name = name_of(file);
+    bool matches =
+        source && !t->bytecode && ends_with(name, ".pyc") && !strncmp(name, source, strlen(source) - strlen("py"));
+    t->bytecode = matches ? file : NULL;
+    if (!matches) t->source = NULL;
+}
+
+/* Makes the read, if it is that of the .pyc. */
+void bytecode_read(Thread *t, File *file, HandlerResult *result) {
+    if (t->bytecode != file || t->call.number != SYS_read) return;
+    const File *source = t->source;
+    t->source = t->bytecode = NULL;
+    struct {
+        uint32_t flags, date;
+    } fields;
+    Address at = t->call.args[1] + FLAGS_AT;
+    long size = call_perform(t);
+    if (size >= HEADER_SIZE && peek(t->process, at, &fields, sizeof fields) && !fields.flags &&
+        fields.date == (uint32_t)source->real_date.tv_sec) {
+        fields.date = (uint32_t)source->status.st_mtim.tv_sec;
+        poke(t->process, at, &fields, sizeof fields);
+    }
+    *result = call_return(t, size);
+}

@@ -1,0 +1,74 @@
+/* The record of a run's files: who read, wrote and synced what, and when; and which real files it looked at.
+ *
+ * The judge learns from it what was done, and a journal what a result depends on.
+ */
+#include "fs/layer.h"
+
+typedef struct {
+    Time when;
+    int64_t tree; /* -1 for the client */
+    FileEffect effect;
+    File *file;
+    const char *path, *source;
+    const char *name; /* within the watched folder, or NULL */
+    int64_t offset, size;
+} Event;
+
+typedef struct {
+    InputKind kind;
+    char *path;
+} Input;
+
+static ARRAY(Event) events;
+static ARRAY(Input) inputs;
+
+static bool continues(const Event *event, FileEffect effect, int64_t offset) {
+    if (event->effect != effect) return false;
+    return effect == EFFECT_READ ||
+           ((effect == EFFECT_WRITE || effect == EFFECT_APPEND) && event->offset + event->size == offset);
+}
+
+/* Reads and writes that go on from the last, at the same instant, are added to it. */
+void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source) {
+    enum { LOOKS_BACK = 4 }; /* a copy alternates between files */
+    int64_t id = tree ? tree->id : -1;
+    if (file->home == KERNEL) return;
+    for (size_t i = events.count; i && events.count - i < LOOKS_BACK; i--) {
+        Event *event = &events.items[i - 1];
+        if (event->when != virtual_now || event->tree != id) break;
+        if (event->file != file) continue;
+        if (!continues(event, effect, offset)) break;
+        event->size = time_add(event->size, size);
+        return;
+    }
+    char name[PATH_MAX];
+    const char *watched_as = watch_name(file->entry, name) ? duplicate(name) : NULL;
+    APPEND(events,
+           (Event){virtual_now, id, effect, file, file_path(file), source ? source : "", watched_as, offset, size});
+}
+
+/* Speed: nearly all events are reads of installed software, which are left out unless `whole`. */
+void record_list(Bytes *message, bool whole) {
+    for (size_t i = 0; i < events.count; i++) {
+        const Event *event = &events.items[i];
+        if (!whole && event->effect == EFFECT_READ && !event->file->changed && !event->name) continue;
+        put_number(message, event->when);
+        put_number(message, event->tree);
+        put_number(message, event->effect);
+        put_text(message, event->path);
+        put_number(message, event->file->id);
+        put_number(message, event->offset);
+        put_number(message, event->size);
+        put_text(message, event->source);
+        put_text(message, event->name ? event->name : "");
+    }
+}
+
+void record_input(InputKind kind, const char *real_path) { APPEND(inputs, (Input){kind, duplicate(real_path)}); }
+
+void record_list_inputs(Bytes *message) {
+    for (size_t i = 0; i < inputs.count; i++) {
+        put_number(message, inputs.items[i].kind);
+        put_text(message, inputs.items[i].path);
+    }
+}

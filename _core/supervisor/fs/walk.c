@@ -1,0 +1,168 @@
+/* Resolves a path, or a descriptor, to a file of the run's tree, by the kernel's rules. */
+#include "fs/layer.h"
+
+#include <ctype.h>
+
+enum { MOST_LINKS = 40 };
+
+/* Whether this is one of a process's links in /proc, such as `cwd` or `fd/3`. Those lead straight to an open
+ * file, whatever their text says. */
+bool is_process_link(const Entry *entry) {
+    if (entry->home != KERNEL) return false;
+    const char *folder = file_path(entry->folder);
+    return starts_with(folder, "/proc/") && isdigit((unsigned char)folder[strlen("/proc/")]);
+}
+
+/* The file that a link in /proc leads to, and in `actual` what the kernel says of it. NULL for what is in no
+ * folder, such as a pipe, and for the caller's own streams. `actual->st_mode` is 0 if the link is dead. */
+File *file_behind(const char *link, struct stat *actual) {
+    char path[PATH_MAX];
+    Found found;
+    if (stat(link, actual)) actual->st_mode = 0;
+    if (!actual->st_mode || descriptor_is_outside(&(Borrowed){.stat = *actual})) return NULL;
+    File *file = file_with(actual);
+    if (file || !actual->st_nlink || !(S_ISREG(actual->st_mode) || S_ISDIR(actual->st_mode))) return file;
+    /* It was opened without a stop, or lies in /proc. */
+    if (!link_target(path, "%s", link) || *path != '/' || walk_to_file(path, &found)) return NULL;
+    const struct stat *status = &found.file->status;
+    bool is_same = status->st_dev == actual->st_dev && status->st_ino == actual->st_ino;
+    found.file->opened |= is_same;
+    return is_same ? found.file : NULL;
+}
+
+static void descriptor_link(Thread *t, int fd, char link[64]) {
+    if (fd == AT_FDCWD) snprintf(link, 64, "/proc/%d/cwd", t->tid);
+    else snprintf(link, 64, "/proc/%d/fd/%d", t->tid, fd);
+}
+
+File *file_of_descriptor(Thread *t, int fd, struct stat *actual) {
+    char link[64];
+    descriptor_link(t, fd, link);
+    return file_behind(link, actual);
+}
+
+/* Finds what `found->link` leads to. What is in no folder is described by a file that lasts for this call. */
+static bool jump(Found *found) {
+    static File nameless[2]; /* a call has two paths at most */
+    static int turn;
+    struct stat actual;
+    found->entry = NULL;
+    found->file = file_behind(found->link, &actual);
+    if (!found->file && actual.st_mode)
+        *(found->file = &nameless[turn ^= 1]) = (File){.home = KERNEL, .status = actual};
+    if (found->file && found->file->home == PRIVATE) found->diverted = true;
+    return found->file;
+}
+
+static int walk_from(Thread *t, File *folder, const char *path, int how, Found *found);
+
+static int follow(Thread *t, int how, Found *found) {
+    Entry *link = found->entry;
+    char target[PATH_MAX];
+    if (++found->links > MOST_LINKS) return -ELOOP;
+    if (is_process_link(link)) {
+        bool fits = snprintf(found->link, sizeof found->link, "%s", entry_path(link)) < (int)sizeof found->link;
+        return fits && jump(found) ? 0 : -ENOENT;
+    }
+    const char *path = t && link->home == KERNEL ? entry_path(link) : "";
+    if (!strcmp(path, "/proc/self")) sprintf(target, "%d", t->process->pid);
+    else if (!strcmp(path, "/proc/thread-self")) sprintf(target, "%d/task/%d", t->process->pid, t->tid);
+    else strcpy(target, link->file->target);
+    int error = *target ? walk_from(t, link->folder, target, how | FOLLOW, found) : -ENOENT;
+    if (!error && found->file) watch_note_link(link, found->file);
+    return error;
+}
+
+/* As on NFS, an attempt to create a name goes to the server, which knows of hidden files. */
+static bool is_visible(Thread *t, File *file, int how) {
+    if (!t || !hidden_from(t->process->tree->node, file)) return true;
+    if (how & CREATING && S_ISDIR(file->status.st_mode)) hidden_show(t->process->tree->node, file);
+    return how & CREATING;
+}
+
+/* Goes from the folder in `found->file` to one of its entries. */
+static int step(Thread *t, const char *name, bool is_last, int how, Found *found) {
+    File *folder = found->file;
+    if (!folder) return -ENOENT;
+    if (!S_ISDIR(folder->status.st_mode)) return -ENOTDIR;
+    if (!folder->entry) return -ENOENT;
+    /* The kernel makes this check when we look a name up, if it has our user and the folder's true mode. */
+    bool must_check = folder->home == PRIVATE || (folder->home != KERNEL && !user_is_ours(t));
+    if (must_check && user_may(t, folder, X_OK)) return -EACCES;
+    *found->link = 0;
+    found->entry = NULL;
+    found->dots = !strcmp(name, ".") ? 1 : !strcmp(name, "..") ? 2 : 0;
+    if (found->dots == 2 && folder->entry->folder) {
+        found->file = folder->entry->folder;
+        found->diverted |= folder->entry->changed || found->file->home == PRIVATE;
+    }
+    if (found->dots) return 0;
+    if (file_is_real(folder) && !file_has_name(folder)) return -ENOENT;
+    Entry *entry = found->entry = entry_named(folder, name);
+    int error = entry_look_up(entry, is_last);
+    File *file = found->file = !error && entry->file && is_visible(t, entry->file, how) ? entry->file : NULL;
+    found->renamed |= entry->changed;
+    found->diverted |= entry->changed || (file && file->home == PRIVATE);
+    if (file && file->entry != entry) file->entry = entry, file->path_moves = 0;
+    return error;
+}
+
+static int walk_from(Thread *t, File *folder, const char *path, int how, Found *found) {
+    found->file = *path == '/' ? tree_root() : folder;
+    found->entry = NULL;
+    found->dots = 0;
+    while (*(path += strspn(path, "/"))) {
+        char name[NAME_MAX + 1];
+        size_t length = strcspn(path, "/");
+        if (length > NAME_MAX) return -ENAMETOOLONG;
+        *(char *)mempcpy(name, path, length) = 0;
+        path += length;
+        bool is_last = !path[strspn(path, "/")];
+        int error = step(t, name, is_last, how, found);
+        bool follows = !is_last || how & FOLLOW || (*path && !(how & NAME_ONLY));
+        found->slash = false;
+        if (!error && follows && found->file && found->file->target) error = follow(t, how, found);
+        if (error) return error;
+        found->slash = is_last && !found->dots && (*path || found->slash);
+    }
+    return 0;
+}
+
+/* Returns 0 if all but the last name exist, and otherwise an error. `folder` is a descriptor or AT_FDCWD, and
+ * an empty path means that descriptor itself. `t` is NULL for the client, whose paths are absolute. */
+int walk(Thread *t, int folder, const char *path, int how, Found *found) {
+    *found = (Found){0};
+    if (*path != '/') {
+        if (!t) return -EINVAL;
+        descriptor_link(t, folder, found->link);
+        if (!jump(found)) return -EBADF;
+        if (!*path) return 0;
+    }
+    int error = walk_from(t, found->file, path, how, found);
+    bool needs_folder = !error && found->slash && found->file && !(how & NAME_ONLY);
+    return needs_folder && !S_ISDIR(found->file->status.st_mode) ? -ENOTDIR : error;
+}
+
+/* For the client: the file must exist, and links are followed. */
+int walk_to_file(const char *path, Found *found) {
+    int error = walk(NULL, AT_FDCWD, path, FOLLOW, found);
+    return error ? error : found->file ? 0 : -ENOENT;
+}
+
+/* An open file may have lost its name, and can then be reached only through /proc. */
+static bool needs_link(const Found *found) {
+    return *found->link && (file_is_real(found->file) || (found->file->home == PRIVATE && !found->file->stored));
+}
+
+/* The path by which the kernel reaches what was found. Returns false if that is too long. */
+bool found_backing(const Found *found, char path[PATH_MAX]) {
+    if (needs_link(found)) return strcpy(path, found->link);
+    return file_backing(found->file, path);
+}
+
+const struct stat *found_status(const Found *found) {
+    struct stat actual;
+    bool is_fresh = file_is_real(found->file) && found->entry; /* from its look-up */
+    if (is_fresh) return &found->file->status;
+    return file_status(found->file, needs_link(found) && !stat(found->link, &actual) ? &actual : NULL);
+}

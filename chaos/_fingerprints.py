@@ -1,0 +1,62 @@
+"""What a run of real code has taken from the machine, in a form that shows later whether it has changed."""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+Use = Literal["found", "absent", "listed"]
+LAYER_PREFIX = "chaos-sim-layer-"  # of the folders in which runs keep their files, as in fs/layer.h
+_ABSENT, _UNKNOWN = "absent", "changed during the run"
+# A shell, a terminal or a login sets these anew each time. A run never sees those of a real Slurm job.
+_PASSING = re.compile(
+    r"_|SHLVL|PWD|OLDPWD|TERM|COLORTERM|COLUMNS|LINES|DISPLAY|WINDOW|WINDOWID|STY|GPG_TTY|XAUTHORITY|KRB5CCNAME"
+    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|SESSION_MANAGER|SECURITYSESSIONID|MAKEFLAGS|MAKELEVEL|MFLAGS"
+    r"|(SSH|TERM|TMUX|XDG|DBUS|WAYLAND|GNOME_TERMINAL|KONSOLE|KITTY|ALACRITTY|WEZTERM|ITERM|WT|VSCODE|ZELLIJ"
+    r"|STARSHIP|ATUIN|DESKTOP_STARTUP|MAKE|PYTEST|SLURM)(_\w+)?"
+)
+
+
+class Input(NamedTuple):
+    """A real path that a run has used, and what was there."""
+
+    path: str
+    is_listed: bool
+    fingerprint: str
+
+    def has_changed(self) -> bool:
+        return self.fingerprint != _fingerprint(self.path, self.is_listed)[0]
+
+
+def inputs_of(uses: Iterable[tuple[Use, str]], began_ns: int) -> frozenset[Input]:
+    """Just after a run, which began at that real time. What has changed since then will never match."""
+    inputs = set()
+    for use, path in uses:
+        fingerprint, changed_ns = _fingerprint(path, use == "listed")
+        is_as_seen = changed_ns < began_ns and (fingerprint == _ABSENT) == (use == "absent")
+        inputs.add(Input(path, use == "listed", fingerprint if is_as_seen else _UNKNOWN))
+    return frozenset(inputs)
+
+
+def _fingerprint(path: str, is_listed: bool) -> tuple[str, int]:
+    """With the time of a file's last change. Nothing is read, so a file's size does not matter."""
+    try:
+        if is_listed:
+            names = sorted(name for name in os.listdir(path) if not name.startswith(LAYER_PREFIX))
+            return _hash(names), 0
+        status = os.lstat(path)
+    except OSError:
+        return _ABSENT, 0
+    if not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
+        return f"{status.st_mode:o}", 0
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}", status.st_ctime_ns
+
+
+def of_environment() -> str:
+    return _hash(sorted(pair for pair in os.environ.items() if not _PASSING.fullmatch(pair[0])))
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]

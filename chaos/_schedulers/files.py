@@ -1,0 +1,45 @@
+"""How a scheduler reaches the run's files. It never opens a path itself: that would be the real file."""
+
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Status:
+    """What is at one of the run's paths."""
+
+    path: Path  # without links
+    backing: Path  # where its bytes are on disk, to be read and never written
+    mode: int
+    size: int
+    is_changed: bool = False  # the run has made it, or changed its contents, its dates or the way to it
+    is_original: bool = True  # its contents are still those of a real file
+    target: str = ""  # of a link that was not followed
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+
+class Files(Protocol):
+    """Paths are absolute. The methods that change something raise OSError."""
+
+    def status(self, path: Path) -> Status | None:
+        """None if the run would find nothing there."""
+
+    def write(self, path: Path, data: bytes = b"", *, append: bool = False) -> None:
+        """Makes the file if it is missing."""
+
+
+def is_file(files: Files, path: Path) -> bool:
+    return bool((status := files.status(path)) and status.is_file)
+
+
+def is_folder(files: Files, path: Path) -> bool:
+    return bool((status := files.status(path)) and status.is_folder)

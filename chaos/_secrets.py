@@ -1,0 +1,82 @@
+"""Keeps the values of the caller's environment out of what we write.
+
+Users' code inherits that environment, and may put a token on a command line or in a message that we quote.
+Such a value is shown as `$NAME`, unless it is plainly harmless.
+"""
+
+import os
+import re
+from functools import lru_cache
+from typing import Protocol
+
+_SECRET_NAME = re.compile(
+    r"TOKEN|SECRET|PASS|PW(?!D$)|_PWD|KEY|CRED|AUTH|COOKIE|PRIVATE|(^|_)PIN$", re.IGNORECASE
+)
+_HARMLESS_NAME = re.compile(
+    r"USER|USERNAME|LOGNAME|HOST|HOSTNAME|LANG|LANGUAGE|LC_\w+|TZ|TERM|COLORTERM|SHELL|EDITOR|VISUAL|PAGER"
+    r"|CONDA_DEFAULT_ENV|XDG_SESSION_\w+|GITHUB_(JOB|WORKFLOW)|CI_JOB_(NAME|STAGE)|SLURM_JOB_(NAME|PARTITION)"
+)
+_NUMBER = re.compile(r"[-+]?\d+([.,:]\d+)*")
+_SHORTEST, _SHORTEST_IF_NAMED = 6, 4  # anything shorter turns up by chance
+_TELLING = 12  # so many characters of a value give it away, though a line was cut in the middle of it
+
+
+class Hide(Protocol):
+    """Replaces each secret in a text by `form`, into which its variable's name is put."""
+
+    def __call__(self, text: str, form: str = "${}") -> str: ...
+
+
+def _shared_start(a: str, b: str) -> str:
+    return os.path.commonprefix([a, b])  # noqa: RUF071 - these are no paths
+
+
+def _is_path(text: str) -> bool:
+    """Its first folder must exist, since a key in base 64 may also begin with a slash."""
+    return text.startswith("/") and os.path.isdir("/" + text.split("/")[1]) and "=" not in text
+
+
+def _is_harmless(name: str, value: str) -> bool:
+    if all(_is_path(part) for part in value.split(os.pathsep) if part not in ("", ".")):
+        return True
+    if _SECRET_NAME.search(name):
+        return len(value) < _SHORTEST_IF_NAMED or value.lower() in ("true", "false", "none")
+    if len(value) < _SHORTEST or _HARMLESS_NAME.fullmatch(name) or _NUMBER.fullmatch(value):
+        return True
+    return all(_is_path(part) or os.path.exists(part) for part in value.split(os.pathsep) if part)
+
+
+@lru_cache(1)
+def _hider(environment: tuple[tuple[str, str], ...]) -> Hide:
+    names: dict[str, str] = {}
+    for name, value in sorted(environment, key=lambda pair: (not _SECRET_NAME.search(pair[0]), pair[0])):
+        if not _is_harmless(name, value):
+            # Quoting, and showing a line at a time, break a value up at these characters.
+            pieces = [piece for piece in re.split(r"""[\s'"\\]+""", value) if len(piece) >= _TELLING]
+            for piece in (value.strip(), *pieces):
+                names.setdefault(piece, name)
+    values = sorted(filter(None, names), key=len, reverse=True)
+    starts = (
+        re.escape(value[:_TELLING]) if len(value) >= _TELLING else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
+        for value in values
+    )
+    start = re.compile("|".join(starts) or "(?!)")
+
+    def hide(text: str, form: str = "${}") -> str:
+        parts, done = [], 0
+        while found := start.search(text, done):
+            at = found.start()
+            length, value = max(
+                ((len(_shared_start(one, text[at : at + len(one)])), one) for one in values),
+                key=lambda pair: (pair[0], -len(pair[1])),
+            )
+            parts += [text[done:at], form.format(names[value])]
+            done = at + length
+        return "".join(parts) + text[done:]
+
+    return hide
+
+
+def hider() -> Hide:
+    """For the environment as it is now."""
+    return _hider(tuple(os.environ.items()))
