@@ -38,6 +38,11 @@ class Baseline:
             not self.facts.failure and all(self.facts.effort.end_ns < ns for ns in limits_ns if ns)
         )
 
+    def is_stale(self) -> bool:
+        """Whether a file that it used has changed. The runs themselves change those at writable paths."""
+        writable = tuple(os.path.join(os.path.realpath(path), "") for path in self._plan.settings["writable"])
+        return any(one.has_changed() for one in self.inputs if not f"{one.path}/".startswith(writable))
+
     @cached_property
     def second(self) -> Facts:
         """With another seed, clock, job ids and nodes, to show what differs between any two runs."""
@@ -64,7 +69,7 @@ class Baselines:
     ) -> Baseline:
         key = _key(plan, seed, workload)
         baseline = None if facts else self._kept.get(key)
-        if baseline is None or not baseline.serves(plan) or any(map(Input.has_changed, baseline.inputs)):
+        if baseline is None or not baseline.serves(plan) or baseline.is_stale():
             baseline = Baseline(plan, seed, workload, facts, inputs)
         self._kept.pop(key, None)
         while self._kept and (

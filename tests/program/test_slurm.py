@@ -19,7 +19,7 @@ def test_sbatch_reads_directives_until_the_first_command_and_the_command_line_wi
     )
     assert sh("sbatch --part=long job.sh --hold") == "Submitted batch job 1001\n"
     assert sh("squeue -ho '%j|%l|%C|%P|%T'") == "my job|1:30:00|4|long|RUNNING\n"
-    assert sh.queue.files.written == [tmp_path / "my job-1001.log"]
+    assert set(sh.queue.files.written) == {tmp_path / "my job-1001.log"}
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_a_journal_resumes_until_a_file_that_was_read_changes(folder):
     assert resumed(folder) == (1, True)
     assert resumed(folder) == (1, False)
     (folder / "stop").touch()
-    assert resumed(folder)[1]
+    assert resumed(folder)[0] not in (0, 1)  # the baseline fails
 
 
 def test_a_journal_resumes_in_another_terminal_but_not_in_another_environment(folder):
