@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path, PurePath
+from stat import S_ISREG
 from typing import Any, NamedTuple
 
 from chaos._hosting.settings import (
@@ -23,7 +24,18 @@ from chaos._hosting.settings import (
 from chaos._runtime.drivers.declarations import Source, module_source, read_declarations
 from chaos._runtime.settings import command_settings
 from chaos._schedulers import configuration
-from chaos._settings import POSITIVE_SPAN, TEXT, Form, Key, Reading, Setting, array, existing_file, plain
+from chaos._settings import (
+    POSITIVE_SPAN,
+    TEXT,
+    Form,
+    Key,
+    Reading,
+    Setting,
+    array,
+    existing_file,
+    mode_of,
+    plain,
+)
 
 
 class Target(NamedTuple):
@@ -42,7 +54,11 @@ def module_target(module: str, folder: Path) -> Target:
 def _target(value: Any, key: Key, reading: Reading) -> Target:
     text = TEXT.parse(value, key, reading).strip()
     module, folder = text.removeprefix("-m ").strip(), reading.folder_of(key).absolute()
-    if re.fullmatch(r"\w+(\.\w+)*", module) and not module.endswith(".py") and not (folder / text).is_file():
+    if (
+        re.fullmatch(r"\w+(\.\w+)*", module)
+        and not module.endswith(".py")
+        and not S_ISREG(mode_of(folder / text))
+    ):
         return module_target(module, folder)
     if " " in text and not os.path.exists(folder / text):
         raise ValueError(f"there is no file {folder / text}; a program's arguments go in system.args")

@@ -21,7 +21,7 @@ from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site
 from chaos._settings import Key, Reading, Table
 from chaos._workflow import files, folder, supervisor
 from chaos._workflow.baselines import Baselines
-from chaos._workflow.judging import VERSION
+from chaos._workflow.judging import VERSION, addresses
 from chaos._workflow.judging.verdicts import Judge
 from chaos._workflow.main_command import MAIN
 from chaos._workflow.mishaps import MISHAPS
@@ -105,12 +105,22 @@ class WorkflowKind(Kind):
         known = self._baselines.get(plan, seed, workload) if has_faults else None
         guide = known.facts if known else None
         outcome, facts, history = run_once(plan, seed, workload, watch._replace(read=inputs.update), guide)
+        unlogged = amended(plan, settings=plan.settings | {"log": None})
+        unwatched = Watch(moments=watch.moments)  # which changes the calls that are stopped
         if plan.settings["twice"] and not outcome.no_verdict:
-            unlogged = amended(plan, settings=plan.settings | {"log": None})
-            unwatched = Watch(moments=watch.moments)  # which changes the calls that are stopped
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
         baseline = known or self._baselines.get(plan, seed, workload, facts, inputs)
         Judge(facts, baseline.facts, lambda: baseline.second, plan.settings).fill_in(outcome)
+        if any(outcome.judged.values()) and not supervisor.this_host().fixed_addresses:
+
+            def judge_again(number: int) -> Outcome:
+                again, repeated, _ = run_once(unlogged, seed, workload, unwatched, guide)
+                Judge(repeated, baseline.repeat(number), lambda: baseline.second, plan.settings).fill_in(
+                    again
+                )
+                return again
+
+            addresses.confirm(outcome, facts, baseline.facts, judge_again)
         if watch.read:
             watch.read(frozenset(inputs | baseline.inputs))
         return outcome

@@ -7,6 +7,7 @@ from functools import cached_property
 from chaos._engine.kind import amended
 from chaos._engine.plan import Plan, Watch
 from chaos._fingerprints import Input
+from chaos._workflow.judging.addresses import contents
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
@@ -30,6 +31,7 @@ class Baseline:
         self.inputs = set(inputs)  # the real files that it has used
         self._watch = Watch(read=self.inputs.update)
         self.facts = facts or run_once(self._plan, seed, workload, self._watch)[1]
+        self._repeats: list[Facts] = []
 
     def serves(self, plan: Plan) -> bool:
         """Plans that differ in their time limits share a baseline that reaches neither."""
@@ -42,6 +44,13 @@ class Baseline:
         """Whether a file that it used has changed. The runs themselves change those at writable paths."""
         writable = tuple(os.path.join(os.path.realpath(path), "") for path in self._plan.settings["writable"])
         return any(one.has_changed() for one in self.inputs if not f"{one.path}/".startswith(writable))
+
+    def repeat(self, number: int) -> Facts:
+        """The same run once more, counting from 0. It may differ only where addresses are random."""
+        while len(self._repeats) <= number:
+            facts = run_once(self._plan, self._seed, self._workload, self._watch)[1]
+            self._repeats.append(self.facts if contents(facts) == contents(self.facts) else facts)
+        return self._repeats[number]
 
     @cached_property
     def second(self) -> Facts:

@@ -51,3 +51,38 @@ print(right.recv(1), resource.getrlimit(resource.RLIMIT_NOFILE)[0] - right.filen
 """
     line = [mock, "rhel8", *CHAOS_SIM, "exec", "--", sys.executable, "-c", code]
     assert subprocess.check_output(line, text=True) == "b'x' 1\n"
+
+
+SCENARIO = """
+schema = 1
+system = { kind = "workflow", run = "bash flow.sh", outputs = ["out.txt"] }
+faults.refused = { site = "command.sbatch", effect = "fail" }
+"""
+
+
+def verdicts_in_docker(mock, folder, script, seeds):
+    (folder / "flow.sh").write_text(script)
+    (folder / "s.toml").write_text(SCENARIO)
+    code = f"""
+import chaos
+for seed in range({seeds}):
+    print(chaos.run("s.toml", seeds=[seed], jobs=1).verdict)
+"""
+    return set(
+        subprocess.check_output([mock, "docker", sys.executable, "-c", code], cwd=folder, text=True).split()
+    )
+
+
+def test_a_difference_that_comes_of_addresses_is_no_violation(mock, tmp_path):
+    """One random bit decides, so a run in four differs from two baselines that agree."""
+    script = """
+        sbatch --wait --wrap true
+        stack=$(grep -F '[stack]' /proc/self/maps)
+        (( 0x${stack%%-*} >> 20 & 1 )) && echo left > out.txt || echo right > out.txt
+    """
+    assert verdicts_in_docker(mock, tmp_path, script, 20) == {"pass", "inconclusive"}
+
+
+def test_a_wrong_output_is_a_violation_though_addresses_are_random(mock, tmp_path):
+    script = "sbatch --wait --wrap true && echo right > out.txt || echo wrong > out.txt"
+    assert verdicts_in_docker(mock, tmp_path, script, 1) == {"fail"}

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import platform
 import re
 import signal
 import subprocess
@@ -75,6 +76,7 @@ def test_a_program_cannot_tell(source, case, program, tmp_path):
     assert run.output == native
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has the shortcut")
 def test_a_program_is_not_stopped_for_each_of_the_systems_files(tmp_path):
     def stops(opens):
         code = f"import os\nfor _ in range({opens}): os.close(os.open('/usr/lib/.', os.O_RDONLY))"

@@ -9,7 +9,7 @@
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
-/* The headers of glibc 2.17 lack these. */
+/* The headers of musl or of glibc 2.17 lack these. */
 #ifndef PTRACE_O_EXITKILL
 #define PTRACE_O_EXITKILL 0x100000
 #endif
@@ -18,6 +18,13 @@
 #endif
 #ifndef PTRACE_EVENT_STOP
 #define PTRACE_EVENT_STOP 128
+#endif
+#ifndef RENAME_EXCHANGE
+#define RENAME_NOREPLACE 1
+#define RENAME_EXCHANGE 2
+#endif
+#ifndef ALLPERMS
+#define ALLPERMS 07777
 #endif
 #ifndef MFD_CLOEXEC
 #define MFD_CLOEXEC 1U
@@ -69,6 +76,18 @@ void cycle_counter_trap(bool on);
 size_t cycle_counter_read_size(const unsigned char code[3]); /* 0 if this is another instruction */
 void cycle_counter_give(Registers *regs, size_t size, uint64_t cycles);
 uint64_t cycle_counter_remove_read(uint64_t code); /* eight bytes, with a no-op for a read at their start */
+
+/* gate.c: code through which a program opens the system's files without a stop. fs/shortcut.c explains it. */
+#define SHORTCUT_FOLDER (-0x5c07c07)
+/* The folders whose files are harmless. A program's own may well be elsewhere in /usr, and hold a FIFO. */
+#define GATE_FOLDERS "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0"
+enum { GATE_ROOM = 256, CHANGING_FLAGS = O_ACCMODE | O_CREAT | O_TRUNC };
+extern const bool has_gates;
+/* `code` is the eight bytes before `after_call`. If they can jump to a gate at `place`, edits them to do so, fills in
+ * that gate and returns its size. Otherwise returns 0. */
+size_t gate_build(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call);
+size_t gate_stop_at(void);    /* from where a gate sends the call on to be stopped */
+size_t gate_folders_at(void); /* where it has its copy of GATE_FOLDERS */
 
 #define TEXT(value) #value
 #define VALUE_OF(macro) TEXT(macro)

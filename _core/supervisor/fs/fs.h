@@ -70,7 +70,6 @@ bool watching(void);
 void watch_answer(int64_t id, Answer answer);
 
 /* shortcut.c */
-#define SHORTCUT_FOLDER (-0x5c07c07)
 bool shortcut_takes_fault(Thread *t);
 
 /* views.c */

@@ -1,0 +1,39 @@
+"""Where address randomisation cannot be turned off, as in Docker, keeps it from passing for a violation.
+
+There an order that follows from addresses, such as that of a Python set of objects, may differ between any
+two runs. A few runs can agree by chance, so a violation that rests on new contents must show in many.
+"""
+
+from collections.abc import Callable
+
+from chaos._engine.outcome import Outcome
+from chaos._workflow.judging.facts import Facts
+
+# Chance must then give one result in eight runs and another in eight baselines: at most 2 * 4**-8.
+REPEATS = 7
+
+
+def contents(facts: Facts) -> set[tuple[str, str]]:
+    """The name and digest of every output that the run has made."""
+    taken = facts.outputs, facts.outputs_at_exit, *facts.once.values()
+    return {pair for outputs in taken for pair in outputs.digests.items()}
+
+
+def confirm(outcome: Outcome, run: Facts, baseline: Facts, judge_again: Callable[[int], Outcome]) -> None:
+    """Leaves undecided each violation that a repeat of the run and its baseline lacks."""
+    if contents(run) <= contents(baseline):
+        return
+    judged, undecided = dict(outcome.judged), dict(outcome.undecided)
+    for number in range(REPEATS):
+        if not any(judged.values()):
+            break
+        again = judge_again(number)
+        for check, evidence in judged.items():
+            if evidence and not again.judged.get(check):
+                judged[check] = None
+                undecided[check] = (
+                    f"a violation of {check} did not repeat, and this machine cannot turn address "
+                    "randomisation off; sort what is written in the order of a set, or give system.accept a "
+                    f"line that judges the outputs. It was: {evidence.partition(chr(10))[0]}"
+                )
+    outcome.judged, outcome.undecided = judged, undecided
