@@ -10,8 +10,8 @@ from measure import in_turns
 from support import variant
 
 from chaos._campaign.one_run import simulate
-from chaos._workflow.events import Exited
-from chaos._workflow.supervisor import Supervisor, why_unavailable
+from chaos._runtime.supervisor.client import Supervisor, why_unavailable
+from chaos._runtime.supervisor.events import Exited
 
 pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason=why_unavailable() or "")
 

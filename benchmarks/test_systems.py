@@ -12,7 +12,7 @@ from measure import in_turns
 from peers import on_cimba, on_heapq, on_simpy
 from support import SHARED, needs_shared, scenario
 
-from chaos._campaign.run import run_scenarios
+from chaos._campaign.running.run import run_scenarios
 
 ITEMS = {on_simpy: 50_000, on_heapq: 200_000, on_cimba: 500_000}
 AGAINST_CIMBA = {  # floors and goals

@@ -13,13 +13,13 @@ _HOMES = {
     "Policy": "_core.records.policy",
     "explore": "_campaign.exploring.explore",
     "load": "_scenario.load",
-    "run": "_campaign.run",
+    "run": "_campaign.running.run",
     "sweep": "_campaign.sweeping.sweep",
 }
 
 if TYPE_CHECKING:
     from chaos._campaign.exploring.explore import explore
-    from chaos._campaign.run import run
+    from chaos._campaign.running.run import run
     from chaos._campaign.sweeping.sweep import sweep
     from chaos._checks.base import Check
     from chaos._core.records.policy import Policy

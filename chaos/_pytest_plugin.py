@@ -62,7 +62,7 @@ class VariantItem(pytest.Item):
         self.add_marker("chaos_sim")
 
     def runtest(self) -> None:
-        from chaos._campaign.run import run_scenarios
+        from chaos._campaign.running.run import run_scenarios
         from chaos._report.wording.summary import failure_text
         from chaos._scenario.find import bundled_folder
 

@@ -4,8 +4,8 @@ import os
 import sys
 from dataclasses import dataclass, field
 
-from chaos._workflow.events import Exited, Idle, OutOfBudget
-from chaos._workflow.supervisor import File, Stats, Supervisor
+from chaos._runtime.supervisor.client import File, Stats, Supervisor
+from chaos._runtime.supervisor.events import Exited, Idle, OutOfBudget
 
 SECOND = 10**9
 HOUR = 3600 * SECOND

@@ -1,5 +1,6 @@
-"""Imports and cimports point only up the table in docs/architecture.md."""
+"""Imports and cimports point only up the table in docs/architecture.md, and form no cycle."""
 
+import graphlib
 import re
 import subprocess
 import sys
@@ -25,7 +26,9 @@ LAYERS = [
     ["_hosting"],
     ["_schedulers"],
     ["_runtime"],
-    ["_simpy", "_program", "_workflow"],
+    ["_simpy"],
+    ["_program"],
+    ["_workflow"],
     ["_checks"],
     ["_scenario"],
     ["_campaign"],
@@ -63,6 +66,47 @@ def test_imports_point_up():
     ]
     assert len(pairs) > len(SOURCES)
     assert [pair for pair in pairs if layer(pair[1]) > layer(pair[0])] == []
+
+
+def name_of(path):
+    return (
+        ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        .removeprefix("chaos.")
+        .removesuffix(".__init__")
+    )
+
+
+def module_imports():
+    """Pairs of a module and one that it imports. A package's `__init__.py` goes by the package's name."""
+    modules = {name_of(path) for path in SOURCES}
+    for path in SOURCES:
+        for target in imported(path):
+            while target not in modules:
+                target = target.rpartition(".")[0]
+            yield name_of(path), target
+
+
+def cycle_among(pairs):
+    sorter = graphlib.TopologicalSorter()
+    for user, used in pairs:
+        if user != used:
+            sorter.add(user, used)
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+
+
+def test_no_modules_are_in_a_cycle():
+    assert cycle_among(module_imports()) is None
+
+
+def test_no_folders_are_in_a_cycle():
+    """A folder's own files count as one, so they cannot be both above and below one of its subfolders."""
+    folders = {name_of(path): path.parent for path in SOURCES if path.parent != ROOT / "chaos"}
+    pairs = [(folders[a], folders[b]) for a, b in module_imports() if a in folders and b in folders]
+    assert len(pairs) > 500
+    assert cycle_among(pairs) is None
 
 
 def test_no_system_knows_a_bundled_scenario():

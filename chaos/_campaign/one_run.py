@@ -41,7 +41,9 @@ def _hide_secrets(outcome: Outcome) -> None:
     outcome.judged = {name: found and hide(found) for name, found in outcome.judged.items()}
     outcome.reports = [report._replace(cause=hide(report.cause)) for report in outcome.reports]
     # A finding aims at a file by a pattern, which still matches.
-    outcome.moments = [one._replace(path=one.path and hide(one.path, "*")) for one in outcome.moments]
+    outcome.injection_points = [
+        one._replace(path=one.path and hide(one.path, "*")) for one in outcome.injection_points
+    ]
 
 
 def _for_checks(variant: Variant, watch: Watch) -> Watch:
@@ -119,7 +121,7 @@ def error_text(error: BaseException) -> str:
 
 
 def replay(variant: Variant, run: RunResult, watch: Watch = UNWATCHED) -> Outcome:
-    """The detail of a run is not kept; it is had by running the seed again."""
+    """Runs the seed again to get the detail that a result does not keep."""
     outcome = simulate(variant, run.seed, watch._replace(times=True))
     if outcome.digest != run.digest:
         raise HarnessError(

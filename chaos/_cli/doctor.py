@@ -8,7 +8,7 @@ import click
 import chaos
 from chaos._cli import common
 from chaos._report.terminal.layout import hanging
-from chaos._workflow.supervisor import this_host, why_unavailable
+from chaos._runtime.supervisor.client import this_host, why_unavailable
 
 
 @click.command("doctor")

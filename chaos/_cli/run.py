@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from chaos._campaign.results import EXIT_CODES, Results
-from chaos._campaign.run import ITEM_COLUMNS, item_columns, run_scenarios, selected
+from chaos._campaign.running.run import ITEM_COLUMNS, item_columns, run_scenarios, selected
 from chaos._cli import common, reports
 from chaos._output import whole_file
 from chaos._report.export import tables

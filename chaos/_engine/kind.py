@@ -12,8 +12,8 @@ from chaos._core.kernel.kernel import Kernel
 from chaos._core.kernel.system import System
 from chaos._core.records.ledger import Claim, ItemState, Ledger
 from chaos._engine.assemble import assemble
+from chaos._engine.fault_templates import FaultTemplate
 from chaos._engine.metrics import Metrics
-from chaos._engine.mishaps import Mishap
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._settings import Key, Reading, Setting, Table
@@ -118,7 +118,7 @@ class Kind:
         """Metrics that set a run beside the same run without faults. Asked only if it has `shares`."""
         return {}
 
-    def mishaps(self, site: SiteSpec) -> Sequence[Mishap] | None:
+    def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate] | None:
         """What `explore` tries at a site of real code. None for a model, where it tries every fault."""
         return None
 

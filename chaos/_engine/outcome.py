@@ -11,8 +11,8 @@ import msgspec
 from chaos._core.kernel.clock import Ending
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.records.ledger import Claim, ItemState, Ledger, Log
+from chaos._engine.fault_templates import InjectionPoint
 from chaos._engine.metrics import Metric, Metrics
-from chaos._engine.mishaps import Moment
 from chaos._engine.plan import Plan
 from chaos._errors import HarnessError
 from chaos._numpy import NDArray, np
@@ -112,8 +112,8 @@ class Outcome(msgspec.Struct, kw_only=True):
     shares: NDArray[Any] | None = None  # for `Kind.compare`
     # Of real code: its traceback, or else the end of what it printed, however the run ended.
     last_words: str = ""
-    # What the trace cannot tell: each file that was touched, and each answer's values. Needs `Watch.moments`.
-    moments: Sequence[Moment] = ()
+    # What the trace lacks: each file that was used, and each answer's values. The `Watch` must ask for them.
+    injection_points: Sequence[InjectionPoint] = ()
 
     def item_name(self, item: int) -> str:
         name = item if self.item_ids is None else self.item_ids[item]
@@ -177,8 +177,9 @@ def outcome_of(
     if ending == _OUT_OF_EVENTS:
         raise HarnessError(
             f"no verdict: the harness stopped the run at {format_duration(kernel.now_ns)}, after "
-            f"{kernel.events_since_progress:,} events in which nothing finished. Something was still to come, so the "
-            "run may be sound. system.patience allows more events; system.time_limit ends it with a verdict"
+            f"{kernel.events_since_progress:,} events in which nothing finished. Something was still to "
+            "come, so the run may be sound. system.patience allows more events; system.time_limit ends it "
+            "with a verdict"
         )
     tally = ledger.tally()
     makespan_s = metrics.get("makespan_s", max(kernel.now_ns - first_submit_ns, 0) / 1e9)

@@ -135,7 +135,7 @@ class Watch(NamedTuple):
     times: bool = False  # keep when each item began and ended
     trace: bool = False
     traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
-    moments: bool = False  # fill in `Outcome.moments`
+    injection_points: bool = False  # fill in `Outcome.injection_points`
     progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed
     read: Callable[[frozenset[Input]], None] | None = None  # told of the real files that real code has used
     keep: Path | None = None  # a folder in which to save what real code has written

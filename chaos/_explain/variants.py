@@ -5,7 +5,7 @@ from typing import NamedTuple
 from chaos._campaign.executing.campaign import Progress
 from chaos._campaign.one_run import run_once, simulate
 from chaos._campaign.results import RunResult
-from chaos._campaign.run import run_scenarios
+from chaos._campaign.running.run import run_scenarios
 from chaos._engine.outcome import Outcome
 from chaos._errors import HarnessError, InputError
 from chaos._explain import ablation

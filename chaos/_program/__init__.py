@@ -6,21 +6,20 @@ from pathlib import Path
 from typing import ClassVar
 
 from chaos import _imports
+from chaos._engine.fault_templates import FaultTemplate, usual_templates
 from chaos._engine.kind import Kind, with_defaults
-from chaos._engine.mishaps import Mishap, usual_mishaps
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._hosting.repeats import require_alike
 from chaos._program.session import run_once
 from chaos._program.settings import SETTINGS, module_target
-from chaos._runtime.command_set import SCHEDULERS, CommandSet
+from chaos._runtime.commands.command_set import SCHEDULERS, CommandSet
+from chaos._runtime.commands.fault_templates import cluster_templates
+from chaos._runtime.folder import files_to_send
 from chaos._runtime.settings import declare
+from chaos._runtime.supervisor import client as supervisor
 from chaos._schedulers import configuration
-from chaos._schedulers.mishaps import cluster_mishaps
 from chaos._settings import Key, Reading, Table
-from chaos._workflow import supervisor
-from chaos._workflow.folder import files_to_send
-from chaos._workflow.judging import VERSION
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
@@ -31,7 +30,7 @@ class ProgramKind(Kind):
     name = "program"
     summary = "your own Python code, unedited, on virtual time, with simulated Slurm and HTCondor"
     runs_users_code = True
-    judge_version = VERSION
+    judge_version = 2
     item_noun = "job"
     resource_noun = "node"
     settings = SETTINGS
@@ -59,8 +58,8 @@ class ProgramKind(Kind):
         sites, metrics = declare(settings, reading, [settings["run"].source], runs_jobs=False)
         return sites, {**self.metrics, **metrics}
 
-    def mishaps(self, site: SiteSpec) -> list[Mishap]:
-        return cluster_mishaps(site) or usual_mishaps(site)
+    def fault_templates(self, site: SiteSpec) -> list[FaultTemplate]:
+        return cluster_templates(site) or usual_templates(site)
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
         system, target = {key: value for key, value in system.items() if key != "log"}, plan.settings["run"]

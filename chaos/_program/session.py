@@ -19,16 +19,16 @@ from chaos._program import stacks
 from chaos._program.releases import releases
 from chaos._runtime.guest import channel
 from chaos._runtime.guest.launcher import STACK_SIGNAL
+from chaos._runtime.hangs import HangDetector, Stop
+from chaos._runtime.spin import SpinDetector
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.layer import STDOUT, TMPDIR
+from chaos._runtime.transcript import Transcript
+from chaos._runtime.trees import LOGIN
+from chaos._runtime.world import GUEST_PATH, World, open_world
 from chaos._schedulers.processes import Exit
 from chaos._units import SECOND_NS, format_duration
-from chaos._workflow import events
-from chaos._workflow import supervisor as sv
-from chaos._workflow.hangs import HangDetector, Stop
-from chaos._workflow.layer import STDOUT, TMPDIR
-from chaos._workflow.spin import SpinDetector
-from chaos._workflow.transcript import Transcript
-from chaos._workflow.trees import LOGIN
-from chaos._workflow.world import GUEST_PATH, World, open_world
 from chaos._workloads.table import Workload
 
 _NOT_INHERITED = ("SBATCH_", "SACCT_", "SQUEUE_", "SINFO_", "SLURM_", "PYTHONOPTIMIZE", "PYTHONINSPECT")
@@ -213,7 +213,7 @@ class _Session:
             ending=ending,
             ending_detail=detail or None,
             origin=self._origin,
-            moments=world.commands.moments,
+            injection_points=world.commands.injection_points,
             last_words=self._last_words(),
             **fields,
         )

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
-from chaos._hosting.settings import (
+from chaos._runtime.common_settings import (
     ENV,
     FILES,
     FOLDER,

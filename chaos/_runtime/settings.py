@@ -13,8 +13,8 @@ from typing import Any
 from chaos import _code
 from chaos._engine.plan import SiteSpec
 from chaos._errors import unknown
-from chaos._hosting.settings import WORDS_BY_NAME
-from chaos._runtime.command_set import SCHEDULERS, CommandSet, OwnCommand
+from chaos._runtime.commands.command_set import SCHEDULERS, CommandSet, OwnCommand
+from chaos._runtime.common_settings import WORDS_BY_NAME
 from chaos._runtime.drivers.declarations import Source, declared_sites, module_source, read_declarations
 from chaos._settings import ANY_TABLE, TEXT, Form, Key, Reading, Setting, Table, array, existing_file, plain
 

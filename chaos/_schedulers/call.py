@@ -43,7 +43,7 @@ class Cell(NamedTuple):
 
 
 class About(NamedTuple):
-    """Prints nothing. It says which jobs the parts after it describe, so that a fault can single one out."""
+    """An invisible marker in a command's output: the parts after it describe these jobs."""
 
     jobs: Sequence[Job] = ()
 
@@ -56,7 +56,7 @@ Choice = Callable[[Job], bool]
 
 
 class Rest:
-    """The rest of a command that goes on after it has acted: it waits for a job, or for processes."""
+    """The part of a command that continues after its first reply, as `sbatch --wait` and `srun` do."""
 
     def __init__(self) -> None:
         self._unheard: list[tuple[Reply, bool]] = []

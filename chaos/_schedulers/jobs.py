@@ -56,7 +56,7 @@ class Step:
 
 
 @dataclass(eq=False)
-class Spell:
+class JobAttempt:
     """One time through the queue. A job that is requeued has several, and accounting lists each."""
 
     submit_ns: int
@@ -154,13 +154,13 @@ class Job:
     is_dropped: bool = False  # a folded task that was cancelled, of which Slurm keeps no trace
     is_active: bool = True  # it waits, runs, or has processes left
     reason: str = "None"
-    spells: list[Spell] = field(default_factory=list)
-    holding: Spell | None = None  # the spell that has nodes, which may have ended
+    attempts: list[JobAttempt] = field(default_factory=list)
+    holding: JobAttempt | None = None  # the attempt that has nodes, which may have ended
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ceases to be active
 
     @property
-    def spell(self) -> Spell:
-        return self.spells[-1]
+    def attempt(self) -> JobAttempt:
+        return self.attempts[-1]
 
     @property
     def is_completing(self) -> bool:
@@ -169,12 +169,12 @@ class Job:
 
     @property
     def state(self) -> str:
-        return "COMPLETING" if self.is_completing else self.spell.state
+        return "COMPLETING" if self.is_completing else self.attempt.state
 
     @property
     def start_ns(self) -> int | None:
-        return self.spell.start_ns
+        return self.attempt.start_ns
 
     @property
     def end_ns(self) -> int | None:
-        return self.spell.end_ns
+        return self.attempt.end_ns

@@ -1,4 +1,4 @@
-"""The kernel's side of the machine on which users' code runs and submits its jobs."""
+"""Connects the simulated scheduler's queue to the kernel and its cluster model."""
 
 import getpass
 from functools import partial
@@ -10,7 +10,7 @@ from chaos._engine.plan import PREEMPTED, Plan
 from chaos._hosting.host import Host
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.files import Files
-from chaos._schedulers.jobs import Job, Spell
+from chaos._schedulers.jobs import Job, JobAttempt
 from chaos._schedulers.node_names import node_name
 from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
@@ -89,9 +89,9 @@ class LoginNode(Host, ClusterBridge):
     def freeze_hung_jobs(self) -> None:
         """Stops the processes of each job that a fault has hung."""
         for index, operation in self._job_operations.items():
-            spell = self.queue.jobs[index].holding
-            if spell and spell.end_ns is None and self.has_hung(operation):
-                for step in spell.steps:
+            attempt = self.queue.jobs[index].holding
+            if attempt and attempt.end_ns is None and self.has_hung(operation):
+                for step in attempt.steps:
                     self.queue.steps.freeze(step)
 
     # The queue's `Cluster`.
@@ -127,7 +127,7 @@ class LoginNode(Host, ClusterBridge):
         if self.avoided and (others := (request.allowed or request.partition.nodes) - self.avoided):
             request = moved if self.fit(moved := request._replace(allowed=others), now=False) else request
         self._job_operations[job.index] = self.enqueue_job(
-            job.index, self._items[job.index], len(job.spells) - 1, request, duration_ns, estimate_ns
+            job.index, self._items[job.index], len(job.attempts) - 1, request, duration_ns, estimate_ns
         )
 
     def withdraw(self, job: Job) -> None:
@@ -163,15 +163,15 @@ class LoginNode(Host, ClusterBridge):
         self.queue.started(started, dict(sorted(places.items())))
         self.tell(started, f"starts on {node_name(min(places))}{' and others' * (len(places) > 1)}")
         if script_in_ns is not None:
-            self.call_at(self.now_ns + script_in_ns, partial(self._begin_work, started, started.spell))
+            self.call_at(self.now_ns + script_in_ns, partial(self._begin_work, started, started.attempt))
 
-    def _begin_work(self, job: Job, spell: Spell) -> None:
+    def _begin_work(self, job: Job, attempt: JobAttempt) -> None:
         operation = self._job_operations.get(job.index)
-        if spell.end_ns is None and operation is not None and not self.has_hung(operation):
+        if attempt.end_ns is None and operation is not None and not self.has_hung(operation):
             job.work.begin(job)
 
     def on_job_done(self, job: int) -> None:
-        self.queue.jobs[job].spell.has_succeeded = True
+        self.queue.jobs[job].attempt.has_succeeded = True
 
     def on_job_end(self, job: int, cause: str | None, node: int | None) -> None:
         del self._job_operations[job]

@@ -1,4 +1,4 @@
-"""What a scheduler needs from whoever can really run its jobs. The kind `workflow` provides it."""
+"""The interface through which a scheduler starts the real processes of its jobs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

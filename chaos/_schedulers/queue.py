@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.files import Files
-from chaos._schedulers.jobs import Exit, Job, Request, Spell, Step
+from chaos._schedulers.jobs import Exit, Job, JobAttempt, Request, Step
 from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
 from chaos._schedulers.steps import Steps, Timers
@@ -120,7 +120,7 @@ class Queue:
         folded = Counter(job.group for job in jobs if job.is_folded)
         for job in jobs:
             job.is_dropped = job.is_folded and folded[job.group] < self._folded[job.group]
-            job.spell.is_cancelled_by_user = True
+            job.attempt.is_cancelled_by_user = True
         self._folded -= folded
         for job in sorted(jobs, key=lambda job: job.holding is not None):  # or an end would admit the waiting
             self._stop(job, "CANCELLED")
@@ -132,7 +132,7 @@ class Queue:
             if job.state == "RUNNING":
                 job.reason = job.hold or "None"
                 self._watch_limit(job)
-            elif job.spell.state == "PENDING" and job.holding is None:
+            elif job.attempt.state == "PENDING" and job.holding is None:
                 self._block(job)
                 self._wait_for_scheduler(job)
         self._admit(jobs)
@@ -143,13 +143,13 @@ class Queue:
             self._block(job)
 
     def requeue(self, job: Job, state: str = "REQUEUED") -> None:
-        """Ends the job's spell in that state, even if it had ended, and puts the job in the queue again."""
+        """Ends the job's attempt in that state, even if it had ended, and puts the job in the queue again."""
         if job.end_ns is None:
             self._interrupt(job, state)
-        elif job.spell.steps:
-            job.spell.exit = job.spell.steps[0].exit or job.spell.exit
+        elif job.attempt.steps:
+            job.attempt.exit = job.attempt.steps[0].exit or job.attempt.exit
         self._folded[job.group] += job.is_folded
-        job.spell.state, job.begin_ns = state, self.now_ns + _REQUEUE_DELAY_NS[job.system]
+        job.attempt.state, job.begin_ns = state, self.now_ns + _REQUEUE_DELAY_NS[job.system]
         job.reason = job.hold or "None"
         self._activate(job)
         self.cluster.tell(job, "requeued")
@@ -190,7 +190,7 @@ class Queue:
     def finish(self, job: Job, exit_: Exit) -> None:
         """The job's work has ended by itself."""
         if job.state == "RUNNING":
-            job.spell.exit = exit_
+            job.attempt.exit = exit_
             said = f"killed by signal {exit_.signal}" if exit_.signal else f"exited {exit_.code}"
             self.cluster.end_work(job, None if exit_.is_success else said)
 
@@ -198,9 +198,9 @@ class Queue:
 
     def started(self, job: Job, places: Mapping[int, int]) -> None:
         self.unfold(job)
-        spell = job.holding = job.spell
-        spell.state, spell.start_ns, spell.places, job.reason = "RUNNING", self.now_ns, places, "None"
-        spell.gpus = {node: self._take_gpus(node, job.request.gpus) for node in places if job.request.gpus}
+        attempt = job.holding = job.attempt
+        attempt.state, attempt.start_ns, attempt.places, job.reason = "RUNNING", self.now_ns, places, "None"
+        attempt.gpus = {node: self._take_gpus(node, job.request.gpus) for node in places if job.request.gpus}
         for node, count in places.items():
             self.free[node] -= count
         self._watch_limit(job)
@@ -209,32 +209,34 @@ class Queue:
 
     def ended(self, job: Job, state: str, node: int | None = None) -> None:
         """The job is out of the cluster: COMPLETED, FAILED, PREEMPTED, or NODE_FAIL with the node."""
-        spell = job.holding
-        assert spell is not None
+        attempt = job.holding
+        assert attempt is not None
         if state == "NODE_FAIL":
-            for step in [step for step in spell.steps if node in step.cpus]:
+            for step in [step for step in attempt.steps if node in step.cpus]:
                 self.steps.end(step, None)
         elif state == "FAILED" and self.cluster.outages.is_down:  # its processes die meanwhile
-            for step in spell.steps:
+            for step in attempt.steps:
                 self.steps.end(step, Exit(1) if step.number is None else Exit(signal=signal.SIGKILL))
-        self.cluster.outages.when_up(partial(self._learn_of_end, job, spell, state, node, self.now_ns))
+        self.cluster.outages.when_up(partial(self._learn_of_end, job, attempt, state, node, self.now_ns))
 
-    def _learn_of_end(self, job: Job, spell: Spell, state: str, node: int | None, ended_ns: int) -> None:
-        if spell.end_ns is not None:
+    def _learn_of_end(
+        self, job: Job, attempt: JobAttempt, state: str, node: int | None, ended_ns: int
+    ) -> None:
+        if attempt.end_ns is not None:
             return
         if state == "NODE_FAIL":
-            spell.failed_node, spell.exit = node, Exit(1)
+            attempt.failed_node, attempt.exit = node, Exit(1)
         # The controller goes by when it hears of an end, so after an outage a punctual job can be too late.
-        is_late = ended_ns < self.now_ns and spell.elapsed_ns(self.now_ns) > (job.limit_ns or math.inf)
+        is_late = ended_ns < self.now_ns and attempt.elapsed_ns(self.now_ns) > (job.limit_ns or math.inf)
         if is_late and state in ("COMPLETED", "FAILED"):
             self._stop(job, "TIMEOUT")
         elif state in ("COMPLETED", "FAILED"):
-            if state == "FAILED" and spell.exit.is_success:  # by a fault, and not by its script
-                spell.exit = Exit(1)
+            if state == "FAILED" and attempt.exit.is_success:  # by a fault, and not by its script
+                attempt.exit = Exit(1)
             self._close(job, state)
-            for step in spell.steps:
-                self.steps.end(step, spell.exit if step.number is None else Exit(signal=signal.SIGKILL))
-            self._leave(job, spell)
+            for step in attempt.steps:
+                self.steps.end(step, attempt.exit if step.number is None else Exit(signal=signal.SIGKILL))
+            self._leave(job, attempt)
         elif self._returns_after(job, state):
             self.requeue(job, state)
         else:
@@ -251,7 +253,7 @@ class Queue:
     def _stop(self, job: Job, state: str) -> None:
         if job.end_ns is not None:
             return
-        if job.spell is job.holding:
+        if job.attempt is job.holding:
             self._interrupt(job, state)
             self._leave_if_empty(job)
             return
@@ -263,85 +265,85 @@ class Queue:
             self._deactivate(job)
 
     def _interrupt(self, job: Job, state: str) -> None:
-        """Ends a running spell. Its processes are asked to end, and later made to."""
-        spell = job.spell
+        """Ends a running attempt. Its processes are asked to end, and later made to."""
+        attempt = job.attempt
         job.work.interrupt(job, state)
         self._close(job, state)
         job.holding = None  # so that it does not leave before all of its steps have been told
-        for step in reversed(spell.steps):
+        for step in reversed(attempt.steps):
             self.steps.signal(step, signal.SIGCONT)
             self.steps.signal(step, signal.SIGTERM)
-        job.holding = spell
-        for step in spell.steps:
+        job.holding = attempt
+        for step in attempt.steps:
             if step.end_ns is None:
                 kill = partial(self.steps.end, step, Exit(signal=signal.SIGKILL))
                 self.cluster.call_at(self.now_ns + self.config.kill_wait_ns, kill)
 
     def _close(self, job: Job, state: str) -> None:
-        spell = job.spell
-        spell.state, spell.end_ns = state, self.now_ns
-        for timer in spell.timers:  # or a run would wait for the time limit of a job that has ended
+        attempt = job.attempt
+        attempt.state, attempt.end_ns = state, self.now_ns
+        for timer in attempt.timers:  # or a run would wait for the time limit of a job that has ended
             self.cluster.cancel_call(timer)
         if state == "FAILED":
-            job.reason = "RaisedSignal" if spell.exit.signal else "NonZeroExitCode"
-        elif state in _REASONS or spell.start_ns is not None:
+            job.reason = "RaisedSignal" if attempt.exit.signal else "NonZeroExitCode"
+        elif state in _REASONS or attempt.start_ns is not None:
             job.reason = _REASONS.get(state, job.hold or "None")
         self.cluster.tell(job, state)
 
     def _leave_if_empty(self, job: Job) -> None:
-        spell = job.holding
-        if spell is None or spell.state in ("RUNNING", "SUSPENDED", "COMPLETED", "FAILED"):
+        attempt = job.holding
+        if attempt is None or attempt.state in ("RUNNING", "SUSPENDED", "COMPLETED", "FAILED"):
             return
-        if any(step.end_ns is None for step in spell.steps):
+        if any(step.end_ns is None for step in attempt.steps):
             return
         if self.config.completing_ns:
-            self.cluster.call_at(self.now_ns + self.config.completing_ns, partial(self._leave, job, spell))
+            self.cluster.call_at(self.now_ns + self.config.completing_ns, partial(self._leave, job, attempt))
         else:
-            self._leave(job, spell)
+            self._leave(job, attempt)
 
-    def _leave(self, job: Job, spell: Spell) -> None:
+    def _leave(self, job: Job, attempt: JobAttempt) -> None:
         """The job gives up its nodes."""
-        if job.holding is not spell:
+        if job.holding is not attempt:
             return
         job.holding = None
         self._withdraw(job)
-        for node, count in spell.places.items():
+        for node, count in attempt.places.items():
             self.free[node] += count
-        self._gpus_taken -= {(node, number) for node, numbers in spell.gpus.items() for number in numbers}
+        self._gpus_taken -= {(node, number) for node, numbers in attempt.gpus.items() for number in numbers}
         if job.end_ns is not None:
             self._deactivate(job)
         else:
-            job.spell.submit_ns = self.now_ns  # it was requeued, which takes effect only now
+            job.attempt.submit_ns = self.now_ns  # it was requeued, which takes effect only now
         self._admit()
 
     def _watch_limit(self, job: Job) -> None:
-        spell, limit_ns = job.spell, job.limit_ns
-        if limit_ns is None or spell.start_ns is None:
+        attempt, limit_ns = job.attempt, job.limit_ns
+        if limit_ns is None or attempt.start_ns is None:
             return
 
         def if_still_due(action: Callable[[], None]) -> None:
-            if job.spell is not spell or job.limit_ns != limit_ns or spell.end_ns is not None:
+            if job.attempt is not attempt or job.limit_ns != limit_ns or attempt.end_ns is not None:
                 return
             if self.cluster.outages.is_down:
                 return self.cluster.outages.when_up(partial(if_still_due, action))
             action()
 
-        end_ns = spell.start_ns + limit_ns
+        end_ns = attempt.start_ns + limit_ns
         # Slurm counts whole seconds, so a script that ends at its limit, or just after, is in time.
         grace_ns = SECOND_NS // 2 if self.runs_jobs else 1
         time_out = partial(if_still_due, partial(self._stop, job, "TIMEOUT"))
-        spell.timers.append(self.cluster.call_at(end_ns + grace_ns, time_out))
+        attempt.timers.append(self.cluster.call_at(end_ns + grace_ns, time_out))
         if job.warning and self.runs_jobs:
             # A job whose limit is shorter than the notice is warned once it has had time to set its traps.
-            warn_ns = max(end_ns - job.warning[1], spell.start_ns + 30 * SECOND_NS)
-            spell.timers.append(
+            warn_ns = max(end_ns - job.warning[1], attempt.start_ns + 30 * SECOND_NS)
+            attempt.timers.append(
                 self.cluster.call_at(warn_ns, partial(if_still_due, partial(self._warn, job)))
             )
 
     def _warn(self, job: Job) -> None:
         assert job.warning is not None
         number, _, is_for_script = job.warning
-        for step in job.spell.steps:
+        for step in job.attempt.steps:
             if (step.number is None) == is_for_script:
                 self.steps.signal(step, number, whole_tree=not is_for_script)
 
@@ -355,7 +357,7 @@ class Queue:
 
     def _activate(self, job: Job) -> None:
         is_new = job.index not in self.active
-        job.spells.append(Spell(self.now_ns))
+        job.attempts.append(JobAttempt(self.now_ns))
         job.is_active = True
         self.active[job.index] = self.blocked[job.index] = job
         if is_new:
@@ -397,7 +399,7 @@ class Queue:
                 self.cluster.call_at(self.now_ns, partial(self._give_up, job, "CANCELLED"))
 
     def _give_up(self, job: Job, state: str) -> None:
-        if job.spell.state != "PENDING":
+        if job.attempt.state != "PENDING":
             return
         if self.cluster.outages.is_down:
             return self.cluster.outages.when_up(partial(self._give_up, job, state))
@@ -412,18 +414,20 @@ class Queue:
 
     def _obstacle(self, job: Job) -> str | None:
         """Why the job may not start. This also notes when it became eligible, as accounting sees that."""
-        spell = job.spell
+        attempt = job.attempt
         waits_for = self._prune_dependencies(job) if job.after else None
         if job.hold or waits_for:
-            spell.eligible_ns = job.begin_ns if job.begin_ns > self.now_ns else None
+            attempt.eligible_ns = job.begin_ns if job.begin_ns > self.now_ns else None
             return job.hold or waits_for
         if self._is_ahead(job.begin_ns):
-            spell.eligible_ns = job.begin_ns
+            attempt.eligible_ns = job.begin_ns
             return "BeginTime"
         if job.throttle and self._admitted[job.group] >= job.throttle:
-            spell.eligible_ns = None
+            attempt.eligible_ns = None
             return "JobArrayTaskLimit"
-        spell.eligible_ns = self.now_ns if spell.eligible_ns is None else min(spell.eligible_ns, self.now_ns)
+        attempt.eligible_ns = (
+            self.now_ns if attempt.eligible_ns is None else min(attempt.eligible_ns, self.now_ns)
+        )
         if self._is_ahead(self._looked_at_ns.get(job.index, 0)):
             return "None"
         if job.request.misfit:

@@ -1,33 +1,34 @@
 """The kind `workflow`: any command line, and all that it starts, on virtual time with a simulated Slurm.
 
-supervisor.py drives the processes, and world.py joins them to the kernel. session.py is one run, and
-layer.py gives its files. judging/ compares it with one of baselines.py, and execute.py is
-`chaos-sim exec`.
+It stands on `_runtime/`. session.py is one run, judging/ compares that with one of baselines.py, and
+execute.py is `chaos-sim exec`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from chaos._engine.fault_templates import FaultTemplate
 from chaos._engine.kind import Kind, amended, with_defaults
-from chaos._engine.mishaps import Mishap
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._fingerprints import Input
 from chaos._hosting.repeats import require_alike
+from chaos._runtime import file_faults as files
+from chaos._runtime import folder
+from chaos._runtime.commands.fault_templates import cluster_templates
+from chaos._runtime.main_command import MAIN
+from chaos._runtime.supervisor import client as supervisor
+from chaos._runtime.world import COMMANDS
 from chaos._schedulers import configuration
-from chaos._schedulers.mishaps import cluster_mishaps
 from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site
 from chaos._settings import Key, Reading, Table
-from chaos._workflow import files, folder, supervisor
 from chaos._workflow.baselines import Baselines
+from chaos._workflow.fault_templates import FAULT_TEMPLATES
 from chaos._workflow.judging import VERSION, addresses
 from chaos._workflow.judging.verdicts import Judge
-from chaos._workflow.main_command import MAIN
-from chaos._workflow.mishaps import MISHAPS
 from chaos._workflow.session import run_once
 from chaos._workflow.settings import SETTINGS
-from chaos._workflow.world import COMMANDS
 from chaos._workloads import generate
 
 
@@ -81,8 +82,8 @@ class WorkflowKind(Kind):
         reading.files["system", "folder"] = home  # so that a stored result names it
         return amended(plan, settings=plan.settings | {"folder": home})
 
-    def mishaps(self, site: SiteSpec) -> Sequence[Mishap]:
-        return cluster_mishaps(site) or MISHAPS[site.name]
+    def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate]:
+        return cluster_templates(site) or FAULT_TEMPLATES[site.name]
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
         home = plan.settings["folder"]
@@ -106,7 +107,7 @@ class WorkflowKind(Kind):
         guide = known.facts if known else None
         outcome, facts, history = run_once(plan, seed, workload, watch._replace(read=inputs.update), guide)
         unlogged = amended(plan, settings=plan.settings | {"log": None})
-        unwatched = Watch(moments=watch.moments)  # which changes the calls that are stopped
+        unwatched = Watch(injection_points=watch.injection_points)  # they change the stopped calls
         if plan.settings["twice"] and not outcome.no_verdict:
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
         baseline = known or self._baselines.get(plan, seed, workload, facts, inputs)

@@ -9,11 +9,13 @@ from chaos._core.kernel.clock import Ending
 from chaos._engine.kind import amended
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError, InputError
+from chaos._runtime import file_faults as files
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.world import World, open_world
 from chaos._units import format_duration
-from chaos._workflow import KIND, events, files
-from chaos._workflow import supervisor as sv
+from chaos._workflow import KIND
 from chaos._workflow.session import inherited_environment
-from chaos._workflow.world import World, open_world
 
 _TYPED = (signal.SIGINT, signal.SIGQUIT)  # a terminal sends these to the command as well
 _LOOK_EVERY_S = 0.2

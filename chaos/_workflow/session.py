@@ -11,18 +11,18 @@ from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
+from chaos._runtime.file_faults import injection_points_of
+from chaos._runtime.hangs import HangDetector, Stop
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.layer import HOME, OWN_FOLDER, STDERR, STDOUT, TMPDIR
+from chaos._runtime.transcript import Transcript
+from chaos._runtime.world import World, open_world
 from chaos._schedulers.processes import Exit
 from chaos._units import format_duration
-from chaos._workflow import events
-from chaos._workflow import supervisor as sv
-from chaos._workflow.files import moments_of
-from chaos._workflow.hangs import HangDetector, Stop
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.leaks import job_name
 from chaos._workflow.judging.witness import Witness
-from chaos._workflow.layer import HOME, OWN_FOLDER, STDERR, STDOUT, TMPDIR
-from chaos._workflow.transcript import Transcript
-from chaos._workflow.world import World, open_world
 from chaos._workloads.table import Workload
 
 _OTHER_IDS = 6_347  # which changes every digit of the first ids, and not their length
@@ -54,8 +54,11 @@ def run_once(
         session = _Session(world, plan, baseline)
         with closing(session.transcript):
             outcome = session.run()
-        if watch.moments:
-            outcome.moments = [*world.commands.moments, *moments_of(world.layer.record())]
+        if watch.injection_points:
+            outcome.injection_points = [
+                *world.commands.injection_points,
+                *injection_points_of(world.layer.record()),
+            ]
         return outcome, session.witness.facts, session.history
 
 

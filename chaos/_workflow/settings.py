@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chaos._hosting.settings import (
+from chaos._runtime.common_settings import (
     ENV,
     FILES,
     FOLDER,

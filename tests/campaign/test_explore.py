@@ -10,12 +10,12 @@ import pytest
 from support import MODELS, cli, scenario, variant
 
 import chaos
-from chaos._campaign.exploring import fault_keys
-from chaos._campaign.exploring.case import Case, try_case
-from chaos._campaign.exploring.causes import MEANT_FOR
+from chaos._campaign.exploring.common import fault_keys
+from chaos._campaign.exploring.common.case import Case, try_case
+from chaos._campaign.exploring.common.causes import MEANT_FOR
+from chaos._campaign.exploring.common.shrink import shorter, shrink, smaller
 from chaos._campaign.exploring.explore import explore_scenario
 from chaos._campaign.exploring.models.simplify import Order, reduce_case, resource_counts
-from chaos._campaign.exploring.shrink import shorter, shrink, smaller
 from chaos._engine import KINDS, kind_named
 from chaos._engine.plan import UNWATCHED
 from chaos._scenario import faults as fault_settings
@@ -245,4 +245,4 @@ def test_every_key_of_a_fault_is_one_that_the_shrinker_can_take_away():
 @pytest.mark.parametrize("kind", [name for name in KINDS if name not in MODELS])
 def test_real_code_has_mishaps_for_each_of_its_sites(kind):
     made = kind_named(kind)
-    assert [site.name for site in made.sites if not made.mishaps(site)] == []
+    assert [site.name for site in made.sites if not made.fault_templates(site)] == []

@@ -14,7 +14,7 @@ import chaos
 from chaos._campaign.executing import campaign as campaigns
 from chaos._campaign.executing import dask_client
 from chaos._campaign.executing.campaign import Campaign
-from chaos._campaign.run import judged, run_rows
+from chaos._campaign.running.run import judged, run_rows
 
 SEEDS = 40
 SCENARIO = f"""

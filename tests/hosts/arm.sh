@@ -31,11 +31,12 @@ if [ ! -e "$work/base.cpio" ]; then
 fi
 
 # The client is plain Python, so the guest gets it without the compiled core, and with empty packages around it.
-ours=$work/ours && rm -rf "$ours" && mkdir -p "$ours"/src/{chaos/{_core/supervisor/client,_workflow},tests,programs}
+ours=$work/ours && rm -rf "$ours" && mkdir -p "$ours"/src/{chaos/{_core/supervisor/client,_runtime/supervisor,_schedulers},tests,programs}
 built=$ours/src/chaos/_core/supervisor
-cp chaos/_workflow/*.py "$ours/src/chaos/_workflow"
+cp chaos/_runtime/supervisor/*.py "$ours/src/chaos/_runtime/supervisor"
+cp --parents chaos/_fingerprints.py chaos/_schedulers/files.py "$ours/src"
 cp _core/supervisor/client/protocol.h "$built/client"
-for package in chaos chaos/_core chaos/_workflow; do : >"$ours/src/$package/__init__.py"; done
+for package in chaos chaos/_core chaos/_runtime; do : >"$ours/src/$package/__init__.py"; done
 cp -R tests/supervisor tests/supervised.py "$ours/src/tests"
 cc=(aarch64-linux-gnu-gcc -std=gnu11 -O2 -Wall -Wextra -Werror -iquote _core/supervisor)
 "${cc[@]}" -fno-stack-protector -static -nostdlib _core/supervisor/commands/stub.c -o "$built/chaos-command"

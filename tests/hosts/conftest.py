@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from chaos._workflow.supervisor import why_unavailable
+from chaos._runtime.supervisor.client import why_unavailable
 
 
 @pytest.fixture(autouse=True, scope="session")

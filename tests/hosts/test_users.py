@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from supervised import bash, finish
 
-from chaos._workflow import supervisor
-from chaos._workflow.events import Refused
+from chaos._runtime.supervisor import client as supervisor
+from chaos._runtime.supervisor.events import Refused
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")
 USER, OTHER_GROUP = 54321, 54322

@@ -20,7 +20,7 @@ from chaos import _cli, _limits
 from chaos._campaign import results
 from chaos._campaign import search_results as stored
 from chaos._campaign.exploring.explore import Exploration
-from chaos._campaign.run import Result
+from chaos._campaign.running.run import Result
 from chaos._campaign.sweeping.sweep import Sweep
 from chaos._checks import CHECKS
 from chaos._checks.base import Run

@@ -13,8 +13,8 @@ from slurm import suite
 
 import chaos
 from chaos._engine.plan import UNWATCHED
+from chaos._runtime.commands.runner import RunningCommand
 from chaos._schedulers.call import NotSimulated, Reply
-from chaos._schedulers.command_runner import RunningCommand
 from chaos._workflow import KIND
 from chaos._workflow.session import run_once
 

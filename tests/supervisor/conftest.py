@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from chaos._workflow.supervisor import why_unavailable
+from chaos._runtime.supervisor.client import why_unavailable
 
 
 @pytest.fixture(autouse=True, scope="session")

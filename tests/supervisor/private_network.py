@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from supervised import events, finish, python, start, supervisor
 
-from chaos._workflow.events import Refused
+from chaos._runtime.supervisor.events import Refused
 
 FAR, PORT = "192.0.2.1", 7001  # an address that is reserved for examples
 SIOCSIFFLAGS, SIOCSIFADDR = 0x8914, 0x8916

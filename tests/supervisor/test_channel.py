@@ -2,7 +2,7 @@
 
 from supervised import SECOND, bash, events, finish, python, start, supervisor
 
-from chaos._workflow.events import ChannelClosed, Command, Message, Refused
+from chaos._runtime.supervisor.events import ChannelClosed, Command, Message, Refused
 
 PRELUDE = "import os, signal, time\nFD = 2**30\n"
 

@@ -5,8 +5,8 @@ import hashlib
 import pytest
 from supervised import HOUR, SECOND, bash, events, finish, python, start, supervisor
 
-from chaos._workflow.events import Command, CommandKilled, CommandSignalled, Exited, Input, Reached
-from chaos._workflow.supervisor import Borrow
+from chaos._runtime.supervisor.client import Borrow
+from chaos._runtime.supervisor.events import Command, CommandKilled, CommandSignalled, Exited, Input, Reached
 
 
 def say_ours(run, event):

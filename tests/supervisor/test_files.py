@@ -6,8 +6,8 @@ import os
 import pytest
 from supervised import EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
 
-from chaos._workflow.events import Exited, FileOperation, Idle
-from chaos._workflow.supervisor import Files
+from chaos._runtime.supervisor.client import Files
+from chaos._runtime.supervisor.events import Exited, FileOperation, Idle
 
 TEXT = "0123456789"
 PRELUDE = "import ctypes, mmap, os, shutil; source = os.open('source', os.O_RDONLY); data = b'0123456789'\n"

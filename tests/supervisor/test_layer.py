@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 from supervised import ENV, SECOND, bash, events, python, supervisor
 
-from chaos._workflow.events import Exited, Refused
-from chaos._workflow.layer import OWN_FOLDER
-from chaos._workflow.supervisor import File, Files
+from chaos._runtime.supervisor.client import File, Files
+from chaos._runtime.supervisor.events import Exited, Refused
+from chaos._runtime.supervisor.layer import OWN_FOLDER
 
 OPERATIONS = Path(__file__).parent / "programs" / "file_operations.py"
 SEEDS = range(300 if os.environ.get("CHAOS_SIM_FUZZ") == "long" else 6)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from supervised import HOUR, bash, events, finish, start, supervisor
 
-from chaos._workflow.supervisor import SupervisorError
+from chaos._runtime.supervisor.client import SupervisorError
 
 CALLER = """
 import signal, sys

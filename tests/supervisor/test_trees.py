@@ -8,8 +8,8 @@ import sys
 import pytest
 from supervised import ENV, EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
 
-from chaos._workflow.events import Emptied, Exited, Idle, OutOfBudget, Reached, Refused
-from chaos._workflow.supervisor import File, this_host
+from chaos._runtime.supervisor.client import File, this_host
+from chaos._runtime.supervisor.events import Emptied, Exited, Idle, OutOfBudget, Reached, Refused
 
 
 def test_the_clock_stops_where_it_is_told_to(tmp_path):

@@ -9,13 +9,13 @@ import msgspec
 
 from chaos import _limits
 from chaos._campaign.executing.campaign import Campaign, Place, Progress
-from chaos._campaign.exploring.fault_keys import numbered
+from chaos._campaign.exploring.common.fault_keys import numbered
+from chaos._campaign.exploring.common.search import Budget, Search
 from chaos._campaign.exploring.finding_files import prepare_folder, write_finding
 from chaos._campaign.exploring.models.search import ModelSearch
 from chaos._campaign.exploring.real_code.search import RealCodeSearch
-from chaos._campaign.exploring.search import Budget, Search
 from chaos._campaign.results import worst
-from chaos._campaign.run import Row, as_names, as_scenario, as_seeds, selected
+from chaos._campaign.running.run import Row, as_names, as_scenario, as_seeds, selected
 from chaos._campaign.search_results import SEVERITIES, ExploreResults, Finding
 from chaos._campaign.verdict import replay_arguments, value_text
 from chaos._engine import kind_named
@@ -86,7 +86,11 @@ def explore_scenario(
 
 def _search_for(variant: Variant) -> type[ModelSearch] | type[RealCodeSearch]:
     kind = kind_named(variant.plan.kind)
-    return ModelSearch if all(kind.mishaps(site) is None for site in variant.plan.sites) else RealCodeSearch
+    return (
+        ModelSearch
+        if all(kind.fault_templates(site) is None for site in variant.plan.sites)
+        else RealCodeSearch
+    )
 
 
 def _budgets(runs: int | None, time: float | str | None, shrink_runs: int, shares: int) -> list[Budget]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from chaos._campaign.executing.inputs import normal
-from chaos._campaign.exploring.fault_keys import numbered
+from chaos._campaign.exploring.common.fault_keys import numbered
 from chaos._campaign.one_run import variant_of
 from chaos._campaign.search_results import Finding
 from chaos._errors import InputError

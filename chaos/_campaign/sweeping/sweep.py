@@ -10,7 +10,7 @@ import msgspec
 
 from chaos._campaign.executing.campaign import Campaign, Place, Progress
 from chaos._campaign.results import RunResult, VariantResult, worst
-from chaos._campaign.run import (
+from chaos._campaign.running.run import (
     Row,
     as_names,
     as_scenario,

@@ -34,7 +34,7 @@ class Executable(Work):
             self._script, self._argv = text, self._argv[1:]
 
     def prepare(self, job: Job) -> None:
-        queue, node = self._queue, node_name(min(job.spell.places))
+        queue, node = self._queue, node_name(min(job.attempt.places))
         for path in (path for name, path in self._files.items() if name != "input"):
             queue.steps.can_write(path, node) if queue.runs_jobs else queue.touch(path)
 
@@ -42,10 +42,10 @@ class Executable(Work):
         queue, files = self._queue, self._files
         if queue.config.pilot_load is not None:  # the simulation stands in for a pilot's executable
             return queue.finish(job, Exit())
-        step = Step(None, "job", dict(job.spell.places))
+        step = Step(None, "job", dict(job.attempt.places))
         queue.open_step(job, step, lambda exits: queue.finish(job, exits[0]))
         out, err = (Output(files[name]) if name in files else None for name in ("output", "error"))
-        node, env = node_name(min(job.spell.places)), {**self._inherited, **environment(job)}
+        node, env = node_name(min(job.attempt.places)), {**self._inherited, **environment(job)}
         launch = Launch(job, node, self._argv, env, self._folder, self._script, files.get("input"), out, err)
         queue.steps.launch(step, [launch])
 

@@ -28,18 +28,18 @@ def status(job: Job) -> int:
 
 
 def job_ad(queue: Queue, job: Job) -> Ad:
-    starts = sum(spell.start_ns is not None for spell in job.spells)
+    starts = sum(attempt.start_ns is not None for attempt in job.attempts)
     ad = {
         "ClusterId": job.group,
         "ProcId": job.task,
         "JobStatus": status(job),
         "Owner": queue.user,
-        "QDate": listing.seconds(queue, job.spells[0].submit_ns),
+        "QDate": listing.seconds(queue, job.attempts[0].submit_ns),
         "RequestCpus": job.request.cpus,
         "JobUniverse": 5,
         "MyType": "Job",
         "User": f"{queue.user}@submit",
-        "GlobalJobId": f"submit#{job.group}.{job.task}#{listing.seconds(queue, job.spells[0].submit_ns)}",
+        "GlobalJobId": f"submit#{job.group}.{job.task}#{listing.seconds(queue, job.attempts[0].submit_ns)}",
         "ServerTime": listing.seconds(queue, queue.now_ns),
         "NumJobStarts": starts,
         **dict.fromkeys(("JobRunCount", "NumShadowStarts") if starts else (), starts),
@@ -52,7 +52,7 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         ad |= {"HoldReason": job.hold, "HoldReasonCode": 15 if job.hold == SUBMITTED_ON_HOLD else 1}
     if job.start_ns is not None:
         ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(queue, job.start_ns)
-        ad["RemoteHost"] = f"slot1@{node_name(min(job.spell.places))}"
+        ad["RemoteHost"] = f"slot1@{node_name(min(job.attempt.places))}"
     # The submit file's own expressions may name one another, in any order. Each round settles one more.
     expressions = {name: value for name, value in job.details.items() if callable(value)}
     for _ in expressions:
@@ -126,7 +126,7 @@ def _jobs_table(call: Call, ads: list[Ad]) -> list[Part]:
             Cell("ID", f"{job.group:4}.{job.task:<3}"),
             Cell("Owner", call.queue.user, -14, ""),
             _submitted(ad),
-            Cell("RunTime", listing.span(job.spell.elapsed_ns(call.queue.now_ns) // SECOND_NS), 12),
+            Cell("RunTime", listing.span(job.attempt.elapsed_ns(call.queue.now_ns) // SECOND_NS), 12),
             Cell("JobStatus", _LETTERS[status(job)], -2),
             f"{ad['JobPrio']!s:<4} 0.0",
             Cell("Cmd", f"{job.name} {ad.get('Args', ad.get('Arguments'))}".strip()),
@@ -183,7 +183,7 @@ class _Action(NamedTuple):
 
 
 def _set_state(state: str) -> Callable[[Queue, Job], None]:
-    return lambda queue, job: setattr(job.spell, "state", state)
+    return lambda queue, job: setattr(job.attempt, "state", state)
 
 
 def _set_hold(reason: str | None) -> Callable[[Queue, Job], None]:

@@ -80,7 +80,7 @@ def jobs(call: Call, views: Sequence[JobView]) -> Reply:
 
 
 def _job(v: JobView) -> _Object:
-    job, spell, shape = v.job, v.spell, v.shape
+    job, attempt, shape = v.job, v.attempt, v.shape
     texts = {
         "account": "account", "command": "command", "comment": "comment", "excluded_nodes": "exclude",
         "extra": "extra", "features": "constraint", "licenses": "licenses", "prefer": "prefer",
@@ -88,13 +88,14 @@ def _job(v: JobView) -> _Object:
         "current_working_directory": "chdir",
     }  # fmt: skip
     moments = {
-        "accrue_time": spell.eligible_ns, "deadline": job.deadline_ns, "eligible_time": spell.eligible_ns,
-        "end_time": v.end_ns, "start_time": v.start_ns, "submit_time": spell.submit_ns, "suspend_time": None,
+        "accrue_time": attempt.eligible_ns, "deadline": job.deadline_ns, "eligible_time": attempt.eligible_ns,
+        "end_time": v.end_ns, "start_time": v.start_ns, "submit_time": attempt.submit_ns,
+        "suspend_time": None,
         "preempt_time": None,
     }  # fmt: skip
     allocation = [
         {"index": place, "name": node_name(node), "cpus": {"count": cpus, "used": 0}}
-        for place, (node, cpus) in enumerate(spell.places.items())
+        for place, (node, cpus) in enumerate(attempt.places.items())
     ]
     held = {
         "count": len(allocation),
@@ -117,7 +118,7 @@ def _job(v: JobView) -> _Object:
         "dependency": v.dependency,
         "derived_exit_code": _exit(v.derived_exit),
         "exit_code": _exit(v.exit),
-        "failed_node": "" if spell.failed_node is None else node_name(spell.failed_node),
+        "failed_node": "" if attempt.failed_node is None else node_name(attempt.failed_node),
         "gres_detail": [],
         "group_id": notation.UID,
         "group_name": v.user,
@@ -125,7 +126,7 @@ def _job(v: JobView) -> _Object:
         "hold": bool(job.hold),
         "job_id": job.id,
         "job_resources": {"nodes": held, "cpus": v.cpus} if allocation else None,
-        "job_state": [job.spell.state, *["COMPLETING"] * job.is_completing],
+        "job_state": [job.attempt.state, *["COMPLETING"] * job.is_completing],
         "mail_user": v.asked("mail-user", v.user),
         "memory_per_cpu": _number(v.memory_per_cpu_mb or None),
         "memory_per_node": _number(None if v.memory_per_cpu_mb else v.memory_per_node_mb),
@@ -176,18 +177,18 @@ _NO_CPU_TIME = {kind: {"seconds": 0, "microseconds": 0} for kind in ("system", "
 
 
 def _account(v: JobView, with_steps: bool) -> _Object:
-    job, spell = v.job, v.spell
+    job, attempt = v.job, v.attempt
     moments = {
-        "eligible": spell.eligible_ns,
-        "end": spell.end_ns,
-        "start": spell.start_ns,
-        "submission": spell.submit_ns,
+        "eligible": attempt.eligible_ns,
+        "end": attempt.end_ns,
+        "start": attempt.start_ns,
+        "submission": attempt.submit_ns,
     }
-    has_limit = "time" in job.details or spell.start_ns is not None
+    has_limit = "time" in job.details or attempt.start_ns is not None
     return {
         "account": v.asked("account", ""),
         "comment": {"administrator": "", "job": v.asked("comment", ""), "system": ""},
-        "allocation_nodes": len(spell.places),
+        "allocation_nodes": len(attempt.places),
         "array": {
             "job_id": 0 if job.task is None else job.group,
             "limits": {"max": {"running": {"tasks": job.throttle or 0}}},
@@ -207,8 +208,8 @@ def _account(v: JobView, with_steps: bool) -> _Object:
             "limit": _limit(job.limit_ns) if has_limit else _number(None),
             **_NO_CPU_TIME,
         },
-        "exit_code": _exit(spell.exit),
-        "failed_node": "" if spell.failed_node is None else node_name(spell.failed_node),
+        "exit_code": _exit(attempt.exit),
+        "failed_node": "" if attempt.failed_node is None else node_name(attempt.failed_node),
         "group": v.user,
         "het": {"job_id": 0, "job_offset": _number(None)},
         "job_id": job.id,
@@ -220,15 +221,15 @@ def _account(v: JobView, with_steps: bool) -> _Object:
         "qos": v.asked("qos"),
         "required": {"CPUs": v.shape.cpus, "memory_per_cpu": _number(v.memory_per_cpu_mb or None)}
         | {"memory_per_node": _number(None if v.memory_per_cpu_mb else v.memory_per_node_mb)},
-        "kill_request_user": v.user * spell.is_cancelled_by_user,
+        "kill_request_user": v.user * attempt.is_cancelled_by_user,
         "restart_cnt": v.restarts,
         "stdin": v.pattern("input"),
         "stdout": v.pattern("output"),
         "stderr": v.pattern("error"),
         "stdout_expanded": v.file("output"),
         "stderr_expanded": v.pattern("error") and v.file("error"),
-        "state": {"current": [spell.state], "reason": "None"},
-        "steps": [_step(v, step) for step in spell.steps if with_steps],
+        "state": {"current": [attempt.state], "reason": "None"},
+        "steps": [_step(v, step) for step in attempt.steps if with_steps],
         "submit_line": v.asked("submit line"),
         "tres": {"allocated": _amounts(v.allocated), "requested": _amounts(v.requested)},
         "user": v.user,

@@ -17,7 +17,7 @@ def parse(call: Call, text: str, job: Job) -> tuple[list[Dependency], bool]:
         terms = [] if text in ("", "0") else re.split("[,?]", text)
         return [one for term in terms for one in _term(call, term.lower(), job)], "?" in text
     except ValueError:
-        if not job.spells:
+        if not job.attempts:
             call.queue.take_id()  # the real controller has numbered the job by now
         raise Refused("Job dependency problem") from None
 

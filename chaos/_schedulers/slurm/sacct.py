@@ -1,4 +1,4 @@
-"""sacct and sstat: accounting's view, with a row for each spell of a job and for each of its steps."""
+"""sacct and sstat: accounting's view, with a row for each attempt of a job and for each of its steps."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from chaos._schedulers.call import About, Call, Failed, Reply, whole_number
-from chaos._schedulers.jobs import Exit, Job, Spell, Step
+from chaos._schedulers.jobs import Exit, Job, JobAttempt, Step
 from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.options import GnuOptions, Options
 from chaos._schedulers.slurm import as_json, columns, daemons, notation, times
@@ -78,7 +78,7 @@ _OF_BOTH = ("Account", "AssocID", "Cluster", "DBIndex", "SLUID")
 
 
 def _limit(view: JobView, show: Callable[[int], object]) -> object:
-    if "time" not in view.job.details and view.spell.start_ns is None:
+    if "time" not in view.job.details and view.attempt.start_ns is None:
         return "Partition_Limit"
     return "UNLIMITED" if view.job.limit_ns is None else show(view.job.limit_ns)
 
@@ -92,41 +92,41 @@ def _exit_code(exit_: Exit | None) -> str:
     return exit_text(exit_ and exit_._replace(code=exit_.code % 128))
 
 
-def _spell_number(view: JobView) -> int:
-    return sum(spell.submit_ns < view.spell.submit_ns for spell in view.job.spells)
+def _attempt_number(view: JobView) -> int:
+    return sum(attempt.submit_ns < view.attempt.submit_ns for attempt in view.job.attempts)
 
 
 # A field that is in neither of these tables is empty.
 _OF_JOB: dict[str, Callable[[JobView], object] | str] = {
     "Account": lambda v: v.asked("account", ""),
-    "AllocCPUS": lambda v: sum(v.spell.places.values()),
-    "AllocNodes": lambda v: len(v.spell.places),
+    "AllocCPUS": lambda v: sum(v.attempt.places.values()),
+    "AllocNodes": lambda v: len(v.attempt.places),
     "AllocTRES": lambda v: v.tres(v.allocated, in_order_of_name=True),
     "AssocID": "4",
     "Cluster": notation.CLUSTER,
-    "Comment": lambda v: v.asked("comment", "") if v.spell.end_ns is not None else "",
+    "Comment": lambda v: v.asked("comment", "") if v.attempt.end_ns is not None else "",
     "Constraints": lambda v: v.asked("constraint", ""),
-    "ConsumedEnergy": lambda v: "" if v.spell.state == "RUNNING" else 0,
-    "ConsumedEnergyRaw": lambda v: "" if v.spell.state == "RUNNING" else 0,
+    "ConsumedEnergy": lambda v: "" if v.attempt.state == "RUNNING" else 0,
+    "ConsumedEnergyRaw": lambda v: "" if v.attempt.state == "RUNNING" else 0,
     "CPUTime": lambda v: times.span(v.elapsed_ns * v.cpus),
     "CPUTimeRAW": lambda v: v.elapsed_ns // SECOND_NS * v.cpus,
-    "DBIndex": lambda v: v.job.id * 1000 + _spell_number(v),
+    "DBIndex": lambda v: v.job.id * 1000 + _attempt_number(v),
     "DerivedExitCode": lambda v: exit_text(v.derived_exit),
     "Elapsed": lambda v: times.span(v.elapsed_ns),
     "ElapsedRaw": lambda v: v.elapsed_ns // SECOND_NS,
-    "Eligible": lambda v: v.at(v.spell.eligible_ns),
-    "End": lambda v: v.at(v.spell.end_ns),
-    "ExitCode": lambda v: _exit_code(v.spell.exit),
+    "Eligible": lambda v: v.at(v.attempt.eligible_ns),
+    "End": lambda v: v.at(v.attempt.end_ns),
+    "ExitCode": lambda v: _exit_code(v.attempt.exit),
     "Extra": lambda v: v.asked("extra", ""),
-    "FailedNode": lambda v: "" if v.spell.failed_node is None else node_name(v.spell.failed_node),
-    "Flags": lambda v: "SchedMain," * bool(v.spell.places) + "StartReceived",
+    "FailedNode": lambda v: "" if v.attempt.failed_node is None else node_name(v.attempt.failed_node),
+    "Flags": lambda v: "SchedMain," * bool(v.attempt.places) + "StartReceived",
     "GID": str(notation.UID),
     "Group": lambda v: v.user,
     "JobID": lambda v: v.id,
     "JobIDRaw": lambda v: v.job.id,
     "JobName": lambda v: v.job.name,
     "Licenses": lambda v: v.asked("licenses", ""),
-    "NCPUS": lambda v: sum(v.spell.places.values()),
+    "NCPUS": lambda v: sum(v.attempt.places.values()),
     "NNodes": lambda v: v.node_count,
     "NodeList": lambda v: v.nodes or "None assigned",
     "Partition": lambda v: v.job.request.partition.name,
@@ -142,14 +142,14 @@ _OF_JOB: dict[str, Callable[[JobView], object] | str] = {
     "ReqNodes": lambda v: v.shape.least_nodes,
     "ReqTRES": lambda v: v.tres(v.requested, in_order_of_name=True),
     "Reservation": lambda v: v.asked("reservation", ""),
-    "Restarts": _spell_number,
-    "SLUID": lambda v: f"s{v.job.id:010}{_spell_number(v):03}",
-    "Start": lambda v: v.at(v.spell.start_ns, "Unknown" if v.spell.end_ns is None else "None"),
-    "State": lambda v: _state(v.spell.state, v.spell.is_cancelled_by_user),
+    "Restarts": _attempt_number,
+    "SLUID": lambda v: f"s{v.job.id:010}{_attempt_number(v):03}",
+    "Start": lambda v: v.at(v.attempt.start_ns, "Unknown" if v.attempt.end_ns is None else "None"),
+    "State": lambda v: _state(v.attempt.state, v.attempt.is_cancelled_by_user),
     "StdErr": lambda v: v.pattern("error"),
     "StdIn": lambda v: v.pattern("input"),
     "StdOut": lambda v: v.pattern("output"),
-    "Submit": lambda v: v.at(v.spell.submit_ns),
+    "Submit": lambda v: v.at(v.attempt.submit_ns),
     "SubmitLine": lambda v: v.asked("submit line"),
     "Timelimit": lambda v: _limit(v, times.span),
     "TimelimitRaw": lambda v: _limit(v, lambda limit_ns: limit_ns // times.MINUTE_NS),
@@ -197,7 +197,7 @@ _OF_STEP: dict[str, Callable[[JobView, Step], object] | str] = {
     "NodeList": lambda v, step: node_list(step.cpus),
     "NTasks": lambda v, step: step.tasks,
     "State": lambda v, step: (
-        v.spell.state if step.end_ns is None else _state(step.state, step.is_cancelled_by_user)
+        v.attempt.state if step.end_ns is None else _state(step.state, step.is_cancelled_by_user)
     ),
 }
 
@@ -272,7 +272,7 @@ def sacct(call: Call) -> Reply:
             wanted = {one.step for one in named if one.number in (view.job.id, view.job.group)} or {None}
             if None in wanted:
                 yield About(view.jobs), [get if isinstance(get, str) else get(view) for get in getters]
-            for step in () if "allocations" in options else view.spell.steps:
+            for step in () if "allocations" in options else view.attempt.steps:
                 if wanted & {None, step_name(step)}:
                     yield About(view.jobs), [_of_step(name, view, step) for name, _ in shown]
 
@@ -306,12 +306,16 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
     known_ns = min(queue.now_ns - queue.config.accounting_lag_ns, queue.cluster.outages.last_up_ns)
     views = []
     for bundle in ([job] for job in dict.fromkeys(jobs)) if "array" in options else notation.bundles(jobs):
-        spells = [_as_of(spell, known_ns) for spell in _reported(bundle[0]) if spell.submit_ns <= known_ns]
-        spells = [spell for spell in spells if _was_in(spell, states, first_ns, last_ns, bool(named))]
-        for spell in spells if "duplicates" in options else spells[-1:]:
+        attempts = [
+            _as_of(attempt, known_ns) for attempt in _reported(bundle[0]) if attempt.submit_ns <= known_ns
+        ]
+        attempts = [
+            attempt for attempt in attempts if _was_in(attempt, states, first_ns, last_ns, bool(named))
+        ]
+        for attempt in attempts if "duplicates" in options else attempts[-1:]:
             views.append(
                 JobView(
-                    call, bundle, _cut(spell, first_ns, last_ns) if "truncate" in options else spell, unit
+                    call, bundle, _cut(attempt, first_ns, last_ns) if "truncate" in options else attempt, unit
                 )
             )
             views[-1].is_range &= "array" not in options
@@ -333,19 +337,19 @@ def _passes(view: JobView, options: Options) -> bool:
             raise Failed(f'sacct: fatal: Invalid time limit "{error}"') from None
         if not least_ns <= (view.job.limit_ns or math.inf) <= most_ns:
             return False
-    places = view.spell.places
+    places = view.attempt.places
     return _within(options.get("nnodes"), len(places)) and _within(options.get("ncpus"), sum(places.values()))
 
 
 def _order(view: JobView) -> tuple[int, int, bool, int]:
     """Of the jobs that were submitted in one second, arrays come last."""
     job = view.job
-    return view.spell.submit_ns // SECOND_NS, 0 if job.task is None else job.group, job.is_folded, job.index
+    return view.attempt.submit_ns // SECOND_NS, 0 if job.task is None else job.group, job.is_folded, job.index
 
 
-def _reported(job: Job) -> list[Spell]:
-    """Until a requeued job has left its nodes, accounting's last word is the end of its old spell."""
-    return job.spells[:-1] if job.holding not in (None, job.spell) else job.spells
+def _reported(job: Job) -> list[JobAttempt]:
+    """Until a requeued job has left its nodes, accounting's last word is the end of its old attempt."""
+    return job.attempts[:-1] if job.holding not in (None, job.attempt) else job.attempts
 
 
 def _within(bounds: str | None, count: int) -> bool:
@@ -369,42 +373,51 @@ def _window(call: Call, options: Options, has_jobs: bool, has_states: bool) -> t
     return first_ns, last_ns
 
 
-def _as_of(spell: Spell, time_ns: int) -> Spell:
-    """The spell as it was then."""
-    if spell.start_ns is not None and spell.start_ns > time_ns:
-        return Spell(spell.submit_ns, spell.eligible_ns)
+def _as_of(attempt: JobAttempt, time_ns: int) -> JobAttempt:
+    """The attempt as it was then."""
+    if attempt.start_ns is not None and attempt.start_ns > time_ns:
+        return JobAttempt(attempt.submit_ns, attempt.eligible_ns)
     steps = [
         step
         if (step.end_ns or 0) <= time_ns
         else Step(step.number, step.name, step.cpus, step.tasks, step.start_ns)
-        for step in spell.steps
+        for step in attempt.steps
         if step.start_ns <= time_ns
     ]
-    if (spell.end_ns or 0) <= time_ns:
-        return replace(spell, steps=steps)
-    state = "PENDING" if spell.start_ns is None else "RUNNING"
-    return Spell(
-        spell.submit_ns, spell.eligible_ns, spell.start_ns, None, state, places=spell.places, steps=steps
+    if (attempt.end_ns or 0) <= time_ns:
+        return replace(attempt, steps=steps)
+    state = "PENDING" if attempt.start_ns is None else "RUNNING"
+    return JobAttempt(
+        attempt.submit_ns,
+        attempt.eligible_ns,
+        attempt.start_ns,
+        None,
+        state,
+        places=attempt.places,
+        steps=steps,
     )
 
 
-def _cut(spell: Spell, first_ns: int, last_ns: int) -> Spell:
-    if spell.start_ns is None:
-        return spell
+def _cut(attempt: JobAttempt, first_ns: int, last_ns: int) -> JobAttempt:
+    if attempt.start_ns is None:
+        return attempt
     return replace(
-        spell, start_ns=max(spell.start_ns, first_ns), end_ns=min(spell.end_ns or last_ns, last_ns)
+        attempt, start_ns=max(attempt.start_ns, first_ns), end_ns=min(attempt.end_ns or last_ns, last_ns)
     )
 
 
-def _was_in(spell: Spell, states: set[str], first_ns: int, last_ns: int, is_named: bool) -> bool:
+def _was_in(attempt: JobAttempt, states: set[str], first_ns: int, last_ns: int, is_named: bool) -> bool:
     """Unless it is asked for by id, a job that was never eligible is left out."""
-    since_ns = spell.submit_ns if is_named else spell.eligible_ns
-    periods = [(since_ns, spell.end_ns)]
+    since_ns = attempt.submit_ns if is_named else attempt.eligible_ns
+    periods = [(since_ns, attempt.end_ns)]
     if states:
         by_state = {
-            spell.state: (spell.end_ns, spell.end_ns),
-            "PENDING": (spell.eligible_ns, spell.end_ns if spell.start_ns is None else spell.start_ns),
-            "RUNNING": (spell.start_ns, spell.end_ns),
+            attempt.state: (attempt.end_ns, attempt.end_ns),
+            "PENDING": (
+                attempt.eligible_ns,
+                attempt.end_ns if attempt.start_ns is None else attempt.start_ns,
+            ),
+            "RUNNING": (attempt.start_ns, attempt.end_ns),
         }
         periods = [period for state, period in by_state.items() if state in states]
     return any(
@@ -427,7 +440,7 @@ def sstat(call: Call) -> Reply:
     rows, errors = [], ""
     for one in named:
         jobs = [job for job in one.remembered(call.queue) if job.id == one.number or one.tasks]
-        steps = [step for job in jobs[:1] for step in job.spell.steps if step.end_ns is None]
+        steps = [step for job in jobs[:1] for step in job.attempt.steps if step.end_ns is None]
         if not steps and one.step is None:
             cause = "No steps running" if jobs else "couldn't get steps"
             errors += f"sstat: error: {cause} for job {one.number}\n"

@@ -187,7 +187,7 @@ def _tasks(job: Job, indexes: list[int]) -> list[Job]:
     step = re.search(":([0-9]+)", job.details["array"])
     job.details["indexes"] = indexes[0], indexes[-1], int(step[1]) if step else 1, len(indexes)
     return [
-        replace(job, task=task, after=dependencies.for_task(list(job.after), task), spells=[], watchers=[])
+        replace(job, task=task, after=dependencies.for_task(list(job.after), task), attempts=[], watchers=[])
         for task in indexes
     ]
 
@@ -204,7 +204,7 @@ class _Wait(Rest):
         if active := [job for job in self._jobs if job.is_active]:
             active[-1].watchers.append(self._look)
         else:
-            self.end(max(job.spell.exit.code or int(job.state != "COMPLETED") for job in self._jobs))
+            self.end(max(job.attempt.exit.code or int(job.state != "COMPLETED") for job in self._jobs))
 
 
 class _Script(Work):
@@ -215,7 +215,7 @@ class _Script(Work):
 
     def _files(self, job: Job) -> tuple[Path, Path]:
         """Those of its output and its error output."""
-        letters = {"N": node_name(min(job.spell.places)), "n": 0, "t": 0, "s": "batch"}
+        letters = {"N": node_name(min(job.attempt.places)), "n": 0, "t": 0, "s": "batch"}
         output = surroundings.output_pattern(job)
         return (
             surroundings.file_name(output, job, self._queue.user, **letters),
@@ -223,14 +223,14 @@ class _Script(Work):
         )
 
     def prepare(self, job: Job) -> None:
-        queue, node = self._queue, min(job.spell.places)
-        step = Step(None, "batch", {node: job.spell.places[node]})
+        queue, node = self._queue, min(job.attempt.places)
+        step = Step(None, "batch", {node: job.attempt.places[node]})
         queue.open_step(job, step, lambda exits: queue.finish(job, exits[0]))
         for path in self._files(job):
             queue.steps.can_write(path, node_name(node)) if queue.runs_jobs else queue.touch(path)
 
     def begin(self, job: Job) -> None:
-        call, step, node = self._call, job.spell.steps[0], min(job.spell.places)
+        call, step, node = self._call, job.attempt.steps[0], min(job.attempt.places)
         details, files, cwd = job.details, self._files(job), Path(job.details["chdir"])
         stdin = (
             surroundings.file_name(details["input"], job, self._queue.user) if details.get("input") else None
@@ -264,10 +264,12 @@ class _Script(Work):
     def notify(self, job: Job, message: str) -> None:
         if self._queue.runs_jobs:
             surroundings.append(
-                self._queue.files, self._files(job)[1], surroundings.complaint(min(job.spell.places), message)
+                self._queue.files,
+                self._files(job)[1],
+                surroundings.complaint(min(job.attempt.places), message),
             )
 
     def interrupt(self, job: Job, state: str) -> None:
-        if self._queue.runs_jobs and job.state == "RUNNING" and job.spell.steps[0].end_ns is None:
-            notice = surroundings.cancellation(self._call, f"JOB {job.id}", min(job.spell.places), state)
+        if self._queue.runs_jobs and job.state == "RUNNING" and job.attempt.steps[0].end_ns is None:
+            notice = surroundings.cancellation(self._call, f"JOB {job.id}", min(job.attempt.places), state)
             surroundings.append(self._queue.files, self._files(job)[1], notice)

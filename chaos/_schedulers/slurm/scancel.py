@@ -131,7 +131,7 @@ class _Run(Rest):
 
     def _act_on_step(self, named: Named, job: Job) -> None:
         step = next(
-            (one for one in job.spell.steps if step_name(one) == named.step and one.end_ns is None), None
+            (one for one in job.attempt.steps if step_name(one) == named.step and one.end_ns is None), None
         )
         if step is None:
             for _ in range(2):
@@ -151,8 +151,8 @@ class _Run(Rest):
                 self._waiting.append(job)
                 continue
             if self._number in (signal.SIGSTOP, signal.SIGCONT):
-                job.spell.is_stopped = self._number == signal.SIGSTOP
-            for step in () if self._cancels else list(job.spell.steps):
+                job.attempt.is_stopped = self._number == signal.SIGSTOP
+            for step in () if self._cancels else list(job.attempt.steps):
                 if "full" in options or ("batch" in options) == (step.number is None):
                     self._call.queue.steps.signal(step, self._number, whole_tree="batch" not in options)
 

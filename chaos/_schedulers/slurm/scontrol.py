@@ -171,7 +171,7 @@ def _requeue(hold: str | None) -> Callable[[Call, Options, list[str]], Reply]:
                 raise Refused("Only batch jobs are accepted or processed")
             if not job.may_requeue:
                 raise Refused("Requested operation is presently disabled")
-            if job.spell.state == "PENDING":
+            if job.attempt.state == "PENDING":
                 raise Refused("Job is pending execution")
             if "incomplete" in words and job.state == "COMPLETED":
                 raise Refused(_FINISHED)
@@ -303,10 +303,10 @@ def _change(call: Call, job: Job, name: str, value: str) -> None:
         if int(value):
             raise Refused("Job is in held state, pending scheduler release" if job.hold else _DENIED)
         job.hold = "JobHeldUser"
-    elif job.spell.state == "PENDING":
+    elif job.attempt.state == "PENDING":
         _change_waiting(call, job, name, value)
     elif name == "numnodes":
-        if (whole_number(value) or 0) <= len(job.spell.places):
+        if (whole_number(value) or 0) <= len(job.attempt.places):
             raise call.not_simulated("change", "NumNodes, of a running job")
         raise Refused("Requested operation not supported on this system")
     elif (name, value) != ("partition", job.request.partition.name):
@@ -318,7 +318,7 @@ def _change_limit(job: Job, value: str) -> None:
     limit_ns = times.parse_limit_ns(value[abs(sign) :])
     if sign:
         limit_ns = job.limit_ns and max(job.limit_ns + sign * (limit_ns or 0), times.MINUTE_NS)
-    if job.spell.state != "PENDING" and job.limit_ns and (limit_ns is None or limit_ns > job.limit_ns):
+    if job.attempt.state != "PENDING" and job.limit_ns and (limit_ns is None or limit_ns > job.limit_ns):
         raise Refused(_DENIED)
     job.limit_ns, job.details["time"] = limit_ns, str((limit_ns or 0) // times.MINUTE_NS)
 

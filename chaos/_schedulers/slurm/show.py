@@ -106,15 +106,15 @@ def _show_jobs(call: Call, options: Options, name: str) -> Reply:
 
 
 def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
-    job, spell, shape = v.job, v.spell, v.shape
+    job, attempt, shape = v.job, v.attempt, v.shape
     array = {} if job.task is None else {"ArrayJobId": job.group, "ArrayTaskId": v.tasks}
     array |= {"ArrayTaskThrottle": job.throttle} if job.throttle else {}
     user = f"{v.user}({notation.UID})"
-    failed = {} if spell.failed_node is None else {"FailedNode": node_name(spell.failed_node)}
+    failed = {} if attempt.failed_node is None else {"FailedNode": node_name(attempt.failed_node)}
     is_sized = (
         job.hold and job.is_active and "cpus-per-task" not in job.details
     )  # the controller sets a maximum
-    most_nodes = None if spell.places else shape.most_nodes or (is_sized and shape.least_nodes)
+    most_nodes = None if attempt.places else shape.most_nodes or (is_sized and shape.least_nodes)
     least_ns = v.least_limit_ns
     per_part = ":".join(v.asked(f"ntasks-per-{part}", "*") for part in ("socket", "core"))
     memory = (
@@ -128,8 +128,8 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
     shares: list[Mapping[str, object]] = [
         {"  Nodes": node_name(node), "CPU_IDs": f"0-{cpus - 1}" if cpus > 1 else 0}
         | {"Mem": job.request.memory_mb + cpus * job.request.memory_per_cpu_mb}
-        | {"GRES": f"gpu:{len(gpus)}(IDX:{ranges(gpus)})" if (gpus := spell.gpus.get(node)) else ""}
-        for node, cpus in spell.places.items()
+        | {"GRES": f"gpu:{len(gpus)}(IDX:{ranges(gpus)})" if (gpus := attempt.gpus.get(node)) else ""}
+        for node, cpus in attempt.places.items()
     ]
     return [
         {"JobId": job.id, **array, "JobName": job.name},
@@ -151,26 +151,30 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
         *[{"DerivedExitCode": exit_text(v.derived_exit)}] * in_detail,
         {"RunTime": times.span(v.elapsed_ns), "TimeLimit": times.span(job.limit_ns)}
         | {"TimeMin": times.span(least_ns) if least_ns else "N/A"},
-        {"SubmitTime": v.at(job.spell.submit_ns), "EligibleTime": v.at(spell.eligible_ns)},
-        {"AccrueTime": v.at(None if job.hold else spell.eligible_ns)},
+        {"SubmitTime": v.at(job.attempt.submit_ns), "EligibleTime": v.at(attempt.eligible_ns)},
+        {"AccrueTime": v.at(None if job.hold else attempt.eligible_ns)},
         {"StartTime": v.at(v.start_ns), "EndTime": v.at(v.end_ns), "Deadline": v.at(job.deadline_ns, "N/A")},
-        {"SuspendTime": "None", "SecsPreSuspend": 0, "LastSchedEval": v.at(spell.start_ns or spell.submit_ns)}
+        {
+            "SuspendTime": "None",
+            "SecsPreSuspend": 0,
+            "LastSchedEval": v.at(attempt.start_ns or attempt.submit_ns),
+        }
         | {"Scheduler": "Main"},
         {"Partition": v.partition, "AllocNode:Sid": "login:0"},
         {"ReqNodeList": v.asked("nodelist"), "ExcNodeList": v.asked("exclude")},
         {"NodeList": v.nodes},
-        *[{"BatchHost": v.batch_host}] * bool(spell.places),
+        *[{"BatchHost": v.batch_host}] * bool(attempt.places),
         {
             "NumNodes": f"{shape.least_nodes}-{most_nodes}" if most_nodes else v.node_count,
             "NumCPUs": v.cpus,
         }
-        | {"NumTasks": shape.tasks if job.is_active or spell.places or "ntasks" in job.details else "N/A"}
+        | {"NumTasks": shape.tasks if job.is_active or attempt.places or "ntasks" in job.details else "N/A"}
         | {"CPUs/Task": shape.cpus_per_task, "ReqB:S:C:T": f"0:0:{v.geometry.partition(':')[2]}"},
         {"ReqTRES": v.tres(v.requested)},
         {"AllocTRES": v.tres(v.allocated) or "(null)"},
         {"Socks/Node": v.geometry.partition(":")[0]}
         | {"NtasksPerN:B:S:C": f"{v.asked('ntasks-per-node', '0')}:0:{per_part}", "CoreSpec": "*"},
-        *[{"JOB_GRES": f"gpu:{sum(map(len, spell.gpus.values()))}" if spell.gpus else "(null)"}]
+        *[{"JOB_GRES": f"gpu:{sum(map(len, attempt.gpus.values()))}" if attempt.gpus else "(null)"}]
         * (in_detail and bool(shares)),
         *shares * in_detail,
         {"MinCPUsNode": shape.least_cpus, **{name: v.memory(size) for name, size in memory.items()}}
@@ -206,7 +210,7 @@ def _show_steps(call: Call, options: Options, name: str) -> Reply:
     entries = [
         _Entry(_step(JobView(call, [job]), step), [job])
         for job in (named.remembered(call.queue) if named else notation.all_jobs(call.queue))
-        for step in job.spell.steps
+        for step in job.attempt.steps
         if step.end_ns is None and (not named or named.step in (None, step_name(step)))
     ]
     if not entries:

@@ -42,7 +42,7 @@ def _nodes_or_reason(view: JobView) -> str:
 _JOB_FIELDS = columns.fields(
     {
         "Account ACCOUNT a": _asked("account"),
-        "AccrueTime ACCRUE_TIME": lambda v: v.at(v.spell.eligible_ns, "N/A"),
+        "AccrueTime ACCRUE_TIME": lambda v: v.at(v.attempt.eligible_ns, "N/A"),
         "AllocNodes ALLOC_NODES": "login",
         "ArrayJobID ARRAY_JOB_ID F": lambda v: v.job.group,
         "ArrayTaskID ARRAY_TASK_ID K": lambda v: v.tasks or "N/A",
@@ -60,7 +60,7 @@ _JOB_FIELDS = columns.fields(
         "Deadline DEADLINE": lambda v: v.at(v.job.deadline_ns, "N/A"),
         "Dependency DEPENDENCY E": lambda v: v.dependency or "(null)",
         "DerivedEC DERIVED_EC": lambda v: exit_text(v.derived_exit),
-        "EligibleTime ELIGIBLE_TIME": lambda v: v.at(v.spell.eligible_ns, "N/A"),
+        "EligibleTime ELIGIBLE_TIME": lambda v: v.at(v.attempt.eligible_ns, "N/A"),
         "EndTime END_TIME e": lambda v: v.at(v.end_ns, "N/A" if v.start_ns is None else "NONE"),
         "ExcNodes EXC_NODES x": _asked("exclude", ""),
         "exit_code EXIT_CODE": lambda v: exit_text(v.exit),
@@ -69,7 +69,7 @@ _JOB_FIELDS = columns.fields(
         "GroupName GROUP g": lambda v: v.user,
         "JobArrayID JOBID i": lambda v: v.id if "SLURM_BITSTR_LEN" in v.call.env else v.id[:_LONGEST_ID],
         "JobID JOBID A": lambda v: v.job.id,
-        "LastSchedEval LAST_SCHED_EVAL": lambda v: v.at(v.spell.start_ns or v.spell.submit_ns),
+        "LastSchedEval LAST_SCHED_EVAL": lambda v: v.at(v.attempt.start_ns or v.attempt.submit_ns),
         "Licenses LICENSES W": _asked("licenses"),
         "MaxCPUs MAX_CPUS": lambda v: v.cpus,
         "MaxNodes MAX_NODES": lambda v: v.shape.most_nodes or v.node_count,
@@ -89,7 +89,7 @@ _JOB_FIELDS = columns.fields(
         "OverSubscribe OVER_SUBSCRIBE h": lambda v: v.oversubscribe,
         "Partition PARTITION P": lambda v: v.partition,
         "PendingTime PENDING_TIME": lambda v: (
-            ((v.spell.start_ns or v.now_ns) - v.spell.submit_ns) // SECOND_NS
+            ((v.attempt.start_ns or v.now_ns) - v.attempt.submit_ns) // SECOND_NS
         ),
         "Prefer PREFER": _asked("prefer"),
         "Priority PRIORITY p": lambda v: f"{v.priority / 2**32:.14f}",
@@ -111,7 +111,7 @@ _JOB_FIELDS = columns.fields(
         "StdErr STDERR": lambda v: v.pattern("error") or "(null)",
         "StdIn STDIN": lambda v: v.pattern("input") or "(null)",
         "StdOut STDOUT": lambda v: v.pattern("output") or "(null)",
-        "SubmitTime SUBMIT_TIME V": lambda v: v.at(v.job.spell.submit_ns),
+        "SubmitTime SUBMIT_TIME V": lambda v: v.at(v.job.attempt.submit_ns),
         "Threads THREADS_PER_CORE J": lambda v: v.geometry.split(":")[2],
         "TimeLeft TIME_LEFT L": lambda v: span(v.left_ns, short=True),
         "TimeLimit TIME_LIMIT l": lambda v: span(v.job.limit_ns, short=True),
@@ -299,7 +299,7 @@ def matching(call: Call, options: Options, jobs: list[Job]) -> list[Job]:
             nodes = set(find_nodes(options["nodelist"], call.queue.config.nodes))
         except ValueError:
             raise Failed(f"{call.name}: error: Invalid node name {options['nodelist']}") from None
-        jobs = [job for job in jobs if nodes & set(job.spell.places)]
+        jobs = [job for job in jobs if nodes & set(job.attempt.places)]
     return jobs
 
 

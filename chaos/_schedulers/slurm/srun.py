@@ -177,7 +177,7 @@ class _Salloc(_Client):
 
     def begin(self, job: Job) -> None:
         self.tell(f"Granted job allocation {job.id}")
-        self.tell(f"Nodes {node_list(job.spell.places)} are ready for job")
+        self.tell(f"Nodes {node_list(job.attempt.places)} are ready for job")
         if "no-shell" in self.options:
             return self.end(0)
         env = {**self.call.env, **surroundings.of_allocation(self.call, job)}
@@ -239,7 +239,7 @@ class _Srun(_Client):
 
     def _lay_out(self) -> None:
         """Decides the step's numbers of nodes and tasks."""
-        options, places = self.options, self._usable(self.job.spell.places)
+        options, places = self.options, self._usable(self.job.attempt.places)
         per_node, self._per_task = (
             int(options.get("ntasks-per-node", 0)),
             int(options.get("cpus-per-task", 1)),
@@ -251,8 +251,10 @@ class _Srun(_Client):
                     f"srun: warning: can't run {count} processes on {asked} nodes, setting nnodes to {count}"
                 )
             asked = count
-        if asked > len(self.job.spell.places):
-            raise Failed(f"srun: error: Only allocated {len(self.job.spell.places)} nodes asked for {asked}")
+        if asked > len(self.job.attempt.places):
+            raise Failed(
+                f"srun: error: Only allocated {len(self.job.attempt.places)} nodes asked for {asked}"
+            )
         self._tasks = int(options.get("ntasks", (asked or len(places)) * (per_node or 1)))
         self._nodes = min(asked or len(places), self._tasks)
         self._programs = [list(self.argv)] * self._tasks
@@ -296,8 +298,8 @@ class _Srun(_Client):
         if job.state != "RUNNING":
             self.warn(f"srun: error: Unable to create step for job {job.id}: {ALREADY_DONE}")
             return self.end(1)
-        free = self._usable(job.spell.places)
-        others = [step for step in job.spell.steps if step.end_ns is None and step.number is not None]
+        free = self._usable(job.attempt.places)
+        others = [step for step in job.attempt.steps if step.end_ns is None and step.number is not None]
         for other in () if "overlap" in options else others:
             free |= {
                 node: free[node] - cpus
@@ -315,7 +317,7 @@ class _Srun(_Client):
             node: min(count * self._per_task, free[node]) if is_exact else free[node]
             for node, count in counts.items()
         }
-        number = sum(step.number is not None for step in job.spell.steps)
+        number = sum(step.number is not None for step in job.attempt.steps)
         self._counts = counts
         self._nodes_of_tasks = tasks.nodes_of_tasks(counts, options.get("distribution", "block"))
         self._step = Step(number, options["job-name"], cpus, self._tasks, overlaps="overlap" in options)
@@ -373,7 +375,7 @@ class _Srun(_Client):
             label = ["bash", "-c", _LABELLER, f"{task:{len(str(step.tasks - 1))}}"] * ("label" in options)
             own = surroundings.of_process(call, job, step, node, task, neighbours[node])
             own |= surroundings.own_gpus(
-                job.spell.gpus.get(node, ()), neighbours[node].index(task), gpus_each
+                job.attempt.gpus.get(node, ()), neighbours[node].index(task), gpus_each
             )
             argv = [*label, *self._programs[task]]
             launch = Launch(job, node_name(node), argv, env | own, cwd, caller=call.caller)

@@ -64,7 +64,7 @@ def repeated(counts: Iterable[int]) -> str:
 
 def of_allocation(call: Call, job: Job) -> dict[str, str]:
     """The variables that describe a job that has its nodes."""
-    details, shape, places = job.details, job.details["shape"], job.spell.places
+    details, shape, places = job.details, job.details["shape"], job.attempt.places
     per_node = int(details.get("ntasks-per-node", 0))
     has_count = "ntasks" in details or per_node > 0
     tasks = shape.tasks if has_count else max(sum(places.values()) // shape.cpus_per_task, 1)
@@ -95,8 +95,8 @@ def of_allocation(call: Call, job: Job) -> dict[str, str]:
         per_cpu := notation.parse_memory_mb(details.get("mem-per-cpu", "0")) or job.request.memory_per_cpu_mb
     ):
         values["SLURM_MEM_PER_CPU"] = per_cpu
-    if len(job.spells) > 1:
-        values["SLURM_RESTART_COUNT"] = len(job.spells) - 1
+    if len(job.attempts) > 1:
+        values["SLURM_RESTART_COUNT"] = len(job.attempts) - 1
     if job.task is not None:
         first, last, step, count = details["indexes"]
         array = {"JOB_ID": job.group, "TASK_ID": job.task, "TASK_MIN": first, "TASK_MAX": last}
@@ -127,7 +127,7 @@ def of_process(
         "SLURM_TOPOLOGY_ADDR": name,
         "SLURM_TOPOLOGY_ADDR_PATTERN": "node",
     }
-    if gpus := job.spell.gpus.get(node):
+    if gpus := job.attempt.gpus.get(node):
         own = "SLURM_JOB_GPUS" if step.number is None else "SLURM_STEP_GPUS"
         values |= dict.fromkeys((*_VISIBLE_GPUS, own), ",".join(map(str, gpus)))
         values["SLURM_GPUS_ON_NODE"] = len(gpus)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from chaos._schedulers.call import Call
-from chaos._schedulers.jobs import Exit, Job, Spell, Step
+from chaos._schedulers.jobs import Exit, Job, JobAttempt, Step
 from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.slurm import dependencies, notation, surroundings, times
 from chaos._schedulers.slurm.resources import Shape
@@ -21,16 +21,16 @@ def step_name(step: Step) -> str:
 
 
 class JobView:
-    """One job, or the folded tasks of an array; as it is now, or in one of its spells.
+    """One job, or the folded tasks of an array; as it is now, or in one of its attempts.
 
     `unit` is the letter of the unit for memory; without one, the largest that fits is used.
     """
 
     def __init__(
-        self, call: Call, jobs: Sequence[Job], spell: Spell | None = None, unit: str | None = None
+        self, call: Call, jobs: Sequence[Job], attempt: JobAttempt | None = None, unit: str | None = None
     ) -> None:
         self.call, self.jobs, self.job, self.unit = call, jobs, jobs[0], unit
-        self.spell = spell or self.job.holding or self.job.spell
+        self.attempt = attempt or self.job.holding or self.job.attempt
         self.is_range = self.job.is_folded  # its id lists tasks
         self.now_ns = call.queue.now_ns
         self.user = call.queue.user
@@ -58,7 +58,7 @@ class JobView:
 
     @property
     def state(self) -> str:
-        return "STOPPED" if self.job.state == "RUNNING" and self.spell.is_stopped else self.job.state
+        return "STOPPED" if self.job.state == "RUNNING" and self.attempt.is_stopped else self.job.state
 
     @property
     def reason(self) -> str:
@@ -67,7 +67,7 @@ class JobView:
 
     def _reason(self, job: Job) -> str:
         if job.reason == "RaisedSignal":
-            return f"RaisedSignal:{job.spell.exit.signal}({signal.strsignal(job.spell.exit.signal)})"
+            return f"RaisedSignal:{job.attempt.exit.signal}({signal.strsignal(job.attempt.exit.signal)})"
         if job.reason != "Resources" or job.state != "PENDING":
             return job.reason
         first = next(
@@ -88,28 +88,28 @@ class JobView:
     @property
     def exit(self) -> Exit:
         """As the controller has it: that of the script, where accounting has that of the job."""
-        spell = self.job.spell
-        if spell.state == "NODE_FAIL":
+        attempt = self.job.attempt
+        if attempt.state == "NODE_FAIL":
             return Exit(signal=1)
         is_stopped = (
-            spell.state not in ("COMPLETED", "FAILED") and spell.steps and spell.steps[0].number is None
+            attempt.state not in ("COMPLETED", "FAILED") and attempt.steps and attempt.steps[0].number is None
         )
-        return (spell.steps[0].exit or Exit()) if is_stopped else spell.exit
+        return (attempt.steps[0].exit or Exit()) if is_stopped else attempt.exit
 
     @property
     def derived_exit(self) -> Exit:
-        exits = [step.exit for step in self.spell.steps if step.number is not None and step.exit]
+        exits = [step.exit for step in self.attempt.steps if step.number is not None and step.exit]
         return max(exits, default=Exit())
 
     @property
     def restarts(self) -> int:
-        return len(self.job.spells) - 1
+        return len(self.job.attempts) - 1
 
     # Times.
 
     @property
     def elapsed_ns(self) -> int:
-        return self.spell.elapsed_ns(self.now_ns) // SECOND_NS * SECOND_NS
+        return self.attempt.elapsed_ns(self.now_ns) // SECOND_NS * SECOND_NS
 
     @property
     def left_ns(self) -> int | None:
@@ -123,41 +123,41 @@ class JobView:
 
     @property
     def waited_ns(self) -> int:
-        spell = self.spell
-        until_ns = next(one for one in (spell.start_ns, spell.end_ns, self.now_ns) if one is not None)
-        return 0 if spell.eligible_ns is None else max(until_ns - spell.eligible_ns, 0)
+        attempt = self.attempt
+        until_ns = next(one for one in (attempt.start_ns, attempt.end_ns, self.now_ns) if one is not None)
+        return 0 if attempt.eligible_ns is None else max(until_ns - attempt.eligible_ns, 0)
 
     @property
     def start_ns(self) -> int | None:
         """When it started, or else when it was cancelled or may begin."""
-        if self.spell.start_ns is not None:
-            return self.spell.start_ns
-        return self.spell.end_ns or (self.job.begin_ns if self.job.begin_ns > self.now_ns else None)
+        if self.attempt.start_ns is not None:
+            return self.attempt.start_ns
+        return self.attempt.end_ns or (self.job.begin_ns if self.job.begin_ns > self.now_ns else None)
 
     @property
     def end_ns(self) -> int | None:
         """When it ended, or else when its limit will end it."""
-        if self.spell.end_ns is not None or self.start_ns is None or self.job.limit_ns is None:
-            return self.spell.end_ns
+        if self.attempt.end_ns is not None or self.start_ns is None or self.job.limit_ns is None:
+            return self.attempt.end_ns
         return self.start_ns + self.job.limit_ns
 
     # Resources.
 
     @property
     def nodes(self) -> str:
-        return node_list(self.spell.places)
+        return node_list(self.attempt.places)
 
     @property
     def batch_host(self) -> str:
-        return node_name(min(self.spell.places)) if self.spell.places else ""
+        return node_name(min(self.attempt.places)) if self.attempt.places else ""
 
     @property
     def node_count(self) -> int:
-        return len(self.spell.places) or self.shape.least_nodes
+        return len(self.attempt.places) or self.shape.least_nodes
 
     @property
     def cpus(self) -> int:
-        return sum(self.spell.places.values()) or self.shape.cpus
+        return sum(self.attempt.places.values()) or self.shape.cpus
 
     @property
     def memory_per_cpu_mb(self) -> int:
@@ -183,7 +183,7 @@ class JobView:
 
     @property
     def allocated(self) -> dict[str, int]:
-        amounts = self._amounts(self.cpus, self.node_count) if self.spell.places else {}
+        amounts = self._amounts(self.cpus, self.node_count) if self.attempt.places else {}
         return {
             name: n for name, n in amounts.items() if name != "mem" or self.call.queue.config.shares_memory
         }
@@ -243,7 +243,9 @@ class JobView:
     def partition(self) -> str:
         """Until it starts, the controller lists all that were asked for."""
         chosen = self.job.request.partition.name
-        return chosen if self.spell.places or "," not in self.asked("partition") else self.asked("partition")
+        return (
+            chosen if self.attempt.places or "," not in self.asked("partition") else self.asked("partition")
+        )
 
     # Files.
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from chaos._workflow.hangs import Effort
+from chaos._runtime.hangs import Effort
 from chaos._workflow.judging.duplicates import JobRuns
 from chaos._workflow.judging.leaks import JobEnd
 from chaos._workflow.judging.outputs import Outputs

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from chaos._runtime.supervisor.layer import Layer
 from chaos._workflow.judging.blobs import Blob, Store, chunks
-from chaos._workflow.layer import Layer
 
 
 @dataclass

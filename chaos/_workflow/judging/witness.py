@@ -4,18 +4,18 @@ import shlex
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
+from chaos._runtime.hangs import Stop
+from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.layer import Layer
+from chaos._runtime.world import World
 from chaos._schedulers.jobs import Job
 from chaos._settings import Table
 from chaos._units import SECOND_NS
-from chaos._workflow import events
-from chaos._workflow.hangs import Stop
 from chaos._workflow.judging.blobs import Store
 from chaos._workflow.judging.duplicates import JobRuns
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.leaks import job_end, job_name
 from chaos._workflow.judging.outputs import Outputs, take_outputs
-from chaos._workflow.layer import Layer
-from chaos._workflow.world import World
 
 _LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
 
@@ -67,7 +67,7 @@ class Witness:
             JobRuns(
                 job_name(job),
                 f"{job.name} {job.task} {shlex.join(job.arguments)}\n{job.script}",
-                sum(spell.has_succeeded for spell in job.spells),
+                sum(spell.has_succeeded for spell in job.attempts),
             )
             for job in jobs
         ]

@@ -5,8 +5,8 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 
-from chaos._campaign.exploring.case import Trial
-from chaos._campaign.exploring.fault_keys import span_text
+from chaos._campaign.exploring.common.case import Trial
+from chaos._campaign.exploring.common.fault_keys import span_text
 from chaos._engine.plan import SiteSpec, covers
 from chaos._scenario.sites import site_names
 from chaos._settings import Table

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from chaos._campaign.executing.tasks import Lost
-from chaos._campaign.exploring.case import RUNAWAY, Case, Trial, try_case
-from chaos._campaign.exploring.causes import Cause, beaten, cause_of
-from chaos._campaign.exploring.fault_keys import named, span_text
+from chaos._campaign.exploring.common.case import RUNAWAY, Case, Trial, try_case
+from chaos._campaign.exploring.common.causes import Cause, beaten, cause_of
+from chaos._campaign.exploring.common.fault_keys import named, span_text
+from chaos._campaign.exploring.common.search import Search
 from chaos._campaign.exploring.models.proposals import Proposals
 from chaos._campaign.exploring.models.simplify import Order, Reduced, reduce_case
-from chaos._campaign.exploring.search import Search
 from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._units import SECOND_NS

@@ -11,9 +11,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from chaos import _limits
-from chaos._campaign.exploring.case import Case, Trial, run_case, trial_of
-from chaos._campaign.exploring.fault_keys import CHANCES, DETAILS, LISTS, MODIFIERS, span_text
-from chaos._campaign.exploring.shrink import Pass, shorter, shrink, smaller
+from chaos._campaign.exploring.common.case import Case, Trial, run_case, trial_of
+from chaos._campaign.exploring.common.fault_keys import CHANCES, DETAILS, LISTS, MODIFIERS, span_text
+from chaos._campaign.exploring.common.shrink import Pass, shorter, shrink, smaller
 from chaos._engine import kind_named
 from chaos._engine.kind import Kind
 from chaos._engine.outcome import Outcome, entries

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from chaos._campaign.exploring.causes import Cause, Mark
+from chaos._campaign.exploring.common.causes import Cause, Mark
 from chaos._campaign.exploring.real_code.diagnosis import Diagnosis
 from chaos._campaign.exploring.real_code.injections import Injection, Injections
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase
 from chaos._core.kernel.clock import Ending
-from chaos._engine.mishaps import Aim
+from chaos._engine.fault_templates import Aim
 from chaos._units import SECOND_NS
 
 
@@ -35,13 +35,13 @@ class Failure(NamedTuple):
     def _marks(self, injection: Injection) -> frozenset[Mark]:
         """The sites at which the code could see the fault, and as what."""
         template, at = injection.template, injection.at
-        seen_as = template.sort or injection.effect
+        seen_as = template.seen_as or injection.effect
         if injection.site in ("job", "node") or (at.in_job and seen_as == "fail"):
             sites = {"job"}  # the code sees only what becomes of the job
         elif template.aim is Aim.OUTAGE:  # it shows in every command that needs the daemon meanwhile
             window = range(at.time_ns, at.time_ns + injection.length_s * SECOND_NS)
             met = {point.site for point in self.probe.points if point.time_ns in window}
-            sites = {at.site, *met.intersection(template.moments)}
+            sites = {at.site, *met.intersection(template.points_at)}
         else:
             sites = {injection.site if template.aim is Aim.KILL else at.site}
         return frozenset(Mark(site, seen_as) for site in sites)

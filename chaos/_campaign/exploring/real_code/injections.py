@@ -6,8 +6,8 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from chaos._campaign.exploring.real_code.probe import InjectionPoint, masked
-from chaos._engine.mishaps import Aim, Mishap, Turn
+from chaos._campaign.exploring.real_code.probe import masked
+from chaos._engine.fault_templates import Aim, FaultTemplate, InjectionPoint, Priority
 from chaos._engine.plan import covers
 from chaos._settings import Table
 from chaos._units import SECOND_NS, format_duration
@@ -20,7 +20,7 @@ class Injection(NamedTuple):
     """One fault to try. `length_s` is the length of an outage or a delay, and 0 for any other fault."""
 
     site: str
-    template: Mishap
+    template: FaultTemplate
     at: InjectionPoint
     length_s: int
     value: tuple[str, str] | None = None  # a field of the command's answer, and what it is changed to
@@ -29,7 +29,7 @@ class Injection(NamedTuple):
     def description(self) -> str:
         """Such as "the controller is down for 30s"."""
         field, value = self.value or ("", "")
-        text = self.template.story.format(path=self.at.path, field=field, value=value)
+        text = self.template.description.format(path=self.at.path, field=field, value=value)
         return f"{text} for {_exact(self.length_s * SECOND_NS)}" if self.length_s else text
 
     @property
@@ -82,14 +82,14 @@ def _window(start_ns: int, length_s: int) -> list[str]:
 
 
 def families(
-    templates: Sequence[tuple[str, Mishap]], points: Sequence[InjectionPoint]
+    templates: Sequence[tuple[str, FaultTemplate]], points: Sequence[InjectionPoint]
 ) -> Iterator[list[Injection]]:
     """Every injection, in families whose members differ only in their time. Each is in order of time."""
     for site, template in templates:
         found: dict[object, list[Injection]] = {}
         length_s = 0 if template.aim in (Aim.ONCE, Aim.KILL) else template.length_s
         for at in points:
-            is_target = any(covers(pattern, at.site) for pattern in template.moments or (site,))
+            is_target = any(covers(pattern, at.site) for pattern in template.points_at or (site,))
             is_spared = (at.path or "").endswith(template.spares) or (template.copies_only and not at.is_copy)
             if is_target and not is_spared and template.in_job in (None, at.in_job):
                 for value in at.values if template.takes_values else (None,):
@@ -125,10 +125,10 @@ def first_round(injections: Sequence[Injection]) -> list[Injection]:
         injections, key=lambda one: (one.template.aim is not Aim.OUTAGE, one.template.aim is Aim.KILL)
     )
     ordered = []
-    for priority in (Turn.EARLY, Turn.USUAL):
+    for priority in (Priority.EARLY, Priority.USUAL):
         by_site: dict[str, list[Injection]] = {}
         for injection in injections:
-            if injection.template.turn is priority:
+            if injection.template.priority is priority:
                 by_site.setdefault(injection.site, []).append(injection)
         ordered += round_robin(list(by_site.values()))
     return ordered

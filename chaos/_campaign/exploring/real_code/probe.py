@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from chaos._campaign.exploring.case import Case, Trial, trial_of
+from chaos._campaign.exploring.common.case import Case, Trial, trial_of
 from chaos._campaign.one_run import simulate, variant_of
 from chaos._core.records.ledger import Claim, ItemState, What
+from chaos._engine.fault_templates import InjectionPoint
 from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Plan, Watch
 from chaos._scenario.scenario import Variant
@@ -30,18 +31,6 @@ class RealCase(Case, frozen=True, kw_only=True):
         return table | {"policies": table.get("policies", {}) | self.policies} if self.policies else table
 
 
-class InjectionPoint(NamedTuple):
-    """An operation at which to try a fault. Repeats count once, until the run's state changes."""
-
-    time_ns: int
-    site: str
-    nth: int = 0  # its number among the site's visits; 0 for a file, which is selected by its path
-    path: str | None = None
-    is_copy: bool = False
-    values: tuple[tuple[str, str], ...] = ()
-    in_job: bool = False
-
-
 class Probe(Trial, kw_only=True):
     """A trial, with its injection points and with what tells its failure from others."""
 
@@ -56,7 +45,7 @@ class Probe(Trial, kw_only=True):
 
 def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
     began, changed = time.monotonic(), variant_of(case.table(variant))
-    outcome = simulate(changed, case.seed, watch._replace(trace=True, moments=True))
+    outcome = simulate(changed, case.seed, watch._replace(trace=True, injection_points=True))
     operations = list(_operations(outcome, changed.plan))
     trial = trial_of(changed, outcome)
     return Probe(
@@ -93,18 +82,18 @@ def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
     assert outcome.trace is not None
     sites, counts, phase = list(outcome.visits), Counter[str](), 0
     queries = {site.name for site in plan.sites if site.has_payload and not site.main}
-    files = {moment.site for moment in outcome.moments if moment.path is not None}
+    files = {point.site for point in outcome.injection_points if point.path is not None}
     for time_ns, what, index in entries(outcome.trace)[["time_ns", "what", "site"]].tolist():
         if what in (What.BEGAN, What.REPLIED, What.ERRED) and (site := sites[index]) not in files:
             phase += site not in queries
             if what == What.BEGAN:
                 counts[site] += 1
-                yield _Operation(InjectionPoint(time_ns, site, counts[site]), phase, site in queries)
+                yield _Operation(InjectionPoint(time_ns, site, nth=counts[site]), phase, site in queries)
 
 
 def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[InjectionPoint]:
     """A thousand polls while nothing changes are one injection point."""
-    values = {(moment.time_ns, moment.site): moment.values for moment in outcome.moments}
+    values = {(point.time_ns, point.site): point.values for point in outcome.injection_points}
     seen = set()
     for point, phase, _ in operations:
         known = values.get((point.time_ns, point.site), ())
@@ -116,10 +105,9 @@ def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[Inj
 def _file_points(outcome: Outcome) -> Iterator[InjectionPoint]:
     """The first and the last use of each sort of file."""
     uses: dict[tuple[str, str, bool], list[InjectionPoint]] = {}
-    for time_ns, site, path, is_copy, _, in_job in outcome.moments:
-        if path is not None:
-            point = InjectionPoint(time_ns, site, 0, path, is_copy, in_job=in_job)
-            uses.setdefault((site, masked(path), in_job), []).append(point)
+    for point in outcome.injection_points:
+        if point.path is not None:
+            uses.setdefault((point.site, masked(point.path), point.in_job), []).append(point)
     for alike in uses.values():
         yield from dict.fromkeys((alike[0], alike[-1]))
 
@@ -142,5 +130,5 @@ def _behaviour(outcome: Outcome, operations: list[_Operation]) -> Iterator[str]:
     yield from (f"{first} then {second}" for first, second in itertools.pairwise(sites))
     changes = Counter(operation.point.site for operation in operations if not operation.is_query)
     yield from (f"{site} {count} times" for site, count in changes.items())
-    yield from (f"{moment.site} {masked(moment.path)}" for moment in outcome.moments if moment.path)
+    yield from (f"{point.site} {masked(point.path)}" for point in outcome.injection_points if point.path)
     yield from (f"says {masked(line)[:60]}" for line in outcome.last_words.splitlines())

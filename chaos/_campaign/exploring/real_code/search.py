@@ -10,8 +10,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from chaos._campaign.executing.tasks import GIVEN_UP, Lost
-from chaos._campaign.exploring.causes import Cause, beaten
-from chaos._campaign.exploring.fault_keys import named
+from chaos._campaign.exploring.common.causes import Cause, beaten
+from chaos._campaign.exploring.common.fault_keys import named
+from chaos._campaign.exploring.common.search import NOT_RUN, Search
 from chaos._campaign.exploring.real_code.diagnosis import diagnose
 from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, add_to_groups
 from chaos._campaign.exploring.real_code.injections import (
@@ -25,12 +26,11 @@ from chaos._campaign.exploring.real_code.injections import (
 )
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
 from chaos._campaign.exploring.real_code.simplify import Candidate, GroupShrinker
-from chaos._campaign.exploring.search import NOT_RUN, Search
 from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
 from chaos._engine import kind_named
-from chaos._engine.mishaps import Aim, Mishap, Turn
+from chaos._engine.fault_templates import Aim, FaultTemplate, Priority
 from chaos._units import SECOND_NS, format_duration
 
 _AT_ONCE = 6  # runs between two looks at what is new; fixed, so that the result does not depend on --jobs
@@ -50,7 +50,9 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self._groups: list[FailureGroup] = []
         self._behaviour: set[str] = set()
         self._recoveries: deque[deque[Injections]] = deque()  # for each run that survived in a new way
-        self._productive: list[tuple[Mishap, str]] = []  # templates that led to something new, and where
+        self._productive: list[
+            tuple[FaultTemplate, str]
+        ] = []  # templates that led to something new, and where
         self._fates: dict[str, set[str]] = {}  # by description: "survived", "stopped" and "failed"
         self._untried: list[Injection] = []  # the first of each family, until it has been run
         self._too_slow: list[Injections] = []  # whose runs were given up
@@ -59,9 +61,9 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self._took_s: list[float] = []  # by each run
         self._real_limit_s = math.inf
 
-    def _templates(self) -> list[tuple[str, Mishap]]:
+    def _templates(self) -> list[tuple[str, FaultTemplate]]:
         kind = kind_named(self.variant.plan.kind)
-        pairs = ((site, template) for site in self._sites for template in kind.mishaps(site) or ())
+        pairs = ((site, template) for site in self._sites for template in kind.fault_templates(site) or ())
         return [(site.name, template) for site, template in pairs if template.fault["effect"] in site.effects]
 
     def _pairs(self) -> Iterator[tuple[str, str]]:
@@ -115,7 +117,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self._real_limit_s = _REAL_TIMES * self._run_s + _REAL_SPARE_S
         queues = [order_within(family, seed) for family in families(self._templates(), self._baseline.points)]
         self._untried = [queue[0] for queue in queues]
-        firsts = [queue.pop(0) for queue in queues if queue[0].template.turn is not Turn.LATE]
+        firsts = [queue.pop(0) for queue in queues if queue[0].template.priority is not Priority.LATE]
         repeats = [
             queue.pop(0)
             for queue in queues
@@ -188,7 +190,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
 
         While some template has not had its first run, it takes all of that but one run for each cause.
         """
-        is_first_round = any(injection.template.turn is not Turn.LATE for injection in self._untried)
+        is_first_round = any(injection.template.priority is not Priority.LATE for injection in self._untried)
         if not self._may_go_on() and (is_first_round or not self._groups):
             self._until = max(self._until, self._end - (len(self._groups) + 1) * self._run_s)
         return self._may_go_on()
@@ -247,7 +249,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         seconds = [
             family[0]
             for family in families(self._templates(), new)
-            if family[0].template.turn is not Turn.LATE
+            if family[0].template.priority is not Priority.LATE
             and not (family[0].site == first.site and first.length_s)
         ]
         by_site: dict[str, list[Injection]] = {}
@@ -292,7 +294,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
             )
         self.has_gaps = bool(self._inconclusive or self._too_slow)
         if self._untried and self.report.runs:
-            by_priority = sorted(self._untried, key=lambda one: one.template.turn)
+            by_priority = sorted(self._untried, key=lambda one: one.template.priority)
             others = list(dict.fromkeys(one.description for one in by_priority))
             self.report.notes.append(
                 f"more --runs or --time would try {some(len(others), 'other fault')}, such as: {others[0]}"

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from chaos._campaign.exploring.common.shrink import shrink
 from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, add_to_groups
 from chaos._campaign.exploring.real_code.injections import Injections
-from chaos._campaign.exploring.shrink import shrink
 
 _LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # that an outage is shortened to
 

@@ -8,12 +8,12 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.layer import SPOOL
 from chaos._schedulers.files import is_file
 from chaos._schedulers.login_node import LoginNode
 from chaos._schedulers.processes import Exit, Launch, Output
-from chaos._workflow import events
-from chaos._workflow import supervisor as sv
-from chaos._workflow.layer import SPOOL
 
 LOGIN = "login"  # the name of the machine on which the command runs
 

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from chaos._errors import HarnessError
-from chaos._workflow.layer import OWN_FOLDER, Layer
+from chaos._runtime.supervisor.layer import OWN_FOLDER, Layer
 
 _MARK = ".chaos-sim"  # tells a folder of ours, which may be replaced, from one of the user's
 

@@ -2,8 +2,8 @@
 
 import time
 
+from chaos._runtime.supervisor.client import Supervisor
 from chaos._units import format_duration
-from chaos._workflow.supervisor import Supervisor
 
 
 class SpinDetector:

@@ -1,6 +1,6 @@
-"""Runs one simulated command as an operation at its own site, and words the reply as faults leave it.
+"""Runs one simulated command as an operation at its own site, and applies the faults to its reply.
 
-Before that, the command crosses the site of each daemon that it asks, to learn whether that is up.
+Before that, the command visits the site of each daemon that it asks, to learn whether that is up.
 """
 
 import shlex
@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from chaos._engine.mishaps import Moment
+from chaos._engine.fault_templates import InjectionPoint
 from chaos._engine.plan import FaultPlan
 from chaos._hosting.operation import Answer, Attempt, Operation
+from chaos._runtime.commands.fault_templates import transient_values
 from chaos._schedulers.call import BackgroundCommand, Call, Choice, Command, Failed, Part, Reply
 from chaos._schedulers.login_node import LoginNode
-from chaos._schedulers.mishaps import passing_values
 from chaos._schedulers.sites import site_of
 
 
@@ -138,7 +138,7 @@ class CommandRunner:
         self.login, self.cost_ns = login, cost_ns
         self.count = 0
         self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field or job it aims at
-        self.moments: list[Moment] = []  # of a traced run, for `Outcome.moments`
+        self.injection_points: list[InjectionPoint] = []  # of a traced run, for `Outcome.injection_points`
         self._faults = faults
         self._last_hit = self._last_error = ""
         self._remembers = any(fault.values["effect"] == "stale" for fault in faults)
@@ -180,8 +180,8 @@ class CommandRunner:
         self._last_error = f"its last command: {name} {said}" if reply.code else ""
         if login.k.trace is not None:
             login.k.note(-1, -1, f"{shlex.join((running.call.path, *running.call.args))[:200]} {said}")
-            if values := passing_values(name, reply):
-                self.moments.append(Moment(running.began_ns, running.site, values=values))
+            if values := transient_values(name, reply):
+                self.injection_points.append(InjectionPoint(running.began_ns, running.site, values=values))
         if running.earliest_ns <= login.now_ns:
             running.deliver(reply)
         else:

@@ -1,14 +1,14 @@
-"""What really goes wrong with a workflow's command and its files: the faults that `explore` tries there."""
+"""The faults that `explore` tries on a workflow's command and its files."""
 
-from chaos._engine.mishaps import Aim, Mishap, Turn
+from chaos._engine.fault_templates import Aim, FaultTemplate, Priority
 
 _CRASH, _RESUME = {"effect": "crash"}, ({"kind": "restart", "after": "1m"},)
 _ADVICE = "if it must be resumed in another way, such as by unlocking first, give that line as system.resume"
 # A program whose own code cannot be read can do nothing about it.
 _CODE = (".sh", ".bash", ".py", ".pyc", ".R", ".pl", ".jl", ".nf", ".smk", "Snakefile", "Makefile")
-MISHAPS = {
+FAULT_TEMPLATES = {
     "main": (
-        Mishap(
+        FaultTemplate(
             "it is killed while a job runs, and resumed",
             Aim.KILL,
             _CRASH,
@@ -16,7 +16,7 @@ MISHAPS = {
             policies=_RESUME,
             advice=_ADVICE,
         ),
-        Mishap(
+        FaultTemplate(
             "it is killed before it hears that a job was accepted, and resumed",
             Aim.KILL,
             _CRASH,
@@ -24,9 +24,9 @@ MISHAPS = {
             policies=_RESUME,
             advice=_ADVICE,
             holding={"after_effect": True},
-            turn=Turn.EARLY,
+            priority=Priority.EARLY,
         ),
-        Mishap(
+        FaultTemplate(
             "it is killed during a write to {path}, and resumed",
             Aim.KILL,
             _CRASH,
@@ -38,14 +38,14 @@ MISHAPS = {
         ),
     ),
     "file.write": (
-        Mishap(
+        FaultTemplate(
             "the disk is full when {path} is written",
             Aim.ONCE,
             {"effect": "fail", "error": "ENOSPC"},
             destroys_work=True,
             tries=2,
         ),
-        Mishap(
+        FaultTemplate(
             "the copy to {path} silently stops short",
             Aim.ONCE,
             {"effect": "truncate", "silent": True},
@@ -54,7 +54,7 @@ MISHAPS = {
         ),
     ),
     "file.read": (
-        Mishap(
+        FaultTemplate(
             "a read of {path} fails",
             Aim.ONCE,
             {"effect": "fail", "error": "EIO"},
@@ -62,5 +62,7 @@ MISHAPS = {
             spares=_CODE,
         ),
     ),
-    "file.appear": (Mishap("other nodes miss each new file", Aim.LAG, {"effect": "delay"}, length_s=60),),
+    "file.appear": (
+        FaultTemplate("other nodes miss each new file", Aim.LAG, {"effect": "delay"}, length_s=60),
+    ),
 }

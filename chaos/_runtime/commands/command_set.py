@@ -4,7 +4,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from chaos._engine.plan import SiteSpec
-from chaos._runtime.own_commands import Function
+from chaos._runtime.commands.functions import Function
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Command
 from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site

@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from chaos._campaign.exploring.case import Case, Trial
-from chaos._campaign.exploring.fault_keys import MODIFIERS, effect_of
+from chaos._campaign.exploring.common.case import Case, Trial
+from chaos._campaign.exploring.common.fault_keys import MODIFIERS, effect_of
 from chaos._engine.plan import DATA_EFFECTS, Plan, SiteSpec
 from chaos._scenario.policies import POLICIES
 from chaos._settings import Table

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
 
-from chaos._workflow.wire import Reply, numbers
+from chaos._runtime.supervisor.wire import Reply, numbers
 
 FileOp = Literal["read", "write", "create", "rename", "open", "stat", "sync"]
 Refusal = Literal["call", "address", "command", "write"]

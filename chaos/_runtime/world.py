@@ -14,23 +14,23 @@ from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._fingerprints import Input, inputs_of
 from chaos._hosting.books import kernel_for
-from chaos._runtime.command_set import CommandSet, remedy
+from chaos._runtime.command_relay import CommandRelay
+from chaos._runtime.commands.command_set import CommandSet, remedy
+from chaos._runtime.commands.runner import CommandRunner
 from chaos._runtime.drivers.adapter import DriverAdapter
 from chaos._runtime.drivers.declarations import Source
+from chaos._runtime.file_faults import FileFaults, asked_about
+from chaos._runtime.folder import visible
 from chaos._runtime.guest import channel, pythonpath
-from chaos._schedulers.command_runner import CommandRunner
+from chaos._runtime.keeping import keep
+from chaos._runtime.main_command import MAIN, VISITS, MainCommand, crash_delays
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.layer import HOME, SPOOL, TMPDIR
+from chaos._runtime.trees import Trees
 from chaos._schedulers.login_node import LoginNode
 from chaos._secrets import hider
 from chaos._units import SECOND_NS, format_duration
-from chaos._workflow import events
-from chaos._workflow import supervisor as sv
-from chaos._workflow.commands import CommandRelay
-from chaos._workflow.files import FileFaults, asked_about
-from chaos._workflow.folder import visible
-from chaos._workflow.keeping import keep
-from chaos._workflow.layer import HOME, SPOOL, TMPDIR
-from chaos._workflow.main_command import CROSSINGS, MAIN, MainCommand, crash_delays
-from chaos._workflow.trees import Trees
 from chaos._workloads.table import Workload
 
 _OF_A_WORKFLOW = {"commands": ["slurm"], "aliases": {}, "settings": {}, "drivers": Source()}
@@ -246,14 +246,14 @@ def open_world(
     plan = msgspec.structs.replace(plan, settings=_OF_A_WORKFLOW | plan.settings)
     command_set = CommandSet(plan.settings, runs_jobs=runs_jobs)
     if MAIN in plan.sites:
-        plan = msgspec.structs.replace(plan, sites=(*plan.sites, CROSSINGS))
+        plan = msgspec.structs.replace(plan, sites=(*plan.sites, VISITS))
     files = sv.Files(
         folder=folder,
         writable=_with_their_folders(plan.settings["writable"]),
         visible=visible(folder, plan.settings["files"]),
         keeps_dates=keeps_dates,
         ask=asked_about(plan.faults) if runs_jobs else frozenset(),
-        log=runs_jobs and watch.moments,
+        log=runs_jobs and watch.injection_points,
     )
     try:
         with sv.Supervisor(

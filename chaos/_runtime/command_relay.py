@@ -6,17 +6,17 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
-from chaos._runtime.command_set import CommandSet
-from chaos._runtime.own_commands import Function, FunctionCall
+from chaos._runtime.commands.command_set import CommandSet
+from chaos._runtime.commands.functions import Function, FunctionCall
+from chaos._runtime.commands.runner import CommandRunner, RunningCommand
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.layer import SPOOL
+from chaos._runtime.trees import LOGIN, Trees
 from chaos._schedulers import slurm
 from chaos._schedulers.call import BackgroundCommand, Call, Cancel, Command, Finish, Reply
-from chaos._schedulers.command_runner import CommandRunner, RunningCommand
 from chaos._schedulers.processes import Exit
 from chaos._schedulers.sites import site_of
-from chaos._workflow import events
-from chaos._workflow import supervisor as sv
-from chaos._workflow.layer import SPOOL
-from chaos._workflow.trees import LOGIN, Trees
 
 # The commands that run tasks catch these, to pass them on or to clean up. Not all exist on every system.
 _CAUGHT = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")

@@ -1,9 +1,9 @@
-"""What really goes wrong on a cluster, and passes: the faults that `explore` tries at its sites."""
+"""The realistic, temporary faults that `explore` tries at a cluster's sites and its commands."""
 
 import re
 from collections.abc import Iterator
 
-from chaos._engine.mishaps import Aim, Mishap, Turn
+from chaos._engine.fault_templates import Aim, FaultTemplate, Priority
 from chaos._engine.plan import SiteSpec
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Cell, Reply
@@ -13,63 +13,78 @@ _FAIL, _DELAY = {"effect": "fail"}, {"effect": "delay"}
 _ASK_THE_CONTROLLER = tuple(f"command.{name}" for name in ("squeue", "sbatch", "scontrol", "scancel", "srun"))
 _AT_SITES = {
     "controller": (
-        Mishap("the controller is down", Aim.OUTAGE, _FAIL, _ASK_THE_CONTROLLER, turn=Turn.EARLY),
-        Mishap(
-            "the controller stalls", Aim.OUTAGE, _DELAY | {"by": "2m"}, _ASK_THE_CONTROLLER, turn=Turn.LATE
+        FaultTemplate(
+            "the controller is down", Aim.OUTAGE, _FAIL, _ASK_THE_CONTROLLER, priority=Priority.EARLY
+        ),
+        FaultTemplate(
+            "the controller stalls",
+            Aim.OUTAGE,
+            _DELAY | {"by": "2m"},
+            _ASK_THE_CONTROLLER,
+            priority=Priority.LATE,
         ),
     ),
     "accounting": (
-        Mishap("the accounting database is down", Aim.OUTAGE, _FAIL, ("command.sacct",), turn=Turn.EARLY),
+        FaultTemplate(
+            "the accounting database is down", Aim.OUTAGE, _FAIL, ("command.sacct",), priority=Priority.EARLY
+        ),
     ),
     "job": (
-        Mishap("a job fails", Aim.ONCE, _FAIL, destroys_work=True, tries=3, turn=Turn.EARLY),
-        Mishap("a job is pre-empted", Aim.ONCE, {"effect": "preempt"}, sort="late end"),
-        Mishap("a job is held up", Aim.SLOW, _DELAY, destroys_work=True, length_s=1800, sort="late end"),
+        FaultTemplate("a job fails", Aim.ONCE, _FAIL, destroys_work=True, tries=3, priority=Priority.EARLY),
+        FaultTemplate("a job is pre-empted", Aim.ONCE, {"effect": "preempt"}, seen_as="late end"),
+        FaultTemplate(
+            "a job is held up", Aim.SLOW, _DELAY, destroys_work=True, length_s=1800, seen_as="late end"
+        ),
     ),
     "node": (
-        Mishap(
-            "a job's node dies", Aim.ONCE, {"effect": "crash"}, ("job",), destroys_work=True, sort="late end"
+        FaultTemplate(
+            "a job's node dies",
+            Aim.ONCE,
+            {"effect": "crash"},
+            ("job",),
+            destroys_work=True,
+            seen_as="late end",
         ),
-        Mishap(
+        FaultTemplate(
             "the nodes lose power while a job writes {path}",
             Aim.KILL,
             {"effect": "crash", "repair": "5m"},
             ("file.write",),
             destroys_work=True,
             holding={},
-            sort="late end",
+            seen_as="late end",
             in_job=True,
         ),
     ),
     "command.sbatch": (
-        Mishap(
+        FaultTemplate(
             "sbatch times out after the job was accepted",
             Aim.ONCE,
             _FAIL
             | {"after_effect": True, "message": f"sbatch: error: Batch job submission failed: {_TIMED_OUT}"},
-            sort="lost reply",
-            turn=Turn.EARLY,
+            seen_as="lost reply",
+            priority=Priority.EARLY,
         ),
     ),
     "command.squeue": (
-        Mishap(
+        FaultTemplate(
             "squeue times out once",
             Aim.ONCE,
             _FAIL | {"message": f"slurm_load_jobs error: {_TIMED_OUT}"},
-            turn=Turn.EARLY,
+            priority=Priority.EARLY,
         ),
     ),
     "command.sacct": (
-        Mishap("sacct once has no row for the jobs", Aim.ONCE, {"effect": "drop"}),
-        Mishap("accounting lags behind", Aim.OUTAGE, {"effect": "stale"}, turn=Turn.LATE),
+        FaultTemplate("sacct once has no row for the jobs", Aim.ONCE, {"effect": "drop"}),
+        FaultTemplate("accounting lags behind", Aim.OUTAGE, {"effect": "stale"}, priority=Priority.LATE),
     ),
     "command.condor_status": (
-        Mishap(
+        FaultTemplate(
             "the collector, just restarted, lists nothing",
             Aim.OUTAGE,
             {"effect": "drop"},
             length_s=120,
-            turn=Turn.EARLY,
+            priority=Priority.EARLY,
         ),
     ),
 }
@@ -77,29 +92,31 @@ _AT_SITES = {
 _WHILE_RUNNING = {"RUNNING": ("SUSPENDED", "CONFIGURING"), "R": ("S", "CF")}
 
 
-def cluster_mishaps(site: SiteSpec) -> list[Mishap] | None:
+def cluster_templates(site: SiteSpec) -> list[FaultTemplate] | None:
     """None if the site is not the cluster's."""
     family, _, name = site.name.partition(".")
     own = list(_AT_SITES.get(site.name, ()))
     if family != "command":
         return own or None
     # Slurm's commands go down together, with the daemon that they need.
-    turn = Turn.LATE if name in slurm.COMMANDS or name in slurm.RUNNING_COMMANDS else Turn.EARLY
+    priority = Priority.LATE if name in slurm.COMMANDS or name in slurm.RUNNING_COMMANDS else Priority.EARLY
     return [
         *own,
-        Mishap(f"{name} fails", Aim.OUTAGE, _FAIL, turn=turn),
-        Mishap(
+        FaultTemplate(f"{name} fails", Aim.OUTAGE, _FAIL, priority=priority),
+        FaultTemplate(
             f"{name} prints {{value!r}} for {{field}}",
             Aim.ONCE,
             {"effect": "corrupt"},
             takes_values=True,
-            turn=Turn.EARLY,
+            priority=Priority.EARLY,
         ),
-        Mishap(f"{name} stalls", Aim.SLOW, _DELAY, length_s=120, turn=max(turn, Turn.USUAL)),
+        FaultTemplate(
+            f"{name} stalls", Aim.SLOW, _DELAY, length_s=120, priority=max(priority, Priority.USUAL)
+        ),
     ]
 
 
-def passing_values(command: str, reply: Reply) -> tuple[tuple[str, str], ...]:
+def transient_values(command: str, reply: Reply) -> tuple[tuple[str, str], ...]:
     """Fields of an answer, each with a value that the real command can print there for a while."""
     columns: dict[str, set[str]] = {}
     for cell in reply.parts:

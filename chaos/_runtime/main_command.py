@@ -8,8 +8,8 @@ from chaos._core.base.draws import stream_key
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
 from chaos._hosting.operation import Answer, Attempt, Operation
+from chaos._runtime.trees import LOGIN, Trees
 from chaos._schedulers.processes import Exit
-from chaos._workflow.trees import LOGIN, Trees
 
 MAIN = SiteSpec(
     "main",
@@ -20,9 +20,9 @@ MAIN = SiteSpec(
     is_resource=True,
     policies=("restart",),
 )
-# An operation here crosses `main`, for the faults that do not strike by the clock.
+# An operation here visits `main`, for the faults that do not strike by the clock.
 # Scenarios do not see this site.
-CROSSINGS = SiteSpec(
+VISITS = SiteSpec(
     "the command", "", (), has_item=False, has_resource=True, runs_on="main", bound=True, propagates=True
 )
 
@@ -30,7 +30,7 @@ CROSSINGS = SiteSpec(
 _CLOCKS = ("during", "every", "mtbf", "outages")
 
 
-class _Crossing(Operation):
+class _Visit(Operation):
     """Gives a fault its chance to crash the command. It takes no time, and does nothing else."""
 
     def duration_ns(self, attempt: Attempt) -> int:
@@ -86,13 +86,13 @@ class MainCommand:
         self.tree = self._trees.enter("the command", LOGIN, self._exited)
         self._spawn(self.tree, self.starts > 1)
         for index, delay_ns in self._delays_ns.items():
-            self._host.call_at(self._host.k.now_ns + delay_ns, partial(self._cross, index, self.starts))
+            self._host.call_at(self._host.k.now_ns + delay_ns, partial(self._visit, index, self.starts))
 
-    def _cross(self, index: int, starts: int) -> None:
+    def _visit(self, index: int, starts: int) -> None:
         if starts == self.starts and self._host.k.why_unusable(self.row) is None:
             for other in self._delays_ns:
                 self._host.k.faults[other].aimed_here = other == index
-            self._host.operate(_Crossing(CROSSINGS.name), resource=self.row)
+            self._host.operate(_Visit(VISITS.name), resource=self.row)
 
     def crash(self) -> None:
         if not self.has_ended:

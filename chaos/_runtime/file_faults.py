@@ -8,13 +8,13 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from chaos._engine.mishaps import Moment
+from chaos._engine.fault_templates import InjectionPoint
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
 from chaos._hosting.operation import Answer, Attempt, Operation
-from chaos._workflow import events
-from chaos._workflow import supervisor as sv
-from chaos._workflow.layer import Effect, FileEvent
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.layer import Effect, FileEvent
 
 _WRITE, _READ, _APPEAR = "file.write", "file.read", "file.appear"
 SITES = tuple(
@@ -31,7 +31,7 @@ _SITE_OF_EFFECT: dict[Effect, str] = {
     **dict.fromkeys(("write", "append", "truncate"), _WRITE),
     **dict.fromkeys(("create", "rename", "link"), _APPEAR),
 }
-_MOST_MOMENTS = 5_000
+_MOST_POINTS = 5_000
 
 
 def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
@@ -42,7 +42,7 @@ def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
     return frozenset(op for op, site in _SITE_OF.items() if site in struck)
 
 
-def moments_of(record: Sequence[FileEvent]) -> list[Moment]:
+def injection_points_of(record: Sequence[FileEvent]) -> list[InjectionPoint]:
     """Each use of a file in the run's folder. Repeats by one tree at one instant count as one.
 
     A write counts as a copy if the same tree had just read as many bytes from a file. One call may both
@@ -58,14 +58,14 @@ def moments_of(record: Sequence[FileEvent]) -> list[Moment]:
         if site == _READ:
             first_read.setdefault((now, tree, size), place)
     return [
-        Moment(
+        InjectionPoint(
             now,
             site,
             name,
             site == _WRITE and first_read.get((now, tree, size), math.inf) <= place + 1,
             in_job=tree.startswith("job "),
         )
-        for place, ((now, tree, site, name), size) in enumerate(islice(sizes.items(), _MOST_MOMENTS))
+        for place, ((now, tree, site, name), size) in enumerate(islice(sizes.items(), _MOST_POINTS))
     ]
 
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from chaos._workflow.layer import STDERR, STDOUT
-from chaos._workflow.world import World
+from chaos._runtime.supervisor.layer import STDERR, STDOUT
+from chaos._runtime.world import World
 
 _TAIL_BYTES = 16_000
 _LONGEST_LINE = 300

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from chaos._campaign.executing.campaign import Campaign
 from chaos._campaign.executing.tasks import GIVEN_UP, Deadlines, Lost
-from chaos._campaign.exploring.case import Case, Trial
-from chaos._campaign.exploring.fault_keys import effect_of
+from chaos._campaign.exploring.common.case import Case, Trial
+from chaos._campaign.exploring.common.fault_keys import effect_of
 from chaos._campaign.search_results import Coverage, Explored, Finding
 from chaos._campaign.verdict import value_text
 from chaos._checks.base import some

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple, cast
 
 from chaos._fingerprints import Use
+from chaos._runtime.supervisor.wire import Field, Reply, numbers
 from chaos._schedulers.files import Status
-from chaos._workflow.wire import Field, Reply, numbers
 
 # Each run finds a folder of its own here. It is in the layer, so parallel runs have the same paths.
 OWN_FOLDER = Path("/tmp/chaos-sim-run")

@@ -21,9 +21,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from chaos._workflow.events import FILE_OPS, Command, Emptied, Event, FileOp, decode
-from chaos._workflow.layer import OWN_FOLDER, Layer
-from chaos._workflow.wire import NEVER, NUMBER, PROGRAMS, Field, Reply, encode, numbers, signed
+from chaos._runtime.supervisor.events import FILE_OPS, Command, Emptied, Event, FileOp, decode
+from chaos._runtime.supervisor.layer import OWN_FOLDER, Layer
+from chaos._runtime.supervisor.wire import NEVER, NUMBER, PROGRAMS, Field, Reply, encode, numbers, signed
 
 _SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
 _DAY_NS = 86_400 * 10**9

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from chaos._errors import HarnessError
 from chaos._fingerprints import LAYER_PREFIX
-from chaos._workflow.wire import PROGRAMS
+from chaos._runtime.supervisor.wire import PROGRAMS
 
 _MOST_FILES, _MOST_BYTES = 200_000, 4 * 2**30
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import Plan
+from chaos._runtime.spin import SpinDetector
+from chaos._runtime.supervisor import events
+from chaos._runtime.world import World
 from chaos._units import SECOND_NS, format_duration
-from chaos._workflow import events
-from chaos._workflow.spin import SpinDetector
-from chaos._workflow.world import World
 
 _DAY_NS = 86_400 * SECOND_NS
 _SOON_NS = 60 * SECOND_NS  # a kernel event that comes sooner is routine, and no sign of progress

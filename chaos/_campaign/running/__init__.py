@@ -1,0 +1,1 @@
+"""`run`: runs every variant of some scenarios on every seed."""

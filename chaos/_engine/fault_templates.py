@@ -1,0 +1,82 @@
+"""What a kind that runs real code tells `explore`: which faults to try, and at which operations."""
+
+from enum import Enum, IntEnum
+from typing import NamedTuple
+
+from chaos._engine.plan import SiteSpec
+from chaos._settings import Table
+
+
+class InjectionPoint(NamedTuple):
+    """An operation that a run did at a site, at which another run can be given a fault."""
+
+    time_ns: int
+    site: str
+    path: str | None = None  # at a file site: the file, as a fault's `paths` would name it
+    is_copy: bool = False  # the write copies another file, so the program could compare the two
+    # At a command: pairs of a field of its answer, and another value that the real one can print there.
+    values: tuple[tuple[str, str], ...] = ()
+    in_job: bool = False  # a job did it, and not the program itself
+    nth: int = 0  # its number among the site's visits; 0 for a file, which is selected by its path
+
+
+class Aim(Enum):
+    """How a fault is tied to its injection point."""
+
+    ONCE = "it strikes that operation alone"
+    OUTAGE = "it begins then, and lasts for a while"
+    SLOW = "it holds that operation up for a while"
+    LAG = "it delays every operation at the site"
+    KILL = "it crashes this site's resource during that operation"
+
+
+class Priority(IntEnum):
+    """How early a template is tried. It matters most for slow code, which gets only a few runs."""
+
+    EARLY = 0  # programs often get this one wrong
+    USUAL = 1
+    LATE = 2  # it is much like another, and waits until each of the rest has been tried
+
+
+class FaultTemplate(NamedTuple):
+    """A realistic, temporary fault, without its time and its victim. `explore` fills those in."""
+
+    description: str  # for the report: "the controller is down". It may hold {path}, {field} and {value}
+    aim: Aim
+    fault: Table  # its effect and modifiers, as in a scenario
+    points_at: tuple[str, ...] = ()  # the sites, or prefixes, of its injection points; by default its own
+    destroys_work: bool = False  # so a program that stops and says so has done nothing wrong
+    policies: tuple[Table, ...] = ()  # that are added at its site, such as the restart after a kill
+    copies_only: bool = False  # no program could notice it in a file that is no copy
+    spares: tuple[str, ...] = ()  # the endings of paths that it leaves alone
+    takes_values: bool = False  # it is tried with each of the point's `values`, as `field` and `value`
+    length_s: int = 600  # of an outage or a delay
+    holding: Table | None = None  # for a kill: the modifiers of a delay that keeps the operation open for it
+    seen_as: str = ""  # templates that look alike to the program share this; by default, it is the effect
+    in_job: bool | None = None  # True: only at what jobs do. False: only at what the program does
+    advice: str = ""  # a note for the report, if the program gives up under it
+    tries: int = 1  # the points that it gets in the first round, where code may treat each differently
+    priority: Priority = Priority.USUAL
+
+
+def usual_templates(site: SiteSpec) -> list[FaultTemplate]:
+    """For a site of which nothing is known but its effects, such as one that a driver declares."""
+    name = site.name
+    return [
+        FaultTemplate(f"{name} fails once", Aim.ONCE, {"effect": "fail"}),
+        FaultTemplate(f"{name} keeps failing", Aim.OUTAGE, {"effect": "fail"}, priority=Priority.EARLY),
+        FaultTemplate(f"{name} crashes", Aim.ONCE, {"effect": "crash"}),
+        FaultTemplate(
+            f"{name} does its work, but reports an error", Aim.ONCE, {"effect": "fail", "after_effect": True}
+        ),
+        FaultTemplate(f"{name} stalls", Aim.SLOW, {"effect": "delay"}),
+        *(
+            [
+                FaultTemplate(f"{name} gives a value that is cut short", Aim.ONCE, {"effect": "truncate"}),
+                FaultTemplate(f"{name} gives a damaged value", Aim.ONCE, {"effect": "corrupt"}),
+                FaultTemplate(f"{name} gives old values", Aim.OUTAGE, {"effect": "stale"}),
+            ]
+            if site.has_payload
+            else []
+        ),
+    ]
