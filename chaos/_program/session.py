@@ -174,12 +174,12 @@ class _Session:
         return stacks.from_dump(dump.decode(errors="replace"))
 
     def _ending(self, hang: Stop | None) -> tuple[Ending, str]:
-        at = f"at {format_duration(self._world.kernel.now_ns)}"
+        at = f"at {_time(self._world.kernel.now_ns)}"
         if self._crash:
             return Ending.ABORTED, f"crashed {at}: {self._crash}\n{self._stack}\n{self._world.commands.clue}"
         if hang:
             if self._spin.since_ns is not None:
-                at = f"at {format_duration(self._spin.since_ns)}"
+                at = f"at {_time(self._spin.since_ns)}"
             return hang.ending, f"hung {at}: the program {hang.words}{self._stuck_operation()}\n{self._stack}"
         if (end := self._exit) and not end.is_success:
             how = f"was killed by signal {end.signal}" if end.signal else f"exited with {end.code}"
@@ -189,7 +189,7 @@ class _Session:
     def _stuck_operation(self) -> str:
         _, operations = self._world.kernel.unfinished(1)
         hit = [(site, since_ns) for site, _, _, since_ns, _, fault in operations if fault >= 0]
-        return f"; {hit[0][0]} has been stuck since {format_duration(hit[0][1])}" if hit else ""
+        return f"; {hit[0][0]} has been stuck since {_time(hit[0][1])}" if hit else ""
 
     def _outcome(self, ending: Ending, detail: str) -> Outcome:
         world, queue = self._world, self._world.login.queue
@@ -225,3 +225,8 @@ class _Session:
         """For a hang, where it waits comes last."""
         words = "\n".join([*self.transcript.last_lines(80), "" if self._crash else self._stack])
         return self._portable(stacks.without_our_frames(words, self._target.folder)).strip("\n")
+
+
+def _time(time_ns: int) -> str:
+    """Without the microseconds that the program's readings of the clock have added."""
+    return format_duration(time_ns - time_ns % (SECOND_NS // 100))

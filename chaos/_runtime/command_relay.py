@@ -105,7 +105,9 @@ class CommandRelay:
 
     def _call_function(self, event: events.Command, function: Function, call: Call, finish: Finish) -> Cancel:
         login = self._runner.login
-        under_way = FunctionCall(function, call, partial(self._read_input, event.id), finish)
+        under_way = FunctionCall(
+            function, call, self._supervisor.layer, partial(self._read_input, event.id), finish
+        )
         login.call_at(login.now_ns + self._runner.cost_ns, under_way.start)
         return under_way.cancel
 

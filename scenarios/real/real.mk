@@ -1,4 +1,4 @@
-# The real libraries, in pinned environments of their own.
+# The real libraries, in pinned environments of their own. pip must compile them: what a run compiles goes with it.
 REAL := build/real
 REAL_PIP = $(BIN)/pip --python $(@D)/bin/python
 
@@ -8,20 +8,19 @@ real-environments: build
 	@$(MAKE) --no-print-directory --jobs 2 $(REAL)/current/.ready $(REAL)/old/.ready $(REAL)/tools/.ready
 	@$(MAKE) --no-print-directory $(REAL)/reframe-4.9.0/.ready $(REAL)/reframe-4.9.1/.ready
 
-# Compiled modules are kept, or each run would spend most of its time importing.
 test-real: real-environments $(VENV)/.extra-test
-	CHAOS_SIM_REAL=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto tests/real $(ARGS)
+	CHAOS_SIM_REAL=1 $(BIN)/pytest -n auto tests/real $(ARGS)
 
 $(REAL)/old/.ready: scenarios/real/old.txt
 	$(PYTHON) -m venv --clear --without-pip $(@D)
-	$(REAL_PIP) install --quiet --no-compile --no-deps --requirement $<
+	$(REAL_PIP) install --quiet --no-deps --requirement $<
 	@touch $@
 
 # chaos-sim need not be installed beside the program. It is here to show that it can be.
 $(REAL)/current/.ready: scenarios/real/current.txt pyproject.toml
 	$(PYTHON) -m venv --clear --without-pip $(@D)
 	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir $(@D)/wheel .
-	$(REAL_PIP) install --quiet --no-compile --requirement $< $(@D)/wheel/*.whl
+	$(REAL_PIP) install --quiet --requirement $< $(@D)/wheel/*.whl
 	@touch $@
 
 # Every planted bug, where `make test` plants two.
@@ -32,7 +31,7 @@ test-planted: build $(VENV)/.extra-test
 # One release of ReFrame, which finds what it needs in the current environment.
 $(REAL)/reframe-%/.ready: $(REAL)/current/.ready
 	$(PYTHON) -m venv --clear --without-pip $(@D)
-	$(REAL_PIP) install --quiet --no-compile --no-deps reframe-hpc==$*
+	$(REAL_PIP) install --quiet --no-deps reframe-hpc==$*
 	ls -d $(abspath $(REAL))/current/lib/*/site-packages > $$(ls -d $(@D)/lib/*/site-packages)/current.pth
 	@touch $@
 

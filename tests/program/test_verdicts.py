@@ -143,6 +143,26 @@ def test_a_users_command_can_build_on_the_cluster(tmp_path):
     assert passes(tmp_path, source, system=system).metrics["succeeded"] == 1
 
 
+def test_a_users_command_uses_the_runs_files_and_not_the_real_ones(tmp_path):
+    (tmp_path / "old.txt").write_text("old")
+    (tmp_path / "own.py").write_text(
+        "import os\n"
+        "def build(call):\n"
+        "    made = (call.cwd / 'old.txt').read_text() + open(call.cwd / call.args[0]).read()\n"
+        "    (call.cwd / 'out').mkdir()\n"
+        "    (call.cwd / 'out' / 'made.txt').write_text(made)\n"
+        "    with open(os.path.join(call.cwd, 'old.txt'), 'a') as file: file.write('er')\n"
+        "    return f'{call.cwd} {sorted(path.name for path in call.cwd.glob(\"*.txt\"))[-2:]}'\n"
+    )
+    source = """
+        with open("new.txt", "w") as file: file.write("new")
+        assert out("build $PWD/new.txt") == f"{os.getcwd()} ['new.txt', 'old.txt']"
+        assert (open("out/made.txt").read(), open("old.txt").read()) == ("oldnew", "older")
+    """
+    passes(tmp_path, source, system={"commands": [f"{tmp_path}/own.py:build"]})
+    assert (tmp_path / "old.txt").read_text() == "old" and not (tmp_path / "out").exists()
+
+
 def test_a_users_command_reads_its_input_only_if_it_asks_for_it(tmp_path):
     (tmp_path / "own.py").write_text(
         "def show(call):\n    return ' '.join(call.args) or call.stdin.upper()\n"

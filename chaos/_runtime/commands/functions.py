@@ -5,11 +5,14 @@ import functools
 import shlex
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from chaos._errors import HarnessError
+from chaos._runtime.commands.staging import Staging
+from chaos._runtime.supervisor.layer import Layer
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Call, Failed, Reply
 
@@ -19,11 +22,11 @@ _BUILT_IN = slurm.COMMANDS | condor.COMMANDS
 class Invocation:
     """What a user's command is given."""
 
-    def __init__(self, call: Call, read_stdin: Callable[[], str]) -> None:
-        self._call, self._read_stdin = call, read_stdin
+    def __init__(self, call: Call, read_stdin: Callable[[], str], staging: Staging) -> None:
+        self._call, self._read_stdin, self._staging = call, read_stdin, staging
         self.args: list[str] = list(call.args)
         self.env: dict[str, str] = dict(call.env)
-        self.cwd: Path = call.cwd
+        self.cwd: Path = staging.path(call.cwd)
         self.now: float = call.queue.now_ns / 1e9
         self.state: dict[str, Any] = call.queue.memory.setdefault("user", {})
 
@@ -37,6 +40,7 @@ class Invocation:
         name, *args = shlex.split(line) or [""]
         if name not in _BUILT_IN:
             raise self._call.not_simulated("command", name, _BUILT_IN)
+        self._staging.write_back()
         reply = _BUILT_IN[name].run(dataclasses.replace(self._call, name=name, args=args, stdin=stdin))
         if reply.code:
             raise Failed(reply.error.rstrip("\n"), reply.code)
@@ -61,12 +65,14 @@ class FunctionCall:
         self,
         function: Function,
         call: Call,
+        layer: Layer,
         read_stdin: Callable[[Callable[[str], None]], None],
         finish: Callable[[Reply], None],
     ) -> None:
         self._function, self._call, self._read_stdin, self._finish = function, call, read_stdin, finish
         self._from_function: SimpleQueue[Reply | BaseException | None] = SimpleQueue()  # None asks for input
         self._to_function: SimpleQueue[str | None] = SimpleQueue()  # None cancels it
+        self._staging = Staging(layer)
         self._is_cancelled = False
 
     def start(self) -> None:
@@ -98,7 +104,14 @@ class FunctionCall:
 
     def _run(self) -> None:
         try:
-            result = self._function(Invocation(self._call, functools.cache(self._stdin)))
+            with closing(self._staging):
+                try:
+                    result = self._function(
+                        Invocation(self._call, functools.cache(self._stdin), self._staging)
+                    )
+                finally:
+                    if not self._is_cancelled:
+                        self._staging.write_back()
             self._from_function.put(_reply(self._call.name, result))
         except BaseException as error:
             self._from_function.put(error)

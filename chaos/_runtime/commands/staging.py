@@ -1,0 +1,67 @@
+"""Lets a user's function, which runs in the simulator's process, use the run's private files."""
+
+import os
+import shutil
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path, PosixPath
+
+from chaos._runtime.supervisor.layer import Layer
+
+_SMALL_BYTES = 2**20
+
+
+class Staging:
+    """A temporary folder to which the run's files are copied on first use, for one call of a function."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._layer = layer
+        self._root: Path | None = None
+        self._filled: set[Path] = set()  # the run's paths that have been asked for
+
+    def path(self, start: Path) -> Path:
+        """A path that prints as the run's own. Opening it, or a path made from it, reaches the copy."""
+        stage = self._stage
+
+        class RunPath(PosixPath):
+            def __fspath__(self) -> str:
+                return str(stage(Path(os.path.normpath(start / str(self)))))
+
+        return RunPath(start)
+
+    def _stage(self, path: Path) -> Path:
+        """A folder gets its small files and its subfolders, empty, so that it can be listed."""
+        self._root = self._root or Path(tempfile.mkdtemp(prefix="chaos-sim-command-"))
+        if path not in self._filled:
+            self._filled.add(path)
+            self._copy(path.parent)
+            self._copy(path)
+            for name in self._layer.names(path):
+                self._copy(path / name, _SMALL_BYTES)
+        return self._root / path.relative_to("/")
+
+    def _copy(self, path: Path, most_bytes: float = float("inf")) -> None:
+        assert self._root is not None
+        status, copy = self._layer.status(path), self._root / path.relative_to("/")
+        if status is None or copy.exists():
+            return
+        (copy if status.is_folder else copy.parent).mkdir(parents=True, exist_ok=True)
+        if status.is_file and status.size <= most_bytes:
+            with suppress(PermissionError):
+                shutil.copy(status.backing, copy)
+                os.utime(copy, (0, 0))  # so that a write to it shows
+
+    def write_back(self) -> None:
+        """Puts the files and folders that the function made or changed into the layer."""
+        for copy in sorted(self._root.rglob("*")) if self._root else ():
+            path, info = "/" / copy.relative_to(self._root or ""), copy.lstat()
+            if stat.S_ISDIR(info.st_mode) and self._layer.status(path) is None:
+                self._layer.make_folder(path)
+            elif stat.S_ISREG(info.st_mode) and info.st_mtime:
+                self._layer.write(path, copy.read_bytes(), mode=stat.S_IMODE(info.st_mode))
+                os.utime(copy, (0, 0))
+
+    def close(self) -> None:
+        if self._root:
+            shutil.rmtree(self._root, ignore_errors=True)
