@@ -12,7 +12,7 @@ from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
 from chaos._engine.kind import amended
-from chaos._engine.outcome import Outcome, outcome_of
+from chaos._engine.outcome import Outcome
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._program import stacks
@@ -182,8 +182,7 @@ class _Session:
                 at = f"at {_time(self._spin.since_ns)}"
             return hang.ending, f"hung {at}: the program {hang.words}{self._stuck_operation()}\n{self._stack}"
         if (end := self._exit) and not end.is_success:
-            how = f"was killed by signal {end.signal}" if end.signal else f"exited with {end.code}"
-            return Ending.ABORTED, f"the program {how} {at}{self.transcript.quoted()}"
+            return Ending.ABORTED, f"the program {end.description} {at}{self.transcript.quoted()}"
         return Ending.FINISHED, ""
 
     def _stuck_operation(self) -> str:
@@ -196,29 +195,16 @@ class _Session:
         detail = self._portable(detail).rstrip()
         self._remember(world.kernel.now_ns, detail.partition("\n")[0] or "the program ends")
         world.login.count_blocked()
-        metrics = {
-            "commands": world.commands.count,
-            "jobs": len(queue.jobs),
-            "drained_busy": queue.counts["drained_busy"],
-        }
-        fields = world.drivers.outcome_fields()
-        if not queue.jobs or (self._exit is None and ending == Ending.FINISHED):
-            fields["unjudged"] |= {"no-leaks"}
-        if self._spin.since_ns is None and world.supervisor.stats().interventions:
-            self._origin += "; real time had to intervene, so this run may not repeat"
-        outcome = outcome_of(
-            world.kernel,
-            self._plan,
-            metrics | world.drivers.metrics(),
-            ending=ending,
-            ending_detail=detail or None,
-            origin=self._origin,
+        outcome = world.outcome(
+            ending,
+            detail,
+            self._origin,
+            {"drained_busy": queue.counts["drained_busy"]},
             injection_points=world.commands.injection_points,
             last_words=self._last_words(),
-            **fields,
         )
-        for name, count in world.commands.misses.items():
-            outcome.hits[name] -= count
+        if not queue.jobs or (self._exit is None and ending == Ending.FINISHED):
+            outcome.unjudged |= {"no-leaks"}
         return outcome
 
     def _last_words(self) -> str:

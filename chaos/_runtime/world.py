@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from chaos._core.kernel.clock import Ending
+from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._fingerprints import Input, inputs_of
@@ -18,7 +20,6 @@ from chaos._runtime.command_relay import CommandRelay
 from chaos._runtime.commands.command_set import CommandSet, remedy
 from chaos._runtime.commands.runner import CommandRunner
 from chaos._runtime.drivers.adapter import DriverAdapter
-from chaos._runtime.drivers.declarations import Source
 from chaos._runtime.file_faults import FileFaults, asked_about
 from chaos._runtime.folder import visible
 from chaos._runtime.guest import channel, pythonpath
@@ -33,8 +34,6 @@ from chaos._secrets import hider
 from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
-_OF_A_WORKFLOW = {"commands": ["slurm"], "aliases": {}, "settings": {}, "drivers": Source()}
-COMMANDS = CommandSet(_OF_A_WORKFLOW, runs_jobs=True).built_in
 GUEST_PATH = Path(pythonpath.__file__).parent
 _MOST_WAITS = 8
 
@@ -65,6 +64,7 @@ class World:
         watch: Watch,
         command_set: CommandSet,
     ) -> None:
+        self._plan = plan
         self.command_set, self._drivers = command_set, plan.settings["drivers"]
         self.supervisor, self._limit_ns = supervisor, plan.time_limit_ns
         self.layer, self.folder = supervisor.layer, supervisor.files.folder
@@ -179,6 +179,26 @@ class World:
             case events.Refused():
                 raise HarnessError(self._refusal(event))
 
+    def outcome(
+        self, ending: Ending, detail: str, origin: str, metrics: dict[str, float], **fields: Any
+    ) -> Outcome:
+        """What every run of real code leaves for the checks, with the kind's own `metrics` and `fields`."""
+        if self.supervisor.stats().interventions and ending != Ending.SPINNING:
+            origin += "; real time had to intervene, so this run may not repeat"
+        counts = {"commands": self.commands.count, "jobs": len(self.login.queue.jobs)}
+        outcome = outcome_of(
+            self.kernel,
+            self._plan,
+            counts | metrics | self.drivers.metrics(),
+            ending=ending,
+            ending_detail=detail or None,
+            origin=origin,
+            **self.drivers.outcome_fields() | fields,
+        )
+        for name, count in self.commands.misses.items():
+            outcome.hits[name] -= count
+        return outcome
+
     def job_counts(self) -> tuple[int, int, int]:
         """These change whenever a job is submitted, starts or ends."""
         return len(self.login.queue.jobs), self.kernel.ledger.all_attempts, len(self.login.queue.active)
@@ -243,7 +263,6 @@ def open_world(
     """
     if reason := sv.why_unavailable():
         raise HarnessError(f"real code cannot run here: {reason}")
-    plan = msgspec.structs.replace(plan, settings=_OF_A_WORKFLOW | plan.settings)
     command_set = CommandSet(plan.settings, runs_jobs=runs_jobs)
     if MAIN in plan.sites:
         plan = msgspec.structs.replace(plan, sites=(*plan.sites, VISITS))

@@ -16,6 +16,10 @@ class Exit(NamedTuple):
     signal: int = 0
 
     @property
+    def description(self) -> str:
+        return f"was killed by signal {self.signal}" if self.signal else f"exited with {self.code}"
+
+    @property
     def is_success(self) -> bool:
         return not (self.code or self.signal)
 

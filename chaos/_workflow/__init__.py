@@ -4,32 +4,35 @@ It stands on `_runtime/`. session.py is one run, judging/ compares that with one
 execute.py is `chaos-sim exec`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from chaos._engine.fault_templates import FaultTemplate
+from chaos._engine.fault_templates import FaultTemplate, usual_templates
 from chaos._engine.kind import Kind, amended, with_defaults
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._fingerprints import Input
 from chaos._hosting.repeats import require_alike
-from chaos._runtime import file_faults as files
-from chaos._runtime import folder
+from chaos._runtime import file_faults, folder
+from chaos._runtime.commands.command_set import CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
 from chaos._runtime.main_command import MAIN
+from chaos._runtime.settings import declare, drivers_in
 from chaos._runtime.supervisor import client as supervisor
-from chaos._runtime.world import COMMANDS
 from chaos._schedulers import configuration
-from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site
 from chaos._settings import Key, Reading, Table
 from chaos._workflow.baselines import Baselines
 from chaos._workflow.fault_templates import FAULT_TEMPLATES
 from chaos._workflow.judging import VERSION, addresses
+from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.verdicts import Judge
 from chaos._workflow.session import run_once
 from chaos._workflow.settings import SETTINGS
 from chaos._workloads import generate
+from chaos._workloads.table import Workload
+
+_CHECKS_OF_CLAIMS = frozenset({"nothing-lost", "truthful", "no-duplicates", "attributed"})
 
 
 class WorkflowKind(Kind):
@@ -45,10 +48,8 @@ class WorkflowKind(Kind):
     settings = SETTINGS
     sites = (
         MAIN,
-        *CLUSTER_SITES,
-        *DAEMON_SITES,
-        *(command_site(name, command.is_query) for name, command in COMMANDS.items()),
-        *files.SITES,
+        *CommandSet({"commands": ["slurm"], "aliases": {}}, runs_jobs=True).sites(),
+        *file_faults.SITES,
     )
     metrics: ClassVar[Mapping[str, str]] = {
         "commands": "scheduler commands that were run",
@@ -76,6 +77,20 @@ class WorkflowKind(Kind):
     def begin_campaign(self) -> None:
         self._baselines.clear()  # what is at a writable path or an allowed address may have changed
 
+    def declare(
+        self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
+    ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+        if any(key[:2] in (("system", "commands"), ("system", "aliases")) for key, _ in reading.problems):
+            return (), {}
+        home, drivers = settings["folder"] or reading.folder_of(("system", "folder")), []
+        for key in ("run", "resume"):
+            try:
+                drivers += drivers_in(settings[key] or "", home)
+            except ValueError as error:
+                reading.complain(("system", key), str(error))
+        sites, metrics = declare(settings, reading, drivers, runs_jobs=True, own=(MAIN, *file_faults.SITES))
+        return sites, {**self.metrics, **metrics}
+
     def complete(self, plan: Plan, reading: Reading) -> Plan:
         configuration.check(plan.settings, reading)
         home = (plan.settings["folder"] or reading.folder_of(("system", "folder"))).resolve()
@@ -83,7 +98,7 @@ class WorkflowKind(Kind):
         return amended(plan, settings=plan.settings | {"folder": home})
 
     def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate]:
-        return cluster_templates(site) or FAULT_TEMPLATES[site.name]
+        return cluster_templates(site) or FAULT_TEMPLATES.get(site.name) or usual_templates(site)
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
         home = plan.settings["folder"]
@@ -111,20 +126,28 @@ class WorkflowKind(Kind):
         if plan.settings["twice"] and not outcome.no_verdict:
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
         baseline = known or self._baselines.get(plan, seed, workload, facts, inputs)
-        Judge(facts, baseline.facts, lambda: baseline.second, plan.settings).fill_in(outcome)
+        _judge(outcome, facts, baseline.facts, lambda: baseline.second, plan.settings)
         if any(outcome.judged.values()) and not supervisor.this_host().fixed_addresses:
 
             def judge_again(number: int) -> Outcome:
                 again, repeated, _ = run_once(unlogged, seed, workload, unwatched, guide)
-                Judge(repeated, baseline.repeat(number), lambda: baseline.second, plan.settings).fill_in(
-                    again
-                )
+                _judge(again, repeated, baseline.repeat(number), lambda: baseline.second, plan.settings)
                 return again
 
             addresses.confirm(outcome, facts, baseline.facts, judge_again)
         if watch.read:
             watch.read(frozenset(inputs | baseline.inputs))
         return outcome
+
+
+def _judge(
+    outcome: Outcome, facts: Facts, baseline: Facts, second: Callable[[], Facts], settings: Table
+) -> None:
+    """Judges beside the baseline. A check that holds there is then left to any claims of drivers."""
+    by_claims = _CHECKS_OF_CLAIMS - outcome.unjudged if settings["drivers"].calls else set()
+    Judge(facts, baseline, second, settings).fill_in(outcome)
+    outcome.judged = {name: found for name, found in outcome.judged.items() if found or name not in by_claims}
+    outcome.unjudged -= by_claims
 
 
 KIND = WorkflowKind()

@@ -52,6 +52,7 @@ def execute(
         real_random=seed is None,
     ) as world:
         env = {"USER": world.login.queue.user, **inherited_environment(), **plan.settings["env"]}
+        env = world.for_drivers(env)
         resume = plan.settings["resume"]
 
         def spawn(tree: str, is_resumed: bool) -> None:

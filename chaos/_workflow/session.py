@@ -8,9 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
-from chaos._engine.outcome import Outcome, outcome_of
+from chaos._engine.outcome import Outcome
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
+from chaos._runtime.commands.command_set import TITLES
 from chaos._runtime.file_faults import injection_points_of
 from chaos._runtime.hangs import HangDetector, Stop
 from chaos._runtime.supervisor import client as sv
@@ -120,7 +121,12 @@ class _Session:
         out, err = (sv.File(str(path), append=True) for path in (stdout, stderr))
         cwd = str(self._world.folder)
         self._world.supervisor.spawn(
-            tree, ["bash", "-c", line], env=self._env | env, cwd=cwd, stdout=out, stderr=err
+            tree,
+            ["bash", "-c", line],
+            env=self._world.for_drivers(self._env | env),
+            cwd=cwd,
+            stdout=out,
+            stderr=err,
         )
 
     def _spawn_command(self, tree: str, is_resumed: bool) -> None:
@@ -174,30 +180,13 @@ class _Session:
         stats, jobs = world.supervisor.stats(), world.login.queue.jobs
         line = self._settings["run"].strip()
         shown = line.splitlines()[0][:60]
-        origin = f"real code: {shown}{'...' * (shown != line)}, with a simulated Slurm"
-        if stats.interventions:
-            origin += "; real time had to intervene, so this run may not repeat"
-        metrics: dict[str, float] = {
-            "commands": world.commands.count,
-            "jobs": len(jobs),
-            "restarts": self._main.starts - 1,
-            "interventions": stats.interventions,
-        }
-        fields = world.login.books.outcome_fields()
-        fields.update(item_noun="job", resource_noun="machine")
-        fields.update(item_aliases={job.index: f"id {job.id}" for job in jobs})
-        outcome = outcome_of(
-            world.kernel,
-            self._plan,
-            metrics,
-            ending=ending,
-            ending_detail=detail or None,
-            origin=origin,
-            **fields,
-        )
+        origin = f"real code: {shown}{'...' * (shown != line)}"
+        if schedulers := [TITLES[name] for name in world.command_set.schedulers]:
+            origin += f", with a simulated {' and '.join(schedulers)}"
+        metrics: dict[str, float] = {"restarts": self._main.starts - 1, "interventions": stats.interventions}
+        aliases = {job.index: f"id {job.id}" for job in jobs} if world.login.jobs_are_items else {}
+        outcome = world.outcome(ending, detail, origin, metrics, item_aliases=aliases)
         outcome.last_words = "\n".join(self.transcript.last_lines(60))
-        for name, count in world.commands.misses.items():
-            outcome.hits[name] -= count
         seen = outcome.digest, self._main.exit, None if self._settings["accept"] else outputs
         outcome.digest = hashlib.blake2b(repr(seen).encode(), digest_size=8).hexdigest()
         self.history += [f"{path} holds {mark}" for path, mark in outputs.items()]
@@ -222,6 +211,4 @@ class _Session:
 
 
 def _how(end: Exit | None) -> str:
-    if end is None:
-        return "was killed, and not started again"
-    return f"was killed by signal {end.signal}" if end.signal else f"exited with {end.code}"
+    return "was killed, and not started again" if end is None else end.description

@@ -14,6 +14,7 @@ from chaos._runtime.common_settings import (
     WRITABLE,
     word_text,
 )
+from chaos._runtime.settings import command_settings
 from chaos._schedulers import configuration
 from chaos._settings import POSITIVE_SPAN, TEXT, Setting, plain
 
@@ -35,6 +36,7 @@ SETTINGS = (
     Setting("folder", FOLDER, None, "where it starts; by default the scenario's"),
     FILES,
     WRITABLE,
+    *command_settings(commands=["slurm"]),
     ENV,
     NETWORK,
     LOG,
