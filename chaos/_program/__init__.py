@@ -13,10 +13,10 @@ from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._hosting.repeats import require_alike
 from chaos._program.session import run_once
 from chaos._program.settings import SETTINGS, module_target
+from chaos._runtime.command_settings import declare
 from chaos._runtime.commands.command_set import SCHEDULERS, CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
 from chaos._runtime.folder import files_to_send
-from chaos._runtime.settings import declare
 from chaos._runtime.supervisor import client as supervisor
 from chaos._schedulers import configuration
 from chaos._settings import Key, Reading, Table

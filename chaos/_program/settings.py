@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
+from chaos._runtime.command_settings import command_settings
 from chaos._runtime.common_settings import (
     ENV,
     FILES,
@@ -22,7 +23,6 @@ from chaos._runtime.common_settings import (
     word_text,
 )
 from chaos._runtime.drivers.declarations import Source, module_source, read_declarations
-from chaos._runtime.settings import command_settings
 from chaos._schedulers import configuration
 from chaos._settings import (
     POSITIVE_SPAN,

@@ -92,7 +92,9 @@ def _sections(kind: Kind) -> Table:
     """The schema of one kind's sections. If users' code declares sites and metrics, any name is allowed."""
     is_open = type(kind).declare is not Kind.declare
     names = site_names(kind.sites)
-    site = {} if is_open else {"properties": {"site": {"enum": names}}}
+    known = {"enum": names}  # which an editor can offer, even where other names are allowed
+    any_name = {"anyOf": [known, {"type": "string"}]} if names else {}
+    site = {"properties": {"site": any_name if is_open else known}}
     return {
         "properties": {
             "system": table_schema((*kind.settings, *RUN_SETTINGS), kind={"description": kind.summary}),

@@ -15,10 +15,10 @@ from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._fingerprints import Input
 from chaos._hosting.repeats import require_alike
 from chaos._runtime import file_faults, folder
+from chaos._runtime.command_settings import declare, drivers_in
 from chaos._runtime.commands.command_set import CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
 from chaos._runtime.main_command import MAIN
-from chaos._runtime.settings import declare, drivers_in
 from chaos._runtime.supervisor import client as supervisor
 from chaos._schedulers import configuration
 from chaos._settings import Key, Reading, Table

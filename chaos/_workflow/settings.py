@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from chaos._runtime.command_settings import command_settings
 from chaos._runtime.common_settings import (
     ENV,
     FILES,
@@ -14,7 +15,6 @@ from chaos._runtime.common_settings import (
     WRITABLE,
     word_text,
 )
-from chaos._runtime.settings import command_settings
 from chaos._schedulers import configuration
 from chaos._settings import POSITIVE_SPAN, TEXT, Setting, plain
 
