@@ -11,7 +11,7 @@ CORE := $(shell find _core -name '*.pyx' -o -name '*.pxd')
 SUPERVISOR := $(shell find _core/supervisor -name '*.[ch]')
 
 .PHONY: wheel test-hosts test-arm FORCE
-.PHONY: demo build test fuzz test-checked net test-sanitized test-install test-pythons lint pin validation clean
+.PHONY: demo build test fuzz fuzz-judge test-checked net test-sanitized test-install test-pythons lint pin validation clean
 
 demo: build
 	@$(BIN)/chaos-sim run mid-queue-build-failure
@@ -25,6 +25,11 @@ test: build $(VENV)/.extra-test
 # The property tests, with fifty times the examples.
 fuzz: build $(VENV)/.extra-test
 	CHAOS_SIM_FUZZ=long $(BIN)/pytest -n auto -m hypothesis --timeout 3600 $(ARGS)
+
+# Generated workflows, whose verdicts are held to an independent model. It takes about six minutes.
+WORKFLOWS ?= 2000
+fuzz-judge: build $(VENV)/.extra-test
+	PYTHONPATH=tests $(BIN)/python tests/judging/fuzz.py $(WORKFLOWS)
 
 # The core with its invariants switched on, in a copy of the package that leaves the usual build alone.
 CHECKED := PYTHONPATH=build/checked/lib PYTHONSAFEPATH=1

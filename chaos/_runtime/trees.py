@@ -12,6 +12,7 @@ from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import SPOOL
 from chaos._schedulers.files import is_file
+from chaos._schedulers.jobs import Job
 from chaos._schedulers.login_node import LoginNode
 from chaos._schedulers.processes import Exit, Launch, Output
 
@@ -28,6 +29,7 @@ class Trees:
     def __init__(self, supervisor: sv.Supervisor) -> None:
         self._supervisor, self._layer = supervisor, supervisor.layer
         self.failed_log: tuple[str, Path] | None = None  # of the tree in a job that failed last
+        self.variables: dict[Job, int] = {}  # a hash of those that each job's script was given by its user
         self._logs: dict[str, Path] = {}
         self._on_exit: dict[str, Callable[[Exit], None]] = {}
         self._nodes: dict[str, str] = {}
@@ -44,6 +46,9 @@ class Trees:
         caller = launch.caller if isinstance(launch.caller, events.Command) else None
         node = launch.node or (self._nodes.get(caller.tree, LOGIN) if caller else LOGIN)
         tree = self.enter(f"job {launch.job.id}", node, on_exit)
+        if launch.script is not None:
+            own = (pair for pair in launch.env.items() if not pair[0].startswith(("SLURM", "HOSTNAME")))
+            self.variables[launch.job] = hash(frozenset(own))
         if launch.stderr:
             self._logs[tree] = launch.stderr.path
         otherwise = sv.Borrow(caller.id) if caller else None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from datetime import timedelta
 from functools import cached_property
 
 from chaos._engine.kind import amended
@@ -13,6 +14,7 @@ from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
 
 _MOST_KEPT, _MOST_KEPT_BYTES = 256, 2**31
+_LATER = timedelta(days=557, hours=7, minutes=23, seconds=29)  # so that each field of a date differs
 
 
 class Baseline:
@@ -55,7 +57,8 @@ class Baseline:
     @cached_property
     def second(self) -> Facts:
         """With another seed, clock, job ids and nodes, to show what differs between any two runs."""
-        plan = amended(self._plan, settings=self._plan.settings | {"accept": None})
+        start = self._plan.settings["start"] + _LATER
+        plan = amended(self._plan, settings=self._plan.settings | {"accept": None, "start": start})
         return run_once(plan, self._seed ^ 1, self._workload, self._watch, is_displaced=True)[1]
 
 

@@ -23,11 +23,11 @@ from chaos._schedulers.processes import Exit
 from chaos._units import format_duration
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.leaks import job_name
+from chaos._workflow.judging.noise import ID_SHIFT, PID_SHIFT
 from chaos._workflow.judging.witness import Witness
 from chaos._workloads.table import Workload
 
-_OTHER_IDS = 6_347  # which changes every digit of the first ids, and not their length
-_OTHER_PIDS = 3
+_LATER_S = "0.000737113"  # mktemp makes its names from the monotonic clock, and not from random bytes
 
 
 def inherited_environment() -> dict[str, str]:
@@ -47,7 +47,7 @@ def run_once(
 ) -> tuple[Outcome, Facts, list[str]]:
     """Last comes a line for each event, if the scenario asks for `twice`.
 
-    A run that `is_displaced` has other job ids, process ids and nodes than usual.
+    A run that `is_displaced` has other job ids, process ids, nodes and fractions of a second than usual.
     """
     with open_world(plan, seed, workload, watch, plan.settings["folder"]) as world:
         if is_displaced:
@@ -64,10 +64,12 @@ def run_once(
 
 
 def _displace(world: World) -> None:
-    world.login.queue.next_id += _OTHER_IDS
+    world.login.queue.next_id += ID_SHIFT
     world.login.avoided = frozenset({0})
-    for number in range(_OTHER_PIDS):
-        world.supervisor.spawn(f"idle {number}", ["true"], env={"PATH": os.defpath}, cwd="/")
+    for number in range(PID_SHIFT):
+        world.supervisor.spawn(f"idle {number}", ["sleep", _LATER_S], env={"PATH": os.defpath}, cwd="/")
+        while not isinstance(world.step(None), events.Emptied):
+            pass
 
 
 class _Session:

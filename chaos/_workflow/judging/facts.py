@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from chaos._runtime.hangs import Effort
-from chaos._workflow.judging.duplicates import JobRuns
+from chaos._workflow.judging.effects import Effects
 from chaos._workflow.judging.leaks import JobEnd
 from chaos._workflow.judging.outputs import Outputs
 
@@ -22,9 +22,10 @@ class Facts:
     outputs: Outputs = field(default_factory=Outputs)
     once: dict[str, Outputs] = field(default_factory=dict)  # by pattern
     unordered: set[str] = field(default_factory=set)  # outputs whose lines may come in any order
+    touched: set[str] = field(default_factory=set)  # outputs from before the run, with a new date or name
     rejection: str | None = None  # what `accept` said against the outputs
     jobs: list[JobEnd] = field(default_factory=list)
-    runs: list[JobRuns] = field(default_factory=list)
+    effects: Effects = field(default_factory=Effects)
     hosts: set[str] = field(default_factory=set)  # besides Slurm's nodes
     last_words: str = ""  # quoted, to close the evidence with
     kept_bytes: int = 0  # on disk

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from chaos._schedulers.jobs import Job
+from chaos._secrets import hider
 
 _HOPELESS = ("DependencyNeverSatisfied", "PartitionTimeLimit")
 _MAY_BE_MEANT = (
@@ -26,7 +27,7 @@ class JobEnd(NamedTuple):
 
 
 def job_name(job: Job) -> str:
-    return f"job {job.id} ({job.name[:40]})"
+    return f"job {job.id} ({hider()(job.name)[:40]})"
 
 
 def job_end(job: Job, is_left: bool, is_settled: bool, is_stopped: bool) -> JobEnd:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice, zip_longest
 from typing import NamedTuple
 
+from chaos._secrets import hider
 from chaos._workflow.judging.blobs import Blob, Store, chunks
 from chaos._workflow.judging.noise import Likeness, Noise, common_length
 
@@ -58,10 +59,12 @@ def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered:
         raise Incomparable("has a different number of lines in each run without faults")
     if (number := _first_difference(run, first, second, noise, unsteady)) is None:
         return None
-    place = "" if is_unordered else f" at line {number + 1:,}"
-    if not is_unordered and have_same_lines(run, first):
-        place += ", but only in the order of its lines (if any order will do, list it in system.once)"
     ours, one, other = (list(islice(blob.lines(), number, number + _WINDOW)) for blob in (run, first, second))
+    place = "" if is_unordered else f" at line {number + 1:,}"
+    if not is_unordered and ours and one and _is_only_reordered(run, first, second, noise):
+        if one[0] != other[0]:  # it may be a list of events, or in order of job ids
+            raise Incomparable("differs only in the order of lines that hold dates, ids or hosts")
+        place += ", but only in the order of its lines (if any order will do, list it in system.once)"
     return f"{place}:{_diff(ours, one, other, noise)}"
 
 
@@ -123,6 +126,14 @@ def _batch(lines: Iterator[bytes]) -> Iterator[bytes]:
         yield line
         if (size := size + len(line) + 64) > _SORT_BYTES:  # Python's own bytes for each
             return
+
+
+def _is_only_reordered(run: Blob, first: Blob, second: Blob, noise: Noise) -> bool:
+    if first.digest == second.digest:
+        return have_same_lines(run, first)
+    if sum(1 for _ in run.lines()) != sum(1 for _ in first.lines()):  # Speed: masking is slow
+        return False
+    return len({unordered_digest(map(noise.masked, blob.lines())) for blob in (run, first)}) == 1
 
 
 def _sort_of(line: bytes) -> bytes:
@@ -215,6 +226,10 @@ def _diff(run: list[bytes], first: list[bytes], second: list[bytes], noise: Nois
 
 def _shown(line: bytes, column: int = 0) -> str:
     """The part of a line around that column."""
-    line, start = line.rstrip(b"\n"), max(column - _SHOWN_COLUMNS // 2, 0)
-    text = line[start : start + _SHOWN_COLUMNS].decode("utf-8", "replace")
-    return "..." * (start > 0) + text + "..." * (len(line) > start + _SHOWN_COLUMNS)
+    text = hider()(line.rstrip(b"\n").decode("utf-8", "replace"))
+    start = max(min(column, len(text)) - _SHOWN_COLUMNS // 2, 0)
+    return (
+        "..." * (start > 0)
+        + text[start : start + _SHOWN_COLUMNS]
+        + "..." * (len(text) > start + _SHOWN_COLUMNS)
+    )

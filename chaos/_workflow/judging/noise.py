@@ -37,6 +37,10 @@ _NAMES_A_NUMBER = re.compile(
     rb"(?i)(?:(?:id|token|nonce|session|run|process|port|tmp|temp|time|stamp)[\"' :=#]+|[a-z]\d*[._-])$"
 ).search
 _ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
+ID_SHIFT = (
+    6_347  # of the second baseline's jobs, which changes each digit of the first ids, but not their length
+)
+PID_SHIFT = 7  # of its processes
 _MOST_WORDS = 500_000  # of a vocabulary
 _LONGEST_MADE_UP = 64
 
@@ -90,7 +94,8 @@ class Noise:
         if (mask := self._mask(one)) == self._mask(other):
             return Likeness.SAME if self._mask(ours) == mask else Likeness.DIFFERENT
         if one.isdigit() and other.isdigit() and ours.isdigit():
-            is_known = bool(_NAMES_A_NUMBER(before) or (_IS_YEAR(one) and _IS_YEAR(other)))
+            is_pid = len(other) < 8 and len(one) < 8 and int(other) - int(one) == PID_SHIFT
+            is_known = bool(is_pid or _NAMES_A_NUMBER(before) or (_IS_YEAR(one) and _IS_YEAR(other)))
         else:
             is_known = _are_made_up(one, other) and len(ours) == len(one)
         return Likeness.SAME if is_known else Likeness.UNKNOWN
@@ -112,6 +117,9 @@ class Noise:
     def masked(self, line: bytes) -> bytes:
         """With a placeholder for all that looks like a date, job id, host or temporary name, data or not."""
         return b"".join(map(self._mask, tokens(line)))
+
+    def is_in(self, name: str) -> bool:
+        return b"<" in self.masked(os.fsencode(name))
 
     def masker(self, first: Iterable[bytes], second: Iterable[bytes]) -> Callable[[bytes], bytes]:
         """Given the baselines' lines, a function that masks just the words that they do not both have.

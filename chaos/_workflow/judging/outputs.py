@@ -44,7 +44,8 @@ def take_outputs(layer: Layer, folder: Path, patterns: Sequence[str], store: Sto
         )
         files = {str(path.relative_to(folder)): place for path, place in _files_in(layer, tops)}
         for name, place in files.items():
-            if not layer.is_changed(folder / name):
+            link = layer.status(folder / name, follow=False)
+            if not (layer.is_changed(folder / name) or (link and link.is_changed)):
                 outputs.old[name] = place
             elif name not in outputs.made:
                 with suppress(PermissionError):  # what its owner cannot read is as good as missing

@@ -147,7 +147,9 @@ class Judge:
         # A file from before the run is no output, but it must still be as the baseline leaves it.
         store, old = Store(), baseline.outputs.old
         rewritten = {name: store.add_file(place) for name, place in old.items() if name in ours.made}
-        run, first = ours.made, {**of(baseline), **rewritten}
+        stale = (self._run.touched - baseline.touched) & baseline.outputs.made.keys()
+        run = {name: blob for name, blob in ours.made.items() if name not in stale}
+        first = {**of(baseline), **rewritten}
         if run.keys() <= first.keys() and (not reads_contents or self._are_plainly_same(run, first)):
             found = Differences([name for name in first if name not in run])
         elif not reads_contents and first.keys() <= run.keys():
@@ -177,7 +179,7 @@ class Judge:
     def _missing(self, found: Differences, outputs: Outputs, when: str) -> str | None:
         if not found.missing:
             return None
-        is_old = found.missing[0] in outputs.old or found.missing[0] in outputs.stale
+        is_old = found.missing[0] in (*outputs.old, *outputs.stale, *self._run.touched)
         return f"{_listed(found.missing)} missing {when}" + ": the one there is from before the run" * is_old
 
     # Side effects.
@@ -214,7 +216,7 @@ class Judge:
     def _judge_jobs(self) -> None:
         run, baseline = self._run, self._baseline
         if run.jobs or baseline.jobs:
-            self._note("no-duplicates", duplicates.duplicate(run.runs, baseline.runs))
+            self._note("no-duplicates", duplicates.duplicate(run.effects, baseline.effects))
             if run.has_ended or run.is_stopped:
                 self._note("no-leaks", leaks.leak(run.jobs, baseline.jobs, baseline.only_submits))
 

@@ -1,6 +1,5 @@
 """Watches one run, and gathers the facts that the judge will need."""
 
-import shlex
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
@@ -8,13 +7,15 @@ from chaos._runtime.hangs import Stop
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import Layer
 from chaos._runtime.world import World
-from chaos._schedulers.jobs import Job
+from chaos._schedulers.jobs import Job, JobAttempt
 from chaos._settings import Table
 from chaos._units import SECOND_NS
 from chaos._workflow.judging.blobs import Store
-from chaos._workflow.judging.duplicates import JobRuns
+from chaos._workflow.judging.effects import EffectReader
 from chaos._workflow.judging.facts import Facts
-from chaos._workflow.judging.leaks import job_end, job_name
+from chaos._workflow.judging.history import History
+from chaos._workflow.judging.leaks import job_end
+from chaos._workflow.judging.noise import Noise
 from chaos._workflow.judging.outputs import Outputs, take_outputs
 
 _LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
@@ -32,10 +33,15 @@ class Witness:
         self._left: list[Job] = []  # the jobs that were there when the command ended
         self._waiting: set[Job] = set()  # those of them that had not started
         self._ended_ns = 0
+        self._submissions: list[tuple[str, int]] = []  # the tree, and when
         self._looks = 0  # of the command at its jobs; a wait counts for two
 
     def see(self, event: events.Event) -> None:
-        if isinstance(event, events.Command) and event.tree.startswith("the command"):
+        if not isinstance(event, events.Command):
+            return
+        if event.name == "sbatch":
+            self._submissions.append((event.tree, event.now))
+        if event.tree.startswith("the command"):
             is_wait = event.name in ("srun", "salloc") or not {"--wait", "-W"}.isdisjoint(event.argv)
             self._looks += 2 if is_wait else event.name != "sbatch"
 
@@ -63,14 +69,31 @@ class Witness:
         is_settled = stop is None or stop.ending == Ending.DEADLOCKED
         facts.jobs = [job_end(job, job in left, is_settled, facts.is_stopped) for job in jobs]
         facts.only_submits = bool(left) and self._looks < 2  # one last look at the queue is no wait
-        facts.runs = [
-            JobRuns(
-                job_name(job),
-                f"{job.name} {job.task} {shlex.join(job.arguments)}\n{job.script}",
-                sum(spell.has_succeeded for spell in job.attempts),
-            )
+        self._read_record()
+
+    def _read_record(self) -> None:
+        facts, layer, jobs = self.facts, self._layer, self._world.login.queue.jobs
+        noise = Noise((number for job in jobs for number in (job.id, job.group)), facts.hosts)
+        attempts = {
+            f"job {job.id}": [attempt for attempt in job.attempts if attempt.start_ns is not None]
             for job in jobs
-        ]
+        }
+
+        def attempt_of(tree: str, now_ns: int) -> JobAttempt | None:
+            started = attempts.get(tree.partition(" #")[0], [])
+            return next((attempt for attempt in reversed(started) if (attempt.start_ns or 0) <= now_ns), None)
+
+        history = History(layer.record(), attempt_of, noise)
+        files = {
+            name: history.files.get(str(status.path))
+            for name in facts.outputs.made
+            if (status := layer.status(self._folder / name)) and status.is_changed
+        }
+        facts.unordered = {name for name, file in files.items() if file and file.is_unordered}
+        facts.touched = {name for name, file in files.items() if not (file and file.is_written)}
+        submitters = {attempt_of(*submission) for submission in self._submissions}
+        reader = EffectReader(history, layer, noise, set(files.values()))
+        facts.effects = reader.effects(jobs, self._world.trees.variables, submitters)
 
     def _take(self, patterns: list[str]) -> Outputs:
         return take_outputs(self._layer, self._folder, patterns, self._store)

@@ -1,0 +1,145 @@
+"""What the job attempts that succeeded did to files, in terms that hold from one run to another."""
+
+import os
+import re
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from chaos._runtime.supervisor.layer import Layer
+from chaos._schedulers.jobs import Job, JobAttempt
+from chaos._workflow.judging.history import File, History, Work, Write
+from chaos._workflow.judging.leaks import job_name
+from chaos._workflow.judging.noise import Noise
+
+_MOST_BYTES = 1024  # that are read of a file, to tell one write from another
+
+
+class Effect(NamedTuple):
+    """What one attempt wrote to the files of one name. Ids, dates and the like are masked in both."""
+
+    size: int
+    # How it begins, if other attempts have room beside it: it was appended, or the name holds noise.
+    # None if it takes the place of what they wrote.
+    content: Hashable
+    words: bytes | None  # likewise, of its first line, but without numbers
+    path: str  # to show
+
+
+class Success(NamedTuple):
+    """One run of a job's script that exited 0."""
+
+    name: str  # for the evidence
+    work: Hashable  # its script, and all that this was given
+    length_ns: int
+    effects: Mapping[str, Effect]  # by name
+    leaves_mark: bool  # it made an empty file or a folder, as one does to note a step as done
+    resumed_from: frozenset[str]  # the files in which it took over the state of earlier attempts at its work
+    is_resubmitted: bool  # by itself, to carry on
+
+
+@dataclass
+class Effects:
+    """Those of a whole run."""
+
+    successes: list[Success] = field(default_factory=list)
+    products: set[str] = field(default_factory=set)  # the outputs, and what one job made for another
+    readers: dict[str, set[frozenset[str]]] = field(default_factory=dict)  # what each reader of a file wrote
+    # What each file holds at the end, or its last line if it was appended to. None if it is large or gone.
+    states: dict[str, bytes | None] = field(default_factory=dict)
+
+
+class EffectReader:
+    """Reads them from a run that has ended. The jobs' own logs are no effects, unless they are `outputs`."""
+
+    def __init__(
+        self, history: History, layer: Layer, noise: Noise, outputs: Collection[File | None]
+    ) -> None:
+        self._history, self._layer, self._noise, self._outputs = history, layer, noise, outputs
+        self._found = Effects()
+        self._effects = {attempt: self._effects_of(work) for attempt, work in history.work.items()}
+
+    def effects(
+        self, jobs: Sequence[Job], variables: Mapping[Job, int], submitters: Collection[JobAttempt | None]
+    ) -> Effects:
+        """`submitters` are the attempts that ran sbatch."""
+        for job in jobs:
+            for attempt in filter(self._effects.__contains__, job.attempts):
+                resumed_from = self._resumed_from(attempt)
+                if attempt.has_succeeded:
+                    writes = self._history.work[attempt].writes.values()
+                    success = Success(
+                        job_name(job),
+                        (self._masked(f"{job.script} {job.arguments} {job.task}"), variables.get(job)),
+                        attempt.elapsed_ns(0),
+                        self._effects[attempt],
+                        any(
+                            one.is_new and not one.size and not self._noise.is_in(one.shown) for one in writes
+                        ),
+                        resumed_from,
+                        attempt in submitters and _has_successor(job, attempt, jobs),
+                    )
+                    self._found.successes.append(success)
+        return self._found
+
+    def _effects_of(self, work: Work) -> dict[str, Effect]:
+        """An empty file counts only if there is nothing else, since most are locks and markers."""
+        writes = {file: one for file, one in work.writes.items() if file in self._outputs or not file.is_log}
+        effects: dict[str, Effect] = {}
+        for file, write in ({file: one for file, one in writes.items() if one.size} or writes).items():
+            name, size = self._masked(write.path), max(write.size, 1)
+            if name in effects:
+                effects[name] = effects[name]._replace(size=effects[name].size + size)
+            else:
+                effects[name] = self._effect(write, size)
+            if file in self._outputs or file.readers - file.writers:
+                self._found.products.add(name)
+            self._note_state(name, write)
+        return effects
+
+    def _effect(self, write: Write, size: int) -> Effect:
+        if not (write.only_appends or self._noise.is_in(write.shown)):
+            return Effect(size, None, None, write.shown)
+        content = self._read(write.path, write.first_offset, min(write.size, _MOST_BYTES))
+        if content is None:
+            return Effect(size, object(), None, write.shown)
+        masked = self._noise.masked(content)
+        words = None if b"\0" in content else re.sub(rb"\w*\d\w*", b"", masked.partition(b"\n")[0])
+        return Effect(size, hash(masked), words, write.shown)
+
+    def _note_state(self, name: str, write: Write) -> None:
+        if name not in self._found.states:
+            content = self._read(write.path, 0, _MOST_BYTES + 1) or b""
+            last = content.splitlines()[-1:] if write.only_appends else [content]
+            is_small = 0 < len(content) <= _MOST_BYTES
+            self._found.states[name] = self._noise.masked(last[0]) if is_small else None
+
+    def _resumed_from(self, attempt: JobAttempt) -> frozenset[str]:
+        effects, names = self._effects[attempt], set()
+        rewritten = {name for name, effect in effects.items() if effect.content is None}
+        for source, paths in self._history.work[attempt].sources.items():
+            read = set(map(self._masked, paths))
+            names |= read if rewritten & self._effects[source].keys() else read & effects.keys()
+            for name in read:
+                self._found.readers.setdefault(name, set()).add(frozenset(effects))
+        return frozenset(names)
+
+    def _masked(self, text: str) -> str:
+        return os.fsdecode(self._noise.masked(os.fsencode(text)))
+
+    def _read(self, path: str, offset: int, size: int) -> bytes | None:
+        """None if the file has gone or cannot be read."""
+        status = self._layer.status(Path(path))
+        if not (status and status.is_file and os.access(status.backing, os.R_OK)):
+            return None
+        with status.backing.open("rb") as file:
+            return os.pread(file.fileno(), size, offset)
+
+
+def _has_successor(job: Job, attempt: JobAttempt, jobs: Sequence[Job]) -> bool:
+    """Whether its script was submitted again while it ran."""
+    span = range(attempt.start_ns or 0, (attempt.end_ns or 0) + 1)
+    return any(
+        later.script == job.script and later.attempts[0].submit_ns in span for later in jobs[job.index + 1 :]
+    )

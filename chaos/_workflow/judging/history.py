@@ -1,0 +1,130 @@
+"""Reads the record of files: what each job attempt wrote, and how each file came to be as it is."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from chaos._runtime.supervisor.layer import SPOOL, STDERR, STDOUT, FileEvent
+from chaos._schedulers.jobs import JobAttempt
+from chaos._units import SECOND_NS
+from chaos._workflow.judging.noise import Noise
+
+_CACHES = ("/__pycache__", "/.cache")  # whichever job comes first fills these
+_OURS = (str(SPOOL), str(STDOUT), str(STDERR))
+
+
+@dataclass(eq=False)
+class File:
+    """One file, through all its names."""
+
+    is_written: bool = False  # and not only touched, renamed or linked
+    has_bytes: bool = False
+    is_log: bool = False  # the scheduler made it, for a job's output
+    appenders: set[str] = field(default_factory=set)  # the trees, but for the command's
+    is_merged: bool = False  # it was made from files whose order is free
+    writers: set[JobAttempt] = field(default_factory=set)
+    readers: set[JobAttempt] = field(default_factory=set)
+
+    @property
+    def is_unordered(self) -> bool:
+        return self.is_merged or len(self.appenders) > 1
+
+
+@dataclass
+class Write:
+    """What one job attempt wrote to one file."""
+
+    path: str  # the last that the attempt gave it
+    shown: str  # the same, from the run's folder
+    is_new: bool = False
+    first_offset: int = 0
+    size: int = 0
+    only_appends: bool = True
+
+
+@dataclass
+class Work:
+    """What one job attempt did with files."""
+
+    writes: dict[File, Write] = field(default_factory=dict)
+    # The other attempts whose files it read before it had written to them itself, with those files' paths.
+    sources: dict[JobAttempt, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+
+class History:
+    """`attempt_of` gives the job attempt that a tree belongs to at some time."""
+
+    def __init__(
+        self,
+        record: Iterable[FileEvent],
+        attempt_of: Callable[[str, int], JobAttempt | None],
+        noise: Noise,
+    ) -> None:
+        self.files: dict[str, File] = {}  # by path, at the end
+        self.work: dict[JobAttempt, Work] = defaultdict(Work)
+        self._noise = noise
+        self._merging: dict[str, int] = {}  # by tree: when it last read lines in no fixed order
+        self._noisy_reads: dict[
+            str, FileEvent
+        ] = {}  # by tree: its last read of a file with noise in its name
+        by_number: dict[int, File] = defaultdict(File)
+        for event in record:
+            if event.path.startswith(_OURS) or any(cache in event.path for cache in _CACHES):
+                continue
+            file, attempt = by_number[event.file], attempt_of(event.tree, event.now)
+            if event.op == "read":
+                self._read(event, file, attempt)
+            elif event.op in ("rename", "link", "remove"):
+                self._move(event, file, attempt)
+            elif event.op != "sync":
+                self._write(event, file, attempt)
+
+    def _read(self, event: FileEvent, file: File, attempt: JobAttempt | None) -> None:
+        if file.is_unordered:
+            self._merging[event.tree] = event.now
+        elif file.is_written and self._noise.is_in(event.name):  # a pattern lists such files in any order
+            last, self._noisy_reads[event.tree] = self._noisy_reads.get(event.tree), event
+            if last and last.file != event.file and event.now - last.now < SECOND_NS:
+                self._merging[event.tree] = event.now
+        if attempt and attempt not in file.writers:
+            file.readers.add(attempt)
+            for writer in file.writers:
+                self.work[attempt].sources[writer].add(event.path)
+
+    def _write(self, event: FileEvent, file: File, attempt: JobAttempt | None) -> None:
+        self.files[event.path], file.is_written = file, True
+        file.is_log |= not event.tree
+        file.has_bytes |= event.size > 0
+        if event.op == "truncate" and not event.offset:
+            file.appenders, file.is_merged = set(), False
+        if event.op == "append" and event.tree and not event.tree.startswith("the command"):
+            file.appenders.add(event.tree)
+        if event.tree in self._merging and event.now - self._merging[event.tree] < SECOND_NS:
+            file.is_merged = True
+        if attempt:
+            file.writers.add(attempt)
+            write = self.work[attempt].writes.setdefault(file, Write(event.path, event.name or event.path))
+            write.is_new |= event.op == "create"
+            write.only_appends &= event.op in ("append", "create")
+            if event.op in ("write", "append"):
+                write.first_offset = write.first_offset if write.size else event.offset
+                write.size += event.size
+
+    def _move(self, event: FileEvent, file: File, attempt: JobAttempt | None) -> None:
+        writes = self.work[attempt].writes if attempt else {}
+        if event.op == "remove":
+            self.files.pop(event.path, None)
+            if file in writes and writes[file].path == event.path:
+                del writes[file]
+            return
+        self.files[event.path] = file
+        if file in writes:
+            writes[file].path, writes[file].shown = event.path, event.name or event.path
+        if event.op == "rename":
+            self.files.pop(event.source, None)
+        if event.op == "rename" and not file.has_bytes:  # it may be a folder
+            inside = f"{event.source}/"
+            for path in [path for path in self.files if path.startswith(inside)]:
+                self.files[moved := event.path + path.removeprefix(event.source)] = self.files.pop(path)
+                if write := writes.get(self.files[moved]):
+                    write.path = write.shown = moved

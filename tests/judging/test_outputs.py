@@ -1,0 +1,179 @@
+"""Outputs are compared by content, and what differs between any two runs is no evidence."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from programs import fault
+from workflows import needs_supervisor, run_workflow
+
+pytestmark = needs_supervisor
+FIRST_FAILS = {"f": fault("job", "fail", items=[0], into=60)}
+OWES = {"outputs": ["out"]}
+
+
+def retried(folder, job, system=OWES):
+    """The job fails once, and then runs later, on another node and with another id. There $RETRY is 1."""
+    (folder / "job.sh").write_text(f"#!/bin/bash\nsleep 100; mkdir -p out; cd out\n{job}\n")
+    script = "sbatch --wait job.sh || { sleep 11h; RETRY=1 sbatch --wait -x node001,node002 job.sh; }"
+    return run_workflow(folder, script, system=system, faults=FIRST_FAILS)[0]
+
+
+PYTHON = f"{sys.executable} -IS -c"
+WRITERS = {  # each takes the rows on standard input
+    "gzip": "cat > rows; gzip rows",
+    "bzip2": "bzip2 > rows.bz2",
+    "tar": "cat > a; date > b; tar -cf rows.tar a b; rm a b",
+    "nested": "mkdir d; cat > d/$SLURM_JOB_ID; gzip d/*; tar -czf rows.dat d; rm -r d",
+    "zip": f"cat > a; {sys.executable} -IS -m zipfile -c rows.zip a; rm a",
+    "sqlite": f"""{PYTHON} 'import sqlite3, sys, time
+d = sqlite3.connect("db"); d.execute("create table t(a, b)")
+d.executemany("insert into t values (?, ?)", [(row, time.ctime()) for row in sys.stdin]); d.commit()'""",
+    "pickle": f"""{PYTHON} 'import pickle, sys, time
+pickle.dump([time.strftime("%F %T"), sys.stdin.read()], open("p", "wb"))'""",
+    "dates": "(date; date -R; date -Ins; date +'%D %r %A %s%N %Y'; date +'%d %B %Y'; cat) > rows",
+    "header": '(echo "# $(hostname) $$ job$SLURM_JOB_ID $(mktemp -d) $(mktemp -u xXXXXXX)"; cat) > rows',
+    "each-row": 'while read r; do echo "$SLURM_JOB_ID,$((1000 + r)),$(date +%T),2025-01-0$r"; done > rows',
+    "json": 'echo "{\\"run\\": \\"$(< /proc/sys/kernel/random/uuid)\\", \\"n\\": [$(paste -sd,)]}" > r',
+    "dated-folder": "d=$(date +%F_%H-%M-%S); mkdir $d; cat > $d/rows",
+    "named-by-chance": "while read r; do echo $r > $(mktemp -p .); done",
+    "named-by-host": "cat > $HOSTNAME.$$.txt",
+    "shuffled": "(cat; seq 10 30) | shuf > rows",
+    "shuffled-with-dates": '(cat; seq 10 30) | shuf | sed "s/^/$(date +%s) /" > rows',
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize(
+    ("rows", "verdict"),
+    [("1 2 3", "pass"), ("1 3", "fail"), ("1 4 3", "fail")],
+    ids=["same", "lost", "wrong"],
+)
+def test_only_a_real_difference_counts(tmp_path, writer, rows, verdict):
+    run = retried(
+        tmp_path, f'[ $RETRY ] && rows="{rows}"; printf "%s\\n" ${{rows:-1 2 3}} | {{ {WRITERS[writer]}\n}}'
+    )
+    assert run.verdict == verdict, (run.evidence, run.inconclusive)
+
+
+def test_the_evidence_is_the_first_real_difference(tmp_path):
+    run = retried(
+        tmp_path, "(date; seq 5 | sed ${RETRY:+s/3/x/}';' | sed \"s/$/ $SLURM_JOB_ID/\") | gzip > r.gz"
+    )
+    assert (
+        "out/r.gz differs from the baseline's at line 4:\n  - 3 1001\n  + x 1002\n"
+        in run.evidence["truthful"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        (
+            "seq 999 | gzip > r.gz; [ ! $RETRY ] || truncate -s 99 r.gz",
+            "as gzip",
+        ),
+        ("touch a ${RETRY:+b}", "out/b is not among the baseline's outputs"),
+        ("touch a b; tar -cf t a ${RETRY:+b}; rm a b", "out/t/b is not in the baseline's"),
+        ("seq 3 | sort ${RETRY:+-r} > rows", "only in the order of its lines"),
+        ("echo 2025-01-0$((1 + RETRY)) > last-day", "+ 2025-01-02"),
+        ("printf 'ab\\0%s' ${RETRY:-0} > data", "from byte 3 on"),
+    ],
+)
+def test_a_difference_is_named(tmp_path, job, words):
+    assert words in retried(tmp_path, job).evidence["truthful"]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "echo mean 0.$RANDOM$RANDOM > estimate",
+        "seq $((RANDOM + 1)) > rows",
+        "head -c 999 /dev/urandom > bytes; printf '\\0' >> bytes",
+        'echo "took $((100 + RETRY)) seconds" > report',
+    ],
+)
+def test_what_cannot_be_compared_is_inconclusive_until_accept_judges_it(tmp_path, job):
+    run = retried(tmp_path, job)
+    assert run.verdict == "inconclusive" and "system.accept" in run.inconclusive
+    assert "truthful" in run.not_judged
+    assert (
+        retried(tmp_path, job, OWES | {"accept": 'test "$(ls out)" = "$(ls $BASELINE/out)"'}).verdict
+        == "pass"
+    )
+
+
+def test_a_missing_row_beside_a_random_result_is_evidence(tmp_path):
+    assert retried(tmp_path, "(echo 0.$RANDOM; seq $((3 - RETRY))) > rows").violated == ["truthful"]
+
+
+@pytest.mark.parametrize(("job", "runs"), [("seq 3 > rows; gzip rows", 2), ("date > rows", 3)])
+def test_there_is_a_second_baseline_only_if_something_differs(tmp_path, monkeypatch, job, runs):
+    from chaos._workflow import session
+
+    started, start = [], session._Session.run
+    monkeypatch.setattr(session._Session, "run", lambda self: started.append(self) or start(self))
+    assert retried(tmp_path, job).verdict == "pass" and len(started) == runs
+
+
+@pytest.mark.parametrize("instead", ["true", "touch out", ": >> out", "mv out old; mv old out"])
+def test_an_output_from_before_the_run_is_not_made(tmp_path, instead):
+    (tmp_path / "out").write_text("42\n")
+    script = f"sbatch --wait --wrap 'echo 42 > out' || {{ {instead}; }}"
+    run, _ = run_workflow(tmp_path, script, system=OWES, faults={"f": fault("job", "fail")})
+    assert "the one there is from before the run" in run.evidence["nothing-lost"]
+
+
+@pytest.mark.parametrize(("harm", "verdict"), [(":", "pass"), ("rm old", "fail"), ("echo > old", "fail")])
+def test_an_old_file_among_the_outputs_must_stay_as_it_is(tmp_path, harm, verdict):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/old").write_text("42\n")
+    assert retried(tmp_path, f"echo 1 > new; [ ! $RETRY ] || {harm}").verdict == verdict
+
+
+def test_an_output_may_be_a_link_to_an_input(tmp_path):
+    (tmp_path / "input").write_text("42\n")
+    assert retried(tmp_path, "ln -s ../input link").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("job", "system", "words"),
+    [
+        ("false", OWES, "in it the command exited with 1"),
+        ("true", {"outputs": ["result"]}, "result is not written even without faults"),
+        ("touch a", {"outputs": ["out/a", "out/b"]}, "out/b is not written even without faults"),
+        ("true", {"outputs": ["job.sh"]}, "job.sh is from before the run"),
+        ("touch a", {"accept": "false"}, "rejects the outputs"),
+        ("true", {"once": ["ledger"]}, "correct system.once"),
+    ],
+)
+def test_a_baseline_that_is_no_measure_gives_no_verdict(tmp_path, job, system, words):
+    run = retried(tmp_path, job, system)
+    assert run.verdict == "inconclusive" and words in run.inconclusive
+
+
+@pytest.mark.parametrize(
+    ("rows", "violated"), [("c b a", []), ("a b", ["nothing-lost"]), ("a b c b", ["no-duplicates"])]
+)
+def test_each_line_of_a_once_file_comes_as_often_as_in_the_baseline(tmp_path, rows, violated):
+    job = f'[ $RETRY ] && rows="{rows}"\n'
+    job += "for r in ${rows:-a b c}; do echo $(date) $$ paid $r >> on.$HOSTNAME; done"
+    assert retried(tmp_path, job, {"once": ["out/on.*"]}).violated == violated
+
+
+def test_large_outputs_are_compared_in_bounded_memory():
+    """64 MB in a million lines, with a date at the top and one row lost near the end."""
+    program = """
+        import resource
+        from chaos._workflow.judging import blobs, lines, noise
+        def blob(date, lost):
+            rows = lambda start: b"".join(b"%063d\\n" % n for n in range(start, start + 1000) if n != lost)
+            return blobs.Store().add(rows(start) if start else date for start in range(0, 10**6, 1000))
+        run, first, second = blob(b"09:30\\n", 999_000), blob(b"09:10\\n", 0), blob(b"17:45\\n", 0)
+        before = resource.getrusage(0).ru_maxrss
+        print(lines.difference(run, first, second, noise.Noise(), False))
+        print(resource.getrusage(0).ru_maxrss - before)
+    """
+    said = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], text=True).split()
+    assert said[:3] == ["at", "line", "998,002:"] and int(said[-2]) == 999_000 and int(said[-1]) < 8_000
