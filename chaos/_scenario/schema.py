@@ -100,7 +100,9 @@ def _sections(kind: Kind) -> Table:
             "system": table_schema((*kind.settings, *RUN_SETTINGS), kind={"description": kind.summary}),
             "workload": table_schema(workload_settings(kind)),
             "faults": {"additionalProperties": {"allOf": [_ref("fault"), site]}},
-            "policies": _ref("policies-by-site") if is_open else _by_site(names),
+            "policies": {"anyOf": [_by_site(names), _ref("policies-by-site")]}
+            if is_open
+            else _by_site(names),
             "checks": _checks({**COMMON_METRICS, **kind.metrics}, is_open),
         }
     }
