@@ -23,6 +23,7 @@ def retried(folder, job, system=OWES):
 PYTHON = f"{sys.executable} -IS -c"
 WRITERS = {  # each takes the rows on standard input
     "gzip": "cat > rows; gzip rows",
+    "with-checksum": "cat > rows; gzip rows; sha256sum rows.gz > sums",
     "bzip2": "bzip2 > rows.bz2",
     "tar": "cat > a; date > b; tar -cf rows.tar a b; rm a b",
     "nested": "mkdir d; cat > d/$SLURM_JOB_ID; gzip d/*; tar -czf rows.dat d; rm -r d",
@@ -77,6 +78,7 @@ def test_the_evidence_is_the_first_real_difference(tmp_path):
         ("touch a ${RETRY:+b}", "out/b is not among the baseline's outputs"),
         ("touch a b; tar -cf t a ${RETRY:+b}; rm a b", "out/t/b is not in the baseline's"),
         ("seq 3 | sort ${RETRY:+-r} > rows", "only in the order of its lines"),
+        ("echo $((2 + RETRY)) samples in 5 seconds > report", "+ 3 samples"),
         ("echo 2025-01-0$((1 + RETRY)) > last-day", "+ 2025-01-02"),
         ("printf 'ab\\0%s' ${RETRY:-0} > data", "from byte 3 on"),
     ],
@@ -90,6 +92,7 @@ def test_a_difference_is_named(tmp_path, job, words):
     [
         "echo mean 0.$RANDOM$RANDOM > estimate",
         "seq $((RANDOM + 1)) > rows",
+        "(date; seq 3) | md5sum > digest",
         "head -c 999 /dev/urandom > bytes; printf '\\0' >> bytes",
         'echo "took $((100 + RETRY)) seconds" > report',
     ],
@@ -102,6 +105,19 @@ def test_what_cannot_be_compared_is_inconclusive_until_accept_judges_it(tmp_path
         retried(tmp_path, job, OWES | {"accept": 'test "$(ls out)" = "$(ls $BASELINE/out)"'}).verdict
         == "pass"
     )
+
+
+@pytest.mark.parametrize(
+    "add", ["echo $n >> rows", "echo $n | gzip >> rows", "(cat rows; echo $n) > new; mv new rows"]
+)
+def test_the_order_in_which_jobs_add_their_lines_is_no_evidence(tmp_path, add):
+    script = f"""
+        sbatch -W --array 1-3 --wrap 'n=$SLURM_ARRAY_TASK_ID; sleep 60$n; {add}'
+        mkdir draft; cp rows draft; mv draft out
+    """
+    for effect, verdict in ((fault("job", "delay", by="1h"), "pass"), (fault("job", "fail"), "fail")):
+        run, _ = run_workflow(tmp_path, script, system=OWES, faults={"f": effect | {"items": [0]}})
+        assert run.verdict == verdict
 
 
 def test_a_missing_row_beside_a_random_result_is_evidence(tmp_path):

@@ -12,8 +12,8 @@ FINDINGS = ROOT / "scenarios" / "real" / "findings"
 EXPECTED = {
     "clusterfutures-current": {"pre-empted": "JobDied", "read-error": "waits for ever"},
     "gwf-current": {
-        "sbatch-times-out": "exited 0 in 2 runs",
-        "killed-while-submitting": "exited 0 in 2 runs",
+        "sbatch-times-out": "2 jobs wrote the same",
+        "killed-while-submitting": "2 jobs wrote the same",
     },
     "pysqa-current": {
         "second-dependency-fails": "both.txt differs from the baseline's",

@@ -4,10 +4,12 @@ Only attempts that succeeded count, since work that failed has to be done again.
 out otherwise, as in halves or in more links of a chain, writes no more bytes, or else writes other things.
 """
 
+import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from chaos._workflow.judging.effects import Effects, Success
+from chaos._workflow.judging.noise import differ_by_chance
 
 _NEARLY_ALL = 0.9  # of an effect's bytes; a date or an id in it may change its length
 _MOST = 0.75  # of another attempt's time and bytes; a job that takes less has found some of its work done
@@ -15,31 +17,42 @@ _MOST = 0.75  # of another attempt's time and bytes; a job that takes less has f
 
 def duplicate(run: Effects, baseline: Effects) -> str | None:
     """The evidence, or None."""
+    fresh, usual = (
+        [one for one in own.successes if not _carries_on(one, own, baseline)] for own in (run, baseline)
+    )
     ours, theirs = _by_name(run.successes), _by_name(baseline.successes)
-    surplus = {name for name in ours if name in theirs and _is_surplus(name, ours[name], theirs[name])}
-    fresh = [attempt for attempt in run.successes if not _carries_on(attempt, run, baseline)]
+    surplus = {
+        name
+        for name in ours.keys() & theirs.keys()
+        if _is_surplus(*([one.effects[name].size for one in own[name]] for own in (ours, theirs)))
+    }
 
-    # An attempt did again all that another had done.
-    for key in (_by_contents, _by_work):
-        known = set(map(key, baseline.successes))
-        usual = _repeats((one for one in baseline.successes if not _carries_on(one, baseline, baseline)), key)
-        for sort, alike in _repeats(fresh, key).items():
-            names = sorted(alike[0].effects)
-            if (
-                names
-                and sort in known
-                and surplus.issuperset(names)
-                and len(alike) > max(len(usual[sort]), 1)
-            ):
-                name = next((name for name in names if name in baseline.products), names[0])
-                return _evidence(name, alike, len(ours[name]), len(theirs[name]))
+    # A job made again all the effects that another had made.
+    known, allowed = set(map(_contents, baseline.successes)), _repeats(usual, _contents)
+    for contents, alike in _repeats(fresh, _contents).items():
+        names = sorted(alike[0].effects)
+        expected = max(len(allowed[contents]), 1)
+        if names and contents in known and surplus.issuperset(names) and len(alike) > expected:
+            return _evidence(alike, expected, baseline.products)
 
     # Or it made a product again, whatever else it did.
     for name, writers in _by_name(fresh).items():
         if name in surplus and name in baseline.products and len(theirs[name]) == 1:
-            whole = [attempt for attempt in writers if _does_as_much(attempt, theirs[name][0], name)]
+            whole = [one for one in writers if _does_as_much(one, theirs[name][0], name)]
             if len(whole) > 1:
-                return _evidence(name, whole, len(whole), 1)
+                return _evidence(whole, 1, {name})
+
+    # Or its script wrote the same again, but for a number or a made-up name, such as a receipt's.
+    sizes = [defaultdict[Hashable, list[int]](list) for _ in range(2)]
+    for by_work, own in zip(sizes, (run, baseline), strict=True):
+        for one in own.successes:
+            by_work[one.work].append(_size(one))
+    allowed = _repeats(usual, _work)
+    for work, alike in _repeats(fresh, _work).items():
+        if (models := allowed[work]) and models[0].effects and _is_surplus(sizes[0][work], sizes[1][work]):
+            again, before = ([one for one in own if _resembles(one, models[0])] for own in (alike, models))
+            if len(again) > len(before):
+                return _evidence(again, len(before), baseline.products)
     return None
 
 
@@ -51,13 +64,26 @@ def _by_name(attempts: Iterable[Success]) -> dict[str, list[Success]]:
     return writers
 
 
-def _by_contents(attempt: Success) -> Hashable:
+def _contents(attempt: Success) -> Hashable:
     return frozenset((name, effect.content) for name, effect in attempt.effects.items())
 
 
-def _by_work(attempt: Success) -> Hashable:
-    """The same script may write other numbers each time, such as that of a receipt."""
-    return frozenset((name, effect.words) for name, effect in attempt.effects.items()), attempt.work
+def _work(attempt: Success) -> Hashable:
+    return attempt.work
+
+
+def _size(attempt: Success) -> int:
+    return sum(effect.size for effect in attempt.effects.values())
+
+
+def _resembles(attempt: Success, model: Success) -> bool:
+    return len(attempt.effects) == len(model.effects) and all(
+        differ_by_chance(os.fsencode(ours), os.fsencode(theirs), in_numbers_too=False)
+        and differ_by_chance(
+            attempt.effects[ours].first_line, model.effects[theirs].first_line, in_numbers_too=True
+        )
+        for ours, theirs in zip(sorted(attempt.effects), sorted(model.effects), strict=True)
+    )
 
 
 def _repeats(
@@ -71,10 +97,9 @@ def _repeats(
     return groups
 
 
-def _is_surplus(name: str, ours: Sequence[Success], theirs: Sequence[Success]) -> bool:
-    usual = [attempt.effects[name].size for attempt in theirs]
-    more = sum(attempt.effects[name].size for attempt in ours) - sum(usual)
-    return more >= _NEARLY_ALL * min(usual)
+def _is_surplus(sizes: Sequence[int], usual: Sequence[int]) -> bool:
+    """Whether the run wrote more than the baseline by as much as one job writes."""
+    return sum(sizes) - sum(usual) >= _NEARLY_ALL * min(usual)
 
 
 def _carries_on(attempt: Success, run: Effects, baseline: Effects) -> bool:
@@ -92,15 +117,16 @@ def _carries_on(attempt: Success, run: Effects, baseline: Effects) -> bool:
 
 
 def _does_as_much(attempt: Success, usual: Success, name: str) -> bool:
-    sizes = [sum(effect.size for effect in one.effects.values()) for one in (attempt, usual)]
     return (
         attempt.effects[name].content == usual.effects[name].content
         and attempt.effects[name].size >= _NEARLY_ALL * usual.effects[name].size
         and attempt.length_ns >= _MOST * usual.length_ns
-        and sizes[0] >= _MOST * sizes[1]
+        and _size(attempt) >= _MOST * _size(usual)
     )
 
 
-def _evidence(name: str, attempts: Sequence[Success], times: int, expected: int) -> str:
-    path, jobs = attempts[-1].effects[name].path, ", ".join(attempt.name for attempt in attempts[-4:])
-    return f"{path} was written by {times:,} jobs that succeeded, and by {expected:,} in the baseline: {jobs}"
+def _evidence(attempts: Sequence[Success], expected: int, products: Collection[str]) -> str:
+    effects = attempts[-1].effects
+    path = effects[min(effects, key=lambda name: (name not in products, name))].path
+    jobs = ", ".join(attempt.name for attempt in attempts[-4:])
+    return f"{len(attempts):,} jobs wrote the same to {path}, and {expected:,} in the baseline: {jobs}"

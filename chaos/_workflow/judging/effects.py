@@ -1,7 +1,6 @@
 """What the job attempts that succeeded did to files, in terms that hold from one run to another."""
 
 import os
-import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +22,7 @@ class Effect(NamedTuple):
     # How it begins, if other attempts have room beside it: it was appended, or the name holds noise.
     # None if it takes the place of what they wrote.
     content: Hashable
-    words: bytes | None  # likewise, of its first line, but without numbers
+    first_line: bytes  # of that content, if it is text
     path: str  # to show
 
 
@@ -100,27 +99,34 @@ class EffectReader:
 
     def _effect(self, write: Write, size: int) -> Effect:
         if not (write.only_appends or self._noise.is_in(write.shown)):
-            return Effect(size, None, None, write.shown)
+            return Effect(size, None, b"", write.shown)
         content = self._read(write.path, write.first_offset, min(write.size, _MOST_BYTES))
         if content is None:
-            return Effect(size, object(), None, write.shown)
+            return Effect(size, object(), b"", write.shown)
         masked = self._noise.masked(content)
-        words = None if b"\0" in content else re.sub(rb"\w*\d\w*", b"", masked.partition(b"\n")[0])
-        return Effect(size, hash(masked), words, write.shown)
+        first_line = b"" if b"\0" in content else masked.partition(b"\n")[0]
+        return Effect(size, hash(masked), first_line, write.shown)
 
     def _note_state(self, name: str, write: Write) -> None:
         if name not in self._found.states:
             content = self._read(write.path, 0, _MOST_BYTES + 1) or b""
-            last = content.splitlines()[-1:] if write.only_appends else [content]
+            last = content.splitlines()[-1:] if write.only_appends else sorted(content.splitlines())
             is_small = 0 < len(content) <= _MOST_BYTES
-            self._found.states[name] = self._noise.masked(last[0]) if is_small else None
+            self._found.states[name] = self._noise.masked(b"\n".join(last)) if is_small else None
 
     def _resumed_from(self, attempt: JobAttempt) -> frozenset[str]:
         effects, names = self._effects[attempt], set()
         rewritten = {name for name, effect in effects.items() if effect.content is None}
         for source, paths in self._history.work[attempt].sources.items():
             read = set(map(self._masked, paths))
-            names |= read if rewritten & self._effects[source].keys() else read & effects.keys()
+            theirs = self._effects[source]
+            # To read a log, and then add to it what the other added, is not to go on from it.
+            logs = {
+                name
+                for name in (read & effects.keys() & theirs.keys()) - rewritten
+                if effects[name].content == theirs[name].content
+            }
+            names |= (read if rewritten & theirs.keys() else read & effects.keys()) - logs
             for name in read:
                 self._found.readers.setdefault(name, set()).add(frozenset(effects))
         return frozenset(names)

@@ -20,14 +20,16 @@ class File:
     is_written: bool = False  # and not only touched, renamed or linked
     has_bytes: bool = False
     is_log: bool = False  # the scheduler made it, for a job's output
-    appenders: set[str] = field(default_factory=set)  # the trees, but for the command's
+    contributors: set[str] = field(
+        default_factory=set
+    )  # the trees, but for the command's, whose bytes it holds
     is_merged: bool = False  # it was made from files whose order is free
     writers: set[JobAttempt] = field(default_factory=set)
     readers: set[JobAttempt] = field(default_factory=set)
 
     @property
     def is_unordered(self) -> bool:
-        return self.is_merged or len(self.appenders) > 1
+        return self.is_merged or len(self.contributors) > 1
 
 
 @dataclass
@@ -67,6 +69,8 @@ class History:
         self._noisy_reads: dict[
             str, FileEvent
         ] = {}  # by tree: its last read of a file with noise in its name
+        # By tree and path: who had contributed to a file that the tree has read, and may write anew.
+        self._carried: dict[tuple[str, str], set[str]] = {}
         by_number: dict[int, File] = defaultdict(File)
         for event in record:
             if event.path.startswith(_OURS) or any(cache in event.path for cache in _CACHES):
@@ -80,6 +84,8 @@ class History:
                 self._write(event, file, attempt)
 
     def _read(self, event: FileEvent, file: File, attempt: JobAttempt | None) -> None:
+        if file.contributors:
+            self._carried[event.tree, event.path] = set(file.contributors)
         if file.is_unordered:
             self._merging[event.tree] = event.now
         elif file.is_written and self._noise.is_in(event.name):  # a pattern lists such files in any order
@@ -96,9 +102,9 @@ class History:
         file.is_log |= not event.tree
         file.has_bytes |= event.size > 0
         if event.op == "truncate" and not event.offset:
-            file.appenders, file.is_merged = set(), False
-        if event.op == "append" and event.tree and not event.tree.startswith("the command"):
-            file.appenders.add(event.tree)
+            file.contributors, file.is_merged = self._carried.pop((event.tree, event.path), set()), False
+        if event.size and event.tree and not event.tree.startswith("the command"):
+            file.contributors.add(event.tree)
         if event.tree in self._merging and event.now - self._merging[event.tree] < SECOND_NS:
             file.is_merged = True
         if attempt:
@@ -118,6 +124,7 @@ class History:
                 del writes[file]
             return
         self.files[event.path] = file
+        file.contributors |= self._carried.pop((event.tree, event.path), set())
         if file in writes:
             writes[file].path, writes[file].shown = event.path, event.name or event.path
         if event.op == "rename":

@@ -16,9 +16,10 @@ _SORT_BYTES = 2**25  # of memory, for one sorted run
 _MOST_UNSTEADY = 10_000  # sorts of line; with more than that, any line may be one
 _WINDOW, _SHOWN_LINES, _SHOWN_COLUMNS = 30, 3, 100
 # Faults change how long things take, which a second baseline cannot show.
-_TELLS_A_DURATION = re.compile(
-    rb"(?i)elapsed|took|duration|runtime|wall.?time|seconds|\d ?(s|secs?)\b"
-).search
+_DURATION = re.compile(
+    rb"(?i)(elapsed|took|duration|runtime|wall.?time|seconds)\w*\W*[\d.:hms]+"
+    rb"|[\d.]+ ?(m?s|secs?|seconds|min|minutes)\b"
+)
 _Key = Callable[[bytes], bytes]
 
 
@@ -163,7 +164,7 @@ def _first_difference(run: Blob, first: Blob, second: Blob, noise: Noise, unstea
             continue
         if likeness is Likeness.UNKNOWN or len(unsteady) >= _MOST_UNSTEADY or hash(_sort_of(one)) in unsteady:
             doubt = doubt or f"differs between runs without faults too, in lines such as `{_shown(one)}`"
-        elif _TELLS_A_DURATION(one) and _sort_of(noise.masked(line)) == _sort_of(noise.masked(one)):
+        elif not noise.likeness(*(_DURATION.sub(b"0", text) for text in (line, one, other))):
             doubt = doubt or f"differs only in what may be a time that the run took, as in `{_shown(line)}`"
         else:
             return number

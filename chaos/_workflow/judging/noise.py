@@ -31,6 +31,10 @@ _IS_DATE, _IS_MADE_UP = (re.compile(pattern.encode()).fullmatch for pattern in (
 _DIGITS = re.compile(rb"\d+")
 _IS_HOST = re.compile(rb"node\d{3,}").fullmatch
 _IS_YEAR = re.compile(rb"20\d\d").fullmatch
+_IS_HASH = re.compile(
+    rb"(?![0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}$)[0-9a-f]{32,}"
+).fullmatch  # and no UUID
+_NAMES_A_FILE = re.compile(rb" +[^ -]").match  # as a list of checksums does
 _FIELD_END = re.compile(rb"[\s,;|]")
 # What comes before a number that names something: a label, or the rest of a name such as "out.4711".
 _NAMES_A_NUMBER = re.compile(
@@ -78,7 +82,7 @@ class Noise:
         ours, one, other = tokens(line), tokens(first), tokens(second)
         if len(ours) == len(one) == len(other):
             return max(
-                self._of_token(ours[place], token, other[place], b"".join(one[max(place - 5, 0) : place]))
+                self._of_token(ours[place], other[place], one, place)
                 for place, token in enumerate(one)
                 if ours[place] != token
             )
@@ -86,16 +90,23 @@ class Noise:
             return Likeness.SAME
         return self._of_middles(*map(self.masked, (line, first, second)))
 
-    def _of_token(self, ours: bytes, one: bytes, other: bytes, before: bytes) -> Likeness:
+    def _of_token(self, ours: bytes, other: bytes, baseline: list[bytes], place: int) -> Likeness:
+        one = baseline[place]
         if self._is_host(one) and self._is_host(ours):  # the baselines may have shared a node by chance
             return Likeness.SAME
         if one == other:
             return Likeness.DIFFERENT
         if (mask := self._mask(one)) == self._mask(other):
             return Likeness.SAME if self._mask(ours) == mask else Likeness.DIFFERENT
+        before, after = (
+            b"".join(baseline[max(place - 5, 0) : place]),
+            b"".join(baseline[place + 1 : place + 3]),
+        )
         if one.isdigit() and other.isdigit() and ours.isdigit():
             is_pid = len(other) < 8 and len(one) < 8 and int(other) - int(one) == PID_SHIFT
             is_known = bool(is_pid or _NAMES_A_NUMBER(before) or (_IS_YEAR(one) and _IS_YEAR(other)))
+        elif _IS_HASH(one):  # perhaps of the result, with some date in it
+            is_known = bool(len(ours) == len(one) and (_NAMES_A_NUMBER(before) or _NAMES_A_FILE(after)))
         else:
             is_known = _are_made_up(one, other) and len(ours) == len(one)
         return Likeness.SAME if is_known else Likeness.UNKNOWN
@@ -169,6 +180,15 @@ def _in_columns(line: bytes) -> Iterator[tuple[int, bytes]]:
     for token in tokens(line.lstrip(b" ")):
         column += bool(_FIELD_END.match(token))
         yield column, token
+
+
+def differ_by_chance(one: bytes, other: bytes, in_numbers_too: bool) -> bool:
+    """Whether two masked texts are the same but for made-up words."""
+    ours, theirs = tokens(one), tokens(other)
+    return len(ours) == len(theirs) and all(
+        a == b or _are_made_up(a, b) or (in_numbers_too and a.isdigit() and b.isdigit())
+        for a, b in zip(ours, theirs, strict=True)
+    )
 
 
 def _are_made_up(one: bytes, other: bytes) -> bool:

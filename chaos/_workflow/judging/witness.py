@@ -20,6 +20,8 @@ from chaos._workflow.judging.outputs import Outputs, take_outputs
 
 _LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
 
+_PAUSE_NS = 60 * SECOND_NS  # so long between two scheduler commands is a wait, whatever it was for
+
 
 class Witness:
     """`facts` is complete after `run_ended`, but for what only the session knows."""
@@ -32,7 +34,7 @@ class Witness:
         self._store = Store(baseline.outputs.made.values() if baseline else ())
         self._left: list[Job] = []  # the jobs that were there when the command ended
         self._waiting: set[Job] = set()  # those of them that had not started
-        self._ended_ns = 0
+        self._ended_ns = self._last_command_ns = 0
         self._submissions: list[tuple[str, int]] = []  # the tree, and when
         self._looks = 0  # of the command at its jobs; a wait counts for two
 
@@ -44,8 +46,14 @@ class Witness:
         if event.tree.startswith("the command"):
             is_wait = event.name in ("srun", "salloc") or not {"--wait", "-W"}.isdisjoint(event.argv)
             self._looks += 2 if is_wait else event.name != "sbatch"
+            self._note_pause(event.now)
+
+    def _note_pause(self, now_ns: int) -> None:
+        self._looks += 2 * (now_ns - self._last_command_ns >= _PAUSE_NS)
+        self._last_command_ns = now_ns
 
     def command_ended(self, is_success: bool) -> None:
+        self._note_pause(self._world.kernel.now_ns)
         self.facts.has_ended, self._ended_ns = True, self._world.kernel.now_ns
         self._left = [job for job in self._world.login.queue.active.values() if not job.is_completing]
         self._waiting = {job for job in self._left if job.holding is None}
