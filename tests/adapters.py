@@ -84,7 +84,9 @@ def tell(adapter, folder, items, function=True, **sections):
     script.write_text(textwrap.dedent(_SHARED + SOURCES[adapter]))
     settings = {"items": [list(pair) for pair in items], "function": function, "path": str(path)}
     kind, code = (
-        ("simpy", {"model": f"{script}:model"}) if adapter == "simpy" else ("program", {"run": str(script)})
+        ("simpy", {"model": f"{script}:model"})
+        if adapter == "simpy"
+        else ("program", {"run": str(script), "writable": [str(path)]})
     )
     run = judged_run(kind, system={**code, "settings": settings}, **sections)
     return Story(**json.loads(path.read_text()), violated=run.violated, hits=run.hits)

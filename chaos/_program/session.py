@@ -121,10 +121,11 @@ class _Session:
         match event:
             case events.Message(mailbox=channel.LAUNCHER):
                 self._channel = self._channel or event.channel
-                verb, *args = json.loads(event.data)
-                getattr(self, f"_on_{verb}")(*args)
-            case events.Message():
-                self._remember(event.now, event.data.decode())
+                for verb, *args in map(json.loads, event.data.splitlines()):
+                    getattr(self, f"_on_{verb}")(*args)
+            case events.Message() if self._settings["twice"]:
+                for line in event.data.decode().splitlines():
+                    self._remember(event.now, line)
             case events.Command():
                 self._remember(event.now, f"run {shlex.join(event.argv)}")
 
@@ -165,8 +166,10 @@ class _Session:
             match event := supervisor.run(until_ns, max_real_s=0.5):
                 case events.Message(mailbox=channel.STACK_DUMP):
                     dump += event.data
-                case events.Message(mailbox=channel.LAUNCHER) if event.data.startswith(b'["stack"'):
-                    return str(json.loads(event.data)[1])
+                case events.Message(mailbox=channel.LAUNCHER):
+                    for verb, *args in map(json.loads, event.data.splitlines()):
+                        if verb == "stack":
+                            return str(args[0])
                 case events.Reached():
                     break
                 case events.OutOfBudget() if dump:  # it loops in C, where no handler runs

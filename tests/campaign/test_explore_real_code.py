@@ -34,9 +34,9 @@ subprocess.run(["sbatch", "--wrap", "work"])
 while queue():
     time.sleep(60)
 """
-SCENARIO = (
-    'schema = 1\nsystem = { kind = "program", run = "main.py", commands = ["slurm"], watchdog = "1h" }\n'
-)
+SCENARIO = """schema = 1
+system = { kind = "program", run = "main.py", commands = ["slurm"], watchdog = "1h", writable = ["runs"] }
+"""
 OPTIONS = ["mine.toml", "--sites", "command.squeue", "--jobs", "1"]
 
 

@@ -12,7 +12,7 @@ def test_each_mailbox_gets_its_own_answer_and_the_end_is_told(tmp_path):
         if isinstance(event, Message):
             run.post(event.channel, event.mailbox, event.data.upper())
 
-    code = "os.write(FD + 5, b'five'); os.write(FD, b'nil'); time.sleep(9)\n"
+    code = "os.write(FD + 5, b'fi'); os.write(FD + 5, b've'); os.write(FD, b'nil'); time.sleep(9)\n"
     code += "print(os.read(FD, 2), os.read(FD + 5, 9), os.read(FD, 9))"
     done = finish(tmp_path, python(PRELUDE + code), answer)
     assert done.output == "b'NI' b'FIVE' b'L'\n"

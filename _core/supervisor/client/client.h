@@ -24,5 +24,6 @@ void wire_send(Bytes *message);
 
 /* events.c */
 Bytes *event_add(EventKind kind);
+Bytes *event_unsent(EventKind kind);
 bool events_waiting(void);
 void event_send_next(void);

@@ -13,6 +13,12 @@ Bytes *event_add(EventKind kind) {
     return event;
 }
 
+/* The event that was added last, if it has not been sent and is of this kind. */
+Bytes *event_unsent(EventKind kind) {
+    Bytes *event = events_waiting() ? &events.items[events.count - 1] : NULL;
+    return event && ((int64_t *)event->data)[1] == kind ? event : NULL; /* its length comes first */
+}
+
 bool events_waiting(void) { return sent < events.count; }
 
 void event_send_next(void) {

@@ -1,8 +1,8 @@
 /* A channel between any process of the run and the client, on which drivers speak. guest/channel.py is the
  * process's end.
  *
- * It is a range of descriptors that no real file can have, so it needs no file, socket or library. A write to
- * one becomes an event. A read waits for what the client has posted to that descriptor's mailbox.
+ * It is a range of descriptors that no real file can have, so it needs no file, socket or library. What is
+ * written to one becomes an event. A read waits for what the client has posted to that descriptor's mailbox.
  */
 #include "commands/commands.h"
 
@@ -71,6 +71,24 @@ static Channel *channel_of(Process *p) {
     return p->channel;
 }
 
+/* Writes to one mailbox with no other event between them make one event, which saves round trips. */
+static void tell_client(Channel *channel, int number, const char *data, size_t size) {
+    enum { ID = 3, MAILBOX, SIZE }; /* the places of its numbers, after the length, the kind and the time */
+    Bytes *event = event_unsent(EVENT_MESSAGE);
+    int64_t *numbers = event ? (int64_t *)event->data : NULL;
+    if (numbers && numbers[ID] == channel->id && numbers[MAILBOX] == number) {
+        numbers[SIZE] += (int64_t)size;
+        event->size--; /* the zero that ends the data */
+        bytes_add(event, data, size);
+        bytes_add(event, "", 1);
+        return;
+    }
+    event = event_add(EVENT_MESSAGE);
+    put_number(event, channel->id);
+    put_number(event, number);
+    put_bytes(event, data, size);
+}
+
 HandlerResult channel_write(Thread *t) {
     int number = mailbox_named(t);
     size_t size = t->call.args[2];
@@ -78,12 +96,7 @@ HandlerResult channel_write(Thread *t) {
     if (size > LONGEST_MESSAGE) return call_return(t, -EMSGSIZE);
     char *data = allocate(size + 1);
     bool readable = peek(t->process, t->call.args[1], data, size);
-    if (readable) {
-        Bytes *event = event_add(EVENT_MESSAGE);
-        put_number(event, channel_of(t->process)->id);
-        put_number(event, number);
-        put_bytes(event, data, size);
-    }
+    if (readable) tell_client(channel_of(t->process), number, data, size);
     free(data);
     return call_return(t, readable ? (long)size : -EFAULT);
 }

@@ -63,10 +63,10 @@ class DriverAdapter:
         self._last_failure: Failure | None = None  # of the last operation, if that went wrong
 
     def on_message(self, channel: int, data: bytes) -> None:
-        verb, *args = json.loads(data)
         self._channel = channel
         try:
-            getattr(self, f"_on_{verb}")(*args)
+            for verb, *args in map(json.loads, data.splitlines()):
+                getattr(self, f"_on_{verb}")(*args)
         except (TypeError, ValueError) as error:
             raise HarnessError(f"chaos.program: {error}") from None
 

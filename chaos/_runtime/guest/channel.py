@@ -1,8 +1,8 @@
 """The process's end of its channel to the simulator, which the supervisor carries.
 
-The channel is a range of descriptors that no real file can have. One write is one message. A read waits for
-what the simulator has posted to that descriptor's mailbox. A message is JSON: a verb and its arguments on
-the way out, and one line on the way back.
+The channel is a range of descriptors that no real file can have. A write goes to the simulator, and a read
+waits for what that has posted to the descriptor's mailbox. Each message is a line of JSON, which on the way
+out holds a verb and its arguments.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ def new_mailbox() -> int:
 
 def send(verb: str, *args: Any, mailbox: int = DRIVER) -> None:
     try:
-        os.write(FIRST_FD + mailbox, json.dumps([verb, *args]).encode())
+        os.write(FIRST_FD + mailbox, json.dumps([verb, *args]).encode() + b"\n")
     except OSError as error:
         if error.errno != errno.EBADF:
             raise

@@ -77,7 +77,7 @@ class CommandKilled:
 
 @dataclass(frozen=True)
 class Message:
-    """A process has written to one of the mailboxes of its channel. `Supervisor.post` answers."""
+    """What a process has written to a mailbox of its channel, in one or more writes. `post` answers."""
 
     now: int
     channel: int

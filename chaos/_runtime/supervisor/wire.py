@@ -23,18 +23,19 @@ NUMBER = struct.Struct("q")
 Field = int | str | bytes | Sequence[str]
 
 
-def encode(fields: Iterable[Field]) -> Iterator[bytes]:
+def encode(fields: Iterable[Field]) -> list[bytes]:
+    parts = []
     for field in fields:
         if isinstance(field, int):
-            yield NUMBER.pack(min(field, NEVER))
-        elif isinstance(field, bytes):
-            yield from (NUMBER.pack(len(field)), field, b"\0")
-        elif isinstance(field, str):
-            if "\0" in field:
-                raise ValueError(f"embedded null byte in {field!r}")
-            yield from encode([os.fsencode(field)])
+            parts.append(NUMBER.pack(field if field < NEVER else NEVER))
+        elif isinstance(field, str) and "\0" in field:
+            raise ValueError(f"embedded null byte in {field!r}")
+        elif isinstance(field, bytes | str):
+            data = os.fsencode(field)
+            parts += (NUMBER.pack(len(data)), data, b"\0")
         else:
-            yield from encode([len(field), *field])
+            parts += encode([len(field), *field])
+    return parts
 
 
 class Reply:
