@@ -10,7 +10,7 @@ from measure import in_turns
 from support import ROOT, variant
 
 from chaos._campaign.one_run import simulate
-from chaos._workflow.supervisor import why_unavailable
+from chaos._runtime.supervisor.client import why_unavailable
 
 pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason=why_unavailable() or "")
 

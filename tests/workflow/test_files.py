@@ -33,7 +33,8 @@ def test_results_behind_a_link_are_judged_and_stay_as_they_were(project, tmp_pat
     (tmp_path / "real/total").write_text("1\n2\n")
     (tmp_path / "real/precious").touch()
     (project / "results").symlink_to("../real")
-    script = 'rm results/*; for n in 1 2; do sbatch -W --wrap "echo $n > results/p$n"; done; cat results/p* > results/total'
+    script = 'rm results/*; for n in 1 2; do sbatch -W --wrap "echo $n > results/p$n"; done'
+    script += "; cat results/p* > results/total"
     run, _ = run_workflow(project, script, system={"outputs": ["results/total"]}, faults=FIRST_JOB_FAILS)
     assert run.violated == ["truthful"]
     assert {path.name: path.read_text() for path in (tmp_path / "real").iterdir()} == {
