@@ -266,7 +266,7 @@ def test_a_large_sparse_file_is_changed_without_filling_the_disk(root):
 
 CLIENT = """
 import sys, time
-from chaos._workflow.supervisor import Supervisor
+from chaos._runtime.supervisor.client import Supervisor
 run = Supervisor(seed=0, epoch_ns=0)
 print(flush=True)
 time.sleep(60)
@@ -293,7 +293,7 @@ def test_no_store_outlasts_a_kill(root, with_supervisor, monkeypatch):
 FILLER = """
 import sys
 from pathlib import Path
-from chaos._workflow.supervisor import *
+from chaos._runtime.supervisor.client import *
 with Supervisor(seed=0, epoch_ns=0, files=Files(Path.cwd(), writable=())) as run:
     run.spawn("main", ["sh", "-c", sys.argv[1]], env={"PATH": "/usr/bin:/bin"}, cwd=".")
     print(run.run(None))

@@ -20,7 +20,7 @@ CALLER = """
 import signal, sys
 sys.path.insert(0, {tests!r})
 from supervised import *
-from chaos._workflow.supervisor import Inherit
+from chaos._runtime.supervisor.client import Inherit
 signal.signal(signal.SIGINT, lambda *_: None)
 with supervisor(namespaces={namespaces}) as run:
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), Inherit())
