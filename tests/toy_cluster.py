@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 
 from chaos._engine.plan import UNWATCHED, Plan
-from chaos._hosting.books import kernel_for
+from chaos._hosting.ledger_adapter import kernel_for
 from chaos._program.settings import SETTINGS
 from chaos._scenario.faults import read_faults
 from chaos._schedulers import condor, login_node, slurm

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from chaos._core.hosting.books cimport Entries
+from chaos._core.hosting.entries cimport Entries
 from chaos._core.hosting.operation cimport Attempt, Operation
 from chaos._core.kernel.bridge cimport Bridge
 from chaos._core.kernel.hooks cimport Hooks
@@ -13,7 +13,7 @@ from chaos._core.records.operation cimport Op
 cdef class Attempts(Hooks):
     cdef Bridge host
     cdef Kernel k
-    cdef Entries books
+    cdef Entries entries
     cdef list operations, attempts  # each by the kernel's id, or None
     cdef dict waiting  # by resource: the ids of the attempts that wait for its return
     cdef tuple usual_answers  # to an untroubled operation: without a payload, and with one

@@ -1,13 +1,13 @@
 from typing import final
 
-from chaos._core.hosting.books import Entries
+from chaos._core.hosting.entries import Entries
 from chaos._core.hosting.operation import Attempt, Operation
 from chaos._core.kernel.bridge import Bridge
 
 @final
 class Attempts:
     def __init__(
-        self, host: Bridge, books: Entries, without_payload: object, with_payload: object
+        self, host: Bridge, entries: Entries, without_payload: object, with_payload: object
     ) -> None: ...
     def operate(self, operation: Operation, item: object, resource: int) -> int: ...
     def call_off(self, operation: Operation) -> int: ...

@@ -4,7 +4,7 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from chaos._core.hosting.books cimport Entries
+from chaos._core.hosting.entries cimport Entries
 from chaos._core.hosting.operation cimport Attempt, Operation
 from chaos._core.kernel.bridge cimport Bridge, clamped
 from chaos._core.records.operation cimport INTACT, NO_TEXT, OPEN, SUCCEEDED, WHOLE, Op
@@ -20,8 +20,8 @@ cdef class Attempts(Hooks):
     It asks the host for `answer_to(operation, fate)` whenever a fault or a policy has had a say in the result.
     """
 
-    def __init__(self, Bridge host not None, Entries books not None, without_payload, with_payload):
-        self.host, self.k, self.books = host, host.k, books
+    def __init__(self, Bridge host not None, Entries entries not None, without_payload, with_payload):
+        self.host, self.k, self.entries = host, host.k, entries
         self.usual_answers = without_payload, with_payload
         self.operations, self.attempts, self.waiting = [], [], {}
         host.delegate = self
@@ -29,8 +29,8 @@ cdef class Attempts(Hooks):
     cpdef int operate(self, Operation operation, item, int32_t resource) except -1:
         if not -1 <= resource < self.k.ledger.resource_table.rows:
             raise IndexError(f"there is no resource {resource}")
-        operation.item, operation.resource = self.books.items.row(item), resource
-        cdef Op* op = self.books.open(operation)
+        operation.item, operation.resource = self.entries.items.row(item), resource
+        cdef Op* op = self.entries.open(operation)
         operation.id, operation.is_open = op.id, True
         _put(self.operations, op.id, operation)
         return self.begin(operation, op)
@@ -149,7 +149,7 @@ cdef class Attempts(Hooks):
             operation.effects += 1
             if operation.is_open:
                 self.host.write_effect(operation.id)
-            elif operation.item >= 0 and self.books.sites[operation.site].main:
+            elif operation.item >= 0 and self.entries.sites[operation.site].main:
                 self.k.ledger.take_effect(operation.item)
         return 0
 

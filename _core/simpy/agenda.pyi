@@ -10,7 +10,7 @@ class Agenda:
     has_stepped: bool
     is_over: bool
     host: Any
-    books: Any
+    entries: Any
     def __init__(
         self, timeline: Timeline, kernel: Kernel, host: object, unit_ns: float, endless: bool
     ) -> None: ...

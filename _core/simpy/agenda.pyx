@@ -28,7 +28,7 @@ cdef class Agenda:
 
     def __init__(self, Timeline timeline not None, Kernel kernel not None, host, double unit_ns, bint endless):
         self.timeline, self.k, self.host, self.endless = timeline, kernel, host, endless
-        self.books = host.books
+        self.entries = host.entries
         self.last_ns = HORIZON_NS if kernel.limit_ns == HORIZON_NS else BEYOND_NS
         timeline.kernel, timeline.kernel_ns, timeline.time_ns = kernel, &kernel.now_ns, kernel.now_ns
         timeline.origin, timeline.unit_ns = timeline.time, unit_ns

@@ -44,7 +44,7 @@ cdef class Site:
     cdef dict resource_rows  # of the processes that are resources
 
     def __init__(self, host, str name not None):
-        self.host, self.name, self.has_resources = host, name, host.books.sites[name].runs_on is not None
+        self.host, self.name, self.has_resources = host, name, host.entries.sites[name].runs_on is not None
         self.k, self.agenda, self.attempts = host.k, host.agenda, host._attempts
         self.operations, self.resource_rows = host.by_event, host.resource_rows
 
@@ -61,7 +61,7 @@ cdef class Site:
     cpdef _ask(self, event, work, item, resource, value, effect):
         """Starts an operation. One that a resource's process asks for runs on that resource by default."""
         cdef ModelOperation operation
-        cdef int32_t row = self.attempts.books.resources.row(resource)
+        cdef int32_t row = self.attempts.entries.resources.row(resource)
         if PyCallable_Check(work):
             operation = self.host.function_operation(self.name, is_own_effect=effect is None)
         else:

@@ -12,8 +12,8 @@ from chaos._core.hosting.attempts import Attempts
 from chaos._core.kernel.bridge import Bridge
 from chaos._core.records.ledger import ItemState
 from chaos._engine.plan import FaultPlan, SiteSpec
-from chaos._hosting.books import Books
 from chaos._hosting.failure import Failure, Isolated
+from chaos._hosting.ledger_adapter import LedgerAdapter
 from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._hosting.payloads import Delivery
 
@@ -25,9 +25,9 @@ class Host(Bridge):
 
     def set_up(self, sites: Sequence[SiteSpec] = (), faults: Sequence[FaultPlan] = ()) -> None:
         """Call this once, after the bridge's own `__init__`. The kernel must come from `kernel_for`."""
-        self.books = Books(self, sites, faults)
+        self.entries = LedgerAdapter(self, sites, faults)
         usual = [Answer("succeeded", None, Delivery(has_payload=payload), -1) for payload in (False, True)]
-        self._attempts = Attempts(self, self.books, *usual)
+        self._attempts = Attempts(self, self.entries, *usual)
         self._calls: dict[int, tuple[Callable[[], None], int]] = {}  # by number: each action, and its ticket
         self._call_numbers = itertools.count()
 
@@ -51,7 +51,9 @@ class Host(Bridge):
     def finish(self, attempt: Attempt, value: object = None, failure: Failure | None = None) -> None:
         """The attempt's function has ended by itself: with this value, or with this failure."""
         operation = attempt.operation
-        is_isolated = isinstance(failure, Isolated) and failure.item == self.books.items.name(operation.item)
+        is_isolated = isinstance(failure, Isolated) and failure.item == self.entries.items.name(
+            operation.item
+        )
         if is_isolated and attempt.is_working:
             # An operation inside this one has settled the item's fate, so there is nothing to try again.
             attempt.is_working = False
@@ -97,13 +99,15 @@ class Host(Bridge):
     def answer_to(self, operation: Operation, fate: str) -> Answer:
         """The fate, failure and damage of an operation that has just ended."""
         damage, replacement, kept, fault = self.payload(operation.id)
-        site = self.books.sites[operation.site]
+        site = self.entries.sites[operation.site]
         is_keyed = operation.is_keyed and site.main
         delivery = Delivery(damage, replacement, kept, site.has_payload, is_keyed, operation.is_repeat)
         failure = None
         if fate not in ("succeeded", "substituted"):
             _, resource, _, cause, _ = self.look(operation.id)
-            failure = self.books.note_failure(site.name, operation.item, resource, cause, fate != "unhandled")
+            failure = self.entries.note_failure(
+                site.name, operation.item, resource, cause, fate != "unhandled"
+            )
         return Answer(fate, failure, delivery, fault)
 
     def on_crash(self, resource: int, cause: str) -> None:

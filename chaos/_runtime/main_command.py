@@ -72,7 +72,7 @@ class MainCommand:
     ) -> None:
         self._host, self._trees, self._delays_ns = host, trees, delays_ns
         self._spawn, self._on_end = spawn, on_end
-        self.row = host.books.resources.row("main")
+        self.row = host.entries.resources.row("main")
         host.k.belongs(self.row, host.k.sites["main"])
         self.exit: Exit | None = None  # once it has ended by itself
         self.has_ended = False

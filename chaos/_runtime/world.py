@@ -15,7 +15,7 @@ from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._fingerprints import Input, inputs_of
-from chaos._hosting.books import kernel_for
+from chaos._hosting.ledger_adapter import kernel_for
 from chaos._runtime.command_relay import CommandRelay
 from chaos._runtime.commands.command_set import CommandSet, remedy
 from chaos._runtime.commands.runner import CommandRunner

@@ -69,7 +69,7 @@ class LoginNode(Host, ClusterBridge):
 
     def _name_nodes(self, count: int) -> None:
         """The cluster has given them their rows already. A fault may list one by name or by index."""
-        roll = self.books.resources
+        roll = self.entries.resources
         for node in range(count):
             name = node_name(node)
             roll.names.append(name)
@@ -102,12 +102,12 @@ class LoginNode(Host, ClusterBridge):
 
     def accept(self, job: Job) -> None:
         """Unless a driver says what the items are, they are the jobs, and end as the cluster says."""
-        items, name = self.books.items, str(job.details.get("JobBatchName", job.name))
+        items, name = self.entries.items, str(job.details.get("JobBatchName", job.name))
         if not self.jobs_are_items:
             self._items[job.index] = items.rows.get(
                 name, items.rows.get(int(name), -1) if name.isdecimal() else -1
             )
-            self.books.has_main |= self._items[job.index] >= 0
+            self.entries.has_main |= self._items[job.index] >= 0
             return
         row = self._items[job.index] = items.row(job.index)
         for fault in () if name.isdecimal() else items.wanted_by.get(name, ()):

@@ -15,9 +15,9 @@ from chaos._core.records.site import Site as KernelSite
 from chaos._core.simpy.agenda import Agenda
 from chaos._core.simpy.operations import ModelOperation, Site
 from chaos._engine.plan import Plan, SiteSpec
-from chaos._hosting.books import Measure
 from chaos._hosting.failure import Failure, Isolated
 from chaos._hosting.host import Host
+from chaos._hosting.ledger_adapter import Measure
 from chaos._hosting.operation import Attempt
 from chaos._hosting.payloads import Payloads
 from chaos._hosting.sites import check_metric_name, site_specs
@@ -132,9 +132,9 @@ class SimpyHost(Host):
         return Site(self, name)
 
     def _declare(self, spec: SiteSpec) -> None:
-        books, resource_site = self.books, self.resource_site
-        if spec.name in books.sites:
-            if books.sites[spec.name] != spec:
+        entries, resource_site = self.entries, self.resource_site
+        if spec.name in entries.sites:
+            if entries.sites[spec.name] != spec:
                 raise ValueError(f"site {spec.name!r} was declared before, in another way")
         elif self._plan is not None:
             raise ValueError(f"site {spec.name!r} {_TOO_LATE.format('site')}")
@@ -143,16 +143,16 @@ class SimpyHost(Host):
                 f"a model's resources have one site, and that is {resource_site!r}, not {spec.name!r}"
             )
         else:
-            books.sites[spec.name] = spec
-            books.has_main |= spec.main
-            books.k.add_site(KernelSite(SiteSpec(spec.name, "", names=0, main=spec.main, propagates=True)))
+            entries.sites[spec.name] = spec
+            entries.has_main |= spec.main
+            entries.k.add_site(KernelSite(SiteSpec(spec.name, "", names=0, main=spec.main, propagates=True)))
 
     def set_metric(self, name: str, value: Measure) -> None:
-        if name not in self.books.measures:
+        if name not in self.entries.measures:
             check_metric_name(name)
             if self._plan is not None and name not in self._plan.metrics:
                 raise ValueError(f"metric {name!r} {_TOO_LATE.format('metric')}")
-        self.books.measures[name] = value
+        self.entries.measures[name] = value
 
     def take_workload(self) -> list[Item]:
         table = self._read_workload()
@@ -164,7 +164,7 @@ class SimpyHost(Host):
 
     @property
     def resource_site(self) -> str | None:
-        return next((site.name for site in self.books.sites.values() if site.is_resource), None)
+        return next((site.name for site in self.entries.sites.values() if site.is_resource), None)
 
     # What the compiled code calls.
 
@@ -207,8 +207,8 @@ class SimpyHost(Host):
             if operation := self.by_event.get(event):
                 operation.forget()
                 self.call_off(operation)
-                books = self.books
-                names = books.items.name(operation.item), books.resources.name(operation.resource)
+                entries = self.entries
+                names = entries.items.name(operation.item), entries.resources.name(operation.resource)
                 again = event, operation.work, *names, operation.value, operation.effect
                 event.callbacks = _RestartOnWait(partial(operation.asked_at._ask, *again))
 
@@ -218,7 +218,7 @@ class SimpyHost(Host):
         self, site: str, name: object, start: Callable[[], Steps] | None
     ) -> simpy.Process | None:
         self._declare(site_specs("any", on=site)[0])
-        row = self.books.resources.row(name)
+        row = self.entries.resources.row(name)
         worker = self._workers[row]
         if worker.is_alive:
             raise ValueError(f"resource {name!r} is running already")
@@ -241,7 +241,7 @@ class SimpyHost(Host):
             operation.forget()
             self.orphan(operation, resource)
         if worker.process is not None and worker.is_alive:
-            name = self.books.resources.name(resource)
+            name = self.entries.resources.name(resource)
             worker.process.interrupt(Failure(cause, self.resource_site, None, name))
             self.env.timeout(0).callbacks.append(lambda _: self._recover(resource))
 

@@ -13,7 +13,7 @@ from chaos._core.simpy.stepper import Stepper
 
 if TYPE_CHECKING:
     from chaos._core.simpy.operations import Site
-    from chaos._hosting.books import Measure
+    from chaos._hosting.ledger_adapter import Measure
     from chaos._hosting.vocabulary import Item, Name
     from chaos._simpy.adapter import SimpyHost, Steps
 
@@ -52,19 +52,19 @@ class Environment(Stepper, simpy.Environment):
         """These items must be accounted for by the end of the run, with `done` or `failed`."""
         agenda = self._agenda or _host_of(self).agenda
         if not agenda.is_over:
-            agenda.books.owe(*items)
+            agenda.entries.owe(*items)
 
     def done(self, item: Name | Item) -> None:
         """The model's word that the item succeeded."""
         agenda = self._agenda or _host_of(self).agenda
         if not agenda.is_over:
-            agenda.books.done(item)
+            agenda.entries.done(item)
 
     def failed(self, item: Name | Item, cause: object = "") -> None:
         """The model's word that the item failed. `cause` is the Failure that it caught, or its own text."""
         host = _host_of(self)
         if not host.agenda.is_over:
-            host.books.failed(item, cause.cause if isinstance(cause, simpy.Interrupt) else cause)
+            host.entries.failed(item, cause.cause if isinstance(cause, simpy.Interrupt) else cause)
 
     def metric(self, name: str, value: Measure = None) -> None:
         """Declares a metric, or sets it: to a number, or to a function that is called when the run ends."""
@@ -72,7 +72,7 @@ class Environment(Stepper, simpy.Environment):
 
     def random(self, *key: Name | Item) -> random.Random:
         """The stream of this key, which depends on the run's seed and on no other stream's draws."""
-        return _host_of(self).books.random(*key)
+        return _host_of(self).entries.random(*key)
 
 
 def _host_of(env: Environment) -> SimpyHost:

@@ -22,7 +22,7 @@ from chaos._engine.kind import Kind
 from chaos._engine.outcome import COMMON_METRICS, Outcome, outcome_of
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._errors import HarnessError
-from chaos._hosting.books import kernel_for
+from chaos._hosting.ledger_adapter import kernel_for
 from chaos._settings import ANY_TABLE, POSITIVE_SPAN, Reading, Setting, Table
 from chaos._simpy.adapter import SimpyHost, simulated
 from chaos._simpy.arguments import read_arguments
@@ -59,30 +59,30 @@ class SimpyKind(Kind):
         kernel = Kernel(0, Ledger(0, 0))
         kernel.finish()
         env = Environment()
-        books = SimpyHost(env, kernel, unit_ns, None, workload).books
+        entries = SimpyHost(env, kernel, unit_ns, None, workload).entries
         with _as_users_code(kernel), contextlib.suppress(RunOver):
             steps = settings["model"](env, **copy.deepcopy(settings["settings"]))
             if isinstance(steps, Generator):
                 next(steps, None)
-        return tuple(books.sites.values()), dict.fromkeys(books.measures, "the model's own")
+        return tuple(entries.sites.values()), dict.fromkeys(entries.measures, "the model's own")
 
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         kernel = kernel_for(plan, seed, watch)
         host = SimpyHost(
             Environment(), kernel, plan.settings["time_unit"], plan, lambda: self.workload(plan, seed)
         )
-        books = host.books
-        books.measures = dict.fromkeys(name for name in plan.metrics if name not in COMMON_METRICS)
+        entries = host.entries
+        entries.measures = dict.fromkeys(name for name in plan.metrics if name not in COMMON_METRICS)
         with _as_users_code(kernel):
             ending = close_run(host, starved=_run(host, plan))
-            metrics = books.metrics()
+            metrics = entries.metrics()
         if not (kernel.events or kernel.ledger.items or kernel.ledger.report_table.rows or metrics or ending):
             raise HarnessError(
                 "the model did nothing with the environment that it was given. "
                 "It must use that one, and not make a simpy.Environment() of its own"
             )
         noun = host.resource_site or self.resource_noun
-        return outcome_of(kernel, plan, metrics, resource_noun=noun, **books.outcome_fields(), **ending)
+        return outcome_of(kernel, plan, metrics, resource_noun=noun, **entries.outcome_fields(), **ending)
 
 
 def _run(host: SimpyHost, plan: Plan) -> bool:
@@ -101,7 +101,7 @@ def _run(host: SimpyHost, plan: Plan) -> bool:
             return True
         if (failure := simulated(error)) is None:
             raise
-        host.books.report(failure, fatal=True)
+        host.entries.report(failure, fatal=True)
     return False
 
 

@@ -106,11 +106,11 @@ def stalled(folder, jobs):
 
 @pytest.mark.parametrize("jobs", [1, 2])
 @pytest.mark.parametrize(
-    ("blow", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)]
+    ("sent", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)]
 )
-def test_it_resumes_after_a_signal(folder, blow, code, jobs):
+def test_it_resumes_after_a_signal(folder, sent, code, jobs):
     with stalled(folder, jobs) as process:
-        os.killpg(process.pid, blow)
+        os.killpg(process.pid, sent)
         _, errors = process.communicate(
             timeout=30
         )  # which waits for the workers too, since they hold the pipe

@@ -1,4 +1,4 @@
-"""Casts the net: `python tests/net/cast.py COUNT [FIRST]` tries that many scenarios, from that number on.
+"""Runs the fuzzer: `python tests/net/cast.py COUNT [FIRST]` tries that many scenarios, from that number on.
 
 A number stands for the same scenario until a declaration changes. For each sort of catch, the shortest
 example is printed as a scenario file.

@@ -1,4 +1,4 @@
-"""The SimPy model that the net runs: each item is worked on, on one of the servers, and then logged."""
+"""The SimPy model that the fuzzer runs: each item is worked on, on one of the servers, and then logged."""
 
 from chaos.simpy import Isolated
 

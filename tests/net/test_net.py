@@ -1,4 +1,4 @@
-"""A short cast of the net. `make test-checked` casts a longer one, and `make net` the longest."""
+"""A short run of the fuzzer. `make test-checked` has a longer one, and `make net` the longest."""
 
 import os
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs an array of three tasks, and sorts what they wrote. It survives every mishap, or stops and says why.
+# Runs an array of three tasks, and sorts what they wrote. It survives every temporary fault, or stops and says why.
 # test_planted.py plants one bug in it at a time.
 main() {
     set -o pipefail

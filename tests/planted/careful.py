@@ -1,4 +1,4 @@
-"""Runs three jobs on Slurm, and survives every mishap. test_planted.py plants one bug in it at a time."""
+"""Runs three jobs on Slurm, and survives every fault. test_planted.py plants one bug in it at a time."""
 
 import subprocess
 import sys

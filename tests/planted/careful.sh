@@ -1,5 +1,5 @@
 #!/bin/bash
-# Has two jobs make two parts, and delivers their sum. It survives every mishap, or stops and says why.
+# Has two jobs make two parts, and delivers their sum. It survives every temporary fault, or stops and says why.
 # test_planted.py plants one bug in it at a time. It is one function, so that bash reads it whole.
 main() {
     ask() { until "$@"; do sleep 30; done; }

@@ -1,4 +1,4 @@
-"""Chains two jobs, and keeps its progress in a file. It survives every mishap, or stops and says why.
+"""Chains two jobs, and keeps its progress in a file. It survives every fault, or stops and says why.
 
 test_planted.py plants one bug in it at a time.
 """

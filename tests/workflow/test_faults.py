@@ -136,7 +136,7 @@ RETRIED = """
 
 
 @pytest.mark.parametrize(
-    ("blow", "duration", "steps"),
+    ("fault", "duration", "steps"),
     [
         (fault("job", "hang", into=150, items=[0]), 0, "1"),
         (fault("job", "hang", into=1000, items=[0]), 0, "1 2 3"),
@@ -146,9 +146,9 @@ RETRIED = """
         (fault("node", "hang", during=[50, 51]), 100, ""),
     ],
 )
-def test_a_job_that_a_fault_undoes_is_no_duplicate(tmp_path, blow, duration, steps):
+def test_a_job_that_a_fault_undoes_is_no_duplicate(tmp_path, fault, duration, steps):
     (tmp_path / "steps").touch()
-    run, printed = run_workflow(tmp_path, RETRIED, faults={"f": blow}, workload={"duration": duration})
+    run, printed = run_workflow(tmp_path, RETRIED, faults={"f": fault}, workload={"duration": duration})
     assert (printed.split(), run.violated) == (f"again after {steps}".split(), [])
 
 

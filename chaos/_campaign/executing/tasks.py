@@ -25,7 +25,7 @@ class Task(NamedTuple):
     place: int  # of its answer
     variant: int  # among the campaign's
     argument: Any
-    patience_s: float | None = None  # real time, after which it is given up
+    time_box_s: float | None = None  # real time, after which it is given up
 
 
 class Lost(msgspec.Struct):
@@ -41,9 +41,9 @@ GIVEN_UP = "the run was given up: it took too much real time"
 def answer_to(task: Task, work: Work, variant: Callable[[], Variant], watch: Watch) -> Any:
     """Does the task in this process. Ctrl-C passes through."""
     try:
-        if task.patience_s is None:
+        if task.time_box_s is None:
             return work(variant(), task.argument, watch)
-        with time_box(task.patience_s):
+        with time_box(task.time_box_s):
             return work(variant(), task.argument, watch)
     except OutOfTime:
         return Lost(GIVEN_UP)
@@ -75,8 +75,8 @@ class Backlog:
 
     def take_one(self) -> Task:
         task, (_, end_by, each_s) = self._tasks.popleft(), self._deadlines
-        patience_s = min(each_s, end_by - time.monotonic())
-        return task if patience_s == math.inf else task._replace(patience_s=patience_s)
+        time_box_s = min(each_s, end_by - time.monotonic())
+        return task if time_box_s == math.inf else task._replace(time_box_s=time_box_s)
 
     def take(self, takers: int) -> list[Task]:
         handful = [self.take_one()]

@@ -55,7 +55,7 @@ class DriverAdapter:
     """Serves every driver process of one run. Each `_on_` method takes the message of that name."""
 
     def __init__(self, login: LoginNode, plan: Plan, post: Post) -> None:
-        self._login, self._books, self._plan, self._post = login, login.books, plan, post
+        self._login, self._entries, self._plan, self._post = login, login.entries, plan, post
         self._channel = 0  # of the message in hand
         self._operations: dict[tuple[int, int], _DriverOperation] = {}  # by channel and number
         self._runs: dict[int, Attempt] = {}
@@ -82,24 +82,24 @@ class DriverAdapter:
         self.post(self._channel, reply_to, [self._login.k.seed, self._plan.settings["settings"]])
 
     def _on_site(self, name: str) -> None:
-        if name not in self._books.sites:
+        if name not in self._entries.sites:
             raise _undeclared("site", name)
 
     def _on_metric(self, name: str, value: float | None) -> None:
         if name not in self._plan.metrics:
             raise _undeclared("metric", name)
-        self._books.measures[name] = value
+        self._entries.measures[name] = value
 
     def _on_owe(self, items: list[Name]) -> None:
         if self._login.jobs_are_items:
             raise _undeclared("call", "owe")
-        self._books.owe(*items)
+        self._entries.owe(*items)
 
     def _on_done(self, item: Name) -> None:
-        self._books.done(item)
+        self._entries.done(item)
 
     def _on_failed(self, item: Name, said: str, known: list[Any] | None) -> None:
-        self._books.failed(item, _failure(known) or said)
+        self._entries.failed(item, _failure(known) or said)
 
     def _on_operate(
         self,
@@ -113,7 +113,7 @@ class DriverAdapter:
     ) -> None:
         address = _Address(self._channel, number, mailbox, stop_signal)
         operation = self._operations[address[:2]] = _DriverOperation(self, address, site, length_ns)
-        self._login.operate(operation, item, self._books.resources.row(resource))
+        self._login.operate(operation, item, self._entries.resources.row(resource))
 
     def _on_finish(self, run: int, known: list[Any] | None) -> None:
         self._login.finish(self._runs.pop(run), run, _failure(known))
@@ -135,8 +135,8 @@ class DriverAdapter:
 
     def conclude(self, operation: _DriverOperation, answer: Answer) -> None:
         del self._operations[operation.address[:2]]
-        failure, books = answer.failure, self._books
-        names = books.items.name(operation.item), books.resources.name(operation.resource)
+        failure, entries = answer.failure, self._entries
+        names = entries.items.name(operation.item), entries.resources.name(operation.resource)
         went_wrong = answer.fate == "unhandled" or answer.delivery.damage or answer.fault >= 0
         self._last_failure = Failure("", operation.site, *names) if went_wrong else None
         known = failure and [isinstance(failure, Isolated), *failure.args]
@@ -145,20 +145,20 @@ class DriverAdapter:
     def report_crash(self, said: str) -> None:
         """A crash just after an operation went wrong is that failure's report. Its stack names a place."""
         if self._last_failure is not None:
-            self._books.report(self._last_failure, said=said, names=Names.NAMES_SITE, fatal=True)
+            self._entries.report(self._last_failure, said=said, names=Names.NAMES_SITE, fatal=True)
 
     def metrics(self) -> dict[str, float]:
         """The drivers' own. One that was declared and never given a value is not a number."""
-        return dict.fromkeys(self._plan.settings["drivers"].metrics, math.nan) | self._books.metrics()
+        return dict.fromkeys(self._plan.settings["drivers"].metrics, math.nan) | self._entries.metrics()
 
     def outcome_fields(self) -> dict[str, Any]:
         """For `outcome_of`. The checks that need claims or reports are not judged without them."""
-        fields, books = self._books.outcome_fields(), self._books
+        fields, entries = self._entries.outcome_fields(), self._entries
         unjudged = set(fields["unjudged"])
         if self._login.jobs_are_items:
             unjudged |= {"nothing-lost", "truthful", "no-duplicates"}
         if not (
-            books.k.ledger.report_table.rows or self._plan.settings["drivers"].calls & {"site", "failed"}
+            entries.k.ledger.report_table.rows or self._plan.settings["drivers"].calls & {"site", "failed"}
         ):
             unjudged.add("attributed")
         hosts = [

@@ -1,6 +1,6 @@
-"""The books of users' code: what it owes, what it says of each item, and what it measures.
+"""Enters in the ledger what users' code owes, says of each item, and measures.
 
-Such code knows its items and resources by name. `Books` turns that into the ledger's rows and claims.
+Such code knows its items and resources by name. `LedgerAdapter` turns that into the ledger's rows and claims.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from chaos._core.base.draws import stream_key
-from chaos._core.hosting.books import Entries, Register
+from chaos._core.hosting.entries import Entries, Register
 from chaos._core.kernel.bridge import Bridge
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.records.faults import Fault
@@ -29,7 +29,7 @@ _SITE, _ITEM, _RESOURCE = int(Names.NAMES_SITE), int(Names.NAMES_ITEM), int(Name
 
 
 def kernel_for(plan: Plan, seed: int, watch: Watch) -> Kernel:
-    """With an empty ledger. A fault that lists items or resources has none until `Books` meets them."""
+    """With an empty ledger. A fault that lists items or resources has none until the run names them."""
 
     def emptied(fault: FaultPlan) -> FaultPlan:
         lists = {part: () for part in ("items", "resources") if fault.values[part] is not None}
@@ -51,8 +51,8 @@ def name_of(thing: object) -> Name:
     raise TypeError(f"an item or a resource is named by text or a whole number, not by {thing!r}")
 
 
-class Books(Entries):
-    """The books of one run. The compiled base has `owe`, `done` and the registers of names."""
+class LedgerAdapter(Entries):
+    """One for each run. The compiled base has `owe`, `done` and the registers of names."""
 
     sites: dict[str, SiteSpec]
     _last_failures: dict[int, Failure]
