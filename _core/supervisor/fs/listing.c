@@ -102,25 +102,30 @@ static bool fill(Thread *t, File *folder, Listing *listing) {
     return true;
 }
 
-/* getdents and getdents64. */
-HandlerResult on_list_folder(Thread *t) {
-    int fd = (int)t->call.args[0];
-    struct stat actual;
-    t->call.disk_only = true;
-    File *folder = file_of_descriptor(t, fd, &actual);
-    if (!folder || folder->home == KERNEL || !S_ISDIR(actual.st_mode)) return GO;
+static HandlerResult list(Thread *t, File *folder, const Borrowed *borrowed) {
     Listing listing = {.room = (unsigned)t->call.args[2], .is_old_form = t->call.number != SYS_getdents64};
-    Borrowed borrowed;
-    if (!borrow(t, fd, &borrowed)) return GO;
-    listing.position = descriptor_flags(&borrowed) & O_PATH ? -1 : descriptor_offset(&borrowed);
-    close(borrowed.fd);
+    listing.position = descriptor_flags(borrowed) & O_PATH ? -1 : descriptor_offset(borrowed);
     if (listing.position < 0) return GO;
     if (!file_has_name(folder)) return call_return(t, -ENOENT);
     long result = listing.position && file_is_real(folder) ? 0 : folder_list(folder);
     bool is_whole = result || fill(t, folder, &listing);
     if (!result) result = listing.data.size || is_whole ? (long)listing.data.size : -EINVAL;
     if (result > 0 && !poke(t->process, t->call.args[1], listing.data.data, listing.data.size)) result = -EFAULT;
-    if (result > 0) call_perform_as(t, SYS_lseek, (Args){{fd, listing.position, SEEK_SET}});
+    if (result > 0 && !borrowed->owner) lseek(borrowed->fd, listing.position, SEEK_SET); /* saves a stop */
+    else if (result > 0) call_perform_as(t, SYS_lseek, (Args){{borrowed->number, listing.position, SEEK_SET}});
     free(listing.data.data);
     return call_return(t, result);
+}
+
+/* getdents and getdents64. */
+HandlerResult on_list_folder(Thread *t) {
+    int fd = (int)t->call.args[0];
+    struct stat actual;
+    Borrowed borrowed;
+    t->call.disk_only = true;
+    File *folder = file_of_descriptor(t, fd, &actual);
+    if (!folder || folder->home == KERNEL || !S_ISDIR(actual.st_mode) || !borrow(t, fd, &borrowed)) return GO;
+    HandlerResult result = list(t, folder, &borrowed);
+    close(borrowed.fd);
+    return result;
 }

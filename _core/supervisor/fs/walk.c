@@ -13,12 +13,10 @@ bool is_process_link(const Entry *entry) {
     return starts_with(folder, "/proc/") && isdigit((unsigned char)folder[strlen("/proc/")]);
 }
 
-/* The file that a link in /proc leads to, and in `actual` what the kernel says of it. NULL for what is in no
- * folder, such as a pipe, and for the caller's own streams. `actual->st_mode` is 0 if the link is dead. */
-File *file_behind(const char *link, struct stat *actual) {
+/* As `file_behind`, once the kernel has filled in `actual`. */
+static File *file_described(const char *link, const struct stat *actual) {
     char path[PATH_MAX];
     Found found;
-    if (stat(link, actual)) actual->st_mode = 0;
     if (!actual->st_mode || descriptor_is_outside(&(Borrowed){.stat = *actual})) return NULL;
     File *file = file_with(actual);
     if (file || !actual->st_nlink || !(S_ISREG(actual->st_mode) || S_ISDIR(actual->st_mode))) return file;
@@ -30,26 +28,36 @@ File *file_behind(const char *link, struct stat *actual) {
     return is_same ? found.file : NULL;
 }
 
+/* The file that a link in /proc leads to, and in `actual` what the kernel says of it. NULL for what is in no
+ * folder, such as a pipe, and for the caller's own streams. `actual->st_mode` is 0 if the link is dead. */
+File *file_behind(const char *link, struct stat *actual) {
+    if (stat(link, actual)) actual->st_mode = 0;
+    return file_described(link, actual);
+}
+
 static void descriptor_link(Thread *t, int fd, char link[64]) {
     if (fd == AT_FDCWD) snprintf(link, 64, "/proc/%d/cwd", t->tid);
     else snprintf(link, 64, "/proc/%d/fd/%d", t->tid, fd);
 }
 
+/* Speed: borrowing a descriptor costs less than finding it in /proc. */
 File *file_of_descriptor(Thread *t, int fd, struct stat *actual) {
     char link[64];
+    Borrowed borrowed;
     descriptor_link(t, fd, link);
-    return file_behind(link, actual);
+    if (fd < 0 || !borrowing_is_fast() || !borrow(t, fd, &borrowed)) return file_behind(link, actual);
+    close(borrowed.fd);
+    *actual = borrowed.stat;
+    return file_described(link, actual);
 }
 
-/* Finds what `found->link` leads to. What is in no folder is described by a file that lasts for this call. */
-static bool jump(Found *found) {
+/* Goes to the file behind `found->link`. What is in no folder is described by a file that lasts for this call. */
+static bool jump(Found *found, File *file, const struct stat *actual) {
     static File nameless[2]; /* a call has two paths at most */
     static int turn;
-    struct stat actual;
     found->entry = NULL;
-    found->file = file_behind(found->link, &actual);
-    if (!found->file && actual.st_mode)
-        *(found->file = &nameless[turn ^= 1]) = (File){.home = KERNEL, .status = actual};
+    found->file = file;
+    if (!file && actual->st_mode) *(found->file = &nameless[turn ^= 1]) = (File){.home = KERNEL, .status = *actual};
     if (found->file && found->file->home == PRIVATE) found->diverted = true;
     return found->file;
 }
@@ -61,8 +69,9 @@ static int follow(Thread *t, int how, Found *found) {
     char target[PATH_MAX];
     if (++found->links > MOST_LINKS) return -ELOOP;
     if (is_process_link(link)) {
+        struct stat actual;
         bool fits = snprintf(found->link, sizeof found->link, "%s", entry_path(link)) < (int)sizeof found->link;
-        return fits && jump(found) ? 0 : -ENOENT;
+        return fits && jump(found, file_behind(found->link, &actual), &actual) ? 0 : -ENOENT;
     }
     const char *path = t && link->home == KERNEL ? entry_path(link) : "";
     if (!strcmp(path, "/proc/self")) sprintf(target, "%d", t->process->pid);
@@ -134,8 +143,9 @@ int walk(Thread *t, int folder, const char *path, int how, Found *found) {
     *found = (Found){0};
     if (*path != '/') {
         if (!t) return -EINVAL;
+        struct stat actual;
         descriptor_link(t, folder, found->link);
-        if (!jump(found)) return -EBADF;
+        if (!jump(found, file_of_descriptor(t, folder, &actual), &actual)) return -EBADF;
         if (!*path) return 0;
     }
     int error = walk_from(t, found->file, path, how, found);

@@ -17,9 +17,10 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+import msgspec
 
 from chaos._runtime.supervisor.events import FILE_OPS, Command, Emptied, Event, FileOp, decode
 from chaos._runtime.supervisor.layer import OWN_FOLDER, Layer
@@ -56,8 +57,7 @@ def why_unavailable() -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(msgspec.Struct, frozen=True):
     """What this machine allows the supervisor. It runs without any of these."""
 
     namespaces: bool  # process ids are the same in every run
@@ -72,8 +72,7 @@ def this_host() -> Host:
         return supervisor.host
 
 
-@dataclass(frozen=True)
-class File:
+class File(msgspec.Struct, frozen=True):
     """A stream that is a file, relative to the tree's folder. Output truncates it unless `append`.
 
     If standard output and error are equal, they share one descriptor, as with `2>&1`.
@@ -83,13 +82,11 @@ class File:
     append: bool = False
 
 
-@dataclass(frozen=True)
-class Inherit:
+class Inherit(msgspec.Struct, frozen=True):
     """This process's own stream of the same number. Input from it is waited for in real time."""
 
 
-@dataclass(frozen=True)
-class Borrow:
+class Borrow(msgspec.Struct, frozen=True):
     """The stream of the same number of a pending command, as the steps of `srun` have."""
 
     command: int
@@ -98,8 +95,7 @@ class Borrow:
 Stream = File | Inherit | Borrow | None  # None is /dev/null
 
 
-@dataclass(frozen=True)
-class Files:
+class Files(msgspec.Struct, frozen=True):
     """Which files the run sees and may change. By default it changes the real ones."""
 
     folder: Path = Path("/")  # where it starts; the files there are those that can be watched
@@ -121,8 +117,7 @@ class Files:
         ]
 
 
-@dataclass(frozen=True)
-class Wait:
+class Wait(msgspec.Struct, frozen=True):
     """A live process, and what it waits for."""
 
     tree: str
@@ -135,8 +130,7 @@ class Wait:
     awake_since: int  # when any of its threads last ended a wait that let time pass
 
 
-@dataclass(frozen=True)
-class Stats:
+class Stats(msgspec.Struct, frozen=True):
     """Counts of the whole run so far."""
 
     digest: str  # a hash of the stopped calls: which thread made which, and when
@@ -198,7 +192,7 @@ class Supervisor:
         network: Iterable[str] = (),
         hosts: Iterable[str] = (),
         namespaces: bool = True,
-        files: Files = Files(),
+        files: Files = Files(),  # noqa: B008 - it is frozen
         real_random: bool = False,
         cpu_slice_s: float = 3.0,
         readings_take_time: bool = False,

@@ -1,8 +1,9 @@
 """What the supervisor reports when it stops running the processes. Each event has the virtual time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, cast
+
+import msgspec
 
 from chaos._runtime.supervisor.wire import Reply, numbers
 
@@ -13,30 +14,26 @@ FILE_OPS = cast(list[FileOp], [name.lower() for name in vars(numbers("FileOp")) 
 _REFUSALS = cast(list[Refusal], [name.lower() for name in vars(numbers("Refusal"))])
 
 
-@dataclass(frozen=True)
-class Reached:
+class Reached(msgspec.Struct, frozen=True):
     """The clock has come to `until_ns`, and nothing more can run at this instant."""
 
     now: int
 
 
-@dataclass(frozen=True)
-class Idle:
+class Idle(msgspec.Struct, frozen=True):
     """Every thread is blocked without a deadline, or none is left. The clock has not moved on."""
 
     now: int
 
 
-@dataclass(frozen=True)
-class OutOfBudget:
+class OutOfBudget(msgspec.Struct, frozen=True):
     """`max_calls` or `max_real_s` has run out. The next `run` goes on as if nothing had happened."""
 
     now: int
     budget: Literal["calls", "real time"]
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(msgspec.Struct, frozen=True):
     """An intercepted command has started. It is pending until `reply`, or until it is killed."""
 
     now: int
@@ -48,8 +45,7 @@ class Command:
     env: dict[str, str]
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(msgspec.Struct, frozen=True):
     """All of a command's standard input, as `read_input` asked."""
 
     now: int
@@ -57,8 +53,7 @@ class Input:
     data: bytes
 
 
-@dataclass(frozen=True)
-class CommandSignalled:
+class CommandSignalled(msgspec.Struct, frozen=True):
     """A pending command has got one of the signals that it was told to `catch`, and lives on."""
 
     now: int
@@ -66,8 +61,7 @@ class CommandSignalled:
     signal: int
 
 
-@dataclass(frozen=True)
-class CommandKilled:
+class CommandKilled(msgspec.Struct, frozen=True):
     """A command has died before its reply. Later calls with its id are ignored."""
 
     now: int
@@ -75,8 +69,7 @@ class CommandKilled:
     signal: int
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(msgspec.Struct, frozen=True):
     """What a process has written to a mailbox of its channel, in one or more writes. `post` answers."""
 
     now: int
@@ -85,16 +78,14 @@ class Message:
     data: bytes
 
 
-@dataclass(frozen=True)
-class ChannelClosed:
+class ChannelClosed(msgspec.Struct, frozen=True):
     """The process that had this channel has ended, or has started another program."""
 
     now: int
     channel: int
 
 
-@dataclass(frozen=True)
-class Exited:
+class Exited(msgspec.Struct, frozen=True):
     """A tree's first process has ended. `status` is its exit code, or -N for signal N."""
 
     now: int
@@ -102,16 +93,14 @@ class Exited:
     status: int
 
 
-@dataclass(frozen=True)
-class Emptied:
+class Emptied(msgspec.Struct, frozen=True):
     """A tree's last process has ended. This follows its `Exited`, and frees its name."""
 
     now: int
     tree: str
 
 
-@dataclass(frozen=True)
-class FileOperation:
+class FileOperation(msgspec.Struct, frozen=True):
     """A thread is about to do this, and waits for `Supervisor.proceed`, `fail` or `shorten`.
 
     A delay is a late answer, and a hang is none. Only a fatal signal ends the wait, as on NFS. A copy
@@ -128,8 +117,7 @@ class FileOperation:
     size: int
 
 
-@dataclass(frozen=True)
-class Refused:
+class Refused(msgspec.Struct, frozen=True):
     """A harness error: something that the run may not do. The call has failed, so the run can go on."""
 
     now: int
