@@ -1,6 +1,6 @@
 /* Starts the supervisor, and serves its client until that has gone.
  *
- * The client, supervisor.py, passes the number of a socket as the only argument.
+ * The client, in Python, passes the number of a socket as the only argument.
  */
 #include "run/run.h"
 

@@ -1,4 +1,4 @@
-/* Carries out the client's requests. supervisor.py has the other half of each.
+/* Carries out the client's requests. client.py has the other half of each.
  *
  * A reply starts with a number that is not negative; `fatal` sends -1. Requests that cannot fail have
  * no reply, which saves a round trip.
