@@ -30,7 +30,10 @@ def project(tmp_path):
 def journalled(project, is_sound, jobs=1, search_path="src", place="src"):
     """The exit code, and whether anything was run."""
     before = (project / "j").read_bytes() if (project / "j").exists() else b""
-    (project / place / "helper.py").write_text(f"IS_SOUND = {is_sound}\n")
+    helper, text = project / place / "helper.py", f"IS_SOUND = {is_sound}\n"
+    # Real code can see a file's date, so only for a model is the same text written again no change.
+    if not (helper.exists() and helper.read_text() == text and PROGRAM in (project / "a.toml").read_text()):
+        helper.write_text(text)
     env = os.environ | {"PYTHONPATH": str(project / search_path), "PYTHONDONTWRITEBYTECODE": "1"}
     done = cli("run", "a.toml", "--journal", "j", "--jobs", jobs, cwd=project, env=env)
     return done.returncode, (project / "j").read_bytes() != before

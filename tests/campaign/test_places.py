@@ -9,6 +9,7 @@ import sys
 
 import pytest
 from support import cli, scenario
+from workflows import needs_supervisor
 
 import chaos
 from chaos._campaign.executing import campaign as campaigns
@@ -124,9 +125,27 @@ def test_a_cluster_needs_no_shared_files_and_survives_a_killed_worker(path, clus
         "run", made.variants, cluster=cluster.scheduler_address, progress=kill_a_busy_worker
     ) as one:
         shutil.rmtree(path.parent)  # before any worker has opened a file
-        results = judged(one, [(made, variant) for variant in made.variants])
+        results = judged(one, [(made, variant) for variant in made.variants], [])
     assert len(killed) == 1
     assert [row for result in results for row in run_rows(result)] == expected
+
+
+@needs_supervisor
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_workflows_folder_is_sent_only_to_workers_that_lack_it(tmp_path, cluster, monkeypatch, is_shared):
+    folder = tmp_path / "project"
+    (folder / "bin").mkdir(parents=True)
+    (tmp_path / "reads").mkdir()
+    (tmp_path / "reads/a").write_text("42\n")
+    (folder / "data").symlink_to("../reads")
+    is_at_home = f'[ "$(pwd -P | rev)" {"=" if is_shared else "!="} {str(folder)[::-1]} ]'
+    (folder / "bin/step").write_text(f"#!/bin/sh\n{is_at_home} && grep 42 data/a > out\n")
+    (folder / "bin/step").chmod(0o755)
+    made = scenario('system = { kind = "workflow", run = "bin/step", outputs = ["out"] }', folder=folder)
+    if not is_shared:
+        monkeypatch.setattr(dask_client, "mark_of", lambda folder: f"machine {os.getpid()}")
+    assert chaos.run(made, seeds=2, cluster=cluster.scheduler_address).verdict == "pass"
+    assert sorted(os.listdir(folder)) == ["bin", "data"]
 
 
 def test_an_address_at_which_nothing_listens(monkeypatch):

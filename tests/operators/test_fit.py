@@ -92,9 +92,10 @@ def test_logs_that_overlap_count_each_attempt_once(tmp_path):
     assert (joined.node_failures, joined.mtbf_s) == (whole.node_failures, pytest.approx(whole.mtbf_s))
 
 
-@needs_shared
-def test_a_requeued_attempt_counts_and_two_failures_are_too_few():
-    done = cli("fit", SHARED / "faults" / "files" / "sacct-failures.txt", "--json", "-")
+def test_a_requeued_attempt_counts_and_two_failures_are_too_few(tmp_path):
+    hours = [(1, 0, 3, "NODE_FAIL", "n1"), (1, 4, 14, "COMPLETED", "n2"), (2, 0, 9, "NODE_FAIL", "n3")]
+    rows = [(job, start * 3600, end * 3600, *rest) for job, start, end, *rest in hours]
+    done = cli("fit", write_log(tmp_path / "log.txt", rows), "--json", "-")
     found = json.loads(done.stdout)
     assert (done.returncode, found["node_failures"], found["mtbf_s"]) == (0, 2, 11 * 3600)
     assert "too few failures" in done.stderr

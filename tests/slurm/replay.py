@@ -54,6 +54,7 @@ def replay(case: suite.Case, folder: Path) -> list[list[str]]:
         "kind": "workflow",
         "run": f". {folder / 'case.sh'}",
         "folder": "home",
+        "writable": [str(folder / name) for name in ("out", "err")],
         "env": {"USER": suite.USER, "TZ": "UTC", "LC_ALL": "C", "PATH": "/usr/bin:/bin"},
         "nodes": 2,
         "accounts": ["proj"],
@@ -65,9 +66,7 @@ def replay(case: suite.Case, folder: Path) -> list[list[str]]:
     (folder / "case.toml").write_text("".join(f"{key} = {_toml(value)}\n" for key, value in scenario.items()))
     plan = chaos.load(folder / "case.toml").variant("default").plan
     with mock.patch.object(RunningCommand, "true_reply", _refusal_as_a_reply):
-        outcome, *_ = run_once(
-            plan, 0, KIND.workload(plan, 0), UNWATCHED, [], None
-        )  # which spares us its twin
+        outcome, *_ = run_once(plan, 0, KIND.workload(plan, 0), UNWATCHED)  # with no baseline
     assert outcome.ending_detail is None, outcome.ending_detail
     return suite.answers(folder)
 

@@ -16,7 +16,7 @@ def story(tmp_path, fault, script=SCRIPT, **settings):
     """What the script logged in the run that had the fault, and how often that fired."""
     log, home = tmp_path / "log", tmp_path / "home"
     home.mkdir()
-    system = {"nodes": 2, "env": {"LOG": str(log)}, **settings}
+    system = {"nodes": 2, "env": {"LOG": str(log)}, "writable": [str(log)], **settings}
     run, _ = run_workflow(
         home, f": > $LOG\n{script}", system=system, workload={"duration": "5m"}, faults={"f": fault}
     )
