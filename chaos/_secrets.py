@@ -7,7 +7,7 @@ Such a value is shown as `$NAME`, unless it is plainly harmless.
 import os
 import re
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASS|PW(?!D$)|_PWD|KEY|CRED|AUTH|COOKIE|PRIVATE|(^|_)PIN$", re.IGNORECASE
@@ -17,6 +17,7 @@ _HARMLESS_NAME = re.compile(
     r"|CONDA_DEFAULT_ENV|XDG_SESSION_\w+|GITHUB_(JOB|WORKFLOW)|CI_JOB_(NAME|STAGE)|SLURM_JOB_(NAME|PARTITION)"
 )
 _NUMBER = re.compile(r"[-+]?\d+([.,:]\d+)*")
+_REFERENCE = re.compile(r"\$\{secret:(\w+)\}")
 _SHORTEST, _SHORTEST_IF_NAMED = 6, 4  # anything shorter turns up by chance
 _TELLING = 12  # so many characters of a value give it away, though a line was cut in the middle of it
 
@@ -80,3 +81,23 @@ def _hider(environment: tuple[tuple[str, str], ...]) -> Hide:
 def hider() -> Hide:
     """For the environment as it is now."""
     return _hider(tuple(os.environ.items()))
+
+
+def with_references(value: Any) -> Any:
+    """A setting's value, in which each whole secret is `${secret:NAME}`. `resolved` undoes that."""
+    if isinstance(value, dict):
+        return {key: with_references(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(with_references, value))
+    if not isinstance(value, str) or _REFERENCE.search(value):
+        return value
+    hidden = hider()(value, "${{secret:{}}}")
+    return hidden if resolved(hidden) == value else value
+
+
+def resolved(text: str) -> str:
+    """Raises ValueError if a variable that it refers to is not set."""
+    try:
+        return _REFERENCE.sub(lambda found: os.environ[found[1]], text)
+    except KeyError as error:
+        raise ValueError(f"needs the environment variable {error.args[0]}, which is not set") from None

@@ -52,7 +52,7 @@ def module_target(module: str, folder: Path) -> Target:
 
 
 def _target(value: Any, key: Key, reading: Reading) -> Target:
-    text = TEXT.parse(value, key, reading).strip()
+    text = word_text(TEXT.parse(value, key, reading)).strip()
     module, folder = text.removeprefix("-m ").strip(), reading.folder_of(key).absolute()
     if (
         re.fullmatch(r"\w+(\.\w+)*", module)

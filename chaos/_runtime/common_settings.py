@@ -5,6 +5,7 @@ import re
 from pathlib import Path, PurePath
 from typing import Any
 
+from chaos._secrets import resolved
 from chaos._settings import (
     ANY_TABLE,
     POSITIVE_SPAN,
@@ -33,7 +34,7 @@ def word_text(value: Any) -> str:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if isinstance(value, dict | list) or "\0" in text:
         raise ValueError("expected text or a number")
-    return text
+    return resolved(text)
 
 
 def _words_by_name(value: Any, key: Key, reading: Reading) -> dict[str, str]:
@@ -66,9 +67,12 @@ def _pattern(value: Any) -> str:
 
 
 def _writable(value: Any, key: Key, reading: Reading) -> Path:
-    text = os.path.expandvars(os.path.expanduser(TEXT.parse(value, key, reading)))
-    if "$" in text or "\0" in text:
-        raise ValueError(f"{value!r} is no path, or names a variable that is not set")
+    typed = TEXT.parse(value, key, reading)
+    text = os.path.expandvars(os.path.expanduser(typed))
+    # An empty variable would leave the whole folder writable, or a path from the root.
+    is_empty = not text.strip() or not all(map(os.environ.get, re.findall(r"\$\{?(\w+)", typed)))
+    if is_empty or "$" in text or "\0" in text:
+        raise ValueError(f"{value!r} is no path, or names a variable that is empty or not set")
     return Path(reading.folder_of(key), text).absolute()
 
 

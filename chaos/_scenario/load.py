@@ -1,6 +1,7 @@
 """Loads a scenario: its variants, with every mistake in the file reported together."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,11 @@ from chaos._scenario.faults import CLOCKS
 from chaos._scenario.find import locate
 from chaos._scenario.scenario import Override, Scenario, Variant
 from chaos._scenario.variant import SCHEMA, read_variant
+from chaos._secrets import with_references
 from chaos._settings import Key, Reading, Table, key_text, shown
+
+# Results store overrides, and a shell may have put a token into one of these.
+_MAY_HOLD_SECRETS = re.compile(r"(?i)\bsystem\.(services\.[^.]+\.)?(env|args|run|resume|accept)(\.|$)")
 
 
 def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> Scenario:
@@ -43,7 +48,10 @@ def from_document(
     document: Table, path: Path, reference: str | None = None, overrides: Iterable[Override] = ()
 ) -> Scenario:
     """Loads a scenario as if `document` had been read from `path`, which need not exist."""
-    reference, overrides = reference or str(path), tuple(overrides)
+    reference = reference or str(path)
+    overrides = tuple(
+        (key, with_references(value) if _MAY_HOLD_SECRETS.search(key) else value) for key, value in overrides
+    )
     base = documents.tidied(document)
     if type(base.get("schema")) is int and base["schema"] != SCHEMA:
         raise InputError(f"{reference}: schema: this release reads format {SCHEMA}, not {base['schema']}")

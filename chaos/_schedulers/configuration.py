@@ -68,9 +68,18 @@ _PARTITION_FORM = Form(
 )
 
 
+def _date(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        from chaos._workloads.dates import date_and_time  # which imports NumPy
+
+        return date_and_time(text)
+
+
 def _start(value: Any) -> datetime:
     try:
-        start = datetime.fromisoformat(str(value).strip())
+        start = _date(str(value).strip())
     except ValueError:
         raise ValueError(f'expected a date and time, such as "2026-03-29 01:30", not {value!r}') from None
     if not 2000 <= start.year < 2100:  # real files must seem older, and the clock must fit 64 bits

@@ -55,7 +55,7 @@ def microseconds(columns: Sequence[Column], others: Iterable[Column] = ()) -> li
     def convert(cell: str) -> float:
         if cell.lower() in MISSING:
             return np.nan
-        moment = _moment(cell, day_first)
+        moment = date_and_time(cell, day_first)
         check_zone(has_zone := moment.tzinfo is not None, cell)
         return (moment - _ORIGINS[has_zone]) / _MICROSECOND
 
@@ -90,7 +90,8 @@ def _day_first(columns: Sequence[Column]) -> bool | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def _moment(cell: str, day_first: Callable[[], bool | None]) -> datetime:
+def date_and_time(cell: str, day_first: Callable[[], bool | None] = lambda: None) -> datetime:
+    """Raises ValueError for one that is unsound or ambiguous."""
     if cell[4:5] == "-" or cell[8:9] == "T":  # fast path, which also spares the import
         try:
             return datetime.fromisoformat(cell)

@@ -81,7 +81,9 @@ def test_inputs_are_older_than_the_start_and_the_digest_is_the_same_on_any_day(p
     assert digest_with_input_from(time.time()) == digest_with_input_from(time.time() + 10**8)
 
 
-@pytest.mark.parametrize("start", ["2031-03-04 05:06:07", "2031-03-04T06:06:07+01:00"])
+@pytest.mark.parametrize(
+    "start", ["2031-03-04 05:06:07", "2031-03-04T06:06:07+01:00", "4 March 2031 5:06:07 UTC"]
+)
 def test_the_start_sets_every_clock(project, start):
     script = "date +%FT%T; touch f; date -r f +%FT%T; sbatch -Q --wrap true; squeue -ho %V"
     _, printed = run_workflow(project, script, system={"start": start})
@@ -89,7 +91,8 @@ def test_the_start_sets_every_clock(project, start):
 
 
 @pytest.mark.parametrize(
-    ("start", "words"), [("tomorrow", "expected a date"), ("1999-01-01", "2000 to 2099")]
+    ("start", "words"),
+    [("tomorrow", "expected a date"), ("03/04/2031", "expected a date"), ("1999-01-01", "2000 to 2099")],
 )
 def test_a_bad_start_is_refused(project, start, words):
     with pytest.raises(InputError, match=words):
@@ -102,6 +105,13 @@ def test_a_writable_path_may_name_a_variable_and_need_not_exist(project, tmp_pat
         project, "mkdir $CACHES/tool; echo 1 > $CACHES/tool/f", system={"writable": ["$CACHES/tool"]}
     )
     assert (tmp_path / "caches/tool/f").read_text() == "1\n"
+
+
+@pytest.mark.parametrize("path", ["", "$EMPTY", "./${EMPTY}", "$UNSET_VARIABLE/tool"])
+def test_an_empty_variable_makes_nothing_writable(project, monkeypatch, path):
+    monkeypatch.setenv("EMPTY", "")
+    with pytest.raises(InputError, match="is no path"):
+        run_workflow(project, "true", system={"writable": [path]})
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a device")
@@ -190,6 +200,17 @@ def test_no_secret_reaches_anything_that_we_write(project, tmp_path):
 def test_what_counts_as_a_secret(monkeypatch, name, value, is_secret):
     monkeypatch.setenv(name, value)
     assert hider()(f"a={value} b") == f"a={f'${name}' if is_secret else value} b"
+
+
+def test_a_secret_in_an_override_is_stored_by_name_and_replays(project, tmp_path):
+    env, saved = os.environ | {"TOKEN": "s3cr3t-0123"}, tmp_path / "r.json"
+    path = scenario(project, "true")
+    line = 'system.run=[ s3cr3t-0123 = "$TOKEN" -a "$T" = "x $TOKEN" ] && exit 7'
+    done = cli("run", path, "--set", line, "--set", "system.env.T=x s3cr3t-0123", "--json", saved, env=env)
+    assert "exited with 7" in done.stdout and "s3cr3t" not in done.stdout + saved.read_text()
+    replay = json.loads(saved.read_text())["scenarios"][0]["variants"][0]["replay"]
+    assert "exited with 7" in cli("run", *replay, env=env).stdout
+    assert "needs the environment variable TOKEN" in cli("run", *replay).stderr
 
 
 def test_a_secret_is_hidden_in_parts_too(monkeypatch):
