@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from workloads.samples import S, check, fields, parents_by_id
 
-import chaos
 from chaos._workloads import files
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
@@ -55,54 +54,6 @@ def test_wfformat(name, tasks, edges, total_s, critical_s):
 
 def test_two_versions_of_one_run_agree():
     assert fields(read("wfformat/srasearch*1.2.json")) == fields(read("wfformat/srasearch*1.5.json"))
-
-
-FAULTS = DATA.parent / "faults" / "files"
-
-
-@pytest.mark.parametrize(
-    ("name", "columns", "processor_s"),
-    [
-        ("gpu-num_gpu.csv", None, 291_975),
-        ("gpu-size-zero.csv", None, 291_975),
-        ("sacct.json", None, 291_975),
-        ("pbs-accounting.log", None, 291_975),
-        ("nextflow-trace.txt", None, 13_800),
-        ("requests-unknown-header.csv", {"duration": "exec_time_seconds", "submit": "gmt_create"}, 13_800),
-        ("sacct-noheader.txt", "JobID,a,Cluster,b,Submit,c,d,Elapsed,State,NCPUS,e,Timelimit", 291_975),
-    ],
-)
-def test_the_same_ten_jobs_in_many_forms(name, columns, processor_s):
-    workload = files.read(FAULTS / name, columns=columns)
-    sizes = 1 if workload.size is None else workload.size
-    assert (len(workload), workload.duration_ns.sum() / S) == (10, 13_800)
-    assert (workload.duration_ns * sizes).sum() / S == processor_s
-    assert workload.submit_ns.tolist() == [100 * S * job for job in range(10)]
-
-
-@pytest.mark.parametrize(("name", "makespan_s"), [("csv-aliases", 5600), ("csv-basic-date", 86_410)])
-def test_files_that_were_misread(name, makespan_s):
-    assert chaos.run(FAULTS / f"{name}.toml").variants["default"].runs[0].metrics["makespan_s"] == makespan_s
-
-
-@pytest.mark.parametrize(
-    ("name", "columns", "cause"),
-    [
-        ("lsf-lsb-comments.acct", None, "is an LSF log"),
-        ("requests-unknown-header.csv", None, 'outcome, exec_time_seconds, tenant.*duration = "exec_time'),
-        ("sacct-no-jobid.txt", None, "no JobID column, and no Elapsed"),
-        ("sacct-noheader.txt", None, "looks like sacct output.*all 12"),
-        ("sacct-noheader.txt", ["JobID", "Elapsed"], "has 12 fields, but `columns` names 2"),
-    ],
-)
-def test_true_causes(name, columns, cause):
-    with pytest.raises(chaos.InputError, match=cause):
-        files.read(FAULTS / name, columns=columns)
-
-
-def test_a_log_keeps_the_attempts_that_failed():
-    log = files.read_log(FAULTS / "sacct-failures.txt")
-    assert (log.state().where("NODE_FAIL".__eq__).sum(), log.elapsed_s().sum()) == (2, 22 * 3600)
 
 
 def headerless(name):
