@@ -8,10 +8,11 @@ The hooks are those that system.pyx explains. An id is good from `open` until `o
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from chaos._core.base.draws cimport BEYOND_NS, later
+from chaos._core.base.draws cimport BEYOND_NS, draw, later, mix, sample
 from chaos._core.kernel.clock cimport FIRST_TIMER, NORMAL
+from chaos._core.records.faults cimport EFFECT_CRASH, EFFECT_DELAY, Fault, Visit
 from chaos._core.records.ledger cimport EFFECT_MASK, TOOK_EFFECT
-from chaos._core.records.operation cimport FREE, NO_TEXT, OPEN, RUNNING, WAITING, WHOLE, Op
+from chaos._core.records.operation cimport FREE, NO_TEXT, NOBODY, OPEN, RUNNING, WAITING, WHOLE, Op
 from chaos._core.records.site cimport Site
 
 FATES = ("succeeded", "substituted", "isolated", "set aside", "unanswered", "unhandled")
@@ -80,6 +81,31 @@ cdef class Bridge(System):
         cdef Op* op = self.record(op_id)
         text = None if op.now.text == NO_TEXT else self.ledger.texts[op.now.text]
         return DAMAGES[op.now.damage], text, op.now.kept, op.now.fault - 1
+
+    def offer(self, Fault fault not None, Site site not None, int32_t resource=-1, bint is_hit=False):
+        """Lets one fault select something that is no operation, such as a connection, and counts the hit.
+
+        Returns None if the fault passes it over, and else the time that a delay adds, or 0. The caller applies
+        the effect, but for the crash of a resource. With `is_hit`, the fault has no choice.
+        """
+        _check(resource, self.ledger.resource_table.rows, "resource")
+        cdef Visit visit = Visit(self.k.now_ns, site.key, NOBODY, resource, 0, <int32_t>fault.visits, -1)
+        site.visits += 1
+        if not (is_hit or fault.selects(&visit, NULL)):
+            return None
+        self.k.hits.hit_resource(self.k, fault, site, resource)
+        if fault.effect == EFFECT_CRASH and site.is_resource:
+            self.k.crash(
+                site, resource, site.crashed_text if fault.message == NO_TEXT else fault.message,
+                fault.down_ns(resource, fault.visits, self.k.now_ns),
+            )
+        if fault.effect != EFFECT_DELAY:
+            return 0
+        return sample(&fault.by, draw(mix(fault.stream + 2), NOBODY, 0, visit.serial))
+
+    def due_ns(self, Fault fault not None):
+        """When a fault with `every` is next ready to select something."""
+        return fault.due_ns
 
     def after(self, delay_ns, int timer, int32_t arg=0):
         """Returns a ticket, with which `cancel_timer` can call the timer off until it has rung."""

@@ -67,6 +67,8 @@ cdef class Fault:
     cdef public bint aimed_here  # a host clears this around an operation that is none of the fault's business
     cdef Table nth  # ascending
     cdef Py_ssize_t next_nth
+    cdef Table admitted  # for a rate limit: a ring of the times of the last visits that it let pass; or None
+    cdef int64_t admissions, most_admitted, admitted_per_ns
     cdef bint periodic
     cdef Dist every
     cdef bint has_clock  # kernel/timed_faults.pyx makes it due; otherwise it is due again a gap after each hit
@@ -86,6 +88,7 @@ cdef class Fault:
 
     cdef bint confirms(self, const Visit* visit, Op* op, bint selected) except -1
     cdef bint narrow(self, const Visit* visit) noexcept
+    cdef bint is_over_limit(self, int64_t now_ns) noexcept
     cdef bint could_select(self, const Visit* visit) noexcept
     cdef int timing(self) noexcept
     cdef bint breaks(self) noexcept

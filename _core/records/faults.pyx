@@ -36,7 +36,7 @@ cdef class Fault:
         bint sticky=False, int32_t message=NO_TEXT, int32_t value=NO_TEXT, by=None, into_ns=None,
         double keep=0.5, double rate=1, int per=PER_ATTEMPT, items=None, resources=None, attempts=None,
         nth=None, every=None, window_ns=None, lasts_ns=None, mtbf=None, int32_t group=1, repair=None, outages=None,
-        bint announced=False,
+        bint announced=False, above=None,
     ):
         self.index, self.stream, self.effect = index, stream, effect
         self.silent, self.after_effect, self.aimed_here = silent, after_effect, True
@@ -72,7 +72,10 @@ cdef class Fault:
                     self.outages_of.setdefault(resource, []).append(place)
                     resource = -1
                 (<Outage*>self.outages.at(place))[0] = Outage(from_ns, min(until_ns, BEYOND_NS), resource, kills)
-        self.narrowed = any([members is not None for members in (items, resources, attempts, nth, every, mtbf)])
+        if above is not None:
+            self.most_admitted, self.admitted_per_ns = above["count"], above["per"]
+            self.admitted = Table(sizeof(int64_t), self.most_admitted)
+        self.narrowed = any([one is not None for one in (items, resources, attempts, nth, every, mtbf, above)])
 
     def add_item(self, Py_ssize_t item):
         """For a system that learns its items' names as it runs. The fault must have been given `items`."""
@@ -116,7 +119,7 @@ cdef class Fault:
         """Whether it is a plain crash, which asks nothing about the work and so can hit an idle resource."""
         return (
             self.effect == EFFECT_CRASH and not self.silent and not self.after_effect and self.per != PER_ITEM
-            and self.items is None and self.attempts is None and self.nth is None
+            and self.items is None and self.attempts is None and self.nth is None and self.admitted is None
         )
 
     cdef int64_t next_gap_ns(self) noexcept:
@@ -132,7 +135,19 @@ cdef class Fault:
                 self.next_nth += 1
             if nth[self.next_nth] != self.visits:
                 return False
-        return _names(self, visit) and visit.now_ns >= self.due_ns
+        return (
+            _names(self, visit) and visit.now_ns >= self.due_ns
+            and (self.admitted is None or self.is_over_limit(visit.now_ns))
+        )
+
+    cdef bint is_over_limit(self, int64_t now_ns) noexcept:
+        """As with a real rate limit, an attempt that is turned away does not use up the allowance."""
+        cdef int64_t* oldest = <int64_t*>self.admitted.data + self.admissions % self.most_admitted
+        if self.admissions >= self.most_admitted and now_ns - oldest[0] < self.admitted_per_ns:
+            return True
+        oldest[0] = now_ns
+        self.admissions += 1
+        return False
 
     cdef bint could_select(self, const Visit* visit) noexcept:
         """Whether it would pick this attempt at some time, given enough draws."""

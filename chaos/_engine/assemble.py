@@ -10,7 +10,7 @@ from chaos._core.kernel.kernel import Kernel
 from chaos._core.records.faults import AT_RANDOM, Effect, Fault, Per
 from chaos._core.records.ledger import Ledger
 from chaos._core.records.site import Site
-from chaos._engine.plan import CHECKPOINT_SITES, PREEMPTED, FaultPlan, Plan, Watch
+from chaos._engine.plan import CHECKPOINT_SITES, LOST_POWER, PREEMPTED, FaultPlan, Plan, Watch
 
 _IS_RESOURCE = attrgetter("is_resource")
 Ids = Sequence[int] | Sequence[str] | None
@@ -72,6 +72,10 @@ def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:
     if values["effect"] == "preempt":  # a failure at any point of the work, whose cause the scheduler knows
         into_ns = AT_RANDOM if values["into"] is None else values["into"]
         values = values | {"effect": "fail", "message": PREEMPTED, "into": into_ns}
+    elif values["effect"] == "power-loss":
+        values = values | {"effect": "crash", "message": LOST_POWER}
+    elif values["effect"] == "shift":  # the kernel only selects; the runtime sets the clock
+        values = values | {"effect": "hang", "by": None}
     window = values["during"]
     texts = {
         name: kernel.ledger.intern(values[name]) for name in ("message", "value") if values[name] is not None
@@ -87,7 +91,7 @@ def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:
         window_ns=window if isinstance(window, tuple) else None,
         lasts_ns=window["lasts"] if isinstance(window, dict) else None,
         outages=None if values["outages"] is None else plan.replay,
-        **{name: values[name] for name in ("mtbf", "group", "repair", "announced")},
+        **{name: values[name] for name in ("mtbf", "group", "repair", "announced", "above")},
         **texts,
         **{
             name: values[name]

@@ -14,7 +14,8 @@ from chaos._settings import Table
 from chaos._workloads.table import Workload
 
 EFFECTS = ("fail", "crash", "delay", "hang", "drop", "corrupt", "stale", "truncate", "duplicate")
-ALL_EFFECTS = (*EFFECTS, "preempt")  # the last only where a simulated scheduler can take a job's nodes
+ALL_EFFECTS = (*EFFECTS, "preempt", "power-loss", "shift")  # the others are only for real code
+LOST_POWER = "lost power"  # the cause of a crash by `power-loss`
 PREEMPTED = "pre-empted"  # the cause of its failure then, and of one that a cluster evicts
 # What can happen to any request, and what else to one that brings back or leaves behind some data.
 REQUEST_EFFECTS = ("fail", "delay", "hang", "drop")
@@ -46,6 +47,7 @@ class SiteSpec(NamedTuple):
     staged: bool = False  # at a main site: work takes effect later, and the system then writes that fact
     product: str | None = None  # what work here makes for the user; a success without it is not `truthful`
     has_path: bool = False  # its operations are on files, which a fault's `paths` can select
+    own_keys: tuple[str, ...] = ()  # those of a fault that only some sites take, such as `requests`
     lists_jobs: bool = False  # its answers describe jobs, which a fault's `jobs` can single out
     policies: tuple[str, ...] | None = (
         None  # the only ones that it takes, where the user's code does the rest

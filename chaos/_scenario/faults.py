@@ -1,14 +1,16 @@
 """The [faults] tables."""
 
 import errno
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from chaos import _limits
 from chaos._core.base.draws import Shape
-from chaos._engine.plan import ALL_EFFECTS, FaultPlan, SiteSpec
+from chaos._engine.plan import ALL_EFFECTS, EFFECTS, FaultPlan, SiteSpec
 from chaos._scenario.sites import is_about_checkpoints, matching
 from chaos._settings import (
+    ANY_TABLE,
     FILE,
     POSITIVE_SPAN,
     SCALAR,
@@ -77,6 +79,32 @@ def _repair(value: Any, key: Key, reading: Reading) -> Dist | None:
     return Dist(Shape.CONSTANT, 2 * _limits.TIME_NS) if is_never else RANDOM_SPAN.parse(value, key, reading)
 
 
+def _by(value: Any, key: Key, reading: Reading) -> Dist | None:
+    """A clock can be shifted back, so this duration may be negative."""
+    if isinstance(value, str | int | float) and str(value).strip().startswith("-"):
+        back_ns = parse_duration(value.strip()[1:] if isinstance(value, str) else -value)
+        return Dist(Shape.CONSTANT, -back_ns)
+    dist: Dist | None = RANDOM_SPAN.parse(value, key, reading)
+    return dist
+
+
+def _headers(value: Any, key: Key, reading: Reading) -> dict[str, str]:
+    headers = {}
+    for name, given in ANY_TABLE.parse(value, key, reading).items():
+        text = headers[name] = str(reading.value(SCALAR, given, (*key, name))).strip()
+        if not re.fullmatch(r"[-!#$%&'*+.^`|~\w]+", name, re.ASCII) or not text.isprintable():
+            reading.complain((*key, name), "cannot be sent as a header of HTTP")
+    return headers
+
+
+_LIMIT = (
+    Setting("count", count(1, 10**7), None, "the attempts that are let through", required=True),
+    Setting("per", POSITIVE_SPAN, None, "in any period of this length", required=True),
+)
+_ABOVE = Form(
+    "{ count, per }", lambda value, key, reading: reading.table(_LIMIT, value, key), table_schema(_LIMIT)
+)
+_HEADERS = Form("table of text", _headers, {"type": "object", "additionalProperties": SCALAR.schema})
 _IDS = array(plain("id", _id, {"type": ["integer", "string"]}))
 _WINDOW = Form(
     "[start, end], or { after, lasts }",
@@ -96,7 +124,14 @@ SETTINGS = (
     Setting(
         "message", TEXT, None, "the error's text, which may be empty; it makes damaged data show as an error"
     ),
-    Setting("by", RANDOM_SPAN, None, "for delay: the time added"),
+    Setting(
+        "by",
+        RANDOM_SPAN._replace(parse=_by, schema={"anyOf": [RANDOM_SPAN.schema, {"type": "number"}]}),
+        None,
+        "for delay: the time added. For shift: how far the clock is off, which may be negative",
+    ),
+    Setting("status", count(200, 599), None, "for fail, at http: the answer's status; by default 503"),
+    Setting("headers", _HEADERS, None, "for fail, at http: the answer's headers"),
     Setting("value", SCALAR, None, "for corrupt: what arrives in place of the true value"),
     Setting(
         "field",
@@ -127,6 +162,12 @@ SETTINGS = (
     Setting("items", _IDS, None, "only these items"),
     Setting("resources", _IDS, None, "only these resources"),
     Setting("paths", array(TEXT, 1), None, 'at a file site: only these files, such as ["*.txt"]'),
+    Setting("from", array(TEXT, 1), None, "at network and http: only between these nodes and those in `to`"),
+    Setting("to", array(TEXT, 1), None, "the other end; each is every node by default"),
+    Setting("one_way", SWITCH, False, "only from `from` to `to`, and not the other way"),
+    Setting("requests", array(TEXT, 1), None, 'at http: only these requests, such as ["GET /item/*"]'),
+    Setting("programs", array(TEXT, 1), None, "at process: only these command lines, as patterns"),
+    Setting("above", _ABOVE, None, "only the attempts beyond so many in a sliding window: a rate limit"),
     Setting("attempts", array(count(1, _limits.ATTEMPTS)), None, "only these attempts, from 1"),
     Setting("nth", array(count(1)), None, "only these visits to the site, from 1"),
     Setting("every", RANDOM_SPAN, None, "the time between hits"),
@@ -151,19 +192,22 @@ SETTINGS = (
         "announced", SWITCH, False, "the scheduler starts nothing that would overlap the window or outages"
     ),
 )
+OWN_KEYS = ("from", "to", "one_way", "requests", "status", "headers", "programs")  # see `SiteSpec.own_keys`
 CLOCKS = ("every", "mtbf", "outages")  # a fault has at most one
 # Keys that mean something with these effects only.
 ONLY_FOR = {
     "message": ("fail", "crash", "corrupt", "stale", "truncate"),
-    "by": ("delay",),
+    "by": ("delay", "shift"),
+    "status": ("fail",),
+    "headers": ("fail",),
     "value": ("corrupt",),
     "field": ("corrupt",),
     "error": ("fail", "truncate"),
     "keep": ("truncate",),
-    "into": ("fail", "preempt", "crash", "hang"),
-    "repair": ("crash",),
+    "into": ("fail", "preempt", "crash", "hang", "power-loss"),
+    "repair": ("crash", "power-loss"),
     "silent": ("fail", "crash", "drop", "corrupt", "stale", "truncate", "duplicate"),
-    "after_effect": tuple(effect for effect in ALL_EFFECTS if effect not in ("duplicate", "preempt")),
+    "after_effect": tuple(effect for effect in EFFECTS if effect != "duplicate"),
     "jobs": ("corrupt", "drop", "stale"),
 }
 
@@ -210,6 +254,10 @@ def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
             yield name, f"means nothing with {effect}; it goes with {', '.join(ONLY_FOR[name])}"
     if effect == "delay" and "by" not in table:
         yield "by", "is required: the time that a delay adds"
+    if effect == "shift" and ("by" not in table or isinstance(table["by"], dict)):
+        yield "by", 'must be one duration: how far the clock is off, such as "5m" or "-5m"'
+    if effect != "shift" and values["by"] is not None and values["by"].mean < 0:
+        yield "by", "must not be negative"
     if values["silent"] and values["after_effect"] and effect == "fail":
         yield (
             "silent",
@@ -227,8 +275,9 @@ def _clock_contradictions(values: Table) -> Iterator[tuple[str, str]]:
             yield name, "must be longer than 0"
     if len(clocks) > 1:
         yield clocks[1], f"cannot go with `{clocks[0]}`: each says when the fault strikes"
-    if values["nth"] is not None and clocks and clocks[-1] != "every":
-        yield "nth", f"cannot go with `{clocks[-1]}`, which strikes by the clock"
+    for name in ("nth", "above"):
+        if values[name] is not None and clocks and clocks[-1] != "every":
+            yield name, f"cannot go with `{clocks[-1]}`, which strikes by the clock"
     if values["group"] not in (None, 1) and clocks[:1] not in (["every"], ["mtbf"]):
         yield "group", "needs `mtbf` or `every`, the clock that the group shares"
     if values["announced"] and clocks != ["outages"] and (clocks or not isinstance(values["during"], tuple)):
@@ -237,7 +286,7 @@ def _clock_contradictions(values: Table) -> Iterator[tuple[str, str]]:
             "needs a window that is known beforehand: `during = [start, end]` alone, or `outages`",
         )
     if values["outages"] is not None:
-        if values["effect"] != "crash":
+        if values["effect"] not in ("crash", "power-loss"):
             yield "effect", "must be crash, since `outages` takes resources down"
         for name in ("repair", "resources", "items", "attempts", "silent", "after_effect"):
             if values[name]:
@@ -248,7 +297,18 @@ def unused_keys(fault: FaultPlan, table: Table) -> list[str]:
     effect = fault.values["effect"]
     return [
         name
-        for name in ("message", "by", "value", "field", "error", "keep", "into", "repair")
+        for name in (
+            "message",
+            "by",
+            "value",
+            "field",
+            "error",
+            "keep",
+            "into",
+            "repair",
+            "status",
+            "headers",
+        )
         if name in table and effect not in ONLY_FOR[name]
     ]
 
@@ -286,6 +346,11 @@ def _places(
                 (*key, name), problem if name == "effect" else f"work at {values['site']} has no {lacks}"
             )
         found = list(filter(test, found))
+    for name in OWN_KEYS:
+        if values[name] and found and not (found := [site for site in found if name in site.own_keys]):
+            names = " and ".join(site.name for site in sites if name in site.own_keys)
+            where = f"it goes with {names}" if names else "it is for a workflow's nodes"
+            reading.complain((*key, name), f"means nothing at {values['site']}; {where}")
     for name in ("mtbf", "outages", "group", "announced"):
         if values[name] in (None, 1 if name == "group" else False) or not found:
             continue

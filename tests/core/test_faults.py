@@ -46,6 +46,12 @@ def test_nth_counts_crossings_from_one():
     assert pairs(hits(nth=[1, 7])) == [(0, 1), (6, 1)]
 
 
+def test_above_hits_what_is_beyond_a_rate_limit():
+    """One job starts each minute, and two in any five minutes get through."""
+    found = hits(items=12, processors=1, effect="delay", by=0, above={"count": 2, "per": "5m"})
+    assert sorted(found["time_ns"] // (60 * 10**9)) == [2, 3, 4, 7, 8, 9]
+
+
 def test_during_includes_its_start_and_not_its_end():
     assert set(hits(during=["1m", "3m"])["time_ns"]) == {60 * 10**9, 120 * 10**9}
 

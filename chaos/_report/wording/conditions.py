@@ -69,7 +69,9 @@ def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str
         yield f"as {values['outages'].name} records"
     if values["announced"]:
         yield "announced"
-    for key in ("repair", "paths"):
+    if limit := values["above"]:
+        yield f"beyond {limit['count']:,} in {format_duration(limit['per'])}"
+    for key in ("repair", "paths", "from", "to", "one_way", "requests", "status", "programs"):
         if key in table:
             yield f"{key} = {value_text(table[key])}"
     if isinstance(window := values["during"], dict):

@@ -24,6 +24,8 @@ _EFFECTS = {
     "truncate": "cuts the result to {keep:.0%}",
     "duplicate": "makes it happen twice",
     "preempt": "has it pre-empted",
+    "power-loss": "cuts the power of {resource}",
+    "shift": "sets the clock of {resource} wrong",
 }
 _ON_THE_REPLY = {
     "fail": "turns the reply into an error",
