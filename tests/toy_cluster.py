@@ -46,7 +46,12 @@ class LoginNode:
         faults = read_faults(faults, CLUSTER_SITES, reading)
         assert not reading.problems
         plan = Plan(
-            kind="program", settings=values, sites=CLUSTER_SITES, metrics={}, recipe={}, faults=faults
+            kind="program",
+            settings=values,
+            sites=CLUSTER_SITES,
+            metrics={},
+            recipe={"jobs": {}},
+            faults=faults,
         )
         workload = Workload(duration_ns=np.array([HOUR_NS]))
         self._login = login_node.LoginNode(kernel_for(plan, 0, UNWATCHED), plan, workload, RealFiles())

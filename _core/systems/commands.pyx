@@ -97,6 +97,18 @@ cdef class ClusterBridge(Bridge):
         else:
             self.complete(op_id, error)
 
+    def count_earlier_attempts(self, int op_id, int32_t count):
+        """For an operation whose first attempt is about to begin, and is to have a later number."""
+        self.record(op_id).attempt = count
+
+    def confirm_hits(self, int op_id):
+        """The faults that have picked the attempt count as hits now, since the caller will apply them itself."""
+        self.k.hits.resolve(self.k, self.record(op_id), True)
+
+    def down_hours(self):
+        """The processor-hours of nodes that were down or drained."""
+        return 0.0 if self.cluster is None else self.cluster.allocator.count_unusable(0) / 3.6e12
+
     def has_hung(self, int op_id):
         return self.record(op_id).now.stuck != 0
 

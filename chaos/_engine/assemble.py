@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from chaos._core.base.draws import stream_key
+from chaos._core.base.draws import Shape, stream_key
 from chaos._core.kernel.calendar import Calendar
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.records.faults import AT_RANDOM, Effect, Fault, Per
 from chaos._core.records.ledger import Ledger
 from chaos._core.records.site import Site
-from chaos._engine.plan import CHECKPOINT_SITES, LOST_POWER, PREEMPTED, FaultPlan, Plan, Watch
+from chaos._engine.plan import CHECKPOINT_SITES, LACKS_MEMORY, LOST_POWER, PREEMPTED, FaultPlan, Plan, Watch
 
+_SCHEDULERS_CAUSES = {"preempt": PREEMPTED, "out-of-memory": LACKS_MEMORY}
 _IS_RESOURCE = attrgetter("is_resource")
 Ids = Sequence[int] | Sequence[str] | None
 
@@ -69,9 +70,11 @@ def indices_of(wanted: Sequence[int | str] | None, ids: Ids) -> list[int] | None
 
 def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:
     values = plan.values
-    if values["effect"] == "preempt":  # a failure at any point of the work, whose cause the scheduler knows
+    if values["effect"] == "warn":  # the kernel only selects; the command prints the message
+        values = values | {"effect": "delay", "by": (Shape.CONSTANT, 0, 0), "message": None}
+    elif cause := _SCHEDULERS_CAUSES.get(values["effect"]):  # a failure at any point of the work
         into_ns = AT_RANDOM if values["into"] is None else values["into"]
-        values = values | {"effect": "fail", "message": PREEMPTED, "into": into_ns}
+        values = values | {"effect": "fail", "message": cause, "into": into_ns}
     elif values["effect"] == "power-loss":
         values = values | {"effect": "crash", "message": LOST_POWER}
     elif values["effect"] == "shift":  # the kernel only selects; the runtime sets the clock

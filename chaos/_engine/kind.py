@@ -38,6 +38,7 @@ class Kind:
     sites: ClassVar[tuple[SiteSpec, ...]] = ()
     metrics: ClassVar[Metrics] = {}  # besides the common ones
     check_meanings: ClassVar[Mapping[str, str]] = {}  # of the checks that it judges in its own way
+    item_columns: ClassVar[tuple[str, ...]] = ()  # those of `Outcome.item_details`
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
     runs_users_code: ClassVar[bool] = False  # otherwise it is a model, which runs from its settings alone

@@ -14,9 +14,17 @@ from chaos._settings import Table
 from chaos._workloads.table import Workload
 
 EFFECTS = ("fail", "crash", "delay", "hang", "drop", "corrupt", "stale", "truncate", "duplicate")
-ALL_EFFECTS = (*EFFECTS, "preempt", "power-loss", "shift")  # the others are only for real code
+ALL_EFFECTS = (
+    *EFFECTS,
+    "preempt",
+    "out-of-memory",
+    "warn",
+    "power-loss",
+    "shift",
+)  # the others are only for real code
 LOST_POWER = "lost power"  # the cause of a crash by `power-loss`
 PREEMPTED = "pre-empted"  # the cause of its failure then, and of one that a cluster evicts
+LACKS_MEMORY = "ran out of memory"  # likewise, for `out-of-memory`
 # What can happen to any request, and what else to one that brings back or leaves behind some data.
 REQUEST_EFFECTS = ("fail", "delay", "hang", "drop")
 DATA_EFFECTS = ("corrupt", "stale", "truncate")

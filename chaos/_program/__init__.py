@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from chaos import _imports
 from chaos._engine.fault_templates import FaultTemplate, usual_templates
-from chaos._engine.kind import Kind, with_defaults
+from chaos._engine.kind import Kind
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._hosting.repeats import require_alike
@@ -18,9 +18,9 @@ from chaos._runtime.commands.command_set import SCHEDULERS, CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
 from chaos._runtime.folder import files_to_send
 from chaos._runtime.supervisor import client as supervisor
-from chaos._schedulers import configuration
+from chaos._runtime.world import JOB_COLUMNS
+from chaos._schedulers import configuration, needs
 from chaos._settings import Key, Reading, Table
-from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
 
@@ -35,14 +35,13 @@ class ProgramKind(Kind):
     resource_noun = "node"
     settings = SETTINGS
     sites = tuple(CommandSet({"commands": list(SCHEDULERS), "aliases": {}}, runs_jobs=False).sites())
+    item_columns = JOB_COLUMNS
     metrics: ClassVar[Mapping[str, str]] = {
         "commands": "commands that the program ran",
         "jobs": "jobs that it submitted",
         "drained_busy": "HTCondor machines that it drained while they had work",
     }
-    workload_settings = with_defaults(
-        generate.SETTINGS, without=("arrival", "size", "output", "graph"), items=1000, duration="10m"
-    )
+    workload_settings = needs.workload_settings(duration="10m")
 
     def why_unavailable(self) -> str | None:
         return supervisor.why_unavailable()

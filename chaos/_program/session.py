@@ -91,7 +91,10 @@ class _Session:
             )
         if hang:
             self._stack = self._ask_for_stack()
-        outcome = self._outcome(*self._ending(hang))
+        ending, detail = self._ending(hang)
+        if ending != Ending.FINISHED:
+            self._world.blame_absent_command()
+        outcome = self._outcome(ending, detail and detail.rstrip() + self._world.notes())
         if hang and hang.is_inconclusive:
             outcome.no_verdict = self._portable(f"the program {hang.words}\n{self._stack}")
         if hang and (hang.is_inconclusive or self._spin.since_ns is not None):

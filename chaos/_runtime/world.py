@@ -35,6 +35,7 @@ from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
 GUEST_PATH = Path(pythonpath.__file__).parent
+JOB_COLUMNS = ("job_id", "name", "comment", "size")
 _MOST_WAITS = 8
 
 
@@ -73,6 +74,9 @@ class World:
         for folder in (HOME, TMPDIR, SPOOL):
             self.layer.make_folder(folder)
         self._faults = plan.faults
+        self.absent: dict[
+            str, str
+        ] = {}  # by command that never runs here: who first tried it, and what to do
         self._may_hang = any(fault.values["effect"] == "hang" for fault in plan.faults)
         self.on_pause: Callable[[], object] = bool  # called whenever the processes have run for a while
         self.kernel = kernel_for(plan, seed, watch)
@@ -176,8 +180,19 @@ class World:
                 self.trees.exited(event.tree, event.status)
             case events.FileOperation():
                 self.files.on_file(event)
+            case events.Refused(kind="command") if self.command_set.may_be_absent(event.what):
+                self.login.queue.note(self.absent.setdefault(event.what, self._refusal(event)))
             case events.Refused():
                 raise HarnessError(self._refusal(event))
+
+    def blame_absent_command(self) -> None:
+        """For a run that has failed. If that may be for want of a command, it has no verdict."""
+        if self.absent:
+            raise HarnessError(self.portable(next(reversed(self.absent.values()))))
+
+    def notes(self) -> str:
+        """A line for each thing that the scenario could say otherwise, to go under a failure."""
+        return "".join(f"\n  note: {note}" for note in list(self.login.queue.notes)[-_MOST_WAITS:])
 
     def outcome(
         self, ending: Ending, detail: str, origin: str, metrics: dict[str, float], **fields: Any
@@ -185,6 +200,10 @@ class World:
         """What every run of real code leaves for the checks, with the kind's own `metrics` and `fields`."""
         if self.supervisor.stats().interventions and ending != Ending.SPINNING:
             origin += "; real time had to intervene, so this run may not repeat"
+        if self.absent:
+            origin += f"; it found no {' or '.join(self.absent)}"
+        if self.login.needs.strangers:
+            origin += "; jobs that workload.file does not name took its durations in order"
         counts = {"commands": self.commands.count, "jobs": len(self.login.queue.jobs)}
         outcome = outcome_of(
             self.kernel,
@@ -198,6 +217,19 @@ class World:
         for name, count in self.commands.misses.items():
             outcome.hits[name] -= count
         return outcome
+
+    def _job_details(self) -> dict[str, Sequence[object]]:
+        """The `JOB_COLUMNS`. A job's size is the cores that it last had, or else asked for."""
+        rows = [
+            (
+                str(job.id) if job.task is None else f"{job.group}_{job.task}",
+                self.portable(job.name),
+                self.portable(str(job.details.get("comment", ""))),
+                sum(job.attempt.places.values()) or job.request.cpus,
+            )
+            for job in self.login.queue.jobs
+        ]
+        return {name: [row[place] for row in rows] for place, name in enumerate(JOB_COLUMNS)}
 
     def job_counts(self) -> tuple[int, int, int]:
         """These change whenever a job is submitted, starts or ends."""
@@ -220,7 +252,7 @@ class World:
                     self.supervisor.proceed(event.id)
                 case events.Command():
                     raise HarnessError(f"system.{tree} ran {event.name}, but the run's scheduler has stopped")
-                case events.Refused():
+                case events.Refused() if event.kind != "command":
                     raise HarnessError(self._refusal(event))
 
     def waits(self) -> str:

@@ -19,7 +19,7 @@ _KEY_PART = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^.\[\]"'=]+?))\s*(?:\[(\d
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}""")
 _TOO_DEEP = f"is nested past the limit of {_limits.NESTING} levels"
 _TOO_LONG = "holds a whole number past the limit of 64 bits"
-_USERS_TABLES = ("settings", "env", "aliases")  # under [system]; their keys are not the format's
+_USERS_TABLES = ("settings", "env", "aliases", "jobs")  # their keys are not the format's
 _HINTS = {
     r"^\{\\rtf": "this is rich text: save it as plain text",
     r"^\{": "this looks like JSON; `chaos-sim report` reads a saved result",
@@ -163,7 +163,7 @@ def _changes_form(old: Table, new: Table) -> bool:
 
 def drop_generator(workload: Table, keep: Container[object]) -> None:
     """Removes the generator's keys, but for `keep`, when a later layer names a file in its place."""
-    for name in [name for name in workload if name not in FILE_KEYS and name not in keep]:
+    for name in [name for name in workload if name not in (*FILE_KEYS, "jobs") and name not in keep]:
         del workload[name]
 
 

@@ -196,7 +196,7 @@ OWN_KEYS = ("from", "to", "one_way", "requests", "status", "headers", "programs"
 CLOCKS = ("every", "mtbf", "outages")  # a fault has at most one
 # Keys that mean something with these effects only.
 ONLY_FOR = {
-    "message": ("fail", "crash", "corrupt", "stale", "truncate"),
+    "message": ("fail", "crash", "corrupt", "stale", "truncate", "warn"),
     "by": ("delay", "shift"),
     "status": ("fail",),
     "headers": ("fail",),
@@ -204,7 +204,7 @@ ONLY_FOR = {
     "field": ("corrupt",),
     "error": ("fail", "truncate"),
     "keep": ("truncate",),
-    "into": ("fail", "preempt", "crash", "hang", "power-loss"),
+    "into": ("fail", "preempt", "out-of-memory", "crash", "hang", "power-loss"),
     "repair": ("crash", "power-loss"),
     "silent": ("fail", "crash", "drop", "corrupt", "stale", "truncate", "duplicate"),
     "after_effect": tuple(effect for effect in EFFECTS if effect != "duplicate"),
@@ -252,6 +252,8 @@ def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
     for name in ("silent", "after_effect", "jobs"):
         if values[name] and effect not in ONLY_FOR[name]:
             yield name, f"means nothing with {effect}; it goes with {', '.join(ONLY_FOR[name])}"
+    if effect == "warn" and "message" not in table:
+        yield "message", "is required: the warning that the command prints"
     if effect == "delay" and "by" not in table:
         yield "by", "is required: the time that a delay adds"
     if effect == "shift" and ("by" not in table or isinstance(table["by"], dict)):

@@ -53,7 +53,7 @@ def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Wo
     recipe = reading.table(workload_settings(kind), table, ("workload",))
     path, file_format, columns = (recipe.pop(name, None) for name in FILE_KEYS)
     for name in table if kind.reads_files else ():
-        if "file" in table and name in recipe:
+        if "file" in table and name in recipe and name != "jobs":
             reading.complain(
                 ("workload", name), "is for a generated workload, and this one is read from a file"
             )
@@ -70,7 +70,10 @@ def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Wo
     roles = tuple(columns.items()) if isinstance(columns, dict) else ()
     names = None if isinstance(columns, dict) else columns
     try:
-        return recipe, _read(path, path.stat().st_mtime_ns, path.stat().st_size, file_format, names, roles)
+        status = path.stat()
+        return recipe, _read(
+            path, status.st_mtime_ns, status.st_size, file_format, names, roles, "jobs" in recipe
+        )
     except InputError as error:
         reading.problems += [(("workload", "file"), problem) for problem in error.problems]
         return recipe, None
@@ -84,12 +87,16 @@ def _read(
     file_format: str | None,
     names: tuple[str, ...] | None,
     roles: tuple[tuple[str, str], ...],
+    by_name: bool,
 ) -> Workload:
     """Variants and the points of a sweep share one reading of a file, for as long as it is unchanged."""
+    from chaos._workloads import earlier_jobs
     from chaos._workloads.files import read
 
     workload = read(path, file_format, dict(roles) or names)
-    return msgspec.structs.replace(workload, read_as=f"read {path.name} as {workload.read_as}")
+    earlier = earlier_jobs.read(path, file_format, dict(roles) or names, workload) if by_name else {}
+    read_as = f"read {path.name} as {workload.read_as}" + "; jobs are looked up in it by name" * bool(earlier)
+    return msgspec.structs.replace(workload, read_as=read_as, earlier_jobs=earlier)
 
 
 def workload_notes(workload: Workload) -> Iterator[str]:

@@ -30,6 +30,7 @@ from chaos._settings import (
     shown,
     table_schema,
 )
+from chaos._workloads.distributions import RANDOM_SPAN, Dist
 
 MEMORY_PER_CORE_MB = 4000
 DEFAULT_PARTITION = "batch"
@@ -127,7 +128,7 @@ _SETTINGS = (
     Setting(
         "preempt", choice("requeue", "cancel"), "requeue", "what becomes of a pre-empted job (PreemptMode)"
     ),
-    Setting("start_delay", SPAN, 0, "from a batch job's submission until the scheduler looks at it"),
+    Setting("start_delay", RANDOM_SPAN, 0, "from a batch job's submission until the scheduler looks at it"),
     Setting("completing", SPAN, 0, "how long a killed job keeps its nodes after its processes have gone"),
     Setting("kill_wait", SPAN, "30s", "from SIGTERM to SIGKILL (KillWait)"),
     Setting("min_job_age", POSITIVE_SPAN, "5m", "how long the controller knows an ended job (MinJobAge)"),
@@ -213,7 +214,7 @@ class Configuration:
     max_array_size: int
     requeues: bool
     requeues_preempted: bool
-    start_delay_ns: int
+    start_delay: Dist
     completing_ns: int
     kill_wait_ns: int
     min_job_age_ns: int
@@ -250,7 +251,7 @@ class Configuration:
             max_array_size=values["max_array_size"],
             requeues=values["requeue"],
             requeues_preempted=values["preempt"] == "requeue",
-            start_delay_ns=values["start_delay"],
+            start_delay=values["start_delay"],
             completing_ns=values["completing"],
             kill_wait_ns=values["kill_wait"],
             min_job_age_ns=values["min_job_age"],

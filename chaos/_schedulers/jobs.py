@@ -25,6 +25,7 @@ class Exit(NamedTuple):
 
 
 _CLEAN = Exit()
+OUT_OF_MEMORY = Exit(signal=125)  # as Slurm records it; there is no such signal
 
 
 class Request(NamedTuple):
@@ -37,6 +38,7 @@ class Request(NamedTuple):
     gpus: int = 0  # on each node
     memory_mb: int = 0  # on each node
     memory_per_cpu_mb: int = 0
+    memory_limit_mb: int = 0  # the most that it may use on a node, whether or not that is shared out; 0: any
     is_exclusive: bool = False
     allowed: frozenset[int] | None = None  # some of the partition's nodes; None: all of them
     misfit: str = ""  # if no nodes could ever meet it, the reason that it waits for ever
@@ -55,6 +57,8 @@ class Step:
     state: str = "RUNNING"
     exit: Exit | None = _CLEAN  # None if it went down with its node
     is_cancelled_by_user: bool = False
+    peak_memory: int = 0  # in bytes, if the workload says
+    last_words: str | None = None  # a fault's message, for its error output
     overlaps: bool = False  # it leaves its processors free for other steps
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ends
 
@@ -92,6 +96,9 @@ class Work:
 
     def begin(self, job: "Job") -> None:
         """The duration has passed. Start the processes, and call `Queue.finish` when they have ended."""
+
+    def fail(self, job: "Job", exit_: Exit, last_words: str | None) -> None:
+        """A fault, or a lack of memory, is about to end the running job like that."""
 
     def notify(self, job: "Job", message: str) -> None:
         """Shows the running job's owner a message."""
@@ -158,6 +165,7 @@ class Job:
     is_dropped: bool = False  # a folded task that was cancelled, of which Slurm keeps no trace
     is_active: bool = True  # it waits, runs, or has processes left
     reason: str = "None"
+    memory: int = 0  # the bytes that it needs on a node, if the workload says
     attempts: list[JobAttempt] = field(default_factory=list)
     holding: JobAttempt | None = None  # the attempt that has nodes, which may have ended
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ceases to be active
@@ -174,6 +182,10 @@ class Job:
     @property
     def state(self) -> str:
         return "COMPLETING" if self.is_completing else self.attempt.state
+
+    @property
+    def lacks_memory(self) -> bool:
+        return 0 < self.request.memory_limit_mb << 20 < self.memory
 
     @property
     def start_ns(self) -> int | None:

@@ -1,27 +1,50 @@
 """Connects the simulated scheduler's queue to the kernel and its cluster model."""
 
 import getpass
+from collections.abc import Callable
 from functools import partial
 
+from chaos._core.base import draws
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.records.ledger import Claim
 from chaos._core.systems.commands import ClusterBridge
-from chaos._engine.plan import PREEMPTED, Plan
+from chaos._engine.plan import LACKS_MEMORY, PREEMPTED, Plan
 from chaos._hosting.host import Host
+from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.files import Files
-from chaos._schedulers.jobs import Job, JobAttempt
+from chaos._schedulers.jobs import Job, JobAttempt, Step
+from chaos._schedulers.needs import Needs, labels, matches
 from chaos._schedulers.node_names import node_name
 from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
 from chaos._schedulers.queue import Queue
-from chaos._schedulers.sites import DAEMON_SITES
+from chaos._schedulers.sites import DAEMON_SITES, STEP
+from chaos._schedulers.step_faults import launch_with_faults
 from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
 _UNLIMITED_NS = (
     365 * 86_400 * SECOND_NS
 )  # what backfilling expects of a job that has no limit, as Slurm's does
+
+
+_STATES = {PREEMPTED: "PREEMPTED", LACKS_MEMORY: "OUT_OF_MEMORY"}  # by the cause of a job's failure
+
+
+class _StepVisit(Operation):
+    """Lets the faults pick a step. Its attempt is that of the job."""
+
+    def __init__(self, login: "LoginNode", job: Job) -> None:
+        super().__init__(STEP.name)
+        self.login, self.job = login, job
+
+    def duration_ns(self, attempt: Attempt) -> int:
+        self.login.count_earlier_attempts(attempt.id, len(self.job.attempts) - 1)
+        return 0
+
+    def settle(self, answer: Answer) -> None:
+        pass
 
 
 class LoginNode(Host, ClusterBridge):
@@ -52,8 +75,10 @@ class LoginNode(Host, ClusterBridge):
         self.jobs_are_items = jobs_are_items
         self.avoided: frozenset[int] = frozenset()  # nodes that only a job that needs them gets
         self._last_end_ns = 0
-        self._durations_ns = workload.duration_ns
-        self._items: dict[int, int] = {}  # by job
+        self._faults, self.needs = plan.faults, Needs(plan.recipe, workload, kernel.seed)
+        self._has_step_faults = STEP in plan.sites and any(STEP.name in one.sites for one in plan.faults)
+        self._durations_ns: dict[int, int] = {}  # by job
+        self._items: dict[int, int] = {}  # likewise
         self._job_operations: dict[int, int] = {}  # likewise
         self._causes: dict[int, str] = {}  # likewise, of its last failure
         if "job" in kernel.sites:
@@ -94,6 +119,18 @@ class LoginNode(Host, ClusterBridge):
                 for step in attempt.steps:
                     self.queue.steps.freeze(step)
 
+    def faults_that_hit(self, operation: Operation, item: object = None) -> list[int]:
+        """Begins the operation, and returns the index of each fault that hits its first attempt at once."""
+        before = [fault.hits for fault in self.k.faults]
+        self.operate(operation, item)
+        if isinstance(operation, _StepVisit):
+            self.confirm_hits(operation.id)
+        return [
+            index
+            for index, fault in enumerate(self.k.faults)
+            if fault.hits > before[index] and operation.site in self._faults[index].sites
+        ]
+
     # The queue's `Cluster`.
 
     @property
@@ -103,6 +140,8 @@ class LoginNode(Host, ClusterBridge):
     def accept(self, job: Job) -> None:
         """Unless a driver says what the items are, they are the jobs, and end as the cluster says."""
         items, name = self.entries.items, str(job.details.get("JobBatchName", job.name))
+        if job.index not in self._durations_ns:
+            self._learn_needs(job)
         if not self.jobs_are_items:
             self._items[job.index] = items.rows.get(
                 name, items.rows.get(int(name), -1) if name.isdecimal() else -1
@@ -110,19 +149,30 @@ class LoginNode(Host, ClusterBridge):
             self.entries.has_main |= self._items[job.index] >= 0
             return
         row = self._items[job.index] = items.row(job.index)
-        for fault in () if name.isdecimal() else items.wanted_by.get(name, ()):
-            fault.add_item(row)
+        for plan, fault in zip(self._faults, self.k.faults, strict=True):
+            if matches(job, (one for one in plan.values["items"] or () if not str(one).isdecimal())):
+                fault.add_item(row)
         job.watchers.append(partial(self._close_item, job))
 
+    def _learn_needs(self, job: Job) -> None:
+        self._durations_ns[job.index], job.memory = self.needs.of(job)
+        if self.needs.strangers == [job]:
+            self.queue.note(
+                f"workload.file has no job named {labels(job)[0]!r}, so such jobs take its durations in "
+                "order of submission; workload.jobs can give them their own"
+            )
+
     def _close_item(self, job: Job) -> None:
-        cause = self._causes.get(job.index) if job.state in ("FAILED", "NODE_FAIL") else job.state.lower()
+        has_cause = job.state in ("FAILED", "NODE_FAIL", "OUT_OF_MEMORY")
+        cause = self._causes.get(job.index) if has_cause else job.state.lower()
         self.claim(
             self._items[job.index], Claim.DONE if job.state == "COMPLETED" else Claim.FAILED, cause or ""
         )
 
     def enqueue(self, job: Job) -> None:
-        duration_ns = int(self._durations_ns[job.index % len(self._durations_ns)])
+        duration_ns = self._durations_ns[job.index]
         estimate_ns = job.limit_ns or (_UNLIMITED_NS if self.queue.runs_jobs else duration_ns)
+        duration_ns = int(duration_ns * self.needs.share_done(job)) if job.lacks_memory else duration_ns
         request = job.request
         if self.avoided and (others := (request.allowed or request.partition.nodes) - self.avoided):
             request = moved if self.fit(moved := request._replace(allowed=others), now=False) else request
@@ -137,6 +187,25 @@ class LoginNode(Host, ClusterBridge):
     def end_work(self, job: Job, error: str | None) -> None:
         if job.index in self._job_operations:
             self.complete_job(self._job_operations[job.index], error)
+
+    def start_step(self, job: Job, step: Step, launch: Callable[[], None]) -> None:
+        def visit() -> None:
+            item, operation = self._items[job.index], _StepVisit(self, job)
+            hits = self.faults_that_hit(operation, self.entries.items.name(item))
+            self.call_off(operation)
+            faults = [self._faults[index].values | {"by": delay_ns(index)} for index in hits]
+            launch_with_faults(self, self.queue.steps, step, launch, faults)
+
+        def delay_ns(fault: int) -> int:
+            by, stream = self._faults[fault].values["by"], draws.stream_key(self.k.seed, f"step {fault}")
+            return draws.sampled(by, stream, job.index, len(job.attempts), step.number or 0) if by else 0
+
+        self.call_at(0, visit) if self._has_step_faults else launch()
+
+    def start_delay_ns(self, job: Job) -> int:
+        """The tasks of an array share theirs."""
+        first, stream = self.queue.find(job.group)[0], draws.stream_key(self.k.seed, "start_delay")
+        return draws.sampled(self.queue.config.start_delay, stream, first.index, len(job.attempts))
 
     def tell(self, job: Job, news: str) -> None:
         if self.k.trace is not None:
@@ -168,19 +237,19 @@ class LoginNode(Host, ClusterBridge):
     def _begin_work(self, job: Job, attempt: JobAttempt) -> None:
         operation = self._job_operations.get(job.index)
         if attempt.end_ns is None and operation is not None and not self.has_hung(operation):
-            job.work.begin(job)
+            self.complete_job(operation, LACKS_MEMORY) if job.lacks_memory else job.work.begin(job)
 
     def on_job_done(self, job: int) -> None:
         self.queue.jobs[job].attempt.has_succeeded = True
 
     def on_job_end(self, job: int, cause: str | None, node: int | None) -> None:
-        del self._job_operations[job]
+        ended, fault = self.queue.jobs[job], self.payload(self._job_operations.pop(job))[3]
+        cause = LACKS_MEMORY if cause is None and ended.lacks_memory else cause
         self._causes[job], self._last_end_ns = cause or "", self.now_ns
-        if cause is None:
-            state = "COMPLETED"
-        else:
-            state = "PREEMPTED" if cause == PREEMPTED else "FAILED" if node is None else "NODE_FAIL"
-        self.queue.ended(self.queue.jobs[job], state, node)
+        state = (
+            "COMPLETED" if cause is None else _STATES.get(cause, "FAILED" if node is None else "NODE_FAIL")
+        )
+        self.queue.ended(ended, state, node, self._faults[fault].values["message"] if fault >= 0 else None)
 
 
 def _user() -> str:

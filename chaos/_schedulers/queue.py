@@ -13,9 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from chaos._engine.plan import LACKS_MEMORY
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.files import Files
-from chaos._schedulers.jobs import Exit, Job, JobAttempt, Request, Step
+from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, JobAttempt, Request, Step
 from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
 from chaos._schedulers.steps import Steps, Timers
@@ -24,7 +25,10 @@ from chaos._units import SECOND_NS
 _FIRST_ID = 1001
 # Slurm lets the credentials of a requeued job expire before it may start again.
 _REQUEUE_DELAY_NS = {"slurm": 121 * SECOND_NS, "condor": 0}
-_REASONS = {"TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "DEADLINE": "DeadLine"}
+_REASONS = {
+    "TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "DEADLINE": "DeadLine", "OUT_OF_MEMORY": "OutOfMemory",
+}  # fmt: skip
+_OWN_ENDS = ("COMPLETED", "FAILED", "OUT_OF_MEMORY")  # the scheduler has not stopped such a job
 
 
 class Cluster(Timers, Protocol):
@@ -42,9 +46,13 @@ class Cluster(Timers, Protocol):
     def end_work(self, job: Job, error: str | None) -> None:
         """The job's processes have ended. It is no error if it is out already."""
 
+    def start_step(self, job: Job, step: Step, launch: Callable[[], None]) -> None:
+        """Calls `launch`, unless a fault keeps the step's tasks from starting."""
+
     def fit(self, request: Request, /, *, now: bool) -> dict[int, int] | None:
         """Processors by node, if the request fits in what is free now, or else in an empty cluster."""
 
+    def start_delay_ns(self, job: Job) -> int: ...
     def is_down(self, node: int) -> bool: ...
     def tell(self, job: Job, news: str) -> None: ...
 
@@ -70,6 +78,8 @@ class Queue:
         self.licenses_taken: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()  # for metrics that commands keep
         self.memory: dict[str, Any] = {}  # for commands that keep state of their own
+        self.notes: dict[str, None] = {}  # what the scenario's author should know, each once and in order
+        self.on_note: Callable[[str], object] = bool
         self.next_id = _FIRST_ID
         self._by_id: dict[int, list[Job]] = {}
         self._admitted: Counter[int] = Counter()  # by group: its jobs that are in the cluster
@@ -94,6 +104,11 @@ class Queue:
         """Whether the controller still knows the job. Accounting never forgets."""
         return job.is_active or self.now_ns - (job.end_ns or 0) < self.config.min_job_age_ns
 
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes[text] = None
+            self.on_note(text)
+
     def touch(self, path: Path) -> None:
         """Makes an output file of a job that does not really run."""
         with suppress(OSError):
@@ -110,8 +125,9 @@ class Queue:
             self.jobs.append(job)
             self._by_id[job.id] = [job]
             self._activate(job)
-            self._wait_for_scheduler(job)
         self._by_id[group], self._folded[group] = list(jobs), len(jobs) * folded
+        for job in jobs:
+            self._wait_for_scheduler(job)
         self.cluster.tell(jobs[0], "submitted" if len(jobs) == 1 else f"submitted, the first of {len(jobs)}")
         self._admit(jobs)
 
@@ -185,6 +201,7 @@ class Queue:
 
         assert job.holding is not None
         job.holding.steps.append(step)
+        step.peak_memory = min(job.memory, job.request.memory_limit_mb << 20 or job.memory)
         self.steps.open(step, ends, kills_on_failure=kills_on_failure)
 
     def finish(self, job: Job, exit_: Exit) -> None:
@@ -192,6 +209,7 @@ class Queue:
         if job.state == "RUNNING":
             job.attempt.exit = exit_
             said = f"killed by signal {exit_.signal}" if exit_.signal else f"exited {exit_.code}"
+            said = LACKS_MEMORY if exit_ == OUT_OF_MEMORY else said
             self.cluster.end_work(job, None if exit_.is_success else said)
 
     # What the cluster calls.
@@ -207,17 +225,31 @@ class Queue:
         job.work.prepare(job)
         self._admit()
 
-    def ended(self, job: Job, state: str, node: int | None = None) -> None:
-        """The job is out of the cluster: COMPLETED, FAILED, PREEMPTED, or NODE_FAIL with the node."""
+    def ended(self, job: Job, state: str, node: int | None = None, message: str | None = None) -> None:
+        """The job is out of the cluster: one of `_OWN_ENDS`, PREEMPTED, or NODE_FAIL with the node.
+
+        `message` is that of the fault which failed it.
+        """
         attempt = job.holding
         assert attempt is not None
         if state == "NODE_FAIL":
             for step in [step for step in attempt.steps if node in step.cpus]:
                 self.steps.end(step, None)
-        elif state == "FAILED" and self.cluster.outages.is_down:  # its processes die meanwhile
-            for step in attempt.steps:
-                self.steps.end(step, Exit(1) if step.number is None else Exit(signal=signal.SIGKILL))
+        elif state == "OUT_OF_MEMORY" or (state == "FAILED" and attempt.exit.is_success):
+            self._fail(job, OUT_OF_MEMORY if state == "OUT_OF_MEMORY" else Exit(1), message)
+        if state in _OWN_ENDS[1:] and self.cluster.outages.is_down:  # its processes die meanwhile
+            self._end_steps(attempt)
         self.cluster.outages.when_up(partial(self._learn_of_end, job, attempt, state, node, self.now_ns))
+
+    def _fail(self, job: Job, exit_: Exit, message: str | None) -> None:
+        job.attempt.exit = exit_
+        job.work.fail(job, exit_, message)
+
+    def _end_steps(self, attempt: JobAttempt) -> None:
+        exit_ = attempt.exit
+        for step in attempt.steps:
+            is_alike = step.number is None or exit_ == OUT_OF_MEMORY
+            self.steps.end(step, exit_ if is_alike else Exit(signal=signal.SIGKILL))
 
     def _learn_of_end(
         self, job: Job, attempt: JobAttempt, state: str, node: int | None, ended_ns: int
@@ -228,14 +260,11 @@ class Queue:
             attempt.failed_node, attempt.exit = node, Exit(1)
         # The controller goes by when it hears of an end, so after an outage a punctual job can be too late.
         is_late = ended_ns < self.now_ns and attempt.elapsed_ns(self.now_ns) > (job.limit_ns or math.inf)
-        if is_late and state in ("COMPLETED", "FAILED"):
+        if is_late and state in _OWN_ENDS:
             self._stop(job, "TIMEOUT")
-        elif state in ("COMPLETED", "FAILED"):
-            if state == "FAILED" and attempt.exit.is_success:  # by a fault, and not by its script
-                attempt.exit = Exit(1)
+        elif state in _OWN_ENDS:
             self._close(job, state)
-            for step in attempt.steps:
-                self.steps.end(step, attempt.exit if step.number is None else Exit(signal=signal.SIGKILL))
+            self._end_steps(attempt)
             self._leave(job, attempt)
         elif self._returns_after(job, state):
             self.requeue(job, state)
@@ -292,7 +321,7 @@ class Queue:
 
     def _leave_if_empty(self, job: Job) -> None:
         attempt = job.holding
-        if attempt is None or attempt.state in ("RUNNING", "SUSPENDED", "COMPLETED", "FAILED"):
+        if attempt is None or attempt.state in ("RUNNING", "SUSPENDED", *_OWN_ENDS):
             return
         if any(step.end_ns is None for step in attempt.steps):
             return
@@ -382,7 +411,7 @@ class Queue:
 
     def _wait_for_scheduler(self, job: Job) -> None:
         if job.script is not None:
-            self._looked_at_ns[job.index] = self.now_ns + self.config.start_delay_ns
+            self._looked_at_ns[job.index] = self.now_ns + self.cluster.start_delay_ns(job)
 
     def _admit(self, jobs: Iterable[Job] | None = None) -> None:
         """Hands the cluster those of the blocked jobs that nothing holds back any longer."""

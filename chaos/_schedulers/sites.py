@@ -14,8 +14,17 @@ def _daemon_site(name: str, doc: str) -> SiteSpec:
 
 
 CLUSTER_SITES = (
-    cluster.JOB._replace(effects=("fail", "crash", "delay", "hang", "preempt"), propagates=True, policies=()),
+    cluster.JOB._replace(
+        effects=("fail", "crash", "delay", "hang", "preempt", "out-of-memory"), propagates=True, policies=()
+    ),
     cluster.NODE,
+)
+STEP = SiteSpec(
+    "step",
+    "srun starts its tasks; the item is their job",
+    ("fail", "delay", "hang", "out-of-memory"),
+    propagates=True,
+    policies=(),
 )
 DAEMON_SITES = (
     _daemon_site(CONTROLLER, "a command asks slurmctld; fail is an outage, in each command's own words"),
@@ -33,7 +42,7 @@ def command_site(name: str, is_query: bool) -> SiteSpec:
     return SiteSpec(
         site_of(name),
         doc,
-        effects,
+        (*effects, "warn"),
         has_item=False,
         has_payload=is_query,
         lists_jobs=name in _LIST_JOBS,

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from chaos._schedulers.jobs import Exit, Step
+from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Step
 from chaos._schedulers.processes import Launch, Processes
 
 _DRAIN_NS = 1_000_000  # for whatever passes on a task's output, before all that the task left is killed
@@ -30,6 +30,8 @@ class _Running:
     handles: list[object] = field(default_factory=list)  # for each task; none until they are launched
     exits: dict[int, Exit] = field(default_factory=dict)  # by task
     was_frozen: bool = False
+    verdict: Exit | None = None  # what a fault makes of every task's exit
+    lag_ns: int | None = 0  # from the end of its tasks to its own; None: it never ends by itself
 
 
 class Steps:
@@ -63,10 +65,22 @@ class Steps:
                 for task, launch in enumerate(launches)
             ]
 
+    def overrule(self, step: Step, exit_: Exit, last_words: str | None) -> None:
+        """Its tasks will have this exit, however they end by themselves."""
+        if running := self._running.get(step):
+            running.verdict, step.last_words = exit_, last_words
+
+    def hold_up_end(self, step: Step, lag_ns: int | None) -> None:
+        """It will outlast its tasks by that long. With None it lasts until it is stopped."""
+        if (running := self._running.get(step)) and running.lag_ns is not None:
+            running.lag_ns = None if lag_ns is None else running.lag_ns + lag_ns
+
     def signal(self, step: Step, number: int, *, whole_tree: bool = True) -> None:
         """A step that has no processes yet is taken to catch every signal but those that ask it to end."""
         running = self._running.get(step)
-        if running and self._processes and running.handles:
+        if running and self._processes and len(running.exits) < len(running.handles):
+            running.lag_ns = 0 if number in _ENDING_SIGNALS else running.lag_ns
+            running.verdict = None if number in _ENDING_SIGNALS else running.verdict
             for handle in running.handles:
                 self._processes.signal(handle, number, whole_tree)
         elif number in _ENDING_SIGNALS:
@@ -89,7 +103,9 @@ class Steps:
         exits = [running.exits.get(task, exit_ or Exit(signal=signal.SIGKILL)) for task in range(step.tasks)]
         worst = max(exits, key=lambda one: (one.signal, one.code))
         step.end_ns, step.exit = self._timers.now_ns, None if exit_ is None else worst
-        if step.state == "RUNNING":
+        if worst == OUT_OF_MEMORY:
+            step.state = "OUT_OF_MEMORY"
+        elif step.state == "RUNNING":
             step.state = "CANCELLED" if worst.signal else "FAILED" if worst.code else "COMPLETED"
         running.on_end(exits)
         for watcher in step.watchers:
@@ -97,8 +113,14 @@ class Steps:
 
     def _task_exits(self, step: Step, task: int, exit_: Exit) -> None:
         running = self._running[step]
-        running.exits[task] = exit_
+        running.exits[task] = exit_ = running.verdict or exit_
         if len(running.exits) == step.tasks:
-            self._timers.call_at(self._timers.now_ns + _DRAIN_NS, partial(self.end, step, exit_))
+            if running.lag_ns is not None:
+                end_ns = self._timers.now_ns + _DRAIN_NS + running.lag_ns
+                step.watchers.append(
+                    partial(
+                        self._timers.cancel_call, self._timers.call_at(end_ns, partial(self.end, step, exit_))
+                    )
+                )
         elif running.kills_on_failure and not exit_.is_success:
             self.signal(step, signal.SIGTERM)

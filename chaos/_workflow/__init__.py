@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from chaos._engine.fault_templates import FaultTemplate, usual_templates
-from chaos._engine.kind import Kind, amended, with_defaults
+from chaos._engine.kind import Kind, amended
+from chaos._engine.metrics import Metrics
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._fingerprints import Input
@@ -20,7 +21,8 @@ from chaos._runtime.commands.command_set import CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
 from chaos._runtime.main_command import MAIN
 from chaos._runtime.supervisor import client as supervisor
-from chaos._schedulers import configuration
+from chaos._runtime.world import JOB_COLUMNS
+from chaos._schedulers import configuration, hours, needs
 from chaos._settings import Key, Reading, Table
 from chaos._workflow.baselines import Baselines
 from chaos._workflow.fault_templates import FAULT_TEMPLATES
@@ -29,7 +31,6 @@ from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.verdicts import Judge
 from chaos._workflow.session import run_once
 from chaos._workflow.settings import SETTINGS
-from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
 _CHECKS_OF_CLAIMS = frozenset({"nothing-lost", "truthful", "no-duplicates", "attributed"})
@@ -51,11 +52,13 @@ class WorkflowKind(Kind):
         *CommandSet({"commands": ["slurm"], "aliases": {}}, runs_jobs=True).sites(),
         *file_faults.SITES,
     )
-    metrics: ClassVar[Mapping[str, str]] = {
+    item_columns = JOB_COLUMNS
+    metrics: ClassVar[Metrics] = {
         "commands": "scheduler commands that were run",
         "jobs": "jobs that were submitted",
         "restarts": "times that the command was started again",
         "interventions": "times that real time had to decide something; a run with none repeats exactly",
+        **hours.METRICS,
     }
     check_meanings: ClassVar[Mapping[str, str]] = {
         "completes": "the command, after its last restart, exits 0",
@@ -64,9 +67,7 @@ class WorkflowKind(Kind):
         "no-duplicates": "no effect is made more often than without faults",
         "no-leaks": "no job outlives the command unless it does without faults, and none waits for ever",
     }
-    workload_settings = with_defaults(
-        generate.SETTINGS, without=("arrival", "size", "output", "graph"), items=1000, duration=0
-    )
+    workload_settings = needs.workload_settings(duration=0)
 
     def __init__(self) -> None:
         self._baselines = Baselines()
@@ -79,7 +80,7 @@ class WorkflowKind(Kind):
 
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
-    ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
+    ) -> tuple[tuple[SiteSpec, ...], Metrics]:
         if any(key[:2] in (("system", "commands"), ("system", "aliases")) for key, _ in reading.problems):
             return (), {}
         home, drivers = settings["folder"] or reading.folder_of(("system", "folder")), []
@@ -89,7 +90,11 @@ class WorkflowKind(Kind):
             except ValueError as error:
                 reading.complain(("system", key), str(error))
         sites, metrics = declare(settings, reading, drivers, runs_jobs=True, own=(MAIN, *file_faults.SITES))
-        return sites, {**self.metrics, **metrics}
+        cost = {} if settings["price"] is None else {"cost": hours.COST}
+        return sites, {**self.metrics, **cost, **metrics}
+
+    def asked_for(self, plan: Plan) -> tuple[str, ...]:
+        return () if plan.settings["price"] is None else ("cost",)
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
         configuration.check(plan.settings, reading)
@@ -126,6 +131,8 @@ class WorkflowKind(Kind):
         if plan.settings["twice"] and not outcome.no_verdict:
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
         baseline = known or self._baselines.get(plan, seed, workload, facts, inputs)
+        needed = None if baseline.facts.failure else baseline.facts.useful_hours
+        hours.settle(outcome.metrics, needed, plan.settings["price"])
         _judge(outcome, facts, baseline.facts, lambda: baseline.second, plan.settings)
         if any(outcome.judged.values()) and not supervisor.this_host().fixed_addresses:
 

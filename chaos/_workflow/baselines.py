@@ -96,4 +96,5 @@ class Baselines:
 def _key(plan: Plan, seed: int, workload: Workload) -> int:
     """All that a run without faults depends on, besides files. A policy at `main` acts only after a fault."""
     policies = [(one.kind, one.sites, one.make) for one in plan.policies if one.sites != ("main",)]
-    return hash((repr((plan.settings, policies, os.environ)), seed, bytes(workload.duration_ns)))
+    needs = plan.recipe["jobs"], workload.earlier_jobs
+    return hash((repr((plan.settings, needs, policies, os.environ)), seed, bytes(workload.duration_ns)))

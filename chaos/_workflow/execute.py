@@ -62,6 +62,7 @@ def execute(
                 tree, words, env=env, cwd=str(work), stdin=own, stdout=own, stderr=own, foreground=True
             )
 
+        world.login.queue.on_note = lambda note: say(f"note: {note}")
         main = world.start(spawn, lambda: None)
         with _Keys() as keys:
 

@@ -19,6 +19,7 @@ from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import HOME, OWN_FOLDER, STDERR, STDOUT, TMPDIR
 from chaos._runtime.transcript import Transcript
 from chaos._runtime.world import World, open_world
+from chaos._schedulers.hours import job_hours
 from chaos._schedulers.processes import Exit
 from chaos._units import format_duration
 from chaos._workflow.judging.facts import Facts
@@ -104,7 +105,10 @@ class _Session:
         self.witness.run_ended(stop)
         facts.effort, facts.last_words = self._hangs.effort(), self.transcript.quoted()
         ending, detail = self._ending(stop)
-        outcome = self._outcome(ending, self._world.portable(detail))
+        if ending != Ending.FINISHED and not self._baseline:
+            world.blame_absent_command()
+        outcome = self._outcome(ending, world.portable(detail and detail + world.notes()))
+        facts.useful_hours = outcome.metrics["useful_hours"]
         if stop and stop.is_inconclusive:
             at = format_duration(world.supervisor.now)
             outcome.no_verdict = self._world.portable(f"at {at} the run {stop.words}{world.waits()}")
@@ -186,6 +190,8 @@ class _Session:
         if schedulers := [TITLES[name] for name in world.command_set.schedulers]:
             origin += f", with a simulated {' and '.join(schedulers)}"
         metrics: dict[str, float] = {"restarts": self._main.starts - 1, "interventions": stats.interventions}
+        metrics |= job_hours(jobs, world.kernel.now_ns, self._main.exit == Exit())
+        metrics["down_hours"] = world.login.down_hours()
         aliases = {job.index: f"id {job.id}" for job in jobs} if world.login.jobs_are_items else {}
         outcome = world.outcome(ending, detail, origin, metrics, item_aliases=aliases)
         outcome.last_words = "\n".join(self.transcript.last_lines(60))

@@ -15,7 +15,7 @@ from chaos._runtime.common_settings import (
     WRITABLE,
     word_text,
 )
-from chaos._schedulers import configuration
+from chaos._schedulers import configuration, hours
 from chaos._settings import POSITIVE_SPAN, TEXT, Setting, plain
 
 
@@ -44,5 +44,6 @@ SETTINGS = (
     TWICE,
     Setting("command_time", POSITIVE_SPAN, "100ms", "the virtual time that each scheduler command takes"),
     Setting("watchdog", POSITIVE_SPAN, "10m", "real time with no progress, before a run is inconclusive"),
+    hours.PRICE,
     *configuration.settings(like_slurm=True),
 )

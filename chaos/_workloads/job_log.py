@@ -145,7 +145,7 @@ class JobLog:
         if not self.has("memory"):
             return self._unknown()
         column, unit = self.table["memory"], self.table.units.get("memory", 2**20)
-        amounts = column.converted(lambda cell: _bytes(cell, unit))
+        amounts = column.converted(lambda cell: bytes_in(cell, unit))
         for suffix, counts in (("n", self.nodes), ("c", self.processors)):
             if (rows := column.shaped(re.compile(rf"[\0.]+[KMGTP]?{suffix}").fullmatch)).any():
                 amounts[rows] *= np.fmax(counts()[rows], 1)
@@ -217,7 +217,7 @@ def _count(cell: str, resource: str) -> float:
     )
 
 
-def _bytes(cell: str, bare: float) -> float:
+def bytes_in(cell: str, bare: float) -> float:
     if cell.endswith("+"):
         raise ValueError(_CUT)
     text = "".join(re.findall(r"(?:^|,)mem=([^,]*)", cell.lower())[:1]) if "=" in cell else cell.lower()

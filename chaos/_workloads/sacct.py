@@ -61,15 +61,8 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> JobLog:
         if layout.delimiter.strip()
         else [name for name in ("partition", "user", "jobname") if name in names]
     )
-
-    def is_cut(row: list[str]) -> bool:
-        """Half a state would pass for an unknown one."""
-        word = row[-1].upper() if wanted.get("state") == len(row) - 1 else ""
-        return bool(word) and word not in SPELLINGS and any(state.startswith(word) for state in SPELLINGS)
-
-    dialect = rows.Dialect(_rejoin(names, wanted), _ADVICE, is_cut)
     positions = wanted | ({"step": names.index(telling[0])} if telling else {})
-    columns = rows.read(source, layout, positions, dialect)
+    columns = rows.read(source, layout, positions, dialect(layout, wanted))
     ids = columns["id"] = without_point_zero(columns["id"])
     sums = ids.shaped(totals.label)
     reasons = {
@@ -79,6 +72,15 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> JobLog:
     left_out = {reason: int(mask.sum()) for reason, mask in reasons.items() if mask.any()}
     table = Table("sacct output", ROLES, columns, layout.names, units, layout.delimiter)
     return JobLog(table.only(~np.logical_or(*reasons.values())) if left_out else table, left_out)
+
+
+def dialect(layout: Layout, wanted: Mapping[str, int]) -> rows.Dialect:
+    def is_cut(row: list[str]) -> bool:
+        """Half a state would pass for an unknown one."""
+        word = row[-1].upper() if wanted.get("state") == len(row) - 1 else ""
+        return bool(word) and word not in SPELLINGS and any(state.startswith(word) for state in SPELLINGS)
+
+    return rows.Dialect(_rejoin([fold(name) for name in layout.names], wanted), _ADVICE, is_cut)
 
 
 def _refuse_missing(layout: Layout, wanted: Mapping[str, int]) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
 
 FORMATS = ("swf", "sacct", "pbs", "nextflow", "wfformat", "csv")  # of the files that can be read
 Column: TypeAlias = "NDArray[Any] | memoryview"  # generated ones are views of the core's tables
+
+# By `job_key`, the nanoseconds and the peak bytes of memory of each job that had that name. 0 is unknown.
+EarlierJobs = Mapping[str, list[tuple[int, int]]]
+
+
+def job_key(name: str) -> str:
+    """The same for a Nextflow task, `ALIGN (a)`, and for its job, `nf-ALIGN_(a)`."""
+    return re.sub(r"[\s/:@*?]", "_", name.strip().removeprefix("nf-"))
 
 
 class Workload(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,6 +48,7 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True):
     doubts: list[str] = []  # signs that it was not read as it was meant
     log: JobLog | None = None  # what else the file says of its jobs, such as their partitions
     rows: NDArray[np.int32] | None = None  # each item's row in the log
+    earlier_jobs: EarlierJobs = {}  # read only for kinds whose jobs have names
 
     def __len__(self) -> int:
         return len(self.duration_ns)

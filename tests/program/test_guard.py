@@ -75,7 +75,7 @@ def test_an_allowed_command_may_start_any_program_but_a_schedulers(tmp_path):
     (tmp_path / "tool").chmod(0o755)
     passes(tmp_path, "assert out('./tool od -An -c /dev/null') == ''", system={"allow": ["tool"]})
     with pytest.raises(HarnessError, match="tried to run qsub"):
-        run_program(tmp_path, "sh('./tool ./qsub')", system={"allow": ["tool"]})
+        run_program(tmp_path, "assert sh('./tool ./qsub').returncode == 0", system={"allow": ["tool"]})
 
 
 def test_a_refusal_says_what_to_add(tmp_path):

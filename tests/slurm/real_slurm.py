@@ -6,8 +6,10 @@ only a loopback interface. The daemons are children of the first process there, 
 """
 
 import os
+import re
 import shutil
 import socket
+import stat
 import subprocess
 import sys
 import tempfile
@@ -16,10 +18,11 @@ from pathlib import Path
 
 from slurm.suite import USER
 
+from chaos._schedulers.node_names import expanded
+
 RECORDED_RELEASE = "24.11"
 RELEASE = os.environ.get("SLURM_RELEASE", RECORDED_RELEASE)
 UNPACKED = Path(__file__).absolute().parents[2] / "build" / f"slurm-{RELEASE}"
-NODES = ("node001", "node002")
 _SLURM = """slurmctld slurmd slurmdbd slurm-client slurm-wlm-basic-plugins slurm-wlm-mysql-plugin slurmrestd
     munge libmunge2 libhwloc15 libjson-c5 libyaml-0-2"""
 _MARIADB = "mariadb-server mariadb-server-core mariadb-client-core libmariadb3 liburing2 libaio1"
@@ -108,6 +111,7 @@ class RealSlurm:
 
     def __init__(self) -> None:
         self._daemons: dict[str, subprocess.Popen] = {}
+        self._nodes: list[str] = []
         self._lay_out_files()
         _run("ip", "link", "set", "lo", "up")
         _run("ip", "address", "add", "127.0.0.2/8", "dev", "lo")  # or getaddrinfo finds no IPv4 at all
@@ -132,27 +136,37 @@ class RealSlurm:
             "passwd": f"root:x:0:0::/root:/bin/sh\n{USER}:x:1000:1000::/mnt:/bin/sh\n"
             "nobody:x:65534:65534::/:/bin/sh",
             "group": f"root:x:0:\n{USER}:x:1000:\nnogroup:x:65534:",
-            "hosts": f"127.0.0.1 localhost controller {' '.join(NODES)}",
+            "hosts": "127.0.0.1 localhost controller node001 node002",
             "slurm/cgroup.conf": "CgroupPlugin=" + ("cgroup/v1" if RELEASE == "22.05" else "disabled"),
-            "slurm/gres.conf": "Name=gpu File=/dev/null,/dev/zero",
             "slurm/slurmdbd.conf": "DbdHost=localhost\nSlurmUser=root\nStorageType=accounting_storage/mysql\n"
             "StorageHost=localhost\nStorageUser=root",
         }
         for name, text in files.items():
             Path("/run/etc", name).write_text(text + "\n")
         Path("/run/etc/slurm/slurmdbd.conf").chmod(0o600)
-        Path("/run/etc/slurm/slurm.conf").symlink_to("/run/slurm.conf")  # /etc is about to be read only
+        for name in ("slurm.conf", "gres.conf"):  # /etc is about to be read only
+            Path("/run/etc/slurm", name).symlink_to(f"/run/{name}")
+        for number in range(8):  # copies of /dev/null, which stand for GPUs
+            os.mknod(f"/run/gpu{number}", stat.S_IFCHR | 0o666, os.makedev(1, 3))
         for ours, place in ((UNPACKED / "usr", "/usr"), ("/run/etc", "/etc")):
             _run("mount", "-t", "overlay", "-o", f"lowerdir={ours}:{place}", "none", place)
 
     def _configure(self, site: list[str]) -> None:
-        lines = [*_SETTINGS.split(), "NodeName=DEFAULT CPUs=32 RealMemory=128000"]
+        lines, gres, self._nodes = [*_SETTINGS.split()], [], []
         for line in site:
-            if line.startswith("NodeName="):
-                names = line.split()[0].removeprefix("NodeName=")
-                line += f" NodeHostname=controller NodeAddr=127.0.0.1 Port={names.replace('node', '17')}"
-            lines.append(line.replace("17[001-002]", "[17001-17002]"))
+            if not (found := re.match(r"NodeName=(\S+)(.*)", line)):
+                lines.append(line)
+                continue
+            usual = "" if "RealMemory" in line else "CPUs=32 RealMemory=128000"
+            for name in expanded(found[1]):
+                self._nodes.append(name)
+                place = f"NodeHostname=controller NodeAddr=127.0.0.1 Port={17_000 + len(self._nodes)}"
+                lines.append(f"NodeName={name} {usual} {place}{found[2]}")
+                if gpus := re.search(r"gpu:(?:(\w+):)?(\d)", line):
+                    kind = f"Type={gpus[1]}" if gpus[1] else ""
+                    gres.append(f"NodeName={name} Name=gpu {kind} File=/run/gpu[0-{int(gpus[2]) - 1}]")
         Path("/run/slurm.conf").write_text("\n".join(lines) + "\n")
+        Path("/run/gres.conf").write_text("\n".join(gres) + "\n")
 
     def start(self, *argv: str) -> None:
         with open("/run/daemons.log", "a") as log:
@@ -168,12 +182,12 @@ class RealSlurm:
     def admin(self, line: str) -> str:
         return _run("sh", "-c", line, cwd="/run")
 
-    def reset(self, site: list[str], submit_limit: int = -1) -> None:
+    def reset(self, site: list[str], submit_limit: int = -1, is_administrator: bool = False) -> None:
         """Afterwards no job is known, even to accounting, and the next has the id 1001."""
         if "slurmctld" in self._daemons:
             self.admin(f"scancel -u {USER}; scancel -u root; sleep 1; scancel --full --signal=KILL -u {USER}")
             wait_for('test -z "$(squeue -ah)"')
-        for name in ("slurmctld", *NODES):
+        for name in ("slurmctld", *self._nodes):
             self.stop(name)
         tables = (f"DELETE FROM cluster_{name}_table;" for name in ("job", "step", "suspend", "event"))
         _run(
@@ -184,15 +198,18 @@ class RealSlurm:
             input="".join(tables),
         )
         self.admin(f"sacctmgr -i modify user {USER} set MaxSubmit={submit_limit} || true")  # 1 if unchanged
-        for name in ("state", *NODES):
+        self.admin(
+            f"sacctmgr -i modify user {USER} set AdminLevel={'Admin' if is_administrator else 'None'} || true"
+        )
+        self._configure(site)
+        for name in ("state", *self._nodes):
             shutil.rmtree(Path("/run", name), ignore_errors=True)
             Path("/run", name).mkdir()
-        self._configure(site)
         self.start("slurmctld", "-D", "-c", "-i")
         wait_for("scontrol ping")
-        for node in NODES:
+        for node in self._nodes:
             self.start("slurmd", "-D", "-N", node)
-        wait_for('test "$(sinfo -h -p batch -o %D%t)" = 2idle')
+        wait_for('test "$(sinfo -ah -o %t)" = idle')
 
     def as_user(self, argv: list[str], folder: Path, **options) -> subprocess.Popen:
         for path in (folder, *folder.rglob("*")):

@@ -19,10 +19,10 @@ _PATIENCE_S = 180
 
 def _bring_about(event: str, slurm: RealSlurm) -> threading.Timer:
     """Returns the timer that puts things right again."""
-    if event == "crash":
-        slurm.stop("node001")  # and the controller is told at once what it would find after SlurmdTimeout
-        slurm.admin("scontrol update NodeName=node001 State=DOWN Reason='Not responding'")
-        return threading.Timer(suite.REPAIR_S, slurm.start, ["slurmd", "-D", "-N", "node001"])
+    if node := suite.CRASHES.get(event):
+        slurm.stop(node)  # and the controller is told at once what it would find after SlurmdTimeout
+        slurm.admin(f"scontrol update NodeName={node} State=DOWN Reason='Not responding'")
+        return threading.Timer(suite.REPAIR_S, slurm.start, ["slurmd", "-D", "-N", node])
     if event == "preempt":
         slurm.admin("srun --partition=urgent --nodes=2 --exclusive true")
         return threading.Timer(0, wait_for, ["true"])
@@ -41,7 +41,7 @@ def _next_request(shell: subprocess.Popen, output: Path, slurm: RealSlurm) -> by
 
 def ask(case: suite.Case, slurm: RealSlurm) -> list[list[str]]:
     lines, settings = suite.SITES[case.header("site", "plain")]
-    slurm.reset(lines, settings.get("submit_limit", -1))
+    slurm.reset(lines, settings.get("submit_limit", -1), settings.get("administrator", False))
     work, into = Path(tempfile.mkdtemp(dir="/mnt")), Path(tempfile.mkdtemp(dir="/mnt"))
     into.chmod(0o777)
     # The shell asks for an event on descriptor 7, and waits on 8 until it has come about.

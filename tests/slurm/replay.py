@@ -25,8 +25,8 @@ _CAUSE = "sprio >/dev/null; sleep 0.3"  # its success opens a fault's window
 
 def _fault(event: str) -> dict:
     window = {"after": "command.sprio", "lasts": suite.OUTAGE_S.get(event, 0.1)}
-    if event == "crash":
-        return {"site": "node", "effect": "crash", "resources": ["node001"], "during": window}
+    if event in suite.CRASHES:
+        return {"site": "node", "effect": "crash", "resources": [suite.CRASHES[event]], "during": window}
     if event == "preempt":  # the cases call `cause` three seconds after their jobs have started
         return {"site": "job", "effect": "preempt", "attempts": [1], "into": "3.1s"}
     return {"site": event, "effect": "fail", "during": window}
@@ -56,12 +56,12 @@ def replay(case: suite.Case, folder: Path) -> list[list[str]]:
         "folder": "home",
         "writable": [str(folder / name) for name in ("out", "err")],
         "env": {"USER": suite.USER, "TZ": "UTC", "LC_ALL": "C", "PATH": "/usr/bin:/bin"},
-        "nodes": 2,
         "accounts": ["proj"],
         "repair": suite.REPAIR_S,
         "command_time": "10ms",
     }
-    scenario = {"schema": 1, "system": system | suite.SITES[case.header("site", "plain")][1]}
+    site = suite.SITES[case.header("site", "plain")][1]
+    scenario = {"schema": 1, "system": system | ({} if "slurm_conf" in site else {"nodes": 2}) | site}
     scenario |= {"faults": {"event": _fault(case.header("event"))}} if case.header("event") else {}
     (folder / "case.toml").write_text("".join(f"{key} = {_toml(value)}\n" for key, value in scenario.items()))
     plan = chaos.load(folder / "case.toml").variant("default").plan

@@ -17,9 +17,11 @@ CASES = Path(__file__).parent / "cases"
 USER = "tester"
 OUTAGE_S = {"controller": 140, "accounting": 20}
 REPAIR_S = 8
+CRASHES = {"crash": "node001", "crash2": "node002"}  # by event, the node that goes down
 
 # Each site twice: as lines of slurm.conf, and as a scenario's settings. Nodes have 32 cores.
 _BATCH = "PartitionName=batch Nodes=ALL Default=YES"
+_OWN_CONF = Path(__file__).parent / "slurm.conf"  # this one site is given to both in the same words
 SITES = {
     "plain": (["SelectTypeParameters=CR_CPU", "NodeName=node[001-002]", _BATCH], {}),
     "forgetful": (
@@ -37,6 +39,11 @@ SITES = {
         ],
         {},
     ),
+    "administered": (
+        ["SelectTypeParameters=CR_CPU", "NodeName=node[001-002]", _BATCH],
+        {"administrator": True},
+    ),
+    "own": (_OWN_CONF.read_text().splitlines(), {"slurm_conf": str(_OWN_CONF)}),
     "declared": (
         [
             "SelectTypeParameters=CR_CPU_Memory",

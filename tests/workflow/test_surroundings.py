@@ -55,6 +55,16 @@ def test_a_script_reaches_sbatch_through_a_pipe_from_any_shell_and_by_any_path(t
     assert run_workflow(tmp_path, script)[1] == "piped\n1002\n"
 
 
+def test_a_program_that_probes_for_ssh_finds_none_and_goes_on(tmp_path):
+    probe = (
+        "import subprocess\ntry: subprocess.run(['ssh', '-V'])\nexcept OSError as error: print(error.errno)"
+    )
+    (tmp_path / "probe.py").write_text(probe)
+    run, printed = run_workflow(tmp_path, f"{sys.executable} probe.py; env qsub -V 2>/dev/null; echo $?")
+    assert (printed.split(), run.violated) == (["2", "127"], [])
+    assert run.origin.endswith("it found no ssh or qsub")
+
+
 def test_another_schedulers_command_never_runs(tmp_path):
     (tmp_path / "qsub").write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
     (tmp_path / "qsub").chmod(0o755)

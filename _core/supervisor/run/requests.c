@@ -105,7 +105,7 @@ static void catch_signals(void) {
 
 static void print(void) {
     int64_t id = take_number();
-    for (int fd = 1; fd <= 2; fd++) {
+    for (int fd = 2; fd >= 1; fd--) { /* as from a real program, whose output is buffered and whose errors are not */
         size_t size;
         const char *data = take_bytes(&size);
         command_write(id, fd, data, size);

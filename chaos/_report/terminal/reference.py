@@ -31,6 +31,8 @@ EFFECT_DOCS = {
     "truncate": "only a part arrives, or is left behind",
     "duplicate": "the work takes effect twice",
     "preempt": "the scheduler takes a job's nodes for another, and requeues or ends it",
+    "out-of-memory": "a job or a step is killed for lack of memory, and ends as OUT_OF_MEMORY",
+    "warn": "a command succeeds, and also prints a message on standard error",
     "power-loss": "a node vanishes: its peers are told nothing, and what it had not synced may be lost",
     "shift": "a node's wall clock is off",
 }

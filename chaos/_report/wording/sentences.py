@@ -24,6 +24,8 @@ _EFFECTS = {
     "truncate": "cuts the result to {keep:.0%}",
     "duplicate": "makes it happen twice",
     "preempt": "has it pre-empted",
+    "out-of-memory": "makes it run out of memory",
+    "warn": "makes it print a warning",
     "power-loss": "cuts the power of {resource}",
     "shift": "sets the clock of {resource} wrong",
 }

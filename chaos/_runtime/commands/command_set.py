@@ -7,23 +7,21 @@ from chaos._engine.plan import SiteSpec
 from chaos._runtime.commands.functions import Function
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Command
-from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, command_site
+from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, STEP, command_site
 from chaos._settings import Table
 
 SCHEDULERS = {"slurm": slurm.COMMANDS, "htcondor": condor.COMMANDS}
 TITLES = {"slurm": "Slurm", "htcondor": "HTCondor"}
 # These would act on a real cluster or another machine. Unless a scenario provides one, it never runs.
-_DANGEROUS = {
+_FOREIGN = {
     *("qsub", "qstat", "qdel", "qalter", "qhold", "qrls", "qrsh", "qlogin", "qacct", "qmod", "pbsdsh"),
     *("msub", "canceljob", "oarsub", "oardel", "llsubmit", "llcancel", "pjsub", "pjdel", "flux"),
     *("bsub", "bjobs", "bkill", "bmod", "bstop", "bresume", "lsrun"),
     *("sattach", "sbcast", "scrontab", "sdiag", "sreport", "strigger"),
     *("condor_submit_dag", "condor_run", "condor_qedit", "condor_vacate", "condor_off", "condor_history"),
     *("ssh", "rsh", "scp", "sftp", "pdsh", "clush"),
-    *slurm.COMMANDS,
-    *slurm.RUNNING_COMMANDS,
-    *condor.COMMANDS,
 }
+_DANGEROUS = {*_FOREIGN, *slurm.COMMANDS, *slurm.RUNNING_COMMANDS, *condor.COMMANDS}
 
 
 class OwnCommand(NamedTuple):
@@ -61,6 +59,13 @@ class CommandSet:
     def refused(self) -> list[str]:
         return sorted(_DANGEROUS.difference(self.names))
 
+    def may_be_absent(self, name: str) -> bool:
+        """Whether code that tries a refused command goes on, as on a machine that lacks it.
+
+        Where jobs do not run, all programs need leave, and a scheduler that we have must be asked for.
+        """
+        return self.runs_jobs or name in _FOREIGN
+
     def ignored_options(self, name: str) -> list[str]:
         return [option for command, option in self._ignored if command == name]
 
@@ -68,6 +73,7 @@ class CommandSet:
         """One for each command, and those of the cluster behind them."""
         return [
             *(CLUSTER_SITES if self.built_in or self.own else ()),
+            *([STEP] if "srun" in self.built_in else ()),
             *(DAEMON_SITES if "slurm" in self.schedulers else ()),
             *(
                 command_site(name, name not in self.built_in or self.built_in[name].is_query)

@@ -15,6 +15,7 @@ from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._runtime.commands.fault_templates import transient_values
 from chaos._schedulers.call import BackgroundCommand, Call, Choice, Command, Failed, Part, Reply
 from chaos._schedulers.login_node import LoginNode
+from chaos._schedulers.needs import matches
 from chaos._schedulers.sites import site_of
 
 
@@ -62,6 +63,7 @@ class RunningCommand(Operation):
         # Even an answer that is lost or refused takes this long, or a poller would spin.
         self.earliest_ns = runner.login.now_ns + runner.cost_ns
         self.is_killed = False
+        self.hit_by: list[int] = []  # the faults that have picked its first attempt
         self._then, self._say = then, say
         self._daemons = [name for name in command.needs(call.args) if name in runner.login.daemons]
         self._current: Operation = self
@@ -69,7 +71,7 @@ class RunningCommand(Operation):
 
     def go_on(self) -> None:
         self._current = _Contact(self._daemons.pop(0), self) if self._daemons else self
-        self.runner.login.operate(self._current)
+        self.hit_by = self.runner.login.faults_that_hit(self._current)
 
     def duration_ns(self, attempt: Attempt) -> int | None:
         return None if self.background else self.runner.cost_ns
@@ -172,6 +174,9 @@ class CommandRunner:
     def answer(self, running: RunningCommand, answer: Answer) -> None:
         login, name = self.login, running.call.name
         reply = self._as_seen(running, answer)
+        for fault in sorted({*running.hit_by, answer.fault} - {-1}, reverse=True):
+            if (keys := self._faults[fault].values)["effect"] == "warn":
+                reply = replace(reply, error=f"{keys['message']}\n{reply.error}")
         said = f"exited {reply.code}: {(reply.error or reply.text).strip()[:200]!r}"
         if reply.rest is not None:
             said = said.replace("exited 0", "goes on", 1).removesuffix(": ''")
@@ -232,4 +237,4 @@ class CommandRunner:
     def _choice(self, fault: int) -> Choice | None:
         """The jobs that the fault singles out, if it does."""
         wanted = self._faults[fault].values["jobs"] if fault >= 0 else None
-        return None if wanted is None else lambda job: job.index in wanted or job.name in wanted
+        return None if wanted is None else lambda job: job.index in wanted or matches(job, wanted)

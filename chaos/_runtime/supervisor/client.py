@@ -326,7 +326,7 @@ class Supervisor:
     def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
         """Has a command print, and stay pending."""
         if stdout or stderr:
-            self._send(_Request.PRINT, command, stdout, stderr)
+            self._send(_Request.PRINT, command, stderr, stdout)
 
     def reply(self, command: int, code: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
         """Has a command print and exit."""

@@ -240,6 +240,7 @@ def _account(v: JobView, with_steps: bool) -> _Object:
 def _step(v: JobView, step: Step) -> _Object:
     elapsed_s = ((v.now_ns if step.end_ns is None else step.end_ns) - step.start_ns) // SECOND_NS
     unmeasured: _Object = {kind: [] for kind in ("max", "min", "average", "total")}
+    peak = _amounts({"mem": step.peak_memory}) if step.peak_memory and step.end_ns else []
     return {
         "time": {
             "elapsed": elapsed_s,
@@ -256,7 +257,11 @@ def _step(v: JobView, step: Step) -> _Object:
         "tasks": {"count": step.tasks},
         "state": ["RUNNING" if step.end_ns is None else step.state],
         "step": {"id": f"{v.job.id}.{step_name(step)}", "name": step.name},
-        "tres": {"requested": unmeasured, "consumed": unmeasured, "allocated": _amounts(v.of_step(step))},
+        "tres": {
+            "requested": dict.fromkeys(unmeasured, peak),
+            "consumed": unmeasured,
+            "allocated": _amounts(v.of_step(step)),
+        },
     }
 
 

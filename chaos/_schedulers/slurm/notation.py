@@ -60,7 +60,7 @@ def parse_memory_mb(text: str) -> int:
     return -(-(int(found[1]) << 10 * _MEMORY_UNITS.index(found[2] or "M")) // 1024)
 
 
-def memory(size_mb: int, unit: str | None = None) -> str:
+def memory(size_mb: float, unit: str | None = None) -> str:
     """In the unit given, or else the largest that leaves a multiple of a half."""
     amount, place = float(size_mb), 1
     if unit:

@@ -121,13 +121,16 @@ def request(call: Call, options: Mapping[str, str], shape: Shape, *, is_held: bo
     allowed = _allowed_nodes(call, options, shape)
     try:
         node_mb, cpu_mb = _memory(call, options, shape)
+        cpus = queue.config.cores if "exclusive" in options else -(-shape.cpus // shape.least_nodes)
+        limit_mb = node_mb or parse_memory_mb(options.get("mem", "0"))
+        limit_mb = limit_mb or cpus * (cpu_mb or parse_memory_mb(options.get("mem-per-cpu", "0")))
         if shape.least_cpus > queue.config.cores:
             raise Refused(UNAVAILABLE, "CPU count per node can not be satisfied")
         if max(shape.cpus, shape.least_nodes, shape.gpus) >= 2**31:
             raise Refused(UNAVAILABLE)
         requests = [
             _in_partition(call, options, shape, one, allowed)._replace(
-                memory_mb=node_mb, memory_per_cpu_mb=cpu_mb
+                memory_mb=node_mb, memory_per_cpu_mb=cpu_mb, memory_limit_mb=limit_mb
             )
             for one in partitions
         ]

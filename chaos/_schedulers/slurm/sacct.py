@@ -74,6 +74,7 @@ _NOT_STORED = {
     "batch-script": "Batch Script for {}",
     "env-vars": "Environment used for {} (must be batch to display)",
 }
+_PEAKS = ("AveRSS", "MaxRSS", "AveVMSize", "MaxVMSize")
 _OF_BOTH = ("Account", "AssocID", "Cluster", "DBIndex", "SLUID")
 
 
@@ -171,16 +172,25 @@ def _elapsed_s(view: JobView, step: Step) -> int:
     return ((view.now_ns if step.end_ns is None else step.end_ns) - step.start_ns) // SECOND_NS
 
 
-def _measured(text: str) -> Callable[[JobView, Step], object]:
-    """Nothing is measured here. Real Slurm has no figure for a step that ends before it is sampled."""
-    return lambda view, step: text if step.end_ns is not None and _elapsed_s(view, step) >= 30 else ""
+def _peak_memory(view: JobView, step: Step) -> str:
+    """What the workload says, or else 0. Slurm has no figure for a step that ends before it is sampled."""
+    if step.end_ns is None or not (step.peak_memory or _elapsed_s(view, step) >= 30):
+        return ""
+    return _size(step.peak_memory, view.unit)
+
+
+def _size(size: int, unit: str | None = None) -> str:
+    kib = -(-size // 1024)
+    return notation.memory(kib / 1024, unit) if unit or not kib % 512 else f"{kib}K"
 
 
 _OF_STEP: dict[str, Callable[[JobView, Step], object] | str] = {
     **dict.fromkeys(("AllocCPUS", "NCPUS", "ReqCPUS"), lambda v, step: sum(step.cpus.values())),
     **dict.fromkeys(("AllocNodes", "NNodes", "ReqNodes"), lambda v, step: len(step.cpus)),
     **dict.fromkeys(("Eligible", "Start", "Submit"), lambda v, step: v.at(step.start_ns)),
-    **dict.fromkeys(("AveRSS", "MaxRSS", "AveVMSize", "MaxVMSize"), _measured("0")),
+    **dict.fromkeys(_PEAKS, _peak_memory),
+    "MaxRSSNode": lambda v, step: node_name(min(step.cpus)) if step.peak_memory and step.end_ns else "",
+    "MaxRSSTask": lambda v, step: "0" if step.peak_memory and step.end_ns else "",
     **dict.fromkeys(("AveCPUFreq", "ConsumedEnergy", "ConsumedEnergyRaw", *_REQUESTED_FREQUENCIES), "0"),
     **_NO_TIME,
     "AllocTRES": lambda v, step: v.tres(v.of_step(step), in_order_of_name=True),
@@ -456,7 +466,9 @@ def sstat(call: Call) -> Reply:
 
 
 def _running_figure(name: str, job: Job, step: Step) -> object:
-    """Nothing is measured, so every amount is 0."""
+    """Nothing is measured, so every amount is 0, but for the memory that the workload gives."""
+    if name in _PEAKS:
+        return _size(step.peak_memory)
     known = {"JobID": f"{job.id}.{step_name(step)}", "NTasks": step.tasks, "Nodelist": node_list(step.cpus)}
     if name in known or name.startswith(("TRES", "Pids")):
         return known.get(name, "")

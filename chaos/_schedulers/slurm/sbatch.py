@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, Rest, whole_number
 from chaos._schedulers.files import is_folder
-from chaos._schedulers.jobs import Exit, Job, Step, Work
+from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, Step, Work
 from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.options import Options
 from chaos._schedulers.processes import Launch, Output
@@ -260,6 +260,12 @@ class _Script(Work):
         out, err = (Output(path, truncate=False) for path in files)
         launch = Launch(job, node_name(node), job.arguments, env, cwd, job.script, stdin, out, err)
         self._queue.steps.launch(step, [launch])
+
+    def fail(self, job: Job, exit_: Exit, last_words: str | None) -> None:
+        if exit_ == OUT_OF_MEMORY:
+            last_words = surroundings.out_of_memory(job, job.attempt.steps[0])
+        if last_words and self._queue.runs_jobs:
+            surroundings.append(self._queue.files, self._files(job)[1], last_words)
 
     def notify(self, job: Job, message: str) -> None:
         if self._queue.runs_jobs:

@@ -35,7 +35,7 @@ def _asked(option: str, otherwise: str = "(null)") -> Callable[[JobView], str]:
 
 
 def _nodes_or_reason(view: JobView) -> str:
-    has_reason = view.job.state in ("PENDING", "FAILED", "TIMEOUT", "DEADLINE")
+    has_reason = view.job.state in ("PENDING", "FAILED", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY")
     return f"({view.reason})" if has_reason else view.nodes
 
 

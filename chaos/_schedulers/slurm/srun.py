@@ -5,11 +5,12 @@ import os
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePath
 
 from chaos._schedulers.call import Call, Failed, Reply, Rest, whole_number
 from chaos._schedulers.files import Files
-from chaos._schedulers.jobs import Exit, Job, Step, Work
+from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, Step, Work
 from chaos._schedulers.node_names import expanded, node_list, node_name, ranges
 from chaos._schedulers.options import Options
 from chaos._schedulers.processes import Launch, Output
@@ -115,7 +116,15 @@ def _why_not_runnable(files: Files, program: str, cwd: Path, env: Mapping[str, s
 
 
 def _exit_code(exit_: Exit) -> int:
+    if exit_ == OUT_OF_MEMORY:
+        return 1
     return 128 + exit_.signal if exit_.signal else exit_.code
+
+
+def _how(exit_: Exit) -> str | None:
+    if exit_ == OUT_OF_MEMORY:
+        return "Out Of Memory"
+    return signal.strsignal(exit_.signal) if exit_.signal else f"Exited with exit code {exit_.code}"
 
 
 class _Client(Rest, Work):
@@ -159,6 +168,10 @@ class _Client(Rest, Work):
 
     def notify(self, job: Job, message: str) -> None:
         self.tell(message)
+
+    def fail(self, job: Job, exit_: Exit, last_words: str | None) -> None:
+        if last_words:
+            self.warn(last_words)
 
     def prepare(self, job: Job) -> None:
         if self._has_waited:
@@ -220,7 +233,7 @@ class _Srun(_Client):
     _step: Step | None = None
     _counts: Mapping[int, int]  # tasks, by node
     _nodes_of_tasks: Sequence[int]
-    _is_step_delayed = _is_trying = False
+    _is_step_delayed = _is_trying = _is_doomed = False
 
     def join(self, job: Job) -> None:
         self.job = job
@@ -236,6 +249,12 @@ class _Srun(_Client):
             self.end(1)
             return self.queue.finish(job, Exit(1))
         self._try_step()
+
+    def fail(self, job: Job, exit_: Exit, last_words: str | None) -> None:
+        super().fail(job, exit_, last_words)
+        if exit_ == OUT_OF_MEMORY and self._step is None:  # the duration stands for the work of its step
+            self._is_doomed = True
+            self.begin(job)
 
     def _lay_out(self) -> None:
         """Decides the step's numbers of nodes and tasks."""
@@ -335,7 +354,15 @@ class _Srun(_Client):
         queue.open_step(
             job, step, self._step_ends, kills_on_failure=options.get("kill-on-bad-exit", "0") != "0"
         )
-        launches = self._launches(step)
+        if not self._is_doomed:
+            queue.cluster.start_step(job, step, partial(self._launch, step))
+        if job.work is not self and (limit_ns := times.parse_limit_ns(options.get("time", "0"))):
+            time_out = partial(queue.steps.end, step, Exit(signal=signal.SIGTERM))
+            timer = queue.cluster.call_at(queue.now_ns + limit_ns, time_out)
+            step.watchers.append(partial(queue.cluster.cancel_call, timer))
+
+    def _launch(self, step: Step) -> None:
+        queue, launches = self.queue, self._launches(step)
         for program in dict.fromkeys(argv[0] for argv in self._programs):
             if code := _why_not_runnable(self.queue.files, program, launches[0].cwd, launches[0].env):
                 shown = (
@@ -344,10 +371,6 @@ class _Srun(_Client):
                 self.warn(surroundings.complaint(min(step.cpus), f"execve(): {shown}: {os.strerror(code)}"))
                 return queue.steps.end(step, Exit(code))
         queue.steps.launch(step, launches)
-        if job.work is not self and (limit_ns := times.parse_limit_ns(options.get("time", "0"))):
-            queue.cluster.call_at(
-                queue.now_ns + limit_ns, lambda: queue.steps.end(step, Exit(signal=signal.SIGTERM))
-            )
 
     def _launches(self, step: Step) -> list[Launch]:
         call, job, options, counts = self.call, self.job, self.options, self._counts
@@ -406,7 +429,11 @@ class _Srun(_Client):
     def _step_ends(self, exits: Sequence[Exit]) -> None:
         step, job = self._step, self.job
         assert step is not None
-        if job.state != "RUNNING" or step.is_cancelled_by_user:
+        if step.last_words:
+            self.warn(step.last_words)
+        if step.exit == OUT_OF_MEMORY:
+            self.warn(surroundings.out_of_memory(job, step))
+        elif job.state != "RUNNING" or step.is_cancelled_by_user:
             state = "CANCELLED" if job.holding is None else job.holding.state
             self.tell("Job step aborted: Waiting up to 32 seconds for job step to finish.")
             self.warn(
@@ -416,9 +443,7 @@ class _Srun(_Client):
             own = {task: exit_ for task, exit_ in enumerate(exits) if self._nodes_of_tasks[task] == node}
             for exit_ in dict.fromkeys(one for one in own.values() if not one.is_success):
                 alike = [task for task, one in own.items() if one == exit_]
-                how = (
-                    signal.strsignal(exit_.signal) if exit_.signal else f"Exited with exit code {exit_.code}"
-                )
+                how = _how(exit_)
                 self.warn(
                     f"srun: error: {node_name(node)}: task{'s' * (len(alike) > 1)} {ranges(alike)}: {how}"
                 )

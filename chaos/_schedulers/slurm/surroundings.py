@@ -174,6 +174,15 @@ def cancellation(call: Call, what: str, node: int, state: str) -> str:
     return complaint(node, f"*** {what} ON {node_name(node)} CANCELLED AT {when}{why} ***")
 
 
+def out_of_memory(job: Job, step: Step) -> str:
+    """What slurmstepd says of a step in which the kernel has killed a task for lack of memory."""
+    name = f"{job.id}.{'batch' if step.number is None else step.number}"
+    return complaint(
+        min(step.cpus),
+        f"Detected 1 oom_kill event in StepId={name}. Some of the step tasks have been OOM Killed.",
+    )
+
+
 def complaint(node: int, text: str) -> str:
     return f"slurmstepd-{node_name(node)}: error: {text}"
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from chaos._schedulers.call import Call
-from chaos._schedulers.jobs import Exit, Job, JobAttempt, Step
+from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, JobAttempt, Step
 from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.slurm import dependencies, notation, surroundings, times
 from chaos._schedulers.slurm.resources import Shape
@@ -99,7 +99,7 @@ class JobView:
     @property
     def derived_exit(self) -> Exit:
         exits = [step.exit for step in self.attempt.steps if step.number is not None and step.exit]
-        return max(exits, default=Exit())
+        return OUT_OF_MEMORY if OUT_OF_MEMORY in exits else max(exits, default=Exit())
 
     @property
     def restarts(self) -> int:

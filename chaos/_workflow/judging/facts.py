@@ -27,5 +27,6 @@ class Facts:
     jobs: list[JobEnd] = field(default_factory=list)
     effects: Effects = field(default_factory=Effects)
     hosts: set[str] = field(default_factory=set)  # besides Slurm's nodes
+    useful_hours: float = 0  # of its jobs
     last_words: str = ""  # quoted, to close the evidence with
     kept_bytes: int = 0  # on disk

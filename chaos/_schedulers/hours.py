@@ -1,0 +1,37 @@
+"""Where the core-hours of a workflow's jobs went, and what the lost ones cost."""
+
+from collections.abc import Iterable
+
+from chaos._engine.metrics import Metric, Metrics
+from chaos._schedulers.jobs import Job
+from chaos._settings import Setting, number
+
+PRICE = Setting("price", number(0), None, "of a core-hour, for the metric `cost`")
+METRICS: Metrics = {
+    "useful_hours": Metric("core-hours of the work that got done", part_of="core-hours"),
+    "redone_hours": Metric(
+        "held by jobs for nothing: work that was lost or done twice, hangs and delays", part_of="core-hours"
+    ),
+    "down_hours": Metric("of nodes that were down or drained", part_of="core-hours"),
+}
+COST = Metric("the price of the hours redone and down", better="lower", compared=True)
+_HOUR_NS = 3.6e12
+
+
+def job_hours(jobs: Iterable[Job], now_ns: int, has_succeeded: bool) -> dict[str, float]:
+    """A run that `has_succeeded` has had its use of the jobs that it cancelled, such as a pool's workers."""
+    hours = dict.fromkeys(("useful_hours", "redone_hours"), 0.0)
+    for attempt in (attempt for job in jobs for attempt in job.attempts):
+        is_useful = attempt.state == "COMPLETED" or (has_succeeded and attempt.is_cancelled_by_user)
+        held = sum(attempt.places.values()) * attempt.elapsed_ns(now_ns) / _HOUR_NS
+        hours["useful_hours" if is_useful else "redone_hours"] += held
+    return hours
+
+
+def settle(metrics: dict[str, float], needed_hours: float | None, price: float | None) -> None:
+    """Counts as redone what is beyond `needed_hours`, the useful hours of a run without faults."""
+    if needed_hours is not None and (surplus := metrics["useful_hours"] - needed_hours) > 0:
+        metrics["useful_hours"] = needed_hours
+        metrics["redone_hours"] += surplus
+    if price is not None:
+        metrics["cost"] = price * (metrics["redone_hours"] + metrics["down_hours"])

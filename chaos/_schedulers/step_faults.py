@@ -1,0 +1,46 @@
+"""What the faults at the site `step` do to the tasks of one `srun`."""
+
+import signal
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Step
+from chaos._schedulers.steps import Steps, Timers
+from chaos._settings import Table
+
+
+def launch_with_faults(
+    timers: Timers, steps: Steps, step: Step, launch: Callable[[], None], faults: Sequence[Table]
+) -> None:
+    """`faults` are those that have picked the step, with `by` drawn.
+
+    One strikes before the tasks start. With `into` it strikes that far into them, or at the latest as they
+    end, and with `after_effect` as they end.
+    """
+    wait_ns = sum(one["by"] for one in faults if one["effect"] == "delay" and not one["after_effect"])
+
+    def begin() -> None:
+        if all([_arm(timers, steps, step, fault) for fault in faults]):  # noqa: C419 - each must be armed
+            launch()
+
+    timers.call_at(timers.now_ns + wait_ns, begin)
+
+
+def _arm(timers: Timers, steps: Steps, step: Step, fault: Table) -> bool:
+    """Returns whether the tasks are still to start."""
+    effect, into_ns = fault["effect"], fault["into"]
+    is_at_once = not into_ns and not fault["after_effect"]
+    if effect == "delay":
+        steps.hold_up_end(step, fault["by"] if fault["after_effect"] else 0)
+        return True
+    if effect == "hang":
+        steps.hold_up_end(step, None)
+        strike = partial(steps.signal, step, signal.SIGSTOP)
+    else:
+        exit_ = OUT_OF_MEMORY if effect == "out-of-memory" else Exit(0 if fault["silent"] else 1)
+        steps.overrule(step, exit_, fault["message"])
+        strike = partial(steps.end, step, exit_)
+    if not fault["after_effect"]:
+        timer = timers.call_at(timers.now_ns + (into_ns or 0), strike)
+        step.watchers.append(partial(timers.cancel_call, timer))
+    return not is_at_once
