@@ -288,6 +288,7 @@ def open_world(
     runs_jobs: bool = True,
     keeps_dates: bool = False,
     real_random: bool = False,
+    make_supervisor: Callable[..., sv.Supervisor] = sv.Supervisor,
 ) -> Iterator[World]:
     """Real code starts in `folder`, where file faults strike. Unless `runs_jobs`, jobs only take time.
 
@@ -307,7 +308,7 @@ def open_world(
         log=runs_jobs and watch.injection_points,
     )
     try:
-        with sv.Supervisor(
+        with make_supervisor(
             seed=seed,
             epoch_ns=int(plan.settings["start"].timestamp()) * SECOND_NS,
             readings_take_time=not runs_jobs,

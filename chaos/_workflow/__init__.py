@@ -20,6 +20,7 @@ from chaos._runtime.command_settings import declare, drivers_in
 from chaos._runtime.commands.command_set import CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
 from chaos._runtime.main_command import MAIN
+from chaos._runtime.replay.tapes import Tapes
 from chaos._runtime.supervisor import client as supervisor
 from chaos._runtime.world import JOB_COLUMNS
 from chaos._schedulers import configuration, hours, needs
@@ -29,6 +30,7 @@ from chaos._workflow.fault_templates import FAULT_TEMPLATES
 from chaos._workflow.judging import VERSION, addresses
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.verdicts import Judge
+from chaos._workflow.replaying import run_and_replay, run_and_tape
 from chaos._workflow.session import run_once
 from chaos._workflow.settings import SETTINGS
 from chaos._workloads.table import Workload
@@ -124,13 +126,17 @@ class WorkflowKind(Kind):
         inputs: set[Input] = set()
         has_faults = any(fault.values["rate"] > 0 for fault in plan.faults)
         known = self._baselines.get(plan, seed, workload) if has_faults else None
-        guide = known.facts if known else None
-        outcome, facts, history = run_once(plan, seed, workload, watch._replace(read=inputs.update), guide)
+        guide, tapes, own = known.facts if known else None, Tapes(), watch._replace(read=inputs.update)
+        outcome, facts, history = (
+            run_and_replay(plan, seed, workload, own, known.facts, known.tapes)
+            if known
+            else run_and_tape(plan, seed, workload, own, tapes)
+        )
         unlogged = amended(plan, settings=plan.settings | {"log": None})
         unwatched = Watch(injection_points=watch.injection_points)  # they change the stopped calls
         if plan.settings["twice"] and not outcome.no_verdict:
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
-        baseline = known or self._baselines.get(plan, seed, workload, facts, inputs)
+        baseline = known or self._baselines.get(plan, seed, workload, facts, inputs, tapes)
         needed = None if baseline.facts.failure else baseline.facts.useful_hours
         hours.settle(outcome.metrics, needed, plan.settings["price"])
         _judge(outcome, facts, baseline.facts, lambda: baseline.second, plan.settings)

@@ -8,8 +8,10 @@ from functools import cached_property
 from chaos._engine.kind import amended
 from chaos._engine.plan import Plan, Watch
 from chaos._fingerprints import Input
+from chaos._runtime.replay.tapes import Tapes
 from chaos._workflow.judging.addresses import contents
 from chaos._workflow.judging.facts import Facts
+from chaos._workflow.replaying import run_and_tape
 from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
 
@@ -18,7 +20,7 @@ _LATER = timedelta(days=557, hours=7, minutes=23, seconds=29)  # so that each fi
 
 
 class Baseline:
-    """The same seed without faults. `facts` and `inputs` may be given, by a run that had none."""
+    """The same seed without faults. `facts`, `inputs` and `tapes` may be given, by a run that had none."""
 
     def __init__(
         self,
@@ -27,12 +29,14 @@ class Baseline:
         workload: Workload,
         facts: Facts | None = None,
         inputs: Iterable[Input] = (),
+        tapes: Tapes | None = None,
     ) -> None:
         self._plan = amended(plan.without_faults(), settings=plan.settings | {"log": None, "twice": False})
         self._seed, self._workload = seed, workload
         self.inputs = set(inputs)  # the real files that it has used
         self._watch = Watch(read=self.inputs.update)
-        self.facts = facts or run_once(self._plan, seed, workload, self._watch)[1]
+        self.tapes = tapes or Tapes()
+        self.facts = facts or run_and_tape(self._plan, seed, workload, self._watch, self.tapes)[1]
         self._repeats: list[Facts] = []
 
     def serves(self, plan: Plan) -> bool:
@@ -78,11 +82,12 @@ class Baselines:
         workload: Workload,
         facts: Facts | None = None,
         inputs: Iterable[Input] = (),
+        tapes: Tapes | None = None,
     ) -> Baseline:
         key = _key(plan, seed, workload)
         baseline = None if facts else self._kept.get(key)
         if baseline is None or not baseline.serves(plan) or baseline.is_stale():
-            baseline = Baseline(plan, seed, workload, facts, inputs)
+            baseline = Baseline(plan, seed, workload, facts, inputs, tapes)
         self._kept.pop(key, None)
         while self._kept and (
             len(self._kept) >= _MOST_KEPT

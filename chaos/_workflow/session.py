@@ -4,6 +4,7 @@ import hashlib
 import os
 import shlex
 import site
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -45,12 +46,13 @@ def run_once(
     watch: Watch,
     baseline: Facts | None = None,
     is_displaced: bool = False,
+    supervisor: Callable[..., sv.Supervisor] = sv.Supervisor,
 ) -> tuple[Outcome, Facts, list[str]]:
     """Last comes a line for each event, if the scenario asks for `twice`.
 
     A run that `is_displaced` has other job ids, process ids, nodes and fractions of a second than usual.
     """
-    with open_world(plan, seed, workload, watch, plan.settings["folder"]) as world:
+    with open_world(plan, seed, workload, watch, plan.settings["folder"], make_supervisor=supervisor) as world:
         if is_displaced:
             _displace(world)
         session = _Session(world, plan, baseline)

@@ -16,7 +16,7 @@ from chaos._runtime.common_settings import (
     word_text,
 )
 from chaos._schedulers import configuration, hours
-from chaos._settings import POSITIVE_SPAN, TEXT, Setting, plain
+from chaos._settings import POSITIVE_SPAN, SWITCH, TEXT, Setting, plain
 
 
 def _line(value: Any) -> str:
@@ -42,6 +42,7 @@ SETTINGS = (
     LOG,
     STOP_AT,
     TWICE,
+    Setting("plain", SWITCH, False, "every job is run; none is replayed from the baseline"),
     Setting("command_time", POSITIVE_SPAN, "100ms", "the virtual time that each scheduler command takes"),
     Setting("watchdog", POSITIVE_SPAN, "10m", "real time with no progress, before a run is inconclusive"),
     hours.PRICE,

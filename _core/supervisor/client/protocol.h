@@ -23,6 +23,7 @@ typedef enum {
     REQUEST_RECORD,
     REQUEST_INPUTS,
     REQUEST_CHANGES,
+    REQUEST_TAPE,
     REQUEST_WAITS,
     REQUEST_STATS,
 } RequestKind;
@@ -72,6 +73,15 @@ typedef enum {
     EFFECT_REMOVE,
     EFFECT_SYNC,
 } FileEffect;
+
+/* The first field of a REQUEST_TAPE. */
+typedef enum { TAPE_BEGIN, TAPE_POSITION, TAPE_STREAMS, TAPE_LIST, TAPE_LOOK, TAPE_STEP } TapeRequest;
+
+/* The steps of a tape. The first four are looks. */
+typedef enum { STEP_NAME, STEP_STATUS, STEP_CONTENTS, STEP_LISTING, STEP_EFFECT, STEP_MODE, STEP_DATES } StepKind;
+
+/* The bits of a look's flags: its answer is unlikely to matter; it would have been the same at the tree's start. */
+typedef enum { LOOK_INCIDENTAL, LOOK_AS_AT_START } LookFlag;
 
 /* What the run has learnt of a real path. */
 typedef enum { INPUT_FOUND, INPUT_ABSENT, INPUT_LISTED } InputKind;

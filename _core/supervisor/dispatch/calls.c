@@ -149,7 +149,9 @@ HandlerResult calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
     reopen_copied_files(t);
     /* No handler: the program has a seccomp filter of its own, which asks for a tracer. */
-    return number < COUNT(table) && table[number].handler ? table[number].handler(t) : on_absent(t);
+    Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;
+    spoilers_check(t, handler);
+    return handler(t);
 }
 
 /* When the filter must stop this call, or NULL for never. */
@@ -157,6 +159,7 @@ const Condition *calls_condition(size_t number) {
     /* A watch must see the private mappings too, but for those of the dynamic loader. */
     static const Condition watched_mmap = {UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_DENYWRITE}};
     if (number == SYS_mmap && watching()) return &watched_mmap;
-    bool stops = number < COUNT(table) && table[number].handler && (watching() || !table[number].only_when_watching);
+    bool sees_all = watching() || tapes_are_on();
+    bool stops = number < COUNT(table) && table[number].handler && (sees_all || !table[number].only_when_watching);
     return stops ? &table[number].condition : NULL;
 }

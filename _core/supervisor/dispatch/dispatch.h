@@ -23,5 +23,8 @@ HandlerResult calls_dispatch(Thread *t);
 /* transfers.c */
 Handler on_read, on_write, on_copy;
 
+/* spoilers.c */
+void spoilers_check(Thread *t, Handler *handler);
+
 /* exec.c */
 Handler on_exec;

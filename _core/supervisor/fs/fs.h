@@ -64,6 +64,24 @@ void tree_list_changes(Bytes *message);
 void record_list(Bytes *message, bool whole);
 void record_list_inputs(Bytes *message);
 
+/* tape.c and replay.c */
+void tapes_configure(bool may_tape);
+bool tapes_are_on(void);
+int64_t tapes_position(void);
+Time tapes_last_call(void);
+void tape_begin(int64_t tree);
+bool tape_count_call(Thread *t);
+void tape_spoil(int64_t tree);
+void tape_list(int64_t tree, Bytes *message);
+typedef struct {
+    StepKind kind;
+    int64_t numbers[3]; /* an effect, its offset or mode, and its size; or a mode and two dates */
+    const char *path, *source, *data;
+    size_t size;
+} TapeStep;
+void replay_look(StepKind kind, const char *path, Bytes *message);
+int replay_step(Tree *tree, const TapeStep *step);
+
 /* watch.c */
 void watch_configure(const char *folder, int asked, bool log);
 bool watching(void);

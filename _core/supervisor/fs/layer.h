@@ -63,6 +63,7 @@ struct File {
     Time hidden_until;
     ARRAY(Node *) seen_by;
 
+    uint64_t contents_hash; /* cached by replay.c, or 0 */
     char *path; /* cached by `file_path` */
     uint64_t path_moves;
 };
@@ -176,6 +177,7 @@ typedef struct {
     char path[PATH_MAX]; /* at which to make it */
 } Creation;
 int creation_begin(Thread *t, const Found *found, bool is_regular, Creation *creation);
+int name_repeat(Tree *tree, FileEffect effect, Entry *from, Entry *to);
 File *creation_end(Tree *tree, const Found *found, const Creation *creation);
 PathHandler path_make_folder, path_make_node, path_make_symlink, path_unlink, path_remove_folder, path_rename,
     path_link;
@@ -207,6 +209,16 @@ void notify_moved(const Entry *from, const Entry *to, bool exchanges);
 /* record.c */
 void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source);
 void record_input(InputKind kind, const char *real_path);
+
+/* tape.c and replay.c */
+void tape_note_name(Thread *t, Entry *entry);
+void tape_note_status(Thread *t, File *file, const char *path);
+void tape_note_listing(Thread *t, File *folder);
+void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source);
+void tape_note_target(Thread *t, const File *link);
+void tape_note_setting(Thread *t, File *file, StepKind kind);
+typedef struct { uint64_t exact, rough; } Signature; /* the second leaves out dates */
+Signature replay_signature(StepKind kind, Entry *entry);
 
 /* watch.c */
 void watch_note_link(const Entry *link, File *target);

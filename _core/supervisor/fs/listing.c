@@ -108,6 +108,7 @@ static HandlerResult list(Thread *t, File *folder, const Borrowed *borrowed) {
     if (listing.position < 0) return GO;
     if (!file_has_name(folder)) return call_return(t, -ENOENT);
     long result = listing.position && file_is_real(folder) ? 0 : folder_list(folder);
+    tape_note_listing(t, folder);
     bool is_whole = result || fill(t, folder, &listing);
     if (!result) result = listing.data.size || is_whole ? (long)listing.data.size : -EINVAL;
     if (result > 0 && !poke(t->process, t->call.args[1], listing.data.data, listing.data.size)) result = -EFAULT;

@@ -78,6 +78,7 @@ HandlerResult path_make_symlink(Thread *t, PathCall *call) {
     if (call->found.entry && !is_real(call->found.entry)) call->args.at[0] = scratch(t, 1, NO_TARGET, sizeof NO_TARGET);
     File *link = make(t, call, false, &result);
     if (link) link->target = duplicate(target), link->status.st_size = (off_t)strlen(target);
+    if (link) tape_note_target(t, link);
     return result;
 }
 
@@ -183,13 +184,17 @@ static bool may_appear(Thread *t, const PathCall *call, HandlerResult *result) {
            watch_permits(t, FILE_RENAME, call->second.entry, 0, status->st_size, result);
 }
 
-static void give_name(Thread *t, Entry *entry, File *file, FileEffect effect) {
+static void add_name(Tree *tree, Entry *entry, File *file, FileEffect effect) {
     const char *source = file_path(file);
-    Time hidden_until = t->call.answers[FILE_RENAME].value;
     entry_set(entry, file);
     count_folder(entry->folder, file, 1);
     dates_note_status_changed(file);
-    record(t->process->tree, effect, file, 0, file_status(file, NULL)->st_size, source);
+    record(tree, effect, file, 0, file_status(file, NULL)->st_size, source);
+}
+
+static void give_name(Thread *t, Entry *entry, File *file, FileEffect effect) {
+    Time hidden_until = t->call.answers[FILE_RENAME].value;
+    add_name(t->process->tree, entry, file, effect);
     if (hidden_until) hidden_set(t->process->tree->node, file, hidden_until);
 }
 
@@ -245,4 +250,24 @@ HandlerResult path_link(Thread *t, PathCall *call) {
     give_name(t, to, file, EFFECT_LINK);
     notify_added(to);
     return call_return(t, 0);
+}
+
+/* Removes, renames or links as a tape says. The looks before that step have made the checks. */
+int name_repeat(Tree *tree, FileEffect effect, Entry *from, Entry *to) {
+    File *file = from->file;
+    if (effect == EFFECT_REMOVE) {
+        if (is_folder(file) && require_empty(file)) return -ENOTEMPTY;
+        notify_removed(from);
+        drop_name(tree, from);
+    } else if (effect == EFFECT_RENAME) {
+        notify_moved(from, to, false);
+        count_folder(from->folder, file, -1);
+        add_name(tree, to, file, effect);
+    } else {
+        file->status.st_nlink++;
+        add_name(tree, to, file, effect);
+        notify_added(to);
+    }
+    if (effect != EFFECT_LINK) entry_set(from, NULL);
+    return 0;
 }

@@ -156,5 +156,9 @@ HandlerResult on_path(Thread *t) {
     int error = find_first(t, form, &call);
     if (!error && form->handler == path_link && !call.found.file) error = -ENOENT;
     if (!error && form->second) error = find_second(t, form, &call);
-    return error ? call_return(t, error) : form->handler(t, &call);
+    if (error) return call_return(t, error);
+    HandlerResult result = form->handler(t, &call);
+    if (form->handler == path_touch || form->handler == path_chmod || form->handler == path_chown)
+        tape_note_setting(t, call.found.file, form->handler == path_touch ? STEP_DATES : STEP_MODE);
+    return result;
 }

@@ -14,6 +14,7 @@ static const struct stat *status_to_show(Thread *t, PathCall *call, HandlerResul
     }
     const struct stat *status = found_status(&call->found);
     dates_note_shown(file);
+    tape_note_status(t, file, call->path);
     if (*call->path) bytecode_note_stat(t, file);
     return status;
 }

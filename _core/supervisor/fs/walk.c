@@ -112,6 +112,7 @@ static int step(Thread *t, const char *name, bool is_last, int how, Found *found
     File *file = found->file = !error && entry->file && is_visible(t, entry->file, how) ? entry->file : NULL;
     found->renamed |= entry->changed;
     found->diverted |= entry->changed || (file && file->home == PRIVATE);
+    tape_note_name(t, entry);
     if (file && file->entry != entry) file->entry = entry, file->path_moves = 0;
     return error;
 }

@@ -11,14 +11,16 @@ bool loop_out_of_calls(void) { return counts.calls >= last_call; }
 bool loop_out_of_real_time(void) { return last_real_time != NEVER && real_clock(CLOCK_MONOTONIC) >= last_real_time; }
 
 static Thread *pick(void) {
-    static uint64_t turns;
+    static uint64_t turns; /* at this instant: what ran earlier, or was replayed, has no say in the order */
+    static Time instant;
     Thread *t = schedule_chosen();
     if (!t) {
+        if (instant != virtual_now) instant = virtual_now, turns = 0;
         if (++turns % TURNS_BETWEEN_POLLS == 0) {
             descriptors_collect(0);
             waits_retry();
         }
-        t = schedule_draw(turns);
+        t = schedule_draw(mix(instant, turns));
         Thread *receiver = t->process->receiver;
         if (receiver && receiver->state == RUNNABLE) t = receiver;
         t->process->receiver = NULL;

@@ -28,6 +28,7 @@ static void configure(void) {
     layer.latest_date = take_number();
     int asked = (int)take_number();
     bool log = take_number();
+    tapes_configure(take_number());
 
     isolate(namespaces, !allowed[0]);
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans are ours to reap, at a moment that we choose */
@@ -255,6 +256,7 @@ void request_serve(void) {
         [REQUEST_RECORD] = send_record,
         [REQUEST_INPUTS] = inputs,
         [REQUEST_CHANGES] = changes,
+        [REQUEST_TAPE] = tapes_serve,
         [REQUEST_WAITS] = waits,
         [REQUEST_STATS] = stats,
     };

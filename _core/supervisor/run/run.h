@@ -7,6 +7,9 @@
 /* requests.c */
 void request_serve(void);
 
+/* tapes.c */
+void tapes_serve(void);
+
 /* spawn.c */
 typedef struct { StreamKind kind; const char *path; int64_t command; } Stream;
 typedef struct {

@@ -104,6 +104,7 @@ class Files(msgspec.Struct, frozen=True):
     keeps_dates: bool = False  # real files show their true dates, which suits a clock that starts now
     ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
     log: bool = False  # the record has the size of each read in the folder
+    tapes: bool = False  # trees may be taped, for `chaos/_runtime/replay/`
 
     def fields(self, epoch_ns: int) -> list[Field]:
         """As `configure` in requests.c takes them."""
@@ -113,7 +114,7 @@ class Files(msgspec.Struct, frozen=True):
             sorted({os.path.realpath(path) for path in self.writable}),
             *(self.visible is None, self.visible or []),
             *(0 if self.keeps_dates else max(_LAST_REAL_DATE_NS - latest_ns, 0), latest_ns),
-            *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log),
+            *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log, self.tapes),
         ]
 
 

@@ -1,0 +1,231 @@
+/* A tape holds all that one tree learnt of the run's files and all that it did to them, so that another run
+ * can do the same without starting it: see replay.c. A tree that meets the rest of the run in any other way
+ * spoils its tape.
+ */
+#include "fs/layer.h"
+
+enum { MOST_BYTES = 256 << 20, MOST_STEPS = 4 << 20 }; /* of all tapes together */
+enum { INCIDENTAL = 1 << LOOK_INCIDENTAL, AS_AT_START = 1 << LOOK_AS_AT_START };
+
+typedef struct {
+    int64_t position; /* among the steps of all tapes */
+    Time when;
+} Moment;
+
+/* A look that is repeated with the same answer is one step, which has the first and the last moment. */
+typedef struct Step {
+    struct Tape *tape;
+    StepKind kind;
+    int64_t numbers[3]; /* as `replay_step` takes them; of a look, its signatures and its flags */
+    Moment first, last;
+    const Entry *entry;
+    const char *path, *source;
+    Bytes data;
+    struct Step *next; /* in its bucket, for a look */
+} Step;
+
+typedef struct Tape {
+    ARRAY(Step *) steps;
+    Time began; /* on the wall clock */
+    int64_t calls;
+    bool is_spoilt;
+    struct {
+        const File *folder; /* the run's own, once the tree has asked for its status by its absolute path */
+        int64_t times_shown, shown_at, searched_at; /* the last two count calls */
+    } imports;
+} Tape;
+
+static ARRAY(Tape *) tapes; /* by tree */
+static Step *looks[1 << 16];
+static int64_t position, kept_bytes, kept_steps;
+static Time last_call = -1;
+static bool is_on;
+
+void tapes_configure(bool may_tape) { is_on = may_tape; }
+
+bool tapes_are_on(void) { return is_on; }
+
+int64_t tapes_position(void) { return position; }
+
+/* When a real process last made a call. */
+Time tapes_last_call(void) { return last_call; }
+
+/* Comes before the tree starts. */
+void tape_begin(int64_t tree) {
+    while ((int64_t)tapes.count <= tree) APPEND(tapes, NULL);
+    tapes.items[tree] = allocate(sizeof(Tape));
+    tapes.items[tree]->began = time_add(clock_epoch, virtual_now);
+}
+
+static Tape *tape_of(int64_t tree) {
+    Tape *tape = tree >= 0 && tree < (int64_t)tapes.count ? tapes.items[tree] : NULL;
+    return tape && !tape->is_spoilt ? tape : NULL;
+}
+
+void tape_spoil(int64_t tree) {
+    if (tape_of(tree)) tape_of(tree)->is_spoilt = true;
+}
+
+/* Returns whether the thread's tree is being taped. */
+bool tape_count_call(Thread *t) {
+    Tape *tape = tape_of(t->process->tree->id);
+    last_call = virtual_now;
+    if (tape) tape->calls += !t->call.waited;
+    return tape;
+}
+
+static Step *add(Tape *tape, StepKind kind, const Entry *entry, const char *path) {
+    Step *step = allocate(sizeof *step);
+    Moment now = {++position, virtual_now};
+    *step = (Step){.tape = tape, .kind = kind, .first = now, .last = now, .entry = entry, .path = path};
+    APPEND(tape->steps, step);
+    tape->is_spoilt |= ++kept_steps > MOST_STEPS;
+    return step;
+}
+
+/* Whether the look would have had the same answer when the tree started. */
+static bool is_as_at_start(const Tape *tape, const Entry *entry) {
+    if (!entry->file && !entry->changed) return true;
+    return from_timespec((entry->file ? entry->file : entry->folder)->status.st_ctim) < tape->began;
+}
+
+/* The run's folder is mostly on Python's module path. At each import Python asks for its status, and may then list
+ * it and look into what it holds, for modules. The outputs of other jobs that it sees there mean nothing to it. */
+static bool is_search_for_modules(Tape *tape, StepKind kind, const Entry *entry) {
+    enum { FEWEST_IMPORTS = 20, CALLS_OF_A_LISTING = 5 };
+    if (tape->imports.times_shown < FEWEST_IMPORTS || !entry->file || kind == STEP_CONTENTS) return false;
+    bool begins = kind == STEP_LISTING && entry->file == tape->imports.folder &&
+                  tape->calls - tape->imports.shown_at < CALLS_OF_A_LISTING;
+    bool goes_on = entry->folder == tape->imports.folder && tape->calls - tape->imports.searched_at <= 2;
+    if (begins || goes_on) tape->imports.searched_at = tape->calls;
+    return begins || goes_on;
+}
+
+static void look(Tape *tape, StepKind kind, Entry *entry, int flags) {
+    flags |= is_search_for_modules(tape, kind, entry) ? INCIDENTAL : 0;
+    Signature now = replay_signature(kind, entry);
+    Step **bucket = &looks[mix((uintptr_t)tape + kind, (uintptr_t)entry) % COUNT(looks)], *step = *bucket;
+    while (step && (step->tape != tape || step->entry != entry || step->kind != kind)) step = step->next;
+    if (step && (uint64_t)step->numbers[0] == now.exact && (flags || !(step->numbers[2] & INCIDENTAL))) {
+        step->last = (Moment){++position, virtual_now};
+        return;
+    }
+    step = add(tape, kind, entry, duplicate(entry_path(entry)));
+    step->numbers[0] = (int64_t)now.exact;
+    step->numbers[1] = (int64_t)now.rough;
+    step->numbers[2] = flags | (is_as_at_start(tape, entry) ? AS_AT_START : 0);
+    step->next = *bucket;
+    *bucket = step;
+}
+
+static bool is_of_another_tree(Thread *t, const Entry *entry) {
+    Process *p = strcmp(file_path(entry->folder), "/proc") ? NULL : process_find(atoi(entry->name));
+    return p && p->tree != t->process->tree;
+}
+
+/* A path has led through this name, or to it. */
+void tape_note_name(Thread *t, Entry *entry) {
+    Tape *tape = t ? tape_of(t->process->tree->id) : NULL;
+    if (!tape) return;
+    mode_t mode = entry->file ? entry->file->status.st_mode : 0;
+    if (entry->home == KERNEL) tape->is_spoilt |= is_of_another_tree(t, entry);
+    else if (S_ISSOCK(mode) || S_ISFIFO(mode)) tape->is_spoilt = true;
+    else look(tape, STEP_NAME, entry, 0);
+}
+
+/* The status of an open file is mostly asked for its type, or for a size at which to buffer. */
+void tape_note_status(Thread *t, File *file, const char *path) {
+    Tape *tape = tape_of(t->process->tree->id);
+    if (!tape || file->home == KERNEL || !file_has_name(file)) return;
+    look(tape, STEP_STATUS, file->entry, *path ? 0 : INCIDENTAL);
+    char name[PATH_MAX];
+    if (*path != '/' || !S_ISDIR(file->status.st_mode) || !watch_name(file->entry, name) || *name) return;
+    tape->imports.folder = file;
+    tape->imports.times_shown++;
+    tape->imports.shown_at = tape->calls;
+}
+
+void tape_note_listing(Thread *t, File *folder) {
+    Tape *tape = tape_of(t->process->tree->id);
+    if (!tape || !file_has_name(folder)) return;
+    if (folder->home == KERNEL) tape->is_spoilt |= !strcmp(file_path(folder), "/proc");
+    else look(tape, STEP_LISTING, folder->entry, 0);
+}
+
+static bool keep_written(Step *step, File *file, int64_t offset, int64_t size) {
+    char path[PATH_MAX];
+    if ((kept_bytes += size) > MOST_BYTES || !file_backing(file, path)) return false;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    step->data = (Bytes){allocate(size + 1), size, size + 1};
+    bool is_whole = fd >= 0 && pread(fd, step->data.data, size, offset) == size;
+    if (fd >= 0) close(fd);
+    return is_whole;
+}
+
+/* Is told of all that `record` is. What has no name is of no concern to other trees, unless it is given one. */
+void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source) {
+    if (effect != EFFECT_READ) file->contents_hash = 0;
+    Tape *tape = tree ? tape_of(tree->id) : NULL;
+    if (!tape || !file_has_name(file)) return;
+    mode_t mode = file->status.st_mode;
+    bool is_plain = S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+    tape->is_spoilt |= !is_plain || file->mapped.tv_sec || (file->home == WRITABLE && effect != EFFECT_READ) ||
+                       (effect == EFFECT_LINK && file->status.st_nlink == 1);
+    if (effect == EFFECT_READ) look(tape, STEP_CONTENTS, file->entry, 0);
+    char name[PATH_MAX];
+    if (effect == EFFECT_READ && !file->changed && !watch_name(file->entry, name)) return;
+    Step *step = add(tape, STEP_EFFECT, file->entry, file_path(file));
+    memcpy(step->numbers, (int64_t[]){effect, effect == EFFECT_CREATE ? mode : offset, size}, sizeof step->numbers);
+    step->source = source;
+    if (effect == EFFECT_WRITE || effect == EFFECT_APPEND) tape->is_spoilt |= !keep_written(step, file, offset, size);
+}
+
+/* After the effect that has made a symbolic link. */
+void tape_note_target(Thread *t, const File *link) {
+    Tape *tape = tape_of(t->process->tree->id);
+    if (tape) tape->steps.items[tape->steps.count - 1]->source = duplicate(link->target);
+}
+
+/* After a call that may have set the file's dates, or its mode. */
+void tape_note_setting(Thread *t, File *file, StepKind kind) {
+    Tape *tape = tape_of(t->process->tree->id);
+    if (!tape || !file || file->home == KERNEL || !file_has_name(file)) return;
+    const struct stat *status = &file->status;
+    if (from_timespec(status->st_ctim) != time_add(clock_epoch, virtual_now)) return;
+    tape->is_spoilt |= file->home == WRITABLE || status->st_uid != geteuid();
+    int64_t numbers[] = {status->st_mode, from_timespec(status->st_atim), from_timespec(status->st_mtim)};
+    memcpy(add(tape, kind, file->entry, file_path(file))->numbers, numbers, sizeof numbers);
+}
+
+/* Nearly all looks are at installed software. The client checks once for all tapes that a run leaves that alone. */
+static bool is_at_software(const Step *step) {
+    char name[PATH_MAX];
+    const Entry *entry = step->entry;
+    const File *file = entry->file;
+    return step->kind <= STEP_LISTING && entry->home == ORIGINAL && !entry->changed && !watch_name(entry, name) &&
+           !(file && (file->dated || file->home == PRIVATE)) && !(entry->folder && entry->folder->home == PRIVATE);
+}
+
+static void put_step(Bytes *message, const Step *step, Moment moment) {
+    put_number(message, moment.position);
+    put_number(message, moment.when);
+    put_number(message, step->kind);
+    for (size_t i = 0; i < COUNT(step->numbers); i++) put_number(message, step->numbers[i]);
+    char name[PATH_MAX];
+    put_text(message, step->path);
+    put_text(message, watch_name(step->entry, name) ? name : "");
+    put_text(message, step->source ? step->source : "");
+    put_bytes(message, step->data.data ? step->data.data : "", step->data.size);
+}
+
+/* The tree's count of calls, and then its steps; or nothing, if the tape is spoilt. */
+void tape_list(int64_t tree, Bytes *message) {
+    const Tape *tape = tape_of(tree);
+    if (tape) put_number(message, tape->calls);
+    for (size_t i = 0; tape && i < tape->steps.count; i++) {
+        const Step *step = tape->steps.items[i];
+        if (is_at_software(step)) continue;
+        put_step(message, step, step->first);
+        if (step->last.position != step->first.position) put_step(message, step, step->last);
+    }
+}

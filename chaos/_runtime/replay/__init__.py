@@ -1,0 +1,5 @@
+"""Replays a job that would do the same again, in place of running it.
+
+recorder.py tapes each process tree of a baseline's jobs, and player.py plays a tape in a run with faults for
+as long as the tree would be told what it was told then. tapes.py is what they share.
+"""

@@ -1,0 +1,252 @@
+"""Plays tapes in place of the trees that would do the same again.
+
+A replay is *exact* if the tree starts at the same instant with the same environment, gets the same answer to
+each look and command, and shares no instant with a real process. It is *approximate* if only times, dates,
+job ids, nodes, random names and incidental looks differ. On any other difference the tree is really run; if it has
+already begun, that takes a new start of the whole run.
+"""
+
+import errno
+import itertools
+import re
+import stat
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from chaos._runtime.replay import tapes as tp
+from chaos._runtime.replay.renaming import renamed
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._units import SECOND_NS
+
+_LEEWAY_NS = SECOND_NS  # by which a command may be early or late, in an approximate replay
+_PASSING = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]+|NEXT_JOB_ID.*")  # as in `scontrol show config`
+
+
+class Diverged(Exception):
+    """A tree would not have done as its tape says, so the run must begin again without these tapes."""
+
+    def __init__(self, why: str, tapes: Iterable[tp.Tape]) -> None:
+        super().__init__(why)
+        self.tapes = set(tapes)
+
+
+@dataclass
+class Replay:
+    """What one run may replay, and what it did."""
+
+    tapes: tp.Tapes
+    allows: Callable[[tp.Tape, int], bool]  # the tape, if it starts at that time
+    may_approximate: bool
+    finished: set[tp.Tape] = field(default_factory=set)
+    is_approximate: bool = False
+
+
+class _Playing:
+    """A tape under way."""
+
+    def __init__(self, tape: tp.Tape, steps: list[tp.Step], start: tp.Start, tree_id: int, node: str) -> None:
+        self.tape, self.steps, self.tree, self.tree_id, self.node = tape, deque(steps), start.tree, tree_id, node
+        self.late_ns = start.time_ns - tape.start.time_ns
+        self.answers: deque[tuple[int, tp.Answer]] = deque()  # that have come, and when
+        self.folders = {  # that it makes. Whichever job comes first does, and the others find them
+            deed.path
+            for _, _, deed in steps
+            if isinstance(deed, tp.Deed) and _makes_folder(deed)
+        }
+
+    def turn(self) -> tuple[int, float]:
+        """The time of its next step, and that step's position."""
+        position, time_ns, action = self.steps[0]
+        if not isinstance(action, tp.Answer):
+            return time_ns + self.late_ns, position
+        return self.answers[0][0] if self.answers else time_ns + self.late_ns + _LEEWAY_NS, position
+
+
+def _is_alike(one: tp.Answer, other: tp.Answer) -> bool:
+    return one._replace(stdout=_PASSING.sub(b"", one.stdout)) == other._replace(stdout=_PASSING.sub(b"", other.stdout))
+
+
+def _makes_folder(deed: tp.Deed) -> bool:
+    return (deed.kind, deed.numbers[0]) == (tp.StepKind.EFFECT, tp.Effect.CREATE) and stat.S_ISDIR(deed.numbers[1])
+
+
+class Player(sv.Supervisor):
+    """A supervisor whose client cannot tell a replayed tree from a real one. Their commands have negative ids."""
+
+    def __init__(self, replay: Replay, **settings: Any) -> None:
+        self._replay, self._epoch_ns = replay, settings["epoch_ns"]
+        self._playing: dict[str, _Playing] = {}  # by tree
+        self._calls: dict[int, tuple[_Playing, tp.Call]] = {}
+        self._ids = itertools.count(-1, -1)
+        self._inputs: deque[events.Input] = deque()
+        super().__init__(**settings)
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            if error[0] is None and self._replay.finished:
+                self._check_software()
+        finally:
+            self.close()
+
+    def _check_software(self) -> None:
+        tapes = self._replay.tapes
+        for path in tp.changed_outside(self.layer):
+            if path in tapes.software or path.rpartition("/")[0] in tapes.software_folders:
+                raise Diverged(f"the run has changed {path}", self._replay.finished)
+
+    # Starting
+
+    def spawn(self, tree: str, argv: Sequence[str], **options: Any) -> None:
+        if not tree.startswith("job "):
+            return super().spawn(tree, argv, **options)
+        streams = tp.own_streams(options, self._streams_of)
+        paths = [options["cwd"], *(one.path for one in streams if isinstance(one, sv.File))]
+        start = tp.start_of(self.layer, tree, self.now, argv, streams, options)
+        tapes = self._replay.tapes.by_work.get(start.work, [])
+        for tape in tapes if all(self.layer.status(Path(path)) for path in paths) else ():
+            if self._begin(tape, start, options["node"]):
+                return None
+        for number, name in enumerate(("stdin", "stdout", "stderr")):
+            if isinstance(given := options.get(name), sv.Borrow) and given.command in self._calls:
+                lender, is_pipe = self._calls[given.command][0], isinstance(streams[number], tp.Pipe)
+                if is_pipe:  # which the step had no use for on the tape
+                    self._differs(lender, f"its step has a pipe as {name}", is_slight=name == "stdin")
+                options[name] = None if is_pipe else streams[number]
+        return super().spawn(tree, argv, **options)
+
+    def _streams_of(self, command: int) -> tp.Streams:
+        return self._calls[command][1].streams if command in self._calls else tp.streams_of(self._ask, command)
+
+    def _begin(self, tape: tp.Tape, start: tp.Start, node: str) -> bool:
+        """Starts the tape if all that can be known now is as it was."""
+        replay, is_exact = self._replay, start == tape.start
+        has_twins = len(replay.tapes.by_work[start.work]) > 1  # which is this one cannot be told by its work
+        if not (is_exact or (replay.may_approximate and not has_twins)) or not replay.allows(tape, self.now):
+            return False
+        if tape in replay.finished or not (steps := renamed(tape, start)):  # work that is done again is run
+            return False
+        playing = _Playing(tape, steps, start, len(self._trees), node)
+        early = [look for _, _, look in steps if isinstance(look, tp.Look) and look.is_as_at_start]
+        if any(not (is_slight and replay.may_approximate) for _, is_slight in self._unlike(playing, early)):
+            return False
+        replay.is_approximate |= not is_exact
+        self._add_hosts([node])
+        self._trees.append((start.tree, node))
+        self._playing[start.tree] = playing
+        return True
+
+    # Playing
+
+    def run(self, until_ns: int | None, *, stop_when_idle: bool = False, **limits: Any) -> events.Event:
+        while self._playing:
+            if self._inputs:
+                return self._inputs.popleft()
+            due_ns = min(playing.turn()[0] for playing in self._playing.values())
+            event = super().run(due_ns if until_ns is None else min(due_ns, until_ns), **limits)
+            if not isinstance(event, events.Reached):
+                return event
+            if played := self._play():
+                return played
+            if until_ns is not None and self.now >= until_ns:
+                return event
+        return super().run(until_ns, stop_when_idle=stop_when_idle, **limits)
+
+    def _play(self) -> events.Event | None:
+        """Takes the steps that are due, in their order on the tapes, up to one that is an event."""
+        while turns := sorted((one.turn(), one.tree) for one in self._playing.values() if one.turn()[0] <= self.now):
+            playing, before = self._playing[turns[0][1]], turns[1][0] if turns[1:] else (self.now + 1, 0)
+            looks = []
+            while isinstance(look := playing.steps[0].action, tp.Look) and playing.turn() < before:
+                looks.append(look)
+                playing.steps.popleft()
+            for look, is_slight in self._unlike(playing, looks) if looks else ():
+                self._differs(playing, f"{look.path} is not as it was", is_slight)
+            if not looks and (event := self._take(playing, playing.steps.popleft())):
+                return event
+        return None
+
+    def _unlike(self, playing: _Playing, looks: list[tp.Look]) -> list[tuple[tp.Look, bool]]:
+        """The looks that have another answer now, each with whether the difference is slight."""
+        fields = itertools.chain.from_iterable((look.kind, look.path) for look in looks)
+        reply, unlike = tp.ask(self._ask, tp.Request.LOOK, len(looks), *fields)[2], []
+        for look in looks:
+            exact, rough = reply.number(), reply.number()
+            if exact != look.exact:
+                is_there_early = not look.rough and look.path in playing.folders
+                unlike.append((look, rough == look.rough or look.is_incidental or is_there_early))
+        return unlike
+
+    def _take(self, playing: _Playing, step: tp.Step) -> events.Event | None:
+        match action := step.action:
+            case tp.Deed():
+                self._repeat(playing, action)
+            case tp.Answer():
+                time_ns, answer = playing.answers.popleft() if playing.answers else (0, None)
+                error_ns = time_ns - step.time_ns - playing.late_ns
+                if answer != action or error_ns:
+                    is_slight = answer is not None and _is_alike(answer, action) and abs(error_ns) < _LEEWAY_NS
+                    self._differs(playing, "a command had another answer, or took another time", is_slight)
+                playing.late_ns += error_ns
+            case tp.Call():
+                self._calls[number := next(self._ids)] = playing, action
+                return events.Command(
+                    self.now, number, playing.tree, action.name, list(action.argv), action.cwd, dict(action.env)
+                )
+            case tp.End(status=None):
+                self._replay.finished.add(self._playing.pop(playing.tree).tape)
+                return events.Emptied(self.now, playing.tree)
+            case tp.End(status=int(status)):
+                return events.Exited(self.now, playing.tree, status)
+        return None
+
+    def _repeat(self, playing: _Playing, deed: tp.Deed) -> None:
+        numbers: Sequence[int] = deed.numbers
+        if deed.kind == tp.StepKind.DATES:  # those that it took from the clock move with it
+            began_ns = self._epoch_ns + playing.tape.start.time_ns
+            numbers = [numbers[0], *(date + playing.late_ns * (date >= began_ns) for date in numbers[1:])]
+        fields = playing.tree_id, playing.node, deed.kind, *numbers, deed.path, deed.source, deed.data
+        _, last_call_ns, reply = tp.ask(self._ask, tp.Request.STEP, *fields)
+        if error := reply.number():
+            is_slight = error == errno.EEXIST and deed.path in playing.folders
+            self._differs(playing, f"{deed.path}: {errno.errorcode[error]}", is_slight)
+        if last_call_ns == self.now:
+            self._differs(playing, "a real process ran at the same instant", is_slight=True)
+
+    def _differs(self, playing: _Playing, why: str, is_slight: bool = False) -> None:
+        if not (is_slight and self._replay.may_approximate):
+            raise Diverged(f"{playing.tree}: {why}", [playing.tape])
+        self._replay.is_approximate = True
+
+    # What the client does to a tree, or to one of its commands
+
+    def read_input(self, command: int) -> None:
+        if command not in self._calls:
+            return super().read_input(command)
+        playing, call = self._calls[command]
+        if not call.input:
+            self._differs(playing, f"{call.name} reads its input")
+        return self._inputs.append(events.Input(self.now, command, call.input[0]))
+
+    def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
+        if command not in self._calls:
+            super().write(command, stdout, stderr)
+        elif stdout or stderr:
+            playing, call = self._calls[command]
+            playing.answers.append((self.now, tp.Answer(call.id, stdout, stderr)))
+
+    def reply(self, command: int, code: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
+        super().reply(command, code, stdout, stderr)  # the supervisor ignores an id that it does not know
+        if command in self._calls:
+            playing, call = self._calls.pop(command)
+            playing.answers.append((self.now, tp.Answer(call.id, code=code)))
+
+    def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
+        if tree in self._playing:
+            job = tree.partition(" #")[0]  # the rest of the job is about to get one too
+            tapes = [one.tape for one in self._playing.values() if one.tree.partition(" #")[0] == job]
+            raise Diverged(f"{tree} gets signal {number}", tapes)
+        super().signal(tree, number, everyone=everyone)

@@ -1,0 +1,126 @@
+"""Tapes the process trees of a baseline's jobs."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from chaos._runtime.replay import tapes as tp
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.layer import SPOOL
+
+FEWEST_CALLS = 1_000  # a tree that makes fewer, as a short shell script does, is as cheap to run
+_BYTES_A_STEP = 400
+
+
+class Recorder(sv.Supervisor):
+    """Fills in `tapes` as it closes. The supervisor tapes the files, and this adds commands and exits."""
+
+    def __init__(self, tapes: tp.Tapes, *, files: sv.Files, **settings: Any) -> None:
+        self._tapes = tapes
+        self._taping: dict[str, tp.Tape] = {}  # by tree, while it lives
+        self._ended: list[tuple[int, tp.Tape]] = []  # with their trees' ids
+        self._ids: dict[str, int] = {}
+        self._calls: dict[int, tuple[tp.Tape, tp.Call]] = {}  # by id
+        super().__init__(files=dataclasses.replace(files, tapes=True), **settings)
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            if error[0] is None:
+                self._collect()
+        finally:
+            self.close()
+
+    def spawn(self, tree: str, argv: Sequence[str], **options: Any) -> None:
+        lender = next((one.command for one in options.values() if isinstance(one, sv.Borrow)), None)
+        if not tree.startswith("job "):
+            self._spoil(lender)
+            return super().spawn(tree, argv, **options)
+        streams = tp.own_streams(options, lambda command: tp.streams_of(self._ask, command))
+        tape = tp.Tape(tp.start_of(self.layer, tree, self.now, argv, streams, options))
+        tape.logs = {one.path for one in streams[1:] if isinstance(one, sv.File)}
+        if tp.Pipe(is_file=True) in streams:  # the two trees share a position in it
+            tape.is_spoilt = True
+            self._spoil(lender)
+        self._ids[tree] = len(self._trees)
+        tp.ask(self._ask, tp.Request.BEGIN, self._ids[tree])
+        super().spawn(tree, argv, **options)
+        self._taping[tree] = tape
+
+    def run(self, until_ns: int | None, **limits: Any) -> events.Event:
+        match event := super().run(until_ns, **limits):
+            case events.Command() if tape := self._taping.get(event.tree):
+                streams = tp.streams_of(self._ask, event.id)
+                call = tp.Call(event.id, event.name, event.argv, event.cwd, event.env, streams)
+                self._calls[event.id] = tape, call
+                self._add(tape, call)
+            case events.Input() if event.id in self._calls:
+                self._calls[event.id][1].input.append(event.data)
+            case events.CommandKilled() | events.CommandSignalled():
+                self._spoil(event.id)
+            case events.Exited() if tape := self._taping.get(event.tree):
+                self._add(tape, tp.End(event.status))
+            case events.Emptied() if tape := self._taping.pop(event.tree, None):
+                self._add(tape, tp.End(None))
+                self._ended.append((self._ids[event.tree], tape))
+        return event
+
+    def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
+        if command in self._calls and (stdout or stderr):
+            self._add(self._calls[command][0], tp.Answer(command, stdout, stderr))
+        super().write(command, stdout, stderr)
+
+    def reply(self, command: int, code: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
+        super().reply(command, code, stdout, stderr)
+        if command in self._calls:
+            self._add(self._calls.pop(command)[0], tp.Answer(command, code=code))
+
+    def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
+        if tree in self._taping:
+            self._taping[tree].is_spoilt = True
+        super().signal(tree, number, everyone=everyone)
+
+    def _spoil(self, command: int | None) -> None:
+        if command in self._calls:
+            self._calls[command][0].is_spoilt = True
+
+    def _add(self, tape: tp.Tape, action: tp.Call | tp.Answer | tp.End) -> None:
+        """After all the steps that the supervisor has taped so far."""
+        position = tp.ask(self._ask, tp.Request.POSITION)[0]
+        tape.steps.append(tp.Step(position + 0.5, self.now, action))
+
+    def _collect(self) -> None:
+        tapes = self._tapes
+        for tree, tape in self._ended:
+            if not tape.is_spoilt and self._add_file_steps(tree, tape):
+                tape.steps.sort(key=lambda step: step.position)
+                tapes.by_work.setdefault(tape.start.work, []).append(tape)
+        if tapes.by_work:
+            inputs, changed = self.layer.inputs(), tp.changed_outside(self.layer)
+            tapes.software = frozenset(path for use, path in inputs if use != "listed") - changed
+            tapes.software_folders = frozenset(path for use, path in inputs if use == "listed") - {
+                path.rpartition("/")[0] for path in changed
+            }
+
+    def _add_file_steps(self, tree: int, tape: tp.Tape) -> bool:
+        """False if the tape is spoilt, or not worth keeping."""
+        reply = tp.ask(self._ask, tp.Request.LIST, tree)[2]
+        if not reply or reply.number() < FEWEST_CALLS:
+            return False
+        while reply:
+            position, time_ns, kind = reply.number(), reply.number(), reply.number()
+            numbers = first, second, flags = reply.number(), reply.number(), reply.number()
+            path, name, source, data = reply.text(), reply.text(), reply.text(), reply.data()
+            action: tp.Look | tp.Deed = tp.Deed(kind, numbers, path, source, data)
+            if kind <= tp.StepKind.LISTING:
+                # Its script is part of its start, where accidents are allowed for.
+                is_incidental = bool(flags & 1 << tp.LookFlag.INCIDENTAL) or path.startswith(str(SPOOL))
+                is_early = bool(flags & 1 << tp.LookFlag.AS_AT_START)
+                action, names = tp.Look(kind, path, first, second, is_incidental, is_early), tape.names_seen
+            else:
+                is_read = kind == tp.StepKind.EFFECT and first == tp.Effect.READ
+                names = tape.names_read if is_read else tape.names_written
+            names.update([name] if name else [])
+            tape.steps.append(tp.Step(position, time_ns, action))
+            self._tapes.size += _BYTES_A_STEP + len(data)
+        return True

@@ -1,0 +1,51 @@
+"""Fits a tape to the same work under another job id, on another node, or with other random names."""
+
+import dataclasses
+import os
+import re
+
+from chaos._runtime.replay import tapes as tp
+from chaos._runtime.supervisor import client as sv
+
+
+def renamed(tape: tp.Tape, start: tp.Start) -> list[tp.Step] | None:
+    """None if a name cannot be followed, or if the tree wrote one of them anywhere but in its log."""
+    pairs = set(zip(tape.start.accidents, start.accidents, strict=True))
+    if len(dict(pairs)) < len(pairs):
+        return None
+    names = {old: new for old, new in pairs if old != new}
+    if not names:
+        return tape.steps
+    pattern = re.compile("|".join(rf"(?<![1-9]){re.escape(old)}(?!\d)" for old in names))
+
+    def text(old: str) -> str:
+        return pattern.sub(lambda found: names[found[0]], old)
+
+    def data(old: bytes) -> bytes:
+        return os.fsencode(text(os.fsdecode(old)))
+
+    steps = []
+    for step in tape.steps:
+        match action := step.action:
+            case tp.Look():
+                action = action._replace(path=text(action.path))
+            case tp.Deed():
+                written, is_append = data(action.data), action.numbers[0] == tp.Effect.APPEND
+                if written != action.data and not (is_append and action.path in tape.logs):
+                    return None
+                action = action._replace(path=text(action.path), source=text(action.source), data=written)
+            case tp.Answer():
+                action = action._replace(stdout=data(action.stdout), stderr=data(action.stderr))
+            case tp.Call():
+                action = dataclasses.replace(
+                    action,
+                    argv=list(map(text, action.argv)),
+                    cwd=text(action.cwd),
+                    env={name: text(value) for name, value in action.env.items()},
+                    streams=tuple(
+                        sv.File(text(one.path), True) if isinstance(one, sv.File) else one for one in action.streams
+                    ),
+                    input=list(map(data, action.input)),
+                )
+        steps.append(step._replace(action=action))
+    return steps

@@ -1,0 +1,157 @@
+"""What one process tree of a job was given and told, and what it did."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor.layer import SPOOL, Layer
+from chaos._runtime.supervisor.wire import Field, Reply, numbers
+
+Request, StepKind, LookFlag, Effect = map(numbers, ("TapeRequest", "StepKind", "LookFlag", "FileEffect"))
+_TAPE = numbers("RequestKind").TAPE
+# The values of these differ between two starts of the same work.
+_ACCIDENTS = ("SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME")
+_RANDOM_NAMES = r"(?<=\btmp)\w{8}\b|(?<=\btmp\.)\w{8,10}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+
+
+class Look(NamedTuple):
+    """A question about a path, and two hashes of its answer. The `rough` one leaves out dates."""
+
+    kind: int
+    path: str
+    exact: int
+    rough: int
+    is_incidental: bool  # its answer is unlikely to matter
+    is_as_at_start: bool  # it would have had that answer when the tree started
+
+
+class Deed(NamedTuple):
+    """Something done with a file, as `replay_step` in the supervisor takes it."""
+
+    kind: int
+    numbers: tuple[int, int, int]
+    path: str
+    source: str
+    data: bytes
+
+
+class Pipe(NamedTuple):
+    """A stream of a command that is neither /dev/null nor a file that is appended to."""
+
+    is_file: bool
+
+
+Streams = tuple[sv.File | Pipe | None, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    """An intercepted command. Its `input` has the data, once the scheduler has read that."""
+
+    id: int
+    name: str
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    streams: Streams
+    input: list[bytes] = field(default_factory=list)
+
+
+class Answer(NamedTuple):
+    """What a command prints; or, with a `code`, how it exits."""
+
+    command: int
+    stdout: bytes = b""
+    stderr: bytes = b""
+    code: int | None = None
+
+
+class End(NamedTuple):
+    """The first process exits with this status. With None, the last one has ended too."""
+
+    status: int | None
+
+
+class Step(NamedTuple):
+    """`position` orders the steps of all tapes of one run."""
+
+    position: float
+    time_ns: int
+    action: Look | Deed | Call | Answer | End
+
+
+class Start(NamedTuple):
+    """All that a tree is started with."""
+
+    tree: str  # its name, which seeds its random bytes
+    time_ns: int
+    work: str  # its script, arguments, environment, folder and streams, with a mark for each accident
+    accidents: tuple[str, ...]  # the ids, nodes, times and random names in those
+
+
+def start_of(
+    layer: Layer, tree: str, time_ns: int, argv: Sequence[str], streams: Streams, options: Mapping[str, Any]
+) -> Start:
+    """`options` are those of `Supervisor.spawn`."""
+    env, script = options["env"], layer.locate(Path(argv[0])) if argv[0].startswith(str(SPOOL)) else None
+    given = script and script.read_bytes(), list(argv), sorted(env.items()), options["cwd"], streams
+    own = [rf"(?<![1-9]){env[name]}(?!\d)" for name in _ACCIDENTS if env.get(name, "").isdecimal()]
+    pattern = re.compile("|".join([_RANDOM_NAMES, rf"\b{re.escape(options['node'])}\b", *own]))
+    text = repr((*given, options["node"]))
+    return Start(tree, time_ns, pattern.sub("\0", text), tuple(pattern.findall(text)))
+
+
+@dataclass(eq=False)
+class Tape:
+    """The names are paths within the run's folder."""
+
+    start: Start
+    steps: list[Step] = field(default_factory=list)
+    logs: set[str] = field(default_factory=set)  # the paths of its standard output and error
+    names_seen: set[str] = field(default_factory=set)
+    names_read: set[str] = field(default_factory=set)
+    names_written: set[str] = field(default_factory=set)
+    is_spoilt: bool = False
+
+
+@dataclass
+class Tapes:
+    """Those of one baseline."""
+
+    by_work: dict[str, list[Tape]] = field(default_factory=dict)
+    # The paths outside its folder that it looked for and left alone, and the folders that it listed there.
+    software: frozenset[str] = frozenset()
+    software_folders: frozenset[str] = frozenset()
+    size: int = 0  # in bytes, roughly
+
+
+def ask(send: Callable[..., tuple[int, Reply]], request: int, *fields: Field) -> tuple[int, int, Reply]:
+    """The count of steps taped so far, the time of the last call of a real process, and the rest."""
+    position, reply = send(_TAPE, request, *fields)
+    return position, reply.number(), reply
+
+
+def streams_of(send: Callable[..., tuple[int, Reply]], command: int) -> Streams:
+    """Those of a pending command that a real process has made."""
+    reply, streams = ask(send, Request.STREAMS, command)[2], list[sv.File | Pipe | None]()
+    while reply:
+        is_file, appends, path = reply.number(), reply.number(), reply.text()
+        streams.append(sv.File(path, True) if is_file and appends else None if path == "/dev/null" else Pipe(bool(is_file)))
+    return tuple(streams)
+
+
+def own_streams(options: Mapping[str, Any], of_command: Callable[[int], Streams]) -> Streams:
+    """The streams in the options of `Supervisor.spawn`, with what each borrowed one really is."""
+    given = (options.get(name) for name in ("stdin", "stdout", "stderr"))
+    return tuple(
+        of_command(one.command)[number] if isinstance(one, sv.Borrow) else one for number, one in enumerate(given)
+    )
+
+
+def changed_outside(layer: Layer) -> set[str]:
+    """The paths outside the run's folder that it has changed."""
+    changes = (event for event in layer.record() if event.op != "read" and not event.name)
+    return {path for event in changes for path in (event.path, event.source)}

@@ -1,0 +1,80 @@
+"""Runs a workflow so that its jobs are taped, or replayed from its baseline's tapes."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from chaos._engine.outcome import Outcome
+from chaos._engine.plan import FaultPlan, Plan, Watch
+from chaos._runtime.file_faults import is_named
+from chaos._runtime.replay.player import Diverged, Player, Replay
+from chaos._runtime.replay.recorder import Recorder
+from chaos._runtime.replay.tapes import Tape, Tapes
+from chaos._workflow.judging.facts import Facts
+from chaos._workflow.session import run_once
+from chaos._workloads.table import Workload
+
+_MOST_NEW_STARTS = 3  # of a run that may approximate; after them, only the jobs that had ended are replayed
+# A second start would repeat what these let a run really do, or they need a job's real processes.
+_SETTINGS_AGAINST = ("plain", "twice", "log", "stop_at", "writable", "network")
+_SITES_AGAINST = {"process", "clock"}
+
+
+def _may_replay(plan: Plan) -> bool:
+    return not any(plan.settings[name] for name in _SETTINGS_AGAINST) and not plan.settings["drivers"].calls
+
+
+def run_and_tape(
+    plan: Plan, seed: int, workload: Workload, watch: Watch, tapes: Tapes
+) -> tuple[Outcome, Facts, list[str]]:
+    """As `run_once`, for a run without faults. It fills in `tapes`."""
+    if not _may_replay(plan):
+        return run_once(plan, seed, workload, watch)
+    outcome, facts, history = run_once(plan, seed, workload, watch, supervisor=partial(Recorder, tapes))
+    facts.kept_bytes += tapes.size
+    return outcome, facts, history
+
+
+def run_and_replay(
+    plan: Plan, seed: int, workload: Workload, watch: Watch, baseline: Facts, tapes: Tapes
+) -> tuple[Outcome, Facts, list[str]]:
+    """As `run_once`. The run begins again whenever a job turns out to be in a new state midway."""
+    is_against = any(
+        _SITES_AGAINST.intersection(fault.sites) or fault.values["effect"] == "power-loss" for fault in plan.faults
+    )
+    usable = {tape for own in tapes.by_work.values() for tape in own if _may_replay(plan) and not is_against}
+
+    def allows(tape: Tape, start_ns: int) -> bool:
+        return tape in usable and not any(_may_strike(fault, tape, start_ns) for fault in plan.faults)
+
+    starts_left = _MOST_NEW_STARTS * watch.may_approximate
+    while usable:
+        replay = Replay(tapes, allows, watch.may_approximate)
+        try:
+            outcome, facts, history = run_once(plan, seed, workload, watch, baseline, supervisor=partial(Player, replay))
+        except Diverged as diverged:
+            usable = (usable if starts_left > 0 else usable & replay.finished) - diverged.tapes
+            starts_left -= 1
+        else:
+            outcome.replayed, outcome.is_approximate = len(replay.finished), replay.is_approximate
+            return outcome, facts, history
+    return run_once(plan, seed, workload, watch, baseline)
+
+
+def _may_strike(fault: FaultPlan, tape: Tape, start_ns: int) -> bool:
+    """Whether the tree's use of files would come to the fault's notice, which a replayed one's does not."""
+    if any(site.startswith("file.") for site in fault.trigger_sites):
+        return True
+    window, end_ns = fault.values["during"], start_ns + tape.steps[-1].time_ns - tape.start.time_ns
+    only_then = isinstance(window, tuple) and "file.appear" not in fault.sites
+    only_then &= not any(fault.values.get(key) for key in ("nth", "above", "every")) and fault.values["rate"] == 1
+    if only_then and not (window[0] <= end_ns and start_ns <= window[1]):
+        return False
+    return any(is_named(name, fault.values["paths"]) for name in _names_at(fault.sites, tape))
+
+
+def _names_at(sites: tuple[str, ...], tape: Tape) -> Iterator[str]:
+    for site in sites:
+        if site.startswith("file."):
+            yield from tape.names_written if site != "file.read" else ()
+            yield from tape.names_read if site != "file.write" else ()
+            yield from tape.names_seen if site not in ("file.read", "file.write") else ()
