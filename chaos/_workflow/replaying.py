@@ -39,7 +39,8 @@ def run_and_replay(
 ) -> tuple[Outcome, Facts, list[str]]:
     """As `run_once`. The run begins again whenever a job turns out to be in a new state midway."""
     is_against = any(
-        _SITES_AGAINST.intersection(fault.sites) or fault.values["effect"] == "power-loss" for fault in plan.faults
+        _SITES_AGAINST.intersection(fault.sites) or fault.values["effect"] == "power-loss"
+        for fault in plan.faults
     )
     usable = {tape for own in tapes.by_work.values() for tape in own if _may_replay(plan) and not is_against}
 
@@ -50,7 +51,9 @@ def run_and_replay(
     while usable:
         replay = Replay(tapes, allows, watch.may_approximate)
         try:
-            outcome, facts, history = run_once(plan, seed, workload, watch, baseline, supervisor=partial(Player, replay))
+            outcome, facts, history = run_once(
+                plan, seed, workload, watch, baseline, supervisor=partial(Player, replay)
+            )
         except Diverged as diverged:
             usable = (usable if starts_left > 0 else usable & replay.finished) - diverged.tapes
             starts_left -= 1
@@ -66,7 +69,9 @@ def _may_strike(fault: FaultPlan, tape: Tape, start_ns: int) -> bool:
         return True
     window, end_ns = fault.values["during"], start_ns + tape.steps[-1].time_ns - tape.start.time_ns
     only_then = isinstance(window, tuple) and "file.appear" not in fault.sites
-    only_then &= not any(fault.values.get(key) for key in ("nth", "above", "every")) and fault.values["rate"] == 1
+    only_then &= (
+        not any(fault.values.get(key) for key in ("nth", "above", "every")) and fault.values["rate"] == 1
+    )
     if only_then and not (window[0] <= end_ns and start_ns <= window[1]):
         return False
     return any(is_named(name, fault.values["paths"]) for name in _names_at(fault.sites, tape))

@@ -52,7 +52,9 @@ def run_once(
 
     A run that `is_displaced` has other job ids, process ids, nodes and fractions of a second than usual.
     """
-    with open_world(plan, seed, workload, watch, plan.settings["folder"], make_supervisor=supervisor) as world:
+    with open_world(
+        plan, seed, workload, watch, plan.settings["folder"], make_supervisor=supervisor
+    ) as world:
         if is_displaced:
             _displace(world)
         session = _Session(world, plan, baseline)

@@ -24,7 +24,7 @@ static void note_transfer(Thread *t, int fd) {
         ino_t inode;
         int64_t tree;
         struct User *next;
-    } *users[4096];
+    } * users[4096];
     char link[64];
     struct stat status;
     snprintf(link, sizeof link, "/proc/%d/fd/%d", t->tid, fd);

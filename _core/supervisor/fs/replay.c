@@ -39,7 +39,8 @@ Signature replay_signature(StepKind kind, Entry *entry) {
         rest = hash_dates(status);
     } else if (kind == STEP_CONTENTS && S_ISREG(mode)) {
         bool is_as_found = file->home != PRIVATE && !file->changed;
-        rough = mix(rough, is_as_found ? mix(file->status.st_ino, from_timespec(file->real_date)) : hash_contents(file));
+        rough =
+            mix(rough, is_as_found ? mix(file->status.st_ino, from_timespec(file->real_date)) : hash_contents(file));
     } else if (kind == STEP_LISTING && S_ISDIR(mode)) {
         rough = mix(rough, hash_names(file));
     }
@@ -59,8 +60,9 @@ static int create(Tree *tree, const Found *found, mode_t mode, const char *targe
     int error = creation_begin(NULL, found, S_ISREG(mode), &creation);
     if (error) return error;
     const char *path = creation.path;
-    bool fails = S_ISLNK(mode) ? symlink(NO_TARGET, path)
-                               : (S_ISDIR(mode) ? mkdir(path, 0) : mknod(path, S_IFREG, 0)) || chmod(path, mode & ALLPERMS);
+    bool fails = S_ISLNK(mode)
+                     ? symlink(NO_TARGET, path)
+                     : (S_ISDIR(mode) ? mkdir(path, 0) : mknod(path, S_IFREG, 0)) || chmod(path, mode & ALLPERMS);
     if (fails) return -errno;
     File *file = creation_end(tree, found, &creation);
     if (S_ISLNK(mode)) file->target = duplicate(target), file->status.st_size = (off_t)strlen(target);

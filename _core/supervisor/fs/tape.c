@@ -20,6 +20,7 @@ typedef struct Step {
     Moment first, last;
     const Entry *entry;
     const char *path, *source;
+    const char *folder; /* of a look: the path that its entry's folder had */
     Bytes data;
     struct Step *next; /* in its bucket, for a look */
 } Step;
@@ -106,7 +107,9 @@ static void look(Tape *tape, StepKind kind, Entry *entry, int flags) {
     Signature now = replay_signature(kind, entry);
     Step **bucket = &looks[mix((uintptr_t)tape + kind, (uintptr_t)entry) % COUNT(looks)], *step = *bucket;
     while (step && (step->tape != tape || step->entry != entry || step->kind != kind)) step = step->next;
-    if (step && (uint64_t)step->numbers[0] == now.exact && (flags || !(step->numbers[2] & INCIDENTAL))) {
+    const char *folder = entry->folder ? file_path(entry->folder) : NULL;
+    if (step && step->folder == folder && (uint64_t)step->numbers[0] == now.exact &&
+        (flags || !(step->numbers[2] & INCIDENTAL))) {
         step->last = (Moment){++position, virtual_now};
         return;
     }
@@ -114,6 +117,7 @@ static void look(Tape *tape, StepKind kind, Entry *entry, int flags) {
     step->numbers[0] = (int64_t)now.exact;
     step->numbers[1] = (int64_t)now.rough;
     step->numbers[2] = flags | (is_as_at_start(tape, entry) ? AS_AT_START : 0);
+    step->folder = folder;
     step->next = *bucket;
     *bucket = step;
 }

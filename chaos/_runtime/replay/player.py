@@ -2,8 +2,8 @@
 
 A replay is *exact* if the tree starts at the same instant with the same environment, gets the same answer to
 each look and command, and shares no instant with a real process. It is *approximate* if only times, dates,
-job ids, nodes, random names and incidental looks differ. On any other difference the tree is really run; if it has
-already begun, that takes a new start of the whole run.
+job ids, nodes, random names and incidental looks differ. On any other difference the tree is really run. If
+it has already begun, that takes a new start of the whole run.
 """
 
 import errno
@@ -20,6 +20,7 @@ from chaos._runtime.replay import tapes as tp
 from chaos._runtime.replay.renaming import renamed
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.wire import Field
 from chaos._units import SECOND_NS
 
 _LEEWAY_NS = SECOND_NS  # by which a command may be early or late, in an approximate replay
@@ -49,13 +50,17 @@ class _Playing:
     """A tape under way."""
 
     def __init__(self, tape: tp.Tape, steps: list[tp.Step], start: tp.Start, tree_id: int, node: str) -> None:
-        self.tape, self.steps, self.tree, self.tree_id, self.node = tape, deque(steps), start.tree, tree_id, node
+        self.tape, self.steps, self.tree, self.tree_id, self.node = (
+            tape,
+            deque(steps),
+            start.tree,
+            tree_id,
+            node,
+        )
         self.late_ns = start.time_ns - tape.start.time_ns
         self.answers: deque[tuple[int, tp.Answer]] = deque()  # that have come, and when
         self.folders = {  # that it makes. Whichever job comes first does, and the others find them
-            deed.path
-            for _, _, deed in steps
-            if isinstance(deed, tp.Deed) and _makes_folder(deed)
+            deed.path for _, _, deed in steps if isinstance(deed, tp.Deed) and _makes_folder(deed)
         }
 
     def turn(self) -> tuple[int, float]:
@@ -67,15 +72,19 @@ class _Playing:
 
 
 def _is_alike(one: tp.Answer, other: tp.Answer) -> bool:
-    return one._replace(stdout=_PASSING.sub(b"", one.stdout)) == other._replace(stdout=_PASSING.sub(b"", other.stdout))
+    return one._replace(stdout=_PASSING.sub(b"", one.stdout)) == other._replace(
+        stdout=_PASSING.sub(b"", other.stdout)
+    )
 
 
 def _makes_folder(deed: tp.Deed) -> bool:
-    return (deed.kind, deed.numbers[0]) == (tp.StepKind.EFFECT, tp.Effect.CREATE) and stat.S_ISDIR(deed.numbers[1])
+    return (deed.kind, deed.numbers[0]) == (tp.StepKind.EFFECT, tp.Effect.CREATE) and stat.S_ISDIR(
+        deed.numbers[1]
+    )
 
 
 class Player(sv.Supervisor):
-    """A supervisor whose client cannot tell a replayed tree from a real one. Their commands have negative ids."""
+    """Its client cannot tell a replayed tree from a real one, but for the negative ids of its commands."""
 
     def __init__(self, replay: Replay, **settings: Any) -> None:
         self._replay, self._epoch_ns = replay, settings["epoch_ns"]
@@ -119,7 +128,9 @@ class Player(sv.Supervisor):
         return super().spawn(tree, argv, **options)
 
     def _streams_of(self, command: int) -> tp.Streams:
-        return self._calls[command][1].streams if command in self._calls else tp.streams_of(self._ask, command)
+        return (
+            self._calls[command][1].streams if command in self._calls else tp.streams_of(self._ask, command)
+        )
 
     def _begin(self, tape: tp.Tape, start: tp.Start, node: str) -> bool:
         """Starts the tape if all that can be known now is as it was."""
@@ -157,7 +168,9 @@ class Player(sv.Supervisor):
 
     def _play(self) -> events.Event | None:
         """Takes the steps that are due, in their order on the tapes, up to one that is an event."""
-        while turns := sorted((one.turn(), one.tree) for one in self._playing.values() if one.turn()[0] <= self.now):
+        while turns := sorted(
+            (one.turn(), one.tree) for one in self._playing.values() if one.turn()[0] <= self.now
+        ):
             playing, before = self._playing[turns[0][1]], turns[1][0] if turns[1:] else (self.now + 1, 0)
             looks = []
             while isinstance(look := playing.steps[0].action, tp.Look) and playing.turn() < before:
@@ -171,7 +184,7 @@ class Player(sv.Supervisor):
 
     def _unlike(self, playing: _Playing, looks: list[tp.Look]) -> list[tuple[tp.Look, bool]]:
         """The looks that have another answer now, each with whether the difference is slight."""
-        fields = itertools.chain.from_iterable((look.kind, look.path) for look in looks)
+        fields: list[Field] = [one for look in looks for one in look[:2]]
         reply, unlike = tp.ask(self._ask, tp.Request.LOOK, len(looks), *fields)[2], []
         for look in looks:
             exact, rough = reply.number(), reply.number()
@@ -188,13 +201,21 @@ class Player(sv.Supervisor):
                 time_ns, answer = playing.answers.popleft() if playing.answers else (0, None)
                 error_ns = time_ns - step.time_ns - playing.late_ns
                 if answer != action or error_ns:
-                    is_slight = answer is not None and _is_alike(answer, action) and abs(error_ns) < _LEEWAY_NS
+                    is_slight = (
+                        answer is not None and _is_alike(answer, action) and abs(error_ns) < _LEEWAY_NS
+                    )
                     self._differs(playing, "a command had another answer, or took another time", is_slight)
                 playing.late_ns += error_ns
             case tp.Call():
                 self._calls[number := next(self._ids)] = playing, action
                 return events.Command(
-                    self.now, number, playing.tree, action.name, list(action.argv), action.cwd, dict(action.env)
+                    self.now,
+                    number,
+                    playing.tree,
+                    action.name,
+                    list(action.argv),
+                    action.cwd,
+                    dict(action.env),
                 )
             case tp.End(status=None):
                 self._replay.finished.add(self._playing.pop(playing.tree).tape)
@@ -208,7 +229,7 @@ class Player(sv.Supervisor):
         if deed.kind == tp.StepKind.DATES:  # those that it took from the clock move with it
             began_ns = self._epoch_ns + playing.tape.start.time_ns
             numbers = [numbers[0], *(date + playing.late_ns * (date >= began_ns) for date in numbers[1:])]
-        fields = playing.tree_id, playing.node, deed.kind, *numbers, deed.path, deed.source, deed.data
+        fields: list[Field] = [playing.tree_id, playing.node, deed.kind, *numbers, *deed[2:]]
         _, last_call_ns, reply = tp.ask(self._ask, tp.Request.STEP, *fields)
         if error := reply.number():
             is_slight = error == errno.EEXIST and deed.path in playing.folders

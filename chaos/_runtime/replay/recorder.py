@@ -1,8 +1,9 @@
 """Tapes the process trees of a baseline's jobs."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from chaos._runtime.replay import tapes as tp
 from chaos._runtime.supervisor import client as sv
@@ -22,7 +23,7 @@ class Recorder(sv.Supervisor):
         self._ended: list[tuple[int, tp.Tape]] = []  # with their trees' ids
         self._ids: dict[str, int] = {}
         self._calls: dict[int, tuple[tp.Tape, tp.Call]] = {}  # by id
-        super().__init__(files=dataclasses.replace(files, tapes=True), **settings)
+        super().__init__(files=replace(files, tapes=True), **settings)
 
     def __exit__(self, *error: object) -> None:
         try:

@@ -43,7 +43,8 @@ def renamed(tape: tp.Tape, start: tp.Start) -> list[tp.Step] | None:
                     cwd=text(action.cwd),
                     env={name: text(value) for name, value in action.env.items()},
                     streams=tuple(
-                        sv.File(text(one.path), True) if isinstance(one, sv.File) else one for one in action.streams
+                        sv.File(text(one.path), True) if isinstance(one, sv.File) else one
+                        for one in action.streams
                     ),
                     input=list(map(data, action.input)),
                 )

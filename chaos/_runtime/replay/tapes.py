@@ -139,7 +139,13 @@ def streams_of(send: Callable[..., tuple[int, Reply]], command: int) -> Streams:
     reply, streams = ask(send, Request.STREAMS, command)[2], list[sv.File | Pipe | None]()
     while reply:
         is_file, appends, path = reply.number(), reply.number(), reply.text()
-        streams.append(sv.File(path, True) if is_file and appends else None if path == "/dev/null" else Pipe(bool(is_file)))
+        streams.append(
+            sv.File(path, True)
+            if is_file and appends
+            else None
+            if path == "/dev/null"
+            else Pipe(bool(is_file))
+        )
     return tuple(streams)
 
 
@@ -147,7 +153,8 @@ def own_streams(options: Mapping[str, Any], of_command: Callable[[int], Streams]
     """The streams in the options of `Supervisor.spawn`, with what each borrowed one really is."""
     given = (options.get(name) for name in ("stdin", "stdout", "stderr"))
     return tuple(
-        of_command(one.command)[number] if isinstance(one, sv.Borrow) else one for number, one in enumerate(given)
+        of_command(one.command)[number] if isinstance(one, sv.Borrow) else one
+        for number, one in enumerate(given)
     )
 
 

@@ -1,0 +1,122 @@
+"""A replayed job leaves what a run of it would, and a job in a new state is run."""
+
+import pytest
+from support import variant
+from workflows import needs_supervisor
+
+from chaos._campaign.one_run import judge, simulate
+from chaos._engine.plan import Watch
+from chaos._runtime.replay import recorder
+
+pytestmark = needs_supervisor
+
+HARMLESS = {"site": "command.squeue", "effect": "fail"}  # its exit code is ignored
+LATE = {"site": "command.squeue", "effect": "delay", "by": "7s"}
+
+
+@pytest.fixture(autouse=True)
+def _tape_short_scripts(monkeypatch, tmp_path):
+    monkeypatch.setattr(recorder, "FEWEST_CALLS", 0)
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+
+
+def files_of(folder):
+    return {
+        str(path.relative_to(folder)): (path.lstat().st_mode, path.readlink() if path.is_symlink() else None)
+        + ((path.read_bytes(),) if path.is_file() else ())
+        for path in folder.rglob("*")
+    }
+
+
+@pytest.fixture
+def compare(tmp_path):
+    """Runs a job's script, replayed and plain, holds them alike, and returns the replayed run's outcome."""
+
+    def compare(script, fault, before="squeue", after="", may_approximate=False):
+        (tmp_path / "work/job.sh").write_text(f"#!/bin/bash\n{script}\n")
+        line = f"{before}\nsbatch --wait -o log job.sh\n{after}\ntrue"
+        runs = []
+        for plain in (False, True):
+            system = {"run": line, "outputs": ["out*"], "plain": plain}
+            made = variant("workflow", system=system, faults={"f": fault}, workload={"duration": "1m"})
+            outcome = simulate(made, 0, Watch(keep=tmp_path / f"{plain}", may_approximate=may_approximate))
+            runs.append((outcome, judge(made, outcome), files_of(tmp_path / f"{plain}/folder")))
+        assert runs[0][1:] == runs[1][1:]
+        assert runs[1][0].replayed == 0 and runs[0][1].hits["f"]
+        return runs[0][0]
+
+    return compare
+
+
+def test_every_sort_of_effect_is_repeated_at_its_time(compare, tmp_path):
+    (tmp_path / "work/in").write_text("original\n")
+    (tmp_path / "work/gone").write_text("")
+    script = """
+        mkdir -p d/e; echo one > d/e/a; sleep 5m; echo two >> d/e/a; mv d/e d/f; ln d/f/a hard
+        ln -s d/f/a soft
+        echo more >> in; rm gone; echo old > out; cat soft in > new; mv new out; chmod 640 out; sync out
+        truncate -s 3 hard; touch -d 2001-01-01 in; mkdir empty; rmdir empty; echo said; exit 3"""
+    after = "echo $? > out.code; stat -c '%n %s %h %y %z' in hard out d d/f > out.dates"
+    outcome = compare(script, HARMLESS, after=after)
+    assert (outcome.replayed, outcome.is_approximate) == (1, False)
+
+
+def test_a_replayed_job_makes_its_own_commands_again(compare):
+    script = "srun bash -c 'sleep 1m; echo a > out; echo said'\n"
+    script += "printf '#!/bin/sh\\ncat out > out2' | sbatch --wait"
+    outcome = compare(script, HARMLESS, after="sacct -P -o jobid,state,start,end > out.jobs")
+    assert (outcome.replayed, outcome.metrics["jobs"]) == (3, 2)
+
+
+@pytest.mark.parametrize("may_approximate", [False, True])
+@pytest.mark.parametrize(
+    ("before", "script"),
+    [
+        ("squeue && echo a > in || echo b > in", "cat in > out"),  # the same size and date
+        ("squeue || touch flag", "[ -e flag ]; echo $? > out"),
+        ("mkdir d; squeue || touch d/extra", "echo d/* > out"),
+        ("squeue || (sleep 2m; touch flag) &", "echo a > out; sleep 5m; [ -e flag ]; echo $? >> out"),
+        ("squeue || export MODE=1", "echo $MODE > out"),
+        ("squeue || mkdir -p /var/tmp/chaos-replay-test", "[ -e /var/tmp/chaos-replay-test ]; echo $? > out"),
+        ("sleep 1", "squeue; echo $? > out"),
+    ],
+)
+def test_a_job_that_would_be_told_something_else_is_run(compare, before, script, may_approximate):
+    assert compare(script, HARMLESS, before, may_approximate=may_approximate).replayed == 0
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"site": "job", "effect": "preempt", "attempts": [1], "into": "2m"},
+        {"site": "file.write", "effect": "fail", "paths": ["out"]},
+        {"site": "file.read", "effect": "fail", "paths": ["job.sh"], "during": ["1m", "2m"]},
+    ],
+)
+def test_a_job_that_a_fault_strikes_is_run(compare, fault):
+    script = "trap 'echo caught >> out; exit 1' TERM; head -c 9 job.sh >> out; sleep 5m & wait"
+    assert compare(script, fault, may_approximate=True).replayed == 0
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["flock lock touch out", "echo $(srun echo a) > out", "mkfifo p; echo a > p & cat p > out; rm p"],
+)
+def test_a_job_that_can_meet_others_in_another_way_is_run(compare, script):
+    assert compare(script, HARMLESS).replayed == 0
+
+
+def test_a_job_at_another_time_is_replayed_only_approximately(compare):
+    assert compare("echo a > out", LATE).replayed == 0
+    outcome = compare(
+        "echo a > out; touch out", LATE, after="stat -c %y out > out.date", may_approximate=True
+    )
+    assert (outcome.replayed, outcome.is_approximate) == (1, True)
+
+
+def test_another_job_id_is_followed_in_paths_and_logs_but_not_in_data(compare):
+    before = "squeue || scancel $(sbatch --parsable -H --wrap true)"
+    follows = "echo job $SLURM_JOB_ID; touch mark.$SLURM_JOB_ID; echo a > out"
+    assert compare(follows, HARMLESS, before, may_approximate=True).replayed == 1
+    assert compare("echo $SLURM_JOB_ID > id; touch out", HARMLESS, before, may_approximate=True).replayed == 0
