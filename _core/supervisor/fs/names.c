@@ -261,6 +261,7 @@ int name_repeat(Tree *tree, FileEffect effect, Entry *from, Entry *to) {
         drop_name(tree, from);
     } else if (effect == EFFECT_RENAME) {
         notify_moved(from, to, false);
+        if (to->file) drop_name(tree, to);
         count_folder(from->folder, file, -1);
         add_name(tree, to, file, effect);
     } else {

@@ -86,11 +86,11 @@ static int change_contents(Tree *tree, const Found *found, const TapeStep *step)
     return 0;
 }
 
-static int give_name(Tree *tree, const Found *to, FileEffect effect, const char *source) {
+static int give_name(Tree *tree, const Found *to, const TapeStep *step) {
     Found from;
-    int error = walk(NULL, AT_FDCWD, source, 0, &from);
-    if (error || !from.file || !from.entry || to->file) return error ? error : to->file ? -EEXIST : -ENOENT;
-    return name_repeat(tree, effect, from.entry, to->entry);
+    int error = walk(NULL, AT_FDCWD, step->source, 0, &from);
+    if (error || !from.file || !from.entry) return error ? error : -ENOENT;
+    return to->file && !step->numbers[1] ? -EEXIST : name_repeat(tree, step->numbers[0], from.entry, to->entry);
 }
 
 static int set_mode(const Found *found, mode_t mode) {
@@ -114,7 +114,7 @@ int replay_step(Tree *tree, const TapeStep *step) {
     FileEffect effect = step->kind == STEP_EFFECT ? numbers[0] : EFFECT_WRITE;
     if (found.entry->home != ORIGINAL && effect != EFFECT_READ) return -EPERM;
     if (effect == EFFECT_CREATE) return create(tree, &found, numbers[1], step->source);
-    if (effect == EFFECT_RENAME || effect == EFFECT_LINK) return give_name(tree, &found, effect, step->source);
+    if (effect == EFFECT_RENAME || effect == EFFECT_LINK) return give_name(tree, &found, step);
     if (!found.file) return -ENOENT;
     if (step->kind == STEP_MODE) return set_mode(&found, numbers[0]);
     if (step->kind == STEP_DATES)

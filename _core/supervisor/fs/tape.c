@@ -166,6 +166,15 @@ static bool keep_written(Step *step, File *file, int64_t offset, int64_t size) {
     return is_whole;
 }
 
+/* A rename that replaces a file is recorded as a removal first. It is one step, whose offset says so. */
+static bool take_back_removal(Tape *tape, const Entry *entry) {
+    const Step *last = tape->steps.count ? tape->steps.items[tape->steps.count - 1] : NULL;
+    bool replaces = last && last->kind == STEP_EFFECT && last->numbers[0] == EFFECT_REMOVE && last->entry == entry &&
+                    last->first.position == position;
+    tape->steps.count -= replaces;
+    return replaces;
+}
+
 /* Is told of all that `record` is. What has no name is of no concern to other trees, unless it is given one. */
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source) {
     if (effect != EFFECT_READ) file->contents_hash = 0;
@@ -178,6 +187,7 @@ void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset,
     if (effect == EFFECT_READ) look(tape, STEP_CONTENTS, file->entry, 0);
     char name[PATH_MAX];
     if (effect == EFFECT_READ && !file->changed && !watch_name(file->entry, name)) return;
+    if (effect == EFFECT_RENAME) offset = take_back_removal(tape, file->entry);
     Step *step = add(tape, STEP_EFFECT, file->entry, file_path(file));
     memcpy(step->numbers, (int64_t[]){effect, effect == EFFECT_CREATE ? mode : offset, size}, sizeof step->numbers);
     step->source = source;
