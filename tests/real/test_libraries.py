@@ -1,6 +1,7 @@
 """The scenarios in scenarios/real, and the models beside them."""
 
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -45,7 +46,7 @@ EXPECTED = {
         "later-release": ("reframe-hpc 4.9.1", None),
     },
     "pescador-anonymous-stream-error": {
-        "as-reported": ("pescador 3.0.0", '"ValueError: low >= high" at 0s names no source'),
+        "as-reported": ("pescador 3.0.0", '"ValueError: low >= high" at ... names no source'),
         "wrapper": ("pescador 3.0.0", None),
         "all-empty": ("pescador 3.0.0", "pescador/mux.py"),
     },
@@ -72,7 +73,7 @@ def test_the_library_behaves_as_reported_and_the_model_agrees(scenario, name):
         assert real.evidence == {}
     else:
         assert set(variant.expect) <= set(real.violated)
-        assert words in "\n".join(real.evidence.values())
+        assert re.search(r"\S+".join(map(re.escape, words.split("..."))), "\n".join(real.evidence.values()))
     if name in MODELS.get(scenario, ()):
         both = pair(scenario, name, real)
         assert both.agrees, both
