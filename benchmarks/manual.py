@@ -34,7 +34,7 @@ PEERS = ("SimPy", "cimba")
 
 def summary(rows: Sequence[Row], works: Sequence[str]) -> list[str]:
     found = {(row.work, row.measure): row for row in rows if row.value is not None}
-    lines = [["Work", "A second", *(f"Against {peer}" for peer in PEERS)]]
+    lines = [["Work", "Items per second", *(f"Against {peer}" for peer in PEERS)]]
     for work in works:
         against = [found.get((work, f"rate against {peer}")) for peer in PEERS]
         if against[0] is None or against[0].rate is None:
