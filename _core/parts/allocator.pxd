@@ -3,13 +3,10 @@ from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.base.table cimport Arena, Table
 from chaos._core.kernel.clock cimport Clock
+from chaos._core.parts.node_index cimport NodeIndex, Room
 
 cdef enum:
     NOTHING_MORE = -1  # ends a list of nodes or shares, and stands for no node or job
-
-cdef struct Room:  # an amount of what a node has
-    int32_t processors, gpus
-    int64_t memory
 
 cdef struct Node:
     int32_t holder  # the job in whose list of whole nodes it is
@@ -47,6 +44,7 @@ cdef class Allocator:
     cdef Node* nodes
     cdef Room* capacity  # of each node
     cdef Room* rooms  # what shares leave of each node
+    cdef NodeIndex index  # of those rooms; None if the allocator chooses nodes itself
     cdef Table holding_table, share_table
     cdef Holding* holdings
     cdef Share* shares

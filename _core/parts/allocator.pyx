@@ -4,7 +4,9 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.base.table cimport Arena, Table
+from chaos._core.kernel.calendar cimport Calendar
 from chaos._core.kernel.clock cimport Clock
+from chaos._core.parts.node_index cimport NodeIndex, Room
 
 cdef enum:
     WIDE = 32  # a job with this many whole nodes is parked when it ends
@@ -19,11 +21,12 @@ cdef class Allocator:
     chooses, and calls `open` and `claim`. Time out of use is counted from `since_ns`.
     """
 
-    def __init__(self, Clock clock, shapes, int32_t node_size, int64_t since_ns):
+    def __init__(self, Clock clock, shapes, int32_t node_size, int64_t since_ns, Calendar calendar):
         cdef int32_t node, count
         cdef Room room
         self.clock, self.arena, self.node_size, self.counted_until_ns = clock, Arena(), node_size, since_ns
         self.node_count = node = sum([shape[0] for shape in shapes])
+        self.index = None if node_size else NodeIndex(self.node_count, calendar)
         self.nodes = <Node*>self.arena.zeros(self.node_count, sizeof(Node))
         self.capacity = <Room*>self.arena.zeros(2 * self.node_count, sizeof(Room))
         self.rooms = self.capacity + self.node_count
@@ -167,6 +170,7 @@ cdef class Allocator:
             return 0
         self.unstack(node)
         leaving.out = True
+        self.stack(node)
         if job != NOTHING_MORE:  # a list of whole nodes holds only those in use, so this one becomes a share
             if leaving.previous == NOTHING_MORE:
                 self.holdings[job].first_whole = leaving.next
@@ -192,9 +196,11 @@ cdef class Allocator:
             self.stack(node)
 
     cdef void stack(self, int32_t node) noexcept:
-        """Puts a node where `take_any` will find it, if it has room."""
+        """Puts a node where `take_any` or a search of the index will find it, if it has room."""
         cdef Stack* stack = &self.idle if self.rooms[node].processors == self.node_size else &self.partly_used
-        if self.node_size and self.rooms[node].processors and not self.nodes[node].out:
+        if not self.node_size:
+            self.index.put(node, Room(0, 0, 0) if self.nodes[node].out else self.rooms[node])
+        elif self.rooms[node].processors and not self.nodes[node].out:
             self.nodes[node].place, stack.nodes[stack.count] = stack.count, node
             stack.count += 1
 

@@ -4,8 +4,8 @@ from chaos._core.base.table cimport Table
 from chaos._core.kernel.system cimport System
 from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.hours cimport Hours
-from chaos._core.parts.job_queue cimport FcfsQueue, JobQueue
-from chaos._core.parts.ranked_queue cimport RankedQueue
+from chaos._core.parts.job_queue cimport BackfillQueue, FcfsQueue, JobQueue
+from chaos._core.parts.node_capacity cimport NodeCapacity
 from chaos._core.parts.requests cimport Requests
 from chaos._core.records.ledger cimport Gauge
 from chaos._core.records.operation cimport Op
@@ -24,8 +24,8 @@ cdef class Cluster(System):
     cdef Requests requests
     cdef Allocator allocator
     cdef JobQueue queue
-    cdef RankedQueue ranked  # the same as `queue`, or None
-    cdef FcfsQueue fcfs  # likewise. Speed: the commonest queue is called directly
+    cdef NodeCapacity by_node  # None where any processors will do for any job
+    cdef FcfsQueue fcfs  # the same as `queue`, or None. Speed: the commonest queue is called directly
     cdef bint requeues, requeues_preempted
     cdef Table evictions  # for each operation's id; empty until a job has one coming
     cdef Gauge running
@@ -46,5 +46,7 @@ cdef class Cluster(System):
     cdef int kill_jobs_on(self, int32_t node, int32_t cause) except -1
 
     cdef inline bint could_start(self) noexcept:
-        """Speed: false if it is plain that `schedule` would do nothing."""
-        return self.fcfs is None or not self.fcfs.fifo.empty() and (self.allocator.free or self.fcfs.fifo.first() < 0)
+        """Speed: a fast check, which is false if `schedule` would surely do nothing."""
+        if self.fcfs is None:
+            return (<BackfillQueue>self.queue).length != 0
+        return not self.fcfs.fifo.empty() and (self.allocator.free or self.fcfs.fifo.first() < 0)

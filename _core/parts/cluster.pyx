@@ -6,11 +6,13 @@ from chaos._core.base.queue cimport MOST_UPCOMING
 from chaos._core.base.table cimport Table, prefetch
 from chaos._core.kernel.clock cimport FIRST_TIMER, LATE
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.parts.allocator cimport Allocator, Room
-from chaos._core.parts.backfill cimport NONE
+from chaos._core.parts.allocator cimport Allocator
+from chaos._core.parts.backlog cimport NONE
+from chaos._core.parts.capacity cimport ProcessorCount
 from chaos._core.parts.hours cimport Hours
-from chaos._core.parts.job_queue cimport EasyQueue, FcfsQueue
-from chaos._core.parts.ranked_queue cimport RankedQueue
+from chaos._core.parts.job_queue cimport BackfillQueue, FcfsQueue
+from chaos._core.parts.node_capacity cimport NodeCapacity
+from chaos._core.parts.node_index cimport Room
 from chaos._core.parts.requests cimport Request, Requests
 from chaos._core.records.operation cimport REMOTE, RUNNING, WAITING, WATCHED, Op
 
@@ -22,32 +24,35 @@ cdef class Cluster(System):
     are the workload's items, with `details` as for `Requests`. Without a workload, a subclass opens an
     operation for each job, and calls `requests.give` and `enqueue`.
 
-    Only a `ranked` cluster heeds more of a request than its size and times, and only that can pre-empt.
-    `node_sets` are those that the details name, from 1.
+    Only a `ranked` cluster uses priorities. Only one that schedules `by_node` uses the rest of a request besides
+    its size and times, and only that can pre-empt. `node_sets` are those that the details name, from 1.
     """
 
     def __init__(
         self, Kernel kernel, workload, *, str scheduling, repair, int32_t processors=0, int32_t node_size=1,
-        shapes=None, dict details=None, node_sets=(), bint ranked=False, bint requeue=False, preempt=None,
-        int64_t grace=0,
+        shapes=None, dict details=None, node_sets=(), bint ranked=False, bint by_node=False, bint requeue=False,
+        preempt=None, int64_t grace=0,
     ):
         System.__init__(self, kernel, workload)
-        ranked |= kernel.calendar is not None
+        by_node |= kernel.calendar is not None and kernel.calendar.has_partial_windows
         if shapes is None:
             shapes = [(processors // node_size, node_size, 0, 0)]
             if processors % node_size:
                 shapes.append((1, processors % node_size, 0, 0))
         self.job_site = kernel.sites["job"]
         self.requests = Requests(kernel, workload, details)
-        self.allocator = Allocator(kernel, shapes, 0 if ranked else node_size, self.submitted_ns(0))
-        if ranked:
-            self.queue = self.ranked = RankedQueue(
-                kernel, self.requests, self.allocator, scheduling == "easy", grace if preempt else -1
-            )
+        self.allocator = Allocator(kernel, shapes, 0 if by_node else node_size, self.submitted_ns(0), kernel.calendar)
+        if by_node:
+            self.by_node = NodeCapacity(kernel, self.allocator, grace if preempt else -1)
             for nodes in node_sets:
-                self.ranked.placement.node_set(nodes)
+                self.by_node.placement.node_set(nodes)
+        if scheduling == "easy" or ranked or by_node or kernel.calendar is not None:
+            self.queue = BackfillQueue(
+                kernel, self.requests, self.by_node or ProcessorCount(kernel, self.allocator),
+                backfills=scheduling == "easy", preempts=preempt is not None, is_ranked=ranked or by_node,
+            )
         else:
-            self.queue = (EasyQueue if scheduling == "easy" else FcfsQueue)(kernel, self.requests, self.allocator)
+            self.queue = FcfsQueue(kernel, self.requests, self.allocator)
         self.fcfs = self.queue if isinstance(self.queue, FcfsQueue) else None
         self.requeues, self.requeues_preempted = requeue, preempt == "requeue"
         self.evictions = Table(sizeof(Evictions))
@@ -74,9 +79,13 @@ cdef class Cluster(System):
 
     cdef int cancel_job(self, Op* op) except -1:
         """Takes a REMOTE job out of the cluster, whether it waits or runs."""
-        self.queued.add(-(op.phase == WAITING))
+        cdef bint is_waiting = op.phase == WAITING
+        self.queued.add(-is_waiting)
         self.k.wants_dispatch = True
-        return self.k.cancel(op)
+        self.k.cancel(op)
+        if is_waiting and self.queue.drop(~op.id):
+            self.k.wanted(op)
+        return 0
 
     cdef int dispatch(self) except -1:
         return self.schedule()
@@ -84,14 +93,14 @@ cdef class Cluster(System):
     cdef int schedule(self) except -1:
         """One pass over the queue."""
         cdef int32_t job
-        while True:
+        while self.fcfs is not None or (<BackfillQueue>self.queue).length:
             job = self.fcfs.first_if_it_fits() if self.fcfs is not None else self.queue.next_job()
             if job == NONE:
                 break
             _begin_job(self, job)
-        while self.ranked is not None and not self.ranked.victims.empty():
-            self.set_eviction(self.k.ops[self.ranked.victims.pop()], PREEMPTED, self.ranked.grace_ns)
-        return 0 if self.k.calendar is None else self.k.calendar.remind()
+        while self.by_node is not None and not self.by_node.victims.empty():
+            self.set_eviction(self.k.ops[self.by_node.victims.pop()], PREEMPTED, self.by_node.grace_ns)
+        return 0
 
     cdef void anticipate(self, Op** ops, int count) noexcept:
         cdef int32_t jobs[MOST_UPCOMING]
@@ -232,7 +241,7 @@ cdef class Cluster(System):
                 why = (f"it needs {request.size:,} processor{'s' * (request.size != 1)}, and "
                        + ("none is" if not processors else f"only {processors:,} {'is' if processors == 1 else 'are'}")
                        + " left")
-            elif self.ranked is not None and not self.ranked.placement.find(&request, left, -1):
+            elif self.by_node is not None and not self.by_node.placement.find(&request, left, -1):
                 why = "the nodes that are left in its partition cannot hold it"
             else:
                 continue

@@ -4,8 +4,8 @@ from libc.stdint cimport int32_t, int64_t
 from chaos._core.base.table cimport Fifo, Table
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.parts.allocator cimport Allocator
-from chaos._core.parts.backfill cimport NONE, Backlog
-from chaos._core.parts.ends cimport Ends
+from chaos._core.parts.backlog cimport NONE, Limits
+from chaos._core.parts.capacity cimport Capacity, Head
 from chaos._core.parts.requests cimport Request, Requests
 
 
@@ -19,6 +19,7 @@ cdef class JobQueue:
     cdef int32_t next_job(self) except? -1
     cdef int seat(self, int32_t op_id) except -1
     cdef void leave(self, int32_t op_id) noexcept
+    cdef bint drop(self, int32_t job) noexcept
     cdef list waiting(self)
 
 
@@ -36,13 +37,28 @@ cdef class FcfsQueue(JobQueue):
         return self.fifo.pop()
 
 
-@cython.final
-cdef class EasyQueue(JobQueue):
-    cdef Backlog backlog
-    cdef Ends ends
-    cdef Table end_of  # for each running operation, its estimated end
-    cdef bint is_backfilling  # in this pass, the head has its reservation
-    cdef int64_t room_ns  # from now until the reservation
-    cdef int64_t spare  # processors that the head will not need then
+cdef struct Partition:
+    void* backlog  # borrowed
+    bint is_blocked  # it has a head in this pass
+    int64_t looked_at  # the `changes` for which the limits hold
+    Limits limits
+    int32_t candidate  # the job at its backlog's cursor, or NONE
+    bint is_at_candidate
 
-    cdef void reserve(self, int32_t needed) noexcept
+
+@cython.final
+cdef class BackfillQueue(JobQueue):
+    cdef Capacity capacity
+    cdef bint backfills, preempts, is_ranked
+    cdef bint counts_only  # the capacity is a `ProcessorCount`: a head reserves at once, and the limits are then exact
+    cdef list backlogs
+    cdef Table partition_table, head_table
+    cdef int64_t arrivals, length
+    # The pass under way.
+    cdef int32_t head_count
+    cdef int64_t longest_ns  # from now until a window of the whole machine
+    cdef int64_t changes  # counts up with each job that starts and each reservation
+
+    cdef int32_t backfill_candidate(self, int32_t index) except? -1
+    cdef int block(self, int32_t index) except -1
+    cdef int reserve(self, Head* head) except -1

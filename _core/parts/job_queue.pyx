@@ -1,14 +1,18 @@
-"""The queues of a cluster in which jobs ask only for processors, and are served in order of arrival."""
+"""A cluster's queue: first come, first served, or the general one, with priorities and EASY backfilling."""
 
 cimport cython
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.stdint cimport int32_t
 
 from chaos._core.base.draws cimport later
+from chaos._core.base.sorted_rows cimport comes_before
 from chaos._core.base.table cimport Fifo, Table
+from chaos._core.kernel.calendar cimport WHOLE_MACHINE
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.parts.allocator cimport Allocator
-from chaos._core.parts.backfill cimport NONE, Backlog
-from chaos._core.parts.ends cimport Ends
+from chaos._core.parts.arrival_backlog cimport ArrivalBacklog
+from chaos._core.parts.backlog cimport ENDLESS_NS, NONE, Backlog, Limits
+from chaos._core.parts.capacity cimport Capacity, Head, ProcessorCount
+from chaos._core.parts.ranked_backlog cimport RankedBacklog
 from chaos._core.parts.requests cimport Request, Requests
 
 
@@ -32,6 +36,10 @@ cdef class JobQueue:
     cdef void leave(self, int32_t op_id) noexcept:
         """A job that was seated has ended."""
 
+    cdef bint drop(self, int32_t job) noexcept:
+        """Removes a cancelled job. If this returns false, the job stays until `next_job` gives it."""
+        return False
+
     cdef list waiting(self):
         """The jobs in the queue, in its order."""
         raise NotImplementedError
@@ -39,7 +47,7 @@ cdef class JobQueue:
 
 @cython.final
 cdef class FcfsQueue(JobQueue):
-    """First come, first served: no job starts before an earlier one."""
+    """Speed: the plain case, in which jobs ask only for processors and none starts before an earlier one."""
 
     def __cinit__(self):
         self.fifo = Fifo()
@@ -55,55 +63,152 @@ cdef class FcfsQueue(JobQueue):
 
 
 @cython.final
-cdef class EasyQueue(JobQueue):
-    """EASY backfilling: the blocked head gets a reservation, and later jobs start if they cannot delay it."""
+cdef class BackfillQueue(JobQueue):
+    """A pass tries the jobs in order of rank. The first of each partition that cannot start is its *head*.
 
-    def __cinit__(self):
-        self.backlog, self.ends, self.end_of = Backlog(), Ends(), Table(sizeof(int64_t))
+    A head may pre-empt. Without backfilling it holds up its partition. With EASY backfilling it gets a
+    reservation, and a later job starts if every head will still fit at the time reserved for it.
+
+    A `Backlog` finds the jobs that are worth trying, and the `Capacity` says what fits and when.
+    """
+
+    def __init__(self, Kernel kernel, Requests requests, Capacity capacity, *, backfills, preempts, is_ranked):
+        JobQueue.__init__(self, kernel, requests, capacity.allocator)
+        self.capacity, self.backfills, self.preempts, self.is_ranked = capacity, backfills, preempts, is_ranked
+        self.counts_only, self.longest_ns = isinstance(capacity, ProcessorCount), ENDLESS_NS
+        self.backlogs, self.partition_table, self.head_table = [], Table(sizeof(Partition)), Table(sizeof(Head))
 
     cdef int add(self, int32_t job) except -1:
-        cdef Request request
-        self.requests.read(job, &request)
-        return self.backlog.add(job, request.size, request.estimate_ns)
+        self.requests.read(job, &self.request)
+        while self.partition_table.rows <= self.request.partition:
+            backlog = RankedBacklog() if self.is_ranked else ArrivalBacklog()
+            self.backlogs.append(backlog)
+            (<Partition*>self.partition_table.at(self.partition_table.rows)).backlog = <void*>backlog
+            self.head_table.extend(self.partition_table.rows)
+        self.arrivals += 1
+        self.length += 1
+        if not self.counts_only:
+            self.capacity.admit(&self.request)
+        return (<Backlog>_partition(self, self.request.partition).backlog).add(job, &self.request, self.arrivals)
 
     cdef int32_t next_job(self) except? -1:
-        cdef int32_t job, free = self.allocator.free
-        if not self.is_backfilling:
-            if self.backlog.empty():
-                return NONE
-            job = self.backlog.first()
-            if self.requests.size_of(job) <= free or self.requests.is_cancelled(job):
-                self.requests.read(job, &self.request)
-                return self.backlog.pop()
-            if free == 0:
-                return NONE
-            self.reserve(self.requests.size_of(job))
-        job = self.backlog.take_fitting(free, self.spare, self.room_ns) if free else NONE
-        self.is_backfilling = job != NONE
-        if job != NONE:
+        cdef int32_t index, job, other, leader
+        cdef Partition* partitions = _partition(self, 0)
+        if self.k.calendar is not None:
+            self.longest_ns = self.k.calendar.closes_ns(WHOLE_MACHINE, self.k.now_ns) - self.k.now_ns
+            self.longest_ns = min(self.longest_ns, ENDLESS_NS) or -1
+        self.changes += 1
+        while self.length and (self.allocator.free or self.preempts):
+            leader, job = 0, _candidate(self, 0)
+            for index in range(1, self.partition_table.rows):
+                other = _candidate(self, index)
+                if other != NONE and (job == NONE or comes_before(
+                    (<Backlog>partitions[index].backlog).rank, (<Backlog>partitions[leader].backlog).rank
+                )):
+                    leader, job = index, other
+            if job == NONE:
+                break
             self.requests.read(job, &self.request)
-        return job
+            if self.requests.is_cancelled(job) or _can_start(self):
+                (<Backlog>partitions[leader].backlog).take()
+                self.length -= 1
+                return job
+            (<Backlog>partitions[leader].backlog).skip()
+            partitions[leader].is_at_candidate = False
+            if not partitions[leader].is_blocked:
+                self.block(leader)
+        for index in range(self.head_count):
+            partitions[_head(self, index).partition].is_blocked = False
+        self.head_count = 0
+        if self.k.calendar is not None and self.length and self.allocator.free:
+            self.k.calendar.remind()
+        return NONE
 
-    cdef void reserve(self, int32_t needed) noexcept:
-        cdef int32_t freed
-        cdef int64_t start_ns = self.ends.when_freed(needed - self.allocator.free, &freed)
-        if start_ns < 0:  # too many nodes are out for it to fit at any known time
-            self.room_ns, self.spare = INT64_MAX - 1, 0
-            return
-        if start_ns < self.k.now_ns:  # jobs have outlasted their estimates
-            start_ns, freed = self.k.now_ns, self.ends.freed_by(self.k.now_ns)
-        self.room_ns, self.spare = start_ns - self.k.now_ns, self.allocator.free + freed - needed
+    cdef int32_t backfill_candidate(self, int32_t index) except? -1:
+        cdef Partition* partition = _partition(self, index)
+        cdef int32_t free = self.allocator.free
+        if not self.backfills or not free or self.length == self.head_count:
+            return NONE
+        if self.counts_only and not _head(self, 0).is_reserved:
+            self.reserve(_head(self, 0))
+        if partition.looked_at != self.changes:
+            partition.limits = Limits(free, free, ENDLESS_NS, self.longest_ns, NULL, NULL, self.k.now_ns)
+            self.capacity.narrow(&partition.limits, index, _head(self, 0), self.head_count)
+            partition.looked_at, partition.is_at_candidate = self.changes, False
+        if not partition.is_at_candidate:
+            partition.candidate, partition.is_at_candidate = (<Backlog>partition.backlog).seek(&partition.limits), True
+        return partition.candidate
+
+    cdef int block(self, int32_t index) except -1:
+        """Makes `request` the head of its partition."""
+        cdef Head* head = _head(self, self.head_count)
+        self.head_count += 1
+        _partition(self, index).is_blocked = True
+        head.request, head.partition = self.request, index
+        head.is_reserved = self.preempts and self.capacity.preempt_for(head)
+        head.room_ns = 0 if head.is_reserved else ENDLESS_NS
+        self.changes += head.is_reserved
+        return 0
+
+    cdef int reserve(self, Head* head) except -1:
+        """A head that must wait until after a window of the whole machine needs no reservation.
+
+        Any job that starts now has to end before that window.
+        """
+        head.is_reserved = True
+        self.changes += 1
+        if head.request.estimate_ns <= self.longest_ns:
+            head.room_ns = self.capacity.reserve(head)
+            if self.k.calendar is not None and head.room_ns > self.longest_ns - head.request.estimate_ns:
+                head.room_ns = ENDLESS_NS
+        return 0
 
     cdef int seat(self, int32_t op_id) except -1:
-        cdef int64_t end_ns = later(self.k.now_ns, self.request.estimate_ns)
-        (<int64_t*>self.end_of.at(op_id))[0] = end_ns
-        self.ends.add(end_ns, self.request.size)
-        if self.is_backfilling and self.request.estimate_ns > self.room_ns:
-            self.spare -= self.request.size
-        return self.allocator.take_any(op_id, self.request.size)
+        return self.capacity.seat(op_id, &self.request, _head(self, 0), self.head_count)
 
     cdef void leave(self, int32_t op_id) noexcept:
-        self.ends.remove((<int64_t*>self.end_of.data)[op_id], self.requests.size_of(~op_id))
+        self.capacity.leave(op_id)
+
+    cdef bint drop(self, int32_t job) noexcept:
+        self.requests.read(job, &self.request)
+        cdef bint is_dropped = (<Backlog>_partition(self, self.request.partition).backlog).drop(job, &self.request)
+        self.length -= is_dropped
+        return is_dropped
 
     cdef list waiting(self):
-        return self.backlog.jobs()
+        return [job for backlog in self.backlogs for job in (<Backlog>backlog).jobs()]
+
+
+cdef inline Partition* _partition(BackfillQueue queue, int32_t index) noexcept:
+    return <Partition*>queue.partition_table.data + index
+
+
+cdef inline Head* _head(BackfillQueue queue, int32_t index) noexcept:
+    return <Head*>queue.head_table.data + index
+
+
+cdef inline int32_t _candidate(BackfillQueue queue, int32_t index) except? -1:
+    """The partition's next job that is worth trying in this pass, or NONE."""
+    if _partition(queue, index).is_blocked:
+        return queue.backfill_candidate(index)
+    return (<Backlog>_partition(queue, index).backlog).first()
+
+
+cdef inline bint _can_start(BackfillQueue queue) except -1:
+    """Whether the queue's `request` fits now, and would delay no head."""
+    cdef const Request* request = &queue.request
+    cdef Head* head
+    cdef int32_t index
+    if request.size > queue.allocator.free or request.estimate_ns > queue.longest_ns:
+        return False
+    if queue.counts_only:  # Speed: the limits have said it all
+        return True
+    if not queue.capacity.fits_now(request):
+        return False
+    for index in range(queue.head_count):
+        head = _head(queue, index)
+        if not head.is_reserved:
+            queue.reserve(head)
+        if request.estimate_ns > head.room_ns and not queue.capacity.leaves_enough(head, request):
+            return False
+    return True

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t
 
 from chaos._core.base.table cimport Arena
+from chaos._core.kernel.calendar cimport WHOLE_MACHINE
 from chaos._core.kernel.kernel cimport Kernel
 
 
@@ -41,11 +42,11 @@ cdef class Nodes:
         self.link(index)
 
     cdef int32_t clear_for(self, int32_t preferred, int64_t duration_ns) except -2:
-        """A node with room on which work of that length overlaps no announced closure; -1 if there is none."""
+        """A node with room on which work of that length overlaps no announced window; -1 if there is none."""
         cdef int32_t step, node
-        for step in range(self.count):
+        for step in range(0 if self.k.calendar.overlaps(WHOLE_MACHINE, self.k.now_ns, duration_ns) else self.count):
             node = (preferred + step) % self.count
-            if self.has_room(node) and not self.k.calendar.turns_away(node, self.k.now_ns, duration_ns):
+            if self.has_room(node) and not self.k.calendar.overlaps(node, self.k.now_ns, duration_ns):
                 return node
         self.k.calendar.remind()
         return -1

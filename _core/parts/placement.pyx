@@ -2,12 +2,12 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport qsort
 
+from chaos._core.base.draws cimport later
 from chaos._core.base.table cimport Arena, Table
-from chaos._core.kernel.calendar cimport Calendar
-from chaos._core.parts.allocator cimport Allocator, Room
-from chaos._core.parts.requests cimport Request
+from chaos._core.parts.allocator cimport Allocator
+from chaos._core.parts.node_index cimport Need, Room, Summary, gpu_class
+from chaos._core.parts.requests cimport Request, even_part
 
 
 @cython.final
@@ -18,70 +18,77 @@ cdef class Placement:
     nodes is first tried on one.
     """
 
-    def __init__(self, Allocator allocator, Calendar calendar):
-        self.allocator, self.calendar, self.arena = allocator, calendar, Arena()
+    def __init__(self, Allocator allocator):
+        self.allocator, self.index, self.arena = allocator, allocator.index, Arena()
         self.sets, self.set_ids = Table(sizeof(NodeSet)), {}
         self.picks = <Pick*>self.arena.zeros(allocator.node_count, sizeof(Pick))
         self.node_set(range(allocator.node_count))
 
     cdef int32_t node_set(self, nodes) except -1:
         """The number by which a request names these nodes."""
-        cdef int32_t* members
-        cdef Py_ssize_t place
-        key = tuple(sorted(set(nodes)))
-        if key and not 0 <= key[0] <= key[len(key) - 1] < self.allocator.node_count:
+        cdef char* members = NULL
+        cdef int32_t node, first = 0, last = -1
+        key = frozenset(nodes)
+        if key in self.set_ids:
+            return self.set_ids[key]
+        if key:
+            first, last = min(key), max(key)
+        if first < 0 or last >= self.allocator.node_count:
             raise ValueError(f"the cluster has only nodes 0 to {self.allocator.node_count - 1}")
-        if key not in self.set_ids:
-            members = <int32_t*>self.arena.zeros(len(key), sizeof(int32_t))
-            for place in range(len(key)):
-                members[place] = key[place]
-            self.set_ids[key] = self.sets.rows
-            (<NodeSet*>self.sets.at(self.sets.rows))[0] = NodeSet(members, len(key))
-        return self.set_ids[key]
+        if len(key) < last - first + 1:
+            members = <char*>self.arena.zeros(last - first + 1, 1)
+            for node in key:
+                members[node - first] = True
+        (<NodeSet*>self.sets.at(self.sets.rows))[0] = NodeSet(first, last, members)
+        return self.set_ids.setdefault(key, self.sets.rows - 1)
 
     cdef bint find(self, const Request* request, const Room* rooms, int64_t start_ns) noexcept:
-        """Whether the job fits, if it starts then. If so, `picks` says where.
+        """Whether the job fits, if it starts then. If so, `picks` says where. Windows of the whole machine aside.
 
         With a start of -1 the question is whether it could fit at any time, so no node counts as out.
         """
-        cdef NodeSet allowed = self.set_of(request)
-        cdef int32_t place, node, offer, count = 0, roomy = 0, wanted = max(request.nodes, 1)
-        cdef int32_t even_part = (request.size + wanted - 1) // wanted
-        cdef int64_t total = 0
-        cdef Pick* picks = self.picks
-        for place in range(allowed.count):
-            node = allowed.nodes[place]
-            offer = self.offer(request, rooms, node)
-            if offer == 0 or start_ns >= 0 and (
-                self.allocator.nodes[node].out
-                or self.calendar is not None and self.calendar.turns_away(node, start_ns, request.estimate_ns)
-            ):
-                continue
-            picks[count].node, picks[count].room.processors = node, offer
-            count += 1
-            total += offer
-            roomy += offer >= even_part
-            if roomy == wanted:
-                break
-        if count < wanted or total < request.size:
-            return False
-        self.pick_count = 0
-        if roomy == wanted:
-            for place in range(count):
-                if picks[place].room.processors >= even_part:
-                    picks[self.pick_count] = picks[place]
-                    self.pick_count += 1
-        else:
-            qsort(picks, count, sizeof(Pick), _by_offer)
-            total = 0
-            while self.pick_count < request.nodes if request.nodes else total < request.size:
-                total += picks[self.pick_count].room.processors
-                self.pick_count += 1
-            if total < request.size:
+        cdef int32_t most, least, wanted = max(request.nodes, 1)
+        cdef int64_t total = self.gather(request, rooms, start_ns, even_part(request), wanted)
+        cdef Summary summary
+        if self.pick_count < wanted:
+            if request.nodes == 1:
                 return False
-            qsort(picks, self.pick_count, sizeof(Pick), _by_node)
+            total, least = 0, 1
+            if rooms == self.allocator.rooms:  # Speed: the roomiest node shows which others can matter
+                self.index.summarise(self.set_of(request).first, self.set_of(request).last, &summary)
+                most = max(summary.most[gpu_class(request.gpus)], 1)
+                if request.nodes:
+                    least = max(request.size - <int64_t>(request.nodes - 1) * most, 1)
+                else:
+                    total = self.gather(request, rooms, start_ns, most, (request.size + most - 1) // most)
+            if total < request.size:
+                total = self.gather(request, rooms, start_ns, least, self.allocator.node_count)
+                if self.pick_count < wanted or total < request.size or not keep_roomiest(self, request):
+                    return False
         self.share_out(request, rooms)
         return True
+
+    cdef int64_t gather(self, const Request* request, const Room* rooms, int64_t start_ns, int32_t least,
+                        int32_t most_nodes) noexcept:
+        """Picks the first nodes that each offer at least so many processors, and returns the sum of their offers."""
+        cdef const NodeSet* allowed = self.set_of(request)
+        cdef bint is_indexed = rooms == self.allocator.rooms
+        cdef Need need = Need(least, gpu_class(request.gpus), request.memory, later(start_ns, request.estimate_ns))
+        cdef int32_t offer, count = 0, node = allowed.first
+        cdef int64_t total = 0
+        self.index.refresh()
+        while count < most_nodes:
+            if is_indexed:
+                node = self.index.next_node(node, &need)
+            if node > allowed.last:
+                break
+            offer = self.offer(request, &rooms[node], node, start_ns)
+            if offer >= least:
+                self.picks[count].node, self.picks[count].room.processors = node, offer
+                count, total = count + 1, total + offer
+            node += 1
+        self.pick_count = count
+        return total
 
     cdef void share_out(self, const Request* request, const Room* rooms) noexcept:
         """Turns the picks' offers into what the job takes: its least on each, and the rest on the first."""
@@ -96,10 +103,30 @@ cdef class Placement:
                              request.memory + processors * request.memory_per_processor)
 
 
-cdef int _by_node(const void* a, const void* b) noexcept nogil:
-    return (<const Pick*>a).node - (<const Pick*>b).node
-
-
-cdef int _by_offer(const void* a, const void* b) noexcept nogil:
-    cdef int more = (<const Pick*>b).room.processors - (<const Pick*>a).room.processors
-    return more if more else _by_node(a, b)
+cdef bint keep_roomiest(Placement placement, const Request* request) noexcept:
+    """Cuts the picks down to those that offer the most, and of equals the first. Returns whether they hold the job."""
+    cdef Pick* picks = placement.picks
+    cdef int32_t place, offer, count, middle, kept = 0, low = 1, high = 0, equals
+    cdef int64_t total
+    for place in range(placement.pick_count):
+        high = max(high, picks[place].room.processors)
+    while True:  # a binary search for the least offer that is needed
+        middle, count, total = (low + high + 1) // 2 if low < high else low + 1, 0, 0
+        for place in range(placement.pick_count):
+            offer = picks[place].room.processors
+            count += offer >= middle
+            total += offer * (offer >= middle)
+        if low == high:  # the count and the total are now of the larger offers
+            break
+        if count >= request.nodes if request.nodes else total >= request.size:
+            low = middle
+        else:
+            high = middle - 1
+    equals = request.nodes - count if request.nodes else (request.size - total + low - 1) // low
+    total += <int64_t>equals * low
+    for place in range(placement.pick_count):
+        offer = picks[place].room.processors
+        if offer > low or offer == low and equals:
+            picks[kept], kept, equals = picks[place], kept + 1, equals - (offer == low)
+    placement.pick_count = kept
+    return total >= request.size

@@ -11,7 +11,7 @@ cdef struct Request:
     int64_t estimate_ns  # what the scheduler plans with
     int32_t size  # processors in all
     int64_t limit_ns  # it is killed after running for this long; 0: never
-    # Only a `RankedQueue` reads the rest.
+    # Only a `BackfillQueue` reads the rest.
     int32_t nodes  # exactly this many; 0: any number
     int32_t least_per_node  # processors
     int32_t gpus  # on each of its nodes
@@ -69,3 +69,8 @@ cdef class Requests:
         request.size = self.size[item] if self.size != NULL else 1
         if self.has_details:
             self.read_details(item, request)
+
+
+cdef inline int32_t even_part(const Request* request) noexcept:
+    """The processors that one of the job's nodes must give at least; all of them if it names no number of nodes."""
+    return (request.size + request.nodes - 1) // request.nodes if request.nodes > 1 else request.size

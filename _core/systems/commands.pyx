@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from chaos._core.kernel.bridge cimport Bridge
+from chaos._core.kernel.calendar cimport WHOLE_MACHINE
 from chaos._core.kernel.clock cimport NORMAL, WORK_ENDS
 from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
 from chaos._core.parts.placement cimport Placement
@@ -36,7 +37,7 @@ cdef class ClusterBridge(Bridge):
     def build_cluster(self, shape, *, str scheduling, repair, bint preempts, bint runs_scripts):
         """`shape` is the number of nodes, and the cores, GPUs and bytes of memory of each."""
         self.cluster = _JobCluster(
-            self.k, None, shapes=[shape], ranked=True, scheduling=scheduling, repair=repair,
+            self.k, None, shapes=[shape], by_node=True, scheduling=scheduling, repair=repair,
             preempt="cancel" if preempts else None,  # whether to requeue is for the scheduler to say
         )
         self.cluster.started, self.node_sets, self.partitions = [], {}, {}
@@ -51,7 +52,7 @@ cdef class ClusterBridge(Bridge):
         memset(&request, 0, sizeof(Request))
         allowed = asked.partition.nodes if asked.allowed is None else asked.allowed
         if allowed not in self.node_sets:
-            self.node_sets[allowed] = self.cluster.ranked.placement.node_set(allowed)
+            self.node_sets[allowed] = self.cluster.by_node.placement.node_set(allowed)
         request.size, request.nodes, request.least_per_node = asked.cpus, asked.nodes, asked.least_cpus
         request.memory, request.memory_per_processor = asked.memory_mb << 20, asked.memory_per_cpu_mb << 20
         request.gpus, request.exclusive, request.node_set = asked.gpus, asked.is_exclusive, self.node_sets[allowed]
@@ -61,8 +62,10 @@ cdef class ClusterBridge(Bridge):
 
     def fit(self, asked, *, bint now):
         cdef Request request = self.translated(asked)
-        cdef Placement placement = self.cluster.ranked.placement
+        cdef Placement placement = self.cluster.by_node.placement
         cdef int32_t place
+        if now and self.k.calendar is not None and self.k.calendar.overlaps(WHOLE_MACHINE, self.k.now_ns, 0):
+            return None
         if not (
             placement.find(&request, self.cluster.allocator.rooms, self.k.now_ns) if now
             else placement.find(&request, self.cluster.allocator.capacity, -1)

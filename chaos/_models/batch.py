@@ -69,7 +69,7 @@ _DEMANDS = (
     Setting("partition", array(TEXT, 1), None, "the jobs go to these in turn; by default to the first"),
     Setting("wall_time", RANDOM_SPAN, None, "the time that a job asks for; by default its duration"),
 )
-_RANKING = itemgetter("gpus", "memory", "partitions", "priorities")
+_BY_NODE = itemgetter("gpus", "memory", "partitions")
 _COST = Metric("the price of the hours redone, saving, restoring and down", better="lower", compared=True)
 
 
@@ -155,7 +155,11 @@ class BatchKind(cluster.ClusterKind):
 
 
 def _is_ranked(settings: Table) -> bool:
-    return any(_RANKING(settings)) or settings["preempt"] != "off"
+    return settings["priorities"] or _is_by_node(settings)
+
+
+def _is_by_node(settings: Table) -> bool:
+    return any(_BY_NODE(settings)) or settings["preempt"] != "off"
 
 
 def _ended_badly(workload: Workload) -> NDArray[np.bool_] | None:
@@ -205,10 +209,12 @@ def _with_demands(plan: Plan, workload: Workload, seed: int) -> tuple[Workload, 
     workload = msgspec.structs.replace(workload, size=demands.size.astype(np.int32), estimate_ns=estimate_ns)
     if not _is_ranked(settings):
         return workload, {"details": details}
+    if not _is_by_node(settings):
+        return workload, {"details": details, "ranked": True}
     owners = with_own_nodes(demands.partitions)
     return workload, {
         "details": details,
-        "ranked": True,
+        "by_node": True,
         "shapes": shapes(demands.partitions),
         "node_sets": [one.nodes for one in owners],
         "preempt": None if settings["preempt"] == "off" else settings["preempt"],

@@ -223,5 +223,5 @@ class Demands:
             "tier": np.unique(tier, return_inverse=True)[1].astype(
                 np.int32
             ),  # Slurm's priorities need 32 bits
-            "priority": priority,
+            "priority": priority.clip(0, 2**32),
         }

@@ -2,9 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.base.table cimport Table
-
-cdef extern from *:
-    const int32_t NONE "INT32_MIN"  # in place of a job
+from chaos._core.parts.backlog cimport Backlog
 
 cdef struct Queued:
     int64_t turn  # its place among all jobs ever queued
@@ -37,7 +35,7 @@ cdef class Lane:
 
 
 @cython.final
-cdef class Backlog:
+cdef class ArrivalBacklog(Backlog):
     # Speed trick: a short queue is quicker to scan than to index. So the oldest jobs are in a plain array.
     cdef Waiting front[SHORT_QUEUE]
     cdef int32_t front_count
@@ -46,17 +44,8 @@ cdef class Backlog:
     cdef Table turn_table
     cdef Turn* turns  # a ring
     cdef int64_t head, tail, mask
+    # The cursor: a place in the front if the lane is NULL, and else in that lane, or -1 for its first job.
+    cdef void* found_lane
+    cdef Py_ssize_t found_place
 
-    cdef int add(self, int32_t job, int32_t size, int64_t estimate_ns) except -1
-    cdef int32_t pop(self) noexcept
-    cdef int32_t take_fitting(self, int32_t free, int64_t spare, int64_t room_ns) noexcept
-    cdef int32_t take_from_front(self, int32_t place) noexcept
-    cdef int32_t take(self, Lane lane, Py_ssize_t place) noexcept
     cdef Lane lane_for(self, int32_t size)
-    cdef list jobs(self)
-
-    cdef inline bint empty(self) noexcept:
-        return self.front_count == 0 and self.head == self.tail
-
-    cdef inline int32_t first(self) noexcept:
-        return self.front[0].job if self.front_count else self.turns[self.head & self.mask].job

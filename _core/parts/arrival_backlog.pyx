@@ -1,10 +1,13 @@
-"""The index that keeps an EASY pass from looking at every waiting job."""
+"""A backlog in order of arrival, indexed by size and estimate, so that backfilling need not look at every job."""
 
 cimport cython
+from cpython.list cimport PyList_GET_ITEM
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memmove
 
 from chaos._core.base.table cimport Table
+from chaos._core.parts.backlog cimport ENDLESS_NS, NONE, Limits
+from chaos._core.parts.requests cimport Request
 
 
 @cython.final
@@ -62,8 +65,11 @@ cdef class Lane:
 
 
 @cython.final
-cdef class Backlog:
-    """All waiting jobs. A search costs a step for each size that fits, however many jobs wait."""
+cdef class ArrivalBacklog(Backlog):
+    """For jobs that ask only for processors. A search costs a step for each size that fits, however many jobs wait.
+
+    The limits say exactly which such jobs may start, so each search begins afresh and none is ever skipped.
+    """
 
     def __cinit__(self):
         self.lanes = []
@@ -82,7 +88,9 @@ cdef class Backlog:
             self.lanes.insert(low, Lane(size))
         return <Lane>self.lanes[low]
 
-    cdef int add(self, int32_t job, int32_t size, int64_t estimate_ns) except -1:
+    cdef int add(self, int32_t job, const Request* request, int64_t _turn) except -1:
+        cdef int32_t size = request.size
+        cdef int64_t estimate_ns = request.estimate_ns
         if self.front_count < SHORT_QUEUE and self.head == self.tail:
             self.front[self.front_count] = Waiting(estimate_ns, size, job)
             self.front_count += 1
@@ -99,49 +107,53 @@ cdef class Backlog:
         self.tail += 1
         return lane.add(Queued(self.tail - 1, job), estimate_ns)
 
-    cdef int32_t pop(self) noexcept:
+    cdef int32_t first(self) noexcept:
         if self.front_count:
-            return self.take_from_front(0)
-        cdef Lane lane = <Lane>self.turns[self.head & self.mask].lane
-        return self.take(lane, lane.first_within(INT64_MAX - 1))
+            self.found_lane, self.found_place = NULL, 0
+            return self.front[0].job
+        if self.head == self.tail:
+            return NONE
+        self.found_lane, self.found_place = self.turns[self.head & self.mask].lane, -1
+        return self.turns[self.head & self.mask].job
 
-    cdef int32_t take_fitting(self, int32_t free, int64_t spare, int64_t room_ns) noexcept:
-        """The first job that fits now, and either ends within `room_ns` or needs only spare processors."""
-        cdef Lane lane, best_lane = None
-        cdef Py_ssize_t index, place, best_place = 0
-        cdef int64_t allowed_ns
+    cdef int32_t seek(self, const Limits* limits) noexcept:
+        cdef void* lane
+        cdef Py_ssize_t index, place
+        cdef int32_t free = limits.free, spare = limits.spare
+        cdef int64_t allowed_ns, turn = INT64_MAX, room_ns = min(limits.room_ns, limits.longest_ns)
+        cdef int64_t longest_ns = limits.longest_ns
         cdef const Waiting* job
         for place in range(self.front_count):
             job = &self.front[place]
-            if (job.size <= free) & ((job.size <= spare) | (job.estimate_ns <= room_ns)):
-                return self.take_from_front(place)
-        if self.head == self.tail:
-            return NONE
-        for index in range(len(self.lanes)):
-            lane = <Lane>self.lanes[index]
-            if lane.size > free:
+            if job.size <= free and (job.estimate_ns <= room_ns or job.size <= spare and job.estimate_ns <= longest_ns):
+                self.found_lane, self.found_place = NULL, place
+                return job.job
+        for index in range(len(self.lanes) if self.head < self.tail else 0):
+            lane = PyList_GET_ITEM(self.lanes, index)  # Speed: borrowed
+            if (<Lane>lane).size > free:
                 break
-            allowed_ns = INT64_MAX - 1 if lane.size <= spare else room_ns
-            if lane.least_ns[1] <= allowed_ns:
-                place = lane.first_within(allowed_ns)
-                if best_lane is None or lane.jobs[place].turn < best_lane.jobs[best_place].turn:
-                    best_lane, best_place = lane, place
-        return NONE if best_lane is None else self.take(best_lane, best_place)
+            allowed_ns = longest_ns if (<Lane>lane).size <= spare else room_ns
+            if (<Lane>lane).least_ns[1] <= allowed_ns:
+                place = (<Lane>lane).first_within(allowed_ns)
+                if (<Lane>lane).jobs[place].turn < turn:
+                    self.found_lane, self.found_place, turn = lane, place, (<Lane>lane).jobs[place].turn
+        return NONE if turn == INT64_MAX else self.turns[turn & self.mask].job
 
-    cdef int32_t take_from_front(self, int32_t place) noexcept:
-        cdef int32_t job = self.front[place].job
-        self.front_count -= 1
-        if place < self.front_count:
-            memmove(&self.front[place], &self.front[place + 1], (self.front_count - place) * sizeof(Waiting))
-        return job
-
-    cdef int32_t take(self, Lane lane, Py_ssize_t place) noexcept:
+    cdef void take(self) noexcept:
+        cdef Py_ssize_t place = self.found_place
+        if self.found_lane == NULL:
+            self.front_count -= 1
+            if place < self.front_count:
+                memmove(&self.front[place], &self.front[place + 1], (self.front_count - place) * sizeof(Waiting))
+            return
+        cdef Lane lane = <Lane>self.found_lane
+        if place < 0:
+            place = lane.first_within(ENDLESS_NS)
         lane.put(place, INT64_MAX)
         lane.waiting -= 1
         self.turns[lane.jobs[place].turn & self.mask].lane = NULL
         while self.head < self.tail and self.turns[self.head & self.mask].lane == NULL:
             self.head += 1
-        return lane.jobs[place].job
 
     cdef list jobs(self):
         """In the queue's order."""

@@ -1,0 +1,53 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.base.table cimport Arena, Table
+
+cdef enum:
+    BLOCK_ROWS = 32
+
+cdef struct Key:
+    int64_t major, minor
+
+cdef struct Block:  # its rows follow it
+    Block* next_spare
+    int32_t count
+    bint has_summary  # cleared whenever a row comes or goes
+    int64_t summary[6]  # for the list's user, to skip the block by
+
+cdef struct BlockRef:
+    Key bound  # the block's last key
+    Block* block
+
+cdef struct Place:
+    Py_ssize_t block, row
+
+
+@cython.final
+cdef class SortedRows:
+    cdef Arena arena
+    cdef Py_ssize_t width  # of a row, in bytes
+    cdef Table ref_table
+    cdef BlockRef* refs
+    cdef Py_ssize_t blocks  # none is empty
+    cdef Block* spare
+
+    cdef Place find(self, Key key) noexcept
+    cdef void* insert(self, Key key) except NULL
+    cdef void remove(self, Place* place) noexcept
+    cdef int add_block(self, Py_ssize_t index) except -1
+
+    cdef inline bint is_end(self, Place place) noexcept:
+        return place.block == self.blocks
+
+    cdef inline void* at(self, Place place) noexcept:
+        return <char*>(self.refs[place.block].block + 1) + place.row * self.width
+
+    cdef inline void advance(self, Place* place) noexcept:
+        place.row += 1
+        if place.row == self.refs[place.block].block.count:
+            place.block, place.row = place.block + 1, 0
+
+
+cdef inline bint comes_before(Key a, Key b) noexcept:
+    return (a.major < b.major) | ((a.major == b.major) & (a.minor < b.minor))

@@ -1,0 +1,95 @@
+"""A sorted list in small blocks, so that adding or removing a row moves few others."""
+
+cimport cython
+from libc.string cimport memcpy, memmove
+
+from chaos._core.base.table cimport Arena, Table
+
+
+@cython.final
+cdef class SortedRows:
+    """Rows of one width, each beginning with a unique `Key`. Blocks are split when full and dropped when empty."""
+
+    def __cinit__(self, Py_ssize_t width):
+        self.width, self.arena, self.ref_table = width, Arena(), Table(sizeof(BlockRef))
+
+    cdef Place find(self, Key key) noexcept:
+        """The first row whose key is not less, or the end."""
+        cdef Py_ssize_t middle, block, low = 0, high = self.blocks
+        while low < high:
+            middle = (low + high) >> 1
+            if comes_before(self.refs[middle].bound, key):
+                low = middle + 1
+            else:
+                high = middle
+        if low == self.blocks:
+            return Place(low, 0)
+        block, low, high = low, 0, self.refs[low].block.count
+        while low < high:
+            middle = (low + high) >> 1
+            if comes_before((<Key*>self.at(Place(block, middle)))[0], key):
+                low = middle + 1
+            else:
+                high = middle
+        return Place(block, low)
+
+    cdef void* insert(self, Key key) except NULL:
+        """A new row with that key, for the caller to fill in. It makes all places stale."""
+        cdef Place place = self.find(key)
+        if self.is_end(place):
+            if not self.blocks:
+                self.add_block(0)
+            place = Place(self.blocks - 1, self.refs[self.blocks - 1].block.count)
+            self.refs[place.block].bound = key
+        cdef Block* block = self.refs[place.block].block
+        cdef Py_ssize_t half = BLOCK_ROWS // 2
+        if block.count == BLOCK_ROWS:
+            self.add_block(place.block + 1)
+            memcpy(self.at(Place(place.block + 1, 0)), self.at(Place(place.block, half)), half * self.width)
+            block.count = self.refs[place.block + 1].block.count = half
+            block.has_summary = False
+            self.refs[place.block + 1].bound = self.refs[place.block].bound
+            self.refs[place.block].bound = (<Key*>self.at(Place(place.block, half - 1)))[0]
+            if place.row >= half:
+                place = Place(place.block + 1, place.row - half)
+                block = self.refs[place.block].block
+        cdef char* row = <char*>self.at(place)
+        memmove(row + self.width, row, (block.count - place.row) * self.width)
+        block.count, block.has_summary = block.count + 1, False
+        (<Key*>row)[0] = key
+        return row
+
+    cdef void remove(self, Place* place) noexcept:
+        """Leaves `place` at the next row."""
+        cdef BlockRef* ref = &self.refs[place.block]
+        cdef Block* block = ref.block
+        cdef char* row = <char*>self.at(place[0])
+        block.count, block.has_summary = block.count - 1, False
+        if place.row < block.count:
+            memmove(row, row + self.width, (block.count - place.row) * self.width)
+        elif block.count:
+            ref.bound = (<Key*>(row - self.width))[0]
+            place.block, place.row = place.block + 1, 0
+        else:
+            block.next_spare, self.spare = self.spare, block
+            self.blocks -= 1
+            if place.block:
+                memmove(ref, ref + 1, (self.blocks - place.block) * sizeof(BlockRef))
+            else:  # Speed: a queue is emptied from its front
+                self.refs += 1
+
+    cdef int add_block(self, Py_ssize_t index) except -1:
+        cdef Block* block = self.spare
+        cdef Table table
+        if block == NULL:
+            block = <Block*>self.arena.zeros(1, sizeof(Block) + BLOCK_ROWS * self.width)
+        self.spare, block.count, block.has_summary = block.next_spare, 0, False
+        if self.refs == NULL or self.refs + self.blocks == <BlockRef*>self.ref_table.data + self.ref_table.rows:
+            table = Table(sizeof(BlockRef), 2 * self.blocks + 16)
+            if self.blocks:
+                memcpy(table.data, self.refs, self.blocks * sizeof(BlockRef))
+            self.ref_table, self.refs = table, <BlockRef*>table.data
+        memmove(&self.refs[index + 1], &self.refs[index], (self.blocks - index) * sizeof(BlockRef))
+        self.refs[index].block = block
+        self.blocks += 1
+        return 0

@@ -1,0 +1,47 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from chaos._core.base.table cimport Arena
+from chaos._core.parts.allocator cimport Allocator
+from chaos._core.parts.node_index cimport Room
+from chaos._core.parts.placement cimport Placement
+from chaos._core.parts.requests cimport Request
+
+
+@cython.final
+cdef class Forecast:
+    cdef Placement placement
+    cdef Allocator allocator
+    cdef Arena arena
+    cdef Request request
+    cdef int32_t part  # `even_part` of the request
+    cdef int64_t start_ns, recount_ns  # the time of the forecast, and when announced windows next change it
+    cdef Room* rooms  # for the nodes that it has copied
+    cdef int32_t* offers  # likewise: what each adds to the totals, or -1 if it is not copied
+    cdef int32_t* copied
+    cdef int32_t copied_count
+    # Totals over the nodes that offer the request anything.
+    cdef int64_t processors
+    cdef int32_t nodes, roomy_nodes  # the latter offer at least `part`
+
+    cdef void begin(self, const Request* request, int64_t start_ns) noexcept
+    cdef void move_to(self, int64_t start_ns) noexcept
+    cdef void vacate(self, int32_t op_id, int sign) noexcept
+    cdef bint fits(self) noexcept
+    cdef void copy_all(self) noexcept
+
+    cdef inline void change(self, int32_t node, Room room, int sign) noexcept:
+        """Adds that room to the node's, `sign` times. From then on, the node does not follow the allocator."""
+        cdef Room* own = &self.rooms[node]
+        cdef int32_t offer, before = self.offers[node]
+        if before < 0:
+            own[0], before, self.copied[self.copied_count] = self.allocator.rooms[node], 0, node
+            self.copied_count += 1
+        own.processors += sign * room.processors
+        own.gpus += sign * room.gpus
+        own.memory += sign * room.memory
+        offer = self.placement.offer(&self.request, own, node, self.start_ns)
+        self.offers[node] = offer = 0 if self.request.nodes == 1 and offer < self.part else offer
+        self.processors += offer - before
+        self.nodes += (offer > 0) - (before > 0)
+        self.roomy_nodes += (offer >= self.part) - (before >= self.part)

@@ -1,0 +1,81 @@
+"""What the nodes will have free once certain running jobs are gone, and whether one waiting job then fits."""
+
+cimport cython
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
+
+from chaos._core.base.table cimport Arena
+from chaos._core.parts.allocator cimport NOTHING_MORE, Share
+from chaos._core.parts.node_index cimport Room
+from chaos._core.parts.placement cimport NodeSet, Placement, keep_roomiest
+from chaos._core.parts.requests cimport Request, even_part
+
+
+@cython.final
+cdef class Forecast:
+    """It copies only the nodes that matter, and keeps running totals, so its cost does not grow with the machine.
+
+    It uses the placement's picks as scratch space.
+    """
+
+    def __init__(self, Placement placement):
+        cdef int32_t node, count = placement.allocator.node_count
+        self.placement, self.allocator, self.arena = placement, placement.allocator, Arena()
+        self.rooms = <Room*>self.arena.zeros(count, sizeof(Room))
+        self.offers = <int32_t*>self.arena.zeros(count, sizeof(int32_t))
+        self.copied = <int32_t*>self.arena.zeros(count, sizeof(int32_t))
+        for node in range(count):
+            self.offers[node] = -1
+
+    cdef void begin(self, const Request* request, int64_t start_ns) noexcept:
+        """Starts from what is free now."""
+        cdef int32_t place
+        for place in range(self.copied_count):
+            self.offers[self.copied[place]] = -1
+        self.copied_count = self.processors = self.nodes = self.roomy_nodes = 0
+        self.request, self.part, self.start_ns, self.recount_ns = request[0], even_part(request), start_ns, INT64_MAX
+        if self.placement.index.calendar is not None:
+            self.recount_ns = self.placement.index.calendar.next_change_ns(self.allocator.clock.now_ns,
+                                                                           request.estimate_ns)
+        if start_ns >= self.recount_ns:
+            self.move_to(start_ns)
+            return
+        self.placement.gather(request, self.allocator.rooms, start_ns, self.part if request.nodes == 1 else 1,
+                              self.allocator.node_count)
+        for place in range(self.placement.pick_count):
+            self.change(self.placement.picks[place].node, Room(0, 0, 0), 0)
+
+    cdef void move_to(self, int64_t start_ns) noexcept:
+        self.start_ns = start_ns
+        if start_ns >= self.recount_ns:
+            self.recount_ns = self.placement.index.calendar.next_change_ns(start_ns, self.request.estimate_ns)
+            self.copy_all()
+
+    cdef void copy_all(self) noexcept:
+        cdef const NodeSet* allowed = self.placement.set_of(&self.request)
+        cdef int32_t node
+        for node in range(allowed.first, allowed.last + 1):
+            self.change(node, Room(0, 0, 0), 0)
+
+    cdef void vacate(self, int32_t op_id, int sign) noexcept:
+        """Frees what a running job holds; or, with a sign of -1, gives it back to the job."""
+        cdef const Share* share
+        cdef int32_t index = self.allocator.holdings[op_id].first_share
+        while index != NOTHING_MORE:
+            share = &self.allocator.shares[index]
+            self.change(share.node, share.room, sign)
+            index = share.next
+
+    cdef bint fits(self) noexcept:
+        """The totals decide, unless the job would have to lie unevenly on some of more nodes than it needs."""
+        cdef int32_t wanted = self.request.nodes
+        if self.processors < self.request.size or self.nodes < wanted:
+            return False
+        if self.roomy_nodes >= wanted or self.nodes == wanted:
+            return True
+        cdef Placement placement = self.placement
+        cdef int32_t place
+        placement.pick_count = 0
+        for place in range(self.copied_count):
+            placement.picks[placement.pick_count].room.processors = self.offers[self.copied[place]]
+            placement.pick_count += self.offers[self.copied[place]] > 0
+        return keep_roomiest(placement, &self.request)
