@@ -46,6 +46,7 @@ class Model:
         self.started, self.done = [None] * count, [None] * count
         self.first_effects = [[] for _ in self.logs]
         self.generation, self.rebalances, self.is_rebalancing = 0, 0, False
+        self.old_sessions, self.shares = 0, {}
         self.members, self.rejoined, self.news = {}, set(), self.env.event()
         self.requests = {kind: [0] * settings["consumers"] for kind in ("fetch", "commit")}
         self.ended = self.env.event()
@@ -110,6 +111,19 @@ class Model:
         self.changed()
         self.consumers[name].wake()
 
+    def outlast(self, name):
+        """The dead process stays a member, which a rebalance must wait for, until its session runs out."""
+        left = self.members.pop(name)["heard"] + self.settings["session_timeout"] - self.env.now
+        self.rejoined.discard(name)
+        self.old_sessions += 1
+
+        def wait():
+            yield self.env.timeout(left)
+            self.old_sessions -= 1
+            self.changed()
+
+        self.env.process(wait())
+
     def join(self, name):
         if name not in self.members:
             self.enrol(name)
@@ -129,10 +143,12 @@ class Model:
         for name in self.members:
             self.consumers[name].must_rejoin = True
             self.consumers[name].wake()
-        while self.rejoined != set(self.members):
-            yield self.news
-        yield self.env.timeout(self.settings["rebalance"])
-        self.assign()
+        while True:
+            while self.rejoined != set(self.members) or self.old_sessions:
+                yield self.news
+            yield self.env.timeout(self.settings["rebalance"])
+            if not self.old_sessions:
+                return self.assign()
 
     def assign(self):
         self.generation += 1
@@ -140,9 +156,12 @@ class Model:
         partitions, names = deque(range(len(self.logs))), sorted(self.members)
         for rank, name in enumerate(names):
             share = -(-len(partitions) // (len(names) - rank))
-            mine = [partitions.popleft() for _ in range(share)]
-            self.consumers[name].take({one: self.committed[one] for one in mine}, self.generation)
+            self.shares[name] = [partitions.popleft() for _ in range(share)]
+            self.hand_out(name)
         self.look_for_the_end()
+
+    def hand_out(self, name):
+        self.consumers[name].take({one: self.committed[one] for one in self.shares[name]}, self.generation)
 
     def look_for_the_end(self):
         if any(one.is_alive and one.is_busy() for one in self.consumers) or self.ended.triggered:
@@ -315,5 +334,10 @@ class Consumer:
         model.look_for_the_end()
         yield self.env.timeout(int(self.settings["replace"].a))
         model.consumers[self.name] = Consumer(model, self.name)
-        if self.name in model.members:
-            model.members[self.name]["heard"] = self.env.now
+        if self.name not in model.members:
+            return
+        if not self.settings["static_membership"]:
+            return model.outlast(self.name)
+        model.members[self.name]["heard"] = self.env.now
+        if not model.is_rebalancing:
+            model.hand_out(self.name)

@@ -34,7 +34,7 @@ cdef double exponential_off_strip(uint64_t bits) noexcept nogil
 cdef int64_t sample_any(const Dist* dist, uint64_t bits) noexcept nogil
 
 
-cdef inline uint64_t mix(uint64_t z) noexcept nogil:
+cdef inline uint64_t mix "chaos_mix"(uint64_t z) noexcept nogil:
     """The output function of SplitMix64 (Steele, Lea and Flood 2014), with Stafford's constants."""
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
     z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL

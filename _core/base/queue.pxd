@@ -170,6 +170,10 @@ cdef class Queue:
             self.return_ticket(event.ticket)
         return 0
 
+    cdef inline bint is_clear_until(self, int64_t time_ns) except -1:
+        """Whether every pending event is later."""
+        return not self.pending or self.peek().time_ns > time_ns
+
     cdef inline bint has_event_at(self, int64_t now_ns) noexcept:
         if likely(self.front_count and self.front[self.front_count - 1].time_ns != now_ns):
             return False

@@ -23,7 +23,7 @@ cdef class Bridge(System):
     """Offers the kernel to Python. For the life cycle of resources, call `k` itself: see resources.pyx."""
 
     def __cinit__(self):
-        self.running = {}
+        self.running, self.aims_faults = {}, True
 
     cdef Op* record(self, int op_id) except NULL:
         if not 0 <= op_id < self.k.op_table.rows or self.k.ops[op_id].phase == FREE:

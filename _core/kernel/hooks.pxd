@@ -5,6 +5,7 @@ from chaos._core.records.operation cimport Op
 
 # What the kernel asks of a system. The docstring of system.pyx explains each hook.
 cdef class Hooks:
+    cdef bint aims_faults  # it may clear a fault's `aimed_here`
     cdef bint reassigns  # the system itself moves the work of a dead resource elsewhere, without any policy
 
     cdef int start(self) except -1

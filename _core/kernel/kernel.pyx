@@ -34,6 +34,7 @@ from chaos._core.kernel.mtbf_faults cimport MtbfFaults
 from chaos._core.kernel.operations cimport Operations
 from chaos._core.kernel.resources cimport OWN_REPAIR
 from chaos._core.kernel.timed_faults cimport TimedFaults
+from chaos._core.records.fault_screen cimport SCREENED_FAULTS, FaultScreen
 from chaos._core.records.faults cimport Fault
 from chaos._core.records.ledger cimport (
     ACTED, ERRED, IS_FLAWED, IS_RESTARTING, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, Entry,
@@ -102,6 +103,9 @@ cdef class Kernel(Operations):
                 self.timed_faults = TimedFaults(self)
             for fault in site.timed_faults:
                 has_mtbf |= fault.has_mtbf
+        for site in self.sites.values():
+            if len(site.faults) >= SCREENED_FAULTS and not (site.is_resource or self.system.aims_faults):
+                site.screen = FaultScreen(site.faults)
         if has_mtbf:
             self.mtbf_faults = MtbfFaults(self.timed_faults)
         self.wants_dispatch = True

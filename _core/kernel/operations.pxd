@@ -5,7 +5,7 @@ from chaos._core.base.draws cimport later
 from chaos._core.base.invariants cimport CHECKED, require
 from chaos._core.base.table cimport Arena, Table, likely, unlikely
 from chaos._core.kernel.calendar cimport Calendar
-from chaos._core.kernel.clock cimport NORMAL, PROGRESS_ATTEMPTS, WORK_ENDS
+from chaos._core.kernel.clock cimport CHECK_EVERY, NORMAL, PROGRESS_ATTEMPTS, WORK_ENDS
 from chaos._core.kernel.hits cimport Hits
 from chaos._core.kernel.hooks cimport CheckpointHooks, Hooks
 from chaos._core.kernel.link cimport Link
@@ -136,20 +136,51 @@ cdef class Operations(Resources):
         if unlikely(not (<Site>op.site).starts_fast or op.checkpoints.every_ns):
             return self.attempt_slowly(op)
         if not is_watched:
-            if (<Site>op.site).needs_fault_check and not self.is_spared(op):
+            if (<Site>op.site).needs_fault_check and not self.is_spared(op.site, item, resource, ordinal, op.serial):
                 return self.attempt_slowly(op)
             (<Site>op.site).count_visit(resource)
         if duration_ns != OPEN:
             op.ticket = self.schedule(max(duration_ns, 0), NORMAL, WORK_ENDS, op.id)
         return True
 
-    cdef inline bint is_spared(self, const Op* op) noexcept:
-        """Fast check that no fault or down resource affects this attempt. If so, the fault counts the visit."""
-        cdef void* site = op.site
-        cdef Visit visit
-        if (<Site>site).by_resource and op.resource >= 0 and self.ledger.resources[op.resource] & IS_DOWN:
+    cdef inline bint perform(self, Site site, int32_t item, int32_t serial, int32_t resource,
+                             int64_t duration_ns) except -1:
+        """Does a whole operation on the spot, if it will succeed and nothing else happens until it ends.
+
+        It needs no record and no turn in the queue. If this returns true, the clock is at the operation's end, and
+        the system does what its hooks would have done. Otherwise nothing has changed, and it opens the operation.
+        The system must have nothing else to do in this instant. A traced run goes the long way, to the same digest.
+        """
+        cdef int64_t end_ns = later(self.now_ns, duration_ns)
+        if not (site.starts_fast and site.ends_fast) or self.wants_dispatch or end_ns > self.limit_ns:
             return False
-        visit = Visit(self.now_ns, (<Site>site).key, op.item, op.resource, op.ordinal, op.serial, -1)
+        if (self.events + 1) & (CHECK_EVERY - 1) == 0 or not self.queue.is_clear_until(end_ns):
+            return False
+        cdef bint is_main = site.main and item >= 0
+        if is_main and self.ledger.attempts(item):
+            return False
+        if site.needs_fault_check and not self.is_spared(<void*>site, item, resource, 1, serial):
+            return False
+        site.count_visit(resource)
+        if is_main:
+            self.progress += self.ledger.begin(item, self.now_ns)
+            self.ledger.take_effect(item)
+        self.now_ns = end_ns
+        self.events += 1
+        self.fold(<uint64_t>end_ns << 1)
+        self.fold_success(site, item, resource)
+        return True
+
+    cdef inline void fold_success(self, Site site, int32_t item, int32_t resource) noexcept:
+        """The part in the digest of an uneventful operation that had no record."""
+        self.fold(digest_key(site.index, item, resource) ^ <uint64_t>WHOLE << 54)
+
+    cdef inline bint is_spared(self, void* site, int32_t item, int32_t resource, int ordinal, int serial) noexcept:
+        """Fast check that no fault or down resource affects this attempt. If so, the fault counts the visit."""
+        cdef Visit visit
+        if (<Site>site).by_resource and resource >= 0 and self.ledger.resources[resource] & IS_DOWN:
+            return False
+        visit = Visit(self.now_ns, (<Site>site).key, item, resource, ordinal, serial, -1)
         return (<Site>site).simple_fault == NULL or (<Fault>(<Site>site).simple_fault).spares(&visit)
 
     cdef inline bint is_uneventful(self, const Op* op) noexcept:
@@ -178,12 +209,16 @@ cdef class Operations(Resources):
         op.now.committed = True
         if unlikely(op.alarms):
             self.stop(op)
-        cdef uint64_t key = digest_key(op, op.resource)
+        cdef uint64_t key = digest_key((<Site>op.site).index, op.item, op.resource)
         op.phase, op.now.released = DECIDING, True
         self.system.release(op)
         self.fold(key ^ <uint64_t>WHOLE << 54)
         self.system.settle(op, SUCCEEDED)
         return self.close(op)
+
+    cdef inline int complete_at_once(self, Op* op) except -1:
+        """Like `complete` without an error, but with no event. The operation's site has no faults or policies."""
+        return self.succeed(op) if self.is_uneventful(op) else self.work_ends(op)
 
     cdef inline void write_effect(self, const Op* op) noexcept:
         if (<Site>op.site).main:
@@ -208,6 +243,6 @@ cdef class Operations(Resources):
         return True
 
 
-cdef inline uint64_t digest_key(const Op* op, int32_t resource) noexcept:
+cdef inline uint64_t digest_key(int site, int32_t item, int32_t resource) noexcept:
     """The operation's part in the digest."""
-    return <uint64_t>op.item << 32 ^ <uint64_t>resource << 10 ^ (<Site>op.site).index << 5
+    return <uint64_t>item << 32 ^ <uint64_t>resource << 10 ^ site << 5

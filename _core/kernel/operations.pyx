@@ -292,7 +292,8 @@ cdef class Operations(Resources):
             cause = self.system.inspect(op)
             if cause != NO_TEXT:
                 op.now.reply, op.now.cause = ERROR, cause
-        self.fold(digest_key(op, resource) ^ op.now.reply << 3 ^ (op.now.damage if op.role != WATCHED else 0)
+        self.fold(digest_key(site.index, op.item, resource) ^ op.now.reply << 3
+                  ^ (op.now.damage if op.role != WATCHED else 0)
                   ^ <uint64_t>(op.now.work + 4 * op.now.extra_copies) << 54)
         if self.trace is not None:
             self.trace_op(REPLIED if op.now.reply == SUCCESS else ERRED, op, op.now.names, op.now.cause, op.id)
@@ -474,15 +475,18 @@ cdef int _hand_over_overhead(Operations k, Op* op) except -1:
 
 cdef inline int _inject(Operations k, Site site, Op* op, Visit* visit) except -1:
     """Offers the visit to each of the site's faults."""
-    cdef Py_ssize_t place
+    cdef Py_ssize_t place = 0
     cdef void* fault  # borrowed
     if site.has_payload:
         visit.subject = site.subject(op)
-    for place in range(PyList_GET_SIZE(site.faults)):
-        fault = PyList_GET_ITEM(site.faults, place)
+    while True:
+        if site.screen is not None:
+            place = site.screen.next_fault(place, visit)
+        if place == PyList_GET_SIZE(site.faults):
+            return 0
+        fault, place = PyList_GET_ITEM(site.faults, place), place + 1
         if (<Fault>fault).selects(visit, op):
             k.hits.hit(k, <Fault>fault, site, op, visit)
-    return 0
 
 
 cdef int64_t _down_ns(Operations k, const Op* op) except -2:

@@ -48,5 +48,5 @@ cdef class Cluster(System):
     cdef inline bint could_start(self) noexcept:
         """Speed: a fast check, which is false if `schedule` would surely do nothing."""
         if self.fcfs is None:
-            return (<BackfillQueue>self.queue).length != 0
+            return (<BackfillQueue>self.queue).could_start()
         return not self.fcfs.fifo.empty() and (self.allocator.free or self.fcfs.fifo.first() < 0)

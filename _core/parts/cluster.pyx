@@ -1,5 +1,6 @@
 """A batch cluster: a queue decides which job starts, and an allocator knows who holds which node."""
 
+cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.base.queue cimport MOST_UPCOMING
@@ -86,6 +87,11 @@ cdef class Cluster(System):
         if is_waiting and self.queue.drop(~op.id):
             self.k.wanted(op)
         return 0
+
+    cdef bint abandon(self, Op* op) except -1:
+        if self.fcfs is None:
+            (<BackfillQueue>self.queue).settled_until_ns = 0  # it may be the head
+        return False
 
     cdef int dispatch(self) except -1:
         return self.schedule()

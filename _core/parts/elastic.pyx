@@ -1,5 +1,6 @@
 """A task graph on nodes that are provisioned on demand. A subclass decides how many it wants."""
 
+cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.base.draws cimport dist_of, draw, later, sample

@@ -1,6 +1,7 @@
 """What the nodes will have free once certain running jobs are gone, and whether one waiting job then fits."""
 
 cimport cython
+cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
 from chaos._core.base.table cimport Arena

@@ -8,6 +8,7 @@ from chaos._core.records.site cimport Site
 cdef enum GroupTimer:
     BEAT
     SESSION_ENDS
+    OLD_SESSION_ENDS
     ASSIGNMENT
     FIRST_OWN_TIMER  # for a subclass
 
@@ -22,8 +23,10 @@ cdef struct Member:
     uint8_t has_rejoined  # in this rebalance
     uint32_t session_ticket
     int64_t heard_ns
+    int32_t first_partition, end_partition  # its assignment
     # The consumer itself.
     uint8_t is_alive
+    uint8_t is_new  # it has replaced a dead one, and has not joined yet
     uint8_t must_rejoin  # it knows that its assignment is over
     uint32_t beat_ticket
     int32_t beats
@@ -37,6 +40,8 @@ cdef class Group(System):
     cdef Member* members
     cdef int32_t consumers, partitions
     cdef int32_t enrolled, awaited, generation
+    cdef int32_t old_sessions  # of dead members whose replacements have joined under new ids
+    cdef bint is_static
     cdef int stage
     cdef int64_t heartbeat_ns, session_ns, poll_ns, rebalance_ns
     cdef int64_t rebalances, rebalancing_ns, rebalancing_since_ns
@@ -54,11 +59,13 @@ cdef class Group(System):
     cdef int stop_beat(self, Member* member) except -1
     cdef int check_session(self, int32_t consumer) except -1
     cdef int enrol(self, int32_t consumer) except -1
+    cdef int remove(self, int32_t consumer) except -1
     cdef int expel(self, int32_t consumer, str why) except -1
     cdef int rejoin(self, int32_t consumer) except -1
     cdef int rebalance(self) except -1
     cdef int close_gathering(self) except -1
     cdef int share_out(self) except -1
+    cdef int hand_out(self, int32_t consumer) except -1
     cdef void wait_for(self, int64_t delay_ns) noexcept
 
     cdef inline bint is_stale(self, int32_t consumer, int32_t generation) noexcept:

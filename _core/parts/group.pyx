@@ -3,6 +3,9 @@
 The coordinator knows of a consumer only through its heartbeats. It cannot tell a dead one from a slow one,
 and expels both. A rebalance stops the whole group: each member finishes what it has fetched and rejoins, and
 `rebalance` later every partition has a new owner.
+
+As in Kafka, a dead consumer's replacement is a new member, so the rebalance that it starts waits for the dead
+one's session to run out. With static membership it takes over the session and its partitions, with no rebalance.
 """
 
 from libc.stdint cimport int32_t, int64_t
@@ -21,11 +24,12 @@ cdef class Group(System):
     """The base of a system whose resources are the members of a group. It fills in the first three methods."""
 
     def __init__(self, Kernel kernel, workload, *, consumers, partitions, heartbeat, session_timeout,
-                 poll_timeout, rebalance):
+                 poll_timeout, rebalance, static_membership):
         System.__init__(self, kernel, workload)
         self.beating, self.consumers, self.partitions = kernel.sites["heartbeat"], consumers, partitions
         self.heartbeat_ns, self.session_ns, self.rebalance_ns = heartbeat, session_timeout, rebalance
         self.poll_ns = BEYOND_NS if poll_timeout is None else poll_timeout
+        self.is_static = static_membership
         self.members = <Member*>self.arena.zeros(consumers, sizeof(Member))
         kernel.add_resources(consumers)
 
@@ -54,13 +58,26 @@ cdef class Group(System):
             return self.beat(arg)
         if timer == SESSION_ENDS:
             return self.check_session(arg)
+        if timer == OLD_SESSION_ENDS:
+            self.old_sessions -= 1
+            self.k.note(NOBODY, arg, "the session of the process that it replaced has run out")
+            return self.close_gathering()
+        if self.old_sessions:  # a member has died and been replaced since all had rejoined
+            self.stage = GATHERING
+            return 0
         self.rebalancing_ns += self.k.now_ns - self.rebalancing_since_ns
         self.k.note(NOBODY, NOBODY, "the rebalance ends")
         return self.share_out()
 
     cdef int come_up(self, int32_t consumer) except -1:
-        """A new process. If the session of the one before has not run out yet, it takes that over."""
+        """A new process. The session of the one before may not have run out yet."""
         cdef Member* member = &self.members[consumer]
+        if member.is_enrolled and not self.is_static:
+            self.old_sessions += 1
+            self.k.schedule(max(member.heard_ns + self.session_ns - self.k.now_ns, 0), LATE,
+                            FIRST_TIMER + OLD_SESSION_ENDS, consumer)
+            self.remove(consumer)
+        member.is_new = member.is_enrolled
         member.is_alive = member.must_rejoin = True
         member.heard_ns, member.batch_since_ns = self.k.now_ns, NEVER
         member.beat_ticket = self.k.schedule(0, NORMAL, FIRST_TIMER + BEAT, consumer)
@@ -125,17 +142,21 @@ cdef class Group(System):
         self.stop_beat(member)
         return self.check_session(consumer)
 
-    cdef int expel(self, int32_t consumer, str why) except -1:
+    cdef int remove(self, int32_t consumer) except -1:
         cdef Member* member = &self.members[consumer]
-        if not member.is_enrolled:
-            return 0
-        self.k.note(NOBODY, consumer, why)
         if member.session_ticket:
             self.k.queue.cancel(member.session_ticket)
         self.awaited -= self.stage != STABLE and not member.has_rejoined
         member.is_enrolled = member.has_rejoined = False
         member.session_ticket = 0
         self.enrolled -= 1
+        return 0
+
+    cdef int expel(self, int32_t consumer, str why) except -1:
+        if not self.members[consumer].is_enrolled:
+            return 0
+        self.k.note(NOBODY, consumer, why)
+        self.remove(consumer)
         self.k.wants_dispatch = True
         if self.stage == STABLE and self.enrolled:
             self.rebalance()
@@ -145,6 +166,11 @@ cdef class Group(System):
     cdef int rejoin(self, int32_t consumer) except -1:
         """The consumer has given up its partitions, and asks for new ones."""
         cdef Member* member = &self.members[consumer]
+        cdef bint resumes = member.is_new and member.is_enrolled and self.stage == STABLE
+        member.is_new = False
+        if resumes:
+            self.k.note(NOBODY, consumer, "takes over the session and the partitions of the process that it replaces")
+            return self.hand_out(consumer)
         if not member.is_enrolled:
             self.enrol(consumer)
         if self.stage == STABLE:
@@ -166,7 +192,7 @@ cdef class Group(System):
         return 0
 
     cdef int close_gathering(self) except -1:
-        if self.stage != GATHERING or self.awaited:
+        if self.stage != GATHERING or self.awaited or self.old_sessions:
             return 0
         self.stage = ASSIGNING
         self.wait_for(self.rebalance_ns)
@@ -184,11 +210,16 @@ cdef class Group(System):
             member = &self.members[consumer]
             if member.is_enrolled:
                 share = self.partitions // self.enrolled + (rank < self.partitions % self.enrolled)
-                member.generation, member.must_rejoin, member.has_rejoined = self.generation, False, False
-                self.assign(consumer, first, first + share)
-                self.advance(consumer)
+                member.first_partition, member.end_partition = first, first + share
+                self.hand_out(consumer)
                 rank, first = rank + 1, first + share
         return self.k.spend(self.consumers + self.partitions)
+
+    cdef int hand_out(self, int32_t consumer) except -1:
+        cdef Member* member = &self.members[consumer]
+        member.generation, member.must_rejoin, member.has_rejoined = self.generation, False, False
+        self.assign(consumer, member.first_partition, member.end_partition)
+        return self.advance(consumer)
 
     cdef void wait_for(self, int64_t delay_ns) noexcept:
         """Heartbeats during this wait are no livelock, unless many such waits have led nowhere."""

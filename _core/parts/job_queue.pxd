@@ -54,6 +54,9 @@ cdef class BackfillQueue(JobQueue):
     cdef list backlogs
     cdef Table partition_table, head_table
     cdef int64_t arrivals, length
+    # Speed: until then a pass would start nothing, as long as no job leaves or fits, and so many processors are free.
+    cdef int64_t settled_until_ns
+    cdef int32_t settled_free
     # The pass under way.
     cdef int32_t head_count
     cdef int64_t longest_ns  # from now until a window of the whole machine
@@ -62,3 +65,6 @@ cdef class BackfillQueue(JobQueue):
     cdef int32_t backfill_candidate(self, int32_t index) except? -1
     cdef int block(self, int32_t index) except -1
     cdef int reserve(self, Head* head) except -1
+
+    cdef inline bint could_start(self) noexcept:
+        return self.length and (self.k.now_ns >= self.settled_until_ns or self.allocator.free != self.settled_free)

@@ -1,9 +1,11 @@
 """A cluster's queue: first come, first served, or the general one, with priorities and EASY backfilling."""
 
 cimport cython
+cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t
 
 from chaos._core.base.draws cimport later
+from chaos._core.base.draws cimport BEYOND_NS
 from chaos._core.base.sorted_rows cimport comes_before
 from chaos._core.base.table cimport Fifo, Table
 from chaos._core.kernel.calendar cimport WHOLE_MACHINE
@@ -87,6 +89,8 @@ cdef class BackfillQueue(JobQueue):
             self.head_table.extend(self.partition_table.rows)
         self.arrivals += 1
         self.length += 1
+        if self.request.size <= self.allocator.free:
+            self.settled_until_ns = 0
         if not self.counts_only:
             self.capacity.admit(&self.request)
         return (<Backlog>_partition(self, self.request.partition).backlog).add(job, &self.request, self.arrivals)
@@ -117,6 +121,9 @@ cdef class BackfillQueue(JobQueue):
             partitions[leader].is_at_candidate = False
             if not partitions[leader].is_blocked:
                 self.block(leader)
+        self.settled_free, self.settled_until_ns = self.allocator.free, 0
+        if self.counts_only and not self.is_ranked and self.k.calendar is None and self.head_count:
+            self.settled_until_ns = self.k.now_ns + min(_head(self, 0).room_ns, BEYOND_NS)
         for index in range(self.head_count):
             partitions[_head(self, index).partition].is_blocked = False
         self.head_count = 0
@@ -167,6 +174,7 @@ cdef class BackfillQueue(JobQueue):
         return self.capacity.seat(op_id, &self.request, _head(self, 0), self.head_count)
 
     cdef void leave(self, int32_t op_id) noexcept:
+        self.settled_until_ns = 0
         self.capacity.leave(op_id)
 
     cdef bint drop(self, int32_t job) noexcept:

@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from chaos._core.records.fault_screen cimport FaultScreen
 from chaos._core.records.operation cimport Op
 
 
@@ -13,6 +14,7 @@ cdef class Site:
     cdef readonly int64_t false_successes
     cdef uint64_t key  # a hash of the name, for draws
     cdef readonly list faults  # those that are offered each visit
+    cdef FaultScreen screen  # of those, if they are many; else None
     cdef readonly list timed_faults  # at a site of resources: those that fire at a time of their own
     cdef readonly list policies
     cdef int64_t bounded_attempts  # an operation's attempts that policies which give up in the end can grant

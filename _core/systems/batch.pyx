@@ -41,7 +41,7 @@ cdef class Batch(Cluster):
             if self.fcfs is not None:
                 self.fcfs.fifo.push(self.graph.ready.pop())
             else:
-                self.enqueue(self.graph.ready.pop())
+                self.queue.add(self.graph.ready.pop())
         self.k.wants_dispatch = False
         return self.schedule() if self.could_start() else 0
 

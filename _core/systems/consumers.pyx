@@ -1,12 +1,13 @@
 """Consumers that fetch batches of records into a buffer, process them and commit their positions.
 
-An item is a record, and a consumer is a resource. Each consumer has a fetcher, which fills its buffer, and a
-worker, which empties it one record at a time. The way of committing only says which of the two commits, and
-whether effects wait for the commit. Nothing here counts a record as lost or repeated: a new owner starts at the
-committed position, and the ledger sees what comes of that.
+An item is a record, and a consumer is a resource. Each consumer has a fetcher, which fills its buffer, and
+`in_flight` workers, which process the records of one batch at a time. The way of committing only says when the
+position is committed, and whether effects wait for that. Nothing here counts a record as lost or repeated: a new
+owner starts at the committed position, and the ledger sees what comes of that.
 """
 
 cimport cython
+cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport INT32_MAX, UINT8_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -26,15 +27,23 @@ from chaos._core.records.site cimport Site
 cdef enum:
     WAKE = FIRST_OWN_TIMER
 
+cdef struct Worker:
+    Op* op  # its record, whose `tag` is this worker's number; NULL while it is idle
+    int32_t position  # of that record
+    int32_t next_idle
+
 cdef struct Consumer:
     Op* fetcher  # a fetch, or the commit that comes before processing; NULL while it rests
-    Op* worker  # a record, or the commit that comes after
+    Op* committer  # the commit that comes after processing, or NULL
+    Worker* workers
+    int32_t busy, first_idle  # of those
     Batch* buffer  # a ring
     int32_t head, held  # the batch in hand, and how many there are with it
-    int32_t position  # of the next record of the batch in hand
+    int32_t position  # of the next record to begin, in the batch in hand
     int32_t fetches, commits  # so far, to key their draws
     uint32_t wake_ticket  # while the fetcher waits for a record to arrive
     uint8_t died_busy
+    uint8_t has_done_last, has_committed  # of the batch in hand
     Batch incoming  # the fetcher's
 
 
@@ -47,6 +56,8 @@ cdef class Consumers(Group):
     cdef readonly Sink sink
     cdef Consumer* all
     cdef int32_t batch, room  # the most records in a batch, and batches in a buffer
+    cdef int32_t in_flight
+    cdef bint commits_early  # once the batch's last record is done, though earlier ones may not be
     cdef bint commits_first, is_transactional, awaits_commit, fences_commits, fences_writes
     cdef Dist fetch_time, commit_time
     cdef uint64_t fetch_stream, commit_stream
@@ -57,13 +68,14 @@ cdef class Consumers(Group):
     cdef double lag_ns  # summed over the finished records
 
     def __init__(self, Kernel kernel, workload, *, skew, retention, batch, prefetch, commit, await_commit, fence,
-                 fetch_time, commit_time, replace, allowed_deaths, **group):
+                 fetch_time, commit_time, replace, allowed_deaths, in_flight, **group):
         Group.__init__(self, kernel, workload, **group)
         self.fetching, self.committing = kernel.sites["fetch"], kernel.sites["commit"]
         self.processing = kernel.sites["process"]
         self.batch, self.room = min(batch, self.count), prefetch + 1
         self.commits_first, self.is_transactional = commit == "before", commit == "transactional"
-        self.awaits_commit = await_commit
+        self.awaits_commit, self.commits_early = await_commit, commit == "after"
+        self.in_flight = min(in_flight, self.batch)
         self.fences_commits, self.fences_writes = fence != "nothing", fence == "writes"
         self.fetch_time, self.fetch_stream = dist_of(fetch_time), self.stream("fetch")
         self.commit_time, self.commit_stream = dist_of(commit_time), self.stream("commit")
@@ -75,9 +87,13 @@ cdef class Consumers(Group):
         self.sink = Sink(self.ledger, self.partitions, self.consumers, self.batch if self.is_transactional else 0)
         self.all = <Consumer*>self.arena.zeros(self.consumers, sizeof(Consumer))
         cdef Batch* buffers = <Batch*>self.arena.zeros(<int64_t>self.consumers * self.room, sizeof(Batch))
+        cdef Worker* workers = <Worker*>self.arena.zeros(<int64_t>self.consumers * self.in_flight, sizeof(Worker))
         cdef int64_t index
         for index in range(self.consumers):
             self.all[index].buffer = buffers + index * self.room
+            self.all[index].workers = workers + index * self.in_flight
+        for index in range(<int64_t>self.consumers * self.in_flight):
+            workers[index].next_idle = index % self.in_flight + 1
 
     cdef int assign(self, int32_t consumer, int32_t first, int32_t end) except -1:
         self.all[consumer].died_busy = False
@@ -98,13 +114,13 @@ cdef class Consumers(Group):
         self.k.wants_dispatch = True
         if not member.is_alive:
             return 0
-        if it.worker == NULL and it.held:
+        if it.held and it.busy < self.in_flight:
             self.work(consumer)
         if it.fetcher != NULL:
             return 0
         if not member.must_rejoin:
             return self.fetch(consumer) if it.held < self.room and not it.wake_ticket else 0
-        if not it.held or (it.held == 1 and it.worker.site == <void*>self.committing and not self.awaits_commit):
+        if not it.held or (it.held == 1 and it.committer != NULL and not it.busy and not self.awaits_commit):
             self.stop_waiting(it)
             self.rejoin(consumer)
         return 0
@@ -133,23 +149,36 @@ cdef class Consumers(Group):
         return 0
 
     cdef int work(self, int32_t consumer) except -1:
-        """Begins the next record of the batch in hand, or else its commit, or else the next batch."""
+        """Begins further records of the batch in hand, or else its commit, or else the next batch."""
         cdef Consumer* it = &self.all[consumer]
-        cdef Batch* batch = &it.buffer[it.head]
-        cdef int32_t record
-        if it.position == batch.end and batch.repeats:
-            batch.repeats, it.position = batch.repeats - 1, batch.first
-        if it.position < batch.end:
-            record = self.topic.records[it.position]
-            if it.position + 1 < batch.end:  # Speed: a partition's records lie far apart in the workload's columns.
-                preload(&self.duration_ns[self.topic.records[it.position + 1]])
-            it.worker = self.k.open(self.processing, record, 0)
-            it.worker.tainted = batch.is_damaged
-            return self.begin_record(it.worker, consumer, self.duration_ns[record])
-        if not self.commits_first:
-            return self.commit(consumer, &it.worker)
-        self.put_down(consumer)
-        return self.work(consumer) if it.held else 0
+        cdef Batch* batch
+        while it.held:
+            batch = &it.buffer[it.head]
+            if it.position == batch.end and batch.repeats and not it.busy:
+                batch.repeats, it.position = batch.repeats - 1, batch.first
+            while it.position < batch.end and it.busy < self.in_flight:
+                self.begin_next(consumer, batch)
+            if it.committer != NULL:
+                break
+            if not (self.commits_first or it.has_committed):
+                if not it.busy or self.commits_early and it.has_done_last:
+                    self.commit(consumer, &it.committer)
+                break
+            if it.busy:
+                break
+            self.put_down(consumer)
+        return 0
+
+    cdef inline int begin_next(self, int32_t consumer, const Batch* batch) except -1:
+        cdef Consumer* it = &self.all[consumer]
+        cdef Worker* worker = &it.workers[it.first_idle]
+        cdef int32_t record = self.topic.records[it.position]
+        if it.position + 1 < batch.end:  # Speed: a partition's records lie far apart in the workload's columns.
+            preload(&self.duration_ns[self.topic.records[it.position + 1]])
+        worker.op, worker.position = self.k.open(self.processing, record, 0), it.position
+        worker.op.tainted, worker.op.tag = batch.is_damaged, it.first_idle
+        it.first_idle, it.busy, it.position = worker.next_idle, it.busy + 1, it.position + 1
+        return self.begin_record(worker.op, consumer, self.duration_ns[record])
 
     cdef int begin_record(self, Op* op, int32_t consumer, int64_t duration_ns) except -1:
         if self.deaths and self.deaths_by_record.get(op.item, 0) > self.allowed_deaths:
@@ -160,11 +189,16 @@ cdef class Consumers(Group):
 
     cdef bint is_frozen(self, int32_t consumer) noexcept:
         """The time that a fault has added to a record counts as coming at its end."""
-        cdef const Op* op = self.all[consumer].worker
-        if op == NULL or op.phase != RUNNING or not op.now.frozen:
-            return False
-        cdef int64_t worked_ns = self.k.now_ns - op.now.started_ns
-        return op.now.duration_ns == NEVER or worked_ns >= op.now.duration_ns - op.now.slowed_ns
+        cdef const Op* op
+        cdef int32_t place
+        for place in range(self.in_flight):
+            op = self.all[consumer].workers[place].op
+            if op != NULL and op.phase == RUNNING and op.now.frozen and (
+                op.now.duration_ns == NEVER
+                or self.k.now_ns - op.now.started_ns >= op.now.duration_ns - op.now.slowed_ns
+            ):
+                return True
+        return False
 
     cdef int commit(self, int32_t consumer, Op** thread) except -1:
         cdef Consumer* it = &self.all[consumer]
@@ -185,6 +219,7 @@ cdef class Consumers(Group):
     cdef void pick_up(self, int32_t consumer) noexcept:
         cdef Consumer* it = &self.all[consumer]
         it.position, self.members[consumer].batch_since_ns = it.buffer[it.head].first, self.k.now_ns
+        it.has_done_last = it.has_committed = False
         if self.is_transactional:
             memset(self.sink.transaction(consumer), 0, (it.buffer[it.head].end - it.position) * sizeof(Write))
 
@@ -200,11 +235,18 @@ cdef class Consumers(Group):
         cdef Consumer* it = &self.all[consumer]
         cdef Op* fetcher = it.fetcher
         cdef Batch* batch
-        cdef int32_t place
+        cdef Op* committer = it.committer
+        cdef int32_t place, unfinished = it.position
+        for place in range(self.in_flight if it.busy else 0):
+            if it.workers[place].op != NULL:
+                unfinished = min(unfinished, it.workers[place].position)
+                drop(self.k, _rest(it, place))
+        it.committer = NULL
+        drop(self.k, committer)
         if self.commits_first:
             for place in range(it.held):
                 batch = &it.buffer[(it.head + place) % self.room]
-                self.topic.add_gap(batch.first if place else it.position, batch.end, BUFFERED)
+                self.topic.add_gap(batch.first if place else unfinished, batch.end, BUFFERED)
             if fetcher != NULL and self.topic.partitions[it.incoming.partition].committed >= it.incoming.next:
                 self.topic.add_gap(it.incoming.first, it.incoming.end, BUFFERED)
         it.held, it.fetcher, self.members[consumer].batch_since_ns = 0, NULL, NEVER
@@ -220,7 +262,7 @@ cdef class Consumers(Group):
             if self.fences_writes and self.is_stale(op.resource, batch.generation):
                 batch.is_refused = True
             elif self.is_transactional:
-                write = &self.sink.transaction(op.resource)[it.position - batch.first]
+                write = &self.sink.transaction(op.resource)[it.workers[op.tag].position - batch.first]
                 write.is_flawed, write.is_keyed = op.now.work == FLAWED, op.once
                 write.copies += not write.is_flawed and write.copies < UINT8_MAX
             else:
@@ -252,7 +294,9 @@ cdef class Consumers(Group):
         """Whether its consumer was restarted or quarantined while the policies weighed its failure."""
         cdef const Op* own = op.sibling if op.is_hedge else op
         cdef Consumer* it = &self.all[op.resource]
-        return own != it.worker and own != it.fetcher and own != self.members[op.resource].heartbeat
+        if op.site == <void*>self.processing:
+            return own != it.workers[op.tag].op
+        return own != it.committer and own != it.fetcher and own != self.members[op.resource].heartbeat
 
     cdef int launch(self, Op* op) except -1:
         if self.is_orphan(op):
@@ -268,12 +312,12 @@ cdef class Consumers(Group):
         cdef Consumer* it = &self.all[consumer]
         if fate == ISOLATED and op.item >= 0 and self.ledger.claim_of(op.item) != DONE:
             self.k.claim(op.item, FAILED, op.now.cause)
-        if op == it.worker:
-            it.worker = NULL
-            if op.item >= 0:
-                self.processed(op, fate == SUCCEEDED)
-            else:
-                self.committed(consumer, fate == SUCCEEDED)
+        if op == it.workers[op.tag].op:
+            _rest(it, op.tag)
+            self.processed(op, fate == SUCCEEDED)
+        elif op == it.committer:
+            it.committer = NULL
+            self.committed(consumer, fate == SUCCEEDED)
         elif op == it.fetcher:
             it.fetcher = NULL
             if op.site == <void*>self.fetching:
@@ -319,14 +363,15 @@ cdef class Consumers(Group):
     cdef int processed(self, Op* op, bint succeeded) except -1:
         cdef Consumer* it = &self.all[op.resource]
         cdef Batch* batch = &it.buffer[it.head]
-        if batch.is_refused:
+        cdef int32_t position = it.workers[op.tag].position
+        if batch.is_refused and it.committer == NULL and not it.has_committed:
             self.empty_buffer(op.resource)
             return self.give_up(op.resource, batch.generation)
         if self.is_transactional:
-            self.sink.transaction(op.resource)[it.position - batch.first].succeeded |= succeeded
+            self.sink.transaction(op.resource)[position - batch.first].succeeded |= succeeded
         elif succeeded:
             self.claim_done(op.item)
-        it.position += 1
+        it.has_done_last |= position == batch.end - 1 and not batch.repeats
         return 0
 
     cdef int committed(self, int32_t consumer, bint succeeded) except -1:
@@ -341,7 +386,7 @@ cdef class Consumers(Group):
         if is_aborted or (batch.is_refused and batch.generation == self.members[consumer].generation):
             self.members[consumer].must_rejoin = True
             return self.empty_buffer(consumer)
-        self.put_down(consumer)
+        it.has_committed = True
         return 0
 
     cdef int give_up(self, int32_t consumer, int32_t generation) except -1:
@@ -369,10 +414,9 @@ cdef class Consumers(Group):
     # Deaths, and the end of the run.
 
     cdef int crash(self, int32_t resource, int32_t cause) except -1:
-        cdef Op* op = self.all[resource].worker
         self.deaths += 1
-        if op != NULL and op.item >= 0 and self.k.is_crashed(resource):
-            self.deaths_by_record[op.item] = self.deaths_by_record.get(op.item, 0) + 1
+        for record in self.records_in_flight(resource) if self.k.is_crashed(resource) else ():
+            self.deaths_by_record[record] = self.deaths_by_record.get(record, 0) + 1
         return self.stop(resource)
 
     cdef int restore(self, int32_t resource) except -1:
@@ -380,8 +424,20 @@ cdef class Consumers(Group):
         return self.advance(resource)
 
     cdef list work_on(self, int32_t resource):
-        cdef const Op* op = self.all[resource].worker
-        return [] if op == NULL else [op.id] if op.sibling == NULL else [op.id, op.sibling.id]
+        cdef const Consumer* it = &self.all[resource]
+        cdef const Op* op
+        cdef int32_t place
+        found = []
+        for place in range(self.in_flight + 1):
+            op = it.workers[place].op if place < self.in_flight else it.committer
+            if op != NULL:
+                found += [op.id] if op.sibling == NULL else [op.id, op.sibling.id]
+        return found
+
+    cdef list records_in_flight(self, int32_t consumer):
+        cdef const Worker* workers = self.all[consumer].workers
+        cdef int32_t place
+        return [workers[place].op.item for place in range(self.in_flight) if workers[place].op != NULL]
 
     cdef int withhold(self, int32_t resource) except -1:
         self.stop(resource)
@@ -389,15 +445,13 @@ cdef class Consumers(Group):
 
     cdef int stop(self, int32_t consumer) except -1:
         cdef Consumer* it = &self.all[consumer]
-        cdef Op* op = it.worker
         if not self.members[consumer].is_alive:
             return 0
-        if op != NULL and op.item >= 0 and self.k.is_crashed(consumer):  # not in `crash`: a quarantine comes first
-            self.ledger.mark(op.item, IS_TOUCHED)
+        if self.k.is_crashed(consumer):  # not in `crash`: a quarantine comes first
+            for record in self.records_in_flight(consumer):
+                self.ledger.mark(record, IS_TOUCHED)
         it.died_busy = it.held or it.fetcher != NULL
         self.claim_unanswered(it)
-        it.worker = NULL
-        drop(self.k, op)
         self.empty_buffer(consumer)
         self.stop_waiting(it)
         self.k.wants_dispatch = True
@@ -405,9 +459,15 @@ cdef class Consumers(Group):
 
     cdef int claim_unanswered(self, const Consumer* it) except -1:
         """A record that took effect behind a committed position is done, though its consumer never heard."""
-        if not self.commits_first or it.worker == NULL or not self.ledger.is_whole(it.worker.item):
-            return 0
-        return self.claim_done(it.worker.item) if self.ledger.claim_of(it.worker.item) == UNCLAIMED else 0
+        cdef const Worker* worker
+        cdef int32_t place
+        for place in range(self.in_flight if it.busy and (self.commits_first or it.has_done_last) else 0):
+            worker = &it.workers[place]
+            if worker.op != NULL and self.ledger.is_whole(worker.op.item) and (
+                self.commits_first or worker.position < self.topic.partitions[it.buffer[it.head].partition].committed
+            ) and self.ledger.claim_of(worker.op.item) == UNCLAIMED:
+                self.claim_done(worker.op.item)
+        return 0
 
     cdef int dispatch(self) except -1:
         """Ends the run once every partition is committed to its end, or read to its end by a living owner."""
@@ -426,8 +486,12 @@ cdef class Consumers(Group):
     cdef bint has_work_left(self, int32_t consumer, bint is_consumed) noexcept:
         """A zombie counts while it moves, as it can still repeat a record. One that hangs is not waited for."""
         cdef Consumer* it = &self.all[consumer]
+        cdef int32_t place
         if not self.members[consumer].is_enrolled:
-            return _moves(it.worker) or _moves(it.fetcher)
+            for place in range(self.in_flight):
+                if _moves(it.workers[place].op):
+                    return True
+            return _moves(it.committer) or _moves(it.fetcher)
         if it.held or it.fetcher != NULL:
             return True
         return not is_consumed and (it.died_busy or self.topic.readers[consumer].count)
@@ -447,6 +511,14 @@ cdef class Consumers(Group):
 
     def whereabouts(self, int32_t item):
         return self.topic.whereabouts(item)
+
+
+cdef inline Op* _rest(Consumer* it, int32_t worker) noexcept:
+    """Makes the worker idle, and returns the operation that it had."""
+    cdef Op* op = it.workers[worker].op
+    it.workers[worker].op, it.workers[worker].next_idle = NULL, it.first_idle
+    it.first_idle, it.busy = worker, it.busy - 1
+    return op
 
 
 cdef inline bint _moves(const Op* op) noexcept:

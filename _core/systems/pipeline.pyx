@@ -1,6 +1,7 @@
 """Cloud steps on elastic compute, in Azure ML's manner. A step is done once its output has been transferred."""
 
 cimport cython
+cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport draw, later, unit, whole

@@ -5,12 +5,14 @@ Whenever a test ends it starts a held one, and if that test failed, it does so i
 """
 
 cimport cython
+cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from chaos._core.base.draws cimport Dist, dist_of, draw, later, sample
+from chaos._core.base.draws cimport HORIZON_NS, Dist, dist_of, draw, later, sample
 from chaos._core.base.table cimport Fifo, Table, unlikely
 from chaos._core.kernel.clock cimport PROGRESS_ATTEMPTS
 from chaos._core.kernel.kernel cimport Kernel
+from chaos._core.kernel.operations cimport digest_key
 from chaos._core.kernel.system cimport System
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
@@ -68,7 +70,12 @@ cdef class Runner(Cluster):
     cdef int64_t* held_since_ns
     cdef uint8_t* badly_built
     cdef bint busy  # with an operation of its own
-    cdef bint handling_failure, poll_is_set, reported
+    cdef bint handling_failure, has_timer, reported
+    cdef int64_t poll_due_ns  # when the next round of polling begins; 0 if no job waits for one
+    cdef bint is_undisturbed  # the scenario has no fault or policy, so no test's end needs an event of its own
+    # Speed: if nothing can look at a watched operation either, this one record stands in for them all.
+    cdef bint is_unobserved
+    cdef Op stand_in
     cdef int64_t most_held
 
     def __init__(self, Kernel kernel, workload, *, max_jobs, serial, build, submit, poll_every, **cluster):
@@ -94,31 +101,53 @@ cdef class Runner(Cluster):
         return <Job*>self.job_table.data + index
 
     cdef int start(self) except -1:
+        self.is_undisturbed = all([(<Site>site).is_quiet() for site in self.k.sites.values()])
+        self.is_unobserved = self.is_undisturbed and self.k.trace is None and self.k.limit_ns == HORIZON_NS
+        self.stand_in.phase = RUNNING
         return self.graph.admit(ARRIVAL)
 
     cdef int ring(self, int timer, int32_t arg) except -1:
         self.k.wants_dispatch = True
         if timer == POLL_DUE:
-            self.poll_is_set = False
-            if self.to_check.empty():
-                self.to_check, self.to_poll = self.to_poll, self.to_check
-            while not self.to_poll.empty():
-                self.to_check.push(self.to_poll.pop())
-        elif timer == ARRIVAL:
-            self.graph.admit(ARRIVAL)
-        else:
-            Cluster.ring(self, timer, arg)
-        return 0
+            self.has_timer = False
+            return 0
+        return self.graph.admit(ARRIVAL) if timer == ARRIVAL else Cluster.ring(self, timer, arg)
 
     cdef int dispatch(self) except -1:
-        if self.could_start():
-            self.schedule()
-        while not self.busy and self.next_step():
-            pass
-        if not self.poll_is_set and not self.to_poll.empty():
-            self.poll_is_set = True
-            self.k.after(self.poll_every_ns, POLL_DUE, 0)
+        """A busy runner cannot poll, so only an idle one needs a timer to tell it that a round is due."""
+        cdef int64_t events
+        cdef bint is_new_instant = True
+        while is_new_instant:
+            self.k.wants_dispatch = False
+            if self.could_start():
+                self.schedule()
+            self.begin_round_if_due()
+            events = self.k.events
+            while not self.busy and self.k.events == events and self.next_step():
+                pass
+            is_new_instant = self.k.events != events  # the kernel has done an operation on the spot
+            if is_new_instant and self.k.queue.has_event_at(self.k.now_ns):
+                self.k.wants_dispatch = True
+                return 0
+        if self.poll_due_ns and not (self.busy or self.has_timer):
+            self.has_timer = True
+            self.k.after(self.poll_due_ns - self.k.now_ns, POLL_DUE, 0)
         return 0
+
+    cdef inline int begin_round_if_due(self) except -1:
+        if not 0 < self.poll_due_ns <= self.k.now_ns:
+            return 0
+        self.poll_due_ns = 0
+        if self.to_check.empty():
+            self.to_check, self.to_poll = self.to_poll, self.to_check
+        while not self.to_poll.empty():
+            self.to_check.push(self.to_poll.pop())
+        return 0
+
+    cdef inline int await_round(self, int32_t index) except -1:
+        self.begin_round_if_due()
+        self.poll_due_ns = self.poll_due_ns or later(self.k.now_ns, self.poll_every_ns)
+        return self.to_poll.push(index)
 
     cdef inline bint next_step(self) except -1:
         """Takes up the most pressing thing. Returns whether there was one."""
@@ -135,6 +164,7 @@ cdef class Runner(Cluster):
             self.hold_ready_tests()
         elif not self.to_check.empty():
             self.check_jobs()
+            self.k.wants_dispatch &= not self.is_undisturbed
         elif self.ledger.open == 0 and not self.reported:
             self.reported = self.busy = True
             self.k.attempt(self.k.open(self.report, NOBODY, 0), NOBODY, 0)
@@ -155,32 +185,49 @@ cdef class Runner(Cluster):
         self.most_held = max(self.most_held, self.held.tail - self.held.head)
         return 0
 
-    cdef int begin_build(self, Site site, int32_t item) except -1:
-        self.busy, self.handling_failure = True, False
-        self.under_way.add(1)
-        self.badly_built[item] = True  # until the build has really taken place
+    cdef inline int begin_build(self, Site site, int32_t item) except -1:
         cdef int64_t build_ns = sample(&self.build, draw(self.build_stream, item, 0, 0))
+        self.handling_failure = False
+        self.under_way.add(1)
+        if self.k.perform(site, item, 0, NOBODY, build_ns):
+            return self.watch(item)
+        self.busy = self.badly_built[item] = True  # until the build has really taken place
         self.k.attempt(self.k.open(site, item, 0), NOBODY, build_ns)
         return 0
 
+    cdef inline int watch(self, int32_t item) except -1:
+        """The test is built, and its job is to be submitted."""
+        if self.is_unobserved:
+            return self.to_submit.push(self.add_job(&self.stand_in, item, 0))
+        cdef Op* watched = self.k.open(self.job_site, item, 0)
+        watched.role = WATCHED
+        return self.launch(watched)
+
     cdef int ask(self, Site site, int32_t index, int64_t duration_ns) except -1:
         cdef Job* job = self.job(index)
-        cdef int32_t serial = (job.attempt & 2047) << 20 | (job.polls & 0xFFFFF if site is self.poll else 0)
-        cdef Op* op = self.k.open(site, job.item, serial)
+        cdef Op* op = self.k.open(site, job.item, _serial(job) | (job.polls & 0xFFFFF if site is self.poll else 0))
         op.tag, op.value = index, job.state
         self.busy = True
         self.k.attempt(op, NOBODY, duration_ns)
         return 0
 
-    cdef int begin_submit(self, int32_t index) except -1:
+    cdef inline int begin_submit(self, int32_t index) except -1:
         cdef Job* job = self.job(index)
-        if job.watched != NULL and job.watched.phase == RUNNING:
-            self.ask(self.submit, index, sample(&self.submit_time, draw(self.submit_stream, job.item, 0, 0)))
-        return 0
+        if job.watched == NULL or job.watched.phase != RUNNING:
+            return 0
+        cdef int64_t submit_ns = sample(&self.submit_time, draw(self.submit_stream, job.item, 0, 0))
+        if not self.k.perform(self.submit, job.item, _serial(job), NOBODY, submit_ns):
+            return self.ask(self.submit, index, submit_ns)
+        self.create_job(index)
+        return self.was_submitted(index)
+
+    cdef inline int was_submitted(self, int32_t index) except -1:
+        self.job(index).submitted = True
+        return self.to_cancel.push(index) if self.job(index).watched == NULL else self.await_round(index)
 
     cdef int check_jobs(self) except -1:
         """Polls until an answer takes time. One that takes none makes nothing else more pressing."""
-        cdef bint is_quiet = self.poll.is_quiet()
+        cdef bint is_quiet = self.poll.is_quiet(), ends_at_once = self.is_undisturbed, is_unobserved = self.is_unobserved
         cdef int64_t place, first = self.to_check.head, end = self.to_check.tail, polled = 0
         self.to_poll.reserve(end - first)
         # Speed: a test is polled many times, so the loop works on the two rings directly.
@@ -191,6 +238,9 @@ cdef class Runner(Cluster):
         cdef int32_t index, asked = NOBODY
         for place in range(first, end):
             index = due[place & due_mask]
+            if is_unobserved and PENDING <= jobs[index].state <= UNDER_WAY:  # a poll that can learn nothing
+                again[tail & again_mask], tail, polled = index, tail + 1, polled + 1
+                continue
             if unlikely(jobs[index].watched == NULL):
                 continue
             jobs[index].polls += 1
@@ -198,7 +248,9 @@ cdef class Runner(Cluster):
                 asked, end = index, place + 1
                 break
             polled += 1
-            if jobs[index].state >= COMPLETED:
+            if jobs[index].state == COMPLETED and ends_at_once:
+                self.passes_at_once(&jobs[index])
+            elif jobs[index].state >= COMPLETED:
                 self.learn(index, jobs[index].state)
             else:
                 jobs[index].watched.resource = jobs[index].resource
@@ -206,7 +258,17 @@ cdef class Runner(Cluster):
                 tail += 1
         self.to_check.head, self.to_poll.tail = end, tail
         self.poll.visits += polled
+        if not self.poll_due_ns and not self.to_poll.empty():
+            self.poll_due_ns = later(self.k.now_ns, self.poll_every_ns)
         return self.ask(self.poll, asked, 0) if asked >= 0 else 0
+
+    cdef int passes_at_once(self, Job* job) except -1:
+        job.submitted, job.watched.resource = False, job.resource
+        if not self.is_unobserved:
+            return self.k.complete_at_once(job.watched)
+        job.watched = NULL
+        self.k.fold_success(self.job_site, job.item, job.resource)
+        return self.test_ends(job.item, True, 0)
 
     cdef int learn(self, int32_t index, int state) except -1:
         """Acts on what a poll said, true or not."""
@@ -216,10 +278,16 @@ cdef class Runner(Cluster):
             return 0
         watched.resource = job.resource
         if state < COMPLETED:
-            return self.to_poll.push(index)
+            return self.await_round(index)
         job.submitted = False  # as far as the runner knows, there is nothing left to cancel
-        self.k.complete(watched, NO_TEXT if state == COMPLETED else job.cause)
-        return 0
+        return self.k.complete(watched, NO_TEXT if state == COMPLETED else job.cause)
+
+    cdef inline int32_t add_job(self, Op* watched, int32_t item, int32_t attempt) except -1:
+        cdef Job* job = <Job*>self.job_table.at(self.jobs)
+        job.watched, job.item, job.resource, job.attempt, job.cause = watched, item, NOBODY, attempt, self.failed_text
+        self.jobs += 1
+        self.k.wants_dispatch = True
+        return self.jobs - 1
 
     cdef int launch(self, Op* op) except -1:
         cdef Terms* terms
@@ -227,11 +295,8 @@ cdef class Runner(Cluster):
             op.value = self.job(op.tag).state
         if op.role != WATCHED:
             return System.launch(self, op)
-        op.tag, self.jobs = self.jobs, self.jobs + 1
-        cdef Job* job = <Job*>self.job_table.at(op.tag)
-        job.watched, job.item, job.resource, job.attempt = op, op.item, NOBODY, op.attempt
-        job.cause = self.failed_text
-        self.k.wants_dispatch = True
+        op.tag = self.add_job(op, op.item, op.attempt)
+        cdef Job* job = self.job(op.tag)
         if self.k.attempt(op, NOBODY, OPEN):
             job.has_terms = op.once or op.atomic or op.checkpoints.every_ns != 0
             if job.has_terms:
@@ -253,7 +318,7 @@ cdef class Runner(Cluster):
                 job.remote, job.state = NULL, BROKEN
         return 0
 
-    cdef int create_job(self, int32_t index) except -1:
+    cdef inline int create_job(self, int32_t index) except -1:
         """If a submission takes effect twice, the runner knows only the later job."""
         cdef Job* job = self.job(index)
         cdef const Terms* terms = <Terms*>self.terms_table.data + index if job.has_terms else &NO_TERMS
@@ -310,9 +375,7 @@ cdef class Runner(Cluster):
         if op.site == <void*>self.direct or op.site == <void*>self.recovery:
             if fate != SUCCEEDED:
                 return self.test_ends(op.item, False, op.now.cause)
-            watched = self.k.open(self.job_site, op.item, 0)
-            watched.role = WATCHED
-            return self.launch(watched)
+            return self.watch(op.item)
         watched = self.job(op.tag).watched
         if fate > SUBSTITUTED:
             if watched != NULL:
@@ -321,11 +384,10 @@ cdef class Runner(Cluster):
         elif op.site == <void*>self.poll:
             self.learn(op.tag, <int>op.value)
         else:
-            self.job(op.tag).submitted = True
-            (self.to_cancel if watched == NULL else self.to_poll).push(op.tag)
+            self.was_submitted(op.tag)
         return 0
 
-    cdef int job_ends(self, Op* op, int fate) except -1:
+    cdef inline int job_ends(self, Op* op, int fate) except -1:
         cdef Job* job = self.job((<int32_t*>self.job_of.data)[op.id])
         if job.remote != op:
             return 0
@@ -339,7 +401,7 @@ cdef class Runner(Cluster):
                 self.k.expect(later(self.k.now_ns, self.poll_every_ns))
         return 0
 
-    cdef int test_ends(self, int32_t item, bint passed, int32_t cause) except -1:
+    cdef inline int test_ends(self, int32_t item, bint passed, int32_t cause) except -1:
         self.under_way.add(-1)
         self.handling_failure = not passed
         return self.graph.succeed(item) if passed else self.graph.fail(item, cause)
@@ -351,3 +413,7 @@ cdef class Runner(Cluster):
         if self.held_since_ns[item]:
             return "held since", self.held_since_ns[item] - 1
         return self.graph.whereabouts(item)
+
+
+cdef inline int32_t _serial(const Job* job) noexcept:
+    return (job.attempt & 2047) << 20

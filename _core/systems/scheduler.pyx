@@ -9,7 +9,8 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from chaos._core.base.draws cimport whole
 from chaos._core.base.queue cimport MOST_UPCOMING
-from chaos._core.base.table cimport likely, prefetch, unlikely
+from chaos._core.base.table cimport Table, likely, prefetch, unlikely
+from chaos._core.kernel.calendar cimport WHOLE_MACHINE
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.kernel.system cimport System
 from chaos._core.parts.graph cimport FEW, Graph
@@ -22,6 +23,10 @@ from chaos._core.systems.timings cimport Timings
 cdef enum:
     ARRIVAL
 
+cdef struct Stop:  # a worker's death or retirement
+    int32_t heir  # the worker that took over its results, or NOBODY if they are lost
+    int32_t earlier  # the epoch that the same worker's stop before this one began, or 0
+
 cdef struct Assignment:
     Op* request  # the message or transfer under way
     int32_t inputs  # looked at so far
@@ -33,8 +38,8 @@ cdef struct Assignment:
 cdef class Scheduler(System):
     """The system of `kind = "scheduler"`. chaos/_models/scheduler.py explains the settings.
 
-    An *epoch* is the number of workers' deaths so far. A result is lost if its worker has died since the
-    epoch in which it was made, so a death needs no search for the results that it takes with it.
+    An *epoch* is the number of times so far that a worker has stopped. What became of a result is found out
+    when it is needed, from the stops of its worker since it was made. So a stop needs no search for results.
     """
 
     cdef Site task, message, transfer
@@ -43,16 +48,17 @@ cdef class Scheduler(System):
     cdef Timings timings
     cdef Gauge assigned
     cdef Assignment* assignments
-    cdef int32_t* died_in  # for each worker, the epoch that its last death began
+    cdef Table stops  # by the epoch that each began
+    cdef int32_t* stopped_in  # for each worker, the epoch that its last stop began
     cdef int32_t* homes  # for each result, its worker
-    cdef int32_t* made_in  # and its epoch: the deaths so far when it was made
+    cdef int32_t* made_in  # and its epoch: the stops so far when it was made
     cdef int32_t* deaths  # for each task, the deaths that it is blamed for
     cdef int32_t* parked  # for each task that waits for a lost input, its operation's id + 1
     cdef int32_t threads, allowed_deaths, epoch
     cdef uint64_t* scores  # for each worker, the input that it holds of the task that is being placed; else 0
     cdef bint blames_waiting
     cdef bint starts_at_once  # Speed: an assigned task waits for no message, input or thread, so needs no `Assignment`
-    cdef int64_t latency_ns, turns, recomputed
+    cdef int64_t latency_ns, turns, recomputed, retired
     cdef double ns_per_byte, moved_bytes
 
     def __init__(self, Kernel kernel, workload, *, workers, threads, queue_depth, bandwidth, latency, replace,
@@ -64,7 +70,8 @@ cdef class Scheduler(System):
         self.timings = Timings(self, report, no_spans)
         self.assigned = self.ledger.gauge("tasks on workers", -1)
         self.assignments = <Assignment*>self.arena.zeros(workers * self.nodes.width, sizeof(Assignment))
-        self.died_in = <int32_t*>self.arena.zeros(workers, sizeof(int32_t))
+        self.stops = Table(sizeof(Stop))
+        self.stopped_in = <int32_t*>self.arena.zeros(workers, sizeof(int32_t))
         self.scores = <uint64_t*>self.arena.zeros(workers, sizeof(uint64_t))
         self.homes = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
         self.made_in = <int32_t*>self.arena.zeros(self.count, sizeof(int32_t))
@@ -136,7 +143,7 @@ cdef class Scheduler(System):
         for edge in range(self.graph.parent_offsets[item], self.graph.parent_offsets[item + 1]):
             parent = self.graph.parents[edge]
             if self.ledger.claim_of(parent) == DONE:
-                if self.died_in[self.homes[parent]] > self.made_in[parent]:
+                if self.stopped_in[self.homes[parent]] > self.made_in[parent] and not self.follow_result(parent):
                     self.k.note(parent, self.homes[parent], "its result was lost with the worker")
                     self.ledger.lose_result(parent)
                     self.graph.undo(parent)
@@ -150,6 +157,19 @@ cdef class Scheduler(System):
             return True
         self.parked[item] = op.id + 1
         return False
+
+    cdef bint follow_result(self, int32_t item) noexcept:
+        """Moves the result's home along the workers that have inherited it. Returns whether it still exists."""
+        cdef const Stop* stops = <Stop*>self.stops.data
+        cdef int32_t epoch
+        while self.stopped_in[self.homes[item]] > self.made_in[item]:
+            epoch = self.stopped_in[self.homes[item]]
+            while stops[epoch].earlier > self.made_in[item]:
+                epoch = stops[epoch].earlier
+            if stops[epoch].heir < 0:
+                return False
+            self.homes[item], self.made_in[item] = stops[epoch].heir, epoch
+        return True
 
     cdef inline int32_t place(self, int32_t item) noexcept:
         """Of the least loaded workers, the one that holds the most of the task's input."""
@@ -258,12 +278,22 @@ cdef class Scheduler(System):
 
     cdef inline int run(self, Op* op, int32_t asked) except -1:
         """The worker runs the task once for each message that it has had about it."""
+        if unlikely(self.k.calendar is not None) and self.k.calendar.forbids(
+            op.resource, self.k.now_ns, self.duration_ns[op.item]
+        ):
+            return self.hand_back(op)
         self.nodes.nodes[op.resource].running += 1
         if asked == 1:
             self.k.attempt(op, op.resource, self.duration_ns[op.item])
         else:
             self.k.attempt_times(op, op.resource, self.duration_ns[op.item], asked)
         return 0
+
+    cdef int hand_back(self, Op* op) except -1:
+        """The task has waited on its worker for so long that it would run into an announced stop."""
+        self.k.note(op.item, op.resource, "handed back, as its worker is about to retire")
+        self.vacate(op.tag)
+        return self.graph.ready.push_front(~op.id)
 
     cdef bint abandon(self, Op* op) except -1:
         """A task that has been assigned, and has yet to run, gives its slot back at once."""
@@ -373,17 +403,31 @@ cdef class Scheduler(System):
         return self.nodes.work_on(resource)
 
     cdef int crash(self, int32_t resource, int32_t cause) except -1:
+        """A worker whose stop was announced retires: it hands its results over, and no task is blamed."""
+        cdef bint retires = self.k.calendar is not None and self.k.calendar.forbids(resource, self.k.now_ns, 0)
         cdef int32_t slot
         self.epoch += 1
-        self.died_in[resource] = self.epoch
+        self.retired += retires
         self.nodes.set_state(resource, OFF)
+        (<Stop*>self.stops.at(self.epoch))[0] = Stop(self.heir_of(resource) if retires else NOBODY,
+                                                     self.stopped_in[resource])
+        self.stopped_in[resource] = self.epoch
         for slot in range((resource + 1) * self.nodes.width - 1, resource * self.nodes.width - 1, -1):
             if self.nodes.slots[slot].op != NULL:
-                self.take_back(self.nodes.slots[slot].op, slot)
+                self.take_back(self.nodes.slots[slot].op, slot, retires)
         return 0
 
-    cdef int take_back(self, Op* op, int32_t slot) except -1:
-        """From a dead worker. The death limit is apart from any policy's count of attempts."""
+    cdef int32_t heir_of(self, int32_t worker) noexcept:
+        """The next worker that is up and is not about to stop too, or NOBODY."""
+        cdef int32_t step, other, count = self.nodes.count
+        for step in range(1, 0 if self.k.calendar.overlaps(WHOLE_MACHINE, self.k.now_ns, 0) else count):
+            other = (worker + step) % count
+            if self.nodes.nodes[other].state != OFF and not self.k.calendar.overlaps(other, self.k.now_ns, 0):
+                return other
+        return NOBODY
+
+    cdef int take_back(self, Op* op, int32_t slot, bint retires) except -1:
+        """From a worker that has stopped. The death limit is apart from any policy's count of attempts."""
         cdef bint was_running = op.phase == RUNNING
         self.vacate(slot)
         if was_running:
@@ -393,17 +437,21 @@ cdef class Scheduler(System):
                 self.ledger.lose_result(op.item)
                 (op.sibling if op.is_hedge else op).result = NOTHING
             self.k.withdraw(op)
-        self.deaths[op.item] += was_running or self.blames_waiting
-        if (was_running or self.blames_waiting) and self.deaths[op.item] > self.allowed_deaths:
+        cdef bint is_blamed = not retires and (was_running or self.blames_waiting)
+        self.deaths[op.item] += is_blamed
+        if is_blamed and self.deaths[op.item] > self.allowed_deaths:
             return self.k.kill(op, self.ledger.intern(f"KilledWorker: blamed for {self.allowed_deaths + 1} deaths"))
-        self.k.note(op.item, op.resource, "taken back from the dead worker, to be assigned again")
+        if self.k.trace is not None:
+            self.k.note(op.item, op.resource,
+                        f"taken back from the {'retired' if retires else 'dead'} worker, to be assigned again")
         return self.graph.ready.push_front(~op.id)
 
     def metrics(self):
         cdef double slot_ns = self.nodes.total_node_ns() * self.nodes.width
         return {
             "utilisation": self.nodes.busy_slot_ns / slot_ns if slot_ns else 0.0,
-            "worker_deaths": self.epoch,
+            "worker_deaths": self.epoch - self.retired,
+            "workers_retired": self.retired,
             "recomputed": self.recomputed,
             "transfers": self.transfer.visits,
             "transferred_bytes": self.moved_bytes,

@@ -4,6 +4,7 @@ An item is a sample that the consumer is owed, and a source is a resource. One s
 """
 
 cimport cython
+cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport Dist, dist_of, draw, later, sample
@@ -27,6 +28,7 @@ cdef class Stream(System):
     cdef int32_t item, prefetch
     cdef readonly Table delivered_table  # int64, for each source
     cdef int64_t* taken_ns  # a ring: when the consumer takes each of the last `prefetch` samples
+    cdef int32_t next_place  # in that ring
     cdef int64_t delivered, consumer_free_ns, stalls, stalled_ns, pruned, quarantined
     # Samples that activations cut short would have given: those that the user was told of, and the rest.
     cdef int64_t forgone, vanished
@@ -50,12 +52,14 @@ cdef class Stream(System):
         return self.k.finish() if self.has_ended else self.pull()
 
     cdef int pull(self) except -1:
-        cdef int32_t slot
+        """Opens and reads until an operation is under way, or the buffer is full."""
         cdef Activation* active
-        cdef int64_t room_at_ns = self.taken_ns[self.delivered % self.prefetch]
-        if room_at_ns > self.k.now_ns and self.item < self.ledger.items:
-            return self.k.after(room_at_ns - self.k.now_ns, 0, 0)
+        cdef int32_t slot
+        cdef int64_t room_at_ns
         while self.item < self.ledger.items:
+            room_at_ns = self.taken_ns[self.next_place]
+            if room_at_ns > self.k.now_ns:
+                return self.k.after(room_at_ns - self.k.now_ns, 0, 0)
             slot = self.mux.choose()
             if slot < 0:
                 self.run_dry()
@@ -63,54 +67,69 @@ cdef class Stream(System):
             active = &self.mux.active[slot]
             if self.ledger.resources[active.source] & IS_QUARANTINED:
                 self.cut_short(slot, True)
-            elif not active.is_open:
-                return self.begin(self.opening, slot)
-            elif active.left:
-                return self.begin(self.reading, slot)
-            else:
-                self.end(slot)
+            elif not (active.is_open or self.open(slot)) or not self.read(slot):
+                return 0
         self.has_ended = True
         return self.k.after(max(self.consumer_free_ns - self.k.now_ns, 0), 0, 0)
 
-    cdef int begin(self, Site site, int32_t slot) except -1:
+    cdef bint open(self, int32_t slot) except -1:
+        """Returns whether that is done already, as does `read`."""
         cdef int32_t source = self.mux.active[slot].source, activation = self.mux.activations_of[source]
-        cdef bint reads = site is self.reading
-        cdef Op* op = self.k.open(site, self.item if reads else NOBODY, 0 if reads else activation)
+        cdef int64_t open_ns = sample(&self.open_time, draw(self.open_stream, source, activation, 0))
+        self.k.wants_dispatch = False  # a stream has no `dispatch`
+        if self.k.perform(self.opening, NOBODY, activation, source, open_ns):
+            self.mux.active[slot].is_open = True
+            return True
+        return self.begin(self.k.open(self.opening, NOBODY, activation), slot, open_ns)
+
+    cdef inline bint read(self, int32_t slot) except -1:
+        if not self.mux.active[slot].left:
+            self.end(slot)
+            return True
+        cdef int64_t read_ns = sample(&self.read_time, draw(self.read_stream, self.item, 0, 0))
+        self.k.wants_dispatch = False
+        if self.k.perform(self.reading, self.item, 0, self.mux.active[slot].source, read_ns):
+            return self.deliver(slot)
+        return self.begin(self.k.open(self.reading, self.item, 0), slot, read_ns)
+
+    cdef bint begin(self, Op* op, int32_t slot, int64_t duration_ns) except -1:
         op.tag = slot
-        self.k.attempt(op, source, sample(&self.read_time, draw(self.read_stream, self.item, 0, 0)) if reads
-                       else sample(&self.open_time, draw(self.open_stream, source, activation, 0)))
-        return 0
+        self.k.attempt(op, self.mux.active[slot].source, duration_ns)
+        return False
 
     cdef int settle(self, Op* op, int fate) except -1:
         cdef int32_t slot = op.tag
-        if op.site == <void*>self.reading and fate <= ISOLATED:
-            self.k.claim(self.item, FAILED if fate == ISOLATED else DONE, op.now.cause)
+        if fate == ISOLATED and op.item >= 0:
+            self.k.claim(self.item, FAILED, op.now.cause)
             self.item += 1
+            self.mux.active[slot].left -= 1
         if fate == ISOLATED or fate == SET_ASIDE:  # a generator that has raised is finished
-            self.mux.active[slot].left -= fate == ISOLATED and op.item >= 0
             self.cut_short(slot, True)
         elif op.site == <void*>self.reading:
-            self.mux.yielded(slot)
-            self.deliver(op.resource)
-        elif op.result != WHOLE:  # it opened without a word, and has nothing in it
+            self.deliver(slot)
+        elif op.result != WHOLE:  # it opened without an error, and has nothing in it
             self.cut_short(slot, False)
         else:
             self.mux.active[slot].is_open = True
-            if self.mux.active[slot].left:
-                return self.begin(self.reading, slot)
-            self.end(slot)
+            if not self.read(slot):
+                return 0
         return self.pull()
 
-    cdef void deliver(self, int32_t source) noexcept:
+    cdef inline bint deliver(self, int32_t slot) except -1:
         """The consumer needs no events: when it takes a sample follows from when it took the last."""
-        if self.delivered and self.k.now_ns > self.consumer_free_ns:
-            self.stalls += 1
-            self.stalled_ns += self.k.now_ns - self.consumer_free_ns
+        cdef int64_t waited_ns = max(self.k.now_ns - self.consumer_free_ns, 0) if self.delivered else 0
         cdef int64_t taken_ns = max(self.k.now_ns, self.consumer_free_ns)
-        self.taken_ns[self.delivered % self.prefetch] = taken_ns
+        self.k.claim(self.item, DONE, 0)
+        self.item += 1
+        self.mux.yielded(slot)
+        self.stalls += waited_ns > 0
+        self.stalled_ns += waited_ns
+        self.taken_ns[self.next_place] = taken_ns
+        self.next_place = self.next_place + 1 if self.next_place + 1 < self.prefetch else 0
         self.consumer_free_ns = later(taken_ns, sample(&self.use_time, draw(self.use_stream, self.delivered, 0, 0)))
         self.delivered += 1
-        (<int64_t*>self.delivered_table.data)[source] += 1
+        (<int64_t*>self.delivered_table.data)[self.mux.active[slot].source] += 1
+        return True
 
     cdef int cut_short(self, int32_t slot, bint was_told) except -1:
         cdef int64_t left = min(self.mux.active[slot].left, self.ledger.items)

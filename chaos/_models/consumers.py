@@ -54,21 +54,28 @@ class ConsumersKind(Kind):
         Setting("consumers", count(1, _limits.RESOURCES), 4, "how many"),
         Setting("batch", count(1, _limits.ITEMS), 20, "the most records in one fetch, and so in one commit"),
         Setting("prefetch", count(0, 1024), 0, "batches fetched ahead of the one being processed"),
+        Setting("in_flight", count(1, 1024), 1, "records of one batch that are processed side by side"),
         Setting(
             "commit",
-            choice("before", "after", "transactional"),
+            choice("before", "after", "after-all", "transactional"),
             "after",
-            "as a batch is fetched, once it is processed, or in one step with its effects",
+            "as a batch is fetched, once its last record is processed, once all are, or with their effects",
         ),
         Setting("fetch_time", RANDOM_SPAN, 0, "of one fetch"),
         Setting("commit_time", RANDOM_SPAN, 0, "of one commit"),
         Setting("heartbeat", POSITIVE_SPAN, "3s", "the time between a consumer's heartbeats"),
-        Setting("session_timeout", POSITIVE_SPAN, "10s", "a consumer not heard for this long is expelled"),
+        Setting("session_timeout", POSITIVE_SPAN, "45s", "a consumer not heard for this long is expelled"),
         Setting(
             "poll_timeout",
-            POSITIVE_SPAN,
-            None,
-            "a consumer that takes longer over a batch leaves the group; by default no limit",
+            or_word(POSITIVE_SPAN, "never"),
+            "5m",
+            "a consumer that takes longer over a batch leaves the group",
+        ),
+        Setting(
+            "static_membership",
+            SWITCH,
+            False,
+            "a replacement takes over a dead consumer's session and partitions",
         ),
         Setting("rebalance", SPAN, 0, "the time to share out the partitions, once every member has rejoined"),
         Setting(
@@ -137,6 +144,10 @@ class ConsumersKind(Kind):
             reading.complain(
                 ("system", "prefetch"), f"at most {_limits.RESOURCES:,} batches in all can be buffered"
             )
+        if consumers * settings["in_flight"] > _limits.RESOURCES:
+            reading.complain(
+                ("system", "in_flight"), f"at most {_limits.RESOURCES:,} records can be in flight"
+            )
         batch = min(settings["batch"], plan.recipe["items"] if plan.workload is None else len(plan.workload))
         if settings["commit"] == "transactional" and consumers * batch > _limits.EDGES:
             reading.complain(
@@ -158,7 +169,8 @@ class ConsumersKind(Kind):
     def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
         assert isinstance(system, Consumers)
         sink = system.sink
-        disorder = Disorder(sink.out_of_order, sink.first_late, sink.overtaken_by)
+        keeps_order = plan.settings["in_flight"] == 1 or plan.settings["commit"] == "transactional"
+        disorder = Disorder(sink.out_of_order, sink.first_late, sink.overtaken_by) if keeps_order else None
         return super().close(system, plan, disorder=disorder, **more)
 
 

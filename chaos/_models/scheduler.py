@@ -70,6 +70,7 @@ class SchedulerKind(Kind):
     metrics = {
         "utilisation": "the share of the workers' slots that held a task",
         "worker_deaths": "crashes and restarts",
+        "workers_retired": "times that a worker handed its work over before an announced stop",
         "recomputed": "results lost with a worker and computed again",
         "transfers": "attempts to move an input between workers",
         "transferred_bytes": "of inputs moved",

@@ -37,6 +37,7 @@ def drawn_case(commit, seed):
         "session_timeout": 4.3000007,
         "rebalance": pick([0.1100003, 2.7000011]),
         "replace": pick([1.9000001, 13.300017]),
+        "static_membership": pick([True, False]),
         **pick([{}, {"skew": 1.2}]),
         **pick([{}, {}, {"retention": 40}]),
         **pick([{}, {}, {"poll_timeout": 14.1}]),

@@ -79,9 +79,9 @@ def test_the_verdict_says_where_the_records_went():
 
 
 def test_the_time_that_a_crash_costs():
-    """Last heard at 24 s, expelled at 34 s, and from 36 s the spare does records 20 to 99."""
+    """Last heard at 24 s, expelled at 69 s, and from 71 s the spare does records 20 to 99."""
     metrics = run(SPARE | {"rebalance": "2s", "replace": "never"}, at(24, "crash", into="500ms")).metrics
-    expected = {"makespan_s": 116, "rebalances": 1, "rebalancing_s": 2, "redelivered": 10, "duplicates": 4}
+    expected = {"makespan_s": 151, "rebalances": 1, "rebalancing_s": 2, "redelivered": 10, "duplicates": 4}
     assert {name: metrics[name] for name in expected} == expected
 
 
@@ -125,13 +125,14 @@ def test_only_kinds_with_partitions_check_the_order_unasked():
 
 def test_a_slow_record_keeps_its_partition_unless_polls_time_out():
     slow = at(24, "delay", by="1h")
-    assert run(SPARE, slow).metrics["rebalances"] == 0
-    assert run(SPARE | {"poll_timeout": "5m"}, slow).metrics["duplicates"] == 10
+    assert run(SPARE | {"poll_timeout": "never"}, slow).metrics["rebalances"] == 0
+    assert run(SPARE, slow).metrics["duplicates"] == 10
 
 
 def test_a_consumer_that_hangs_is_replaced_and_a_record_that_hangs_is_not():
     assert run(SPARE, at(24, "hang", "consumer")).violated == ["no-duplicates"]
-    assert "stuck: process for record 24" in run(SPARE, at(24, "hang")).evidence["completes"]
+    patient = SPARE | {"poll_timeout": "never"}
+    assert "stuck: process for record 24" in run(patient, at(24, "hang")).evidence["completes"]
 
 
 @pytest.mark.parametrize(("dropped", "rebalances"), [([2, 3], 0), ([2, 3, 4], 1)])
@@ -238,3 +239,31 @@ def test_without_its_precondition_a_bundled_bug_does_not_show_although_the_fault
     result = chaos.run(chaos.load(name, overrides), variants=["as-reported"], seeds=range(3))
     for one in result.variants["as-reported"].runs:
         assert one.violated == [] and all(one.hits.values())
+
+
+@pytest.mark.parametrize(("static", "lag_s", "rebalances"), [(False, 18 + 45 - 20, 1), (True, 5, 0)])
+def test_only_a_static_member_is_spared_the_wait_for_its_old_session(static, lag_s, rebalances):
+    """The last heartbeat before the crash at 20 s came at 18 s, and Kafka's session lasts for 45 s."""
+    metrics = run(
+        {"replace": "5s", "static_membership": static},
+        {"die": {"site": "consumer", "effect": "crash", "resources": [0], "during": ["20s", "21s"]}},
+        {"items": 2000, "arrival": "100ms", "duration": "1ms"},
+    ).metrics
+    assert metrics["max_lag_s"] == pytest.approx(lag_s, abs=0.01)
+    assert metrics["rebalances"] == rebalances
+
+
+@pytest.mark.parametrize("commit", ["before", "after", "after-all", "transactional"])
+def test_records_in_flight_are_processed_side_by_side(commit):
+    result = run(ONE | {"in_flight": 4, "commit": commit})
+    assert (result.violated, result.metrics["makespan_s"]) == ([], 10 * 3)  # ten records take three rounds
+
+
+@pytest.mark.parametrize(
+    ("commit", "lost", "repeated"),
+    [("after", [24], []), ("after-all", [], [20, 21, 22, 23, 25, 26, 27, 28, 29]), ("transactional", [], [])],
+)
+def test_a_commit_may_pass_a_record_that_is_still_in_flight(commit, lost, repeated):
+    """Record 24 is slow, and the consumer dies after the rest of its batch is done."""
+    faults = at(24, "delay", by="1m") | {"die": {"site": "consumer", "effect": "crash", "during": [20, 21]}}
+    assert lost_and_repeated(ONE | {"in_flight": 4, "commit": commit}, faults) == (lost, repeated)

@@ -166,3 +166,25 @@ def test_a_stale_poll_hides_the_end_of_a_job_until_the_window_closes():
         faults={"old": {"site": "poll", "effect": "stale", "during": ["30s", "10m"]}},
     )
     assert 600 <= run.metrics["makespan_s"] < 610 and not run.violated
+
+
+def test_among_many_faults_each_has_the_victims_that_it_has_alone():
+    def victims(names):
+        faults = {
+            f"f{n:02}": {
+                "site": "job",
+                "effect": "delay",
+                "by": 1,
+                "rate": 0.01,
+                "per": ("attempt", "item")[n % 2],
+            }
+            for n in names
+        }
+        rows = entries(outcome("batch", workload={"items": 2000}, faults=faults).ledger.hits)
+        return {
+            n: rows[rows["detail"] == place][["item", "number"]].tolist() for place, n in enumerate(names)
+        }
+
+    together = victims(range(40))
+    assert all(together.values())
+    assert together == {n: victims([n])[n] for n in range(40)}

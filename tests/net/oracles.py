@@ -22,7 +22,8 @@ SAFE = {
         "fence": "writes",
         "heartbeat": 1200,
         "session_timeout": 7200,  # longer than any policy holds up a heartbeat
-        **dict.fromkeys(("retention", "poll_timeout", "allowed_deaths")),
+        "poll_timeout": "100d",
+        **dict.fromkeys(("retention", "allowed_deaths")),
     },
     "stream": {"length": "endless", "mode": "with-replacement"},
 }

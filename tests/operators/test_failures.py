@@ -353,3 +353,40 @@ def test_bundled_scenarios_that_this_machine_cannot_run_are_left_out_with_a_note
     assert ("training-run" in names, "spot-nodes" in names) == (True, False)
     assert "spot-nodes is left out: ptrace is refused" in capsys.readouterr().err
     assert [scenario.name for scenario in load_all(["spot-nodes"])] == ["spot-nodes"]
+
+
+def stops(folder, *rows):
+    (folder / "stops.csv").write_text(
+        "node,start_s,end_s\n" + "".join(f"w{n},{at},{at + 10}\n" for n, at in rows)
+    )
+    return {"site": "worker", "effect": "crash", "outages": str(folder / "stops.csv")}
+
+
+def test_no_task_is_blamed_for_an_announced_stop(tmp_path):
+    wall = stops(tmp_path, *((worker, 60 + 70 * turn) for turn in range(4) for worker in range(1, 5)))
+    sections = {"system": {"workers": 4, "queue_depth": 500}, "workload": {"items": 2000, "duration": "1s"}}
+    assert "completes" in judged_run("scheduler", faults={"wall": wall}, **sections).violated
+    run = judged_run("scheduler", faults={"wall": wall | {"announced": True}}, **sections)
+    assert run.violated == []
+    counts = [run.metrics[name] for name in ("makespan_s", "attempts", "workers_retired", "worker_deaths")]
+    assert counts == [500 + 4 * 10, 2000, 16, 0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "announced", "recomputed"),
+    [
+        ([(1, 25)], False, 2),
+        ([(1, 25)], True, 0),
+        ([(1, 25), (2, 45)], True, 0),
+        ([(1, 25), (2, 25)], True, 2),
+    ],
+    ids=["a crash", "one retires", "its heir retires too", "none is left to inherit"],
+)
+def test_a_retiring_worker_hands_its_results_over(tmp_path, rows, announced, recomputed):
+    run = judged_run(
+        "scheduler",
+        system={"workers": 2},
+        workload={"items": 8, "duration": 10, "graph": {"shape": "chain"}},
+        faults={"wall": stops(tmp_path, *rows) | {"announced": announced}},
+    )
+    assert (run.violated, run.metrics["recomputed"]) == ([], recomputed)
