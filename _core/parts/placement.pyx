@@ -61,7 +61,7 @@ cdef class Placement:
                     least = max(request.size - <int64_t>(request.nodes - 1) * most, 1)
                 else:
                     total = self.gather(request, rooms, start_ns, most, (request.size + most - 1) // most)
-            if total < request.size:
+            if total < max(request.size, 1):
                 total = self.gather(request, rooms, start_ns, least, self.allocator.node_count)
                 if self.pick_count < wanted or total < request.size or not keep_roomiest(self, request):
                     return False
@@ -83,7 +83,7 @@ cdef class Placement:
             if node > allowed.last:
                 break
             offer = self.offer(request, &rooms[node], node, start_ns)
-            if offer >= least:
+            if offer >= max(least, 1):
                 self.picks[count].node, self.picks[count].room.processors = node, offer
                 count, total = count + 1, total + offer
             node += 1

@@ -12,7 +12,6 @@ from chaos._core.base.draws cimport HORIZON_NS, Dist, dist_of, draw, later, samp
 from chaos._core.base.table cimport Fifo, Table, unlikely
 from chaos._core.kernel.clock cimport PROGRESS_ATTEMPTS
 from chaos._core.kernel.kernel cimport Kernel
-from chaos._core.kernel.operations cimport digest_key
 from chaos._core.kernel.system cimport System
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
@@ -227,7 +226,7 @@ cdef class Runner(Cluster):
 
     cdef int check_jobs(self) except -1:
         """Polls until an answer takes time. One that takes none makes nothing else more pressing."""
-        cdef bint is_quiet = self.poll.is_quiet(), ends_at_once = self.is_undisturbed, is_unobserved = self.is_unobserved
+        cdef bint is_quiet = self.poll.is_quiet(), is_unobserved = self.is_unobserved
         cdef int64_t place, first = self.to_check.head, end = self.to_check.tail, polled = 0
         self.to_poll.reserve(end - first)
         # Speed: a test is polled many times, so the loop works on the two rings directly.
@@ -248,7 +247,7 @@ cdef class Runner(Cluster):
                 asked, end = index, place + 1
                 break
             polled += 1
-            if jobs[index].state == COMPLETED and ends_at_once:
+            if jobs[index].state == COMPLETED and self.is_undisturbed:
                 self.passes_at_once(&jobs[index])
             elif jobs[index].state >= COMPLETED:
                 self.learn(index, jobs[index].state)
