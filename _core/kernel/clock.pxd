@@ -4,6 +4,7 @@ from chaos._core.base.draws cimport BEYOND_NS, GOLDEN, later
 from chaos._core.base.invariants cimport CHECKED, require
 from chaos._core.base.queue cimport Queue
 from chaos._core.base.table cimport unlikely
+from chaos._core.records.condenser cimport Condenser
 from chaos._core.records.ledger cimport CLAIMED, Ledger, Log
 
 cpdef enum Ending:
@@ -54,6 +55,7 @@ cdef class Clock:
     cdef readonly Queue queue
     cdef readonly Ledger ledger
     cdef readonly Log trace  # None unless tracing
+    cdef readonly Condenser condenser  # of the trace; None if that gets every entry
     cdef int32_t traced_item  # NOBODY: all
     cdef int64_t limit_ns  # the run ends then, whatever is under way
     cdef int64_t background  # of the pending events, those of timed faults

@@ -1,10 +1,12 @@
 from enum import IntEnum
 
 from chaos._core.base.queue import Queue
+from chaos._core.records.condenser import Condenser
 from chaos._core.records.ledger import Ledger, Log
 
 IS_CHECKED: bool
 TRACE_LIMIT: int
+CONDENSED_LIMIT: int
 
 class Ending(IntEnum):
     UNDER_WAY = 0
@@ -24,6 +26,7 @@ class Clock:
     queue: Queue
     ledger: Ledger
     trace: Log | None
+    condenser: Condenser | None
     def __init__(
         self,
         seed: int,
@@ -32,6 +35,7 @@ class Clock:
         limit_ns: int | None = None,
         trace: bool = False,
         traced_item: int = -1,
+        whole_rows: int | None = None,
     ) -> None: ...
     def note(self, item: int, resource: int, remark: str) -> int: ...
     def finish(self) -> int: ...

@@ -5,21 +5,24 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from chaos._core.base.draws cimport HORIZON_NS
 from chaos._core.base.invariants cimport CHECKED
 from chaos._core.base.queue cimport Queue
+from chaos._core.records.condenser cimport Condenser
 from chaos._core.records.ledger cimport NOTED, Entry, Ledger, Log
 
 IS_CHECKED = CHECKED  # whether this build asserts its invariants
-TRACE_LIMIT = 12_000_000
+TRACE_LIMIT, CONDENSED_LIMIT = 12_000_000, 2**20  # rows
 
 
 cdef class Clock:
     """The first base class of `Kernel`. It is all that a link or a calendar needs of it."""
 
     def __init__(self, uint64_t seed, Ledger ledger not None, *, limit_ns=None, bint trace=False,
-                 int32_t traced_item=-1):
+                 int32_t traced_item=-1, whole_rows=None):
         self.seed, self.ledger = seed, ledger
         self.queue = Queue()
         self.limit_ns = HORIZON_NS if limit_ns is None else min(limit_ns, HORIZON_NS)
-        self.trace = Log(TRACE_LIMIT) if trace else None
+        if trace:
+            self.trace = Log(TRACE_LIMIT if whole_rows is None else CONDENSED_LIMIT)
+            self.condenser = None if whole_rows is None else Condenser(self.trace, whole_rows)
         self.traced_item = traced_item
 
     cdef int check_progress(self, int64_t events) except -1:
@@ -29,9 +32,9 @@ cdef class Clock:
                     int32_t detail, int32_t text, int64_t number) except -1:
         """Adds a row to the trace, if one is kept. `What` in ledger.pxd explains the fields."""
         cdef Entry entry = Entry(self.now_ns, number, what, site, item, resource, attempt, detail, text, 0)
-        if self.trace is not None and (self.traced_item < 0 or item < 0 or item == self.traced_item):
-            self.trace.add(&entry)
-        return 0
+        if self.trace is None or not (self.traced_item < 0 or item < 0 or item == self.traced_item):
+            return 0
+        return self.trace.add(&entry) if self.condenser is None else self.condenser.add(&entry)
 
     cpdef int note(self, int32_t item, int32_t resource, str remark) except -1:
         """A line for the story that a traced run tells."""

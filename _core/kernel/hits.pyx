@@ -46,7 +46,7 @@ cdef class Hits:
         _log(clock, fault, site, visit, op.id + 1)
         if pending.timing == AT_ONCE:
             return self.count(clock, fault, op.item, pending.resource)
-        pending.trace_row = traced if clock.trace is not None and clock.trace.count > traced else -1
+        pending.trace_row = clock.trace.count - 1 if clock.trace is not None and clock.trace.count > traced else -1
         pending.at_ns = now.duration_ns - now.slowed_ns
         pending.is_certain = op.nominal_ns == OPEN and pending.timing in (AT_BREAK, WITH_WORK)
         pending.next = now.pending

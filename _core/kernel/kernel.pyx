@@ -78,6 +78,8 @@ cdef class Kernel(Operations):
         for index in range(self.op_table.rows):
             self.hits.resolve(self, self.ops[index], False)
         self.ledger.hits.compact()
+        if self.condenser is not None:
+            self.condenser.close()
         if self.trace is not None:
             self.trace.compact()
         self.system = self.saver = self.link = self.calendar = self.timed_faults = self.mtbf_faults = None
@@ -246,6 +248,8 @@ cdef class Kernel(Operations):
             self.view.stalled_ns = self.stalled_ns(op)
         cdef Action action = ask(<Policy>site.policies[place], hook, self.view)
         if action is not None and self.trace is not None and (hook != ON_START or action.kind == FAIL):
+            if self.condenser is not None and action.kind != ALARM and action.kind != INQUIRE:
+                self.condenser.expect_action(op.id)
             self.record(ACTED, site.index, op.item, op.resource, op.ordinal, place,
                         self.ledger.intern(action.name), _asked_ns(self))
         return action

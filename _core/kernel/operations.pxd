@@ -154,7 +154,8 @@ cdef class Operations(Resources):
         cdef int64_t end_ns = later(self.now_ns, duration_ns)
         if not (site.starts_fast and site.ends_fast) or self.wants_dispatch or end_ns > self.limit_ns:
             return False
-        if (self.events + 1) & (CHECK_EVERY - 1) == 0 or not self.queue.is_clear_until(end_ns):
+        # The event after which progress is checked must come from the queue, and be the last in its turn.
+        if (self.events + 1) & (CHECK_EVERY - 1) <= 1 or not self.queue.is_clear_until(end_ns):
             return False
         cdef bint is_main = site.main and item >= 0
         if is_main and self.ledger.attempts(item):

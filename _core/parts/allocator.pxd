@@ -95,8 +95,10 @@ cdef class Allocator:
 
     cdef inline int32_t first_node(self, int32_t job) noexcept:
         """Begins a walk over the job's nodes, which `next_node` carries on."""
-        self.walked_whole, self.walked_share = self.holdings[job].first_whole, self.holdings[job].first_share
-        return self.next_node()
+        cdef int32_t node = self.holdings[job].first_whole
+        self.walked_share = self.holdings[job].first_share
+        self.walked_whole = self.nodes[node].next if node != NOTHING_MORE else NOTHING_MORE
+        return node if node != NOTHING_MORE else self.next_node()
 
     cdef inline int32_t next_node(self) noexcept:
         cdef int32_t node = self.walked_whole
