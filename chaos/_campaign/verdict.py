@@ -63,7 +63,7 @@ def replay_arguments(scenario: Scenario, variant: Variant) -> list[str]:
     """The arguments with which `chaos-sim run` selects the variant."""
     replay = [scenario.reference if not scenario.reference.startswith("-") else f"./{scenario.reference}"]
     for key, value in scenario.overrides:
-        replay += ["--set", f"{key}={value_text(value)}"]
+        replay += ["--set", f"{key}={value_text(value)}"] * (variant.name in scenario.reached[key])
     if len(scenario.variants) > 1:
         replay += ["--variant", variant.name]
     return replay

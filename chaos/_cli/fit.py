@@ -34,9 +34,14 @@ from chaos._report.wording import text
     help="The machine's nodes.  [default: those that the files name]",
 )
 @click.option("--columns", metavar="NAMES", help="The columns of a job log without a header, with commas.")
+@click.option(
+    "--time-zone",
+    metavar="ZONE",
+    help="Of the logs' dates, such as Europe/Berlin.  [default: as they show, else this machine's]",
+)
 @common.json_option
 def command(
-    paths: tuple[Path, ...], out: Path | None, nodes: int | None, columns: str | None, json_path: Path | None
+    paths: tuple[Path, ...], out: Path | None, nodes: int | None, columns: str | None, time_zone: str | None, json_path: Path | None
 ) -> None:
     """Estimate node failure rates from sacct output or an outage log."""
     for path in filter(None, (out, json_path)):
@@ -44,7 +49,7 @@ def command(
             raise InputError(f"{path}: is one of the logs, and would be overwritten")
     common.check_outputs([out, json_path])
     names = [name.strip() for name in columns.split(",")] if columns else None
-    result = fit(paths, nodes, names)
+    result = fit(paths, nodes, names, time_zone)
     lines = fit_lines(result)
     if out and not common.is_stdout(out):
         lines += [

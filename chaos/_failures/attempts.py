@@ -13,6 +13,7 @@ from chaos._errors import InputError
 from chaos._failures.history import Failure, History, Indices, Stretches
 from chaos._failures.statistics import Floats
 from chaos._workloads import files
+from chaos._workloads.clock_changes import steadied
 from chaos._workloads.job_log import JobLog
 
 # Jobs that shared a node, and were ended within this of each other, died of one failure.
@@ -36,6 +37,8 @@ class Attempts(NamedTuple):
     attempt: Indices
     node: Indices
     repeats: int  # attempts that were not the last of their job
+    zone: str | None  # of the logs' local times, if it is known
+    clock_note: str | None
 
     def suspects(self, attempt: int) -> set[int]:
         if self.failed_node[attempt] >= 0:
@@ -44,7 +47,7 @@ class Attempts(NamedTuple):
         return set(self.node[first:end].tolist())
 
 
-def gather(logs: Sequence[tuple[Path, JobLog]]) -> Attempts:
+def gather(logs: Sequence[tuple[Path, JobLog]], zone: str | None = None) -> Attempts:
     """An attempt that is in several of the logs counts once, as the one that saw most of it."""
     names: dict[str, int] = {}
     node_lists: list[list[int]] = []
@@ -53,7 +56,16 @@ def gather(logs: Sequence[tuple[Path, JobLog]]) -> Attempts:
         with files.naming(path):
             parts.append(_columns(log, names, node_lists))
     columns = map(np.concatenate, zip(*parts, strict=True))
-    ids, start_s, end_s, state, processors, width, node_list, failed_node, is_last = columns
+    row, ids, start_s, end_s, elapsed_s, state, processors, width, node_list, failed_node, is_last = columns
+    note = None
+    if all(log.has_local_times() for _, log in logs):
+        (start_s, end_s), zone, note = steadied([start_s, end_s], elapsed_s, zone, option="--time-zone")
+    start_s = np.where(np.isnan(start_s), end_s - elapsed_s, start_s)
+    end_s = np.where(np.isnan(end_s) | (end_s < start_s) & (elapsed_s >= 0), start_s + elapsed_s, end_s)
+    end_s = np.where(np.isnan(end_s), np.nanmax([start_s, end_s]), end_s)  # still running
+    for wrong in np.flatnonzero(end_s < start_s)[:1]:
+        path, log = logs[np.searchsorted(np.cumsum([len(part[0]) for part in parts]), wrong, "right")]
+        raise InputError(f"{path}: {log.place(row[wrong])}: the job ends before it starts")
     order = np.lexsort((-end_s, start_s, ids))
     is_new = np.ones(len(order), bool)
     is_new[1:] = (ids[order][1:] != ids[order][:-1]) | (np.diff(start_s[order]) != 0)
@@ -75,6 +87,8 @@ def gather(logs: Sequence[tuple[Path, JobLog]]) -> Attempts:
         np.repeat(np.arange(len(kept)), counts),
         flat[np.repeat(shift, counts) + np.arange(counts.sum())],
         int((~is_last[kept]).sum()),
+        zone,
+        note,
     )
 
 
@@ -85,18 +99,12 @@ def _columns(log: JobLog, names: dict[str, int], node_lists: list[list[int]]) ->
     if not (log.has("start") or log.has("end")):
         raise InputError("has no Start or End column, so it does not show when its jobs ran")
     _, start_s, end_s = log.times()
-    elapsed_s, states, lists = log.elapsed_s(), log.state(), log.node_list()
-    start_s = np.where(np.isnan(start_s), end_s - elapsed_s, start_s)
-    end_s = np.where(np.isnan(end_s), start_s + elapsed_s, end_s)
+    elapsed_s = log.elapsed_s() if log.has("duration") else np.full(len(log), np.nan)
+    states, lists = log.state(), log.node_list()
     state = np.array(states.names)[states.codes]
-    ran = ~np.isnan(start_s) & (state != "PENDING")
+    ran = ~(np.isnan(start_s) & np.isnan(end_s - elapsed_s)) & (state != "PENDING")
     if not ran.any():
         raise InputError("has no job that started")
-    end_s = np.where(np.isnan(end_s), np.nanmax([start_s[ran], end_s[ran]]), end_s)  # still running
-    for row in np.flatnonzero(ran & (end_s < start_s))[:1]:
-        if not elapsed_s[row] >= 0:
-            raise InputError(f"{log.place(row)}: the job ends before it starts")
-    end_s = np.where(end_s < start_s, start_s + elapsed_s, end_s)  # the clocks went back while it ran
     first_list = len(node_lists)
     for code, text in enumerate(lists.names):
         try:
@@ -109,9 +117,11 @@ def _columns(log: JobLog, names: dict[str, int], node_lists: list[list[int]]) ->
     ids, failed = np.array(log.ids.cells()), log.failed_node()
     failed_node = np.array([names.get(name, -1) for name in failed.names])[failed.codes]
     columns = (
+        np.arange(len(log)),
         ids,
         start_s,
         end_s,
+        elapsed_s,
         state,
         log.processors(),
         log.nodes(),

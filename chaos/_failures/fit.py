@@ -15,6 +15,7 @@ from chaos._failures.history import History
 from chaos._failures.statistics import Interval
 from chaos._statistics import wilson_interval
 from chaos._workloads import files
+from chaos._workloads.clock_changes import zone_named
 
 ENOUGH = 10  # failures; with fewer, the rate's interval spans more than a factor of four
 _WORST = 5  # nodes that are listed even if chance explains them
@@ -92,17 +93,23 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True, tag_field="command", tag="f
     jobs: Jobs | None
     limits: list[str]  # what these logs cannot tell
     notes: list[str]  # how each file was read
+    time_zone: str | None = None  # if it was given
 
 
-def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] | None = None) -> Fit:
+def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] | None = None, time_zone: str | None = None) -> Fit:
     """`nodes` is the machine's size, and `columns` are those of a job log without a header."""
-    job_logs, outage_logs = {}, {}
+    try:
+        zone = None if time_zone is None else zone_named(time_zone)
+    except ValueError as error:
+        raise InputError(f"--time-zone: {error}") from None
+    job_logs, others = {}, []
     for path in dict.fromkeys(paths):
         try:
             job_logs[path] = files.read_log(path, columns=columns)
         except files.NotAJobLog:
-            outage_logs[path] = _as_outages(path)
-    ran = attempts.gather(list(job_logs.items())) if job_logs else None
+            others.append(path)
+    ran = attempts.gather(list(job_logs.items()), zone) if job_logs else None
+    outage_logs = {path: _as_outages(path, ran.zone if ran else zone) for path in others}
     named = {outage.node for log in outage_logs.values() for outage in log.outages}.union(
         ran.names if ran else ()
     )
@@ -146,13 +153,15 @@ def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] 
         notes=[
             f"read {path.name} as {log.table.described_by(attempts.ROLES)}" for path, log in job_logs.items()
         ]
-        + [f"read {path.name} as {log.read_as}" for path, log in outage_logs.items()],
+        + [f"read {path.name} as {log.read_as}" for path, log in outage_logs.items()]
+        + list(dict.fromkeys(one.clock_note for one in (ran, *outage_logs.values()) if one and one.clock_note)),
+        time_zone=zone,
     )
 
 
-def _as_outages(path: Path) -> outages.OutageLog:
+def _as_outages(path: Path, zone: str | None) -> outages.OutageLog:
     try:
-        return outages.read(path)
+        return outages.read(path, zone, option="--time-zone")
     except InputError as error:
         if re.search(r": line \d", str(error)):
             raise

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chaos._errors import InputError
-from chaos._failures.outages import OutageLog, merged
+from chaos._failures.outages import OutageLog, merged, watched_since_s
 from chaos._failures.statistics import Floats
 
 Indices = NDArray[np.int64]
@@ -70,23 +70,25 @@ def from_outages(logs: Sequence[OutageLog], nodes: int | None) -> History:
             "that it names, and so is too high if there are more: give the machine's size with --nodes."
         )
     nodes = max(nodes or 0, len(index))
-    first_s, last_start_s = rows[0].start_s if logs[0].is_calendar else 0.0, rows[-1].start_s
+    first_s, last_start_s = watched_since_s(rows) if logs[0].is_calendar else 0.0, rows[-1].start_s
     last_s = max([last_start_s, *(outage.end_s for outage in outages if outage.end_s < math.inf)])
     # A repair may have been written down long after the log stopped taking new failures.
     if last_s - last_start_s > 10 * (last_start_s - first_s) / len(outages) > 0:
         last_s = last_start_s
     stretches, up_since = [(-1, first_s, last_s, nodes - len(index))], dict.fromkeys(index, first_s)
     for outage in outages:
-        stretches.append((index[outage.node], up_since[outage.node], outage.start_s, 1))
+        stretches.append((index[outage.node], up_since[outage.node], max(outage.start_s, first_s), 1))
         up_since[outage.node] = min(outage.end_s, last_s)
     stretches += [(index[name], since_s, last_s, 1) for name, since_s in up_since.items()]
     node, start_s, end_s, width = np.array(stretches, dtype=np.float64).T
 
-    failed = [outage for outage in outages if not outage.is_planned]
+    begun = [outage for outage in outages if outage.start_s >= first_s]
+    failed = [outage for outage in begun if not outage.is_planned]
     repairs_s = [outage.end_s - outage.start_s for outage in failed if outage.end_s < math.inf]
     for count, sentence in (
         (len(rows) - len(outages), "Rows that overlap or touch another outage of their node count with it"),
-        (len(outages) - len(failed), "Maintenance and reboots are not counted as failures"),
+        (len(outages) - len(begun), "Outages from long before the others are not counted as failures"),
+        (len(begun) - len(failed), "Maintenance and reboots are not counted as failures"),
         (
             sum(not outage.kills for outage in failed),
             "Drains are counted as failures, though they kill no job",

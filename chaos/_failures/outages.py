@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from typing import NamedTuple
 from chaos import _hostlist, _limits
 from chaos._errors import InputError
 from chaos._text import shown
-from chaos._workloads import files
+from chaos._workloads import dates, files
+from chaos._workloads.clock_changes import steadied
 from chaos._workloads.roles import Role
 
 _ROLES = {
@@ -23,7 +25,9 @@ _IS_SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum:?|average:?|mean:?")
 # Words in a node's state, in Slurm.
 _KILLS = re.compile(r"(?i)(?<![a-z_])down")
 _DRAINS = re.compile(r"(?i)drain|drng|fail")
-_IS_PLANNED = re.compile(r"(?i)maint|reboot|\$")
+_IS_PLANNED = re.compile(r"(?i)maint|boot|[$@^]")
+_IS_ASKED_FOR = re.compile(r"(?i)reboot (asap|issued|requested)")  # the reasons that `scontrol reboot` gives
+_LONG_GAP = 5  # times the mean: chance leaves one such gap between outages in 150
 _IS_SAVING_POWER = re.compile(r"(?i)power|future|[~%]")
 
 
@@ -46,13 +50,17 @@ class OutageLog(NamedTuple):
     is_calendar: bool  # times are Unix seconds; otherwise they count from the start of the record
     left_out: dict[str, int]  # rows, by reason
     read_as: str  # which of the file's columns became what
+    clock_note: str | None = None
 
 
-def read(path: Path) -> OutageLog:
-    """Raises InputError, naming the file and the line."""
+def read(path: Path, zone: str | None = None, origin_s: float | None = None, option: str = "workload.time_zone") -> OutageLog:
+    """Raises InputError, naming the file and the line. The other arguments are those of `steadied`."""
     with files.naming(path):
         table = files.read_table(path, _ROLES, "a table of outages")
         (starts, ends), is_calendar = table.times("start", "end")
+        note = None
+        if dates.are_local(table["start"]):
+            (starts, ends), _, note = steadied([starts, ends], None, zone, origin_s, option)
         blank = [""] * len(table)
         states, causes = (table[role].cells() if role in table else blank for role in ("state", "cause"))
         nodes, outages, left_out = table["node"], [], Counter[str]()
@@ -72,7 +80,8 @@ def read(path: Path) -> OutageLog:
             if end_s < start_s:
                 raise table["end"].error(row, "the outage ends before it starts")
             kills = bool(_KILLS.search(state)) or not (_DRAINS.search(state) or _IS_PLANNED.search(state))
-            rest = (kills, bool(_IS_PLANNED.search(state)), causes[row].strip(), nodes.place(row))
+            is_planned = bool(_IS_PLANNED.search(state) or _IS_ASKED_FOR.search(causes[row]))
+            rest = (kills, is_planned, causes[row].strip(), nodes.place(row))
             try:
                 names = _names(text)
             except ValueError as error:
@@ -83,7 +92,7 @@ def read(path: Path) -> OutageLog:
             if len(outages) > _limits.OUTAGES:
                 raise nodes.error(row, f"this is past the limit of {_limits.OUTAGES:,} outages")
     outages.sort(key=lambda outage: outage.start_s)
-    return OutageLog(outages, is_calendar, dict(left_out), table.described_by(_ROLES))
+    return OutageLog(outages, is_calendar, dict(left_out), table.described_by(_ROLES), note)
 
 
 def _names(text: str) -> list[str]:
@@ -92,6 +101,25 @@ def _names(text: str) -> list[str]:
     if text.rstrip().endswith("+"):
         raise ValueError("the name is cut short; run sacctmgr with -P")
     return _hostlist.expand(text, _limits.RESOURCES) if re.search(r"[\[\],]", text) else [text.strip()]
+
+
+def watched_since_s(outages: list[Outage]) -> float:
+    """When a log with dates began. The outages must come by start.
+
+    A query for a period also gives the outages that were open at its start, however old they are. All those began
+    before any outage ended, and it takes them to be the ones that a long gap parts from the rest.
+    """
+    starts_s = sorted({outage.start_s for outage in outages})
+    first_end_s = min(outage.end_s for outage in outages)
+    later = starts_s[bisect_right(starts_s, first_end_s) :]
+    if len(later) < 3:
+        return starts_s[0]
+    since_s, longest_s = first_end_s, _LONG_GAP * (later[-1] - first_end_s) / len(later)
+    for start_s in reversed(starts_s[: -len(later)]):
+        if since_s - start_s > longest_s:
+            break
+        since_s = start_s
+    return since_s
 
 
 def merged(outages: list[Outage]) -> list[Outage]:

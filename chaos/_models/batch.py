@@ -18,6 +18,7 @@ from chaos._engine.plan import Plan, SiteSpec
 from chaos._errors import InputError, unknown
 from chaos._models import cluster, link
 from chaos._models.partitions import (
+    ANY_MEMORY,
     GPUS,
     PARTITIONS,
     PRIORITY,
@@ -70,7 +71,10 @@ _DEMANDS = (
     Setting("wall_time", RANDOM_SPAN, None, "the time that a job asks for; by default its duration"),
 )
 _BY_NODE = itemgetter("gpus", "memory", "partitions")
-_COST = Metric("the price of the hours redone, saving, restoring and down", better="lower", compared=True)
+_COSTS = {
+    "cost": Metric("the price of the whole machine, for the whole run", better="lower", compared=True),
+    "lost_cost": Metric("the part of that for hours redone, saving, restoring and down", better="lower", compared=True),
+}
 
 
 class BatchKind(cluster.ClusterKind):
@@ -97,7 +101,7 @@ class BatchKind(cluster.ClusterKind):
     def declare(
         self, settings: Table, reading: Reading, workload: object
     ) -> tuple[tuple[SiteSpec, ...], Metrics]:
-        return self.sites, self.metrics if settings["price"] is None else {**self.metrics, "cost": _COST}
+        return self.sites, self.metrics if settings["price"] is None else {**self.metrics, **_COSTS}
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
         known, partitions = len(reading.problems), plan.settings["partitions"] or {}
@@ -108,14 +112,18 @@ class BatchKind(cluster.ClusterKind):
             total = sum(one.processors for one in with_own_nodes(partitions_of(plan.settings)))
             if plan.settings["processors"] not in (None, total):
                 reading.complain(("system", "processors"), f"the partitions have {total:,}; leave this out")
+            elif plan.settings["nodes"]:
+                reading.complain(("system", "nodes"), "each partition has its own; leave this out")
             elif total > _limits.RESOURCES:
                 reading.complain(
                     ("system", "partitions"), f"{total:,} is past the limit of {_limits.RESOURCES:,}"
                 )
-            plan = amended(plan, settings=plan.settings | {"processors": total})
+            plan = amended(plan, settings=plan.settings | {"processors": total, "nodes": None})
         plan = super().complete(plan, reading)
-        if plan.workload is None or len(reading.problems) > known:
+        if len(reading.problems) > known:
             return plan
+        if plan.workload is None:
+            return _within_partitions(plan, reading)
         try:
             return _fitted(plan, plan.workload)
         except InputError as error:
@@ -150,7 +158,8 @@ class BatchKind(cluster.ClusterKind):
         outcome = super().close(system, plan, **more)
         if plan.settings["price"] is not None:
             lost = sum(outcome.metrics[f"{name}_hours"] for name in ("redone", "saving", "restoring", "down"))
-            outcome.metrics["cost"] = plan.settings["price"] * lost
+            whole = lost + outcome.metrics["useful_hours"] + outcome.metrics["idle_hours"]
+            outcome.metrics |= {"cost": plan.settings["price"] * whole, "lost_cost": plan.settings["price"] * lost}
         return outcome
 
 
@@ -171,6 +180,25 @@ def _ended_badly(workload: Workload) -> NDArray[np.bool_] | None:
         states.codes[workload.rows]
     ]
     return ended if ended.any() else None
+
+
+def _within_partitions(plan: Plan, reading: Reading) -> Plan:
+    """Holds what generated jobs ask for against each partition that they go to."""
+    partitions = partitions_of(plan.settings)
+    heeds_gpus = any(one.gpus for one in partitions)
+    for one in partitions:
+        if one.name in (plan.recipe["partition"] or [partitions[0].name]):
+            place, nodes = f"of partition {one.name}" if one.name else "of the machine", len(one.nodes)
+            if one.name:
+                plan = cluster.within(plan, "size", one.processors, f"the {one.processors:,} processors {place}", reading)
+            if heeds_gpus:
+                plan = cluster.within(plan, "gpus", nodes * one.gpus, f"the {nodes * one.gpus:,} GPUs {place}", reading)
+            if one.memory != ANY_MEMORY:
+                plan = cluster.within(plan, "memory", nodes * one.memory, f"the {nodes * one.memory:,} bytes {place}", reading)
+    heeded = {"gpus": heeds_gpus, "memory": any(one.memory != ANY_MEMORY for one in partitions)}
+    for name in (name for name, is_heeded in heeded.items() if plan.recipe[name] and not is_heeded):
+        plan = amended(plan, f"workload.{name} is not used, since system.{name} is not set")
+    return plan
 
 
 def _fitted(plan: Plan, workload: Workload) -> Plan:
@@ -199,8 +227,6 @@ def _with_demands(plan: Plan, workload: Workload, seed: int) -> tuple[Workload, 
     """The workload with the estimates that the scheduler has, and the cluster's further arguments."""
     settings = plan.settings
     demands = Demands(settings, workload, plan.recipe, seed)
-    if plan.workload is None:
-        demands.cut_to_fit()
     details = demands.details()
     estimate_ns = np.asarray(workload.duration_ns if workload.estimate_ns is None else workload.estimate_ns)
     if plan.workload is None and plan.recipe["wall_time"]:

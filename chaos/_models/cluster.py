@@ -12,6 +12,7 @@ from chaos._workloads.distributions import RANDOM_SPAN
 from chaos._workloads.table import Workload
 
 _DEFAULT_PROCESSORS = 64
+_MOST_CUT = 0.01  # of a distribution. Most have no greatest value, so some tail must go
 
 SETTINGS = (
     Setting(
@@ -20,6 +21,7 @@ SETTINGS = (
         None,
         f"the machine's size; by default what the log says, else {_DEFAULT_PROCESSORS} or the largest job",
     ),
+    Setting("nodes", count(1, _limits.RESOURCES), None, "the machine's size in nodes, in place of `processors`"),
     Setting("node_size", count(1, _limits.RESOURCES), 1, "processors in a node, which crash together"),
     Setting("scheduling", choice("fcfs", "easy"), "fcfs", "first come first served, or EASY backfilling"),
     Setting("repair", or_word(RANDOM_SPAN, "never"), "1h", "how long a crashed node stays down"),
@@ -48,6 +50,19 @@ METRICS: Metrics = {
 }
 
 
+def within(plan: Plan, name: str, most: int, what: str, reading: Reading) -> Plan:
+    """Refuses a generated demand that is above the most that a job can get, unless only its far tail is."""
+    amount = plan.recipe[name]
+    share = 0.0 if amount is None else amount.share_above(most + 0.5)
+    if amount is not None and amount.shape == Shape.CONSTANT and share:
+        reading.complain(("workload", name), f"{int(amount.a):,} is more than {what}")
+    elif share > _MOST_CUT:
+        reading.complain(("workload", name), f"{share:.0%} of the jobs would ask for more than {what}")
+    elif share * plan.recipe["items"] > _MOST_CUT:
+        return amended(plan, f"workload.{name} ends at {what}, which {share:.2%} of its draws would pass")
+    return plan
+
+
 class ClusterKind(Kind):
     """The base of the kinds whose jobs run on the cluster. It fits the machine to the workload."""
 
@@ -56,12 +71,17 @@ class ClusterKind(Kind):
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
         processors, workload, size = plan.settings["processors"], plan.workload, plan.recipe["size"]
+        if nodes := plan.settings["nodes"]:
+            total = nodes * plan.settings["node_size"]
+            if processors not in (None, total):
+                reading.complain(("system", "nodes"), f"they have {total:,} processors, not {processors:,}; give only one of the two")
+            elif total > _limits.RESOURCES:
+                reading.complain(("system", "nodes"), f"{total:,} processors is past the limit of {_limits.RESOURCES:,}")
+            processors = min(total, _limits.RESOURCES)
         if workload is None:
-            largest = int(size.a) if size.shape == Shape.CONSTANT else 1
-            processors = processors or max(_DEFAULT_PROCESSORS, largest)
-            if largest > processors:
-                reading.complain(("workload", "size"), f"{largest} is more than the {processors} processors")
-            return amended(plan, settings=plan.settings | {"processors": processors})
+            processors = processors or max(_DEFAULT_PROCESSORS, int(size.a) * (size.shape == Shape.CONSTANT))
+            plan = amended(plan, settings=plan.settings | {"processors": processors})
+            return within(plan, "size", processors, f"the {processors:,} processors", reading)
 
         from chaos._workloads.files import fitting
 

@@ -135,6 +135,10 @@ class Demands:
         self.gpus = self._asked("gpus", "gpus") if self.heeds_gpus else none
         self.memory = self._asked("memory", "memory_bytes") if self.heeds_memory else none
         self.memory = np.where(self.of_partition("memory") == ANY_MEMORY, 0, self.memory)
+        if workload.log is None and not workload.read_as:
+            self._cut_to_fit()
+        # As in Slurm, a job has a processor on each of the nodes that its GPUs and memory take.
+        self.size = np.maximum(self.size, np.minimum(self._nodes_for_the_rest(), self.node_counts()))
 
     def of_partition(self, field: str) -> NDArray[np.int64]:
         return np.array([getattr(one, field) for one in self.partitions], np.int64)[self.partition]
@@ -161,21 +165,24 @@ class Demands:
     def node_counts(self) -> NDArray[np.int64]:
         return np.array([len(one.nodes) for one in self.partitions], np.int64)[self.partition]
 
-    def cut_to_fit(self) -> None:
-        """For generated jobs, whose random demands may be too large."""
+    def _cut_to_fit(self) -> None:
+        """The far tail of a generated demand may be too large."""
         self.size = np.minimum(self.size, self.of_partition("processors"))
-        nodes = np.minimum(self.size, self.node_counts())
-        self.gpus = np.minimum(self.gpus, nodes * self.of_partition("gpus"))
-        most = np.minimum(nodes * self.of_partition("memory").astype(float), ANY_MEMORY)
+        self.gpus = np.minimum(self.gpus, self.node_counts() * self.of_partition("gpus"))
+        most = np.minimum(self.node_counts() * self.of_partition("memory").astype(float), ANY_MEMORY)
         self.memory = np.minimum(self.memory, most.astype(np.int64))
+
+    def _nodes_for_the_rest(self) -> NDArray[np.int64]:
+        """The fewest that have each job's GPUs and memory."""
+        for_gpus = -(-self.gpus // self.of_partition("gpus").clip(1))
+        return np.asarray(np.maximum(for_gpus, -(-self.memory // self.of_partition("memory"))))
 
     def nodes(self) -> NDArray[np.int64]:
         """The fewest that hold each job, or as many as its log says. 0 where any number will do."""
         needed = np.maximum.reduce(
             [
                 -(-self.size // self.of_partition("node_size")),
-                -(-self.gpus // self.of_partition("gpus").clip(1)),
-                -(-self.memory // self.of_partition("memory")),
+                self._nodes_for_the_rest(),
                 np.minimum(self._asked(None, "nodes"), np.minimum(self.size, self.node_counts())),
             ]
         )

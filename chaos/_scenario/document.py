@@ -13,7 +13,7 @@ from chaos._errors import InputError
 from chaos._settings import Key, Table
 from chaos._text import read_text
 
-FILE_KEYS = ("file", "format", "columns")
+FILE_KEYS = ("file", "format", "columns", "time_zone")
 _KEY_PART = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^.\[\]"'=]+?))\s*(?:\[(\d+)\])?(?:\.|$)""")
 # The time that tomllib takes is quadratic in the parts of a key, so a very long one is refused unparsed.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}""")

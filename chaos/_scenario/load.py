@@ -89,6 +89,7 @@ def from_document(
         reference=reference,
         document=document,
         overrides=overrides,
+        reached=loader.reached,
     )
 
 
@@ -129,7 +130,7 @@ class _Loader:
         self.folder, self.reference, self.overrides, self.names = folder, reference, overrides, list(layers)
         self.problems: dict[tuple[str, str], list[str]] = {}  # place and cause, to the variants that have it
         self.fault_names = {name for layer in (base, *layers.values()) for name in _fault_names(layer)}
-        self.unapplied = {text for text, _, _ in overrides}
+        self.reached: dict[str, set[str]] = {text: set() for text, _, _ in overrides}
 
     def check_spellings(self, key: Key, written: Table) -> None:
         for site in documents.repeated_sites(written):
@@ -175,7 +176,7 @@ class _Loader:
                 typed += _leaves(documents.set_key(table, parts, value), value)
             except LookupError:
                 continue  # this variant has no such policy; another may
-            self.unapplied.discard(text)
+            self.reached[text].add(name)
         if typed:
             table = documents.tidied(table)
         if ("workload", "file") in typed and isinstance(table["workload"], dict):
@@ -197,7 +198,8 @@ class _Loader:
     def raise_problems(self) -> None:
         lines = [
             f"{self.reference}: --set {text}: no variant has that to change"
-            for text in sorted(self.unapplied)
+            for text, names in sorted(self.reached.items())
+            if not names
         ]
         for (place, problem), names in self.problems.items():
             only_some = len(names) < len(self.names) and not place.startswith("variants.")

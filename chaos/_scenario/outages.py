@@ -35,19 +35,20 @@ def with_outages(plan: Plan, kind: Kind, reading: Reading) -> Plan:
 
 
 @lru_cache(maxsize=4)
-def _read(path: Path, changed_ns: int, size: int) -> "OutageLog":
+def _read(path: Path, changed_ns: int, size: int, zone: str | None, origin_s: float | None) -> "OutageLog":
     """Variants share one reading of a file, for as long as it is unchanged."""
     from chaos._failures.outages import read
 
-    return read(path)
+    return read(path, zone, origin_s)
 
 
 def _replayed(fault: FaultPlan, plan: Plan, kind: Kind) -> tuple[FaultPlan, str]:
-    from chaos._failures.outages import merged, numbered
+    from chaos._failures.outages import merged, numbered, watched_since_s
 
     path, count = fault.values["outages"], kind.machine_size(plan)
-    log = _read(path, path.stat().st_mtime_ns, path.stat().st_size)
-    facts, places = [], None
+    first_job_s, zone = _workload_origin_s(plan), plan.workload.time_zone if plan.workload else None
+    log = _read(path, path.stat().st_mtime_ns, path.stat().st_size, zone, first_job_s)
+    facts, places = [log.clock_note] if log.clock_note and plan.workload else [], None
     if count is not None and log.outages:
         try:
             places, rule = numbered(log.outages, count, kind.resource_noun)
@@ -56,8 +57,7 @@ def _replayed(fault: FaultPlan, plan: Plan, kind: Kind) -> tuple[FaultPlan, str]
         facts.append(rule)
     origin_s = 0.0
     if log.is_calendar and log.outages:
-        first_job_s = _workload_origin_s(plan)
-        origin_s = log.outages[0].start_s if first_job_s is None else first_job_s
+        origin_s = watched_since_s(log.outages) if first_job_s is None else first_job_s
         facts.append(
             "the run begins with the first of them" if first_job_s is None else "dates are the job log's"
         )

@@ -27,6 +27,7 @@ from chaos._settings import (
     number,
     tagged,
 )
+from chaos._units import format_duration
 
 
 def _seconds(form: Form) -> Form:
@@ -172,6 +173,8 @@ POLICIES = {
         lambda site: True,
     ),
 }
+_ONLY_ON_FAILURE = ("retry", "isolate", "annotate", "fallback", "quarantine", "restart")
+_WAITING = ("timeout", "watchdog", "hedge")
 BUILT_IN = tagged("kind", "policy", {name: policy.settings for name, policy in POLICIES.items()})
 
 
@@ -201,10 +204,15 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
             reading.complain(
                 key, f"{len(members)} policies at one site is past the limit of {_limits.POLICIES}"
             )
+        earlier: list[tuple[str, Table]] = []
         for place, member in enumerate(members):
             if (parsed := reading.value(_POLICY, member, (*key, place))) is None:
                 continue
-            kind, make, suits = parsed
+            kind, make, suits, settings = parsed
+            if settings is not None:
+                if why := _why_it_never_acts(kind, earlier, covered):
+                    reading.complain((*key, place), f"{kind} can never act, since {why}")
+                earlier.append((kind, settings))
             if covered and not any(map(suits, covered)):
                 reading.complain((*key, place), _unsuited(kind, pattern, covered, sites or ()))
             if (
@@ -221,8 +229,35 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
                     kind, tuple(site.name for site in covered if suits(site) and site.name not in taken), make
                 )
             )
+        if late := _outlasting(earlier):
+            reading.complain(key, late)
         taken |= {site.name for site in covered}
     return tuple(plans)
+
+
+def _why_it_never_acts(kind: str, earlier: Sequence[tuple[str, Table]], sites: Sequence[SiteSpec]) -> str | None:
+    """A failure goes to the first policy that deals with it, and some deal with all."""
+    for other, settings in earlier if kind in _ONLY_ON_FAILURE else ():
+        if (other == "isolate" and settings["budget"] is None) or (
+            other == "fallback"
+            and settings["value"] is not None
+            and sites
+            and all(site.has_payload and not site.inspected for site in sites)
+        ):
+            return f"the {other} before it ends every failure; put {other} last"
+    return None
+
+
+def _outlasting(policies: Sequence[tuple[str, Table]]) -> str | None:
+    """A policy that waits for longer than a timeout lets any attempt last."""
+    waits = [(settings["after"], at, kind) for at, (kind, settings) in enumerate(policies) if kind in _WAITING]
+    first = min((wait for wait in waits if wait[2] == "timeout"), default=None)
+    if first is None or (last := max(waits)) == first:
+        return None
+    return (
+        f"the {last[2]} after {format_duration(last[0] * 1e9)} can never act, since the timeout ends every "
+        f"attempt after {format_duration(first[0] * 1e9)}"
+    )
 
 
 def _unsuited(kind: str, pattern: str, covered: Sequence[SiteSpec], sites: Sequence[SiteSpec]) -> str:
@@ -236,7 +271,8 @@ def _unsuited(kind: str, pattern: str, covered: Sequence[SiteSpec], sites: Seque
 
 def _policy(
     value: Any, key: Key, reading: Reading
-) -> tuple[str, Callable[[], Policy], Callable[[SiteSpec], bool]] | None:
+) -> tuple[str, Callable[[], Policy], Callable[[SiteSpec], bool], Table | None] | None:
+    """Its kind, how to make it, the sites that it suits, and the settings of one that is built in."""
     if isinstance(value, str):
         raise ValueError(f'expected a table, such as {{ kind = "{value}" }}')
     if isinstance(value, dict) and isinstance(value.get("kind"), str) and ":" in value["kind"]:
@@ -247,6 +283,7 @@ def _policy(
             value["kind"].rpartition(":")[2],
             constructor(value["kind"], Policy, arguments, (*key, "kind"), reading),
             lambda site: site.policies != (),
+            None,
         )
     if (parsed := BUILT_IN.parse(value, key, reading)) is None:
         return None
@@ -255,7 +292,7 @@ def _policy(
         raise ValueError("takes a constant `value` or a `max_age` for the last good value, not both")
     if kind == "retry" and settings["refill"] and settings["budget"] is None:
         raise ValueError("`refill` needs a `budget` to refill")
-    return kind, partial(POLICIES[kind].make, **settings), POLICIES[kind].suits
+    return kind, partial(POLICIES[kind].make, **settings), POLICIES[kind].suits, settings
 
 
 _POLICY = BUILT_IN._replace(parse=_policy)

@@ -41,6 +41,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True):
     reference: str  # what to type to run it: the path as it was given, or a bundled name
     document: Table  # as the file has it
     overrides: tuple[Override, ...] = ()
+    reached: dict[str, set[str]] = {}  # for each override's key, the variants that have that to change
 
     def why_unavailable(self) -> str | None:
         """Why it cannot run on this machine, if it cannot."""

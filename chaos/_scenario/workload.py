@@ -25,6 +25,12 @@ def _columns(value: Any, key: Key, reading: Reading) -> Any:
     return _NAMES.parse(value, key, reading)
 
 
+def _zone(value: Any, key: Key, reading: Reading) -> str:
+    from chaos._workloads.clock_changes import zone_named
+
+    return zone_named(TEXT.parse(value, key, reading))
+
+
 FILE_SETTINGS = (
     Setting(
         "file", FILE, None, "a scheduler's log, a workflow's trace or CSV, in place of a generated workload"
@@ -40,6 +46,12 @@ FILE_SETTINGS = (
         None,
         'the columns of a file that has no header; or which has which role, as in { duration = "wall" }',
     ),
+    Setting(
+        "time_zone",
+        TEXT._replace(parse=_zone),
+        None,
+        'of the file\'s dates, such as "Europe/Berlin"; by default as they show, else this machine\'s',
+    ),
 )
 
 
@@ -51,7 +63,7 @@ def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Wo
     """The generator's settings, and what the file holds if one is named."""
     known = len(reading.problems)
     recipe = reading.table(workload_settings(kind), table, ("workload",))
-    path, file_format, columns = (recipe.pop(name, None) for name in FILE_KEYS)
+    path, file_format, columns, zone = (recipe.pop(name, None) for name in FILE_KEYS)
     for name in table if kind.reads_files else ():
         if "file" in table and name in recipe and name != "jobs":
             reading.complain(
@@ -72,7 +84,7 @@ def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Wo
     try:
         status = path.stat()
         return recipe, _read(
-            path, status.st_mtime_ns, status.st_size, file_format, names, roles, "jobs" in recipe
+            path, status.st_mtime_ns, status.st_size, file_format, names, roles, zone, "jobs" in recipe
         )
     except InputError as error:
         reading.problems += [(("workload", "file"), problem) for problem in error.problems]
@@ -87,13 +99,14 @@ def _read(
     file_format: str | None,
     names: tuple[str, ...] | None,
     roles: tuple[tuple[str, str], ...],
+    zone: str | None,
     by_name: bool,
 ) -> Workload:
     """Variants and the points of a sweep share one reading of a file, for as long as it is unchanged."""
     from chaos._workloads import earlier_jobs
     from chaos._workloads.files import read
 
-    workload = read(path, file_format, dict(roles) or names)
+    workload = read(path, file_format, dict(roles) or names, zone)
     earlier = earlier_jobs.read(path, file_format, dict(roles) or names, workload) if by_name else {}
     read_as = f"read {path.name} as {workload.read_as}" + "; jobs are looked up in it by name" * bool(earlier)
     return msgspec.structs.replace(workload, read_as=read_as, earlier_jobs=earlier)

@@ -109,6 +109,7 @@ def assemble(
     left_out: dict[str, int] | None = None,
     log: JobLog | None = None,
     rows: Indices | None = None,
+    time_zone: str | None = None,
 ) -> Workload:
     """`edges` has two rows, children and parents. An estimate of 0 is a missing one."""
     if not len(ids):
@@ -153,6 +154,7 @@ def assemble(
         read_as=read_as,
         doubts=list(doubts),
         log=log,
+        time_zone=time_zone,
         rows=None if rows is None else rows[order],
     )
 

@@ -40,6 +40,17 @@ def are_dates(column: Column, may_be_digits: bool = True) -> bool:
     )
 
 
+def are_local(column: Column) -> bool:
+    """Whether the cells are dates without a time zone, which show the hour that the clocks showed."""
+    filled = column.shaped(lambda shape: shape.lower() not in MISSING and ":" in shape)
+    if not filled.any():
+        return False
+    try:
+        return _moment(column.cell(int(filled.argmax())), lambda: True).tzinfo is None
+    except ValueError:
+        return False
+
+
 def microseconds(columns: Sequence[Column], others: Iterable[Column] = ()) -> list[Floats]:
     """Each time since 1970, or NaN. Any of the columns, or of the `others`, may show if the day is first."""
     day_first = cache(lambda: _day_first([*columns, *others]))

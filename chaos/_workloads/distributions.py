@@ -25,6 +25,19 @@ class Dist(NamedTuple):
             return self.a / (1 - 1 / self.b) if self.b > 1 else math.inf
         return (self.a + self.b) / 2 if self.shape == Shape.UNIFORM else self.a
 
+    def share_above(self, value: float) -> float:
+        """Of the draws. The value must be positive."""
+        if self.shape == Shape.UNIFORM and self.a < self.b:
+            return min(max((self.b - value) / (self.b - self.a), 0), 1)
+        if self.shape in (Shape.CONSTANT, Shape.UNIFORM) or not self.a or self[::2] == (Shape.LOGNORMAL, 0):
+            return float(self.a > value)
+        beyond = math.log(value / self.a)
+        if self.shape == Shape.LOGNORMAL:
+            return math.erfc(beyond / self.b / math.sqrt(2)) / 2
+        if self.shape == Shape.PARETO:
+            return math.exp(-self.b * max(beyond, 0))
+        return math.exp(-math.exp(min(beyond * (self.b if self.shape == Shape.WEIBULL else 1), 10)))
+
 
 def _one_of(values: Table, name: str, other: str) -> None:
     if (values["mean"] is None) == (values[other] is None):

@@ -46,11 +46,11 @@ def naming(path: Path) -> Iterator[None]:
         raise type(error)(*(f"{path}: {problem}" for problem in error.problems)) from None
 
 
-def read(path: Path, format: str | None = None, columns: Columns = None) -> Workload:
-    """The file's workload. `format` overrides its recognition."""
+def read(path: Path, format: str | None = None, columns: Columns = None, zone: str | None = None) -> Workload:
+    """The file's workload. `format` overrides its recognition, and `zone` that of its time zone."""
     with naming(path):
-        found = _read(path, format, columns)
-        return replay.workload(found) if isinstance(found, JobLog) else found
+        found = _read(path, format, columns, zone)
+        return replay.workload(found, zone) if isinstance(found, JobLog) else found
 
 
 def read_log(path: Path, format: str | None = None, columns: Columns = None) -> JobLog:
@@ -72,7 +72,7 @@ def read_table(path: Path, roles: Roles, format: str = "a table") -> Table:
     return Table(format, roles, columns, layout.names, units, layout.delimiter)
 
 
-def _read(path: Path, format: str | None, columns: Columns, only_logs: bool = False) -> Workload | JobLog:
+def _read(path: Path, format: str | None, columns: Columns, zone: str | None = None, only_logs: bool = False) -> Workload | JobLog:
     if format is not None and format.strip().lower() not in FORMATS:
         raise InputError(unknown("format", format, FORMATS))
     source = Source(path)
@@ -88,7 +88,7 @@ def _read(path: Path, format: str | None, columns: Columns, only_logs: bool = Fa
     if only_logs:
         raise NotAJobLog(f"is not the output of sacct or a PBS accounting log; get one with: {sacct.COMMAND}")
     if layout:
-        return (nextflow.read if format == "nextflow" else plain.read)(source, layout, named)
+        return (nextflow.read if format == "nextflow" else plain.read)(source, layout, named, zone)
     return swf.read(source) if format == "swf" else wfformat.read(source.whole())
 
 

@@ -5,11 +5,14 @@ spells them. `JobLog` converts a column when it is asked for, and replay.py make
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from chaos._workloads import dates
+from chaos._errors import InputError
+from chaos._workloads import clock_changes, dates
 from chaos._workloads.column import Column, Floats, Labels, Mask
 from chaos._workloads.numbers import MISSING, clock_seconds
 from chaos._workloads.roles import Role, Table
@@ -51,6 +54,15 @@ SPELLINGS = {"CANCELED": "CANCELLED"} | {
 _FINAL = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "DEADLINE")
 _NO_LIMIT = ("unlimited", "partition_limit", "invalid", "infinite")
 _CUT = "cut short by sacct: use --parsable2, or widen the column, as in --format=Elapsed%20"
+
+
+class ClockShifts(NamedTuple):
+    """What to add to a log's submit times, and to its ends minus starts, since its clocks changed."""
+
+    submit_s: Floats | float = 0.0
+    duration_s: Floats | float = 0.0
+    zone: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +118,32 @@ class JobLog:
         """When each attempt was submitted, started and ended, in seconds since 1970."""
         submit_us, start_us, end_us = self.microseconds("submit", "start", "end")
         return submit_us / 1e6, start_us / 1e6, end_us / 1e6
+
+    def has_local_times(self) -> bool:
+        return any(dates.are_local(self.table[role]) for role in ("submit", "start", "end") if self.has(role))
+
+    def clock_shifts(self, zone: str | None, submit_us: Floats | None = None) -> ClockShifts:
+        """`submit_us` spares reading that column again."""
+        needed = ["submit"] * self.has("submit") + ["start", "end"] * (not self.has("duration"))
+        times_s = {}
+        for role in filter(lambda role: dates.are_local(self.table[role]), needed):
+            is_read = role == "submit" and submit_us is not None
+            times_s[role] = np.divide(submit_us if is_read else self.microseconds(role)[0], 1e6)
+        if not times_s or (list(times_s) == ["submit"] and not clock_changes.may_have_changed(times_s["submit"], zone)):
+            return ClockShifts(zone=zone)
+        elapsed_s = None
+        if self.has("duration") and self.has("start") and self.has("end") and dates.are_local(self.table["end"]):
+            with suppress(InputError):  # they are only evidence
+                start_us, end_us = self.microseconds("start", "end")
+                times_s["start"], times_s["end"], elapsed_s = start_us / 1e6, end_us / 1e6, self.elapsed_s()
+        steady_s, zone, note = clock_changes.steadied(list(times_s.values()), elapsed_s, zone)
+        shifts_s = {
+            role: np.nan_to_num(np.rint(after_s - times_s[role]))
+            for role, after_s in zip(times_s, steady_s, strict=True)
+            if role in needed and after_s is not times_s[role]
+        }
+        duration_s = shifts_s.get("end", 0.0) - shifts_s.get("start", 0.0)
+        return ClockShifts(shifts_s.get("submit", 0.0), duration_s, zone, (note,) if note else ())
 
     def elapsed_s(self) -> Floats:
         if self.has("duration"):

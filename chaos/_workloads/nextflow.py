@@ -33,7 +33,7 @@ def is_trace(names: list[str]) -> bool:
     return own >= 2 or (own == 1 and len(folded & _ALSO) >= (1 if "realtime" in folded else 3))
 
 
-def read(source: Source, layout: Layout, named: Mapping[str, str]) -> Workload:
+def read(source: Source, layout: Layout, named: Mapping[str, str], zone: str | None) -> Workload:
     wanted, units = choose(layout, _ROLES, named)
     if "duration" not in wanted and not ("start" in wanted and "end" in wanted):
         raise InputError(
@@ -49,4 +49,4 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> Workload:
     cached = np.zeros(len(table), bool)
     if "state" in table:
         cached = table["state"].shaped(lambda status: status.upper() == "CACHED")
-    return plain.workload(table, left_out, doubts, {"cached from an earlier run": cached})
+    return plain.workload(table, left_out, doubts, zone, {"cached from an earlier run": cached})

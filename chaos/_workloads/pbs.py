@@ -49,8 +49,8 @@ def _attempts(source: Source, left_out: Counter[str]) -> Iterator[tuple[int, lis
                     f"line {number}: {shown(line.strip())} is not a record of PBS: date;type;id;text"
                 )
             continue
-        has_begun, kind, job = True, record[1].upper(), _ID.fullmatch(record[2].strip())
-        if kind not in "ER":
+        has_begun, kind, job = True, record[1], _ID.fullmatch(record[2].strip())
+        if kind not in "ER":  # not r or e, which are a resumption and the end of a phase
             left_out["the record of another event than a job's end"] += 1
             continue
         if not job:
@@ -68,24 +68,30 @@ def _cells(kind: str, values: dict[str, str]) -> list[str]:
     def first(*keys: str) -> str:
         return next((values[key] for key in keys if values.get(key, "0") not in ("", "0")), "")
 
+    def count(*keys: str) -> str:
+        """A request may stand where its count should, as in nodect=1:ppn=28."""
+        return next((found[0] for key in keys if (found := re.match("[0-9]{1,9}(?=:|$)", first(key)))), "")
+
     start, end = first("start"), first("end")
     between = str(int(end) - int(start)) if re.fullmatch("[0-9]{1,18} [0-9]{1,18}", f"{start} {end}") else ""
     hosts = dict.fromkeys(host.partition("/")[0] for host in first("exec_host").split("+"))
     size = (
-        first("total_execution_slots")
+        count("total_execution_slots")
         or _torques_slots(first("resource_list.nodes").lower() * ("resource_list.select" not in values))
-        or first("resource_list.ncpus", "resource_list.procs", "resources_used.ncpus", "resource_list.nodect")
+        or count("resource_list.ncpus", "resource_list.procs", "resources_used.ncpus")
+        or _torques_slots(first("resource_list.nodect").lower())
+        or count("resource_list.nodect")
         or "1"
     )
     return [
         first("ctime", "qtime", "start"),
         first("resources_used.walltime") or between,
-        str(max(int(size), _slots(first("exec_host")))) if re.fullmatch("[0-9]{1,9}", size) else size,
+        str(max(int(size), _slots(first("exec_host")))),
         first("resource_list.walltime"),
         "REQUEUED" if kind == "R" else "FAILED" if first("exit_status") else "COMPLETED",
         start,
         end,
-        first("resource_list.nodect", "unique_node_count"),
+        count("resource_list.nodect", "unique_node_count"),
         ",".join(hosts),
         first("queue"),
         first("resource_list.ngpus"),

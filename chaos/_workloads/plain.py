@@ -65,7 +65,7 @@ _PARENT = re.compile(r"""[^\s,;|\[\](){}'"]+""")
 _ADVICE = "put quotation marks round a value that holds the delimiter, and separate parents by spaces"
 
 
-def read(source: Source, layout: Layout, named: Mapping[str, str]) -> Workload:
+def read(source: Source, layout: Layout, named: Mapping[str, str], zone: str | None) -> Workload:
     wanted, units = choose(layout, ROLES, named)
     _refuse_doubts(layout, wanted, named)
     core = {role: at for role, at in wanted.items() if not ROLES[role].extra}
@@ -79,7 +79,7 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> Workload:
         return row + [""] * missing if missing > 0 and len(row) > needed else None
 
     table, left_out, doubts = without_totals("CSV", ROLES, source, layout, Choice(wanted, units), padded)
-    return workload(table, left_out, [*doubts, *_unused(table, named)])
+    return workload(table, left_out, [*doubts, *_unused(table, named)], zone)
 
 
 def without_totals(
@@ -128,7 +128,7 @@ def _in_the_graph(table: Table, asked: Mask) -> Mask:
 
 
 def workload(
-    table: Table, left_out: dict[str, int], doubts: list[str], unwanted: Mapping[str, Mask] = {}
+    table: Table, left_out: dict[str, int], doubts: list[str], zone: str | None, unwanted: Mapping[str, Mask] = {}
 ) -> Workload:
     """Of any table that has these roles. `unwanted` has the format's own reasons to leave rows out."""
     sources = {role: column.name for role, column in table.columns.items() if not table.roles[role].extra}
@@ -137,6 +137,9 @@ def workload(
     else:
         start_s, end_s = table.times("start", "end", from_first=True)[0]
         duration_s, sources["duration"] = end_s - start_s, f"{table['end'].name} minus {table['start'].name}"
+    log = JobLog(table, is_slurms=False)
+    shifts = log.clock_shifts(zone)
+    duration_s = duration_s + shifts.duration_s
     size = table.numbers.read(table["size"], _not_a_size) if "size" in table else np.ones(len(table))
     reasons = {**unwanted, "no duration": np.isnan(duration_s), "no positive size": size <= 0}
     kept, ids = keep(reasons, left_out), _ids(table)
@@ -151,7 +154,7 @@ def workload(
     return assemble(
         ids,
         in_ns(duration_s[kept], "duration"),
-        submit_ns=in_ns(_submit_s(table, kept), "submit") if "submit" in table else None,
+        submit_ns=in_ns(_submit_s(table, kept, shifts.submit_s), "submit") if "submit" in table else None,
         size=sizes(np.nan_to_num(size[kept], nan=1), ids.place),
         # An estimate of -1 is a missing one, as in SWF.
         estimate_ns=in_ns(np.fmax(table.seconds("estimate")[kept], 0), "estimate")
@@ -160,8 +163,9 @@ def workload(
         edges=edges,
         left_out=left_out,
         read_as=table.described(sources),
-        doubts=doubts,
-        log=JobLog(table, is_slurms=False),
+        doubts=[*doubts, *shifts.notes],
+        log=log,
+        time_zone=shifts.zone,
         rows=kept,
     )
 
@@ -201,7 +205,7 @@ def _unused(table: Table, named: Mapping[str, str]) -> Iterator[str]:
             )
 
 
-def _submit_s(table: Table, kept: Indices) -> Floats:
+def _submit_s(table: Table, kept: Indices, shift_s: Floats | float) -> Floats:
     """Rows that are left out may show if the day comes first, but the clock starts with the first item."""
     (times,), is_calendar = table.times("submit", from_first=True)
     if not is_calendar:
@@ -209,6 +213,7 @@ def _submit_s(table: Table, kept: Indices) -> Floats:
     table["submit"].only(kept).refuse(
         np.isnan(times[kept]), "but the other rows have a calendar time: give one"
     )
+    times = times + shift_s
     return times[kept] - times[kept].min()  # type: ignore[no-any-return]
 
 

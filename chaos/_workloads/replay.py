@@ -13,12 +13,15 @@ from chaos._workloads.job_log import REASONS, JobLog
 from chaos._workloads.table import Workload
 
 
-def workload(log: JobLog) -> Workload:
+def workload(log: JobLog, zone: str | None = None) -> Workload:
     """The last attempt of every job that ran and ended."""
     left_out = dict(log.left_out)
     runtime: NDArray[Any] = log.elapsed_s()
     size: NDArray[Any] = log.processors() if log.size_roles() else np.ones(len(log))
     submit: NDArray[Any] = log.microseconds("submit")[0] if log.has("submit") else np.zeros(len(log))
+    submit_shift_s, duration_shift_s, zone, notes = log.clock_shifts(zone, submit)
+    runtime, submit = runtime + duration_shift_s, submit + submit_shift_s * 1e6
+    del submit_shift_s, duration_shift_s
     kept = keep(
         {
             "a job that has a later row": ~log.last(),
@@ -44,7 +47,9 @@ def workload(log: JobLog) -> Workload:
         estimate_ns=nanoseconds(np.nan_to_num(log.limit_s()[kept]), "the time limit", ids.place),
         left_out=left_out,
         read_as=log.table.described(_sources(log)),
+        doubts=notes,
         log=log,
+        time_zone=zone,
         rows=kept,
     )
 

@@ -31,6 +31,10 @@ class Dialect(NamedTuple):
     mend: Mend = lambda row: None
     advice: str = "put quotation marks round a value that holds the delimiter"  # for one that is too long
     is_cut: Callable[[list[str]], bool] = lambda row: False  # of a last row that has no line end
+    # Where a cell may hold line breaks: whether a row that is short so far stops in one, and a line begins a row.
+    may_go_on: Callable[[list[str]], bool] = lambda row: False
+    begins_row: Callable[[list[str]], bool] = lambda row: True
+    ends_last_cell: Callable[[list[str]], bool] = lambda row: False  # the line is more of the row above
 
 
 class _Growing:
@@ -121,8 +125,13 @@ def read(source: Source, layout: Layout, wanted: Mapping[str, int], dialect: Dia
 
     def odd_line(number: int, line: str, following: Iterator[str]) -> list[str] | None:
         row = _split(number, line, following, layout)
-        if _is_filler(row, layout):
+        if _is_filler(row, layout) or dialect.ends_last_cell(row):
             return None
+        while len(row) < width + padding and dialect.may_go_on(row) and (more := next(following, "")):
+            rest = _split(number, more, following, layout)
+            if len(rest) >= width and dialect.begins_row(rest):
+                _refuse_misfit(number, row, layout, padding, dialect.advice)
+            row, line = [*row[:-1], f"{row[-1]} {rest[0]}", *rest[1:]], line + more
         if not line.endswith("\n"):
             unended.append((number, line))
             too_short = len(line) < layout.spans[-1].stop if layout.spans else len(row) < width + padding

@@ -120,8 +120,9 @@ def _moment(value: object) -> str:
 
 def _id(job: _Job) -> str:
     array, het = job.array or {}, job.het or {}
-    if (first := _plain(array.get("job_id"))) not in ("", "0"):
-        return f"{first}_{_plain(array.get('task_id')) or '[' + _plain(array.get('task')) + ']'}"
+    task, tasks = _plain(array.get("task_id")), _plain(array.get("task"))
+    if (first := _plain(array.get("job_id"))) not in ("", "0") and (task or tasks):
+        return f"{first}_{task or f'[{tasks}]'}"
     if (first := _plain(het.get("job_id"))) not in ("", "0"):
         return f"{first}+{_plain(het.get('job_offset')) or 0}"
     return _plain(job.job_id)

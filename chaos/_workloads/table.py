@@ -49,6 +49,7 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True):
     log: JobLog | None = None  # what else the file says of its jobs, such as their partitions
     rows: NDArray[np.int32] | None = None  # each item's row in the log
     earlier_jobs: EarlierJobs = {}  # read only for kinds whose jobs have names
+    time_zone: str | None = None  # of the file's local times, if it is known
 
     def __len__(self) -> int:
         return len(self.duration_ns)

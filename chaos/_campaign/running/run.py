@@ -43,6 +43,13 @@ def selected(
         )
         for scenario in scenarios
     ]
+    if idle := [
+        f"{scenario.reference}: --set {key}: changes only {', '.join(sorted(reached))}, which --variant leaves out"
+        for scenario, kept in chosen
+        for key, reached in scenario.reached.items()
+        if kept and not any(variant.name in reached for variant in kept)
+    ]:
+        raise InputError(*idle)
     return [(scenario, kept) for scenario, kept in chosen if kept]
 
 

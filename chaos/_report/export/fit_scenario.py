@@ -117,6 +117,8 @@ def _logged(fit: Fit, folder: Path, columns: Sequence[str] | None) -> str:
         lines[0] += "  # the largest of the logs; the rates are from all of them"
     if columns:
         lines.append(tomli_w.dumps({"columns": [",".join(columns)]}).strip())
+    if fit.time_zone:
+        lines.append(f'time_zone = "{fit.time_zone}"')
     return "\n".join(lines)
 
 

@@ -123,9 +123,11 @@ class ModelSearch(Search[Case, Trial]):
 
     def _count(self, failure: _Failure, cause: Cause) -> None:
         self._counts[cause] += 1
-        for site, effect, modifier in cause.marks & failure.cause.marks:
-            if not modifier:
-                self._coverage[site, effect].failed += 1
+        for site, effect, modifier in cause.marks:
+            if not modifier and (entry := self._coverage.get((site, effect))):
+                if (site, effect, modifier) not in failure.cause.marks:  # it first struck there in shrinking
+                    entry.tried, entry.fired = max(entry.tried, entry.fired + 1), entry.fired + 1
+                entry.failed += 1
 
     def findings(self) -> Iterator[Finding]:
         for cause, reduced in self._causes.items():

@@ -1,0 +1,216 @@
+"""Takes the changes of the clocks, for daylight saving, out of a log's local times.
+
+Such a log does not name its time zone, but it often shows it: a job that ran across a change ends an hour later or
+earlier than its elapsed time says, and no time falls in the hour that the clocks skip.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from dateutil import tz
+
+from chaos._workloads.column import Floats, Indices, Mask
+
+_DAY_S, _MONTH_S = 86_400, 30 * 86_400
+LOCAL = ""  # the zone of this machine
+# A zone for each common rule. Where a log fits several, they do the same to it.
+_USUAL_ZONES = (
+    "Europe/Berlin America/New_York Europe/London Europe/Helsinki Australia/Sydney Pacific/Auckland "
+    "Asia/Jerusalem America/Santiago"
+)
+_CANDIDATES = (LOCAL, *_USUAL_ZONES.split())
+_LAST_S = 2**32  # later times are mistakes, and not worth a search for changes
+_ORDERLY = 10  # rows, which chance hardly ever leaves in order
+_CONVINCING = math.log(10_000)  # the odds for a zone, against clocks that never change
+
+
+class Change(NamedTuple):
+    """One change of the clocks. It skips or repeats the local times in `first_s` to `first_s + abs(shift_s)`."""
+
+    first_s: float
+    shift_s: float  # positive if they go forward
+
+    def covers(self, times_s: Floats) -> Mask:
+        return (self.first_s <= times_s) & (times_s < self.first_s + abs(self.shift_s))
+
+
+class Steadied(NamedTuple):
+    """Times on a clock that never changes, and that agrees with the local one at the origin."""
+
+    times_s: list[Floats]
+    zone: str | None = None  # None if it is not known
+    note: str | None = None
+
+
+def zone_named(name: str) -> str:
+    """Raises ValueError if there is no such zone."""
+    if not re.fullmatch(r"[A-Za-z][-+\w/]*", name := name.strip()) or tz.gettz(name) is None:
+        raise ValueError(f"unknown time zone {name!r}; write it as in Europe/Berlin, or UTC")
+    return name
+
+
+def may_have_changed(times_s: Floats, zone: str | None) -> bool:
+    """Speed: whether the other columns of a log are worth reading for this."""
+    span = _span([times_s])
+    return any(_changes(one, *span) for one in (_CANDIDATES if zone is None else [zone]))
+
+
+def steadied(
+    times_s: Sequence[Floats],
+    elapsed_s: Floats | None = None,
+    zone: str | None = None,
+    origin_s: float | None = None,
+    option: str = "workload.time_zone",
+) -> Steadied:
+    """`times_s` are columns of local times, in their order within a row, such as submit, start and end.
+
+    `elapsed_s` lies between the last two. Without a `zone`, the times show it, or else it is this machine's.
+    The origin is by default the first time.
+    """
+    span = _span([*times_s, np.array([np.nan if origin_s is None else origin_s])])
+    zone, why = _find_zone(times_s, elapsed_s, span, option) if zone is None else (zone, "in the given zone")
+    if zone is None or not (changes := _changes(zone, *span)):
+        return Steadied(list(times_s), zone, why if zone is None and why else None)
+    dates = ", ".join(map(_date, changes[:4])) + ", ..." * (len(changes) > 4)
+    return Steadied(
+        _without(changes, times_s, elapsed_s, span[0] if origin_s is None else origin_s),
+        zone,
+        f"the clocks changed on {dates} ({why}), and that is allowed for",
+    )
+
+
+def _span(times_s: Sequence[Floats]) -> tuple[float, float]:
+    first_s = min(np.fmin.reduce(column, initial=_LAST_S) for column in times_s)
+    last_s = max(np.fmax.reduce(column, initial=0) for column in times_s)
+    return max(float(first_s), 0), min(float(last_s), _LAST_S)
+
+
+def _find_zone(
+    times_s: Sequence[Floats], elapsed_s: Floats | None, span: tuple[float, float], option: str
+) -> tuple[str | None, str]:
+    """The zone and the reason to take it; or None, and a doubt if there is one."""
+    changes = {zone: found for zone in _CANDIDATES if (found := _changes(zone, *span))}
+    if not changes:
+        return None, ""
+    origin_s = span[0] // _DAY_S * _DAY_S - _MONTH_S
+    has_times = np.zeros(int(span[1] - origin_s + 2 * _MONTH_S) // 60, bool)  # by minute
+    for column in times_s:
+        stated = column[(span[0] <= column) & (column <= span[1])]
+        has_times[((stated - origin_s) / 60).astype(np.int64)] = True
+
+    @cache
+    def evidence(change: Change) -> float:
+        """The logarithm of the odds that the log's clocks made this change."""
+        if change.shift_s < 0:
+            odds = _CONVINCING * _goes_back(change, times_s)
+        else:
+            odds = _skips(has_times, int(change.first_s - origin_s) // 60, int(change.shift_s) // 60)
+        return odds if elapsed_s is None else odds + _is_off_by(change, *times_s[-2:], elapsed_s=elapsed_s)
+
+    odds = {zone: sum(map(evidence, found)) for zone, found in changes.items()}
+    best = max(odds, key=odds.__getitem__)
+    if odds[best] >= _CONVINCING:
+        return best, "as the log shows"
+    if odds.get(LOCAL, -math.inf) > -math.inf:
+        return LOCAL, f"in this machine's time zone; set {option} if the log's is another"
+    doubt = (
+        f"times are taken as they stand. If the log's clocks changed, as in {best} on "
+        f"{_date(changes[best][0])}, set {option}"
+    )
+    return None, doubt * (odds[best] > -math.inf)
+
+
+def _skips(has_times: Mask, first: int, minutes: int) -> float:
+    """An empty hour is telling if the hours beside it are busy, or the same hour on other days is."""
+
+    def busy(offset: int) -> int:
+        return int(has_times[first + offset : first + offset + minutes].sum())
+
+    usual = float(np.median([busy(days * 24 * 60) for days in (-14, -7, -1, 1, 7, 14)]))
+    return -math.inf if busy(0) else max(usual, min(busy(-minutes), busy(minutes))) / 2
+
+
+def _goes_back(change: Change, times_s: Sequence[Floats]) -> bool:
+    """Whether, in the repeated hour, a row's times are out of order, or rows that are otherwise in order."""
+    for earlier, later in pairwise(times_s):
+        rows = np.flatnonzero(later < earlier)
+        if (change.covers(earlier[rows]) & change.covers(later[rows])).any():
+            return True
+    return bool(len(_second_coming(change, times_s[0])))
+
+
+def _second_coming(change: Change, column: Floats) -> Indices:
+    """In a column that is in order but for one step back within the repeated hour, that hour's rows after it."""
+    near = np.flatnonzero(abs(column - change.first_s) < _DAY_S)
+    back = np.flatnonzero(np.diff(column[near]) < 0)
+    if len(near) < _ORDERLY or len(back) != 1 or not change.covers(column[near[back[0] : back[0] + 2]]).all():
+        return near[:0]
+    return near[back[0] + 1 :][change.covers(column[near[back[0] + 1 :]])]
+
+
+def _is_off_by(change: Change, start_s: Floats, end_s: Floats, *, elapsed_s: Floats) -> float:
+    across = np.flatnonzero((start_s < change.first_s) & (end_s >= change.first_s + abs(change.shift_s)))
+    lasted_s = end_s[across] - start_s[across]
+    surplus_s = (lasted_s - elapsed_s[across])[lasted_s < 3 * _MONTH_S]  # longer jobs may see two changes
+    shifted, level = (int((abs(surplus_s - shift_s) < 2).sum()) for shift_s in (change.shift_s, 0))
+    return -math.inf if level > shifted else _CONVINCING * shifted
+
+
+def _without(
+    changes: Sequence[Change], times_s: Sequence[Floats], elapsed_s: Floats | None, origin_s: float
+) -> list[Floats]:
+    steady = [column.copy() for column in times_s]
+    for change in changes:
+        after_s = change.first_s + abs(change.shift_s)
+        is_after = [column >= after_s for column in times_s]
+        if change.shift_s < 0:
+            _place_repeated(change, times_s, elapsed_s, is_after)
+        for column, moved in zip(steady, is_after, strict=True):
+            column -= change.shift_s * (moved.astype(float) - (origin_s >= after_s))
+    return steady
+
+
+def _place_repeated(
+    change: Change,
+    times_s: Sequence[Floats],
+    elapsed_s: Floats | None,
+    is_after: list[Mask],
+) -> None:
+    """A time in the repeated hour is its first coming, unless the rows' order or the row's other times differ."""
+    repeated = [change.covers(column) for column in times_s]
+    is_after[0][_second_coming(change, times_s[0])] = True
+    if elapsed_s is not None:
+        is_level = abs(times_s[-1] - times_s[-2] - elapsed_s) < 2
+        is_after[-2] |= repeated[-2] & is_after[-1] & is_level
+        is_after[-1] |= repeated[-1] & (abs(times_s[-1] - times_s[-2] - elapsed_s - change.shift_s) < 2)
+    for at in range(1, len(times_s)):
+        is_after[at] |= repeated[at] & (is_after[at - 1] | (times_s[at] < times_s[at - 1]))
+
+
+def _changes(zone: str, first_s: float, last_s: float) -> list[Change]:
+    """Those of the zone's changes that lie between two local times."""
+    rules = tz.gettz(zone) if zone != LOCAL else tz.tzlocal()
+
+    def offset_s(moment_s: int) -> float:
+        offset = datetime.fromtimestamp(moment_s, rules or UTC).utcoffset()
+        return offset.total_seconds() if offset else 0
+
+    found = []
+    for early_s in range(int(max(first_s - _DAY_S, _DAY_S)), int(last_s) + _DAY_S, _MONTH_S):
+        late_s, before_s = early_s + _MONTH_S, offset_s(early_s)
+        if shift_s := offset_s(late_s) - before_s:
+            while late_s - early_s > 1:
+                middle_s = (early_s + late_s) // 2
+                early_s, late_s = (middle_s, late_s) if offset_s(middle_s) == before_s else (early_s, middle_s)
+            found.append(Change(late_s + before_s + min(shift_s, 0), shift_s))
+    return [change for change in found if first_s - abs(change.shift_s) < change.first_s <= last_s]
+
+
+def _date(change: Change) -> str:
+    return f"{datetime.fromtimestamp(change.first_s, UTC):%F}"
