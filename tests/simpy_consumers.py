@@ -46,7 +46,7 @@ class Model:
         self.started, self.done = [None] * count, [None] * count
         self.first_effects = [[] for _ in self.logs]
         self.generation, self.rebalances, self.is_rebalancing = 0, 0, False
-        self.old_sessions, self.shares = 0, {}
+        self.old_sessions, self.joined_dead, self.shares = 0, 0, {}
         self.members, self.rejoined, self.news = {}, set(), self.env.event()
         self.requests = {kind: [0] * settings["consumers"] for kind in ("fetch", "commit")}
         self.ended = self.env.event()
@@ -114,7 +114,13 @@ class Model:
     def outlast(self, name):
         """The dead process stays a member, which a rebalance must wait for, until its session runs out."""
         left = self.members.pop(name)["heard"] + self.settings["session_timeout"] - self.env.now
-        self.rejoined.discard(name)
+        if name in self.rejoined:
+            self.rejoined.discard(name)
+            self.joined_dead += 1
+        else:
+            self.linger(left)
+
+    def linger(self, left):
         self.old_sessions += 1
 
         def wait():
@@ -143,12 +149,13 @@ class Model:
         for name in self.members:
             self.consumers[name].must_rejoin = True
             self.consumers[name].wake()
-        while True:
-            while self.rejoined != set(self.members) or self.old_sessions:
-                yield self.news
-            yield self.env.timeout(self.settings["rebalance"])
-            if not self.old_sessions:
-                return self.assign()
+        while self.rejoined != set(self.members) or self.old_sessions:
+            yield self.news
+        yield self.env.timeout(self.settings["rebalance"])
+        for _ in range(self.joined_dead):
+            self.linger(self.settings["session_timeout"])
+        self.joined_dead = 0
+        self.assign()
 
     def assign(self):
         self.generation += 1

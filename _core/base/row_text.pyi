@@ -2,4 +2,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def format_rows(fields: list[bytes | NDArray[Any] | tuple[list[bytes], NDArray[Any]]], count: int) -> bytes: ...
+def format_rows(
+    fields: list[bytes | NDArray[Any] | tuple[list[bytes], NDArray[Any]]], count: int
+) -> bytes: ...

@@ -1,6 +1,6 @@
 """Writes columns as rows of text, for the files that have a line for each of a million items."""
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_Size
 from cpython.list cimport PyList_GET_ITEM
 from libc.math cimport isnan, rint
 from libc.stdint cimport int64_t, uint64_t
@@ -25,7 +25,7 @@ def format_rows(list fields, Py_ssize_t count):
     NaN is written as nothing; or a list of bytes and an int64 array of places in it. Arrays must be contiguous.
     """
     cdef Arena arena = Arena()
-    cdef Py_ssize_t row, place, size = 0, width = len(fields)
+    cdef Py_ssize_t row, place, length, size = 0, width = len(fields)
     cdef Field* parsed = <Field*>arena.zeros(width, sizeof(Field))
     cdef Field* field
     cdef Table out = Table(1)
@@ -37,10 +37,11 @@ def format_rows(list fields, Py_ssize_t count):
             field = &parsed[place]
             if field.texts != NULL:
                 text = PyList_GET_ITEM(<list>field.texts, field.integers[row] if field.integers != NULL else 0)
-                if size + PyBytes_GET_SIZE(<object>text) >= out.rows:
-                    out.extend(2 * (size + PyBytes_GET_SIZE(<object>text)) + 1)
-                memcpy(out.data + size, PyBytes_AS_STRING(<object>text), PyBytes_GET_SIZE(<object>text))
-                size += PyBytes_GET_SIZE(<object>text)
+                length = PyBytes_Size(<object>text)
+                if size + length >= out.rows:
+                    out.extend(2 * (size + length) + 1)
+                memcpy(out.data + size, PyBytes_AS_STRING(<object>text), length)
+                size += length
                 continue
             if size + LONGEST_NUMBER >= out.rows:
                 out.extend(2 * (size + LONGEST_NUMBER))
@@ -59,7 +60,7 @@ cdef int _parse(given, Field* field, Py_ssize_t count, Arena arena) except -1:
     if column is not None and len(column) != count:
         raise ValueError(f"expected {count} rows, not {len(column)}")
     if texts is not None:
-        if type(texts) is not list or set(map(type, texts)) - {bytes}:
+        if type(texts) is not list:
             raise TypeError("expected a list of bytes")
         if column is not None and count and not 0 <= column.min() <= column.max() < len(texts):
             raise IndexError("a place is outside its list of texts")

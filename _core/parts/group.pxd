@@ -41,6 +41,7 @@ cdef class Group(System):
     cdef int32_t consumers, partitions
     cdef int32_t enrolled, awaited, generation
     cdef int32_t old_sessions  # of dead members whose replacements have joined under new ids
+    cdef int32_t joined_dead  # more such, which had rejoined in this rebalance: their sessions begin when it ends
     cdef bint is_static
     cdef int stage
     cdef int64_t heartbeat_ns, session_ns, poll_ns, rebalance_ns

@@ -5,7 +5,8 @@ and expels both. A rebalance stops the whole group: each member finishes what it
 `rebalance` later every partition has a new owner.
 
 As in Kafka, a dead consumer's replacement is a new member, so the rebalance that it starts waits for the dead
-one's session to run out. With static membership it takes over the session and its partitions, with no rebalance.
+one's session to run out. One that died after it had rejoined holds up only the next rebalance. With static
+membership a replacement takes over the session and its partitions, with no rebalance.
 """
 
 from libc.stdint cimport int32_t, int64_t
@@ -60,11 +61,11 @@ cdef class Group(System):
             return self.check_session(arg)
         if timer == OLD_SESSION_ENDS:
             self.old_sessions -= 1
-            self.k.note(NOBODY, arg, "the session of the process that it replaced has run out")
-            return self.close_gathering()
-        if self.old_sessions:  # a member has died and been replaced since all had rejoined
-            self.stage = GATHERING
-            return 0
+            self.k.note(NOBODY, arg, "the session of a process that was replaced has run out")
+            return self.rebalance() if self.stage == STABLE and self.enrolled else self.close_gathering()
+        for _ in range(self.joined_dead):
+            self.k.schedule(self.session_ns, LATE, FIRST_TIMER + OLD_SESSION_ENDS, NOBODY)
+        self.old_sessions, self.joined_dead = self.joined_dead, 0
         self.rebalancing_ns += self.k.now_ns - self.rebalancing_since_ns
         self.k.note(NOBODY, NOBODY, "the rebalance ends")
         return self.share_out()
@@ -72,7 +73,10 @@ cdef class Group(System):
     cdef int come_up(self, int32_t consumer) except -1:
         """A new process. The session of the one before may not have run out yet."""
         cdef Member* member = &self.members[consumer]
-        if member.is_enrolled and not self.is_static:
+        if member.has_rejoined and not self.is_static:
+            self.joined_dead += 1
+            self.remove(consumer)
+        elif member.is_enrolled and not self.is_static:
             self.old_sessions += 1
             self.k.schedule(max(member.heard_ns + self.session_ns - self.k.now_ns, 0), LATE,
                             FIRST_TIMER + OLD_SESSION_ENDS, consumer)

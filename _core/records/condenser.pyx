@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from chaos._core.base.table cimport Table
 from chaos._core.records.ledger cimport (
-    ACTED, BEGAN, CLAIMED, DONE, ERRED, HIT, NOTED, REPLIED, STOPPED, TOOK_EFFECT, Entry, Log,
+    ACTED, BEGAN, CLAIMED, DONE, ERRED, HIT, NOTED, REPLIED, SKIPPED, STOPPED, TOOK_EFFECT, Entry, Log,
 )
 from chaos._core.records.operation cimport WATCHED
 
@@ -44,9 +44,11 @@ cdef class Condenser:
             or what == TOOK_EFFECT and not entry.detail or what == CLAIMED and entry.detail == DONE
         )
         self.keeps_action = False
-        if not is_routine and what != NOTED:
+        if what == NOTED or what == CLAIMED and entry.detail == SKIPPED:
+            is_routine = entry.item >= 0 and _is_familiar(self, entry.text)
+        elif not is_routine:
             _mark(self, entry.item)
-        elif is_routine and self.log.count >= self.whole_rows and entry.attempt <= 1:
+        if is_routine and self.log.count >= self.whole_rows and entry.attempt <= 1:
             if not (entry.item >= 0 and self.troubled.flagged(entry.item % FLAGS)) and _absorb(self, entry):
                 return 0
         if what == HIT:
@@ -81,6 +83,14 @@ cdef inline int _mark(Condenser self, int32_t item) except -1:
     return 0
 
 
+cdef inline bint _is_familiar(Condenser self, int32_t text) except -1:
+    """Whether this remark, or this reason to skip an item, has come before. Its flag follows those of the items."""
+    cdef char* flag = <char*>self.troubled.at(FLAGS + text)
+    cdef bint was_seen = flag[0]
+    flag[0] = True
+    return was_seen
+
+
 cdef inline Entry* _held(Condenser self, int64_t op_id) noexcept:
     cdef Entry* entries = <Entry*>self.held.data
     return &entries[op_id] if 0 <= op_id < self.held.rows and entries[op_id].repeats else NULL
@@ -95,10 +105,10 @@ cdef inline bint _absorb(Condenser self, const Entry* entry) except -1:
         began[0] = entry[0]
         began.repeats = 1
         return True
-    if entry.what == CLAIMED:
+    if entry.what == CLAIMED and entry.detail == DONE:
         _make_room(self, entry.time_ns, 0)
         _count(self, CLAIMS, entry.time_ns, 1)
-    elif entry.what != ACTED:
+    elif entry.what == TOOK_EFFECT or entry.what == REPLIED:
         began = _held(self, entry.number)
         if began == NULL:
             return False

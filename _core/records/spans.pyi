@@ -1,8 +1,7 @@
-from numpy import int64
-from numpy.typing import NDArray
-
 from chaos._core.base.table import Table
 from chaos._core.records.ledger import Log
+from numpy import int64
+from numpy.typing import NDArray
 
 def pair(log: Log) -> Table: ...
 def lanes(

@@ -311,6 +311,7 @@ cdef class Consumers(Group):
         cdef int32_t consumer = op.resource
         cdef Consumer* it = &self.all[consumer]
         if fate == ISOLATED and op.item >= 0 and self.ledger.claim_of(op.item) != DONE:
+            self.k.progress -= self.ledger.claim_of(op.item) == FAILED  # a group can redo one batch for ever
             self.k.claim(op.item, FAILED, op.now.cause)
         if op == it.workers[op.tag].op:
             _rest(it, op.tag)

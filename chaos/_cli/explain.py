@@ -9,7 +9,7 @@ import click
 
 from chaos._cli import common
 from chaos._explain.trace import Trace
-from chaos._explain.variants import item_index, other_variants, run_to_explain
+from chaos._explain.variants import Run, item_index, other_variants, run_to_explain
 from chaos._output import whole_file
 from chaos._report.export import perfetto
 from chaos._report.terminal import explain
@@ -50,10 +50,12 @@ def command(
         scenario = common.load_one(reference, overrides)
         common.check_outputs([trace_path], [scenario])
         with common.progress_bar() as progress:
-            variant, run = run_to_explain(scenario, name, seed, jobs, progress)
+            (variant, run), runs = run_to_explain(scenario, name, seed, jobs, progress)
         index = None if item is None else item_index(variant, run.seed, item)
-        trace = Trace(variant, run, -1 if index is None or trace_path else index)
-        lines = list(_told(scenario, trace, item, explain.Telling(index, story.culprit(trace), every_line)))
+        trace = Trace(variant, run, -1 if index is None or trace_path else index, in_full=bool(trace_path))
+        lines = list(
+            _told(scenario, trace, runs, item, explain.Telling(index, story.culprit(trace), every_line))
+        )
     common.echo(lines)
     if trace_path:
         with whole_file(trace_path) as file:
@@ -62,12 +64,14 @@ def command(
             common.echo(["note: the run is too long for one trace, which holds its start"], to_stderr=True)
 
 
-def _told(scenario: Scenario, trace: Trace, item: str | None, telling: explain.Telling) -> Iterator[str]:
+def _told(
+    scenario: Scenario, trace: Trace, runs: list[Run], item: str | None, telling: explain.Telling
+) -> Iterator[str]:
     yield from explain.heading(scenario, trace)
     yield from explain.tell(scenario, trace, telling)
     if not trace.run.violated:
         return
-    survivor, rest = other_variants(scenario, trace, item)
+    survivor, rest = other_variants(scenario, trace, runs, item)
     if survivor:
         yield from explain.contrast(scenario, survivor, trace, telling._replace(item=survivor.item))
     if rest and item is None:

@@ -41,7 +41,12 @@ from chaos._report.wording import text
 )
 @common.json_option
 def command(
-    paths: tuple[Path, ...], out: Path | None, nodes: int | None, columns: str | None, time_zone: str | None, json_path: Path | None
+    paths: tuple[Path, ...],
+    out: Path | None,
+    nodes: int | None,
+    columns: str | None,
+    time_zone: str | None,
+    json_path: Path | None,
 ) -> None:
     """Estimate node failure rates from sacct output or an outage log."""
     for path in filter(None, (out, json_path)):

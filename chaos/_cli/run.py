@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from chaos._campaign.results import EXIT_CODES, Results
-from chaos._campaign.running.run import ITEM_COLUMNS, item_columns, run_scenarios, selected
+from chaos._campaign.running.run import ITEM_COLUMNS, replays, run_scenarios, selected
 from chaos._cli import common, reports
 from chaos._output import whole_file
 from chaos._report.export import tables
@@ -85,6 +85,8 @@ def _write_items(
     if path is None:
         return
     ran = [scenario for scenario, _ in selected(scenarios, variants, None)]
-    runs = (run for pair in zip(ran, results.scenarios, strict=True) for run in item_columns(*pair))
+    runs = (run for pair in zip(ran, results.scenarios, strict=True) for run in replays(*pair))
     with whole_file(path) as file, redirect_stdout(sys.stderr):  # the replays run the user's code again
-        tables.write_csv(file, ITEM_COLUMNS, (row for run in runs for row in tables.column_rows(run)))
+        tables.write_csv(file, ITEM_COLUMNS, ())
+        for name, outcome in runs:
+            tables.write_columns(file, [name, outcome.seed, *outcome.coded_items().values()])

@@ -31,6 +31,7 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
         limit_ns=plan.time_limit_ns,
         trace=watch.trace,
         traced_item=watch.traced_item,
+        whole_rows=watch.whole_rows,
     )
     kernel.on_progress, kernel.event_budget, kernel.item_ids = watch.progress, plan.patience or 0, item_ids
     for spec in sorted(plan.sites, key=_IS_RESOURCE, reverse=True):

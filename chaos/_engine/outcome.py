@@ -10,6 +10,7 @@ import msgspec
 
 from chaos._core.kernel.clock import Ending
 from chaos._core.kernel.kernel import Kernel
+from chaos._core.records.condenser import Condenser
 from chaos._core.records.ledger import Claim, ItemState, Ledger, Log
 from chaos._engine.fault_templates import InjectionPoint
 from chaos._engine.metrics import Metric, Metrics
@@ -73,6 +74,13 @@ class Disorder(NamedTuple):
     overtaken_by: int  # that later one
 
 
+class Coded(NamedTuple):
+    """A column in which few values come again and again."""
+
+    values: Sequence[str]
+    codes: NDArray[Any]  # for each row, the place of its value
+
+
 class Outcome(msgspec.Struct, kw_only=True):
     """The result of simulating one seed, before any check has judged it."""
 
@@ -89,6 +97,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     unfinished: list[Unfinished]  # a few: those hit by a fault first, then the oldest
     ledger: Ledger
     trace: Log | None
+    condenser: Condenser | None = None
     item_noun: str = "item"
     resource_noun: str = "resource"
     item_ids: Sequence[int] | Sequence[str] | None = None
@@ -151,17 +160,25 @@ class Outcome(msgspec.Struct, kw_only=True):
     @property
     def items(self) -> dict[str, NDArray[Any]]:
         """Columns: item, status, start_s, end_s, attempts, cause. A time that never came is NaN."""
+        return {
+            name: np.array(one.values, object if name == "cause" else str)[one.codes]
+            if isinstance(one, Coded)
+            else one
+            for name, one in self.coded_items().items()
+        }
+
+    def coded_items(self) -> dict[str, NDArray[Any] | Coded]:
         ledger, states = self.ledger, self.states
         claims, started = states & ItemState.CLAIM_MASK, states & ItemState.IS_STARTED > 0
         causes = np.where(claims > Claim.DONE, np.frombuffer(ledger.cause_table, np.int32, len(states)), 0)
         retries = np.frombuffer(ledger.retry_table, np.uint8, len(states))
         return {
             "item": np.arange(len(states)) if self.item_ids is None else np.asarray(self.item_ids),
-            "status": np.array(STATUSES)[claims],
+            "status": Coded(STATUSES, claims),
             "start_s": np.where(started, self.times_ns[:, 0] / 1e9, np.nan),
             "end_s": np.where(claims, self.times_ns[:, 1] / 1e9, np.nan),
             "attempts": np.frombuffer(ledger.more_retry_table, np.int32, len(states)) + retries + started,
-            "cause": np.array([str(text) for text in ledger.texts], dtype=object)[causes],
+            "cause": Coded(list(map(str, ledger.texts)), causes),
         }
 
 
@@ -203,6 +220,7 @@ def outcome_of(
         unfinished=[],
         ledger=ledger,
         trace=kernel.trace,
+        condenser=kernel.condenser,
         **more,
     )
     # Speed: what most runs lack is filled in only if it is there.

@@ -145,6 +145,7 @@ class Watch(NamedTuple):
     times: bool = False  # keep when each item began and ended
     trace: bool = False
     traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
+    whole_rows: int | None = None  # past these, the trace only sums the attempts that go well
     injection_points: bool = False  # fill in `Outcome.injection_points`
     progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed
     read: Callable[[frozenset[Input]], None] | None = None  # told of the real files that real code has used

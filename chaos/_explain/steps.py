@@ -11,6 +11,8 @@ from chaos._core.records.ledger import Claim, What
 from chaos._explain.trace import REMOTE, Rows, Trace
 
 MOST_ROWS = 100_000  # read one by one; a run that spins has millions, all alike
+_FEW_ROWS = 2000  # which are read sooner than they are sorted out
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # a multiplier that mixes bits
 _OF_AN_OPERATION = (What.TOOK_EFFECT, What.REPLIED, What.ERRED, What.STOPPED)
 ROUTINE_ACTIONS = ("alarm", "inquire")
 
@@ -69,17 +71,65 @@ def _is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
     return trouble
 
 
-def troubled_steps(trace: Trace) -> tuple[list[Step], bool]:
-    """The steps of each item, or resource, that anything went wrong for; and whether that is all of them."""
+def troubled_steps(trace: Trace, apart: int | None = None) -> tuple[list[Step], bool]:
+    """The steps of each item, or resource, that anything went wrong for; and whether that is all of them.
+
+    With `apart`, one item stands for all that fared just alike, and its steps count them.
+    That item, or -1 for none, stands only for itself.
+    """
     rows, what = trace.rows, trace.rows["what"]
     subjects = np.where(rows["item"] >= 0, rows["item"], -2 - rows["resource"])
     trouble = _is_trouble(trace, rows)
     chosen = np.isin(subjects, np.unique(subjects[trouble])) & (what != What.NOTED) | (what == What.WENT_DOWN)
     places = np.flatnonzero(chosen & ((what != What.CLAIMED) | (rows["detail"] != Claim.SKIPPED)))
+    alike: dict[int, int] = {}
+    if apart is not None and len(places) > _FEW_ROWS:
+        places, alike = _one_item_of_each_course(rows, places, apart)
+    steps, is_all = _steps_within_limit(trace, places, int(trouble.argmax()))
+    for step in steps:
+        step.times = alike.get(step.first.item, 1)
+    return steps, is_all
+
+
+def _one_item_of_each_course(
+    rows: Rows, places: NDArray[np.intp], apart: int
+) -> tuple[NDArray[np.intp], dict[int, int]]:
+    """Leaves out the items whose rows are like an earlier one's, and says how many each other stands for."""
+    own = rows.take(places)
+    items, what = own["item"], own["what"]
+    at_once = np.append(False, own["time_ns"][1:] == own["time_ns"][:-1])
+    traits = what, own["site"], own["detail"], own["attempt"], own["text"] * (what != What.HIT)
+    hashes = (at_once & (items == np.roll(items, 1))).astype(np.uint64)
+    for trait in traits:
+        hashes = (hashes ^ trait.astype(np.uint64)) * _ODD
+    # A row about no item may belong to the step before it, which must then stay.
+    is_own_sort = (items < 0) | (items == apart) | np.roll(at_once & (items < 0), -1)
+    hashes[is_own_sort] = np.flatnonzero(is_own_sort)
+    order = np.argsort(items, kind="stable")
+    names, starts, counts = np.unique(items[order], return_index=True, return_counts=True)
+    ranks = (np.arange(len(order)) - np.repeat(starts, counts)).astype(np.uint64)
+    hashes = (hashes[order] + ranks) * _ODD
+    courses = np.add.reduceat((hashes ^ hashes >> np.uint64(29)) * _ODD, starts)
+    # The first item to reach any row of its course stays, since a story tells the first of each sort.
+    hashes[order] = np.repeat(courses, counts) + ranks
+    kept = np.unique(items[np.unique(hashes, return_index=True)[1]])
+    is_kept = np.isin(names, kept)
+    sorts, times = np.unique(courses[~is_kept], return_counts=True)
+    standing_for = dict(zip(courses[is_kept].tolist(), kept.tolist(), strict=True))
+    alike = {
+        standing_for[course]: 1 + more for course, more in zip(sorts.tolist(), times.tolist(), strict=True)
+    }
+    return places[np.isin(items, kept)], alike
+
+
+def _steps_within_limit(
+    trace: Trace, places: NDArray[np.intp], first_trouble: int
+) -> tuple[list[Step], bool]:
+    rows = trace.rows
     if len(places) <= MOST_ROWS:
         return steps_of(trace, rows[places]), trace.is_whole
     # The onset of the trouble and the end of the run, without the attempts that the cuts go through.
-    onset = max(int(np.searchsorted(places, trouble.argmax())) - MOST_ROWS // 10, 0)
+    onset = max(int(np.searchsorted(places, first_trouble)) - MOST_ROWS // 10, 0)
     tail = max(len(places) - MOST_ROWS // 5, onset + MOST_ROWS * 4 // 5)
     parts = places[onset : onset + MOST_ROWS * 4 // 5], places[tail:]
     return [step for part in parts for step in steps_of(trace, rows[part]) if _is_entire(step)], False

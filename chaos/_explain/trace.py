@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 from chaos._campaign.one_run import replay
 from chaos._campaign.results import RunResult
 from chaos._core.records.ledger import What
+from chaos._core.records.spans import pair
 from chaos._engine import kind_named
 from chaos._engine.outcome import entries
 from chaos._engine.plan import FaultPlan, PolicyPlan, SiteSpec, Watch
+from chaos._explain.summed import Summed
 from chaos._scenario.scenario import Variant
 
 Rows = NDArray[np.void]
+WHOLE_ROWS = 100_000
 REMOTE, WATCHED = (
     1,
     2,
@@ -23,7 +26,7 @@ SUCCEEDED, FAILED, DAMAGED, STOPPED, UNFINISHED = range(len(FATES))
 
 
 class Spans(NamedTuple):
-    """Every attempt, in the order in which they began. Those unfinished last to the end of the trace."""
+    """Every attempt, in the order of the trace. Those unfinished last to the end of the trace."""
 
     began: Rows
     end_ns: NDArray[np.int64]
@@ -31,25 +34,31 @@ class Spans(NamedTuple):
     cause: NDArray[np.int32]
     ended_on: NDArray[np.int32]  # of a job on several nodes: the one whose crash killed it, not its first
 
-    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Spans":
+    def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Spans":
         return Spans._make(column[chosen] for column in self)
 
 
 class Trace:
     """A run's outcome, with a row for each thing that happened in it."""
 
-    def __init__(self, variant: Variant, run: RunResult, item: int = -1) -> None:
-        """Replays the run. With `item`, the rows of other items are left out."""
+    def __init__(self, variant: Variant, run: RunResult, item: int = -1, in_full: bool = False) -> None:
+        """Replays the run. With `item`, the rows of other items are left out.
+
+        Otherwise, unless it is wanted `in_full`, a long run's attempts that go well are only in `summed`.
+        """
         self.variant, self.run, self.item = variant, run, item
         self.kind = kind_named(variant.plan.kind)
-        self.outcome = replay(variant, run, Watch(trace=True, traced_item=item))
+        whole_rows = None if in_full or item >= 0 else WHOLE_ROWS
+        self.outcome = replay(variant, run, Watch(trace=True, traced_item=item, whole_rows=whole_rows))
+        condenser = self.outcome.condenser
+        self.summed = Summed(condenser) if condenser is not None and condenser.dropped else None
         log = self.outcome.trace
         assert log is not None
         self.rows: Rows = entries(log)
         # A trace has no use for this field, so it holds each row's place, which a selection then keeps.
         self.rows["repeats"] = np.arange(len(self.rows))
         self.is_whole = log.count == len(self.rows)
-        self.end_ns = self.outcome.end_ns if self.is_whole else int(self.rows["time_ns"][-1])
+        self.end_ns = self.outcome.end_ns if self.is_whole else int(self.rows["time_ns"].max())
         declared = {site.name: site for site in variant.plan.sites}
         self.sites = [declared.get(name) or SiteSpec(name, "", effects=()) for name in self.outcome.visits]
         self.faults: tuple[FaultPlan, ...] = variant.plan.faults
@@ -62,46 +71,26 @@ class Trace:
 
     def rows_of(self, item: int) -> Rows:
         """An item's rows. If this trace may lack some, the run is replayed for that item alone."""
-        has_them = item == self.item or (self.is_whole and min(item, self.item) < 0)
+        has_them = item == self.item or (self.is_whole and not self.summed and min(item, self.item) < 0)
         rows = self.rows if has_them or item < 0 else Trace(self.variant, self.run, item).rows
         return np.extract(rows["item"] == item, rows)
 
     def spans(self) -> Spans:
         """Pairs each attempt's beginning with its end: the next row that has the same operation's id."""
-        rows, what = self.rows, self.rows["what"]
-        places = np.flatnonzero(
-            np.isin(what, (What.BEGAN, What.REPLIED, What.ERRED, What.STOPPED))
-            | (what == What.TOOK_EFFECT) & (rows["detail"] == 1)
-        )
-        places = places[np.argsort(rows["number"][places], kind="stable")]
-        padded = np.append(places, [0, 0, 0])
-        ids, items = np.append(rows["number"][places], [-1, -1, -1]), rows["item"]
-        first = np.flatnonzero(what[places] == What.BEGAN)
-        first = first[np.argsort(places[first])]
-
-        def sort_at(at: NDArray[np.intp]) -> NDArray[np.int32]:
-            same = (ids[at] == ids[first]) & (items[padded[at]] == items[padded[first]])
-            return np.where(same, what[padded[at]], What.BEGAN)
-
-        last = first + 1
-        damaged = flawed = sort_at(last) == What.TOOK_EFFECT
-        while flawed.any():  # more than once, for work that was duplicated
-            last = last + flawed
-            flawed = sort_at(last) == What.TOOK_EFFECT
-        last += (sort_at(last) == What.REPLIED) & (sort_at(last + 1) == What.ERRED)  # a policy refused it
-        ending = sort_at(last)
-        fate = np.select(
-            [ending == What.BEGAN, ending == What.ERRED, ending == What.STOPPED, damaged],
-            [UNFINISHED, FAILED, STOPPED, DAMAGED],
-            SUCCEEDED,
-        ).astype(np.int8)
-        began_on, ended_on = rows["resource"][places[first]], rows["resource"][padded[last]]
+        assert self.outcome.trace is not None
+        first, last, damaged = np.frombuffer(pair(self.outcome.trace), np.int32).reshape(-1, 3).T
+        began, ended = self.rows.take(first), self.rows.take(last)
+        fate_by_ending = np.full(len(What), SUCCEEDED, np.int8)
+        fate_by_ending[[What.BEGAN, What.ERRED, What.STOPPED]] = UNFINISHED, FAILED, STOPPED
+        fate = fate_by_ending[ended["what"]]
+        fate[(fate == SUCCEEDED) & (damaged > 0)] = DAMAGED
+        began_on, ended_on = began["resource"], ended["resource"]
         return Spans(
-            rows[places[first]],
-            np.where(fate == UNFINISHED, self.end_ns, rows["time_ns"][padded[last]]),
+            began,
+            np.where(fate == UNFINISHED, self.end_ns, ended["time_ns"]),
             fate,
-            np.where(fate == FAILED, rows["text"][padded[last]], 0),
-            np.where((fate != UNFINISHED) & (began_on >= 0) & (ended_on >= 0), ended_on, began_on),
+            np.where(fate == FAILED, ended["text"], 0),
+            np.where((began_on >= 0) & (ended_on >= 0), ended_on, began_on),
         )
 
     def outages(self) -> list[tuple[int, int, int, str]]:

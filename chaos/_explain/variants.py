@@ -27,8 +27,11 @@ class Survivor(NamedTuple):
 
 def run_to_explain(
     scenario: Scenario, name: str | None, seed: int | None, jobs: int | None, progress: Progress | None
-) -> Run:
-    """A violation that nobody expected comes first, then one that was, then a run in which a fault fired."""
+) -> tuple[Run, list[Run]]:
+    """That run, and all that were made to find it.
+
+    A violation that nobody expected comes first, then one that was, then a run in which a fault fired.
+    """
     variants, seeds = [] if name is None else [name], None if seed is None else [seed]
     results = run_scenarios([scenario], variants=variants, seeds=seeds, jobs=jobs, progress=progress)
     runs = [(scenario.variant(one.name), run) for one in results.scenarios[0].variants for run in one.runs]
@@ -42,13 +45,20 @@ def run_to_explain(
     variant, run = max(runs, key=interest)
     if run.error is not None:
         raise HarnessError(f"variant {variant.name}, seed {run.seed}: {run.error}")
-    return variant, run
+    return (variant, run), runs
 
 
-def other_variants(scenario: Scenario, broken: Trace, item: str | None) -> tuple[Survivor | None, list[Run]]:
+def other_variants(
+    scenario: Scenario, broken: Trace, made: list[Run], item: str | None
+) -> tuple[Survivor | None, list[Run]]:
     """The last variant that survives, since files tend to end on their best; and the runs of the rest."""
     seed = broken.run.seed
-    runs = [(one, run_once(one, seed)) for one in scenario.variants if one is not broken.variant]
+    known = {variant.name: run for variant, run in made if run.seed == seed}
+    runs = [
+        (one, known.get(one.name) or run_once(one, seed))
+        for one in scenario.variants
+        if one is not broken.variant
+    ]
     for variant, run in reversed(runs):
         if run.verdict == "pass" and all(fault in variant.plan.faults for fault in broken.faults):
             index = None if item is None else _index(simulate(variant, seed), item)

@@ -96,7 +96,12 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True, tag_field="command", tag="f
     time_zone: str | None = None  # if it was given
 
 
-def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] | None = None, time_zone: str | None = None) -> Fit:
+def fit(
+    paths: Sequence[Path],
+    nodes: int | None = None,
+    columns: Sequence[str] | None = None,
+    time_zone: str | None = None,
+) -> Fit:
     """`nodes` is the machine's size, and `columns` are those of a job log without a header."""
     try:
         zone = None if time_zone is None else zone_named(time_zone)
@@ -154,7 +159,9 @@ def fit(paths: Sequence[Path], nodes: int | None = None, columns: Sequence[str] 
             f"read {path.name} as {log.table.described_by(attempts.ROLES)}" for path, log in job_logs.items()
         ]
         + [f"read {path.name} as {log.read_as}" for path, log in outage_logs.items()]
-        + list(dict.fromkeys(one.clock_note for one in (ran, *outage_logs.values()) if one and one.clock_note)),
+        + list(
+            dict.fromkeys(one.clock_note for one in (ran, *outage_logs.values()) if one and one.clock_note)
+        ),
         time_zone=zone,
     )
 

@@ -53,7 +53,9 @@ class OutageLog(NamedTuple):
     clock_note: str | None = None
 
 
-def read(path: Path, zone: str | None = None, origin_s: float | None = None, option: str = "workload.time_zone") -> OutageLog:
+def read(
+    path: Path, zone: str | None = None, origin_s: float | None = None, option: str = "workload.time_zone"
+) -> OutageLog:
     """Raises InputError, naming the file and the line. The other arguments are those of `steadied`."""
     with files.naming(path):
         table = files.read_table(path, _ROLES, "a table of outages")
@@ -106,8 +108,8 @@ def _names(text: str) -> list[str]:
 def watched_since_s(outages: list[Outage]) -> float:
     """When a log with dates began. The outages must come by start.
 
-    A query for a period also gives the outages that were open at its start, however old they are. All those began
-    before any outage ended, and it takes them to be the ones that a long gap parts from the rest.
+    A query for a period also gives the outages that were open at its start, however old they are.
+    They all began before any outage ended, and are taken to be those that a long gap parts from the rest.
     """
     starts_s = sorted({outage.start_s for outage in outages})
     first_end_s = min(outage.end_s for outage in outages)

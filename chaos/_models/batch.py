@@ -73,7 +73,9 @@ _DEMANDS = (
 _BY_NODE = itemgetter("gpus", "memory", "partitions")
 _COSTS = {
     "cost": Metric("the price of the whole machine, for the whole run", better="lower", compared=True),
-    "lost_cost": Metric("the part of that for hours redone, saving, restoring and down", better="lower", compared=True),
+    "lost_cost": Metric(
+        "the part of that for hours redone, saving, restoring and down", better="lower", compared=True
+    ),
 }
 
 
@@ -159,7 +161,10 @@ class BatchKind(cluster.ClusterKind):
         if plan.settings["price"] is not None:
             lost = sum(outcome.metrics[f"{name}_hours"] for name in ("redone", "saving", "restoring", "down"))
             whole = lost + outcome.metrics["useful_hours"] + outcome.metrics["idle_hours"]
-            outcome.metrics |= {"cost": plan.settings["price"] * whole, "lost_cost": plan.settings["price"] * lost}
+            outcome.metrics |= {
+                "cost": plan.settings["price"] * whole,
+                "lost_cost": plan.settings["price"] * lost,
+            }
         return outcome
 
 
@@ -190,11 +195,17 @@ def _within_partitions(plan: Plan, reading: Reading) -> Plan:
         if one.name in (plan.recipe["partition"] or [partitions[0].name]):
             place, nodes = f"of partition {one.name}" if one.name else "of the machine", len(one.nodes)
             if one.name:
-                plan = cluster.within(plan, "size", one.processors, f"the {one.processors:,} processors {place}", reading)
+                plan = cluster.within(
+                    plan, "size", one.processors, f"the {one.processors:,} processors {place}", reading
+                )
             if heeds_gpus:
-                plan = cluster.within(plan, "gpus", nodes * one.gpus, f"the {nodes * one.gpus:,} GPUs {place}", reading)
+                plan = cluster.within(
+                    plan, "gpus", nodes * one.gpus, f"the {nodes * one.gpus:,} GPUs {place}", reading
+                )
             if one.memory != ANY_MEMORY:
-                plan = cluster.within(plan, "memory", nodes * one.memory, f"the {nodes * one.memory:,} bytes {place}", reading)
+                plan = cluster.within(
+                    plan, "memory", nodes * one.memory, f"the {nodes * one.memory:,} bytes {place}", reading
+                )
     heeded = {"gpus": heeds_gpus, "memory": any(one.memory != ANY_MEMORY for one in partitions)}
     for name in (name for name, is_heeded in heeded.items() if plan.recipe[name] and not is_heeded):
         plan = amended(plan, f"workload.{name} is not used, since system.{name} is not set")

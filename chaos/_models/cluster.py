@@ -21,7 +21,9 @@ SETTINGS = (
         None,
         f"the machine's size; by default what the log says, else {_DEFAULT_PROCESSORS} or the largest job",
     ),
-    Setting("nodes", count(1, _limits.RESOURCES), None, "the machine's size in nodes, in place of `processors`"),
+    Setting(
+        "nodes", count(1, _limits.RESOURCES), None, "the machine's size in nodes, in place of `processors`"
+    ),
     Setting("node_size", count(1, _limits.RESOURCES), 1, "processors in a node, which crash together"),
     Setting("scheduling", choice("fcfs", "easy"), "fcfs", "first come first served, or EASY backfilling"),
     Setting("repair", or_word(RANDOM_SPAN, "never"), "1h", "how long a crashed node stays down"),
@@ -74,9 +76,14 @@ class ClusterKind(Kind):
         if nodes := plan.settings["nodes"]:
             total = nodes * plan.settings["node_size"]
             if processors not in (None, total):
-                reading.complain(("system", "nodes"), f"they have {total:,} processors, not {processors:,}; give only one of the two")
+                reading.complain(
+                    ("system", "nodes"),
+                    f"they have {total:,} processors, not {processors:,}; give only one of the two",
+                )
             elif total > _limits.RESOURCES:
-                reading.complain(("system", "nodes"), f"{total:,} processors is past the limit of {_limits.RESOURCES:,}")
+                reading.complain(
+                    ("system", "nodes"), f"{total:,} processors is past the limit of {_limits.RESOURCES:,}"
+                )
             processors = min(total, _limits.RESOURCES)
         if workload is None:
             processors = processors or max(_DEFAULT_PROCESSORS, int(size.a) * (size.shape == Shape.CONSTANT))

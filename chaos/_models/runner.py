@@ -52,7 +52,9 @@ class RunnerKind(cluster.ClusterKind):
     workload_settings = with_defaults(generate.SETTINGS, duration={"dist": "exponential", "mean": "1m"})
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Runner:
-        return Runner(kernel, workload, **plan.settings)
+        settings = plan.settings.copy()
+        del settings["nodes"]  # `processors` says the same
+        return Runner(kernel, workload, **settings)
 
 
 KIND = RunnerKind()

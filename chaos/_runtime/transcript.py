@@ -1,7 +1,7 @@
 """What the command prints: kept for the evidence, and passed on to the log and the trace."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from chaos._runtime.supervisor.layer import STDERR, STDOUT
@@ -9,6 +9,8 @@ from chaos._runtime.world import World
 
 _TAIL_BYTES = 16_000
 _LONGEST_LINE = 300
+_BLOCK_BYTES = 2**16
+_MOST_LINES, _LATEST_LINES = 50_000, 20  # for the trace: past the former, it gets the latter of each burst
 
 
 class Transcript:
@@ -21,6 +23,7 @@ class Transcript:
         # They are held open, since the run may remove them.
         self._stdout, self._stderr = (os.open(world.layer.locate(one) or "", 0) for one in (STDOUT, STDERR))
         self._read = {self._stdout: 0, self._stderr: 0}
+        self._noted = 0
 
     def close(self) -> None:
         self.follow(to_the_end=True)
@@ -30,15 +33,27 @@ class Transcript:
     def follow(self, to_the_end: bool = False) -> None:
         """Passes on the lines that are new."""
         for descriptor, offset in self._read.items() if self._log or self._note else ():
-            new = os.pread(descriptor, max(os.fstat(descriptor).st_size - offset, 0), offset)
-            new = new if to_the_end else new[: new.rfind(b"\n") + 1]
-            self._read[descriptor] += len(new)
-            if self._log and new:
-                with self._log.open("ab") as log:
-                    log.write(new)
-            if self._note and new:
-                for line in self._lines(new):
-                    self._note(f"| {line[:_LONGEST_LINE]}")
+            latest: list[str] = []  # past the limit of lines
+            left_out = 0
+            for block in _blocks(descriptor, offset, to_the_end):
+                self._read[descriptor] += len(block)
+                if self._log:
+                    with self._log.open("ab") as log:
+                        log.write(block)
+                if self._note and self._noted < _MOST_LINES:
+                    self._pass_on(self._lines(block))
+                elif self._note:
+                    left_out += block.count(b"\n") + (not block.endswith(b"\n"))
+                    latest = self._lines(block[-_TAIL_BYTES:])[len(block) > _TAIL_BYTES :][-_LATEST_LINES:]
+            if self._note and left_out > len(latest):
+                self._note(f"({left_out - len(latest):,} lines of output are left out)")
+            self._pass_on(latest)
+
+    def _pass_on(self, lines: list[str]) -> None:
+        self._noted += len(lines)
+        if self._note:
+            for line in lines:
+                self._note(f"| {line[:_LONGEST_LINE]}")
 
     def last_lines(self, count: int) -> list[str]:
         """Of its standard error; or, if that is empty, of its standard output."""
@@ -67,3 +82,16 @@ class Transcript:
     def _lines(self, data: bytes) -> list[str]:
         text = self._world.portable(data.decode("utf-8", "replace"))
         return [line.rstrip() for line in text.splitlines() if line.strip()]
+
+
+def _blocks(descriptor: int, offset: int, to_the_end: bool) -> Iterator[bytes]:
+    """The file from that offset on, in pieces that end with a line, unless one line fills them."""
+    end = os.fstat(descriptor).st_size
+    while block := os.pread(descriptor, max(min(end - offset, _BLOCK_BYTES), 0), offset):
+        is_last = offset + len(block) == end
+        if not (is_last and to_the_end):
+            block = block[: block.rfind(b"\n") + 1] or block * (not is_last)
+        if not block:
+            return
+        offset += len(block)
+        yield block

@@ -235,7 +235,9 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
     return tuple(plans)
 
 
-def _why_it_never_acts(kind: str, earlier: Sequence[tuple[str, Table]], sites: Sequence[SiteSpec]) -> str | None:
+def _why_it_never_acts(
+    kind: str, earlier: Sequence[tuple[str, Table]], sites: Sequence[SiteSpec]
+) -> str | None:
     """A failure goes to the first policy that deals with it, and some deal with all."""
     for other, settings in earlier if kind in _ONLY_ON_FAILURE else ():
         if (other == "isolate" and settings["budget"] is None) or (
@@ -250,7 +252,9 @@ def _why_it_never_acts(kind: str, earlier: Sequence[tuple[str, Table]], sites: S
 
 def _outlasting(policies: Sequence[tuple[str, Table]]) -> str | None:
     """A policy that waits for longer than a timeout lets any attempt last."""
-    waits = [(settings["after"], at, kind) for at, (kind, settings) in enumerate(policies) if kind in _WAITING]
+    waits = [
+        (settings["after"], at, kind) for at, (kind, settings) in enumerate(policies) if kind in _WAITING
+    ]
     first = min((wait for wait in waits if wait[2] == "timeout"), default=None)
     if first is None or (last := max(waits)) == first:
         return None

@@ -50,7 +50,7 @@ FILE_SETTINGS = (
         "time_zone",
         TEXT._replace(parse=_zone),
         None,
-        'of the file\'s dates, such as "Europe/Berlin"; by default as they show, else this machine\'s',
+        "of the file's dates, such as \"Europe/Berlin\"; by default as they show, else this machine's",
     ),
 )
 

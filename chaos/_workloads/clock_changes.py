@@ -1,7 +1,7 @@
 """Takes the changes of the clocks, for daylight saving, out of a log's local times.
 
-Such a log does not name its time zone, but it often shows it: a job that ran across a change ends an hour later or
-earlier than its elapsed time says, and no time falls in the hour that the clocks skip.
+Such a log does not name its time zone, but it often shows it: a job that ran across a change ends an hour
+later or earlier than its elapsed time says, and no time falls in the hour that the clocks skip.
 """
 
 import math
@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 from dateutil import tz
+from numpy.typing import NDArray
 
-from chaos._workloads.column import Floats, Indices, Mask
+from chaos._workloads.column import Floats, Mask
 
 _DAY_S, _MONTH_S = 86_400, 30 * 86_400
 LOCAL = ""  # the zone of this machine
@@ -31,7 +32,7 @@ _CONVINCING = math.log(10_000)  # the odds for a zone, against clocks that never
 
 
 class Change(NamedTuple):
-    """One change of the clocks. It skips or repeats the local times in `first_s` to `first_s + abs(shift_s)`."""
+    """One change of the clocks. It skips or repeats `abs(shift_s)` of local time, from `first_s` on."""
 
     first_s: float
     shift_s: float  # positive if they go forward
@@ -145,8 +146,8 @@ def _goes_back(change: Change, times_s: Sequence[Floats]) -> bool:
     return bool(len(_second_coming(change, times_s[0])))
 
 
-def _second_coming(change: Change, column: Floats) -> Indices:
-    """In a column that is in order but for one step back within the repeated hour, that hour's rows after it."""
+def _second_coming(change: Change, column: Floats) -> NDArray[np.intp]:
+    """If a column is in order but for one step back in the repeated hour: that hour's rows after the step."""
     near = np.flatnonzero(abs(column - change.first_s) < _DAY_S)
     back = np.flatnonzero(np.diff(column[near]) < 0)
     if len(near) < _ORDERLY or len(back) != 1 or not change.covers(column[near[back[0] : back[0] + 2]]).all():
@@ -182,7 +183,7 @@ def _place_repeated(
     elapsed_s: Floats | None,
     is_after: list[Mask],
 ) -> None:
-    """A time in the repeated hour is its first coming, unless the rows' order or the row's other times differ."""
+    """A time in the repeated hour is in its first coming, unless the other rows or columns say otherwise."""
     repeated = [change.covers(column) for column in times_s]
     is_after[0][_second_coming(change, times_s[0])] = True
     if elapsed_s is not None:
@@ -207,7 +208,9 @@ def _changes(zone: str, first_s: float, last_s: float) -> list[Change]:
         if shift_s := offset_s(late_s) - before_s:
             while late_s - early_s > 1:
                 middle_s = (early_s + late_s) // 2
-                early_s, late_s = (middle_s, late_s) if offset_s(middle_s) == before_s else (early_s, middle_s)
+                early_s, late_s = (
+                    (middle_s, late_s) if offset_s(middle_s) == before_s else (early_s, middle_s)
+                )
             found.append(Change(late_s + before_s + min(shift_s, 0), shift_s))
     return [change for change in found if first_s - abs(change.shift_s) < change.first_s <= last_s]
 

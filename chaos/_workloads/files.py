@@ -72,7 +72,9 @@ def read_table(path: Path, roles: Roles, format: str = "a table") -> Table:
     return Table(format, roles, columns, layout.names, units, layout.delimiter)
 
 
-def _read(path: Path, format: str | None, columns: Columns, zone: str | None = None, only_logs: bool = False) -> Workload | JobLog:
+def _read(
+    path: Path, format: str | None, columns: Columns, zone: str | None = None, only_logs: bool = False
+) -> Workload | JobLog:
     if format is not None and format.strip().lower() not in FORMATS:
         raise InputError(unknown("format", format, FORMATS))
     source = Source(path)

@@ -127,12 +127,19 @@ class JobLog:
         needed = ["submit"] * self.has("submit") + ["start", "end"] * (not self.has("duration"))
         times_s = {}
         for role in filter(lambda role: dates.are_local(self.table[role]), needed):
-            is_read = role == "submit" and submit_us is not None
-            times_s[role] = np.divide(submit_us if is_read else self.microseconds(role)[0], 1e6)
-        if not times_s or (list(times_s) == ["submit"] and not clock_changes.may_have_changed(times_s["submit"], zone)):
+            known_us = submit_us if role == "submit" else None
+            times_s[role] = (self.microseconds(role)[0] if known_us is None else known_us) / 1e6
+        if not times_s or (
+            list(times_s) == ["submit"] and not clock_changes.may_have_changed(times_s["submit"], zone)
+        ):
             return ClockShifts(zone=zone)
         elapsed_s = None
-        if self.has("duration") and self.has("start") and self.has("end") and dates.are_local(self.table["end"]):
+        if (
+            self.has("duration")
+            and self.has("start")
+            and self.has("end")
+            and dates.are_local(self.table["end"])
+        ):
             with suppress(InputError):  # they are only evidence
                 start_us, end_us = self.microseconds("start", "end")
                 times_s["start"], times_s["end"], elapsed_s = start_us / 1e6, end_us / 1e6, self.elapsed_s()

@@ -14,6 +14,7 @@ from chaos._workloads.source import Source, is_prompt
 RECORD = re.compile(r"\s*[0-9]{2}/[0-9]{2}/[0-9]{4} [0-9:]{8};([A-Za-z]);([^;]*);(.*)")
 _PAIR = re.compile(r"""([\w.]+)=("[^"]*"|'[^']*'|\S*)""")
 _ID = re.compile(r"([0-9]+)(?:\[([0-9]*)\]|-([0-9]+))?(?:\..*)?")
+_LOST_A_NODE = ("-14", "-20")  # JOB_EXEC_RERUN_SIS_FAIL and JOB_EXEC_RERUN_MS_FAIL, in PBS Professional
 _NAMES = {
     "id": "the job id",
     "submit": "ctime",
@@ -88,7 +89,7 @@ def _cells(kind: str, values: dict[str, str]) -> list[str]:
         first("resources_used.walltime") or between,
         str(max(int(size), _slots(first("exec_host")))),
         first("resource_list.walltime"),
-        "REQUEUED" if kind == "R" else "FAILED" if first("exit_status") else "COMPLETED",
+        _state(kind, first("exit_status")),
         start,
         end,
         count("resource_list.nodect", "unique_node_count"),
@@ -97,6 +98,12 @@ def _cells(kind: str, values: dict[str, str]) -> list[str]:
         first("resource_list.ngpus"),
         first("resource_list.mem"),
     ]
+
+
+def _state(kind: str, exit_status: str) -> str:
+    if exit_status in _LOST_A_NODE:
+        return "NODE_FAIL"
+    return "REQUEUED" if kind == "R" else "FAILED" if exit_status else "COMPLETED"
 
 
 def _slots(exec_host: str) -> int:

@@ -128,7 +128,11 @@ def _in_the_graph(table: Table, asked: Mask) -> Mask:
 
 
 def workload(
-    table: Table, left_out: dict[str, int], doubts: list[str], zone: str | None, unwanted: Mapping[str, Mask] = {}
+    table: Table,
+    left_out: dict[str, int],
+    doubts: list[str],
+    zone: str | None,
+    unwanted: Mapping[str, Mask] = {},
 ) -> Workload:
     """Of any table that has these roles. `unwanted` has the format's own reasons to leave rows out."""
     sources = {role: column.name for role, column in table.columns.items() if not table.roles[role].extra}

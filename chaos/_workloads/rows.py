@@ -31,7 +31,7 @@ class Dialect(NamedTuple):
     mend: Mend = lambda row: None
     advice: str = "put quotation marks round a value that holds the delimiter"  # for one that is too long
     is_cut: Callable[[list[str]], bool] = lambda row: False  # of a last row that has no line end
-    # Where a cell may hold line breaks: whether a row that is short so far stops in one, and a line begins a row.
+    # For cells that hold line breaks: whether a row may have stopped in one, and a line begins a row.
     may_go_on: Callable[[list[str]], bool] = lambda row: False
     begins_row: Callable[[list[str]], bool] = lambda row: True
     ends_last_cell: Callable[[list[str]], bool] = lambda row: False  # the line is more of the row above
@@ -127,7 +127,10 @@ def read(source: Source, layout: Layout, wanted: Mapping[str, int], dialect: Dia
         row = _split(number, line, following, layout)
         if _is_filler(row, layout) or dialect.ends_last_cell(row):
             return None
-        while len(row) < width + padding and dialect.may_go_on(row) and (more := next(following, "")):
+        fits = len(row) == width + padding
+        while not fits and dialect.may_go_on(row[: len(row) - padding * (len(row) > width)]):
+            if not (more := next(following, "")):
+                break
             rest = _split(number, more, following, layout)
             if len(rest) >= width and dialect.begins_row(rest):
                 _refuse_misfit(number, row, layout, padding, dialect.advice)

@@ -80,7 +80,23 @@ def dialect(layout: Layout, wanted: Mapping[str, int]) -> rows.Dialect:
         word = row[-1].upper() if wanted.get("state") == len(row) - 1 else ""
         return bool(word) and word not in SPELLINGS and any(state.startswith(word) for state in SPELLINGS)
 
-    return rows.Dialect(_rejoin([fold(name) for name in layout.names], wanted), _ADVICE, is_cut)
+    names = [fold(name) for name in layout.names]
+    free = [at for at, name in enumerate(names) if name in _FREE_TEXT.split() and layout.delimiter.strip()]
+
+    def may_go_on(row: list[str]) -> bool:
+        """A script may hold the delimiter, so a row is whole only if the fields after its text fit."""
+        if not free or len(row) < len(names):
+            return any(at < len(row) for at in free)
+        last = zip(names[: free[-1] : -1], reversed(row), strict=False)
+        return not all(_PATTERNS[name].fullmatch(cell.strip()) for name, cell in last if name in _PATTERNS)
+
+    def begins_row(row: list[str]) -> bool:
+        return len(row) > max(wanted["id"], 1) and bool(re.fullmatch(_ID, row[wanted["id"]].strip()))
+
+    def ends_last_cell(row: list[str]) -> bool:
+        return len(names) - 1 in free and not begins_row(row)
+
+    return rows.Dialect(_rejoin(names, wanted), _ADVICE, is_cut, may_go_on, begins_row, ends_last_cell)
 
 
 def _refuse_missing(layout: Layout, wanted: Mapping[str, int]) -> None:

@@ -267,3 +267,21 @@ def test_a_commit_may_pass_a_record_that_is_still_in_flight(commit, lost, repeat
     """Record 24 is slow, and the consumer dies after the rest of its batch is done."""
     faults = at(24, "delay", by="1m") | {"die": {"site": "consumer", "effect": "crash", "during": [20, 21]}}
     assert lost_and_repeated(ONE | {"in_flight": 4, "commit": commit}, faults) == (lost, repeated)
+
+
+def test_a_group_whose_members_keep_dying_still_gets_on():
+    """A member that dies while it waits for the others has rejoined, and does not hold up that rebalance."""
+    faults = {"die": {"site": "consumer", "effect": "crash", "every": "10s"}}
+    result = judged_run("consumers", workload={"items": 3000}, faults=faults)
+    assert result.metrics["succeeded"] == 3000
+
+
+def test_a_batch_that_always_outlasts_poll_timeout_is_a_spin_though_a_record_in_it_is_isolated():
+    result = judged_run(
+        "consumers",
+        system={"consumers": 1, "partitions": 1},
+        workload={"items": 20, "duration": "20s"},
+        faults={"poison": {"site": "process", "effect": "fail", "items": [0]}},
+        policies={"process": [{"kind": "isolate"}]},
+    )
+    assert "spinning" in result.evidence["completes"]

@@ -109,7 +109,7 @@ HARMS = {
         [RETRY],
     ),
     # It hides that all is failing, where a retry behind it would have saved every job.
-    "isolate": case("batch", "job", FLAKY, ISOLATE, "failed", [RETRY | {"attempts": 20}]),
+    "isolate": case("batch", "job", FLAKY, ISOLATE | {"budget": 1000}, "failed", [RETRY | {"attempts": 20}]),
     # The cause that it makes up matches a retry's filter, so work that was done is done again.
     "annotate": case(
         "batch",

@@ -196,7 +196,7 @@ def test_work_whose_reply_was_lost_is_wasted_once():
     assert (metrics["useful_hours"], metrics["redone_hours"]) == (10, pytest.approx(1))
 
 
-def test_a_price_gives_the_cost_of_the_hours_that_were_lost():
+def test_a_price_gives_the_cost_of_the_machine_and_of_the_hours_that_were_lost():
     metrics = outcome(
         "batch",
         system={"processors": 1, "price": 6},
@@ -204,7 +204,21 @@ def test_a_price_gives_the_cost_of_the_hours_that_were_lost():
         faults={"crash": crash_at(150)},
         policies={"job": [SAVING, RETRY]},
     ).metrics
-    assert metrics["cost"] == pytest.approx(46 / 60 * 6)
+    assert metrics["lost_cost"] == pytest.approx(46 / 60 * 6)
+    assert metrics["cost"] == pytest.approx(metrics["makespan_s"] / 3600 * 6)
+
+
+def test_the_cost_counts_the_nodes_that_stand_idle_while_a_job_waits_for_a_repair():
+    def cost(processors):
+        system = {"processors": processors, "price": 1, "repair": "10h"}
+        fault = {"site": "node", "effect": "crash", "resources": [0], "during": ["1h", "61m"]}
+        workload = {"items": 1, "size": 8, "duration": "2h"}
+        run = outcome(
+            "batch", system=system, workload=workload, faults={"x": fault}, policies={"job": [RETRY]}
+        )
+        return run.metrics["cost"]
+
+    assert (cost(8), cost(9)) == pytest.approx((8 * (1 + 10 + 2), 9 * (1 + 2)))
 
 
 def steps(folder, pairs):

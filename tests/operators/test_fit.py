@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from support import SHARED, cli, needs_shared
+from support import SHARED, cli, needs_shared, variant
 
 import chaos
 from chaos import _hostlist
@@ -166,3 +166,41 @@ def test_it_says_how_each_file_was_read(tmp_path):
         "read down.csv as a table of outages: node from host, start from from_days, end from until_days; "
         "passed over: ticket"
     ]
+
+
+def events(path, more):
+    """What sacctmgr shows of 100 nodes, with a failure every three days, and more rows."""
+    rows = [
+        (1 + number, number * 3 * DAY, number * 3 * DAY + 3600, "DOWN*", "Not responding")
+        for number in range(61)
+    ]
+    lines = [
+        f"c|n{node:03}|{date(start)}|{'Unknown' if end is None else date(end)}|{state}|{why}|root(0)"
+        for node, start, end, state, why in rows + more
+    ]
+    path.write_text("\n".join(["Cluster|NodeName|TimeStart|TimeEnd|State|Reason|User", *lines]) + "\n")
+    return path
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        [(100, -700 * DAY, None, "DRAIN", "dead board")],
+        [(100, -700 * DAY, 60, "DRAIN", "dead board"), (99, -300 * DAY, 9 * DAY, "DOWN", "disk")],
+        [
+            (node, 91 * DAY + node, 91 * DAY + 600, "BOOT^", "kernel : reboot issued")
+            for node in range(1, 101)
+        ],
+        [(node, 91 * DAY + node, 91 * DAY + 600, "DRAIN", "Reboot ASAP") for node in range(1, 101)],
+    ],
+)
+def test_old_outages_and_planned_reboots_leave_the_rate_alone(tmp_path, more):
+    found = fit([events(tmp_path / "events", more)], nodes=100)
+    assert (found.node_failures, found.mtbf_s / DAY) == (61, pytest.approx(100 * 180 / 61, rel=0.015))
+
+
+def test_a_replay_does_not_begin_with_an_old_outage(tmp_path):
+    path = events(tmp_path / "events", [(100, -700 * DAY, None, "DRAIN", "dead board")])
+    fault = {"site": "node", "effect": "crash", "outages": str(path)}
+    replay = variant("batch", system={"nodes": 100}, faults={"x": fault}).plan.faults[0].replay
+    assert [outage[0] / 1e9 / DAY for outage in replay[:3]] == [0, 0, 3]

@@ -142,7 +142,7 @@ def test_jobs_that_could_never_run_are_left_out_with_their_reasons(tmp_path):
         job(60),
         job(60, partition="gone"),
         job(60, size=9),
-        job(60, gpus=3),
+        job(60, gpus=5),
         job(60, gpus=1, partition="cpu"),
     ]
     partitions = {"main": {"nodes": 2, "node_size": 4, "gpus": 2}, "cpu": {"nodes": 4}}
@@ -162,13 +162,53 @@ def test_a_job_that_ended_in_node_fail_is_no_success(tmp_path):
     assert "NODE_FAIL" in " ".join(plan.notes)
 
 
-def test_generated_demands_are_cut_to_what_a_partition_has():
-    run = outcome(
-        "batch",
-        system={"partitions": {"a": {"nodes": 2, "gpus": 1}, "b": {"nodes": 1, "node_size": 4}}},
-        workload={"items": 4, "duration": 60, "size": 3, "gpus": 5, "partition": ["a", "b"]},
-    )
-    assert list(run.items["start_s"]) == [0, 0, 60, 60]
+@pytest.mark.parametrize("demand", [{"gpus": 32}, {"memory": "400GB"}])
+def test_a_job_gets_all_the_nodes_that_its_gpus_or_memory_take(demand):
+    system = {"nodes": 8, "node_size": 16, "gpus": 8, "memory": "100GB"}
+    run = outcome("batch", system=system, workload={"items": 3, "duration": 60, **demand})
+    assert list(run.items["start_s"]) == [0, 0, 60]
+    assert run.metrics["useful_hours"] == pytest.approx(3 * 4 / 60)  # a processor on each of four nodes
+
+
+@pytest.mark.parametrize(
+    ("workload", "words"),
+    [
+        ({"gpus": 17}, "workload.gpus: 17 is more than the 16 GPUs of partition a"),
+        ({"gpus": 1, "partition": ["a", "b"]}, "1 is more than the 0 GPUs of partition b"),
+        ({"size": 5}, "5 is more than the 4 processors of partition a"),
+        ({"memory": "3GB"}, "more than the 2,000,000,000 bytes"),
+        ({"gpus": {"dist": "uniform", "min": 1, "max": 32}}, "50% of the jobs would ask for more"),
+        ({"size": {"dist": "pareto", "min": 2, "shape": 1}}, "31% of the jobs"),  # 2 / 6.5
+    ],
+)
+def test_a_generated_job_that_cannot_get_what_it_asks_for_is_refused(workload, words):
+    partitions = {"a": {"nodes": 2, "node_size": 2, "gpus": 8, "memory": "1GB"}, "b": {"nodes": 2}}
+    with pytest.raises(InputError, match=words):
+        variant("batch", system={"partitions": partitions}, workload=workload)
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        {"dist": "exponential", "mean": 12},
+        {"dist": "lognormal", "median": 5},
+        {"dist": "weibull", "scale": 25, "shape": 1.7},
+        {"dist": "pareto", "min": 5, "shape": 2},
+    ],
+)
+def test_the_far_tail_of_a_random_size_ends_at_the_machine(size):
+    workload = {"items": 100_000, "size": size}
+    drawn = outcome("batch", system={"processors": 10_000}, workload=workload).workload.size
+    (note,) = variant("batch", system={"processors": 64}, workload=workload).plan.notes
+    assert float(note.split("which ")[1].split("%")[0]) == pytest.approx(100 * (drawn > 64).mean(), rel=0.15)
+
+
+@pytest.mark.parametrize("kind", ["batch", "runner"])
+def test_the_machine_may_be_given_in_nodes(kind):
+    sizes = ({"nodes": 3}, {"processors": 12}, {"nodes": 3, "processors": 12})
+    assert len({outcome(kind, system={"node_size": 4, **size}).digest for size in sizes}) == 1
+    with pytest.raises(InputError, match="they have 12 processors, not 8"):
+        variant(kind, system={"nodes": 3, "node_size": 4, "processors": 8})
 
 
 @pytest.mark.parametrize(

@@ -212,7 +212,7 @@ def test_the_truth_is_set_beside_the_reply(fault, policies, phrases):
 
 
 def test_a_spinning_run_with_a_full_trace_is_told_briefly(monkeypatch):
-    monkeypatch.setattr(clock, "TRACE_LIMIT", 20_000)
+    monkeypatch.setattr(clock, "CONDENSED_LIMIT", 20_000)
     fault = {"site": "job", "effect": "fail", "items": [1]}
     trace = traced("batch", fault, [{"kind": "retry", "attempts": 1_000_000}], workload={"items": 3})
     assert not trace.is_whole

@@ -26,7 +26,8 @@ def slurm_json(is_new):
     def job(job_id, array, submit_s, elapsed_s, limit_min, cpus, state):
         return {
             "job_id": job_id,
-            "array": {"job_id": 102 if array else 0, "task_id": number(array if array != "11-20" else None)},
+            "array": {"job_id": 102 if array else 0, "task_id": number(array if array != "11-20" else None)}
+            | {"task": array if array == "11-20" else ""},
             "state": {"current": [state] if is_new else state, "reason": "None"},
             "time": {"submission": NINE + submit_s, "elapsed": elapsed_s, "limit": number(limit_min)},
             "required": {"CPUs": cpus},
@@ -165,3 +166,62 @@ def test_nextflow_with_few_fields(tmp_path):
 def test_a_total_below_a_nextflow_trace(tmp_path):
     text = "task_id,hash,realtime\n1,ab/01,1000\n2,ab/02,2500\nTotal,,3500\n"
     assert seconds(read(tmp_path, text).duration_ns) == [1, 2.5]
+
+
+@pytest.mark.parametrize("unset", [None, {"set": False, "infinite": False, "number": 0}])
+def test_a_job_that_is_its_own_array_without_tasks_is_a_plain_job(tmp_path, unset):
+    document = json.loads(slurm_json(is_new=unset is not None))
+    document["jobs"][0]["array"] = {"job_id": 101, "task_id": unset, "task": ""}
+    assert "101" in list(read(tmp_path, json.dumps(document)).ids)
+
+
+def pbs_end(job, more, kind="E"):
+    times = "ctime=1741942800 start=1741942800 end=1741946400 resources_used.walltime=01:00:00"
+    return f"03/14/2025 10:00:00;{kind};{job}.srv;{more} {times}\n"
+
+
+def test_pbs_records_of_suspending_and_resuming_lose_no_job(tmp_path):
+    events = "03/14/2025 09:10:00;z;1.srv;resources_used.walltime=00:10:00\n03/14/2025 09:20:00;r;1.srv;\n"
+    workload = read(tmp_path, events + pbs_end(1, "", kind="e") + pbs_end(1, "") + pbs_end(2, ""))
+    assert (list(workload.ids), seconds(workload.duration_ns)) == ([1, 2], [3600, 3600])
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "exec_host=n02/0-27 Resource_List.nodect=1:ppn=28",
+        "Resource_List.nodect=2:ppn=14",
+        "exec_host=n02/0*28 Resource_List.ncpus=all",
+    ],
+)
+def test_an_odd_count_hides_no_good_one(tmp_path, more):
+    assert list(read(tmp_path, pbs_end(1, more)).size) == [28]
+
+
+def test_pbs_says_when_a_node_was_lost(tmp_path):
+    text = (
+        pbs_end(1, "Exit_status=-14", kind="R") + pbs_end(1, "Exit_status=0") + pbs_end(2, "Exit_status=-20")
+    )
+    states = files.read_log(saved(tmp_path, text)).state()
+    assert [states.names[code] for code in states.codes] == ["NODE_FAIL", "COMPLETED", "NODE_FAIL"]
+
+
+SCRIPT = "srun bash -c for i in 1 2\ndo echo $i | wc\n\ndone"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"JobID|Elapsed|SubmitLine|NCPUS\n21|10:00|sbatch|4\n21.0|09:00|{SCRIPT}|4\n22|20:00|{SCRIPT}|2\n",
+        f"JobID|Elapsed|NCPUS|SubmitLine\n21|10:00|4|{SCRIPT}\n22|20:00|2|{SCRIPT}\n",
+        "JobID|Comment|Elapsed|NCPUS|\n21|one\ntwo|10:00|4|\n22||20:00|2|\n",
+    ],
+)
+def test_free_text_may_hold_line_breaks(tmp_path, text):
+    workload = read(tmp_path, text)
+    assert (seconds(workload.duration_ns), list(workload.size)) == ([600, 1200], [4, 2])
+
+
+def test_a_row_that_is_cut_short_does_not_swallow_the_next(tmp_path):
+    text = "JobID|Elapsed|SubmitLine|NCPUS\n20|10:00|sbatch|4\n21|10:00|sbat\n22|20:00|sbatch|2\n"
+    assert "line 3" in refusal(tmp_path, text)

@@ -15,6 +15,7 @@ from chaos._campaign.executing.tasks import Lost
 from chaos._campaign.one_run import replay, run_and_keep, run_once
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult, worst
 from chaos._campaign.verdict import scenario_result, variant_result
+from chaos._engine.outcome import Outcome
 from chaos._errors import InputError, unknown
 from chaos._numpy import NDArray, np
 from chaos._scenario.load import load
@@ -44,7 +45,8 @@ def selected(
         for scenario in scenarios
     ]
     if idle := [
-        f"{scenario.reference}: --set {key}: changes only {', '.join(sorted(reached))}, which --variant leaves out"
+        f"{scenario.reference}: --set {key}: changes none of the variants that are run, "
+        f"only {', '.join(sorted(reached))}"
         for scenario, kept in chosen
         for key, reached in scenario.reached.items()
         if kept and not any(variant.name in reached for variant in kept)
@@ -124,18 +126,12 @@ def run_rows(variant: VariantResult, values: Row | None = None) -> Iterator[Row]
         yield first | metrics | last
 
 
-def item_columns(scenario: Scenario, result: ScenarioResult) -> Iterator[dict[str, NDArray[Any]]]:
-    """The `ITEM_COLUMNS` of each run that was judged, one run at a time."""
+def replays(scenario: Scenario, result: ScenarioResult) -> Iterator[tuple[str, Outcome]]:
+    """Each run that was judged, with its variant's name and its items' times, one at a time."""
     for variant in result.variants:
         for run in variant.runs:
             if run.error is None:
-                items = replay(scenario.variant(variant.name), run).items
-                rows = len(items["item"])
-                yield {
-                    "variant": np.full(rows, variant.name, object),
-                    "seed": np.full(rows, run.seed),
-                    **items,
-                }
+                yield variant.name, replay(scenario.variant(variant.name), run)
 
 
 class Result:
@@ -156,7 +152,14 @@ class Result:
     def items(self) -> dict[str, NDArray[Any]]:
         """NumPy columns with a row for each item of each run. The first use replays the runs."""
         if self._items is None:
-            runs = list(item_columns(self._scenario, self._result))
+            runs = [
+                {
+                    "variant": np.full(outcome.ledger.kept, name, object),
+                    "seed": np.full(outcome.ledger.kept, outcome.seed),
+                }
+                | outcome.items
+                for name, outcome in replays(self._scenario, self._result)
+            ]
             self._items = {
                 name: np.concatenate([run[name] for run in runs] or [np.empty(0)]) for name in ITEM_COLUMNS
             }

@@ -1,10 +1,20 @@
 """JSON and CSV files."""
 
+from __future__ import annotations
+
 import csv
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TextIO
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO, TypeAlias
 
 import msgspec
+
+from chaos._engine.outcome import Coded
+from chaos._numpy import NDArray, np
+
+Field: TypeAlias = "bytes | NDArray[Any] | tuple[list[bytes], NDArray[Any]]"
+_NEEDS_QUOTES = re.compile('[",\r\n]')
+_ROWS_AT_ONCE = 4096  # few enough for their text to stay in the processor's cache
 
 
 def json_text(result: msgspec.Struct) -> str:
@@ -32,9 +42,44 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[Any]]
     writer.writerows(map(cell, row) for row in rows)
 
 
-def column_rows(columns: Mapping[str, Any], at_once: int = 50_000) -> Iterable[Iterable[Any]]:
-    """The rows of NumPy columns, converted a stretch at a time."""
-    for start in range(0, len(next(iter(columns.values()))), at_once):
-        yield from zip(
-            *(column[start : start + at_once].tolist() for column in columns.values()), strict=True
-        )
+def write_columns(file: TextIO, columns: Sequence[Any]) -> None:
+    """Adds rows to a CSV file. A column is an array, a `Coded` one, or one value for every row."""
+
+    def texts(values: Iterable[Any]) -> list[bytes]:
+        quoted = (_quoted(str(cell(value))) for value in values)
+        return [text.encode("utf-8", "backslashreplace") for text in quoted]
+
+    fields: list[Field] = []
+    for column in columns:
+        if isinstance(column, Coded):
+            fields.append((texts(column.values), column.codes.astype(np.int64)))
+        elif not isinstance(column, np.ndarray):
+            fields += texts([column])
+        elif column.dtype.kind in "if":
+            fields.append(np.ascontiguousarray(column, f"{column.dtype.kind}8"))
+        else:
+            fields.append((texts(column.tolist()), np.arange(len(column))))
+        fields.append(b",")
+    count = next(len(column) for column in columns if isinstance(column, np.ndarray))
+    write_rows(file, [*fields[:-1], b"\r\n"], count)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def write_rows(file: TextIO, fields: list[Field], count: int) -> None:
+    """Each row is its fields one after another, as `format_rows` writes them."""
+    from chaos._core.base.row_text import format_rows
+
+    file.flush()
+    for start in range(0, count, _ROWS_AT_ONCE):
+        rows = slice(start, min(start + _ROWS_AT_ONCE, count))
+        file.buffer.write(format_rows(only_rows(fields, rows), rows.stop - start))
+
+
+def only_rows(fields: list[Field], rows: slice | NDArray[np.int64]) -> list[Field]:
+    return [
+        one if isinstance(one, bytes) else (one[0], one[1][rows]) if isinstance(one, tuple) else one[rows]
+        for one in fields
+    ]

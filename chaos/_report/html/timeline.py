@@ -42,6 +42,9 @@ class Timeline:
             self.spans.ended_on[~np.isin(self.spans.ended_on, gone) | (self.spans.fate == SUCCEEDED)] = -1
         self.sites = np.unique(sites[resources < 0])
         used = np.concatenate([resources, self.spans.ended_on, gone])
+        if summed := trace.summed:
+            self.sites = np.union1d(self.sites, summed.sites(self.has_wide_jobs))
+            used = used if self.has_wide_jobs else np.concatenate([used, summed.resources])
         self.resources = np.unique(used[used >= 0])
         self.per_lane = max(-(-len(self.resources) // _MOST_LANES), 1)
         self.resource_lanes = -(-len(self.resources) // self.per_lane)
@@ -50,10 +53,13 @@ class Timeline:
         self.lanes = np.where(
             resources >= 0, self.lane_of(resources), self.resource_lanes + np.searchsorted(self.sites, sites)
         )
-        self.is_binned = len(self.lanes) > budget or (self.per_lane > 1 and not self.has_wide_jobs)
+        self.attempts = len(self.lanes) + (summed.attempts if summed else 0)
+        self.is_binned = self.attempts > min(budget, len(self.lanes)) or (
+            self.per_lane > 1 and not self.has_wide_jobs
+        )
         self.height = 16 * max(min(self.resource_lanes, _MOST_LABELS) + len(self.sites), 2)
 
-    def lane_of(self, resources: NDArray[np.int32]) -> NDArray[np.intp]:
+    def lane_of(self, resources: ArrayLike) -> NDArray[np.intp]:
         return np.searchsorted(self.resources, resources) // self.per_lane
 
     def middle(self, lanes: ArrayLike) -> NDArray[np.float64]:
@@ -88,7 +94,7 @@ class Timeline:
     def caption(self) -> str:
         noun, parts = self.trace.outcome.resource_noun, []
         if self.is_binned:
-            parts.append(f"The {len(self.lanes):,} attempts are binned: the darker, the busier.")
+            parts.append(f"The {self.attempts:,} attempts are binned: the darker, the busier.")
         if self.per_lane > 1:
             parts.append(f"A lane holds {self.per_lane:,} {noun}s.")
         if (troubled := int((self.spans.fate != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
@@ -201,6 +207,12 @@ class Timeline:
         busy = mean_running(
             self.spans.began["time_ns"] / width_ns, self.spans.end_ns / width_ns, self.lanes, count, bins
         )
+        if summed := self.trace.summed:
+            edges_ns, sites = np.arange(bins + 1) * width_ns, summed.sites(self.has_wide_jobs)
+            lanes = self.resource_lanes + np.searchsorted(self.sites, sites)
+            busy[lanes] += summed.at_sites(sites, edges_ns, self.has_wide_jobs)
+            if not self.has_wide_jobs:
+                busy += summed.on_lanes(self.lane_of(summed.resources), count, edges_ns)
         busy[: self.resource_lanes] /= np.bincount(np.arange(len(self.resources)) // self.per_lane)[:, None]
         edges = np.arange(count + 1)
         return {
@@ -227,7 +239,8 @@ def mean_running(
     """For each lane and bin, the mean number of spans. Times are in bins, and the cost is linear in spans."""
     changes = np.zeros(count * (bins + 2))
     for times, sign in ((starts, 1), (ends, -1)):
-        whole = np.minimum(times, bins).astype(np.int64)
+        times = np.minimum(times, bins)
+        whole = times.astype(np.int64)
         cells, part = lanes * (bins + 2) + whole, times - whole
         changes += sign * (
             np.bincount(cells, 1 - part, len(changes)) + np.bincount(cells + 1, part, len(changes))

@@ -62,7 +62,7 @@ def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = Tr
     If there are more than `most` groups, the least important are dropped. Without `in_full`, a story in
     which policies act leaves out the system's own remarks.
     """
-    steps, is_all = troubled_steps(trace)
+    steps, is_all = troubled_steps(trace, apart=focus[0] if focus else -1)
     if focus and focus[0] >= 0 and not is_all:
         steps = [step for step in steps if step.first.item != focus[0]]
         steps += steps_of(trace, trace.rows_of(focus[0])[:MOST_ROWS])
@@ -134,7 +134,7 @@ def _one_of_each_sort(steps: list[Step], focus: Subject | None) -> list[Step]:
     examples = []
     for alike in sorts.values():
         examples.append(next((step for step in alike if _is_about(step, focus)), alike[0]))
-        examples[-1].times = len(alike)
+        examples[-1].times = sum(step.times for step in alike)
     return examples
 
 
@@ -191,7 +191,8 @@ def _moment(step: Step) -> tuple[int, int]:
 
 def _skips(trace: Trace) -> Sequence[Step]:
     places = np.flatnonzero((trace.rows["what"] == What.CLAIMED) & (trace.rows["detail"] == Claim.SKIPPED))
-    return [Step([Row._make(trace.rows[place].tolist())], times=len(places)) for place in places[:1]]
+    times = int(trace.outcome.metrics["skipped"]) if trace.summed else len(places)
+    return [Step([Row._make(trace.rows[place].tolist())], times=times) for place in places[:1]]
 
 
 def _remarks(trace: Trace, with_background: bool) -> Sequence[Step]:
@@ -216,5 +217,6 @@ def _remarks(trace: Trace, with_background: bool) -> Sequence[Step]:
 
 def _line(trace: Trace, step: Step, is_exact: bool, follow: bool = True) -> Line:
     is_exact = is_exact or (trace.is_whole and step.first.what in (What.NOTED, What.CLAIMED))
+    is_exact &= not (trace.summed and step.first.what == What.NOTED and step.first.item >= 0)
     more = f" [{'' if is_exact else 'at least '}{step.times - 1:,} more like this]" if step.times > 1 else ""
     return Line(format_duration(step.rows[-1].time_ns), sentence(trace, step, follow) + more)
