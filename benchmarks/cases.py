@@ -76,10 +76,14 @@ def work_of(made, seed=0):
     return Work.of(kind_named(made.plan.kind).workload(made.plan, seed))
 
 
-def command_for(case, folder):
+def saved(case, folder):
     path = folder / "case.toml"
     path.write_text(tomli_w.dumps({"schema": 1, **case}), encoding="utf-8")
-    return [COMMAND, "run", str(path), "--json", "-"]
+    return str(path)
+
+
+def command_for(case, folder):
+    return [COMMAND, "run", saved(case, folder), "--json", "-"]
 
 
 def time_process(bench, case, folder, side="chaos-sim"):
@@ -114,8 +118,8 @@ def time_peer(bench, peer, model, case, *arguments):
     return timing
 
 
-def peak_bytes(case, folder):
+def peak_bytes(case, folder, *options):
     """Of `chaos-sim run`, the whole process."""
-    command = [sys.executable, "-c", _PEAK_KB, *command_for(case, folder)]
+    command = [sys.executable, "-c", _PEAK_KB, *command_for(case, folder), *options]
     peak = int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     return peak if sys.platform == "darwin" else peak * 1024

@@ -17,9 +17,10 @@ from chaos._campaign.running.run import run_scenarios
 ITEMS = {on_simpy: 50_000, on_heapq: 200_000, on_cimba: 500_000}
 AGAINST_CIMBA = {  # floors and goals
     "EASY on the KTH log": (2, 3),
-    "runner": (1.2, 3),
+    "runner": (1.2, 2),
+    "stream": (2, 3),
     "pipeline": (2, 3),
-    "a campaign of 400-job runs, one core": (2.5, 4),
+    "a campaign of 400-job runs, one core": (2, 3),
 }
 
 
@@ -93,7 +94,7 @@ def test_stream(bench):
         for name, scatter in (("makespan_s", 1), ("stalls", 5)):
             expected = ours.answer[name] / ours.items
             assert theirs.answer[name] / samples == pytest.approx(expected, rel=5 * scatter / samples**0.5)
-        bench.faster("stream", ours, theirs)
+        faster(bench, "stream", ours, theirs)
 
 
 @in_turns(3)

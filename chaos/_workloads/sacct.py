@@ -91,7 +91,8 @@ def dialect(layout: Layout, wanted: Mapping[str, int]) -> rows.Dialect:
         return not all(_PATTERNS[name].fullmatch(cell.strip()) for name, cell in last if name in _PATTERNS)
 
     def begins_row(row: list[str]) -> bool:
-        return len(row) > max(wanted["id"], 1) and bool(re.fullmatch(_ID, row[wanted["id"]].strip()))
+        at = wanted.get("id", 0)
+        return len(row) > max(at, 1) and bool(re.fullmatch(_ID, row[at].strip()))
 
     def ends_last_cell(row: list[str]) -> bool:
         return len(names) - 1 in free and not begins_row(row)
