@@ -46,7 +46,7 @@ def are_local(column: Column) -> bool:
     if not filled.any():
         return False
     try:
-        return (column.cell(int(filled.argmax())), lambda: True).tzinfo is None
+        return date_and_time(column.cell(int(filled.argmax())), lambda: True).tzinfo is None
     except ValueError:
         return False
 
