@@ -17,7 +17,7 @@ def worst(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=_BY_GRAVITY.index, default="pass")
 
 
-class RunResult(msgspec.Struct, kw_only=True):
+class RunResult(msgspec.Struct, kw_only=True, gc=False):  # Speed: a campaign holds many, in no cycle
     """One variant on one seed."""
 
     seed: int

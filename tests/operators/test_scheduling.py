@@ -6,6 +6,8 @@ import pytest
 from operators.slow_cluster import Job, SlowCluster
 from support import SHARED, judged_run, needs_shared, outcome, variant
 
+from chaos._campaign.one_run import simulate
+from chaos._engine.plan import Watch
 from chaos._errors import InputError
 
 GB = 10**9
@@ -224,3 +226,31 @@ def test_the_machine_may_be_given_in_nodes(kind):
 def test_mistakes_are_named(sections, words):
     with pytest.raises(InputError, match=words):
         variant("batch", **sections)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_quiet_run_ends_just_as_the_traced_one_that_goes_the_long_way(seed):
+    dice = random.Random(seed)
+    processors = dice.choice([1, 3, 8, 100, 500])
+    spans = [
+        0,
+        1,
+        2,
+        {"dist": "exponential", "mean": 1},
+    ]  # whole seconds make events fall on the same instants
+    workload = {
+        "items": dice.choice([1, 50, 3000]),
+        "arrival": dice.choice([*spans, {"dist": "exponential", "mean": 1 / processors}]),
+        "duration": dice.choice([*spans, 7]),
+        "size": dice.choice([1, processors, {"dist": "uniform", "min": 1, "max": processors}]),
+    }
+    limit = {"time_limit": 100} if seed % 5 == 0 else {}
+    made = variant(
+        "batch",
+        system={"processors": processors, "node_size": dice.choice([1, 4]), **limit},
+        workload=workload,
+    )
+    quiet, traced = (simulate(made, seed, Watch(times=True, trace=trace)) for trace in (False, True))
+    for name in ("digest", "metrics", "visits", "tally", "ending", "end_ns"):
+        assert getattr(quiet, name) == getattr(traced, name)
+    assert (quiet.times_ns == traced.times_ns).all()
