@@ -1,5 +1,6 @@
 """The private layer of files: a run sees what it would natively, and the real files stay as they are."""
 
+import contextlib
 import fcntl
 import os
 import py_compile
@@ -50,6 +51,12 @@ def snapshot(root):
     return found
 
 
+def may_trace_other_users():
+    """Root has CAP_SYS_PTRACE, except in Docker."""
+    held = Path("/proc/self/status").read_text().partition("CapEff:")[2].split()[0]
+    return os.geteuid() == 0 and int(held, 16) >> 19 & 1
+
+
 def plant(root, user):
     """A project with links into a folder beside it."""
     for name in ("project/a/b", "project/a/c/d", "outside/a/a", "outside/b"):
@@ -77,14 +84,15 @@ def root():
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_operations_see_what_they_would_natively(root, seed):
-    user = NOBODY if os.geteuid() == 0 and seed % 2 else None  # root passes every check of a mode
+    user = NOBODY if seed % 2 and may_trace_other_users() else None  # root passes every check of a mode
     plant(root, user)
     before = snapshot(root)
     argv = [sys.executable, "-S", str(OPERATIONS), str(root), str(seed), "500", *[str(user)] * bool(user)]
     seen = [layered(root / "project", argv, namespaces) for namespaces in (True, False)]
     assert snapshot(root) == before
     native = subprocess.run(argv, cwd=root / "project", env=ENV, capture_output=True, text=True, check=True)
-    assert snapshot(root) != before
+    with contextlib.suppress(PermissionError):  # which also shows a change: all could be read before
+        assert snapshot(root) != before
     for output in seen:
         assert output.splitlines() == native.stdout.splitlines()
 
@@ -169,7 +177,8 @@ def test_a_folder_that_its_user_cannot_write_to_can_be_worked_in(root):
 def test_a_write_that_cannot_be_private_is_refused_by_name(root):
     os.mknod(root / "disk", stat.S_IFBLK | 0o600, os.makedev(240, 250))  # a number that no driver has
     os.mknod(root / "null", stat.S_IFCHR | 0o666, os.makedev(1, 3))
-    output = layered(root, bash("{ echo > disk; echo > null; chmod 0 null; chroot . true; } 2> /dev/null"))
+    line = "PATH+=:/usr/sbin; { echo > disk; echo > null; chmod 0 null; chroot . true; } 2> /dev/null"
+    output = layered(root, bash(line))
     assert output.splitlines() == [f"refused: {root}/disk", f"refused: {root}/null", "refused: chroot"]
     assert stat.S_IMODE((root / "null").stat().st_mode) & 0o400
 

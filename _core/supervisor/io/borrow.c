@@ -53,6 +53,9 @@ bool borrow(Thread *t, int fd, Borrowed *borrowed) {
     borrowed->owner = borrowing_is_fast() ? 0 : t->tid;
     borrowed->number = fd;
     borrowed->fd = borrowed->owner ? reopen(t, fd, O_PATH) : take_with_pidfd(t->process, fd);
+    if (borrowed->fd < 0 && borrowed->owner && errno == EACCES)
+        fatal("a process has changed its user, which root can follow only with CAP_SYS_PTRACE; run chaos-sim as that "
+              "user, or give Docker --cap-add SYS_PTRACE");
     if (borrowed->fd < 0 && borrowed->owner && errno != ENOENT && errno != ESRCH)
         fatal("cannot look at descriptor %d of process %d: %s", fd, t->process->pid, strerror(errno));
     if (borrowed->fd < 0) return false;
