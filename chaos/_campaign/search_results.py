@@ -102,6 +102,7 @@ class Finding(msgspec.Struct, kw_only=True):
     file: str | None = None  # where it was written
     # The rest is for real code only.
     severity: str = ""  # a key of SEVERITIES
+    is_common: bool = False  # a bare sbatch has it too
     place: str = ""  # in the code: "file.py:12 in poll"
     last_words: str = ""  # its traceback, or the end of what it printed
     survives_s: int | None = None  # the longest such outage that did no harm; 0 if even a second did

@@ -15,7 +15,7 @@ from chaos._errors import HarnessError, InputError
 from chaos._output import check_writable
 from chaos._scenario.document import parse_override
 from chaos._scenario.find import expand
-from chaos._scenario.load import load
+from chaos._scenario.load import load, overridden
 from chaos._scenario.scenario import Scenario
 
 OUTPUT = click.Path(path_type=Path, allow_dash=True)
@@ -38,6 +38,7 @@ seeds_option = click.option(
 jobs_option = click.option(
     "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Processes to use.  [default: all cores]"
 )
+plain_option = click.option("--plain", is_flag=True, help="Run every job; replay none from the baseline.")
 cluster_option = click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")
 journal_option = click.option(
     "--journal",
@@ -82,17 +83,20 @@ def chosen_seeds(seed: Sequence[int], seeds: int | None) -> Sequence[int] | None
     return range(first, min(first + seeds, 2**63))
 
 
-def load_one(reference: str, overrides: Sequence[str] = ()) -> Scenario:
-    return load(reference, dict(map(parse_override, overrides)))
+def load_one(reference: str, overrides: Sequence[str] = (), plain: bool = False) -> Scenario:
+    """`plain` is `--plain`, which only a workflow has any use for."""
+    scenario = load(reference, dict(map(parse_override, overrides)))
+    is_wanted = plain and all("plain" in variant.plan.settings for variant in scenario.variants)
+    return overridden(scenario, [("system.plain", True)]) if is_wanted else scenario
 
 
-def load_all(references: Sequence[str], overrides: Sequence[str] = ()) -> list[Scenario]:
+def load_all(references: Sequence[str], overrides: Sequence[str] = (), plain: bool = False) -> list[Scenario]:
     """Nothing runs unless every file loads, and all their mistakes are told at once."""
     scenarios: list[Scenario] = []
     problems: list[str] = []
     for reference in expand(references):
         try:
-            scenarios.append(load_one(reference, overrides))
+            scenarios.append(load_one(reference, overrides, plain))
         except InputError as error:
             problems += error.problems
     if problems:

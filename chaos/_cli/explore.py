@@ -43,6 +43,7 @@ from chaos._scenario.document import parse_value
 @common.variant_option
 @common.seed_option
 @common.seeds_option
+@common.plain_option
 @common.jobs_option
 @common.cluster_option
 @common.journal_option
@@ -61,6 +62,7 @@ def command(
     variants: tuple[str, ...],
     seed: tuple[int, ...],
     seeds: int | None,
+    plain: bool,
     jobs: int | None,
     cluster: str | None,
     journal: Path | None,
@@ -90,8 +92,8 @@ def command(
 
     with searching:
         searching.enter_context(redirect_stdout(sys.stderr if piped else sys.stdout))
-        progress = searching.enter_context(common.progress_bar())
-        scenario = common.load_one(reference, overrides)
+        progress = searching.enter_context(common.progress_bar("runs" if time_text is None else "seconds"))
+        scenario = common.load_one(reference, overrides, plain)
         if out is not None:
             prepare_folder(out)  # first, since the other outputs may be meant to go in it
         common.check_outputs([json_path, html_path, markdown_path, journal], [scenario])

@@ -21,6 +21,7 @@ from chaos._scenario.scenario import Scenario
 @common.variant_option
 @common.seed_option
 @common.seeds_option
+@common.plain_option
 @common.jobs_option
 @common.cluster_option
 @common.journal_option
@@ -39,6 +40,7 @@ def command(
     variants: tuple[str, ...],
     seed: tuple[int, ...],
     seeds: int | None,
+    plain: bool,
     jobs: int | None,
     cluster: str | None,
     journal: Path | None,
@@ -53,7 +55,7 @@ def command(
     """Run scenarios and judge them; with no argument, the bundled ones."""
     piped = common.is_stdout(json_path)
     with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
-        scenarios = common.load_all(references, overrides)
+        scenarios = common.load_all(references, overrides, plain)
         common.check_outputs(
             [json_path, junit_path, markdown_path, html_path, items_path, journal], scenarios
         )

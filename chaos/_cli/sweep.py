@@ -41,6 +41,7 @@ _TOKEN = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
 @common.variant_option
 @common.seed_option
 @common.seeds_option
+@common.plain_option
 @common.jobs_option
 @common.cluster_option
 @common.journal_option
@@ -59,6 +60,7 @@ def command(
     variants: tuple[str, ...],
     seed: tuple[int, ...],
     seeds: int | None,
+    plain: bool,
     jobs: int | None,
     cluster: str | None,
     journal: Path | None,
@@ -75,7 +77,7 @@ def command(
     """
     piped = common.is_stdout(json_path) or common.is_stdout(csv_path)
     with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
-        scenario = common.load_one(reference, overrides)
+        scenario = common.load_one(reference, overrides, plain)
         grid = Grid(
             scenario, _axes(vary), _search(breaking_point, step), variants, common.chosen_seeds(seed, seeds)
         )

@@ -1,10 +1,27 @@
 """What a kind that runs real code tells `explore`: which faults to try, and at which operations."""
 
+import re
+from collections.abc import Callable
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
 from chaos._engine.plan import SiteSpec
 from chaos._settings import Table
+
+MOMENT = "moment"  # stands for the site of a point that lies between two effects of running code
+
+
+def masked(text: str) -> str:
+    """With # in place of numbers, ids and temporary names, so that like lines or paths compare equal."""
+    return re.sub(r"[\w=-]{24,}|\btmp\w{6,}|[0-9a-f]*\d[0-9a-f]*", "#", text)
+
+
+class JobPlace(NamedTuple):
+    """A job's attempt, as a fault's `items` and `attempts` would name it."""
+
+    number: int
+    attempt: int
+    start_ns: int
 
 
 class InjectionPoint(NamedTuple):
@@ -17,7 +34,16 @@ class InjectionPoint(NamedTuple):
     # At a command: pairs of a field of its answer, and another value that the real one can print there.
     values: tuple[tuple[str, str], ...] = ()
     in_job: bool = False  # a job did it, and not the program itself
-    nth: int = 0  # its number among the site's visits; 0 for a file, which is selected by its path
+    nth: int = 0  # its number among the site's visits; 0 for a file, which is selected by its path and time
+    where: str = ""  # for a description: " after it has added to total.txt"
+    family: str = ""  # points that differ in this each get every template, as unlike services do
+    group: str = ""  # like points share this, and one of each group is tried before a second of any
+    rank: int = 0  # the lower, the likelier it is to hurt
+    job: JobPlace | None = None  # of a moment in one
+    held_at: str = ""  # of a moment with no time in it: the site at which the operation after it can be held up
+    node: str = ""  # that did it, unless a job did
+    peer: str = ""  # the node that it sent to
+    request: str = ""  # as a fault's `requests` would name it
 
 
 class Aim(Enum):
@@ -28,6 +54,7 @@ class Aim(Enum):
     SLOW = "it holds that operation up for a while"
     LAG = "it delays every operation at the site"
     KILL = "it crashes this site's resource during that operation"
+    INSIDE = "it strikes the job that is running then"
 
 
 class Priority(IntEnum):
@@ -41,7 +68,7 @@ class Priority(IntEnum):
 class FaultTemplate(NamedTuple):
     """A realistic, temporary fault, without its time and its victim. `explore` fills those in."""
 
-    description: str  # for the report: "the controller is down". It may hold {path}, {field} and {value}
+    description: str  # for the report: "the controller is down". It may hold {field}, {value} and a point's fields
     aim: Aim
     fault: Table  # its effect and modifiers, as in a scenario
     points_at: tuple[str, ...] = ()  # the sites, or prefixes, of its injection points; by default its own
@@ -56,7 +83,13 @@ class FaultTemplate(NamedTuple):
     in_job: bool | None = None  # True: only at what jobs do. False: only at what the program does
     advice: str = ""  # a note for the report, if the program gives up under it
     tries: int = 1  # the points that it gets in the first round, where code may treat each differently
+    is_chancy: bool = False  # what it does is drawn by lot, so like points count as further tries
     priority: Priority = Priority.USUAL
+    on_login: bool | None = None  # like `in_job`, for what is done on the command's own node
+    only_if: Callable[[InjectionPoint], bool] | None = None
+    victims: Callable[[InjectionPoint], Table] | None = None  # the keys that name a point's nodes or request
+    ends_within_run: bool = False  # it lasts a third of the baseline at most, so that the code meets its end
+    needs_resuming: bool = False  # it is tried only if the scenario says how its command is resumed
 
 
 def usual_templates(site: SiteSpec) -> list[FaultTemplate]:

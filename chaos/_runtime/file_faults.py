@@ -26,12 +26,6 @@ SITES = tuple(
     )
 )
 _SITE_OF: dict[events.FileOp, str] = {"write": _WRITE, "read": _READ, "create": _APPEAR, "rename": _APPEAR}
-_SITE_OF_EFFECT: dict[Effect, str] = {
-    "read": _READ,
-    **dict.fromkeys(("write", "append", "truncate"), _WRITE),
-    **dict.fromkeys(("create", "rename", "link"), _APPEAR),
-}
-_MOST_POINTS = 5_000
 
 
 def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
@@ -40,33 +34,6 @@ def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
         site for fault in faults if fault.values["rate"] > 0 for site in fault.sites + fault.trigger_sites
     }
     return frozenset(op for op, site in _SITE_OF.items() if site in struck)
-
-
-def injection_points_of(record: Sequence[FileEvent]) -> list[InjectionPoint]:
-    """Each use of a file in the run's folder. Repeats by one tree at one instant count as one.
-
-    A write counts as a copy if the same tree had just read as many bytes from a file. One call may both
-    read and write, so the read may also be the very next use.
-    """
-    sizes: Counter[tuple[int, str, str, str]] = Counter()
-    for event in record:
-        site = _SITE_OF_EFFECT.get(event.op)
-        if site and event.name and (event.size or site == _APPEAR):
-            sizes[event.now, event.tree or "job output", site, event.name] += event.size
-    first_read: dict[tuple[int, str, int], int] = {}
-    for place, ((now, tree, site, _), size) in enumerate(sizes.items()):
-        if site == _READ:
-            first_read.setdefault((now, tree, size), place)
-    return [
-        InjectionPoint(
-            now,
-            site,
-            name,
-            site == _WRITE and first_read.get((now, tree, size), math.inf) <= place + 1,
-            in_job=tree.startswith("job "),
-        )
-        for place, ((now, tree, site, name), size) in enumerate(islice(sizes.items(), _MOST_POINTS))
-    ]
 
 
 def is_named(path: str, patterns: Sequence[str] | None) -> bool:

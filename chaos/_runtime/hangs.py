@@ -57,7 +57,7 @@ class HangDetector:
         self._watchdog_s = max(watchdog_ns / 1e9, _FAR_MORE * baseline.real_s if baseline else 0)
         self._allowed_ns = 2 * max(_DAY_NS, baseline.end_ns if baseline else 0)
         self._began_s = self._progress_s = time.monotonic()
-        self._steps = self._progress_ns = self._next_look_ns = self._coming_ns = 0
+        self._steps = self._progress_calls = self._progress_ns = self._next_look_ns = self._coming_ns = 0
         self._counts = world.job_counts(), world.kernel.ledger.last_claim_ns
         # As they were at the first look, when half of the time allowed had passed.
         self._wakings: int | None = None
@@ -81,13 +81,17 @@ class HangDetector:
         while not is_over():
             real_s = max(self._progress_s + self._watchdog_s - time.monotonic(), 0.001)
             slice_s = min(real_s, spin.look_every_s) if spin else real_s
-            event = world.step(stop_ns if is_limited else self._next_look_ns, self._most_calls, slice_s)
+            calls = min(filter(None, (self._most_calls, world.most_idle_calls)), default=None)
+            event = world.step(stop_ns if is_limited else self._next_look_ns, calls, slice_s)
             on_event(event)
             self._look_for_progress(event.now)
             if world.kernel.ending != Ending.UNDER_WAY:
                 return Stop(Ending.OUT_OF_TIME, "is still going at the time limit")
             if isinstance(event, events.Idle):
                 return Stop(Ending.DEADLOCKED, "waits for ever")
+            if world.most_idle_calls and self._idle_calls(event.now) > world.most_idle_calls:
+                world.is_too_costly = True
+                return Stop(Ending.OUT_OF_TIME, "had cost far more than without faults", is_inconclusive=True)
             if spin and spin.is_spinning():
                 return Stop(Ending.SPINNING, spin.description)
             if isinstance(event, events.OutOfBudget):
@@ -103,6 +107,12 @@ class HangDetector:
             elif not is_limited and event.now >= self._next_look_ns and self._is_overdue():
                 return self._overdue(event.now)
         return None
+
+    def _idle_calls(self, now_ns: int) -> int:
+        calls = self._world.supervisor.stats().calls
+        if now_ns <= self._progress_ns:
+            self._progress_calls = calls
+        return calls - self._progress_calls
 
     def _look_for_progress(self, now_ns: int) -> None:
         world, login = self._world, self._world.login

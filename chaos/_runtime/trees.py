@@ -42,6 +42,9 @@ class Trees:
         self._on_exit[tree], self._nodes[tree] = on_exit, node
         return tree
 
+    def node_of(self, tree: str) -> str:
+        return self._nodes.get(tree, LOGIN)
+
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> object:
         caller = launch.caller if isinstance(launch.caller, events.Command) else None
         node = launch.node or (self._nodes.get(caller.tree, LOGIN) if caller else LOGIN)

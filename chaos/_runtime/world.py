@@ -74,6 +74,7 @@ class World:
         for folder in (HOME, TMPDIR, SPOOL):
             self.layer.make_folder(folder)
         self._faults = plan.faults
+        self.most_idle_calls, self.is_too_costly = watch.most_idle_calls, False
         self.absent: dict[
             str, str
         ] = {}  # by command that never runs here: who first tried it, and what to do
@@ -212,6 +213,8 @@ class World:
             ending=ending,
             ending_detail=detail or None,
             origin=origin,
+            calls=self.supervisor.stats().calls,
+            is_too_costly=self.is_too_costly,
             **self.drivers.outcome_fields() | fields,
         )
         for name, count in self.commands.misses.items():

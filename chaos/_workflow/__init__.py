@@ -105,7 +105,8 @@ class WorkflowKind(Kind):
         return amended(plan, settings=plan.settings | {"folder": home})
 
     def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate]:
-        return cluster_templates(site) or FAULT_TEMPLATES.get(site.name) or usual_templates(site)
+        shared, own = cluster_templates(site), FAULT_TEMPLATES.get(site.name)
+        return usual_templates(site) if shared is own is None else [*(shared or ()), *(own or ())]
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
         home = plan.settings["folder"]

@@ -1,68 +1,89 @@
-"""The faults that `explore` tries on a workflow's command and its files."""
+"""The faults that `explore` tries on a workflow's command, inside its jobs, and on its files."""
 
-from chaos._engine.fault_templates import Aim, FaultTemplate, Priority
+from chaos._engine.fault_templates import MOMENT, Aim, FaultTemplate, Priority
 
-_CRASH, _RESUME = {"effect": "crash"}, ({"kind": "restart", "after": "1m"},)
-_ADVICE = "if it must be resumed in another way, such as by unlocking first, give that line as system.resume"
+_CRASH = {"effect": "crash"}
+_RESUMED = FaultTemplate(
+    "",
+    Aim.KILL,
+    _CRASH,
+    policies=({"kind": "restart", "after": "1m"},),
+    advice="if it must be resumed in another way, such as by unlocking first, give that line as system.resume",
+)
+_IN_A_JOB = FaultTemplate("", Aim.INSIDE, {}, (MOMENT,), in_job=True)
+_FILE_FAILS = FaultTemplate("", Aim.ONCE, {"effect": "fail", "error": "EIO"}, destroys_work=True)
 # A program whose own code cannot be read can do nothing about it.
 _CODE = (".sh", ".bash", ".py", ".pyc", ".R", ".pl", ".jl", ".nf", ".smk", "Snakefile", "Makefile")
 FAULT_TEMPLATES = {
     "main": (
-        FaultTemplate(
-            "it is killed while a job runs, and resumed",
-            Aim.KILL,
-            _CRASH,
-            ("job",),
-            policies=_RESUME,
-            advice=_ADVICE,
-        ),
-        FaultTemplate(
-            "it is killed before it hears that a job was accepted, and resumed",
-            Aim.KILL,
-            _CRASH,
-            ("command.sbatch",),
-            policies=_RESUME,
-            advice=_ADVICE,
+        _RESUMED._replace(description="it is killed while a job runs, and resumed", points_at=("job",)),
+        _RESUMED._replace(
+            description="it is killed before it hears that a job was accepted, and resumed",
+            points_at=("command.sbatch",),
             holding={"after_effect": True},
             priority=Priority.EARLY,
         ),
+        _RESUMED._replace(
+            description="it is killed{where}, and resumed", points_at=(MOMENT,), on_login=True, tries=3
+        ),
+        _RESUMED._replace(
+            description="it loses power{where}, and is resumed",
+            fault={"effect": "power-loss"},
+            points_at=(MOMENT,),
+            on_login=True,
+            needs_resuming=True,
+            tries=6,
+            is_chancy=True,
+        ),
+    ),
+    "job": (
+        _IN_A_JOB._replace(
+            description="a job is pre-empted{where}", fault={"effect": "preempt"}, seen_as="second start", tries=5
+        ),
+        _IN_A_JOB._replace(
+            description="a job runs out of memory{where}",
+            fault={"effect": "out-of-memory"},
+            destroys_work=True,
+            seen_as="fail midway",
+            tries=2,
+        ),
+    ),
+    "node": (
         FaultTemplate(
-            "it is killed during a write to {path}, and resumed",
+            "the nodes die under a job{where}",
             Aim.KILL,
-            _CRASH,
-            ("file.write",),
-            policies=_RESUME,
-            advice=_ADVICE,
-            holding={},
-            in_job=False,
+            _CRASH | {"repair": "5m"},
+            (MOMENT,),
+            destroys_work=True,
+            seen_as="second start",
+            in_job=True,
         ),
     ),
     "file.write": (
-        FaultTemplate(
-            "the disk is full when {path} is written",
-            Aim.ONCE,
-            {"effect": "fail", "error": "ENOSPC"},
-            destroys_work=True,
+        _FILE_FAILS._replace(
+            description="the disk is full when {path} is written",
+            fault={"effect": "fail", "error": "ENOSPC"},
             tries=2,
         ),
-        FaultTemplate(
-            "the copy to {path} silently stops short",
-            Aim.ONCE,
-            {"effect": "truncate", "silent": True},
-            destroys_work=True,
+        _FILE_FAILS._replace(
+            description="the copy to {path} silently stops short",
+            fault={"effect": "truncate", "silent": True},
             copies_only=True,
         ),
     ),
-    "file.read": (
+    "file.read": (_FILE_FAILS._replace(description="a read of {path} fails", spares=_CODE),),
+    "file.rename": (_FILE_FAILS._replace(description="a rename to {path} fails", priority=Priority.LATE),),
+    "file.sync": (_FILE_FAILS._replace(description="a sync of {path} fails", priority=Priority.LATE),),
+    "file.appear": (
         FaultTemplate(
-            "a read of {path} fails",
-            Aim.ONCE,
-            {"effect": "fail", "error": "EIO"},
-            destroys_work=True,
-            spares=_CODE,
+            "other nodes miss each new file",
+            Aim.LAG,
+            {"effect": "delay"},
+            ("job",),
+            length_s=60,
         ),
     ),
-    "file.appear": (
-        FaultTemplate("other nodes miss each new file", Aim.LAG, {"effect": "delay"}, length_s=60),
-    ),
+    # A program cannot tell most failures here from a file that is not there.
+    "file.open": (),
+    "file.stat": (),
 }

@@ -13,7 +13,6 @@ from chaos._engine.outcome import Outcome
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._runtime.commands.command_set import TITLES
-from chaos._runtime.file_faults import injection_points_of
 from chaos._runtime.hangs import HangDetector, Stop
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
@@ -23,6 +22,7 @@ from chaos._runtime.world import World, open_world
 from chaos._schedulers.hours import job_hours
 from chaos._schedulers.processes import Exit
 from chaos._units import format_duration
+from chaos._workflow.injection_points import Points
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.leaks import job_name
 from chaos._workflow.judging.noise import ID_SHIFT, PID_SHIFT
@@ -61,10 +61,8 @@ def run_once(
         with closing(session.transcript):
             outcome = session.run()
         if watch.injection_points:
-            outcome.injection_points = [
-                *world.commands.injection_points,
-                *injection_points_of(world.layer.record()),
-            ]
+            points = Points(world.layer, world.login.queue.jobs, world.trees.node_of, plan.settings["once"])
+            outcome.injection_points = [*world.commands.injection_points, *points.all()]
         return outcome, session.witness.facts, session.history
 
 

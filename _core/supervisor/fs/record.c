@@ -12,6 +12,7 @@ typedef struct {
     const char *path, *source;
     const char *name; /* within the watched folder, or NULL */
     int64_t offset, size;
+    int64_t further_calls; /* that were added to it */
 } Event;
 
 typedef struct {
@@ -40,12 +41,13 @@ void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t s
         if (event->file != file) continue;
         if (!continues(event, effect, offset)) break;
         event->size = time_add(event->size, size);
+        event->further_calls++;
         return;
     }
     char name[PATH_MAX];
     const char *watched_as = watch_name(file->entry, name) ? duplicate(name) : NULL;
     APPEND(events,
-           (Event){virtual_now, id, effect, file, file_path(file), source ? source : "", watched_as, offset, size});
+           (Event){virtual_now, id, effect, file, file_path(file), source ? source : "", watched_as, offset, size, 0});
 }
 
 /* Speed: nearly all events are reads of installed software, which are left out unless `whole`. */
@@ -62,6 +64,7 @@ void record_list(Bytes *message, bool whole) {
         put_number(message, event->size);
         put_text(message, event->source);
         put_text(message, event->name ? event->name : "");
+        put_number(message, event->further_calls + 1);
     }
 }
 

@@ -58,7 +58,8 @@ class Campaign:
         if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
             raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
         self.keep = None if keep is None else _folder_to_keep_in(Path(keep), subject, cluster)
-        self.to_come = 0  # tasks that are known of but not yet asked for, which the progress allows for
+        self.total: int | None = None  # for the progress, if it is known; otherwise the tasks asked for so far
+        self.is_counting = True  # whether the tasks now asked for are among those
         self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []
         self._journal: Journal | None = None
@@ -105,14 +106,14 @@ class Campaign:
             tasks += [Task(place, index, one) for place, one in enumerate(arguments, first)]
         self.answers = [None] * len(tasks)
         answers = self.answers
-        self._planned = self._done + len(tasks) + self.to_come
+        self._planned = self.total or self._done + len(tasks)
         doing: Work = work
         if self._journal:
             from chaos._campaign.executing.imported import traced
 
             answers[:] = [self._journal.recall(work, self._variants, task, answer_type) for task in tasks]
             tasks = [task for task in tasks if answers[task.place] is None]
-            self._done += len(answers) - len(tasks)
+            self._done += (len(answers) - len(tasks)) * self.is_counting
             doing = partial(traced, work) if any(map(_runs_users_code, self._variants)) else work
         with closing(self._answers(doing, Backlog(tasks, deadlines))) as news:
             for new, under_way in news:
@@ -120,7 +121,7 @@ class Campaign:
                     answers[task.place] = answer if doing is work or isinstance(answer, Lost) else answer[0]
                 if self._journal:
                     self._journal.keep(work, self._variants, new)
-                self._done += len(new)
+                self._done += len(new) * self.is_counting
                 self._tell(under_way)
         return answers[: next((place for place, one in enumerate(answers) if one is None), None)]
 
@@ -131,7 +132,7 @@ class Campaign:
 
     def _tell(self, under_way: float) -> None:
         if self._progress:
-            self._progress(self._done + under_way, self._planned)
+            self._progress(self._done + under_way * self.is_counting, self._planned)
 
     def _answers(self, work: Work, backlog: Backlog) -> Generator[tuple[Answers, float], None, None]:
         if self._cluster:

@@ -1,8 +1,10 @@
 """Searches for faults that break a scenario, and shrinks what it finds."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import msgspec
@@ -57,17 +59,19 @@ def explore_scenario(
     if out is not None:
         prepare_folder(Path(out))
     searches: list[Search[Any, Any]] = []
+    if progress and time is not None:
+        progress = _by_the_clock(progress, sum(budget.seconds or 0 for budget in budgets))
     with Campaign(
         "explore", scenario.variants, jobs=jobs, cluster=cluster, journal=journal, progress=progress
     ) as campaign:
-        campaign.to_come = sum(budget.runs for budget in budgets if not budget.seconds)
+        campaign.total = sum(budget.runs for budget in budgets)
         for variant, own_sites, budget in zip(chosen, where, budgets, strict=True):
             searches.append(_search_for(variant)(campaign, variant, own_sites, budget))
             searches[-1].run(search_seed)
             if searches[-1].interruption:
                 break
     findings = [finding for search in searches for finding in _findings(scenario, search)]
-    findings.sort(key=lambda one: list(SEVERITIES).index(one.severity) if one.severity else not one.beaten)
+    findings.sort(key=_order)
     results = ExploreResults(
         verdict=worst(_verdict(search, findings) for search in searches),
         name=scenario.name,
@@ -82,6 +86,17 @@ def explore_scenario(
         on_interruption(results, problems)
         raise interruption
     return results, problems
+
+
+def _by_the_clock(progress: Progress, seconds: float) -> Progress:
+    """Counts seconds, since it is not known how many runs will fit."""
+    began = monotonic()
+    return lambda *_: progress(min(monotonic() - began, seconds), math.ceil(seconds))
+
+
+def _order(finding: Finding) -> tuple[bool, int]:
+    rank = list(SEVERITIES).index(finding.severity) if finding.severity else not finding.beaten
+    return finding.is_common, rank
 
 
 def _search_for(variant: Variant) -> type[ModelSearch] | type[RealCodeSearch]:

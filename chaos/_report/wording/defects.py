@@ -23,6 +23,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     """What is known of a finding, as pairs of a label and a text."""
     evidence, others = finding.run.evidence, finding.also_when
     pairs = [("where", finding.place)] if finding.place else []
+    pairs += [("common", "a bare sbatch has this too")] * finding.is_common
     pairs += [(check, evidence.get(check, "violated").partition("\n")[0]) for check in finding.run.violated]
     pairs += [("fault", value_text(fault)) for fault in finding.faults.values()]
     if finding.survives_s is not None:

@@ -30,31 +30,27 @@ _AT_SITES = {
         ),
     ),
     "job": (
-        FaultTemplate("a job fails", Aim.ONCE, _FAIL, destroys_work=True, tries=3, priority=Priority.EARLY),
-        FaultTemplate("a job is pre-empted", Aim.ONCE, {"effect": "preempt"}, seen_as="late end"),
+        FaultTemplate("a job fails{where}", Aim.ONCE, _FAIL, destroys_work=True, tries=3, priority=Priority.EARLY),
+        FaultTemplate(
+            "a job runs out of memory{where}", Aim.ONCE, {"effect": "out-of-memory"}, destroys_work=True, seen_as="memory"
+        ),
+        FaultTemplate("a job is pre-empted{where}", Aim.ONCE, {"effect": "preempt"}, seen_as="late end"),
         FaultTemplate(
             "a job is held up", Aim.SLOW, _DELAY, destroys_work=True, length_s=1800, seen_as="late end"
         ),
     ),
     "node": (
         FaultTemplate(
-            "a job's node dies",
+            "a job's node dies{where}",
             Aim.ONCE,
             {"effect": "crash"},
             ("job",),
             destroys_work=True,
             seen_as="late end",
         ),
-        FaultTemplate(
-            "the nodes lose power while a job writes {path}",
-            Aim.KILL,
-            {"effect": "crash", "repair": "5m"},
-            ("file.write",),
-            destroys_work=True,
-            holding={},
-            seen_as="late end",
-            in_job=True,
-        ),
+    ),
+    "step": (
+        FaultTemplate("a step of srun runs out of memory", Aim.ONCE, {"effect": "out-of-memory"}, destroys_work=True),
     ),
     "command.sbatch": (
         FaultTemplate(
@@ -64,6 +60,11 @@ _AT_SITES = {
             | {"after_effect": True, "message": f"sbatch: error: Batch job submission failed: {_TIMED_OUT}"},
             seen_as="lost reply",
             priority=Priority.EARLY,
+        ),
+        FaultTemplate(
+            "sbatch succeeds, and also prints a notice",
+            Aim.ONCE,
+            {"effect": "warn", "message": "sbatch: warning: 90% of your allocation of 50000 hours is used"},
         ),
     ),
     "command.squeue": (

@@ -39,6 +39,7 @@ class FileEvent(NamedTuple):
     size: int  # of a read, only while the file is watched
     source: str  # the old path, for "rename" and "link"
     name: str  # its path within the run's folder, if it is there or behind a link there; otherwise empty
+    calls: int = 1  # that were added up
 
 
 class Layer:
@@ -115,7 +116,7 @@ class Layer:
             now, tree, op = reply.number(), reply.number(), _EFFECTS[reply.number()]
             path, file, offset, size = reply.text(), reply.number(), reply.number(), reply.number()
             who = self._tree_name(tree) if tree >= 0 else ""
-            events.append(FileEvent(now, who, op, path, file, offset, size, reply.text(), reply.text()))
+            events.append(FileEvent(now, who, op, path, file, offset, size, reply.text(), reply.text(), reply.number()))
         return events
 
     def inputs(self) -> list[tuple[Use, str]]:

@@ -112,8 +112,13 @@ class Search(Generic[SomeCase, SomeTrial]):
         answer_type: type[Answer],
         orders: Sequence[Any],
         each_s: float = math.inf,
+        is_searching: bool = False,
     ) -> list[Answer | Lost]:
-        """An answer for each order, even if time runs out or the user interrupts."""
+        """An answer for each order, even if time runs out or the user interrupts.
+
+        The progress counts only the runs that are made while it `is_searching`, whose number is known.
+        """
+        self._campaign.is_counting = is_searching
         answers: Sequence[Answer | Lost | None] = self._campaign.answers
         try:
             deadlines = Deadlines(self._begin_by, self._end, each_s)

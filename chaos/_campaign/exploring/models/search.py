@@ -44,8 +44,8 @@ class ModelSearch(Search[Case, Trial]):
         self._causes: dict[Cause, Reduced] = {}
         self._counts: Counter[Cause] = Counter()
 
-    def _try(self, cases: list[Case]) -> list[tuple[Case, Trial]]:
-        answers = self._ask(try_case, Trial, cases)
+    def _try(self, cases: list[Case], is_searching: bool = False) -> list[tuple[Case, Trial]]:
+        answers = self._ask(try_case, Trial, cases, is_searching=is_searching)
         for limit in self._time_limits:  # under one, a runaway becomes a failure that `run` can show
             endless = [place for place, answer in enumerate(answers) if answer.error == RUNAWAY]
             for place in endless:
@@ -69,8 +69,7 @@ class ModelSearch(Search[Case, Trial]):
             for start, faults in zip(itertools.cycle(starts), itertools.islice(proposals, self._budget.runs))
         )
         while self._may_go_on() and (batch := list(itertools.islice(cases, _AT_ONCE))):
-            self._campaign.to_come = max(self._campaign.to_come - len(batch), 0)
-            for case, trial in self._try(batch):
+            for case, trial in self._try(batch, is_searching=True):
                 self._cover(case, trial)
                 if trial.symptom:
                     self.report.failed += 1

@@ -4,9 +4,11 @@ import itertools
 import re
 from typing import NamedTuple
 
-from chaos._campaign.exploring.real_code.probe import Probe, masked
+from chaos._campaign.exploring.real_code.probe import Probe
 from chaos._campaign.search_results import SEVERITIES
 from chaos._core.kernel.clock import Ending
+from chaos._engine.fault_templates import masked
+from chaos._units import format_duration
 
 _PYTHON_FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+), in (?P<name>\S+)')
 _OTHER_PLACES = (
@@ -41,9 +43,12 @@ class Diagnosis(NamedTuple):
     @property
     def is_plain_stop(self) -> bool:
         """It stopped and said so, by a message or by an exception that was meant."""
-        return self.severity == "gave-up" or (
-            self.severity == "crash" and bool(self.error) and not _UNINTENDED.search(self.error)
-        )
+        return self.severity == "gave-up" or (self.severity == "crash" and bool(self.error) and self.is_meant)
+
+    @property
+    def is_meant(self) -> bool:
+        """It has no exception of a type that only a bug raises."""
+        return not _UNINTENDED.search(self.error)
 
     @property
     def last_line(self) -> str:
@@ -65,10 +70,14 @@ def diagnose(probe: Probe, baseline: Probe, was_killed: bool) -> Diagnosis:
         ending = "hangs"
     if "truthful" in violated and not probe.only_underclaims:
         severity, symptom = "wrong-result", "reports success, and the result is wrong or missing"
+    elif has_finished and "nothing-lost" in violated and not (probe.is_detached or "truthful" in violated):
+        severity, symptom = "wrong-result", "reports success, and work is lost"
     elif "no-duplicates" in violated:
         severity, symptom = "stray-jobs", "does work twice"
     elif ending == "hangs":
         severity, symptom = "hang", "never ends"
+        if probe.followed_ns:
+            symptom = f"is still going after {format_duration(probe.followed_ns)}"
     elif "no-leaks" in violated and not (was_killed and ending == "gives up"):
         severity, symptom = "stray-jobs", f"{ending}, and leaves jobs behind"
     elif has_finished and "truthful" in violated:

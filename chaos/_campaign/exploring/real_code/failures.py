@@ -36,7 +36,9 @@ class Failure(NamedTuple):
         """The sites at which the code could see the fault, and as what."""
         template, at = injection.template, injection.at
         seen_as = template.seen_as or injection.effect
-        if injection.site in ("job", "node") or (at.in_job and seen_as == "fail"):
+        if at.family:  # of services: whom it struck
+            sites = {f"{injection.site} {at.family}"}
+        elif injection.site in ("job", "node", "step") or (at.in_job and seen_as == "fail"):
             sites = {"job"}  # the code sees only what becomes of the job
         elif template.aim is Aim.OUTAGE:  # it shows in every command that needs the daemon meanwhile
             window = range(at.time_ns, at.time_ns + injection.length_s * SECOND_NS)
@@ -47,9 +49,23 @@ class Failure(NamedTuple):
         return frozenset(Mark(site, seen_as) for site in sites)
 
     @property
-    def order(self) -> tuple[int, int, int]:
+    def is_common(self) -> bool:
+        """Whether a bare `sbatch --wait` fails in the same way, so that this says little about the code.
+
+        That stops if its submission fails, perhaps with a job left behind, and submits again if it is resumed.
+        """
+        (last, *others), found = reversed(self.injections), self.diagnosis
+        if others or found.severity in ("wrong-result", "hang"):
+            return False
+        if last.template.policies:
+            return found.severity == "stray-jobs"
+        has_stopped = self.probe.ending == Ending.ABORTED and "no-duplicates" not in self.probe.run.violated
+        return last.at.site == "command.sbatch" and last.effect == "fail" and has_stopped and found.is_meant
+
+    @property
+    def order(self) -> tuple[bool, int, int, int]:
         """Of the failures with one cause, the gravest and then the simplest is reported."""
-        return self.diagnosis.rank, len(self.injections), len(self.cause.marks)
+        return self.is_common, self.diagnosis.rank, len(self.injections), len(self.cause.marks)
 
 
 @dataclass(eq=False)

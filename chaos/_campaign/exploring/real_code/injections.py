@@ -6,14 +6,14 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from chaos._campaign.exploring.real_code.probe import masked
-from chaos._engine.fault_templates import Aim, FaultTemplate, InjectionPoint, Priority
+from chaos._engine.fault_templates import MOMENT, Aim, FaultTemplate, InjectionPoint, Priority, masked
 from chaos._engine.plan import covers
 from chaos._settings import Table
 from chaos._units import SECOND_NS, format_duration
 
 Thing = TypeVar("Thing")
-_HELD_S = 10  # an operation is held up this long, so that a kill can come in the middle of it
+_HELD_NS = 10 * SECOND_NS  # an operation is held up this long, so that a kill can come in the middle of it
+_HELD_BRIEFLY_NS = SECOND_NS // 100  # the same between two effects, where the code's own timers run on
 
 
 class Injection(NamedTuple):
@@ -27,42 +27,66 @@ class Injection(NamedTuple):
 
     @property
     def description(self) -> str:
-        """Such as "the controller is down for 30s"."""
+        """Such as "the controller is down for 30s, from a call of squeue"."""
+        text, at = self.subject, self.at
+        if self.length_s:
+            text += f" for {_exact(self.length_s * SECOND_NS)}"
+        if self.template.aim is Aim.OUTAGE and at.site != self.site and at.site.startswith("command."):
+            text += f", from a call of {at.site.removeprefix('command.')}"
+        return text
+
+    @property
+    def subject(self) -> str:
+        """The description without its length."""
         field, value = self.value or ("", "")
-        text = self.template.description.format(path=self.at.path, field=field, value=value)
-        return f"{text} for {_exact(self.length_s * SECOND_NS)}" if self.length_s else text
+        return self.template.description.format(**self.at._asdict(), field=field, value=value)
 
     @property
     def effect(self) -> str:
         return str(self.template.fault["effect"])
 
     def faults(self) -> list[Table]:
-        """As a scenario file would have them."""
-        fault, at_ns = {"site": self.site} | self.template.fault, self.at.time_ns
-        fault |= dict(zip(("field", "value"), self.value or (), strict=False))
+        """As a scenario file would have them. The first is the template's, and any other makes room for it."""
+        at, template = self.at, self.template
+        fault = {"site": self.site} | template.fault | dict(zip(("field", "value"), self.value or (), strict=False))
+        fault |= template.victims(at) if template.victims else {}
         length = _exact(self.length_s * SECOND_NS)
-        match self.template.aim:
+        match template.aim:
             case Aim.ONCE:
                 return [fault | self._select_operation()]
             case Aim.OUTAGE:
-                return [fault | self._select_file() | {"during": _window(at_ns, self.length_s)}]
+                return [fault | self._select_file() | {"during": _window(at.time_ns, self.length_s * SECOND_NS)}]
             case Aim.SLOW:
                 return [fault | {"by": length} | self._select_operation()]
             case Aim.LAG:
                 return [fault | {"by": length}]
-        kill = fault | {"during": _window(at_ns + _HELD_S * SECOND_NS // 2, 1)}
-        if self.template.holding is None:
-            return [kill]
-        hold = {"site": self.at.site, "effect": "delay", "by": f"{_HELD_S}s"} | self.template.holding
-        return [kill, hold | self._select_operation()]
+        holds, later_ns = self._holds()
+        if template.aim is Aim.KILL:
+            return [fault | {"during": _window(at.time_ns + later_ns)}, *holds]
+        assert at.job is not None
+        into = _exact(at.time_ns + later_ns - at.job.start_ns)
+        return [fault | {"items": [at.job.number], "attempts": [at.job.attempt], "into": into}, *holds]
+
+    def _holds(self) -> tuple[list[Table], int]:
+        """The fault that keeps the operation open for a kill, if it needs one, and how much later the kill comes."""
+        at, holding = self.at, self.template.holding
+        if at.site == MOMENT and not at.held_at:
+            return [], 0
+        if at.site != MOMENT and holding is None:
+            return [], _HELD_NS // 2 * (at.site == "job")
+        if at.site == "network":  # what the node sends from then on does not arrive
+            silence = {"site": at.site, "effect": "drop", "from": [at.node], "to": [at.peer], "one_way": True}
+            return [silence | {"during": _window(at.time_ns, _HELD_BRIEFLY_NS * 2)}], _HELD_BRIEFLY_NS
+        held_ns = _HELD_BRIEFLY_NS if at.site == MOMENT else _HELD_NS
+        hold = {"site": at.held_at or at.site, "effect": "delay", "by": _exact(held_ns)} | (holding or {})
+        return [hold | self._select_operation(held_ns // 4 if at.site == MOMENT else SECOND_NS)], held_ns // 2
 
     def _select_file(self) -> Table:
         return {} if self.at.path is None else {"paths": [glob.escape(self.at.path)]}
 
-    def _select_operation(self) -> Table:
-        if self.at.path is None:
-            return {"nth": [self.at.nth]}
-        return self._select_file() | {"during": _window(self.at.time_ns, 1)}
+    def _select_operation(self, within_ns: int = SECOND_NS) -> Table:
+        at = self.at
+        return self._select_file() | ({"nth": [at.nth]} if at.nth else {"during": _window(at.time_ns, within_ns)})
 
 
 Injections = tuple[Injection, ...]  # those of one run, in order of time
@@ -73,65 +97,97 @@ def describe(injections: Injections) -> str:
 
 
 def _exact(time_ns: int) -> str:
-    """Rounded down to the millisecond."""
-    return format_duration(time_ns - time_ns % 10**6, exact=True)
+    return format_duration(time_ns, exact=True)
 
 
-def _window(start_ns: int, length_s: int) -> list[str]:
-    return [_exact(start_ns), _exact(start_ns + length_s * SECOND_NS)]
+def _window(start_ns: int, length_ns: int = SECOND_NS) -> list[str]:
+    return [_exact(start_ns), _exact(start_ns + length_ns)]
 
 
 def families(
-    templates: Sequence[tuple[str, FaultTemplate]], points: Sequence[InjectionPoint]
+    templates: Sequence[tuple[str, FaultTemplate]], points: Sequence[InjectionPoint], length_ns: int
 ) -> Iterator[list[Injection]]:
-    """Every injection, in families whose members differ only in their time. Each is in order of time."""
+    """Every injection, in families whose members differ only in their time. Each is in order of time.
+
+    `length_ns` is that of the baseline.
+    """
     for site, template in templates:
         found: dict[object, list[Injection]] = {}
-        length_s = 0 if template.aim in (Aim.ONCE, Aim.KILL) else template.length_s
+        length_s = template.length_s if template.aim in (Aim.OUTAGE, Aim.SLOW, Aim.LAG) else 0
+        if template.ends_within_run:
+            length_s = min(length_s, max(length_ns // SECOND_NS // 3, 2))
         for at in points:
-            is_target = any(covers(pattern, at.site) for pattern in template.points_at or (site,))
-            is_spared = (at.path or "").endswith(template.spares) or (template.copies_only and not at.is_copy)
-            if is_target and not is_spared and template.in_job in (None, at.in_job):
+            if _suits(site, template, at):
                 for value in at.values if template.takes_values else (None,):
-                    key = (at.site, value, _file_class(at))
+                    key = (at.site, value, at.family or _file_class(at))
                     found.setdefault(key, []).append(Injection(site, template, at, length_s, value))
         yield from list(found.values())[:1] if template.aim is Aim.LAG else found.values()
 
 
+def _suits(site: str, template: FaultTemplate, at: InjectionPoint) -> bool:
+    return (
+        any(covers(pattern, at.site) for pattern in template.points_at or (site,))
+        and not (at.path or "").endswith(template.spares)
+        and (at.is_copy or not template.copies_only)
+        and template.in_job in (None, at.in_job)
+        and template.on_login in (None, at.node == "login")
+        and (template.only_if is None or template.only_if(at))
+    )
+
+
 def _file_class(at: InjectionPoint) -> str:
     """A file at the top of the program's folder is a class of its own, since it likely has its own code."""
-    if at.path is None or at.in_job:
+    if at.path is None or at.in_job or at.site == MOMENT:
         return ""
     return "/" if "/" in at.path else masked(at.path)
 
 
 def order_within(family: list[Injection], seed: int) -> list[Injection]:
-    """The middle of the run first, as the most typical, and then its two ends. Other seeds than 0 shuffle."""
+    """One of each group of like points, and then a second of each.
+
+    The middle of the run comes first, as the most typical, and then its two ends. Other seeds than 0 shuffle.
+    """
     if family[0].template.aim is Aim.LAG:
         return family[:1]
     places = list(range(len(family)))
     random.Random(f"{seed} {family[0].description}").shuffle(places)
-    first = [] if seed else [len(family) // 2, 0, len(family) - 1]
-    ordered = [family[place] for place in dict.fromkeys([*first, *places])]
-    return sorted(ordered, key=lambda one: (one.at.path or "").count("/"))  # a tool's internal files lie deep
+    share = 3 if family[0].template.ends_within_run else 2
+    first = [] if seed else [len(family) // share, 0, len(family) - 1]
+    groups: dict[str, list[Injection]] = {}
+    for one in sorted(  # a tool's internal files lie deep
+        (family[place] for place in dict.fromkeys([*first, *places])),
+        key=lambda one: (one.at.rank, (one.at.path or one.at.where).count("/")),
+    ):
+        groups.setdefault(one.at.group, []).append(one)
+    return round_robin(list(groups.values()))
 
 
-def first_round(injections: Sequence[Injection]) -> list[Injection]:
+def first_tries(ordered: Sequence[Injection]) -> int:
+    """How many of a family's members are tried in the first round: no two of one group, if it has groups."""
+    template, groups = ordered[0].template, {one.at.group for one in ordered}
+    if template.priority is Priority.LATE:
+        return 0
+    return min(template.tries, len(ordered) if template.is_chancy or groups == {""} else len(groups))
+
+
+def first_round(families: Sequence[Sequence[Injection]]) -> list[Injection]:
     """The order of a search's first runs: by priority, and one at each site before a second at any.
 
     Outages lead, since clusters have them most often. Kills come last, since not all code offers to resume.
+    A family's further members come after the first of every other.
     """
     injections = sorted(
-        injections, key=lambda one: (one.template.aim is not Aim.OUTAGE, one.template.aim is Aim.KILL)
+        (family[0] for family in families if family),
+        key=lambda one: (one.template.aim is not Aim.OUTAGE, one.template.aim is Aim.KILL),
     )
     ordered = []
     for priority in (Priority.EARLY, Priority.USUAL):
         by_site: dict[str, list[Injection]] = {}
-        for injection in injections:
+        for injection in sorted(injections, key=lambda one: one.template.aim is not Aim.INSIDE):
             if injection.template.priority is priority:
                 by_site.setdefault(injection.site, []).append(injection)
         ordered += round_robin(list(by_site.values()))
-    return ordered
+    return ordered + round_robin([family[1:] for family in families])
 
 
 def round_robin(queues: Sequence[Sequence[Thing]]) -> list[Thing]:

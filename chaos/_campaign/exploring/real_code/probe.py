@@ -1,7 +1,6 @@
 """One run of real code, and what a search learns from it: when it did what, and how it ended."""
 
 import itertools
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -12,19 +11,21 @@ import msgspec
 from chaos._campaign.exploring.common.case import Case, Trial, trial_of
 from chaos._campaign.one_run import simulate, variant_of
 from chaos._core.records.ledger import Claim, ItemState, What
-from chaos._engine.fault_templates import InjectionPoint
+from chaos._engine.fault_templates import MOMENT, InjectionPoint, masked
 from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Plan, Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-_MOST_POINTS = 24  # for each site
+_MOST_POINTS, _MOST_MOMENTS, _MOST_GROUPS = 24, 5, 500  # the first two are for each group
 
 
 class RealCase(Case, frozen=True, kw_only=True):
     """A case may need a policy too, such as the restart of a command that it kills."""
 
     policies: dict[str, list[Table]] = {}  # by site
+    may_approximate: bool = False  # as in a `Watch`
+    most_idle_calls: int | None = None  # likewise
 
     def table(self, variant: Variant) -> Table:
         table = super().table(variant)
@@ -41,10 +42,15 @@ class Probe(Trial, kw_only=True):
     points: list[InjectionPoint]
     behaviour: list[str]  # features, as for a fuzzer's coverage: a run with a new one is explored further
     took_s: float
+    calls: int = 0
+    is_too_costly: bool = False
+    is_approximate: bool = False
+    followed_ns: int = 0  # if it was cut short: how far a longer run of it was still going
 
 
 def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
     began, changed = time.monotonic(), variant_of(case.table(variant))
+    watch = watch._replace(may_approximate=case.may_approximate, most_idle_calls=case.most_idle_calls)
     outcome = simulate(changed, case.seed, watch._replace(trace=True, injection_points=True))
     operations = list(_operations(outcome, changed.plan))
     trial = trial_of(changed, outcome)
@@ -54,20 +60,18 @@ def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
         last_words=outcome.last_words,
         only_underclaims="truthful" not in outcome.judged and not outcome.count(_is_overclaimed)[0],
         is_detached=outcome.is_detached or "truthful" in trial.run.not_judged,
-        points=_thinned([*_site_points(outcome, operations), *_file_points(outcome)]),
+        points=_thinned([*_site_points(outcome, operations), *_own_points(outcome)]),
         behaviour=sorted(set(_behaviour(outcome, operations))),
         took_s=time.monotonic() - began,
+        calls=outcome.calls,
+        is_too_costly=outcome.is_too_costly,
+        is_approximate=outcome.is_approximate,
     )
 
 
 def _is_overclaimed(state: int) -> bool:
     is_whole = state & ItemState.EFFECT_MASK and not state & (ItemState.IS_FLAWED | ItemState.WAS_EARLY)
     return state & ItemState.CLAIM_MASK == Claim.DONE and not is_whole
-
-
-def masked(text: str) -> str:
-    """With # in place of numbers, ids and temporary names, so that like lines or paths compare equal."""
-    return re.sub(r"[\w=-]{24,}|\btmp\w{6,}|[0-9a-f]*\d[0-9a-f]*", "#", text)
 
 
 class _Operation(NamedTuple):
@@ -82,9 +86,8 @@ def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
     assert outcome.trace is not None
     sites, counts, phase = list(outcome.visits), Counter[str](), 0
     queries = {site.name for site in plan.sites if site.has_payload and not site.main}
-    files = {point.site for point in outcome.injection_points if point.path is not None}
     for time_ns, what, index in entries(outcome.trace)[["time_ns", "what", "site"]].tolist():
-        if what in (What.BEGAN, What.REPLIED, What.ERRED) and (site := sites[index]) not in files:
+        if what in (What.BEGAN, What.REPLIED, What.ERRED) and not (site := sites[index]).startswith("file."):
             phase += site not in queries
             if what == What.BEGAN:
                 counts[site] += 1
@@ -94,33 +97,36 @@ def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
 def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[InjectionPoint]:
     """A thousand polls while nothing changes are one injection point."""
     values = {(point.time_ns, point.site): point.values for point in outcome.injection_points}
-    seen = set()
+    listed, seen = {point.site for point in outcome.injection_points if not point.values}, set()
     for point, phase, _ in operations:
         known = values.get((point.time_ns, point.site), ())
-        if (sort := (point.site, phase, known)) not in seen:
+        if point.site not in listed and (sort := (point.site, phase, known)) not in seen:
             seen.add(sort)
             yield point._replace(values=known)
 
 
-def _file_points(outcome: Outcome) -> Iterator[InjectionPoint]:
-    """The first and the last use of each sort of file."""
+def _own_points(outcome: Outcome) -> Iterator[InjectionPoint]:
+    """Those that the kind lists itself. Of each sort of use of a file, only the first and the last."""
     uses: dict[tuple[str, str, bool], list[InjectionPoint]] = {}
     for point in outcome.injection_points:
-        if point.path is not None:
-            uses.setdefault((point.site, masked(point.path), point.in_job), []).append(point)
+        if point.site.startswith("file."):
+            uses.setdefault((point.site, masked(point.path or ""), point.in_job), []).append(point)
+        elif not point.values and (point.job or point.time_ns <= outcome.end_ns):
+            yield point
     for alike in uses.values():
         yield from dict.fromkeys((alike[0], alike[-1]))
 
 
 def _thinned(points: list[InjectionPoint]) -> list[InjectionPoint]:
-    """The points in order of time. Where a site has too many, an even sample of them."""
-    by_site: dict[str, list[InjectionPoint]] = {}
+    """The points in order of time. Where there are too many like ones, an even sample of them."""
+    groups: dict[tuple[str, str, str], list[InjectionPoint]] = {}
     for point in sorted(points, key=lambda one: one.time_ns):
-        by_site.setdefault(point.site, []).append(point)
+        groups.setdefault((point.site, point.family, point.group), []).append(point)
     kept = [
         own[place]
-        for own in by_site.values()
-        for place in sorted({step * (len(own) - 1) // (_MOST_POINTS - 1) for step in range(_MOST_POINTS)})
+        for own in sorted(groups.values(), key=lambda own: own[0].rank)[:_MOST_GROUPS]
+        for most in [_MOST_POINTS if own[0].site != MOMENT else _MOST_MOMENTS]
+        for place in sorted({step * (len(own) - 1) // (most - 1) for step in range(most)})
     ]
     return sorted(kept, key=lambda one: one.time_ns)
 

@@ -1,9 +1,7 @@
 """Explores real code: injects faults into the baseline's operations, and then into recoveries."""
 
 import itertools
-import math
 import statistics
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,78 +11,59 @@ from chaos._campaign.executing.tasks import GIVEN_UP, Lost
 from chaos._campaign.exploring.common.causes import Cause, beaten
 from chaos._campaign.exploring.common.fault_keys import named
 from chaos._campaign.exploring.common.search import NOT_RUN, Search
+from chaos._campaign.exploring.real_code.agenda import Agenda
 from chaos._campaign.exploring.real_code.diagnosis import diagnose
 from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, add_to_groups
-from chaos._campaign.exploring.real_code.injections import (
-    Injection,
-    Injections,
-    describe,
-    families,
-    first_round,
-    order_within,
-    round_robin,
-)
+from chaos._campaign.exploring.real_code.injections import Injection, Injections, describe
+from chaos._campaign.exploring.real_code.limits import Limits
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
 from chaos._campaign.exploring.real_code.simplify import Candidate, GroupShrinker
 from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
 from chaos._engine import kind_named
-from chaos._engine.fault_templates import Aim, FaultTemplate, Priority
-from chaos._units import SECOND_NS, format_duration
+from chaos._engine.fault_templates import FaultTemplate, Priority
+from chaos._units import format_duration
 
 _AT_ONCE = 6  # runs between two looks at what is new; fixed, so that the result does not depend on --jobs
-# A run is cut short at this many times the baseline's length, twice its outages, and some more. That is
-# no verdict: it only spares most runs the long wait that it takes to show a hang.
-_SLOWEST, _SPARE_S = 3, 1800
-_FOR_A_HANG = 4  # times the usual real time, for a run that is then made in full
-# A run is given up after this many times the baseline's real time, and some more.
-_REAL_TIMES, _REAL_SPARE_S = 10, 30
 
 
 class RealCodeSearch(Search[RealCase, Probe]):
-    """Tries each fault template once. Then other injection points alternate with faults during a recovery."""
+    """The search's own runs may replay jobs approximately. What it reports comes from runs that do not."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._groups: list[FailureGroup] = []
-        self._behaviour: set[str] = set()
-        self._recoveries: deque[deque[Injections]] = deque()  # for each run that survived in a new way
-        self._productive: list[
-            tuple[FaultTemplate, str]
-        ] = []  # templates that led to something new, and where
+        self._agenda: Agenda | None = None
         self._fates: dict[str, set[str]] = {}  # by description: "survived", "stopped" and "failed"
-        self._untried: list[Injection] = []  # the first of each family, until it has been run
         self._too_slow: list[Injections] = []  # whose runs were given up
         self._unsettled: list[Cause] = []  # of the runs that were cut short, and had no verdict in full
         self._inconclusive: list[tuple[Injections, str]] = []  # and why
         self._took_s: list[float] = []  # by each run
-        self._real_limit_s = math.inf
+        self._approximate = 0  # runs that were taken at their word
 
     def _templates(self) -> list[tuple[str, FaultTemplate]]:
-        kind = kind_named(self.variant.plan.kind)
-        pairs = ((site, template) for site in self._sites for template in kind.fault_templates(site) or ())
-        return [(site.name, template) for site, template in pairs if template.fault["effect"] in site.effects]
+        plan = self.variant.plan
+        kind = kind_named(plan.kind)
+        can_resume = plan.settings.get("resume") or plan.policy_kinds_at("main")
+        # The client of a service is seldom meant to be started again, as a workflow often is.
+        is_client = bool(plan.settings.get("services"))
+        return [
+            (site.name, template)
+            for site in self._sites
+            for template in kind.fault_templates(site) or ()
+            if template.fault["effect"] in site.effects
+            and (can_resume or not (template.needs_resuming or (template.policies and is_client)))
+        ]
 
     def _pairs(self) -> Iterator[tuple[str, str]]:
         return ((site, template.fault["effect"]) for site, template in self._templates())
 
     def _try(self, cases: list[RealCase]) -> list[tuple[RealCase, Probe]]:
-        return self._answered(cases, self._ask(probe, Probe, cases, self._real_limit_s))
-
-    def _limit_ns(self, injections: Injections, in_full: bool) -> int | None:
-        """A run's time limit, in whole minutes. The scenario's own limit is extended by the outages."""
-        own_ns, outages_ns = (
-            self.variant.plan.time_limit_ns,
-            sum(injection.length_s for injection in injections) * SECOND_NS,
-        )
-        limits_ns = [own_ns + outages_ns] if own_ns else []
-        if not in_full:
-            limits_ns.append(_SLOWEST * self._baseline.end_ns + 2 * outages_ns + _SPARE_S * SECOND_NS)
-        return -(-min(limits_ns) // (60 * SECOND_NS)) * 60 * SECOND_NS if limits_ns else None
+        return self._answered(cases, self._ask(probe, Probe, cases))
 
     def _case(self, injections: Injections, with_own: bool = True, in_full: bool = False) -> RealCase:
-        plan, limit_ns = self.variant.plan, self._limit_ns(injections, in_full)
+        plan, limit_ns = self.variant.plan, self._limits.time_ns(injections, in_full)
         return replace(
             self._start,
             faults=(self._own if with_own else {})
@@ -95,16 +74,15 @@ class RealCodeSearch(Search[RealCase, Probe]):
                 for injection in injections
                 if injection.template.policies and not plan.policy_kinds_at(injection.site)
             },
+            most_idle_calls=self._limits.idle_calls(in_full or self._limits.is_full(injections)),
         )
 
-    def _is_cut_short(self, injections: Injections, tried: Probe) -> bool:
-        limit_ns = self._limit_ns(injections, in_full=False)
-        return limit_ns != self._limit_ns(injections, in_full=True) and tried.end_ns >= (limit_ns or math.inf)
-
-    def _in_full(self, injections: Injections, with_own: bool = True) -> tuple[RealCase, Probe] | None:
-        """The run again, until it ends or hangs as it would under `run`. None if real time ran out."""
-        case = self._case(injections, with_own, in_full=True)
-        answers = self._ask(probe, Probe, [case], _FOR_A_HANG * self._real_limit_s)
+    def _exactly(
+        self, injections: Injections, with_own: bool = True, in_full: bool = False
+    ) -> tuple[RealCase, Probe] | None:
+        """One run, as `run` would make it. `in_full`, it goes on to its end. None if real time ran out."""
+        case = self._case(injections, with_own, in_full)
+        answers = self._ask(probe, Probe, [case], self._limits.real_s(in_full))
         return next(iter(self._answered([case], answers)), None)
 
     def _search(self, seed: int) -> None:
@@ -112,74 +90,67 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if not baselines:
             return
         self._start, self._baseline = baselines[0]
-        self._behaviour.update(self._baseline.behaviour)
         self._timed(self._baseline)
-        self._real_limit_s = _REAL_TIMES * self._run_s + _REAL_SPARE_S
-        queues = [order_within(family, seed) for family in families(self._templates(), self._baseline.points)]
-        self._untried = [queue[0] for queue in queues]
-        firsts = [queue.pop(0) for queue in queues if queue[0].template.priority is not Priority.LATE]
-        repeats = [
-            queue.pop(0)
-            for queue in queues
-            for injection in queue[:1]
-            for _ in queue[: injection.template.tries - 1]
-        ]
-        batch: list[Injections] = [(injection,) for injection in first_round(firsts) + repeats]
-        later, left = self._later(queues), self._budget.runs
+        plan = self.variant.plan
+        self._limits = Limits(self._baseline, plan.time_limit_ns, self._budget.seconds)
+        queries = {site.name for site in plan.sites if site.has_payload}
+        agenda = self._agenda = Agenda(self._templates(), queries, self._baseline, seed)
+        if not agenda.untried:
+            self.report.notes.append("a run with no fault added reaches none of these sites")
+        batch, later, left = agenda.first, agenda.later(), self._budget.runs
         while self._has_time() and (batch := (batch or list(itertools.islice(later, _AT_ONCE)))[:left]):
-            cases = [self._case(injections) for injections in batch]
-            self._campaign.to_come = max(self._campaign.to_come - len(batch), 0)
-            answers = self._ask(probe, Probe, cases, self._real_limit_s)
+            cases = [replace(self._case(injections), may_approximate=True) for injections in batch]
+            answers = self._ask(probe, Probe, cases, self._limits.real_s(in_full=False), is_searching=True)
             for injections, case, answer in zip(batch, cases, answers, strict=True):
                 left -= answer is not NOT_RUN
                 if answer == Lost(GIVEN_UP):
                     self._too_slow.append(injections)
                 for _, tried in self._answered([case], [answer]):
-                    self._untried = [injection for injection in self._untried if (injection,) != injections]
+                    agenda.note_run(injections)
                     self._timed(tried)
                     self._cover(case, tried)
                     if settled := self._settled(injections, case, tried):
-                        self._learn(injections, *settled)
+                        self._learn(agenda, injections, *settled)
             batch = [
                 injections for injections, answer in zip(batch, answers, strict=True) if answer is NOT_RUN
             ]
-        self._campaign.to_come = max(self._campaign.to_come - left, 0)
         self.report.runs += self.report.errors
-        if not queues:
-            self.report.notes.append("a run with no fault added reaches none of these sites")
 
     def _settled(self, injections: Injections, case: RealCase, tried: Probe) -> tuple[RealCase, Probe] | None:
-        """None if the run has no verdict. One that was cut short is made in full, once for each cause."""
-        if self._is_cut_short(injections, tried):
-            seeming = self._judged(injections, case, tried)
-            if seeming and any(known.explains(seeming.cause) for known in self._unsettled):
-                return None
-            for group in self._groups:
-                if (
-                    seeming
-                    and group.best.diagnosis.severity == "hang"
-                    and group.cause.explains(seeming.cause)
-                ):
-                    group.descriptions.append(injections[-1].description)
-                    self._count_failure(injections[-1])
-                    return None
-            full = self._in_full(injections)
-            if full is None or full[1].run.verdict == "inconclusive":
-                self._unsettled += [seeming.cause] if seeming else []
-            if full is None:
-                self._too_slow.append(injections)
-                return None
-            case, tried = full
-            if tried.run.verdict == "pass":
-                self.report.notes.append(f"it is very slow to recover when {injections[-1].description}")
-        if tried.run.verdict == "inconclusive":
-            self._inconclusive.append((injections, str(tried.run.inconclusive)))
+        """None if the run has no verdict. One that would be a finding is first made exactly, and in full."""
+        seeming = self._judged(injections, case, tried)
+        is_cut_short = self._limits.has_cut_short(injections, tried)
+        group = seeming and next((one for one in self._groups if one.cause.explains(seeming.cause)), None)
+        again: tuple[RealCase, Probe] | None = case, tried
+        if seeming and group and group.best.order <= seeming.order:
+            return again
+        if is_cut_short and seeming and any(known.explains(seeming.cause) for known in self._unsettled):
             return None
-        return case, tried
+        if is_cut_short:
+            again = self._in_full(Candidate(injections, True), (case, tried))
+            if seeming and not (again and again[1].run.verdict != "inconclusive"):
+                self._unsettled.append(seeming.cause)
+            if again and again[1].run.verdict == "pass":
+                self.report.notes.append(f"it is very slow to recover when {injections[-1].description}")
+        elif tried.is_approximate and seeming:
+            again = self._exactly(injections)
+            if again and self._limits.has_cut_short(injections, again[1]):
+                again = self._in_full(Candidate(injections, True), again)
+        if again is None or again[1].is_too_costly:
+            self._too_slow.append(injections)
+        elif again[1].run.verdict == "inconclusive":
+            self._inconclusive.append((injections, str(again[1].run.inconclusive)))
+        else:
+            return again
+        return None
 
-    def _count_failure(self, injection: Injection) -> None:
-        self.report.failed += 1
-        self._coverage[injection.site, injection.effect].failed += 1
+    def _in_full(self, candidate: Candidate, cut: tuple[RealCase, Probe]) -> tuple[RealCase, Probe] | None:
+        """A run that was `cut` short, until it ends or hangs. If that costs too much, the short one stands."""
+        full = self._exactly(*candidate, in_full=True)
+        if full and full[1].is_too_costly and full[1].end_ns > cut[1].end_ns:
+            short = self._exactly(*candidate) if cut[1].is_approximate else cut
+            return short and (short[0], replace(short[1], followed_ns=full[1].end_ns))
+        return full
 
     def _timed(self, run: Probe) -> None:
         self._took_s.append(run.took_s)
@@ -195,35 +166,25 @@ class RealCodeSearch(Search[RealCase, Probe]):
             self._until = max(self._until, self._end - (len(self._groups) + 1) * self._run_s)
         return self._may_go_on()
 
-    def _later(self, queues: list[list[Injection]]) -> Iterator[Injections]:
-        """In each round every family has a turn: first the untried, then those that led to something new."""
-        while any(queues) or self._recoveries:
-            waiting = [queue for queue in queues if queue]
-            waiting.sort(key=lambda queue: (queue[0].template, queue[0].at.site) not in self._productive)
-            waiting.sort(key=lambda queue: queue[0] not in self._untried)
-            for queue in waiting or [[]]:
-                if self._recoveries:
-                    yield (seconds := self._recoveries.popleft()).popleft()
-                    self._recoveries.extend([seconds] if seconds else [])
-                if queue:
-                    yield (queue.pop(0),)
+    @property
+    def _untried(self) -> list[Injection]:
+        return self._agenda.untried if self._agenda else []
 
-    def _learn(self, injections: Injections, case: RealCase, tried: Probe) -> None:
-        if not any(name not in self._own for name, _ in tried.struck):
+    def _learn(self, agenda: Agenda, injections: Injections, case: RealCase, tried: Probe) -> None:
+        struck = {name for name, _ in tried.struck if name not in self._own}
+        if not struck:
             return
-        last, is_new = injections[-1], not self._behaviour.issuperset(tried.behaviour)
-        self._behaviour.update(tried.behaviour)
-        if is_new:
-            self._productive.append((last.template, last.at.site))
-        failure = self._judged(injections, case, tried)
-        if len(injections) == 1 and (failure or not tried.symptom or tried.ending != Ending.FINISHED):
+        agenda.learn(injections, tried)
+        last, failure = injections[-1], self._judged(injections, case, tried)
+        is_whole = len(injections) == 1 and struck >= case.faults.keys() - self._own.keys()
+        if is_whole and (failure or not tried.symptom or tried.ending != Ending.FINISHED):
             fate = "failed" if failure else "stopped" if tried.symptom else "survived"
             self._fates.setdefault(last.description, set()).add(fate)
+        self._approximate += tried.is_approximate
         if failure:
-            self._count_failure(last)
+            self.report.failed += 1
+            self._coverage[last.site, last.effect].failed += 1
             add_to_groups(self._groups, failure, [last.description])
-        elif is_new and len(injections) == 1 and not tried.symptom:
-            self._queue_faults_in_recovery(last, tried)
 
     def _judged(self, injections: Injections, case: RealCase, tried: Probe) -> Failure | None:
         """None if the code did no wrong. When a fault destroys work, stopping with an error is right."""
@@ -236,34 +197,6 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if is_excused and any(injection.template.destroys_work for injection in injections):
             return None
         return Failure(injections, case, tried, found)
-
-    def _queue_faults_in_recovery(self, first: Injection, survived: Probe) -> None:
-        """Queues a second fault at each site's first operation that the baseline lacks, queries last."""
-        usual = {(one.time_ns, one.site, one.path) for one in self._baseline.points}
-        new = [
-            one
-            for one in survived.points
-            if one.time_ns > first.at.time_ns and (one.time_ns, one.site, one.path) not in usual
-        ]
-        queries = {site.name for site in self.variant.plan.sites if site.has_payload}
-        seconds = [
-            family[0]
-            for family in families(self._templates(), new)
-            if family[0].template.priority is not Priority.LATE
-            and not (family[0].site == first.site and first.length_s)
-        ]
-        by_site: dict[str, list[Injection]] = {}
-        for injection in sorted(
-            seconds, key=lambda injection: (injection.at.site in queries, injection.at.time_ns)
-        ):
-            by_site.setdefault(injection.at.site, []).append(injection)
-        if seconds:
-            pairs: deque[Injections] = deque(
-                (first, second) for second in round_robin(list(by_site.values()))
-            )
-            # Work that is done again shows a recovery that is the program's own.
-            redoes = first.template.destroys_work
-            self._recoveries.appendleft(pairs) if redoes else self._recoveries.append(pairs)
 
     def _shrink(self) -> None:
         """Shrinks each group of failures, the gravest first, since time may run out."""
@@ -283,14 +216,19 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if self._too_slow:
             description = describe(self._too_slow[0])
             self.report.notes.append(
-                f"real time ran out in the run in which {description}. It may hang there, "
-                "which a short system.time_limit would show sooner"
+                f"{some(len(self._too_slow), 'run')} cost too much to be judged, such as that in which "
+                f"{description}. It may hang there, which a short system.time_limit would show"
             )
         if self._inconclusive:
             injections, why = self._inconclusive[0]
             self.report.notes.append(
                 f"{some(len(self._inconclusive), 'run')} could not be judged, such as that in which "
                 f"{injections[-1].description}: {why.splitlines()[0]}"
+            )
+        if self._approximate:
+            self.report.notes.append(
+                f"{some(self._approximate, 'run')} replayed jobs at other times or with other ids. "
+                "No finding rests on those; --plain runs every job"
             )
         self.has_gaps = bool(self._inconclusive or self._too_slow)
         if self._untried and self.report.runs:
@@ -318,9 +256,9 @@ class RealCodeSearch(Search[RealCase, Probe]):
             if self.report.shrinking_runs >= most_runs:
                 raise TimeoutError
             self.report.shrinking_runs += 1
-            tried = next(iter(self._try([self._case(*candidate)])), None)
-            if tried and self._is_cut_short(candidate.injections, tried[1]):
-                tried = self._in_full(*candidate)
+            tried = self._exactly(*candidate)
+            if tried and self._limits.has_cut_short(candidate.injections, tried[1]):
+                tried = self._in_full(candidate, tried)
             if not tried or tried[1].run.verdict == "inconclusive":
                 raise TimeoutError
             return self._judged(candidate.injections, *tried)
@@ -336,8 +274,6 @@ class RealCodeSearch(Search[RealCase, Probe]):
         for group in sorted(self._groups, key=lambda group: group.best.order):
             injections, case, tried, found = group.best
             description, last = describe(injections), injections[-1]
-            if last.template.aim is Aim.OUTAGE and last.site != last.at.site:
-                description += f", from a call of {last.at.site.removeprefix('command.')}"
             words = [word for injection in injections for word in (injection.site, injection.effect)]
             others = [one for one in dict.fromkeys(group.descriptions) if not _is_alike(one, last)]
             yield Finding(
@@ -354,6 +290,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
                 run=tried.run,
                 scenario=case.table(self.variant),
                 severity=found.severity,
+                is_common=group.best.is_common,
                 place=found.place,
                 last_words=found.words,
                 survives_s=group.survives_s,
@@ -362,4 +299,4 @@ class RealCodeSearch(Search[RealCase, Probe]):
 
 
 def _is_alike(description: str, injection: Injection) -> bool:
-    return description.startswith(injection._replace(length_s=0).description)
+    return description.startswith(injection.subject)

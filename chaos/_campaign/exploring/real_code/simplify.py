@@ -8,6 +8,7 @@ from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, 
 from chaos._campaign.exploring.real_code.injections import Injections
 
 _LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # that an outage is shortened to
+_CHEAP_CALLS = 12_000  # about half a second. The search for the longest harmless outage takes four runs
 
 
 class Candidate(NamedTuple):
@@ -38,9 +39,10 @@ class GroupShrinker:
             add_to_groups(self._groups, alone, group.descriptions)
             return
         start = Candidate(injections, has_own_faults)
-        for simpler in shrink(start, [self._without_own_faults, self._shorter], self._fails_alike):
+        is_cheap = self._found.probe.calls <= _CHEAP_CALLS
+        for simpler in shrink(start, [self._without_own_faults, *[self._shorter] * is_cheap], self._fails_alike):
             group.best = self._results[repr(simpler)] or group.best
-        group.survives_s = self._harmless_s if injections[-1].length_s else None
+        group.survives_s = self._harmless_s if injections[-1].length_s and is_cheap else None
 
     def _fails_alike(self, candidate: Candidate) -> bool:
         if (key := repr(candidate)) not in self._results:

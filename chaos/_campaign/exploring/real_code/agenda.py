@@ -1,0 +1,83 @@
+"""Which faults a search of real code tries next."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from chaos._campaign.exploring.real_code.injections import (
+    Injection,
+    Injections,
+    families,
+    first_round,
+    first_tries,
+    order_within,
+    round_robin,
+)
+from chaos._campaign.exploring.real_code.probe import Probe
+from chaos._engine.fault_templates import FaultTemplate, Priority
+
+
+class Agenda:
+    """Tries each fault template once. Then other injection points alternate with faults during a recovery.
+
+    `templates` are pairs of a site and a template, and `queries` the sites that only answer questions.
+    """
+
+    def __init__(
+        self, templates: Sequence[tuple[str, FaultTemplate]], queries: set[str], baseline: Probe, seed: int
+    ) -> None:
+        self._templates, self._queries, self._baseline = templates, queries, baseline
+        self._behaviour = set(baseline.behaviour)
+        self._recoveries: deque[deque[Injections]] = deque()  # for each run that survived in a new way
+        self._productive: list[tuple[FaultTemplate, str]] = []  # those that led to something new, and where
+        ordered = [order_within(one, seed) for one in families(templates, baseline.points, baseline.end_ns)]
+        self.untried = [family[0] for family in ordered]  # the first of each family, until it has been run
+        self.first: list[Injections] = [(one,) for one in first_round([f[: first_tries(f)] for f in ordered])]
+        self._queues = [family[first_tries(family) :] for family in ordered]
+
+    def later(self) -> Iterator[Injections]:
+        """In each round every family has a turn: first the untried, then those that led to something new."""
+        while any(self._queues) or self._recoveries:
+            waiting = [queue for queue in self._queues if queue]
+            waiting.sort(key=lambda queue: (queue[0].template, queue[0].at.site) not in self._productive)
+            waiting.sort(key=lambda queue: queue[0] not in self.untried)
+            for queue in waiting or [[]]:
+                if self._recoveries:
+                    yield (seconds := self._recoveries.popleft()).popleft()
+                    self._recoveries.extend([seconds] if seconds else [])
+                if queue:
+                    yield (queue.pop(0),)
+
+    def note_run(self, injections: Injections) -> None:
+        self.untried = [injection for injection in self.untried if (injection,) != injections]
+
+    def learn(self, injections: Injections, tried: Probe) -> None:
+        """From a run that its faults have struck."""
+        if self._behaviour.issuperset(tried.behaviour):
+            return
+        self._behaviour.update(tried.behaviour)
+        self._productive.append((injections[-1].template, injections[-1].at.site))
+        if len(injections) == 1 and not tried.symptom:
+            self._queue_faults_in_recovery(injections[0], tried)
+
+    def _queue_faults_in_recovery(self, first: Injection, survived: Probe) -> None:
+        """Queues a second fault at each site's first operation that the baseline lacks, queries last."""
+        usual = {(one.time_ns, one.site, one.path) for one in self._baseline.points}
+        new = [
+            one
+            for one in survived.points
+            if one.time_ns > first.at.time_ns and (one.time_ns, one.site, one.path) not in usual
+        ]
+        seconds = [
+            family[0]
+            for family in families(self._templates, new, self._baseline.end_ns)
+            if family[0].template.priority is not Priority.LATE
+            and not (family[0].site == first.site and first.length_s)
+        ]
+        by_site: dict[str, list[Injection]] = {}
+        for injection in sorted(seconds, key=lambda one: (one.at.site in self._queries, one.at.time_ns)):
+            by_site.setdefault(injection.at.site, []).append(injection)
+        if seconds:
+            pairs: deque[Injections] = deque((first, second) for second in round_robin(list(by_site.values())))
+            # Work that is done again shows a recovery that is the program's own.
+            redoes = first.template.destroys_work
+            self._recoveries.appendleft(pairs) if redoes else self._recoveries.append(pairs)

@@ -1,0 +1,171 @@
+"""Where `explore` can strike a workflow: at its jobs, its files, and the moments between two effects."""
+
+import filecmp
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from chaos._engine.fault_templates import MOMENT, InjectionPoint, JobPlace, masked
+from chaos._runtime.file_faults import is_named
+from chaos._runtime.supervisor.layer import Effect, FileEvent, Layer
+from chaos._schedulers.jobs import Job, JobAttempt
+
+_SITE_OF: dict[Effect, str] = {
+    "read": "file.read",
+    **dict.fromkeys(("write", "append", "truncate"), "file.write"),
+    **dict.fromkeys(("create", "link"), "file.appear"),
+    "rename": "file.rename",
+    "sync": "file.sync",
+}
+# For each effect: the site at which it can be held up, and the words for the moments before and after it.
+_AROUND: dict[Effect, tuple[str, str, str]] = {
+    "write": ("file.write", "while it writes", "after it has written"),
+    "append": ("file.write", "while it adds to", "after it has added to"),
+    "create": ("file.open", "before it makes", "after it has made"),
+    "rename": ("file.rename", "before it renames a file to", "after it has renamed a file to"),
+    "sync": ("file.sync", "before it syncs", "after it has synced"),
+    "remove": ("", "", "after it has removed"),
+}
+_MOST_POINTS = 5_000
+_SOON_NS = 400_000  # after an effect: before a script's end is known, and before most else that follows
+
+
+def file_class(name: str) -> str:
+    """What like files share. One at the top of the run's folder likely has code of its own."""
+    folder, base = posixpath.split(name)
+    return masked(f"{folder}/*{posixpath.splitext(base)[1]}" if folder else base)
+
+
+class _Doer(NamedTuple):
+    """A job's attempt; or the command or a service, on its node."""
+
+    node: str
+    job: Job | None = None
+    attempt: JobAttempt | None = None
+
+
+class Points:
+    """Those of one run that has ended. `node_of` names a tree's node, and `once` is `system.once`."""
+
+    def __init__(
+        self, layer: Layer, jobs: Sequence[Job], node_of: Callable[[str], str], once: Sequence[str]
+    ) -> None:
+        self._layer, self._jobs, self._node_of, self._once = layer, jobs, node_of, once
+        self._by_tree = {f"job {job.id}": job for job in jobs}
+        self._events = [event for event in layer.record() if event.name]
+        self._logs = {event.file for event in self._events if not event.tree}  # which the scheduler made
+        self._last_paths = {event.file: event.path for event in self._events}
+        self._effects: dict[_Doer, list[FileEvent]] = defaultdict(list)
+        self._readers: dict[int, set[_Doer]] = defaultdict(set)  # by file
+        for event in self._events:
+            if event.op == "read":
+                self._readers[event.file].add(self._doer(event))
+            elif event.tree and event.op in _AROUND:
+                self._effects[self._doer(event)].append(event)
+        self._job_classes = {job: masked(f"{job.script}") for job in jobs}
+        for doer, effects in self._effects.items():
+            if doer.job and (own := {file_class(one.name) for one in effects if one.file not in self._logs}):
+                self._job_classes[doer.job] = " ".join(sorted(own))
+
+    def all(self) -> list[InjectionPoint]:
+        return [*self._of_jobs(), *islice(self._of_files(), _MOST_POINTS), *islice(self._moments(), _MOST_POINTS)]
+
+    def _doer(self, event: FileEvent) -> _Doer:
+        job = self._by_tree.get(event.tree.partition(" #")[0])
+        if job is None:
+            return _Doer(self._node_of(event.tree) if event.tree else "")
+        started = (one for one in reversed(job.attempts) if one.start_ns is not None and one.start_ns <= event.now)
+        return _Doer("", job, next(started, None))
+
+    def _of_jobs(self) -> Iterator[InjectionPoint]:
+        starts = sorted(
+            (attempt.start_ns, job.index)
+            for job in self._jobs
+            for attempt in job.attempts
+            if attempt.start_ns is not None
+        )
+        for nth, (start_ns, index) in enumerate(starts, 1):
+            group = self._job_classes[self._jobs[index]]
+            yield InjectionPoint(start_ns, "job", nth=nth, where=" before its script starts", group=group)
+
+    def _of_files(self) -> Iterator[InjectionPoint]:
+        """Each use of a file in the run's folder. Repeats by one tree at one instant count as one."""
+        uses: dict[tuple[int, str, str, str], FileEvent] = {}
+        sources: dict[tuple[int, str], set[int]] = defaultdict(set)  # the files that a tree read at an instant
+        for event in self._events:
+            site = _SITE_OF.get(event.op)
+            if site and (event.size or site not in ("file.read", "file.write")):
+                uses.setdefault((event.now, event.tree, site, event.name), event)
+            if event.op == "read":
+                sources[event.now, event.tree].add(event.file)
+        for (now, tree, site, name), event in uses.items():
+            doer = self._doer(event)
+            if not (doer.job or doer.node == "login") and is_named(name, self._once):
+                continue  # it stands for a service's side effect, and is no file of the service's
+            is_copy = site == "file.write" and any(self._is_copy(event.file, one) for one in sources[now, tree])
+            in_job = bool(doer.job) or not tree
+            yield InjectionPoint(now, site, name, is_copy, in_job=in_job, group=file_class(name), node=doer.node)
+
+    def _is_copy(self, file: int, source: int) -> bool:
+        """Whether it ends with the same bytes, so that the program could have compared the two."""
+        one, other = (self._layer.status(Path(self._last_paths[number])) for number in (file, source))
+        if not (one and other and one.is_file and other.is_file) or one.path == other.path:
+            return False
+        return filecmp.cmp(one.backing, other.backing, shallow=False)
+
+    def _moments(self) -> Iterator[InjectionPoint]:
+        middles = self._middle_writes()
+        for doer, all_effects in self._effects.items():
+            effects = [event for event in all_effects if event.file not in self._logs]
+            for place, event in enumerate(effects):
+                held_at, before, after = _AROUND[event.op]
+                last = effects[place - 1] if place else None
+                if last and last.now == event.now and held_at:
+                    yield self._moment(doer, last, event, before)._replace(path=event.name, held_at=held_at)
+                if event in middles:
+                    moment = self._moment(doer, event, event, "between two writes to")
+                    yield moment._replace(path=event.name, held_at=held_at, nth=middles[event])
+                gap_ns = min((one.now - event.now for one in effects[place + 1 : place + 2]), default=None)
+                if gap_ns != 0:
+                    later_ns = event.now + min(_SOON_NS, (gap_ns or 2 * _SOON_NS) // 2)
+                    yield self._moment(doer, event, event, after)._replace(time_ns=later_ns)
+
+    def _middle_writes(self) -> dict[FileEvent, int]:
+        """For each series of writes at one instant: the number of a middle one, among all to that name."""
+        counts, middles = Counter[str](), {}
+        for event in self._events:
+            if _SITE_OF.get(event.op) == "file.write" and event.size and event.tree:
+                if event.calls > 1:
+                    middles[event] = counts[event.name] + event.calls // 2 + 1
+                counts[event.name] += event.calls
+        return middles
+
+    def _moment(self, doer: _Doer, last: FileEvent, event: FileEvent, words: str) -> InjectionPoint:
+        """`last` is the doer's latest effect by then, and `event` is the one that the `words` are about."""
+        job, attempt = doer.job, doer.attempt
+        place = None
+        if job and attempt:
+            place = JobPlace(job.index, job.attempts.index(attempt) + 1, attempt.start_ns or 0)
+        group = self._job_classes[job] if job else "", words, file_class(event.name), last.op
+        return InjectionPoint(
+            event.now,
+            MOMENT,
+            in_job=bool(job),
+            where=f" {words} {event.name}",
+            group=repr(group),
+            rank=self._rank(doer, last, words),
+            job=place,
+            node=doer.node,
+        )
+
+    def _rank(self, doer: _Doer, last: FileEvent, words: str) -> int:
+        """How unlikely it is to hurt. What was added may be added again, and a part may pass for the whole."""
+        is_half_written = words.startswith(("while", "between")) and self._last_paths[last.file] == last.path
+        if any(part.startswith(".") for part in last.name.split("/")):  # a tool's own bookkeeping
+            return 4
+        if last.op == "append" or is_half_written:
+            return int(is_half_written and not self._readers[last.file] - {doer})
+        return 3 if last.op == "create" else 2
