@@ -42,7 +42,14 @@ def _hide_secrets(outcome: Outcome) -> None:
     outcome.reports = [report._replace(cause=hide(report.cause)) for report in outcome.reports]
     # A finding aims at a file by a pattern, which still matches.
     outcome.injection_points = [
-        one._replace(path=one.path and hide(one.path, "*"), where=hide(one.where), request=hide(one.request, "*"), group=hide(one.group), family=hide(one.family)) for one in outcome.injection_points
+        one._replace(
+            path=one.path and hide(one.path, "*"),
+            where=hide(one.where),
+            request=hide(one.request, "*"),
+            group=hide(one.group),
+            family=hide(one.family),
+        )
+        for one in outcome.injection_points
     ]
 
 

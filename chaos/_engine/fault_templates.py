@@ -40,7 +40,9 @@ class InjectionPoint(NamedTuple):
     group: str = ""  # like points share this, and one of each group is tried before a second of any
     rank: int = 0  # the lower, the likelier it is to hurt
     job: JobPlace | None = None  # of a moment in one
-    held_at: str = ""  # of a moment with no time in it: the site at which the operation after it can be held up
+    held_at: str = (
+        ""  # of a moment with no time in it: the site at which the operation after it can be held up
+    )
     node: str = ""  # that did it, unless a job did
     peer: str = ""  # the node that it sent to
     request: str = ""  # as a fault's `requests` would name it
@@ -68,7 +70,9 @@ class Priority(IntEnum):
 class FaultTemplate(NamedTuple):
     """A realistic, temporary fault, without its time and its victim. `explore` fills those in."""
 
-    description: str  # for the report: "the controller is down". It may hold {field}, {value} and a point's fields
+    description: (
+        str  # for the report: "the controller is down". It may hold {field}, {value} and a point's fields
+    )
     aim: Aim
     fault: Table  # its effect and modifiers, as in a scenario
     points_at: tuple[str, ...] = ()  # the sites, or prefixes, of its injection points; by default its own

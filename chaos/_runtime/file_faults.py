@@ -1,20 +1,15 @@
 """File faults: a read, a write or a new file that some fault aims at becomes an operation at its site."""
 
 import errno
-import math
-from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from chaos._engine.fault_templates import InjectionPoint
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
 from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
-from chaos._runtime.supervisor.layer import Effect, FileEvent
 
 _WRITE, _READ, _APPEAR = "file.write", "file.read", "file.appear"
 SITES = tuple(

@@ -106,7 +106,7 @@ class WorkflowKind(Kind):
 
     def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate]:
         shared, own = cluster_templates(site), FAULT_TEMPLATES.get(site.name)
-        return usual_templates(site) if shared is own is None else [*(shared or ()), *(own or ())]
+        return usual_templates(site) if shared is None and own is None else [*(shared or ()), *(own or ())]
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
         home = plan.settings["folder"]

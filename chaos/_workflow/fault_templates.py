@@ -8,7 +8,7 @@ _RESUMED = FaultTemplate(
     Aim.KILL,
     _CRASH,
     policies=({"kind": "restart", "after": "1m"},),
-    advice="if it must be resumed in another way, such as by unlocking first, give that line as system.resume",
+    advice="if it must be resumed in another way, as by unlocking first, give that line as system.resume",
 )
 _IN_A_JOB = FaultTemplate("", Aim.INSIDE, {}, (MOMENT,), in_job=True)
 _FILE_FAILS = FaultTemplate("", Aim.ONCE, {"effect": "fail", "error": "EIO"}, destroys_work=True)
@@ -38,7 +38,10 @@ FAULT_TEMPLATES = {
     ),
     "job": (
         _IN_A_JOB._replace(
-            description="a job is pre-empted{where}", fault={"effect": "preempt"}, seen_as="second start", tries=5
+            description="a job is pre-empted{where}",
+            fault={"effect": "preempt"},
+            seen_as="second start",
+            tries=5,
         ),
         _IN_A_JOB._replace(
             description="a job runs out of memory{where}",

@@ -71,13 +71,19 @@ class Points:
                 self._job_classes[doer.job] = " ".join(sorted(own))
 
     def all(self) -> list[InjectionPoint]:
-        return [*self._of_jobs(), *islice(self._of_files(), _MOST_POINTS), *islice(self._moments(), _MOST_POINTS)]
+        return [
+            *self._of_jobs(),
+            *islice(self._of_files(), _MOST_POINTS),
+            *islice(self._moments(), _MOST_POINTS),
+        ]
 
     def _doer(self, event: FileEvent) -> _Doer:
         job = self._by_tree.get(event.tree.partition(" #")[0])
         if job is None:
             return _Doer(self._node_of(event.tree) if event.tree else "")
-        started = (one for one in reversed(job.attempts) if one.start_ns is not None and one.start_ns <= event.now)
+        started = (
+            one for one in reversed(job.attempts) if one.start_ns is not None and one.start_ns <= event.now
+        )
         return _Doer("", job, next(started, None))
 
     def _of_jobs(self) -> Iterator[InjectionPoint]:
@@ -94,7 +100,9 @@ class Points:
     def _of_files(self) -> Iterator[InjectionPoint]:
         """Each use of a file in the run's folder. Repeats by one tree at one instant count as one."""
         uses: dict[tuple[int, str, str, str], FileEvent] = {}
-        sources: dict[tuple[int, str], set[int]] = defaultdict(set)  # the files that a tree read at an instant
+        sources: dict[tuple[int, str], set[int]] = defaultdict(
+            set
+        )  # the files that a tree read at an instant
         for event in self._events:
             site = _SITE_OF.get(event.op)
             if site and (event.size or site not in ("file.read", "file.write")):
@@ -105,9 +113,13 @@ class Points:
             doer = self._doer(event)
             if not (doer.job or doer.node == "login") and is_named(name, self._once):
                 continue  # it stands for a service's side effect, and is no file of the service's
-            is_copy = site == "file.write" and any(self._is_copy(event.file, one) for one in sources[now, tree])
+            is_copy = site == "file.write" and any(
+                self._is_copy(event.file, one) for one in sources[now, tree]
+            )
             in_job = bool(doer.job) or not tree
-            yield InjectionPoint(now, site, name, is_copy, in_job=in_job, group=file_class(name), node=doer.node)
+            yield InjectionPoint(
+                now, site, name, is_copy, in_job=in_job, group=file_class(name), node=doer.node
+            )
 
     def _is_copy(self, file: int, source: int) -> bool:
         """Whether it ends with the same bytes, so that the program could have compared the two."""
@@ -162,7 +174,7 @@ class Points:
         )
 
     def _rank(self, doer: _Doer, last: FileEvent, words: str) -> int:
-        """How unlikely it is to hurt. What was added may be added again, and a part may pass for the whole."""
+        """How unlikely it is to hurt. What was added may be added again, and a part pass for the whole."""
         is_half_written = words.startswith(("while", "between")) and self._last_paths[last.file] == last.path
         if any(part.startswith(".") for part in last.name.split("/")):  # a tool's own bookkeeping
             return 4

@@ -109,20 +109,21 @@ def test_it_passes_when_the_policies_hold():
 
 
 def test_the_search_takes_two_thirds_of_a_budget_of_time(monkeypatch):
-    """On a clock by which each run takes a second, the calm one included."""
-    now = [0]
-    monkeypatch.setattr(time, "monotonic", lambda: now[-1])
+    """On a clock by which each run takes a second, the baseline included. The progress counts those seconds."""
+    told = []
+    monkeypatch.setattr(time, "monotonic", lambda: len(told))
     results, _ = explore_scenario(
-        scenario(RUNNER), time="30s", shrink_runs=0, jobs=1, progress=lambda done, _: now.append(int(done))
+        scenario(RUNNER), time="30s", shrink_runs=0, jobs=1, progress=lambda *pair: told.append(pair)
     )
+    assert told[-1] == (pytest.approx(20, abs=1), 30)
     assert results.variants[0].runs == pytest.approx(19, abs=1)
 
 
 def test_progress_counts_every_variants_runs_from_the_start():
     made, told = scenario(RUNNER + "variants = { a = {}, b = {} }"), []
-    explore_scenario(made, runs=40, shrink_runs=0, jobs=1, progress=lambda *pair: told.append(pair))
-    assert told[0] == (1, 41)  # each variant also has a run with no fault added
-    assert told[-1] == (42, 42)
+    explore_scenario(made, runs=40, jobs=1, progress=lambda *pair: told.append(pair))
+    assert {total for _, total in told} == {40}  # the baselines and the shrinking are not counted
+    assert (told[0][0], told[-1][0]) == (0, 40)
 
 
 def test_a_site_that_is_never_reached_is_inconclusive():

@@ -58,7 +58,9 @@ class Campaign:
         if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
             raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
         self.keep = None if keep is None else _folder_to_keep_in(Path(keep), subject, cluster)
-        self.total: int | None = None  # for the progress, if it is known; otherwise the tasks asked for so far
+        self.total: int | None = (
+            None  # for the progress, if it is known; otherwise the tasks asked for so far
+        )
         self.is_counting = True  # whether the tasks now asked for are among those
         self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []

@@ -2,9 +2,9 @@
 
 import math
 import re
+import time as clock
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import msgspec
@@ -90,8 +90,8 @@ def explore_scenario(
 
 def _by_the_clock(progress: Progress, seconds: float) -> Progress:
     """Counts seconds, since it is not known how many runs will fit."""
-    began = monotonic()
-    return lambda *_: progress(min(monotonic() - began, seconds), math.ceil(seconds))
+    began = clock.monotonic()
+    return lambda *_: progress(min(clock.monotonic() - began, seconds), math.ceil(seconds))
 
 
 def _order(finding: Finding) -> tuple[bool, int]:

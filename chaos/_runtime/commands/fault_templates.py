@@ -30,9 +30,15 @@ _AT_SITES = {
         ),
     ),
     "job": (
-        FaultTemplate("a job fails{where}", Aim.ONCE, _FAIL, destroys_work=True, tries=3, priority=Priority.EARLY),
         FaultTemplate(
-            "a job runs out of memory{where}", Aim.ONCE, {"effect": "out-of-memory"}, destroys_work=True, seen_as="memory"
+            "a job fails{where}", Aim.ONCE, _FAIL, destroys_work=True, tries=3, priority=Priority.EARLY
+        ),
+        FaultTemplate(
+            "a job runs out of memory{where}",
+            Aim.ONCE,
+            {"effect": "out-of-memory"},
+            destroys_work=True,
+            seen_as="memory",
         ),
         FaultTemplate("a job is pre-empted{where}", Aim.ONCE, {"effect": "preempt"}, seen_as="late end"),
         FaultTemplate(
@@ -50,7 +56,9 @@ _AT_SITES = {
         ),
     ),
     "step": (
-        FaultTemplate("a step of srun runs out of memory", Aim.ONCE, {"effect": "out-of-memory"}, destroys_work=True),
+        FaultTemplate(
+            "a step of srun runs out of memory", Aim.ONCE, {"effect": "out-of-memory"}, destroys_work=True
+        ),
     ),
     "command.sbatch": (
         FaultTemplate(

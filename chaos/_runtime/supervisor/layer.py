@@ -116,7 +116,9 @@ class Layer:
             now, tree, op = reply.number(), reply.number(), _EFFECTS[reply.number()]
             path, file, offset, size = reply.text(), reply.number(), reply.number(), reply.number()
             who = self._tree_name(tree) if tree >= 0 else ""
-            events.append(FileEvent(now, who, op, path, file, offset, size, reply.text(), reply.text(), reply.number()))
+            events.append(
+                FileEvent(now, who, op, path, file, offset, size, reply.text(), reply.text(), reply.number())
+            )
         return events
 
     def inputs(self) -> list[tuple[Use, str]]:

@@ -77,7 +77,9 @@ class Agenda:
         for injection in sorted(seconds, key=lambda one: (one.at.site in self._queries, one.at.time_ns)):
             by_site.setdefault(injection.at.site, []).append(injection)
         if seconds:
-            pairs: deque[Injections] = deque((first, second) for second in round_robin(list(by_site.values())))
+            pairs: deque[Injections] = deque(
+                (first, second) for second in round_robin(list(by_site.values()))
+            )
             # Work that is done again shows a recovery that is the program's own.
             redoes = first.template.destroys_work
             self._recoveries.appendleft(pairs) if redoes else self._recoveries.append(pairs)

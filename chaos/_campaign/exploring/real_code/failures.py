@@ -52,7 +52,7 @@ class Failure(NamedTuple):
     def is_common(self) -> bool:
         """Whether a bare `sbatch --wait` fails in the same way, so that this says little about the code.
 
-        That stops if its submission fails, perhaps with a job left behind, and submits again if it is resumed.
+        That stops if its submission fails, perhaps with a job left behind, and submits again if resumed.
         """
         (last, *others), found = reversed(self.injections), self.diagnosis
         if others or found.severity in ("wrong-result", "hang"):

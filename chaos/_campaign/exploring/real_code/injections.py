@@ -46,16 +46,22 @@ class Injection(NamedTuple):
         return str(self.template.fault["effect"])
 
     def faults(self) -> list[Table]:
-        """As a scenario file would have them. The first is the template's, and any other makes room for it."""
+        """As a scenario file would have them. The first is the template's; a second makes room for it."""
         at, template = self.at, self.template
-        fault = {"site": self.site} | template.fault | dict(zip(("field", "value"), self.value or (), strict=False))
+        fault = (
+            {"site": self.site}
+            | template.fault
+            | dict(zip(("field", "value"), self.value or (), strict=False))
+        )
         fault |= template.victims(at) if template.victims else {}
         length = _exact(self.length_s * SECOND_NS)
         match template.aim:
             case Aim.ONCE:
                 return [fault | self._select_operation()]
             case Aim.OUTAGE:
-                return [fault | self._select_file() | {"during": _window(at.time_ns, self.length_s * SECOND_NS)}]
+                return [
+                    fault | self._select_file() | {"during": _window(at.time_ns, self.length_s * SECOND_NS)}
+                ]
             case Aim.SLOW:
                 return [fault | {"by": length} | self._select_operation()]
             case Aim.LAG:
@@ -68,7 +74,7 @@ class Injection(NamedTuple):
         return [fault | {"items": [at.job.number], "attempts": [at.job.attempt], "into": into}, *holds]
 
     def _holds(self) -> tuple[list[Table], int]:
-        """The fault that keeps the operation open for a kill, if it needs one, and how much later the kill comes."""
+        """Any fault that keeps the operation open for a kill, and how much later the kill then comes."""
         at, holding = self.at, self.template.holding
         if at.site == MOMENT and not at.held_at:
             return [], 0
@@ -86,7 +92,9 @@ class Injection(NamedTuple):
 
     def _select_operation(self, within_ns: int = SECOND_NS) -> Table:
         at = self.at
-        return self._select_file() | ({"nth": [at.nth]} if at.nth else {"during": _window(at.time_ns, within_ns)})
+        return self._select_file() | (
+            {"nth": [at.nth]} if at.nth else {"during": _window(at.time_ns, within_ns)}
+        )
 
 
 Injections = tuple[Injection, ...]  # those of one run, in order of time

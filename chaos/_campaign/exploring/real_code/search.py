@@ -145,7 +145,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         return None
 
     def _in_full(self, candidate: Candidate, cut: tuple[RealCase, Probe]) -> tuple[RealCase, Probe] | None:
-        """A run that was `cut` short, until it ends or hangs. If that costs too much, the short one stands."""
+        """A run that was `cut` short, until it ends or hangs. If that costs too much, it stands."""
         full = self._exactly(*candidate, in_full=True)
         if full and full[1].is_too_costly and full[1].end_ns > cut[1].end_ns:
             short = self._exactly(*candidate) if cut[1].is_approximate else cut

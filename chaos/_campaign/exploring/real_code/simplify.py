@@ -40,7 +40,9 @@ class GroupShrinker:
             return
         start = Candidate(injections, has_own_faults)
         is_cheap = self._found.probe.calls <= _CHEAP_CALLS
-        for simpler in shrink(start, [self._without_own_faults, *[self._shorter] * is_cheap], self._fails_alike):
+        for simpler in shrink(
+            start, [self._without_own_faults, *[self._shorter] * is_cheap], self._fails_alike
+        ):
             group.best = self._results[repr(simpler)] or group.best
         group.survives_s = self._harmless_s if injections[-1].length_s and is_cheap else None
 
