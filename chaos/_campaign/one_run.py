@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from chaos._campaign import saved_outcomes
 from chaos._campaign.results import RunResult
 from chaos._checks.base import Baseline, UsersCheck
 from chaos._engine import kind_named
@@ -24,9 +25,13 @@ def variant_of(table: Table) -> Variant:
 
 def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
     kind = kind_named(variant.plan.kind)
+    if is_saved := saved_outcomes.is_wanted(variant) and watch.traced_item < 0:
+        watch = watch._replace(trace=True, times=True, whole_rows=None)
     outcome = kind.simulate(variant.plan, seed, _for_checks(variant, watch))
     if kind.runs_users_code:
         _hide_secrets(outcome)
+    if is_saved and not outcome.is_approximate:
+        saved_outcomes.save(variant, outcome)
     return outcome
 
 
@@ -129,6 +134,9 @@ def error_text(error: BaseException) -> str:
 
 def replay(variant: Variant, run: RunResult, watch: Watch = UNWATCHED) -> Outcome:
     """Runs the seed again to get the detail that a result does not keep."""
+    saved = saved_outcomes.load(variant, run.seed) if watch.traced_item < 0 else None
+    if saved and saved.digest == run.digest:
+        return saved
     outcome = simulate(variant, run.seed, watch._replace(times=True))
     if outcome.digest != run.digest:
         raise HarnessError(

@@ -111,6 +111,14 @@ def load_all(references: Sequence[str], overrides: Sequence[str] = (), plain: bo
     return [scenario for scenario, reason in zip(scenarios, reasons, strict=True) if not reason]
 
 
+def prepare_reports(*paths: Path | None) -> None:
+    """Comes before the runs, with the paths of the reports that show a run's detail."""
+    if any(paths):
+        from chaos._campaign import saved_outcomes
+
+        click.get_current_context().with_resource(saved_outcomes.saving())
+
+
 def is_stdout(path: Path | None) -> bool:
     return path is not None and str(path) == "-"
 

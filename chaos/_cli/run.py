@@ -53,6 +53,7 @@ def command(
     verbose: bool,
 ) -> int:
     """Run scenarios and judge them; with no argument, the bundled ones."""
+    common.prepare_reports(html_path, items_path)
     piped = common.is_stdout(json_path)
     with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
         scenarios = common.load_all(references, overrides, plain)

@@ -109,7 +109,7 @@ def test_it_passes_when_the_policies_hold():
 
 
 def test_the_search_takes_two_thirds_of_a_budget_of_time(monkeypatch):
-    """On a clock by which each run takes a second, the baseline included. The progress counts those seconds."""
+    """On a clock by which each run takes a second, the baseline included. The progress counts seconds."""
     told = []
     monkeypatch.setattr(time, "monotonic", lambda: len(told))
     results, _ = explore_scenario(

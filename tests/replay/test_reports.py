@@ -1,0 +1,41 @@
+"""A report shows the runs that were made, and does not make them again."""
+
+import pytest
+from support import cli
+from workflows import needs_supervisor
+
+pytestmark = needs_supervisor
+
+SCENARIO = """schema = 1
+workload.duration = "5m"
+variants.calm = {}
+variants.failed.faults.f = { site = "job", effect = "fail" }
+
+[system]
+kind = "workflow"
+run = "echo >> starts; echo 'its own words'; sbatch --wait --wrap 'echo 1 > out'; true"
+outputs = ["out"]
+writable = ["starts"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "reports"),
+    [
+        ("run --jobs 2 --variant calm --seeds 2", "--html page.html --items items.csv"),
+        ("run --variant failed", "--html page.html --items items.csv"),
+        ("explore --variant calm --sites job --runs 1 --jobs 1", "--html page.html"),
+    ],
+)
+def test_reports_cost_no_run(tmp_path, command, reports):
+    (tmp_path / "flow.toml").write_text(SCENARIO)
+    starts = []
+    for options in ("", reports):
+        (tmp_path / "starts").write_text("")
+        done = cli(*command.split(), "flow.toml", *options.split(), cwd=tmp_path)
+        assert done.returncode == ("--seeds" not in command), done.stdout + done.stderr
+        starts.append(len((tmp_path / "starts").read_text()))
+    assert starts[0] == starts[1] > 1
+    page = (tmp_path / "page.html").read_text()
+    assert "its own words" in page and "This run is not drawn" not in page
+    assert "--items" not in reports or "300" in (tmp_path / "items.csv").read_text()
