@@ -17,6 +17,15 @@ cdef class Log:
         self.table = Table(sizeof(Entry))
         self.limit = limit
 
+    def __reduce__(self):
+        return Log, (self.limit,), (self.count, bytes(self.table))
+
+    def __setstate__(self, state):
+        cdef bytes rows
+        self.count, rows = state
+        self.table.extend(len(rows) // sizeof(Entry))
+        memoryview(self.table)[:] = rows
+
     cdef int add(self, const Entry* entry) except -1:
         if self.count < self.limit:
             (<Entry*>self.table.at(self.count))[0] = entry[0]

@@ -30,7 +30,7 @@ def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
     outcome = kind.simulate(variant.plan, seed, _for_checks(variant, watch))
     if kind.runs_users_code:
         _hide_secrets(outcome)
-    if is_saved and not outcome.is_approximate:
+    if is_saved:
         saved_outcomes.save(variant, outcome)
     return outcome
 

@@ -10,12 +10,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 import msgspec
 
 from chaos._campaign.executing.inputs import portable
+from chaos._core.records.ledger import Ledger
 from chaos._engine import kind_named
 from chaos._engine.outcome import Outcome
 from chaos._scenario.scenario import Variant
@@ -35,14 +34,14 @@ def saving() -> Iterator[None]:
 
 
 def is_wanted(variant: Variant) -> bool:
-    return bool(_folders) and kind_named(variant.plan.kind).keeps_transcript
+    return bool(_folders) and kind_named(variant.plan.kind).folder_of(variant.plan) is not None
 
 
 def save(variant: Variant, outcome: Outcome) -> None:
     """Of a run that was traced, with its items' times."""
     path = _path(variant, outcome.seed)
     with suppress(OSError):  # the report then runs it again
-        (own := path.with_suffix(f".{os.getpid()}")).write_bytes(pickle.dumps(_without_the_core(outcome)))
+        (own := path.with_suffix(f".{os.getpid()}")).write_bytes(pickle.dumps(_picklable(outcome)))
         own.replace(path)
 
 
@@ -57,26 +56,24 @@ def _path(variant: Variant, seed: int) -> Path:
     return _folders[-1] / hashlib.sha256(msgspec.json.encode([seed, sections], order="sorted")).hexdigest()
 
 
-def _without_the_core(outcome: Outcome) -> Outcome:
-    """With plain copies in place of the compiled objects, which cannot be pickled."""
+class _PlainLedger:
+    """What the reports read of a compiled ledger, which cannot be pickled."""
 
-    def copy(log: Any) -> Any:
-        return SimpleNamespace(table=bytearray(log.table), count=log.count)
+    def __init__(self, ledger: Ledger) -> None:
+        self.items, self.open, self.kept, self.hits = ledger.items, ledger.open, ledger.kept, ledger.hits
+        self.texts = list(map(str, ledger.texts))
+        for name in _TABLES:
+            setattr(self, f"{name}_table", bytearray(getattr(ledger, f"{name}_table")))
 
-    ledger = outcome.ledger
-    tables = {f"{name}_table": bytearray(getattr(ledger, f"{name}_table")) for name in _TABLES}
-    plain: Any = SimpleNamespace(
-        **tables,
-        **{name: getattr(ledger, name) for name in ("items", "open", "kept")},
-        texts=list(map(str, ledger.texts)),
-        hits=copy(ledger.hits),
-    )
+    def intern(self, text: str) -> int:
+        if text not in self.texts:
+            self.texts.append(text)
+        return self.texts.index(text)
+
+
+def _picklable(outcome: Outcome) -> Outcome:
     labels = list(map(outcome.resource_label, range(len(outcome.resource_states))))
+    places = dict(enumerate(map(outcome.locate, range(outcome.ledger.kept))))
     return msgspec.structs.replace(
-        outcome,
-        ledger=plain,
-        trace=copy(outcome.trace),
-        resource_label=labels.__getitem__,
-        locate=dict[int, str]().get,
-        workload=None,
+        outcome, ledger=_PlainLedger(outcome.ledger), resource_label=labels.__getitem__, locate=places.get
     )

@@ -74,7 +74,6 @@ def command(
 
     Exits 1 if it finds something. Each file that it writes is a scenario on which `run` exits 1.
     """
-    common.prepare_reports(html_path)
     piped = common.is_stdout(json_path)
     searching = ExitStack()
 

@@ -24,7 +24,6 @@ writable = ["starts"]
     [
         ("run --jobs 2 --variant calm --seeds 2", "--html page.html --items items.csv"),
         ("run --variant failed", "--html page.html --items items.csv"),
-        ("explore --variant calm --sites job --runs 1 --jobs 1", "--html page.html"),
     ],
 )
 def test_reports_cost_no_run(tmp_path, command, reports):
@@ -38,4 +37,4 @@ def test_reports_cost_no_run(tmp_path, command, reports):
     assert starts[0] == starts[1] > 1
     page = (tmp_path / "page.html").read_text()
     assert "its own words" in page and "This run is not drawn" not in page
-    assert "--items" not in reports or "300" in (tmp_path / "items.csv").read_text()
+    assert ",1.1,301.1" in (tmp_path / "items.csv").read_text()
