@@ -124,22 +124,24 @@ def without_none(case):
 
 @pytest.mark.parametrize("name", FEATURES)
 @in_turns(3)
-def test_feature(bench, name):
+def test_feature(bench, tmp_path, name):
+    """The figure is of whole commands. The detail has the run alone, and how that grows with its items."""
     case_of, added, *targets = FEATURES[name]
-    items = bench.size(200_000, 5000)
-    bare, large, small = (
-        cases.time_run(bench, without_none(case), side)
-        for side, case in (
-            ("plain", case_of(items)),
-            ("feature", merged(case_of(items), **added)),
-            ("a tenth", merged(case_of(items // 10), **added)),
-        )
+    items = bench.size(100_000 if case_of(1)["system"]["kind"] == "batch" else 1_000_000, 5000)
+    bare, full = without_none(case_of(items)), without_none(merged(case_of(items), **added))
+    commands = [cases.time_process(bench, *pair) for pair in ((bare, tmp_path, "plain"), (full, tmp_path))]
+    tenth = without_none(merged(case_of(items // 10), **added))
+    alone, large, small = (
+        cases.time_run(bench, case, side).seconds
+        for side, case in (("plain run", bare), ("run", full), ("a tenth", tenth))
     )
-    detail = f"{large.seconds * 1e3:,.0f} ms against {bare.seconds * 1e3:,.0f} ms"
-    detail += f"; {large.seconds / small.seconds:.1f}x a tenth of the items"
-    ratio = large.seconds / bare.seconds
     bench.figure(
-        name, "time against the plain run", ratio, *targets or [5], lower_is_better=True, detail=detail
+        name,
+        "time against the plain run",
+        commands[1].seconds / commands[0].seconds,
+        *targets or [5],
+        lower_is_better=True,
+        detail=f"without start-up {large / alone:.1f}x; {large / small:.1f}x a tenth of the items",
     )
 
 

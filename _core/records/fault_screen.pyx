@@ -9,11 +9,15 @@ from chaos._core.records.faults cimport PER_ATTEMPT, PER_RESOURCE, Fault, Visit
 
 cdef extern from *:
     """
-    #define CHAOS_GROUP 16
+    #define CHAOS_GROUP 32
     static CYTHON_INLINE uint64_t chaos_mix(uint64_t);
     /* The first group of faults from `place` on in which one draws under its odds, as `draw` would. */
     #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+    #if __GNUC__ >= 12  /* AVX-512 multiplies 64-bit numbers, which AVX2 must piece together */
+    __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+    #else
     __attribute__((target_clones("avx2", "default")))
+    #endif
     #endif
     static Py_ssize_t chaos_next_group(const uint64_t* streams, const uint64_t* masks, const int64_t* odds,
                                        Py_ssize_t place, Py_ssize_t count, uint64_t entity, uint64_t attempt) {

@@ -114,6 +114,8 @@ class Story:
 
     def _acted(self, row, site):
         """A restart takes hold of a resource that is up, or that has only just crashed."""
+        if row.resource < 0:  # such as a step that only reuses an output
+            return
         is_there = row.resource not in self.down or (
             site.is_resource and self.down[row.resource] == "crashed"
         )
