@@ -7,6 +7,7 @@ Whenever a test ends it starts a held one, and if that test failed, it does so i
 cimport cython
 cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
 
 from chaos._core.base.draws cimport HORIZON_NS, Dist, dist_of, draw, later, sample
 from chaos._core.base.table cimport Fifo, Table, unlikely
@@ -76,6 +77,7 @@ cdef class Runner(Cluster):
     cdef bint is_unobserved
     cdef Op stand_in
     cdef int64_t most_held
+    cdef int32_t spare_job  # from 1: a row of `job_table` that is free again, whose `item` links the next such
 
     def __init__(self, Kernel kernel, workload, *, max_jobs, serial, build, submit, poll_every, **cluster):
         Cluster.__init__(self, kernel, workload, **cluster)
@@ -265,9 +267,11 @@ cdef class Runner(Cluster):
         job.submitted, job.watched.resource = False, job.resource
         if not self.is_unobserved:
             return self.k.complete_at_once(job.watched)
-        job.watched = NULL
-        self.k.fold_success(self.job_site, job.item, job.resource)
-        return self.test_ends(job.item, True, 0)
+        cdef int32_t item = job.item
+        self.k.fold_success(self.job_site, item, job.resource)
+        memset(job, 0, sizeof(Job))  # nothing refers to it any more
+        job.item, self.spare_job = self.spare_job, job - self.job(0) + 1
+        return self.test_ends(item, True, 0)
 
     cdef int learn(self, int32_t index, int state) except -1:
         """Acts on what a poll said, true or not."""
@@ -282,11 +286,13 @@ cdef class Runner(Cluster):
         return self.k.complete(watched, NO_TEXT if state == COMPLETED else job.cause)
 
     cdef inline int32_t add_job(self, Op* watched, int32_t item, int32_t attempt) except -1:
-        cdef Job* job = <Job*>self.job_table.at(self.jobs)
+        cdef int32_t index = self.spare_job - 1 if self.spare_job else self.jobs
+        cdef Job* job = <Job*>self.job_table.at(index)
+        self.jobs += not self.spare_job
+        self.spare_job = job.item
         job.watched, job.item, job.resource, job.attempt, job.cause = watched, item, NOBODY, attempt, self.failed_text
-        self.jobs += 1
         self.k.wants_dispatch = True
-        return self.jobs - 1
+        return index
 
     cdef int launch(self, Op* op) except -1:
         cdef Terms* terms

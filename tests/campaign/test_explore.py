@@ -247,3 +247,19 @@ def test_every_key_of_a_fault_is_one_that_the_shrinker_can_take_away():
 def test_real_code_has_mishaps_for_each_of_its_sites(kind):
     made = kind_named(kind)
     assert [site.name for site in made.sites if not made.fault_templates(site)] == []
+
+
+def test_a_site_with_a_finding_counts_as_reached():
+    """A fault at the report may strike only once shrinking has taken away one that ended the run before it."""
+    made = scenario("""
+        system = { kind = "scheduler", workers = 8 }
+        workload = { items = 200, graph = { shape = "layers", width = 20, parents = 2 } }
+        faults.flaky = { site = "task", effect = "fail", rate = 0.02 }
+        policies.task = [{ kind = "retry", attempts = 8, backoff = "1s" }, { kind = "isolate" }]
+    """)
+    results, _ = explore_scenario(made, runs=100, jobs=1)
+    coverage = results.variants[0].coverage
+    assert {site for one in results.findings for site in one.sites} <= {
+        one.site for one in coverage if one.fired
+    }
+    assert all(one.failed <= one.fired <= one.tried for one in coverage)
