@@ -250,7 +250,7 @@ def test_real_code_has_mishaps_for_each_of_its_sites(kind):
 
 
 def test_a_site_with_a_finding_counts_as_reached():
-    """A fault at the report may strike only once shrinking has taken away one that ended the run before it."""
+    """A fault at the report may strike only after shrinking removes one that ended the run sooner."""
     made = scenario("""
         system = { kind = "scheduler", workers = 8 }
         workload = { items = 200, graph = { shape = "layers", width = 20, parents = 2 } }
