@@ -51,6 +51,9 @@ cdef struct Job:
     uint8_t state, submitted
     uint8_t has_terms  # in `terms_table`. They go with the submission, which may arrive after the runner has let go
 
+cdef enum:
+    WIDE = 32  # processors. No smaller job has so many nodes that the allocator parks them
+
 
 @cython.final
 cdef class Runner(Cluster):
@@ -77,6 +80,7 @@ cdef class Runner(Cluster):
     cdef bint is_unobserved
     cdef Op stand_in
     cdef int64_t most_held
+    cdef bint skips_records  # an operation that nothing can disturb may be done in place
     cdef int32_t spare_job  # from 1: a row of `job_table` that is free again, whose `item` links the next such
 
     def __init__(self, Kernel kernel, workload, *, max_jobs, serial, build, submit, poll_every, **cluster):
@@ -102,8 +106,13 @@ cdef class Runner(Cluster):
         return <Job*>self.job_table.data + index
 
     cdef int start(self) except -1:
+        cdef int32_t item
         self.is_undisturbed = all([(<Site>site).is_quiet() for site in self.k.sites.values()])
-        self.is_unobserved = self.is_undisturbed and self.k.trace is None and self.k.limit_ns == HORIZON_NS
+        # Without some records the jobs get other ids, which can show in a wide job's nodes, and under a hedge.
+        self.skips_records = self.job_site.is_quiet() and self.job_site.runs_on.is_quiet() and self.k.trace is None
+        for item in range(self.count if self.size != NULL else 0):
+            self.skips_records &= self.size[item] < WIDE
+        self.is_unobserved = self.is_undisturbed and self.skips_records and self.k.limit_ns == HORIZON_NS
         self.stand_in.phase = RUNNING
         return self.graph.admit(ARRIVAL)
 
@@ -190,7 +199,7 @@ cdef class Runner(Cluster):
         cdef int64_t build_ns = sample(&self.build, draw(self.build_stream, item, 0, 0))
         self.handling_failure = False
         self.under_way.add(1)
-        if self.k.perform(site, item, 0, NOBODY, build_ns):
+        if self.skips_records and self.k.perform(site, item, 0, NOBODY, build_ns):
             return self.watch(item)
         self.busy = self.badly_built[item] = True  # until the build has really taken place
         self.k.attempt(self.k.open(site, item, 0), NOBODY, build_ns)
@@ -217,7 +226,7 @@ cdef class Runner(Cluster):
         if job.watched == NULL or job.watched.phase != RUNNING:
             return 0
         cdef int64_t submit_ns = sample(&self.submit_time, draw(self.submit_stream, job.item, 0, 0))
-        if not self.k.perform(self.submit, job.item, _serial(job), NOBODY, submit_ns):
+        if not (self.skips_records and self.k.perform(self.submit, job.item, _serial(job), NOBODY, submit_ns)):
             return self.ask(self.submit, index, submit_ns)
         self.create_job(index)
         return self.was_submitted(index)

@@ -33,6 +33,7 @@ cdef class Stream(System):
     # Samples that activations cut short would have given: those that the user was told of, and the rest.
     cdef int64_t forgone, vanished
     cdef bint has_ended
+    cdef bint awaits_crash  # the kernel has yet to crash the source of the operation that is being settled
 
     def __init__(self, Kernel kernel, workload, *, read, open, consume, prefetch, **mux):
         System.__init__(self, kernel)
@@ -49,6 +50,7 @@ cdef class Stream(System):
         return self.pull()
 
     cdef int ring(self, int timer, int32_t arg) except -1:
+        self.awaits_crash = False
         return self.k.finish() if self.has_ended else self.pull()
 
     cdef int pull(self) except -1:
@@ -76,7 +78,7 @@ cdef class Stream(System):
         """Returns whether that is done already, as does `read`."""
         cdef int32_t source = self.mux.active[slot].source, activation = self.mux.activations_of[source]
         cdef int64_t open_ns = sample(&self.open_time, draw(self.open_stream, source, activation, 0))
-        self.k.wants_dispatch = False  # a stream has no `dispatch`
+        self.k.wants_dispatch = self.awaits_crash  # which bars `perform`; a stream has no `dispatch`
         if self.k.perform(self.opening, NOBODY, activation, source, open_ns):
             self.mux.active[slot].is_open = True
             return True
@@ -87,7 +89,7 @@ cdef class Stream(System):
             self.end(slot)
             return True
         cdef int64_t read_ns = sample(&self.read_time, draw(self.read_stream, self.item, 0, 0))
-        self.k.wants_dispatch = False
+        self.k.wants_dispatch = self.awaits_crash
         if self.k.perform(self.reading, self.item, 0, self.mux.active[slot].source, read_ns):
             return self.deliver(slot)
         return self.begin(self.k.open(self.reading, self.item, 0), slot, read_ns)
@@ -99,6 +101,7 @@ cdef class Stream(System):
 
     cdef int settle(self, Op* op, int fate) except -1:
         cdef int32_t slot = op.tag
+        self.awaits_crash = op.now.crashes
         if fate == ISOLATED and op.item >= 0:
             self.k.claim(self.item, FAILED, op.now.cause)
             self.item += 1

@@ -7,6 +7,7 @@ import pytest
 from support import cli, judged_run, outcome, variant
 
 from chaos._campaign.one_run import simulate
+from chaos._engine.plan import Watch
 
 HANG = {"stuck": {"site": "job", "effect": "hang", "items": [3]}}
 
@@ -165,3 +166,31 @@ def test_the_digest_does_not_depend_on_the_hash_seed(monkeypatch):
         monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
         outputs.add(cli("run", "error-ratio", "missing-spans", "--seeds", 1, "--json", "-").stdout)
     assert len(outputs) == 1 and '"digest"' in outputs.pop()
+
+
+@pytest.mark.parametrize(
+    ("kind", "sections"),
+    [
+        ("runner", {"system": {"processors": 200}, "workload": {"items": 50, "size": 40}}),
+        (
+            "runner",
+            {
+                "system": {"processors": 4, "node_size": 4, "repair": 0},
+                "faults": {"x": {"site": "node", "effect": "crash", "mtbf": "2m"}},
+                "policies": {"job": [{"kind": "retry", "attempts": 99}]},
+            },
+        ),
+        (
+            "stream",
+            {
+                "workload": {"items": 200},
+                "faults": {"x": {"site": "open", "effect": "crash", "silent": True, "rate": 0.5}},
+                "policies": {"open": [{"kind": "isolate"}]},
+            },
+        ),
+    ],
+)
+def test_operations_that_are_done_in_place_change_nothing(kind, sections):
+    made = variant(kind, **sections)
+    for seed in range(10):
+        assert simulate(made, seed).digest == simulate(made, seed, Watch(trace=True)).digest

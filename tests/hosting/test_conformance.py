@@ -115,12 +115,14 @@ MANNERS = [
 def test_the_adapters_agree_on_every_effect(tmp_path, policy, function):
     """An item for each effect, on a resource of its own, with policies behind that end every wait."""
     needs = {one.name: POLICY_NEEDS.get(one.name, 12) for one in POLICIES[policy].settings if one.required}
+    needs |= {"budget": 1000} if policy == "isolate" else {}  # without one, a retry behind it is refused
+    behind = [{"kind": "timeout", "after": 1000}] * (policy != "timeout")
     sections = {
         "faults": {
             f"f{item}": {"site": "work", "items": [item], "attempts": [1], **manner}
             for item, manner in enumerate(MANNERS)
         },
-        "policies": {"work": [{"kind": policy, **needs}, {"kind": "timeout", "after": 1000}, RETRY]},
+        "policies": {"work": [{"kind": policy, **needs}, *behind, RETRY]},
     }
     items = [(item, f"box{item}") for item in range(len(MANNERS))]
     adapters = ["simpy", "asyncio"] + ["plain"] * function

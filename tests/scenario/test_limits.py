@@ -65,7 +65,7 @@ def test_a_count_loads_at_its_limit_and_not_past_it(load, refused, kind, key, li
         ("batch", 'workload = { items = 1e8, graph = { shape = "layers", parents = 6 } }', limits.EDGES),
         ("batch", "seeds = 6e6\nvariants = { a = {}, b = {} }", limits.RUNS),
         ("batch", 'policies.job = [{ kind = "retry", attempts = 1_000_001 }]', limits.ATTEMPTS),
-        ("batch", "policies.job = [" + '{ kind = "isolate" },' * 9 + "]", limits.POLICIES),
+        ("batch", "policies.job = [" + '{ kind = "retry" },' * 9 + "]", limits.POLICIES),
         ("batch", "[variants]\n" + "".join(f"v{n} = {{}}\n" for n in range(1001)), limits.VARIANTS),
         ("batch", "[faults]\n" + "".join(f"f{n} = {{}}\n" for n in range(10_001)), limits.FAULTS),
     ],
