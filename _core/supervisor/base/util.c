@@ -81,3 +81,13 @@ uint64_t hash_text(const char *text) {
     while (*text) hash = (hash ^ (unsigned char)*text++) * 0x100000001b3;
     return hash;
 }
+
+/* Adds at most 500 characters. */
+void bytes_print(Bytes *bytes, const char *format, ...) {
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    bytes_add(bytes, text, strlen(text));
+}

@@ -5,6 +5,7 @@
 typedef enum {
     REQUEST_CONFIGURE,
     REQUEST_HOSTS,
+    REQUEST_NODE,
     REQUEST_SPAWN,
     REQUEST_RUN,
     REQUEST_READ_INPUT,
@@ -24,6 +25,16 @@ typedef enum {
     REQUEST_INPUTS,
     REQUEST_CHANGES,
     REQUEST_TAPE,
+    REQUEST_POWER,
+    REQUEST_PAUSE_NODE,
+    REQUEST_SHIFT_CLOCK,
+    REQUEST_PAUSE_PROCESS,
+    REQUEST_KILL_PROCESS,
+    REQUEST_CHANGE_FLOW,
+    REQUEST_RELAY,
+    REQUEST_HEAL,
+    REQUEST_FLOWS,
+    REQUEST_TRAFFIC,
     REQUEST_WAITS,
     REQUEST_STATS,
 } RequestKind;
@@ -41,8 +52,20 @@ typedef enum {
     EVENT_EXITED,
     EVENT_EMPTIED,
     EVENT_FILE,
+    EVENT_LISTENING,
+    EVENT_FLOW,
+    EVENT_WRITTEN,
     EVENT_REFUSED,
 } EventKind;
+
+/* What the client can do to a flow. It must start each one that it is asked about. */
+typedef enum { FLOW_START, FLOW_LOSE, FLOW_DELAY, FLOW_REFUSE, FLOW_RELAY } FlowChange;
+
+/* What follows the bytes that the client relays: more; the end of the stream; or the program's own, unrelayed. */
+typedef enum { RELAY_GOES_ON, RELAY_CLOSES, RELAY_STOPS } RelayEnd;
+
+/* What the record of traffic says that one side of a flow did. */
+typedef enum { TRAFFIC_CONNECT, TRAFFIC_DATA, TRAFFIC_RESET, TRAFFIC_LOST } TrafficKind;
 
 /* What an EVENT_REFUSED is about. */
 typedef enum { REFUSED_CALL, REFUSED_ADDRESS, REFUSED_COMMAND, REFUSED_WRITE } Refusal;

@@ -19,6 +19,8 @@ typedef struct {
 /* Programs have another way, which they take on an older kernel. */
 static HandlerResult on_absent(Thread *t) { return call_return(t, -ENOSYS); }
 
+static HandlerResult on_any_ioctl(Thread *t) { return t->call.args[1] & PASSES_DATA_IN ? on_ioctl(t) : on_socket_count(t); }
+
 static Handler on_unsupported, on_mount;
 
 /* One that we did not ask for belongs to the kernel. */
@@ -86,6 +88,7 @@ static const Entry table[] = {
     CALL(socket, on_socket, UNLESS_OURS), CALL(bind, on_bind), CALL(listen, on_listen), CALL(connect, on_connect),
     CALL(accept, on_accept), CALL(accept4, on_accept), CALL(getsockname, on_socket_name),
     CALL(getpeername, on_socket_name), CALL(setsockopt, on_setsockopt),
+    CALL(getsockopt, on_getsockopt), CALL(shutdown, on_shutdown),
 
     /* Paths */
     CALL(newfstatat, on_path), CALL(statx, on_path), CALL(fstat, on_path), CALL(getcwd, on_getcwd),
@@ -110,7 +113,8 @@ static const Entry table[] = {
     CALL(ftruncate, on_resize), CALL(fallocate, on_resize), CALL(fsync, on_sync), CALL(fdatasync, on_sync),
     CALL(getdents, on_list_folder), CALL(getdents64, on_list_folder),
     CALL(mmap, on_mmap, ONLY(UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_PRIVATE})),
-    CALL(ioctl, on_ioctl, ONLY(IF_ANY_BIT, 1, {PASSES_DATA_IN})),
+    CALL(ioctl, on_any_ioctl, ONLY(IF_ANY_BIT_OR_ONE_OF, 1, {PASSES_DATA_IN, FIONREAD, TIOCOUTQ})),
+    CALL(sync, on_sync_all), CALL(syncfs, on_sync_all),
     CALL(setrlimit, on_core_limit, ONLY(IF_ONE_OF, 0, {RLIMIT_CORE, RLIMIT_CORE, RLIMIT_CORE})),
     CALL(prlimit64, on_core_limit, ONLY(IF_ONE_OF, 1, {RLIMIT_CORE, RLIMIT_CORE, RLIMIT_CORE})),
     CALL(setuid, on_set_user), CALL(setreuid, on_set_user), CALL(setresuid, on_set_user), CALL(setfsuid, on_set_user),
@@ -148,6 +152,7 @@ static HandlerResult on_mount(Thread *t) {
 HandlerResult calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
     reopen_copied_files(t);
+    sockets_notice_closes();
     /* No handler: the program has a seccomp filter of its own, which asks for a tracer. */
     Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;
     spoilers_check(t, handler);

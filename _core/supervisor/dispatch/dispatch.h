@@ -6,9 +6,9 @@
 
 /* Speed: the filter lets the harmless uses of a busy call pass. It looks at one argument's low word. */
 typedef struct {
-    enum { ALWAYS, IF_ONE_OF, IF_ANY_BIT, UNLESS_ANY_BIT, UNLESS_EQUAL } test;
+    enum { ALWAYS, IF_ONE_OF, IF_ANY_BIT_OR_ONE_OF, UNLESS_ANY_BIT, UNLESS_EQUAL } test;
     int arg;
-    uint32_t values[3];
+    uint32_t values[3]; /* for IF_ANY_BIT_OR_ONE_OF, the first has the bits */
 } Condition;
 
 /* filter.c */

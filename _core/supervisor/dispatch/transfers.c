@@ -21,6 +21,9 @@ static HandlerResult copy_between(Thread *t, const Borrowed *from, const Borrowe
     /* Programs fall back on read and write, where a watch sees them and a terminal can be served. */
     if (file_is_watched(from) || file_is_watched(to) || stream_is_random(from) || isatty(to->fd))
         return call_return(t, -EINVAL);
+    if (socket_is_simulated(to) && descriptor_is_on_disk(from) && t->call.number == SYS_sendfile)
+        return socket_send_file(t, from, to);
+    if (socket_is_simulated(from) || socket_is_simulated(to)) return call_return(t, -EINVAL);
     if (!lacks_input && descriptor_is_outside(to)) return GO;
     if (lacks_input || !descriptor_poll(to, POLLOUT)) {
         const Borrowed *slow = lacks_input ? from : to;
@@ -35,7 +38,6 @@ static HandlerResult copy_between(Thread *t, const Borrowed *from, const Borrowe
     long result = call_perform(t);
     fcntl(shared, F_SETFL, mode);
     close(shared);
-    if (result > 0 && S_ISSOCK(to->stat.st_mode)) backlog_note_sending(to, result);
     if (descriptor_is_on_disk(to)) file_note_spliced(t, to, result);
     if (result != -EAGAIN || !may_block || mode & O_NONBLOCK) return call_return(t, result);
     return park(t, (Wait){.what = "the other end of a pipe or socket", .retry = true});

@@ -68,19 +68,27 @@ void file_note_spliced(Thread *t, const Borrowed *borrowed, long result) {
     if (file) note_written(t, file, EFFECT_WRITE, MAX(descriptor_offset(borrowed) - result, 0), 0, result);
 }
 
+static bool is_synchronous(Thread *t, int flags) {
+    enum { SYNCING_FLAGS = 6 }; /* RWF_DSYNC and RWF_SYNC */
+    return flags & O_DSYNC || (t->call.number == SYS_pwritev2 && t->call.args[5] & SYNCING_FLAGS);
+}
+
 HandlerResult file_write(Thread *t, const Borrowed *borrowed) {
     File *file = file_of(borrowed);
     size_t size = file ? transfer_size(t) : 0;
     HandlerResult result = GO;
     t->call.disk_only = true;
     if (size) {
-        bool appends = descriptor_flags(borrowed) & O_APPEND;
+        int flags = descriptor_flags(borrowed);
+        bool appends = flags & O_APPEND;
         int64_t offset = appends ? borrowed->stat.st_size : offset_of(t, borrowed);
         if (watch_permits(t, FILE_WRITE, file->entry, offset, (int64_t)size, &result)) {
             Args args = call_args(t);
             transfer_narrow(t, &args, 0, permitted(t, size));
+            unsynced_note_write(t->process->tree->node, file, offset, permitted(t, size), borrowed->stat.st_size);
             long written = call_perform_as(t, t->call.number, args);
             note_written(t, file, appends ? EFFECT_APPEND : EFFECT_WRITE, offset, permitted(t, size), written);
+            if (written > 0 && is_synchronous(t, flags)) record(t->process->tree, EFFECT_SYNC, file, 0, 0, NULL);
             result = call_return(t, written >= 0 && is_silent(t) ? (long)size : written);
         }
     }
@@ -115,6 +123,7 @@ HandlerResult file_copy(Thread *t, const Borrowed *from, const Borrowed *to) {
         if (!watch_permits(t, FILE_WRITE, target->entry, target_offset, size, &result)) return result;
         *length = permitted(t, size);
     }
+    if (target) unsynced_note_write(t->process->tree->node, target, target_offset, MIN(*length, (size_t)size), to->stat.st_size);
     long copied = call_perform_as(t, t->call.number, args);
     if (target) note_written(t, target, EFFECT_WRITE, target_offset, permitted(t, size), copied);
     if (source && copied > 0) record(t->process->tree, EFFECT_READ, source, offset, copied, NULL);

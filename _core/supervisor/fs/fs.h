@@ -56,8 +56,14 @@ Handler on_resize, on_mmap, on_sync;
 
 /* reopen.c and store.c */
 void reopen_copied_files(Thread *t);
+const char *store_folder(void);
 void store_check_room(void);
 Handler on_core_limit;
+
+/* unsynced.c */
+extern bool keeps_unsynced; /* so that a node can lose power */
+void unsynced_lose(Node *node);
+Handler on_sync_all;
 
 /* tree.c and record.c */
 void tree_list_changes(Bytes *message);
@@ -91,4 +97,5 @@ void watch_answer(int64_t id, Answer answer);
 bool shortcut_takes_fault(Thread *t);
 
 /* views.c */
+extern void (*views_show_sockets)(Bytes *out, Node *node, const char *name); /* the network sets it */
 void views_set_hosts(const char *text, size_t size);

@@ -64,6 +64,9 @@ struct File {
     ARRAY(Node *) seen_by;
 
     uint64_t contents_hash; /* cached by replay.c, or 0 */
+    struct Unsynced *unsynced; /* see unsynced.c */
+    bool is_console;           /* a tree's standard output or error */
+
     char *path; /* cached by `file_path` */
     uint64_t path_moves;
 };
@@ -126,7 +129,6 @@ const char *temporary_make(const char *parent);
 /* store.c */
 #define NO_TARGET "nothing/nothing"
 void store_configure(const char *folder);
-const char *store_folder(void);
 void store_path(int64_t id, const char *suffix, char path[PATH_MAX]);
 void store_copy(File *file, bool with_contents);
 void store_drop(File *file);
@@ -225,6 +227,13 @@ void watch_note_link(const Entry *link, File *target);
 bool watch_name(const Entry *entry, char name[PATH_MAX]);
 bool watch_asks(FileOp op);
 bool watch_permits(Thread *t, FileOp op, const Entry *entry, int64_t offset, int64_t size, HandlerResult *result);
+
+/* unsynced.c */
+void unsynced_note_write(Node *node, File *file, int64_t offset, size_t size, int64_t old_size);
+void unsynced_note_name(Node *node, Entry *entry);
+void unsynced_note_use(Node *node, FileEffect effect, File *file);
+void unsynced_note_opening(Node *node, File *file);
+bool unsynced_holds(const File *file);
 
 /* hidden.c */
 void hidden_set(Node *node, File *file, Time until);

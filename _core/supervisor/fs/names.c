@@ -37,6 +37,7 @@ File *creation_end(Tree *tree, const Found *found, const Creation *creation) {
     struct stat actual;
     if (lstat(creation->path, &actual)) fatal("%s has gone, just after it was made", creation->path);
     File *file = file_adopt(entry, &actual, creation->id);
+    if (tree) unsynced_note_name(tree->node, entry);
     entry_set(entry, file);
     count_folder(entry->folder, file, 1);
     notify_added(entry);
@@ -102,10 +103,11 @@ static int require_empty(File *folder) {
 static void drop_name(Tree *tree, Entry *entry) {
     File *file = entry->file;
     record(tree, EFFECT_REMOVE, file, 0, 0, NULL);
+    unsynced_note_name(tree->node, entry);
     count_folder(entry->folder, file, -1);
     file->status.st_nlink = is_folder(file) || !file->status.st_nlink ? 0 : file->status.st_nlink - 1;
     dates_note_status_changed(file);
-    if (!file->status.st_nlink) store_drop(file);
+    if (!file->status.st_nlink && !unsynced_holds(file)) store_drop(file);
 }
 
 /* For a name that is really there: makes the call on the real paths. */
@@ -208,6 +210,8 @@ HandlerResult path_rename(Thread *t, PathCall *call) {
     if (is_real(from) && (error = perform_really(t, call))) return call_return(t, error);
     bool exchanges = call->flags & RENAME_EXCHANGE;
     notify_moved(from, to, exchanges);
+    unsynced_note_name(t->process->tree->node, from);
+    unsynced_note_name(t->process->tree->node, to);
     if (other && !exchanges) drop_name(t->process->tree, to);
     if (exchanges) count_folder(to->folder, other, -1);
     count_folder(from->folder, moved, -1);
@@ -246,6 +250,7 @@ HandlerResult path_link(Thread *t, PathCall *call) {
     if (is_real(to)) error = perform_really(t, call);
     else if (!file->status.st_nlink) error = store_nameless(&call->found);
     if (error) return call_return(t, error);
+    unsynced_note_name(t->process->tree->node, to);
     file->status.st_nlink++;
     give_name(t, to, file, EFFECT_LINK);
     notify_added(to);

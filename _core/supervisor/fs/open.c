@@ -2,16 +2,25 @@
 #include "fs/layer.h"
 
 #include <sys/file.h>
+#include <sys/sendfile.h>
 
 /* The largest original that is copied just so that a shared lock on it is private. */
 enum { LARGEST_COPY_TO_LOCK = 1 << 20 };
 
+/* A process that has changed its user cannot reach our descriptor, so it gets a copy in the store. */
 static HandlerResult open_view(Thread *t, PathCall *call, int view) {
-    char path[64];
+    char path[PATH_MAX];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), view);
     long fd = path_perform_at(t, call, path);
+    if (fd == -EACCES) {
+        store_path(0, ".view", path);
+        int copy = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0);
+        if (!fchmod(copy, 0444) && sendfile(copy, view, &(off_t){0}, INT_MAX) >= 0) fd = path_perform_at(t, call, path);
+        close(copy);
+        unlink(path);
+    }
     close(view);
-    return fd < 0 ? GO : call_return(t, fd); /* a process that has changed its user gets the real file */
+    return fd < 0 ? GO : call_return(t, fd);
 }
 
 static HandlerResult create(Thread *t, PathCall *call) {
@@ -65,6 +74,7 @@ static HandlerResult open_to_write(Thread *t, PathCall *call) {
     File *file = call->found.file;
     bool empties = call->flags & O_TRUNC;
     long fd = change_begin(t, &call->found, !empties);
+    unsynced_note_opening(t->process->tree->node, file);
     if (!fd) fd = open_regular(t, call);
     if (fd >= 0 && !empties && (call->flags & O_ACCMODE) == O_RDWR)
         record(t->process->tree, EFFECT_READ, file, 0, 0, NULL);

@@ -26,6 +26,7 @@ static int open_existing(Tree *tree, const Found *found, int flags) {
     int fd = open_at(path, flags & ~O_CREAT, 0, file->home == PRIVATE);
     if (fd < 0 || !is_regular) return fd;
     file->opened = true;
+    file->is_console |= tree && writes;
     if (flags & O_TRUNC) dates_note_written(file);
     if (flags & O_TRUNC || !writes) record(tree, writes ? EFFECT_TRUNCATE : EFFECT_READ, file, 0, 0, NULL);
     return fd;
@@ -41,7 +42,7 @@ int layer_open(Tree *tree, const char *path, int flags, mode_t mode) {
     if (found.file) return open_existing(tree, &found, flags);
     error = flags & O_CREAT ? creation_begin(NULL, &found, true, &creation) : -ENOENT;
     int fd = error ? error : open_at(creation.path, flags, mode, found.entry->home == ORIGINAL);
-    if (fd >= 0) creation_end(tree, &found, &creation);
+    if (fd >= 0) creation_end(tree, &found, &creation)->is_console = tree;
     return fd;
 }
 

@@ -7,24 +7,15 @@
 
 #include <ctype.h>
 #include <elf.h>
-#include <stdarg.h>
 #include <sys/mman.h>
 
 static Bytes hosts;
 static File *hosts_file;
+void (*views_show_sockets)(Bytes *out, Node *node, const char *name);
 
 void views_set_hosts(const char *text, size_t size) {
     hosts.size = 0;
     bytes_add(&hosts, text, size);
-}
-
-PRINTF(2) static void print(Bytes *out, const char *format, ...) {
-    char text[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    bytes_add(out, text, strlen(text));
 }
 
 static long ticks(Time time) { return time / (SECOND / sysconf(_SC_CLK_TCK)); }
@@ -35,29 +26,42 @@ typedef void View(Bytes *out, Process *p, Bytes real);
 #define VIEW(name) static void name(Bytes *out, __attribute__((unused)) Process *p, __attribute__((unused)) Bytes real)
 #define EACH(piece, text, separators) for (char *rest = text, *piece; (piece = strtok_r(rest, separators, &rest));)
 
-VIEW(show_hosts) { bytes_add(out, hosts.data, hosts.size); }
-VIEW(show_hostname) { print(out, "%s\n", p->tree->node->name); }
-VIEW(show_load) { print(out, "0.00 0.00 0.00 1/1 1\n"); }
+/* The first line for a name wins, so the nodes come before the client's text. */
+VIEW(show_hosts) {
+    bytes_print(out, "127.0.0.1 localhost\n");
+    for (size_t i = 0; i < all_nodes.count; i++) {
+        const Node *node = all_nodes.items[i];
+        bytes_print(out, "127.%u.%u.%u %s\n", node->address >> 16 & 255, node->address >> 8 & 255, node->address & 255, node->name);
+    }
+    bytes_add(out, hosts.data, hosts.size);
+}
+
+VIEW(show_tcp) { views_show_sockets(out, p->tree->node, "tcp"); }
+VIEW(show_tcp6) { views_show_sockets(out, p->tree->node, "tcp6"); }
+VIEW(show_udp) { views_show_sockets(out, p->tree->node, "udp"); }
+VIEW(show_udp6) { views_show_sockets(out, p->tree->node, "udp6"); }
+VIEW(show_hostname) { bytes_print(out, "%s\n", p->tree->node->name); }
+VIEW(show_load) { bytes_print(out, "0.00 0.00 0.00 1/1 1\n"); }
 
 VIEW(show_uptime) {
     long hundredths = (UPTIME_AT_START + virtual_now) / (SECOND / 100);
-    print(out, "%ld.%02ld 0.00\n", hundredths / 100, hundredths % 100);
+    bytes_print(out, "%ld.%02ld 0.00\n", hundredths / 100, hundredths % 100);
 }
 
 VIEW(show_uuid) {
     uint64_t a = random_word(p), b = random_word(p);
-    print(out, "%08lx-%04lx-4%03lx-a%03lx-%012lx\n", a >> 32, a >> 16 & 0xffff, a & 0xfff, b >> 52, b & 0xffffffffffff);
+    bytes_print(out, "%08lx-%04lx-4%03lx-a%03lx-%012lx\n", a >> 32, a >> 16 & 0xffff, a & 0xfff, b >> 52, b & 0xffffffffffff);
 }
 
 VIEW(show_processors) {
     EACH(line, real.data, "\n") {
         long processors = line[3] == ' ' ? sysconf(_SC_NPROCESSORS_ONLN) : 1;
         if (starts_with(line, "cpu"))
-            print(out, "%.*s 0 0 0 %ld 0 0 0 0 0 0\n", (int)strcspn(line, " ") + (line[3] == ' '), line,
+            bytes_print(out, "%.*s 0 0 0 %ld 0 0 0 0 0 0\n", (int)strcspn(line, " ") + (line[3] == ' '), line,
                   processors * ticks(UPTIME_AT_START + virtual_now));
     }
-    print(out, "intr 0\nctxt 0\nbtime %ld\nprocesses 1\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
-          (clock_epoch - UPTIME_AT_START) / SECOND);
+    bytes_print(out, "intr 0\nctxt 0\nbtime %ld\nprocesses 1\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
+          (clock_epoch + p->tree->node->clock_shift - UPTIME_AT_START) / SECOND);
 }
 
 /* The sizes are the machine's, and seven eighths of its memory are free. */
@@ -68,8 +72,8 @@ VIEW(show_memory) {
         if (starts_with(line, "MemTotal:")) total = atol(line + label);
         bool is_free = starts_with(line, "MemFree:") || starts_with(line, "MemAvailable:");
         if (strstr(line, "Total:") || starts_with(line, "Huge") || starts_with(line, "CommitLimit:"))
-            print(out, "%s\n", line);
-        else print(out, "%.*s %ld kB\n", label, line, is_free ? total / 8 * 7 : 0);
+            bytes_print(out, "%s\n", line);
+        else bytes_print(out, "%.*s %ld kB\n", label, line, is_free ? total / 8 * 7 : 0);
     }
 }
 
@@ -79,7 +83,7 @@ VIEW(show_no_traffic) {
         bool named = false;
         char *words = line;
         for (char *word; (word = strtok_r(words, " ", &words)); named |= !isdigit((unsigned char)*word))
-            print(out, "%s ", named && isdigit((unsigned char)*word) ? "0" : word);
+            bytes_print(out, "%s ", named && isdigit((unsigned char)*word) ? "0" : word);
         out->data[out->size - 1] = '\n';
     }
 }
@@ -91,7 +95,7 @@ VIEW(show_process_memory) {
     long size = 0;
     char resident[32] = "0";
     sscanf(real.data, "%ld %31s", &size, resident);
-    print(out, "%ld %ld 0 0 0 %ld 0\n", size, rounded_pages(resident), rounded_pages(resident));
+    bytes_print(out, "%ld %ld 0 0 0 %ld 0\n", size, rounded_pages(resident), rounded_pages(resident));
 }
 
 /* The fields are numbered as in proc(5). Really, every process but the reader is in a tracing stop. */
@@ -102,14 +106,14 @@ VIEW(show_process) {
     bytes_add(out, real.data, name_end + 1 - real.data);
     int number = STATE;
     EACH(field, name_end + 1, " \n") {
-        if (number == STATE) print(out, " %c", p->stopped ? 'T' : p->leader->state == PARKED ? 'S' : 'R');
-        else if (number == USER_TIME) print(out, " %ld", ticks(p->cpu_clock));
-        else if (number == START) print(out, " %ld", ticks(UPTIME_AT_START + p->born));
-        else if (number == RESIDENT) print(out, " %ld", rounded_pages(field));
-        else print(out, " %s", (number >= FAULTS && number <= CHILDRENS_TIME) || number == PROCESSOR ? "0" : field);
+        if (number == STATE) bytes_print(out, " %c", p->stopped ? 'T' : p->leader->state == PARKED ? 'S' : 'R');
+        else if (number == USER_TIME) bytes_print(out, " %ld", ticks(p->cpu_clock));
+        else if (number == START) bytes_print(out, " %ld", ticks(UPTIME_AT_START + p->born));
+        else if (number == RESIDENT) bytes_print(out, " %ld", rounded_pages(field));
+        else bytes_print(out, " %s", (number >= FAULTS && number <= CHILDRENS_TIME) || number == PROCESSOR ? "0" : field);
         number++;
     }
-    print(out, "\n");
+    bytes_print(out, "\n");
 }
 
 /* Some run times look for the vDSO here, and not on their stack. */
@@ -137,6 +141,10 @@ static const struct {
     {"/proc/vmstat", show_no_traffic},
     {"/proc/diskstats", show_no_traffic},
     {"net/dev", show_no_traffic},
+    {"net/tcp", show_tcp},
+    {"net/tcp6", show_tcp6},
+    {"net/udp", show_udp},
+    {"net/udp6", show_udp6},
     {"stat", show_process},
     {"statm", show_process_memory},
     {"auxv", show_auxiliary_vector},

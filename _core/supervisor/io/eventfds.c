@@ -14,6 +14,7 @@ typedef struct Emulated {
     bool is_timer;
     Signals signals;
     clockid_t clock;
+    bool by_date; /* it was set to a reading of the wall clock */
     Time next, interval; /* `next` is the first expiry that has not been read */
     Deadline deadline;
     LINK(struct Emulated) link;
@@ -117,6 +118,7 @@ HandlerResult on_timerfd_call(Thread *t) {
         int error = timer_peek_setting(t, timer->clock, &next, &interval);
         if (error) return call_return(t, error);
         timer->interval = interval;
+        timer->by_date = t->call.by_date;
         arm(timer, next);
     }
     Address old = t->call.args[sets ? 3 : 1];
@@ -202,7 +204,15 @@ bool eventfds_read(Thread *t, const Borrowed *file, HandlerResult *handled) {
     return true;
 }
 
+static void follow_clock(Process *p) {
+    Emulated *timer;
+    LIST_EACH(timer, all_emulated, link)
+        if (timer->owner == p && timer->by_date && timer->next > virtual_now)
+            arm(timer, clock_after_step(p->tree->node, timer->next));
+}
+
 void eventfds_start(void) {
+    hook_add(CLOCK_SHIFTED, follow_clock);
     hook_add(PROCESS_EXITED, forget);
     hook_add(PROCESS_SIGNALLED, show_signals);
 }

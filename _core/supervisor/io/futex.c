@@ -106,7 +106,7 @@ static int set_deadline(Thread *t, bool absolute, clockid_t clock) {
     Time time;
     if (t->call.timed || !t->call.args[3]) return 0;
     int error = peek_timespec(t, t->call.args[3], &time);
-    if (!error) call_set_deadline(t, absolute ? clock_to_virtual(clock, time) : time_add(virtual_now, time));
+    if (!error) call_set_deadline(t, absolute ? clock_to_virtual(t, clock, time) : time_add(virtual_now, time));
     return error;
 }
 

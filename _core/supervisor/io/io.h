@@ -43,6 +43,7 @@ bool descriptors_settle(void);
 int transfer_flags(Thread *t);
 size_t transfer_size(Thread *t);
 const struct iovec *transfer_buffers(Thread *t, size_t *count);
+const struct iovec *transfer_vector(Thread *t, Address vector, size_t length, size_t *count);
 void transfer_narrow(Thread *t, Args *args, size_t from, size_t size);
 HandlerResult transfer_pass(const Borrowed *file);
 HandlerResult transfer_finish(Thread *t, const Borrowed *file, long result);

@@ -57,7 +57,7 @@ HandlerResult on_ipc_wait(Thread *t) {
     if (timeout && *timeout) {
         Time time;
         if (peek_timespec(t, *timeout, &time)) return GO;
-        call_set_deadline(t, posix ? clock_to_virtual(CLOCK_REALTIME, time) : time_add(virtual_now, time));
+        call_set_deadline(t, posix ? clock_to_virtual(t, CLOCK_REALTIME, time) : time_add(virtual_now, time));
         *timeout = 0;
     }
     long result = call_try_as(t, number, args);

@@ -24,6 +24,13 @@ int transfer_flags(Thread *t) {
     return fourth ? (int)t->call.args[3] : 0;
 }
 
+/* Loads an array of the program's buffers. There are none if it is bad. They last until the next use of this file. */
+const struct iovec *transfer_vector(Thread *t, Address vector, size_t length, size_t *count) {
+    bool is_good = length <= IOV_MAX && peek(t->process, vector, buffers.items, length * sizeof(struct iovec));
+    *count = buffers.count = is_good ? length : 0;
+    return buffers.items;
+}
+
 /* Loads `buffers`, and returns their total size. Bad arguments give 0, and are left to the kernel. */
 size_t transfer_size(Thread *t) {
     Address vector = t->call.args[1];
@@ -37,8 +44,8 @@ size_t transfer_size(Thread *t) {
         buffers.items[buffers.count++] = (struct iovec){(void *)vector, count};
         return count;
     }
-    if (count > IOV_MAX || !peek(t->process, vector, buffers.items, count * sizeof(struct iovec))) return 0;
-    for (buffers.count = 0; buffers.count < count; buffers.count++) size += buffers.items[buffers.count].iov_len;
+    transfer_vector(t, vector, count, &count);
+    for (size_t i = 0; i < count; i++) size += buffers.items[i].iov_len;
     return size;
 }
 

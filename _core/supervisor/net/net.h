@@ -1,37 +1,40 @@
-/* The run's network: where addresses lead, and the calls on sockets. */
+/* The run's network: the calls on sockets, and what the client can do to connections.
+ * network.h explains how it works. */
 /* clang-format off */
 #pragma once
 
 #include "fs/fs.h"
 
+/* setup.c */
+typedef struct {
+    char **allowed;  /* the outside addresses that may be reached */
+    bool asks;       /* each new flow waits until the client has had its say */
+    bool records;    /* keeps the record of traffic */
+} NetworkSettings;
+void network_configure(const NetworkSettings *settings);
+void network_set_power(Node *node, bool on);
+
 /* addresses.c */
-typedef struct { struct sockaddr_storage as; socklen_t size; } Endpoint;
-typedef enum { TO_THE_RUN, TO_OUTSIDE, TO_NOBODY, FORBIDDEN } Route;
-void addresses_configure(char **allowed);
-int address_bind(const Borrowed *socket, Endpoint asked);
-bool address_is_path(const Endpoint *endpoint);
-void address_claim_unix(Endpoint *endpoint);
-void address_bind_if_unbound(const Borrowed *socket, const Endpoint *peer);
-int address_route(Thread *t, const Borrowed *socket, Endpoint *to);
-bool addresses_are_translated(void);
-void address_as_seen(Endpoint *real, bool own);
-bool address_is_own(uint32_t last_word);
-void address_format(const Endpoint *endpoint, char text[PATH_MAX]);
+void addresses_list_unreachable(Bytes *message);
 
-/* sockets.c */
-int socket_check_destination(Thread *t, const Borrowed *socket, Args *args);
-long socket_perform_naming(Thread *t, int address_arg, bool own);
-long socket_perform_recvmsg(Thread *t);
-void socket_hurry(const Borrowed *socket);
-void sockets_list_unreachable(Bytes *message);
-Handler on_socket, on_bind, on_listen, on_connect, on_socket_name, on_setsockopt;
+/* readiness.c */
+bool sockets_notice_closes(void);
+bool socket_is_simulated(const Borrowed *file);
 
-/* backlog.c */
-void backlog_note_reading(void);
-void backlog_note_sending(const Borrowed *socket, size_t size);
-bool backlog_settle(void);
+/* sockets.c and options.c */
+Handler on_socket, on_bind, on_listen, on_connect, on_accept, on_shutdown, on_socket_name, on_socket_count,
+    on_setsockopt, on_getsockopt;
 
-/* traffic.c. The first two close the borrowed descriptor. */
-HandlerResult socket_read(Thread *t, const Borrowed *socket);
-HandlerResult socket_write(Thread *t, const Borrowed *socket);
-Handler on_accept;
+/* transfers.c. The first two close the borrowed descriptor. */
+HandlerResult socket_read(Thread *t, const Borrowed *file);
+HandlerResult socket_write(Thread *t, const Borrowed *file);
+HandlerResult socket_send_file(Thread *t, const Borrowed *from, const Borrowed *to);
+
+/* flows.c. A flow that has ended is ignored. */
+void flow_change(int64_t id, FlowChange change, int directions, Time until, Time delay);
+void flows_heal(void);
+void flows_list(Bytes *message);
+void flows_list_traffic(Bytes *message);
+
+/* relay.c */
+void relay_put(int64_t id, int side, size_t taken, const char *data, size_t size, RelayEnd then);

@@ -1,214 +1,275 @@
-/* The calls that make, name and connect sockets. addresses.c has the rules that they follow. */
-#include "net/net.h"
+/* The calls that make, name, connect and close simulated sockets. Any other socket goes to real.c. */
+#include "net/network.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
+#include <linux/netlink.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 
-/* Addresses that failed quietly, for the client's evidence. */
-static ARRAY(char *) unreachable;
-enum { MOST_UNREACHABLE = 100, BUFFER_SIZE = 200000 };
+enum { LONGEST_QUEUE = 4096 }; /* net.core.somaxconn */
+enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
-void sockets_list_unreachable(Bytes *message) {
-    for (size_t i = 0; i < unreachable.count; i++) put_text(message, unreachable.items[i]);
+void socket_show(Socket *socket, const Borrowed *near) {
+    if (socket->type == SOCK_STREAM) tcp_show(socket, near);
+    else udp_show(socket, near);
 }
 
-static void note_unreachable(const char *address) {
-    for (size_t i = 0; i < unreachable.count; i++)
-        if (!strcmp(address, unreachable.items[i])) return;
-    if (unreachable.count < MOST_UNREACHABLE) APPEND(unreachable, duplicate(address));
+/* Lets the call's packets travel, and brings the descriptor up to date. */
+static void settle(Socket *socket, const Borrowed *near) {
+    flows_deliver();
+    socket_show(socket, near);
+    End *end = socket->end;
+    tcp_let_go(socket);
+    if (end) tcp_collect(end->flow);
 }
 
-static void set_option(const Borrowed *socket, int level, int option, int value) {
-    setsockopt(socket->fd, level, option, &value, sizeof value);
+/* These two close the borrowed descriptor. */
+HandlerResult socket_finish(Thread *t, Socket *socket, const Borrowed *near, long result) {
+    settle(socket, near);
+    if (result == -EAGAIN || result == -ECONNREFUSED) spin_note_idle_poll(t);
+    return transfer_finish(t, near, result);
 }
 
-/* TCP has timers of its own, which run on real time. These settings keep them out of play: data and
- * acknowledgements go at once, and neither buffers nor windows depend on measured delays. */
-static void keep_off_real_time(const Borrowed *socket) {
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(socket, SOL_SOCKET, SO_SNDBUF, BUFFER_SIZE);
-    set_option(socket, SOL_SOCKET, SO_RCVBUF, BUFFER_SIZE);
-    setsockopt(socket->fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+/* For the evidence. A wait may outlast its socket, so each text is kept for good, and only once. */
+static const char *describe_wait(const Socket *socket, short events) {
+    static ARRAY(char *) texts;
+    char text[256];
+    const End *end = socket->end;
+    if (!end) return socket->listens ? "a connection" : "a datagram";
+    const char *what = end->state == CONNECTING ? "a connection to" : events == POLLIN ? "data from" : "room to send to";
+    int length = snprintf(text, sizeof text, "%s %.200s", what, end->flow->nodes[!end->side]->name);
+    if (!end->side && end->flow->places[1].port < 32768) sprintf(text + length, ":%d", end->flow->places[1].port);
+    for (size_t i = texts.count; i--;)
+        if (!strcmp(texts.items[i], text)) return texts.items[i];
+    APPEND(texts, duplicate(text));
+    return texts.items[texts.count - 1];
 }
 
-/* Before a read: sends any acknowledgement that the kernel is holding back. */
-void socket_hurry(const Borrowed *socket) {
-    set_option(socket, IPPROTO_TCP, TCP_QUICKACK, 1);
-    backlog_note_reading();
+HandlerResult socket_wait(Thread *t, Socket *socket, const Borrowed *near, short events) {
+    settle(socket, near);
+    return transfer_wait(t, near, events, describe_wait(socket, events));
+}
+
+void socket_closed(Socket *socket) {
+    if (socket->type == SOCK_STREAM) tcp_close(socket);
+    socket_remove(socket);
+}
+
+/* Gives the program a new descriptor for the socket. Returns its number, or an error. */
+static long give_descriptor(Thread *t, Socket *socket, int flags) {
+    Borrowed near;
+    long fd = call_perform_as(t, SYS_socket, (Args){{AF_UNIX, SOCK_STREAM | flags}});
+    if (fd < 0 || !borrow(t, (int)fd, &near)) return fd < 0 ? fd : -ESRCH;
+    readiness_attach(socket, &near);
+    options_apply(socket, &near, false);
+    socket_show(socket, &near);
+    close(near.fd);
+    return fd;
 }
 
 HandlerResult on_socket(Thread *t) {
-    int family = (int)t->call.args[0], type = (int)t->call.args[1] & ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int family = (int)t->call.args[0], flags = (int)t->call.args[1] & SOCKET_FLAGS, type = (int)t->call.args[1] ^ flags;
     int protocol = (int)t->call.args[2];
+    /* That would list the kernel's sockets. `ss` then reads /proc, which has ours. */
+    if (family == AF_NETLINK && protocol == NETLINK_INET_DIAG) return call_return(t, -EPROTONOSUPPORT);
     if (family == AF_UNIX || family == AF_NETLINK) return GO;
     /* Other families and protocols have ways out that the guard does not know. */
     if (family != AF_INET && family != AF_INET6) return call_return(t, -EAFNOSUPPORT);
-    if (type == SOCK_DGRAM && (!protocol || protocol == IPPROTO_UDP)) return GO;
-    if (type != SOCK_STREAM || (protocol && protocol != IPPROTO_TCP)) return call_return(t, -EPROTONOSUPPORT);
-    long fd = call_perform(t);
-    Borrowed socket;
-    if (fd >= 0 && borrow(t, (int)fd, &socket)) {
-        keep_off_real_time(&socket);
-        close(socket.fd);
-    }
+    if ((type != SOCK_STREAM && type != SOCK_DGRAM) ||
+        (protocol && protocol != (type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP)))
+        return call_return(t, -EPROTONOSUPPORT);
+    Socket *socket = socket_add(t->process->tree->node, family, type);
+    long fd = give_descriptor(t, socket, flags);
+    if (fd < 0) socket_remove(socket);
     return call_return(t, fd);
 }
 
-HandlerResult on_setsockopt(Thread *t) {
-    int level = (int)t->call.args[1], option = (int)t->call.args[2];
-    bool delays = level == IPPROTO_TCP && (option == TCP_NODELAY || option == TCP_CORK || option == TCP_DEFER_ACCEPT);
-    return delays ? call_return(t, 0) : GO;
+typedef HandlerResult SocketHandler(Thread *t, Socket *socket, Borrowed *near);
+
+static HandlerResult dispatch(Thread *t, SocketHandler *simulated, HandlerResult (*real)(Thread *, const Borrowed *)) {
+    Borrowed file;
+    if (!borrow(t, (int)t->call.args[0], &file)) return GO;
+    Socket *socket = socket_of(&file);
+    return socket ? simulated(t, socket, &file) : real ? real(t, &file) : transfer_pass(&file);
 }
 
-static bool peek_endpoint(Thread *t, Address from, socklen_t size, Endpoint *endpoint) {
-    *endpoint = (Endpoint){.size = size};
-    return size >= sizeof(sa_family_t) && size <= sizeof endpoint->as && peek(t->process, from, &endpoint->as, size);
+static int check_family(const Socket *socket, const Endpoint *endpoint) {
+    bool takes_ipv4 = socket->type == SOCK_DGRAM && endpoint->as.ss_family == AF_INET;
+    if (endpoint->as.ss_family != socket->family && !takes_ipv4)
+        return endpoint->size < place_endpoint(socket->local, socket->family).size ? -EINVAL : -EAFNOSUPPORT;
+    return endpoint_is_internet(endpoint) ? 0 : -EINVAL;
 }
 
-static Args with_endpoint(Thread *t, const Endpoint *endpoint) {
-    return (Args){{t->call.args[0], scratch(t, 2, &endpoint->as, endpoint->size), endpoint->size}};
+/* A service is ready when something on its node takes connections or datagrams. */
+static void announce_port(const Socket *socket) {
+    if (!socket->node->is_service) return;
+    Bytes *event = event_add(EVENT_LISTENING);
+    put_text(event, socket->node->name);
+    put_number(event, socket->local.port);
 }
 
-HandlerResult on_bind(Thread *t) {
-    Endpoint endpoint;
-    Borrowed socket;
-    if (!peek_endpoint(t, t->call.args[1], (socklen_t)t->call.args[2], &endpoint)) return GO;
-    if (!borrow(t, (int)t->call.args[0], &socket)) return GO;
-    long result = address_bind(&socket, endpoint);
-    close(socket.fd);
-    if (result > 0 && address_is_path(&endpoint)) {
-        char path[PATH_MAX];
-        address_format(&endpoint, path);
-        result = socket_file_bind(t, path);
-    } else if (result > 0) {
-        address_claim_unix(&endpoint);
-        result = call_perform_as(t, SYS_bind, with_endpoint(t, &endpoint));
-    }
-    return call_return(t, result);
+static HandlerResult bind_simulated(Thread *t, Socket *socket, Borrowed *near) {
+    Endpoint asked;
+    int error = endpoint_peek(t, t->call.args[1], (socklen_t)t->call.args[2], &asked) ? check_family(socket, &asked) : -EINVAL;
+    if (!error && (socket->port || socket->end || socket->is_connected)) error = -EINVAL;
+    if (!error && socket->tuning.ipv6_only && host_is_ipv4(endpoint_place(&asked).host)) error = -EINVAL;
+    if (!error) error = port_bind(socket, endpoint_place(&asked));
+    if (!error && socket->type == SOCK_DGRAM) announce_port(socket);
+    return socket_finish(t, socket, near, error);
 }
 
-/* A client that finds the queue full tries again after a real second, so the queue is made long. */
-HandlerResult on_listen(Thread *t) {
-    Borrowed socket;
-    if (!borrow(t, (int)t->call.args[0], &socket)) return GO;
-    address_bind_if_unbound(&socket, NULL);
-    close(socket.fd);
-    return call_return(t, call_perform_as(t, SYS_listen, (Args){{t->call.args[0], INT_MAX}}));
+HandlerResult on_bind(Thread *t) { return dispatch(t, bind_simulated, real_bind); }
+
+static HandlerResult listen_simulated(Thread *t, Socket *socket, Borrowed *near) {
+    int error = socket->type != SOCK_STREAM ? -EOPNOTSUPP : socket->end || socket->is_over ? -EINVAL : 0;
+    if (!error && !socket->port) error = port_bind(socket, (Place){socket->local.host, 0});
+    if (!error && port_is_contested(socket)) error = -EADDRINUSE;
+    if (error) return socket_finish(t, socket, near, error);
+    socket->backlog = (int)MIN((unsigned)t->call.args[1], LONGEST_QUEUE);
+    if (!socket->listens) announce_port(socket);
+    socket->listens = true;
+    return socket_finish(t, socket, near, 0);
 }
 
-/* Applies the rules to a destination, and changes it into the real one. Returns 0 or an error. */
-static int admit(Thread *t, const Borrowed *socket, Endpoint *to) {
-    char text[PATH_MAX];
-    Endpoint asked = *to;
-    int route = address_route(t, socket, to);
-    if (route < 0) return route;
-    if (route == TO_OUTSIDE) descriptor_mark_outside(&socket->stat);
-    if (route == TO_OUTSIDE || route == TO_THE_RUN) return 0;
-    address_format(&asked, text);
-    /* Connecting a datagram socket sends nothing. Programs do it to learn their own address, and the
-     * resolver before it asks a name server. Both cope with a machine that has no network. */
-    bool only_asks = t->call.number == SYS_connect && socket_option(socket, SO_TYPE) == SOCK_DGRAM;
-    if (route == FORBIDDEN && !only_asks) event_refused(t, REFUSED_ADDRESS, text);
-    else note_unreachable(text);
-    return route == TO_NOBODY || asked.as.ss_family == AF_UNIX ? -ECONNREFUSED : -ENETUNREACH;
+HandlerResult on_listen(Thread *t) { return dispatch(t, listen_simulated, real_listen); }
+
+/* Applies the rules of the network to a destination, and binds the socket if it is not bound. Returns TO_THE_RUN,
+ * with the place, the node that has it and the sender's address; or TO_OUTSIDE; or an error. */
+int socket_aim(Thread *t, Socket *socket, const Endpoint *endpoint, Place *to, Host *source, Node **node) {
+    int route = check_family(socket, endpoint);
+    if (route) return route;
+    *to = endpoint_place(endpoint);
+    if (socket->tuning.ipv6_only && host_is_ipv4(to->host)) return -ENETUNREACH;
+    route = port_route(socket, to, source, node);
+    if (route < 0 || route == TO_OUTSIDE) return route;
+    bool sends_nothing = t->call.number == SYS_connect && socket->type == SOCK_DGRAM;
+    int error = route == TO_THE_RUN ? 0 : address_refuse(t, endpoint, route, sends_nothing);
+    if (route == FORBIDDEN) return error;
+    return !socket->port && port_bind(socket, (Place){socket->local.host, 0}) ? -EADDRNOTAVAIL : TO_THE_RUN;
 }
 
-static HandlerResult connect_to(Thread *t, const Borrowed *socket, Endpoint to) {
-    int error = admit(t, socket, &to);
-    if (error == -ECONNREFUSED) spin_note_idle_poll(t);
-    if (error) return call_return(t, error);
-    if (descriptor_is_outside(socket)) return GO;
-    if (to.as.ss_family != AF_UNIX) return call_return(t, call_perform_as(t, SYS_connect, with_endpoint(t, &to)));
-    long result = call_try_as(t, SYS_connect, with_endpoint(t, &to));
-    return would_block(result) ? park(t, (Wait){.what = "a listener to accept", .retry = true})
-                               : call_return(t, result);
-}
-
-HandlerResult on_connect(Thread *t) {
-    Endpoint to;
-    Borrowed socket;
-    if (!peek_endpoint(t, t->call.args[1], (socklen_t)t->call.args[2], &to)) return GO;
-    if (!borrow(t, (int)t->call.args[0], &socket)) return GO;
-    HandlerResult handled = connect_to(t, &socket, to);
-    close(socket.fd);
-    return handled;
-}
-
-/* For the calls that send: checks the address that they name, if any, and edits `args` to match.
- * Returns 0, or the result that the call should have without being performed. */
-int socket_check_destination(Thread *t, const Borrowed *socket, Args *args) {
-    long number = t->call.number;
-    struct msghdr message = {0};
-    Endpoint to;
-    /* MSG_MORE holds data back for a real fifth of a second. In a datagram it means something else. */
-    uint64_t *flags = &args->at[number == SYS_sendmsg ? 2 : 3];
-    if (number != SYS_sendto && number != SYS_sendmsg && number != SYS_sendmmsg) return 0;
-    if (*flags & MSG_MORE && socket_option(socket, SO_TYPE) == SOCK_STREAM) *flags &= ~(uint64_t)MSG_MORE;
-    if (number == SYS_sendmmsg) {
-        /* Programs fall back on sendmsg, which we translate. */
-        for (size_t i = 0; i < MIN((unsigned)args->at[2], IOV_MAX); i++)
-            if (peek(t->process, args->at[1] + i * sizeof(struct mmsghdr), &message, sizeof message) &&
-                message.msg_name)
-                return -ENOSYS;
-        return 0;
-    }
-    if (number == SYS_sendto)
-        message = (struct msghdr){.msg_name = (void *)args->at[4], .msg_namelen = (socklen_t)args->at[5]};
-    else peek(t->process, args->at[1], &message, sizeof message);
-    if (!message.msg_name || !peek_endpoint(t, (Address)message.msg_name, MIN(message.msg_namelen, sizeof to.as), &to))
-        return 0;
-    int error = admit(t, socket, &to);
-    if (error == -ECONNREFUSED && to.as.ss_family != AF_UNIX && socket_option(socket, SO_TYPE) == SOCK_DGRAM)
-        return (int)transfer_size(t); /* a datagram to nobody is lost in silence */
+/* Makes a socket whose connection has failed or ended as good as new. Returns 0 or an error. */
+static int renew(Thread *t, Socket *socket, Borrowed *near) {
+    int error = descriptor_replace(t, near, AF_UNIX, SOCK_STREAM);
     if (error) return error;
-    message.msg_name = (void *)scratch(t, 2, &to.as, to.size);
-    message.msg_namelen = to.size;
-    if (number == SYS_sendto) args->at[4] = (Address)message.msg_name, args->at[5] = to.size;
-    else args->at[1] = scratch(t, 1, &message, sizeof message);
+    readiness_forget(socket);
+    readiness_attach(socket, near);
+    options_apply(socket, near, false);
+    socket->local = (Place){socket->family == AF_INET ? host_from_ipv4(INADDR_ANY) : in6addr_any, 0};
+    socket->is_over = socket->saw_fin = socket->stops_reading = socket->stops_writing = false;
+    socket->error = 0;
     return 0;
 }
 
-/* Hands over an address that the kernel has left in scratch space, cut to the room that there is. */
-static void give_endpoint(Thread *t, Address from, socklen_t size, bool own, Address to, Address size_at) {
-    Endpoint endpoint = {.size = MIN(size, sizeof endpoint.as)};
-    socklen_t room = 0;
-    peek(t->process, from, &endpoint.as, endpoint.size);
-    peek(t->process, size_at, &room, sizeof room);
-    address_as_seen(&endpoint, own);
-    poke(t->process, to, &endpoint.as, MIN(room, endpoint.size));
-    poke(t->process, size_at, &endpoint.size, sizeof endpoint.size);
+/* What becomes of a connect once the handshake has begun. */
+static HandlerResult follow_handshake(Thread *t, Socket *socket, Borrowed *near, bool has_begun_now) {
+    bool blocks = descriptor_blocks(near);
+    flows_deliver();
+    if (has_begun_now && !blocks) {
+        if (socket->is_over) spin_note_idle_poll(t);
+        return socket_finish(t, socket, near, -EINPROGRESS);
+    }
+    if (socket->end && socket->end->state == CONNECTING) {
+        if (blocks && !call_expired(t)) return socket_wait(t, socket, near, POLLOUT);
+        return socket_finish(t, socket, near, blocks ? -EINPROGRESS : -EALREADY);
+    }
+    socket->is_connecting = false;
+    socket->is_connected = !socket->is_over;
+    int error = socket->is_connected ? 0 : socket->error ? socket_take_error(socket, near) : -ECONNABORTED;
+    return socket_finish(t, socket, near, error);
 }
 
-/* Performs a call that returns an address, in argument `address_arg`, and its size, in the next. */
-long socket_perform_naming(Thread *t, int address_arg, bool own) {
-    Args args = call_args(t);
-    Endpoint real = {.size = sizeof real.as};
-    if (!addresses_are_translated() || !args.at[address_arg] || !args.at[address_arg + 1]) return call_perform(t);
-    Address place = args.at[address_arg] = scratch(t, 2, &real, sizeof real);
-    args.at[address_arg + 1] = place + offsetof(Endpoint, size);
-    long result = call_perform_as(t, t->call.number, args);
-    if (result >= 0 && peek(t->process, place, &real, sizeof real))
-        give_endpoint(t, place, real.size, own, t->call.args[address_arg], t->call.args[address_arg + 1]);
-    return result;
+/* connect with AF_UNSPEC. */
+static void disconnect(Socket *socket) {
+    if (socket->end) tcp_abort(socket->end, ECONNRESET);
+    if (socket->listens) tcp_stop_listening(socket);
+    socket->is_connected = socket->is_connecting = false;
+    socket->remote = (Place){0};
 }
 
-long socket_perform_recvmsg(Thread *t) {
-    struct msghdr before, after;
-    Address at = t->call.args[1], size_at = at + offsetof(struct msghdr, msg_namelen);
-    if (!peek(t->process, at, &before, sizeof before)) return -EFAULT;
-    long result = call_perform(t);
-    if (result >= 0 && before.msg_name && peek(t->process, at, &after, sizeof after) &&
-        after.msg_namelen <= before.msg_namelen)
-        give_endpoint(t, (Address)after.msg_name, after.msg_namelen, false, (Address)after.msg_name, size_at);
-    return result;
+static HandlerResult connect_simulated(Thread *t, Socket *socket, Borrowed *near) {
+    Endpoint endpoint;
+    Place to;
+    Host source;
+    Node *node;
+    if (!endpoint_peek(t, t->call.args[1], (socklen_t)t->call.args[2], &endpoint))
+        return socket_finish(t, socket, near, -EINVAL);
+    if (endpoint.as.ss_family == AF_UNSPEC) return disconnect(socket), socket_finish(t, socket, near, 0);
+    if (socket->is_connecting) return follow_handshake(t, socket, near, false);
+    if (socket->type == SOCK_STREAM && (socket->is_connected || socket->listens || socket->end))
+        return socket_finish(t, socket, near, -EISCONN);
+    int route = socket->is_over ? renew(t, socket, near) : 0;
+    if (!route) route = socket_aim(t, socket, &endpoint, &to, &source, &node);
+    if (route == TO_OUTSIDE && !(route = socket_go_outside(t, socket, near))) return real_connect(t, near);
+    if (route) return socket_finish(t, socket, near, route);
+    socket->local.host = source, socket->remote = to;
+    if (socket->type == SOCK_DGRAM) return socket->is_connected = true, socket_finish(t, socket, near, 0);
+    socket->is_connecting = true;
+    tcp_connect(socket, node);
+    return follow_handshake(t, socket, near, true);
 }
 
-/* getsockname and getpeername. A socket bound to every address has a single one once it is connected. */
-HandlerResult on_socket_name(Thread *t) {
-    Borrowed socket;
-    Endpoint peer = {.size = sizeof peer.as};
-    if (!addresses_are_translated() || !borrow(t, (int)t->call.args[0], &socket)) return GO;
-    bool connected = !getpeername(socket.fd, (struct sockaddr *)&peer.as, &peer.size);
-    close(socket.fd);
-    return call_return(t, socket_perform_naming(t, 1, !connected));
+HandlerResult on_connect(Thread *t) { return dispatch(t, connect_simulated, real_connect); }
+
+static HandlerResult accept_simulated(Thread *t, Socket *listener, Borrowed *near) {
+    const uint64_t *args = t->call.args;
+    int flags = t->call.number == SYS_accept4 ? (int)args[3] : 0;
+    Socket *socket = listener->arrivals.first;
+    if (listener->type != SOCK_STREAM) return socket_finish(t, listener, near, -EOPNOTSUPP);
+    if (!listener->listens || flags & ~SOCKET_FLAGS) return socket_finish(t, listener, near, -EINVAL);
+    if (!socket)
+        return descriptor_blocks(near) ? socket_wait(t, listener, near, POLLIN) : socket_finish(t, listener, near, -EAGAIN);
+    long fd = give_descriptor(t, socket, flags);
+    if (fd >= 0) {
+        Endpoint peer = place_endpoint(socket->remote, socket->family);
+        LIST_REMOVE(listener->arrivals, socket, arrival);
+        listener->waiting--, listener->accepted++;
+        if (args[1]) endpoint_give(t, &peer, args[1], args[2]);
+    }
+    return socket_finish(t, listener, near, fd);
 }
+
+HandlerResult on_accept(Thread *t) { return dispatch(t, accept_simulated, real_accept); }
+
+static HandlerResult shut_down_simulated(Thread *t, Socket *socket, Borrowed *near) {
+    int how = (int)t->call.args[1];
+    End *end = socket->end;
+    if (how < SHUT_RD || how > SHUT_RDWR) return socket_finish(t, socket, near, -EINVAL);
+    if (socket->listens && how != SHUT_WR) { /* which wakes a thread that waits in accept */
+        tcp_stop_listening(socket);
+        port_unbind(socket);
+        socket->is_over = true;
+        return socket_finish(t, socket, near, 0);
+    }
+    if (end && end->state == CONNECTING) return disconnect(socket), socket_finish(t, socket, near, 0);
+    bool is_open = socket->type == SOCK_DGRAM ? socket->is_connected : end && end->state == OPEN;
+    if (!is_open && socket->type == SOCK_STREAM) return socket_finish(t, socket, near, socket->listens ? 0 : -ENOTCONN);
+    if (how != SHUT_RD && !socket->stops_writing && end) relay_take(end, NULL, 0);
+    socket->stops_reading |= how != SHUT_WR;
+    socket->stops_writing |= how != SHUT_RD;
+    return socket_finish(t, socket, near, is_open ? 0 : -ENOTCONN);
+}
+
+HandlerResult on_shutdown(Thread *t) { return dispatch(t, shut_down_simulated, NULL); }
+
+static HandlerResult name_simulated(Thread *t, Socket *socket, Borrowed *near) {
+    bool of_peer = t->call.number == SYS_getpeername;
+    bool has_peer = socket->type == SOCK_DGRAM ? socket->is_connected : socket->end && socket->end->state == OPEN;
+    Endpoint name = place_endpoint(of_peer ? socket->remote : socket->local, socket->family);
+    int error = of_peer && !has_peer ? -ENOTCONN : endpoint_give(t, &name, t->call.args[1], t->call.args[2]);
+    return transfer_finish(t, near, error);
+}
+
+/* getsockname and getpeername. */
+HandlerResult on_socket_name(Thread *t) { return dispatch(t, name_simulated, real_name); }
+
+static HandlerResult count_simulated(Thread *t, Socket *socket, Borrowed *near) {
+    const End *end = socket->end;
+    size_t unread = end ? tcp_unread(end) : socket->datagrams.first ? socket->datagrams.first->size : 0;
+    size_t unsent = end ? end->out.written - MIN(end->acknowledged, end->out.written) : 0;
+    int count = (int)((unsigned)t->call.args[1] == FIONREAD ? unread : unsent);
+    if (socket->listens) return transfer_finish(t, near, -EINVAL);
+    return transfer_finish(t, near, poke(t->process, t->call.args[2], &count, sizeof count) ? 0 : -EFAULT);
+}
+
+/* The ioctls FIONREAD and SIOCOUTQ. */
+HandlerResult on_socket_count(Thread *t) { return dispatch(t, count_simulated, NULL); }

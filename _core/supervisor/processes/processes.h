@@ -8,7 +8,14 @@
 /* A simulated machine. It lasts until the run ends. */
 typedef struct {
     char *name;
+    uint32_t address;        /* in 127.0.0.0/8 */
     LIST(Process) processes; /* oldest first, linked by `on_node` */
+    bool is_service;         /* and so no part of the cluster: see `nodes_share_loopback` */
+    bool has_network_files;  /* see fs/unsynced.c */
+    bool is_off;             /* it has lost power */
+    int pauses;              /* how many faults keep it from running */
+    Time clock_shift;        /* how far its wall clock is ahead */
+    Time clock_step;         /* the latest change to that */
 } Node;
 
 /* A first process and all its descendants, wherever they are re-parented. */
@@ -47,6 +54,7 @@ struct Process {
     Thread *receiver;        /* chosen for a pending signal, so it runs before its siblings */
     Thread *vfork_parent;    /* waits until this process calls exec or ends */
     bool stopped;            /* by SIGSTOP or its like, until SIGCONT */
+    int pauses;              /* as for its node */
     bool in_exec;            /* so the death of its other threads is not the death of the process */
     bool had_children;
     int zombies;             /* its children that have ended, and that it has not waited for */
@@ -81,6 +89,7 @@ typedef enum {
     PROCESS_EXECED,
     PROCESS_EXITED,    /* it still has its tree and its children, but no threads */
     PROCESS_SIGNALLED, /* its pending signals may have changed */
+    CLOCK_SHIFTED,     /* its node's wall clock has jumped by `clock_step` */
     THREAD_EXITED,     /* one of its threads has gone, and it lives on */
     HOOK_KINDS
 } HookKind;
@@ -108,8 +117,16 @@ Handler on_exit_thread;
 /* children.c */
 Handler on_wait;
 
-/* trees.c */
+/* nodes.c */
+typedef ARRAY(Node *) Nodes;
+extern Nodes all_nodes;
 Node *node_named(const char *name);
+Node *node_at(uint32_t address);
+void node_pause(Node *node, int change);
+void process_pause(Process *p, int change);
+bool thread_hold_if_paused(Thread *t);
+
+/* trees.c */
 void tree_signal(int64_t id, int number, bool everyone);
 void tree_lost(Process *p);
 void event_refused(Thread *t, Refusal kind, const char *what);

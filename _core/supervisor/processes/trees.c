@@ -1,18 +1,7 @@
-/* Nodes and trees, and what the client is told about them. */
+/* Trees, and what the client is told about them. */
 #include "processes/processes.h"
 
 #include <sys/wait.h>
-
-/* Finds the node, or adds it. */
-Node *node_named(const char *name) {
-    static ARRAY(Node *) nodes;
-    for (size_t i = 0; i < nodes.count; i++)
-        if (!strcmp(nodes.items[i]->name, name)) return nodes.items[i];
-    Node *node = allocate(sizeof *node);
-    node->name = duplicate(name);
-    APPEND(nodes, node);
-    return node;
-}
 
 /* All get the signal before any of them acts on it. */
 void tree_signal(int64_t id, int number, bool everyone) {

@@ -46,7 +46,8 @@ static void wait_in_real_time(Time until) {
 
 /* Takes one step when no thread can run. It may end the run with an event. */
 static void step_when_blocked(const Limits *limits) {
-    if (descriptors_collect(0) || waits_retry() || descriptors_settle() || backlog_settle()) return;
+    sockets_notice_closes();
+    if (descriptors_collect(0) || waits_retry() || descriptors_settle() || events_waiting()) return;
     if (watchdog_release_signal()) {
         signals_check_all(true);
         return;

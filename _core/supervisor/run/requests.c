@@ -29,6 +29,10 @@ static void configure(void) {
     int asked = (int)take_number();
     bool log = take_number();
     tapes_configure(take_number());
+    keeps_unsynced = take_number();
+    NetworkSettings network = {.allowed = allowed};
+    network.asks = take_number();
+    network.records = take_number();
 
     isolate(namespaces, !allowed[0]);
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans are ours to reap, at a moment that we choose */
@@ -41,7 +45,7 @@ static void configure(void) {
     channels_start();
     commands_configure(stub, commands, refused, layer_path_of_link);
     layer_configure(&layer);
-    addresses_configure(allowed);
+    network_configure(&network);
     watch_configure(layer.folder, asked, log);
     filter_build();
     cpu_start();
@@ -203,7 +207,7 @@ static void put_stats(Bytes *reply) {
     put_number(reply, counts.interventions);
     put_number(reply, real_clock(CLOCK_PROCESS_CPUTIME_ID));
     put_number(reply, isolation.private_pids);
-    sockets_list_unreachable(reply);
+    addresses_list_unreachable(reply);
 }
 
 static void put_waits(Bytes *message) {
@@ -216,6 +220,7 @@ static void put_waits(Bytes *message) {
         put_bytes(message, line.data, line.size);
         free(line.data);
         put_number(message, process_cpu_time(p));
+        put_number(message, p->children.first != NULL);
         put_number(message, p->thread_count);
         Thread *t;
         LIST_EACH(t, p->threads, sibling) {
@@ -232,12 +237,15 @@ static void send_record(void) { reply_with(put_record); }
 static void inputs(void) { reply_with(record_list_inputs); }
 static void changes(void) { reply_with(tree_list_changes); }
 static void waits(void) { reply_with(put_waits); }
+static void flows(void) { reply_with(flows_list); }
+static void traffic(void) { reply_with(flows_list_traffic); }
 static void stats(void) { reply_with(put_stats); }
 
 void request_serve(void) {
     static void (*const servers[])(void) = {
         [REQUEST_CONFIGURE] = configure,
         [REQUEST_HOSTS] = set_hosts,
+        [REQUEST_NODE] = serve_node,
         [REQUEST_SPAWN] = spawn,
         [REQUEST_RUN] = run,
         [REQUEST_READ_INPUT] = read_input,
@@ -257,6 +265,16 @@ void request_serve(void) {
         [REQUEST_INPUTS] = inputs,
         [REQUEST_CHANGES] = changes,
         [REQUEST_TAPE] = tapes_serve,
+        [REQUEST_POWER] = serve_power,
+        [REQUEST_PAUSE_NODE] = serve_pause_node,
+        [REQUEST_SHIFT_CLOCK] = serve_shift_clock,
+        [REQUEST_PAUSE_PROCESS] = serve_pause_process,
+        [REQUEST_KILL_PROCESS] = serve_kill_process,
+        [REQUEST_CHANGE_FLOW] = serve_change_flow,
+        [REQUEST_RELAY] = serve_relay,
+        [REQUEST_HEAL] = serve_heal,
+        [REQUEST_FLOWS] = flows,
+        [REQUEST_TRAFFIC] = traffic,
         [REQUEST_WAITS] = waits,
         [REQUEST_STATS] = stats,
     };

@@ -80,6 +80,7 @@ static void preempt(Thread *t) {
 void turn_take(Thread *t) {
     static int calls, disk_calls; /* of this turn, which may span several runs */
     t->state = RUNNING;
+    if (thread_hold_if_paused(t)) return;
     cpu_follow(t);
     while (t->state == RUNNING) {
         Process *p = t->process;

@@ -40,6 +40,7 @@ typedef struct {
     bool disk_only;   /* depends on caches, so it is left out of the digest */
     bool timed;       /* `deadline` has been worked out */
     Time deadline;
+    bool by_date;     /* and is a reading of the wall clock, so it moves when that is shifted */
     size_t done;      /* bytes transferred so far */
     Answer answers[FILE_OPS];
     void *state;                  /* anything else that the handler keeps */
@@ -131,6 +132,7 @@ Thread *schedule_draw(uint64_t turn);
 void wait_begin(Thread *t, Time until);
 void park_between_calls(Thread *t, Wait wait, Time until);
 void wake(Thread *t);
+void wake_at_deadline(void *t);
 void wake_first(Thread *t);
 void unpark(Thread *t);
 void waits_note_progress(void);

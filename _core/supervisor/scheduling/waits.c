@@ -9,7 +9,7 @@ static LIST(Thread) retrying;
 static uint64_t progress; /* counts whatever might have let a `retry` wait end */
 static int outside_waits;
 
-static void wake_at_deadline(void *t) { wake(t); }
+void wake_at_deadline(void *t) { wake(t); }
 
 /* Parks the thread with the wait in `t->wait`. Handlers call `park` instead. */
 void wait_begin(Thread *t, Time until) {

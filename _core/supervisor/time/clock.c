@@ -22,14 +22,41 @@ static bool counts_cpu_time(clockid_t clock) {
 
 bool clock_is_virtual(clockid_t clock) { return !counts_cpu_time(clock) && clock <= CLOCK_TAI && clock != 10; }
 
-static Time clock_start(clockid_t clock) { return tells_date(clock) ? clock_epoch : UPTIME_AT_START; }
+static Time clock_start(Thread *t, clockid_t clock) {
+    return tells_date(clock) ? clock_epoch + t->process->tree->node->clock_shift : UPTIME_AT_START;
+}
 
-/* The virtual time at which a clock shows this reading. */
-Time clock_to_virtual(clockid_t clock, Time reading) { return reading == NEVER ? NEVER : reading - clock_start(clock); }
+/* The virtual time at which a clock shows this reading, which is a deadline in the thread's call. */
+Time clock_to_virtual(Thread *t, clockid_t clock, Time reading) {
+    t->call.by_date = tells_date(clock);
+    return reading == NEVER ? NEVER : reading - clock_start(t, clock);
+}
+
+/* Where the node's latest step puts a deadline that was given as a date. */
+Time clock_after_step(const Node *node, Time deadline) {
+    return deadline == NEVER ? NEVER : MAX(time_add(deadline, -node->clock_step), virtual_now);
+}
+
+/* Sets the node's wall clock forward, or back. As on Linux, what waits for a date follows it. */
+void clock_shift(Node *node, Time step) {
+    Process *p;
+    Thread *t;
+    node->clock_shift += node->clock_step = step;
+    LIST_EACH(p, node->processes, on_node) {
+        p->clock_told = -1;
+        hooks_run(CLOCK_SHIFTED, p);
+        LIST_EACH(t, p->threads, sibling) {
+            if (!t->call.open || !t->call.timed || !t->call.by_date) continue;
+            t->call.deadline = clock_after_step(node, t->call.deadline);
+            if (t->state == PARKED && t->wait.ended_by != NO_SIGNAL)
+                deadline_set(&t->deadline, t->call.deadline, wake_at_deadline, t);
+        }
+    }
+}
 
 static Time read_clock(Thread *t, clockid_t clock) {
     spin_note_idle_poll(t);
-    return time_add(clock_start(clock), vdso_take_reading(t->process));
+    return time_add(clock_start(t, clock), vdso_take_reading(t->process));
 }
 
 static HandlerResult give(Thread *t, Address to, const void *data, size_t size, long result) {
@@ -75,7 +102,7 @@ HandlerResult on_sleep(Thread *t) {
         Time time;
         int error = peek_timespec(t, request, &time);
         if (error) return call_return(t, error);
-        call_set_deadline(t, absolute ? clock_to_virtual(clock, time) : time_add(virtual_now, time));
+        call_set_deadline(t, absolute ? clock_to_virtual(t, clock, time) : time_add(virtual_now, time));
     }
     if (call_expired(t)) {
         t->yields = !t->call.waited;

@@ -8,7 +8,9 @@
 #define UPTIME_AT_START (1000 * SECOND)
 extern Time clock_epoch; /* the wall clock at virtual time 0 */
 bool clock_is_virtual(clockid_t clock);
-Time clock_to_virtual(clockid_t clock, Time reading);
+Time clock_to_virtual(Thread *t, clockid_t clock, Time reading);
+Time clock_after_step(const Node *node, Time deadline);
+void clock_shift(Node *node, Time step);
 Handler on_clock_gettime, on_gettimeofday, on_time, on_times, on_sleep, on_sched_yield;
 
 /* vdso.c */

@@ -17,6 +17,7 @@ typedef struct Timer {
     pid_t tid;  /* or 0 for the whole process */
     union sigval value;
     Time interval;
+    bool by_date; /* it was set to a reading of the wall clock */
     int missed; /* expiries while its last signal was still pending */
     Deadline deadline;
     LINK(struct Timer) link;
@@ -52,7 +53,17 @@ static void forget(Process *p) {
     }
 }
 
+static void expire(void *owner);
+
+static void follow_clock(Process *p) {
+    Timer *timer;
+    LIST_EACH(timer, timers, link)
+        if (timer->process == p && timer->by_date && timer->deadline.place)
+            deadline_set(&timer->deadline, clock_after_step(p->tree->node, timer->deadline.when), expire, timer);
+}
+
 void timers_start(void) {
+    hook_add(CLOCK_SHIFTED, follow_clock);
     hook_add(PROCESS_EXECED, forget);
     hook_add(PROCESS_EXITED, forget);
 }
@@ -148,7 +159,7 @@ int timer_peek_setting(Thread *t, clockid_t clock, Time *when, Time *interval) {
     int error = peek_timespec(t, args[2], interval);
     if (error || (error = peek_timespec(t, args[2] + sizeof(struct timespec), when))) return error;
     if (!*when) *when = NEVER;
-    else *when = args[1] & TIMER_ABSTIME ? clock_to_virtual(clock, *when) : time_add(virtual_now, *when);
+    else *when = args[1] & TIMER_ABSTIME ? clock_to_virtual(t, clock, *when) : time_add(virtual_now, *when);
     return 0;
 }
 
@@ -169,6 +180,7 @@ HandlerResult on_timer_call(Thread *t) {
         int error = timer_peek_setting(t, timer->clock, &when, &interval);
         if (error) return call_return(t, error);
         arm(timer, when, interval);
+        timer->by_date = t->call.by_date;
     }
     Address old = args[sets ? 3 : 1];
     return call_return(t, !old || poke(t->process, old, &before, sizeof before) ? 0 : -EFAULT);

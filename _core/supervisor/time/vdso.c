@@ -130,7 +130,7 @@ static Time next_reading(Process *p) {
 /* Lets the process read the clock from this virtual time on. The readings stay within one second of either
  * clock, so that the vDSO never has to carry. */
 static void allow_readings(Process *p, Time from) {
-    Time step = clock_readings_take_time * MICROSECOND, wall = time_add(clock_epoch, from);
+    Time step = clock_readings_take_time * MICROSECOND, wall = time_add(clock_epoch + p->tree->node->clock_shift, from);
     int64_t count = READINGS_A_CALL;
     if (step) count = MIN(count, (SECOND - 1 - MAX(wall % SECOND, from % SECOND)) / step + 1);
     Time span = (count - 1) * step;
