@@ -185,10 +185,14 @@ cdef class ClusterBridge(Bridge):
         return 0
 
     cdef int crash(self, int32_t resource, int32_t cause) except -1:
-        return self.cluster.crash(resource, cause) if resource < self.nodes else Bridge.crash(self, resource, cause)
+        if resource >= self.nodes:
+            return Bridge.crash(self, resource, cause)
+        self.on_crash(resource, self.ledger.texts[cause])
+        return self.cluster.crash(resource, cause)
 
     cdef int restore(self, int32_t resource) except -1:
-        return self.cluster.restore(resource) if resource < self.nodes else Bridge.restore(self, resource)
+        self.on_restore(resource)
+        return self.cluster.restore(resource) if resource < self.nodes else 0
 
     cdef int64_t repair_ns(self, int32_t resource, int32_t outage) except -2:
         return self.cluster.repair_ns(resource, outage) if resource < self.nodes else NEVER

@@ -101,6 +101,7 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
         digest=outcome.digest,
         violated=list(evidence),
         hits=outcome.hits,
+        why_idle=outcome.why_idle,
         metrics=measured,
         evidence=evidence,
         not_judged=not_judged,

@@ -24,6 +24,7 @@ class RunResult(msgspec.Struct, kw_only=True, gc=False):  # Speed: a campaign ho
     digest: str = ""
     violated: list[str] = []
     hits: dict[str, int] = {}
+    why_idle: dict[str, str] = {}  # for a fault that never fired, the reason, where it is known
     metrics: dict[str, int | float | None] = {}  # None: not a number
     evidence: dict[str, str] = {}  # for each violated check
     not_judged: list[str] = []  # checks that are on, but had nothing to judge or could not be judged

@@ -22,7 +22,8 @@ def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | 
         if fault.values["rate"] > 0 and not fault.values["optional"]
     ]
     idle = [name for name in required if not any(run.hits.get(name) for run in runs)]
-    unshown = "inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it"
+    why = next((f": {run.why_idle[name]}" for name in idle for run in runs if name in run.why_idle), "")
+    unshown = "inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it{why}"
     unsure = next((run for run in runs if run.inconclusive), None)
     if unsure and not (violated and violated.issuperset(variant.expect)):
         return "inconclusive", f"on seed {unsure.seed}, " * (len(runs) > 1) + str(unsure.inconclusive)

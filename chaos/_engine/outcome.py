@@ -114,6 +114,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     # Checks that the kind has judged in its own way: the evidence of a violation, or None if one holds.
     judged: Mapping[str, str | None] = {}
     undecided: Mapping[str, str] = {}  # checks that apply and could not be judged: why, and what to do
+    why_idle: dict[str, str] = {}  # for some of the faults that never fired
     no_verdict: str | None = None  # likewise, if no check at all can be judged
     is_detached: bool = False  # the code does not wait for its jobs, and claims nothing of them
     calls: int = 0  # of real code, that the supervisor stopped: a measure of its cost that repeats

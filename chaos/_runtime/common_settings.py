@@ -83,6 +83,13 @@ def _log(value: Any, key: Key, reading: Reading) -> Path:
     return path
 
 
+def _line(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError('expected a line for bash, such as "python flow.py"')
+    return word_text(value).replace("\r\n", "\n")
+
+
+LINE = plain("line for bash", _line, TEXT.schema)
 WORD = plain("text", word_text, SCALAR.schema)
 WORDS_BY_NAME = Form(
     "table of text", _words_by_name, {"type": "object", "additionalProperties": SCALAR.schema}

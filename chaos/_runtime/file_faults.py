@@ -1,8 +1,9 @@
-"""File faults: a read, a write or a new file that some fault aims at becomes an operation at its site."""
+"""File faults: a call on a file, or a new file, that some fault aims at becomes an operation at its site."""
 
 import errno
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from chaos._engine.plan import FaultPlan, SiteSpec
@@ -12,15 +13,28 @@ from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 
 _WRITE, _READ, _APPEAR = "file.write", "file.read", "file.appear"
+_OPEN, _STAT, _RENAME, _SYNC = "file.open", "file.stat", "file.rename", "file.sync"
 SITES = tuple(
     SiteSpec(name, doc, effects, has_item=False, has_path=True, propagates=True, policies=())
     for name, doc, effects in (
         (_WRITE, "one call that writes to a file in the run's folder", ("fail", "truncate", "delay", "hang")),
         (_READ, "one call that reads from such a file", ("fail", "delay", "hang")),
+        (_OPEN, "one call that opens or creates such a file", ("fail", "delay", "hang")),
+        (_STAT, "one call that asks for its size, dates or existence", ("fail", "delay", "hang")),
+        (_RENAME, "one call that gives it a new name, which `paths` selects", ("fail", "delay", "hang")),
+        (_SYNC, "one call that flushes it to the disk", ("fail", "delay", "hang")),
         (_APPEAR, "a new file or folder is seen on its own node at once, and elsewhere later", ("delay",)),
     )
 )
-_SITE_OF: dict[events.FileOp, str] = {"write": _WRITE, "read": _READ, "create": _APPEAR, "rename": _APPEAR}
+_SITES_OF: dict[events.FileOp, tuple[str, ...]] = {
+    "write": (_WRITE,),
+    "read": (_READ,),
+    "open": (_OPEN,),
+    "stat": (_STAT,),
+    "sync": (_SYNC,),
+    "create": (_APPEAR,),
+    "rename": (_RENAME, _APPEAR),
+}
 
 
 def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
@@ -28,7 +42,7 @@ def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
     struck = {
         site for fault in faults if fault.values["rate"] > 0 for site in fault.sites + fault.trigger_sites
     }
-    return frozenset(op for op, site in _SITE_OF.items() if site in struck)
+    return frozenset(op for op, sites in _SITES_OF.items() if struck.intersection(sites))
 
 
 def is_named(path: str, patterns: Sequence[str] | None) -> bool:
@@ -49,15 +63,24 @@ class FileFaults:
         self.supervisor, self.host, self.faults = supervisor, host, faults
         # A write that openly stops short is followed by the error that stopped it. By tree and path.
         self.errors_to_come: dict[tuple[str, str], int] = {}
+        self.held: set[int] = set()  # the questions that have become operations, and are not yet answered
 
     def on_file(self, event: events.FileOperation) -> None:
-        site = _SITE_OF[event.op]
+        site = _SITES_OF[event.op][0]
         if site == _WRITE and (error := self.errors_to_come.pop((event.tree, event.path), None)):
             self.supervisor.fail(event.id, error)
-        elif site == _APPEAR:
-            self.supervisor.proceed(event.id, hide_until=self._appears_ns(event.path, f"in {event.tree}"))
-        elif not self._offer(_Access(self, event, site), event.path, f"in {event.tree}"):
-            self.supervisor.proceed(event.id)
+        elif site == _APPEAR or not self._offer(_Access(self, event, site), event.path, f"in {event.tree}"):
+            self.let_happen(event)
+
+    def let_happen(self, event: events.FileOperation) -> None:
+        is_new = _APPEAR in _SITES_OF[event.op]
+        hidden_ns = self._appears_ns(event.path, f"in {event.tree}") if is_new else None
+        self.supervisor.proceed(event.id, hide_until=hidden_ns)
+
+    def end(self) -> None:
+        """The run is over, so the calls that faults are holding up go on."""
+        for operation in self.held:
+            self.supervisor.proceed(operation)
 
     def on_made(self, path: Path, node: str) -> None:
         """The scheduler has made a job's output file, or a folder for it."""
@@ -98,22 +121,24 @@ class _Appearance(Operation):
 
 
 class _Access(Operation):
-    """A read or a write. The thread waits until this has ended."""
+    """One call on a file. The thread waits until this has ended."""
 
     def __init__(self, files: FileFaults, event: events.FileOperation, site: str) -> None:
         super().__init__(site)
         self._files, self._event = files, event
 
     def duration_ns(self, attempt: Attempt) -> int:
+        self._files.held.add(self._event.id)
         return 0
 
     def settle(self, answer: Answer) -> None:
         files, event = self._files, self._event
+        files.held.discard(event.id)
         values = files.faults[answer.fault].values if answer.fault >= 0 else {}
-        error = getattr(errno, values.get("error") or ("EIO" if self.site == _READ else "ENOSPC"))
+        error = getattr(errno, values.get("error") or ("ENOSPC" if self.site == _WRITE else "EIO"))
         stored = int(event.size * answer.delivery.kept)
         if answer.delivery.damage != "cut" and answer.failure is None:
-            files.supervisor.proceed(event.id)
+            files.host.call_at(0, partial(files.let_happen, event))  # which may begin another operation
         elif answer.delivery.damage == "cut" and (values["silent"] or stored):
             files.supervisor.shorten(event.id, stored, silent=values["silent"])
             if not values["silent"] and stored < event.size:

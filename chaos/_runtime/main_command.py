@@ -7,56 +7,56 @@ from functools import partial
 from chaos._core.base.draws import stream_key
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
-from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._runtime.trees import LOGIN, Trees
 from chaos._schedulers.processes import Exit
 
 MAIN = SiteSpec(
     "main",
     "the command; a crash kills it, and all that it started outside jobs",
-    ("crash",),
+    ("crash", "power-loss"),
     has_item=False,
     has_resource=True,
     is_resource=True,
     policies=("restart",),
 )
-# An operation here visits `main`, for the faults that do not strike by the clock.
-# Scenarios do not see this site.
-VISITS = SiteSpec(
-    "the command", "", (), has_item=False, has_resource=True, runs_on="main", bound=True, propagates=True
-)
-
-
 _CLOCKS = ("during", "every", "mtbf", "outages")
 
 
-class _Visit(Operation):
-    """Gives a fault its chance to crash the command. It takes no time, and does nothing else."""
+def strike_delay_ns(fault: FaultPlan, seed: int, length_ns: int) -> int | None:
+    """How long after something starts the fault strikes it; None if the fault has a clock of its own.
 
-    def duration_ns(self, attempt: Attempt) -> int:
-        return 0
-
-    def settle(self, answer: Answer) -> None:
-        """`MainCommand.crash` is told of a crash."""
-
-
-def crash_delays(faults: Sequence[FaultPlan], seed: int, length_ns: int) -> dict[int, int]:
-    """How long after each start of the command a fault has its chance, by the fault's index.
-
-    As for any work, that is `into`, or else a random point of its length. Those with a clock are left out.
+    As for any work, that is `into`, or else a random point of its length.
     """
-    delays_ns = {}
-    for index, fault in enumerate(faults):
-        values = fault.values
-        if MAIN.name not in fault.sites:
-            continue
-        if values["into"] is not None:
-            delays_ns[index] = values["into"]
-        elif all(values[key] is None for key in _CLOCKS):
-            delays_ns[index] = int(random.Random(stream_key(seed, fault.name)).random() * length_ns)
-        elif isinstance(values["during"], tuple) and (values["nth"] or values["attempts"]):
-            delays_ns[index] = values["during"][0]
-    return delays_ns
+    if fault.values["into"] is not None:
+        return int(fault.values["into"])
+    if all(fault.values[key] is None for key in _CLOCKS):
+        return int(random.Random(stream_key(seed, fault.name)).random() * length_ns)
+    return None
+
+
+class Crashes:
+    """The crashes at a site of resources that the kernel does not time. Each start is an attempt."""
+
+    def __init__(self, host: Host, faults: Sequence[FaultPlan], site: str, length_ns: int) -> None:
+        self._host, self._site = host, site
+        self._delays_ns: dict[int, int] = {}  # by fault
+        for index, fault in enumerate(faults):
+            values = fault.values
+            if site not in fault.sites or values["effect"] == "hang" or not values["rate"]:
+                continue
+            if (delay_ns := strike_delay_ns(fault, host.k.seed, length_ns)) is not None:
+                self._delays_ns[index] = delay_ns
+            elif isinstance(values["during"], tuple) and any(map(values.get, ("nth", "attempts", "above"))):
+                self._delays_ns[index] = values["during"][0]
+
+    def after_start(self, row: int, is_running: Callable[[], bool]) -> None:
+        for index, delay_ns in self._delays_ns.items():
+            self._host.call_at(self._host.k.now_ns + delay_ns, partial(self._offer, index, row, is_running))
+
+    def _offer(self, index: int, row: int, is_running: Callable[[], bool]) -> None:
+        k = self._host.k
+        if is_running() and k.why_unusable(row) is None:
+            self._host.offer(k.faults[index], k.sites[self._site], row)
 
 
 class MainCommand:
@@ -66,11 +66,11 @@ class MainCommand:
         self,
         host: Host,
         trees: Trees,
-        delays_ns: dict[int, int],
+        crashes: Crashes,
         spawn: Callable[[str, bool], None],
         on_end: Callable[[], None],
     ) -> None:
-        self._host, self._trees, self._delays_ns = host, trees, delays_ns
+        self._host, self._trees, self._crashes = host, trees, crashes
         self._spawn, self._on_end = spawn, on_end
         self.row = host.entries.resources.row("main")
         host.k.belongs(self.row, host.k.sites["main"])
@@ -78,21 +78,22 @@ class MainCommand:
         self.has_ended = False
         self.starts = 0
         self.tree = ""
+        self._may_start = False
+
+    def allow(self) -> None:
+        """The services are ready."""
+        self._may_start = True
+        if not self._host.k.is_down(self.row):
+            self.start()
 
     def start(self) -> None:
-        if self.has_ended:
+        if self.has_ended or not self._may_start:
             return
         self.starts += 1
         self.tree = self._trees.enter("the command", LOGIN, self._exited)
         self._spawn(self.tree, self.starts > 1)
-        for index, delay_ns in self._delays_ns.items():
-            self._host.call_at(self._host.k.now_ns + delay_ns, partial(self._visit, index, self.starts))
-
-    def _visit(self, index: int, starts: int) -> None:
-        if starts == self.starts and self._host.k.why_unusable(self.row) is None:
-            for other in self._delays_ns:
-                self._host.k.faults[other].aimed_here = other == index
-            self._host.operate(_Visit(VISITS.name), resource=self.row)
+        tree = self.tree
+        self._crashes.after_start(self.row, lambda: self.tree == tree)
 
     def crash(self) -> None:
         if not self.has_ended:

@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from chaos._runtime.quoting import LONGEST_LINE, TAIL_BYTES, last_lines, lines_of, quoted
 from chaos._runtime.supervisor.layer import STDERR, STDOUT
 from chaos._runtime.world import World
 
-_TAIL_BYTES = 16_000
-_LONGEST_LINE = 300
 _BLOCK_BYTES = 2**16
 _MOST_LINES, _LATEST_LINES = 50_000, 20  # for the trace: past the former, it gets the latter of each burst
 
@@ -44,7 +43,7 @@ class Transcript:
                     self._pass_on(self._lines(block))
                 elif self._note:
                     left_out += block.count(b"\n") + (not block.endswith(b"\n"))
-                    latest = self._lines(block[-_TAIL_BYTES:])[len(block) > _TAIL_BYTES :][-_LATEST_LINES:]
+                    latest = self._lines(block[-TAIL_BYTES:])[len(block) > TAIL_BYTES :][-_LATEST_LINES:]
             if self._note and left_out > len(latest):
                 self._note(f"({left_out - len(latest):,} lines of output are left out)")
             self._pass_on(latest)
@@ -53,35 +52,21 @@ class Transcript:
         self._noted += len(lines)
         if self._note:
             for line in lines:
-                self._note(f"| {line[:_LONGEST_LINE]}")
+                self._note(f"| {line[:LONGEST_LINE]}")
 
     def last_lines(self, count: int) -> list[str]:
         """Of its standard error; or, if that is empty, of its standard output."""
         return (self._tail(self._stderr) or self._tail(self._stdout))[-count:]
 
-    def quoted(self, path: Path | None = None, count: int = 6) -> str:
-        """The last lines of the command or of another of the run's files, to append to evidence."""
-        if path is None:
-            lines = self.last_lines(count)
-        elif (
-            (status := self._world.layer.status(path))
-            and status.is_file
-            and os.access(status.backing, os.R_OK)
-        ):
-            with status.backing.open("rb") as file:
-                lines = self._tail(file.fileno())[-count:]
-        else:
-            lines = []
-        return "".join(f"\n  | {line[:_LONGEST_LINE]}" for line in lines)
+    def quoted(self) -> str:
+        """The command's last lines, to append to evidence."""
+        return quoted(self.last_lines(6))
 
     def _tail(self, descriptor: int) -> list[str]:
-        return self._lines(
-            os.pread(descriptor, _TAIL_BYTES, max(os.fstat(descriptor).st_size - _TAIL_BYTES, 0))
-        )
+        return last_lines(descriptor, self._world.portable)
 
     def _lines(self, data: bytes) -> list[str]:
-        text = self._world.portable(data.decode("utf-8", "replace"))
-        return [line.rstrip() for line in text.splitlines() if line.strip()]
+        return lines_of(data, self._world.portable)
 
 
 def _blocks(descriptor: int, offset: int, to_the_end: bool) -> Iterator[bytes]:

@@ -34,6 +34,14 @@ class Trees:
         self._on_exit: dict[str, Callable[[Exit], None]] = {}
         self._nodes: dict[str, str] = {}
         self._uses: Counter[str] = Counter()
+        supervisor.nodes.add([LOGIN])
+
+    def node_of(self, tree: str) -> str:
+        return self._nodes.get(tree, LOGIN)
+
+    def add_node(self, node: str) -> None:
+        """A node that is not known yet is one of the scheduler's, and gets its address now."""
+        self._supervisor.nodes.add([node], share_files=True)
 
     def enter(self, owner: str, node: str, on_exit: Callable[[Exit], None]) -> str:
         """Names a new tree. Names seed a tree's random bytes, so they are the same in the baseline."""
@@ -47,7 +55,9 @@ class Trees:
 
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> object:
         caller = launch.caller if isinstance(launch.caller, events.Command) else None
-        node = launch.node or (self._nodes.get(caller.tree, LOGIN) if caller else LOGIN)
+        node = launch.node or (self.node_of(caller.tree) if caller else LOGIN)
+        for place in launch.job.attempt.places:  # the job may look up its other nodes before it runs there
+            self.add_node(self.login.node_names[place])
         tree = self.enter(f"job {launch.job.id}", node, on_exit)
         if launch.script is not None:
             own = (pair for pair in launch.env.items() if not pair[0].startswith(("SLURM", "HOSTNAME")))

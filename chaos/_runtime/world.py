@@ -3,12 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import Outcome, outcome_of
@@ -24,7 +22,11 @@ from chaos._runtime.file_faults import FileFaults, asked_about
 from chaos._runtime.folder import visible
 from chaos._runtime.guest import channel, pythonpath
 from chaos._runtime.keeping import keep
-from chaos._runtime.main_command import MAIN, VISITS, MainCommand, crash_delays
+from chaos._runtime.main_command import MAIN, Crashes, MainCommand
+from chaos._runtime.quoting import quoted_file
+from chaos._runtime.services.faults import NodeFaults, aims_at
+from chaos._runtime.services.lifecycle import Services
+from chaos._runtime.services.sites import HTTP, NETWORK, SERVICE
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import HOME, SPOOL, TMPDIR
@@ -36,21 +38,29 @@ from chaos._workloads.table import Workload
 
 GUEST_PATH = Path(pythonpath.__file__).parent
 JOB_COLUMNS = ("job_id", "name", "comment", "size")
-_MOST_WAITS = 8
+_MOST_WAITS, _MOST_TROUBLES = 8, 3
 
 
 class _Node(LoginNode):
-    """Tells the command of its own crashes and restarts."""
+    """Passes on the crashes and restarts of the command, the services and the nodes."""
 
     main: MainCommand | None = None
+    services: Services | None = None
+    faults: NodeFaults
 
     def went_down(self, resource: int, cause: str) -> None:
+        self.faults.went_down(resource, cause)
         if self.main and resource == self.main.row:
             self.main.crash()
+        elif self.services:
+            self.services.went_down(resource, cause)
 
     def came_up(self, resource: int) -> None:
+        self.faults.came_up(resource)
         if self.main and resource == self.main.row:
             self.main.start()
+        elif self.services:
+            self.services.came_up(resource)
 
 
 class World:
@@ -96,6 +106,8 @@ class World:
         self._relay = CommandRelay(supervisor, self.commands, command_set, self.trees, affected)
         self.files = FileFaults(supervisor, self.login, plan.faults)
         self.trees.on_made = self.files.on_made
+        self.node_faults = self.login.faults = NodeFaults(supervisor, self.login, self.trees, plan.faults)
+        self._reads_http = watch.injection_points
 
     def close(self) -> None:
         self._relay.close()
@@ -104,6 +116,10 @@ class World:
     def portable(self, text: str) -> str:
         """Text of the run's, fit to store: with paths from its folder, and without the caller's secrets."""
         return self._hide(self._own_path.sub(lambda found: "" if found[1] else ".", text))
+
+    def quote(self, path: Path, count: int = 6) -> str:
+        """The last lines of one of the run's files, to append to evidence."""
+        return quoted_file(self.layer, self.portable, path, count)
 
     def inputs(self) -> frozenset[Input]:
         """The real files that the run has used so far."""
@@ -115,13 +131,22 @@ class World:
         return env | {"PYTHONPATH": path} if self._drivers.calls else env
 
     def start(
-        self, spawn: Callable[[str, bool], None], on_end: Callable[[], None], length_ns: int | None = None
+        self,
+        spawn: Callable[[str, bool], None],
+        on_end: Callable[[], None],
+        env: Mapping[str, str],
+        length_ns: int | None = None,
     ) -> MainCommand:
-        """Starts the command. `length_ns` is its length without faults; by default an hour."""
-        delays_ns = crash_delays(self._faults, self.kernel.seed, length_ns or 3_600 * SECOND_NS)
-        self.login.main = MainCommand(self.login, self.trees, delays_ns, spawn, on_end)
-        self.login.main.start()
-        return self.login.main
+        """Starts the services in `env`, and then the command. `length_ns` is its length without faults."""
+        login, length_ns = self.login, length_ns or 3_600 * SECOND_NS
+        main = MainCommand(
+            login, self.trees, Crashes(login, self._faults, MAIN.name, length_ns), spawn, on_end
+        )
+        services = Services(self.supervisor, login, self.trees, self._plan.settings["services"], self.quote)
+        login.main, login.services = main, services
+        self.node_faults.start(list(services.instances), length_ns, reads_http=self._reads_http)
+        services.start(env, Crashes(login, self._faults, SERVICE.name, length_ns), main.allow)
+        return main
 
     def step(
         self, until_ns: int | None, max_calls: int | None = None, max_real_s: float | None = None
@@ -160,6 +185,7 @@ class World:
             if login.is_quiet():  # the kernel would take a fault's own timer for a deadlock
                 login.call_at(time_ns + 1, login.make_progress)
             kernel.step()
+            self.node_faults.follow()
         if self._may_hang:
             login.freeze_hung_jobs()
 
@@ -179,6 +205,15 @@ class World:
                 self.drivers.on_closed(event.channel)
             case events.Exited():
                 self.trees.exited(event.tree, event.status)
+            case events.Emptied() if self.login.services:
+                self.login.services.on_emptied(event.tree)
+            case events.Listening() if self.login.services:
+                self.login.services.on_listening(event.node, event.port)
+            case events.FlowOpened():
+                self.node_faults.on_flow(event)
+                self.node_faults.follow()
+            case events.Written():
+                self.node_faults.on_written(event)
             case events.FileOperation():
                 self.files.on_file(event)
             case events.Refused(kind="command") if self.command_set.may_be_absent(event.what):
@@ -219,6 +254,7 @@ class World:
         )
         for name, count in self.commands.misses.items():
             outcome.hits[name] -= count
+        outcome.why_idle = {name: self.portable(why) for name, why in self.node_faults.why_idle().items()}
         return outcome
 
     def _job_details(self) -> dict[str, Sequence[object]]:
@@ -243,27 +279,53 @@ class World:
         jobs = self.login.queue.active.values()
         return not jobs or (self.login.is_quiet() and all(job.holding is None for job in jobs))
 
+    def end_all_but_services(self) -> None:
+        """After the run: kills the command and the jobs, and ends every fault."""
+        services = self.login.services
+        self.node_faults.end()
+        self.files.end()
+        for tree in dict.fromkeys(wait.tree for wait in self.supervisor.waits()):
+            if not (services and services.owns(tree)):
+                self.supervisor.kill(tree)
+
     def run_aside(self, tree: str, real_s: float) -> int | None:
         """After the run: the exit status of a tree that meets no fault and no scheduler. None if it hangs."""
+        ends_s = time.monotonic() + real_s
         while True:
-            match event := self.supervisor.run(None, max_real_s=real_s):
+            match event := self.supervisor.run(None, max_real_s=max(ends_s - time.monotonic(), 0)):
                 case events.Exited() if event.tree == tree:
                     return event.status
                 case events.Idle() | events.OutOfBudget():
                     return None
                 case events.FileOperation():
                     self.supervisor.proceed(event.id)
+                case events.FlowOpened():
+                    self.supervisor.nodes.start(event.flow.id)
+                case events.Written():
+                    self.node_faults.on_written(event)
                 case events.Command():
                     raise HarnessError(f"system.{tree} ran {event.name}, but the run's scheduler has stopped")
                 case events.Refused() if event.kind != "command":
                     raise HarnessError(self._refusal(event))
 
     def waits(self) -> str:
-        """A line for each live process, with what it waits for."""
-        waits = self.supervisor.waits()
+        """A line for each live process, with what it waits for. The services' come last."""
+        services = self.login.services
+        waits = sorted(self.supervisor.waits(), key=lambda one: bool(services and services.owns(one.tree)))
         lines = [f"\n  {one.tree}: `{' '.join(one.argv)[:70]}` waits for {one.waits_for}" for one in waits]
         more = len(lines) - _MOST_WAITS
         return "".join(lines[:_MOST_WAITS]) + (f"\n  and {more:,} more processes" if more > 0 else "")
+
+    def troubles(self) -> str:
+        """Lines on what else is wrong now: connections that are cut, and services that are down."""
+        lines = [
+            f"the {flow} has been silent since {format_duration(flow.heard_ns)}"
+            for flow in self.supervisor.nodes.flows()
+            if flow.is_cut and flow.is_tcp
+        ]
+        lines = [*dict.fromkeys(lines)][:_MOST_TROUBLES]
+        lines += self.login.services.troubles()[:_MOST_TROUBLES] if self.login.services else []
+        return "".join(f"\n  {line}" for line in lines)
 
     def _refusal(self, event: events.Refused) -> str:
         is_launcher = str(GUEST_PATH) in event.program
@@ -300,15 +362,15 @@ def open_world(
     if reason := sv.why_unavailable():
         raise HarnessError(f"real code cannot run here: {reason}")
     command_set = CommandSet(plan.settings, runs_jobs=runs_jobs)
-    if MAIN in plan.sites:
-        plan = msgspec.structs.replace(plan, sites=(*plan.sites, VISITS))
+    searches = runs_jobs and watch.injection_points
     files = sv.Files(
         folder=folder,
         writable=_with_their_folders(plan.settings["writable"]),
         visible=visible(folder, plan.settings["files"]),
         keeps_dates=keeps_dates,
         ask=asked_about(plan.faults) if runs_jobs else frozenset(),
-        log=runs_jobs and watch.injection_points,
+        log=searches,
+        keeps_unsynced=any(fault.values["effect"] == "power-loss" for fault in plan.faults),
     )
     try:
         with make_supervisor(
@@ -318,6 +380,8 @@ def open_world(
             commands=command_set.patterns(real=False),
             refused=command_set.refused(),
             network=[_address(*place) for place in plan.settings["network"]],
+            asks_about_flows=runs_jobs and (searches or aims_at(plan.faults, NETWORK.name, HTTP.name)),
+            records_traffic=searches or watch.trace,
             files=files,
             real_random=real_random,
         ) as supervisor:

@@ -144,7 +144,7 @@ SETTINGS = (
         "error",
         plain("errno name", _errno_name, TEXT.schema),
         None,
-        "for fail and truncate, at a file site: by default ENOSPC for a write, and EIO for a read",
+        "for fail and truncate, at a file site: by default ENOSPC for a write, and otherwise EIO",
     ),
     Setting("keep", SHARE, 0.5, "for truncate: the share that arrives"),
     Setting(

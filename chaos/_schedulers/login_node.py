@@ -90,6 +90,7 @@ class LoginNode(Host, ClusterBridge):
                 runs_scripts=processes is not None,
             )
             self._name_nodes(config.nodes)
+        self.node_names: list[str] = list(map(str, self.entries.resources.names))
         kernel.step()  # starts it, since the program may begin an operation before any time has passed
 
     def _name_nodes(self, count: int) -> None:

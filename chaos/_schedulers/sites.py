@@ -19,6 +19,10 @@ CLUSTER_SITES = (
     ),
     cluster.NODE,
 )
+RUNNING_CLUSTER_SITES = (  # where jobs really run
+    CLUSTER_SITES[0],
+    cluster.NODE._replace(effects=(*cluster.NODE.effects, "power-loss")),
+)
 STEP = SiteSpec(
     "step",
     "srun starts its tasks; the item is their job",

@@ -21,9 +21,11 @@ from chaos._runtime.commands.command_set import CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
 from chaos._runtime.main_command import MAIN
 from chaos._runtime.replay.tapes import Tapes
+from chaos._runtime.services import sites as node_sites
 from chaos._runtime.supervisor import client as supervisor
 from chaos._runtime.world import JOB_COLUMNS
 from chaos._schedulers import configuration, hours, needs
+from chaos._schedulers.node_names import node_name
 from chaos._settings import Key, Reading, Table
 from chaos._workflow.baselines import Baselines
 from chaos._workflow.fault_templates import FAULT_TEMPLATES
@@ -53,6 +55,7 @@ class WorkflowKind(Kind):
         MAIN,
         *CommandSet({"commands": ["slurm"], "aliases": {}}, runs_jobs=True).sites(),
         *file_faults.SITES,
+        *node_sites.SITES,
     )
     item_columns = JOB_COLUMNS
     metrics: ClassVar[Metrics] = {
@@ -91,7 +94,8 @@ class WorkflowKind(Kind):
                 drivers += drivers_in(settings[key] or "", home)
             except ValueError as error:
                 reading.complain(("system", key), str(error))
-        sites, metrics = declare(settings, reading, drivers, runs_jobs=True, own=(MAIN, *file_faults.SITES))
+        own = (MAIN, *file_faults.SITES, *node_sites.SITES)
+        sites, metrics = declare(settings, reading, drivers, runs_jobs=True, own=own)
         cost = {} if settings["price"] is None else {"cost": hours.COST}
         return sites, {**self.metrics, **cost, **metrics}
 
@@ -102,7 +106,13 @@ class WorkflowKind(Kind):
         configuration.check(plan.settings, reading)
         home = (plan.settings["folder"] or reading.folder_of(("system", "folder"))).resolve()
         reading.files["system", "folder"] = home  # so that a stored result names it
-        return amended(plan, settings=plan.settings | {"folder": home})
+        cluster = (
+            map(node_name, range(plan.settings["nodes"]))
+            if "node" in {one.name for one in plan.sites}
+            else ()
+        )
+        faults = node_sites.with_nodes_named(plan.faults, plan.settings["services"], cluster, reading)
+        return amended(plan, settings=plan.settings | {"folder": home}, faults=faults)
 
     def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate]:
         shared, own = cluster_templates(site), FAULT_TEMPLATES.get(site.name)

@@ -10,6 +10,7 @@ from chaos._engine.kind import amended
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError, InputError
 from chaos._runtime import file_faults as files
+from chaos._runtime.services.settings import environment_for
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.world import World, open_world
@@ -31,7 +32,10 @@ def execute(
     Without a seed, random bytes are real. Files really change, unless a fault could damage them.
     """
     work = Path.cwd()
-    is_private = any(site in _DAMAGING_SITES for fault in plan.faults for site in fault.sites)
+    is_private = any(
+        _DAMAGING_SITES.intersection(fault.sites) or fault.values["effect"] == "power-loss"
+        for fault in plan.faults
+    )
     if is_private:
         say(
             "note: faults could damage files, so the command's changes to them are private and will be "
@@ -51,8 +55,8 @@ def execute(
         keeps_dates=starts_now,
         real_random=seed is None,
     ) as world:
-        env = {"USER": world.login.queue.user, **inherited_environment(), **plan.settings["env"]}
-        env = world.for_drivers(env)
+        env = {"USER": world.login.queue.user, **inherited_environment()}
+        env = world.for_drivers(env | environment_for(plan.settings["services"]) | plan.settings["env"])
         resume = plan.settings["resume"]
 
         def spawn(tree: str, is_resumed: bool) -> None:
@@ -63,7 +67,7 @@ def execute(
             )
 
         world.login.queue.on_note = lambda note: say(f"note: {note}")
-        main = world.start(spawn, lambda: None)
+        main = world.start(spawn, lambda: None, env)
         with _Keys() as keys:
 
             def has_ended() -> bool:

@@ -14,6 +14,7 @@ from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._runtime.commands.command_set import TITLES
 from chaos._runtime.hangs import HangDetector, Stop
+from chaos._runtime.services.settings import environment_for
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import HOME, OWN_FOLDER, STDERR, STDOUT, TMPDIR
@@ -94,6 +95,7 @@ class _Session:
             "PYTHONUSERBASE": site.getuserbase(),  # which the fresh HOME would hide
             **{name: value for name, value in inherited_environment().items() if not name.startswith("XDG_")},
             **{"HOME": str(HOME), "TMPDIR": str(TMPDIR), "USER": world.login.queue.user},
+            **environment_for(plan.settings["services"]),
             **plan.settings["env"],
             "PWD": str(world.folder),
         }
@@ -101,7 +103,12 @@ class _Session:
     def run(self) -> Outcome:
         world, facts = self._world, self.witness.facts
         length_ns = self._baseline.exit_ns if self._baseline else None
-        self._main = main = world.start(self._spawn_command, self._command_ended, length_ns)
+        self._main = main = world.start(
+            self._spawn_command, self._command_ended, world.for_drivers(self._env), length_ns
+        )
+        self.witness.facts.hosts = {
+            node for one in self._settings["services"].values() if one.nodes[1:] for node in one.nodes
+        }
         stop = self._hangs.run_until(lambda: main.has_ended and world.has_no_work(), self._on_event)
         self.transcript.follow(to_the_end=True)
         self.witness.run_ended(stop)
@@ -109,7 +116,7 @@ class _Session:
         ending, detail = self._ending(stop)
         if ending != Ending.FINISHED and not self._baseline:
             world.blame_absent_command()
-        outcome = self._outcome(ending, world.portable(detail and detail + world.notes()))
+        outcome = self._outcome(ending, world.portable(detail and detail + world.troubles() + world.notes()))
         facts.useful_hours = outcome.metrics["useful_hours"]
         if stop and stop.is_inconclusive:
             at = format_duration(world.supervisor.now)
@@ -161,7 +168,7 @@ class _Session:
     def _job_log(self) -> str:
         """Tools say "see the job's log", which goes with the run."""
         job, path = self._world.trees.failed_log or ("", None)
-        quoted = path and self.transcript.quoted(path, 4)
+        quoted = path and self._world.quote(path, 4)
         return f"\n  {job} failed, and {path} ends:{quoted}" if quoted else ""
 
     def _ending(self, stop: Stop | None) -> tuple[Ending, str]:
@@ -181,6 +188,8 @@ class _Session:
             )
         if main.has_ended or stop is None or stop.ending == Ending.FINISHED:
             return Ending.FINISHED, ""
+        if not main.starts:
+            return stop.ending, f"hung at {at}: the command cannot start before the services are ready"
         return stop.ending, f"hung at {at}: the command {stop.words}{world.waits()}{self.transcript.quoted()}"
 
     def _outcome(self, ending: Ending, detail: str) -> Outcome:
@@ -204,15 +213,14 @@ class _Session:
         return outcome
 
     def _rejection(self) -> str | None:
-        """Runs `accept` under the supervisor too, so that it is as safe as the rest. Nothing else runs."""
-        supervisor, said = self._world.supervisor, OWN_FOLDER / "accept"
-        for tree in dict.fromkeys(wait.tree for wait in supervisor.waits()):
-            supervisor.kill(tree)
+        """Runs `accept` under the supervisor too, so that it is as safe as the rest. Only services run on."""
+        said = OWN_FOLDER / "accept"
+        self._world.end_all_but_services()
         theirs = OWN_FOLDER / "baseline"
         (self._baseline or self.witness.facts).outputs.write_to(self._world.layer, theirs)
         self._spawn("accept", self._settings["accept"], said, said, BASELINE=str(theirs))
         status = self._world.run_aside("accept", self._settings["watchdog"] / 1e9)
-        quoted = self.transcript.quoted(said)
+        quoted = self._world.quote(said)
         if status in (None, 126, 127):
             raise HarnessError(
                 f"system.accept {'did not end' if status is None else 'could not be run'}{quoted}"

@@ -1,39 +1,30 @@
 """The [system] table of a workflow."""
 
-from typing import Any
-
 from chaos._runtime.command_settings import command_settings
 from chaos._runtime.common_settings import (
     ENV,
     FILES,
     FOLDER,
+    LINE,
     LOG,
     NETWORK,
     PATTERNS,
     STOP_AT,
     TWICE,
     WRITABLE,
-    word_text,
 )
+from chaos._runtime.services.settings import SERVICES
 from chaos._schedulers import configuration, hours
-from chaos._settings import POSITIVE_SPAN, SWITCH, TEXT, Setting, plain
-
-
-def _line(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError('expected a line for bash, such as "python flow.py"')
-    return word_text(value).replace("\r\n", "\n")
-
-
-_LINE = plain("line for bash", _line, TEXT.schema)
+from chaos._settings import POSITIVE_SPAN, SWITCH, Setting
 
 SETTINGS = (
-    Setting("run", _LINE, None, "the command, whose changes to files only this run sees", required=True),
+    Setting("run", LINE, None, "the command, whose changes to files only this run sees", required=True),
     Setting("outputs", PATTERNS, [], "the files that the run owes: names or patterns"),
     Setting("once", PATTERNS, [], "files whose lines record side effects: each must come as without faults"),
-    Setting("accept", _LINE, None, "judges the outputs by its exit code; $BASELINE holds the baseline's"),
-    Setting("resume", _LINE, None, "what a restart policy at main runs; by default, run again"),
+    Setting("accept", LINE, None, "judges the outputs by its exit code; $BASELINE holds the baseline's"),
+    Setting("resume", LINE, None, "what a restart policy at main runs; by default, run again"),
     Setting("folder", FOLDER, None, "where it starts; by default the scenario's"),
+    SERVICES,
     FILES,
     WRITABLE,
     *command_settings(commands=["slurm"]),

@@ -104,7 +104,8 @@ def test_a_hang_is_described(tmp_path):
 
 def test_nodes_have_names_that_resolve(tmp_path, namespaces):
     code = "import socket as s; print(s.gethostname(), *map(s.gethostbyname, [s.gethostname(), 'other']))"
-    with supervisor(namespaces=namespaces, hosts=["other"]) as run:
+    with supervisor(namespaces=namespaces) as run:
+        run.nodes.add(["other"])
         start(run, tmp_path, python(code), node="node7")
         list(events(run))
     assert (tmp_path / "main.out").read_text() == "node7 127.0.0.1 127.0.0.1\n"

@@ -61,8 +61,9 @@ typedef enum {
 /* What the client can do to a flow. It must start each one that it is asked about. */
 typedef enum { FLOW_START, FLOW_LOSE, FLOW_DELAY, FLOW_REFUSE, FLOW_RELAY } FlowChange;
 
-/* What follows the bytes that the client relays: more; the end of the stream; or the program's own, unrelayed. */
-typedef enum { RELAY_GOES_ON, RELAY_CLOSES, RELAY_STOPS } RelayEnd;
+/* What follows the bytes that the client relays: more; the end of the stream; or the program's own, unrelayed.
+ * A copy goes to the server on a connection of its own. */
+typedef enum { RELAY_GOES_ON, RELAY_CLOSES, RELAY_STOPS, RELAY_COPIES } RelayEnd;
 
 /* What the record of traffic says that one side of a flow did. */
 typedef enum { TRAFFIC_CONNECT, TRAFFIC_DATA, TRAFFIC_RESET, TRAFFIC_LOST } TrafficKind;

@@ -19,7 +19,9 @@ typedef struct {
 /* Programs have another way, which they take on an older kernel. */
 static HandlerResult on_absent(Thread *t) { return call_return(t, -ENOSYS); }
 
-static HandlerResult on_any_ioctl(Thread *t) { return t->call.args[1] & PASSES_DATA_IN ? on_ioctl(t) : on_socket_count(t); }
+static HandlerResult on_any_ioctl(Thread *t) {
+    return t->call.args[1] & PASSES_DATA_IN ? on_ioctl(t) : on_socket_count(t);
+}
 
 static Handler on_unsupported, on_mount;
 

@@ -25,7 +25,8 @@ static void emit_entry(uint32_t number, const Condition *condition) {
         load(offsetof(struct seccomp_data, args) + sizeof(uint64_t) * condition->arg);
         if (condition->test == IF_ONE_OF || condition->test == IF_ANY_BIT_OR_ONE_OF)
             for (int i = 0; i < 3; i++)
-                emit(BPF_JMP | (i || condition->test == IF_ONE_OF ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[i], 3 - i, 0);
+                emit(BPF_JMP | (i || condition->test == IF_ONE_OF ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[i],
+                     3 - i, 0);
         else emit(BPF_JMP | (condition->test == UNLESS_EQUAL ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[0], 0, 1);
         finish(SECCOMP_RET_ALLOW);
     }

@@ -123,7 +123,9 @@ HandlerResult file_copy(Thread *t, const Borrowed *from, const Borrowed *to) {
         if (!watch_permits(t, FILE_WRITE, target->entry, target_offset, size, &result)) return result;
         *length = permitted(t, size);
     }
-    if (target) unsynced_note_write(t->process->tree->node, target, target_offset, MIN(*length, (size_t)size), to->stat.st_size);
+    if (target)
+        unsynced_note_write(t->process->tree->node, target, target_offset, MIN(*length, (size_t)size),
+                            to->stat.st_size);
     long copied = call_perform_as(t, t->call.number, args);
     if (target) note_written(t, target, EFFECT_WRITE, target_offset, permitted(t, size), copied);
     if (source && copied > 0) record(t->process->tree, EFFECT_READ, source, offset, copied, NULL);

@@ -85,7 +85,8 @@ static void secure_names(const Node *node) {
 /* Comes before a write. */
 void unsynced_note_write(Node *node, File *file, int64_t offset, size_t size, int64_t old_size) {
     char path[PATH_MAX];
-    if (!keeps_unsynced || !size || file->home != PRIVATE || !file->stored || file->is_console || file->mapped.tv_sec) return;
+    if (!keeps_unsynced || !size || file->home != PRIVATE || !file->stored || file->is_console || file->mapped.tv_sec)
+        return;
     unsynced_note_use(node, EFFECT_WRITE, file);
     secure_contents(file, virtual_now - CONTENTS_SAFE_AFTER);
     Write write = {virtual_now, offset, time_add(offset, (int64_t)MIN(size, INT_MAX)), old_size, NULL};
@@ -121,7 +122,8 @@ void unsynced_note_use(Node *node, FileEffect effect, File *file) {
     if (!unsynced) return;
     bool is_shared = unsynced->node && unsynced->node != node;
     if (is_shared) secure_names(unsynced->node), unsynced->node = NULL;
-    if (is_shared || effect == EFFECT_SYNC || effect == EFFECT_TRUNCATE || file->mapped.tv_sec) secure_contents(file, NEVER);
+    if (is_shared || effect == EFFECT_SYNC || effect == EFFECT_TRUNCATE || file->mapped.tv_sec)
+        secure_contents(file, NEVER);
 }
 
 /* We do not see a close. But a file that is opened to be written has most likely been closed since the last time. */
@@ -172,14 +174,16 @@ static void lose_contents(File *file, uint64_t chance) {
     size_t count = file->unsynced->writes.count, kept = chance % 8 < 4 ? 0 : mix(chance, 1) % count;
     if (chance % 8 == 7 || !file_backing(file, path)) return;
     int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0 && !chmod(path, S_IWUSR)) fd = open(path, O_WRONLY | O_CLOEXEC), chmod(path, file->status.st_mode & ALLPERMS);
+    if (fd < 0 && !chmod(path, S_IWUSR))
+        fd = open(path, O_WRONLY | O_CLOEXEC), chmod(path, file->status.st_mode & ALLPERMS);
     int64_t cut = writes[kept].offset, length = writes[kept].end - cut;
     if (chance % 8 >= 4) cut = MAX(cut, (cut + (int64_t)(mix(chance, 2) % length)) / SECTOR * SECTOR);
     int64_t size = cut > writes[kept].offset ? MAX(writes[kept].old_size, cut) : writes[kept].old_size;
     for (size_t i = count; i--;) {
         if (chance % 8 < 6 && i >= kept) undo_part(fd, &writes[i], i == kept ? cut : 0, size);
         for (int64_t page = writes[i].offset / PAGE; chance % 8 == 6 && page * PAGE < MIN(writes[i].end, size); page++)
-            if (i >= mix(chance, 3 + page) % (count + 1)) undo_part(fd, &writes[i], page * PAGE, MIN((page + 1) * PAGE, size));
+            if (i >= mix(chance, 3 + page) % (count + 1))
+                undo_part(fd, &writes[i], page * PAGE, MIN((page + 1) * PAGE, size));
     }
     if (ftruncate(fd, size)) store_check_error(errno);
     close(fd);

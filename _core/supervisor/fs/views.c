@@ -31,7 +31,8 @@ VIEW(show_hosts) {
     bytes_print(out, "127.0.0.1 localhost\n");
     for (size_t i = 0; i < all_nodes.count; i++) {
         const Node *node = all_nodes.items[i];
-        bytes_print(out, "127.%u.%u.%u %s\n", node->address >> 16 & 255, node->address >> 8 & 255, node->address & 255, node->name);
+        bytes_print(out, "127.%u.%u.%u %s\n", node->address >> 16 & 255, node->address >> 8 & 255, node->address & 255,
+                    node->name);
     }
     bytes_add(out, hosts.data, hosts.size);
 }
@@ -50,7 +51,8 @@ VIEW(show_uptime) {
 
 VIEW(show_uuid) {
     uint64_t a = random_word(p), b = random_word(p);
-    bytes_print(out, "%08lx-%04lx-4%03lx-a%03lx-%012lx\n", a >> 32, a >> 16 & 0xffff, a & 0xfff, b >> 52, b & 0xffffffffffff);
+    bytes_print(out, "%08lx-%04lx-4%03lx-a%03lx-%012lx\n", a >> 32, a >> 16 & 0xffff, a & 0xfff, b >> 52,
+                b & 0xffffffffffff);
 }
 
 VIEW(show_processors) {
@@ -58,10 +60,10 @@ VIEW(show_processors) {
         long processors = line[3] == ' ' ? sysconf(_SC_NPROCESSORS_ONLN) : 1;
         if (starts_with(line, "cpu"))
             bytes_print(out, "%.*s 0 0 0 %ld 0 0 0 0 0 0\n", (int)strcspn(line, " ") + (line[3] == ' '), line,
-                  processors * ticks(UPTIME_AT_START + virtual_now));
+                        processors * ticks(UPTIME_AT_START + virtual_now));
     }
     bytes_print(out, "intr 0\nctxt 0\nbtime %ld\nprocesses 1\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
-          (clock_epoch + p->tree->node->clock_shift - UPTIME_AT_START) / SECOND);
+                (clock_epoch + p->tree->node->clock_shift - UPTIME_AT_START) / SECOND);
 }
 
 /* The sizes are the machine's, and seven eighths of its memory are free. */
@@ -110,7 +112,9 @@ VIEW(show_process) {
         else if (number == USER_TIME) bytes_print(out, " %ld", ticks(p->cpu_clock));
         else if (number == START) bytes_print(out, " %ld", ticks(UPTIME_AT_START + p->born));
         else if (number == RESIDENT) bytes_print(out, " %ld", rounded_pages(field));
-        else bytes_print(out, " %s", (number >= FAULTS && number <= CHILDRENS_TIME) || number == PROCESSOR ? "0" : field);
+        else
+            bytes_print(out, " %s",
+                        (number >= FAULTS && number <= CHILDRENS_TIME) || number == PROCESSOR ? "0" : field);
         number++;
     }
     bytes_print(out, "\n");

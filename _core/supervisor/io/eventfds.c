@@ -14,7 +14,7 @@ typedef struct Emulated {
     bool is_timer;
     Signals signals;
     clockid_t clock;
-    bool by_date; /* it was set to a reading of the wall clock */
+    bool by_date;        /* it was set to a reading of the wall clock */
     Time next, interval; /* `next` is the first expiry that has not been read */
     Deadline deadline;
     LINK(struct Emulated) link;

@@ -45,8 +45,12 @@ Flow *flow_open(int type, Node *from, Node *to, Place source, Place target, void
     *flow = (Flow){.id = ++count, .type = type, .nodes = {from, to}, .places = {source, target}, .arrive = arrive};
     LIST_APPEND(all_flows, flow, link);
     LIST_PREPEND(BUCKET(flow->id), flow, bucket);
-    if ((flow->awaits_client = asks_client)) put_flow(event_add(EVENT_FLOW), flow);
     return flow;
+}
+
+/* If the client wants to have its say, the flow's packets wait until it has. */
+void flow_announce(Flow *flow) {
+    if ((flow->awaits_client = asks_client)) put_flow(event_add(EVENT_FLOW), flow);
 }
 
 Flow *flow_find(int64_t id) {
@@ -64,7 +68,9 @@ void flow_remove(Flow *flow) {
 
 static Time delay_of(const Direction *direction) { return direction->delay_until > virtual_now ? direction->delay : 0; }
 
-Time flow_round_trip(const Flow *flow) { return time_add(delay_of(&flow->directions[0]), delay_of(&flow->directions[1])); }
+Time flow_round_trip(const Flow *flow) {
+    return time_add(delay_of(&flow->directions[0]), delay_of(&flow->directions[1]));
+}
 
 static bool loses(const Flow *flow, int side) {
     return flow->directions[side].lost_until > virtual_now || flow->nodes[0]->is_off || flow->nodes[1]->is_off;

@@ -141,6 +141,7 @@ struct End {
     uint64_t sent, acknowledged, window_end;
     size_t relayed;    /* bytes that the client has, and that are not in `out` yet; a FIN counts as one */
     bool relays, owes_reset;
+    bool is_copy; /* it has no socket, and throws its answer away: see `tcp_send_copy` */
 
     uint64_t received, window_offered;
     size_t receive_buffer;
@@ -228,6 +229,7 @@ typedef LIST(Flow) Flows;
 extern Flows all_flows; /* linked by `link` */
 void flows_configure(bool asks, bool records);
 Flow *flow_open(int type, Node *from, Node *to, Place source, Place target, void (*arrive)(Flow *, int, Packet));
+void flow_announce(Flow *flow);
 Flow *flow_find(int64_t id);
 void flow_remove(Flow *flow);
 bool flow_is_sound(const Flow *flow);
@@ -244,6 +246,7 @@ void stream_append(ByteStream *stream, const char *data, size_t size);
 /* tcp.c */
 End *end_peer(const End *end);
 void tcp_connect(Socket *socket, Node *node);
+void tcp_send_copy(const Flow *original, const char *data, size_t size);
 void tcp_show(Socket *socket, const Borrowed *near);
 size_t tcp_unread(const End *end);
 size_t tcp_room(const End *end);

@@ -8,7 +8,8 @@ enum { OPTION_ZEROCOPY = 60, OPTION_UDP_SEGMENT = 103, OPTION_UDP_GRO = 104 }; /
 const Tuning default_tuning = {
     .keepalive_idle_s = 7200, .keepalive_interval_s = 75, .keepalive_probes = 9, .syn_retries = 6};
 
-#define TUNES(level, name, field) {level, name, offsetof(Tuning, field), sizeof default_tuning.field}
+#define TUNES(level, name, field) \
+    { level, name, offsetof(Tuning, field), sizeof default_tuning.field }
 static const struct {
     int level, name;
     size_t offset, size;
@@ -27,7 +28,9 @@ static const struct {
     TUNES(IPPROTO_TCP, TCP_SYNCNT, syn_retries),
 };
 
-static bool is_timeout(int level, int name) { return level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_SNDTIMEO); }
+static bool is_timeout(int level, int name) {
+    return level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_SNDTIMEO);
+}
 
 static Option **find(Socket *socket, int level, int name) {
     Option **place = &socket->options;
@@ -60,8 +63,8 @@ void options_apply(const Socket *socket, const Borrowed *file, bool is_real) {
 /* Options that promise what the simulated network lacks. Programs then do without. */
 static int refusal(int level, int name) {
     if (level == IPPROTO_IP && name >= IP_ADD_MEMBERSHIP && name <= MCAST_MSFILTER) return -ENODEV;
-    if (level == IPPROTO_IPV6 && (name == IPV6_JOIN_GROUP || name == IPV6_JOIN_ANYCAST ||
-                                  (name >= MCAST_JOIN_GROUP && name <= MCAST_MSFILTER)))
+    if (level == IPPROTO_IPV6 &&
+        (name == IPV6_JOIN_GROUP || name == IPV6_JOIN_ANYCAST || (name >= MCAST_JOIN_GROUP && name <= MCAST_MSFILTER)))
         return -ENODEV;
     if (level == IPPROTO_UDP && (name == OPTION_UDP_SEGMENT || name == OPTION_UDP_GRO)) return -ENOPROTOOPT;
     return level == SOL_SOCKET && (name == OPTION_ZEROCOPY || name == SO_ATTACH_FILTER) ? -ENOPROTOOPT : 0;

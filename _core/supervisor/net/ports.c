@@ -119,8 +119,8 @@ bool nodes_share_loopback(const Node *a, const Node *b) { return !a->is_service 
 static int suitability(const Socket *socket, Place from, Place to, bool is_lenient) {
     Host own = socket->local.host;
     if (socket->type == SOCK_STREAM && !socket->listens) return 0;
-    if (socket->is_connected && (socket->remote.port != from.port ||
-                                 !(is_lenient || hosts_equal(socket->remote.host, from.host))))
+    if (socket->is_connected &&
+        (socket->remote.port != from.port || !(is_lenient || hosts_equal(socket->remote.host, from.host))))
         return 0;
     if (covers(socket, to.host)) return 2 + !host_is_any(own) + 2 * socket->is_connected;
     return is_lenient && host_is_ipv4(own) == host_is_ipv4(to.host);
@@ -154,7 +154,8 @@ static Node *local_receiver(const Socket *socket, Place from, Place to) {
  * Returns a Route, or a negated errno. For TO_NOBODY the node is the sender's own. */
 int port_route(Socket *socket, Place *to, Host *source, Node **node) {
     char text[PATH_MAX];
-    Host own = socket->local.host, loopback = host_is_ipv4(to->host) ? host_from_ipv4(INADDR_LOOPBACK) : in6addr_loopback;
+    Host own = socket->local.host,
+         loopback = host_is_ipv4(to->host) ? host_from_ipv4(INADDR_LOOPBACK) : in6addr_loopback;
     Endpoint asked = place_endpoint(*to, AF_INET6);
     if (host_is_any(to->host)) to->host = loopback;
     if ((*node = host_node(to->host))) {

@@ -49,7 +49,8 @@ static int admit(Thread *t, const Borrowed *file, Endpoint *to) {
     if (route < 0) return route;
     if (route == TO_OUTSIDE) descriptor_mark_outside(&file->stat);
     if (route == TO_OUTSIDE || route == TO_THE_RUN) return 0;
-    return address_refuse(t, &asked, route, t->call.number == SYS_connect && socket_option(file, SO_TYPE) == SOCK_DGRAM);
+    return address_refuse(t, &asked, route,
+                          t->call.number == SYS_connect && socket_option(file, SO_TYPE) == SOCK_DGRAM);
 }
 
 HandlerResult real_connect(Thread *t, const Borrowed *file) {

@@ -19,6 +19,7 @@ void relay_take(End *end, const char *data, size_t size) {
 void relay_put(int64_t id, int side, size_t taken, const char *data, size_t size, RelayEnd then) {
     Flow *flow = flow_find(id);
     if (!flow || !flow->ends) return;
+    if (then == RELAY_COPIES) return tcp_send_copy(flow, data, size), flows_deliver();
     End *end = &flow->ends[side];
     end->relayed -= MIN(taken, end->relayed);
     if (then == RELAY_STOPS && !end->relayed) end->relays = false;

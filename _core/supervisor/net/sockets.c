@@ -35,7 +35,9 @@ static const char *describe_wait(const Socket *socket, short events) {
     char text[256];
     const End *end = socket->end;
     if (!end) return socket->listens ? "a connection" : "a datagram";
-    const char *what = end->state == CONNECTING ? "a connection to" : events == POLLIN ? "data from" : "room to send to";
+    const char *what = end->state == CONNECTING ? "a connection to"
+                       : events == POLLIN       ? "data from"
+                                                : "room to send to";
     int length = snprintf(text, sizeof text, "%s %.200s", what, end->flow->nodes[!end->side]->name);
     if (!end->side && end->flow->places[1].port < 32768) sprintf(text + length, ":%d", end->flow->places[1].port);
     for (size_t i = texts.count; i--;)
@@ -109,7 +111,8 @@ static void announce_port(const Socket *socket) {
 
 static HandlerResult bind_simulated(Thread *t, Socket *socket, Borrowed *near) {
     Endpoint asked;
-    int error = endpoint_peek(t, t->call.args[1], (socklen_t)t->call.args[2], &asked) ? check_family(socket, &asked) : -EINVAL;
+    int error =
+        endpoint_peek(t, t->call.args[1], (socklen_t)t->call.args[2], &asked) ? check_family(socket, &asked) : -EINVAL;
     if (!error && (socket->port || socket->end || socket->is_connected)) error = -EINVAL;
     if (!error && socket->tuning.ipv6_only && host_is_ipv4(endpoint_place(&asked).host)) error = -EINVAL;
     if (!error) error = port_bind(socket, endpoint_place(&asked));
@@ -217,7 +220,8 @@ static HandlerResult accept_simulated(Thread *t, Socket *listener, Borrowed *nea
     if (listener->type != SOCK_STREAM) return socket_finish(t, listener, near, -EOPNOTSUPP);
     if (!listener->listens || flags & ~SOCKET_FLAGS) return socket_finish(t, listener, near, -EINVAL);
     if (!socket)
-        return descriptor_blocks(near) ? socket_wait(t, listener, near, POLLIN) : socket_finish(t, listener, near, -EAGAIN);
+        return descriptor_blocks(near) ? socket_wait(t, listener, near, POLLIN)
+                                       : socket_finish(t, listener, near, -EAGAIN);
     long fd = give_descriptor(t, socket, flags);
     if (fd >= 0) {
         Endpoint peer = place_endpoint(socket->remote, socket->family);

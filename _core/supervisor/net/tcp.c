@@ -182,7 +182,10 @@ static void take_acknowledgement(End *end, Packet packet) {
 static bool take_data(End *end, Packet packet) {
     Socket *socket = end->socket;
     uint64_t written = end_peer(end)->out.written, reach = MIN(packet.sent, written);
-    if (reach > end->received) {
+    if (end->is_copy) {
+        end->received = end_peer(end)->out.read = reach;
+        tcp_finish_sending(end);
+    } else if (reach > end->received) {
         if (!socket || (socket->stops_reading && socket->stops_writing)) return tcp_abort(end, ECONNRESET), false;
         end->received = reach;
         readiness_announce(socket);
@@ -218,17 +221,35 @@ static void arrive(Flow *flow, int side, Packet packet) {
     show(end);
 }
 
+static End *open_connection(Node *from, Node *to, Place source, Place target) {
+    Flow *flow = flow_open(SOCK_STREAM, from, to, source, target, arrive);
+    End *ends = flow->ends = allocate(2 * sizeof *ends);
+    for (int side = 0; side < 2; side++)
+        ends[side] =
+            (End){.flow = flow, .side = side, .receive_buffer = FIRST_RECEIVE_BUFFER, .last_heard = virtual_now};
+    ends->tuning = default_tuning;
+    ends->state = CONNECTING;
+    return ends;
+}
+
 /* The socket is bound, and has its `remote` address, which is on that node. */
 void tcp_connect(Socket *socket, Node *node) {
-    Flow *flow = flow_open(SOCK_STREAM, socket->node, node, socket->local, socket->remote, arrive);
-    End *end = socket->end = flow->ends = allocate(2 * sizeof *end);
-    for (int side = 0; side < 2; side++)
-        end[side] = (End){.flow = flow, .side = side, .receive_buffer = FIRST_RECEIVE_BUFFER, .last_heard = virtual_now};
+    End *end = socket->end = open_connection(socket->node, node, socket->local, socket->remote);
     end->socket = socket;
     end->tuning = socket->tuning;
-    end->state = CONNECTING;
     hold_port(end, socket->port);
     port_unbind(socket);
+    flow_announce(end->flow);
+    tcp_send(end, SYN);
+    tcp_timer_update(end);
+}
+
+/* Sends the bytes to the flow's server on a new connection, which is closed once an answer begins to come. */
+void tcp_send_copy(const Flow *original, const char *data, size_t size) {
+    End *end = open_connection(original->nodes[0], original->nodes[1], original->places[0], original->places[1]);
+    end->is_copy = true;
+    hold_port(end, original->ends[0].port);
+    stream_append(&end->out, data, size);
     tcp_send(end, SYN);
     tcp_timer_update(end);
 }

@@ -100,7 +100,8 @@ static bool retransmit_syn(End *end) {
 /* The first try is a tail loss probe, which does not count as a timeout. */
 static bool retransmit(End *end) {
     Time allowed = time_for(end->is_orphan ? ORPHAN_RETRIES : RETRIES, SHORTEST_TIMEOUT);
-    if (end->tries && virtual_now - end->trying_since >= (user_timeout(end) ? user_timeout(end) : allowed)) return false;
+    if (end->tries && virtual_now - end->trying_since >= (user_timeout(end) ? user_timeout(end) : allowed))
+        return false;
     tcp_send(end, DATA);
     if (!end->probed_tail) {
         end->probed_tail = true;

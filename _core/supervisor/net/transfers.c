@@ -23,7 +23,9 @@ static bool load(Thread *t, Message *message) {
     if (has_many(t) || number == SYS_sendmsg || number == SYS_recvmsg) {
         Address at = args[1] + (has_many(t) ? t->call.done * sizeof(struct mmsghdr) : 0);
         if (!peek(t->process, at, &header, sizeof header)) return false;
-        *message = (Message){.header = at, .name = (Address)header.msg_name, .name_size = header.msg_namelen,
+        *message = (Message){.header = at,
+                             .name = (Address)header.msg_name,
+                             .name_size = header.msg_namelen,
                              .name_size_at = at + offsetof(struct msghdr, msg_namelen)};
         message->buffers = transfer_vector(t, (Address)header.msg_iov, header.msg_iovlen, &message->count);
     } else {
@@ -48,7 +50,9 @@ static long copy(Thread *t, const Message *message, size_t from, const struct io
     return size < 0 ? -EFAULT : size;
 }
 
-static bool blocks(Thread *t, const Borrowed *near) { return !(transfer_flags(t) & MSG_DONTWAIT) && descriptor_blocks(near); }
+static bool blocks(Thread *t, const Borrowed *near) {
+    return !(transfer_flags(t) & MSG_DONTWAIT) && descriptor_blocks(near);
+}
 
 /* Tells the program who sent a message, and that there is no control data. */
 static void describe(Thread *t, const Message *message, const Endpoint *sender, int flags) {
@@ -68,8 +72,9 @@ static long read_stream(Thread *t, Socket *socket, const Borrowed *near, const M
     if (socket->listens || !(end || socket->is_over)) return -ENOTCONN;
     if (size) {
         const ByteStream *stream = &end_peer(end)->out;
-        long taken = flags & MSG_TRUNC ? (long)size
-                                       : copy(t, message, from, parts, stream_parts(stream, stream->read, size, parts), true);
+        long taken = flags & MSG_TRUNC
+                         ? (long)size
+                         : copy(t, message, from, parts, stream_parts(stream, stream->read, size, parts), true);
         if (taken > 0 && !(flags & MSG_PEEK)) tcp_note_read(end, taken);
         describe(t, message, &(Endpoint){0}, 0);
         return taken;
@@ -153,7 +158,8 @@ static long write_datagram(Thread *t, Socket *socket, const Borrowed *near, cons
 
 static long try_once(Thread *t, Socket *socket, const Borrowed *near, const Message *message, short events) {
     size_t from = has_many(t) ? 0 : t->call.done;
-    if (socket->type == SOCK_DGRAM) return (events == POLLIN ? read_datagram : write_datagram)(t, socket, near, message);
+    if (socket->type == SOCK_DGRAM)
+        return (events == POLLIN ? read_datagram : write_datagram)(t, socket, near, message);
     return (events == POLLIN ? read_stream : write_stream)(t, socket, near, message, from);
 }
 
@@ -162,7 +168,8 @@ static bool advance(Thread *t, const Socket *socket, const Message *message, lon
     int flags = transfer_flags(t);
     if (has_many(t)) {
         poke(t->process, message->header + offsetof(struct mmsghdr, msg_len), &(unsigned){size}, sizeof(unsigned));
-        return ++t->call.done < (unsigned)t->call.args[2] && (socket->type == SOCK_DGRAM || size == (long)message->size);
+        return ++t->call.done < (unsigned)t->call.args[2] &&
+               (socket->type == SOCK_DGRAM || size == (long)message->size);
     }
     t->call.done += size;
     bool wants_all = events == POLLOUT || (flags & MSG_WAITALL && !(flags & MSG_PEEK));
@@ -194,7 +201,8 @@ HandlerResult socket_read(Thread *t, const Borrowed *file) {
 
 HandlerResult socket_write(Thread *t, const Borrowed *file) {
     Socket *socket = socket_of(file);
-    if (socket && (t->call.number == SYS_pwrite64 || t->call.number == SYS_pwritev)) return transfer_finish(t, file, -ESPIPE);
+    if (socket && (t->call.number == SYS_pwrite64 || t->call.number == SYS_pwritev))
+        return transfer_finish(t, file, -ESPIPE);
     return socket ? transfer(t, socket, *file, POLLOUT) : real_write(t, file);
 }
 

@@ -12,7 +12,8 @@ static Known *known[4096]; /* by the sum of the two ports */
 
 void udp_show(Socket *socket, const Borrowed *near) {
     bool has_input = socket->datagrams.first || socket->error;
-    readiness_show(socket, (Readiness){.has_input = has_input, .has_room = true, .is_at_end = socket->stops_reading}, near);
+    readiness_show(socket, (Readiness){.has_input = has_input, .has_room = true, .is_at_end = socket->stops_reading},
+                   near);
 }
 
 void udp_drop_first(Socket *socket) {
@@ -33,7 +34,8 @@ static void arrive(Flow *flow, int side, Packet packet) {
     } else if (!socket || flow->refused_until > virtual_now) {
         free(datagram);
         return flow_send(flow, side, (Packet){.kind = UNREACHABLE}, 0);
-    } else if (socket->datagram_bytes >= (socket->tuning.receive_buffer ? (size_t)socket->tuning.receive_buffer : RECEIVE_BUFFER)) {
+    } else if (socket->datagram_bytes >=
+               (socket->tuning.receive_buffer ? (size_t)socket->tuning.receive_buffer : RECEIVE_BUFFER)) {
         return free(datagram);
     } else {
         LIST_APPEND(socket->datagrams, datagram, link);
@@ -58,5 +60,6 @@ void udp_send(Socket *socket, Node *node, Datagram *datagram) {
     Known *one = allocate(sizeof *one);
     *one = (Known){flow_open(SOCK_DGRAM, socket->node, node, datagram->from, datagram->to, arrive), *bucket};
     *bucket = one;
+    flow_announce(one->flow);
     flow_send(one->flow, 0, packet, datagram->size);
 }

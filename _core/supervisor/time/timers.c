@@ -18,7 +18,7 @@ typedef struct Timer {
     union sigval value;
     Time interval;
     bool by_date; /* it was set to a reading of the wall clock */
-    int missed; /* expiries while its last signal was still pending */
+    int missed;   /* expiries while its last signal was still pending */
     Deadline deadline;
     LINK(struct Timer) link;
 } Timer;

@@ -7,7 +7,7 @@ from chaos._engine.plan import SiteSpec
 from chaos._runtime.commands.functions import Function
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Command
-from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, STEP, command_site
+from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, RUNNING_CLUSTER_SITES, STEP, command_site
 from chaos._settings import Table
 
 SCHEDULERS = {"slurm": slurm.COMMANDS, "htcondor": condor.COMMANDS}
@@ -72,7 +72,11 @@ class CommandSet:
     def sites(self) -> list[SiteSpec]:
         """One for each command, and those of the cluster behind them."""
         return [
-            *(CLUSTER_SITES if self.built_in or self.own else ()),
+            *(
+                (RUNNING_CLUSTER_SITES if self.runs_jobs else CLUSTER_SITES)
+                if self.built_in or self.own
+                else ()
+            ),
             *([STEP] if "srun" in self.built_in else ()),
             *(DAEMON_SITES if "slurm" in self.schedulers else ()),
             *(

@@ -145,7 +145,7 @@ class Player(sv.Supervisor):
         if any(not (is_slight and replay.may_approximate) for _, is_slight in self._unlike(playing, early)):
             return False
         replay.is_approximate |= not is_exact
-        self._add_hosts([node])
+        self.nodes.add([node])
         self._trees.append((start.tree, node))
         self._playing[start.tree] = playing
         return True

@@ -24,6 +24,7 @@ import msgspec
 
 from chaos._runtime.supervisor.events import FILE_OPS, Command, Emptied, Event, FileOp, decode
 from chaos._runtime.supervisor.layer import OWN_FOLDER, Layer
+from chaos._runtime.supervisor.nodes import Nodes
 from chaos._runtime.supervisor.wire import NEVER, NUMBER, PROGRAMS, Field, Reply, encode, numbers, signed
 
 _SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
@@ -105,6 +106,7 @@ class Files(msgspec.Struct, frozen=True):
     ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
     log: bool = False  # the record has the size of each read in the folder
     tapes: bool = False  # trees may be taped, for `chaos/_runtime/replay/`
+    keeps_unsynced: bool = False  # so that a node can lose power
 
     def fields(self, epoch_ns: int) -> list[Field]:
         """As `configure` in requests.c takes them."""
@@ -114,7 +116,7 @@ class Files(msgspec.Struct, frozen=True):
             sorted({os.path.realpath(path) for path in self.writable}),
             *(self.visible is None, self.visible or []),
             *(0 if self.keeps_dates else max(_LAST_REAL_DATE_NS - latest_ns, 0), latest_ns),
-            *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log, self.tapes),
+            *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log, self.tapes, self.keeps_unsynced),
         ]
 
 
@@ -128,6 +130,7 @@ class Wait(msgspec.Struct, frozen=True):
     until: int | None  # its earliest deadline
     command: int | None  # its id, if it is a pending command
     cpu_s: float  # the real processor time that it has used
+    has_children: bool
     awake_since: int  # when any of its threads last ended a wait that let time pass
 
 
@@ -175,9 +178,11 @@ class Supervisor:
     An exec of any path whose last name matches one of `commands` becomes a `Command`, whether or not the
     file exists, and shells find them in /usr/bin. Those in `refused` never run, and cannot be found.
     `network` lists the outside addresses that may be reached: "host", "host:port", a socket's path or
-    "*". `hosts`, and the node of every tree, resolve to loopback. A thread that uses `cpu_slice_s` of CPU
-    time without a call loses its turn, which is an intervention. With `readings_take_time`, a process's
-    readings of the clock are at least a microsecond apart, and it waits for them at its next call.
+    "*". With `asks_about_flows`, each new connection is a `FlowOpened` event.
+
+    A thread that uses `cpu_slice_s` of CPU time without a call loses its turn, which is an intervention.
+    With `readings_take_time`, a process's readings of the clock are at least a microsecond apart, and it
+    waits for them at its next call.
 
     `epoch_ns` is the wall clock at virtual time 0. Real files seem older than that, and whatever the run
     writes gets the virtual time. Random bytes follow from the seed, unless `real_random`.
@@ -191,7 +196,8 @@ class Supervisor:
         commands: Iterable[str] = (),
         refused: Iterable[str] = (),
         network: Iterable[str] = (),
-        hosts: Iterable[str] = (),
+        asks_about_flows: bool = False,
+        records_traffic: bool = False,
         namespaces: bool = True,
         files: Files = Files(),  # noqa: B008 - it is frozen
         real_random: bool = False,
@@ -203,10 +209,10 @@ class Supervisor:
         self._trees: list[tuple[str, str]] = []  # the name and node of each, by id
         self._live: dict[str, int] = {}
         self._starts: Counter[str] = Counter()
-        self._hosts: set[str] = set()
+        self.nodes = Nodes(self._send, self._ask)
         self._stats = Stats("", 0, 0, 0, 0.0, False, [])
         self._awaits_reply = self._closed = False
-        allowed, self._host_lines = _resolve(network)
+        allowed, host_lines = _resolve(network)
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)
         self._replies = self._socket.makefile("rb")
@@ -227,9 +233,12 @@ class Supervisor:
                 *(namespaces, real_random),
                 *(str(PROGRAMS / "chaos-command"), list(commands), list(refused), allowed),
                 *files.fields(epoch_ns),
+                *(asks_about_flows, records_traffic),
             )
             self.host = Host(bool(reply.number()), bool(reply.number()), bool(reply.number()))
-            self._add_hosts(["localhost", *hosts])
+            with contextlib.suppress(OSError):
+                host_lines.append(Path("/etc/hosts").read_text(errors="replace") + "\n")
+            self._send(_Request.HOSTS, "".join(host_lines).encode())
         except BaseException:
             self.close()
             raise
@@ -264,7 +273,6 @@ class Supervisor:
         """
         if tree in self._live or not argv:
             raise ValueError(f"tree {tree!r} is already running" if argv else "there is no program to run")
-        self._add_hosts([node])
         key = hashlib.blake2b(os.fsencode(f"{tree} {self._starts[tree]}"), digest_size=8).digest()
         streams: list[Field] = []
         for number, stream in enumerate((stdin, stdout, stderr)):
@@ -378,13 +386,13 @@ class Supervisor:
         waits = []
         while reply:
             tree, pid, command = self._trees[reply.number()][0], reply.number(), reply.number()
-            argv, cpu_s = reply.words(), reply.number() / 1e9
+            argv, cpu_s, is_parent = reply.words(), reply.number() / 1e9, bool(reply.number())
             threads = [(reply.text(), reply.number(), reply.number()) for _ in range(reply.number())]
             counts = Counter(what for what, _, _ in threads)
             words = "; ".join(what if n == 1 else f"{what} ({n} threads)" for what, n in counts.items())
             until = min((deadline for _, deadline, _ in threads if deadline != NEVER), default=None)
             awake_since = max(since for _, _, since in threads)
-            waits.append(Wait(tree, pid, argv, words, until, command or None, cpu_s, awake_since))
+            waits.append(Wait(tree, pid, argv, words, until, command or None, cpu_s, is_parent, awake_since))
         return waits
 
     def stats(self) -> Stats:
@@ -421,18 +429,6 @@ class Supervisor:
             self._replies.close()
             self._socket.close()
             self._process.wait()
-
-    def _add_hosts(self, names: Iterable[str]) -> None:
-        new = [name for name in dict.fromkeys(names) if name not in self._hosts]
-        if not new:
-            return
-        if not self._hosts:
-            with contextlib.suppress(OSError):
-                self._host_lines.append(Path("/etc/hosts").read_text(errors="replace") + "\n")
-        self._hosts.update(new)
-        # The first line for a name wins, so ours come before the machine's.
-        self._host_lines[:0] = [f"127.0.0.1 {name}\n" for name in new if name != "localhost"]
-        self._send(_Request.HOSTS, "".join(["127.0.0.1 localhost\n", *self._host_lines]).encode())
 
     def _send(self, *fields: Field) -> None:
         if self._closed or self._awaits_reply:

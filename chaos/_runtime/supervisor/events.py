@@ -5,6 +5,7 @@ from typing import Literal, cast
 
 import msgspec
 
+from chaos._runtime.supervisor.nodes import Flow, take_flow
 from chaos._runtime.supervisor.wire import Reply, numbers
 
 FileOp = Literal["read", "write", "create", "rename", "open", "stat", "sync"]
@@ -117,6 +118,30 @@ class FileOperation(msgspec.Struct, frozen=True):
     size: int
 
 
+class Listening(msgspec.Struct, frozen=True):
+    """A program on a service's node has begun to take connections or datagrams."""
+
+    now: int
+    node: str
+    port: int
+
+
+class FlowOpened(msgspec.Struct, frozen=True):
+    """A program makes a connection, or sends its first datagram somewhere. That waits for `Nodes.start`."""
+
+    now: int
+    flow: Flow
+
+
+class Written(msgspec.Struct, frozen=True):
+    """What a program has written to a connection that is intercepted. No bytes stand for the end."""
+
+    now: int
+    flow: int
+    side: int
+    data: bytes
+
+
 class Refused(msgspec.Struct, frozen=True):
     """A harness error: something that the run may not do. The call has failed, so the run can go on."""
 
@@ -140,6 +165,9 @@ Event = (
     | Exited
     | Emptied
     | FileOperation
+    | Listening
+    | FlowOpened
+    | Written
     | Refused
 )
 
@@ -177,6 +205,12 @@ def decode(kind: int, now: int, reply: Reply, trees: Sequence[tuple[str, str]]) 
             return FileOperation(now, operation, tree, node, op, path, offset, size)
         case _Kind.COMMAND_SIGNALLED:
             return CommandSignalled(now, reply.number(), reply.number())
+        case _Kind.LISTENING:
+            return Listening(now, reply.text(), reply.number())
+        case _Kind.FLOW:
+            return FlowOpened(now, take_flow(reply))
+        case _Kind.WRITTEN:
+            return Written(now, reply.number(), reply.number(), reply.data())
         case _:
             tree, why = trees[reply.number()][0], reply.number()
             what, program = reply.text(), " ".join(reply.words())

@@ -1,0 +1,117 @@
+"""Joins the faults at the sites of nodes to one run."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from chaos._engine.plan import LOST_POWER, FaultPlan
+from chaos._runtime.main_command import MAIN, strike_delay_ns
+from chaos._runtime.services.network_faults import NetworkFault
+from chaos._runtime.services.node_faults import ClockFault, ProcessFault, pause_services
+from chaos._runtime.services.sites import CLOCK, HTTP, NETWORK, PROCESS, SERVICE
+from chaos._runtime.services.windows import Timed
+from chaos._runtime.supervisor import client as sv
+from chaos._runtime.supervisor import events
+from chaos._runtime.trees import LOGIN, Trees
+from chaos._schedulers.login_node import LoginNode
+
+if TYPE_CHECKING:
+    from chaos._runtime.services.http_faults import HttpFaults, Request
+
+
+def aims_at(faults: Sequence[FaultPlan], *sites: str) -> bool:
+    return any(
+        {*sites} & {*fault.sites, *fault.trigger_sites} for fault in faults if fault.values["rate"] > 0
+    )
+
+
+class NodeFaults:
+    """Crashes are the kernel's, as for any resource. This adds what a loss of power does beyond one."""
+
+    def __init__(
+        self, supervisor: sv.Supervisor, host: LoginNode, trees: Trees, faults: Sequence[FaultPlan]
+    ) -> None:
+        self._supervisor, self._host, self._trees, self._plans = supervisor, host, trees, faults
+        self._timed: list[Timed] = []
+        self._network: list[NetworkFault] = []
+        self._http: HttpFaults | None = None
+        self._excuses: dict[Timed, Callable[[], str]] = {}
+        self._without_power: dict[int, str] = {}  # by row
+
+    @property
+    def requests(self) -> "list[Request]":
+        """Those of HTTP that were read."""
+        return self._http.requests if self._http else []
+
+    def start(self, services: Sequence[str], length_ns: int, *, reads_http: bool) -> None:
+        """`length_ns` is that of a run without faults."""
+        supervisor, host, at_http = self._supervisor, self._host, []
+        for index, plan in enumerate(self._plans):
+            if not (plan.sites and plan.values["rate"]):
+                continue
+            site, fault = plan.sites[0], Timed(host, index, plan)
+            delay_ns = strike_delay_ns(plan, host.k.seed, length_ns) or 0
+            if site == HTTP.name:
+                at_http.append(fault)
+                continue
+            if site == NETWORK.name:
+                self._network.append(network := NetworkFault(fault, supervisor.nodes, host))
+                self._excuses[fault] = network.why_idle
+                fault.schedule(network.strike)
+            elif site == PROCESS.name:
+                process = ProcessFault(fault, supervisor, host, self._trees)
+                self._excuses[fault] = process.why_idle
+                fault.schedule(process.strike, delay_ns)
+            elif site == CLOCK.name:
+                clock = ClockFault(fault, supervisor, host, self._trees.add_node)
+                fault.schedule(partial(clock.strike, [LOGIN, *services, *host.node_names]))
+            elif site == SERVICE.name and plan.values["effect"] == "hang":
+                fault.schedule(partial(pause_services, fault, supervisor, host, services), delay_ns)
+            else:
+                continue
+            self._timed.append(fault)
+        if reads_http or aims_at(self._plans, HTTP.name):
+            from chaos._runtime.services.http_faults import HttpFaults  # its parser is slow to import
+
+            self._http = HttpFaults(at_http, supervisor.nodes, host, sees_all=reads_http)
+            self._excuses |= {fault: partial(self._http.why_idle, fault) for fault in at_http}
+
+    def follow(self) -> None:
+        """After each step of the kernel."""
+        for fault in self._timed:
+            fault.follow()
+
+    def on_flow(self, event: events.FlowOpened) -> None:
+        for fault in self._network:
+            fault.on_flow(event.flow)
+        if self._http:
+            self._http.on_flow(event.flow)
+        self._supervisor.nodes.start(event.flow.id)
+
+    def on_written(self, event: events.Written) -> None:
+        assert self._http
+        self._http.on_written(event.flow, event.side, event.data)
+
+    def went_down(self, row: int, cause: str) -> None:
+        if cause == LOST_POWER:
+            name = str(self._host.entries.resources.name(row))
+            node = self._without_power[row] = LOGIN if name == MAIN.name else name
+            self._trees.add_node(node)
+            self._supervisor.nodes.set_power(node, False)
+
+    def came_up(self, row: int) -> None:
+        if node := self._without_power.pop(row, None):
+            self._supervisor.nodes.set_power(node, True)
+
+    def end(self) -> None:
+        """The run is over, and whatever runs now must meet no fault. Services that are down stay down."""
+        self._network.clear()
+        self._supervisor.nodes.heal()
+        if self._http:
+            self._http.let_go()
+        if LOGIN in self._without_power.values():
+            self._supervisor.nodes.set_power(LOGIN, True)
+
+    def why_idle(self) -> dict[str, str]:
+        """For each fault that has not fired, the reason, if that is known."""
+        return {fault.plan.name: excuse() for fault, excuse in self._excuses.items() if not fault.hits}

@@ -1,0 +1,103 @@
+"""HTTP/1.x messages: finds where their parts end in a stream of bytes, and makes answers of our own."""
+
+import re
+from collections import deque
+from collections.abc import Iterable
+from http import HTTPStatus
+
+import h11
+
+_LONGEST_HEAD = 2**20
+_FEED = 2**16  # the parser copies what it has left at each event, so it gets little at a time
+_FIRST_LINE = re.compile(rb"[\r\n]*[A-Z-]+ [!-~\x80-\xff]+ HTTP/1\.[01]\r?\n")
+_START_OF_FIRST_LINE = re.compile(rb"[\r\n]*([A-Z-]+( [!-~\x80-\xff]*( [HTP/1.0\r]*)?)?)?")
+_FRAMING = (b"content-length", b"transfer-encoding", b"connection")
+
+Head = h11.Request | h11.Response | h11.InformationalResponse
+Headers = Iterable[tuple[bytes, bytes]]
+
+
+class NotHttp(Exception):
+    """The bytes are of another protocol, or break the rules of this one."""
+
+
+class Reader:
+    """One direction of a connection. It gives each event of the parser with the very bytes that made it."""
+
+    def __init__(self) -> None:
+        self.is_closed = False  # the program has written its last
+        self._waiting: deque[bytes] = deque()
+        self._fed = b""  # to the parser, and not yet part of an event
+        self._parser: h11.Connection | None = None
+
+    def add(self, data: bytes) -> None:
+        self.is_closed |= not data
+        self._waiting += (data[at : at + _FEED] for at in range(0, len(data), _FEED))
+
+    def __bool__(self) -> bool:
+        return bool(self._fed or self._waiting)
+
+    def rest(self) -> bytes:
+        """Takes all that has not been parsed."""
+        rest = b"".join((self._fed, *self._waiting))
+        self._fed, self._parser = b"", None
+        self._waiting.clear()
+        return rest
+
+    def starts_request(self) -> bool | None:
+        """None if more must come before that can be told."""
+        start = b"".join((self._fed, *list(self._waiting)[:64]))[:_FEED]
+        return True if _FIRST_LINE.match(start) else None if _START_OF_FIRST_LINE.fullmatch(start) else False
+
+    def begin(self, request: h11.Request | None = None) -> None:
+        """The next message is a request; or else the answer to this one."""
+        self._parser = h11.Connection(h11.CLIENT if request else h11.SERVER, _LONGEST_HEAD)
+        if request:
+            upgrade = [header for header in request.headers if header[0] == b"upgrade"]
+            self._parser.send(
+                h11.Request(method=request.method, target="/", headers=[(b"host", b"x"), *upgrade])
+            )
+            self._parser.send(h11.EndOfMessage())
+        self._waiting.extendleft([self._fed] * bool(self._fed))
+        self._fed = b""
+
+    def next(self) -> tuple[h11.Event, bytes] | None:
+        """None if more must come. Raises NotHttp."""
+        assert self._parser
+        try:
+            while not isinstance(event := self._parser.next_event(), h11.Event):
+                if not (self._waiting or self.is_closed):
+                    return None
+                data = self._waiting.popleft() if self._waiting else b""
+                self._fed += data
+                self._parser.receive_data(data)
+        except h11.RemoteProtocolError as error:
+            raise NotHttp from error
+        if isinstance(event, h11.ConnectionClosed):
+            raise NotHttp
+        used = len(self._fed) - len(self._parser.trailing_data[0])
+        raw, self._fed = self._fed[:used], self._fed[used:]
+        return event, raw
+
+
+def has_header(head: Head, name: bytes, word: bytes) -> bool:
+    return any(key == name and word in value.lower() for key, value in head.headers)
+
+
+def is_last(head: Head) -> bool:
+    """Whether the connection is to be closed after this exchange."""
+    is_old = head.http_version == b"1.0" and not has_header(head, b"connection", b"keep-alive")
+    return is_old or has_header(head, b"connection", b"close")
+
+
+def answer(request: h11.Request, status: int, headers: Headers, body: bytes, *, closes: bool) -> bytes:
+    """A whole answer. Its length and whether it closes the connection are ours to say."""
+    reason = next((one.phrase for one in HTTPStatus if one == status), "Error")
+    body = b"" if status in (204, 304) else body
+    lines = [
+        f"HTTP/1.1 {status} {reason}".encode(),
+        *(name + b": " + value for name, value in headers if name.lower() not in _FRAMING),
+        b"Content-Length: %d" % len(body),
+        b"Connection: close" if closes else b"Connection: keep-alive",
+    ]
+    return b"\r\n".join((*lines, b"", b"" if request.method == b"HEAD" else body))

@@ -1,0 +1,94 @@
+"""The faults at `network`. An attempt there is a connection, or the datagrams between two ports."""
+
+import random
+from functools import partial
+
+from chaos._core.base.draws import stream_key
+from chaos._runtime.services.node_faults import row_of
+from chaos._runtime.services.windows import Timed
+from chaos._runtime.supervisor.nodes import BOTH_WAYS, Flow, Nodes
+from chaos._schedulers.login_node import LoginNode
+from chaos._settings import Table
+from chaos._units import format_duration
+
+
+def sides_covered(values: Table, flow: Flow) -> tuple[int, ...]:
+    """The sides of the flow whose packets go the way that the fault's `from` and `to` name."""
+    ends = flow.client, flow.server
+    forward = tuple(
+        side
+        for side in BOTH_WAYS
+        if ends[side] in (values["from"] or ends) and ends[1 - side] in (values["to"] or ends)
+    )
+    return forward if values["one_way"] or not forward else BOTH_WAYS
+
+
+class NetworkFault:
+    """It meets the flows that are open when it is due, and each new one."""
+
+    def __init__(self, fault: Timed, nodes: Nodes, host: LoginNode) -> None:
+        self._fault, self._nodes, self._host = fault, nodes, host
+        self._effect = fault.values["effect"]
+        self._random = random.Random(stream_key(host.k.seed, f"network.{fault.plan.name}"))
+        self._first_ns: int | None = None  # when a flow between its nodes first opened
+        self._met = 0
+        # A window that silences connections takes only those that are open as it opens.
+        self._takes_new = (
+            self._effect != "hang" or fault.values["during"] is None or bool(fault.values["nth"])
+        )
+
+    def _sides(self, flow: Flow) -> tuple[int, ...]:
+        sides = sides_covered(self._fault.values, flow) if flow.client != flow.server else ()
+        return sides if self._effect != "fail" or 0 in sides else ()
+
+    def strike(self) -> None:
+        """`nth` and `above` count connections as they are made, and so leave those that are open alone."""
+        if self._fault.values["nth"] or self._fault.values["above"]:
+            return
+        flows = [flow for flow in self._nodes.flows() if self._sides(flow)]
+        if self._fault.values["every"]:
+            self._random.shuffle(flows)
+        for flow in flows:
+            self._offer(flow)
+
+    def on_flow(self, flow: Flow) -> None:
+        if not self._sides(flow):
+            return
+        if self._first_ns is None:
+            self._first_ns = self._host.k.now_ns
+        if self._takes_new:
+            self._offer(flow)
+
+    def _offer(self, flow: Flow) -> None:
+        fault = self._fault
+        self._met += fault.is_open
+        if (by_ns := fault.selects(row_of(self._host, flow.server))) is None:
+            return
+        fault.note(f"the {flow}")
+        apply = partial(self._apply, flow, by_ns, fault.until_ns)
+        if fault.values["into"]:
+            self._host.call_at(self._host.k.now_ns + fault.values["into"], apply)
+        else:
+            apply()
+
+    def _apply(self, flow: Flow, by_ns: int, until_ns: int) -> None:
+        if self._effect == "fail":
+            self._nodes.refuse(flow.id, until_ns)
+        elif self._effect == "delay":
+            self._nodes.delay(flow.id, self._sides(flow), by_ns, until_ns)
+        elif self._effect == "drop":
+            self._nodes.lose(flow.id, self._sides(flow), until_ns)
+        else:
+            self._nodes.lose(flow.id, self._sides(flow))
+
+    def why_idle(self) -> str:
+        if self._met:
+            return f"its selectors picked none of the {self._met:,} connections between those nodes"
+        if self._first_ns is None:
+            return "there was no connection between those nodes, and a node's own traffic crosses no network"
+        when = "as its window opened" if not self._takes_new else "in its window"
+        first, last = format_duration(self._first_ns), format_duration(self._host.k.now_ns)
+        return (
+            f"no connection between those nodes was open {when}; "
+            f"the first came at {first}, and the run ended at {last}"
+        )

@@ -1,0 +1,64 @@
+"""When a fault strikes something that lasts, such as a connection or a clock, and not an operation."""
+
+from collections.abc import Callable
+from functools import partial
+
+from chaos._engine.plan import FaultPlan
+from chaos._runtime.supervisor.wire import NEVER
+from chaos._schedulers.login_node import LoginNode
+
+
+class Timed:
+    """One such fault. It strikes as its window opens, or at each tick of `every`."""
+
+    def __init__(self, host: LoginNode, index: int, plan: FaultPlan) -> None:
+        self.plan, self.values, self._host, self._index = plan, plan.values, host, index
+        self._fault, self._site = host.k.faults[index], host.k.sites[plan.sites[0]]
+        self._strike: Callable[[], None] | None = None
+        self._delay_ns, self._planned = 0, (-1, -1)
+
+    @property
+    def hits(self) -> int:
+        return self._fault.hits
+
+    @property
+    def until_ns(self) -> int:
+        """The end of the window that is open."""
+        return self._host.window_ns(self._index)[1]
+
+    @property
+    def is_open(self) -> bool:
+        from_ns, until_ns = self._host.window_ns(self._index)
+        return from_ns <= self._host.k.now_ns < until_ns
+
+    def selects(self, row: int) -> int | None:
+        """Asks the fault's selectors about something on that node, as `Bridge.offer` does."""
+        return self._host.offer(self._fault, self._site, row)
+
+    def note(self, what: str) -> None:
+        self._host.k.note(-1, -1, f"fault {self.plan.name} hits {what}")
+
+    def at_end(self, action: Callable[[], None]) -> None:
+        """Undoes an effect when the window closes."""
+        if self.until_ns != NEVER:
+            self._host.call_at(self.until_ns, action)
+
+    def schedule(self, strike: Callable[[], None], delay_ns: int = 0) -> None:
+        self._strike, self._delay_ns = strike, delay_ns
+        self.follow()
+
+    def follow(self) -> None:
+        """Comes after each step of the kernel, which may have opened the window or moved the next tick."""
+        from_ns, until_ns = self._host.window_ns(self._index)
+        due = (
+            max(from_ns + self._delay_ns, self._host.due_ns(self._fault) if self.values["every"] else 0),
+            until_ns,
+        )
+        if self._strike and due != self._planned and max(due[0], self._host.k.now_ns) < until_ns:
+            self._planned = due
+            self._host.call_at(due[0], partial(self._ring, due))
+
+    def _ring(self, planned: tuple[int, int]) -> None:
+        if self._strike and planned == self._planned:
+            self._strike()
+            self.follow()

@@ -1,0 +1,129 @@
+"""The client's hold on the supervisor's nodes and on the network between them. node_requests.c serves it."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple
+
+from chaos._runtime.supervisor.wire import NEVER, Reply, numbers
+
+TrafficKind = Literal["connect", "data", "reset", "lost"]
+Then = Literal["goes on", "closes", "stops"]
+BOTH_WAYS = (0, 1)
+_Request, _Change, _Relay = numbers("RequestKind"), numbers("FlowChange"), numbers("RelayEnd")
+_TRAFFIC_KINDS: list[TrafficKind] = ["connect", "data", "reset", "lost"]
+_THEN = {"goes on": _Relay.GOES_ON, "closes": _Relay.CLOSES, "stops": _Relay.STOPS}
+
+
+class Flow(NamedTuple):
+    """A TCP connection, or the datagrams between two ports. The client is side 0, and the server side 1."""
+
+    id: int
+    client: str  # the node that began it
+    server: str
+    port: int  # the server's
+    is_tcp: bool
+    heard_ns: int = 0  # when a packet last got through
+    is_cut: bool = False  # packets are being lost, or one end has gone without the other's knowing
+
+    def __str__(self) -> str:
+        return (
+            f"{'connection' if self.is_tcp else 'datagrams'} from {self.client} to {self.server}:{self.port}"
+        )
+
+
+def take_flow(reply: Reply) -> Flow:
+    return Flow(reply.number(), reply.text(), reply.text(), reply.number(), bool(reply.number()))
+
+
+class Traffic(NamedTuple):
+    """What one side of a flow sent at one instant."""
+
+    now: int
+    kind: TrafficKind
+    flow: int
+    sender: str
+    receiver: str
+    port: int  # the server's
+    size: int
+
+
+class Nodes:
+    """Nodes are known by name. Each has an address from the moment it is added, or a tree starts on it."""
+
+    def __init__(self, send: Callable[..., None], ask: Callable[..., tuple[int, Reply]]) -> None:
+        self._send, self._ask = send, ask
+        self._known: set[str] = set()
+
+    def add(self, names: Iterable[str], *, are_services: bool = False, share_files: bool = False) -> None:
+        """Services keep their loopback to themselves. Nodes that `share_files` sync a file by closing it."""
+        for name in names:
+            if name not in self._known:
+                self._known.add(name)
+                self._send(_Request.NODE, name, are_services, share_files)
+
+    def set_power(self, node: str, is_on: bool) -> None:
+        """Off, it loses its connections and some of what it has not synced. Kill its trees next."""
+        self._send(_Request.POWER, node, is_on)
+
+    def pause(self, node: str, change: Literal[1, -1]) -> None:
+        """Begins a pause, or ends one. The node's kernel goes on acknowledging what it is sent."""
+        self._send(_Request.PAUSE_NODE, node, change)
+
+    def pause_process(self, pid: int, change: Literal[1, -1]) -> None:
+        self._send(_Request.PAUSE_PROCESS, pid, change)
+
+    def kill_process(self, pid: int) -> None:
+        self._send(_Request.KILL_PROCESS, pid)
+
+    def shift_clock(self, node: str, by_ns: int) -> None:
+        self._send(_Request.SHIFT_CLOCK, node, by_ns)
+
+    def heal(self) -> None:
+        """Ends every pause, shift and fault of the network. New flows are no longer asked about."""
+        self._send(_Request.HEAL)
+
+    def flows(self) -> list[Flow]:
+        """Those that are open, oldest first."""
+        reply, flows = self._ask(_Request.FLOWS)[1], []
+        while reply:
+            flows.append(take_flow(reply)._replace(heard_ns=reply.number(), is_cut=bool(reply.number())))
+        return flows
+
+    def traffic(self) -> list[Traffic]:
+        """In order, up to a limit. It is empty unless the supervisor was asked to record it."""
+        reply, rows = self._ask(_Request.TRAFFIC)[1], []
+        while reply:
+            now, kind, flow = reply.number(), _TRAFFIC_KINDS[reply.number()], reply.number()
+            rows.append(Traffic(now, kind, flow, reply.text(), reply.text(), reply.number(), reply.number()))
+        return rows
+
+    def start(self, flow: int) -> None:
+        """Answers a `FlowOpened`, after any changes to the flow."""
+        self._change(flow, _Change.START)
+
+    def lose(self, flow: int, sides: Iterable[int], until_ns: int = NEVER) -> None:
+        """What these sides send is lost."""
+        self._change(flow, _Change.LOSE, sides, until_ns)
+
+    def delay(self, flow: int, sides: Iterable[int], by_ns: int, until_ns: int = NEVER) -> None:
+        self._change(flow, _Change.DELAY, sides, until_ns, by_ns)
+
+    def refuse(self, flow: int, until_ns: int = NEVER) -> None:
+        """Resets a connection at both ends, or refuses a new one. Datagrams come back as unreachable."""
+        self._change(flow, _Change.REFUSE, BOTH_WAYS, until_ns)
+
+    def intercept(self, flow: int) -> None:
+        """What the programs write to a new connection comes as `Written` events, and goes no further."""
+        self._change(flow, _Change.RELAY)
+
+    def relay(self, flow: int, side: int, data: bytes = b"", taken: int = 0, then: Then = "goes on") -> None:
+        """Sends data in that side's name, and frees the room of `taken` bytes that it has written."""
+        self._send(_Request.RELAY, flow, side, taken, _THEN[then], data)
+
+    def repeat(self, flow: int, data: bytes) -> None:
+        """Sends data to the flow's server on a new connection from its client. Nobody reads the answer."""
+        self._send(_Request.RELAY, flow, 0, 0, _Relay.COPIES, data)
+
+    def _change(
+        self, flow: int, change: int, sides: Iterable[int] = BOTH_WAYS, until_ns: int = 0, by_ns: int = 0
+    ) -> None:
+        self._send(_Request.CHANGE_FLOW, flow, change, sum(1 << side for side in sides), until_ns, by_ns)
