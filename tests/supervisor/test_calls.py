@@ -17,7 +17,6 @@ SOURCES = sorted((Path(__file__).parent / "programs").glob("*.c"))
 CASES = [
     (path.stem, name) for path in SOURCES for name in re.findall(r"^CASE\((\w+)", path.read_text(), re.M)
 ]
-FILL_TCP_BUFFERS = {"large_tcp_transfers_take_no_time", "copies_through_pipes_and_sockets"}
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +63,7 @@ def test_a_program_cannot_tell(source, case, program, tmp_path):
         (folder := tmp_path / str(seed)).mkdir()
         run = finish(folder, [program(source), case, "3600000"], seed=seed, namespaces=namespaces)
         assert (run.status, run.others) == (0, []), run.output
-        assert run.stats.interventions == 0 or case in FILL_TCP_BUFFERS
+        assert run.stats.interventions == 0
         outputs.add(run.output)
     assert len(outputs) == 1, outputs
     # On a busy machine the native run is late, so it is given longer units before it is believed.

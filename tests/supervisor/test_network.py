@@ -84,7 +84,7 @@ while left: left -= len(peer.recv(2000))
 """
     run = finish(tmp_path, python(code), namespaces=namespaces)
     assert (run.status, run.output) == (0, "")
-    assert run.stats.interventions  # where a full buffer stops the sender is up to the kernel
+    assert not run.stats.interventions
 
 
 def test_small_messages_are_not_held_back(tmp_path, namespaces):

@@ -176,13 +176,26 @@ static bool advance(Thread *t, const Socket *socket, const Message *message, lon
     return socket->type == SOCK_STREAM && wants_all && size && t->call.done < message->size;
 }
 
+/* TCP Fast Open. Within the run it is turned off, as it may be on any host, and programs then connect first. */
+static HandlerResult open_fast(Thread *t, Socket *socket, Borrowed *near, const Message *message) {
+    Endpoint endpoint;
+    Place to;
+    Host source;
+    Node *node;
+    if (!endpoint_peek(t, message->name, message->name_size, &endpoint)) return socket_finish(t, socket, near, -EINVAL);
+    int route = socket_aim(t, socket, &endpoint, &to, &source, &node);
+    if (route == TO_OUTSIDE && !(route = socket_go_outside(t, socket, near))) return real_write(t, near);
+    return socket_finish(t, socket, near, route ? route : -EOPNOTSUPP);
+}
+
 static HandlerResult transfer(Thread *t, Socket *socket, Borrowed near, short events) {
     Message message;
     long result;
     int flags = transfer_flags(t);
     if (flags & MSG_OOB) return socket_finish(t, socket, &near, events == POLLIN ? -EINVAL : -EOPNOTSUPP);
     if (flags & MSG_ERRQUEUE && events == POLLIN) return socket_finish(t, socket, &near, -EAGAIN);
-    if (flags & MSG_FASTOPEN && socket->type == SOCK_STREAM) return socket_finish(t, socket, &near, -EOPNOTSUPP);
+    if (flags & MSG_FASTOPEN && socket->type == SOCK_STREAM && events == POLLOUT && !socket->end && load(t, &message))
+        return open_fast(t, socket, &near, &message);
     do {
         flows_deliver();
         result = load(t, &message) ? try_once(t, socket, &near, &message, events) : -EFAULT;
