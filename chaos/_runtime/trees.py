@@ -36,9 +36,6 @@ class Trees:
         self._uses: Counter[str] = Counter()
         supervisor.nodes.add([LOGIN])
 
-    def node_of(self, tree: str) -> str:
-        return self._nodes.get(tree, LOGIN)
-
     def add_node(self, node: str) -> None:
         """A node that is not known yet is one of the scheduler's, and gets its address now."""
         self._supervisor.nodes.add([node], share_files=True)
