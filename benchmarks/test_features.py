@@ -175,7 +175,7 @@ def test_outputs_and_interfaces(bench, tmp_path, items):
         [sys.executable, "-c", f"import chaos; chaos.run({path!r}).items"],
         5,
     )
-    commands["pytest"] = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", path], 5
+    commands["pytest"] = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--chaos", path], 5
     for name, (command, *targets) in commands.items():
         timing = bench.time(name, calling(tmp_path, *command))
         bench.figure(

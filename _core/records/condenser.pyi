@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import final
 
 from chaos._core.base.table import Table
 from chaos._core.records.ledger import Log
@@ -10,6 +11,7 @@ class Sums(IntEnum):
     CLAIMS = ...
     COLUMNS = ...
 
+@final
 class Condenser:
     @property
     def sums(self) -> Table: ...

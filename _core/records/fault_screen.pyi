@@ -1,4 +1,7 @@
 from typing import final
 
+from chaos._core.records.faults import Fault
+
 @final
-class FaultScreen: ...
+class FaultScreen:
+    def __init__(self, faults: list[Fault]) -> None: ...

@@ -7,7 +7,7 @@ import random
 
 import numpy as np
 import pytest
-from support import MODELS, variant
+from support import MODELS, scenario, variant
 
 from chaos._campaign.one_run import run_once
 from chaos._engine import kind_named
@@ -17,7 +17,7 @@ from chaos._report.export import perfetto, tables
 from chaos._report.html.course import state_counts
 from chaos._report.html.figures import unit_for
 from chaos._report.html.timeline import Timeline
-from chaos._report.wording import story
+from chaos._report.wording import story, transcript
 
 
 def troubled(kind, **system):
@@ -112,3 +112,15 @@ def test_perfetto_gets_every_attempt_on_a_lane_that_is_free(kind):
         assert start >= free_at.get(lane, 0)
         free_at[lane] = start + length
     assert sum(one.get("cat") == "faults" for one in events) == traced.run.hits["x"]
+
+
+@pytest.mark.skipif(bool(kind_named("workflow").why_unavailable()), reason="needs the supervisor")
+def test_a_flood_of_output_keeps_its_start_and_its_end(tmp_path):
+    text = 'system = { kind = "workflow", run = "sh -c \'seq 300000; touch t\'", outputs = ["t"] }'
+    made = scenario(text, folder=tmp_path).variants[0]
+    traced = trace.Trace(made, run_once(made, 0))
+    notes = [line.text for line in transcript.lines(traced, None)]
+    printed = [int(note[2:]) for note in notes if note.startswith("| ")]
+    left_out = sum(int(note[1:].split()[0].replace(",", "")) for note in notes if "are left out" in note)
+    assert (printed[0], printed[-1], len(printed) + left_out) == (1, 300_000, 300_000)
+    assert len(printed) < 70_000
