@@ -32,6 +32,7 @@ class Reading:
         self.folder_of = folder_of  # where a relative path under this key starts from
         self.problems: list[tuple[Key, str]] = []
         self.files: dict[Key, Path] = {}  # every file that the table names
+        self.given: set[Key] = set()  # the keys that were written, and not left to their defaults
 
     def complain(self, key: Key, problem: str) -> None:
         self.problems.append((key, problem))
@@ -62,6 +63,7 @@ class Reading:
                 self.complain((*key, name), "is given twice, in different letter case")
             else:
                 given[names[name.lower()]] = value
+        self.given.update((*key, name) for name in given)
         values: Table = {}
         for setting in settings:
             value = given.get(setting.name, setting.default)

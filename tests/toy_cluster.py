@@ -8,7 +8,7 @@ from chaos._engine.plan import UNWATCHED, Plan
 from chaos._hosting.ledger_adapter import kernel_for
 from chaos._program.settings import SETTINGS
 from chaos._scenario.faults import read_faults
-from chaos._schedulers import condor, login_node, slurm
+from chaos._schedulers import condor, configuration, login_node, slurm
 from chaos._schedulers.call import Call, Failed
 from chaos._schedulers.files import Status
 from chaos._schedulers.sites import CLUSTER_SITES
@@ -42,7 +42,8 @@ class LoginNode:
     def __init__(self, folder, faults=_BAD_JOBS_FAIL, **settings):
         reading = Reading()
         given = {"nodes": 2, "cores": 4, "env": {"USER": "ada"}} | settings
-        values = reading.table([one for one in SETTINGS if not one.required], given, ())
+        values = reading.table([one for one in SETTINGS if not one.required], given, ("system",))
+        values = configuration.complete(values, reading, like_slurm=False)
         faults = read_faults(faults, CLUSTER_SITES, reading)
         assert not reading.problems
         plan = Plan(

@@ -7,7 +7,7 @@ from libc.string cimport memset
 from chaos._core.kernel.bridge cimport Bridge
 from chaos._core.kernel.calendar cimport WHOLE_MACHINE
 from chaos._core.kernel.clock cimport NORMAL, WORK_ENDS
-from chaos._core.parts.cluster cimport TIMED_OUT, Cluster
+from chaos._core.parts.cluster cimport PREEMPTED, TIMED_OUT, Cluster, Eviction
 from chaos._core.parts.placement cimport Placement
 from chaos._core.parts.requests cimport Request
 from chaos._core.records.faults cimport Fault
@@ -19,6 +19,10 @@ cdef class _JobCluster(Cluster):
     """Notes which jobs a pass has started, so that the bridge can tell of them after it."""
 
     cdef list started
+    cdef object on_job_chosen
+
+    cdef int set_eviction(self, Op* op, Eviction why, int64_t delay_ns) except -1:
+        return Cluster.set_eviction(self, op, why, self.on_job_chosen(op.serial) if why == PREEMPTED else delay_ns)
 
     cdef int job_starts(self, Op* op) except -1:
         self.started.append(op.id)
@@ -30,18 +34,21 @@ cdef class ClusterBridge(Bridge):
 
     cdef _JobCluster cluster
     cdef int32_t nodes
-    cdef bint runs_scripts
+    cdef bint runs_scripts, has_gpus
+    cdef set drained
     cdef dict node_sets, partitions  # their numbers in the cluster
     cdef public bint heeds_outages  # `may_schedule` is to be asked before each pass
 
-    def build_cluster(self, shape, *, str scheduling, repair, bint preempts, bint runs_scripts):
-        """`shape` is the number of nodes, and the cores, GPUs and bytes of memory of each."""
+    def build_cluster(self, list shapes, *, str scheduling, repair, bint preempts, bint runs_scripts):
+        """A shape is a number of nodes, and the cores, GPUs and bytes of memory of each."""
         self.cluster = _JobCluster(
-            self.k, None, shapes=[shape], by_node=True, scheduling=scheduling, repair=repair,
+            self.k, None, shapes=shapes, by_node=True, scheduling=scheduling, repair=repair,
             preempt="cancel" if preempts else None,  # whether to requeue is for the scheduler to say
         )
         self.cluster.started, self.node_sets, self.partitions = [], {}, {}
-        self.nodes, self.runs_scripts = shape[0], runs_scripts
+        self.cluster.on_job_chosen, self.drained = self.on_job_chosen, set()
+        self.nodes, self.runs_scripts = self.cluster.allocator.node_count, runs_scripts
+        self.has_gpus = any([shape[2] for shape in shapes])
         for node in range(self.nodes):
             self.k.belongs(node, self.cluster.job_site.runs_on)
         self.k.attach(self)
@@ -55,7 +62,8 @@ cdef class ClusterBridge(Bridge):
             self.node_sets[allowed] = self.cluster.by_node.placement.node_set(allowed)
         request.size, request.nodes, request.least_per_node = asked.cpus, asked.nodes, asked.least_cpus
         request.memory, request.memory_per_processor = asked.memory_mb << 20, asked.memory_per_cpu_mb << 20
-        request.gpus, request.exclusive, request.node_set = asked.gpus, asked.is_exclusive, self.node_sets[allowed]
+        request.gpus = asked.gpus if self.has_gpus else 0  # else a job that was accepted is granted its own
+        request.exclusive, request.node_set = asked.is_exclusive, self.node_sets[allowed]
         request.partition = self.partitions.setdefault(asked.partition.name, len(self.partitions))
         request.tier = asked.partition.tier
         return request
@@ -121,6 +129,19 @@ cdef class ClusterBridge(Bridge):
 
     def is_down(self, int32_t node):
         return 0 <= node < self.nodes and self.k.is_down(node)
+
+    def set_drained(self, int32_t node, bint is_drained, bint kills=False):
+        if not 0 <= node < self.nodes:
+            raise IndexError(f"there is no node {node}")
+        if is_drained:
+            self.drained.add(node)
+            self.cluster.take_out(node)
+        else:
+            self.drained.discard(node)
+            if not self.k.is_down(node):
+                self.cluster.put_back(node)
+        if kills:
+            self.cluster.kill_jobs_on(node, self.ledger.intern("its node was set down"))
 
     def window_ns(self, int fault):
         """From when until when the fault is open. For a window that events open, the latest."""
@@ -192,7 +213,7 @@ cdef class ClusterBridge(Bridge):
 
     cdef int restore(self, int32_t resource) except -1:
         self.on_restore(resource)
-        return self.cluster.restore(resource) if resource < self.nodes else 0
+        return self.cluster.restore(resource) if resource < self.nodes and resource not in self.drained else 0
 
     cdef int64_t repair_ns(self, int32_t resource, int32_t outage) except -2:
         return self.cluster.repair_ns(resource, outage) if resource < self.nodes else NEVER
@@ -212,6 +233,10 @@ cdef class ClusterBridge(Bridge):
 
     def on_job_start(self, job, places, script_in_ns):
         """`script_in_ns` is None if no script is to run."""
+
+    def on_job_chosen(self, job):
+        """A job of a higher tier needs its nodes. Returns the time after which they are taken from it."""
+        return 0
 
     def on_job_done(self, job):
         """Its script has exited 0, and no fault has undone that or holds it up. The reply may still fail."""

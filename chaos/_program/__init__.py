@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from chaos import _imports
 from chaos._engine.fault_templates import FaultTemplate, usual_templates
-from chaos._engine.kind import Kind
+from chaos._engine.kind import Kind, amended
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import UNWATCHED, Plan, SiteSpec, Watch
 from chaos._hosting.repeats import require_alike
@@ -53,9 +53,12 @@ class ProgramKind(Kind):
             return (), {}
         if settings["folder"] and settings["run"].is_module:
             settings["run"] = module_target(settings["run"].name, settings["folder"])
-        configuration.check(settings, reading)
         sites, metrics = declare(settings, reading, [settings["run"].source], runs_jobs=False)
         return sites, {**self.metrics, **metrics}
+
+    def complete(self, plan: Plan, reading: Reading) -> Plan:
+        settings = configuration.complete(plan.settings, reading, like_slurm=False)
+        return amended(plan, configuration.note_on(settings), settings=settings)
 
     def fault_templates(self, site: SiteSpec) -> list[FaultTemplate]:
         return cluster_templates(site) or usual_templates(site)

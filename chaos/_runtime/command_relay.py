@@ -96,7 +96,12 @@ class CommandRelay:
         queue, ignored = self._runner.login.queue, self._commands.ignored_options(name)
         typed = os.path.basename(event.argv[0]) if event.name != name and event.argv else name
         call = Call(
-            name, event.argv[1:], queue, Path(event.cwd), stdin, event.env, ignored, path=typed, caller=event
+            *(name, event.argv[1:], queue, Path(event.cwd), stdin, event.env, ignored),
+            path=typed,
+            caller=event,
+            node=self._trees.node_of(event.tree),
+            limits=event.limits,
+            input_from=event.input_from,
         )
         if command is slurm.RUNNING_COMMANDS.get(name):
             self._supervisor.catch(event.id, [signal.Signals[caught] for caught in _CAUGHT])

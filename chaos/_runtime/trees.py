@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -14,7 +14,7 @@ from chaos._runtime.supervisor.layer import SPOOL
 from chaos._schedulers.files import is_file
 from chaos._schedulers.jobs import Job
 from chaos._schedulers.login_node import LoginNode
-from chaos._schedulers.processes import Exit, Launch, Output
+from chaos._schedulers.processes import LOCAL, THIS_NODE, Exit, Launch, Output
 
 LOGIN = "login"  # the name of the machine on which the command runs
 
@@ -33,6 +33,8 @@ class Trees:
         self._logs: dict[str, Path] = {}
         self._on_exit: dict[str, Callable[[Exit], None]] = {}
         self._nodes: dict[str, str] = {}
+        self._listeners: dict[str, Callable[[bytes, Callable[[bytes], None]], None]] = {}
+        self._local_folders: set[Path] = set()
         self._uses: Counter[str] = Counter()
         supervisor.nodes.add([LOGIN])
 
@@ -53,12 +55,15 @@ class Trees:
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> object:
         caller = launch.caller if isinstance(launch.caller, events.Command) else None
         node = launch.node or (self.node_of(caller.tree) if caller else LOGIN)
-        for place in launch.job.attempt.places:  # the job may look up its other nodes before it runs there
-            self.add_node(self.login.node_names[place])
+        for job in launch.job.components or [launch.job]:  # which may look up its other nodes before it runs there
+            for place in job.attempt.places:
+                self.add_node(self.login.queue.config.node(place).name)
         tree = self.enter(f"job {launch.job.id}", node, on_exit)
         if launch.script is not None:
             own = (pair for pair in launch.env.items() if not pair[0].startswith(("SLURM", "HOSTNAME")))
             self.variables[launch.job] = hash(frozenset(own))
+        if launch.listener:
+            self._listeners[tree] = launch.listener
         if launch.stderr:
             self._logs[tree] = launch.stderr.path
         otherwise = sv.Borrow(caller.id) if caller else None
@@ -72,6 +77,7 @@ class Trees:
                 stdout=self._output(launch.stdout) if launch.stdout else otherwise,
                 stderr=self._output(launch.stderr) if launch.stderr else otherwise,
                 node=node,
+                limits=launch.limits,
             )
         except OSError as error:
             self.login.k.note(-1, -1, f"{tree} cannot start: {error.strerror}")
@@ -86,11 +92,24 @@ class Trees:
         for place in reversed(missing):
             self.login.call_at(0, partial(self.on_made, place, node))
 
+    def make_local_folder(self, name: str, nodes: Sequence[str]) -> Path:
+        for folder in (one for node in nodes for one in (LOCAL, LOCAL / node, LOCAL / node / name)):
+            if folder not in self._local_folders:
+                self._local_folders.add(folder)
+                with contextlib.suppress(OSError):  # the run may have taken the place for something else
+                    self._layer.make_folder(folder)
+        return LOCAL / THIS_NODE / name
+
+    def on_message(self, event: events.Message) -> None:
+        if listener := self._listeners.get(event.tree):
+            listener(event.data, partial(self._supervisor.post, event.channel, event.mailbox))
+
     def signal(self, handle: object, number: int, whole_tree: bool) -> None:
         self._supervisor.signal(str(handle), number, everyone=whole_tree)
 
     def kill(self, handle: object) -> None:
         self._on_exit.pop(str(handle), None)
+        self._listeners.pop(str(handle), None)
         self._supervisor.kill(str(handle))
 
     def exited(self, tree: str, status: int) -> None:

@@ -201,6 +201,8 @@ class World:
                 self._relay.on_killed(event)
             case events.Message(mailbox=channel.DRIVER):
                 self.drivers.on_message(event.channel, event.data)
+            case events.Message(mailbox=channel.PMI):
+                self.trees.on_message(event)
             case events.ChannelClosed():
                 self.drivers.on_closed(event.channel)
             case events.Exited():
@@ -264,7 +266,7 @@ class World:
                 str(job.id) if job.task is None else f"{job.group}_{job.task}",
                 self.portable(job.name),
                 self.portable(str(job.details.get("comment", ""))),
-                sum(job.attempt.places.values()) or job.request.cpus,
+                sum(job.attempt.places.values()) or job.request.all_cpus,
             )
             for job in self.login.queue.jobs
         ]

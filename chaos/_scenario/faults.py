@@ -247,8 +247,6 @@ def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
     effect = values["effect"]
     if effect is None:
         return
-    # A variant that changes the effect inherits the old one's `message`, `by` or `value`, and cannot
-    # remove them. So only switches are refused here; the rest is ignored, with a note.
     for name in ("silent", "after_effect", "jobs"):
         if values[name] and effect not in ONLY_FOR[name]:
             yield name, f"means nothing with {effect}; it goes with {', '.join(ONLY_FOR[name])}"
@@ -295,24 +293,21 @@ def _clock_contradictions(values: Table) -> Iterator[tuple[str, str]]:
                 yield name, "cannot go with `outages`, which says what goes down and for how long"
 
 
-def unused_keys(fault: FaultPlan, table: Table) -> list[str]:
-    effect = fault.values["effect"]
-    return [
-        name
-        for name in (
-            "message",
-            "by",
-            "value",
-            "field",
-            "error",
-            "keep",
-            "into",
-            "repair",
-            "status",
-            "headers",
-        )
-        if name in table and effect not in ONLY_FOR[name]
-    ]
+def unused_keys(effect: str, table: Table) -> list[str]:
+    """Of those that take a value. `_contradictions` sees to the switches."""
+    names = (name for name in ONLY_FOR if name not in ("silent", "after_effect", "jobs"))
+    return [name for name in names if name in table and effect not in ONLY_FOR[name]]
+
+
+def idle_keys(tables: Any) -> Iterator[tuple[Key, str]]:
+    """The keys that would be dropped, in tables that have not been checked yet."""
+    for name, table in tables.items() if isinstance(tables, dict) else ():
+        effect = str(table.get("effect")).strip().lower() if isinstance(table, dict) else ""
+        for key in unused_keys(effect, table) if effect in ALL_EFFECTS else ():
+            yield (
+                ("faults", name, key),
+                f"means nothing with {effect}; it goes with {', '.join(ONLY_FOR[key])}",
+            )
 
 
 def _places(
@@ -335,6 +330,9 @@ def _places(
         "paths": lambda site: site.has_path or values["paths"] is None,
         "error": lambda site: site.has_path or values["error"] is None,
         "jobs": lambda site: site.lists_jobs or values["jobs"] is None,
+        "field": lambda site: (
+            site.name.startswith("command.") or values["field"] is None or effect != "corrupt"
+        ),
         "sticky": lambda site: site.has_resource or not values["sticky"],
         "per": lambda site: {"item": site.has_item, "resource": site.has_resource}.get(values["per"], True),
     }
@@ -343,6 +341,7 @@ def _places(
             allowed = ", ".join(one for one in ALL_EFFECTS if any(one in site.effects for site in found))
             lacks = "item" if "item" in name or (name == "per" and values["per"] == "item") else "resource"
             lacks = "file" if name in ("paths", "error") else "list of jobs" if name == "jobs" else lacks
+            lacks = "fields" if name == "field" else lacks
             problem = f"{effect} means nothing at {values['site']}; allowed: {allowed}"
             reading.complain(
                 (*key, name), problem if name == "effect" else f"work at {values['site']} has no {lacks}"

@@ -9,7 +9,7 @@ from typing import Any
 from chaos import _limits
 from chaos._errors import InputError, unknown
 from chaos._scenario import document as documents
-from chaos._scenario.faults import CLOCKS
+from chaos._scenario.faults import CLOCKS, idle_keys
 from chaos._scenario.find import locate
 from chaos._scenario.scenario import Override, Scenario, Variant
 from chaos._scenario.variant import SCHEMA, read_variant
@@ -154,6 +154,14 @@ class _Loader:
         for fault in _fault_names(table, removed=True):
             if fault not in self.fault_names and fault not in _fault_names(base, removed=True):
                 reading.complain(("faults", fault), unknown("fault", fault, sorted(self.fault_names)))
+
+        def level(key: Key) -> int:
+            return 2 if was_typed(key) else int(_holds(layer, key))
+
+        # A variant that changes an effect inherits the old one's keys, and cannot remove them.
+        for key, problem in idle_keys(table.get("faults")):
+            if level(key) >= level((*key[:2], "effect")):
+                reading.complain(key, problem)
         variant = read_variant(name, table, reading)
         for key, problem in reading.problems:
             place = key_text(("variants", name, *key) if _holds(layer, key) else key)

@@ -175,7 +175,7 @@ def _notes(plan: Plan, kind: Kind, fault_tables: Table) -> Iterator[str]:
         yield from workload_notes(plan.workload)
     resources = kind.resource_count(plan)
     for fault in plan.faults:
-        if unused := unused_keys(fault, fault_tables[fault.name]):
+        if unused := unused_keys(fault.values["effect"], fault_tables[fault.name]):
             yield f"fault {fault.name}: {fault.values['effect']} does not use {', '.join(unused)}"
         if assumed := assumption(fault, plan, kind):
             yield assumed

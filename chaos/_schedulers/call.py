@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from chaos._errors import HarnessError, unknown
 from chaos._schedulers.jobs import Job
+from chaos._schedulers.processes import OWN_LIMITS, Limits, on_node
 from chaos._schedulers.queue import Queue
 
 _LARGEST_FILE_BYTES = 4 * 2**20
@@ -172,13 +173,16 @@ class Call:
     ignored: Sequence[str] = ()  # options that the scenario allows, each ending in "=" if it takes a value
     path: str = ""  # the command as the program spelt it
     caller: object = None  # for `Launch.caller`
+    node: str = "login"  # on which it runs
+    limits: Limits = OWN_LIMITS
+    input_from: str = ""  # an unread file's path; "-" or "|" for a stream with or without data waiting
     outages: Mapping[str, str] = field(
         default_factory=dict
     )  # by daemon that is down, the fault's message or ""
 
     def read(self, name: str) -> str | None:
         """The text of a script or submit file, or None if it cannot be read."""
-        status = self.queue.files.status(self.cwd / name)
+        status = self.queue.files.status(on_node(self.cwd / name, self.node))
         if status is None or not status.is_file or status.size > _LARGEST_FILE_BYTES:
             return None
         try:

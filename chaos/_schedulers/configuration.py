@@ -1,17 +1,22 @@
 """The settings of the simulated cluster and its scheduler, which `program` and `workflow` share."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 from chaos import _limits
 from chaos._engine.kind import with_defaults
+from chaos._hostlist import in_natural_order
 from chaos._models import cluster
-from chaos._schedulers.node_names import find_nodes
+from chaos._schedulers import slurm_conf
+from chaos._schedulers.hardware import NOT_SET, Memory, Node, Partition
+from chaos._schedulers.node_names import expanded, folded, usual_name
 from chaos._settings import (
     ANY_TABLE,
+    FILE,
     POSITIVE_BYTES,
     POSITIVE_SPAN,
     SHARE,
@@ -63,6 +68,7 @@ _PARTITION = (
     Setting("max_time", POSITIVE_SPAN, None, "a job that asks for more never starts"),
     Setting("default_time", POSITIVE_SPAN, None, "the limit of a job that names none; by default max_time"),
     Setting("tier", count(0, 65_533), 1, "its jobs pre-empt those of a lower tier"),
+    Setting("exclusive", SWITCH, False, "every job gets whole nodes (OverSubscribe=EXCLUSIVE)"),
 )
 _PARTITION_FORM = Form(
     "table", lambda value, key, reading: reading.table(_PARTITION, value, key), table_schema(_PARTITION)
@@ -95,7 +101,15 @@ _SETTINGS = (
         "2025-01-01 09:00",
         "when the clock starts, in UTC unless it names an offset",
     ),
-    Setting("nodes", count(1, 10_000), 16, "in the cluster"),
+    Setting(
+        "slurm_conf",
+        FILE._replace(parse=lambda value, key, reading: slurm_conf.read(FILE.parse(value, key, reading))),
+        None,
+        "your own cluster: a slurm.conf, or what `scontrol show` prints of its nodes and partitions",
+    ),
+    Setting(
+        "nodes", count(1, 10_000), 16, "in the cluster; until hardware is described, jobs get all they ask"
+    ),
     Setting("cores", count(1, 10_000), 32, "in a node"),
     Setting(
         "memory",
@@ -109,7 +123,7 @@ _SETTINGS = (
     ),
     Setting(
         "partitions",
-        _by_name("{ nodes, max_time, default_time, tier }", _PARTITION_FORM, {}),
+        _by_name("{ nodes, max_time, default_time, tier, exclusive }", _PARTITION_FORM, {}),
         None,
         f"the first is the default; without any, there is {DEFAULT_PARTITION} and any name is accepted",
     ),
@@ -120,13 +134,22 @@ _SETTINGS = (
     ),
     Setting("licenses", _by_name("counts", count(1), 1), None, "for --licenses"),
     Setting(
-        "strict", SWITCH, False, "refuse memory, GPUs, licences, reservations and nodes that are not there"
+        "strict",
+        SWITCH,
+        None,
+        "refuse memory, GPUs, licences, reservations and nodes that are not there; in a workflow that "
+        "describes hardware, and with slurm_conf, it is on by default",
     ),
+    Setting("administrator", SWITCH, False, "whether the user may drain nodes and raise time limits"),
     Setting("submit_limit", count(1), None, "the most jobs that the user may have queued or running"),
     Setting("max_array_size", count(1, 4_000_001), 1001, "array indexes must be less (MaxArraySize)"),
     Setting("requeue", SWITCH, False, "whether a job that does not say is requeued if it loses its nodes"),
     Setting(
         "preempt", choice("requeue", "cancel"), "requeue", "what becomes of a pre-empted job (PreemptMode)"
+    ),
+    Setting("grace", SPAN, 0, "how long a pre-empted job may go on after its warning (GraceTime)"),
+    Setting(
+        "send_user_signal", SWITCH, False, "that warning is the job's --signal, and not SIGTERM to its steps"
     ),
     Setting("start_delay", RANDOM_SPAN, 0, "from a batch job's submission until the scheduler looks at it"),
     Setting("completing", SPAN, 0, "how long a killed job keeps its nodes after its processes have gone"),
@@ -153,7 +176,6 @@ def settings(*, like_slurm: bool) -> tuple[Setting, ...]:
     return with_defaults(
         _SETTINGS,
         scheduling="easy",
-        strict=True,
         requeue=True,
         start_delay="1s",
         completing="500ms",
@@ -161,8 +183,29 @@ def settings(*, like_slurm: bool) -> tuple[Setting, ...]:
     )
 
 
-def check(values: Table, reading: Reading) -> None:
-    """Complains of settings that do not go together. Each must be valid by itself."""
+_HARDWARE = ("nodes", "cores", "memory", "gpus")
+
+
+def complete(values: Table, reading: Reading, *, like_slurm: bool) -> Table:
+    """The settings, with what follows from several of them. Each must be valid by itself.
+
+    What a scenario says itself goes before what its `slurm_conf` says.
+    """
+    given = {str(key[1]) for key in reading.given if key[0] == "system" and key[1:]}
+    site: slurm_conf.Site | None = values["slurm_conf"]
+    is_described = bool(site) or not given.isdisjoint(_HARDWARE)
+    is_strict = is_described and (like_slurm or bool(site)) if values["strict"] is None else values["strict"]
+    values = values | {"strict": is_strict, "grants": not is_described and not is_strict}
+    if values["grants"] and "max_array_size" not in given:
+        values["max_array_size"] = 4_000_001
+    if site:
+        for name in sorted(given.intersection((*_HARDWARE, "partitions", "features"))):
+            reading.complain(
+                ("system", name), "cannot go with slurm_conf, which describes that; edit a copy of it"
+            )
+        return values | {
+            name: value for name, value in site.settings.items() if name in values.keys() - given
+        }
     if values["nodes"] * values["cores"] > _limits.RESOURCES:
         reading.complain(("system", "nodes"), f"with their cores, is past the limit of {_limits.RESOURCES:,}")
     if values["memory"] and values["memory"] >> 20 < values["cores"]:
@@ -171,26 +214,73 @@ def check(values: Table, reading: Reading) -> None:
     lists |= {("partitions", name): table["nodes"] for name, table in (values["partitions"] or {}).items()}
     for key, text in lists.items():
         try:
-            _nodes(text, values["nodes"])
+            _listed(text, values["nodes"])
         except ValueError as error:
             reading.complain(("system", *key), str(error))
+    return values
 
 
-def _nodes(text: str, total: int) -> frozenset[int]:
-    nodes = frozenset(range(total) if text.lower() == "all" else find_nodes(text, total))
-    if not nodes:
+def node_names(values: Table) -> list[str]:
+    site = values["slurm_conf"]
+    return [node.name for node in site.nodes] if site else list(map(usual_name, range(values["nodes"])))
+
+
+def note_on(values: Table) -> str | None:
+    """What the user should know of how their own cluster was read."""
+    if not (site := values["slurm_conf"]):
+        return None
+    left = f"; not simulated: {', '.join(site.passed_over)}" * bool(site.passed_over)
+    return f"slurm_conf has {len(site.nodes):,} node(s) in {len(site.partitions):,} partition(s){left}"
+
+
+def _find(text: str, numbers: Mapping[str, int]) -> list[int]:
+    names = expanded(text)
+    if strange := [name for name in names if name not in numbers]:
+        raise ValueError(f"there is no node {strange[0]!r}; the nodes are {folded(numbers)[:200]}")
+    return [numbers[name] for name in dict.fromkeys(names)]
+
+
+def _listed(text: str, total: int) -> frozenset[int]:
+    if text.lower() == "all":
+        return frozenset(range(total))
+    if not (nodes := _find(text, {usual_name(node): node for node in range(total)})):
         raise ValueError('names no node; write "all", or a list such as "node[001-004]"')
-    return nodes
+    return frozenset(nodes)
 
 
-class Partition(NamedTuple):
-    """A named queue, and the nodes that its jobs may use."""
-
-    name: str
-    nodes: frozenset[int]
-    max_time_ns: int | None = None
-    default_time_ns: int | None = None
-    tier: int = 1
+def _described(values: Table) -> slurm_conf.Site:
+    """The cluster that a scenario's own keys describe, whose nodes are alike but for their features."""
+    total, cores = values["nodes"], values["cores"]
+    memory_mb = values["memory"] >> 20 if values["memory"] else cores * MEMORY_PER_CORE_MB
+    features = {name: _listed(text, total) for name, text in (values["features"] or {}).items()}
+    gpus = (None,) * values["gpus"]
+    nodes = tuple(
+        Node(
+            usual_name(node),
+            cores,
+            memory_mb,
+            gpus,
+            tuple(name for name in features if node in features[name]),
+        )
+        for node in range(total)
+    )
+    partitions = tuple(
+        Partition(
+            name,
+            _listed(one["nodes"], total),
+            one["max_time"],
+            one["default_time"],
+            one["tier"],
+            one["exclusive"],
+        )
+        for name, one in (values["partitions"] or {}).items()
+    )
+    rest = {
+        "shares_memory": bool(values["memory"]),
+        "default_memory": Memory(memory_mb // cores if values["memory"] else 0),
+        "preempts": len({one.tier for one in partitions}) > 1,
+    }
+    return slurm_conf.Site(nodes, partitions, rest, ())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,18 +288,20 @@ class Configuration:
     """The settings above, in the form that the commands use. What is empty was not declared."""
 
     epoch_s: int  # the Unix time at which the run begins
-    nodes: int
-    cores: int
-    memory_mb: int
+    nodes: tuple[Node, ...]
+    grants: bool  # no hardware is described, so a job gets whatever it asks for
+    is_own: bool  # a slurm_conf describes it
     shares_memory: bool
-    gpus: int
+    preempts: bool
     partitions: Mapping[str, Partition]
     checks_partitions: bool
     accounts: tuple[str, ...]
     qos: tuple[str, ...]
-    features: Mapping[str, frozenset[int]]
     licenses: Mapping[str, int]
     is_strict: bool
+    is_administered: bool  # by the user
+    grace_ns: int  # in a partition that has none of its own
+    sends_user_signal: bool
     submit_limit: int | None
     max_array_size: int
     requeues: bool
@@ -222,29 +314,38 @@ class Configuration:
     backfills: bool
     pilot_load: float | None  # these two are HTCondor's
     retirement_ns: int
+    # Only a slurm_conf changes the rest.
+    name: str = "cluster"
+    first_id: int = 1001
+    mpi: str = "pmi2"  # what srun serves unless it is told
+    appends: bool = False  # to output files, likewise
+    kills_on_bad_exit: bool = False
+    shares_cores: bool = True  # the threads of one core can go to different jobs
+    divides_memory: bool = (
+        False  # without a default, a job gets its cores' share of a node's memory, and not all
+    )
+    default_memory: Memory = NOT_SET
+    most_memory: Memory = NOT_SET
+    cpus_per_gpu: int = 0
 
     @staticmethod
     def of(values: Table) -> "Configuration":
-        total = values["nodes"]
-        partitions = {
-            name: Partition(
-                name, _nodes(one["nodes"], total), one["max_time"], one["default_time"], one["tier"]
-            )
-            for name, one in (values["partitions"] or {}).items()
-        }
+        """`values` have been through `complete`."""
+        site: slurm_conf.Site = values["slurm_conf"] or _described(values)
+        everything = Partition(DEFAULT_PARTITION, frozenset(range(len(site.nodes))))
         return Configuration(
+            **{name: value for name, value in site.settings.items() if name not in values},
             epoch_s=int(values["start"].timestamp()),
-            nodes=total,
-            cores=values["cores"],
-            memory_mb=values["memory"] >> 20 if values["memory"] else values["cores"] * MEMORY_PER_CORE_MB,
-            shares_memory=bool(values["memory"]),
-            gpus=values["gpus"],
-            partitions=partitions
-            or {DEFAULT_PARTITION: Partition(DEFAULT_PARTITION, frozenset(range(total)))},
-            checks_partitions=bool(partitions),
+            nodes=site.nodes,
+            grants=values["grants"],
+            is_own=bool(values["slurm_conf"]),
+            partitions={one.name: one for one in site.partitions or [everything]},
+            checks_partitions=bool(site.partitions),
+            is_administered=values["administrator"],
+            grace_ns=values["grace"],
+            sends_user_signal=values["send_user_signal"],
             accounts=values["accounts"] or (),
             qos=values["qos"] or (),
-            features={name: _nodes(text, total) for name, text in (values["features"] or {}).items()},
             licenses=values["licenses"] or {},
             is_strict=values["strict"],
             submit_limit=values["submit_limit"],
@@ -265,9 +366,49 @@ class Configuration:
     def default_partition(self) -> Partition:
         return next(iter(self.partitions.values()))
 
-    @property
-    def has_tiers(self) -> bool:
-        return len({partition.tier for partition in self.partitions.values()}) > 1
+    @cached_property
+    def has_gpus(self) -> bool:
+        return any(node.gpus for node in self.nodes)
+
+    @cached_property
+    def features(self) -> Mapping[str, frozenset[int]]:
+        """The nodes that have each."""
+        found: dict[str, set[int]] = {}
+        for number, node in enumerate(self.nodes):
+            for name in node.features:
+                found.setdefault(name, set()).add(number)
+        return {name: frozenset(nodes) for name, nodes in found.items()}
+
+    @cached_property
+    def sorts(self) -> Mapping[Node, frozenset[int]]:
+        """Speed: the nodes that differ only in name, under one that stands for them all."""
+        found: dict[Node, list[int]] = {}
+        for number, node in enumerate(self.nodes):
+            found.setdefault(node._replace(name="", drained_for=""), []).append(number)
+        return {sort: frozenset(nodes) for sort, nodes in found.items()}
+
+    @cached_property
+    def _numbers(self) -> Mapping[str, int]:
+        return {node.name: number for number, node in enumerate(self.nodes)}
+
+    def node(self, number: int) -> Node:
+        """Beyond the last are the nodes that a job was granted, which exist only for that job."""
+        return (
+            self.nodes[number]
+            if number < len(self.nodes)
+            else self.nodes[0]._replace(name=usual_name(number))
+        )
+
+    def node_list(self, nodes: Iterable[int]) -> str:
+        return folded(sorted((self.node(node).name for node in nodes), key=in_natural_order))
+
+    def find_nodes(self, text: str) -> list[int]:
+        """Those in a list such as `node[001-004]`. Raises ValueError if one is not there."""
+        return _find(text, self._numbers)
+
+    def key_for(self, name: str) -> str:
+        """Where the scenario says how much there is of something: `system.cores`, or the user's file."""
+        return "system.slurm_conf" if self.is_own else f"system.{name}"
 
     def partition(self, name: str) -> Partition | None:
         """Until some are declared, every name stands for all the nodes."""

@@ -33,7 +33,7 @@ class Files(Protocol):
     def status(self, path: Path) -> Status | None:
         """None if the run would find nothing there."""
 
-    def write(self, path: Path, data: bytes = b"", *, append: bool = False) -> None:
+    def write(self, path: Path, data: bytes = b"", *, append: bool = False, mode: int = 0o666) -> None:
         """Makes the file if it is missing."""
 
 

@@ -1,4 +1,4 @@
-"""Where the core-hours of a workflow's jobs went, and what the lost ones cost."""
+"""Where the core-hours of a workflow's jobs went, and what they cost."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ from chaos._engine.metrics import Metric, Metrics
 from chaos._schedulers.jobs import Job
 from chaos._settings import Setting, number
 
-PRICE = Setting("price", number(0), None, "of a core-hour, for the metric `cost`")
+PRICE = Setting("price", number(0), None, "of a core-hour, for the metrics `cost` and `lost_cost`")
 METRICS: Metrics = {
     "useful_hours": Metric("core-hours of the work that got done", part_of="core-hours"),
     "redone_hours": Metric(
@@ -14,7 +14,10 @@ METRICS: Metrics = {
     ),
     "down_hours": Metric("of nodes that were down or drained", part_of="core-hours"),
 }
-COST = Metric("the price of the hours redone and down", better="lower", compared=True)
+COSTS: Metrics = {
+    "cost": Metric("the price of all the hours that jobs held", better="lower", compared=True),
+    "lost_cost": Metric("the price of those that were redone", better="lower", compared=True),
+}
 _HOUR_NS = 3.6e12
 
 
@@ -34,4 +37,5 @@ def settle(metrics: dict[str, float], needed_hours: float | None, price: float |
         metrics["useful_hours"] = needed_hours
         metrics["redone_hours"] += surplus
     if price is not None:
-        metrics["cost"] = price * (metrics["redone_hours"] + metrics["down_hours"])
+        metrics["lost_cost"] = price * metrics["redone_hours"]
+        metrics["cost"] = price * metrics["useful_hours"] + metrics["lost_cost"]

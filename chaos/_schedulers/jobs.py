@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from chaos._schedulers.configuration import Partition
+from chaos._schedulers.hardware import Partition
 
 MOST_JOBS = 10_000  # in the queue at once: Slurm's default MaxJobCount
 
@@ -36,12 +36,24 @@ class Request(NamedTuple):
     nodes: int = 0  # exactly so many; 0: as many as it takes
     least_cpus: int = 1  # on each node
     gpus: int = 0  # on each node
+    gpus_in_all: int = 0  # if fewer than that makes
     memory_mb: int = 0  # on each node
     memory_per_cpu_mb: int = 0
     memory_limit_mb: int = 0  # the most that it may use on a node, whether or not that is shared out; 0: any
     is_exclusive: bool = False
     allowed: frozenset[int] | None = None  # some of the partition's nodes; None: all of them
+    granted: Sequence[
+        int
+    ] = ()  # processors on each node, of a job that is larger than the nodes that it holds
     misfit: str = ""  # if no nodes could ever meet it, the reason that it waits for ever
+
+    @property
+    def all_cpus(self) -> int:
+        return sum(self.granted) or self.cpus
+
+    @property
+    def usable_nodes(self) -> frozenset[int]:
+        return self.partition.nodes if self.allowed is None else self.allowed
 
 
 @dataclass(eq=False)
@@ -59,6 +71,9 @@ class Step:
     is_cancelled_by_user: bool = False
     peak_memory: int = 0  # in bytes, if the workload says
     last_words: str | None = None  # a fault's message, for its error output
+    gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
+    memory_mb: Mapping[int, int] = field(default_factory=dict)  # by node, where memory is shared out
+    nodes_of_tasks: Sequence[int] = ()
     overlaps: bool = False  # it leaves its processors free for other steps
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ends
 
@@ -74,10 +89,13 @@ class JobAttempt:
     state: str = "PENDING"
     exit: Exit = _CLEAN
     places: Mapping[int, int] = field(default_factory=dict)  # processors, by node
+    held: Mapping[int, int] = field(default_factory=dict)  # likewise, but without what it was granted
     gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
     steps: list[Step] = field(default_factory=list)
     timers: list[int] = field(default_factory=list)  # the calls that its time limit has set
     failed_node: int | None = None
+    is_preempted: bool = False  # it has been chosen, and may be in its time of grace
+    is_due: bool = False  # its duration has passed, and it waits for the other components to start
     is_stopped: bool = False  # by SIGSTOP
     has_succeeded: bool = False  # its script exited 0, whatever a fault then made of its state
     is_cancelled_by_user: bool = False
@@ -157,6 +175,8 @@ class Job:
     dies_if_never_met: bool = False
     licenses: Mapping[str, int] = field(default_factory=dict)
     may_requeue: bool = False
+    outlives_nodes: bool = False  # it has asked to go on without a node that fails
+    components: "Sequence[Job]" = ()  # of a heterogeneous job, in order and with this one
     # The rest is the queue's to write.
     index: int = 0  # in order of submission; the workload gives the duration by it
     id: int = 0
@@ -165,6 +185,7 @@ class Job:
     is_dropped: bool = False  # a folded task that was cancelled, of which Slurm keeps no trace
     is_active: bool = True  # it waits, runs, or has processes left
     reason: str = "None"
+    chosen: frozenset[int] | None = None  # the nodes for a component, which no other component gets
     memory: int = 0  # the bytes that it needs on a node, if the workload says
     attempts: list[JobAttempt] = field(default_factory=list)
     holding: JobAttempt | None = None  # the attempt that has nodes, which may have ended

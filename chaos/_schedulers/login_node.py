@@ -1,6 +1,7 @@
 """Connects the simulated scheduler's queue to the kernel and its cluster model."""
 
 import getpass
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +16,6 @@ from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.files import Files
 from chaos._schedulers.jobs import Job, JobAttempt, Step
 from chaos._schedulers.needs import Needs, labels, matches
-from chaos._schedulers.node_names import node_name
 from chaos._schedulers.outages import Outages
 from chaos._schedulers.processes import Processes
 from chaos._schedulers.queue import Queue
@@ -83,21 +83,28 @@ class LoginNode(Host, ClusterBridge):
         self._causes: dict[int, str] = {}  # likewise, of its last failure
         if "job" in kernel.sites:
             self.build_cluster(
-                (config.nodes, config.cores, config.gpus, config.memory_mb << 20),
+                [
+                    (len(list(alike)), *shape)
+                    for shape, alike in itertools.groupby(
+                        config.nodes, lambda node: (node.cores, len(node.gpus), node.memory_mb << 20)
+                    )
+                ],
                 scheduling=settings["scheduling"],
                 repair=settings["repair"],
-                preempts=config.has_tiers,
+                preempts=config.preempts,
                 runs_scripts=processes is not None,
             )
-            self._name_nodes(config.nodes)
+            self._name_nodes()
+            for number, node in enumerate(config.nodes):
+                if node.drained_for:
+                    self.queue.drain(number, "DRAIN", node.drained_for)
         self.node_names: list[str] = list(map(str, self.entries.resources.names))
         kernel.step()  # starts it, since the program may begin an operation before any time has passed
 
-    def _name_nodes(self, count: int) -> None:
+    def _name_nodes(self) -> None:
         """The cluster has given them their rows already. A fault may list one by name or by index."""
         roll = self.entries.resources
-        for node in range(count):
-            name = node_name(node)
+        for node, (name, *_) in enumerate(self.queue.config.nodes):
             roll.names.append(name)
             roll.rows[name] = node
             for fault in (*roll.wanted_by.get(name, ()), *roll.wanted_by.get(str(node), ())):
@@ -157,6 +164,8 @@ class LoginNode(Host, ClusterBridge):
 
     def _learn_needs(self, job: Job) -> None:
         self._durations_ns[job.index], job.memory = self.needs.of(job)
+        if job.components:  # which all last as long as the first
+            self._durations_ns[job.index] = self._durations_ns[job.components[0].index]
         if self.needs.strangers == [job]:
             self.queue.note(
                 f"workload.file has no job named {labels(job)[0]!r}, so such jobs take its durations in "
@@ -174,7 +183,7 @@ class LoginNode(Host, ClusterBridge):
         duration_ns = self._durations_ns[job.index]
         estimate_ns = job.limit_ns or (_UNLIMITED_NS if self.queue.runs_jobs else duration_ns)
         duration_ns = int(duration_ns * self.needs.share_done(job)) if job.lacks_memory else duration_ns
-        request = job.request
+        request = job.request._replace(allowed=job.chosen or job.request.allowed)
         if self.avoided and (others := (request.allowed or request.partition.nodes) - self.avoided):
             request = moved if self.fit(moved := request._replace(allowed=others), now=False) else request
         self._job_operations[job.index] = self.enqueue_job(
@@ -231,14 +240,26 @@ class LoginNode(Host, ClusterBridge):
     def on_job_start(self, job: int, places: dict[int, int], script_in_ns: int | None) -> None:
         started = self.queue.jobs[job]
         self.queue.started(started, dict(sorted(places.items())))
-        self.tell(started, f"starts on {node_name(min(places))}{' and others' * (len(places) > 1)}")
+        self.tell(
+            started,
+            f"starts on {self.queue.config.nodes[min(places)].name}{' and others' * (len(places) > 1)}",
+        )
         if script_in_ns is not None:
             self.call_at(self.now_ns + script_in_ns, partial(self._begin_work, started, started.attempt))
 
     def _begin_work(self, job: Job, attempt: JobAttempt) -> None:
         operation = self._job_operations.get(job.index)
         if attempt.end_ns is None and operation is not None and not self.has_hung(operation):
-            self.complete_job(operation, LACKS_MEMORY) if job.lacks_memory else job.work.begin(job)
+            self.complete_job(operation, LACKS_MEMORY) if job.lacks_memory else self.queue.begin(job)
+
+    def on_job_chosen(self, job: int) -> int:
+        queue, victim = self.queue, self.queue.jobs[job]
+        if not (grace_ns := queue.grace_ns(victim)):
+            return 0
+        self.call_at(0, partial(queue.preempt, victim))
+        return (
+            grace_ns + queue.config.kill_wait_ns + queue.config.completing_ns + 1
+        )  # it will have left by then
 
     def on_job_done(self, job: int) -> None:
         self.queue.jobs[job].attempt.has_succeeded = True

@@ -1,7 +1,6 @@
-"""The names of the simulated nodes, `node001` onwards, and the short way to write several."""
+"""The names of nodes, which are `node001` onwards unless a site has its own, and lists of them."""
 
 import itertools
-import re
 from collections.abc import Iterable
 
 from chaos import _hostlist
@@ -9,28 +8,13 @@ from chaos import _hostlist
 _MOST_HOSTS = 65_536
 
 
-def node_name(node: int) -> str:
+def usual_name(node: int) -> str:
     return f"node{node + 1:03}"
-
-
-def node_list(nodes: Iterable[int]) -> str:
-    return folded(map(node_name, sorted(nodes)))
 
 
 def expanded(text: str) -> list[str]:
     """Raises ValueError if the text is no list of names."""
     return _hostlist.expand(text, _MOST_HOSTS)
-
-
-def find_nodes(text: str, count: int) -> list[int]:
-    """The nodes in a list such as `node[001-004]`. Raises ValueError if one is not among the `count`."""
-    nodes = []
-    for name in expanded(text):
-        found = re.fullmatch(r"node([0-9]{3,5})", name)
-        if not found or not 0 < int(found[1]) <= count or node_name(int(found[1]) - 1) != name:
-            raise ValueError(f"there is no node {name!r}; the nodes are {node_list(range(count))}")
-        nodes.append(int(found[1]) - 1)
-    return list(dict.fromkeys(nodes))
 
 
 def folded(names: Iterable[str]) -> str:

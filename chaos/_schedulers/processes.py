@@ -8,12 +8,32 @@ from typing import NamedTuple, Protocol
 from chaos._schedulers.jobs import Exit as Exit
 from chaos._schedulers.jobs import Job
 
+# A descriptor that every process has. A `listener` gets what is written to it, and a way to answer.
+PMI_FD = 2**30 + 3
+# In this folder each node has its own, which its processes also find under the name THIS_NODE.
+LOCAL, THIS_NODE = Path("/tmp/chaos-sim-run/local"), ".this-node"
+
+
+def on_node(path: Path, node: str) -> Path:
+    """What that node's processes mean by the path. The scheduler itself is on no node."""
+    return LOCAL.joinpath(node, *path.parts[len(LOCAL.parts) + 1 :]) if LOCAL in path.parents else path
+
 
 class Output(NamedTuple):
     """A file for a process to write to. It is made if it is missing, and always opened to append."""
 
     path: Path
     truncate: bool = True
+
+
+class Limits(NamedTuple):
+    """What a process passes on to those that it starts, besides its environment."""
+
+    umask: int = -1  # -1: the simulator's own
+    soft: tuple[tuple[int, int], ...] = ()  # each resource that `resource` numbers, and its limit
+
+
+OWN_LIMITS = Limits()
 
 
 @dataclass(frozen=True)
@@ -32,6 +52,8 @@ class Launch:
     stdin: Path | None = None
     stdout: Output | None = None
     stderr: Output | None = None
+    limits: Limits = OWN_LIMITS
+    listener: Callable[[bytes, Callable[[bytes], None]], None] | None = None  # see PMI_FD
     caller: object = None  # `Call.caller` of the command that asked for it
 
 
@@ -46,6 +68,9 @@ class Processes(Protocol):
 
     def make_output(self, path: Path, node: str) -> None:
         """Makes the file and its folders, where they are missing, as that node would. Raises OSError."""
+
+    def make_local_folder(self, name: str, nodes: Sequence[str]) -> Path:
+        """Makes a folder on each of the nodes. Returns the one path under which each finds its own."""
 
     def signal(self, handle: object, number: int, whole_tree: bool) -> None:
         """Signals the first process, or all that are left of its tree. It is no error if none is."""

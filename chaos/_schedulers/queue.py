@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from chaos._engine.plan import LACKS_MEMORY
+from chaos._errors import HarnessError
+from chaos._schedulers.components import separate_nodes
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.files import Files
 from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, JobAttempt, Request, Step
@@ -22,7 +24,7 @@ from chaos._schedulers.processes import Processes
 from chaos._schedulers.steps import Steps, Timers
 from chaos._units import SECOND_NS
 
-_FIRST_ID = 1001
+_BACKFILL_EVERY_NS = 30 * SECOND_NS
 # Slurm lets the credentials of a requeued job expire before it may start again.
 _REQUEUE_DELAY_NS = {"slurm": 121 * SECOND_NS, "condor": 0}
 _REASONS = {
@@ -54,6 +56,9 @@ class Cluster(Timers, Protocol):
 
     def start_delay_ns(self, job: Job) -> int: ...
     def is_down(self, node: int) -> bool: ...
+    def set_drained(self, node: int, is_drained: bool, kills: bool = False) -> None:
+        """A drained node takes no new job. With `kills`, those that it has are lost as in a crash."""
+
     def tell(self, job: Job, news: str) -> None: ...
 
 
@@ -71,7 +76,10 @@ class Queue:
         self.cluster, self.config, self.user, self.files = cluster, config, user, files
         self.runs_jobs = processes is not None
         self.steps = Steps(cluster, processes)
-        self.free = [config.cores] * config.nodes
+        self.free = [node.cores for node in config.nodes]
+        self.drained: dict[
+            int, tuple[str, str, int]
+        ] = {}  # by node: DRAIN or DOWN, the reason, and since when
         self.jobs: list[Job] = []
         self.active: dict[int, Job] = {}  # by index
         self.blocked: dict[int, Job] = {}  # those of them that may not start, whatever is free
@@ -80,7 +88,7 @@ class Queue:
         self.memory: dict[str, Any] = {}  # for commands that keep state of their own
         self.notes: dict[str, None] = {}  # what the scenario's author should know, each once and in order
         self.on_note: Callable[[str], object] = bool
-        self.next_id = _FIRST_ID
+        self.next_id = config.first_id
         self._by_id: dict[int, list[Job]] = {}
         self._admitted: Counter[int] = Counter()  # by group: its jobs that are in the cluster
         self._folded: Counter[int] = Counter()  # likewise, its folded tasks
@@ -170,7 +178,17 @@ class Queue:
         self._activate(job)
         self.cluster.tell(job, "requeued")
         self._leave_if_empty(job)
+        for other in job.components:
+            if len(other.attempts) < len(job.attempts):
+                self.requeue(other, state)
         self._admit([job])
+
+    def drain(self, node: int, state: str | None, reason: str = "") -> None:
+        """An administrator sets the node to DRAIN or DOWN, or with None puts it back."""
+        self.drained.pop(node, None)
+        self.drained |= {node: (state, reason, self.now_ns)} if state else {}
+        self.cluster.set_drained(node, bool(state), kills=state == "DOWN")
+        self._admit()
 
     def unfold(self, job: Job) -> None:
         """Gives a task an id of its own. The last to get one keeps the array's."""
@@ -188,8 +206,7 @@ class Queue:
         job: Job,
         step: Step,
         on_end: Callable[[Sequence[Exit]], None],
-        *,
-        kills_on_failure: bool = False,
+        on_task_end: Callable[[Exit], None] | None = None,
     ) -> None:
         def ends(exits: Sequence[Exit]) -> None:
             self.cluster.outages.when_up(note_end)
@@ -202,11 +219,15 @@ class Queue:
         assert job.holding is not None
         job.holding.steps.append(step)
         step.peak_memory = min(job.memory, job.request.memory_limit_mb << 20 or job.memory)
-        self.steps.open(step, ends, kills_on_failure=kills_on_failure)
+        self.steps.open(step, ends, on_task_end)
 
     def finish(self, job: Job, exit_: Exit) -> None:
         """The job's work has ended by itself."""
-        if job.state == "RUNNING":
+        if job.state == "RUNNING" and job.attempt.is_preempted:
+            self.cluster.call_at(
+                0, partial(self._learn_of_end, job, job.attempt, "PREEMPTED", None, self.now_ns)
+            )
+        elif job.state == "RUNNING":
             job.attempt.exit = exit_
             said = f"killed by signal {exit_.signal}" if exit_.signal else f"exited {exit_.code}"
             said = LACKS_MEMORY if exit_ == OUT_OF_MEMORY else said
@@ -214,16 +235,49 @@ class Queue:
 
     # What the cluster calls.
 
-    def started(self, job: Job, places: Mapping[int, int]) -> None:
+    def started(self, job: Job, held: Mapping[int, int]) -> None:
         self.unfold(job)
         attempt = job.holding = job.attempt
-        attempt.state, attempt.start_ns, attempt.places, job.reason = "RUNNING", self.now_ns, places, "None"
-        attempt.gpus = {node: self._take_gpus(node, job.request.gpus) for node in places if job.request.gpus}
-        for node, count in places.items():
+        attempt.state, attempt.start_ns, attempt.held, job.reason = "RUNNING", self.now_ns, held, "None"
+        nodes = itertools.chain(held, itertools.count(len(self.config.nodes)))
+        attempt.places = dict(zip(nodes, job.request.granted, strict=False)) or held
+        attempt.gpus = self._take_gpus(job.request, attempt.places)
+        for node, count in held.items():
             self.free[node] -= count
         self._watch_limit(job)
         job.work.prepare(job)
+        if job.components and job.components[0].attempt.is_due:
+            self.cluster.call_at(0, partial(self.begin, job.components[0]))
         self._admit()
+
+    def begin(self, job: Job) -> None:
+        """The job's duration has passed."""
+        job.attempt.is_due = any(other.attempt.state == "PENDING" for other in job.components)
+        if not job.attempt.is_due and job.state == "RUNNING":
+            job.work.begin(job)
+
+    def grace_ns(self, job: Job) -> int:
+        return (job.request.partition.grace_ns or self.config.grace_ns) * (job.system == "slurm")
+
+    def preempt(self, job: Job) -> None:
+        """Warns the job, and stops it after its time of grace. However it ends by then, it was pre-empted."""
+        attempt, grace_ns = job.attempt, self.grace_ns(job)
+        if attempt.is_preempted or job.state != "RUNNING":
+            return
+        attempt.is_preempted = True
+        if self.config.sends_user_signal and job.warning:
+            self._warn(job)
+        elif grace_ns:
+            for step in (step for step in attempt.steps if step.number is not None):
+                self.steps.signal(step, signal.SIGCONT)
+                self.steps.signal(step, signal.SIGTERM)
+        stop = partial(self._learn_of_end, job, attempt, "PREEMPTED", None, self.now_ns)
+        if grace_ns:
+            self.cluster.tell(job, "is to be pre-empted")
+            timer = self.cluster.call_at(self.now_ns + grace_ns, partial(self.cluster.outages.when_up, stop))
+            attempt.timers.append(timer)
+        else:
+            stop()
 
     def ended(self, job: Job, state: str, node: int | None = None, message: str | None = None) -> None:
         """The job is out of the cluster: one of `_OWN_ENDS`, PREEMPTED, or NODE_FAIL with the node.
@@ -232,9 +286,16 @@ class Queue:
         """
         attempt = job.holding
         assert attempt is not None
-        if state == "NODE_FAIL":
+        if state == "PREEMPTED":
+            return self.cluster.outages.when_up(partial(self.preempt, job))
+        if node is not None:
+            if job.outlives_nodes and node != min(attempt.places):
+                raise HarnessError(
+                    f"job {job.id} has lost a node: going on without it (--no-kill) is not simulated"
+                )
+            attempt.failed_node = node
             for step in [step for step in attempt.steps if node in step.cpus]:
-                self.steps.end(step, None)
+                self.steps.lose_node(step, node)
         elif state == "OUT_OF_MEMORY" or (state == "FAILED" and attempt.exit.is_success):
             self._fail(job, OUT_OF_MEMORY if state == "OUT_OF_MEMORY" else Exit(1), message)
         if state in _OWN_ENDS[1:] and self.cluster.outages.is_down:  # its processes die meanwhile
@@ -270,12 +331,30 @@ class Queue:
             self.requeue(job, state)
         else:
             self._stop(job, state)
+        self._end_other_components(job, attempt)
         self._admit()
+
+    def _end_other_components(self, job: Job, attempt: JobAttempt) -> None:
+        """They end with the first, or with one that a fault has hit."""
+        for other in job.components if job.end_ns is not None else ():
+            if other.end_ns is not None:
+                continue
+            if attempt.state in _OWN_ENDS and other.attempt is other.holding:
+                other.attempt.exit = attempt.exit
+                self._close(other, attempt.state)
+                self._end_steps(other.attempt)
+                self._leave(other, other.attempt)
+            else:
+                other.attempt.is_cancelled_by_user = attempt.is_cancelled_by_user
+                self._stop(other, attempt.state)
 
     def _returns_after(self, job: Job, state: str) -> bool:
         if job.system == "condor":
             return state == "PREEMPTED" or self.config.requeues
-        return job.may_requeue and (state == "NODE_FAIL" or self.config.requeues_preempted)
+        own = job.request.partition.requeues_preempted
+        return job.may_requeue and (
+            state == "NODE_FAIL" or (self.config.requeues_preempted if own is None else own)
+        )
 
     # Stopping.
 
@@ -285,13 +364,15 @@ class Queue:
         if job.attempt is job.holding:
             self._interrupt(job, state)
             self._leave_if_empty(job)
-            return
-        job.work.interrupt(job, state)
-        self._block(job)
-        del self.blocked[job.index]
-        self._close(job, state)
-        if job.holding is None:
-            self._deactivate(job)
+        else:
+            job.work.interrupt(job, state)
+            self._block(job)
+            del self.blocked[job.index]
+            self._close(job, state)
+            if job.holding is None:
+                self._deactivate(job)
+        if job.id == job.group:
+            self._end_other_components(job, job.attempt)
 
     def _interrupt(self, job: Job, state: str) -> None:
         """Ends a running attempt. Its processes are asked to end, and later made to."""
@@ -336,7 +417,7 @@ class Queue:
             return
         job.holding = None
         self._withdraw(job)
-        for node, count in attempt.places.items():
+        for node, count in attempt.held.items():
             self.free[node] += count
         self._gpus_taken -= {(node, number) for node, numbers in attempt.gpus.items() for number in numbers}
         if job.end_ns is not None:
@@ -376,11 +457,17 @@ class Queue:
             if (step.number is None) == is_for_script:
                 self.steps.signal(step, number, whole_tree=not is_for_script)
 
-    def _take_gpus(self, node: int, count: int) -> list[int]:
-        free = (number for number in itertools.count() if (node, number) not in self._gpus_taken)
-        numbers = list(itertools.islice(free, count))
-        self._gpus_taken |= {(node, number) for number in numbers}
-        return numbers
+    def _take_gpus(self, request: Request, nodes: Iterable[int]) -> dict[int, list[int]]:
+        nodes = list(nodes) if request.gpus else []
+        taken, left = {}, request.gpus_in_all or request.gpus * len(nodes)
+        for place, node in enumerate(nodes):
+            count = -(-left // (len(nodes) - place))
+            left -= count
+            count = max(count, len(self.config.node(node).gpus) * request.is_exclusive)
+            free = (number for number in itertools.count() if (node, number) not in self._gpus_taken)
+            taken[node] = list(itertools.islice(free, count))
+            self._gpus_taken |= {(node, number) for number in taken[node]}
+        return taken
 
     # Waiting.
 
@@ -420,12 +507,27 @@ class Queue:
                 continue
             job.reason = self._obstacle(job) or "Resources"
             if job.reason == "Resources":
-                del self.blocked[job.index]
-                self._admitted[job.group] += 1
-                self.licenses_taken.update(job.licenses)
-                self.cluster.enqueue(job)
+                for one in self._components_that_fit(job) if job.components else [job]:
+                    del self.blocked[one.index]
+                    self._admitted[one.group] += 1
+                    self.licenses_taken.update(one.licenses)
+                    self.cluster.enqueue(one)
             elif job.reason == "DependencyNeverSatisfied" and job.dies_if_never_met:
                 self.cluster.call_at(self.now_ns, partial(self._give_up, job, "CANCELLED"))
+
+    def _components_that_fit(self, job: Job) -> list[Job]:
+        """All that wait, if all of them could start now; else none."""
+        waiting = [one for one in job.components if one.index in self.blocked]
+        if any(one.holding is not None or self._obstacle(one) for one in waiting):
+            return []
+        chosen = separate_nodes(waiting, partial(self.cluster.fit, now=True)) or {}
+        for one, nodes in chosen.items():
+            one.chosen = nodes
+        if not chosen and any(map(self.cluster.is_down, range(len(self.config.nodes)))):
+            self._is_ahead(
+                (self.now_ns // _BACKFILL_EVERY_NS + 1) * _BACKFILL_EVERY_NS
+            )  # a repair tells nobody
+        return waiting if chosen else []
 
     def _give_up(self, job: Job, state: str) -> None:
         if job.attempt.state != "PENDING":
@@ -461,6 +563,8 @@ class Queue:
             return "None"
         if job.request.misfit:
             return job.request.misfit
+        if job.request.partition.state == "DOWN":
+            return "PartitionDown"
         most_ns = job.request.partition.max_time_ns
         if most_ns and (job.limit_ns or most_ns + 1) > most_ns:
             return "PartitionTimeLimit"

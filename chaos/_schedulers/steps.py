@@ -1,7 +1,7 @@
 """Keeps track of the processes of running steps: starts them, signals them, and sees each step end."""
 
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -26,10 +26,12 @@ class Timers(Protocol):
 @dataclass
 class _Running:
     on_end: Callable[[Sequence[Exit]], None]
-    kills_on_failure: bool
+    on_task_end: Callable[[Exit], None] | None
+    helpers: list[object] = field(default_factory=list)  # handles of processes that are no tasks
     handles: list[object] = field(default_factory=list)  # for each task; none until they are launched
     exits: dict[int, Exit] = field(default_factory=dict)  # by task
     was_frozen: bool = False
+    last_signal: tuple[int, bool, int] | None = None  # its number, whether for whole trees, and its time
     verdict: Exit | None = None  # what a fault makes of every task's exit
     lag_ns: int | None = 0  # from the end of its tasks to its own; None: it never ends by itself
 
@@ -42,11 +44,14 @@ class Steps:
         self._running: dict[Step, _Running] = {}
 
     def open(
-        self, step: Step, on_end: Callable[[Sequence[Exit]], None], *, kills_on_failure: bool = False
+        self,
+        step: Step,
+        on_end: Callable[[Sequence[Exit]], None],
+        on_task_end: Callable[[Exit], None] | None = None,
     ) -> None:
-        """`on_end` gets the exit of each task."""
+        """`on_end` gets the exit of each task. `on_task_end` gets each earlier, but for the last."""
         step.start_ns = self._timers.now_ns
-        self._running[step] = _Running(on_end, kills_on_failure)
+        self._running[step] = _Running(on_end, on_task_end)
 
     def can_write(self, path: Path, node: str) -> bool:
         """Makes an output file and its folders, as slurmstepd does on that node."""
@@ -57,6 +62,11 @@ class Steps:
         except OSError:
             return False
 
+    def make_local_folder(self, name: str, nodes: Sequence[str]) -> Path:
+        """As `Processes` does."""
+        assert self._processes is not None
+        return self._processes.make_local_folder(name, nodes)
+
     def launch(self, step: Step, launches: Sequence[Launch]) -> None:
         assert self._processes is not None
         if running := self._running.get(step):
@@ -64,6 +74,12 @@ class Steps:
                 self._processes.start(launch, partial(self._task_exits, step, task))
                 for task, launch in enumerate(launches)
             ]
+
+    def launch_helper(self, step: Step, launch: Launch) -> None:
+        """Starts a process that serves the step's tasks, and ends with them."""
+        assert self._processes is not None
+        if running := self._running.get(step):
+            running.helpers.append(self._processes.start(launch, lambda exit_: None))
 
     def overrule(self, step: Step, exit_: Exit, last_words: str | None) -> None:
         """Its tasks will have this exit, however they end by themselves."""
@@ -79,6 +95,9 @@ class Steps:
         """A step that has no processes yet is taken to catch every signal but those that ask it to end."""
         running = self._running.get(step)
         if running and self._processes and len(running.exits) < len(running.handles):
+            if running.last_signal == (sent := (number, whole_tree, self._timers.now_ns)):
+                return  # srun passes on what the whole job got, and pending signals merge
+            running.last_signal = sent
             running.lag_ns = 0 if number in _ENDING_SIGNALS else running.lag_ns
             running.verdict = None if number in _ENDING_SIGNALS else running.verdict
             for handle in running.handles:
@@ -92,12 +111,27 @@ class Steps:
             running.was_frozen = True
             self.signal(step, signal.SIGSTOP)
 
+    def lose_node(self, step: Step, node: int) -> None:
+        """Its tasks on that node are gone. Those on others go on until they are stopped."""
+        running = self._running.get(step)
+        lost = [task for task, one in enumerate(step.nodes_of_tasks) if one == node]
+        if not running or not running.handles or not lost or len({*lost, *running.exits}) == step.tasks:
+            return self.end(step, None)
+        assert self._processes is not None
+        for task in lost:
+            self._processes.kill(running.handles[task])
+            running.exits[task] = Exit()
+
+    def exits(self, step: Step) -> Mapping[int, Exit]:
+        """By task, of those that have ended while the step goes on."""
+        return running.exits if (running := self._running.get(step)) else {}
+
     def end(self, step: Step, exit_: Exit | None) -> None:
         """Kills what is left of it. Tasks that had not ended get this exit; None: their node is gone."""
         running = self._running.pop(step, None)
         if running is None:
             return
-        for handle in running.handles:
+        for handle in (*running.handles, *running.helpers):
             assert self._processes is not None
             self._processes.kill(handle)
         exits = [running.exits.get(task, exit_ or Exit(signal=signal.SIGKILL)) for task in range(step.tasks)]
@@ -116,11 +150,12 @@ class Steps:
         running.exits[task] = exit_ = running.verdict or exit_
         if len(running.exits) == step.tasks:
             if running.lag_ns is not None:
-                end_ns = self._timers.now_ns + _DRAIN_NS + running.lag_ns
+                drains = 2 if step.number is None and exit_.signal else 1  # its srun still has to report
+                end_ns = self._timers.now_ns + drains * _DRAIN_NS + running.lag_ns
                 step.watchers.append(
                     partial(
                         self._timers.cancel_call, self._timers.call_at(end_ns, partial(self.end, step, exit_))
                     )
                 )
-        elif running.kills_on_failure and not exit_.is_success:
-            self.signal(step, signal.SIGTERM)
+        elif running.on_task_end:
+            running.on_task_end(exit_)

@@ -25,7 +25,6 @@ from chaos._runtime.services import sites as node_sites
 from chaos._runtime.supervisor import client as supervisor
 from chaos._runtime.world import JOB_COLUMNS
 from chaos._schedulers import configuration, hours, needs
-from chaos._schedulers.node_names import node_name
 from chaos._settings import Key, Reading, Table
 from chaos._workflow.baselines import Baselines
 from chaos._workflow.fault_templates import FAULT_TEMPLATES
@@ -96,23 +95,20 @@ class WorkflowKind(Kind):
                 reading.complain(("system", key), str(error))
         own = (MAIN, *file_faults.SITES, *node_sites.SITES)
         sites, metrics = declare(settings, reading, drivers, runs_jobs=True, own=own)
-        cost = {} if settings["price"] is None else {"cost": hours.COST}
+        cost = {} if settings["price"] is None else hours.COSTS
         return sites, {**self.metrics, **cost, **metrics}
 
     def asked_for(self, plan: Plan) -> tuple[str, ...]:
         return () if plan.settings["price"] is None else ("cost",)
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
-        configuration.check(plan.settings, reading)
+        settings = configuration.complete(plan.settings, reading, like_slurm=True)
         home = (plan.settings["folder"] or reading.folder_of(("system", "folder"))).resolve()
         reading.files["system", "folder"] = home  # so that a stored result names it
-        cluster = (
-            map(node_name, range(plan.settings["nodes"]))
-            if "node" in {one.name for one in plan.sites}
-            else ()
-        )
-        faults = node_sites.with_nodes_named(plan.faults, plan.settings["services"], cluster, reading)
-        return amended(plan, settings=plan.settings | {"folder": home}, faults=faults)
+        cluster = configuration.node_names(settings) if "node" in {one.name for one in plan.sites} else ()
+        faults = node_sites.with_nodes_named(plan.faults, settings["services"], cluster, reading)
+        note = configuration.note_on(settings)
+        return amended(plan, note, settings=settings | {"folder": home}, faults=faults)
 
     def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate]:
         shared, own = cluster_templates(site), FAULT_TEMPLATES.get(site.name)

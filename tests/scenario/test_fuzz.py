@@ -147,7 +147,10 @@ def scenarios(kind):
         absent |= {"paths": not site.has_path, "error": not site.has_path, "jobs": not site.lists_jobs}
         declared = [setting for setting in faults.SETTINGS if not absent.get(setting.name)]
         by = accepted(next(setting for setting in declared if setting.name == "by"))
-        return tables(declared, 4, site=st.just(site.name), effect=st.sampled_from(site.effects), by=by)
+        drawn = tables(declared, 4, site=st.just(site.name), effect=st.sampled_from(site.effects), by=by)
+        return drawn.map(
+            lambda table: {key: table[key] for key in table if key not in faults.unused_keys(table["effect"], table)}
+        )
 
     def policies_at(site):
         suitable = {name: policy for name, policy in POLICIES.items() if policy.suits(site)}

@@ -142,7 +142,8 @@ def test_an_effect_that_means_nothing_there(kind, site, effect):
 def test_a_site_takes_exactly_the_effects_that_it_declares(kind):
     def loads(site, effect):
         try:
-            return bool(variant(kind, faults={"f": {"site": site, "effect": effect, "by": 1}}))
+            by = {"by": 1} if effect == "delay" else {}
+            return bool(variant(kind, faults={"f": {"site": site, "effect": effect, **by}}))
         except InputError:
             return False
 

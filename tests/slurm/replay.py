@@ -68,7 +68,8 @@ def replay(case: suite.Case, folder: Path) -> list[list[str]]:
     with mock.patch.object(RunningCommand, "true_reply", _refusal_as_a_reply):
         outcome, *_ = run_once(plan, 0, KIND.workload(plan, 0), UNWATCHED)  # with no baseline
     assert outcome.ending_detail is None, outcome.ending_detail
-    return suite.answers(folder)
+    # The recorded site gives its jobs no local folder.
+    return [[row for row in rows if "SLURM_TMPDIR=" not in row] for rows in suite.answers(folder)]
 
 
 def reason(case: suite.Case, line: suite.Line) -> str | None:

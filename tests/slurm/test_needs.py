@@ -7,6 +7,7 @@ import pytest
 from programs import fault
 from workflows import needs_supervisor, run_workflow
 
+import chaos
 from chaos._errors import InputError
 
 pytestmark = needs_supervisor
@@ -192,15 +193,15 @@ def test_a_warning_comes_first_and_on_standard_error_and_beside_other_faults(tmp
     assert lines_of(tmp_path, script, faults=faults) == ["sbatch: a notice", "1001", "1002", "0 120"]
 
 
-def test_the_hours_are_useful_or_redone_and_the_redone_ones_have_a_price(tmp_path):
+def test_the_hours_are_useful_or_redone_and_have_a_price(tmp_path):
     script = "sbatch -QW -J a -c 8 --wrap true; sbatch -QW -J b -c 2 --wrap true"
     faults = {
         "lost": fault("job", "preempt", items=["a"], attempts=[1], into="30m"),
         "slow": fault("job", "delay", items=["b"], by="3h"),
     }
     run, _ = run_workflow(tmp_path, script, system={"price": 0.5}, workload={"duration": "2h"}, faults=faults)
-    hours = [run.metrics[name] for name in ("useful_hours", "redone_hours", "cost")]
-    assert hours == pytest.approx([8 * 2 + 2 * 2, 8 * 0.5 + 2 * 3, 0.5 * 10], abs=0.01)
+    hours = [run.metrics[name] for name in ("useful_hours", "redone_hours", "cost", "lost_cost")]
+    assert hours == pytest.approx([8 * 2 + 2 * 2, 8 * 0.5 + 2 * 3, 0.5 * 30, 0.5 * 10], abs=0.01)
 
 
 def test_a_start_delay_that_is_a_distribution_varies_by_job_and_by_seed(tmp_path):
@@ -213,3 +214,29 @@ def test_a_start_delay_that_is_a_distribution_varies_by_job_and_by_seed(tmp_path
     assert waits[0] == waits[1] != waits[2]
     assert len(set(waits[0])) > 3
     assert all(10 <= wait <= 50 for wait in waits[0] + waits[2])
+
+
+def test_a_key_that_its_effect_does_not_use_is_an_error_unless_it_is_inherited(tmp_path):
+    text = """schema = 1
+        system = { kind = "workflow", run = "true" }
+        faults.f = { site = "command.sbatch", effect = "%s", message = "busy" }
+        variants.slow.faults.f = { effect = "delay", by = "1m" }
+        variants.plain = {}"""
+    (tmp_path / "s.toml").write_text(text % "fail")
+    assert chaos.load(tmp_path / "s.toml").variant("slow").plan.faults[0].values["effect"] == "delay"
+    (tmp_path / "s.toml").write_text(text % "hang")
+    with pytest.raises(
+        InputError, match=r"faults.f.message: means nothing with hang; it goes with fail, .*warn"
+    ):
+        chaos.load(tmp_path / "s.toml")
+
+
+def test_items_have_each_job_s_id_name_and_size(tmp_path):
+    line = "sbatch -QW -J a --comment c -c 8 --wrap true; sbatch -QW -J b -a 3-4 --wrap true"
+    (tmp_path / "s.toml").write_text(f'schema = 1\nsystem = {{ kind = "workflow", run = "{line}" }}')
+    items = chaos.run(tmp_path / "s.toml", jobs=1).items
+    assert list(zip(*(items[name] for name in ("job_id", "name", "comment", "size")), strict=True)) == [
+        ("1001", "a", "c", 8),
+        ("1002_3", "b", "", 1),
+        ("1002_4", "b", "", 1),
+    ]

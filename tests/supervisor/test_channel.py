@@ -16,7 +16,11 @@ def test_each_mailbox_gets_its_own_answer_and_the_end_is_told(tmp_path):
     code += "print(os.read(FD, 2), os.read(FD + 5, 9), os.read(FD, 9))"
     done = finish(tmp_path, python(PRELUDE + code), answer)
     assert done.output == "b'NI' b'FIVE' b'L'\n"
-    assert done.others == [Message(0, 1, 5, b"five"), Message(0, 1, 0, b"nil"), ChannelClosed(9 * SECOND, 1)]
+    assert done.others == [
+        Message(0, 1, "main", 5, b"five"),
+        Message(0, 1, "main", 0, b"nil"),
+        ChannelClosed(9 * SECOND, 1),
+    ]
 
 
 def test_a_signal_interrupts_a_read(tmp_path):

@@ -45,6 +45,8 @@ Address registers_pc(const Registers *regs);
 void registers_set_pc(Registers *regs, Address pc);
 Address registers_sp(const Registers *regs);
 
+static inline bool registers_are_alike(const Registers *a, const Registers *b) { return !memcmp(&a->user, &b->user, sizeof a->user); }
+
 /* At a stop before a call or inside one: which call it is. */
 long registers_call_number(const Registers *regs);
 Args registers_call_args(const Registers *regs);
@@ -58,6 +60,9 @@ void registers_call_at(Registers *regs, Address at, long number, Args args);    
 Address registers_call_address(const Registers *regs);
 /* At an exec stop: returns eight bytes of code which, at the program counter, make this call and trap. */
 uint64_t registers_first_call(Registers *regs, long number, Args args);
+
+/* A word of code with a breakpoint at its start. The program counter stops PAST_BREAKPOINT bytes after that. */
+static inline uint64_t with_breakpoint(uint64_t code) { return (code & ~(uint64_t)BREAKPOINT_MASK) | BREAKPOINT; }
 
 /* code.c: machine code that is copied into programs. */
 #pragma GCC visibility push(hidden)

@@ -6,7 +6,7 @@
  */
 #include "commands/commands.h"
 
-enum { FIRST_FD = 1 << 30, LONGEST_MESSAGE = 1 << 30 };
+enum { PMI_MAILBOX = 3, FIRST_FD = 1 << 30, LONGEST_MESSAGE = 1 << 30 };
 
 /* It exists only while it holds something. */
 typedef struct Mailbox {
@@ -73,7 +73,7 @@ static Channel *channel_of(Process *p) {
 
 /* Writes to one mailbox with no other event between them make one event, which saves round trips. */
 static void tell_client(Channel *channel, int number, const char *data, size_t size) {
-    enum { ID = 3, MAILBOX, SIZE }; /* the places of its numbers, after the length, the kind and the time */
+    enum { ID = 3, TREE, MAILBOX, SIZE }; /* the places of its numbers, after the length, the kind and the time */
     Bytes *event = event_unsent(EVENT_MESSAGE);
     int64_t *numbers = event ? (int64_t *)event->data : NULL;
     if (numbers && numbers[ID] == channel->id && numbers[MAILBOX] == number) {
@@ -85,6 +85,7 @@ static void tell_client(Channel *channel, int number, const char *data, size_t s
     }
     event = event_add(EVENT_MESSAGE);
     put_number(event, channel->id);
+    put_number(event, channel->process->tree->id);
     put_number(event, number);
     put_bytes(event, data, size);
 }
@@ -106,7 +107,8 @@ HandlerResult channel_read(Thread *t) {
     if (number < 0) return GO;
     Channel *channel = channel_of(t->process);
     Mailbox *mailbox = find_mailbox(channel, number);
-    if (!mailbox) return park(t, (Wait){.what = "an operation of chaos.program"});
+    const char *what = number == PMI_MAILBOX ? "the other MPI ranks to start" : "an operation of chaos.program";
+    if (!mailbox) return park(t, (Wait){.what = what});
     size_t size = MIN(mailbox->data.size - mailbox->taken, t->call.args[2]);
     if (!poke(t->process, t->call.args[1], mailbox->data.data + mailbox->taken, size)) return call_return(t, -EFAULT);
     if ((mailbox->taken += size) == mailbox->data.size) drop_mailbox(channel, mailbox);

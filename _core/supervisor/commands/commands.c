@@ -2,6 +2,8 @@
 #include "commands/commands.h"
 
 #include <fnmatch.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "commands/stub.h"
@@ -192,6 +194,37 @@ void command_exit(int64_t id, int code) {
     wake_stub(command);
 }
 
+/* Its umask, and the soft limits that people change in job scripts. */
+static void put_limits(Bytes *event, pid_t pid) {
+    static const int resources[] = {RLIMIT_STACK, RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_MEMLOCK};
+    Bytes status = read_file("/proc/%d/status", pid);
+    const char *mask = strstr(status.data, "\nUmask:");
+    put_number(event, mask ? strtol(mask + strlen("\nUmask:"), NULL, 8) : -1);
+    free(status.data);
+    for (size_t i = 0; i < COUNT(resources); i++) {
+        struct rlimit limit;
+        if (prlimit(pid, resources[i], NULL, &limit)) continue;
+        put_number(event, resources[i]);
+        put_number(event, (int64_t)limit.rlim_cur);
+    }
+}
+
+/* Where its input comes from, as `input_from` in events.py has it. */
+static void put_input(Bytes *event, Command *command) {
+    Borrowed input = {.fd = command->streams[STDIN_FILENO]};
+    char link[32], path[PATH_MAX] = "";
+    int waiting = 0;
+    bool is_known = input.fd >= 0 && !fstat(input.fd, &input.stat), is_file = S_ISREG(input.stat.st_mode);
+    bool is_inside = is_known && !descriptor_is_outside(&input);
+    if (is_inside && is_file && input.stat.st_nlink && !lseek(input.fd, 0, SEEK_CUR)) {
+        sprintf(link, "/proc/%d/fd/0", command->process->pid);
+        path_of_link(link, path);
+    }
+    if (*path != '/' && (is_file || (is_inside && S_ISFIFO(input.stat.st_mode))))
+        strcpy(path, !ioctl(input.fd, FIONREAD, &waiting) && waiting ? "-" : "|");
+    put_text(event, path);
+}
+
 static void announce(Command *command) {
     static int64_t count;
     pid_t pid = command->process->pid;
@@ -206,6 +239,8 @@ static void announce(Command *command) {
     put_bytes(event, argv.data, argv.size);
     put_text(event, cwd);
     put_bytes(event, env.data, env.size);
+    put_input(event, command);
+    put_limits(event, pid);
     free(argv.data);
     free(env.data);
 }

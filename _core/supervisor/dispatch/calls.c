@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 
 enum { PASSES_DATA_IN = _IOW(0, 0, char) & ~_IOR(0, 0, char) }; /* a bit of an ioctl's number */
+enum { MAY_BE_FOR_INTERFACES = 0x8000 };                        /* likewise */
 
 typedef struct {
     Handler *handler;
@@ -20,7 +21,10 @@ typedef struct {
 static HandlerResult on_absent(Thread *t) { return call_return(t, -ENOSYS); }
 
 static HandlerResult on_any_ioctl(Thread *t) {
-    return t->call.args[1] & PASSES_DATA_IN ? on_ioctl(t) : on_socket_count(t);
+    uint64_t request = t->call.args[1];
+    if (request & PASSES_DATA_IN) return on_ioctl(t);
+    if (request & MAY_BE_FOR_INTERFACES) return (uint32_t)request >> 8 == SIOCGIFCONF >> 8 ? on_interface(t) : GO;
+    return on_socket_count(t);
 }
 
 static Handler on_unsupported, on_mount;
@@ -115,7 +119,7 @@ static const Entry table[] = {
     CALL(ftruncate, on_resize), CALL(fallocate, on_resize), CALL(fsync, on_sync), CALL(fdatasync, on_sync),
     CALL(getdents, on_list_folder), CALL(getdents64, on_list_folder),
     CALL(mmap, on_mmap, ONLY(UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_PRIVATE})),
-    CALL(ioctl, on_any_ioctl, ONLY(IF_ANY_BIT_OR_ONE_OF, 1, {PASSES_DATA_IN, FIONREAD, TIOCOUTQ})),
+    CALL(ioctl, on_any_ioctl, ONLY(IF_ANY_BIT_OR_ONE_OF, 1, {PASSES_DATA_IN | MAY_BE_FOR_INTERFACES, FIONREAD, TIOCOUTQ})),
     CALL(sync, on_sync_all), CALL(syncfs, on_sync_all),
     CALL(setrlimit, on_core_limit, ONLY(IF_ONE_OF, 0, {RLIMIT_CORE, RLIMIT_CORE, RLIMIT_CORE})),
     CALL(prlimit64, on_core_limit, ONLY(IF_ONE_OF, 1, {RLIMIT_CORE, RLIMIT_CORE, RLIMIT_CORE})),

@@ -15,6 +15,9 @@ typedef struct {
 void filter_build(void);
 void filter_install(void);
 
+/* interfaces.c */
+Handler on_interface;
+
 /* calls.c */
 const Condition *calls_condition(size_t number);
 const char *calls_name(long number);

@@ -107,6 +107,8 @@ static int step(Thread *t, const char *name, bool is_last, int how, Found *found
     }
     if (found->dots) return 0;
     if (file_is_real(folder) && !file_has_name(folder)) return -ENOENT;
+    /* In the run's private folders, this name stands for that of the node, so that one path leads each to its own. */
+    if (t && folder->home == PRIVATE && !strcmp(name, ".this-node")) name = t->process->tree->node->name;
     Entry *entry = found->entry = entry_named(folder, name);
     int error = entry_look_up(entry, is_last);
     File *file = found->file = !error && entry->file && is_visible(t, entry->file, how) ? entry->file : NULL;

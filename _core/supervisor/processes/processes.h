@@ -63,6 +63,7 @@ struct Process {
     int status;              /* as wait gives it, once it is dead */
     struct Command *command; /* set if it stands in for an intercepted command */
     struct Channel *channel; /* set once it has spoken to the client */
+    struct Rank *rank;       /* set once it is known to use MPI */
     uint64_t refused;        /* a hash of the command that it was last refused */
 
     LINK(Process) sibling, on_node, link;

@@ -43,6 +43,7 @@ static void configure(void) {
     futexes_start();
     descriptors_start();
     channels_start();
+    ranks_start();
     commands_configure(stub, commands, refused, layer_path_of_link);
     layer_configure(&layer);
     network_configure(&network);
@@ -69,7 +70,7 @@ static void set_hosts(void) {
 }
 
 static void spawn(void) {
-    Spawn spawn;
+    Spawn spawn = {0};
     spawn.id = take_number();
     spawn.key = take_number();
     spawn.foreground = take_number();
@@ -82,6 +83,11 @@ static void spawn(void) {
         spawn.streams[fd].path = take_text();
         spawn.streams[fd].command = take_number();
     }
+    spawn.umask = (int)take_number();
+    for (int64_t left = take_number(); left; left--) {
+        int resource = (int)take_number();
+        APPEND(spawn.limits, ((SoftLimit){resource, (uint64_t)take_number()}));
+    }
     const char *culprit = "";
     Bytes reply = {0};
     put_number(&reply, tree_spawn(&spawn, &culprit));
@@ -89,6 +95,7 @@ static void spawn(void) {
     wire_send(&reply);
     free(spawn.argv);
     free(spawn.env);
+    free(spawn.limits.items);
 }
 
 static void run(void) {

@@ -16,6 +16,7 @@ Server serve_node, serve_power, serve_pause_node, serve_shift_clock, serve_pause
 
 /* spawn.c */
 typedef struct { StreamKind kind; const char *path; int64_t command; } Stream;
+typedef struct { int resource; uint64_t limit; } SoftLimit;
 typedef struct {
     int64_t id;
     uint64_t key; /* of its random bytes */
@@ -23,6 +24,8 @@ typedef struct {
     char **argv, **env;
     Stream streams[3];
     bool foreground;
+    int umask;                     /* -1 for our own */
+    ARRAY(SoftLimit) limits; /* of resources; the others are our own */
 } Spawn;
 void spawn_start(void);
 int tree_spawn(const Spawn *spawn, const char **culprit);
@@ -36,13 +39,21 @@ bool loop_out_of_real_time(void);
 /* turn.c */
 void turn_take(Thread *t);
 
+/* ranks.c */
+void ranks_start(void);
+void rank_see_call(Thread *t);
+void rank_note_useful_call(Thread *t);
+bool rank_takes_trap(Thread *t, int *status);
+void rank_see_tick(Thread *t, int *status);
+bool rank_pause(Thread *t);
+
 /* digest.c */
 void digest_start(void);
 void digest_note_call(Thread *t, HandlerResult handled);
 uint64_t digest_value(void);
 
 /* watchdog.c */
-typedef enum { KEEP_TURN, OUT_OF_CPU_TIME, OUT_OF_REAL_TIME } Preemption;
+typedef enum { KEEP_TURN, MAY_BE_SPINNING, OUT_OF_CPU_TIME, OUT_OF_REAL_TIME } Preemption;
 extern Time cpu_slice; /* the CPU time that a thread may use without a call, before it is preempted */
 void watchdog_start(void);
 void watchdog_enable(bool on);

@@ -53,6 +53,16 @@ static void forbid_core_dumps(void) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, limit.rlim_max});
 }
 
+static void inherit_limits(const Spawn *spawn) {
+    if (spawn->umask >= 0) umask((mode_t)spawn->umask);
+    for (size_t i = 0; i < spawn->limits.count; i++) {
+        SoftLimit wanted = spawn->limits.items[i];
+        struct rlimit limit;
+        if (!getrlimit(wanted.resource, &limit))
+            setrlimit(wanted.resource, &(struct rlimit){MIN(wanted.limit, limit.rlim_max), limit.rlim_max});
+    }
+}
+
 /* Runs in the new process. Until its first stop, it reports a failure by exiting with the errno. */
 static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3], int traced) {
     cycle_counter_trap(false); /* nobody could complete a reading yet */
@@ -64,6 +74,7 @@ static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3
     for (int fd = 0; fd < 3; fd++) dup2(streams[fd], fd);
     close_all_but_streams();
     setrlimit(RLIMIT_NOFILE, &callers_file_limit);
+    inherit_limits(spawn);
     if (!layer_is_off()) forbid_core_dumps();
     cycle_counter_trap(true);
     filter_install();

@@ -10,8 +10,10 @@ enum { CALLS_A_TURN = 1000, DISK_CALLS_A_TURN = 50000 };
 /* Runs the handler of the thread's call, for the first time or after a wait. */
 static void handle_call(Thread *t) {
     bool again = t->call.waited;
+    int idle_polls = t->idle_polls;
     HandlerResult handled = calls_dispatch(t);
     if (t->state == DEAD) return;
+    if (t->idle_polls <= idle_polls) rank_note_useful_call(t);
     digest_note_call(t, handled);
     if (handled == GO || !again || t->call.done) waits_note_progress();
     if (handled == WAIT && !again) t->tried_at++; /* its own progress is no reason to retry */
@@ -39,6 +41,7 @@ static void handle_stop(Thread *t, int status) {
         counts.calls++;
         call_begin(t);
         if (t->call.number != SYS_sched_yield) t->cycle_readings = 0;
+        rank_see_call(t);
         vdso_catch_up(t);
         break;
     case PTRACE_EVENT_FORK:
@@ -50,7 +53,8 @@ static void handle_stop(Thread *t, int status) {
         if (number != SIGTRAP) signals_note_stop(t);
         break;
     default:
-        handle_signal(t, number);
+        if (number != SIGTRAP || !rank_takes_trap(t, &status)) handle_signal(t, number);
+        else if (status) handle_stop(t, status);
     }
 }
 
@@ -66,7 +70,13 @@ static Preemption run_to_next_stop(Thread *t) {
         if (now && !preemption) trace(t, PTRACE_INTERRUPT, 0, 0);
         if (now) preemption = now;
     }
-    if (status != TRACEE_DIED) handle_stop(t, status);
+    if (status == TRACEE_DIED) return preemption;
+    handle_stop(t, status);
+    if (preemption == MAY_BE_SPINNING && status >> 8 == (PTRACE_EVENT_STOP << 8 | SIGTRAP)) {
+        int next = 0;
+        rank_see_tick(t, &next);
+        if (next) handle_stop(t, next);
+    }
     return preemption;
 }
 
@@ -89,7 +99,7 @@ void turn_take(Thread *t) {
             if (t->state != RUNNING) break;
             ++*(t->call.disk_only ? &disk_calls : &calls);
         }
-        if (spin_pause(t)) break;
+        if (p->rank ? rank_pause(t) : spin_pause(t)) break;
         if (p->stopped && t->halted) {
             bool by_terminal = p->tree->foreground && watchdog_suspended();
             park_between_calls(t, (Wait){.what = "SIGCONT: it is stopped", .outside = by_terminal}, NEVER);

@@ -92,5 +92,7 @@ Preemption watchdog_while_running(Thread *t) {
         calls = counts.calls, serial = t->serial, interventions = counts.interventions;
         cpu_at_last_call = process_cpu_time(t->process);
     }
-    return process_cpu_time(t->process) - cpu_at_last_call >= cpu_slice ? OUT_OF_CPU_TIME : KEEP_TURN;
+    Time used = process_cpu_time(t->process) - cpu_at_last_call;
+    if (used >= cpu_slice) return OUT_OF_CPU_TIME;
+    return t->process->rank && used >= TICK_MICROSECONDS * MICROSECOND / 4 ? MAY_BE_SPINNING : KEEP_TURN;
 }

@@ -107,6 +107,7 @@ struct Thread {
 
     int idle_polls;     /* calls that found nothing, since it last waited or paused */
     Time spun;          /* virtual time paused for spinning, since it last waited */
+    unsigned pauses;    /* how often it has been paused as an MPI rank */
     int cycle_readings; /* since its last call, other than sched_yield */
     uint64_t last_path;
     struct File *source, *bytecode; /* see fs/bytecode.c */
@@ -149,5 +150,8 @@ void deadlines_fire(void);
 void spin_note_idle_poll(Thread *t);
 void spin_note_lookup(Thread *t, const char *path);
 uint64_t spin_cycles(Thread *t);
+bool spin_is_due(const Thread *t);
+void spin_make_due(Thread *t);
+void spin_pause_for(Thread *t, Time step, const char *what);
 bool spin_pause(Thread *t);
 Time spin_creep(void);

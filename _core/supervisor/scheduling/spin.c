@@ -32,14 +32,21 @@ uint64_t spin_cycles(Thread *t) {
     return (uint64_t)32 << t->cycle_readings / READINGS_A_DOUBLING;
 }
 
-/* Pauses the thread if it is spinning, and says whether it did. */
-bool spin_pause(Thread *t) {
-    if (t->idle_polls < POLLS_A_PAUSE) return false;
-    Time early = MIN(MICROSECOND + t->spun / 64, 10 * MILLISECOND), late = MIN(t->spun / 1000, SECOND);
-    Time step = MAX(early, late);
+bool spin_is_due(const Thread *t) { return t->idle_polls >= POLLS_A_PAUSE; }
+
+void spin_make_due(Thread *t) { t->idle_polls = POLLS_A_PAUSE; }
+
+void spin_pause_for(Thread *t, Time step, const char *what) {
     t->idle_polls = 0;
     t->spun += step;
-    park_between_calls(t, (Wait){.what = "nothing: it polls in a loop"}, virtual_now + step);
+    park_between_calls(t, (Wait){.what = what}, virtual_now + step);
+}
+
+/* Pauses the thread if it is spinning, and says whether it did. */
+bool spin_pause(Thread *t) {
+    if (!spin_is_due(t)) return false;
+    Time early = MIN(MICROSECOND + t->spun / 64, 10 * MILLISECOND), late = MIN(t->spun / 1000, SECOND);
+    spin_pause_for(t, MAX(early, late), "nothing: it polls in a loop");
     return true;
 }
 

@@ -17,7 +17,7 @@ _FOREIGN = {
     *("qsub", "qstat", "qdel", "qalter", "qhold", "qrls", "qrsh", "qlogin", "qacct", "qmod", "pbsdsh"),
     *("msub", "canceljob", "oarsub", "oardel", "llsubmit", "llcancel", "pjsub", "pjdel", "flux"),
     *("bsub", "bjobs", "bkill", "bmod", "bstop", "bresume", "lsrun"),
-    *("sattach", "sbcast", "scrontab", "sdiag", "sreport", "strigger"),
+    *("sattach", "scrontab", "sdiag", "sreport", "strigger"),
     *("condor_submit_dag", "condor_run", "condor_qedit", "condor_vacate", "condor_off", "condor_history"),
     *("ssh", "rsh", "scp", "sftp", "pdsh", "clush"),
 }

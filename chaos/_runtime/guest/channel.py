@@ -14,13 +14,13 @@ import os
 from typing import Any
 
 FIRST_FD = 2**30  # mailbox 0; Linux never hands out a descriptor this high
-# Mailboxes with a fixed use: a driver's messages, the launcher's messages, and the text of a stack dump.
-DRIVER, LAUNCHER, STACK_DUMP = range(3)
+# Mailboxes with a fixed use: a driver's messages, the launcher's, the text of a stack dump, and MPI's start.
+DRIVER, LAUNCHER, STACK_DUMP, PMI = range(4)
 _numbers = itertools.count()
 
 
 def new_mailbox() -> int:
-    return STACK_DUMP + 1 + next(_numbers) % 2**29
+    return PMI + 1 + next(_numbers) % 2**29
 
 
 def send(verb: str, *args: Any, mailbox: int = DRIVER) -> None:

@@ -216,6 +216,8 @@ class Player(sv.Supervisor):
                     list(action.argv),
                     action.cwd,
                     dict(action.env),
+                    action.input_from,
+                    action.limits,
                 )
             case tp.End(status=None):
                 self._replay.finished.add(self._playing.pop(playing.tree).tape)

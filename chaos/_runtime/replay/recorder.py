@@ -52,9 +52,20 @@ class Recorder(sv.Supervisor):
         match event := super().run(until_ns, **limits):
             case events.Command() if tape := self._taping.get(event.tree):
                 streams = tp.streams_of(self._ask, event.id)
-                call = tp.Call(event.id, event.name, event.argv, event.cwd, event.env, streams)
+                call = tp.Call(
+                    event.id,
+                    event.name,
+                    event.argv,
+                    event.cwd,
+                    event.env,
+                    streams,
+                    event.input_from,
+                    event.limits,
+                )
                 self._calls[event.id] = tape, call
                 self._add(tape, call)
+            case events.Message() if tape := self._taping.get(event.tree):
+                tape.is_spoilt = True
             case events.Input() if event.id in self._calls:
                 self._calls[event.id][1].input.append(event.data)
             case events.CommandKilled() | events.CommandSignalled():

@@ -41,6 +41,7 @@ def renamed(tape: tp.Tape, start: tp.Start) -> list[tp.Step] | None:
                     action,
                     argv=list(map(text, action.argv)),
                     cwd=text(action.cwd),
+                    input_from=text(action.input_from),
                     env={name: text(value) for name, value in action.env.items()},
                     streams=tuple(
                         sv.File(text(one.path), True) if isinstance(one, sv.File) else one

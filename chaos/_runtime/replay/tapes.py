@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor.layer import SPOOL, Layer
 from chaos._runtime.supervisor.wire import Field, Reply, numbers
+from chaos._schedulers.processes import Limits
 
 Request, StepKind, LookFlag, Effect = map(numbers, ("TapeRequest", "StepKind", "LookFlag", "FileEffect"))
 _TAPE = numbers("RequestKind").TAPE
@@ -57,6 +58,8 @@ class Call:
     cwd: str
     env: dict[str, str]
     streams: Streams
+    input_from: str
+    limits: Limits
     input: list[bytes] = field(default_factory=list)
 
 
@@ -100,7 +103,7 @@ def start_of(
     given = script and script.read_bytes(), list(argv), sorted(env.items()), options["cwd"], streams
     own = [rf"(?<![1-9]){env[name]}(?!\d)" for name in _ACCIDENTS if env.get(name, "").isdecimal()]
     pattern = re.compile("|".join([_RANDOM_NAMES, rf"\b{re.escape(options['node'])}\b", *own]))
-    text = repr((*given, options["node"]))
+    text = repr((*given, options["node"], options.get("limits")))
     return Start(tree, time_ns, pattern.sub("\0", text), tuple(pattern.findall(text)))
 
 

@@ -26,6 +26,7 @@ from chaos._runtime.supervisor.events import FILE_OPS, Command, Emptied, Event, 
 from chaos._runtime.supervisor.layer import OWN_FOLDER, Layer
 from chaos._runtime.supervisor.nodes import Nodes
 from chaos._runtime.supervisor.wire import NEVER, NUMBER, PROGRAMS, Field, Reply, encode, numbers, signed
+from chaos._schedulers.processes import OWN_LIMITS, Limits
 
 _SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
 _DAY_NS = 86_400 * 10**9
@@ -261,6 +262,7 @@ class Supervisor:
         stderr: Stream = None,
         node: str = "login",
         foreground: bool = False,
+        limits: Limits = OWN_LIMITS,
     ) -> None:
         """Starts a tree, whose processes are told that their host's name is `node`.
 
@@ -290,6 +292,7 @@ class Supervisor:
             _Request.SPAWN,
             *(len(self._trees), signed(int.from_bytes(key)), foreground, node, os.path.abspath(cwd)),
             *(list(argv), [f"{name}={value}" for name, value in env.items()], *streams),
+            *(limits.umask, len(limits.soft), *(number for pair in limits.soft for number in pair)),
         )
         if error:
             raise OSError(error, os.strerror(error), reply.text())

@@ -7,6 +7,7 @@ import msgspec
 
 from chaos._runtime.supervisor.nodes import Flow, take_flow
 from chaos._runtime.supervisor.wire import Reply, numbers
+from chaos._schedulers.processes import OWN_LIMITS, Limits
 
 FileOp = Literal["read", "write", "create", "rename", "open", "stat", "sync"]
 Refusal = Literal["call", "address", "command", "write"]
@@ -44,6 +45,10 @@ class Command(msgspec.Struct, frozen=True):
     argv: list[str]
     cwd: str
     env: dict[str, str]
+    # Its standard input: the path of an unread file; else "-" for a file or pipe with data waiting, "|"
+    # for one without, and "" for a device or anything that comes from outside the run.
+    input_from: str = ""
+    limits: Limits = OWN_LIMITS
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -75,6 +80,7 @@ class Message(msgspec.Struct, frozen=True):
 
     now: int
     channel: int
+    tree: str
     mailbox: int
     data: bytes
 
@@ -185,13 +191,16 @@ def decode(kind: int, now: int, reply: Reply, trees: Sequence[tuple[str, str]]) 
             command, tree, name = reply.number(), trees[reply.number()][0], reply.text()
             argv, cwd = reply.words(), reply.text()
             env = {key: value for key, _, value in (entry.partition("=") for entry in reply.words())}
-            return Command(now, command, tree, name, argv, cwd, env)
+            input_from, umask, soft = reply.text(), reply.number(), []
+            while reply:
+                soft.append((reply.number(), reply.number()))
+            return Command(now, command, tree, name, argv, cwd, env, input_from, Limits(umask, tuple(soft)))
         case _Kind.INPUT:
             return Input(now, reply.number(), reply.data())
         case _Kind.COMMAND_KILLED:
             return CommandKilled(now, reply.number(), reply.number())
         case _Kind.MESSAGE:
-            return Message(now, reply.number(), reply.number(), reply.data())
+            return Message(now, reply.number(), trees[reply.number()][0], reply.number(), reply.data())
         case _Kind.CHANNEL_CLOSED:
             return ChannelClosed(now, reply.number())
         case _Kind.EXITED:

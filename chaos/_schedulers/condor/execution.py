@@ -7,7 +7,6 @@ from pathlib import Path
 
 from chaos._schedulers.call import Call
 from chaos._schedulers.jobs import Exit, Job, Step, Work
-from chaos._schedulers.node_names import node_name
 from chaos._schedulers.processes import Launch, Output
 
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -34,7 +33,7 @@ class Executable(Work):
             self._script, self._argv = text, self._argv[1:]
 
     def prepare(self, job: Job) -> None:
-        queue, node = self._queue, node_name(min(job.attempt.places))
+        queue, node = self._queue, self._queue.config.node(min(job.attempt.places)).name
         for path in (path for name, path in self._files.items() if name != "input"):
             queue.steps.can_write(path, node) if queue.runs_jobs else queue.touch(path)
 
@@ -45,7 +44,10 @@ class Executable(Work):
         step = Step(None, "job", dict(job.attempt.places))
         queue.open_step(job, step, lambda exits: queue.finish(job, exits[0]))
         out, err = (Output(files[name]) if name in files else None for name in ("output", "error"))
-        node, env = node_name(min(job.attempt.places)), {**self._inherited, **environment(job)}
+        node, env = (
+            self._queue.config.node(min(job.attempt.places)).name,
+            {**self._inherited, **environment(job)},
+        )
         launch = Launch(job, node, self._argv, env, self._folder, self._script, files.get("input"), out, err)
         queue.steps.launch(step, [launch])
 

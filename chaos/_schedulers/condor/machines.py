@@ -8,7 +8,6 @@ from chaos._schedulers.condor import listing
 from chaos._schedulers.condor.classad import Ad
 from chaos._schedulers.condor.execution import environment
 from chaos._schedulers.condor.schedd import queued
-from chaos._schedulers.node_names import node_name
 from chaos._schedulers.options import condor_options
 from chaos._schedulers.queue import Queue
 
@@ -29,14 +28,14 @@ def _slots(queue: Queue) -> list[Ad]:
     load = queue.config.pilot_load
     if load is None:
         return [
-            _slot(queue, node_name(node), queue.config.cores, queue.config.cores - free, 0)
-            for node, free in enumerate(queue.free)
-            if not queue.cluster.is_down(node)
+            _slot(queue, node.name, node.cores, node.cores - queue.free[number], 0)
+            for number, node in enumerate(queue.config.nodes)
+            if not queue.cluster.is_down(number)
         ]
     return [
         {
             **environment(job),
-            **_slot(queue, f"pilot{job.id}", job.request.cpus, round(load * job.request.cpus), job.start_ns),
+            **_slot(queue, f"pilot{job.id}", cpus := job.request.all_cpus, round(load * cpus), job.start_ns),
         }
         for job in queued(queue)
         if job.state == "RUNNING" and job.start_ns is not None

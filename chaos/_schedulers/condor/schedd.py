@@ -11,7 +11,6 @@ from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, lines
 from chaos._schedulers.condor import listing
 from chaos._schedulers.condor.classad import Ad, lowered
 from chaos._schedulers.jobs import Job
-from chaos._schedulers.node_names import node_name
 from chaos._schedulers.options import condor_options
 from chaos._schedulers.queue import Queue
 from chaos._units import SECOND_NS
@@ -35,7 +34,7 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         "JobStatus": status(job),
         "Owner": queue.user,
         "QDate": listing.seconds(queue, job.attempts[0].submit_ns),
-        "RequestCpus": job.request.cpus,
+        "RequestCpus": job.request.all_cpus,
         "JobUniverse": 5,
         "MyType": "Job",
         "User": f"{queue.user}@submit",
@@ -52,7 +51,7 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         ad |= {"HoldReason": job.hold, "HoldReasonCode": 15 if job.hold == SUBMITTED_ON_HOLD else 1}
     if job.start_ns is not None:
         ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(queue, job.start_ns)
-        ad["RemoteHost"] = f"slot1@{node_name(min(job.attempt.places))}"
+        ad["RemoteHost"] = f"slot1@{queue.config.node(min(job.attempt.places)).name}"
     # The submit file's own expressions may name one another, in any order. Each round settles one more.
     expressions = {name: value for name, value in job.details.items() if callable(value)}
     for _ in expressions:

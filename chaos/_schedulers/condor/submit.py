@@ -183,14 +183,16 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
     for name, text in own.items():
         _value(f"+{name}", text)
     cpus = _value("request_cpus", get("request_cpus") or "1")
-    if not isinstance(cpus, int | float) or not 1 <= cpus <= call.queue.config.cores:
+    config = call.queue.config
+    cores = max(node.cores for node in config.sorts)
+    if not isinstance(cpus, int | float) or not 1 <= cpus <= (10_000 if config.grants else cores):
         # The real job would wait for ever for a machine that does not exist, which nobody means to test.
         raise call.not_simulated(
-            f"request_cpus, on nodes of {call.queue.config.cores} cores (system.cores),", get("request_cpus")
+            f"request_cpus, on nodes of {cores} cores ({config.key_for('cores')}),", get("request_cpus")
         )
     return Job(
         PurePath(get("executable")).name,
-        Request(call.queue.config.default_partition, int(cpus), nodes=1),
+        Request(config.default_partition, min(int(cpus), cores), nodes=1, granted=[int(cpus)]),
         system="condor",
         details=ad | {name: classad.parse(text) for name, text in own.items()},
         work=Executable(call, get, folder),

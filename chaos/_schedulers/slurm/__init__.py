@@ -7,8 +7,10 @@ from chaos._schedulers.options import AboutItself, GnuOptions, Options
 from chaos._schedulers.sites import ACCOUNTING, CONTROLLER
 from chaos._schedulers.slurm import (
     accounts,
+    allocations,
     sacct,
     sbatch,
+    sbcast,
     scancel,
     scontrol,
     sinfo,
@@ -49,6 +51,8 @@ def _command(
 
     def reads_stdin(args: Sequence[str]) -> bool:
         given = read(args) if name == "sbatch" else None
+        while given and given[1][:1] == [":"] and "wrap" not in given[0]:
+            given = read(given[1][1:])
         return given is not None and "wrap" not in given[0] and given[1][:1] in ([], ["/dev/stdin"])
 
     def run_or_describe(call: Call) -> Reply:
@@ -97,8 +101,8 @@ COMMANDS = {
     "sstat": _command("sstat", sacct.sstat, sacct.SSTAT, f"sstat: error: {_LOAD_JOBS}", is_query=True),
     "sprio": _command("sprio", sprio.sprio, sprio.OPTIONS, sprio.OUTAGE, is_query=True),
 }
-# These start processes, so they exist only where jobs really run.
+# These act on nodes, so they exist only where jobs really run.
 RUNNING_COMMANDS = {
     name: _command(name, run, submission.OPTIONS[name], submission.REFUSAL[name])
-    for name, run in (("srun", srun.srun), ("salloc", srun.salloc))
-}
+    for name, run in (("srun", srun.srun), ("salloc", allocations.salloc))
+} | {"sbcast": _command("sbcast", sbcast.sbcast, sbcast.OPTIONS, "sbcast: error: ")}

@@ -160,7 +160,7 @@ def _rows(call: Call, entity: str, with_associations: bool) -> list[_Row]:
     """By heading. Until the scenario declares accounts, accounting does not know the user."""
     config, user = call.queue.config, call.queue.user
     qos = config.qos or ("normal",)
-    common = {"Cluster": notation.CLUSTER, "Share": 1, "Partition": "", "QOS": ",".join(sorted(qos))}
+    common = {"Cluster": config.name, "Share": 1, "Partition": "", "QOS": ",".join(sorted(qos))}
     if entity == "qos":
         usual = {"Priority": 0, "GraceTime": "00:00:00", "PreemptMode": "cluster", "UsageFactor": "1.000000"}
         return [{"Name": name, **usual} for name in qos]

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from chaos._schedulers.call import About, Call, Cell, Part, Reply
-from chaos._schedulers.configuration import Partition
+from chaos._schedulers.hardware import Partition
 from chaos._schedulers.jobs import Exit, Job, Step
-from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.slurm import nodes, notation
 from chaos._schedulers.slurm.times import MINUTE_NS, epoch_s
 from chaos._schedulers.slurm.view import JobView, step_name
@@ -49,7 +48,7 @@ def _document(
         "client": {"source": "", "user": call.queue.user, "group": call.queue.user},
         "command": [call.name, *call.args],
         "slurm": {"version": {"major": major, "micro": micro, "minor": minor}, "release": notation.VERSION}
-        | {"cluster": notation.CLUSTER},
+        | {"cluster": call.queue.config.name},
     }
     parts: list[Part] = [f'{{\n  "{key}": [']
     for place, (jobs, entry) in enumerate(entries):
@@ -94,7 +93,7 @@ def _job(v: JobView) -> _Object:
         "preempt_time": None,
     }  # fmt: skip
     allocation = [
-        {"index": place, "name": node_name(node), "cpus": {"count": cpus, "used": 0}}
+        {"index": place, "name": v.config.node(node).name, "cpus": {"count": cpus, "used": 0}}
         for place, (node, cpus) in enumerate(attempt.places.items())
     ]
     held = {
@@ -112,17 +111,18 @@ def _job(v: JobView) -> _Object:
         "array_task_string": v.tasks if v.is_range else "",
         "batch_flag": job.script is not None,
         "batch_host": v.batch_host,
-        "cluster": notation.CLUSTER,
+        "cluster": v.config.name,
         "cpus": _number(v.cpus),
         "cpus_per_task": _number(shape.cpus_per_task),
         "dependency": v.dependency,
         "derived_exit_code": _exit(v.derived_exit),
         "exit_code": _exit(v.exit),
-        "failed_node": "" if attempt.failed_node is None else node_name(attempt.failed_node),
+        "failed_node": "" if attempt.failed_node is None else v.config.node(attempt.failed_node).name,
         "gres_detail": [],
         "group_id": notation.UID,
         "group_name": v.user,
-        "het_job_id": _number(0),
+        "het_job_id": _number(v.het[0] if v.het else 0),
+        "het_job_offset": _number(v.het[1] if v.het else 0),
         "hold": bool(job.hold),
         "job_id": job.id,
         "job_resources": {"nodes": held, "cpus": v.cpus} if allocation else None,
@@ -195,9 +195,9 @@ def _account(v: JobView, with_steps: bool) -> _Object:
             "task_id": _number(None if v.is_range else job.task),
             "task": f"0x{sum(1 << (one.task or 0) for one in v.jobs):X}" if v.is_range else "",
         },
-        "association": {"account": v.asked("account", ""), "cluster": notation.CLUSTER, "partition": ""}
+        "association": {"account": v.asked("account", ""), "cluster": v.config.name, "partition": ""}
         | {"user": v.user, "id": 4},
-        "cluster": notation.CLUSTER,
+        "cluster": v.config.name,
         "constraints": v.asked("constraint", ""),
         "derived_exit_code": _exit(v.derived_exit),
         "time": {
@@ -209,9 +209,9 @@ def _account(v: JobView, with_steps: bool) -> _Object:
             **_NO_CPU_TIME,
         },
         "exit_code": _exit(attempt.exit),
-        "failed_node": "" if attempt.failed_node is None else node_name(attempt.failed_node),
+        "failed_node": "" if attempt.failed_node is None else v.config.node(attempt.failed_node).name,
         "group": v.user,
-        "het": {"job_id": 0, "job_offset": _number(None)},
+        "het": {"job_id": v.het[0] if v.het else 0, "job_offset": _number(v.het and v.het[1])},
         "job_id": job.id,
         "name": job.name,
         "nodes": v.nodes or "None assigned",
@@ -251,8 +251,8 @@ def _step(v: JobView, step: Step) -> _Object:
         "exit_code": _exit(step.exit),
         "nodes": {
             "count": len(step.cpus),
-            "range": node_list(step.cpus),
-            "list": list(map(node_name, step.cpus)),
+            "range": v.config.node_list(step.cpus),
+            "list": [v.config.node(node).name for node in step.cpus],
         },
         "tasks": {"count": step.tasks},
         "state": ["RUNNING" if step.end_ns is None else step.state],
@@ -266,20 +266,20 @@ def _step(v: JobView, step: Step) -> _Object:
 
 
 def _partition(call: Call, partition: Partition) -> _Object:
-    count = len(partition.nodes)
+    config, count = call.queue.config, len(partition.nodes)
     return {
         "name": partition.name,
-        "nodes": {"allowed_allocation": "", "configured": node_list(partition.nodes), "total": count},
+        "nodes": {"allowed_allocation": "", "configured": config.node_list(partition.nodes), "total": count},
         "accounts": {"allowed": "", "deny": ""},
         "qos": {"allowed": "", "deny": "", "assigned": ""},
-        "tres": {"billing_weights": "", "configured": nodes.tres(call.queue, count)},
-        "cpus": {"task_binding": 0, "total": count * call.queue.config.cores},
+        "tres": {"billing_weights": "", "configured": nodes.tres(call.queue, partition.nodes)},
+        "cpus": {"task_binding": 0, "total": sum(config.nodes[node].cores for node in partition.nodes)},
         "defaults": {
             "time": _limit(partition.default_time_ns) if partition.default_time_ns else _number(None)
         },
         "maximums": {"nodes": _limit(None), "time": _limit(partition.max_time_ns)},
         "priority": {"job_factor": 1, "tier": partition.tier},
-        "partition": {"state": ["UP"]},
+        "partition": {"state": [partition.state]},
     }
 
 
@@ -288,30 +288,25 @@ def partitions(call: Call, chosen: Sequence[Partition]) -> Reply:
 
 
 def node_sets(call: Call, sets: Sequence[tuple[Partition, Sequence[nodes.Node]]]) -> Reply:
-    config = call.queue.config
-
     def entry(partition: Partition, members: Sequence[nodes.Node]) -> _Object:
         first, count = members[0], len(members)
-        taken, down = sum(node.cpus_taken for node in members), count * first.is_down
-        idle = count * (first.state == "idle")
+        taken, idle_cpus = sum(node.cpus_taken for node in members), sum(node.cpus_idle for node in members)
+        idle, other = count * (first.state == "idle"), count * (bool(first.reason) and not taken)
+        cores, memory_mb = [node.has.cores for node in members], [node.has.memory_mb for node in members]
         return {
             "node": {"state": first.flags},
-            "nodes": {"allocated": count - idle - down, "idle": idle, "other": down, "total": count}
+            "nodes": {"allocated": count - idle - other, "idle": idle, "other": other, "total": count}
             | {"nodes": [node.name for node in members]},
-            "cpus": {
-                "allocated": taken,
-                "idle": (count - down) * config.cores - taken,
-                "other": down * config.cores,
-            }
-            | {"total": count * config.cores, "minimum": config.cores, "maximum": config.cores},
+            "cpus": {"allocated": taken, "idle": idle_cpus, "other": sum(cores) - taken - idle_cpus}
+            | {"total": sum(cores), "minimum": min(cores), "maximum": max(cores)},
             "memory": {
-                "minimum": config.memory_mb,
-                "maximum": config.memory_mb,
+                "minimum": min(memory_mb),
+                "maximum": max(memory_mb),
                 "allocated": first.memory_taken_mb,
             },
             "features": {"total": first.features, "active": first.features},
-            "gres": {"total": nodes.gres(call.queue), "used": f"gpu:{first.gpus_taken}" * bool(config.gpus)},
-            "reason": {"description": "Not responding" * first.is_down},
+            "gres": {"total": first.gres, "used": first.gres_used},
+            "reason": {"description": first.reason},
             "partition": _partition(call, partition),
         }
 
@@ -319,26 +314,26 @@ def node_sets(call: Call, sets: Sequence[tuple[Partition, Sequence[nodes.Node]]]
 
 
 def node_details(call: Call, chosen: Sequence[nodes.Node]) -> Reply:
-    config = call.queue.config
-
     def entry(node: nodes.Node) -> _Object:
         return {
             **dict.fromkeys(("name", "address", "hostname"), node.name),
-            **dict.fromkeys(("cpus", "effective_cpus", "sockets"), config.cores),
-            **dict.fromkeys(("boards", "cores", "threads", "weight"), 1),
-            **dict.fromkeys(
-                ("features", "active_features"), node.features.split(",") if node.features else []
-            ),
+            **dict.fromkeys(("cpus", "effective_cpus"), node.has.cores),
+            "sockets": node.has.socket_count,
+            "boards": 1,
+            "cores": node.has.cores_per_socket,
+            "threads": node.has.threads,
+            "weight": node.has.weight,
+            **dict.fromkeys(("features", "active_features"), node.has.features),
             "architecture": "x86_64",
-            "gres": nodes.gres(call.queue),
+            "gres": node.gres,
             "state": node.flags,
             "partitions": node.partitions,
-            "real_memory": config.memory_mb,
-            "reason": "Not responding" * node.is_down,
+            "real_memory": node.has.memory_mb,
+            "reason": node.reason,
             "alloc_memory": node.memory_taken_mb,
             "alloc_cpus": node.cpus_taken,
-            "alloc_idle_cpus": config.cores - node.cpus_taken,
-            "tres": nodes.tres(call.queue),
+            "alloc_idle_cpus": node.has.cores - node.cpus_taken,
+            "tres": nodes.tres(call.queue, [node.number], counts_nodes=False),
             "version": notation.VERSION,
         }
 

@@ -67,7 +67,7 @@ class Layout(NamedTuple):
         parts: list[Part] = []
         if "noheader" not in options:
             parts += [times.date_line(call), "\n"] * (is_dated and "long" in options)
-            parts += [f"CLUSTER: {notation.CLUSTER}\n"] * ("clusters" in options)
+            parts += [f"CLUSTER: {call.queue.config.name}\n"] * ("clusters" in options)
             headings = (f"{Cell('', one.field.heading, one.width, '')}{one.suffix}" for one in self.columns)
             parts.append(f"{self.prefix}{''.join(headings)}\n")
         # Long or short, it is the state that a fault names.

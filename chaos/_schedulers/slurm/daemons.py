@@ -3,7 +3,6 @@
 from chaos._schedulers.call import Call, Failed
 from chaos._schedulers.options import Options
 from chaos._schedulers.sites import ACCOUNTING, CONTROLLER
-from chaos._schedulers.slurm.notation import CLUSTER
 from chaos._units import SECOND_NS
 
 NO_CONTROLLER = "Unable to contact slurm controller (connect failure)"
@@ -48,8 +47,9 @@ def check_cluster(call: Call, options: Options) -> None:
         )
     except Failed as failure:
         raise Failed(f"{failure}{fatal}") from None
-    if call.queue.config.is_strict and not {CLUSTER, "all"} & set(options.listed("clusters")):
+    if call.queue.config.is_strict and not {call.queue.config.name, "all"} & set(options.listed("clusters")):
         name = options["clusters"]
+        call.queue.note(f"the cluster is called {call.queue.config.name}, unless system.slurm_conf names it")
         raise Failed(
             f"{call.name}: error: No cluster '{name}' known by database.\n"
             f"{call.name}: error: '{name}' can't be reached now, or it is an invalid entry for --cluster.  "

@@ -1,10 +1,12 @@
 """A node's facts in Slurm's words, worked out once for sinfo and scontrol."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from chaos._schedulers.configuration import Partition
-from chaos._schedulers.node_names import node_name
+from chaos._hostlist import in_natural_order
+from chaos._schedulers import hardware
+from chaos._schedulers.hardware import Partition
 from chaos._schedulers.queue import Queue
 from chaos._schedulers.slurm import notation
 
@@ -14,51 +16,74 @@ class Node(NamedTuple):
 
     number: int
     name: str
-    state: str  # down*, completing, mixed, allocated or idle
+    has: hardware.Node
+    state: str  # down*, down, draining, drained, completing, mixed, allocated or idle
     cpus_taken: int
     gpus_taken: int
     memory_taken_mb: int
-    features: str
     partitions: list[str]
+    reason: str = ""  # why it is out of use,
+    reason_by: str = ""  # who said so,
+    reason_ns: int = 0  # and when
 
     @property
     def is_down(self) -> bool:
         return self.state == "down*"
 
     @property
+    def features(self) -> str:
+        return ",".join(self.has.features)
+
+    @property
+    def gres(self) -> str:
+        entries = [f"gpu:{kind}:{n}" if kind else f"gpu:{n}" for kind, n in Counter(self.has.gpus).items()]
+        return ",".join([*entries, *(f"{name}:{count}" for name, count in self.has.other_resources)])
+
+    @property
+    def gres_used(self) -> str:
+        return f"gpu:{self.gpus_taken}" * bool(self.has.gpus)
+
+    @property
+    def cpus_idle(self) -> int:
+        return 0 if self.reason else self.has.cores - self.cpus_taken
+
+    @property
     def flags(self) -> list[str]:
         """Its state as scontrol gives it."""
-        more = {"down*": ["DOWN", "NOT_RESPONDING"], "completing": ["IDLE", "COMPLETING"]}
+        more = {
+            "down*": ["DOWN", "NOT_RESPONDING"],
+            "completing": ["IDLE", "COMPLETING"],
+            "drained": ["IDLE", "DRAIN"],
+            "draining": ["MIXED" if self.cpus_taken < self.has.cores else "ALLOCATED", "DRAIN"],
+        }
         return more.get(self.state, [self.state.upper()])
 
 
 def all_nodes(queue: Queue) -> list[Node]:
+    """In the order of their names."""
     config = queue.config
     gpus, memory_mb, completing = Counter[int](), Counter[int](), set[int]()
     for job in queue.active.values():
-        for node, cpus in job.holding.places.items() if job.holding else ():
-            gpus[node] += job.request.gpus
+        for node, cpus in job.holding.held.items() if job.holding else ():
+            gpus[node] += len(job.holding.gpus.get(node, ())) if job.holding and config.has_gpus else 0
             memory_mb[node] += job.request.memory_mb + cpus * job.request.memory_per_cpu_mb
             completing |= {node} if job.is_completing else set()
 
-    def state(node: int, taken: int) -> str:
-        if queue.cluster.is_down(node) or node in completing:
-            return "down*" if queue.cluster.is_down(node) else "completing"
-        return "idle" if not taken else "mixed" if taken < config.cores else "allocated"
+    def one(number: int, has: hardware.Node) -> Node:
+        taken = min(has.cores - queue.free[number], has.cores)
+        state = "idle" if not taken else "mixed" if taken < has.cores else "allocated"
+        state, why = "completing" if number in completing else state, ("", "", 0)
+        if number in queue.drained:
+            set_to, reason, since_ns = queue.drained[number]
+            state = "down" if set_to == "DOWN" else "draining" if taken else "drained"
+            why = reason, queue.user, since_ns
+        if queue.cluster.is_down(number):
+            state, why = "down*", ("Not responding", "slurm", queue.now_ns)
+        names = [name for name, partition in config.partitions.items() if number in partition.nodes]
+        return Node(number, has.name, has, state, taken, gpus[number], memory_mb[number], names, *why)
 
-    return [
-        Node(
-            node,
-            node_name(node),
-            state(node, taken := min(config.cores - free, config.cores)),
-            taken,
-            gpus[node],
-            memory_mb[node],
-            ",".join(name for name, nodes in config.features.items() if node in nodes),
-            [name for name, partition in config.partitions.items() if node in partition.nodes],
-        )
-        for node, free in enumerate(queue.free)
-    ]
+    found = [one(*pair) for pair in enumerate(config.nodes)]
+    return sorted(found, key=lambda node: in_natural_order(node.name)) if config.is_own else found
 
 
 def partitions(queue: Queue, names: list[str]) -> list[Partition]:
@@ -67,29 +92,27 @@ def partitions(queue: Queue, names: list[str]) -> list[Partition]:
     if not names:
         return list(config.partitions.values())
     used = {job.request.partition.name for job in queue.jobs} | set(config.partitions)
+    names = [*(name for name in config.partitions if name in names and config.is_own), *names]
     found = (config.partition(name) for name in dict.fromkeys(names) if name in used or not config.is_strict)
     return list(filter(None, found))
 
 
-def gres(queue: Queue) -> str:
-    return f"gpu:{queue.config.gpus}" if queue.config.gpus else ""
-
-
-def tres(queue: Queue, count: int | None = None) -> str:
-    """What a node has, or a partition with that many."""
-    config, times = queue.config, count or 1
-    cpus = config.cores * times
-    amounts = {"cpu": cpus, "mem": notation.memory(config.memory_mb * times), "node": count, "billing": cpus}
-    amounts["gres/gpu"] = config.gpus * times
+def tres(queue: Queue, numbers: Iterable[int], *, counts_nodes: bool = True) -> str:
+    """What these nodes have in all."""
+    chosen = [queue.config.nodes[number] for number in numbers]
+    cpus, memory = sum(node.cores for node in chosen), notation.memory(sum(node.memory_mb for node in chosen))
+    amounts = {"cpu": cpus, "mem": memory, "node": len(chosen) * counts_nodes, "billing": cpus}
+    amounts["gres/gpu"] = sum(len(node.gpus) for node in chosen)
     return ",".join(f"{name}={amount}" for name, amount in amounts.items() if amount)
 
 
 def tracked(queue: Queue) -> list[str]:
     """The kinds of resources that accounting keeps track of, in the order of their ids."""
-    return ["cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"] + ["gres/gpu"] * bool(
-        queue.config.gpus
-    )
+    usual = ["cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"]
+    return usual + ["gres/gpu"] * queue.config.has_gpus
 
 
-def preempt_mode(queue: Queue) -> str:
-    return "OFF" if not queue.config.has_tiers else "REQUEUE" if queue.config.requeues_preempted else "CANCEL"
+def preempt_mode(queue: Queue, partition: Partition | None = None) -> str:
+    config, own = queue.config, partition and partition.requeues_preempted
+    requeues = config.requeues_preempted if own is None else own
+    return "OFF" if not config.preempts else "REQUEUE" if requeues else "CANCEL"

@@ -13,7 +13,6 @@ from chaos._schedulers.node_names import ranges
 from chaos._schedulers.queue import Queue
 
 VERSION = "24.11.5"
-CLUSTER = "cluster"
 UID = 1000
 NO_TASK = 4_294_967_294  # what stands for the index of a job that is no task of an array
 STATES = {
@@ -50,7 +49,7 @@ def is_user(call: Call, text: str) -> bool | None:
     try:
         return not text.isdecimal() and pwd.getpwnam(text).pw_uid == os.getuid() and "USER" not in call.env
     except (KeyError, ValueError):
-        return None if call.queue.config.is_strict else False
+        return None if call.queue.config.is_strict or call.queue.runs_jobs else False
 
 
 def parse_memory_mb(text: str) -> int:
@@ -95,27 +94,30 @@ def task_list(call: Call, tasks: Sequence[Job], *, with_throttle: bool = True) -
 
 
 def job_id(job: Job) -> str:
+    if job.components:
+        return f"{job.group}+{job.components.index(job)}"
     return str(job.id) if job.task is None else f"{job.group}_{job.task}"
 
 
 class Named(NamedTuple):
-    """What `12`, `12_3`, `12_[3-5]` or `12.batch` names."""
+    """What `12`, `12_3`, `12_[3-5]`, `12+1` or `12.batch` names."""
 
     text: str
     number: int
     tasks: frozenset[int] | None
     step: str | None
+    component: int | None = None
 
     @staticmethod
     def parse(text: str) -> "Named":
         """Raises ValueError if it is no job id."""
         found = re.fullmatch(
-            r"([0-9]{1,18})(?:_(?:([0-9]{1,9})|\[([^\]%]*)(?:%[0-9]+)?\]|\*)|\+[0-9]+)?(?:\.(\w+))?", text
+            r"([0-9]{1,18})(?:_(?:([0-9]{1,9})|\[([^\]%]*)(?:%[0-9]+)?\]|\*)|\+[0-9]{1,9})?(?:\.(\w+))?", text
         )
         if not found or not int(found[1]):
             raise ValueError(text)
-        if "+" in text:  # a part of a heterogeneous job, of which there are none
-            return Named(text, int(found[1]), frozenset(), None)
+        if "+" in text:
+            return Named(text, int(found[1]), None, found[4], int(text.partition("+")[2].partition(".")[0]))
         listed = found[2] or found[3]
         return Named(
             text, int(found[1]), frozenset(parse_range(listed, _MOST_TASKS)) if listed else None, found[4]
@@ -127,6 +129,7 @@ class Named(NamedTuple):
             for job in queue.find(self.number)
             if job.system == "slurm"
             and not job.is_dropped
+            and (self.component is None or job in job.components[self.component : self.component + 1])
             and (self.tasks is None or (job.task in self.tasks and job.group == self.number))
         ]
 

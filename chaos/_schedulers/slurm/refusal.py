@@ -5,8 +5,11 @@ INVALID_ID = "Invalid job id specified"
 
 
 class Refused(Exception):
-    """Its text is the cause. `detail` is a line that the controller sends before that."""
+    """Its text is the cause. `detail` is a line that the controller sends before that.
 
-    def __init__(self, cause: str, detail: str = "") -> None:
+    `note` is ours, for the scenario's author: the setting that has caused the refusal.
+    """
+
+    def __init__(self, cause: str, detail: str = "", *, note: str = "") -> None:
         super().__init__(cause)
-        self.detail = detail
+        self.detail, self.note = detail, note

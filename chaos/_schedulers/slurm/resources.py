@@ -1,105 +1,19 @@
-"""From a job's options to its request of the cluster: nodes, processors, memory, GPUs and features."""
+"""The controller's view of what a job asks for: which nodes could meet it, or why none can."""
 
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
 
-from chaos._schedulers.call import Call, Failed, whole_number
-from chaos._schedulers.configuration import Partition
+from chaos._schedulers.call import Call, whole_number
+from chaos._schedulers.hardware import Node, Partition
 from chaos._schedulers.jobs import Request
-from chaos._schedulers.node_names import expanded, find_nodes
+from chaos._schedulers.slurm import gpus
 from chaos._schedulers.slurm.notation import parse_memory_mb
 from chaos._schedulers.slurm.refusal import Refused
+from chaos._schedulers.slurm.shapes import MEMORY_OPTIONS, Shape, listed_nodes, shape_of, task_counts
 from chaos._schedulers.slurm.times import parse_limit_ns
 
 UNAVAILABLE = "Requested node configuration is not available"
-_INVALID_GRES = "Invalid generic resource (gres) specification"
-_COUNTS_OF_TASKS = {"gpus", "ntasks", "ntasks-per-node"}
-
-
-class Shape(NamedTuple):
-    """The nodes, tasks and processors that a job's options ask for, before the controller checks them."""
-
-    tasks: int
-    cpus_per_task: int
-    cpus: int
-    least_nodes: int
-    most_nodes: int | None  # None if no number of nodes was asked for
-    least_cpus: int  # on a node
-    gpus: int  # on each node
-
-
-def parse_node_count(text: str) -> tuple[int, int]:
-    """The least and the most, from `2`, `2-4` or `1k`."""
-    found = re.fullmatch(r"([0-9]{1,9})([kK]?)(?:-([0-9]{1,9})([kK]?))?", text)
-    if not found:
-        raise ValueError(text)
-    least = int(found[1]) << 10 * bool(found[2])
-    return least, int(found[3]) << 10 * bool(found[4]) if found[3] else least
-
-
-def shape_of(call: Call, options: Mapping[str, str]) -> tuple[Shape, str]:
-    """With the warning that the command prints, if any. The options' values have been checked."""
-    cores, warning = call.queue.config.cores, ""
-    per_node, per_task = int(options.get("ntasks-per-node", 0)), int(options.get("cpus-per-task", 1))
-    first, last = parse_node_count(options["nodes"]) if "nodes" in options else (1, None)
-    least = max(first, len(_listed_nodes(call, options)), 1)
-    most = None if last is None else max(last, least)
-    gpus = gpu_counts(call, options)
-    if gpus["gpus-per-task"] and call.queue.config.is_strict and not {*options} & _COUNTS_OF_TASKS:
-        raise Failed(
-            f"{call.name}: error: Failed to validate job spec. --gpus-per-task or --tres-per-task used "
-            f"without either --gpus or -n/--ntasks is not allowed.\n{call.name}: error: {_INVALID_GRES}"
-        )
-    tasks = int(options.get("ntasks", least * (per_node or 1)))
-    if "ntasks-per-gpu" in options and "ntasks" not in options:
-        tasks = max((gpus["gpus"] or least * gpus["gres"]) * int(options["ntasks-per-gpu"]), tasks)
-    if tasks < least:
-        warning = (
-            f"{call.name}: warning: can't run {tasks} processes on {least} nodes, setting nnodes to {tasks}\n"
-        )
-        least = most = tasks
-    if most is None:
-        on_one = per_node or max(cores // per_task, 1)
-        if gpus["gpus-per-task"] and call.queue.config.gpus:
-            on_one = max(min(on_one, call.queue.config.gpus // gpus["gpus-per-task"]), 1)
-        least = max(least, -(-tasks // on_one), -(-gpus["gpus"] // (call.queue.config.gpus or 2**62)))
-    each = max(gpus["gres"], -(-max(gpus["gpus"], tasks * gpus["gpus-per-task"]) // least))
-    cpus = first if "overcommit" in options else tasks * per_task
-    cpus = max(cpus, least * each * int(options.get("cpus-per-gpu", 0)))
-    least_cpus = max(int(options.get("mincpus", 1)), per_task * (per_node or 1))
-    return Shape(
-        tasks, per_task, cpus, least, most, 1 if "overcommit" in options else least_cpus, each
-    ), warning
-
-
-def _listed_nodes(call: Call, options: Mapping[str, str]) -> list[str]:
-    text = options.get("nodelist", "")
-    if "nodefile" in options or "/" in text:
-        text = call.read(options.get("nodefile", text)) or ""
-    try:
-        return list(dict.fromkeys(expanded(",".join(text.split()))))
-    except ValueError:
-        return [text]
-
-
-def gpu_counts(call: Call, options: Mapping[str, str]) -> dict[str, int]:
-    """The count in each option that asks for GPUs. All GPUs are of whatever type is asked for."""
-    config, counts = call.queue.config, dict.fromkeys(("gres", "gpus", "gpus-per-task"), 0)
-    invalid = Failed(f"{call.name}: error: {_INVALID_GRES}")
-    if config.is_strict and not config.gpus and {"mem-per-gpu", "cpus-per-gpu"} & set(options):
-        raise invalid
-    for name in (*counts, "gpus-per-node"):
-        for text in options.get(name, "").split(","):
-            if text.lower() in ("", "none"):
-                continue
-            kind, *rest = re.split("[:=]", text.removeprefix("gres/") if name == "gres" else f"gpu:{text}")
-            count = whole_number(rest[-1]) if rest else None
-            if config.is_strict and (kind != "gpu" or (count != 0 and not config.gpus)):
-                raise invalid
-            if kind == "gpu":
-                counts[name if name in counts else "gres"] += 1 if count is None else count
-    return counts
+_MOST_GRANTED_NODES = 50_000
 
 
 def licenses(call: Call, text: str) -> dict[str, int]:
@@ -108,46 +22,39 @@ def licenses(call: Call, text: str) -> dict[str, int]:
         name, _, count = entry.replace("*", ":").partition(":")
         wanted[name] = whole_number(count or "1") or 0
         if not 0 < wanted[name] <= config.licenses.get(name, 0):
-            raise Refused("Invalid license specification")
+            note = f"system.licenses has {config.licenses.get(name, 'none')} of {name}"
+            raise Refused("Invalid license specification", note=note)
     return wanted
 
 
-def request(call: Call, options: Mapping[str, str], shape: Shape, *, is_held: bool) -> Request:
+def request(call: Call, options: Mapping[str, str], *, is_held: bool) -> tuple[Request, Shape]:
     """Of several partitions, the job goes to the first in which it could start now, or else ever.
 
     The controller does not look at the size of a held job. One that is too large then waits for ever.
     """
     queue, partitions = call.queue, _partitions(call, options)
-    allowed = _allowed_nodes(call, options, shape)
-    try:
-        node_mb, cpu_mb = _memory(call, options, shape)
-        cpus = queue.config.cores if "exclusive" in options else -(-shape.cpus // shape.least_nodes)
-        limit_mb = node_mb or parse_memory_mb(options.get("mem", "0"))
-        limit_mb = limit_mb or cpus * (cpu_mb or parse_memory_mb(options.get("mem-per-cpu", "0")))
-        if shape.least_cpus > queue.config.cores:
-            raise Refused(UNAVAILABLE, "CPU count per node can not be satisfied")
-        if max(shape.cpus, shape.least_nodes, shape.gpus) >= 2**31:
-            raise Refused(UNAVAILABLE)
-        requests = [
-            _in_partition(call, options, shape, one, allowed)._replace(
-                memory_mb=node_mb, memory_per_cpu_mb=cpu_mb, memory_limit_mb=limit_mb
+    shapes = [shape_of(call, options, one)[0] for one in partitions]
+    choices, requests, refusals = _choices_of_nodes(call, options, shapes[0]), [], []
+    for allowed in choices:
+        for partition, shape in zip(partitions, shapes, strict=True):
+            try:
+                requests.append((_in_partition(call, options, shape, partition, allowed), shape))
+            except Refused as refusal:
+                refusals.append(refusal)
+    requests.sort(key=lambda pair: bool(pair[0].misfit))
+    if requests[1:]:
+        return next((pair for pair in requests if queue.cluster.fit(pair[0], now=True)), requests[0])
+    if requests:
+        return requests[0]
+    if is_held:
+        reason = "BadConstraints"
+        if shapes[0].least_nodes > len(partitions[0].nodes):
+            reason = (
+                "PartitionNodeLimit" if {"nodes", "ntasks-per-node"} & set(options) else "PartitionConfig"
             )
-            for one in partitions
-        ]
-        for is_now in (True, False)[len(requests) == 1 :]:
-            if fitting := [one for one in requests if queue.cluster.fit(one, now=is_now)]:
-                return fitting[0]
-        raise Refused(UNAVAILABLE)
-    except Refused:
-        if is_held:
-            reason = "BadConstraints"
-            if shape.least_nodes > len(partitions[0].nodes):
-                reason = (
-                    "PartitionNodeLimit" if {"nodes", "ntasks-per-node"} & set(options) else "PartitionConfig"
-                )
-            return Request(partitions[0], misfit=reason)
-        queue.take_id()  # the real controller has numbered the job by now
-        raise
+        return Request(partitions[0], misfit=reason), shapes[0]
+    queue.take_id()  # the real controller has numbered the job by now
+    raise refusals[-1]
 
 
 def _partitions(call: Call, options: Mapping[str, str]) -> list[Partition]:
@@ -156,9 +63,14 @@ def _partitions(call: Call, options: Mapping[str, str]) -> list[Partition]:
     for name in options.get("partition", config.default_partition.name).split(","):
         if (partition := config.partition(name)) is None:
             raise Refused(
-                "Invalid partition name specified", f"invalid partition specified: {name or '(null)'}"
+                "Invalid partition name specified",
+                f"invalid partition specified: {name or '(null)'}",
+                note=f"{config.key_for('partitions')} has only {', '.join(config.partitions)}",
             )
         partitions.append(partition)
+    if not (partitions := [one for one in partitions if one.state in ("UP", "DOWN")]):
+        note = "system.slurm_conf has the partition closed"
+        raise Refused("Required partition not available (inactive or drain)", note=note)
     limit_ns = parse_limit_ns(options.get("time-min", options.get("time", "0"))) or 0
     return [one for one in partitions if limit_ns <= (one.max_time_ns or limit_ns)] or partitions
 
@@ -166,92 +78,223 @@ def _partitions(call: Call, options: Mapping[str, str]) -> list[Partition]:
 def _in_partition(
     call: Call, options: Mapping[str, str], shape: Shape, partition: Partition, allowed: frozenset[int] | None
 ) -> Request:
-    allowed = None if allowed is None else allowed & partition.nodes
+    config = call.queue.config
+    if max(shape.cpus, shape.gpus_in_all) >= 2**31 or shape.least_nodes > _MOST_GRANTED_NODES:
+        raise Refused(UNAVAILABLE)
+    allowed = _suitable(
+        call, options, shape, partition.nodes if allowed is None else allowed & partition.nodes
+    )
+    sorts = [sort for sort, nodes in config.sorts.items() if not nodes.isdisjoint(allowed)]
     nodes = shape.least_nodes
     if shape.most_nodes and "use-min-nodes" not in options:
-        room = len(partition.nodes if allowed is None else allowed)
+        room = min(len(allowed), partition.most_nodes or len(allowed))
         nodes = max(nodes, min(shape.most_nodes, room, shape.tasks if "ntasks" in options else room))
-    cpus = shape.cpus if "ntasks" in options else shape.cpus // shape.least_nodes * nodes
-    is_even = nodes * shape.least_cpus <= cpus or "mincpus" in options
-    may_scatter = (
-        shape.most_nodes is None and shape.least_cpus == 1 and not shape.gpus and "nodelist" not in options
-    )
-    gpus = shape.gpus if call.queue.config.gpus else 0
-    return Request(
+    cpus = shape.cpus if "ntasks" in options else shape.cpus * nodes // shape.least_nodes
+    least = shape.least_cpus
+    if nodes * least > cpus and "mincpus" not in options and not _is_raised_for_memory(options, shape):
+        least = min(shape.cpus_per_task, least)
+    if shape.is_even:
+        least = max(least, cpus // nodes // shape.cpus_per_task * shape.cpus_per_task)
+    cpus, least = _in_whole_cores(call, options, sorts, max(cpus, nodes * least), least)
+    may_scatter = shape.most_nodes is None and shape.least_cpus == 1 and not (shape.gpus or shape.is_even)
+    is_exclusive = partition.is_exclusive or options.get("exclusive") in ("", "exclusive")
+    found = Request(
         partition,
-        max(cpus, nodes * shape.least_cpus * is_even),
-        0 if may_scatter else nodes,
-        shape.least_cpus if is_even else min(shape.cpus_per_task, shape.least_cpus),
-        gpus,
-        is_exclusive=options.get("exclusive") in ("", "exclusive"),
+        cpus,
+        0 if may_scatter and "nodelist" not in options else nodes,
+        least,
+        shape.gpus,
+        shape.gpus_in_all * nodes // shape.least_nodes if "gpus" not in options else shape.gpus_in_all,
+        is_exclusive=is_exclusive,
         allowed=allowed,
+        misfit=_misfit(call, options, shape, partition),
     )
+    found = _with_memory(call, options, shape, sorts, found, -(-cpus // nodes))
+    if call.queue.cluster.fit(found, now=False):
+        return found
+    if config.grants:
+        return _granted(found, shape, nodes, sorts[0].cores)
+    key = config.key_for("nodes" if nodes > len(allowed) else "cores")
+    note = f"a job asked for {cpus:,} cores on {nodes:,} node(s), and {len(allowed):,} suit it; see {key}"
+    raise Refused(UNAVAILABLE, note=note)
 
 
-def _memory(call: Call, options: Mapping[str, str], shape: Shape) -> tuple[int, int]:
-    """What the job takes of the cluster's memory, on each node and for each processor."""
-    config = call.queue.config
-    per_cpu = parse_memory_mb(options.get("mem-per-cpu", "0"))
-    per_node = (
-        parse_memory_mb(options.get("mem", "0"))
-        + parse_memory_mb(options.get("mem-per-gpu", "0")) * shape.gpus
+def _is_raised_for_memory(options: Mapping[str, str], shape: Shape) -> bool:
+    """Whether a limit on the memory of a processor has given the job more of them."""
+    return shape.least_cpus > shape.cpus_per_task * int(options.get("ntasks-per-node", 1))
+
+
+def _in_whole_cores(
+    call: Call, options: Mapping[str, str], sorts: list[Node], cpus: int, least: int
+) -> tuple[int, int]:
+    """Where cores have several threads, a job gets them all, and may ask to use only one."""
+    threads = 1 if call.queue.config.shares_cores else min(sort.threads for sort in sorts)
+    uses_one = options.get("hint") in ("nomultithread", "memory_bound", "compute_bound") or "1" in (
+        options.get("threads-per-core"),
+        options.get("ntasks-per-core") if "cpus-per-task" not in options else "",
     )
-    if max(per_node, per_cpu * shape.least_cpus) > config.memory_mb and (
-        config.is_strict or config.shares_memory
-    ):
-        raise Refused(UNAVAILABLE, "Memory specification can not be satisfied")
+    used = 1 if uses_one else threads
+    return -(-cpus // used) * threads, -(-least // used) * threads
+
+
+def _with_memory(
+    call: Call, options: Mapping[str, str], shape: Shape, sorts: list[Node], found: Request, cpus: int
+) -> Request:
+    """What the job takes of the cluster's memory, and the most that it may use. It has `cpus` on a node."""
+    config, smallest = call.queue.config, min(sorts, key=lambda sort: sort.memory_mb)
+    per_cpu, per_node = shape.memory.per_cpu, shape.memory.per_node + shape.memory.per_gpu * shape.gpus
+    if config.divides_memory and not (any(shape.memory) or set(MEMORY_OPTIONS) & set(options)):
+        per_cpu = max(min(sort.memory_mb // sort.cores for sort in sorts), 1)
+    cpus = max(cpus, smallest.cores * found.is_exclusive)
+    limit_mb = per_node or per_cpu * cpus or smallest.memory_mb * (not config.grants)
     if not config.shares_memory:
-        return 0, 0
-    if per_node or "mem" in options:
-        return per_node or config.memory_mb, 0
-    return 0, per_cpu or config.memory_mb // config.cores
+        return found._replace(memory_limit_mb=limit_mb)
+    return found._replace(
+        memory_mb=0 if per_cpu else limit_mb, memory_per_cpu_mb=per_cpu, memory_limit_mb=limit_mb
+    )
 
 
-def _allowed_nodes(call: Call, options: Mapping[str, str], shape: Shape) -> frozenset[int] | None:
+def _granted(found: Request, shape: Shape, nodes: int, cores: int) -> Request:
+    """The job holds as much of the cluster as it can, and is told that it has all that it asked for."""
+    tasks = max(found.cpus // shape.cpus_per_task, nodes)
+    counts = task_counts(dict.fromkeys(range(nodes), found.cpus), tasks, shape.cpus_per_task).values()
+    least = max(found.least_cpus, cores * found.is_exclusive)
+    granted = [max(count * shape.cpus_per_task, least) for count in counts]
+    held = [min(cpus, cores) for cpus in granted[: len(found.usable_nodes)]]
+    return found._replace(cpus=sum(held), nodes=len(held), least_cpus=min(held), granted=granted)
+
+
+def _misfit(call: Call, options: Mapping[str, str], shape: Shape, partition: Partition) -> str:
+    """The rule of the partition for which the job would wait for ever, if any."""
+    most_mb = partition.most_memory.per_node or call.queue.config.most_memory.per_node
+    broken = {
+        "PartitionNodeLimit": shape.least_nodes > (partition.most_nodes or shape.least_nodes)
+        or (shape.most_nodes or shape.least_nodes) < partition.least_nodes,
+        "MaxMemPerLimit": 0 < most_mb < shape.memory.per_node,
+        **{
+            reason: bool(names and options.get(option))
+            and options[option].lower() not in map(str.lower, names)
+            for reason, option, names in (
+                ("AccountNotAllowed", "account", partition.accounts),
+                ("QOSNotAllowed", "qos", partition.qos),
+            )
+        },
+    }
+    return next((reason for reason, is_broken in broken.items() if is_broken), "")
+
+
+def _suitable(
+    call: Call, options: Mapping[str, str], shape: Shape, allowed: frozenset[int]
+) -> frozenset[int]:
+    """Those of the nodes that have what the job needs on each."""
+    config = call.queue.config
+    sorts = {sort: nodes & allowed for sort, nodes in config.sorts.items() if not nodes.isdisjoint(allowed)}
+    if not sorts:
+        raise Refused(UNAVAILABLE, note="no node of the job's partition is among those that it allows")
+    for test, detail, what, key in () if config.grants else _needs(call, options, shape):
+        if not (sorts := {sort: nodes for sort, nodes in sorts.items() if test(sort)}):
+            detail = detail and f"{detail} can not be satisfied"
+            raise Refused(
+                UNAVAILABLE, detail, note=f"no node for a job has {what}; see {config.key_for(key)}"
+            )
+    if gpus.asked(call, options).kinds and config.is_own:
+        sorts = {sort: nodes for sort, nodes in sorts.items() if len(set(sort.gpus)) == 1}
+        if not sorts:
+            raise call.not_simulated("choice among several types of GPU on a node, for", options["job-name"])
+    return frozenset().union(*sorts.values())
+
+
+def _needs(
+    call: Call, options: Mapping[str, str], shape: Shape
+) -> Iterator[tuple[Callable[[Node], bool], str, str, str]]:
+    """Each test of a node, with the controller's words for it, our own, and the setting that decides it."""
+    config, wanted, memory = call.queue.config, gpus.asked(call, options), shape.memory
+    memory_mb = max(memory.per_node + memory.per_gpu * shape.gpus, memory.per_cpu * shape.least_cpus)
+    yield (
+        lambda node: node.cores >= shape.least_cpus,
+        "CPU count per node",
+        f"{shape.least_cpus} cores",
+        "cores",
+    )
+    if config.is_strict or config.shares_memory:
+        yield lambda node: node.memory_mb >= memory_mb, "Memory specification", f"{memory_mb:,} MiB", "memory"
+
+    def has_gpus(node: Node) -> bool:
+        return (
+            sum(one is None or not wanted.kinds or one.lower() in wanted.kinds for one in node.gpus)
+            >= shape.gpus
+        )
+
+    if config.has_gpus:
+        yield has_gpus, "", f"{shape.gpus} GPUs {' or '.join(sorted(wanted.kinds))}".strip(), "gpus"
+    if not config.is_own:
+        return
+    disk_mb = parse_memory_mb(options.get("tmp", "0"))
+    yield lambda node: (node.disk_mb or 0) >= disk_mb, "Temporary disk specification", "that much disk", ""
+    yield (
+        lambda node: all(dict(node.other_resources).get(name, 0) >= count for name, count in wanted.others),
+        "",
+        options.get("gres", ""),
+        "",
+    )
+    counts = [*options.get("extra-node-info", "").split(":"), "", ""]
+    names = ("sockets-per-node", "cores-per-socket", "threads-per-core")
+    least = [whole_number(options.get(name, count)) or 1 for name, count in zip(names, counts, strict=False)]
+    yield (
+        lambda node: all(map(int.__ge__, (node.socket_count, node.cores_per_socket, node.threads), least)),
+        "Socket, core and/or thread specification",
+        "those sockets, cores and threads",
+        "",
+    )
+
+
+def _choices_of_nodes(call: Call, options: Mapping[str, str], shape: Shape) -> list[frozenset[int] | None]:
+    """The sets from which the job could take its nodes, best first. None is all."""
     config = call.queue.config
     try:
-        listed = frozenset(find_nodes(",".join(_listed_nodes(call, options)), config.nodes))
-        excluded = frozenset(find_nodes(options.get("exclude", ""), config.nodes))
+        listed = frozenset(config.find_nodes(",".join(listed_nodes(call, options))))
+        excluded = frozenset(config.find_nodes(options.get("exclude", "")))
         if listed & excluded:
             call.queue.take_id()
-            raise ValueError
-    except ValueError:
+            raise ValueError("a node is both asked for and excluded")
+    except ValueError as error:
         if config.is_strict:
-            raise Refused("Invalid node name specified") from None
-        listed = excluded = frozenset()
+            raise Refused(
+                "Invalid node name specified", note=f"{error}; see {config.key_for('nodes')}"
+            ) from None
+        listed = frozenset()
+        excluded = _known(call, options.get("exclude", ""))
     if 0 < len(listed) < shape.least_nodes and "nodes" in options:
         raise call.not_simulated("--nodelist of fewer nodes than --nodes,", options.get("nodelist", ""))
     featured = _with_features(call, options.get("constraint", ""))
-    if not listed and not excluded and featured is None:
-        return None
-    allowed = (listed or frozenset(range(config.nodes))) - excluded
-    return allowed if featured is None else allowed & featured
+    if options.get("prefer"):
+        featured = [*_with_features(call, options["prefer"]), *featured]
+    if not listed and not excluded:
+        return featured
+    allowed = (listed or frozenset(range(len(config.nodes)))) - excluded
+    return [allowed if nodes is None else allowed & nodes for nodes in featured]
 
 
-def _with_features(call: Call, constraint: str) -> frozenset[int] | None:
-    features = call.queue.config.features
-    if not features or not constraint:
-        return None
+def _known(call: Call, text: str) -> frozenset[int]:
+    """The nodes in a list that may also name some of another cluster."""
+    names = set(listed_nodes(call, {"nodelist": text}))
+    return frozenset(number for number, node in enumerate(call.queue.config.nodes) if node.name in names)
+
+
+def _with_features(call: Call, constraint: str) -> list[frozenset[int] | None]:
+    """Several, if all of the job's nodes must have the same one of some features."""
+    config = call.queue.config
+    if not constraint or not (config.features or config.is_own):
+        return [None]
+    if either := re.fullmatch(r"\[([^][()*&,]*)\]", constraint):
+        return [nodes for name in either[1].split("|") for nodes in _with_features(call, name)]
     if re.search(r"[][()*]", constraint):
         raise call.not_simulated("constraint", constraint)
     nodes: frozenset[int] = frozenset()
     for operator, name in re.findall(r"([|&,])([^|&,]*)", f"|{constraint}"):
-        if name not in features:
-            raise Refused("Invalid feature specification")
-        nodes = nodes | features[name] if operator == "|" else nodes & features[name]
-    return nodes
-
-
-def task_counts(
-    places: Mapping[int, int], tasks: int, cpus_per_task: int, per_node: int = 0
-) -> dict[int, int]:
-    """How many tasks go on each node: one on each, and then as many as fit, in order."""
-    counts = dict.fromkeys(list(places)[:tasks], 1)
-    left = tasks - len(counts)
-    for node in counts:
-        more = min(left, max((per_node or places[node] // cpus_per_task) - 1, 0))
-        counts[node], left = 1 + more, left - more
-    return {
-        node: count + (left + len(counts) - 1 - place) // len(counts)
-        for place, (node, count) in enumerate(counts.items())
-    }
+        if name not in config.features:
+            raise Refused(
+                "Invalid feature specification", note=f"{config.key_for('features')} has no {name!r}"
+            )
+        nodes = nodes | config.features[name] if operator == "|" else nodes & config.features[name]
+    return [nodes]

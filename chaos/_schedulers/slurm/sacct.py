@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from chaos._schedulers.call import About, Call, Failed, Reply, whole_number
+from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.jobs import Exit, Job, JobAttempt, Step
-from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.options import GnuOptions, Options
 from chaos._schedulers.slurm import as_json, columns, daemons, notation, times
 from chaos._schedulers.slurm.squeue import matching
@@ -104,7 +104,7 @@ _OF_JOB: dict[str, Callable[[JobView], object] | str] = {
     "AllocNodes": lambda v: len(v.attempt.places),
     "AllocTRES": lambda v: v.tres(v.allocated, in_order_of_name=True),
     "AssocID": "4",
-    "Cluster": notation.CLUSTER,
+    "Cluster": lambda v: v.config.name,
     "Comment": lambda v: v.asked("comment", "") if v.attempt.end_ns is not None else "",
     "Constraints": lambda v: v.asked("constraint", ""),
     "ConsumedEnergy": lambda v: "" if v.attempt.state == "RUNNING" else 0,
@@ -119,7 +119,9 @@ _OF_JOB: dict[str, Callable[[JobView], object] | str] = {
     "End": lambda v: v.at(v.attempt.end_ns),
     "ExitCode": lambda v: _exit_code(v.attempt.exit),
     "Extra": lambda v: v.asked("extra", ""),
-    "FailedNode": lambda v: "" if v.attempt.failed_node is None else node_name(v.attempt.failed_node),
+    "FailedNode": lambda v: (
+        "" if v.attempt.failed_node is None else v.config.node(v.attempt.failed_node).name
+    ),
     "Flags": lambda v: "SchedMain," * bool(v.attempt.places) + "StartReceived",
     "GID": str(notation.UID),
     "Group": lambda v: v.user,
@@ -189,7 +191,9 @@ _OF_STEP: dict[str, Callable[[JobView, Step], object] | str] = {
     **dict.fromkeys(("AllocNodes", "NNodes", "ReqNodes"), lambda v, step: len(step.cpus)),
     **dict.fromkeys(("Eligible", "Start", "Submit"), lambda v, step: v.at(step.start_ns)),
     **dict.fromkeys(_PEAKS, _peak_memory),
-    "MaxRSSNode": lambda v, step: node_name(min(step.cpus)) if step.peak_memory and step.end_ns else "",
+    "MaxRSSNode": lambda v, step: (
+        v.config.node(min(step.cpus)).name if step.peak_memory and step.end_ns else ""
+    ),
     "MaxRSSTask": lambda v, step: "0" if step.peak_memory and step.end_ns else "",
     **dict.fromkeys(("AveCPUFreq", "ConsumedEnergy", "ConsumedEnergyRaw", *_REQUESTED_FREQUENCIES), "0"),
     **_NO_TIME,
@@ -204,7 +208,7 @@ _OF_STEP: dict[str, Callable[[JobView, Step], object] | str] = {
     "JobIDRaw": lambda v, step: f"{v.job.id}.{step_name(step)}",
     "JobName": lambda v, step: step.name,
     "Layout": lambda v, step: "Unknown" if step.number is None else "Block",
-    "NodeList": lambda v, step: node_list(step.cpus),
+    "NodeList": lambda v, step: v.config.node_list(step.cpus),
     "NTasks": lambda v, step: step.tasks,
     "State": lambda v, step: (
         v.attempt.state if step.end_ns is None else _state(step.state, step.is_cancelled_by_user)
@@ -301,7 +305,7 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
     first_ns, last_ns = _window(call, options, bool(named), bool(states))
     daemons.ask_accounting(call, "Problem talking to the database: Connection refused")
     clusters = set(options.listed("clusters") or ["all"])
-    is_elsewhere = queue.config.is_strict and not {notation.CLUSTER, "all", "-1"} & clusters
+    is_elsewhere = queue.config.is_strict and not {queue.config.name, "all", "-1"} & clusters
     if is_elsewhere or (users and not any(users.values()) and "allusers" not in options):
         return []
     # Accounting finds a task by its index only once the task has an id of its own.
@@ -461,15 +465,27 @@ def sstat(call: Call) -> Reply:
                 if step_name(step) == one.step or (not one.step and step.number is not None)
             ]
         for step in steps if "allsteps" in options else steps[:1]:
-            rows.append((About(jobs), [_running_figure(name, jobs[0], step) for name, _ in shown]))
+            rows.append(
+                (About(jobs), [_running_figure(call.queue.config, name, jobs[0], step) for name, _ in shown])
+            )
     return replace(columns.ruled_table(options, shown, rows), error=errors)
 
 
-def _running_figure(name: str, job: Job, step: Step) -> object:
+def _running_figure(config: Configuration, name: str, job: Job, step: Step) -> object:
     """Nothing is measured, so every amount is 0, but for the memory that the workload gives."""
     if name in _PEAKS:
         return _size(step.peak_memory)
-    known = {"JobID": f"{job.id}.{step_name(step)}", "NTasks": step.tasks, "Nodelist": node_list(step.cpus)}
+    known = {
+        "JobID": f"{job.id}.{step_name(step)}",
+        "NTasks": step.tasks,
+        "Nodelist": config.node_list(step.cpus),
+    }
     if name in known or name.startswith(("TRES", "Pids")):
         return known.get(name, "")
-    return node_name(min(step.cpus)) if name.endswith("Node") else "00:00:00" if name.endswith("CPU") else 0
+    return (
+        config.node(min(step.cpus)).name
+        if name.endswith("Node")
+        else "00:00:00"
+        if name.endswith("CPU")
+        else 0
+    )

@@ -10,7 +10,6 @@ from pathlib import Path, PurePath
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, Rest, whole_number
 from chaos._schedulers.files import is_folder
 from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, Step, Work
-from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.options import Options
 from chaos._schedulers.processes import Launch, Output
 from chaos._schedulers.slurm import dependencies, notation, submission, surroundings, times
@@ -31,29 +30,39 @@ _LSF = {"-J": "job-name", "-o": "output", "-e": "error", "-q": "partition", "-n"
 
 
 def sbatch(call: Call) -> Reply:
-    given, operands = _OPTIONS.of(call, stop_at_operand=True)
-    submission.merged(call, given)
+    typed = submission.read_components(call)
+    given, operands = Options(), typed[-1][1]
+    for own, _ in typed:
+        given.update(submission.merged(call, own))
     file = operands[0] if operands else None
-    if file == ":":
-        raise call.not_simulated("heterogeneous job", " ".join(call.args))
     script, variables = _script(call, given, file), submission.from_environment(call, "SBATCH_")
-    directives = [] if "wrap" in given else _directives(call, script, file or "(null)", {*given, *variables})
-    options = submission.merged(call, *directives, variables, given)
+    written = [] if "wrap" in given else _directives(call, script, file or "(null)", {*given, *variables})
+    components = []
+    for directives, own in itertools.zip_longest(written, (options for options, _ in typed)):
+        layers = [*(directives or ()), own or Options()]
+        variables = submission.from_environment(call, "SBATCH_", *layers)
+        components.append(submission.merged(call, *layers[:-1], variables, layers[-1]))
+    options = components[0]
+    options.update(
+        {name: given[name] for name in ("wait", "parsable", "quiet", "test-only") if name in given}
+    )
     options.setdefault("job-name", "wrap" if "wrap" in given else PurePath(file).name if file else "sbatch")
     if "export-file" in options:
         call = _with_variables_from(call, options["export-file"])
-    tasks, throttle = _array(call, options["array"]) if options.get("array") else ([], None)
-    job, warning = submission.job_for(call, options, len(tasks) or 1)
+    tasks, throttle = _array(call, components)
+    jobs, warning = submission.jobs_for(call, components, len(tasks) or 1)
     if "test-only" in options:
-        return Reply(error=warning + forecast(call, job))
-    job.script, job.arguments, job.throttle, job.work = script, operands[1:], throttle, _Script(call)
-    job.details["command"] = "" if not file else file if file[0] == "." else str(call.cwd / file)
-    jobs = _tasks(job, tasks) if tasks else [job]
+        return Reply(error=warning + forecast(call, jobs[0]))
+    for job in jobs:
+        job.script, job.arguments, job.throttle = script, operands[1:], throttle
+        job.details["command"] = "" if not file else file if file[0] == "." else str(call.cwd / file)
+    jobs[0].work = _Script(call)
+    jobs = _tasks(jobs[0], tasks) if tasks else jobs
     call.queue.submit(*jobs, folded=bool(tasks))
     for one in jobs:
         call.queue.watch_deadline(one)
     return Reply(
-        _receipt(options, job=jobs[0]), error=warning, rest=_Wait(jobs) if "wait" in options else None
+        _receipt(call, options, jobs[0]), error=warning, rest=_Wait(jobs) if "wait" in options else None
     )
 
 
@@ -79,18 +88,18 @@ def forecast(call: Call, job: Job) -> str:
         start_ns = max(start_ns, *ends_ns, start_ns)
     return (
         f"{call.name}: Job {queue.take_id()} to start at {times.moment(call, start_ns)} using "
-        f"{sum(places.values())} processors on nodes {node_list(places)} "
+        f"{sum(places.values())} processors on nodes {queue.config.node_list(places)} "
         f"in partition {job.request.partition.name}\n"
     )
 
 
-def _receipt(options: Options, job: Job) -> list[Part]:
+def _receipt(call: Call, options: Options, job: Job) -> list[Part]:
     number, names_cluster = Cell("JobID", str(job.group)), "clusters" in options
     if "quiet" in options:
         return []
     if "parsable" in options:
-        return [number, f";{notation.CLUSTER}" * names_cluster + "\n"]
-    return ["Submitted batch job ", number, f" on cluster {notation.CLUSTER}" * names_cluster + "\n"]
+        return [number, f";{call.queue.config.name}" * names_cluster + "\n"]
+    return ["Submitted batch job ", number, f" on cluster {call.queue.config.name}" * names_cluster + "\n"]
 
 
 def _error(*lines: str, code: int = 1) -> Failed:
@@ -128,8 +137,8 @@ def _script(call: Call, given: Options, file: str | None) -> str:
     return script
 
 
-def _directives(call: Call, script: str, file: str, given: set[str]) -> list[Options]:
-    """Slurm's own, and then PBS's and LSF's, which it also reads."""
+def _directives(call: Call, script: str, file: str, given: set[str]) -> list[list[Options]]:
+    """For each component, Slurm's own. For the first, PBS's and LSF's follow, which Slurm also reads."""
     words: dict[str, list[str]] = {"#SBATCH": [], "#PBS": [], "#BSUB": []}
     for number, line in enumerate(script.split("\n"), 1):
         if mark := next((mark for mark in words if line.startswith(mark)), None):
@@ -143,15 +152,19 @@ def _directives(call: Call, script: str, file: str, given: set[str]) -> list[Opt
                 ) from None
         elif line.strip() and not line.lstrip().startswith("#"):
             break
-    if {"hetjob", "packjob"} & set(words["#SBATCH"]):
-        raise call.not_simulated("directive", "hetjob")
-    options, operands = _OPTIONS.parse("sbatch", words["#SBATCH"], call.ignored)
-    if operands:
-        submission.merged(call, options)
-        raise _error(f"Invalid directive found in batch script: {operands[0]}", code=255)
-    if "ignore-pbs" in {*given, *options}:
-        return [options]
-    return [options, _from_pbs(words["#PBS"]), _from_lsf(words["#BSUB"])]
+    parts: list[list[str]] = [[]]
+    for word in words["#SBATCH"]:
+        parts.append([]) if word.lower() in ("hetjob", "packjob") else parts[-1].append(word)
+    components = []
+    for part in parts:
+        options, operands = _OPTIONS.parse("sbatch", part, call.ignored)
+        if operands:
+            submission.merged(call, options)
+            raise _error(f"Invalid directive found in batch script: {operands[0]}", code=255)
+        components.append([options])
+    if "ignore-pbs" not in {*given, *components[0][0]}:
+        components[0] += _from_pbs(words["#PBS"]), _from_lsf(words["#BSUB"])
+    return components
 
 
 def _from_lsf(words: list[str]) -> Options:
@@ -174,11 +187,18 @@ def _from_pbs(words: list[str]) -> Options:
     return options
 
 
-def _array(call: Call, text: str) -> tuple[list[int], int | None]:
+def _array(call: Call, components: list[Options]) -> tuple[list[int], int | None]:
+    if not (text := next((one["array"] for one in components if one.get("array")), "")):
+        return [], None
     indexes, _, throttle = text.partition("%")
+    most = call.queue.config.max_array_size
     try:
-        tasks = notation.parse_range(indexes.strip("[]").removesuffix(","), call.queue.config.max_array_size)
+        tasks = notation.parse_range(indexes.strip("[]").removesuffix(","), 0 if components[1:] else most)
     except ValueError:
+        if any(int(number) >= most for number in re.findall("[0-9]{1,9}", indexes)):
+            call.queue.note(
+                f"sbatch refused an array, whose indexes must be below system.max_array_size, {most}"
+            )
         raise Failed(submission.REFUSAL["sbatch"] + "Invalid job array specification") from None
     return tasks, whole_number(throttle.rstrip("]"))
 
@@ -213,69 +233,67 @@ class _Script(Work):
     def __init__(self, call: Call) -> None:
         self._call, self._queue = call, call.queue
 
+    def _node(self, job: Job) -> str:
+        return self._queue.config.node(min(job.attempt.places)).name
+
     def _files(self, job: Job) -> tuple[Path, Path]:
         """Those of its output and its error output."""
-        letters = {"N": node_name(min(job.attempt.places)), "n": 0, "t": 0, "s": "batch"}
+        letters = {"N": self._node(job), "n": 0, "t": 0, "s": "batch"}
         output = surroundings.output_pattern(job)
         return (
             surroundings.file_name(output, job, self._queue.user, **letters),
             surroundings.file_name(job.details.get("error") or output, job, self._queue.user, **letters),
         )
 
+    def _log(self, job: Job, line: str) -> None:
+        if self._queue.runs_jobs:
+            surroundings.append(self._queue.files, self._files(job)[1], line)
+
     def prepare(self, job: Job) -> None:
         queue, node = self._queue, min(job.attempt.places)
-        step = Step(None, "batch", {node: job.attempt.places[node]})
+        gpus = {node: job.attempt.gpus.get(node, ())}
+        step = Step(None, "batch", {node: job.attempt.places[node]}, gpus=gpus)
         queue.open_step(job, step, lambda exits: queue.finish(job, exits[0]))
         for path in self._files(job):
-            queue.steps.can_write(path, node_name(node)) if queue.runs_jobs else queue.touch(path)
+            queue.steps.can_write(path, self._node(job)) if queue.runs_jobs else queue.touch(path)
 
     def begin(self, job: Job) -> None:
-        call, step, node = self._call, job.attempt.steps[0], min(job.attempt.places)
+        call, queue, step, node = self._call, self._queue, job.attempt.steps[0], self._node(job)
         details, files, cwd = job.details, self._files(job), Path(job.details["chdir"])
-        stdin = (
-            surroundings.file_name(details["input"], job, self._queue.user) if details.get("input") else None
-        )
-        can_write = all(self._queue.steps.can_write(path, node_name(node)) for path in files)
-        if not can_write or (stdin and not self._queue.files.status(stdin)):
-            return self._queue.steps.end(step, _NO_OUTPUT)
-        for path in () if details.get("open-mode", "t")[0] in "aA" else files:
+        stdin = surroundings.file_name(details["input"], job, queue.user) if details.get("input") else None
+        can_write = all(queue.steps.can_write(path, node) for path in files)
+        if not can_write or (stdin and not queue.files.status(stdin)):
+            return queue.steps.end(step, _NO_OUTPUT)
+        for path in () if surroundings.appends(call, details) else files:
             with contextlib.suppress(OSError):
-                self._queue.files.write(path)
-        if not is_folder(self._queue.files, cwd):
+                queue.files.write(path)
+        if not is_folder(queue.files, cwd):
             lost = f"couldn't chdir to `{cwd}': No such file or directory: going to /tmp instead"
-            surroundings.append(
-                self._queue.files, files[1], "\n".join([surroundings.complaint(node, lost)] * 2)
-            )
+            self._log(job, "\n".join([surroundings.complaint(node, lost)] * 2))
             cwd = Path("/tmp")
         shell = ((job.script or "").partition("\n")[0][2:].split() or ["/bin/sh"])[0]
-        if not self._queue.files.status(cwd / shell):
-            missing = f"execve(): bad interpreter({shell}): No such file or directory"
-            surroundings.append(self._queue.files, files[1], surroundings.complaint(node, missing))
-            return self._queue.steps.end(step, Exit(2))
+        if not queue.files.status(cwd / shell):
+            self.notify(job, f"execve(): bad interpreter({shell}): No such file or directory")
+            return queue.steps.end(step, Exit(2))
         env = surroundings.exported(call.env, details.get("export", ""))
-        env |= surroundings.of_allocation(call, job) | surroundings.of_process(
-            call, job, step, node, 0, range(1)
-        )
-        env |= {"ENVIRONMENT": "BATCH", "HOSTNAME": node_name(node), "PWD": str(cwd)}
+        env |= surroundings.of_allocation(call, job) | surroundings.local_folder(call, job)
+        env = surroundings.for_process(call, env, job, step, min(step.cpus), 0, range(1))
+        env |= {"ENVIRONMENT": "BATCH", "HOSTNAME": node, "PWD": str(cwd)}
         out, err = (Output(path, truncate=False) for path in files)
-        launch = Launch(job, node_name(node), job.arguments, env, cwd, job.script, stdin, out, err)
-        self._queue.steps.launch(step, [launch])
+        limits = surroundings.limits(call, details)
+        queue.steps.launch(
+            step, [Launch(job, node, job.arguments, env, cwd, job.script, stdin, out, err, limits)]
+        )
 
     def fail(self, job: Job, exit_: Exit, last_words: str | None) -> None:
         if exit_ == OUT_OF_MEMORY:
-            last_words = surroundings.out_of_memory(job, job.attempt.steps[0])
-        if last_words and self._queue.runs_jobs:
-            surroundings.append(self._queue.files, self._files(job)[1], last_words)
+            last_words = surroundings.out_of_memory(self._call, job, job.attempt.steps[0])
+        if last_words:
+            self._log(job, last_words)
 
     def notify(self, job: Job, message: str) -> None:
-        if self._queue.runs_jobs:
-            surroundings.append(
-                self._queue.files,
-                self._files(job)[1],
-                surroundings.complaint(min(job.attempt.places), message),
-            )
+        self._log(job, surroundings.complaint(self._node(job), message))
 
     def interrupt(self, job: Job, state: str) -> None:
-        if self._queue.runs_jobs and job.state == "RUNNING" and job.attempt.steps[0].end_ns is None:
-            notice = surroundings.cancellation(self._call, f"JOB {job.id}", min(job.attempt.places), state)
-            surroundings.append(self._queue.files, self._files(job)[1], notice)
+        if job.state == "RUNNING" and job.attempt.steps[0].end_ns is None:
+            self._log(job, surroundings.cancellation(self._call, f"JOB {job.id}", self._node(job), state))

@@ -121,6 +121,9 @@ class _Run(Rest):
         live = [job for job in jobs if job.end_ns is None]
         if not live and "signal" in self._options:
             return self._fail(f"job id {named.text}", INVALID_ID, 1)
+        if named.component is not None and live and live[0].start_ns is None:
+            cause = "Operation not permitted on individual component of heterogeneous job"
+            return self._fail(f"job id {named.text}", cause, 60)
         if named.step is not None and live:
             return self._act_on_step(named, live[0])
         self._announce(named.text)

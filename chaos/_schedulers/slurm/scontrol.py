@@ -13,6 +13,7 @@ from chaos._schedulers.slurm import (
     as_json,
     daemons,
     dependencies,
+    draining,
     notation,
     resources,
     show,
@@ -96,6 +97,7 @@ def scontrol(call: Call) -> Reply:
     if verb in _NOT_SIMULATED:
         raise call.not_simulated("request", verb)
     if verb in _FOR_ADMINISTRATORS:
+        _not_simulated_for_administrator(call, verb)
         daemons.ask_controller(call, f"slurm_{verb} error: ")
         raise Failed(f"slurm_{verb} error: Invalid user id")
     if not verb or len(typed) < _SHORTEST.get(verb, 3):
@@ -107,6 +109,12 @@ def scontrol(call: Call) -> Reply:
             else f"too few arguments for keyword:{typed}"
         )
     return _VERBS[verb](call, options, words[1:])
+
+
+def _not_simulated_for_administrator(call: Call, request: str) -> None:
+    """Anyone else is refused."""
+    if call.queue.config.is_administered:
+        raise call.not_simulated("request", request)
 
 
 def _ping(call: Call, options: Options, words: list[str]) -> Reply:
@@ -187,6 +195,8 @@ def _requeue(hold: str | None) -> Callable[[Call, Options, list[str]], Reply]:
 
 
 def _deny(call: Call, options: Options, words: list[str]) -> Reply:
+    _not_simulated_for_administrator(call, " ".join(call.args))
+
     def change(job: Job) -> None:
         raise Refused(_DENIED)
 
@@ -246,7 +256,10 @@ def _update(call: Call, options: Options, words: list[str]) -> Reply:
     for word in words:
         key, sign, value = re.split(r"([-+]?)=|$", word, maxsplit=1)
         key = key.lower()
-        if key in ("nodename", "node", "partitionname") or (key == "reservationname" and not ids):
+        if key in ("nodename", "node"):
+            return draining.update_nodes(call, words)
+        if key == "partitionname" or (key == "reservationname" and not ids):
+            _not_simulated_for_administrator(call, f"update {word}")
             daemons.ask_controller(call, "slurm_update error: ")
             raise Failed("slurm_update error: Invalid user id")
         if len(key) >= 3 and "jobid".startswith(key):
@@ -283,6 +296,7 @@ def _update(call: Call, options: Options, words: list[str]) -> Reply:
 def _change(call: Call, job: Job, name: str, value: str) -> None:
     """Raises ValueError for a bad value, and Refused for a change that the controller will not make."""
     if name in _NOT_FOR_USERS:
+        _not_simulated_for_administrator(call, f"update {name}")
         raise Refused(_DENIED)
     if name in _NOTES:
         job.details[_NOTES[name]] = value
@@ -293,12 +307,12 @@ def _change(call: Call, job: Job, name: str, value: str) -> None:
     elif name == "arraytaskthrottle":
         job.throttle = int(value)
     elif name == "timelimit":
-        _change_limit(job, value)
+        _change_limit(call, job, value)
     elif name == "endtime":
         if job.start_ns is None:
             raise Refused("Job is not running")
         minutes = max((times.parse_moment_ns(call, value) - job.start_ns) // times.MINUTE_NS, 1)
-        _change_limit(job, str(minutes))
+        _change_limit(call, job, str(minutes))
     elif name == "priority":
         if int(value):
             raise Refused("Job is in held state, pending scheduler release" if job.hold else _DENIED)
@@ -313,12 +327,13 @@ def _change(call: Call, job: Job, name: str, value: str) -> None:
         raise Refused(_NOT_PENDING)
 
 
-def _change_limit(job: Job, value: str) -> None:
+def _change_limit(call: Call, job: Job, value: str) -> None:
     sign = {"+": 1, "-": -1}.get(value[:1], 0)
     limit_ns = times.parse_limit_ns(value[abs(sign) :])
     if sign:
         limit_ns = job.limit_ns and max(job.limit_ns + sign * (limit_ns or 0), times.MINUTE_NS)
-    if job.attempt.state != "PENDING" and job.limit_ns and (limit_ns is None or limit_ns > job.limit_ns):
+    is_raised = job.limit_ns and (limit_ns is None or limit_ns > job.limit_ns)
+    if job.attempt.state != "PENDING" and is_raised and not call.queue.config.is_administered:
         raise Refused(_DENIED)
     job.limit_ns, job.details["time"] = limit_ns, str((limit_ns or 0) // times.MINUTE_NS)
 
@@ -353,13 +368,10 @@ def _change_waiting(call: Call, job: Job, name: str, value: str) -> None:
         try:
             details = job.details | submission.merged(call, asked)
             details.pop({"minmemorynode": "mem-per-cpu", "minmemorycpu": "mem"}.get(name, ""), None)
-            shape, _ = resources.shape_of(call, details)
+            request, shape = resources.request(call, details, is_held=bool(job.hold))
         except Failed:
             raise ValueError(value) from None
-        job.request, job.details = (
-            resources.request(call, details, shape, is_held=bool(job.hold)),
-            details | {"shape": shape},
-        )
+        job.request, job.details = request, details | {"shape": shape}
         if name == "partition" and "time" not in details:
             job.limit_ns = job.request.partition.max_time_ns
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from chaos._hostlist import in_natural_order
 from chaos._schedulers.call import About, Call, Cell, Failed, Part, Reply, lines
-from chaos._schedulers.configuration import Partition
+from chaos._schedulers.hardware import Memory, Partition
 from chaos._schedulers.jobs import MOST_JOBS, Job, Step
-from chaos._schedulers.node_names import expanded, folded, node_list, node_name, ranges
+from chaos._schedulers.node_names import expanded, folded, ranges
 from chaos._schedulers.options import Options
 from chaos._schedulers.slurm import as_json, daemons, nodes, notation, times
 from chaos._schedulers.slurm.refusal import INVALID_ID
@@ -26,7 +26,6 @@ _FIXED_SETTINGS = {
     "AuthType": "auth/munge",
     "JobAcctGatherFrequency": 30,
     "JobAcctGatherType": "jobacct_gather/linux",
-    "KillOnBadExit": 0,
     "MaxStepCount": 40_000,
     "MaxTasksPerNode": 512,
     "PrivateData": "none",
@@ -97,7 +96,7 @@ def _show_jobs(call: Call, options: Options, name: str) -> Reply:
     for view in views:
         view.is_range &= not (named and named.tasks and len(view.jobs) == 1)
     if named:  # the array's own id comes first, and then the newest
-        views.sort(key=lambda view: (view.job.id != view.job.group, -view.job.id))
+        views.sort(key=lambda view: (view.job.id != view.job.group, -view.job.id * (not view.het)))
     if "json" in options:
         return as_json.jobs(call, views)
     if not views:
@@ -109,8 +108,9 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
     job, attempt, shape = v.job, v.attempt, v.shape
     array = {} if job.task is None else {"ArrayJobId": job.group, "ArrayTaskId": v.tasks}
     array |= {"ArrayTaskThrottle": job.throttle} if job.throttle else {}
+    array |= {"HetJobId": v.het[0], "HetJobOffset": v.het[1]} if v.het else {}
     user = f"{v.user}({notation.UID})"
-    failed = {} if attempt.failed_node is None else {"FailedNode": node_name(attempt.failed_node)}
+    failed = {} if attempt.failed_node is None else {"FailedNode": v.config.node(attempt.failed_node).name}
     is_sized = (
         job.hold and job.is_active and "cpus-per-task" not in job.details
     )  # the controller sets a maximum
@@ -126,13 +126,14 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
     streams = {"StdErr": "error", "StdIn": "input", "StdOut": "output"} if job.script is not None else {}
     mail = {"MailUser": v.asked("mail-user", v.user), "MailType": _mail_events(v.asked("mail-type"))}
     shares: list[Mapping[str, object]] = [
-        {"  Nodes": node_name(node), "CPU_IDs": f"0-{cpus - 1}" if cpus > 1 else 0}
+        {"  Nodes": v.config.node(node).name, "CPU_IDs": f"0-{cpus - 1}" if cpus > 1 else 0}
         | {"Mem": job.request.memory_mb + cpus * job.request.memory_per_cpu_mb}
         | {"GRES": f"gpu:{len(gpus)}(IDX:{ranges(gpus)})" if (gpus := attempt.gpus.get(node)) else ""}
         for node, cpus in attempt.places.items()
     ]
     return [
         {"JobId": job.id, **array, "JobName": job.name},
+        *([{"HetJobIdSet": v.het[2]}] if v.het else []),
         {"UserId": user, "GroupId": user, "MCS_label": "N/A"},
         {
             "Priority": v.priority,
@@ -223,7 +224,11 @@ def _step(v: JobView, step: Step) -> list[Mapping[str, object]]:
     return [
         {"StepId": f"{v.id}.{step_name(step)}", "UserId": notation.UID, "StartTime": v.at(step.start_ns)}
         | {"TimeLimit": "UNLIMITED"},
-        {"State": "RUNNING", "Partition": v.job.request.partition.name, "NodeList": node_list(step.cpus)},
+        {
+            "State": "RUNNING",
+            "Partition": v.job.request.partition.name,
+            "NodeList": v.config.node_list(step.cpus),
+        },
         {"Nodes": len(step.cpus), "CPUs": 0 if is_script else sum(step.cpus.values()), "Tasks": step.tasks}
         | {"Name": step.name, "Network": "(null)"},
         {"TRES": "(null)" if is_script else v.tres(v.of_step(step))},
@@ -245,7 +250,7 @@ def _show_nodes(call: Call, options: Options, names: str) -> Reply:
 
 
 def _node(call: Call, node: nodes.Node) -> list[Mapping[str, object]]:
-    config, booted = call.queue.config, times.moment(call, -86_400 * SECOND_NS)
+    has, booted = node.has, times.moment(call, -86_400 * SECOND_NS)
     taken = {
         "cpu": node.cpus_taken,
         "mem": notation.memory(node.memory_taken_mb),
@@ -253,29 +258,30 @@ def _node(call: Call, node: nodes.Node) -> list[Mapping[str, object]]:
     }
     now = times.moment(call, call.queue.now_ns)
     return [
-        {"NodeName": node.name, "Arch": "x86_64", "CoresPerSocket": 1, "": ""},
-        {"CPUAlloc": node.cpus_taken, "CPUEfctv": config.cores, "CPUTot": config.cores}
+        {"NodeName": node.name, "Arch": "x86_64", "CoresPerSocket": has.cores_per_socket, "": ""},
+        {"CPUAlloc": node.cpus_taken, "CPUEfctv": has.cores, "CPUTot": has.cores}
         | {"CPULoad": f"{node.cpus_taken:.2f}"},
         {"AvailableFeatures": node.features or "(null)"},
         {"ActiveFeatures": node.features or "(null)"},
-        {"Gres": nodes.gres(call.queue) or "(null)"},
+        {"Gres": node.gres or "(null)"},
         {"NodeAddr": node.name, "NodeHostName": node.name, "Version": notation.VERSION},
         {"OS": "Linux", "": ""},
-        {"RealMemory": config.memory_mb, "AllocMem": node.memory_taken_mb}
-        | {"FreeMem": config.memory_mb - node.memory_taken_mb, "Sockets": config.cores, "Boards": 1},
-        {"State": "+".join(node.flags), "ThreadsPerCore": 1, "TmpDisk": 0, "Weight": 1, "Owner": "N/A"}
-        | {"MCS_label": "N/A"},
+        {"RealMemory": has.memory_mb, "AllocMem": node.memory_taken_mb}
+        | {"FreeMem": has.memory_mb - node.memory_taken_mb, "Sockets": has.socket_count, "Boards": 1},
+        {"State": "+".join(node.flags), "ThreadsPerCore": has.threads, "TmpDisk": has.disk_mb or 0}
+        | {"Weight": has.weight, "Owner": "N/A", "MCS_label": "N/A"},
         {"Partitions": ",".join(node.partitions), "": ""},
         {"BootTime": booted, "SlurmdStartTime": booted},
         {"LastBusyTime": now, "ResumeAfterTime": "None"},
-        {"CfgTRES": nodes.tres(call.queue)},
+        {"CfgTRES": nodes.tres(call.queue, [node.number], counts_nodes=False)},
         {
             "AllocTRES": ",".join(
                 f"{name}={amount}" for name, amount in taken.items() if amount not in (0, "0")
             )
         },
         {"CurrentWatts": 0, "AveWatts": 0},
-        *[{"Reason": f"Not responding [slurm@{now}]"}] * node.is_down,
+        *[{"Reason": f"{node.reason} [{node.reason_by}@{times.moment(call, node.reason_ns)}]"}]
+        * bool(node.reason),
         {},
     ]
 
@@ -293,30 +299,42 @@ def _show_partitions(call: Call, options: Options, name: str) -> Reply:
 def _partition(call: Call, partition: Partition) -> list[Mapping[str, object]]:
     config, count = call.queue.config, len(partition.nodes)
     is_default = partition.name == config.default_partition.name
+    defaults = {"DefCpuPerGPU": partition.cpus_per_gpu, "DefMemPerGPU": partition.default_memory.per_gpu}
     return [
         {"PartitionName": partition.name},
-        dict.fromkeys(("AllowGroups", "AllowAccounts", "AllowQos"), "ALL"),
+        {"AllowGroups": "ALL", "AllowAccounts": ",".join(partition.accounts) or "ALL"}
+        | {"AllowQos": ",".join(partition.qos) or "ALL"},
         {"AllocNodes": "ALL", "Default": "YES" if is_default else "NO", "QoS": "N/A"},
         {"DefaultTime": times.span(partition.default_time_ns) if partition.default_time_ns else "NONE"}
         | dict.fromkeys(("DisableRootJobs", "ExclusiveUser", "ExclusiveTopo"), "NO")
-        | {"GraceTime": "0", "Hidden": "NO"},
-        {"MaxNodes": "UNLIMITED", "MaxTime": times.span(partition.max_time_ns), "MinNodes": "0", "LLN": "NO"}
+        | {"GraceTime": (partition.grace_ns or config.grace_ns) // SECOND_NS, "Hidden": "NO"},
+        {"MaxNodes": partition.most_nodes or "UNLIMITED", "MaxTime": times.span(partition.max_time_ns)}
+        | {"MinNodes": partition.least_nodes, "LLN": "NO"}
         | dict.fromkeys(("MaxCPUsPerNode", "MaxCPUsPerSocket"), "UNLIMITED"),
-        *[{"NodeSets": "ALL"}] * (count == config.nodes),
-        {"Nodes": node_list(partition.nodes)},
+        *[{"NodeSets": "ALL"}] * (count == len(config.nodes)),
+        {"Nodes": config.node_list(partition.nodes)},
         {"PriorityJobFactor": 1, "PriorityTier": partition.tier, "RootOnly": "NO", "ReqResv": "NO"}
-        | {"OverSubscribe": "NO"},
-        {"OverTimeLimit": "NONE", "PreemptMode": nodes.preempt_mode(call.queue)},
+        | {"OverSubscribe": "EXCLUSIVE" if partition.is_exclusive else "NO"},
+        {"OverTimeLimit": "NONE", "PreemptMode": nodes.preempt_mode(call.queue, partition)},
         {
-            "State": "UP",
-            "TotalCPUs": count * config.cores,
+            "State": partition.state,
+            "TotalCPUs": sum(config.nodes[node].cores for node in partition.nodes),
             "TotalNodes": count,
             "SelectTypeParameters": "NONE",
         },
-        {"JobDefaults": "(null)"},
-        dict.fromkeys(("DefMemPerNode", "MaxMemPerNode"), "UNLIMITED"),
-        {"TRES": nodes.tres(call.queue, count)},
+        {
+            "JobDefaults": ",".join(f"{name}={amount}" for name, amount in defaults.items() if amount)
+            or "(null)"
+        },
+        _memory("Def", partition.default_memory) | _memory("Max", partition.most_memory),
+        {"TRES": nodes.tres(call.queue, partition.nodes)},
     ]
+
+
+def _memory(prefix: str, memory: Memory) -> dict[str, object]:
+    if memory.per_cpu:
+        return {f"{prefix}MemPerCPU": memory.per_cpu}
+    return {f"{prefix}MemPerNode": memory.per_node or "UNLIMITED"}
 
 
 def _show_config(call: Call, options: Options, name: str) -> Reply:
@@ -329,33 +347,31 @@ def _show_config(call: Call, options: Options, name: str) -> Reply:
         "AccountingStorageTRES": ",".join(nodes.tracked(call.queue)),
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStoreFlags": "job_comment",
-        "ClusterName": notation.CLUSTER,
-        **(
-            {"DefMemPerCPU": config.memory_mb // config.cores}
-            if config.shares_memory
-            else {"DefMemPerNode": "UNLIMITED"}
-        ),
+        "ClusterName": config.name,
+        **_memory("Def", config.default_memory),
+        **_memory("Max", config.most_memory),
         "EnforcePartLimits": "NO",
-        "FirstJobId": 1001,
-        "GresTypes": "gpu" if config.gpus else "(null)",
-        "JobFileAppend": 0,
+        "FirstJobId": config.first_id,
+        "GresTypes": "gpu" if config.has_gpus else "(null)",
+        "JobFileAppend": int(config.appends),
+        "KillOnBadExit": int(config.kills_on_bad_exit),
         "JobRequeue": int(config.requeues),
         "KillWait": f"{config.kill_wait_ns // SECOND_NS} sec",
         "MaxArraySize": config.max_array_size,
         "MaxJobCount": MOST_JOBS,
         "MaxJobId": 67_043_328,
-        "MaxMemPerNode": "UNLIMITED",
         "MessageTimeout": "10 sec",
         "MinJobAge": f"{config.min_job_age_ns // SECOND_NS} sec",
-        "MpiDefault": "(null)",
+        "MpiDefault": config.mpi.replace("none", "(null)"),
         "NEXT_JOB_ID": call.queue.next_id,
         "OverTimeLimit": "0 min",
         "PreemptMode": nodes.preempt_mode(call.queue),
-        "PreemptType": "preempt/partition_prio" if config.has_tiers else "(null)",
+        "PreemptType": "preempt/partition_prio" if config.preempts else "(null)",
         "PriorityType": "priority/multifactor",
         "SchedulerType": "sched/backfill" if config.backfills else "sched/builtin",
         "SelectType": "select/cons_tres",
-        "SelectTypeParameters": "CR_CPU_MEMORY" if config.shares_memory else "CR_CPU",
+        "SelectTypeParameters": ("CR_CPU" if config.shares_cores else "CR_CORE")
+        + "_MEMORY" * config.shares_memory,
         "SlurmctldHost[0]": "controller",
         "SLURM_VERSION": notation.VERSION,
     }

@@ -1,11 +1,13 @@
 """sinfo: a line for each set of nodes that are alike in what is shown."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
+from chaos._schedulers import hardware
 from chaos._schedulers.call import Call, Failed, Reply
-from chaos._schedulers.configuration import Partition
-from chaos._schedulers.node_names import expanded, node_list
+from chaos._schedulers.hardware import Partition
+from chaos._schedulers.node_names import expanded
 from chaos._schedulers.options import GnuOptions, Options
 from chaos._schedulers.slurm import as_json, columns, daemons, nodes, notation, times
 from chaos._schedulers.slurm.columns import Layout
@@ -19,6 +21,9 @@ OPTIONS = GnuOptions(
 )
 _SHORT = {
     "down*": "down*",
+    "down": "down",
+    "draining": "drng",
+    "drained": "drain",
     "completing": "comp",
     "mixed": "mix",
     "allocated": "alloc",
@@ -28,7 +33,12 @@ _STATES = (
     "unknown,down,idle,allocated,?,mixed,future,drain,drained,draining,no_respond,reserved,planned,blocked,cloud,"
     "completing,powering_down,powered_down,power_down,powering_up,fail,maint,reboot,reboot^"
 )
-_MATCHES = {"allocated": ("allocated", "mixed", "completing"), "down": ("down*",), "no_respond": ("down*",)}
+_MATCHES = {
+    "allocated": ("allocated", "mixed", "completing"),
+    "down": ("down*", "down"),
+    "no_respond": ("down*",),
+    "drain": ("draining", "drained"),
+}
 
 
 class Line(NamedTuple):
@@ -43,14 +53,19 @@ class Line(NamedTuple):
 
     def counts(self) -> tuple[int, int, int, int]:
         """Of nodes: allocated, idle, other, and in all."""
-        idle, down = (sum(node.state == state for node in self.nodes) for state in ("idle", "down*"))
-        return len(self.nodes) - idle - down, idle, down, len(self.nodes)
+        idle = sum(node.state == "idle" for node in self.nodes)
+        other = sum(node.state in ("down*", "down", "drained") for node in self.nodes)
+        return len(self.nodes) - idle - other, idle, other, len(self.nodes)
 
     def cpu_counts(self) -> tuple[int, int, int, int]:
-        cores = self.call.queue.config.cores
         taken = sum(node.cpus_taken for node in self.nodes if not node.is_down)
-        _, _, down, total = self.counts()
-        return taken, (total - down) * cores - taken, down * cores, total * cores
+        idle, total = sum(node.cpus_idle for node in self.nodes), sum(node.has.cores for node in self.nodes)
+        return taken, idle, total - taken - idle, total
+
+    def least(self, get: Callable[[hardware.Node], int]) -> str:
+        """With a plus if some have more."""
+        values = {get(node.has) for node in self.nodes}
+        return f"{min(values, default=0)}{'+' * (len(values) > 1)}"
 
 
 def _limit(ns: int | None, otherwise: str) -> str:
@@ -61,67 +76,74 @@ def _partition(line: Line) -> str:
     return line.partition.name + "*" * (line.partition.name == line.call.queue.config.default_partition.name)
 
 
-def _if_down(text: str, otherwise: str) -> Callable[[Line], object]:
-    return lambda line: text if line.nodes and line.nodes[0].is_down else otherwise
+def _if_out(get: Callable[[Node], str], otherwise: str) -> Callable[[Line], object]:
+    return lambda line: get(line.nodes[0]) if line.nodes and line.nodes[0].reason else otherwise
+
+
+def _geometry(line: Line) -> str:
+    parts = map(attrgetter, ("socket_count", "cores_per_socket", "threads"))
+    return ":".join(map(line.least, parts))
 
 
 _FIELDS = columns.fields(
     {
         "AllocMem ALLOCMEM": lambda line: line.first(lambda node: node.memory_taken_mb, "0"),
         "AllocNodes ALLOCNODES S": "all",
-        "Available AVAIL a": "up",
+        "Available AVAIL a": lambda line: line.partition.state.lower().replace("inactive", "inact"),
         "Cluster CLUSTER V": "N/A",
         "Comment COMMENT": "(null)",
-        "Cores CORES Y": "1",
-        "CPUs CPUS c": lambda line: line.call.queue.config.cores,
+        "Cores CORES Y": lambda line: line.least(lambda node: node.cores_per_socket),
+        "CPUs CPUS c": lambda line: line.least(lambda node: node.cores),
         "CPUsLoad CPU_LOAD O": lambda line: line.first(lambda node: f"{node.cpus_taken:.2f}"),
         "CPUsState CPUS(A/I/O/T) C": lambda line: "/".join(map(str, line.cpu_counts())),
         "DefaultTime DEFAULTTIME L": lambda line: _limit(line.partition.default_time_ns, "n/a"),
-        "Disk TMP_DISK d": "0",
+        "Disk TMP_DISK d": lambda line: line.least(lambda node: node.disk_mb or 0),
         "Extra EXTRA": "(null)",
         "Features AVAIL_FEATURES f": lambda line: line.first(lambda node: node.features, "") or "(null)",
         "features_act ACTIVE_FEATURES b": lambda line: line.first(lambda node: node.features, "") or "(null)",
-        "FreeMem FREE_MEM e": lambda line: line.first(
-            lambda node: line.call.queue.config.memory_mb - node.memory_taken_mb
-        ),
-        "Gres GRES G": lambda line: nodes.gres(line.call.queue) or "(null)",
-        "GresUsed GRES_USED": lambda line: (
-            line.first(lambda node: f"gpu:{node.gpus_taken}") if line.call.queue.config.gpus else "(null)"
-        ),
+        "FreeMem FREE_MEM e": lambda line: line.first(lambda node: node.has.memory_mb - node.memory_taken_mb),
+        "Gres GRES G": lambda line: line.first(lambda node: node.gres, "") or "(null)",
+        "GresUsed GRES_USED": lambda line: line.first(lambda node: node.gres_used, "") or "(null)",
         "Groups GROUPS g": "all",
         "MaxCPUsPerNode MAX_CPUS_PER_NODE B": "UNLIMITED",
-        "Memory MEMORY m": lambda line: line.call.queue.config.memory_mb,
+        "Memory MEMORY m": lambda line: line.least(lambda node: node.memory_mb),
         "NodeAddr NODE_ADDR o": lambda line: line.first(lambda node: node.name),
         "NodeAI NODES(A/I) A": lambda line: "/".join(map(str, line.counts()[:2])),
         "NodeAIOT NODES(A/I/O/T) F": lambda line: "/".join(map(str, line.counts())),
         "NodeHost HOSTNAMES n": lambda line: line.first(lambda node: node.name),
-        "NodeList NODELIST N": lambda line: node_list(node.number for node in line.nodes),
+        "NodeList NODELIST N": lambda line: line.call.queue.config.node_list(
+            node.number for node in line.nodes
+        ),
         "Nodes NODES D": lambda line: len(line.nodes),
-        "OverSubscribe OVERSUBSCRIBE h": "NO",
+        "OverSubscribe OVERSUBSCRIBE h": lambda line: "EXCLUSIVE" if line.partition.is_exclusive else "NO",
         "Partition PARTITION P": _partition,
         "PartitionName PARTITION R": lambda line: line.partition.name,
         "Port PORT": "6818",
-        "PreemptMode PREEMPT_MODE M": lambda line: nodes.preempt_mode(line.call.queue),
+        "PreemptMode PREEMPT_MODE M": lambda line: nodes.preempt_mode(line.call.queue, line.partition),
         "PriorityJobFactor PRIO_JOB_FACTOR I": "1",
         "PriorityTier PRIO_TIER p": lambda line: line.partition.tier,
-        "Reason REASON E": _if_down("Not responding", "none"),
+        "Reason REASON E": _if_out(lambda node: node.reason, "none"),
         "Reservation RESERVATION i": "",
         "Root ROOT r": "no",
-        "Size JOB_SIZE s": "1-infinite",
-        "Sockets SOCKETS X": lambda line: line.call.queue.config.cores,
-        "SocketCoreThread S:C:T z": lambda line: f"{line.call.queue.config.cores}:1:1",
+        "Size JOB_SIZE s": lambda line: (
+            f"{line.partition.least_nodes or 1}-{line.partition.most_nodes or 'infinite'}"
+        ),
+        "Sockets SOCKETS X": lambda line: line.least(lambda node: node.socket_count),
+        "SocketCoreThread S:C:T z": _geometry,
         "StateCompact STATE t": lambda line: line.first(lambda node: _SHORT[node.state]),
         "StateComplete STATECOMPLETE": lambda line: line.first(lambda node: "+".join(node.flags).lower()),
         "StateLong STATE T": lambda line: line.first(lambda node: node.state),
-        "Threads THREADS Z": "1",
+        "Threads THREADS Z": lambda line: line.least(lambda node: node.threads),
         "Time TIMELIMIT l": lambda line: _limit(line.partition.max_time_ns, "infinite"),
-        "TimeStamp TIMESTAMP H": lambda line: _if_down(
-            times.moment(line.call, line.call.queue.now_ns), "Unknown"
+        "TimeStamp TIMESTAMP H": lambda line: _if_out(
+            lambda node: times.moment(line.call, node.reason_ns), "Unknown"
         )(line),
-        "User USER u": _if_down("slurm", "Unknown"),
-        "UserLong USER U": _if_down("slurm(64030)", "Unknown"),
+        "User USER u": _if_out(lambda node: node.reason_by, "Unknown"),
+        "UserLong USER U": _if_out(
+            lambda node: f"{node.reason_by}({64030 if node.is_down else notation.UID})", "Unknown"
+        ),
         "Version VERSION v": notation.VERSION,
-        "Weight WEIGHT w": "1",
+        "Weight WEIGHT w": lambda line: line.least(lambda node: node.weight),
     }
 )
 _ALL = (
@@ -131,7 +153,9 @@ _ALL = (
     + " "
 )
 _OF_PARTITION = ("Partition", "PartitionName", "Time", "DefaultTime", "PriorityTier")
-_STATE_FIELDS = ("StateCompact", "StateLong", "StateComplete", "Reason")
+_STATE_FIELDS = ("StateCompact", "StateLong", "StateComplete")
+_SHOWN_APART = ("Features", "features_act", "Gres", "GresUsed", "Reason", "Weight")
+_APART_IF_EXACT = ("CPUs", "Memory", "Disk", "Sockets", "Cores", "Threads", "SocketCoreThread")
 
 
 def sinfo(call: Call) -> Reply:
@@ -150,9 +174,9 @@ def sinfo(call: Call) -> Reply:
         return Reply(["No reservations in the system\n"])
     partitions = nodes.partitions(call.queue, options.listed("partition"))
     layout = Layout.of(call, options, _FIELDS, _default_format(options, partitions), _ALL)
-    lines = _lines(
-        call, layout, partitions, chosen, "Node" in options or layout.shows("NodeHost", "NodeAddr")
-    )
+    one_each = "Node" in options or layout.shows("NodeHost", "NodeAddr")
+    apart = _SHOWN_APART + _APART_IF_EXACT * ("exact" in options)
+    lines = _lines(call, layout, partitions, chosen, one_each, apart)
     if "json" in options:
         return as_json.node_sets(call, [(line.partition, line.nodes) for line in lines if line.nodes])
     if "sort" in options or "Node" in options:
@@ -194,7 +218,7 @@ def _chosen_nodes(call: Call, options: Options) -> list[Node]:
             raise Failed(f'sinfo: error: Bad state string: "{typed}"\nsinfo: error: valid states: {_STATES}')
         states |= {match for state in named for match in _MATCHES.get(state, (state,))}
     if "dead" in options or "list-reasons" in options:
-        chosen = [node for node in chosen if node.is_down]
+        chosen = [node for node in chosen if node.is_down or (node.reason and "dead" not in options)]
     return [
         node
         for node in chosen
@@ -203,14 +227,15 @@ def _chosen_nodes(call: Call, options: Options) -> list[Node]:
 
 
 def _lines(
-    call: Call, layout: Layout, partitions: list[Partition], chosen: list[Node], one_each: bool
+    call: Call,
+    layout: Layout,
+    partitions: list[Partition],
+    chosen: list[Node],
+    one_each: bool,
+    apart: tuple[str, ...],
 ) -> list[Line]:
     by_state, by_partition = layout.shows(*_STATE_FIELDS), one_each or layout.shows(*_OF_PARTITION)
-    shown = [
-        column.field
-        for column in layout.columns
-        if column.field.name in ("Features", "features_act", "GresUsed")
-    ]
+    shown = [column.field for column in layout.columns if column.field.name in apart]
     if by_state and not one_each:
         chosen = sorted(chosen, key=lambda node: list(_SHORT).index(node.state))
     lines: dict[tuple[object, ...], Line] = {}

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from chaos._schedulers.call import Call, Failed, Reply
 from chaos._schedulers.jobs import Job, Step
-from chaos._schedulers.node_names import find_nodes, node_list
 from chaos._schedulers.options import GnuOptions, Options
 from chaos._schedulers.slurm import as_json, columns, daemons, notation
 from chaos._schedulers.slurm.columns import Layout
@@ -49,7 +48,7 @@ _JOB_FIELDS = columns.fields(
         "AssocID ASSOC_ID": "4",
         "BatchFlag BATCH_FLAG": lambda v: int(v.job.script is not None),
         "BatchHost EXEC_HOST B": lambda v: v.batch_host or "n/a",
-        "Cluster CLUSTER": notation.CLUSTER,
+        "Cluster CLUSTER": lambda v: v.config.name,
         "Command COMMAND o": _asked("command"),
         "Comment COMMENT k": _asked("comment"),
         "Contiguous CONTIGUOUS O": lambda v: int("contiguous" in v.job.details),
@@ -67,6 +66,9 @@ _JOB_FIELDS = columns.fields(
         "Feature FEATURES f": _asked("constraint"),
         "GroupID GROUP G": str(notation.UID),
         "GroupName GROUP g": lambda v: v.user,
+        "HetJobID HET_JOB_ID": lambda v: v.het[0] if v.het else "N/A",
+        "HetJobIDSet HET_JOB_ID_SET": lambda v: v.het[2] if v.het else "N/A",
+        "HetJobOffset HET_JOB_OFFSET": lambda v: v.het[1] if v.het else "N/A",
         "JobArrayID JOBID i": lambda v: v.id if "SLURM_BITSTR_LEN" in v.call.env else v.id[:_LONGEST_ID],
         "JobID JOBID A": lambda v: v.job.id,
         "LastSchedEval LAST_SCHED_EVAL": lambda v: v.at(v.attempt.start_ns or v.attempt.submit_ns),
@@ -136,8 +138,7 @@ _JOB_FIELDS += columns.fields(
             "(null)": """admin_comment:ADMIN_COMMENT BurstBuffer:BURST_BUFFER
                 BurstBufferState:BURST_BUFFER_STATE ClusterFeature:CLUSTER_FEATURES Container:CONTAINER
                 ContainerID:CONTAINERID MCSLabel:MCSLABEL Network:NETWORK system_comment:SYSTEM_COMMENT""",
-            "N/A": """cpus-per-tres:CPUS_PER_TRES HetJobID:HET_JOB_ID HetJobIDSet:HET_JOB_ID_SET
-                HetJobOffset:HET_JOB_OFFSET mem-per-tres:MEM_PER_TRES PreemptTime:PREEMPT_TIME
+            "N/A": """cpus-per-tres:CPUS_PER_TRES mem-per-tres:MEM_PER_TRES PreemptTime:PREEMPT_TIME
                 ResizeTime:RESIZE_TIME tres-bind:TRES_BIND tres-freq:TRES_FREQ
                 tres-per-socket:TRES_PER_SOCKET""",
             "NA": """Origin:ORIGIN OriginRaw:ORIGIN_RAW SiblingsActive:ACTIVE_SIBLINGS
@@ -152,7 +153,7 @@ _JOB_FIELDS += columns.fields(
 )
 _ALL = "|".join(f"%{letter}" for letter in "abcdefghijklmnopqrtuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 _SORT_KEYS: dict[str, Callable[[JobView], Any]] = {
-    "i": lambda v: (v.job.group, v.is_range, v.job.task or 0),
+    "i": lambda v: (v.job.group, v.is_range, v.job.task or 0, v.job.id),
     "l": lambda v: v.job.limit_ns or 2**63,
     "L": lambda v: 2**63 if v.left_ns is None else v.left_ns,
     "m": lambda v: v.memory_per_cpu_mb or v.memory_per_node_mb,
@@ -173,7 +174,7 @@ _STEP_FIELDS = columns.fields(
         "StepName NAME j": lambda row: row.step.name,
         "JobID JOBID": lambda row: row.view.job.id,
         "NumTasks TASKS A": lambda row: row.step.tasks,
-        "Nodes NODELIST N": lambda row: node_list(row.step.cpus),
+        "Nodes NODELIST N": lambda row: row.view.config.node_list(row.step.cpus),
         "Partition PARTITION P": lambda row: row.view.job.request.partition.name,
         "StartTime START_TIME S": lambda row: row.view.at(row.step.start_ns),
         "StepState STATE": lambda row: row.step.state,
@@ -296,7 +297,7 @@ def matching(call: Call, options: Options, jobs: list[Job]) -> list[Job]:
         jobs = [job for job in jobs if set(job.licenses) & set(options.listed("licenses"))]
     if "nodelist" in options:
         try:
-            nodes = set(find_nodes(options["nodelist"], call.queue.config.nodes))
+            nodes = set(call.queue.config.find_nodes(options["nodelist"]))
         except ValueError:
             raise Failed(f"{call.name}: error: Invalid node name {options['nodelist']}") from None
         jobs = [job for job in jobs if nodes & set(job.attempt.places)]

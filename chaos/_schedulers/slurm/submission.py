@@ -1,18 +1,21 @@
 """What sbatch, srun and salloc share: their options, and the checks that turn those into a job."""
 
+import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from chaos import _limits
 from chaos._schedulers.call import Call, Failed, whole_number
+from chaos._schedulers.components import separate_nodes
 from chaos._schedulers.jobs import MOST_JOBS, Job
 from chaos._schedulers.options import GnuOptions, Options
-from chaos._schedulers.slurm import daemons, dependencies, notation, resources, times
+from chaos._schedulers.slurm import daemons, dependencies, gpus, notation, resources, shapes, times
 from chaos._schedulers.slurm.refusal import Refused
 from chaos._units import SECOND_NS
 
-# Binding, frequencies, mail and profiling are accepted and change nothing.
+# docs/schedulers.md lists those that are accepted and change nothing, and a test holds it to that.
 _SHARED = """
     A,account= acctg-freq= !autocomplete= b,begin= !bb= !bbf= !cluster-constraint= D,chdir=
     M,cluster,clusters= comment= !container= !container-id= !context= contiguous C,constraint=
@@ -39,7 +42,8 @@ OPTIONS = {
         _SHARED.replace(" parsable", "")
         + _FOR_PROCESSES
         + """accel-bind= !bcast? bcast-exclude= compress? cpu_bind,cpu-bind= X,disable-status !epilog=
-        exact external-launcher !het-group= I,immediate? interactive jobid= K,kill-on-bad-exit? l,label
+        exact external-launcher pack-group,het-group= I,immediate? interactive
+        jobid= K,kill-on-bad-exit? l,label
         T,threads= mpi= msg-timeout= multi-prog !Z,no-allocate overlap E,preserve-env !prolog= pty?
         quit-on-interrupt r,relative= send-libs? slurmd-debug= !task-epilog= !task-prolog= treewidth=
         u,unbuffered W,wait= whole !x11?""",
@@ -66,7 +70,13 @@ _VARIABLES = {
     "OPEN_MODE": "open-mode", "OUTPUT": "output", "OVERCOMMIT": "overcommit", "PARTITION": "partition",
     "QOS": "qos", "REQUEUE": "requeue", "RESERVATION": "reservation", "SIGNAL": "signal",
     "TIMELIMIT": "time", "WAIT": "wait", "WCKEY": "wckey", "HINT": "hint", "DISTRIBUTION": "distribution",
+    "GPU_BIND": "gpu-bind", "TRES_BIND": "tres-bind", "TRES_PER_TASK": "tres-per-task", "MPI_TYPE": "mpi",
+    "THREADS_PER_CORE": "threads-per-core", "USE_MIN_NODES": "use-min-nodes",
 }  # fmt: skip
+# What a component of a heterogeneous job takes over from the one before it.
+_PASSED_ON = """account begin chdir clusters comment deadline dependency error export hold immediate
+    input job-name kill-on-bad-exit label mpi nice no-requeue open-mode output priority qos quiet
+    requeue signal time time-min wckey overlap"""
 _COUNTS = (
     "ntasks", "cpus-per-task", "ntasks-per-node", "mincpus", "cpus-per-gpu", "ntasks-per-gpu",
     "ntasks-per-core", "ntasks-per-socket", "sockets-per-node", "cores-per-socket", "threads-per-core",
@@ -105,12 +115,36 @@ _CHECKS: Mapping[str, Callable[[str], object]] = {
 }
 
 
-def from_environment(call: Call, prefix: str) -> Options:
+def read_components(call: Call) -> list[tuple[Options, list[str]]]:
+    """The options and operands of each component. A lone colon stands between two.
+
+    sbatch and salloc have one command, so a colon within that is its own.
+    """
+    found: list[tuple[Options, list[str]]] = []
+    words = list(call.args)
+    while True:
+        options, operands = OPTIONS[call.name].parse(call.name, words, call.ignored, stop_at_operand=True)
+        if ":" not in (operands if call.name == "srun" else operands[:1]):
+            return [*found, (options, operands)]
+        found.append((options, operands[: operands.index(":")]))
+        words = operands[operands.index(":") + 1 :]
+
+
+def passed_on(components: Sequence[Options]) -> None:
+    for earlier, later in itertools.pairwise(components):
+        later.update(
+            {name: earlier[name] for name in _PASSED_ON.split() if name in earlier.keys() - later.keys()}
+        )
+
+
+def from_environment(call: Call, prefix: str, *written: Options) -> Options:
+    """Any option for memory that is `written` goes before every variable for it."""
     options = Options()
+    overruled = shapes.MEMORY_OPTIONS * any(name in one for one in written for name in shapes.MEMORY_OPTIONS)
     if "SLURM_CLUSTERS" in call.env:
         options.add("clusters", call.env["SLURM_CLUSTERS"])
     for variable, name in _VARIABLES.items():
-        if prefix + variable in call.env:
+        if prefix + variable in call.env and (name not in overruled or any(name in one for one in written)):
             options.add(name, call.env[prefix + variable])
     return options
 
@@ -151,7 +185,7 @@ def _check(call: Call, name: str, value: str) -> None:
         if re.fullmatch(r"[0-9]+([,:-][0-9]+)*[,:][0-9]+", value):
             raise call.not_simulated("list of node counts", value)
         try:
-            least, most = resources.parse_node_count(value)
+            least, most = shapes.parse_node_count(value)
         except ValueError:
             raise Failed(f'{error}"{value}" is not a valid node count', 255) from None
         if most < least:
@@ -160,14 +194,28 @@ def _check(call: Call, name: str, value: str) -> None:
         raise call.not_simulated("distribution", value)
     if name == "hint" and value not in ("compute_bound", "memory_bound", "multithread", "nomultithread"):
         raise Failed(f'{error}unrecognized --hint argument "{value}", see --hint=help')
+    if name in ("gpu-bind", "tres-bind"):
+        gpus.binding(call, {name: value})
     if name in ("uid", "gid"):
         raise Failed(f"{error}--{name} only permitted by root user", 255)
 
 
-def job_for(call: Call, options: Options, count: int = 1) -> tuple[Job, str]:
-    """The job that the options ask for, and any warning. `count` is the number of its tasks, if an array."""
+def jobs_for(call: Call, components: Sequence[Options], count: int = 1) -> tuple[list[Job], str]:
+    """A job for each component, and any warning. `count` is the number of tasks of an array."""
+    passed_on(components)
+    made = [_job_for(call, options, count) for options in components]
+    jobs = [job for job, _ in made]
+    if jobs[1:]:
+        if not separate_nodes(jobs, partial(call.queue.cluster.fit, now=False)):
+            raise call.not_simulated("heterogeneous job whose components must share nodes,", jobs[0].name)
+        for job in jobs:
+            job.components = jobs
+    return jobs, "".join(warning for _, warning in made)
+
+
+def _job_for(call: Call, options: Options, count: int) -> tuple[Job, str]:
     daemons.check_cluster(call, options)
-    shape, warning = resources.shape_of(call, options)
+    _, warning = shapes.shape_of(call, options)
     for name, flag in (("core-spec", "-S"), ("thread-spec", "--thread-spec")):
         warning += (
             f"{call.name}: error: Ignoring {flag} since it's not allowed by configuration "
@@ -176,9 +224,11 @@ def job_for(call: Call, options: Options, count: int = 1) -> tuple[Job, str]:
     before = "allocation failure: " if "test-only" in options else REFUSAL[call.name]
     daemons.ask_controller(call, before)
     try:
-        job = _job(call, options, shape)
+        job = _job(call, options)
         _check_room(call, count)
     except Refused as refusal:
+        if refusal.note:
+            call.queue.note(f"{call.name} refused a job: {refusal.note}")
         detail = f"{call.name}: error: {refusal.detail}\n" if refusal.detail else ""
         raise Failed(f"{warning}{detail}{before}{refusal}") from None
     return job, warning
@@ -192,10 +242,11 @@ def _check_room(call: Call, count: int) -> None:
         raise Refused(
             "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
             "AssocMaxSubmitJobLimit",
+            note="it would pass system.submit_limit",
         )
 
 
-def _job(call: Call, options: Options, shape: resources.Shape) -> Job:
+def _job(call: Call, options: Options) -> Job:
     config = call.queue.config
     details = {
         **options,
@@ -203,19 +254,23 @@ def _job(call: Call, options: Options, shape: resources.Shape) -> Job:
         "qos": qos(call, options.get("qos", "")),
         "chdir": str(Path(call.cwd, options.get("chdir", ""))),
         "nice": _nice(options.get("nice", "0")),
-        "shape": shape,
         "submit line": " ".join((call.name, *call.args)),
     }
     if "reboot" in options and config.is_strict:
         raise Refused("Access/permission denied", "rebooting of nodes is only allowed for admins")
     if options.get("reservation") and config.is_strict:
-        raise Refused("Requested reservation is invalid")
+        raise Refused(
+            "Requested reservation is invalid", note="with system.strict, there are no reservations"
+        )
     licenses = resources.licenses(call, options.get("licenses", ""))
-    request = resources.request(call, options, shape, is_held="hold" in options)
+    request, details["shape"] = resources.request(call, options, is_held="hold" in options)
     job = Job(options["job-name"], request, details=details, licenses=licenses)
     job.hold = "JobHeldUser" if "hold" in options else None
     job.may_requeue = call.name == "sbatch" and "no-requeue" not in options
     job.may_requeue &= "requeue" in options or config.requeues
+    job.outlives_nodes = options.get("no-kill", "off") != "off"
+    if request.misfit and not job.hold:
+        call.queue.note(f"a job waits for ever, for {request.misfit}: see its partition in system.slurm_conf")
     job.dies_if_never_met = options.get("kill-on-invalid-dep", "").lower() == "yes"
     job.warning = parse_warning(options["signal"]) if "signal" in options else None
     _set_times(call, options, job)
@@ -225,20 +280,23 @@ def _job(call: Call, options: Options, shape: resources.Shape) -> Job:
 
 def account(call: Call, name: str) -> str:
     return _one_of(
-        call.queue.config.accounts, name, "Invalid account or account/partition combination specified"
+        call.queue.config.accounts,
+        name,
+        "Invalid account or account/partition combination specified",
+        "accounts",
     )
 
 
 def qos(call: Call, name: str) -> str:
-    return _one_of(call.queue.config.qos, name, "Invalid qos specification") or "normal"
+    return _one_of(call.queue.config.qos, name, "Invalid qos specification", "qos") or "normal"
 
 
-def _one_of(declared: tuple[str, ...], name: str, refusal: str) -> str:
+def _one_of(declared: tuple[str, ...], name: str, refusal: str, key: str) -> str:
     if not declared or not name:
         return name or next(iter(declared), "")
     if found := next((one for one in declared if one.lower() == name.lower()), None):
         return found
-    raise Refused(refusal)
+    raise Refused(refusal, note=f"system.{key} has no {name!r}")
 
 
 def _nice(text: str) -> int:

@@ -4,14 +4,15 @@ import contextlib
 import itertools
 import os
 import re
+import resource
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from chaos._schedulers.call import Call
 from chaos._schedulers.files import Files, is_file
 from chaos._schedulers.jobs import Job, Step
-from chaos._schedulers.node_names import node_list, node_name
-from chaos._schedulers.slurm import notation, resources, times
+from chaos._schedulers.processes import Limits
+from chaos._schedulers.slurm import notation, shapes, times
 from chaos._units import SECOND_NS
 
 _FROM_OPTIONS = {
@@ -29,21 +30,36 @@ _FROM_OPTIONS = {
     "account": "SLURM_JOB_ACCOUNT",
     "qos": "SLURM_JOB_QOS",
     "licenses": "SLURM_JOB_LICENSES",
+    "reservation": "SLURM_JOB_RESERVATION",
+    "ntasks-per-gpu": "SLURM_NTASKS_PER_GPU",
+    "ntasks-per-socket": "SLURM_NTASKS_PER_SOCKET",
+    "gpu-bind": "SLURM_GPU_BIND",
+    "tres-bind": "SLURM_TRES_BIND",
 }
 _WHY = {
     "TIMEOUT": "TIME LIMIT",
     "PREEMPTED": "PREEMPTION",
     "REQUEUED": "JOB REQUEUE",
-    "NODE_FAIL": "NODE FAILURE",
+    "NODE_FAIL": "NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
 }
 _VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+_OF_OTHER_STEPS = (*_VISIBLE_GPUS, "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
+_NOT_BY_COMPONENT = (
+    "SLURM_CLUSTER_NAME",
+    "SLURM_SUBMIT_DIR",
+    "SLURM_SUBMIT_HOST",
+    "SLURM_JOBID",
+    "SLURM_NNODES",
+)
+_CHOOSES_INTERFACES = re.compile("OMPI_MCA_btl_tcp_if_")
 _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ")
 
 
 def exported(env: Mapping[str, str], export: str) -> dict[str, str]:
     """What `--export` lets through. In place of a fresh login, a few basics are kept."""
-    entries = export.split(",")
-    if not export or entries[0].upper() == "ALL":
+    entries = re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", export)
+    env = {name: text for name, text in env.items() if not name.startswith("PMI_")}  # a step's own
+    if not export or "ALL" in map(str.upper, entries):
         kept = dict(env)
     else:
         basics = () if export.upper() == "NIL" else _OF_A_LOGIN
@@ -53,7 +69,7 @@ def exported(env: Mapping[str, str], export: str) -> dict[str, str]:
             if name in (*entries, *basics) or name.startswith("SLURM_")
         }
         kept |= {"SLURM_GET_USER_ENV": "1"} if basics else {}
-    return kept | dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
+    return {"TMPDIR": "/tmp"} | kept | dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
 
 
 def repeated(counts: Iterable[int]) -> str:
@@ -63,14 +79,36 @@ def repeated(counts: Iterable[int]) -> str:
 
 
 def of_allocation(call: Call, job: Job) -> dict[str, str]:
-    """The variables that describe a job that has its nodes."""
+    """The variables that describe a job that has its nodes, and each of its components."""
+    values = _of_component(call, job)
+    # Open MPI would pass over the nodes' addresses, which are in 127.0.0.0/8.
+    if (job.components or len(job.attempt.places) > 1) and not any(map(_CHOOSES_INTERFACES.match, call.env)):
+        values["OMPI_MCA_btl_tcp_if_exclude"] = "lo"
+    for place, component in enumerate(job.components):
+        own = _of_component(call, component)
+        values |= {f"{name}_HET_GROUP_{place}": own[name] for name in own if name not in _NOT_BY_COMPONENT}
+        values["SLURM_HET_SIZE"] = str(len(job.components))
+    return values
+
+
+def local_folder(call: Call, job: Job) -> dict[str, str]:
+    """Makes a folder for this attempt on each of the job's nodes, and returns the variable that names it."""
+    nodes = [
+        call.queue.config.node(node).name for one in job.components or [job] for node in one.attempt.places
+    ]
+    name = f"job{job.group if job.components else job.id}" + f".{len(job.attempts) - 1}" * (
+        len(job.attempts) > 1
+    )
+    return {"SLURM_TMPDIR": str(call.queue.steps.make_local_folder(name, nodes))}
+
+
+def _of_component(call: Call, job: Job) -> dict[str, str]:
     details, shape, places = job.details, job.details["shape"], job.attempt.places
-    per_node = int(details.get("ntasks-per-node", 0))
-    has_count = "ntasks" in details or per_node > 0
+    per_node, has_count = int(details.get("ntasks-per-node", 0)), shape.has_tasks
     tasks = shape.tasks if has_count else max(sum(places.values()) // shape.cpus_per_task, 1)
-    counts = resources.task_counts(places, tasks, shape.cpus_per_task, per_node)
+    counts = shapes.task_counts(places, tasks, shape.cpus_per_task, per_node)
     values = {
-        "SLURM_CLUSTER_NAME": notation.CLUSTER,
+        "SLURM_CLUSTER_NAME": call.queue.config.name,
         "SLURM_JOB_CPUS_PER_NODE": repeated(places.values()),
         "SLURM_JOB_NAME": job.name,
         "SLURM_JOB_PARTITION": job.request.partition.name,
@@ -78,7 +116,7 @@ def of_allocation(call: Call, job: Job) -> dict[str, str]:
         "SLURM_SUBMIT_HOST": "login",
         "SLURM_TASKS_PER_NODE": repeated(counts.values()),
         **dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), job.id),
-        **dict.fromkeys(("SLURM_JOB_NODELIST", "SLURM_NODELIST"), node_list(places)),
+        **dict.fromkeys(("SLURM_JOB_NODELIST", "SLURM_NODELIST"), call.queue.config.node_list(places)),
         **dict.fromkeys(("SLURM_JOB_NUM_NODES", "SLURM_NNODES"), len(places)),
         **dict.fromkeys(("SLURM_NTASKS", "SLURM_NPROCS") if has_count else (), tasks),
         **{variable: details[name] for name, variable in _FROM_OPTIONS.items() if details.get(name)},
@@ -87,14 +125,14 @@ def of_allocation(call: Call, job: Job) -> dict[str, str]:
         values["SLURM_TRES_PER_TASK"] = f"cpu={shape.cpus_per_task}"
     if "open-mode" in details:
         values["SLURM_OPEN_MODE"] = details["open-mode"][0].lower()
-    if "mem" in details:
-        values["SLURM_MEM_PER_NODE"] = notation.parse_memory_mb(details["mem"])
-    elif "mem-per-gpu" in details:
-        values["SLURM_MEM_PER_GPU"] = notation.parse_memory_mb(details["mem-per-gpu"])
-    elif (
-        per_cpu := notation.parse_memory_mb(details.get("mem-per-cpu", "0")) or job.request.memory_per_cpu_mb
-    ):
+    if shape.memory.per_gpu:
+        values["SLURM_MEM_PER_GPU"] = shape.memory.per_gpu
+    elif per_cpu := shape.memory.per_cpu or job.request.memory_per_cpu_mb:
         values["SLURM_MEM_PER_CPU"] = per_cpu
+    elif "mem" in details or job.request.memory_mb:
+        values["SLURM_MEM_PER_NODE"] = shape.memory.per_node if "mem" in details else job.request.memory_mb
+    if "cpus-per-task" in details:  # which a limit on the memory of a processor may have raised
+        values["SLURM_CPUS_PER_TASK"] = shape.cpus_per_task
     if len(job.attempts) > 1:
         values["SLURM_RESTART_COUNT"] = len(job.attempts) - 1
     if job.task is not None:
@@ -105,11 +143,21 @@ def of_allocation(call: Call, job: Job) -> dict[str, str]:
     return {name: str(value) for name, value in values.items()}
 
 
-def of_process(
-    call: Call, job: Job, step: Step, node: int, task: int, neighbours: Sequence[int]
+def for_process(
+    call: Call,
+    env: Mapping[str, str],
+    job: Job,
+    step: Step,
+    node: int,
+    task: int,
+    neighbours: Sequence[int],
+    bound_to: Sequence[int] | None = None,
 ) -> dict[str, str]:
-    """The variables of one process on a node. `neighbours` are the tasks of its step that share the node."""
-    start_ns, name = job.start_ns or 0, node_name(node)
+    """The environment with one process's own variables.
+
+    `neighbours` are the tasks of its step that share its node. It may be `bound_to` some of the step's GPUs.
+    """
+    start_ns, name = job.start_ns or 0, call.queue.config.node(node).name
     values = {
         "SLURMD_NODENAME": name,
         "SLURM_CPUS_ON_NODE": step.cpus[node],
@@ -127,17 +175,25 @@ def of_process(
         "SLURM_TOPOLOGY_ADDR": name,
         "SLURM_TOPOLOGY_ADDR_PATTERN": "node",
     }
-    if gpus := job.attempt.gpus.get(node):
-        own = "SLURM_JOB_GPUS" if step.number is None else "SLURM_STEP_GPUS"
-        values |= dict.fromkeys((*_VISIBLE_GPUS, own), ",".join(map(str, gpus)))
+    if gpus := step.gpus.get(node):
+        values["SLURM_JOB_GPUS" if step.number is None else "SLURM_STEP_GPUS"] = ",".join(map(str, gpus))
+        values |= dict.fromkeys(_VISIBLE_GPUS, ",".join(map(str, bound_to or gpus)))
         values["SLURM_GPUS_ON_NODE"] = len(gpus)
-    return {name: str(value) for name, value in values.items()}
+    kept = {name: text for name, text in env.items() if not (job.attempt.gpus and name in _OF_OTHER_STEPS)}
+    return kept | {name: str(value) for name, value in values.items()}
 
 
-def own_gpus(gpus: Sequence[int], place: int, each: int) -> dict[str, str]:
-    """The variables that bind a task to `each` of its node's GPUs. `place` is its number on the node."""
-    own = gpus[place * each : (place + 1) * each]
-    return dict.fromkeys(_VISIBLE_GPUS, ",".join(map(str, own))) if own else {}
+def appends(call: Call, options: Mapping[str, str]) -> bool:
+    """Whether output files keep what they hold."""
+    return options["open-mode"][0] in "aA" if "open-mode" in options else call.queue.config.appends
+
+
+def limits(call: Call, options: Mapping[str, str]) -> Limits:
+    """The caller's umask, and those of its resource limits that --propagate lets through."""
+    names = (options.get("propagate") or "ALL").upper().split(",")
+    wanted = {getattr(resource, f"RLIMIT_{name}", None) for name in names}
+    kept = tuple(pair for pair in call.limits.soft if "ALL" in names or pair[0] in wanted)
+    return call.limits._replace(soft=kept)
 
 
 def output_pattern(job: Job) -> str:
@@ -167,24 +223,24 @@ def file_name(pattern: str, job: Job, user: str, **of_process_: object) -> Path:
     return Path(job.details["chdir"], "/dev/null" if name.lower() == "none" else name)
 
 
-def cancellation(call: Call, what: str, node: int, state: str) -> str:
+def cancellation(call: Call, what: str, node: str, state: str) -> str:
     """What slurmstepd tells a job or a step that it is about to stop."""
     when = times.moment(call, call.queue.now_ns)
     why = f" DUE TO {_WHY[state]}" if state in _WHY else ""
-    return complaint(node, f"*** {what} ON {node_name(node)} CANCELLED AT {when}{why} ***")
+    return complaint(node, f"*** {what} ON {node} CANCELLED AT {when}{why} ***")
 
 
-def out_of_memory(job: Job, step: Step) -> str:
+def out_of_memory(call: Call, job: Job, step: Step) -> str:
     """What slurmstepd says of a step in which the kernel has killed a task for lack of memory."""
     name = f"{job.id}.{'batch' if step.number is None else step.number}"
     return complaint(
-        min(step.cpus),
+        call.queue.config.node(min(step.cpus)).name,
         f"Detected 1 oom_kill event in StepId={name}. Some of the step tasks have been OOM Killed.",
     )
 
 
-def complaint(node: int, text: str) -> str:
-    return f"slurmstepd-{node_name(node)}: error: {text}"
+def complaint(node: str, text: str) -> str:
+    return f"slurmstepd-{node}: error: {text}"
 
 
 def append(files: Files, path: Path, line: str) -> None:

@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from chaos._schedulers.call import Call
+from chaos._schedulers.time_limits import MINUTE_NS as MINUTE_NS
+from chaos._schedulers.time_limits import parse_limit_ns as parse_limit_ns
 from chaos._units import SECOND_NS
 
-MINUTE_NS = 60 * SECOND_NS
 _UNITS_S = {"": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _NAMED_HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
 _CLOCK = r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}))? ?(?P<half>[ap]m)?"
@@ -17,19 +18,6 @@ _DATES = (
     r"(?P<named>today|tomorrow)",
     "",
 )
-
-
-def parse_limit_ns(text: str) -> int | None:
-    """Minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S, rounded up to a minute. None is no limit."""
-    if text.lower() in ("infinite", "unlimited", "-1"):
-        return None
-    found = re.fullmatch(r"(?:([0-9]{0,4})-)?([0-9]{1,6}(?::[0-9]{1,6}){0,2})", text)
-    if not found:
-        raise ValueError(text)
-    numbers = [int(number) for number in found[2].split(":")]
-    units_s = (3600, 60, 1) if found[1] is not None or len(numbers) == 3 else (60, 1)
-    seconds = 86_400 * int(found[1] or 0) + sum(map(int.__mul__, numbers, units_s))
-    return -(-seconds // 60) * MINUTE_NS or None
 
 
 def span(ns: int | None, *, short: bool = False) -> str:

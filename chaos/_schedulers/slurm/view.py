@@ -6,9 +6,8 @@ from functools import cached_property
 
 from chaos._schedulers.call import Call
 from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, JobAttempt, Step
-from chaos._schedulers.node_names import node_list, node_name
 from chaos._schedulers.slurm import dependencies, notation, surroundings, times
-from chaos._schedulers.slurm.resources import Shape
+from chaos._schedulers.slurm.shapes import Shape
 from chaos._units import SECOND_NS
 
 
@@ -33,7 +32,7 @@ class JobView:
         self.attempt = attempt or self.job.holding or self.job.attempt
         self.is_range = self.job.is_folded  # its id lists tasks
         self.now_ns = call.queue.now_ns
-        self.user = call.queue.user
+        self.user, self.config = call.queue.user, call.queue.config
         self.shape: Shape = self.job.details["shape"]
 
     def asked(self, option: str, otherwise: str = "(null)") -> str:
@@ -70,12 +69,32 @@ class JobView:
             return f"RaisedSignal:{job.attempt.exit.signal}({signal.strsignal(job.attempt.exit.signal)})"
         if job.reason != "Resources" or job.state != "PENDING":
             return job.reason
+        if reason := self._unavailable(job):
+            return reason
         first = next(
             one
             for one in self.call.queue.active.values()
             if one.reason == "Resources" and one.request.partition.name == job.request.partition.name
         )
         return "Resources" if first is job or (job.is_folded and first.group == job.group) else "Priority"
+
+    def _unavailable(self, job: Job) -> str:
+        """The reason of a job that could not start even on an idle cluster, as nodes are out of use."""
+        queue, usable = self.call.queue, job.request.usable_nodes
+        left = frozenset(
+            node for node in usable if node not in queue.drained and not queue.cluster.is_down(node)
+        )
+        if left == usable or queue.cluster.fit(job.request._replace(allowed=left), now=False):
+            return ""
+        if "nodelist" in job.details:
+            return "ReqNodeNotAvail, May be reserved for other job"
+        return "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions"
+
+    @property
+    def het(self) -> tuple[int, int, str] | None:
+        """Of a component: its job's id, its place there, and the ids of all."""
+        all_ = self.job.components
+        return (self.job.group, list(all_).index(self.job), f"{all_[0].id}-{all_[-1].id}") if all_ else None
 
     @property
     def priority(self) -> int:
@@ -145,11 +164,11 @@ class JobView:
 
     @property
     def nodes(self) -> str:
-        return node_list(self.attempt.places)
+        return self.config.node_list(self.attempt.places)
 
     @property
     def batch_host(self) -> str:
-        return node_name(min(self.attempt.places)) if self.attempt.places else ""
+        return self.config.node(min(self.attempt.places)).name if self.attempt.places else ""
 
     @property
     def node_count(self) -> int:
@@ -161,20 +180,20 @@ class JobView:
 
     @property
     def memory_per_cpu_mb(self) -> int:
-        return notation.parse_memory_mb(self.asked("mem-per-cpu", "0")) or self.job.request.memory_per_cpu_mb
+        return self.shape.memory.per_cpu or self.job.request.memory_per_cpu_mb
 
     @property
     def memory_per_node_mb(self) -> int:
-        return notation.parse_memory_mb(self.asked("mem", "0"))
+        return self.shape.memory.per_node
 
     def memory(self, size_mb: int) -> str:
         return notation.memory(size_mb, self.unit)
 
     def _total_memory_mb(self, cpus: int, nodes: int) -> int:
-        return (
-            self.memory_per_cpu_mb * cpus
-            or (self.memory_per_node_mb or self.call.queue.config.memory_mb) * nodes
-        )
+        request = self.job.request
+        per_node = request.memory_mb or self.memory_per_node_mb or self.shape.memory.per_gpu * self.shape.gpus
+        whole = self.config.nodes[min(request.usable_nodes, default=0)].memory_mb
+        return self.memory_per_cpu_mb * cpus or (per_node or whole) * nodes
 
     @property
     def requested(self) -> dict[str, int]:
@@ -183,19 +202,22 @@ class JobView:
 
     @property
     def allocated(self) -> dict[str, int]:
-        amounts = self._amounts(self.cpus, self.node_count) if self.attempt.places else {}
+        amounts = self._amounts(self.cpus, self.node_count, True) if self.attempt.places else {}
         return {
             name: n for name, n in amounts.items() if name != "mem" or self.call.queue.config.shares_memory
         }
 
-    def _amounts(self, cpus: int, nodes: int) -> dict[str, int]:
+    def _amounts(self, cpus: int, nodes: int, is_held: bool = False) -> dict[str, int]:
         amounts = {"cpu": cpus, "mem": self._total_memory_mb(cpus, nodes), "node": nodes, "billing": cpus}
-        return amounts | ({"gres/gpu": self.shape.gpus * nodes} if self.shape.gpus else {})
+        gpus = sum(map(len, self.attempt.gpus.values())) if is_held else self.shape.gpus_in_all
+        return amounts | ({"gres/gpu": gpus} if gpus else {})
 
     def of_step(self, step: Step) -> dict[str, int]:
         cpus, nodes = sum(step.cpus.values()), len(step.cpus)
         amounts = self._amounts(cpus, nodes) | ({} if self.call.queue.config.shares_memory else {"mem": 0})
-        return {name: amount for name, amount in amounts.items() if name != "billing"}
+        amounts["mem"] = sum(step.memory_mb.values()) or amounts["mem"]
+        amounts["gres/gpu"] = sum(map(len, step.gpus.values()))
+        return {name: n for name, n in amounts.items() if name != "billing" and (n or name != "gres/gpu")}
 
     def tres(self, amounts: Mapping[str, int], *, in_order_of_name: bool = False) -> str:
         names = sorted(amounts) if in_order_of_name else amounts

@@ -4,6 +4,9 @@
 #define ARCH_AUDIT AUDIT_ARCH_AARCH64
 #define ARCH_ELF_MACHINE EM_AARCH64
 #define ARCH_ENTRY_POINT
+#define BREAKPOINT 0xd4200000 /* brk #0 */
+#define BREAKPOINT_MASK 0xffffffff
+#define PAST_BREAKPOINT 0
 
 /* Calls that the headers of glibc 2.17 may lack. */
 #ifndef SYS_renameat2

@@ -4,6 +4,9 @@
 #define ARCH_AUDIT AUDIT_ARCH_X86_64
 #define ARCH_ELF_MACHINE EM_X86_64
 #define ARCH_ENTRY_POINT __attribute__((force_align_arg_pointer))
+#define BREAKPOINT 0xcc /* int3 */
+#define BREAKPOINT_MASK 0xff
+#define PAST_BREAKPOINT 1
 
 /* Calls that the headers of glibc 2.17 may lack. */
 #ifndef SYS_renameat2

@@ -1,0 +1,19 @@
+"""The components of a heterogeneous job start together, each on nodes of its own."""
+
+from collections.abc import Callable, Sequence
+
+from chaos._schedulers.jobs import Job, Request
+
+
+def separate_nodes(
+    components: Sequence[Job], fit: Callable[[Request], dict[int, int] | None]
+) -> dict[Job, frozenset[int]] | None:
+    """Nodes for each, or None if one does not fit. Those that have the least choice go first."""
+    taken: frozenset[int] = frozenset()
+    chosen = {}
+    for job in sorted(components, key=lambda job: len(job.request.usable_nodes)):
+        if not (places := fit(job.request._replace(allowed=job.request.usable_nodes - taken))):
+            return None
+        chosen[job] = frozenset(places)
+        taken |= chosen[job]
+    return chosen

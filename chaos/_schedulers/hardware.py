@@ -1,0 +1,59 @@
+"""A cluster's nodes, and the partitions into which they are grouped."""
+
+from typing import NamedTuple
+
+
+class Node(NamedTuple):
+    """One machine. As in Slurm, each thread of a core counts among its `cores`."""
+
+    name: str
+    cores: int
+    memory_mb: int
+    gpus: tuple[str | None, ...] = ()  # the type of each: "" if it has none, None if it passes for any
+    features: tuple[str, ...] = ()
+    sockets: int = 0  # 0: one for each core
+    threads: int = 1  # of a core
+    disk_mb: int | None = None  # None: any amount
+    weight: int = 1  # lighter nodes are filled first
+    other_resources: tuple[tuple[str, int], ...] = ()  # generic ones besides GPUs, which are not shared out
+    drained_for: str = ""  # the reason, if it begins the run out of use
+
+    @property
+    def socket_count(self) -> int:
+        return self.sockets or self.cores
+
+    @property
+    def cores_per_socket(self) -> int:
+        return max(self.cores // self.socket_count // self.threads, 1)
+
+
+class Memory(NamedTuple):
+    """A default or a limit, in MiB. What is 0 is not set."""
+
+    per_cpu: int = 0
+    per_node: int = 0
+    per_gpu: int = 0
+
+
+NOT_SET = Memory()
+
+
+class Partition(NamedTuple):
+    """A named queue, the nodes that its jobs may use, and its rules."""
+
+    name: str
+    nodes: frozenset[int]
+    max_time_ns: int | None = None
+    default_time_ns: int | None = None
+    tier: int = 1
+    is_exclusive: bool = False  # it hands out whole nodes
+    grace_ns: int = 0  # from when a job is chosen for pre-emption until it is stopped
+    requeues_preempted: bool | None = None  # None: as the cluster does
+    state: str = "UP"
+    least_nodes: int = 0
+    most_nodes: int | None = None
+    default_memory: Memory = NOT_SET
+    most_memory: Memory = NOT_SET
+    cpus_per_gpu: int = 0  # by default
+    accounts: tuple[str, ...] = ()  # the only ones that may use it, if any are named
+    qos: tuple[str, ...] = ()  # likewise
