@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from chaos._campaign.results import EXIT_CODES, Results
-from chaos._campaign.running.run import ITEM_COLUMNS, replays, run_scenarios, selected
+from chaos._campaign.running.run import item_header, replays, run_scenarios, selected
 from chaos._cli import common, reports
 from chaos._output import whole_file
 from chaos._report.export import tables
@@ -90,6 +90,7 @@ def _write_items(
     ran = [scenario for scenario, _ in selected(scenarios, variants, None)]
     runs = (run for pair in zip(ran, results.scenarios, strict=True) for run in replays(*pair))
     with whole_file(path) as file, redirect_stdout(sys.stderr):  # the replays run the user's code again
-        tables.write_csv(file, ITEM_COLUMNS, ())
+        tables.write_csv(file, header := item_header(ran), ())
         for name, outcome in runs:
-            tables.write_columns(file, [name, outcome.seed, *outcome.coded_items().values()])
+            columns = {"variant": name, "seed": outcome.seed, **outcome.coded_items()}
+            tables.write_columns(file, [columns.get(column, "") for column in header])

@@ -102,6 +102,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     resource_noun: str = "resource"
     item_ids: Sequence[int] | Sequence[str] | None = None
     item_aliases: Mapping[int | str, str] = {}  # by id: what else an item is known as
+    item_details: Mapping[str, Sequence[object]] = {}  # further columns for `items`
     resource_label: Callable[[int], str] = str
     whereabouts: str | None = None  # of the first item that never began: "held since 1h02m"
     locate: Callable[[int], str | None] = lambda item: None  # the same, of any such item
@@ -182,6 +183,7 @@ class Outcome(msgspec.Struct, kw_only=True):
             "end_s": np.where(claims, self.times_ns[:, 1] / 1e9, np.nan),
             "attempts": np.frombuffer(ledger.more_retry_table, np.int32, len(states)) + retries + started,
             "cause": Coded(list(map(str, ledger.texts)), causes),
+            **{name: np.array(column, dtype=object) for name, column in self.item_details.items()},
         }
 
 

@@ -55,7 +55,9 @@ class Trees:
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> object:
         caller = launch.caller if isinstance(launch.caller, events.Command) else None
         node = launch.node or (self.node_of(caller.tree) if caller else LOGIN)
-        for job in launch.job.components or [launch.job]:  # which may look up its other nodes before it runs there
+        for job in launch.job.components or [
+            launch.job
+        ]:  # which may look up its other nodes before it runs there
             for place in job.attempt.places:
                 self.add_node(self.login.queue.config.node(place).name)
         tree = self.enter(f"job {launch.job.id}", node, on_exit)

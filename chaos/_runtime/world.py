@@ -242,6 +242,8 @@ class World:
             origin += f"; it found no {' or '.join(self.absent)}"
         if self.login.needs.strangers:
             origin += "; jobs that workload.file does not name took its durations in order"
+        if self.login.jobs_are_items:
+            fields["item_details"] = self._job_details()
         counts = {"commands": self.commands.count, "jobs": len(self.login.queue.jobs)}
         outcome = outcome_of(
             self.kernel,

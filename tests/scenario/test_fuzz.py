@@ -149,7 +149,9 @@ def scenarios(kind):
         by = accepted(next(setting for setting in declared if setting.name == "by"))
         drawn = tables(declared, 4, site=st.just(site.name), effect=st.sampled_from(site.effects), by=by)
         return drawn.map(
-            lambda table: {key: table[key] for key in table if key not in faults.unused_keys(table["effect"], table)}
+            lambda table: {
+                key: table[key] for key in table if key not in faults.unused_keys(table["effect"], table)
+            }
         )
 
     def policies_at(site):

@@ -15,6 +15,7 @@ from chaos._campaign.executing.tasks import Lost
 from chaos._campaign.one_run import replay, run_and_keep, run_once
 from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantResult, worst
 from chaos._campaign.verdict import scenario_result, variant_result
+from chaos._engine import kind_named
 from chaos._engine.outcome import Outcome
 from chaos._errors import InputError, unknown
 from chaos._numpy import NDArray, np
@@ -23,7 +24,7 @@ from chaos._scenario.scenario import Scenario, Variant
 from chaos._settings import shown
 
 Row = dict[str, Any]
-ITEM_COLUMNS = ("variant", "seed", "item", "status", "start_s", "end_s", "attempts", "cause")
+_ITEM_COLUMNS = ("variant", "seed", "item", "status", "start_s", "end_s", "attempts", "cause")
 
 
 def selected(
@@ -126,6 +127,12 @@ def run_rows(variant: VariantResult, values: Row | None = None) -> Iterator[Row]
         yield first | metrics | last
 
 
+def item_header(scenarios: Iterable[Scenario]) -> list[str]:
+    """The columns that every item has, and then those of the scenarios' kinds. A run may lack the latter."""
+    kinds = (kind_named(variant.plan.kind) for scenario in scenarios for variant in scenario.variants)
+    return [*_ITEM_COLUMNS, *dict.fromkeys(name for kind in kinds for name in kind.item_columns)]
+
+
 def replays(scenario: Scenario, result: ScenarioResult) -> Iterator[tuple[str, Outcome]]:
     """Each run that was judged, with its variant's name and its items' times, one at a time."""
     for variant in result.variants:
@@ -152,8 +159,13 @@ class Result:
     def items(self) -> dict[str, NDArray[Any]]:
         """NumPy columns with a row for each item of each run. The first use replays the runs."""
         if self._items is None:
+            header = item_header([self._scenario])
             runs = [
                 {
+                    **{
+                        name: np.full(outcome.ledger.kept, "", object)
+                        for name in header[len(_ITEM_COLUMNS) :]
+                    },
                     "variant": np.full(outcome.ledger.kept, name, object),
                     "seed": np.full(outcome.ledger.kept, outcome.seed),
                 }
@@ -161,7 +173,7 @@ class Result:
                 for name, outcome in replays(self._scenario, self._result)
             ]
             self._items = {
-                name: np.concatenate([run[name] for run in runs] or [np.empty(0)]) for name in ITEM_COLUMNS
+                name: np.concatenate([run[name] for run in runs] or [np.empty(0)]) for name in header
             }
         return self._items
 
