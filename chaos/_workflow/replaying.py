@@ -8,7 +8,8 @@ from chaos._engine.plan import FaultPlan, Plan, Watch
 from chaos._runtime.file_faults import is_named
 from chaos._runtime.replay.player import Diverged, Player, Replay
 from chaos._runtime.replay.recorder import Recorder
-from chaos._runtime.replay.tapes import Tape, Tapes
+from chaos._runtime.replay.tapes import Call, Tape, Tapes
+from chaos._schedulers.sites import CONTROLLER
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
@@ -64,17 +65,19 @@ def run_and_replay(
 
 
 def _may_strike(fault: FaultPlan, tape: Tape, start_ns: int) -> bool:
-    """Whether the tree's use of files would come to the fault's notice, which a replayed one's does not."""
+    """Whether a replay would hide a use of files from the fault, or is bound to meet an outage."""
     if any(site.startswith("file.") for site in fault.trigger_sites):
         return True
-    window, end_ns = fault.values["during"], start_ns + tape.steps[-1].time_ns - tape.start.time_ns
-    only_then = isinstance(window, tuple) and "file.appear" not in fault.sites
-    only_then &= (
-        not any(fault.values.get(key) for key in ("nth", "above", "every")) and fault.values["rate"] == 1
-    )
-    if only_then and not (window[0] <= end_ns and start_ns <= window[1]):
-        return False
-    return any(is_named(name, fault.values["paths"]) for name in _names_at(fault.sites, tape))
+    values, window = fault.values, fault.values["during"]
+    is_counted = any(values[key] for key in ("nth", "above", "every")) or values["rate"] < 1
+    if isinstance(window, tuple) and not is_counted and "file.appear" not in fault.sites:
+        late_ns = start_ns - tape.start.time_ns
+        if window[1] < start_ns or tape.steps[-1].time_ns + late_ns < window[0]:
+            return False
+        calls = (at_ns + late_ns for _, at_ns, action in tape.steps if isinstance(action, Call))
+        if CONTROLLER in fault.sites and any(window[0] <= at_ns < window[1] for at_ns in calls):
+            return True
+    return any(is_named(name, values["paths"]) for name in _names_at(fault.sites, tape))
 
 
 def _names_at(sites: tuple[str, ...], tape: Tape) -> Iterator[str]:

@@ -241,8 +241,14 @@ class Player(sv.Supervisor):
 
     def _differs(self, playing: _Playing, why: str, is_slight: bool = False) -> None:
         if not (is_slight and self._replay.may_approximate):
-            raise Diverged(f"{playing.tree}: {why}", [playing.tape])
+            raise self._diverged(playing.tree, why)
         self._replay.is_approximate = True
+
+    def _diverged(self, tree: str, why: str) -> Diverged:
+        """What befalls one tree of a job soon befalls the others, so they are all given up at once."""
+        job = tree.partition(" #")[0]
+        tapes = (one.tape for one in self._playing.values() if one.tree.partition(" #")[0] == job)
+        return Diverged(f"{tree}: {why}", tapes)
 
     # What the client does to a tree, or to one of its commands
 
@@ -269,7 +275,5 @@ class Player(sv.Supervisor):
 
     def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
         if tree in self._playing:
-            job = tree.partition(" #")[0]  # the rest of the job is about to get one too
-            tapes = [one.tape for one in self._playing.values() if one.tree.partition(" #")[0] == job]
-            raise Diverged(f"{tree} gets signal {number}", tapes)
+            raise self._diverged(tree, f"it gets signal {number}")
         super().signal(tree, number, everyone=everyone)

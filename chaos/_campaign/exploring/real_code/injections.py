@@ -48,6 +48,8 @@ class Injection(NamedTuple):
     def faults(self) -> list[Table]:
         """As a scenario file would have them. The first is the template's; a second makes room for it."""
         at, template = self.at, self.template
+        if at.site.startswith("command."):  # for a window that is easier to read
+            at = at._replace(time_ns=at.time_ns - at.time_ns % 10**6)
         fault = (
             {"site": self.site}
             | template.fault
