@@ -102,4 +102,10 @@ def _key(plan: Plan, seed: int, workload: Workload) -> int:
     """All that a run without faults depends on, besides files. A policy at `main` acts only after a fault."""
     policies = [(one.kind, one.sites, one.make) for one in plan.policies if one.sites != ("main",)]
     needs = plan.recipe["jobs"], workload.earlier_jobs
-    return hash((repr((plan.settings, needs, policies, os.environ)), seed, bytes(workload.duration_ns)))
+    return hash(
+        (
+            repr((plan.settings | {"plain": None}, needs, policies, os.environ)),
+            seed,
+            bytes(workload.duration_ns),
+        )
+    )

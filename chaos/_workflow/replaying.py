@@ -74,8 +74,7 @@ def _may_strike(fault: FaultPlan, tape: Tape, start_ns: int) -> bool:
         late_ns = start_ns - tape.start.time_ns
         if window[1] < start_ns or tape.steps[-1].time_ns + late_ns < window[0]:
             return False
-        calls = (at_ns + late_ns for _, at_ns, action in tape.steps if isinstance(action, Call))
-        if CONTROLLER in fault.sites and any(window[0] <= at_ns < window[1] for at_ns in calls):
+        if CONTROLLER in fault.sites and any(isinstance(step.action, Call) for step in tape.steps):
             return True
     return any(is_named(name, values["paths"]) for name in _names_at(fault.sites, tape))
 

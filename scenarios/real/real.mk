@@ -45,3 +45,8 @@ $(REAL)/tools/.ready: scenarios/real/findings/tools.txt
 	$(PYTHON) -m venv --clear --without-pip $(@D)
 	$(REAL_PIP) install --quiet --requirement $<
 	@touch $@
+
+# Needs the packages of ../shared/workflows on the PATH.
+.PHONY: test-replay
+test-replay: build $(VENV)/.extra-test
+	CHAOS_SIM_REPLAY=50 $(BIN)/pytest -n auto --timeout 7200 -rP tests/replay/test_against_plain.py $(ARGS)
