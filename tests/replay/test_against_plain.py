@@ -1,6 +1,6 @@
 """The runs of a search on each shared workflow give the same verdicts and outputs, replayed and plain.
 
-`make test-replay` runs it, with the workflows' packages on the PATH. CHAOS_SIM_REPLAY is the number of runs of each.
+`make test-replay` runs it, with their packages on the PATH. CHAOS_SIM_REPLAY is the number of runs of each.
 """
 
 import itertools
