@@ -76,7 +76,7 @@ class MainCommand:
         host.k.belongs(self.row, host.k.sites["main"])
         self.exit: Exit | None = None  # once it has ended by itself
         self.has_ended = False
-        self.starts = 0
+        self.starts = self.began_ns = 0  # the second is the time of the first
         self.tree = ""
         self._may_start = False
 
@@ -89,6 +89,7 @@ class MainCommand:
     def start(self) -> None:
         if self.has_ended or not self._may_start:
             return
+        self.began_ns = self.began_ns if self.starts else self._host.k.now_ns
         self.starts += 1
         self.tree = self._trees.enter("the command", LOGIN, self._exited)
         self._spawn(self.tree, self.starts > 1)

@@ -39,6 +39,7 @@ from chaos._workloads.table import Workload
 GUEST_PATH = Path(pythonpath.__file__).parent
 JOB_COLUMNS = ("job_id", "name", "comment", "size")
 _MOST_WAITS, _MOST_TROUBLES = 8, 3
+_SAMPLES_END_NS = 86_400 * SECOND_NS
 
 
 class _Node(LoginNode):
@@ -108,6 +109,11 @@ class World:
         self.trees.on_made = self.files.on_made
         self.node_faults = self.login.faults = NodeFaults(supervisor, self.login, self.trees, plan.faults)
         self._reads_http = watch.injection_points
+        # For a search: the live processes, at growing intervals of a run without faults.
+        self.process_samples: list[tuple[int, list[sv.Wait]]] = []
+        self._sample_ns = (
+            SECOND_NS if watch.injection_points and command_set.runs_jobs and not plan.faults else None
+        )
 
     def close(self) -> None:
         self._relay.close()
@@ -120,6 +126,10 @@ class World:
     def quote(self, path: Path, count: int = 6) -> str:
         """The last lines of one of the run's files, to append to evidence."""
         return quoted_file(self.layer, self.portable, path, count)
+
+    @property
+    def command_began_ns(self) -> int:
+        return self.login.main.began_ns if self.login.main else 0
 
     def inputs(self) -> frozenset[Input]:
         """The real files that the run has used so far."""
@@ -157,7 +167,9 @@ class World:
         """
         self._catch_up(self.kernel.now_ns)
         limit_ns = self._limit_ns and self._limit_ns + 1
-        stops = [ns for ns in (self.login.next_event_ns(), until_ns, limit_ns) if ns is not None]
+        stops = [
+            ns for ns in (self.login.next_event_ns(), until_ns, limit_ns, self._sample_ns) if ns is not None
+        ]
         event = self.supervisor.run(
             min(stops, default=None),
             stop_when_idle=self.login.is_quiet(),
@@ -165,6 +177,9 @@ class World:
             max_real_s=max_real_s,
         )
         self.on_pause()
+        if self._sample_ns and event.now >= self._sample_ns and isinstance(event, events.Reached):
+            self.process_samples.append((event.now, self.supervisor.waits()))
+            self._sample_ns = event.now * 3 // 2 if event.now < _SAMPLES_END_NS else None
         if not isinstance(event, events.OutOfBudget):  # that comes at no fixed time, so it must leave no mark
             self._catch_up(event.now)
         if self.kernel.ending == Ending.UNDER_WAY:

@@ -27,7 +27,8 @@ from chaos._runtime.world import JOB_COLUMNS
 from chaos._schedulers import configuration, hours, needs
 from chaos._settings import Key, Reading, Table
 from chaos._workflow.baselines import Baselines
-from chaos._workflow.fault_templates import FAULT_TEMPLATES
+from chaos._workflow.exploring.service_templates import SERVICE_TEMPLATES
+from chaos._workflow.exploring.templates import FAULT_TEMPLATES
 from chaos._workflow.judging import VERSION, addresses
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.verdicts import Judge
@@ -111,7 +112,7 @@ class WorkflowKind(Kind):
         return amended(plan, note, settings=settings | {"folder": home}, faults=faults)
 
     def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate]:
-        shared, own = cluster_templates(site), FAULT_TEMPLATES.get(site.name)
+        shared, own = cluster_templates(site), (FAULT_TEMPLATES | SERVICE_TEMPLATES).get(site.name)
         return usual_templates(site) if shared is None and own is None else [*(shared or ()), *(own or ())]
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:

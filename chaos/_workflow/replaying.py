@@ -45,8 +45,17 @@ def run_and_replay(
     )
     usable = {tape for own in tapes.by_work.values() for tape in own if _may_replay(plan) and not is_against}
 
+    steps: dict[str, list[Tape]] = {}  # by the tree of their job's script
+    for tape in usable:
+        steps.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
+
     def allows(tape: Tape, start_ns: int) -> bool:
-        return tape in usable and not any(_may_strike(fault, tape, start_ns) for fault in plan.faults)
+        """A script does not do the same again if one of its steps is struck."""
+        late_ns, job = start_ns - tape.start.time_ns, tape.start.tree
+        own = [tape, *steps.get(job, ())]
+        return tape in usable and not any(
+            _may_strike(fault, one, late_ns) for fault in plan.faults for one in own
+        )
 
     starts_left = _MOST_NEW_STARTS * watch.may_approximate
     while usable:
@@ -64,15 +73,14 @@ def run_and_replay(
     return run_once(plan, seed, workload, watch, baseline)
 
 
-def _may_strike(fault: FaultPlan, tape: Tape, start_ns: int) -> bool:
+def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
     """Whether a replay would hide a use of files from the fault, or is bound to meet an outage."""
     if any(site.startswith("file.") for site in fault.trigger_sites):
         return True
     values, window = fault.values, fault.values["during"]
     is_counted = any(values[key] for key in ("nth", "above", "every")) or values["rate"] < 1
     if isinstance(window, tuple) and not is_counted and "file.appear" not in fault.sites:
-        late_ns = start_ns - tape.start.time_ns
-        if window[1] < start_ns or tape.steps[-1].time_ns + late_ns < window[0]:
+        if window[1] < tape.start.time_ns + late_ns or tape.steps[-1].time_ns + late_ns < window[0]:
             return False
         if CONTROLLER in fault.sites and any(isinstance(step.action, Call) for step in tape.steps):
             return True

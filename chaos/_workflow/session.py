@@ -23,7 +23,7 @@ from chaos._runtime.world import World, open_world
 from chaos._schedulers.hours import job_hours
 from chaos._schedulers.processes import Exit
 from chaos._units import format_duration
-from chaos._workflow.injection_points import Points
+from chaos._workflow.exploring.points import Points
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.leaks import job_name
 from chaos._workflow.judging.noise import ID_SHIFT, PID_SHIFT
@@ -62,8 +62,7 @@ def run_once(
         with closing(session.transcript):
             outcome = session.run()
         if watch.injection_points:
-            points = Points(world.layer, world.login.queue.jobs, world.trees.node_of, plan.settings["once"])
-            outcome.injection_points = [*world.commands.injection_points, *points.all()]
+            outcome.injection_points = Points(world, plan.settings).all()
         return outcome, session.witness.facts, session.history
 
 

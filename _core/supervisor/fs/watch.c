@@ -85,7 +85,8 @@ bool watch_permits(Thread *t, FileOp op, const Entry *entry, int64_t offset, int
         put_number(event, offset);
         put_number(event, size);
     }
-    if (answer->kind == ANSWER_ASKED) *result = park(t, (Wait){.what = "the file system", .ended_by = FATAL_SIGNAL});
+    if (answer->kind == ANSWER_ASKED)
+        *result = park(t, (Wait){.what = "the file system", .ended_by = FATAL_SIGNAL, .is_question = true});
     if (answer->kind == ANSWER_FAIL) *result = call_return(t, -answer->value);
     return answer->kind > ANSWER_ASKED && answer->kind != ANSWER_FAIL;
 }

@@ -140,7 +140,7 @@ HandlerResult park(Thread *t, Wait wait) {
         return t->state == DEAD ? GO : interrupt(t, &wait);
     }
     t->signalled = false;
-    if (!t->call.waited) t->spun = t->idle_polls = 0;
+    if (!t->call.waited && !wait.is_question) t->spun = t->idle_polls = 0;
     t->call.waited = true;
     wait_begin(t, t->call.timed ? t->call.deadline : NEVER);
     return WAIT;

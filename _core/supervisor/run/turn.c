@@ -118,5 +118,5 @@ void turn_take(Thread *t) {
             }
         }
     }
-    calls = disk_calls = 0;
+    if (t->state != PARKED || !t->wait.is_question) calls = disk_calls = 0;
 }

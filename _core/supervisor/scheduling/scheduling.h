@@ -65,6 +65,7 @@ typedef struct {
     Signals accepts;           /* blocked signals that end the wait all the same: sigwait */
     bool child;                /* wake it when a child ends, stops or continues */
     bool retry;                /* nothing announces its end: try again whenever something else has run */
+    bool is_question;          /* to the client, which mostly answers at once: that must not change the schedule */
     bool outside;              /* its end comes from outside the run, in real time */
 } Wait;
 

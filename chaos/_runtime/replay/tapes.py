@@ -13,6 +13,7 @@ from chaos._schedulers.processes import Limits
 
 Request, StepKind, LookFlag, Effect = map(numbers, ("TapeRequest", "StepKind", "LookFlag", "FileEffect"))
 _TAPE = numbers("RequestKind").TAPE
+_STREAMS = ("stdin", "stdout", "stderr")
 # The values of these differ between two starts of the same work.
 _ACCIDENTS = ("SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME")
 _RANDOM_NAMES = r"(?<=\btmp)\w{8}\b|(?<=\btmp\.)\w{8,10}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
@@ -100,10 +101,11 @@ def start_of(
 ) -> Start:
     """`options` are those of `Supervisor.spawn`."""
     env, script = options["env"], layer.locate(Path(argv[0])) if argv[0].startswith(str(SPOOL)) else None
-    given = script and script.read_bytes(), list(argv), sorted(env.items()), options["cwd"], streams
+    rest = {name: value for name, value in options.items() if name not in ("env", *_STREAMS)}
+    given = script and script.read_bytes(), list(argv), sorted(env.items()), streams, rest
     own = [rf"(?<![1-9]){env[name]}(?!\d)" for name in _ACCIDENTS if env.get(name, "").isdecimal()]
     pattern = re.compile("|".join([_RANDOM_NAMES, rf"\b{re.escape(options['node'])}\b", *own]))
-    text = repr((*given, options["node"], options.get("limits")))
+    text = repr(given)
     return Start(tree, time_ns, pattern.sub("\0", text), tuple(pattern.findall(text)))
 
 
@@ -154,7 +156,7 @@ def streams_of(send: Callable[..., tuple[int, Reply]], command: int) -> Streams:
 
 def own_streams(options: Mapping[str, Any], of_command: Callable[[int], Streams]) -> Streams:
     """The streams in the options of `Supervisor.spawn`, with what each borrowed one really is."""
-    given = (options.get(name) for name in ("stdin", "stdout", "stderr"))
+    given = (options.get(name) for name in _STREAMS)
     return tuple(
         of_command(one.command)[number] if isinstance(one, sv.Borrow) else one
         for number, one in enumerate(given)

@@ -110,9 +110,9 @@ def _own_points(outcome: Outcome) -> Iterator[InjectionPoint]:
     uses: dict[tuple[str, str, bool], list[InjectionPoint]] = {}
     for point in outcome.injection_points:
         if point.site.startswith("file."):
-            uses.setdefault((point.site, masked(point.path or ""), point.in_job), []).append(point)
-        elif point.held_at and point.held_at not in outcome.visits:
-            continue
+            uses.setdefault(
+                (point.site, f"{point.family} {masked(point.path or '')}", point.in_job), []
+            ).append(point)
         elif not point.values and (point.job or point.time_ns <= outcome.end_ns):
             yield point
     for alike in uses.values():

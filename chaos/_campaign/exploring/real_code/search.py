@@ -194,6 +194,10 @@ class RealCodeSearch(Search[RealCase, Probe]):
         is_excused = found.is_plain_stop or (
             tried.run.violated == ["nothing-lost"] and self._baseline.is_detached
         )
+        # A service that rightly stops on a broken disk stays down. Those that wait for it are not to blame.
+        is_excused |= found.severity == "hang" and any(
+            one.at.family and one.site.startswith("file.") for one in injections
+        )
         if is_excused and any(injection.template.destroys_work for injection in injections):
             return None
         return Failure(injections, case, tried, found)

@@ -3,15 +3,18 @@
 import filecmp
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from chaos._engine.fault_templates import MOMENT, InjectionPoint, JobPlace, masked
 from chaos._runtime.file_faults import is_named
-from chaos._runtime.supervisor.layer import Effect, FileEvent, Layer
+from chaos._runtime.supervisor.layer import Effect, FileEvent
+from chaos._runtime.world import World
 from chaos._schedulers.jobs import Job, JobAttempt
+from chaos._settings import Table
+from chaos._workflow.exploring.service_points import SOON_NS, ServicePoints
 
 _SITE_OF: dict[Effect, str] = {
     "read": "file.read",
@@ -30,7 +33,6 @@ _AROUND: dict[Effect, tuple[str, str, str]] = {
     "remove": ("", "", "after it has removed"),
 }
 _MOST_POINTS = 5_000
-_SOON_NS = 400_000  # after an effect: before a script's end is known, and before most else that follows
 
 
 def file_class(name: str) -> str:
@@ -48,14 +50,19 @@ class _Doer(NamedTuple):
 
 
 class Points:
-    """Those of one run that has ended. `node_of` names a tree's node, and `once` is `system.once`."""
+    """Those of one run that has ended. A service is left alone until the command has started."""
 
-    def __init__(
-        self, layer: Layer, jobs: Sequence[Job], node_of: Callable[[str], str], once: Sequence[str]
-    ) -> None:
-        self._layer, self._jobs, self._node_of, self._once = layer, jobs, node_of, once
+    def __init__(self, world: World, settings: Table) -> None:
+        self._world, self._layer, self._once = world, world.layer, settings["once"]
+        self._jobs = jobs = world.login.queue.jobs
+        self._services = {node: name for name, one in settings["services"].items() for node in one.nodes}
         self._by_tree = {f"job {job.id}": job for job in jobs}
-        self._events = [event for event in layer.record() if event.name]
+        self._events = [
+            event
+            for event in world.layer.record()
+            if event.name
+            and (event.now > world.command_began_ns or self._doer(event).node not in self._services)
+        ]
         self._logs = {event.file for event in self._events if not event.tree}  # which the scheduler made
         self._last_paths = {event.file: event.path for event in self._events}
         self._effects: dict[_Doer, list[FileEvent]] = defaultdict(list)
@@ -71,16 +78,19 @@ class Points:
                 self._job_classes[doer.job] = " ".join(sorted(own))
 
     def all(self) -> list[InjectionPoint]:
+        writes = {(event.now, doer.node) for doer, effects in self._effects.items() for event in effects}
         return [
+            *self._world.commands.injection_points,
             *self._of_jobs(),
             *islice(self._of_files(), _MOST_POINTS),
             *islice(self._moments(), _MOST_POINTS),
+            *ServicePoints(self._world, self._services, writes).all(),
         ]
 
     def _doer(self, event: FileEvent) -> _Doer:
         job = self._by_tree.get(event.tree.partition(" #")[0])
         if job is None:
-            return _Doer(self._node_of(event.tree) if event.tree else "")
+            return _Doer(self._world.trees.node_of(event.tree) if event.tree else "")
         started = (
             one for one in reversed(job.attempts) if one.start_ns is not None and one.start_ns <= event.now
         )
@@ -111,14 +121,24 @@ class Points:
                 sources[event.now, event.tree].add(event.file)
         for (now, tree, site, name), event in uses.items():
             doer = self._doer(event)
-            if not (doer.job or doer.node == "login") and is_named(name, self._once):
-                continue  # it stands for a service's side effect, and is no file of the service's
+            service = self._services.get(doer.node, "")
+            if self._services and is_named(
+                name, self._once
+            ):  # it stands for an effect, and is no file of theirs
+                continue
             is_copy = site == "file.write" and any(
                 self._is_copy(event.file, one) for one in sources[now, tree]
             )
             in_job = bool(doer.job) or not tree
             yield InjectionPoint(
-                now, site, name, is_copy, in_job=in_job, group=file_class(name), node=doer.node
+                now,
+                site,
+                name,
+                is_copy,
+                in_job=in_job,
+                family=service,
+                group=file_class(name),
+                node=doer.node,
             )
 
     def _is_copy(self, file: int, source: int) -> bool:
@@ -142,7 +162,7 @@ class Points:
                     yield moment._replace(path=event.name, held_at=held_at, nth=middles[event])
                 gap_ns = min((one.now - event.now for one in effects[place + 1 : place + 2]), default=None)
                 if gap_ns != 0:
-                    later_ns = event.now + min(_SOON_NS, (gap_ns or 2 * _SOON_NS) // 2)
+                    later_ns = event.now + min(SOON_NS, (gap_ns or 2 * SOON_NS) // 2)
                     yield self._moment(doer, event, event, after)._replace(time_ns=later_ns)
 
     def _middle_writes(self) -> dict[FileEvent, int]:
@@ -167,6 +187,7 @@ class Points:
             MOMENT,
             in_job=bool(job),
             where=f" {words} {event.name}",
+            family=self._services.get(doer.node, ""),
             group=repr(group),
             rank=self._rank(doer, last, words),
             job=place,

@@ -1,0 +1,128 @@
+"""Where `explore` can strike a run's services: at their nodes, links, requests and workers."""
+
+import bisect
+import glob
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from chaos._engine.fault_templates import InjectionPoint, masked
+from chaos._runtime.supervisor.client import Wait
+from chaos._runtime.supervisor.nodes import Traffic
+from chaos._runtime.trees import LOGIN
+from chaos._runtime.world import World
+
+SOON_NS = 400_000  # after an effect: before a script's end is known, and before most else that follows
+_TIMES = 12  # evenly spread over the run, at which each node is struck
+
+
+class ServicePoints:
+    """`services` has the service of each node. Like nodes, links and requests are one family."""
+
+    def __init__(self, world: World, services: Mapping[str, str], writes: set[tuple[int, str]]) -> None:
+        """`writes` has the instants at which a node changed a file."""
+        self._world, self._writes = world, writes
+        self._families = {LOGIN: LOGIN, **services}
+        self._began_ns, self._end_ns = world.command_began_ns, world.kernel.now_ns
+        self._requests = world.node_faults.requests
+        self._sends = [
+            one
+            for one in world.supervisor.nodes.traffic()
+            if one.kind == "data" and one.sender != one.receiver and one.now >= self._began_ns
+        ]
+
+    def all(self) -> Iterator[InjectionPoint]:
+        yield from self._of_nodes()
+        yield from self._of_links()
+        yield from self._of_requests()
+        yield from self._of_workers()
+
+    def _family(self, *nodes: str) -> str:
+        return " to ".join(self._families.get(node, "a job") for node in nodes)
+
+    def _of_nodes(self) -> Iterator[InjectionPoint]:
+        """Just after the node has sent or received something, when it most likely has work in hand."""
+        times: dict[str, list[int]] = defaultdict(list)
+        peers: dict[str, set[str]] = defaultdict(set)
+        for send in self._sends:
+            for node, peer in ((send.sender, send.receiver), (send.receiver, send.sender)):
+                times[node].append(send.now)
+                peers[node].add(peer)
+        step_ns = (self._end_ns - self._began_ns) // (_TIMES + 1)
+        for node in self._families if len(self._families) > 1 else ():
+            # Its clients may stay with it while the other services give it up.
+            others = " ".join(sorted(peers[node] - {LOGIN})) if LOGIN in peers[node] else ""
+            for due_ns in (self._began_ns + step_ns * number for number in range(1, _TIMES + 1)):
+                place = bisect.bisect(times[node], due_ns)
+                last_ns = times[node][place - 1] if place else -step_ns
+                time_ns = last_ns + SOON_NS if last_ns > due_ns - step_ns else due_ns
+                yield InjectionPoint(time_ns, "service", family=self._family(node), node=node, peer=others)
+
+    def _of_links(self) -> Iterator[InjectionPoint]:
+        """Just before each send. One that follows a change to a file is likely to acknowledge that."""
+        http = {request.flow.id for request in self._requests}
+        clients = {one.flow: one.sender for one in reversed(self._world.supervisor.nodes.traffic())}
+        for send in self._sends:
+            yield InjectionPoint(
+                max(send.now - 1_000, 0),
+                "network",
+                family=self._family(send.sender, send.receiver),
+                group=_sort_of(send),
+                rank=(send.now, send.sender) not in self._writes,
+                node=send.sender,
+                peer=send.receiver,
+                request="http" * (send.flow in http),
+                where=" to its server" if clients[send.flow] == send.sender else "",
+            )
+
+    def _of_requests(self) -> Iterator[InjectionPoint]:
+        earlier: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # for each link, by pattern
+        patterns = dict.fromkeys(_pattern_of(request.line) for request in self._requests)
+        for now, flow, line in self._requests:
+            counts, pattern = earlier[flow.client, flow.server], _pattern_of(line)
+            counts.update(one for one in patterns if fnmatchcase(line.partition("?")[0], one))
+            if now >= self._began_ns:
+                yield InjectionPoint(
+                    now,
+                    "http",
+                    nth=counts[pattern],
+                    family=f"{pattern} from {self._family(flow.client, flow.server)}",
+                    group=masked(line.partition("?")[0]),
+                    node=flow.client,
+                    peer=flow.server,
+                    request=pattern,
+                )
+
+    def _of_workers(self) -> Iterator[InjectionPoint]:
+        for time_ns, waits in self._world.process_samples:
+            for tree, line in _workers(waits) if time_ns >= self._began_ns else ():
+                node, start = self._world.trees.node_of(tree), line[:40]
+                family, pattern = f"{masked(start)} on {self._family(node)}", f"{glob.escape(start)}*"
+                yield InjectionPoint(
+                    time_ns, "process", where=start, family=family, node=node, request=pattern
+                )
+
+
+def _sort_of(send: Traffic) -> str:
+    """Messages of one sort are mostly of about one size."""
+    return f"{send.port} {(send.size**2).bit_length()}"
+
+
+def _pattern_of(line: str) -> str:
+    """What like requests share: the method, and the first part of the path."""
+    method, _, path = line.partition("?")[0].partition(" ")
+    first, slash, _ = path.removeprefix("/").partition("/")
+    return f"{method} /*" if masked(first) != first else f"{method} /{glob.escape(first)}{'/*' * bool(slash)}"
+
+
+def _workers(waits: Sequence[Wait]) -> list[tuple[str, str]]:
+    """The trees and command lines of the processes of pools, which a parent should replace or miss."""
+    lines = Counter((one.tree, " ".join(one.argv)) for one in waits)
+    leaves = dict.fromkeys(
+        (one.tree, " ".join(one.argv)) for one in waits if not (one.has_children or one.command)
+    )
+    return [
+        (tree, line)
+        for tree, line in leaves
+        if (lines[tree, line] > 1 or "spawn_main" in line) and not line.startswith("sleep")
+    ]
