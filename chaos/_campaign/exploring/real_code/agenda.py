@@ -31,10 +31,23 @@ class Agenda:
         self._productive: list[tuple[FaultTemplate, str]] = []  # those that led to something new, and where
         ordered = [order_within(one, seed) for one in families(templates, baseline.points, baseline.end_ns)]
         self.untried = [family[0] for family in ordered]  # the first of each family, until it has been run
-        self.first: list[Injections] = [(one,) for one in first_round([f[: first_tries(f)] for f in ordered])]
+        self._given: set[str] = set()
+        firsts = first_round([family[: first_tries(family)] for family in ordered])
+        self.first: list[Injections] = list(filter(self._is_new, ((one,) for one in firsts)))
         self._queues = [family[first_tries(family) :] for family in ordered]
 
+    def _is_new(self, injections: Injections) -> bool:
+        """Two templates may come to the same faults, at one instant."""
+        if (faults := repr([one.faults() for one in injections])) in self._given:
+            self.note_run(injections)
+            return False
+        self._given.add(faults)
+        return True
+
     def later(self) -> Iterator[Injections]:
+        return filter(self._is_new, self._rounds())
+
+    def _rounds(self) -> Iterator[Injections]:
         """In each round every family has a turn: first the untried, then those that led to something new."""
         while any(self._queues) or self._recoveries:
             waiting = [queue for queue in self._queues if queue]

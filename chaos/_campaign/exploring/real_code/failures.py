@@ -36,6 +36,8 @@ class Failure(NamedTuple):
         """The sites at which the code could see the fault, and as what."""
         template, at = injection.template, injection.at
         seen_as = template.seen_as or injection.effect
+        if at.family and self.diagnosis.severity == "hang" and injection.effect in ("hang", "power-loss"):
+            return frozenset({Mark("service", "silence")})  # the code waits for an answer that never comes
         if at.family:  # of services: whom it struck
             sites = {f"{injection.site} {at.family}"}
         elif injection.site in ("job", "node", "step") or (at.in_job and seen_as == "fail"):
