@@ -93,6 +93,7 @@ class FaultTemplate(NamedTuple):
     only_if: Callable[[InjectionPoint], bool] | None = None
     victims: Callable[[InjectionPoint], Table] | None = None  # the keys that name a point's nodes or request
     ends_within_run: bool = False  # it lasts a third of the baseline at most, so that the code meets its end
+    first_at: float = 0.5  # how far through its points it is first tried
     needs_resuming: bool = False  # it is tried only if the scenario says how its command is resumed
 
 

@@ -78,7 +78,12 @@ class Points:
                 self._job_classes[doer.job] = " ".join(sorted(own))
 
     def all(self) -> list[InjectionPoint]:
-        writes = {(event.now, doer.node) for doer, effects in self._effects.items() for event in effects}
+        writes = {  # but for each one's last, which is often a result that nobody is told of
+            (event.now, doer.node)
+            for doer, effects in self._effects.items()
+            for event in effects
+            if event.now < effects[-1].now
+        }
         return [
             *self._world.commands.injection_points,
             *self._of_jobs(),

@@ -68,7 +68,7 @@ class ServicePoints:
                 "network",
                 family=self._family(send.sender, send.receiver),
                 group=_sort_of(send),
-                rank=(send.now, send.sender) not in self._writes or send.now == self._end_ns,
+                rank=(send.now, send.sender) not in self._writes,
                 node=send.sender,
                 peer=send.receiver,
                 request="http" * (send.flow in http),

@@ -26,12 +26,11 @@ def _is_from_client(at: InjectionPoint) -> bool:
 
 _ON_NODE = FaultTemplate("", Aim.KILL, {}, victims=_node, on_login=False, in_job=False)
 _AT_EFFECT = _ON_NODE._replace(points_at=(MOMENT,))
-_CUT_OFF = FaultTemplate(
-    "", Aim.OUTAGE, _DROP, ("service",), length_s=60, ends_within_run=True, on_login=False
-)
+_A_WHILE = FaultTemplate("", Aim.OUTAGE, {}, ("service",), length_s=60, ends_within_run=True, first_at=1 / 3)
+_CUT_OFF = _A_WHILE._replace(fault=_DROP, on_login=False)
 _ON_LINK = FaultTemplate("", Aim.KILL, {}, victims=_link, only_if=_is_from_client)
 _ON_REQUEST = FaultTemplate("", Aim.ONCE, {}, victims=_request, tries=2)
-_CLOCK = FaultTemplate("", Aim.OUTAGE, {}, ("service",), victims=_node, length_s=60, ends_within_run=True)
+_CLOCK = _A_WHILE._replace(victims=_node)
 
 SERVICE_TEMPLATES = {
     "service": (
@@ -49,8 +48,10 @@ SERVICE_TEMPLATES = {
             fault=_HANG,
             length_s=180,
             destroys_work=True,
+            first_at=0.1,
             priority=_EARLY,
         ),
+        _A_WHILE._replace(description="{node} is paused", fault=_HANG, victims=_node, on_login=False, priority=_EARLY),
         _AT_EFFECT._replace(description="{node} is killed{where}, and restarted", fault=_CRASH, tries=2),
         _AT_EFFECT._replace(
             description="{node} loses power{where}, and restarts", fault=_POWER, tries=4, is_chancy=True

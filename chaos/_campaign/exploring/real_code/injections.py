@@ -161,8 +161,7 @@ def order_within(family: list[Injection], seed: int) -> list[Injection]:
         return family[:1]
     places = list(range(len(family)))
     random.Random(f"{seed} {family[0].description}").shuffle(places)
-    share = 3 if family[0].template.ends_within_run else 2
-    first = [] if seed else [len(family) // share, 0, len(family) - 1]
+    first = [] if seed else [int(len(family) * family[0].template.first_at), 0, len(family) - 1]
     groups: dict[str, list[Injection]] = {}
     for one in sorted(  # a tool's internal files lie deep
         (family[place] for place in dict.fromkeys([*first, *places])),

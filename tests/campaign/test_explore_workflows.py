@@ -1,0 +1,107 @@
+"""Where `explore` strikes a workflow and its services, and what it says of that."""
+
+import sys
+
+import pytest
+from workflows import needs_supervisor
+
+import chaos
+from chaos._campaign.exploring.explore import explore_scenario
+from chaos._runtime.replay import recorder
+
+pytestmark = needs_supervisor
+
+SERVER = """
+import socket
+listener = socket.create_server(("", 7000))
+while True:
+    try:
+        with listener.accept()[0] as link:
+            line = link.recv(99)
+            with open("effects", "ab+") as effects:
+                effects.seek(0)
+                if not (IS_IDEMPOTENT and line in effects.readlines()):
+                    effects.write(line)
+            link.sendall(b"ok")
+    except OSError:
+        pass
+"""
+CLIENT = """
+import socket, time
+for n in range(3):
+    while time.sleep(1) or True:
+        try:
+            with socket.create_connection(("store", 7000), 5) as link:
+                link.sendall(b"%d\\n" % n)
+                if link.recv(2):
+                    break
+        except OSError:
+            pass
+"""
+
+
+@pytest.fixture
+def search(tmp_path):
+    def search(run, system="", **options):
+        path = tmp_path / "flow.toml"
+        path.write_text(f"schema = 1\n[system]\nkind = 'workflow'\nrun = '''{run} '''\n{system}")
+        results = explore_scenario(chaos.load(path), **{"jobs": 1, "shrink_runs": 0, **options})[0]
+        assert not results.variants[0].errors, results.variants[0].first_error
+        return results.findings, results.variants[0]
+
+    return search
+
+
+@pytest.mark.parametrize(
+    ("script", "where"),
+    [
+        ("echo 42 >> out; sleep 20m", "after it has added to out"),
+        ("echo 42 >> out", "after it has added to out"),
+        ("[ -e done ] || { echo 42 >> out; touch done; }", "before it makes done"),
+        ("[ -s out ] || { echo 1; echo 2; echo 3; } > out", "between two writes to out"),
+        ("[ -e out ] || echo 42 > out", "while it writes out"),
+    ],
+)
+def test_a_job_is_struck_where_a_second_start_does_harm(search, script, where):
+    findings, _ = search(f"sbatch --wait --wrap '{script}'", "outputs = ['out']", sites=["job"], runs=8)
+    assert [(one.severity, one.blows) for one in findings] == [("wrong-result", [f"a job is pre-empted {where}"])]
+
+
+def test_what_is_survived_says_where_it_struck(search):
+    script = "sbatch --wait --wrap 'echo 42 > new; mv new out'"
+    findings, report = search(script, "outputs = ['out']", sites=["job"], runs=20)
+    places = ["before its script starts", "while it writes new", "before it renames a file to out"]
+    assert not findings and {f"a job is pre-empted {place}" for place in places} <= set(report.survived)
+
+
+@pytest.mark.parametrize(("command", "is_copy"), [("sort in > new", False), ("cat in > new", True)])
+def test_only_a_true_copy_is_cut_short(search, tmp_path, command, is_copy):
+    (tmp_path / "in").write_text("2\n1\n")
+    findings, _ = search(f"{command} && mv new out", "outputs = ['out']", sites=["file.write"], runs=4)
+    assert [one.blows for one in findings] == [["the copy to new silently stops short"]] * is_copy
+
+
+def test_what_a_bare_sbatch_has_too_comes_last(search):
+    script = "sbatch --wait --wrap 'sleep 1m' && sacct -n"
+    findings, _ = search(script, sites=["command.sbatch", "accounting"], runs=3)
+    assert [(one.severity, one.is_common) for one in findings] == [("gave-up", False), ("stray-jobs", True)]
+
+
+def test_no_finding_rests_on_an_approximate_replay(search, monkeypatch):
+    """The job's tape has the baseline's time in it, which a late run of the job would not write."""
+    monkeypatch.setattr(recorder, "FEWEST_CALLS", 0)
+    script = "squeue; sbatch --wait --wrap 'date +%s > at'; (( $(date +%s) - $(cat at) < 30 ))"
+    findings, report = search(script, sites=["command.squeue"], runs=9)
+    assert not findings and "squeue stalls for 2m" in report.survived
+
+
+@pytest.mark.parametrize("is_idempotent", [False, True])
+def test_an_answer_is_lost_after_its_effect(search, tmp_path, is_idempotent):
+    (tmp_path / "server.py").write_text(SERVER.replace("IS_IDEMPOTENT", str(is_idempotent)))
+    (tmp_path / "client.py").write_text(CLIENT)
+    system = f"once = ['effects']\nservices.store = {{ run = '{sys.executable} -IS server.py', ready = 7000 }}"
+    options = {"runs": 16} if is_idempotent else {"runs": 3, "sites": ["network"]}
+    findings, report = search(f"{sys.executable} -IS client.py", system, **options)
+    lost = "what store sends to login is lost in a reset"
+    assert [one.blows for one in findings] == [[lost]] * (not is_idempotent)
+    assert (lost in report.survived) == is_idempotent
