@@ -64,7 +64,9 @@ def search(tmp_path):
 )
 def test_a_job_is_struck_where_a_second_start_does_harm(search, script, where):
     findings, _ = search(f"sbatch --wait --wrap '{script}'", "outputs = ['out']", sites=["job"], runs=8)
-    assert [(one.severity, one.blows) for one in findings] == [("wrong-result", [f"a job is pre-empted {where}"])]
+    assert [(one.severity, one.blows) for one in findings] == [
+        ("wrong-result", [f"a job is pre-empted {where}"])
+    ]
 
 
 def test_what_is_survived_says_where_it_struck(search):
@@ -99,7 +101,9 @@ def test_no_finding_rests_on_an_approximate_replay(search, monkeypatch):
 def test_an_answer_is_lost_after_its_effect(search, tmp_path, is_idempotent):
     (tmp_path / "server.py").write_text(SERVER.replace("IS_IDEMPOTENT", str(is_idempotent)))
     (tmp_path / "client.py").write_text(CLIENT)
-    system = f"once = ['effects']\nservices.store = {{ run = '{sys.executable} -IS server.py', ready = 7000 }}"
+    system = (
+        f"once = ['effects']\nservices.store = {{ run = '{sys.executable} -IS server.py', ready = 7000 }}"
+    )
     options = {"runs": 16} if is_idempotent else {"runs": 3, "sites": ["network"]}
     findings, report = search(f"{sys.executable} -IS client.py", system, **options)
     lost = "what store sends to login is lost in a reset"

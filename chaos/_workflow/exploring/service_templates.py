@@ -51,7 +51,9 @@ SERVICE_TEMPLATES = {
             first_at=0.1,
             priority=_EARLY,
         ),
-        _A_WHILE._replace(description="{node} is paused", fault=_HANG, victims=_node, on_login=False, priority=_EARLY),
+        _A_WHILE._replace(
+            description="{node} is paused", fault=_HANG, victims=_node, on_login=False, priority=_EARLY
+        ),
         _AT_EFFECT._replace(description="{node} is killed{where}, and restarted", fault=_CRASH, tries=2),
         _AT_EFFECT._replace(
             description="{node} loses power{where}, and restarts", fault=_POWER, tries=4, is_chancy=True
