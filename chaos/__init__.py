@@ -4,23 +4,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 __version__ = "1.0.0"
-__all__ = ["Check", "InputError", "Policy", "explore", "load", "run", "sweep"]
+__all__ = ["Check", "InputError", "Policy", "explain", "explore", "fit", "load", "run", "sweep"]
 
 # Each is imported on first use, so that `import chaos` costs nothing: pytest does it in every run.
 _HOMES = {
     "Check": "_checks.base",
     "InputError": "_errors",
     "Policy": "_core.records.policy",
-    "explore": "_campaign.exploring.explore",
+    "explain": "_api.explain",
+    "explore": "_api.explore",
+    "fit": "_api.fit",
     "load": "_scenario.load",
-    "run": "_campaign.running.run",
-    "sweep": "_campaign.sweeping.sweep",
+    "run": "_api.run",
+    "sweep": "_api.sweep",
 }
 
 if TYPE_CHECKING:
-    from chaos._campaign.exploring.explore import explore
-    from chaos._campaign.running.run import run
-    from chaos._campaign.sweeping.sweep import sweep
+    from chaos._api.explain import explain
+    from chaos._api.explore import explore
+    from chaos._api.fit import fit
+    from chaos._api.run import run
+    from chaos._api.sweep import sweep
     from chaos._checks.base import Check
     from chaos._core.records.policy import Policy
     from chaos._errors import InputError

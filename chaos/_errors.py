@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+_MOST_LISTED, _NEAREST = 10, 4  # names, in an error
+
 
 class InputError(ValueError):
     """Bad input. Each of `problems` names a place (file, and key or line) and a cause."""
@@ -19,12 +21,16 @@ class HarnessError(RuntimeError):
 
 
 def unknown(what: str, name: object, allowed: Iterable[str]) -> str:
-    """The wording for any name that is not on a list: the nearest match, and the list."""
+    """The wording for any name that is not on a list: the nearest match, and the list or its nearest few."""
     import difflib
 
     names = list(allowed)
     lowered = {known.lower(): known for known in names}
-    near = difflib.get_close_matches(str(name).lower(), lowered, n=1, cutoff=0.55)
-    hint = f" did you mean {lowered[near[0]]!r}?" if near else ""
-    listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
-    return f"unknown {what} {name!r};{hint} allowed: {listed or 'none'}"
+
+    def nearest(count: int, cutoff: float) -> list[str]:
+        return [lowered[one] for one in difflib.get_close_matches(str(name).lower(), lowered, count, cutoff)]
+
+    text = f"unknown {what} {name!r};" + "".join(f" did you mean {one!r}?" for one in nearest(1, 0.55))
+    if len(names) <= _MOST_LISTED:
+        return f"{text} allowed: {', '.join(names) or 'none'}"
+    return f"{text} the nearest of {len(names):,}: {', '.join(nearest(_NEAREST, 0))}"

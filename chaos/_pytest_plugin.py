@@ -1,13 +1,19 @@
 """Collects scenario files as tests, one a variant, for the hooks in pytest_chaos_sim.py."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from chaos._scenario.find import ON_REQUEST, bundled, bundled_folder, scenario_files
+
 if TYPE_CHECKING:
+    from chaos._api.arguments import AnyScenario
+    from chaos._api.run import Result
     from chaos._scenario.scenario import Scenario
 
 _LOOKS_LIKE_ONE = re.compile(rb"^\W*(schema\s*=\s*\d|\[system\]|system\.kind)", re.IGNORECASE | re.MULTILINE)
@@ -16,14 +22,56 @@ _LOOKS_LIKE_ONE = re.compile(rb"^\W*(schema\s*=\s*\d|\[system\]|system\.kind)", 
 def collect(path: Path, parent: pytest.Collector, is_listed: bool) -> pytest.Collector | None:
     """A collector for this TOML file, or None if it is not a scenario that was asked for."""
     if parent.session.isinitpath(path) or _is_wanted(path, parent.session, is_listed):
-        return ScenarioFile.from_parent(parent, path=path)
+        is_outside = not path.is_relative_to(parent.config.rootpath)  # pytest would give it no name
+        return ScenarioFile.from_parent(
+            parent, path=path, nodeid=path.stem if is_outside and _is_bundled(path) else None
+        )
     return None
+
+
+def _is_bundled(path: Path) -> bool:
+    return path.is_relative_to(bundled_folder())
+
+
+def as_path(argument: str) -> str:
+    """One of pytest's arguments, with a bundled scenario's name replaced by its file."""
+    name, colons, variant = argument.partition("::")
+    path = None if Path(name).exists() else bundled(everything=True).get(name)
+    return f"{path}{colons}{variant}" if path else argument
+
+
+@dataclass
+class Runner:
+    """The fixture `chaos_run`."""
+
+    folder: Path  # of the test, where a relative path is looked for first
+    seeds: int | None
+
+    def __call__(
+        self, scenario: "AnyScenario", set: Mapping[str, Any] | None = None, **options: Any
+    ) -> "Result":
+        from chaos._api.run import run
+        from chaos._scenario.load import as_toml, load, overridden
+        from chaos._scenario.scenario import Scenario
+
+        __tracebackhide__ = True
+        if isinstance(scenario, str | os.PathLike) and (self.folder / scenario).is_file():
+            scenario = os.path.relpath(self.folder / scenario)
+        loaded = (
+            overridden(scenario, as_toml(set or {}).items())
+            if isinstance(scenario, Scenario)
+            else load(scenario, set)
+        )
+        options.setdefault("jobs", 1)
+        options["seeds"] = self.seeds or options.get("seeds")
+        result = run(loaded, **options)
+        if not result:
+            pytest.fail(result._failures(), pytrace=False)
+        return result
 
 
 def _is_wanted(path: Path, session: pytest.Session, is_listed: bool) -> bool:
     """Outside the listed folders, a project has TOML files of other sorts."""
-    from chaos._scenario.find import ON_REQUEST, scenario_files
-
     for folder in path.parents:
         if session.isinitpath(folder):
             break
@@ -43,8 +91,9 @@ class ScenarioFile(pytest.File):
         from chaos._scenario.load import load
 
         here = Path.cwd()
+        elsewhere = self.path.stem if _is_bundled(self.path) else self.path
         try:
-            scenario = load(self.path.relative_to(here) if self.path.is_relative_to(here) else self.path)
+            scenario = load(self.path.relative_to(here) if self.path.is_relative_to(here) else elsewhere)
         except InputError as error:
             raise self.CollectError("\n".join(map(harmless, error.problems))) from None
         for variant in scenario.variants:
@@ -64,9 +113,8 @@ class VariantItem(pytest.Item):
     def runtest(self) -> None:
         from chaos._campaign.running.run import run_scenarios
         from chaos._report.wording.summary import failure_text
-        from chaos._scenario.find import bundled_folder
 
-        if self.path.is_relative_to(bundled_folder()) and (reason := self.scenario.why_unavailable()):
+        if _is_bundled(self.path) and (reason := self.scenario.why_unavailable()):
             pytest.skip(reason)
         seeds = self.config.getoption("--chaos-seeds")
         # One process, since spreading tests over cores is xdist's job.

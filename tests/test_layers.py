@@ -34,6 +34,7 @@ LAYERS = [
     ["_campaign"],
     ["_explain"],
     ["_report"],
+    ["_api"],
     ["_cli", "_pytest_plugin", "simpy", "program", "__main__", "__init__"],
 ]
 SOURCES = [

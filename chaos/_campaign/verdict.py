@@ -8,7 +8,7 @@ from chaos._campaign.results import RunResult, ScenarioResult, VariantResult, wo
 from chaos._checks.service import Bounds
 from chaos._engine.metrics import Metric
 from chaos._scenario.document import parse_value
-from chaos._scenario.scenario import Scenario, Variant
+from chaos._scenario.scenario import IN_MEMORY, Scenario, Variant
 
 
 def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | None]:
@@ -61,7 +61,9 @@ def variant_result(scenario: Scenario, variant: Variant, runs: list[RunResult]) 
 
 
 def replay_arguments(scenario: Scenario, variant: Variant) -> list[str]:
-    """The arguments with which `chaos-sim run` selects the variant."""
+    """The arguments with which `chaos-sim run` selects the variant; none if it cannot."""
+    if scenario.reference == IN_MEMORY:
+        return []
     replay = [scenario.reference if not scenario.reference.startswith("-") else f"./{scenario.reference}"]
     for key, value in scenario.overrides:
         replay += ["--set", f"{key}={value_text(value)}"] * (variant.name in scenario.reached[key])

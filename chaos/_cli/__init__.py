@@ -54,6 +54,10 @@ def cli() -> None:
 
     Exit codes: 0 pass; 1 a variant failed; 2 bad input, nothing was run; 3 inconclusive;
     4 the harness itself failed; 130 interrupted.
+
+    \b
+    For completion in bash (or zsh, with zsh_source):
+      eval "$(_CHAOS_SIM_COMPLETE=bash_source chaos-sim)"
     """
 
 

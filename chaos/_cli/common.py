@@ -1,16 +1,14 @@
-"""What the commands share: options, loading, printing and the progress bar."""
+"""What the commands share: options, loading and printing."""
 
 import os
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
 from chaos import _limits
+from chaos._cli import completion
 from chaos._errors import HarnessError, InputError
 from chaos._output import check_writable
 from chaos._scenario.document import parse_override
@@ -21,12 +19,20 @@ from chaos._scenario.scenario import Scenario
 OUTPUT = click.Path(path_type=Path, allow_dash=True)
 SEED = click.IntRange(0, 2**63 - 1)
 
-references_argument = click.argument("references", nargs=-1, metavar="[FILE | FOLDER | NAME]...")
+references_argument = click.argument(
+    "references", nargs=-1, metavar="[FILE | FOLDER | NAME]...", shell_complete=completion.names()
+)
+reference_argument = click.argument("reference", metavar="FILE | NAME", shell_complete=completion.names())
 set_option = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a dotted key in every variant."
 )
 variant_option = click.option(
-    "--variant", "variants", multiple=True, metavar="NAME", help="Only this variant."
+    "--variant",
+    "variants",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=completion.variants,
+    help="Only this variant.",
 )
 seed_option = click.option("--seed", multiple=True, type=SEED, metavar="N", help="Only this seed.")
 seeds_option = click.option(
@@ -153,37 +159,3 @@ def echo(lines: Iterable[str], to_stderr: bool = False) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if to_stderr else sys.stdout).fileno())
         if not isinstance(error, BrokenPipeError):
             raise HarnessError(f"the output could not be written: {error.strerror}") from None
-
-
-@contextmanager
-def progress_bar(label: str = "runs") -> Iterator[Callable[[float, int], None]]:
-    """Shows nothing for the first second. Where there is no terminal, it writes a plain line now and then."""
-    fancy = sys.stderr.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    due = time.monotonic() + (1 if fancy else 10)
-    bar: Any = None
-
-    def update(done: float, total: int) -> None:
-        nonlocal bar, due
-        if time.monotonic() < due:
-            return
-        due = time.monotonic() + (0.1 if fancy else 10)
-        words = f"{int(done):,} of {total:,} {label}"
-        if not fancy:
-            return echo([f"{done / max(total, 1):.0%}: {words}"], to_stderr=True)
-        if bar is None:
-            from rich.console import Console
-            from rich.progress import Progress
-
-            # No thread of its own, which would not survive a fork.
-            bar = Progress(
-                console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
-            )
-            bar.add_task(words)
-            bar.start()
-        bar.update(bar.task_ids[0], completed=done, total=total, description=words, refresh=True)
-
-    try:
-        yield update
-    finally:
-        if bar is not None:
-            bar.stop()

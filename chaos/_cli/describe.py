@@ -4,7 +4,7 @@ import os
 
 import click
 
-from chaos._cli import common
+from chaos._cli import common, completion
 from chaos._engine import KINDS, kind_named
 from chaos._errors import InputError, unknown
 from chaos._report.terminal import reference
@@ -13,7 +13,12 @@ from chaos._scenario.policies import POLICIES
 
 
 @click.command("describe")
-@click.argument("subject", required=False, metavar="[KIND | TOPIC | POLICY | FILE | NAME]")
+@click.argument(
+    "subject",
+    required=False,
+    metavar="[KIND | TOPIC | POLICY | FILE | NAME]",
+    shell_complete=completion.names(lambda: [*KINDS, *reference.TOPICS, *POLICIES]),
+)
 @common.set_option
 def command(subject: str | None, overrides: tuple[str, ...]) -> None:
     """Show a system's settings, sites and metrics.

@@ -10,14 +10,13 @@ from chaos._campaign.exploring.explore import RUNS, SHRINK_RUNS, explore_scenari
 from chaos._campaign.exploring.finding_files import prepare_folder
 from chaos._campaign.results import EXIT_CODES
 from chaos._campaign.search_results import ExploreResults
-from chaos._cli import common, reports
-from chaos._cli.delivery import deliver
+from chaos._cli import common, progress, reports
 from chaos._report.terminal import explore as report
 from chaos._scenario.document import parse_value
 
 
 @click.command("explore")
-@click.argument("reference", metavar="FILE | NAME")
+@common.reference_argument
 @click.option(
     "--runs", type=int, metavar="N", help=f"Runs to search with.  [default: {RUNS}, unless --time is given]"
 )
@@ -49,6 +48,7 @@ from chaos._scenario.document import parse_value
 @common.journal_option
 @common.json_option
 @common.html_option
+@common.junit_option
 @common.markdown_option
 def command(
     reference: str,
@@ -68,6 +68,7 @@ def command(
     journal: Path | None,
     json_path: Path | None,
     html_path: Path | None,
+    junit_path: Path | None,
     markdown_path: Path | None,
 ) -> int:
     """Search for faults that break a scenario, and shrink them.
@@ -82,21 +83,23 @@ def command(
         try:
             common.echo(report.render(results), to_stderr=piped)
         finally:  # after a hang-up, there is no terminal to write to
-            deliver(
-                results,
-                json_path,
-                html_path,
+            reports.in_turn(
+                lambda: reports.write_json(results, json_path),
                 lambda: reports.write_markdown(results, markdown_path),
-                problems,
+                lambda: reports.write_junit(results, junit_path),
+                lambda: reports.write_html(results, html_path),
+                problems=problems,
             )
 
     with searching:
         searching.enter_context(redirect_stdout(sys.stderr if piped else sys.stdout))
-        progress = searching.enter_context(common.progress_bar("runs" if time_text is None else "seconds"))
+        count = searching.enter_context(
+            progress.shown("searching", "runs" if time_text is None else "seconds")
+        )
         scenario = common.load_one(reference, overrides, plain)
         if out is not None:
             prepare_folder(out)  # first, since the other outputs may be meant to go in it
-        common.check_outputs([json_path, html_path, markdown_path, journal], [scenario])
+        common.check_outputs([json_path, html_path, junit_path, markdown_path, journal], [scenario])
         results, problems = explore_scenario(
             scenario,
             runs=runs,
@@ -110,7 +113,7 @@ def command(
             jobs=jobs,
             cluster=cluster,
             journal=journal,
-            progress=progress,
+            progress=count,
             on_interruption=present,
         )
     present(results, problems)

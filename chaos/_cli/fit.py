@@ -3,14 +3,12 @@
 from pathlib import Path
 
 import click
-import msgspec
 
 from chaos import _limits
-from chaos._cli import common
-from chaos._errors import InputError
-from chaos._failures.fit import fit
-from chaos._output import whole_file
+from chaos._cli import common, progress, reports
+from chaos._failures.fit import check_spares, fit
 from chaos._report.export.fit_scenario import scenario_text
+from chaos._report.export.tables import json_text
 from chaos._report.terminal.fit import fit_lines
 from chaos._report.wording import text
 
@@ -50,11 +48,11 @@ def command(
 ) -> None:
     """Estimate node failure rates from sacct output or an outage log."""
     for path in filter(None, (out, json_path)):
-        if path.resolve() in {one.resolve() for one in paths}:
-            raise InputError(f"{path}: is one of the logs, and would be overwritten")
+        check_spares(paths, path)
     common.check_outputs([out, json_path])
     names = [name.strip() for name in columns.split(",")] if columns else None
-    result = fit(paths, nodes, names, time_zone)
+    with progress.shown("reading the logs"):
+        result = fit(paths, nodes, names, time_zone)
     lines = fit_lines(result)
     if out and not common.is_stdout(out):
         lines += [
@@ -63,14 +61,6 @@ def command(
             "  " + text.command("run", out),
         ]
     common.echo(lines, to_stderr=common.is_stdout(out) or common.is_stdout(json_path))
-    if json_path:
-        _write(json_path, msgspec.json.format(msgspec.json.encode(result)).decode() + "\n")
+    reports.write_text(json_path, lambda: json_text(result))
     if out:
-        _write(out, scenario_text(result, out.parent, names))
-
-
-def _write(path: Path, content: str) -> None:
-    if common.is_stdout(path):
-        return common.echo([content.rstrip()])
-    with whole_file(path) as file:
-        file.write(content)
+        reports.write_text(out, lambda: scenario_text(result, out.parent, names))

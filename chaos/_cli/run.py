@@ -8,7 +8,7 @@ import click
 
 from chaos._campaign.results import EXIT_CODES, Results
 from chaos._campaign.running.run import item_header, replays, run_scenarios, selected
-from chaos._cli import common, reports
+from chaos._cli import common, progress, reports
 from chaos._output import whole_file
 from chaos._report.export import tables
 from chaos._report.terminal import run as terminal
@@ -55,7 +55,7 @@ def command(
     """Run scenarios and judge them; with no argument, the bundled ones."""
     common.prepare_reports(html_path, items_path)
     piped = common.is_stdout(json_path)
-    with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
+    with redirect_stdout(sys.stderr if piped else sys.stdout), progress.shown("running") as count:
         scenarios = common.load_all(references, overrides, plain)
         common.check_outputs(
             [json_path, junit_path, markdown_path, html_path, items_path, journal], scenarios
@@ -69,24 +69,20 @@ def command(
             cluster=cluster,
             journal=journal,
             keep=keep,
-            progress=progress,
+            progress=count,
         )
     reports.in_turn(
         lambda: common.echo(terminal.render(results, verbose), to_stderr=piped),
         lambda: reports.write_json(results, json_path),
         lambda: reports.write_junit(results, junit_path),
         lambda: reports.write_markdown(results, markdown_path),
-        lambda: _write_items(results, scenarios, variants, items_path),
+        lambda: reports.write(items_path, lambda path: _write_items(results, scenarios, variants, path)),
         lambda: reports.write_html(results, html_path),
     )
     return EXIT_CODES[results.verdict]
 
 
-def _write_items(
-    results: Results, scenarios: list[Scenario], variants: tuple[str, ...], path: Path | None
-) -> None:
-    if path is None:
-        return
+def _write_items(results: Results, scenarios: list[Scenario], variants: tuple[str, ...], path: Path) -> None:
     ran = [scenario for scenario, _ in selected(scenarios, variants, None)]
     runs = (run for pair in zip(ran, results.scenarios, strict=True) for run in replays(*pair))
     with whole_file(path) as file, redirect_stdout(sys.stderr):  # the replays run the user's code again

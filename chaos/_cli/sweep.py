@@ -1,6 +1,5 @@
 """`chaos-sim sweep`: runs a scenario over a grid of values, or up to its breaking point."""
 
-import io
 import re
 import sys
 from contextlib import redirect_stdout
@@ -10,22 +9,25 @@ from typing import Any
 import click
 
 from chaos._campaign.results import EXIT_CODES
+from chaos._campaign.sweeping.key_range import values_between
 from chaos._campaign.sweeping.sweep import Grid, sweep_grid, sweep_rows
-from chaos._cli import common
-from chaos._cli.delivery import deliver
+from chaos._cli import common, progress, reports
 from chaos._errors import InputError
-from chaos._output import whole_file
 from chaos._report.export import tables
 from chaos._report.terminal import sweep as report
 from chaos._scenario.document import parse_value
 
 _TOKEN = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
+_RANGE = re.compile(r"(-?\.?\d[\w.%]*?)\s*\.{2,3}\s*(-?\d[\w.%]*)(?:\s*:\s*(\S+))?")
 
 
 @click.command("sweep", short_help="Compare variants over a grid, or find the breaking point.")
-@click.argument("reference", metavar="FILE | NAME")
+@common.reference_argument
 @click.option(
-    "--vary", multiple=True, metavar="KEY=A,B,C", help="A dotted key and its values; repeat it for a grid."
+    "--vary",
+    multiple=True,
+    metavar="KEY=A,B,C",
+    help="A dotted key and its values, or a range: 1..8, 10m..1h:10m, 1..64:x2. Repeat it for a grid.",
 )
 @click.option(
     "--breaking-point",
@@ -50,6 +52,8 @@ _TOKEN = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
     "--csv", "csv_path", type=common.OUTPUT, metavar="FILE", help="Write a row a run; - is standard output."
 )
 @common.json_option
+@common.junit_option
+@common.markdown_option
 @common.html_option
 def command(
     reference: str,
@@ -67,38 +71,36 @@ def command(
     keep: Path | None,
     csv_path: Path | None,
     json_path: Path | None,
+    junit_path: Path | None,
+    markdown_path: Path | None,
     html_path: Path | None,
 ) -> int:
     """Compare variants over a grid of values, or find the breaking point.
 
     \b
     chaos-sim sweep mine.toml --vary faults.flaky.rate=0.01,0.05,0.1 --seeds 50
+    chaos-sim sweep mine.toml --vary policies.job.checkpoint.every=10m..1h:10m
     chaos-sim sweep mine.toml --breaking-point faults.flaky.rate=0%..30%
     """
     piped = common.is_stdout(json_path) or common.is_stdout(csv_path)
-    with redirect_stdout(sys.stderr if piped else sys.stdout), common.progress_bar() as progress:
+    with redirect_stdout(sys.stderr if piped else sys.stdout), progress.shown("running") as count:
         scenario = common.load_one(reference, overrides, plain)
         grid = Grid(
             scenario, _axes(vary), _search(breaking_point, step), variants, common.chosen_seeds(seed, seeds)
         )
         common.check_outputs(
-            [csv_path, json_path, html_path, journal], [scenario, *(one for _, one, _ in grid.loaded)]
+            [csv_path, json_path, junit_path, markdown_path, html_path, journal],
+            [scenario, *(one for _, one, _ in grid.loaded)],
         )
-        results = sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal, keep=keep, progress=progress)
+        results = sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal, keep=keep, progress=count)
     common.echo(report.render(results), to_stderr=piped)
-
-    def write_csv() -> None:
-        header = list(dict.fromkeys(name for row in sweep_rows(results) for name in row))
-        header.sort(key=lambda name: name in ("violated", "digest", "error"))
-        rows = (map(row.get, header) for row in sweep_rows(results))
-        if common.is_stdout(csv_path):
-            tables.write_csv(text := io.StringIO(), header, rows)
-            common.echo([text.getvalue().removesuffix("\n")])
-        elif csv_path:
-            with whole_file(csv_path) as file:
-                tables.write_csv(file, header, rows)
-
-    deliver(results, json_path, html_path, write_csv if csv_path else None)
+    reports.in_turn(
+        lambda: reports.write_json(results, json_path),
+        lambda: reports.write_text(csv_path, lambda: tables.csv_text(list(sweep_rows(results)))),
+        lambda: reports.write_junit(results, junit_path),
+        lambda: reports.write_markdown(results, markdown_path),
+        lambda: reports.write_html(results, html_path),
+    )
     return EXIT_CODES[results.verdict]
 
 
@@ -115,8 +117,15 @@ def _axes(texts: tuple[str, ...]) -> dict[str, list[Any]]:
             raise InputError(
                 f"--vary {text}: a value is repeated; commas part the values, so write 0.5 with a point"
             )
-        axes[key] = list(map(parse_value, values))
+        axes[key] = [value for one in values for value in _values(key, one)]
     return axes
+
+
+def _values(key: str, text: str) -> list[Any]:
+    """A range's ends start as numbers do, so a path such as ../jobs.csv is none."""
+    if not (found := _RANGE.fullmatch(text)):
+        return [parse_value(text)]
+    return values_between(f"--vary {key}", parse_value(found[1]), parse_value(found[2]), found[3])
 
 
 def split_values(text: str) -> list[str]:

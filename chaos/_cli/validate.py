@@ -3,7 +3,7 @@
 import click
 
 from chaos._checks.base import some
-from chaos._cli import common
+from chaos._cli import common, progress
 from chaos._report.wording.text import harmless
 
 
@@ -15,7 +15,9 @@ def command(references: tuple[str, ...], overrides: tuple[str, ...]) -> None:
 
     All their mistakes are reported together. Python code that a scenario names is imported.
     """
-    for scenario in common.load_all(references, overrides):
+    with progress.shown("loading"):
+        scenarios = common.load_all(references, overrides)
+    for scenario in scenarios:
         variants = scenario.variants
         runs = sum(len(variant.seeds) for variant in variants)
         notes = dict.fromkeys(note for variant in variants for note in variant.plan.notes)

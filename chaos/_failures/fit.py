@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -164,6 +164,12 @@ def fit(
         ),
         time_zone=zone,
     )
+
+
+def check_spares(logs: Iterable[Path], output: Path) -> None:
+    """Raises InputError if writing the output would destroy a log."""
+    if output.resolve() in {one.resolve() for one in logs}:
+        raise InputError(f"{output}: is one of the logs, and would be overwritten")
 
 
 def _as_outages(path: Path, zone: str | None) -> outages.OutageLog:

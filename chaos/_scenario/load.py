@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,43 +12,76 @@ from chaos._errors import InputError, unknown
 from chaos._scenario import document as documents
 from chaos._scenario.faults import CLOCKS, idle_keys
 from chaos._scenario.find import locate
-from chaos._scenario.scenario import Override, Scenario, Variant
+from chaos._scenario.scenario import IN_MEMORY, Override, Scenario, Variant
+from chaos._scenario.source import Source
 from chaos._scenario.variant import SCHEMA, read_variant
 from chaos._secrets import with_references
 from chaos._settings import Key, Reading, Table, key_text, shown
+from chaos._units import format_duration
 
 # Results store overrides, and a shell may have put a token into one of these.
 _MAY_HOLD_SECRETS = re.compile(r"(?i)\bsystem\.(services\.[^.]+\.)?(env|args|run|resume|accept)(\.|$)")
 
 
-def load(path: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> Scenario:
-    """Reads a scenario file, or a bundled scenario by name. `set` overrides dotted keys, as `--set` does.
+def load(path: str | os.PathLike[str] | Mapping[str, Any], set: Mapping[str, Any] | None = None) -> Scenario:
+    """Reads a scenario file, a bundled scenario by name, or a dict that is laid out as a file is.
 
-    Raises InputError with all that is wrong. A scenario that names Python code runs it.
+    `set` overrides dotted keys, as `--set` does. Raises InputError with all that is wrong. A scenario that
+    names Python code runs it.
     """
     if not isinstance(set, Mapping | None):
         raise InputError(f"set: expected a dict of dotted keys and their values, not a {type(set).__name__}")
+    overrides = list(as_toml(set or {}).items())
+    if isinstance(path, Mapping):
+        document = as_toml(path)
+        documents.check_extent(document, IN_MEMORY)
+        return from_document({"schema": SCHEMA} | document, Path("scenario.toml"), IN_MEMORY, overrides)
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected a path, a bundled scenario's name or a dict, not {type(path).__name__}")
     reference = os.fspath(path)
     found = locate(reference)
-    overrides = [(key, _as_toml(value)) for key, value in (set or {}).items()]
-    return from_document(documents.read_document(found, reference), found, reference, overrides)
+    return from_document(documents.read_document(found, reference), found, reference, overrides, is_file=True)
 
 
-def _as_toml(value: Any) -> Any:
-    """Turns tuples, and NumPy's numbers and arrays, into the plain values that TOML would give."""
-    return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, tuple) else value
+def as_toml(value: Any, depth: int = 0) -> Any:
+    """Turns Python's, NumPy's and pandas' values into those that TOML would give."""
+    if depth > _limits.NESTING:
+        raise InputError(f"a value is nested past the limit of {_limits.NESTING} levels")
+    if str(getattr(value, "dtype", "")).startswith("timedelta") and hasattr(value, "item"):
+        value = value.astype("timedelta64[us]")  # in nanoseconds, `tolist` would give bare numbers
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, timedelta):
+        return "-" * (value.days < 0) + format_duration(
+            abs(value) // timedelta(microseconds=1) * 1000, exact=True
+        )
+    if isinstance(value, Mapping):
+        return {str(key): as_toml(one, depth + 1) for key, one in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [as_toml(one, depth + 1) for one in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def overridden(scenario: Scenario, overrides: Iterable[Override]) -> Scenario:
     return from_document(
-        scenario.document, scenario.path, scenario.reference, (*scenario.overrides, *overrides)
+        scenario.document,
+        scenario.path,
+        scenario.reference,
+        (*scenario.overrides, *overrides),
+        scenario.is_file,
     )
 
 
 def from_document(
-    document: Table, path: Path, reference: str | None = None, overrides: Iterable[Override] = ()
+    document: Table,
+    path: Path,
+    reference: str | None = None,
+    overrides: Iterable[Override] = (),
+    is_file: bool = False,
 ) -> Scenario:
-    """Loads a scenario as if `document` had been read from `path`, which need not exist."""
+    """Loads a scenario as if `document` had been read from `path`, which need not exist.
+
+    If it `is_file`, mistakes are told with their lines.
+    """
     reference = reference or str(path)
     overrides = tuple(
         (key, with_references(value) if _MAY_HOLD_SECRETS.search(key) else value) for key, value in overrides
@@ -65,7 +99,7 @@ def from_document(
         parts[0] = parts[0].lower()
         if parts[0] == "variants" and len(parts) < 3:
             raise InputError(f"--set {text}: name a key of one variant, as in variants.NAME.KEY")
-        late.append((text, parts, os.fspath(value) if isinstance(value, os.PathLike) else value))
+        late.append((text, parts, value))
     written = base.pop("variants", {})
     layers = _layers(written, reference)
     loader = _Loader(path.absolute().parent, reference, late, base, layers)
@@ -73,7 +107,7 @@ def from_document(
     for name, layer in written.items():
         loader.check_spellings(("variants", name), layer)
     variants = [loader.variant(name, base, layer) for name, layer in layers.items()]
-    loader.raise_problems()
+    loader.raise_problems(path if is_file else None)
     loaded = tuple(variant for variant in variants if variant is not None)
     if (runs := sum(len(variant.seeds) for variant in loaded)) > _limits.RUNS:
         raise InputError(f"{reference}: seeds: {runs:,} runs is past the limit of {_limits.RUNS:,}")
@@ -90,6 +124,7 @@ def from_document(
         document=document,
         overrides=overrides,
         reached=loader.reached,
+        is_file=is_file,
     )
 
 
@@ -203,16 +238,19 @@ class _Loader:
             return False
         return parts[1] in self.fault_names and parts[1] not in _fault_names(table)
 
-    def raise_problems(self) -> None:
+    def raise_problems(self, file: Path | None) -> None:
         lines = [
             f"{self.reference}: --set {text}: no variant has that to change"
             for text, names in sorted(self.reached.items())
             if not names
         ]
+        source = Source(file) if file and self.problems else None
         for (place, problem), names in self.problems.items():
+            line = source.line_of(place) if source and not place.startswith("--set") else None
             only_some = len(names) < len(self.names) and not place.startswith("variants.")
             lines.append(
-                f"{self.reference}: {place}: {problem}" + (f" (in {', '.join(names)})" if only_some else "")
+                f"{self.reference}{f':{line}' if line else ''}: {place}: {problem}"
+                + (f" (in {', '.join(names)})" if only_some else "")
             )
         if lines:
             raise InputError(*lines)

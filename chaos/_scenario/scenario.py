@@ -12,6 +12,7 @@ from chaos._errors import InputError, unknown
 from chaos._settings import Key, Table
 
 Override = tuple[str, object]  # a dotted key and its value
+IN_MEMORY = "<dict>"  # the reference of a scenario that no command line can name
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,6 +43,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True):
     document: Table  # as the file has it
     overrides: tuple[Override, ...] = ()
     reached: dict[str, set[str]] = {}  # for each override's key, the variants that have that to change
+    is_file: bool = False  # whether the document was read from `path`
 
     def why_unavailable(self) -> str | None:
         """Why it cannot run on this machine, if it cannot."""

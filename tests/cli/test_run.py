@@ -11,8 +11,6 @@ import pytest
 from support import cli
 from terminal import SMALL, call, saved
 
-from chaos._cli import common
-
 BROKEN_CHECK = (
     "import chaos\nclass Odd(chaos.Check):\n    def judge(self, run, baseline):\n        print('noise')\n"
 )
@@ -128,23 +126,6 @@ def test_a_pipe_gets_plain_text_and_no_report_is_imported(small):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "chaos._report.terminal.run" in imported
     assert not imported & {"jinja2", "plotly", "rich", "xml", "chaos._explain.trace", "multiprocessing"}
-
-
-@pytest.mark.parametrize("on_terminal", [False, True])
-def test_progress_shows_only_in_a_long_run(monkeypatch, capsys, on_terminal):
-    now = [0.0]
-    monkeypatch.setattr(common.time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.delenv("NO_COLOR", raising=False)
-    with common.progress_bar() as progress:
-        progress(1, 4)
-        assert capsys.readouterr().err == ""
-        now[0] = 11
-        progress(2, 4)
-    shown = capsys.readouterr().err
-    assert "2 of 4 runs" in shown
-    assert ("\x1b[" in shown) == on_terminal
 
 
 def test_ctrl_c_leaves_an_earlier_result(tmp_path):

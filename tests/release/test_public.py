@@ -17,11 +17,14 @@ import chaos
 import chaos.program
 import chaos.simpy
 from chaos import _cli, _limits
+from chaos._api.base import Shown
+from chaos._api.explain import Explanation
+from chaos._api.explore import Exploration
+from chaos._api.fit import Fitted
+from chaos._api.run import Result
+from chaos._api.sweep import Sweep
 from chaos._campaign import results
 from chaos._campaign import search_results as stored
-from chaos._campaign.exploring.explore import Exploration
-from chaos._campaign.running.run import Result
-from chaos._campaign.sweeping.sweep import Sweep
 from chaos._checks import CHECKS
 from chaos._checks.base import Run
 from chaos._engine import KINDS, kind_named
@@ -55,7 +58,7 @@ def python_names():
     for module in (chaos, chaos.simpy, chaos.program):
         for name in module.__all__:
             yield from described(f"{module.__name__}.{name}", getattr(module, name))
-    for given in (Result, Sweep, Exploration, Run, Attempt):
+    for given in (Result, Sweep, Exploration, Explanation, Fitted, Shown, Run, Attempt):
         yield from described(given.__name__, given)
 
 

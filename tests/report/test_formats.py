@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-from markdown_it import MarkdownIt  # which rich depends on
+from markdown_it import MarkdownIt
 from terminal import call, saved
 
 COMMANDS = ("run", "sweep", "explore")

@@ -63,3 +63,19 @@ def test_the_seed_count(project):
     saved(project, check, "early.py")
     saved(project, SMALL + 'checks."early.py:Early" = true')
     assert "--variant retried --seed 4" in run_pytest(project, "small.toml::retried", "--chaos-seeds", "5")
+
+
+def test_bundled_scenarios_by_name_and_the_fixture(project):
+    tests = """
+def test_holds(chaos_run):
+    assert chaos_run("small.toml", {"workload.items": 5}, variants="retried").runs[0]["succeeded"] == 5
+
+def test_breaks(chaos_run):
+    chaos_run("small.toml")
+"""
+    saved(project / "chaos_tests", tests, "test_own.py")
+    shown = run_pytest(project, "--chaos", "lost-message::resilient", "chaos_tests/test_own.py")
+    assert "1 failed, 2 passed in" in shown
+    assert "PASSED lost-message::resilient" in shown
+    assert 'bare: broke\ncompletes: aborted at 20s: nothing handled "disk full"' in shown
+    assert "replay: chaos-sim run chaos_tests/small.toml --variant bare --seed 0" in shown

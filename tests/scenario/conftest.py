@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import chaos
@@ -17,13 +19,14 @@ def load(tmp_path):
 
 @pytest.fixture
 def refused(load, tmp_path):
-    """The problems with such a file. Each must begin with the file's name, which is taken off."""
+    """The problems with such a file. Each must begin with the file's name, cut off with its line."""
 
     def refused(content, overrides=None):
         with pytest.raises(chaos.InputError) as caught:
             load(content, overrides)
         name = f"{tmp_path / 's.toml'}: "
-        assert all(problem.startswith((name, "--set ")) for problem in caught.value.problems)
-        return [problem.removeprefix(name) for problem in caught.value.problems]
+        problems = [re.sub(r"(?<=s\.toml):\d+", "", problem, count=1) for problem in caught.value.problems]
+        assert all(problem.startswith((name, "--set ")) for problem in problems)
+        return [problem.removeprefix(name) for problem in problems]
 
     return refused

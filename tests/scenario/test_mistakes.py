@@ -34,7 +34,8 @@ def test_an_unknown_name(refused, line, key, nearest, other):
     (problem,) = refused(BATCH + line)
     assert problem.startswith(f"{key}: unknown ")
     assert f"did you mean '{nearest}'?" in problem
-    assert other in problem.partition("allowed: ")[2].split(", ")
+    listed = problem.rpartition(": ")[2].split(", ")
+    assert other in listed if "allowed: " in problem else listed[0] == nearest and len(listed) == 4
 
 
 def test_all_of_them_are_reported_together(refused):
@@ -47,7 +48,7 @@ def test_bad_input_runs_nothing_and_names_every_file(tmp_path):
         (tmp_path / f"{name}.toml").write_text(BATCH + line)
     called = call("run", tmp_path)
     assert (called.code, called.out) == (2, "")
-    assert "b.toml: seeds: " in called.err and "c.toml: sedes: " in called.err
+    assert "b.toml:3: seeds: " in called.err and "c.toml:3: sedes: " in called.err
 
 
 def test_a_mistake_is_told_once_at_the_place_where_it_was_made(refused):
@@ -163,3 +164,41 @@ def test_a_selector_that_means_nothing_there(selector, lacks):
 def test_a_victim_that_does_not_exist_is_noted(load):
     (only,) = load(BATCH + "workload.items = 5\n" + FAULT("items = [4, 5, 6]")).variants
     assert only.plan.notes == ("fault f names job 5 (and 1 more), which does not exist",)
+
+
+# Each mistake is on a line that ends in a comment with its key.
+WITH_PLACES = """schema = 1
+title = '''two lines, of which one looks like a key:
+sedes = 1'''
+sedes = 2  # sedes
+
+[System]
+kind = "batch"
+procesors = 2  # system.procesors
+
+[faults."no effect"]  # faults."no effect".effect
+site = "job"
+
+[policies]
+job = [
+    { kind = "retry", on = ["a]"] },
+    { kind = "isolat" },  # policies.job[1].kind
+]
+
+[[variants.a.policies.node]]
+kind = "restart"
+[[variants.a.policies.node]]
+kind = "quarantin"  # variants.a.policies.node[1].kind
+
+[variants.b]
+system.node_size = 0  # variants.b.system.node_size
+"""
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_mistake_gives_its_line(tmp_path, newline):
+    (path := tmp_path / "s.toml").write_text(WITH_PLACES, newline=newline)
+    lines = enumerate(WITH_PLACES.split("\n"), 1)
+    expected = [[f"{path}:{number}", line.partition("# ")[2]] for number, line in lines if "# " in line]
+    told = call("validate", path).err.splitlines()
+    assert sorted(line.split(": ")[1:3] for line in told) == sorted(expected)

@@ -3,11 +3,9 @@
 import math
 import re
 import time as clock
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from chaos import _limits
 from chaos._campaign.executing.campaign import Campaign, Place, Progress
@@ -17,7 +15,7 @@ from chaos._campaign.exploring.finding_files import prepare_folder, write_findin
 from chaos._campaign.exploring.models.search import ModelSearch
 from chaos._campaign.exploring.real_code.search import RealCodeSearch
 from chaos._campaign.results import worst
-from chaos._campaign.running.run import Row, as_names, as_scenario, as_seeds, selected
+from chaos._campaign.running.run import selected
 from chaos._campaign.search_results import SEVERITIES, ExploreResults, Finding
 from chaos._campaign.verdict import replay_arguments, value_text
 from chaos._engine import kind_named
@@ -26,7 +24,6 @@ from chaos._errors import HarnessError, InputError, unknown
 from chaos._scenario.scenario import Scenario, Variant
 from chaos._scenario.sites import site_names
 from chaos._settings import POSITIVE_SPAN, Reading, count
-from chaos._signals import unwinding
 
 RUNS, SHRINK_RUNS = 500, 400
 _LONGEST_NAME = 100
@@ -155,8 +152,8 @@ def _findings(scenario: Scenario, search: Search[Any, Any]) -> Iterator[Finding]
         stem = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower())[:_LONGEST_NAME].strip("-")
         finding.name = next(name for name in numbered(stem) if name not in names)
         names.add(finding.name)
-        if finding.severity:
-            finding.replay = [*replay_arguments(scenario, variant), *_changes(variant, finding)]
+        if finding.severity and (selection := replay_arguments(scenario, variant)):
+            finding.replay = [*selection, *_changes(variant, finding)]
         finding.scenario = {"schema": finding.scenario["schema"], "title": finding.cause} | finding.scenario
         yield finding
 
@@ -184,81 +181,3 @@ def _write(scenario: Scenario, findings: list[Finding], folder: Path) -> list[st
         except (HarnessError, InputError) as error:
             return [str(error)]
     return []
-
-
-class Exploration:
-    """What `chaos.explore` returns. Each table is a list of rows, for `pandas.DataFrame`."""
-
-    def __init__(self, results: ExploreResults) -> None:
-        self._results = results
-        self.verdict: str = results.verdict
-
-    @property
-    def findings(self) -> list[Row]:
-        """A row a cause, the gravest first."""
-        rows = map(msgspec.structs.asdict, self._results.findings)
-        return [
-            row
-            | {
-                "seed": run.seed,
-                "violated": run.violated,
-                "evidence": run.evidence[run.violated[0]],
-                "items": run.metrics["items"],
-            }
-            for row in rows
-            if (run := row.pop("run"))
-        ]
-
-    @property
-    def coverage(self) -> list[Row]:
-        """A row for each variant, site and effect: the runs in which it was tried, fired and failed."""
-        variants = self._results.variants
-        return [
-            {"variant": one.name} | msgspec.structs.asdict(entry)
-            for one in variants
-            for entry in one.coverage
-        ]
-
-    @property
-    def notes(self) -> list[str]:
-        """What was set aside or cut short, and the first harness error."""
-        variants = self._results.variants
-        return [f"{one.name}: {note}" for one in variants for note in (*one.notes, one.first_error) if note]
-
-    def __repr__(self) -> str:
-        return f"<Exploration of {self._results.name}: {self.verdict}, {len(self._results.findings)} found>"
-
-
-def explore(
-    scenario: Scenario | Place,
-    *,
-    runs: int | None = None,
-    time: float | str | None = None,
-    shrink_runs: int = SHRINK_RUNS,
-    sites: str | Iterable[str] = (),
-    variants: str | Iterable[str] = (),
-    seeds: int | Iterable[int] | None = None,
-    search_seed: int = 0,
-    out: Place | None = None,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    journal: Place | None = None,
-) -> Exploration:
-    """Adds faults to a scenario, and shrinks each distinct failure. The options are those of the command."""
-    results, problems = unwinding()(explore_scenario)(
-        as_scenario(scenario),
-        runs=runs,
-        time=time,
-        shrink_runs=shrink_runs,
-        sites=as_names(sites),
-        variants=as_names(variants),
-        seeds=as_seeds(seeds),
-        search_seed=search_seed,
-        out=out,
-        jobs=jobs,
-        cluster=cluster,
-        journal=journal,
-    )
-    if problems:
-        raise HarnessError(*problems)
-    return Exploration(results)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -18,13 +17,10 @@ from chaos._campaign.verdict import scenario_result, variant_result
 from chaos._engine import kind_named
 from chaos._engine.outcome import Outcome
 from chaos._errors import InputError, unknown
-from chaos._numpy import NDArray, np
-from chaos._scenario.load import load
 from chaos._scenario.scenario import Scenario, Variant
-from chaos._settings import shown
 
 Row = dict[str, Any]
-_ITEM_COLUMNS = ("variant", "seed", "item", "status", "start_s", "end_s", "attempts", "cause")
+ITEM_COLUMNS = ("variant", "seed", "item", "status", "start_s", "end_s", "attempts", "cause")
 
 
 def selected(
@@ -130,7 +126,7 @@ def run_rows(variant: VariantResult, values: Row | None = None) -> Iterator[Row]
 def item_header(scenarios: Iterable[Scenario]) -> list[str]:
     """The columns that every item has, and then those of the scenarios' kinds. A run may lack the latter."""
     kinds = (kind_named(variant.plan.kind) for scenario in scenarios for variant in scenario.variants)
-    return [*_ITEM_COLUMNS, *dict.fromkeys(name for kind in kinds for name in kind.item_columns)]
+    return [*ITEM_COLUMNS, *dict.fromkeys(name for kind in kinds for name in kind.item_columns)]
 
 
 def replays(scenario: Scenario, result: ScenarioResult) -> Iterator[tuple[str, Outcome]]:
@@ -139,90 +135,3 @@ def replays(scenario: Scenario, result: ScenarioResult) -> Iterator[tuple[str, O
         for run in variant.runs:
             if run.error is None:
                 yield variant.name, replay(scenario.variant(variant.name), run)
-
-
-class Result:
-    """What `chaos.run` returns."""
-
-    def __init__(self, scenario: Scenario, result: ScenarioResult) -> None:
-        self._scenario, self._result = scenario, result
-        self._items: dict[str, NDArray[Any]] | None = None
-        self.verdict: str = result.verdict
-        self.variants: dict[str, VariantResult] = {variant.name: variant for variant in result.variants}
-
-    @property
-    def runs(self) -> list[Row]:
-        """A row a run, for `pandas.DataFrame`."""
-        return [row for variant in self._result.variants for row in run_rows(variant)]
-
-    @property
-    def items(self) -> dict[str, NDArray[Any]]:
-        """NumPy columns with a row for each item of each run. The first use replays the runs."""
-        if self._items is None:
-            header = item_header([self._scenario])
-            runs = [
-                {
-                    **{
-                        name: np.full(outcome.ledger.kept, "", object)
-                        for name in header[len(_ITEM_COLUMNS) :]
-                    },
-                    "variant": np.full(outcome.ledger.kept, name, object),
-                    "seed": np.full(outcome.ledger.kept, outcome.seed),
-                }
-                | outcome.items
-                for name, outcome in replays(self._scenario, self._result)
-            ]
-            self._items = {
-                name: np.concatenate([run[name] for run in runs] or [np.empty(0)]) for name in header
-            }
-        return self._items
-
-    def __repr__(self) -> str:
-        return f"<Result of {self._result.name}: {self.verdict}>"
-
-
-def as_scenario(scenario: Scenario | Place) -> Scenario:
-    return scenario if isinstance(scenario, Scenario) else load(scenario)
-
-
-def as_names(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def as_seeds(seeds: int | Iterable[int] | None) -> Sequence[int] | None:
-    """From Python: a count, or the seeds themselves."""
-    if seeds is None:
-        return None
-    try:
-        listed = seeds if isinstance(seeds, Iterable) else range(seeds)
-        check_run_count(len(listed) if isinstance(listed, Sized) else 0)
-        chosen = tuple(dict.fromkeys(map(operator.index, listed)))
-    except (TypeError, OverflowError):
-        chosen = ()
-    if not chosen or min(chosen) < 0 or max(chosen) >= 2**63:
-        raise InputError(f"seeds: expected a count from 1, or whole numbers from 0, not {shown(seeds)}")
-    return chosen
-
-
-def run(
-    scenario: Scenario | Place,
-    *,
-    variants: str | Iterable[str] = (),
-    seeds: int | Iterable[int] | None = None,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    journal: Place | None = None,
-    keep: Place | None = None,
-) -> Result:
-    """Runs and judges a scenario, or the file or bundled name of one. The options are the command's."""
-    scenario = as_scenario(scenario)
-    results = run_scenarios(
-        [scenario],
-        variants=as_names(variants),
-        seeds=as_seeds(seeds),
-        jobs=jobs,
-        cluster=cluster,
-        journal=journal,
-        keep=keep,
-    )
-    return Result(scenario, results.scenarios[0])

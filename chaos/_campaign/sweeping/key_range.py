@@ -1,6 +1,9 @@
 """The values of one key between two ends, in even steps: numbers, percentages or durations."""
 
+import itertools
 import math
+import re
+from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -9,19 +12,30 @@ from chaos._settings import shown
 from chaos._units import SECOND_NS, format_duration, parse_duration
 
 _FEWEST_STEPS = 20
+MOST_PLACES = 100_000  # in a grid: each is loaded, and held, before anything runs
 
 
 class KeyRange:
     """Step 0 is `start` and step `last` is `end`, which may be the smaller. Values keep their notation."""
 
-    def __init__(self, key: str, start: Any, end: Any, step: Any = None, *, whole: bool = False) -> None:
-        self.key = key
+    def __init__(
+        self,
+        key: str,
+        start: Any,
+        end: Any,
+        step: Any = None,
+        *,
+        whole: bool = False,
+        option: str | None = None,
+    ) -> None:
+        """`option` is what errors call the range."""
+        self.key, self._option = key, option or f"--breaking-point {key}"
         units, amounts = zip(*(self._read(one) for one in (start, end, step) if one is not None), strict=True)
         self._unit = max(units, key=len)
         self._start, self._end = amounts[:2]
         span = abs(self._end - self._start)
         if not span or (step is not None and amounts[2] <= 0):
-            raise InputError(f"--breaking-point {key}: the two ends must differ, and a step must be above 0")
+            raise InputError(f"{self._option}: the two ends must differ, and a step must be above 0")
         self._step = amounts[2] if step is not None else Decimal(1) if whole else self._round_step(span)
         self.last = math.ceil(span / self._step)
 
@@ -37,7 +51,7 @@ class KeyRange:
             return "time", Decimal(parse_duration(text)) / SECOND_NS
         except ValueError:
             expected = "expected a number, a percentage or a duration"
-            raise InputError(f"--breaking-point {self.key}: {expected}, not {shown(value)}") from None
+            raise InputError(f"{self._option}: {expected}, not {shown(value)}") from None
 
     def _round_step(self, span: Decimal) -> Decimal:
         most = span / _FEWEST_STEPS
@@ -51,8 +65,39 @@ class KeyRange:
             if step == self.last
             else self._start + (self._step * step).copy_sign(self._end - self._start)
         )
+        return self._written(amount)
+
+    def stepped(self) -> Iterator[Any]:
+        """From the start, for as long as whole steps fit."""
+        return map(self.__getitem__, range(int(abs(self._end - self._start) / self._step) + 1))
+
+    def multiplied(self, factor: Decimal) -> Iterator[Any]:
+        """From the lower end, for as long as the products fit."""
+        amount, most = sorted((self._start, self._end))
+        if amount <= 0 or factor <= 1:
+            raise InputError(f"{self._option}: a factor must be above 1, and both ends above 0")
+        while amount <= most:
+            yield self._written(amount)
+            amount *= factor
+
+    def _written(self, amount: Decimal) -> Any:
         if self._unit == "time":
             return format_duration(int(amount * SECOND_NS), exact=True)
         if self._unit == "%":
             return f"{(amount * 100).normalize():f}%"
         return int(amount) if amount == int(amount) else float(amount)
+
+
+def values_between(option: str, start: Any, end: Any, step: str | None) -> list[Any]:
+    """A step such as "x2" multiplies. Whole numbers need none."""
+    if factor := re.fullmatch(r"[x*](\d+(?:\.\d+)?)", step or ""):
+        values = KeyRange("", start, end, option=option).multiplied(Decimal(factor[1]))
+    elif step or (isinstance(start, int) and isinstance(end, int)):
+        values = KeyRange("", start, end, step, whole=True, option=option).stepped()
+    else:
+        raise InputError(
+            f"{option}: {start}..{end} needs a step, as in 0.1..0.5:0.1, 10m..1h:10m or 1m..1h:x2"
+        )
+    if len(listed := list(itertools.islice(values, MOST_PLACES + 1))) > MOST_PLACES:
+        raise InputError(f"{option}: the range is past the limit of {MOST_PLACES:,} values")
+    return listed

@@ -2,19 +2,13 @@
 
 import itertools
 import math
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
-
-import msgspec
 
 from chaos._campaign.executing.campaign import Campaign, Place, Progress
 from chaos._campaign.results import RunResult, VariantResult, worst
 from chaos._campaign.running.run import (
     Row,
-    as_names,
-    as_scenario,
-    as_seeds,
     check_run_count,
     judged,
     run_rows,
@@ -22,15 +16,15 @@ from chaos._campaign.running.run import (
 )
 from chaos._campaign.search_results import BreakingPoint, Difference, Estimate, Point, SweepResults
 from chaos._campaign.sweeping.estimates import mean_of, paired_share_of, share_of
-from chaos._campaign.sweeping.key_range import KeyRange
+from chaos._campaign.sweeping.key_range import MOST_PLACES, KeyRange
 from chaos._campaign.verdict import value_text
 from chaos._engine import kind_named
 from chaos._errors import InputError
-from chaos._scenario.load import overridden
+from chaos._scenario.load import as_toml, overridden
 from chaos._scenario.scenario import Scenario, Variant
+from chaos._units import SECOND_NS, parse_duration
 
 Values = dict[str, Any]
-MOST_PLACES = 100_000  # in a grid: each is loaded, and held, before anything runs
 
 
 class Grid:
@@ -57,7 +51,7 @@ class Grid:
             raise InputError(f"--vary: {size:,} combinations is past the limit of {MOST_PLACES:,}")
         check_run_count(size * sum(len(one.seeds) for _, one in self.at({})))
         self.places = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
-        self.key_range = self._range_of(*search) if search else None
+        self.key_range = self._range_of(*map(as_toml, search)) if search else None
         ends = (
             [{self.key_range.key: self.key_range[step]} for step in (0, self.key_range.last)]
             if self.key_range
@@ -105,13 +99,9 @@ def _as_varied(problem: str, values: Values) -> str:
 
 
 def _axis(key: str, values: Iterable[Any]) -> list[Any]:
-    def plain(value: Any) -> Any:
-        value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
-
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"--vary {key}: expected a list of values")
-    listed = {value_text(value): value for value in map(plain, itertools.islice(values, MOST_PLACES + 1))}
+    listed = {value_text(value): value for value in map(as_toml, itertools.islice(values, MOST_PLACES + 1))}
     if not listed:
         raise InputError(f"--vary {key}: has no values")
     return list(listed.values())
@@ -265,73 +255,26 @@ def _cells(values: Values) -> Row:
     }
 
 
-def sweep_rows(results: SweepResults) -> Iterator[Row]:
-    return (row for point in results.points for row in run_rows(point.variant, _cells(point.values)))
+def seconds(value: Any) -> float | None:
+    try:
+        return parse_duration(value) / SECOND_NS
+    except ValueError:
+        return None
 
 
-def _estimate_cells(pass_rate: Estimate | None, metrics: Mapping[str, Estimate]) -> Row:
-    return {
-        name + suffix: value
-        for name, one in {"pass_rate": pass_rate, **metrics}.items()
-        if one is not None
-        for suffix, value in (("", one.mean), ("_low", one.low), ("_high", one.high))
+def value_columns(results: SweepResults) -> Callable[[Values], Row]:
+    """Gives a point's values as they were typed; and each key that takes durations again, as `KEY_s`."""
+    timed = {
+        key
+        for point in results.points
+        for key, value in point.values.items()
+        if isinstance(value, str) and value[-1:].isalpha() and seconds(value) is not None
     }
+    return lambda values: (
+        _cells(values) | {f"{key}_s": seconds(values[key]) for key in values if key in timed}
+    )
 
 
-class Sweep:
-    """What `chaos.sweep` returns. Each table is a list of rows, for `pandas.DataFrame`."""
-
-    def __init__(self, results: SweepResults) -> None:
-        self._results = results
-        self.verdict: str = results.verdict
-
-    @property
-    def runs(self) -> list[Row]:
-        """A row a run, as in the CSV file."""
-        return list(sweep_rows(self._results))
-
-    @property
-    def points(self) -> list[Row]:
-        """A row for each variant at each place: the pass rate and each metric, with `_low` and `_high`."""
-        return [
-            {"variant": one.variant.name, "verdict": one.variant.verdict, **_cells(one.values)}
-            | _estimate_cells(one.pass_rate, one.metrics)
-            for one in self._results.points
-        ]
-
-    @property
-    def differences(self) -> list[Row]:
-        """Likewise, for each variant minus the first, paired by seed."""
-        return [
-            {"variant": one.variant, "against": one.against, **_cells(one.values)}
-            | _estimate_cells(one.pass_rate, one.metrics)
-            for one in self._results.differences
-        ]
-
-    @property
-    def breaking_points(self) -> list[Row]:
-        rows = map(msgspec.structs.asdict, self._results.breaking_points)
-        return [_cells(row.pop("values")) | row for row in rows]
-
-    def __repr__(self) -> str:
-        return f"<Sweep of {self._results.name}: {self.verdict}, {len(self._results.points)} points>"
-
-
-def sweep(
-    scenario: Scenario | Place,
-    vary: Mapping[str, Iterable[Any]] | None = None,
-    *,
-    breaking_point: Sequence[Any] | None = None,
-    variants: str | Iterable[str] = (),
-    seeds: int | Iterable[int] | None = None,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    journal: Place | None = None,
-    keep: Place | None = None,
-) -> Sweep:
-    """Runs a scenario at every combination of the values in `vary`, which is keyed by dotted keys.
-
-    `breaking_point` is (key, start, end) or (key, start, end, step): that key is searched at each of them.
-    """
-    grid = Grid(as_scenario(scenario), vary or {}, breaking_point, as_names(variants), as_seeds(seeds))
-    return Sweep(sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal, keep=keep))
+def sweep_rows(results: SweepResults) -> Iterator[Row]:
+    columns = value_columns(results)
+    return (row for point in results.points for row in run_rows(point.variant, columns(point.values)))

@@ -38,7 +38,7 @@ def _longest_fence(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)
 
 
-def _block(lines: Iterable[str]) -> str:
+def block(lines: Iterable[str]) -> str:
     text = "\n".join(lines)
     fence = "`" * max(_longest_fence(text) + 1, 3)
     return f"{fence}text\n{text}\n{fence}"
@@ -92,7 +92,7 @@ def _scenario(scenario: ScenarioResult) -> Iterator[str]:
     for variant in variants:
         if variant.verdict != "pass":
             yield f"{_plain(variant.name)}:"
-            yield _block([summary.failure_text(variant)])
+            yield block([summary.failure_text(variant)])
 
 
 def _sweep(result: SweepResults) -> Iterator[str]:
@@ -103,9 +103,9 @@ def _sweep(result: SweepResults) -> Iterator[str]:
     yield f"{summary.tally(variants, 'point').capitalize()}. Means come with their 95% intervals."
     yield _heading(result.name, result.title)
     if result.breaking_points:
-        yield _block(harmless(campaigns.breaking_text(point)) for point in result.breaking_points)
+        yield block(harmless(campaigns.breaking_text(point)) for point in result.breaking_points)
     if bests := best.best_points(result, comparison):
-        yield _block(map(harmless, best.sentences(bests, comparison)))
+        yield block(map(harmless, best.sentences(bests, comparison)))
     yield _table(
         ["variant", *map(code, result.keys), "verdict", *(_plain(comparison.label(name)) for name in shown)],
         (
@@ -131,9 +131,9 @@ def _defect(finding: Finding, names_variant: bool) -> Iterator[str]:
     ]
     yield "\n".join(f"- {label}: {code(text)}" for label, text in facts)
     if words := defects.words(finding):
-        yield _block(map(harmless, words))
+        yield block(map(harmless, words))
     yield "To reproduce it:"
-    yield _block([defects.replay(finding, with_file=False)])
+    yield block([defects.replay(finding, with_file=False)])
 
 
 def _explore(result: ExploreResults) -> Iterator[str]:
@@ -146,7 +146,7 @@ def _explore(result: ExploreResults) -> Iterator[str]:
         elif finding.beaten:
             policies = code(", ".join(finding.beaten))
             yield f"{code(finding.cause)} in {_plain(finding.variant)}, in spite of {policies}:"
-            yield _block(campaigns.finding_evidence(finding))
+            yield block(campaigns.finding_evidence(finding))
     if unprotected := [finding for finding in result.findings if not (finding.beaten or finding.severity)]:
         yield _table(
             ["variant", "where no policy was set", "runs", "file"],
@@ -161,4 +161,4 @@ def _explore(result: ExploreResults) -> Iterator[str]:
             yield f"{label.capitalize()}: {'; '.join(map(_plain, stories))}."
         if variant.errors:
             yield f"The harness failed on {variant.errors:,} of the runs of {_plain(variant.name)}:"
-            yield _block(map(harmless, str(variant.first_error).split("\n")))
+            yield block(map(harmless, str(variant.first_error).split("\n")))

@@ -20,6 +20,7 @@ from chaos._report.wording.sentences import sentence
 MOST_EVENTS = 1_000_000  # of attempts, and as many again of other events; a browser tab holds little more
 _THREADS = {What.HIT: "faults", What.ACTED: "policies", What.REPORTED: "reported", What.NOTED: "remarks"}
 Integers = NDArray[np.int64]
+CUT_SHORT = "the run is too long for one trace, which holds its start"
 
 
 def write_trace(file: TextIO, trace: Trace) -> bool:

@@ -1,26 +1,45 @@
-"""What `new` prints: a commented scenario, made from a kind's declarations."""
+"""What `new` gives: a commented scenario for a kind, or a copy of a bundled one."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from chaos import _imports
 from chaos._campaign.verdict import value_text
+from chaos._engine import KINDS, kind_named
 from chaos._engine.kind import Kind
 from chaos._scenario.variant import SCHEMA
 from chaos._settings import Setting
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _COMMENT_COLUMN = 36
+NAMES = list(dict.fromkeys([*KINDS, *sorted(path.stem for path in _TEMPLATES.glob("*.toml"))]))
 
 
-def starter(kind: Kind) -> str:
-    """The kinds that run the user's code have a written starter, which goes with `starter_code`."""
-    written = _TEMPLATES / f"{kind.name}.toml"
-    return written.read_text("utf-8").rstrip() if written.exists() else "\n".join(_derived(kind))
+class Start(NamedTuple):
+    """A scenario's text, and that of each file that it needs, by its path from the scenario's folder."""
+
+    scenario: str
+    files: dict[str, str]
 
 
-def starter_code(kind: Kind) -> str | None:
-    written = next(_TEMPLATES.glob(f"{kind.name}.*.txt"), None)
-    return written.read_text("utf-8").rstrip() if written else None
+def starter(name: str) -> Start:
+    """A written starter names its code in a comment. A model's is made from its declarations."""
+    if not (written := _TEMPLATES / f"{name}.toml").exists():
+        return Start("\n".join(_derived(kind_named(name))) + "\n", {})
+    text = written.read_text("utf-8")
+    named, code = re.search(r"--code > ([\w.-]*\w)", text), next(_TEMPLATES.glob(f"{name}.*.txt"), None)
+    return Start(text, {named[1]: code.read_text("utf-8")} if named and code else {})
+
+
+def copy_of(path: Path) -> Start:
+    """A bundled scenario is not loaded, since what it runs may not be installed. Its words name its files."""
+    text, folder = path.read_text("utf-8"), path.parent
+    words = re.findall(r"(?<![\w./-])\w[\w./-]*", re.sub(r"(?m)(^|\s)#.*", "", text))
+    files = [folder / word for word in dict.fromkeys(words) if (folder / word).is_file()]
+    files += [one for file in files if file.suffix == ".py" for one in _imports.reachable(file, file.parent)]
+    return Start(text, {str(file.relative_to(folder)): file.read_text("utf-8") for file in files})
 
 
 def _derived(kind: Kind) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO, TypeAlias
@@ -40,6 +41,14 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[Any]]
     writer = csv.writer(file)
     writer.writerow(map(cell, header))
     writer.writerows(map(cell, row) for row in rows)
+
+
+def csv_text(rows: Sequence[dict[str, Any]]) -> str:
+    """The rows may differ in their columns. The long ones come last."""
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    header.sort(key=lambda name: name in ("violated", "digest", "error"))
+    write_csv(text := io.StringIO(), header, (map(row.get, header) for row in rows))
+    return text.getvalue()
 
 
 def write_columns(file: TextIO, columns: Sequence[Any]) -> None:

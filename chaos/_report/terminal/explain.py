@@ -8,6 +8,7 @@ from typing import NamedTuple
 import click
 
 from chaos._campaign.results import RunResult
+from chaos._explain.explanation import Explained
 from chaos._explain.trace import Trace
 from chaos._explain.variants import Survivor
 from chaos._report.terminal import run as terminal
@@ -26,7 +27,19 @@ _VERBS = {"pass": "holds", "fail": "breaks", "inconclusive": "is inconclusive"}
 _MARGIN = 9
 
 
-def heading(scenario: Scenario, trace: Trace) -> Iterator[str]:
+def render(found: Explained, every_line: bool) -> Iterator[str]:
+    scenario, trace, item, survivor, others = found
+    telling = Telling(item, story.culprit(trace), every_line)
+    yield from _heading(scenario, trace)
+    yield from _tell(scenario, trace, telling)
+    if survivor:
+        yield from _contrast(scenario, survivor, trace, telling._replace(item=survivor.item))
+    if others and item is None:
+        yield ""
+        yield from _others(scenario, others)
+
+
+def _heading(scenario: Scenario, trace: Trace) -> Iterator[str]:
     yield terminal.heading(scenario.name, scenario.title)
     origin = f"a model of kind {trace.variant.plan.kind}" if trace.run.origin == "model" else trace.run.origin
     yield from map(
@@ -42,7 +55,7 @@ class Telling(NamedTuple):
     every_line: bool = False
 
 
-def tell(scenario: Scenario, trace: Trace, telling: Telling) -> Iterator[str]:
+def _tell(scenario: Scenario, trace: Trace, telling: Telling) -> Iterator[str]:
     yield from _title(scenario, trace)
     for label, text in setup(trace):
         yield from _entry(label, text)
@@ -52,7 +65,7 @@ def tell(scenario: Scenario, trace: Trace, telling: Telling) -> Iterator[str]:
     yield from _judgement(trace)
 
 
-def contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Telling) -> Iterator[str]:
+def _contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Telling) -> Iterator[str]:
     """Tells the surviving run by how it differs from `other`."""
     trace, _, changes, needed = survivor
     yield from _title(scenario, trace)
@@ -69,7 +82,7 @@ def contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Tell
     yield from _judgement(trace, other.run)
 
 
-def others(scenario: Scenario, runs: Sequence[tuple[Variant, RunResult]]) -> Iterator[str]:
+def _others(scenario: Scenario, runs: Sequence[tuple[Variant, RunResult]]) -> Iterator[str]:
     yield bold("Other variants, on this seed")
     for variant, run in runs:
         yield from wrapped(f"{variant.name} {_outcome(run)}{_own_title(scenario, variant)}", "  ", "    ")

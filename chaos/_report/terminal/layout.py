@@ -1,6 +1,6 @@
 """Tables, wrapped text and colours for the terminal.
 
-Tables are not drawn by rich, whose import would slow the start of every command.
+No library draws them, since its import would slow the start of every command.
 """
 
 import re

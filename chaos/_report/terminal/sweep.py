@@ -160,7 +160,8 @@ def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[s
             yield from wrapped(
                 f"{run.violated[0]}: {run.evidence[run.violated[0]].splitlines()[0]}", "    ", "      "
             )
-            yield f"    replay: {command('run', *point.variant.replay, '--seed', run.seed)}"
+            if point.variant.replay:
+                yield f"    replay: {command('run', *point.variant.replay, '--seed', run.seed)}"
 
 
 def _troubles(points: Sequence[Point]) -> Iterator[str]:

@@ -74,9 +74,14 @@ def _by_seed(point: Point, metric: str) -> dict[int, float]:
     return {run.seed: value for run in point.variant.runs if (value := run.metrics.get(metric)) is not None}
 
 
+def in_order(bests: Sequence[Best]) -> list[Best]:
+    """As the metrics are shown, but with counts of items last."""
+    return sorted(bests, key=lambda best: best.metric in _COUNTS_OF_WORK)
+
+
 def sentences(bests: Sequence[Best], comparison: Comparison) -> Iterator[str]:
     """The best points of the first shown metric. Counts of items are used only if there is no other."""
-    lead = min(bests, key=lambda best: best.metric in _COUNTS_OF_WORK).metric if bests else None
+    lead = in_order(bests)[0].metric if bests else None
     for metric, point, rivals in (best for best in bests if best.metric == lead):
         extreme = "lowest" if comparison.declared(metric).better == "lower" else "highest"
         whose = "" if point.variant.name == "default" else f" of {point.variant.name}"

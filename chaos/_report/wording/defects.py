@@ -45,7 +45,7 @@ def words(finding: Finding) -> list[str]:
 def replay(finding: Finding, with_file: bool = True) -> str:
     if finding.file and (with_file or not finding.replay):
         return command("run", f"./{finding.file}" if finding.file.startswith("-") else finding.file)
-    return command("run", *finding.replay)
+    return command("run", *finding.replay) if finding.replay else "chaos.run(finding['scenario'])"
 
 
 def held(variant: Explored) -> list[tuple[str, list[str]]]:

@@ -1,0 +1,1 @@
+"""What `import chaos` offers: a module for each function, with the result that it returns."""
