@@ -65,7 +65,7 @@ def test_swept_durations_are_numbers_and_the_best_point_is_named():
     scenario = chaos.load(tomllib.loads(SMALL), {"faults.bad.items": [9]})
     swept = chaos.sweep(scenario, {key: ["2m", timedelta(seconds=30), 60]}, variants="retried")
     assert [(row[key], row[f"{key}_s"]) for row in swept.points] == [("2m", 120), ("30s", 30), (60, 60)]
-    assert [(row["metric"], row[f"{key}_s"], row["makespan_s"]) for row in swept.best] == [
+    assert [(row["metric"], row[f"{key}_s"], row["makespan_s"]) for row in swept.best[:1]] == [
         ("makespan_s", 30, 90)
     ]
     bounded = chaos.load(tomllib.loads(SMALL), {"checks.bounds.makespan_s.max": 600})

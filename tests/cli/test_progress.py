@@ -30,7 +30,7 @@ def test_progress_shows_only_in_a_long_run(monkeypatch, capsys, on_terminal):
 SLOW_CHECK = """
 import time, chaos
 class Slow(chaos.Check):
-    def judge(self, run):
+    def judge(self, run, baseline):
         time.sleep(1.4)
 """
 

@@ -80,7 +80,7 @@ def test_validate_tells_the_mistakes_of_every_file(tmp_path):
     saved(tmp_path, SMALL.replace('"retry"', '"rerty"'), "b.toml")
     called = call("validate", tmp_path)
     assert called.code == 2
-    assert re.search(r"a\.toml: system\.procesors.*\n.*b\.toml: variants\.retried\.policies", called.err)
+    assert re.search(r"a\.toml:3: system\.procesors.*\n.*b\.toml:10: variants\.retried\.policies", called.err)
 
 
 @pytest.fixture(scope="module")
