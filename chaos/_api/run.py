@@ -42,8 +42,7 @@ class Result(Judged):
             runs = [
                 {
                     **{
-                        name: np.full(outcome.ledger.kept, "", object)
-                        for name in header[len(ITEM_COLUMNS) :]
+                        name: np.full(outcome.ledger.kept, "", object) for name in header[len(ITEM_COLUMNS) :]
                     },
                     "variant": np.full(outcome.ledger.kept, name, object),
                     "seed": np.full(outcome.ledger.kept, outcome.seed),
