@@ -4,14 +4,13 @@ import pytest
 from support import cli
 
 import chaos
-from chaos._engine import kind_named
-from chaos._report.export.starter import starter, starter_code
+from chaos._report.export.starter import starter
 
 
 @pytest.fixture
 def path(tmp_path):
-    (tmp_path / "model.py").write_text(starter_code(kind_named("simpy")))
-    (tmp_path / "mine.toml").write_text(starter(kind_named("simpy")))
+    (tmp_path / "model.py").write_text(starter("simpy").files["model.py"])
+    (tmp_path / "mine.toml").write_text(starter("simpy").scenario)
     return tmp_path / "mine.toml"
 
 
