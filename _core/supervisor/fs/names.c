@@ -25,6 +25,7 @@ int creation_begin(Thread *t, const Found *found, bool is_regular, Creation *cre
     if (found->file || !found->entry) return -EEXIST;
     int error = may_change_entries(t, found->entry);
     if (error) return error;
+    if (t) unsynced_note_name(t->process->tree->node, found->entry);
     creation->id = file_new_id();
     if (is_real(found->entry)) return entry_real_path(found->entry, creation->path) ? 0 : -ENAMETOOLONG;
     if (!is_regular || !notify_path(found->entry, creation->path)) store_path(creation->id, "", creation->path);
@@ -37,7 +38,6 @@ File *creation_end(Tree *tree, const Found *found, const Creation *creation) {
     struct stat actual;
     if (lstat(creation->path, &actual)) fatal("%s has gone, just after it was made", creation->path);
     File *file = file_adopt(entry, &actual, creation->id);
-    if (tree) unsynced_note_name(tree->node, entry);
     entry_set(entry, file);
     count_folder(entry->folder, file, 1);
     notify_added(entry);

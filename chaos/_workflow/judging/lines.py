@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import heapq
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice, zip_longest
 from typing import NamedTuple
 
@@ -70,29 +70,38 @@ def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered:
 
 
 def miscounts(run: Blob, first: Blob, second: Blob, noise: Noise) -> Iterator[Miscount]:
-    keys = [bytes] if have_same_lines(first, second) else _keys(first, second, noise)
-    for key in keys:
-        if unordered_digest(map(key, first.lines())) == unordered_digest(map(key, second.lines())):
-            break
-    else:
+    """A line that the two baselines do not have equally often, as after a race, may come as in either."""
+    keys = [bytes] if have_same_lines(first, second) else [bytes, *_keys(first, second, noise)]
+    key = next((key for key in keys if _differ_only_in_counts(first, second, key)), None)
+    if key is None:
         raise Incomparable("holds other lines in each run without faults")
-    both = heapq.merge(
-        *(_keyed(_sorted(blob, key), key, is_ours) for blob, is_ours in ((run, True), (first, False)))
-    )
-    for _, alike in groupby(both, lambda entry: entry[0]):
-        counts, lines = [0, 0], [b"", b""]
-        for _, is_ours, line in alike:
-            counts[is_ours], lines[is_ours] = counts[is_ours] + 1, line
-        if counts[0] != counts[1]:
-            yield Miscount(_shown(lines[counts[1] > counts[0]]), counts[1], counts[0])
+    for (ours, *theirs), lines in _counted((run, first, second), key):
+        if not min(theirs) <= ours <= max(theirs):
+            yield Miscount(_shown(lines[ours < theirs[0]]), ours, theirs[0])
+
+
+def _differ_only_in_counts(first: Blob, second: Blob, key: _Key) -> bool:
+    if unordered_digest(map(key, first.lines())) == unordered_digest(map(key, second.lines())):
+        return True
+    return key is bytes and all(all(counts) for counts, _ in _counted((first, second), key))
+
+
+def _counted(blobs: Sequence[Blob], key: _Key) -> Iterator[tuple[list[int], list[bytes]]]:
+    """For each line that any of them has: how often each has it, and in what form."""
+    merged = heapq.merge(*(_keyed(_sorted(blob, key), key, place) for place, blob in enumerate(blobs)))
+    for _, alike in groupby(merged, lambda entry: entry[0]):
+        counts, lines = [0] * len(blobs), [b""] * len(blobs)
+        for _, place, line in alike:
+            counts[place], lines[place] = counts[place] + 1, line
+        yield counts, lines
 
 
 def is_text(blob: Blob) -> bool:
     return b"\0" not in blob.head(8192)
 
 
-def _keyed(blob: Blob, key: _Key, is_ours: bool) -> Iterator[tuple[bytes, bool, bytes]]:
-    return ((key(line), is_ours, line) for line in blob.lines())
+def _keyed(blob: Blob, key: _Key, place: int) -> Iterator[tuple[bytes, int, bytes]]:
+    return ((key(line), place, line) for line in blob.lines())
 
 
 def _keys(first: Blob, second: Blob, noise: Noise) -> list[_Key]:
