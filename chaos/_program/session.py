@@ -20,12 +20,12 @@ from chaos._program.releases import releases
 from chaos._runtime.guest import channel
 from chaos._runtime.guest.launcher import STACK_SIGNAL
 from chaos._runtime.hangs import HangDetector, Stop
+from chaos._runtime.processes.trees import LOGIN
 from chaos._runtime.spin import SpinDetector
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import STDOUT, TMPDIR
 from chaos._runtime.transcript import Transcript
-from chaos._runtime.trees import LOGIN
 from chaos._runtime.world import GUEST_PATH, World, open_world
 from chaos._schedulers.processes import Exit
 from chaos._units import SECOND_NS, format_duration

@@ -9,10 +9,10 @@ from pathlib import Path
 from chaos._runtime.commands.command_set import CommandSet
 from chaos._runtime.commands.functions import Function, FunctionCall
 from chaos._runtime.commands.runner import CommandRunner, RunningCommand
+from chaos._runtime.processes.trees import LOGIN, Trees
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import SPOOL
-from chaos._runtime.trees import LOGIN, Trees
 from chaos._schedulers import slurm
 from chaos._schedulers.call import BackgroundCommand, Call, Cancel, Command, Finish, Reply
 from chaos._schedulers.processes import Exit

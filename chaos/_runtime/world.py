@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +23,8 @@ from chaos._runtime.file_faults import FileFaults, asked_about
 from chaos._runtime.folder import visible
 from chaos._runtime.guest import channel, pythonpath
 from chaos._runtime.keeping import keep
-from chaos._runtime.main_command import MAIN, Crashes, MainCommand
+from chaos._runtime.processes.main_command import MAIN, Crashes, MainCommand
+from chaos._runtime.processes.trees import Trees
 from chaos._runtime.quoting import quoted_file
 from chaos._runtime.services.faults import NodeFaults, aims_at
 from chaos._runtime.services.lifecycle import Services
@@ -30,7 +32,6 @@ from chaos._runtime.services.sites import HTTP, NETWORK, SERVICE
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import HOME, SPOOL, TMPDIR
-from chaos._runtime.trees import Trees
 from chaos._schedulers.login_node import LoginNode
 from chaos._secrets import hider
 from chaos._units import SECOND_NS, format_duration
@@ -331,7 +332,10 @@ class World:
         """A line for each live process, with what it waits for. The services' come last."""
         services = self.login.services
         waits = sorted(self.supervisor.waits(), key=lambda one: bool(services and services.owns(one.tree)))
-        lines = [f"\n  {one.tree}: `{' '.join(one.argv)[:70]}` waits for {one.waits_for}" for one in waits]
+        lines = [
+            f"\n  {one.tree}: `{' '.join(one.argv).strip()[:70]}` waits for {one.waits_for}" for one in waits
+        ]
+        lines = [line + f" ({count} such processes)" * (count > 1) for line, count in Counter(lines).items()]
         more = len(lines) - _MOST_WAITS
         return "".join(lines[:_MOST_WAITS]) + (f"\n  and {more:,} more processes" if more > 0 else "")
 
@@ -389,6 +393,9 @@ def open_world(
         keeps_dates=keeps_dates,
         ask=asked_about(plan.faults) if runs_jobs else frozenset(),
         log=searches,
+        always_synced=[
+            form for one in plan.settings.get("once", ()) for form in (one, one.replace("**/", ""))
+        ],
         keeps_unsynced=any(fault.values["effect"] == "power-loss" for fault in plan.faults),
     )
     try:

@@ -19,7 +19,7 @@ from chaos._runtime import file_faults, folder
 from chaos._runtime.command_settings import declare, drivers_in
 from chaos._runtime.commands.command_set import CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
-from chaos._runtime.main_command import MAIN
+from chaos._runtime.processes.main_command import MAIN
 from chaos._runtime.replay.tapes import Tapes
 from chaos._runtime.services import sites as node_sites
 from chaos._runtime.supervisor import client as supervisor

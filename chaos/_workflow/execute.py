@@ -10,7 +10,7 @@ from chaos._engine.kind import amended
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError, InputError
 from chaos._runtime import file_faults as files
-from chaos._runtime.services.settings import environment_for
+from chaos._runtime.service_settings import environment_for
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.world import World, open_world

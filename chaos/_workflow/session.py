@@ -14,7 +14,7 @@ from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._runtime.commands.command_set import TITLES
 from chaos._runtime.hangs import HangDetector, Stop
-from chaos._runtime.services.settings import environment_for
+from chaos._runtime.service_settings import environment_for
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import HOME, OWN_FOLDER, STDERR, STDOUT, TMPDIR

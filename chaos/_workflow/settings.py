@@ -13,7 +13,7 @@ from chaos._runtime.common_settings import (
     TWICE,
     WRITABLE,
 )
-from chaos._runtime.services.settings import SERVICES
+from chaos._runtime.service_settings import SERVICES
 from chaos._schedulers import configuration, hours
 from chaos._settings import POSITIVE_SPAN, SWITCH, Setting
 

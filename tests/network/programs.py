@@ -205,21 +205,33 @@ def a_connection_comes_through_poll():
 def a_socket_that_is_not_connected():
     def client():
         one = tcp()
-        see(one.recv, 1), see(one.send, b"a"), see(one.shutdown, SHUT_WR), see(peer_port, one), see(one.accept)
+        (
+            see(one.recv, 1),
+            see(one.send, b"a"),
+            see(one.shutdown, SHUT_WR),
+            see(peer_port, one),
+            see(one.accept),
+        )
 
     return client, nobody
 
 
 @case()
 def a_half_close_leaves_the_other_way_open():
-    client = steps((1, "send", b"ask"), (1, "shutdown", SHUT_WR), (1, "send", b"x"), (1, "recv", 9), (2, events))
-    server = serving((1.3, events), (1.3, "recv", 9), (1.3, "recv", 9), (1.5, "send", b"answer"), (1.5, "close"))
+    client = steps(
+        (1, "send", b"ask"), (1, "shutdown", SHUT_WR), (1, "send", b"x"), (1, "recv", 9), (2, events)
+    )
+    server = serving(
+        (1.3, events), (1.3, "recv", 9), (1.3, "recv", 9), (1.5, "send", b"answer"), (1.5, "close")
+    )
     return client, server
 
 
 @case()
 def the_second_write_to_a_closed_peer_fails():
-    client = steps((1.5, events), (1.5, "send", b"a"), (2, events), (2, "send", b"b"), (2, "recv", 9), (2, events))
+    client = steps(
+        (1.5, events), (1.5, "send", b"a"), (2, events), (2, "send", b"b"), (2, "recv", 9), (2, events)
+    )
     return client, serving((1, "close"))
 
 
@@ -234,14 +246,20 @@ def a_broken_pipe_raises_a_signal():
 
 @case()
 def closing_with_unread_data_resets():
-    client = steps((0.5, "send", b"a"), (1.5, events), (1.5, "recv", 9), (1.5, "recv", 9), (1.5, "send", b"b"))
+    client = steps(
+        (0.5, "send", b"a"), (1.5, events), (1.5, "recv", 9), (1.5, "recv", 9), (1.5, "send", b"b")
+    )
     return client, serving((1, "close"))
 
 
 @case()
 def data_before_a_reset_can_be_read():
-    client = steps((1.5, "recv", 2), (1.5, "recv", 9), (1.5, "recv", 9), (1.5, peer_port), (1.5, "shutdown", 1))
-    return client, serving((1, "send", b"last"), (1, "setsockopt", SOL_SOCKET, socket.SO_LINGER, ABORT), (1, "close"))
+    client = steps(
+        (1.5, "recv", 2), (1.5, "recv", 9), (1.5, "recv", 9), (1.5, peer_port), (1.5, "shutdown", 1)
+    )
+    return client, serving(
+        (1, "send", b"last"), (1, "setsockopt", SOL_SOCKET, socket.SO_LINGER, ABORT), (1, "close")
+    )
 
 
 @case()
@@ -540,7 +558,12 @@ def datagrams_keep_their_bounds():
     def server():
         one = udp(PORT)
         at(1)
-        see(lambda: one.recvmsg(3)[:3]), see(one.recv, 9), see(lambda: one.recvfrom(9)[1][1]), see(events, one)
+        (
+            see(lambda: one.recvmsg(3)[:3]),
+            see(one.recv, 9),
+            see(lambda: one.recvfrom(9)[1][1]),
+            see(events, one),
+        )
 
     return client, server
 

@@ -66,7 +66,10 @@ def plan_for(fault, router, machine, server):
     if effect == "hang":
         return [(begins, rule(f"tcp {end} {FIRST_CLIENT_PORT} drop")) for end in ("sport", "dport")]
     one_way = f"ip saddr {SERVER} " * fault.get("one_way", False)
-    return [(begins, rule(one_way + ("drop" if effect == "drop" else "meta l4proto tcp reject with tcp reset"))), (ends, heal)]
+    return [
+        (begins, rule(one_way + ("drop" if effect == "drop" else "meta l4proto tcp reject with tcp reset"))),
+        (ends, heal),
+    ]
 
 
 def record(name, turn):
@@ -93,7 +96,10 @@ def record(name, turn):
     time.sleep(max(start + lasts + 0.5 - time.time(), 0))
     for process in (*halves.values(), *(machine.holder for machine in machines)):
         process.kill()
-    seen = {role: [json.loads(line) for line in half.communicate()[0].splitlines()] for role, half in halves.items()}
+    seen = {
+        role: [json.loads(line) for line in half.communicate()[0].splitlines()]
+        for role, half in halves.items()
+    }
     return name, {role: [line for line in lines if line[0] < lasts - 0.1] for role, lines in seen.items()}
 
 
@@ -102,5 +108,9 @@ if __name__ == "__main__":
     with ThreadPoolExecutor(len(names)) as pool:
         found = dict(pool.map(record, names, range(len(names))))
     answers = (json.loads(ANSWERS.read_text()) if ANSWERS.exists() else {}) | found
-    answers = {"Linux": os.uname().release.split("-")[0]} | {name: answers[name] for name in CASES if name in answers}
-    ANSWERS.write_text("{\n" + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in answers.items()) + "\n}\n")
+    answers = {"Linux": os.uname().release.split("-")[0]} | {
+        name: answers[name] for name in CASES if name in answers
+    }
+    ANSWERS.write_text(
+        "{\n" + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in answers.items()) + "\n}\n"
+    )

@@ -24,7 +24,11 @@ def test_a_program_cannot_tell(name, tmp_path):
     kept = kept_run(tmp_path, system=system, faults=faults)[1]
     assert (kept / "stderr").read_text() == ""
     for role, log in (("client", "stdout"), ("server", "services/server.log")):
-        ours = [one for line in (kept / log).read_text().splitlines() if (one := json.loads(line))[0] < lasts - 0.1]
+        ours = [
+            one
+            for line in (kept / log).read_text().splitlines()
+            if (one := json.loads(line))[0] < lasts - 0.1
+        ]
         real = ANSWERS[name][role]
         assert [one[1:] for one in ours] == [one[1:] for one in real], role
         # The kernel's timers are coarse: a long one may be up to an eighth late, and each sets the next.

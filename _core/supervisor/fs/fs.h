@@ -61,7 +61,7 @@ void store_check_room(void);
 Handler on_core_limit;
 
 /* unsynced.c */
-extern bool keeps_unsynced; /* so that a node can lose power */
+void unsynced_configure(bool may_lose_power, char **always_synced);
 void unsynced_lose(Node *node);
 Handler on_sync_all;
 

@@ -35,7 +35,7 @@ void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t s
     int64_t id = tree ? tree->id : -1;
     if (file->home == KERNEL) return;
     tape_note_effect(tree, effect, file, offset, size, source);
-    if (keeps_unsynced && tree) unsynced_note_use(tree->node, effect, file);
+    if (tree) unsynced_note_use(tree->node, effect, file);
     for (size_t i = events.count; i && events.count - i < LOOKS_BACK; i--) {
         Event *event = &events.items[i - 1];
         if (event->when != virtual_now || event->tree != id) break;

@@ -12,6 +12,7 @@
 #include "fs/layer.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 
 #define CONTENTS_SAFE_AFTER (35 * SECOND)
 #define NAMES_SAFE_AFTER (5 * SECOND)
@@ -39,9 +40,24 @@ typedef struct {
     File *old;
 } NameChange;
 
-bool keeps_unsynced;
+static bool keeps_unsynced;
+static ARRAY(char *) always_synced;
 static LIST(Unsynced) all_unsynced;
 static ARRAY(NameChange) name_changes; /* oldest first */
+
+/* `patterns` name files in the watched folder that stand for effects outside the machine, and so are never lost. */
+void unsynced_configure(bool may_lose_power, char **patterns) {
+    keeps_unsynced = may_lose_power;
+    for (; *patterns; patterns++) APPEND(always_synced, duplicate(*patterns));
+}
+
+static bool is_always_synced(const Entry *entry) {
+    char name[PATH_MAX];
+    if (!always_synced.count || !watch_name(entry, name)) return false;
+    for (size_t i = 0; i < always_synced.count; i++)
+        if (!fnmatch(always_synced.items[i], name, FNM_LEADING_DIR)) return true;
+    return false;
+}
 
 static Unsynced *unsynced_of(File *file) {
     if (!file->unsynced) {
@@ -87,6 +103,7 @@ void unsynced_note_write(Node *node, File *file, int64_t offset, size_t size, in
     char path[PATH_MAX];
     if (!keeps_unsynced || !size || file->home != PRIVATE || !file->stored || file->is_console || file->mapped.tv_sec)
         return;
+    if (is_always_synced(file->entry)) return;
     unsynced_note_use(node, EFFECT_WRITE, file);
     secure_contents(file, virtual_now - CONTENTS_SAFE_AFTER);
     Write write = {virtual_now, offset, time_add(offset, (int64_t)MIN(size, INT_MAX)), old_size, NULL};
@@ -109,6 +126,7 @@ void unsynced_note_name(Node *node, Entry *entry) {
         if (i < name_changes.count && name_changes.items[i].node != node &&
             (name_changes.items[i].entry == entry || name_changes.items[i].entry->file == entry->folder))
             secure_names(name_changes.items[i].node);
+    if (is_always_synced(entry)) return secure_names(node);
     if (node->has_network_files) return;
     if (entry->file) unsynced_of(entry->file)->name_changes++;
     APPEND(name_changes, (NameChange){virtual_now, counts.calls, node, entry, entry->file});
@@ -117,6 +135,7 @@ void unsynced_note_name(Node *node, Entry *entry) {
 /* Learns of everything that goes into the record. */
 void unsynced_note_use(Node *node, FileEffect effect, File *file) {
     Unsynced *unsynced = file->unsynced;
+    if (!keeps_unsynced) return;
     if (effect == EFFECT_SYNC) secure_names(node);
     if (effect == EFFECT_CREATE) unsynced_of(file)->node = node;
     if (!unsynced) return;

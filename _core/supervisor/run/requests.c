@@ -29,7 +29,10 @@ static void configure(void) {
     int asked = (int)take_number();
     bool log = take_number();
     tapes_configure(take_number());
-    keeps_unsynced = take_number();
+    bool may_lose_power = take_number();
+    char **always_synced = take_texts();
+    unsynced_configure(may_lose_power, always_synced);
+    free(always_synced);
     NetworkSettings network = {.allowed = allowed};
     network.asks = take_number();
     network.records = take_number();

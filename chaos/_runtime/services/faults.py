@@ -5,14 +5,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from chaos._engine.plan import LOST_POWER, FaultPlan
-from chaos._runtime.main_command import MAIN, strike_delay_ns
+from chaos._runtime.processes.main_command import MAIN, strike_delay_ns
+from chaos._runtime.processes.trees import LOGIN, Trees
 from chaos._runtime.services.network_faults import NetworkFault
 from chaos._runtime.services.node_faults import ClockFault, ProcessFault, pause_services
 from chaos._runtime.services.sites import CLOCK, HTTP, NETWORK, PROCESS, SERVICE
 from chaos._runtime.services.windows import Timed
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
-from chaos._runtime.trees import LOGIN, Trees
 from chaos._schedulers.login_node import LoginNode
 
 if TYPE_CHECKING:

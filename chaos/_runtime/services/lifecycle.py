@@ -7,12 +7,11 @@ from pathlib import Path
 
 from chaos._errors import HarnessError
 from chaos._hosting.host import Host
-from chaos._runtime.main_command import Crashes
-from chaos._runtime.services.settings import Service
-from chaos._runtime.services.sites import SERVICE
+from chaos._runtime.processes.main_command import Crashes
+from chaos._runtime.processes.trees import Trees
+from chaos._runtime.services.sites import SERVICE, Service
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor.layer import OWN_FOLDER
-from chaos._runtime.trees import Trees
 from chaos._schedulers.processes import Exit
 from chaos._units import SECOND_NS, format_duration
 
@@ -33,6 +32,7 @@ class Instance:
     started_ns: int = 0
     is_ready: bool = False  # it has been, at some time
     ending: str = ""  # how and when it last went down, while it is down
+    was_struck: bool = False  # by a fault, so that its last words explain nothing
     deadline: int = -1  # the number of the call that gives up waiting for it
 
     @property
@@ -192,10 +192,12 @@ class Services:
             self._refuse(one, f"{how} before it was ready")
         k = self._host.k
         k.crash(k.sites[SERVICE.name], one.row, k.ledger.intern(how))
+        one.was_struck = False
 
     def went_down(self, row: int, cause: str) -> None:
         if one := self._by_row.get(row):
-            one.ending = f"{cause} at {format_duration(self._host.k.now_ns)}"
+            one.ending = f"{cause.removeprefix('service ')} at {format_duration(self._host.k.now_ns)}"
+            one.was_struck = True
             self._host.cancel_call(one.deadline)
             self._trees.kill(one.tree)
             self._trees.kill(one.checker)
@@ -209,8 +211,8 @@ class Services:
     def troubles(self) -> list[str]:
         """For the evidence: each service that is down or not ready, with its last words."""
         return [
-            f"service {one.node} is {f'down: {one.ending}' if one.ending else 'not ready'}"
-            + self._quote(one.log)
+            f"service {one.node} is {f'down: it {one.ending}' if one.ending else 'not ready'}"
+            + ("" if one.ending and one.was_struck else self._quote(one.log))
             for one in self.instances.values()
             if one.ending or (one.tree and not one.is_ready)
         ]

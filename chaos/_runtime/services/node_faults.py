@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from chaos._core.base.draws import stream_key
-from chaos._runtime.main_command import MAIN
+from chaos._runtime.processes.main_command import MAIN
+from chaos._runtime.processes.trees import LOGIN, Trees
 from chaos._runtime.services.windows import Timed
 from chaos._runtime.supervisor import client as sv
-from chaos._runtime.trees import LOGIN, Trees
 from chaos._schedulers.login_node import LoginNode
 from chaos._units import SECOND_NS, format_duration
 

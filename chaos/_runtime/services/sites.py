@@ -1,14 +1,14 @@
-"""The sites of nodes, and what a fault at one of them may say."""
+"""Services and the sites of nodes, and what a fault at one of them may say."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._errors import unknown
-from chaos._runtime.main_command import MAIN
-from chaos._runtime.services.settings import Service
-from chaos._runtime.trees import LOGIN
+from chaos._runtime.processes.main_command import MAIN
+from chaos._runtime.processes.trees import LOGIN
 from chaos._settings import Reading, Table
 
 _ENDS = ("from", "to", "one_way")
@@ -50,6 +50,16 @@ PROCESS = SiteSpec(
 CLOCK = SiteSpec("clock", "a node's wall clock", ("shift",), has_item=False, has_resource=True, policies=())
 SITES = (SERVICE, NETWORK, HTTP, PROCESS, CLOCK)
 _NAMES = {site.name for site in SITES}
+
+
+class Service(NamedTuple):
+    """One entry of [system.services]."""
+
+    run: str
+    nodes: tuple[str, ...]
+    ready: int | str | None  # a port, or a line for bash
+    after: tuple[str, ...]
+    env: Mapping[str, str]
 
 
 def with_nodes_named(

@@ -108,6 +108,7 @@ class Files(msgspec.Struct, frozen=True):
     log: bool = False  # the record has the size of each read in the folder
     tapes: bool = False  # trees may be taped, for `chaos/_runtime/replay/`
     keeps_unsynced: bool = False  # so that a node can lose power
+    always_synced: Sequence[str] = ()  # patterns of files in the folder that no loss of power harms
 
     def fields(self, epoch_ns: int) -> list[Field]:
         """As `configure` in requests.c takes them."""
@@ -118,6 +119,7 @@ class Files(msgspec.Struct, frozen=True):
             *(self.visible is None, self.visible or []),
             *(0 if self.keeps_dates else max(_LAST_REAL_DATE_NS - latest_ns, 0), latest_ns),
             *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log, self.tapes, self.keeps_unsynced),
+            list(self.always_synced),
         ]
 
 

@@ -4,26 +4,17 @@ import graphlib
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from chaos._errors import unknown
 from chaos._runtime.common_settings import LINE, WORDS_BY_NAME
-from chaos._runtime.trees import LOGIN
+from chaos._runtime.processes.trees import LOGIN
+from chaos._runtime.services.sites import Service
 from chaos._settings import ANY_TABLE, TEXT, Form, Key, Reading, Setting, array, count, table_schema
 
 _MOST_NODES = 10_000
 _PORT = count(1, 65_535)
 _HOST_NAME = re.compile(r"[a-z]([a-z0-9_-]{0,50}[a-z0-9])?")
-
-
-class Service(NamedTuple):
-    """One entry of the table."""
-
-    run: str
-    nodes: tuple[str, ...]
-    ready: int | str | None  # a port, or a line for bash
-    after: tuple[str, ...]
-    env: Mapping[str, str]
 
 
 def environment_for(services: Mapping[str, Service]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from functools import partial
 from chaos._core.base.draws import stream_key
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
-from chaos._runtime.trees import LOGIN, Trees
+from chaos._runtime.processes.trees import LOGIN, Trees
 from chaos._schedulers.processes import Exit
 
 MAIN = SiteSpec(

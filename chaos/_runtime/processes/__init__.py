@@ -1,0 +1,1 @@
+"""The process trees of a run, and the command among them."""
