@@ -1,6 +1,6 @@
 """Runs programs.py on real sockets, and writes what each half saw to answers.json. It needs root.
 
-Each case gets three network namespaces: the client, a router that makes the faults with nftables, and the server.
+Each case gets three network namespaces: the client, the server, and a router whose nftables make the faults.
 The cases run side by side, for as long as the longest: 17 minutes. Arguments name the cases to run again.
 """
 
@@ -39,7 +39,8 @@ def wire(router, machine, number):
         f"ip addr add 10.0.{number}.1/24 dev to{number}; ip link set to{number} up"
     )
     machine.do(
-        f"ip addr add 10.0.{number}.2/24 dev eth0; ip link set eth0 up; ip route add default via 10.0.{number}.1"
+        f"ip addr add 10.0.{number}.2/24 dev eth0; ip link set eth0 up\n"
+        f"ip route add default via 10.0.{number}.1"
     )
 
 
