@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from chaos._engine.fault_templates import InjectionPoint, masked
+from chaos._runtime.processes.trees import LOGIN
 from chaos._runtime.supervisor.client import Wait
 from chaos._runtime.supervisor.nodes import Traffic
-from chaos._runtime.trees import LOGIN
 from chaos._runtime.world import World
 
 SOON_NS = 400_000  # after an effect: before a script's end is known, and before most else that follows
