@@ -51,7 +51,12 @@ _NOT_BY_COMPONENT = (
     "SLURM_JOBID",
     "SLURM_NNODES",
 )
-_CHOOSES_INTERFACES = re.compile("OMPI_MCA_btl_tcp_if_")
+# As a site would set these: the nodes' addresses are in 127.0.0.0/8, and the kernel has no route between them.
+_FOR_OPEN_MPI = {
+    "OMPI_MCA_btl_tcp_if_exclude": "lo",
+    "OMPI_MCA_reachable": "weighted",
+    "PRTE_MCA_prtereachable": "weighted",
+}
 _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ")
 
 
@@ -81,9 +86,13 @@ def repeated(counts: Iterable[int]) -> str:
 def of_allocation(call: Call, job: Job) -> dict[str, str]:
     """The variables that describe a job that has its nodes, and each of its components."""
     values = _of_component(call, job)
-    # Open MPI would pass over the nodes' addresses, which are in 127.0.0.0/8.
-    if (job.components or len(job.attempt.places) > 1) and not any(map(_CHOOSES_INTERFACES.match, call.env)):
-        values["OMPI_MCA_btl_tcp_if_exclude"] = "lo"
+    if job.components or len(job.attempt.places) > 1:
+        chooses_interfaces = "OMPI_MCA_btl_tcp_if_include" in call.env
+        values |= {
+            name: text
+            for name, text in _FOR_OPEN_MPI.items()
+            if name not in call.env and not (chooses_interfaces and "_if_" in name)
+        }
     for place, component in enumerate(job.components):
         own = _of_component(call, component)
         values |= {f"{name}_HET_GROUP_{place}": own[name] for name in own if name not in _NOT_BY_COMPONENT}
