@@ -43,7 +43,7 @@ class LoginNode:
         reading = Reading()
         given = {"nodes": 2, "cores": 4, "env": {"USER": "ada"}} | settings
         values = reading.table([one for one in SETTINGS if not one.required], given, ("system",))
-        values = configuration.complete(values, reading, like_slurm=False)
+        values = configuration.complete(values, reading)
         faults = read_faults(faults, CLUSTER_SITES, reading)
         assert not reading.problems
         plan = Plan(

@@ -57,7 +57,7 @@ class ProgramKind(Kind):
         return sites, {**self.metrics, **metrics}
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
-        settings = configuration.complete(plan.settings, reading, like_slurm=False)
+        settings = configuration.complete(plan.settings, reading)
         return amended(plan, configuration.note_on(settings), settings=settings)
 
     def fault_templates(self, site: SiteSpec) -> list[FaultTemplate]:

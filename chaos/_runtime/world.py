@@ -352,7 +352,7 @@ class World:
 
     def _refusal(self, event: events.Refused) -> str:
         is_launcher = str(GUEST_PATH) in event.program
-        who = "the program" if is_launcher else f"`{event.program[:100]}` in {event.tree}"
+        who = "the program" if is_launcher else f"`{' '.join(event.program.split())[:100]}` in {event.tree}"
         who, what = f"at {format_duration(event.now)}, {who}", event.what
         if event.kind == "address":
             return f"{who} tried to reach {what}, which is outside the run; system.network can allow that"

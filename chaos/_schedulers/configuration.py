@@ -136,9 +136,9 @@ _SETTINGS = (
     Setting(
         "strict",
         SWITCH,
-        None,
-        "refuse memory, GPUs, licences, reservations and nodes that are not there; in a workflow that "
-        "describes hardware, and with slurm_conf, it is on by default",
+        False,
+        "refuse memory, GPUs, licences, reservations and nodes that are not there. Unless it is set, that "
+        "waits until hardware is described, and slurm_conf turns it on",
     ),
     Setting("administrator", SWITCH, False, "whether the user may drain nodes and raise time limits"),
     Setting("submit_limit", count(1), None, "the most jobs that the user may have queued or running"),
@@ -176,6 +176,7 @@ def settings(*, like_slurm: bool) -> tuple[Setting, ...]:
     return with_defaults(
         _SETTINGS,
         scheduling="easy",
+        strict=True,
         requeue=True,
         start_delay="1s",
         completing="500ms",
@@ -186,7 +187,7 @@ def settings(*, like_slurm: bool) -> tuple[Setting, ...]:
 _HARDWARE = ("nodes", "cores", "memory", "gpus")
 
 
-def complete(values: Table, reading: Reading, *, like_slurm: bool) -> Table:
+def complete(values: Table, reading: Reading) -> Table:
     """The settings, with what follows from several of them. Each must be valid by itself.
 
     What a scenario says itself goes before what its `slurm_conf` says.
@@ -194,7 +195,7 @@ def complete(values: Table, reading: Reading, *, like_slurm: bool) -> Table:
     given = {str(key[1]) for key in reading.given if key[0] == "system" and key[1:]}
     site: slurm_conf.Site | None = values["slurm_conf"]
     is_described = bool(site) or not given.isdisjoint(_HARDWARE)
-    is_strict = is_described and (like_slurm or bool(site)) if values["strict"] is None else values["strict"]
+    is_strict = values["strict"] if "strict" in given else is_described and (values["strict"] or bool(site))
     values = values | {"strict": is_strict, "grants": not is_described and not is_strict}
     if values["grants"] and "max_array_size" not in given:
         values["max_array_size"] = 4_000_001

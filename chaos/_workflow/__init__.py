@@ -103,7 +103,7 @@ class WorkflowKind(Kind):
         return () if plan.settings["price"] is None else ("cost",)
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
-        settings = configuration.complete(plan.settings, reading, like_slurm=True)
+        settings = configuration.complete(plan.settings, reading)
         home = (plan.settings["folder"] or reading.folder_of(("system", "folder"))).resolve()
         reading.files["system", "folder"] = home  # so that a stored result names it
         cluster = configuration.node_names(settings) if "node" in {one.name for one in plan.sites} else ()
