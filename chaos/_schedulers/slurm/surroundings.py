@@ -51,7 +51,7 @@ _NOT_BY_COMPONENT = (
     "SLURM_JOBID",
     "SLURM_NNODES",
 )
-# As a site would set these: the nodes' addresses are in 127.0.0.0/8, and the kernel has no route between them.
+# As a site would set these: nodes' addresses are in 127.0.0.0/8, and the kernel has no route between them.
 _FOR_OPEN_MPI = {
     "OMPI_MCA_btl_tcp_if_exclude": "lo",
     "OMPI_MCA_reachable": "weighted",
