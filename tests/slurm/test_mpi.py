@@ -81,7 +81,10 @@ def test_four_ranks_on_two_nodes_get_the_right_sum_and_repeat(tmp_path, mpi):
 
 
 def test_mpirun_starts_ranks_on_both_nodes(tmp_path, mpi):
-    _, printed = run_workflow(tmp_path, _JOB.format("mpirun hostname; mpirun $REDUCE 1000"), system=mpi)
+    # Open MPI may complain on standard error that so short a program had ended before it got its input.
+    _, printed = run_workflow(
+        tmp_path, _JOB.format("mpirun hostname 2>/dev/null; mpirun $REDUCE 1000"), system=mpi
+    )
     assert sorted(printed.splitlines()) == ["node001", "node001", "node002", "node002", *_SUMS]
 
 
