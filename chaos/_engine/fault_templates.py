@@ -45,7 +45,8 @@ class InjectionPoint(NamedTuple):
     )
     node: str = ""  # that did it, unless a job did
     peer: str = ""  # the node that it sent to
-    request: str = ""  # as a fault's `requests` would name it
+    is_from_client: bool = False  # the node began that connection
+    request: str = ""  # as a fault's `requests` or `programs` would name it
 
 
 class Aim(Enum):

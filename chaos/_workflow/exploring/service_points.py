@@ -61,7 +61,7 @@ class ServicePoints:
     def _of_links(self) -> Iterator[InjectionPoint]:
         """Just before each send. One that follows a change to a file is likely to acknowledge that."""
         http = {request.flow.id for request in self._requests}
-        clients = {one.flow: one.sender for one in reversed(self._world.supervisor.nodes.traffic())}
+        firsts = {one.flow: one for one in reversed(self._world.supervisor.nodes.traffic())}
         for send in self._sends:
             yield InjectionPoint(
                 max(send.now - 1_000, 0),
@@ -72,7 +72,8 @@ class ServicePoints:
                 node=send.sender,
                 peer=send.receiver,
                 request="http" * (send.flow in http),
-                where=" to its server" if clients[send.flow] == send.sender else "",
+                is_from_client=firsts[send.flow].sender == send.sender,
+                held_at="network" * (firsts[send.flow].now == send.now),
             )
 
     def _of_requests(self) -> Iterator[InjectionPoint]:

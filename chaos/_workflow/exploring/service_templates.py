@@ -20,15 +20,11 @@ def _request(at: InjectionPoint) -> Table:
     return _link(at) | {"one_way": True, "requests": [at.request]}
 
 
-def _is_from_client(at: InjectionPoint) -> bool:
-    return bool(at.where)
-
-
 _ON_NODE = FaultTemplate("", Aim.KILL, {}, victims=_node, on_login=False, in_job=False)
 _AT_EFFECT = _ON_NODE._replace(points_at=(MOMENT,))
 _A_WHILE = FaultTemplate("", Aim.OUTAGE, {}, ("service",), length_s=60, ends_within_run=True, first_at=1 / 3)
 _CUT_OFF = _A_WHILE._replace(fault=_DROP, on_login=False)
-_ON_LINK = FaultTemplate("", Aim.KILL, {}, victims=_link, only_if=_is_from_client)
+_ON_LINK = FaultTemplate("", Aim.KILL, {}, victims=_link, only_if=lambda at: at.is_from_client)
 _ON_REQUEST = FaultTemplate("", Aim.ONCE, {}, victims=_request, tries=2)
 _CLOCK = _A_WHILE._replace(victims=_node)
 

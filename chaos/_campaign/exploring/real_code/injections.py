@@ -14,6 +14,7 @@ from chaos._units import SECOND_NS, format_duration
 Thing = TypeVar("Thing")
 _HELD_NS = 10 * SECOND_NS  # an operation is held up this long, so that a kill can come in the middle of it
 _HELD_BRIEFLY_NS = SECOND_NS // 100  # the same between two effects, where the code's own timers run on
+_TRIP_NS = SECOND_NS // 1000
 
 
 class Injection(NamedTuple):
@@ -78,16 +79,26 @@ class Injection(NamedTuple):
     def _holds(self) -> tuple[list[Table], int]:
         """Any fault that keeps the operation open for a kill, and how much later the kill then comes."""
         at, holding = self.at, self.template.holding
+        if at.site == "network":
+            return self._holds_on_link()
         if at.site == MOMENT and not at.held_at:
             return [], 0
         if at.site != MOMENT and holding is None:
             return [], _HELD_NS // 2 * (at.site == "job")
-        if at.site == "network":  # what the node sends from then on does not arrive
-            silence = {"site": at.site, "effect": "drop", "from": [at.node], "to": [at.peer], "one_way": True}
-            return [silence | {"during": _window(at.time_ns, _HELD_BRIEFLY_NS * 2)}], _HELD_BRIEFLY_NS
         held_ns = _HELD_BRIEFLY_NS if at.site == MOMENT else _HELD_NS
         hold = {"site": at.held_at or at.site, "effect": "delay", "by": _exact(held_ns)} | (holding or {})
         return [hold | self._select_operation(held_ns // 4 if at.site == MOMENT else SECOND_NS)], held_ns // 2
+
+    def _holds_on_link(self) -> tuple[list[Table], int]:
+        """A connection that lasts no time is slowed, so that there is a moment after its handshake."""
+        at, holds, later_ns = self.at, [], 0
+        if at.held_at:
+            client, server = (at.node, at.peer) if at.is_from_client else (at.peer, at.node)
+            holds.append(_one_way(client, server, at.time_ns) | {"effect": "delay", "by": _exact(_TRIP_NS)})
+            later_ns = _TRIP_NS * 3 // 2
+        if self.template.holding is None:
+            return holds, later_ns or _TRIP_NS // 2
+        return [*holds, _one_way(at.node, at.peer, at.time_ns + later_ns) | {"effect": "drop"}], _HELD_BRIEFLY_NS
 
     def _select_file(self) -> Table:
         return {} if self.at.path is None else {"paths": [glob.escape(self.at.path)]}
@@ -112,6 +123,11 @@ def _exact(time_ns: int) -> str:
 
 def _window(start_ns: int, length_ns: int = SECOND_NS) -> list[str]:
     return [_exact(start_ns), _exact(start_ns + length_ns)]
+
+
+def _one_way(sender: str, receiver: str, start_ns: int) -> Table:
+    window = _window(start_ns, 2 * _HELD_BRIEFLY_NS)
+    return {"site": "network", "from": [sender], "to": [receiver], "one_way": True, "during": window}
 
 
 def families(
