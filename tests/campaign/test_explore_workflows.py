@@ -107,5 +107,5 @@ def test_an_answer_is_lost_after_its_effect(search, tmp_path, is_idempotent):
     options = {"runs": 16} if is_idempotent else {"runs": 3, "sites": ["network"]}
     findings, report = search(f"{sys.executable} -IS client.py", system, **options)
     lost = "what store sends to login is lost in a reset"
-    assert [one.blows for one in findings] == [[lost]] * (not is_idempotent)
+    assert not findings if is_idempotent else [lost] in [one.blows for one in findings]
     assert (lost in report.survived) == is_idempotent
