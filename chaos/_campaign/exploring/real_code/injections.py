@@ -98,7 +98,10 @@ class Injection(NamedTuple):
             later_ns = _TRIP_NS * 3 // 2
         if self.template.holding is None:
             return holds, later_ns or _TRIP_NS // 2
-        return [*holds, _one_way(at.node, at.peer, at.time_ns + later_ns) | {"effect": "drop"}], _HELD_BRIEFLY_NS
+        return [
+            *holds,
+            _one_way(at.node, at.peer, at.time_ns + later_ns) | {"effect": "drop"},
+        ], _HELD_BRIEFLY_NS
 
     def _select_file(self) -> Table:
         return {} if self.at.path is None else {"paths": [glob.escape(self.at.path)]}
