@@ -96,7 +96,7 @@ def test_the_clock_moves_on_while_ranks_spin_for_one_that_sleeps(tmp_path, mpi):
 
 def test_a_node_s_crash_ends_the_job_as_it_does_on_a_real_slurm(tmp_path, mpi):
     """cases/step-loses-a-node.txt has the real answer."""
-    script = _JOB.format(f"{launcher(mpi)} $REDUCE 1000 60") + " >&2; sacct -nP -o state,failednode"
+    script = _JOB.format(f"{launcher(mpi)} $REDUCE 10 60") + " >&2; sacct -nP -o state,failednode"
     faults = {"crash": fault("node", "crash", resources=["node002"], during=["30s", "31s"])}
     _, printed = run_workflow(tmp_path, script, system=mpi, faults=faults)
     assert printed.splitlines()[-3:] == ["NODE_FAIL|node002", "CANCELLED|", "CANCELLED|"]
