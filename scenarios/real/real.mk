@@ -50,3 +50,15 @@ $(REAL)/tools/.ready: scenarios/real/findings/tools.txt
 .PHONY: test-replay
 test-replay: build $(VENV)/.extra-test
 	CHAOS_SIM_REPLAY=50 $(BIN)/pytest -n auto --timeout 7200 -rP tests/replay/test_against_plain.py $(ARGS)
+
+# Real servers. PostgreSQL comes from Debian's postgresql-15, or from conda-forge's postgresql=15, on the PATH.
+# The systems in ../shared/services run too, if their packages and servers are on the PATH.
+.PHONY: test-services
+test-services: build $(REAL)/services/.ready $(VENV)/.extra-test
+	PATH="$(abspath $(REAL))/services/bin:$$PATH:/usr/lib/postgresql/15/bin" CHAOS_SIM_REAL=1 CHAOS_SIM_SERVICES=1 \
+	  CHAOS_SIM_POWER=200 $(BIN)/pytest -n auto --timeout 3600 tests/real/test_services.py tests/nodes/test_power_loss.py $(ARGS)
+
+$(REAL)/services/.ready: scenarios/real/services/packages.txt
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(REAL_PIP) install --quiet --requirement $<
+	@touch $@

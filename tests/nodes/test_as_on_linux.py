@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from network.programs import CASES
+from nodes.programs import CASES
 from services import kept_run
 from workflows import needs_supervisor
 
