@@ -48,8 +48,8 @@ IDLE = {"redis-sentinel": "Sentinel", "dask": "Dask"}
 
 
 def run(made):
-    assert (outcome := simulate(made, 0)).ending_detail is None
-    return outcome
+    outcome = simulate(made, 0)
+    assert outcome.ending_detail is None
 
 
 def natively(line, folder):
@@ -124,7 +124,7 @@ def test_a_system_against_itself_natively(bench, scenario: Path):
 @in_turns(3)
 @pytest.mark.parametrize("name", IDLE)
 def test_an_idle_minute(bench, name):
-    """The system's own script starts it, with a sleep in place of its client, so that a release can run it too."""
+    """Its own script starts it, with a sleep in place of its client, so that a release can run it too."""
     folder = ROOT.parent / "shared" / "services" / name
     if bench.quick or not RELEASE or not folder.is_dir() or not has_packages(folder / "scenario.toml"):
         return

@@ -133,7 +133,8 @@ RAW = """
         with socket.create_connection(("api", 80)) as one:
             for part in parts:
                 one.sendall(part), time.sleep(1)
-                print(json.dumps([line for line in one.recv(9999).decode().split("\\r\\n") if "HTTP/1.1 " in line]))
+                lines = one.recv(9999).decode().split("\\r\\n")
+                print(json.dumps([line for line in lines if "HTTP/1.1 " in line]))
     %s
 """
 

@@ -67,7 +67,8 @@ def test_a_fault_that_meets_no_connection_says_so(tmp_path):
 
 
 def test_the_default_keepalive_gives_up_after_two_hours_and_nine_probes(tmp_path):
-    code = """one = connect('echo1'); one.settimeout(None); one.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    code = """one = connect('echo1'); one.settimeout(None)
+    one.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     try: one.recv(1)
     except TimeoutError: print(now())"""
     seen = printed(tmp_path, code, it={"effect": "hang", "during": ["5h", "6h"]})[0]

@@ -1,4 +1,4 @@
-"""What a loss of power does to files. CHAOS_SIM_POWER sets the number of instants; `make test-services` uses 200."""
+"""What a loss of power does to files. CHAOS_SIM_POWER sets the number of instants that are tried."""
 
 import json
 import os
@@ -12,15 +12,17 @@ from workflows import needs_supervisor
 pytestmark = needs_supervisor
 INSTANTS = int(os.environ.get("CHAOS_SIM_POWER", 12))
 
-# Each block is one byte repeated, so the test can tell which write it comes from. Standard output is never lost.
+# Each block is one byte repeated, which tells the write that it comes from. Standard output is never lost.
 WRITER = """
     import json, os, random, sys, time
     draw = random.Random(int(sys.argv[1]))
     for step in range(1, 250):
-        name, what = f"f{draw.randrange(4)}", draw.choices(["write", "sync", "rename", "remove"], [12, 3, 1, 1])[0]
+        name = f"f{draw.randrange(4)}"
+        what = draw.choices(["write", "sync", "rename", "remove"], [12, 3, 1, 1])[0]
         block, other = draw.randrange(6), f"f{draw.randrange(4)}"
         if what == "write":
-            os.pwrite(fd := os.open(name, os.O_WRONLY | os.O_CREAT), bytes([step]) * 4096, block * 4096), os.close(fd)
+            fd = os.open(name, os.O_WRONLY | os.O_CREAT)
+            os.pwrite(fd, bytes([step]) * 4096, block * 4096), os.close(fd)
         elif not os.path.exists(name) or name == other:
             continue
         elif what == "sync":
@@ -38,7 +40,7 @@ def cut_power(folder, run, at_s, seed, site="main", **system):
 
 
 def possible_states(steps):
-    """An independent model: every set of names since the last sync, with the writes that each block may show."""
+    """An independent model: each set of names since the last sync, with the writes that a block may show."""
     names, history = {}, [{}]
     for step, what, name, block, other in steps:
         if what == "write":
