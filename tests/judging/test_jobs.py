@@ -87,6 +87,17 @@ def test_a_damaged_copy_that_is_made_again_is_no_duplicate(tmp_path):
     assert run_workflow(tmp_path, script, system={"outputs": ["out"]}, faults=cut)[0].verdict == "pass"
 
 
+@pytest.mark.parametrize(
+    ("job", "violated"), [("date > status", []), ("echo $(($(cat paid) + 1)) > paid", ["no-duplicates"])]
+)
+def test_a_poll_may_run_more_often_unless_it_adds_up(tmp_path, job, violated):
+    script = f"""
+        sbatch --wrap 'sleep 2000; echo 42 > total'
+        until [ -e total ]; do sbatch --wait --wrap '{job}'; sleep 900; done
+    """
+    assert run_workflow(tmp_path, script, faults=SLOW)[0].violated == violated
+
+
 def test_a_monitor_that_submits_itself_may_run_more_often(tmp_path):
     (tmp_path / "look.sh").write_text(
         "#!/bin/bash\necho ok > seen; sleep 900; [ -e total ] || sbatch look.sh\n"

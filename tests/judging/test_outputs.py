@@ -38,6 +38,7 @@ pickle.dump([time.strftime("%F %T"), sys.stdin.read()], open("p", "wb"))'""",
     "each-row": 'while read r; do echo "$SLURM_JOB_ID,$((1000 + r)),$(date +%T),2025-01-0$r"; done > rows',
     "json": 'echo "{\\"run\\": \\"$(< /proc/sys/kernel/random/uuid)\\", \\"n\\": [$(paste -sd,)]}" > r',
     "dated-folder": "d=$(date +%F_%H-%M-%S); mkdir $d; cat > $d/rows",
+    "compact-date": "d=$(date +%d%b%Y_%Hh%M); mkdir $d; (echo $d/rows; cat) > $d/rows",
     "named-by-chance": "while read r; do echo $r > $(mktemp -p .); done",
     "named-by-host": "cat > $HOSTNAME.$$.txt",
     "shuffled": "(cat; seq 10 30) | shuf > rows",
@@ -80,6 +81,8 @@ def test_the_evidence_is_the_first_real_difference(tmp_path):
         ("seq 3 | sort ${RETRY:+-r} > rows", "only in the order of its lines"),
         ("echo $((2 + RETRY)) samples in 5 seconds > report", "+ 3 samples"),
         ("echo 2025-01-0$((1 + RETRY)) > last-day", "+ 2025-01-02"),
+        ("echo $(date +%F) as of 2024-12-0$((1 + RETRY)) > prices", "as of 2024-12-02"),
+        ("echo job $SLURM_JOB_ID counted $((1002 - RETRY)) > count", "+ job 1002 counted 1001"),
         ("printf 'ab\\0%s' ${RETRY:-0} > data", "from byte 3 on"),
     ],
 )
@@ -118,6 +121,40 @@ def test_the_order_in_which_jobs_add_their_lines_is_no_evidence(tmp_path, add):
     for effect, verdict in ((fault("job", "delay", by="1h"), "pass"), (fault("job", "fail"), "fail")):
         run, _ = run_workflow(tmp_path, script, system=OWES, faults={"f": effect | {"items": [0]}})
         assert run.verdict == verdict
+
+
+ADDS_TO_JSON = f"""{PYTHON} 'import json, os, sys
+v = json.load(open("out")) if os.path.exists("out") else %s
+n = int(sys.argv[1]); %s; json.dump(v, open("out", "w"), indent=1)' $1"""
+INSERTS = f"""{PYTHON} 'import sqlite3, sys
+d = sqlite3.connect("out"); d.execute("create table if not exists t(id integer primary key, n)")
+d.execute("insert into t(n) values (?)", sys.argv[1:]); d.commit()' %s"""
+
+
+@pytest.mark.parametrize(
+    ("job", "verdict"),
+    [
+        ("echo '>'gene$1 >> out; sleep 60; echo ACGT$1 >> out", "fail"),
+        ("echo '>'gene$1 $(date) >> out; sleep 60; echo ACGT$1 >> out", "fail"),
+        ("sleep 60; (echo '>'gene$1 $(date); echo ACGT$1) >> out", "pass"),
+        ("echo begins $1 >> out; sleep 60; echo ends $1 >> out", "pass"),
+        ("[ $1 = 1 ] && echo name,value >> out || echo a,$1 >> out", "inconclusive"),
+        ("[ -e out ] || echo name,value > out; echo a,$1 >> out", "pass"),
+        (ADDS_TO_JSON % ("{}", "v[str(n)] = n"), "pass"),
+        (ADDS_TO_JSON % ("{}", "v[str(n)] = len(v)"), "fail"),
+        (ADDS_TO_JSON % ("[]", "v.append(dict(n=n, square=n * n))"), "pass"),
+        (INSERTS % "$1", "inconclusive"),
+        (INSERTS % "$1$([ -e out ] && echo 0)", "fail"),
+    ],
+    ids=range(11),
+)
+def test_the_layout_of_a_file_decides_whether_order_counts(tmp_path, job, verdict):
+    """The first job starts ten seconds after the second, and not ninety before."""
+    (tmp_path / "job.sh").write_text(f"#!/bin/bash\n{job}\n")
+    script = "sbatch -W job.sh 1 & sleep 90; sbatch -W job.sh 2; wait"
+    late = {"f": fault("command.sbatch", "delay", by=100, nth=[1])}
+    run, _ = run_workflow(tmp_path, script, system=OWES, faults=late)
+    assert run.verdict == verdict, (run.evidence, run.inconclusive)
 
 
 def test_a_missing_row_beside_a_random_result_is_evidence(tmp_path):

@@ -3,9 +3,10 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from chaos._workflow.judging import lines
+from chaos._workflow.judging import layouts, lines
 from chaos._workflow.judging.blobs import Blob, Store
 from chaos._workflow.judging.lines import Incomparable
 from chaos._workflow.judging.noise import Noise
@@ -38,7 +39,11 @@ def is_plainly_same(ours: Blob, theirs: Blob, is_unordered: bool) -> bool:
                 is_plainly_same(one.members[name], other.members[name], is_unordered) for name in one.members
             )
         )
-    return is_unordered and lines.have_same_lines(ours, theirs)
+    return (
+        is_unordered
+        and lines.have_same_lines(ours, theirs)
+        and not (layouts.has_moved_header(ours, theirs) or layouts.has_mixed_records(ours, theirs))
+    )
 
 
 class Comparison:
@@ -127,7 +132,7 @@ class Comparison:
             return
         store = Store()
         if not (theirs := unpack(first, store)) or theirs.damage:
-            if how := lines.difference(run, first, second, self._noise, is_unordered):
+            if how := self._difference(is_unordered, run, first, second):
                 self._found.wrong.append(f"{name} differs from the baseline's{how}")
             return
         ours, others = unpack(run, store), unpack(second, store)
@@ -145,6 +150,32 @@ class Comparison:
             *found.wrong,
         ]
         self._found.doubts += found.doubts
+
+    def _difference(self, is_unordered: bool, *blobs: Blob) -> str | None:
+        """That of their lines, unless their layout says otherwise."""
+
+        def are_alike_as(restated: Callable[[Blob], Blob | None]) -> bool:
+            with suppress(Incomparable):
+                if (one := restated(blobs[1])) and (other := restated(blobs[2])) and (ours := restated(run)):
+                    return lines.difference(ours, one, other, self._noise, is_unordered) is None
+            return False
+
+        run, first, second = blobs
+        if are_alike_as(layouts.json_members):
+            return None
+        if how := lines.difference(run, first, second, self._noise, is_unordered):
+            if is_unordered and are_alike_as(layouts.without_row_keys):
+                raise Incomparable("differs only in the keys of its rows, which may just count them as added")
+            return how
+        if is_unordered and layouts.has_mixed_records(run, first, self._noise.masked):
+            return ": it has the same lines, but those of different records are mixed"
+        if (
+            is_unordered
+            and layouts.has_moved_header(run, first)
+            and not layouts.has_moved_header(second, first)
+        ):
+            raise Incomparable("has the baseline's lines, but what seems to be its header is not the first")
+        return None
 
 
 def _named_inside(name: str, members: Files) -> Files:

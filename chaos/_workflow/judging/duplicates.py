@@ -5,7 +5,7 @@ out otherwise, as in halves or in more links of a chain, writes no more bytes, o
 """
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from chaos._workflow.judging.effects import Effects, Success
@@ -17,8 +17,10 @@ _MOST = 0.75  # of another attempt's time and bytes; a job that takes less has f
 
 def duplicate(run: Effects, baseline: Effects) -> str | None:
     """The evidence, or None."""
+    polls = _polls(baseline)
     fresh, usual = (
-        [one for one in own.successes if not _carries_on(one, own, baseline)] for own in (run, baseline)
+        [one for one in own.successes if not (_routine(one) in polls or _carries_on(one, own, baseline))]
+        for own in (run, baseline)
     )
     ours, theirs = _by_name(run.successes), _by_name(baseline.successes)
     surplus = {
@@ -70,6 +72,22 @@ def _contents(attempt: Success) -> Hashable:
 
 def _work(attempt: Success) -> Hashable:
     return attempt.work
+
+
+def _routine(attempt: Success) -> Hashable:
+    return attempt.work, _contents(attempt)
+
+
+def _polls(baseline: Effects) -> set[Hashable]:
+    """The jobs that it runs again and again, each time only to replace a status that is no product."""
+    counts = Counter(
+        _routine(one)
+        for one in baseline.successes
+        if not one.resumed_from
+        and baseline.products.isdisjoint(one.effects)
+        and all(effect.content is None for effect in one.effects.values())
+    )
+    return {routine for routine, count in counts.items() if count > 1}
 
 
 def _size(attempt: Success) -> int:

@@ -143,7 +143,10 @@ def _is_only_reordered(run: Blob, first: Blob, second: Blob, noise: Noise) -> bo
         return have_same_lines(run, first)
     if sum(1 for _ in run.lines()) != sum(1 for _ in first.lines()):  # Speed: masking is slow
         return False
-    return len({unordered_digest(map(noise.masked, blob.lines())) for blob in (run, first)}) == 1
+    key: _Key = noise.masked
+    if all(key(ours) == key(one) for ours, one in zip(run.lines(), first.lines(), strict=True)):
+        key = noise.masker(first.lines(), second.lines())  # what differs may be data that looks like noise
+    return len({unordered_digest(map(key, blob.lines())) for blob in (run, first)}) == 1
 
 
 def _sort_of(line: bytes) -> bytes:

@@ -19,7 +19,9 @@ _DATE = "|".join(
         r"\d\d?[-/.]\d\d?[-/.]20\d\d|\d\d/\d\d/\d\d",
         rf"(?:{_WEEKDAY},? +)?(?:{_MONTH} +\d\d?|\d\d?[ /-]{_MONTH})"
         rf"(?:,?[ /-]20\d\d)?(?:[ :]{_TIME})?(?: UTC)?(?: 20\d\d)?",
+        rf"\d\d?{_MONTH}(?:20)?\d\d|20\d\d[-_]?{_MONTH}[-_]?\d\d",
         _TIME,
+        r"[0-2]\dh[0-5]\d(?:m(?:[0-5]\ds?)?)?",
         r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?",  # since 1970, in any unit
         _WEEKDAY,
         _MONTH,

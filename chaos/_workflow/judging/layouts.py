@@ -1,0 +1,72 @@
+"""What a file's layout says of order: where it means nothing, and where it does though jobs add the lines."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from chaos._workflow.judging.blobs import Blob, Store
+
+_MOST_JSON_BYTES = 2**22  # it is parsed in memory
+_SAMPLE_ROWS = 100
+_HEADING = re.compile(rb"[>@]|\{\s*$")  # begins a record of FASTA, FASTQ or indented JSON
+_ROW_KEY = re.compile(rb'^(INSERT INTO "[^"]+" VALUES\()\d+,')
+_DIGIT = re.compile(rb"\d")
+
+
+def json_members(blob: Blob) -> Blob | None:
+    """A line for each member of a JSON object or array, with all keys sorted. None if it is neither."""
+    if blob.size > _MOST_JSON_BYTES or not blob.head(64).lstrip().startswith((b"{", b"[")):
+        return None
+    try:
+        value = json.loads(blob.head(blob.size), object_pairs_hook=_with_distinct_keys)
+    except (ValueError, RecursionError):
+        return None
+    members = [{key: value[key]} for key in sorted(value)] if isinstance(value, dict) else value
+    return Store().add([b"".join(f"{json.dumps(one, sort_keys=True)}\n".encode() for one in members)])
+
+
+def _with_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("a key comes twice")
+    return members
+
+
+def without_row_keys(dump: Blob) -> Blob | None:
+    """A database's statements without each row's leading integer. None if it is no dump."""
+    if not dump.head(32).startswith(b"BEGIN TRANSACTION;"):
+        return None
+    return Store().add(_ROW_KEY.sub(rb"\1", line) for line in dump.lines())
+
+
+def has_moved_header(run: Blob, baseline: Blob) -> bool:
+    """Whether the baseline is a table with names above rows of figures, and the run begins with a row."""
+    header, *rows = list(islice(baseline.lines(), _SAMPLE_ROWS)) or [b""]
+    is_table = any(
+        mark in header and all(row.count(mark) >= header.count(mark) for row in rows) for mark in b",;\t"
+    )
+    has_header = is_table and not _DIGIT.search(header) and all(map(_DIGIT.search, rows))
+    return has_header and next(run.lines(), b"") != header
+
+
+def has_mixed_records(run: Blob, baseline: Blob, mask: Callable[[bytes], bytes] = bytes) -> bool:
+    """Whether the baseline has records of several lines, and the run has its lines under other headings."""
+    # Headings in a row, as in SAM, are the head of the whole file.
+    if [bool(_HEADING.match(line)) for line in islice(baseline.lines(), 2)] != [True, False]:
+        return False
+    ours, theirs = (sum(hash(mask(line)) for line in blob.lines()) for blob in (run, baseline))
+    if ours != theirs or sum(1 for line in baseline.lines() if _HEADING.match(line)) < 2:
+        return False
+    return sum(_records(run, mask)) != sum(_records(baseline, mask))
+
+
+def _records(blob: Blob, mask: Callable[[bytes], bytes]) -> Iterator[int]:
+    """A hash of each."""
+    record = 0
+    for line in blob.lines():
+        if _HEADING.match(line):
+            yield record
+            record = 0
+        record = hash((record, mask(line)))
+    yield record
