@@ -1,4 +1,4 @@
-# make bench [ARGS="-k hold"] [SAVE=run.json] [AGAINST=run.json]; docs/performance.md has the method.
+# make bench [ARGS="-k hold"] [SAVE=run.json] [AGAINST=run.json]; benchmarks/README.md has the method.
 LAST_RUN := .benchmarks/last.json
 BENCH = $(BIN)/pytest benchmarks $(if $(AGAINST),--against=$(AGAINST)) $(ARGS)
 
@@ -14,6 +14,6 @@ bench: build $(VENV)/.extra-bench
 bench-quick: build $(VENV)/.extra-bench
 	$(BENCH) --quick
 
-# Writes the figures of the last `make bench` into the manual and the README.
+# Writes the figures of the last `make bench` into results.md, the manual and the README.
 bench-docs: build
-	$(BIN)/python benchmarks/manual.py $(LAST_RUN) docs/performance.md README.md
+	$(BIN)/python benchmarks/manual.py $(LAST_RUN) benchmarks/results.md docs/performance.md README.md
