@@ -211,11 +211,18 @@ def first_round(families: Sequence[Sequence[Injection]]) -> list[Injection]:
     ordered = []
     for priority in (Priority.EARLY, Priority.USUAL):
         by_site: dict[str, list[Injection]] = {}
-        for injection in sorted(injections, key=lambda one: one.template.aim is not Aim.INSIDE):
+        for injection in sorted(injections, key=_lateness):
             if injection.template.priority is priority:
                 by_site.setdefault(injection.site, []).append(injection)
         ordered += round_robin(list(by_site.values()))
     return ordered + round_robin([family[1:] for family in families])
+
+
+def _lateness(injection: Injection) -> int:
+    """What befalls a running job or its node is more often mishandled than what befalls a file."""
+    if injection.template.aim is Aim.INSIDE or injection.site == "node":
+        return 0
+    return 2 if injection.site.startswith("file.") else 1
 
 
 def round_robin(queues: Sequence[Sequence[Thing]]) -> list[Thing]:
