@@ -13,7 +13,6 @@ from pathlib import Path
 
 import msgspec
 
-from chaos._campaign.executing.inputs import portable
 from chaos._core.records.ledger import Ledger
 from chaos._engine import kind_named
 from chaos._engine.outcome import Outcome
@@ -51,8 +50,8 @@ def load(variant: Variant, seed: int) -> Outcome | None:
 
 
 def _path(variant: Variant, seed: int) -> Path:
-    table = portable(variant)[0]
-    sections = [table.get(name) or None for name in ("system", "workload", "faults", "policies")]
+    system = kind_named(variant.plan.kind).portable(variant.plan, variant.table["system"])[0]
+    sections = [system, *(variant.table.get(name) or None for name in ("workload", "faults", "policies"))]
     return _folders[-1] / hashlib.sha256(msgspec.json.encode([seed, sections], order="sorted")).hexdigest()
 
 
