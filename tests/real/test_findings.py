@@ -11,6 +11,7 @@ FINDINGS = ROOT / "scenarios" / "real" / "findings"
 # For each variant that breaks: words that its evidence must hold.
 EXPECTED = {
     "clusterfutures-current": {"pre-empted": "JobDied", "read-error": "waits for ever"},
+    "fsspec-current": {"body-cut": "it has 20,000 bytes, and not 40,000"},
     "gwf-current": {
         "sbatch-times-out": "2 jobs wrote the same",
         "killed-while-submitting": "2 jobs wrote the same",
@@ -21,7 +22,7 @@ EXPECTED = {
         "sbatch-fails": "no result",
     },
     "submitit-current": {"suspended": "(state: SUSPENDED)"},
-    "snakemake-current": {"accounting-down": "still going"},
+    "snakemake-current": {"accounting-down": "still going", "node-dies": "None assigned"},
     "snakemake-latency": {"short-wait": "did not complete successfully"},
 }
 
