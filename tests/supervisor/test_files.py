@@ -183,3 +183,15 @@ def test_a_watch_that_permits_everything_changes_nothing(data):
     asked = finish(data.parent, bash(line), lambda run, event: run.proceed(event.id), files=everything)
     assert len(asked.others) >= 18
     assert (asked.output, asked.stats.digest) == (plain.output, plain.stats.digest)
+
+
+def test_a_locale_file_has_one_date_however_it_is_asked_for(tmp_path):
+    """After the first of them, a gate in the program answers fstat for the others."""
+    code = """
+import glob, os
+for path in sorted(glob.glob("/usr/lib/locale/*/LC_*")) + ["/etc/passwd", "."]:
+    opened, named = os.fstat(os.open(path, 0)), os.stat(path)
+    assert (opened.st_mtime_ns, opened[:7]) == (named.st_mtime_ns, named[:7]) and named.st_mtime < 1.7e9, path
+"""
+    run = finish(tmp_path, python(code))
+    assert (run.status, run.output) == (0, "")

@@ -91,6 +91,10 @@ extern const bool has_gates;
 /* `code` is the eight bytes before `after_call`. If they can jump to a gate at `place`, edits them to do so, fills in
  * that gate and returns its size. Otherwise returns 0. */
 size_t gate_build(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call);
+/* The same for fstat. That gate answers for the files on `device` whose real date is `real`, with `shown` as their dates. */
+typedef struct { uint64_t device; struct timespec real, shown; } KnownStatus;
+size_t gate_build_for_status(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call,
+                             const KnownStatus *known);
 size_t gate_stop_at(void);    /* from where a gate sends the call on to be stopped */
 size_t gate_folders_at(void); /* where it has its copy of GATE_FOLDERS */
 

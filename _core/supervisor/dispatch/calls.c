@@ -97,7 +97,8 @@ static const Entry table[] = {
     CALL(getsockopt, on_getsockopt), CALL(shutdown, on_shutdown),
 
     /* Paths */
-    CALL(newfstatat, on_path), CALL(statx, on_path), CALL(fstat, on_path), CALL(getcwd, on_getcwd),
+    CALL(newfstatat, on_path, UNLESS_OURS), CALL(statx, on_path), CALL(fstat, on_path, UNLESS_OURS),
+    CALL(getcwd, on_getcwd),
     CALL(stat, on_path), CALL(lstat, on_path), CALL(access, on_path), CALL(faccessat, on_path),
     NEW_CALL(faccessat2, on_path), CALL(open, on_path), CALL(creat, on_path),
     CALL(openat, on_path, ONLY(UNLESS_EQUAL, 0, {SHORTCUT_FOLDER})),

@@ -28,12 +28,14 @@ static Address free_place(Process *p) {
     return 0;
 }
 
-static void build_gate(Thread *t) {
+/* For an open; or with `known`, for an fstat. */
+static void build_gate(Thread *t, const KnownStatus *known) {
     Address after = registers_pc(&t->regs), place = free_place(t->process);
     uint64_t code;
     char gate[GATE_ROOM];
     if (!place || !peek(t->process, after - sizeof code, &code, sizeof code)) return;
-    size_t size = gate_build(gate, place, &code, after);
+    size_t size =
+        known ? gate_build_for_status(gate, place, &code, after, known) : gate_build(gate, place, &code, after);
     if (size && poke(t->process, place, gate, size)) trace(t, PTRACE_POKETEXT, after - sizeof code, code);
 }
 
@@ -44,7 +46,18 @@ void shortcut_note_open(Thread *t, const char *path, int flags) {
     if (!has_gates || is_closed || t->call.number != SYS_openat || !is_harmless(path, flags)) return;
     /* A gate costs as much as a stop, and the first open is often the loader's only one: of the C library. */
     int *count = &t->process->system_opens;
-    if (*count < MOST_TRIES && ++*count > 1) build_gate(t);
+    if (*count < MOST_TRIES && ++*count > 1) build_gate(t, NULL);
+}
+
+/* At an fstat that has stopped, to have its dates moved back. A program reads a dozen files of its locale, which were
+ * installed together. So a gate can give the rest of them the date that this one gets, and spare them the stop. */
+void shortcut_note_status(Thread *t, const File *file) {
+    if (!has_gates || is_closed || t->call.number == SYS_statx || t->process->has_status_gate) return;
+    if (file->home != ORIGINAL || file->changed || !starts_with(file->origin, "/usr/lib/locale/") ||
+        !strstr(file->origin, "/LC_"))
+        return;
+    t->process->has_status_gate = true;
+    build_gate(t, &(KnownStatus){file->status.st_dev, file->real_date, file->status.st_mtim});
 }
 
 /* A bad pointer makes the gate fault, where the kernel would return EFAULT. If that is what this SIGSEGV

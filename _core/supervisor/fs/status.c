@@ -16,6 +16,7 @@ static const struct stat *status_to_show(Thread *t, PathCall *call, HandlerResul
     dates_note_shown(file);
     tape_note_status(t, file, call->path);
     if (*call->path) bytecode_note_stat(t, file);
+    else shortcut_note_status(t, file);
     return status;
 }
 

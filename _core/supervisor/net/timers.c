@@ -100,6 +100,7 @@ static bool retransmit_syn(End *end) {
 /* The first try is a tail loss probe, which does not count as a timeout. */
 static bool retransmit(End *end) {
     Time allowed = time_for(end->is_orphan ? ORPHAN_RETRIES : RETRIES, SHORTEST_TIMEOUT);
+    allowed -= SHORTEST_TIMEOUT; /* the first timeout had passed before the trying began */
     if (end->tries && virtual_now - end->trying_since >= (user_timeout(end) ? user_timeout(end) : allowed))
         return false;
     tcp_send(end, DATA);

@@ -154,6 +154,7 @@ void process_execed(Thread *t) {
     }
     assert(p->thread_count == 1);
     p->system_opens = 0;
+    p->has_status_gate = false;
     t->interrupted.open = false;
     hooks_run(PROCESS_EXECED, p);
     release_vfork_parent(p);

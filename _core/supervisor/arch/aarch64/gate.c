@@ -10,3 +10,9 @@ size_t gate_build(char gate[GATE_ROOM], Address place, uint64_t *code, Address a
 
 size_t gate_stop_at(void) { return 0; }
 size_t gate_folders_at(void) { return 0; }
+
+size_t gate_build_for_status(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call,
+                             const KnownStatus *known) {
+    (void)known;
+    return gate_build(gate, place, code, after_call);
+}
