@@ -11,7 +11,7 @@ CORE := $(shell find _core -name '*.pyx' -o -name '*.pxd')
 SUPERVISOR := $(shell find _core/supervisor -name '*.[ch]')
 
 .PHONY: wheel test-hosts test-arm FORCE
-.PHONY: demo build test fuzz fuzz-judge test-checked net test-sanitized test-install test-pythons lint pin validation clean
+.PHONY: demo build test fuzz fuzz-judge test-checked net test-sanitized test-install test-pythons lint docs pin validation clean
 
 demo: build
 	@$(BIN)/chaos-sim run mid-queue-build-failure
@@ -92,6 +92,10 @@ lint: build $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml --ignore-missing-stub --ignore-disjoint-bases \
 	  --allowlist tests/stub_allowlist.txt chaos._core
+
+# The manual as a site, in build/site. A broken link or a page left out of mkdocs.yml fails it.
+docs: $(VENV)/.extra-docs
+	$(BIN)/mkdocs build
 
 # At a release: promises the names that its manual shows.
 pin: build $(VENV)/.extra-test

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -50,16 +49,15 @@ def pair_row(scenario: str, variant: str, pair: libraries.Pair) -> list[str]:
     ]
 
 
-def slurm_tables() -> str:
+def slurm_summary() -> str:
     """`make test` asserts that exactly the listed lines differ."""
     cases = suite.cases()
     total = sum(len(case.lines) for case in cases)
-    reasons = Counter(why for known in replay.DIFFERENCES.values() for why in known.values())
-    agreeing = total - reasons.total()
+    agreeing = total - sum(map(len, replay.DIFFERENCES.values()))
     return (
         f"Of {total:,} lines in {len(cases)} cases, {agreeing:,} agree: {agreeing / total:.1%}. "
-        "`tests/slurm/differences.toml` names the others.\n\n"
-    ) + table(("Lines", "Why they differ"), ([str(count), why] for why, count in reasons.most_common()))
+        "`tests/slurm/differences.toml` names the others, each with its reason."
+    )
 
 
 def main() -> int:
@@ -72,7 +70,7 @@ def main() -> int:
         all_hold &= all(figure.holds for figure in figures)
         heads = ("Figure", "Source", "Theirs", "Ours", "Difference", "Tolerance")
         text = with_table(text, name, table(heads, map(figure_row, figures)))
-    text = with_table(text, "slurm", slurm_tables())
+    text = with_table(text, "slurm", slurm_summary())
     if libraries.are_installed():
         pairs = {
             (scenario, variant): libraries.pair(scenario, variant, libraries.real_run(scenario, variant))
