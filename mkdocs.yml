@@ -4,7 +4,6 @@ strict: true
 use_directory_urls: false  # so that the site also opens from the disk
 theme: { name: readthedocs, highlightjs: false }
 markdown_extensions:
-  - attr_list  # lets a block carry append="FILE", which tests/test_docs.py reads
   - md_in_html
   - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences

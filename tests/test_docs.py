@@ -1,7 +1,7 @@
 """The manual's examples run, in order, in a scratch folder for each page.
 
-A block with title="name" is saved under that name, and one with append="name" is added to that file. A
-`python` block with neither is run. In a `console` block each `$ ` line is run, and must exit with 0 or as its
+A block with title="name" is saved under that name, and title="name, continued" adds to that file. A
+`python` block with no title is run. In a `console` block each `$ ` line is run, and must exit with 0 or as its
 `# exits N` says. Each line shown under it must be part of a line of its output, but for spacing, with `...`
 standing for anything.
 """
@@ -16,7 +16,7 @@ import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(\w*)(?: (title|append)="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(\w*)(?: title="([^",]+)(, continued)?")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
 def blocks(page):
@@ -49,9 +49,9 @@ def has_examples(page):
 
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
 def test_examples(page, tmp_path):
-    for language, saving, name, text in blocks(page):
-        if saving:
-            with (tmp_path / name).open("a" if saving == "append" else "w", encoding="utf-8") as file:
+    for language, name, continued, text in blocks(page):
+        if name:
+            with (tmp_path / name).open("a" if continued else "w", encoding="utf-8") as file:
                 file.write(text)
         elif language == "python":
             done = call([sys.executable, "-c", text], tmp_path)
@@ -80,7 +80,7 @@ def test_a_file_is_named_before_it_is_shown(page):
     """Markdown viewers do not show a block's title."""
     text = page.read_text("utf-8")
     saved = [block for block in BLOCK.finditer(text) if block[2]]
-    assert [block[3] for block in saved if f"`{block[3]}`" not in text[: block.start()]] == []
+    assert [block[2] for block in saved if f"`{block[2]}`" not in text[: block.start()]] == []
 
 
 def test_nothing_installs_us_by_name():

@@ -114,5 +114,10 @@ def test_a_further_report_breaks_and_is_mended_on_seeds_that_the_file_never_name
 def test_the_manual_leads_to_all_incidents_and_their_reports():
     page = (ROOT / "docs" / "catalogue.md").read_text("utf-8")
     listed = dict(re.findall(r"\| `([\w-]+)` \| .* \| \[.*\]\((.*)\) \|", page))
-    assert listed == {name: chaos.load(name).source for name in [*BREAKS, *CATALOGUE]}
+    assert {*BREAKS, *CATALOGUE} <= set(listed)
+    on_real_code = [
+        path.stem for one in ("workflows", "services") for path in (ROOT / "scenarios" / one).glob("*.toml")
+    ]
+    assert [name for name in on_real_code if f"`{name}`" not in page] == []
+    assert listed == {name: chaos.load(name).source for name in listed}
     assert len(set(listed.values())) >= 26
