@@ -1,8 +1,8 @@
 """The manual's examples run, in order, in a scratch folder for each page.
 
 A block with title="name" is saved under that name, and title="name, continued" adds to that file. A
-`python` block with no title is run. In a `console` block each `$ ` line is run, and must exit with 0 or as its
-`# exits N` says. Each line shown under it must be part of a line of its output, but for spacing, with `...`
+`python` block with no title is run. In a `console` block each `$ ` line is run, and must exit with 0 or as
+its `# exits N` says. Each line shown under it must be part of its output, but for spacing, with `...`
 standing for anything.
 """
 
