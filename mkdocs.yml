@@ -3,6 +3,7 @@ site_dir: build/site
 strict: true
 use_directory_urls: false  # so that the site also opens from the disk
 theme: { name: readthedocs, highlightjs: false }
+extra_css: [site.css]
 markdown_extensions:
   - md_in_html
   - pymdownx.highlight: { noclasses: true }

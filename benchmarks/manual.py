@@ -45,14 +45,19 @@ def summary(rows: Sequence[Row], works: Sequence[str]) -> list[str]:
     return table.padded(lines)
 
 
-def caption(saved: dict[str, Any], rows: Sequence[Row]) -> list[str]:
-    machine = saved["machine_info"]
+def machine(saved: dict[str, Any]) -> str:
+    info = saved["machine_info"]
     versions = ", ".join(f"{name} {version}" for name, version in saved[KEY]["versions"].items())
+    return (
+        f"Measured by `make bench` on {info['cpu'].get('brand_raw', info['machine'])} "
+        f"({info['cpu']['count']} cores), {info['system']}, Python {info['python_version']},\n{versions}."
+    )
+
+
+def targets(rows: Sequence[Row]) -> list[str]:
     missed = [row.work for row in rows if row.value is not None and row.floor and not row.reaches(row.floor)]
     return [
-        f"Measured by `make bench` on {machine['cpu'].get('brand_raw', machine['machine'])} "
-        f"({machine['cpu']['count']} cores), {machine['system']}, Python {machine['python_version']},",
-        f"{versions}. {table.tally(rows)}",
+        table.tally(rows),
         *([f"A floor is missed by: {'; '.join(dict.fromkeys(missed))}."] if missed else []),
     ]
 
@@ -63,8 +68,8 @@ def publish(saved_path: Path, *pages: Path) -> None:
         raise ValueError(f"{saved_path} is a quick, partial or failed run; the manual needs a whole one")
     parts = {
         "headline": summary(rows, HEADLINE),
-        "summary": summary(rows, list(SUMMARY)),
-        "table": [*caption(saved, rows), "", *table.markdown(rows)],
+        "summary": [*summary(rows, list(SUMMARY)), "", machine(saved)],
+        "table": [machine(saved), *targets(rows), "", *table.markdown(rows)],
     }
     for page in pages:
         text = re.sub(
