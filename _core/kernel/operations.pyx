@@ -71,7 +71,7 @@ cdef class Operations(Resources):
         cdef int64_t duration_ns = op.nominal_ns
         cdef bint is_open = duration_ns == OPEN
         if self.trace is not None:
-            self.trace_op(BEGAN, op, op.role, 0, op.id)
+            self.trace_op(BEGAN, op, op.role, _saved_billionths(op), op.id)
         if site.hooks & ON_START and op.role != REMOTE:
             self.prepare(op)
         if op.role and (op.once or op.atomic):
@@ -500,3 +500,10 @@ cdef int64_t _down_ns(Operations k, const Op* op) except -2:
 cdef inline void _fail_at_once(Try* now, int32_t cause) noexcept:
     now.work, now.reply, now.cause = NOTHING, ERROR, cause
     now.duration_ns = now.lag_ns = 0
+
+
+cdef inline int32_t _saved_billionths(const Op* op) noexcept:
+    """The share of the work that checkpoints hold. In a trace, it is the `text` of an attempt's beginning."""
+    if not op.checkpoints.every_ns or op.nominal_ns <= 0:
+        return 0
+    return <int32_t>(1e9 * min(op.checkpoints.saved_ns, op.nominal_ns) / op.nominal_ns)

@@ -14,6 +14,7 @@ MOST_ROWS = 100_000  # read one by one; a run that spins has millions, all alike
 _FEW_ROWS = 2000  # which are read sooner than they are sorted out
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # a multiplier that mixes bits
 _OF_AN_OPERATION = (What.TOOK_EFFECT, What.REPLIED, What.ERRED, What.STOPPED)
+_WITHOUT_TEXT = (What.BEGAN, What.HIT)  # their `text` holds a number
 ROUTINE_ACTIONS = ("alarm", "inquire")
 
 
@@ -55,7 +56,9 @@ class Step:
         """Equal for steps that differ only in time, item, resource and attempt."""
         rows = (row for row in self.rows if (row.what, row.detail) != (What.CLAIMED, Claim.DONE))
         return tuple(
-            dict.fromkeys((row.what, row.site, row.detail, row.what != What.HIT and row.text) for row in rows)
+            dict.fromkeys(
+                (row.what, row.site, row.detail, row.what not in _WITHOUT_TEXT and row.text) for row in rows
+            )
         )
 
 
@@ -98,7 +101,7 @@ def _one_item_of_each_course(
     own = rows.take(places)
     items, what = own["item"], own["what"]
     at_once = np.append(False, own["time_ns"][1:] == own["time_ns"][:-1])
-    traits = what, own["site"], own["detail"], own["attempt"], own["text"] * (what != What.HIT)
+    traits = what, own["site"], own["detail"], own["attempt"], own["text"] * ~np.isin(what, _WITHOUT_TEXT)
     hashes = (at_once & (items == np.roll(items, 1))).astype(np.uint64)
     for trait in traits:
         hashes = (hashes ^ trait.astype(np.uint64)) * _ODD

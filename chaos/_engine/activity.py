@@ -1,0 +1,56 @@
+"""What ran when in a run of real code, as plain data. The reports draw it, beside the baseline's."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+State = Literal["waiting", "running", "succeeded", "failed", "stopped", "down"]
+
+
+class Period(NamedTuple):
+    """A stretch of time in one state."""
+
+    start_ns: int
+    end_ns: int | None  # None if it lasts to the end of the run
+    state: State
+    words: str = ""  # how it ended
+
+
+class Instant(NamedTuple):
+    """A scheduler command, or a write to a file."""
+
+    time_ns: int
+    words: str
+    has_failed: bool = False
+
+
+class Lane(NamedTuple):
+    """The command, the scheduler, a job, a node or a file."""
+
+    name: str
+    periods: list[Period]
+    instants: list[Instant]
+
+
+class Message(NamedTuple):
+    """What one node sent to another at one instant."""
+
+    time_ns: int
+    kind: str  # connect, data, reset or lost
+    sender: str
+    receiver: str
+    port: int
+    size: int
+
+
+@dataclass
+class Activity:
+    """One run's. Only a traced run has `messages`."""
+
+    end_ns: int
+    command: Lane  # named after its node
+    scheduler: Lane
+    jobs: list[Lane]
+    nodes: list[Lane]  # the services', and then the cluster's that ran jobs
+    messages: list[Message]
+    jobs_are_items: bool
+    files: list[Lane] = field(default_factory=list)  # the outputs, and the files of `once`

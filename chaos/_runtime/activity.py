@@ -1,0 +1,59 @@
+"""Gathers the `Activity` of a run that has ended."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from chaos._engine.activity import Activity, Instant, Lane, Message, Period, State
+from chaos._runtime.processes.trees import LOGIN
+from chaos._runtime.supervisor.nodes import Traffic
+from chaos._schedulers.jobs import Job, JobAttempt
+from chaos._schedulers.login_node import LoginNode
+
+_STATES: dict[str, State] = {
+    "COMPLETED": "succeeded",
+    "CANCELLED": "stopped",
+    "RUNNING": "running",
+    "SUSPENDED": "running",
+}
+
+
+def activity_of(
+    login: LoginNode,
+    command: list[Period],
+    services: Mapping[str, list[Period]],
+    calls: list[Instant],
+    traffic: list[Traffic],
+    portable: Callable[[str], str],
+) -> Activity:
+    jobs: list[Lane] = []
+    by_node: dict[int, list[Period]] = {}
+    for job in login.queue.jobs:
+        jobs.append(Lane(name := f"job {job.id} {portable(job.name)[:60]}", list(_periods(job)), []))
+        for attempt in job.attempts:
+            for node in attempt.places if attempt.start_ns is not None else ():
+                by_node.setdefault(node, []).append(_running(attempt)._replace(words=name))
+    nodes = [Lane(name, periods, []) for name, periods in services.items()]
+    nodes += [Lane(login.queue.config.nodes[node].name, by_node[node], []) for node in sorted(by_node)]
+    return Activity(
+        login.now_ns,
+        Lane(LOGIN, command, []),
+        Lane("scheduler", [], [one._replace(words=portable(one.words)) for one in calls]),
+        jobs,
+        nodes,
+        [Message(one.now, one.kind, one.sender, one.receiver, one.port, one.size) for one in traffic],
+        login.jobs_are_items,
+    )
+
+
+def _periods(job: Job) -> Iterator[Period]:
+    for attempt in job.attempts:
+        if attempt.start_ns is not None:
+            yield Period(attempt.submit_ns, attempt.start_ns, "waiting")
+            yield _running(attempt)
+        elif attempt.end_ns is None:
+            yield Period(attempt.submit_ns, None, "waiting", f"PENDING ({job.reason})")
+        else:
+            yield Period(attempt.submit_ns, attempt.end_ns, "waiting", attempt.state)
+
+
+def _running(attempt: JobAttempt) -> Period:
+    return Period(attempt.start_ns or 0, attempt.end_ns, _STATES.get(attempt.state, "failed"), attempt.state)
