@@ -60,6 +60,7 @@ class _PlainLedger:
 
     def __init__(self, ledger: Ledger) -> None:
         self.items, self.open, self.kept, self.hits = ledger.items, ledger.open, ledger.kept, ledger.hits
+        self.last_hit_ns = ledger.last_hit_ns
         self.texts = list(map(str, ledger.texts))
         for name in _TABLES:
             setattr(self, f"{name}_table", bytearray(getattr(ledger, f"{name}_table")))

@@ -15,6 +15,11 @@ class Period(NamedTuple):
     words: str = ""  # how it ended
 
 
+def end_last(periods: list[Period], now_ns: int, state: State, words: str) -> None:
+    if periods and periods[-1].end_ns is None:
+        periods[-1] = Period(periods[-1].start_ns, now_ns, state, words)
+
+
 class Instant(NamedTuple):
     """A scheduler command, or a write to a file."""
 

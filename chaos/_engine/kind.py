@@ -33,6 +33,7 @@ class Kind:
     resource_noun: ClassVar[str] = "resource"
     caller_noun: ClassVar[str | None] = None  # who is told of a failure in a story; by default, the kind
     wide_items: ClassVar[bool] = False  # whether an item may hold several resources at once
+    is_stream: ClassVar[bool] = False  # whether its work is a flow, which is best seen as rates
     keeps_transcript: ClassVar[bool] = False  # whether its notes tell the whole run, to be shown in order
     settings: ClassVar[tuple[Setting, ...]] = ()
     sites: ClassVar[tuple[SiteSpec, ...]] = ()

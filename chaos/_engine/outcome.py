@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -19,6 +19,9 @@ from chaos._errors import HarnessError
 from chaos._numpy import NDArray, np
 from chaos._units import format_duration
 from chaos._workloads.table import Workload
+
+if TYPE_CHECKING:
+    from chaos._engine.activity import Activity
 
 # A row of the log of hits or of the trace. `What` in _core/records/ledger.pxd gives each field's meaning.
 _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "repeats")
@@ -127,6 +130,8 @@ class Outcome(msgspec.Struct, kw_only=True):
     shares: NDArray[Any] | None = None  # for `Kind.compare`
     # Of real code: its traceback, or else the end of what it printed, however the run ended.
     last_words: str = ""
+    activity: Activity | None = None
+    baseline_activity: Activity | None = None  # if the run has faults
     # What the trace lacks: each file that was used, and each answer's values. The `Watch` must ask for them.
     injection_points: Sequence[InjectionPoint] = ()
 

@@ -38,6 +38,7 @@ class ConsumersKind(Kind):
     name = "consumers"
     summary = "a group that reads partitions and commits positions, like Kafka's or a resumable data loader"
     item_noun = "record"
+    is_stream = True
     resource_noun = "consumer"
     caller_noun = "consumer"
     settings = (

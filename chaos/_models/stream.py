@@ -33,6 +33,7 @@ class StreamKind(Kind):
     name = "stream"
     summary = "a multiplexer over many sources, like pescador; it keeps no position (for that, see consumers)"
     item_noun = "sample"
+    is_stream = True
     resource_noun = "source"
     settings = (
         Setting("sources", count(1, _limits.RESOURCES), 100, "how many"),

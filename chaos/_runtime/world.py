@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from chaos._core.kernel.clock import Ending
+from chaos._engine.activity import Activity
 from chaos._engine.outcome import Outcome, outcome_of
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
 from chaos._fingerprints import Input, inputs_of
 from chaos._hosting.ledger_adapter import kernel_for
+from chaos._runtime.activity import activity_of
 from chaos._runtime.command_relay import CommandRelay
 from chaos._runtime.commands.command_set import CommandSet, remedy
 from chaos._runtime.commands.runner import CommandRunner
@@ -270,12 +272,25 @@ class World:
             origin=origin,
             calls=self.supervisor.stats().calls,
             is_too_costly=self.is_too_costly,
+            activity=self._activity(),
             **self.drivers.outcome_fields() | fields,
         )
         for name, count in self.commands.misses.items():
             outcome.hits[name] -= count
         outcome.why_idle = {name: self.portable(why) for name, why in self.node_faults.why_idle().items()}
         return outcome
+
+    def _activity(self) -> Activity:
+        login = self.login
+        instances = login.services.instances if login.services else {}
+        return activity_of(
+            login,
+            list(login.main.periods) if login.main else [],
+            {node: list(one.periods) for node, one in instances.items()},
+            self.commands.calls,
+            [] if self.kernel.trace is None else self.supervisor.nodes.traffic(),
+            self.portable,
+        )
 
     def _job_details(self) -> dict[str, Sequence[object]]:
         """The `JOB_COLUMNS`. A job's size is the cores that it last had, or else asked for."""

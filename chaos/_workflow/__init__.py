@@ -133,7 +133,7 @@ class WorkflowKind(Kind):
         workload = self.workload(plan, seed)
         inputs: set[Input] = set()
         has_faults = any(fault.values["rate"] > 0 for fault in plan.faults)
-        known = self._baselines.get(plan, seed, workload) if has_faults else None
+        known = self._baselines.get(plan, seed, workload, is_traced=watch.trace) if has_faults else None
         guide, tapes, own = known.facts if known else None, Tapes(), watch._replace(read=inputs.update)
         outcome, facts, history = (
             run_and_replay(plan, seed, workload, own, known.facts, known.tapes)
@@ -145,6 +145,7 @@ class WorkflowKind(Kind):
         if plan.settings["twice"] and not outcome.no_verdict:
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
         baseline = known or self._baselines.get(plan, seed, workload, facts, inputs, tapes)
+        outcome.baseline_activity = guide.activity if guide else None
         needed = None if baseline.facts.failure else baseline.facts.useful_hours
         hours.settle(outcome.metrics, needed, plan.settings["price"])
         _judge(outcome, facts, baseline.facts, lambda: baseline.second, plan.settings)

@@ -30,13 +30,17 @@ class Baseline:
         facts: Facts | None = None,
         inputs: Iterable[Input] = (),
         tapes: Tapes | None = None,
+        is_traced: bool = False,
     ) -> None:
         self._plan = amended(plan.without_faults(), settings=plan.settings | {"log": None, "twice": False})
         self._seed, self._workload = seed, workload
         self.inputs = set(inputs)  # the real files that it has used
         self._watch = Watch(read=self.inputs.update)
         self.tapes = tapes or Tapes()
-        self.facts = facts or run_and_tape(self._plan, seed, workload, self._watch, self.tapes)[1]
+        self.facts = (
+            facts
+            or run_and_tape(self._plan, seed, workload, self._watch._replace(trace=is_traced), self.tapes)[1]
+        )
         self._repeats: list[Facts] = []
 
     def serves(self, plan: Plan) -> bool:
@@ -83,11 +87,12 @@ class Baselines:
         facts: Facts | None = None,
         inputs: Iterable[Input] = (),
         tapes: Tapes | None = None,
+        is_traced: bool = False,
     ) -> Baseline:
         key = _key(plan, seed, workload)
         baseline = None if facts else self._kept.get(key)
         if baseline is None or not baseline.serves(plan) or baseline.is_stale():
-            baseline = Baseline(plan, seed, workload, facts, inputs, tapes)
+            baseline = Baseline(plan, seed, workload, facts, inputs, tapes, is_traced)
         self._kept.pop(key, None)
         while self._kept and (
             len(self._kept) >= _MOST_KEPT

@@ -6,13 +6,14 @@ import shlex
 import site
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import Plan, Watch
 from chaos._errors import HarnessError
-from chaos._runtime.commands.command_set import TITLES
+from chaos._runtime.commands.command_set import COMMANDS_OF, TITLES
 from chaos._runtime.hangs import HangDetector, Stop
 from chaos._runtime.service_settings import environment_for
 from chaos._runtime.supervisor import client as sv
@@ -116,6 +117,9 @@ class _Session:
         if ending != Ending.FINISHED and not self._baseline:
             world.blame_absent_command()
         outcome = self._outcome(ending, world.portable(detail and detail + world.troubles() + world.notes()))
+        facts.activity = outcome.activity = outcome.activity and replace(
+            outcome.activity, files=self.witness.files
+        )
         facts.useful_hours = outcome.metrics["useful_hours"]
         if stop and stop.is_inconclusive:
             at = format_duration(world.supervisor.now)
@@ -197,7 +201,11 @@ class _Session:
         line = self._settings["run"].strip()
         shown = line.splitlines()[0][:60]
         origin = f"real code: {shown}{'...' * (shown != line)}"
-        if schedulers := [TITLES[name] for name in world.command_set.schedulers]:
+        if schedulers := [
+            TITLES[name]
+            for name in world.command_set.schedulers
+            if not world.commands.used.isdisjoint(COMMANDS_OF[name])
+        ]:
             origin += f", with a simulated {' and '.join(schedulers)}"
         metrics: dict[str, float] = {"restarts": self._main.starts - 1, "interventions": stats.interventions}
         metrics |= job_hours(jobs, world.kernel.now_ns, self._main.exit == Exit())

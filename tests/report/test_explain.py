@@ -156,7 +156,7 @@ def test_a_crash_is_told_and_drawn_on_the_node_that_crashed():
     fault = {"site": "node", "effect": "crash", "resources": [2], "during": ["4s", "5s"]}
     trace = traced("batch", fault, workload={"items": 1, "size": 4, "duration": "10s"})
     assert "job 0 on node 2" in told(trace)
-    figure, _ = course(trace, 0, 500)
+    figure = course(trace, 0, 500).figure
     axis = figure["layout"]["yaxis3"]
     lanes = dict(zip(axis["tickvals"], axis["ticktext"], strict=True))
     marks = [one for one in figure["data"] if one.get("yaxis") == "y3" and one.get("mode") == "markers"]
@@ -236,7 +236,7 @@ def test_every_effect_at_every_site_can_be_told_and_drawn(name):
         policy = {"kind": (kind := suited[turn % len(suited)]), **needs.get(kind, {})}
         fault = {"site": site.name, "effect": effect, "nth": [1, 2], "by": "1m"}
         trace = traced(name, fault, [policy], workload={"items": 6}, system={"time_limit": "3h"})
-        figure, _ = course(trace, 0, 500)
+        figure = course(trace, 0, 500).figure
         json.dumps(figure, allow_nan=False)
         if trace.run.hits["x"] and trace.run.violated:
             assert "fault x " in told(trace), (site.name, effect, kind)

@@ -14,8 +14,8 @@ from chaos._engine import kind_named
 from chaos._engine.outcome import Coded
 from chaos._explain import steps, trace
 from chaos._report.export import perfetto, tables
-from chaos._report.html.course import state_counts
 from chaos._report.html.figures import unit_for
+from chaos._report.html.states import state_counts
 from chaos._report.html.timeline import Timeline
 from chaos._report.wording import story, transcript
 

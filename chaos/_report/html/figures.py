@@ -4,7 +4,7 @@ import html
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from chaos._report.wording.text import harmless
 
@@ -21,6 +21,8 @@ PALETTE = {
     "waiting": "#dfe3e8",
     "lost": "#6b7280",
     "fault": "#111827",
+    "window": "#fbe7c0",
+    "broken": "#a84700",
 }
 # The colour of failure comes last, so that it does not make a variant look like the bad one.
 SERIES = ("#0072b2", "#111827", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#d55e00")
@@ -50,6 +52,42 @@ def label(text: object) -> str:
 def numbers(values: ArrayLike) -> list[float]:
     """Rounds to seven digits, which is finer than any screen and keeps the page small."""
     return [float(f"{value:.7g}") for value in np.asarray(values, float).tolist()]
+
+
+def sparse(
+    times_ns: NDArray[np.int64], axis_ns: float, bins: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Marks that would overlap become one: the place of the first in each bin, and how many it stands for."""
+    _, firsts, counts = np.unique(
+        (times_ns / axis_ns * bins).astype(np.int64), return_index=True, return_counts=True
+    )
+    return firsts, counts
+
+
+def density(counts: NDArray[Any], edges: ArrayLike, width: float, colour: str, words: str) -> Figure:
+    """Many events as shades: a row of counts between each two `edges`. One event alone still shows."""
+    return {
+        "type": "heatmap",
+        "meta": colour,
+        "x0": width / 2,
+        "dx": width,
+        "y": numbers(edges),
+        "z": counts.tolist(),
+        "zmin": 0,
+        "zmax": (most := max(int(counts.max()), 2)),
+        "colorscale": [[0, faded(colour, 0)], [0.99 / most, faded(colour, 0.3)], [1, faded(colour, 1)]],
+        "showscale": False,
+        "hovertemplate": f"%{{z:,}} {words}<extra></extra>",
+    }
+
+
+def faded(colour: str, opacity: float) -> str:
+    return f"rgba({', '.join(map(str, bytes.fromhex(colour[1:])))}, {opacity})"
+
+
+def tick(name: str) -> str:
+    """A lane's name, short enough for the margin."""
+    return label(name if len(name) <= 20 else name[:19] + "\N{HORIZONTAL ELLIPSIS}")
 
 
 def layout(height: int, **more: Any) -> Figure:

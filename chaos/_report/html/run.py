@@ -11,7 +11,8 @@ from chaos._campaign.results import Results, RunResult, ScenarioResult, VariantR
 from chaos._explain.replay import NoReplay, replayed
 from chaos._report.html.course import course
 from chaos._report.html.figures import Figure
-from chaos._report.wording import story, stranded, summary, transcript
+from chaos._report.html.frame import Key
+from chaos._report.wording import quotations, story, stranded, summary, transcript
 from chaos._report.wording.comparison import Comparison
 from chaos._report.wording.conditions import setup
 from chaos._report.wording.text import command
@@ -28,6 +29,8 @@ class Detail:
 
     figure: Figure | None = None
     caption: str = ""  # what the chart leaves out, or why there is none
+    key: Key = field(default_factory=list)
+    is_wide: bool = False  # it needs more room than a model's
     setup: list[tuple[str, str]] = field(default_factory=list)
     lines: list[story.Line] = field(default_factory=list)
 
@@ -50,16 +53,16 @@ class Artist:
         self.left -= 1
         self.focus = story.culprit(trace) or self.focus  # so that later stories are about the same item
         budget = self.budget
-        figure, caption = course(trace, axis_ns, budget)
+        figure, caption, key = course(trace, axis_ns, budget)
         while len(json.dumps(figure)) > self.budget * _MARK_BYTES and budget > 100:  # names may be long
             budget //= 2
-            figure, caption = course(trace, axis_ns, budget)
+            figure, caption, key = course(trace, axis_ns, budget)
         told = trace.kind.keeps_transcript
         lines = transcript.lines(trace, _LINES) if told else story.run_story(trace, self.focus, _STEPS)
         lines.append(story.ending(trace.outcome))
         if (first := stranded.first_never_run(trace.outcome)) >= 0:
             lines.append(story.Line("", stranded.why_never_run(trace, first)))
-        return Detail(figure, caption, list(setup(trace)), lines)
+        return Detail(figure, caption, key, told, list(setup(trace)), lines)
 
 
 @dataclass
@@ -69,6 +72,18 @@ class Card:
     variant: VariantResult
     run: RunResult
     detail: Detail
+
+    def findings(self) -> list[str]:
+        """The first line of each piece of this run's evidence, which stand above its picture."""
+        return [summary.piece(self.run, check)[0] for check in self.run.violated]
+
+    def more_evidence(self) -> list[str]:
+        """Without what the card says elsewhere."""
+        said = {*self.findings(), f"replay: {self.command('run')}"}
+        told = {line.text for line in self.detail.lines}
+        return [
+            line for line in quotations.once(summary.evidence(self.variant), told, "") if line not in said
+        ]
 
     def command(self, name: str) -> str:
         return command(name, *self.variant.replay, "--seed", self.run.seed)

@@ -202,9 +202,12 @@ class _Page:
                 if (found.variant, found.values) == (one.variant, one.others) and found.breaks_at is not None
                 for x in [self.places.of(found.breaks_at)]
             ]
-        legend = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
-        axes = {"xaxis": self.places.axis() | {"title": {"text": label(self.key)}}, "yaxis": y_axis}
-        height = 280 + 18 * min(len(series) // 3, 6)
+        legend = {"orientation": "h", "x": 0, "y": -0.28, "yanchor": "top"}  # clear of the toolbar
+        axes = {
+            "xaxis": self.places.axis() | {"title": {"text": label(self.key), "standoff": 6}},
+            "yaxis": y_axis,
+        }
+        height = 290 + 19 * min((len(series) + 1) // 2, 6) * (len(self.series) > 1)
         return {
             "data": data,
             "layout": layout(height, **axes, shapes=lines, showlegend=len(self.series) > 1, legend=legend),
@@ -315,6 +318,7 @@ class _Places:
         for tick in ticks[1:]:
             if scale(tick[0]) - scale(kept[-1][0]) >= room:
                 kept.append(tick)
+        kept[-1] = ticks[-1]
         return {
             **AXIS,
             "type": "log" if is_log else "linear",

@@ -6,10 +6,12 @@ from numpy.typing import ArrayLike, NDArray
 from chaos._checks.base import quoted, subject
 from chaos._explain.steps import Row
 from chaos._explain.trace import DAMAGED, FAILED, FATES, STOPPED, SUCCEEDED, UNFINISHED, WATCHED, Spans, Trace
-from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, label, numbers
+from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, density, faded, label, numbers, tick
+from chaos._report.html.frame import Panel
 from chaos._units import format_duration
 
 _MOST_LANES, _MOST_LABELS = 64, 12
+_MOST_MARKS = 60  # of failures, or of outages; more are drawn as a density
 _OTHER_WORK = -1  # succeeded, and is not the items' main work
 _COLOURS = {
     _OTHER_WORK: PALETTE["other"],
@@ -57,6 +59,7 @@ class Timeline:
         self.is_binned = self.attempts > min(budget, len(self.lanes)) or (
             self.per_lane > 1 and not self.has_wide_jobs
         )
+        self.has_gone_wrong = np.isin(self.spans.fate, (STOPPED, DAMAGED, FAILED))
         self.height = 16 * max(min(self.resource_lanes, _MOST_LABELS) + len(self.sites), 2)
 
     def lane_of(self, resources: ArrayLike) -> NDArray[np.intp]:
@@ -85,11 +88,12 @@ class Timeline:
             "automargin": True,
             "range": [self.resource_lanes + len(self.sites) * self.site_height or 1, 0],
             "tickvals": numbers(self.middle(np.array(lanes))),
-            "ticktext": [
-                label(name if len(name) <= 22 else name[:21] + "\N{HORIZONTAL ELLIPSIS}") for name in names
-            ],
+            "ticktext": list(map(tick, names)),
             "fixedrange": True,
         }
+
+    def panel(self) -> Panel:
+        return Panel(self.height, self.axis(), self.marks(), "attempts, where they ran")
 
     def caption(self) -> str:
         noun, parts = self.trace.outcome.resource_noun, []
@@ -97,8 +101,8 @@ class Timeline:
             parts.append(f"The {self.attempts:,} attempts are binned: the darker, the busier.")
         if self.per_lane > 1:
             parts.append(f"A lane holds {self.per_lane:,} {noun}s.")
-        if (troubled := int((self.spans.fate != SUCCEEDED).sum())) > self.budget // 6 and self.is_binned:
-            parts.append(f"Of the {troubled:,} that did not succeed, a sample is marked.")
+        if (troubled := int(self.has_gone_wrong.sum())) > _MOST_MARKS:
+            parts.append(f"The {troubled:,} that went wrong are shades of orange.")
         if self.has_wide_jobs:
             parts.append(f"Jobs span several {noun}s, so they share one lane. Each {noun} shown went down.")
         if not self.trace.is_whole:
@@ -108,7 +112,11 @@ class Timeline:
     def marks(self) -> list[Figure]:
         marks = [self.load()] if self.is_binned else []
         marks += self.down()
-        troubled = _sample(np.flatnonzero(self.spans.fate != SUCCEEDED), self.budget // 6)
+        is_dense = self.has_gone_wrong.sum() > _MOST_MARKS
+        troubled = _sample(
+            np.flatnonzero((self.spans.fate != SUCCEEDED) & ~(self.has_gone_wrong & is_dense)),
+            self.budget // 6,
+        )
         drawn = troubled if self.is_binned else np.arange(len(self.lanes))
         is_main = np.array([site.main for site in self.trace.sites], bool)
         is_other = (
@@ -121,13 +129,33 @@ class Timeline:
                 marks.append(
                     self.bars(spans.began["time_ns"], spans.end_ns, lanes, colour, self.words(spans))
                 )
-            if len(chosen) and fate in (STOPPED, DAMAGED, FAILED):  # a bar may be too thin to see
+            if (
+                len(chosen) and fate in (STOPPED, DAMAGED, FAILED) and not is_dense
+            ):  # a bar may be too thin to see
                 marks.append(
                     self.crosses(
                         spans, np.where(spans.ended_on >= 0, self.lane_of(spans.ended_on), lanes), colour
                     )
                 )
+        if is_dense:
+            spans, lanes = self.spans.where(self.has_gone_wrong), self.lanes[self.has_gone_wrong]
+            lanes = np.where(spans.ended_on >= 0, self.lane_of(spans.ended_on), lanes)
+            marks.append(self.density(spans.end_ns, lanes, PALETTE["failed"], "went wrong"))
         return marks
+
+    def density(
+        self, times_ns: NDArray[np.int64], lanes: NDArray[np.intp], colour: str, words: str
+    ) -> Figure:
+        """In the lower half of each lane, so that its load still shows."""
+        count, end_ns = self.resource_lanes + len(self.sites), max(self.trace.end_ns, 1)
+        bins = min(max(self.budget * 4 // count, 20), 150)
+        cells = lanes * bins + np.minimum((times_ns / end_ns * bins).astype(np.int64), bins - 1)
+        counts = np.bincount(cells, minlength=count * bins).reshape(count, bins)
+        edges = np.arange(count + 1) - 0.5
+        if count <= _MOST_LABELS:
+            counts = np.stack([np.zeros_like(counts), counts], axis=1).reshape(2 * count, bins)
+            edges = np.arange(2 * count + 1) / 2 - 0.5
+        return density(counts, self.middle(edges), end_ns / bins / self.unit.ns, colour, words)
 
     def words(self, spans: Spans) -> list[str]:
         words = []
@@ -155,7 +183,6 @@ class Timeline:
         return {
             "type": "bar",
             "orientation": "h",
-            "yaxis": "y3",
             "base": numbers(starts_ns / self.unit.ns),
             "x": numbers((ends_ns - starts_ns) / self.unit.ns),
             "y": numbers(self.middle(lanes)),
@@ -168,37 +195,38 @@ class Timeline:
     def crosses(self, spans: Spans, lanes: NDArray[np.intp], colour: str) -> Figure:
         return {
             "mode": "markers",
-            "yaxis": "y3",
             "x": numbers(spans.end_ns / self.unit.ns),
             "y": numbers(self.middle(lanes)),
             "marker": {
                 "symbol": "x",
-                "size": 9 if len(lanes) < 100 else 5,
+                "size": 9,
                 "color": colour,
-                "line": {"color": "white", "width": 0.7 * (len(lanes) < 100)},
+                "line": {"color": "white", "width": 0.7},
             },
             "hovertext": self.words(spans),
             "hoverinfo": "text",
         }
 
     def down(self) -> list[Figure]:
-        outages = [self.outages[place] for place in _sample(np.arange(len(self.outages)), self.budget // 6)]
-        if not outages:
+        if not (outages := self.outages):
             return []
         resources, starts_ns, ends_ns = (np.array([outage[part] for outage in outages]) for part in range(3))
-        words = [label(f"{self.trace.outcome.resource_name(one[0])} is down: {one[3]}") for one in outages]
         lanes = self.lane_of(resources)
+        if len(outages) > max(self.budget // 6 * (self.per_lane == 1), _MOST_MARKS):
+            return [self.density(starts_ns, lanes, PALETTE["lost"], "went down")]
+        words = [label(f"{self.trace.outcome.resource_name(one[0])} is down: {one[3]}") for one in outages]
         onsets = {  # a short outage would be too thin to see
             "name": "down",
             "mode": "markers",
-            "yaxis": "y3",
             "x": numbers(starts_ns / self.unit.ns),
             "y": numbers(self.middle(lanes)),
-            "marker": {"symbol": "diamond", "size": 8 if len(lanes) < 100 else 4, "color": PALETTE["fault"]},
+            "marker": {"symbol": "diamond", "size": 8, "color": PALETTE["fault"]},
             "hovertext": words,
             "hoverinfo": "text",
         }
-        return [self.bars(starts_ns, ends_ns, lanes, PALETTE["lost"], words), onsets]
+        return [self.bars(starts_ns, ends_ns, lanes, PALETTE["lost"], words)] + [onsets] * (
+            len(outages) <= _MOST_MARKS
+        )
 
     def load(self) -> Figure:
         count = self.resource_lanes + len(self.sites)
@@ -217,7 +245,7 @@ class Timeline:
         edges = np.arange(count + 1)
         return {
             "type": "heatmap",
-            "yaxis": "y3",
+            "meta": PALETTE["succeeded"],
             "x0": width_ns / 2 / self.unit.ns,
             "dx": width_ns / self.unit.ns,
             "y": numbers(self.middle(edges - 0.5)),
@@ -227,7 +255,7 @@ class Timeline:
                 float(busy[: count if self.has_wide_jobs else self.resource_lanes or count].max()), 0.01
             ),
             "ygap": 2 if self.resource_lanes <= 24 else 0,
-            "colorscale": [[0, "white"], [1, PALETTE["succeeded"]]],
+            "colorscale": [[0, faded(PALETTE["succeeded"], 0)], [1, faded(PALETTE["succeeded"], 1)]],
             "showscale": False,
             "hovertemplate": "%{z} running, on average<extra></extra>",
         }

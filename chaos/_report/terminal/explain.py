@@ -13,7 +13,7 @@ from chaos._explain.trace import Trace
 from chaos._explain.variants import Survivor
 from chaos._report.terminal import run as terminal
 from chaos._report.terminal.layout import COLOURS, bold, dim, wrapped
-from chaos._report.wording import story, stranded, transcript
+from chaos._report.wording import quotations, story, stranded, transcript
 from chaos._report.wording.comparison import Comparison
 from chaos._report.wording.conditions import acting, setup
 from chaos._report.wording.summary import piece
@@ -60,9 +60,7 @@ def _tell(scenario: Scenario, trace: Trace, telling: Telling) -> Iterator[str]:
     for label, text in setup(trace):
         yield from _entry(label, text)
     yield ""
-    yield from _events(trace, telling, in_full=True)
-    yield ""
-    yield from _judgement(trace)
+    yield from _story(trace, telling)
 
 
 def _contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Telling) -> Iterator[str]:
@@ -77,9 +75,7 @@ def _contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Tel
     if spare:
         yield from _entry("also", f"not needed on this seed: {'; '.join(spare)}")
     yield ""
-    yield from _events(trace, telling, in_full=False)
-    yield ""
-    yield from _judgement(trace, other.run)
+    yield from _story(trace, telling, other.run)
 
 
 def _others(scenario: Scenario, runs: Sequence[tuple[Variant, RunResult]]) -> Iterator[str]:
@@ -119,7 +115,9 @@ def _stressed(found: re.Match[str]) -> str:
     return click.style(found[0], fg=COLOURS["pass" if found[0].startswith("policy") else "fail"])
 
 
-def _events(trace: Trace, telling: Telling, in_full: bool) -> Iterator[str]:
+def _story(trace: Trace, telling: Telling, beside: RunResult | None = None) -> Iterator[str]:
+    """The events, and then the judgement. Beside another run, it is shorter."""
+    in_full = beside is None
     item, focus, every_line = telling
     if item is None and trace.kind.keeps_transcript:
         lines = transcript.lines(trace, None if every_line else _LINES if in_full else _SURVIVOR_LINES)
@@ -135,6 +133,8 @@ def _events(trace: Trace, telling: Telling, in_full: bool) -> Iterator[str]:
         yield from _entry(*line)
     if item is None and (first := stranded.first_never_run(trace.outcome)) >= 0:
         yield from _entry("", stranded.why_never_run(trace, first))
+    yield ""
+    yield from _judgement(trace, beside, {line.text for line in lines})
 
 
 def _fate(trace: Trace, item: int) -> Iterator[story.Line]:
@@ -148,12 +148,12 @@ def _fate(trace: Trace, item: int) -> Iterator[story.Line]:
             yield story.Line("", stranded.why_never_run(trace, item))
 
 
-def _judgement(trace: Trace, beside: RunResult | None = None) -> Iterator[str]:
+def _judgement(trace: Trace, beside: RunResult | None, said: set[str]) -> Iterator[str]:
     run = trace.run
     for place, check in enumerate(run.violated):
         first, *rest = piece(run, check)
         yield from _entry("" if place else "broken", first)
-        yield from (" " * (_MARGIN + 3) + line for line in rest)
+        yield from (" " * (_MARGIN + 3) + line for line in quotations.once(rest, said, ""))
     if run.inconclusive:
         yield from _entry("unknown", run.inconclusive.partition("\n")[0])
     if held := [check for check in trace.variant.checks if check not in (*run.violated, *run.not_judged)]:

@@ -7,7 +7,7 @@ import click
 from chaos._campaign.results import Results, ScenarioResult, VariantResult
 from chaos._campaign.search_results import Estimate
 from chaos._report.terminal.layout import COLOURS, bold, dim, fitted, wrapped
-from chaos._report.wording import summary
+from chaos._report.wording import quotations, summary
 from chaos._report.wording.comparison import Comparison, estimate, tenths
 from chaos._report.wording.text import harmless
 
@@ -16,9 +16,12 @@ _IN_FULL_UP_TO = 5  # scenarios; with more, those that pass get a line for each 
 
 def render(results: Results, verbose: bool = False) -> Iterator[str]:
     in_full = verbose or len(results.scenarios) <= _IN_FULL_UP_TO
+    said: set[str] = set()
     for scenario in results.scenarios:
         yield heading(scenario.name, scenario.title)
-        yield from _in_full(scenario) if in_full or scenario.verdict != "pass" else _in_brief(scenario)
+        yield from (
+            _in_full(scenario, said) if in_full or scenario.verdict != "pass" else _in_brief(scenario, said)
+        )
         yield ""
     variants = [variant for scenario in results.scenarios for variant in scenario.variants]
     more = "" if in_full else "; --verbose shows the evidence for all"
@@ -38,9 +41,9 @@ def verdict_cell(variant: VariantResult) -> str:
     return click.style(verdict.words, fg=COLOURS[verdict.tone], bold=True)
 
 
-def notes(variants: Sequence[VariantResult]) -> Iterator[str]:
-    for note in summary.notes_of(variants):
-        yield from wrapped(f"note: {note}", "  ", "    ")
+def notes(variants: Sequence[VariantResult], said: set[str]) -> Iterator[str]:
+    for note in quotations.once((f"note: {note}" for note in summary.notes_of(variants)), said):
+        yield from wrapped(note, "  ", "    ")
 
 
 def estimate_cells(comparison: Comparison, name: str, found: Sequence[Estimate | None]) -> list[str]:
@@ -53,28 +56,29 @@ def estimate_cells(comparison: Comparison, name: str, found: Sequence[Estimate |
     ]
 
 
-def _in_brief(scenario: ScenarioResult) -> Iterator[str]:
+def _in_brief(scenario: ScenarioResult, said: set[str]) -> Iterator[str]:
     rows = [
         [harmless(one.name), verdict_cell(one) + harmless(f": {', '.join(one.expect)}" if one.expect else "")]
         for one in scenario.variants
     ]
     yield from fitted(None, rows)
-    yield from notes(scenario.variants)
+    yield from notes(scenario.variants, said)
 
 
-def _in_full(scenario: ScenarioResult) -> Iterator[str]:
+def _in_full(scenario: ScenarioResult, said: set[str]) -> Iterator[str]:
     variants, comparison = scenario.variants, Comparison(scenario.variants)
     yield from map(
         dim, wrapped("; ".join(filter(None, [summary.provenance(variants), scenario.source])), "  ")
     )
-    yield from notes(variants)
+    yield from notes(variants, said)
     yield ""
     yield from _side_by_side(comparison)
     for whole, parts in comparison.wholes().items():
         yield ""
         yield from _parts(comparison, whole, parts)
+    quoted = {text for text in said if text.startswith("note: ")}
     for variant in variants:
-        yield from _evidence(variant)
+        yield from _evidence(variant, quoted)
     yield ""
     yield from map(dim, wrapped(summary.checks_text(variants), "  "))
 
@@ -100,8 +104,11 @@ def _parts(comparison: Comparison, whole: str, parts: Sequence[str]) -> list[str
     return fitted([whole, *map(comparison.part_label, parts)], rows, right=range(1, len(parts) + 1))
 
 
-def _evidence(variant: VariantResult) -> Iterator[str]:
-    if lines := [*filter(None, [summary.violations_text(variant)]), *summary.evidence(variant)]:
+def _evidence(variant: VariantResult, said: set[str]) -> Iterator[str]:
+    if lines := [
+        *filter(None, [summary.violations_text(variant)]),
+        *quotations.once(summary.evidence(variant), said),
+    ]:
         yield ""
         yield "  " + heading(variant.name, variant.title)
     for line in lines:

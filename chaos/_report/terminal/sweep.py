@@ -24,7 +24,7 @@ def render(results: SweepResults) -> Iterator[str]:
     bests = best.best_points(results, comparison)
     yield terminal.heading(results.name, results.title)
     yield from map(dim, wrapped(f"{summary.provenance(variants)}; {spread}", "  "))
-    yield from terminal.notes(variants)
+    yield from terminal.notes(variants, set())
     for key, heading in zip(results.keys, _headings(results.keys), strict=True):
         yield from map(dim, wrapped(f"{heading} is {key}", "  ") if heading != key else [])
     yield ""

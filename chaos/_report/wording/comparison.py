@@ -51,10 +51,15 @@ class Comparison:
         """What the scenario asks to see. If it does not ask, also the compared metrics that differ."""
         names = [name for variant in self.variants for name in variant.show]
         if not any("show" in variant.scenario for variant in self.variants):
+            names = [name for name in names if name != "succeeded" or self.has_items()]
             names += [
                 name for name, metric in self._declared.items() if metric.compared and self.differs(name)
             ]
         return list(dict.fromkeys(names))
+
+    def has_items(self) -> bool:
+        """A workflow may have no jobs."""
+        return any(run.metrics.get("items", 1) for variant in self.variants for run in variant.runs)
 
     def differs(self, name: str) -> bool:
         return len({mean(variant, name) for variant in self.variants}) > 1

@@ -1,15 +1,16 @@
 """Chooses the few steps that explain a run, out of all that went wrong in it."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
-from chaos._core.records.ledger import Claim, ItemState, What
+from chaos._core.records.ledger import Claim, What
 from chaos._engine.outcome import Outcome
+from chaos._explain.moments import is_duplicated, is_misreported
 from chaos._explain.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_steps
 from chaos._explain.trace import Rows, Trace
 from chaos._report.wording.sentences import sentence
@@ -18,15 +19,8 @@ from chaos._units import format_duration
 Subject = tuple[int, int]  # an item and a resource, of which either may be -1
 _ROUTINE = (What.BEGAN, What.REPLIED, What.CAME_UP)
 _MOST_REMARKS = 3
-_EFFECTS, _FLAWED, _ONCE = ItemState.EFFECT_MASK, ItemState.IS_FLAWED, ItemState.ONE_EFFECT
 # For the checks whose evidence is an item, the states that they object to.
-_SUSPECTS: dict[str, Callable[[int], object]] = {
-    "truthful": lambda state: (
-        state & ItemState.CLAIM_MASK
-        and (state & ItemState.CLAIM_MASK == Claim.DONE) != bool(state & _EFFECTS and not state & _FLAWED)
-    ),
-    "no-duplicates": lambda state: state & _EFFECTS > _ONCE,
-}
+_SUSPECTS = {"truthful": is_misreported, "no-duplicates": is_duplicated}
 
 
 class Line(NamedTuple):

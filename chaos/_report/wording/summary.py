@@ -10,6 +10,7 @@ from chaos._checks import CHECKS
 from chaos._checks.base import some
 from chaos._engine import KINDS, kind_named
 from chaos._engine.kind import Kind
+from chaos._report.wording import quotations
 from chaos._report.wording.text import command, harmless, listed
 from chaos._settings import Table
 
@@ -143,7 +144,11 @@ def provenance(variants: Sequence[VariantResult]) -> str:
     origins = dict.fromkeys(run.origin for variant in variants for run in variant.runs if run.error is None)
     seeds = sorted({len(variant.runs) for variant in variants}) or [0]
     counted = some(seeds[0], "seed") if len(seeds) == 1 else f"{seeds[0]:,} to {seeds[-1]:,} seeds"
-    return "; ".join([*origins, counted])
+    # One run may have used a scheduler, or needed real time, and another not.
+    fullest = [
+        one for one in origins if not any(other.startswith((f"{one},", f"{one};")) for other in origins)
+    ]
+    return "; ".join([*fullest, counted])
 
 
 def tally(variants: Sequence[VariantResult], noun: str = "variant") -> str:
@@ -162,6 +167,10 @@ def tally(variants: Sequence[VariantResult], noun: str = "variant") -> str:
 
 def evidence(variant: VariantResult) -> Iterator[str]:
     """The reason for the verdict, any errors, and each violated check with the command that replays it."""
+    return quotations.once(_evidence(variant), set(), "")
+
+
+def _evidence(variant: VariantResult) -> Iterator[str]:
     if variant.reason:
         first, *rest = variant.reason.split("\n")
         yield from (harmless(first), *(f"  {harmless(line)}" for line in rest))

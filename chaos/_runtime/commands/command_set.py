@@ -11,6 +11,7 @@ from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, RUNNING_CLUSTER
 from chaos._settings import Table
 
 SCHEDULERS = {"slurm": slurm.COMMANDS, "htcondor": condor.COMMANDS}
+COMMANDS_OF = {"slurm": {*slurm.COMMANDS, *slurm.RUNNING_COMMANDS}, "htcondor": {*condor.COMMANDS}}
 TITLES = {"slurm": "Slurm", "htcondor": "HTCondor"}
 # These would act on a real cluster or another machine. Unless a scenario provides one, it never runs.
 _FOREIGN = {

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from chaos._engine.activity import Instant
 from chaos._engine.fault_templates import InjectionPoint
 from chaos._engine.plan import FaultPlan
 from chaos._hosting.operation import Answer, Attempt, Operation
@@ -17,6 +18,8 @@ from chaos._schedulers.call import BackgroundCommand, Call, Choice, Command, Fai
 from chaos._schedulers.login_node import LoginNode
 from chaos._schedulers.needs import matches
 from chaos._schedulers.sites import site_of
+
+_MOST_CALLS = 20_000
 
 
 class _Contact(Operation):
@@ -139,6 +142,8 @@ class CommandRunner:
     def __init__(self, login: LoginNode, faults: Sequence[FaultPlan], cost_ns: int) -> None:
         self.login, self.cost_ns = login, cost_ns
         self.count = 0
+        self.used: set[str] = set()  # their names
+        self.calls: list[Instant] = []  # the first ones
         self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field or job it aims at
         self.injection_points: list[InjectionPoint] = []  # of a traced run, for `Outcome.injection_points`
         self._faults = faults
@@ -163,6 +168,7 @@ class CommandRunner:
         `say`, if given, gets at once what a command prints long before its end, as `sbatch --wait` does.
         """
         self.count += 1
+        self.used.add(call.name)
         running = RunningCommand(self, command, call, then, say)
         running.go_on()
         return running
@@ -183,6 +189,8 @@ class CommandRunner:
         if max(answer.fault, running.outage_fault) >= 0:
             self._last_hit = f"the last command that a fault hit: {name} {said}"
         self._last_error = f"its last command: {name} {said}" if reply.code else ""
+        if len(self.calls) < _MOST_CALLS:
+            self.calls.append(Instant(running.began_ns, f"{name} {said}", bool(reply.code)))
         if login.k.trace is not None:
             login.k.note(-1, -1, f"{shlex.join((running.call.path, *running.call.args))[:200]} {said}")
             if values := transient_values(name, reply):

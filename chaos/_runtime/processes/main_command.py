@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from chaos._core.base.draws import stream_key
+from chaos._engine.activity import Period, end_last
 from chaos._engine.plan import FaultPlan, SiteSpec
 from chaos._hosting.host import Host
 from chaos._runtime.processes.trees import LOGIN, Trees
@@ -78,6 +79,7 @@ class MainCommand:
         self.has_ended = False
         self.starts = self.began_ns = 0  # the second is the time of the first
         self.tree = ""
+        self.periods: list[Period] = []  # one for each start
         self._may_start = False
 
     def allow(self) -> None:
@@ -91,6 +93,7 @@ class MainCommand:
             return
         self.began_ns = self.began_ns if self.starts else self._host.k.now_ns
         self.starts += 1
+        self.periods.append(Period(self._host.k.now_ns, None, "running"))
         self.tree = self._trees.enter("the command", LOGIN, self._exited)
         self._spawn(self.tree, self.starts > 1)
         tree = self.tree
@@ -98,6 +101,7 @@ class MainCommand:
 
     def crash(self) -> None:
         if not self.has_ended:
+            end_last(self.periods, self._host.k.now_ns, "failed", "was killed")
             self._trees.kill(self.tree)
             self._host.call_at(0, self._end_unless_restarting)
 
@@ -108,6 +112,9 @@ class MainCommand:
 
     def _exited(self, how: Exit) -> None:
         self.exit = how
+        end_last(
+            self.periods, self._host.k.now_ns, "succeeded" if how.is_success else "failed", how.description
+        )
         self._host.k.switch_off(self.row, None)  # so that no later fault finds anything to strike
         self._end()
 

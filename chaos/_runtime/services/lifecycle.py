@@ -1,10 +1,11 @@
 """Starts the services in order, learns when each is ready, and starts one again after a crash."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from chaos._engine.activity import Period, end_last
 from chaos._errors import HarnessError
 from chaos._hosting.host import Host
 from chaos._runtime.processes.main_command import Crashes
@@ -34,6 +35,7 @@ class Instance:
     ending: str = ""  # how and when it last went down, while it is down
     was_struck: bool = False  # by a fault, so that its last words explain nothing
     deadline: int = -1  # the number of the call that gives up waiting for it
+    periods: list[Period] = field(default_factory=list)  # one for each start
 
     @property
     def log(self) -> Path:
@@ -96,6 +98,7 @@ class Services:
         host.k.note(-1, -1, f"service {one.node} starts{' again' * bool(one.tree)}: {one.service.run}")
         one.tree = self._spawn(one, f"service {one.node}", one.service.run, one.log, self._exited)
         one.started_ns, one.ending = host.k.now_ns, ""
+        one.periods.append(Period(one.started_ns, None, "running"))
         self._by_tree[one.tree] = one
         self._crashes.after_start(one.row, partial(self._is_up, one, one.tree))
         if one.is_ready:
@@ -199,6 +202,7 @@ class Services:
             one.ending = f"{cause.removeprefix('service ')} at {format_duration(self._host.k.now_ns)}"
             one.was_struck = True
             self._host.cancel_call(one.deadline)
+            end_last(one.periods, self._host.k.now_ns, "running", cause)
             self._trees.kill(one.tree)
             self._trees.kill(one.checker)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from chaos._engine.activity import Activity
 from chaos._runtime.hangs import Effort
 from chaos._workflow.judging.effects import Effects
 from chaos._workflow.judging.leaks import JobEnd
@@ -30,3 +31,4 @@ class Facts:
     useful_hours: float = 0  # of its jobs
     last_words: str = ""  # quoted, to close the evidence with
     kept_bytes: int = 0  # on disk
+    activity: Activity | None = None  # not judged, but drawn

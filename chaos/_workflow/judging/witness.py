@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
+from chaos._engine.activity import Instant, Lane
 from chaos._runtime.hangs import Stop
 from chaos._runtime.supervisor import events
-from chaos._runtime.supervisor.layer import Layer
+from chaos._runtime.supervisor.layer import FileEvent, Layer
 from chaos._runtime.world import World
 from chaos._schedulers.jobs import Job, JobAttempt
 from chaos._settings import Table
@@ -30,6 +31,7 @@ class Witness:
         self, world: World, settings: Table, layer: Layer, folder: Path, baseline: Facts | None
     ) -> None:
         self.facts = Facts()
+        self.files: list[Lane] = []  # when the outputs, and the files of `once`, were written
         self._world, self._settings, self._layer, self._folder = world, settings, layer, folder
         self._store = Store(baseline.outputs.made.values() if baseline else ())
         self._left: list[Job] = []  # the jobs that were there when the command ended
@@ -91,7 +93,8 @@ class Witness:
             started = attempts.get(tree.partition(" #")[0], [])
             return next((attempt for attempt in reversed(started) if (attempt.start_ns or 0) <= now_ns), None)
 
-        history = History(layer.record(), attempt_of, noise)
+        history = History(record := list(layer.record()), attempt_of, noise)
+        self.files = self._lanes(record)
         files = {
             name: history.files.get(str(status.path))
             for name in facts.outputs.made
@@ -102,6 +105,21 @@ class Witness:
         submitters = {attempt_of(*submission) for submission in self._submissions}
         reader = EffectReader(history, layer, noise, set(files.values()))
         facts.effects = reader.effects(jobs, self._world.trees.variables, submitters)
+
+    def _lanes(self, record: list[FileEvent]) -> list[Lane]:
+        names = [name for one in (*self.facts.once.values(), self.facts.outputs) for name in one.made]
+        lanes = {
+            str(status.path): Lane(self._world.portable(name), [], [])
+            for name in names
+            if (status := self._layer.status(self._folder / name))
+        }
+        for event in record:
+            if event.op not in ("read", "sync") and event.path in lanes:
+                size = f" of {event.size:,} bytes" * (event.size > 0)
+                lanes[event.path].instants.append(
+                    Instant(event.now, f"{event.op}{size} by {event.tree or 'the scheduler'}")
+                )
+        return list(lanes.values())
 
     def _take(self, patterns: list[str]) -> Outputs:
         return take_outputs(self._layer, self._folder, patterns, self._store)

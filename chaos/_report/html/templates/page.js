@@ -12,7 +12,21 @@ function draw(place) {
   if (place.dataset.drawn) return;
   place.dataset.drawn = "yes";
   const figure = figures[place.dataset.figure];
-  Plotly.newPlot(place, figure.data, figure.layout, options);
+  Plotly.newPlot(place, figure.data, figure.layout, options).then(() => {
+    keepLabelsInside(place);
+    place.on("plotly_afterplot", () => keepLabelsInside(place));
+  });
+}
+
+// A label starts at its moment, and so may run off the right edge.
+function keepLabelsInside(place) {
+  const edges = place.getBoundingClientRect();
+  for (const label of place.querySelectorAll(".annotation")) {
+    label.removeAttribute("transform");
+    const box = label.getBoundingClientRect();
+    const shift = Math.max(Math.min(edges.right - box.right, 0), edges.left - box.left);
+    if (shift) label.setAttribute("transform", `translate(${shift}, 0)`);
+  }
 }
 
 const watcher = new IntersectionObserver(

@@ -1,0 +1,56 @@
+"""When, in a traced run, each violated check came to be violated."""
+
+from chaos._checks.service import Recovers
+from chaos._core.records.ledger import Claim, ItemState, What
+from chaos._explain.trace import Rows, Trace
+
+
+def violations(trace: Trace) -> dict[int, list[str]]:
+    """The checks, by time. One that only the end of the run can show is put there."""
+    found: dict[int, list[str]] = {}
+    for check in trace.run.violated:
+        time_ns = _at_the_exit(trace, check) or _in_the_ledger(trace, check) or trace.outcome.end_ns
+        found.setdefault(min(time_ns, trace.outcome.end_ns), []).append(check)
+    return dict(sorted(found.items()))
+
+
+def _at_the_exit(trace: Trace, check: str) -> int | None:
+    """Real code fails, makes its claim and leaves its jobs behind as its command ends. The jobs may go on."""
+    periods = trace.outcome.activity.command.periods if trace.outcome.activity else []
+    is_of_command = check == "completes" or (
+        check in ("truthful", "no-leaks") and check in trace.outcome.judged
+    )
+    return periods[-1].end_ns if periods and is_of_command else None
+
+
+def _in_the_ledger(trace: Trace, check: str) -> int | None:
+    outcome, rows = trace.outcome, trace.rows
+    if check in outcome.judged:
+        return None
+    if isinstance(judge := trace.variant.checks.get(check), Recovers):
+        return outcome.ledger.last_hit_ns + judge.within_ns
+    if check == "attributed" and outcome.reports:
+        return min(outcome.reports, key=lambda report: (report.names.bit_count(), report.time_ns)).time_ns
+    if check == "ordered" and outcome.disorder:
+        return _nth(rows, outcome.disorder.first, What.TOOK_EFFECT, 0)
+    if check == "truthful":
+        return _nth(rows, outcome.count(is_misreported)[1], What.CLAIMED, -1)
+    if check == "no-duplicates":
+        return _nth(rows, outcome.count(is_duplicated)[1], What.TOOK_EFFECT, -1)
+    return None
+
+
+def is_misreported(state: int) -> bool:
+    claim = state & ItemState.CLAIM_MASK
+    return bool(claim) and (claim == Claim.DONE) != bool(
+        state & ItemState.EFFECT_MASK and not state & ItemState.IS_FLAWED
+    )
+
+
+def is_duplicated(state: int) -> bool:
+    return state & ItemState.EFFECT_MASK > ItemState.ONE_EFFECT
+
+
+def _nth(rows: Rows, item: int, what: int, place: int) -> int | None:
+    times_ns = rows["time_ns"][(rows["item"] == item) & (rows["what"] == what)]
+    return int(times_ns[place]) if item >= 0 and len(times_ns) else None

@@ -1,0 +1,244 @@
+"""What every picture of a run shares: panels on one axis of time, under the faults and the violations."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chaos._checks.base import some
+from chaos._core.kernel.clock import Ending
+from chaos._core.records.ledger import What
+from chaos._engine.plan import FaultPlan
+from chaos._explain.moments import violations
+from chaos._explain.trace import Trace
+from chaos._report.html.figures import (
+    AXIS,
+    PALETTE,
+    PLAIN_NUMBERS,
+    Figure,
+    density,
+    label,
+    layout,
+    numbers,
+    sparse,
+    unit_for,
+)
+from chaos._report.wording.text import listed
+from chaos._units import format_duration
+
+_ENDINGS = {Ending.ABORTED: "aborted", Ending.DEADLOCKED: "deadlock", Ending.SPINNING: "spinning"}
+_ROW, _GAP, _TITLE, _LEFT = 28, 12, 16, 60  # pixels
+_MOST_FAULTS, _MOST_HITS, _BINS = 6, 30, 120  # past so many hits, they are a density
+
+Key = list[tuple[str, str, str]]  # a symbol, its colour and its meaning
+
+
+class Panel(NamedTuple):
+    """One chart of a picture."""
+
+    height: int  # in pixels
+    axis: Figure
+    marks: list[Figure]
+    title: str = ""  # in Plotly's markup
+    labels: Sequence[Figure] = ()
+    is_baseline: bool = False  # so that no fault or violation is drawn across it
+
+
+class Picture(NamedTuple):
+    """A run, drawn."""
+
+    figure: Figure
+    caption: str  # what it leaves out
+    key: Key
+
+
+def scale(**more: object) -> Figure:
+    """A y axis of amounts."""
+    return {
+        **AXIS,
+        **PLAIN_NUMBERS,
+        "fixedrange": True,
+        "rangemode": "tozero",
+        "automargin": True,
+        "nticks": 5,
+        **more,
+    }
+
+
+def named(colour: str, name: str) -> str:
+    """A curve's name, for a panel's title."""
+    return f'<span style="color:{colour}"><b>{name}</b></span>'
+
+
+class Frame:
+    """The axis of time. What comes after its end is marked at its edge."""
+
+    def __init__(self, trace: Trace, axis_ns: float) -> None:
+        self.trace, self.axis_ns = trace, max(axis_ns, 1)
+        self.unit = unit_for(self.axis_ns)
+
+    def x(self, time_ns: float) -> float:
+        return float(f"{time_ns / self.unit.ns:.7g}")
+
+    def text_at(self, time_ns: float, y: float, text: str, colour: str, shift: int = 0) -> Figure:
+        """It starts at that time. page.js moves it left if it would not fit."""
+        return {
+            "x": self.x(min(time_ns, self.axis_ns)),
+            "y": y,
+            "text": text,
+            "xanchor": "left",
+            "xshift": shift,
+            "showarrow": False,
+            "font": {"color": colour},
+        }
+
+    def curve(self, name: str, values: NDArray[Any], width_ns: float, colour: str, **line: object) -> Figure:
+        """A value for each bin of that width, from time 0. NaN leaves a gap."""
+        return {
+            "name": name,
+            "mode": "lines",
+            "x0": self.x(width_ns / 2),
+            "dx": self.x(width_ns),
+            "y": [None if value != value else float(f"{value:.4g}") for value in values.tolist()],
+            "line": {"color": colour, "width": 1.8, **line},
+            "hovertemplate": "%{fullData.name}: %{y:,}<extra></extra>",
+        }
+
+    def figure(self, panels: Sequence[Panel]) -> Figure:
+        broken = violations(self.trace)
+        panels = [self._events(broken), *panels]
+        spaces = [one.height + _GAP + _TITLE * bool(one.title) for one in panels]
+        total = sum(spaces) - _GAP
+        figure = layout(total + 72, barmode="overlay", annotations=[self._headline()], shapes=[])
+        data: list[Figure] = []
+        floor = 1.0
+        # The first panel's marks come first, and are on the first axis.
+        for number, panel, bottom in zip(
+            [2, 1, *range(3, len(panels) + 1)], panels, np.cumsum(spaces) - _GAP, strict=True
+        ):
+            axis, low = f"y{number}".removesuffix("1" * (number == 1)), 1 - int(bottom) / total
+            high = min(low + max(panel.height, 1) / total, 1)
+            floor = floor if panel.is_baseline else low
+            figure[f"yaxis{axis[1:]}"] = {**panel.axis, "domain": [min(low, high - 1e-6), high]}
+            marks = [{**mark, "yaxis": axis} for mark in panel.marks]
+            data = marks + data if number == 1 else data + marks
+            figure["annotations"] += [{**one, "yref": axis} for one in panel.labels]
+            if panel.title:
+                title = self.text_at(0, high, panel.title, "#374151")
+                figure["annotations"].append(
+                    title | {"yref": "paper", "yanchor": "bottom", "bgcolor": "rgba(255,255,255,0.75)"}
+                )
+        figure["xaxis"] = {
+            **AXIS,
+            "title": {"text": f"simulated time, {self.unit.name}", "standoff": 6},
+            "range": [self.x(-0.01 * self.axis_ns), self.x(1.03 * self.axis_ns)],
+            "anchor": axis,
+        }
+        span = {"yref": "paper", "y0": floor, "y1": 1}
+        for start_ns, end_ns in self._windows():
+            shade = {"fillcolor": PALETTE["window"], "opacity": 0.7, "line": {"width": 0}, "layer": "below"}
+            figure["shapes"].append(
+                {"type": "rect", "x0": self.x(start_ns), "x1": self.x(end_ns), **span, **shade}
+            )
+        for row, time_ns in enumerate(broken):
+            top = 1 - (panels[0].height - (len(broken) - row - 0.75) * _ROW) / total
+            line = {"color": PALETTE["failed"], "width": 2, "dash": "dot"}
+            x = self.x(time_ns)
+            figure["shapes"].append({"type": "line", "x0": x, "x1": x, **span, "y1": top, "line": line})
+        figure["plot_bgcolor"], figure["margin"]["l"] = "rgba(0,0,0,0)", _LEFT
+        return {"data": data, "layout": figure}
+
+    def _headline(self) -> Figure:
+        outcome = self.trace.outcome
+        is_early = outcome.ending != Ending.FINISHED or outcome.ledger.open > 0
+        is_hung = outcome.activity and outcome.ending not in (Ending.FINISHED, Ending.ABORTED)
+        words = "hung, and stopped" if is_hung else _ENDINGS.get(Ending(outcome.ending), "ends")
+        words += f" at {format_duration(outcome.end_ns)}"
+        words += f", {outcome.ledger.open:,} stranded" if outcome.ledger.open and not outcome.activity else ""
+        text = self.text_at(0, 1, f"<b>{words}</b>", PALETTE["broken"] if is_early else "#374151", -_LEFT + 4)
+        return text | {"yref": "paper", "yshift": 16}
+
+    def _windows(self) -> Iterator[tuple[float, float]]:
+        windows = (fault.values["during"] for fault in self.trace.faults if fault.values["rate"])
+        for window in dict.fromkeys(one for one in windows if isinstance(one, tuple)):
+            if window[0] < self.axis_ns:
+                yield window[0], min(window[1], 1.03 * self.axis_ns)
+
+    def _events(self, broken: dict[int, list[str]]) -> Panel:
+        """A row for each fault, and then one for each moment at which checks broke."""
+        rows = self.trace.rows
+        hits = rows[rows["what"] == What.HIT]
+        counts = self.trace.outcome.hits
+        faults = [(index, one) for index, one in enumerate(self.trace.faults) if one.values["rate"]]
+        faults.sort(key=lambda pair: not counts[pair[1].name])
+        marks, labels = [], []
+        for row, (index, fault) in enumerate(faults[:_MOST_FAULTS]):
+            times_ns, window = hits["time_ns"][hits["detail"] == index], fault.values["during"]
+            start_ns = window[0] if isinstance(window, tuple) else times_ns[0] if len(times_ns) else 0
+            words = self._fault_words(fault)
+            words += f" (and {len(faults) - _MOST_FAULTS:,} more faults)" * (
+                row + 1 == _MOST_FAULTS < len(faults)
+            )
+            labels.append(self.text_at(start_ns, row + 0.25, words, PALETTE["fault"], -4))
+            marks += [self._hits(fault, times_ns, row)] * bool(len(times_ns))
+        for row, (time_ns, checks) in enumerate(broken.items(), len(labels)):
+            later = " \N{RIGHTWARDS ARROW}" * (time_ns > self.axis_ns)
+            words = f"<b>{label(listed(checks))} broken at {format_duration(time_ns)}{later}</b>"
+            labels.append(self.text_at(time_ns, row + 0.25, words, PALETTE["broken"], -4))
+            marker = {"symbol": "x", "size": 11, "color": PALETTE["failed"]}
+            x = self.x(min(time_ns, 1.02 * self.axis_ns))
+            marks.append(
+                {
+                    "name": "violation",
+                    "mode": "markers",
+                    "x": [x],
+                    "y": [row + 0.75],
+                    "marker": marker,
+                    "hoverinfo": "skip",
+                }
+            )
+        axis = {"range": [len(labels) or 1, 0], "visible": False, "fixedrange": True}
+        return Panel(_ROW * len(labels), axis, marks, labels=labels)
+
+    def _fault_words(self, fault: FaultPlan) -> str:
+        site = self.trace.variant.table["faults"][fault.name]["site"]
+        hits = self.trace.outcome.hits[fault.name]
+        effect = "silent " * fault.values["silent"] + fault.values["effect"]
+        return (
+            f"fault <b>{label(fault.name[:24])}</b>: {label(f'{effect} at {site}')}"
+            + f", {some(hits, 'hit')}" * (hits != 1)
+        )
+
+    def _hits(self, fault: FaultPlan, times_ns: NDArray[np.int64], row: int) -> Figure:
+        name = {"name": label(f"fault {fault.name}")}
+        firsts, counts = sparse(times_ns, self.axis_ns, _BINS)
+        if len(firsts) > _MOST_HITS:
+            binned = np.histogram(times_ns, _BINS, (0, self.axis_ns))[0]
+            return name | density(
+                binned[None], [row + 0.55, row + 0.9], self.x(self.axis_ns / _BINS), PALETTE["fault"], "hits"
+            )
+        return {
+            **name,
+            "x": numbers(times_ns[firsts] / self.unit.ns),
+            "y": [row + 0.75] * len(firsts),
+            "customdata": counts.tolist(),
+            "mode": "markers",
+            "marker": {"symbol": "triangle-down", "size": 9, "color": PALETTE["fault"]},
+            "hovertemplate": "%{fullData.name}: %{customdata:,} here<extra></extra>",
+        }
+
+    def key(self) -> Key:
+        return [("\N{BLACK SQUARE}", PALETTE["window"], "a fault's window")] * any(
+            True for _ in self._windows()
+        )
+
+
+def key_of(marks: Sequence[Figure], meanings: dict[str, str]) -> Key:
+    """The meanings of those colours of the palette that the marks use."""
+    used = {mark.get("meta") or mark.get("marker", {}).get("color") for mark in marks}
+    return [
+        ("\N{BLACK SQUARE}", PALETTE[name], words)
+        for name, words in meanings.items()
+        if PALETTE[name] in used
+    ]

@@ -1,0 +1,341 @@
+"""The picture of real code: a lane for the command, each job, node and output, above the baseline's."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from chaos._checks.base import some
+from chaos._core.kernel.clock import Ending
+from chaos._core.records.ledger import What
+from chaos._engine.activity import Activity, Instant, Lane, Message, Period
+from chaos._explain.trace import Trace
+from chaos._report.html.figures import AXIS, PALETTE, Figure, label, sparse, tick
+from chaos._report.html.frame import Frame, Key, Panel, Picture, key_of
+from chaos._report.html.states import states_panel
+from chaos._units import format_duration
+
+_MOST_JOBS, _MOST_NODES, _MOST_FILES = 14, 8, 4
+_LANE, _BINS = 20, 110  # pixels; marks along a lane
+_COLOURS = {
+    "waiting": "waiting",
+    "running": "running",
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "stopped": "skipped",
+    "down": "lost",
+}
+_MEANINGS = {
+    "waiting": "queued",
+    "running": "running",
+    "succeeded": "ran, and succeeded",
+    "failed": "failed",
+    "skipped": "cancelled",
+    "lost": "down",
+}
+_MESSAGE, _WRITE = "#4b5563", "#009e73"
+
+
+def picture(trace: Trace, run: Activity, budget: int) -> Picture:
+    baseline = trace.outcome.baseline_activity
+    frame = Frame(trace, _axis_ns(trace, run, baseline))
+    files = _telling_files(run, baseline)
+    own = _Lanes(frame, run, files, budget // 2, _outages(trace), baseline)
+    panels = [own.panel("<b>with the faults</b>" if baseline else "")]
+    if not run.jobs_are_items and trace.outcome.ledger.items:
+        panels.append(states_panel(frame, budget))
+    if baseline:
+        panels.append(
+            _Lanes(frame, baseline, files, budget // 2, {}, None)
+            .panel("<b>baseline</b>: the same seed, no faults")
+            ._replace(is_baseline=True)
+        )
+    key = frame.key() + key_of([mark for panel in panels for mark in panel.marks], _MEANINGS) + own.key()
+    caption = own.caption
+    if run.end_ns > frame.axis_ns:
+        caption += f" It stays so until it is stopped, at {format_duration(run.end_ns)}."
+    return Picture(frame.figure(panels), caption.strip(), key)
+
+
+def _axis_ns(trace: Trace, run: Activity, baseline: Activity | None) -> float:
+    """A hang may last for days, beside which all that led to it would be a sliver."""
+    usual_ns = baseline.end_ns if baseline else 0
+    if trace.outcome.ending not in (Ending.FINISHED, Ending.ABORTED):
+        periods = (one for lane in (run.command, *run.jobs, *run.nodes) for one in lane.periods)
+        hits_ns = trace.rows["time_ns"][trace.rows["what"] == What.HIT][:1].tolist()
+        last_ns = max(usual_ns, *hits_ns, *(one.end_ns or one.start_ns for one in periods), 0)
+        if 0 < 3 * last_ns < run.end_ns:
+            return 1.6 * last_ns
+    return max(run.end_ns, usual_ns)
+
+
+def _outages(trace: Trace) -> dict[str, list[Period]]:
+    found = defaultdict(list)
+    for resource, start_ns, end_ns, why in trace.outages():
+        if end_ns > start_ns and why:
+            found[trace.outcome.resource_label(resource)].append(Period(start_ns, end_ns, "down", why))
+    return found
+
+
+def _telling_files(run: Activity, baseline: Activity | None) -> list[str]:
+    """First those that the evidence is likely to be about: missing, extra, or written to otherwise."""
+    ours, theirs = (
+        {lane.name: [one.words for one in lane.instants] for lane in one.files}
+        for one in (run, baseline or run)
+    )
+    return sorted(
+        theirs | ours, key=lambda name: (name in ours and name in theirs, ours.get(name) == theirs.get(name))
+    )[:_MOST_FILES]
+
+
+def _is_sound(lane: Lane) -> bool:
+    return [one.state for one in lane.periods] == ["waiting", "succeeded"]
+
+
+class _Lanes:
+    """One run's panel. With `beside`, it says how the outputs differ from that run's."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        run: Activity,
+        files: list[str],
+        budget: int,
+        outages: dict[str, list[Period]],
+        beside: Activity | None,
+    ) -> None:
+        self._frame, self._run, self._budget, self._beside = frame, run, budget, beside
+        self.caption = ""
+        command = Lane("command", run.command.periods + outages.get("main", []), [])
+        jobs, nodes = (
+            self._jobs(),
+            self._nodes({name: one for name, one in outages.items() if name != "main"}),
+        )
+        written = {lane.name: lane for lane in run.files}
+        self._files = [written.get(name) or Lane(name, [], []) for name in files]
+        self._lanes = [command, *[run.scheduler] * bool(run.scheduler.instants), *jobs, *nodes, *self._files]
+        first = len(self._lanes) - len(files) - len(nodes)
+        self._rows = {run.command.name: 0} | {lane.name: row for row, lane in enumerate(nodes, first)}
+        self._job_rows = range(first - len(jobs), first)
+        self._messages = [
+            one
+            for one in run.messages
+            if one.sender != one.receiver and {one.sender, one.receiver} <= self._rows.keys()
+        ]
+
+    def _jobs(self) -> list[Lane]:
+        """Too many share a lane, but for those that went wrong or outlived the command."""
+        jobs = self._run.jobs
+        if len(jobs) <= _MOST_JOBS:
+            return jobs
+        exit_ns = (
+            self._run.command.periods[-1].end_ns if self._run.command.periods else None
+        ) or self._run.end_ns
+        order = sorted(
+            range(len(jobs)),
+            key=lambda at: (_is_sound(jobs[at]), (jobs[at].periods[-1].end_ns or exit_ns) <= exit_ns),
+        )
+        rest = _merged([one for at in order[_MOST_JOBS // 2 :] for one in jobs[at].periods], self._run.end_ns)
+        return [
+            *(jobs[at] for at in sorted(order[: _MOST_JOBS // 2])),
+            Lane(some(len(jobs) - _MOST_JOBS // 2, "other job"), rest, []),
+        ]
+
+    def _nodes(self, outages: dict[str, list[Period]]) -> list[Lane]:
+        """A node is only busy or down: a job's own lane says how it ended."""
+        busy = {
+            lane.name: [one._replace(state="running") for one in lane.periods] for lane in self._run.nodes
+        }
+        talking = {name for one in self._run.messages for name in (one.sender, one.receiver)}
+        names = list(busy | outages)
+        kept = sorted(names, key=lambda name: (name not in outages, name not in talking))[:_MOST_NODES]
+        if len(names) > len(kept):
+            self.caption += f" Of {len(names):,} nodes, {len(kept)} are shown, those that went down first."
+        return [
+            Lane(name, _merged(periods, self._run.end_ns) if len(periods) > 30 else periods, [])
+            for name in names
+            if name in kept
+            for periods in [busy.get(name, []) + outages.get(name, [])]
+        ]
+
+    def panel(self, title: str) -> Panel:
+        axis = {
+            **AXIS,
+            "showgrid": False,
+            "automargin": True,
+            "fixedrange": True,
+            "range": [len(self._lanes) - 0.5, -0.5],
+            "tickvals": list(range(len(self._lanes))),
+            "ticktext": [tick(lane.name) for lane in self._lanes],
+        }
+        marks = [*self._bars(), *self._arrows(), *self._instants()]
+        return Panel(
+            (_LANE + 12 * bool(self._messages)) * len(self._lanes), axis, marks, title, list(self._labels())
+        )
+
+    def _bars(self) -> Iterator[Figure]:
+        x, most = self._frame.x, max(self._budget // len(self._lanes), 20)
+        placed = [(row, one) for row, lane in enumerate(self._lanes) for one in lane.periods[-most:]]
+        for state, colour in _COLOURS.items():
+            if chosen := [(row, one, self._end_ns(one)) for row, one in placed if one.state == state]:
+                least_ns = self._frame.axis_ns / 300 * (state != "waiting")  # so that an instant still shows
+                yield {
+                    "type": "bar",
+                    "orientation": "h",
+                    "name": state,
+                    "base": [x(one.start_ns) for _, one, _ in chosen],
+                    "x": [x(max(end_ns - one.start_ns, least_ns)) for _, one, end_ns in chosen],
+                    "y": [row for row, _, _ in chosen],
+                    "width": 0.45 if self._messages else 0.7,
+                    "marker": {"color": PALETTE[colour], "line": {"width": 0}},
+                    "hovertext": [
+                        label(
+                            f"{self._lanes[row].name}, {format_duration(one.start_ns)} to "
+                            f"{format_duration(end_ns)}: {one.words or state}"
+                        )
+                        for row, one, end_ns in chosen
+                    ],
+                    "hoverinfo": "text",
+                }
+
+    def _end_ns(self, period: Period) -> int:
+        return self._run.end_ns if period.end_ns is None else period.end_ns
+
+    def _thinned(self, times_ns: Sequence[int], sorts: int) -> Iterator[tuple[int, str]]:
+        """The places of those that get a mark, with words on any others that it stands for."""
+        bins = max(min(_BINS, self._budget // (2 * sorts)), 10)
+        firsts, counts = sparse(
+            np.minimum(times_ns, int(1.1 * self._frame.axis_ns)), self._frame.axis_ns, bins
+        )
+        for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
+            yield first, f" (and {count - 1:,} more here)" * (count > 1)
+
+    def _instants(self) -> Iterator[Figure]:
+        for row, lane in enumerate(self._lanes):
+            is_file = row >= len(self._lanes) - len(self._files)
+            for has_failed in (False, True):
+                own: list[Instant] = [one for one in lane.instants if one.has_failed == has_failed]
+                if not own:
+                    continue
+                shown = [(own[at], more) for at, more in self._thinned([one.time_ns for one in own], 4)]
+                symbol, colour = (
+                    ("x", PALETTE["failed"])
+                    if has_failed
+                    else ("diamond", _WRITE)
+                    if is_file
+                    else ("circle", _MESSAGE)
+                )
+                yield {
+                    "name": label(lane.name),
+                    "mode": "markers",
+                    "x": [self._frame.x(one.time_ns) for one, _ in shown],
+                    "y": [row] * len(shown),
+                    "marker": {"symbol": symbol, "size": 5 if symbol == "circle" else 8, "color": colour},
+                    "hovertext": [label(one.words + more) for one, more in shown],
+                    "hoverinfo": "text",
+                }
+
+    def _arrows(self) -> Iterator[Figure]:
+        """Those that were lost or reset come last, and so on top."""
+        sorts: dict[tuple[bool, str, str], list[Message]] = defaultdict(list)
+        for one in self._messages:
+            sorts[one.kind in ("lost", "reset"), one.sender, one.receiver].append(one)
+        for (is_bad, sender, receiver), own in sorted(sorts.items()):
+            start, end = self._rows[sender], self._rows[receiver]
+            inset = 0.22 if end > start else -0.22
+            shown = [(own[at], more) for at, more in self._thinned([one.time_ns for one in own], len(sorts))]
+            times = [self._frame.x(one.time_ns) for one, _ in shown]
+            colour = PALETTE["failed"] if is_bad else _MESSAGE
+            yield {
+                "mode": "lines",
+                "x": [value for x in times for value in (x, x, None)],
+                "y": [start + inset, end - inset, None] * len(times),
+                "line": {"color": colour, "width": 1.5 if is_bad else 0.6},
+                "opacity": 1 if is_bad else 0.8 if len(sorts) <= 4 else 0.3,
+                "hoverinfo": "skip",
+            }
+            yield {
+                "name": label(f"{sender} to {receiver}"),
+                "mode": "markers",
+                "x": times,
+                "y": [end - 1.4 * inset] * len(times),
+                "marker": {
+                    "symbol": "x" if is_bad else f"triangle-{'down' if end > start else 'up'}",
+                    "size": 8 if is_bad else 5,
+                    "color": colour,
+                },
+                "hovertext": [
+                    label(
+                        f"{sender} to {receiver}, port {one.port}: {one.kind}"
+                        + f", {one.size:,} bytes" * (one.size > 0)
+                        + more
+                    )
+                    for one, more in shown
+                ],
+                "hoverinfo": "text",
+            }
+
+    def _labels(self) -> Iterator[Figure]:
+        def said(time_ns: int, row: int, words: str, is_bad: bool) -> Figure:
+            colour = PALETTE["broken"] if is_bad else PALETTE["fault"]
+            return self._frame.text_at(time_ns, row, label(words[:40]), colour, 5) | {
+                "bgcolor": "rgba(255,255,255,0.85)",
+                "borderpad": 0,
+            }
+
+        for last in self._run.command.periods[-1:]:
+            yield said(self._end_ns(last), 0, last.words or "never exits", last.state != "succeeded")
+        for row, lane in enumerate(self._lanes[1:], 1):
+            if bad := [
+                one
+                for one in lane.periods
+                if row in self._job_rows and one.words and one.state != "succeeded"
+            ]:
+                yield said(self._end_ns(bad[-1]), row, bad[-1].words, True)
+            elif down := [one for one in lane.periods if one.state == "down" and one.words]:
+                yield said(self._end_ns(down[0]), row, f"was down: {down[0].words}", True)
+        theirs = {lane.name: lane for lane in self._beside.files} if self._beside else {}
+        made, evidence = {lane.name for lane in self._run.files}, self._frame.trace.run.evidence
+        for row, lane in enumerate(self._files if self._beside else (), len(self._lanes) - len(self._files)):
+            blamed = [check for check, text in evidence.items() if lane.name in text.partition("\n")[0]]
+            last_ns = lane.instants[-1].time_ns if lane.instants else self._run.end_ns
+            if lane.name not in made:
+                yield said(0, row, "never written", True)
+            elif blamed:
+                yield said(last_ns, row, self._flaw(lane, blamed[0], lane.name in theirs), True)
+
+    def _flaw(self, file: Lane, check: str, is_usual: bool) -> str:
+        """Of a file that the evidence against that check names."""
+        exit_ns = self._run.command.periods[-1].end_ns if self._run.command.periods else None
+        if not is_usual:
+            return "not in the baseline"
+        if exit_ns is not None and file.instants and file.instants[-1].time_ns > exit_ns:
+            return "written after the exit"
+        return {"no-duplicates": "has duplicates", "nothing-lost": "is incomplete"}.get(check, "is wrong")
+
+    def key(self) -> Key:
+        calls = self._run.scheduler.instants
+        entries = {
+            ("\N{BLACK CIRCLE}", _MESSAGE, "a scheduler command"): calls,
+            ("\N{HEAVY MULTIPLICATION X}", PALETTE["failed"], "one that failed"): any(
+                one.has_failed for one in calls
+            ),
+            ("\N{DOWNWARDS ARROW}", _MESSAGE, "a message"): self._messages,
+            ("\N{HEAVY MULTIPLICATION X}", PALETTE["failed"], "lost or reset"): any(
+                one.kind in ("lost", "reset") for one in self._messages
+            ),
+            ("\N{BLACK DIAMOND}", _WRITE, "a write"): self._files,
+        }
+        return [entry for entry, is_used in entries.items() if is_used]
+
+
+def _merged(periods: Sequence[Period], end_ns: int) -> list[Period]:
+    """Joins those in one state that overlap."""
+    merged: list[Period] = []
+    for one in sorted(periods, key=lambda one: (one.state, one.start_ns)):
+        until_ns = end_ns if one.end_ns is None else one.end_ns
+        if merged and merged[-1].state == one.state and one.start_ns <= (last_ns := merged[-1].end_ns or 0):
+            merged[-1] = merged[-1]._replace(end_ns=max(last_ns, until_ns))
+        else:
+            merged.append(Period(one.start_ns, until_ns, one.state))
+    return merged

@@ -1,0 +1,131 @@
+"""The panels of a service or a stream: load and goodput, queue length, and latency."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chaos._core.records.ledger import Claim, ItemState, What
+from chaos._explain.trace import Trace
+from chaos._report.html.figures import PALETTE, Figure, Unit, faded, label, unit_for
+from chaos._report.html.frame import Frame, Panel, named, scale
+from chaos._report.html.states import state_counts
+from chaos._report.html.timeline import mean_running
+
+_FEWEST_ITEMS = 1000  # with fewer, rates are mostly noise
+_MOST_BINS, _ITEMS_A_BIN, _MOST_SAMPLES = 120, 20, 200_000
+_PERIODS = (Unit("second", 1e9), Unit("minute", 6e10), Unit("hour", 36e11), Unit("day", 864e11))
+Times = NDArray[np.int64]
+
+
+def applies(trace: Trace) -> bool:
+    """To a stream; and to a user's model with many items."""
+    outcome = trace.outcome
+    if trace.kind.is_stream:
+        return outcome.end_ns > 0 and outcome.ledger.items >= 5 * _ITEMS_A_BIN
+    return trace.kind.runs_users_code and outcome.ledger.items >= _FEWEST_ITEMS and outcome.end_ns > 0
+
+
+def panels(frame: Frame) -> tuple[list[Panel], str]:
+    """And a caption."""
+    series = _Series(frame)
+    ledger, noun = frame.trace.outcome.ledger, frame.trace.outcome.item_noun
+    caption = f"Latency is from a {noun}'s {'arrival' if series.has_arrivals else 'start'} to its end."
+    if ledger.kept < ledger.items:
+        caption += f" It and the queue are of the first {ledger.kept:,} {noun}s."
+    return [series.rates(), series.queue(), series.latency()], caption
+
+
+class _Series:
+    """All are made of the ledger's times, which a long trace does not condense."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._trace = frame, frame.trace
+        outcome = frame.trace.outcome
+        self._bins = min(max(outcome.ledger.items // _ITEMS_A_BIN, 10), _MOST_BINS)
+        self._width_ns = outcome.end_ns / self._bins
+        self._claims = outcome.states & ItemState.CLAIM_MASK
+        self._has_begun = outcome.states & ItemState.IS_STARTED > 0
+        self._starts_ns, ends_ns = outcome.times_ns.T
+        self._ends_ns = np.where(self._claims > 0, ends_ns, outcome.end_ns)
+        submit_ns = None if outcome.workload is None else outcome.workload.submit_ns
+        self.has_arrivals = submit_ns is not None
+        self._arrivals_ns = (
+            np.where(self._has_begun, self._starts_ns, self._ends_ns)
+            if submit_ns is None
+            else np.minimum(np.asarray(submit_ns)[: len(ends_ns)], self._ends_ns)
+        )
+
+    def _bin_of(self, times_ns: Times) -> Times:
+        return np.minimum((times_ns / self._width_ns).astype(np.int64), self._bins - 1)
+
+    def _counted(self, times_ns: Times) -> Times:
+        return np.bincount(self._bin_of(times_ns), minlength=self._bins)
+
+    def _curve(self, name: str, values: NDArray[Any], colour: str, **line: object) -> Figure:
+        return self._frame.curve(name, values, self._width_ns, colour, **line)
+
+    def rates(self) -> Panel:
+        trace, rows, outcome = self._trace, self._trace.rows, self._trace.outcome
+        edges_ns = np.linspace(0, outcome.end_ns, self._bins + 1).astype(np.int64)
+        edges_ns[0], edges_ns[-1] = -1, outcome.end_ns
+        counts = {state: np.diff(sums) for state, sums in state_counts(trace, edges_ns).items()}
+        main = [index for index, site in enumerate(trace.sites) if site.main]
+        is_retry = (rows["what"] == What.BEGAN) & (rows["attempt"] > 1) & np.isin(rows["site"], main)
+        failed = counts["failed"] + counts["skipped"] + counts["damaged"]
+        if outcome.ledger.kept < outcome.ledger.items:  # only the ends of the later items are known
+            firsts = counts["succeeded"] + failed
+        else:
+            firsts = self._counted(self._starts_ns[self._has_begun])
+        load = firsts + self._counted(rows["time_ns"][is_retry])
+        period = next((one for one in _PERIODS if load.max() * one.ns >= self._width_ns), _PERIODS[-1])
+        curves = [
+            ("goodput", counts["succeeded"], PALETTE["succeeded"]),
+            ("not done", failed, PALETTE["failed"]),
+            ("load, with retries" if is_retry.any() else "load", load, PALETTE["fault"]),
+        ]
+        curves = [one for one in curves if one[1].any() or one[0] == "goodput"]
+        marks = [
+            self._curve(name, values * period.ns / self._width_ns, colour) for name, values, colour in curves
+        ]
+        marks[0] |= {"fill": "tozeroy", "fillcolor": faded(PALETTE["succeeded"], 0.35)}
+        marks[-1]["line"]["width"] = 1.2
+        names = ", ".join(named(colour, name) for name, _, colour in curves)
+        return Panel(120, scale(), marks, f"per {period.name}: {names}")
+
+    def queue(self) -> Panel:
+        begins, ends = self._arrivals_ns / self._width_ns, self._ends_ns / self._width_ns
+        lengths = mean_running(begins, np.maximum(begins, ends), np.zeros(len(ends), np.intp), 1, self._bins)[
+            0
+        ].round(3)
+        ledger = self._trace.outcome.ledger
+        if ledger.kept < ledger.items:
+            lengths[int(begins.max()) :] = np.nan
+        curve = self._curve("queue length", lengths, PALETTE["lost"])
+        curve |= {"fill": "tozeroy", "fillcolor": faded(PALETTE["lost"], 0.25)}
+        words = "waiting or under way" if self.has_arrivals else "begun, and not ended"
+        return Panel(60, scale(nticks=3), [curve], label(f"queue length: {words}"))
+
+    def latency(self) -> Panel:
+        """By the time at which an item ended."""
+        took_ns = np.maximum(self._ends_ns - self._arrivals_ns, 0)
+        done, failed = (np.flatnonzero(self._claims == claim) for claim in (Claim.DONE, Claim.FAILED))
+        curves = [
+            ("median", self._quantile(done, took_ns, 0.5), PALETTE["succeeded"]),
+            ("99th percentile", self._quantile(done, took_ns, 0.99), "#56b4e9"),
+            ("until failing", self._quantile(failed, took_ns, 0.5), PALETTE["failed"]),
+        ]
+        curves = [one for one in curves if not np.isnan(one[1]).all()]
+        unit = unit_for(max((float(np.nanmax(values)) * 3 for _, values, _ in curves), default=0))
+        dots = {"mode": "lines+markers", "marker": {"size": 2.5}}  # a lone value has no line
+        marks = [self._curve(name, values / unit.ns, colour) | dots for name, values, colour in curves]
+        names = ", ".join(named(colour, name.removesuffix(" percentile")) for name, _, colour in curves)
+        return Panel(70, scale(nticks=3), marks, f"latency, {unit.name}: {names or 'none ended'}")
+
+    def _quantile(self, items: NDArray[np.intp], took_ns: Times, share: float) -> NDArray[np.float64]:
+        items = items[:: len(items) // _MOST_SAMPLES + 1]
+        bins = self._bin_of(self._ends_ns[items])
+        in_order = np.append(took_ns[items][np.lexsort((took_ns[items], bins))], np.nan)
+        counts = np.bincount(bins, minlength=self._bins)
+        places = counts.cumsum() - counts + np.ceil(counts * share).astype(np.intp) - 1
+        return in_order[np.where(counts > 0, places, -1)]

@@ -1,0 +1,140 @@
+"""The picture of one long job: its saved progress, where its time went, and the spares in use."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from chaos._checks.base import some
+from chaos._explain.trace import SUCCEEDED, Spans, Trace
+from chaos._report.html.figures import PALETTE, Figure, faded, numbers
+from chaos._report.html.frame import Frame, Panel, Picture, named, scale
+from chaos._report.html.timeline import mean_running
+from chaos._units import format_duration
+
+_BINS, _FEW = 150, 40  # with more attempts, wider bins show the trend
+_SHORTAGE = "#b98600"
+Floats = NDArray[np.float64]
+
+
+def applies(trace: Trace) -> bool:
+    outcome = trace.outcome
+    saves = any(policy.kind == "checkpoint" for policy in trace.variant.plan.policies)
+    is_one_job = trace.kind.wide_items and outcome.ledger.items == 1 and outcome.workload is not None
+    return is_one_job and trace.is_whole and outcome.end_ns > 0 and (saves or outcome.metrics["attempts"] > 1)
+
+
+def picture(frame: Frame, budget: int) -> Picture:
+    trace = frame.trace
+    assert trace.outcome.workload is not None
+    spans = trace.spans()
+    spans = spans.where(np.array([site.main for site in trace.sites])[spans.began["site"]])
+    work_ns = int(trace.outcome.workload.duration_ns[0])
+    # The trace has the share that was saved as each attempt began, and so as the one before it ended.
+    before = spans.began["text"] / 1e9
+    after = np.append(before[1:], np.where(spans.fate[-1:] == SUCCEEDED, 1, np.nan))
+    panels = [
+        _progress(frame, spans, before, after, work_ns, budget),
+        _shares(frame, spans, (after - before) * work_ns),
+        _spares(frame),
+    ]
+    caption = "Saved work is read at each restart. Lost time is work to redo, saves, restores and hangs."
+    return Picture(frame.figure(panels), caption, frame.key())
+
+
+def _progress(frame: Frame, spans: Spans, before: Floats, after: Floats, work_ns: int, budget: int) -> Panel:
+    times_ns = np.column_stack([spans.began["time_ns"], spans.end_ns]).ravel()
+    saved = np.column_stack([before, after]).ravel()
+    times_ns, saved = times_ns[~np.isnan(saved)], saved[~np.isnan(saved)]
+    if len(saved) > (most := max(budget // 4, 2)):
+        places = np.linspace(0, len(saved) - 1, most).astype(np.intp)
+        times_ns, saved = times_ns[places], saved[places]
+
+    def line(name: str, x: ArrayLike, y: ArrayLike, **style: object) -> Figure:
+        shown = {"mode": "lines", "line": style, "hovertemplate": "%{y:.1%} %{fullData.name}<extra></extra>"}
+        return {"name": name, "x": numbers(np.divide(x, frame.unit.ns)), "y": numbers(y), **shown}
+
+    start_ns = int(times_ns[0]) if len(times_ns) else 0
+    marks = [
+        line("saved", times_ns, saved, color=PALETTE["succeeded"], width=2.5),
+        line(
+            "if nothing were lost",
+            [start_ns, start_ns + work_ns],
+            [0, 1],
+            color=PALETTE["lost"],
+            width=1.2,
+            dash="dash",
+        ),
+    ]
+    labels = []
+    if len(saved) and saved[-1] == 1 and (late_ns := int(times_ns[-1]) - start_ns - work_ns) > 0:
+        labels.append(
+            frame.text_at(start_ns + work_ns, 1.09, f"{format_duration(late_ns)} late", PALETTE["fault"])
+        )
+    title = f"{named(PALETTE['succeeded'], 'saved work')}, and {named(PALETTE['lost'], 'the ideal')}"
+    return Panel(140, scale(tickformat=".0%", range=[0, 1.18], dtick=0.25), marks, title, labels)
+
+
+def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
+    """An attempt's gain is taken to be spread evenly over it. That of an unfinished one is not known."""
+    end_ns = frame.trace.outcome.end_ns
+    bins = _BINS if len(gained_ns) <= _FEW else _BINS // 3
+    edges_ns = np.linspace(0, end_ns, bins + 1)
+    times_ns = np.column_stack([spans.began["time_ns"], spans.end_ns]).ravel()
+
+    def spread(amounts_ns: Floats) -> Floats:
+        sums = np.repeat(np.append(0, amounts_ns.cumsum()), 2)[1:-1]
+        by_edge_ns: Floats = np.interp(edges_ns, np.append(0, times_ns), np.append(0, sums))
+        return np.diff(by_edge_ns) / (end_ns / bins)
+
+    lengths_ns = (spans.end_ns - spans.began["time_ns"]).astype(float)
+    running, unknown = spread(lengths_ns), spread(np.where(np.isnan(gained_ns), lengths_ns, 0))
+    kept = spread(np.clip(np.nan_to_num(gained_ns), 0, lengths_ns))
+    parts = [
+        ("saved", kept, PALETTE["succeeded"]),
+        ("lost", running - kept - unknown, PALETTE["failed"]),
+        ("last attempt", unknown, PALETTE["other"]),
+        ("no nodes", 1 - running, _SHORTAGE),
+    ]
+    parts = [
+        (name, np.clip(shares, 0, 1).round(4), colour)
+        for name, shares, colour in parts
+        if shares.max() > 1e-4
+    ]
+    marks = [
+        frame.curve(name, shares, end_ns / bins, colour, width=0, shape="hvh")
+        | {
+            "stackgroup": "time",
+            "fillcolor": colour,
+            "hovertemplate": "%{y:.1%} %{fullData.name}<extra></extra>",
+        }
+        for name, shares, colour in parts
+    ]
+    names = ", ".join(named(colour, f"{name} {shares.mean():.0%}") for name, shares, colour in parts)
+    return Panel(70, scale(tickformat=".0%", range=[0, 1], dtick=0.5), marks, f"its time: {names}")
+
+
+def _spares(frame: Frame) -> Panel:
+    trace, plan = frame.trace, frame.trace.variant.plan
+    assert trace.outcome.workload is not None
+    size = 1 if trace.outcome.workload.size is None else int(trace.outcome.workload.size[0])
+    spares = (trace.kind.resource_count(plan) or 0) + size // -plan.settings.get("node_size", 1)
+    width_ns = trace.outcome.end_ns / _BINS
+    starts_ns, ends_ns = np.array([outage[1:3] for outage in trace.outages()], float).reshape(-1, 2).T
+    mean = mean_running(starts_ns / width_ns, ends_ns / width_ns, np.zeros(len(ends_ns), np.intp), 1, _BINS)[
+        0
+    ].round(3)
+    # The most at once in each bin: at its start, or just after a node went down.
+    moments_ns = np.append(np.arange(_BINS) * width_ns, starts_ns)
+    down = np.searchsorted(np.sort(starts_ns), moments_ns, "right") - np.searchsorted(
+        np.sort(ends_ns), moments_ns, "right"
+    )
+    most = np.zeros(_BINS)
+    np.maximum.at(most, np.minimum(moments_ns // width_ns, _BINS - 1).astype(np.intp), down)
+    marks = [
+        frame.curve("nodes down, at most", most, width_ns, PALETTE["other"], width=0, shape="hvh")
+        | {"fill": "tozeroy", "fillcolor": faded(PALETTE["other"], 0.5)},
+        frame.curve("nodes down, on average", mean, width_ns, PALETTE["fault"], width=1.2),
+        frame.curve("spares", np.full(_BINS, spares), width_ns, _SHORTAGE, dash="dash"),
+    ]
+    down_words = f"nodes down ({named(PALETTE['fault'], 'mean')}, {named(PALETTE['other'], 'peak')})"
+    title = f"{down_words} and {named(_SHORTAGE, some(spares, 'spare'))}"
+    return Panel(80, scale(nticks=4), marks, title)

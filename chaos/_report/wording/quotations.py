@@ -1,0 +1,22 @@
+"""Keeps a report from quoting the same output, or giving the same note, twice."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+
+def _is_quoted(line: str) -> bool:
+    return line.startswith(" ") and line.lstrip().startswith("| ")
+
+
+def once(lines: Iterable[str], seen: set[str], instead: str = "(the same output as above)") -> Iterator[str]:
+    """Lines of evidence, without the quotations and notes in `seen`, to which it adds the others."""
+    for is_quotation, group in itertools.groupby(lines, _is_quoted):
+        own = list(group)
+        texts = [line.strip() for line in own]
+        if not is_quotation:
+            yield from (line for line, text in zip(own, texts, strict=True) if text not in seen)
+        elif not seen.issuperset(texts):
+            yield from own
+        elif instead:
+            yield own[0].partition("|")[0] + instead
+        seen.update(text for text in texts if is_quotation or text.startswith("note: "))
