@@ -18,6 +18,7 @@ from chaos._report.html.figures import (
     PLAIN_NUMBERS,
     Figure,
     density,
+    faded,
     label,
     layout,
     numbers,
@@ -30,6 +31,7 @@ from chaos._units import format_duration
 _ENDINGS = {Ending.ABORTED: "aborted", Ending.DEADLOCKED: "deadlock", Ending.SPINNING: "spinning"}
 _ROW, _GAP, _TITLE, _LEFT = 28, 12, 16, 60  # pixels
 _MOST_FAULTS, _MOST_HITS, _BINS = 6, 30, 120  # past so many hits, they are a density
+_FEW_HITS = 4  # so few are each drawn across the panels
 
 Key = list[tuple[str, str, str]]  # a symbol, its colour and its meaning
 
@@ -74,8 +76,9 @@ def named(colour: str, name: str) -> str:
 class Frame:
     """The axis of time. What comes after its end is marked at its edge."""
 
-    def __init__(self, trace: Trace, axis_ns: float) -> None:
-        self.trace, self.axis_ns = trace, max(axis_ns, 1)
+    def __init__(self, trace: Trace, axis_ns: float, room: float = 1.03) -> None:
+        """`room` stretches the axis, for labels on the right."""
+        self.trace, self.axis_ns, self.edge_ns = trace, max(axis_ns, 1), room * max(axis_ns, 1)
         self.unit = unit_for(self.axis_ns)
 
     def x(self, time_ns: float) -> float:
@@ -84,7 +87,7 @@ class Frame:
     def text_at(self, time_ns: float, y: float, text: str, colour: str, shift: int = 0) -> Figure:
         """It starts at that time. page.js moves it left if it would not fit."""
         return {
-            "x": self.x(min(time_ns, self.axis_ns)),
+            "x": self.x(min(time_ns, 0.99 * self.edge_ns)),
             "y": y,
             "text": text,
             "xanchor": "left",
@@ -132,7 +135,7 @@ class Frame:
         figure["xaxis"] = {
             **AXIS,
             "title": {"text": f"simulated time, {self.unit.name}", "standoff": 6},
-            "range": [self.x(-0.01 * self.axis_ns), self.x(1.03 * self.axis_ns)],
+            "range": [self.x(-0.01 * self.axis_ns), self.x(self.edge_ns)],
             "anchor": axis,
         }
         span = {"yref": "paper", "y0": floor, "y1": 1}
@@ -141,12 +144,20 @@ class Frame:
             figure["shapes"].append(
                 {"type": "rect", "x0": self.x(start_ns), "x1": self.x(end_ns), **span, **shade}
             )
+        hits_ns = np.unique(self.trace.rows["time_ns"][self.trace.rows["what"] == What.HIT][: _FEW_HITS + 1])
+        for x in map(self.x, hits_ns.tolist() if sum(self.trace.outcome.hits.values()) <= _FEW_HITS else ()):
+            line = {"color": faded(PALETTE["fault"], 0.35), "width": 1}
+            top = 1 - 0.75 * _ROW / total
+            figure["shapes"].append(
+                {"type": "line", "x0": x, "x1": x, **span, "y1": top, "line": line, "layer": "below"}
+            )
         for row, time_ns in enumerate(broken):
             top = 1 - (panels[0].height - (len(broken) - row - 0.75) * _ROW) / total
             line = {"color": PALETTE["failed"], "width": 2, "dash": "dot"}
             x = self.x(time_ns)
             figure["shapes"].append({"type": "line", "x0": x, "x1": x, **span, "y1": top, "line": line})
-        figure["plot_bgcolor"], figure["margin"]["l"] = "rgba(0,0,0,0)", _LEFT
+        figure["plot_bgcolor"] = "rgba(0,0,0,0)"
+        figure["margin"] |= {"l": _LEFT, "t": 34, "b": 38}
         return {"data": data, "layout": figure}
 
     def _headline(self) -> Figure:
@@ -157,13 +168,13 @@ class Frame:
         words += f" at {format_duration(outcome.end_ns)}"
         words += f", {outcome.ledger.open:,} stranded" if outcome.ledger.open and not outcome.activity else ""
         text = self.text_at(0, 1, f"<b>{words}</b>", PALETTE["broken"] if is_early else "#374151", -_LEFT + 4)
-        return text | {"yref": "paper", "yshift": 16}
+        return text | {"yref": "paper", "yshift": 20}
 
     def _windows(self) -> Iterator[tuple[float, float]]:
         windows = (fault.values["during"] for fault in self.trace.faults if fault.values["rate"])
         for window in dict.fromkeys(one for one in windows if isinstance(one, tuple)):
             if window[0] < self.axis_ns:
-                yield window[0], min(window[1], 1.03 * self.axis_ns)
+                yield window[0], min(window[1], self.edge_ns)
 
     def _events(self, broken: dict[int, list[str]]) -> Panel:
         """A row for each fault, and then one for each moment at which checks broke."""
@@ -183,11 +194,13 @@ class Frame:
             labels.append(self.text_at(start_ns, row + 0.25, words, PALETTE["fault"], -4))
             marks += [self._hits(fault, times_ns, row)] * bool(len(times_ns))
         for row, (time_ns, checks) in enumerate(broken.items(), len(labels)):
-            later = " \N{RIGHTWARDS ARROW}" * (time_ns > self.axis_ns)
-            words = f"<b>{label(listed(checks))} broken at {format_duration(time_ns)}{later}</b>"
+            later = " \N{RIGHTWARDS ARROW}" * (time_ns > self.edge_ns)
+            is_sudden = time_ns < self.trace.outcome.end_ns or {"completes", "truthful"}.intersection(checks)
+            when = f"{'at' if is_sudden else 'by'} {format_duration(time_ns)}{later}"
+            words = f"<b>{label(listed(checks))} broken {when}</b>"
             labels.append(self.text_at(time_ns, row + 0.25, words, PALETTE["broken"], -4))
             marker = {"symbol": "x", "size": 11, "color": PALETTE["failed"]}
-            x = self.x(min(time_ns, 1.02 * self.axis_ns))
+            x = self.x(min(time_ns, 0.99 * self.edge_ns))
             marks.append(
                 {
                     "name": "violation",
@@ -205,10 +218,16 @@ class Frame:
         site = self.trace.variant.table["faults"][fault.name]["site"]
         hits = self.trace.outcome.hits[fault.name]
         effect = "silent " * fault.values["silent"] + fault.values["effect"]
-        return (
-            f"fault <b>{label(fault.name[:24])}</b>: {label(f'{effect} at {site}')}"
-            + f", {some(hits, 'hit')}" * (hits != 1)
-        )
+        words = f"{effect} at {site}" + (f", {some(hits, 'hit')}" if hits != 1 else self._target(fault))
+        return f"fault <b>{label(fault.name[:24])}</b>: {label(words)}"
+
+    def _target(self, fault: FaultPlan) -> str:
+        """What it hit, if real code's trace has a note of that."""
+        notes = self.trace.outcome.ledger.texts if self.trace.kind.keeps_transcript else ()
+        opening = f"fault {fault.name} hits "
+        found = next((text.removeprefix(opening) for text in map(str, notes) if text.startswith(opening)), "")
+        found = found.partition(", from ")[0] or ", ".join(fault.values["paths"] or ())
+        return f", {found}" if 0 < len(found) <= 30 else ""
 
     def _hits(self, fault: FaultPlan, times_ns: NDArray[np.int64], row: int) -> Figure:
         name = {"name": label(f"fault {fault.name}")}
@@ -235,8 +254,8 @@ class Frame:
 
 
 def key_of(marks: Sequence[Figure], meanings: dict[str, str]) -> Key:
-    """The meanings of those colours of the palette that the marks use."""
-    used = {mark.get("meta") or mark.get("marker", {}).get("color") for mark in marks}
+    """The meanings of those colours of the palette that the marks give as their `meta`."""
+    used = {mark.get("meta") for mark in marks}
     return [
         ("\N{BLACK SQUARE}", PALETTE[name], words)
         for name, words in meanings.items()

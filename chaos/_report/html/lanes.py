@@ -38,7 +38,7 @@ _MESSAGE, _WRITE = "#4b5563", "#009e73"
 
 def picture(trace: Trace, run: Activity, budget: int) -> Picture:
     baseline = trace.outcome.baseline_activity
-    frame = Frame(trace, _axis_ns(trace, run, baseline))
+    frame = Frame(trace, _axis_ns(trace, run, baseline), room=1.22)
     files = _telling_files(run, baseline)
     own = _Lanes(frame, run, files, budget // 2, _outages(trace), baseline)
     panels = [own.panel("<b>with the faults</b>" if baseline else "")]
@@ -52,7 +52,7 @@ def picture(trace: Trace, run: Activity, budget: int) -> Picture:
         )
     key = frame.key() + key_of([mark for panel in panels for mark in panel.marks], _MEANINGS) + own.key()
     caption = own.caption
-    if run.end_ns > frame.axis_ns:
+    if run.end_ns > frame.edge_ns:
         caption += f" It stays so until it is stopped, at {format_duration(run.end_ns)}."
     return Picture(frame.figure(panels), caption.strip(), key)
 
@@ -65,7 +65,7 @@ def _axis_ns(trace: Trace, run: Activity, baseline: Activity | None) -> float:
         hits_ns = trace.rows["time_ns"][trace.rows["what"] == What.HIT][:1].tolist()
         last_ns = max(usual_ns, *hits_ns, *(one.end_ns or one.start_ns for one in periods), 0)
         if 0 < 3 * last_ns < run.end_ns:
-            return 1.6 * last_ns
+            return 1.3 * last_ns
     return max(run.end_ns, usual_ns)
 
 
@@ -183,6 +183,7 @@ class _Lanes:
                     "type": "bar",
                     "orientation": "h",
                     "name": state,
+                    "meta": PALETTE[colour],
                     "base": [x(one.start_ns) for _, one, _ in chosen],
                     "x": [x(max(end_ns - one.start_ns, least_ns)) for _, one, end_ns in chosen],
                     "y": [row for row, _, _ in chosen],
@@ -205,7 +206,7 @@ class _Lanes:
         """The places of those that get a mark, with words on any others that it stands for."""
         bins = max(min(_BINS, self._budget // (2 * sorts)), 10)
         firsts, counts = sparse(
-            np.minimum(times_ns, int(1.1 * self._frame.axis_ns)), self._frame.axis_ns, bins
+            np.minimum(times_ns, int(1.1 * self._frame.edge_ns)), self._frame.axis_ns, bins
         )
         for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
             yield first, f" (and {count - 1:,} more here)" * (count > 1)
@@ -284,7 +285,12 @@ class _Lanes:
             }
 
         for last in self._run.command.periods[-1:]:
-            yield said(self._end_ns(last), 0, last.words or "never exits", last.state != "succeeded")
+            yield said(
+                self._end_ns(last),
+                0,
+                last.words.replace("exited with", "exit") or "never exits",
+                last.state != "succeeded",
+            )
         for row, lane in enumerate(self._lanes[1:], 1):
             if bad := [
                 one
@@ -302,7 +308,10 @@ class _Lanes:
             if lane.name not in made:
                 yield said(0, row, "never written", True)
             elif blamed:
-                yield said(last_ns, row, self._flaw(lane, blamed[0], lane.name in theirs), True)
+                flaw = said(last_ns, row, self._flaw(lane, blamed[0], lane.name in theirs), True)
+                is_clear = all(one.time_ns > self._frame.axis_ns * 0.7 for one in lane.instants[:1])
+                first = {"x": self._frame.x(min([last_ns, *(one.time_ns for one in lane.instants[:1])]))}
+                yield flaw | first | {"xanchor": "right", "xshift": -8} if is_clear else flaw
 
     def _flaw(self, file: Lane, check: str, is_usual: bool) -> str:
         """Of a file that the evidence against that check names."""
@@ -311,7 +320,7 @@ class _Lanes:
             return "not in the baseline"
         if exit_ns is not None and file.instants and file.instants[-1].time_ns > exit_ns:
             return "written after the exit"
-        return {"no-duplicates": "has duplicates", "nothing-lost": "is incomplete"}.get(check, "is wrong")
+        return {"no-duplicates": "duplicates", "nothing-lost": "incomplete"}.get(check, "wrong")
 
     def key(self) -> Key:
         calls = self._run.scheduler.instants

@@ -30,7 +30,7 @@ def panels(frame: Frame) -> tuple[list[Panel], str]:
     """And a caption."""
     series = _Series(frame)
     ledger, noun = frame.trace.outcome.ledger, frame.trace.outcome.item_noun
-    caption = f"Latency is from a {noun}'s {'arrival' if series.has_arrivals else 'start'} to its end."
+    caption = f"Load counts every attempt that is sent. Latency is from each {noun}'s {'arrival' if series.has_arrivals else 'start'} to its end."
     if ledger.kept < ledger.items:
         caption += f" It and the queue are of the first {ledger.kept:,} {noun}s."
     return [series.rates(), series.queue(), series.latency()], caption
@@ -77,12 +77,12 @@ class _Series:
             firsts = counts["succeeded"] + failed
         else:
             firsts = self._counted(self._starts_ns[self._has_begun])
-        load = firsts + self._counted(rows["time_ns"][is_retry])
+        load = firsts + self._counted(rows["time_ns"][is_retry]) - self._counted(self._refusals_ns(main))
         period = next((one for one in _PERIODS if load.max() * one.ns >= self._width_ns), _PERIODS[-1])
         curves = [
             ("goodput", counts["succeeded"], PALETTE["succeeded"]),
             ("not done", failed, PALETTE["failed"]),
-            ("load, with retries" if is_retry.any() else "load", load, PALETTE["fault"]),
+            ("load", load, PALETTE["fault"]),
         ]
         curves = [one for one in curves if one[1].any() or one[0] == "goodput"]
         marks = [
@@ -92,6 +92,16 @@ class _Series:
         marks[-1]["line"]["width"] = 1.2
         names = ", ".join(named(colour, name) for name, _, colour in curves)
         return Panel(120, scale(), marks, f"per {period.name}: {names}")
+
+    def _refusals_ns(self, sites: list[int]) -> Times:
+        """When a policy, such as a breaker, failed an attempt as it began. Those are never sent."""
+        rows, refusal = self._trace.rows, self._trace.outcome.ledger.intern("fail")
+        places = np.flatnonzero((rows["what"][1:] == What.ACTED) & (rows["text"][1:] == refusal))
+        began, acted = rows[places], rows[places + 1]
+        is_its_own = (began["time_ns"] == acted["time_ns"]) & (began["item"] == acted["item"])
+        return np.extract(
+            (began["what"] == What.BEGAN) & np.isin(began["site"], sites) & is_its_own, began["time_ns"]
+        )
 
     def queue(self) -> Panel:
         begins, ends = self._arrivals_ns / self._width_ns, self._ends_ns / self._width_ns

@@ -74,8 +74,9 @@ class Card:
     detail: Detail
 
     def findings(self) -> list[str]:
-        """The first line of each piece of this run's evidence, which stand above its picture."""
-        return [summary.piece(self.run, check)[0] for check in self.run.violated]
+        """The opening of each piece of this run's evidence, to stand above its picture."""
+        pieces = (summary.piece(self.run, check) for check in self.run.violated)
+        return [line for piece in pieces for line in piece[: 3 if piece[0].endswith(":") else 1]]
 
     def more_evidence(self) -> list[str]:
         """Without what the card says elsewhere."""

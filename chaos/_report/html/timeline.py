@@ -183,6 +183,7 @@ class Timeline:
         return {
             "type": "bar",
             "orientation": "h",
+            "meta": colour,
             "base": numbers(starts_ns / self.unit.ns),
             "x": numbers((ends_ns - starts_ns) / self.unit.ns),
             "y": numbers(self.middle(lanes)),

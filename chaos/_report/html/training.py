@@ -89,7 +89,7 @@ def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
     running, unknown = spread(lengths_ns), spread(np.where(np.isnan(gained_ns), lengths_ns, 0))
     kept = spread(np.clip(np.nan_to_num(gained_ns), 0, lengths_ns))
     parts = [
-        ("saved", kept, PALETTE["succeeded"]),
+        ("useful", kept, PALETTE["succeeded"]),
         ("lost", running - kept - unknown, PALETTE["failed"]),
         ("last attempt", unknown, PALETTE["other"]),
         ("no nodes", 1 - running, _SHORTAGE),

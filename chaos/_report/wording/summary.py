@@ -1,5 +1,6 @@
 """What every format says of a result: the verdict in words, how each check fared, and the evidence."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -136,7 +137,17 @@ def first_evidence(variant: VariantResult) -> str:
 
 
 def notes_of(variants: Iterable[VariantResult]) -> list[str]:
-    return list(dict.fromkeys(note for variant in variants for note in variant.notes))
+    """Each once. Of those that variants give with different figures, the first stands for all."""
+    sorts: dict[tuple[str, int], dict[str, str]] = {}
+    for variant in variants:
+        seen: Counter[str] = Counter()
+        for note in dict.fromkeys(variant.notes):
+            seen[sort := re.sub(r"(?<![\w.-])\d[\w,.]*", "", note)] += 1
+            sorts.setdefault((sort, seen[sort]), {}).setdefault(note, variant.name)
+    firsts = ((*next(iter(notes.items())), len(notes)) for notes in sorts.values())
+    return list(
+        dict.fromkeys(note + f" (in {name}; the figures vary)" * (count > 1) for note, name, count in firsts)
+    )
 
 
 def provenance(variants: Sequence[VariantResult]) -> str:
