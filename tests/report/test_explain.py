@@ -234,7 +234,9 @@ def test_every_effect_at_every_site_can_be_told_and_drawn(name):
     for turn, (site, effect) in enumerate(pairs):
         suited = [kind for kind, policy in POLICIES.items() if policy.suits(site)]
         policy = {"kind": (kind := suited[turn % len(suited)]), **needs.get(kind, {})}
-        fault = {"site": site.name, "effect": effect, "nth": [1, 2], "by": "1m"}
+        fault = {"site": site.name, "effect": effect, "nth": [1, 2]} | (
+            {"by": "1m"} if effect == "delay" else {}
+        )
         trace = traced(name, fault, [policy], workload={"items": 6}, system={"time_limit": "3h"})
         figure = course(trace, 0, 500).figure
         json.dumps(figure, allow_nan=False)

@@ -30,7 +30,8 @@ def panels(frame: Frame) -> tuple[list[Panel], str]:
     """And a caption."""
     series = _Series(frame)
     ledger, noun = frame.trace.outcome.ledger, frame.trace.outcome.item_noun
-    caption = f"Load counts every attempt that is sent. Latency is from each {noun}'s {'arrival' if series.has_arrivals else 'start'} to its end."
+    since = "arrival" if series.has_arrivals else "start"
+    caption = f"Load counts every attempt that is sent. Latency is from each {noun}'s {since} to its end."
     if ledger.kept < ledger.items:
         caption += f" It and the queue are of the first {ledger.kept:,} {noun}s."
     return [series.rates(), series.queue(), series.latency()], caption
