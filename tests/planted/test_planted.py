@@ -79,7 +79,7 @@ BUGS = {
         "> sum.tmp && mv sum.tmp sum.txt",
         "> sum.txt",
         "wrong-result",
-        "during a write to sum.txt",
+        "while it writes sum.txt",
     ),
     "a-full-disk-goes-unnoticed": Bug(
         "careful.sh", "> sum.tmp && mv", "> sum.tmp; mv", "wrong-result", "disk is full"
@@ -97,7 +97,7 @@ BUGS = {
         "gave-up",
         "pre-empted",
     ),
-    "a-requeued-task-appends": Bug("array.sh", "begun > part", "begun >> part", "wrong-result", "lose power"),
+    "a-requeued-task-appends": Bug("array.sh", "begun > part", "begun >> part", "wrong-result", "pre-empted"),
     "only-the-last-task-is-checked": Bug(
         "array.sh",
         'grep -qv COMPLETED <<< "$ended"',
@@ -110,14 +110,14 @@ BUGS = {
         "array.sh", "exec 9> lock && flock 9", "ask mkdir lock; trap 'rmdir lock' EXIT", "hang", "killed"
     ),
     "the-state-is-rewritten-in-place": Bug(
-        "resumable.py", 'STATE.with_suffix(".new")', "STATE", "crash", "during a write to state.json"
+        "resumable.py", 'STATE.with_suffix(".new")', "STATE", "crash", "while it writes state.json"
     ),
     "it-is-marked-done-too-soon": Bug(
         "resumable.py",
         "deliver()\n        save(delivered=True)",
         "save(delivered=True)\n        deliver()",
         "wrong-result",
-        "during a write to total.txt",
+        "it is killed",
     ),
     "a-dependency-is-never-met": Bug(
         "resumable.py", ', "--kill-on-invalid-dep=yes"', "", "hang", "a job fails"
