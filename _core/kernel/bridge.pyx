@@ -82,14 +82,14 @@ cdef class Bridge(System):
         text = None if op.now.text == NO_TEXT else self.ledger.texts[op.now.text]
         return DAMAGES[op.now.damage], text, op.now.kept, op.now.fault - 1
 
-    def offer(self, Fault fault not None, Site site not None, int32_t resource=-1):
+    def offer(self, Fault fault not None, Site site not None, int32_t resource=-1, int32_t attempt=1):
         """Lets one fault select something that is no operation, such as a connection, and counts the hit.
 
         Returns None if the fault passes it over, and else the time that a delay adds, or 0. The caller applies
         the effect, but for the crash of a resource.
         """
         _check(resource, self.ledger.resource_table.rows, "resource")
-        cdef Visit visit = Visit(self.k.now_ns, site.key, NOBODY, resource, 1, <int32_t>fault.visits, -1)
+        cdef Visit visit = Visit(self.k.now_ns, site.key, NOBODY, resource, attempt, <int32_t>fault.visits, -1)
         site.visits += 1
         if not fault.selects(&visit, NULL):
             return None

@@ -41,7 +41,7 @@ def test_services_start_in_order_each_on_its_node(tmp_path):
         ({"effect": "crash"}, [{"kind": "restart", "after": "7s"}], [0, 10, 22, 32, 42]),
         ({"effect": "hang"}, [], [0, 10, 33, 43]),
         (
-            {"effect": "crash", "during": None, "into": "12s", "repair": "1s", "nth": [1]},
+            {"effect": "crash", "during": None, "into": "12s", "repair": "1s", "attempts": [1]},
             [],
             [0, 10, 13, 23, 33, 43],
         ),

@@ -86,6 +86,12 @@ def test_a_bulk_transfer_is_whole_and_repeats_under_faults(tmp_path):
     assert (seen, first.digest) == (again, second.digest)
 
 
+def test_the_resolver_can_sort_addresses_of_both_families(tmp_path):
+    """glibc connects one UDP socket to each in turn, and asserts that its own address follows."""
+    code = "print(sorted({one[4][0] for one in socket.getaddrinfo(None, 7)}))"
+    assert printed(tmp_path, code)[0] == "['127.0.0.1', '::1']"
+
+
 def test_programs_that_list_sockets_find_ours(tmp_path):
     code = "one = connect('echo1'); print([line.split()[1:4] for line in open('/proc/net/tcp')][1:])"
     assert printed(tmp_path, code)[0] == "[['0100017F:8000', '0200017F:0007', '01']]"

@@ -189,7 +189,7 @@ def test_a_locale_file_has_one_date_however_it_is_asked_for(tmp_path):
     """After the first of them, a gate in the program answers fstat for the others."""
     code = """
 import glob, os
-for path in sorted(glob.glob("/usr/lib/locale/*/LC_*")) + ["/etc/passwd", "."]:
+for path in sorted(glob.glob("/usr/lib/locale/*/LC_*")) + ["/etc/passwd", "/usr"]:
     opened, named = os.fstat(os.open(path, 0)), os.stat(path)
     assert (opened.st_mtime_ns, opened[:7]) == (named.st_mtime_ns, named[:7]) and named.st_mtime < 1.7e9, path
 """

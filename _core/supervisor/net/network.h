@@ -63,6 +63,7 @@ struct Socket {
     Node *node;
     int family, type;
     Place local, remote;
+    Place asked;       /* what the program bound it to, if anything. Connecting fills in the rest of `local` */
     Port *port;        /* that it is bound to */
     bool is_connecting, is_connected; /* as far as connect or accept has told the program */
     bool stops_reading, stops_writing;

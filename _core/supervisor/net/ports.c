@@ -9,7 +9,7 @@ static Port *ports[65536]; /* by number: a list of the nodes and types that have
 Socket *socket_add(Node *node, int family, int type) {
     Socket *socket = allocate(sizeof *socket);
     *socket = (Socket){.node = node, .family = family, .type = type, .tuning = default_tuning, .far = -1};
-    socket->local.host = family == AF_INET ? host_from_ipv4(INADDR_ANY) : in6addr_any;
+    socket->local.host = socket->asked.host = family == AF_INET ? host_from_ipv4(INADDR_ANY) : in6addr_any;
     LIST_APPEND(all_sockets, socket, link);
     return socket;
 }

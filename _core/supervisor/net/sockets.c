@@ -116,6 +116,7 @@ static HandlerResult bind_simulated(Thread *t, Socket *socket, Borrowed *near) {
     if (!error && (socket->port || socket->end || socket->is_connected)) error = -EINVAL;
     if (!error && socket->tuning.ipv6_only && host_is_ipv4(endpoint_place(&asked).host)) error = -EINVAL;
     if (!error) error = port_bind(socket, endpoint_place(&asked));
+    if (!error) socket->asked = endpoint_place(&asked);
     if (!error && socket->type == SOCK_DGRAM) announce_port(socket);
     return socket_finish(t, socket, near, error);
 }
@@ -157,10 +158,10 @@ static int renew(Thread *t, Socket *socket, Borrowed *near) {
     readiness_forget(socket);
     readiness_attach(socket, near);
     options_apply(socket, near, false);
-    socket->local = (Place){socket->family == AF_INET ? host_from_ipv4(INADDR_ANY) : in6addr_any, 0};
+    socket->local = (Place){socket->asked.host, 0};
     socket->is_over = socket->saw_fin = socket->stops_reading = socket->stops_writing = false;
     socket->error = 0;
-    return 0;
+    return socket->asked.port ? port_bind(socket, socket->asked) : 0;
 }
 
 /* What becomes of a connect once the handshake has begun. */
@@ -187,6 +188,8 @@ static void disconnect(Socket *socket) {
     if (socket->listens) tcp_stop_listening(socket);
     socket->is_connected = socket->is_connecting = false;
     socket->remote = (Place){0};
+    if (socket->type == SOCK_DGRAM && !socket->asked.port) port_unbind(socket);
+    if (socket->type == SOCK_DGRAM) socket->local = socket->asked;
 }
 
 static HandlerResult connect_simulated(Thread *t, Socket *socket, Borrowed *near) {

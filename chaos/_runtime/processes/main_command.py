@@ -1,6 +1,7 @@
 """The workflow's own command. It is a resource, so that a fault can crash it and a policy restart it."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -41,6 +42,7 @@ class Crashes:
     def __init__(self, host: Host, faults: Sequence[FaultPlan], site: str, length_ns: int) -> None:
         self._host, self._site = host, site
         self._delays_ns: dict[int, int] = {}  # by fault
+        self._starts: Counter[int] = Counter()  # by row
         for index, fault in enumerate(faults):
             values = fault.values
             if site not in fault.sites or values["effect"] == "hang" or not values["rate"]:
@@ -51,13 +53,14 @@ class Crashes:
                 self._delays_ns[index] = values["during"][0]
 
     def after_start(self, row: int, is_running: Callable[[], bool]) -> None:
+        self._starts[row] += 1
         for index, delay_ns in self._delays_ns.items():
             self._host.call_at(self._host.k.now_ns + delay_ns, partial(self._offer, index, row, is_running))
 
     def _offer(self, index: int, row: int, is_running: Callable[[], bool]) -> None:
         k = self._host.k
         if is_running() and k.why_unusable(row) is None:
-            self._host.offer(k.faults[index], k.sites[self._site], row)
+            self._host.offer(k.faults[index], k.sites[self._site], row, self._starts[row])
 
 
 class MainCommand:

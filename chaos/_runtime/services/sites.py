@@ -104,7 +104,7 @@ def _checked(fault: FaultPlan, groups: Mapping[str, list[str]], reading: Reading
 
 def _contradictions(site: str, values: Table) -> Iterator[tuple[str, str]]:
     effect = values["effect"]
-    unused = ["attempts", "sticky"]
+    unused = ["sticky"] if site == SERVICE.name and effect != "hang" else ["sticky", "attempts"]
     unused += ["into"] if site in (HTTP.name, CLOCK.name) else ["silent", "after_effect"]
     unused += (
         ["every", "mtbf", "group"] if site == CLOCK.name or (site, effect) == ("service", "hang") else []
