@@ -12,7 +12,7 @@ main() {
     exec 9> lock && flock 9
     until busy || { sleep 2m; [ -e part0.txt ]; } || sbatch -J parts --array 0-2 --wrap "$task"; do sleep 30; done
     while busy; do sleep 2m; done
-    until ended=$(states | grep -E 'COMPLETED|FAIL|CANCELLED|TIMEOUT'); [ "$(wc -l <<< "$ended")" = 3 ]; do
+    until ended=$(states | grep -E 'COMPLETED|FAIL|CANCELLED|TIMEOUT|OUT_OF'); [ "$(wc -l <<< "$ended")" = 3 ]; do
         sleep 2m
     done
     grep -qv COMPLETED <<< "$ended" && stop "a task has failed"

@@ -120,7 +120,11 @@ def cluster_templates(site: SiteSpec) -> list[FaultTemplate] | None:
             priority=Priority.EARLY,
         ),
         FaultTemplate(
-            f"{name} stalls", Aim.SLOW, _DELAY, length_s=120, priority=max(priority, Priority.USUAL)
+            f"{name} stalls",
+            Aim.SLOW,
+            _DELAY,
+            length_s=120,
+            priority=Priority.USUAL if name == "sbatch" else max(priority, Priority.USUAL),
         ),
     ]
 

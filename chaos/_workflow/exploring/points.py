@@ -114,26 +114,24 @@ class Points:
 
     def _of_files(self) -> Iterator[InjectionPoint]:
         """Each use of a file in the run's folder. Repeats by one tree at one instant count as one."""
-        uses: dict[tuple[int, str, str, str], FileEvent] = {}
-        sources: dict[tuple[int, str], set[int]] = defaultdict(
-            set
-        )  # the files that a tree read at an instant
-        for event in self._events:
+        uses: dict[tuple[int, str, str, str], int] = {}  # the place of the first in the record
+        reads: dict[tuple[int, str], dict[int, int]] = defaultdict(dict)  # likewise, for each file
+        for place, event in enumerate(self._events):
             site = _SITE_OF.get(event.op)
             if site and (event.size or site not in ("file.read", "file.write")):
-                uses.setdefault((event.now, event.tree, site, event.name), event)
+                uses.setdefault((event.now, event.tree, site, event.name), place)
             if event.op == "read":
-                sources[event.now, event.tree].add(event.file)
-        for (now, tree, site, name), event in uses.items():
+                reads[event.now, event.tree].setdefault(event.file, place)
+        for (now, tree, site, name), place in uses.items():
+            event = self._events[place]
+            sources = (file for file, read_at in reads[now, tree].items() if read_at < place)
             doer = self._doer(event)
             service = self._services.get(doer.node, "")
             if self._services and is_named(
                 name, self._once
             ):  # it stands for an effect, and is no file of theirs
                 continue
-            is_copy = site == "file.write" and any(
-                self._is_copy(event.file, one) for one in sources[now, tree]
-            )
+            is_copy = site == "file.write" and any(self._is_copy(event.file, one) for one in sources)
             in_job = bool(doer.job) or not tree
             yield InjectionPoint(
                 now,
