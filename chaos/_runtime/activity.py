@@ -27,7 +27,8 @@ def activity_of(
     jobs: list[Lane] = []
     by_node: dict[int, list[Period]] = {}
     for job in login.queue.jobs:
-        jobs.append(Lane(name := f"job {job.id} {portable(job.name)[:60]}", list(_periods(job)), []))
+        name = f"job {job.id if job.task is None else f'{job.group}_{job.task}'} {portable(job.name)[:60]}"
+        jobs.append(Lane(name, list(_periods(job)), []))
         for attempt in job.attempts:
             for node in attempt.places if attempt.start_ns is not None else ():
                 by_node.setdefault(node, []).append(_running(attempt)._replace(words=name))

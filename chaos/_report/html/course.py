@@ -2,6 +2,7 @@
 
 from chaos._explain.trace import Trace
 from chaos._report.html import lanes, rates, training
+from chaos._report.html.figures import PALETTE
 from chaos._report.html.frame import Frame, Picture, key_of
 from chaos._report.html.states import MEANINGS, states_panel
 from chaos._report.html.timeline import Timeline
@@ -18,4 +19,7 @@ def course(trace: Trace, axis_ns: float, budget: int) -> Picture:
     panels, caption = rates.panels(frame) if rates.applies(trace) else ([states_panel(frame, budget)], "")
     panels.append(timeline.panel())
     key = frame.key() + key_of([mark for panel in panels for mark in panel.marks], MEANINGS)
+    key += [("\N{BLACK DIAMOND}", PALETTE["fault"], "goes down")] * any(
+        mark.get("name") == "down" for mark in panels[-1].marks
+    )
     return Picture(frame.figure(panels), f"{caption} {timeline.caption()}".strip(), key)

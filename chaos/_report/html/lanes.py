@@ -5,17 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from chaos._checks.base import some
-from chaos._core.kernel.clock import Ending
-from chaos._core.records.ledger import What
 from chaos._engine.activity import Activity, Instant, Lane, Message, Period
 from chaos._explain.trace import Trace
+from chaos._report.html import lane_choice
 from chaos._report.html.figures import AXIS, PALETTE, Figure, label, sparse, tick
 from chaos._report.html.frame import Frame, Key, Panel, Picture, key_of
 from chaos._report.html.states import states_panel
 from chaos._units import format_duration
 
-_MOST_JOBS, _MOST_NODES, _MOST_FILES = 14, 8, 4
 _LANE, _BINS = 20, 110  # pixels; marks along a lane
 _COLOURS = {
     "waiting": "waiting",
@@ -38,9 +35,9 @@ _MESSAGE, _WRITE = "#4b5563", "#009e73"
 
 def picture(trace: Trace, run: Activity, budget: int) -> Picture:
     baseline = trace.outcome.baseline_activity
-    frame = Frame(trace, _axis_ns(trace, run, baseline), room=1.22)
-    files = _telling_files(run, baseline)
-    own = _Lanes(frame, run, files, budget // 2, _outages(trace), baseline)
+    frame = Frame(trace, lane_choice.axis_ns(trace, run, baseline), room=1.22)
+    files = lane_choice.files_of(run, baseline)
+    own = _Lanes(frame, run, files, budget // 2, lane_choice.outages_of(trace), baseline)
     panels = [own.panel("<b>with the faults</b>" if baseline else "")]
     if not run.jobs_are_items and trace.outcome.ledger.items:
         panels.append(states_panel(frame, budget))
@@ -57,41 +54,6 @@ def picture(trace: Trace, run: Activity, budget: int) -> Picture:
     return Picture(frame.figure(panels), caption.strip(), key)
 
 
-def _axis_ns(trace: Trace, run: Activity, baseline: Activity | None) -> float:
-    """A hang may last for days, beside which all that led to it would be a sliver."""
-    usual_ns = baseline.end_ns if baseline else 0
-    if trace.outcome.ending not in (Ending.FINISHED, Ending.ABORTED):
-        periods = (one for lane in (run.command, *run.jobs, *run.nodes) for one in lane.periods)
-        hits_ns = trace.rows["time_ns"][trace.rows["what"] == What.HIT][:1].tolist()
-        last_ns = max(usual_ns, *hits_ns, *(one.end_ns or one.start_ns for one in periods), 0)
-        if 0 < 3 * last_ns < run.end_ns:
-            return 1.3 * last_ns
-    return max(run.end_ns, usual_ns)
-
-
-def _outages(trace: Trace) -> dict[str, list[Period]]:
-    found = defaultdict(list)
-    for resource, start_ns, end_ns, why in trace.outages():
-        if end_ns > start_ns and why:
-            found[trace.outcome.resource_label(resource)].append(Period(start_ns, end_ns, "down", why))
-    return found
-
-
-def _telling_files(run: Activity, baseline: Activity | None) -> list[str]:
-    """First those that the evidence is likely to be about: missing, extra, or written to otherwise."""
-    ours, theirs = (
-        {lane.name: [one.words for one in lane.instants] for lane in one.files}
-        for one in (run, baseline or run)
-    )
-    return sorted(
-        theirs | ours, key=lambda name: (name in ours and name in theirs, ours.get(name) == theirs.get(name))
-    )[:_MOST_FILES]
-
-
-def _is_sound(lane: Lane) -> bool:
-    return [one.state for one in lane.periods] == ["waiting", "succeeded"]
-
-
 class _Lanes:
     """One run's panel. With `beside`, it says how the outputs differ from that run's."""
 
@@ -105,12 +67,11 @@ class _Lanes:
         beside: Activity | None,
     ) -> None:
         self._frame, self._run, self._budget, self._beside = frame, run, budget, beside
-        self.caption = ""
         command = Lane("command", run.command.periods + outages.get("main", []), [])
-        jobs, nodes = (
-            self._jobs(),
-            self._nodes({name: one for name, one in outages.items() if name != "main"}),
-        )
+        of_nodes = {name: periods for name, periods in outages.items() if name != "main"}
+        jobs, nodes = lane_choice.jobs_of(run), lane_choice.nodes_of(run, of_nodes)
+        count = len({*of_nodes, *(lane.name for lane in run.nodes)})
+        self.caption = f"Of {count:,} nodes, {len(nodes)} are shown." * (count > len(nodes))
         written = {lane.name: lane for lane in run.files}
         self._files = [written.get(name) or Lane(name, [], []) for name in files]
         self._lanes = [command, *[run.scheduler] * bool(run.scheduler.instants), *jobs, *nodes, *self._files]
@@ -121,41 +82,6 @@ class _Lanes:
             one
             for one in run.messages
             if one.sender != one.receiver and {one.sender, one.receiver} <= self._rows.keys()
-        ]
-
-    def _jobs(self) -> list[Lane]:
-        """Too many share a lane, but for those that went wrong or outlived the command."""
-        jobs = self._run.jobs
-        if len(jobs) <= _MOST_JOBS:
-            return jobs
-        exit_ns = (
-            self._run.command.periods[-1].end_ns if self._run.command.periods else None
-        ) or self._run.end_ns
-        order = sorted(
-            range(len(jobs)),
-            key=lambda at: (_is_sound(jobs[at]), (jobs[at].periods[-1].end_ns or exit_ns) <= exit_ns),
-        )
-        rest = _merged([one for at in order[_MOST_JOBS // 2 :] for one in jobs[at].periods], self._run.end_ns)
-        return [
-            *(jobs[at] for at in sorted(order[: _MOST_JOBS // 2])),
-            Lane(some(len(jobs) - _MOST_JOBS // 2, "other job"), rest, []),
-        ]
-
-    def _nodes(self, outages: dict[str, list[Period]]) -> list[Lane]:
-        """A node is only busy or down: a job's own lane says how it ended."""
-        busy = {
-            lane.name: [one._replace(state="running") for one in lane.periods] for lane in self._run.nodes
-        }
-        talking = {name for one in self._run.messages for name in (one.sender, one.receiver)}
-        names = list(busy | outages)
-        kept = sorted(names, key=lambda name: (name not in outages, name not in talking))[:_MOST_NODES]
-        if len(names) > len(kept):
-            self.caption += f" Of {len(names):,} nodes, {len(kept)} are shown, those that went down first."
-        return [
-            Lane(name, _merged(periods, self._run.end_ns) if len(periods) > 30 else periods, [])
-            for name in names
-            if name in kept
-            for periods in [busy.get(name, []) + outages.get(name, [])]
         ]
 
     def panel(self, title: str) -> Panel:
@@ -205,6 +131,7 @@ class _Lanes:
     def _thinned(self, times_ns: Sequence[int], sorts: int) -> Iterator[tuple[int, str]]:
         """The places of those that get a mark, with words on any others that it stands for."""
         bins = max(min(_BINS, self._budget // (2 * sorts)), 10)
+        bins *= 100 if len(times_ns) <= bins else 1  # a few are kept apart, for those who zoom in
         firsts, counts = sparse(
             np.minimum(times_ns, int(1.1 * self._frame.edge_ns)), self._frame.axis_ns, bins
         )
@@ -292,14 +219,15 @@ class _Lanes:
                 last.state != "succeeded",
             )
         for row, lane in enumerate(self._lanes[1:], 1):
-            if bad := [
-                one
-                for one in lane.periods
-                if row in self._job_rows and one.words and one.state != "succeeded"
-            ]:
-                yield said(self._end_ns(bad[-1]), row, bad[-1].words, True)
-            elif down := [one for one in lane.periods if one.state == "down" and one.words]:
-                yield said(self._end_ns(down[0]), row, f"was down: {down[0].words}", True)
+            end_ns = max(map(self._end_ns, lane.periods), default=0)
+            endings = [one.words for one in lane.periods if one.words and one.state != "succeeded"]
+            if row in self._job_rows and endings:
+                times = endings.count(endings[-1])
+                yield said(
+                    end_ns, row, endings[-1] + f" \N{MULTIPLICATION SIGN}{times:,}" * (times > 1), True
+                )
+            elif any(one.state == "down" and one.end_ns == self._run.end_ns for one in lane.periods):
+                yield said(end_ns, row, "still down", True)
         theirs = {lane.name: lane for lane in self._beside.files} if self._beside else {}
         made, evidence = {lane.name for lane in self._run.files}, self._frame.trace.run.evidence
         for row, lane in enumerate(self._files if self._beside else (), len(self._lanes) - len(self._files)):
@@ -336,15 +264,3 @@ class _Lanes:
             ("\N{BLACK DIAMOND}", _WRITE, "a write"): self._files,
         }
         return [entry for entry, is_used in entries.items() if is_used]
-
-
-def _merged(periods: Sequence[Period], end_ns: int) -> list[Period]:
-    """Joins those in one state that overlap."""
-    merged: list[Period] = []
-    for one in sorted(periods, key=lambda one: (one.state, one.start_ns)):
-        until_ns = end_ns if one.end_ns is None else one.end_ns
-        if merged and merged[-1].state == one.state and one.start_ns <= (last_ns := merged[-1].end_ns or 0):
-            merged[-1] = merged[-1]._replace(end_ns=max(last_ns, until_ns))
-        else:
-            merged.append(Period(one.start_ns, until_ns, one.state))
-    return merged

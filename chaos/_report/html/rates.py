@@ -13,7 +13,7 @@ from chaos._report.html.states import state_counts
 from chaos._report.html.timeline import mean_running
 
 _FEWEST_ITEMS = 1000  # with fewer, rates are mostly noise
-_MOST_BINS, _ITEMS_A_BIN, _MOST_SAMPLES = 120, 20, 200_000
+_MOST_BINS, _ITEMS_A_BIN, _MOST_SAMPLES = 120, 20, 100_000
 _PERIODS = (Unit("second", 1e9), Unit("minute", 6e10), Unit("hour", 36e11), Unit("day", 864e11))
 Times = NDArray[np.int64]
 
@@ -34,6 +34,8 @@ def panels(frame: Frame) -> tuple[list[Panel], str]:
     caption = f"Load counts every attempt that is sent. Latency is from each {noun}'s {since} to its end."
     if ledger.kept < ledger.items:
         caption += f" It and the queue are of the first {ledger.kept:,} {noun}s."
+    elif ledger.kept > _MOST_SAMPLES:
+        caption += f" It and the queue are of a random sample of {_MOST_SAMPLES:,}."
     return [series.rates(), series.queue(), series.latency()], caption
 
 
@@ -45,16 +47,22 @@ class _Series:
         outcome = frame.trace.outcome
         self._bins = min(max(outcome.ledger.items // _ITEMS_A_BIN, 10), _MOST_BINS)
         self._width_ns = outcome.end_ns / self._bins
-        self._claims = outcome.states & ItemState.CLAIM_MASK
-        self._has_begun = outcome.states & ItemState.IS_STARTED > 0
-        self._starts_ns, ends_ns = outcome.times_ns.T
+        # The queue and the latency are measured on a sample of the items, if there are very many.
+        kept = outcome.ledger.kept
+        sample = (
+            np.random.default_rng(0).integers(kept, size=_MOST_SAMPLES)
+            if kept > _MOST_SAMPLES
+            else np.arange(kept)
+        )
+        states, (starts_ns, ends_ns) = outcome.states[sample], outcome.times_ns[sample].T
+        self._claims = states & ItemState.CLAIM_MASK
         self._ends_ns = np.where(self._claims > 0, ends_ns, outcome.end_ns)
         submit_ns = None if outcome.workload is None else outcome.workload.submit_ns
         self.has_arrivals = submit_ns is not None
         self._arrivals_ns = (
-            np.where(self._has_begun, self._starts_ns, self._ends_ns)
+            np.where(states & ItemState.IS_STARTED, starts_ns, self._ends_ns)
             if submit_ns is None
-            else np.minimum(np.asarray(submit_ns)[: len(ends_ns)], self._ends_ns)
+            else np.minimum(np.asarray(submit_ns)[sample], self._ends_ns)
         )
 
     def _bin_of(self, times_ns: Times) -> Times:
@@ -77,7 +85,7 @@ class _Series:
         if outcome.ledger.kept < outcome.ledger.items:  # only the ends of the later items are known
             firsts = counts["succeeded"] + failed
         else:
-            firsts = self._counted(self._starts_ns[self._has_begun])
+            firsts = self._counted(outcome.times_ns[outcome.states & ItemState.IS_STARTED > 0, 0])
         load = firsts + self._counted(rows["time_ns"][is_retry]) - self._counted(self._refusals_ns(main))
         period = next((one for one in _PERIODS if load.max() * one.ns >= self._width_ns), _PERIODS[-1])
         curves = [
@@ -110,6 +118,7 @@ class _Series:
             0
         ].round(3)
         ledger = self._trace.outcome.ledger
+        lengths *= ledger.kept / len(ends)
         if ledger.kept < ledger.items:
             lengths[int(begins.max()) :] = np.nan
         curve = self._curve("queue length", lengths, PALETTE["lost"])
@@ -134,7 +143,6 @@ class _Series:
         return Panel(70, scale(nticks=3), marks, f"latency, {unit.name}: {names or 'none ended'}")
 
     def _quantile(self, items: NDArray[np.intp], took_ns: Times, share: float) -> NDArray[np.float64]:
-        items = items[:: len(items) // _MOST_SAMPLES + 1]
         bins = self._bin_of(self._ends_ns[items])
         in_order = np.append(took_ns[items][np.lexsort((took_ns[items], bins))], np.nan)
         counts = np.bincount(bins, minlength=self._bins)

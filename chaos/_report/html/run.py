@@ -1,5 +1,6 @@
 """The page of a run: each scenario's variants side by side, and then one run of each in detail."""
 
+import itertools
 import json
 import math
 from collections import Counter
@@ -76,7 +77,11 @@ class Card:
     def findings(self) -> list[str]:
         """The opening of each piece of this run's evidence, to stand above its picture."""
         pieces = (summary.piece(self.run, check) for check in self.run.violated)
-        return [line for piece in pieces for line in piece[: 3 if piece[0].endswith(":") else 1]]
+        return [
+            line
+            for piece in pieces
+            for line in piece[:1] + list(itertools.takewhile(_is_of_a_diff, piece[1:]))
+        ]
 
     def more_evidence(self) -> list[str]:
         """Without what the card says elsewhere."""
@@ -88,6 +93,10 @@ class Card:
 
     def command(self, name: str) -> str:
         return command(name, *self.variant.replay, "--seed", self.run.seed)
+
+
+def _is_of_a_diff(line: str) -> bool:
+    return line.lstrip().startswith(("- ", "+ "))
 
 
 def view(results: Results, may_run_code: bool) -> dict[str, Any]:

@@ -118,6 +118,9 @@ class Timeline:
             self.budget // 6,
         )
         drawn = troubled if self.is_binned else np.arange(len(self.lanes))
+        if is_dense:  # hairlines would only blur the density
+            is_thin = (self.spans.end_ns - self.spans.began["time_ns"]) * 200 < self.trace.end_ns
+            drawn = drawn[~(self.has_gone_wrong & is_thin)[drawn]]
         is_main = np.array([site.main for site in self.trace.sites], bool)
         is_other = (
             (self.spans.fate[drawn] == SUCCEEDED) & ~is_main[self.spans.began["site"][drawn]] & is_main.any()
@@ -148,7 +151,7 @@ class Timeline:
     ) -> Figure:
         """In the lower half of each lane, so that its load still shows."""
         count, end_ns = self.resource_lanes + len(self.sites), max(self.trace.end_ns, 1)
-        bins = min(max(self.budget * 4 // count, 20), 150)
+        bins = max(min(self.budget * 4 // count, len(lanes) // len(np.unique(lanes)) // 3, 150), 20)
         cells = lanes * bins + np.minimum((times_ns / end_ns * bins).astype(np.int64), bins - 1)
         counts = np.bincount(cells, minlength=count * bins).reshape(count, bins)
         edges = np.arange(count + 1) - 0.5
@@ -213,7 +216,8 @@ class Timeline:
             return []
         resources, starts_ns, ends_ns = (np.array([outage[part] for outage in outages]) for part in range(3))
         lanes = self.lane_of(resources)
-        if len(outages) > max(self.budget // 6 * (self.per_lane == 1), _MOST_MARKS):
+        are_legible = self.per_lane == 1 and np.median(ends_ns - starts_ns) * 200 > self.trace.end_ns
+        if len(outages) > max(self.budget // 6 if are_legible else 0, _MOST_MARKS):
             return [self.density(starts_ns, lanes, PALETTE["lost"], "went down")]
         words = [label(f"{self.trace.outcome.resource_name(one[0])} is down: {one[3]}") for one in outages]
         onsets = {  # a short outage would be too thin to see

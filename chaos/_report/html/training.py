@@ -37,6 +37,7 @@ def picture(frame: Frame, budget: int) -> Picture:
         _spares(frame),
     ]
     caption = "Saved work is read at each restart. Lost time is work to redo, saves, restores and hangs."
+    caption += " What an unfinished last attempt saved is unknown." * bool(np.isnan(after).any())
     return Picture(frame.figure(panels), caption, frame.key())
 
 
@@ -70,7 +71,7 @@ def _progress(frame: Frame, spans: Spans, before: Floats, after: Floats, work_ns
             frame.text_at(start_ns + work_ns, 1.09, f"{format_duration(late_ns)} late", PALETTE["fault"])
         )
     title = f"{named(PALETTE['succeeded'], 'saved work')}, and {named(PALETTE['lost'], 'the ideal')}"
-    return Panel(140, scale(tickformat=".0%", range=[0, 1.18], dtick=0.25), marks, title, labels)
+    return Panel(140, scale(tickformat=".0%", range=[-0.03, 1.18], dtick=0.25), marks, title, labels)
 
 
 def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
@@ -91,7 +92,7 @@ def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
     parts = [
         ("useful", kept, PALETTE["succeeded"]),
         ("lost", running - kept - unknown, PALETTE["failed"]),
-        ("last attempt", unknown, PALETTE["other"]),
+        ("unknown", unknown, PALETTE["other"]),
         ("no nodes", 1 - running, _SHORTAGE),
     ]
     parts = [
@@ -108,8 +109,12 @@ def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
         }
         for name, shares, colour in parts
     ]
-    names = ", ".join(named(colour, f"{name} {shares.mean():.0%}") for name, shares, colour in parts)
-    return Panel(70, scale(tickformat=".0%", range=[0, 1], dtick=0.5), marks, f"its time: {names}")
+    names = ", ".join(
+        named(colour, f"{name} {shares.mean():.0%}")
+        for name, shares, colour in parts
+        if shares.mean() >= 0.005
+    )
+    return Panel(70, scale(tickformat=".0%", range=[0, 1], dtick=0.5), marks, f"time: {names}")
 
 
 def _spares(frame: Frame) -> Panel:
@@ -128,7 +133,8 @@ def _spares(frame: Frame) -> Panel:
         np.sort(ends_ns), moments_ns, "right"
     )
     most = np.zeros(_BINS)
-    np.maximum.at(most, np.minimum(moments_ns // width_ns, _BINS - 1).astype(np.intp), down)
+    bins = np.append(np.arange(_BINS), np.minimum(starts_ns / width_ns, _BINS - 1)).astype(np.intp)
+    np.maximum.at(most, bins, down)
     marks = [
         frame.curve("nodes down, at most", most, width_ns, PALETTE["other"], width=0, shape="hvh")
         | {"fill": "tozeroy", "fillcolor": faded(PALETTE["other"], 0.5)},
@@ -137,4 +143,4 @@ def _spares(frame: Frame) -> Panel:
     ]
     down_words = f"nodes down ({named(PALETTE['fault'], 'mean')}, {named(PALETTE['other'], 'peak')})"
     title = f"{down_words} and {named(_SHORTAGE, some(spares, 'spare'))}"
-    return Panel(80, scale(nticks=4), marks, title)
+    return Panel(80, scale(nticks=4, **({"dtick": 1} if max(most.max(), spares) < 4 else {})), marks, title)

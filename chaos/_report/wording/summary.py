@@ -132,7 +132,7 @@ def first_evidence(variant: VariantResult) -> str:
     """The opening of one piece of evidence, which says at a glance how the variant breaks."""
     for check in [*variant.expect, *broken_checks(variant)]:
         if run := next((run for run in variant.runs if check in run.violated), None):
-            return textwrap.shorten(piece(run, check)[0], 170, placeholder=" ...")
+            return textwrap.shorten(piece(run, check)[0].removesuffix(":"), 170, placeholder=" ...")
     return (variant.reason or "").partition("\n")[0]
 
 

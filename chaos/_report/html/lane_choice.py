@@ -1,0 +1,90 @@
+"""Chooses what the picture of real code has room for: how much time, and which jobs, nodes and files."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from chaos._checks.base import some
+from chaos._core.kernel.clock import Ending
+from chaos._core.records.ledger import What
+from chaos._engine.activity import Activity, Lane, Period
+from chaos._explain.trace import Trace
+
+_MOST_JOBS, _MOST_NODES, _MOST_FILES = 14, 8, 4
+
+
+def axis_ns(trace: Trace, run: Activity, baseline: Activity | None) -> float:
+    """A hang may last for days, beside which all that led to it would be a sliver."""
+    usual_ns = baseline.end_ns if baseline else 0
+    if trace.outcome.ending not in (Ending.FINISHED, Ending.ABORTED):
+        periods = (one for lane in (run.command, *run.jobs, *run.nodes) for one in lane.periods)
+        hits_ns = trace.rows["time_ns"][trace.rows["what"] == What.HIT][:1].tolist()
+        last_ns = max(usual_ns, *hits_ns, *(one.end_ns or one.start_ns for one in periods), 0)
+        if 0 < 3 * last_ns < run.end_ns:
+            return 1.3 * last_ns
+    return max(run.end_ns, usual_ns)
+
+
+def outages_of(trace: Trace) -> dict[str, list[Period]]:
+    found = defaultdict(list)
+    for resource, start_ns, end_ns, why in trace.outages():
+        if end_ns > start_ns and why:
+            found[trace.outcome.resource_label(resource)].append(Period(start_ns, end_ns, "down", why))
+    return found
+
+
+def files_of(run: Activity, baseline: Activity | None) -> list[str]:
+    """First those that the evidence is likely to be about: missing, extra, or written to otherwise."""
+    ours, theirs = (
+        {lane.name: [one.words for one in lane.instants] for lane in one.files}
+        for one in (run, baseline or run)
+    )
+    return sorted(
+        theirs | ours, key=lambda name: (name in ours and name in theirs, ours.get(name) == theirs.get(name))
+    )[:_MOST_FILES]
+
+
+def _is_sound(lane: Lane) -> bool:
+    return [one.state for one in lane.periods] == ["waiting", "succeeded"]
+
+
+def jobs_of(run: Activity) -> list[Lane]:
+    """Too many share a lane, but for those that went wrong or outlived the command."""
+    jobs = run.jobs
+    if len(jobs) <= _MOST_JOBS:
+        return jobs
+    exit_ns = (run.command.periods[-1].end_ns if run.command.periods else None) or run.end_ns
+    order = sorted(
+        range(len(jobs)),
+        key=lambda at: (_is_sound(jobs[at]), (jobs[at].periods[-1].end_ns or exit_ns) <= exit_ns),
+    )
+    rest = _merged([one for at in order[_MOST_JOBS // 2 :] for one in jobs[at].periods], run.end_ns)
+    return [
+        *(jobs[at] for at in sorted(order[: _MOST_JOBS // 2])),
+        Lane(some(len(jobs) - _MOST_JOBS // 2, "other job"), rest, []),
+    ]
+
+
+def nodes_of(run: Activity, outages: dict[str, list[Period]]) -> list[Lane]:
+    """A node is only busy or down: a job's own lane says how it ended."""
+    busy = {lane.name: [one._replace(state="running") for one in lane.periods] for lane in run.nodes}
+    talking = {name for one in run.messages for name in (one.sender, one.receiver)}
+    names = list(busy | outages)
+    kept = sorted(names, key=lambda name: (name not in outages, name not in talking))[:_MOST_NODES]
+    return [
+        Lane(name, _merged(periods, run.end_ns) if len(periods) > 30 else periods, [])
+        for name in names
+        if name in kept
+        for periods in [busy.get(name, []) + outages.get(name, [])]
+    ]
+
+
+def _merged(periods: Sequence[Period], end_ns: int) -> list[Period]:
+    """Joins those in one state that overlap."""
+    merged: list[Period] = []
+    for one in sorted(periods, key=lambda one: (one.state, one.start_ns)):
+        until_ns = end_ns if one.end_ns is None else one.end_ns
+        if merged and merged[-1].state == one.state and one.start_ns <= (last_ns := merged[-1].end_ns or 0):
+            merged[-1] = merged[-1]._replace(end_ns=max(last_ns, until_ns))
+        else:
+            merged.append(Period(one.start_ns, until_ns, one.state))
+    return merged

@@ -1,0 +1,210 @@
+"""Each picture's marks are where the run's events were, in runs simple enough to work out by hand."""
+
+import json
+import re
+import sys
+
+import numpy as np
+import pytest
+from support import variant
+from terminal import SMALL, call, saved
+
+import chaos
+from chaos._campaign.one_run import run_once
+from chaos._explain.moments import violations
+from chaos._explain.trace import Trace
+from chaos._report.html.course import course
+from chaos._report.wording import quotations, summary
+from chaos._runtime.supervisor.client import why_unavailable
+
+needs_supervisor = pytest.mark.skipif(bool(why_unavailable()), reason="real code cannot run here")
+
+
+def traced(made):
+    return Trace(made, run_once(made, 0))
+
+
+def marks(figure, name):
+    return [one for one in figure["data"] if one.get("name") == name]
+
+
+def shapes(figure, sort):
+    return [(one["x0"], one["x1"]) for one in figure["layout"]["shapes"] if one["type"] == sort]
+
+
+def labels(figure):
+    return [re.sub("<[^>]*>", "", one["text"]) for one in figure["layout"]["annotations"]]
+
+
+def bars(figure, axis, state):
+    """By lane: the start and end of each."""
+    names, found = figure["layout"][axis.replace("y", "yaxis")]["ticktext"], {}
+    for one in marks(figure, state):
+        for row, start, length in (
+            zip(one["y"], one["base"], one["x"], strict=True) if one["yaxis"] == axis else ()
+        ):
+            found.setdefault(names[row], []).append((round(start), round(start + length)))
+    return found
+
+
+def drawn(tmp_path, *arguments):
+    called = call("run", *arguments, "--html", tmp_path / "r.html", "--jobs", 1)
+    page = (tmp_path / "r.html").read_text("utf-8")
+    return called, json.loads(re.search(r'id="figures">(.*?)</script>', page)[1])
+
+
+@needs_supervisor
+def test_a_workflow_shows_the_outage_and_the_early_exit_beside_its_baseline(tmp_path):
+    call("new", "workflow", "--into", tmp_path)
+    called, (figure,) = drawn(tmp_path, tmp_path / "workflow.toml", "--variant", "careless")
+    assert "with a simulated Slurm" in called.out
+    assert shapes(figure, "rect") == [(5, 10)]  # minutes
+    assert bars(figure, "y", "succeeded") == {"command": [(0, 5)], "job 1001 wrap": [(0, 20)]}
+    assert bars(figure, "y3", "succeeded") == {"command": [(0, 20)], "job 1001 wrap": [(0, 20)]}
+    assert [round(one["x"][0]) for one in marks(figure, "violation") + marks(figure, "total.txt")] == [
+        5,
+        20,
+        20,
+    ]
+    assert {"truthful and no-leaks broken at 5m19s", "written after the exit"} <= set(labels(figure))
+
+
+SERVICE = """
+schema = 1
+faults.cut = { site = "network", effect = "hang", during = ["3.5s", "4s"] }
+[system]
+kind = "workflow"
+run = "exec 3<>/dev/tcp/echo/7000; for n in $(seq 9); do echo $n >&3; read -u 3; sleep 1; done; echo ok > out"
+outputs = ["out"]
+time_limit = "10m"
+services.echo = { run = "PYTHON -S echo.py", ready = 7000 }
+"""
+ECHO = """
+import socket
+server = socket.create_server(("", 7000))
+peer = server.accept()[0]
+while data := peer.recv(99):
+    peer.send(data)
+"""
+
+
+@needs_supervisor
+def test_a_hang_shows_its_last_messages_and_not_the_silence_after_them(tmp_path):
+    saved(tmp_path, ECHO, "echo.py")
+    called, (figure,) = drawn(tmp_path, saved(tmp_path, SERVICE.replace("PYTHON", sys.executable)))
+    assert "Slurm" not in called.out and "jobs succeeded" not in called.out
+    answers = {one["yaxis"]: [round(x) for x in one["x"]] for one in marks(figure, "echo to login")}
+    assert answers == {"y": [0, 1, 2, 3], "y3": list(range(9))}
+    (lost,) = (one for one in marks(figure, "login to echo") if one["marker"]["symbol"] == "x")
+    assert round(lost["x"][0]) == 4
+    assert 9 < figure["layout"]["xaxis"]["range"][1] < 20  # seconds
+    assert {"never exits", "never written"} <= set(labels(figure))
+
+
+@needs_supervisor
+def test_many_jobs_share_a_lane_but_for_the_one_that_failed(tmp_path):
+    scenario = """schema = 1
+    system.kind = "workflow"
+    system.run = "sbatch --wait -J a --array=0-19 --wrap true; echo > out"
+    system.outputs = ["out"]
+    workload.duration = "5m"
+    faults.bad = { site = "job", effect = "fail", items = [17] }"""
+    _, (figure,) = drawn(tmp_path, saved(tmp_path, scenario))
+    assert list(bars(figure, "y", "failed")) == ["job 1001_17 a"]
+    assert "13 other jobs" in bars(figure, "y", "succeeded")
+
+
+def test_a_training_run_shows_what_was_saved_and_the_wait_for_a_node():
+    """It has saved 3 hours when it loses both its node, at 3.5, and the spare. One is back at 5.5."""
+    crash = {
+        "site": "node",
+        "effect": "crash",
+        "resources": [0, 1],
+        "during": ["210m", "211m"],
+        "repair": "2h",
+    }
+    made = variant(
+        "batch",
+        system={"processors": 3},
+        workload={"items": 1, "size": 2, "duration": "10h"},
+        faults={"x": crash},
+        policies={"job": [{"kind": "checkpoint", "every": "1h", "cost": 0, "restore": 0}, {"kind": "retry"}]},
+    )
+    figure = course(traced(made), 0, 500).figure
+    (progress,) = marks(figure, "saved")
+    assert (progress["x"], progress["y"]) == ([0, 3.5, 5.5, 12.5], [0, 0.3, 0.3, 1])
+    assert {"time: useful 80%, lost 4%, no nodes 16%", "2h30m late"} <= set(labels(figure))
+    peak = np.array(marks(figure, "nodes down, at most")[0]["y"])
+    assert (set(peak), marks(figure, "spares")[0]["y"][0]) == ({0, 2}, 1)
+    assert (peak == 2).mean() == pytest.approx(2 / 12.5, abs=0.015)
+
+
+def during(curve, start, end):
+    values = (y for at, y in enumerate(curve["y"]) if start <= curve["x0"] + at * curve["dx"] <= end)
+    return np.mean([y for y in values if y is not None])
+
+
+def test_a_retry_storm_shows_twice_the_load_and_no_goodput():
+    """280 queries a second are each tried twice, for 1 s. A breaker sends next to none in the outage."""
+    scenario = chaos.load("retry-storm", {"workload.items": 7000, "checks.recovers.within": "5s"})
+    trace = traced(scenario.variant("as-reported"))
+    figure = course(trace, 0, 4000).figure
+    names = "load", "goodput", "queue length", "until failing"
+    assert [during(marks(figure, name)[0], 15, 23) for name in names] == pytest.approx(
+        [560, 0, 560, 2], rel=0.06
+    )
+    assert during(marks(figure, "goodput")[0], 0, 3) == pytest.approx(280, rel=0.1)
+    assert [
+        round(time_ns / 1e9) for time_ns, checks in violations(trace).items() if "recovers" in checks
+    ] == [17]
+    (load,) = marks(course(traced(scenario.variant("resilient")), 0, 4000).figure, "load")
+    assert during(load, 6, 12) < 10
+
+
+def test_many_faults_are_a_density_that_counts_them_all():
+    fault = {"site": "job", "effect": "fail", "rate": 0.3}
+    made = variant(
+        "batch", workload={"items": 3000}, faults={"x": fault}, policies={"job": [{"kind": "isolate"}]}
+    )
+    figure = course(trace := traced(made), 0, 4000).figure
+    assert not any(one.get("mode") == "markers" for one in figure["data"])
+    counts = [
+        np.sum(one["z"]) for one in figure["data"] if re.search("hits|wrong", one.get("hovertemplate", ""))
+    ]
+    assert counts == [trace.run.hits["x"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [({"effect": "fail", "silent": True}, "truthful"), ({"effect": "duplicate"}, "no-duplicates")],
+)
+def test_a_violation_is_marked_where_it_happens_and_not_at_the_end(fault, check):
+    jobs = {"system": {"processors": 1}, "workload": {"items": 9, "duration": "10s"}}
+    trace = traced(variant("batch", faults={"x": {"site": "job", "items": [2], **fault}}, **jobs))
+    assert check in violations(trace)[30 * 10**9]
+
+
+def test_output_is_quoted_once():
+    lines = [
+        "a: x",
+        "  | one",
+        "  | two",
+        "  note: n",
+        "b: y",
+        "  | one",
+        "  | two",
+        "  note: n",
+        "c: z",
+        "  | three",
+    ]
+    assert list(quotations.once(lines, set(), "")) == [*lines[:5], *lines[8:]]
+
+
+def test_a_note_is_given_once_whatever_its_figures(tmp_path):
+    faults = {
+        f"faults.{name}": {"site": "node", "effect": "crash", "mtbf": "9d"} for name in ("rack1", "rack2")
+    }
+    scenario = chaos.load(saved(tmp_path, SMALL + "system.processors = 3"), faults)
+    notes = summary.notes_of(chaos.run(scenario).variants.values())
+    assert [note.split()[1] for note in notes] == ["rack1", "rack2"]
+    assert all(note.endswith("(in bare; the figures vary)") for note in notes)
