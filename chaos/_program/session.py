@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from chaos._core.kernel.clock import Ending
+from chaos._engine.activity import Period
 from chaos._engine.kind import amended
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import Plan, Watch
@@ -211,7 +212,19 @@ class _Session:
         )
         if not queue.jobs or (self._exit is None and ending == Ending.FINISHED):
             outcome.unjudged |= {"no-leaks"}
+        assert outcome.activity is not None
+        outcome.activity.command.periods.append(self._period(ending))
         return outcome
+
+    def _period(self, ending: Ending) -> Period:
+        now_ns = self._world.kernel.now_ns
+        if ending == Ending.ABORTED:
+            return Period(
+                0, now_ns, "failed", "crashed" if self._crash or not self._exit else self._exit.description
+            )
+        if ending == Ending.FINISHED and self._exit:
+            return Period(0, now_ns, "succeeded", self._exit.description)
+        return Period(0, None, "running")
 
     def _last_words(self) -> str:
         """For a hang, where it waits comes last."""

@@ -116,4 +116,4 @@ def test_a_sweep_does_not_call_an_expected_violation_ok(tmp_path):
     options = ["--set", 'expect=["completes"]', "--variant", "bare", "--vary", "system.scheduling=fcfs,easy"]
     call("sweep", saved(tmp_path), *options, "--jobs", 1, "--html", tmp_path / "s.html")
     page = (tmp_path / "s.html").read_text("utf-8")
-    assert (page.count('<td class="expected">breaks, as'), page.count('<td class="pass">')) == (2, 0)
+    assert (page.count('" class="expected">breaks, as'), page.count('" class="pass">')) == (2, 0)

@@ -69,6 +69,14 @@ def test_a_workflow_shows_the_outage_and_the_early_exit_beside_its_baseline(tmp_
     assert {"truthful and no-leaks broken at 5m19s", "written after the exit"} <= set(labels(figure))
 
 
+@needs_supervisor
+def test_a_program_shows_its_crash_and_the_job_that_it_left(tmp_path):
+    call("new", "program", "--into", tmp_path)
+    _, (figure,) = drawn(tmp_path, tmp_path / "program.toml", "--variant", "impatient")
+    assert bars(figure, "y", "failed") == {"command": [(0, 60)]}
+    assert {"crashed", "RUNNING"} <= set(labels(figure))
+
+
 SERVICE = """
 schema = 1
 faults.cut = { site = "network", effect = "hang", during = ["3.5s", "4s"] }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from chaos._core.kernel.clock import Ending
 from chaos._engine.activity import Activity, Instant, Lane, Message, Period
 from chaos._explain.trace import Trace
 from chaos._report.html import lane_choice
@@ -212,12 +213,11 @@ class _Lanes:
             }
 
         for last in self._run.command.periods[-1:]:
-            yield said(
-                self._end_ns(last),
-                0,
-                last.words.replace("exited with", "exit") or "never exits",
-                last.state != "succeeded",
+            is_hung = last.end_ns is None and self._frame.trace.outcome.ending != Ending.FINISHED
+            words = last.words.replace("exited with", "exit") or (
+                "never exits" if is_hung else "still running"
             )
+            yield said(self._end_ns(last), 0, words, is_hung or last.state == "failed")
         for row, lane in enumerate(self._lanes[1:], 1):
             end_ns = max(map(self._end_ns, lane.periods), default=0)
             endings = [one.words for one in lane.periods if one.words and one.state != "succeeded"]
