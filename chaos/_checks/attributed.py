@@ -25,6 +25,7 @@ class Attributed(Check):
 
 
 def _gaps(run: Outcome, report: Report) -> list[str]:
+    """What the report fails to name. A resource counts only if it was to blame."""
     gaps = []
     named_item = report.item >= 0 and report.names & Names.NAMES_ITEM
     blames_resource = report.resource >= 0 and not report.names & Names.SPARED_RESOURCE

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from chaos._report.wording.text import harmless
 from chaos._units import SECOND_NS, format_duration
 
+# The time between redraws, before the first one, and between lines where stderr is no terminal.
 _TICK_S, _FIRST_S, _IN_A_LOG_S = 0.25, 1.0, 10.0
 _BAR = 20  # characters
 _CLEAR = "\r\x1b[K"

@@ -1,4 +1,4 @@
-"""Lists the differences between two variants, each in words and with a way to undo it."""
+"""Lists how a variant that passes (`holding`) differs from one that fails, each change with its undo."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -12,10 +12,10 @@ _ABSENT: Any = object()
 
 
 class Change(NamedTuple):
-    """One way in which the variant that holds differs from the broken one."""
+    """One way in which the passing variant differs from the failing one."""
 
     text: str
-    undo: Callable[[Table], None]  # edits the table of the variant that holds
+    undo: Callable[[Table], None]  # edits the table of the passing variant
     policy: str | None = None  # the kind of a policy that is new
     is_of_checks: bool = False  # it changes how a run is judged, and not the run
 

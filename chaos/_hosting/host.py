@@ -28,7 +28,7 @@ class Host(Bridge):
         self.entries = LedgerAdapter(self, sites, faults)
         usual = [Answer("succeeded", None, Delivery(has_payload=payload), -1) for payload in (False, True)]
         self._attempts = Attempts(self, self.entries, *usual)
-        self._calls: dict[int, tuple[Callable[[], None], int]] = {}  # by number: each action, and its ticket
+        self._calls: dict[int, tuple[Callable[[], None], int]] = {}  # by number: each action, and its timer
         self._call_numbers = itertools.count()
 
     # What adapters call.
@@ -63,7 +63,7 @@ class Host(Bridge):
             self._attempts.finish(attempt, value, None if failure is None else failure.cause)
 
     def call_off(self, operation: Operation) -> None:
-        """Ends the operation with no answer. Not for use inside the kernel's hooks: see `orphan`."""
+        """Cancels the operation, with no answer. Not for use inside the kernel's hooks: see `orphan`."""
         self._attempts.call_off(operation)
 
     def orphan(self, operation: Operation, resource: int) -> None:
@@ -94,6 +94,7 @@ class Host(Bridge):
     # The kernel's hooks, which _core/kernel/system.pyx explains.
 
     def on_ring(self, timer: int, arg: int) -> None:
+        """A timer of `call_at` has fired."""
         self._calls.pop(arg)[0]()
 
     def answer_to(self, operation: Operation, fate: str) -> Answer:

@@ -33,7 +33,7 @@ _STATES = {PREEMPTED: "PREEMPTED", LACKS_MEMORY: "OUT_OF_MEMORY"}  # by the caus
 
 
 class _StepVisit(Operation):
-    """Lets the faults pick a step. Its attempt is that of the job."""
+    """An instant operation through which faults can select an srun step. It has its job's attempt number."""
 
     def __init__(self, login: "LoginNode", job: Job) -> None:
         super().__init__(STEP.name)
@@ -166,7 +166,7 @@ class LoginNode(Host, ClusterBridge):
         self._durations_ns[job.index], job.memory = self.needs.of(job)
         if job.components:  # which all last as long as the first
             self._durations_ns[job.index] = self._durations_ns[job.components[0].index]
-        if self.needs.strangers == [job]:
+        if self.needs.strangers == [job]:  # the first job that the workload file does not name
             self.queue.note(
                 f"workload.file has no job named {labels(job)[0]!r}, so such jobs take its durations in "
                 "order of submission; workload.jobs can give them their own"
@@ -213,7 +213,7 @@ class LoginNode(Host, ClusterBridge):
         self.call_at(0, visit) if self._has_step_faults else launch()
 
     def start_delay_ns(self, job: Job) -> int:
-        """The tasks of an array share theirs."""
+        """The job's random start delay. All tasks of an array get the same one."""
         first, stream = self.queue.find(job.group)[0], draws.stream_key(self.k.seed, "start_delay")
         return draws.sampled(self.queue.config.start_delay, stream, first.index, len(job.attempts))
 
@@ -253,6 +253,7 @@ class LoginNode(Host, ClusterBridge):
             self.complete_job(operation, LACKS_MEMORY) if job.lacks_memory else self.queue.begin(job)
 
     def on_job_chosen(self, job: int) -> int:
+        """The job is to be preempted. Returns the time after which it loses its nodes."""
         queue, victim = self.queue, self.queue.jobs[job]
         if not (grace_ns := queue.grace_ns(victim)):
             return 0

@@ -106,7 +106,7 @@ def _run(host: SimpyHost, plan: Plan) -> bool:
 
 
 class _Notes(io.TextIOBase):
-    """What a model prints goes into the run's story, and never among our own output."""
+    """What a model prints goes into the run's trace, and never among our own output."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self._line = kernel, ""

@@ -1,4 +1,4 @@
-"""A file's text as the readers take it: its top to recognise it by, and then a piece at a time."""
+"""A file's text as the readers take it: the first lines, to detect its format, and then chunks."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -29,7 +29,7 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True):
     """Items in queue order: by submit time, then id. An item's index is its place in that order.
 
     Columns are contiguous, with one entry an item: int64 for times and bytes, and otherwise int32.
-    One that is None has the same plain value for every item, and takes no memory.
+    One that is None has the same default value for every item, and takes no memory.
     """
 
     duration_ns: Column
@@ -45,7 +45,7 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True):
     processors: int | None = None  # the machine's size, if the file states it
     left_out: dict[str, int] = {}  # rows not kept, by reason, worded to follow "8 rows: "
     read_as: str = ""  # the file's format, and which of its columns became what
-    doubts: list[str] = []  # signs that it was not read as it was meant
+    doubts: list[str] = []  # warnings that the file may have been misread
     log: JobLog | None = None  # what else the file says of its jobs, such as their partitions
     rows: NDArray[np.int32] | None = None  # each item's row in the log
     earlier_jobs: EarlierJobs = {}  # read only for kinds whose jobs have names

@@ -1,7 +1,7 @@
 /* Listing a folder: the real entries together with the run's own, in the order of their names.
  *
- * We keep the position in the descriptor's offset, as the place of the last entry given. So a listing goes on
- * rightly while the folder changes.
+ * We keep the position in the descriptor's offset, as the index in `entries` of the last entry returned. So a
+ * listing stays valid while the folder changes.
  */
 #include "fs/layer.h"
 
@@ -112,7 +112,7 @@ static HandlerResult list(Thread *t, File *folder, const Borrowed *borrowed) {
     bool is_whole = result || fill(t, folder, &listing);
     if (!result) result = listing.data.size || is_whole ? (long)listing.data.size : -EINVAL;
     if (result > 0 && !poke(t->process, t->call.args[1], listing.data.data, listing.data.size)) result = -EFAULT;
-    if (result > 0 && !borrowed->owner) lseek(borrowed->fd, listing.position, SEEK_SET); /* saves a stop */
+    if (result > 0 && !borrowed->owner) lseek(borrowed->fd, listing.position, SEEK_SET); /* saves a ptrace stop */
     else if (result > 0) call_perform_as(t, SYS_lseek, (Args){{borrowed->number, listing.position, SEEK_SET}});
     free(listing.data.data);
     return call_return(t, result);

@@ -5,8 +5,8 @@
 
 enum { MOST_LINKS = 40 };
 
-/* Whether this is one of a process's links in /proc, such as `cwd` or `fd/3`. Those lead straight to an open
- * file, whatever their text says. */
+/* Whether this is one of a process's magic links in /proc, such as `cwd` or `fd/3`. Those lead straight to an
+ * open file, whatever their text says. */
 bool is_process_link(const Entry *entry) {
     if (entry->home != KERNEL) return false;
     const char *folder = file_path(entry->folder);
@@ -20,7 +20,7 @@ static File *file_described(const char *link, const struct stat *actual) {
     if (!actual->st_mode || descriptor_is_outside(&(Borrowed){.stat = *actual})) return NULL;
     File *file = file_with(actual);
     if (file || !actual->st_nlink || !(S_ISREG(actual->st_mode) || S_ISDIR(actual->st_mode))) return file;
-    /* It was opened without a stop, or lies in /proc. */
+    /* Its open was not intercepted, or it lies in /proc. */
     if (!link_target(path, "%s", link) || *path != '/' || walk_to_file(path, &found)) return NULL;
     const struct stat *status = &found.file->status;
     bool is_same = status->st_dev == actual->st_dev && status->st_ino == actual->st_ino;
@@ -51,7 +51,7 @@ File *file_of_descriptor(Thread *t, int fd, struct stat *actual) {
     return file_described(link, actual);
 }
 
-/* Goes to the file behind `found->link`. What is in no folder is described by a file that lasts for this call. */
+/* Follows the magic link `found->link`. A pipe or the like gets a temporary `File`, valid for this system call. */
 static bool jump(Found *found, File *file, const struct stat *actual) {
     static File nameless[2]; /* a call has two paths at most */
     static int turn;

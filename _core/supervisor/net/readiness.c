@@ -27,7 +27,8 @@ static char bytes[2 * PLUG];
 
 void readiness_start(void (*on_close)(Socket *socket)) { when_closed = on_close; }
 
-/* The listener through which pairs are made. It has no name but our descriptor's, so nothing else can call it. */
+/* The listener through which pairs are made. It is unlinked, and reached only by our descriptor in /proc, so
+ * nothing else can connect to it. */
 static void open_hub(void) {
     int folder = open(store_folder(), O_PATH | O_CLOEXEC);
     snprintf(hub_name.sun_path, sizeof hub_name.sun_path, "/proc/self/fd/%d/network", folder);
@@ -60,7 +61,7 @@ void readiness_attach(Socket *socket, const Borrowed *near) {
     LIST_PREPEND(BUCKET(socket->inode), socket, bucket);
 }
 
-/* A new process may hold a copy of ours for a moment, so the epoll would not drop it by itself. */
+/* A child that we have just forked may still hold the descriptor, so closing it would not remove it from epoll. */
 static void close_far(Socket *socket) {
     if (socket->far < 0) return;
     epoll_ctl(closes, EPOLL_CTL_DEL, socket->far, NULL);

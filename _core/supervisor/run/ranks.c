@@ -2,7 +2,8 @@
  *
  * Each round of such a loop enters a progress function. A breakpoint there counts as a poll that found nothing, so
  * spin.c pauses the rank at the same point in every run. Its pauses grow only while nothing reaches it.
- * A loop that calls nothing is found at a tick, and then gets a breakpoint of its own.
+ * A loop that calls nothing is found at a tick of watchdog.c's real-time timer, and then gets a breakpoint of its own.
+ * A useful call is any system call but a poll that found nothing.
  */
 #include "run/run.h"
 
@@ -33,7 +34,7 @@ typedef struct Rank {
     uint64_t seen; /* a hash of those calls and that memory, when it was last looked at */
 } Rank;
 
-static uint64_t stirs; /* counts each rank's useful calls, and the ends of their long waits */
+static uint64_t stirs; /* a progress counter for all ranks: their useful calls, and the ends of their long waits */
 
 static void forget(Process *p) {
     if (!p->rank) return;
@@ -176,7 +177,7 @@ static Address endless_loop(Thread *t, int *status) {
     return 0;
 }
 
-/* For a thread that a tick has stopped. In MPI's own code it only ever takes that long to wait, so it is due a
+/* For a thread that a tick has stopped. Only a busy-wait keeps it that long in MPI's own code, so it is due a
  * pause. If its loop can never end by itself, where it was stopped makes no difference, and the run repeats. */
 void rank_see_tick(Thread *t, int *status) {
     Registers regs;

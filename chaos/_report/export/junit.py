@@ -11,7 +11,7 @@ from chaos._report.wording.campaigns import finding_evidence, place_text
 from chaos._report.wording.summary import failure_text
 from chaos._report.wording.text import harmless
 
-# An inconclusive variant has shown nothing, which must not pass for a pass or hide among the skipped.
+# An inconclusive variant has proved nothing, so it is a failure: CI would overlook a pass or a skip.
 _TAGS = {"pass": "system-out", "fail": "failure", "inconclusive": "failure", "error": "error"}
 
 
@@ -20,7 +20,7 @@ class Case(NamedTuple):
 
     name: str
     verdict: str
-    text: str  # harmless already, and so fit for XML
+    text: str  # with its control characters already escaped, as XML needs
 
 
 def junit_text(result: Stored) -> str:

@@ -62,7 +62,7 @@ class RunningCommand(Operation):
         self.runner, self.command, self.call = runner, command, call
         self.began_ns = runner.login.now_ns
         self.outage_fault = -1  # the last that kept it from a daemon
-        self.lost_reply: str | None = None  # its words, if the daemon acted and its answer never came
+        self.lost_reply: str | None = None  # the error message, if the daemon acted but its reply was lost
         # Even an answer that is lost or refused takes this long, or a poller would spin.
         self.earliest_ns = runner.login.now_ns + runner.cost_ns
         self.is_killed = False
@@ -73,6 +73,7 @@ class RunningCommand(Operation):
         self._unsaid = Reply()
 
     def go_on(self) -> None:
+        """Contacts the next daemon, or runs the command once none is left."""
         self._current = _Contact(self._daemons.pop(0), self) if self._daemons else self
         self.hit_by = self.runner.login.faults_that_hit(self._current)
 
@@ -201,7 +202,7 @@ class CommandRunner:
             login.call_at(running.earliest_ns, partial(running.deliver, reply))
 
     def _as_seen(self, running: RunningCommand, answer: Answer) -> Reply:
-        """The reply after the faults and policies have had their way."""
+        """The reply that the caller sees, after faults and policies."""
         true_reply: Reply = running.value
         damage, value, *_ = answer.delivery
         key = (running.call.path, *running.call.args)

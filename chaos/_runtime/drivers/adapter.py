@@ -18,7 +18,7 @@ Post = Callable[[int, int, bytes, int], None]  # to a channel's mailbox: data, a
 
 
 class _Address(NamedTuple):
-    """Where an operation's news goes."""
+    """Where messages about an operation go. A channel is the connection to one driver process."""
 
     channel: int
     number: int  # the operation's, in its process
@@ -27,7 +27,7 @@ class _Address(NamedTuple):
 
 
 class _DriverOperation(Operation):
-    """Its function and its values stay in the driver. Each run of the function goes by a number."""
+    """Its function and its values stay in the driver. Messages name each call of the function by a number."""
 
     def __init__(self, adapter: "DriverAdapter", address: _Address, site: str, length_ns: int | None) -> None:
         super().__init__(site, is_own_effect=length_ns is None)
@@ -172,7 +172,7 @@ class DriverAdapter:
 
 
 def _failure(known: list[Any] | None) -> Failure | None:
-    """From the form in which a failure travels: whether it is `Isolated`, and then its arguments."""
+    """Decodes a failure from a message. `known` is whether it is `Isolated`, and then its arguments."""
     return None if known is None else (Isolated if known[0] else Failure)(*known[1:])
 
 

@@ -1,7 +1,8 @@
 """The process management interface, through which the ranks of one `srun` find each other.
 
-Slurm's plug-in pmi2 serves both versions of it. MPICH and its relatives speak the first, which is lines of
-`key=value`. Slurm's libpmi2 speaks the second, whose messages have their length in front.
+Slurm's plug-in pmi2 serves both versions of it. MPICH and its relatives speak PMI-1 (`first` in the names
+here), which is lines of `key=value`. Slurm's libpmi2 speaks PMI-2 (`second`), whose messages have their
+length in front.
 """
 
 import itertools
@@ -28,6 +29,7 @@ class Server:
         self._waiting: defaultdict[tuple[int, str], list[Answer]] = defaultdict(list)  # for one of those
 
     def hear(self, rank: int, data: bytes, post: Post) -> None:
+        """Takes bytes that a rank has sent. `post` sends a reply to that rank."""
         self._unread[rank] += data
         for is_first_version, fields in self._messages(rank):
             command = fields.get("cmd", fields.get("mcmd", ""))

@@ -2,6 +2,7 @@
 
 Where it lies is learnt from two baselines that have different seeds, clocks, job ids and nodes. The patterns
 here only tell what sort of thing differs there, so a date that is data is compared like any other word.
+A made-up word is a randomly generated one, such as a UUID or a name from `mktemp`.
 """
 
 import enum
@@ -115,7 +116,7 @@ class Noise:
 
     @staticmethod
     def _of_middles(line: bytes, first: bytes, second: bytes) -> Likeness:
-        """For lines that do not split alike, as when a made-up name holds punctuation."""
+        """Compares what lies between the common prefix and suffix, for lines with unequal token counts."""
         if first == second:
             return Likeness.DIFFERENT
         start = first[: common_length(first, second)].rstrip(_ALPHANUMERIC)

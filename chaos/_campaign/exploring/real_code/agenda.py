@@ -20,6 +20,7 @@ class Agenda:
     """Tries each fault template once. Then other injection points alternate with faults during a recovery.
 
     `templates` are pairs of a site and a template, and `queries` the sites that only answer questions.
+    A family is the injections that differ only in their time.
     """
 
     def __init__(
@@ -37,7 +38,7 @@ class Agenda:
         self._queues = [family[first_tries(family) :] for family in ordered]
 
     def _is_new(self, injections: Injections) -> bool:
-        """Two templates may come to the same faults, at one instant."""
+        """Drops duplicates: two templates can produce identical faults."""
         if (faults := repr([one.faults() for one in injections])) in self._given:
             self.note_run(injections)
             return False
@@ -64,7 +65,7 @@ class Agenda:
         self.untried = [injection for injection in self.untried if (injection,) != injections]
 
     def learn(self, injections: Injections, tried: Probe) -> None:
-        """From a run that its faults have struck."""
+        """Takes coverage feedback from a run whose faults fired: new behaviour is explored further."""
         if self._behaviour.issuperset(tried.behaviour):
             return
         self._behaviour.update(tried.behaviour)
@@ -93,6 +94,6 @@ class Agenda:
             pairs: deque[Injections] = deque(
                 (first, second) for second in round_robin(list(by_site.values()))
             )
-            # Work that is done again shows a recovery that is the program's own.
+            # A program that survives lost work has recovery code of its own, so test that first.
             redoes = first.template.destroys_work
             self._recoveries.appendleft(pairs) if redoes else self._recoveries.append(pairs)

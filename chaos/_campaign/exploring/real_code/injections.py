@@ -13,8 +13,8 @@ from chaos._units import SECOND_NS, format_duration
 
 Thing = TypeVar("Thing")
 _HELD_NS = 10 * SECOND_NS  # an operation is held up this long, so that a kill can come in the middle of it
-_HELD_BRIEFLY_NS = SECOND_NS // 100  # the same between two effects, where the code's own timers run on
-_TRIP_NS = SECOND_NS // 1000
+_HELD_BRIEFLY_NS = SECOND_NS // 100  # shorter at a `MOMENT`, so that the code's own timeouts do not fire
+_TRIP_NS = SECOND_NS // 1000  # the one-way latency added to a connection, so that a fault can land within it
 
 
 class Injection(NamedTuple):
@@ -47,7 +47,7 @@ class Injection(NamedTuple):
         return str(self.template.fault["effect"])
 
     def faults(self) -> list[Table]:
-        """As a scenario file would have them. The first is the template's; a second makes room for it."""
+        """As a scenario file would have them. The first is the template's; others keep its target open."""
         at, template = self.at, self.template
         if at.site.startswith("command."):  # for a window that is easier to read
             at = at._replace(time_ns=at.time_ns - at.time_ns % 10**6)
@@ -90,7 +90,7 @@ class Injection(NamedTuple):
         return [hold | self._select_operation(held_ns // 4 if at.site == MOMENT else SECOND_NS)], held_ns // 2
 
     def _holds_on_link(self) -> tuple[list[Table], int]:
-        """A connection that lasts no time is slowed, so that there is a moment after its handshake."""
+        """Delays a connection that takes no virtual time, so that a fault can follow its handshake."""
         at, holds, later_ns = self.at, [], 0
         if at.held_at:
             client, server = (at.node, at.peer) if at.is_from_client else (at.peer, at.node)
@@ -219,7 +219,7 @@ def first_round(families: Sequence[Sequence[Injection]]) -> list[Injection]:
 
 
 def _lateness(injection: Injection) -> int:
-    """What befalls a running job or its node is more often mishandled than what befalls a file."""
+    """A sort key: faults at a running job or its node come first, as the most often mishandled."""
     if injection.template.aim is Aim.INSIDE or injection.site == "node":
         return 0
     return 2 if injection.site.startswith("file.") else 1
