@@ -154,5 +154,10 @@ class Watch(NamedTuple):
     most_idle_calls: int | None = None  # real code that makes so many with no progress is stopped unjudged
     may_approximate: bool = False  # a job may be replayed at another time, with another id
 
+    @property
+    def may_be_drawn(self) -> bool:
+        """A search traces its runs too, but has no use for what only a picture shows."""
+        return self.trace and not self.injection_points
+
 
 UNWATCHED = Watch()

@@ -87,7 +87,7 @@ class World:
         self._own_path = re.compile(rf"(?<![\w./-]){re.escape(str(self.folder))}(/|(?![\w.-]))")
         for folder in (HOME, TMPDIR, SPOOL):
             self.layer.make_folder(folder)
-        self._faults = plan.faults
+        self._faults, self._is_drawn = plan.faults, watch.may_be_drawn
         self.most_idle_calls, self.is_too_costly = watch.most_idle_calls, False
         self.absent: dict[
             str, str
@@ -288,7 +288,7 @@ class World:
             list(login.main.periods) if login.main else [],
             {node: list(one.periods) for node, one in instances.items()},
             self.commands.calls,
-            [] if self.kernel.trace is None else self.supervisor.nodes.traffic(),
+            self.supervisor.nodes.traffic() if self._is_drawn else [],
             self.portable,
         )
 

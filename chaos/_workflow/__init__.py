@@ -133,7 +133,9 @@ class WorkflowKind(Kind):
         workload = self.workload(plan, seed)
         inputs: set[Input] = set()
         has_faults = any(fault.values["rate"] > 0 for fault in plan.faults)
-        known = self._baselines.get(plan, seed, workload, is_traced=watch.trace) if has_faults else None
+        known = (
+            self._baselines.get(plan, seed, workload, is_traced=watch.may_be_drawn) if has_faults else None
+        )
         guide, tapes, own = known.facts if known else None, Tapes(), watch._replace(read=inputs.update)
         outcome, facts, history = (
             run_and_replay(plan, seed, workload, own, known.facts, known.tapes)

@@ -49,7 +49,7 @@ def picture(trace: Trace, run: Activity, budget: int) -> Picture:
             ._replace(is_baseline=True)
         )
     key = frame.key() + key_of([mark for panel in panels for mark in panel.marks], _MEANINGS) + own.key()
-    caption = own.caption
+    caption = own.caption + " An arrow stands for the messages near it in time." * (len(run.messages) > _BINS)
     if run.end_ns > frame.edge_ns:
         caption += f" It stays so until it is stopped, at {format_duration(run.end_ns)}."
     return Picture(frame.figure(panels), caption.strip(), key)
