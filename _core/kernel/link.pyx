@@ -35,7 +35,7 @@ cdef class Link:
         return self.set_timer()
 
     cdef int64_t remove(self, int32_t op_id) except? -1:
-        """Returns how much later than alone the flow has ended."""
+        """Returns the time that the flow lost by sharing the link."""
         cdef Flow* flows = <Flow*>self.flow_table.data
         cdef Py_ssize_t place = (<int32_t*>self.place_table.data)[op_id]
         cdef int64_t late_ns = self.clock.now_ns - flows[place].due_ns

@@ -34,7 +34,7 @@ cdef class Hours:
         return 0
 
     cdef int count_more(self, Op* op, int32_t size) except -1:
-        """For an attempt that failed, or had checkpoints."""
+        """Accounts for the hours of an attempt that failed, or had checkpoints."""
         cdef bint is_done = op.now.work == WHOLE and op.now.committed
         cdef int64_t wasted_ns = 0 if is_done else self.k.now_ns - op.now.started_ns
         cdef Savings savings = self.k.final_savings(op)
@@ -106,5 +106,5 @@ cdef class Hours:
 
 
 cdef double _rest(double whole, double part) noexcept:
-    """Sums of the same terms in two orders differ by a rounding error, which is no rest."""
+    """The difference, or 0 if it is only the rounding error of sums that were added in two orders."""
     return 0 if abs(whole - part) <= 1e-11 * whole else whole - part

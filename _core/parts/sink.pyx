@@ -9,7 +9,7 @@ from chaos._core.records.ledger cimport Ledger
 
 @cython.final
 cdef class Sink:
-    """Writes the ledger's facts for a `staged` site, and notices effects that come out of order."""
+    """Records work that takes effect later than it runs, as at a commit, and notices effects out of order."""
 
     def __init__(self, Ledger ledger, int32_t partitions, int32_t consumers, int64_t transaction_size):
         self.ledger, self.arena, self.batch = ledger, Arena(), transaction_size

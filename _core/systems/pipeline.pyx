@@ -80,7 +80,7 @@ cdef class Pipeline(Elastic):
         self.dispatched_ns = self.k.now_ns
 
     cdef int look_up_outputs(self) except -1:
-        """A step whose output an earlier run left needs no node. Nobody looks at what its input holds now."""
+        """A step whose output an earlier run left needs no node. It is reused even if its input has changed."""
         cdef Fifo ready = self.graph.ready
         cdef int64_t position, kept = self.looked_up
         cdef int32_t job

@@ -57,7 +57,7 @@ class Truthful(ItemCheck):
             if count:
                 return f"{_of_all(count, run)} {lie}; first: {run.item_name(first)}"
         missing = run.missing_products
-        return f"{missing[0]} is taken for written, and never was" if missing else None
+        return f"{missing[0]} was reported as written, but never was" if missing else None
 
 
 class NoDuplicates(ItemCheck):

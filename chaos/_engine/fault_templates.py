@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chaos._engine.plan import SiteSpec
 from chaos._settings import Table
 
-MOMENT = "moment"  # stands for the site of a point that lies between two effects of running code
+BETWEEN_EFFECTS = "between effects"  # in place of the site, for such a point in running code
 
 
 def masked(text: str) -> str:

@@ -258,7 +258,7 @@ class World:
             origin += "; real time had to intervene, so this run may not repeat"
         if self.absent:
             origin += f"; it found no {' or '.join(self.absent)}"
-        if self.login.needs.strangers:
+        if self.login.needs.unmatched:
             origin += "; jobs that workload.file does not name took its durations in order"
         if self.login.jobs_are_items:
             fields["item_details"] = self._job_details()

@@ -166,7 +166,7 @@ class LoginNode(Host, ClusterBridge):
         self._durations_ns[job.index], job.memory = self.needs.of(job)
         if job.components:  # which all last as long as the first
             self._durations_ns[job.index] = self._durations_ns[job.components[0].index]
-        if self.needs.strangers == [job]:  # the first job that the workload file does not name
+        if self.needs.unmatched == [job]:  # the first job that the workload file does not name
             self.queue.note(
                 f"workload.file has no job named {labels(job)[0]!r}, so such jobs take its durations in "
                 "order of submission; workload.jobs can give them their own"

@@ -68,7 +68,7 @@ class Needs:
     def __init__(self, recipe: Table, workload: Workload, seed: int) -> None:
         self._recipe, self._workload, self._seed = recipe, workload, seed
         self._uses: Counter[tuple[str, str]] = Counter()
-        self.strangers: list[Job] = []  # that the earlier run lacks, and that took another job's duration
+        self.unmatched: list[Job] = []  # that the earlier run lacks, and that took another job's duration
 
     def of(self, job: Job) -> Need:
         """Ask once for a job. Draws count the jobs of one pattern, so other jobs do not shift them."""
@@ -102,6 +102,6 @@ class Needs:
 
     def _by_number(self, job: Job) -> Need:
         if self._workload.earlier_jobs:
-            self.strangers.append(job)
+            self.unmatched.append(job)
         durations_ns = self._workload.duration_ns
         return Need(int(durations_ns[job.index % len(durations_ns)]))

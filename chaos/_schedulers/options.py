@@ -13,7 +13,7 @@ def refuse_option(command: str, option: str) -> NotSimulated:
     return NotSimulated(f"{command}: the option {option} is not simulated, so any answer would be a guess")
 
 
-class AboutItself(Exception):
+class HelpRequested(Exception):
     """The command is asked for its `version`, `help` or `usage`, and does nothing else."""
 
 
@@ -77,7 +77,7 @@ class GnuOptions:
                     command, known, word, rest
                 )
                 if name in ("version", "help", "usage"):
-                    raise AboutItself(name)
+                    raise HelpRequested(name)
                 found.add(name, f"{found[name]},{value}" if name in found and name in self._adding else value)
                 continue
             operands.append(word)

@@ -286,7 +286,7 @@ def anything(dice):
     expect(not story.broken_rules, "".join(story.broken_rules[:1]), document)
     for check, is_violated in story.verdicts(result.metrics["items"]).items():
         if check not in result.not_judged and not (
-            check == "truthful" and "taken for" in str(result.evidence)
+            check == "truthful" and "reported as written" in str(result.evidence)
         ):
             why = f"{check} is {'' if is_violated else 'not '}violated by the model: {result.evidence}"
             expect((check in result.violated) == is_violated, why, document)

@@ -115,6 +115,7 @@ CANDIDATES = [
     {"dist": "weibull", "mean": 2, "shape": 0.05},
     {"dist": "pareto", "min": 1, "shape": 0.05},
     "EIO",
+    *({"count": count, "per": per} for count, per in ((1, "1ns"), (2, "1m"), (10**7, "36500d"))),
     {"small": {"nodes": 1}, "large": {"nodes": 17}},
     *({"shape": shape} for shape in ("chain", "fan-in", "fan-out")),
     *({"shape": "layers", "width": width, "parents": 10**8} for width in (1, 3, 10**8)),
@@ -145,6 +146,7 @@ def scenarios(kind):
     def fault_at(site):
         absent = {"items": not site.has_item, "resources": not site.has_resource}
         absent |= {"paths": not site.has_path, "error": not site.has_path, "jobs": not site.lists_jobs}
+        absent |= {key: key not in site.own_keys for key in faults.OWN_KEYS}
         declared = [setting for setting in faults.SETTINGS if not absent.get(setting.name)]
         by = accepted(next(setting for setting in declared if setting.name == "by"))
         drawn = tables(declared, 4, site=st.just(site.name), effect=st.sampled_from(site.effects), by=by)

@@ -166,7 +166,7 @@ def test_a_payload_arrives_as_it_was_damaged(run_model, hit, policy, third):
                 seen.append((yield read(lambda: digit * 4)))
         """,
         faults=fault("read", nth=[3], **hit),
-        policies={"read": [policy, RETRY] if policy else []},
+        policies={"read": [policy, *[RETRY] * (policy["kind"] == "verify")] if policy else []},
     )
     assert run.metrics["as_expected"] == 1
 

@@ -106,6 +106,7 @@ HITS = [
 def test_every_fault_and_policy_ends_in_a_verdict(run_model, source, policy):
     source = source.replace('on="worker"', 'on="worker", payload=True').replace('"die"):', '"requeue"):')
     as_function = source.replace("job(item.duration", "job(lambda: env.timeout(1)")
+    own, ends_every_failure = {"kind": policy, **NEEDS.get(policy, {})}, policy in ("isolate", "fallback")
     hosts = itertools.cycle([[], [RESTART], [{"kind": "quarantine", "failures": 2}, RESTART]])
     for seed, (hit, at_host) in enumerate(
         zip(HITS, itertools.islice(hosts, len(policy), None), strict=False)
@@ -116,7 +117,7 @@ def test_every_fault_and_policy_ends_in_a_verdict(run_model, source, policy):
             workload={"items": 16},
             faults={"x": {**hit, "rate": 0.4}},
             policies={
-                "job": [{"kind": policy, **NEEDS.get(policy, {})}, {"kind": "retry"}, {"kind": "isolate"}],
+                "job": [own, {"kind": "retry"}, {"kind": "isolate"}][: 1 if ends_every_failure else 3],
                 "worker": at_host,
             },
         )

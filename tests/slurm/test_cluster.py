@@ -13,7 +13,7 @@ from workflows import needs_supervisor, run_workflow
 from chaos._errors import HarnessError, InputError
 from chaos._schedulers import slurm_conf
 from chaos._schedulers.hardware import Memory, Node
-from chaos._schedulers.options import AboutItself
+from chaos._schedulers.options import HelpRequested
 from chaos._schedulers.slurm import submission
 
 OWN = (Path(__file__).parent / "slurm.conf").read_text()
@@ -226,6 +226,6 @@ def test_every_option_that_starts_work_is_read_or_is_listed_as_changing_nothing(
     code = "".join((root / f"chaos/_schedulers/slurm/{name}.py").read_text() for name in names)
     for command, options in submission.OPTIONS.items():
         for flag in (flag for flag in options.simulated() if flag.startswith("--")):
-            with suppress(AboutItself):
+            with suppress(HelpRequested):
                 (name,) = options.parse(command, [flag.replace("[=]", "").replace("=", "=1")])[0]
                 assert f'"{name}"' in code or f"`--{name}`" in listed, name

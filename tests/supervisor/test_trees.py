@@ -108,7 +108,7 @@ def test_nodes_have_names_that_resolve(tmp_path, namespaces):
         run.nodes.add(["other"])
         start(run, tmp_path, python(code), node="node7")
         list(events(run))
-    assert (tmp_path / "main.out").read_text() == "node7 127.0.0.1 127.0.0.1\n"
+    assert (tmp_path / "main.out").read_text() == "node7 127.1.0.2 127.1.0.1\n"
 
 
 def test_the_gauges_of_proc_go_by_virtual_time(tmp_path, namespaces):

@@ -13,7 +13,8 @@ from chaos import InputError
 from chaos._campaign.one_run import judge, simulate
 from chaos._engine import kind_named
 from chaos._engine.plan import Watch
-from chaos._scenario.policies import POLICIES
+from chaos._scenario.policies import POLICIES, read_policies
+from chaos._settings import Reading
 
 GRAPH = {"shape": "layers", "width": 4, "parents": 2}
 WORK = {"items": 16, "duration": {"dist": "exponential", "mean": "1m"}, "graph": GRAPH}
@@ -58,6 +59,13 @@ def fault(site, effect, **more):
 
 def policy(kind):
     return {"kind": kind, **NEEDED.get(kind, {})}
+
+
+def can_act(kind, site, policies):
+    """A list in which one policy keeps another from ever acting is refused."""
+    reading = Reading()
+    read_policies({site: policies}, kind_named(kind).sites, reading)
+    return not any("can never act" in problem for _, problem in reading.problems)
 
 
 def small(kind, system=(), **sections):
@@ -128,7 +136,10 @@ def storms(draw):
         suitable = [name for name, built_in in POLICIES.items() if built_in.suits(site)]
         names = draw(st.lists(st.sampled_from(suitable), max_size=5))
         backstop = ["timeout", "retry", "isolate"] if not site.is_resource and draw(st.integers(0, 4)) else []
-        policies[site.name] = [policy(name) for name in names + backstop]
+        policies[site.name] = []
+        for name in names + backstop:
+            if can_act(kind, site.name, longer := [*policies[site.name], policy(name)]):
+                policies[site.name] = longer
     return small(kind, faults=faults, policies=policies)
 
 

@@ -30,11 +30,11 @@ typedef struct Rank {
     Breakpoint breakpoints[COUNT(KNOWN) + MOST_LOOPS]; /* one for each function, and then for loops */
     size_t loops;
     ARRAY(Range) code, shared; /* of those libraries, and the memory that others can write */
-    uint64_t useful_calls, stirs_seen;
+    uint64_t useful_calls, progress_seen;
     uint64_t seen; /* a hash of those calls and that memory, when it was last looked at */
 } Rank;
 
-static uint64_t stirs; /* a progress counter for all ranks: their useful calls, and the ends of their long waits */
+static uint64_t progress; /* a progress counter for all ranks: their useful calls, and the ends of their long waits */
 
 static void forget(Process *p) {
     if (!p->rank) return;
@@ -124,7 +124,7 @@ void rank_see_call(Thread *t) {
 }
 
 void rank_note_useful_call(Thread *t) {
-    if (t->process->rank) t->process->rank->useful_calls++, stirs++;
+    if (t->process->rank) t->process->rank->useful_calls++, progress++;
 }
 
 static const Breakpoint *breakpoint_at(Process *p, Address at) {
@@ -233,13 +233,14 @@ bool rank_pause(Thread *t) {
     Rank *rank = t->process->rank;
     if (!spin_is_due(t)) return false;
     bool is_long = t->spun > 10 * MILLISECOND;
-    if ((is_long && rank->stirs_seen != stirs) || (t->spun > 200 * MICROSECOND && ++t->pauses % PAUSES_A_LOOK == 0)) {
+    if ((is_long && rank->progress_seen != progress) ||
+        (t->spun > 200 * MICROSECOND && ++t->pauses % PAUSES_A_LOOK == 0)) {
         if (!is_long) survey(t);
         if (!(rank = t->process->rank)) return false;
         uint64_t seen = mix(hash_of_shared(t->process), rank->useful_calls);
-        if (seen != rank->seen) t->spun = 0, stirs += is_long;
+        if (seen != rank->seen) t->spun = 0, progress += is_long;
         rank->seen = seen;
-        rank->stirs_seen = stirs;
+        rank->progress_seen = progress;
     }
     spin_pause_for(t, MICROSECOND + MIN(t->spun / 16, SECOND + t->spun / 256), "a message from another MPI rank");
     return true;

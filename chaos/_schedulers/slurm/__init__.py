@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from chaos._schedulers.call import Call, Command, Failed, NotSimulated, Reply
-from chaos._schedulers.options import AboutItself, GnuOptions, Options
+from chaos._schedulers.options import GnuOptions, HelpRequested, Options
 from chaos._schedulers.sites import ACCOUNTING, CONTROLLER
 from chaos._schedulers.slurm import (
     accounts,
@@ -38,7 +38,7 @@ def _command(
         """None if the command gets no further than its options."""
         try:
             return options.parse(name, args, stop_at_operand=name in submission.OPTIONS)
-        except (AboutItself, Failed):
+        except (HelpRequested, Failed):
             return None
         except NotSimulated:  # unless the scenario has it ignored
             return Options(), list(args)
@@ -58,7 +58,7 @@ def _command(
     def run_or_describe(call: Call) -> Reply:
         try:
             return run(call)
-        except AboutItself as question:
+        except HelpRequested as question:
             flags = "".join(f"  {flag}\n" for flag in options.simulated())
             return Reply(
                 [

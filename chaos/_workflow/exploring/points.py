@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from chaos._engine.fault_templates import MOMENT, InjectionPoint, JobPlace, masked
+from chaos._engine.fault_templates import BETWEEN_EFFECTS, InjectionPoint, JobPlace, masked
 from chaos._runtime.file_faults import is_named
 from chaos._runtime.supervisor.layer import Effect, FileEvent
 from chaos._runtime.world import World
@@ -187,7 +187,7 @@ class Points:
         group = self._job_classes[job] if job else "", words, file_class(event.name), last.op
         return InjectionPoint(
             event.now,
-            MOMENT,
+            BETWEEN_EFFECTS,
             in_job=bool(job),
             where=f" {words} {event.name}",
             family=self._services.get(doer.node, ""),

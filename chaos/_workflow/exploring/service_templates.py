@@ -1,6 +1,6 @@
 """The faults that `explore` tries on services, on the network between nodes, and on HTTP."""
 
-from chaos._engine.fault_templates import MOMENT, Aim, FaultTemplate, InjectionPoint, Priority
+from chaos._engine.fault_templates import BETWEEN_EFFECTS, Aim, FaultTemplate, InjectionPoint, Priority
 from chaos._settings import Table
 
 _EARLY, _LATE = Priority.EARLY, Priority.LATE
@@ -21,7 +21,7 @@ def _request(at: InjectionPoint) -> Table:
 
 
 _ON_NODE = FaultTemplate("", Aim.KILL, {}, victims=_node, on_login=False, in_job=False)
-_AT_EFFECT = _ON_NODE._replace(points_at=(MOMENT,))
+_AT_EFFECT = _ON_NODE._replace(points_at=(BETWEEN_EFFECTS,))
 _A_WHILE = FaultTemplate("", Aim.OUTAGE, {}, ("service",), length_s=60, ends_within_run=True, first_at=1 / 3)
 _CUT_OFF = _A_WHILE._replace(fault=_DROP, on_login=False)
 _ON_LINK = FaultTemplate("", Aim.KILL, {}, victims=_link, only_if=lambda at: at.is_from_client)

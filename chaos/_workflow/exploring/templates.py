@@ -1,6 +1,6 @@
 """The faults that `explore` tries on a workflow's command, inside its jobs, and on its files."""
 
-from chaos._engine.fault_templates import MOMENT, Aim, FaultTemplate, Priority
+from chaos._engine.fault_templates import BETWEEN_EFFECTS, Aim, FaultTemplate, Priority
 
 _CRASH = {"effect": "crash"}
 _RESUMED = FaultTemplate(
@@ -10,10 +10,16 @@ _RESUMED = FaultTemplate(
     policies=({"kind": "restart", "after": "1m"},),
     advice="if it must be resumed in another way, as by unlocking first, give that line as system.resume",
 )
-_IN_A_JOB = FaultTemplate("", Aim.INSIDE, {}, (MOMENT,), in_job=True)
+_IN_A_JOB = FaultTemplate("", Aim.INSIDE, {}, (BETWEEN_EFFECTS,), in_job=True)
 _FILE_FAILS = FaultTemplate("", Aim.ONCE, {"effect": "fail", "error": "EIO"}, destroys_work=True)
 # A program whose own code cannot be read can do nothing about it.
 _CODE = (".sh", ".bash", ".py", ".pyc", ".R", ".pl", ".jl", ".nf", ".smk", "Snakefile", "Makefile")
+_STALE = _FILE_FAILS._replace(
+    fault={"effect": "fail", "error": "ESTALE"},
+    points_at=("file.read",),
+    spares=_CODE,
+    priority=Priority.LATE,
+)
 FAULT_TEMPLATES = {
     "main": (
         _RESUMED._replace(description="it is killed while a job runs, and resumed", points_at=("job",)),
@@ -24,12 +30,15 @@ FAULT_TEMPLATES = {
             priority=Priority.EARLY,
         ),
         _RESUMED._replace(
-            description="it is killed{where}, and resumed", points_at=(MOMENT,), on_login=True, tries=3
+            description="it is killed{where}, and resumed",
+            points_at=(BETWEEN_EFFECTS,),
+            on_login=True,
+            tries=3,
         ),
         _RESUMED._replace(
             description="it loses power{where}, and is resumed",
             fault={"effect": "power-loss"},
-            points_at=(MOMENT,),
+            points_at=(BETWEEN_EFFECTS,),
             on_login=True,
             needs_resuming=True,
             tries=6,
@@ -56,7 +65,7 @@ FAULT_TEMPLATES = {
             "the nodes die under a job{where}",
             Aim.KILL,
             _CRASH | {"repair": "5m"},
-            (MOMENT,),
+            (BETWEEN_EFFECTS,),
             destroys_work=True,
             seen_as="second start",
             in_job=True,
@@ -87,6 +96,6 @@ FAULT_TEMPLATES = {
         ),
     ),
     # A program cannot tell most failures here from a file that is not there.
-    "file.open": (),
-    "file.stat": (),
+    "file.open": (_STALE._replace(description="{path} gives a stale handle when it is opened"),),
+    "file.stat": (_STALE._replace(description="{path} gives a stale handle when it is looked at"),),
 }

@@ -6,14 +6,23 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from chaos._engine.fault_templates import MOMENT, Aim, FaultTemplate, InjectionPoint, Priority, masked
+from chaos._engine.fault_templates import (
+    BETWEEN_EFFECTS,
+    Aim,
+    FaultTemplate,
+    InjectionPoint,
+    Priority,
+    masked,
+)
 from chaos._engine.plan import covers
 from chaos._settings import Table
 from chaos._units import SECOND_NS, format_duration
 
 Thing = TypeVar("Thing")
 _HELD_NS = 10 * SECOND_NS  # an operation is held up this long, so that a kill can come in the middle of it
-_HELD_BRIEFLY_NS = SECOND_NS // 100  # shorter at a `MOMENT`, so that the code's own timeouts do not fire
+_HELD_BRIEFLY_NS = (
+    SECOND_NS // 100
+)  # shorter at a `BETWEEN_EFFECTS`, so that the code's own timeouts do not fire
 _TRIP_NS = SECOND_NS // 1000  # the one-way latency added to a connection, so that a fault can land within it
 
 
@@ -81,13 +90,15 @@ class Injection(NamedTuple):
         at, holding = self.at, self.template.holding
         if at.site == "network":
             return self._holds_on_link()
-        if at.site == MOMENT and not at.held_at:
+        if at.site == BETWEEN_EFFECTS and not at.held_at:
             return [], 0
-        if at.site != MOMENT and holding is None:
+        if at.site != BETWEEN_EFFECTS and holding is None:
             return [], _HELD_NS // 2 * (at.site == "job")
-        held_ns = _HELD_BRIEFLY_NS if at.site == MOMENT else _HELD_NS
+        held_ns = _HELD_BRIEFLY_NS if at.site == BETWEEN_EFFECTS else _HELD_NS
         hold = {"site": at.held_at or at.site, "effect": "delay", "by": _exact(held_ns)} | (holding or {})
-        return [hold | self._select_operation(held_ns // 4 if at.site == MOMENT else SECOND_NS)], held_ns // 2
+        return [
+            hold | self._select_operation(held_ns // 4 if at.site == BETWEEN_EFFECTS else SECOND_NS)
+        ], held_ns // 2
 
     def _holds_on_link(self) -> tuple[list[Table], int]:
         """Delays a connection that takes no virtual time, so that a fault can follow its handshake."""
@@ -166,7 +177,7 @@ def _suits(site: str, template: FaultTemplate, at: InjectionPoint) -> bool:
 
 def _file_class(at: InjectionPoint) -> str:
     """A file at the top of the program's folder is a class of its own, since it likely has its own code."""
-    if at.path is None or at.in_job or at.site == MOMENT:
+    if at.path is None or at.in_job or at.site == BETWEEN_EFFECTS:
         return ""
     return "/" if "/" in at.path else masked(at.path)
 

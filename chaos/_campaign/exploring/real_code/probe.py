@@ -11,13 +11,13 @@ import msgspec
 from chaos._campaign.exploring.common.case import Case, Trial, trial_of
 from chaos._campaign.one_run import simulate, variant_of
 from chaos._core.records.ledger import Claim, ItemState, What
-from chaos._engine.fault_templates import MOMENT, InjectionPoint, masked
+from chaos._engine.fault_templates import BETWEEN_EFFECTS, InjectionPoint, masked
 from chaos._engine.outcome import Outcome, entries
 from chaos._engine.plan import Plan, Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-_MOST_POINTS, _MOST_MOMENTS, _MOST_GROUPS = 24, 5, 500  # the first two are for each group
+_MOST_POINTS, _MOST_BETWEEN_EFFECTS, _MOST_GROUPS = 24, 5, 500  # the first two are for each group
 
 
 class RealCase(Case, frozen=True, kw_only=True):
@@ -127,7 +127,7 @@ def _thinned(points: list[InjectionPoint]) -> list[InjectionPoint]:
     kept = [
         own[place]
         for own in sorted(groups.values(), key=lambda own: own[0].rank)[:_MOST_GROUPS]
-        for most in [_MOST_POINTS if own[0].site != MOMENT else _MOST_MOMENTS]
+        for most in [_MOST_POINTS if own[0].site != BETWEEN_EFFECTS else _MOST_BETWEEN_EFFECTS]
         for place in sorted({step * (len(own) - 1) // (most - 1) for step in range(most)})
     ]
     return sorted(kept, key=lambda one: one.time_ns)
