@@ -4,7 +4,7 @@ cimport cython
 cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t
 
-from chaos._core.base.draws cimport BEYOND_NS, later
+from chaos._core.base.draws cimport BEYOND_NS
 from chaos._core.base.sorted_rows cimport comes_before
 from chaos._core.base.table cimport Fifo, Table
 from chaos._core.kernel.calendar cimport WHOLE_MACHINE
