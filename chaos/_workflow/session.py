@@ -36,9 +36,10 @@ _LATER_S = "0.000737113"  # mktemp makes its names from the monotonic clock, and
 
 def inherited_environment() -> dict[str, str]:
     """The caller's, without what says that we run inside a real job."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")} | {
-        "TZ": "UTC"
-    }
+    env = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
+    if not {"/usr/local/bin", "/usr/bin", "/bin"}.intersection(folders := os.get_exec_path()):
+        env["PATH"] = os.pathsep.join([*folders, str(OWN_FOLDER / "bin")])  # where shells then find `sbatch`
+    return env | {"TZ": "UTC"}
 
 
 def run_once(

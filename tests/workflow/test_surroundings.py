@@ -1,6 +1,7 @@
 """What a run finds around it, what it cannot reach, and what it leaves behind."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -120,3 +121,14 @@ def test_the_time_limit_of_a_job_that_has_ended_does_not_prolong_the_run(tmp_pat
     result, _ = run_workflow(tmp_path, script, workload={"duration": 0})
     assert (result.metrics["items"], result.metrics["succeeded"]) == (2, 1)
     assert 100 <= result.metrics["makespan_s"] < 600
+
+
+def test_the_scheduler_is_found_along_a_path_without_the_systems_folders(
+    tmp_path, tmp_path_factory, monkeypatch
+):
+    tools = tmp_path_factory.mktemp("tools")
+    for name in ("bash", "sh"):
+        (tools / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(tools))
+    run, _ = run_workflow(tmp_path, 'sbatch -W --wrap "echo 1 > total"', system={"outputs": ["total"]})
+    assert (run.verdict, run.inconclusive) == ("pass", None)
