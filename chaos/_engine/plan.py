@@ -150,6 +150,7 @@ class Watch(NamedTuple):
     progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed
     read: Callable[[frozenset[Input]], None] | None = None  # told of the real files that real code has used
     keep: Path | None = None  # a folder in which to save what real code has written
+    is_last: bool = False  # no run follows, so nothing is recorded for one to reuse
     # The two exceptions, for a search.
     most_idle_calls: int | None = None  # real code that makes so many with no progress is stopped unjudged
     may_approximate: bool = False  # a job may be replayed at another time, with another id

@@ -26,7 +26,7 @@ from chaos._runtime.supervisor import client as supervisor
 from chaos._runtime.world import JOB_COLUMNS
 from chaos._schedulers import configuration, hours, needs
 from chaos._settings import Key, Reading, Table
-from chaos._workflow.baselines import Baselines
+from chaos._workflow.baselines import Baseline, Baselines
 from chaos._workflow.exploring.service_templates import SERVICE_TEMPLATES
 from chaos._workflow.exploring.templates import FAULT_TEMPLATES
 from chaos._workflow.judging import VERSION, addresses
@@ -137,16 +137,19 @@ class WorkflowKind(Kind):
             self._baselines.get(plan, seed, workload, is_traced=watch.may_be_drawn) if has_faults else None
         )
         guide, tapes, own = known.facts if known else None, Tapes(), watch._replace(read=inputs.update)
-        outcome, facts, history = (
-            run_and_replay(plan, seed, workload, own, known.facts, known.tapes)
-            if known
-            else run_and_tape(plan, seed, workload, own, tapes)
-        )
+        if known:
+            outcome, facts, history = run_and_replay(plan, seed, workload, own, known.facts, known.tapes)
+            baseline = known
+        elif watch.is_last and not watch.read:
+            outcome, facts, history = run_once(plan, seed, workload, watch)
+            baseline = Baseline(plan, seed, workload, facts)
+        else:
+            outcome, facts, history = run_and_tape(plan, seed, workload, own, tapes)
+            baseline = self._baselines.get(plan, seed, workload, facts, inputs, tapes)
         unlogged = amended(plan, settings=plan.settings | {"log": None})
         unwatched = Watch(injection_points=watch.injection_points)  # they change the stopped calls
         if plan.settings["twice"] and not outcome.no_verdict:
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
-        baseline = known or self._baselines.get(plan, seed, workload, facts, inputs, tapes)
         outcome.baseline_activity = guide.activity if guide else None
         needed = None if baseline.facts.failure else baseline.facts.useful_hours
         hours.settle(outcome.metrics, needed, plan.settings["price"])

@@ -64,6 +64,7 @@ class Campaign:
         self.is_counting = True  # whether the tasks now asked for are among those
         self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []
+        self._has_one_round = command == "run"  # a sweep or a search goes on from its answers
         self._journal: Journal | None = None
         self._cluster: DaskClient | None = None
         self._workers: LocalWorkers | None = None
@@ -162,7 +163,7 @@ class Campaign:
                 raise _Outgrown
             self._tell(part / max(whole, 1))
 
-        watch = Watch(progress=on_progress)
+        watch = Watch(progress=on_progress, is_last=self._has_one_round and len(self.answers) == 1)
         while backlog and time.monotonic() < deadline:
             task = backlog.take_one()
             try:
