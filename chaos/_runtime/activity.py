@@ -33,7 +33,7 @@ def activity_of(
             for node in attempt.places if attempt.start_ns is not None else ():
                 by_node.setdefault(node, []).append(_running(attempt)._replace(words=name))
     nodes = [Lane(name, periods, []) for name, periods in services.items()]
-    nodes += [Lane(login.queue.config.nodes[node].name, by_node[node], []) for node in sorted(by_node)]
+    nodes += [Lane(login.queue.config.node(node).name, by_node[node], []) for node in sorted(by_node)]
     return Activity(
         login.now_ns,
         Lane(LOGIN, command, []),

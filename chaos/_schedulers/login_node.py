@@ -242,7 +242,7 @@ class LoginNode(Host, ClusterBridge):
         self.queue.started(started, dict(sorted(places.items())))
         self.tell(
             started,
-            f"starts on {self.queue.config.nodes[min(places)].name}{' and others' * (len(places) > 1)}",
+            f"starts on {self.queue.config.node(min(places)).name}{' and others' * (len(places) > 1)}",
         )
         if script_in_ns is not None:
             self.call_at(self.now_ns + script_in_ns, partial(self._begin_work, started, started.attempt))
