@@ -47,18 +47,18 @@ def _is_harmless(name: str, value: str) -> bool:
     return all(_is_path(part) or os.path.exists(part) for part in value.split(os.pathsep) if part)
 
 
-@lru_cache(1)
-def _hider(environment: tuple[tuple[str, str], ...]) -> Hide:
+@lru_cache(2)
+def _hider(environment: tuple[tuple[str, str], ...], telling: int) -> Hide:
     names: dict[str, str] = {}
     for name, value in sorted(environment, key=lambda pair: (not _SECRET_NAME.search(pair[0]), pair[0])):
         if not _is_harmless(name, value):
             # Quoting, and showing a line at a time, break a value up at these characters.
-            pieces = [piece for piece in re.split(r"""[\s'"\\]+""", value) if len(piece) >= _TELLING]
+            pieces = [piece for piece in re.split(r"""[\s'"\\]+""", value) if len(piece) >= telling]
             for piece in (value.strip(), *pieces):
                 names.setdefault(piece, name)
     values = sorted(filter(None, names), key=len, reverse=True)
     starts = (
-        re.escape(value[:_TELLING]) if len(value) >= _TELLING else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
+        re.escape(value[:telling]) if len(value) >= telling else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
         for value in values
     )
     start = re.compile("|".join(starts) or "(?!)")
@@ -78,9 +78,9 @@ def _hider(environment: tuple[tuple[str, str], ...]) -> Hide:
     return hide
 
 
-def hider() -> Hide:
-    """For the environment as it is now."""
-    return _hider(tuple(os.environ.items()))
+def hider(telling: int = _TELLING) -> Hide:
+    """For the environment as it is now. The first `telling` characters of a value count as the value."""
+    return _hider(tuple(os.environ.items()), telling)
 
 
 def with_references(value: Any) -> Any:

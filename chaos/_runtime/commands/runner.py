@@ -18,7 +18,9 @@ from chaos._schedulers.call import BackgroundCommand, Call, Choice, Command, Fai
 from chaos._schedulers.login_node import LoginNode
 from chaos._schedulers.needs import matches
 from chaos._schedulers.sites import site_of
+from chaos._secrets import hider
 
+_NAME_COLUMN_WIDTH = 8  # `squeue` cuts the name of a job to this, and that name may be a secret
 _MOST_CALLS = 20_000
 
 
@@ -145,6 +147,7 @@ class CommandRunner:
         self.count = 0
         self.used: set[str] = set()  # their names
         self.calls: list[Instant] = []  # the first ones
+        self._hide = hider(_NAME_COLUMN_WIDTH)
         self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field or job it aims at
         self.injection_points: list[InjectionPoint] = []  # of a traced run, for `Outcome.injection_points`
         self._faults = faults
@@ -184,7 +187,7 @@ class CommandRunner:
         for fault in sorted({*running.hit_by, answer.fault} - {-1}, reverse=True):
             if (keys := self._faults[fault].values)["effect"] == "warn":
                 reply = replace(reply, error=f"{keys['message']}\n{reply.error}")
-        said = f"exited {reply.code}: {(reply.error or reply.text).strip()[:200]!r}"
+        said = f"exited {reply.code}: {self._hide((reply.error or reply.text).strip()[:200])!r}"
         if reply.rest is not None:
             said = said.replace("exited 0", "goes on", 1).removesuffix(": ''")
         if max(answer.fault, running.outage_fault) >= 0:
