@@ -31,6 +31,7 @@ class GroupShrinker:
         self._results: dict[str, Failure | None] = {}  # a run takes seconds, so none is made twice
         self._too_short_s = 0  # the longest outage that is known not to cause this failure
         self._harmless_s = 0  # the longest that causes none at all
+        self._is_cheap = self._found.probe.calls <= _CHEAP_CALLS
 
     def shrink(self, has_own_faults: bool) -> None:
         group, injections = self._group, self._found.injections
@@ -39,12 +40,9 @@ class GroupShrinker:
             add_to_groups(self._groups, alone, group.descriptions)
             return
         start = Candidate(injections, has_own_faults)
-        is_cheap = self._found.probe.calls <= _CHEAP_CALLS
-        for simpler in shrink(
-            start, [self._without_own_faults, *[self._shorter] * is_cheap], self._fails_alike
-        ):
+        for simpler in shrink(start, [self._without_own_faults, self._shorter], self._fails_alike):
             group.best = self._results[repr(simpler)] or group.best
-        group.survives_s = self._harmless_s if injections[-1].length_s and is_cheap else None
+        group.survives_s = self._harmless_s if injections[-1].length_s and self._is_cheap else None
 
     def _fails_alike(self, candidate: Candidate) -> bool:
         if (key := repr(candidate)) not in self._results:
@@ -60,9 +58,13 @@ class GroupShrinker:
             yield candidate._replace(with_own=False)
 
     def _shorter(self, candidate: Candidate) -> Iterator[Candidate]:
-        """A bisection, which begins with the shortest outage, since most code survives none."""
+        """A bisection, which begins with the shortest outage, since most code survives none.
+
+        If runs are costly, it ends there.
+        """
         *earlier, last = candidate.injections
-        while lengths := [length for length in _LENGTHS_S if self._too_short_s < length < last.length_s]:
+        choices = _LENGTHS_S if self._is_cheap else _LENGTHS_S[:1]
+        while lengths := [length for length in choices if self._too_short_s < length < last.length_s]:
             length_s = lengths[len(lengths) // 2 if self._too_short_s else 0]
             yield (tried := candidate._replace(injections=(*earlier, last._replace(length_s=length_s))))
             self._too_short_s = length_s  # the shrinker asks for more only if it was rejected
