@@ -34,7 +34,9 @@ fi
 ours=$work/ours && rm -rf "$ours" && mkdir -p "$ours"/src/{chaos/{_core/supervisor/client,_runtime/supervisor,_schedulers},tests,programs}
 built=$ours/src/chaos/_core/supervisor
 cp chaos/_runtime/supervisor/*.py "$ours/src/chaos/_runtime/supervisor"
-cp --parents chaos/_fingerprints.py chaos/_schedulers/files.py "$ours/src"
+cp --parents chaos/_fingerprints.py chaos/_schedulers/{files,hardware,jobs,processes}.py "$ours/src"
+"${PYTHON:-python3}" -m pip install --quiet --target "$ours/src" --only-binary :all: --platform manylinux2014_aarch64 \
+    --python-version "$(basename "$root"/usr/lib/python3.*/ | cut -c7-)" msgspec
 cp _core/supervisor/client/protocol.h "$built/client"
 for package in chaos chaos/_core chaos/_runtime; do : >"$ours/src/$package/__init__.py"; done
 cp -R tests/supervisor tests/supervised.py "$ours/src/tests"
