@@ -93,6 +93,7 @@ class JobAttempt:
     gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
     steps: list[Step] = field(default_factory=list)
     timers: list[int] = field(default_factory=list)  # the calls that its time limit has set
+    local_folder: str | None = None  # the name of the one that it has on each node, until it leaves them
     failed_node: int | None = None
     is_preempted: bool = False  # it has been chosen, and may be in its time of grace
     is_due: bool = False  # its duration has passed, and it waits for the other components to start

@@ -72,6 +72,9 @@ class Processes(Protocol):
     def make_local_folder(self, name: str, nodes: Sequence[str]) -> Path:
         """Makes a folder on each of the nodes. Returns the one path under which each finds its own."""
 
+    def remove_local_folder(self, name: str, nodes: Sequence[str]) -> None:
+        """With all that it holds."""
+
     def signal(self, handle: object, number: int, whole_tree: bool) -> None:
         """Signals the first process, or all that are left of its tree. It is no error if none is."""
 

@@ -417,6 +417,9 @@ class Queue:
             return
         job.holding = None
         self._withdraw(job)
+        if attempt.local_folder:
+            nodes = [self.config.node(node).name for node in attempt.places]
+            self.steps.remove_local_folder(attempt.local_folder, nodes)
         for node, count in attempt.held.items():
             self.free[node] += count
         self._gpus_taken -= {(node, number) for node, numbers in attempt.gpus.items() for number in numbers}

@@ -67,6 +67,10 @@ class Steps:
         assert self._processes is not None
         return self._processes.make_local_folder(name, nodes)
 
+    def remove_local_folder(self, name: str, nodes: Sequence[str]) -> None:
+        assert self._processes is not None
+        self._processes.remove_local_folder(name, nodes)
+
     def launch(self, step: Step, launches: Sequence[Launch]) -> None:
         assert self._processes is not None
         if running := self._running.get(step):

@@ -23,6 +23,7 @@ bool layer_is_off(void);
 int layer_open(Tree *tree, const char *path, int flags, mode_t mode);
 int layer_open_folder(Tree *tree, const char *path);
 int layer_make_folder(const char *path);
+int layer_remove_all(const char *path);
 int layer_write(const char *path, int flags, mode_t mode, const char *data, size_t size);
 int layer_describe(const char *path, bool follow, Bytes *message);
 int layer_list(const char *path, Bytes *message);

@@ -179,6 +179,7 @@ typedef struct {
     char path[PATH_MAX]; /* at which to make it */
 } Creation;
 int creation_begin(Thread *t, const Found *found, bool is_regular, Creation *creation);
+void name_remove_all(Entry *entry);
 int name_repeat(Tree *tree, FileEffect effect, Entry *from, Entry *to);
 File *creation_end(Tree *tree, const Found *found, const Creation *creation);
 PathHandler path_make_folder, path_make_node, path_make_symlink, path_unlink, path_remove_folder, path_rename,

@@ -103,11 +103,21 @@ static int require_empty(File *folder) {
 static void drop_name(Tree *tree, Entry *entry) {
     File *file = entry->file;
     record(tree, EFFECT_REMOVE, file, 0, 0, NULL);
-    unsynced_note_name(tree->node, entry);
+    if (tree) unsynced_note_name(tree->node, entry);
     count_folder(entry->folder, file, -1);
     file->status.st_nlink = is_folder(file) || !file->status.st_nlink ? 0 : file->status.st_nlink - 1;
     dates_note_status_changed(file);
     if (!file->status.st_nlink && !unsynced_holds(file)) store_drop(file);
+}
+
+/* For the client: as `rm -rf` run by root, but it leaves alone whatever is not in the layer. */
+void name_remove_all(Entry *entry) {
+    File *file = entry->file;
+    if (!file || is_real(entry)) return;
+    for (size_t i = 0; i < file->entries.count; i++) name_remove_all(file->entries.items[i]);
+    notify_removed(entry);
+    drop_name(NULL, entry);
+    entry_set(entry, NULL);
 }
 
 /* For a name that is really there: makes the call on the real paths. */

@@ -71,6 +71,14 @@ int layer_make_folder(const char *path) {
     return 0;
 }
 
+int layer_remove_all(const char *path) {
+    Found found;
+    int error = walk(NULL, AT_FDCWD, path, NAME_ONLY, &found);
+    if (error || !found.file || !found.entry) return error ? error : -ENOENT;
+    name_remove_all(found.entry);
+    return 0;
+}
+
 /* Makes the file if it is missing. `flags` is O_APPEND or O_TRUNC. */
 int layer_write(const char *path, int flags, mode_t mode, const char *data, size_t size) {
     struct stat actual;

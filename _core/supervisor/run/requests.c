@@ -204,6 +204,11 @@ static void make_folder(void) {
     end_reply(&reply, layer_make_folder(take_text()));
 }
 
+static void remove_all(void) {
+    Bytes reply = begin_reply();
+    end_reply(&reply, layer_remove_all(take_text()));
+}
+
 static void reply_with(void (*fill)(Bytes *)) {
     Bytes reply = begin_reply();
     fill(&reply);
@@ -271,6 +276,7 @@ void request_serve(void) {
         [REQUEST_LIST_FOLDER] = list_folder,
         [REQUEST_WRITE_FILE] = write_file,
         [REQUEST_MAKE_FOLDER] = make_folder,
+        [REQUEST_REMOVE_ALL] = remove_all,
         [REQUEST_RECORD] = send_record,
         [REQUEST_INPUTS] = inputs,
         [REQUEST_CHANGES] = changes,

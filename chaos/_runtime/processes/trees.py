@@ -102,6 +102,12 @@ class Trees:
                     self._layer.make_folder(folder)
         return LOCAL / THIS_NODE / name
 
+    def remove_local_folder(self, name: str, nodes: Sequence[str]) -> None:
+        for node in nodes:
+            self._local_folders.discard(LOCAL / node / name)
+            with contextlib.suppress(OSError):  # the job may have removed it
+                self._layer.remove_all(LOCAL / node / name)
+
     def on_message(self, event: events.Message) -> None:
         if listener := self._listeners.get(event.tree):
             listener(event.data, partial(self._supervisor.post, event.channel, event.mailbox))

@@ -105,6 +105,10 @@ class Layer:
         """Raises OSError."""
         self._call(_Request.MAKE_FOLDER, path)
 
+    def remove_all(self, path: Path) -> None:
+        """With all that it holds, whatever the permissions. No real file is touched. Raises OSError."""
+        self._call(_Request.REMOVE_ALL, path)
+
     def record(self, *, whole: bool = False) -> list[FileEvent]:
         """All that was done with files, in order.
 

@@ -102,12 +102,13 @@ def of_allocation(call: Call, job: Job) -> dict[str, str]:
 
 def local_folder(call: Call, job: Job) -> dict[str, str]:
     """Makes a folder for this attempt on each of the job's nodes, and returns the variable that names it."""
-    nodes = [
-        call.queue.config.node(node).name for one in job.components or [job] for node in one.attempt.places
-    ]
+    attempts = [one.holding for one in job.components or [job] if one.holding]
+    nodes = [call.queue.config.node(node).name for attempt in attempts for node in attempt.places]
     name = f"job{job.group if job.components else job.id}" + f".{len(job.attempts) - 1}" * (
         len(job.attempts) > 1
     )
+    for attempt in attempts:
+        attempt.local_folder = name
     return {"SLURM_TMPDIR": str(call.queue.steps.make_local_folder(name, nodes))}
 
 

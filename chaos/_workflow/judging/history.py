@@ -120,8 +120,10 @@ class History:
         writes = self.work[attempt].writes if attempt else {}
         if event.op == "remove":
             self.files.pop(event.path, None)
-            if file in writes and writes[file].path == event.path:
-                del writes[file]
+            # What the scheduler wipes at a job's end, the job has not left.
+            for own in [writes] if event.tree else [self.work[one].writes for one in file.writers]:
+                if file in own and own[file].path == event.path:
+                    del own[file]
             return
         self.files[event.path] = file
         file.contributors |= self._carried.pop((event.tree, event.path), set())
