@@ -116,7 +116,7 @@ class LoginNode(Host, ClusterBridge):
 
     def count_blocked(self) -> None:
         """The cluster knows nothing of jobs that are held or wait for others, but they too can leak."""
-        blocked = sum(job.holding is None for job in self.queue.blocked.values())
+        blocked = sum(job.holding is None for job in self.queue.admission.blocked.values())
         self.k.ledger.gauge("jobs held or blocked in the queue", -1).adjust(blocked)
 
     def freeze_hung_jobs(self) -> None:

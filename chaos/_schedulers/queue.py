@@ -1,65 +1,35 @@
-"""The life of jobs: submitted, held back, started, stopped, requeued and ended.
+"""The life of jobs: submitted, started, stopped, requeued and ended.
 
-Which nodes a job gets, and when, is up to the `Cluster`.
+Whether a job may start is up to `Admission`. Which nodes it then gets, and when, is up to the `Cluster`.
 """
 
-import itertools
 import math
 import signal
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from chaos._engine.plan import LACKS_MEMORY
 from chaos._errors import HarnessError
-from chaos._schedulers.components import separate_nodes
+from chaos._schedulers.admission import Admission
+from chaos._schedulers.cluster import Cluster
 from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.files import Files
-from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, JobAttempt, Request, Step
-from chaos._schedulers.outages import Outages
+from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Job, JobAttempt, Step
+from chaos._schedulers.occupancy import Occupancy
 from chaos._schedulers.processes import Processes
-from chaos._schedulers.steps import Steps, Timers
+from chaos._schedulers.steps import Steps
 from chaos._units import SECOND_NS
 
-_BACKFILL_EVERY_NS = 30 * SECOND_NS
 # Slurm lets the credentials of a requeued job expire before it may start again.
 _REQUEUE_DELAY_NS = {"slurm": 121 * SECOND_NS, "condor": 0}
 _REASONS = {
     "TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "DEADLINE": "DeadLine", "OUT_OF_MEMORY": "OutOfMemory",
 }  # fmt: skip
 _OWN_ENDS = ("COMPLETED", "FAILED", "OUT_OF_MEMORY")  # the scheduler has not stopped such a job
-
-
-class Cluster(Timers, Protocol):
-    """Runs jobs on nodes, and tells the queue through `started` and `ended`."""
-
-    outages: Outages
-
-    def accept(self, job: Job) -> None:
-        """The job is new, or is active again after it had ended."""
-
-    def enqueue(self, job: Job) -> None: ...
-    def withdraw(self, job: Job) -> None:
-        """Takes the job out, whether it waits or runs. It is no error if it is out already."""
-
-    def end_work(self, job: Job, error: str | None) -> None:
-        """The job's processes have ended. It is no error if it is out already."""
-
-    def start_step(self, job: Job, step: Step, launch: Callable[[], None]) -> None:
-        """Calls `launch`, unless a fault keeps the step's tasks from starting."""
-
-    def fit(self, request: Request, /, *, now: bool) -> dict[int, int] | None:
-        """Processors by node, if the request fits in what is free now, or else in an empty cluster."""
-
-    def start_delay_ns(self, job: Job) -> int: ...
-    def is_down(self, node: int) -> bool: ...
-    def set_drained(self, node: int, is_drained: bool, kills: bool = False) -> None:
-        """A drained node takes no new job. With `kills`, those that it has are lost as in a crash."""
-
-    def tell(self, job: Job, news: str) -> None: ...
 
 
 class Queue:
@@ -76,25 +46,18 @@ class Queue:
         self.cluster, self.config, self.user, self.files = cluster, config, user, files
         self.runs_jobs = processes is not None
         self.steps = Steps(cluster, processes)
-        self.free = [node.cores for node in config.nodes]
-        self.drained: dict[
-            int, tuple[str, str, int]
-        ] = {}  # by node: DRAIN or DOWN, the reason, and since when
+        self.admission = Admission(cluster, config, partial(self._give_up, state="CANCELLED"))
+        self.occupancy = Occupancy(config)
+        self.drained: dict[int, tuple[str, str, int]] = {}  # by node: DRAIN or DOWN, why, and since when
         self.jobs: list[Job] = []
         self.active: dict[int, Job] = {}  # by index
-        self.blocked: dict[int, Job] = {}  # those of them that may not start, whatever is free
-        self.licenses_taken: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()  # for metrics that commands keep
         self.memory: dict[str, Any] = {}  # for commands that keep state of their own
         self.notes: dict[str, None] = {}  # what the scenario's author should know, each once and in order
         self.on_note: Callable[[str], object] = bool
         self.next_id = config.first_id
         self._by_id: dict[int, list[Job]] = {}
-        self._admitted: Counter[int] = Counter()  # by group: its jobs that are in the cluster
-        self._folded: Counter[int] = Counter()  # likewise, its folded tasks
-        self._looked_at_ns: dict[int, int] = {}  # by index: when the scheduler first looks at the job
-        self._gpus_taken: set[tuple[int, int]] = set()  # node and number
-        self._alarms_ns: set[int] = set()
+        self._folded: Counter[int] = Counter()  # by group: its folded tasks
 
     @property
     def now_ns(self) -> int:
@@ -135,9 +98,9 @@ class Queue:
             self._activate(job)
         self._by_id[group], self._folded[group] = list(jobs), len(jobs) * folded
         for job in jobs:
-            self._wait_for_scheduler(job)
+            self.admission.wait_for_scheduler(job)
         self.cluster.tell(jobs[0], "submitted" if len(jobs) == 1 else f"submitted, the first of {len(jobs)}")
-        self._admit(jobs)
+        self.admission.admit(jobs)
 
     def cancel(self, *jobs: Job) -> None:
         jobs = tuple(job for job in jobs if job.end_ns is None)
@@ -148,7 +111,7 @@ class Queue:
         self._folded -= folded
         for job in sorted(jobs, key=lambda job: job.holding is not None):  # or an end would admit the waiting
             self._stop(job, "CANCELLED")
-        self._admit()
+        self.admission.admit()
 
     def reconsider(self, jobs: Sequence[Job]) -> None:
         """Call this after changing what the jobs ask for, or their holds."""
@@ -157,14 +120,14 @@ class Queue:
                 job.reason = job.hold or "None"
                 self._watch_limit(job)
             elif job.attempt.state == "PENDING" and job.holding is None:
-                self._block(job)
-                self._wait_for_scheduler(job)
-        self._admit(jobs)
+                self.admission.block(job)
+                self.admission.wait_for_scheduler(job)
+        self.admission.admit(jobs)
 
     def take_back(self, job: Job) -> None:
         """Call this before changing a waiting job's licences, and `reconsider` after."""
         if job.holding is None:
-            self._block(job)
+            self.admission.block(job)
 
     def requeue(self, job: Job, state: str = "REQUEUED") -> None:
         """Ends the job's attempt in that state, even if it had ended, and puts the job in the queue again."""
@@ -181,14 +144,14 @@ class Queue:
         for other in job.components:
             if len(other.attempts) < len(job.attempts):
                 self.requeue(other, state)
-        self._admit([job])
+        self.admission.admit([job])
 
     def drain(self, node: int, state: str | None, reason: str = "") -> None:
         """An administrator sets the node to DRAIN or DOWN, or with None puts it back."""
         self.drained.pop(node, None)
         self.drained |= {node: (state, reason, self.now_ns)} if state else {}
         self.cluster.set_drained(node, bool(state), kills=state == "DOWN")
-        self._admit()
+        self.admission.admit()
 
     def unfold(self, job: Job) -> None:
         """Gives a task an id of its own. The last to get one keeps the array's."""
@@ -238,17 +201,13 @@ class Queue:
     def started(self, job: Job, held: Mapping[int, int]) -> None:
         self.unfold(job)
         attempt = job.holding = job.attempt
-        attempt.state, attempt.start_ns, attempt.held, job.reason = "RUNNING", self.now_ns, held, "None"
-        nodes = itertools.chain(held, itertools.count(len(self.config.nodes)))
-        attempt.places = dict(zip(nodes, job.request.granted, strict=False)) or held
-        attempt.gpus = self._take_gpus(job.request, attempt.places)
-        for node, count in held.items():
-            self.free[node] -= count
+        attempt.state, attempt.start_ns, job.reason = "RUNNING", self.now_ns, "None"
+        self.occupancy.take(attempt, job.request, held)
         self._watch_limit(job)
         job.work.prepare(job)
         if job.components and job.components[0].attempt.is_due:
             self.cluster.call_at(0, partial(self.begin, job.components[0]))
-        self._admit()
+        self.admission.admit()
 
     def begin(self, job: Job) -> None:
         """The job's duration has passed."""
@@ -332,7 +291,7 @@ class Queue:
         else:
             self._stop(job, state)
         self._end_other_components(job, attempt)
-        self._admit()
+        self.admission.admit()
 
     def _end_other_components(self, job: Job, attempt: JobAttempt) -> None:
         """They end with the first, or with one that a fault has hit."""
@@ -366,8 +325,8 @@ class Queue:
             self._leave_if_empty(job)
         else:
             job.work.interrupt(job, state)
-            self._block(job)
-            del self.blocked[job.index]
+            self.admission.block(job)
+            del self.admission.blocked[job.index]
             self._close(job, state)
             if job.holding is None:
                 self._deactivate(job)
@@ -416,18 +375,16 @@ class Queue:
         if job.holding is not attempt:
             return
         job.holding = None
-        self._withdraw(job)
+        self.admission.withdraw(job)
+        self.occupancy.release(attempt)
         if attempt.local_folder:
             nodes = [self.config.node(node).name for node in attempt.places]
             self.steps.remove_local_folder(attempt.local_folder, nodes)
-        for node, count in attempt.held.items():
-            self.free[node] += count
-        self._gpus_taken -= {(node, number) for node, numbers in attempt.gpus.items() for number in numbers}
         if job.end_ns is not None:
             self._deactivate(job)
         else:
             job.attempt.submit_ns = self.now_ns  # it was requeued, which takes effect only now
-        self._admit()
+        self.admission.admit()
 
     def _watch_limit(self, job: Job) -> None:
         attempt, limit_ns = job.attempt, job.limit_ns
@@ -460,25 +417,13 @@ class Queue:
             if (step.number is None) == is_for_script:
                 self.steps.signal(step, number, whole_tree=not is_for_script)
 
-    def _take_gpus(self, request: Request, nodes: Iterable[int]) -> dict[int, list[int]]:
-        nodes = list(nodes) if request.gpus else []
-        taken, left = {}, request.gpus_in_all or request.gpus * len(nodes)
-        for place, node in enumerate(nodes):
-            count = -(-left // (len(nodes) - place))
-            left -= count
-            count = max(count, len(self.config.node(node).gpus) * request.is_exclusive)
-            free = (number for number in itertools.count() if (node, number) not in self._gpus_taken)
-            taken[node] = list(itertools.islice(free, count))
-            self._gpus_taken |= {(node, number) for number in taken[node]}
-        return taken
-
     # Waiting.
 
     def _activate(self, job: Job) -> None:
         is_new = job.index not in self.active
         job.attempts.append(JobAttempt(self.now_ns))
         job.is_active = True
-        self.active[job.index] = self.blocked[job.index] = job
+        self.active[job.index] = self.admission.blocked[job.index] = job
         if is_new:
             self.cluster.accept(job)
 
@@ -489,109 +434,16 @@ class Queue:
         for watcher in watchers:
             watcher()
 
-    def _block(self, job: Job) -> None:
-        if job.index not in self.blocked:
-            self.blocked[job.index] = job
-            self._withdraw(job)
-
-    def _withdraw(self, job: Job) -> None:
-        self.cluster.withdraw(job)
-        self._admitted[job.group] -= 1
-        self.licenses_taken.subtract(job.licenses)
-
-    def _wait_for_scheduler(self, job: Job) -> None:
-        if job.script is not None:
-            self._looked_at_ns[job.index] = self.now_ns + self.cluster.start_delay_ns(job)
-
-    def _admit(self, jobs: Iterable[Job] | None = None) -> None:
-        """Hands the cluster those of the blocked jobs that nothing holds back any longer."""
-        for job in list(self.blocked.values() if jobs is None else jobs):
-            if job.index not in self.blocked or job.holding is not None:
-                continue
-            job.reason = self._obstacle(job) or "Resources"
-            if job.reason == "Resources":
-                for one in self._components_that_fit(job) if job.components else [job]:
-                    del self.blocked[one.index]
-                    self._admitted[one.group] += 1
-                    self.licenses_taken.update(one.licenses)
-                    self.cluster.enqueue(one)
-            elif job.reason == "DependencyNeverSatisfied" and job.dies_if_never_met:
-                self.cluster.call_at(self.now_ns, partial(self._give_up, job, "CANCELLED"))
-
-    def _components_that_fit(self, job: Job) -> list[Job]:
-        """All that wait, if all of them could start now; else none."""
-        waiting = [one for one in job.components if one.index in self.blocked]
-        if any(one.holding is not None or self._obstacle(one) for one in waiting):
-            return []
-        chosen = separate_nodes(waiting, partial(self.cluster.fit, now=True)) or {}
-        for one, nodes in chosen.items():
-            one.chosen = nodes
-        if not chosen and any(map(self.cluster.is_down, range(len(self.config.nodes)))):
-            self._is_ahead(
-                (self.now_ns // _BACKFILL_EVERY_NS + 1) * _BACKFILL_EVERY_NS
-            )  # a repair tells nobody
-        return waiting if chosen else []
-
     def _give_up(self, job: Job, state: str) -> None:
         if job.attempt.state != "PENDING":
             return
         if self.cluster.outages.is_down:
             return self.cluster.outages.when_up(partial(self._give_up, job, state))
         self._stop(job, state)
-        self._admit()
+        self.admission.admit()
 
     def watch_deadline(self, job: Job) -> None:
         """Removes the job once it could no longer end by its deadline."""
         if job.deadline_ns is not None:
             last_start_ns = job.deadline_ns - (job.limit_ns or 0)
             self.cluster.call_at(last_start_ns + 1, partial(self._give_up, job, "DEADLINE"))
-
-    def _obstacle(self, job: Job) -> str | None:
-        """Why the job may not start. This also notes when it became eligible, as accounting sees that."""
-        attempt = job.attempt
-        waits_for = self._prune_dependencies(job) if job.after else None
-        if job.hold or waits_for:
-            attempt.eligible_ns = job.begin_ns if job.begin_ns > self.now_ns else None
-            return job.hold or waits_for
-        if self._is_ahead(job.begin_ns):
-            attempt.eligible_ns = job.begin_ns
-            return "BeginTime"
-        if job.throttle and self._admitted[job.group] >= job.throttle:
-            attempt.eligible_ns = None
-            return "JobArrayTaskLimit"
-        attempt.eligible_ns = (
-            self.now_ns if attempt.eligible_ns is None else min(attempt.eligible_ns, self.now_ns)
-        )
-        if self._is_ahead(self._looked_at_ns.get(job.index, 0)):
-            return "None"
-        if job.request.misfit:
-            return job.request.misfit
-        if job.request.partition.state == "DOWN":
-            return "PartitionDown"
-        most_ns = job.request.partition.max_time_ns
-        if most_ns and (job.limit_ns or most_ns + 1) > most_ns:
-            return "PartitionTimeLimit"
-        if any(
-            self.licenses_taken[name] + n > self.config.licenses[name] for name, n in job.licenses.items()
-        ):
-            return "Licenses"
-        return None
-
-    def _prune_dependencies(self, job: Job) -> str | None:
-        """Forgets those that are met, for good. Returns the reason to wait, if any is left."""
-        outlooks = [(one, one.is_met(self.now_ns)) for one in job.after]
-        if job.needs_one and any(is_met for _, is_met in outlooks):
-            outlooks = []
-        job.after = [one for one, is_met in outlooks if not is_met]
-        for one in job.after:
-            if one.delay_ns:
-                self._is_ahead(one.due_ns or 0)
-        is_hopeless = (all if job.needs_one else any)(is_met is False for _, is_met in outlooks)
-        return None if not job.after else "DependencyNeverSatisfied" if is_hopeless else "Dependency"
-
-    def _is_ahead(self, time_ns: int) -> bool:
-        """Whether that time is still to come. If so, the blocked jobs are looked at again then."""
-        if time_ns > self.now_ns and time_ns not in self._alarms_ns:
-            self._alarms_ns.add(time_ns)
-            self.cluster.call_at(time_ns, self._admit)
-        return time_ns > self.now_ns

@@ -62,7 +62,7 @@ def test_any_arguments(calls, time_format, field):
                 assert reply.corrupted(field, "?").code == reply.code
             sh.wait(pause_s)
             running = [job for job in sh.queue.active.values() if job.start_ns is not None]
-            assert sum(job.request.cpus for job in running) + sum(sh.queue.free) == 8
+            assert sum(job.request.cpus for job in running) + sum(sh.queue.occupancy.free) == 8
 
 
 TOKENS = '1 0 2.5 1e308 922337203685477580 x "s" undefined error + - * / % ( ) , ? : ! && || == =?= < int('

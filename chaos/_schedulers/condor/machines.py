@@ -28,7 +28,7 @@ def _slots(queue: Queue) -> list[Ad]:
     load = queue.config.pilot_load
     if load is None:
         return [
-            _slot(queue, node.name, node.cores, node.cores - queue.free[number], 0)
+            _slot(queue, node.name, node.cores, node.cores - queue.occupancy.free[number], 0)
             for number, node in enumerate(queue.config.nodes)
             if not queue.cluster.is_down(number)
         ]

@@ -70,7 +70,7 @@ def all_nodes(queue: Queue) -> list[Node]:
             completing |= {node} if job.is_completing else set()
 
     def one(number: int, has: hardware.Node) -> Node:
-        taken = min(has.cores - queue.free[number], has.cores)
+        taken = min(has.cores - queue.occupancy.free[number], has.cores)
         state = "idle" if not taken else "mixed" if taken < has.cores else "allocated"
         state, why = "completing" if number in completing else state, ("", "", 0)
         if number in queue.drained:
