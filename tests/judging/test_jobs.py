@@ -164,3 +164,10 @@ def test_the_last_words_are_quoted_once(tmp_path):
             tmp_path, script.replace("${CODE:-0}", ending), system=system, faults=FIRST_FAILS
         )
         assert len(run.violated) == 2 and "".join(run.evidence.values()).count("| ignored") == 1
+
+
+def test_files_in_a_job_s_local_folder_do_not_hide_a_duplicate(tmp_path):
+    job = "echo part > $SLURM_TMPDIR/part; cat $SLURM_TMPDIR/part >> ledger"
+    script = f"sbatch -W --wrap '{job}' || sbatch -W --wrap '{job}'"
+    faults = {"f": fault("job", "fail", items=[0], after_effect=True)}
+    assert run_workflow(tmp_path, script, faults=faults)[0].violated == ["no-duplicates"]

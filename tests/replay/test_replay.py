@@ -62,6 +62,12 @@ def test_every_sort_of_effect_is_repeated_at_its_time(compare, tmp_path):
     assert (outcome.replayed, outcome.is_approximate) == (1, False)
 
 
+def test_a_replayed_job_s_local_folder_is_wiped(compare, tmp_path):
+    script = "cd $SLURM_TMPDIR; echo a > result; /bin/pwd -P > $OLDPWD/place"
+    outcome = compare(script, HARMLESS, after="ls -A $(dirname $(cat place)) > out && echo empty >> out")
+    assert outcome.replayed == 1 and (tmp_path / "False/folder/out").read_text() == "empty\n"
+
+
 def test_a_replayed_job_makes_its_own_commands_again(compare):
     script = "srun bash -c 'sleep 1m; echo a > out; echo said'\n"
     script += "printf '#!/bin/sh\\ncat out > out2' | sbatch --wait"

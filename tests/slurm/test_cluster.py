@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from programs import fault
+from support import cli
 from workflows import needs_supervisor, run_workflow
 
 from chaos._errors import HarnessError, InputError
@@ -185,6 +186,60 @@ def test_each_job_has_an_empty_local_folder_on_each_node_under_one_path(tmp_path
     )
     script = "for i in 1 2; do sbatch -QW -N2 -o out job.sh; cat out; done"
     assert run_workflow(tmp_path, script)[1].splitlines() == ["0: copy, tool", "1: copy"] * 2
+
+
+_FILLS_LOCAL_FOLDERS = """#!/bin/bash
+[ $SLURM_RESTART_COUNT ] && exit
+srun bash -c 'cd $SLURM_TMPDIR; /bin/pwd -P >> $SLURM_SUBMIT_DIR/places; mkdir -p a/b; echo kept > a/b/result
+              ln -s $SLURM_SUBMIT_DIR link; chmod 0 a/b'
+sleep 5m; exit $1"""
+_LIST_LOCAL_FOLDERS = "for place in $(cat places); do [ -e $place ] && echo there || echo gone; done"
+
+
+@needs_supervisor
+@pytest.mark.parametrize(
+    ("state", "words", "action", "faults"),
+    [
+        ("COMPLETED", "-N2 job.sh 0", "", {}),
+        ("COMPLETED", "-N1 : -N1 both.sh 0", "", {}),
+        ("FAILED", "-N2 job.sh 1", "", {}),
+        ("TIMEOUT", "-N2 -t2 job.sh", "", {}),
+        ("CANCELLED", "-N2 job.sh", "scancel 1001", {}),
+        ("REQUEUED", "-N2 job.sh", "scontrol requeue 1001", {}),
+        ("PREEMPTED", "-N2 job.sh", "", fault("job", "preempt", into="2m", attempts=[1])),
+        ("OUT_OF_MEMORY", "-N2 job.sh", "", fault("job", "out-of-memory", into="2m")),
+        ("NODE_FAIL", "-N2 job.sh", "", fault("node", "crash", resources=["node001"], during=["2m", "3m"])),
+        ("NODE_FAIL", "-N2 job.sh", "", fault("node", "crash", resources=["node002"], during=["2m", "3m"])),
+    ],
+)
+def test_local_folders_are_wiped_however_a_job_ends(tmp_path, state, words, action, faults):
+    (tmp_path / "job.sh").write_text(_FILLS_LOCAL_FOLDERS)
+    (tmp_path / "both.sh").write_text(_FILLS_LOCAL_FOLDERS.replace("srun", "srun --het-group=0,1"))
+    script = f"""
+        sbatch -Q {words}; sleep 1m; {_LIST_LOCAL_FOLDERS}; {action}
+        sleep 10m; {_LIST_LOCAL_FOLDERS}; sacct -nDX -o state%20 | head -1
+    """
+    printed = run_workflow(tmp_path, script, faults=faults and {"f": faults})[1]
+    assert printed.split()[:5] == ["there", "there", "gone", "gone", state]
+
+
+@needs_supervisor
+@pytest.mark.parametrize("start", ["sbatch -QW -N2 job.sh 0", "salloc -Q -N2 bash job.sh 0"])
+def test_under_exec_local_folders_are_wiped_and_no_real_file_with_them(tmp_path, start):
+    (tmp_path / "job.sh").write_text(_FILLS_LOCAL_FOLDERS)
+    done = cli("exec", "--", "bash", "-c", f"{start}; sleep 1; {_LIST_LOCAL_FOLDERS}", cwd=tmp_path)
+    assert done.stdout.split() == ["gone", "gone"]
+    assert (tmp_path / "job.sh").read_text() == _FILLS_LOCAL_FOLDERS
+
+
+@needs_supervisor
+def test_what_a_job_moves_or_links_out_of_its_local_folder_stays(tmp_path):
+    job = "cd $SLURM_TMPDIR; echo 1 > a; echo 2 > b; mv a $TMPDIR; ln b $TMPDIR; echo 3 > c"
+    script = f"""
+        sbatch -QW --wrap '{job}; echo $SLURM_TMPDIR > $TMPDIR/place'
+        cat $TMPDIR/[ab]; srun -Q -w node001 cat $(cat $TMPDIR/place)/c 2>/dev/null || echo lost
+    """
+    assert run_workflow(tmp_path, script)[1].split() == ["1", "2", "lost"]
 
 
 @needs_supervisor
