@@ -81,7 +81,9 @@ class Admission:
             attempt.eligible_ns = None
             return "JobArrayTaskLimit"
         attempt.eligible_ns = (
-            self._cluster.now_ns if attempt.eligible_ns is None else min(attempt.eligible_ns, self._cluster.now_ns)
+            self._cluster.now_ns
+            if attempt.eligible_ns is None
+            else min(attempt.eligible_ns, self._cluster.now_ns)
         )
         if self._is_ahead(self._looked_at_ns.get(job.index, 0)):
             return "None"

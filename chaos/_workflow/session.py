@@ -60,7 +60,7 @@ def run_once(
     ) as world:
         if is_displaced:
             _displace(world)
-        session = _Session(world, plan, baseline)
+        session = _Session(world, plan, baseline, is_displaced)
         with closing(session.transcript):
             outcome = session.run()
         if watch.injection_points:
@@ -80,11 +80,11 @@ def _displace(world: World) -> None:
 class _Session:
     """The command, then the jobs that it left, and then `accept`."""
 
-    def __init__(self, world: World, plan: Plan, baseline: Facts | None) -> None:
+    def __init__(self, world: World, plan: Plan, baseline: Facts | None, is_displaced: bool) -> None:
         self.history: list[str] = []
         self._world, self._plan, self._settings = world, plan, plan.settings
         self._baseline = baseline
-        self.witness = Witness(world, plan.settings, world.layer, world.folder, baseline)
+        self.witness = Witness(world, plan.settings, baseline, is_displaced)
         kernel = world.kernel
         note = None if kernel.trace is None else lambda line: kernel.note(-1, -1, line)
         self.transcript = Transcript(world, plan.settings["log"], note)
@@ -107,9 +107,6 @@ class _Session:
         self._main = main = world.start(
             self._spawn_command, self._command_ended, world.for_drivers(self._env), length_ns
         )
-        self.witness.facts.hosts = {
-            node for one in self._settings["services"].values() if one.nodes[1:] for node in one.nodes
-        }
         stop = self._hangs.run_until(lambda: main.has_ended and world.has_no_work(), self._on_event)
         self.transcript.follow(to_the_end=True)
         self.witness.run_ended(stop)

@@ -41,6 +41,8 @@ pickle.dump([time.strftime("%F %T"), sys.stdin.read()], open("p", "wb"))'""",
     "compact-date": "d=$(date +%d%b%Y_%Hh%M); mkdir $d; (echo $d/rows; cat) > $d/rows",
     "named-by-chance": "while read r; do echo $r > $(mktemp -p .); done",
     "named-by-host": "cat > $HOSTNAME.$$.txt",
+    "a-file-a-day": "while read r; do echo $r >> $(date +%F).log; sleep 7h; done",
+    "two-days-in-each-run": "while read r; do echo $r >> $(date +%F).log; sleep 9h; done",
     "shuffled": "(cat; seq 10 30) | shuf > rows",
     "shuffled-with-dates": '(cat; seq 10 30) | shuf | sed "s/^/$(date +%s) /" > rows',
 }
@@ -57,6 +59,83 @@ def test_only_a_real_difference_counts(tmp_path, writer, rows, verdict):
         tmp_path, f'[ $RETRY ] && rows="{rows}"; printf "%s\\n" ${{rows:-1 2 3}} | {{ {WRITERS[writer]}\n}}'
     )
     assert run.verdict == verdict, (run.evidence, run.inconclusive)
+
+
+SITE = """NodeName=cn-a-[01-03],gpu[1-3] CPUs=2
+PartitionName=all Nodes=ALL Default=YES"""
+
+
+@pytest.mark.parametrize(
+    ("site", "before", "after"),
+    [
+        (None, "-N2", "-N2 -x node001,node002"),
+        (None, "-N3", "-N3 -x node002"),
+        (None, "-n2", "-n2 -N2"),
+        (SITE, "-N1", "-w gpu2"),
+        (SITE, "-N2", "-w gpu[2-3]"),
+        (SITE, "-N2", "-w cn-a-03,gpu1"),
+    ],
+    ids=range(6),
+)
+@pytest.mark.parametrize(("rows", "verdict"), [(3, "pass"), (2, "fail")])
+def test_a_list_of_nodes_is_no_evidence_whatever_their_names(tmp_path, site, before, after, rows, verdict):
+    (tmp_path / "slurm.conf").write_text(site or "")
+    (tmp_path / "job.sh").write_text(
+        '#!/bin/bash\nmkdir -p out; echo "$1 rows on $SLURM_JOB_NODELIST, led by $HOSTNAME" > out/$HOSTNAME'
+    )
+    script = f"sbatch -W {before} job.sh 3 || sbatch -W {after} job.sh {rows}"
+    system = OWES | ({"slurm_conf": str(tmp_path / "slurm.conf")} if site else {})
+    run, _ = run_workflow(tmp_path, script, system=system, faults={"f": fault("job", "fail", items=[0])})
+    assert run.verdict == verdict, (run.evidence, run.inconclusive)
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [
+        ("r_$(date +%F).txt", "r_2025-01-01.txt"),
+        ("r_$(date +%y%m%d).txt", "r_2501*.txt"),
+        ("r_$SLURM_JOB_ID.txt", "r_1001.txt"),
+    ],
+)
+@pytest.mark.parametrize(("rows", "verdict"), [("3", "pass"), ("$((3 - SLURM_RESTART_COUNT))", "fail")])
+def test_a_pattern_may_spell_out_a_date_or_a_job_id(tmp_path, name, pattern, rows, verdict):
+    (tmp_path / "job.sh").write_text(f"#!/bin/bash\n(date; seq {rows}) > {name}")
+    script = "sbatch -W job.sh; sbatch -W --wrap 'touch r_$SLURM_JOB_ID.txt'"
+    faults = {"f": fault("job", "preempt", items=[0], attempts=[1])}
+    run, _ = run_workflow(tmp_path, script, system={"outputs": [pattern]}, faults=faults)
+    assert run.verdict == verdict, (run.evidence, run.inconclusive)
+
+
+def test_a_doubt_about_dated_files_is_said_of_them_all(tmp_path):
+    run = retried(tmp_path, "for r in 1 2 3; do echo $r > $(date +%F).log; sleep 7h; done")
+    assert "01-01.log (with any files of like names) has a different number of lines" in run.inconclusive
+
+
+@pytest.mark.parametrize("gap", ["nan", "-nan", "NaN", "inf", "NA", "None", ""])
+def test_a_gap_among_random_results_is_evidence(tmp_path, gap):
+    job = f'b=-0.$RANDOM; [ $RETRY ] && b={gap}; printf "a,0.$RANDOM,x\\nb,$b,x\\nc,nan,x\\n" > means'
+    assert f"+ b,{gap},x" in retried(tmp_path, job).evidence["truthful"]
+
+
+def test_a_gap_is_found_among_rows_that_several_jobs_add(tmp_path):
+    (tmp_path / "job.sh").write_text(
+        "#!/bin/bash\nmean=0.$RANDOM; [ $SLURM_RESTART_COUNT ] && mean=nan; echo $mean $1 >> out"
+    )
+    script = "for name in a b c; do sbatch -W job.sh $name & sleep 1; done; wait"
+    faults = {"f": fault("job", "preempt", items=[1], attempts=[1])}
+    assert "+ nan b" in run_workflow(tmp_path, script, system=OWES, faults=faults)[0].evidence["truthful"]
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [("keys.reverse()", "inconclusive"), ("keys.pop()", "fail"), ("keys[0] = 77777777", "fail")],
+)
+def test_the_order_of_keys_is_no_evidence_in_json_too_large_to_parse(tmp_path, change, verdict):
+    job = f"""{PYTHON} 'import json, os
+keys = list(range(500))
+if "RETRY" in os.environ: {change}
+json.dump(dict.fromkeys(keys, "x" * 9000), open("big.json", "w"), indent=1)'"""
+    assert retried(tmp_path, job).verdict == verdict
 
 
 def test_the_evidence_is_the_first_real_difference(tmp_path):
@@ -79,6 +158,8 @@ def test_the_evidence_is_the_first_real_difference(tmp_path):
         ("touch a ${RETRY:+b}", "out/b is not among the baseline's outputs"),
         ("touch a b; tar -cf t a ${RETRY:+b}; rm a b", "out/t/b is not in the baseline's"),
         ("seq 3 | sort ${RETRY:+-r} > rows", "only in the order of its lines"),
+        ("seq 3 | sort ${RETRY:+-r} > $HOSTNAME", "only in the order of its lines"),
+        ("echo node[$((1 + RETRY))-4] > graph", "+ node[2-4]"),
         ("echo $((2 + RETRY)) samples in 5 seconds > report", "+ 3 samples"),
         ("echo 2025-01-0$((1 + RETRY)) > last-day", "+ 2025-01-02"),
         ("echo $(date +%F) as of 2024-12-0$((1 + RETRY)) > prices", "as of 2024-12-02"),
@@ -95,6 +176,7 @@ def test_a_difference_is_named(tmp_path, job, words):
     [
         "echo mean 0.$RANDOM$RANDOM > estimate",
         "seq $((RANDOM + 1)) > rows",
+        "for r in $(seq 40); do ((RANDOM % 3 && r != RETRY)) && echo $RANDOM || echo nan; done > rows",
         "(date; seq 3) | md5sum > digest",
         "head -c 999 /dev/urandom > bytes; printf '\\0' >> bytes",
         'echo "took $((100 + RETRY)) seconds" > report',

@@ -14,6 +14,7 @@ from chaos._workflow.judging.unpacking import joined, unpack
 
 Files = Mapping[str, Blob]
 _Names = list[str]
+_TOGETHER = "(with any files of like names)"
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Comparison:
             try:
                 self._compare_group(key, ours, first, second)
             except Incomparable as doubt:
-                self._found.doubts.append(f"{(ours or first or second)[0]} {doubt}")
+                self._found.doubts.append(f"{(ours or first)[0]} {doubt}")
         return self._found
 
     def _groups(self) -> dict[bytes, tuple[_Names, _Names, _Names]]:
@@ -85,11 +86,15 @@ class Comparison:
         return groups
 
     def _compare_group(self, key: bytes, ours: _Names, first: _Names, second: _Names) -> None:
-        if len(first) != len(second):
-            raise Incomparable("is made in some runs without faults, and not in others")
-        may_be_split = ours and first and (len(ours) != len(first) or b"<host>" in key)
-        if may_be_split and self._is_split_otherwise(ours, first, second):
+        if not (ours or first):  # only the second baseline has it
             return
+        if ours and first and second and self._compare_together(key, ours, first, second):
+            return
+        if len(first) != len(second):
+            counts = f"{len(first):,} and {len(second):,}"
+            raise Incomparable(
+                f"cannot be paired: two runs without faults have {counts} files of such a name"
+            )
         if len(first) > 1 or (first and len(ours) > 1):
             ours, first, second = self._paired(ours, first, second)
         self._found.missing += first[len(ours) :]
@@ -100,14 +105,43 @@ class Comparison:
                 is_unordered = self._is_unordered(names[0]) or self._is_unordered(names[1])
                 self._compare(names[0], is_unordered, *blobs)
 
-    def _is_split_otherwise(self, *names: _Names) -> bool:
-        """Where each job or host has a file of its own, a fault may share the same rows out differently."""
+    def _compare_together(self, key: bytes, *names: _Names) -> bool:
+        """Where each job, host or day has a file of its own, the same rows may be shared out differently.
+
+        Returns whether that settles it. If not, the files are to be compared in pairs.
+        """
+        counts = set(map(len, names))
+        if counts == {1} or not (len(counts) > 1 or b"<host>" in key or b"<date>" in key):
+            return False
         store = Store()
         blobs = [[files[name] for name in own] for files, own in zip(self._sides, names, strict=True)]
         if sum(not blob.size for blob in blobs[0]) != sum(not blob.size for blob in blobs[1]):
             return False
         run, first, second = (joined(own, store) for own in blobs)
-        return bool(run.size) and lines.difference(run, first, second, self._noise, True) is None
+        if not run.size:
+            return False
+        varies_anyway = self._are_shared_out_differently(*blobs[1:])
+        is_unordered = varies_anyway or len(counts) > 1 or b"<host>" in key
+        try:
+            how = lines.difference(run, first, second, self._noise, is_unordered)
+        except Incomparable as doubt:
+            if is_unordered:
+                raise Incomparable(f"{_TOGETHER} {doubt}") from None
+            return False
+        if how and varies_anyway and self._reads_contents:
+            self._found.wrong.append(f"{names[0][0]} {_TOGETHER} differs from the baseline's{how}")
+        return varies_anyway or not how
+
+    def _are_shared_out_differently(self, *sides: list[Blob]) -> bool:
+        """Whether the files hold other numbers of rows, and are not just the same files in another order."""
+        store = Store()
+        texts = [[joined([blob], store) for blob in side] for side in sides]
+        lengths = {tuple(sum(1 for _ in text.lines()) for text in side) for side in texts}
+        marks = (
+            tuple(sorted(lines.unordered_digest(map(self._noise.masked, text.lines())) for text in side))
+            for side in texts
+        )
+        return len(lengths) > 1 and len(set(marks)) > 1
 
     def _paired(self, *names: _Names) -> tuple[_Names, _Names, _Names]:
         """Reorders names that noise alone tells apart, so that like contents come to the same place."""
@@ -166,6 +200,10 @@ class Comparison:
         if how := lines.difference(run, first, second, self._noise, is_unordered):
             if is_unordered and are_alike_as(layouts.without_row_keys):
                 raise Incomparable("differs only in the keys of its rows, which may just count them as added")
+            if layouts.may_be_same_large_json(run, first, second):
+                raise Incomparable(
+                    "may differ only in spacing or the order of keys, and is too large to parse"
+                )
             return how
         if is_unordered and layouts.has_mixed_records(run, first, self._noise.masked):
             return ": it has the same lines, but those of different records are mixed"

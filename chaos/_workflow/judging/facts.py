@@ -27,7 +27,7 @@ class Facts:
     rejection: str | None = None  # what `accept` said against the outputs
     jobs: list[JobEnd] = field(default_factory=list)
     effects: Effects = field(default_factory=Effects)
-    hosts: set[str] = field(default_factory=set)  # besides Slurm's nodes
+    hosts: set[str] = field(default_factory=set)  # the nodes of its jobs and of its services
     useful_hours: float = 0  # of its jobs
     last_words: str = ""  # quoted, to close the evidence with
     kept_bytes: int = 0  # on disk

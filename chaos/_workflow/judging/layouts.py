@@ -2,13 +2,16 @@
 
 import json
 import re
+import string
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from chaos._workflow.judging.blobs import Blob, Store
+from chaos._workflow.judging.blobs import Blob, Store, chunks
 
 _MOST_JSON_BYTES = 2**22  # it is parsed in memory
+_JSON_START = re.compile(r'[\[\s]*\{\s*"')  # of an object, which may be in an array
 _SAMPLE_ROWS = 100
 _HEADING = re.compile(rb"[>@]|\{\s*$")  # begins a record of FASTA, FASTQ or indented JSON
 _ROW_KEY = re.compile(rb'^(INSERT INTO "[^"]+" VALUES\()\d+,')
@@ -25,6 +28,34 @@ def json_members(blob: Blob) -> Blob | None:
         return None
     members = [{key: value[key]} for key in sorted(value)] if isinstance(value, dict) else value
     return Store().add([b"".join(f"{json.dumps(one, sort_keys=True)}\n".encode() for one in members)])
+
+
+def may_be_same_large_json(run: Blob, first: Blob, second: Blob) -> bool:
+    """Whether they are JSON that is too large to parse, and made of the same characters but for spacing.
+
+    If the baselines' characters differ too, as by a date, only punctuation counts.
+    """
+    if max(run.size, first.size) <= _MOST_JSON_BYTES or not all(map(_is_one_json_value, (run, first))):
+        return False
+    ours, one, other = map(_characters, (run, first, second))
+    return ours == one if one == other else all(ours[mark] == one[mark] for mark in b'{}[]:,"')
+
+
+def _is_one_json_value(blob: Blob) -> bool:
+    """As far as its beginning tells. JSON Lines are several."""
+    head = blob.head(_MOST_JSON_BYTES).decode("latin-1").lstrip()
+    try:
+        end = json.JSONDecoder().raw_decode(head)[1]
+    except (ValueError, RecursionError):
+        end = len(head)
+    return bool(_JSON_START.match(head)) and not head[end:].strip()
+
+
+def _characters(blob: Blob) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for chunk in chunks(blob.open()):
+        counts.update(chunk.translate(None, string.whitespace.encode()))
+    return counts
 
 
 def _with_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

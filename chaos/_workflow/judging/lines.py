@@ -5,10 +5,12 @@ import hashlib
 import heapq
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby, islice, zip_longest
 from typing import NamedTuple
 
 from chaos._secrets import hider
+from chaos._workflow.judging import gaps
 from chaos._workflow.judging.blobs import Blob, Store, chunks
 from chaos._workflow.judging.noise import Likeness, Noise, common_length
 
@@ -58,7 +60,14 @@ def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered:
             (run, first, second), unsteady, is_unordered = in_order, left, True
     if unsteady is None:
         raise Incomparable("has a different number of lines in each run without faults")
-    if (number := _first_difference(run, first, second, noise, unsteady)) is None:
+    try:
+        number = _first_difference(run, first, second, noise, unsteady)
+    except Incomparable:
+        if is_unordered:
+            run, first, second = (_sorted(one, partial(gaps.sort_key, noise)) for one in (run, first, second))
+        if (number := gaps.first_gap(run, first, second, noise)) is None:
+            raise
+    if number is None:
         return None
     ours, one, other = (list(islice(blob.lines(), number, number + _WINDOW)) for blob in (run, first, second))
     place = "" if is_unordered else f" at line {number + 1:,}"

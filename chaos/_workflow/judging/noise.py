@@ -9,7 +9,7 @@ import enum
 import os
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:[a-z]{0,4}(?:y|ber|ch|il|e|st))?"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]{0,3}day)?"
@@ -29,15 +29,17 @@ _DATE = "|".join(
     )
 )
 _MADE_UP = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|tmp\.[A-Za-z0-9]{10}|tmp[a-z0-9_]{8}"
-_TOKEN = re.compile(rf"(?s)(?:{_DATE}|{_MADE_UP})(?![A-Za-z0-9])|[A-Za-z0-9]+|[ \t]+|.".encode())
 _IS_DATE, _IS_MADE_UP = (re.compile(pattern.encode()).fullmatch for pattern in (_DATE, _MADE_UP))
 _DIGITS = re.compile(rb"\d+")
-_IS_HOST = re.compile(rb"node\d{3,}").fullmatch
+_IS_USUAL_HOST = re.compile(rb"node\d{3,}").fullmatch
+_FOLDED = r"\[\d+(?:[,-]\d+)+\]"  # the numbers of a list of hosts, as in node[001-004,007]
+_FIRST_OF_FOLDED = re.compile(rb"\[(\d+).*")
 _IS_YEAR = re.compile(rb"20\d\d").fullmatch
 _IS_HASH = re.compile(
     rb"(?![0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}$)[0-9a-f]{32,}"
 ).fullmatch  # and no UUID
 _NAMES_A_FILE = re.compile(rb" +[^ -]").match  # as a list of checksums does
+_STARS = re.compile(rb"[_-]*\*[*_-]*")
 _FIELD_END = re.compile(rb"[\s,;|]")
 # What comes before a number that names something: a label, or the rest of a name such as "out.4711".
 _NAMES_A_NUMBER = re.compile(
@@ -60,9 +62,16 @@ class Likeness(enum.IntEnum):
     DIFFERENT = 2
 
 
-def tokens(line: bytes) -> list[bytes]:
-    """Words, in which a whole date or UUID is one, and what stands between them."""
-    return [found[0] for found in _TOKEN.finditer(line)]
+def _tokenizer(hosts: Iterable[str]) -> Callable[[bytes], list[bytes]]:
+    """Splits a line into words and what stands between them. A whole date, UUID or host is one word."""
+    stems = {"node", *(host.rstrip(string.digits) for host in hosts)} - {""}
+    host = rf"(?:{'|'.join(map(re.escape, sorted(stems, key=len, reverse=True)))})(?:{_FOLDED}|\d*)"
+    pattern = rf"(?s)(?:{_DATE}|{_MADE_UP}|{host})(?![A-Za-z0-9])|[A-Za-z0-9]+|[ \t]+|."
+    find = re.compile(os.fsencode(pattern)).finditer
+    return lambda line: [found[0] for found in find(line)]
+
+
+_tokens = _tokenizer(())
 
 
 def common_length(one: bytes, other: bytes) -> int:
@@ -72,26 +81,35 @@ def common_length(one: bytes, other: bytes) -> int:
 
 
 class Noise:
-    """Recognises noise in the runs that have these job ids, and these hosts besides Slurm's nodes."""
+    """Recognises noise in the runs that have these job ids, and these hosts besides `node001` onwards."""
 
-    def __init__(self, job_ids: Iterable[int] = (), hosts: Iterable[str] = ()) -> None:
+    def __init__(self, job_ids: Iterable[int] = (), hosts: Collection[str] = ()) -> None:
         self._job_ids = {b"%d" % number for number in job_ids}
         self._hosts = {os.fsencode(host) for host in hosts}
+        self._tokens = _tokenizer(hosts)
 
     def likeness(self, line: bytes, first: bytes, second: bytes) -> Likeness:
         """Of a run's line, given the lines that the two baselines have in its place."""
         if line == first:
             return Likeness.SAME
-        ours, one, other = tokens(line), tokens(first), tokens(second)
+        ours, one, other = map(self._tokens, (line, first, second))
+        if b"[" in line + first + second and any(map(self._is_folded, ours + one + other)):
+            ours, one, other = map(self._with_lists_as_one, (ours, one, other))
         if len(ours) == len(one) == len(other):
-            return max(
-                self._of_token(ours[place], other[place], one, place)
-                for place, token in enumerate(one)
-                if ours[place] != token
-            )
+            places = (place for place, token in enumerate(one) if ours[place] != token)
+            found = (self._of_token(ours[place], other[place], one, place) for place in places)
+            return max(found, default=Likeness.SAME)
         if self.masked(line) == self.masked(first) == self.masked(second) and first != second:
             return Likeness.SAME
         return self._of_middles(*map(self.masked, (line, first, second)))
+
+    def _with_lists_as_one(self, tokens: list[bytes]) -> list[bytes]:
+        """Slurm writes two nodes as `cn[01-02]`, or as `cn01,gpu01` if they are of two sorts."""
+        kept: list[bytes] = []
+        for token in tokens:
+            goes_on = kept[1:] and kept[-1] == b"," and self._is_host(kept[-2]) and self._is_host(token)
+            kept.pop() if goes_on else kept.append(token)
+        return kept
 
     def _of_token(self, ours: bytes, other: bytes, baseline: list[bytes], place: int) -> Likeness:
         one = baseline[place]
@@ -130,7 +148,7 @@ class Noise:
 
     def masked(self, line: bytes) -> bytes:
         """With a placeholder for all that looks like a date, job id, host or temporary name, data or not."""
-        return b"".join(map(self._mask, tokens(line)))
+        return b"".join(map(self._mask, self._tokens(line)))
 
     def is_in(self, name: str) -> bool:
         return b"<" in self.masked(os.fsencode(name))
@@ -144,7 +162,7 @@ class Noise:
         vocabularies: list[set[int]] = [set(), set()]
         for vocabulary, lines in zip(vocabularies, (first, second), strict=True):
             for line in lines:
-                vocabulary.update(map(hash, _in_columns(line)))
+                vocabulary.update(map(hash, self._in_columns(line)))
                 if len(vocabulary) > _MOST_WORDS:
                     return self.masked
         shared = vocabularies[0] & vocabularies[1]
@@ -156,10 +174,32 @@ class Noise:
                 return token
             return known if (known := self._mask(token)) != token else b"*"
 
-        return lambda line: re.sub(rb"[_-]*\*[*_-]*", b"*", b"".join(mask(*one) for one in _in_columns(line)))
+        return lambda line: _STARS.sub(b"*", b"".join(mask(*one) for one in self._in_columns(line)))
+
+    def displaced(self, pattern: str) -> list[str]:
+        """For the second baseline: wider forms of a glob that may spell out a date, job id or host."""
+
+        def moved(token: bytes) -> bytes:
+            if token.isdigit() and (shifted := b"%d" % (int(token) + ID_SHIFT)) in self._job_ids:
+                return shifted
+            return b"*" if self._mask(token) in (b"<date>", b"<host>") else token
+
+        near = b"".join(map(moved, self._tokens(os.fsencode(pattern))))
+        return [os.fsdecode(near), os.fsdecode(_DIGITS.sub(b"*", near))]
+
+    def _in_columns(self, line: bytes) -> Iterator[tuple[int, bytes]]:
+        column = 0
+        for token in self._tokens(line.lstrip(b" ")):
+            column += bool(_FIELD_END.match(token))
+            yield column, token
 
     def _is_host(self, token: bytes) -> bool:
-        return token in self._hosts or bool(_IS_HOST(token))
+        """Or a folded list of hosts."""
+        name = _FIRST_OF_FOLDED.sub(rb"\1", token) if token.endswith(b"]") else token
+        return name in self._hosts or bool(_IS_USUAL_HOST(name))
+
+    def _is_folded(self, token: bytes) -> bool:
+        return token.endswith(b"]") and self._is_host(token)
 
     def _mask(self, token: bytes) -> bytes:
         if not token[:1].isalnum():
@@ -178,16 +218,9 @@ class Noise:
         return b"<date>" if _IS_DATE(digits[0]) else digits[0]
 
 
-def _in_columns(line: bytes) -> Iterator[tuple[int, bytes]]:
-    column = 0
-    for token in tokens(line.lstrip(b" ")):
-        column += bool(_FIELD_END.match(token))
-        yield column, token
-
-
 def differ_by_chance(one: bytes, other: bytes, in_numbers_too: bool) -> bool:
     """Whether two masked texts are the same but for made-up words."""
-    ours, theirs = tokens(one), tokens(other)
+    ours, theirs = _tokens(one), _tokens(other)
     return len(ours) == len(theirs) and all(
         a == b or _are_made_up(a, b) or (in_numbers_too and a.isdigit() and b.isdigit())
         for a, b in zip(ours, theirs, strict=True)

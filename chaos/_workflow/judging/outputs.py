@@ -1,6 +1,6 @@
 """Takes a run's outputs out of its files, and keeps them for comparing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,15 +33,14 @@ class Outputs:
                     layer.write(folder / name, chunk, append=True)
 
 
-def take_outputs(layer: Layer, folder: Path, patterns: Sequence[str], store: Store) -> Outputs:
+def take_outputs(
+    layer: Layer, folder: Path, patterns: Sequence[str], store: Store, widened: Callable[[str], Iterable[str]]
+) -> Outputs:
+    """A pattern that names nothing is tried in its `widened` forms."""
     outputs = Outputs()
     for pattern in patterns:
-        exact = folder / pattern  # a name may hold brackets
-        tops = (
-            [exact]
-            if layer.locate(exact)
-            else [one for one in layer.glob(folder, pattern) if layer.locate(one)]
-        )
+        matches = (_matches(layer, folder, one) for one in (pattern, *widened(pattern)))
+        tops = next((paths for paths in matches if paths), [])
         files = {str(path.relative_to(folder)): place for path, place in _files_in(layer, tops)}
         for name, place in files.items():
             link = layer.status(folder / name, follow=False)
@@ -55,6 +54,11 @@ def take_outputs(layer: Layer, folder: Path, patterns: Sequence[str], store: Sto
             outputs.unmet.append(pattern)
             outputs.stale += [pattern] * bool(files)
     return outputs
+
+
+def _matches(layer: Layer, folder: Path, pattern: str) -> list[Path]:
+    exact = folder / pattern  # a name may hold brackets
+    return [exact] if layer.locate(exact) else list(filter(layer.locate, layer.glob(folder, pattern)))
 
 
 def _files_in(

@@ -75,7 +75,8 @@ class Judge:
     @cached_property
     def _noise(self) -> Noise:
         runs = self._run, self._baseline, self._second
-        return Noise((job.id for run in runs for job in run.jobs), self._run.hosts | self._baseline.hosts)
+        hosts = {host for run in runs for host in run.hosts}
+        return Noise((job.id for run in runs for job in run.jobs), hosts)
 
     # Outputs.
 

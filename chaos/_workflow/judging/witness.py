@@ -1,12 +1,10 @@
 """Watches one run, and gathers the facts that the judge will need."""
 
-from pathlib import Path
-
 from chaos._core.kernel.clock import Ending
 from chaos._engine.activity import Instant, Lane
 from chaos._runtime.hangs import Stop
 from chaos._runtime.supervisor import events
-from chaos._runtime.supervisor.layer import FileEvent, Layer
+from chaos._runtime.supervisor.layer import FileEvent
 from chaos._runtime.world import World
 from chaos._schedulers.jobs import Job, JobAttempt
 from chaos._settings import Table
@@ -27,12 +25,10 @@ _PAUSE_NS = 60 * SECOND_NS  # so long between two scheduler commands is a wait, 
 class Witness:
     """`facts` is complete after `run_ended`, but for what only the session knows."""
 
-    def __init__(
-        self, world: World, settings: Table, layer: Layer, folder: Path, baseline: Facts | None
-    ) -> None:
-        self.facts = Facts()
+    def __init__(self, world: World, settings: Table, baseline: Facts | None, is_displaced: bool) -> None:
+        self.facts, self._is_displaced = Facts(), is_displaced
         self.files: list[Lane] = []  # when the outputs, and the files of `once`, were written
-        self._world, self._settings, self._layer, self._folder = world, settings, layer, folder
+        self._world, self._settings, self._layer, self._folder = world, settings, world.layer, world.folder
         self._store = Store(baseline.outputs.made.values() if baseline else ())
         self._left: list[Job] = []  # the jobs that were there when the command ended
         self._waiting: set[Job] = set()  # those of them that had not started
@@ -71,7 +67,7 @@ class Witness:
             facts.outputs_at_exit if is_over_with_command else self._take(self._settings["outputs"])
         )
         facts.once = {pattern: self._take([pattern]) for pattern in self._settings["once"]}
-        facts.kept_bytes = self._store.size
+        facts.hosts, facts.kept_bytes = self._hosts(), self._store.size
         last_ns = self._ended_ns + _LAST_MOMENT_NS
         left = {
             job for job in self._left if job in self._waiting or job.end_ns is None or job.end_ns > last_ns
@@ -83,7 +79,7 @@ class Witness:
 
     def _read_record(self) -> None:
         facts, layer, jobs = self.facts, self._layer, self._world.login.queue.jobs
-        noise = Noise((number for job in jobs for number in (job.id, job.group)), facts.hosts)
+        noise = self._noise()
         attempts = {
             f"job {job.id}": [attempt for attempt in job.attempts if attempt.start_ns is not None]
             for job in jobs
@@ -122,4 +118,15 @@ class Witness:
         return list(lanes.values())
 
     def _take(self, patterns: list[str]) -> Outputs:
-        return take_outputs(self._layer, self._folder, patterns, self._store)
+        widened = self._noise().displaced if self._is_displaced else lambda pattern: []
+        return take_outputs(self._layer, self._folder, patterns, self._store, widened)
+
+    def _noise(self) -> Noise:
+        jobs = self._world.login.queue.jobs
+        return Noise((number for job in jobs for number in (job.id, job.group)), self._hosts())
+
+    def _hosts(self) -> set[str]:
+        queue, services = self._world.login.queue, self._settings["services"].values()
+        nodes = {node for job in queue.jobs for attempt in job.attempts for node in attempt.places}
+        replicas = {node for service in services if service.nodes[1:] for node in service.nodes}
+        return {queue.config.node(node).name for node in nodes} | replicas
