@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import platform
 import py_compile
 import shutil
 import signal
@@ -263,6 +264,26 @@ def test_compiled_modules_stay_valid_and_keep_their_bytes(root):
     os.utime(root / "module.py", ns=(date_ns, date_ns))
     output = layered(root, python(f"import module; print(open({str(compiled)!r}, 'rb').read().hex())"))
     assert output.splitlines() == ["from the pyc", compiled.read_bytes().hex()]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has the shortcut")
+def test_an_import_is_not_stopped_for_the_status_of_its_compiled_module(root):
+    for number in range(110):
+        (source := root / f"module{number}.py").touch()
+        py_compile.compile(source)
+
+    def stops(count):
+        code = f"""import os
+for number in range({count}):
+    module = __import__(f"module{{number}}")
+os.utime(module.__cached__, (7, 7))
+print(os.fstat(os.open(module.__cached__, os.O_RDONLY)).st_mtime)"""
+        with supervisor(files=Files(root, writable=())) as run:
+            assert run_in(run, root, python(code)) == "7.0\n"
+            return run.stats().calls
+
+    # Each import is stopped at a getcwd, three stats, an open and two reads, but not at its two fstats.
+    assert stops(110) - stops(10) < 100 * 8
 
 
 def test_a_large_sparse_file_is_changed_without_filling_the_disk(root):

@@ -95,6 +95,7 @@ size_t gate_build(char gate[GATE_ROOM], Address place, uint64_t *code, Address a
 typedef struct { uint64_t device; struct timespec real, shown; } KnownStatus;
 size_t gate_build_for_status(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call,
                              const KnownStatus *known);
+size_t gate_known_at(void);   /* where that gate has its `KnownStatus` */
 size_t gate_stop_at(void);    /* from where a gate sends the call on to be stopped */
 size_t gate_folders_at(void); /* where it has its copy of GATE_FOLDERS */
 

@@ -26,7 +26,8 @@ void bytecode_note_open(Thread *t, File *file) {
     bool matches =
         source && !t->bytecode && ends_with(name, ".pyc") && !strncmp(name, source, strlen(source) - strlen("py"));
     t->bytecode = matches ? file : NULL;
-    if (!matches) t->source = NULL;
+    if (matches) shortcut_expect_status(t->process, file);
+    else t->source = NULL;
 }
 
 /* Makes the read, if it is that of the .pyc. */
@@ -34,6 +35,7 @@ void bytecode_read(Thread *t, File *file, HandlerResult *result) {
     if (t->bytecode != file || t->call.number != SYS_read) return;
     const File *source = t->source;
     t->source = t->bytecode = NULL;
+    shortcut_expect_status(t->process, NULL);
     struct {
         uint32_t flags, date;
     } fields;

@@ -244,6 +244,7 @@ void hidden_show(Node *node, File *file);
 /* shortcut.c, views.c and fifo.c */
 void shortcut_note_open(Thread *t, const char *path, int flags);
 void shortcut_note_status(Thread *t, const File *file);
+void shortcut_expect_status(Process *p, const File *file);
 void shortcut_note_change(const char *path);
 void views_start(void);
 int view_open(Thread *t, File *file);

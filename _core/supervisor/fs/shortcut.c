@@ -28,15 +28,17 @@ static Address free_place(Process *p) {
     return 0;
 }
 
-/* For an open; or with `known`, for an fstat. */
-static void build_gate(Thread *t, const KnownStatus *known) {
+/* Builds a gate for an open; or with `known`, for an fstat. Returns its address, or 0. */
+static Address build_gate(Thread *t, const KnownStatus *known) {
     Address after = registers_pc(&t->regs), place = free_place(t->process);
     uint64_t code;
     char gate[GATE_ROOM];
-    if (!place || !peek(t->process, after - sizeof code, &code, sizeof code)) return;
+    if (!place || !peek(t->process, after - sizeof code, &code, sizeof code)) return 0;
     size_t size =
         known ? gate_build_for_status(gate, place, &code, after, known) : gate_build(gate, place, &code, after);
-    if (size && poke(t->process, place, gate, size)) trace(t, PTRACE_POKETEXT, after - sizeof code, code);
+    bool is_built =
+        size && poke(t->process, place, gate, size) && !trace(t, PTRACE_POKETEXT, after - sizeof code, code);
+    return is_built ? place : 0;
 }
 
 static bool is_closed;
@@ -49,15 +51,28 @@ void shortcut_note_open(Thread *t, const char *path, int flags) {
     if (*count < MOST_TRIES && ++*count > 1) build_gate(t, NULL);
 }
 
-/* At an fstat that has stopped, to have its dates moved back. A program reads a dozen files of its locale, which were
- * installed together. So a gate can give the rest of them the date that this one gets, and spare them the stop. */
+static KnownStatus status_of(const File *file) {
+    bool is_untouched = file && file->home == ORIGINAL && !file->changed && !file->dated;
+    return is_untouched ? (KnownStatus){file->status.st_dev, file->real_date, file->status.st_mtim} : (KnownStatus){0};
+}
+
+/* Called at an fstat that has stopped, to have its dates moved back. A gate can give the right date without a stop,
+ * to files whose real date it knows. That pays for the dozen files of a locale, which were installed together, and
+ * for Python's compiled modules, each of which gets two such calls. */
 void shortcut_note_status(Thread *t, const File *file) {
-    if (!has_gates || is_closed || t->call.number == SYS_statx || t->process->has_status_gate) return;
-    if (file->home != ORIGINAL || file->changed || !starts_with(file->origin, "/usr/lib/locale/") ||
-        !strstr(file->origin, "/LC_"))
-        return;
-    t->process->has_status_gate = true;
-    build_gate(t, &(KnownStatus){file->status.st_dev, file->real_date, file->status.st_mtim});
+    Process *p = t->process;
+    KnownStatus known = status_of(file);
+    if (!has_gates || is_closed || t->call.number == SYS_statx || p->has_tried_status_gate || p->status_gate) return;
+    if (!known.device) return;
+    if (file != t->bytecode && !(starts_with(file->origin, "/usr/lib/locale/") && strstr(file->origin, "/LC_"))) return;
+    p->has_tried_status_gate = true;
+    p->status_gate = build_gate(t, &known);
+}
+
+/* Has the process's gate answer fstat for this file from now on; or with NULL, for none. */
+void shortcut_expect_status(Process *p, const File *file) {
+    KnownStatus known = status_of(file);
+    if (p->status_gate) poke(p, p->status_gate + gate_known_at(), &known, sizeof known);
 }
 
 /* A bad pointer makes the gate fault, where the kernel would return EFAULT. If that is what this SIGSEGV

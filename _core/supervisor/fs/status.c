@@ -140,7 +140,7 @@ HandlerResult path_chmod(Thread *t, PathCall *call) {
     File *file = call->found.file;
     if (!file || file->target) return call_return(t, file ? -EOPNOTSUPP : -ENOENT);
     if (!user_owns(t, file)) return call_return(t, -EPERM);
-    if (file->home == ORIGINAL && !((file->status.st_mode ^ call->rest[0]) & ALLPERMS)) return leave_as_it_is(t, file);
+    if (!file_is_real(file) && !((file->status.st_mode ^ call->rest[0]) & ALLPERMS)) return leave_as_it_is(t, file);
     return call_return(t, change(t, call));
 }
 

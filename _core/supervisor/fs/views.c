@@ -112,9 +112,8 @@ VIEW(show_process) {
         else if (number == USER_TIME) bytes_print(out, " %ld", ticks(p->cpu_clock));
         else if (number == START) bytes_print(out, " %ld", ticks(UPTIME_AT_START + p->born));
         else if (number == RESIDENT) bytes_print(out, " %ld", rounded_pages(field));
-        else
-            bytes_print(out, " %s",
-                        (number >= FAULTS && number <= CHILDRENS_TIME) || number == PROCESSOR ? "0" : field);
+        else if ((number >= FAULTS && number <= CHILDRENS_TIME) || number == PROCESSOR) bytes_add(out, " 0", 2);
+        else bytes_add(out, " ", 1), bytes_add(out, field, strlen(field));
         number++;
     }
     bytes_print(out, "\n");

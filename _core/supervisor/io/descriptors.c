@@ -14,6 +14,7 @@ typedef struct {
     ino_t inode;
 } Identity;
 static ARRAY(Identity) outside;
+static bool outside_can_be_polled; /* false if all are regular files or /dev/null, which no epoll accepts */
 
 /* Whether the kernel may still be moving data that no thread can see yet. */
 static bool unsettled;
@@ -34,8 +35,12 @@ static bool is_outside(dev_t device, ino_t inode) {
 void descriptor_mark_outside(const struct stat *file) {
     if (is_outside(file->st_dev, file->st_ino)) return;
     APPEND(outside, (Identity){file->st_dev, file->st_ino});
+    outside_can_be_polled |= !S_ISREG(file->st_mode) && !(S_ISCHR(file->st_mode) && file->st_rdev == makedev(1, 3));
     struct stat terminal;
-    if (S_ISCHR(file->st_mode) && !stat("/dev/tty", &terminal)) descriptor_mark_outside(&terminal);
+    int fd = S_ISCHR(file->st_mode) ? open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    if (fd < 0) return; /* we have no controlling terminal */
+    if (!fstat(fd, &terminal)) descriptor_mark_outside(&terminal);
+    close(fd);
 }
 
 bool descriptor_is_outside(const Borrowed *file) { return is_outside(file->stat.st_dev, file->stat.st_ino); }
@@ -50,17 +55,20 @@ bool descriptor_is_on_disk(const Borrowed *file) {
     return (S_ISREG(mode) && !descriptor_is_event(file)) || S_ISDIR(mode) || S_ISBLK(mode);
 }
 
+static unsigned long hex_after(const char *text, const char *label) {
+    const char *field = strstr(text, label);
+    return field ? strtoul(field + strlen(label), NULL, 16) : 0;
+}
+
 /* For an epoll: whether any of the descriptors in it is outside. */
 static bool contains_outside(const Borrowed *file) {
-    if (!outside.count || !descriptor_is_event(file)) return false;
+    if (!outside_can_be_polled || !descriptor_is_event(file)) return false;
     Bytes info = read_file("/proc/self/fdinfo/%d", file->fd);
     bool found = false;
     for (char *line = info.data; !found && (line = strstr(line, "\ntfd:")); line++) {
-        unsigned long inode;
-        unsigned device, events;
-        found =
-            sscanf(line, "\ntfd: %*d events: %x data: %*x pos:%*d ino:%lx sdev:%x", &events, &inode, &device) == 3 &&
-            events & (EPOLLIN | EPOLLOUT) && is_outside(makedev(device >> 20, device & 0xfffff), inode);
+        unsigned device = hex_after(line, "sdev:");
+        found = hex_after(line, "events:") & (EPOLLIN | EPOLLOUT) &&
+                is_outside(makedev(device >> 20, device & 0xfffff), hex_after(line, "ino:"));
     }
     free(info.data);
     return found;

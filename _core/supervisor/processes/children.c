@@ -28,7 +28,8 @@ static HandlerResult wait_without_trying(Thread *t) {
 HandlerResult on_wait(Thread *t) {
     Process *p = t->process;
     bool by_id = t->call.number == SYS_waitid;
-    if (is_plain_wait(t) && (pid_t)t->call.args[0] == -1 && p->thread_count == 1) return wait_without_trying(t);
+    if (is_plain_wait(t) && (pid_t)t->call.args[0] == -1 && (p->thread_count == 1 || !p->zombies))
+        return wait_without_trying(t);
     long result = call_try_as(t, t->call.number, call_args(t));
     if (would_block(result)) return park(t, for_child);
     if (!is_plain_wait(t) || result == -EFAULT) p->unusual_children = true; /* we lose count */

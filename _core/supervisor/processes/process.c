@@ -112,6 +112,7 @@ void process_cloned(Thread *t, int event) {
     child->page = p->page;
     child->clock_told = p->clock_told;
     child->loader = p->loader;
+    child->status_gate = p->status_gate;
     child->random = mix(p->random, ~++p->forks);
     /* ptrace calls it a clone if its end sends no SIGCHLD. A plain wait does not see such a child. */
     if (event == PTRACE_EVENT_CLONE && child->parent) child->parent->unusual_children = true;
@@ -154,7 +155,8 @@ void process_execed(Thread *t) {
     }
     assert(p->thread_count == 1);
     p->system_opens = 0;
-    p->has_status_gate = false;
+    p->has_tried_status_gate = false;
+    p->status_gate = 0;
     t->interrupted.open = false;
     hooks_run(PROCESS_EXECED, p);
     release_vfork_parent(p);

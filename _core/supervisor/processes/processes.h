@@ -44,7 +44,8 @@ struct Process {
     Address loader;   /* where its dynamic loader is, or 0 */
     uint64_t copies_seen; /* see fs/reopen.c */
     int system_opens; /* its stops for opening the system's files: see shortcut.c */
-    bool has_status_gate; /* likewise */
+    bool has_tried_status_gate; /* likewise */
+    Address status_gate;        /* where that gate is, or 0 */
     Time clock_told;  /* what its vDSO shows */
     uint64_t random;  /* the key of its random bytes */
     uint64_t draws;   /* how many words of them it has had */

@@ -73,10 +73,12 @@ static int next_stop(Thread *t) {
     while (t->state != DEAD) {
         /* A leader's death, and an exec, are reported only after we have reaped the other threads; and an
          * init's death only after the other processes in its namespace.
-         * Speed: otherwise we name the thread, which spares the kernel a scan of them all. */
+         * Speed: otherwise we name the thread, which spares the kernel a scan of them all. We first try that
+         * in any case, since the thread has mostly taken our processor, and stopped again by now. */
         bool with_others = p->is_init || (p->thread_count > 1 && (t == p->leader || p->in_exec));
         int status;
-        pid_t tid = waitpid(with_others ? -1 : t->tid, &status, __WALL);
+        pid_t tid = waitpid(t->tid, &status, __WALL | (with_others ? WNOHANG : 0));
+        if (with_others && tid <= 0) tid = waitpid(-1, &status, __WALL);
         if (tid < 0 && errno == EINTR) return TRACEE_TICK;
         if (tid < 0) fatal("lost thread %d: %s", t->tid, strerror(errno));
         Thread *reported = thread_find(tid);

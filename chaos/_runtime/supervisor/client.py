@@ -10,7 +10,6 @@ import functools
 import hashlib
 import ipaddress
 import os
-import platform
 import socket
 import subprocess
 import sys
@@ -43,10 +42,10 @@ class SupervisorError(Exception):
 @functools.cache
 def why_unavailable() -> str | None:
     """Why no process tree can be supervised on this machine, or None if one can."""
-    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
-        return (
-            f"it needs Linux on x86-64 or 64-bit Arm, and this is {platform.system()} on {platform.machine()}"
-        )
+    if sys.platform != "linux":
+        return f"it needs Linux, and this is {sys.platform}"
+    if (machine := os.uname().machine) not in ("x86_64", "aarch64"):
+        return f"it needs x86-64 or 64-bit Arm, and this is {machine}"
     if not os.access(PROGRAMS / "chaos-supervisor", os.X_OK):
         return "its supervisor was not compiled when chaos-sim was installed (pip install -v shows why)"
     try:

@@ -8,6 +8,7 @@ size_t gate_build(char gate[GATE_ROOM], Address place, uint64_t *code, Address a
     return 0;
 }
 
+size_t gate_known_at(void) { return 0; }
 size_t gate_stop_at(void) { return 0; }
 size_t gate_folders_at(void) { return 0; }
 

@@ -76,6 +76,7 @@ extern const char gate_start[], gate_stop[], gate_folders[], gate_end[], status_
 
 static size_t offset_of(const char *label) { return (Address)label - (Address)gate_start; }
 
+size_t gate_known_at(void) { return (Address)status_mark - (Address)status_start + sizeof(uint64_t); }
 size_t gate_stop_at(void) { return offset_of(gate_stop); }
 size_t gate_folders_at(void) { return offset_of(gate_folders); }
 
@@ -124,6 +125,6 @@ size_t gate_build_for_status(char gate[GATE_ROOM], Address place, uint64_t *word
     memcpy(gate, status_start, size);
     memcpy(gate + offset_of(gate_stop), code + 1, JUMP_SIZE);
     memcpy(gate + data, &(uint64_t){CALL_MARK}, sizeof(uint64_t));
-    memcpy(gate + data + sizeof(uint64_t), known, sizeof *known);
+    memcpy(gate + gate_known_at(), known, sizeof *known);
     return connect_gate(gate, place, code, after_call) ? size : 0;
 }
