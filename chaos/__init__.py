@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.0.0"
 __all__ = ["Check", "InputError", "Policy", "explain", "explore", "fit", "load", "run", "sweep"]
 
-# Each is imported on first use, so that `import chaos` costs nothing: pytest does it in every run.
+# Each name is imported on first use, so that `import chaos` is cheap: pytest imports it in every run.
 _HOMES = {
     "Check": "_checks.base",
     "InputError": "_errors",

@@ -1,4 +1,4 @@
-"""Users' Python, named in a scenario as `file.py:Name` or `module:Name`. Loading it runs it."""
+"""Loads users' Python, which a scenario names as `file.py:Name` or `module:Name`. Loading runs it."""
 
 import copy
 import importlib
@@ -17,7 +17,7 @@ _loaded: dict[tuple[Path, int, int], ModuleType] = {}
 
 
 def load(reference: str, key: Key, reading: Reading) -> Any:
-    """The object named. Raises ValueError with the cause."""
+    """Returns the object that the reference names. Raises ValueError with the cause."""
     where, _, name = reference.rpartition(":")
     if not where or not name.isidentifier():
         raise ValueError(f'expected "file.py:name" or "module:name", not {reference!r}')
@@ -35,7 +35,10 @@ def load(reference: str, key: Key, reading: Reading) -> Any:
 def constructor(
     reference: str, base: type, arguments: Table, key: Key, reading: Reading
 ) -> Callable[[], Any]:
-    """Makes instances of a user's subclass of `base`. One is made now, to find bad arguments early."""
+    """Returns a factory for a user's subclass of `base`.
+
+    It is called once now, to find bad arguments early.
+    """
     found = load(reference, key, reading)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ValueError(f"{reference} is not a subclass of chaos.{base.__name__}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-_MOST_LISTED, _NEAREST = 10, 4  # names, in an error
+_MOST_LISTED, _NEAREST = 10, 4  # how many names an error lists: all of them, or else the nearest
 
 
 class InputError(ValueError):
@@ -21,7 +21,7 @@ class HarnessError(RuntimeError):
 
 
 def unknown(what: str, name: object, allowed: Iterable[str]) -> str:
-    """The wording for any name that is not on a list: the nearest match, and the list or its nearest few."""
+    """The error message for a name that is not allowed, with the closest match and the allowed names."""
     import difflib
 
     names = list(allowed)

@@ -1,4 +1,4 @@
-"""What a run of real code has taken from the machine, in a form that shows later whether it has changed."""
+"""Fingerprints the files and environment that a run of real code used, to detect later changes."""
 
 import hashlib
 import os
@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Use = Literal["found", "absent", "listed"]
-LAYER_PREFIX = "chaos-sim-layer-"  # of the folders in which runs keep their files, as in fs/layer.h
+LAYER_PREFIX = "chaos-sim-layer-"  # of the folders in which runs keep their files; must match fs/layer.h
 _ABSENT, _UNKNOWN = "absent", "changed during the run"
-# A shell, a terminal or a login sets these anew each time. A run never sees those of a real Slurm job.
+# Environment variables that a shell, a terminal or a login sets anew each time, and that are therefore
+# ignored. So are those of a real Slurm job, which a run never sees.
 _PASSING = re.compile(
     r"_|SHLVL|PWD|OLDPWD|TERM|COLORTERM|COLUMNS|LINES|DISPLAY|WINDOW|WINDOWID|STY|GPG_TTY|XAUTHORITY|KRB5CCNAME"
     r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|SESSION_MANAGER|SECURITYSESSIONID|MAKEFLAGS|MAKELEVEL|MFLAGS"
@@ -31,7 +32,10 @@ class Input(NamedTuple):
 
 
 def inputs_of(uses: Iterable[tuple[Use, str]], began_ns: int) -> frozenset[Input]:
-    """Just after a run, which began at that real time. What has changed since then will never match."""
+    """Fingerprints the paths that a run used. Call it just after the run, which began at `began_ns`.
+
+    A path that has changed since the run began gets a fingerprint that will never match.
+    """
     inputs = set()
     for use, path in uses:
         fingerprint, changed_ns = _fingerprint(path, use == "listed")
@@ -41,7 +45,7 @@ def inputs_of(uses: Iterable[tuple[Use, str]], began_ns: int) -> frozenset[Input
 
 
 def _fingerprint(path: str, is_listed: bool) -> tuple[str, int]:
-    """With the time of a file's last change. Nothing is read, so a file's size does not matter."""
+    """The path's fingerprint and its ctime. Contents are not read, so a file's size does not matter."""
     try:
         if is_listed:
             names = sorted(name for name in os.listdir(path) if not name.startswith(LAYER_PREFIX))

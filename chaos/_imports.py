@@ -14,7 +14,7 @@ def parse(file: Path) -> ast.Module:
 
 
 def names_in(tree: ast.Module) -> Iterator[str]:
-    """The dotted name of all that may be a module that it imports. A relative one keeps its leading dots."""
+    """Yields each dotted name in the tree's imports that may be a module. Relative names keep their dots."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -41,7 +41,7 @@ def top_level_files(folder: Path, name: str) -> list[Path]:
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or all below a folder but hidden and compiled ones."""
+    """The file itself, or all files below a folder except hidden and compiled ones."""
     if not path.is_dir():
         return [path] if path.is_file() else []
     return [

@@ -1,4 +1,4 @@
-"""NumPy, imported on first use: that is half of start-up, and a generated workload's run can do without."""
+"""NumPy, imported on first use: its import is half of start-up, and generated workloads do not need it."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 else:
 
     class _OnFirstUse:
-        """Stands for the module, and imports it when one of its names is first asked for."""
+        """A proxy for the module, which imports it on the first access to an attribute."""
 
         def __getattr__(self, name: str) -> Any:
             setattr(self, name, value := getattr(importlib.import_module("numpy"), name))
             return value
 
     np = _OnFirstUse()
-    NDArray = Any  # for annotations, which its users leave unevaluated
+    NDArray = Any  # only for annotations, which importing modules leave unevaluated

@@ -13,7 +13,7 @@ from chaos._settings import mode_of
 
 
 def check_writable(path: Path) -> None:
-    """Finds out before the work starts, not after it, that its result has nowhere to go."""
+    """Checks that the path can be written, so that a bad path fails before the work starts."""
     try:
         if path.is_dir():
             raise InputError(f"{path}: is a folder; name a file")
@@ -44,5 +44,5 @@ def whole_file(path: Path) -> Iterator[TextIO]:
 
 
 def _is_special(path: Path) -> bool:
-    """A device or a pipe, which must be written to and not replaced."""
+    """Whether the path is a device or a pipe, which must be written to and not replaced."""
     return stat.S_IFMT(mode_of(path)) not in (0, stat.S_IFREG)

@@ -1,4 +1,4 @@
-"""Collects scenario files as tests, one a variant, for the hooks in pytest_chaos_sim.py."""
+"""Collects scenario files as tests, one for each variant, for the hooks in pytest_chaos_sim.py."""
 
 import os
 import re
@@ -71,13 +71,13 @@ class Runner:
 
 
 def _is_wanted(path: Path, session: pytest.Session, is_listed: bool) -> bool:
-    """Outside the listed folders, a project has TOML files of other sorts."""
+    """Whether to collect the file. Outside the listed folders, it must also look like a scenario."""
     for folder in path.parents:
         if session.isinitpath(folder):
             break
         if (folder / ON_REQUEST).exists():
             return False
-    if not (is_listed or _LOOKS_LIKE_ONE.search(path.read_bytes().replace(b"\0", b""))):  # UTF-16 too
+    if not (is_listed or _LOOKS_LIKE_ONE.search(path.read_bytes().replace(b"\0", b""))):  # drop UTF-16's NULs
         return False
     return path in scenario_files(path.parent)
 

@@ -18,12 +18,12 @@ _HARMLESS_NAME = re.compile(
 )
 _NUMBER = re.compile(r"[-+]?\d+([.,:]\d+)*")
 _REFERENCE = re.compile(r"\$\{secret:(\w+)\}")
-_SHORTEST, _SHORTEST_IF_NAMED = 6, 4  # anything shorter turns up by chance
-_TELLING = 12  # so many characters of a value give it away, though a line was cut in the middle of it
+_SHORTEST, _SHORTEST_IF_NAMED = 6, 4  # lengths of a secret; shorter values would match by chance
+_TELLING = 12  # a prefix of this length counts as the secret, since a line may be truncated
 
 
 class Hide(Protocol):
-    """Replaces each secret in a text by `form`, into which its variable's name is put."""
+    """Replaces each secret in a text by `form`, a template that is filled in with the variable's name."""
 
     def __call__(self, text: str, form: str = "${}") -> str: ...
 
@@ -33,7 +33,7 @@ def _shared_start(a: str, b: str) -> str:
 
 
 def _is_path(text: str) -> bool:
-    """Its first folder must exist, since a key in base 64 may also begin with a slash."""
+    """Whether the text is a path. Its first folder must exist, since a base64 key may also begin with "/"."""
     return text.startswith("/") and os.path.isdir("/" + text.split("/")[1]) and "=" not in text
 
 
@@ -79,7 +79,7 @@ def _hider(environment: tuple[tuple[str, str], ...], telling: int) -> Hide:
 
 
 def hider(telling: int = _TELLING) -> Hide:
-    """For the environment as it is now. The first `telling` characters of a value count as the value."""
+    """A `Hide` for the current environment. A value's first `telling` characters count as the value."""
     return _hider(tuple(os.environ.items()), telling)
 
 
@@ -96,7 +96,7 @@ def with_references(value: Any) -> Any:
 
 
 def resolved(text: str) -> str:
-    """Raises ValueError if a variable that it refers to is not set."""
+    """Expands each `${secret:NAME}` in the text. Raises ValueError if such a variable is not set."""
     try:
         return _REFERENCE.sub(lambda found: os.environ[found[1]], text)
     except KeyError as error:

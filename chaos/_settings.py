@@ -15,7 +15,7 @@ Table = dict[str, Any]
 
 
 def key_text(key: Key) -> str:
-    """A key's path as TOML would spell it, with places in arrays in brackets."""
+    """A key's path as TOML would spell it, with array indices in brackets."""
     text = ""
     for part in key:
         if isinstance(part, int):
@@ -38,7 +38,7 @@ class Reading:
         self.problems.append((key, problem))
 
     def value(self, form: "Form", value: Any, key: Key) -> Any:
-        """The parsed value, or None after a complaint."""
+        """The parsed value, or None after recording an error."""
         try:
             return form.parse(value, key, self)
         except InputError as error:
@@ -128,7 +128,7 @@ POSITIVE_SPAN, POSITIVE_BYTES = _positive(SPAN), _positive(BYTES)
 
 
 def _as_number(value: Any, what: str) -> float:
-    """Also reads what people type in quotes: "20%", "0,2", "100"."""
+    """Parses a number, also as people type it in quotes: "20%", "0,2", "100"."""
     if isinstance(value, str) and len(value) <= 100:
         if re.fullmatch(r"[-+]?[1-9][0-9]*(,[0-9]{3}( ?%)?|\.000)", value.strip()):
             raise ValueError(f"the mark in {shown(value)} could be for decimals or thousands: leave it out")
@@ -204,7 +204,7 @@ def or_word(form: Form, word: str) -> Form:
 
 
 def table_schema(settings: Iterable[Setting], **more: Mapping[str, Any]) -> Table:
-    """Nothing is required, since a variant may give any part of a table."""
+    """The JSON Schema of a table. No key is required, since a variant may give any part of a table."""
     properties = {
         setting.name: {**setting.form.schema, "description": setting.doc}
         | ({} if setting.default is None else {"default": setting.default})
@@ -232,7 +232,7 @@ def tagged(tag: str, what: str, options: Mapping[str, Sequence[Setting]]) -> For
 
 
 def mode_of(path: Path) -> int:
-    """0 if nothing is there. It raises other errors, which `exists` hides from Python 3.14 on."""
+    """The path's `st_mode`, or 0 if it does not exist. Raises other errors, which 3.14's `exists` hides."""
     try:
         return path.stat().st_mode
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""Ending cleanly, whatever ends us: no process is left behind, and no scratch file."""
+"""Clean shutdown on signals and time limits, so that no process or scratch file is left behind."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 GRACE_S = 2  # for a process to end its own children and remove its scratch files
-# Those that end a process by default, and that a terminal, a shell or a batch system sends.
+# The signals that end a process by default, and that a terminal, a shell or a batch system sends.
 ENDING = tuple(signal.Signals[f"SIG{name}"] for name in ("TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU"))
 _KEEPER = f"""
 read -r _
@@ -73,7 +73,7 @@ def unwinding() -> Iterator[None]:
 
 @contextmanager
 def time_box(seconds: float | None) -> Iterator[None]:
-    """Raises OutOfTime within it after that much real time. Only the main thread can be interrupted so."""
+    """Raises OutOfTime in the `with` block after that much real time. It works only in the main thread."""
     if seconds is None or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -102,7 +102,7 @@ class Keeper:
         theirs, self.lifeline = os.pipe()  # a process that we fork must close the lifeline
         self._pid = None
         try:
-            with suppress(OSError):  # the system allows no more processes; the work matters more
+            with suppress(OSError):  # if no process can be started, carry on without a keeper
                 self._pid = os.posix_spawn(
                     "/bin/sh",
                     ["chaos-sim-keeper", "-c", _KEEPER, "keeper", str(pid or ""), str(folder or "")],
@@ -118,7 +118,7 @@ class Keeper:
 
     def dismiss(self) -> None:
         if self._pid is not None:
-            with suppress(ChildProcessError, ProcessLookupError):  # the caller has children reaped for it
+            with suppress(ChildProcessError, ProcessLookupError):  # the caller may auto-reap its children
                 os.kill(self._pid, signal.SIGKILL)
                 os.waitpid(self._pid, 0)
         os.close(self.lifeline)

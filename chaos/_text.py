@@ -1,4 +1,4 @@
-"""Users' text: the one place that opens a file, however it was saved, and quoting a value in a message."""
+"""Reads users' text files, whatever their encoding or compression, and quotes values in messages."""
 
 import codecs
 import io
@@ -47,7 +47,7 @@ def read_text(path: Path, limit_bytes: int) -> str:
 
 
 def read_pieces(path: Path, limit_bytes: int, will_be_kept: bool = False) -> Iterator[str]:
-    """The same text, about a megabyte of whole lines at a time. An error does not name the file."""
+    """Like `read_text`, in pieces of about a megabyte of whole lines. An error does not name the file."""
     try:
         with open(path, "rb") as file:
             if will_be_kept and file.seekable():  # a small gzip file may unpack to more than the limit
@@ -97,7 +97,7 @@ def _too_large(limit_bytes: int, when: str = "") -> ValueError:
 
 
 def _decoded(blocks: Iterator[bytes]) -> Iterator[str]:
-    """chardet names the encoding. Leading ASCII needs none, which spares most runs the tenth of a second."""
+    """Decodes the blocks. chardet takes 0.1 s to load, so it is used only once a block is not ASCII."""
     for block in blocks:
         if not block.isascii() or b"\0" in block:
             break
@@ -123,7 +123,7 @@ def _refusing_other_formats(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _whole_lines(texts: Iterator[str]) -> Iterator[str]:
-    """Tidy pieces, of which only the last may lack a line end."""
+    """Regroups the text into normalised pieces, of which only the last may lack a line end."""
     held: list[str] = []
     lines = 0
     for text in chain(texts, [None]):

@@ -66,7 +66,7 @@ def _quantity(value: object, units: dict[str, int], bare: int, expected: str) ->
     total, position, previous = Decimal(0), 0, math.inf
     while position < len(text):
         term = _TERM.match(text, position)
-        # Units must fall, and only a lone number may go without one: "1h30" could mean two things.
+        # Units must be in descending order, and only a lone number may lack a unit: "1h30" is ambiguous.
         unit = term and (units.get(term[2]) or (bare if term[0] == text and not term[2] else None))
         if not term or not unit or unit >= previous:
             raise ValueError(f"{shown(value)} is not {expected}")
@@ -86,6 +86,7 @@ def format_duration(ns: float, *, exact: bool = False) -> str:
             name = next(one for one in ("s", "ms", "us", "ns") if parts or rest >= _UNIT_NS[one])
             parts.append(f"{Decimal(rest) / _UNIT_NS[name]:f}{name}")
         return "".join(parts) or "0s"
+    # These thresholds are where three significant digits would round up to the next unit.
     if ns < 59.95 * SECOND_NS:
         for name in ("s", "ms", "us", "ns"):
             if ns >= 0.9995 * _UNIT_NS[name]:

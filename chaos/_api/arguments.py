@@ -23,7 +23,7 @@ def as_names(names: str | Iterable[str]) -> list[str]:
 
 
 def as_seeds(seeds: int | Iterable[int] | None) -> Sequence[int] | None:
-    """From Python: a count, or the seeds themselves."""
+    """Converts the `seeds` argument, which is a count or the seeds themselves."""
     if seeds is None:
         return None
     try:

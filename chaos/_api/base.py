@@ -16,7 +16,7 @@ Writers = Mapping[str, Callable[[Path], object]]  # by suffix
 
 
 class Shown:
-    """`print` gives what the command prints, and `save` what it writes."""
+    """The base of all results: `print` gives what the command prints, and `save` what it writes."""
 
     def _lines(self) -> Iterable[str]:
         raise NotImplementedError

@@ -28,7 +28,7 @@ class Exploration(Judged):
 
     @property
     def findings(self) -> Rows:
-        """A row a cause, the gravest first."""
+        """One row for each cause, the most severe first."""
         rows = map(msgspec.structs.asdict, self._results.findings)
         return Rows(
             row
@@ -65,7 +65,7 @@ class Exploration(Judged):
         return {**super()._writers(), ".csv": self._write_findings}
 
     def _write_findings(self, path: Path) -> None:
-        """Without the tables that a cell cannot hold."""
+        """Writes the findings as flat rows: lists are joined, and nested tables are left out."""
         rows = [
             {
                 key: "; ".join(one) if isinstance(one, list) else one

@@ -1,4 +1,4 @@
-"""Tables that a notebook draws."""
+"""Tables that display well in a notebook."""
 
 import html
 from collections.abc import Iterable

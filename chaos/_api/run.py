@@ -31,7 +31,7 @@ class Result(Judged):
 
     @property
     def runs(self) -> Rows:
-        """A row a run, for `pandas.DataFrame`."""
+        """One row for each run, for `pandas.DataFrame`."""
         return Rows(row for variant in self._result.variants for row in run_rows(variant))
 
     @property

@@ -39,12 +39,12 @@ class Sweep(Judged):
 
     @property
     def runs(self) -> Rows:
-        """A row a run, as in the CSV file."""
+        """One row for each run, as in the CSV file."""
         return Rows(sweep_rows(self._results))
 
     @property
     def points(self) -> Rows:
-        """A row for each variant at each place: the pass rate and each metric, with `_low` and `_high`."""
+        """A row for each variant at each grid point: the pass rate and metrics, with `_low` and `_high`."""
         return Rows(
             {"variant": one.variant.name, "verdict": one.variant.verdict, **self._columns(one.values)}
             | _estimate_cells(one.pass_rate, one.metrics)
@@ -53,7 +53,7 @@ class Sweep(Judged):
 
     @property
     def differences(self) -> Rows:
-        """Likewise, for each variant minus the first, paired by seed."""
+        """Like `points`, for each variant minus the first, paired by seed."""
         return Rows(
             {"variant": one.variant, "against": one.against, **self._columns(one.values)}
             | _estimate_cells(one.pass_rate, one.metrics)
@@ -119,7 +119,8 @@ def sweep(
 ) -> Sweep:
     """Runs a scenario at every combination of the values in `vary`, which is keyed by dotted keys.
 
-    `breaking_point` is (key, start, end) or (key, start, end, step): that key is searched at each of them.
+    `breaking_point` is (key, start, end) or (key, start, end, step): that key is searched at each
+    combination.
     """
     grid = Grid(as_scenario(scenario), vary or {}, breaking_point, as_names(variants), as_seeds(seeds))
     return Sweep(sweep_grid(grid, jobs=jobs, cluster=cluster, journal=journal, keep=keep))

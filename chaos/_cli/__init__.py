@@ -1,4 +1,4 @@
-"""The command line. A command is the `command` of the module of its name, imported when it is used."""
+"""The command line. Each subcommand is `command` in the module of its name, imported on first use."""
 
 import gc
 import importlib
@@ -62,7 +62,7 @@ def cli() -> None:
 
 
 def exit_code(arguments: list[str] | None = None) -> int:
-    """A command returns its exit code, or None for 0."""
+    """Runs the command line and returns its exit code. A command returns a code, or None for 0."""
     try:
         code: int | None = cli.main(arguments, prog_name="chaos-sim", standalone_mode=False)
         return code or 0

@@ -90,14 +90,14 @@ def chosen_seeds(seed: Sequence[int], seeds: int | None) -> Sequence[int] | None
 
 
 def load_one(reference: str, overrides: Sequence[str] = (), plain: bool = False) -> Scenario:
-    """`plain` is `--plain`, which only a workflow has any use for."""
+    """Loads one scenario. `plain` is the option `--plain`, which affects only workflows."""
     scenario = load(reference, dict(map(parse_override, overrides)))
     is_wanted = plain and all("plain" in variant.plan.settings for variant in scenario.variants)
     return overridden(scenario, [("system.plain", True)]) if is_wanted else scenario
 
 
 def load_all(references: Sequence[str], overrides: Sequence[str] = (), plain: bool = False) -> list[Scenario]:
-    """Nothing runs unless every file loads, and all their mistakes are told at once."""
+    """Loads the scenarios, and reports all their mistakes together. Nothing runs unless every file loads."""
     scenarios: list[Scenario] = []
     problems: list[str] = []
     for reference in expand(references):
@@ -109,7 +109,7 @@ def load_all(references: Sequence[str], overrides: Sequence[str] = (), plain: bo
         raise InputError(*dict.fromkeys(problems))
     if references:
         return scenarios
-    # Nobody asked for these by name, so one that this machine cannot run is no error.
+    # The bundled scenarios were not asked for by name, so one that this machine cannot run is only skipped.
     reasons = [scenario.why_unavailable() for scenario in scenarios]
     for scenario, reason in zip(scenarios, reasons, strict=True):
         if reason:
@@ -118,7 +118,7 @@ def load_all(references: Sequence[str], overrides: Sequence[str] = (), plain: bo
 
 
 def prepare_reports(*paths: Path | None) -> None:
-    """Comes before the runs, with the paths of the reports that show a run's detail."""
+    """Call it before the runs. If any detailed report is wanted, outcomes of real code are saved for it."""
     if any(paths):
         from chaos._campaign import saved_outcomes
 

@@ -1,4 +1,4 @@
-"""What the shell offers for an argument. Nothing is loaded, so none of the user's code runs."""
+"""Shell completion of arguments. No scenario is loaded, so none of the user's code runs."""
 
 import glob
 import os
@@ -39,7 +39,7 @@ def names(more: Callable[[], Iterable[str]] = tuple, with_files: bool = True) ->
 
 def variants(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     found: list[str] = []
-    # An unfinished option leaves the arguments unparsed.
+    # After an unfinished option, click leaves the arguments unparsed in `context.args`.
     for reference in filter(
         None, [context.params.get("reference"), *(context.params.get("references") or ()), *context.args]
     ):

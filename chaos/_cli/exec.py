@@ -23,7 +23,7 @@ HARNESS_FAILED = 125  # as for env, timeout and docker run, since any lower code
 
 
 class _Exec(click.Command):
-    """A mistake in our own options must not pass for the command's exit code either."""
+    """A click command whose usage errors exit with HARNESS_FAILED, unlike the wrapped command's errors."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -81,7 +81,7 @@ def _variant(
     system = document.setdefault("system", {})
     if isinstance(system, dict) and str(system.setdefault("kind", "workflow")).strip().lower() != "workflow":
         raise InputError(f'{reference}: system.kind: exec needs "workflow", not {system["kind"]!r}')
-    if starts_now and isinstance(system, dict):  # the clock begins at a whole second, after every real file
+    if starts_now and isinstance(system, dict):  # start at the next second, after every file's mtime
         system.setdefault("start", datetime.fromtimestamp(int(time.time()) + 1, UTC).isoformat())
     own = {"system.kind": "workflow", "system.run": shlex.join(words), "system.outputs": [], "expect": []}
     changes = [*map(parse_override, overrides), *own.items()]

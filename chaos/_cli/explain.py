@@ -1,4 +1,4 @@
-"""`chaos-sim explain`: chooses a run, tells it, and then tells a variant that survives it."""
+"""`chaos-sim explain`: chooses a run and narrates it, and then a variant that survives the same seed."""
 
 import sys
 from contextlib import redirect_stdout
@@ -48,7 +48,7 @@ def command(
 
     If the run breaks, the same seed is then told for a variant that survives the same faults.
     """
-    # What the user's code prints, on each replay, is no part of the story.
+    # What the user's code prints on each replay is not part of the story.
     with redirect_stdout(sys.stderr), progress.shown("explaining") as count:
         scenario = common.load_one(reference, overrides)
         common.check_outputs([trace_path], [scenario])

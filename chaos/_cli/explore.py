@@ -82,7 +82,7 @@ def command(
         searching.close()
         try:
             common.echo(report.render(results), to_stderr=piped)
-        finally:  # after a hang-up, there is no terminal to write to
+        finally:  # write the files even if the terminal has hung up
             reports.in_turn(
                 lambda: reports.write_json(results, json_path),
                 lambda: reports.write_markdown(results, markdown_path),

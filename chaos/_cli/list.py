@@ -20,7 +20,7 @@ def command(names: bool) -> None:
 
 
 def _listing(scenarios: dict[str, Path]) -> Iterator[str]:
-    """The files are read and not loaded, since some name programs that may not be installed."""
+    """A listing of the scenarios. They are read but not loaded, since their programs may not be installed."""
     folders: dict[Path, list[tuple[str, str]]] = {}
     for name, path in scenarios.items():
         document = read_document(path, name)

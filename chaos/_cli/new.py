@@ -56,7 +56,7 @@ def command(name: str, folder: Path | None, code: bool) -> None:
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
-    """Writes all or none. A file that is there already must be the same."""
+    """Writes all the files or none. A file that already exists must have the same content."""
     texts = {folder / name: content for name, content in files.items()}
     try:
         new = {path: content for path, content in texts.items() if not path.exists()}

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from chaos._report.wording.text import harmless
 from chaos._units import SECOND_NS, format_duration
 
-# The time between redraws, before the first one, and between lines where stderr is no terminal.
+# Seconds between redraws, before the first redraw, and between lines when stderr is not a terminal.
 _TICK_S, _FIRST_S, _IN_A_LOG_S = 0.25, 1.0, 10.0
 _BAR = 20  # characters
 _CLEAR = "\r\x1b[K"
@@ -62,7 +62,7 @@ def _write(text: str) -> None:
 
 @contextmanager
 def shown(label: str, unit: str = "runs") -> Iterator[Callable[[float, int], None]]:
-    """Gives a function to tell how much is done, and of how much. Without that, it shows the time."""
+    """Shows a progress line. Yields a function to call with (done, total); until then it shows the time."""
     line = _Line(label, unit)
     try:
         with _ticking(line.draw):
@@ -73,7 +73,10 @@ def shown(label: str, unit: str = "runs") -> Iterator[Callable[[float, int], Non
 
 @contextmanager
 def _ticking(tick: Callable[[], None]) -> Iterator[None]:
-    """By a signal: a thread would not survive a fork, and could not run while compiled code does."""
+    """Calls `tick` from a timer signal.
+
+    A thread would not survive a fork, nor run while compiled code does.
+    """
     is_free = hasattr(signal, "setitimer") and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL
     if not is_free or threading.current_thread() is not threading.main_thread():
         yield

@@ -1,4 +1,4 @@
-"""Writes the files that options name. Reports come after the verdict and the JSON, to lose neither."""
+"""Writes the files that options name. Reports come last, so a failure there loses no verdict or JSON."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -31,7 +31,7 @@ def write_json(result: "Stored", path: Path | None) -> None:
 
 
 def write_text(path: Path | None, make: Callable[[], str]) -> None:
-    """For an output that may also go to standard output."""
+    """Writes an output that may be a file or standard output."""
     if common.is_stdout(path):
         common.echo([make().removesuffix("\n")])
     else:

@@ -122,14 +122,14 @@ def _axes(texts: tuple[str, ...]) -> dict[str, list[Any]]:
 
 
 def _values(key: str, text: str) -> list[Any]:
-    """A range's ends start as numbers do, so a path such as ../jobs.csv is none."""
+    """Parses one value or a range. A range's ends must start like numbers, so ../jobs.csv is a value."""
     if not (found := _RANGE.fullmatch(text)):
         return [parse_value(text)]
     return values_between(f"--vary {key}", parse_value(found[1]), parse_value(found[2]), found[3])
 
 
 def split_values(text: str) -> list[str]:
-    """At the commas that are outside quotes, arrays and tables."""
+    """Splits the text at the commas that are outside quotes, arrays and tables."""
     values, depth = [""], 0
     for token in _TOKEN.findall(text.removesuffix(",")):
         depth += (token in "[{") - (token in "]}")

@@ -22,8 +22,8 @@ def needed(holding: Variant, changes: Sequence[Change], seed: int) -> list[Chang
     if len(changes) > _MOST_EXPERIMENTS:
         return None
     table, kept = holding.table, list(changes)
-    for change in reversed(changes):  # so that, of two that would each do, the earlier stays
-        if len(kept) > 1:  # without any, it is the broken variant
+    for change in reversed(changes):  # so that, of two changes that would each suffice, the earlier stays
+        if len(kept) > 1:  # with no change left, it would be the broken variant
             change.undo(without := copy.deepcopy(table))
             if _holds(without, seed):
                 table = without

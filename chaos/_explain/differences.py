@@ -41,7 +41,7 @@ def _of_policies(site: str, before: list[Table], after: list[Table]) -> Iterator
     old, new = ({kind_of(member): member for member in members} for members in (before, after))
     in_both = [kind for kind in new if kind in old]
     if len(old) < len(before) or len(new) < len(after) or in_both != [kind for kind in old if kind in new]:
-        if before != after:  # a kind comes twice, or the order differs: the list is one change
+        if before != after:  # a policy kind repeats, or the order differs: treat the list as one change
             words = (", then ".join(map(policy_text, members)) or "no policy" for members in (after, before))
             yield Change("at {}: {} (was {})".format(site, *words), _setter(("policies", site), before))
         return

@@ -1,4 +1,4 @@
-"""Makes all the runs that `explain` tells."""
+"""Makes all the runs that `explain` narrates."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ def explained(
     progress: Progress | None = None,
     in_full: bool = False,
 ) -> Explained:
-    """`in_full` keeps every attempt of every item in the trace."""
+    """Makes the traced runs. `in_full` keeps every attempt of every item in the trace."""
     (chosen, run), runs = run_to_explain(scenario, variant, seed, jobs, progress)
     index = None if item is None else item_index(chosen, run.seed, item)
     trace = Trace(chosen, run, -1 if index is None or in_full else index, in_full=in_full)

@@ -6,7 +6,7 @@ from chaos._explain.trace import Rows, Trace
 
 
 def violations(trace: Trace) -> dict[int, list[str]]:
-    """The checks, by time. One that only the end of the run can show is put there."""
+    """The violated checks, by time. A violation that only the end of the run can show gets that time."""
     found: dict[int, list[str]] = {}
     for check in trace.run.violated:
         time_ns = _at_the_exit(trace, check) or _in_the_ledger(trace, check) or trace.outcome.end_ns
@@ -15,7 +15,7 @@ def violations(trace: Trace) -> dict[int, list[str]]:
 
 
 def _at_the_exit(trace: Trace, check: str) -> int | None:
-    """Real code fails, makes its claim and leaves its jobs behind as its command ends. The jobs may go on."""
+    """When the command of real code ended, if that is when this check broke. Its jobs may run on."""
     periods = trace.outcome.activity.command.periods if trace.outcome.activity else []
     is_of_command = check == "completes" or (
         check in ("truthful", "no-leaks") and check in trace.outcome.judged

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from chaos._core.records.ledger import Claim, What
 from chaos._explain.trace import REMOTE, Rows, Trace
 
-MOST_ROWS = 100_000  # read one by one; a run that spins has millions, all alike
-_FEW_ROWS = 2000  # which are read sooner than they are sorted out
+MOST_ROWS = 100_000  # the most rows to read one by one; a run that spins has millions, all alike
+_FEW_ROWS = 2000  # with fewer rows, reading them all is faster than removing duplicates
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # a multiplier that mixes bits
 _OF_AN_OPERATION = (What.TOOK_EFFECT, What.REPLIED, What.ERRED, What.STOPPED)
 _WITHOUT_TEXT = (What.BEGAN, What.HIT)  # their `text` holds a number
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     attempt: int
     detail: int
     text: int
-    place: int  # in the trace
+    place: int  # its index in the trace
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +39,7 @@ class Step:
 
     rows: list[Row] = field(default_factory=list)
     next: "Step | None" = None  # the operation's next attempt
-    times: int = 1  # steps like this one
+    times: int = 1  # how many similar steps it stands for
 
     @property
     def first(self) -> Row:
@@ -75,10 +75,10 @@ def _is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
 
 
 def troubled_steps(trace: Trace, apart: int | None = None) -> tuple[list[Step], bool]:
-    """The steps of each item, or resource, that anything went wrong for; and whether that is all of them.
+    """The steps of each item or resource for which anything went wrong, and whether that list is complete.
 
-    With `apart`, one item stands for all that fared just alike, and its steps count them.
-    That item, or -1 for none, stands only for itself.
+    If `apart` is given, one item stands for all that had the same history, and its steps count them. The item
+    `apart` (-1 for none) stands only for itself.
     """
     rows, what = trace.rows, trace.rows["what"]
     subjects = np.where(rows["item"] >= 0, rows["item"], -2 - rows["resource"])
@@ -97,7 +97,7 @@ def troubled_steps(trace: Trace, apart: int | None = None) -> tuple[list[Step], 
 def _one_item_of_each_course(
     rows: Rows, places: NDArray[np.intp], apart: int
 ) -> tuple[NDArray[np.intp], dict[int, int]]:
-    """Leaves out the items whose rows are like an earlier one's, and says how many each other stands for."""
+    """Keeps one item for each distinct course (sequence of rows), and counts those that each stands for."""
     own = rows.take(places)
     items, what = own["item"], own["what"]
     at_once = np.append(False, own["time_ns"][1:] == own["time_ns"][:-1])
@@ -113,7 +113,7 @@ def _one_item_of_each_course(
     ranks = (np.arange(len(order)) - np.repeat(starts, counts)).astype(np.uint64)
     hashes = (hashes[order] + ranks) * _ODD
     courses = np.add.reduceat((hashes ^ hashes >> np.uint64(29)) * _ODD, starts)
-    # The first item to reach any row of its course stays, since a story tells the first of each sort.
+    # Keep the first item to reach each row of a course, since a story tells the first step of each sort.
     hashes[order] = np.repeat(courses, counts) + ranks
     kept = np.unique(items[np.unique(hashes, return_index=True)[1]])
     is_kept = np.isin(names, kept)
@@ -131,7 +131,7 @@ def _steps_within_limit(
     rows = trace.rows
     if len(places) <= MOST_ROWS:
         return steps_of(trace, rows[places]), trace.is_whole
-    # The onset of the trouble and the end of the run, without the attempts that the cuts go through.
+    # Keep the onset of the trouble and the end of the run. Attempts that straddle a cut are dropped.
     onset = max(int(np.searchsorted(places, first_trouble)) - MOST_ROWS // 10, 0)
     tail = max(len(places) - MOST_ROWS // 5, onset + MOST_ROWS * 4 // 5)
     parts = places[onset : onset + MOST_ROWS * 4 // 5], places[tail:]
@@ -201,7 +201,8 @@ class _Reader:
             if before and before.first.item == row.item and before.first.site == row.site:
                 before.next = step if row.attempt > before.first.attempt else None
             self.by_id[row.number] = step
-        if not (step.first.what == What.BEGAN and step.first.detail == REMOTE):  # which meets no policy
+        # No policy acts on a remote job.
+        if not (step.first.what == What.BEGAN and step.first.detail == REMOTE):
             self.latest[_subject(row)] = step
 
 

@@ -11,7 +11,10 @@ Floats = NDArray[np.floating[Any]]
 
 
 class Summed:
-    """Times are nanoseconds. Within a bin, about a thousandth of the run, the load is taken as even."""
+    """The summed attempts of a trace, in time bins of about a thousandth of the run.
+
+    Times are nanoseconds. Within a bin, the load is taken as even.
+    """
 
     def __init__(self, condenser: Condenser) -> None:
         self.attempts: int = condenser.attempts
@@ -23,12 +26,15 @@ class Summed:
         )
         counts, times_ns = sums.reshape(Sums.BINS, Sums.COLUMNS, 2).transpose(2, 1, 0)
         self._claims = np.append(0, counts[Sums.CLAIMS].cumsum())
-        self._busy_ns = np.zeros((Sums.CLAIMS, Sums.BINS + 1))  # by column, until each edge
+        self._busy_ns = np.zeros((Sums.CLAIMS, Sums.BINS + 1))  # by column, cumulative up to each bin edge
         self._busy_ns[:, 1:] = counts[: Sums.CLAIMS].cumsum(axis=1) * self._edges_ns[1:]
         self._busy_ns[:, 1:] -= times_ns[: Sums.CLAIMS].cumsum(axis=1)
 
     def sites(self, with_resources: bool) -> NDArray[np.intp]:
-        """Those that have summed attempts. Without `with_resources`, only attempts that held none count."""
+        """The sites that have summed attempts.
+
+        Without `with_resources`, only attempts that held none count.
+        """
         return np.flatnonzero(self._of_sites(with_resources)[:, -1] > 0)
 
     def at_sites(self, sites: NDArray[np.intp], edges_ns: Floats, with_resources: bool) -> Floats:
@@ -36,7 +42,7 @@ class Summed:
         return self._means(self._of_sites(with_resources)[sites], edges_ns)
 
     def on_lanes(self, lanes: NDArray[np.intp], count: int, edges_ns: Floats) -> Floats:
-        """The same for `count` lanes, given the lane of each of `resources`."""
+        """Like `at_sites`, for `count` lanes. `lanes` gives the lane of each of `resources`."""
         shares = np.zeros((count, Sums.FIRST_SITE))
         np.add.at(shares, (lanes, self._groups), 1 / np.bincount(self._groups)[self._groups])
         return self._means(shares @ self._busy_ns[: Sums.FIRST_SITE], edges_ns)

@@ -17,10 +17,11 @@ from chaos._scenario.scenario import Variant
 
 Rows = NDArray[np.void]
 WHOLE_ROWS = 100_000
+# `Role` in _core/records/operation.pxd: a job in the cluster, and its client's view of it.
 REMOTE, WATCHED = (
     1,
     2,
-)  # `Role` in _core/records/operation.pxd: a job in the cluster, and its client's idea of it
+)
 FATES = ("succeeded", "failed", "damaged", "stopped", "unfinished")
 SUCCEEDED, FAILED, DAMAGED, STOPPED, UNFINISHED = range(len(FATES))
 
@@ -32,7 +33,7 @@ class Spans(NamedTuple):
     end_ns: NDArray[np.int64]
     fate: NDArray[np.int8]
     cause: NDArray[np.int32]
-    ended_on: NDArray[np.int32]  # of a job on several nodes: the one whose crash killed it, not its first
+    ended_on: NDArray[np.int32]  # for a job on several nodes: the node whose crash killed it
 
     def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Spans":
         return Spans._make(column[chosen] for column in self)
@@ -55,7 +56,7 @@ class Trace:
         log = self.outcome.trace
         assert log is not None
         self.rows: Rows = entries(log)
-        # A trace has no use for this field, so it holds each row's place, which a selection then keeps.
+        # A trace has no use for this field, so it holds each row's index, which survives filtering.
         self.rows["repeats"] = np.arange(len(self.rows))
         self.is_whole = log.count == len(self.rows)
         self.end_ns = self.outcome.end_ns if self.is_whole else int(self.rows["time_ns"].max())

@@ -22,15 +22,15 @@ class Survivor(NamedTuple):
     trace: Trace
     item: int | None  # the index, in this run, of the item that was asked about
     changes: list[Change]  # from the broken variant
-    needed: list[Change] | None  # those that it cannot pass without; None if they were too many to try
+    needed: list[Change] | None  # the changes that it needs to pass; None if they were too many to try
 
 
 def run_to_explain(
     scenario: Scenario, name: str | None, seed: int | None, jobs: int | None, progress: Progress | None
 ) -> tuple[Run, list[Run]]:
-    """That run, and all that were made to find it.
+    """Returns the run to explain, and all the runs that were made to find it.
 
-    A violation that nobody expected comes first, then one that was, then a run in which a fault fired.
+    An unexpected violation is preferred, then an expected one, then a run in which a fault fired.
     """
     variants, seeds = [] if name is None else [name], None if seed is None else [seed]
     results = run_scenarios([scenario], variants=variants, seeds=seeds, jobs=jobs, progress=progress)
@@ -51,7 +51,7 @@ def run_to_explain(
 def other_variants(
     scenario: Scenario, broken: Trace, made: list[Run], item: str | None
 ) -> tuple[Survivor | None, list[Run]]:
-    """The last variant that survives, since files tend to end on their best; and the runs of the rest."""
+    """The last variant that survives, since files tend to list their best last; and the others' runs."""
     seed = broken.run.seed
     known = {variant.name: run for variant, run in made if run.seed == seed}
     runs = [
@@ -70,7 +70,7 @@ def other_variants(
 
 
 def _index(outcome: Outcome, item: str) -> int:
-    """Of the item with this id, or -1. The id may follow its noun, as the evidence writes it."""
+    """The index of the item with this id, or -1. The id may follow its noun, as in "job 3"."""
     for spelling in (item, item.strip().removeprefix(f"{outcome.item_noun} ")):
         if outcome.item_ids is not None:
             found = next((place for place, one in enumerate(outcome.item_ids) if str(one) == spelling), -1)
@@ -82,7 +82,7 @@ def _index(outcome: Outcome, item: str) -> int:
 
 
 def item_index(variant: Variant, seed: int, item: str) -> int:
-    """Raises InputError if the run has no item with this id."""
+    """The index of the item with this id. Raises InputError if the run has none."""
     outcome = simulate(variant, seed)
     if (index := _index(outcome, item)) >= 0:
         return index

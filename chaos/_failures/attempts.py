@@ -16,7 +16,7 @@ from chaos._workloads import files
 from chaos._workloads.clock_changes import steadied
 from chaos._workloads.job_log import JobLog
 
-# Jobs that shared a node, and were ended within this of each other, died of one failure.
+# Jobs that shared a node and ended within this many seconds of each other died of one failure.
 _SAME_FAILURE_S = 300
 _NO_NODES = ("", "none assigned", "none", "(null)")
 # What `_columns` takes from a job log.
@@ -31,9 +31,9 @@ class Attempts(NamedTuple):
     state: NDArray[np.str_]
     processors: Floats
     width: Floats  # in nodes
-    failed_node: Indices  # the one that ended it, where the log says; else -1
+    failed_node: Indices  # the node that ended it, where the log says; else -1
     names: list[str]  # of all nodes
-    # A pair for each node of each attempt, by attempt.
+    # Parallel arrays with an (attempt, node) pair for each node of each attempt, sorted by attempt.
     attempt: Indices
     node: Indices
     repeats: int  # attempts that were not the last of their job
@@ -48,7 +48,7 @@ class Attempts(NamedTuple):
 
 
 def gather(logs: Sequence[tuple[Path, JobLog]], zone: str | None = None) -> Attempts:
-    """An attempt that is in several of the logs counts once, as the one that saw most of it."""
+    """Merges the logs. An attempt that is in several counts once, from the log that saw most of it."""
     names: dict[str, int] = {}
     node_lists: list[list[int]] = []
     parts = []
@@ -93,7 +93,7 @@ def gather(logs: Sequence[tuple[Path, JobLog]], zone: str | None = None) -> Atte
 
 
 def _columns(log: JobLog, names: dict[str, int], node_lists: list[list[int]]) -> tuple[NDArray[Any], ...]:
-    """Of the rows that ran. Their lists of nodes go into `node_lists`, and are given by their places."""
+    """The columns of the rows that ran. Node lists are appended to `node_lists`, and given by index."""
     if not log.has("state"):
         raise InputError("has no State column, so it does not show which jobs a node failure ended")
     if not (log.has("start") or log.has("end")):
@@ -167,7 +167,7 @@ def history(attempts: Attempts, nodes: int | None) -> History:
 
 
 def _failures(attempts: Attempts) -> list[Failure]:
-    """Jobs that one node killed together are one failure, of a node that they all had."""
+    """The node failures. Jobs that one node killed together are one failure, of a node that they all had."""
     failures: list[Failure] = []
     killed = np.flatnonzero((attempts.state == "NODE_FAIL") | (attempts.failed_node >= 0))
     for attempt in killed[np.argsort(attempts.end_s[killed], kind="stable")]:
@@ -191,7 +191,7 @@ def _failures(attempts: Attempts) -> list[Failure]:
 
 
 def _watched(attempts: Attempts) -> Stretches:
-    """Jobs that share a node watch it once between them."""
+    """Each node's exposure. Time in which several jobs share a node counts once."""
     origin_s = attempts.start_s.min()
     # Laying the nodes' times end to end lets one running maximum serve them all.
     offset_s = attempts.node * (attempts.end_s.max() - origin_s + 1) - origin_s
@@ -200,7 +200,7 @@ def _watched(attempts: Attempts) -> Stretches:
     covered_s = np.concatenate([[-np.inf], np.maximum.accumulate(attempts.end_s[attempt] + offset_s)[:-1]])
     start_s = np.maximum(attempts.start_s[attempt], covered_s[: len(order)] - offset_s)
     unnamed = np.setdiff1d(np.arange(len(attempts.start_s)), attempts.attempt)
-    unnamed = unnamed[:0] if attempts.names else unnamed  # where others are named, these got no node
+    unnamed = unnamed[:0] if attempts.names else unnamed  # if the log names nodes, these got none
     return Stretches(
         np.concatenate([attempts.node[order], np.full(len(unnamed), -1)]),
         np.concatenate([start_s, attempts.start_s[unnamed]]),
@@ -210,7 +210,7 @@ def _watched(attempts: Attempts) -> Stretches:
 
 
 def _repairs(attempts: Attempts, failures: list[Failure]) -> Floats:
-    """From each failure until all its suspects have started another job."""
+    """Repair times: from each failure until all its suspected nodes have started another job."""
     order = np.lexsort((attempts.start_s[attempts.attempt], attempts.node))
     starts_s = attempts.start_s[attempts.attempt[order]]
     bounds = np.searchsorted(attempts.node[order], np.arange(len(attempts.names) + 1))

@@ -18,7 +18,7 @@ from chaos._workloads import files
 from chaos._workloads.clock_changes import zone_named
 
 ENOUGH = 10  # failures; with fewer, the rate's interval spans more than a factor of four
-_WORST = 5  # nodes that are listed even if chance explains them
+_WORST = 5  # how many nodes are listed even if chance explains their failures
 DAY_S = 86_400
 
 
@@ -54,7 +54,7 @@ class Clustering(msgspec.Struct, frozen=True):
 
     clustered: bool
     unevenness: float  # the gaps' standard deviation over their mean
-    by_chance: tuple[float, float]  # where that lies 95 times in 100 if failures are independent
+    by_chance: tuple[float, float]  # the 95% range of `unevenness` if failures are independent
     most_at_once: int
 
 
@@ -65,7 +65,7 @@ class Jobs(msgspec.Struct, frozen=True):
     requeued: int  # attempts that were not the last of their job
     endings: list[Ending]
     node_size: int
-    typical_nodes: float  # of the job that an average processor-hour went to
+    typical_nodes: float  # the size of the job that an average processor-hour went to
 
 
 class Fit(msgspec.Struct, frozen=True, kw_only=True, tag_field="command", tag="fit"):
@@ -74,7 +74,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True, tag_field="command", tag="f
     schema: int = 1
     version: str = chaos.__version__
     job_logs: list[str]
-    outage_logs: list[str]  # if there are any, the failures are theirs
+    outage_logs: list[str]  # if there are any, the failures are taken from them
     nodes: int
     days: float
     node_days: float  # of exposure
@@ -84,7 +84,7 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True, tag_field="command", tag="f
     mtbf_low_s: float
     mtbf_high_s: float | None
     failures_per_node_day: Estimate
-    repairs: int  # whose length is known
+    repairs: int  # how many repairs have a known length
     median_repair_s: Estimate | None
     mean_repair_s: Estimate | None
     worst_nodes: list[Node]
@@ -102,7 +102,7 @@ def fit(
     columns: Sequence[str] | None = None,
     time_zone: str | None = None,
 ) -> Fit:
-    """`nodes` is the machine's size, and `columns` are those of a job log without a header."""
+    """Fits the logs. `nodes` is the machine's size, and `columns` are those of a job log without a header."""
     try:
         zone = None if time_zone is None else zone_named(time_zone)
     except ValueError as error:
@@ -185,12 +185,12 @@ def _as_outages(path: Path, zone: str | None) -> outages.OutageLog:
 
 
 def _of_sample(interval: Interval, seen: History) -> Estimate:
-    """Resampling a handful of values says nothing of the ones that were not seen."""
+    """The estimate, without an interval if there are too few repairs for the bootstrap to be trusted."""
     return Estimate(*interval) if len(seen.repairs_s) >= ENOUGH else Estimate(interval.value, None, None)
 
 
 def _worst(seen: History, rate_per_s: float) -> list[Node]:
-    """The least likely by chance come first."""
+    """The nodes that failed most, with those that chance explains least first."""
     is_named = seen.watched.node >= 0
     watched_s = np.bincount(
         seen.watched.node[is_named], seen.watched.node_seconds()[is_named], len(seen.names)
@@ -220,7 +220,7 @@ def _worst(seen: History, rate_per_s: float) -> list[Node]:
 
 
 def _clustering(seen: History) -> Clustering:
-    """Gaps are measured in exposure, so that a busy week with more failures is no burst."""
+    """Measures burstiness. Gaps are in exposure, so that a busy week with more failures is not a burst."""
     times_s = np.array([failure.time_s for failure in seen.failures])
     value, low, high = statistics.unevenness(seen.watched.exposure_until(times_s))
     return Clustering(value > high, value, (low, high), int(np.unique(times_s, return_counts=True)[1].max()))

@@ -43,7 +43,7 @@ class Stretches(NamedTuple):
 
 
 class History(NamedTuple):
-    """The failures in a job log or an outage log, in the same terms."""
+    """The failures in a job log or an outage log, in a form common to both."""
 
     names: list[str]  # of the nodes that the log names
     nodes: int  # in the machine, as far as is known
@@ -55,7 +55,7 @@ class History(NamedTuple):
 
 
 def from_outages(logs: Sequence[OutageLog], nodes: int | None) -> History:
-    """A node is watched whenever it is up. `nodes` is the machine's size, if it is known."""
+    """The history in outage logs. A node is exposed whenever it is up. `nodes` is the machine's size."""
     if len({log.is_calendar for log in logs}) > 1:
         raise InputError("some of the outage files have dates and some have plain times; fit them apart")
     rows = sorted((outage for log in logs for outage in log.outages), key=lambda outage: outage.start_s)

@@ -22,12 +22,12 @@ _ROLES = {
     "cause": Role("cause reason"),
 }
 _IS_SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum:?|average:?|mean:?")
-# Words in a node's state, in Slurm.
+# Patterns for a node's state in Slurm.
 _KILLS = re.compile(r"(?i)(?<![a-z_])down")
 _DRAINS = re.compile(r"(?i)drain|drng|fail")
 _IS_PLANNED = re.compile(r"(?i)maint|boot|[$@^]")
 _IS_ASKED_FOR = re.compile(r"(?i)reboot (asap|issued|requested)")  # the reasons that `scontrol reboot` gives
-_LONG_GAP = 5  # times the mean: chance leaves one such gap between outages in 150
+_LONG_GAP = 5  # times the mean gap; by chance, only about 1 in 150 gaps between outages is so long
 _IS_SAVING_POWER = re.compile(r"(?i)power|future|[~%]")
 
 
@@ -37,7 +37,7 @@ class Outage(NamedTuple):
     node: str
     start_s: float
     end_s: float  # infinite if it had not ended
-    kills: bool  # what ran there; a drained node finishes its jobs
+    kills: bool  # whether it kills running jobs; a drained node finishes them
     is_planned: bool
     cause: str
     place: str  # in the file
@@ -56,7 +56,7 @@ class OutageLog(NamedTuple):
 def read(
     path: Path, zone: str | None = None, origin_s: float | None = None, option: str = "workload.time_zone"
 ) -> OutageLog:
-    """Raises InputError, naming the file and the line. The other arguments are those of `steadied`."""
+    """Reads an outage file. Raises InputError, naming the file and the line. See `steadied` for the rest."""
     with files.naming(path):
         table = files.read_table(path, _ROLES, "a table of outages")
         (starts, ends), is_calendar = table.times("start", "end")
@@ -106,10 +106,10 @@ def _names(text: str) -> list[str]:
 
 
 def watched_since_s(outages: list[Outage]) -> float:
-    """When a log with dates began. The outages must come by start.
+    """When a log with dates began. The outages must be sorted by start.
 
-    A query for a period also gives the outages that were open at its start, however old they are.
-    They all began before any outage ended, and are taken to be those that a long gap parts from the rest.
+    A query for a period also gives the outages that were open at its start, however old they are. They all
+    began before any outage ended, and are taken to be those that a long gap separates from the rest.
     """
     starts_s = sorted({outage.start_s for outage in outages})
     first_end_s = min(outage.end_s for outage in outages)
@@ -125,7 +125,7 @@ def watched_since_s(outages: list[Outage]) -> float:
 
 
 def merged(outages: list[Outage]) -> list[Outage]:
-    """Outages of one node that overlap or touch are one. They must come by start."""
+    """Merges a node's outages that overlap or touch. They must be sorted by start."""
     joined: list[Outage] = []
     latest: dict[str, int] = {}
     for outage in outages:
@@ -141,7 +141,7 @@ def merged(outages: list[Outage]) -> list[Outage]:
 
 
 def numbered(outages: list[Outage], count: int, noun: str) -> tuple[dict[str, int], str]:
-    """Which of `count` resources each named node is, and that rule in words."""
+    """Maps each named node to one of `count` resources, and describes the mapping in words."""
     first_seen: dict[str, Outage] = {}
     for outage in outages:
         first_seen.setdefault(outage.node, outage)

@@ -13,7 +13,7 @@ _RESAMPLES = 1000
 
 
 class Interval(NamedTuple):
-    """An estimate, and the range that holds the truth 95 times in 100."""
+    """An estimate with its 95% confidence interval."""
 
     value: float
     low: float
@@ -21,7 +21,7 @@ class Interval(NamedTuple):
 
 
 def chance_of_at_least(count: int, expected: float) -> float:
-    """For a Poisson number with that mean."""
+    """P(X >= count) for a Poisson variable X with the mean `expected`."""
     if count <= 0 or expected <= 0:
         return float(count <= 0)
     # Terms further than this from the mean add nothing that a float can hold.
@@ -60,7 +60,7 @@ def resampled(sample: Floats, statistic: Callable[..., Floats]) -> Interval:
     random, size = np.random.default_rng(0), min(len(sample), 5000)
     value = float(statistic(sample))
     low, high = np.quantile(statistic(random.choice(sample, (_RESAMPLES, size)), axis=1), [0.025, 0.975])
-    narrowing = math.sqrt(size / len(sample))  # a large sample is resampled in part, which spreads more
+    narrowing = math.sqrt(size / len(sample))  # corrects for resampling only part of a large sample
     return Interval(value, value + float(low - value) * narrowing, value + float(high - value) * narrowing)
 
 

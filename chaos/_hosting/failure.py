@@ -9,7 +9,7 @@ from __future__ import annotations
 class Failure(Exception):
     """A simulated failure that no policy handled. Left uncaught, it ends the run.
 
-    The work of an operation may raise one itself, with only a cause, to fail that attempt.
+    An operation's work may raise a Failure itself, with only a cause, to fail that attempt.
     """
 
     def __init__(

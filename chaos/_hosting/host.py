@@ -1,8 +1,8 @@
-"""The one host for users' code: it runs their operations and resources on the kernel.
+"""The host: it runs the operations and resources of users' code on the kernel.
 
-SimPy models, drivers and workflows each bring an adapter, which knows how to start and stop work in
-their world. What a fault or a policy means for that work is decided here, and so is the same for all.
-The path that every operation takes is compiled, in _core/hosting/.
+SimPy models, drivers and workflows each bring an adapter, which knows how to start and stop work in their
+world. What a fault or a policy means for that work is decided here, and so is the same for all. The path that
+every operation takes is compiled, in _core/hosting/.
 """
 
 import itertools
@@ -40,7 +40,7 @@ class Host(Bridge):
         return number
 
     def cancel_call(self, number: int) -> None:
-        """Does nothing if the call has been made."""
+        """Cancels a `call_at`. Does nothing if the action has already run."""
         if call := self._calls.pop(number, None):
             self.cancel_timer(call[1])
 
@@ -75,7 +75,7 @@ class Host(Bridge):
             self.call_off(operation)
 
     def repair(self, resource: int) -> None:
-        """The code itself brings a resource up, unless a policy or a fault's own repair has charge of it."""
+        """Brings a resource up at the code's request, unless a policy or a fault's repair is in charge."""
         if self.k.is_quarantined(resource) or self.k.will_return(resource):
             return
         if self.k.is_down(resource):

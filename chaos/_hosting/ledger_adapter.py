@@ -1,4 +1,4 @@
-"""Enters in the ledger what users' code owes, says of each item, and measures.
+"""Records in the ledger what users' code owes, what it claims of each item, and its metrics.
 
 Such code knows its items and resources by name. `LedgerAdapter` turns that into the ledger's rows and claims.
 """
@@ -29,7 +29,7 @@ _SITE, _ITEM, _RESOURCE = int(Names.NAMES_SITE), int(Names.NAMES_ITEM), int(Name
 
 
 def kernel_for(plan: Plan, seed: int, watch: Watch) -> Kernel:
-    """With an empty ledger. A fault that lists items or resources has none until the run names them."""
+    """A kernel with an empty ledger. A fault's listed items and resources are added as the run names them."""
 
     def emptied(fault: FaultPlan) -> FaultPlan:
         lists = {part: () for part in ("items", "resources") if fault.values[part] is not None}
@@ -52,7 +52,7 @@ def name_of(thing: object) -> Name:
 
 
 class LedgerAdapter(Entries):
-    """One for each run. The compiled base has `owe`, `done` and the registers of names."""
+    """One run's ledger, as users' code sees it. The compiled base has `owe`, `done` and the name tables."""
 
     sites: dict[str, SiteSpec]
     _last_failures: dict[int, Failure]
@@ -78,12 +78,12 @@ class LedgerAdapter(Entries):
         self._counters: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
 
     def failed(self, item: object, cause: object = "") -> None:
-        """`cause` is what the user is told: the `Failure` that was caught, or the code's own words."""
+        """Claims that the item failed. `cause` is the `Failure` that was caught, or the code's own words."""
         row = self._owed(item)
         real = self._last_failures.pop(row, None)
         text = cause.cause if isinstance(cause, Failure) else str(cause)
         if isinstance(cause, Failure) and cause.site is not None:
-            if not isinstance(cause, Isolated):  # which its policy has reported
+            if not isinstance(cause, Isolated):  # a policy has already reported an `Isolated`
                 self.report(cause)
         elif real is not None:
             self.report(real, said=text, names=_ITEM)
@@ -92,7 +92,7 @@ class LedgerAdapter(Entries):
         self.system.claim(row, Claim.FAILED, text)
 
     def report(self, real: Failure, said: str | None = None, names: int = 0, fatal: bool = False) -> None:
-        """Tells the user of a failure: as it is, or in the words `said`, which name what they mention."""
+        """Reports a failure to the user. If the code `said` its own words, only the names in them count."""
         for bit, name in ((_SITE, real.site), (_ITEM, real.item), (_RESOURCE, real.resource)):
             if said is None or name is None or re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", said):
                 names |= bit
@@ -106,7 +106,7 @@ class LedgerAdapter(Entries):
         )
 
     def random(self, *key: object) -> Stream:
-        """Asking again for the same key carries on with the same stream."""
+        """The random stream of this key. Asking again for the same key continues the same stream."""
         stream = stream_key(self.k.seed, "\0".join(["model", *(str(name_of(part)) for part in key)]))
         return Stream(stream, self._counters[stream])
 
@@ -121,11 +121,11 @@ class LedgerAdapter(Entries):
         return failure
 
     def metrics(self) -> dict[str, float]:
-        """At the end of the run. One with nothing to measure, as the mean of nothing, is not a number."""
+        """The metrics at the end of the run. One with no data, such as the mean of nothing, is NaN."""
         return {name: _measured(name, measure) for name, measure in self.measures.items()}
 
     def outcome_fields(self) -> dict[str, Any]:
-        """For `outcome_of`."""
+        """The further fields to pass to `outcome_of`."""
         names = self.resources.names
         unjudged = {"truthful"} if not self.has_main else set()
         if not (self.sites or self.items.names or self.k.ledger.report_table.rows):

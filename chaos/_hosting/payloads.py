@@ -53,4 +53,4 @@ def _cut(value: Any, kept: float) -> Any:
     try:
         return value[: int(len(value) * kept)]
     except TypeError:
-        return None  # part of a number, or of an object, is nothing
+        return None  # a number or an object cannot be truncated, so nothing arrives

@@ -6,7 +6,7 @@ from chaos._errors import HarnessError
 
 
 def require_alike(first: list[str], second: list[str]) -> None:
-    """Takes a line for each event of each run, and raises at the first that differs."""
+    """Compares two runs, given a line for each event of each, and raises at the first difference."""
     for number, (one, other) in enumerate(zip_longest(first, second, fillvalue="nothing"), 1):
         if one != other:
             raise HarnessError(

@@ -76,7 +76,10 @@ class ProgramKind(Kind):
         return Path(plan.settings["run"].folder).resolve()
 
     def data_files(self, plan: Plan) -> Iterable[Path]:
-        """By default the small files beside the program, but for hidden ones, which may hold secrets."""
+        """The `files` setting, or else the small files beside the program.
+
+        Hidden files are left out of the default, since they may hold secrets.
+        """
         home, patterns = self.folder_of(plan), plan.settings["files"]
         if patterns is not None:
             return files_to_send(home, patterns)

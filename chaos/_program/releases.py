@@ -7,7 +7,10 @@ from functools import lru_cache
 
 @lru_cache(maxsize=16)
 def releases(modules: tuple[str, ...], search_path: tuple[str, ...]) -> list[str]:
-    """The name and version of each distribution that provides one of the modules, unless another needs it."""
+    """The name and version of each distribution that provides one of the modules.
+
+    A distribution that another of them requires is left out.
+    """
     wanted = [name for name in modules if name not in sys.stdlib_module_names and name != "chaos"]
     if not wanted:
         return []

@@ -33,7 +33,7 @@ from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
 _NOT_INHERITED = ("SBATCH_", "SACCT_", "SQUEUE_", "SINFO_", "SLURM_", "PYTHONOPTIMIZE", "PYTHONINSPECT")
-# What a program may start without `allow`: the shells, their tools for text, and what finds a C library.
+# What a program may start without `allow`: shells, text tools, and the tools that find a C library.
 _ALWAYS_ALLOWED = (
     *("sh", "bash", "env", "xargs", "timeout", "sleep", "true", "false", "test", "[", "expr", "seq", "yes"),
     *("echo", "printf", "printenv", "cat", "head", "tail", "tee", "cut", "tr", "sort", "uniq", "wc", "paste"),
@@ -46,7 +46,7 @@ _REAL_TIME_FACTOR = 60  # times `watchdog`: the real time after which a run with
 def run_once(plan: Plan, seed: int, workload: Workload, watch: Watch) -> tuple[Outcome, list[str]]:
     """The outcome, and a line for each event if the scenario asks for `twice`."""
     target = plan.settings["run"]
-    if plan.settings["files"] is not None:  # the program's own code is always there
+    if plan.settings["files"] is not None:  # the program's own code is always visible
         code = [glob.escape(path.name) for path in target.folder.iterdir() if _is_code(path, target.name)]
         python = Path((plan.settings["python"] or [sys.executable])[0]).parent.parent
         code += (
@@ -65,7 +65,7 @@ def _is_code(path: Path, program: str) -> bool:
 
 
 class _Session:
-    """Each `_on_` method takes the launcher's message of that name."""
+    """One run of a program. Each `_on_` method handles the launcher's message of that name."""
 
     def __init__(self, world: World, plan: Plan) -> None:
         self.history: list[str] = []
@@ -99,7 +99,8 @@ class _Session:
         if hang and hang.is_inconclusive:
             outcome.no_verdict = self._portable(f"the program {hang.words}\n{self._stack}")
         if hang and (hang.is_inconclusive or self._spin.since_ns is not None):
-            # How far such a run had got is up to the machine.
+            # How far such a run got depends on the machine's speed, so its history must stay out of the
+            # digest.
             outcome.digest = hashlib.blake2b(repr(self._spin.since_ns).encode(), digest_size=8).hexdigest()
         return outcome
 
@@ -141,7 +142,10 @@ class _Session:
         return self._world.portable(stacks.shortened(text, self._target.folder))
 
     def _on_started(self, reply_to: int, executable: str, version: str, search_path: list[str]) -> None:
-        """The interpreter may have been started by a wrapper, so the guard begins only now."""
+        """Starts guarding which programs may run.
+
+        Until now, a wrapper may have been starting the interpreter.
+        """
         supervisor, commands = self._world.supervisor, self._world.command_set
         libraries = releases(self._target.source.imports, tuple(search_path))
         python = " ".join(("Python", version, *self._python[1:]))
@@ -155,7 +159,7 @@ class _Session:
         raise HarnessError(f"system.run: {executable} finds no module {self._target.name!r}")
 
     def _on_imported(self, name: str) -> None:
-        self._spin.reset()  # importing a large library for the first time takes seconds, and is no hang
+        self._spin.reset()  # importing a large library for the first time takes seconds, and is not a hang
 
     def _on_crashed(self, headline: str, stack: str) -> None:
         self._crash, self._stack = headline, stack
@@ -227,11 +231,11 @@ class _Session:
         return Period(0, None, "running")
 
     def _last_words(self) -> str:
-        """For a hang, where it waits comes last."""
+        """The end of the program's output, followed by its stack if it hangs."""
         words = "\n".join([*self.transcript.last_lines(80), "" if self._crash else self._stack])
         return self._portable(stacks.without_our_frames(words, self._target.folder)).strip("\n")
 
 
 def _time(time_ns: int) -> str:
-    """Without the microseconds that the program's readings of the clock have added."""
+    """Formats a time, without the microseconds that the program's readings of the clock have added."""
     return format_duration(time_ns - time_ns % (SECOND_NS // 100))

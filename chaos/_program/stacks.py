@@ -15,7 +15,7 @@ def from_dump(dump: str) -> str:
 
 
 def without_our_frames(traceback: str, folder: Path) -> str:
-    """For a traceback as Python prints it. Paths in the program's folder become relative."""
+    """Removes our frames from a Python traceback, and makes paths in the program's folder relative."""
     return _OUR_FRAMES.sub("", traceback).replace(f'"{folder}/', '"')
 
 

@@ -28,7 +28,7 @@ def write_rows(path: Path, rows: Sequence[dict[str, Any]]) -> None:
 
 
 def write_html(result: "Stored", path: Path, may_run_code: bool = True) -> None:
-    """Writes the HTML report, for whose charts a run of each variant is replayed."""
+    """Writes the HTML report. A run of each variant is replayed for its charts."""
 
     def draw() -> str:
         from chaos._report.html import page

@@ -18,12 +18,12 @@ from chaos._schedulers.call import BackgroundCommand, Call, Cancel, Command, Fin
 from chaos._schedulers.processes import Exit
 from chaos._schedulers.sites import site_of
 
-# The commands that run tasks catch these, to pass them on or to clean up. Not all exist on every system.
+# The signals that commands which run tasks catch, to forward them or clean up. Some systems lack a few.
 _CAUGHT = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
 class CommandRelay:
-    """Each `on_` method takes the supervisor's event of that name.
+    """Serves intercepted commands. Each `on_` method handles the supervisor's event of that name.
 
     The output of a real command at one of the `captured` sites is held in a file until it ends, so that a
     fault or a policy can change it. Any other prints straight to its caller's streams.
@@ -41,7 +41,8 @@ class CommandRelay:
         self._trees, self._captured = trees, captured
         self._running: dict[int, RunningCommand] = {}
         self._inputs: dict[int, str] = {}
-        self._readers: dict[int, list[Callable[[str], None]]] = {}  # of the input that has not ended yet
+        # By command: callbacks that wait for its input.
+        self._readers: dict[int, list[Callable[[str], None]]] = {}
 
     def on_command(self, event: events.Command) -> None:
         name = self._commands.aliases.get(event.name, event.name)
@@ -117,7 +118,7 @@ class CommandRelay:
         return under_way.cancel
 
     def _run_real(self, event: events.Command, call: Call, finish: Finish) -> Cancel:
-        """In a tree of its own, which may start any program that is not refused everywhere."""
+        """Runs a real program in its own tree, which may start any program that is not refused globally."""
         files: list[Path] = []
 
         def exited(how: Exit) -> None:

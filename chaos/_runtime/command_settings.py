@@ -40,7 +40,7 @@ def _plain_data(value: Any) -> Any:
 
 
 def command_settings(*, commands: list[str]) -> tuple[Setting, ...]:
-    """With that default for `commands`."""
+    """The shared settings, with `commands` as the default for the setting of that name."""
     form = Form('slurm | htcondor | "file.py:function" | "driver.py"', _command, TEXT.schema)
     return (
         Setting(
@@ -57,7 +57,7 @@ def command_settings(*, commands: list[str]) -> tuple[Setting, ...]:
 
 
 def drivers_in(line: str, folder: Path) -> list[Source]:
-    """The drivers among the Python scripts and `-m` modules that a line for bash names."""
+    """The drivers among the Python scripts and `-m` modules that a bash command line names."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     words, sources = [], []
@@ -92,6 +92,6 @@ def declare(
     drivers = settings["drivers"] = reduce(Source.joined, (*sources, *listed), Source())
     sites = {site.name: site for site in (*own, *commands.sites())}
     reserved = {"command", "job", "node", *(site.name.partition(".")[0] for site in own)}
-    # A driver's site may take the name of a daemon's.
+    # A driver's site may replace a daemon's site of the same name.
     sites |= {site.name: site for site in declared_sites(drivers, reading, reserved)}
     return tuple(sites.values()), dict.fromkeys(drivers.metrics, "the driver's own")

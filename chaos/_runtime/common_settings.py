@@ -69,7 +69,7 @@ def _pattern(value: Any) -> str:
 def _writable(value: Any, key: Key, reading: Reading) -> Path:
     typed = TEXT.parse(value, key, reading)
     text = os.path.expandvars(os.path.expanduser(typed))
-    # An empty variable would leave the whole folder writable, or a path from the root.
+    # An empty variable would make the whole folder writable, or turn the path into one from the root.
     is_empty = not text.strip() or not all(map(os.environ.get, re.findall(r"\$\{?(\w+)", typed)))
     if is_empty or "$" in text or "\0" in text:
         raise ValueError(f"{value!r} is no path, or names a variable that is empty or not set")

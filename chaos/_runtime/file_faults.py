@@ -38,7 +38,7 @@ _SITES_OF: dict[events.FileOp, tuple[str, ...]] = {
 
 
 def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
-    """A question about each use of a file is slow, so the supervisor asks only where a fault may strike."""
+    """The file operations that faults may hit. Only these are reported by the supervisor, which is slow."""
     struck = {
         site for fault in faults if fault.values["rate"] > 0 for site in fault.sites + fault.trigger_sites
     }
@@ -46,12 +46,12 @@ def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
 
 
 def is_named(path: str, patterns: Sequence[str] | None) -> bool:
-    """A pattern without a slash names a file or a folder at any depth. A folder stands for all in it."""
+    """Whether a pattern matches the path or a folder above it. One without a slash matches at any depth."""
     places = [PurePosixPath(path), *PurePosixPath(path).parents[:-1]]
     return patterns is None or any(
         fnmatchcase(str(place) if "/" in pattern else place.name, pattern)
         for written in patterns
-        for pattern in (written, written.replace("**/", ""))  # which may stand for no folder at all
+        for pattern in (written, written.replace("**/", ""))  # "**/" may match no folder at all
         for place in places
     )
 
@@ -61,7 +61,8 @@ class FileFaults:
 
     def __init__(self, supervisor: sv.Supervisor, host: Host, faults: Sequence[FaultPlan]) -> None:
         self.supervisor, self.host, self.faults = supervisor, host, faults
-        # A write that openly stops short is followed by the error that stopped it. By tree and path.
+        # By tree and path: the errno for the next write, since a short write is followed by the error behind
+        # it.
         self.errors_to_come: dict[tuple[str, str], int] = {}
         self.held: set[int] = set()  # the questions that have become operations, and are not yet answered
 
@@ -78,7 +79,7 @@ class FileFaults:
         self.supervisor.proceed(event.id, hide_until=hidden_ns)
 
     def end(self) -> None:
-        """The run is over, so the calls that faults are holding up go on."""
+        """Releases the calls that faults are holding up, since the run is over."""
         for operation in self.held:
             self.supervisor.proceed(operation)
 
@@ -90,7 +91,7 @@ class FileFaults:
             self.supervisor.hide(str(path), node, self._appears_ns(name, f"made by Slurm on {node}") or 0)
 
     def _appears_ns(self, path: str, where: str) -> int | None:
-        """When other nodes see a new file; None is at once."""
+        """The time at which other nodes see a new file, or None for at once."""
         operation = _Appearance(_APPEAR)
         return self.host.ends_ns(operation.id) if self._offer(operation, path, where) else None
 
@@ -111,13 +112,13 @@ class FileFaults:
 
 
 class _Appearance(Operation):
-    """A new file stays hidden until this has ended. Nothing waits for it."""
+    """The delay before other nodes see a new file: it stays hidden until this ends. Nothing waits for it."""
 
     def duration_ns(self, attempt: Attempt) -> int:
         return 0
 
     def settle(self, answer: Answer) -> None:
-        """The supervisor was told the time at the start."""
+        """Does nothing: the supervisor was told at the start when to show the file."""
 
 
 class _Access(Operation):
@@ -138,7 +139,8 @@ class _Access(Operation):
         error = getattr(errno, values.get("error") or ("ENOSPC" if self.site == _WRITE else "EIO"))
         stored = int(event.size * answer.delivery.kept)
         if answer.delivery.damage != "cut" and answer.failure is None:
-            files.host.call_at(0, partial(files.let_happen, event))  # which may begin another operation
+            # Deferred, since it may begin another operation.
+            files.host.call_at(0, partial(files.let_happen, event))
         elif answer.delivery.damage == "cut" and (values["silent"] or stored):
             files.supervisor.shorten(event.id, stored, silent=values["silent"])
             if not values["silent"] and stored < event.size:

@@ -14,7 +14,10 @@ _MOST_FILES, _MOST_BYTES = 200_000, 4 * 2**30
 
 
 def visible(folder: Path, patterns: Sequence[str] | None) -> list[str] | None:
-    """What `system.files` names, as paths from the folder; None stands for all. Installed software stays."""
+    """The paths that `system.files` names, relative to the folder, plus installed software.
+
+    None means all.
+    """
     if patterns is None:
         return None
     chosen = {path for pattern in patterns for path in folder.glob(pattern)}
@@ -39,7 +42,7 @@ def files_to_send(folder: Path, patterns: Sequence[str] | None) -> list[Path]:
 
 
 def _files_in(paths: Iterable[Path], above: frozenset[Path]) -> Iterator[Path]:
-    """Also behind a link, unless that leads back to a folder above."""
+    """Yields the files below the paths. It follows links, unless they lead back to a folder above."""
     for path in sorted(paths):
         if path.is_file():
             yield path
@@ -50,5 +53,5 @@ def _files_in(paths: Iterable[Path], above: frozenset[Path]) -> Iterator[Path]:
 
 
 def _is_environment(path: Path) -> bool:
-    """A virtual or conda environment is large, and works only where it was made."""
+    """Whether it is a virtual or conda environment, which is large and works only where it was made."""
     return os.path.exists(path / "pyvenv.cfg") or os.path.exists(path / "conda-meta")

@@ -17,35 +17,38 @@ from chaos._units import SECOND_NS, format_duration
 
 _DAY_NS = 86_400 * SECOND_NS
 _SOON_NS = 60 * SECOND_NS  # a kernel event that comes sooner is routine, and no sign of progress
-_LONGEST_SLEEP_NS = 365 * _DAY_NS  # a longer one is meant to last for ever
-_FAR_MORE = 20  # times what the baseline needed
-# A program that rarely wakes costs little to wait for, and may be sitting out a long timeout of its own.
+_LONGEST_SLEEP_NS = 365 * _DAY_NS  # a longer sleep is meant to last for ever
+_FAR_MORE = 20  # the margin: limits are this many times what the baseline needed
+# A hang needs this many wake-ups. A program that rarely wakes costs little to wait for, and may be sitting
+# out a long timeout of its own.
 _FEWEST_WAKINGS = 1_000
-_FEWEST_CALLS = 500_000  # at one instant, for a spin
-# Steps of progress stop counting after so many, or a run that submits jobs without end would never hang.
+_FEWEST_CALLS = 500_000  # the least number of calls at one instant that can count as a spin
+# Caps on the steps of progress that count. Without them, a run that submits jobs for ever would never hang.
 _FEWEST_STEPS, _STEPS_WITHOUT_BASELINE = 300, 1_000_000
 
 
 class Effort(NamedTuple):
-    """What a run took. The baseline's is the measure for the runs with faults."""
+    """What a run cost. The baseline's effort sets the limits for the runs with faults."""
 
     end_ns: int
-    calls: int  # that the supervisor stopped
-    steps: int  # of progress
+    calls: int  # system calls that the supervisor stopped
+    steps: int  # how often it made progress
     real_s: float
 
 
 class Stop(NamedTuple):
-    """Why a run was stopped before it had ended. The ending FINISHED stands for `stop_at`."""
+    """Why a run was stopped before it had ended. The ending FINISHED means that it reached `stop_at`."""
 
     ending: Ending
-    words: str = ""  # which go on from "the command" or "the program"
-    is_inconclusive: bool = False  # the run may be sound, so this is no hang
+    words: str = ""  # a phrase that follows "the command" or "the program"
+    is_inconclusive: bool = False  # the run may be sound, so it does not count as a hang
 
 
 class HangDetector:
-    """Progress is a job that is submitted, starts or ends, or a driver's claim. So is a wait for something
-    that is known to come: the end of a fault's window, of a job's duration, or of a job's long sleep.
+    """Decides when a run of real code has hung, from its lack of progress.
+
+    Progress is a job that is submitted, starts or ends, or a driver's claim. So is a wait for something that
+    is known to come: the end of a fault's window, of a job's duration, or of a job's long sleep.
     """
 
     def __init__(self, world: World, plan: Plan, watchdog_ns: int, baseline: Effort | None = None) -> None:
@@ -59,7 +62,7 @@ class HangDetector:
         self._began_s = self._progress_s = time.monotonic()
         self._steps = self._progress_calls = self._progress_ns = self._next_look_ns = self._coming_ns = 0
         self._counts = world.job_counts(), world.kernel.ledger.last_claim_ns
-        # As they were at the first look, when half of the time allowed had passed.
+        # The wake-ups and the jobs' sleeps at the first check, when half of the time allowed had passed.
         self._wakings: int | None = None
         self._sleeps: set[int] = set()
         windows = [fault.values["during"] for fault in plan.faults]
@@ -75,7 +78,10 @@ class HangDetector:
         on_event: Callable[[events.Event], object] = bool,
         spin: SpinDetector | None = None,
     ) -> Stop | None:
-        """None if the run came to its end. With `spin`, computing for long without a wait is a hang too."""
+        """Runs until `is_over`, and returns None; or else why it stopped.
+
+        With `spin`, spinning is a hang too.
+        """
         world, stop_ns = self._world, self._plan.settings["stop_at"]
         is_limited, busy_ns = bool(stop_ns or self._plan.time_limit_ns), -1
         while not is_over():
@@ -125,7 +131,7 @@ class HangDetector:
             self._note_progress(next_ns)
 
     def _note_progress(self, time_ns: int) -> None:
-        """Something has happened now, or is known to be coming then. The wait starts anew."""
+        """Records progress that happens now, or is known to come at `time_ns`. The wait starts anew."""
         self._steps += 1
         if self._steps > self._most_steps:
             return
@@ -135,7 +141,10 @@ class HangDetector:
             self._next_look_ns = time_ns + self._allowed_ns // 2
 
     def _is_overdue(self) -> bool:
-        """Looks come at doubling intervals, so that a few wakings more do not move the time of a verdict."""
+        """Whether the run has hung.
+
+        Checks come at doubling intervals, so a few more wake-ups change nothing.
+        """
         supervisor = self._world.supervisor
         wakings = supervisor.stats().jumps
         sleeps = {

@@ -1,4 +1,4 @@
-"""`--keep`: saves all that a run wrote, before its private layer goes."""
+"""`--keep`: saves all that a run wrote, before its private layer is removed."""
 
 import os
 import shutil
@@ -8,11 +8,11 @@ from pathlib import Path
 from chaos._errors import HarnessError
 from chaos._runtime.supervisor.layer import OWN_FOLDER, Layer
 
-_MARK = ".chaos-sim"  # tells a folder of ours, which may be replaced, from one of the user's
+_MARK = ".chaos-sim"  # a marker file: only a folder that has it is ours to replace
 
 
 def keep(layer: Layer, folder: Path, target: Path) -> None:
-    """`target` gets `folder/`, `elsewhere/`, and what is in the run's own: its output, HOME and TMPDIR."""
+    """Saves into `target`: `folder/`, `elsewhere/`, and the run's own output, HOME and TMPDIR."""
     try:
         if (target / _MARK).exists():
             shutil.rmtree(target)
@@ -34,7 +34,7 @@ def _place(path: Path, folder: Path) -> Path:
 
 
 def _save(layer: Layer, path: Path, copy: Path) -> None:
-    """A real file that was only touched or moved is linked to, since it may be large."""
+    """Copies one file. A real file that was only touched or moved is symlinked, since it may be large."""
     status = layer.status(path, follow=False)
     if status is None:
         return

@@ -18,7 +18,7 @@ _HOST_NAME = re.compile(r"[a-z]([a-z0-9_-]{0,50}[a-z0-9])?")
 
 
 def environment_for(services: Mapping[str, Service]) -> dict[str, str]:
-    """Replaces the caller's host name, and keeps the caller's proxy from standing before a service."""
+    """Variables that replace the caller's host name, and exempt the services from the caller's proxy."""
     nodes = [node for service in services.values() for node in service.nodes]
     if not nodes:
         return {}
@@ -51,7 +51,7 @@ SERVICE_SETTINGS = (
 def _services(value: Any, key: Key, reading: Reading) -> dict[str, Service] | None:
     known, services = len(reading.problems), {}
     for name, table in ANY_TABLE.parse(value, key, reading).items():
-        if table is False:  # as a variant removes a fault
+        if table is False:  # `false` removes the service, as it does a fault
             continue
         if not _HOST_NAME.fullmatch(name.lower()):
             reading.complain((*key, name), "must be a host name: a letter, then letters, digits and hyphens")

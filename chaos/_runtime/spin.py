@@ -24,7 +24,7 @@ class SpinDetector:
         self._mark = None
 
     def is_spinning(self) -> bool:
-        """Cheap enough to ask after every event."""
+        """Whether the process spins. This is cheap enough to call after every event."""
         if time.monotonic() < self._next_look_s:
             return False
         self._next_look_s = time.monotonic() + self.look_every_s / 2

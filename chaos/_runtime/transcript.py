@@ -9,7 +9,7 @@ from chaos._runtime.supervisor.layer import STDERR, STDOUT
 from chaos._runtime.world import World
 
 _BLOCK_BYTES = 2**16
-_MOST_LINES, _LATEST_LINES = 50_000, 20  # for the trace: past the former, it gets the latter of each burst
+_MOST_LINES, _LATEST_LINES = 50_000, 20  # after _MOST_LINES, the trace gets only the last few of each burst
 
 
 class Transcript:
@@ -55,7 +55,7 @@ class Transcript:
                 self._note(f"| {line[:LONGEST_LINE]}")
 
     def last_lines(self, count: int) -> list[str]:
-        """Of its standard error; or, if that is empty, of its standard output."""
+        """The last lines of its standard error; or, if that is empty, of its standard output."""
         return (self._tail(self._stderr) or self._tail(self._stdout))[-count:]
 
     def quoted(self) -> str:
@@ -70,7 +70,7 @@ class Transcript:
 
 
 def _blocks(descriptor: int, offset: int, to_the_end: bool) -> Iterator[bytes]:
-    """The file from that offset on, in pieces that end with a line, unless one line fills them."""
+    """The file from that offset on, in blocks of whole lines, unless one line fills a block."""
     end = os.fstat(descriptor).st_size
     while block := os.pread(descriptor, max(min(end - offset, _BLOCK_BYTES), 0), offset):
         is_last = offset + len(block) == end

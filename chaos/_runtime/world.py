@@ -1,4 +1,4 @@
-"""Joins the supervisor's process trees to the kernel: one clock, and each event to the part that takes it."""
+"""Joins the supervisor's process trees to the kernel: shares one clock, and dispatches their events."""
 
 import os
 import re
@@ -89,9 +89,8 @@ class World:
             self.layer.make_folder(folder)
         self._faults, self._is_drawn = plan.faults, watch.may_be_drawn
         self.most_idle_calls, self.is_too_costly = watch.most_idle_calls, False
-        self.absent: dict[
-            str, str
-        ] = {}  # by command that never runs here: who first tried it, and what to do
+        # By refused command: a message on who first tried it, and what to do.
+        self.absent: dict[str, str] = {}
         self._may_hang = any(fault.values["effect"] == "hang" for fault in plan.faults)
         self.on_pause: Callable[[], object] = bool  # called whenever the processes have run for a while
         self.kernel = kernel_for(plan, seed, watch)
@@ -123,7 +122,7 @@ class World:
         self.kernel.attach(None)
 
     def portable(self, text: str) -> str:
-        """Text of the run's, fit to store: with paths from its folder, and without the caller's secrets."""
+        """The text, fit to store: with paths relative to the run's folder, and without secrets."""
         return self._hide(self._own_path.sub(lambda found: "" if found[1] else ".", text))
 
     def quote(self, path: Path, count: int = 6) -> str:
@@ -183,7 +182,7 @@ class World:
         if self._sample_ns and event.now >= self._sample_ns and isinstance(event, events.Reached):
             self.process_samples.append((event.now, self.supervisor.waits()))
             self._sample_ns = event.now * 3 // 2 if event.now < _SAMPLES_END_NS else None
-        if not isinstance(event, events.OutOfBudget):  # that comes at no fixed time, so it must leave no mark
+        if not isinstance(event, events.OutOfBudget):  # its time is not repeatable, so it must have no effect
             self._catch_up(event.now)
         if self.kernel.ending == Ending.UNDER_WAY:
             self._take(event)
@@ -191,7 +190,7 @@ class World:
         return event
 
     def _catch_up(self, time_ns: int) -> None:
-        """Lets the kernel deal with all that it has up to that time."""
+        """Runs the kernel's events up to that time."""
         kernel, login = self.kernel, self.login
         if kernel.now_ns < time_ns:
             login.call_at(time_ns, login.make_progress)
@@ -200,7 +199,7 @@ class World:
             and (due_ns := login.next_event_ns()) is not None
             and due_ns <= time_ns
         ):
-            if login.is_quiet():  # the kernel would take a fault's own timer for a deadlock
+            if login.is_quiet():  # with only a fault's timer pending, the kernel would report a deadlock
                 login.call_at(time_ns + 1, login.make_progress)
             kernel.step()
             self.node_faults.follow()
@@ -242,12 +241,12 @@ class World:
                 raise HarnessError(self._refusal(event))
 
     def blame_absent_command(self) -> None:
-        """For a run that has failed. If that may be for want of a command, it has no verdict."""
+        """Call it for a failed run. Raises HarnessError if a refused command may have caused the failure."""
         if self.absent:
             raise HarnessError(self.portable(next(reversed(self.absent.values()))))
 
     def notes(self) -> str:
-        """A line for each thing that the scenario could say otherwise, to go under a failure."""
+        """Notes on what the scenario could set differently, a line each, to show under a failure."""
         return "".join(f"\n  note: {note}" for note in list(self.login.queue.notes)[-_MOST_WAITS:])
 
     def outcome(
@@ -306,7 +305,7 @@ class World:
         return {name: [row[place] for row in rows] for place, name in enumerate(JOB_COLUMNS)}
 
     def job_counts(self) -> tuple[int, int, int]:
-        """These change whenever a job is submitted, starts or ends."""
+        """Counts that change whenever a job is submitted, starts or ends."""
         return len(self.login.queue.jobs), self.kernel.ledger.all_attempts, len(self.login.queue.active)
 
     def has_no_work(self) -> bool:
@@ -324,7 +323,10 @@ class World:
                 self.supervisor.kill(tree)
 
     def run_aside(self, tree: str, real_s: float) -> int | None:
-        """After the run: the exit status of a tree that meets no fault and no scheduler. None if it hangs."""
+        """After the run: runs a tree without faults or scheduler.
+
+        Returns its exit status, or None if it hangs.
+        """
         ends_s = time.monotonic() + real_s
         while True:
             match event := self.supervisor.run(None, max_real_s=max(ends_s - time.monotonic(), 0)):
@@ -393,9 +395,9 @@ def open_world(
     real_random: bool = False,
     make_supervisor: Callable[..., sv.Supervisor] = sv.Supervisor,
 ) -> Iterator[World]:
-    """Real code starts in `folder`, where file faults strike. Unless `runs_jobs`, jobs only take time.
+    """Sets up one run. Real code starts in `folder`, where file faults apply.
 
-    `keeps_dates` and `real_random` are the supervisor's.
+    Unless `runs_jobs`, jobs only take time. `keeps_dates` and `real_random` are passed to the supervisor.
     """
     if reason := sv.why_unavailable():
         raise HarnessError(f"real code cannot run here: {reason}")
@@ -441,7 +443,7 @@ def open_world(
 
 
 def _hand_over(world: World, watch: Watch) -> None:
-    """What is wanted of the run's files, before they go."""
+    """Gives the `Watch` what it wants of the run's files, before they are removed."""
     if watch.read:
         watch.read(world.inputs())
     if watch.keep:

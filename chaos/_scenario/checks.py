@@ -32,7 +32,7 @@ def bound_settings(metric: str) -> tuple[Setting, ...]:
 
 
 def read_checks(table: Table, metrics: Collection[str] | None, reading: Reading) -> dict[str, Check]:
-    """The checks that are on, the built-in ones first. `metrics` is None if they are not known."""
+    """The enabled checks, the built-in ones first. `metrics` is None if they are not known."""
     checks: dict[str, Check] = {}
     for name in dict.fromkeys([*CHECKS, *table]):
         key, known = ("checks", name), len(reading.problems)

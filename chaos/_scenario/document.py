@@ -15,11 +15,11 @@ from chaos._text import read_text
 
 FILE_KEYS = ("file", "format", "columns", "time_zone")
 _KEY_PART = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^.\[\]"'=]+?))\s*(?:\[(\d+)\])?(?:\.|$)""")
-# The time that tomllib takes is quadratic in the parts of a key, so a very long one is refused unparsed.
+# tomllib takes quadratic time in the parts of a key, so a very long key is refused before parsing.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}""")
 _TOO_DEEP = f"is nested past the limit of {_limits.NESTING} levels"
 _TOO_LONG = "holds a whole number past the limit of 64 bits"
-_USERS_TABLES = ("settings", "env", "aliases", "jobs")  # their keys are not the format's
+_USERS_TABLES = ("settings", "env", "aliases", "jobs")  # tables whose keys are the user's own
 _HINTS = {
     r"^\{\\rtf": "this is rich text: save it as plain text",
     r"^\{": "this looks like JSON; `chaos-sim report` reads a saved result",
@@ -162,7 +162,7 @@ def _changes_form(old: Table, new: Table) -> bool:
 
 
 def drop_generator(workload: Table, keep: Container[object]) -> None:
-    """Removes the generator's keys, but for `keep`, when a later layer names a file in its place."""
+    """Removes the generator's keys, except `keep`, when a later layer names a file in its place."""
     for name in [name for name in workload if name not in (*FILE_KEYS, "jobs") and name not in keep]:
         del workload[name]
 
@@ -200,7 +200,7 @@ def parse_override(text: str) -> tuple[str, Any]:
 def set_key(table: Table, parts: list[str], value: Any) -> Key:
     """Changes a tidied table, and returns the key that was set.
 
-    A policy is reached by its place or its kind: `policies.job.0.attempts`, `policies.job.retry.attempts`.
+    A policy is reached by its index or its kind: `policies.job.0.attempts`, `policies.job.retry.attempts`.
     Raises LookupError if there is no such policy.
     """
     parts = [parts[0].lower(), *parts[1:]]

@@ -80,7 +80,7 @@ def _repair(value: Any, key: Key, reading: Reading) -> Dist | None:
 
 
 def _by(value: Any, key: Key, reading: Reading) -> Dist | None:
-    """A clock can be shifted back, so this duration may be negative."""
+    """Reads `by`, a duration that may be negative, since a clock can be shifted back."""
     if isinstance(value, str | int | float) and str(value).strip().startswith("-"):
         back_ns = parse_duration(value.strip()[1:] if isinstance(value, str) else -value)
         return Dist(Shape.CONSTANT, -back_ns)
@@ -193,7 +193,7 @@ SETTINGS = (
     ),
 )
 OWN_KEYS = ("from", "to", "one_way", "requests", "status", "headers", "programs")  # see `SiteSpec.own_keys`
-CLOCKS = ("every", "mtbf", "outages")  # a fault has at most one
+CLOCKS = ("every", "mtbf", "outages")  # the keys that time a fault; it has at most one
 # Keys that mean something with these effects only.
 ONLY_FOR = {
     "message": ("fail", "crash", "corrupt", "stale", "truncate", "warn"),
@@ -213,7 +213,10 @@ ONLY_FOR = {
 
 
 def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Reading) -> tuple[FaultPlan, ...]:
-    """They are ordered by name, so their order in the file does not matter. `sites` is None if unknown."""
+    """The faults, sorted by name so that their order in the file does not matter.
+
+    `sites` is None if unknown.
+    """
     if len(tables) > _limits.FAULTS:
         reading.complain(("faults",), f"{len(tables):,} faults is past the limit of {_limits.FAULTS:,}")
         return ()
@@ -294,13 +297,16 @@ def _clock_contradictions(values: Table) -> Iterator[tuple[str, str]]:
 
 
 def unused_keys(effect: str, table: Table) -> list[str]:
-    """Of those that take a value. `_contradictions` sees to the switches."""
+    """The keys in the table that mean nothing with this effect. `_contradictions` checks the switches."""
     names = (name for name in ONLY_FOR if name not in ("silent", "after_effect", "jobs"))
     return [name for name in names if name in table and effect not in ONLY_FOR[name]]
 
 
 def idle_keys(tables: Any) -> Iterator[tuple[Key, str]]:
-    """The keys that would be dropped, in tables that have not been checked yet."""
+    """Yields each key that its fault's effect would ignore, with a message.
+
+    The tables are still unchecked.
+    """
     for name, table in tables.items() if isinstance(tables, dict) else ():
         effect = str(table.get("effect")).strip().lower() if isinstance(table, dict) else ""
         for key in unused_keys(effect, table) if effect in ALL_EFFECTS else ():
@@ -313,7 +319,7 @@ def idle_keys(tables: Any) -> Iterator[tuple[Key, str]]:
 def _places(
     values: Table, sites: Sequence[SiteSpec], key: Key, reading: Reading
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The sites where the fault strikes, and those that open its window."""
+    """The sites where the fault fires, and the sites that open its window."""
 
     def sites_named(pattern: str | None, *where: str) -> list[SiteSpec]:
         try:

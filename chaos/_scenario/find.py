@@ -7,7 +7,7 @@ from pathlib import Path
 
 from chaos._errors import InputError, unknown
 
-# A folder that holds this file is entered only when it is named. The file says why.
+# A folder that holds this file is searched only when it is named explicitly. The file says why.
 ON_REQUEST = "ON_REQUEST.txt"
 _OTHER_TOML = {"pyproject.toml", "ruff.toml", "Cargo.toml", "pixi.toml", "uv.toml", "tox.toml"}
 
@@ -48,7 +48,7 @@ def locate(reference: str) -> Path:
 
 
 def expand(references: Iterable[str]) -> list[str]:
-    """Replaces each folder by the files in it. No references at all stand for the bundled scenarios."""
+    """Replaces each folder by the files in it. With no references, it gives the bundled scenarios."""
     found: list[str] = []
     for reference in references:
         if not os.path.isdir(reference):

@@ -80,7 +80,7 @@ def from_document(
 ) -> Scenario:
     """Loads a scenario as if `document` had been read from `path`, which need not exist.
 
-    If it `is_file`, mistakes are told with their lines.
+    If it `is_file`, mistakes are reported with their lines.
     """
     reference = reference or str(path)
     overrides = tuple(
@@ -152,7 +152,7 @@ def _layers(variants: Any, reference: str) -> dict[str, Table]:
 
 
 class _Loader:
-    """Reads each variant, and tells each mistake once, at the place where it was made."""
+    """Reads each variant, and reports each mistake once, at the place where it was made."""
 
     def __init__(
         self,
@@ -193,7 +193,8 @@ class _Loader:
         def level(key: Key) -> int:
             return 2 if was_typed(key) else int(_holds(layer, key))
 
-        # A variant that changes an effect inherits the old one's keys, and cannot remove them.
+        # A variant that changes an effect inherits the old effect's keys and cannot remove them, so those
+        # pass.
         for key, problem in idle_keys(table.get("faults")):
             if level(key) >= level((*key[:2], "effect")):
                 reading.complain(key, problem)
@@ -229,7 +230,7 @@ class _Loader:
         for name, fault in table["faults"].items() if typed and isinstance(table.get("faults"), dict) else ():
             clocks = {key[2] for key in typed if key[:2] == ("faults", name) and key[2:]} & set(CLOCKS)
             for other in set(CLOCKS) - clocks if clocks and isinstance(fault, dict) else ():
-                fault.pop(other, None)  # a clock that is typed takes the place of the file's
+                fault.pop(other, None)  # a timing key from `--set` replaces the file's
         return table, typed
 
     def lacks_fault(self, table: Table, parts: list[str]) -> bool:

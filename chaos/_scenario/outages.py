@@ -36,7 +36,7 @@ def with_outages(plan: Plan, kind: Kind, reading: Reading) -> Plan:
 
 @lru_cache(maxsize=4)
 def _read(path: Path, changed_ns: int, size: int, zone: str | None, origin_s: float | None) -> "OutageLog":
-    """Variants share one reading of a file, for as long as it is unchanged."""
+    """Reads an outage file. Variants share the result while the file is unchanged."""
     from chaos._failures.outages import read
 
     return read(path, zone, origin_s)
@@ -99,7 +99,7 @@ def _workload_origin_s(plan: Plan) -> float | None:
 
 
 def assumption(fault: FaultPlan, plan: Plan, kind: Kind) -> str | None:
-    """What an `mtbf` comes to on this machine, in words, since the same rate means more on a larger one."""
+    """What an `mtbf` amounts to on this machine, in words, since a larger machine fails more often."""
     values, count = fault.values, kind.machine_size(plan)
     if values["mtbf"] is None or not count or values["rate"] != 1 or math.isinf(values["mtbf"].mean):
         return None

@@ -190,7 +190,7 @@ def checkpoints_in(table: Table) -> list[tuple[Key, Table]]:
 
 
 def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Reading) -> tuple[PolicyPlan, ...]:
-    """At each site, the list with the longest name that covers it is the one in force."""
+    """Reads the policies. At each site, the list with the longest name that covers the site is in force."""
     plans, taken = [], set()
     for pattern in sorted(table, key=len, reverse=True):
         key: Key = ("policies", pattern)
@@ -238,7 +238,7 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
 def _why_it_never_acts(
     kind: str, earlier: Sequence[tuple[str, Table]], sites: Sequence[SiteSpec]
 ) -> str | None:
-    """A failure goes to the first policy that deals with it, and some deal with all."""
+    """Why a policy of this kind could never act, if an earlier policy handles every failure."""
     for other, settings in earlier if kind in _ONLY_ON_FAILURE else ():
         if (other == "isolate" and settings["budget"] is None) or (
             other == "fallback"
@@ -251,7 +251,7 @@ def _why_it_never_acts(
 
 
 def _outlasting(policies: Sequence[tuple[str, Table]]) -> str | None:
-    """A policy that waits for longer than a timeout lets any attempt last."""
+    """A message if some policy waits longer than a timeout lets any attempt last; otherwise None."""
     waits = [
         (settings["after"], at, kind) for at, (kind, settings) in enumerate(policies) if kind in _WAITING
     ]
@@ -276,7 +276,7 @@ def _unsuited(kind: str, pattern: str, covered: Sequence[SiteSpec], sites: Seque
 def _policy(
     value: Any, key: Key, reading: Reading
 ) -> tuple[str, Callable[[], Policy], Callable[[SiteSpec], bool], Table | None] | None:
-    """Its kind, how to make it, the sites that it suits, and the settings of one that is built in."""
+    """Reads one policy: its kind, its factory, the sites that it suits, and a built-in one's settings."""
     if isinstance(value, str):
         raise ValueError(f'expected a table, such as {{ kind = "{value}" }}')
     if isinstance(value, dict) and isinstance(value.get("kind"), str) and ":" in value["kind"]:

@@ -24,7 +24,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     expect: tuple[str, ...]
     show: tuple[str, ...]  # metrics for the terminal
     plan: Plan
-    checks: dict[str, Check]  # those that are on
+    checks: dict[str, Check]  # the enabled checks
     # The variant as a scenario of its own: overlaid, overridden, and with every path absolute.
     # Its policies are keyed by dotted names. Copy it before changing it.
     table: Table
@@ -42,7 +42,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True):
     reference: str  # what to type to run it: the path as it was given, or a bundled name
     document: Table  # as the file has it
     overrides: tuple[Override, ...] = ()
-    reached: dict[str, set[str]] = {}  # for each override's key, the variants that have that to change
+    reached: dict[str, set[str]] = {}  # for each override's key, the variants that it applied to
     is_file: bool = False  # whether the document was read from `path`
 
     def why_unavailable(self) -> str | None:

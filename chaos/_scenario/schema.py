@@ -18,11 +18,14 @@ from chaos._scenario.workload import workload_settings
 from chaos._settings import Table, table_schema
 
 _OFF = {"const": False}
-_SHARED_FROM = 400  # characters, from which a repeated form is written once
+_SHARED_FROM = 400  # a repeated form of at least this many characters is written once
 
 
 def scenario_schema() -> Table:
-    """Draft 7, which editors know best. A variant is held to the file's kind unless it names its own."""
+    """The schema, in draft 7, which editors support best.
+
+    A variant has the file's kind unless it names one.
+    """
     kinds = [kind_named(name) for name in KINDS]
     own_kind = {"allOf": [{"if": _has_kind(kind.name), "then": _ref(kind.name)} for kind in kinds]}
     inherited = [
@@ -92,7 +95,7 @@ def _sections(kind: Kind) -> Table:
     """The schema of one kind's sections. If users' code declares sites and metrics, any name is allowed."""
     is_open = type(kind).declare is not Kind.declare
     names = site_names(kind.sites)
-    known = {"enum": names}  # which an editor can offer, even where other names are allowed
+    known = {"enum": names}  # an editor can suggest these, even where other names are allowed
     any_name = {"anyOf": [known, {"type": "string"}]} if names else {}
     site = {"properties": {"site": any_name if is_open else known}}
     return {

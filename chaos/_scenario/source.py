@@ -1,4 +1,4 @@
-"""Finds the line that sets a key. tomllib gives no places, so it is given one statement at a time."""
+"""Finds the line that sets a key. tomllib gives no positions, so it is fed one statement at a time."""
 
 import itertools
 import re
@@ -41,13 +41,16 @@ class Source:
                 self._lines.setdefault(key, members[index] if index < len(members) else number)
 
     def line_of(self, key: str) -> int | None:
-        """For a key that the file lacks, the line of the nearest table that should hold it."""
+        """The key's line.
+
+        For a key that the file lacks, the line of the nearest table that should hold it.
+        """
         parts = _parts(key)
         return next(filter(None, (self._lines.get(parts[:end]) for end in range(len(parts), 0, -1))), None)
 
 
 def _parts(key: str) -> Parts:
-    """Without case or quotes, since a site may be spelt "a.b" or a.b."""
+    """The key's parts without case or quotes, since a site may be spelt "a.b" or a.b."""
     return tuple(re.findall(r"[\w-]+", key.lower()))
 
 
@@ -65,7 +68,7 @@ def _statements(lines: list[str]) -> Iterator[tuple[int, list[str], dict[str, An
     """Each header or assignment: the number of its first line, its lines, and what they say."""
     start = 0
     while start < len(lines):
-        # Only a line that can close an array or a text can end a statement that has several.
+        # A statement of several lines can end only on a line that closes an array or a string.
         closing = (
             end for end in range(start + 2, len(lines) + 1) if re.search(r"""]|\"{3}|'{3}""", lines[end - 1])
         )

@@ -102,7 +102,7 @@ def _read(
     zone: str | None,
     by_name: bool,
 ) -> Workload:
-    """Variants and the points of a sweep share one reading of a file, for as long as it is unchanged."""
+    """Reads a workload file. Variants and sweep points share the result while the file is unchanged."""
     from chaos._workloads import earlier_jobs
     from chaos._workloads.files import read
 

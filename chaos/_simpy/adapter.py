@@ -35,7 +35,7 @@ _TOO_LATE = (
 
 
 def simulated(error: BaseException) -> Failure | None:
-    """The simulated failure that this is, or interrupts a process with. None: the model's own error."""
+    """The simulated failure that the error is, or carries as an interrupt. None for the model's own error."""
     found = error.cause if isinstance(error, simpy.Interrupt) else error
     return found if isinstance(found, Failure) else None
 
@@ -51,7 +51,7 @@ class _FunctionOperation(ModelOperation):
 
     def start(self, attempt: Attempt) -> None:
         steps: Any = self._steps(attempt, self.work)
-        steps.__name__ = f"the work at {self.site}"  # which names the process
+        steps.__name__ = f"the work at {self.site}"  # SimPy names the process after this
         attempt.handle = self.host.env.process(steps)
 
     def _steps(self, attempt: Attempt, function: Any) -> Steps:
@@ -124,7 +124,7 @@ class SimpyHost(Host):
     def for_a_script(cls, env: simpy.Environment) -> "SimpyHost":
         return cls(env, Kernel(0, Ledger(0, 0)), SECOND_NS, None)
 
-    # What the model declares. Without a plan, sites and metrics are taken as they come.
+    # The methods below take the model's declarations. Without a plan, sites and metrics are not checked.
 
     def add_site(self, name: str, main: bool, payload: bool, on: str | None) -> Site:
         for spec in site_specs(name, main=main, payload=payload, on=on):
@@ -182,7 +182,7 @@ class SimpyHost(Host):
         self._recover(resource)
 
     def look_ahead(self, is_first: bool) -> None:
-        """Called now and then while events finish nothing. `is_first`: for the first time in this stretch."""
+        """Checks for progress, now and then while no item finishes. `is_first` marks a new such stretch."""
         if is_first:
             self._progress_check = ProgressCheck(self.env)
         elapsed_ns, self._looked_ns = self.k.now_ns - self._looked_ns, self.k.now_ns
@@ -191,7 +191,7 @@ class SimpyHost(Host):
         if self._progress_check.has_loop_advanced():
             if elapsed_ns:
                 self.expect(2 * elapsed_ns)
-            else:  # to the livelock detector, nothing can be coming while the clock stands still
+            else:  # the livelock detector ignores `expect` while the clock stands still
                 self.make_progress()
 
     def on_interruption(self, interruption: Any) -> None:
@@ -234,7 +234,7 @@ class SimpyHost(Host):
             self.resource_rows[worker.process] = resource
 
     def went_down(self, resource: int, cause: str) -> None:
-        """Interrupts the resource's process. What it had asked for, nobody waits for any more."""
+        """Interrupts the resource's process, and orphans the operations that it had asked for."""
         worker = self._workers[resource]
         for operation in list(worker.asked):
             operation.event.defused = True
@@ -246,13 +246,13 @@ class SimpyHost(Host):
             self.env.timeout(0).callbacks.append(lambda _: self._recover(resource))
 
     def _recover(self, resource: int) -> None:
-        """A process that catches its crash and lives on has done its own repair."""
+        """Repairs the resource if its process has caught the crash and lives on."""
         if self.k.is_down(resource) and self._workers[resource].is_alive:
             self.repair(resource)
 
 
 def _unheard(event: Any, condition: simpy.Event | None) -> Iterator[simpy.Event]:
-    """The event, and those that it is a condition of, as far as nobody but `condition` waits for them."""
+    """Yields the pending event and, recursively, its parts, as long as only `condition` waits for them."""
     if event is None or event.triggered:
         return
     if all(getattr(callback, "__self__", callback) in (event, condition) for callback in event.callbacks):

@@ -34,7 +34,7 @@ def read_arguments(model: Callable[..., Any], given: Table, unit_ns: int, readin
 
 
 def _form(parameter: inspect.Parameter, unit_ns: int) -> Form:
-    """By the annotation, or else by the default."""
+    """The form of a setting, from the parameter's annotation or else its default."""
 
     def amount(value: Any, key: Key, reading: Reading) -> Any:
         if isinstance(value, str) and value.strip()[-1:].isalpha():

@@ -19,7 +19,10 @@ _MOST_NAMED = 3
 
 
 def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
-    """Fields of the outcome. `starved`: the model waits for an event that nothing is left to trigger."""
+    """Ends the run, and returns fields for the outcome.
+
+    `starved` means that the model waits for an event that nothing is left to trigger.
+    """
     k, now = host.k, format_duration(host.k.now_ns)
     stopped_by_model = k.ending == Ending.UNDER_WAY
     drained = stopped_by_model and host.agenda.is_empty()
@@ -42,7 +45,7 @@ def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
 
 
 def _stuck(host: SimpyHost, starved: bool) -> str:
-    """Who waits for ever, now that no event is left. Empty if that is no deadlock.
+    """Describes who waits for ever, now that no event is left. Empty if that is not a deadlock.
 
     With no item owed, only a wait for a slot counts. A resource's process that waits at a store is always
     taken to be idle: it is there to serve, and work that never reached the store is lost, not stuck.
@@ -50,7 +53,7 @@ def _stuck(host: SimpyHost, starved: bool) -> str:
     queued = [request for lender in host.env._lenders for request in lender.put_queue if _is_alive(request)]
     waits = {request.proc: request for request in queued}
     if host.k.ledger.open or starved:
-        # Last come those at an empty store, since they may only be waiting for more work.
+        # List those at an empty store last, since they may only be waiting for more work.
         for process in sorted(host.env._processes, key=lambda process: isinstance(process.target, StoreGet)):
             if not (process in host.resource_rows and isinstance(process.target, StoreGet)):
                 waits.setdefault(process, process.target)
@@ -84,7 +87,10 @@ def _awaited(event: Any) -> str:
 
 
 def _count_held_slots(host: SimpyHost, busy: bool) -> None:
-    """If the model stopped its own clock while it was `busy`, a process that still runs may hold its slot."""
+    """Counts the slots still held, as leaks.
+
+    If the model stopped while `busy`, live processes are excused.
+    """
     held = Counter(
         f"{type(resource).__name__} slots held by {_holder(request)}"
         for resource in host.env._lenders

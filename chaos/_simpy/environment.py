@@ -25,7 +25,7 @@ class Environment(Stepper, simpy.Environment):
     """
 
     def run(self, until: float | simpy.Event | None = None) -> Any:
-        """As SimPy's. A run that is sure to end by the clock is never taken for a spin."""
+        """Like SimPy's `run`. A run that is sure to end by the clock is never taken for a spin."""
         return super().run(until)
 
     def site(self, name: str, *, main: bool = False, payload: bool = False, on: str | None = None) -> Site:
@@ -55,13 +55,13 @@ class Environment(Stepper, simpy.Environment):
             agenda.entries.owe(*items)
 
     def done(self, item: Name | Item) -> None:
-        """The model's word that the item succeeded."""
+        """Claims that the item succeeded."""
         agenda = self._agenda or _host_of(self).agenda
         if not agenda.is_over:
             agenda.entries.done(item)
 
     def failed(self, item: Name | Item, cause: object = "") -> None:
-        """The model's word that the item failed. `cause` is the Failure that it caught, or its own text."""
+        """Claims that the item failed. `cause` is the Failure that the model caught, or its own text."""
         host = _host_of(self)
         if not host.agenda.is_over:
             host.entries.failed(item, cause.cause if isinstance(cause, simpy.Interrupt) else cause)
@@ -76,7 +76,7 @@ class Environment(Stepper, simpy.Environment):
 
 
 def _host_of(env: Environment) -> SimpyHost:
-    """Speed trick: a model that is run as a script gets a kernel, and imports it, only if it uses one."""
+    """Speed: a model that is run as a script imports and makes a kernel only when it first needs one."""
     if env._agenda is None:
         from chaos._simpy.adapter import SimpyHost
 

@@ -86,7 +86,7 @@ class SimpyKind(Kind):
 
 
 def _run(host: SimpyHost, plan: Plan) -> bool:
-    """Returns whether the model was left waiting for its `until` event."""
+    """Runs the model. Returns whether it was left waiting for its `until` event."""
     env = host.env
     try:
         steps = plan.settings["model"](env, **copy.deepcopy(plan.settings["settings"]))
@@ -121,7 +121,7 @@ class _Notes(io.TextIOBase):
 
 @contextlib.contextmanager
 def _as_users_code(kernel: Kernel) -> Iterator[None]:
-    """Seeds the generators that ordinary models draw from, and words an error as the model's own."""
+    """Seeds the global random generators, and reports an exception as the model's own error."""
     with _ONE_AT_A_TIME, contextlib.redirect_stdout(_Notes(kernel)):
         state, numpy_state = random.getstate(), np.random.get_state()
         random.seed(stream_key(kernel.seed, "random"))
@@ -138,7 +138,7 @@ def _as_users_code(kernel: Kernel) -> Iterator[None]:
 
 
 def _traceback(error: BaseException) -> str:
-    """Without the copies that SimPy makes of an error on its way up, or the frames that lead to the model."""
+    """The traceback, without SimPy's copies of the error or the frames that lead to the model."""
     while type(error.__cause__) is type(error) and error.__cause__ and error.__cause__.args == error.args:
         error = error.__cause__
     told = traceback.TracebackException.from_exception(error)

@@ -18,7 +18,7 @@ from typing import Any
 
 from chaos._simpy.frames import generators_of
 
-# Looking must not change the model, so no expression is evaluated that calls anything but `len`.
+# Inspecting must not change the model, so no expression is evaluated that calls anything but `len`.
 _HARMLESS = (ast.Name, ast.Attribute, ast.Constant, ast.BinOp, ast.operator, ast.Load)
 
 
@@ -27,11 +27,11 @@ class ProgressCheck:
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self._newest_serial = -1  # of the events that were pending at the last look
+        self._newest_serial = -1  # the newest event that was pending at the last snapshot
         self._distances: dict[Hashable, float] = {}
 
     def long_timer(self) -> Any:
-        """The time of the last event that is waited for and was pending at the last look too, or None."""
+        """The time of the last awaited event that was pending at the previous snapshot too, or None."""
         pending, newest = self._env._pending(), self._newest_serial
         self._newest_serial = max((serial for _, _, serial, _ in pending), default=newest)
         for time, _, serial, event in reversed(pending):
@@ -42,8 +42,9 @@ class ProgressCheck:
     def has_loop_advanced(self) -> bool:
         """Whether some loop is nearer to its end.
 
-        A distance that has grown is wandering, and is kept as not-a-number, which is never nearer. It counts
-        again once another loop of its process advances, since it may belong to an inner loop that began anew.
+        A distance that has grown is unreliable, so it is stored as NaN, which never compares as nearer. It
+        counts again once another loop of its process advances, since it may belong to an inner loop that
+        began anew.
         """
         before, self._distances, found = self._distances, {}, False
         for process in self._env._processes:
@@ -62,26 +63,26 @@ def _distances_in(generator: Any) -> Iterator[tuple[Hashable, float]]:
         yield from _items_left(held)
     frame: FrameType = generator.gi_frame
     for code in _exit_tests(frame.f_code, frame.f_code.co_filename, frame.f_lineno):
-        with contextlib.suppress(Exception):  # as when a name is not bound yet, or the value is no number
+        with contextlib.suppress(Exception):  # as when a name is not bound yet, or the value is not a number
             value = eval(code, frame.f_globals, frame.f_locals)
             yield (generator, code), len(value) if isinstance(value, Sized) else abs(float(value))
 
 
 def _items_left(thing: Any) -> Iterator[tuple[Hashable, float]]:
-    """For a built-in iterator that knows its length, or those that `enumerate` or `zip` draws on."""
+    """Yields the items left in a built-in iterator of known length, also inside `enumerate` or `zip`."""
     if type(thing) in (enumerate, zip):
         for inner in thing.__reduce__()[1]:
             yield from _items_left(inner)
     elif type(thing).__module__ in ("builtins", "_collections", "collections", "itertools"):
-        with contextlib.suppress(AttributeError, TypeError):  # no iterator, or an endless one
+        with contextlib.suppress(AttributeError, TypeError):  # not an iterator, or an endless one
             yield thing, thing.__length_hint__()
 
 
 @functools.lru_cache(maxsize=1024)
 def _exit_tests(code: CodeType, filename: str, line: int) -> list[CodeType]:
-    """Expressions that near 0, or become empty, as a loop around that line nears its end.
+    """Expressions that approach 0, or become empty, as a loop around that line nears its end.
 
-    The code is only part of the cache's key, for a file that is edited and loaded again.
+    `code` is only part of the cache's key, for a file that is edited and loaded again.
     """
     linecache.checkcache(filename)
     try:
@@ -102,7 +103,7 @@ def _leaves(branch: ast.If) -> bool:
 
 
 def _measures(test: ast.expr) -> list[ast.expr]:
-    """`now < end` is measured by `now - end`, and `work` by itself."""
+    """Expressions that measure a loop's test: `now - end` for `now < end`, and `work` for `work`."""
     if isinstance(test, ast.BoolOp):
         return [measure for part in test.values for measure in _measures(part)]
     if isinstance(test, ast.UnaryOp):

@@ -9,7 +9,10 @@ from chaos._simpy.environment import Environment
 
 
 class RealtimeEnvironment(Environment, simpy.RealtimeEnvironment):
-    """One unit of its time takes `factor` seconds. If it is `strict`, falling a unit behind is an error."""
+    """A real-time environment: one unit takes `factor` seconds.
+
+    If `strict`, falling a unit behind is an error.
+    """
 
     def __init__(self, initial_time: float = 0, factor: float = 1.0, strict: bool = True) -> None:
         super().__init__(initial_time)

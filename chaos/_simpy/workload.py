@@ -10,12 +10,12 @@ from chaos._workloads.table import Workload
 
 
 def default_workload() -> Workload:
-    """For a model that is run as a script."""
+    """The workload of a model that is run as a script."""
     return generate.generate(Reading().table(generate.SETTINGS, {}, ()), 0)
 
 
 def items_of(table: Workload, unit_ns: int) -> list[Item]:
-    """With times in the model's unit."""
+    """The workload's items, with times in the model's unit."""
     ids: Any = range(len(table)) if table.ids is None else table.ids
     parents: Any = itertools.repeat(())
     if table.parent_offsets is not None and table.parents is not None:

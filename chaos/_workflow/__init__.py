@@ -1,7 +1,7 @@
 """The kind `workflow`: any command line, and all that it starts, on virtual time with a simulated Slurm.
 
-It stands on `_runtime/`. session.py is one run, judging/ compares that with one of baselines.py, and
-execute.py is `chaos-sim exec`.
+It is built on `_runtime/`. session.py is one run, judging/ compares a run with its baseline from
+baselines.py, and execute.py is `chaos-sim exec`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -41,7 +41,7 @@ _CHECKS_OF_CLAIMS = frozenset({"nothing-lost", "truthful", "no-duplicates", "att
 
 
 class WorkflowKind(Kind):
-    """Every run with faults needs its baseline, so a campaign keeps the baselines that it has run."""
+    """A command line under faults. Every such run needs its baseline, so a campaign caches those."""
 
     name = "workflow"
     summary = "any command line and all that it starts, unedited, on virtual time, with jobs that really run"
@@ -147,7 +147,7 @@ class WorkflowKind(Kind):
             outcome, facts, history = run_and_tape(plan, seed, workload, own, tapes)
             baseline = self._baselines.get(plan, seed, workload, facts, inputs, tapes)
         unlogged = amended(plan, settings=plan.settings | {"log": None})
-        unwatched = Watch(injection_points=watch.injection_points)  # they change the stopped calls
+        unwatched = Watch(injection_points=watch.injection_points)  # these affect which calls are stopped
         if plan.settings["twice"] and not outcome.no_verdict:
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
         outcome.baseline_activity = guide.activity if guide else None
@@ -170,7 +170,7 @@ class WorkflowKind(Kind):
 def _judge(
     outcome: Outcome, facts: Facts, baseline: Facts, second: Callable[[], Facts], settings: Table
 ) -> None:
-    """Judges beside the baseline. A check that holds there is then left to any claims of drivers."""
+    """Judges the run against the baseline. A check that holds there is then left to any drivers' claims."""
     by_claims = _CHECKS_OF_CLAIMS - outcome.unjudged if settings["drivers"].calls else set()
     Judge(facts, baseline, second, settings).fill_in(outcome)
     outcome.judged = {name: found for name, found in outcome.judged.items() if found or name not in by_claims}

@@ -16,11 +16,12 @@ from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
 
 _MOST_KEPT, _MOST_KEPT_BYTES = 256, 2**31
-_LATER = timedelta(days=557, hours=7, minutes=23, seconds=29)  # so that each field of a date differs
+# The second baseline's offset, which changes each field of a date.
+_LATER = timedelta(days=557, hours=7, minutes=23, seconds=29)
 
 
 class Baseline:
-    """The same seed without faults. `facts`, `inputs` and `tapes` may be given, by a run that had none."""
+    """The same seed without faults. A run that had no faults may supply `facts`, `inputs` and `tapes`."""
 
     def __init__(
         self,
@@ -44,19 +45,25 @@ class Baseline:
         self._repeats: list[Facts] = []
 
     def serves(self, plan: Plan) -> bool:
-        """Plans that differ in their time limits share a baseline that reaches neither."""
+        """Whether it can be this plan's baseline.
+
+        Plans with other time limits share one that reaches neither.
+        """
         limits_ns = {plan.time_limit_ns, self._plan.time_limit_ns}
         return len(limits_ns) == 1 or (
             not self.facts.failure and all(self.facts.effort.end_ns < ns for ns in limits_ns if ns)
         )
 
     def is_stale(self) -> bool:
-        """Whether a file that it used has changed. The runs themselves change those at writable paths."""
+        """Whether a file that it used has changed. The runs themselves change files at writable paths."""
         writable = tuple(os.path.join(os.path.realpath(path), "") for path in self._plan.settings["writable"])
         return any(one.has_changed() for one in self.inputs if not f"{one.path}/".startswith(writable))
 
     def repeat(self, number: int) -> Facts:
-        """The same run once more, counting from 0. It may differ only where addresses are random."""
+        """The facts of the nth repeat of this run, from 0.
+
+        They may differ only where addresses are random.
+        """
         while len(self._repeats) <= number:
             facts = run_once(self._plan, self._seed, self._workload, self._watch)[1]
             self._repeats.append(self.facts if contents(facts) == contents(self.facts) else facts)
@@ -64,14 +71,14 @@ class Baseline:
 
     @cached_property
     def second(self) -> Facts:
-        """With another seed, clock, job ids and nodes, to show what differs between any two runs."""
+        """A second baseline with another seed, clock, job ids and nodes, to show what always differs."""
         start = self._plan.settings["start"] + _LATER
         plan = amended(self._plan, settings=self._plan.settings | {"accept": None, "start": start})
         return run_once(plan, self._seed ^ 1, self._workload, self._watch, is_displaced=True)[1]
 
 
 class Baselines:
-    """The latest, as far as there is room for their outputs."""
+    """A cache of the latest baselines, as many as there is room for with their outputs."""
 
     def __init__(self) -> None:
         self._kept: dict[int, Baseline] = {}
@@ -104,7 +111,7 @@ class Baselines:
 
 
 def _key(plan: Plan, seed: int, workload: Workload) -> int:
-    """All that a run without faults depends on, besides files. A policy at `main` acts only after a fault."""
+    """A hash of all that a baseline depends on, besides files. A policy at `main` acts only after a fault."""
     policies = [(one.kind, one.sites, one.make) for one in plan.policies if one.sites != ("main",)]
     needs = plan.recipe["jobs"], workload.earlier_jobs
     return hash(

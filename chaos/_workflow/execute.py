@@ -92,7 +92,7 @@ class _Stuck(HarnessError):
 
 
 def _run(world: World, plan: Plan, is_over: Callable[[], bool]) -> bool:
-    """False if `stop_at` came first."""
+    """Runs until `is_over`. Returns False if `stop_at` came first."""
     stop_ns = plan.settings["stop_at"]
     while not is_over():
         event = world.step(stop_ns, max_real_s=_LOOK_EVERY_S)
@@ -108,7 +108,7 @@ def _run(world: World, plan: Plan, is_over: Callable[[], bool]) -> bool:
 
 
 class _Keys:
-    """Holds Ctrl-C back while the command runs, since that is the command's to deal with."""
+    """Defers Ctrl-C while the command runs, since the command must deal with it."""
 
     were_used = False
 
@@ -121,7 +121,7 @@ class _Keys:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def sent_by_processes(self) -> list[int]:
-        """The signals that have come since the last call, but for those that a terminal sent."""
+        """The signals that have come since the last call, except those that a terminal sent."""
         numbers = []
         while info := signal.sigtimedwait(_TYPED, 0):
             self.were_used = True

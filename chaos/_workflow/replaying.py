@@ -14,8 +14,9 @@ from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
 
-_MOST_NEW_STARTS = 3  # of a run that may approximate; after them, only the jobs that had ended are replayed
-# A second start would repeat what these let a run really do, or they need a job's real processes.
+_MOST_NEW_STARTS = 3  # restarts of an approximate run; after these, only the jobs that had ended are replayed
+# These settings rule replay out: a restart would repeat real side effects, or they need a job's real
+# processes.
 _SETTINGS_AGAINST = ("plain", "twice", "log", "stop_at", "writable", "network")
 _SITES_AGAINST = {"process", "clock"}
 
@@ -27,7 +28,7 @@ def _may_replay(plan: Plan) -> bool:
 def run_and_tape(
     plan: Plan, seed: int, workload: Workload, watch: Watch, tapes: Tapes
 ) -> tuple[Outcome, Facts, list[str]]:
-    """As `run_once`, for a run without faults. It fills in `tapes`."""
+    """Like `run_once`, for a run without faults. It fills in `tapes`."""
     if not _may_replay(plan):
         return run_once(plan, seed, workload, watch)
     outcome, facts, history = run_once(plan, seed, workload, watch, supervisor=partial(Recorder, tapes))
@@ -38,7 +39,7 @@ def run_and_tape(
 def run_and_replay(
     plan: Plan, seed: int, workload: Workload, watch: Watch, baseline: Facts, tapes: Tapes
 ) -> tuple[Outcome, Facts, list[str]]:
-    """As `run_once`. The run begins again whenever a job turns out to be in a new state midway."""
+    """Like `run_once`, with jobs replayed. The run restarts whenever a job diverges from its tape midway."""
     is_against = any(
         _SITES_AGAINST.intersection(fault.sites) or fault.values["effect"] == "power-loss"
         for fault in plan.faults
@@ -50,7 +51,7 @@ def run_and_replay(
         steps.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
 
     def allows(tape: Tape, start_ns: int) -> bool:
-        """A script does not do the same again if one of its steps is struck."""
+        """Whether the tape may be replayed. A script's may not if a fault may hit one of its steps."""
         late_ns, job = start_ns - tape.start.time_ns, tape.start.tree
         own = [tape, *steps.get(job, ())]
         return tape in usable and not any(
@@ -74,7 +75,7 @@ def run_and_replay(
 
 
 def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
-    """Whether a replay would hide a use of files from the fault, or is bound to meet an outage."""
+    """Whether the fault may hit the taped tree's files or commands, which a replay would hide."""
     if any(site.startswith("file.") for site in fault.trigger_sites):
         return True
     values, window = fault.values, fault.values["during"]

@@ -31,11 +31,12 @@ from chaos._workflow.judging.noise import ID_SHIFT, PID_SHIFT
 from chaos._workflow.judging.witness import Witness
 from chaos._workloads.table import Workload
 
-_LATER_S = "0.000737113"  # mktemp makes its names from the monotonic clock, and not from random bytes
+# An offset for the second baseline, since mktemp makes its names from the monotonic clock.
+_LATER_S = "0.000737113"
 
 
 def inherited_environment() -> dict[str, str]:
-    """The caller's, without what says that we run inside a real job."""
+    """The caller's environment, without the variables of any real job that we run inside."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
     if not {"/usr/local/bin", "/usr/bin", "/bin"}.intersection(folders := os.get_exec_path()):
         env["PATH"] = os.pathsep.join([*folders, str(OWN_FOLDER / "bin")])  # where shells then find `sbatch`
@@ -51,7 +52,7 @@ def run_once(
     is_displaced: bool = False,
     supervisor: Callable[..., sv.Supervisor] = sv.Supervisor,
 ) -> tuple[Outcome, Facts, list[str]]:
-    """Last comes a line for each event, if the scenario asks for `twice`.
+    """Returns the outcome, the facts, and a line for each event if the scenario asks for `twice`.
 
     A run that `is_displaced` has other job ids, process ids, nodes and fractions of a second than usual.
     """
@@ -78,7 +79,7 @@ def _displace(world: World) -> None:
 
 
 class _Session:
-    """The command, then the jobs that it left, and then `accept`."""
+    """One run of a workflow: the command, then the jobs that it left, and then `accept`."""
 
     def __init__(self, world: World, plan: Plan, baseline: Facts | None, is_displaced: bool) -> None:
         self.history: list[str] = []
@@ -93,7 +94,7 @@ class _Session:
         self._hangs = HangDetector(world, plan, plan.settings["watchdog"], effort)
         self._ended_ns = 0
         self._env = {
-            "PYTHONUSERBASE": site.getuserbase(),  # which the fresh HOME would hide
+            "PYTHONUSERBASE": site.getuserbase(),  # the fresh HOME would hide it
             **{name: value for name, value in inherited_environment().items() if not name.startswith("XDG_")},
             **{"HOME": str(HOME), "TMPDIR": str(TMPDIR), "USER": world.login.queue.user},
             **environment_for(plan.settings["services"]),
@@ -122,7 +123,7 @@ class _Session:
         if stop and stop.is_inconclusive:
             at = format_duration(world.supervisor.now)
             outcome.no_verdict = self._world.portable(f"at {at} the run {stop.words}{world.waits()}")
-            outcome.digest = "0" * len(outcome.digest)  # how far it has got may be up to the machine
+            outcome.digest = "0" * len(outcome.digest)  # how far it got may depend on the machine's speed
         facts.failure = outcome.no_verdict or outcome.ending_detail
         if stop and main.has_ended and (left := list(world.login.queue.active.values())):
             at = format_duration(facts.effort.end_ns)
@@ -167,7 +168,7 @@ class _Session:
             self.history.append(self._world.portable(f"at {event.now / 1e9:.6f}s, {event.tree} {what}"))
 
     def _job_log(self) -> str:
-        """Tools say "see the job's log", which goes with the run."""
+        """Quotes the failed job's log. Tools say "see the job's log", but that is removed with the run."""
         job, path = self._world.trees.failed_log or ("", None)
         quoted = path and self._world.quote(path, 4)
         return f"\n  {job} failed, and {path} ends:{quoted}" if quoted else ""
@@ -218,7 +219,10 @@ class _Session:
         return outcome
 
     def _rejection(self) -> str | None:
-        """Runs `accept` under the supervisor too, so that it is as safe as the rest. Only services run on."""
+        """Runs `accept`, under the supervisor for safety, and returns its complaint.
+
+        Only services still run.
+        """
         said = OWN_FOLDER / "accept"
         self._world.end_all_but_services()
         theirs = OWN_FOLDER / "baseline"

@@ -15,7 +15,7 @@ from chaos._workloads.job_log import JobLog
 from chaos._workloads.table import Workload
 
 Place = Callable[[int], str]  # where a row stands in its file, such as "line 7"
-_MUCH_CUT_OFF = 0.25  # of all run time; real jobs pass their limits by seconds
+_MUCH_CUT_OFF = 0.25  # a share of all run time that is suspicious, since real jobs overrun by only seconds
 
 
 def within(count: int, limit: int, what: str) -> None:
@@ -24,7 +24,7 @@ def within(count: int, limit: int, what: str) -> None:
 
 
 def refuse(bad: Mask, place: Place, cause: Callable[[int], str]) -> None:
-    """Stops at the first bad row, if there is one."""
+    """Raises an error for the first bad row, if there is one."""
     if bad.any():
         row, others = int(bad.argmax()), int(bad.sum()) - 1
         raise InputError(
@@ -33,7 +33,7 @@ def refuse(bad: Mask, place: Place, cause: Callable[[int], str]) -> None:
 
 
 def keep(reasons: Mapping[str, Mask], left_out: dict[str, int]) -> Indices:
-    """The rows that no reason applies to. Each other row is counted under its first reason."""
+    """The rows to which no reason applies. Each other row is counted in `left_out` under its first reason."""
     kept = np.ones(len(next(iter(reasons.values()))), bool)
     for reason, applies in reasons.items():
         if count := int((kept & applies).sum()):
@@ -52,7 +52,7 @@ def nanoseconds(seconds: Floats, what: str, place: Place) -> Ints:
         place,
         lambda row: f"{what} of {seconds[row]:g} s is past the limit of 100 years of simulated time",
     )
-    # The whole seconds go apart: a float holds nanoseconds exactly for only 104 days.
+    # Convert the whole seconds separately: a float holds nanoseconds exactly for only 104 days.
     ns = seconds.astype(np.int64)
     fraction = seconds - ns
     fraction *= SECOND_NS  # in place, as below: these arrays may be very large
@@ -78,7 +78,7 @@ def rows_by_id(ids: Column) -> dict[str, int]:
 
 
 def links(rows: dict[str, int], relatives: Mapping[int, Sequence[str]], what: str, place: Place) -> Ints:
-    """A column for each relative that a row names: that row, and the relative's."""
+    """A 2 x n array with a column for each relative that a row names: that row, and the relative's row."""
     counts = np.fromiter(map(len, relatives.values()), np.int64, len(relatives))
     within(int(counts.sum()), _limits.EDGES, "dependencies")
     try:
@@ -111,7 +111,7 @@ def assemble(
     rows: Indices | None = None,
     time_zone: str | None = None,
 ) -> Workload:
-    """`edges` has two rows, children and parents. An estimate of 0 is a missing one."""
+    """Builds the workload. `edges` has two rows, children and parents. An estimate of 0 is a missing one."""
     if not len(ids):
         raise InputError("has no items to run")
     within(len(ids), _limits.ITEMS, "items")

@@ -1,4 +1,4 @@
-"""Takes the changes of the clocks, for daylight saving, out of a log's local times.
+"""Removes daylight-saving changes from a log's local times.
 
 Such a log does not name its time zone, but it often shows it: a job that ran across a change ends an hour
 later or earlier than its elapsed time says, and no time falls in the hour that the clocks skip.
@@ -20,15 +20,15 @@ from chaos._workloads.column import Floats, Mask
 
 _DAY_S, _MONTH_S = 86_400, 30 * 86_400
 LOCAL = ""  # the zone of this machine
-# A zone for each common rule. Where a log fits several, they do the same to it.
+# A zone for each common daylight-saving rule. If a log fits several, they give the same result.
 _USUAL_ZONES = (
     "Europe/Berlin America/New_York Europe/London Europe/Helsinki Australia/Sydney Pacific/Auckland "
     "Asia/Jerusalem America/Santiago"
 )
 _CANDIDATES = (LOCAL, *_USUAL_ZONES.split())
 _LAST_S = 2**32  # later times are mistakes, and not worth a search for changes
-_ORDERLY = 10  # rows, which chance hardly ever leaves in order
-_CONVINCING = math.log(10_000)  # the odds for a zone, against clocks that never change
+_ORDERLY = 10  # this many rows are hardly ever in order by chance
+_CONVINCING = math.log(10_000)  # the log odds that a zone needs, against clocks that never change
 
 
 class Change(NamedTuple):
@@ -50,14 +50,14 @@ class Steadied(NamedTuple):
 
 
 def zone_named(name: str) -> str:
-    """Raises ValueError if there is no such zone."""
+    """Checks a time zone's name. Raises ValueError if there is no such zone."""
     if not re.fullmatch(r"[A-Za-z][-+\w/]*", name := name.strip()) or tz.gettz(name) is None:
         raise ValueError(f"unknown time zone {name!r}; write it as in Europe/Berlin, or UTC")
     return name
 
 
 def may_have_changed(times_s: Floats, zone: str | None) -> bool:
-    """Speed: whether the other columns of a log are worth reading for this."""
+    """Speed: whether the clocks may have changed in this span. If not, other columns need not be read."""
     span = _span([times_s])
     return any(_changes(one, *span) for one in (_CANDIDATES if zone is None else [zone]))
 
@@ -69,10 +69,11 @@ def steadied(
     origin_s: float | None = None,
     option: str = "workload.time_zone",
 ) -> Steadied:
-    """`times_s` are columns of local times, in their order within a row, such as submit, start and end.
+    """Converts local times to a clock without daylight saving.
 
-    `elapsed_s` lies between the last two. Without a `zone`, the times show it, or else it is this machine's.
-    The origin is by default the first time.
+    `times_s` are columns of local times, in their order within a row, such as submit, start and end.
+    `elapsed_s` lies between the last two. Without a `zone`, it is inferred from the times, or else is this
+    machine's. The origin is by default the first time.
     """
     span = _span([*times_s, np.array([np.nan if origin_s is None else origin_s])])
     zone, why = _find_zone(times_s, elapsed_s, span, option) if zone is None else (zone, "in the given zone")
@@ -128,7 +129,7 @@ def _find_zone(
 
 
 def _skips(has_times: Mask, first: int, minutes: int) -> float:
-    """An empty hour is telling if the hours beside it are busy, or the same hour on other days is."""
+    """The log odds that this hour was skipped: it is empty, while nearby hours or other days' are busy."""
 
     def busy(offset: int) -> int:
         return int(has_times[first + offset : first + offset + minutes].sum())
@@ -147,7 +148,7 @@ def _goes_back(change: Change, times_s: Sequence[Floats]) -> bool:
 
 
 def _second_coming(change: Change, column: Floats) -> NDArray[np.intp]:
-    """If a column is in order but for one step back in the repeated hour: that hour's rows after the step."""
+    """The rows in the second pass of the repeated hour, if the column's only step back is in that hour."""
     near = np.flatnonzero(abs(column - change.first_s) < _DAY_S)
     back = np.flatnonzero(np.diff(column[near]) < 0)
     if len(near) < _ORDERLY or len(back) != 1 or not change.covers(column[near[back[0] : back[0] + 2]]).all():
@@ -183,7 +184,7 @@ def _place_repeated(
     elapsed_s: Floats | None,
     is_after: list[Mask],
 ) -> None:
-    """A time in the repeated hour is in its first coming, unless the other rows or columns say otherwise."""
+    """Marks the times that fall in the second pass of the repeated hour. By default they are in the first."""
     repeated = [change.covers(column) for column in times_s]
     is_after[0][_second_coming(change, times_s[0])] = True
     if elapsed_s is not None:

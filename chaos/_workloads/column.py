@@ -1,6 +1,6 @@
 """One column of a file, kept as the tokenizer leaves it: a shape and a number for each cell.
 
-`_core/base/tokenizer.pyx` explains the two. In a shape, "\\0" stands for a digit.
+`_core/base/tokenizer.pyx` explains shapes and numbers. In a shape, "\\0" stands for a digit.
 """
 
 from collections.abc import Callable, Iterable
@@ -36,7 +36,7 @@ class Labels(NamedTuple):
         return np.array([bool(test(name)) for name in self.names], bool)[self.codes]
 
     def renamed(self, rename: Callable[[str], str]) -> "Labels":
-        """Names that become equal are merged."""
+        """A copy with the names mapped by `rename`. Names that become equal are merged."""
         names: dict[str, int] = {}
         codes = [names.setdefault(rename(name), len(names)) for name in self.names]
         return Labels(list(names), np.array(codes, np.int32)[self.codes])
@@ -44,7 +44,7 @@ class Labels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """The cells, stripped of spaces. The arrays have an entry a row, in the narrowest type that will do."""
+    """A column's cells, stripped of spaces. The arrays have an entry for each row, in the narrowest type."""
 
     name: str  # as the file spells it
     shapes: list[str]  # distinct; some may belong to no row
@@ -70,7 +70,7 @@ class Column:
 
     @classmethod
     def of_integers(cls, name: str, numbers: NDArray[Any], lines: NDArray[Any]) -> "Column":
-        """They must be from 0 to 10^18 - 1."""
+        """A column of these numbers, which must be from 0 to 10^18 - 1."""
         codes = np.searchsorted(10 ** np.arange(1, 18), numbers, side="right").astype(np.uint8)
         return cls(name, ["\0" * digits for digits in range(1, 19)], codes, numbers, lines)
 

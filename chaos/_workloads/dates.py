@@ -1,6 +1,6 @@
 """Columns of calendar times, in ISO 8601 or as spreadsheets and locales spell them.
 
-dateutil does the parsing. What is here keeps it from guessing: at a missing year, at whether the day or the
+dateutil does the parsing. This module keeps it from guessing: at a missing year, at whether the day or the
 month comes first, or at a time zone.
 """
 
@@ -29,7 +29,10 @@ _FIX = "write dates as 2024-01-31T09:00:00"
 
 
 def are_dates(column: Column, may_be_digits: bool = True) -> bool:
-    """Whether the cells are meant as calendar times, sound or not. Bare digits must all be as 20240131."""
+    """Whether the cells are meant as calendar times, valid or not.
+
+    Bare digits must all look like 20240131.
+    """
     filled = column.only(column.shaped(lambda shape: shape.lower() not in MISSING))
     first = filled.cell(0) if len(filled) else ""
     if may_be_digits and _BASIC.fullmatch(first):
@@ -41,7 +44,7 @@ def are_dates(column: Column, may_be_digits: bool = True) -> bool:
 
 
 def are_local(column: Column) -> bool:
-    """Whether the cells are dates without a time zone, which show the hour that the clocks showed."""
+    """Whether the cells are dates without a time zone, and so in local wall-clock time."""
     filled = column.shaped(lambda shape: shape.lower() not in MISSING and ":" in shape)
     if not filled.any():
         return False
@@ -52,7 +55,7 @@ def are_local(column: Column) -> bool:
 
 
 def microseconds(columns: Sequence[Column], others: Iterable[Column] = ()) -> list[Floats]:
-    """Each time since 1970, or NaN. Any of the columns, or of the `others`, may show if the day is first."""
+    """Each cell in microseconds since 1970, or NaN. The `others` only help to tell if the day comes first."""
     day_first = cache(lambda: _day_first([*columns, *others]))
     zoned: dict[bool, str] = {}
 
@@ -91,7 +94,7 @@ def _microseconds_a_digit(shape: str) -> float:
 
 
 def _day_first(columns: Sequence[Column]) -> bool | None:
-    """What dates such as 31/01/2024 show. Points always follow the day; if nothing shows, None."""
+    """Whether the day comes first, as 31/01/2024 or any date with dots shows. None if that is unclear."""
     cells = (cell for column in columns for cell in to_whole_hours(column)[0].labels().names)
     shown = {
         int(date[1]) > 12 or date[2] == "."
@@ -102,7 +105,7 @@ def _day_first(columns: Sequence[Column]) -> bool | None:
 
 
 def date_and_time(cell: str, day_first: Callable[[], bool | None] = lambda: None) -> datetime:
-    """Raises ValueError for one that is unsound or ambiguous."""
+    """Parses one cell. Raises ValueError if it is invalid or ambiguous."""
     if cell[4:5] == "-" or cell[8:9] == "T":  # fast path, which also spares the import
         try:
             return datetime.fromisoformat(cell)
@@ -115,7 +118,7 @@ def date_and_time(cell: str, day_first: Callable[[], bool | None] = lambda: None
         raise ValueError(f"and the file's dates do not show whether day or month comes first: {_FIX}")
     text = re.sub(r"(?i)\s*(?:utc|gmt)\s*(?=[-+])", " ", cell[:100])  # dateutil takes UTC+2 for -02:00
     try:
-        # What the text leaves out is taken from the default, so two defaults show that it did.
+        # dateutil fills missing parts from the default, so parsing with two defaults shows if any is missing.
         one: datetime
         one, other = (
             parser.parse(text, default=default, dayfirst=bool(numeric and day_first()), tzinfos=_zone)

@@ -9,7 +9,7 @@ from chaos._settings import BYTES, SPAN, Form, Key, Reading, Setting, Table, cou
 
 
 class Dist(NamedTuple):
-    """As the core takes it; `Shape` gives the meaning of a and b."""
+    """A distribution, in the form that the core takes. `Shape` gives the meaning of a and b."""
 
     shape: int
     a: float
@@ -26,7 +26,7 @@ class Dist(NamedTuple):
         return (self.a + self.b) / 2 if self.shape == Shape.UNIFORM else self.a
 
     def share_above(self, value: float) -> float:
-        """Of the draws. The value must be positive."""
+        """The share of the draws that are above the value, which must be positive."""
         if self.shape == Shape.UNIFORM and self.a < self.b:
             return min(max((self.b - value) / (self.b - self.a), 0), 1)
         if self.shape in (Shape.CONSTANT, Shape.UNIFORM) or not self.a or self[::2] == (Shape.LOGNORMAL, 0):

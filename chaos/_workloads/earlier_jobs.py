@@ -26,7 +26,10 @@ _SUCCEEDED = ("", "COMPLETED")
 
 
 def read(path: Path, format: str | None, columns: Columns, workload: Workload) -> EarlierJobs:
-    """`workload` is the same file's. A job that failed counts only if none of its name succeeded."""
+    """Reads the jobs' needs; `workload` is the same file's.
+
+    A failed job counts only if no namesake passed.
+    """
     if workload.log is None or workload.rows is None:
         return {}
     with naming(path):
@@ -47,7 +50,7 @@ def read(path: Path, format: str | None, columns: Columns, workload: Workload) -
 
 
 def _labels(source: Source, format: str | None, columns: Columns) -> dict[int, tuple[list[str], int]]:
-    """By line, the names that its job went by, and the job's peak memory."""
+    """For each line, the names that its job went by, and the job's peak memory."""
     format, layout = formats.recognise(source, format and format.strip().lower(), columns)
     if layout is None:
         return _of_json(source.whole()) if format == "sacct" else {}
@@ -61,9 +64,9 @@ def _labels(source: Source, format: str | None, columns: Columns) -> dict[int, t
     lines = next(iter(table.values())).lines.tolist()
     cells = {role: table[role].cells() if role in table else [""] * len(lines) for role in _ROLES}
     peaks = _peaks(table.get("peak"), units.get("peak", 1)) or [0] * len(lines)
-    if format == "sacct":  # which has the figure in the rows of the job's steps
+    if format == "sacct":  # sacct has the peak memory in the rows of the job's steps
         peaks = _of_whole_jobs(cells["id"], peaks)
-    # A task's process stands in for it where a later run has other inputs.
+    # A task also goes by its process's name, for a later run that has other inputs.
     processes = [re.sub(r" \(.*\)$", "", name) * (format == "nextflow") for name in cells["name"]]
     every = zip(cells["comment"], cells["name"], cells["process"], processes, strict=True)
     return {
@@ -81,7 +84,7 @@ def _peaks(column: Column | None, unit: float) -> list[int]:
 
 
 def _of_whole_jobs(ids: list[str], peaks: list[int]) -> list[int]:
-    """The steps of a job follow it."""
+    """Raises each job's peak to the highest of its steps, whose rows follow the job's."""
     job = 0
     for row, one in enumerate(ids):
         job = job if "." in one else row
@@ -90,13 +93,15 @@ def _of_whole_jobs(ids: list[str], peaks: list[int]) -> list[int]:
 
 
 class _Job(msgspec.Struct):
+    """The keys that we use of a job in `sacct --json`."""
+
     name: str = ""
     comment: dict[str, str | None] = {}
     steps: list[dict[str, Any]] = []
 
 
 def _of_json(text: str) -> dict[int, tuple[list[str], int]]:
-    """Slurm lists what a step used under `requested`."""
+    """Like `_labels`, for `sacct --json`, which lists what a step used under `requested`."""
     jobs = msgspec.convert(json_text.decode(text, "the output of `sacct --json`")["jobs"], list[_Job])
 
     def peak(job: _Job) -> int:

@@ -1,4 +1,4 @@
-"""Reading a file: as a workload, as a scheduler's log, or as any table. Also the part that fits a machine."""
+"""Reads a file as a workload, a scheduler's log or a plain table, and trims a workload to fit a machine."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -34,12 +34,12 @@ Columns = Sequence[str] | Mapping[str, str] | None
 
 
 class NotAJobLog(InputError):
-    """The file may be sound, but no scheduler wrote it."""
+    """The file may be valid, but it is not a scheduler's log."""
 
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Puts the file's name before each problem."""
+    """Prefixes the file's name to each problem of an InputError raised in the `with` block."""
     try:
         yield
     except InputError as error:
@@ -47,7 +47,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def read(path: Path, format: str | None = None, columns: Columns = None, zone: str | None = None) -> Workload:
-    """The file's workload. `format` overrides its recognition, and `zone` that of its time zone."""
+    """The file's workload. `format` and `zone` override the detected format and time zone."""
     with naming(path):
         found = _read(path, format, columns, zone)
         return replay.workload(found, zone) if isinstance(found, JobLog) else found
@@ -106,7 +106,7 @@ def fitting(workload: Workload, processors: int) -> Workload:
 
 
 def subset(workload: Workload, kept: Mask, reason: str) -> Workload:
-    """Only the items in `kept`. The others are counted under the reason, which follows "is"."""
+    """The workload with only the `kept` items. The others are counted under `reason`, a phrase after "is"."""
     ids: Sequence[Any] = range(len(workload)) if workload.ids is None else workload.ids
     offsets, parents = workload.parent_offsets, workload.parents
     if offsets is not None and parents is not None:

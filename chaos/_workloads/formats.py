@@ -1,4 +1,4 @@
-"""Telling which format a file is in, from its content. For a table, that takes all of its header."""
+"""Detects a file's format from its content. For a table, that needs its whole header."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ _SWF = re.compile(
     r"(?i)\s*(?:;\s*(?:version|computer|max\w+)\s*:|(?:[-\N{MINUS SIGN}]?[0-9][0-9.,]*+\s++){16}\S)"
 )
 _AS_CSV = "as CSV with the columns id, submit, duration and size"
-# Formats that we know by a line of theirs and do not read, each with what to do.
+# Formats that we recognise by one of their lines but do not read, each with advice.
 _UNREAD = (
     (
         r'"(?:JOB_FINISH2?|JOB_NEW|JOB_START|EVENT_ADRSV_FINISH)" "[0-9]',
@@ -40,7 +40,7 @@ _UNREAD = (
         f"use: {sacct.COMMAND}",
     ),
 )
-# A header with one of these and no id is sacct's, even if plain CSV could make something of it.
+# A header with one of these and no id is sacct's, even if it could be read as plain CSV.
 _ONLY_SACCTS = {"jobname", "elapsedraw", "alloccpus", "exitcode", "cputimeraw", "reqcpus", "alloctres"}
 _ALSO_SACCTS = {"account", "cluster", "partition", "state", "start", "end", "user", "eligible", "nnodes"}
 
@@ -72,7 +72,7 @@ def recognise(
 
 
 def _by_shape(source: Source) -> str | None:
-    """The formats that have no header row."""
+    """Detects the formats that have no header row."""
     for _, line in source.top:
         if _JSON.match(line):  # WfFormat 1.2 has "jobs" too, but within its "workflow"
             key = re.search(r'(?i)"(workflow|jobs)"\s*:', source.start)
@@ -101,7 +101,8 @@ def _layout(top: Lines, format: str | None, columns: Sequence[str] | Mapping[str
     named = set(map(fold, filter(None, columns.values()))) if isinstance(columns, Mapping) else set()
     found = header.find(top, lambda name: fold(name) in named or _is_known(name))
     if columns and not isinstance(columns, Mapping):
-        listed = columns if isinstance(columns, str) else ",".join(columns)  # as after `sacct --format`
+        # `columns` may be one string, as for `sacct --format`.
+        listed = columns if isinstance(columns, str) else ",".join(columns)
         return _given(top, found, [name.strip() for name in listed.split(",")])
     if layout := found or header.unknown(top):
         return layout
@@ -109,7 +110,7 @@ def _layout(top: Lines, format: str | None, columns: Sequence[str] | Mapping[str
 
 
 def _given(top: Lines, found: Layout | None, columns: list[str]) -> Layout:
-    """A list of `columns` on a file that has a header after all must agree with it."""
+    """The layout for a list of `columns`. If the file has a header after all, the two must agree."""
     if found and [fold(name) for name in found.names if name] == [fold(name) for name in columns if name]:
         return found
     if found and sum(map(_is_known, found.names)) > 1:
@@ -121,7 +122,7 @@ def _given(top: Lines, found: Layout | None, columns: list[str]) -> Layout:
 
 
 def _is_sacct(names: list[str]) -> bool:
-    """Each name that only one of sacct and plain CSV would use is a vote for it."""
+    """Whether the header is sacct's. Each name that only sacct, or only plain CSV, would use is a vote."""
     saccts = {fold(name) for name in names if fold(name) in sacct.FIELDS and not re.search(r"\w[ _]\w", name)}
     plains = [role for name in names if fold(name) not in saccts and (role := role_of(name, plain.ROLES))]
     if "duration" in plains or "parents" in plains:

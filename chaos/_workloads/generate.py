@@ -1,4 +1,4 @@
-"""Generated workloads. Each item's draws are its own, so a shorter workload is the start of a longer one."""
+"""Generated workloads. Each item has its own draws, so a shorter workload is a prefix of a longer one."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from chaos._workloads.distributions import RANDOM_BYTES, RANDOM_SIZE, RANDOM_SPA
 from chaos._workloads.table import Column, Workload
 
 _ZERO, _ONE = Dist(draws.Shape.CONSTANT, 0), Dist(draws.Shape.CONSTANT, 1)
-# For a kind that leaves these settings out.
+# Defaults for a kind that does not have these settings.
 _PLAIN: Table = {"arrival": _ZERO, "size": _ONE, "output": _ZERO, "graph": ("none", {})}
 GRAPH = tagged(
     "shape",
@@ -53,7 +53,7 @@ def column(recipe: Table, seed: int, name: str) -> Column:
 
 
 def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) -> Workload:
-    """A random size is cut to `largest_size`, so that every item can run."""
+    """Generates a workload. A random size is clipped to `largest_size`, so that every item can run."""
     recipe = _PLAIN | recipe
     items = recipe["items"]
     shape, graph = recipe["graph"]

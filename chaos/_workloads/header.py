@@ -1,4 +1,4 @@
-"""Finding a table's header and delimiter, below whatever else stands at the top of its file."""
+"""Finds a table's header and delimiter, below whatever else is at the top of its file."""
 
 import csv
 import re
@@ -37,12 +37,12 @@ class Layout(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """What is left of a column's name without case, spaces, punctuation, or sacct's "%20" for a width."""
+    """Normalises a column's name: without case, spaces, punctuation, or sacct's "%20" for a width."""
     return re.sub(r"%-?[0-9]+$|[\W_]", "", name.strip().lower())
 
 
 def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
-    """The line and delimiter that give the most known names. Of equals, one that the next row fits wins."""
+    """Finds the header line and delimiter with the most known names. In a tie, fitting the next row wins."""
     best, best_score = None, (False, 0, False)
     for (number, line), (below, following) in pairwise([*lines, (0, "")]):
         for layout in _readings(number, line, below if _DASHES.fullmatch(following) else None, following):
@@ -60,7 +60,7 @@ def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
 
 
 def unknown(lines: Lines) -> Layout | None:
-    """A header of which no name is known: a line of words above a row of as many cells, some numeric."""
+    """Finds a header with no known name: a line of words above a row of as many cells, some numeric."""
     for (number, line), (_, following) in pairwise(lines):
         for layout in _readings(number, line, None, ""):
             cells = split(following, layout.delimiter, layout.quoted)
@@ -94,7 +94,7 @@ def given(lines: Lines, names: Sequence[str]) -> Layout:
         fitting = sum(len(cells) == len(names) or cells[len(names) :] == [""] for cells in widths)
         bars = (mark for mark in "|\t" if mark not in delimiter)
         if any(all(line.count(mark) > len(names) for line in sample) for mark in bars):
-            continue  # `columns` is too short for these rows, and another mark fits it by chance
+            continue  # `columns` is too short for these rows, and this delimiter fits only by chance
         if fitting > best_fitting:
             best, best_fitting = Layout(list(names), 0, delimiter, quoted, in_file=False), fitting
     if not rows:
@@ -114,7 +114,7 @@ def given(lines: Lines, names: Sequence[str]) -> Layout:
 
 
 def aligned(text: str, layout: Layout) -> Layout:
-    """Fixed width without its line of dashes: the columns lie between the spaces that all rows share."""
+    """Detects fixed width without a line of dashes: columns lie between the spaces that all rows share."""
     filled = width = 0
     for _, line in islice(numbered(text), layout.line, None):
         if not is_prompt(line):
@@ -138,7 +138,10 @@ def split(line: str, delimiter: str, quoted: bool) -> list[str]:
 
 
 def _delimiters(line: str) -> list[str]:
-    """The likeliest first. `sacct --delimiter` takes any text, so the commonest symbols are tried too."""
+    """Candidate delimiters, likeliest first.
+
+    `sacct --delimiter` takes any text, so common symbols count too.
+    """
     runs = Counter(_SYMBOLS.findall(line))
     usual = sorted((mark for mark in _USUAL if mark in line), key=line.count, reverse=True)
     others = [run for run, _ in runs.most_common(4) if run != ":" or not re.search(r"[0-9]:[0-9]", line)]
@@ -150,7 +153,7 @@ def _delimiters(line: str) -> list[str]:
 
 
 def _is_quoted(line: str, delimiter: str) -> bool:
-    """sacct never quotes, and a job's name may begin with a quotation mark; spreadsheets do quote."""
+    """Whether cells are quoted, as by spreadsheets. sacct never quotes, but a name may begin with a quote."""
     return delimiter in ",;\t" or (len(delimiter) == 1 and line.lstrip().startswith('"'))
 
 

@@ -16,7 +16,7 @@ _AT_ONCE = 2**16
 
 
 class Ids(Sequence[Any]):
-    """Integers or text. An id becomes a Python object only when somebody asks for it."""
+    """A compact list of integer or text ids. An id becomes a Python object only when it is accessed."""
 
     def __init__(self, column: Column, are_integers: bool) -> None:
         self._column, self._are_integers = column, are_integers
@@ -54,7 +54,7 @@ class Ids(Sequence[Any]):
 
 
 def without_point_zero(column: Column) -> Column:
-    """Integers that passed through floats come back as 7.0."""
+    """Strips the ".0" from integers that have passed through floats."""
     if column.shaped(re.compile(r"\0+\.\0").fullmatch).all() and not (column.numbers % 10).any():
         return Column.of_integers(column.name, column.numbers // 10, column.lines)
     return column
@@ -78,7 +78,7 @@ def in_order(column: Column) -> tuple[Ids, Ints]:
 
 
 def _are_integers(column: Column) -> bool:
-    """Digits alone, and without a leading zero."""
+    """Whether all cells are digits alone, without a leading zero."""
     if not column.shaped(re.compile("\0+").fullmatch).all():
         return False
     least = column.by_shape(lambda shape: 10 ** (len(shape) - 1) if 1 < len(shape) <= 18 else 0)

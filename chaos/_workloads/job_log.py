@@ -17,7 +17,8 @@ from chaos._workloads.column import Column, Floats, Labels, Mask
 from chaos._workloads.numbers import MISSING, clock_seconds
 from chaos._workloads.roles import Role, Table
 
-# The names are sacct's, some as fixed width cuts them, and then those of plain CSV.
+# The columns of a job log. The names are sacct's, some as fixed width truncates them, and then those of plain
+# CSV.
 ROLES = {
     "id": Role("jobid jobidraw"),
     "submit": Role("submit submit_time submitted submitted_at eligible start", timed=True),
@@ -67,7 +68,7 @@ class ClockShifts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class JobLog:
-    """Each method gives an entry a row. What the log does not state is NaN, or "" if it is text."""
+    """A job log. Each method gives an entry for each row; what the log lacks is NaN, or "" for text."""
 
     table: Table
     left_out: dict[str, int] = field(default_factory=dict)  # rows of the file that are not in the table
@@ -87,14 +88,15 @@ class JobLog:
         return next(iter(self.table.columns.values())).place(row)
 
     def last(self) -> Mask:
-        """Whether the row is its job's latest, in whatever order several outputs were joined or sorted."""
+        """A mask of each job's latest row, in whatever order several outputs were joined or sorted."""
         keys = [self.ids.codes, self.ids.numbers, *([self._labels("cluster").codes] * self.has("cluster"))]
-        order, ends = np.lexsort(keys), np.zeros(len(self), bool)  # the rows by job; which ends its job's
+        order, ends = np.lexsort(keys), np.zeros(len(self), bool)  # `ends` marks each job's last row
         ends[-1:] = True
         for key in keys:
             ends[:-1] |= np.diff(key[order]) != 0
         if self.has("submit") and (repeated := ~ends | np.roll(~ends, 1)).any():
-            # A requeued job is submitted anew. Among the rows of one attempt, that of its end is the latest.
+            # A requeued job has a new submit time. Among the rows of one attempt, the one with a final state
+            # is last.
             rows, recency = (
                 order[repeated],
                 [self.state().where(_FINAL.__contains__), *self.microseconds("submit")],
@@ -105,7 +107,7 @@ class JobLog:
         return last
 
     def microseconds(self, *roles: str) -> list[Floats]:
-        """Since 1970, of "submit", "start" or "end"."""
+        """The columns "submit", "start" or "end", in microseconds since 1970."""
         present = [role for role in roles if self.has(role)]
         if self.is_slurms:
             others = [self.table[role] for role in ("submit", "start", "end") if self.has(role)]
@@ -123,7 +125,7 @@ class JobLog:
         return any(dates.are_local(self.table[role]) for role in ("submit", "start", "end") if self.has(role))
 
     def clock_shifts(self, zone: str | None, submit_us: Floats | None = None) -> ClockShifts:
-        """`submit_us` spares reading that column again."""
+        """The corrections for daylight saving. Passing `submit_us` saves reading that column again."""
         needed = ["submit"] * self.has("submit") + ["start", "end"] * (not self.has("duration"))
         times_s = {}
         for role in filter(lambda role: dates.are_local(self.table[role]), needed):
@@ -140,7 +142,7 @@ class JobLog:
             and self.has("end")
             and dates.are_local(self.table["end"])
         ):
-            with suppress(InputError):  # they are only evidence
+            with suppress(InputError):  # these columns are only hints
                 start_us, end_us = self.microseconds("start", "end")
                 times_s["start"], times_s["end"], elapsed_s = start_us / 1e6, end_us / 1e6, self.elapsed_s()
         steady_s, zone, note = clock_changes.steadied(list(times_s.values()), elapsed_s, zone)
@@ -159,12 +161,12 @@ class JobLog:
         return (end_us - start_us) / 1e6
 
     def limit_s(self) -> Floats:
-        """A bare number is minutes, as everywhere in Slurm."""
+        """The time limits in seconds. A bare number is minutes, as everywhere in Slurm."""
         limit_s = self._spans("estimate", bare_s=60) if self.has("estimate") else self._unknown()
         return np.where(limit_s > 0, limit_s, np.nan)
 
     def processors(self) -> Floats:
-        """Those allocated, else those requested. Only a log that has neither counts nodes."""
+        """The processors allocated, else those requested. Nodes are counted only if the log has neither."""
         sources = self.size_roles()
         size = self._counts(sources[0], "cpu") if sources else self._unknown()
         if sources[1:] and (absent := ~(size > 0)).any():
@@ -186,7 +188,7 @@ class JobLog:
         return self._counts("priority", "priority")
 
     def memory_bytes(self) -> Floats:
-        """Of the whole job. Before 21.08, Slurm gave it for a node (4Gn) or for a processor (4Gc)."""
+        """The whole job's memory. Before 21.08, Slurm gave it for a node (4Gn) or for a processor (4Gc)."""
         if not self.has("memory"):
             return self._unknown()
         column, unit = self.table["memory"], self.table.units.get("memory", 2**20)
@@ -201,7 +203,7 @@ class JobLog:
         return self._labels("state").renamed(_state)
 
     def node_list(self) -> Labels:
-        """As the log has it, such as "n[1-4]"."""
+        """The list of nodes as the log has it, such as "n[1-4]"."""
         return self._labels("node_list").renamed(lambda nodes: "" if nodes == "None assigned" else nodes)
 
     def failed_node(self) -> Labels:
@@ -245,7 +247,7 @@ def _count(cell: str, resource: str) -> float:
     if cell.endswith("+"):
         raise ValueError(_CUT)
     cell = cell.lower()
-    if "=" in cell:  # a total, if there is one, comes with the amounts of each type
+    if "=" in cell:  # prefer the total; otherwise take the amounts of each type
         amounts = re.findall(rf"(?:^|,){resource}=([^,]*)", cell) or re.findall(
             rf"{resource}:[^,=]*=([^,]*)", cell
         )

@@ -39,7 +39,7 @@ def _integer(digits: str) -> int | float:
 
 
 def _fold_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key that is given two values gets `...`, to be refused if it is used."""
+    """Lower-cases an object's keys. One with two values gets `...`, so that using it is an error."""
     folded = {key.lower(): value for key, value in pairs}
     if len(folded) < len(pairs):
         for key, value in pairs:

@@ -32,14 +32,17 @@ class Numbers:
 
     def __init__(self, columns: Iterable[Column], delimiter: str) -> None:
         self._columns = list(columns)
-        # Semicolons come from places where a point groups thousands.
+        # Semicolon-separated files come from locales where a point groups thousands.
         self._trusts_points = delimiter != ";" and not any(
             "," in "".join(one.shapes) for one in self._columns
         )
         self._marks: set[str] | None = None
 
     def read(self, column: Column, other: Callable[[str], float], unit: float = 1) -> Floats:
-        """Numbers times `unit`, NaN where one is missing. `other` reads the rest, or raises ValueError."""
+        """The numbers times `unit`, NaN where missing.
+
+        `other` parses any other cell, or raises ValueError.
+        """
 
         def convert(cell: str) -> float:
             number = self._number(cell.replace("\N{MINUS SIGN}", "-"))
@@ -66,7 +69,7 @@ class Numbers:
         return float(re.sub(rf"[^-+0-9eE{mark}]", "", cell).replace(",", "."))
 
     def _decimal_mark(self, cell: str) -> str:
-        """The mark that the table's other numbers show, as 2,5 and 1.234.567 show a decimal comma."""
+        """The decimal mark that the table's other numbers show: 2,5 or 1.234.567 shows a comma."""
         if self._trusts_points:
             return "."
         if self._marks is None:
@@ -117,7 +120,7 @@ def to_whole_hours(column: Column, needs_seconds: bool = False) -> tuple[Column,
             digits = above - above // (100 * unit) * (100 * unit)
             minutes = digits // unit
             fractions = digits - minutes * unit
-            # What is on no clock stays as it is, to be refused.
+            # Invalid minutes or seconds are left in place, to be rejected later.
             rows = member[column.codes[part]] & (minutes < 60) & (fractions < 60 * per_second)
             numbers[part] -= digits * below * rows
             taken_s[part] += (minutes * 60 + fractions / per_second) * rows

@@ -1,4 +1,4 @@
-"""The accounting log of PBS Professional, OpenPBS and Torque: a line an event, "date;E;id;key=value"."""
+"""The accounting log of PBS Professional, OpenPBS and Torque: one line per event, "date;E;id;key=value"."""
 
 import re
 from collections import Counter
@@ -64,13 +64,13 @@ def _attempts(source: Source, left_out: Counter[str]) -> Iterator[tuple[int, lis
 
 
 def _cells(kind: str, values: dict[str, str]) -> list[str]:
-    """In the order of `_NAMES`, after the id."""
+    """A record's cells, in the order of `_NAMES` after the id."""
 
     def first(*keys: str) -> str:
         return next((values[key] for key in keys if values.get(key, "0") not in ("", "0")), "")
 
     def count(*keys: str) -> str:
-        """A request may stand where its count should, as in nodect=1:ppn=28."""
+        """The first count among these keys. A request may follow the count, as in nodect=1:ppn=28."""
         return next((found[0] for key in keys if (found := re.match("[0-9]{1,9}(?=:|$)", first(key)))), "")
 
     start, end = first("start"), first("end")

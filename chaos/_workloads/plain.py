@@ -1,4 +1,4 @@
-"""Plain CSV: a row an item, with a duration and, if wanted, id, submit, size, parents and estimate."""
+"""Plain CSV: one row per item, with a duration and optionally id, submit, size, parents and estimate."""
 
 import difflib
 import re
@@ -52,7 +52,8 @@ _LOOKS_LIKE = {
     "size": "(cpus|cores|procs|processors|gpus)$",
     "parents": "parent|depend|predecessor|prerequisite|upstream|blockedby|waitsfor",
 }
-# Looser: a column so named is pointed out if no other has the role. With each role, what its absence means.
+# Looser patterns, for a warning if no other column has the role. Each comes with what the role's absence
+# means.
 _MAY_BE = {
     "submit": (".*(submi|arriv|creat|queued|start)", "has no submit times, so all items arrive at once"),
     "size": (
@@ -74,7 +75,7 @@ def read(source: Source, layout: Layout, named: Mapping[str, str], zone: str | N
     needed = max(at for role, at in core.items() if role not in ("parents", "estimate"))
 
     def padded(row: list[str]) -> list[str] | None:
-        """People leave off the last commas of a row that has no parents."""
+        """Pads a short row, since people leave off the last commas of a row that has no parents."""
         missing = len(layout.names) - len(row)
         return row + [""] * missing if missing > 0 and len(row) > needed else None
 
@@ -116,7 +117,7 @@ def without_totals(
 
 
 def _in_the_graph(table: Table, asked: Mask) -> Mask:
-    """Which of the rows asked about have a parent or are one. Those are items, whatever their names."""
+    """Which of the `asked` rows have a parent or are one. Those are items, whatever their names."""
     if "parents" not in table or not asked.any():
         return np.zeros(asked.sum(), bool)
     cells = table["parents"].labels().names
@@ -134,7 +135,7 @@ def workload(
     zone: str | None,
     unwanted: Mapping[str, Mask] = {},
 ) -> Workload:
-    """Of any table that has these roles. `unwanted` has the format's own reasons to leave rows out."""
+    """The workload of any table with these roles. `unwanted` has the format's reasons to leave rows out."""
     sources = {role: column.name for role, column in table.columns.items() if not table.roles[role].extra}
     if "duration" in table:
         duration_s = table.seconds("duration")
@@ -175,7 +176,7 @@ def workload(
 
 
 def _refuse_doubts(layout: Layout, wanted: Mapping[str, int], named: Mapping[str, str]) -> None:
-    """Other columns are passed over, unless one seems meant as a column that is missing."""
+    """Raises InputError if an unknown column seems meant as a missing one, or if there is no duration."""
     absent = [
         key for key, role in ROLES.items() if not (role.extra or key in wanted or key in map(fold, named))
     ]
@@ -198,7 +199,7 @@ def _refuse_doubts(layout: Layout, wanted: Mapping[str, int], named: Mapping[str
 
 
 def _unused(table: Table, named: Mapping[str, str]) -> Iterator[str]:
-    """Points out a column that may hold what the table was read without."""
+    """Yields a warning for each unused column that may hold something which the table lacks."""
     used = [column.name for role, column in table.columns.items() if not ROLES[role].extra]
     for role, (pattern, consequence) in _MAY_BE.items():
         found = [name[:40] for name in table.names if name not in used and re.match(pattern, fold(name))]
@@ -210,7 +211,7 @@ def _unused(table: Table, named: Mapping[str, str]) -> Iterator[str]:
 
 
 def _submit_s(table: Table, kept: Indices, shift_s: Floats | float) -> Floats:
-    """Rows that are left out may show if the day comes first, but the clock starts with the first item."""
+    """The submit times, from the first item's. Rows that are left out still help to tell the date order."""
     (times,), is_calendar = table.times("submit", from_first=True)
     if not is_calendar:
         return times[kept]

@@ -38,10 +38,10 @@ _MOST_NAMES = 12  # in a message
 class Role(NamedTuple):
     """Something that a reader wants of a table, and the names of the columns that can give it."""
 
-    names: str  # with spaces between, best first; case and punctuation do not matter
+    names: str  # separated by spaces, best first; case and punctuation do not matter
     required: bool = False
     timed: bool = False  # a name may end in a unit of time, as duration_ms does
-    sized: bool = False  # or in one of bytes
+    sized: bool = False  # a name may end in a unit of bytes
     extra: bool = False  # not part of every replay, and converted only if somebody asks for it
 
     @property
@@ -77,7 +77,7 @@ class Choice(NamedTuple):
 
 
 def choose(layout: Layout, roles: Roles, named: Mapping[str, str] = {}, repeats: bool = False) -> Choice:
-    """`named` gives roles to columns, as the user did. With `repeats`, two columns may be equally good."""
+    """Chooses a column for each role. `named` has the user's choices. `repeats` allows equally good ones."""
     folded = [fold(name) for name in layout.names]
     choice, settled = _named(layout, roles, named)
     taken = set(choice.positions.values())
@@ -153,7 +153,7 @@ class Table:
         return self.columns[role]
 
     def only(self, rows: Rows) -> "Table":
-        lines = next(iter(self.columns.values())).lines[rows]  # all columns share one array of them
+        lines = next(iter(self.columns.values())).lines[rows]  # all columns share this array
         columns = {
             role: replace(one, codes=one.codes[rows], numbers=one.numbers[rows], lines=lines)
             for role, one in self.columns.items()
@@ -161,7 +161,7 @@ class Table:
         return replace(self, columns=columns)
 
     def described_by(self, roles: Iterable[str]) -> str:
-        """How the file was read by somebody who uses just these roles."""
+        """Describes how the file was read, mentioning only these roles."""
         used = {role: self[role] for role in roles if role in self}
         return replace(self, columns=used).described({role: one.name for role, one in used.items()})
 
@@ -185,14 +185,14 @@ class Table:
 
     @cached_property
     def numbers(self) -> Numbers:
-        """The decimal mark is judged from all the columns that hold amounts."""
+        """The table's number parser. Its decimal mark is judged from all the columns that hold amounts."""
         amounts = (
             one for key, one in self.columns.items() if key in ("size", "requested") or self.roles[key].timed
         )
         return Numbers((one for one in amounts if "tres" not in fold(one.name)), self.delimiter)
 
     def seconds(self, role: str, other: Callable[[str], float] = written_seconds) -> Floats:
-        """Durations; NaN where there is none."""
+        """The role's durations in seconds; NaN where there is none."""
         return self.numbers.read(self[role], other, self.units.get(role, 1))
 
     def times(self, *roles: str, from_first: bool = False) -> tuple[list[Floats], bool]:

@@ -1,4 +1,4 @@
-"""From a table's lines to its columns. The tokenizer takes the plain lines; this module sees to the rest."""
+"""Splits a table's lines into columns. The tokenizer takes the plain lines, and this module the rest."""
 
 import csv
 import re
@@ -20,21 +20,22 @@ from chaos._workloads.header import SPACES, Layout
 from chaos._workloads.source import Source, is_prompt
 
 # Reads a line that is not plain, given its number, its text with its line end, and the lines that follow.
-# Returns the row's cells, or None for a line that is no row.
+# Returns the row's cells, or None for a line that is not a row.
 OddLine = Callable[[int, str, Iterator[str]], Sequence[str] | None]
-Mend = Callable[[list[str]], list[str] | None]  # gives a row as it was meant, if that is clear
+Mend = Callable[[list[str]], list[str] | None]  # repairs a row, or returns None if its meaning is unclear
 
 
 class Dialect(NamedTuple):
     """How a format deals with rows that do not fit its header."""
 
     mend: Mend = lambda row: None
-    advice: str = "put quotation marks round a value that holds the delimiter"  # for one that is too long
-    is_cut: Callable[[list[str]], bool] = lambda row: False  # of a last row that has no line end
-    # For cells that hold line breaks: whether a row may have stopped in one, and a line begins a row.
+    advice: str = "put quotation marks round a value that holds the delimiter"  # for a row that is too long
+    is_cut: Callable[[list[str]], bool] = lambda row: False  # whether an unended last row was truncated
+    # For cells that hold line breaks: whether a row may have stopped inside such a cell, and whether a line
+    # begins a new row.
     may_go_on: Callable[[list[str]], bool] = lambda row: False
     begins_row: Callable[[list[str]], bool] = lambda row: True
-    ends_last_cell: Callable[[list[str]], bool] = lambda row: False  # the line is more of the row above
+    ends_last_cell: Callable[[list[str]], bool] = lambda row: False  # the line continues the row above
 
 
 class _Growing:
@@ -77,7 +78,7 @@ class _Growing:
 
 
 def _narrowed(data: bytes, dtype: type) -> NDArray[Any]:
-    """Saves memory: most columns need one or two bytes a cell."""
+    """The data in the narrowest type that holds it: most columns need one or two bytes a cell."""
     values: NDArray[Any] = np.frombuffer(data, dtype)
     most = int(values.max(initial=0))
     return values.astype(np.min_scalar_type(most)) if most < 2**32 else values
@@ -86,7 +87,7 @@ def _narrowed(data: bytes, dtype: type) -> NDArray[Any]:
 def from_records(
     names: Mapping[str, str], records: Iterable[tuple[int, Sequence[str]]], places: str = "line {}"
 ) -> dict[str, Column]:
-    """For a format that is no table. `names` is by role; a record is its place and its cells."""
+    """Columns for a format that is not a table. `names` is by role; a record is its place and its cells."""
     growing = _Growing(Layout(list(names.values()), 0, ","), {role: at for at, role in enumerate(names)})
     for count, (place, cells) in enumerate(records, 1):
         growing.splitter.add(cells, place)
@@ -229,7 +230,7 @@ def _refuse_misfit(number: int, row: list[str], layout: Layout, padding: int, ad
 
 
 def _ends_within_a_time(column: Column) -> bool:
-    """Whether the last cell has the shape of only the start of the times above it."""
+    """Whether the last cell looks like a truncated form of the times above it."""
     *earlier, last = (column.shapes[code] for code in column.codes[-20:])
     whole = [shape for shape in earlier if ":" in shape and shape.startswith(last)]
     return last not in earlier and 2 * len(whole) > len(earlier) and not last.endswith("\0:\0\0:\0\0")

@@ -55,7 +55,7 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> JobLog:
     wanted, units = choose(layout, ROLES, named, repeats=True)
     _refuse_missing(layout, wanted)
     names = [fold(name) for name in layout.names]
-    # Only fixed width cuts the ids of steps, which must then be told by another column.
+    # Only fixed width truncates the ids of steps, which must then be recognised by another column.
     telling = (
         []
         if layout.delimiter.strip()
@@ -76,7 +76,7 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> JobLog:
 
 def dialect(layout: Layout, wanted: Mapping[str, int]) -> rows.Dialect:
     def is_cut(row: list[str]) -> bool:
-        """Half a state would pass for an unknown one."""
+        """Whether the row ends in a truncated state, which would otherwise pass for an unknown one."""
         word = row[-1].upper() if wanted.get("state") == len(row) - 1 else ""
         return bool(word) and word not in SPELLINGS and any(state.startswith(word) for state in SPELLINGS)
 
@@ -84,7 +84,7 @@ def dialect(layout: Layout, wanted: Mapping[str, int]) -> rows.Dialect:
     free = [at for at, name in enumerate(names) if name in _FREE_TEXT.split() and layout.delimiter.strip()]
 
     def may_go_on(row: list[str]) -> bool:
-        """A script may hold the delimiter, so a row is whole only if the fields after its text fit."""
+        """Whether the row may continue. A script may hold the delimiter, so the fields after it must fit."""
         if not free or len(row) < len(names):
             return any(at < len(row) for at in free)
         last = zip(names[: free[-1] : -1], reversed(row), strict=False)
@@ -111,7 +111,7 @@ def _refuse_missing(layout: Layout, wanted: Mapping[str, int]) -> None:
 
 
 def _rejoin(names: list[str], wanted: Mapping[str, int]) -> rows.Mend:
-    """sacct does not escape a delimiter in free text. Surplus cells go where all other fields then fit."""
+    """Repairs rows with an unescaped delimiter in free text. Surplus cells go where all other fields fit."""
     free, needed = set(_FREE_TEXT.split()), set(wanted.values())
 
     def rejoin(row: list[str]) -> list[str] | None:
@@ -127,7 +127,7 @@ def _rejoin(names: list[str], wanted: Mapping[str, int]) -> rows.Mend:
                 readings = {(more, cells) for used, cells in readings for more in range(used, surplus + 1)}
         whole = [dict(zip(sorted(needed), cells, strict=True)) for used, cells in readings if used == surplus]
         ids = {cells[wanted["id"]] for cells in whole}
-        if len(whole) == 1 or (len(ids) == 1 and "." in min(ids)):  # of a step, only the id matters
+        if len(whole) == 1 or (len(ids) == 1 and "." in min(ids)):  # for a step, only the id matters
             return [whole[0].get(at, "") for at in range(len(names))]
         return None
 

@@ -58,7 +58,7 @@ class _Document(msgspec.Struct):
 def read(text: str) -> JobLog:
     try:
         jobs = msgspec.json.decode(text, type=_Document).jobs
-    except (msgspec.MsgspecError, RecursionError):  # the slow way forgives more, and explains better
+    except (msgspec.MsgspecError, RecursionError):  # the slow path is more lenient, and explains better
         document = json_text.decode(
             text, 'the output of `sacct --json`, which is one object with the key "jobs"'
         )
@@ -73,7 +73,7 @@ def read(text: str) -> JobLog:
 
 
 def _cells(job: _Job) -> list[str]:
-    """As sacct would print them as text, in the order of `_NAMES`."""
+    """The job's cells as sacct would print them, in the order of `_NAMES`."""
     state = job.state.get("current", "") if isinstance(job.state, dict) else job.state
     required, tres = job.required or {}, job.tres or {}
     allocated, requested = (_resources(tres.get(key)) for key in ("allocated", "requested"))
@@ -96,7 +96,7 @@ def _cells(job: _Job) -> list[str]:
 
 
 def _resources(amounts: list[dict[str, Any]] | None) -> str:
-    """Such as "cpu=8,gres/gpu=2"."""
+    """Formats resources as in "cpu=8,gres/gpu=2"."""
     names = ("/".join(str(one[key]) for key in ("type", "name") if one.get(key)) for one in amounts or ())
     return ",".join(
         f"{name}={_plain(one.get('count'))}" for name, one in zip(names, amounts or (), strict=True)
@@ -104,7 +104,10 @@ def _resources(amounts: list[dict[str, Any]] | None) -> str:
 
 
 def _plain(value: object) -> str:
-    """Since 23.02, a number may come as {"set": true, "infinite": false, "number": 240}."""
+    """The value as text.
+
+    Since 23.02, a number may come as {"set": true, "infinite": false, "number": 240}.
+    """
     if isinstance(value, dict):
         value = value.get("number") if value.get("set", True) and not value.get("infinite") else None
     if isinstance(value, float) and value.is_integer():
@@ -113,7 +116,7 @@ def _plain(value: object) -> str:
 
 
 def _moment(value: object) -> str:
-    """Ten digits, which is how a Unix time is told. A time that has not come is 0."""
+    """A time padded to ten digits, by which Unix times are recognised. Empty for 0, a time yet to come."""
     text = _plain(value)
     return "" if text in ("", "0") else text.zfill(10) if text.isdigit() else text
 

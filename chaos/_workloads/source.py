@@ -21,7 +21,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 
 
 class Source:
-    """An open file. It is read through only once, so it may be a pipe, and is held whole only if asked."""
+    """An open file. It is read only once, so it may be a pipe, and is held whole only on request."""
 
     def __init__(self, path: Path) -> None:
         self._rest = read_pieces(path, _limits.TABLE_BYTES)
@@ -54,5 +54,5 @@ def numbered(text: str) -> Iterator[tuple[int, str]]:
 
 
 def is_prompt(line: str) -> bool:
-    """A shell's prompt, in colour or not, or the fence that comes along with text copied from a chat."""
+    """Whether the line is a shell's prompt, in colour or not, or a code fence copied from a chat."""
     return line.startswith("```") or bool(_PROMPT.match(_COLOUR.sub("", line[:300])))

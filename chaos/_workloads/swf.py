@@ -86,12 +86,13 @@ def read(source: Source) -> Workload:
 
 
 def _above_the_jobs(text: str) -> tuple[list[str], int]:
-    """The header, title or prompt above the first job, sound or not; and how many fields a job has."""
+    """The lines above the first job, valid or not (a header, title or prompt); and the fields per job."""
     above: list[str] = []
     for _, line in numbered(text):
         numeric = [bool(_NUMBER.fullmatch(field)) for field in re.split("[;#]", line[:1000])[0].split()]
         if numeric[:3] == [True] * 3 or 2 * sum(numeric) >= _FIELDS:
-            # Some tools add fields of their own to every row, but twice the fields are two rows run together.
+            # Some tools add fields of their own to every row, but twice as many fields means two rows run
+            # together.
             return above, len(numeric) if _FIELDS <= len(numeric) < 2 * _FIELDS - 1 else _FIELDS
         above.append(line)
     raise InputError(f"has no SWF jobs: each is a line of {_FIELDS} numbers with spaces between")

@@ -21,7 +21,7 @@ EarlierJobs = Mapping[str, list[tuple[int, int]]]
 
 
 def job_key(name: str) -> str:
-    """The same for a Nextflow task, `ALIGN (a)`, and for its job, `nf-ALIGN_(a)`."""
+    """A key that is the same for a Nextflow task, `ALIGN (a)`, and for its job, `nf-ALIGN_(a)`."""
     return re.sub(r"[\s/:@*?]", "_", name.strip().removeprefix("nf-"))
 
 

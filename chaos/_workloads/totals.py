@@ -1,4 +1,4 @@
-"""Rows that sum up other rows, such as "Total" and "Average". Their values tell them from tasks so named."""
+"""Finds summary rows, such as "Total" and "Average". Their values tell them from tasks of those names."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -48,7 +48,7 @@ def find(texts: Iterable[Column], durations: Callable[[], Floats], rounding_s: f
     top, end = rows[: labelled.argmin()], rows[len(rows) - labelled[::-1].argmin() :]
     ends = [*top[: _MOST_AT_AN_END * is_total[top].any()], *end[-_MOST_AT_AN_END:]]
     is_item = ~is_total & ~np.isnan(stated)
-    # The sum and the number of the rows above each total. Those of a group are differences of these.
+    # Running sums and counts of the rows above each total. A group's sum and count are differences of these.
     sums, counts = np.cumsum([np.where(is_item, stated, 0), is_item], axis=1)[:, is_total]
     is_item[ends] = False
     items = stated[is_item]
@@ -59,7 +59,7 @@ def find(texts: Iterable[Column], durations: Callable[[], Floats], rounding_s: f
         return np.asarray(np.isclose(stated[is_total], sum_s, rtol=1e-3))
 
     is_grand = agrees(items.sum()) | np.isnan(stated[is_total])
-    fewest = 1 if is_grand.any() else 2  # one row that lasts as long as its neighbour shows nothing
+    fewest = 1 if is_grand.any() else 2  # a group of one row could match by chance
     above = agrees(np.diff(sums, prepend=0)) & (np.diff(counts, prepend=0) >= fewest)
     below = agrees(np.diff(sums, append=items.sum())) & (np.diff(counts, append=len(items)) >= fewest)
     found[is_total] = is_grand | above | below

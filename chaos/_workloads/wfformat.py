@@ -25,7 +25,7 @@ def read(text: str) -> Workload:
     if not re.match(r"\s*1(\.|$)", version):
         raise InputError(f"schemaVersion is {shown(version)}; WfFormat 1.2 to 1.6 can be read")
     workflow = _get(document, "workflow", dict, "the top level")
-    # The layout decides, not the version: converters leave stale version numbers behind.
+    # Go by the layout and not the version, since converters leave stale version numbers behind.
     split = "specification" in workflow
     holder = _get(workflow, "specification", dict, "workflow") if split else workflow
     key = "jobs" if "jobs" in holder and "tasks" not in holder else "tasks"
@@ -59,7 +59,8 @@ def read(text: str) -> Workload:
     return assemble(
         id_column,
         nanoseconds(np.array(runtimes, np.float64), "the runtime", named),
-        size=sizes(np.maximum(np.ceil(np.array(cores, np.float64)), 1), named),  # a share of a core takes one
+        # A fraction of a core rounds up to one.
+        size=sizes(np.maximum(np.ceil(np.array(cores, np.float64)), 1), named),
         output_bytes=np.array(outputs, np.int64),
         edges=np.concatenate([parents, children[::-1]], axis=1),
         read_as=f"WfFormat {version[:10]}: id, duration, size, parents and output size of each task"

@@ -15,19 +15,19 @@ from chaos._report.wording.fit import headline, too_few
 from chaos._report.wording.text import harmless, listed
 from chaos._units import SECOND_NS, format_duration
 
-_SAVE_S = 120  # assumed: no log shows it
+_SAVE_S = 120  # an assumed time to save a checkpoint, since no log shows it
 _STAND_IN_LOAD, _STAND_IN_JOB_S = 0.7, 12 * 3600
 
 
 def scenario_text(fit: Fit, folder: Path, columns: Sequence[str] | None = None) -> str:
-    """`folder` is where it will be saved, and so where its paths start."""
+    """The scenario's text. Its paths are relative to `folder`, where it will be saved."""
     # Several outage files would each number the nodes in their own way, so only one is replayed.
     replays = len(fit.outage_logs) == 1
     faults = _replayed(fit, folder) if replays else _fitted(fit)
     job_nodes = fit.jobs.typical_nodes if fit.jobs else 2 * _stand_in_size(fit)
     every_s = math.sqrt(2 * _SAVE_S * (fit.mtbf_s or fit.mtbf_low_s) / job_nodes)
     node_size = fit.jobs.node_size if fit.jobs else 1
-    # In the title, which goes wherever the table goes.
+    # The caveats go in the title, so that they appear wherever the results do.
     caveats = {
         f"a rough guess from {some(fit.node_failures, 'failure')}": not fit.enough_failures,
         "with made-up jobs": not fit.jobs,
@@ -104,7 +104,7 @@ def _time(seconds: float) -> str:
 
 
 def _path(key: str, name: str, folder: Path) -> str:
-    """Relative if the file is in that folder or below, so that the two can move together."""
+    """A TOML line for the path: relative if the file is in or below the folder, so that both can move."""
     path, folder = Path(os.path.abspath(name)), folder.resolve()
     return tomli_w.dumps(
         {key: str(path.relative_to(folder) if path.is_relative_to(folder) else path)}
@@ -142,7 +142,7 @@ def _replayed(fit: Fit, folder: Path) -> dict[str, str]:
 
 
 def _fitted(fit: Fit) -> dict[str, str]:
-    """Nodes that are worse than chance allows get a rate of their own, on top of the rest's."""
+    """The fitted faults' TOML, by name. Nodes that fail more than chance explains get an extra rate."""
     repair = _repair(fit)
     if fit.mtbf_s is None or fit.mtbf_high_s is None:
         worst = f'mtbf = "{_time(fit.mtbf_low_s)}"  # ASSUMED: the worst that the log allows'

@@ -24,7 +24,7 @@ CUT_SHORT = "the run is too long for one trace, which holds its start"
 
 
 def write_trace(file: TextIO, trace: Trace) -> bool:
-    """Returns whether the whole run is in it. The trace must not be condensed."""
+    """Writes the trace, which must not be condensed. Returns whether the whole run fitted."""
     tracks = _Tracks()
     about = {"schema": 1, "variant": trace.variant.name, "seed": trace.run.seed, "digest": trace.run.digest}
     file.write(f'{{"displayTimeUnit": "ms", "otherData": {json.dumps(about)}, "traceEvents": [\n')
@@ -36,22 +36,22 @@ def write_trace(file: TextIO, trace: Trace) -> bool:
 
 
 class _Tracks:
-    """Slices on one thread must nest, so those that overlap each get a lane."""
+    """The processes and threads of the trace. Slices on a thread must nest, so overlapping ones get lanes."""
 
     def __init__(self) -> None:
         self.is_cut = False
         self.processes: dict[str, int] = {}
-        self.threads: list[tuple[int, str]] = []  # process id and name; a thread's id is 1000 and its place
+        self.threads: list[tuple[int, str]] = []  # process id and name; a thread's id is 1000 plus its index
 
     def add(self, process: str, thread: str) -> bytes:
-        """A new thread's keys in an event."""
+        """Adds a thread, and returns the JSON keys that put an event on it."""
         self.threads.append((self.processes.setdefault(process, len(self.processes) + 1), thread))
         return b'"pid":%d,"tid":%d' % (self.threads[-1][0], len(self.threads) + 999)
 
     def slices(
         self, places: list[tuple[str, str]], place: Integers, starts_ns: Integers, ends_ns: Integers
     ) -> list[Field]:
-        """Each has its process and thread at its `place` in `places`. They must come by start."""
+        """The fields of slices, sorted by start. `place` indexes `places`, the (process, thread) pairs."""
         starts_ns, ends_ns = np.ascontiguousarray(starts_ns), np.ascontiguousarray(ends_ns)
         by_end = np.argsort(ends_ns, kind="stable")
         lanes = np.frombuffer(core_spans.lanes(place, starts_ns, ends_ns, by_end), np.int32).astype(np.int64)
@@ -73,12 +73,12 @@ class _Tracks:
 
 
 def _text(text: str) -> bytes:
-    """As it stands between quotation marks in JSON."""
+    """The text escaped for JSON, without the quotation marks."""
     return json.dumps(text)[1:-1].encode()
 
 
 def _distinct(*columns: ArrayLike) -> tuple[Integers, Integers]:
-    """The first row of each distinct combination of values, and each row's place among those."""
+    """The first row of each distinct combination of values, and each row's index among those."""
     keys = np.zeros(np.shape(columns[0]), np.int64)
     for column in map(np.asarray, columns):
         if len(keys) and (least := int(column.min())) < (most := int(column.max())):
@@ -87,19 +87,19 @@ def _distinct(*columns: ArrayLike) -> tuple[Integers, Integers]:
             keys = keys * (most - least + 1) + (column - least)
     if keys.max(initial=0) > 4 * len(keys):
         return np.unique(keys, return_index=True, return_inverse=True)[1:]
-    firsts = np.full(keys.max(initial=0) + 1, -1)  # Speed: a table of all the keys spares the sorting
+    firsts = np.full(keys.max(initial=0) + 1, -1)  # Speed: a table of all the keys avoids sorting
     firsts[keys[::-1]] = np.arange(len(keys))[::-1]
     return firsts[firsts >= 0], (np.cumsum(firsts >= 0) - 1)[keys]
 
 
 def _worded(words: Callable[..., bytes], *columns: NDArray[Any]) -> tuple[list[bytes], Integers]:
-    """A field that is a function of the columns' values."""
+    """A field whose text is `words` of the columns' values, computed once for each combination."""
     firsts, codes = _distinct(*columns)
     return list(map(words, *(column[firsts].tolist() for column in columns))), codes
 
 
 def _item_names(trace: Trace, items: NDArray[np.int32], otherwise: Field) -> list[Field]:
-    """For rows that all have an item, or of which none has."""
+    """The fields that name the rows' items, or `otherwise`. Either all rows have an item, or none has."""
     outcome = trace.outcome
     if items[0] < 0:
         return [otherwise]
@@ -179,7 +179,7 @@ def _instants(trace: Trace, tracks: _Tracks) -> Iterator[tuple[list[Field], int]
 
 
 def _names(trace: Trace, rows: Rows) -> Field:
-    """Of instants of one sort. Only some of a row's fields show in its words."""
+    """The names of instant events of one sort, computed only from the fields that affect the wording."""
     what = rows["what"][0]
     if what == What.ACTED:
         return _worded(lambda text: _text(trace.text(text)), rows["text"])

@@ -18,14 +18,14 @@ NAMES = list(dict.fromkeys([*KINDS, *sorted(path.stem for path in _TEMPLATES.glo
 
 
 class Start(NamedTuple):
-    """A scenario's text, and that of each file that it needs, by its path from the scenario's folder."""
+    """A scenario's text, and the text of each file that it needs, by path from the scenario's folder."""
 
     scenario: str
     files: dict[str, str]
 
 
 def starter(name: str) -> Start:
-    """A written starter names its code in a comment. A model's is made from its declarations."""
+    """The starter for a kind: a template, whose comment names its code file, or else a generated one."""
     if not (written := _TEMPLATES / f"{name}.toml").exists():
         return Start("\n".join(_derived(kind_named(name))) + "\n", {})
     text = written.read_text("utf-8")
@@ -34,7 +34,10 @@ def starter(name: str) -> Start:
 
 
 def copy_of(path: Path) -> Start:
-    """A bundled scenario is not loaded, since what it runs may not be installed. Its words name its files."""
+    """A copy of a bundled scenario, with each file that a word in it names.
+
+    The scenario is not loaded, since what it runs may not be installed.
+    """
     text, folder = path.read_text("utf-8"), path.parent
     words = re.findall(r"(?<![\w./-])\w[\w./-]*", re.sub(r"(?m)(^|\s)#.*", "", text))
     files = [folder / word for word in dict.fromkeys(words) if (folder / word).is_file()]

@@ -30,7 +30,7 @@ def json_text(result: msgspec.Struct) -> str:
 
 
 def cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula, so that gets a leading apostrophe."""
+    """The value for a CSV cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if isinstance(value, str):
         value = value.replace("\0", "\\x00")
         return f"'{value}" if value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else value
@@ -44,7 +44,7 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[Any]]
 
 
 def csv_text(rows: Sequence[dict[str, Any]]) -> str:
-    """The rows may differ in their columns. The long ones come last."""
+    """The rows as CSV. They may differ in their columns, and columns of long text come last."""
     header = list(dict.fromkeys(name for row in rows for name in row))
     header.sort(key=lambda name: name in ("violated", "digest", "error"))
     write_csv(text := io.StringIO(), header, (map(row.get, header) for row in rows))
@@ -78,7 +78,7 @@ def _quoted(text: str) -> str:
 
 
 def write_rows(file: TextIO, fields: list[Field], count: int) -> None:
-    """Each row is its fields one after another, as `format_rows` writes them."""
+    """Writes `count` rows, each the concatenation of its fields, as `format_rows` does."""
     from chaos._core.base.row_text import format_rows
 
     file.flush()

@@ -63,12 +63,12 @@ def _environment() -> jinja2.Environment:
 
 
 def _shown(value: Any) -> Any:
-    """Markup is escaped by Jinja; control characters are dealt with here."""
+    """Escapes control characters in a template's value. Jinja itself escapes markup."""
     return harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _scripts(figures: list[Figure]) -> dict[str, Markup] | None:
-    """Plotly is nearly five megabytes, so a page with no chart goes without."""
+    """The page's scripts, or None if it has no chart, since Plotly is nearly five megabytes."""
     if not figures:
         return None
     from plotly.offline import get_plotlyjs

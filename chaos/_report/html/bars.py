@@ -7,7 +7,7 @@ from chaos._campaign.results import VariantResult
 from chaos._report.html.figures import PALETTE
 from chaos._report.wording.comparison import Comparison, estimate, mean, tenths
 
-# The first part is the wanted one, such as useful hours. Each has a colour, and one for text upon it.
+# Pairs of a fill colour and a text colour. The first is for the desirable part, such as useful hours.
 _PART_COLOURS = (
     ("#0072b2", "white"),
     ("#d55e00", "white"),
@@ -47,7 +47,7 @@ def tables(comparison: Comparison) -> list[tuple[list[str], list[tuple[VariantRe
 
 
 def _gauges(comparison: Comparison, name: str) -> list[Gauge]:
-    """One for each variant, on one scale from 0. A constant or negative metric has no bars."""
+    """A gauge for each variant, on one scale from 0. A constant or negative metric has no bars."""
     found = [estimate(variant, name) for variant in comparison.variants]
     means = [one.mean for one in found if one]
     is_drawn = len(set(means)) > 1 and min(means) >= 0
@@ -82,7 +82,7 @@ class Segment(NamedTuple):
 
 
 def stacks(comparison: Comparison, parts: Sequence[str]) -> list[tuple[list[Segment], str]]:
-    """For each variant, its segments and their total. All are on one scale: longer costs more."""
+    """For each variant, its segments and their total. All are on one scale, so a longer bar costs more."""
     totals = [sum(mean(variant, part) for part in parts) for variant in comparison.variants]
     every = comparison.parts_of(comparison.declared(parts[0]).part_of)  # so that a part keeps its colour
 

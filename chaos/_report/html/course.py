@@ -1,4 +1,4 @@
-"""Chooses the picture that answers a run's question."""
+"""Chooses and draws the main chart of a run, according to its kind."""
 
 from chaos._explain.trace import Trace
 from chaos._report.html import lanes, rates, training
@@ -9,7 +9,7 @@ from chaos._report.html.timeline import Timeline
 
 
 def course(trace: Trace, axis_ns: float, budget: int) -> Picture:
-    """It has about `budget` marks. A model's axis is at least `axis_ns` long, to compare with other runs."""
+    """The run's chart, with about `budget` marks. A model's axis spans at least `axis_ns`, for comparison."""
     if trace.outcome.activity:
         return lanes.picture(trace, trace.outcome.activity, budget)
     frame = Frame(trace, max(axis_ns, trace.outcome.end_ns))

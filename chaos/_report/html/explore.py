@@ -28,7 +28,7 @@ def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:
 
 
 def _grid(variant: Explored, findings: list[Finding]) -> tuple[list[str], dict[str, dict[str, Cell]]]:
-    """The effects that mean something anywhere, and each site's cells."""
+    """The effects that apply at any site, and each site's cells."""
     beaten = {
         (site, effect)
         for finding in findings
@@ -53,7 +53,7 @@ def _cell(coverage: Coverage, beat_a_policy: bool) -> Cell:
 
 
 def _without_nulls(value: Any) -> Any:
-    """JSON turns `inf` and `nan` into null, which TOML lacks."""
+    """Drops nulls, which TOML lacks. They come from `inf` and `nan` stored as JSON."""
     if isinstance(value, dict):
         return {key: _without_nulls(member) for key, member in value.items() if member is not None}
     return [_without_nulls(one) for one in value if one is not None] if isinstance(value, list) else value

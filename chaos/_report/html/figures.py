@@ -45,7 +45,7 @@ def unit_for(longest_ns: float) -> Unit:
 
 
 def label(text: object) -> str:
-    """Plotly reads tags and placeholders in its labels, so a user's text is escaped for it too."""
+    """Escapes a user's text for Plotly, which reads tags and placeholders in its labels."""
     return html.escape(harmless(text)[:200], quote=False).replace("%{", "%&#123;")
 
 
@@ -57,7 +57,7 @@ def numbers(values: ArrayLike) -> list[float]:
 def sparse(
     times_ns: NDArray[np.int64], axis_ns: float, bins: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Marks that would overlap become one: the place of the first in each bin, and how many it stands for."""
+    """Merges marks that would overlap. Returns the index of the first in each bin, and the bin's count."""
     _, firsts, counts = np.unique(
         (times_ns / axis_ns * bins).astype(np.int64), return_index=True, return_counts=True
     )
@@ -65,7 +65,7 @@ def sparse(
 
 
 def density(counts: NDArray[Any], edges: ArrayLike, width: float, colour: str, words: str) -> Figure:
-    """Many events as shades: a row of counts between each two `edges`. One event alone still shows."""
+    """A heat strip of event counts between each two `edges`. A single event is still visible."""
     return {
         "type": "heatmap",
         "meta": colour,

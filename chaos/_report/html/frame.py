@@ -30,8 +30,8 @@ from chaos._units import format_duration
 
 _ENDINGS = {Ending.ABORTED: "aborted", Ending.DEADLOCKED: "deadlock", Ending.SPINNING: "spinning"}
 _ROW, _GAP, _TITLE, _LEFT = 28, 12, 16, 60  # pixels
-_MOST_FAULTS, _MOST_HITS, _BINS = 6, 30, 120  # past so many hits, they are a density
-_FEW_HITS = 4  # so few are each drawn across the panels
+_MOST_FAULTS, _MOST_HITS, _BINS = 6, 30, 120  # more hits than _MOST_HITS are drawn as a density
+_FEW_HITS = 4  # up to this many hits are each drawn across all the panels
 
 Key = list[tuple[str, str, str]]  # a symbol, its colour and its meaning
 
@@ -44,11 +44,11 @@ class Panel(NamedTuple):
     marks: list[Figure]
     title: str = ""  # in Plotly's markup
     labels: Sequence[Figure] = ()
-    is_baseline: bool = False  # so that no fault or violation is drawn across it
+    is_baseline: bool = False  # no fault or violation is drawn across a baseline's panel
 
 
 class Picture(NamedTuple):
-    """A run, drawn."""
+    """A run's finished chart, with its caption and legend."""
 
     figure: Figure
     caption: str  # what it leaves out
@@ -56,7 +56,7 @@ class Picture(NamedTuple):
 
 
 def scale(**more: object) -> Figure:
-    """A y axis of amounts."""
+    """The layout of a y axis that starts at zero."""
     return {
         **AXIS,
         **PLAIN_NUMBERS,
@@ -69,15 +69,15 @@ def scale(**more: object) -> Figure:
 
 
 def named(colour: str, name: str) -> str:
-    """A curve's name, for a panel's title."""
+    """A curve's name in its colour, for a panel's title."""
     return f'<span style="color:{colour}"><b>{name}</b></span>'
 
 
 class Frame:
-    """The axis of time. What comes after its end is marked at its edge."""
+    """The time axis that a picture's panels share. Anything after its end is marked at its edge."""
 
     def __init__(self, trace: Trace, axis_ns: float, room: float = 1.03) -> None:
-        """`room` stretches the axis, for labels on the right."""
+        """Sets up the axis. `room` stretches it, for labels on the right."""
         self.trace, self.axis_ns, self.edge_ns = trace, max(axis_ns, 1), room * max(axis_ns, 1)
         self.unit = unit_for(self.axis_ns)
 
@@ -85,7 +85,7 @@ class Frame:
         return float(f"{time_ns / self.unit.ns:.7g}")
 
     def text_at(self, time_ns: float, y: float, text: str, colour: str, shift: int = 0) -> Figure:
-        """It starts at that time. page.js moves it left if it would not fit."""
+        """A label that starts at that time. page.js moves it left if it would not fit."""
         return {
             "x": self.x(min(time_ns, 0.99 * self.edge_ns)),
             "y": y,
@@ -97,7 +97,7 @@ class Frame:
         }
 
     def curve(self, name: str, values: NDArray[Any], width_ns: float, colour: str, **line: object) -> Figure:
-        """A value for each bin of that width, from time 0. NaN leaves a gap."""
+        """A curve with a value for each bin of that width, from time 0. NaN leaves a gap."""
         return {
             "name": name,
             "mode": "lines",
@@ -177,7 +177,7 @@ class Frame:
                 yield window[0], min(window[1], self.edge_ns)
 
     def _events(self, broken: dict[int, list[str]]) -> Panel:
-        """A row for each fault, and then one for each moment at which checks broke."""
+        """A panel with a row for each fault, and then a row for each moment at which checks broke."""
         rows = self.trace.rows
         hits = rows[rows["what"] == What.HIT]
         counts = self.trace.outcome.hits
@@ -222,7 +222,7 @@ class Frame:
         return f"fault <b>{label(fault.name[:24])}</b>: {label(words)}"
 
     def _target(self, fault: FaultPlan) -> str:
-        """What it hit, if real code's trace has a note of that."""
+        """A suffix for the fault's label that says what it hit, if that is known and short."""
         notes = self.trace.outcome.ledger.texts if self.trace.kind.keeps_transcript else ()
         opening = f"fault {fault.name} hits "
         found = next((text.removeprefix(opening) for text in map(str, notes) if text.startswith(opening)), "")

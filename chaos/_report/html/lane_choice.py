@@ -13,7 +13,7 @@ _MOST_JOBS, _MOST_NODES, _MOST_FILES = 14, 8, 4
 
 
 def axis_ns(trace: Trace, run: Activity, baseline: Activity | None) -> float:
-    """A hang may last for days, beside which all that led to it would be a sliver."""
+    """The length of the time axis. A long hang is cut off, or it would squeeze all that led to it."""
     usual_ns = baseline.end_ns if baseline else 0
     if trace.outcome.ending not in (Ending.FINISHED, Ending.ABORTED):
         periods = (one for lane in (run.command, *run.jobs, *run.nodes) for one in lane.periods)
@@ -33,7 +33,7 @@ def outages_of(trace: Trace) -> dict[str, list[Period]]:
 
 
 def files_of(run: Activity, baseline: Activity | None) -> list[str]:
-    """First those that the evidence is likely to be about: missing, extra, or written to otherwise."""
+    """The files to draw. Those that are missing, extra or written differently come first."""
     ours, theirs = (
         {lane.name: [one.words for one in lane.instants] for lane in one.files}
         for one in (run, baseline or run)
@@ -48,7 +48,7 @@ def _is_sound(lane: Lane) -> bool:
 
 
 def jobs_of(run: Activity) -> list[Lane]:
-    """Too many share a lane, but for those that went wrong or outlived the command."""
+    """The jobs' lanes. If there are too many, most share a lane; failed or late jobs keep theirs first."""
     jobs = run.jobs
     if len(jobs) <= _MOST_JOBS:
         return jobs
@@ -65,7 +65,7 @@ def jobs_of(run: Activity) -> list[Lane]:
 
 
 def nodes_of(run: Activity, outages: dict[str, list[Period]]) -> list[Lane]:
-    """A node is only busy or down: a job's own lane says how it ended."""
+    """The nodes' lanes, which show only busy or down. A job's own lane says how it ended."""
     busy = {lane.name: [one._replace(state="running") for one in lane.periods] for lane in run.nodes}
     talking = {name for one in run.messages for name in (one.sender, one.receiver)}
     names = list(busy | outages)
@@ -79,7 +79,7 @@ def nodes_of(run: Activity, outages: dict[str, list[Period]]) -> list[Lane]:
 
 
 def _merged(periods: Sequence[Period], end_ns: int) -> list[Period]:
-    """Joins those in one state that overlap."""
+    """Joins overlapping periods that have the same state."""
     merged: list[Period] = []
     for one in sorted(periods, key=lambda one: (one.state, one.start_ns)):
         until_ns = end_ns if one.end_ns is None else one.end_ns

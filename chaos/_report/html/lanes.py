@@ -14,7 +14,7 @@ from chaos._report.html.frame import Frame, Key, Panel, Picture, key_of
 from chaos._report.html.states import states_panel
 from chaos._units import format_duration
 
-_LANE, _BINS = 20, 110  # pixels; marks along a lane
+_LANE, _BINS = 20, 110  # a lane's height in pixels, and the most marks along it
 _COLOURS = {
     "waiting": "waiting",
     "running": "running",
@@ -56,7 +56,7 @@ def picture(trace: Trace, run: Activity, budget: int) -> Picture:
 
 
 class _Lanes:
-    """One run's panel. With `beside`, it says how the outputs differ from that run's."""
+    """Draws one run's panel. With `beside`, it says how the outputs differ from that run's."""
 
     def __init__(
         self,
@@ -130,9 +130,9 @@ class _Lanes:
         return self._run.end_ns if period.end_ns is None else period.end_ns
 
     def _thinned(self, times_ns: Sequence[int], sorts: int) -> Iterator[tuple[int, str]]:
-        """The places of those that get a mark, with words on any others that it stands for."""
+        """Yields the index of each time that gets a mark, with a note of how many others it stands for."""
         bins = max(min(_BINS, self._budget // (2 * sorts)), 10)
-        bins *= 100 if len(times_ns) <= bins else 1  # a few are kept apart, for those who zoom in
+        bins *= 100 if len(times_ns) <= bins else 1  # few marks stay separate, for readers who zoom in
         firsts, counts = sparse(
             np.minimum(times_ns, int(1.1 * self._frame.edge_ns)), self._frame.axis_ns, bins
         )
@@ -165,7 +165,7 @@ class _Lanes:
                 }
 
     def _arrows(self) -> Iterator[Figure]:
-        """Those that were lost or reset come last, and so on top."""
+        """The arrows for messages. Lost or reset ones come last, so that they are drawn on top."""
         sorts: dict[tuple[bool, str, str], list[Message]] = defaultdict(list)
         for one in self._messages:
             sorts[one.kind in ("lost", "reset"), one.sender, one.receiver].append(one)
@@ -242,7 +242,7 @@ class _Lanes:
                 yield flaw | first | {"xanchor": "right", "xshift": -8} if is_clear else flaw
 
     def _flaw(self, file: Lane, check: str, is_usual: bool) -> str:
-        """Of a file that the evidence against that check names."""
+        """A few words on what is wrong with a file that the check's evidence names."""
         exit_ns = self._run.command.periods[-1].end_ns if self._run.command.periods else None
         if not is_usual:
             return "not in the baseline"

@@ -19,7 +19,7 @@ Times = NDArray[np.int64]
 
 
 def applies(trace: Trace) -> bool:
-    """To a stream; and to a user's model with many items."""
+    """Whether to draw rates: for a stream, or for a user's model with many items."""
     outcome = trace.outcome
     if trace.kind.is_stream:
         return outcome.end_ns > 0 and outcome.ledger.items >= 5 * _ITEMS_A_BIN
@@ -27,7 +27,7 @@ def applies(trace: Trace) -> bool:
 
 
 def panels(frame: Frame) -> tuple[list[Panel], str]:
-    """And a caption."""
+    """The panels, and a caption for them."""
     series = _Series(frame)
     ledger, noun = frame.trace.outcome.ledger, frame.trace.outcome.item_noun
     since = "arrival" if series.has_arrivals else "start"
@@ -40,7 +40,7 @@ def panels(frame: Frame) -> tuple[list[Panel], str]:
 
 
 class _Series:
-    """All are made of the ledger's times, which a long trace does not condense."""
+    """The curves of one run. They come from the ledger's times, which a long trace does not condense."""
 
     def __init__(self, frame: Frame) -> None:
         self._frame, self._trace = frame, frame.trace
@@ -103,7 +103,7 @@ class _Series:
         return Panel(120, scale(), marks, f"per {period.name}: {names}")
 
     def _refusals_ns(self, sites: list[int]) -> Times:
-        """When a policy, such as a breaker, failed an attempt as it began. Those are never sent."""
+        """The times at which a policy, such as a breaker, failed an attempt before it was sent."""
         rows, refusal = self._trace.rows, self._trace.outcome.ledger.intern("fail")
         places = np.flatnonzero((rows["what"][1:] == What.ACTED) & (rows["text"][1:] == refusal))
         began, acted = rows[places], rows[places + 1]
@@ -127,7 +127,7 @@ class _Series:
         return Panel(60, scale(nticks=3), [curve], label(f"queue length: {words}"))
 
     def latency(self) -> Panel:
-        """By the time at which an item ended."""
+        """The panel of latency, plotted against the time at which each item ended."""
         took_ns = np.maximum(self._ends_ns - self._arrivals_ns, 0)
         done, failed = (np.flatnonzero(self._claims == claim) for claim in (Claim.DONE, Claim.FAILED))
         curves = [

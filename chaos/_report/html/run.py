@@ -19,9 +19,9 @@ from chaos._report.wording.conditions import setup
 from chaos._report.wording.text import command
 from chaos._settings import Table
 
-# Plotly takes half of the 10 MB that a page may have.
+# The budget for charts. A page may have 10 MB, of which Plotly's script takes half.
 _MARKS_A_PAGE, _MARKS_A_CHART, _MARK_BYTES, _MOST_CHARTS = 30_000, 4_000, 130, 120
-_STEPS, _LINES = 6, 16  # of a story, and of a transcript
+_STEPS, _LINES = 6, 16  # the most steps of a story, and lines of a transcript
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Detail:
     figure: Figure | None = None
     caption: str = ""  # what the chart leaves out, or why there is none
     key: Key = field(default_factory=list)
-    is_wide: bool = False  # it needs more room than a model's
+    is_wide: bool = False  # the chart needs more room than a model's
     setup: list[tuple[str, str]] = field(default_factory=list)
     lines: list[story.Line] = field(default_factory=list)
 
@@ -75,7 +75,7 @@ class Card:
     detail: Detail
 
     def findings(self) -> list[str]:
-        """The opening of each piece of this run's evidence, to stand above its picture."""
+        """The opening lines of each piece of this run's evidence, to show above its picture."""
         pieces = (summary.piece(self.run, check) for check in self.run.violated)
         return [
             line
@@ -84,7 +84,7 @@ class Card:
         ]
 
     def more_evidence(self) -> list[str]:
-        """Without what the card says elsewhere."""
+        """The lines of evidence that the card does not show elsewhere."""
         said = {*self.findings(), f"replay: {self.command('run')}"}
         told = {line.text for line in self.detail.lines}
         return [
@@ -122,7 +122,7 @@ def _cards(scenario: ScenarioResult, artist: Artist) -> list[Card]:
 
 
 def _time_axes(lengths: list[float]) -> list[float]:
-    """Variants compare best on one scale, but not if that would shrink a run to a sliver."""
+    """Each run's axis length. Runs share one scale, unless that would make a run too narrow to read."""
     axes: dict[float, float] = {}
     axis = math.inf
     for length in sorted(lengths, reverse=True):
@@ -131,7 +131,7 @@ def _time_axes(lengths: list[float]) -> list[float]:
 
 
 def _runs_to_draw(variants: Sequence[VariantResult]) -> list[RunResult]:
-    """A variant that breaks is shown breaking; where possible, all are shown on the same seed."""
+    """One run of each variant: a breaking run if there is one, and all on the same seed where possible."""
     breaking = Counter(run.seed for variant in variants for run in variant.runs if run.violated)
     return [
         max(one.runs, key=lambda run: (run.error is None, bool(run.violated), breaking[run.seed], -run.seed))

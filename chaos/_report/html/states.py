@@ -68,7 +68,7 @@ def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray
         for state, claim in (("succeeded", Claim.DONE), ("failed", Claim.FAILED), ("skipped", Claim.SKIPPED))
     }
     if trace.summed and ledger.kept < ledger.items:
-        # Those sums hold every success that has no row in the trace, whether or not it has one in the ledger.
+        # The condensed sums count every success that the trace omits, whether or not the ledger has its row.
         done = trace.rows[(trace.rows["what"] == What.CLAIMED) & (trace.rows["detail"] == Claim.DONE)]
         counts["succeeded"] = by_then(done["time_ns"]) + trace.summed.done_by(times_ns, outcome.end_ns)
         counts["succeeded"] -= by_then(ends_ns[misreported & (claims == Claim.DONE)])

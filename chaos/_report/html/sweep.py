@@ -13,9 +13,9 @@ from chaos._report.wording.comparison import Comparison
 from chaos._settings import Reading, number
 from chaos._units import parse_bytes, parse_duration
 
-_MOST_CURVES, _MOST_CHARTS, _MOST_METRICS, _MOST_STACKS = 10, 6, 7, 30  # charts: of one metric
+_MOST_CURVES, _MOST_CHARTS, _MOST_METRICS, _MOST_STACKS = 10, 6, 7, 30  # _MOST_CHARTS is for each metric
 _MOST_ROWS, _MOST_POINTS = 300, 3000
-_HOLDING = ""  # in place of a metric's name: the share of seeds on which every check holds
+_HOLDING = ""  # a pseudo-metric: the share of seeds on which every check holds
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
 
@@ -24,7 +24,7 @@ class Series(NamedTuple):
 
     variant: str
     others: dict[str, Any]  # the values of the other keys
-    points: dict[str, Point]  # by the value of that key, in the order of the axis
+    points: dict[str, Point]  # by the value of the x axis's key, in the order of the axis
 
 
 class HeatCell(NamedTuple):
@@ -168,7 +168,7 @@ class _Page:
             for point in one.points.values()
             if (found := _estimate(point, metric))
         ]
-        if not any(one.metric == metric for one in self.bests):  # around a best point, the detail matters
+        if not any(one.metric == metric for one in self.bests):  # a zero-based axis would hide a best point
             y_axis["rangemode"] = "tozero"
         if metric == _HOLDING:
             y_axis |= {"tickformat": ".0%", "range": [-0.04, 1.04]}
@@ -181,7 +181,8 @@ class _Page:
         others = list(dict.fromkeys(place_text(one.others) for one in series))
         data, lines = [], []
         for one in series:
-            # Colour tells variants apart, and dashes the other keys. With one variant, colour tells those.
+            # Colour shows the variant, and dashes the other keys. With one variant, colour shows the other
+            # keys.
             other = others.index(place_text(one.others))
             place, dash = (self.names.index(one.variant), other) if len(variants) > 1 else (other, 0)
             line = {"color": SERIES[place % len(SERIES)], "width": 2, "dash": _DASHES[dash % len(_DASHES)]}
@@ -285,7 +286,7 @@ def _x_key(result: SweepResults) -> str:
 
 
 class _Places:
-    """Where values go on the x axis: by size if all are numbers, durations or sizes, and else in turn."""
+    """Positions on the x axis: by size if all values are numbers, durations or sizes, and else in order."""
 
     def __init__(self, values: Sequence[Any]) -> None:
         texts = {value_text(value): value for value in values}
@@ -308,7 +309,7 @@ class _Places:
         return self.by_text.get(value_text(value), 0.0)
 
     def axis(self) -> Figure:
-        """The ticks are the values as they were typed, as many as have room."""
+        """The x axis. Its ticks are the values as they were typed, as many as fit."""
         ticks = sorted((place, text) for text, place in self.by_text.items())
         is_log = (
             self.is_ordered and ticks[0][0] > 0 and ticks[-1][0] >= 10 * ticks[0][0] and _thins_out(ticks)

@@ -1,4 +1,4 @@
-"""The timeline: a lane for each resource, and one for each site whose work holds none."""
+"""The timeline: a lane for each resource, and one for each site whose work holds no resource."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from chaos._units import format_duration
 
 _MOST_LANES, _MOST_LABELS = 64, 12
 _MOST_MARKS = 60  # of failures, or of outages; more are drawn as a density
-_OTHER_WORK = -1  # succeeded, and is not the items' main work
+_OTHER_WORK = -1  # a pseudo-fate: it succeeded, and is not the items' main work
 _COLOURS = {
     _OTHER_WORK: PALETTE["other"],
     SUCCEEDED: PALETTE["succeeded"],
@@ -29,7 +29,7 @@ class Timeline:
     def __init__(self, trace: Trace, unit: Unit, budget: int) -> None:
         self.trace, self.unit, self.budget = trace, unit, budget
         spans = trace.spans()
-        # What is called off at a site where no fault can strike, as a workflow's command is, has just ended.
+        # At a site that takes no faults, such as a workflow's command, a stopped attempt has simply ended.
         is_safe = np.array([not site.effects for site in trace.sites], bool)
         spans.fate[(spans.fate == STOPPED) & is_safe[spans.began["site"]]] = SUCCEEDED
         took_time, is_view = spans.end_ns > spans.began["time_ns"], spans.began["detail"] == WATCHED
@@ -77,7 +77,7 @@ class Timeline:
             self.trace.outcome.resource_name(int(self.resources[lane * self.per_lane])) for lane in lanes
         ]
         names = [name.partition(" (")[0] for name in names]  # without a source's parameters
-        noun = f"{self.trace.outcome.resource_noun} "  # which a name such as node001 can do without
+        noun = f"{self.trace.outcome.resource_noun} "  # a prefix that a name such as node001 does not need
         names = [name if name.removeprefix(noun).isdigit() else name.removeprefix(noun) for name in names]
         names += [self.trace.sites[site].name for site in self.sites]
         lanes += range(self.resource_lanes, self.resource_lanes + len(self.sites))
@@ -132,9 +132,8 @@ class Timeline:
                 marks.append(
                     self.bars(spans.began["time_ns"], spans.end_ns, lanes, colour, self.words(spans))
                 )
-            if (
-                len(chosen) and fate in (STOPPED, DAMAGED, FAILED) and not is_dense
-            ):  # a bar may be too thin to see
+            # Add crosses, since a bar may be too thin to see.
+            if len(chosen) and fate in (STOPPED, DAMAGED, FAILED) and not is_dense:
                 marks.append(
                     self.crosses(
                         spans, np.where(spans.ended_on >= 0, self.lane_of(spans.ended_on), lanes), colour
@@ -149,7 +148,7 @@ class Timeline:
     def density(
         self, times_ns: NDArray[np.int64], lanes: NDArray[np.intp], colour: str, words: str
     ) -> Figure:
-        """In the lower half of each lane, so that its load still shows."""
+        """Draws events as a density in the lower half of each lane, so that the lane's load still shows."""
         count, end_ns = self.resource_lanes + len(self.sites), max(self.trace.end_ns, 1)
         bins = max(min(self.budget * 4 // count, len(lanes) // len(np.unique(lanes)) // 3, 150), 20)
         cells = lanes * bins + np.minimum((times_ns / end_ns * bins).astype(np.int64), bins - 1)
@@ -180,9 +179,8 @@ class Timeline:
         colour: str,
         words: list[str],
     ) -> Figure:
-        is_roomy = bool(
-            np.median(ends_ns - starts_ns) * 80 > self.trace.end_ns
-        )  # else outlines hide the bars
+        # Outlines would hide narrow bars.
+        is_roomy = bool(np.median(ends_ns - starts_ns) * 80 > self.trace.end_ns)
         return {
             "type": "bar",
             "orientation": "h",

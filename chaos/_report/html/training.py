@@ -10,7 +10,7 @@ from chaos._report.html.frame import Frame, Panel, Picture, named, scale
 from chaos._report.html.timeline import mean_running
 from chaos._units import format_duration
 
-_BINS, _FEW = 150, 40  # with more attempts, wider bins show the trend
+_BINS, _FEW = 150, 40  # with more than _FEW attempts, wider bins show the trend
 _SHORTAGE = "#b98600"
 Floats = NDArray[np.float64]
 
@@ -75,7 +75,10 @@ def _progress(frame: Frame, spans: Spans, before: Floats, after: Floats, work_ns
 
 
 def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
-    """An attempt's gain is taken to be spread evenly over it. That of an unfinished one is not known."""
+    """The panel of where the time went.
+
+    An attempt's gain is taken to be spread evenly over it. An unfinished attempt's gain is not known.
+    """
     end_ns = frame.trace.outcome.end_ns
     bins = _BINS if len(gained_ns) <= _FEW else _BINS // 3
     edges_ns = np.linspace(0, end_ns, bins + 1)
@@ -127,7 +130,7 @@ def _spares(frame: Frame) -> Panel:
     mean = mean_running(starts_ns / width_ns, ends_ns / width_ns, np.zeros(len(ends_ns), np.intp), 1, _BINS)[
         0
     ].round(3)
-    # The most at once in each bin: at its start, or just after a node went down.
+    # The peak in each bin is either at its start, or just after a node went down.
     moments_ns = np.append(np.arange(_BINS) * width_ns, starts_ns)
     down = np.searchsorted(np.sort(starts_ns), moments_ns, "right") - np.searchsorted(
         np.sort(ends_ns), moments_ns, "right"

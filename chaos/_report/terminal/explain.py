@@ -22,7 +22,7 @@ from chaos._scenario.policies import POLICIES
 from chaos._scenario.scenario import Scenario, Variant
 
 _STEPS, _SURVIVOR_STEPS, _ITEM_STEPS = 7, 4, 24
-_LINES, _SURVIVOR_LINES = 30, 12  # of a transcript
+_LINES, _SURVIVOR_LINES = 30, 12  # the most lines of a transcript to print
 _VERBS = {"pass": "holds", "fail": "breaks", "inconclusive": "is inconclusive"}
 _MARGIN = 9
 
@@ -64,10 +64,10 @@ def _tell(scenario: Scenario, trace: Trace, telling: Telling) -> Iterator[str]:
 
 
 def _contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Telling) -> Iterator[str]:
-    """Tells the surviving run by how it differs from `other`."""
+    """Describes the surviving run by how it differs from `other`."""
     trace, _, changes, needed = survivor
     yield from _title(scenario, trace)
-    quiet = POLICIES.keys() - acting(trace)  # a policy that the story does not show at work is explained
+    quiet = POLICIES.keys() - acting(trace)  # policies that never act in the story get a description
     for place, change in enumerate(changes if needed is None else needed):
         doing = f", which {POLICIES[change.policy].doc}" if change.policy in quiet else ""
         yield from _entry("" if place else "changes" if needed is None else "mended by", change.text + doing)
@@ -102,7 +102,7 @@ def _own_title(scenario: Scenario, variant: Variant) -> str:
 
 
 def _entry(label: str, text: str) -> list[str]:
-    if text.startswith(transcript.OUTPUT):  # the program's own words, which get no stress
+    if text.startswith(transcript.OUTPUT):  # the program's own output is not highlighted
         first, *rest = wrapped(text, " " * (_MARGIN + 3), " " * (_MARGIN + 3) + transcript.OUTPUT)
         return [dim(f" {label:>{_MARGIN}}{first[_MARGIN + 1 :]}"), *map(dim, rest)]
     lines = wrapped(text, " " * (_MARGIN + 3))
@@ -116,7 +116,7 @@ def _stressed(found: re.Match[str]) -> str:
 
 
 def _story(trace: Trace, telling: Telling, beside: RunResult | None = None) -> Iterator[str]:
-    """The events, and then the judgement. Beside another run, it is shorter."""
+    """The events, and then the verdict. It is shorter when printed beside another run."""
     in_full = beside is None
     item, focus, every_line = telling
     if item is None and trace.kind.keeps_transcript:
@@ -138,7 +138,7 @@ def _story(trace: Trace, telling: Telling, beside: RunResult | None = None) -> I
 
 
 def _fate(trace: Trace, item: int) -> Iterator[story.Line]:
-    """For an item that the run never accounted for: what ended the run before it could."""
+    """The last lines for an item that was never accounted for: what ended the run, and where the item was."""
     rows = trace.rows_of(item)
     if not story.is_accounted_for(rows):
         yield from story.fatal_step(trace, but_for=item)

@@ -14,7 +14,7 @@ from chaos._report.terminal.run import heading, verdict_word
 from chaos._report.wording import defects
 from chaos._report.wording.text import command, harmless
 
-_MOST_WORDS = 12  # lines of a program's own; the reports have more
+_MOST_WORDS = 12  # lines of a program's output; the reports show more
 
 
 def render(results: ExploreResults) -> Iterator[str]:

@@ -35,7 +35,7 @@ def width_of(text: str) -> int:
 def table(
     rows: Sequence[Sequence[str]], *, headers: int = 1, right: Iterable[int] = (), indent: str = "  "
 ) -> list[str]:
-    """The cells, which may be styled, must be harmless already. `right` lists columns to align right."""
+    """Lays out a table. Cells may be styled, and must already be `harmless`. `right` columns align right."""
     widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
     to_right, lines = set(right), []
     for number, row in enumerate(rows):
@@ -51,10 +51,10 @@ def table(
 def fitted(
     head: Sequence[str] | None, rows: Sequence[Sequence[str]], *, right: Iterable[int] = (), keys: int = 1
 ) -> list[str]:
-    """A table no wider than the screen. Its cells must be harmless already.
+    """A table no wider than the screen. Its cells must already be escaped by `harmless`.
 
-    First the headings are broken between words. If that is not enough, the columns that do not fit go on in
-    a table below, which repeats the first `keys` columns. A cell that is still too wide is wrapped.
+    First the headings are broken between words. If that is not enough, the columns that do not fit go on in a
+    table below, which repeats the first `keys` columns. A cell that is still too wide is wrapped.
     """
     to_right, room = set(right), screen_width()
     names = [harmless(name) for name in head or ()]
@@ -84,7 +84,7 @@ def fitted(
 
 
 def _broken(heading: str, width: int) -> list[str]:
-    """On several lines, each about as wide as the column's cells. A dotted key breaks after its dots."""
+    """Splits a heading into lines about as wide as the column's cells. A dotted key breaks after its dots."""
     lines = textwrap.wrap(heading.replace(".", ". "), max(width, 10), break_long_words=False)
     return [line.replace(". ", ".") for line in lines]
 
@@ -102,7 +102,7 @@ def screen_width() -> int:
 
 
 def wrapped(text: str, indent: str = "", later: str | None = None) -> list[str]:
-    """Prose, made harmless. Lines after the first start with `later`."""
+    """Escapes and wraps prose. Lines after the first start with `later`."""
     return textwrap.wrap(
         harmless(text),
         screen_width(),

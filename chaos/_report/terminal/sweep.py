@@ -45,7 +45,7 @@ def render(results: SweepResults) -> Iterator[str]:
 
 
 def _headings(keys: Sequence[str]) -> list[str]:
-    """A long key goes by its last word, unless another ends in the same."""
+    """Column headings. A long key is shortened to its last word, unless another key ends in the same."""
     words = [key.rpartition(".")[2] for key in keys]
     return [
         word if len(key) > _LONGEST_KEY and words.count(word) == 1 else key
@@ -60,7 +60,7 @@ def _table(head: list[str], rows: list[list[str]], numbers: range, keys: int) ->
 
 
 def _grid(results: SweepResults, comparison: Comparison, bests: Sequence[best.Best]) -> Iterator[str]:
-    """Each variant's points together, so that a column reads as a curve."""
+    """The table of points, grouped by variant so that a column reads as a curve."""
     names = list(dict.fromkeys(point.variant.name for point in results.points))
     points = sorted(results.points, key=lambda point: names.index(point.variant.name))
     keys, shown = ["variant"] * (names != ["default"]) + _headings(results.keys), comparison.shown()
@@ -165,7 +165,7 @@ def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[s
 
 
 def _troubles(points: Sequence[Point]) -> Iterator[str]:
-    """The first point that ended in an error, and the first that showed nothing."""
+    """The evidence of the first point that ended in an error, and of the first that was inconclusive."""
     for verdict in ("error", "inconclusive"):
         for point in [point for point in points if point.variant.verdict == verdict][:1]:
             yield f"\n  {bold(harmless(_place(point)))}"

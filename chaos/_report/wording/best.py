@@ -11,7 +11,7 @@ from chaos._report.wording.comparison import Comparison
 from chaos._report.wording.summary import verdict
 
 _COUNTS_OF_WORK = ("succeeded", "failed")
-_MOST_RIVALS = 3  # named in a sentence
+_MOST_RIVALS = 3  # the most that a sentence names
 
 
 class Best(NamedTuple):
@@ -19,11 +19,11 @@ class Best(NamedTuple):
 
     metric: str
     point: Point
-    rivals: list[Point]  # those that the seeds do not show to be worse
+    rivals: list[Point]  # the points that are not significantly worse
 
 
 def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
-    """For each shown metric that has a better direction, and each variant in which the best stands out."""
+    """The clear best points: one for each variant and each shown metric that has a `better` direction."""
     holding: dict[tuple[str, str], list[Point]] = {}
     for point in result.points if not result.breaking_points else ():
         if verdict(point.variant).tone == "pass":
@@ -75,7 +75,7 @@ def _by_seed(point: Point, metric: str) -> dict[int, float]:
 
 
 def in_order(bests: Sequence[Best]) -> list[Best]:
-    """As the metrics are shown, but with counts of items last."""
+    """Sorts best points in the order of the shown metrics, but with counts of items last."""
     return sorted(bests, key=lambda best: best.metric in _COUNTS_OF_WORK)
 
 

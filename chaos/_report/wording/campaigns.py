@@ -16,7 +16,7 @@ def place_text(values: Mapping[str, Any]) -> str:
 
 
 def share_text(estimate: Estimate | None, signed: bool = False) -> str:
-    """A share of seeds, whose interval is not symmetric."""
+    """Formats a share of seeds with its interval, which is not symmetric."""
 
     def spelt(value: float) -> str:
         share = f"{value:.0%}" if value in (0, 1) or 0.01 <= abs(value) <= 0.99 else percent(value)

@@ -48,7 +48,10 @@ class Comparison:
         return self._declared.get(name) or Metric("")
 
     def shown(self) -> list[str]:
-        """What the scenario asks to see. If it does not ask, also the compared metrics that differ."""
+        """The metrics that the scenario asks to see.
+
+        If it does not ask, also the compared ones that differ.
+        """
         names = [name for variant in self.variants for name in variant.show]
         if not any("show" in variant.scenario for variant in self.variants):
             names = [name for name in names if name != "succeeded" or self.has_items()]
@@ -58,7 +61,7 @@ class Comparison:
         return list(dict.fromkeys(names))
 
     def has_items(self) -> bool:
-        """A workflow may have no jobs."""
+        """Whether any run has items. A workflow may have no jobs."""
         return any(run.metrics.get("items", 1) for variant in self.variants for run in variant.runs)
 
     def differs(self, name: str) -> bool:
@@ -90,7 +93,7 @@ class Comparison:
 
     def label(self, name: str) -> str:
         """A metric's heading. A time loses its `_s`, since its values are shown with units."""
-        if name == "succeeded":  # beside a verdict, a bare count would pass for one of runs
+        if name == "succeeded":  # beside a verdict, a bare count would be read as a count of runs
             kinds = kinds_of(variant.scenario for variant in self.variants)
             return f"{kinds[0].item_noun if len(kinds) == 1 else 'item'}s succeeded"
         return (name.removesuffix("_s") if self.is_time(name) else name).replace("_", " ")

@@ -9,7 +9,7 @@ def _is_quoted(line: str) -> bool:
 
 
 def once(lines: Iterable[str], seen: set[str], instead: str = "(the same output as above)") -> Iterator[str]:
-    """Lines of evidence, without the quotations and notes in `seen`, to which it adds the others."""
+    """Yields the lines of evidence, without the quotations and notes in `seen`. Adds the others to `seen`."""
     for is_quotation, group in itertools.groupby(lines, _is_quoted):
         own = list(group)
         texts = [line.strip() for line in own]

@@ -1,4 +1,4 @@
-"""A step, in words. It knows the kernel's vocabulary and no particular system."""
+"""Puts a step of a trace into words. It knows the kernel's vocabulary and no particular system."""
 
 import re
 import textwrap
@@ -53,14 +53,14 @@ _NOTABLE_NS, _LONGEST_REMARK = 10**6, 160
 
 
 def sentence(trace: Trace, step: Step, follow: bool = True) -> str:
-    """With `follow`, it also says how the operation's later attempts went."""
+    """The step as a sentence. With `follow`, it also says how the operation's later attempts went."""
     first, outcome = step.first, trace.outcome
     if not step.is_attempt:
         return "; ".join(dict.fromkeys(_clauses(trace, step)))
     again = f", attempt {first.attempt}" if first.attempt > 1 else ""
     view = f", as the {trace.variant.plan.kind} sees it" if _role(step) == WATCHED else ""
     site = trace.sites[first.site].name
-    # A job on several nodes is placed on the one whose crash killed it.
+    # A job on several nodes is said to be on the node whose crash killed it.
     failed_on = [row.resource for row in step.having(What.ERRED) if min(row.resource, first.resource) >= 0]
     head = f"{site}{subject(outcome, first.item, (failed_on or [first.resource])[0])}{again}{view}"
     head = head.removeprefix(f"{site} for ") if first.item >= 0 and site == outcome.item_noun else head
@@ -140,7 +140,8 @@ def _reply(trace: Trace, step: Step, place: int) -> str:
         if _role(step) == REMOTE:
             return f"it fails in the cluster{after}, with {cause}"
         if trace.kind.keeps_transcript and re.fullmatch(r"\S+ failed", trace.text(row.text)):
-            # Those are our words. The transcript has the ones that the program really got.
+            # This cause is our default text, so do not quote it. The transcript has what the program really
+            # got.
             return f"the {trace.kind.name} gets an error{after}"
         return f"{told} {cause}{after}" if trace.text(row.text).strip() else f"it fails{after}, with {cause}"
     if effects <= {"delay"}:
@@ -150,7 +151,7 @@ def _reply(trace: Trace, step: Step, place: int) -> str:
 
 
 def _leads_to_more(trace: Trace, step: Step, place: int) -> bool:
-    """An inquiry or a wait is not worth a clause if the policy goes on to act."""
+    """Whether the policy goes on to act, in which case its inquiry or wait is not worth a clause."""
     row = step.rows[place]
     following = step.rows[place + 1 : place + 2]
     return trace.text(row.text) in ROUTINE_ACTIONS and any(

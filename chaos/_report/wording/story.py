@@ -19,7 +19,7 @@ from chaos._units import format_duration
 Subject = tuple[int, int]  # an item and a resource, of which either may be -1
 _ROUTINE = (What.BEGAN, What.REPLIED, What.CAME_UP)
 _MOST_REMARKS = 3
-# For the checks whose evidence is an item, the states that they object to.
+# For each check whose evidence is an item, the test for the item states that violate it.
 _SUSPECTS = {"truthful": is_misreported, "no-duplicates": is_duplicated}
 
 
@@ -35,7 +35,7 @@ def culprit(trace: Trace) -> Subject | None:
     outcome, violated = trace.outcome, trace.run.violated
     if fatal := [report for report in outcome.reports if report.fatal]:
         about = fatal[0].item, fatal[0].resource
-        if about == (-1, -1):  # the failure of a whole may come from that of a part, an instant before
+        if about == (-1, -1):  # no item is named, so look for one that failed at the same instant
             rows = trace.rows[-1000:]
             parts = rows[
                 (rows["what"] == What.ERRED) & (rows["time_ns"] == fatal[0].time_ns) & (rows["item"] >= 0)
@@ -51,10 +51,10 @@ def culprit(trace: Trace) -> Subject | None:
 
 
 def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = True) -> list[Line]:
-    """Groups the eventful steps that went alike, and tells one of each group: that of `focus`, if any.
+    """Groups similar eventful steps, and narrates one of each group: the step of `focus`, if it has one.
 
-    If there are more than `most` groups, the least important are dropped. Without `in_full`, a story in
-    which policies act leaves out the system's own remarks.
+    If there are more than `most` groups, the least important are dropped. Without `in_full`, a story in which
+    policies act leaves out the system's own remarks.
     """
     steps, is_all = troubled_steps(trace, apart=focus[0] if focus else -1)
     if focus and focus[0] >= 0 and not is_all:
@@ -133,7 +133,7 @@ def _one_of_each_sort(steps: list[Step], focus: Subject | None) -> list[Step]:
 
 
 def _is_eventful(trace: Trace, step: Step) -> bool:
-    if step.is_attempt and step.rows[-1].what == What.HIT:  # the run ended first; most faults had yet to show
+    if step.is_attempt and step.rows[-1].what == What.HIT:  # the run ended before most effects would show
         return trace.faults[step.rows[-1].detail].values["effect"] in ("hang", "delay")
     if step.first.what == What.WENT_DOWN and trace.text(step.first.text) == "crashed":
         return False  # the fault's own step says so
@@ -151,7 +151,7 @@ def _is_event(trace: Trace, row: Row) -> bool:
 
 
 def _is_second_effect(trace: Trace, step: Step, focus: Subject | None) -> bool:
-    """An attempt that goes well is news if the item's work was done already."""
+    """Whether the step may be a duplicated effect, which makes even a good attempt worth telling."""
     is_main = step.is_attempt and trace.sites[step.first.site].main and step.first.attempt > 1
     return is_main and "no-duplicates" in trace.run.violated and _is_about(step, focus)
 
@@ -190,10 +190,10 @@ def _skips(trace: Trace) -> Sequence[Step]:
 
 
 def _remarks(trace: Trace, with_background: bool) -> Sequence[Step]:
-    """The first of each sort of remark by the system. Those that differ only in numbers are of one sort.
+    """The first of each sort of remark by the system. Those that differ only in numbers count as one sort.
 
     Remarks that first appear after the first hit may be its consequences, so they are told. Of the earlier
-    ones only the last is, as background.
+    ones, only the last is told, as background.
     """
     what = trace.rows["what"]
     places = np.flatnonzero(what == What.NOTED)

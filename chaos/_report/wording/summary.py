@@ -26,12 +26,12 @@ class Cell(NamedTuple):
 class Verdict(NamedTuple):
     """A variant's or a check's verdict as a reader should take it."""
 
-    tone: str  # a verdict, or "expected" for what breaks and is meant to, or "unjudged"
+    tone: str  # a verdict; or "expected" for an expected violation; or "unjudged"
     words: str
 
 
 def verdict(variant: VariantResult) -> Verdict:
-    """A variant passes if it holds or if it breaks as expected, so "pass" alone would mislead."""
+    """The verdict to show. "pass" would mislead, since a variant also passes by breaking as expected."""
     runs = variant.runs
     broken = sum(bool(run.violated) for run in runs)
     if variant.verdict == "error":
@@ -81,7 +81,7 @@ def check_verdict(variant: VariantResult, check: str) -> Verdict:
 
 
 def violations_text(variant: VariantResult) -> str:
-    """Such as "completes and no-leaks broke on 10 of 10 seeds". With one seed, the evidence says as much."""
+    """Such as "completes and no-leaks broke on 10 of 10 seeds". With one seed, the evidence is enough."""
     checks: dict[str, list[str]] = {}
     for check in broken_checks(variant) if len(variant.runs) > 1 else ():
         checks.setdefault(check_verdict(variant, check).words, []).append(check)
@@ -137,7 +137,10 @@ def first_evidence(variant: VariantResult) -> str:
 
 
 def notes_of(variants: Iterable[VariantResult]) -> list[str]:
-    """Each once. Of those that variants give with different figures, the first stands for all."""
+    """The variants' notes, each once.
+
+    Of notes that differ only in their figures, the first stands for all.
+    """
     sorts: dict[tuple[str, int], dict[str, str]] = {}
     for variant in variants:
         seen: Counter[str] = Counter()
@@ -155,7 +158,7 @@ def provenance(variants: Sequence[VariantResult]) -> str:
     origins = dict.fromkeys(run.origin for variant in variants for run in variant.runs if run.error is None)
     seeds = sorted({len(variant.runs) for variant in variants}) or [0]
     counted = some(seeds[0], "seed") if len(seeds) == 1 else f"{seeds[0]:,} to {seeds[-1]:,} seeds"
-    # One run may have used a scheduler, or needed real time, and another not.
+    # Drop an origin that another one extends: only some runs may have used a scheduler or real time.
     fullest = [
         one for one in origins if not any(other.startswith((f"{one},", f"{one};")) for other in origins)
     ]
@@ -191,7 +194,7 @@ def _evidence(variant: VariantResult) -> Iterator[str]:
         yield from (f"  {harmless(line)}" for line in str(errors[0].error).split("\n"))
         yield from _replay(variant, errors[0])
     untold = {check for run in variant.runs for check in run.violated}
-    while untold:  # from as few runs as will do, so that the pieces tell one story
+    while untold:  # use as few runs as possible, so that the pieces tell one story
         run = max(variant.runs, key=lambda run: len(untold.intersection(run.violated)))
         for check in filter(untold.__contains__, run.violated):
             yield from piece(run, check)

@@ -1,4 +1,4 @@
-"""Tells a run of real code in order: its commands, jobs and output, with the faults among them."""
+"""Narrates a run of real code in order: its commands, jobs and output, with the faults among them."""
 
 import re
 from collections import Counter
@@ -16,20 +16,20 @@ from chaos._units import format_duration
 
 OUTPUT = "| "  # begins a note that is a line of the program's own output
 _LONGEST = 200
-_RECENT = 12  # lines, among which one that comes again is a repeat
+_RECENT = 12  # a line that occurs again within this many lines is a repeat
 
 
 class _Entry(NamedTuple):
     """A note or a step, in words."""
 
-    place: int  # in the trace
+    place: int  # its index in the trace
     time_ns: int
     text: str
-    fault: int = -1  # the one that strikes here
+    fault: int = -1  # the index of the fault that fires here
 
 
 def lines(trace: Trace, most: int | None) -> list[Line]:
-    """All of it, or about `most` lines: the start, what follows each fault's first hit, and the end."""
+    """All lines, or about `most` of them: the start, what follows each fault's first hit, and the end."""
     entries = _entries(trace)
     if most is None:
         return [Line(format_duration(one.time_ns), one.text) for one in entries]
@@ -47,7 +47,7 @@ def _entries(trace: Trace) -> list[_Entry]:
     notes = trace.rows[np.flatnonzero(trace.rows["what"] == What.NOTED)[-MOST_ROWS:]]
     entries = [_Entry(row.place, row.time_ns, trace.text(row.text)) for row in map(Row._make, notes.tolist())]
     for step in troubled_steps(trace)[0]:
-        # A step stands where its fault struck, so that the consequences come after it.
+        # A step is placed where its fault fired, so that the consequences come after it.
         for row in (step.having(What.HIT) or step.having(What.ACTED))[:1]:
             fault = row.detail if row.what == What.HIT else len(trace.faults)
             entries.append(_Entry(row.place, row.time_ns, sentence(trace, step, follow=False), fault))
@@ -55,7 +55,7 @@ def _entries(trace: Trace) -> list[_Entry]:
 
 
 def _shortened(entry: _Entry) -> _Entry:
-    """Without the padding of a command's columns, and without the middle of a long line."""
+    """The entry without the padding of a command's columns, and without the middle of a long line."""
     text = entry.text if entry.text.startswith(OUTPUT) else re.sub(" +", " ", entry.text)
     if len(text) > _LONGEST and entry.fault < 0:
         text = f"{text[: _LONGEST // 2]} ... {text[-_LONGEST // 2 :]}"
@@ -63,7 +63,7 @@ def _shortened(entry: _Entry) -> _Entry:
 
 
 def _without_repeats(entries: list[_Entry]) -> list[_Entry]:
-    """A program that polls says the same again and again. A line that was said lately is only counted."""
+    """Replaces recently repeated lines by a count, since a program that polls repeats itself."""
     kept: list[_Entry] = []
     repeats: Counter[int] = Counter()
     places: dict[str, int] = {}

@@ -13,7 +13,8 @@ from chaos._settings import Table
 SCHEDULERS = {"slurm": slurm.COMMANDS, "htcondor": condor.COMMANDS}
 COMMANDS_OF = {"slurm": {*slurm.COMMANDS, *slurm.RUNNING_COMMANDS}, "htcondor": {*condor.COMMANDS}}
 TITLES = {"slurm": "Slurm", "htcondor": "HTCondor"}
-# These would act on a real cluster or another machine. Unless a scenario provides one, it never runs.
+# Commands that would act on a real cluster or another machine. They never run unless a scenario provides
+# them.
 _FOREIGN = {
     *("qsub", "qstat", "qdel", "qalter", "qhold", "qrls", "qrsh", "qlogin", "qacct", "qmod", "pbsdsh"),
     *("msub", "canceljob", "oarsub", "oardel", "llsubmit", "llcancel", "pjsub", "pjdel", "flux"),
@@ -53,7 +54,7 @@ class CommandSet:
         self.aliases: dict[str, str] = settings["aliases"] or {}
 
     def patterns(self, *, real: bool) -> list[str]:
-        """The aliases and names by which the real commands are started, or else all the others."""
+        """The aliases and names of the real commands; or, unless `real`, of all the other commands."""
         known_as = self.aliases | {name: name for name in self.names if name not in self.aliases}
         return [pattern for pattern, name in known_as.items() if (name in self.real) == real]
 
@@ -63,7 +64,7 @@ class CommandSet:
     def may_be_absent(self, name: str) -> bool:
         """Whether code that tries a refused command goes on, as on a machine that lacks it.
 
-        Where jobs do not run, all programs need leave, and a scheduler that we have must be asked for.
+        Where jobs do not run, every program needs permission, and a simulated scheduler must be asked for.
         """
         return self.runs_jobs or name in _FOREIGN
 
@@ -71,7 +72,7 @@ class CommandSet:
         return [option for command, option in self._ignored if command == name]
 
     def sites(self) -> list[SiteSpec]:
-        """One for each command, and those of the cluster behind them."""
+        """A site for each command, and the sites of the cluster behind them."""
         return [
             *(
                 (RUNNING_CLUSTER_SITES if self.runs_jobs else CLUSTER_SITES)

@@ -102,12 +102,12 @@ _WHILE_RUNNING = {"RUNNING": ("SUSPENDED", "CONFIGURING"), "R": ("S", "CF")}
 
 
 def cluster_templates(site: SiteSpec) -> list[FaultTemplate] | None:
-    """None if the site is not the cluster's."""
+    """The fault templates for a cluster's site, or None for any other site."""
     family, _, name = site.name.partition(".")
     own = list(_AT_SITES.get(site.name, ()))
     if family != "command":
         return own or None
-    # Slurm's commands go down together, with the daemon that they need.
+    # Slurm's commands go down together with their daemon, so an outage of one command is tried late.
     priority = Priority.LATE if name in slurm.COMMANDS or name in slurm.RUNNING_COMMANDS else Priority.EARLY
     return [
         *own,
@@ -141,6 +141,7 @@ def transient_values(command: str, reply: Reply) -> tuple[tuple[str, str], ...]:
 def _others(command: str, field: str, texts: set[str]) -> Iterator[str]:
     if command in slurm.COMMANDS and "state" in field.lower() and len(texts) == 1:
         values = _WHILE_RUNNING.get(min(texts), ())
-        yield from values[:1] if command == "sacct" else values  # accounting knows no CONFIGURING
-    elif command in condor.COMMANDS and re.search("[-+*/]", field):  # arithmetic on what a slot may lack
+        yield from values[:1] if command == "sacct" else values  # sacct never prints CONFIGURING
+    # An expression over an attribute that a slot may lack.
+    elif command in condor.COMMANDS and re.search("[-+*/]", field):
         yield from ("error", "undefined")

@@ -32,11 +32,17 @@ class Invocation:
 
     @property
     def stdin(self) -> str:
-        """All of its input. It is read on first use, so a command that has no use for it leaves it alone."""
+        """All of the command's input.
+
+        It is read on first use, so a command that ignores it does not consume it.
+        """
         return self._read_stdin()
 
     def run(self, line: str, stdin: str = "") -> str:
-        """The output of a built-in simulated command. If that fails, so does this one, in the same words."""
+        """Runs a built-in simulated command and returns its output.
+
+        If it fails, the caller fails likewise.
+        """
         name, *args = shlex.split(line) or [""]
         if name not in _BUILT_IN:
             raise self._call.not_simulated("command", name, _BUILT_IN)
@@ -100,7 +106,7 @@ class FunctionCall:
             self._to_function.put(stdin)
             self._wait()
 
-    # In the function's thread.
+    # The methods below run in the function's thread.
 
     def _run(self) -> None:
         try:

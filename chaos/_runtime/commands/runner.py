@@ -47,7 +47,7 @@ class _Contact(Operation):
 
 
 class RunningCommand(Operation):
-    """One use of a command. It does its work, and so makes its true reply, each time that it takes effect."""
+    """One invocation of a command. Each attempt that takes effect does the work and makes the true reply."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class RunningCommand(Operation):
             command = Command(lambda _: self.value, "", is_query=True)
         self.runner, self.command, self.call = runner, command, call
         self.began_ns = runner.login.now_ns
-        self.outage_fault = -1  # the last that kept it from a daemon
+        self.outage_fault = -1  # the index of the last fault that kept it from a daemon
         self.lost_reply: str | None = None  # the error message, if the daemon acted but its reply was lost
         # Even an answer that is lost or refused takes this long, or a poller would spin.
         self.earliest_ns = runner.login.now_ns + runner.cost_ns
@@ -101,7 +101,7 @@ class RunningCommand(Operation):
             back_ns = self.runner.end_of_window_ns(self.outage_fault)
             if not failure.after_ns or back_ns is None or back_ns >= self.earliest_ns:
                 return failure.reply
-        # The daemon is back while the command is still trying, so it is only late.
+        # The daemon comes back while the command is still retrying, so the reply is only late.
         self.earliest_ns, self.call = back_ns, replace(self.call, outages={})
         return self.true_reply()
 
@@ -111,7 +111,7 @@ class RunningCommand(Operation):
     def deliver(self, reply: Reply) -> None:
         self._hear(reply, reply.rest is None)
         if reply.rest is not None:
-            # Not from within the queue's own bookkeeping, since the caller may go on to use the queue.
+            # Defer the callback: the queue may be in mid-update, and the caller may go on to use it.
             reply.rest.listen(lambda *said: self.runner.login.call_at(0, partial(self._hear, *said)))
 
     def _hear(self, reply: Reply, is_last: bool) -> None:
@@ -146,7 +146,7 @@ class CommandRunner:
         self.login, self.cost_ns = login, cost_ns
         self.count = 0
         self.used: set[str] = set()  # their names
-        self.calls: list[Instant] = []  # the first ones
+        self.calls: list[Instant] = []  # the run's first calls, for its timeline
         self._hide = hider(_NAME_COLUMN_WIDTH)
         self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field or job it aims at
         self.injection_points: list[InjectionPoint] = []  # of a traced run, for `Outcome.injection_points`
@@ -157,7 +157,7 @@ class CommandRunner:
 
     @property
     def clue(self) -> str:
-        """What a command said that may explain a crash."""
+        """The last reply that a fault hit, or else the last error, which may explain a crash."""
         return self._last_hit or self._last_error
 
     def start(
@@ -167,7 +167,7 @@ class CommandRunner:
         then: Callable[[Reply], None],
         say: Callable[[Reply], None] | None = None,
     ) -> RunningCommand:
-        """`then` gets what the command printed and its exit code, when it ends.
+        """Starts a command. `then` gets what it printed and its exit code, when it ends.
 
         `say`, if given, gets at once what a command prints long before its end, as `sbatch --wait` does.
         """
@@ -247,6 +247,6 @@ class CommandRunner:
         return reply
 
     def _choice(self, fault: int) -> Choice | None:
-        """The jobs that the fault singles out, if it does."""
+        """A predicate for the jobs that the fault singles out, or None if it names none."""
         wanted = self._faults[fault].values["jobs"] if fault >= 0 else None
         return None if wanted is None else lambda job: job.index in wanted or matches(job, wanted)

@@ -21,7 +21,7 @@ class Staging:
         self._filled: set[Path] = set()  # the run's paths that have been asked for
 
     def path(self, start: Path) -> Path:
-        """A path that prints as the run's own. Opening it, or a path made from it, reaches the copy."""
+        """A path that prints as the run's own path. Opening it, or a path made from it, reaches the copy."""
         stage = self._stage
 
         class RunPath(PosixPath):
@@ -31,7 +31,10 @@ class Staging:
         return RunPath(start)
 
     def _stage(self, path: Path) -> Path:
-        """A folder gets its small files and its subfolders, empty, so that it can be listed."""
+        """Copies the path in.
+
+        A folder gets its small files and empty subfolders, so that it can be listed.
+        """
         self._root = self._root or Path(tempfile.mkdtemp(prefix="chaos-sim-command-"))
         if path not in self._filled:
             self._filled.add(path)
@@ -50,7 +53,7 @@ class Staging:
         if status.is_file and status.size <= most_bytes:
             with suppress(PermissionError):
                 shutil.copy(status.backing, copy)
-                os.utime(copy, (0, 0))  # so that a write to it shows
+                os.utime(copy, (0, 0))  # so that a later write can be detected
 
     def write_back(self) -> None:
         """Puts the files and folders that the function made or changed into the layer."""

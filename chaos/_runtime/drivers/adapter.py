@@ -14,20 +14,20 @@ from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._hosting.vocabulary import Name
 from chaos._schedulers.login_node import LoginNode
 
-Post = Callable[[int, int, bytes, int], None]  # to a channel's mailbox: data, and a signal or 0
+Post = Callable[[int, int, bytes, int], None]  # posts to a channel's mailbox: data, and a signal or 0
 
 
 class _Address(NamedTuple):
     """Where messages about an operation go. A channel is the connection to one driver process."""
 
     channel: int
-    number: int  # the operation's, in its process
+    number: int  # the operation's number in its process
     mailbox: int
     stop_signal: int  # interrupts its function; 0 if that cannot be done
 
 
 class _DriverOperation(Operation):
-    """Its function and its values stay in the driver. Messages name each call of the function by a number."""
+    """A driver's operation. Its function and values stay in the driver, and messages number each call."""
 
     def __init__(self, adapter: "DriverAdapter", address: _Address, site: str, length_ns: int | None) -> None:
         super().__init__(site, is_own_effect=length_ns is None)
@@ -56,7 +56,7 @@ class DriverAdapter:
 
     def __init__(self, login: LoginNode, plan: Plan, post: Post) -> None:
         self._login, self._entries, self._plan, self._post = login, login.entries, plan, post
-        self._channel = 0  # of the message in hand
+        self._channel = 0  # the channel of the message being handled
         self._operations: dict[tuple[int, int], _DriverOperation] = {}  # by channel and number
         self._runs: dict[int, Attempt] = {}
         self._run_numbers = itertools.count()
@@ -143,16 +143,19 @@ class DriverAdapter:
         operation.tell(["end", known, operation.value, answer.delivery])
 
     def report_crash(self, said: str) -> None:
-        """A crash just after an operation went wrong is that failure's report. Its stack names a place."""
+        """Records a crash just after a failed operation as that failure's report.
+
+        The stack names the site.
+        """
         if self._last_failure is not None:
             self._entries.report(self._last_failure, said=said, names=Names.NAMES_SITE, fatal=True)
 
     def metrics(self) -> dict[str, float]:
-        """The drivers' own. One that was declared and never given a value is not a number."""
+        """The drivers' own metrics. One that was declared and never given a value is NaN."""
         return dict.fromkeys(self._plan.settings["drivers"].metrics, math.nan) | self._entries.metrics()
 
     def outcome_fields(self) -> dict[str, Any]:
-        """For `outcome_of`. The checks that need claims or reports are not judged without them."""
+        """The fields for `outcome_of`. The checks that need claims or reports are not judged without them."""
         fields, entries = self._entries.outcome_fields(), self._entries
         unjudged = set(fields["unjudged"])
         if self._login.jobs_are_items:
@@ -172,7 +175,7 @@ class DriverAdapter:
 
 
 def _failure(known: list[Any] | None) -> Failure | None:
-    """Decodes a failure from a message. `known` is whether it is `Isolated`, and then its arguments."""
+    """Decodes a failure from a message. `known` is a flag for `Isolated`, followed by the arguments."""
     return None if known is None else (Isolated if known[0] else Failure)(*known[1:])
 
 

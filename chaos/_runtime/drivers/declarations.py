@@ -63,7 +63,7 @@ def read_declarations(script: Path) -> Source:
 
 
 def module_source(module: str, folder: Path) -> Source:
-    """For `python -m module` in that folder. A module that is installed elsewhere is not read."""
+    """Like `read_declarations`, for `python -m module` in that folder. An installed module is not read."""
     beside = folder.joinpath(*module.split("."))
     own = next((path for path in (beside.with_suffix(".py"), beside / "__main__.py") if path.is_file()), None)
     return read_declarations(own) if own else Source(imports=(module.partition(".")[0],))
@@ -102,7 +102,7 @@ def _declaration(kind: str, call: ast.Call, file: Path) -> Declaration:
 
 
 def declared_sites(source: Source, reading: Reading, reserved: Iterable[str]) -> list[SiteSpec]:
-    """Checks every declaration. No site may begin with a `reserved` name."""
+    """Checks the declarations and returns their sites. No site may begin with a `reserved` name."""
     sites: dict[str, SiteSpec] = {}
     for kind, place, args, options in source.declarations:
         try:

@@ -1,8 +1,8 @@
 """The process's end of its channel to the simulator, which the supervisor carries.
 
 The channel is a range of descriptors that no real file can have. A write goes to the simulator, and a read
-waits for what that has posted to the descriptor's mailbox. Each message is a line of JSON, which on the way
-out holds a verb and its arguments.
+waits for what the simulator has posted to the descriptor's mailbox. Each message is a line of JSON, which on
+the way out holds a verb and its arguments.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ import os
 from typing import Any
 
 FIRST_FD = 2**30  # mailbox 0; Linux never hands out a descriptor this high
-# Mailboxes with a fixed use: a driver's messages, the launcher's, the text of a stack dump, and MPI's start.
+# Mailboxes with a fixed use: a driver's messages, the launcher's, the text of a stack dump, and MPI's
+# start-up.
 DRIVER, LAUNCHER, STACK_DUMP, PMI = range(4)
 _numbers = itertools.count()
 

@@ -61,7 +61,7 @@ def metric(name: str, value: float | Callable[[], float] | None = None) -> None:
 
 
 def random(*key: int | str) -> _random.Random:
-    """A stream that depends only on the seed and the key. Asking again carries on with it."""
+    """A random stream that depends only on the seed and the key. Asking again continues the same stream."""
     name = repr((_seed_and_settings()[0], *map(_name, key)))
     return _streams.get(name) or _streams.setdefault(name, _random.Random(name))
 
@@ -83,13 +83,14 @@ class Site:
         return operations.run(work, self.name, _name(item), _name(resource))
 
     async def wait(self, work: Any = 0, item: Any = None, resource: Any = None) -> Any:
-        """Likewise under asyncio. The work is an async function or a number of seconds."""
+        """Like calling the site, under asyncio. The work is an async function or a number of seconds."""
         return await operations.run_async(work, self.name, _name(item), _name(resource))
 
     def wrap(self, function: Any, *, item: Any = None, resource: Any = None, raises: Any = None) -> Any:
-        """The function, with each call an operation. `item` and `resource` may be functions of its arguments.
+        """Wraps the function so that each call is an operation.
 
-        `raises` is a type of exception for the caller to get in place of `Failure`.
+        `item` and `resource` may be functions of its arguments. `raises` is a type of exception for the
+        caller to get in place of `Failure`.
         """
         import inspect
 
@@ -112,7 +113,7 @@ class Site:
         return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
 
     def iterate(self, iterable: Iterable[Any], *, resource: Any = None, raises: Any = None) -> Iterator[Any]:
-        """The values, with each step an operation."""
+        """Yields the iterable's values, with each step as an operation."""
         step = self.wrap(next, resource=resource, raises=raises)
         return _until_end(step, iter(iterable))
 

@@ -21,7 +21,7 @@ _tell = partial(channel.send, mailbox=channel.LAUNCHER)
 
 
 def main(folder: str, target: str, *args: str) -> None:
-    """`target` is a script's absolute path, or a module's name."""
+    """Runs `target`, which is a script's absolute path or a module's name."""
     pid, is_module = os.getpid(), not os.path.isabs(target)
     sys.argv[:] = [target, *args]
     sys.path.insert(0, folder)

@@ -1,7 +1,8 @@
 """A driver's operations, inside its process: runs and interrupts their functions as the simulator says.
 
-The simulator sends an operation three sorts of news: "start" and "stop", each with the number of one run
-of its function, and at last "end". Work that is a number of seconds is timed there, and only ends.
+The simulator sends an operation three sorts of message: "start" and "stop", each with the number of one run
+of its function, and at last "end". Work that is a number of seconds is timed by the simulator, and gets only
+"end".
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ _async_listeners: dict[int, Callable[[list[Any]], object]] = {}  # by operation
 
 
 class CalledOff(BaseException):
-    """Interrupts the function's run of this number. The program's `except Exception` must not catch it."""
+    """Interrupts one numbered run of a function. The program's `except Exception` must not catch it."""
 
 
 def packed(failure: Failure) -> list[Any]:
@@ -53,7 +54,10 @@ class _Operation:
         self._error: Exception | None = None
 
     def begin(self, mailbox: int, stop_signal: int = 0) -> _Operation:
-        """Its news will come to that mailbox, and a "stop" also brings the signal."""
+        """Begins the operation.
+
+        Its messages will come to that mailbox, and a "stop" also brings the signal.
+        """
         channel.send("operate", self.number, mailbox, stop_signal, *self._request)
         return self
 
@@ -77,7 +81,10 @@ class _Operation:
             self.to_stop.append(details[0])
 
     def report(self, run: int, value: Any = None, error: Exception | None = None) -> None:
-        """An exception from the work fails the attempt, and a policy may then ask for another."""
+        """Reports how a run of the work ended.
+
+        An exception fails the attempt, and a policy may then retry.
+        """
         self._values[run], self._error = value, error
         if error is not None and not isinstance(error, Failure):
             error = Failure(stacks.headline(error))
@@ -96,7 +103,7 @@ class _Operation:
 
 
 def run(work: Any, site: str, item: Any, resource: Any) -> Any:
-    """A plain function runs one attempt at a time, so a hedge waits for its turn."""
+    """Runs a plain function as an operation. Attempts run one at a time, so a hedge waits for its turn."""
     operation = _Operation(work, site, item, resource)
     can_interrupt = callable(work) and threading.current_thread() is threading.main_thread()
     with operation.begin(operation.number, _stop_signal() if can_interrupt else 0):
@@ -141,7 +148,10 @@ def _stop_signal() -> int:
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033
 def _async_mailbox(pid: int) -> int:
-    """An event loop cannot wait on the channel, so one thread of each process waits for all its loops."""
+    """The mailbox of async operations.
+
+    An event loop cannot wait on it, so one thread in each process does.
+    """
     mailbox = channel.new_mailbox()
 
     def listen() -> None:
@@ -155,7 +165,7 @@ def _async_mailbox(pid: int) -> int:
 
 
 async def run_async(work: Any, site: str, item: Any, resource: Any) -> Any:
-    """Each run of an async function is a task, so that it can be cancelled, and a hedge can run beside it."""
+    """Runs an async function as an operation. Each run is a task, so it can be cancelled or hedged."""
     import asyncio
 
     loop, has_news = asyncio.get_running_loop(), asyncio.Event()
@@ -185,7 +195,7 @@ async def run_async(work: Any, site: str, item: Any, resource: Any) -> Any:
                 operation.to_stop.clear()
                 operation.to_start.clear()
                 if any(task.cancelled() for task in tasks.values()):
-                    raise asyncio.CancelledError  # by the program itself, from inside the work
+                    raise asyncio.CancelledError  # the program cancelled it from inside the work
                 if operation.ending is not None:
                     return operation.result()
                 await has_news.wait()

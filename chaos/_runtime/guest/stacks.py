@@ -13,7 +13,7 @@ _DEEPEST = 100
 
 
 def here() -> str:
-    """Where this thread is now, and the first two others."""
+    """The stacks of this thread and of the first two other threads."""
     frames = sys._current_frames()
     del frames[threading.get_ident()]
     others = [_format(traceback.extract_stack(frame)) for frame in frames.values()]
@@ -21,7 +21,7 @@ def here() -> str:
 
 
 def _of_this_thread() -> str:
-    """Under asyncio, that is wherever its tasks wait."""
+    """This thread's stack; or, under asyncio, the stacks of its tasks."""
     asyncio: Any = sys.modules.get("asyncio")
     loop = asyncio and asyncio._get_running_loop()
     if not loop or asyncio.current_task(loop):

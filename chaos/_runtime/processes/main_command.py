@@ -25,9 +25,9 @@ _CLOCKS = ("during", "every", "mtbf", "outages")
 
 
 def strike_delay_ns(fault: FaultPlan, seed: int, length_ns: int) -> int | None:
-    """How long after something starts the fault strikes it; None if the fault has a clock of its own.
+    """How long after a start the fault fires, or None if the fault has a clock of its own.
 
-    As for any work, that is `into`, or else a random point of its length.
+    As for any work, the delay is `into`, or else a random part of the length.
     """
     if fault.values["into"] is not None:
         return int(fault.values["into"])
@@ -37,7 +37,10 @@ def strike_delay_ns(fault: FaultPlan, seed: int, length_ns: int) -> int | None:
 
 
 class Crashes:
-    """The crashes at a site of resources that the kernel does not time. Each start is an attempt."""
+    """Times the crashes at a site of resources whose work the kernel does not time.
+
+    Each start is an attempt.
+    """
 
     def __init__(self, host: Host, faults: Sequence[FaultPlan], site: str, length_ns: int) -> None:
         self._host, self._site = host, site
@@ -64,7 +67,10 @@ class Crashes:
 
 
 class MainCommand:
-    """`spawn(tree, is_resumed)` starts its processes. `on_end` is called when it has ended for good."""
+    """The run's main command.
+
+    `spawn(tree, is_resumed)` starts its processes. `on_end` is called when it has ended for good.
+    """
 
     def __init__(
         self,
@@ -80,13 +86,13 @@ class MainCommand:
         host.k.belongs(self.row, host.k.sites["main"])
         self.exit: Exit | None = None  # once it has ended by itself
         self.has_ended = False
-        self.starts = self.began_ns = 0  # the second is the time of the first
+        self.starts = self.began_ns = 0  # how often it has started, and when it first did
         self.tree = ""
         self.periods: list[Period] = []  # one for each start
         self._may_start = False
 
     def allow(self) -> None:
-        """The services are ready."""
+        """Lets the command start, now that the services are ready."""
         self._may_start = True
         if not self._host.k.is_down(self.row):
             self.start()
@@ -118,7 +124,7 @@ class MainCommand:
         end_last(
             self.periods, self._host.k.now_ns, "succeeded" if how.is_success else "failed", how.description
         )
-        self._host.k.switch_off(self.row, None)  # so that no later fault finds anything to strike
+        self._host.k.switch_off(self.row, None)  # so that no later fault can hit it
         self._end()
 
     def _end(self) -> None:

@@ -22,14 +22,14 @@ LOGIN = "login"  # the name of the machine on which the command runs
 class Trees:
     """Implements the schedulers' `Processes` on the supervisor. A handle is a tree's name."""
 
-    # These are set later, since the login node is given this object.
+    # These two are set after construction, since the login node is given this object.
     login: LoginNode
-    on_made: Callable[[Path, str], None]  # is told of each file that the scheduler makes, and on which node
+    on_made: Callable[[Path, str], None]  # called with each file that the scheduler makes, and its node
 
     def __init__(self, supervisor: sv.Supervisor) -> None:
         self._supervisor, self._layer = supervisor, supervisor.layer
-        self.failed_log: tuple[str, Path] | None = None  # of the tree in a job that failed last
-        self.variables: dict[Job, int] = {}  # a hash of those that each job's script was given by its user
+        self.failed_log: tuple[str, Path] | None = None  # the log of the job's tree that failed last
+        self.variables: dict[Job, int] = {}  # by job: a hash of the variables that its user gave it
         self._logs: dict[str, Path] = {}
         self._on_exit: dict[str, Callable[[Exit], None]] = {}
         self._nodes: dict[str, str] = {}
@@ -39,7 +39,7 @@ class Trees:
         supervisor.nodes.add([LOGIN])
 
     def add_node(self, node: str) -> None:
-        """A node that is not known yet is one of the scheduler's, and gets its address now."""
+        """Gives a node its address, if it is new. Such a node is one of the scheduler's."""
         self._supervisor.nodes.add([node], share_files=True)
 
     def enter(self, owner: str, node: str, on_exit: Callable[[Exit], None]) -> str:
@@ -55,9 +55,8 @@ class Trees:
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> object:
         caller = launch.caller if isinstance(launch.caller, events.Command) else None
         node = launch.node or (self.node_of(caller.tree) if caller else LOGIN)
-        for job in launch.job.components or [
-            launch.job
-        ]:  # which may look up its other nodes before it runs there
+        # A job may look up its other nodes before it runs there.
+        for job in launch.job.components or [launch.job]:
             for place in job.attempt.places:
                 self.add_node(self.login.queue.config.node(place).name)
         tree = self.enter(f"job {launch.job.id}", node, on_exit)
@@ -98,7 +97,7 @@ class Trees:
         for folder in (one for node in nodes for one in (LOCAL, LOCAL / node, LOCAL / node / name)):
             if folder not in self._local_folders:
                 self._local_folders.add(folder)
-                with contextlib.suppress(OSError):  # the run may have taken the place for something else
+                with contextlib.suppress(OSError):  # the run may have put something else at that path
                     self._layer.make_folder(folder)
         return LOCAL / THIS_NODE / name
 
@@ -136,7 +135,7 @@ class Trees:
         return str(path)
 
     def _output(self, output: Output) -> sv.File:
-        """Several processes may share the file, so it is emptied here and they all append."""
+        """An output file to append to. Several processes may share it, so any truncation is done here."""
         if output.truncate and is_file(self._layer, output.path):
             self._layer.write(output.path)
         return sv.File(str(output.path), append=True)

@@ -26,7 +26,10 @@ def aims_at(faults: Sequence[FaultPlan], *sites: str) -> bool:
 
 
 class NodeFaults:
-    """Crashes are the kernel's, as for any resource. This adds what a loss of power does beyond one."""
+    """One run's faults at nodes.
+
+    The kernel handles crashes; this adds the other effects, such as power loss.
+    """
 
     def __init__(
         self, supervisor: sv.Supervisor, host: LoginNode, trees: Trees, faults: Sequence[FaultPlan]
@@ -40,11 +43,11 @@ class NodeFaults:
 
     @property
     def requests(self) -> "list[Request]":
-        """Those of HTTP that were read."""
+        """The HTTP requests that were read."""
         return self._http.requests if self._http else []
 
     def start(self, services: Sequence[str], length_ns: int, *, reads_http: bool) -> None:
-        """`length_ns` is that of a run without faults."""
+        """Schedules the faults. `length_ns` is the length of a run without faults."""
         supervisor, host, at_http = self._supervisor, self._host, []
         for index, plan in enumerate(self._plans):
             if not (plan.sites and plan.values["rate"]):
@@ -77,7 +80,7 @@ class NodeFaults:
             self._excuses |= {fault: partial(self._http.why_idle, fault) for fault in at_http}
 
     def follow(self) -> None:
-        """After each step of the kernel."""
+        """Updates the timed faults. Call it after each step of the kernel."""
         for fault in self._timed:
             fault.follow()
 
@@ -104,7 +107,7 @@ class NodeFaults:
             self._supervisor.nodes.set_power(node, True)
 
     def end(self) -> None:
-        """The run is over, and whatever runs now must meet no fault. Services that are down stay down."""
+        """Ends all faults, since what runs after the run must meet none. Services that are down stay down."""
         self._network.clear()
         self._supervisor.nodes.heal()
         if self._http:

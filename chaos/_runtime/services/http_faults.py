@@ -19,7 +19,7 @@ _MOST_KEPT, _MOST_NAMED = 20_000, 3
 
 
 class Request(NamedTuple):
-    """One that a program has made."""
+    """An HTTP request that a program has made."""
 
     now: int
     flow: Flow
@@ -27,23 +27,26 @@ class Request(NamedTuple):
 
 
 class _Success(Operation):
-    """Opens the windows of the faults that come `after` this site."""
+    """A successful request. As an operation, it opens the windows of faults that come `after` this site."""
 
     def duration_ns(self, attempt: Attempt) -> int:
         return 0
 
     def settle(self, answer: Answer) -> None:
-        """Nothing waits for it."""
+        """Does nothing, since nothing waits for this operation."""
 
 
 def _matches(line: str, patterns: Sequence[str] | None) -> bool:
-    """A pattern may leave out the method, and need not match the query."""
+    """Whether a pattern matches the request line.
+
+    It may leave out the method, and need not match the query.
+    """
     forms = [form for text in (line, line.partition("?")[0]) for form in (text, text.partition(" ")[2])]
     return patterns is None or any(fnmatchcase(form, one.strip()) for form in forms for one in patterns)
 
 
 class HttpFaults:
-    """All of a run's. With `sees_all`, it reads every connection, whether or not a fault aims at it."""
+    """One run's HTTP faults. With `sees_all`, every connection is read, whether or not a fault aims at it."""
 
     def __init__(self, faults: Sequence[Timed], nodes: Nodes, host: LoginNode, *, sees_all: bool) -> None:
         self.requests: list[Request] = []
@@ -65,7 +68,7 @@ class HttpFaults:
     def on_written(self, flow: int, side: int, data: bytes) -> None:
         if (proxy := self._proxies.get(flow)) and not proxy.is_done:
             proxy.on_written(side, data)
-        else:  # it was on its way here when we let go
+        else:  # data that was in flight when the proxy let go
             self._nodes.relay(flow, side, data, len(data) or 1, "stops" if data else "closes")
         if proxy and proxy.is_done:
             del self._proxies[flow]

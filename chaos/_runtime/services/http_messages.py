@@ -8,7 +8,7 @@ from http import HTTPStatus
 import h11
 
 _LONGEST_HEAD = 2**20
-_FEED = 2**16  # the parser copies what it has left at each event, so it gets little at a time
+_FEED = 2**16  # bytes fed at a time; few, since the parser copies its remaining input at each event
 _FIRST_LINE = re.compile(rb"[\r\n]*[A-Z-]+ [!-~\x80-\xff]+ HTTP/1\.[01]\r?\n")
 _START_OF_FIRST_LINE = re.compile(rb"[\r\n]*([A-Z-]+( [!-~\x80-\xff]*( [HTP/1.0\r]*)?)?)?")
 _FRAMING = (b"content-length", b"transfer-encoding", b"connection")
@@ -22,12 +22,12 @@ class NotHttp(Exception):
 
 
 class Reader:
-    """One direction of a connection. It gives each event of the parser with the very bytes that made it."""
+    """Parses one direction of a connection. It gives each parser event with the exact bytes that made it."""
 
     def __init__(self) -> None:
-        self.is_closed = False  # the program has written its last
+        self.is_closed = False  # the program has closed its end for writing
         self._waiting: deque[bytes] = deque()
-        self._fed = b""  # to the parser, and not yet part of an event
+        self._fed = b""  # bytes given to the parser, and not yet part of an event
         self._parser: h11.Connection | None = None
 
     def add(self, data: bytes) -> None:
@@ -45,12 +45,12 @@ class Reader:
         return rest
 
     def starts_request(self) -> bool | None:
-        """None if more must come before that can be told."""
+        """Whether the bytes begin an HTTP request, or None if more are needed to tell."""
         start = b"".join((self._fed, *list(self._waiting)[:64]))[:_FEED]
         return True if _FIRST_LINE.match(start) else None if _START_OF_FIRST_LINE.fullmatch(start) else False
 
     def begin(self, request: h11.Request | None = None) -> None:
-        """The next message is a request; or else the answer to this one."""
+        """Prepares for the next message: a request if `request` is None, and otherwise the answer to it."""
         self._parser = h11.Connection(h11.CLIENT if request else h11.SERVER, _LONGEST_HEAD)
         if request:
             upgrade = [header for header in request.headers if header[0] == b"upgrade"]
@@ -62,7 +62,7 @@ class Reader:
         self._fed = b""
 
     def next(self) -> tuple[h11.Event, bytes] | None:
-        """None if more must come. Raises NotHttp."""
+        """The next event and its bytes, or None if more input is needed. Raises NotHttp."""
         assert self._parser
         try:
             while not isinstance(event := self._parser.next_event(), h11.Event):
@@ -91,7 +91,7 @@ def is_last(head: Head) -> bool:
 
 
 def answer(request: h11.Request, status: int, headers: Headers, body: bytes, *, closes: bool) -> bytes:
-    """A whole answer. Its length and whether it closes the connection are ours to say."""
+    """The bytes of a whole response. We set its Content-Length and Connection headers ourselves."""
     reason = next((one.phrase for one in HTTPStatus if one == status), "Error")
     body = b"" if status in (204, 304) else body
     lines = [

@@ -1,4 +1,4 @@
-"""Stands in the middle of one connection, as a proxy would, and does to its requests what faults say.
+"""A proxy in the middle of one connection, which applies the faults to its requests.
 
 What no fault hits is passed on byte for byte. Requests that are pipelined reach the server one at a time.
 """
@@ -14,20 +14,24 @@ from chaos._settings import Table
 from chaos._units import SECOND_NS
 
 _CLIENT, _SERVER = 0, 1
-_PATIENCE_NS = SECOND_NS // 1000  # for the rest of a first line, before the bytes count as another protocol's
+# How long to wait for the rest of a first line, before deciding that the protocol is not HTTP.
+_PATIENCE_NS = SECOND_NS // 1000
 Steps = Generator[None, None, None]  # it yields whenever it must wait
 
 
 class Harm(NamedTuple):
     """What the faults do to one request."""
 
-    before_ns: int = 0  # it reaches the server so much later
-    after_ns: int = 0  # its answer is so late
-    fault: Table | None = None  # the first of them that is no delay
+    before_ns: int = 0  # its delay on the way to the server
+    after_ns: int = 0  # the delay of its answer
+    fault: Table | None = None  # the first fault that is not a delay
 
 
 class Proxy:
-    """`judge(line)` is told of each request, and `on_success` of each answer below 400."""
+    """Proxies one connection.
+
+    It calls `judge(line)` for each request, and `on_success` for a status < 400.
+    """
 
     def __init__(
         self,
@@ -40,7 +44,7 @@ class Proxy:
         self._flow, self._nodes, self._call_after = flow, nodes, call_after
         self._judge, self._on_success = judge, on_success
         self._is_asleep = False
-        self.is_done = False  # so the supervisor carries the rest by itself
+        self.is_done = False  # once set, the supervisor carries the rest by itself
         self._readers = Reader(), Reader()
         self._steps = self._serve()
 
@@ -113,7 +117,7 @@ class Proxy:
                 return
 
     def _ignore_the_rest(self) -> Generator[None, None, bool]:
-        """Until the client gives up, which the server then learns."""
+        """Discards all traffic until the client closes, and then closes the connection."""
         while True:
             for side, reader in enumerate(self._readers):
                 self._swallow(side, reader.rest())
@@ -123,7 +127,10 @@ class Proxy:
             yield
 
     def _fail(self, request: h11.Request, fault: Table, closes: bool) -> Generator[None, None, bool]:
-        """The end of a request that meets `fail`, `drop` or `hang`. Returns whether more can follow."""
+        """Finishes a request that meets `fail`, `drop` or `hang`.
+
+        Returns whether more requests can follow.
+        """
         if fault["effect"] == "fail" or fault["silent"]:
             headers = [(name.encode(), value.encode()) for name, value in (fault["headers"] or {}).items()]
             status, body = fault["status"] or (200 if fault["silent"] else 503), fault["message"] or ""
@@ -135,7 +142,10 @@ class Proxy:
         return (yield from self._ignore_the_rest())
 
     def _turn_away(self, request: h11.Request, raw: bytes, fault: Table) -> Generator[None, None, bool]:
-        """The server never sees it. A client that asks before it sends its body is answered at once."""
+        """Fails a request before the server sees it.
+
+        A client that waits to send its body is answered at once.
+        """
         self._swallow(_CLIENT, raw)
         asks_first = has_header(request, b"expect", b"100-continue")
         event: h11.Event = request
@@ -155,7 +165,7 @@ class Proxy:
             event, raw = yield from self._next(_CLIENT)
 
     def _exchange(self, request: h11.Request, raw: bytes, harm: Harm) -> Generator[None, None, bool]:
-        """The server may answer before it has the whole request, so the two directions move side by side."""
+        """Relays a request and its answer side by side, since the server may answer early."""
         client = self._readers[_CLIENT]
         copy: list[bytes] | None = [] if harm.fault and harm.fault["effect"] == "duplicate" else None
         upload, download = self._upload(raw, copy), self._download(request, harm, copy)
@@ -180,7 +190,7 @@ class Proxy:
         head, raw = yield from self._next(_SERVER)
         while isinstance(head, h11.InformationalResponse):
             self._pass(_SERVER, raw)
-            if head.status_code == 101:  # such as WebSocket
+            if head.status_code == 101:  # a switch of protocol, such as to WebSocket
                 return False
             head, raw = yield from self._next(_SERVER)
         assert isinstance(head, h11.Response)
@@ -204,7 +214,7 @@ class Proxy:
     def _damage(
         self, request: h11.Request, head: h11.Response, raw_head: bytes, fault: Table
     ) -> Generator[None, None, bool]:
-        """Takes the whole body, and gives the client something else."""
+        """Reads the answer's whole body, and gives the client a damaged one."""
         raws, body = [], []
         event: h11.Event = head
         while not isinstance(event, h11.EndOfMessage):
@@ -219,7 +229,7 @@ class Proxy:
         if fault["effect"] == "corrupt":
             headers = [pair for pair in headers if pair[0].lower() != b"content-encoding"]
             data = answer(request, head.status_code, headers, str(fault["value"]).encode(), closes=closes)
-        elif fault["silent"]:  # its length agrees with what is left, as from a proxy that lost the rest
+        elif fault["silent"]:  # the stated length matches the cut body, as from a faulty proxy
             data = answer(request, head.status_code, headers, _cut(body, fault["keep"]), closes=closes)
         else:
             data, closes = raw_head + _cut(raws, fault["keep"]), True

@@ -29,12 +29,12 @@ class Instance:
     service: Service
     row: int  # as one of the kernel's resources
     tree: str = ""  # of its latest start
-    checker: str = ""  # the tree of its `ready` line
+    checker: str = ""  # the tree that runs its `ready` line
     started_ns: int = 0
-    is_ready: bool = False  # it has been, at some time
+    is_ready: bool = False  # it has been ready at some time
     ending: str = ""  # how and when it last went down, while it is down
-    was_struck: bool = False  # by a fault, so that its last words explain nothing
-    deadline: int = -1  # the number of the call that gives up waiting for it
+    was_struck: bool = False  # a fault brought it down, so its last output explains nothing
+    deadline: int = -1  # the `call_at` number of the timer that gives up waiting for it
     periods: list[Period] = field(default_factory=list)  # one for each start
 
     @property
@@ -47,7 +47,7 @@ class Instance:
 
 
 class Services:
-    """All of a run's. `quote(path)` gives the last lines of one of the run's files."""
+    """All the services of one run. `quote(path)` gives the last lines of one of the run's files."""
 
     def __init__(
         self,
@@ -173,7 +173,7 @@ class Services:
             self._refuse(one, f"is not ready after {waited}: `{ready}` fails{self._quote(one.checker_log)}")
 
     def _refuse(self, one: Instance, problem: str) -> None:
-        """Without a fault to blame, a service that never gets ready is a mistake in the scenario."""
+        """Gives up on a service that never got ready. Without a fault to blame, that is a scenario error."""
         if not any(fault.hits for fault in self._host.k.faults):
             said = self._quote(one.log)
             last_words = f"\n  its last words:{said}" if said else "\n  it has printed nothing"
@@ -182,7 +182,10 @@ class Services:
     # Going down, and coming back.
 
     def _exited(self, one: Instance, how: Exit) -> None:
-        """A daemon's first process exits with 0 and leaves the others, so that ends it only with the last."""
+        """Handles the first process's exit.
+
+        With 0 it may have daemonised, so the last process ends the service.
+        """
         if how != Exit():
             self._end(one, how.description)
 
@@ -213,7 +216,7 @@ class Services:
                 self._start(one)
 
     def troubles(self) -> list[str]:
-        """For the evidence: each service that is down or not ready, with its last words."""
+        """For the evidence: each service that is down or not ready, with its last output."""
         return [
             f"service {one.node} is {f'down: it {one.ending}' if one.ending else 'not ready'}"
             + ("" if one.ending and one.was_struck else self._quote(one.log))

@@ -24,7 +24,7 @@ def sides_covered(values: Table, flow: Flow) -> tuple[int, ...]:
 
 
 class NetworkFault:
-    """It meets the flows that are open when it is due, and each new one."""
+    """One fault at `network`. It is offered the flows that are open when it is due, and each new flow."""
 
     def __init__(self, fault: Timed, nodes: Nodes, host: LoginNode) -> None:
         self._fault, self._nodes, self._host = fault, nodes, host
@@ -32,7 +32,7 @@ class NetworkFault:
         self._random = random.Random(stream_key(host.k.seed, f"network.{fault.plan.name}"))
         self._first_ns: int | None = None  # when a flow between its nodes first opened
         self._met = 0
-        # A window that silences connections takes only those that are open as it opens.
+        # A `hang` with a window and no `nth` hits only the connections that are open when the window opens.
         self._takes_new = (
             self._effect != "hang" or fault.values["during"] is None or bool(fault.values["nth"])
         )
@@ -42,7 +42,7 @@ class NetworkFault:
         return sides if self._effect != "fail" or 0 in sides else ()
 
     def strike(self) -> None:
-        """`nth` and `above` count connections as they are made, and so leave those that are open alone."""
+        """Offers the fault the open flows, unless it has `nth` or `above`, which count only new ones."""
         if self._fault.values["nth"] or self._fault.values["above"]:
             return
         flows = [flow for flow in self._nodes.flows() if self._sides(flow)]

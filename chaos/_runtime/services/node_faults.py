@@ -13,7 +13,8 @@ from chaos._runtime.supervisor import client as sv
 from chaos._schedulers.login_node import LoginNode
 from chaos._units import SECOND_NS, format_duration
 
-_FIRST_PAUSE_NS = SECOND_NS // 100  # before another look for a process; it doubles
+_FIRST_PAUSE_NS = SECOND_NS // 100  # the wait before looking for a process again; it doubles each time
+# The search for a process ends once the wait between two looks has grown to this.
 _LOOKS_FOR_NS = 3_600 * SECOND_NS
 _MOST_NAMED = 3
 
@@ -36,7 +37,7 @@ def pause_services(fault: Timed, supervisor: sv.Supervisor, host: LoginNode, nod
 
 
 class ClockFault:
-    """Windows that overlap shift a clock once."""
+    """One fault that shifts nodes' clocks. Windows that overlap shift a clock only once."""
 
     def __init__(self, fault: Timed, supervisor: sv.Supervisor, host: LoginNode, add: Callable[[str], None]):
         self._fault, self._nodes, self._host, self._add = fault, supervisor.nodes, host, add
@@ -57,7 +58,10 @@ class ClockFault:
 
 
 class ProcessFault:
-    """If no process matches when it is due, it looks again, ever more rarely, while the window lasts."""
+    """One fault that kills or pauses a process.
+
+    If none matches, it retries with back-off during its window.
+    """
 
     def __init__(self, fault: Timed, supervisor: sv.Supervisor, host: LoginNode, trees: Trees) -> None:
         self._fault, self._supervisor, self._host, self._trees = fault, supervisor, host, trees
@@ -92,7 +96,7 @@ class ProcessFault:
                 or not any(_named(self._fault, [self._trees.node_of(one.tree)]))
             ):
                 continue
-            if not one.argv or one.argv[0].endswith("chaos-supervisor"):  # its program has not begun
+            if not one.argv or one.argv[0].endswith("chaos-supervisor"):  # it has not yet exec'd its program
                 continue
             line = " ".join(one.argv).strip()
             names = (

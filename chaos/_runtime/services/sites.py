@@ -97,7 +97,7 @@ def _checked(fault: FaultPlan, groups: Mapping[str, list[str]], reading: Reading
             values[key] = tuple(dict.fromkeys(node for name in names for node in groups.get(name, ())))
     for key, problem in _contradictions(site, values):
         reading.complain(("faults", fault.name, key), problem)
-    if values["resources"]:  # the kernel knows the login node by its command
+    if values["resources"]:  # in the kernel, the login node has the main command's name
         values["resources"] = tuple(MAIN.name if name == LOGIN else name for name in values["resources"])
     return replace(fault, values=values)
 

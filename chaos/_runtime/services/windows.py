@@ -1,4 +1,4 @@
-"""When a fault strikes something that lasts, such as a connection or a clock, and not an operation."""
+"""The timing of faults that hit something lasting, such as a connection or a clock, not an operation."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from chaos._schedulers.login_node import LoginNode
 
 
 class Timed:
-    """One such fault. It strikes as its window opens, or at each tick of `every`."""
+    """One such fault. It fires as its window opens, or at each tick of `every`."""
 
     def __init__(self, host: LoginNode, index: int, plan: FaultPlan) -> None:
         self.plan, self.values, self._host, self._index = plan, plan.values, host, index
@@ -48,7 +48,7 @@ class Timed:
         self.follow()
 
     def follow(self) -> None:
-        """Comes after each step of the kernel, which may have opened the window or moved the next tick."""
+        """Call it after each step of the kernel, which may have opened the window or moved the next tick."""
         from_ns, until_ns = self._host.window_ns(self._index)
         due = (
             max(from_ns + self._delay_ns, self._host.due_ns(self._fault) if self.values["every"] else 0),

@@ -5,7 +5,8 @@ import os
 import sys
 import types
 
-# The real package needs the compiled core. This empty one, under another name, only leads to its files.
+# The real package needs the compiled core. This empty one, under another name, only makes its files
+# importable.
 _files = sys.modules.setdefault("_chaos", types.ModuleType("_chaos"))
 _files.__path__ = [os.path.normpath(os.path.join(__file__, "../../../.."))]
 
