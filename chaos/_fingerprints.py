@@ -12,7 +12,7 @@ LAYER_PREFIX = "chaos-sim-layer-"  # of the folders in which runs keep their fil
 _ABSENT, _UNKNOWN = "absent", "changed during the run"
 # Environment variables that a shell, a terminal or a login sets anew each time, and that are therefore
 # ignored. So are those of a real Slurm job, which a run never sees.
-_PASSING = re.compile(
+_VOLATILE = re.compile(
     r"_|SHLVL|PWD|OLDPWD|TERM|COLORTERM|COLUMNS|LINES|DISPLAY|WINDOW|WINDOWID|STY|GPG_TTY|XAUTHORITY|KRB5CCNAME"
     r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|SESSION_MANAGER|SECURITYSESSIONID|MAKEFLAGS|MAKELEVEL|MFLAGS"
     r"|(SSH|TERM|TMUX|XDG|DBUS|WAYLAND|GNOME_TERMINAL|KONSOLE|KITTY|ALACRITTY|WEZTERM|ITERM|WT|VSCODE|ZELLIJ"
@@ -59,7 +59,7 @@ def _fingerprint(path: str, is_listed: bool) -> tuple[str, int]:
 
 
 def of_environment() -> str:
-    return _hash(sorted(pair for pair in os.environ.items() if not _PASSING.fullmatch(pair[0])))
+    return _hash(sorted(pair for pair in os.environ.items() if not _VOLATILE.fullmatch(pair[0])))
 
 
 def _hash(value: object) -> str:
