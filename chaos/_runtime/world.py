@@ -379,6 +379,8 @@ class World:
         if event.kind == "write":
             deed, path = (f"change {what}", "that path") if what.startswith("/") else (f"call {what}", '"/"')
             return f"{who} tried to {deed}, which cannot be kept private; {path} in system.writable allows it"
+        if event.kind == "rank":
+            return f"{who} started {what}, which needs PMIx, and srun does not simulate that; use mpirun"
         return f"{who} made a call that cannot be kept on virtual time: {what}"
 
 

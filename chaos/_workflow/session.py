@@ -23,6 +23,7 @@ from chaos._runtime.transcript import Transcript
 from chaos._runtime.world import World, open_world
 from chaos._schedulers.hours import job_hours
 from chaos._schedulers.processes import Exit
+from chaos._schedulers.slurm.surroundings import SITE_VARIABLES
 from chaos._units import format_duration
 from chaos._workflow.exploring.points import Points
 from chaos._workflow.judging.facts import Facts
@@ -40,7 +41,7 @@ def inherited_environment() -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
     if not {"/usr/local/bin", "/usr/bin", "/bin"}.intersection(folders := os.get_exec_path()):
         env["PATH"] = os.pathsep.join([*folders, str(OWN_FOLDER / "bin")])  # where shells then find `sbatch`
-    return env | {"TZ": "UTC"}
+    return SITE_VARIABLES | env | {"TZ": "UTC"}
 
 
 def run_once(

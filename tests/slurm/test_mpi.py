@@ -69,7 +69,7 @@ def mpi(request, tmp_path_factory):
 
 
 def launcher(mpi):
-    """Open MPI 5 speaks only PMIx, so srun cannot start its ranks."""
+    """Open MPI speaks only PMIx, so srun cannot start its ranks."""
     return "mpirun" if Path(mpi["env"]["PATH"].partition(":")[0], "ompi_info").exists() else "srun --mpi=pmi2"
 
 
@@ -88,6 +88,19 @@ def test_mpirun_starts_ranks_on_both_nodes(tmp_path, mpi):
     assert sorted(printed.splitlines()) == ["node001", "node001", "node002", "node002", *_SUMS]
 
 
+def test_under_a_plain_srun_ranks_find_each_other_or_the_run_ends_in_an_error(tmp_path, mpi):
+    script = _JOB.format("srun $REDUCE 1000")
+    if launcher(mpi) == "mpirun":
+        with pytest.raises(HarnessError, match="started Open MPI, which needs PMIx"):
+            run_workflow(tmp_path, script, system=mpi)
+    else:
+        assert sorted(run_workflow(tmp_path, script, system=mpi)[1].splitlines()) == _SUMS
+
+
+def test_mpirun_needs_no_job(tmp_path, mpi):
+    assert run_workflow(tmp_path, "mpirun -n 1 $REDUCE 10", system=mpi)[1] == "rank 0 of 1: 45\n"
+
+
 def test_the_clock_moves_on_while_ranks_spin_for_one_that_sleeps(tmp_path, mpi):
     run, printed = run_workflow(tmp_path, _JOB.format(f"{launcher(mpi)} $REDUCE 1000 3600"), system=mpi)
     assert sorted(printed.splitlines()) == _SUMS
@@ -96,7 +109,7 @@ def test_the_clock_moves_on_while_ranks_spin_for_one_that_sleeps(tmp_path, mpi):
 
 def test_a_node_s_crash_ends_the_job_as_it_does_on_a_real_slurm(tmp_path, mpi):
     """cases/step-loses-a-node.txt has the real answer."""
-    script = _JOB.format(f"{launcher(mpi)} $REDUCE 10 60") + " >&2; sacct -nP -o state,failednode"
+    script = _JOB.format(f"{launcher(mpi)} $REDUCE 10 60") + " >&2; echo >&2; sacct -nP -o state,failednode"
     faults = {"crash": fault("node", "crash", resources=["node002"], during=["30s", "31s"])}
     _, printed = run_workflow(tmp_path, script, system=mpi, faults=faults)
     assert printed.splitlines()[-3:] == ["NODE_FAIL|node002", "CANCELLED|", "CANCELLED|"]

@@ -70,7 +70,7 @@ typedef enum { RELAY_GOES_ON, RELAY_CLOSES, RELAY_STOPS, RELAY_COPIES } RelayEnd
 typedef enum { TRAFFIC_CONNECT, TRAFFIC_DATA, TRAFFIC_RESET, TRAFFIC_LOST } TrafficKind;
 
 /* What an EVENT_REFUSED is about. */
-typedef enum { REFUSED_CALL, REFUSED_ADDRESS, REFUSED_COMMAND, REFUSED_WRITE } Refusal;
+typedef enum { REFUSED_CALL, REFUSED_ADDRESS, REFUSED_COMMAND, REFUSED_WRITE, REFUSED_RANK } Refusal;
 
 /* Where a standard stream of a new tree leads. */
 typedef enum {

@@ -9,11 +9,16 @@
 
 #include <elf.h>
 
-/* Libraries by the start of their names, and the function in each that a waiting rank keeps entering. */
+/* Libraries by the start of their names, and the function in each that a waiting rank keeps entering. The
+ * exception is OPEN_MPI_START, which Open MPI enters once, just before it looks for the other ranks. */
+enum { MPI_ITSELF, OPEN_MPI_START };
 static const struct {
     const char *library, *function;
-} KNOWN[] = {
-    {"libucp", "ucp_worker_progress"}, {"libopen-pal", "opal_progress"}, {"libmpi", NULL}, {"libfabric", NULL}};
+} KNOWN[] = {[MPI_ITSELF] = {"libmpi", NULL},
+             [OPEN_MPI_START] = {"libopen-pal", "opal_init"},
+             {"libopen-pal", "opal_progress"},
+             {"libucp", "ucp_worker_progress"},
+             {"libfabric", NULL}};
 
 enum { MOST_LOOPS = 8, LONGEST_LOOP = 200 /* instructions */ };
 
@@ -29,6 +34,7 @@ typedef struct {
 typedef struct Rank {
     Breakpoint breakpoints[COUNT(KNOWN) + MOST_LOOPS]; /* one for each function, and then for loops */
     size_t loops;
+    bool has_mpi;              /* a launcher has only some of the other libraries */
     ARRAY(Range) code, shared; /* of those libraries, and the memory that others can write */
     uint64_t useful_calls, progress_seen;
     uint64_t seen; /* a hash of those calls and that memory, when it was last looked at */
@@ -106,6 +112,7 @@ static void survey(Thread *t) {
         for (size_t i = 0; starts_with(line, " r-xp") && i < COUNT(KNOWN); i++) {
             if (!starts_with(strrchr(path, '/') + 1, KNOWN[i].library)) continue;
             APPEND(rank.code, range);
+            rank.has_mpi |= i == MPI_ITSELF;
             if (KNOWN[i].function && !rank.breakpoints[i].at)
                 rank.breakpoints[i] = plant(t, path, KNOWN[i].function, range, strtoull(line + 5, NULL, 16));
         }
@@ -133,6 +140,18 @@ static const Breakpoint *breakpoint_at(Process *p, Address at) {
     return NULL;
 }
 
+/* Open MPI speaks only PMIx. If its launcher offers just PMI, each rank would give up, or go on as a world of one. */
+static void require_pmix(Thread *t) {
+    Bytes env = read_file("/proc/%d/environ", t->process->pid);
+    bool has_pmix = false, has_peers = false;
+    for (const char *entry = env.data; entry < env.data + env.size; entry += strlen(entry) + 1) {
+        has_pmix |= starts_with(entry, "PMIX_RANK=");
+        has_peers |= starts_with(entry, "PMI_SIZE=") && strcmp(entry, "PMI_SIZE=1");
+    }
+    free(env.data);
+    if (has_peers && !has_pmix) event_refused(t, REFUSED_RANK, "Open MPI");
+}
+
 /* If this SIGTRAP came from one of our breakpoints, steps over it. `status` is then any other stop that came first. */
 bool rank_takes_trap(Thread *t, int *status) {
     Registers regs;
@@ -140,6 +159,7 @@ bool rank_takes_trap(Thread *t, int *status) {
     if (!t->process->rank) survey(t); /* the child of a fork has its parent's breakpoints */
     const Breakpoint *breakpoint = breakpoint_at(t->process, registers_pc(&regs) - PAST_BREAKPOINT);
     if (!breakpoint) return false;
+    if (breakpoint == &t->process->rank->breakpoints[OPEN_MPI_START] && t->process->rank->has_mpi) require_pmix(t);
     Breakpoint planted = *breakpoint; /* the process may die meanwhile */
     registers_set_pc(&regs, planted.at);
     registers_write(t->tid, &regs);

@@ -10,7 +10,7 @@ from chaos._runtime.supervisor.wire import Reply, numbers
 from chaos._schedulers.processes import OWN_LIMITS, Limits
 
 FileOp = Literal["read", "write", "create", "rename", "open", "stat", "sync"]
-Refusal = Literal["call", "address", "command", "write"]
+Refusal = Literal["call", "address", "command", "write", "rank"]
 _Kind = numbers("EventKind")
 FILE_OPS = cast(list[FileOp], [name.lower() for name in vars(numbers("FileOp")) if name != "OPS"])
 _REFUSALS = cast(list[Refusal], [name.lower() for name in vars(numbers("Refusal"))])

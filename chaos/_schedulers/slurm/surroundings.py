@@ -57,7 +57,9 @@ _FOR_OPEN_MPI = {
     "OMPI_MCA_reachable": "weighted",
     "PRTE_MCA_prtereachable": "weighted",
 }
-_OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ")
+# A run has no ssh. Open MPI 4 will not start without some such agent, even where it has no use for one.
+SITE_VARIABLES = {"OMPI_MCA_plm_rsh_agent": "ssh : rsh : false"}
+_OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", *SITE_VARIABLES)
 
 
 def exported(env: Mapping[str, str], export: str) -> dict[str, str]:
