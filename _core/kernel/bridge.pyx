@@ -139,6 +139,15 @@ cdef class Bridge(System):
         _check(item, self.ledger.items, "item", 0)
         self.ledger.take_effect(item)
 
+    def note_ahead(self, int64_t time_ns, str remark):
+        """Adds a line to the trace for a time that real code has reached, before the kernel's next event."""
+        cdef int64_t now_ns = self.k.now_ns
+        self.k.now_ns = max(now_ns, time_ns)
+        try:
+            self.k.note(-1, -1, remark)
+        finally:
+            self.k.now_ns = now_ns
+
     def make_progress(self):
         """Tells the livelock detector that something was achieved."""
         self.k.progress += 1

@@ -15,12 +15,13 @@ _MOST_LINES, _LATEST_LINES = 50_000, 20  # after _MOST_LINES, the trace gets onl
 class Transcript:
     """Follows the two files that take the command's standard output and error. It must be closed."""
 
-    def __init__(self, world: World, log: Path | None, note: Callable[[str], object] | None) -> None:
+    def __init__(self, world: World, log: Path | None, note: Callable[[int, str], object] | None) -> None:
         self._world, self._log, self._note = world, log, note
         for path in (STDOUT, STDERR):
             world.layer.write(path)
         # They are held open, since the run may remove them.
         self._stdout, self._stderr = (os.open(world.layer.locate(one) or "", 0) for one in (STDOUT, STDERR))
+        self._descriptors = {os.path.realpath(STDOUT): self._stdout, os.path.realpath(STDERR): self._stderr}
         self._read = {self._stdout: 0, self._stderr: 0}
         self._noted = 0
 
@@ -30,29 +31,42 @@ class Transcript:
             os.close(descriptor)
 
     def follow(self, to_the_end: bool = False) -> None:
-        """Passes on the lines that are new."""
-        for descriptor, offset in self._read.items() if self._log or self._note else ():
-            latest: list[str] = []  # past the limit of lines
-            left_out = 0
-            for block in _blocks(descriptor, offset, to_the_end):
-                self._read[descriptor] += len(block)
-                if self._log:
-                    with self._log.open("ab") as log:
-                        log.write(block)
-                if self._note and self._noted < _MOST_LINES:
-                    self._pass_on(self._lines(block))
-                elif self._note:
-                    left_out += block.count(b"\n") + (not block.endswith(b"\n"))
-                    latest = self._lines(block[-TAIL_BYTES:])[len(block) > TAIL_BYTES :][-_LATEST_LINES:]
-            if self._note and left_out > len(latest):
-                self._note(f"({left_out - len(latest):,} lines of output are left out)")
-            self._pass_on(latest)
+        """Passes on the lines that are new, each with the time at which it was written."""
+        if not (self._log or self._note):
+            return
+        sizes = {descriptor: os.fstat(descriptor).st_size for descriptor in self._read}
+        time_ns = self._world.kernel.now_ns
+        if self._note and sizes != self._read and time_ns < self._world.supervisor.now:
+            for write in self._world.layer.record(since_ns=time_ns):
+                if write.op == "append" and (descriptor := self._descriptors.get(write.path)):
+                    time_ns = write.now
+                    if self._noted < _MOST_LINES:
+                        self._follow(descriptor, write.offset + write.size, time_ns, False)
+        for descriptor, size in sizes.items():
+            self._follow(descriptor, size, time_ns, to_the_end)
 
-    def _pass_on(self, lines: list[str]) -> None:
+    def _follow(self, descriptor: int, end: int, time_ns: int, to_the_end: bool) -> None:
+        latest: list[str] = []  # past the limit of lines
+        left_out = 0
+        for block in _blocks(descriptor, self._read[descriptor], end, to_the_end):
+            self._read[descriptor] += len(block)
+            if self._log:
+                with self._log.open("ab") as log:
+                    log.write(block)
+            if self._note and self._noted < _MOST_LINES:
+                self._pass_on(time_ns, self._lines(block))
+            elif self._note:
+                left_out += block.count(b"\n") + (not block.endswith(b"\n"))
+                latest = self._lines(block[-TAIL_BYTES:])[len(block) > TAIL_BYTES :][-_LATEST_LINES:]
+        if self._note and left_out > len(latest):
+            self._note(time_ns, f"({left_out - len(latest):,} lines of output are left out)")
+        self._pass_on(time_ns, latest)
+
+    def _pass_on(self, time_ns: int, lines: list[str]) -> None:
         self._noted += len(lines)
         if self._note:
             for line in lines:
-                self._note(f"| {line[:LONGEST_LINE]}")
+                self._note(time_ns, f"| {line[:LONGEST_LINE]}")
 
     def last_lines(self, count: int) -> list[str]:
         """The last lines of its standard error; or, if that is empty, of its standard output."""
@@ -69,9 +83,8 @@ class Transcript:
         return lines_of(data, self._world.portable)
 
 
-def _blocks(descriptor: int, offset: int, to_the_end: bool) -> Iterator[bytes]:
-    """The file from that offset on, in blocks of whole lines, unless one line fills a block."""
-    end = os.fstat(descriptor).st_size
+def _blocks(descriptor: int, offset: int, end: int, to_the_end: bool) -> Iterator[bytes]:
+    """That part of the file, in blocks of whole lines, unless one line fills a block."""
     while block := os.pread(descriptor, max(min(end - offset, _BLOCK_BYTES), 0), offset):
         is_last = offset + len(block) == end
         if not (is_last and to_the_end):

@@ -87,8 +87,7 @@ class _Session:
         self._world, self._plan, self._settings = world, plan, plan.settings
         self._baseline = baseline
         self.witness = Witness(world, plan.settings, baseline, is_displaced)
-        kernel = world.kernel
-        note = None if kernel.trace is None else lambda line: kernel.note(-1, -1, line)
+        note = None if world.kernel.trace is None else world.login.note_ahead
         self.transcript = Transcript(world, plan.settings["log"], note)
         world.on_pause = self.transcript.follow
         effort = baseline.effort if baseline and not baseline.failure else None

@@ -124,3 +124,15 @@ def test_a_flood_of_output_keeps_its_start_and_its_end(tmp_path):
     left_out = sum(int(note[1:].split()[0].replace(",", "")) for note in notes if "are left out" in note)
     assert (printed[0], printed[-1], len(printed) + left_out) == (1, 300_000, 300_000)
     assert len(printed) < 70_000
+
+
+@pytest.mark.skipif(bool(kind_named("workflow").why_unavailable()), reason="needs the supervisor")
+def test_each_line_of_output_has_the_time_at_which_it_was_written(tmp_path):
+    line = "echo a; sleep 60; echo b >&2; sleep 60; echo c; sbatch -Q --wrap true; sleep 5; echo d; sleep 7"
+    made = scenario(f'system = {{ kind = "workflow", run = "{line}" }}', folder=tmp_path).variants[0]
+    traced = trace.Trace(made, run_once(made, 0))
+    times = traced.rows["time_ns"].tolist()
+    notes = zip(map(traced.text, traced.rows["text"].tolist()), times, strict=True)
+    printed = [(text[2:], round(time_ns / 1e9)) for text, time_ns in notes if text.startswith("| ")]
+    assert printed == [("a", 0), ("b", 60), ("c", 120), ("d", 125)]
+    assert times == sorted(times)

@@ -68,7 +68,7 @@ Handler on_sync_all;
 
 /* tree.c and record.c */
 void tree_list_changes(Bytes *message);
-void record_list(Bytes *message, bool whole);
+void record_list(Bytes *message, bool whole, Time since);
 void record_list_inputs(Bytes *message);
 
 /* tape.c and replay.c */

@@ -52,8 +52,10 @@ void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t s
 }
 
 /* Speed: nearly all events are reads of installed software, which are left out unless `whole`. */
-void record_list(Bytes *message, bool whole) {
-    for (size_t i = 0; i < events.count; i++) {
+void record_list(Bytes *message, bool whole, Time since) {
+    size_t first = events.count;
+    while (first && events.items[first - 1].when >= since) first--;
+    for (size_t i = first; i < events.count; i++) {
         const Event *event = &events.items[i];
         if (!whole && event->effect == EFFECT_READ && !event->file->changed && !event->name) continue;
         put_number(message, event->when);

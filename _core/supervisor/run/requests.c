@@ -246,7 +246,10 @@ static void put_waits(Bytes *message) {
     }
 }
 
-static void put_record(Bytes *reply) { record_list(reply, take_number()); }
+static void put_record(Bytes *reply) {
+    bool whole = take_number();
+    record_list(reply, whole, take_number());
+}
 
 static void send_record(void) { reply_with(put_record); }
 static void inputs(void) { reply_with(record_list_inputs); }

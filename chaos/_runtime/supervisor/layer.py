@@ -109,12 +109,12 @@ class Layer:
         """With all that it holds, whatever the permissions. No real file is touched. Raises OSError."""
         self._call(_Request.REMOVE_ALL, path)
 
-    def record(self, *, whole: bool = False) -> list[FileEvent]:
-        """All that was done with files, in order.
+    def record(self, *, whole: bool = False, since_ns: int = 0) -> list[FileEvent]:
+        """All that was done with files from that time on, in order.
 
         Unless `whole`, it leaves out reads of unchanged files that are not the folder's, such as libraries.
         """
-        _, reply = self._ask(_Request.RECORD, whole)
+        _, reply = self._ask(_Request.RECORD, whole, since_ns)
         events = []
         while reply:
             now, tree, op = reply.number(), reply.number(), _EFFECTS[reply.number()]
