@@ -4,7 +4,7 @@
  */
 #include "run/run.h"
 
-/* The client raises this message in place of the reply that it waits for. */
+/* Sends a fatal error to the client, which raises it in place of the reply that it waits for, and exits. */
 static void report_and_shut_down(const char *text) {
     Bytes message = {0};
     put_number(&message, -1);

@@ -41,7 +41,7 @@ from chaos._workloads.table import Workload
 
 GUEST_PATH = Path(pythonpath.__file__).parent
 JOB_COLUMNS = ("job_id", "name", "comment", "size")
-_MOST_WAITS, _MOST_TROUBLES = 8, 3
+_MOST_WAITS, _MOST_NOTES, _MOST_TROUBLES = 8, 8, 3
 _SAMPLES_END_NS = 86_400 * SECOND_NS
 
 
@@ -247,7 +247,7 @@ class World:
 
     def notes(self) -> str:
         """Notes on what the scenario could set differently, a line each, to show under a failure."""
-        return "".join(f"\n  note: {note}" for note in list(self.login.queue.notes)[-_MOST_WAITS:])
+        return "".join(f"\n  note: {note}" for note in list(self.login.queue.notes)[-_MOST_NOTES:])
 
     def outcome(
         self, ending: Ending, detail: str, origin: str, metrics: dict[str, float], **fields: Any

@@ -19,6 +19,7 @@ from chaos._runtime.service_settings import environment_for
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import HOME, OWN_FOLDER, STDERR, STDOUT, TMPDIR
+from chaos._runtime.supervisor.wire import COMMAND_FOLDERS
 from chaos._runtime.transcript import Transcript
 from chaos._runtime.world import World, open_world
 from chaos._schedulers.hours import job_hours
@@ -39,7 +40,7 @@ _LATER_S = "0.000737113"
 def inherited_environment() -> dict[str, str]:
     """The caller's environment, without the variables of any real job that we run inside."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
-    if not {"/usr/local/bin", "/usr/bin", "/bin"}.intersection(folders := os.get_exec_path()):
+    if COMMAND_FOLDERS.isdisjoint(folders := os.get_exec_path()):
         env["PATH"] = os.pathsep.join([*folders, str(OWN_FOLDER / "bin")])  # where shells then find `sbatch`
     return SITE_VARIABLES | env | {"TZ": "UTC"}
 

@@ -31,7 +31,7 @@
 #define memfd_create(name, flags) (int)syscall(SYS_memfd_create, name, flags)
 #endif
 
-/* Every size of page is a multiple of this. */
+/* Every page size is a multiple of this. */
 enum { SMALLEST_PAGE = 4096 };
 
 /* The arguments of a system call. */
@@ -56,7 +56,7 @@ long registers_read_result(pid_t tid);
 /* Each of these edits the registers from the start of a call. */
 void registers_change_call(Registers *regs, long number, Args args);              /* to make this call instead */
 void registers_end_call(Registers *regs, long number, Args args, long result);    /* -1 skips the call */
-void registers_call_at(Registers *regs, Address at, long number, Args args);      /* to go and make one there */
+void registers_call_at(Registers *regs, Address at, long number, Args args);      /* to jump there and make a call */
 Address registers_call_address(const Registers *regs);
 /* At an exec stop: returns eight bytes of code which, at the program counter, make this call and trap. */
 uint64_t registers_first_call(Registers *regs, long number, Args args);
@@ -71,8 +71,9 @@ static inline uint64_t with_breakpoint(uint64_t code) { return (code & ~(uint64_
 typedef struct { const char *name, *code; } VdsoFunction;
 extern const VdsoFunction vdso_functions[3];
 extern const char vdso_version[], vdso_start[], vdso_end[];
-/* Enter it with the call socket(family, type, protocol, message, first, CALL_MARK). It sends the message from
- * that socket, closes it, and stops in NR_stub_asks(first, the result of the first call that failed). */
+/* Code that sends us a descriptor. Enter it with the call socket(family, type, protocol, message, first, CALL_MARK).
+ * It sends the message from that socket, closes it, and stops in NR_stub_asks(first, the result of the first call
+ * that failed). */
 extern const char sender_start[], sender_end[];
 #pragma GCC visibility pop
 
@@ -80,24 +81,27 @@ extern const char sender_start[], sender_end[];
 void cycle_counter_trap(bool on);
 size_t cycle_counter_read_size(const unsigned char code[3]); /* 0 if this is another instruction */
 void cycle_counter_give(Registers *regs, size_t size, uint64_t cycles);
-uint64_t cycle_counter_remove_read(uint64_t code); /* eight bytes, with a no-op for a read at their start */
+uint64_t cycle_counter_remove_read(uint64_t code); /* replaces a read at the start of these bytes by a no-op */
 
-/* gate.c: code through which a program opens the system's files without a stop. fs/shortcut.c explains it. */
+/* gate.c: a "gate" is code through which a program opens the system's files without a ptrace stop. fs/shortcut.c
+ * explains it. */
 #define SHORTCUT_FOLDER (-0x5c07c07)
-/* The folders whose files are harmless. A program's own may well be elsewhere in /usr, and hold a FIFO. */
+/* The folders whose files are safe to open unseen. A program's own folder may well be elsewhere in /usr, and hold a
+ * FIFO. */
 #define GATE_FOLDERS "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0"
 enum { GATE_ROOM = 256, CHANGING_FLAGS = O_ACCMODE | O_CREAT | O_TRUNC };
 extern const bool has_gates;
 /* `code` is the eight bytes before `after_call`. If they can jump to a gate at `place`, edits them to do so, fills in
  * that gate and returns its size. Otherwise returns 0. */
 size_t gate_build(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call);
-/* The same for fstat. That gate answers for the files on `device` whose real date is `real`, with `shown` as their dates. */
+/* The same for fstat. Its gate answers for the files on `device` whose real date is `real`, and shows `shown` as
+ * their dates. */
 typedef struct { uint64_t device; struct timespec real, shown; } KnownStatus;
 size_t gate_build_for_status(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call,
                              const KnownStatus *known);
 size_t gate_known_at(void);   /* where that gate has its `KnownStatus` */
-size_t gate_stop_at(void);    /* from where a gate sends the call on to be stopped */
-size_t gate_folders_at(void); /* where it has its copy of GATE_FOLDERS */
+size_t gate_stop_at(void);    /* the offset of a gate's exit to the normal, stopped call */
+size_t gate_folders_at(void); /* the offset of a gate's copy of GATE_FOLDERS */
 
 #define TEXT(value) #value
 #define VALUE_OF(macro) TEXT(macro)

@@ -33,11 +33,11 @@ enum {
     NR_LAST_KNOWN = 453
 };
 
-/* Our own code inside a program puts this in a call's sixth argument, so that the filter can tell. */
+/* Our own code inside a program puts this in a call's sixth argument, so that the filter can recognise the call. */
 #define CALL_MARK 0x5c0a75e1
 
-/* With the mark, this call asks the supervisor for orders. It has to be a real and harmless one: a
- * container's filter fails an unknown number before ours can stop it. */
+/* With CALL_MARK, this call asks the supervisor for orders. It has to be a real and harmless call: a container's
+ * filter fails an unknown number before ours can stop it. */
 enum { NR_stub_asks = SYS_sched_rr_get_interval };
 
 enum { PRCTL_GET_AUXV = 0x41555856 };

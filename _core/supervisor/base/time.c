@@ -5,15 +5,11 @@
 
 Time virtual_now;
 
-struct timespec to_timespec(Time time) {
-    return (struct timespec){time / SECOND, time % SECOND};
-}
+struct timespec to_timespec(Time time) { return (struct timespec){time / SECOND, time % SECOND}; }
 
-struct timeval to_timeval(Time time) {
-    return (struct timeval){time / SECOND, time % SECOND / MICROSECOND};
-}
+struct timeval to_timeval(Time time) { return (struct timeval){time / SECOND, time % SECOND / MICROSECOND}; }
 
-/* Stops at NEVER. */
+/* Adds two times, saturating at NEVER. */
 Time time_add(Time a, Time b) {
     Time sum;
     return __builtin_add_overflow(a, b, &sum) ? NEVER : sum;

@@ -27,7 +27,7 @@ void *allocate(size_t size) { return memset(resize(NULL, size), 0, size); }
 
 char *duplicate(const char *text) { return strcpy(resize(NULL, strlen(text) + 1), text); }
 
-/* A zero byte always follows the data, so that it can be read as text. */
+/* Appends data. A zero byte always follows, so that the bytes can be read as text. */
 void bytes_add(Bytes *bytes, const void *data, size_t size) {
     if (bytes->size + size + 1 > bytes->room) {
         bytes->room = 2 * (bytes->size + size + 1);
@@ -38,7 +38,7 @@ void bytes_add(Bytes *bytes, const void *data, size_t size) {
     bytes->data[bytes->size] = 0;
 }
 
-/* A file that cannot be read gives an empty text. The caller frees `data`. */
+/* Reads the file at a printf-style path. One that cannot be read gives an empty text. The caller frees `data`. */
 Bytes read_file(const char *format, ...) {
     char path[PATH_MAX], chunk[16384];
     va_list arguments;
@@ -82,7 +82,7 @@ uint64_t hash_text(const char *text) {
     return hash;
 }
 
-/* Adds at most 500 characters. */
+/* Appends formatted text, at most 500 characters. */
 void bytes_print(Bytes *bytes, const char *format, ...) {
     char text[512];
     va_list arguments;

@@ -11,7 +11,7 @@ void client_connect(int fd) {
     char path[32];
     fcntl(connection = fd, F_SETFD, FD_CLOEXEC);
     wire_open(fd);
-    Bytes own = read_file("/proc/self/status"); /* its ids are those of /proc, which getppid's may not be */
+    Bytes own = read_file("/proc/self/status"); /* not getppid, whose namespace may differ from /proc's */
     const char *parent = strstr(own.data, "\nPPid:");
     snprintf(path, sizeof path, "/proc/%d/stat", parent ? atoi(parent + strlen("\nPPid:")) : 0);
     client_stat = open(path, O_RDONLY | O_CLOEXEC);
@@ -27,7 +27,7 @@ static bool process_has_ended(void) {
 
 bool client_is_gone(void) { return poll(&(struct pollfd){connection, POLLRDHUP, 0}, 1, 0) > 0 || process_has_ended(); }
 
-/* Returns false if the client has gone. */
+/* Waits for a request. Returns false if the client has gone. */
 bool client_await_request(void) {
     while (poll(&(struct pollfd){connection, POLLIN, 0}, 1, MILLISECONDS_BETWEEN_CHECKS) <= 0)
         if (process_has_ended()) return false;

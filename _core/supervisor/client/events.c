@@ -4,7 +4,7 @@
 static ARRAY(Bytes) events;
 static size_t sent;
 
-/* The caller puts the event's own fields, before any other event is added. */
+/* Queues an event. The caller must add its fields before any other event is added. */
 Bytes *event_add(EventKind kind) {
     APPEND(events, (Bytes){0});
     Bytes *event = &events.items[events.count - 1];
@@ -13,10 +13,10 @@ Bytes *event_add(EventKind kind) {
     return event;
 }
 
-/* The event that was added last, if it has not been sent and is of this kind. */
+/* The event that was added last, if it has not been sent and is of this kind; otherwise NULL. */
 Bytes *event_unsent(EventKind kind) {
     Bytes *event = events_waiting() ? &events.items[events.count - 1] : NULL;
-    return event && ((int64_t *)event->data)[1] == kind ? event : NULL; /* its length comes first */
+    return event && ((int64_t *)event->data)[1] == kind ? event : NULL; /* [0] is the length */
 }
 
 bool events_waiting(void) { return sent < events.count; }

@@ -59,11 +59,11 @@ typedef enum {
     EVENT_REFUSED,
 } EventKind;
 
-/* What the client can do to a flow. It must start each one that it is asked about. */
+/* What the client can do to a flow. It must send FLOW_START for each flow that it is asked about. */
 typedef enum { FLOW_START, FLOW_LOSE, FLOW_DELAY, FLOW_REFUSE, FLOW_RELAY } FlowChange;
 
-/* What follows the bytes that the client relays: more; the end of the stream; or the program's own, unrelayed.
- * A copy goes to the server on a connection of its own. */
+/* What follows the bytes that the client relays: more relayed bytes; the end of the stream; or the program's own
+ * bytes, unrelayed. RELAY_COPIES sends the bytes to the server on a new connection. */
 typedef enum { RELAY_GOES_ON, RELAY_CLOSES, RELAY_STOPS, RELAY_COPIES } RelayEnd;
 
 /* What the record of traffic says that one side of a flow did. */
@@ -102,7 +102,7 @@ typedef enum {
 /* The first field of a REQUEST_TAPE. */
 typedef enum { TAPE_BEGIN, TAPE_POSITION, TAPE_STREAMS, TAPE_LIST, TAPE_LOOK, TAPE_STEP } TapeRequest;
 
-/* The steps of a tape. The first four are looks. */
+/* The steps of a tape. The first four are "looks": lookups that change nothing. */
 typedef enum { STEP_NAME, STEP_STATUS, STEP_CONTENTS, STEP_LISTING, STEP_EFFECT, STEP_MODE, STEP_DATES } StepKind;
 
 /* The bits of a look's flags: its answer is unlikely to matter; it would have been the same at the tree's start. */
@@ -111,7 +111,7 @@ typedef enum { LOOK_INCIDENTAL, LOOK_AS_AT_START } LookFlag;
 /* What the run has learnt of a real path. */
 typedef enum { INPUT_FOUND, INPUT_ABSENT, INPUT_LISTED } InputKind;
 
-/* The client's answer about one of them. It never sends the first two. */
+/* The client's answer about a watched file operation. It never sends the first two. */
 typedef enum {
     ANSWER_UNASKED,
     ANSWER_ASKED,            /* its value is the question's id */
@@ -120,3 +120,6 @@ typedef enum {
     ANSWER_SHORTEN,          /* a size */
     ANSWER_SHORTEN_SILENTLY, /* a size */
 } AnswerKind;
+
+/* The real folders in which an intercepted command seems to be installed, each between two colons. */
+#define COMMAND_FOLDERS ":/usr/local/bin:/usr/bin:/bin:"

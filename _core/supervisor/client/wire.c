@@ -22,7 +22,7 @@ static bool receive_all(void *to, size_t size) {
     return true;
 }
 
-/* Reads the next request. What is taken from it stays valid until the one after. */
+/* Reads the next request. What is taken from it stays valid until the following one is read. */
 bool wire_receive(void) {
     if (!receive_all(&request.size, sizeof request.size)) return false;
     request.data = resize(request.data, request.size);

@@ -8,7 +8,7 @@
 
 enum { PMI_MAILBOX = 3, FIRST_FD = 1 << 30, LONGEST_MESSAGE = 1 << 30 };
 
-/* It exists only while it holds something. */
+/* The data posted to one descriptor of a channel. It exists only while it holds something. */
 typedef struct Mailbox {
     int number;
     Bytes data;
@@ -16,7 +16,7 @@ typedef struct Mailbox {
     LINK(struct Mailbox) link;
 } Mailbox;
 
-/* A process has one from its first message on. */
+/* A process's channel, which exists from its first message on. */
 typedef struct Channel {
     int64_t id;
     Process *process;
@@ -71,14 +71,14 @@ static Channel *channel_of(Process *p) {
     return p->channel;
 }
 
-/* Writes to one mailbox with no other event between them make one event, which saves round trips. */
+/* Sends a write as an event. Consecutive writes to one mailbox make one event, which saves round trips. */
 static void tell_client(Channel *channel, int number, const char *data, size_t size) {
-    enum { ID = 3, TREE, MAILBOX, SIZE }; /* the places of its numbers, after the length, the kind and the time */
+    enum { ID = 3, TREE, MAILBOX, SIZE }; /* indices of its numbers, after the length, the kind and the time */
     Bytes *event = event_unsent(EVENT_MESSAGE);
     int64_t *numbers = event ? (int64_t *)event->data : NULL;
     if (numbers && numbers[ID] == channel->id && numbers[MAILBOX] == number) {
         numbers[SIZE] += (int64_t)size;
-        event->size--; /* the zero that ends the data */
+        event->size--; /* drop the zero that ends the data */
         bytes_add(event, data, size);
         bytes_add(event, "", 1);
         return;
@@ -128,7 +128,7 @@ static void deliver(Channel *channel, int number, const char *data, size_t size)
         if (t->call.open && mailbox_named(t) == number) wake(t);
 }
 
-/* A signal other than 0 goes to the process's main thread. A channel that has closed is ignored. */
+/* Posts data to a mailbox. A signal other than 0 goes to the process's main thread. A closed channel is ignored. */
 void channel_post(int64_t id, int number, const char *data, size_t size, int signal) {
     Channel *channel;
     LIST_EACH(channel, channels, link)

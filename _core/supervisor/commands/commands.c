@@ -41,7 +41,7 @@ static struct {
     int64_t tree;
     Names relayed, permitted;
 } restriction = {.tree = -1};
-static LIST(struct Command) pending; /* newest first, which the client mostly answers at once */
+static LIST(struct Command) pending; /* newest first, since the client mostly answers at once */
 
 const char *commands_stub(void) { return stub; }
 
@@ -92,9 +92,11 @@ bool command_is_refused(const char *path) { return among(&refused, path); }
 bool command_seems_installed(const char *path) {
     if (*path != '/' || !among(&intercepted, path)) return false;
     char folder[PATH_MAX];
-    int length = snprintf(folder, sizeof folder, "%.*s", (int)(last_name(path) - path), path);
-    if (!strcmp(folder, "/usr/bin/") || !strcmp(folder, "/bin/") || !strcmp(folder, "/usr/local/bin/")) return true;
-    return length >= 5 && !strcmp(folder + length - 5, "/bin/") && access(folder, F_OK) && errno == ENOENT;
+    int length = (int)(last_name(path) - path) - 1;
+    snprintf(folder, sizeof folder, ":%.*s:", length, path);
+    if (strstr(COMMAND_FOLDERS, folder)) return true;
+    snprintf(folder, sizeof folder, "%.*s", length, path);
+    return length >= 4 && !strcmp(folder + length - 4, "/bin") && access(folder, F_OK) && errno == ENOENT;
 }
 
 void command_begin(Process *p, const char *name) {
@@ -194,7 +196,7 @@ void command_exit(int64_t id, int code) {
     wake_stub(command);
 }
 
-/* Its umask, and the soft limits that people change in job scripts. */
+/* Adds the process's umask to the event, and the soft limits that people change in job scripts. */
 static void put_limits(Bytes *event, pid_t pid) {
     static const int resources[] = {RLIMIT_STACK, RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_MEMLOCK};
     Bytes status = read_file("/proc/%d/status", pid);
@@ -209,7 +211,7 @@ static void put_limits(Bytes *event, pid_t pid) {
     }
 }
 
-/* Where its input comes from, as `input_from` in events.py has it. */
+/* Adds where the command's input comes from, as `input_from` in events.py describes it. */
 static void put_input(Bytes *event, Command *command) {
     Borrowed input = {.fd = command->streams[STDIN_FILENO]};
     char link[32], path[PATH_MAX] = "";
@@ -245,7 +247,7 @@ static void announce(Command *command) {
     free(env.data);
 }
 
-/* Takes what the stub has just read. Nothing, or an error, is the end of its input. */
+/* Takes what the stub has just read. A size of 0, or an error, is the end of its input. */
 static void take_input(Command *command, Address data, long size) {
     static char chunk[sizeof(Order)];
     command->input_state = WANTED;

@@ -7,8 +7,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-enum { PASSES_DATA_IN = _IOW(0, 0, char) & ~_IOR(0, 0, char) }; /* a bit of an ioctl's number */
-enum { MAY_BE_FOR_INTERFACES = 0x8000 };                        /* likewise */
+enum { PASSES_DATA_IN = _IOW(0, 0, char) & ~_IOR(0, 0, char) }; /* the bit of an ioctl's number that says so */
+/* A bit that is set in the numbers of the ioctls for network interfaces. */
+enum { MAY_BE_FOR_INTERFACES = 0x8000 };
 
 typedef struct {
     Handler *handler;
@@ -17,7 +18,7 @@ typedef struct {
     Condition condition;
 } Entry;
 
-/* Programs have another way, which they take on an older kernel. */
+/* Fails the call with ENOSYS. Programs then fall back, as they do on an older kernel. */
 static HandlerResult on_absent(Thread *t) { return call_return(t, -ENOSYS); }
 
 static HandlerResult on_any_ioctl(Thread *t) {
@@ -29,7 +30,7 @@ static HandlerResult on_any_ioctl(Thread *t) {
 
 static Handler on_unsupported, on_mount;
 
-/* One that we did not ask for belongs to the kernel. */
+/* restart_syscall. A restart that we did not ask for is left to the kernel. */
 static HandlerResult on_restart(Thread *t) {
     (void)t;
     return GO;
@@ -160,7 +161,7 @@ HandlerResult calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
     reopen_copied_files(t);
     sockets_notice_closes();
-    /* No handler: the program has a seccomp filter of its own, which asks for a tracer. */
+    /* A call with no handler stops only if the program has a seccomp filter of its own that asks for a tracer. */
     Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;
     spoilers_check(t, handler);
     return handler(t);
@@ -168,7 +169,7 @@ HandlerResult calls_dispatch(Thread *t) {
 
 /* When the filter must stop this call, or NULL for never. */
 const Condition *calls_condition(size_t number) {
-    /* A watch must see the private mappings too, but for those of the dynamic loader. */
+    /* A watch must see private mappings too, except those of the dynamic loader. */
     static const Condition watched_mmap = {UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_DENYWRITE}};
     if (number == SYS_mmap && watching()) return &watched_mmap;
     bool sees_all = watching() || tapes_are_on();

@@ -4,7 +4,8 @@
 
 #include "net/net.h"
 
-/* Speed: the filter lets the harmless uses of a busy call pass. It looks at one argument's low word. */
+/* When a call must stop. Speed: the filter lets harmless uses of a frequent call pass, by the low word of one
+ * argument. */
 typedef struct {
     enum { ALWAYS, IF_ONE_OF, IF_ANY_BIT_OR_ONE_OF, UNLESS_ANY_BIT, UNLESS_EQUAL } test;
     int arg;

@@ -49,7 +49,7 @@ static void prepare_program(Thread *t) {
     edit_auxiliary_vector(t);
 }
 
-/* A search along PATH tries the same command in many folders, and is reported once. */
+/* Refuses the exec of a command. A search along PATH tries it in many folders, and is reported once. */
 static HandlerResult refuse(Thread *t, const char *command) {
     if (t->process->refused != hash_text(command)) event_refused(t, REFUSED_COMMAND, command);
     t->process->refused = hash_text(command);
@@ -73,7 +73,7 @@ HandlerResult on_exec(Thread *t) {
                 : program_start(t, folder, path, flags);
     p->in_exec = false;
     if (result) {
-        t->call.disk_only = true; /* a search along PATH */
+        t->call.disk_only = true; /* probably part of a search along PATH */
         return call_return(t, result);
     }
     t->call.open = false;

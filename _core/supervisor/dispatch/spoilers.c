@@ -1,9 +1,9 @@
-/* The calls by which a tree can meet others, other than through files and commands. They spoil its tape. */
+/* The calls by which a tree can interact with others, apart from files and commands. They spoil its tape. */
 #include "dispatch/dispatch.h"
 
 #include <netinet/in.h>
 
-/* Whether the address is one at which another tree could be. The path of a Unix socket is seen by the tape. */
+/* Whether another tree could be at this address. The path of a Unix socket does not count, as the tape sees it. */
 static bool leads_out(Thread *t, Address at) {
     struct sockaddr_in address = {0};
     if (!at || !peek(t->process, at, &address, offsetof(struct sockaddr_in, sin_addr))) return false;
@@ -18,13 +18,13 @@ static Address name_of_message(Thread *t, Address message) {
     return name;
 }
 
-/* A step of srun gets its caller's pipes. Two trees that use one spoil both their tapes. */
+/* Notes the use of a pipe or socket. Two trees that share one, as srun's steps do, spoil both their tapes. */
 static void note_transfer(Thread *t, int fd) {
     static struct User {
         ino_t inode;
         int64_t tree;
         struct User *next;
-    } * users[4096];
+    } *users[4096];
     char link[64];
     struct stat status;
     snprintf(link, sizeof link, "/proc/%d/fd/%d", t->tid, fd);
@@ -65,7 +65,7 @@ static bool spoils(Thread *t, Handler *handler) {
     }
 }
 
-/* Before the call's handler runs. */
+/* Spoils the tree's tape if this call requires it. It runs before the call's handler. */
 void spoilers_check(Thread *t, Handler *handler) {
     if (!tape_count_call(t) || t->call.waited) return;
     const uint64_t *args = t->call.args;

@@ -18,7 +18,7 @@ HandlerResult on_write(Thread *t) {
 static HandlerResult copy_between(Thread *t, const Borrowed *from, const Borrowed *to, bool may_block) {
     bool lacks_input = !descriptor_poll(from, POLLIN);
     if (descriptor_is_on_disk(from) && descriptor_is_on_disk(to)) return file_copy(t, from, to);
-    /* Programs fall back on read and write, where a watch sees them and a terminal can be served. */
+    /* On EINVAL, programs fall back on read and write, where a watch sees them and a terminal can be served. */
     if (file_is_watched(from) || file_is_watched(to) || stream_is_random(from) || isatty(to->fd))
         return call_return(t, -EINVAL);
     if (socket_is_simulated(to) && descriptor_is_on_disk(from) && t->call.number == SYS_sendfile)
@@ -32,7 +32,8 @@ static HandlerResult copy_between(Thread *t, const Borrowed *from, const Borrowe
         copy.fd = fcntl(slow->fd, F_DUPFD_CLOEXEC, 0);
         return transfer_wait(t, &copy, lacks_input ? POLLIN : POLLOUT, NULL);
     }
-    /* Copying from or to a file gives up at once when an interrupt is pending, so it cannot be tried. */
+    /* A copy from or to a file gives up at once when an interrupt is pending, so `call_try` would not work. Use
+     * O_NONBLOCK instead. */
     int mode = descriptor_flags(to), shared = borrow_duplicate(t, to->number);
     fcntl(shared, F_SETFL, mode | O_NONBLOCK);
     long result = call_perform(t);

@@ -1,7 +1,7 @@
 /* Keeps Python's compiled modules valid, although the dates of their sources seem to have moved.
  *
  * A .pyc file holds the date of its source. To import a module, Python looks at the source, opens the .pyc and
- * compares the two. For just that sequence of calls, we move the date that it reads as we moved the other.
+ * compares the two. For just that sequence of calls, we move the date that it reads as we moved the source's.
  * Otherwise every run would compile all that it imports.
  */
 #include "fs/layer.h"
@@ -20,7 +20,7 @@ void bytecode_note_stat(Thread *t, File *file) {
     t->bytecode = NULL;
 }
 
-/* The source name.py goes with name.cpython-311.pyc. */
+/* Notes whether the opened file is the .pyc of the source just seen: name.py goes with name.cpython-311.pyc. */
 void bytecode_note_open(Thread *t, File *file) {
     const char *source = t->source ? name_of(t->source) : NULL, *name = name_of(file);
     bool matches =
@@ -30,7 +30,7 @@ void bytecode_note_open(Thread *t, File *file) {
     else t->source = NULL;
 }
 
-/* Makes the read, if it is that of the .pyc. */
+/* If this is the read of that .pyc, performs it and moves the date in its header. */
 void bytecode_read(Thread *t, File *file, HandlerResult *result) {
     if (t->bytecode != file || t->call.number != SYS_read) return;
     const File *source = t->source;

@@ -1,10 +1,10 @@
-/* Every way to read or write the contents of a regular file. The disk takes no virtual time, so these calls
- * keep their turn. They come here to be dated and recorded, and to be shown to the client's watch. */
+/* Every way to read or write the contents of a regular file. The disk takes no virtual time, so a thread keeps its
+ * turn through these calls. They come here to be dated and recorded, and to be shown to the client's watch. */
 #include "fs/layer.h"
 
 #include <sys/mman.h>
 
-/* NULL for what is no file of the run's tree, such as the caller's own standard output. */
+/* The file behind a descriptor, or NULL if it is not in the run's tree, such as the caller's own standard output. */
 static File *file_of(const Borrowed *borrowed) {
     return S_ISREG(borrowed->stat.st_mode) && !descriptor_is_outside(borrowed) ? file_with(&borrowed->stat) : NULL;
 }
@@ -27,7 +27,7 @@ static int64_t available(const Borrowed *borrowed, int64_t offset, size_t wanted
     return (int64_t)MIN(wanted, (size_t)MAX(borrowed->stat.st_size - offset, 0));
 }
 
-/* Speed: unless the file is watched, the record has its opening and not how much was read. */
+/* Handles a read. Speed: unless the file is watched, the record has its opening and not how much was read. */
 HandlerResult file_read(Thread *t, const Borrowed *borrowed) {
     File *file = file_of(borrowed);
     HandlerResult result = GO;
@@ -62,7 +62,7 @@ static void note_written(Thread *t, File *file, FileEffect effect, int64_t offse
     record(t->process->tree, effect, file, offset, result, NULL);
 }
 
-/* After a splice from a pipe. */
+/* Notes what a splice from a pipe has written. */
 void file_note_spliced(Thread *t, const Borrowed *borrowed, long result) {
     File *file = file_of(borrowed);
     if (file) note_written(t, file, EFFECT_WRITE, MAX(descriptor_offset(borrowed) - result, 0), 0, result);
@@ -117,7 +117,7 @@ HandlerResult file_copy(Thread *t, const Borrowed *from, const Borrowed *to) {
     int64_t offset = position(t, from, given), size = available(from, offset, *length);
     int64_t target_offset = position(t, to, sends ? 0 : args.at[3]);
     if (source && !watch_permits(t, FILE_READ, source->entry, offset, size, &result)) return result;
-    /* The files of /proc have contents but no size. The program falls back on read and write. */
+    /* The files of /proc have contents but no size. On EINVAL the program falls back on read and write. */
     if (is_watched(target) && !from->stat.st_size) return call_return(t, -EINVAL);
     if (is_watched(target) && size) {
         if (!watch_permits(t, FILE_WRITE, target->entry, target_offset, size, &result)) return result;
@@ -143,7 +143,7 @@ HandlerResult file_resize(Thread *t, File *file, int64_t old_size, Args args) {
     int64_t end = (int64_t)(allocates ? args.at[2] + args.at[3] : args.at[1]);
     int64_t growth = end > old_size ? end - old_size : 0;
     if (growth && !watch_permits(t, FILE_WRITE, file->entry, old_size, growth, &result)) return result;
-    /* These calls cannot report a part, so a shortened one does nothing. */
+    /* These calls cannot report partial success, so a shortened one does nothing. */
     if (permitted(t, growth) < (size_t)growth) return call_return(t, is_silent(t) ? 0 : -ENOSPC);
     long error = call_perform_as(t, t->call.number, args);
     if (file->home == PRIVATE) store_check_error((int)-error);
@@ -160,8 +160,8 @@ HandlerResult on_resize(Thread *t) {
     return file && S_ISREG(actual.st_mode) ? file_resize(t, file, actual.st_size, call_args(t)) : GO;
 }
 
-/* Mapping a file counts as one read of it, or as one write if stores would reach it. Of a shortened
- * write, the rest is mapped as a private copy, so what is stored there is lost. */
+/* Mapping a file counts as one read of it, or as one write if stores would reach it. For a shortened write, the rest
+ * is mapped as a private copy, so what is stored there is lost. */
 HandlerResult on_mmap(Thread *t) {
     const uint64_t *args = t->call.args;
     struct stat actual;

@@ -7,7 +7,7 @@
 #include "fs/layer.h"
 
 #define YEAR (365 * 86400 * SECOND)
-#define YEAR_1980 (315532800 * SECOND) /* the first that a zip archive can hold */
+#define YEAR_1980 (315532800 * SECOND) /* the first year that a zip archive can hold */
 #define YEAR_2020 (1577836800 * SECOND)
 
 static Time shift, latest;
@@ -22,13 +22,13 @@ static Time scaled(Time date, Time from, Time length, Time new_length) {
 static struct timespec moved_back(struct timespec real) {
     if (real.tv_sec < 0) return real;
     Time date = from_timespec(real), fixed = MAX(MIN(YEAR_1980, YEAR_2020 - shift - YEAR), 0);
-    /* Older dates are squeezed, so that none goes back further than archives and programs can bear. */
+    /* Older dates are compressed, so that none goes back further than archives and programs can handle. */
     if (date >= YEAR_2020) date -= shift;
     else if (date > fixed) date = scaled(date, fixed, YEAR_2020 - fixed, MAX(YEAR_2020 - shift - fixed, 0));
     return to_timespec(date > latest ? scaled(date, latest, NEVER - latest, clock_epoch - 1 - latest) : date);
 }
 
-/* The date of the last reading is left out, since each run changes it. */
+/* Sets the file's dates from the real ones. The access time is not used, since each run changes it. */
 void dates_take_real(File *file, const struct stat *actual) {
     file->real_date = actual->st_mtim;
     file->status.st_atim = file->status.st_mtim = moved_back(actual->st_mtim);
@@ -43,7 +43,8 @@ static bool set_on_disk(const File *file, struct timespec read, struct timespec 
            !utimensat(AT_FDCWD, path, (struct timespec[]){read, written}, AT_SYMLINK_NOFOLLOW);
 }
 
-/* The kernel's own stamps advance only every few milliseconds, in which a virtual day may pass. */
+/* Gives a file at a writable path the exact real time. The kernel's own stamps advance only every few milliseconds,
+ * in which a virtual day may pass. */
 static void stamp_on_disk(File *file) {
     if (file->home != WRITABLE) return;
     file->real_date = to_timespec(real_clock(CLOCK_REALTIME));
@@ -67,7 +68,8 @@ void dates_note_made(File *file) {
     file->status.st_atim = wall_clock();
 }
 
-/* A store to a mapping makes no call. But the kernel dates the copy then, so that gets a date which we will miss. */
+/* Notes a writable mapping. A store to it makes no call, but the kernel then dates the copy. So the copy's date is
+ * set to 0, and a change from that reveals a store. */
 void dates_note_mapped(File *file) {
     if (file->home != PRIVATE) return dates_note_written(file);
     file_status(file, NULL);
@@ -91,8 +93,11 @@ void dates_note_entries_changed(File *folder) {
     stamp_on_disk(folder);
 }
 
-/* `cp -p` and its like give one file the date that they have just read of another. */
-static struct { struct timespec shown, real; } lately_shown[16];
+/* The dates shown most recently, since `cp -p` and its like give one file the date that they have just read of
+ * another. */
+static struct {
+    struct timespec shown, real;
+} lately_shown[16];
 
 void dates_note_shown(const File *file) {
     static size_t count;
@@ -114,7 +119,7 @@ static struct timespec as_real(struct timespec date) {
     return is_of_the_run ? to_timespec(real_clock(CLOCK_REALTIME)) : date;
 }
 
-/* As utimensat. The contents need no copy for this. */
+/* Sets a file's dates, as utimensat does. The contents need no copy for this. */
 int dates_set(Thread *t, const Found *found, const struct timespec given[2]) {
     File *file = found->file;
     struct timespec *dates[] = {&file->status.st_atim, &file->status.st_mtim}, real[2];

@@ -7,8 +7,8 @@
 
 static void close_reader(void *reader) { close((int)(intptr_t)reader); }
 
-/* A writer has come if there is data, or it has hung up already, or a look finds "nothing yet" and not
- * "the end". tee looks without taking anything. */
+/* Whether a writer has come: there is data, or it has hung up already, or a peek finds EAGAIN and not the end of the
+ * file. tee peeks without taking anything. */
 static bool writer_has_come(int reader) {
     int sink[2];
     if (poll(&(struct pollfd){reader, POLLIN, 0}, 1, 0) > 0) return true;
@@ -21,7 +21,7 @@ static bool writer_has_come(int reader) {
     return found != 0;
 }
 
-/* `path` is the FIFO as we reach it, and `args` are those to perform the open with. */
+/* Opens a FIFO. `path` is the FIFO as we reach it, and `args` are those to perform the open with. */
 HandlerResult fifo_open(Thread *t, const char *path, int flags, Args args) {
     bool reads = (flags & O_ACCMODE) == O_RDONLY;
     t->call.disk_only = false;

@@ -4,7 +4,7 @@
 
 void hidden_show(Node *node, File *file) { APPEND(file->seen_by, node); }
 
-/* Hides a file or folder from all nodes but this one. A past time shows it. */
+/* Hides a file or folder from all nodes but this one. A time in the past reveals it. */
 void hidden_set(Node *node, File *file, Time until) {
     file->seen_by.count = 0;
     file->hidden_until = until;

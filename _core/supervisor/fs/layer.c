@@ -8,14 +8,15 @@ bool layer_is_off(void) { return tree_root()->home == WRITABLE; }
 
 File *layer_command_stub(void) { return command_stub; }
 
-/* Makes a file seem the user's own and writable, and with it all that is found in it. */
+/* Makes a file seem the user's own and writable, and with it all that is found inside it. */
 void layer_grant(File *file) {
     file->granted = true;
     file->status.st_uid = geteuid();
     file->status.st_mode |= S_IWUSR;
 }
 
-/* What is under the path must not have been looked up yet. Returns false if its folder does not exist. */
+/* Sets a path's `Home`. Nothing under the path may have been looked up yet. Returns false if its folder does not
+ * exist. */
 static bool set_home(const char *path, Home home) {
     Found found;
     if (walk(NULL, AT_FDCWD, path, 0, &found)) return false;
@@ -68,13 +69,13 @@ void layer_configure(const LayerSettings *settings) {
     if (*writable && !strcmp(*writable, "/")) set_home(*writable++, WRITABLE);
     static const char *const of_the_kernel[] = {"/proc", "/sys", "/dev/pts", "/dev/mqueue"};
     for (size_t i = 0; i < COUNT(of_the_kernel); i++) set_home(of_the_kernel[i], KERNEL);
-    set_home("/dev/shm", ORIGINAL); /* even with the layer off, parallel runs must not meet there */
+    set_home("/dev/shm", ORIGINAL); /* even with the layer off, parallel runs must not share it */
     for (; *writable; writable++)
         if (!set_home(*writable, WRITABLE)) fatal("the writable path %s is in no folder", *writable);
     add_own_folder(settings->own_folder);
     if (walk_to_file(settings->folder, &found)) fatal("cannot find the run's folder, %s", settings->folder);
     File *folder = found.file;
-    /* A scenario may be installed, or shared, where its user cannot write. */
+    /* A scenario may be installed, or shared, where its user cannot write. The run must still be able to. */
     if (folder->home == ORIGINAL && folder->entry->folder &&
         (user_may(NULL, folder, W_OK) || !(folder->status.st_mode & S_IWUSR)))
         layer_grant(folder);

@@ -18,7 +18,7 @@ typedef enum {
     KERNEL    /* in /proc or its like, where a file is a view of the kernel or a control of it */
 } Home;
 
-/* A name in a folder. It is kept for good, also while it names nothing. */
+/* A name in a folder. It is never freed, even while it names nothing. */
 typedef struct Entry {
     File *folder; /* NULL for the root */
     File *file;
@@ -27,7 +27,7 @@ typedef struct Entry {
     bool changed;   /* the real tree has something else under this name */
     unsigned char listed_type;
     ino_t listed_inode;
-    size_t place; /* in the folder's `entries` */
+    size_t place; /* its index in the folder's `entries` */
     struct Entry *next;
     char name[];
 } Entry;
@@ -50,11 +50,11 @@ struct File {
     bool stored;               /* the store has it under its id */
     bool opened;               /* descriptors or mappings of the original may exist */
     bool granted;              /* seems to be the user's own and writable: see `layer_grant` */
-    bool is_binary;            /* known to be no script */
+    bool is_binary;            /* known not to be a script */
 
-    /* Of a folder */
+    /* For a folder */
     Entries entries, by_name;
-    bool complete; /* the real tree has no more entries to give it */
+    bool complete; /* all the real tree's entries have been read */
     bool notifies; /* see notify.c */
 
     /* For the client's faults: see watch.c and hidden.c */
@@ -91,7 +91,7 @@ const struct stat *file_status(File *file, const struct stat *actual);
 /* walk.c */
 enum {
     FOLLOW = 1,    /* a symbolic link at the end of the path is followed */
-    NAME_ONLY = 2, /* it is not, even with a slash after it */
+    NAME_ONLY = 2, /* it is not followed, even with a slash after it */
     CREATING = 4   /* the last name may be about to be made */
 };
 typedef struct {
@@ -99,7 +99,7 @@ typedef struct {
     Entry *entry;    /* NULL if the path ends in "." or "..", or is the root or a descriptor */
     int dots;        /* 1 or 2, if it ends in those */
     bool slash;      /* it ends in a slash */
-    bool diverted;   /* the kernel would not find the same by that path */
+    bool diverted;   /* the kernel would find another file by that path */
     bool renamed;    /* it passes a name that the run has made or changed */
     char link[64];   /* the link in /proc that led to the file, if one did */
     int links;       /* how many symbolic links it has followed */
@@ -122,7 +122,7 @@ int user_may(Thread *t, File *file, int access);
 File *layer_command_stub(void);
 void layer_grant(File *file);
 
-/* temporary.c. No listing shows the folders that begin so. */
+/* temporary.c. No listing shows the folders with this prefix. */
 #define TEMPORARY_PREFIX "chaos-sim-layer-"
 const char *temporary_make(const char *parent);
 
@@ -156,7 +156,7 @@ int dates_set(Thread *t, const Found *found, const struct timespec times[2]);
 /* paths.c: a call on its way through the layer. */
 typedef struct {
     Args args;
-    int path_arg;       /* which of them is the path, or -1 if the file is given by a descriptor */
+    int path_arg;       /* which argument is the path, or -1 if a descriptor gives the file */
     int second_arg, flags_arg;
     int fd;             /* that descriptor, or the folder that the path starts from */
     char path[PATH_MAX];
@@ -176,7 +176,7 @@ PathHandler path_open, path_truncate;
 /* names.c */
 typedef struct {
     int64_t id;
-    char path[PATH_MAX]; /* at which to make it */
+    char path[PATH_MAX]; /* where the kernel should make the file */
 } Creation;
 int creation_begin(Thread *t, const Found *found, bool is_regular, Creation *creation);
 void name_remove_all(Entry *entry);
@@ -220,7 +220,7 @@ void tape_note_listing(Thread *t, File *folder);
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source);
 void tape_note_target(Thread *t, const File *link);
 void tape_note_setting(Thread *t, File *file, StepKind kind);
-typedef struct { uint64_t exact, rough; } Signature; /* the second leaves out dates */
+typedef struct { uint64_t exact, rough; } Signature; /* `rough` leaves out dates */
 Signature replay_signature(StepKind kind, Entry *entry);
 
 /* watch.c */

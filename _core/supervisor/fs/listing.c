@@ -45,7 +45,7 @@ int folder_list(File *folder) {
     return 0;
 }
 
-/* After `folder_list`. */
+/* Whether the entry names a file. Call `folder_list` first. */
 bool entry_is_present(Entry *entry) {
     if (entry->home != ORIGINAL && entry_look_up(entry, true)) return false;
     return entry->looked_up ? entry->file != NULL : entry->listed_inode != 0;
@@ -68,7 +68,7 @@ typedef struct {
     int64_t position;
 } Listing;
 
-/* Returns false if there is no room. */
+/* Adds an entry to the listing. Returns false if there is no room. */
 static bool add(Listing *listing, const char *name, ino_t inode, unsigned char type, int64_t position) {
     char record[sizeof(struct dirent64) + 8] = {0};
     const size_t type_at = offsetof(struct dirent64, d_type);
@@ -82,7 +82,7 @@ static bool add(Listing *listing, const char *name, ino_t inode, unsigned char t
     return true;
 }
 
-/* Returns false if it stopped for lack of room. */
+/* Fills the listing from its position. Returns false if it stopped for lack of room. */
 static bool fill(Thread *t, File *folder, Listing *listing) {
     const File *above = folder->entry->folder ? folder->entry->folder : folder;
     if (listing->position == 0 && !add(listing, ".", folder->status.st_ino, DT_DIR, 1)) return false;

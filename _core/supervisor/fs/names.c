@@ -15,7 +15,8 @@ static int may_change_entries(Thread *t, const Entry *entry) {
     return is_real(entry) ? 0 : user_may(t, entry->folder, W_OK | X_OK);
 }
 
-/* A folder's count of links tells `find` how many folders it holds, on file systems that keep one. */
+/* Updates the parent's link count. It tells `find` how many subfolders there are, on file systems that keep such a
+ * count. */
 static void count_folder(File *parent, const File *file, int change) {
     if (is_folder(file) && !file_is_real(parent) && parent->status.st_nlink >= 2) parent->status.st_nlink += change;
 }
@@ -32,7 +33,7 @@ int creation_begin(Thread *t, const Found *found, bool is_regular, Creation *cre
     return 0;
 }
 
-/* Gives the file that the kernel has made its name. */
+/* Gives the new name to the file that the kernel has made. */
 File *creation_end(Tree *tree, const Found *found, const Creation *creation) {
     Entry *entry = found->entry;
     struct stat actual;
@@ -45,7 +46,7 @@ File *creation_end(Tree *tree, const Found *found, const Creation *creation) {
     return file;
 }
 
-/* Returns the new file; or NULL, and what the handler should return. */
+/* Makes a file. Returns it; or NULL, with `result` set to what the handler should return. */
 static File *make(Thread *t, PathCall *call, bool may_end_in_slash, HandlerResult *result) {
     Creation creation;
     const Found *found = &call->found;
@@ -99,7 +100,7 @@ static int require_empty(File *folder) {
     return error;
 }
 
-/* The file loses the name that this entry has for it. */
+/* Removes the name that this entry gives its file. */
 static void drop_name(Tree *tree, Entry *entry) {
     File *file = entry->file;
     record(tree, EFFECT_REMOVE, file, 0, 0, NULL);
@@ -110,7 +111,7 @@ static void drop_name(Tree *tree, Entry *entry) {
     if (!file->status.st_nlink && !unsynced_holds(file)) store_drop(file);
 }
 
-/* For the client: as `rm -rf` run by root, but it leaves alone whatever is not in the layer. */
+/* For the client: like `rm -rf` run by root, but it leaves alone whatever is not in the layer. */
 void name_remove_all(Entry *entry) {
     File *file = entry->file;
     if (!file || is_real(entry)) return;
@@ -120,7 +121,7 @@ void name_remove_all(Entry *entry) {
     entry_set(entry, NULL);
 }
 
-/* For a name that is really there: makes the call on the real paths. */
+/* Makes the call on the real paths, for a name in the real tree. */
 static long perform_really(Thread *t, PathCall *call) {
     char path[PATH_MAX];
     if (call->second.entry) {
@@ -159,7 +160,7 @@ static bool holds(const File *folder, const File *inner) {
     return inner;
 }
 
-/* A writable path counts as a file system of its own. */
+/* Whether a file can be renamed or linked to this entry. A writable path counts as a file system of its own. */
 static bool can_take(const Entry *to, bool from_real, dev_t from_device) {
     return is_real(to) == from_real && to->folder->status.st_dev == from_device;
 }
@@ -189,7 +190,8 @@ static int check_rename(Thread *t, const Found *from, const Found *to, int flags
     return error || exchanges || !to->file || !is_folder(to->file) ? error : require_empty(to->file);
 }
 
-/* A rename and a hard link both give a finished file a new name, which other nodes may see late. */
+/* Asks the watch about a rename or a hard link. Both give a finished file a new name, which other nodes may see
+ * late. */
 static bool may_appear(Thread *t, const PathCall *call, HandlerResult *result) {
     const struct stat *status = found_status(&call->found);
     return !(S_ISREG(status->st_mode) || S_ISDIR(status->st_mode)) ||
@@ -231,7 +233,7 @@ HandlerResult path_rename(Thread *t, PathCall *call) {
     return call_return(t, 0);
 }
 
-/* A file that was made with O_TMPFILE gets its first name. The kernel refuses any other that has none. */
+/* Gives a file that was made with O_TMPFILE its name in the store. The kernel refuses any other nameless file. */
 static int store_nameless(const Found *found) {
     char path[PATH_MAX];
     store_path(found->file->id, "", path);
@@ -267,7 +269,7 @@ HandlerResult path_link(Thread *t, PathCall *call) {
     return call_return(t, 0);
 }
 
-/* Removes, renames or links as a tape says. The looks before that step have made the checks. */
+/* Removes, renames or links as a tape says. The tape's earlier lookups have made the checks. */
 int name_repeat(Tree *tree, FileEffect effect, Entry *from, Entry *to) {
     File *file = from->file;
     if (effect == EFFECT_REMOVE) {

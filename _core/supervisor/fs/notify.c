@@ -16,7 +16,7 @@ bool notify_path(const Entry *entry, char path[PATH_MAX]) {
     return (size_t)snprintf(path + length, PATH_MAX - length, "/%s", entry->name) < PATH_MAX - length;
 }
 
-/* An original is about to be copied. Its empty stand-in becomes the copy. */
+/* Call it before an original is copied: its empty stand-in becomes the copy. */
 void notify_claim(const File *file, const char *copy) {
     char path[PATH_MAX];
     if (file_has_name(file) && notify_path(file->entry, path) && link(path, copy)) store_check_error(errno);
@@ -27,7 +27,8 @@ static int make_stand_in(const File *file, const char *path) {
     store_path(file->id, "", stored);
     if (S_ISDIR(file->status.st_mode)) return mkdir(path, 0700);
     if (!S_ISREG(file->status.st_mode) || !file->stored) return mknod(path, S_IFREG | 0600, 0);
-    return link(stored, path) && link(path, stored); /* a new file was made at its stand-in */
+    /* The second link is for a new file that was made at its stand-in. */
+    return link(stored, path) && link(path, stored);
 }
 
 void notify_added(const Entry *entry) {
@@ -41,7 +42,8 @@ void notify_removed(const Entry *entry) {
     if (notify_path(entry, path)) remove(path);
 }
 
-/* Comes before the tree changes. A stand-in comes from the store, or goes there, if only one side is watched. */
+/* Repeats a rename among the stand-ins, before the tree changes. If only one side is watched, a stand-in moves from
+ * or to the store. */
 void notify_moved(const Entry *from, const Entry *to, bool exchanges) {
     char source[PATH_MAX], target[PATH_MAX], aside[PATH_MAX];
     bool leaves = notify_path(from, source), arrives = notify_path(to, target);

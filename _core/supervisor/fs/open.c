@@ -7,7 +7,8 @@
 /* The largest original that is copied just so that a shared lock on it is private. */
 enum { LARGEST_COPY_TO_LOCK = 1 << 20 };
 
-/* A process that has changed its user cannot reach our descriptor, so it gets a copy in the store. */
+/* Opens a view (see views.c) for the thread. A process that has changed its user cannot reach our descriptor, so it
+ * gets a copy in the store. */
 static HandlerResult open_view(Thread *t, PathCall *call, int view) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), view);
@@ -54,7 +55,7 @@ static HandlerResult create_nameless(Thread *t, PathCall *call) {
     return call_return(t, fd);
 }
 
-/* The other end of a real FIFO may be outside the run, so the run gets one of its own. */
+/* Opens a FIFO. The other end of a real one may be outside the run, so the run gets a private copy. */
 static HandlerResult open_fifo(Thread *t, PathCall *call) {
     char path[PATH_MAX];
     if (call->found.file->home == ORIGINAL) store_copy(call->found.file, false);

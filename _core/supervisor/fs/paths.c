@@ -5,19 +5,19 @@
 
 /* How a call names its file. */
 typedef enum {
-    BY_PATH,      /* by the argument `first` */
+    BY_PATH,      /* by a path in the argument `first` */
     AT_FOLDER,    /* by a folder's descriptor in `first`, and a path after it */
-    BY_DESCRIPTOR /* in `first` */
+    BY_DESCRIPTOR /* by a descriptor in `first` */
 } Naming;
 
-/* Arguments are counted from 0. */
+/* The form of a call's arguments, which are counted from 0. */
 typedef struct {
     PathHandler *handler;
     Naming naming;
     int how;   /* for `walk`, unless the flags say otherwise */
     int flags; /* the argument that has the flags, or 0 */
     int first;
-    int second; /* the same as `first`, for the new name of a rename or a link; or 0 */
+    int second; /* like `first`, for the new name of a rename or a link; or 0 */
 } Form;
 
 enum { NEW_NAME = NAME_ONLY | CREATING };
@@ -64,7 +64,7 @@ static const Form forms[] = {
 };
 /* clang-format on */
 
-/* Returns 0 or an error. A call whose path we cannot read is never let through. */
+/* Reads a path from the process. Returns 0 or an error. A call whose path we cannot read is never let through. */
 int path_peek(Thread *t, Address from, char path[PATH_MAX]) {
     if (peek_path(t->process, from, path)) return 0;
     return peek(t->process, from, path, PATH_MAX) ? -ENAMETOOLONG : -EFAULT;
@@ -84,7 +84,7 @@ long path_perform(Thread *t, PathCall *call) {
     return found_backing(&call->found, path) ? path_perform_at(t, call, path) : -ENAMETOOLONG;
 }
 
-/* For a call that changes nothing. Speed: if the kernel would find the same file, it needs no second stop. */
+/* Performs a call that changes nothing. Speed: if the kernel would find the same file, it needs no second stop. */
 HandlerResult path_pass(Thread *t, PathCall *call) {
     if (!call->found.file) return call_return(t, -ENOENT);
     return call->found.diverted ? call_return(t, path_perform(t, call)) : GO;

@@ -30,7 +30,7 @@ Program program_find(Thread *t, int folder, const char *path, int flags) {
     return (Program){is_found && S_ISREG(found.file->status.st_mode) ? found.file->entry->name : "", !error};
 }
 
-/* Returns false if the file is no script. */
+/* Parses the file's #! line. Returns false if the file is not a script. */
 static bool read_line(const Found *found, Line *line) {
     char path[PATH_MAX];
     if (found->file->is_binary || !found_backing(found, path)) return false;
@@ -80,7 +80,8 @@ static Address lay_out_arguments(Thread *t, const Line *lines, int count, const 
     return place;
 }
 
-/* A process is named after the last part of the path that it was started by, so that path is a link. */
+/* Execs the program under that name. A process is named after the last part of its exec path, so that path is a
+ * link. */
 static long start_as(Thread *t, const Found *program, const char *name, Address arguments, Address environment) {
     char backing[PATH_MAX], link[PATH_MAX];
     store_path(0, ".programs", link);

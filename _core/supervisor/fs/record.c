@@ -12,7 +12,7 @@ typedef struct {
     const char *path, *source;
     const char *name; /* within the watched folder, or NULL */
     int64_t offset, size;
-    int64_t further_calls; /* that were added to it */
+    int64_t further_calls; /* how many later calls were merged into it */
 } Event;
 
 typedef struct {
@@ -29,9 +29,9 @@ static bool continues(const Event *event, FileEffect effect, int64_t offset) {
            ((effect == EFFECT_WRITE || effect == EFFECT_APPEND) && event->offset + event->size == offset);
 }
 
-/* Reads and writes that go on from the last, at the same instant, are added to it. */
+/* Records an effect. A read or write that continues an earlier one, at the same instant, is merged into it. */
 void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source) {
-    enum { LOOKS_BACK = 4 }; /* a copy alternates between files */
+    enum { LOOKS_BACK = 4 }; /* events to search for that one, since a copy alternates between files */
     int64_t id = tree ? tree->id : -1;
     if (file->home == KERNEL) return;
     tape_note_effect(tree, effect, file, offset, size, source);
@@ -51,7 +51,8 @@ void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t s
            (Event){virtual_now, id, effect, file, file_path(file), source ? source : "", watched_as, offset, size, 0});
 }
 
-/* Speed: nearly all events are reads of installed software, which are left out unless `whole`. */
+/* Adds the record to a message. Speed: nearly all events are reads of installed software, which are left out unless
+ * `whole`. */
 void record_list(Bytes *message, bool whole, Time since) {
     size_t first = events.count;
     while (first && events.items[first - 1].when >= since) first--;

@@ -8,7 +8,7 @@
 #include <dirent.h>
 #include <sys/mman.h>
 
-static uint64_t copies; /* of files that were open */
+static uint64_t copies; /* how many files were copied while they were open */
 
 void reopen_all_later(void) { copies++; }
 
@@ -18,7 +18,7 @@ static long open_copy(Thread *t, const File *file, int flags) {
     return call_perform_as(t, SYS_openat, (Args){{AT_FDCWD, scratch(t, 0, path, strlen(path) + 1), flags}});
 }
 
-/* The copy of the file that the kernel describes so, if that is an original which has one. */
+/* The file with this real status, if it is an original that has been copied; otherwise NULL. */
 static File *copy_of(const struct stat *actual) {
     File *file = file_with(actual);
     bool is_original =
@@ -58,7 +58,8 @@ static void reopen_descriptors(Thread *t) {
     free(stale.items);
 }
 
-/* These are all read-only, since an original is never opened for writing. */
+/* Maps the copies in place of the originals. These mappings are all read-only, since an original is never opened for
+ * writing. */
 static void remap_shared_mappings(Thread *t) {
     Bytes maps = read_file("/proc/%d/maps", t->tid);
     for (char *rest = maps.data, *line, mode[5]; (line = strsep(&rest, "\n"));) {
@@ -77,7 +78,7 @@ static void remap_shared_mappings(Thread *t) {
     free(maps.data);
 }
 
-/* Comes before each call. */
+/* Moves the process to any new copies. It runs before each call. */
 void reopen_copied_files(Thread *t) {
     if (t->process->copies_seen == copies) return;
     t->process->copies_seen = copies;

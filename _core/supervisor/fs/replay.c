@@ -1,4 +1,4 @@
-/* Takes the steps of a tape in another run: answers its looks, and repeats its effects in its tree's name. */
+/* Takes the steps of a tape in another run: answers its lookups, and repeats its effects on behalf of its tree. */
 #include "fs/layer.h"
 
 static uint64_t hash_contents(File *file) {
@@ -27,7 +27,7 @@ static uint64_t hash_dates(const struct stat *status) {
     return mix(mix(changes, from_timespec(status->st_atim)), status->st_nlink);
 }
 
-/* What a look at this name is told. Inode numbers are left out, as they are from the promise that a run repeats. */
+/* Hashes the answer to a lookup of this name. Inode numbers are left out, as they need not repeat between runs. */
 Signature replay_signature(StepKind kind, Entry *entry) {
     File *file = entry ? entry->file : NULL;
     if (!file) return (Signature){entry && entry->changed, 0};
@@ -105,7 +105,7 @@ static int set_mode(const Found *found, mode_t mode) {
     return 0;
 }
 
-/* Returns 0, or an error if the files are not such that the step can be taken. */
+/* Takes one step. Returns 0, or an error if the state of the files does not allow it. */
 int replay_step(Tree *tree, const TapeStep *step) {
     Found found;
     const int64_t *numbers = step->numbers;

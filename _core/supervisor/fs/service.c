@@ -1,7 +1,7 @@
 /* The client's own use of the run's files: for the streams of new trees, the scheduler's files, and outputs. */
 #include "fs/layer.h"
 
-/* A node that is sent to a folder learns of it, and of those above it. */
+/* Reveals a hidden folder, and those above it, to the node of a tree that is sent there. */
 static void show_folders(Tree *tree, File *folder) {
     for (; tree && folder; folder = folder->entry->folder)
         if (hidden_from(tree->node, folder)) hidden_show(tree->node, folder);
@@ -32,7 +32,7 @@ static int open_existing(Tree *tree, const Found *found, int flags) {
     return fd;
 }
 
-/* As open. `tree` is the one that will have the descriptor, or NULL. */
+/* Like open(2). `tree` is the one that will have the descriptor, or NULL. */
 int layer_open(Tree *tree, const char *path, int flags, mode_t mode) {
     Found found;
     Creation creation;
@@ -46,7 +46,7 @@ int layer_open(Tree *tree, const char *path, int flags, mode_t mode) {
     return fd;
 }
 
-/* For a tree to start in. */
+/* Opens a folder for a tree to start in. */
 int layer_open_folder(Tree *tree, const char *path) {
     Found found;
     char backing[PATH_MAX];
@@ -79,7 +79,7 @@ int layer_remove_all(const char *path) {
     return 0;
 }
 
-/* Makes the file if it is missing. `flags` is O_APPEND or O_TRUNC. */
+/* Writes to a file, and makes it if it is missing. `flags` is O_APPEND or O_TRUNC. */
 int layer_write(const char *path, int flags, mode_t mode, const char *data, size_t size) {
     struct stat actual;
     int fd = layer_open(NULL, path, O_WRONLY | O_CREAT | flags, mode), error = MIN(fd, 0);

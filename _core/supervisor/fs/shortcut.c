@@ -10,7 +10,7 @@
  */
 #include "fs/layer.h"
 
-/* The gate's own test. */
+/* The same test that the gate makes. */
 static bool is_harmless(const char *path, int flags) {
     for (const char *folder = GATE_FOLDERS; *folder; folder += strlen(folder) + 1)
         if (starts_with(path, folder)) return !(flags & CHANGING_FLAGS) && !strstr(path, "..");
@@ -19,7 +19,7 @@ static bool is_harmless(const char *path, int flags) {
 
 enum { MOST_TRIES = 32 };
 
-/* The process's memory says which places are taken, since it may be shared with another's. */
+/* A free slot for a gate, or 0. It is read from the process's memory, which another process may share. */
 static Address free_place(Process *p) {
     char gates[GATES_SIZE];
     if (!peek(p, p->page + GATES_AT, gates, sizeof gates)) return 0;
@@ -43,10 +43,10 @@ static Address build_gate(Thread *t, const KnownStatus *known) {
 
 static bool is_closed;
 
-/* At an open that has stopped. */
+/* Called at an open that has stopped. It may build a gate there. */
 void shortcut_note_open(Thread *t, const char *path, int flags) {
     if (!has_gates || is_closed || t->call.number != SYS_openat || !is_harmless(path, flags)) return;
-    /* A gate costs as much as a stop, and the first open is often the loader's only one: of the C library. */
+    /* A gate costs as much as a stop, so skip the first open: it is often the loader's only one, for the C library. */
     int *count = &t->process->system_opens;
     if (*count < MOST_TRIES && ++*count > 1) build_gate(t, NULL);
 }
@@ -69,7 +69,7 @@ void shortcut_note_status(Thread *t, const File *file) {
     p->status_gate = build_gate(t, &known);
 }
 
-/* Has the process's gate answer fstat for this file from now on; or with NULL, for none. */
+/* Makes the process's gate answer fstat for this file from now on; or, with NULL, for none. */
 void shortcut_expect_status(Process *p, const File *file) {
     KnownStatus known = status_of(file);
     if (p->status_gate) poke(p, p->status_gate + gate_known_at(), &known, sizeof known);
@@ -87,8 +87,8 @@ bool shortcut_takes_fault(Thread *t) {
     return registers_write(t->tid, &regs);
 }
 
-/* The layer now differs from the real tree at this path. If a gate could lead there, all gates are closed, by
- * emptying their lists of folders. The libraries' links lead to /etc. */
+/* Notes that the layer now differs from the real tree at this path. If a gate could lead there, all gates are
+ * closed, by emptying their lists of folders. That includes /etc, to which the libraries' links lead. */
 void shortcut_note_change(const char *path) {
     bool matters = starts_with(path, "/etc/");
     for (const char *folder = GATE_FOLDERS; *folder; folder += strlen(folder) + 1)

@@ -11,7 +11,7 @@ typedef struct {
 } Binding;
 static ARRAY(Binding) bindings;
 
-/* A socket's path is short, and the store's may not be. Then the way is through a descriptor of ours. */
+/* Shortens a path in the store to fit a socket's address, if need be by going through a descriptor of ours. */
 static bool shorten(char path[PATH_MAX]) {
     static int store = -1;
     if (strlen(path) <= LONGEST_PATH) return true;
@@ -44,12 +44,12 @@ long socket_file_bind(Thread *t, const char *path) {
     return 0;
 }
 
-/* Returns 0 or an error. Gives the path by which the kernel reaches the socket, and whether the run bound it. */
+/* Finds the path by which the kernel reaches the socket, and whether the run bound it. Returns 0 or an error. */
 int socket_file_find(Thread *t, const char *path, char real[PATH_MAX], bool *is_ours) {
     Found found;
     int error = walk(t, AT_FDCWD, path, FOLLOW, &found);
     if (error || !found.file) return error ? error : -ENOENT;
-    /* A real socket that the run has copied is not the one that anybody listens on. */
+    /* Nobody listens on the run's copy of a real socket. */
     if (!S_ISSOCK(found.file->status.st_mode) || (found.file->home == PRIVATE && found.file->origin))
         return -ECONNREFUSED;
     *is_ours = false;

@@ -109,7 +109,7 @@ HandlerResult on_getcwd(Thread *t) {
                                   : give(t, t->call.args[0], file_path(folder), size, (long)size);
 }
 
-/* A folder that is mounted in two places is known by the path that it was last entered by. */
+/* chdir. A folder that is mounted in two places is known by the path that it was last entered by. */
 HandlerResult path_chdir(Thread *t, PathCall *call) {
     File *folder = call->found.file;
     if (folder && folder->home == ORIGINAL) file_identify(folder, &folder->status);
@@ -130,7 +130,7 @@ static long change(Thread *t, PathCall *call) {
     return 0;
 }
 
-/* Speed: a change to what a file has already needs no copy of it. */
+/* Speed: a change that sets what a file has already needs no copy of the file. */
 static HandlerResult leave_as_it_is(Thread *t, File *file) {
     dates_note_status_changed(file);
     return call_return(t, 0);

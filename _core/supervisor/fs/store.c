@@ -22,14 +22,15 @@ void store_path(int64_t id, const char *suffix, char path[PATH_MAX]) {
     snprintf(path, PATH_MAX, "%s/%ld%s", folder, id, suffix);
 }
 
-/* The real disk is no part of the scenario, so a run must never learn that it is full. */
+/* Ends the run if the error means that the real disk is full. That is not part of the scenario, so the run must not
+ * see it. */
 void store_check_error(int error) {
     if (error == ENOSPC || error == EDQUOT)
         fatal("the run's files have filled the real disk at %s (%s); set TMPDIR to a place with more room", folder,
               strerror(error));
 }
 
-/* For a write that stopped short, or a fault in a mapped file, which give no reason. */
+/* Probes whether the real disk is full, after a short write or a fault in a mapped file, which give no reason. */
 void store_check_room(void) {
     static const char block[1 << 16];
     char path[PATH_MAX];
@@ -41,7 +42,7 @@ void store_check_room(void) {
     unlink(path);
 }
 
-/* Shares the blocks where the file system can, and otherwise copies all but the holes. */
+/* Copies a file's contents. It shares the blocks where the file system can, and otherwise copies all but the holes. */
 static bool copy_contents(int from, int to, off_t size) {
     if (!ioctl(to, FICLONE, from)) return true;
     for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
@@ -53,7 +54,7 @@ static bool copy_contents(int from, int to, off_t size) {
     return errno == ENXIO && !ftruncate(to, size);
 }
 
-/* As far as the store's file system takes them. */
+/* Copies extended attributes, as far as the store's file system takes them. */
 static void copy_attributes(const char *from, const char *to) {
     static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
     ssize_t length = llistxattr(from, names, sizeof names);
@@ -75,7 +76,8 @@ static bool copy_regular(File *file, const char *path, bool with_contents) {
     return copied;
 }
 
-/* A symbolic link in the store leads nowhere, so that no mistake of ours can send a write through it. */
+/* Copies an original to the store. A symbolic link there leads nowhere, so that no mistake of ours can send a write
+ * through it. */
 void store_copy(File *file, bool with_contents) {
     char path[PATH_MAX];
     struct stat copy;
@@ -90,7 +92,8 @@ void store_copy(File *file, bool with_contents) {
         fatal("cannot make a private copy of %s, which the run is about to change: %s", file->origin, strerror(errno));
     }
     copy_attributes(file->origin, path);
-    if (!geteuid() && lchown(path, file->status.st_uid, file->status.st_gid)) errno = 0; /* it keeps our name */
+    /* If the owner cannot be changed, the copy stays ours. */
+    if (!geteuid() && lchown(path, file->status.st_uid, file->status.st_gid)) errno = 0;
     if (!S_ISLNK(mode)) chmod(path, mode & ~S_IFMT);
     file->home = PRIVATE;
     file->stored = true;
@@ -100,7 +103,7 @@ void store_copy(File *file, bool with_contents) {
     if (file->opened && S_ISREG(mode)) reopen_all_later();
 }
 
-/* The file has lost its last name. Open descriptors keep its contents alive. */
+/* Removes a file that has lost its last name from the store. Open descriptors keep its contents alive. */
 void store_drop(File *file) {
     char path[PATH_MAX];
     store_path(file->id, "", path);
@@ -114,7 +117,7 @@ int change_refuse(Thread *t, const char *path) {
     return -EPERM;
 }
 
-/* Terminals, /dev/null and its like, and accelerators: nothing that is written to them lasts. */
+/* Whether writes to the device do not last: terminals, /dev/null and its like, and accelerators. */
 bool device_is_harmless(File *file) {
     unsigned kind = major(file->status.st_rdev), number = minor(file->status.st_rdev);
     if (!S_ISCHR(file->status.st_mode)) return false;
@@ -128,7 +131,7 @@ bool device_is_harmless(File *file) {
     return false;
 }
 
-/* What is in no folder, and the settings of the run's own processes, end with the run. */
+/* Whether the file ends with the run: what is in no folder, and the settings of the run's own processes. */
 static bool belongs_to_the_run(File *file) {
     if (!file->entry)
         return !file->status.st_nlink || !S_ISREG(file->status.st_mode) ||
@@ -138,8 +141,8 @@ static bool belongs_to_the_run(File *file) {
            (starts_with(path, "/proc/") && process_find(atoi(path + strlen("/proc/"))));
 }
 
-/* Comes before any change to a file's contents or attributes, once the thread's right to it is checked.
- * Returns 0 if the change can now be made at `found_backing`, and otherwise an error. */
+/* Call it before any change to a file's contents or attributes, once the thread's right to that is checked. Returns
+ * 0 if the change can now be made at `found_backing`, and otherwise an error. */
 int change_begin(Thread *t, const Found *found, bool with_contents) {
     File *file = found->file;
     mode_t mode = file->status.st_mode;

@@ -1,7 +1,6 @@
-/* A tape holds all that one tree learnt of the run's files and all that it did to them, so that another run
- * can do the same without starting it: see replay.c. A tree that meets the rest of the run in any other way
- * spoils its tape.
- */
+/* Records tapes. A tape holds all that one tree learnt of the run's files (its "looks") and all that it did to them,
+ * so that another run can do the same without starting it: see replay.c. A tree that interacts with the rest of the
+ * run in any other way spoils its tape. */
 #include "fs/layer.h"
 
 enum { MOST_BYTES = 256 << 20, MOST_STEPS = 4 << 20 }; /* of all tapes together */
@@ -12,15 +11,15 @@ typedef struct {
     Time when;
 } Moment;
 
-/* A look that is repeated with the same answer is one step, which has the first and the last moment. */
+/* One step of a tape. A look that is repeated with the same answer is one step, with its first and last moments. */
 typedef struct Step {
     struct Tape *tape;
     StepKind kind;
-    int64_t numbers[3]; /* as `replay_step` takes them; of a look, its signatures and its flags */
+    int64_t numbers[3]; /* as `replay_step` takes them; for a look, its signatures and its flags */
     Moment first, last;
     const Entry *entry;
     const char *path, *source;
-    const char *folder; /* of a look: the path that its entry's folder had */
+    const char *folder; /* for a look: the path that its entry's folder had */
     Bytes data;
     struct Step *next; /* in its bucket, for a look */
 } Step;
@@ -31,8 +30,8 @@ typedef struct Tape {
     int64_t calls;
     bool is_spoilt;
     struct {
-        const File *folder; /* the run's own, once the tree has asked for its status by its absolute path */
-        int64_t times_shown, shown_at, searched_at; /* the last two count calls */
+        const File *folder; /* the run's folder, once the tree has asked for its status by its absolute path */
+        int64_t times_shown, shown_at, searched_at; /* the last two are values of `calls` */
     } imports;
 } Tape;
 
@@ -51,7 +50,7 @@ int64_t tapes_position(void) { return position; }
 /* When a real process last made a call. */
 Time tapes_last_call(void) { return last_call; }
 
-/* Comes before the tree starts. */
+/* Begins a tape. Call it before the tree starts. */
 void tape_begin(int64_t tree) {
     while ((int64_t)tapes.count <= tree) APPEND(tapes, NULL);
     tapes.items[tree] = allocate(sizeof(Tape));
@@ -67,7 +66,7 @@ void tape_spoil(int64_t tree) {
     if (tape_of(tree)) tape_of(tree)->is_spoilt = true;
 }
 
-/* Returns whether the thread's tree is being taped. */
+/* Counts a call, and returns whether the thread's tree is being taped. */
 bool tape_count_call(Thread *t) {
     Tape *tape = tape_of(t->process->tree->id);
     last_call = virtual_now;
@@ -90,8 +89,9 @@ static bool is_as_at_start(const Tape *tape, const Entry *entry) {
     return from_timespec((entry->file ? entry->file : entry->folder)->status.st_ctim) < tape->began;
 }
 
-/* The run's folder is mostly on Python's module path. At each import Python asks for its status, and may then list
- * it and look into what it holds, for modules. The outputs of other jobs that it sees there mean nothing to it. */
+/* Whether the look is part of Python's search for modules. The run's folder is usually on Python's module path. At
+ * each import Python asks for its status, and may then list it and look into what it holds. The outputs of other
+ * jobs that it sees there mean nothing to it. */
 static bool is_search_for_modules(Tape *tape, StepKind kind, const Entry *entry) {
     enum { FEWEST_IMPORTS = 20, CALLS_OF_A_LISTING = 5 };
     if (tape->imports.times_shown < FEWEST_IMPORTS || !entry->file || kind == STEP_CONTENTS) return false;
@@ -127,7 +127,7 @@ static bool is_of_another_tree(Thread *t, const Entry *entry) {
     return p && p->tree != t->process->tree;
 }
 
-/* A path has led through this name, or to it. */
+/* Notes that a path has led through this name, or to it. */
 void tape_note_name(Thread *t, Entry *entry) {
     Tape *tape = t ? tape_of(t->process->tree->id) : NULL;
     if (!tape) return;
@@ -137,7 +137,7 @@ void tape_note_name(Thread *t, Entry *entry) {
     else look(tape, STEP_NAME, entry, 0);
 }
 
-/* The status of an open file is mostly asked for its type, or for a size at which to buffer. */
+/* Notes a stat. That of an open file is incidental: it mostly asks for the type, or for a buffer size. */
 void tape_note_status(Thread *t, File *file, const char *path) {
     Tape *tape = tape_of(t->process->tree->id);
     if (!tape || file->home == KERNEL || !file_has_name(file)) return;
@@ -166,7 +166,8 @@ static bool keep_written(Step *step, File *file, int64_t offset, int64_t size) {
     return is_whole;
 }
 
-/* A rename that replaces a file is recorded as a removal first. It is one step, whose offset says so. */
+/* A rename that replaces a file is recorded as a removal first. This drops that removal, and returns whether there
+ * was one. */
 static bool take_back_removal(Tape *tape, const Entry *entry) {
     const Step *last = tape->steps.count ? tape->steps.items[tape->steps.count - 1] : NULL;
     bool replaces = last && last->kind == STEP_EFFECT && last->numbers[0] == EFFECT_REMOVE && last->entry == entry &&
@@ -175,7 +176,7 @@ static bool take_back_removal(Tape *tape, const Entry *entry) {
     return replaces;
 }
 
-/* Is told of all that `record` is. What has no name is of no concern to other trees, unless it is given one. */
+/* Notes each effect that `record` gets. A file with no name does not concern other trees, until it is given one. */
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source) {
     if (effect != EFFECT_READ) file->contents_hash = 0;
     Tape *tape = tree ? tape_of(tree->id) : NULL;
@@ -194,13 +195,13 @@ void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset,
     if (effect == EFFECT_WRITE || effect == EFFECT_APPEND) tape->is_spoilt |= !keep_written(step, file, offset, size);
 }
 
-/* After the effect that has made a symbolic link. */
+/* Adds the target to the step that has just made a symbolic link. */
 void tape_note_target(Thread *t, const File *link) {
     Tape *tape = tape_of(t->process->tree->id);
     if (tape) tape->steps.items[tape->steps.count - 1]->source = duplicate(link->target);
 }
 
-/* After a call that may have set the file's dates, or its mode. */
+/* Notes a call that may have set the file's dates, or its mode. */
 void tape_note_setting(Thread *t, File *file, StepKind kind) {
     Tape *tape = tape_of(t->process->tree->id);
     if (!tape || !file || file->home == KERNEL || !file_has_name(file)) return;
@@ -211,7 +212,8 @@ void tape_note_setting(Thread *t, File *file, StepKind kind) {
     memcpy(add(tape, kind, file->entry, file_path(file))->numbers, numbers, sizeof numbers);
 }
 
-/* Nearly all looks are at installed software. The client checks once for all tapes that a run leaves that alone. */
+/* Whether the step is a look at installed software, as nearly all are. The client checks once for all tapes that a
+ * run leaves that alone. */
 static bool is_at_software(const Step *step) {
     char name[PATH_MAX];
     const Entry *entry = step->entry;

@@ -43,7 +43,7 @@ const char *temporary_make(const char *parent) {
     uint64_t secret;
     remove_abandoned(parent);
     if (syscall(SYS_getrandom, &secret, sizeof secret, 0) < 0) fatal("cannot get random bytes: %s", strerror(errno));
-    do { /* another run may take it for abandoned, in the moment before we have the lock */
+    do { /* another run may remove it as abandoned, before we have the lock */
         snprintf(folder, sizeof folder, "%s/" TEMPORARY_PREFIX "XXXXXX", parent);
         if (!mkdtemp(folder)) fatal("cannot make a folder in %s: %s; TMPDIR can name another", parent, strerror(errno));
         after_shut_down = remove_own;

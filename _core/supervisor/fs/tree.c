@@ -21,7 +21,7 @@ enum { BUCKETS = 1 << 15 };
 static Entry *entries[BUCKETS];
 static Identity *identities[BUCKETS];
 
-static uint64_t moves = 1; /* of folders, each of which may change the path of any file */
+static uint64_t moves = 1; /* counts moves of folders, each of which may change the path of any file */
 
 static Identity **identity_of(const struct stat *actual) {
     Identity **place = &identities[mix(actual->st_dev, actual->st_ino) % BUCKETS];
@@ -29,14 +29,14 @@ static Identity **identity_of(const struct stat *actual) {
     return place;
 }
 
-/* Inode numbers are used again, so the latest file to have one keeps it. */
+/* Maps this device and inode to the file. Inode numbers are reused, so the latest file to have one keeps it. */
 void file_identify(File *file, const struct stat *actual) {
     Identity **place = identity_of(actual);
     if (!*place) *place = allocate(sizeof **place);
     **place = (Identity){actual->st_dev, actual->st_ino, file, (*place)->next};
 }
 
-/* The file that the kernel describes so, or NULL if no path has led to it yet. */
+/* The file with this device and inode, or NULL if no path has led to it yet. */
 File *file_with(const struct stat *actual) {
     Identity *identity = *identity_of(actual);
     return identity ? identity->file : NULL;
@@ -177,7 +177,7 @@ void entry_set(Entry *entry, File *file) {
     file->changed = true;
 }
 
-/* Takes in a file that has just been made for this entry, in the store or at a writable path. */
+/* Registers a file that has just been made for this entry, in the store or at a writable path. */
 File *file_adopt(Entry *entry, const struct stat *actual, int64_t id) {
     const struct stat *folder = &entry->folder->status;
     File *file = file_add(entry, entry->home == ORIGINAL ? PRIVATE : entry->home, actual, id);
@@ -194,7 +194,7 @@ File *file_adopt(Entry *entry, const struct stat *actual, int64_t id) {
     return file;
 }
 
-/* The result is overwritten by the next call. */
+/* The entry's path as the run sees it. The result is overwritten by the next call. */
 const char *entry_path(const Entry *entry) {
     static Bytes path;
     if (!entry->folder) return "/";
@@ -206,7 +206,7 @@ const char *entry_path(const Entry *entry) {
     return path.data;
 }
 
-/* Its path as the run sees it. The text is never freed, since the record points to it. */
+/* The file's path as the run sees it. The text is never freed, since the record points to it. */
 const char *file_path(File *file) {
     if (file->path_moves == moves) return file->path;
     const char *path = entry_path(file->entry);

@@ -28,7 +28,7 @@ typedef struct Unsynced {
     File *file;
     Node *node;
     ARRAY(Write) writes; /* oldest first */
-    int name_changes;    /* how many of those below involve it */
+    int name_changes;    /* how many of `name_changes` involve it */
     LINK(struct Unsynced) link;
 } Unsynced;
 
@@ -98,7 +98,7 @@ static void secure_names(const Node *node) {
     name_changes.count = kept;
 }
 
-/* Comes before a write. */
+/* Keeps what a write is about to replace. Call it before the write. */
 void unsynced_note_write(Node *node, File *file, int64_t offset, size_t size, int64_t old_size) {
     char path[PATH_MAX];
     if (!keeps_unsynced || !size || file->home != PRIVATE || !file->stored || file->is_console || file->mapped.tv_sec)
@@ -118,11 +118,11 @@ void unsynced_note_write(Node *node, File *file, int64_t offset, size_t size, in
     APPEND(file->unsynced->writes, write);
 }
 
-/* Comes before the entry is given another file, or none. */
+/* Keeps the entry's old file. Call it before the entry is given another file, or none. */
 void unsynced_note_name(Node *node, Entry *entry) {
     if (!keeps_unsynced || entry->home != ORIGINAL) return;
     if (name_changes.count && name_changes.items[0].when <= virtual_now - NAMES_SAFE_AFTER) secure_names(NULL);
-    for (size_t i = name_changes.count; i--;) /* this one may build on another node's */
+    for (size_t i = name_changes.count; i--;) /* this change may build on another node's */
         if (i < name_changes.count && name_changes.items[i].node != node &&
             (name_changes.items[i].entry == entry || name_changes.items[i].entry->file == entry->folder))
             secure_names(name_changes.items[i].node);
@@ -132,7 +132,7 @@ void unsynced_note_name(Node *node, Entry *entry) {
     APPEND(name_changes, (NameChange){virtual_now, counts.calls, node, entry, entry->file});
 }
 
-/* Learns of everything that goes into the record. */
+/* Called for each effect that goes into the record. */
 void unsynced_note_use(Node *node, FileEffect effect, File *file) {
     Unsynced *unsynced = file->unsynced;
     if (!keeps_unsynced) return;
@@ -145,7 +145,8 @@ void unsynced_note_use(Node *node, FileEffect effect, File *file) {
         secure_contents(file, NEVER);
 }
 
-/* We do not see a close. But a file that is opened to be written has most likely been closed since the last time. */
+/* Notes an open for writing. We do not see a close, but such a file has most likely been closed since it was last
+ * written. */
 void unsynced_note_opening(Node *node, File *file) {
     if (node->has_network_files) secure_contents(file, NEVER);
 }
@@ -186,7 +187,8 @@ static void undo_part(int fd, const Write *write, int64_t from, int64_t to) {
     }
 }
 
-/* By chance: nothing has reached the disk; or the writes up to some sector; or each page has by itself; or all have. */
+/* Loses unsynced writes. At random, one of these has reached the disk: nothing; the writes up to some sector; each
+ * page independently; or everything. */
 static void lose_contents(File *file, uint64_t chance) {
     char path[PATH_MAX];
     const Write *writes = file->unsynced->writes.items;
@@ -217,7 +219,7 @@ static void count_name(File *folder, File *file, int change) {
     else if (change > 0) file->status.st_nlink = MAX(file->status.st_nlink, 2);
 }
 
-/* Half of the time, all of them last. */
+/* Undoes the node's latest unsynced changes of names. Half of the time, none is lost. */
 static void lose_names(Node *node, uint64_t chance) {
     secure_names(NULL);
     size_t own = 0;

@@ -1,6 +1,6 @@
 /* Who a thread is, and what it may do with a file. The layer makes the checks that the kernel would.
  *
- * Only under root can a process change its user, as servers do. Until one tries, all have ours.
+ * Only under root can a process change its user, as servers do. Until one tries, all have our user.
  */
 #include "fs/layer.h"
 
@@ -9,7 +9,7 @@ typedef struct {
     ARRAY(gid_t) groups;
 } User;
 
-static uint64_t changes; /* attempts to change a user or a group */
+static uint64_t changes; /* counts attempts to change a user or a group */
 
 /* setuid and its like. */
 HandlerResult on_set_user(Thread *t) {
@@ -18,7 +18,7 @@ HandlerResult on_set_user(Thread *t) {
     return GO;
 }
 
-/* The last number on each of the first two lines is the one that counts for files. */
+/* Reads a process's user and groups. The last numbers on the Uid and Gid lines are those that count for files. */
 static void read_user(User *user, const char *process) {
     Bytes status = read_file("/proc/%s/status", process);
     char *ids = strstr(status.data, "\nUid:"), *groups = strstr(status.data, "\nGroups:");
@@ -61,8 +61,8 @@ static bool mode_allows(const User *user, const struct stat *status, int access)
     return (int)(status->st_mode >> shift & access) == access;
 }
 
-/* Returns 0, or the error that access(2) would give. Of a real file we ask the kernel if we can, since it
- * knows of access control lists and read-only mounts too. */
+/* Returns 0, or the error that access(2) would give. For a real file we ask the kernel if we can, since it knows of
+ * access control lists and read-only mounts too. */
 int user_may(Thread *t, File *file, int access) {
     char path[PATH_MAX];
     if (!access || file->target) return 0;

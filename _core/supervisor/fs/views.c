@@ -20,8 +20,8 @@ void views_set_hosts(const char *text, size_t size) {
 
 static long ticks(Time time) { return time / (SECOND / sysconf(_SC_CLK_TCK)); }
 
-/* Each writes a file's contents. `p` is the process that the file is about, or else the reader's, and
- * `real` is the real contents, which it may cut up. */
+/* A view writes a file's contents. `p` is the process that the file is about, or else the reader's. `real` is the
+ * real contents, which the view may modify. */
 typedef void View(Bytes *out, Process *p, Bytes real);
 #define VIEW(name) static void name(Bytes *out, __attribute__((unused)) Process *p, __attribute__((unused)) Bytes real)
 #define EACH(piece, text, separators) for (char *rest = text, *piece; (piece = strtok_r(rest, separators, &rest));)
@@ -100,7 +100,8 @@ VIEW(show_process_memory) {
     bytes_print(out, "%ld %ld 0 0 0 %ld 0\n", size, rounded_pages(resident), rounded_pages(resident));
 }
 
-/* The fields are numbered as in proc(5). Really, every process but the reader is in a tracing stop. */
+/* /proc/PID/stat, with fields numbered as in proc(5). The state is ours, since really every process but the reader
+ * is in a tracing stop. */
 VIEW(show_process) {
     enum { STATE = 3, FAULTS = 10, USER_TIME = 14, CHILDRENS_TIME = 17, START = 22, RESIDENT = 24, PROCESSOR = 39 };
     char *name_end = strrchr(real.data, ')');
@@ -119,7 +120,7 @@ VIEW(show_process) {
     bytes_print(out, "\n");
 }
 
-/* Some run times look for the vDSO here, and not on their stack. */
+/* Some language runtimes look for the vDSO here, and not on their stack. */
 VIEW(show_auxiliary_vector) {
     Elf64_auxv_t entry;
     for (size_t at = 0; at + sizeof entry <= real.size; at += sizeof entry) {

@@ -13,7 +13,7 @@ bool is_process_link(const Entry *entry) {
     return starts_with(folder, "/proc/") && isdigit((unsigned char)folder[strlen("/proc/")]);
 }
 
-/* As `file_behind`, once the kernel has filled in `actual`. */
+/* Like `file_behind`, once the kernel has filled in `actual`. */
 static File *file_described(const char *link, const struct stat *actual) {
     char path[PATH_MAX];
     Found found;
@@ -82,7 +82,8 @@ static int follow(Thread *t, int how, Found *found) {
     return error;
 }
 
-/* As on NFS, an attempt to create a name goes to the server, which knows of hidden files. */
+/* Whether the thread's node sees the file. As on NFS, an attempt to create a name goes to the server, which knows of
+ * hidden files. */
 static bool is_visible(Thread *t, File *file, int how) {
     if (!t || !hidden_from(t->process->tree->node, file)) return true;
     if (how & CREATING && S_ISDIR(file->status.st_mode)) hidden_show(t->process->tree->node, file);
@@ -95,7 +96,8 @@ static int step(Thread *t, const char *name, bool is_last, int how, Found *found
     if (!folder) return -ENOENT;
     if (!S_ISDIR(folder->status.st_mode)) return -ENOTDIR;
     if (!folder->entry) return -ENOENT;
-    /* The kernel makes this check when we look a name up, if it has our user and the folder's true mode. */
+    /* Otherwise the kernel makes this check when we look the name up, since it has our user and the folder's true
+     * mode. */
     bool must_check = folder->home == PRIVATE || (folder->home != KERNEL && !user_is_ours(t));
     if (must_check && user_may(t, folder, X_OK)) return -EACCES;
     *found->link = 0;
@@ -107,7 +109,8 @@ static int step(Thread *t, const char *name, bool is_last, int how, Found *found
     }
     if (found->dots) return 0;
     if (file_is_real(folder) && !file_has_name(folder)) return -ENOENT;
-    /* In the run's private folders, this name stands for that of the node, so that one path leads each to its own. */
+    /* In the run's private folders, ".this-node" stands for the node's name, so that one path leads each node to its
+     * own folder. */
     if (t && folder->home == PRIVATE && !strcmp(name, ".this-node")) name = t->process->tree->node->name;
     Entry *entry = found->entry = entry_named(folder, name);
     int error = entry_look_up(entry, is_last);
@@ -140,8 +143,8 @@ static int walk_from(Thread *t, File *folder, const char *path, int how, Found *
     return 0;
 }
 
-/* Returns 0 if all but the last name exist, and otherwise an error. `folder` is a descriptor or AT_FDCWD, and
- * an empty path means that descriptor itself. `t` is NULL for the client, whose paths are absolute. */
+/* Resolves a path. Returns 0 if all but the last name exist, and otherwise an error. `folder` is a descriptor or
+ * AT_FDCWD, and an empty path means that descriptor itself. `t` is NULL for the client, whose paths are absolute. */
 int walk(Thread *t, int folder, const char *path, int how, Found *found) {
     *found = (Found){0};
     if (*path != '/') {
@@ -156,13 +159,13 @@ int walk(Thread *t, int folder, const char *path, int how, Found *found) {
     return needs_folder && !S_ISDIR(found->file->status.st_mode) ? -ENOTDIR : error;
 }
 
-/* For the client: the file must exist, and links are followed. */
+/* Resolves a path for the client: the file must exist, and links are followed. */
 int walk_to_file(const char *path, Found *found) {
     int error = walk(NULL, AT_FDCWD, path, FOLLOW, found);
     return error ? error : found->file ? 0 : -ENOENT;
 }
 
-/* An open file may have lost its name, and can then be reached only through /proc. */
+/* Whether the file must be reached through /proc, as an open file may have lost its name. */
 static bool needs_link(const Found *found) {
     return *found->link && (file_is_real(found->file) || (found->file->home == PRIVATE && !found->file->stored));
 }
@@ -175,7 +178,7 @@ bool found_backing(const Found *found, char path[PATH_MAX]) {
 
 const struct stat *found_status(const Found *found) {
     struct stat actual;
-    bool is_fresh = file_is_real(found->file) && found->entry; /* from its look-up */
+    bool is_fresh = file_is_real(found->file) && found->entry; /* the look-up has just read its status */
     if (is_fresh) return &found->file->status;
     return file_status(found->file, needs_link(found) && !stat(found->link, &actual) ? &actual : NULL);
 }

@@ -1,4 +1,4 @@
-/* The client's watch on a folder: asks it about operations on the files there, so that it can inject faults.
+/* The client's watch on a folder: asks the client about operations on the files there, so that it can inject faults.
  *
  * A file is watched if it is in that folder, or was reached through a link there. Installed software is not: a
  * virtual or conda environment is left out, though it may lie in the folder.
@@ -55,7 +55,7 @@ bool watch_name(const Entry *entry, char name[PATH_MAX]) {
            PATH_MAX - length;
 }
 
-/* A walk has followed this link. One that leads up, as to the root, would put too much under the watch. */
+/* Extends the watch to the target of a link that a walk has followed, unless it leads up, as to the root. */
 void watch_note_link(const Entry *link, File *target) {
     char name[PATH_MAX], own[PATH_MAX];
     if (!watched_folder || target->home == KERNEL || !watch_name(link, name) || watch_name(target->entry, own)) return;

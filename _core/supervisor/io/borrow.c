@@ -31,15 +31,17 @@ static int reopen(Thread *t, int fd, int flags) {
     return open(path, flags | O_CLOEXEC);
 }
 
-/* Returns a descriptor of ours that shares the process's offset and flags, or -1 if it has no such one. */
+/* Returns a descriptor of ours that shares the process's offset and flags, or -1 if the process has no such
+ * descriptor. */
 int borrow_duplicate(Thread *t, int fd) {
     if (t->state == DEAD) return -1;
     if (borrowing_is_fast()) return take_with_pidfd(t->process, fd);
-    int exists = reopen(t, fd, O_PATH); /* or the sender's own socket might get that number */
+    int exists = reopen(t, fd, O_PATH); /* else the sender's own socket might get that number */
     return exists < 0 || close(exists) ? -1 : mailbox_fetch(t, fd);
 }
 
-/* Whether a new opening is ready exactly when the process's is. A named FIFO's would miss an earlier hang-up. */
+/* Whether a new opening of the file is ready exactly when the process's is. That of a named FIFO would miss an
+ * earlier hang-up. */
 static bool opens_alike(const struct stat *file) {
     static struct stat any_pipe;
     int ends[2];
@@ -47,7 +49,7 @@ static bool opens_alike(const struct stat *file) {
     return file->st_dev == any_pipe.st_dev || (S_ISCHR(file->st_mode) && major(file->st_rdev) == MEMORY_DEVICES);
 }
 
-/* Returns false if the process has no such descriptor. */
+/* Borrows a descriptor. Returns false if the process has no such descriptor. */
 bool borrow(Thread *t, int fd, Borrowed *borrowed) {
     if (t->state == DEAD) return false;
     borrowed->owner = borrowing_is_fast() ? 0 : t->tid;
@@ -88,7 +90,7 @@ static Status status_of(const Borrowed *file) {
     return status;
 }
 
-/* As F_GETFL gives them. */
+/* The descriptor's flags, as F_GETFL gives them. */
 int descriptor_flags(const Borrowed *file) {
     return file->owner ? (int)status_of(file).flags & ~O_CLOEXEC : fcntl(file->fd, F_GETFL);
 }

@@ -83,7 +83,7 @@ short descriptor_poll(const Borrowed *file, short events) {
 
 bool descriptor_blocks(const Borrowed *file) { return !(descriptor_flags(file) & O_NONBLOCK); }
 
-/* Returns -1 for what is not a socket. */
+/* An integer socket option, or -1 if the descriptor is not a socket. */
 int socket_option(const Borrowed *socket, int option) {
     int value = -1;
     getsockopt(socket->fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
@@ -108,8 +108,8 @@ static void unwatch(Thread *t) {
     memset(&t->watched, 0, sizeof t->watched);
 }
 
-/* Has the thread woken when the descriptor is ready, and adds that to the wait which it is about to
- * park with. The descriptor is closed when the thread wakes. */
+/* Arranges for the thread to wake when the descriptor is ready, and adds that to the wait which it is about to park
+ * with. The descriptor is closed when the thread wakes. */
 void descriptor_watch(Thread *t, const Borrowed *file, short events, Wait *wait) {
     const char *what = describe(file, events);
     wait->what = !wait->what || wait->what == what ? what : "one of several pipes, sockets or events";

@@ -71,7 +71,8 @@ static long create(Thread *t, uint64_t flags, Emulated model) {
     return fd;
 }
 
-/* A child may have inherited it, so a daemon's timers pass to one. */
+/* Drops those of a process that has ended. A child may have inherited them, as when a daemon forks, so they pass to
+ * its first child. */
 static void forget(Process *p) {
     for (Emulated *emulated = all_emulated.first, *next; emulated; emulated = next) {
         next = emulated->link.next;
@@ -85,7 +86,8 @@ static void forget(Process *p) {
 
 static void expire(void *timer) { set_readable(timer, true); }
 
-/* Speed: a timer has no deadline while it is unread. Later expiries are counted at the reading. */
+/* Sets the timer's next expiry. Speed: it has no deadline while it is unread; later expiries are counted at the
+ * read. */
 static void arm(Emulated *timer, Time next) {
     timer->next = next;
     set_readable(timer, next <= virtual_now);
@@ -181,7 +183,8 @@ static long read_signals(Thread *t, Emulated *emulated) {
     return done ? (long)done : -EAGAIN;
 }
 
-/* Handles a read if it is of one of ours, and then takes over the borrowed descriptor. */
+/* Handles the read if the descriptor is one of our timerfds or signalfds, and then takes over the borrowed
+ * descriptor. */
 bool eventfds_read(Thread *t, const Borrowed *file, HandlerResult *handled) {
     Emulated *emulated = find(file);
     if (!emulated) return false;

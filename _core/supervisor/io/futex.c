@@ -6,8 +6,8 @@
 
 #include <linux/futex.h>
 
-/* Waiters in the order of their coming. A private futex belongs to one process, and is found by its
- * address. A shared one may have another address in each process, so all of those are in one queue. */
+/* Waiters in order of arrival. A private futex belongs to one process, and is found by its address. A shared one may
+ * have another address in each process, so all of those are in one queue. */
 typedef LIST(Thread) Queue;
 static Queue private_queues[256], shared_queue;
 

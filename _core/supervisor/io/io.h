@@ -39,7 +39,7 @@ void descriptors_unsettle(void);
 bool descriptors_collect(Time real_wait);
 bool descriptors_settle(void);
 
-/* transfer.c. Those that take a borrowed descriptor close it. */
+/* transfer.c. The functions that take a borrowed descriptor close it. */
 int transfer_flags(Thread *t);
 size_t transfer_size(Thread *t);
 const struct iovec *transfer_buffers(Thread *t, size_t *count);

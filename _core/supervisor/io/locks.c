@@ -23,8 +23,8 @@ static bool holds_lock(Process *p, const struct stat *file, int but) {
     return holds;
 }
 
-/* A lock that no process of the run holds, such as that of a shared cache, is released in real time.
- * To wait for it on virtual time would look like a hang. */
+/* Whether the lock is held outside the run, like that of a shared cache. It is released in real time, so waiting for
+ * it on virtual time would look like a hang. */
 static bool is_locked_outside(Thread *t) {
     int fd = (int)t->call.args[0];
     Borrowed file;

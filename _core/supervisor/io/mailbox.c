@@ -17,7 +17,7 @@ static void open_mailbox(void) {
         fatal("cannot make a socket: %s", strerror(errno));
 }
 
-/* Has the thread send the descriptor to the mailbox. Returns 0 or an error. */
+/* Makes the thread send the descriptor to the mailbox. Returns 0 or an error. */
 static long make_thread_send(Thread *t, int fd) {
     typedef struct {
         struct msghdr header;
@@ -38,7 +38,7 @@ static long make_thread_send(Thread *t, int fd) {
     return call_detour(t, t->process->page + SENDER_AT, SYS_socket, args);
 }
 
-/* Sending takes one more descriptor, so a process that has used all of its own is allowed more meanwhile. */
+/* Sending takes one more descriptor, so this raises the limit meanwhile for a process that has used all of its own. */
 static long make_thread_send_beyond_limit(Thread *t, int fd) {
     struct rlimit limit;
     pid_t pid = t->process->pid;
@@ -49,7 +49,8 @@ static long make_thread_send_beyond_limit(Thread *t, int fd) {
     return error;
 }
 
-/* Empties the mailbox, and returns the descriptor that came from this process. Anyone can send to it. */
+/* Reads the mailbox up to the descriptor that came from this process, and returns it. Others are dropped, since
+ * anyone can send to it. */
 static int receive_from(pid_t pid) {
     for (;;) {
         _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred)) + CMSG_LEN(sizeof(int))];
@@ -64,7 +65,7 @@ static int receive_from(pid_t pid) {
     }
 }
 
-/* The process must have this descriptor. Returns our duplicate, or -1 if the thread has died. */
+/* Returns our duplicate of a descriptor that the process has, or -1 if the thread has died. */
 int mailbox_fetch(Thread *t, int fd) {
     if (mailbox < 0) open_mailbox();
     long error = make_thread_send(t, fd);

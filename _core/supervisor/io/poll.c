@@ -56,7 +56,7 @@ static HandlerResult tell_remaining(Thread *t, int timeout_arg, Unit unit, Handl
     return handled;
 }
 
-/* The kernel would count real time off the timeout, so it is given none. */
+/* Runs a call whose descriptors are ready. The kernel would count real time off the timeout, so it is given none. */
 static HandlerResult run_ready(Thread *t, int timeout_arg, Unit unit) {
     drop_polled();
     Args args = call_args(t);
@@ -65,7 +65,7 @@ static HandlerResult run_ready(Thread *t, int timeout_arg, Unit unit) {
     return tell_remaining(t, timeout_arg, unit, call_return(t, call_perform_as(t, t->call.number, args)));
 }
 
-/* With a mask of its own, a call takes a pending signal even if it has no time to wait. */
+/* Whether the call times out now. With a mask of its own, it takes a pending signal even if it has no time to wait. */
 static bool times_out(Thread *t, Address mask) {
     t->wait = (Wait){.mask = mask};
     if ((mask && signal_ends_wait(t)) || !call_expired(t)) return false;

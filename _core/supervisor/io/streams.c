@@ -34,8 +34,8 @@ HandlerResult stream_read(Thread *t, const Borrowed *file) {
     return transfer_pass(file);
 }
 
-/* A terminal refuses to write while an interrupt is pending, so it cannot be tried. It is written to
- * without blocking, by setting O_NONBLOCK on it for the length of the call. */
+/* A terminal refuses to write while an interrupt is pending, so `call_try` would not work. It is written to without
+ * blocking, by setting O_NONBLOCK on it for the length of the call. */
 static HandlerResult write_to_terminal(Thread *t, const Borrowed *file) {
     descriptors_unsettle();
     int mode = fcntl(file->fd, F_GETFL);

@@ -24,7 +24,8 @@ int transfer_flags(Thread *t) {
     return fourth ? (int)t->call.args[3] : 0;
 }
 
-/* Loads an array of the program's buffers. There are none if it is bad. They last until the next use of this file. */
+/* Loads an array of the program's buffers, or none if it is invalid. They are valid until the next call of a
+ * function here. */
 const struct iovec *transfer_vector(Thread *t, Address vector, size_t length, size_t *count) {
     bool is_good = length <= IOV_MAX && peek(t->process, vector, buffers.items, length * sizeof(struct iovec));
     *count = buffers.count = is_good ? length : 0;
@@ -49,7 +50,7 @@ size_t transfer_size(Thread *t) {
     return size;
 }
 
-/* The call's buffers in the program's memory. They last until the next use of this file. */
+/* The call's buffers in the program's memory. They are valid until the next call of a function here. */
 const struct iovec *transfer_buffers(Thread *t, size_t *count) {
     transfer_size(t);
     *count = buffers.count;
@@ -108,8 +109,8 @@ HandlerResult transfer_wait(Thread *t, const Borrowed *file, short events, const
     return park(t, wait);
 }
 
-/* After a try that would block. A descriptor may look ready all the same: a datagram socket does,
- * whatever the state of its receiver. */
+/* Parks after a try that would block. The descriptor may look ready all the same: a datagram socket does, whatever
+ * the state of its receiver. */
 static HandlerResult wait_after_try(Thread *t, const Borrowed *file, short events) {
     if (!descriptor_poll(file, events)) return transfer_wait(t, file, events, NULL);
     close(file->fd);

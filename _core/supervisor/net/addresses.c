@@ -24,7 +24,8 @@ bool host_is_any(Host host) { return hosts_equal(host, in6addr_any) || hosts_equ
 /* The node that has this address, or NULL. */
 Node *host_node(Host host) { return host_is_ipv4(host) ? node_at(ntohl(host.s6_addr32[3])) : NULL; }
 
-/* Whether the address means "this node" on every node. Those of the real machine do, since programs can list them. */
+/* Whether the address means "this node" on every node. The real machine's addresses do, since programs can list
+ * them. */
 bool host_is_local(Host host) {
     for (size_t i = 0; i < machine_hosts.count; i++)
         if (hosts_equal(host, machine_hosts.items[i])) return true;
@@ -38,7 +39,8 @@ static Host host_of(const void *address) {
                                        : ((const struct sockaddr_in6 *)address)->sin6_addr;
 }
 
-/* Each entry is "*", a socket's path, or a numeric host with or without a port, as `endpoint_format` writes. */
+/* Sets the allowed addresses. Each is "*", a socket's path, or a numeric host with or without a port, as
+ * `endpoint_format` writes. */
 void addresses_configure(char **given) {
     for (; *given; given++) APPEND(allowed, duplicate(*given));
     struct ifaddrs *interfaces;
@@ -68,7 +70,7 @@ bool endpoint_is_internet(const Endpoint *endpoint) {
            (endpoint->as.ss_family == AF_INET6 && endpoint->size >= offsetof(struct sockaddr_in6, sin6_scope_id));
 }
 
-/* The port is at the same offset in both families. */
+/* The endpoint's host and port. The port is at the same offset in both families. */
 Place endpoint_place(const Endpoint *endpoint) {
     return (Place){host_of(&endpoint->as), ntohs(((const struct sockaddr_in *)&endpoint->as)->sin_port)};
 }
@@ -101,7 +103,7 @@ bool addresses_allow_all(void) {
     return false;
 }
 
-/* `text` is from `endpoint_format`. */
+/* Whether an address, as `endpoint_format` writes it, may be reached. */
 bool address_is_allowed(const char *text, bool has_port) {
     for (size_t i = 0; i < allowed.count; i++) {
         const char *entry = allowed.items[i];

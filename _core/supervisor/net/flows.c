@@ -25,7 +25,7 @@ static LIST(Flow) by_id[4096];
 #define BUCKET(id) by_id[(id) % COUNT(by_id)]
 
 static bool asks_client, keeps_records;
-static ARRAY(Delivery) due;  /* a handler sends, and they arrive when it has done */
+static ARRAY(Delivery) due;  /* sent by a handler, to arrive when it has finished */
 static ARRAY(Delivery) held; /* of flows that await the client; `to` is the sender's side here */
 static ARRAY(Record) records;
 
@@ -48,7 +48,7 @@ Flow *flow_open(int type, Node *from, Node *to, Place source, Place target, void
     return flow;
 }
 
-/* If the client wants to have its say, the flow's packets wait until it has. */
+/* Tells the client of a new flow, if it asked for that. The flow's packets then wait until it answers. */
 void flow_announce(Flow *flow) {
     if ((flow->awaits_client = asks_client)) put_flow(event_add(EVENT_FLOW), flow);
 }
@@ -101,7 +101,7 @@ static void deliver(Delivery delivery) {
     if (flow->ends) tcp_collect(flow);
 }
 
-/* Lets all that has been sent without a delay arrive, and the answers to it. */
+/* Delivers all that has been sent without a delay, and the answers to it. */
 void flows_deliver(void) {
     for (size_t i = 0; i < due.count; i++) deliver(due.items[i]);
     due.count = 0;
@@ -120,7 +120,7 @@ void flow_deliver_later(Flow *flow, int to, Packet packet, Time when) {
     deadline_set(&delivery->deadline, when, deliver_delayed, delivery);
 }
 
-/* `new_bytes` are those that it carries for the first time. */
+/* Sends a packet. `new_bytes` are those that it carries for the first time. */
 void flow_send(Flow *flow, int side, Packet packet, size_t new_bytes) {
     Direction *direction = &flow->directions[side];
     if (flow->awaits_client) {
@@ -155,7 +155,7 @@ static void start(Flow *flow) {
     held.count = kept;
 }
 
-/* As from a firewall: both ends are reset at once, and a new connection is refused when it asks. */
+/* Refuses the flow, as a firewall would: both ends are reset at once, and a new connection is refused. */
 static void refuse(Flow *flow, Time until) {
     flow->refused_until = MAX(flow->refused_until, until);
     if (!flow->ends || flow->ends[1].state == UNBORN) return;
@@ -169,7 +169,7 @@ static void update_timers(Flow *flow) {
     for (int side = 0; flow->ends && side < 2; side++) tcp_timer_update(&flow->ends[side]);
 }
 
-/* `directions` has a bit for each side whose packets are meant. */
+/* Applies the client's change to a flow. `directions` has a bit for each side whose packets are meant. */
 void flow_change(int64_t id, FlowChange change, int directions, Time until, Time delay) {
     sockets_notice_closes();
     Flow *flow = flow_find(id);
@@ -199,7 +199,7 @@ void flows_heal(void) {
     }
 }
 
-/* Those that can still carry something, oldest first. */
+/* Lists the flows that can still carry something, oldest first. */
 void flows_list(Bytes *message) {
     Flow *flow;
     sockets_notice_closes();

@@ -8,7 +8,7 @@
 /* setup.c */
 typedef struct {
     char **allowed;  /* the outside addresses that may be reached */
-    bool asks;       /* each new flow waits until the client has had its say */
+    bool asks;       /* each new flow waits for the client's answer */
     bool records;    /* keeps the record of traffic */
 } NetworkSettings;
 void network_configure(const NetworkSettings *settings);

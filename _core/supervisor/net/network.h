@@ -64,7 +64,7 @@ struct Socket {
     int family, type;
     Place local, remote;
     Place asked;       /* what the program bound it to, if anything. Connecting fills in the rest of `local` */
-    Port *port;        /* that it is bound to */
+    Port *port;        /* the port that it is bound to */
     bool is_connecting, is_connected; /* as far as connect or accept has told the program */
     bool stops_reading, stops_writing;
     int error;         /* for the next call, or for SO_ERROR */
@@ -72,8 +72,8 @@ struct Socket {
     Option *options;   /* all that the program has set */
 
     End *end;           /* of its TCP connection */
-    bool is_over;       /* it had one, or tried to */
-    bool saw_fin;       /* and the peer had finished sending */
+    bool is_over;       /* it has had a connection, or tried to */
+    bool saw_fin;       /* the peer had finished sending on that connection */
 
     bool listens;
     LIST(Socket) arrivals; /* the connections that wait for accept, linked by `arrival` */
@@ -116,7 +116,7 @@ struct Flow {
     Direction directions[2];
     Time refused_until;
     bool awaits_client;
-    int packets;          /* that are on their way */
+    int packets;          /* how many are on their way */
     End *ends;            /* for TCP, one for each side */
     void (*arrive)(Flow *flow, int side, Packet packet);
     LINK(Flow) link, bucket;
@@ -133,7 +133,7 @@ struct End {
     Socket *socket;
     Port *port;
     Tuning tuning;
-    bool holds_port_loosely; /* its place in `Port.connections` */
+    bool holds_port_loosely; /* its index into `Port.connections` */
     bool is_orphan;          /* the program has closed its socket */
     bool closed_first, closed_cleanly;
 
@@ -207,6 +207,7 @@ void readiness_show(Socket *socket, Readiness state, const Borrowed *near);
 void readiness_announce(Socket *socket);
 
 /* ports.c */
+enum { FIRST_PORT = 32768, LAST_PORT = 60999 }; /* the ephemeral ports, as in Linux */
 typedef LIST(Socket) Sockets;
 extern Sockets all_sockets; /* linked by `link` */
 Socket *socket_add(Node *node, int family, int type);

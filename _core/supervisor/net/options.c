@@ -8,8 +8,7 @@ enum { OPTION_ZEROCOPY = 60, OPTION_UDP_SEGMENT = 103, OPTION_UDP_GRO = 104 }; /
 const Tuning default_tuning = {
     .keepalive_idle_s = 7200, .keepalive_interval_s = 75, .keepalive_probes = 9, .syn_retries = 6};
 
-#define TUNES(level, name, field) \
-    { level, name, offsetof(Tuning, field), sizeof default_tuning.field }
+#define TUNES(level, name, field) {level, name, offsetof(Tuning, field), sizeof default_tuning.field}
 static const struct {
     int level, name;
     size_t offset, size;
@@ -53,14 +52,15 @@ void options_inherit(Socket *socket, const Socket *listener) {
         remember(socket, one->level, one->name, one->value, one->size);
 }
 
-/* Sets them on a real socket. The descriptor of a simulated one needs only the timeouts, for `transfer_wait`. */
+/* Sets the socket's options on a real socket. The descriptor of a simulated one needs only the timeouts, for
+ * `transfer_wait`. */
 void options_apply(const Socket *socket, const Borrowed *file, bool is_real) {
     for (const Option *one = socket->options; one; one = one->next)
         if (is_real || is_timeout(one->level, one->name))
             setsockopt(file->fd, one->level, one->name, one->value, one->size);
 }
 
-/* Options that promise what the simulated network lacks. Programs then do without. */
+/* The error for an option that promises what the simulated network lacks, or 0. Programs then do without the option. */
 static int refusal(int level, int name) {
     if (level == IPPROTO_IP && name >= IP_ADD_MEMBERSHIP && name <= MCAST_MSFILTER) return -ENODEV;
     if (level == IPPROTO_IPV6 &&
@@ -105,7 +105,7 @@ HandlerResult on_setsockopt(Thread *t) {
     return socket ? socket_finish(t, socket, &near, set_option(t, socket, &near)) : transfer_pass(&near);
 }
 
-/* Returns the size of the value, or an error. */
+/* Reads an option. Returns the size of the value, or an error. */
 static int read_option(Socket *socket, const Borrowed *near, int level, int name, char value[LARGEST_VALUE],
                        socklen_t size) {
     const Option *set = *find(socket, level, name);

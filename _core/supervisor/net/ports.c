@@ -1,8 +1,6 @@
 /* Each node's sockets and ports: who may bind what, and whom a packet reaches. */
 #include "net/network.h"
 
-enum { FIRST_PORT = 32768, LAST_PORT = 60999 }; /* for a program that names none, as in Linux */
-
 Sockets all_sockets;
 static Port *ports[65536]; /* by number: a list of the nodes and types that have used it */
 
@@ -60,7 +58,7 @@ static bool is_contested(const Socket *socket, const Port *port) {
     return false;
 }
 
-/* Sockets may share a port until one of them listens. */
+/* Whether another socket listens on the port and will not share it. Sockets may share a port until one listens. */
 bool port_is_contested(const Socket *socket) {
     const Socket *other;
     LIST_EACH(other, socket->port->sockets, at_port)
@@ -68,7 +66,8 @@ bool port_is_contested(const Socket *socket) {
     return false;
 }
 
-/* The numbers go round for the whole run, so that those of nodes which share a loopback do not meet. */
+/* The next free ephemeral port, or 0. One counter serves the whole run, so that nodes which share a loopback do not
+ * collide. */
 static int free_number(const Socket *socket) {
     static int next = FIRST_PORT;
     for (int tries = FIRST_PORT; tries <= LAST_PORT; tries++) {
@@ -80,7 +79,7 @@ static int free_number(const Socket *socket) {
     return 0;
 }
 
-/* Returns 0 or an error. Port 0 stands for any that is free. */
+/* Binds the socket. Returns 0 or an error. Port 0 stands for any that is free. */
 int port_bind(Socket *socket, Place asked) {
     if (!host_is_local(asked.host) && host_node(asked.host) != socket->node) return -EADDRNOTAVAIL;
     int number = asked.port ? asked.port : free_number(socket);
@@ -104,7 +103,7 @@ void port_unbind(Socket *socket) {
     socket->port = NULL;
 }
 
-/* After a reboot no port is in TIME_WAIT. */
+/* Clears a node's ports, since none is in TIME_WAIT after a reboot. */
 void ports_clear(Node *node) {
     for (size_t number = 0; number < COUNT(ports); number++)
         for (Port *port = ports[number]; port; port = port->next)
@@ -115,7 +114,7 @@ void ports_clear(Node *node) {
  * login node and the scheduler's nodes, a local address stands for any of them if nothing on its own node has it. */
 bool nodes_share_loopback(const Node *a, const Node *b) { return !a->is_service && !b->is_service; }
 
-/* How well a socket suits a packet. The best gets it, and 0 is not at all. */
+/* How well a socket suits a packet. The socket with the highest score gets it, and 0 is no match. */
 static int suitability(const Socket *socket, Place from, Place to, bool is_lenient) {
     Host own = socket->local.host;
     if (socket->type == SOCK_STREAM && !socket->listens) return 0;

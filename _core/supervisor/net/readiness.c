@@ -27,7 +27,7 @@ static char bytes[2 * PLUG];
 
 void readiness_start(void (*on_close)(Socket *socket)) { when_closed = on_close; }
 
-/* The listener through which pairs are made. It is unlinked, and reached only by our descriptor in /proc, so
+/* Opens the listener through which pairs are made. It is unlinked, and reached only by our descriptor in /proc, so
  * nothing else can connect to it. */
 static void open_hub(void) {
     int folder = open(store_folder(), O_PATH | O_CLOEXEC);
@@ -46,7 +46,7 @@ static bool put(int fd, size_t size) { return send(fd, bytes, size, MSG_DONTWAIT
 
 static ssize_t take(int fd, size_t size) { return recv(fd, bytes, size, MSG_DONTWAIT); }
 
-/* `near` is a new Unix stream socket of the program's. */
+/* Connects `near`, a new Unix stream socket of the program's, to a far end of ours. */
 void readiness_attach(Socket *socket, const Borrowed *near) {
     if (hub < 0) open_hub();
     if (connect(near->fd, (struct sockaddr *)&hub_name, sizeof hub_name) ||
@@ -61,7 +61,8 @@ void readiness_attach(Socket *socket, const Borrowed *near) {
     LIST_PREPEND(BUCKET(socket->inode), socket, bucket);
 }
 
-/* A child that we have just forked may still hold the descriptor, so closing it would not remove it from epoll. */
+/* Closes the far end. A child that we have just forked may still hold it, so closing alone would not remove it from
+ * epoll. */
 static void close_far(Socket *socket) {
     if (socket->far < 0) return;
     epoll_ctl(closes, EPOLL_CTL_DEL, socket->far, NULL);
@@ -76,7 +77,7 @@ void readiness_forget(Socket *socket) {
     socket->inode = 0;
 }
 
-/* NULL if the descriptor is anything else. */
+/* The simulated socket behind a descriptor, or NULL if it is anything else. */
 Socket *socket_of(const Borrowed *file) {
     Socket *socket;
     if (!S_ISSOCK(file->stat.st_mode)) return NULL;
@@ -87,12 +88,13 @@ Socket *socket_of(const Borrowed *file) {
 
 bool socket_is_simulated(const Borrowed *file) { return socket_of(file); }
 
-/* Something new has come, of which an edge-triggered epoll must hear although the socket was readable before. */
+/* Signals new input. An edge-triggered epoll must hear of it although the socket was readable before. */
 void readiness_announce(Socket *socket) {
     if (socket->far >= 0 && !socket->shows_end) socket->is_readable |= put(socket->far, 1);
 }
 
-/* Only the program's own calls can use up input or room, so only those need `near`. */
+/* Makes the descriptor show this state. Only the program's own calls can use up input or room, so only those need
+ * `near`. */
 void readiness_show(Socket *socket, Readiness state, const Borrowed *near) {
     if (socket->far < 0) return;
     if (state.is_hung_up) {

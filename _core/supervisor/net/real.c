@@ -10,7 +10,7 @@ static Args with_endpoint(Thread *t, const Endpoint *endpoint) {
     return (Args){{t->call.args[0], scratch(t, 2, &endpoint->as, endpoint->size), endpoint->size}};
 }
 
-/* Nothing outside may call in, so a real internet socket can neither be bound nor listen. */
+/* bind. Nothing outside may call in, so a real internet socket can neither be bound nor listen. */
 HandlerResult real_bind(Thread *t, const Borrowed *file) {
     Endpoint endpoint;
     char path[PATH_MAX];
@@ -24,7 +24,7 @@ HandlerResult real_bind(Thread *t, const Borrowed *file) {
     return transfer_finish(t, file, call_perform_as(t, SYS_bind, with_endpoint(t, &endpoint)));
 }
 
-/* One thread can connect many times before the listener has a turn, so the queue is made long. */
+/* listen. One thread can connect many times before the listener has a turn, so the queue is made long. */
 HandlerResult real_listen(Thread *t, const Borrowed *file) {
     if (is_internet(file)) return transfer_finish(t, file, -EINVAL);
     return transfer_finish(t, file, call_perform_as(t, SYS_listen, (Args){{t->call.args[0], INT_MAX}}));
@@ -87,7 +87,7 @@ static int check_destination(Thread *t, const Borrowed *file, Args *args) {
         return 0;
     int error = admit(t, file, &to);
     if (error == -ECONNREFUSED && to.as.ss_family != AF_UNIX && socket_option(file, SO_TYPE) == SOCK_DGRAM)
-        return (int)transfer_size(t); /* a datagram to nobody is lost in silence */
+        return (int)transfer_size(t); /* a datagram to nobody is silently lost */
     if (error) return error;
     message.msg_name = (void *)scratch(t, 2, &to.as, to.size);
     message.msg_namelen = to.size;
@@ -141,7 +141,7 @@ HandlerResult real_accept(Thread *t, const Borrowed *file) {
     return transfer_pass(file);
 }
 
-/* The call will not block. Only a datagram comes with an address, which may need translating. */
+/* Performs a read that will not block. Only a datagram comes with an address, which may need translating. */
 static HandlerResult read_now(Thread *t, const Borrowed *file) {
     long number = t->call.number;
     if (!unix_names_are_translated() || socket_option(file, SO_TYPE) == SOCK_STREAM) return transfer_pass(file);

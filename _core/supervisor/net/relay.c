@@ -5,7 +5,7 @@
  */
 #include "net/network.h"
 
-/* Takes what the program has written. No bytes stand for the end of its output. */
+/* Passes what the program has written to the client. A size of 0 is the end of its output. */
 void relay_take(End *end, const char *data, size_t size) {
     if (!end->relays) return tcp_finish_sending(end);
     Bytes *event = event_add(EVENT_WRITTEN);
@@ -15,7 +15,7 @@ void relay_take(End *end, const char *data, size_t size) {
     end->relayed += MAX(size, 1);
 }
 
-/* The client has dealt with `taken` bytes of that side's, and sends these in its name. */
+/* The client has dealt with `taken` bytes of that side's, and sends these on its behalf. */
 void relay_put(int64_t id, int side, size_t taken, const char *data, size_t size, RelayEnd then) {
     Flow *flow = flow_find(id);
     if (!flow || !flow->ends) return;

@@ -11,7 +11,8 @@ typedef struct {
 } Interest;
 typedef ARRAY(Interest) Interests;
 
-/* Some event loops watch a socket before they connect it. An epoll would not follow its number to the new one. */
+/* The epolls that watch this descriptor. Some event loops watch a socket before they connect it, and an epoll would
+ * not follow its number to the new socket. */
 static Interests interests_in(Thread *t, int fd) {
     Interests interests = {0};
     char path[PATH_MAX];
@@ -34,7 +35,8 @@ static Interests interests_in(Thread *t, int fd) {
     return interests;
 }
 
-/* Returns 0, with the new socket borrowed in `file`; or an error, with nothing changed. */
+/* Replaces the descriptor by a new socket. Returns 0, with that borrowed in `file`; or an error, with nothing
+ * changed. */
 int descriptor_replace(Thread *t, Borrowed *file, int family, int type) {
     int fd = file->number;
     Borrowed replacement;
@@ -55,7 +57,7 @@ int descriptor_replace(Thread *t, Borrowed *file, int family, int type) {
     return 0;
 }
 
-/* Returns 0 or an error. The real socket has the same options, and is not bound. */
+/* Replaces a simulated socket by a real one, which has the same options and is not bound. Returns 0 or an error. */
 int socket_go_outside(Thread *t, Socket *socket, Borrowed *file) {
     int error = descriptor_replace(t, file, socket->family, socket->type);
     if (!error) options_apply(socket, file, true);

@@ -8,7 +8,7 @@ void network_configure(const NetworkSettings *settings) {
     views_show_sockets = tables_show;
 }
 
-/* A node that loses power forgets its connections without a word, and hears nothing until it is back. */
+/* Switches a node's network on or off. Off, it silently forgets its connections, and hears nothing until it is back. */
 void network_set_power(Node *node, bool on) {
     Flow *flow;
     Socket *socket;

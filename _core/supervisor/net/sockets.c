@@ -29,7 +29,7 @@ HandlerResult socket_finish(Thread *t, Socket *socket, const Borrowed *near, lon
     return transfer_finish(t, near, result);
 }
 
-/* For the evidence. A wait may outlast its socket, so each text is kept for good, and only once. */
+/* Describes a wait, for the evidence. A wait may outlast its socket, so each text is interned and never freed. */
 static const char *describe_wait(const Socket *socket, short events) {
     static ARRAY(char *) texts;
     char text[256];
@@ -39,7 +39,8 @@ static const char *describe_wait(const Socket *socket, short events) {
                        : events == POLLIN       ? "data from"
                                                 : "room to send to";
     int length = snprintf(text, sizeof text, "%s %.200s", what, end->flow->nodes[!end->side]->name);
-    if (!end->side && end->flow->places[1].port < 32768) sprintf(text + length, ":%d", end->flow->places[1].port);
+    /* The server's port is named unless it is an ephemeral one. */
+    if (!end->side && end->flow->places[1].port < FIRST_PORT) sprintf(text + length, ":%d", end->flow->places[1].port);
     for (size_t i = texts.count; i--;)
         if (!strcmp(texts.items[i], text)) return texts.items[i];
     APPEND(texts, duplicate(text));
@@ -71,10 +72,10 @@ static long give_descriptor(Thread *t, Socket *socket, int flags) {
 HandlerResult on_socket(Thread *t) {
     int family = (int)t->call.args[0], flags = (int)t->call.args[1] & SOCKET_FLAGS, type = (int)t->call.args[1] ^ flags;
     int protocol = (int)t->call.args[2];
-    /* That would list the kernel's sockets. `ss` then reads /proc, which has ours. */
+    /* This would list the kernel's sockets. Without it, `ss` reads /proc, which has ours. */
     if (family == AF_NETLINK && protocol == NETLINK_INET_DIAG) return call_return(t, -EPROTONOSUPPORT);
     if (family == AF_UNIX || family == AF_NETLINK) return GO;
-    /* Other families and protocols have ways out that the guard does not know. */
+    /* Other families and protocols have ways out of the run that we do not check. */
     if (family != AF_INET && family != AF_INET6) return call_return(t, -EAFNOSUPPORT);
     if ((type != SOCK_STREAM && type != SOCK_DGRAM) ||
         (protocol && protocol != (type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP)))
@@ -101,7 +102,7 @@ static int check_family(const Socket *socket, const Endpoint *endpoint) {
     return endpoint_is_internet(endpoint) ? 0 : -EINVAL;
 }
 
-/* A service is ready when something on its node takes connections or datagrams. */
+/* Tells the client of a service's port, since a service is ready when its node takes connections or datagrams. */
 static void announce_port(const Socket *socket) {
     if (!socket->node->is_service) return;
     Bytes *event = event_add(EVENT_LISTENING);
@@ -151,7 +152,7 @@ int socket_aim(Thread *t, Socket *socket, const Endpoint *endpoint, Place *to, H
     return !socket->port && port_bind(socket, (Place){socket->local.host, 0}) ? -EADDRNOTAVAIL : TO_THE_RUN;
 }
 
-/* Makes a socket whose connection has failed or ended as good as new. Returns 0 or an error. */
+/* Resets a socket whose connection has failed or ended, so that it can be used again. Returns 0 or an error. */
 static int renew(Thread *t, Socket *socket, Borrowed *near) {
     int error = descriptor_replace(t, near, AF_UNIX, SOCK_STREAM);
     if (error) return error;
@@ -241,7 +242,7 @@ static HandlerResult shut_down_simulated(Thread *t, Socket *socket, Borrowed *ne
     int how = (int)t->call.args[1];
     End *end = socket->end;
     if (how < SHUT_RD || how > SHUT_RDWR) return socket_finish(t, socket, near, -EINVAL);
-    if (socket->listens && how != SHUT_WR) { /* which wakes a thread that waits in accept */
+    if (socket->listens && how != SHUT_WR) { /* this wakes a thread that waits in accept */
         tcp_stop_listening(socket);
         port_unbind(socket);
         socket->is_over = true;

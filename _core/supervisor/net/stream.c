@@ -12,7 +12,7 @@ int stream_parts(const ByteStream *stream, uint64_t from, size_t size, struct io
     return first < size ? 2 : 1;
 }
 
-/* Makes room for so many more bytes, and says where they go. The caller adds to `written`. */
+/* Makes room for `size` more bytes, and says where they go. The caller adds to `written`. */
 int stream_reserve(ByteStream *stream, size_t size, struct iovec parts[2]) {
     size_t held = stream->written - stream->read;
     if (held + size > stream->room) {

@@ -1,7 +1,7 @@
 /* A node's sockets as /proc/net/tcp and its like list them, for netstat, ss, lsof and psutil. */
 #include "net/network.h"
 
-/* As Linux numbers the states. */
+/* The socket's TCP state, as Linux numbers the states. */
 int tcp_state_of(const Socket *socket) {
     const End *end = socket->end;
     if (socket->type == SOCK_DGRAM) return socket->is_connected ? TCP_ESTABLISHED : TCP_CLOSE;
@@ -17,7 +17,7 @@ static void print_place(Bytes *out, Place place, int family) {
     bytes_print(out, ":%04X ", place.port);
 }
 
-/* `name` is "tcp", "tcp6", "udp" or "udp6". */
+/* Writes one of the node's tables. `name` is "tcp", "tcp6", "udp" or "udp6". */
 void tables_show(Bytes *out, Node *node, const char *name) {
     int type = *name == 't' ? SOCK_STREAM : SOCK_DGRAM, family = name[3] ? AF_INET6 : AF_INET, row = 0;
     Socket *socket;

@@ -22,7 +22,7 @@ static size_t queued(const End *end) {
 
 size_t tcp_room(const End *end) { return send_buffer(end) - MIN(queued(end), send_buffer(end)); }
 
-/* The program's descriptor shows what a call would find. */
+/* Makes the program's descriptor show what a call would find. */
 void tcp_show(Socket *socket, const Borrowed *near) {
     const End *end = socket->end;
     Readiness state = {.has_input = socket->arrivals.first, .has_room = !socket->listens};
@@ -64,7 +64,7 @@ void tcp_transmit(End *end) {
     tcp_timer_update(end);
 }
 
-/* The program has taken so many bytes. The peer hears of the room once that is worth a packet. */
+/* Notes that the program has read `size` bytes. The peer hears of the room once that is worth a packet. */
 void tcp_note_read(End *end, size_t size) {
     end_peer(end)->out.read += size;
     if (size >= end->receive_buffer / 2) end->receive_buffer = MIN(2 * end->receive_buffer, LARGEST_RECEIVE_BUFFER);
@@ -79,14 +79,14 @@ static void hold_port(End *end, Port *port) {
     port->connections[end->holds_port_loosely]++;
 }
 
-/* Once a closed end has nothing left to read, its socket no longer needs it. */
+/* Detaches the socket from its end, once that is closed and has nothing left to read. */
 void tcp_let_go(Socket *socket) {
     End *end = socket->end;
     if (!end || end->state != CLOSED || tcp_unread(end)) return;
     socket->end = NULL, end->socket = NULL;
 }
 
-/* Ends the connection at this end, without a word to the peer. The program gets the error, unless it is 0. */
+/* Ends the connection at this end, without telling the peer. The program gets the error, unless it is 0. */
 void tcp_fail(End *end, int error) {
     if (end->state == CLOSED) return;
     tcp_timers_catch_up(end->flow);
@@ -103,7 +103,7 @@ void tcp_fail(End *end, int error) {
     tcp_let_go(socket);
 }
 
-/* The same, with a reset for the peer. */
+/* Like `tcp_fail`, with a reset for the peer. */
 void tcp_abort(End *end, int error) {
     if (end->state == OPEN) tcp_send(end, RESET);
     tcp_fail(end, error);
@@ -152,7 +152,7 @@ static void syn_arrives(End *end, Packet packet) {
     if (!end->port) hold_port(end, listener->port);
 }
 
-/* The last packet of the handshake has come. Returns false if the listener has gone meanwhile. */
+/* Queues the connection for accept, at the last packet of the handshake. Returns false if the listener has gone. */
 static bool join_queue(End *end) {
     Flow *flow = end->flow;
     Socket *listener = listener_for(flow);
@@ -178,7 +178,7 @@ static void take_acknowledgement(End *end, Packet packet) {
     end->acknowledged = MAX(end->acknowledged, packet.received);
 }
 
-/* Returns false if nobody will ever read the data, so that the connection has been reset. */
+/* Accepts a packet's data. Returns false if nobody will ever read it, so that the connection has been reset. */
 static bool take_data(End *end, Packet packet) {
     Socket *socket = end->socket;
     uint64_t written = end_peer(end)->out.written, reach = MIN(packet.sent, written);
@@ -232,7 +232,7 @@ static End *open_connection(Node *from, Node *to, Place source, Place target) {
     return ends;
 }
 
-/* The socket is bound, and has its `remote` address, which is on that node. */
+/* Begins the handshake. The socket is bound, and has its `remote` address, which is on that node. */
 void tcp_connect(Socket *socket, Node *node) {
     End *end = socket->end = open_connection(socket->node, node, socket->local, socket->remote);
     end->socket = socket;
@@ -254,7 +254,7 @@ void tcp_send_copy(const Flow *original, const char *data, size_t size) {
     tcp_timer_update(end);
 }
 
-/* No more bytes will join `out`. */
+/* Notes that no more bytes will join `out`. */
 void tcp_finish_sending(End *end) {
     if (end->has_fin) return;
     end->has_fin = true;
@@ -274,7 +274,7 @@ void tcp_stop_listening(Socket *listener) {
     listener->waiting = 0;
 }
 
-/* The program has closed its last descriptor. Unread data, or a linger of 0, makes that a reset. */
+/* Handles the close of the program's last descriptor. Unread data, or a linger of 0, makes that a reset. */
 void tcp_close(Socket *socket) {
     End *end = socket->end;
     tcp_stop_listening(socket);

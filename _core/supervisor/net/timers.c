@@ -18,7 +18,7 @@ bool tcp_is_in_recovery(const End *end) { return end->timer_kind == RETRANSMIT &
 
 static Time doubled(Time timeout) { return MIN(time_add(timeout, timeout), LONGEST_TIMEOUT); }
 
-/* How long so many retries take when the timeout starts at `first`. Linux goes by this, and not by a count. */
+/* How long that many retries take when the timeout starts at `first`. Linux goes by this time, and not by a count. */
 static Time time_for(int retries, Time first) {
     Time total = 0;
     for (int i = 0; i <= retries; i++, first = doubled(first)) total += first;
@@ -61,7 +61,7 @@ void tcp_timer_update(End *end) {
 /* The peer has acknowledged something new, or opened its window, so the timer starts anew at its next update. */
 void tcp_timer_note_progress(End *end) { end->timer_kind = NO_TIMER; }
 
-/* Comes before any change to a flow: counts the probes that were left out as sent and answered. */
+/* Counts the probes that were skipped as sent and answered. Call it before any change to a flow. */
 void tcp_timers_catch_up(Flow *flow) {
     for (int side = 0; flow->ends && side < 2; side++) {
         End *end = &flow->ends[side], *peer = end_peer(end);
@@ -76,7 +76,7 @@ void tcp_timers_catch_up(Flow *flow) {
     }
 }
 
-/* The next try comes after `timeout`, or when the user's timeout runs out. */
+/* Schedules the next try: after `timeout`, or when the user's timeout runs out. */
 static void try_again_later(End *end) {
     end->due = time_add(virtual_now, end->timeout);
     if (user_timeout(end)) end->due = MIN(end->due, end->trying_since + user_timeout(end));
@@ -97,10 +97,10 @@ static bool retransmit_syn(End *end) {
     return true;
 }
 
-/* The first try is a tail loss probe, which does not count as a timeout. */
+/* Retransmits, or returns false to give up. The first try is a tail loss probe, which does not count as a timeout. */
 static bool retransmit(End *end) {
     Time allowed = time_for(end->is_orphan ? ORPHAN_RETRIES : RETRIES, SHORTEST_TIMEOUT);
-    allowed -= SHORTEST_TIMEOUT; /* the first timeout had passed before the trying began */
+    allowed -= SHORTEST_TIMEOUT; /* one timeout had passed before `trying_since` */
     if (end->tries && virtual_now - end->trying_since >= (user_timeout(end) ? user_timeout(end) : allowed))
         return false;
     tcp_send(end, DATA);

@@ -12,7 +12,7 @@ typedef struct {
 
 static bool has_many(Thread *t) { return t->call.number == SYS_sendmmsg || t->call.number == SYS_recvmmsg; }
 
-/* Loads the next message. Of a call with many, `done` counts those that are through; of others, the bytes. */
+/* Loads the call's next message. `done` counts finished messages for sendmmsg and recvmmsg, and otherwise bytes. */
 static bool load(Thread *t, Message *message) {
     const uint64_t *args = t->call.args;
     long number = t->call.number;
@@ -62,7 +62,7 @@ static void describe(Thread *t, const Message *message, const Endpoint *sender, 
     poke(t->process, message->header + offsetof(struct msghdr, msg_flags), &flags, sizeof flags);
 }
 
-/* Each of the next four tries once, from the message's byte `from` on. It returns a size, or an error. */
+/* Each of the next four functions tries once, from the message's byte `from` on. It returns a size, or an error. */
 
 static long read_stream(Thread *t, Socket *socket, const Borrowed *near, const Message *message, size_t from) {
     End *end = socket->end;
@@ -125,14 +125,14 @@ static long commit(End *end, const struct iovec parts[2], long size) {
 static long write_stream(Thread *t, Socket *socket, const Borrowed *near, const Message *message, size_t from) {
     struct iovec parts[2];
     bool is_broken = socket->is_over || socket->stops_writing;
-    int error = from && is_broken ? -EPIPE : check_writable(t, socket, near); /* what was written is reported first */
+    int error = from && is_broken ? -EPIPE : check_writable(t, socket, near); /* report the bytes written first */
     if (error || !message->size) return error == -EAGAIN && !message->size ? 0 : error;
     End *end = socket->end;
     int count = reserve(end, MIN(message->size - from, tcp_room(end)), parts);
     return commit(end, parts, copy(t, message, from, parts, count, false));
 }
 
-enum { LEADS_OUTSIDE = -1000 }; /* in place of an errno */
+enum { LEADS_OUTSIDE = -1000 }; /* a result that is not an errno */
 
 static long write_datagram(Thread *t, Socket *socket, const Borrowed *near, const Message *message) {
     Endpoint endpoint = place_endpoint(socket->remote, socket->family);

@@ -1,14 +1,14 @@
 /* UDP. The datagrams between two ports are one flow, as they are to a firewall. */
 #include "net/network.h"
 
-/* Linux's default, and about what it charges for a datagram besides its bytes. */
+/* Linux's default receive buffer, and about what it charges for a datagram besides its bytes. */
 enum { RECEIVE_BUFFER = 212992, OVERHEAD = 832 };
 
 typedef struct Known {
     Flow *flow;
     struct Known *next;
 } Known;
-static Known *known[4096]; /* by the sum of the two ports */
+static Known *known[4096]; /* a hash table, keyed by the sum of the two ports */
 
 void udp_show(Socket *socket, const Borrowed *near) {
     bool has_input = socket->datagrams.first || socket->error;
@@ -49,7 +49,7 @@ static bool is_at(const Flow *flow, int side, const Node *node, Place place) {
            hosts_equal(flow->places[side].host, place.host);
 }
 
-/* Takes over the datagram, whose `to` is on that node. */
+/* Sends the datagram, and takes ownership of it. Its `to` is on that node. */
 void udp_send(Socket *socket, Node *node, Datagram *datagram) {
     Packet packet = {.kind = DATAGRAM, .datagram = datagram};
     Known **bucket = &known[(datagram->from.port + datagram->to.port) % COUNT(known)];

@@ -21,7 +21,7 @@ static void set_path(Endpoint *endpoint, const char *path) {
     endpoint->size = MIN(offsetof(struct sockaddr_un, sun_path) + strlen(path) + 1, sizeof *address);
 }
 
-/* Without a network namespace, this ending keeps the run's abstract names apart from all others. */
+/* Without a network namespace, this suffix keeps the run's abstract names apart from all others. */
 static const char *suffix(void) {
     static char text[32];
     if (!*text && !isolation.private_network) snprintf(text, sizeof text, "@chaos-sim-%d", isolation.outer_pid);
@@ -46,8 +46,8 @@ static bool is_under_any(const char *path, const char *const *starts) {
 /* Decides where a connection or a datagram may go, and changes `to` into the real address.
  * Returns a Route, or a negated errno. */
 int unix_route(Thread *t, Endpoint *to) {
-    /* The C library calls these by itself. Without the first, a cluster's users would have no names.
-     * It does well without the second. */
+    /* The C library calls these sockets by itself. Without `directories`, a cluster's users would have no names. It
+     * works well without the `optional` ones. */
     static const char *const directories[] = {"/var/lib/sss/pipes/nss", "/run/systemd/userdb/", "/run/nslcd/",
                                               "/run/samba/winbindd/", NULL};
     static const char *const optional[] = {"/run/nscd/",         "/run/systemd/", "/run/dbus/",

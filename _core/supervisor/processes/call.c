@@ -1,8 +1,8 @@
 /* What a handler can do with the call that a thread is stopped in.
  *
- * It may return GO untouched, and the call runs as it was made. It may give a result, with
- * `call_return`. Before that it may perform calls in the thread's name, any number of times and with
- * any arguments, and see their results. If the thread dies meanwhile, these give -ESRCH.
+ * It may return GO untouched, and the call runs as it was made. It may give a result, with `call_return`. Before
+ * that it may perform calls on the thread's behalf, any number of times and with any arguments, and see their
+ * results. If the thread dies meanwhile, these give -ESRCH.
  */
 #include "processes/processes.h"
 
@@ -18,7 +18,7 @@ enum { SYSCALL_STOP = SIGTRAP | 0x80 };
         if ((t)->state != DEAD) registers_write((t)->tid, &regs); \
     } while (0)
 
-/* At a seccomp stop. */
+/* Begins a call, at a seccomp stop. */
 void call_begin(Thread *t) {
     registers_read(t->tid, &t->regs);
     t->call = (Call){.number = registers_call_number(&t->regs), .open = true};
@@ -146,7 +146,7 @@ HandlerResult park(Thread *t, Wait wait) {
     return WAIT;
 }
 
-/* Only the first deadline counts, so a handler that runs again may work it out again. */
+/* Sets the call's deadline. Only the first one counts, so a handler that runs again may work it out again. */
 void call_set_deadline(Thread *t, Time deadline) {
     if (!t->call.timed) t->call.deadline = deadline;
     t->call.timed = true;

@@ -10,8 +10,8 @@ static bool is_plain_wait(Thread *t) {
     return t->call.number == SYS_wait4 && !((int)t->call.args[2] & ~WNOHANG) && !t->process->unusual_children;
 }
 
-/* Speed: to try a call costs another stop, and two if it must then wait. We know what a shell's wait for
- * any child will find, as long as no second thread can take the zombie first. */
+/* Speed: answers a wait for any child from our own counts, since trying the call costs another stop, or two if it
+ * must then wait. That is right as long as no second thread can take the zombie first. */
 static HandlerResult wait_without_trying(Thread *t) {
     Process *p = t->process;
     if (p->zombies) {
@@ -32,7 +32,7 @@ HandlerResult on_wait(Thread *t) {
         return wait_without_trying(t);
     long result = call_try_as(t, t->call.number, call_args(t));
     if (would_block(result)) return park(t, for_child);
-    if (!is_plain_wait(t) || result == -EFAULT) p->unusual_children = true; /* we lose count */
+    if (!is_plain_wait(t) || result == -EFAULT) p->unusual_children = true; /* our count of zombies is lost */
     else if (result > 0) p->zombies--;
     pid_t found = 0;
     if (by_id && t->call.args[2]) peek(t->process, t->call.args[2] + offsetof(siginfo_t, si_pid), &found, sizeof found);

@@ -24,9 +24,9 @@ static void untrap_cycle_counter(int number) {
     sigaction(number, &on_real_fault, NULL);
 }
 
-/* Speed: the run has its cycle counter trapped. If we differed, every switch between us would write a control
- * register, which adds a fifth to a stop in a virtual machine. When the C library does read it, the
- * fault removes the trap until the next rebalancing. Any other fault then simply happens again. */
+/* Traps our own reads of the cycle counter. Speed: the run's are trapped, and if we differed, every switch between
+ * us would write a control register, which adds a fifth to a stop in a virtual machine. When our C library does read
+ * the counter, the fault removes the trap until the next rebalancing. Any other fault then simply happens again. */
 static void trap_cycle_counter(void) {
     struct sigaction before;
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = untrap_cycle_counter}, &before);

@@ -6,7 +6,7 @@ static ARRAY(Hook *) hooks[HOOK_KINDS];
 
 void hook_add(HookKind kind, Hook *hook) { APPEND(hooks[kind], hook); }
 
-/* Runs them in the order in which they were added. */
+/* Runs the hooks of that kind, in the order in which they were added. */
 void hooks_run(HookKind kind, Process *p) {
     for (size_t i = 0; i < hooks[kind].count; i++) hooks[kind].items[i](p);
 }

@@ -5,7 +5,8 @@
 
 bool random_is_real;
 
-/* Each process has a stream of its own, so that a change in one leaves the others' bytes alone. */
+/* The process's next random word. Each process has its own stream, so that a change in one leaves the others' bytes
+ * alone. */
 uint64_t random_word(Process *p) {
     static uint64_t real[32];
     static size_t left;

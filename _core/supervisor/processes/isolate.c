@@ -38,7 +38,8 @@ static bool bring_loopback_up(void) {
     return up;
 }
 
-/* A process with more capabilities than the run's is closed to them in /proc, where they find `hosts`. */
+/* Drops our capabilities. With more than the run's processes have, our /proc entries, where they find `hosts`, would
+ * be closed to them. */
 static bool drop_capabilities(void) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[2] = {0};
@@ -70,7 +71,7 @@ static bool enter_namespaces(bool own_network) {
            (!own_network || bring_loopback_up()) && (!uid || drop_capabilities()) && !prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-/* There is no way back from half-made namespaces, so a child tries first. */
+/* Whether namespaces can be made. There is no way back from half-made ones, so a child tries first. */
 static bool namespaces_work(bool own_network) {
     pid_t child = fork();
     if (!child) _exit(!enter_namespaces(own_network));
@@ -80,20 +81,21 @@ static bool namespaces_work(bool own_network) {
     return status == 0;
 }
 
-/* A user namespace maps one group. The user's others would show as "nogroup", and chgrp to them would fail. */
+/* Whether a user namespace would lose some of the user's groups. It maps only one: the others would show as
+ * "nogroup", and chgrp to them would fail. */
 static bool would_lose_groups(void) {
     gid_t first;
     int count = getgroups(1, &first); /* fails if there are more */
     return geteuid() && count && (count < 0 || first != getegid());
 }
 
-/* Under `unshare --pid` without a new /proc, that folder has other ids than those which we see. */
+/* Whether /proc shows our process ids. It does not under `unshare --pid` without a new /proc. */
 static bool proc_is_ours(void) {
     char self[PATH_MAX];
     return link_target(self, "/proc/self") && atoi(self) == getpid();
 }
 
-/* For all the programs that we start. Docker's default profile refuses it. */
+/* Turns off address randomisation for all the programs that we start. Docker's default profile refuses that. */
 static bool fix_addresses(void) {
     Bytes setting = read_file("/proc/sys/kernel/randomize_va_space");
     bool never_random = *setting.data == '0';

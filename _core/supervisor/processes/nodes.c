@@ -1,7 +1,7 @@
 /* The nodes: their addresses, and pausing one of them or one of its processes. */
 #include "processes/processes.h"
 
-/* They are numbered from 127.1.0.1 on, without addresses that end in 0 or 255. */
+/* Nodes are numbered from 127.1.0.1 on, without addresses that end in 0 or 255. */
 enum { FIRST_ADDRESS = 0x7f010000, NODES_A_BLOCK = 254 };
 
 Nodes all_nodes;
@@ -17,7 +17,7 @@ Node *node_named(const char *name) {
     return node;
 }
 
-/* NULL if no node has that address. */
+/* The node with that address, or NULL. */
 Node *node_at(uint32_t address) {
     size_t index = (size_t)(address - FIRST_ADDRESS) / 256 * NODES_A_BLOCK + (address & 255) - 1;
     return index < all_nodes.count && all_nodes.items[index]->address == address ? all_nodes.items[index] : NULL;
@@ -25,11 +25,12 @@ Node *node_at(uint32_t address) {
 
 static const char paused[] = "the end of a pause";
 
-/* A pause is no SIGSTOP, of which a parent would learn. The threads just get no turn. */
+/* Parks the thread if it is paused. A pause is not a SIGSTOP, which a parent would learn of: the threads just get no
+ * turn. */
 bool thread_hold_if_paused(Thread *t) {
     if (!t->process->pauses && !t->process->tree->node->pauses) return false;
     park_between_calls(t, (Wait){.what = paused}, NEVER);
-    t->signalled = true; /* this wait would not note one */
+    t->signalled = true; /* this wait does not notice signals, so check afterwards */
     return true;
 }
 

@@ -1,12 +1,13 @@
-/* The memory that we map into every program. It holds our vDSO and its clock, the code that borrow.c and
- * shortcut.c run there, and scratch space for the arguments of calls that we make in the program's name. */
+/* The memory that we map into every program. It holds our vDSO and its clock, the code that borrow.c and shortcut.c
+ * run there, and scratch space for the arguments of calls that we make on the program's behalf. */
 #include "processes/processes.h"
 
 #include <sys/mman.h>
 
 static size_t sender_size(void) { return (Address)sender_end - (Address)sender_start; }
 
-/* Until its first exec, a tree's first process is a copy of the supervisor, and uses a copy of this. */
+/* Our page for a tree's first process before its first exec. That process is a fork of the supervisor, and inherits
+ * this one. */
 Address page_before_exec(void) {
     static char *page;
     if (page) return (Address)page;
@@ -17,7 +18,7 @@ Address page_before_exec(void) {
     return (Address)page;
 }
 
-/* At an exec stop. Has the new program call mmap, from code that briefly replaces its first eight bytes.
+/* Maps our page, at an exec stop: the new program calls mmap, from code that briefly replaces its first eight bytes.
  * Returns false if the kernel keeps its memory from us, as it does if we may not read the program's file. */
 bool page_map(Thread *t) {
     Args args = {{0, MAPPED_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0}};

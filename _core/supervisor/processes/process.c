@@ -15,7 +15,7 @@ void (*after_shut_down)(void);
 static LIST(Thread) by_tid[1024];
 #define BUCKET(tid) by_tid[(unsigned)(tid) % COUNT(by_tid)]
 
-/* The dead are freed between turns, since a handler may still hold a pointer to one. */
+/* Dead threads and processes are freed between turns, since a handler may still hold a pointer to one. */
 static ARRAY(void *) to_free;
 
 void processes_free_later(void *memory) { APPEND(to_free, memory); }
@@ -79,7 +79,7 @@ Process *process_add(pid_t pid, Tree *tree, Process *parent) {
     return p;
 }
 
-/* Returns 0 for the supervisor's own. */
+/* The id of the process's PID namespace, or 0 for the supervisor's own. */
 static ino_t pid_namespace_of(pid_t pid) {
     static struct stat ours;
     struct stat theirs;
@@ -89,7 +89,7 @@ static ino_t pid_namespace_of(pid_t pid) {
     return theirs.st_ino == ours.st_ino ? 0 : theirs.st_ino;
 }
 
-/* At the stop that reports a fork, vfork or clone. */
+/* Handles the stop that reports a fork, vfork or clone. */
 void process_cloned(Thread *t, int event) {
     Process *p = t->process;
     unsigned long tid = 0;
@@ -114,7 +114,7 @@ void process_cloned(Thread *t, int event) {
     child->loader = p->loader;
     child->status_gate = p->status_gate;
     child->random = mix(p->random, ~++p->forks);
-    /* ptrace calls it a clone if its end sends no SIGCHLD. A plain wait does not see such a child. */
+    /* ptrace reports a clone if the child's end sends no SIGCHLD. A plain wait does not see such a child. */
     if (event == PTRACE_EVENT_CLONE && child->parent) child->parent->unusual_children = true;
     if (event == PTRACE_EVENT_VFORK) {
         child->vfork_parent = t;
@@ -144,7 +144,7 @@ static void thread_remove(Thread *t) {
     waits_note_progress();
 }
 
-/* After a successful exec, which leaves the calling thread alone, under the leader's id. */
+/* Handles a successful exec, which leaves only the calling thread, under the leader's id. */
 void process_execed(Thread *t) {
     Process *p = t->process;
     if (t != p->leader) {
@@ -170,7 +170,7 @@ static void tell(Process *parent) {
     signals_check(parent);
 }
 
-/* An orphan may have been adopted by any process that has asked to reap orphans. */
+/* Wakes every waiting parent, since an orphan may have been adopted by any subreaper. */
 static void tell_everyone(void) {
     ARRAY(Process *) all = {0};
     Process *p;
@@ -185,7 +185,7 @@ void process_tell_parent(Process *p) {
     else if (!p->parent && p != p->tree->first) tell_everyone();
 }
 
-/* Zombies whose parent has died are handed to us. The living are skipped: their turn comes. */
+/* Reaps the zombies whose parent has died, which are handed to us. Living processes are skipped until their turn. */
 static void reap_orphaned_zombies(void) {
     for (;;) {
         siginfo_t info = {0};
@@ -204,7 +204,7 @@ static void process_remove(Process *p, int status) {
     LIST_REMOVE(p->tree->node->processes, p, on_node);
     hooks_run(PROCESS_EXITED, p);
     if (p->parent) LIST_REMOVE(p->parent->children, p, sibling);
-    /* A parent that ignores SIGCHLD is left no zombie. */
+    /* A parent that ignores SIGCHLD gets no zombie. */
     if (p->parent && (!kill(p->pid, 0) || errno == EPERM)) p->parent->zombies++;
     if (left_orphans || p->zombies || p->unusual_children) /* any ancestor may adopt them */
         for (Process *above = p->parent; above; above = above->parent) above->unusual_children = true;
@@ -286,7 +286,7 @@ HandlerResult on_exit_thread(Thread *t) {
     return park(t, (Wait){.what = "its other threads to end", .ended_by = NO_SIGNAL});
 }
 
-/* Should the supervisor itself be killed, PTRACE_O_EXITKILL does the killing. */
+/* Kills and reaps every process, and exits. If the supervisor itself is killed, PTRACE_O_EXITKILL does the killing. */
 void shut_down(int code) {
     Process *p;
     LIST_EACH(p, all_processes, link) kill(p->pid, SIGKILL);
@@ -294,7 +294,7 @@ void shut_down(int code) {
         int status;
         pid_t pid = waitpid(-1, &status, __WALL);
         if (pid < 0 && errno != EINTR) break;
-        if (pid > 0 && WIFSTOPPED(status)) kill(pid, SIGKILL); /* created just now */
+        if (pid > 0 && WIFSTOPPED(status)) kill(pid, SIGKILL); /* a process that was created just now */
     }
     if (after_shut_down) after_shut_down();
     _exit(code);

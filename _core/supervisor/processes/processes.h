@@ -10,7 +10,7 @@ typedef struct {
     char *name;
     uint32_t address;        /* in 127.0.0.0/8 */
     LIST(Process) processes; /* oldest first, linked by `on_node` */
-    bool is_service;         /* and so no part of the cluster: see `nodes_share_loopback` */
+    bool is_service;         /* a service's node is not part of the cluster: see `nodes_share_loopback` */
     bool has_network_files;  /* see fs/unsynced.c */
     bool is_off;             /* it has lost power */
     int pauses;              /* how many faults keep it from running */
@@ -44,8 +44,8 @@ struct Process {
     Address loader;   /* where its dynamic loader is, or 0 */
     uint64_t copies_seen; /* see fs/reopen.c */
     int system_opens; /* its stops for opening the system's files: see shortcut.c */
-    bool has_tried_status_gate; /* likewise */
-    Address status_gate;        /* where that gate is, or 0 */
+    bool has_tried_status_gate; /* see shortcut.c */
+    Address status_gate;        /* the address of its gate for fstat, or 0 */
     Time clock_told;  /* what its vDSO shows */
     uint64_t random;  /* the key of its random bytes */
     uint64_t draws;   /* how many words of them it has had */
@@ -56,11 +56,11 @@ struct Process {
     Thread *receiver;        /* chosen for a pending signal, so it runs before its siblings */
     Thread *vfork_parent;    /* waits until this process calls exec or ends */
     bool stopped;            /* by SIGSTOP or its like, until SIGCONT */
-    int pauses;              /* as for its node */
-    bool in_exec;            /* so the death of its other threads is not the death of the process */
+    int pauses;              /* how many faults keep it from running */
+    bool in_exec;            /* meanwhile, the death of its other threads is not the death of the process */
     bool had_children;
     int zombies;             /* its children that have ended, and that it has not waited for */
-    bool unusual_children;   /* it may have some that `children` and `zombies` do not describe */
+    bool unusual_children;   /* it may have children that `children` and `zombies` do not describe */
     bool dead;
     int status;              /* as wait gives it, once it is dead */
     struct Command *command; /* set if it stands in for an intercepted command */

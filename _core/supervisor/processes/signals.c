@@ -34,7 +34,7 @@ static Signals listed(const Bytes *status, const char *label) {
     return line ? strtoull(line + strlen(label), NULL, 16) : 0;
 }
 
-/* Those of `signals` that would end the thread's wait. */
+/* Which of `signals` would end the thread's wait. */
 static Signals ending_wait(Thread *t, Signals signals) {
     const Wait *wait = &t->wait;
     if (!signals || wait->ended_by == NO_SIGNAL) return 0;
@@ -77,7 +77,7 @@ static void let_continue(Process *p) {
     }
 }
 
-/* A thread has taken part in a stop. The parent is told once all have, so the others are woken to. */
+/* Notes that a thread has taken part in a group stop. The parent is told once all have, so the others are woken. */
 void signals_note_stop(Thread *t) {
     Process *p = t->process;
     Thread *other;
@@ -141,7 +141,7 @@ static long refuse_outsider(pid_t pid) {
     return is_our_zombie(pid) ? 0 : kill(pid, 0) && errno == ESRCH ? -ESRCH : -EPERM;
 }
 
-/* A stopped child that is continued is news for its parent. */
+/* Acts on a signal that was just sent. If it continues a stopped child, the parent is told. */
 static void after_signal(Process *p, int number) {
     signals_check(p);
     if (number == SIGCONT && !p->dead) process_tell_parent(p);

@@ -40,7 +40,7 @@ bool peek_path(Process *p, Address from, char to[PATH_MAX]) {
     return false;
 }
 
-/* These two return 0, or the error that the call should fail with. */
+/* This function and the next return 0, or the error that the call should fail with. */
 int peek_timespec(Thread *t, Address from, Time *time) {
     struct timespec given;
     if (!peek(t->process, from, &given, sizeof given)) return -EFAULT;
@@ -101,10 +101,11 @@ int tracee_wait(Thread *t) {
     return status;
 }
 
-/* While we wait for one process we may learn of another's death. The first cannot be examined then. */
+/* Whether the process is running now. While we wait for it we may learn of another's death, and cannot examine it
+ * then. */
 bool tracee_is_executing(Process *p) { return p == executing; }
 
-/* For short steps in the kernel, which no watchdog may cut. */
+/* Resumes the thread and waits through any ticks. It is for short steps in the kernel, which must not be preempted. */
 int tracee_resume_and_wait(Thread *t, int request) {
     trace(t, request, 0, 0);
     int status;

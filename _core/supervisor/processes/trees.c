@@ -3,7 +3,7 @@
 
 #include <sys/wait.h>
 
-/* All get the signal before any of them acts on it. */
+/* Signals a tree's first process, or all of them. All get the signal before any acts on it. */
 void tree_signal(int64_t id, int number, bool everyone) {
     ARRAY(Process *) targets = {0};
     Process *p;

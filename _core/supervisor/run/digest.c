@@ -1,7 +1,8 @@
-/* The digest of a run: a hash of which thread made which call, and when. Calls that only touch the
- * disk are left out, since their number depends on caches such as Python's compiled files.
+/* The digest of a run: a hash of which thread made which call, and when. Calls that only touch the disk are left
+ * out, since their number depends on caches such as Python's compiled files.
  *
- * To find where two runs part, name a file in CHAOS_SIM_CALL_LOG. It gets a line for each call. */
+ * To find where two runs diverge, name a file in CHAOS_SIM_CALL_LOG. It gets a line for each call.
+ */
 #include "run/run.h"
 
 static uint64_t digest;

@@ -11,7 +11,7 @@ bool loop_out_of_calls(void) { return counts.calls >= last_call; }
 bool loop_out_of_real_time(void) { return last_real_time != NEVER && real_clock(CLOCK_MONOTONIC) >= last_real_time; }
 
 static Thread *pick(void) {
-    static uint64_t turns; /* at this instant: what ran earlier, or was replayed, has no say in the order */
+    static uint64_t turns; /* counted from this instant, so that earlier or replayed turns do not affect the order */
     static Time instant;
     Thread *t = schedule_chosen();
     if (!t) {

@@ -7,7 +7,7 @@ void serve_node(void) {
     node->has_network_files = take_number();
 }
 
-/* The client kills the node's processes next, so none has a chance to act on it. */
+/* Switches a node on or off. The client kills its processes next, so none has a chance to react. */
 void serve_power(void) {
     Node *node = node_named(take_text());
     bool on = take_number();

@@ -1,9 +1,9 @@
 /* Lets MPI ranks take turns. They wait by reading shared memory in a loop, and many never make a call meanwhile.
  *
  * Each round of such a loop enters a progress function. A breakpoint there counts as a poll that found nothing, so
- * spin.c pauses the rank at the same point in every run. Its pauses grow only while nothing reaches it.
- * A loop that calls nothing is found at a tick of watchdog.c's real-time timer, and then gets a breakpoint of its own.
- * A useful call is any system call but a poll that found nothing.
+ * spin.c pauses the rank at the same point in every run. Its pauses grow only while no message reaches it. A loop
+ * that calls nothing is found at a tick of watchdog.c's real-time timer, and then gets a breakpoint of its own. A
+ * useful call is any system call but a poll that found nothing.
  */
 #include "run/run.h"
 
@@ -35,9 +35,9 @@ typedef struct Rank {
     Breakpoint breakpoints[COUNT(KNOWN) + MOST_LOOPS]; /* one for each function, and then for loops */
     size_t loops;
     bool has_mpi;              /* a launcher has only some of the other libraries */
-    ARRAY(Range) code, shared; /* of those libraries, and the memory that others can write */
+    ARRAY(Range) code, shared; /* the libraries' code, and the memory that others can write */
     uint64_t useful_calls, progress_seen;
-    uint64_t seen; /* a hash of those calls and that memory, when it was last looked at */
+    uint64_t seen; /* a hash of `useful_calls` and the shared memory, at the last check */
 } Rank;
 
 static uint64_t progress; /* a progress counter for all ranks: their useful calls, and the ends of their long waits */
@@ -83,7 +83,8 @@ static uint64_t function_offset(int fd, const char *name) {
     return 0;
 }
 
-/* `range` is the library's code in memory, which begins at that offset of its file. */
+/* Plants a breakpoint at a function. `range` is the library's code in memory, which begins at that offset of its
+ * file. */
 static Breakpoint plant(Thread *t, const char *path, const char *function, Range range, uint64_t offset) {
     Breakpoint breakpoint = {0};
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -97,7 +98,7 @@ static Breakpoint plant(Thread *t, const char *path, const char *function, Range
     return breakpoint;
 }
 
-/* Reads the process's mappings. It is a rank from when they hold one of the known libraries. */
+/* Reads the process's mappings. It counts as a rank once they hold one of the known libraries. */
 static void survey(Thread *t) {
     Process *p = t->process;
     Rank rank = p->rank ? *p->rank : (Rank){0};
@@ -123,7 +124,7 @@ static void survey(Thread *t) {
     if (!rank.code.count) forget(p);
 }
 
-/* At the start of a call. MPI_Init asks for the host's name, and later maps the memory that it will wait on. */
+/* Called at the start of a call. MPI_Init asks for the host's name, and later maps the memory that it will wait on. */
 void rank_see_call(Thread *t) {
     const uint64_t *args = t->call.args;
     if (t->call.number == SYS_uname || (t->call.number == SYS_mmap && args[3] & MAP_SHARED && args[2] & PROT_WRITE))
@@ -160,7 +161,7 @@ bool rank_takes_trap(Thread *t, int *status) {
     const Breakpoint *breakpoint = breakpoint_at(t->process, registers_pc(&regs) - PAST_BREAKPOINT);
     if (!breakpoint) return false;
     if (breakpoint == &t->process->rank->breakpoints[OPEN_MPI_START] && t->process->rank->has_mpi) require_pmix(t);
-    Breakpoint planted = *breakpoint; /* the process may die meanwhile */
+    Breakpoint planted = *breakpoint; /* a copy, since the process may die meanwhile */
     registers_set_pc(&regs, planted.at);
     registers_write(t->tid, &regs);
     trace(t, PTRACE_POKETEXT, planted.at, planted.code);
@@ -197,7 +198,7 @@ static Address endless_loop(Thread *t, int *status) {
     return 0;
 }
 
-/* For a thread that a tick has stopped. Only a busy-wait keeps it that long in MPI's own code, so it is due a
+/* Called for a thread that a tick has stopped. Only a busy-wait keeps it that long in MPI's own code, so it is due a
  * pause. If its loop can never end by itself, where it was stopped makes no difference, and the run repeats. */
 void rank_see_tick(Thread *t, int *status) {
     Registers regs;
@@ -225,7 +226,7 @@ static uint64_t hash_of_page(Process *p, Address at, uint64_t hash) {
     return sum ? mix(hash, sum) : hash;
 }
 
-/* Speed: of the shared memory, this reads only the pages that the process has touched. */
+/* Hashes the shared memory. Speed: it reads only the pages that the process has touched. */
 static uint64_t hash_of_shared(Process *p) {
     const uint64_t PRESENT_OR_SWAPPED = (uint64_t)3 << 62;
     uint64_t hash = 0, pages[512];

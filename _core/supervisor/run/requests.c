@@ -120,7 +120,7 @@ static void catch_signals(void) {
 
 static void print(void) {
     int64_t id = take_number();
-    for (int fd = 2; fd >= 1; fd--) { /* as from a real program, whose output is buffered and whose errors are not */
+    for (int fd = 2; fd >= 1; fd--) { /* stderr first, as from a real program, which buffers only stdout */
         size_t size;
         const char *data = take_bytes(&size);
         command_write(id, fd, data, size);
@@ -167,7 +167,7 @@ static void hide(void) {
     layer_hide(path, node, take_number());
 }
 
-/* These replies begin with 0, or consist of an errno. */
+/* Begins a successful reply. These replies begin with 0, or consist of an errno. */
 static Bytes begin_reply(void) {
     Bytes reply = {0};
     put_number(&reply, 0);

@@ -6,7 +6,7 @@
 
 static struct rlimit callers_file_limit;
 
-/* We hold a descriptor for every process and every wait, so we take all that we may. */
+/* Raises our limit on descriptors to its maximum, since we hold one for every process and every wait. */
 void spawn_start(void) {
     getrlimit(RLIMIT_NOFILE, &callers_file_limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){callers_file_limit.rlim_max, callers_file_limit.rlim_max});
@@ -46,7 +46,7 @@ static void close_all_but_streams(void) {
     for (rlim_t fd = 3; fd < MIN(callers_file_limit.rlim_max, 65536); fd++) close((int)fd);
 }
 
-/* The kernel would write one into the real folder. */
+/* The kernel would write a core dump into the real folder. */
 static void forbid_core_dumps(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_CORE, &limit);
@@ -65,7 +65,7 @@ static void inherit_limits(const Spawn *spawn) {
 
 /* Runs in the new process. Until its first stop, it reports a failure by exiting with the errno. */
 static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3], int traced) {
-    cycle_counter_trap(false); /* nobody could complete a reading yet */
+    cycle_counter_trap(false); /* no tracer could emulate a reading yet */
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
     if (!spawn->foreground) setsid();
     char byte;

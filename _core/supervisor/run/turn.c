@@ -88,7 +88,7 @@ static void preempt(Thread *t) {
 }
 
 void turn_take(Thread *t) {
-    static int calls, disk_calls; /* of this turn, which may span several runs */
+    static int calls, disk_calls; /* in this turn, which may span several requests to run */
     t->state = RUNNING;
     if (thread_hold_if_paused(t)) return;
     cpu_follow(t);

@@ -19,7 +19,7 @@ static void note_tick(int number, siginfo_t *info, void *context) {
     ticked = 1;
 }
 
-/* Whether the terminal has stopped our group, as with Ctrl-Z. Its end comes from outside the run. */
+/* Whether the terminal has stopped our group, as with Ctrl-Z. The stop is ended from outside the run. */
 bool watchdog_suspended(void) { return suspended; }
 
 /* The terminal's signals reach the whole foreground group. The supervisor survives them, to pass the
@@ -36,7 +36,8 @@ void watchdog_start(void) {
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* The time to the next tick carries over, so that many short runs are watched like one long one. */
+/* Starts or stops the tick. The time to the next one carries over, so that many short runs are watched like one long
+ * one. */
 void watchdog_enable(bool on) {
     static struct itimerval kept = {{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}};
     if (!timerisset(&kept.it_value)) kept.it_value.tv_usec = 1;
@@ -47,11 +48,11 @@ void watchdog_enable(bool on) {
 
 static bool shares_our_terminal(Process *p) { return p->tree->foreground && getpgid(p->pid) == getpgrp(); }
 
-/* Ctrl-C is held back until all are blocked, or for two ticks. In real life it nearly always finds a
- * polling script asleep. Here it would often find its child just ending, and then bash ignores it. */
+/* Ctrl-C is held back until all threads are blocked, or for two ticks. In real life it nearly always finds a polling
+ * script asleep. Here it would often find the script's child just ending, and then bash ignores it. */
 bool watchdog_holds_back(Process *p, int number) { return number == held_signal && shares_our_terminal(p); }
 
-/* Returns whether there was one to release. */
+/* Sends the signal that was held back. Returns whether there was one. */
 bool watchdog_release_signal(void) {
     int number = held_signal;
     if (!number) return false;

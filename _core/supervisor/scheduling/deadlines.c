@@ -14,7 +14,7 @@ static void put(Deadline *deadline, size_t place) {
     deadline->place = place;
 }
 
-/* Moves a deadline up or down from `place` to where it belongs. */
+/* Moves a deadline up or down the heap from `place` to where it belongs. */
 static void settle(Deadline *deadline, size_t place) {
     for (; place > 1 && before(deadline, *at(place / 2)); place /= 2) put(*at(place / 2), place);
     for (size_t child; (child = 2 * place) <= heap.count; place = child) {

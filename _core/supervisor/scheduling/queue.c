@@ -23,7 +23,7 @@ void schedule_remove(Thread *t) {
     last->place = t->place;
 }
 
-/* For a turn that a budget or a question has cut short: it goes on before any other. */
+/* Makes the thread run before any other. It is for a turn that a budget or a question to the client has cut short. */
 void schedule_next(Thread *t) {
     if (chosen) schedule_add(chosen);
     t->state = RUNNABLE;

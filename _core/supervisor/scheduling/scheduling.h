@@ -40,7 +40,7 @@ typedef struct {
     bool disk_only;   /* depends on caches, so it is left out of the digest */
     bool timed;       /* `deadline` has been worked out */
     Time deadline;
-    bool by_date;     /* and is a reading of the wall clock, so it moves when that is shifted */
+    bool by_date;     /* the deadline is a wall-clock time, so it moves when that clock is shifted */
     size_t done;      /* bytes transferred so far */
     Answer answers[FILE_OPS];
     void *state;                  /* anything else that the handler keeps */
@@ -65,7 +65,7 @@ typedef struct {
     Signals accepts;           /* blocked signals that end the wait all the same: sigwait */
     bool child;                /* wake it when a child ends, stops or continues */
     bool retry;                /* nothing announces its end: try again whenever something else has run */
-    bool is_question;          /* to the client, which mostly answers at once: that must not change the schedule */
+    bool is_question;          /* a question to the client, which must not change the schedule */
     bool outside;              /* its end comes from outside the run, in real time */
 } Wait;
 
@@ -85,7 +85,7 @@ struct Thread {
     Process *process;
     enum { RUNNABLE, RUNNING, PARKED, DEAD } state;
     size_t place;    /* in the run queue, while RUNNABLE */
-    int cpu;         /* that it is pinned to */
+    int cpu;         /* the processor that it is pinned to */
 
     Registers regs;   /* at the start of its latest call */
     Call call;
@@ -94,11 +94,11 @@ struct Thread {
 
     Wait wait;
     Time parked_at;
-    Time awake_since; /* the end of its last wait that let time pass; a pause for spinning is no wait */
+    Time awake_since; /* the end of its last wait that let time pass; a pause for spinning does not count */
     Deadline deadline;
     FutexWait futex;
     ARRAY(int) watched; /* borrowed descriptors that it waits on */
-    uint64_t tried_at;  /* the count of progress when a `retry` wait began */
+    uint64_t tried_at;  /* the value of `progress` in waits.c when a `retry` wait began */
 
     bool signalled; /* a signal may be pending for it */
     bool halted;    /* it has taken part in its process's stop */
@@ -109,7 +109,7 @@ struct Thread {
     int idle_polls;     /* calls that found nothing, since it last waited or paused */
     Time spun;          /* virtual time paused for spinning, since it last waited */
     unsigned pauses;    /* how often it has been paused as an MPI rank */
-    int cycle_readings; /* since its last call, other than sched_yield */
+    int cycle_readings; /* readings of the cycle counter since its last call, other than sched_yield */
     uint64_t last_path;
     struct File *source, *bytecode; /* see fs/bytecode.c */
     int same_path;      /* how many look-ups in a row had the hash `last_path` */

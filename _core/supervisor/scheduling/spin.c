@@ -9,7 +9,7 @@
 
 enum {
     POLLS_A_PAUSE = 8,
-    LOOKUPS_BEFORE_POLLING = 16, /* of one path in a row */
+    LOOKUPS_BEFORE_POLLING = 16, /* look-ups of one path in a row */
     CALLS_BEFORE_CREEP = 200000
 };
 #define CREEP_A_CALL (50 * MICROSECOND)
@@ -50,7 +50,8 @@ bool spin_pause(Thread *t) {
     return true;
 }
 
-/* How far the clock should creep after a turn. Creeping is no jump, so it goes on until there is one. */
+/* How far the clock should creep after a turn. Creeping does not count as a jump, so it goes on until there is a
+ * jump. */
 Time spin_creep(void) {
     static uint64_t calls_seen, calls_without_jump;
     static Time expected_by;

@@ -37,7 +37,7 @@ Time clock_after_step(const Node *node, Time deadline) {
     return deadline == NEVER ? NEVER : MAX(time_add(deadline, -node->clock_step), virtual_now);
 }
 
-/* Sets the node's wall clock forward, or back. As on Linux, what waits for a date follows it. */
+/* Sets the node's wall clock forward, or back. As on Linux, waits for a date follow it. */
 void clock_shift(Node *node, Time step) {
     Process *p;
     Thread *t;

@@ -10,7 +10,7 @@
 
 enum { MOST_READINGS = 32, LARGEST_LOADER = 1 << 20 };
 
-/* Programs may have different loaders, so a place is known by the code that is there, too. */
+/* A place in a loader that reads the counter. Programs may have different loaders, so the code there is kept too. */
 typedef struct {
     Address offset;
     uint64_t code;
@@ -38,7 +38,7 @@ static void note_reading(Process *p, Address at) {
     APPEND(readings, reading);
 }
 
-/* At the start of a program. `base` is 0 for a static one. */
+/* Removes the known readings from a new program's loader, which is at `base`; that is 0 for a static program. */
 void loader_prepare(Thread *t, Address base) {
     t->process->loader = base;
     for (size_t i = 0; base && i < readings.count; i++) {

@@ -45,7 +45,7 @@ static void drop(Timer *timer) {
     free(timer);
 }
 
-/* The alarm survives an exec. */
+/* Drops the process's timers at its exec or exit. The alarm survives an exec. */
 static void forget(Process *p) {
     for (Timer *timer = timers.first, *next; timer; timer = next) {
         next = timer->link.next;

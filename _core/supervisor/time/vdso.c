@@ -9,13 +9,13 @@
 #include <elf.h>
 #include <sys/time.h>
 
-/* After so many readings of one time, the vDSO makes the real call, which spin.c counts. */
+/* After this many readings at one time, the vDSO makes the real call, which spin.c counts. */
 enum { READINGS_A_CALL = 256 };
 
 bool clock_readings_take_time;
 
-/* The offsets are repeated in each architecture's code.c. The times are those of the last reading that is
- * allowed: an earlier one is less by `step` for each that is left after it. */
+/* The clock that the vDSO reads. The offsets are repeated in each architecture's code.c. The times are those of the
+ * last reading that is allowed: an earlier reading is less by `step` for each that is left after it. */
 typedef struct {
     struct timespec wall;      /* 0 */
     struct timespec monotonic; /* 16 */
@@ -155,10 +155,10 @@ Time vdso_take_reading(Process *p) {
     return reading;
 }
 
-/* At the start of a call. If the process has read a time that has not come yet, parks the thread until then. */
+/* Called at the start of a call. If the process has read a time that has not come yet, parks the thread until then. */
 void vdso_catch_up(Thread *t) {
     Time latest = next_reading(t->process) - MICROSECOND;
     if (latest <= virtual_now) return;
-    t->signalled = true; /* this wait would not note one */
+    t->signalled = true; /* this wait does not notice signals, so check afterwards */
     park_between_calls(t, (Wait){.what = "nothing: it has read the clock"}, latest);
 }

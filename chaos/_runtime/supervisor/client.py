@@ -29,8 +29,8 @@ from chaos._schedulers.processes import OWN_LIMITS, Limits
 
 _SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
 _DAY_NS = 86_400 * 10**9
-# Real dates are moved back so far that this one, 1 January 2045, comes a day before the run's start.
-# A rule that went by today's date would give another digest tomorrow.
+# Real files' dates are shifted back so that this date, 1 January 2045, falls a day before the run's start. A
+# shift that depended on today's date would give another digest tomorrow.
 _LAST_REAL_DATE_NS = 2_366_841_600 * 10**9
 _Request, _Stream, _Answer = numbers("RequestKind"), numbers("StreamKind"), numbers("AnswerKind")
 
@@ -59,10 +59,10 @@ def why_unavailable() -> str | None:
 
 
 class Host(msgspec.Struct, frozen=True):
-    """What this machine allows the supervisor. It runs without any of these."""
+    """The optional features that this machine allows the supervisor."""
 
     namespaces: bool  # process ids are the same in every run
-    fixed_addresses: bool  # so are the addresses in a program's memory
+    fixed_addresses: bool  # addresses in a program's memory are the same in every run
     fast_descriptors: bool  # pidfd_getfd: without it, a call on a socket costs a second stop
 
 
@@ -88,7 +88,7 @@ class Inherit(msgspec.Struct, frozen=True):
 
 
 class Borrow(msgspec.Struct, frozen=True):
-    """The stream of the same number of a pending command, as the steps of `srun` have."""
+    """The same-numbered stream of a pending command. The steps of `srun` get their streams in this way."""
 
     command: int
 
@@ -110,7 +110,7 @@ class Files(msgspec.Struct, frozen=True):
     always_synced: Sequence[str] = ()  # patterns of files in the folder that no loss of power harms
 
     def fields(self, epoch_ns: int) -> list[Field]:
-        """As `configure` in requests.c takes them."""
+        """The fields of the request, as `configure` in requests.c takes them."""
         latest_ns = epoch_ns - (1_000_000 if self.keeps_dates else _DAY_NS)
         return [
             *(os.path.realpath(tempfile.gettempdir()), str(OWN_FOLDER), os.path.realpath(self.folder)),
@@ -145,7 +145,8 @@ class Stats(msgspec.Struct, frozen=True):
     interventions: int  # how often real time decided something; with none, the run repeats
     cpu_s: float  # the supervisor's own
     namespaces: bool
-    unreachable: list[str]  # addresses that failed with no `Refused`: closed local ports, name servers
+    # Addresses that failed without a `Refused` event: closed local ports, name servers.
+    unreachable: list[str]
 
 
 def _resolve(network: Iterable[str]) -> tuple[list[str], list[str]]:
@@ -329,7 +330,7 @@ class Supervisor:
         return event
 
     def read_input(self, command: int) -> None:
-        """Has a command read its standard input to the end. An `Input` follows."""
+        """Makes a command read its standard input to the end. An `Input` event follows."""
         self._send(_Request.READ_INPUT, command)
 
     def catch(self, command: int, signals: Iterable[int]) -> None:
@@ -337,24 +338,24 @@ class Supervisor:
         self._send(_Request.CATCH, command, signed(sum(1 << number - 1 for number in set(signals))))
 
     def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
-        """Has a command print, and stay pending."""
+        """Makes a command print, and leaves it pending."""
         if stdout or stderr:
             self._send(_Request.PRINT, command, stderr, stdout)
 
     def reply(self, command: int, code: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
-        """Has a command print and exit."""
+        """Makes a command print and exit."""
         self.write(command, stdout, stderr)
         self._send(_Request.EXIT, command, code)
 
     def restrict(self, tree: str, relayed: Iterable[str], permitted: Iterable[str]) -> None:
-        """Refuses every program that this one tree starts, but for `commands` and those named here.
+        """Refuses every program that this one tree starts, except `commands` and those named here.
 
         A `permitted` program runs. A `relayed` one that exists becomes a `Command`, in this tree only.
         """
         self._send(_Request.RESTRICT, self._live[tree], list(relayed), list(permitted))
 
     def post(self, channel: int, mailbox: int, data: bytes, signal: int = 0) -> None:
-        """Leaves data for the process to read, and may signal its main thread, unless it has gone."""
+        """Leaves data for the process to read, and may signal its main thread. A dead process is ignored."""
         self._send(_Request.POST, channel, mailbox, signal, data)
 
     def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
@@ -371,7 +372,7 @@ class Supervisor:
         self._send(_Request.ANSWER, operation, _Answer.PROCEED, hide_until or 0)
 
     def hide(self, path: str, node: str, until_ns: int) -> None:
-        """Hides a watched file that we have made from all other nodes. A past time shows it."""
+        """Hides a watched file that we have made from all other nodes. A time in the past reveals it."""
         self._send(_Request.HIDE, path, node, until_ns)
 
     def fail(self, operation: int, errno: int) -> None:
@@ -380,7 +381,7 @@ class Supervisor:
         self._send(_Request.ANSWER, operation, _Answer.FAIL, errno)
 
     def shorten(self, operation: int, size: int, *, silent: bool = False) -> None:
-        """Lets a write store only `size` bytes. It says so; or, if `silent`, it claims to have stored all."""
+        """Lets a write store only `size` bytes. It returns that count; or, if `silent`, the full count."""
         kind = _Answer.SHORTEN_SILENTLY if silent else _Answer.SHORTEN
         self._send(_Request.ANSWER, operation, kind, max(size, 0))
 
@@ -400,7 +401,7 @@ class Supervisor:
         return waits
 
     def stats(self) -> Stats:
-        """This also works after `close`."""
+        """The counts so far. This also works after `close`."""
         if not self._closed:
             _, reply = self._ask(_Request.STATS)
             digest, calls, jumps, interventions, cpu_ns, namespaces = (reply.number() for _ in range(6))
@@ -423,7 +424,7 @@ class Supervisor:
         if self._closed:
             return
         try:
-            if not self._awaits_reply:  # as it does if an exception has cut a `run` short
+            if not self._awaits_reply:  # a reply is outstanding if an exception cut a `run` short
                 with contextlib.suppress(SupervisorError):
                     self.stats()
         finally:
@@ -438,7 +439,7 @@ class Supervisor:
         if self._closed or self._awaits_reply:
             raise SupervisorError("the supervisor was closed" if self._closed else "a run was interrupted")
         body = b"".join(encode(fields))
-        # If it has died, its last words are still to be read, by the next request that has a reply.
+        # If the supervisor has died, the next request that has a reply reads its error message.
         with contextlib.suppress(ConnectionError):
             self._socket.sendall(NUMBER.pack(len(body)) + body, socket.MSG_NOSIGNAL)
 

@@ -60,7 +60,7 @@ class Input(msgspec.Struct, frozen=True):
 
 
 class CommandSignalled(msgspec.Struct, frozen=True):
-    """A pending command has got one of the signals that it was told to `catch`, and lives on."""
+    """A pending command has received a signal that it was told to `catch`, and is still alive."""
 
     now: int
     id: int
@@ -133,14 +133,14 @@ class Listening(msgspec.Struct, frozen=True):
 
 
 class FlowOpened(msgspec.Struct, frozen=True):
-    """A program makes a connection, or sends its first datagram somewhere. That waits for `Nodes.start`."""
+    """A program opens a connection, or sends a first datagram to a peer. It waits for `Nodes.start`."""
 
     now: int
     flow: Flow
 
 
 class Written(msgspec.Struct, frozen=True):
-    """What a program has written to a connection that is intercepted. No bytes stand for the end."""
+    """What a program has written to an intercepted connection. Empty data means the end of the stream."""
 
     now: int
     flow: int

@@ -28,22 +28,25 @@ _INPUT_KINDS = cast(list[Use], [name.lower() for name in vars(numbers("InputKind
 
 
 class FileEvent(NamedTuple):
-    """One thing that was done with a file. Reads or writes that follow on at one instant are added up."""
+    """One thing that was done with a file. Consecutive reads or writes at one instant are merged."""
 
     now: int
     tree: str  # empty for what the simulated scheduler does
     op: Effect
     path: str  # absolute and without links, as it was then
-    file: int  # stays the same through renames and links
+    file: int  # an id that stays the same through renames and links
     offset: int  # for "truncate", the new size
-    size: int  # of a read, only while the file is watched
+    size: int  # for a read, known only while the file is watched
     source: str  # the old path, for "rename" and "link"
     name: str  # its path within the run's folder, if it is there or behind a link there; otherwise empty
-    calls: int = 1  # that were added up
+    calls: int = 1  # how many calls were merged
 
 
 class Layer:
-    """Paths are absolute. `ask` sends a request to the supervisor, and `tree_name` names a tree by its id."""
+    """Access to the run's files, by absolute path.
+
+    `ask` sends a request to the supervisor, and `tree_name` names a tree by its id.
+    """
 
     def __init__(self, ask: Callable[..., tuple[int, Reply]], tree_name: Callable[[int], str]) -> None:
         self._ask, self._tree_name = ask, tree_name
@@ -57,7 +60,7 @@ class Layer:
         return reply
 
     def status(self, path: Path, *, follow: bool = True) -> Status | None:
-        """None if the run would find nothing there."""
+        """The status of the path, or None if the run would find nothing there."""
         try:
             reply = self._call(_Request.DESCRIBE_FILE, path, follow)
         except OSError:
@@ -74,13 +77,13 @@ class Layer:
         return bool((status := self.status(path)) and status.is_changed)
 
     def names(self, folder: Path) -> list[str]:
-        """In order. What cannot be listed has none."""
+        """The sorted names in a folder. Empty if it cannot be listed."""
         with suppress(OSError):
             return list(self._call(_Request.LIST_FOLDER, folder).texts())
         return []
 
     def glob(self, folder: Path, pattern: str) -> list[Path]:
-        """As `Path.glob`, in which `*` also matches a name that starts with a dot."""
+        """Like `Path.glob`, in which `*` also matches a name that starts with a dot."""
         return list(dict.fromkeys(self._matches(folder, Path(pattern).parts)))
 
     def _matches(self, path: Path, parts: tuple[str, ...]) -> Iterator[Path]:
@@ -98,15 +101,18 @@ class Layer:
                     yield from self._matches(path / name, parts[1:])
 
     def write(self, path: Path, data: bytes = b"", *, append: bool = False, mode: int = 0o666) -> None:
-        """Makes the file if it is missing. Raises OSError."""
+        """Writes to a file, and makes it if it is missing. Raises OSError."""
         self._call(_Request.WRITE_FILE, path, os.O_APPEND if append else os.O_TRUNC, mode, data)
 
     def make_folder(self, path: Path) -> None:
-        """Raises OSError."""
+        """Makes a folder. Raises OSError."""
         self._call(_Request.MAKE_FOLDER, path)
 
     def remove_all(self, path: Path) -> None:
-        """With all that it holds, whatever the permissions. No real file is touched. Raises OSError."""
+        """Removes a folder with all that it holds, whatever the permissions.
+
+        No real file is touched. Raises OSError.
+        """
         self._call(_Request.REMOVE_ALL, path)
 
     def record(self, *, whole: bool = False, since_ns: int = 0) -> list[FileEvent]:

@@ -1,4 +1,4 @@
-"""The client's hold on the supervisor's nodes and on the network between them. node_requests.c serves it."""
+"""The client's interface to the supervisor's nodes and network. node_requests.c serves it."""
 
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
@@ -47,25 +47,31 @@ class Traffic(NamedTuple):
 
 
 class Nodes:
-    """Nodes are known by name. Each has an address from the moment it is added, or a tree starts on it."""
+    """The supervisor's nodes, by name. Each gets an address when it is added, or when a tree starts on it."""
 
     def __init__(self, send: Callable[..., None], ask: Callable[..., tuple[int, Reply]]) -> None:
         self._send, self._ask = send, ask
         self._known: set[str] = set()
 
     def add(self, names: Iterable[str], *, are_services: bool = False, share_files: bool = False) -> None:
-        """Services keep their loopback to themselves. Nodes that `share_files` sync a file by closing it."""
+        """Adds nodes.
+
+        A service's node has a private loopback. With `share_files`, closing a file syncs it.
+        """
         for name in names:
             if name not in self._known:
                 self._known.add(name)
                 self._send(_Request.NODE, name, are_services, share_files)
 
     def set_power(self, node: str, is_on: bool) -> None:
-        """Off, it loses its connections and some of what it has not synced. Kill its trees next."""
+        """Switches a node on or off.
+
+        Off, it loses its connections and some unsynced data; kill its trees next.
+        """
         self._send(_Request.POWER, node, is_on)
 
     def pause(self, node: str, change: Literal[1, -1]) -> None:
-        """Begins a pause, or ends one. The node's kernel goes on acknowledging what it is sent."""
+        """Begins a pause (1) or ends one (-1). The node's kernel goes on acknowledging what it is sent."""
         self._send(_Request.PAUSE_NODE, node, change)
 
     def pause_process(self, pid: int, change: Literal[1, -1]) -> None:
@@ -78,18 +84,18 @@ class Nodes:
         self._send(_Request.SHIFT_CLOCK, node, by_ns)
 
     def heal(self) -> None:
-        """Ends every pause, shift and fault of the network. New flows are no longer asked about."""
+        """Ends every pause, clock shift and network fault. New flows no longer cause a `FlowOpened`."""
         self._send(_Request.HEAL)
 
     def flows(self) -> list[Flow]:
-        """Those that are open, oldest first."""
+        """The open flows, oldest first."""
         reply, flows = self._ask(_Request.FLOWS)[1], []
         while reply:
             flows.append(take_flow(reply)._replace(heard_ns=reply.number(), is_cut=bool(reply.number())))
         return flows
 
     def traffic(self) -> list[Traffic]:
-        """In order, up to a limit. It is empty unless the supervisor was asked to record it."""
+        """The traffic in order, up to a limit. It is empty unless the supervisor was asked to record it."""
         reply, rows = self._ask(_Request.TRAFFIC)[1], []
         while reply:
             now, kind, flow = reply.number(), _TRAFFIC_KINDS[reply.number()], reply.number()
@@ -101,7 +107,7 @@ class Nodes:
         self._change(flow, _Change.START)
 
     def lose(self, flow: int, sides: Iterable[int], until_ns: int = NEVER) -> None:
-        """What these sides send is lost."""
+        """Drops all that these sides send, until that time."""
         self._change(flow, _Change.LOSE, sides, until_ns)
 
     def delay(self, flow: int, sides: Iterable[int], by_ns: int, until_ns: int = NEVER) -> None:
@@ -112,11 +118,11 @@ class Nodes:
         self._change(flow, _Change.REFUSE, BOTH_WAYS, until_ns)
 
     def intercept(self, flow: int) -> None:
-        """What the programs write to a new connection comes as `Written` events, and goes no further."""
+        """Diverts what the programs write to a new connection into `Written` events."""
         self._change(flow, _Change.RELAY)
 
     def relay(self, flow: int, side: int, data: bytes = b"", taken: int = 0, then: Then = "goes on") -> None:
-        """Sends data in that side's name, and frees the room of `taken` bytes that it has written."""
+        """Sends data on behalf of that side, and frees `taken` bytes of its send buffer."""
         self._send(_Request.RELAY, flow, side, taken, _THEN[then], data)
 
     def repeat(self, flow: int, data: bytes) -> None:

@@ -1,15 +1,17 @@
-"""The form of the messages to and from the supervisor. `_core/supervisor/client/` has the other half."""
+"""Encodes the messages to and from the supervisor. `_core/supervisor/client/` has the other half."""
 
 import os
 import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from importlib import resources
 from pathlib import Path
 from types import SimpleNamespace
 
-PROGRAMS = Path(str(resources.files("chaos._core"))) / "supervisor"
+from chaos import _core
+
+PROGRAMS = Path(_core.__file__).with_name("supervisor")
 _PROTOCOL = re.sub(r"(?s)/\*.*?\*/", "", (PROGRAMS / "client" / "protocol.h").read_text("utf-8"))
+COMMAND_FOLDERS = frozenset(re.findall(r'COMMAND_FOLDERS ":(.*):"', _PROTOCOL)[0].split(":"))
 
 
 def numbers(enum: str) -> SimpleNamespace:

@@ -2,7 +2,7 @@
 #include "arch/arch.h"
 
 /* clang-format off */
-/* Bit n of the two masks stands for clock n: those that we keep, and among them those that tell the date. */
+/* Bit n of the two masks stands for clock n: the clocks that we simulate, and among them those that tell the date. */
 __asm__(".pushsection .text\n"
         ".globl vdso_start, vdso_end\n"
         ".balign 4\n"

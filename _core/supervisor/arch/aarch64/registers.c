@@ -56,7 +56,7 @@ void registers_call_at(Registers *regs, Address at, long number, Args args) {
     regs->user.pc = at;
 }
 
-/* The code is `svc #0; brk #0`. The exec is still to put its result, 0, in the first argument. */
+/* The code is `svc #0; brk #0`. The exec has yet to put its result, 0, in the register of the first argument. */
 uint64_t registers_first_call(Registers *regs, long number, Args args) {
     assert(!args.at[0]);
     registers_call_at(regs, regs->user.pc, number, args);

@@ -3,9 +3,10 @@
 
 #include <sys/prctl.h>
 
+/* Two-byte instructions, as little-endian words. */
 enum { RDTSC = 0x310f, NO_OP = 0x9066 };
 
-/* For the calling thread, and for all that it starts. */
+/* Makes reading the counter raise SIGSEGV, for the calling thread and all that it starts. */
 void cycle_counter_trap(bool on) { prctl(PR_SET_TSC, on ? PR_TSC_SIGSEGV : PR_TSC_ENABLE); }
 
 size_t cycle_counter_read_size(const unsigned char code[3]) {

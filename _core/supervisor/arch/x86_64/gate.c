@@ -8,8 +8,8 @@ static_assert(SYS_fstat == 5 && offsetof(struct stat, st_atim) == 72 && offsetof
 
 const bool has_gates = true;
 
-/* The arguments are the folder in edi, the path in rsi and the flags in edx. The gate changes only what
- * a system call may: rax, rcx, r11 and the condition codes. Each copy has its two exits filled in. */
+/* The gate for openat. Its arguments are the folder in edi, the path in rsi and the flags in edx. It changes only
+ * what a system call may: rax, rcx, r11 and the condition codes. Each copy has its two exits filled in. */
 /* clang-format off */
 __asm__(".pushsection .rodata\n"
         ".set mark, -100 ^ " VALUE_OF(SHORTCUT_FOLDER) "\n"
@@ -23,7 +23,7 @@ __asm__(".pushsection .rodata\n"
         "2:  mov (%r11), %al;  inc %r11;  test %al, %al;  jz 4f\n"      /* does the path begin with it? */
         "    cmp %al, (%rcx);  lea 1(%rcx), %rcx;  je 2b\n"
         "3:  inc %r11;  cmpb $0, -1(%r11);  jne 3b;  jmp 1b\n"          /* no: on to the next */
-        "4:  cmpb $0, (%rcx);  je 5f\n"                                 /* yes: has the rest two dots? */
+        "4:  cmpb $0, (%rcx);  je 5f\n"                                 /* yes: does the rest hold ".."? */
         "    cmpw $0x2e2e, (%rcx);  lea 1(%rcx), %rcx;  jne 4b;  jmp gate_stop\n"
         "5:  mov $257, %eax;  xor $mark, %rdi;  syscall;  xor $mark, %rdi\n"
         "    .byte 0xe9, 0, 0, 0, 0\n"                                  /* exit past the program's `syscall` */
@@ -35,8 +35,8 @@ __asm__(".pushsection .rodata\n"
         "gate_end:\n"
         ".popsection");
 
-/* For fstat, or newfstatat with an empty path. It has its way to a stop, and the byte that closes it, at the same
- * offsets as the gate above. The call's number and the two statuses are filled in. */
+/* The gate for fstat, or newfstatat with an empty path. Its exit to a stop, and the byte that closes the gate, are
+ * at the same offsets as in the gate above. The call's number and the two statuses are filled in. */
 __asm__(".pushsection .rodata\n"
         "status_start:\n"
         "    .skip 5\n"

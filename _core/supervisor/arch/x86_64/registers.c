@@ -41,7 +41,7 @@ void registers_call_at(Registers *regs, Address at, long number, Args args) {
     regs->user.rip = at;
 }
 
-/* The exec is still to put its result in rax, so the code is `mov $number, %eax; syscall; int3`. */
+/* The exec has yet to put its result in rax, so the code is `mov $number, %eax; syscall; int3`. */
 uint64_t registers_first_call(Registers *regs, long number, Args args) {
     registers_end_call(regs, -1, args, 0);
     return 0xcc050f00000000b8 | (uint64_t)number << 8;
