@@ -39,7 +39,10 @@ def locate(reference: str) -> Path:
     if reference in names:
         return names[reference]
     if os.path.isdir(reference):
-        raise InputError(f"{reference}: is a folder; name one scenario file")
+        only, *others = expand([reference])
+        if others:
+            raise InputError(f"{reference}: this folder holds {len(others) + 1} scenario files; name one")
+        return Path(only)
     if reference.endswith(".toml") or os.sep in reference:
         raise InputError(f"{reference}: there is no such file")
     raise InputError(

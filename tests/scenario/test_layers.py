@@ -223,3 +223,11 @@ def test_the_keys_that_users_code_is_given_keep_their_case(load, tmp_path):
     system = '{ kind = "program", run = "main.py", Env = { Ab = "c" }, settings = { N = { M = 1 } } }'
     settings = load(f"schema = 1\nsystem = {system}").variants[0].plan.settings
     assert (settings["env"], settings["settings"]) == ({"Ab": "c"}, {"N": {"M": 1}})
+
+
+def test_a_folder_stands_for_its_only_scenario(tmp_path):
+    (tmp_path / "first.toml").write_text('schema = 1\nsystem.kind = "batch"')
+    assert chaos.load(tmp_path).name == "first"
+    (tmp_path / "second.toml").touch()
+    with pytest.raises(chaos.InputError, match="holds 2 scenario files; name one"):
+        chaos.load(tmp_path)
