@@ -100,6 +100,7 @@ def command(
         if out is not None:
             prepare_folder(out)  # first, since the other outputs may be meant to go in it
         common.check_outputs([json_path, html_path, junit_path, markdown_path, journal], [scenario])
+        common.prepare_reports(html_path)
         results, problems = explore_scenario(
             scenario,
             runs=runs,

@@ -38,3 +38,17 @@ def test_reports_cost_no_run(tmp_path, command, reports):
     page = (tmp_path / "page.html").read_text()
     assert "its own words" in page and "This run is not drawn" not in page
     assert ",1.1,301.1" in (tmp_path / "items.csv").read_text()
+
+
+def test_the_findings_of_a_search_are_drawn_without_a_run(tmp_path):
+    (tmp_path / "flow.toml").write_text(SCENARIO)
+    starts = []
+    for options in ([], ["--html", "page.html"]):
+        (tmp_path / "starts").write_text("")
+        search = ["explore", ".", "--variant", "calm", "--runs", "2", "--jobs", "1", "--sites", "job"]
+        done = cli(*search, *options, cwd=tmp_path)
+        assert done.returncode == 1, done.stdout + done.stderr
+        starts.append(len((tmp_path / "starts").read_text()))
+    assert starts[0] == starts[1] > 1
+    page = (tmp_path / "page.html").read_text()
+    assert "the same seed, no faults" in page and "This run is not drawn" not in page

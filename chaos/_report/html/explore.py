@@ -6,7 +6,7 @@ import tomli_w
 
 from chaos._campaign.search_results import Coverage, Explored, ExploreResults, Finding
 from chaos._engine.plan import ALL_EFFECTS
-from chaos._report.html.run import Artist
+from chaos._report.html.run import Artist, Detail
 from chaos._report.wording import defects
 from chaos._report.wording.summary import Cell
 from chaos._report.wording.text import command
@@ -14,13 +14,18 @@ from chaos._report.wording.text import command
 
 def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:
     beaten = [finding for finding in result.findings if finding.beaten and not finding.severity]
-    artist = Artist(len(beaten), may_run_code)
+    in_real_code = [finding for finding in result.findings if finding.severity]
+    artist = Artist(len(beaten) + len(in_real_code), may_run_code)
+
+    def drawn(findings: list[Finding]) -> list[tuple[Finding, Detail]]:
+        return [(one, artist.detail(one.variant, one.scenario, one.run)) for one in findings]
+
     return {
         "grids": [(variant, *_grid(variant, result.findings)) for variant in result.variants],
-        "beaten": [(one, artist.detail(one.variant, one.scenario, one.run)) for one in beaten],
+        "beaten": drawn(beaten),
         "unprotected": [finding for finding in result.findings if not (finding.beaten or finding.severity)],
         "defects": defects,
-        "in_real_code": [finding for finding in result.findings if finding.severity],
+        "in_real_code": drawn(in_real_code),
         "toml_lines": lambda table: tomli_w.dumps(_without_nulls(table)).strip().split("\n"),
         "command": command,
         "checks": list(dict.fromkeys(check for one in result.findings for check in one.run.violated)),
