@@ -17,7 +17,7 @@ from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, 
 from chaos._campaign.exploring.real_code.injections import Injection, Injections, describe
 from chaos._campaign.exploring.real_code.limits import Limits
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
-from chaos._campaign.exploring.real_code.simplify import Candidate, GroupShrinker
+from chaos._campaign.exploring.real_code.simplify import Candidate, GroupShrinker, is_cheap
 from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
@@ -77,11 +77,11 @@ class RealCodeSearch(Search[RealCase, Probe]):
             most_idle_calls=self._limits.idle_calls(in_full or self._limits.is_full(injections)),
         )
 
-    def _exactly(
-        self, injections: Injections, with_own: bool = True, in_full: bool = False
+    def _once(
+        self, candidate: Candidate, in_full: bool = False, may_approximate: bool = False
     ) -> tuple[RealCase, Probe] | None:
-        """One run, as `run` would make it. `in_full`, it goes on to its end. None if real time ran out."""
-        case = self._case(injections, with_own, in_full)
+        """By default as `run` would make it. `in_full`, it goes on to its end. None if real time ran out."""
+        case = replace(self._case(*candidate, in_full), may_approximate=may_approximate)
         answers = self._ask(probe, Probe, [case], self._limits.real_s(in_full))
         return next(iter(self._answered([case], answers)), None)
 
@@ -133,9 +133,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
             if again and again[1].run.verdict == "pass":
                 self.report.notes.append(f"it is very slow to recover when {injections[-1].description}")
         elif tried.is_approximate and seeming:
-            again = self._exactly(injections)
-            if again and self._limits.has_cut_short(injections, again[1]):
-                again = self._in_full(Candidate(injections, True), again)
+            again = self._to_its_end(Candidate(injections, True))
         if again is None or again[1].is_too_costly:
             self._too_slow.append(injections)
         elif again[1].run.verdict == "inconclusive":
@@ -144,11 +142,17 @@ class RealCodeSearch(Search[RealCase, Probe]):
             return again
         return None
 
+    def _to_its_end(self, candidate: Candidate, may_approximate: bool = False) -> tuple[RealCase, Probe] | None:
+        tried = self._once(candidate, may_approximate=may_approximate)
+        if tried and self._limits.has_cut_short(candidate.injections, tried[1]):
+            return self._in_full(candidate, tried)
+        return tried
+
     def _in_full(self, candidate: Candidate, cut: tuple[RealCase, Probe]) -> tuple[RealCase, Probe] | None:
         """A run that was `cut` short, until it ends or hangs. If that costs too much, it stands."""
-        full = self._exactly(*candidate, in_full=True)
+        full = self._once(candidate, in_full=True)
         if full and full[1].is_too_costly and full[1].end_ns > cut[1].end_ns:
-            short = self._exactly(*candidate) if cut[1].is_approximate else cut
+            short = self._once(candidate) if cut[1].is_approximate else cut
             return short and (short[0], replace(short[1], followed_ns=full[1].end_ns))
         return full
 
@@ -260,9 +264,9 @@ class RealCodeSearch(Search[RealCase, Probe]):
             if self.report.shrinking_runs >= most_runs:
                 raise TimeoutError
             self.report.shrinking_runs += 1
-            tried = self._exactly(*candidate)
-            if tried and self._limits.has_cut_short(candidate.injections, tried[1]):
-                tried = self._in_full(candidate, tried)
+            tried = self._to_its_end(candidate, may_approximate=not is_cheap(group.best))
+            if tried and tried[1].is_approximate and self._judged(candidate.injections, *tried):
+                tried = self._to_its_end(candidate)
             if not tried or tried[1].run.verdict == "inconclusive":
                 raise TimeoutError
             return self._judged(candidate.injections, *tried)

@@ -18,6 +18,11 @@ class Candidate(NamedTuple):
     with_own: bool  # whether the scenario's own faults strike too
 
 
+def is_cheap(failure: Failure) -> bool:
+    """Whether its runs cost so little that the longest harmless outage is worth looking for."""
+    return failure.probe.calls <= _CHEAP_CALLS
+
+
 class GroupShrinker:
     """Improves a group's best failure in place, so that nothing is lost if `run` raises midway.
 
@@ -31,7 +36,7 @@ class GroupShrinker:
         self._results: dict[str, Failure | None] = {}  # a run takes seconds, so none is made twice
         self._too_short_s = 0  # the longest outage that is known not to cause this failure
         self._harmless_s = 0  # the longest that causes none at all
-        self._is_cheap = self._found.probe.calls <= _CHEAP_CALLS
+        self._is_cheap = is_cheap(self._found)
 
     def shrink(self, has_own_faults: bool) -> None:
         group, injections = self._group, self._found.injections
