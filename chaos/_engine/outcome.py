@@ -125,6 +125,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     is_too_costly: bool = False  # it was stopped by `Watch.most_idle_calls`
     replayed: int = 0  # process trees of jobs that were not run, but replayed from the baseline
     is_approximate: bool = False  # one of them was not told just what it was told there
+    skipped_startups: int = 0  # processes that began from an image of the baseline's
     missing_products: Sequence[str] = ()  # the `product` of each site where it is taken for made, and is not
     disorder: Disorder | None = None  # None where items have no order to keep
     shares: NDArray[Any] | None = None  # for `Kind.compare`

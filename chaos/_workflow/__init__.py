@@ -20,7 +20,6 @@ from chaos._runtime.command_settings import declare, drivers_in
 from chaos._runtime.commands.command_set import CommandSet
 from chaos._runtime.commands.fault_templates import cluster_templates
 from chaos._runtime.processes.main_command import MAIN
-from chaos._runtime.replay.tapes import Tapes
 from chaos._runtime.services import sites as node_sites
 from chaos._runtime.supervisor import client as supervisor
 from chaos._runtime.world import JOB_COLUMNS
@@ -32,7 +31,7 @@ from chaos._workflow.exploring.templates import FAULT_TEMPLATES
 from chaos._workflow.judging import VERSION, addresses
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.judging.verdicts import Judge
-from chaos._workflow.replaying import run_and_replay, run_and_tape
+from chaos._workflow.replaying import new_tapes, run_and_replay, run_and_tape
 from chaos._workflow.session import run_once
 from chaos._workflow.settings import SETTINGS
 from chaos._workloads.table import Workload
@@ -133,10 +132,8 @@ class WorkflowKind(Kind):
         workload = self.workload(plan, seed)
         inputs: set[Input] = set()
         has_faults = any(fault.values["rate"] > 0 for fault in plan.faults)
-        known = (
-            self._baselines.get(plan, seed, workload, is_traced=watch.may_be_drawn) if has_faults else None
-        )
-        guide, tapes, own = known.facts if known else None, Tapes(), watch._replace(read=inputs.update)
+        known = self._baselines.get(plan, seed, workload, asker=watch) if has_faults else None
+        guide, own = known.facts if known else None, watch._replace(read=inputs.update)
         if known:
             outcome, facts, history = run_and_replay(plan, seed, workload, own, known.facts, known.tapes)
             baseline = known
@@ -144,6 +141,7 @@ class WorkflowKind(Kind):
             outcome, facts, history = run_once(plan, seed, workload, watch)
             baseline = Baseline(plan, seed, workload, facts)
         else:
+            tapes = new_tapes(watch)
             outcome, facts, history = run_and_tape(plan, seed, workload, own, tapes)
             baseline = self._baselines.get(plan, seed, workload, facts, inputs, tapes)
         unlogged = amended(plan, settings=plan.settings | {"log": None})

@@ -6,12 +6,12 @@ from datetime import timedelta
 from functools import cached_property
 
 from chaos._engine.kind import amended
-from chaos._engine.plan import Plan, Watch
+from chaos._engine.plan import UNWATCHED, Plan, Watch
 from chaos._fingerprints import Input
 from chaos._runtime.replay.tapes import Tapes
 from chaos._workflow.judging.addresses import contents
 from chaos._workflow.judging.facts import Facts
-from chaos._workflow.replaying import run_and_tape
+from chaos._workflow.replaying import new_tapes, run_and_tape
 from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
 
@@ -21,7 +21,10 @@ _LATER = timedelta(days=557, hours=7, minutes=23, seconds=29)
 
 
 class Baseline:
-    """The same seed without faults. A run that had no faults may supply `facts`, `inputs` and `tapes`."""
+    """The same seed without faults. A run that had no faults may supply `facts`, `inputs` and `tapes`.
+
+    Otherwise it is run now, and records what the run that `asker` watches will need.
+    """
 
     def __init__(
         self,
@@ -31,17 +34,15 @@ class Baseline:
         facts: Facts | None = None,
         inputs: Iterable[Input] = (),
         tapes: Tapes | None = None,
-        is_traced: bool = False,
+        asker: Watch = UNWATCHED,
     ) -> None:
         self._plan = amended(plan.without_faults(), settings=plan.settings | {"log": None, "twice": False})
         self._seed, self._workload = seed, workload
         self.inputs = set(inputs)  # the real files that it has used
         self._watch = Watch(read=self.inputs.update)
-        self.tapes = tapes or Tapes()
-        self.facts = (
-            facts
-            or run_and_tape(self._plan, seed, workload, self._watch._replace(trace=is_traced), self.tapes)[1]
-        )
+        self.tapes = tapes or new_tapes(asker)
+        watch = self._watch._replace(trace=asker.may_be_drawn, injection_points=asker.injection_points)
+        self.facts = facts or run_and_tape(self._plan, seed, workload, watch, self.tapes)[1]
         self._repeats: list[Facts] = []
 
     def serves(self, plan: Plan) -> bool:
@@ -94,12 +95,12 @@ class Baselines:
         facts: Facts | None = None,
         inputs: Iterable[Input] = (),
         tapes: Tapes | None = None,
-        is_traced: bool = False,
+        asker: Watch = UNWATCHED,
     ) -> Baseline:
         key = _key(plan, seed, workload)
         baseline = None if facts else self._kept.get(key)
         if baseline is None or not baseline.serves(plan) or baseline.is_stale():
-            baseline = Baseline(plan, seed, workload, facts, inputs, tapes, is_traced)
+            baseline = Baseline(plan, seed, workload, facts, inputs, tapes, asker)
         self._kept.pop(key, None)
         while self._kept and (
             len(self._kept) >= _MOST_KEPT

@@ -8,7 +8,7 @@ from chaos._engine.plan import FaultPlan, Plan, Watch
 from chaos._runtime.file_faults import is_named
 from chaos._runtime.replay.player import Diverged, Player, Replay
 from chaos._runtime.replay.recorder import Recorder
-from chaos._runtime.replay.tapes import Call, Tape, Tapes
+from chaos._runtime.replay.tapes import Call, Startups, Tape, Tapes
 from chaos._schedulers.sites import CONTROLLER
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
@@ -23,6 +23,11 @@ _SITES_AGAINST = {"process", "clock"}
 
 def _may_replay(plan: Plan) -> bool:
     return not any(plan.settings[name] for name in _SETTINGS_AGAINST) and not plan.settings["drivers"].calls
+
+
+def new_tapes(watch: Watch) -> Tapes:
+    """Only a search makes enough runs from one baseline to repay the saving of start-ups."""
+    return Tapes(Startups() if watch.injection_points else None)
 
 
 def run_and_tape(
@@ -44,7 +49,8 @@ def run_and_replay(
         _SITES_AGAINST.intersection(fault.sites) or fault.values["effect"] == "power-loss"
         for fault in plan.faults
     )
-    usable = {tape for own in tapes.by_work.values() for tape in own if _may_replay(plan) and not is_against}
+    may_replay = _may_replay(plan) and not is_against
+    usable = {tape for own in tapes.by_work.values() for tape in own if may_replay}
 
     steps: dict[str, list[Tape]] = {}  # by the tree of their job's script
     for tape in usable:
@@ -59,17 +65,22 @@ def run_and_replay(
         )
 
     starts_left = _MOST_NEW_STARTS * watch.may_approximate
-    while usable:
-        replay = Replay(tapes, allows, watch.may_approximate)
+    startups = tapes.startups if may_replay and tapes.startups and tapes.startups.size else None
+    while usable or startups:
+        replay = Replay(tapes, allows, watch.may_approximate, startups)
         try:
             outcome, facts, history = run_once(
                 plan, seed, workload, watch, baseline, supervisor=partial(Player, replay)
             )
         except Diverged as diverged:
+            if diverged.by_startup:
+                startups = None
+                continue
             usable = (usable if starts_left > 0 else usable & replay.finished) - diverged.tapes
             starts_left -= 1
         else:
             outcome.replayed, outcome.is_approximate = len(replay.finished), replay.is_approximate
+            outcome.skipped_startups = replay.skipped_startups
             return outcome, facts, history
     return run_once(plan, seed, workload, watch, baseline)
 

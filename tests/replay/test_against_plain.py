@@ -47,13 +47,13 @@ def cases(variant):
 def test_replayed_and_plain_runs_agree(name, monkeypatch, tmp_path):
     monkeypatch.setattr(recorder, "FEWEST_CALLS", 0)
     variant = chaos.load(SHARED / "workflows" / name / "scenario.toml").variants[0]
-    counts = dict.fromkeys(("runs", "exact", "approximate", "unlike"), 0)
+    counts = dict.fromkeys(("runs", "exact", "approximate", "skipped start-ups", "unlike"), 0)
     for case in cases(variant):
         seen = []
         for plain in (False, True):
             made, kept = variant_of(case.table(variant)), tmp_path / f"{counts['runs']}-{plain}"
             made.plan.settings["plain"] = plain
-            outcome = simulate(made, 0, Watch(keep=kept, may_approximate=True))
+            outcome = simulate(made, 0, Watch(keep=kept, may_approximate=True, injection_points=True))
             paths = (
                 path for pattern in made.plan.settings["outputs"] for path in (kept / "folder").glob(pattern)
             )
@@ -61,6 +61,7 @@ def test_replayed_and_plain_runs_agree(name, monkeypatch, tmp_path):
             seen.append((judge(made, outcome).violated, outputs, outcome.end_ns // 10**9))
             if not plain:
                 counts["approximate" if outcome.is_approximate else "exact"] += bool(outcome.replayed)
+                counts["skipped start-ups"] += outcome.skipped_startups
         counts["runs"] += 1
         if seen[0] != seen[1]:
             counts["unlike"] += 1

@@ -40,4 +40,4 @@ enum {
  * filter fails an unknown number before ours can stop it. */
 enum { NR_stub_asks = SYS_sched_rr_get_interval };
 
-enum { PRCTL_GET_AUXV = 0x41555856 };
+enum { PRCTL_GET_AUXV = 0x41555856, SET_THREAD_POINTER = 0x1002 /* ARCH_SET_FS */ };

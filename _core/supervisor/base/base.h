@@ -48,6 +48,7 @@ typedef uint64_t Address;
 
 /* util.c */
 typedef struct { char *data; size_t size, room; } Bytes;
+typedef struct { const char *data; size_t size; } Slice; /* of memory that something else owns */
 extern void (*fatal_handler)(const char *message);
 _Noreturn void fatal(const char *format, ...) PRINTF(1);
 void *allocate(size_t size);
@@ -55,6 +56,7 @@ void *resize(void *memory, size_t size);
 char *duplicate(const char *text);
 void bytes_add(Bytes *bytes, const void *data, size_t size);
 void bytes_print(Bytes *bytes, const char *format, ...) PRINTF(2);
+Slice slice_take(Slice *from, size_t size);
 Bytes read_file(const char *format, ...) PRINTF(1);
 bool link_target(char target[PATH_MAX], const char *format, ...) PRINTF(2);
 bool starts_with(const char *text, const char *start);

@@ -38,6 +38,14 @@ void bytes_add(Bytes *bytes, const void *data, size_t size) {
     bytes->data[bytes->size] = 0;
 }
 
+/* Splits off the start of a slice. */
+Slice slice_take(Slice *from, size_t size) {
+    assert(size <= from->size);
+    Slice start = {from->data, size};
+    *from = (Slice){from->data + size, from->size - size};
+    return start;
+}
+
 /* Reads the file at a printf-style path. One that cannot be read gives an empty text. The caller frees `data`. */
 Bytes read_file(const char *format, ...) {
     char path[PATH_MAX], chunk[16384];

@@ -159,12 +159,12 @@ static HandlerResult on_mount(Thread *t) {
 
 HandlerResult calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
-    reopen_copied_files(t);
+    if (!startup_is_skipped(t->process)) reopen_copied_files(t);
     sockets_notice_closes();
     /* A call with no handler stops only if the program has a seccomp filter of its own that asks for a tracer. */
     Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;
     spoilers_check(t, handler);
-    return handler(t);
+    return t->process->startup ? startup_dispatch(t, handler) : handler(t);
 }
 
 /* When the filter must stop this call, or NULL for never. */

@@ -15,6 +15,7 @@ typedef struct {
 /* filter.c */
 void filter_build(void);
 void filter_install(void);
+bool filter_only_notices(Thread *t);
 
 /* interfaces.c */
 Handler on_interface;
@@ -29,6 +30,17 @@ Handler on_read, on_write, on_copy;
 
 /* spoilers.c */
 void spoilers_check(Thread *t, Handler *handler);
+
+/* startups.c */
+typedef struct { int64_t skipped, diverged; /* something changed during one, so the run may be wrong */ } StartupCounts;
+extern StartupCounts startup_counts;
+void startups_configure(int file, int64_t most_bytes);
+bool startups_are_recorded(void);
+HandlerResult startup_dispatch(Thread *t, Handler *handler);
+void startup_notice_call(Thread *t);
+void startup_notice_signal(Thread *t);
+bool startup_is_skipped(const Process *p);
+bool startup_skips_ahead(Thread *t);
 
 /* exec.c */
 Handler on_exec;

@@ -18,6 +18,31 @@ static void emit(int code, uint32_t value, int if_true, int if_false) {
 static void load(size_t offset) { emit(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0); }
 static void finish(uint32_t action) { emit(BPF_RET | BPF_K, action, 0, 0); }
 
+/* While start-ups are recorded, a call that would run unseen is stopped all the same, only to be noticed, unless an
+ * image and the process's descriptors and limits show all that it did. */
+enum { NOTICE = SECCOMP_RET_TRACE | 1 };
+/* clang-format off */
+static const long never_noticed[] = {
+    SYS_close, SYS_lseek, SYS_fcntl, SYS_ioctl, SYS_dup, SYS_epoll_create1, SYS_fadvise64, SYS_prlimit64, SYS_getrlimit,
+    SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_mbind, SYS_rt_sigprocmask, SYS_sysinfo,
+    SYS_getpid, SYS_gettid, SYS_getppid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_clock_getres,
+    SYS_openat, SYS_newfstatat, SYS_fstat, SYS_socket, SYS_sendmsg, NR_stub_asks, /* as our own code makes them */
+};
+/* clang-format on */
+
+static uint32_t unless_stopped(long number) {
+    for (size_t i = 0; i < COUNT(never_noticed); i++)
+        if (never_noticed[i] == number) return SECCOMP_RET_ALLOW;
+    return startups_are_recorded() ? NOTICE : SECCOMP_RET_ALLOW;
+}
+
+/* At a seccomp stop. */
+bool filter_only_notices(Thread *t) {
+    unsigned long data = 0;
+    if (startups_are_recorded()) trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&data);
+    return data == (NOTICE & SECCOMP_RET_DATA);
+}
+
 static void emit_entry(uint32_t number, const Condition *condition) {
     size_t start = program.count;
     emit(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 0);
@@ -28,7 +53,7 @@ static void emit_entry(uint32_t number, const Condition *condition) {
                 emit(BPF_JMP | (i || condition->test == IF_ONE_OF ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[i],
                      3 - i, 0);
         else emit(BPF_JMP | (condition->test == UNLESS_EQUAL ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[0], 0, 1);
-        finish(SECCOMP_RET_ALLOW);
+        finish(unless_stopped(number));
     }
     finish(SECCOMP_RET_TRACE);
     program.items[start].jf = program.count - start - 1;
@@ -43,7 +68,11 @@ void filter_build(void) {
         if (calls_condition(number)) emit_entry(number, calls_condition(number));
     emit(BPF_JMP | BPF_JGT | BPF_K, NR_LAST_KNOWN, 0, 1);
     finish(SECCOMP_RET_ERRNO | ENOSYS);
-    finish(SECCOMP_RET_ALLOW);
+    for (size_t i = 0; startups_are_recorded() && i < COUNT(never_noticed); i++) {
+        emit(BPF_JMP | BPF_JEQ | BPF_K, never_noticed[i], 0, 1);
+        finish(SECCOMP_RET_ALLOW);
+    }
+    finish(unless_stopped(-1));
 }
 
 /* Runs in a tree's first process. All its descendants inherit the filter. */

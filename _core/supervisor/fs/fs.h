@@ -32,6 +32,7 @@ void layer_path_of_link(const char *link, char path[PATH_MAX]);
 
 /* paths.c, status.c, listing.c, open.c and users.c */
 Handler on_path, on_getcwd, on_ioctl, on_list_folder, on_flock, on_set_user;
+bool path_call_only_reads(const Thread *t);
 
 /* programs.c */
 typedef struct {
@@ -86,8 +87,21 @@ typedef struct {
     const char *path, *source, *data;
     size_t size;
 } TapeStep;
-void replay_look(StepKind kind, const char *path, Bytes *message);
+typedef struct { uint64_t exact, rough; } Signature; /* of a look's answer; the second leaves out dates */
+Signature replay_look(StepKind kind, const char *path);
 int replay_step(Tree *tree, const TapeStep *step);
+
+/* footprint.c */
+typedef struct {
+    Bytes uses;
+    bool is_spoilt; /* it has changed a file, or looked at something that cannot be compared */
+    int64_t call;
+    uint64_t marks[1 << 13]; /* of recent looks, which need not be added again */
+} Footprint;
+void footprint_follow(Footprint *footprint, int64_t call);
+bool footprint_note_mapping(const char *real_path);
+bool footprint_holds(Slice uses);
+void footprint_repeat_reads(Slice *uses, Tree *tree, int64_t call);
 
 /* watch.c */
 void watch_configure(const char *folder, int asked, bool log);

@@ -220,13 +220,18 @@ void tape_note_listing(Thread *t, File *folder);
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source);
 void tape_note_target(Thread *t, const File *link);
 void tape_note_setting(Thread *t, File *file, StepKind kind);
-typedef struct { uint64_t exact, rough; } Signature; /* `rough` leaves out dates */
 Signature replay_signature(StepKind kind, Entry *entry);
+
+/* footprint.c */
+void footprint_note_look(StepKind kind, Entry *entry);
+void footprint_note_effect(FileEffect effect, File *file, int64_t offset, int64_t size);
+void footprint_spoil(void);
 
 /* watch.c */
 void watch_note_link(const Entry *link, File *target);
 bool watch_name(const Entry *entry, char name[PATH_MAX]);
 bool watch_asks(FileOp op);
+bool watch_asks_any(void);
 bool watch_permits(Thread *t, FileOp op, const Entry *entry, int64_t offset, int64_t size, HandlerResult *result);
 
 /* unsynced.c */
@@ -246,6 +251,7 @@ void shortcut_note_open(Thread *t, const char *path, int flags);
 void shortcut_note_status(Thread *t, const File *file);
 void shortcut_expect_status(Process *p, const File *file);
 void shortcut_note_change(const char *path);
+bool shortcut_is_closed(void);
 void views_start(void);
 int view_open(Thread *t, File *file);
 HandlerResult fifo_open(Thread *t, const char *path, int flags, Args args);

@@ -94,6 +94,13 @@ static bool only_looks(const Form *form) {
     return form->handler == path_stat || form->handler == path_statx || form->handler == path_access;
 }
 
+/* For a call that `on_path` is about to handle. */
+bool path_call_only_reads(const Thread *t) {
+    const Form *form = &forms[t->call.number];
+    if (form->handler == path_open) return form->flags && !(t->call.args[form->flags] & CHANGING_FLAGS);
+    return only_looks(form) || form->handler == path_readlink;
+}
+
 static int how_to_walk(Thread *t, const Form *form, int flags) {
     if (form->handler == path_open) {
         bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);

@@ -27,7 +27,8 @@ static uint64_t hash_dates(const struct stat *status) {
     return mix(mix(changes, from_timespec(status->st_atim)), status->st_nlink);
 }
 
-/* Hashes the answer to a lookup of this name. Inode numbers are left out, as they need not repeat between runs. */
+/* Hashes the answer to a lookup of this name. What need not repeat between runs is left out: inode numbers, and the
+ * dates of a real folder such as /tmp, until the run changes it. */
 Signature replay_signature(StepKind kind, Entry *entry) {
     File *file = entry ? entry->file : NULL;
     if (!file) return (Signature){entry && entry->changed, 0};
@@ -36,7 +37,8 @@ Signature replay_signature(StepKind kind, Entry *entry) {
     if (kind == STEP_STATUS) {
         const struct stat *status = file_status(file, NULL);
         rough = mix(rough, S_ISREG(mode) ? status->st_size : 0);
-        rest = hash_dates(status);
+        bool is_real_folder = S_ISDIR(mode) && file->home == ORIGINAL && !file->dated;
+        rest = is_real_folder ? 0 : hash_dates(status);
     } else if (kind == STEP_CONTENTS && S_ISREG(mode)) {
         bool is_as_found = file->home != PRIVATE && !file->changed;
         rough =
@@ -47,12 +49,10 @@ Signature replay_signature(StepKind kind, Entry *entry) {
     return (Signature){mix(rough, rest), rough};
 }
 
-void replay_look(StepKind kind, const char *path, Bytes *message) {
+Signature replay_look(StepKind kind, const char *path) {
     Found found;
     Entry *entry = walk(NULL, AT_FDCWD, path, 0, &found) ? NULL : found.entry ? found.entry : found.file->entry;
-    Signature signature = replay_signature(kind, entry);
-    put_number(message, (int64_t)signature.exact);
-    put_number(message, (int64_t)signature.rough);
+    return replay_signature(kind, entry);
 }
 
 static int create(Tree *tree, const Found *found, mode_t mode, const char *target) {

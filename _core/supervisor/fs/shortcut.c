@@ -43,6 +43,8 @@ static Address build_gate(Thread *t, const KnownStatus *known) {
 
 static bool is_closed;
 
+bool shortcut_is_closed(void) { return is_closed; }
+
 /* Called at an open that has stopped. It may build a gate there. */
 void shortcut_note_open(Thread *t, const char *path, int flags) {
     if (!has_gates || is_closed || t->call.number != SYS_openat || !is_harmless(path, flags)) return;

@@ -1,6 +1,6 @@
 /* Records tapes. A tape holds all that one tree learnt of the run's files (its "looks") and all that it did to them,
  * so that another run can do the same without starting it: see replay.c. A tree that interacts with the rest of the
- * run in any other way spoils its tape. */
+ * run in any other way spoils its tape. The same notes go to footprint.c. */
 #include "fs/layer.h"
 
 enum { MOST_BYTES = 256 << 20, MOST_STEPS = 4 << 20 }; /* of all tapes together */
@@ -122,38 +122,46 @@ static void look(Tape *tape, StepKind kind, Entry *entry, int flags) {
     *bucket = step;
 }
 
-static bool is_of_another_tree(Thread *t, const Entry *entry) {
-    Process *p = strcmp(file_path(entry->folder), "/proc") ? NULL : process_find(atoi(entry->name));
-    return p && p->tree != t->process->tree;
+static void note_look(Thread *t, StepKind kind, Entry *entry, int flags) {
+    footprint_note_look(kind, entry);
+    if (tape_of(t->process->tree->id)) look(tape_of(t->process->tree->id), kind, entry, flags);
+}
+
+static void spoil(Thread *t) {
+    footprint_spoil();
+    tape_spoil(t->process->tree->id);
+}
+
+static Process *process_shown_by(const Entry *entry) {
+    return strcmp(file_path(entry->folder), "/proc") ? NULL : process_find(atoi(entry->name));
 }
 
 /* Notes that a path has led through this name, or to it. */
 void tape_note_name(Thread *t, Entry *entry) {
-    Tape *tape = t ? tape_of(t->process->tree->id) : NULL;
-    if (!tape) return;
+    if (!is_on || !t) return;
     mode_t mode = entry->file ? entry->file->status.st_mode : 0;
-    if (entry->home == KERNEL) tape->is_spoilt |= is_of_another_tree(t, entry);
-    else if (S_ISSOCK(mode) || S_ISFIFO(mode)) tape->is_spoilt = true;
-    else look(tape, STEP_NAME, entry, 0);
+    Process *shown = entry->home == KERNEL ? process_shown_by(entry) : NULL;
+    if (shown && shown != t->process) footprint_spoil();
+    if (entry->home == KERNEL ? shown && shown->tree != t->process->tree : S_ISSOCK(mode) || S_ISFIFO(mode)) spoil(t);
+    else if (entry->home != KERNEL) note_look(t, STEP_NAME, entry, 0);
 }
 
 /* Notes a stat. That of an open file is incidental: it mostly asks for the type, or for a buffer size. */
 void tape_note_status(Thread *t, File *file, const char *path) {
+    if (!is_on || file->home == KERNEL || !file_has_name(file)) return;
+    note_look(t, STEP_STATUS, file->entry, *path ? 0 : INCIDENTAL);
     Tape *tape = tape_of(t->process->tree->id);
-    if (!tape || file->home == KERNEL || !file_has_name(file)) return;
-    look(tape, STEP_STATUS, file->entry, *path ? 0 : INCIDENTAL);
     char name[PATH_MAX];
-    if (*path != '/' || !S_ISDIR(file->status.st_mode) || !watch_name(file->entry, name) || *name) return;
+    if (!tape || *path != '/' || !S_ISDIR(file->status.st_mode) || !watch_name(file->entry, name) || *name) return;
     tape->imports.folder = file;
     tape->imports.times_shown++;
     tape->imports.shown_at = tape->calls;
 }
 
 void tape_note_listing(Thread *t, File *folder) {
-    Tape *tape = tape_of(t->process->tree->id);
-    if (!tape || !file_has_name(folder)) return;
-    if (folder->home == KERNEL) tape->is_spoilt |= !strcmp(file_path(folder), "/proc");
-    else look(tape, STEP_LISTING, folder->entry, 0);
+    if (!is_on || !file_has_name(folder)) return;
+    if (folder->home != KERNEL) note_look(t, STEP_LISTING, folder->entry, 0);
+    else if (!strcmp(file_path(folder), "/proc")) spoil(t);
 }
 
 static bool keep_written(Step *step, File *file, int64_t offset, int64_t size) {
@@ -179,6 +187,7 @@ static bool take_back_removal(Tape *tape, const Entry *entry) {
 /* Notes each effect that `record` gets. A file with no name does not concern other trees, until it is given one. */
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source) {
     if (effect != EFFECT_READ) file->contents_hash = 0;
+    footprint_note_effect(effect, file, offset, size);
     Tape *tape = tree ? tape_of(tree->id) : NULL;
     if (!tape || !file_has_name(file)) return;
     mode_t mode = file->status.st_mode;

@@ -170,6 +170,7 @@ int view_open(Thread *t, File *file) {
         if (!p || *end != '/') return -1;
         name = end + 1;
     }
+    if (file == hosts_file || starts_with(name, "net/")) footprint_spoil(); /* these show the rest of the run */
     for (size_t i = 0; i < COUNT(views); i++) {
         if (strcmp(name, views[i].name)) continue;
         Bytes out = {0}, real = read_file("%s", path);

@@ -66,6 +66,7 @@ struct Process {
     struct Command *command; /* set if it stands in for an intercepted command */
     struct Channel *channel; /* set once it has spoken to the client */
     struct Rank *rank;       /* set once it is known to use MPI */
+    struct Startup *startup; /* while that is recorded or skipped. startups.c lists the fields that it carries over */
     uint64_t refused;        /* a hash of the command that it was last refused */
 
     LINK(Process) sibling, on_node, link;
@@ -179,6 +180,13 @@ enum {
 bool page_map(Thread *t);
 Address page_before_exec(void);
 Address scratch(Thread *t, int slot, const void *data, size_t size);
+
+/* image.c */
+typedef struct { long number; Args args; uint64_t action[4]; /* of a signal */ } Setting;
+typedef ARRAY(Setting) Settings;
+bool image_note_setting(Thread *t, long number, Args args, Settings *settings);
+bool image_save(Thread *t, const Registers *regs, const Settings *settings, bool (*may_map)(const char *path), FILE *out);
+void image_restore(Thread *t, const char *image);
 
 /* signals.c */
 Signals signals_pending(Thread *t);

@@ -29,6 +29,8 @@ static void configure(void) {
     int asked = (int)take_number();
     bool log = take_number();
     tapes_configure(take_number());
+    int startups = (int)take_number();
+    int64_t startups_room = take_number();
     bool may_lose_power = take_number();
     char **always_synced = take_texts();
     unsynced_configure(may_lose_power, always_synced);
@@ -51,6 +53,7 @@ static void configure(void) {
     layer_configure(&layer);
     network_configure(&network);
     watch_configure(layer.folder, asked, log);
+    startups_configure(startups, startups_room);
     filter_build();
     cpu_start();
     free(commands);

@@ -15,7 +15,9 @@ static void take_step(Bytes *reply) {
 static void look(Bytes *reply) {
     for (int64_t count = take_number(); count; count--) {
         StepKind kind = take_number();
-        replay_look(kind, take_text(), reply);
+        Signature signature = replay_look(kind, take_text());
+        put_number(reply, (int64_t)signature.exact);
+        put_number(reply, (int64_t)signature.rough);
     }
 }
 
@@ -52,6 +54,10 @@ void tapes_serve(void) {
         break;
     case TAPE_LOOK:
         look(&reply);
+        break;
+    case TAPE_STARTUPS:
+        put_number(&reply, startup_counts.skipped);
+        put_number(&reply, startup_counts.diverged);
         break;
     case TAPE_STEP:
         take_step(&reply);

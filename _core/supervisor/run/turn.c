@@ -31,6 +31,7 @@ static void handle_signal(Thread *t, int number) {
         info.si_arch != ARCH_AUDIT)
         event_refused(t, REFUSED_CALL, "a 32-bit system call");
     if (number == SIGBUS) store_check_room(); /* a store to a mapped file finds the disk full */
+    startup_notice_signal(t);
     t->deliver = number;
 }
 
@@ -38,6 +39,7 @@ static void handle_stop(Thread *t, int status) {
     int event = status >> 16, number = WSTOPSIG(status);
     switch (event) {
     case PTRACE_EVENT_SECCOMP:
+        if (filter_only_notices(t)) return startup_notice_call(t);
         counts.calls++;
         call_begin(t);
         if (t->call.number != SYS_sched_yield) t->cycle_readings = 0;
@@ -61,6 +63,7 @@ static void handle_stop(Thread *t, int status) {
 /* Lets the thread run to its next stop, which the watchdog may have to force. */
 static Preemption run_to_next_stop(Thread *t) {
     Preemption preemption = KEEP_TURN;
+    if (startup_skips_ahead(t)) return preemption;
     vdso_tell_time(t->process);
     trace(t, PTRACE_CONT, 0, t->deliver);
     t->deliver = 0;

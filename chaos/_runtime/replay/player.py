@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from chaos._runtime.replay import tapes as tp
 from chaos._runtime.replay.renaming import renamed
 from chaos._runtime.supervisor import client as sv
@@ -28,11 +30,14 @@ _PASSING = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]+|NEXT_JOB_ID.*")  # as in `scontr
 
 
 class Diverged(Exception):
-    """A tree would not have done as its tape says, so the run must begin again without these tapes."""
+    """A tree would not have done as its tape says, so the run must begin again without these tapes.
 
-    def __init__(self, why: str, tapes: Iterable[tp.Tape]) -> None:
+    `by_startup`, a process would not have started as its image says, and no start-up may be skipped then.
+    """
+
+    def __init__(self, why: str, tapes: Iterable[tp.Tape], by_startup: bool = False) -> None:
         super().__init__(why)
-        self.tapes = set(tapes)
+        self.tapes, self.by_startup = set(tapes), by_startup
 
 
 @dataclass
@@ -42,8 +47,10 @@ class Replay:
     tapes: tp.Tapes
     allows: Callable[[tp.Tape, int], bool]  # the tape, if it starts at that time
     may_approximate: bool
+    startups: tp.Startups | None
     finished: set[tp.Tape] = field(default_factory=set)
     is_approximate: bool = False
+    skipped_startups: int = 0
 
 
 class _Playing:
@@ -86,20 +93,29 @@ def _makes_folder(deed: tp.Deed) -> bool:
 class Player(sv.Supervisor):
     """Its client cannot tell a replayed tree from a real one, but for the negative ids of its commands."""
 
-    def __init__(self, replay: Replay, **settings: Any) -> None:
+    def __init__(self, replay: Replay, *, files: sv.Files, **settings: Any) -> None:
         self._replay, self._epoch_ns = replay, settings["epoch_ns"]
         self._playing: dict[str, _Playing] = {}  # by tree
         self._calls: dict[int, tuple[_Playing, tp.Call]] = {}
         self._ids = itertools.count(-1, -1)
         self._inputs: deque[events.Input] = deque()
-        super().__init__(**settings)
+        startups = replay.startups.descriptor if replay.startups else -1
+        super().__init__(files=replace(files, startups=startups), **settings)
 
     def __exit__(self, *error: object) -> None:
         try:
+            if error[0] is None:
+                self._check_startups()
             if error[0] is None and self._replay.finished:
                 self._check_software()
         finally:
             self.close()
+
+    def _check_startups(self) -> None:
+        reply = tp.ask(self._ask, tp.Request.STARTUPS)[2]
+        self._replay.skipped_startups = reply.number()
+        if reply.number():
+            raise Diverged("something changed while a start-up was skipped", (), by_startup=True)
 
     def _check_software(self) -> None:
         tapes = self._replay.tapes

@@ -23,6 +23,8 @@ class Recorder(sv.Supervisor):
         self._ended: list[tuple[int, tp.Tape]] = []  # with their trees' ids
         self._ids: dict[str, int] = {}
         self._calls: dict[int, tuple[tp.Tape, tp.Call]] = {}  # by id
+        if tapes.startups:
+            files = replace(files, startups=tapes.startups.descriptor, startups_room=tapes.startups.room)
         super().__init__(files=replace(files, tapes=True), **settings)
 
     def __exit__(self, *error: object) -> None:
@@ -107,6 +109,7 @@ class Recorder(sv.Supervisor):
             if not tape.is_spoilt and self._add_file_steps(tree, tape):
                 tape.steps.sort(key=lambda step: step.position)
                 tapes.by_work.setdefault(tape.start.work, []).append(tape)
+        tapes.size += tapes.startups.size if tapes.startups else 0
         if tapes.by_work:
             inputs, changed = self.layer.inputs(), tp.changed_outside(self.layer)
             tapes.software = frozenset(path for use, path in inputs if use != "listed") - changed

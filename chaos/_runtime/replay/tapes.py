@@ -1,6 +1,10 @@
 """What one process tree of a job was given and told, and what it did."""
 
+import os
 import re
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +18,7 @@ from chaos._schedulers.processes import Limits
 Request, StepKind, LookFlag, Effect = map(numbers, ("TapeRequest", "StepKind", "LookFlag", "FileEffect"))
 _TAPE = numbers("RequestKind").TAPE
 _STREAMS = ("stdin", "stdout", "stderr")
+_MOST_IMAGE_BYTES, _SHARE_OF_DISK = 2**30, 1 / 16  # the second of what is free
 # The values of these differ between two starts of the same work.
 _ACCIDENTS = ("SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME")
 _RANDOM_NAMES = r"(?<=\btmp)\w{8}\b|(?<=\btmp\.)\w{8,10}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
@@ -122,10 +127,27 @@ class Tape:
     is_spoilt: bool = False
 
 
+class Startups:
+    """A nameless file for the supervisor's images of a baseline's processes, each after its start-up."""
+
+    def __init__(self) -> None:
+        self.descriptor, path = tempfile.mkstemp()
+        weakref.finalize(self, os.close, self.descriptor)
+        os.unlink(path)
+        self.room = min(
+            _MOST_IMAGE_BYTES, int(shutil.disk_usage(os.path.dirname(path)).free * _SHARE_OF_DISK)
+        )
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self.descriptor).st_size
+
+
 @dataclass
 class Tapes:
-    """Those of one baseline."""
+    """Those of one baseline. It records start-ups only if it is given a place for them."""
 
+    startups: Startups | None = None
     by_work: dict[str, list[Tape]] = field(default_factory=dict)
     # The paths outside its folder that it looked for and left alone, and the folders that it listed there.
     software: frozenset[str] = frozenset()

@@ -106,6 +106,8 @@ class Files(msgspec.Struct, frozen=True):
     ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
     log: bool = False  # the record has the size of each read in the folder
     tapes: bool = False  # trees may be taped, for `chaos/_runtime/replay/`
+    startups: int = -1  # the descriptor of a file of programs' start-ups, which the run may skip
+    startups_room: int = 0  # if it has this room, in bytes, the run fills it instead. That needs `tapes`
     keeps_unsynced: bool = False  # so that a node can lose power
     always_synced: Sequence[str] = ()  # patterns of files in the folder that no loss of power harms
 
@@ -117,7 +119,8 @@ class Files(msgspec.Struct, frozen=True):
             sorted({os.path.realpath(path) for path in self.writable}),
             *(self.visible is None, self.visible or []),
             *(0 if self.keeps_dates else max(_LAST_REAL_DATE_NS - latest_ns, 0), latest_ns),
-            *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log, self.tapes, self.keeps_unsynced),
+            *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log, self.tapes),
+            *(self.startups, self.startups_room, self.keeps_unsynced),
             list(self.always_synced),
         ]
 
@@ -224,7 +227,8 @@ class Supervisor:
             try:
                 env = {name: os.path.abspath(os.environ[name]) for name in _SETTINGS if name in os.environ}
                 line = [str(PROGRAMS / "chaos-supervisor"), str(theirs.fileno())]
-                self._process = subprocess.Popen(line, pass_fds=[theirs.fileno()], cwd="/", env=env)
+                passed = [fd for fd in (theirs.fileno(), files.startups) if fd >= 0]
+                self._process = subprocess.Popen(line, pass_fds=passed, cwd="/", env=env)
             except OSError as error:
                 self._replies.close()
                 self._socket.close()

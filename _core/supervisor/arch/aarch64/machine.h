@@ -4,6 +4,7 @@
 #define ARCH_AUDIT AUDIT_ARCH_AARCH64
 #define ARCH_ELF_MACHINE EM_AARCH64
 #define ARCH_ENTRY_POINT
+#define ARCH_VECTOR_REGISTERS 0 /* no one set has the rest of a thread's state, so no image is saved */
 #define BREAKPOINT 0xd4200000 /* brk #0 */
 #define BREAKPOINT_MASK 0xffffffff
 #define PAST_BREAKPOINT 0
@@ -36,12 +37,16 @@
 #ifndef SYS_statx
 #define SYS_statx 291
 #endif
+#ifndef SYS_rseq
+#define SYS_rseq 293
+#endif
 
 /* Arm has only the newer forms of these calls. They get numbers above NR_LAST_KNOWN, which never reach a
  * handler, so that the handlers can name them all the same. */
 enum {
     SYS_access = 600,
     SYS_alarm,
+    SYS_arch_prctl,
     SYS_chmod,
     SYS_chown,
     SYS_creat,

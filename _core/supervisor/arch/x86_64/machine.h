@@ -4,6 +4,7 @@
 #define ARCH_AUDIT AUDIT_ARCH_X86_64
 #define ARCH_ELF_MACHINE EM_X86_64
 #define ARCH_ENTRY_POINT __attribute__((force_align_arg_pointer))
+#define ARCH_VECTOR_REGISTERS 0x202 /* NT_X86_XSTATE: all of a thread's state that `Registers` lacks */
 #define BREAKPOINT 0xcc /* int3 */
 #define BREAKPOINT_MASK 0xff
 #define PAST_BREAKPOINT 1
@@ -35,6 +36,9 @@
 #endif
 #ifndef SYS_statx
 #define SYS_statx 332
+#endif
+#ifndef SYS_rseq
+#define SYS_rseq 334
 #endif
 
 /* Makes a call without the C library. It has the mark in its sixth argument, and 0 in the two before. */

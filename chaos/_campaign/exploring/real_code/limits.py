@@ -16,6 +16,7 @@ _SPARE_CALLS = 400_000
 # Code that computes makes no calls. It is given up after this many times the baseline's real time, and more.
 _REAL_TIMES, _REAL_SPARE_S = 10, 30
 _IN_FULL = 2  # times as many calls and as much real time, for a run that is made in full
+_MUCH_FURTHER = 3  # times as far as it was cut short, that a run must be able to go to be made in full
 _SHARE_OF_TIME = 1 / 4  # of --time, that one run may take
 
 
@@ -40,6 +41,10 @@ class Limits(NamedTuple):
 
     def has_cut_short(self, injections: Injections, tried: Probe) -> bool:
         return not self.is_full(injections) and tried.end_ns >= (self.time_ns(injections, False) or math.inf)
+
+    def can_go_much_further(self, cut: Probe) -> bool:
+        """Whether a run in full has the calls to follow one that was `cut` short for far longer."""
+        return (cut.calls - self.baseline.calls) * _MUCH_FURTHER <= self.idle_calls(in_full=True)
 
     def idle_calls(self, in_full: bool) -> int:
         return (2 * self.baseline.calls + _SPARE_CALLS) * (_IN_FULL if in_full else 1)

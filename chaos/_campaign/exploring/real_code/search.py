@@ -142,7 +142,9 @@ class RealCodeSearch(Search[RealCase, Probe]):
             return again
         return None
 
-    def _to_its_end(self, candidate: Candidate, may_approximate: bool = False) -> tuple[RealCase, Probe] | None:
+    def _to_its_end(
+        self, candidate: Candidate, may_approximate: bool = False
+    ) -> tuple[RealCase, Probe] | None:
         tried = self._once(candidate, may_approximate=may_approximate)
         if tried and self._limits.has_cut_short(candidate.injections, tried[1]):
             return self._in_full(candidate, tried)
@@ -150,8 +152,9 @@ class RealCodeSearch(Search[RealCase, Probe]):
 
     def _in_full(self, candidate: Candidate, cut: tuple[RealCase, Probe]) -> tuple[RealCase, Probe] | None:
         """A run that was `cut` short, until it ends or hangs. If that costs too much, it stands."""
-        full = self._once(candidate, in_full=True)
-        if full and full[1].is_too_costly and full[1].end_ns > cut[1].end_ns:
+        is_worth_it = self._limits.can_go_much_further(cut[1])
+        full = self._once(candidate, in_full=True) if is_worth_it else cut
+        if full and (not is_worth_it or (full[1].is_too_costly and full[1].end_ns > cut[1].end_ns)):
             short = self._once(candidate) if cut[1].is_approximate else cut
             return short and (short[0], replace(short[1], followed_ns=full[1].end_ns))
         return full

@@ -1,0 +1,89 @@
+/* The footprint of a process's start-up: each look that it took at the run's files, with the answer, and the reads
+ * that the record must have. Another run may skip the start-up if every look would get the same answer there.
+ */
+#include "fs/layer.h"
+
+/* A footprint is a series of these, each followed by its path. */
+typedef struct {
+    StepKind kind; /* a look, or STEP_EFFECT for a read */
+    bool is_watched;
+    uint64_t answer;
+    int64_t call, offset, size; /* of a read; `call` counts those of the start-up */
+    size_t path_size;
+} Use;
+
+static Footprint *current;
+
+/* What follows belongs to this footprint, as part of that call; or with NULL, to none. */
+void footprint_follow(Footprint *footprint, int64_t call) {
+    if ((current = footprint)) footprint->call = call;
+}
+
+static void add(Use use, const Entry *entry) {
+    char name[PATH_MAX];
+    const char *path = entry_path(entry);
+    use.is_watched = watch_name(entry, name) && (*name || use.kind == STEP_LISTING);
+    use.path_size = strlen(path) + 1;
+    bytes_add(&current->uses, &use, sizeof use);
+    bytes_add(&current->uses, path, use.path_size);
+}
+
+void footprint_spoil(void) {
+    if (current) current->is_spoilt = true;
+}
+
+void footprint_note_look(StepKind kind, Entry *entry) {
+    if (!current) return;
+    uint64_t answer = replay_signature(kind, entry).exact, mark = mix(mix((uintptr_t)entry, kind), answer);
+    uint64_t *lately = &current->marks[mark % COUNT(current->marks)];
+    if (*lately != mark) add((Use){.kind = kind, .answer = answer}, entry);
+    *lately = mark;
+}
+
+void footprint_note_effect(FileEffect effect, File *file, int64_t offset, int64_t size) {
+    char name[PATH_MAX];
+    if (!current) return;
+    if (effect != EFFECT_READ || !file_has_name(file) || file->mapped.tv_sec) return footprint_spoil();
+    footprint_note_look(STEP_CONTENTS, file->entry);
+    if (file->changed || watch_name(file->entry, name))
+        add((Use){.kind = STEP_EFFECT, .call = current->call, .offset = offset, .size = size}, file->entry);
+}
+
+/* Returns whether a process of another run could map this real file in the same state. */
+bool footprint_note_mapping(const char *real_path) {
+    Found found;
+    if (starts_with(real_path, store_folder()) || walk_to_file(real_path, &found)) return false;
+    if (found.diverted || !found.entry || found.file->home != ORIGINAL || !S_ISREG(found.file->status.st_mode))
+        return false;
+    footprint_note_look(STEP_CONTENTS, found.entry);
+    return true;
+}
+
+/* Reads the use at the start of `uses`, and returns its path. */
+static const char *peek_use(Slice uses, Use *use) {
+    memcpy(use, uses.data, sizeof *use);
+    return uses.data + sizeof *use;
+}
+
+/* False also if the client is to be asked about one of the files, or if files that are opened unseen have changed. */
+bool footprint_holds(Slice uses) {
+    Use use;
+    for (; uses.size; slice_take(&uses, sizeof use + use.path_size)) {
+        const char *path = peek_use(uses, &use);
+        if (use.is_watched && watch_asks_any()) return false;
+        if (use.kind != STEP_EFFECT && replay_look(use.kind, path).exact != use.answer) return false;
+    }
+    return !shortcut_is_closed();
+}
+
+/* Records the reads up to those of this call, and drops them from `uses`. */
+void footprint_repeat_reads(Slice *uses, Tree *tree, int64_t call) {
+    Use use;
+    for (; uses->size; slice_take(uses, sizeof use + use.path_size)) {
+        const char *path = peek_use(*uses, &use);
+        if (use.kind != STEP_EFFECT) continue;
+        if (use.call > call) return;
+        replay_step(tree,
+                    &(TapeStep){.kind = STEP_EFFECT, .numbers = {EFFECT_READ, use.offset, use.size}, .path = path});
+    }
+}
