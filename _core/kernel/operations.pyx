@@ -13,7 +13,7 @@ from chaos._core.kernel.resources cimport OWN_REPAIR
 from chaos._core.records.checkpoints cimport Savings, count_saves, with_checkpoints
 from chaos._core.records.faults cimport Fault, Visit
 from chaos._core.records.ledger cimport (
-    BEGAN, ERRED, IS_CRASHED, IS_DOWN, IS_FLAWED, IS_TOUCHED, NAMES_RESOURCE, REPLIED, STOPPED, TOOK_EFFECT,
+    BEGAN, ERRED, IS_CRASHED, IS_DOWN, IS_FLAWED, IS_TOUCHED, NAMES_RESOURCE, NOTED, REPLIED, STOPPED, TOOK_EFFECT,
 )
 from chaos._core.records.operation cimport (
     ABANDONED, COUNTS_SAVES, DECIDING, ERROR, FLAWED, FREE, HANGS, IS_HELD, MOST_POLICIES, NEVER, NO_TEXT, NOTHING,
@@ -228,17 +228,21 @@ cdef class Operations(Resources):
             self.detach(op)
         if op.now.reply == HANGS:
             return self.hang(op)
-        if op.now.work != NOTHING and op.role != WATCHED:
-            self.commit(op)
+        cdef bint took_effect = op.now.work != NOTHING and op.role != WATCHED and self.commit(op)
         op.now.committed = True
         if op.now.lag_ns == 0:
-            self.reply(op)
-        elif op.now.lag_ns != NEVER:
+            return self.reply(op)
+        if self.trace is not None and not took_effect:  # or no row would say when its faults struck
+            self.trace_op(NOTED, op, 0, self.ledger.intern("the work ends with no effect, and no reply yet"), op.id)
+        if op.now.lag_ns != NEVER:
             op.ticket = self.schedule(op.now.lag_ns, NORMAL, REPLY_ARRIVES, op.id)
         return 0
 
     cdef int commit(self, Op* op) except -1:
-        """Writes the facts, and lets the system change its world, once for each copy of the work."""
+        """Writes the facts, and lets the system change its world, once for each copy of the work.
+
+        Returns whether the work took effect.
+        """
         cdef Site site = <Site>op.site
         cdef Op* original = op.sibling if op.is_hedge else op
         cdef bint counts = (site.main or site.delivers) and op.item >= 0
@@ -246,10 +250,10 @@ cdef class Operations(Resources):
         cdef int _copy
         if op.atomic and op.now.work == FLAWED and op.now.reply == ERROR:
             op.now.work = NOTHING
-            return 0
+            return False
         if op.once and (original.result == WHOLE or (counts and site.main and self.ledger.is_whole(op.item))):
             original.result = WHOLE
-            return 0
+            return False
         original.result = op.now.work
         for _copy in range(1 if op.once else 1 + op.now.extra_copies):
             if writes and op.now.work == FLAWED:
@@ -259,7 +263,7 @@ cdef class Operations(Resources):
             if self.trace is not None:
                 self.trace_op(TOOK_EFFECT, op, op.now.work == FLAWED, 0, op.id)
             self.owner(op).apply(op)
-        return 0
+        return True
 
     cdef int reply(self, Op* op) except -1:
         """The attempt answers, or stays silent. An answer goes to the policies, and then to the system."""

@@ -52,7 +52,7 @@ class Story:
         self.reports, self.broken_rules, self.has_run_dry, self.has_aborted = [], [], False, False
         for row in map(Row._make, entries(outcome.trace).tolist()):
             site = self.sites[self.site_names[row.site]] if row.site >= 0 else None
-            if row.what in _ENDS:
+            if row.what in _ENDS or (row.what == What.NOTED and site):  # work that ended with no reply yet
                 for hit in self.to_strike.pop(row.number, ()):
                     self._strike(*hit)
             getattr(self, _READERS[row.what])(row, site)

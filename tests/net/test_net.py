@@ -5,7 +5,8 @@ import os
 import pytest
 from chaos._core.kernel import clock
 from net.cast import described, try_number
-from net.oracles import BARE, Caught, no_fault
+from net.model_of_checks import Story
+from net.oracles import BARE, Caught, no_fault, run
 from net.scenarios import MODELS, Dice
 
 from chaos._checks import CHECKS
@@ -55,3 +56,25 @@ def test_a_check_that_always_fails_is_caught(monkeypatch):
     monkeypatch.setattr(CHECKS["completes"], "judge", lambda *_: "no")
     with pytest.raises(Caught, match="without a fault"):
         no_fault(Dice(0))
+
+
+def test_a_trace_shows_when_faults_strike_work_that_then_never_replies():
+    """The watchdog blames the node before the job is called off, so only that row shows that it is right."""
+    result, variant, outcome = run(
+        {
+            "system": {"kind": "runner", "nodes": 1, "time_limit": "1h"},
+            "workload": {"items": 1, "duration": 60},
+            "faults": {
+                "touches": {"site": "submit", "effect": "delay", "by": 1},
+                "breaks": {"site": "node", "effect": "fail", "into": 20},
+                "mute": {"site": "node", "effect": "hang", "after_effect": True},
+            },
+            "policies": {
+                "job": [{"kind": "watchdog", "after": 60}, {"kind": "isolate"}],
+                "node": [{"kind": "quarantine", "failures": 1}],
+            },
+        },
+        trace=True,
+    )
+    assert [report.site for report in outcome.reports].count("node") == 1
+    assert "attributed" not in result.violated and not Story(variant.plan, outcome).verdicts(1)["attributed"]
