@@ -1,10 +1,12 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.base.table cimport Arena, Table
 
 cdef enum:
     BLOCK_ROWS = 32
+    GROUP_BLOCKS = 8
+    GROUPS = 16
 
 cdef struct Key:
     int64_t major, minor
@@ -13,7 +15,7 @@ cdef struct Block:  # its rows follow it
     Block* next_spare
     int32_t count
     bint has_summary  # cleared whenever a row comes or goes
-    int64_t summary[6]  # for the list's user, to skip the block by
+    int64_t summary[13]  # for the list's user, to skip the block by
 
 cdef struct BlockRef:
     Key bound  # the block's last key
@@ -31,6 +33,7 @@ cdef class SortedRows:
     cdef BlockRef* refs
     cdef Py_ssize_t blocks  # none is empty
     cdef Block* spare
+    cdef uint32_t summed_groups  # like `has_summary`, a bit for each of the first few groups of blocks
 
     cdef Place find(self, Key key) noexcept
     cdef void* insert(self, Key key) except NULL

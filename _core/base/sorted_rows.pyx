@@ -8,7 +8,7 @@ from chaos._core.base.table cimport Arena, Table
 
 @cython.final
 cdef class SortedRows:
-    """Rows of one width, each beginning with a unique `Key`. Blocks are split when full and dropped when empty."""
+    """Rows of one width, each beginning with a unique `Key`. Blocks are split when full, and merged when sparse."""
 
     def __cinit__(self, Py_ssize_t width):
         self.width, self.arena, self.ref_table = width, Arena(), Table(sizeof(BlockRef))
@@ -55,28 +55,32 @@ cdef class SortedRows:
                 block = self.refs[place.block].block
         cdef char* row = <char*>self.at(place)
         memmove(row + self.width, row, (block.count - place.row) * self.width)
-        block.count, block.has_summary = block.count + 1, False
+        block.count += 1
+        _mark_changed(self, place.block)
         (<Key*>row)[0] = key
         return row
 
     cdef void remove(self, Place* place) noexcept:
         """Leaves `place` at the next row."""
-        cdef BlockRef* ref = &self.refs[place.block]
-        cdef Block* block = ref.block
+        cdef Block* block = self.refs[place.block].block
         cdef char* row = <char*>self.at(place[0])
-        block.count, block.has_summary = block.count - 1, False
+        block.count -= 1
+        _mark_changed(self, place.block)
+        if not block.count:
+            _drop_block(self, place.block)
+            return
         if place.row < block.count:
             memmove(row, row + self.width, (block.count - place.row) * self.width)
-        elif block.count:
-            ref.bound = (<Key*>(row - self.width))[0]
-            place.block, place.row = place.block + 1, 0
         else:
-            block.next_spare, self.spare = self.spare, block
-            self.blocks -= 1
-            if place.block:
-                memmove(ref, ref + 1, (self.blocks - place.block) * sizeof(BlockRef))
-            else:  # Speed: a queue is emptied from its front
-                self.refs += 1
+            self.refs[place.block].bound = (<Key*>(row - self.width))[0]
+        if block.count < BLOCK_ROWS // 2:
+            if place.block and _can_merge(self, place.block - 1):
+                place.block, place.row = place.block - 1, place.row + self.refs[place.block - 1].block.count
+                _merge(self, place.block)
+            elif place.block + 1 < self.blocks and _can_merge(self, place.block):
+                _merge(self, place.block)
+        if place.row == self.refs[place.block].block.count:
+            place.block, place.row = place.block + 1, 0
 
     cdef int add_block(self, Py_ssize_t index) except -1:
         cdef Block* block = self.spare
@@ -91,5 +95,36 @@ cdef class SortedRows:
             self.ref_table, self.refs = table, <BlockRef*>table.data
         memmove(&self.refs[index + 1], &self.refs[index], (self.blocks - index) * sizeof(BlockRef))
         self.refs[index].block = block
-        self.blocks += 1
+        self.blocks, self.summed_groups = self.blocks + 1, 0
         return 0
+
+
+cdef inline void _mark_changed(SortedRows rows, Py_ssize_t index) noexcept:
+    rows.refs[index].block.has_summary = False
+    rows.summed_groups &= ~(1 << min(index // <int>GROUP_BLOCKS, <int>GROUPS))
+
+
+cdef inline bint _can_merge(SortedRows rows, Py_ssize_t index) noexcept:
+    """Whether the block has room for the next one's rows, and a few more."""
+    return rows.refs[index].block.count + rows.refs[index + 1].block.count <= BLOCK_ROWS * 7 // 8
+
+
+cdef void _merge(SortedRows rows, Py_ssize_t index) noexcept:
+    cdef Block* block = rows.refs[index].block
+    cdef Block* following = rows.refs[index + 1].block
+    memcpy(rows.at(Place(index, block.count)), following + 1, following.count * rows.width)
+    block.count, block.has_summary = block.count + following.count, False
+    rows.refs[index].bound = rows.refs[index + 1].bound
+    _drop_block(rows, index + 1)
+
+
+cdef void _drop_block(SortedRows rows, Py_ssize_t index) noexcept:
+    """Speed: the gap is closed from the nearer end, as a queue is emptied from its front."""
+    cdef BlockRef* ref = &rows.refs[index]
+    ref.block.next_spare, rows.spare = rows.spare, ref.block
+    rows.blocks, rows.summed_groups = rows.blocks - 1, 0
+    if 2 * index < rows.blocks:
+        memmove(rows.refs + 1, rows.refs, index * sizeof(BlockRef))
+        rows.refs += 1
+    else:
+        memmove(ref, ref + 1, (rows.blocks - index) * sizeof(BlockRef))

@@ -43,7 +43,7 @@ cdef class Capacity:
         raise NotImplementedError
 
     cdef void leave(self, int32_t op_id) noexcept:
-        """A job that was seated has ended."""
+        """A job that was seated has ended, and is about to give back its nodes."""
 
     cdef int narrow(self, Limits* limits, int32_t partition, const Head* heads, int32_t head_count) except -1:
         """Tightens the limits for a partition's jobs, without excluding any that could start."""

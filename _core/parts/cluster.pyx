@@ -130,10 +130,10 @@ cdef class Cluster(System):
         if op.site != <void*>self.job_site or op.role == WATCHED:
             return 0
         cdef Evictions* evictions
-        self.hours.job_ends(op, self.allocator.release(op.id))
-        self.running.add(-1)
         if self.fcfs is None:
             self.queue.leave(op.id)
+        self.hours.job_ends(op, self.allocator.release(op.id))
+        self.running.add(-1)
         if op.id < self.evictions.rows:
             evictions = <Evictions*>self.evictions.data + op.id
             if evictions.timed_out:

@@ -15,20 +15,30 @@ cdef class Forecast:
     cdef Arena arena
     cdef Request request
     cdef int32_t part  # `even_part` of the request
+    cdef int32_t least_offer  # a node that offers fewer processors is of no use to it
     cdef int64_t start_ns, recount_ns  # the time of the forecast, and when announced windows next change it
     cdef Room* rooms  # for the nodes that it has copied
     cdef int32_t* offers  # likewise: what each adds to the totals, or -1 if it is not copied
     cdef int32_t* copied
     cdef int32_t copied_count
-    # Totals over the nodes that offer the request anything.
+    cdef bint is_partial  # other nodes may offer something too, though less than the roomiest that it has copied
+    # Totals over the copied nodes that offer the request anything.
     cdef int64_t processors
     cdef int32_t nodes, roomy_nodes  # the latter offer at least `part`
+    # Speed: what `fits` last found the long way. Offers under the cutoff cannot change it; any other sets that to 0.
+    cdef bint fits_unevenly
+    cdef int32_t cutoff
 
     cdef void begin(self, const Request* request, int64_t start_ns) noexcept
     cdef void move_to(self, int64_t start_ns) noexcept
     cdef void vacate(self, int32_t op_id, int sign) noexcept
     cdef bint fits(self) noexcept
     cdef void copy_all(self) noexcept
+    cdef bint copy_more(self) noexcept
+
+    cdef inline int32_t offer(self, const Room* room, int32_t node) noexcept:
+        cdef int32_t offer = self.placement.offer(&self.request, room, node, self.start_ns)
+        return offer if offer >= self.least_offer else 0
 
     cdef inline void change(self, int32_t node, Room room, int sign) noexcept:
         """Adds that room to the node's, `sign` times. From then on, the node does not follow the allocator."""
@@ -40,8 +50,9 @@ cdef class Forecast:
         own.processors += sign * room.processors
         own.gpus += sign * room.gpus
         own.memory += sign * room.memory
-        offer = self.placement.offer(&self.request, own, node, self.start_ns)
-        self.offers[node] = offer = 0 if self.request.nodes == 1 and offer < self.part else offer
+        self.offers[node] = offer = self.offer(own, node)
+        if offer != before and max(offer, before) >= self.cutoff:
+            self.cutoff = 0
         self.processors += offer - before
         self.nodes += (offer > 0) - (before > 0)
         self.roomy_nodes += (offer >= self.part) - (before >= self.part)

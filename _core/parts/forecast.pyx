@@ -32,18 +32,34 @@ cdef class Forecast:
         cdef int32_t place
         for place in range(self.copied_count):
             self.offers[self.copied[place]] = -1
-        self.copied_count = self.processors = self.nodes = self.roomy_nodes = 0
+        self.copied_count = self.processors = self.nodes = self.roomy_nodes = self.cutoff = 0
         self.request, self.part, self.start_ns, self.recount_ns = request[0], even_part(request), start_ns, INT64_MAX
+        self.least_offer, self.is_partial = max(self.part, 1) if request.nodes == 1 else 1, True
         if self.placement.index.calendar is not None:
             self.recount_ns = self.placement.index.calendar.next_change_ns(self.allocator.clock.now_ns,
                                                                            request.estimate_ns)
         if start_ns >= self.recount_ns:
             self.move_to(start_ns)
-            return
-        self.placement.gather(request, self.allocator.rooms, start_ns, self.part if request.nodes == 1 else 1,
-                              self.allocator.node_count)
+        else:
+            self.copy_more()
+
+    cdef bint copy_more(self) noexcept:
+        """Copies the roomiest of the other nodes, as many as the job could use. Returns whether there were any.
+
+        The rest can matter only once room has been taken from these.
+        """
+        cdef int32_t place, before = self.copied_count, wanted = self.request.nodes + before + 1
+        if not self.is_partial:
+            return False
+        if self.request.nodes > 1:
+            self.placement.gather_roomiest(&self.request, self.allocator.rooms, self.start_ns, 1, wanted)
+        else:
+            self.placement.gather(&self.request, self.allocator.rooms, self.start_ns, self.least_offer,
+                                  self.allocator.node_count)
+        self.is_partial = self.request.nodes > 1 and self.placement.pick_count == wanted
         for place in range(self.placement.pick_count):
             self.change(self.placement.picks[place].node, Room(0, 0, 0), 0)
+        return self.copied_count > before
 
     cdef void move_to(self, int64_t start_ns) noexcept:
         self.start_ns = start_ns
@@ -54,6 +70,7 @@ cdef class Forecast:
     cdef void copy_all(self) noexcept:
         cdef const NodeSet* allowed = self.placement.set_of(&self.request)
         cdef int32_t node
+        self.is_partial = False
         for node in range(allowed.first, allowed.last + 1):
             self.change(node, Room(0, 0, 0), 0)
 
@@ -73,10 +90,20 @@ cdef class Forecast:
             return False
         if self.roomy_nodes >= wanted or self.nodes == wanted:
             return True
-        cdef Placement placement = self.placement
-        cdef int32_t place
-        placement.pick_count = 0
-        for place in range(self.copied_count):
-            placement.picks[placement.pick_count].room.processors = self.offers[self.copied[place]]
-            placement.pick_count += self.offers[self.copied[place]] > 0
-        return keep_roomiest(placement, &self.request)
+        if self.roomy_nodes and not self.cutoff:
+            _try_unevenly(self)
+        return self.roomy_nodes and self.fits_unevenly
+
+
+cdef void _try_unevenly(Forecast forecast) noexcept:
+    """Speed: a node that offers so little that the roomiest could not make up for it is left out."""
+    cdef Placement placement = forecast.placement
+    cdef int32_t place, offer, most = 0, count = 0, wanted = forecast.request.nodes
+    for place in range(forecast.copied_count):
+        most = max(most, forecast.offers[forecast.copied[place]])
+    cdef int32_t least = max(forecast.request.size - <int64_t>(wanted - 1) * most, 1)
+    for place in range(forecast.copied_count):
+        placement.picks[count].room.processors = offer = forecast.offers[forecast.copied[place]]
+        count += offer >= least
+    placement.pick_count, forecast.cutoff = count, least
+    forecast.fits_unevenly = count >= wanted and keep_roomiest(placement, wanted, forecast.request.size)

@@ -35,7 +35,7 @@ cdef class JobQueue:
         return self.allocator.take_any(op_id, self.request.size)
 
     cdef void leave(self, int32_t op_id) noexcept:
-        """A job that was seated has ended."""
+        """A job that was seated has ended, and is about to give back its nodes."""
 
     cdef bint drop(self, int32_t job) noexcept:
         """Removes a cancelled job. If this returns false, the job stays until `next_job` gives it."""

@@ -7,11 +7,9 @@ from chaos._core.parts.capacity cimport Capacity
 from chaos._core.parts.forecast cimport Forecast
 from chaos._core.parts.node_index cimport Summary
 from chaos._core.parts.placement cimport Pick, Placement
+from chaos._core.parts.preemption cimport PreemptionOrder, Victim
 
-cdef struct Running:  # a running job's keys in the two orders
-    Key by_end, by_tier
-
-cdef struct Row:  # of either order
+cdef struct Row:  # of `by_end`
     Key key
     int32_t op_id
 
@@ -24,17 +22,17 @@ cdef struct Span:  # of a partition
 cdef class NodeCapacity(Capacity):
     cdef Placement placement
     cdef Arena arena
-    cdef int64_t grace_ns  # -1: no pre-emption
+    cdef int64_t grace_ns
     cdef Fifo victims  # operations' ids, for the cluster to evict
-    cdef Table running  # by operation
+    cdef Table end_keys  # by operation
     cdef SortedRows by_end  # as far as the scheduler knows it
-    cdef SortedRows by_tier  # the order of pre-emption: those that have been warned, the lowest tier, the newest
+    cdef PreemptionOrder by_tier  # None without pre-emption
     cdef int64_t starts
     cdef Table spans
     cdef list forecasts  # for each partition, that of its head
     cdef Pick* chosen  # the candidate's nodes
     cdef int32_t chosen_count
 
-    cdef int warn(self, int32_t op_id) except -1
-    cdef int track(self, int32_t op_id, Running job) except -1
+    cdef int warn(self, Victim victim) except -1
+    cdef int track(self, int32_t op_id, Key by_end, Key by_tier) except -1
     cdef void take_chosen(self, Forecast forecast, int sign) noexcept

@@ -15,10 +15,8 @@ from chaos._core.parts.capacity cimport Capacity, Head
 from chaos._core.parts.forecast cimport Forecast
 from chaos._core.parts.node_index cimport ALL_PROCESSORS, Room
 from chaos._core.parts.placement cimport NodeSet, Pick, Placement
+from chaos._core.parts.preemption cimport WARNED, PreemptionOrder, Victim
 from chaos._core.parts.requests cimport Request
-
-cdef enum:
-    WARNED = -1  # in place of the tier of a job that has been chosen for pre-emption
 
 
 @cython.final
@@ -26,10 +24,11 @@ cdef class NodeCapacity(Capacity):
     """capacity.pyx explains the methods. Each head's reservation is a `Forecast` of the nodes at that time."""
 
     def __init__(self, Kernel kernel, Allocator allocator, int64_t grace_ns):
+        """A grace of -1 means no pre-emption."""
         Capacity.__init__(self, kernel, allocator)
         self.placement, self.arena, self.grace_ns, self.victims = Placement(allocator), Arena(), grace_ns, Fifo()
-        self.by_end, self.by_tier = SortedRows(sizeof(Row)), SortedRows(sizeof(Row))
-        self.running, self.spans, self.forecasts = Table(sizeof(Running)), Table(sizeof(Span)), []
+        self.by_end, self.by_tier = SortedRows(sizeof(Row)), PreemptionOrder(allocator) if grace_ns >= 0 else None
+        self.end_keys, self.spans, self.forecasts = Table(sizeof(Key)), Table(sizeof(Span)), []
         self.chosen = <Pick*>self.arena.zeros(allocator.node_count, sizeof(Pick))
 
     cdef int admit(self, const Request* request) except -1:
@@ -64,54 +63,34 @@ cdef class NodeCapacity(Capacity):
         return ENDLESS_NS
 
     cdef bint preempt_for(self, const Head* head) except -1:
-        """Warns enough jobs of lower tiers for the head to fit: the lowest tier first, and in it the newest.
+        """Warns enough jobs of lower tiers for the head to fit.
 
-        A job that turns out not to be needed is spared, the last chosen first. The room that the victims
-        will leave is reserved from now on: a job that slipped into it would only be the next victim.
+        The room that they will leave is reserved from now on: a job that slipped into it would be the next victim.
         """
         cdef int64_t start_ns = later(self.k.now_ns, self.grace_ns)
-        cdef Place place = Place(0, 0)
-        cdef const Row* row
-        cdef int32_t op_id
-        cdef int64_t back, taken, first = self.victims.tail
+        cdef int32_t place
         if self.k.calendar is not None and self.k.calendar.overlaps(WHOLE_MACHINE, start_ns, head.request.estimate_ns):
             return False
         cdef Forecast forecast = <Forecast>self.forecasts[head.partition]
-        cdef list needed = []
         forecast.begin(&head.request, start_ns)
-        while not self.by_tier.is_end(place):
-            row = <Row*>self.by_tier.at(place)
-            if row.key.major != WARNED:
-                if row.key.major >= head.request.tier or forecast.fits():
-                    break
-                self.victims.push(row.op_id)
-            forecast.vacate(row.op_id, 1)
-            self.by_tier.advance(&place)
-        taken, self.victims.tail = self.victims.tail, first
-        if not forecast.fits():
+        if not self.by_tier.choose(forecast):
             return False
-        for back in range(taken - 1, first - 1, -1):
-            op_id = self.victims.ring[back & self.victims.mask]
-            forecast.vacate(op_id, -1)
-            if not forecast.fits():
-                forecast.vacate(op_id, 1)
-                needed.append(op_id)
-        for op_id in needed:
-            self.warn(op_id)
-            self.victims.push(op_id)
+        for place in range(self.by_tier.victim_count):
+            self.warn(self.by_tier.victims[place])
         return True
 
-    cdef int warn(self, int32_t op_id) except -1:
+    cdef int warn(self, Victim victim) except -1:
         """Plans on the job's being gone after the grace."""
-        cdef Running job = (<Running*>self.running.data)[op_id]
-        self.leave(op_id)
-        job.by_tier.major, job.by_end.major = WARNED, min(job.by_end.major, later(self.k.now_ns, self.grace_ns))
-        return self.track(op_id, job)
+        cdef Key by_end = (<Key*>self.end_keys.data)[victim.op_id]
+        by_end.major = min(by_end.major, later(self.k.now_ns, self.grace_ns))
+        self.leave(victim.op_id)
+        self.track(victim.op_id, by_end, Key(WARNED, victim.key.minor))
+        return self.victims.push(victim.op_id)
 
     cdef bint leaves_enough(self, const Head* head, const Request* request) except -1:
         cdef Forecast forecast = <Forecast>self.forecasts[head.partition]
         self.take_chosen(forecast, 1)
-        cdef bint still_fits = forecast.fits()
+        cdef bint still_fits = forecast.fits() or forecast.copy_more() and forecast.fits()
         self.take_chosen(forecast, -1)
         return still_fits
 
@@ -131,23 +110,19 @@ cdef class NodeCapacity(Capacity):
             self.allocator.claim(op_id, self.chosen[place].node, self.chosen[place].room)
         self.starts += 1
         return self.track(
-            op_id, Running(Key(later(self.k.now_ns, request.estimate_ns), self.starts), Key(request.tier, -self.starts))
+            op_id, Key(later(self.k.now_ns, request.estimate_ns), self.starts), Key(request.tier, -self.starts)
         )
 
-    cdef int track(self, int32_t op_id, Running job) except -1:
-        (<Running*>self.running.at(op_id))[0] = job
-        (<Row*>self.by_end.insert(job.by_end)).op_id = op_id
-        if self.grace_ns >= 0:
-            (<Row*>self.by_tier.insert(job.by_tier)).op_id = op_id
-        return 0
+    cdef int track(self, int32_t op_id, Key by_end, Key by_tier) except -1:
+        (<Key*>self.end_keys.at(op_id))[0] = by_end
+        (<Row*>self.by_end.insert(by_end)).op_id = op_id
+        return 0 if self.by_tier is None else self.by_tier.add(op_id, by_tier)
 
     cdef void leave(self, int32_t op_id) noexcept:
-        cdef const Running* job = <Running*>self.running.data + op_id
-        cdef Place place = self.by_end.find(job.by_end)
+        cdef Place place = self.by_end.find((<Key*>self.end_keys.data)[op_id])
         self.by_end.remove(&place)
-        if self.grace_ns >= 0:
-            place = self.by_tier.find(job.by_tier)
-            self.by_tier.remove(&place)
+        if self.by_tier is not None:
+            self.by_tier.remove(op_id)
 
     cdef int narrow(self, Limits* limits, int32_t partition, const Head* heads, int32_t head_count) except -1:
         """The earliest reservation on the partition's nodes decides what long jobs may use."""
@@ -174,7 +149,7 @@ cdef void _protect(NodeCapacity capacity, Forecast forecast, Span* span, Limits*
     cdef const Request* request = &forecast.request
     cdef int32_t place, node, least = request.size if request.nodes == 1 else max(request.least_per_node, 1)
     cdef int64_t counted = 0  # processors that are free now, on the nodes that make up the forecast's totals
-    cdef bint needs_each = forecast.nodes == request.nodes, is_masked = False
+    cdef bint needs_each = forecast.nodes == request.nodes and not forecast.is_partial, is_masked = False
     cdef Room now, then
     for place in range(forecast.copied_count):
         node = forecast.copied[place]

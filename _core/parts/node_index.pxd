@@ -15,7 +15,9 @@ cdef struct Room:  # an amount of what a node has
 
 # Of some nodes that are in service and have a free processor. The arrays are padded, so that their loops vectorise.
 cdef struct Summary:
-    int32_t most[12]  # by GPU class: the most free processors on a node that has so many free GPUs
+    # Floats hold these two exactly, and any processor can take the greater of several at once.
+    float most[12]  # by GPU class: the most free processors on a node that has so many free GPUs
+    float second[12]  # likewise, on the next such node
     int32_t sums[12]  # by GPU class: how many nodes have so many
     int64_t memory  # the most that one has free
     int64_t closes_ns  # the latest start of a node's next window, among those that have one

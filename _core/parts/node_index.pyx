@@ -2,10 +2,12 @@
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy
 
 from chaos._core.base.table cimport Arena
 from chaos._core.kernel.calendar cimport Calendar, Window
+
+cdef Summary NO_NODES  # all zeros
 
 
 @cython.final
@@ -54,7 +56,7 @@ cdef class NodeIndex:
         if first == 0 and last == self.count - 1:
             summary[0] = self.tree[1]
             return
-        memset(summary, 0, sizeof(Summary))
+        summary[0] = NO_NODES
         while low < end:
             if low & 1:
                 _join(summary, &self.tree[low], summary)
@@ -88,7 +90,7 @@ cdef inline void _describe(NodeIndex index, int32_t node, Summary* summary) noex
     cdef Room room = index.usable[node]
     cdef int64_t closes_ns = INT64_MAX
     cdef int32_t gpus, highest = gpu_class(room.gpus)
-    memset(summary, 0, sizeof(Summary))
+    summary[0] = NO_NODES
     if room.processors <= 0:
         return
     for gpus in range(highest + 1):
@@ -107,7 +109,8 @@ cdef inline void _join(const Summary* a, const Summary* b, Summary* both) noexce
     cdef int place
     for place in range(12):
         joined.most[place] = max(a.most[place], b.most[place])
+        joined.second[place] = max(min(a.most[place], b.most[place]), max(a.second[place], b.second[place]))
     for place in range(12):
         joined.sums[place] = a.sums[place] + b.sums[place]
-    joined.memory, joined.closes_ns = max(a.memory, b.memory), max(a.closes_ns, b.closes_ns)
-    both[0] = joined
+    both.memory, both.closes_ns = max(a.memory, b.memory), max(a.closes_ns, b.closes_ns)
+    memcpy(both, &joined, <char*>&joined.memory - <char*>&joined)

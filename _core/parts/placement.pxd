@@ -27,8 +27,10 @@ cdef class Placement:
 
     cdef int32_t node_set(self, nodes) except -1
     cdef bint find(self, const Request* request, const Room* rooms, int64_t start_ns) noexcept
-    cdef int64_t gather(self, const Request* request, const Room* rooms, int64_t start_ns, int32_t least,
-                        int32_t most_nodes) noexcept
+    cdef void gather(self, const Request* request, const Room* rooms, int64_t start_ns, int32_t least,
+                     int32_t most_nodes) noexcept
+    cdef bint gather_roomiest(self, const Request* request, const Room* rooms, int64_t start_ns, int32_t least,
+                              int32_t wanted) noexcept
     cdef void share_out(self, const Request* request, const Room* rooms) noexcept
 
     cdef inline const NodeSet* set_of(self, const Request* request) noexcept:
@@ -54,4 +56,4 @@ cdef class Placement:
         return processors if processors >= request.least_per_node else 0
 
 
-cdef bint keep_roomiest(Placement placement, const Request* request) noexcept
+cdef bint keep_roomiest(Placement placement, int32_t nodes, int32_t size) noexcept

@@ -1,7 +1,7 @@
 """Finds nodes for a request, among the room that there is now or that there will be."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from chaos._core.base.draws cimport later
 from chaos._core.base.table cimport Arena, Table
@@ -47,48 +47,40 @@ cdef class Placement:
 
         With a start of -1 the question is whether it could fit at any time, so no node counts as out.
         """
-        cdef int32_t most, least, wanted = max(request.nodes, 1)
-        cdef int64_t total = self.gather(request, rooms, start_ns, even_part(request), wanted)
-        cdef Summary summary
-        if self.pick_count < wanted:
-            if request.nodes == 1:
-                return False
-            total, least = 0, 1
-            if rooms == self.allocator.rooms:  # Speed: the roomiest node shows which others can matter
-                self.index.summarise(self.set_of(request).first, self.set_of(request).last, &summary)
-                most = max(summary.most[gpu_class(request.gpus)], 1)
-                if request.nodes:
-                    least = max(request.size - <int64_t>(request.nodes - 1) * most, 1)
-                else:
-                    total = self.gather(request, rooms, start_ns, most, (request.size + most - 1) // most)
-            if total < max(request.size, 1):
-                total = self.gather(request, rooms, start_ns, least, self.allocator.node_count)
-                if self.pick_count < wanted or total < request.size or not keep_roomiest(self, request):
-                    return False
+        cdef int32_t wanted = max(request.nodes, 1)
+        self.gather(request, rooms, start_ns, even_part(request), wanted)
+        if self.pick_count < wanted and (request.nodes == 1 or not _find_unevenly(self, request, rooms, start_ns)):
+            return False
         self.share_out(request, rooms)
         return True
 
-    cdef int64_t gather(self, const Request* request, const Room* rooms, int64_t start_ns, int32_t least,
-                        int32_t most_nodes) noexcept:
-        """Picks the first nodes that each offer at least so many processors, and returns the sum of their offers."""
-        cdef const NodeSet* allowed = self.set_of(request)
-        cdef bint is_indexed = rooms == self.allocator.rooms
-        cdef Need need = Need(least, gpu_class(request.gpus), request.memory, later(start_ns, request.estimate_ns))
-        cdef int32_t offer, count = 0, node = allowed.first
+    cdef void gather(self, const Request* request, const Room* rooms, int64_t start_ns, int32_t least,
+                     int32_t most_nodes) noexcept:
+        """Picks the first nodes that each offer at least so many processors."""
+        self.pick_count = 0
+        _gather_from(self, self.set_of(request).first, request, rooms, start_ns, least, most_nodes)
+
+    cdef bint gather_roomiest(self, const Request* request, const Room* rooms, int64_t start_ns, int32_t least,
+                              int32_t wanted) noexcept:
+        """Picks those that `keep_roomiest` would keep of all such nodes. Returns whether they hold the job.
+
+        Speed: whenever it has enough, it goes on only for nodes that beat the least of them.
+        """
+        cdef int32_t place, most_nodes, node = self.set_of(request).first
         cdef int64_t total = 0
-        self.index.refresh()
-        while count < most_nodes:
-            if is_indexed:
-                node = self.index.next_node(node, &need)
-            if node > allowed.last:
-                break
-            offer = self.offer(request, &rooms[node], node, start_ns)
-            if offer >= max(least, 1):
-                self.picks[count].node, self.picks[count].room.processors = node, offer
-                count, total = count + 1, total + offer
-            node += 1
-        self.pick_count = count
-        return total
+        cdef bint holds = False, has_more = True
+        self.pick_count = 0
+        while has_more:
+            most_nodes = 2 * max(self.pick_count, wanted, 1)
+            total += _gather_from(self, node, request, rooms, start_ns, least, most_nodes)
+            has_more = self.pick_count == most_nodes
+            if has_more:
+                node = self.picks[most_nodes - 1].node + 1
+            if self.pick_count >= wanted if wanted else total >= max(request.size, 1):
+                holds, least = keep_roomiest(self, wanted, request.size), INT32_MAX
+                for place in range(self.pick_count):
+                    least = min(least, self.picks[place].room.processors + 1)
+        return holds
 
     cdef void share_out(self, const Request* request, const Room* rooms) noexcept:
         """Turns the picks' offers into what the job takes: its least on each, and the rest on the first."""
@@ -103,30 +95,74 @@ cdef class Placement:
                              request.memory + processors * request.memory_per_processor)
 
 
-cdef bint keep_roomiest(Placement placement, const Request* request) noexcept:
-    """Cuts the picks down to those that offer the most, and of equals the first. Returns whether they hold the job."""
+cdef bint _find_unevenly(Placement placement, const Request* request, const Room* rooms, int64_t start_ns) noexcept:
+    cdef const NodeSet* allowed = placement.set_of(request)
+    cdef int32_t most, second, least = 1, wanted = request.nodes
+    cdef Summary summary
+    if rooms == placement.allocator.rooms:  # Speed: the two roomiest nodes show which can matter
+        placement.index.summarise(allowed.first, allowed.last, &summary)
+        most = max(<int32_t>summary.most[gpu_class(request.gpus)], 1)
+        second = <int32_t>summary.second[gpu_class(request.gpus)]
+        if wanted:
+            least = max(request.size - most - <int64_t>(wanted - 2) * second, 1)
+        if least > second:
+            return False
+        if placement.gather_roomiest(request, rooms, start_ns, second, wanted):
+            return True
+    return placement.gather_roomiest(request, rooms, start_ns, least, wanted)
+
+
+cdef inline int64_t _gather_from(Placement placement, int32_t node, const Request* request, const Room* rooms,
+                                 int64_t start_ns, int32_t least, int32_t most_nodes) noexcept:
+    """Adds to the picks from that node on, and returns the sum of the new offers."""
+    cdef bint is_indexed = rooms == placement.allocator.rooms
+    cdef Need need = Need(least, gpu_class(request.gpus), request.memory, later(start_ns, request.estimate_ns))
+    cdef int32_t offer, count = placement.pick_count, last = placement.set_of(request).last
+    cdef int64_t total = 0
+    placement.index.refresh()
+    while count < most_nodes:
+        if is_indexed:
+            node = placement.index.next_node(node, &need)
+        if node > last:
+            break
+        offer = placement.offer(request, &rooms[node], node, start_ns)
+        if offer >= max(least, 1):
+            placement.picks[count].node, placement.picks[count].room.processors = node, offer
+            count, total = count + 1, total + offer
+        node += 1
+    placement.pick_count = count
+    return total
+
+
+cdef bint keep_roomiest(Placement placement, int32_t nodes, int32_t size) noexcept:
+    """Cuts the picks down to so many that offer the most, and of equals the first. Returns whether they hold `size`.
+
+    With 0 nodes, it keeps the fewest that do. There must be enough picks for either.
+    """
     cdef Pick* picks = placement.picks
-    cdef int32_t place, offer, count, middle, kept = 0, low = 1, high = 0, equals
+    cdef int32_t place, offer, count, middle, above, below, kept = 0, low = INT32_MAX, high = 0, equals
     cdef int64_t total
     for place in range(placement.pick_count):
-        high = max(high, picks[place].room.processors)
+        low, high = min(low, picks[place].room.processors), max(high, picks[place].room.processors)
     while True:  # a binary search for the least offer that is needed
         middle, count, total = (low + high + 1) // 2 if low < high else low + 1, 0, 0
+        above, below = high, low  # the nearest offers on either side of the middle
         for place in range(placement.pick_count):
             offer = picks[place].room.processors
+            above, below = min(above, offer if offer >= middle else high), max(below, offer if offer < middle else low)
             count += offer >= middle
             total += offer * (offer >= middle)
         if low == high:  # the count and the total are now of the larger offers
             break
-        if count >= request.nodes if request.nodes else total >= request.size:
-            low = middle
+        if count >= nodes if nodes else total >= size:
+            low = above
         else:
-            high = middle - 1
-    equals = request.nodes - count if request.nodes else (request.size - total + low - 1) // low
+            high = below
+    equals = nodes - count if nodes else (size - total + low - 1) // low
     total += <int64_t>equals * low
     for place in range(placement.pick_count):
         offer = picks[place].room.processors
         if offer > low or offer == low and equals:
             picks[kept], kept, equals = picks[place], kept + 1, equals - (offer == low)
     placement.pick_count = kept
-    return total >= request.size
+    return total >= size

@@ -1,11 +1,13 @@
 cimport cython
 
 from chaos._core.base.sorted_rows cimport Place, SortedRows
+from chaos._core.base.table cimport Table
 from chaos._core.parts.backlog cimport Backlog
 
 
 @cython.final
 cdef class RankedBacklog(Backlog):
     cdef SortedRows rows
+    cdef Table groups
     cdef Place cursor
     cdef Py_ssize_t passed  # the jobs before the cursor

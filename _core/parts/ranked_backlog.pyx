@@ -1,17 +1,21 @@
 """A backlog in order of tier, then priority, then arrival, for jobs that may ask for anything."""
 
 cimport cython
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
+from libc.stdint cimport INT16_MAX, INT32_MAX, INT64_MAX, int16_t, int32_t, int64_t
+from libc.string cimport memcpy
 
-from chaos._core.base.sorted_rows cimport Block, Key, Place, SortedRows
+from chaos._core.base.sorted_rows cimport GROUP_BLOCKS, GROUPS, Block, Key, Place, SortedRows
+from chaos._core.base.table cimport Table
 from chaos._core.parts.backlog cimport ENDLESS_NS, NONE, Limits
 from chaos._core.parts.node_index cimport CLEAR_PROCESSORS, GPU_CLASSES, Summary, gpu_class
 from chaos._core.parts.requests cimport Request, even_part
 
 cdef enum:
     DEPTH = 1000  # jobs behind the head that one pass looks at, like Slurm's bf_max_job_test
-    ANY_NODES = GPU_CLASSES  # the class of the jobs that name no number of nodes
-    CLASSES = GPU_CLASSES + 1
+    # A job on one node has the class of its GPUs.
+    SEVERAL_NODES = GPU_CLASSES  # plus that, for a job on more
+    ANY_NODES = 2 * GPU_CLASSES  # for one that names no number
+    CLASSES = ANY_NODES + 6  # padded, so that their loops vectorise
 
 cdef struct Waiting:
     Key rank
@@ -20,14 +24,22 @@ cdef struct Waiting:
     int32_t processors  # on one node, or in all for ANY_NODES
     int32_t job_class
 
-cdef struct Least:  # a block's summary
+# Of a block, or a group of blocks. Speed: its figures for each class are coarse, to compare eight at once.
+cdef struct Least:
     int64_t estimate_ns
-    int32_t processors[CLASSES]
+    int16_t processors[CLASSES]
+    int16_t estimates[CLASSES]
+
+cdef struct Group:
+    Least least
+    Py_ssize_t count
 
 # The limits, in the form that is quickest to test. `_band` gives the row for an estimate.
 cdef struct Bands:
     int64_t room_ns, closing_ns
     int32_t processors[4][CLASSES]
+    int16_t coarse_room
+    int16_t coarse_processors[4][CLASSES]
 
 
 @cython.final
@@ -35,12 +47,14 @@ cdef class RankedBacklog(Backlog):
     """On a cluster that goes node by node, the limits only sift: a job that passes must still be tried on the nodes."""
 
     def __cinit__(self):
-        self.rows = SortedRows(sizeof(Waiting))
+        self.rows, self.groups = SortedRows(sizeof(Waiting)), Table(sizeof(Group), GROUPS)
 
     cdef int add(self, int32_t job, const Request* request, int64_t turn) except -1:
         cdef Waiting* row = <Waiting*>self.rows.insert(Key(_major(request), turn))
         row.estimate_ns, row.memory, row.job, row.nodes = request.estimate_ns, request.memory, job, request.nodes
-        row.processors, row.job_class = even_part(request), gpu_class(request.gpus) if request.nodes else ANY_NODES
+        row.processors, row.job_class = even_part(request), ANY_NODES
+        if request.nodes:
+            row.job_class = gpu_class(request.gpus) + (SEVERAL_NODES if request.nodes > 1 else 0)
         return 0
 
     cdef int32_t first(self) noexcept:
@@ -50,15 +64,21 @@ cdef class RankedBacklog(Backlog):
     cdef int32_t seek(self, const Limits* limits) noexcept:
         cdef Bands bands
         cdef Block* block
+        cdef const Group* group
         cdef const Waiting* rows
         cdef Py_ssize_t row, end
         if self.passed > DEPTH or self.rows.is_end(self.cursor):
             return NONE
         _fill(&bands, limits)
         while self.passed <= DEPTH and not self.rows.is_end(self.cursor):
+            group = _group_at_cursor(self)
+            if group != NULL and not _may_hold_one(&group.least, &bands, limits):
+                self.passed += group.count
+                self.cursor.block += GROUP_BLOCKS
+                continue
             block = self.rows.refs[self.cursor.block].block
             rows, end = <Waiting*>(block + 1), min(block.count, self.cursor.row + DEPTH + 1 - self.passed)
-            if self.cursor.row or _may_hold_one(block, &bands, limits):
+            if self.cursor.row or _may_hold_one(_least_of(block), &bands, limits):
                 for row in range(self.cursor.row, end):
                     if (
                         rows[row].processors <= _band(&bands, rows[row].estimate_ns)[rows[row].job_class]
@@ -113,40 +133,95 @@ cdef inline const int32_t* _band(const Bands* bands, int64_t estimate_ns) noexce
 cdef inline void _fill(Bands* bands, const Limits* limits) noexcept:
     """A job that outlasts `closing_ns` can use only the nodes that have no window ahead."""
     cdef const Summary* nodes
-    cdef int32_t is_long, job_class, most, clear = INT32_MAX
+    cdef int32_t* row
+    cdef int32_t is_long, band, job_class, most, first, second, clear = INT32_MAX
     bands.room_ns, bands.closing_ns = limits.room_ns, ENDLESS_NS
     if limits.nodes != NULL and limits.nodes.sums[<int>CLEAR_PROCESSORS] < limits.free:
         bands.closing_ns, clear = limits.nodes.closes_ns - limits.now_ns, limits.nodes.sums[<int>CLEAR_PROCESSORS]
     for is_long in range(2):
         most = min(limits.free, limits.spare) if is_long else limits.free
         nodes = limits.spare_nodes if is_long else limits.nodes
-        for job_class in range(GPU_CLASSES):
-            bands.processors[is_long][job_class] = 0 if nodes == NULL else min(most, nodes.most[job_class])
-        bands.processors[is_long][<int>ANY_NODES] = most
+        row = bands.processors[is_long]
+        for job_class in range(0 if nodes == NULL else ANY_NODES, CLASSES):
+            row[job_class] = 0
+        for job_class in range(0 if nodes == NULL else GPU_CLASSES):
+            first, second = <int32_t>nodes.most[job_class], <int32_t>nodes.second[job_class]
+            row[job_class] = min(most, first)
+            row[SEVERAL_NODES + job_class] = min(most, (first + second + 1) >> 1) if second else 0
+        row[<int>ANY_NODES] = most
         for job_class in range(0 if clear == INT32_MAX else CLASSES):
-            bands.processors[is_long + 2][job_class] = min(bands.processors[is_long][job_class], clear)
+            bands.processors[is_long + 2][job_class] = min(row[job_class], clear)
+    bands.coarse_room = _coarse_time(limits.room_ns)
+    for band in range(2 if clear == INT32_MAX else 4):
+        for job_class in range(CLASSES):
+            bands.coarse_processors[band][job_class] = _coarse_count(bands.processors[band][job_class])
+
+
+cdef inline int16_t _coarse_count(int32_t processors) noexcept:
+    return max(min(processors, INT16_MAX - 1), -1)
+
+
+cdef inline int16_t _coarse_time(int64_t time_ns) noexcept:
+    """The leading bits of a float, which keep the order of times."""
+    cdef float value = max(time_ns, 0)
+    cdef int32_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    return bits >> 16
 
 
 cdef inline bint _passes_the_rest(const Waiting* job, const Limits* limits) noexcept:
     cdef const Summary* nodes = limits.spare_nodes if job.estimate_ns > limits.room_ns else limits.nodes
     return job.estimate_ns <= limits.longest_ns and (
-        nodes == NULL or job.memory <= nodes.memory and job.nodes <= nodes.sums[job.job_class]
+        nodes == NULL or job.memory <= nodes.memory and job.nodes <= nodes.sums[job.job_class % GPU_CLASSES]
     )
 
 
-cdef inline bint _may_hold_one(Block* block, const Bands* bands, const Limits* limits) noexcept:
-    """Whether a job that was the block's shortest, and the smallest of its class, would pass."""
+cdef inline bint _may_hold_one(const Least* least, const Bands* bands, const Limits* limits) noexcept:
+    """Whether a job that was the shortest and smallest of some class would pass."""
+    cdef int job_class, band = 2 * (least.estimate_ns > bands.closing_ns)
+    cdef int16_t passes = False
+    for job_class in range(CLASSES):
+        passes |= (least.processors[job_class] <= bands.coarse_processors[band + 1][job_class]) | (
+            (least.processors[job_class] <= bands.coarse_processors[band][job_class])
+            & (least.estimates[job_class] <= bands.coarse_room)
+        )
+    return passes and least.estimate_ns <= limits.longest_ns
+
+
+cdef inline const Least* _least_of(Block* block) noexcept:
     cdef Least* least = <Least*>block.summary
-    cdef const Waiting* rows = <Waiting*>(block + 1)
-    cdef int row, job_class, passes = False
+    cdef const Waiting* row
+    cdef int job_class
     if not block.has_summary:
         block.has_summary, least.estimate_ns = True, INT64_MAX
         for job_class in range(CLASSES):
-            least.processors[job_class] = INT32_MAX
-        for row in range(block.count):
-            least.estimate_ns = min(least.estimate_ns, rows[row].estimate_ns)
-            least.processors[rows[row].job_class] = min(least.processors[rows[row].job_class], rows[row].processors)
-    cdef const int32_t* most = _band(bands, least.estimate_ns)
-    for job_class in range(CLASSES):
-        passes |= least.processors[job_class] <= most[job_class]
-    return passes and least.estimate_ns <= limits.longest_ns
+            least.processors[job_class] = least.estimates[job_class] = INT16_MAX
+        for row in (<Waiting*>(block + 1))[:block.count]:
+            least.estimate_ns = min(least.estimate_ns, row.estimate_ns)
+            least.processors[row.job_class] = min(least.processors[row.job_class], _coarse_count(row.processors))
+            least.estimates[row.job_class] = min(least.estimates[row.job_class], _coarse_time(row.estimate_ns))
+    return least
+
+
+cdef inline const Group* _group_at_cursor(RankedBacklog backlog) noexcept:
+    """The whole group of blocks that begins there, or NULL."""
+    cdef size_t index, first = backlog.cursor.block, number = first // <size_t>GROUP_BLOCKS
+    cdef size_t end = first + <size_t>GROUP_BLOCKS
+    cdef const Least* other
+    cdef Least least
+    cdef int job_class
+    if first % <size_t>GROUP_BLOCKS or backlog.cursor.row or number >= GROUPS or end > <size_t>backlog.rows.blocks:
+        return NULL
+    cdef Group* group = <Group*>backlog.groups.data + number
+    if not backlog.rows.summed_groups >> number & 1:
+        backlog.rows.summed_groups |= 1 << number
+        group.count, least = 0, _least_of(backlog.rows.refs[first].block)[0]
+        for index in range(first, end):
+            group.count += backlog.rows.refs[index].block.count
+            other = _least_of(backlog.rows.refs[index].block)
+            least.estimate_ns = min(least.estimate_ns, other.estimate_ns)
+            for job_class in range(CLASSES):
+                least.processors[job_class] = min(least.processors[job_class], other.processors[job_class])
+                least.estimates[job_class] = min(least.estimates[job_class], other.estimates[job_class])
+        group.least = least
+    return group

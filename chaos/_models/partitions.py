@@ -152,7 +152,7 @@ class Demands:
             named = [numbers.get(name.split(",")[0], -1) if name else 0 for name in labels.names]
             return np.array(named, np.int32)[labels.codes[self.workload.rows]]
         turns = [numbers[name] for name in self.recipe.get("partition") or ()] or [0]
-        return np.resize(np.array(turns, np.int32), len(self.workload))
+        return np.array(turns, np.int32)[np.arange(len(self.workload)) % len(turns)]
 
     def _asked(self, setting: str | None, column: str, scale: float = 1) -> NDArray[np.int64]:
         if self.workload.log is not None:

@@ -69,18 +69,36 @@ def test_every_job_fares_as_in_the_slow_model(tmp_path, machine, scheduling, pre
             estimate, place = duration + 60 * draw.choice([0, 1, 10]), draw.choice(list(partitions))
             jobs.append(Job(submit, duration, estimate, size, gpus, memory, draw.randrange(4), place))
             submit += 60 * draw.choice([0, 0, 1, 3])
-        system = settings | {"scheduling": scheduling, "priorities": True, "preempt": preempt, "grace": grace}
-        run = outcome("batch", system=system, workload=logged(tmp_path, jobs), policies=ISOLATE)
         slow = SlowCluster([(4, 2, 8 << 30)] * 4, partitions, scheduling == "easy", preempt, grace)
-        slow.run(jobs)
-        items = run.items
-        ours = zip(
-            items["start_s"], items["end_s"], items["attempts"], items["status"] == "succeeded", strict=True
-        )
-        assert list(ours) == [(one.starts[0], one.end, len(one.starts), one.ended_well) for one in jobs], seed
-        assert run.metrics["preemptions"] == slow.preemptions
-        preemptions += slow.preemptions
+        preemptions += preemptions_in_both(tmp_path, settings, slow, jobs)
     assert (preemptions > 5) == (preempt != "off")
+
+
+@pytest.mark.parametrize("grace", [0, 120])
+def test_a_machine_with_many_jobs_and_nodes_fares_as_in_the_slow_model(tmp_path, grace):
+    """The searches skip blocks of jobs, and copy only some nodes, which they never do on four."""
+    draw, jobs = random.Random(grace), []
+    for number in range(260):
+        size, gpus = draw.choice([1, 1, 1, 2, 3, 7, 10, 13]), draw.choice([0, 0, 1, 1, 2, 4])
+        duration = 60 * draw.randint(1, 12)
+        jobs.append(job(duration, size, 60 * (number // 20), gpus=gpus, priority=draw.randrange(4)))
+    slow = SlowCluster([(8, 4, 8 << 30)] * 24, {"main": (range(24), None)}, True, "requeue", grace)
+    assert preemptions_in_both(tmp_path, {"nodes": 24, "node_size": 8, "gpus": 4}, slow, jobs) > 5
+
+
+def preemptions_in_both(folder, machine, slow, jobs):
+    """Each job must fare alike in ours and in the slow model."""
+    rules = {"scheduling": "easy" if slow.backfill else "fcfs", "preempt": slow.preempt, "grace": slow.grace}
+    system = machine | rules | {"priorities": True}
+    run = outcome("batch", system=system, workload=logged(folder, jobs), policies=ISOLATE)
+    slow.run(jobs)
+    items = run.items
+    ours = zip(
+        items["start_s"], items["end_s"], items["attempts"], items["status"] == "succeeded", strict=True
+    )
+    assert list(ours) == [(one.starts[0], one.end, len(one.starts), one.ended_well) for one in jobs]
+    assert run.metrics["preemptions"] == slow.preemptions
+    return slow.preemptions
 
 
 @needs_shared
