@@ -22,6 +22,16 @@ class Trouble(NamedTuple):
     pause_ns: int = 0
 
 
+def is_hit(stream, record, attempt, rate):
+    """Under 0.001, a fault draws the least number among 64 records, and puts the others' above that."""
+    own = draws.uniform(stream, record, attempt)
+    if rate >= 0.001:
+        return own < rate
+    block = (~stream % 2**64, record // 64, attempt)
+    least = 1 - (1 - draws.uniform(*block)) ** (1 / 64)
+    return least + (1 - least) * own * (draws.bits(*block) % 64 != record % 64) < rate
+
+
 class Batch(NamedTuple):
     partition: int
     records: list[int]
@@ -321,12 +331,12 @@ class Consumer:
             if attempt == 1:
                 model.started[record] = env.now
             duration = model.durations[record]
-            if trouble.death_rate and draws.uniform(deaths, record, attempt) < trouble.death_rate:
+            if trouble.death_rate and is_hit(deaths, record, attempt, trouble.death_rate):
                 yield env.timeout(min(duration, trouble.dies_after_ns))
                 env.process(self.die())
                 self.is_alive = False
                 return False
-            if trouble.pause_rate and draws.uniform(pauses, record, attempt) < trouble.pause_rate:
+            if trouble.pause_rate and is_hit(pauses, record, attempt, trouble.pause_rate):
                 self.paused = range(env.now + duration, env.now + duration + trouble.pause_ns)
                 duration += trouble.pause_ns
             yield env.timeout(duration)

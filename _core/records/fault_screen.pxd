@@ -7,16 +7,25 @@ from chaos._core.records.faults cimport Visit
 cdef enum:
     SCREENED_FAULTS = 8  # a site with fewer has no screen
 
+cdef struct Draws:  # a row for each of some faults, and then padding
+    Py_ssize_t count
+    uint64_t* streams
+    uint64_t* attempt_masks  # all ones if its draw differs between attempts
+    int64_t* odds
+    int64_t* places  # among the site's faults
 
+
+# A set of faults is a bit for each, in `words` words.
 @cython.final
 cdef class FaultScreen:
     cdef Arena arena
     cdef list faults
+    cdef Py_ssize_t words
+    cdef Draws common, rare  # the latter draw for blocks
+    cdef uint64_t* unscreened
+    cdef uint64_t* recent_blocks  # for each: its key in two words, and then the faults that may pick anything in it
+    cdef uint64_t* candidates  # for the visit under way
     cdef int64_t visits
-    # For each fault, and then padding.
-    cdef uint64_t* streams
-    cdef uint64_t* attempt_masks  # all ones if its draw differs between attempts
-    cdef int64_t* odds
-    cdef int64_t* counted  # of the `visits`, those that the fault has counted
+    cdef int64_t* counted  # for each fault: of the `visits`, those that it has counted
 
     cdef Py_ssize_t next_fault(self, Py_ssize_t place, const Visit* visit) noexcept

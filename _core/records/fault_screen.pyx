@@ -1,11 +1,13 @@
 """Speed: at a site with many faults, makes all their draws in one loop, and passes over those whose rate says no."""
 
 cimport cython
-from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from chaos._core.base.draws cimport GOLDEN, mix
+from chaos._core.base.queue cimport trailing_zeros
 from chaos._core.base.table cimport Arena
-from chaos._core.records.faults cimport PER_ATTEMPT, PER_RESOURCE, Fault, Visit
+from chaos._core.records.faults cimport BLOCK_BITS, PER_ATTEMPT, PER_RESOURCE, Fault, Visit
 
 cdef extern from *:
     """
@@ -23,10 +25,11 @@ cdef extern from *:
                                        Py_ssize_t place, Py_ssize_t count, uint64_t entity, uint64_t attempt) {
         for (; place < count; place += CHAOS_GROUP) {
             int64_t signs = 0;
-            for (Py_ssize_t i = place; i < place + CHAOS_GROUP; i++) {
-                uint64_t own = chaos_mix(streams[i] + entity);
-                signs |= (int64_t)(chaos_mix(own + (attempt & masks[i]) + CHAOS_GOLDEN) >> 12) - odds[i];
-            }
+            uint64_t own[CHAOS_GROUP];  /* two loops, so that fewer multiplications wait for one another */
+            for (int i = 0; i < CHAOS_GROUP; i++)
+                own[i] = chaos_mix(streams[place + i] + entity) + (attempt & masks[place + i]) + CHAOS_GOLDEN;
+            for (int i = 0; i < CHAOS_GROUP; i++)
+                signs |= (int64_t)(chaos_mix(own[i]) >> 12) - odds[place + i];
             if (signs < 0) break;
         }
         return place;
@@ -36,40 +39,88 @@ cdef extern from *:
     Py_ssize_t next_group "chaos_next_group"(const uint64_t*, const uint64_t*, const int64_t*, Py_ssize_t, Py_ssize_t,
                                              uint64_t, uint64_t) noexcept
 
+cdef enum:
+    RECENT_BLOCKS = 512
+
 
 @cython.final
 cdef class FaultScreen:
-    """It changes no result. A fault that must see every visit, or that several sites share, is never passed over."""
+    """It changes no result. A fault that must see every visit, or that several sites share, is never passed over.
+
+    Rare faults draw once for a block of neighbours, which mostly visit at about the same time.
+    """
 
     def __init__(self, list faults):
         cdef Fault fault
-        cdef Py_ssize_t place, padded = len(faults) + GROUP
-        self.arena, self.faults = Arena(), faults
-        self.streams = <uint64_t*>self.arena.zeros(padded, sizeof(uint64_t))
-        self.attempt_masks = <uint64_t*>self.arena.zeros(padded, sizeof(uint64_t))
-        self.odds = <int64_t*>self.arena.zeros(padded, sizeof(int64_t))
-        self.counted = <int64_t*>self.arena.zeros(padded, sizeof(int64_t))
+        cdef Draws* draws
+        cdef Py_ssize_t place, count = len(faults)
+        self.arena, self.faults, self.words = Arena(), faults, count // 64 + 1
+        for place in range(2):
+            draws = &self.rare if place else &self.common
+            draws.streams = <uint64_t*>self.arena.zeros(count + GROUP, sizeof(uint64_t))
+            draws.attempt_masks = <uint64_t*>self.arena.zeros(count + GROUP, sizeof(uint64_t))
+            draws.odds = <int64_t*>self.arena.zeros(count + GROUP, sizeof(int64_t))
+            draws.places = <int64_t*>self.arena.zeros(count, sizeof(int64_t))
+        self.unscreened = <uint64_t*>self.arena.zeros(self.words, sizeof(uint64_t))
+        self.candidates = <uint64_t*>self.arena.zeros(self.words, sizeof(uint64_t))
+        self.recent_blocks = <uint64_t*>self.arena.zeros(RECENT_BLOCKS * (2 + self.words), sizeof(uint64_t))
+        self.counted = <int64_t*>self.arena.zeros(count, sizeof(int64_t))
         for place, fault in enumerate(faults):
-            self.streams[place], self.odds[place] = fault.stream, fault.odds
-            self.attempt_masks[place] = ~<uint64_t>0 if fault.per == PER_ATTEMPT else 0
             if fault.remembers or fault.site_mask or fault.per == PER_RESOURCE:
-                self.odds[place] = INT64_MAX
+                _add(self.unscreened, place)
+                continue
+            draws = &self.rare if fault.block_odds else &self.common
+            draws.streams[draws.count] = ~fault.stream if fault.block_odds else fault.stream
+            draws.attempt_masks[draws.count] = ~<uint64_t>0 if fault.per == PER_ATTEMPT else 0
+            draws.odds[draws.count], draws.places[draws.count] = fault.block_odds or fault.odds, place
+            draws.count += 1
 
     cdef Py_ssize_t next_fault(self, Py_ssize_t place, const Visit* visit) noexcept:
         """The first fault from `place` on that may select the visit, or their number. Each visit starts from 0."""
-        cdef Py_ssize_t count = len(self.faults)
-        cdef uint64_t entity = <uint64_t><int64_t>(visit.item if visit.item >= 0 else -2 - visit.resource) * GOLDEN
-        cdef uint64_t attempt = (<uint64_t>visit.attempt << 32 | <unsigned int>visit.serial) * GOLDEN, bits
-        self.visits += place == 0
-        while place < count:
-            if place % GROUP == 0:
-                place = next_group(self.streams, self.attempt_masks, self.odds, place, count, entity, attempt)
-                if place >= count:
-                    break
-            bits = mix(mix(self.streams[place] + entity) + (attempt & self.attempt_masks[place]) + GOLDEN)
-            if <int64_t>(bits >> 12) < self.odds[place]:
-                (<Fault>self.faults[place]).visits += self.visits - 1 - self.counted[place]
-                self.counted[place] = self.visits
-                return place
-            place += 1
-        return count
+        cdef Py_ssize_t word = place >> 6
+        if place == 0:
+            self.visits += 1
+            _find_candidates(self, visit)
+        cdef uint64_t left = self.candidates[word] >> (place & 63) << (place & 63)
+        while not left:
+            word += 1
+            if word == self.words:
+                return len(self.faults)
+            left = self.candidates[word]
+        place = 64 * word + trailing_zeros(left)
+        (<Fault>self.faults[place]).visits += self.visits - 1 - self.counted[place]
+        self.counted[place] = self.visits
+        return place
+
+
+cdef inline void _add(uint64_t* faults, Py_ssize_t place) noexcept:
+    faults[place >> 6] |= <uint64_t>1 << (place & 63)
+
+
+cdef inline void _find_candidates(FaultScreen screen, const Visit* visit) noexcept:
+    cdef int64_t entity = visit.item if visit.item >= 0 else -2 - visit.resource
+    cdef int64_t block = entity >> <int>BLOCK_BITS
+    cdef uint64_t attempt = <uint64_t>visit.attempt << 32 | <uint32_t>visit.serial
+    cdef uint64_t* recent = screen.recent_blocks + (block + mix(attempt)) % RECENT_BLOCKS * (2 + screen.words)
+    cdef uint64_t key = 2 * block + 1  # never 0, as an unused row's is
+    cdef size_t size = screen.words * sizeof(uint64_t)
+    if recent[0] != key or recent[1] != attempt:
+        recent[0], recent[1] = key, attempt
+        memcpy(recent + 2, screen.unscreened, size)
+        _add_drawn(recent + 2, &screen.rare, block, attempt)
+    memcpy(screen.candidates, recent + 2, size)
+    _add_drawn(screen.candidates, &screen.common, entity, attempt)
+
+
+cdef void _add_drawn(uint64_t* faults, const Draws* draws, uint64_t entity, uint64_t attempt) noexcept:
+    """Adds the faults that draw under their odds."""
+    cdef Py_ssize_t row, first = 0
+    cdef uint64_t bits
+    entity, attempt = entity * GOLDEN, attempt * GOLDEN
+    while first < draws.count:
+        first = next_group(draws.streams, draws.attempt_masks, draws.odds, first, draws.count, entity, attempt)
+        for row in range(first, min(first + GROUP, draws.count)):
+            bits = mix(mix(draws.streams[row] + entity) + (attempt & draws.attempt_masks[row]) + GOLDEN)
+            if <int64_t>(bits >> 12) < draws.odds[row]:
+                _add(faults, draws.places[row])
+        first += GROUP

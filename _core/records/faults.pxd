@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from chaos._core.base.draws cimport Dist, draw
 from chaos._core.base.table cimport Table
@@ -28,6 +28,9 @@ cdef enum HitTiming:
     AT_END  # of the work, as it hits the reply
     WITH_WORK  # at the end, if any work was done
     WITH_DATA  # at the end, if any work was done or a payload comes back
+
+cdef enum:
+    BLOCK_BITS = 6  # a rare fault first draws for a block of neighbouring items or resources
 
 # An attempt as a fault sees it, as it passes the fault's site.
 cdef struct Visit:
@@ -60,6 +63,7 @@ cdef class Fault:
     cdef bint announced
     # Whom. Every selector that is set must agree.
     cdef int64_t odds  # the rate, in 2**52
+    cdef int64_t block_odds  # of a rare fault: the chance that it picks any in a block. Otherwise 0
     cdef int per
     cdef bint narrowed  # by any selector below
     cdef bint remembers  # has `broken` or `earlier`
@@ -87,6 +91,7 @@ cdef class Fault:
     cdef int64_t lasts_ns  # of a window that an event opens
 
     cdef bint confirms(self, const Visit* visit, Op* op, bint selected) except -1
+    cdef bint picks_in_block(self, uint64_t block_bits, uint64_t own_bits, int64_t entity) noexcept
     cdef bint narrow(self, const Visit* visit) noexcept
     cdef bint is_over_limit(self, int64_t now_ns) noexcept
     cdef bint could_select(self, const Visit* visit) noexcept
@@ -123,9 +128,15 @@ cdef class Fault:
     cdef inline bint is_spared_by_rate(self, const Visit* visit) noexcept:
         """Whether the rate spares this visit. With `per = "item"`, the same items fail at every site."""
         cdef int64_t entity = visit.item
-        cdef uint64_t stream = self.stream + (visit.site_key & self.site_mask)
+        cdef uint64_t bits, stream = self.stream
+        cdef uint32_t attempt = 0, serial = 0
         if self.per == PER_RESOURCE or entity < 0:
             entity = -2 - visit.resource
         if self.per == PER_ATTEMPT:
-            return <int64_t>(draw(stream, entity, visit.attempt, visit.serial) >> 12) >= self.odds
-        return <int64_t>(draw(self.stream, entity, 0, 0) >> 12) >= self.odds
+            stream, attempt, serial = stream + (visit.site_key & self.site_mask), visit.attempt, visit.serial
+        if not self.block_odds:
+            return <int64_t>(draw(stream, entity, attempt, serial) >> 12) >= self.odds
+        bits = draw(~stream, entity >> <int>BLOCK_BITS, attempt, serial)
+        return <int64_t>(bits >> 12) >= self.block_odds or not self.picks_in_block(
+            bits, draw(stream, entity, attempt, serial), entity
+        )

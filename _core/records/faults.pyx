@@ -1,6 +1,7 @@
 """A fault: which visits to its site it selects, and how it edits their operation records."""
 
 cimport cython
+from libc.math cimport expm1, log1p
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
 from chaos._core.base.draws cimport BEYOND_NS, dist_of, draw, later, mix, sample, unit
@@ -11,6 +12,8 @@ from chaos._core.records.operation cimport (
 
 cdef enum:
     _AT_RANDOM = -2
+    BLOCK = 1 << BLOCK_BITS
+cdef double RARE = 0.001  # a fault with a lower rate is rare
 AT_RANDOM = _AT_RANDOM  # as `into_ns`: it comes at any point of the work, as a crash does
 
 cdef struct Earlier:
@@ -45,6 +48,8 @@ cdef class Fault:
         if by is not None:
             self.by = dist_of(by)
         self.odds, self.per = <int64_t>(rate * 2.0 ** 52), per
+        if rate < RARE:
+            self.block_odds = <int64_t>(-expm1(<int>BLOCK * log1p(-rate)) * 2.0 ** 52)
         self.items, self.resources, self.attempts = _set_of(items), _set_of(resources), _set_of(attempts)
         if nth is not None:
             self.nth = Table(sizeof(int64_t))
@@ -125,6 +130,16 @@ cdef class Fault:
     cdef int64_t next_gap_ns(self) noexcept:
         self.ticks += 1
         return max(sample(&self.every, draw(mix(self.stream + 1), self.ticks, 0, 0)), 1)
+
+    cdef bint picks_in_block(self, uint64_t block_bits, uint64_t own_bits, int64_t entity) noexcept:
+        """The block's draw gives the least of its members' uniform numbers, and says whose that is.
+
+        The others' lie evenly above it. So each is hit independently, and a higher rate only adds victims.
+        """
+        cdef double least = -expm1(log1p(-unit(block_bits)) / <int>BLOCK)
+        if (block_bits ^ entity) & (<int>BLOCK - 1) == 0:
+            return True
+        return (least + (1 - least) * unit(own_bits)) * 2.0 ** 52 < self.odds
 
     cdef bint narrow(self, const Visit* visit) noexcept:
         """Whether the selectors other than the rate and the window agree."""

@@ -168,23 +168,38 @@ def test_a_stale_poll_hides_the_end_of_a_job_until_the_window_closes():
     assert 600 <= run.metrics["makespan_s"] < 610 and not run.violated
 
 
-def test_among_many_faults_each_has_the_victims_that_it_has_alone():
+@pytest.mark.parametrize("rates", [[0.01], [0.0009], [0.01, 0.0009, 0.0005]])
+def test_among_many_faults_each_has_the_victims_that_it_has_alone(rates):
     def victims(names):
         faults = {
             f"f{n:02}": {
                 "site": "job",
                 "effect": "delay",
                 "by": 1,
-                "rate": 0.01,
+                "rate": rates[n % len(rates)],
                 "per": ("attempt", "item")[n % 2],
             }
             for n in names
         }
-        rows = entries(outcome("batch", workload={"items": 2000}, faults=faults).ledger.hits)
+        rows = entries(outcome("batch", workload={"items": 40_000}, faults=faults).ledger.hits)
         return {
             n: rows[rows["detail"] == place][["item", "number"]].tolist() for place, n in enumerate(names)
         }
 
-    together = victims(range(40))
+    together = victims(range(70))
     assert all(together.values())
-    assert together == {n: victims([n])[n] for n in range(40)}
+    assert together == {n: victims([n])[n] for n in range(70)}
+
+
+def test_a_rare_fault_hits_independently_at_its_rate_and_a_lower_rate_only_spares_some():
+    def victims(rate):
+        faults = {"it": {"site": "job", "effect": "delay", "by": 1, "rate": rate}}
+        return entries(outcome("batch", workload={"items": 4_000_000}, faults=faults).ledger.hits)["item"]
+
+    items, rate = np.sort(victims(0.0009)), 0.0009
+    assert len(items) == pytest.approx(4_000_000 * rate, abs=4 * 60)
+    near = len(items) * (1 - (1 - rate) ** 32)
+    assert (np.diff(items) <= 32).sum() == pytest.approx(near, abs=4 * near**0.5)
+    assert np.bincount(items % 64).min() > 25
+    fewer = victims(rate / 3)
+    assert len(fewer) == pytest.approx(4_000_000 * rate / 3, abs=4 * 35) and set(fewer) < set(items)
