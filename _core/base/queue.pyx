@@ -5,7 +5,7 @@ is due. So its cost hardly depends on how many are pending. The hot paths are in
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
 
 from chaos._core.base.table cimport Arena, Table, prefetch
 
@@ -20,6 +20,7 @@ cdef class Queue:
 
     def __cinit__(self):
         self.arena = Arena()
+        self.front_until_ns = INT64_MAX  # Speed: a small run never needs a bucket
         self.heap_table = Table(sizeof(Event))
         self.ticket_table = Table(sizeof(uint32_t), FIRST_TICKET)
         self.tickets = <uint32_t*>self.ticket_table.data

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
 
 from chaos._core.base.invariants cimport CHECKED, require
 from chaos._core.base.table cimport Table
@@ -201,9 +202,8 @@ cdef class Ledger:
         cdef int64_t end, item = 0, unseen = self.items - self.kept
         cdef int state
         self.turn_over(-1)
-        for state in range(256):
-            counts[state] = 0
-            first[state] = self.first_counted[state]
+        memset(counts, 0, sizeof(counts))
+        memcpy(first, self.first_counted, sizeof(first))
         while item < self.kept:
             state, end = self.state[item], item + 1
             while end < self.kept and self.state[end] == state:
@@ -212,7 +212,7 @@ cdef class Ledger:
                 first[state] = item
             counts[state] += end - item
             item = end
-        for state in range(256):
+        for state in range(256 if unseen else 0):
             counts[state] += self.counted[state]
             unseen -= self.counted[state]
         if unseen and counts[0] == 0:

@@ -6,5 +6,5 @@ from chaos._core.parts.cluster import Cluster
 @final
 class Batch(Cluster):
     def __init__(
-        self, kernel: Kernel, workload: object, ended_badly: object = None, **cluster: Any
+        self, kernel: Kernel, workload: object, ended_badly: object, cluster: dict[str, Any]
     ) -> None: ...

@@ -31,7 +31,7 @@ cdef class Batch(Cluster):
     cdef int64_t started, done
     cdef double waits_ns, slowdowns  # an int64 would overflow on a year's log
 
-    def __init__(self, Kernel kernel, workload, ended_badly=None, **cluster):
+    def __init__(self, Kernel kernel, workload, ended_badly, dict cluster):
         Cluster.__init__(self, kernel, workload, **cluster)
         self.ended_badly = self.arena.int32s(ended_badly)
         self.graph = Graph(kernel, workload)

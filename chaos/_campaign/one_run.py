@@ -1,6 +1,7 @@
 """One run: simulate a variant on a seed, and judge it."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -93,7 +94,7 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
             evidence[name] = (
                 hider()(found) if isinstance(check, UsersCheck) or kind.runs_users_code else found
             )
-    measured: dict[str, Any] = metrics.copy()
+    measured: dict[str, Any] = metrics
     if not math.isfinite(sum(metrics.values())):  # Speed: one test for all, as nearly always all are finite
         measured = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
     return RunResult(
@@ -116,6 +117,15 @@ def run_once(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> RunResult
         return judge(variant, simulate(variant, seed, watch))
     except (Exception, SystemExit) as error:
         return RunResult(seed=seed, error=error_text(error))
+
+
+def run_together(variant: Variant, seeds: Sequence[int], watch: Watch) -> list[RunResult]:
+    """As `run_once` on each seed, for a variant that runs no code of a user's."""
+    try:
+        outcomes = kind_named(variant.plan.kind).simulate_together(variant.plan, seeds, watch)
+        return [judge(variant, outcome) for outcome in outcomes]
+    except Exception:  # it may be the error of only one
+        return [run_once(variant, seed, watch) for seed in seeds]
 
 
 def run_and_keep(variant: Variant, seed_and_folder: tuple[int, str], watch: Watch) -> RunResult:

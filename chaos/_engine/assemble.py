@@ -1,7 +1,6 @@
 """Sets a kernel up with a plan's sites, faults and policies."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 from chaos._core.base.draws import Shape, stream_key
@@ -10,10 +9,19 @@ from chaos._core.kernel.kernel import Kernel
 from chaos._core.records.faults import AT_RANDOM, Effect, Fault, Per
 from chaos._core.records.ledger import Ledger
 from chaos._core.records.site import Site
-from chaos._engine.plan import CHECKPOINT_SITES, LACKS_MEMORY, LOST_POWER, PREEMPTED, FaultPlan, Plan, Watch
+from chaos._engine.plan import (
+    CHECKPOINT_SITES,
+    LACKS_MEMORY,
+    LOST_POWER,
+    PREEMPTED,
+    FaultPlan,
+    Plan,
+    SiteSpec,
+    Watch,
+    per_plan,
+)
 
 _SCHEDULERS_CAUSES = {"preempt": PREEMPTED, "out-of-memory": LACKS_MEMORY}
-_IS_RESOURCE = attrgetter("is_resource")
 Ids = Sequence[int] | Sequence[str] | None
 
 
@@ -34,7 +42,7 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
         whole_rows=watch.whole_rows,
     )
     kernel.on_progress, kernel.event_budget, kernel.item_ids = watch.progress, plan.patience or 0, item_ids
-    for spec in sorted(plan.sites, key=_IS_RESOURCE, reverse=True):
+    for spec in _resources_first(plan):
         kernel.add_site(Site(spec, kernel.sites[spec.runs_on] if spec.runs_on else None))
     closures: list[Any] = []
     for index, fault_plan in enumerate(plan.faults):
@@ -57,6 +65,11 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
 
         Saver(kernel)
     return kernel
+
+
+@per_plan
+def _resources_first(plan: Plan) -> list[SiteSpec]:
+    return sorted(plan.sites, key=lambda spec: not spec.is_resource)
 
 
 def indices_of(wanted: Sequence[int | str] | None, ids: Ids) -> list[int] | None:

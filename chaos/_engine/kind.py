@@ -21,7 +21,7 @@ from chaos._units import format_duration
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
-_ENDED_BY_ITSELF = (Ending.FINISHED, Ending.ABORTED)
+_ENDED_BY_ITSELF = (int(Ending.FINISHED), int(Ending.ABORTED))
 
 
 class Kind:
@@ -81,22 +81,34 @@ class Kind:
         return plan.workload if plan.workload is not None else generate.generate(plan.recipe, seed)
 
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
-        workload = self.workload(plan, seed)
-        kernel = assemble(plan, seed, Ledger(len(workload), 0), watch, workload.ids)
-        system = self.build(kernel, plan, workload)
-        kernel.run()
-        first_submit_ns = 0 if workload.submit_ns is None else int(workload.submit_ns[0])
-        return self.close(
-            system, plan, first_submit_ns=first_submit_ns, item_ids=workload.ids, workload=workload
-        )
+        return self.simulate_together(plan, [seed], watch)[0]
 
-    def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
-        stranded = system.stranded() if system.k.ending not in _ENDED_BY_ITSELF else ()
+    def simulate_together(self, plan: Plan, seeds: Sequence[int], watch: Watch) -> list[Outcome]:
+        """Of a model. Speed: each step is taken for all the seeds, while its code is still in the cache."""
+        workloads = [self.workload(plan, seed) for seed in seeds]
+        kernels = [
+            assemble(plan, seed, Ledger(len(workload.duration_ns), 0), watch, workload.ids)
+            for seed, workload in zip(seeds, workloads, strict=True)
+        ]
+        systems = [
+            self.build(kernel, plan, workload) for kernel, workload in zip(kernels, workloads, strict=True)
+        ]
+        for kernel in kernels:
+            kernel.run()
+        return [
+            self.close(system, plan, workload) for system, workload in zip(systems, workloads, strict=True)
+        ]
+
+    def close(self, system: System, plan: Plan, workload: Workload | None) -> Outcome:
+        kernel, submit_ns = system.k, None if workload is None else workload.submit_ns
+        stranded = system.stranded() if kernel.ending not in _ENDED_BY_ITSELF else ()
         for item, why in stranded:
-            system.k.note(item, -1, f"can never run again: {why}")
-        outcome = outcome_of(system.k, plan, system.metrics(), **more)
+            kernel.note(item, -1, f"can never run again: {why}")
+        outcome = outcome_of(kernel, plan, system.metrics(), 0 if submit_ns is None else int(submit_ns[0]))
         outcome.item_noun, outcome.resource_noun = self.item_noun, self.resource_noun
-        if stranded and not outcome.ending_detail:
+        if workload is not None:
+            outcome.workload, outcome.item_ids = workload, workload.ids
+        if stranded:
             (item, why), others = stranded[0], len(stranded) - 1
             outcome.ending_detail = (
                 f"{'deadlock' if outcome.ending == Ending.DEADLOCKED else 'stuck'} at "

@@ -220,7 +220,7 @@ def outcome_of(
     outcome = Outcome(
         seed=kernel.seed,
         digest=kernel.digest.to_bytes(8).hex(),
-        ending=more.pop("ending", ending),
+        ending=ending,
         end_ns=kernel.now_ns,
         metrics=common,
         hits={},
@@ -232,8 +232,9 @@ def outcome_of(
         ledger=ledger,
         trace=kernel.trace,
         condenser=kernel.condenser,
-        **more,
     )
+    for name, value in more.items():
+        setattr(outcome, name, value)
     # Speed: what most runs lack is filled in only if it is there.
     for name, site in kernel.sites.items():
         outcome.visits[name] = site.visits

@@ -1,8 +1,9 @@
 """All that a run needs besides its seed, checked and with every default filled in."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,6 +14,7 @@ from chaos._fingerprints import Input
 from chaos._settings import Table
 from chaos._workloads.table import Workload
 
+Value = TypeVar("Value")
 EFFECTS = ("fail", "crash", "delay", "hang", "drop", "corrupt", "stale", "truncate", "duplicate")
 ALL_EFFECTS = (
     *EFFECTS,
@@ -117,7 +119,7 @@ class PolicyPlan(msgspec.Struct, frozen=True):
     make: Callable[[], Policy]
 
 
-class Plan(msgspec.Struct, frozen=True, kw_only=True):
+class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """One variant of a scenario in the form that a kind simulates."""
 
     kind: str
@@ -137,6 +139,20 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     def policy_kinds_at(self, site: str) -> list[str]:
         return [policy.kind for policy in self.policies if site in policy.sites]
+
+
+def per_plan(work_out: Callable[[Plan], Value]) -> Callable[[Plan], Value]:
+    """Speed: keeps a function's value with the plan, for all its seeds. Nobody may change that value."""
+    name = f"{work_out.__module__}.{work_out.__qualname__}"
+
+    @wraps(work_out)
+    def kept(plan: Plan) -> Value:
+        known: dict[str, Value] = plan.__dict__
+        if name not in known:
+            known[name] = work_out(plan)
+        return known[name]
+
+    return kept
 
 
 class Watch(NamedTuple):

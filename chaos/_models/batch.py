@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from operator import itemgetter
-from typing import Any
 
 import msgspec
 
@@ -14,7 +13,7 @@ from chaos._core.systems.batch import Batch
 from chaos._engine.kind import amended, with_defaults
 from chaos._engine.metrics import Metric, Metrics
 from chaos._engine.outcome import Outcome
-from chaos._engine.plan import Plan, SiteSpec
+from chaos._engine.plan import Plan, SiteSpec, per_plan
 from chaos._errors import InputError, unknown
 from chaos._models import cluster, link
 from chaos._models.partitions import (
@@ -139,25 +138,18 @@ class BatchKind(cluster.ClusterKind):
         return max(one.nodes.stop for one in partitions_of(plan.settings))
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Batch:
-        settings = plan.settings
-        link.share(kernel, settings)
-        arguments = {
-            "processors": settings["processors"],
-            "node_size": settings["node_size"],
-            "scheduling": settings["scheduling"],
-            "repair": settings["repair"],
-            "requeue": settings["requeue"],
-        }
-        if _is_ranked(settings) or settings["enforce_wall_time"] or plan.recipe["wall_time"]:
+        arguments, has_demands = _cluster_of(plan)
+        link.share(kernel, plan.settings)
+        if has_demands:
             workload, more = _with_demands(plan, workload, kernel.seed)
-            arguments |= more
+            arguments = arguments | more
         ended_badly = _ended_badly(workload)
         return Batch(
-            kernel, workload, None if ended_badly is None else ended_badly.astype(np.int32), **arguments
+            kernel, workload, None if ended_badly is None else ended_badly.astype(np.int32), arguments
         )
 
-    def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
-        outcome = super().close(system, plan, **more)
+    def close(self, system: System, plan: Plan, workload: Workload | None) -> Outcome:
+        outcome = super().close(system, plan, workload)
         if plan.settings["price"] is not None:
             lost = sum(outcome.metrics[f"{name}_hours"] for name in ("redone", "saving", "restoring", "down"))
             whole = lost + outcome.metrics["useful_hours"] + outcome.metrics["idle_hours"]
@@ -166,6 +158,16 @@ class BatchKind(cluster.ClusterKind):
                 "lost_cost": plan.settings["price"] * lost,
             }
         return outcome
+
+
+@per_plan
+def _cluster_of(plan: Plan) -> tuple[Table, bool]:
+    """The cluster's arguments, and whether jobs ask it for more than processors."""
+    settings = plan.settings
+    arguments = {
+        name: settings[name] for name in ("processors", "node_size", "scheduling", "repair", "requeue")
+    }
+    return arguments, bool(_is_ranked(settings) or settings["enforce_wall_time"] or plan.recipe["wall_time"])
 
 
 def _is_ranked(settings: Table) -> bool:

@@ -1,7 +1,5 @@
 """The declaration of `kind = "consumers"`: a group that reads partitions and commits its positions."""
 
-from typing import Any
-
 from chaos import _limits
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.kernel.system import System
@@ -167,12 +165,12 @@ class ConsumersKind(Kind):
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Consumers:
         return Consumers(kernel, workload, **plan.settings)
 
-    def close(self, system: System, plan: Plan, **more: Any) -> Outcome:
+    def close(self, system: System, plan: Plan, workload: Workload | None) -> Outcome:
         assert isinstance(system, Consumers)
-        sink = system.sink
-        keeps_order = plan.settings["in_flight"] == 1 or plan.settings["commit"] == "transactional"
-        disorder = Disorder(sink.out_of_order, sink.first_late, sink.overtaken_by) if keeps_order else None
-        return super().close(system, plan, disorder=disorder, **more)
+        outcome, sink = super().close(system, plan, workload), system.sink
+        if plan.settings["in_flight"] == 1 or plan.settings["commit"] == "transactional":
+            outcome.disorder = Disorder(sink.out_of_order, sink.first_late, sink.overtaken_by)
+        return outcome
 
 
 KIND = ConsumersKind()

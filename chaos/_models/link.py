@@ -2,6 +2,7 @@
 
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.kernel.link import Link
+from chaos._engine.plan import Plan, per_plan
 from chaos._settings import POSITIVE_BYTES, Setting, Table
 
 SHARED_BANDWIDTH = Setting(
@@ -12,10 +13,12 @@ SHARED_BANDWIDTH = Setting(
 )
 
 
-def share(kernel: Kernel, settings: Table) -> Table:
-    """Gives the kernel its link, if the settings ask for one. Returns the other settings."""
+def share(kernel: Kernel, settings: Table) -> None:
+    """Gives the kernel its link, if the settings ask for one."""
     if settings["shared_bandwidth"] is not None:
         kernel.link = Link(kernel, settings["shared_bandwidth"], settings.get("bandwidth"))
-    others = dict(settings)
-    del others["shared_bandwidth"]
-    return others
+
+
+@per_plan
+def other_settings(plan: Plan) -> Table:
+    return {name: value for name, value in plan.settings.items() if name != SHARED_BANDWIDTH.name}

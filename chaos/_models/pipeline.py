@@ -88,7 +88,8 @@ class PipelineKind(Kind):
         return int(plan.settings["max_nodes"])
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Pipeline:
-        return Pipeline(kernel, workload, **link.share(kernel, plan.settings))
+        link.share(kernel, plan.settings)
+        return Pipeline(kernel, workload, **link.other_settings(plan))
 
 
 KIND = PipelineKind()

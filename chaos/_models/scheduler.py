@@ -91,7 +91,8 @@ class SchedulerKind(Kind):
         return int(plan.settings["workers"])
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Scheduler:
-        return Scheduler(kernel, workload, no_spans=_NO_SPANS, **link.share(kernel, plan.settings))
+        link.share(kernel, plan.settings)
+        return Scheduler(kernel, workload, no_spans=_NO_SPANS, **link.other_settings(plan))
 
 
 KIND = SchedulerKind()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from chaos import _limits
 from chaos._core.records.ledger import Ledger, ResourceState
 from chaos._core.systems.stream import Stream
@@ -116,6 +118,9 @@ class StreamKind(Kind):
     def resource_count(self, plan: Plan) -> int:
         return int(plan.settings["sources"])
 
+    def simulate_together(self, plan: Plan, seeds: Sequence[int], watch: Watch) -> list[Outcome]:
+        return [self.simulate(plan, seed, watch) for seed in seeds]
+
     def simulate(self, plan: Plan, seed: int, watch: Watch = UNWATCHED) -> Outcome:
         settings = dict(plan.settings)
         parameters = settings.pop("parameters")
@@ -126,9 +131,9 @@ class StreamKind(Kind):
         def label(source: int) -> str:
             return f"{source} ({parameters.replace('{id}', str(source))})" if parameters else str(source)
 
-        return self.close(
-            system, plan, resource_label=label, shares=np.frombuffer(system.delivered_table, np.int64)
-        )
+        outcome = self.close(system, plan, None)
+        outcome.resource_label, outcome.shares = label, np.frombuffer(system.delivered_table, np.int64)
+        return outcome
 
     def compare(self, outcome: Outcome, baseline: Outcome) -> dict[str, float]:
         assert outcome.shares is not None and baseline.shares is not None

@@ -30,6 +30,16 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     table: Table
     files: dict[Key, Path]  # the files that the table names; `with_paths` rewrites them
 
+    @property
+    def runs_users_code(self) -> bool:
+        """As its system, or as a policy or a check."""
+        policies = self.table.get("policies", {}).values()
+        names = [
+            *self.table.get("checks", ()),
+            *(one.get("kind", "") for listed in policies for one in listed),
+        ]
+        return kind_named(self.plan.kind).runs_users_code or any(":" in name for name in names)
+
 
 class Scenario(msgspec.Struct, frozen=True, kw_only=True):
     """A loaded scenario file, with its variants."""

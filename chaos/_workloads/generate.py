@@ -12,8 +12,7 @@ from chaos._workloads.distributions import RANDOM_BYTES, RANDOM_SIZE, RANDOM_SPA
 from chaos._workloads.table import Column, Workload
 
 _ZERO, _ONE = Dist(draws.Shape.CONSTANT, 0), Dist(draws.Shape.CONSTANT, 1)
-# Defaults for a kind that does not have these settings.
-_PLAIN: Table = {"arrival": _ZERO, "size": _ONE, "output": _ZERO, "graph": ("none", {})}
+_NO_GRAPH: tuple[str, Table] = ("none", {})
 GRAPH = tagged(
     "shape",
     "graph shape",
@@ -54,15 +53,16 @@ def column(recipe: Table, seed: int, name: str) -> Column:
 
 def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) -> Workload:
     """Generates a workload. A random size is clipped to `largest_size`, so that every item can run."""
-    recipe = _PLAIN | recipe
-    items = recipe["items"]
-    shape, graph = recipe["graph"]
-    offsets, parents = _edges(shape, graph, items, seed) if edge_count(recipe) else (None, None)
+    # A kind need not have every setting.
+    offsets = parents = None
+    if recipe.get("graph", _NO_GRAPH) != _NO_GRAPH and edge_count(recipe):
+        shape, graph = recipe["graph"]
+        offsets, parents = _edges(shape, graph, recipe["items"], seed)
     return Workload(
         duration_ns=column(recipe, seed, "duration"),
-        submit_ns=None if recipe["arrival"] == _ZERO else column(recipe, seed, "arrival"),
-        size=None if recipe["size"] == _ONE else _sizes(recipe, seed, largest_size),
-        output_bytes=None if recipe["output"] == _ZERO else column(recipe, seed, "output"),
+        submit_ns=None if recipe.get("arrival", _ZERO) == _ZERO else column(recipe, seed, "arrival"),
+        size=None if recipe.get("size", _ONE) == _ONE else _sizes(recipe, seed, largest_size),
+        output_bytes=None if recipe.get("output", _ZERO) == _ZERO else column(recipe, seed, "output"),
         parent_offsets=offsets,
         parents=parents,
     )

@@ -4,11 +4,12 @@ import math
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from chaos._campaign.executing.executor import Executor
 from chaos._campaign.executing.tasks import (
     NO_DEADLINES,
     Answers,
@@ -17,7 +18,6 @@ from chaos._campaign.executing.tasks import (
     Lost,
     Task,
     Work,
-    answer_to,
 )
 from chaos._engine import kind_named
 from chaos._engine.plan import Watch
@@ -54,7 +54,9 @@ class Campaign:
         keep: Place | None = None,
         progress: Progress | None = None,
         also_reads: Sequence[Variant] = (),
+        is_one_run: bool = False,
     ) -> None:
+        """With `is_one_run`, nothing is recorded for a later run to reuse."""
         if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
             raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
         self.keep = None if keep is None else _folder_to_keep_in(Path(keep), subject, cluster)
@@ -64,7 +66,7 @@ class Campaign:
         self.is_counting = True  # whether the tasks now asked for are among those
         self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []
-        self._has_one_round = command == "run"  # a sweep or a search goes on from its answers
+        self._is_one_run = is_one_run
         self._journal: Journal | None = None
         self._cluster: DaskClient | None = None
         self._workers: LocalWorkers | None = None
@@ -117,7 +119,7 @@ class Campaign:
             answers[:] = [self._journal.recall(work, self._variants, task, answer_type) for task in tasks]
             tasks = [task for task in tasks if answers[task.place] is None]
             self._done += (len(answers) - len(tasks)) * self.is_counting
-            doing = partial(traced, work) if any(map(_runs_users_code, self._variants)) else work
+            doing = partial(traced, work) if self._runs_users_code() else work
         with closing(self._answers(doing, Backlog(tasks, deadlines))) as news:
             for new, under_way in news:
                 for task, answer in new:
@@ -133,6 +135,9 @@ class Campaign:
             self._variants.append(variant)
         return len(self._variants) - 1
 
+    def _runs_users_code(self) -> bool:
+        return any(variant.runs_users_code for variant in self._variants)
+
     def _tell(self, under_way: float) -> None:
         if self._progress:
             self._progress(self._done + under_way * self.is_counting, self._planned)
@@ -144,7 +149,7 @@ class Campaign:
         jobs = self._jobs or cores()
         if self._jobs == 1 or not hasattr(os, "fork"):
             yield from self._here(work, backlog, math.inf)
-        elif not any(map(_runs_users_code, self._variants)):  # which could take this process down with it
+        elif not self._runs_users_code():  # which could take this process down with it
             yield from self._here(work, backlog, SMALL_S if jobs > 1 else math.inf)
         if backlog:
             from chaos._campaign.executing.local_workers import LocalWorkers
@@ -163,14 +168,11 @@ class Campaign:
                 raise _Outgrown
             self._tell(part / max(whole, 1))
 
-        watch = Watch(progress=on_progress, is_last=self._has_one_round and len(self.answers) == 1)
-        while backlog and time.monotonic() < deadline:
-            task = backlog.take_one()
-            try:
-                answer = answer_to(task, work, partial(self._variants.__getitem__, task.variant), watch)
-            except _Outgrown:
-                return backlog.put_back([task])
-            yield [(task, answer)], 0
+        watch = Watch(progress=on_progress, is_last=self._is_one_run)
+        executor = Executor(work, self._variants.__getitem__, watch)
+        with suppress(_Outgrown):
+            while backlog and time.monotonic() < deadline:
+                yield executor.do_next(backlog), 0
 
 
 def _folder_to_keep_in(folder: Path, subject: Sequence[Variant], cluster: str | None) -> Path:
@@ -187,12 +189,3 @@ def _folder_to_keep_in(folder: Path, subject: Sequence[Variant], cluster: str | 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _runs_users_code(variant: Variant) -> bool:
-    policies = variant.table.get("policies", {}).values()
-    names = [
-        *variant.table.get("checks", ()),
-        *(one.get("kind", "") for listed in policies for one in listed),
-    ]
-    return kind_named(variant.plan.kind).runs_users_code or any(":" in name for name in names)

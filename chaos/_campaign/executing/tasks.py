@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from chaos._campaign.one_run import error_text
 from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
-from chaos._signals import OutOfTime, time_box
 
 # A function of a module, so that it can be named to another process. Its answer depends on nothing
 # but the variant and the argument, which is what makes a campaign's result independent of where it runs.
@@ -19,7 +17,7 @@ Work = Callable[[Variant, Any, Watch], Any]
 _HANDFUL_S = 0.2  # long enough to hide the cost of handing it out, and short enough to share evenly
 
 
-class Task(NamedTuple):
+class Task(msgspec.Struct, frozen=True, gc=False):  # Speed: a campaign holds many, in no cycle
     """One call of a campaign's work."""
 
     place: int  # of its answer
@@ -38,19 +36,6 @@ Answers = list[tuple[Task, Any]]
 GIVEN_UP = "the run was given up: it took too much real time"
 
 
-def answer_to(task: Task, work: Work, variant: Callable[[], Variant], watch: Watch) -> Any:
-    """Does the task in this process. Ctrl-C passes through."""
-    try:
-        if task.time_box_s is None:
-            return work(variant(), task.argument, watch)
-        with time_box(task.time_box_s):
-            return work(variant(), task.argument, watch)
-    except OutOfTime:
-        return Lost(GIVEN_UP)
-    except (Exception, SystemExit) as error:
-        return Lost(error_text(error))
-
-
 class Deadlines(NamedTuple):
     """Limits on real time. The first two are moments on the monotonic clock."""
 
@@ -65,7 +50,7 @@ NO_DEADLINES = Deadlines()
 class Backlog:
     """Hands tasks out in batches. Variants differ in cost, so each batch is of one variant, and is timed."""
 
-    def __init__(self, tasks: Iterable[Task], deadlines: Deadlines) -> None:
+    def __init__(self, tasks: Iterable[Task], deadlines: Deadlines = NO_DEADLINES) -> None:
         self._tasks, self._deadlines = deque(tasks), deadlines
         self._spent: dict[int, tuple[int, float]] = {}  # by variant: tasks, and seconds
         self._suspects = 0  # at the front
@@ -74,9 +59,18 @@ class Backlog:
         return bool(self._tasks) and time.monotonic() <= self._deadlines.begin_by
 
     def take_one(self) -> Task:
-        task, (_, end_by, each_s) = self._tasks.popleft(), self._deadlines
-        time_box_s = min(each_s, end_by - time.monotonic())
-        return task if time_box_s == math.inf else task._replace(time_box_s=time_box_s)
+        task = self._tasks.popleft()
+        if self._deadlines is NO_DEADLINES:
+            return task
+        time_box_s = min(self._deadlines.each_s, self._deadlines.end_by - time.monotonic())
+        return task if time_box_s == math.inf else msgspec.structs.replace(task, time_box_s=time_box_s)
+
+    def take_more(self, variant: int, most: int) -> list[Task]:
+        """The next tasks, for as long as they are of that variant."""
+        tasks: list[Task] = []
+        while len(tasks) < most and self._tasks and self._tasks[0].variant == variant:
+            tasks.append(self.take_one())
+        return tasks
 
     def take(self, takers: int) -> list[Task]:
         handful = [self.take_one()]
@@ -85,9 +79,7 @@ class Backlog:
             return handful
         count, spent_s = self._spent.get(handful[0].variant, (0, 1.0))
         size = min(4 * count, _HANDFUL_S * count / max(spent_s, 1e-6), len(self._tasks) / (2 * takers))
-        while len(handful) < int(size) and self._tasks[0].variant == handful[0].variant:
-            handful.append(self.take_one())
-        return handful
+        return handful + self.take_more(handful[0].variant, int(size) - 1)
 
     def put_back(self, tasks: Iterable[Task], singly: bool = False) -> None:
         """Queues tasks again. `singly` gives each its own batch, as one may have killed a worker."""

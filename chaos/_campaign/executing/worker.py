@@ -18,7 +18,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
-from chaos._campaign.executing.tasks import Answers, Lost, Task, Work, answer_to
+from chaos._campaign.executing.executor import Executor
+from chaos._campaign.executing.tasks import Answers, Backlog, Lost, Task, Work
 from chaos._campaign.one_run import variant_of
 from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
@@ -93,7 +94,7 @@ class Worker:
         for message in _whole_messages(self._received):
             self.share_done = message if isinstance(message, float) else 0.0
             if not isinstance(message, float):
-                answers.append((self.owed.popleft(), message))
+                answers += [(self.owed.popleft(), answer) for answer in message]
         return answers
 
     def stop(self) -> None:
@@ -183,7 +184,8 @@ def serve(link: socket.socket, variants: dict[int, Variant]) -> None:
     while data := link.recv(2**20):
         received += data
         for work, tasks, tables in _whole_messages(received):
-            for task in tasks:
-                answer = answer_to(task, work, partial(variant, task.variant, tables), watch)
+            executor, backlog = Executor(work, partial(variant, tables=tables), watch), Backlog(tasks)
+            while backlog:
+                answers = [answer for _, answer in executor.do_next(backlog)]
                 _flush()
-                _send(link, answer)
+                _send(link, answers)

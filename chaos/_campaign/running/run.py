@@ -102,7 +102,14 @@ def run_scenarios(
     if total == 1 and jobs is None:
         jobs = 1  # a replay stays in this process, where a debugger can reach it
     with Campaign(
-        "run", subject, jobs=jobs, cluster=cluster, journal=journal, keep=keep, progress=progress
+        "run",
+        subject,
+        jobs=jobs,
+        cluster=cluster,
+        journal=journal,
+        keep=keep,
+        progress=progress,
+        is_one_run=total == 1,
     ) as campaign:
         labels = [[scenario.name] * (len(chosen) > 1) + [variant.name] for scenario, variant in pairs]
         each = iter(judged(campaign, pairs, labels))

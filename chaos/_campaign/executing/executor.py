@@ -1,0 +1,53 @@
+"""Does tasks in this process, which is the campaign's own or a worker."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from chaos._campaign.executing.tasks import GIVEN_UP, Answers, Backlog, Lost, Task, Work
+from chaos._campaign.one_run import error_text, run_once, run_together
+from chaos._engine.plan import Watch
+from chaos._scenario.scenario import Variant
+from chaos._signals import OutOfTime, time_box
+
+_QUICK_S = 0.001
+_TOGETHER = 8  # runs
+
+
+class Executor:
+    """Speed: once a model's runs have proved quick, it makes several together. Their answers are the same."""
+
+    def __init__(self, work: Work, variant_at: Callable[[int], Variant], watch: Watch) -> None:
+        self._work, self._variant_at, self._watch = work, variant_at, watch
+        self._quick: int | None = None  # that variant
+
+    def do_next(self, backlog: Backlog) -> Answers:
+        """Does one task or a few. An interruption, such as Ctrl-C, puts them back and passes through."""
+        first, began = backlog.take_one(), time.monotonic()
+        tasks = [first]
+        try:
+            if first.variant == self._quick:
+                tasks += backlog.take_more(first.variant, _TOGETHER - 1)
+                seeds = [task.argument for task in tasks]
+                answers = run_together(self._variant_at(first.variant), seeds, self._watch)
+            else:
+                answers = [self._answer(first)]
+        except BaseException:
+            backlog.put_back(tasks)
+            raise
+        if time.monotonic() - began > _QUICK_S * len(tasks) or isinstance(answers[0], Lost):
+            self._quick = None
+        elif first.variant != self._quick and self._work is run_once and first.time_box_s is None:
+            self._quick = None if self._variant_at(first.variant).runs_users_code else first.variant
+        return list(zip(tasks, answers, strict=True))
+
+    def _answer(self, task: Task) -> Any:
+        try:
+            if task.time_box_s is None:
+                return self._work(self._variant_at(task.variant), task.argument, self._watch)
+            with time_box(task.time_box_s):
+                return self._work(self._variant_at(task.variant), task.argument, self._watch)
+        except OutOfTime:
+            return Lost(GIVEN_UP)
+        except (Exception, SystemExit) as error:
+            return Lost(error_text(error))
