@@ -76,7 +76,7 @@ def run_and_replay(
             if diverged.by_startup:
                 startups = None
                 continue
-            usable = (usable if starts_left > 0 else usable & replay.finished) - diverged.tapes
+            usable = (usable if starts_left > 0 else usable & set(replay.finished)) - diverged.tapes
             starts_left -= 1
         else:
             outcome.replayed, outcome.is_approximate = len(replay.finished), replay.is_approximate

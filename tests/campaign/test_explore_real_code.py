@@ -12,6 +12,7 @@ import pytest
 from support import cli
 
 import chaos
+from chaos._campaign.exploring.real_code import limits
 from chaos._units import format_duration, parse_duration
 
 # It polls each minute, and bears two failures in a row, 20 s apart. So the third try comes after 40 s.
@@ -97,6 +98,15 @@ def test_a_long_back_off_is_no_hang(folder):
     (folder / "main.py").write_text(IMPATIENT.replace("sleep(20)", "sleep(7200)"))
     found = chaos.explore("mine.toml", sites="command.squeue", runs=1, jobs=1)
     assert found.verdict == "pass" and "very slow to recover" in found.notes[0]
+
+
+def test_a_costly_hang_is_not_made_again_to_be_followed_a_little_further(folder, monkeypatch):
+    monkeypatch.setattr(limits, "_SPARE_CALLS", 4_000)
+    (folder / "main.py").write_text(
+        IMPATIENT.replace('raise RuntimeError("<no queue>")', "while True: time.sleep(1)")
+    )
+    (finding,) = chaos.explore("mine.toml", sites="controller", runs=1, shrink_runs=0, jobs=1).findings
+    assert "is still going after" in finding["cause"] and len((folder / "runs").read_text()) == 2
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

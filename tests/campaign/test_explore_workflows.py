@@ -97,6 +97,16 @@ def test_no_finding_rests_on_an_approximate_replay(search, monkeypatch):
     assert not findings and "squeue stalls for 2m" in report.survived
 
 
+@pytest.mark.parametrize(("last", "nth"), [("retried", 5), ("sbatch", 3)])
+def test_a_finding_is_confirmed_at_the_latest_point_that_has_it(search, monkeypatch, last, nth):
+    monkeypatch.setattr(recorder, "FEWEST_CALLS", 0)
+    script = f"""retried() {{ sbatch "$@" || sbatch "$@"; }}
+        for n in 1 2 3 4; do retried --wrap "echo >> out$n"; sleep 5m; done
+        {last} --wrap "echo >> out5"; sleep 5m"""
+    (finding,), _ = search(script, "outputs = ['out*']", sites=["command.sbatch"], runs=1)
+    assert (finding.severity, finding.faults["command-sbatch-fail"]["nth"]) == ("wrong-result", [nth])
+
+
 @pytest.mark.parametrize("is_idempotent", [False, True])
 def test_an_answer_is_lost_after_its_effect(search, tmp_path, is_idempotent):
     (tmp_path / "server.py").write_text(SERVER.replace("IS_IDEMPOTENT", str(is_idempotent)))

@@ -1,5 +1,7 @@
 """A replayed job leaves what a run of it would, and a job in a new state is run."""
 
+import sys
+
 import pytest
 from support import variant
 from workflows import needs_supervisor
@@ -126,3 +128,25 @@ def test_another_job_id_is_followed_in_paths_and_logs_but_not_in_data(compare):
     follows = "echo job $SLURM_JOB_ID; touch mark.$SLURM_JOB_ID; echo a > out"
     assert compare(follows, HARMLESS, before, may_approximate=True).replayed == 1
     assert compare("echo $SLURM_JOB_ID > id; touch out", HARMLESS, before, may_approximate=True).replayed == 0
+
+
+def test_a_job_makes_the_folder_that_another_made_for_it_in_the_baseline(compare):
+    before = "squeue && sbatch --wait --wrap 'mkdir d'"
+    makes = f"{sys.executable} -IS -c 'import os; os.makedirs(\"d\", exist_ok=True)'; echo a > d/a"
+    after = "cp d/a out; rm -f slurm-*"
+    assert compare(makes, HARMLESS, before, after, may_approximate=True).replayed == 1
+    assert (
+        compare("echo a > d/a || echo b > out", HARMLESS, before, after, may_approximate=True).replayed == 0
+    )
+
+
+def test_work_that_is_done_again_is_replayed_only_if_it_finds_the_same(compare):
+    before = "squeue || sbatch --wait -o log job.sh; rm -f log"
+    assert compare("echo a > out.$SLURM_JOB_ID", HARMLESS, before, may_approximate=True).replayed == 2
+    assert compare("[ -e out ]; echo $? >> out", HARMLESS, before, may_approximate=True).replayed == 1
+
+
+def test_arguments_in_another_order_are_replayed_only_approximately(compare):
+    before = "squeue && order='a b' || order='b a'; sbatch() { command sbatch $@ $order; }"
+    assert compare("echo $# > out", HARMLESS, before).replayed == 0
+    assert compare("echo $# > out", HARMLESS, before, may_approximate=True).is_approximate

@@ -103,7 +103,16 @@ typedef enum {
 typedef enum { TAPE_BEGIN, TAPE_POSITION, TAPE_STREAMS, TAPE_LIST, TAPE_LOOK, TAPE_STEP, TAPE_STARTUPS } TapeRequest;
 
 /* The steps of a tape. The first four are "looks": lookups that change nothing. */
-typedef enum { STEP_NAME, STEP_STATUS, STEP_CONTENTS, STEP_LISTING, STEP_EFFECT, STEP_MODE, STEP_DATES } StepKind;
+typedef enum {
+    STEP_NAME,
+    STEP_STATUS,
+    STEP_CONTENTS,
+    STEP_LISTING,
+    STEP_EFFECT,
+    STEP_MODE,
+    STEP_DATES,
+    STEP_NEEDED_FOLDER, /* it would have made this folder, had another tree not done so */
+} StepKind;
 
 /* The bits of a look's flags: its answer is unlikely to matter; it would have been the same at the tree's start. */
 typedef enum { LOOK_INCIDENTAL, LOOK_AS_AT_START } LookFlag;

@@ -218,6 +218,7 @@ void tape_note_name(Thread *t, Entry *entry);
 void tape_note_status(Thread *t, File *file, const char *path);
 void tape_note_listing(Thread *t, File *folder);
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source);
+void tape_note_needed_folder(Thread *t, File *folder);
 void tape_note_target(Thread *t, const File *link);
 void tape_note_setting(Thread *t, File *file, StepKind kind);
 Signature replay_signature(StepKind kind, Entry *entry);

@@ -61,6 +61,7 @@ static File *make(Thread *t, PathCall *call, bool may_end_in_slash, HandlerResul
 
 HandlerResult path_make_folder(Thread *t, PathCall *call) {
     HandlerResult result;
+    if (call->found.file && is_folder(call->found.file)) tape_note_needed_folder(t, call->found.file);
     File *folder = make(t, call, true, &result);
     if (folder) hidden_set(t->process->tree->node, folder, t->call.answers[FILE_CREATE].value);
     return result;

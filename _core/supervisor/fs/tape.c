@@ -204,6 +204,13 @@ void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset,
     if (effect == EFFECT_WRITE || effect == EFFECT_APPEND) tape->is_spoilt |= !keep_written(step, file, offset, size);
 }
 
+/* Notes a mkdir that has found its folder there already. */
+void tape_note_needed_folder(Thread *t, File *folder) {
+    Tape *tape = tape_of(t->process->tree->id);
+    if (tape && folder->home == PRIVATE && file_has_name(folder))
+        add(tape, STEP_NEEDED_FOLDER, folder->entry, file_path(folder))->numbers[1] = folder->status.st_mode;
+}
+
 /* Adds the target to the step that has just made a symbolic link. */
 void tape_note_target(Thread *t, const File *link) {
     Tape *tape = tape_of(t->process->tree->id);

@@ -48,7 +48,7 @@ class Replay:
     allows: Callable[[tp.Tape, int], bool]  # the tape, if it starts at that time
     may_approximate: bool
     startups: tp.Startups | None
-    finished: set[tp.Tape] = field(default_factory=set)
+    finished: list[tp.Tape] = field(default_factory=list)
     is_approximate: bool = False
     skipped_startups: int = 0
 
@@ -66,7 +66,7 @@ class _Playing:
         )
         self.late_ns = start.time_ns - tape.start.time_ns
         self.answers: deque[tuple[int, tp.Answer]] = deque()  # that have come, and when
-        self.folders = {  # that it makes. Whichever job comes first does, and the others find them
+        self.folders = {  # that it needs. Whichever job comes first makes them, and the others find them
             deed.path for _, _, deed in steps if isinstance(deed, tp.Deed) and _makes_folder(deed)
         }
 
@@ -85,9 +85,8 @@ def _is_alike(one: tp.Answer, other: tp.Answer) -> bool:
 
 
 def _makes_folder(deed: tp.Deed) -> bool:
-    return (deed.kind, deed.numbers[0]) == (tp.StepKind.EFFECT, tp.Effect.CREATE) and stat.S_ISDIR(
-        deed.numbers[1]
-    )
+    creates = (deed.kind, deed.numbers[0]) == (tp.StepKind.EFFECT, tp.Effect.CREATE)
+    return deed.kind == tp.StepKind.NEEDED_FOLDER or (creates and stat.S_ISDIR(deed.numbers[1]))
 
 
 class Player(sv.Supervisor):
@@ -154,7 +153,7 @@ class Player(sv.Supervisor):
         has_twins = len(replay.tapes.by_work[start.work]) > 1  # which is this one cannot be told by its work
         if not (is_exact or (replay.may_approximate and not has_twins)) or not replay.allows(tape, self.now):
             return False
-        if tape in replay.finished or not (steps := renamed(tape, start)):  # work that is done again is run
+        if not (steps := renamed(tape, start)):
             return False
         playing = _Playing(tape, steps, start, len(self._trees), node)
         early = [look for _, _, look in steps if isinstance(look, tp.Look) and look.is_as_at_start]
@@ -205,12 +204,21 @@ class Player(sv.Supervisor):
         for look in looks:
             exact, rough = reply.number(), reply.number()
             if exact != look.exact:
-                is_there_early = not look.rough and look.path in playing.folders
-                unlike.append((look, rough == look.rough or look.is_incidental or is_there_early))
+                is_made_by_another = (
+                    look.path in playing.folders
+                    and look.kind <= tp.StepKind.STATUS
+                    and 0 in (rough, look.rough)
+                )
+                unlike.append((look, rough == look.rough or look.is_incidental or is_made_by_another))
         return unlike
 
     def _take(self, playing: _Playing, step: tp.Step) -> events.Event | None:
         match action := step.action:
+            case tp.Deed(kind=tp.StepKind.NEEDED_FOLDER):
+                if not self.layer.status(Path(action.path)):
+                    self._differs(playing, f"{action.path} is not there yet", is_slight=True)
+                    numbers = tp.Effect.CREATE, action.numbers[1], 0
+                    self._repeat(playing, action._replace(kind=tp.StepKind.EFFECT, numbers=numbers))
             case tp.Deed():
                 self._repeat(playing, action)
             case tp.Answer():
@@ -236,7 +244,7 @@ class Player(sv.Supervisor):
                     action.limits,
                 )
             case tp.End(status=None):
-                self._replay.finished.add(self._playing.pop(playing.tree).tape)
+                self._replay.finished.append(self._playing.pop(playing.tree).tape)
                 return events.Emptied(self.now, playing.tree)
             case tp.End(status=int(status)):
                 return events.Exited(self.now, playing.tree, status)

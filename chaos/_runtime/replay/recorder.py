@@ -135,7 +135,7 @@ class Recorder(sv.Supervisor):
             else:
                 is_read = kind == tp.StepKind.EFFECT and first == tp.Effect.READ
                 names = tape.names_read if is_read else tape.names_written
-            names.update([name] if name else [])
+            names.update([name] if name and kind != tp.StepKind.NEEDED_FOLDER else [])
             tape.steps.append(tp.Step(position, time_ns, action))
             self._tapes.size += _BYTES_A_STEP + len(data)
         return True

@@ -97,8 +97,11 @@ class Start(NamedTuple):
 
     tree: str  # its name, which seeds its random bytes
     time_ns: int
-    work: str  # its script, arguments, environment, folder and streams, with a mark for each accident
-    accidents: tuple[str, ...]  # the ids, nodes, times and random names in those
+    given: str  # its script, arguments, environment, folder and streams
+    # The same, with a mark for each accident, and with the words of the first two sorted: a tool that
+    # has been started again lists the members of a set in another order.
+    work: str
+    accidents: tuple[str, ...]  # the ids, nodes, times and random names in `work`
 
 
 def start_of(
@@ -107,11 +110,14 @@ def start_of(
     """`options` are those of `Supervisor.spawn`."""
     env, script = options["env"], layer.locate(Path(argv[0])) if argv[0].startswith(str(SPOOL)) else None
     rest = {name: value for name, value in options.items() if name not in ("env", *_STREAMS)}
-    given = script and script.read_bytes(), list(argv), sorted(env.items()), streams, rest
+    line, setting = (
+        [os.fsdecode(script.read_bytes()) if script else "", *argv],
+        (sorted(env.items()), streams, rest),
+    )
     own = [rf"(?<![1-9]){env[name]}(?!\d)" for name in _ACCIDENTS if env.get(name, "").isdecimal()]
     pattern = re.compile("|".join([_RANDOM_NAMES, rf"\b{re.escape(options['node'])}\b", *own]))
-    text = repr(given)
-    return Start(tree, time_ns, pattern.sub("\0", text), tuple(pattern.findall(text)))
+    text = repr((sorted(" ".join(line).split(), key=lambda word: pattern.sub("", word)), setting))
+    return Start(tree, time_ns, repr((line, setting)), pattern.sub("\0", text), tuple(pattern.findall(text)))
 
 
 @dataclass(eq=False)

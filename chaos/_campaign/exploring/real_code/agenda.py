@@ -32,6 +32,7 @@ class Agenda:
         self._productive: list[tuple[FaultTemplate, str]] = []  # those that led to something new, and where
         ordered = [order_within(one, seed) for one in families(templates, baseline.points, baseline.end_ns)]
         self.untried = [family[0] for family in ordered]  # the first of each family, until it has been run
+        self._families = ordered
         self._given: set[str] = set()
         firsts = first_round([family[: first_tries(family)] for family in ordered])
         self.first: list[Injections] = list(filter(self._is_new, ((one,) for one in firsts)))
@@ -60,6 +61,12 @@ class Agenda:
                     self._recoveries.extend([seconds] if seconds else [])
                 if queue:
                     yield (queue.pop(0),)
+
+    def latest_like(self, injection: Injection) -> Injection:
+        """The last of the baseline's injections that differ from this one only in their time."""
+        family = next((one for one in self._families if injection in one), [injection])
+        alike = (one for one in family if one.at.group == injection.at.group)
+        return max([injection, *alike], key=lambda one: one.at.time_ns)
 
     def note_run(self, injections: Injections) -> None:
         self.untried = [injection for injection in self.untried if (injection,) != injections]

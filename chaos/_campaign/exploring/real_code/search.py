@@ -132,7 +132,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
                 self._unsettled.append(seeming.cause)
             if again and again[1].run.verdict == "pass":
                 self.report.notes.append(f"it is very slow to recover when {injections[-1].description}")
-        elif tried.is_approximate and seeming:
+        elif tried.is_approximate and seeming and not self._is_confirmed_later(seeming):
             again = self._to_its_end(Candidate(injections, True))
         if again is None or again[1].is_too_costly:
             self._too_slow.append(injections)
@@ -141,6 +141,27 @@ class RealCodeSearch(Search[RealCase, Probe]):
         else:
             return again
         return None
+
+    def _is_confirmed_later(self, seeming: Failure) -> bool:
+        """Whether an exact run fails alike with the fault as late as it can come. If so, that is reported.
+
+        All jobs before a fault are replayed exactly, so a late fault is far cheaper to confirm.
+        """
+        first, *others = seeming.injections
+        if others or not self._agenda or (latest := self._agenda.latest_like(first)) == first:
+            return False
+        tried = self._once(Candidate((latest,), True))
+        if (
+            not tried
+            or tried[1].run.verdict == "inconclusive"
+            or self._limits.has_cut_short((latest,), tried[1])
+        ):
+            return False
+        failure = self._judged((latest,), *tried)
+        if not (failure and failure.cause.explains(seeming.cause) and failure.order <= seeming.order):
+            return False
+        add_to_groups(self._groups, failure, [])
+        return True
 
     def _to_its_end(
         self, candidate: Candidate, may_approximate: bool = False
