@@ -34,7 +34,7 @@ def why_not_runnable(call: Call, program: str, launch: Launch) -> int:
         found = call.queue.files.status(on_node(launch.cwd / path, launch.node or call.node))
         return found.mode * found.is_file if found else None
 
-    folders = ["."] if "/" in program else [*os.get_exec_path(launch.env), "."]
+    folders = ["."] if "/" in program else [*launch.env.get("PATH", ".").split(os.pathsep), "."]
     if program in _SIMULATED or any((status(Path(folder, program)) or 0) & 0o111 for folder in folders):
         return 0
     return errno.EACCES if "/" in program and status(Path(program)) is not None else errno.ENOENT
@@ -52,6 +52,7 @@ class Tasks:
         self._job = (self._first.job.components or [self._first.job])[0]
         self._folder = surroundings.local_folder(call, self._job)
         self.name = f"{self._job.id}.{next(iter(steps)).number}"
+        self.complaints: list[str] = []  # of slurmstepd, for srun to print
         self._fifos: list[Path] = []
 
     def launches(self, step: Step, server: pmi.Server | None) -> list[Launch]:
@@ -75,6 +76,8 @@ class Tasks:
             width = len(str(len(self.nodes) - 1))
             label = ["bash", "-c", _LABELLER, f"{task:{width}}"] * ("label" in options)
             out, err = self._outputs(layout, step, cwd, node, task)
+            cwd, complaint = surroundings.working_folder(call.queue.files, cwd, name)
+            self.complaints += [complaint] if complaint else []
             launches.append(
                 Launch(
                     job,
@@ -101,7 +104,7 @@ class Tasks:
 
     def _environment(self, layout: Layout) -> dict[str, str]:
         call, options, counts = self._call, layout.options, self._counts
-        env = surroundings.exported(call.env, options.get("export", "")) | self._folder
+        env = surroundings.exported(call.env, options.get("export", ""), logs_in=False) | self._folder
         if self._has_own_job or "SLURM_JOB_ID" not in env:
             env |= surroundings.of_allocation(call, self._job) | {"SLURM_JOB_GROUP": call.queue.user}
         per_node, tasks, names = (

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from chaos._schedulers.call import Call, Failed, whole_number
 from chaos._schedulers.jobs import Job, Step
-from chaos._schedulers.node_names import expanded
 from chaos._schedulers.options import Options
 from chaos._schedulers.slurm import gpus, resources, shapes, tasks
 from chaos._schedulers.slurm.notation import parse_memory_mb
@@ -40,7 +39,8 @@ class Layout:
         self._per_task = int(options.get("cpus-per-task", 1))
         self._is_packed = options.get("distribution", "").lower().endswith(",pack")
         self._is_lax = is_whole_job or "overcommit" in options or "overcommit" in job.details
-        self._rooms = self._all_rooms()
+        self._overlaps = bool({"overlap", "external-launcher", "interactive"} & set(options))
+        self._rooms = self._all_rooms(call)
         self._count_nodes_and_tasks()
         self.programs = [list(argv)] * self.tasks
         if "multi-prog" in options:
@@ -59,14 +59,11 @@ class Layout:
         has_nodes = "nodes" in self.job.details and not asked_for_cpus
         return self._config.grants and (self.job.request.is_exclusive or has_nodes)
 
-    def _all_rooms(self) -> dict[int, _Room]:
+    def _all_rooms(self, call: Call) -> dict[int, _Room]:
         """On the job's nodes that the step may use."""
         attempt, request = self.job.attempt, self.job.request
-        try:
-            listed, excluded = (set(expanded(self.options.get(name, ""))) for name in ("nodelist", "exclude"))
-        except ValueError:
-            return {}
-        listed = set() if self._is_whole_job else listed
+        excluded = set(shapes.listed_nodes(call, {"nodelist": self.options.get("exclude", "")}))
+        listed = set() if self._is_whole_job else set(shapes.listed_nodes(call, self.options))
         nodes = list(attempt.places)[whole_number(self.options.get("relative", "0")) or 0 :]
         return {
             node: _Room(
@@ -80,7 +77,8 @@ class Layout:
 
     def _count_nodes_and_tasks(self) -> None:
         options, held = self.options, len(self.job.attempt.places)
-        asked, _ = shapes.parse_node_count(options.get("nodes", "0"))
+        asked, most = shapes.parse_node_count(options.get("nodes", "0"))
+        asked = max(asked, min(most, len(self._rooms), int(options.get("ntasks", most))))
         if asked > (count := int(options.get("ntasks", asked))):
             if not self._is_whole_job:  # else it has been said
                 self.warning = (
@@ -96,6 +94,14 @@ class Layout:
             usual = self.job.details["shape"].tasks
         self.tasks = int(options.get("ntasks", usual))
         self._nodes = min(asked or len(self._rooms), self.tasks)
+        if "external-launcher" in options:
+            self.tasks = self._nodes
+        if 0 < self._per_node * self._nodes < self.tasks and not self._is_whole_job:
+            self.warning = (
+                f"srun: warning: can't honor --ntasks-per-node set to {self._per_node} which doesn't match "
+                f"the requested tasks {self.tasks} with the maximum number of requested nodes {self._nodes}. "
+                "Ignoring --ntasks-per-node."
+            )
         if self._is_packed and not asked and self._rooms:
             on_one = max(min(room.cpus for room in self._rooms.values()) // self._per_task, 1)
             self._nodes = min(self._nodes, -(-self.tasks // on_one))
@@ -149,6 +155,7 @@ class Layout:
         if not chosen or len(chosen) < self._nodes or (room_for < self.tasks and not self._is_lax):
             return None
         counts = shapes.task_counts(chosen, self.tasks, per_task, self._per_node, packs=self._is_packed)
+        counts = tasks.in_planes(counts, self.options.get("distribution", ""), chosen, per_task)
         fits = all(rooms[node].memory_mb >= self._memory_mb_for(count) for node, count in counts.items())
         return counts if fits else None
 
@@ -159,7 +166,7 @@ class Layout:
     def step(self, number: int) -> Step | None:
         """None while other steps hold what it needs."""
         options, rooms = self.options, dict(self._rooms)
-        for other in () if "overlap" in options else self.others():
+        for other in () if self._overlaps else self.others():
             for node in () if other.overlaps else rooms.keys() & other.cpus.keys():
                 cpus, free_gpus, memory_mb = rooms[node]
                 free_gpus = [gpu for gpu in free_gpus if gpu not in other.gpus[node]]
@@ -178,5 +185,5 @@ class Layout:
             gpus={node: rooms[node].gpus[: self._gpus_for(count)] for node, count in counts.items()},
             memory_mb={node: self._memory_mb_for(count) for node, count in counts.items()},
             nodes_of_tasks=tasks.nodes_of_tasks(counts, options.get("distribution", "block")),
-            overlaps="overlap" in options,
+            overlaps=self._overlaps,
         )

@@ -253,7 +253,8 @@ def _choices_of_nodes(call: Call, options: Mapping[str, str], shape: Shape) -> l
     config = call.queue.config
     try:
         listed = frozenset(config.find_nodes(",".join(listed_nodes(call, options))))
-        excluded = frozenset(config.find_nodes(options.get("exclude", "")))
+        unwanted = listed_nodes(call, {"nodelist": options.get("exclude", "")})
+        excluded = frozenset(config.find_nodes(",".join(unwanted)))
         if listed & excluded:
             call.queue.take_id()
             raise ValueError("a node is both asked for and excluded")

@@ -267,15 +267,14 @@ class _Script(Work):
         for path in () if surroundings.appends(call, details) else files:
             with contextlib.suppress(OSError):
                 queue.files.write(path)
-        if not is_folder(queue.files, cwd):
-            lost = f"couldn't chdir to `{cwd}': No such file or directory: going to /tmp instead"
-            self._log(job, "\n".join([surroundings.complaint(node, lost)] * 2))
-            cwd = Path("/tmp")
+        cwd, complaint = surroundings.working_folder(queue.files, cwd, node)
+        if complaint:
+            self._log(job, complaint)
         shell = ((job.script or "").partition("\n")[0][2:].split() or ["/bin/sh"])[0]
         if not queue.files.status(cwd / shell):
             self.notify(job, f"execve(): bad interpreter({shell}): No such file or directory")
             return queue.steps.end(step, Exit(2))
-        env = surroundings.exported(call.env, details.get("export", ""))
+        env = surroundings.exported(call.env, details.get("export", ""), logs_in=True)
         env |= surroundings.of_allocation(call, job) | surroundings.local_folder(call, job)
         env = surroundings.for_process(call, env, job, step, min(step.cpus), 0, range(1))
         env |= {"ENVIRONMENT": "BATCH", "HOSTNAME": node, "PWD": str(cwd)}

@@ -47,7 +47,9 @@ _INHERITED = {
     "SRUN_ERROR": "error",
 }
 _BY_COMPONENT = ("ntasks", "cpus-per-task", "ntasks-per-node", "ntasks-per-gpu", "gpus-per-task")
-_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_ENDING = (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM)
+_LAST_MOMENT_NS = SECOND_NS // 100  # between the SIGINT that aborts a step and its SIGKILL
+_ABORTED = "Job step aborted: Waiting up to 32 seconds for job step to finish."
 _KILLED = Exit(signal=signal.SIGKILL)
 
 
@@ -62,7 +64,7 @@ def srun(call: Call) -> Reply:
     argvs = [next((argv for _, argv in typed[place:] if argv), []) for place in range(len(typed))]
     if not argvs[-1] and "test-only" not in components[0]:
         raise Failed("srun: fatal: No command given to execute.")
-    if number:
+    if number and "test-only" not in components[0]:
         gpus.asked(call, components[0])  # which refuses GPUs on a cluster that has none
         job = running_job(call, number)
         parts = [
@@ -156,15 +158,28 @@ class _Srun(Client):
         self.job, self._parts, self._has_own_job = parts[0][0], parts, has_own_job
         self._layouts: list[Layout] = []
         self._steps: dict[Step, Layout] = {}
-        self._is_delayed = self._is_trying = self._is_doomed = self._is_counting_down = False
+        self._interrupted_ns: int | None = None
+        self._is_delayed = self._is_trying = self._is_doomed = self._is_counting_down = self._is_aborted = (
+            False
+        )
 
     def join(self) -> None:
         """Raises `Failed` for a step that could never fit."""
         self._layouts = [Layout(self.call, *part, self._has_own_job) for part in self._parts]
+        if "begin" in self.options and not self._has_own_job:
+            self.warn("srun: error: --begin is ignored because nodes are already allocated.")
         for layout in self._layouts:
             if layout.warning:
                 self.warn(layout.warning)
         self._try_steps()
+        if self._is_delayed and "immediate" in self.options:
+            patience_ns = (whole_number(self.options["immediate"]) or 0) * SECOND_NS
+            self.queue.cluster.call_at(self.queue.now_ns + patience_ns, self._give_up_waiting)
+
+    def _give_up_waiting(self) -> None:
+        if not (self._steps or self.is_over):
+            self.warn(f"srun: error: Unable to create step for job {self.job.id}: Requested nodes are busy")
+            self.end(1)
 
     def begin(self, job: Job) -> None:
         job.watchers.pop()  # from here on, the step's end is the command's
@@ -226,6 +241,8 @@ class _Srun(Client):
 
     def _launch(self, tasks: Tasks, step: Step, server: pmi.Server | None) -> None:
         launches = tasks.launches(step, server)
+        while tasks.complaints:
+            self.warn(tasks.complaints.pop(0))
         first = launches[0]
         for program in dict.fromkeys(argv[0] for argv in self._steps[step].programs):
             if code := why_not_runnable(self.call, program, first):
@@ -260,17 +277,23 @@ class _Srun(Client):
 
     def _stop_waiting(self, wait_s: int) -> None:
         self.tell(f"First task exited {wait_s}s ago")
-        for step, layout in self._steps.items():
-            name, exits = f"StepId={layout.job.id}.{step.number}", self.queue.steps.exits(step)
-            states: dict[str, list[int]] = {"running": [], "exited abnormally": [], "exited": []}
-            for task in range(step.tasks):
-                ended = task in exits and "exited" + " abnormally" * (not exits[task].is_success)
-                states[ended or "running"].append(task)
-            for state, alike in states.items():
-                if alike:
-                    self.tell(f"{name} {_tasks(alike)}: {state}")
-            self.tell(f"Terminating {name}")
+        for step in self._steps:
+            self._tell_states(step)
+            self.tell(f"Terminating {self._name(step)}")
         self._abort()
+
+    def _name(self, step: Step) -> str:
+        return f"StepId={self._steps[step].job.id}.{step.number}"
+
+    def _tell_states(self, step: Step) -> None:
+        exits = self.queue.steps.exits(step)
+        states: dict[str, list[int]] = {"running": [], "exited abnormally": [], "exited": []}
+        for task in range(step.tasks):
+            ended = task in exits and "exited" + " abnormally" * (not exits[task].is_success)
+            states[ended or "running"].append(task)
+        for state, alike in states.items():
+            if alike:
+                self.tell(f"{self._name(step)} {_tasks(alike)}: {state}")
 
     def _step_ends(self, step: Step, exits: Sequence[Exit]) -> None:
         self._report(step, self._steps[step].job, exits)
@@ -279,7 +302,7 @@ class _Srun(Client):
             return self._task_ends(step.exit or _KILLED)
         worst = max((one.exit or _KILLED for one in self._steps), key=lambda one: (one.signal, one.code))
         if self._has_own_job:
-            self.queue.finish(self.job, worst)
+            self.queue.cancel(self.job) if self._is_aborted else self.queue.finish(self.job, worst)
         self.end(exit_code(worst))
 
     def _report(self, step: Step, job: Job, exits: Sequence[Exit]) -> None:
@@ -292,9 +315,11 @@ class _Srun(Client):
             self.warn(surroundings.out_of_memory(self.call, job, step))
         elif job.state != "RUNNING" or step.is_cancelled_by_user:
             state = "CANCELLED" if job.holding is None else job.holding.state
-            self.tell("Job step aborted: Waiting up to 32 seconds for job step to finish.")
+            self.tell(_ABORTED)
             first = config.node(next((node for node in step.cpus if node != lost), min(step.cpus))).name
             self.warn(surroundings.cancellation(self.call, f"STEP {job.id}.{step.number}", first, state))
+        elif self._is_aborted:
+            self.tell(_ABORTED)
         failed: dict[tuple[int, Exit], list[int]] = {}
         for task, (node, exit_) in enumerate(zip(step.nodes_of_tasks, exits, strict=True)):
             if not exit_.is_success and node != lost:
@@ -306,13 +331,31 @@ class _Srun(Client):
             self.tell(f"Force Terminated StepId={job.id}.{step.number}")
 
     def signal(self, number: int) -> None:
-        """Passes the signal on, but for one that asks srun to end, which kills the step."""
+        """Passes the signal on, but for SIGINT, and for one that asks srun to end, which kills the step."""
         if not self._steps:
             return super().signal(number)
+        if number == signal.SIGINT:
+            return self._take_interrupt()
         if number not in _ENDING:
             return self._signal_steps(number)
         self.tell("forcing job termination")
         self.kill()
+
+    def _take_interrupt(self) -> None:
+        """One only asks how the tasks are doing. A second within a second aborts them."""
+        now_ns, last_ns, self._interrupted_ns = self.queue.now_ns, self._interrupted_ns, self.queue.now_ns
+        aborts = "quit-on-interrupt" in self.options or (last_ns is not None and now_ns - last_ns < SECOND_NS)
+        if aborts or "disable-status" in self.options:
+            self.tell(f"sending Ctrl-C to {self._name(next(iter(self._steps)))}")
+            self._signal_steps(signal.SIGINT)
+        else:
+            self.tell("interrupt (one more within 1 sec to abort)")
+            for step in self._steps:
+                self._tell_states(step)
+        if aborts:
+            self.tell("forcing job termination")
+            self._is_aborted = True
+            self._after(_LAST_MOMENT_NS, partial(self._abort))
 
     def kill(self) -> None:
         """In a job that is being stopped, the step has had its own signal, and keeps its time to end."""

@@ -164,6 +164,8 @@ def merged(call: Call, *layers: Options) -> Options:
         _check(call, name, amount)
     if "verbose" in options and "quiet" in options:
         raise Failed(f"{call.name}: error: don't specify both --verbose (-v) and --quiet (-Q)")
+    if "oversubscribe" in options and options.get("exclusive") in ("", "exclusive"):
+        raise Failed(f"{call.name}: fatal: --exclusive and --oversubscribe options are mutually exclusive")
     if len({"mem", "mem-per-cpu", "mem-per-gpu"} & set(options)) > 1:
         raise Failed(f"{call.name}: fatal: --mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.")
     return options

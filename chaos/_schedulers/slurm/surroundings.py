@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from chaos._schedulers.call import Call
-from chaos._schedulers.files import Files, is_file
+from chaos._schedulers.files import Files, is_file, is_folder
 from chaos._schedulers.jobs import Job, Step
 from chaos._schedulers.processes import Limits
 from chaos._schedulers.slurm import notation, shapes, times
@@ -59,24 +59,39 @@ _FOR_OPEN_MPI = {
 }
 # A run has no ssh. Open MPI 4 will not start without some such agent, even where it has no use for one.
 SITE_VARIABLES = {"OMPI_MCA_plm_rsh_agent": "ssh : rsh : false"}
-_OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", *SITE_VARIABLES)
+_OF_THE_MACHINE = ("TMPDIR", "TZ", *SITE_VARIABLES)
+_OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL")
+_PATH_OF_A_LOGIN = "/usr/local/bin:/usr/bin:/bin"
+# Slurm tells each mpirun to start its daemons in a step that takes none of the job's resources.
+_FOR_LAUNCHERS = {
+    **dict.fromkeys(("HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP"), "slurm"),
+    "HYDRA_LAUNCHER_EXTRA_ARGS": "--external-launcher",
+    "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS": "--external-launcher",
+    "OMPI_MCA_plm_slurm_args": "--external-launcher",
+    "PRTE_MCA_plm_slurm_args": "--external-launcher",
+}
 
 
-def exported(env: Mapping[str, str], export: str) -> dict[str, str]:
-    """What `--export` lets through. In place of a fresh login, a few basics are kept."""
+def exported(env: Mapping[str, str], export: str, *, logs_in: bool) -> dict[str, str]:
+    """What `--export` lets through. A batch script `logs_in` for the rest, as a user without a profile."""
     entries = re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", export)
     env = {name: text for name, text in env.items() if not name.startswith("PMI_")}  # a step's own
     if not export or "ALL" in map(str.upper, entries):
         kept = dict(env)
     else:
-        basics = () if export.upper() == "NIL" else _OF_A_LOGIN
-        kept = {
-            name: text
-            for name, text in env.items()
-            if name in (*entries, *basics) or name.startswith("SLURM_")
-        }
-        kept |= {"SLURM_GET_USER_ENV": "1"} if basics else {}
+        logs_in &= export.upper() != "NIL"
+        names = {*entries, *_OF_THE_MACHINE, *_OF_A_LOGIN * logs_in}
+        kept = {"PATH": _PATH_OF_A_LOGIN, "SLURM_GET_USER_ENV": "1"} if logs_in else {}
+        kept |= {name: text for name, text in env.items() if name in names or name.startswith("SLURM_")}
     return {"TMPDIR": "/tmp"} | kept | dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
+
+
+def working_folder(files: Files, wanted: Path, node: str) -> tuple[Path, str]:
+    """Where a script or a task starts, and slurmstepd's complaint if that is not where it was meant to."""
+    if is_folder(files, wanted):
+        return wanted, ""
+    lost = f"couldn't chdir to `{wanted}': No such file or directory: going to /tmp instead"
+    return Path("/tmp"), "\n".join([complaint(node, lost)] * 2)
 
 
 def repeated(counts: Iterable[int]) -> str:
@@ -87,7 +102,9 @@ def repeated(counts: Iterable[int]) -> str:
 
 def of_allocation(call: Call, job: Job) -> dict[str, str]:
     """The variables that describe a job that has its nodes, and each of its components."""
-    values = _of_component(call, job)
+    values = _of_component(call, job) | {
+        name: call.env.get(name, text) for name, text in _FOR_LAUNCHERS.items()
+    }
     if job.components or len(job.attempt.places) > 1:
         chooses_interfaces = "OMPI_MCA_btl_tcp_if_include" in call.env
         values |= {

@@ -3,6 +3,7 @@
 import itertools
 import re
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from chaos._schedulers.call import Call, Failed
@@ -19,6 +20,17 @@ def nodes_of_tasks(counts: Mapping[int, int], distribution: str) -> list[int]:
         for node, count in counts.items()
         for _ in range(min(count - dealt, turn))
     ]
+
+
+def in_planes(
+    counts: dict[int, int], distribution: str, cpus: Mapping[int, int], cpus_per_task: int
+) -> dict[int, int]:
+    """With `plane=`, the nodes take that many tasks in turn, if each gets some and has the processors."""
+    if not (found := re.match(r"plane=([1-9]\d*)", distribution.lower())):
+        return counts
+    nodes = list(counts)
+    dealt = Counter(nodes[task // int(found[1]) % len(nodes)] for task in range(sum(counts.values())))
+    return dict(dealt) if all(0 < dealt[node] * cpus_per_task <= cpus[node] for node in nodes) else counts
 
 
 def programs(call: Call, argv: Sequence[str], count: int) -> list[list[str]]:
