@@ -96,7 +96,7 @@ class JobAttempt:
     local_folder: str | None = None  # the name of the one that it has on each node, until it leaves them
     failed_node: int | None = None
     is_preempted: bool = False  # it has been chosen, and may be in its time of grace
-    is_due: bool = False  # its duration has passed, and it waits for the other components to start
+    is_due: bool = False  # its duration has passed, and it is suspended or waits for other components
     is_stopped: bool = False  # by SIGSTOP
     has_succeeded: bool = False  # its script exited 0, whatever a fault then made of its state
     is_cancelled_by_user: bool = False

@@ -146,6 +146,14 @@ class Queue:
                 self.requeue(other, state)
         self.admission.admit([job])
 
+    def set_suspended(self, job: Job, is_suspended: bool) -> None:
+        """Stops a running job's processes, or lets them continue. Its duration passes all the same."""
+        job.attempt.state = "SUSPENDED" if is_suspended else "RUNNING"
+        for step in job.attempt.steps:
+            self.steps.signal(step, signal.SIGSTOP if is_suspended else signal.SIGCONT)
+        if job.attempt.is_due:
+            self.begin(job)
+
     def drain(self, node: int, state: str | None, reason: str = "") -> None:
         """An administrator sets the node to DRAIN or DOWN, or with None puts it back."""
         self.drained.pop(node, None)
@@ -211,7 +219,8 @@ class Queue:
 
     def begin(self, job: Job) -> None:
         """The job's duration has passed."""
-        job.attempt.is_due = any(other.attempt.state == "PENDING" for other in job.components)
+        waits_for_others = any(other.attempt.state == "PENDING" for other in job.components)
+        job.attempt.is_due = waits_for_others or job.state == "SUSPENDED"
         if not job.attempt.is_due and job.state == "RUNNING":
             job.work.begin(job)
 

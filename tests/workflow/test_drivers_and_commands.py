@@ -109,3 +109,25 @@ def test_a_driver_cannot_take_the_name_of_a_workflows_site(tmp_path):
     (tmp_path / "other.py").write_text("from chaos import program\nprogram.site('main')")
     with pytest.raises(InputError, match="choose another name"):
         run_workflow(tmp_path, "", system={"run": "python other.py"})
+
+
+@pytest.mark.parametrize("duration", ["0s", "2m"])
+def test_a_suspended_htcondor_job_does_nothing_until_it_continues(tmp_path, duration):
+    script = """
+        printf 'shell = sleep 90; echo done > out\\nqueue' | condor_submit > /dev/null; sleep 1m
+        condor_suspend 1001 > /dev/null; sleep 1h; ls out 2> /dev/null; condor_q -af JobStatus
+        condor_continue 1001 > /dev/null; sleep 1h; cat out; condor_q -af JobStatus
+    """
+    system = {"commands": ["htcondor"]}
+    assert run_workflow(tmp_path, script, system=system, workload={"duration": duration})[1] == "7\ndone\n"
+
+
+def test_a_drained_htcondor_machine_takes_no_job(tmp_path):
+    script = """
+        condor_drain node001 > /dev/null
+        printf 'shell = hostname > out\\nqueue' | condor_submit > /dev/null; sleep 1h
+        condor_q -af JobStatus; condor_status -af State
+        condor_drain -cancel node001 > /dev/null; sleep 1m; cat out
+    """
+    system = {"commands": ["htcondor"], "nodes": 1}
+    assert run_workflow(tmp_path, script, system=system)[1].split() == ["1", "Drained", "node001"]

@@ -118,6 +118,13 @@ def _slots_table(call: Call, ads: list[Ad]) -> list[Part]:
     return lines([heading, [], *rows], " ")
 
 
+def _set_drained(queue: Queue, machine: str, is_drained: bool) -> None:
+    """Keeps new jobs off a node. A pilot has none to be kept off."""
+    for number, node in enumerate(queue.config.nodes):
+        if node.name == machine:
+            queue.drain(number, "DRAIN" if is_drained else None, "condor_drain")
+
+
 def condor_drain(call: Call) -> Reply:
     options, names = condor_options(call.name, call.args, _DRAIN_OPTIONS, call.ignored)
     given, drains = dict(options), _drains(call.queue)
@@ -129,10 +136,12 @@ def condor_drain(call: Call) -> Reply:
     machine, busy = str(slot["Machine"]), slot["Cpus"] != slot["TotalSlotCpus"]
     if "cancel" in given:
         drains.pop(machine, None)
+        _set_drained(call.queue, machine, False)
         return Reply([f"Sent request to cancel draining on {names[0]}\n"])
     if machine in drains:
         raise Failed(f"Attempt to send DRAIN_JOBS to startd {names[0]} failed\nDraining already in progress.")
     lingers = busy and "quick" not in given and "fast" not in given
     drains[machine] = call.queue.now_ns + call.queue.config.retirement_ns * lingers
+    _set_drained(call.queue, machine, True)
     call.queue.counts["drained_busy"] += busy
     return Reply([f"Sent request to drain the startd {names[0]}\n"])

@@ -181,8 +181,8 @@ class _Action(NamedTuple):
     apply: Callable[[Queue, Job], None]
 
 
-def _set_state(state: str) -> Callable[[Queue, Job], None]:
-    return lambda queue, job: setattr(job.attempt, "state", state)
+def _set_suspended(is_suspended: bool) -> Callable[[Queue, Job], None]:
+    return lambda queue, job: queue.set_suspended(job, is_suspended)
 
 
 def _set_hold(reason: str | None) -> Callable[[Queue, Job], None]:
@@ -202,10 +202,10 @@ ACTIONS = {
     ),
     "condor_release": _Action("release", "released", {HELD}, "not held to be released", _set_hold(None)),
     "condor_suspend": _Action(
-        "suspend", "suspended", {RUNNING}, "not running to be suspended", _set_state("SUSPENDED")
+        "suspend", "suspended", {RUNNING}, "not running to be suspended", _set_suspended(True)
     ),
     "condor_continue": _Action(
-        "continue", "continued", {SUSPENDED}, "not running to be continued", _set_state("RUNNING")
+        "continue", "continued", {SUSPENDED}, "not running to be continued", _set_suspended(False)
     ),
 }
 
