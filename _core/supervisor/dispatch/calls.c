@@ -160,9 +160,10 @@ static HandlerResult on_mount(Thread *t) {
 HandlerResult calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
     if (!startup_is_skipped(t->process)) reopen_copied_files(t);
-    sockets_notice_closes();
     /* A call with no handler stops only if the program has a seccomp filter of its own that asks for a tracer. */
     Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;
+    /* Speed: the commonest calls have nothing to do with sockets. */
+    if (handler != on_path && handler != on_list_folder) sockets_notice_closes();
     spoilers_check(t, handler);
     return t->process->startup ? startup_dispatch(t, handler) : handler(t);
 }

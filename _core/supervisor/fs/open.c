@@ -20,7 +20,6 @@ static HandlerResult open_view(Thread *t, PathCall *call, int view) {
         close(copy);
         unlink(path);
     }
-    close(view);
     return fd < 0 ? GO : call_return(t, fd);
 }
 

@@ -141,10 +141,16 @@ static File *real_file(Entry *entry, const char *path, const struct stat *actual
     return file;
 }
 
+/* Whether it is a folder, or a link that the kernel never changes, such as /proc/self. */
+static bool is_on_the_way(const Entry *entry) {
+    return S_ISDIR(entry->file->status.st_mode) ||
+           (entry->home == KERNEL && entry->file->target && !is_process_link(entry));
+}
+
 /* Fills in `entry->file`, and returns 0 or an error. Folders on the way to a real file are trusted to stay
  * what they were, unless `afresh`. */
 int entry_look_up(Entry *entry, bool afresh) {
-    bool is_volatile = entry->home != ORIGINAL && (afresh || !entry->file || !S_ISDIR(entry->file->status.st_mode));
+    bool is_volatile = entry->home != ORIGINAL && (afresh || !entry->file || !is_on_the_way(entry));
     if (entry->looked_up && !is_volatile) return 0;
     char path[PATH_MAX];
     struct stat actual;

@@ -159,7 +159,28 @@ void views_start(void) {
     if (!walk_to_file("/etc/hosts", &found)) hosts_file = found.file;
 }
 
-/* Returns a descriptor of a file in memory that should be opened in place of this one, or -1. */
+/* Returns a descriptor of a file in memory with this text, which stays ours. Speed: a monitor that reads a gauge many
+ * times a second mostly gets the same text, so recent files are kept. */
+static int file_with_text(Bytes text, const char *name) {
+    static struct {
+        Bytes text;
+        int fd;
+    } recent[64];
+    __auto_type slot = &recent[(text.size ? hash_text(text.data) : 0) % COUNT(recent)];
+    if (slot->fd && slot->text.size == text.size && (!text.size || !memcmp(slot->text.data, text.data, text.size))) {
+        free(text.data);
+        return slot->fd;
+    }
+    if (slot->fd) close(slot->fd);
+    free(slot->text.data);
+    slot->text = text;
+    slot->fd = memfd_create(name, MFD_CLOEXEC);
+    if (slot->fd < 0 || (text.size && write(slot->fd, text.data, text.size) < 0))
+        fatal("cannot make a view of %s: %s", name, strerror(errno));
+    return slot->fd;
+}
+
+/* Returns a descriptor, which the caller must not close, of the view that stands in for this file; or -1. */
 int view_open(Thread *t, File *file) {
     Process *p = t->process;
     if (file == hosts_file ? file->changed : file->home != KERNEL || !file->entry) return -1;
@@ -175,11 +196,8 @@ int view_open(Thread *t, File *file) {
         if (strcmp(name, views[i].name)) continue;
         Bytes out = {0}, real = read_file("%s", path);
         views[i].show(&out, p, real);
-        int fd = memfd_create(name, MFD_CLOEXEC);
-        if (fd >= 0 && out.size && write(fd, out.data, out.size) < 0) fatal("cannot write a view of %s", path);
-        free(out.data);
         free(real.data);
-        return fd;
+        return file_with_text(out, name);
     }
     return -1;
 }

@@ -21,6 +21,7 @@ static void print_place(Bytes *out, Place place, int family) {
 void tables_show(Bytes *out, Node *node, const char *name) {
     int type = *name == 't' ? SOCK_STREAM : SOCK_DGRAM, family = name[3] ? AF_INET6 : AF_INET, row = 0;
     Socket *socket;
+    sockets_notice_closes();
     bytes_print(out,
                 "  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode\n");
     LIST_EACH(socket, all_sockets, link) {
