@@ -135,7 +135,9 @@ class WorkflowKind(Kind):
         known = self._baselines.get(plan, seed, workload, asker=watch) if has_faults else None
         guide, own = known.facts if known else None, watch._replace(read=inputs.update)
         if known:
-            outcome, facts, history = run_and_replay(plan, seed, workload, own, known.facts, known.tapes)
+            outcome, facts, history = run_and_replay(
+                plan, seed, workload, own if watch.read else watch, known.facts, known.tapes
+            )
             baseline = known
         elif watch.is_last and not watch.read:
             outcome, facts, history = run_once(plan, seed, workload, watch)

@@ -9,6 +9,7 @@ from workflows import needs_supervisor
 from chaos._campaign.one_run import judge, simulate
 from chaos._engine.plan import Watch
 from chaos._runtime.replay import recorder
+from chaos._runtime.supervisor.client import this_host, why_unavailable
 
 pytestmark = needs_supervisor
 
@@ -150,3 +151,9 @@ def test_arguments_in_another_order_are_replayed_only_approximately(compare):
     before = "squeue && order='a b' || order='b a'; sbatch() { command sbatch $@ $order; }"
     assert compare("echo $# > out", HARMLESS, before).replayed == 0
     assert compare("echo $# > out", HARMLESS, before, may_approximate=True).is_approximate
+
+
+@pytest.mark.skipif(bool(why_unavailable()) or not this_host().namespaces, reason="process ids are real")
+def test_processes_have_their_usual_ids_after_a_replayed_job(compare):
+    outcome = compare("/bin/echo a | cat > out", HARMLESS, after="bash -c 'echo $$' > out.pid")
+    assert outcome.replayed == 1

@@ -34,7 +34,7 @@ void spoilers_check(Thread *t, Handler *handler);
 /* startups.c */
 typedef struct { int64_t skipped, diverged; /* something changed during one, so the run may be wrong */ } StartupCounts;
 extern StartupCounts startup_counts;
-void startups_configure(int file, int64_t most_bytes);
+void startups_configure(int file);
 bool startups_are_recorded(void);
 HandlerResult startup_dispatch(Thread *t, Handler *handler);
 void startup_notice_call(Thread *t);

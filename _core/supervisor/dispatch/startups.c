@@ -10,8 +10,10 @@
 
 #include <dirent.h>
 #include <linux/futex.h>
+#include <sys/statvfs.h>
 
 enum { FEWEST_CALLS = 1000, MOST_CALLS = 1 << 18 };
+static const int64_t LARGEST_FILE = (int64_t)4 << 30;
 
 /* All of a `Process` and its `Thread` that a start-up changes. */
 /* clang-format off */
@@ -54,9 +56,9 @@ typedef struct Startup {
     Slice image, uses, uses_left, calls_left;
 } Startup;
 
-static FILE *out;    /* in the baseline */
-static int64_t room; /* for the file, in bytes */
-static Slice saved;  /* in a later run: all of the file */
+static FILE *out;          /* in the baseline */
+static int64_t least_free; /* the bytes that it must leave on its disk, which other runs may be filling too */
+static Slice saved;        /* in a later run: all of the file */
 StartupCounts startup_counts;
 
 static void forget(Process *p) {
@@ -76,13 +78,19 @@ static void begin(Process *p) {
     p->startup = allocate(sizeof(Startup));
 }
 
-/* `file` is a descriptor, or -1. If it has `most_bytes` of room this run fills it, and otherwise uses it. */
-void startups_configure(int file, int64_t most_bytes) {
+static int64_t free_bytes(int file) {
+    struct statvfs disk;
+    return fstatvfs(file, &disk) ? 0 : (int64_t)(disk.f_bavail * disk.f_frsize);
+}
+
+/* `file` is a descriptor, or -1. A run that makes tapes fills it, and any other uses it. */
+void startups_configure(int file) {
     struct stat status;
     if (file < 0 || fstat(file, &status) || !ARCH_VECTOR_REGISTERS || !isolation.private_pids ||
         !isolation.fixed_addresses)
         return;
-    if ((room = most_bytes)) {
+    if (tapes_are_on()) {
+        least_free = free_bytes(file) / 8 * 7;
         out = fdopen(file, "w");
     } else if (status.st_size) {
         void *data = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, file, 0);
@@ -188,12 +196,13 @@ static bool write_down(Thread *t, const Registers *regs, Startup *startup) {
            pwrite(fileno(out), header, sizeof *header, start) == sizeof *header;
 }
 
-static int64_t resident_bytes(Process *p) {
+static bool has_room_for(Process *p) {
     Bytes text = read_file("/proc/%d/statm", p->pid);
     long pages = 0;
     sscanf(text.data, "%*d %ld", &pages);
     free(text.data);
-    return pages * SMALLEST_PAGE;
+    int64_t size = pages * SMALLEST_PAGE;
+    return ftello(out) + size <= LARGEST_FILE && free_bytes(fileno(out)) - size >= least_free;
 }
 
 /* Only a pause for spinning lets time pass in a start-up that can be skipped. */
@@ -206,11 +215,11 @@ static void end_recording(Thread *t, const Registers *regs) {
     Process *p = t->process;
     Startup *startup = p->startup;
     off_t start = ftello(out);
-    bool is_worth_it = startup->count >= FEWEST_CALLS && start + resident_bytes(p) <= room;
+    bool is_worth_it = startup->count >= FEWEST_CALLS && has_room_for(p);
     if (is_worth_it && is_on_time(startup) && !p->rank && hash_holdings(p) == startup->holdings &&
         !write_down(t, regs, startup)) {
         fseeko(out, start, SEEK_SET);
-        if (ftruncate(fileno(out), start) || ferror(out)) room = 0;
+        if (ftruncate(fileno(out), start) || ferror(out)) least_free = INT64_MAX;
     }
     forget(p);
 }

@@ -67,10 +67,12 @@ static const char *peek_use(Slice uses, Use *use) {
 
 /* False also if the client is to be asked about one of the files, or if files that are opened unseen have changed. */
 bool footprint_holds(Slice uses) {
+    /* An answer about a new file may hide it. */
+    bool is_asked = watch_asks(FILE_READ) || watch_asks(FILE_OPEN) || watch_asks(FILE_STAT) || watch_asks(FILE_CREATE);
     Use use;
     for (; uses.size; slice_take(&uses, sizeof use + use.path_size)) {
         const char *path = peek_use(uses, &use);
-        if (use.is_watched && watch_asks_any()) return false;
+        if (use.is_watched && is_asked) return false;
         if (use.kind != STEP_EFFECT && replay_look(use.kind, path).exact != use.answer) return false;
     }
     return !shortcut_is_closed();

@@ -28,6 +28,7 @@ typedef struct Tape {
     ARRAY(Step *) steps;
     Time began; /* on the wall clock */
     int64_t calls;
+    ARRAY(pid_t) pids; /* of its threads; some may be there twice */
     bool is_spoilt;
     struct {
         const File *folder; /* the run's folder, once the tree has asked for its status by its absolute path */
@@ -68,10 +69,15 @@ void tape_spoil(int64_t tree) {
 
 /* Counts a call, and returns whether the thread's tree is being taped. */
 bool tape_count_call(Thread *t) {
+    enum { LOOKS_BACK = 64 };
     Tape *tape = tape_of(t->process->tree->id);
     last_call = virtual_now;
-    if (tape) tape->calls += !t->call.waited;
-    return tape;
+    if (!tape) return false;
+    tape->calls += !t->call.waited;
+    size_t known = tape->pids.count, oldest = known - MIN(known, LOOKS_BACK);
+    while (known > oldest && tape->pids.items[known - 1] != t->tid) known--;
+    if (known == oldest) APPEND(tape->pids, t->tid);
+    return true;
 }
 
 static Step *add(Tape *tape, StepKind kind, const Entry *entry, const char *path) {
@@ -250,11 +256,13 @@ static void put_step(Bytes *message, const Step *step, Moment moment) {
     put_bytes(message, step->data.data ? step->data.data : "", step->data.size);
 }
 
-/* The tree's count of calls, and then its steps; or nothing, if the tape is spoilt. */
+/* The tree's count of calls, its process ids and its steps; or nothing, if the tape is spoilt. */
 void tape_list(int64_t tree, Bytes *message) {
     const Tape *tape = tape_of(tree);
-    if (tape) put_number(message, tape->calls);
-    for (size_t i = 0; tape && i < tape->steps.count; i++) {
+    if (!tape) return;
+    put_number(message, tape->calls);
+    put_bytes(message, tape->pids.items, tape->pids.count * sizeof(pid_t));
+    for (size_t i = 0; i < tape->steps.count; i++) {
         const Step *step = tape->steps.items[i];
         if (is_at_software(step)) continue;
         put_step(message, step, step->first);

@@ -31,8 +31,6 @@ bool watching(void) { return asked_ops || logs; }
 
 bool watch_asks(FileOp op) { return asked_ops & 1 << op; }
 
-bool watch_asks_any(void) { return asked_ops; }
-
 static bool has_original(File *folder, const char *name) {
     Entry *entry = entry_named(folder, name);
     return !entry_look_up(entry, false) && entry->file && !entry->file->changed;

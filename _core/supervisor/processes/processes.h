@@ -118,6 +118,10 @@ extern void (*after_shut_down)(void);
 _Noreturn void shut_down(int code);
 Handler on_exit_thread;
 
+/* pids.c */
+void pids_note_taken(pid_t pid);
+void pids_reserve(pid_t pid);
+
 /* children.c */
 Handler on_wait;
 

@@ -30,7 +30,6 @@ static void configure(void) {
     bool log = take_number();
     tapes_configure(take_number());
     int startups = (int)take_number();
-    int64_t startups_room = take_number();
     bool may_lose_power = take_number();
     char **always_synced = take_texts();
     unsynced_configure(may_lose_power, always_synced);
@@ -53,7 +52,7 @@ static void configure(void) {
     layer_configure(&layer);
     network_configure(&network);
     watch_configure(layer.folder, asked, log);
-    startups_configure(startups, startups_room);
+    startups_configure(startups);
     filter_build();
     cpu_start();
     free(commands);

@@ -24,7 +24,7 @@ class Recorder(sv.Supervisor):
         self._ids: dict[str, int] = {}
         self._calls: dict[int, tuple[tp.Tape, tp.Call]] = {}  # by id
         if tapes.startups:
-            files = replace(files, startups=tapes.startups.descriptor, startups_room=tapes.startups.room)
+            files = replace(files, startups=tapes.startups.descriptor)
         super().__init__(files=replace(files, tapes=True), **settings)
 
     def __exit__(self, *error: object) -> None:
@@ -122,6 +122,7 @@ class Recorder(sv.Supervisor):
         reply = tp.ask(self._ask, tp.Request.LIST, tree)[2]
         if not reply or reply.number() < FEWEST_CALLS:
             return False
+        tape.pids = reply.data()
         while reply:
             position, time_ns, kind = reply.number(), reply.number(), reply.number()
             numbers = first, second, flags = reply.number(), reply.number(), reply.number()

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +17,6 @@ from chaos._schedulers.processes import Limits
 Request, StepKind, LookFlag, Effect = map(numbers, ("TapeRequest", "StepKind", "LookFlag", "FileEffect"))
 _TAPE = numbers("RequestKind").TAPE
 _STREAMS = ("stdin", "stdout", "stderr")
-_MOST_IMAGE_BYTES, _SHARE_OF_DISK = 2**30, 1 / 16  # the second of what is free
 # The values of these differ between two starts of the same work.
 _ACCIDENTS = ("SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME")
 _RANDOM_NAMES = r"(?<=\btmp)\w{8}\b|(?<=\btmp\.)\w{8,10}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
@@ -126,6 +124,7 @@ class Tape:
 
     start: Start
     steps: list[Step] = field(default_factory=list)
+    pids: bytes = b""  # those of its processes, as the supervisor packs them
     logs: set[str] = field(default_factory=set)  # the paths of its standard output and error
     names_seen: set[str] = field(default_factory=set)
     names_read: set[str] = field(default_factory=set)
@@ -140,9 +139,6 @@ class Startups:
         self.descriptor, path = tempfile.mkstemp()
         weakref.finalize(self, os.close, self.descriptor)
         os.unlink(path)
-        self.room = min(
-            _MOST_IMAGE_BYTES, int(shutil.disk_usage(os.path.dirname(path)).free * _SHARE_OF_DISK)
-        )
 
     @property
     def size(self) -> int:

@@ -106,8 +106,7 @@ class Files(msgspec.Struct, frozen=True):
     ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
     log: bool = False  # the record has the size of each read in the folder
     tapes: bool = False  # trees may be taped, for `chaos/_runtime/replay/`
-    startups: int = -1  # the descriptor of a file of programs' start-ups, which the run may skip
-    startups_room: int = 0  # if it has this room, in bytes, the run fills it instead. That needs `tapes`
+    startups: int = -1  # the descriptor of a file of start-ups to skip; or with `tapes`, to record
     keeps_unsynced: bool = False  # so that a node can lose power
     always_synced: Sequence[str] = ()  # patterns of files in the folder that no loss of power harms
 
@@ -120,7 +119,7 @@ class Files(msgspec.Struct, frozen=True):
             *(self.visible is None, self.visible or []),
             *(0 if self.keeps_dates else max(_LAST_REAL_DATE_NS - latest_ns, 0), latest_ns),
             *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log, self.tapes),
-            *(self.startups, self.startups_room, self.keeps_unsynced),
+            *(self.startups, self.keeps_unsynced),
             list(self.always_synced),
         ]
 
