@@ -55,7 +55,7 @@ def layer(module):
 def imported(path):
     pattern = r"^ *(?:from chaos\.?([\w.]*) c?import \(?\s*(\w+)|c?import chaos\.([\w.]+))"
     for package, name, module in re.findall(pattern, path.read_text("utf-8"), re.MULTILINE):
-        if name not in ("_bundled", "__version__"):
+        if name not in ("_bundled", "_core", "__version__"):  # none of these holds code
             yield module or f"{package}.{name}".lstrip(".")
 
 
