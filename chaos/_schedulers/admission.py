@@ -14,7 +14,10 @@ _BACKFILL_EVERY_NS = 30 * SECOND_NS
 
 
 class Admission:
-    """Keeps jobs from the cluster until they may start. `cancel` ends one that never can, if it asked so."""
+    """Keeps jobs from the cluster until they may start.
+
+    `cancel` ends one that never can, if it asked for that.
+    """
 
     def __init__(self, cluster: Cluster, config: Configuration, cancel: Callable[[Job], None]) -> None:
         self._cluster, self._config, self._cancel = cluster, config, cancel
@@ -54,7 +57,7 @@ class Admission:
                 self._cluster.call_at(self._cluster.now_ns, partial(self._cancel, job))
 
     def _components_that_fit(self, job: Job) -> list[Job]:
-        """All that wait, if all of them could start now; else none."""
+        """The job's waiting components, if all of them could start now; otherwise none."""
         waiting = [one for one in job.components if one.index in self.blocked]
         if any(one.holding is not None or self._obstacle(one) for one in waiting):
             return []
@@ -62,9 +65,8 @@ class Admission:
         for one, nodes in chosen.items():
             one.chosen = nodes
         if not chosen and any(map(self._cluster.is_down, range(len(self._config.nodes)))):
-            self._is_ahead(
-                (self._cluster.now_ns // _BACKFILL_EVERY_NS + 1) * _BACKFILL_EVERY_NS
-            )  # a repair tells nobody
+            # Poll, since a node's repair does not notify the queue.
+            self._is_ahead((self._cluster.now_ns // _BACKFILL_EVERY_NS + 1) * _BACKFILL_EVERY_NS)
         return waiting if chosen else []
 
     def _obstacle(self, job: Job) -> str | None:
@@ -101,7 +103,7 @@ class Admission:
         return None
 
     def _prune_dependencies(self, job: Job) -> str | None:
-        """Forgets those that are met, for good. Returns the reason to wait, if any is left."""
+        """Drops the dependencies that are met. Returns the reason to wait, if any is left."""
         outlooks = [(one, one.is_met(self._cluster.now_ns)) for one in job.after]
         if job.needs_one and any(is_met for _, is_met in outlooks):
             outlooks = []

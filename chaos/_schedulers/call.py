@@ -21,7 +21,7 @@ class Failed(Exception):
     def __init__(self, message: str, code: int = 1, *, output: str = "", after_ns: int = 0) -> None:
         super().__init__(message)
         self.reply = Reply([output] if output else (), code, message and message + "\n")
-        self.after_ns = after_ns  # how long it keeps trying first
+        self.after_ns = after_ns  # how long it retries before it fails
 
 
 class NotSimulated(HarnessError):
@@ -57,7 +57,7 @@ Choice = Callable[[Job], bool]
 
 
 class Rest:
-    """The part of a command that continues after its first reply, as `sbatch --wait` and `srun` do."""
+    """The part of a command that continues after its first reply, as in `sbatch --wait` and `srun`."""
 
     def __init__(self) -> None:
         self._unheard: list[tuple[Reply, bool]] = []
@@ -65,7 +65,7 @@ class Rest:
         self.is_over = False
 
     def listen(self, hear: "Callable[[Reply, bool], object]") -> None:
-        """`hear` gets all that the command says, each time with whether that is its end."""
+        """Calls `hear` with each further reply of the command, and whether that reply is the last."""
         self._hear = hear
         for said in self._unheard:
             hear(*said)
@@ -106,7 +106,7 @@ class Reply:
         return replace(self, parts=[text[: int(len(text) * share)]])
 
     def corrupted(self, name: str | None, value: str, chosen: Choice | None = None) -> "Reply":
-        """`value` in place of one field on each line: the one named or numbered, else state or the last."""
+        """A copy with `value` in one field of each line: the named or numbered one, else state or last."""
         names = [part.name.lower() for part in self.parts if isinstance(part, Cell)]
         if not names:
             return self if chosen else replace(self, parts=[_corrupt_text(self.text, name, value)])
@@ -122,7 +122,7 @@ class Reply:
         )
 
     def with_jobs_from(self, other: "Reply", chosen: Choice) -> "Reply":
-        """With what the other says of the chosen jobs, which may be nothing, in place of its own."""
+        """A copy in which the parts about the chosen jobs are the other reply's, which may have none."""
         parts: list[Part] = []
         theirs = [part for part, is_hit in other._marked(chosen) if is_hit]
         for part, is_hit in self._marked(chosen):
@@ -148,7 +148,7 @@ def _aim(names: list[str], name: str | None) -> str | None:
 
 
 def _corrupt_text(text: str, name: str | None, value: str) -> str:
-    """In output that has no named fields, a field is a word."""
+    """Corrupts output that has no named fields, by taking each word as a field."""
     number = 0 if name is None else whole_number(name) or len(text)
 
     def corrupt(line: re.Match[str]) -> str:
@@ -162,7 +162,7 @@ def _corrupt_text(text: str, name: str | None, value: str) -> str:
 
 @dataclass(frozen=True)
 class Call:
-    """One use of a command."""
+    """One invocation of a command."""
 
     name: str
     args: Sequence[str]
@@ -176,9 +176,8 @@ class Call:
     node: str = "login"  # on which it runs
     limits: Limits = OWN_LIMITS
     input_from: str = ""  # an unread file's path; "-" or "|" for a stream with or without data waiting
-    outages: Mapping[str, str] = field(
-        default_factory=dict
-    )  # by daemon that is down, the fault's message or ""
+    # For each daemon that is down, the fault's message or "".
+    outages: Mapping[str, str] = field(default_factory=dict)
 
     def read(self, name: str) -> str | None:
         """The text of a script or submit file, or None if it cannot be read."""
@@ -197,7 +196,7 @@ class Call:
 
 
 class Command(NamedTuple):
-    """A simulated command. `reads_stdin` and `needs` are told the arguments of one call."""
+    """A simulated command. `reads_stdin` and `needs` are functions of a call's arguments."""
 
     run: Callable[[Call], Reply]
     outage: str  # what it prints when a fault fails it and gives no message
@@ -214,7 +213,8 @@ Cancel = Callable[[], None]
 class BackgroundCommand(NamedTuple):
     """A command that answers in its own time: a user's function, or a real program.
 
-    `start` begins one attempt. It returns a way to cancel that, and otherwise calls `Finish` later.
+    `start` begins one attempt. It returns a function that cancels the attempt, and otherwise calls `Finish`
+    later.
     """
 
     start: Callable[[Call, Finish], Cancel]

@@ -14,14 +14,14 @@ class Cluster(Timers, Protocol):
     outages: Outages
 
     def accept(self, job: Job) -> None:
-        """The job is new, or is active again after it had ended."""
+        """Registers a job that is new, or that is active again after it had ended."""
 
     def enqueue(self, job: Job) -> None: ...
     def withdraw(self, job: Job) -> None:
         """Takes the job out, whether it waits or runs. It is no error if it is out already."""
 
     def end_work(self, job: Job, error: str | None) -> None:
-        """The job's processes have ended. It is no error if it is out already."""
+        """Reports that the job's processes have ended. It is no error if the job is out already."""
 
     def start_step(self, job: Job, step: Step, launch: Callable[[], None]) -> None:
         """Calls `launch`, unless a fault keeps the step's tasks from starting."""
@@ -32,6 +32,9 @@ class Cluster(Timers, Protocol):
     def start_delay_ns(self, job: Job) -> int: ...
     def is_down(self, node: int) -> bool: ...
     def set_drained(self, node: int, is_drained: bool, kills: bool = False) -> None:
-        """A drained node takes no new job. With `kills`, those that it has are lost as in a crash."""
+        """Drains or resumes a node.
+
+        A drained node takes no new job; with `kills`, its jobs die as in a crash.
+        """
 
     def tell(self, job: Job, news: str) -> None: ...

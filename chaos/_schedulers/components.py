@@ -8,7 +8,7 @@ from chaos._schedulers.jobs import Job, Request
 def separate_nodes(
     components: Sequence[Job], fit: Callable[[Request], dict[int, int] | None]
 ) -> dict[Job, frozenset[int]] | None:
-    """Nodes for each, or None if one does not fit. Those that have the least choice go first."""
+    """Disjoint nodes for each component, or None if one does not fit. The most constrained choose first."""
     taken: frozenset[int] = frozenset()
     chosen = {}
     for job in sorted(components, key=lambda job: len(job.request.usable_nodes)):

@@ -51,7 +51,7 @@ _NAMES = array(plain("name", _name, TEXT.schema), 1)
 
 
 def _by_name(what: str, form: Form, bare: Any) -> Form:
-    """A table with a value for each name. An array of names stands for one with `bare` for each."""
+    """The form of a table with a value for each name. An array of names gives each the value `bare`."""
 
     def parse(value: Any, key: Key, reading: Reading) -> Table:
         table = (
@@ -79,7 +79,7 @@ def _date(text: str) -> datetime:
     try:
         return datetime.fromisoformat(text)
     except ValueError:
-        from chaos._workloads.dates import date_and_time  # which imports NumPy
+        from chaos._workloads.dates import date_and_time  # imported late, since it imports NumPy
 
         return date_and_time(text)
 
@@ -170,7 +170,7 @@ _SETTINGS = (
 
 
 def settings(*, like_slurm: bool) -> tuple[Setting, ...]:
-    """With the defaults of a real Slurm, or else those of a simpler one that acts at once."""
+    """The settings, with the defaults of a real Slurm or else of a simpler scheduler that acts at once."""
     if not like_slurm:
         return _SETTINGS
     return with_defaults(
@@ -190,7 +190,7 @@ _HARDWARE = ("nodes", "cores", "memory", "gpus")
 def complete(values: Table, reading: Reading) -> Table:
     """The settings, with what follows from several of them. Each must be valid by itself.
 
-    What a scenario says itself goes before what its `slurm_conf` says.
+    A scenario's own keys override its `slurm_conf`.
     """
     given = {str(key[1]) for key in reading.given if key[0] == "system" and key[1:]}
     site: slurm_conf.Site | None = values["slurm_conf"]
@@ -198,7 +198,7 @@ def complete(values: Table, reading: Reading) -> Table:
     is_strict = values["strict"] if "strict" in given else is_described and (values["strict"] or bool(site))
     values = values | {"strict": is_strict, "grants": not is_described and not is_strict}
     if values["grants"] and "max_array_size" not in given:
-        values["max_array_size"] = 4_000_001
+        values["max_array_size"] = 4_000_001  # the most that Slurm allows
     if site:
         for name in sorted(given.intersection((*_HARDWARE, "partitions", "features"))):
             reading.complain(
@@ -250,7 +250,7 @@ def _listed(text: str, total: int) -> frozenset[int]:
 
 
 def _described(values: Table) -> slurm_conf.Site:
-    """The cluster that a scenario's own keys describe, whose nodes are alike but for their features."""
+    """The cluster that a scenario's own keys describe, whose nodes are alike except for their features."""
     total, cores = values["nodes"], values["cores"]
     memory_mb = values["memory"] >> 20 if values["memory"] else cores * MEMORY_PER_CORE_MB
     features = {name: _listed(text, total) for name, text in (values["features"] or {}).items()}
@@ -286,12 +286,12 @@ def _described(values: Table) -> slurm_conf.Site:
 
 @dataclass(frozen=True, kw_only=True)
 class Configuration:
-    """The settings above, in the form that the commands use. What is empty was not declared."""
+    """The settings above, in the form that the commands use. An empty value was not declared."""
 
     epoch_s: int  # the Unix time at which the run begins
     nodes: tuple[Node, ...]
     grants: bool  # no hardware is described, so a job gets whatever it asks for
-    is_own: bool  # a slurm_conf describes it
+    is_own: bool  # the cluster comes from the user's slurm_conf
     shares_memory: bool
     preempts: bool
     partitions: Mapping[str, Partition]
@@ -300,8 +300,8 @@ class Configuration:
     qos: tuple[str, ...]
     licenses: Mapping[str, int]
     is_strict: bool
-    is_administered: bool  # by the user
-    grace_ns: int  # in a partition that has none of its own
+    is_administered: bool  # the user is an administrator
+    grace_ns: int  # the grace time of pre-emption, in a partition that sets none
     sends_user_signal: bool
     submit_limit: int | None
     max_array_size: int
@@ -313,25 +313,24 @@ class Configuration:
     min_job_age_ns: int
     accounting_lag_ns: int
     backfills: bool
-    pilot_load: float | None  # these two are HTCondor's
+    pilot_load: float | None  # this field and the next are for HTCondor
     retirement_ns: int
     # Only a slurm_conf changes the rest.
     name: str = "cluster"
     first_id: int = 1001
-    mpi: str = "pmi2"  # what srun serves unless it is told
-    appends: bool = False  # to output files, likewise
+    mpi: str = "pmi2"  # srun's default for --mpi
+    appends: bool = False  # output files are appended to by default
     kills_on_bad_exit: bool = False
     shares_cores: bool = True  # the threads of one core can go to different jobs
-    divides_memory: bool = (
-        False  # without a default, a job gets its cores' share of a node's memory, and not all
-    )
+    # Without a default, a job gets its cores' share of a node's memory, not all of it.
+    divides_memory: bool = False
     default_memory: Memory = NOT_SET
     most_memory: Memory = NOT_SET
     cpus_per_gpu: int = 0
 
     @staticmethod
     def of(values: Table) -> "Configuration":
-        """`values` have been through `complete`."""
+        """The configuration for settings that have been through `complete`."""
         site: slurm_conf.Site = values["slurm_conf"] or _described(values)
         everything = Partition(DEFAULT_PARTITION, frozenset(range(len(site.nodes))))
         return Configuration(
@@ -373,7 +372,7 @@ class Configuration:
 
     @cached_property
     def features(self) -> Mapping[str, frozenset[int]]:
-        """The nodes that have each."""
+        """For each feature, the nodes that have it."""
         found: dict[str, set[int]] = {}
         for number, node in enumerate(self.nodes):
             for name in node.features:
@@ -382,7 +381,7 @@ class Configuration:
 
     @cached_property
     def sorts(self) -> Mapping[Node, frozenset[int]]:
-        """Speed: the nodes that differ only in name, under one that stands for them all."""
+        """Speed: groups the nodes that differ only in name, each group under one representative."""
         found: dict[Node, list[int]] = {}
         for number, node in enumerate(self.nodes):
             found.setdefault(node._replace(name="", drained_for=""), []).append(number)
@@ -393,7 +392,10 @@ class Configuration:
         return {node.name: number for number, node in enumerate(self.nodes)}
 
     def node(self, number: int) -> Node:
-        """Beyond the last are the nodes that a job was granted, which exist only for that job."""
+        """The node of that number.
+
+        Higher numbers are made-up nodes, granted to a job larger than the cluster.
+        """
         return (
             self.nodes[number]
             if number < len(self.nodes)
@@ -404,7 +406,10 @@ class Configuration:
         return folded(sorted((self.node(node).name for node in nodes), key=in_natural_order))
 
     def find_nodes(self, text: str) -> list[int]:
-        """Those in a list such as `node[001-004]`. Raises ValueError if one is not there."""
+        """The numbers of the nodes in a list such as `node[001-004]`.
+
+        Raises ValueError for an unknown node.
+        """
         return _find(text, self._numbers)
 
     def key_for(self, name: str) -> str:
@@ -412,7 +417,7 @@ class Configuration:
         return "system.slurm_conf" if self.is_own else f"system.{name}"
 
     def partition(self, name: str) -> Partition | None:
-        """Until some are declared, every name stands for all the nodes."""
+        """The partition of that name, or None. If none is declared, every name stands for all the nodes."""
         if self.checks_partitions or not name:
             return self.partitions.get(name)
         return self.default_partition._replace(name=name)

@@ -1,4 +1,4 @@
-"""How a scheduler reaches the run's files. It never opens a path itself: that would be the real file."""
+"""How a scheduler reaches the run's files. It never opens a path itself, which would reach the real file."""
 
 import stat
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class Status:
     backing: Path  # where its bytes are on disk, to be read and never written
     mode: int
     size: int
-    is_changed: bool = False  # the run has made it, or changed its contents, its dates or the way to it
+    is_changed: bool = False  # the run has made it, or changed its contents, its dates or its path
     is_original: bool = True  # its contents are still those of a real file
     target: str = ""  # of a link that was not followed
 
@@ -28,13 +28,13 @@ class Status:
 
 
 class Files(Protocol):
-    """Paths are absolute. The methods that change something raise OSError."""
+    """The run's files, by absolute path. The methods that change something raise OSError."""
 
     def status(self, path: Path) -> Status | None:
-        """None if the run would find nothing there."""
+        """The status of the path, or None if the run would find nothing there."""
 
     def write(self, path: Path, data: bytes = b"", *, append: bool = False, mode: int = 0o666) -> None:
-        """Makes the file if it is missing."""
+        """Writes to a file, and makes it if it is missing."""
 
 
 def is_file(files: Files, path: Path) -> bool:

@@ -9,14 +9,15 @@ class Node(NamedTuple):
     name: str
     cores: int
     memory_mb: int
-    gpus: tuple[str | None, ...] = ()  # the type of each: "" if it has none, None if it passes for any
+    gpus: tuple[str | None, ...] = ()  # each GPU's type: "" if it has none, None if it matches any
     features: tuple[str, ...] = ()
     sockets: int = 0  # 0: one for each core
-    threads: int = 1  # of a core
+    threads: int = 1  # for each core
     disk_mb: int | None = None  # None: any amount
     weight: int = 1  # lighter nodes are filled first
-    other_resources: tuple[tuple[str, int], ...] = ()  # generic ones besides GPUs, which are not shared out
-    drained_for: str = ""  # the reason, if it begins the run out of use
+    # Generic resources besides GPUs, which are not allocated.
+    other_resources: tuple[tuple[str, int], ...] = ()
+    drained_for: str = ""  # the reason, if it is drained when the run begins
 
     @property
     def socket_count(self) -> int:
@@ -28,7 +29,7 @@ class Node(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """A default or a limit, in MiB. What is 0 is not set."""
+    """A default or a limit for memory, in MiB. A field that is 0 is not set."""
 
     per_cpu: int = 0
     per_node: int = 0
@@ -56,4 +57,4 @@ class Partition(NamedTuple):
     most_memory: Memory = NOT_SET
     cpus_per_gpu: int = 0  # by default
     accounts: tuple[str, ...] = ()  # the only ones that may use it, if any are named
-    qos: tuple[str, ...] = ()  # likewise
+    qos: tuple[str, ...] = ()  # the only qualities of service that may use it, if any are named

@@ -22,7 +22,10 @@ _HOUR_NS = 3.6e12
 
 
 def job_hours(jobs: Iterable[Job], now_ns: int, has_succeeded: bool) -> dict[str, float]:
-    """A run that `has_succeeded` has had its use of the jobs that it cancelled, such as a pool's workers."""
+    """Useful and redone core-hours. If the run `has_succeeded`, jobs that it cancelled count as useful.
+
+    The workers of a pool, for example, end in that way.
+    """
     hours = dict.fromkeys(("useful_hours", "redone_hours"), 0.0)
     for attempt in (attempt for job in jobs for attempt in job.attempts):
         is_useful = attempt.state == "COMPLETED" or (has_succeeded and attempt.is_cancelled_by_user)
@@ -32,7 +35,7 @@ def job_hours(jobs: Iterable[Job], now_ns: int, has_succeeded: bool) -> dict[str
 
 
 def settle(metrics: dict[str, float], needed_hours: float | None, price: float | None) -> None:
-    """Counts as redone what is beyond `needed_hours`, the useful hours of a run without faults."""
+    """Moves useful hours beyond the baseline's `needed_hours` to the redone hours, and adds the costs."""
     if needed_hours is not None and (surplus := metrics["useful_hours"] - needed_hours) > 0:
         metrics["useful_hours"] = needed_hours
         metrics["redone_hours"] += surplus

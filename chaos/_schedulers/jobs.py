@@ -1,4 +1,4 @@
-"""What a batch system knows of a job, whichever scheduler speaks for it. States are in Slurm's words."""
+"""What a batch system knows of a job, common to all schedulers. States are in Slurm's words."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,16 +36,15 @@ class Request(NamedTuple):
     nodes: int = 0  # exactly so many; 0: as many as it takes
     least_cpus: int = 1  # on each node
     gpus: int = 0  # on each node
-    gpus_in_all: int = 0  # if fewer than that makes
+    gpus_in_all: int = 0  # the total, if it is less than `gpus` on every node
     memory_mb: int = 0  # on each node
     memory_per_cpu_mb: int = 0
-    memory_limit_mb: int = 0  # the most that it may use on a node, whether or not that is shared out; 0: any
+    memory_limit_mb: int = 0  # the most that it may use on a node, even if memory is not allocated; 0: any
     is_exclusive: bool = False
     allowed: frozenset[int] | None = None  # some of the partition's nodes; None: all of them
-    granted: Sequence[
-        int
-    ] = ()  # processors on each node, of a job that is larger than the nodes that it holds
-    misfit: str = ""  # if no nodes could ever meet it, the reason that it waits for ever
+    # The processors on each node that it is told it has, if it is larger than the nodes that it holds.
+    granted: Sequence[int] = ()
+    misfit: str = ""  # if no nodes could ever satisfy it, the reason shown while it waits for ever
 
     @property
     def all_cpus(self) -> int:
@@ -72,7 +71,7 @@ class Step:
     peak_memory: int = 0  # in bytes, if the workload says
     last_words: str | None = None  # a fault's message, for its error output
     gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
-    memory_mb: Mapping[int, int] = field(default_factory=dict)  # by node, where memory is shared out
+    memory_mb: Mapping[int, int] = field(default_factory=dict)  # by node, where memory is allocated
     nodes_of_tasks: Sequence[int] = ()
     overlaps: bool = False  # it leaves its processors free for other steps
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ends
@@ -80,7 +79,7 @@ class Step:
 
 @dataclass(eq=False)
 class JobAttempt:
-    """One time through the queue. A job that is requeued has several, and accounting lists each."""
+    """One pass of a job through the queue. A requeued job has several, and accounting lists each."""
 
     submit_ns: int
     eligible_ns: int | None = None
@@ -89,13 +88,14 @@ class JobAttempt:
     state: str = "PENDING"
     exit: Exit = _CLEAN
     places: Mapping[int, int] = field(default_factory=dict)  # processors, by node
-    held: Mapping[int, int] = field(default_factory=dict)  # likewise, but without what it was granted
+    # The processors that it really holds, without `Request.granted`.
+    held: Mapping[int, int] = field(default_factory=dict)
     gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
     steps: list[Step] = field(default_factory=list)
-    timers: list[int] = field(default_factory=list)  # the calls that its time limit has set
-    local_folder: str | None = None  # the name of the one that it has on each node, until it leaves them
+    timers: list[int] = field(default_factory=list)  # the `call_at` numbers of its time limit's timers
+    local_folder: str | None = None  # the name of its folder on each node, until it leaves the nodes
     failed_node: int | None = None
-    is_preempted: bool = False  # it has been chosen, and may be in its time of grace
+    is_preempted: bool = False  # it has been chosen for pre-emption, and may be in its grace time
     is_due: bool = False  # its duration has passed, and it is suspended or waits for other components
     is_stopped: bool = False  # by SIGSTOP
     has_succeeded: bool = False  # its script exited 0, whatever a fault then made of its state
@@ -117,7 +117,7 @@ class Work:
         """The duration has passed. Start the processes, and call `Queue.finish` when they have ended."""
 
     def fail(self, job: "Job", exit_: Exit, last_words: str | None) -> None:
-        """A fault, or a lack of memory, is about to end the running job like that."""
+        """A fault, or a lack of memory, is about to end the running job with this exit."""
 
     def notify(self, job: "Job", message: str) -> None:
         """Shows the running job's owner a message."""
@@ -135,7 +135,7 @@ class Dependency(NamedTuple):
     delay_ns: int = 0  # for `after`
 
     def is_met(self, now_ns: int) -> bool | None:
-        """None while it could still go either way."""
+        """Whether the condition is met, or None while it could still go either way."""
         if self.kind == "after":
             return True if (due_ns := self.due_ns) is not None and due_ns <= now_ns else None
         if any(job.is_active for job in reversed(self.jobs)):
@@ -160,29 +160,28 @@ class Job:
     system: str = "slurm"
     details: dict[str, Any] = field(default_factory=dict)  # whatever else was asked for, to be shown back
     work: Work = field(default_factory=Work)
-    script: str | None = None  # None for a job that a waiting command holds, such as srun
+    script: str | None = None  # None for an interactive job, such as srun's
     arguments: Sequence[str] = ()
     task: int | None = None  # its index in a Slurm array or an HTCondor cluster
     throttle: int | None = None  # how many of its group may run at once
     limit_ns: int | None = None
-    warning: tuple[int, int, bool] | None = (
-        None  # a signal, how long before the limit, whether for the script
-    )
+    # A signal, how long before the limit to send it, and whether it is for the script.
+    warning: tuple[int, int, bool] | None = None
     deadline_ns: int | None = None
-    hold: str | None = None  # the reason
+    hold: str | None = None  # the reason, if it is held
     begin_ns: int = 0
-    after: Sequence[Dependency] = ()  # those not met yet
-    needs_one: bool = False  # of them, and not all
+    after: Sequence[Dependency] = ()  # the dependencies not yet met
+    needs_one: bool = False  # any one of the dependencies is enough
     dies_if_never_met: bool = False
     licenses: Mapping[str, int] = field(default_factory=dict)
     may_requeue: bool = False
     outlives_nodes: bool = False  # it has asked to go on without a node that fails
-    components: "Sequence[Job]" = ()  # of a heterogeneous job, in order and with this one
-    # The rest is the queue's to write.
+    components: "Sequence[Job]" = ()  # all components of a heterogeneous job, in order, including this one
+    # Only the queue writes the fields below.
     index: int = 0  # in order of submission; the workload gives the duration by it
     id: int = 0
     group: int = 0  # the id of its array or cluster, else its own
-    is_folded: bool = False  # a waiting task that goes by its array's id, until it needs one of its own
+    is_folded: bool = False  # a pending array task that shares its array's id, until it needs its own
     is_dropped: bool = False  # a folded task that was cancelled, of which Slurm keeps no trace
     is_active: bool = True  # it waits, runs, or has processes left
     reason: str = "None"
@@ -198,7 +197,7 @@ class Job:
 
     @property
     def is_completing(self) -> bool:
-        """It has been stopped, and has not yet given up its nodes."""
+        """Whether the job has been stopped, and has not yet given up its nodes."""
         return self.holding is not None and self.holding.end_ns is not None
 
     @property

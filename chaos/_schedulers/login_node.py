@@ -24,9 +24,8 @@ from chaos._schedulers.step_faults import launch_with_faults
 from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
-_UNLIMITED_NS = (
-    365 * 86_400 * SECOND_NS
-)  # what backfilling expects of a job that has no limit, as Slurm's does
+# The duration that backfilling assumes for a job without a limit, as in Slurm.
+_UNLIMITED_NS = 365 * 86_400 * SECOND_NS
 
 
 _STATES = {PREEMPTED: "PREEMPTED", LACKS_MEMORY: "OUT_OF_MEMORY"}  # by the cause of a job's failure
@@ -78,9 +77,9 @@ class LoginNode(Host, ClusterBridge):
         self._faults, self.needs = plan.faults, Needs(plan.recipe, workload, kernel.seed)
         self._has_step_faults = STEP in plan.sites and any(STEP.name in one.sites for one in plan.faults)
         self._durations_ns: dict[int, int] = {}  # by job
-        self._items: dict[int, int] = {}  # likewise
-        self._job_operations: dict[int, int] = {}  # likewise
-        self._causes: dict[int, str] = {}  # likewise, of its last failure
+        self._items: dict[int, int] = {}  # by job: its item's row
+        self._job_operations: dict[int, int] = {}  # by job: its operation's id
+        self._causes: dict[int, str] = {}  # by job: the cause of its last failure
         if "job" in kernel.sites:
             self.build_cluster(
                 [
@@ -99,10 +98,14 @@ class LoginNode(Host, ClusterBridge):
                 if node.drained_for:
                     self.queue.drain(number, "DRAIN", node.drained_for)
         self.node_names: list[str] = list(map(str, self.entries.resources.names))
-        kernel.step()  # starts it, since the program may begin an operation before any time has passed
+        # Start the kernel now, since the program may begin an operation before any time has passed.
+        kernel.step()
 
     def _name_nodes(self) -> None:
-        """The cluster has given them their rows already. A fault may list one by name or by index."""
+        """Names the nodes' rows, which the cluster has already made.
+
+        A fault may list a node by name or index.
+        """
         roll = self.entries.resources
         for node, (name, *_) in enumerate(self.queue.config.nodes):
             roll.names.append(name)
@@ -115,7 +118,10 @@ class LoginNode(Host, ClusterBridge):
         return self._last_end_ns < time_ns and not any(map(self.will_end, self._job_operations.values()))
 
     def count_blocked(self) -> None:
-        """The cluster knows nothing of jobs that are held or wait for others, but they too can leak."""
+        """Adds held and dependent jobs to a gauge.
+
+        The cluster model does not know them, but they can leak too.
+        """
         blocked = sum(job.holding is None for job in self.queue.admission.blocked.values())
         self.k.ledger.gauge("jobs held or blocked in the queue", -1).adjust(blocked)
 
@@ -139,14 +145,14 @@ class LoginNode(Host, ClusterBridge):
             if fault.hits > before[index] and operation.site in self._faults[index].sites
         ]
 
-    # The queue's `Cluster`.
+    # The methods below implement the queue's `Cluster`.
 
     @property
     def now_ns(self) -> int:
         return self.k.now_ns
 
     def accept(self, job: Job) -> None:
-        """Unless a driver says what the items are, they are the jobs, and end as the cluster says."""
+        """Registers a job. Unless a driver says what the items are, each job is an item."""
         items, name = self.entries.items, str(job.details.get("JobBatchName", job.name))
         if job.index not in self._durations_ns:
             self._learn_needs(job)
@@ -164,7 +170,7 @@ class LoginNode(Host, ClusterBridge):
 
     def _learn_needs(self, job: Job) -> None:
         self._durations_ns[job.index], job.memory = self.needs.of(job)
-        if job.components:  # which all last as long as the first
+        if job.components:  # components all last as long as the first
             self._durations_ns[job.index] = self._durations_ns[job.components[0].index]
         if self.needs.unmatched == [job]:  # the first job that the workload file does not name
             self.queue.note(
@@ -258,9 +264,8 @@ class LoginNode(Host, ClusterBridge):
         if not (grace_ns := queue.grace_ns(victim)):
             return 0
         self.call_at(0, partial(queue.preempt, victim))
-        return (
-            grace_ns + queue.config.kill_wait_ns + queue.config.completing_ns + 1
-        )  # it will have left by then
+        # The job will have left its nodes by then.
+        return grace_ns + queue.config.kill_wait_ns + queue.config.completing_ns + 1
 
     def on_job_done(self, job: int) -> None:
         self.queue.jobs[job].attempt.has_succeeded = True

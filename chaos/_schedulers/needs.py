@@ -38,19 +38,22 @@ _JOBS = Setting(
 
 
 def workload_settings(duration: object) -> tuple[Setting, ...]:
-    """With that default for the duration."""
+    """The [workload] settings, with `duration` as the default duration."""
     unused = ("arrival", "size", "output", "graph")
     return (*with_defaults(generate.SETTINGS, without=unused, items=1000, duration=duration), _JOBS)
 
 
 def labels(job: Job) -> list[str]:
-    """What a job is known by. A comment comes first: tools put the rule there when the name is an id."""
+    """The labels of a job.
+
+    Its comment comes first: tools put the rule's name there when the name is an id.
+    """
     texts = job.details.get("comment"), job.details.get("JobBatchName"), job.name
     return [str(text) for text in texts if text]
 
 
 def matches(job: Job, patterns: Iterable[object]) -> bool:
-    """A name that holds a pattern's special characters also matches itself."""
+    """Whether a pattern matches a label of the job. A label with glob characters also matches itself."""
     pairs = itertools.product(labels(job), (one for one in patterns if isinstance(one, str)))
     return any(label == pattern or fnmatchcase(label, pattern) for label, pattern in pairs)
 
@@ -68,10 +71,13 @@ class Needs:
     def __init__(self, recipe: Table, workload: Workload, seed: int) -> None:
         self._recipe, self._workload, self._seed = recipe, workload, seed
         self._uses: Counter[tuple[str, str]] = Counter()
-        self.unmatched: list[Job] = []  # that the earlier run lacks, and that took another job's duration
+        self.unmatched: list[Job] = []  # jobs that the earlier run lacks, which took another job's duration
 
     def of(self, job: Job) -> Need:
-        """Ask once for a job. Draws count the jobs of one pattern, so other jobs do not shift them."""
+        """The job's need.
+
+        Call it once for a job. Draws are counted by pattern, so other jobs do not shift them.
+        """
         pattern = next((one for one in self._recipe["jobs"] if matches(job, [one])), None)
         given = {} if pattern is None else self._recipe["jobs"][pattern]
         drawn = {name: self._draw(f"{name} of {pattern}", dist) for name, dist in given.items() if dist}
@@ -91,9 +97,13 @@ class Needs:
         return draws.sampled(dist, draws.stream_key(self._seed, stream), self._uses["stream", stream])
 
     def _as_earlier(self, job: Job) -> Need | None:
-        """Jobs of one name take its rows in turn."""
+        """The need of the same-named job in the earlier run, or None.
+
+        Jobs of one name take its rows in turn.
+        """
         earlier, names = self._workload.earlier_jobs, list(map(job_key, labels(job)))
-        names += [job_key(job.name).rpartition("_(")[0]] * job.name.startswith("nf-")  # the task's process
+        # Nextflow's process name.
+        names += [job_key(job.name).rpartition("_(")[0]] * job.name.startswith("nf-")
         name = next((one for one in names if one in earlier), None)
         if name is None:
             return None

@@ -13,12 +13,12 @@ def usual_name(node: int) -> str:
 
 
 def expanded(text: str) -> list[str]:
-    """Raises ValueError if the text is no list of names."""
+    """The names in a host list. Raises ValueError if the text is malformed."""
     return _hostlist.expand(text, _MOST_HOSTS)
 
 
 def folded(names: Iterable[str]) -> str:
-    """Neighbours that differ only in their last number become one entry: `n1,n2,n3,n7` is `n[1-3,7]`."""
+    """Folds neighbours that differ only in their last number: `n1,n2,n3,n7` becomes `n[1-3,7]`."""
     entries = []
     parts = [(stem := name.rstrip("0123456789"), name[len(stem) :]) for name in names]
     for (stem, is_numbered), members in itertools.groupby(
@@ -33,7 +33,7 @@ def folded(names: Iterable[str]) -> str:
 
 
 def ranges(numbers: Iterable[int | str]) -> str:
-    """`1-3,7`, in the order given. A number in text keeps its zeros."""
+    """Numbers as ranges such as `1-3,7`, in the order given. A number given as text keeps its zeros."""
     pieces = []
     for _, pairs in itertools.groupby(enumerate(numbers), lambda pair: int(pair[1]) - pair[0]):
         first, *more = (number for _, number in pairs)

@@ -8,7 +8,10 @@ from chaos._schedulers.jobs import JobAttempt, Request
 
 
 class Occupancy:
-    """The cluster chooses a job's nodes. This adds those that it is granted, and numbers its GPUs."""
+    """Tracks free cores and GPUs.
+
+    To the nodes that the cluster chose, it adds granted nodes and GPU numbers.
+    """
 
     def __init__(self, config: Configuration) -> None:
         self._config = config

@@ -29,22 +29,24 @@ class Options(dict[str, str]):
         self.given.append((name, value))
 
     def listed(self, name: str) -> list[str]:
-        """The members of a list with commas."""
+        """The members of the option's comma-separated value."""
         return [member.strip() for member in self.get(name, "").split(",") if member.strip()]
 
 
 class _Option(NamedTuple):
+    """One option of a command, as `GnuOptions` declares it."""
+
     name: str
     takes: str  # "=" a value, "?" a value only if it is attached, "" none
     is_simulated: bool = True
 
 
 class GnuOptions:
-    """Every option that a real command has, a word each in `spec`.
+    """A parser for all the options that a real command has, each declared by one word in `spec`.
 
     `t,time=` has two names and takes a value; it is known by its last name. `exclusive?` may have a value
-    attached. `!bb=` is real, but not simulated. A repeat replaces the value, but for the options in
-    `adding`, whose lists add up. A long name may be cut short, as long as it stays unambiguous.
+    attached. `!bb=` is real, but not simulated. A repeat replaces the value, except for the options in
+    `adding`, whose lists add up. A long name may be abbreviated, as long as it stays unambiguous.
     """
 
     def __init__(self, spec: str, *, adding: Collection[str] = (), code: int = 1, hints: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""The periods in which the controller is down. What it would have done in one waits until it is back."""
+"""The periods in which the controller is down. Its work during an outage is postponed until it is back."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -15,7 +15,7 @@ class Clock(Timers, Protocol):
 
 
 def _stops_the_controller(fault: FaultPlan) -> bool:
-    """Whether it fails every request in its window. One that picks among them is a flaky connection."""
+    """Whether the fault fails every request in its window. One that fails only some is a flaky connection."""
     values = fault.values
     return (
         CONTROLLER in fault.sites
@@ -32,7 +32,7 @@ class Outages:
         self._clock, self._on_hit = clock, on_hit
         self.faults = [index for index, fault in enumerate(faults) if _stops_the_controller(fault)]
         self._postponed: dict[Callable[[], None], None] = {}  # in order, and each once
-        self._is_felt = False  # by a job, in the present outage
+        self._is_felt = False  # whether the present outage has delayed a job yet
 
     def _open_fault(self) -> int | None:
         for fault in self.faults:
@@ -47,7 +47,7 @@ class Outages:
 
     @property
     def last_up_ns(self) -> int:
-        """Now, or else when the controller went down."""
+        """The last time at which the controller was up: now, or else when it went down."""
         time_ns = self._clock.now_ns
         for from_ns, until_ns in sorted(map(self._clock.window_ns, self.faults), reverse=True):
             if from_ns <= time_ns <= until_ns and self._clock.now_ns != until_ns:
@@ -55,7 +55,10 @@ class Outages:
         return time_ns
 
     def when_up(self, action: Callable[[], None], *, is_hit: bool = True) -> None:
-        """Does it now, or else when the controller is back. `is_hit` says that a job feels the wait."""
+        """Runs the action now, or else when the controller is back.
+
+        `is_hit` says that waiting delays a job.
+        """
         fault = self._open_fault()
         if fault is None:
             return action()

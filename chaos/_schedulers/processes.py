@@ -8,14 +8,15 @@ from typing import NamedTuple, Protocol
 from chaos._schedulers.jobs import Exit as Exit
 from chaos._schedulers.jobs import Job
 
-# A descriptor that every process has. A `listener` gets what is written to it, and a way to answer.
+# A virtual descriptor that every process has, for MPI's start-up. A `listener` gets what is written to it,
+# and a way to answer.
 PMI_FD = 2**30 + 3
-# In this folder each node has its own, which its processes also find under the name THIS_NODE.
+# Each node has a folder under LOCAL, which its own processes also find under the name THIS_NODE.
 LOCAL, THIS_NODE = Path("/tmp/chaos-sim-run/local"), ".this-node"
 
 
 def on_node(path: Path, node: str) -> Path:
-    """What that node's processes mean by the path. The scheduler itself is on no node."""
+    """Resolves THIS_NODE in the path as that node's processes would. The scheduler itself is on no node."""
     return LOCAL.joinpath(node, *path.parts[len(LOCAL.parts) + 1 :]) if LOCAL in path.parents else path
 
 
@@ -30,7 +31,7 @@ class Limits(NamedTuple):
     """What a process passes on to those that it starts, besides its environment."""
 
     umask: int = -1  # -1: the simulator's own
-    soft: tuple[tuple[int, int], ...] = ()  # each resource that `resource` numbers, and its limit
+    soft: tuple[tuple[int, int], ...] = ()  # pairs of an RLIMIT_* number and its soft limit
 
 
 OWN_LIMITS = Limits()
@@ -61,9 +62,9 @@ class Processes(Protocol):
     """Starts and ends process trees. None of these methods calls `on_exit` before it returns."""
 
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> object:
-        """Returns a handle. `on_exit` is called once, when the first process ends, even if it never began.
+        """Starts a process and returns a handle. Its descendants live on until `kill`.
 
-        Its descendants live on until `kill`.
+        `on_exit` is called once, when the first process ends, even if it never began.
         """
 
     def make_output(self, path: Path, node: str) -> None:
@@ -73,7 +74,7 @@ class Processes(Protocol):
         """Makes a folder on each of the nodes. Returns the one path under which each finds its own."""
 
     def remove_local_folder(self, name: str, nodes: Sequence[str]) -> None:
-        """With all that it holds."""
+        """Removes that folder from each of the nodes, with all that it holds."""
 
     def signal(self, handle: object, number: int, whole_tree: bool) -> None:
         """Signals the first process, or all that are left of its tree. It is no error if none is."""

@@ -29,7 +29,7 @@ _REQUEUE_DELAY_NS = {"slurm": 121 * SECOND_NS, "condor": 0}
 _REASONS = {
     "TIMEOUT": "TimeLimit", "NODE_FAIL": "NodeDown", "DEADLINE": "DeadLine", "OUT_OF_MEMORY": "OutOfMemory",
 }  # fmt: skip
-_OWN_ENDS = ("COMPLETED", "FAILED", "OUT_OF_MEMORY")  # the scheduler has not stopped such a job
+_OWN_ENDS = ("COMPLETED", "FAILED", "OUT_OF_MEMORY")  # the states of a job that ended by itself
 
 
 class Queue:
@@ -109,7 +109,8 @@ class Queue:
             job.is_dropped = job.is_folded and folded[job.group] < self._folded[job.group]
             job.attempt.is_cancelled_by_user = True
         self._folded -= folded
-        for job in sorted(jobs, key=lambda job: job.holding is not None):  # or an end would admit the waiting
+        # Pending jobs first, or they would start as running ones end.
+        for job in sorted(jobs, key=lambda job: job.holding is not None):
             self._stop(job, "CANCELLED")
         self.admission.admit()
 
@@ -125,7 +126,7 @@ class Queue:
         self.admission.admit(jobs)
 
     def take_back(self, job: Job) -> None:
-        """Call this before changing a waiting job's licences, and `reconsider` after."""
+        """Call this before changing a waiting job's licences, and call `reconsider` afterwards."""
         if job.holding is None:
             self.admission.block(job)
 
@@ -155,7 +156,7 @@ class Queue:
             self.begin(job)
 
     def drain(self, node: int, state: str | None, reason: str = "") -> None:
-        """An administrator sets the node to DRAIN or DOWN, or with None puts it back."""
+        """Sets a node to DRAIN or DOWN for an administrator, or resumes it if `state` is None."""
         self.drained.pop(node, None)
         self.drained |= {node: (state, reason, self.now_ns)} if state else {}
         self.cluster.set_drained(node, bool(state), kills=state == "DOWN")
@@ -228,7 +229,10 @@ class Queue:
         return (job.request.partition.grace_ns or self.config.grace_ns) * (job.system == "slurm")
 
     def preempt(self, job: Job) -> None:
-        """Warns the job, and stops it after its time of grace. However it ends by then, it was pre-empted."""
+        """Warns the job, and stops it after its grace time.
+
+        However it ends by then, it counts as pre-empted.
+        """
         attempt, grace_ns = job.attempt, self.grace_ns(job)
         if attempt.is_preempted or job.state != "RUNNING":
             return
@@ -266,7 +270,7 @@ class Queue:
                 self.steps.lose_node(step, node)
         elif state == "OUT_OF_MEMORY" or (state == "FAILED" and attempt.exit.is_success):
             self._fail(job, OUT_OF_MEMORY if state == "OUT_OF_MEMORY" else Exit(1), message)
-        if state in _OWN_ENDS[1:] and self.cluster.outages.is_down:  # its processes die meanwhile
+        if state in _OWN_ENDS[1:] and self.cluster.outages.is_down:  # its processes die during the outage
             self._end_steps(attempt)
         self.cluster.outages.when_up(partial(self._learn_of_end, job, attempt, state, node, self.now_ns))
 
@@ -287,7 +291,7 @@ class Queue:
             return
         if state == "NODE_FAIL":
             attempt.failed_node, attempt.exit = node, Exit(1)
-        # The controller goes by when it hears of an end, so after an outage a punctual job can be too late.
+        # The controller goes by when it hears of an end, so after an outage a punctual job can time out.
         is_late = ended_ns < self.now_ns and attempt.elapsed_ns(self.now_ns) > (job.limit_ns or math.inf)
         if is_late and state in _OWN_ENDS:
             self._stop(job, "TIMEOUT")
@@ -303,7 +307,7 @@ class Queue:
         self.admission.admit()
 
     def _end_other_components(self, job: Job, attempt: JobAttempt) -> None:
-        """They end with the first, or with one that a fault has hit."""
+        """Ends the job's other components, if it is the first component or a fault has hit it."""
         for other in job.components if job.end_ns is not None else ():
             if other.end_ns is not None:
                 continue
@@ -343,7 +347,7 @@ class Queue:
             self._end_other_components(job, job.attempt)
 
     def _interrupt(self, job: Job, state: str) -> None:
-        """Ends a running attempt. Its processes are asked to end, and later made to."""
+        """Ends a running attempt. Its processes get SIGTERM, and are killed later."""
         attempt = job.attempt
         job.work.interrupt(job, state)
         self._close(job, state)
@@ -360,7 +364,7 @@ class Queue:
     def _close(self, job: Job, state: str) -> None:
         attempt = job.attempt
         attempt.state, attempt.end_ns = state, self.now_ns
-        for timer in attempt.timers:  # or a run would wait for the time limit of a job that has ended
+        for timer in attempt.timers:  # or the run would wait for the time limit of a job that has ended
             self.cluster.cancel_call(timer)
         if state == "FAILED":
             job.reason = "RaisedSignal" if attempt.exit.signal else "NonZeroExitCode"

@@ -20,13 +20,15 @@ _LARGEST_BYTES = 64 * 2**20
 _PAIR = re.compile(r"""\s*([A-Za-z][\w/:\[\]]*)\s*[-+]?=[ \t]*(?:"([^"]*)"|([^\s"]*))(?=\s|$)""")
 _SHOWN_PAIR = re.compile(r"(?:^|\s)([A-Za-z][\w/:]*)=(\S*)")
 _UNSET = ("", "(null)", "none", "unlimited", "infinite", "n/a")
-# Keys of a node or a partition that change no outcome for one user, and those that we pass over with a note.
+# Keys of a node or a partition: those that change no outcome for one user, and then those that we skip with a
+# note.
 _HARMLESS = """NodeAddr NodeHostname Port BcastAddr Reason Comment CpuBind Arch Topology Hidden AllocNodes
     AllowGroups DisableRootJobs ExclusiveUser ExclusiveTopo PriorityJobFactor TRESBillingWeights ReqResv
     PowerDownOnIdle ResumeTimeout SuspendTime SuspendTimeout RootOnly RestrictedCoresPerGPU"""
 _NOT_SIMULATED = """CoreSpecCount CpuSpecList Parameters Alternate DenyAccounts DenyQos LLN MaxCPUsPerNode
     MaxCPUsPerSocket OverTimeLimit QOS SelectTypeParameters"""
-# Likewise the cluster's, of which there are hundreds, so the harmless ones are known by a part of their name.
+# The cluster-wide keys that we skip with a note. There are hundreds of keys, so these are matched by a part
+# of their name.
 _MAY_MATTER = re.compile(
     "jobsubmit|clifilter|prolog$|epilog$|priorityweight|overtimelimit|enforcepartlimits|storageenforce"
     "|maxjobcount|waittime|preemptexempt|requeueexit|dependencyparameters|jobcontainer|suspendprogram"
@@ -34,7 +36,7 @@ _MAY_MATTER = re.compile(
 
 
 class Site(NamedTuple):
-    """What the file describes. The default partition comes first."""
+    """The cluster that the file describes. The default partition comes first."""
 
     nodes: tuple[Node, ...]
     partitions: tuple[Partition, ...]
@@ -48,10 +50,10 @@ class _Line:
 
     place: str
     values: dict[str, tuple[str, str]]  # each with its key as written
-    is_shown: bool = False  # scontrol printed it, so it has many keys that mean nothing to us
+    is_shown: bool = False  # it is scontrol's output, which has many keys that we ignore
 
     def take(self, keys: str, parse: Callable[[str], Any] = str, otherwise: Any = None) -> Any:
-        """`keys` are other names for one thing."""
+        """Removes and parses a value. `keys` holds its alternative names, separated by spaces."""
         found = [self.values.pop(key) for key in keys.lower().split() if key in self.values]
         if not found or found[0][1].lower() in _UNSET:
             return otherwise
@@ -66,7 +68,7 @@ class _Line:
 
 
 def read(path: Path) -> Site:
-    """Raises InputError, with the number of the line."""
+    """Reads the file. Raises InputError, with the number of the line."""
     reader = _Reader()
     for line in _lines(path, ()):
         reader.add(line)
@@ -93,7 +95,10 @@ def _lines(path: Path, including: tuple[Path, ...]) -> Iterator[_Line]:
 
 
 def _included(place: str, path: Path, name: str, including: tuple[Path, ...]) -> Iterator[_Line]:
-    """People copy a site's files into one folder, so a file is sought there before its own path."""
+    """The lines of an Include.
+
+    It is sought beside this file first, since people copy a site's files together.
+    """
     beside = path.parent / Path(name).name
     try:
         other = beside if beside.is_file() else path.parent / name
@@ -116,7 +121,10 @@ def _pairs(place: str, text: str) -> dict[str, tuple[str, str]]:
 
 
 def _shown_lines(path: Path, text: str) -> Iterator[_Line]:
-    """A node or a partition goes on over several lines. `scontrol show config` prints `Key = Value`."""
+    """Parses scontrol's output.
+
+    A node or a partition spans several lines; `show config` has `Key = Value`.
+    """
     record: _Line | None = None
     for number, line in enumerate(text.split("\n"), 1):
         place, line = f"{path}: line {number}", line.strip()
@@ -194,7 +202,7 @@ def parse_generic_resources(text: str) -> list[tuple[str, str, int]]:
 
 
 def _resources(text: str) -> tuple[tuple[str, ...], tuple[tuple[str, int], ...]]:
-    """A node's GPUs, and its others."""
+    """A node's GPUs, and its other generic resources."""
     found = parse_generic_resources(text)
     if sum(count for name, _, count in found if name == "gpu") > 1000:
         raise ValueError("a node has at most 1,000 GPUs")
@@ -243,10 +251,10 @@ class _Reader:
     absent: set[str] = field(default_factory=set)  # the names of nodes that are not there yet
     later: list[_Line] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
-    common: _Line = field(default_factory=lambda: _Line("", {}))  # what holds for partitions that do not say
+    common: _Line = field(default_factory=lambda: _Line("", {}))  # cluster-wide defaults for partitions
     defaults: dict[str, dict[str, tuple[str, str]]] = field(default_factory=dict)
     passed_over: dict[str, None] = field(default_factory=dict)
-    is_shown: bool = False  # by scontrol, and without the cluster's settings
+    is_shown: bool = False  # the input is scontrol's output, which may lack the cluster's settings
 
     def add(self, line: _Line) -> None:
         heads = [key for key in map(str.lower, _LINES) if key in line.values]
@@ -262,7 +270,7 @@ class _Reader:
         self._add_nodes(line) if heads[0] == "nodename" else self.later.append(line)
 
     def _check_defaults(self, head: str, line: _Line) -> None:
-        """Reads them once on their own line, so that a mistake is reported there."""
+        """Parses a line of defaults once by itself, so that a mistake is reported on that line."""
         if head == "nodename":
             _Reader()._add_nodes(line)
         elif head == "partitionname":
@@ -305,7 +313,8 @@ class _Reader:
         memory_mb = line.take("RealMemory", _count, 1) - line.take("MemSpecLimit", _count, 0)
         if cores > 10_000 or memory_mb < 1:
             raise line.error("a node has at most 10,000 CPUs, and at least 1 MiB of memory for jobs")
-        threads = 1 if sockets and cores == sockets * per_socket else threads  # only whole cores are CPUs
+        # CPUs may count cores, not threads.
+        threads = 1 if sockets and cores == sockets * per_socket else threads
         gpus, others = line.take("Gres", _resources, ((), ()))
         state = line.take("State", str.upper, "")
         node = Node(
@@ -364,7 +373,7 @@ class _Reader:
         return frozenset(members)
 
     def _add_set(self, line: _Line, numbers: dict[str, int], sets: dict[str, frozenset[int]]) -> None:
-        """A line with NodeSet or DownNodes."""
+        """Handles a line with NodeSet or DownNodes."""
         members = line.take("DownNodes Nodes", lambda text: self._members(text, numbers, sets), frozenset())
         feature, reason = line.take("Feature"), line.take("Reason", str, "as configured")
         if name := line.take("NodeSet", _name):
@@ -409,7 +418,7 @@ class _Reader:
     def _settled(self, partitions: dict[str, Partition]) -> dict[str, Any]:
         """Works out what several keys decide together. It may change the partitions."""
         settings, modes = self.settings, self.settings.pop("modes")
-        is_guess = self.is_shown and "SelectTypeParameters" not in settings  # most sites share memory out
+        is_guess = self.is_shown and "SelectTypeParameters" not in settings  # most sites allocate memory
         parameters = settings.pop("SelectTypeParameters", "cr_core_memory")
         if "linear" in settings.pop("SelectType", ""):
             partitions |= {name: one._replace(is_exclusive=True) for name, one in partitions.items()}

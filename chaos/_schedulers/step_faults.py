@@ -12,10 +12,10 @@ from chaos._settings import Table
 def launch_with_faults(
     timers: Timers, steps: Steps, step: Step, launch: Callable[[], None], faults: Sequence[Table]
 ) -> None:
-    """`faults` are those that have picked the step, with `by` drawn.
+    """Launches a step under the `faults` that have selected it, whose `by` is already drawn.
 
-    One strikes before the tasks start. With `into` it strikes that far into them, or at the latest as they
-    end, and with `after_effect` as they end.
+    By default a fault fires before the tasks start. With `into` it fires that far into them, or at the latest
+    as they end. With `after_effect` it fires as they end.
     """
     wait_ns = sum(one["by"] for one in faults if one["effect"] == "delay" and not one["after_effect"])
 
@@ -27,7 +27,7 @@ def launch_with_faults(
 
 
 def _arm(timers: Timers, steps: Steps, step: Step, fault: Table) -> bool:
-    """Returns whether the tasks are still to start."""
+    """Schedules one fault on the step. Returns whether the tasks should still start."""
     effect, into_ns = fault["effect"], fault["into"]
     is_at_once = not into_ns and not fault["after_effect"]
     if effect == "delay":

@@ -10,7 +10,7 @@ from typing import Protocol
 from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Step
 from chaos._schedulers.processes import Launch, Processes
 
-_DRAIN_NS = 1_000_000  # for whatever passes on a task's output, before all that the task left is killed
+_DRAIN_NS = 1_000_000  # time for a task's output to drain, before its leftover processes are killed
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL, signal.SIGTERM)
 
 
@@ -25,19 +25,21 @@ class Timers(Protocol):
 
 @dataclass
 class _Running:
+    """The state of a step that has not ended."""
+
     on_end: Callable[[Sequence[Exit]], None]
     on_task_end: Callable[[Exit], None] | None
-    helpers: list[object] = field(default_factory=list)  # handles of processes that are no tasks
+    helpers: list[object] = field(default_factory=list)  # handles of processes that are not tasks
     handles: list[object] = field(default_factory=list)  # for each task; none until they are launched
     exits: dict[int, Exit] = field(default_factory=dict)  # by task
     was_frozen: bool = False
-    last_signal: tuple[int, bool, int] | None = None  # its number, whether for whole trees, and its time
-    verdict: Exit | None = None  # what a fault makes of every task's exit
+    last_signal: tuple[int, bool, int] | None = None  # (number, whether for whole trees, time)
+    verdict: Exit | None = None  # the exit that a fault forces on every task
     lag_ns: int | None = 0  # from the end of its tasks to its own; None: it never ends by itself
 
 
 class Steps:
-    """The steps that have not ended. Without `processes` none is ever launched."""
+    """The steps that have not ended. Without `processes`, no step is ever launched."""
 
     def __init__(self, timers: Timers, processes: Processes | None) -> None:
         self._timers, self._processes = timers, processes
@@ -49,12 +51,18 @@ class Steps:
         on_end: Callable[[Sequence[Exit]], None],
         on_task_end: Callable[[Exit], None] | None = None,
     ) -> None:
-        """`on_end` gets the exit of each task. `on_task_end` gets each earlier, but for the last."""
+        """Registers a step.
+
+        `on_end` gets all its tasks' exits; `on_task_end` gets each but the last as it comes.
+        """
         step.start_ns = self._timers.now_ns
         self._running[step] = _Running(on_end, on_task_end)
 
     def can_write(self, path: Path, node: str) -> bool:
-        """Makes an output file and its folders, as slurmstepd does on that node."""
+        """Makes an output file and its folders, as slurmstepd does on that node.
+
+        Returns whether that worked.
+        """
         assert self._processes is not None
         try:
             self._processes.make_output(path, node)
@@ -63,7 +71,7 @@ class Steps:
             return False
 
     def make_local_folder(self, name: str, nodes: Sequence[str]) -> Path:
-        """As `Processes` does."""
+        """See `Processes.make_local_folder`."""
         assert self._processes is not None
         return self._processes.make_local_folder(name, nodes)
 
@@ -86,21 +94,24 @@ class Steps:
             running.helpers.append(self._processes.start(launch, lambda exit_: None))
 
     def overrule(self, step: Step, exit_: Exit, last_words: str | None) -> None:
-        """Its tasks will have this exit, however they end by themselves."""
+        """Forces this exit on the step's tasks, however they really end."""
         if running := self._running.get(step):
             running.verdict, step.last_words = exit_, last_words
 
     def hold_up_end(self, step: Step, lag_ns: int | None) -> None:
-        """It will outlast its tasks by that long. With None it lasts until it is stopped."""
+        """Makes the step outlast its tasks by that long. With None it lasts until it is stopped."""
         if (running := self._running.get(step)) and running.lag_ns is not None:
             running.lag_ns = None if lag_ns is None else running.lag_ns + lag_ns
 
     def signal(self, step: Step, number: int, *, whole_tree: bool = True) -> None:
-        """A step that has no processes yet is taken to catch every signal but those that ask it to end."""
+        """Signals a step.
+
+        One with no processes yet is taken to catch all but the signals that ask it to end.
+        """
         running = self._running.get(step)
         if running and self._processes and len(running.exits) < len(running.handles):
             if running.last_signal == (sent := (number, whole_tree, self._timers.now_ns)):
-                return  # srun passes on what the whole job got, and pending signals merge
+                return  # a duplicate: srun forwards what the whole job got, and pending signals merge
             running.last_signal = sent
             running.lag_ns = 0 if number in _ENDING_SIGNALS else running.lag_ns
             running.verdict = None if number in _ENDING_SIGNALS else running.verdict
@@ -110,13 +121,13 @@ class Steps:
             self.end(step, Exit(signal=number))
 
     def freeze(self, step: Step) -> None:
-        """Stops its processes, once: the scheduler lets them continue when it asks them to end."""
+        """Stops the step's processes, only once: the scheduler resumes them when it asks them to end."""
         if (running := self._running.get(step)) and running.handles and not running.was_frozen:
             running.was_frozen = True
             self.signal(step, signal.SIGSTOP)
 
     def lose_node(self, step: Step, node: int) -> None:
-        """Its tasks on that node are gone. Those on others go on until they are stopped."""
+        """Ends the step's tasks on that node. Those on other nodes go on until they are stopped."""
         running = self._running.get(step)
         lost = [task for task, one in enumerate(step.nodes_of_tasks) if one == node]
         if not running or not running.handles or not lost or len({*lost, *running.exits}) == step.tasks:
@@ -127,11 +138,11 @@ class Steps:
             running.exits[task] = Exit()
 
     def exits(self, step: Step) -> Mapping[int, Exit]:
-        """By task, of those that have ended while the step goes on."""
+        """The exits of the tasks that have ended while the step goes on, by task."""
         return running.exits if (running := self._running.get(step)) else {}
 
     def end(self, step: Step, exit_: Exit | None) -> None:
-        """Kills what is left of it. Tasks that had not ended get this exit; None: their node is gone."""
+        """Kills what is left of the step. Unfinished tasks get this exit, or None if their node is gone."""
         running = self._running.pop(step, None)
         if running is None:
             return
@@ -154,7 +165,7 @@ class Steps:
         running.exits[task] = exit_ = running.verdict or exit_
         if len(running.exits) == step.tasks:
             if running.lag_ns is not None:
-                drains = 2 if step.number is None and exit_.signal else 1  # its srun still has to report
+                drains = 2 if step.number is None and exit_.signal else 1  # time for its srun to report
                 end_ns = self._timers.now_ns + drains * _DRAIN_NS + running.lag_ns
                 step.watchers.append(
                     partial(

@@ -8,7 +8,7 @@ MINUTE_NS = 60 * SECOND_NS
 
 
 def parse_limit_ns(text: str) -> int | None:
-    """Minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S, rounded up to a minute. None is no limit."""
+    """Parses minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S, rounded up to a minute. None is no limit."""
     if text.lower() in ("infinite", "unlimited", "-1"):
         return None
     found = re.fullmatch(r"(?:([0-9]{0,4})-)?([0-9]{1,6}(?::[0-9]{1,6}){0,2})", text)

@@ -1,4 +1,4 @@
-"""HTCondor's commands, after its manual pages."""
+"""HTCondor's commands, modelled on its manual pages."""
 
 from chaos._schedulers.call import Command
 from chaos._schedulers.condor.machines import condor_drain, condor_status

@@ -59,7 +59,7 @@ def truth(value: Value) -> bool | Error | None:
 
 @functools.lru_cache(maxsize=1024)
 def parse(text: str) -> Expression:
-    """Raises ValueError if the text is no expression."""
+    """Compiles a ClassAd expression. Raises ValueError if the text is malformed."""
     tokens, position = [], 0
     while found := _TOKEN.match(text, position):
         tokens.append(found[0].strip())

@@ -53,7 +53,10 @@ class Executable(Work):
 
 
 def _arguments(text: str) -> list[str]:
-    """In the new syntax, within double quotes, single quotes group words and a doubled quote is literal."""
+    """Splits `arguments`.
+
+    In the new syntax (double-quoted), single quotes group and doubled ones are literal.
+    """
     if not text.startswith('"'):
         return text.replace('\\"', '"').split()
     words = re.findall(r"(?:'(?:[^']|'')*'|[^\s'])+", text[1:-1].replace('""', '"'))

@@ -46,7 +46,7 @@ def select(call: Call, options: Options, ads: Iterable[Ad]) -> list[Ad]:
 
 
 def custom(call: Call, options: Options, ads: list[Ad]) -> Reply | None:
-    """The output, if an option says what it is to look like."""
+    """The output in the format that an option asks for, or None if no option does."""
     given = dict(options)
     if columns := [values for name, values in options if name in ("af", "autoformat")]:
         flags = "".join(values[0] for values in columns)

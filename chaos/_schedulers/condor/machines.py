@@ -14,12 +14,12 @@ from chaos._schedulers.queue import Queue
 _STATUS_OPTIONS = listing.OPTIONS + "COLlector Master SCHedd NEgotiator STARtd AVail Totals COMpact"
 _DRAIN_OPTIONS = "Graceful Quick Fast CAncel Pool= Debug REAson= REQuest-id= RESUme-on-completion"
 _STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", " Drain", "Backfill", "BkIdle")
-_UP_FOR_S = 30 * 86_400  # when the run begins
+_UP_FOR_S = 30 * 86_400  # a machine's uptime when the run begins
 _MEMORY_PER_CORE_MB = 4096
 
 
 def _drains(queue: Queue) -> dict[str, int]:
-    """For each machine that is being drained, when it is empty."""
+    """For each machine that is being drained, the time at which it is empty."""
     drains: dict[str, int] = queue.memory.setdefault("condor drains", {})
     return drains
 

@@ -135,7 +135,7 @@ def _jobs_table(call: Call, ads: list[Ad]) -> list[Part]:
 
 
 def _held_table(call: Call, ads: list[Ad]) -> list[Part]:
-    """The time of a hold is not kept, so that of the submission stands in for it."""
+    """The table of held jobs. The time of a hold is not kept, so the time of submission is shown."""
     rows: list[list[Part]] = [
         [
             Cell("ID", f"{ad['ClusterId']!s:>4}.{ad['ProcId']!s:<3}"),
@@ -174,6 +174,8 @@ def _batches_table(call: Call, ads: list[Ad]) -> list[Part]:
 
 
 class _Action(NamedTuple):
+    """What one of the tools does to a job, the states to which that applies, and the words that it prints."""
+
     verb: str
     done: str
     applies_to: set[int]
@@ -231,7 +233,7 @@ def act(call: Call) -> Reply:
     errors: list[str] = []
     for what, jobs in targets:
         fit = [job for job in jobs if job.end_ns is None and status(job) in action.applies_to]
-        for job in reversed(fit):  # the last first, so that none starts in the room that another leaves
+        for job in reversed(fit):  # newest first, so that no job starts in the room that another leaves
             action.apply(call.queue, job)
             if call.name == "condor_hold":
                 job.hold = f"{dict(options).get('reason', [job.hold])[0]} (by user {call.queue.user})"

@@ -178,7 +178,7 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
         "RequestMemory": _amount(get("request_memory"), "M"),
         "RequestDisk": _amount(get("request_disk"), "K"),
     }
-    # An expression is kept as that, since it may name attributes that change.
+    # An expression is kept unevaluated, since it may name attributes that change.
     own = {name[1:]: get(name) for name in macros if name[0] == "+" and name[1:].lower() not in _RESERVED}
     for name, text in own.items():
         _value(f"+{name}", text)
@@ -202,7 +202,7 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
 
 
 def _check_executable(call: Call, get: Callable[[str], str]) -> None:
-    """It need not exist if it is not transferred, nor for a pilot, which the simulation stands in for."""
+    """Checks that the executable exists, unless it is not transferred or is a pilot's, which is simulated."""
     name = get("executable")
     is_remote = get("transfer_executable").lower() == "false" or get("docker_image") or get("container_image")
     if not name or is_remote or call.queue.config.pilot_load is not None:
@@ -212,7 +212,7 @@ def _check_executable(call: Call, get: Callable[[str], str]) -> None:
 
 
 def _amount(text: str, unit: str) -> Value:
-    """Memory or disk, in the unit that a bare number has."""
+    """Parses an amount of memory or disk into `unit`, the unit of a bare number."""
     found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) *(?:([KMGT])B?)?", (text or "1").upper())
     if not found:
         return _value("request", text)

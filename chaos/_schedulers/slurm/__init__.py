@@ -32,15 +32,15 @@ def _command(
     daemon: str = CONTROLLER,
     is_query: bool = False,
 ) -> Command:
-    """`before_outage` is what the command prints before the cause, when it cannot reach its daemon."""
+    """Declares a command. It prints `before_outage` before the cause when it cannot reach its daemon."""
 
     def read(args: Sequence[str]) -> tuple[Options, list[str]] | None:
-        """None if the command gets no further than its options."""
+        """The parsed arguments, or None if the command would stop at its options."""
         try:
             return options.parse(name, args, stop_at_operand=name in submission.OPTIONS)
         except (HelpRequested, Failed):
             return None
-        except NotSimulated:  # unless the scenario has it ignored
+        except NotSimulated:  # the scenario may have that option ignored
             return Options(), list(args)
 
     def needs(args: Sequence[str]) -> Sequence[str]:

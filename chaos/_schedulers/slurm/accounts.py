@@ -157,7 +157,10 @@ def _list(call: Call, options: Options, entity: str, words: list[str]) -> Reply:
 
 
 def _rows(call: Call, entity: str, with_associations: bool) -> list[_Row]:
-    """By heading. Until the scenario declares accounts, accounting does not know the user."""
+    """The rows, keyed by heading.
+
+    Unless the scenario declares accounts, accounting does not know the user.
+    """
     config, user = call.queue.config, call.queue.user
     qos = config.qos or ("normal",)
     common = {"Cluster": config.name, "Share": 1, "Partition": "", "QOS": ",".join(sorted(qos))}
@@ -217,7 +220,7 @@ def sshare(call: Call) -> Reply:
 
 
 def _shares(call: Call, options: Options) -> list[_Row]:
-    """Nothing has been used, so every share is whole."""
+    """The rows of sshare. No usage is recorded, so every account has its full share."""
     accounts, wanted = sorted(call.queue.config.accounts), options.listed("accounts")
     is_own = any(notation.is_user(call, name) for name in options.listed("users") or [call.queue.user])
     unused = {

@@ -64,7 +64,7 @@ class Client(Rest, Work):
             self.warn(f"{self.call.name}: {news}")
 
     def submit(self, jobs: Sequence[Job]) -> None:
-        """One job, or its components."""
+        """Submits one job, or the components of a heterogeneous job."""
         self.job = job = jobs[0]
         job.work, job.arguments = self, self.argv
         job.details["command"] = self.argv[0]
@@ -110,7 +110,7 @@ class Client(Rest, Work):
 class _Salloc(Client):
     """Runs a command where its caller is, with the job's variables."""
 
-    _command: Step | None = None  # no step of the job: Slurm does not know of it
+    _command: Step | None = None  # not a real step: Slurm does not know of it
 
     def begin(self, job: Job) -> None:
         self.tell(f"Granted job allocation {job.id}")

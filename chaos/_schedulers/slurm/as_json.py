@@ -1,4 +1,4 @@
-"""What `--json` prints, as data_parser/v0.0.42 lays it out, less most keys for what is not simulated."""
+"""What `--json` prints, in the layout of data_parser/v0.0.42, without most keys that are not simulated."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from chaos._units import SECOND_NS
 
 _Object = dict[str, Any]
 _TRES_IDS = {"cpu": 1, "mem": 2, "node": 4, "billing": 5, "gres/gpu": 1001}
-# Where a fault that corrupts the state finds it.
+# Finds the state in the JSON text, for a fault that corrupts it.
 _STATE = re.compile(r'("(?:job_state|current|state)": \[\s*")(\w+)')
 
 

@@ -23,7 +23,7 @@ class Field(NamedTuple):
 
 
 def fields(table: Mapping[str, Callable[[Any], object] | str]) -> list[Field]:
-    """From keys such as `Name HEADING letter`. Text in place of a function is the same for every row."""
+    """Builds fields from keys such as `Name HEADING letter`. A text in place of a function is a constant."""
     return [
         Field(name, heading, (lambda row, same=get: same) if isinstance(get, str) else get, *letter)  # type: ignore[misc]
         for (name, heading, *letter), get in ((key.split(), get) for key, get in table.items())
@@ -47,7 +47,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def of(call: Call, options: Options, known: Sequence[Field], default: str, every: str = "") -> "Layout":
-        """`every` is what `%all` stands for."""
+        """The layout that the options ask for. `every` is what `%all` stands for."""
         if "format" in options and "Format" in options:
             raise Failed(f"{call.name}: error: -O (--Format) is incompatible with -o (--format)")
         variables = {"format": f"{call.name.upper()}_FORMAT", "Format": f"{call.name.upper()}_FORMAT2"}
@@ -63,14 +63,14 @@ class Layout(NamedTuple):
         return any(column.field.name in names for column in self.columns)
 
     def table(self, call: Call, options: Options, rows: Iterable[Any], *, is_dated: bool = True) -> Reply:
-        """`is_dated`: a long listing begins with the date."""
+        """Lays out the rows. With `is_dated`, a long listing begins with the date."""
         parts: list[Part] = []
         if "noheader" not in options:
             parts += [times.date_line(call), "\n"] * (is_dated and "long" in options)
             parts += [f"CLUSTER: {call.queue.config.name}\n"] * ("clusters" in options)
             headings = (f"{Cell('', one.field.heading, one.width, '')}{one.suffix}" for one in self.columns)
             parts.append(f"{self.prefix}{''.join(headings)}\n")
-        # Long or short, it is the state that a fault names.
+        # Drop these suffixes, so that a fault on "state" matches both the long and the short form.
         names = [re.sub("Compact$|Long$", "", one.field.name) for one in self.columns]
         for row in rows:
             parts += (About(getattr(row, "jobs", ())), self.prefix)
@@ -118,7 +118,7 @@ def _complaint(call: Call, name: str) -> str:
 def sort_rows(
     rows: list[Any], order: str, keys: Mapping[str, Callable[[Any], Any]], known: Sequence[Field]
 ) -> None:
-    """By an order such as `P,-t`. A field that `keys` lacks is compared as it is shown."""
+    """Sorts by an order such as `P,-t`. A field that `keys` lacks is compared as it is shown."""
     for entry in reversed(order.split(",")):
         typed = entry.lstrip("+-#")
         field = next((one for one in known if typed == one.letter or typed.lower() == one.name.lower()), None)
@@ -127,12 +127,12 @@ def sort_rows(
 
 
 def widths(spec: str) -> dict[str, int]:
-    """From words such as `JobID:-12`, with underscores for spaces."""
+    """Parses widths from words such as `JobID:-12`, with underscores for spaces."""
     return {name.replace("_", " "): int(width) for name, width in (word.split(":") for word in spec.split())}
 
 
 def chosen_columns(texts: Iterable[str], known: Mapping[str, int]) -> list[tuple[str, int]]:
-    """Names and widths, from `name%width`. A name may be cut short. Raises ValueError with a bad one."""
+    """Parses `name%width` entries, where a name may be abbreviated. Raises ValueError for a bad one."""
     columns = []
     for text in texts:
         typed, percent, size = text.partition("%")
@@ -151,7 +151,7 @@ def ruled_table(
     rows: Iterable[tuple[About, Sequence[object]]],
     headings: Mapping[str, str] | None = None,
 ) -> Reply:
-    """Each row has a value for each column. `headings` are those that are not the fields' names."""
+    """A table with a rule under its headings, as sacct prints. `headings` override the fields' names."""
     between, end = " ", " \n"
     titles = [(headings or {}).get(name, name) for name, _ in columns]
     top: list[list[Part]] = [

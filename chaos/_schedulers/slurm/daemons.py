@@ -12,7 +12,10 @@ _TRYING_NS = 9 * SECOND_NS  # for each request, with the default MessageTimeout 
 def ask_controller(
     call: Call, before: str, *, cause: str = NO_CONTROLLER, requests: int = 1, code: int = 1
 ) -> None:
-    """`before` is what the command prints before the cause, once all its requests have failed."""
+    """Fails the command if slurmctld is down.
+
+    It prints `before` and the cause, once all requests have failed.
+    """
     if CONTROLLER in call.outages:
         raise Failed(call.outages[CONTROLLER] or before + cause, code, after_ns=requests * _TRYING_NS)
 
@@ -31,7 +34,7 @@ def ask_accounting(call: Call, *more: str) -> None:
 
 
 def check_cluster(call: Call, options: Options) -> None:
-    """`--clusters` has a command look the cluster up in accounting first."""
+    """With `--clusters`, a command first looks the cluster up in accounting."""
     if "clusters" not in options:
         return
     fatal = "" if call.name == "sbatch" else f"\n{call.name}: fatal: Could not get cluster information"

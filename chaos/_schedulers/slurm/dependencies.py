@@ -47,7 +47,7 @@ def _term(call: Call, term: str, job: Job) -> list[Dependency]:
 
 
 def for_task(conditions: list[Dependency], task: int | None) -> list[Dependency]:
-    """With `aftercorr` narrowed to the task of the same index, where there is one."""
+    """The conditions for one array task. `aftercorr` narrows to the task of the same index, if any."""
     return [
         one._replace(jobs=[job for job in one.jobs if job.task == task] or one.jobs)
         if one.text.startswith("aftercorr")

@@ -12,7 +12,7 @@ _NOT_SIMULATED = ("NORESP", "FUTURE", "POWER", "CANCEL_REBOOT", "ALLOC", "MIXED"
 
 
 def update_nodes(call: Call, words: Sequence[str]) -> Reply:
-    """Where no hardware is described, the user is granted this too."""
+    """Drains or resumes nodes. It needs an administrator, unless the scenario describes no hardware."""
     queue, given = call.queue, {word.partition("=")[0].lower(): word.partition("=")[2] for word in words}
     if not (queue.config.is_administered or queue.config.grants):
         daemons.ask_controller(call, _ERROR)

@@ -17,7 +17,7 @@ class Asked(NamedTuple):
     per_node: int = 0
     in_all: int = 0
     per_task: int = 0
-    kinds: frozenset[str] = frozenset()  # of GPUs
+    kinds: frozenset[str] = frozenset()  # the types of GPU
     others: tuple[tuple[str, int], ...] = ()  # the other resources, on each node
 
     @property
@@ -76,7 +76,7 @@ def binding(call: Call, options: Mapping[str, str]) -> str:
 
 
 def of_task(gpus: Sequence[int], place: int, how: str) -> Sequence[int]:
-    """Those of its step's GPUs on a node that a task sees. `place` is its number on the node."""
+    """The GPUs that a task sees, among its step's on the node. `place` is the task's number on the node."""
     kind, _, value = how.partition(":")
     if not gpus or not value:
         return gpus

@@ -13,7 +13,7 @@ from chaos._schedulers.processes import PMI_FD, THIS_NODE, Launch, Output, on_no
 from chaos._schedulers.slurm import gpus, pmi, surroundings
 from chaos._schedulers.slurm.layout import Layout
 
-# These are found on no PATH.
+# The simulated commands, which are found on no PATH.
 _SIMULATED = (
     "sbatch", "squeue", "sacct", "scancel", "scontrol", "sinfo", "srun", "salloc", "sacctmgr", "sshare",
     "sstat", "sprio", "sbcast",
@@ -41,7 +41,10 @@ def why_not_runnable(call: Call, program: str, launch: Launch) -> int:
 
 
 class Tasks:
-    """All those of one `srun`. It has a step in each component that it uses, and numbers them throughout."""
+    """All the tasks of one `srun`.
+
+    It has a step in each component that it uses, and numbers tasks across them.
+    """
 
     def __init__(self, call: Call, steps: Mapping[Step, Layout], has_own_job: bool) -> None:
         self._call, self._steps, self._has_own_job = call, steps, has_own_job
@@ -97,7 +100,10 @@ class Tasks:
         return launches
 
     def copier(self) -> Launch | None:
-        """Once all tasks have their launches: the process that feeds them srun's input, if they need one."""
+        """The process that feeds the tasks srun's input, if they need one.
+
+        Call it after all tasks' launches.
+        """
         argv = ["bash", "-c", _COPIER, "srun", *map(str, self._fifos)]
         launch = Launch(self._job, None, argv, {"PATH": os.defpath}, Path("/"), caller=self._call.caller)
         return launch if self._fifos else None
@@ -132,7 +138,10 @@ class Tasks:
         return env
 
     def _file(self, option: str, layout: Layout, step: Step, cwd: Path, node: int, task: int) -> Path | None:
-        """None is srun's own stream. A number gives that to one task alone."""
+        """The file for one stream of a task, or None for srun's own.
+
+        A number gives srun's to that task alone.
+        """
         pattern, name = layout.options.get(option, "all"), self._config.node(node).name
         if pattern == "all" or pattern.isdecimal():
             return None if pattern in ("all", str(task)) else _NOWHERE
@@ -148,7 +157,8 @@ class Tasks:
         source = self._call.input_from
         if (file := self._file("input", layout, step, cwd, node, task)) or not source:
             return file, ()
-        # One task can read srun's own. But srun takes all of that, as a loop around it soon finds.
+        # A lone task can read srun's input directly. But srun consumes all waiting input, as a loop around it
+        # shows.
         if len(self.nodes) == 1 and source != "-":
             return None, ()
         if source not in "-|":

@@ -54,13 +54,13 @@ class Layout:
             raise Failed(f"srun: error: Unable to create step for job {job.id}: {self._misfit(call)}")
 
     def _has_whole_nodes(self) -> bool:
-        """Nodes that nobody has described are as large as the steps of a job that asked for just nodes."""
+        """Whether steps get nodes of any size: none is described, and the job asked for whole nodes."""
         asked_for_cpus = {"ntasks", "ntasks-per-node", "cpus-per-task"} & set(self.job.details)
         has_nodes = "nodes" in self.job.details and not asked_for_cpus
         return self._config.grants and (self.job.request.is_exclusive or has_nodes)
 
     def _all_rooms(self, call: Call) -> dict[int, _Room]:
-        """On the job's nodes that the step may use."""
+        """What is free on each of the job's nodes that the step may use."""
         attempt, request = self.job.attempt, self.job.request
         excluded = set(shapes.listed_nodes(call, {"nodelist": self.options.get("exclude", "")}))
         listed = set() if self._is_whole_job else set(shapes.listed_nodes(call, self.options))
@@ -80,7 +80,7 @@ class Layout:
         asked, most = shapes.parse_node_count(options.get("nodes", "0"))
         asked = max(asked, min(most, len(self._rooms), int(options.get("ntasks", most))))
         if asked > (count := int(options.get("ntasks", asked))):
-            if not self._is_whole_job:  # else it has been said
+            if not self._is_whole_job:  # otherwise the job's submission has warned already
                 self.warning = (
                     f"srun: warning: can't run {count} processes on {asked} nodes, setting nnodes to {count}"
                 )
@@ -122,7 +122,10 @@ class Layout:
         return "More processors requested than permitted"
 
     def _gpus_for(self, count: int) -> int | None:
-        """On a node with that many tasks. None is all that the job has there."""
+        """The GPUs that the step takes on a node with that many tasks.
+
+        None means all that the job has there.
+        """
         wanted = self._gpus
         if wanted.has_gpus:
             return max(wanted.per_task * count, wanted.per_node, -(-wanted.in_all // max(self._nodes, 1)))
@@ -133,14 +136,17 @@ class Layout:
         )
 
     def _memory_mb_for(self, count: int) -> int:
-        """Likewise. Where memory is not shared out, a step needs none."""
+        """The memory that the step takes on a node with that many tasks.
+
+        It is 0 if memory is not allocated.
+        """
         if self._is_whole_job or not self._config.shares_memory:
             return 0
         per_cpu, per_node = (parse_memory_mb(self.options.get(name, "0")) for name in ("mem-per-cpu", "mem"))
         return per_node or per_cpu * count * self._per_task
 
     def _choose(self, rooms: Mapping[int, _Room]) -> dict[int, int] | None:
-        """Tasks by node, if this room is enough."""
+        """The number of tasks on each node, or None if there is not enough room."""
         per_task = 1 if "overcommit" in self.options else self._per_task
         free = {}
         for node, room in rooms.items():
@@ -164,7 +170,7 @@ class Layout:
         return [step for step in self.job.attempt.steps if step.end_ns is None and step.number is not None]
 
     def step(self, number: int) -> Step | None:
-        """None while other steps hold what it needs."""
+        """The step with its places, or None while other steps hold what it needs."""
         options, rooms = self.options, dict(self._rooms)
         for other in () if self._overlaps else self.others():
             for node in () if other.overlaps else rooms.keys() & other.cpus.keys():

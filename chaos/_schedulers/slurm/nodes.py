@@ -22,9 +22,9 @@ class Node(NamedTuple):
     gpus_taken: int
     memory_taken_mb: int
     partitions: list[str]
-    reason: str = ""  # why it is out of use,
-    reason_by: str = ""  # who said so,
-    reason_ns: int = 0  # and when
+    reason: str = ""  # why it is out of use
+    reason_by: str = ""  # who gave the reason
+    reason_ns: int = 0  # when the reason was given
 
     @property
     def is_down(self) -> bool:
@@ -60,7 +60,7 @@ class Node(NamedTuple):
 
 
 def all_nodes(queue: Queue) -> list[Node]:
-    """In the order of their names."""
+    """All nodes, in the order of their names."""
     config = queue.config
     gpus, memory_mb, completing = Counter[int](), Counter[int](), set[int]()
     for job in queue.active.values():
@@ -87,7 +87,7 @@ def all_nodes(queue: Queue) -> list[Node]:
 
 
 def partitions(queue: Queue, names: list[str]) -> list[Partition]:
-    """All, or those of the names that exist. An undeclared one exists once a job has been accepted in it."""
+    """All partitions, or the named ones that exist. An undeclared one exists once it has accepted a job."""
     config = queue.config
     if not names:
         return list(config.partitions.values())
@@ -98,7 +98,7 @@ def partitions(queue: Queue, names: list[str]) -> list[Partition]:
 
 
 def tres(queue: Queue, numbers: Iterable[int], *, counts_nodes: bool = True) -> str:
-    """What these nodes have in all."""
+    """The trackable resources (TRES) that these nodes have in all."""
     chosen = [queue.config.nodes[number] for number in numbers]
     cpus, memory = sum(node.cores for node in chosen), notation.memory(sum(node.memory_mb for node in chosen))
     amounts = {"cpu": cpus, "mem": memory, "node": len(chosen) * counts_nodes, "billing": cpus}

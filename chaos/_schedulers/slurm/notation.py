@@ -14,7 +14,7 @@ from chaos._schedulers.queue import Queue
 
 VERSION = "24.11.5"
 UID = 1000
-NO_TASK = 4_294_967_294  # what stands for the index of a job that is no task of an array
+NO_TASK = 4_294_967_294  # Slurm's NO_VAL: the index of a job that is not an array task
 STATES = {
     "PENDING": "PD", "RUNNING": "R", "SUSPENDED": "S", "COMPLETED": "CD", "CANCELLED": "CA", "FAILED": "F",
     "TIMEOUT": "TO", "NODE_FAIL": "NF", "PREEMPTED": "PR", "BOOT_FAIL": "BF", "DEADLINE": "DL",
@@ -27,7 +27,7 @@ _MEMORY_UNITS = "KMGTP"
 
 
 def parse_states(texts: Iterable[str]) -> set[str]:
-    """Raises ValueError with the first that is no state."""
+    """Parses state names. Raises ValueError with the first invalid one."""
     states: set[str] = set()
     for text in texts:
         named = {state for state, code in STATES.items() if text.upper() in (state, code, "ALL")}
@@ -60,7 +60,7 @@ def parse_memory_mb(text: str) -> int:
 
 
 def memory(size_mb: float, unit: str | None = None) -> str:
-    """In the unit given, or else the largest that leaves a multiple of a half."""
+    """Formats memory in the unit given, or else in the largest that leaves a multiple of a half."""
     amount, place = float(size_mb), 1
     if unit:
         place = _MEMORY_UNITS.index(unit)
@@ -82,7 +82,7 @@ def parse_range(text: str, below: int) -> list[int]:
 
 
 def task_list(call: Call, tasks: Sequence[Job], *, with_throttle: bool = True) -> str:
-    """`1,3-5%2`, or `0-40:2`. A long one is cut."""
+    """Formats the tasks' indices, as `1,3-5%2` or `0-40:2`. A long list is truncated."""
     indexes = sorted(job.task or 0 for job in tasks)
     step = indexes[1] - indexes[0] if len(indexes) > 5 and indexes[-1] - indexes[0] > 10 else 1
     is_even = step > 1 and indexes == list(range(indexes[0], indexes[-1] + 1, step))
@@ -110,7 +110,7 @@ class Named(NamedTuple):
 
     @staticmethod
     def parse(text: str) -> "Named":
-        """Raises ValueError if it is no job id."""
+        """Parses a job id. Raises ValueError if it is malformed."""
         found = re.fullmatch(
             r"([0-9]{1,18})(?:_(?:([0-9]{1,9})|\[([^\]%]*)(?:%[0-9]+)?\]|\*)|\+[0-9]{1,9})?(?:\.(\w+))?", text
         )

@@ -18,15 +18,16 @@ _LENGTH_DIGITS = 6
 
 
 class Server:
-    """For one step. `nodes` has each rank's node. `abort` is called if a rank asks to end them all."""
+    """The PMI server of one step. `nodes` has each rank's node. `abort` is called if a rank asks to abort."""
 
     def __init__(self, name: str, nodes: Sequence[int], abort: Callable[[], None]) -> None:
         self._name, self._nodes, self._abort = name, nodes, abort
         self._values = {"PMI_process_mapping": _mapping(nodes), "universeSize": str(len(nodes))}
         self._unread: defaultdict[int, bytes] = defaultdict(bytes)  # by rank
-        self._at_barrier: dict[int, Callable[[], None]] = {}  # likewise
+        self._at_barrier: dict[int, Callable[[], None]] = {}  # by rank: how to release it
         self._on_nodes: dict[tuple[int, str], str] = {}  # by node and key
-        self._waiting: defaultdict[tuple[int, str], list[Answer]] = defaultdict(list)  # for one of those
+        # The ranks that wait for a key of `_on_nodes`.
+        self._waiting: defaultdict[tuple[int, str], list[Answer]] = defaultdict(list)
 
     def hear(self, rank: int, data: bytes, post: Post) -> None:
         """Takes bytes that a rank has sent. `post` sends a reply to that rank."""
@@ -136,7 +137,7 @@ def _answer_second(post: Post, command: str, **fields: object) -> None:
 
 
 def _mapping(nodes: Sequence[int]) -> str:
-    """Blocks of a first node, a number of nodes and the ranks on each, as in `(vector,(0,2,4))`."""
+    """The process mapping: blocks of (first node, nodes, ranks on each), as in `(vector,(0,2,4))`."""
     numbers = {node: number for number, node in enumerate(dict.fromkeys(nodes))}
     blocks: list[list[int]] = []
     for node, ranks in itertools.groupby(nodes):

@@ -5,9 +5,10 @@ INVALID_ID = "Invalid job id specified"
 
 
 class Refused(Exception):
-    """Its text is the cause. `detail` is a line that the controller sends before that.
+    """The controller refuses a request. The exception's text is the cause.
 
-    `note` is ours, for the scenario's author: the setting that has caused the refusal.
+    `detail` is a line that the controller sends before the cause. `note` is ours, for the scenario's author:
+    the setting that has caused the refusal.
     """
 
     def __init__(self, cause: str, detail: str = "", *, note: str = "") -> None:

@@ -28,9 +28,10 @@ def licenses(call: Call, text: str) -> dict[str, int]:
 
 
 def request(call: Call, options: Mapping[str, str], *, is_held: bool) -> tuple[Request, Shape]:
-    """Of several partitions, the job goes to the first in which it could start now, or else ever.
+    """The job's request and shape, as the controller accepts them.
 
-    The controller does not look at the size of a held job. One that is too large then waits for ever.
+    Of several partitions, the job goes to the first in which it could start now, or else ever. The controller
+    does not check the size of a held job, so one that is too large then waits for ever.
     """
     queue, partitions = call.queue, _partitions(call, options)
     shapes = [shape_of(call, options, one)[0] for one in partitions]
@@ -58,7 +59,7 @@ def request(call: Call, options: Mapping[str, str], *, is_held: bool) -> tuple[R
 
 
 def _partitions(call: Call, options: Mapping[str, str]) -> list[Partition]:
-    """Those asked for that allow the job its time; if none does, all of them."""
+    """The requested partitions that allow the job's time limit; if none does, all of them."""
     config, partitions = call.queue.config, []
     for name in options.get("partition", config.default_partition.name).split(","):
         if (partition := config.partition(name)) is None:
@@ -120,14 +121,14 @@ def _in_partition(
 
 
 def _is_raised_for_memory(options: Mapping[str, str], shape: Shape) -> bool:
-    """Whether a limit on the memory of a processor has given the job more of them."""
+    """Whether a limit on memory per CPU has raised the job's number of CPUs."""
     return shape.least_cpus > shape.cpus_per_task * int(options.get("ntasks-per-node", 1))
 
 
 def _in_whole_cores(
     call: Call, options: Mapping[str, str], sorts: list[Node], cpus: int, least: int
 ) -> tuple[int, int]:
-    """Where cores have several threads, a job gets them all, and may ask to use only one."""
+    """Rounds CPU counts up to whole cores. A job gets all of a core's threads, even if it uses only one."""
     threads = 1 if call.queue.config.shares_cores else min(sort.threads for sort in sorts)
     uses_one = options.get("hint") in ("nomultithread", "memory_bound", "compute_bound") or "1" in (
         options.get("threads-per-core"),
@@ -155,7 +156,7 @@ def _with_memory(
 
 
 def _granted(found: Request, shape: Shape, nodes: int, cores: int) -> Request:
-    """The job holds as much of the cluster as it can, and is told that it has all that it asked for."""
+    """The request of an oversized job, which holds what it can and is told that it has all it asked for."""
     tasks = max(found.cpus // shape.cpus_per_task, nodes)
     counts = task_counts(dict.fromkeys(range(nodes), found.cpus), tasks, shape.cpus_per_task).values()
     least = max(found.least_cpus, cores * found.is_exclusive)
@@ -186,7 +187,7 @@ def _misfit(call: Call, options: Mapping[str, str], shape: Shape, partition: Par
 def _suitable(
     call: Call, options: Mapping[str, str], shape: Shape, allowed: frozenset[int]
 ) -> frozenset[int]:
-    """Those of the nodes that have what the job needs on each."""
+    """The allowed nodes that have what the job needs on each node."""
     config = call.queue.config
     sorts = {sort: nodes & allowed for sort, nodes in config.sorts.items() if not nodes.isdisjoint(allowed)}
     if not sorts:
@@ -207,7 +208,7 @@ def _suitable(
 def _needs(
     call: Call, options: Mapping[str, str], shape: Shape
 ) -> Iterator[tuple[Callable[[Node], bool], str, str, str]]:
-    """Each test of a node, with the controller's words for it, our own, and the setting that decides it."""
+    """Yields each test of a node, with the controller's error, our explanation, and the setting behind it."""
     config, wanted, memory = call.queue.config, gpus.asked(call, options), shape.memory
     memory_mb = max(memory.per_node + memory.per_gpu * shape.gpus, memory.per_cpu * shape.least_cpus)
     yield (
@@ -283,7 +284,7 @@ def _known(call: Call, text: str) -> frozenset[int]:
 
 
 def _with_features(call: Call, constraint: str) -> list[frozenset[int] | None]:
-    """Several, if all of the job's nodes must have the same one of some features."""
+    """The node sets that meet a constraint: several, if all nodes must share one of several features."""
     config = call.queue.config
     if not constraint or not (config.features or config.is_own):
         return [None]

@@ -69,7 +69,7 @@ _SSTAT_WIDTHS = {name: _WIDTHS[name] for name in _SSTAT_DEFAULT.split(",")}
 _SSTAT_WIDTHS |= {"AveDiskRead": 12, "AveDiskWrite": 12, "ConsumedEnergyRaw": 17, "Nodelist": 20, "Pids": 20}
 _REQUESTED_FREQUENCIES = ("ReqCPUFreq", "ReqCPUFreqGov", "ReqCPUFreqMax", "ReqCPUFreqMin")
 _NO_TIME = dict.fromkeys(("Suspended", "SystemCPU", "TotalCPU", "UserCPU"), "00:00:00")
-# What accounting keeps only where a site asks for it.
+# What accounting stores only if a site enables that.
 _NOT_STORED = {
     "batch-script": "Batch Script for {}",
     "env-vars": "Environment used for {} (must be batch to display)",
@@ -89,7 +89,7 @@ def _state(state: str, is_by_user: bool) -> str:
 
 
 def _exit_code(exit_: Exit | None) -> str:
-    """sacct drops the 128 that a shell adds to the number of a signal."""
+    """The exit code as sacct shows it, without the 128 that a shell adds to the number of a signal."""
     return exit_text(exit_ and exit_._replace(code=exit_.code % 128))
 
 
@@ -175,7 +175,7 @@ def _elapsed_s(view: JobView, step: Step) -> int:
 
 
 def _peak_memory(view: JobView, step: Step) -> str:
-    """What the workload says, or else 0. Slurm has no figure for a step that ends before it is sampled."""
+    """The peak memory that the workload gives, or 0. Slurm has none for a step that ends before sampling."""
     if step.end_ns is None or not (step.peak_memory or _elapsed_s(view, step) >= 30):
         return ""
     return _size(step.peak_memory, view.unit)
@@ -274,9 +274,8 @@ def sacct(call: Call) -> Reply:
     options["format"] = f"{options.get('format', '')},{asked}".strip(",") or call.env.get(
         "SACCT_FORMAT", _DEFAULT
     )
-    names = itertools.takewhile(
-        bool, map(str.strip, options["format"].split(","))
-    )  # an empty one ends the list
+    # An empty name ends the list.
+    names = itertools.takewhile(bool, map(str.strip, options["format"].split(",")))
     shown = _columns(call, list(names), _WIDTHS)
     of_job = _OF_JOB | (_EXPANDED if "expand-patterns" in options else {})
     getters = [of_job.get(name, "") for name, _ in shown]
@@ -356,13 +355,16 @@ def _passes(view: JobView, options: Options) -> bool:
 
 
 def _order(view: JobView) -> tuple[int, int, bool, int]:
-    """Of the jobs that were submitted in one second, arrays come last."""
+    """A sort key. Of the jobs that were submitted in one second, arrays come last."""
     job = view.job
     return view.attempt.submit_ns // SECOND_NS, 0 if job.task is None else job.group, job.is_folded, job.index
 
 
 def _reported(job: Job) -> list[JobAttempt]:
-    """Until a requeued job has left its nodes, accounting's last word is the end of its old attempt."""
+    """The attempts that accounting shows.
+
+    A requeued job's new one appears only once it has left its nodes.
+    """
     return job.attempts[:-1] if job.holding not in (None, job.attempt) else job.attempts
 
 
@@ -374,7 +376,7 @@ def _within(bounds: str | None, count: int) -> bool:
 
 
 def _window(call: Call, options: Options, has_jobs: bool, has_states: bool) -> tuple[int, int]:
-    """Its defaults depend on whether jobs and states are named."""
+    """The time window to report. Its defaults depend on whether jobs and states are named."""
     since = options.get("starttime", "uts0" if has_jobs else "now" if has_states else "today")
     until = options.get("endtime", since if has_states and "starttime" in options and not has_jobs else "now")
     try:
@@ -421,7 +423,7 @@ def _cut(attempt: JobAttempt, first_ns: int, last_ns: int) -> JobAttempt:
 
 
 def _was_in(attempt: JobAttempt, states: set[str], first_ns: int, last_ns: int, is_named: bool) -> bool:
-    """Unless it is asked for by id, a job that was never eligible is left out."""
+    """Whether the attempt was in one of the states in the window. One never eligible counts only if named."""
     since_ns = attempt.submit_ns if is_named else attempt.eligible_ns
     periods = [(since_ns, attempt.end_ns)]
     if states:
@@ -472,7 +474,7 @@ def sstat(call: Call) -> Reply:
 
 
 def _running_figure(config: Configuration, name: str, job: Job, step: Step) -> object:
-    """Nothing is measured, so every amount is 0, but for the memory that the workload gives."""
+    """A figure for sstat. Nothing is measured, so all are 0 except the memory that the workload gives."""
     if name in _PEAKS:
         return _size(step.peak_memory)
     known = {

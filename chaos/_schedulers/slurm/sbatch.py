@@ -138,7 +138,10 @@ def _script(call: Call, given: Options, file: str | None) -> str:
 
 
 def _directives(call: Call, script: str, file: str, given: set[str]) -> list[list[Options]]:
-    """For each component, Slurm's own. For the first, PBS's and LSF's follow, which Slurm also reads."""
+    """The script's directives for each component.
+
+    The first also gets the #PBS and #BSUB ones, as in Slurm.
+    """
     words: dict[str, list[str]] = {"#SBATCH": [], "#PBS": [], "#BSUB": []}
     for number, line in enumerate(script.split("\n"), 1):
         if mark := next((mark for mark in words if line.startswith(mark)), None):
@@ -237,7 +240,7 @@ class _Script(Work):
         return self._queue.config.node(min(job.attempt.places)).name
 
     def _files(self, job: Job) -> tuple[Path, Path]:
-        """Those of its output and its error output."""
+        """The paths of the job's output and error output."""
         letters = {"N": self._node(job), "n": 0, "t": 0, "s": "batch"}
         output = surroundings.output_pattern(job)
         return (

@@ -17,7 +17,10 @@ OPTIONS = GnuOptions(
 
 
 def sbcast(call: Call) -> Reply:
-    """Outside their local folders the nodes share their files, so there one copy serves them all."""
+    """Copies the file.
+
+    Outside their local folders the nodes share files, so there one copy serves them all.
+    """
     options, operands = OPTIONS.of(call)
     files = call.queue.files
     if len(operands) != 2:

@@ -25,7 +25,7 @@ _FILTERS = {
     "wckey": "wckey",
 }  # fmt: skip
 _NOT_NOW = "Job can not be altered now, try again later"
-_PAUSES_S = range(5, 15)  # between its tries to signal a job that has not started
+_PAUSES_S = range(5, 15)  # between scancel's tries to signal a job that has not started
 
 
 def scancel(call: Call) -> Reply:
@@ -79,7 +79,10 @@ def _filtered(call: Call, options: Options) -> list[Job]:
 
 
 class _Run(Rest):
-    """One use of scancel. It continues only if it must wait for a job to start before it can signal it."""
+    """One invocation of scancel.
+
+    It continues only if it must wait for a job to start before signalling it.
+    """
 
     def __init__(self, call: Call, options: Options, number: int) -> None:
         super().__init__()
@@ -127,7 +130,7 @@ class _Run(Rest):
         if named.step is not None and live:
             return self._act_on_step(named, live[0])
         self._announce(named.text)
-        if not live:  # without --verbose, a job that has ended or never existed is passed over in silence
+        if not live:  # without --verbose, a job that has ended or never existed is skipped silently
             cause = ALREADY_DONE if jobs else INVALID_ID
             self._remark(f"error: Kill job error on job id {named.text}: {cause}")
         self._act(live)

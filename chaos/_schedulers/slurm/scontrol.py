@@ -1,4 +1,4 @@
-"""scontrol's requests, but for `show`: holds, requeueing and changes to jobs."""
+"""scontrol's requests other than `show`: holds, requeueing and changes to jobs."""
 
 import itertools
 import re
@@ -28,7 +28,7 @@ OPTIONS = GnuOptions(
     o,oneliner Q,quiet sibling !u,uid= usage v,verbose V,version !yaml?"""
 )
 _FINISHED = "Job has already finished"
-_UNEXPECTED = "Unexpected message received"  # what a change of a job gets from a controller that is down
+_UNEXPECTED = "Unexpected message received"  # the error for an update while the controller is down
 _DENIED = "Access/permission denied"
 _NO_ENTITY = (
     "No valid entity in update command\n"
@@ -112,7 +112,7 @@ def scontrol(call: Call) -> Reply:
 
 
 def _not_simulated_for_administrator(call: Call, request: str) -> None:
-    """Anyone else is refused."""
+    """Raises NotSimulated if the user is an administrator, for whom the real command would do the request."""
     if call.queue.config.is_administered:
         raise call.not_simulated("request", request)
 
@@ -213,7 +213,7 @@ def _notify(call: Call, options: Options, words: list[str]) -> Reply:
 
 
 def _wait_job(call: Call, options: Options, words: list[str]) -> Reply:
-    """It waits for a running job's nodes to boot, and here they are always up."""
+    """`scontrol wait_job`, which waits for a running job's nodes to boot. Here they are always up."""
     daemons.ask_controller(call, "slurm_load_jobs error: ")
     if not any(job.state == "RUNNING" for job in _find(call, words[0])):
         raise call.not_simulated("request", "wait_job, for a job that is not running")
@@ -282,7 +282,7 @@ def _update(call: Call, options: Options, words: list[str]) -> Reply:
     def change(job: Job) -> None:
         if job.end_ns is not None:
             raise Refused(_FINISHED)
-        job.details = dict(job.details)  # an array's tasks share theirs
+        job.details = dict(job.details)  # copy it, since an array's tasks share one
         for name, value in changes:
             try:
                 _change(call, job, name, value)
@@ -294,7 +294,7 @@ def _update(call: Call, options: Options, words: list[str]) -> Reply:
 
 
 def _change(call: Call, job: Job, name: str, value: str) -> None:
-    """Raises ValueError for a bad value, and Refused for a change that the controller will not make."""
+    """Applies one change. Raises ValueError for a bad value, and Refused if the controller would refuse."""
     if name in _NOT_FOR_USERS:
         _not_simulated_for_administrator(call, f"update {name}")
         raise Refused(_DENIED)

@@ -12,7 +12,7 @@ from chaos._schedulers.slurm.notation import parse_memory_mb
 
 MEMORY_OPTIONS = ("mem-per-cpu", "mem", "mem-per-gpu")  # in the order of the fields of `Memory`
 _COUNTS_OF_TASKS = {"gpus", "ntasks", "ntasks-per-node"}
-_USUAL_SOCKETS = 2  # of a node that nobody has described
+_USUAL_SOCKETS = 2  # for a node whose hardware is not described
 
 
 class Shape(NamedTuple):
@@ -27,8 +27,8 @@ class Shape(NamedTuple):
     gpus: int  # on each node
     gpus_in_all: int
     memory: Memory  # at most one of its amounts is set
-    is_even: bool  # something that each node has limits its tasks, so they are spread evenly
-    has_tasks: bool  # their number was asked for, or follows from other numbers
+    is_even: bool  # a per-node resource limits its tasks, so they are spread evenly
+    has_tasks: bool  # the number of tasks was asked for, or follows from other numbers
 
 
 def parse_node_count(text: str) -> tuple[int, int]:
@@ -51,7 +51,7 @@ def listed_nodes(call: Call, options: Mapping[str, str]) -> list[str]:
 
 
 def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None = None) -> tuple[Shape, str]:
-    """With the warning that the command prints, if any. The options' values have been checked."""
+    """The job's shape, and the warning that the command prints, if any. The options are already checked."""
     config, warning = call.queue.config, ""
     partition = (
         partition or config.partition(options.get("partition", "").split(",")[0]) or config.default_partition
@@ -113,7 +113,7 @@ def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None
 
 
 def _tasks_on_sockets(call: Call, options: Mapping[str, str], sorts: list[Node]) -> int:
-    """The most on a node that --ntasks-per-socket allows, or 0."""
+    """The most tasks on a node that --ntasks-per-socket allows, or 0."""
     sockets = max((sort.socket_count for sort in sorts), default=1)
     sockets = int(options.get("sockets-per-node", _USUAL_SOCKETS)) if call.queue.config.grants else sockets
     return int(options.get("ntasks-per-socket", 0)) * sockets

@@ -45,7 +45,7 @@ _FIXED_SETTINGS = {
 
 
 class _Entry(NamedTuple):
-    """What is shown of one thing: a line for each mapping, or one in all with --oneliner.
+    """What is shown of one job, node or the like: a line for each mapping, or a single line with --oneliner.
 
     An empty mapping is a line of blanks. The name "" adds a space to the end of its line.
     """
@@ -111,9 +111,8 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
     array |= {"HetJobId": v.het[0], "HetJobOffset": v.het[1]} if v.het else {}
     user = f"{v.user}({notation.UID})"
     failed = {} if attempt.failed_node is None else {"FailedNode": v.config.node(attempt.failed_node).name}
-    is_sized = (
-        job.hold and job.is_active and "cpus-per-task" not in job.details
-    )  # the controller sets a maximum
+    # The controller then sets a maximum number of nodes.
+    is_sized = job.hold and job.is_active and "cpus-per-task" not in job.details
     most_nodes = None if attempt.places else shape.most_nodes or (is_sized and shape.least_nodes)
     least_ns = v.least_limit_ns
     per_part = ":".join(v.asked(f"ntasks-per-{part}", "*") for part in ("socket", "core"))
@@ -338,7 +337,7 @@ def _memory(prefix: str, memory: Memory) -> dict[str, object]:
 
 
 def _show_config(call: Call, options: Options, name: str) -> Reply:
-    """Only the settings that are simulated, and those that clients look for."""
+    """`scontrol show config`, with only the settings that are simulated and those that clients look for."""
     daemons.ask_controller(call, "slurm_load_ctl_conf error: ")
     config = call.queue.config
     enforced = {"associations": config.accounts, "limits": config.submit_limit, "qos": config.qos}

@@ -52,7 +52,7 @@ class Line(NamedTuple):
         return get(self.nodes[0]) if self.nodes else otherwise
 
     def counts(self) -> tuple[int, int, int, int]:
-        """Of nodes: allocated, idle, other, and in all."""
+        """The numbers of nodes: allocated, idle, other, and in all."""
         idle = sum(node.state == "idle" for node in self.nodes)
         other = sum(node.state in ("down*", "down", "drained") for node in self.nodes)
         return len(self.nodes) - idle - other, idle, other, len(self.nodes)
@@ -63,7 +63,7 @@ class Line(NamedTuple):
         return taken, idle, total - taken - idle, total
 
     def least(self, get: Callable[[hardware.Node], int]) -> str:
-        """With a plus if some have more."""
+        """The least value among the nodes, with a plus if some have more."""
         values = {get(node.has) for node in self.nodes}
         return f"{min(values, default=0)}{'+' * (len(values) > 1)}"
 

@@ -130,7 +130,7 @@ _JOB_FIELDS = columns.fields(
         "WorkDir WORK_DIR Z": _asked("chdir"),
     }
 )
-# What no simulated job has.
+# Fields that no simulated job has a value for.
 _JOB_FIELDS += columns.fields(
     {
         entry.replace(":", " "): nothing
@@ -163,6 +163,8 @@ _SORT_KEYS: dict[str, Callable[[JobView], Any]] = {
 
 
 class _StepRow(NamedTuple):
+    """One step in `squeue --steps`."""
+
     view: JobView
     step: Step
     jobs: Sequence[Job]
@@ -258,7 +260,7 @@ def _selected(call: Call, options: Options, ids: str | None) -> tuple[list[Job],
     if len(named) == 1 and not named[0]._replace(tasks=None).remembered(queue):  # only a lone id is looked up
         raise Failed(_LOAD_ERROR + INVALID_ID)
     if ids:
-        named = [one for one in named if "[" not in one.text]  # which squeue prints, and cannot read
+        named = [one for one in named if "[" not in one.text]  # squeue prints ranges, but cannot read them
         jobs = sorted({job for one in named for job in one.remembered(queue)}, key=lambda job: job.index)
     else:
         jobs = (
@@ -305,7 +307,7 @@ def matching(call: Call, options: Options, jobs: list[Job]) -> list[Job]:
 
 
 def _views(call: Call, options: Options, jobs: list[Job]) -> list[JobView]:
-    """A line's worth each, in the order that the real squeue leaves ties in."""
+    """A view for each line, in the order in which the real squeue leaves ties."""
     unit = "M" if "noconvert" in options else None
     waiting = {job.group for job in jobs if job.is_folded and job.state == "PENDING"}
     lines: dict[object, list[Job]] = {}

@@ -18,7 +18,7 @@ from chaos._schedulers.slurm.layout import Layout
 from chaos._schedulers.slurm.refusal import ALREADY_DONE
 from chaos._units import SECOND_NS
 
-# srun takes these variables for options that it is not given. Inside a job, most come from the job's own.
+# The variables from which srun takes options that it is not given. Inside a job, most are set by the job.
 _INHERITED = {
     "SLURM_NTASKS": "ntasks",
     "SLURM_CPUS_PER_TASK": "cpus-per-task",
@@ -65,7 +65,7 @@ def srun(call: Call) -> Reply:
     if not argvs[-1] and "test-only" not in components[0]:
         raise Failed("srun: fatal: No command given to execute.")
     if number and "test-only" not in components[0]:
-        gpus.asked(call, components[0])  # which refuses GPUs on a cluster that has none
+        gpus.asked(call, components[0])  # called only to refuse GPUs on a cluster that has none
         job = running_job(call, number)
         parts = [
             (one, _options(call, given, True, place), argv)
@@ -146,7 +146,10 @@ def _how(exit_: Exit) -> str | None:
 
 
 class _Srun(Client):
-    """`parts` has the job, the options and the command of each step: one, or one for each component."""
+    """A running srun.
+
+    `parts` has the job, options and command of each step: one, or one for each component.
+    """
 
     def __init__(
         self, call: Call, parts: Sequence[tuple[Job, Options, Sequence[str]]], has_own_job: bool
@@ -164,7 +167,7 @@ class _Srun(Client):
         )
 
     def join(self) -> None:
-        """Raises `Failed` for a step that could never fit."""
+        """Starts the steps in a running job. Raises `Failed` for a step that could never fit."""
         self._layouts = [Layout(self.call, *part, self._has_own_job) for part in self._parts]
         if "begin" in self.options and not self._has_own_job:
             self.warn("srun: error: --begin is ignored because nodes are already allocated.")
@@ -182,7 +185,7 @@ class _Srun(Client):
             self.end(1)
 
     def begin(self, job: Job) -> None:
-        job.watchers.pop()  # from here on, the step's end is the command's
+        job.watchers.pop()  # from here on, the command ends with its step
         try:
             self.join()
         except Failed as failure:
@@ -192,12 +195,12 @@ class _Srun(Client):
 
     def fail(self, job: Job, exit_: Exit, last_words: str | None) -> None:
         super().fail(job, exit_, last_words)
-        if exit_ == OUT_OF_MEMORY and not self._steps:  # the duration stands for the work of its step
+        if exit_ == OUT_OF_MEMORY and not self._steps:  # the job's duration counts as its step's work
             self._is_doomed = True
             self.begin(job)
 
     def _try_steps(self) -> None:
-        """A step waits while others hold what it needs."""
+        """Starts the steps if there is room. A step waits while others hold what it needs."""
         if self.is_over:
             return
         if ended := [layout.job for layout in self._layouts if layout.job.state != "RUNNING"]:
@@ -235,7 +238,7 @@ class _Srun(Client):
             self._after(limit_ns, partial(self._end_steps, Exit(signal=signal.SIGTERM)))
 
     def _after(self, delay_ns: int, action: partial[None]) -> None:
-        """Unless the step has ended by then."""
+        """Runs the action after the delay, unless the step has ended by then."""
         timer = self.queue.cluster.call_at(self.queue.now_ns + delay_ns, action)
         list(self._steps)[-1].watchers.append(partial(self.queue.cluster.cancel_call, timer))
 
@@ -267,7 +270,7 @@ class _Srun(Client):
         self._end_steps(_KILLED)
 
     def _task_ends(self, exit_: Exit) -> None:
-        """While others go on."""
+        """Handles the end of one task while others go on: --kill-on-bad-exit and --wait."""
         usual = str(int(self.queue.config.kills_on_bad_exit))
         if not exit_.is_success and self.options.get("kill-on-bad-exit", usual) != "0":
             self._signal_steps(signal.SIGTERM)
@@ -358,7 +361,10 @@ class _Srun(Client):
             self._after(_LAST_MOMENT_NS, partial(self._abort))
 
     def kill(self) -> None:
-        """In a job that is being stopped, the step has had its own signal, and keeps its time to end."""
+        """srun has died.
+
+        In a job that is being stopped, the step has had its own signal and keeps its grace time.
+        """
         if not self._steps:
             self.is_over = True
             if self._has_own_job:

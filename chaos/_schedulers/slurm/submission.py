@@ -15,7 +15,8 @@ from chaos._schedulers.slurm import daemons, dependencies, gpus, notation, resou
 from chaos._schedulers.slurm.refusal import Refused
 from chaos._units import SECOND_NS
 
-# docs/schedulers.md lists those that are accepted and change nothing, and a test holds it to that.
+# The options that the three commands share. docs/schedulers.md lists those that are accepted and change
+# nothing, and a test checks that list.
 _SHARED = """
     A,account= acctg-freq= !autocomplete= b,begin= !bb= !bbf= !cluster-constraint= D,chdir=
     M,cluster,clusters= comment= !container= !container-id= !context= contiguous C,constraint=
@@ -94,7 +95,7 @@ def _matching(pattern: str) -> Callable[[str], None]:
 
 
 def parse_warning(text: str) -> tuple[int, int, bool]:
-    """`--signal`, as `Job.warning` has it."""
+    """Parses `--signal` into the form of `Job.warning`."""
     found = re.fullmatch(r"(?:([RB]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", text.upper())
     number = notation.parse_signal(found[2]) if found else None
     if not found or not number:
@@ -102,7 +103,7 @@ def parse_warning(text: str) -> tuple[int, int, bool]:
     return number, int(found[3] or 60) * SECOND_NS, "B" in (found[1] or "")
 
 
-# For each option whose value the command itself checks, what raises ValueError on a bad one.
+# For each option whose value the command itself checks, a function that raises ValueError on a bad value.
 _CHECKS: Mapping[str, Callable[[str], object]] = {
     **dict.fromkeys(("time", "time-min"), times.parse_limit_ns),
     **dict.fromkeys(("mem", "mem-per-cpu", "mem-per-gpu", "tmp"), notation.parse_memory_mb),
@@ -118,7 +119,7 @@ _CHECKS: Mapping[str, Callable[[str], object]] = {
 def read_components(call: Call) -> list[tuple[Options, list[str]]]:
     """The options and operands of each component. A lone colon stands between two.
 
-    sbatch and salloc have one command, so a colon within that is its own.
+    sbatch and salloc have one command, so a colon within that command is an ordinary argument.
     """
     found: list[tuple[Options, list[str]]] = []
     words = list(call.args)
@@ -138,7 +139,7 @@ def passed_on(components: Sequence[Options]) -> None:
 
 
 def from_environment(call: Call, prefix: str, *written: Options) -> Options:
-    """Any option for memory that is `written` goes before every variable for it."""
+    """The options that variables give. A memory option that is `written` overrides all memory variables."""
     options = Options()
     overruled = shapes.MEMORY_OPTIONS * any(name in one for one in written for name in shapes.MEMORY_OPTIONS)
     if "SLURM_CLUSTERS" in call.env:
@@ -150,7 +151,7 @@ def from_environment(call: Call, prefix: str, *written: Options) -> Options:
 
 
 def merged(call: Call, *layers: Options) -> Options:
-    """A later layer wins, but every value is checked, as the real commands do while they read."""
+    """Merges layers of options. A later layer wins, but every value is checked, as in the real commands."""
     options = Options()
     for name, value in (pair for layer in layers for pair in layer.given):
         _check(call, name, value)

@@ -51,7 +51,8 @@ _NOT_BY_COMPONENT = (
     "SLURM_JOBID",
     "SLURM_NNODES",
 )
-# As a site would set these: nodes' addresses are in 127.0.0.0/8, and the kernel has no route between them.
+# Settings for Open MPI, as a site would make them. Nodes' addresses are in 127.0.0.0/8, and the kernel has no
+# route between them.
 _FOR_OPEN_MPI = {
     "OMPI_MCA_btl_tcp_if_exclude": "lo",
     "OMPI_MCA_reachable": "weighted",
@@ -75,7 +76,8 @@ _FOR_LAUNCHERS = {
 def exported(env: Mapping[str, str], export: str, *, logs_in: bool) -> dict[str, str]:
     """What `--export` lets through. A batch script `logs_in` for the rest, as a user without a profile."""
     entries = re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", export)
-    env = {name: text for name, text in env.items() if not name.startswith("PMI_")}  # a step's own
+    # PMI variables belong to one step, so they are not passed on.
+    env = {name: text for name, text in env.items() if not name.startswith("PMI_")}
     if not export or "ALL" in map(str.upper, entries):
         kept = dict(env)
     else:
@@ -95,7 +97,7 @@ def working_folder(files: Files, wanted: Path, node: str) -> tuple[Path, str]:
 
 
 def repeated(counts: Iterable[int]) -> str:
-    """`32(x2),4`."""
+    """Counts in Slurm's run-length form, such as `32(x2),4`."""
     groups = ((count, len(list(same))) for count, same in itertools.groupby(counts))
     return ",".join(f"{count}(x{times_})" if times_ > 1 else str(count) for count, times_ in groups)
 
@@ -160,7 +162,7 @@ def _of_component(call: Call, job: Job) -> dict[str, str]:
         values["SLURM_MEM_PER_CPU"] = per_cpu
     elif "mem" in details or job.request.memory_mb:
         values["SLURM_MEM_PER_NODE"] = shape.memory.per_node if "mem" in details else job.request.memory_mb
-    if "cpus-per-task" in details:  # which a limit on the memory of a processor may have raised
+    if "cpus-per-task" in details:  # a limit on memory per CPU may have raised it
         values["SLURM_CPUS_PER_TASK"] = shape.cpus_per_task
     if len(job.attempts) > 1:
         values["SLURM_RESTART_COUNT"] = len(job.attempts) - 1

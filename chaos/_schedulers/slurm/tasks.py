@@ -11,7 +11,7 @@ from chaos._schedulers.slurm.notation import parse_range
 
 
 def nodes_of_tasks(counts: Mapping[int, int], distribution: str) -> list[int]:
-    """Each task's node. The nodes take turns: with all their tasks for `block`, else with one or a plane."""
+    """Each task's node. Nodes take turns, and get all their tasks (`block`), one (`cyclic`) or a plane."""
     found = re.match(r"cyclic|plane=(\d+)", distribution.lower())
     turn = max(int(found[1] or 1), 1) if found else max(counts.values())
     return [

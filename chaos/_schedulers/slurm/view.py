@@ -20,7 +20,7 @@ def step_name(step: Step) -> str:
 
 
 class JobView:
-    """One job, or the folded tasks of an array; as it is now, or in one of its attempts.
+    """One job, or the folded tasks of an array, as it is now, or in one of its attempts.
 
     `unit` is the letter of the unit for memory; without one, the largest that fits is used.
     """
@@ -79,7 +79,7 @@ class JobView:
         return "Resources" if first is job or (job.is_folded and first.group == job.group) else "Priority"
 
     def _unavailable(self, job: Job) -> str:
-        """The reason of a job that could not start even on an idle cluster, as nodes are out of use."""
+        """The reason to show if nodes that are out of use would keep the job from an idle cluster."""
         queue, usable = self.call.queue, job.request.usable_nodes
         left = frozenset(
             node for node in usable if node not in queue.drained and not queue.cluster.is_down(node)
@@ -92,7 +92,7 @@ class JobView:
 
     @property
     def het(self) -> tuple[int, int, str] | None:
-        """Of a component: its job's id, its place there, and the ids of all."""
+        """For a component of a heterogeneous job: that job's id, the component's offset, and all the ids."""
         all_ = self.job.components
         return (self.job.group, list(all_).index(self.job), f"{all_[0].id}-{all_[-1].id}") if all_ else None
 
@@ -106,7 +106,7 @@ class JobView:
 
     @property
     def exit(self) -> Exit:
-        """As the controller has it: that of the script, where accounting has that of the job."""
+        """The exit as the controller reports it, which is the script's. Accounting reports the job's."""
         attempt = self.job.attempt
         if attempt.state == "NODE_FAIL":
             return Exit(signal=1)
@@ -263,7 +263,7 @@ class JobView:
 
     @property
     def partition(self) -> str:
-        """Until it starts, the controller lists all that were asked for."""
+        """The job's partition. Until the job starts, the controller lists all that were asked for."""
         chosen = self.job.request.partition.name
         return (
             chosen if self.attempt.places or "," not in self.asked("partition") else self.asked("partition")

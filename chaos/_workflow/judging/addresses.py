@@ -1,4 +1,4 @@
-"""Where address randomisation cannot be turned off, as in Docker, keeps it from passing for a violation.
+"""Keeps address randomisation from passing for a violation, where it cannot be turned off (as in Docker).
 
 There an order that follows from addresses, such as that of a Python set of objects, may differ between any
 two runs. A few runs can agree by chance, so a violation that rests on new contents must show in many.
@@ -9,7 +9,8 @@ from collections.abc import Callable
 from chaos._engine.outcome import Outcome
 from chaos._workflow.judging.facts import Facts
 
-# Chance must then give one result in eight runs and another in eight baselines: at most 2 * 4**-8.
+# A false violation then needs one result in all eight runs and another in all eight baselines, a chance of at
+# most 2 * 4**-8.
 REPEATS = 7
 
 
@@ -20,7 +21,7 @@ def contents(facts: Facts) -> set[tuple[str, str]]:
 
 
 def confirm(outcome: Outcome, run: Facts, baseline: Facts, judge_again: Callable[[int], Outcome]) -> None:
-    """Leaves undecided each violation that a repeat of the run and its baseline lacks."""
+    """Repeats the run and its baseline, and marks as undecided each violation that does not recur."""
     if contents(run) <= contents(baseline):
         return
     judged, undecided = dict(outcome.judged), dict(outcome.undecided)

@@ -30,12 +30,15 @@ class Blob(NamedTuple):
         return os.pread(self.store.descriptor, min(size, self.size), self.start)
 
     def lines(self) -> Iterator[bytes]:
-        """With their line ends. A very long one comes in pieces."""
+        """Yields the lines with their line ends. A very long line comes in pieces."""
         return iter(partial(self.open().readline, _CHUNK_BYTES), b"")
 
 
 class Store:
-    """One temporary file. It has no name, so nothing is left of it however this process ends."""
+    """Holds blobs in one temporary file.
+
+    It has no name, so nothing is left of it however this process ends.
+    """
 
     def __init__(self, known: Iterable[Blob] = ()) -> None:
         self.size = 0
@@ -49,7 +52,7 @@ class Store:
         return descriptor
 
     def add_file(self, path: Path) -> Blob:
-        """Contents that are `known`, as most of a run's are from its baseline, are not copied."""
+        """Stores a file's contents, unless they are already `known`, as most are from the baseline."""
         with path.open("rb") as file:
             if self._known and (blob := self._known.get(hashlib.file_digest(file, "sha256").hexdigest())):
                 return blob
@@ -80,7 +83,7 @@ def chunks(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
 
 
 class _Window(io.RawIOBase):
-    """Reads a blob with a position of its own, since forked workers share the store's."""
+    """A reader of one blob with its own offset, since forked workers share the store's file offset."""
 
     def __init__(self, blob: Blob) -> None:
         self._blob, self._position = blob, 0

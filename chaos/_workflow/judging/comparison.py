@@ -23,7 +23,7 @@ class Differences:
 
     missing: _Names = field(default_factory=list)
     extra: _Names = field(default_factory=list)
-    wrong: list[str] = field(default_factory=list)  # contents are read only until one is found
+    wrong: list[str] = field(default_factory=list)  # comparing stops at the first wrong file
     doubts: list[str] = field(default_factory=list)
 
 
@@ -48,7 +48,7 @@ def is_plainly_same(ours: Blob, theirs: Blob, is_unordered: bool) -> bool:
 
 
 class Comparison:
-    """Of the files of a run with its `first` and `second` baseline's, or of the members of archives."""
+    """Compares a run's files, or an archive's members, with those of its `first` and `second` baseline."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Comparison:
         return self._found
 
     def _groups(self) -> dict[bytes, tuple[_Names, _Names, _Names]]:
-        """The names of each side that are the same but for noise."""
+        """Groups the names on each side that are equal apart from noise."""
         first, second = (list(map(os.fsencode, files)) for files in self._sides[1:])
         key: Callable[[bytes], bytes] = bytes
         if set(first) != set(second):
@@ -106,9 +106,10 @@ class Comparison:
                 self._compare(names[0], is_unordered, *blobs)
 
     def _compare_together(self, key: bytes, *names: _Names) -> bool:
-        """Where each job, host or day has a file of its own, the same rows may be shared out differently.
+        """Compares a group of files as one text, and returns whether that settles it.
 
-        Returns whether that settles it. If not, the files are to be compared in pairs.
+        Where each job, host or day has a file of its own, the same rows may be divided differently. If this
+        does not settle it, the files are to be compared in pairs.
         """
         counts = set(map(len, names))
         if counts == {1} or not (len(counts) > 1 or b"<host>" in key or b"<date>" in key):
@@ -133,7 +134,7 @@ class Comparison:
         return varies_anyway or not how
 
     def _are_shared_out_differently(self, *sides: list[Blob]) -> bool:
-        """Whether the files hold other numbers of rows, and are not just the same files in another order."""
+        """Whether the files differ in their numbers of rows, and are not the same files in another order."""
         store = Store()
         texts = [[joined([blob], store) for blob in side] for side in sides]
         lengths = {tuple(sum(1 for _ in text.lines()) for text in side) for side in texts}
@@ -144,7 +145,7 @@ class Comparison:
         return len(lengths) > 1 and len(set(marks)) > 1
 
     def _paired(self, *names: _Names) -> tuple[_Names, _Names, _Names]:
-        """Reorders names that noise alone tells apart, so that like contents come to the same place."""
+        """Reorders names that differ only in noise, so that files with matching contents line up."""
         store = Store()
         texts = [
             {name: joined([files[name]], store) for name in own}
@@ -186,7 +187,7 @@ class Comparison:
         self._found.doubts += found.doubts
 
     def _difference(self, is_unordered: bool, *blobs: Blob) -> str | None:
-        """That of their lines, unless their layout says otherwise."""
+        """How the blobs' lines differ, allowing for formats in which order does or does not matter."""
 
         def are_alike_as(restated: Callable[[Blob], Blob | None]) -> bool:
             with suppress(Incomparable):
@@ -223,7 +224,7 @@ def _named_inside(name: str, members: Files) -> Files:
 
 
 def _matched(one: dict[str, int], other: dict[str, int]) -> tuple[_Names, _Names]:
-    """The names of each: first in pairs that have the same mark, and then the rest."""
+    """The names on each side: first those paired by an equal hash, and then the rest."""
     waiting = defaultdict(list)
     for name, mark in reversed(other.items()):
         waiting[mark].append(name)

@@ -1,7 +1,7 @@
-"""The check `no-duplicates`: finds an effect that jobs made more often than in the baseline.
+"""The check `no-duplicates`: finds a side effect that jobs made more often than in the baseline.
 
-Only attempts that succeeded count, since work that failed has to be done again. Work that is only shared
-out otherwise, as in halves or in more links of a chain, writes no more bytes, or else writes other things.
+Only attempts that succeeded count, since work that failed has to be done again. Work that is only divided
+differently, as in halves or in more links of a chain, writes no more bytes, or else writes other things.
 """
 
 import os
@@ -11,12 +11,12 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from chaos._workflow.judging.effects import Effects, Success
 from chaos._workflow.judging.noise import differ_by_chance
 
-_NEARLY_ALL = 0.9  # of an effect's bytes; a date or an id in it may change its length
-_MOST = 0.75  # of another attempt's time and bytes; a job that takes less has found some of its work done
+_NEARLY_ALL = 0.9  # the share of an effect's bytes that makes a repeat; a date or an id may change its length
+_MOST = 0.75  # a job that takes less than this share of another's time and bytes found some work done
 
 
 def duplicate(run: Effects, baseline: Effects) -> str | None:
-    """The evidence, or None."""
+    """The evidence of a duplicated effect, or None."""
     polls = _polls(baseline)
     fresh, usual = (
         [one for one in own.successes if not (_routine(one) in polls or _carries_on(one, own, baseline))]
@@ -29,7 +29,7 @@ def duplicate(run: Effects, baseline: Effects) -> str | None:
         if _is_surplus(*([one.effects[name].size for one in own[name]] for own in (ours, theirs)))
     }
 
-    # A job made again all the effects that another had made.
+    # First case: a job repeated all the effects of another.
     known, allowed = set(map(_contents, baseline.successes)), _repeats(usual, _contents)
     for contents, alike in _repeats(fresh, _contents).items():
         names = sorted(alike[0].effects)
@@ -37,14 +37,14 @@ def duplicate(run: Effects, baseline: Effects) -> str | None:
         if names and contents in known and surplus.issuperset(names) and len(alike) > expected:
             return _evidence(alike, expected, baseline.products)
 
-    # Or it made a product again, whatever else it did.
+    # Second case: a job made a product again, whatever else it did.
     for name, writers in _by_name(fresh).items():
         if name in surplus and name in baseline.products and len(theirs[name]) == 1:
             whole = [one for one in writers if _does_as_much(one, theirs[name][0], name)]
             if len(whole) > 1:
                 return _evidence(whole, 1, {name})
 
-    # Or its script wrote the same again, but for a number or a made-up name, such as a receipt's.
+    # Third case: a script wrote the same again except for a number or a random name, such as a receipt's.
     sizes = [defaultdict[Hashable, list[int]](list) for _ in range(2)]
     for by_work, own in zip(sizes, (run, baseline), strict=True):
         for one in own.successes:
@@ -79,7 +79,7 @@ def _routine(attempt: Success) -> Hashable:
 
 
 def _polls(baseline: Effects) -> set[Hashable]:
-    """The jobs that it runs again and again, each time only to replace a status that is no product."""
+    """The baseline's polling jobs: those that run repeatedly, each time only to replace a status file."""
     counts = Counter(
         _routine(one)
         for one in baseline.successes
@@ -107,7 +107,7 @@ def _resembles(attempt: Success, model: Success) -> bool:
 def _repeats(
     attempts: Iterable[Success], key: Callable[[Success], Hashable]
 ) -> dict[Hashable, list[Success]]:
-    """Those with the same key. One that leaves a mark that the first did not has done something new."""
+    """Groups the attempts by key. A later one that leaves a new marker has done new work, and is left out."""
     groups: dict[Hashable, list[Success]] = defaultdict(list)
     for attempt in attempts:
         if not (groups[key(attempt)] and attempt.leaves_mark):
@@ -121,10 +121,10 @@ def _is_surplus(sizes: Sequence[int], usual: Sequence[int]) -> bool:
 
 
 def _carries_on(attempt: Success, run: Effects, baseline: Effects) -> bool:
-    """Whether it is a link of a chain.
+    """Whether the attempt continues earlier work, as a link of a chain does.
 
-    A job that adds to a counter again also reads what its forerunner wrote. But a checkpoint ends as in the
-    baseline, or else a job that does something else takes it over.
+    A job that wrongly adds to a counter again also reads what its forerunner wrote. But a checkpoint ends as
+    in the baseline, or else a job that does something else takes it over.
     """
     return attempt.is_resubmitted or any(
         None in (states := (run.states.get(name), baseline.states.get(name)))

@@ -1,4 +1,4 @@
-"""What the job attempts that succeeded did to files, in terms that hold from one run to another."""
+"""What the job attempts that succeeded did to files, in terms that can be compared between runs."""
 
 import os
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -12,15 +12,18 @@ from chaos._workflow.judging.history import File, History, Work, Write
 from chaos._workflow.judging.leaks import job_name
 from chaos._workflow.judging.noise import Noise
 
-_MOST_BYTES = 1024  # that are read of a file, to tell one write from another
+_MOST_BYTES = 1024  # how much of a file is read, to tell one write from another
 
 
 class Effect(NamedTuple):
-    """What one attempt wrote to the files of one name. Ids, dates and the like are masked in both."""
+    """What one attempt wrote to the files of one name.
+
+    Ids, dates and the like are masked in name and content.
+    """
 
     size: int
-    # How it begins, if other attempts have room beside it: it was appended, or the name holds noise.
-    # None if it takes the place of what they wrote.
+    # The start of what was written, if it can coexist with other attempts' writes: it was appended, or the
+    # name holds noise. None if it replaces what they wrote.
     content: Hashable
     first_line: bytes  # of that content, if it is text
     path: str  # to show
@@ -30,17 +33,17 @@ class Success(NamedTuple):
     """One run of a job's script that exited 0."""
 
     name: str  # for the evidence
-    work: Hashable  # its script, and all that this was given
+    work: Hashable  # its script, and all of the script's inputs
     length_ns: int
     effects: Mapping[str, Effect]  # by name
-    leaves_mark: bool  # it made an empty file or a folder, as one does to note a step as done
+    leaves_mark: bool  # it made an empty file or a folder, as a marker that a step is done
     resumed_from: frozenset[str]  # the files in which it took over the state of earlier attempts at its work
-    is_resubmitted: bool  # by itself, to carry on
+    is_resubmitted: bool  # it submitted its own script again, to carry on
 
 
 @dataclass
 class Effects:
-    """Those of a whole run."""
+    """The effects of a whole run."""
 
     successes: list[Success] = field(default_factory=list)
     products: set[str] = field(default_factory=set)  # the outputs, and what one job made for another
@@ -50,7 +53,7 @@ class Effects:
 
 
 class EffectReader:
-    """Reads them from a run that has ended. The jobs' own logs are no effects, unless they are `outputs`."""
+    """Reads the effects of a finished run. The jobs' own logs do not count, unless they are `outputs`."""
 
     def __init__(
         self, history: History, layer: Layer, noise: Noise, outputs: Collection[File | None]
@@ -62,7 +65,7 @@ class EffectReader:
     def effects(
         self, jobs: Sequence[Job], variables: Mapping[Job, int], submitters: Collection[JobAttempt | None]
     ) -> Effects:
-        """`submitters` are the attempts that ran sbatch."""
+        """The run's effects. `submitters` are the attempts that ran sbatch."""
         for job in jobs:
             for attempt in filter(self._effects.__contains__, job.attempts):
                 resumed_from = self._resumed_from(attempt)
@@ -83,7 +86,10 @@ class EffectReader:
         return self._found
 
     def _effects_of(self, work: Work) -> dict[str, Effect]:
-        """An empty file counts only if there is nothing else, since most are locks and markers."""
+        """One attempt's effects.
+
+        Empty files count only if there is nothing else: most are locks and markers.
+        """
         writes = {file: one for file, one in work.writes.items() if file in self._outputs or not file.is_log}
         effects: dict[str, Effect] = {}
         for file, write in ({file: one for file, one in writes.items() if one.size} or writes).items():
@@ -120,7 +126,8 @@ class EffectReader:
         for source, paths in self._history.work[attempt].sources.items():
             read = set(map(self._masked, paths))
             theirs = self._effects[source]
-            # To read a log, and then add to it what the other added, is not to go on from it.
+            # Reading a log, and then appending what the other attempt appended, does not count as resuming
+            # from it.
             logs = {
                 name
                 for name in (read & effects.keys() & theirs.keys()) - rewritten
@@ -135,7 +142,7 @@ class EffectReader:
         return os.fsdecode(self._noise.masked(os.fsencode(text)))
 
     def _read(self, path: str, offset: int, size: int) -> bytes | None:
-        """None if the file has gone or cannot be read."""
+        """The bytes at that offset, or None if the file has gone or cannot be read."""
         status = self._layer.status(Path(path))
         if not (status and status.is_file and os.access(status.backing, os.R_OK)):
             return None

@@ -11,13 +11,13 @@ from chaos._workflow.judging.outputs import Outputs
 
 @dataclass
 class Facts:
-    """They outlive the run's files and processes, so that one baseline serves many runs."""
+    """The facts of one run. They outlive its files and processes, so that one baseline serves many runs."""
 
     effort: Effort = field(default_factory=lambda: Effort(0, 0, 0, 0))
     failure: str | None = None  # how it failed to complete, or why that is not known
     exit_ns: int | None = None  # when the command exited with 0, if it did
     is_stopped: bool = False  # at `stop_at`
-    has_ended: bool = False  # the command has, in any way
+    has_ended: bool = False  # the command has ended, in any way
     only_submits: bool = False  # the command left jobs behind, and never waited for one
     outputs_at_exit: Outputs = field(default_factory=Outputs)
     outputs: Outputs = field(default_factory=Outputs)
@@ -30,5 +30,5 @@ class Facts:
     hosts: set[str] = field(default_factory=set)  # the nodes of its jobs and of its services
     useful_hours: float = 0  # of its jobs
     last_words: str = ""  # quoted, to close the evidence with
-    kept_bytes: int = 0  # on disk
-    activity: Activity | None = None  # not judged, but drawn
+    kept_bytes: int = 0  # the size of its stored outputs, on disk
+    activity: Activity | None = None  # only for charts

@@ -11,13 +11,16 @@ _VALUE = re.compile(rb"(?i)[-+]?\b(?:nan|inf|infinity|na|null|none)\b|0")
 
 
 def first_gap(run: Blob, first: Blob, second: Blob, noise: Noise) -> int | None:
-    """The index of its line. None also if the baselines differ in more than their numbers."""
+    """The index of the first line with a gap.
+
+    None if there is none, or the baselines differ beyond numbers.
+    """
     found = None
     for number, lines in enumerate(zip(run.lines(), first.lines(), second.lines(), strict=False)):
         if lines[0] == lines[1] == lines[2]:
             continue
         ours, one, other = (_shape(line, noise) for line in lines)
-        if one != other:  # gaps may come by chance
+        if one != other:  # a gap may then be chance too
             return None
         if found is None and ours.count(b"0") < one.count(b"0") and _frame(ours) == _frame(one):
             found = number
@@ -25,15 +28,15 @@ def first_gap(run: Blob, first: Blob, second: Blob, noise: Noise) -> int | None:
 
 
 def sort_key(noise: Noise, line: bytes) -> bytes:
-    """Gives a line the same place with a gap as without."""
+    """A key that sorts a line to the same place with a gap as without."""
     return _frame(shape := _shape(line, noise)) + shape
 
 
 def _shape(line: bytes, noise: Noise) -> bytes:
-    """With 0 for each number."""
+    """The line with its noise masked, and 0 in place of each number."""
     return _NUMBER.sub(b"0", _MASKED_DIGITS.sub(b"0", noise.masked(line)))
 
 
 def _frame(shape: bytes) -> bytes:
-    """What stands around the values."""
+    """The shape without its values, which leaves the text around them."""
     return _VALUE.sub(b"", shape)

@@ -1,4 +1,4 @@
-"""Reads the record of files: what each job attempt wrote, and how each file came to be as it is."""
+"""Reads the record of file operations: what each job attempt wrote, and where each file's bytes came from."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -9,21 +9,20 @@ from chaos._schedulers.jobs import JobAttempt
 from chaos._units import SECOND_NS
 from chaos._workflow.judging.noise import Noise
 
-_CACHES = ("/__pycache__", "/.cache")  # whichever job comes first fills these
+_CACHES = ("/__pycache__", "/.cache")  # cache folders, which whichever job comes first fills
 _OURS = (str(SPOOL), str(STDOUT), str(STDERR))
 
 
 @dataclass(eq=False)
 class File:
-    """One file, through all its names."""
+    """One file, followed through all its names."""
 
-    is_written: bool = False  # and not only touched, renamed or linked
+    is_written: bool = False  # its contents were written, as opposed to only touched, renamed or linked
     has_bytes: bool = False
     is_log: bool = False  # the scheduler made it, for a job's output
-    contributors: set[str] = field(
-        default_factory=set
-    )  # the trees, but for the command's, whose bytes it holds
-    is_merged: bool = False  # it was made from files whose order is free
+    # The trees whose bytes it holds, except the main command's.
+    contributors: set[str] = field(default_factory=set)
+    is_merged: bool = False  # it was made from files that may come in any order
     writers: set[JobAttempt] = field(default_factory=set)
     readers: set[JobAttempt] = field(default_factory=set)
 
@@ -36,8 +35,8 @@ class File:
 class Write:
     """What one job attempt wrote to one file."""
 
-    path: str  # the last that the attempt gave it
-    shown: str  # the same, from the run's folder
+    path: str  # the last path that the attempt gave it
+    shown: str  # that path, relative to the run's folder
     is_new: bool = False
     first_offset: int = 0
     size: int = 0
@@ -49,12 +48,12 @@ class Work:
     """What one job attempt did with files."""
 
     writes: dict[File, Write] = field(default_factory=dict)
-    # The other attempts whose files it read before it had written to them itself, with those files' paths.
+    # The other attempts whose files this one read before writing to them itself, with those files' paths.
     sources: dict[JobAttempt, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
 class History:
-    """`attempt_of` gives the job attempt that a tree belongs to at some time."""
+    """One run's history of files. `attempt_of` gives the job attempt that a tree belongs to at some time."""
 
     def __init__(
         self,
@@ -69,7 +68,7 @@ class History:
         self._noisy_reads: dict[
             str, FileEvent
         ] = {}  # by tree: its last read of a file with noise in its name
-        # By tree and path: who had contributed to a file that the tree has read, and may write anew.
+        # By tree and path: the contributors to a file that the tree has read, in case it rewrites the file.
         self._carried: dict[tuple[str, str], set[str]] = {}
         by_number: dict[int, File] = defaultdict(File)
         for event in record:
@@ -88,7 +87,7 @@ class History:
             self._carried[event.tree, event.path] = set(file.contributors)
         if file.is_unordered:
             self._merging[event.tree] = event.now
-        elif file.is_written and self._noise.is_in(event.name):  # a pattern lists such files in any order
+        elif file.is_written and self._noise.is_in(event.name):  # a glob lists such files in any order
             last, self._noisy_reads[event.tree] = self._noisy_reads.get(event.tree), event
             if last and last.file != event.file and event.now - last.now < SECOND_NS:
                 self._merging[event.tree] = event.now
@@ -120,7 +119,7 @@ class History:
         writes = self.work[attempt].writes if attempt else {}
         if event.op == "remove":
             self.files.pop(event.path, None)
-            # What the scheduler wipes at a job's end, the job has not left.
+            # A file that the scheduler wipes at a job's end does not count as one of the job's writes.
             for own in [writes] if event.tree else [self.work[one].writes for one in file.writers]:
                 if file in own and own[file].path == event.path:
                     del own[file]

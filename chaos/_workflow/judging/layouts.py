@@ -1,4 +1,4 @@
-"""What a file's layout says of order: where it means nothing, and where it does though jobs add the lines."""
+"""Recognises file formats in which order means nothing, or in which it matters though jobs add the lines."""
 
 import json
 import re
@@ -10,8 +10,8 @@ from typing import Any
 
 from chaos._workflow.judging.blobs import Blob, Store, chunks
 
-_MOST_JSON_BYTES = 2**22  # it is parsed in memory
-_JSON_START = re.compile(r'[\[\s]*\{\s*"')  # of an object, which may be in an array
+_MOST_JSON_BYTES = 2**22  # the largest JSON file to parse, since that is done in memory
+_JSON_START = re.compile(r'[\[\s]*\{\s*"')  # the start of an object, which may be in an array
 _SAMPLE_ROWS = 100
 _HEADING = re.compile(rb"[>@]|\{\s*$")  # begins a record of FASTA, FASTQ or indented JSON
 _ROW_KEY = re.compile(rb'^(INSERT INTO "[^"]+" VALUES\()\d+,')
@@ -31,7 +31,7 @@ def json_members(blob: Blob) -> Blob | None:
 
 
 def may_be_same_large_json(run: Blob, first: Blob, second: Blob) -> bool:
-    """Whether they are JSON that is too large to parse, and made of the same characters but for spacing.
+    """Whether the blobs are JSON that is too large to parse, with the same characters apart from spacing.
 
     If the baselines' characters differ too, as by a date, only punctuation counts.
     """
@@ -42,7 +42,7 @@ def may_be_same_large_json(run: Blob, first: Blob, second: Blob) -> bool:
 
 
 def _is_one_json_value(blob: Blob) -> bool:
-    """As far as its beginning tells. JSON Lines are several."""
+    """Whether the blob is one JSON value, and not JSON Lines, as far as its beginning shows."""
     head = blob.head(_MOST_JSON_BYTES).decode("latin-1").lstrip()
     try:
         end = json.JSONDecoder().raw_decode(head)[1]
@@ -65,7 +65,7 @@ def _with_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def without_row_keys(dump: Blob) -> Blob | None:
-    """A database's statements without each row's leading integer. None if it is no dump."""
+    """An SQL dump without each row's leading integer key. None if the blob is not a dump."""
     if not dump.head(32).startswith(b"BEGIN TRANSACTION;"):
         return None
     return Store().add(_ROW_KEY.sub(rb"\1", line) for line in dump.lines())
@@ -83,7 +83,7 @@ def has_moved_header(run: Blob, baseline: Blob) -> bool:
 
 def has_mixed_records(run: Blob, baseline: Blob, mask: Callable[[bytes], bytes] = bytes) -> bool:
     """Whether the baseline has records of several lines, and the run has its lines under other headings."""
-    # Headings in a row, as in SAM, are the head of the whole file.
+    # Consecutive heading lines, as in SAM, are a header of the whole file and begin no record.
     if [bool(_HEADING.match(line)) for line in islice(baseline.lines(), 2)] != [True, False]:
         return False
     ours, theirs = (sum(hash(mask(line)) for line in blob.lines()) for blob in (run, baseline))
@@ -93,7 +93,7 @@ def has_mixed_records(run: Blob, baseline: Blob, mask: Callable[[bytes], bytes] 
 
 
 def _records(blob: Blob, mask: Callable[[bytes], bytes]) -> Iterator[int]:
-    """A hash of each."""
+    """Yields a hash of each multi-line record."""
     record = 0
     for line in blob.lines():
         if _HEADING.match(line):

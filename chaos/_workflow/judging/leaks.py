@@ -1,4 +1,4 @@
-"""The check `no-leaks`: sets the jobs that a run left behind beside the baseline's, one by one."""
+"""The check `no-leaks`: matches the jobs that a run left behind with the baseline's, one by one."""
 
 import shlex
 from collections import Counter
@@ -9,10 +9,11 @@ from chaos._schedulers.jobs import Job
 from chaos._secrets import hider
 
 _HOPELESS = ("DependencyNeverSatisfied", "PartitionTimeLimit")
+# A job may be left for a person to release, with others depending on it.
 _MAY_BE_MEANT = (
     "JobHeldUser",
     "Dependency",
-)  # a job may be left for a person to release, with others after it
+)
 
 
 class JobEnd(NamedTuple):
@@ -20,7 +21,7 @@ class JobEnd(NamedTuple):
 
     id: int
     name: str  # for the evidence: "job 1002 (align)"
-    work: str  # its name, place in an array, arguments and script
+    work: str  # its name, index in an array, arguments and script
     is_left: bool  # it outlived the command
     never_starts: str | None  # the reason that it waits for ever
     never_ends: bool
@@ -31,7 +32,7 @@ def job_name(job: Job) -> str:
 
 
 def job_end(job: Job, is_left: bool, is_settled: bool, is_stopped: bool) -> JobEnd:
-    """The run `is_settled` if nothing more could happen in it, and `is_stopped` if `stop_at` ended it."""
+    """The job's end. The run `is_settled` if nothing more could happen, and `is_stopped` by `stop_at`."""
     is_waiting = job.is_active and job.holding is None
     is_stuck = is_waiting and (is_settled or job.reason in _HOPELESS or job.reason == job.request.misfit)
     return JobEnd(
@@ -45,7 +46,7 @@ def job_end(job: Job, is_left: bool, is_settled: bool, is_stopped: bool) -> JobE
 
 
 def leak(jobs: Sequence[JobEnd], baseline: Sequence[JobEnd], only_submits: bool) -> str | None:
-    """If the baseline's command `only_submits`, any job that ended before it did so by luck."""
+    """Evidence of a leak, or None. If the baseline `only_submits`, a job that ended first did so by luck."""
     meant = {job.never_starts for job in baseline}.intersection(_MAY_BE_MEANT)
     if stuck := [job for job in jobs if job.never_starts and job.never_starts not in meant]:
         return f"{_listed(stuck)} left waiting, and can never start ({stuck[0].never_starts})"
@@ -61,8 +62,10 @@ def leak(jobs: Sequence[JobEnd], baseline: Sequence[JobEnd], only_submits: bool)
 def _unmatched(
     found: Sequence[JobEnd], allowed: Sequence[JobEnd], jobs: Sequence[JobEnd], baseline: Sequence[JobEnd]
 ) -> list[JobEnd]:
-    """A script may hold ids or temporary names. So a job that only the run has can stand in for an allowed
-    one that only the baseline has.
+    """The `found` jobs that no `allowed` job accounts for.
+
+    A script may hold ids or temporary names. So a job that only the run has can match an allowed job that
+    only the baseline has.
     """
     ours, theirs = {job.work for job in jobs}, {job.work for job in baseline}
     spare = Counter(job.work if job.work in ours else None for job in allowed)

@@ -14,8 +14,8 @@ from chaos._workflow.judging import gaps
 from chaos._workflow.judging.blobs import Blob, Store, chunks
 from chaos._workflow.judging.noise import Likeness, Noise, common_length
 
-_SORT_BYTES = 2**25  # of memory, for one sorted run
-_MOST_UNSTEADY = 10_000  # sorts of line; with more than that, any line may be one
+_SORT_BYTES = 2**25  # the memory for one chunk of the external sort
+_MOST_UNSTEADY = 10_000  # with more sorts of unsteady line than this, every line counts as unsteady
 _WINDOW, _SHOWN_LINES, _SHOWN_COLUMNS = 30, 3, 100
 # Faults change how long things take, which a second baseline cannot show.
 _DURATION = re.compile(
@@ -26,7 +26,7 @@ _Key = Callable[[bytes], bytes]
 
 
 class Incomparable(Exception):
-    """Nobody can tell whether an output is right. The message goes on from its name."""
+    """An output cannot be judged right or wrong. The message is a phrase that follows the output's name."""
 
 
 class Miscount(NamedTuple):
@@ -38,7 +38,7 @@ class Miscount(NamedTuple):
 
 
 def unordered_digest(lines: Iterable[bytes]) -> int:
-    """The same for the same lines in any order."""
+    """A hash of the lines that does not depend on their order."""
     return sum(int.from_bytes(hashlib.blake2b(line, digest_size=12).digest()) for line in lines)
 
 
@@ -47,7 +47,7 @@ def have_same_lines(one: Blob, other: Blob) -> bool:
 
 
 def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered: bool) -> str | None:
-    """The first real difference, in words that go on from "differs from the baseline's"."""
+    """The first real difference, as a phrase that follows "differs from the baseline's"; or None."""
     if not run.size:
         return ": it is empty"
     if not (is_text(first) and is_text(run)):
@@ -72,14 +72,14 @@ def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered:
     ours, one, other = (list(islice(blob.lines(), number, number + _WINDOW)) for blob in (run, first, second))
     place = "" if is_unordered else f" at line {number + 1:,}"
     if not is_unordered and ours and one and _is_only_reordered(run, first, second, noise):
-        if one[0] != other[0]:  # it may be a list of events, or in order of job ids
+        if one[0] != other[0]:  # the lines may be events in order of time, or of job id
             raise Incomparable("differs only in the order of lines that hold dates, ids or hosts")
         place += ", but only in the order of its lines (if any order will do, list it in system.once)"
     return f"{place}:{_diff(ours, one, other, noise)}"
 
 
 def miscounts(run: Blob, first: Blob, second: Blob, noise: Noise) -> Iterator[Miscount]:
-    """A line that the two baselines do not have equally often, as after a race, may come as in either."""
+    """Yields the lines whose count in the run lies outside the range of the two baselines' counts."""
     keys = [bytes] if have_same_lines(first, second) else [bytes, *_keys(first, second, noise)]
     key = next((key for key in keys if _differ_only_in_counts(first, second, key)), None)
     if key is None:
@@ -96,7 +96,7 @@ def _differ_only_in_counts(first: Blob, second: Blob, key: _Key) -> bool:
 
 
 def _counted(blobs: Sequence[Blob], key: _Key) -> Iterator[tuple[list[int], list[bytes]]]:
-    """For each line that any of them has: how often each has it, and in what form."""
+    """For each line that any blob has: how often each blob has it, and in what form."""
     merged = heapq.merge(*(_keyed(_sorted(blob, key), key, place) for place, blob in enumerate(blobs)))
     for _, alike in groupby(merged, lambda entry: entry[0]):
         counts, lines = [0] * len(blobs), [b""] * len(blobs)
@@ -114,13 +114,13 @@ def _keyed(blob: Blob, key: _Key, place: int) -> Iterator[tuple[bytes, int, byte
 
 
 def _keys(first: Blob, second: Blob, noise: Noise) -> list[_Key]:
-    """Ways to set noise aside in a line by itself, the more exact one first."""
+    """Functions that mask the noise in a single line, the more exact one first."""
     masker = noise.masker(first.lines(), second.lines())
     return [masker, lambda line: noise.masked(masker(line))]
 
 
 def _sorted_alike(run: Blob, first: Blob, second: Blob, noise: Noise) -> tuple[Blob, Blob, Blob]:
-    """In an order that noise has no part in, so that like lines come to the same place."""
+    """Sorts the three blobs by their lines without noise, so that matching lines line up."""
     key: _Key = bytes
     if not have_same_lines(first, second):
         exact = _keys(first, second, noise)[0]
@@ -129,7 +129,7 @@ def _sorted_alike(run: Blob, first: Blob, second: Blob, noise: Noise) -> tuple[B
 
 
 def _sorted(blob: Blob, key: _Key) -> Blob:
-    """An external merge sort. A last line with no end is marked, since it may have been cut."""
+    """An external merge sort. A last line without a line end is marked, since it may have been truncated."""
     store, runs, lines = Store(), [], blob.lines()
     while batch := [line if line.endswith(b"\n") else line + b" (no line end)\n" for line in _batch(lines)]:
         runs.append(store.add([b"".join(sorted(batch, key=key))]))
@@ -143,7 +143,7 @@ def _batch(lines: Iterator[bytes]) -> Iterator[bytes]:
     size = 0
     for line in lines:
         yield line
-        if (size := size + len(line) + 64) > _SORT_BYTES:  # Python's own bytes for each
+        if (size := size + len(line) + 64) > _SORT_BYTES:  # 64: Python's overhead for each line
             return
 
 
@@ -163,7 +163,10 @@ def _sort_of(line: bytes) -> bytes:
 
 
 def _unsteady(first: Blob, second: Blob, noise: Noise) -> set[int] | None:
-    """The sorts of line in which the baselines differ by more than noise. None if their lengths differ."""
+    """The "unsteady" sorts of line: those in which the two baselines differ by more than noise.
+
+    None if the baselines differ in their number of lines.
+    """
     found: set[int] = set()
     for one, other in () if first.digest == second.digest else zip_longest(first.lines(), second.lines()):
         if one is None or other is None:
@@ -174,7 +177,10 @@ def _unsteady(first: Blob, second: Blob, noise: Noise) -> set[int] | None:
 
 
 def _first_difference(run: Blob, first: Blob, second: Blob, noise: Noise, unsteady: set[int]) -> int | None:
-    """Its index. In a sort of line that is `unsteady`, the baselines may also agree by chance."""
+    """The index of the first line that really differs, or None.
+
+    A difference in an `unsteady` sort of line is only a doubt, since the baselines may agree there by chance.
+    """
     doubt = None
     for number, (line, one, other) in enumerate(zip_longest(run.lines(), first.lines(), second.lines())):
         if line == one:
@@ -195,7 +201,7 @@ def _first_difference(run: Blob, first: Blob, second: Blob, noise: Noise, unstea
 
 
 def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> str | None:
-    """Only dates and names that are written out can be recognised in a binary file."""
+    """Compares binary files, in which only dates and names written as text can be recognised as noise."""
     if (unsteady := _unsteady(first, second, noise)) == set():
         if _first_difference(run, first, second, noise, unsteady) is None:
             return None
@@ -216,7 +222,7 @@ def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> str | None:
 
 
 def _differs_far_from_noise(run: Blob, first: Blob, second: Blob) -> bool:
-    """Whether it differs in a block in which the baselines agree, as they do in those on either side."""
+    """Whether the run differs in a block where the baselines agree, and also agree in both its neighbours."""
     files = [blob.open() for blob in (run, first, second)]
     steady, is_suspect = 1, False
     while (blocks := [file.read(64) for file in files])[0]:

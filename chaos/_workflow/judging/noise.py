@@ -1,8 +1,8 @@
 """Noise: what differs between any two runs, and so is no evidence against one of them.
 
-Where it lies is learnt from two baselines that have different seeds, clocks, job ids and nodes. The patterns
-here only tell what sort of thing differs there, so a date that is data is compared like any other word.
-A made-up word is a randomly generated one, such as a UUID or a name from `mktemp`.
+Where noise lies is learnt from two baselines that have different seeds, clocks, job ids and nodes. The
+patterns here only tell what sort of thing differs there, so a date that is data is compared like any other
+word. A made-up word is a randomly generated one, such as a UUID or a name from `mktemp`.
 """
 
 import enum
@@ -23,7 +23,7 @@ _DATE = "|".join(
         rf"\d\d?{_MONTH}(?:20)?\d\d|20\d\d[-_]?{_MONTH}[-_]?\d\d",
         _TIME,
         r"[0-2]\dh[0-5]\d(?:m(?:[0-5]\ds?)?)?",
-        r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?",  # since 1970, in any unit
+        r"[12]\d{9}(?:\d{3}){0,3}(?:\.\d+)?",  # a Unix time, in s, ms, us or ns
         _WEEKDAY,
         _MONTH,
     )
@@ -35,30 +35,28 @@ _IS_USUAL_HOST = re.compile(rb"node\d{3,}").fullmatch
 _FOLDED = r"\[\d+(?:[,-]\d+)+\]"  # the numbers of a list of hosts, as in node[001-004,007]
 _FIRST_OF_FOLDED = re.compile(rb"\[(\d+).*")
 _IS_YEAR = re.compile(rb"20\d\d").fullmatch
-_IS_HASH = re.compile(
-    rb"(?![0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}$)[0-9a-f]{32,}"
-).fullmatch  # and no UUID
-_NAMES_A_FILE = re.compile(rb" +[^ -]").match  # as a list of checksums does
+# The lookahead excludes a UUID without dashes.
+_IS_HASH = re.compile(rb"(?![0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}$)[0-9a-f]{32,}").fullmatch
+_NAMES_A_FILE = re.compile(rb" +[^ -]").match  # a file name after a hash, as in a list of checksums
 _STARS = re.compile(rb"[_-]*\*[*_-]*")
 _FIELD_END = re.compile(rb"[\s,;|]")
-# What comes before a number that names something: a label, or the rest of a name such as "out.4711".
+# Matches the text before a number that is an identifier: a label, or the start of a name such as "out.4711".
 _NAMES_A_NUMBER = re.compile(
     rb"(?i)(?:(?:id|token|nonce|session|run|process|port|tmp|temp|time|stamp)[\"' :=#]+|[a-z]\d*[._-])$"
 ).search
 _ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
-ID_SHIFT = (
-    6_347  # of the second baseline's jobs, which changes each digit of the first ids, but not their length
-)
-PID_SHIFT = 7  # of its processes
+# Added to the second baseline's job ids; it changes each digit, but not the length.
+ID_SHIFT = 6_347
+PID_SHIFT = 7  # added to the second baseline's process ids
 _MOST_WORDS = 500_000  # of a vocabulary
 _LONGEST_MADE_UP = 64
 
 
 class Likeness(enum.IntEnum):
-    """How a line compares with the baseline's. Of several, the greatest counts."""
+    """How a line compares with the baseline's. For a line of several words, the greatest value counts."""
 
-    SAME = 0  # but for dates, ids, hosts and temporary names
-    UNKNOWN = 1  # it differs where the baselines do too, in something else, such as a random result
+    SAME = 0  # apart from dates, ids, hosts and temporary names
+    UNKNOWN = 1  # it differs where the baselines also differ, but not in known noise: a random result, say
     DIFFERENT = 2
 
 
@@ -75,7 +73,7 @@ _tokens = _tokenizer(())
 
 
 def common_length(one: bytes, other: bytes) -> int:
-    """How many bytes the two begin with alike."""
+    """The length of the common prefix."""
     unlike = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(unlike, min(len(one), len(other)))
 
@@ -89,7 +87,7 @@ class Noise:
         self._tokens = _tokenizer(hosts)
 
     def likeness(self, line: bytes, first: bytes, second: bytes) -> Likeness:
-        """Of a run's line, given the lines that the two baselines have in its place."""
+        """How a run's line compares with the lines that the two baselines have in its place."""
         if line == first:
             return Likeness.SAME
         ours, one, other = map(self._tokens, (line, first, second))
@@ -104,7 +102,7 @@ class Noise:
         return self._of_middles(*map(self.masked, (line, first, second)))
 
     def _with_lists_as_one(self, tokens: list[bytes]) -> list[bytes]:
-        """Slurm writes two nodes as `cn[01-02]`, or as `cn01,gpu01` if they are of two sorts."""
+        """Merges hosts that commas join, since Slurm writes two nodes as `cn[01-02]` or as `cn01,gpu01`."""
         kept: list[bytes] = []
         for token in tokens:
             goes_on = kept[1:] and kept[-1] == b"," and self._is_host(kept[-2]) and self._is_host(token)
@@ -126,7 +124,7 @@ class Noise:
         if one.isdigit() and other.isdigit() and ours.isdigit():
             is_pid = len(other) < 8 and len(one) < 8 and int(other) - int(one) == PID_SHIFT
             is_known = bool(is_pid or _NAMES_A_NUMBER(before) or (_IS_YEAR(one) and _IS_YEAR(other)))
-        elif _IS_HASH(one):  # perhaps of the result, with some date in it
+        elif _IS_HASH(one):  # it may be the hash of a result that holds a date
             is_known = bool(len(ours) == len(one) and (_NAMES_A_NUMBER(before) or _NAMES_A_FILE(after)))
         else:
             is_known = _are_made_up(one, other) and len(ours) == len(one)
@@ -147,7 +145,7 @@ class Noise:
         return Likeness.SAME if is_name else Likeness.UNKNOWN
 
     def masked(self, line: bytes) -> bytes:
-        """With a placeholder for all that looks like a date, job id, host or temporary name, data or not."""
+        """The line with a placeholder for all that looks like a date, job id, host or temporary name."""
         return b"".join(map(self._mask, self._tokens(line)))
 
     def is_in(self, name: str) -> bool:
@@ -194,7 +192,7 @@ class Noise:
             yield column, token
 
     def _is_host(self, token: bytes) -> bool:
-        """Or a folded list of hosts."""
+        """Whether the token is a host's name, or a folded list of hosts."""
         name = _FIRST_OF_FOLDED.sub(rb"\1", token) if token.endswith(b"]") else token
         return name in self._hosts or bool(_IS_USUAL_HOST(name))
 
@@ -219,7 +217,7 @@ class Noise:
 
 
 def differ_by_chance(one: bytes, other: bytes, in_numbers_too: bool) -> bool:
-    """Whether two masked texts are the same but for made-up words."""
+    """Whether two masked texts are the same except for made-up words."""
     ours, theirs = _tokens(one), _tokens(other)
     return len(ours) == len(theirs) and all(
         a == b or _are_made_up(a, b) or (in_numbers_too and a.isdigit() and b.isdigit())
@@ -228,7 +226,7 @@ def differ_by_chance(one: bytes, other: bytes, in_numbers_too: bool) -> bool:
 
 
 def _are_made_up(one: bytes, other: bytes) -> bool:
-    """Whether they could be two results of one `mktemp`, or two hashes. Words and numbers are neither."""
+    """Whether the two words could be results of one `mktemp`, or two hashes. Words and numbers cannot."""
     if len(one) != len(other) or len(one) > _LONGEST_MADE_UP:
         return False
     pairs = [pair for pair in zip(one, other, strict=True) if pair[0] != pair[1]]

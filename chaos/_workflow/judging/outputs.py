@@ -15,8 +15,8 @@ class Outputs:
 
     made: dict[str, Blob] = field(default_factory=dict)
     old: dict[str, Path] = field(default_factory=dict)  # from before the run: where each is on disk
-    unmet: list[str] = field(default_factory=list)  # the patterns that name nothing that the run made
-    stale: list[str] = field(default_factory=list)  # those of them that name something older
+    unmet: list[str] = field(default_factory=list)  # the patterns that match nothing that the run made
+    stale: list[str] = field(default_factory=list)  # the unmet patterns that match an older file
 
     @property
     def digests(self) -> dict[str, str]:
@@ -36,7 +36,7 @@ class Outputs:
 def take_outputs(
     layer: Layer, folder: Path, patterns: Sequence[str], store: Store, widened: Callable[[str], Iterable[str]]
 ) -> Outputs:
-    """A pattern that names nothing is tried in its `widened` forms."""
+    """Takes the outputs that the patterns match. One that matches nothing is tried in its `widened` forms."""
     outputs = Outputs()
     for pattern in patterns:
         matches = (_matches(layer, folder, one) for one in (pattern, *widened(pattern)))
@@ -47,7 +47,7 @@ def take_outputs(
             if not (layer.is_changed(folder / name) or (link and link.is_changed)):
                 outputs.old[name] = place
             elif name not in outputs.made:
-                with suppress(PermissionError):  # what its owner cannot read is as good as missing
+                with suppress(PermissionError):  # a file that its owner cannot read counts as missing
                     outputs.made[name] = store.add_file(place)
         is_met = any(name in outputs.made for name in files) if files else any(map(layer.is_changed, tops))
         if not is_met:
@@ -64,7 +64,10 @@ def _matches(layer: Layer, folder: Path, pattern: str) -> list[Path]:
 def _files_in(
     layer: Layer, paths: Sequence[Path], above: frozenset[Path] = frozenset()
 ) -> Iterator[tuple[Path, Path]]:
-    """Each with its place on disk. A folder stands for its files, unless a link has led back to one above."""
+    """Yields each file with its place on disk.
+
+    Folders are expanded, unless a link leads back to one above.
+    """
     for path in sorted(paths):
         status = layer.status(path)
         if status and status.is_file:

@@ -16,8 +16,8 @@ class Unpacked(NamedTuple):
 
 
 def unpack(blob: Blob, store: Store) -> Unpacked | None:
-    """One level of it. None if its first bytes show none of the formats, whatever it is called."""
-    # Most runs unpack nothing, and these libraries are a twentieth of a small run's time.
+    """Unpacks one level. Returns None if the first bytes show no known format, whatever the file's name."""
+    # Imported late: most runs unpack nothing, and these libraries take a twentieth of a small run's time.
     from chaos._workflow.judging.packed_formats import DAMAGE, FORMATS
 
     head = blob.head(512)

@@ -20,7 +20,10 @@ _USE_ACCEPT = "give system.accept a line that judges the outputs"
 
 
 class Judge:
-    """A run without faults is its own baseline. `second` gives one that differs in all that may differ."""
+    """Judges one run. A run without faults is its own baseline.
+
+    `second` gives a second baseline, which differs from the first in all that may differ.
+    """
 
     def __init__(self, run: Facts, baseline: Facts, second: Callable[[], Facts], settings: Table) -> None:
         self._run, self._baseline, self._run_second, self._settings = run, baseline, second, settings
@@ -36,7 +39,7 @@ class Judge:
         self._judge_jobs()
         evidence = self._evidence
         check = next((one for one in ("truthful", "nothing-lost") if evidence.get(one)), None)
-        if check and not self._run.failure:  # which would have the last words already
+        if check and not self._run.failure:  # a failure's evidence already quotes the last output
             evidence[check] = f"{evidence[check]}{self._run.last_words}"
         outcome.judged = evidence
         outcome.undecided = {check: why for check, why in self._doubts.items() if not evidence.get(check)}
@@ -44,14 +47,14 @@ class Judge:
         outcome.is_detached = not self._is_waited_for(self._baseline)
 
     def _note(self, check: str, evidence: str | None = None, doubt: str | None = None) -> None:
-        """The check applies. Its first piece of evidence stands."""
+        """Records that the check applies, with any evidence or doubt. The first piece of evidence stands."""
         self._evidence[check] = self._evidence.get(check) or evidence
         if doubt:
             self._doubts.setdefault(check, doubt)
 
     def _flaw_of_baseline(self) -> str | None:
         baseline, outputs = self._baseline, self._baseline.outputs
-        if baseline is self._run:  # what is wrong with it is a violation, if it can be known
+        if baseline is self._run:  # its flaws are then violations, unless they cannot be judged
             is_stale = outputs.stale and outputs.stale == outputs.unmet and not baseline.failure
             return _unwritten(outputs, outputs.stale[0]) if is_stale else None
         if flaw := baseline.failure or baseline.rejection:
@@ -105,21 +108,24 @@ class Judge:
             self._judge_end(found)
 
     def _judge_exit(self) -> None:
-        """By exiting 0, the command vouches for the outputs that it waits for in the baseline."""
+        """Judges the outputs at the command's exit.
+
+        Exiting 0 vouches for those it waits for in the baseline.
+        """
         run, baseline = self._run, self._baseline
         if run.exit_ns is None or baseline.exit_ns is None:
             return
         if baseline.only_submits and not self._is_waited_for(baseline):
             return
         if run.outputs_at_exit.digests == run.outputs.digests and self._is_waited_for(baseline):
-            return  # the end tells it all
+            return  # `_judge_end` covers this case
         found = self._compared(run.outputs_at_exit, _done_at_exit, True)
         wrong = f"at that time {found.wrong[0]}" if found.wrong else None
         if untruth := self._missing(found, run.outputs_at_exit, "then") or wrong:
             self._note("truthful", f"{self._claim()}, but {untruth}")
 
     def _judge_end(self, found: Differences) -> None:
-        """A command that only submits does not vouch that its jobs succeed. Still nothing may be wrong."""
+        """Judges the final outputs. A command that only submits may leave some missing, but none wrong."""
         run = self._run
         untruths = [
             self._missing(found, run.outputs, "at the end") if self._is_waited_for(self._baseline) else None,
@@ -136,16 +142,16 @@ class Judge:
         return f"it exited 0 at {format_duration(self._run.exit_ns)}"
 
     def _is_waited_for(self, facts: Facts) -> bool:
-        """Whether the command exits only once all the outputs are as they will stay."""
+        """Whether the command exits only once all the outputs are final."""
         if facts.outputs.unmet and any(job.is_left for job in facts.jobs):
             return False
         return facts.exit_ns is not None and facts.outputs_at_exit.digests == facts.outputs.digests
 
     def _compared(self, ours: Outputs, of: Callable[[Facts], Files], reads_contents: bool) -> Differences:
-        """`of` takes the files to compare with from a baseline."""
+        """Compares outputs with the baselines'. `of` selects the files to compare from a baseline's facts."""
         baseline, has_accept = self._baseline, bool(self._settings["accept"])
         reads_contents = reads_contents and not has_accept
-        # A file from before the run is no output, but it must still be as the baseline leaves it.
+        # A file from before the run is not an output, but it must still be as the baseline leaves it.
         store, old = Store(), baseline.outputs.old
         rewritten = {name: store.add_file(place) for name, place in old.items() if name in ours.made}
         stale = (self._run.touched - baseline.touched) & baseline.outputs.made.keys()
@@ -241,5 +247,5 @@ def _times(count: int) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    """With its verb: "a.txt is", or "a.txt and 2 more are"."""
+    """The names with their verb: "a.txt is", or "a.txt and 2 more are"."""
     return f"{names[0]} is" if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} more are"

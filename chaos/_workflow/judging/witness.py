@@ -19,11 +19,11 @@ from chaos._workflow.judging.outputs import Outputs, take_outputs
 
 _LAST_MOMENT_NS = 2 * SECOND_NS  # a running job that ends this soon after the command has not outlived it
 
-_PAUSE_NS = 60 * SECOND_NS  # so long between two scheduler commands is a wait, whatever it was for
+_PAUSE_NS = 60 * SECOND_NS  # a gap this long between two scheduler commands counts as waiting
 
 
 class Witness:
-    """`facts` is complete after `run_ended`, but for what only the session knows."""
+    """Gathers one run's `facts`. They are complete after `run_ended`, except what only the session knows."""
 
     def __init__(self, world: World, settings: Table, baseline: Facts | None, is_displaced: bool) -> None:
         self.facts, self._is_displaced = Facts(), is_displaced
@@ -31,10 +31,10 @@ class Witness:
         self._world, self._settings, self._layer, self._folder = world, settings, world.layer, world.folder
         self._store = Store(baseline.outputs.made.values() if baseline else ())
         self._left: list[Job] = []  # the jobs that were there when the command ended
-        self._waiting: set[Job] = set()  # those of them that had not started
+        self._waiting: set[Job] = set()  # the jobs of `_left` that had not started
         self._ended_ns = self._last_command_ns = 0
         self._submissions: list[tuple[str, int]] = []  # the tree, and when
-        self._looks = 0  # of the command at its jobs; a wait counts for two
+        self._looks = 0  # how often the command has queried its jobs; a wait counts as two
 
     def see(self, event: events.Event) -> None:
         if not isinstance(event, events.Command):
@@ -74,7 +74,8 @@ class Witness:
         }
         is_settled = stop is None or stop.ending == Ending.DEADLOCKED
         facts.jobs = [job_end(job, job in left, is_settled, facts.is_stopped) for job in jobs]
-        facts.only_submits = bool(left) and self._looks < 2  # one last look at the queue is no wait
+        # A single query of the queue does not count as waiting.
+        facts.only_submits = bool(left) and self._looks < 2
         self._read_record()
 
     def _read_record(self) -> None:
