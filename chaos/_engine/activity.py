@@ -1,7 +1,8 @@
 """What ran when in a run of real code, as plain data. The reports draw it, beside the baseline's."""
 
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 State = Literal["waiting", "running", "succeeded", "failed", "stopped", "down"]
 
@@ -47,8 +48,7 @@ class Message(NamedTuple):
     size: int
 
 
-@dataclass
-class Activity:
+class Activity(Struct):
     """One run's. Only a traced run has `messages`."""
 
     end_ns: int

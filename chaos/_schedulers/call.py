@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from chaos._errors import HarnessError, unknown
 from chaos._schedulers.jobs import Job
@@ -88,8 +90,7 @@ class Rest:
         """The command's own process has died."""
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Struct, frozen=True):
     """What a command prints, and its exit code."""
 
     parts: Sequence[Part] = ()
@@ -160,8 +161,7 @@ def _corrupt_text(text: str, name: str | None, value: str) -> str:
     return re.sub(".+", corrupt, text)
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     """One invocation of a command."""
 
     name: str

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
 
 from chaos import _limits
 from chaos._engine.kind import with_defaults
@@ -284,8 +285,7 @@ def _described(values: Table) -> slurm_conf.Site:
     return slurm_conf.Site(nodes, partitions, rest, ())
 
 
-@dataclass(frozen=True, kw_only=True)
-class Configuration:
+class Configuration(Struct, frozen=True, kw_only=True, dict=True):
     """The settings above, in the form that the commands use. An empty value was not declared."""
 
     epoch_s: int  # the Unix time at which the run begins

@@ -1,13 +1,13 @@
 """How a scheduler reaches the run's files. It never opens a path itself, which would reach the real file."""
 
 import stat
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Status:
+
+class Status(Struct, frozen=True):
     """What is at one of the run's paths."""
 
     path: Path  # without links

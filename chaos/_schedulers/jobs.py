@@ -1,8 +1,9 @@
 """What a batch system knows of a job, common to all schedulers. States are in Slurm's words."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from chaos._schedulers.hardware import Partition
 
@@ -55,8 +56,7 @@ class Request(NamedTuple):
         return self.partition.nodes if self.allowed is None else self.allowed
 
 
-@dataclass(eq=False)
-class Step:
+class Step(Struct, eq=False):
     """Processes that a job starts together: its batch script, or the tasks of one `srun`."""
 
     number: int | None  # None for the batch script
@@ -77,8 +77,7 @@ class Step:
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ends
 
 
-@dataclass(eq=False)
-class JobAttempt:
+class JobAttempt(Struct, eq=False):
     """One pass of a job through the queue. A requeued job has several, and accounting lists each."""
 
     submit_ns: int
@@ -151,8 +150,7 @@ class Dependency(NamedTuple):
         return max(known_ns, default=0) + self.delay_ns if len(known_ns) == len(times_ns) else None
 
 
-@dataclass(eq=False)
-class Job:
+class Job(Struct, eq=False):
     """A job, or one task of an array."""
 
     name: str

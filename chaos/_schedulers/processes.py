@@ -1,9 +1,10 @@
 """The interface through which a scheduler starts the real processes of its jobs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from chaos._schedulers.jobs import Exit as Exit
 from chaos._schedulers.jobs import Job
@@ -37,8 +38,7 @@ class Limits(NamedTuple):
 OWN_LIMITS = Limits()
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """A process to start for a job: its batch script, one task of a step, or the command of `salloc`.
 
     A stream that is None is the caller's own, or /dev/null if there is no caller.

@@ -3,9 +3,10 @@
 import difflib
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from chaos._errors import InputError
 from chaos._hostlist import in_natural_order
@@ -44,8 +45,7 @@ class Site(NamedTuple):
     passed_over: tuple[str, ...]  # keys that can change an outcome, and are not simulated
 
 
-@dataclass
-class _Line:
+class _Line(Struct):
     """One line's values, by key in lower case. Taking a value checks it."""
 
     place: str
@@ -243,8 +243,7 @@ _LINES = ("NodeName", "PartitionName", "NodeSet", "DownNodes")
 _MEMORY_KEYS = [f"{start}MemPer{part}" for start in ("Def", "Max") for part in ("CPU", "Node", "GPU")]
 
 
-@dataclass
-class _Reader:
+class _Reader(Struct):
     """Takes the lines in turn. Partitions are made last, since they may come before their nodes."""
 
     nodes: dict[str, Node] = field(default_factory=dict)

@@ -2,10 +2,11 @@
 
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct, field
 
 from chaos._schedulers.jobs import OUT_OF_MEMORY, Exit, Step
 from chaos._schedulers.processes import Launch, Processes
@@ -23,8 +24,7 @@ class Timers(Protocol):
     def cancel_call(self, number: int) -> None: ...
 
 
-@dataclass
-class _Running:
+class _Running(Struct):
     """The state of a step that has not ended."""
 
     on_end: Callable[[Sequence[Exit]], None]

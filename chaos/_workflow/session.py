@@ -6,8 +6,9 @@ import shlex
 import site
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from chaos._core.kernel.clock import Ending
 from chaos._engine.outcome import Outcome

@@ -1,6 +1,5 @@
 """Commands that users write as Python functions. They run in the simulator's process."""
 
-import dataclasses
 import functools
 import shlex
 import threading
@@ -9,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
+
+from msgspec.structs import replace
 
 from chaos._errors import HarnessError
 from chaos._runtime.commands.staging import Staging
@@ -47,7 +48,7 @@ class Invocation:
         if name not in _BUILT_IN:
             raise self._call.not_simulated("command", name, _BUILT_IN)
         self._staging.write_back()
-        reply = _BUILT_IN[name].run(dataclasses.replace(self._call, name=name, args=args, stdin=stdin))
+        reply = _BUILT_IN[name].run(replace(self._call, name=name, args=args, stdin=stdin))
         if reply.code:
             raise Failed(reply.error.rstrip("\n"), reply.code)
         return reply.text

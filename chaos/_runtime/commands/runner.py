@@ -6,8 +6,9 @@ Before that, the command visits the site of each daemon that it asks, to learn w
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from chaos._engine.activity import Instant
 from chaos._engine.fault_templates import InjectionPoint

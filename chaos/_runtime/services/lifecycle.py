@@ -1,9 +1,10 @@
 """Starts the services in order, learns when each is ready, and starts one again after a crash."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from chaos._engine.activity import Period, end_last
 from chaos._errors import HarnessError
@@ -21,8 +22,7 @@ _READY_WITHIN_NS = 600 * SECOND_NS
 _SHORTEST_PAUSE_NS = SECOND_NS // 10  # between two tries of a `ready` line; later, a tenth of the wait so far
 
 
-@dataclass
-class Instance:
+class Instance(Struct):
     """A service on one of its nodes."""
 
     node: str

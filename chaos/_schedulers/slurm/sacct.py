@@ -4,7 +4,8 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from chaos._schedulers.call import About, Call, Failed, Reply, whole_number
 from chaos._schedulers.configuration import Configuration

@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path, PurePath
+
+from msgspec.structs import replace
 
 from chaos._schedulers.call import Call, Cell, Failed, Part, Reply, Rest, whole_number
 from chaos._schedulers.files import is_folder

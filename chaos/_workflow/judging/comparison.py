@@ -4,7 +4,8 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from chaos._workflow.judging import layouts, lines
 from chaos._workflow.judging.blobs import Blob, Store
@@ -17,8 +18,7 @@ _Names = list[str]
 _TOGETHER = "(with any files of like names)"
 
 
-@dataclass
-class Differences:
+class Differences(Struct):
     """What a comparison found. `wrong` and `doubts` hold sentences that begin with a file's name."""
 
     missing: _Names = field(default_factory=list)

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from chaos._runtime.supervisor.layer import Layer
 from chaos._schedulers.jobs import Job, JobAttempt
@@ -41,8 +42,7 @@ class Success(NamedTuple):
     is_resubmitted: bool  # it submitted its own script again, to carry on
 
 
-@dataclass
-class Effects:
+class Effects(Struct):
     """The effects of a whole run."""
 
     successes: list[Success] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """What the judge needs to know of one run."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from chaos._engine.activity import Activity
 from chaos._runtime.hangs import Effort
@@ -9,8 +9,7 @@ from chaos._workflow.judging.leaks import JobEnd
 from chaos._workflow.judging.outputs import Outputs
 
 
-@dataclass
-class Facts:
+class Facts(Struct):
     """The facts of one run. They outlive its files and processes, so that one baseline serves many runs."""
 
     effort: Effort = field(default_factory=lambda: Effort(0, 0, 0, 0))

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from chaos._runtime.supervisor.layer import SPOOL, STDERR, STDOUT, FileEvent
 from chaos._schedulers.jobs import JobAttempt
@@ -13,8 +14,7 @@ _CACHES = ("/__pycache__", "/.cache")  # cache folders, which whichever job come
 _OURS = (str(SPOOL), str(STDOUT), str(STDERR))
 
 
-@dataclass(eq=False)
-class File:
+class File(Struct, eq=False):
     """One file, followed through all its names."""
 
     is_written: bool = False  # its contents were written, as opposed to only touched, renamed or linked
@@ -31,8 +31,7 @@ class File:
         return self.is_merged or len(self.contributors) > 1
 
 
-@dataclass
-class Write:
+class Write(Struct):
     """What one job attempt wrote to one file."""
 
     path: str  # the last path that the attempt gave it
@@ -43,8 +42,7 @@ class Write:
     only_appends: bool = True
 
 
-@dataclass
-class Work:
+class Work(Struct):
     """What one job attempt did with files."""
 
     writes: dict[File, Write] = field(default_factory=dict)

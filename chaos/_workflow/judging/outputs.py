@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from chaos._runtime.supervisor.layer import Layer
 from chaos._workflow.judging.blobs import Blob, Store, chunks
 
 
-@dataclass
-class Outputs:
+class Outputs(Struct):
     """The files that some patterns name at one moment, by their paths from the run's folder."""
 
     made: dict[str, Blob] = field(default_factory=dict)
