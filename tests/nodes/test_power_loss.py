@@ -79,15 +79,15 @@ def test_synced_data_is_never_lost_and_the_rest_sometimes_is(tmp_path):
     assert harmed >= INSTANTS // 2
 
 
-def outcomes(folder, run, at_s, name="out", **more):
-    paths = (cut_power(folder, run, at_s, seed, **more) / "folder" / name for seed in range(12))
+def outcomes(folder, run, at_s, name="out", seeds=12, **more):
+    paths = (cut_power(folder, run, at_s, seed, **more) / "folder" / name for seed in range(seeds))
     return {path.read_text() if path.exists() else None for path in paths}
 
 
 def test_a_rename_may_outlast_the_contents(tmp_path):
     (tmp_path / "out").write_text("old\n")
     run = "echo old > out; sync out; echo new > part; mv part out; sleep 99"
-    assert outcomes(tmp_path, run, 1) == {"old\n", "", "new\n"}
+    assert outcomes(tmp_path, run, 1, seeds=64) == {"old\n", "", "new\n"}  # the last has a chance of 1 in 16
     assert (tmp_path / "out").read_text() == "old\n"
 
 
@@ -108,7 +108,7 @@ def test_what_makes_data_safe(tmp_path, run, at_s, more):
 
 def test_a_file_that_is_open_on_a_slurm_node_loses_its_end(tmp_path):
     run = "sbatch --no-requeue --wrap 'exec 3> out; echo new >&3; sleep 99'; sleep 99"
-    assert outcomes(tmp_path, run, 9, site="node") == {"", "new\n"}
+    assert outcomes(tmp_path, run, 9, seeds=32, site="node") == {"", "new\n"}
 
 
 SQLITE = """
@@ -156,3 +156,13 @@ def test_a_sync_can_fail(tmp_path):
     faults = {"it": {"site": "file.sync", "effect": "fail", "paths": ["out"]}}
     system = {"run": "echo new > out; sync out", "folder": str(tmp_path)}
     assert "Input/output error" in judged_run("workflow", system=system, faults=faults).evidence["completes"]
+
+
+def test_the_same_is_lost_wherever_the_folder_lies(tmp_path):
+    run = "for n in $(seq 20); do echo new > f$n; done; sleep 99"
+    kept = []
+    for name in ("here", "and/there"):
+        (folder := tmp_path / name).mkdir(parents=True)
+        files = (cut_power(folder, run, 9, 0) / "folder").iterdir()
+        kept.append({file.name for file in files if file.read_text()})
+    assert kept[0] == kept[1] and 0 < len(kept[0]) < 20

@@ -64,7 +64,7 @@ Handler on_core_limit;
 
 /* unsynced.c */
 void unsynced_configure(bool may_lose_power, char **always_synced);
-void unsynced_lose(Node *node);
+void unsynced_lose(Node *node, Bytes *harmed);
 Handler on_sync_all;
 
 /* tree.c and record.c */

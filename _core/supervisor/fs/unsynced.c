@@ -187,13 +187,18 @@ static void undo_part(int fd, const Write *write, int64_t from, int64_t to) {
     }
 }
 
+/* The entry's path within the run's folder, or else its last name. Neither depends on where that folder is. */
+static const char *portable_name(const Entry *entry, char name[PATH_MAX]) {
+    return watch_name(entry, name) ? name : entry->name;
+}
+
 /* Loses unsynced writes. At random, one of these has reached the disk: nothing; the writes up to some sector; each
- * page independently; or everything. */
-static void lose_contents(File *file, uint64_t chance) {
+ * page independently; or everything. Returns false in the last case. */
+static bool lose_contents(File *file, uint64_t chance) {
     char path[PATH_MAX];
     const Write *writes = file->unsynced->writes.items;
     size_t count = file->unsynced->writes.count, kept = chance % 8 < 4 ? 0 : mix(chance, 1) % count;
-    if (chance % 8 == 7 || !file_backing(file, path)) return;
+    if (chance % 8 == 7 || !file_backing(file, path)) return false;
     int fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd < 0 && !chmod(path, S_IWUSR))
         fd = open(path, O_WRONLY | O_CLOEXEC), chmod(path, file->status.st_mode & ALLPERMS);
@@ -209,6 +214,7 @@ static void lose_contents(File *file, uint64_t chance) {
     if (ftruncate(fd, size)) store_check_error(errno);
     close(fd);
     record(NULL, EFFECT_TRUNCATE, file, size, 0, NULL);
+    return true;
 }
 
 static void count_name(File *folder, File *file, int change) {
@@ -220,7 +226,8 @@ static void count_name(File *folder, File *file, int change) {
 }
 
 /* Undoes the node's latest unsynced changes of names. Half of the time, none is lost. */
-static void lose_names(Node *node, uint64_t chance) {
+static void lose_names(Node *node, uint64_t chance, Bytes *harmed) {
+    char name[PATH_MAX];
     secure_names(NULL);
     size_t own = 0;
     for (size_t i = 0; i < name_changes.count; i++) own += name_changes.items[i].node == node;
@@ -233,6 +240,7 @@ static void lose_names(Node *node, uint64_t chance) {
         if (!to_undo && change->call != last_call) break;
         to_undo -= to_undo > 0, last_call = change->call;
         if (entry->file == change->old) continue;
+        put_text(harmed, portable_name(entry, name));
         count_name(entry->folder, entry->file, -1);
         count_name(entry->folder, change->old, 1);
         if (entry->file) record(NULL, EFFECT_REMOVE, entry->file, 0, 0, NULL);
@@ -244,17 +252,22 @@ static void lose_names(Node *node, uint64_t chance) {
     secure_names(node);
 }
 
-/* The node loses power. Its processes must still be there, and must not run again. */
-void unsynced_lose(Node *node) {
+/* The node loses power. Its processes must still be there, and must not run again. The names of the files that lose
+ * something are added to `harmed`. */
+void unsynced_lose(Node *node, Bytes *harmed) {
+    char path[PATH_MAX];
     uint64_t chance = mix(mix(run_seed, hash_text(node->name)), virtual_now);
     Unsynced *unsynced;
     LIST_EACH(unsynced, all_unsynced, link) {
         File *file = unsynced->file;
         if (unsynced->node != node) continue;
         secure_contents(file, virtual_now - CONTENTS_SAFE_AFTER);
-        if (unsynced->writes.count && file->stored && (!node->has_network_files || is_open_on(node, file)))
-            lose_contents(file, mix(chance, hash_text(file_path(file))));
+        const char *name = portable_name(file->entry, path);
+        bool is_at_risk =
+            unsynced->writes.count && file->stored && (!node->has_network_files || is_open_on(node, file));
+        if (is_at_risk && lose_contents(file, mix(chance, hash_text(name))) && file_has_name(file))
+            put_text(harmed, name);
         secure_contents(file, NEVER);
     }
-    lose_names(node, chance);
+    lose_names(node, chance, harmed);
 }

@@ -8,11 +8,11 @@ void serve_node(void) {
 }
 
 /* Switches a node on or off. The client kills its processes next, so none has a chance to react. */
-void serve_power(void) {
+void put_power_switch(Bytes *harmed) {
     Node *node = node_named(take_text());
     bool on = take_number();
     network_set_power(node, on);
-    if (!on) unsynced_lose(node);
+    if (!on) unsynced_lose(node, harmed);
 }
 
 void serve_pause_node(void) {

@@ -254,6 +254,7 @@ static void put_record(Bytes *reply) {
 }
 
 static void send_record(void) { reply_with(put_record); }
+static void power(void) { reply_with(put_power_switch); }
 static void inputs(void) { reply_with(record_list_inputs); }
 static void changes(void) { reply_with(tree_list_changes); }
 static void waits(void) { reply_with(put_waits); }
@@ -286,7 +287,7 @@ void request_serve(void) {
         [REQUEST_INPUTS] = inputs,
         [REQUEST_CHANGES] = changes,
         [REQUEST_TAPE] = tapes_serve,
-        [REQUEST_POWER] = serve_power,
+        [REQUEST_POWER] = power,
         [REQUEST_PAUSE_NODE] = serve_pause_node,
         [REQUEST_SHIFT_CLOCK] = serve_shift_clock,
         [REQUEST_PAUSE_PROCESS] = serve_pause_process,

@@ -10,8 +10,9 @@ void request_serve(void);
 /* tapes.c */
 void tapes_serve(void);
 /* node_requests.c */
+void put_power_switch(Bytes *harmed);
 typedef void Server(void);
-Server serve_node, serve_power, serve_pause_node, serve_shift_clock, serve_pause_process, serve_kill_process,
+Server serve_node, serve_pause_node, serve_shift_clock, serve_pause_process, serve_kill_process,
     serve_change_flow, serve_relay, serve_heal;
 
 /* spawn.c */

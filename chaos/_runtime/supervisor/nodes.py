@@ -63,12 +63,12 @@ class Nodes:
                 self._known.add(name)
                 self._send(_Request.NODE, name, are_services, share_files)
 
-    def set_power(self, node: str, is_on: bool) -> None:
-        """Switches a node on or off.
+    def set_power(self, node: str, is_on: bool) -> list[str]:
+        """Switches a node on or off, and returns the names of the files that lose unsynced changes.
 
-        Off, it loses its connections and some unsynced data; kill its trees next.
+        Off, it also loses its connections; kill its trees next.
         """
-        self._send(_Request.POWER, node, is_on)
+        return list(dict.fromkeys(self._ask(_Request.POWER, node, is_on)[1].texts()))
 
     def pause(self, node: str, change: Literal[1, -1]) -> None:
         """Begins a pause (1) or ends one (-1). The node's kernel goes on acknowledging what it is sent."""
