@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 State = Literal["waiting", "running", "succeeded", "failed", "stopped", "down"]
+ALSO_WRONG = "also wrong:"  # begins the line of the evidence that names further wrong outputs
 
 
 class Period(NamedTuple):
@@ -22,7 +23,7 @@ def end_last(periods: list[Period], now_ns: int, state: State, words: str) -> No
 
 
 class Instant(NamedTuple):
-    """A scheduler command, or a write to a file."""
+    """A scheduler command, a write to a file, or a node's loss of data."""
 
     time_ns: int
     words: str

@@ -2,7 +2,8 @@
 
 from chaos._checks.service import Recovers
 from chaos._core.records.ledger import Claim, ItemState, What
-from chaos._explain.trace import Rows, Trace
+from chaos._explain.steps import Row, Step, troubled_steps
+from chaos._explain.trace import REMOTE, Rows, Trace
 
 
 def violations(trace: Trace) -> dict[int, list[str]]:
@@ -12,6 +13,22 @@ def violations(trace: Trace) -> dict[int, list[str]]:
         time_ns = _at_the_exit(trace, check) or _in_the_ledger(trace, check) or trace.outcome.end_ns
         found.setdefault(min(time_ns, trace.outcome.end_ns), []).append(check)
     return dict(sorted(found.items()))
+
+
+def hits(trace: Trace) -> Rows:
+    """The rows of the faults' hits. For real code, each has the time at which the code can feel it."""
+    rows: Rows = trace.rows[trace.rows["what"] == What.HIT]
+    if trace.kind.keeps_transcript:
+        for step in troubled_steps(trace)[0]:
+            for hit in step.having(What.HIT):
+                rows["time_ns"][rows["repeats"] == hit.place] = felt_at(step, hit).time_ns
+    return rows
+
+
+def felt_at(step: Step, hit: Row) -> Row:
+    """The row at which a hit shows: for a job that it ends later, that end; and otherwise the hit itself."""
+    is_job = step.first.what == What.BEGAN and step.first.detail == REMOTE
+    return ends[0] if is_job and (ends := step.having(What.ERRED)) else hit
 
 
 def _at_the_exit(trace: Trace, check: str) -> int | None:

@@ -1,6 +1,6 @@
 """Gathers the `Activity` of a run that has ended."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from chaos._engine.activity import Activity, Instant, Lane, Message, Period, State
 from chaos._runtime.processes.trees import LOGIN
@@ -20,6 +20,7 @@ def activity_of(
     login: LoginNode,
     command: list[Period],
     services: Mapping[str, list[Period]],
+    losses: Mapping[str, list[Instant]],
     calls: list[Instant],
     traffic: list[Traffic],
     portable: Callable[[str], str],
@@ -27,19 +28,22 @@ def activity_of(
     jobs: list[Lane] = []
     by_node: dict[int, list[Period]] = {}
     for job in login.queue.jobs:
-        name = f"job {job.id if job.task is None else f'{job.group}_{job.task}'} {portable(job.name)[:60]}"
+        name = f"job {job.shown_id} {portable(job.name)[:60]}"
         jobs.append(Lane(name, list(_periods(job)), []))
         for attempt in job.attempts:
             for node in attempt.places if attempt.start_ns is not None else ():
                 by_node.setdefault(node, []).append(_running(attempt)._replace(words=name))
-    nodes = [Lane(name, periods, []) for name, periods in services.items()]
-    nodes += [Lane(login.queue.config.node(node).name, by_node[node], []) for node in sorted(by_node)]
+    busy = {**services, **{login.queue.config.node(node).name: by_node[node] for node in sorted(by_node)}}
+
+    def lane(name: str, periods: list[Period], instants: Iterable[Instant]) -> Lane:
+        return Lane(name, periods, [one._replace(words=portable(one.words)) for one in instants])
+
     return Activity(
         login.now_ns,
-        Lane(LOGIN, command, []),
-        Lane("scheduler", [], [one._replace(words=portable(one.words)) for one in calls]),
+        lane(LOGIN, command, losses.get(LOGIN, ())),
+        lane("scheduler", [], calls),
         jobs,
-        nodes,
+        [lane(name, periods, losses.get(name, ())) for name, periods in busy.items()],
         [Message(one.now, one.kind, one.sender, one.receiver, one.port, one.size) for one in traffic],
         login.jobs_are_items,
     )

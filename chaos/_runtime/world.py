@@ -286,6 +286,7 @@ class World:
             login,
             list(login.main.periods) if login.main else [],
             {node: list(one.periods) for node, one in instances.items()},
+            self.node_faults.losses,
             self.commands.calls,
             self.supervisor.nodes.traffic() if self._is_drawn else [],
             self.portable,
@@ -295,7 +296,7 @@ class World:
         """The `JOB_COLUMNS`. A job's size is the cores that it last had, or else asked for."""
         rows = [
             (
-                str(job.id) if job.task is None else f"{job.group}_{job.task}",
+                job.shown_id,
                 self.portable(job.name),
                 self.portable(str(job.details.get("comment", ""))),
                 sum(job.attempt.places.values()) or job.request.all_cpus,

@@ -190,6 +190,11 @@ class Job(Struct, eq=False):
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ceases to be active
 
     @property
+    def shown_id(self) -> str:
+        """Its id as users know it: for a task of an array, the array's id and the task's index."""
+        return str(self.id) if self.task is None else f"{self.group}_{self.task}"
+
+    @property
     def attempt(self) -> JobAttempt:
         return self.attempts[-1]
 

@@ -225,7 +225,7 @@ class LoginNode(Host, ClusterBridge):
 
     def tell(self, job: Job, news: str) -> None:
         if self.k.trace is not None:
-            self.k.note(self._items[job.index], -1, f"job {job.id} ({job.name[:60]}): {news}")
+            self.k.note(self._items[job.index], -1, f"job {job.shown_id} ({job.name[:60]}): {news}")
 
     def _tell_of_outage(self, fault: int) -> None:
         self.note_hit(fault)

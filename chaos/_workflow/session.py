@@ -211,7 +211,7 @@ class _Session:
         metrics: dict[str, float] = {"restarts": self._main.starts - 1, "interventions": stats.interventions}
         metrics |= job_hours(jobs, world.kernel.now_ns, self._main.exit == Exit())
         metrics["down_hours"] = world.login.down_hours()
-        aliases = {job.index: f"id {job.id}" for job in jobs} if world.login.jobs_are_items else {}
+        aliases = {job.index: f"id {job.shown_id}" for job in jobs} if world.login.jobs_are_items else {}
         outcome = world.outcome(ending, detail, origin, metrics, item_aliases=aliases)
         outcome.last_words = "\n".join(self.transcript.last_lines(60))
         seen = outcome.digest, self._main.exit, None if self._settings["accept"] else outputs

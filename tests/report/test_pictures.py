@@ -14,7 +14,7 @@ from chaos._campaign.one_run import run_once
 from chaos._explain.moments import violations
 from chaos._explain.trace import Trace
 from chaos._report.html.course import course
-from chaos._report.wording import quotations, summary
+from chaos._report.wording import quotations, summary, transcript
 from chaos._runtime.supervisor.client import why_unavailable
 
 needs_supervisor = pytest.mark.skipif(bool(why_unavailable()), reason="real code cannot run here")
@@ -216,3 +216,31 @@ def test_a_note_is_given_once_whatever_its_figures(tmp_path):
     notes = summary.notes_of(chaos.run(scenario).variants.values())
     assert [note.split()[1] for note in notes] == ["rack1", "rack2"]
     assert all(note.endswith("(in bare; the figures vary)") for note in notes)
+
+
+def pictured(folder, run, fault, outputs):
+    system = {"run": run, "folder": str(folder), "outputs": outputs}
+    trace = traced(variant("workflow", system=system, faults={"it": fault}))
+    return course(trace, 0, 1000).figure, transcript.lines(trace, 30)
+
+
+@needs_supervisor
+def test_a_preemption_is_shown_when_it_strikes_with_all_that_it_spoils(tmp_path):
+    job = "[ -e a ] || { echo 1 > a; sleep 1200; echo 2 >> a; }; cp a b"
+    fault = {"site": "job", "effect": "preempt", "into": "10m", "attempts": [1]}
+    figure, story = pictured(tmp_path, f"sbatch --wait --array 7 --wrap '{job}'", fault, ["a", "b"])
+    assert marks(figure, "fault it")[0]["x"] == [pytest.approx(10, abs=0.1)]
+    assert labels(figure).count("wrong") == 2
+    assert any(text.startswith("PREEMPTED, then done in") for text in labels(figure))
+    assert [line.time for line in story if "fault it" in line.text] == ["10m01s"]
+    assert [line.text for line in story if "starts on" in line.text] == [
+        "job 1001_7 (wrap): starts on node001"
+    ] * 2
+
+
+@needs_supervisor
+def test_a_loss_of_power_names_the_file_that_it_harms(tmp_path):
+    fault = {"site": "main", "effect": "power-loss", "into": "9s"}
+    figure, story = pictured(tmp_path, "echo 1 > safe; sync; echo 1 > out; sleep 20", fault, ["out"])
+    assert "loses data in out" in labels(figure)
+    assert ("9s", "node login loses unsynced changes to out") in story

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
-from chaos._core.records.ledger import What
 from chaos._engine.plan import FaultPlan
-from chaos._explain.moments import violations
+from chaos._explain.moments import hits, violations
 from chaos._explain.trace import Trace
 from chaos._report.html.figures import (
     AXIS,
@@ -80,6 +79,7 @@ class Frame:
         """Sets up the axis. `room` stretches it, for labels on the right."""
         self.trace, self.axis_ns, self.edge_ns = trace, max(axis_ns, 1), room * max(axis_ns, 1)
         self.unit = unit_for(self.axis_ns)
+        self._hit_rows = hits(trace)
 
     def x(self, time_ns: float) -> float:
         return float(f"{time_ns / self.unit.ns:.7g}")
@@ -144,7 +144,7 @@ class Frame:
             figure["shapes"].append(
                 {"type": "rect", "x0": self.x(start_ns), "x1": self.x(end_ns), **span, **shade}
             )
-        hits_ns = np.unique(self.trace.rows["time_ns"][self.trace.rows["what"] == What.HIT][: _FEW_HITS + 1])
+        hits_ns = np.unique(self._hit_rows["time_ns"][: _FEW_HITS + 1])
         for x in map(self.x, hits_ns.tolist() if sum(self.trace.outcome.hits.values()) <= _FEW_HITS else ()):
             line = {"color": faded(PALETTE["fault"], 0.35), "width": 1}
             top = 1 - 0.75 * _ROW / total
@@ -178,14 +178,12 @@ class Frame:
 
     def _events(self, broken: dict[int, list[str]]) -> Panel:
         """A panel with a row for each fault, and then a row for each moment at which checks broke."""
-        rows = self.trace.rows
-        hits = rows[rows["what"] == What.HIT]
-        counts = self.trace.outcome.hits
+        rows, counts = self._hit_rows, self.trace.outcome.hits
         faults = [(index, one) for index, one in enumerate(self.trace.faults) if one.values["rate"]]
         faults.sort(key=lambda pair: not counts[pair[1].name])
         marks, labels = [], []
         for row, (index, fault) in enumerate(faults[:_MOST_FAULTS]):
-            times_ns, window = hits["time_ns"][hits["detail"] == index], fault.values["during"]
+            times_ns, window = rows["time_ns"][rows["detail"] == index], fault.values["during"]
             start_ns = window[0] if isinstance(window, tuple) else times_ns[0] if len(times_ns) else 0
             words = self._fault_words(fault)
             words += f" (and {len(faults) - _MOST_FAULTS:,} more faults)" * (
@@ -216,9 +214,9 @@ class Frame:
 
     def _fault_words(self, fault: FaultPlan) -> str:
         site = self.trace.variant.table["faults"][fault.name]["site"]
-        hits = self.trace.outcome.hits[fault.name]
+        count = self.trace.outcome.hits[fault.name]
         effect = "silent " * fault.values["silent"] + fault.values["effect"]
-        words = f"{effect} at {site}" + (f", {some(hits, 'hit')}" if hits != 1 else self._target(fault))
+        words = f"{effect} at {site}" + (f", {some(count, 'hit')}" if count != 1 else self._target(fault))
         return f"fault <b>{label(fault.name[:24])}</b>: {label(words)}"
 
     def _target(self, fault: FaultPlan) -> str:

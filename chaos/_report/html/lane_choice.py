@@ -67,11 +67,12 @@ def jobs_of(run: Activity) -> list[Lane]:
 def nodes_of(run: Activity, outages: dict[str, list[Period]]) -> list[Lane]:
     """The nodes' lanes, which show only busy or down. A job's own lane says how it ended."""
     busy = {lane.name: [one._replace(state="running") for one in lane.periods] for lane in run.nodes}
+    losses = {lane.name: lane.instants for lane in run.nodes}
     talking = {name for one in run.messages for name in (one.sender, one.receiver)}
     names = list(busy | outages)
     kept = sorted(names, key=lambda name: (name not in outages, name not in talking))[:_MOST_NODES]
     return [
-        Lane(name, _merged(periods, run.end_ns) if len(periods) > 30 else periods, [])
+        Lane(name, _merged(periods, run.end_ns) if len(periods) > 30 else periods, losses.get(name, []))
         for name in names
         if name in kept
         for periods in [busy.get(name, []) + outages.get(name, [])]

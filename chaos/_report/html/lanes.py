@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from chaos._core.kernel.clock import Ending
-from chaos._engine.activity import Activity, Instant, Lane, Message, Period
+from chaos._engine.activity import ALSO_WRONG, Activity, Instant, Lane, Message, Period
 from chaos._explain.trace import Trace
 from chaos._report.html import lane_choice
 from chaos._report.html.figures import AXIS, PALETTE, Figure, label, sparse, tick
@@ -55,6 +55,12 @@ def picture(trace: Trace, run: Activity, budget: int) -> Picture:
     return Picture(frame.figure(panels), caption.strip(), key)
 
 
+def _accusations(evidence: str) -> str:
+    """The lines of a piece of evidence that name files at fault, without its diff and its quotations."""
+    first, *others = evidence.split("\n")
+    return " ".join([first, *(line for line in others if line.lstrip().startswith(ALSO_WRONG))])
+
+
 class _Lanes:
     """Draws one run's panel. With `beside`, it says how the outputs differ from that run's."""
 
@@ -68,7 +74,7 @@ class _Lanes:
         beside: Activity | None,
     ) -> None:
         self._frame, self._run, self._budget, self._beside = frame, run, budget, beside
-        command = Lane("command", run.command.periods + outages.get("main", []), [])
+        command = Lane("command", run.command.periods + outages.get("main", []), run.command.instants)
         of_nodes = {name: periods for name, periods in outages.items() if name != "main"}
         jobs, nodes = lane_choice.jobs_of(run), lane_choice.nodes_of(run, of_nodes)
         count = len({*of_nodes, *(lane.name for lane in run.nodes)})
@@ -223,15 +229,20 @@ class _Lanes:
             endings = [one.words for one in lane.periods if one.words and one.state != "succeeded"]
             if row in self._job_rows and endings:
                 times = endings.count(endings[-1])
-                yield said(
-                    end_ns, row, endings[-1] + f" \N{MULTIPLICATION SIGN}{times:,}" * (times > 1), True
-                )
+                words = endings[-1] + f" \N{MULTIPLICATION SIGN}{times:,}" * (times > 1)
+                if (last := lane.periods[-1]).state == "succeeded" and lane in self._run.jobs:
+                    words += f", then done in {format_duration(end_ns - last.start_ns)}"
+                yield said(end_ns, row, words, True)
             elif any(one.state == "down" and one.end_ns == self._run.end_ns for one in lane.periods):
                 yield said(end_ns, row, "still down", True)
+        for row, lane in enumerate(self._lanes[: len(self._lanes) - len(self._files)]):
+            for loss in lane.instants[:1] if lane is not self._run.scheduler else ():
+                words = loss.words.replace("unsynced changes to", "data in")
+                yield said(loss.time_ns, row, words, True) | {"yshift": -12}
         theirs = {lane.name: lane for lane in self._beside.files} if self._beside else {}
         made, evidence = {lane.name for lane in self._run.files}, self._frame.trace.run.evidence
         for row, lane in enumerate(self._files if self._beside else (), len(self._lanes) - len(self._files)):
-            blamed = [check for check, text in evidence.items() if lane.name in text.partition("\n")[0]]
+            blamed = [check for check, text in evidence.items() if lane.name in _accusations(text)]
             last_ns = lane.instants[-1].time_ns if lane.instants else self._run.end_ns
             if lane.name not in made:
                 yield said(0, row, "never written", True)

@@ -15,6 +15,7 @@ from chaos._units import parse_bytes, parse_duration
 
 _MOST_CURVES, _MOST_CHARTS, _MOST_METRICS, _MOST_STACKS = 10, 6, 7, 30  # _MOST_CHARTS is for each metric
 _MOST_ROWS, _MOST_POINTS = 300, 3000
+_WIDEST_LINEAR = 10  # the ratio of a chart's highest mean to its lowest
 _HOLDING = ""  # a pseudo-metric: the share of seeds on which every check holds
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
@@ -170,6 +171,11 @@ class _Page:
         ]
         if not any(one.metric == metric for one in self.bests):  # a zero-based axis would hide a best point
             y_axis["rangemode"] = "tozero"
+        elif self.comparison.declared(metric).better == "lower" and 0 < _WIDEST_LINEAR * min(
+            means, default=0
+        ) < max(means):
+            # On a linear axis, a few bad points would flatten all the good ones.
+            y_axis |= {"type": "log", "minorloglabels": "complete"}
         if metric == _HOLDING:
             y_axis |= {"tickformat": ".0%", "range": [-0.04, 1.04]}
         elif self.comparison.is_share(metric):

@@ -248,7 +248,7 @@ class Timeline:
         edges = np.arange(count + 1)
         return {
             "type": "heatmap",
-            "meta": PALETTE["succeeded"],
+            "meta": PALETTE["running"],
             "x0": width_ns / 2 / self.unit.ns,
             "dx": width_ns / self.unit.ns,
             "y": numbers(self.middle(edges - 0.5)),
@@ -258,7 +258,7 @@ class Timeline:
                 float(busy[: count if self.has_wide_jobs else self.resource_lanes or count].max()), 0.01
             ),
             "ygap": 2 if self.resource_lanes <= 24 else 0,
-            "colorscale": [[0, faded(PALETTE["succeeded"], 0)], [1, faded(PALETTE["succeeded"], 1)]],
+            "colorscale": [[0, faded(PALETTE["running"], 0)], [1, faded(PALETTE["running"], 1)]],
             "showscale": False,
             "hovertemplate": "%{z} running, on average<extra></extra>",
         }

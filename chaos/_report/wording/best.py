@@ -75,12 +75,15 @@ def _by_seed(point: Point, metric: str) -> dict[int, float]:
 
 
 def in_order(bests: Sequence[Best]) -> list[Best]:
-    """Sorts best points in the order of the shown metrics, but with counts of items last."""
-    return sorted(bests, key=lambda best: best.metric in _COUNTS_OF_WORK)
+    """Sorts best points in the order of the shown metrics, but with counts of items last.
+
+    The cost comes first, since it alone weighs the time against what is paid to save it, such as spares.
+    """
+    return sorted(bests, key=lambda best: (best.metric != "cost", best.metric in _COUNTS_OF_WORK))
 
 
 def sentences(bests: Sequence[Best], comparison: Comparison) -> Iterator[str]:
-    """The best points of the first shown metric. Counts of items are used only if there is no other."""
+    """The best points of the metric that `in_order` puts first."""
     lead = in_order(bests)[0].metric if bests else None
     for metric, point, rivals in (best for best in bests if best.metric == lead):
         extreme = "lowest" if comparison.declared(metric).better == "lower" else "highest"

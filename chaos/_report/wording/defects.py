@@ -23,12 +23,22 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     """What is known of a finding, as pairs of a label and a text."""
     evidence, others = finding.run.evidence, finding.also_when
     pairs = [("where", finding.place)] if finding.place else []
-    pairs += [("common", "a bare sbatch has this too")] * finding.is_common
-    pairs += [(check, evidence.get(check, "violated").partition("\n")[0]) for check in finding.run.violated]
+    pairs += [("common", "even a script of one `sbatch --wait` has this flaw")] * finding.is_common
+    pairs += [
+        (check, evidence.get(check, "violated").partition("\n")[0].removesuffix(":"))
+        for check in finding.run.violated
+    ]
     pairs += [("fault", value_text(fault)) for fault in finding.faults.values()]
     if finding.survives_s is not None:
         length = format_duration(finding.survives_s * SECOND_NS)
-        pairs.append(("survives", f"{length} of it" if finding.survives_s else "not even a second of it"))
+        pairs.append(
+            (
+                "survives",
+                f"the same fault for up to {length}"
+                if finding.survives_s
+                else "not even a second of the fault",
+            )
+        )
     if finding.beaten:
         pairs.append(("in spite of", ", ".join(finding.beaten)))
     if others:

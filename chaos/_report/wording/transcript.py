@@ -8,6 +8,7 @@ import numpy as np
 
 from chaos._checks.base import some
 from chaos._core.records.ledger import What
+from chaos._explain.moments import felt_at
 from chaos._explain.steps import MOST_ROWS, Row, troubled_steps
 from chaos._explain.trace import Trace
 from chaos._report.wording.sentences import sentence
@@ -50,7 +51,8 @@ def _entries(trace: Trace) -> list[_Entry]:
         # A step is placed where its fault fired, so that the consequences come after it.
         for row in (step.having(What.HIT) or step.having(What.ACTED))[:1]:
             fault = row.detail if row.what == What.HIT else len(trace.faults)
-            entries.append(_Entry(row.place, row.time_ns, sentence(trace, step, follow=False), fault))
+            at = felt_at(step, row)
+            entries.append(_Entry(at.place, at.time_ns, sentence(trace, step, follow=False), fault))
     return sorted(entries)
 
 
@@ -72,6 +74,8 @@ def _without_repeats(entries: list[_Entry]) -> list[_Entry]:
         if len(kept) - places.get(likeness, -_RECENT - 1) <= _RECENT:
             repeats[places[likeness]] += 1
         else:
+            if entry.fault >= 0:  # what follows a new fault is news, even if it has happened before
+                places = {text: at for text, at in places.items() if kept[at].fault >= 0}
             places[likeness] = len(kept)
             kept.append(entry)
     return [

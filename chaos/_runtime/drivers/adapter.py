@@ -165,11 +165,13 @@ class DriverAdapter:
         ):
             unjudged.add("attributed")
         hosts = [
-            site.name for site in self._plan.sites if site.is_resource and site.name not in ("node", "main")
+            site.name
+            for site in self._plan.sites
+            if site.is_resource and site.name not in ("node", "main", "service")
         ]
         nouns = {
             "item_noun": "job" if self._login.jobs_are_items else "item",
-            "resource_noun": (*hosts, "machine")[0],
+            "resource_noun": (*hosts, "node" if self._login.jobs_are_items else "machine")[0],
         }
         return fields | nouns | {"unjudged": frozenset(unjudged)}
 

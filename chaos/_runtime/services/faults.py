@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from chaos._engine.activity import Instant
 from chaos._engine.plan import LOST_POWER, FaultPlan
 from chaos._runtime.processes.main_command import MAIN, strike_delay_ns
 from chaos._runtime.processes.trees import LOGIN, Trees
@@ -17,6 +18,8 @@ from chaos._schedulers.login_node import LoginNode
 
 if TYPE_CHECKING:
     from chaos._runtime.services.http_faults import HttpFaults, Request
+
+_MOST_NAMED = 3
 
 
 def aims_at(faults: Sequence[FaultPlan], *sites: str) -> bool:
@@ -40,6 +43,7 @@ class NodeFaults:
         self._http: HttpFaults | None = None
         self._excuses: dict[Timed, Callable[[], str]] = {}
         self._without_power: dict[int, str] = {}  # by row
+        self.losses: dict[str, list[Instant]] = {}  # by node: what each loss of power undid
 
     @property
     def requests(self) -> "list[Request]":
@@ -100,7 +104,12 @@ class NodeFaults:
             name = str(self._host.entries.resources.name(row))
             node = self._without_power[row] = LOGIN if name == MAIN.name else name
             self._trees.add_node(node)
-            self._supervisor.nodes.set_power(node, False)
+            harmed = self._supervisor.nodes.set_power(node, False)
+            if names := [one for one in harmed if "__pycache__" not in one and ".pyc" not in one]:
+                more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+                words = f"loses unsynced changes to {', '.join(names[:_MOST_NAMED])}{more}"
+                self.losses.setdefault(node, []).append(Instant(self._host.k.now_ns, words, True))
+                self._host.k.note(-1, -1, f"node {node} {words}")
 
     def came_up(self, row: int) -> None:
         if node := self._without_power.pop(row, None):

@@ -96,7 +96,7 @@ def task_list(call: Call, tasks: Sequence[Job], *, with_throttle: bool = True) -
 def job_id(job: Job) -> str:
     if job.components:
         return f"{job.group}+{job.components.index(job)}"
-    return str(job.id) if job.task is None else f"{job.group}_{job.task}"
+    return job.shown_id
 
 
 class Named(NamedTuple):

@@ -23,7 +23,8 @@ class Differences(Struct):
 
     missing: _Names = field(default_factory=list)
     extra: _Names = field(default_factory=list)
-    wrong: list[str] = field(default_factory=list)  # comparing stops at the first wrong file
+    wrong: list[str] = field(default_factory=list)  # only the first wrong file is compared in full
+    also_wrong: _Names = field(default_factory=list)  # later ones that plainly differ
     doubts: list[str] = field(default_factory=list)
 
 
@@ -100,10 +101,14 @@ class Comparison:
         self._found.missing += first[len(ours) :]
         self._found.extra += ours[len(first) :]
         for names in zip(ours, first, second, strict=False):
-            if self._reads_contents and not self._found.wrong:
-                blobs = (files[name] for files, name in zip(self._sides, names, strict=True))
-                is_unordered = self._is_unordered(names[0]) or self._is_unordered(names[1])
-                self._compare(names[0], is_unordered, *blobs)
+            if not self._reads_contents:
+                break
+            mine, usual, other = (files[name] for files, name in zip(self._sides, names, strict=True))
+            is_unordered = self._is_unordered(names[0]) or self._is_unordered(names[1])
+            if not self._found.wrong:
+                self._compare(names[0], is_unordered, mine, usual, other)
+            elif usual.digest == other.digest and not is_plainly_same(mine, usual, is_unordered):
+                self._found.also_wrong.append(names[0])
 
     def _compare_together(self, key: bytes, *names: _Names) -> bool:
         """Compares a group of files as one text, and returns whether that settles it.

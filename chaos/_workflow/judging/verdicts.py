@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+from chaos._engine.activity import ALSO_WRONG
 from chaos._engine.outcome import Outcome
 from chaos._settings import Table
 from chaos._units import format_duration
@@ -127,9 +128,10 @@ class Judge:
     def _judge_end(self, found: Differences) -> None:
         """Judges the final outputs. A command that only submits may leave some missing, but none wrong."""
         run = self._run
+        also_wrong = f"\n  {ALSO_WRONG} {', '.join(found.also_wrong[:5])}" * bool(found.also_wrong)
         untruths = [
             self._missing(found, run.outputs, "at the end") if self._is_waited_for(self._baseline) else None,
-            *found.wrong,
+            *(one + also_wrong for one in found.wrong),
             f"{_listed(found.extra)} not among the baseline's outputs" if found.extra else None,
             None if found.missing else run.rejection,
         ]

@@ -1,7 +1,6 @@
 // A chart is drawn when it comes near the screen, so that a long page opens at once.
 const figures = JSON.parse(document.getElementById("figures").textContent);
 const options = {
-  responsive: true,
   displaylogo: false,
   modeBarButtons: [["toImage", "pan2d", "zoom2d", "resetScale2d"]],
   doubleClick: "reset",
@@ -28,6 +27,12 @@ function keepLabelsInside(place) {
     if (shift) label.setAttribute("transform", `translate(${shift}, 0)`);
   }
 }
+
+// Plotly follows only the window's size, and late.
+const fitter = new ResizeObserver((entries) =>
+  entries.forEach(({ target }) => target.layout && Plotly.relayout(target, { autosize: true })),
+);
+places.forEach((place) => fitter.observe(place));
 
 const watcher = new IntersectionObserver(
   (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => draw(entry.target)),
