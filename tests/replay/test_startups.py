@@ -78,6 +78,10 @@ print(signal.pthread_sigmask(signal.SIG_BLOCK, []), len(deep(950)), id(bytearray
     assert compare(program) == 1
 
 
+def test_an_image_is_taken_before_an_event_loop_is_made(compare):
+    assert compare(f"{START_UP}\nimport select\nloop = select.epoll()\nprint(loop.poll(1))") == 1
+
+
 def test_processes_that_start_together_keep_their_order(compare):
     program = f"{START_UP}\nopen('out', 'a').write(sys.argv[1])"
     assert compare(program, f"for n in 1 2 3 4; do {PYTHON} $n & done; wait; squeue") == 4

@@ -186,8 +186,10 @@ static bool write_down(Thread *t, const Registers *regs, Startup *startup) {
     header->ended = virtual_now;
     off_t start = ftello(out);
     footprint_follow(startup->footprint, startup->count);
-    if (fseeko(out, sizeof *header, SEEK_CUR) || !image_save(t, regs, &startup->settings, footprint_note_mapping, out))
-        return false;
+    bool is_saved =
+        !fseeko(out, sizeof *header, SEEK_CUR) && image_save(t, regs, &startup->settings, footprint_note_mapping, out);
+    footprint_follow(NULL, 0);
+    if (!is_saved) return false;
     header->image_size = ftello(out) - start - sizeof *header;
     header->footprint_size = startup->footprint->uses.size;
     header->calls_size = startup->calls.count * sizeof(PastCall);
@@ -210,8 +212,8 @@ static bool is_on_time(const Startup *startup) {
     return !startup->count || startup->may_have_paused || startup->calls.items[startup->count - 1].when == virtual_now;
 }
 
-/* Before the call that ends the start-up. */
-static void end_recording(Thread *t, const Registers *regs) {
+/* Saves the start-up so far, if it can be. The thread is stopped before a call. */
+static void save(Thread *t, const Registers *regs) {
     Process *p = t->process;
     Startup *startup = p->startup;
     off_t start = ftello(out);
@@ -221,7 +223,6 @@ static void end_recording(Thread *t, const Registers *regs) {
         fseeko(out, start, SEEK_SET);
         if (ftruncate(fileno(out), start) || ferror(out)) least_free = INT64_MAX;
     }
-    forget(p);
 }
 
 /* Whether the call can only tell the process something, if it reads a file on disk. */
@@ -238,7 +239,8 @@ static HandlerResult record_call(Thread *t, Handler *handler) {
     Process *p = t->process;
     Startup *startup = p->startup;
     if (!is_inward(t, handler) || startup->count == MOST_CALLS) {
-        end_recording(t, &t->regs);
+        save(t, &t->regs);
+        forget(p);
         return handler(t);
     }
     footprint_follow(startup->footprint, startup->count);
@@ -261,30 +263,33 @@ void startup_notice_call(Thread *t) {
     Startup *startup = t->process->startup;
     Registers regs;
     if (!startup || startup->stage != RECORDING || !registers_read(t->tid, &regs)) return;
-    if (!image_note_setting(t, registers_call_number(&regs), registers_call_args(&regs), &startup->settings))
-        end_recording(t, &regs);
+    long number = registers_call_number(&regs);
+    if (image_note_setting(t, number, registers_call_args(&regs), &startup->settings)) return;
+    save(t, &regs);
+    if (number != SYS_epoll_create1) forget(t->process); /* Python makes one just to try it, and closes it */
 }
 
 void startup_notice_signal(Thread *t) { forget(t->process); }
 
 /* Skipping */
 
+/* Takes the last image that was saved of this start-up, which goes furthest. */
 static bool begin_skipping(Thread *t, Startup *startup) {
     Process *p = t->process;
     uint64_t moment = hash_moment(t);
-    Header *header = &startup->header;
-    for (Slice rest = saved; rest.size >= sizeof *header;) {
-        memcpy(header, slice_take(&rest, sizeof *header).data, sizeof *header);
-        if (!header->image_size) break; /* the baseline could not write this one */
-        startup->image = slice_take(&rest, header->image_size);
-        startup->uses = startup->uses_left = slice_take(&rest, header->footprint_size);
-        startup->calls_left = slice_take(&rest, header->calls_size);
-        if (header->moment != moment) continue;
-        startup->stage = SKIPPING;
-        startup->clock_shift = p->tree->node->clock_shift;
-        return header->identity == hash_identity(p, hash_holdings(p)) && footprint_holds(startup->uses);
+    Header header;
+    for (Slice rest = saved; rest.size >= sizeof header;) {
+        memcpy(&header, slice_take(&rest, sizeof header).data, sizeof header);
+        if (!header.image_size) break; /* the baseline could not write this one */
+        Slice parts = slice_take(&rest, header.image_size + header.footprint_size + header.calls_size);
+        if (header.moment != moment) continue;
+        *startup = (Startup){.stage = SKIPPING, .header = header, .clock_shift = p->tree->node->clock_shift};
+        startup->image = slice_take(&parts, header.image_size);
+        startup->uses = startup->uses_left = slice_take(&parts, header.footprint_size);
+        startup->calls_left = parts;
     }
-    return false;
+    return startup->stage == SKIPPING && startup->header.identity == hash_identity(p, hash_holdings(p)) &&
+           footprint_holds(startup->uses);
 }
 
 static HandlerResult skip_call(Thread *t, Startup *startup) {
