@@ -126,7 +126,7 @@ class HangDetector:
             self._counts = counts
             self._note_progress(now_ns)
         next_ns = 0 if login.is_quiet() else login.next_event_ns() or 0
-        if next_ns > max(now_ns + _SOON_NS, self._coming_ns):
+        if max(now_ns + _SOON_NS, self._coming_ns) < next_ns <= (self._plan.time_limit_ns or next_ns):
             self._coming_ns = next_ns
             self._note_progress(next_ns)
 

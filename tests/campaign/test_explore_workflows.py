@@ -7,6 +7,7 @@ from workflows import needs_supervisor
 
 import chaos
 from chaos._campaign.exploring.explore import explore_scenario
+from chaos._campaign.exploring.real_code import limits
 from chaos._runtime.replay import recorder
 
 pytestmark = needs_supervisor
@@ -105,6 +106,13 @@ def test_a_finding_is_confirmed_at_the_latest_point_that_has_it(search, monkeypa
         {last} --wrap "echo >> out5"; sleep 5m"""
     (finding,), _ = search(script, "outputs = ['out*']", sites=["command.sbatch"], runs=1)
     assert (finding.severity, finding.faults["command-sbatch-fail"]["nth"]) == ("wrong-result", [nth])
+
+
+def test_a_jobs_distant_time_limit_does_not_excuse_a_costly_wait(search, monkeypatch):
+    monkeypatch.setattr(limits, "_SPARE_CALLS", 1_000)
+    script = "sbatch -t 600 --wrap 'sleep 9h'; squeue || while :; do sleep 1; done; scancel --me"
+    findings, report = search(script, sites=["command.squeue"], runs=1)
+    assert not findings and any("1 run cost too much to be judged" in note for note in report.notes)
 
 
 @pytest.mark.parametrize("is_idempotent", [False, True])
