@@ -103,6 +103,7 @@ class CommandRelay:
             node=self._trees.node_of(event.tree),
             limits=event.limits,
             input_from=event.input_from,
+            provided=self._commands.patterns(real=False),
         )
         if command is slurm.RUNNING_COMMANDS.get(name):
             self._supervisor.catch(event.id, [signal.Signals[caught] for caught in _CAUGHT])

@@ -176,6 +176,7 @@ class Call(Struct, frozen=True):
     node: str = "login"  # on which it runs
     limits: Limits = OWN_LIMITS
     input_from: str = ""  # an unread file's path; "-" or "|" for a stream with or without data waiting
+    provided: Sequence[str] = ()  # the commands that the run has, although they are on no PATH
     # For each daemon that is down, the fault's message or "".
     outages: Mapping[str, str] = field(default_factory=dict)
 

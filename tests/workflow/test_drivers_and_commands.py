@@ -62,6 +62,12 @@ def test_a_users_command_submits_a_job_that_runs_and_is_a_site(tmp_path):
     assert sorted(printed.splitlines()) == ["1001.server", "1002.server", "qsub: no server", "ran", "ran"]
 
 
+def test_srun_finds_a_command_of_the_users_own(tmp_path):
+    (tmp_path / "site.py").write_text("def quota(call):\n    return 'plenty'\n")
+    system = {"commands": ["slurm", f"{tmp_path}/site.py:quota"]}
+    assert run_workflow(tmp_path, "srun quota", system=system)[1].strip() == "plenty"
+
+
 DRIVER = """
 import sys
 from chaos import program

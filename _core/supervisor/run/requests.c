@@ -1,7 +1,7 @@
-/* Carries out the client's requests. client.py has the other half of each.
+/* Carries out the client's requests. chaos/_runtime/supervisor/ has the other half of each.
  *
- * A reply starts with a number that is not negative; `fatal` sends -1. Requests that cannot fail have
- * no reply, which saves a round trip.
+ * A reply starts with a number that is not negative; `fatal` sends -1. Requests that cannot fail and
+ * ask for nothing have no reply, which saves a round trip.
  */
 #include "run/run.h"
 

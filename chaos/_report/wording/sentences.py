@@ -44,7 +44,7 @@ _ACTIONS = {
     "quarantine": "takes {resource} out of use",
     "restart": "restarts {resource}{later}",
     "inquire": "asks what really happened",
-    "alarm": "waits on",
+    "alarm": "keeps waiting",
     "hedge": "starts a second attempt beside it",
     "annotate": "adds its context to the error",
 }

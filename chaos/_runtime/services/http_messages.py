@@ -4,11 +4,13 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from http import HTTPStatus
+from itertools import islice
 
 import h11
 
 _LONGEST_HEAD = 2**20
 _FEED = 2**16  # bytes fed at a time; few, since the parser copies its remaining input at each event
+_MOST_PIECES = 64  # of waiting input to join when looking for a first line, so that the look stays cheap
 _FIRST_LINE = re.compile(rb"[\r\n]*[A-Z-]+ [!-~\x80-\xff]+ HTTP/1\.[01]\r?\n")
 _START_OF_FIRST_LINE = re.compile(rb"[\r\n]*([A-Z-]+( [!-~\x80-\xff]*( [HTP/1.0\r]*)?)?)?")
 _FRAMING = (b"content-length", b"transfer-encoding", b"connection")
@@ -46,7 +48,7 @@ class Reader:
 
     def starts_request(self) -> bool | None:
         """Whether the bytes begin an HTTP request, or None if more are needed to tell."""
-        start = b"".join((self._fed, *list(self._waiting)[:64]))[:_FEED]
+        start = b"".join((self._fed, *islice(self._waiting, _MOST_PIECES)))[:_FEED]
         return True if _FIRST_LINE.match(start) else None if _START_OF_FIRST_LINE.fullmatch(start) else False
 
     def begin(self, request: h11.Request | None = None) -> None:

@@ -13,11 +13,6 @@ from chaos._schedulers.processes import PMI_FD, THIS_NODE, Launch, Output, on_no
 from chaos._schedulers.slurm import gpus, pmi, surroundings
 from chaos._schedulers.slurm.layout import Layout
 
-# The simulated commands, which are found on no PATH.
-_SIMULATED = (
-    "sbatch", "squeue", "sacct", "scancel", "scontrol", "sinfo", "srun", "salloc", "sacctmgr", "sshare",
-    "sstat", "sprio", "sbcast",
-)  # fmt: skip
 # For --label: runs "$@" with its number, $0, before each line. The labeller must outlast signals.
 _LABELLER = """label() { trap '' HUP INT TERM USR1 USR2; exec stdbuf -oL sed "s/^/$0: /"; }
 exec "$@" > >(label) 2> >(label >&2)"""
@@ -35,7 +30,7 @@ def why_not_runnable(call: Call, program: str, launch: Launch) -> int:
         return found.mode * found.is_file if found else None
 
     folders = ["."] if "/" in program else [*launch.env.get("PATH", ".").split(os.pathsep), "."]
-    if program in _SIMULATED or any((status(Path(folder, program)) or 0) & 0o111 for folder in folders):
+    if program in call.provided or any((status(Path(folder, program)) or 0) & 0o111 for folder in folders):
         return 0
     return errno.EACCES if "/" in program and status(Path(program)) is not None else errno.ENOENT
 
