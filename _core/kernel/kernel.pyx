@@ -75,8 +75,12 @@ cdef class Kernel(Operations):
     def end(self):
         """Drops the hits that are still pending, and whatever refers back to the kernel, to free its memory."""
         cdef Py_ssize_t index
+        cdef Op* op
         for index in range(self.op_table.rows):
-            self.hits.resolve(self, self.ops[index], False)
+            op = self.ops[index]
+            self.hits.resolve(self, op, False)
+            if op.phase == RUNNING and op.now.killed:  # the run ended in that instant, before it could reply
+                self.trace_op(ERRED, op, op.now.names, op.now.cause, op.id)
         self.ledger.hits.compact()
         if self.condenser is not None:
             self.condenser.close()

@@ -78,3 +78,16 @@ def test_a_trace_shows_when_faults_strike_work_that_then_never_replies():
     )
     assert [report.site for report in outcome.reports].count("node") == 1
     assert "attributed" not in result.violated and not Story(variant.plan, outcome).verdicts(1)["attributed"]
+
+
+def test_a_trace_shows_all_the_work_that_a_crash_kills_as_it_ends_the_run():
+    """Both jobs have a share of node 1, though neither begins on it."""
+    document = {
+        "system": {"kind": "batch", "nodes": 3, "node_size": 2},
+        "workload": {"items": 2, "duration": 300, "size": 3},
+        "faults": {"crash": {"site": "node", "effect": "crash", "resources": [1], "during": [10, 11]}},
+        "checks": {"blast-radius": {"max": 0}},
+    }
+    result, variant, outcome = run(document, trace=True)
+    assert "completes" in result.violated and "blast-radius" not in result.violated
+    assert Story(variant.plan, outcome).bystanders() == set()
