@@ -9,7 +9,7 @@ cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from chaos._core.base.draws cimport HORIZON_NS, Dist, dist_of, draw, later, sample
+from chaos._core.base.draws cimport CONSTANT, HORIZON_NS, Dist, dist_of, draw, later, sample
 from chaos._core.base.table cimport Fifo, Table, unlikely
 from chaos._core.kernel.clock cimport PROGRESS_ATTEMPTS
 from chaos._core.kernel.kernel cimport Kernel
@@ -70,7 +70,8 @@ cdef class Runner(Cluster):
     cdef int32_t jobs
     cdef Table job_of  # for each remote operation's id
     cdef Fifo held, to_submit, to_cancel, to_poll, to_check
-    cdef int64_t* held_since_ns
+    cdef uint8_t* was_held
+    cdef int64_t* held_after_ns  # from its submission
     cdef uint8_t* badly_built
     cdef bint busy  # with an operation of its own
     cdef bint handling_failure, has_timer, reported
@@ -99,7 +100,8 @@ cdef class Runner(Cluster):
         # A serial runner takes each test to its end before it looks at the next, so it holds none.
         self.held = None if serial else Fifo()
         self.to_submit, self.to_cancel, self.to_poll, self.to_check = Fifo(), Fifo(), Fifo(), Fifo()
-        self.held_since_ns = <int64_t*>self.arena.zeros(self.count, sizeof(int64_t))
+        self.was_held = <uint8_t*>self.arena.zeros(self.count, 1)
+        self.held_after_ns = <int64_t*>self.arena.zeros(self.count, sizeof(int64_t))
         self.badly_built = <uint8_t*>self.arena.zeros(self.count, 1)
 
     cdef inline Job* job(self, int32_t index) noexcept:
@@ -184,19 +186,25 @@ cdef class Runner(Cluster):
         return True
 
     cdef int hold_ready_tests(self) except -1:
+        cdef Fifo ready = self.graph.ready
+        cdef int64_t place
         cdef int32_t item
-        self.held.reserve(self.graph.ready.tail - self.graph.ready.head)
-        while not self.graph.ready.empty():
-            item = self.graph.ready.pop()
-            self.held.push(item)
-            self.held_since_ns[item] = self.k.now_ns + 1
+        for place in range(ready.head, ready.tail):
+            item = ready.ring[place & ready.mask]
+            self.was_held[item] = True
+            if self.k.now_ns != self.submitted_ns(item):  # Speed: a page that is never written costs nothing
+                self.held_after_ns[item] = self.k.now_ns - self.submitted_ns(item)
             if self.k.trace is not None:
                 self.k.note(item, NOBODY, "held, as max_jobs are under way")
+        if self.held.empty():
+            self.held, self.graph.ready = ready, self.held
+        while not self.graph.ready.empty():
+            self.held.push(ready.pop())
         self.most_held = max(self.most_held, self.held.tail - self.held.head)
         return 0
 
     cdef inline int begin_build(self, Site site, int32_t item) except -1:
-        cdef int64_t build_ns = sample(&self.build, draw(self.build_stream, item, 0, 0))
+        cdef int64_t build_ns = _time_ns(&self.build, self.build_stream, item)
         self.handling_failure = False
         self.under_way.add(1)
         if self.skips_records and self.k.perform(site, item, 0, NOBODY, build_ns):
@@ -225,7 +233,7 @@ cdef class Runner(Cluster):
         cdef Job* job = self.job(index)
         if job.watched == NULL or job.watched.phase != RUNNING:
             return 0
-        cdef int64_t submit_ns = sample(&self.submit_time, draw(self.submit_stream, job.item, 0, 0))
+        cdef int64_t submit_ns = _time_ns(&self.submit_time, self.submit_stream, job.item)
         if not (self.skips_records and self.k.perform(self.submit, job.item, _serial(job), NOBODY, submit_ns)):
             return self.ask(self.submit, index, submit_ns)
         self.create_job(index)
@@ -237,20 +245,24 @@ cdef class Runner(Cluster):
 
     cdef int check_jobs(self) except -1:
         """Polls until an answer takes time. One that takes none makes nothing else more pressing."""
-        cdef bint is_quiet = self.poll.is_quiet(), is_unobserved = self.is_unobserved
+        cdef bint is_quiet = self.poll.is_quiet(), goes_on
         cdef int64_t place, first = self.to_check.head, end = self.to_check.tail, polled = 0
         self.to_poll.reserve(end - first)
         # Speed: a test is polled many times, so the loop works on the two rings directly.
-        cdef const int32_t* due = self.to_check.ring
+        cdef int32_t* due = self.to_check.ring
         cdef int32_t* again = self.to_poll.ring
         cdef int64_t due_mask = self.to_check.mask, again_mask = self.to_poll.mask, tail = self.to_poll.tail
         cdef Job* jobs = self.job(0)
         cdef int32_t index, asked = NOBODY
+        if self.is_unobserved:  # the polls that can learn nothing are sifted out, with no branch to mispredict
+            end = first
+            for place in range(first, self.to_check.tail):
+                again[tail & again_mask] = due[end & due_mask] = index = due[place & due_mask]
+                goes_on = jobs[index].state == PENDING
+                tail, end = tail + goes_on, end + 1 - goes_on
+            polled, self.to_check.tail = self.to_check.tail - end, end
         for place in range(first, end):
             index = due[place & due_mask]
-            if is_unobserved and PENDING <= jobs[index].state <= UNDER_WAY:  # a poll that can learn nothing
-                again[tail & again_mask], tail, polled = index, tail + 1, polled + 1
-                continue
             if unlikely(jobs[index].watched == NULL):
                 continue
             jobs[index].polls += 1
@@ -272,7 +284,7 @@ cdef class Runner(Cluster):
             self.poll_due_ns = later(self.k.now_ns, self.poll_every_ns)
         return self.ask(self.poll, asked, 0) if asked >= 0 else 0
 
-    cdef int passes_at_once(self, Job* job) except -1:
+    cdef inline int passes_at_once(self, Job* job) except -1:
         job.submitted, job.watched.resource = False, job.resource
         if not self.is_unobserved:
             return self.k.complete_at_once(job.watched)
@@ -344,13 +356,17 @@ cdef class Runner(Cluster):
 
     cdef int job_starts(self, Op* op) except -1:
         cdef Job* job = self.job((<int32_t*>self.job_of.data)[op.id])
-        if job.remote == op:
+        if job.remote == op and not self.is_unobserved:  # otherwise only its end matters
             job.state, job.resource = UNDER_WAY, self.allocator.first_node(op.id)
         return 0
 
     cdef int release(self, Op* op) except -1:
+        cdef bint wants_dispatch = self.k.wants_dispatch
         if op.role != WATCHED:
-            return Cluster.release(self, op)
+            Cluster.release(self, op)
+            if self.is_unobserved and not self.could_start():  # Speed: nothing follows until the next poll
+                self.k.wants_dispatch = wants_dispatch
+            return 0
         cdef Job* job = self.job(op.tag)
         job.watched = NULL
         if job.submitted:
@@ -376,7 +392,7 @@ cdef class Runner(Cluster):
 
     cdef int settle(self, Op* op, int fate) except -1:
         cdef Op* watched
-        self.k.wants_dispatch = True
+        self.k.wants_dispatch |= not (op.role == REMOTE and self.is_unobserved)
         if op.role == REMOTE:
             return self.job_ends(op, fate)
         if op.role == WATCHED:
@@ -410,7 +426,8 @@ cdef class Runner(Cluster):
         if job.state == BROKEN:
             job.cause = op.now.cause
         if job.watched != NULL:
-            self.k.remote_ends(op, fate, job.watched)
+            if not self.is_unobserved:
+                self.k.remote_ends(op, fate, job.watched)
             if job.attempt < PROGRESS_ATTEMPTS:  # the next round of polling will bring the news
                 self.k.expect(later(self.k.now_ns, self.poll_every_ns))
         return 0
@@ -424,9 +441,13 @@ cdef class Runner(Cluster):
         return {"most_held": self.most_held, **Cluster.metrics(self)}
 
     def whereabouts(self, int32_t item):
-        if self.held_since_ns[item]:
-            return "held since", self.held_since_ns[item] - 1
+        if self.was_held[item]:
+            return "held since", self.submitted_ns(item) + self.held_after_ns[item]
         return self.graph.whereabouts(item)
+
+
+cdef inline int64_t _time_ns(const Dist* time, uint64_t stream, int32_t item) noexcept:
+    return sample(time, 0) if time.shape == CONSTANT else sample(time, draw(stream, item, 0, 0))
 
 
 cdef inline int32_t _serial(const Job* job) noexcept:
