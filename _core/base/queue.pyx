@@ -6,6 +6,7 @@ is due. So its cost hardly depends on how many are pending. The hot paths are in
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from chaos._core.base.table cimport Arena, Table, prefetch
 
@@ -20,7 +21,7 @@ cdef class Queue:
 
     def __cinit__(self):
         self.arena = Arena()
-        self.front_until_ns = INT64_MAX  # Speed: a small run never needs a bucket
+        self.front_until_ns = INT64_MAX  # Speed: a short run with few events pending needs no bucket
         self.heap_table = Table(sizeof(Event))
         self.ticket_table = Table(sizeof(uint32_t), FIRST_TICKET)
         self.tickets = <uint32_t*>self.ticket_table.data
@@ -149,6 +150,16 @@ cdef class Queue:
             if _survives(self, &event):
                 self.heap_push(&event)
         return 0
+
+    def use_buckets(self, int64_t now_ns):
+        """Speed: ends the front's first, endless reach. In a long run, filing is quicker than inserting."""
+        cdef Py_ssize_t i, count = self.front_count
+        cdef Event events[FRONT]
+        if self.front_until_ns == INT64_MAX:
+            memcpy(events, self.front, count * sizeof(Event))
+            self.front_count, self.front_until_ns, self.base_ns = 0, now_ns, now_ns
+            for i in range(count):
+                self.place(&events[i])
 
     def schedule(self, int64_t time_ns, int priority, int32_t arg):
         """`push`, for tests. Returns the ticket."""

@@ -128,7 +128,8 @@ cdef class Arena:
             return NULL
         view = PyMemoryView_FromObject(array)
         cdef Py_buffer* buffer = PyMemoryView_GET_BUFFER(view)
-        if buffer.itemsize != width or view.format not in ("i", "l", "q") or not PyBuffer_IsContiguous(buffer, b"C"):
+        cdef bint is_signed = buffer.format[0] in b"ilq" and not buffer.format[1]
+        if buffer.itemsize != width or not is_signed or not PyBuffer_IsContiguous(buffer, b"C"):
             raise ValueError(f"expected a contiguous array of {8 * width}-bit integers")
         self.owned.append(view)
         return buffer.buf

@@ -188,6 +188,7 @@ cdef class Kernel(Operations):
     cdef int check_progress(self, int64_t events) except -1:
         """Runs after each batch of that many events. It also handles Ctrl-C, and feeds the progress display."""
         PyErr_CheckSignals()
+        self.queue.use_buckets(self.now_ns)
         if self.on_progress is not None:
             self.on_progress(self.ledger.items - self.ledger.open, self.ledger.items)
         return self.livelock.check(self, self.timed_faults, events, self.event_budget)

@@ -25,7 +25,9 @@ cdef class Allocator:
         cdef int32_t node, count
         cdef Room room
         self.clock, self.arena, self.node_size, self.counted_until_ns = clock, Arena(), node_size, since_ns
-        self.node_count = node = sum([shape[0] for shape in shapes])
+        for shape in shapes:
+            self.node_count += <int32_t>shape[0]
+        node = self.node_count
         self.index = None if node_size else NodeIndex(self.node_count, calendar)
         self.nodes = <Node*>self.arena.zeros(self.node_count, sizeof(Node))
         self.capacity = <Room*>self.arena.zeros(2 * self.node_count, sizeof(Room))

@@ -1,5 +1,6 @@
 """One run: simulate a variant on a seed, and judge it."""
 
+import gc
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -121,11 +122,16 @@ def run_once(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> RunResult
 
 def run_together(variant: Variant, seeds: Sequence[int], watch: Watch) -> list[RunResult]:
     """As `run_once` on each seed, for a variant that runs no code of a user's."""
+    was_collecting = gc.isenabled()
+    gc.disable()  # Speed: so many objects at once would start a collection, and all are freed without one
     try:
         outcomes = kind_named(variant.plan.kind).simulate_together(variant.plan, seeds, watch)
-        return [judge(variant, outcome) for outcome in outcomes]
+        return [judge(variant, outcomes.pop(0)) for _ in seeds]
     except Exception:  # it may be the error of only one
         return [run_once(variant, seed, watch) for seed in seeds]
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def run_and_keep(variant: Variant, seed_and_folder: tuple[int, str], watch: Watch) -> RunResult:

@@ -1,7 +1,6 @@
 """The checks that compare what the system reported with what the kernel knows to have happened."""
 
 from collections.abc import Callable
-from functools import cache
 
 from chaos._checks.base import Baseline, Check, ItemCheck, some
 from chaos._core.records.ledger import Claim, ItemState
@@ -21,11 +20,9 @@ _LIES: dict[str, Callable[[int], object]] = {
         state & _CLAIM > _DONE and state & _EFFECTS and not state & _FLAWED
     ),
 }
-
-
-@cache  # Speed: a campaign asks this of the same few states in every run.
-def _is_honest(state: int) -> bool:
-    return not any(test(state) for test in _LIES.values())
+# Speed: a campaign asks about the same few states in every run.
+_UNTRUTHFUL = frozenset(state for test in _LIES.values() for state in range(256) if test(state))
+_REPEATED = frozenset(state for state in range(256) if state & _EFFECTS > _ONCE)
 
 
 def _of_all(count: int, run: Outcome) -> str:
@@ -52,7 +49,7 @@ class Truthful(ItemCheck):
     """what is reported as done was really done, whole; what really succeeded is not reported as failed"""
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
-        for lie, test in () if all(map(_is_honest, run.tally)) else _LIES.items():
+        for lie, test in () if _UNTRUTHFUL.isdisjoint(run.tally) else _LIES.items():
             count, first = run.count(test)
             if count:
                 return f"{_of_all(count, run)} {lie}; first: {run.item_name(first)}"
@@ -64,12 +61,10 @@ class NoDuplicates(ItemCheck):
     """no item took effect twice"""
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
-        count, first = run.count(lambda state: state & _EFFECTS > _ONCE)
-        return (
-            f"{_of_all(count, run)} took effect more than once; first: {run.item_name(first)}"
-            if count
-            else None
-        )
+        if _REPEATED.isdisjoint(run.tally):
+            return None
+        count, first = run.count(_REPEATED.__contains__)
+        return f"{_of_all(count, run)} took effect more than once; first: {run.item_name(first)}"
 
 
 class NoLeaks(Check):
