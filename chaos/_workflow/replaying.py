@@ -52,14 +52,10 @@ def run_and_replay(
     may_replay = _may_replay(plan) and not is_against
     usable = {tape for own in tapes.by_work.values() for tape in own if may_replay}
 
-    steps: dict[str, list[Tape]] = {}  # by the tree of their job's script
-    for tape in usable:
-        steps.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
-
     def allows(tape: Tape, start_ns: int) -> bool:
         """Whether the tape may be replayed. A script's may not if a fault may hit one of its steps."""
         late_ns, job = start_ns - tape.start.time_ns, tape.start.tree
-        own = [tape, *steps.get(job, ())]
+        own = [tape, *tapes.by_job.get(job, ())]
         return tape in usable and not any(
             _may_strike(fault, one, late_ns) for fault in plan.faults for one in own
         )

@@ -136,6 +136,7 @@ def test_a_job_makes_the_folder_that_another_made_for_it_in_the_baseline(compare
     makes = f"{sys.executable} -IS -c 'import os; os.makedirs(\"d\", exist_ok=True)'; echo a > d/a"
     after = "cp d/a out; rm -f slurm-*"
     assert compare(makes, HARMLESS, before, after, may_approximate=True).replayed == 1
+    assert compare(f"test -e d/a; srun {makes}", HARMLESS, before, after, may_approximate=True).replayed == 2
     assert (
         compare("echo a > d/a || echo b > out", HARMLESS, before, after, may_approximate=True).replayed == 0
     )

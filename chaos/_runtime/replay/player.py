@@ -56,7 +56,16 @@ class Replay:
 class _Playing:
     """A tape under way."""
 
-    def __init__(self, tape: tp.Tape, steps: list[tp.Step], start: tp.Start, tree_id: int, node: str) -> None:
+    def __init__(
+        self,
+        tape: tp.Tape,
+        steps: list[tp.Step],
+        others: Iterable[tp.Step],
+        start: tp.Start,
+        tree_id: int,
+        node: str,
+    ) -> None:
+        """`others` are the steps of its job's tapes, if it is the script."""
         self.tape, self.steps, self.tree, self.tree_id, self.node = (
             tape,
             deque(steps),
@@ -66,9 +75,9 @@ class _Playing:
         )
         self.late_ns = start.time_ns - tape.start.time_ns
         self.answers: deque[tuple[int, tp.Answer]] = deque()  # that have come, and when
-        self.folders = {  # that it needs. Whichever job comes first makes them, and the others find them
-            deed.path for _, _, deed in steps if isinstance(deed, tp.Deed) and _makes_folder(deed)
-        }
+        # Those that its job needs. Whichever job comes first makes them, and the others find them.
+        deeds = (action for _, _, action in [*steps, *others] if isinstance(action, tp.Deed))
+        self.folders = {deed.path for deed in deeds if _makes_folder(deed)}
 
     def turn(self) -> tuple[int, float]:
         """The time of its next step, and that step's position."""
@@ -155,7 +164,8 @@ class Player(sv.Supervisor):
             return False
         if not (steps := renamed(tape, start)):
             return False
-        playing = _Playing(tape, steps, start, len(self._trees), node)
+        others = (step for one in replay.tapes.by_job.get(tape.start.tree, ()) for step in one.steps)
+        playing = _Playing(tape, steps, others, start, len(self._trees), node)
         early = [look for _, _, look in steps if isinstance(look, tp.Look) and look.is_as_at_start]
         if any(not (is_slight and replay.may_approximate) for _, is_slight in self._unlike(playing, early)):
             return False

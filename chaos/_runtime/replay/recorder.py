@@ -109,6 +109,7 @@ class Recorder(sv.Supervisor):
             if not tape.is_spoilt and self._add_file_steps(tree, tape):
                 tape.steps.sort(key=lambda step: step.position)
                 tapes.by_work.setdefault(tape.start.work, []).append(tape)
+                tapes.by_job.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
         tapes.size += tapes.startups.size if tapes.startups else 0
         if tapes.by_work:
             inputs, changed = self.layer.inputs(), tp.changed_outside(self.layer)

@@ -151,6 +151,7 @@ class Tapes:
 
     startups: Startups | None = None
     by_work: dict[str, list[Tape]] = field(default_factory=dict)
+    by_job: dict[str, list[Tape]] = field(default_factory=dict)  # which is the name of its script's tree
     # The paths outside its folder that it looked for and left alone, and the folders that it listed there.
     software: frozenset[str] = frozenset()
     software_folders: frozenset[str] = frozenset()
