@@ -10,7 +10,8 @@ from chaos._core.records.operation cimport NEVER
 from chaos._core.records.policy cimport Action, Attempt, Policy
 
 cdef enum:
-    WITHOUT_END = 1_000_000  # the most attempts or restarts that a scenario may allow: it never gives up
+    # The most attempts or restarts that a scenario may allow; it means "never gives up".
+    WITHOUT_END = 1_000_000
 
 TIMED_OUT = "timed out"
 cdef dict _FAILED_VERIFICATION = {
@@ -69,7 +70,10 @@ cdef class Retry(Policy):
 
 
 cdef class RefillingRetry(Retry):
-    """Apart from `Retry`, so that a retry without a refill costs nothing while all goes well."""
+    """A `Retry` whose budget refills.
+
+    It is a separate class so that plain retries cost nothing on success.
+    """
 
     cpdef on_reply(self, Attempt attempt):
         if attempt.error is None:
@@ -222,7 +226,7 @@ cdef class Reconcile(Policy):
 
 
 cdef class Quarantine(Policy):
-    """Counts the failures on each resource, and bans one that has had enough."""
+    """Counts the failures on each resource, and bans a resource that has too many."""
 
     cdef int64_t failures
     cdef double lasts
@@ -260,7 +264,10 @@ cdef class Hedge(Policy):
 
 
 cdef class Breaker(Policy):
-    """Opens after failures in a row. Each trial, and each trial's failure, begins a new cooldown."""
+    """A circuit breaker: opens after failures in a row.
+
+    Each trial, and its failure, begins a new cooldown.
+    """
 
     cdef int64_t failures, in_a_row
     cdef int64_t cooldown_ns, opened_ns, open_until_ns  # whole numbers, so that a tie is exact
@@ -272,10 +279,11 @@ cdef class Breaker(Policy):
         if self.in_a_row < self.failures:
             return None
         if attempt.now_ns < self.open_until_ns:
-            if self.in_a_row <= self.failures + PROGRESS_ATTEMPTS:  # until then, the next trial is worth waiting for
+            # Only the first few trials are announced as worth waiting for.
+            if self.in_a_row <= self.failures + PROGRESS_ATTEMPTS:
                 attempt.seconds = (self.open_until_ns - attempt.now_ns) / 1e9
             return attempt.fail("circuit open")
-        self.open_until_ns = attempt.now_ns + self.cooldown_ns  # this one is the trial
+        self.open_until_ns = attempt.now_ns + self.cooldown_ns  # this attempt is the trial
         return None
 
     cpdef on_reply(self, Attempt attempt):
@@ -285,13 +293,13 @@ cdef class Breaker(Policy):
             self.in_a_row += 1
             if self.in_a_row == self.failures:
                 self.opened_ns = attempt.now_ns
-            # An attempt that was under way when the circuit opened is no trial.
+            # An attempt that was under way when the circuit opened does not count as a trial.
             if self.in_a_row == self.failures or attempt.started_ns > self.opened_ns:
                 self.open_until_ns = attempt.now_ns + self.cooldown_ns
 
 
 cdef class Checkpoint(Policy):
-    """Has the work saved at intervals."""
+    """Saves the work at intervals."""
 
     def __init__(self, every, cost, restore, size, background, fall_back):
         self.every, self.cost, self.restore = every, cost, restore
@@ -303,7 +311,7 @@ cdef class Checkpoint(Policy):
 
 
 cdef class Restart(Policy):
-    """Restarts the resource, up to a limit. Work that fails during one restart shares it."""
+    """Restarts the resource, up to a limit. Work that fails during a restart shares that restart."""
 
     cdef double after
     cdef int64_t limit

@@ -47,8 +47,8 @@ cdef inline uint64_t draw(uint64_t stream, int64_t entity, uint32_t attempt, uin
 
 
 cdef inline double unit(uint64_t bits) noexcept nogil:
-    """Strictly between 0 and 1."""
-    return (<double><int64_t>(bits >> 12) + 0.5) * (1.0 / 4503599627370496.0)
+    """Maps random bits to a number strictly between 0 and 1."""
+    return (<double><int64_t>(bits >> 12) + 0.5) * (1.0 / 4503599627370496.0)  # 2**52
 
 
 cdef inline int32_t below(uint64_t bits, int32_t count) noexcept nogil:
@@ -56,7 +56,7 @@ cdef inline int32_t below(uint64_t bits, int32_t count) noexcept nogil:
 
 
 cdef inline int64_t whole(double amount) noexcept nogil:
-    """Rounded and clamped to what a time may be; not-a-number gives 0."""
+    """Rounds and clamps an amount to a valid time. NaN gives 0."""
     if amount >= <double>HORIZON_NS:
         return HORIZON_NS if amount == <double>HORIZON_NS else BEYOND_NS
     return <int64_t>(amount + 0.5) if amount > 0 else 0
@@ -67,7 +67,7 @@ cdef inline int64_t later(int64_t time_ns, int64_t delay_ns) noexcept nogil:
 
 
 cdef inline double exponential(uint64_t bits) noexcept nogil:
-    """Of mean 1. All but one draw in 45 need no logarithm."""
+    """An exponential draw of mean 1, by the ziggurat. All but one draw in 45 need no logarithm."""
     cdef double value = unit(bits) * strip_widths[bits & 255]
     return value if value < strip_widths[(bits & 255) + 1] else exponential_off_strip(bits)
 

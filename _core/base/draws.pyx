@@ -8,6 +8,7 @@ from chaos._core.base.table cimport Table
 
 cdef void _build_ziggurat() noexcept:
     cdef int strip
+    # `tail` is where the exponential's tail begins for 256 strips, from Marsaglia and Tsang.
     cdef double tail = 7.69711747013104972, area = (tail + 1) * exp(-tail)
     strip_widths[0], strip_widths[1], strip_widths[256] = tail + 1, tail, 0
     for strip in range(1, 255):
@@ -18,7 +19,7 @@ _build_ziggurat()
 
 
 cdef double exponential_off_strip(uint64_t bits) noexcept nogil:
-    """The point fell in the tail, or in the end of a strip that the curve cuts through."""
+    """The ziggurat's slow path: the point fell in the tail, or in the part of a strip that the curve cuts."""
     cdef int strip = bits & 255
     cdef double value = unit(bits) * strip_widths[strip], height = unit(mix(bits + GOLDEN))
     if strip == 0:
@@ -28,7 +29,7 @@ cdef double exponential_off_strip(uint64_t bits) noexcept nogil:
 
 
 cdef int64_t sample_any(const Dist* dist, uint64_t bits) noexcept nogil:
-    """The shapes that `sample` does not deal with inline."""
+    """Draws from the shapes that `sample` does not handle inline."""
     cdef double u = unit(bits)
     if dist.shape == UNIFORM:
         return whole(dist.a + (dist.b - dist.a) * u)
@@ -70,7 +71,7 @@ def sampled(spec, uint64_t stream, int64_t entity, uint32_t attempt=0, uint32_t 
 
 
 def column(spec, uint64_t stream, Py_ssize_t count, bint as_gaps=False):
-    """One int64 for each entity. With `as_gaps`, the times that those gaps lead to, starting at 0."""
+    """One int64 draw for each entity. With `as_gaps`, the running sum of the draws, starting at 0."""
     cdef Dist dist = dist_of(spec)
     cdef Table table = Table(sizeof(int64_t), count)
     cdef int64_t* values = <int64_t*>table.data

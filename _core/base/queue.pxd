@@ -8,9 +8,9 @@ cdef extern from *:
     int trailing_zeros "__builtin_ctzll"(uint64_t) noexcept nogil
 
 cdef enum:
-    LEVELS = 11  # of 6 bits each, covering a 63-bit time
+    LEVELS = 11  # levels of 6 bits each, covering a 63-bit time
     CHUNK = 42  # events, so that a chunk is just under 1 KiB
-    FRONT = 48  # events
+    FRONT = 48  # the most events in the sorted front
     CANCELLED = 1
     MOST_UPCOMING = 12 * CHUNK
 
@@ -25,8 +25,8 @@ cdef struct Chunk:
     Event events[CHUNK]
 
 cdef struct Bucket:
-    Chunk* chunk  # the only one that may be partly filled; the full ones follow it
-    int64_t room  # in that chunk, which fills from its end
+    Chunk* chunk  # the only chunk that may be partly filled; the full ones follow it
+    int64_t room  # free slots in that chunk, which fills from its end
 
 
 @cython.final
@@ -38,7 +38,7 @@ cdef class Queue:
     cdef int64_t front_until_ns
     cdef int64_t base_ns
     cdef Bucket buckets[LEVELS * 64]
-    cdef uint64_t occupied[LEVELS]  # a bit a bucket
+    cdef uint64_t occupied[LEVELS]  # one bit for each bucket
     cdef uint64_t levels  # a bit for each level with an occupied bucket
     cdef Chunk* spare
     cdef Py_ssize_t chunks
@@ -57,8 +57,8 @@ cdef class Queue:
     cdef int64_t cancelled
     cdef uint64_t sequence
 
-    # With `looks_ahead`, the arguments of the next events of kind 0 are listed, a bucket at a time, so that the
-    # queue's user can fetch what they will need. It sets the count back to 0.
+    # With `looks_ahead`, `upcoming` lists the arguments of the next events of kind 0, a bucket at a time, so
+    # that the queue's user can prefetch what they will need. The user resets `upcoming_count`.
     cdef bint looks_ahead
     cdef int upcoming_count
     cdef int64_t listed_until_ns
@@ -100,7 +100,7 @@ cdef class Queue:
         return 0
 
     cdef inline int push(self, int64_t time_ns, int priority, int kind, int32_t arg, uint32_t ticket) except -1:
-        """`time_ns` may not lie before the last event popped. `ticket` is 0 or from `new_ticket`."""
+        """Adds an event, not earlier than the last one popped. `ticket` is 0 or from `new_ticket`."""
         cdef Event event
         self.sequence += 256
         self.pending += 1
@@ -123,7 +123,7 @@ cdef class Queue:
         self.free_ticket = ticket
 
     cdef inline int cancel(self, uint32_t ticket) except -1:
-        """The ticket's event must be pending: its holder forgets it when it fires or is cancelled."""
+        """Cancels the ticket's event. It must be pending, so a holder forgets a ticket that is spent."""
         self.tickets[ticket] = CANCELLED
         self.pending -= 1
         self.cancelled += 1
@@ -151,7 +151,7 @@ cdef class Queue:
             self.heap_pop()
 
     cdef inline const Event* peek(self) except NULL:
-        """The next event. There must be one pending."""
+        """The next event, without removing it. There must be one pending."""
         cdef const Event* event = self.nearest()
         while event == NULL:
             self.refill()

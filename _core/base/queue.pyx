@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 from chaos._core.base.table cimport Arena, Table, prefetch
 
 cdef enum:
-    SORTABLE = 32  # a bucket of at most this many goes to the front whole
+    SORTABLE = 32  # a bucket of at most this many events goes to the front whole
     FIRST_TICKET = 2  # 0 means none, and a link to ticket 1 would read as CANCELLED
 
 
@@ -85,8 +85,8 @@ cdef class Queue:
     cdef int crowd(self, const Event* event) except -1:
         """Makes room for an event that belongs in a full front.
 
-        A lone far-off event gives the front a long reach, after which it would swallow every push.
-        So the front first draws back to its earliest instant. What it still holds goes to the heap.
+        A lone far-off event extends the front's time range, after which every push would land in the front.
+        So that range first shrinks to the earliest instant. What the front still holds goes to the heap.
         """
         cdef int i
         cdef int64_t earliest_ns
@@ -129,7 +129,7 @@ cdef class Queue:
         self.heap[hole] = last
 
     cdef int sweep(self) except -1:
-        """Drops the cancelled events. Those in the sorted front are few, and wait their turn."""
+        """Drops the cancelled events. The few in the sorted front are left until they come up."""
         cdef int level, place
         cdef int64_t i, room
         cdef Chunk* chunk
@@ -171,7 +171,7 @@ cdef class Queue:
         self.cancel(ticket)
 
     def take(self, bint keep=False):
-        """`pop`, or with `keep` `peek`, for tests. Returns the time and the argument."""
+        """`pop` for tests, or `peek` with `keep`. Returns the time and the argument."""
         if self.pending == 0:
             raise IndexError("no event is pending")
         cdef Event event = self.peek()[0]
@@ -181,7 +181,7 @@ cdef class Queue:
 
 
 cdef void _list_upcoming(Queue queue, const Chunk* chunk, int64_t room) noexcept:
-    """Of the bucket that is being emptied. One that is too large is listed later, as its parts come up."""
+    """Fills `upcoming` from the bucket being emptied. One that is too large is listed later, part by part."""
     cdef const Chunk* further = chunk
     cdef int i, _chunk, count = 0
     for _chunk in range(MOST_UPCOMING // CHUNK):
@@ -198,7 +198,10 @@ cdef void _list_upcoming(Queue queue, const Chunk* chunk, int64_t room) noexcept
 
 
 cdef inline void _sort_into_front(Queue queue, const Event* events, int count, int shift) noexcept:
-    """Ranks by the times' leading bits, which vectorises and has no branch to mispredict, then settles ties."""
+    """A rank sort by the times' leading bits, which vectorises and has no branches.
+
+    Ties are settled after.
+    """
     cdef int32_t keys[SORTABLE]
     cdef int i, j, rank
     cdef Event event

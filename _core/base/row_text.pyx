@@ -10,19 +10,20 @@ from chaos._core.base.table cimport Arena, Table
 
 cdef enum:
     LONGEST_NUMBER = 32  # bytes
-    EXACT_S = 1 << 23  # below this, a double holds every nanosecond
+    EXACT_S = 1 << 23  # seconds; below this, a double holds every nanosecond
 
 cdef struct Field:
     void* texts  # a borrowed list of bytes, or NULL
-    const int64_t* integers  # with `texts`, places in that; NULL if it is the same in every row
+    const int64_t* integers  # with `texts`, indices into it; NULL if the field is the same in every row
     const double* seconds
 
 
 def format_rows(list fields, Py_ssize_t count):
-    """The bytes of `count` rows, each of which is its fields one after another.
+    """The bytes of `count` rows, each the concatenation of its fields.
 
-    A field is bytes, the same in every row; an array of int64; an array of seconds, whole in nanoseconds, where
-    NaN is written as nothing; or a list of bytes and an int64 array of places in it. Arrays must be contiguous.
+    A field is one of: bytes, the same in every row; an array of int64; an array of seconds that are whole
+    nanoseconds, where NaN is written as nothing; or a list of bytes with an int64 array of indices into it.
+    Arrays must be contiguous.
     """
     cdef Arena arena = Arena()
     cdef Py_ssize_t row, place, length, size = 0, width = len(fields)

@@ -11,7 +11,7 @@ cdef enum:
 cdef struct Key:
     int64_t major, minor
 
-cdef struct Block:  # its rows follow it
+cdef struct Block:  # a block's header; its rows follow it in memory
     Block* next_spare
     int32_t count
     bint has_summary  # cleared whenever a row comes or goes

@@ -34,7 +34,7 @@ cdef class SortedRows:
         return Place(block, low)
 
     cdef void* insert(self, Key key) except NULL:
-        """A new row with that key, for the caller to fill in. It makes all places stale."""
+        """Inserts a row with that key, for the caller to fill in. It invalidates every `Place`."""
         cdef Place place = self.find(key)
         if self.is_end(place):
             if not self.blocks:
@@ -61,7 +61,7 @@ cdef class SortedRows:
         return row
 
     cdef void remove(self, Place* place) noexcept:
-        """Leaves `place` at the next row."""
+        """Removes a row, and leaves `place` at the next."""
         cdef Block* block = self.refs[place.block].block
         cdef char* row = <char*>self.at(place[0])
         block.count -= 1

@@ -19,14 +19,14 @@ cdef inline void prefetch_all(const void* first, const void* end) noexcept nogil
         line += 64
 
 
-# table.pyx explains these three.
+# table.pyx explains the next three classes.
 @cython.final
 cdef class Table:
     cdef char* data
     cdef readonly Py_ssize_t rows  # in use; rows past these read as zero once they are reached
     cdef Py_ssize_t capacity
     cdef Py_ssize_t width  # of a row, in bytes
-    cdef int views  # while a view is out, the data may not move
+    cdef int views  # exported buffers; while there is one, the data may not move
 
     cdef int extend(self, Py_ssize_t rows) except -1
 
@@ -37,7 +37,7 @@ cdef class Table:
         return self.data + row * self.width
 
     cdef inline bint flagged(self, Py_ssize_t row) noexcept:
-        """For a table of bytes used as a set."""
+        """Whether the row is set, in a table of bytes that is used as a set."""
         return 0 <= row < self.rows and self.data[row]
 
 

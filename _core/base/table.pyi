@@ -1,6 +1,6 @@
 from typing import Self, final
 
-# It is no bytearray, but before Python 3.12 NumPy's stubs accept no other word for a buffer.
+# A Table is not a bytearray, but before Python 3.12 NumPy's stubs accept no other type for a buffer.
 @final
 class Table(bytearray):
     rows: int

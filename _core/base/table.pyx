@@ -87,7 +87,7 @@ cdef class Table:
 
 @cython.final
 cdef class Fifo:
-    """A queue of 32-bit values, open at both ends."""
+    """A double-ended queue of 32-bit values."""
 
     def __cinit__(self):
         self.table = Table(sizeof(int32_t), 64)
@@ -106,7 +106,7 @@ cdef class Fifo:
 
 @cython.final
 cdef class Arena:
-    """Hands out plain pointers that stay good for as long as the arena lives."""
+    """Hands out plain pointers that stay valid for as long as the arena lives."""
 
     def __cinit__(self):
         self.owned = []

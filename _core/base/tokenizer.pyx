@@ -17,7 +17,7 @@ cdef extern from "strings.h":
     int strncasecmp(const char*, const char*, size_t) noexcept nogil
 
 cdef enum:
-    MOST_DIGITS = 18  # that always fit in a number
+    MOST_DIGITS = 18  # the most digits that always fit in an int64
 
 
 cdef struct Span:
@@ -42,7 +42,7 @@ cdef inline Span trimmed(const char* start, const char* end) noexcept:
 
 
 cdef inline uint64_t hash_of(Span key) noexcept:
-    """Eight bytes at a time; the high bits are the good ones."""
+    """Hashes eight bytes at a time. The high bits of the result are the best mixed."""
     cdef uint64_t word, mixed = key.end - key.start
     while key.end - key.start >= 8:
         memcpy(&word, key.start, 8)
@@ -182,7 +182,7 @@ cdef class Splitter:
             (<int64_t*>self.edges.at(self.edges.rows))[0] = edge
 
     def feed(self, bytes text not None):
-        """The next whole lines, in UTF-8."""
+        """Gives the splitter more whole lines, in UTF-8."""
         self.text, self.offset = text, 0
 
     def next_line(self):
@@ -193,7 +193,7 @@ cdef class Splitter:
         return self.text[start:self.offset].decode()
 
     def add(self, cells, int64_t line):
-        """A row that the caller has split by itself."""
+        """Adds a row that the caller has split by itself."""
         for index, column in enumerate(self.columns):
             column.add(cells[(<int64_t*>self.positions.data)[<Py_ssize_t>index]])
         (<int64_t*>self.lines.at(self.lines.rows))[0] = line
@@ -217,7 +217,7 @@ cdef class Splitter:
             (<int64_t*>self.lines.at(self.lines.rows))[0] = self.line
 
     cdef bint is_plain(self, const char* start, const char* end, Span* cells) noexcept:
-        """Also finds the line's cells."""
+        """Whether the line is plain. It also finds the line's cells."""
         cdef const char* first = trimmed(start, end).start
         cdef const char* digit = first
         cdef Py_ssize_t length = len(self.first_name)
@@ -302,7 +302,7 @@ def distinct(const int32_t[::1] codes, const int64_t[::1] numbers):
 
 
 def spelled(list shapes, const int32_t[::1] codes, const int64_t[::1] numbers):
-    """The cells as text again."""
+    """Turns shapes and numbers back into the cells' text."""
     cdef Table scratch = Table(1)
     cdef Py_ssize_t row, at, length
     cdef int64_t number

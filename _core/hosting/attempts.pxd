@@ -14,9 +14,10 @@ cdef class Attempts(Hooks):
     cdef Bridge host
     cdef Kernel k
     cdef Entries entries
-    cdef list operations, attempts  # each by the kernel's id, or None
+    cdef list operations, attempts  # each indexed by the kernel's id; None where unused
     cdef dict waiting  # by resource: the ids of the attempts that wait for its return
-    cdef tuple usual_answers  # to an untroubled operation: without a payload, and with one
+    # Prebuilt answers for an operation that no fault or policy touched: without a payload, and with one.
+    cdef tuple usual_answers
 
     cpdef int operate(self, Operation operation, object item, int32_t resource) except -1
     cpdef int call_off(self, Operation operation) except -1

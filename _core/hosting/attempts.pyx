@@ -17,7 +17,7 @@ from chaos._core.kernel.bridge import FATES
 cdef class Attempts(Hooks):
     """Takes over a host's hooks for operations, which _core/kernel/system.pyx explains.
 
-    It asks the host for `answer_to(operation, fate)` whenever a fault or a policy has had a say in the result.
+    It asks the host for `answer_to(operation, fate)` whenever a fault or a policy has affected the result.
     """
 
     def __init__(self, Bridge host not None, Entries entries not None, without_payload, with_payload):
@@ -61,7 +61,7 @@ cdef class Attempts(Hooks):
             self.host.complete(attempt.id)
 
     def launch_waiting(self, int32_t resource):
-        """The resource is back, or will never be."""
+        """Launches the attempts that wait for this resource, which is back or never will be."""
         for op_id in self.waiting.pop(resource, ()):
             if self.k.wanted(self.host.record(op_id)):
                 self.launch(self.host.record(op_id))
@@ -144,7 +144,7 @@ cdef class Attempts(Hooks):
         return 0
 
     cdef int count_unseen_runs(self, Operation operation) except -1:
-        """A function that ran to its end has had its effect, even if its attempt was then cut short."""
+        """Records the effects of functions that finished, even if their attempts were then cut short."""
         while operation.runs > operation.effects and operation.first_attempt is None:
             operation.effects += 1
             if operation.is_open:
@@ -168,7 +168,7 @@ cdef inline object _get(list by_id, Py_ssize_t op_id):
 
 
 cdef inline void _link(Attempt attempt) noexcept:
-    """Adds it to the end of its operation's attempts."""
+    """Appends the attempt to its operation's list of attempts."""
     last = attempt.operation.first_attempt
     if last is None:
         attempt.operation.first_attempt = attempt

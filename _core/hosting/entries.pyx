@@ -31,7 +31,7 @@ cdef class Register:
         return thing if type(thing) is int or type(thing) is str else self.name_of(thing)
 
     cpdef int32_t row(self, thing) except -2:
-        """-1 for None. A new name gets a row."""
+        """The row of the thing's name, or -1 for None. A new name gets a row."""
         if thing is None:
             return -1
         name = self.plain_name(thing)
@@ -54,7 +54,7 @@ cdef class _SiteInfo:
 
     cdef Site site
     cdef bint has_payload
-    cdef Table serials  # for each item, after a first row for none: its operations here so far
+    cdef Table serials  # by item row + 1 (0 is for no item): how many operations it has had here
 
 
 cdef class Entries:
@@ -81,13 +81,14 @@ cdef class Entries:
     cpdef done(self, item):
         cdef int32_t row = self._owed(item)
         if not self.has_main:
-            self.k.ledger.take_effect(row)  # there are no facts, but saying it twice is still a duplicate
+            # With no main site, the claim counts as the effect, so two are a duplicate.
+            self.k.ledger.take_effect(row)
         if self._last_failures:
             self._last_failures.pop(row, None)
         self.k.claim(row, DONE, self.k.ledger.intern(""))
 
     cdef Op* open(self, Operation operation) except NULL:
-        """The kernel's record of a new operation, whose item has its row."""
+        """Opens the kernel's record for a new operation, whose item must have its row."""
         cdef int32_t row = operation.item, serial = 0
         cdef int32_t* count
         info = <_SiteInfo>self.site_infos.get(operation.site)
@@ -96,7 +97,7 @@ cdef class Entries:
             info.site, info.serials = self.k.sites[operation.site], Table(sizeof(int32_t))
             info.has_payload = self.sites[operation.site].has_payload
             self.site_infos[operation.site] = info
-        if row < 0 or not info.site.main:  # there, the ledger counts the item's attempts
+        if row < 0 or not info.site.main:  # at a main site, the ledger counts the attempts instead
             count = <int32_t*>info.serials.at(row + 1)
             serial = count[0] = count[0] % LAST_SERIAL + 1
         if row >= 0 and not self.has_main and not self.k.ledger.state[self.k.ledger.row(row)] & IS_STARTED:

@@ -10,20 +10,21 @@ cdef class Attempt:
     cdef readonly int32_t id  # the kernel's; a hedge has one of its own
     cdef public object handle  # the adapter's own, such as the process that does the work
     cdef public bint is_working  # its function has been started, and has not ended
-    cdef readonly int copies  # how often its function is still to run: `duplicate` makes that more than once
+    cdef readonly int copies  # how often its function is still to run; more than once under `duplicate`
     cdef readonly bint is_whole  # no fault spoils what it does
-    cdef readonly bint is_keyed  # by `deduplicate`
-    cdef Attempt next  # of the same operation
+    cdef readonly bint is_keyed  # `deduplicate` applies to it
+    cdef Attempt next  # the next attempt of the same operation
 
 
 cdef class Operation:
     cdef readonly str site
     cdef public object value  # of the work, once that has run
     cdef public bint is_own_effect
-    # The rest is the host's to write.
+    # Only the host writes the fields below.
     cdef readonly int32_t id, item, resource  # the kernel's id, and rows in the ledger
-    cdef Attempt first_attempt  # of those under way: two, if one is a hedge
-    cdef readonly int runs, effects  # whole runs of the function, and those that the ledger knows of
+    cdef Attempt first_attempt  # the head of the list of attempts under way; there are two with a hedge
+    # Completed runs of the function, and how many of them the ledger has recorded.
+    cdef readonly int runs, effects
     cdef readonly bint is_open, is_keyed, is_repeat
     cdef public bint is_orphan
     cdef bint has_payload  # its site lets values be damaged

@@ -22,7 +22,7 @@ cdef class Operation:
 
     @property
     def attempts(self):
-        """Those under way, oldest first."""
+        """The attempts under way, oldest first."""
         attempt, attempts = self.first_attempt, []
         while attempt is not None:
             attempts.append(attempt)

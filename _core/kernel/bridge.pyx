@@ -1,8 +1,8 @@
 """A system written in Python: a subclass overrides the `on_` methods, and knows operations by their ids.
 
-A host for users' code leaves the hooks for operations to a compiled `delegate`.
-The hooks are those that system.pyx explains. An id is good from `open` until `on_settle` returns or
-`cancel` is called, and is then used again.
+A host for users' code leaves the hooks for operations to a compiled `delegate`. The hooks are those that
+system.pyx explains. An id is valid from `open` until `on_settle` returns or `cancel` is called, and is then
+reused.
 """
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -35,7 +35,10 @@ cdef class Bridge(System):
         return self.k.open(site, item, serial).id
 
     def attempt(self, int op_id, int32_t resource=-1, duration_ns=None):
-        """Without a duration the attempt is open: if this returns true, do the work and call `complete`."""
+        """Begins an attempt.
+
+        Without a duration it is open: if this returns true, do the work and `complete` it.
+        """
         _check(resource, self.ledger.resource_table.rows, "resource")
         return self.begin_attempt(self.record(op_id), resource, OPEN if duration_ns is None else clamped(duration_ns))
 
@@ -47,7 +50,7 @@ cdef class Bridge(System):
         return self.k.attempt(op, resource, length_ns)
 
     def write_effect(self, int op_id):
-        """The fact that an operation's work took place, although its attempt did not last until the end."""
+        """Records that an operation's work took place, although its attempt did not last until the end."""
         cdef Op* op = self.record(op_id)
         op.result = WHOLE
         if (<Site>op.site).main and op.item >= 0:
@@ -65,7 +68,7 @@ cdef class Bridge(System):
             self.k.wanted(op)
 
     def wanted(self, int op_id):
-        """For a launch that the system queued: whether it should still be attempted."""
+        """Whether a launch that the system queued should still be attempted."""
         return self.k.wanted(self.record(op_id))
 
     def look(self, int op_id):
@@ -76,17 +79,17 @@ cdef class Bridge(System):
     def payload(self, int op_id):
         """How the payload differs from the true one: one of DAMAGES, the value put in, the share kept.
 
-        Last comes the index of the last fault to hit the attempt, or -1.
+        The last element is the index of the last fault to hit the attempt, or -1.
         """
         cdef Op* op = self.record(op_id)
         text = None if op.now.text == NO_TEXT else self.ledger.texts[op.now.text]
         return DAMAGES[op.now.damage], text, op.now.kept, op.now.fault - 1
 
     def offer(self, Fault fault not None, Site site not None, int32_t resource=-1, int32_t attempt=1):
-        """Lets one fault select something that is no operation, such as a connection, and counts the hit.
+        """Offers one fault something that is not an operation, such as a connection, and counts the hit.
 
-        Returns None if the fault passes it over, and else the time that a delay adds, or 0. The caller applies
-        the effect, but for the crash of a resource.
+        Returns None if the fault does not select it, and else the time that a delay adds, or 0. The caller
+        applies the effect, except the crash of a resource.
         """
         _check(resource, self.ledger.resource_table.rows, "resource")
         cdef Visit visit = Visit(self.k.now_ns, site.key, NOBODY, resource, attempt, <int32_t>fault.visits, -1)
@@ -108,7 +111,7 @@ cdef class Bridge(System):
         return fault.due_ns
 
     def after(self, delay_ns, int timer, int32_t arg=0):
-        """Returns a ticket, with which `cancel_timer` can call the timer off until it has rung."""
+        """Sets a timer. Returns a ticket with which `cancel_timer` can cancel it until it has fired."""
         if not 0 <= timer < 256 - FIRST_TIMER:
             raise ValueError(f"no timer has the number {timer}")
         return self.k.schedule(clamped(delay_ns), NORMAL, FIRST_TIMER + timer, arg)
@@ -130,12 +133,12 @@ cdef class Bridge(System):
         self.ledger.mark(item, bits & 127 & ~EFFECT_MASK)
 
     def begin(self, int32_t item):
-        """The fact that an item's work began, where that was no operation at a main site."""
+        """Records that an item's work began, for work that is not an operation at a main site."""
         _check(item, self.ledger.items, "item", 0)
         self.ledger.begin(item, self.k.now_ns)
 
     def take_effect(self, int32_t item):
-        """The fact that an item's work took place, where that was no operation at a main site."""
+        """Records that an item's work took place, for work that is not an operation at a main site."""
         _check(item, self.ledger.items, "item", 0)
         self.ledger.take_effect(item)
 
@@ -153,7 +156,7 @@ cdef class Bridge(System):
         self.k.progress += 1
 
     def expect(self, delay_ns):
-        """Tells it that something is known to be coming within that time, so that waiting for it is no livelock."""
+        """Tells the livelock detector that something is coming within that time, so waiting is fine."""
         self.k.expect(later(self.k.now_ns, clamped(delay_ns)))
 
     def next_event_ns(self):
@@ -163,7 +166,7 @@ cdef class Bridge(System):
         return self.k.queue.peek().time_ns if self.k.queue.pending else None
 
     def is_quiet(self):
-        """Whether nothing is to come but timed faults, none of which could free any stuck work."""
+        """Whether the only pending events are timed faults, none of which could free any stuck work."""
         return not self.k.wants_dispatch and self.k.is_exhausted()
 
     def ends_ns(self, int op_id):
@@ -241,7 +244,7 @@ cdef class Bridge(System):
         pass
 
     def on_crash(self, resource, cause):
-        """Whatever still runs on the resource after this call is killed."""
+        """A resource has gone down. Whatever still runs on it after this call is killed."""
 
     def on_restore(self, resource):
         pass

@@ -10,7 +10,7 @@ from chaos._core.kernel.clock cimport NORMAL, REMINDER, Clock
 
 @cython.final
 cdef class Calendar:
-    """Each of the `windows` is a start, an end and a resource, or -1 for them all."""
+    """The maintenance `windows`: each is a start, an end and a resource, or -1 for all resources."""
 
     def __init__(self, Clock clock, windows):
         cdef int32_t* first

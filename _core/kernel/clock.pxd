@@ -14,7 +14,7 @@ cpdef enum Ending:
     DEADLOCKED
     SPINNING
     OUT_OF_TIME
-    OUT_OF_EVENTS  # the harness gave up waiting, which is no verdict on the system
+    OUT_OF_EVENTS  # the harness gave up waiting, which is not a verdict on the system
 
 cdef enum:
     CHECK_EVERY = 4096  # events between calls of `check_progress`; a power of two
@@ -36,8 +36,8 @@ cdef enum EventKind:
     FAULT_FIRES
     RESOURCE_RETURNS
     QUARANTINE_ENDS
-    ALARM_RINGS = 8  # plus the policy's place
-    INQUIRY_ENDS = 16  # likewise
+    ALARM_RINGS = 8  # plus the policy's index at its site
+    INQUIRY_ENDS = 16  # plus the policy's index at its site
     MTBF_EXPIRES = 24
     OUTAGE_BEGINS
     SAVE_IS_DUE
@@ -58,12 +58,12 @@ cdef class Clock:
     cdef readonly Condenser condenser  # of the trace; None if that gets every entry
     cdef int32_t traced_item  # NOBODY: all
     cdef int64_t limit_ns  # the run ends then, whatever is under way
-    cdef int64_t background  # of the pending events, those of timed faults
+    cdef int64_t background  # how many of the pending events are those of timed faults
     cdef bint wants_dispatch  # the system's `dispatch` is to run at the end of this instant
     # For the livelock detector.
     cdef int64_t progress  # counts up whenever something is achieved
     cdef int64_t expected_ns  # something is known to be coming by then
-    cdef int64_t steps  # of loops over resources, since they were last counted as events
+    cdef int64_t steps  # steps of loops over resources, not yet counted as events
 
     cdef int check_progress(self, int64_t events) except -1
     cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
@@ -80,13 +80,13 @@ cdef class Clock:
         return self.queue.push(later(self.now_ns, min(delay_ns, BEYOND_NS)), NORMAL, FIRST_TIMER + timer, arg, 0)
 
     cdef inline uint32_t schedule(self, int64_t delay_ns, int priority, int kind, int32_t arg) except 0:
-        """Returns the ticket with which the event can be cancelled."""
+        """Schedules an event, and returns the ticket with which it can be cancelled."""
         cdef uint32_t ticket = self.queue.new_ticket()
         self.queue.push(later(self.now_ns, delay_ns), priority, kind, arg, ticket)
         return ticket
 
     cdef inline int spend(self, int64_t steps) except -1:
-        """For an event that loops over the resources: it counts as many, so that progress is still checked."""
+        """Counts every 16 steps of a loop over the resources as an event, so that progress is checked."""
         self.steps += steps
         if self.steps >= 16 * CHECK_EVERY:
             self.check_progress(self.steps // 16)
@@ -94,11 +94,11 @@ cdef class Clock:
         return 0
 
     cdef inline void expect(self, int64_t until_ns) noexcept:
-        """Something that may move the run on is known to be coming by then, so waiting for it is no livelock."""
+        """Notes that something which may move the run on is coming by then, so waiting is not a livelock."""
         self.expected_ns = max(self.expected_ns, until_ns)
 
     cdef inline int claim(self, int32_t item, int claim, int32_t cause) except -1:
-        """The system's word on how an item ended."""
+        """Records the system's claim of how an item ended."""
         if CHECKED:
             require(0 <= item < self.ledger.items, "only an item that is owed is claimed")
         self.ledger.claim(item, claim, cause, self.now_ns)

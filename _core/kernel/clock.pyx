@@ -13,7 +13,7 @@ TRACE_LIMIT, CONDENSED_LIMIT = 12_000_000, 2**20  # rows
 
 
 cdef class Clock:
-    """The first base class of `Kernel`. It is all that a link or a calendar needs of it."""
+    """The first base class of `Kernel`. A link or a calendar needs only this part of the kernel."""
 
     def __init__(self, uint64_t seed, Ledger ledger not None, *, limit_ns=None, bint trace=False,
                  int32_t traced_item=-1, whole_rows=None):
@@ -37,7 +37,7 @@ cdef class Clock:
         return self.trace.add(&entry) if self.condenser is None else self.condenser.add(&entry)
 
     cpdef int note(self, int32_t item, int32_t resource, str remark) except -1:
-        """A line for the story that a traced run tells."""
+        """Adds a remark to the trace, if one is kept."""
         if self.trace is not None:
             self.record(NOTED, -1, item, resource, 0, 0, self.ledger.intern(remark), 0)
         return 0

@@ -13,8 +13,8 @@ cdef struct Pending:
     int64_t hit_row, trace_row  # its entries in the two logs; -1 for none
     int32_t fault
     int32_t earlier_fault  # what `Try.fault` was before
-    int32_t resource  # that it hits, or NOBODY if it hits only the work
-    int32_t next  # the attempt's next, or the next free row, from 1; 0 ends the list
+    int32_t resource  # the resource that it hits, or NOBODY if it hits only the work
+    int32_t next  # the attempt's next pending hit, or the next free row, from 1; 0 ends the list
     int32_t timing  # a `HitTiming`
     bint is_certain  # it has changed how often users' code runs, so it counts however the attempt ends
 

@@ -28,7 +28,7 @@ cdef class Hits:
         self.faults, self.pending_table = faults, Table(sizeof(Pending))
 
     cdef int hit(self, Clock clock, Fault fault, Site site, Op* op, const Visit* visit) except -1:
-        """Applies a fault that has selected the attempt at `site`, which is its own or its resource's."""
+        """Applies a fault that has selected the attempt. `site` is the attempt's own or its resource's."""
         cdef Try* now = &op.now
         cdef Pending pending
         cdef int64_t traced = clock.trace.count if clock.trace is not None else 0
@@ -37,7 +37,7 @@ cdef class Hits:
             visit.resource if site.is_resource or site.by_resource or fault.picks_resources() else NOBODY
         )
         if site.is_resource:
-            op.resource = visit.resource  # of the several that it may hold, the one to blame
+            op.resource = visit.resource  # the one to blame, if the attempt holds several
             now.frozen |= fault.effect == EFFECT_DELAY or fault.effect == EFFECT_HANG
         fault.edit(visit, op)
         if now.cause == NO_TEXT:
@@ -103,7 +103,7 @@ cdef bint _takes_effect(const Pending* pending, const Try* now) noexcept:
 
 
 cdef int _log(Clock clock, Fault fault, Site site, const Visit* visit, int32_t op) except -1:
-    """`op` is the operation's id + 1, or 0 if the fault hits only a resource."""
+    """Logs a hit. `op` is the operation's id + 1, or 0 if the fault hits only a resource."""
     cdef Entry entry = Entry(
         clock.now_ns, fault.visits, <int>HIT, site.index, visit.item, visit.resource, visit.attempt, fault.index, 0, 0
     )

@@ -1,4 +1,4 @@
-"""The calls that the kernel makes on a system. They are declared apart so that neither imports the other."""
+"""The calls that the kernel makes on a system. They are declared here so that neither imports the other."""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -6,7 +6,7 @@ from chaos._core.records.operation cimport NEVER, NO_TEXT, NOBODY, Op
 
 
 cdef class Hooks:
-    """Each hook does nothing here. Systems derive from `System`, which explains them."""
+    """The kernel's calls on a system, each doing nothing here. `System` derives from it and explains them."""
 
     cdef int start(self) except -1:
         return 0

@@ -14,8 +14,9 @@ from chaos._core.records.site cimport Site
 cdef class Kernel(Operations):
     cdef LivelockDetector livelock
     cdef TimedFaults timed_faults  # None unless the run is under way and has such faults
-    cdef MtbfFaults mtbf_faults  # likewise
-    cdef public object on_progress  # told of the items accounted for and owed, between batches of events; or None
+    cdef MtbfFaults mtbf_faults  # None unless the run is under way and has such faults
+    # Called between batches of events with the items accounted for and owed; or None.
+    cdef public object on_progress
     cdef public int64_t event_budget  # `system.patience`: events that may pass without progress; 0 for the default
     cdef public object item_ids  # the items' own ids by row, for policies to see; None if they are the rows
     cdef Attempt view  # the one object that every policy is shown, filled in anew for each call

@@ -122,7 +122,7 @@ cdef class Kernel(Operations):
         return self.loop()
 
     cpdef int step(self) except -1:
-        """One event, or the dispatch at the end of an instant."""
+        """Handles one event, or the dispatch at the end of an instant."""
         self.paused = True
         return self.loop()
 
@@ -139,7 +139,7 @@ cdef class Kernel(Operations):
         return 0
 
     cdef int handle(self, int kind, int32_t arg) except -1:
-        """The kernel's own events, but for the end of work, which `_advance` handles itself."""
+        """Handles the kernel's own events, except the end of work, which `_advance` handles itself."""
         cdef Op* op
         if kind == FAULT_FIRES:
             return self.timed_faults.fire(arg)
@@ -169,7 +169,7 @@ cdef class Kernel(Operations):
         return self.review_failure(op, kind & 7, _finding(self, op))
 
     cdef int handle_rare(self, int kind, int32_t arg) except -1:
-        """The events of the features that most runs do without."""
+        """Handles the events of the features that most runs do not use."""
         if kind == MTBF_EXPIRES:
             return self.mtbf_faults.expire(arg)
         if kind == OUTAGE_BEGINS:
@@ -183,7 +183,7 @@ cdef class Kernel(Operations):
         self.wants_dispatch |= kind == REMINDER
         return 0
 
-    # What the base classes tell the objects that the kernel owns.
+    # The methods through which the base classes notify the objects that the kernel owns.
 
     cdef int check_progress(self, int64_t events) except -1:
         """Runs after each batch of that many events. It also handles Ctrl-C, and feeds the progress display."""
@@ -216,7 +216,7 @@ cdef class Kernel(Operations):
         return 0 if self.mtbf_faults is None else self.mtbf_faults.uptime_changes(resource)
 
     cdef int came_up(self, int32_t resource) except -1:
-        """The resource is as good as new: what a sticky fault did to it is gone."""
+        """Clears what a sticky fault did to the resource, now that it is up again."""
         cdef Fault fault
         for fault in self.faults:
             if fault.broken is not None and fault.broken.flagged(resource):
@@ -226,7 +226,7 @@ cdef class Kernel(Operations):
     # The policies.
 
     cdef Attempt show(self, Op* op):
-        """What a real program could see of the attempt."""
+        """Fills in the shared view with what a real program could see of the attempt."""
         cdef Attempt view = self.view
         view.site = (<Site>op.site).name
         view.item_index, view.resource_index = op.item, op.resource
@@ -244,7 +244,7 @@ cdef class Kernel(Operations):
         return view
 
     cdef Action consult(self, Site site, int place, int hook, Op* op, object finding):
-        """Asks one policy, by its place at the site. None if it has nothing to say."""
+        """Asks one policy, by its index at the site. Returns its action, or None."""
         if not site.policy_hooks[place] & hook:
             return None
         self.show(op).finding = finding
@@ -273,7 +273,8 @@ cdef class Kernel(Operations):
             elif action.kind == FAIL:
                 op.now.work, op.now.reply, op.now.cause = NOTHING, ERROR, self.ledger.intern(self.view.argument)
                 op.now.duration_ns, op.now.refused, op.now.stuck = 0, True, True
-                self.expect(later(self.now_ns, _asked_ns(self)))  # a policy may know when it will relent
+                # A policy may know when it will stop refusing.
+                self.expect(later(self.now_ns, _asked_ns(self)))
                 break
             elif action.kind == CHECKPOINT:
                 op.checkpoints = Checkpoints(max(_asked_ns(self), 1), whole(self.view.cost * 1e9),
@@ -366,7 +367,10 @@ cdef class Kernel(Operations):
         return 0
 
     cdef int review_success(self, Op* op, int first, object finding) except -1:
-        """Asks the policies from `first` on. `finding` is the answer to that one's inquiry, or None."""
+        """Asks the policies from `first` on about a success.
+
+        `finding` answers that first one's inquiry, or is None.
+        """
         cdef Site site = <Site>op.site
         cdef Action action
         cdef int place
@@ -384,7 +388,10 @@ cdef class Kernel(Operations):
         return self.conclude(op, SUCCEEDED)
 
     cdef int failed(self, Op* op) except -1:
-        """The resource's policies decide its fate first, and then the work's policies decide the work's."""
+        """Handles a failed attempt.
+
+        The resource's policies act on the resource first, and then the work's policies.
+        """
         cdef Site runs_on = (<Site>op.site).runs_on
         cdef int64_t down_ns
         self.announce(op)
@@ -460,7 +467,10 @@ cdef class Kernel(Operations):
         return down_ns
 
     cdef int64_t review_resource(self, Site runs_on, Op* op) except -2:
-        """The policies at a resource's own site decide its fate, and leave that of its work alone."""
+        """Lets the policies at the resource's site act on it.
+
+        Returns the time of a restart, or OWN_REPAIR.
+        """
         cdef Action action
         cdef int place
         for place in range(len(runs_on.policies)):
@@ -481,7 +491,7 @@ cdef class Kernel(Operations):
         return self.quarantine(op.resource, lasts_ns)
 
     cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1:
-        """A failure that the user is told of: whom it really hit, and with `names` what the message says."""
+        """Records a failure that the user is told of. `names` says what its message mentions."""
         self.ledger.report(Entry(self.now_ns, fatal, <int>REPORTED, site, item, resource, 0, names, cause, 0))
         if fatal:
             self.ending = ABORTED
@@ -549,7 +559,7 @@ cdef inline int _advance(Kernel k, Queue queue) except -1:
 
 
 cdef inline void _fetch(const Op* op) noexcept:
-    """Speed: brings a record, if there is one, into the cache before it is needed."""
+    """Speed: prefetches a record, if there is one."""
     if op != NULL:
         prefetch(op)
         prefetch(<const char*>op + 64)
@@ -557,9 +567,9 @@ cdef inline void _fetch(const Op* op) noexcept:
 
 
 cdef void _anticipate(Kernel k) noexcept:
-    """Speed: fetches the records of the attempts that are about to end, and has the system fetch what it will need.
+    """Speed: prefetches the records of the attempts that are about to end, and has the system prefetch too.
 
-    A run with very many operations mostly waits for memory, and waiting for many places at once is far quicker.
+    A run with very many operations mostly waits for memory, and overlapping those waits is far quicker.
     """
     cdef Op* ops[MOST_UPCOMING]
     cdef int index, count = k.queue.upcoming_count
@@ -575,7 +585,10 @@ cdef inline int64_t _asked_ns(Kernel k) noexcept:
 
 
 cdef str _finding(Kernel k, const Op* op):
-    """What an inquiry finds: the one way in which a policy learns the truth, and it takes time."""
+    """What an inquiry finds.
+
+    An inquiry is the only way for a policy to learn the truth, and it takes time.
+    """
     cdef int result = op.sibling.result if op.is_hedge else op.result
     if op.role == WATCHED:  # its work is done by other operations, the item's jobs
         result = WHOLE if k.ledger.is_whole(op.item) else NOTHING

@@ -14,7 +14,7 @@ cdef struct Flow:
 @cython.final
 cdef class Link:
     cdef Clock clock
-    cdef double shared, cap  # bytes a nanosecond: of the link, and of any one flow
+    cdef double shared, cap  # bytes per nanosecond: of the link, and of any one flow
     cdef double served  # the bytes that a flow would have moved if it had been there since the link was last idle
     cdef int64_t served_until_ns, turns
     cdef Table flow_table  # a binary heap by `done_at`

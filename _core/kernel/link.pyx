@@ -11,10 +11,10 @@ from chaos._core.kernel.clock cimport FLOW_ENDS, NORMAL, Clock
 
 @cython.final
 cdef class Link:
-    """`shared` is its bandwidth and `cap` that of any one flow, in bytes a second.
+    """A shared link. `shared` is its bandwidth and `cap` that of any one flow, in bytes per second.
 
-    Speed trick: all flows move at one rate, so one count of bytes served stands for them all, and a
-    flow's coming or going touches no other.
+    Speed trick: all flows move at one rate, so one count of bytes served stands for them all, and adding or
+    removing a flow touches no other.
     """
 
     def __init__(self, Clock clock, shared, cap):
@@ -35,7 +35,7 @@ cdef class Link:
         return self.set_timer()
 
     cdef int64_t remove(self, int32_t op_id) except? -1:
-        """Returns the time that the flow lost by sharing the link."""
+        """Removes a flow, and returns the time that it lost by sharing the link."""
         cdef Flow* flows = <Flow*>self.flow_table.data
         cdef Py_ssize_t place = (<int32_t*>self.place_table.data)[op_id]
         cdef int64_t late_ns = self.clock.now_ns - flows[place].due_ns
@@ -47,7 +47,7 @@ cdef class Link:
         return late_ns
 
     cdef int32_t first_done(self) noexcept:
-        """When the link's event comes: the operation whose flow has ended. The caller removes it."""
+        """The operation whose flow has ended, when the link's event fires. The caller removes it."""
         self.ticket = 0
         return (<Flow*>self.flow_table.data).op_id
 

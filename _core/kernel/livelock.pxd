@@ -13,7 +13,7 @@ cdef class LivelockDetector:
     cdef int64_t events_since_progress, retries_since_progress
     cdef int64_t events_since_waiting  # since a search last found something to wait for
     cdef int64_t events_since_search
-    cdef bint has_finite_retry  # since the last search, one that `may_terminate`
+    cdef bint has_finite_retry  # a retry that `may_terminate` has come since the last search
 
     cdef int check(self, Operations k, TimedFaults timed, int64_t events, int64_t event_budget) except -1
     cdef int note_retry(self, Operations k, Op* op) except -1

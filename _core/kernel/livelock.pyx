@@ -11,7 +11,7 @@ pass without any, the detector searches now and then for something that is known
 - whatever the system has announced with `expect`, such as an arrival or a model's own timer.
 
 If it finds nothing for SPIN_EVENTS in a row, the run ends as SPINNING, which is a verdict on the system. If it keeps
-finding something, the run is only slow to simulate. That ends as OUT_OF_EVENTS, which is no verdict.
+finding something, the run is only slow to simulate. That ends as OUT_OF_EVENTS, with no verdict.
 """
 
 cimport cython
@@ -25,9 +25,9 @@ from chaos._core.records.operation cimport FREE, NOTHING, ON_LINK, RUNNING, Op
 from chaos._core.records.site cimport Site
 
 cdef enum:
-    SPIN_EVENTS = 200_000  # and some more for each item and resource
-    SEARCHES = 8  # in that many events
-    BUDGET_FACTOR = 500  # by default, so many times that many may pass while something is known to be coming
+    SPIN_EVENTS = 200_000  # the base number; each item and resource adds some more
+    SEARCHES = 8  # searches within that many events
+    BUDGET_FACTOR = 500  # the default budget while something is coming, as a multiple of the spin limit
 
 
 @cython.final
@@ -67,7 +67,10 @@ cdef class LivelockDetector:
         return 0
 
     cdef bint is_waiting(self, Operations k, TimedFaults timed) except -1:
-        """Nothing that lies ahead can come while the clock stands still."""
+        """Whether something is known to be coming.
+
+        Nothing in the future counts while the clock stands still.
+        """
         return self.has_finite_retry or k.now_ns > self.searched_ns and (
             self.awaits_operation(k) or k.now_ns <= k.expected_ns or self.awaits_resource(k)
             or timed is not None and timed.could_free_work()
@@ -90,7 +93,10 @@ cdef class LivelockDetector:
         return found
 
     cdef bint awaits_resource(self, Operations k) except -1:
-        """Short repairs do not count, as a periodic fault can supply those for ever."""
+        """Whether a resource is due back.
+
+        Short repairs do not count, as a periodic fault supplies them for ever.
+        """
         cdef int32_t resource
         cdef Life* life
         for resource in range(k.life_table.rows if k.returning else 0):

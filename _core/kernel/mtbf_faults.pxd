@@ -8,7 +8,7 @@ from chaos._core.kernel.timed_faults cimport FaultTimer, TimedFaults
 # The time to failure under one `mtbf` fault, for one resource or one group of them.
 cdef struct Lifetime:
     int64_t ns  # while it runs, when it expires; otherwise how long it has left
-    uint32_t ticket  # of its event; 0 while it stands still
+    uint32_t ticket  # the ticket of its event; 0 while it is paused
     int32_t timer, group
     int32_t up  # how many of the group are up
     int32_t turn  # how often it has expired, which keys its draws
@@ -18,7 +18,7 @@ cdef struct Lifetime:
 cdef class MtbfFaults:
     cdef Operations k
     cdef TimedFaults timed
-    cdef list timers  # those whose faults have an `mtbf`
+    cdef list timers  # the timers whose faults have an `mtbf`
     cdef Table lifetimes
 
     # For the kernel.

@@ -76,7 +76,7 @@ cdef class MtbfFaults:
         return 0
 
     cdef int run_clock(self, FaultTimer timer, int32_t row) except -1:
-        """Lets it run, if something of its group is up and its fault's window has not closed for good."""
+        """Starts a lifetime running, if part of its group is up and its fault's window is not over."""
         cdef Lifetime* lifetime = <Lifetime*>self.lifetimes.data + row
         cdef int64_t due_ns = later(self.k.now_ns, lifetime.ns)
         if lifetime.ticket or not lifetime.up:

@@ -27,9 +27,9 @@ cdef class Operations(Resources):
     cdef Arena arena
     cdef Table op_table  # a pointer for each id; the records themselves never move
     cdef Op** ops
-    cdef bint has_many_records  # more than stay in the nearest cache, so it pays to fetch ahead
+    cdef bint has_many_records  # more than fit in the L1 cache, so prefetching pays
     cdef Op* spare  # the first free record
-    cdef Table alarm_table  # for each operation that has set an alarm, a ticket for each place of a policy
+    cdef Table alarm_table  # for each operation that has set an alarm, a ticket for each policy
     cdef Table saved_table  # for each item, the `Checkpoints` that its REMOTE jobs have left
     cdef Table savings_table  # for each operation that has checkpoints, the `Savings` of its present attempt
     # Each of these is None unless the scenario needs it.
@@ -89,7 +89,7 @@ cdef class Operations(Resources):
         return <uint32_t*>self.alarm_table.at(op.id)
 
     cdef inline const Op* ending_in(self, Py_ssize_t events) noexcept:
-        """Speed, only a hint: the operation whose work ends so many events from now. NULL if that is not known."""
+        """Speed, only a hint: the operation whose work ends that many events from now, or NULL if unknown."""
         cdef Py_ssize_t place = self.queue.front_count - events
         if place < 0 or self.queue.front[place].order & 255 != WORK_ENDS:
             return NULL
@@ -110,8 +110,8 @@ cdef class Operations(Resources):
         op.now.started_ns, op.now.fault = self.now_ns, 0
         return op
 
-    # Speed: nearly every attempt takes only the next few methods, so they are inline. They reach the site through
-    # a cast each time, because a variable would count references.
+    # Speed: nearly every attempt takes only the next few methods, so they are inline. They reach the site
+    # through a cast each time, because a variable would need reference counting.
 
     cdef inline bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1:
         """Begins an attempt. Returns whether its work is to be done, which matters if that is OPEN."""
@@ -154,7 +154,8 @@ cdef class Operations(Resources):
         cdef int64_t end_ns = later(self.now_ns, duration_ns)
         if not (site.starts_fast and site.ends_fast) or self.wants_dispatch or end_ns > self.limit_ns:
             return False
-        # The event after which progress is checked must come from the queue, and be the last in its turn.
+        # The event that triggers a progress check must come from the queue, and be the last of its turn of
+        # the loop.
         if (self.events + 1) & (CHECK_EVERY - 1) <= 1 or not self.queue.is_clear_until(end_ns):
             return False
         cdef bint is_main = site.main and item >= 0
@@ -173,7 +174,7 @@ cdef class Operations(Resources):
         return True
 
     cdef inline void fold_success(self, Site site, int32_t item, int32_t resource) noexcept:
-        """The part in the digest of an uneventful operation that had no record."""
+        """Adds to the digest an uneventful operation that had no record."""
         self.fold(digest_key(site.index, item, resource) ^ <uint64_t>WHOLE << 54)
 
     cdef inline bint is_spared(self, void* site, int32_t item, int32_t resource, int ordinal, int serial) noexcept:
@@ -185,7 +186,7 @@ cdef class Operations(Resources):
         return (<Site>site).simple_fault == NULL or (<Fault>(<Site>site).simple_fault).spares(&visit)
 
     cdef inline bint is_uneventful(self, const Op* op) noexcept:
-        """Whether the attempt went well, and no fault, policy, second copy or trace has a say in how it ends."""
+        """Whether the attempt went well, and no fault, policy, second copy or trace affects how it ends."""
         return likely(
             memcmp(&op.now, <const char*>b"\1\0\0\0\0\0\0\0", 8) == 0  # its work is WHOLE, and the next fields are 0
             and (<Site>op.site).ends_fast
@@ -237,7 +238,10 @@ cdef class Operations(Resources):
         return 0
 
     cdef inline bint wanted(self, Op* op) except -1:
-        """A system asks this when it takes a waiting operation from its queue. If not, it is freed."""
+        """Whether a waiting operation that a system takes from its queue is still wanted.
+
+        If not, it is freed.
+        """
         if unlikely(op.phase == ABANDONED):
             self.close(op)
             return False
@@ -245,5 +249,5 @@ cdef class Operations(Resources):
 
 
 cdef inline uint64_t digest_key(int site, int32_t item, int32_t resource) noexcept:
-    """The operation's part in the digest."""
+    """The operation's contribution to the digest."""
     return <uint64_t>item << 32 ^ <uint64_t>resource << 10 ^ site << 5

@@ -25,12 +25,12 @@ from chaos._core.records.site cimport Site
 
 # A row of `saved_table`: what passes from a client's attempts to an item's REMOTE jobs, and from job to job.
 cdef struct Handover:
-    Checkpoints left  # by the earlier jobs
-    int64_t overhead_ns  # that the client's policies add to each job
+    Checkpoints left  # what the earlier jobs saved
+    int64_t overhead_ns  # the time that the client's policies add to each job
 
 cdef enum:
-    NEAR_RECORDS = 256  # about as many as stay in the processor's nearest cache
-    CACHED_RECORDS = 2048  # and in the next
+    NEAR_RECORDS = 256  # about as many as fit in the L1 cache
+    CACHED_RECORDS = 2048  # about as many as fit in the L2 cache
 
 
 cdef class Operations(Resources):
@@ -63,7 +63,7 @@ cdef class Operations(Resources):
         return 0
 
     cdef bint attempt_slowly(self, Op* op) except -1:
-        """The rest of `attempt`, where a policy, a fault or the trace may have a say."""
+        """The slow path of `attempt`, for when a policy, a fault or the trace may be involved."""
         cdef Site site = <Site>op.site
         cdef Try* now = &op.now
         cdef Visit visit
@@ -124,9 +124,9 @@ cdef class Operations(Resources):
         return is_done
 
     cdef int hold(self, Op* op, int64_t until_ns) except -1:
-        """The attempt waits for something that should take it to that point of its duration.
+        """Suspends the attempt's end event while it waits for I/O, which should take it to `until_ns`.
 
-        If a fault is to break it off before that point, it still does so on time.
+        That time counts from the start of its work. If a fault is to break it off earlier, the event stays.
         """
         if op.ticket and op.now.duration_ns - op.now.slowed_ns >= until_ns:
             self.queue.cancel(op.ticket)
@@ -135,7 +135,7 @@ cdef class Operations(Resources):
         return 0
 
     cdef int resume(self, Op* op, int64_t overrun_ns) except -1:
-        """What the attempt waited for has ended, so much later than planned."""
+        """Resumes a held attempt, whose I/O has ended `overrun_ns` later than planned."""
         if op.ticket:
             self.queue.cancel(op.ticket)
         op.attachments &= ~IS_HELD
@@ -145,7 +145,7 @@ cdef class Operations(Resources):
         return 0
 
     cdef int detach(self, Op* op) except -1:
-        """The attempt works no further, so its transfer and its saves end too."""
+        """Ends the attempt's transfer and saves, since it works no further."""
         cdef int attachments = op.attachments
         op.attachments = 0
         if attachments & ON_LINK:
@@ -155,7 +155,7 @@ cdef class Operations(Resources):
         return self.saver.job_stops(op) if attachments & SAVES_STEPWISE else 0
 
     cdef Savings final_savings(self, Op* op) except *:
-        """Of an attempt that is over, or that the end of the run has cut off."""
+        """The checkpoint totals of an attempt that is over, or that the end of the run has cut off."""
         self.detach(op)
         return self.savings(op)[0] if op.checkpoints.every_ns else Savings(0, 0, 0, 0, 0)
 
@@ -178,31 +178,37 @@ cdef class Operations(Resources):
         return self.saver.overdue_ns(op) if op.attachments == SAVES_STEPWISE | IS_HELD else 0
 
     cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1:
-        """An attempt in which the system does the work several times over, having been asked that often."""
+        """Begins an attempt that does the work several times over, since it was requested that often."""
         cdef bint is_done = self.attempt(op, resource, whole(<double>times * duration_ns))
         op.now.extra_copies = min(op.now.extra_copies + times - 1, 100)
         return is_done
 
     cdef Op* open_delivery(self, Site site, int32_t item) except NULL:
-        """An operation at a site that `delivers`. It can bring a whole result, but cannot mend a flawed one."""
+        """Opens an operation at a site that `delivers`.
+
+        It can bring a whole result, but not repair a flawed one.
+        """
         cdef Op* op = self.open(site, item, 0)
         op.carries_flaw = not self.ledger.is_whole(item)
         self.ledger.mark(item, IS_FLAWED)  # until it has arrived
         return op
 
     cdef Op* open_remote(self, Site site, int32_t item, const Terms* terms) except NULL:
-        """The job that a client has submitted on those terms. It resumes from what the item's earlier jobs saved."""
+        """Opens the job that a client has submitted on those terms.
+
+        It resumes from the item's earlier saves.
+        """
         cdef Op* op = self.open(site, item, 0)
         op.role, op.once, op.atomic, op.checkpoints = REMOTE, terms.once, terms.atomic, terms.checkpoints
         return op
 
     cdef void remote_ends(self, const Op* remote, int fate, Op* watched) noexcept:
-        """The client's operation takes on the truth about its job, for its policies' inquiries to find."""
+        """Copies the truth about a job to the client's operation, for its policies' inquiries to find."""
         watched.now.vanishes, watched.now.killed = fate == UNANSWERED, remote.now.killed
         watched.now.damage = remote.now.damage
 
     cdef int inject_at_resources(self, Site runs_on, Op* op, Visit* visit) except -1:
-        """Work that starts on a resource visits that resource's site, once for each that it holds."""
+        """Offers the attempt to the faults at its resources' site, once for each resource that it holds."""
         while visit.resource >= 0 and not op.now.crashes:
             _inject(self, runs_on, op, visit)
             visit.resource = self.system.next_resource(op, visit.resource)
@@ -276,11 +282,11 @@ cdef class Operations(Resources):
         op.ticket = 0
         if crashes and op.now.reply == ERROR:
             op.now.crashes = False
-            # This may kill or withdraw the attempt itself too.
+            # The crash may kill or withdraw this attempt too.
             self.crash(site.runs_on or site, resource, op.now.cause, down_ns)
             if op.phase != RUNNING or (op.ticket and not op.now.killed):
                 return 0
-            self.stop(op)  # it replies at once, ahead of the work that it has taken down with it
+            self.stop(op)  # it replies at once, before the work that its crash has killed
             op.now.killed, crashes = True, False
         if op.now.reply == SILENCE:
             self.trace_op(STOPPED, op, 0, 0, op.id)
@@ -327,7 +333,7 @@ cdef class Operations(Resources):
         return self.keep_saves(op) if op.checkpoints.every_ns or op.attachments else 0
 
     cdef int keep_saves(self, Op* op) except -1:
-        """The attempt works no further. What it has saved by now, later attempts need not do again."""
+        """Keeps what a stopped attempt has saved by now, so that later attempts need not do it again."""
         self.detach(op)
         if op.now.stuck or op.phase != RUNNING:
             return 0
@@ -339,7 +345,7 @@ cdef class Operations(Resources):
         cdef Checkpoints* left
         self.progress += savings.saved_ns > savings.resumed_ns
         op.checkpoints.saved_ns, op.checkpoints.newest = savings.saved_ns, savings.newest
-        op.now.stuck = True  # so that it is saved once
+        op.now.stuck = True  # so that this is done only once
         if op.role == REMOTE and op.item >= 0:
             left = &_handover(self, op).left
             if (<Site>op.site).saves_stepwise or savings.saved_ns > left.saved_ns:
@@ -368,7 +374,7 @@ cdef class Operations(Resources):
         return 0
 
     cdef int kill(self, Op* op, int32_t cause) except -1:
-        """Fails a running or withdrawn operation, later in this instant. Its resource has died, or evicts it."""
+        """Fails a running or withdrawn operation later in this instant: its resource died or evicted it."""
         if CHECKED:
             require(op.phase == WAITING or op.phase == RUNNING, "only work that waits or runs is killed")
         if op.phase == WAITING:
@@ -398,7 +404,7 @@ cdef class Operations(Resources):
         return 0
 
     cdef int interrupt(self, Op* op) except -1:
-        """A crash touches the work that it kills. What a policy or the system kills is a bystander."""
+        """Stops an attempt. Its item counts as touched by a fault only if its resource has crashed."""
         self.interruptions += 1
         if op.item >= 0 and op.resource >= 0 and self.ledger.resources[op.resource] & IS_CRASHED:
             self.ledger.mark(op.item, IS_TOUCHED)
@@ -416,7 +422,7 @@ cdef class Operations(Resources):
         return self.call_off(op)
 
     cdef int call_off(self, Op* op) except -1:
-        """Ends one record, without regard to its hedge. One that is in a queue is freed when it leaves that."""
+        """Ends one record, without regard to its hedge. A queued record is freed when it leaves its queue."""
         if CHECKED:
             require(op.phase != FREE and op.phase != ABANDONED, "only a live operation is called off")
         self.stop(op)
@@ -468,7 +474,7 @@ cdef inline Handover* _handover(Operations k, const Op* op) except NULL:
 
 
 cdef int _hand_over_overhead(Operations k, Op* op) except -1:
-    """The time that a key or an atomic write takes is spent by the job, and not by the client that watches it."""
+    """Moves the overhead of `deduplicate` or `atomic` from the client's operation to its job."""
     if op.role == REMOTE:
         op.now.duration_ns = later(op.now.duration_ns, _handover(k, op).overhead_ns)
     elif not op.now.refused:
@@ -507,7 +513,7 @@ cdef inline void _fail_at_once(Try* now, int32_t cause) noexcept:
 
 
 cdef inline int32_t _saved_billionths(const Op* op) noexcept:
-    """The share of the work that checkpoints hold. In a trace, it is the `text` of an attempt's beginning."""
+    """The share of the work that checkpoints hold, in billionths. A trace has it as the `text` of BEGAN."""
     if not op.checkpoints.every_ns or op.nominal_ns <= 0:
         return 0
     return <int32_t>(1e9 * min(op.checkpoints.saved_ns, op.nominal_ns) / op.nominal_ns)

@@ -16,7 +16,7 @@ cdef struct Life:
     int64_t not_before_ns  # a fault holds it down until then, whatever a policy asks
     uint32_t return_ticket  # of the event that brings it up; 0 if none will
     uint32_t readmit_ticket  # of the event that ends its quarantine; 0 if none will
-    int32_t outages  # so far, which keys the draw of its repair time
+    int32_t outages  # how many so far, which keys the draw of its repair time
     int32_t cause  # of the present outage, as a text id
 
 
@@ -24,7 +24,7 @@ cdef class Resources(Clock):
     cdef Hooks system
     cdef Table life_table
     cdef Table home_table  # for each resource that `belongs` to a site, that site's index + 1
-    cdef int32_t returning  # events under way that will put a resource back in service
+    cdef int32_t returning  # how many pending events will put a resource back in service
     # The resources in service as an unordered array, and each one's place in it, from 1. Both are None
     # until `any_in_service` first needs them.
     cdef Table serving_table, place_table

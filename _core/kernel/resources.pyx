@@ -36,7 +36,7 @@ cdef class Resources(Clock):
         self.life_table, self.home_table = Table(sizeof(Life)), Table(sizeof(int32_t))
 
     cpdef int add_resources(self, int64_t count) except -1:
-        """They are up, and numbered on from those that exist."""
+        """Adds resources. They are up, and numbered on from those that exist."""
         cdef int32_t resource, first = self.ledger.resource_table.rows
         self.ledger.add_resources(count)
         if self.serving_table is not None:
@@ -45,7 +45,7 @@ cdef class Resources(Clock):
         return 0
 
     cpdef int belongs(self, int32_t resource, Site site) except -1:
-        """In a system with several sites of resources: only this one's timed faults hit the resource.
+        """Ties the resource to one of several sites of resources: only that site's timed faults hit it.
 
         The first call for a resource decides, and must come in the instant in which it was added.
         """
@@ -127,7 +127,10 @@ cdef class Resources(Clock):
         return 0 if self.is_down(resource) else self.system.restore(resource)
 
     cpdef int switch_off(self, int32_t resource, str why) except -1:
-        """The system gives the machine up, so no repair or restart brings it back. None: it never existed."""
+        """Switches a machine off, so no repair or restart brings it back.
+
+        `why` is None if it never existed.
+        """
         if not self.is_down(resource) and why is not None and self.trace is not None:
             self.record(WENT_DOWN, -1, NOBODY, resource, 0, 0, self.ledger.intern(why), 0)
         if resource < self.life_table.rows:
@@ -171,7 +174,7 @@ cdef class Resources(Clock):
         return "switched off" if self.is_down(resource) else None
 
     cdef int32_t any_in_service(self, uint64_t bits) except -2:
-        """One of the resources in service, evenly by the random `bits`; NOBODY if there is none."""
+        """A resource in service, chosen uniformly by the random `bits`; NOBODY if there is none."""
         cdef int32_t resource
         if self.serving_table is None:
             self.serving_table, self.place_table = Table(sizeof(int32_t)), Table(sizeof(int32_t))
@@ -192,7 +195,7 @@ cdef class Resources(Clock):
         return self.record(CAME_UP, -1, NOBODY, resource, 0, 0, 0, 0)
 
     cdef Life* life(self, int32_t resource) except NULL:
-        """The pointer is good until a later resource gets its first row."""
+        """The resource's `Life`. The pointer is valid until a later resource gets its first row."""
         return <Life*>self.life_table.at(resource)
 
     cdef int state_of(self, int32_t resource) except -1:
@@ -222,7 +225,10 @@ cdef class Resources(Clock):
         return 0
 
     cdef int return_at(self, int32_t resource, int64_t time_ns) except -1:
-        """The event is EARLY, so that work which resumes at the same instant finds the resource up."""
+        """Schedules the resource's return.
+
+        The event is EARLY, so that work at the same instant finds it up.
+        """
         cdef Life* life = self.life(resource)
         self.cancel_timer(&life.return_ticket)
         if time_ns >= BEYOND_NS:

@@ -67,7 +67,10 @@ cdef class System(Hooks):
         return 0
 
     cdef int repairs_take(self, object time) except -1:
-        """A distribution. With None, a crashed resource stays down until a policy restarts it."""
+        """Sets the distribution of repair times.
+
+        With None, a crashed resource stays down until it is restarted.
+        """
         if time is not None:
             self.repair, self.repair_stream = dist_of(time), self.stream("repair")
         return 0
@@ -76,7 +79,7 @@ cdef class System(Hooks):
         return sample(&self.repair, draw(self.repair_stream, resource, outage, 0)) if self.repair_stream else NEVER
 
     def metrics(self):
-        """The system's own, beside those that every run has."""
+        """The system's own metrics, besides those that every run has."""
         return {}
 
     def stranded(self):

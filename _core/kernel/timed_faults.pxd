@@ -13,14 +13,15 @@ cdef class FaultTimer:
     cdef Fault fault
     cdef Site site
     cdef int32_t index  # in `TimedFaults.timers`, which is the argument of its events
-    cdef int32_t scheduled  # its events in the queue
-    cdef int32_t swept  # the resources before this one have met the open window; or the outages replayed
-    cdef int64_t openings  # of its window so far, which keys their draws
+    cdef int32_t scheduled  # how many of its events are in the queue
+    cdef int32_t swept  # how many resources the open window has hit so far; or how many outages were replayed
+    cdef int64_t openings  # how often its window has opened, which keys the draws
     # The resources that the fault can ever hit, among the first `listed`. None if that is all of them.
     cdef Table targets
     cdef int32_t listed
     cdef Table homes  # `Resources.home_table`, if there are several sites of resources; else None
-    # For an `mtbf`: each group's row of `MtbfFaults.lifetimes`, from 1, and the resources that count as up in those.
+    # For an `mtbf`: each group's row of `MtbfFaults.lifetimes`, from 1; and which resources those rows count
+    # as up.
     cdef Table lifetimes, counted
 
     cdef bint is_target(self, int32_t resource) except -1

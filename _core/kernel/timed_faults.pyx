@@ -31,7 +31,7 @@ cdef class FaultTimer:
             self.targets = Table(sizeof(int32_t))
 
     cdef int32_t count_targets(self, int32_t resources) except -1:
-        """Each resource is examined once in the run, so that a hit costs the same on any machine."""
+        """How many resources the fault can hit. Each is examined only once, so a hit's cost is constant."""
         if self.targets is None:
             return resources
         while self.listed < resources:
@@ -85,7 +85,10 @@ cdef class TimedFaults:
         return 0
 
     cdef int resources_added(self) except -1:
-        """Users' code names a resource when it first needs it. It was there when the window opened."""
+        """Applies open windows to new resources.
+
+        Users' code names a resource late, but it existed all along.
+        """
         cdef FaultTimer timer
         for timer in self.timers:
             if timer.openings and not timer.scheduled and timer.fault.is_open(self.k.now_ns):
@@ -113,7 +116,10 @@ cdef class TimedFaults:
         return 0
 
     cdef int tick(self, FaultTimer timer) except -1:
-        """The first draw is among all the targets, so that a tick's victim seldom depends on other faults."""
+        """Hits one random target.
+
+        The first draw is among all targets, so it seldom depends on other faults.
+        """
         cdef Fault fault = timer.fault
         cdef uint64_t bits = draw(mix(fault.stream + 3), fault.ticks, 0, 0)
         cdef int32_t step = 0, count = timer.count_targets(self.k.ledger.resource_table.rows)
@@ -138,7 +144,7 @@ cdef class TimedFaults:
         return self.k.spend(timer.swept - first)
 
     cdef bint can_hit(self, int32_t resource) except -1:
-        """A quarantined resource is out of reach once its last work has ended."""
+        """Whether the resource is up. A quarantined one cannot be hit once its last work has ended."""
         cdef int state = self.k.ledger.resources[resource]
         return not state & IS_DOWN and (not state & IS_QUARANTINED or len(self.k.system.work_on(resource)) > 0)
 
@@ -161,7 +167,8 @@ cdef class TimedFaults:
         if fault.is_plain_crash():
             if is_in_reach:
                 self.k.hits.hit_resource(self.k, fault, timer.site, resource)
-            elif not (self.k.is_down(resource) and (fault.repairs or fault.announced)):  # else it extends the outage
+            # A fault with its own repair time, or an announced one, extends an outage under way.
+            elif not (self.k.is_down(resource) and (fault.repairs or fault.announced)):
                 return 0
             return self.k.crash(timer.site, resource, cause, fault.down_ns(resource, turn, self.k.now_ns))
         if not is_in_reach:
@@ -215,7 +222,10 @@ cdef class TimedFaults:
         return self.k.queue.push(from_ns, FAULT_PRIORITY, OUTAGE_BEGINS, timer.index, 0)
 
     cdef int outage_begins(self, int32_t index) except -1:
-        """An outage that kills nothing is a drain: the resource finishes its work, and is given no more."""
+        """Begins a recorded outage.
+
+        One that kills nothing is a drain: running work ends, and no more is given.
+        """
         cdef FaultTimer timer = self.timers[index]
         cdef Fault fault = timer.fault
         cdef Outage outage = (<Outage*>fault.outages.data)[timer.swept]

@@ -6,19 +6,19 @@ from chaos._core.kernel.clock cimport Clock
 from chaos._core.parts.node_index cimport NodeIndex, Room
 
 cdef enum:
-    NOTHING_MORE = -1  # ends a list of nodes or shares, and stands for no node or job
+    NOTHING_MORE = -1  # ends a list of nodes or shares, and means no node or no job
 
 cdef struct Node:
-    int32_t holder  # the job in whose list of whole nodes it is
-    int32_t next, previous  # in that list
-    int32_t place  # in the stack of idle or of partly used nodes, or -1
+    int32_t holder  # the job that holds this node whole
+    int32_t next, previous  # links in that job's list of whole nodes
+    int32_t place  # its index in the stack of idle or of partly used nodes, or -1
     int32_t first_share
     bint out  # down or drained: it takes no new work
 
 cdef struct Share:  # what one job has of one node
     Room room
     int32_t job, node
-    int32_t next  # of the same job; of an unused record, the next such
+    int32_t next  # the same job's next share; in an unused record, the next unused one
     int32_t next_on_node
 
 cdef struct Holding:  # all that one job has
@@ -40,10 +40,10 @@ cdef class Allocator:
     cdef readonly int32_t free  # processors that a job could take
     cdef readonly int32_t unusable  # processors that no job holds, on nodes that are out
     cdef int64_t counted_until_ns
-    cdef double unusable_ns  # `unusable`, summed over the time until then
+    cdef double unusable_ns  # `unusable`, integrated over time until `counted_until_ns`
     cdef Node* nodes
     cdef Room* capacity  # of each node
-    cdef Room* rooms  # what shares leave of each node
+    cdef Room* rooms  # what is left of each node after its shares
     cdef NodeIndex index  # of those rooms; None if the allocator chooses nodes itself
     cdef Table holding_table, share_table
     cdef Holding* holdings
@@ -71,7 +71,7 @@ cdef class Allocator:
     cdef dict places(self, int32_t job)
 
     cdef inline int take_any(self, int32_t job, int32_t size) except -1:
-        """Gives the job that many of the free processors. Fast path: it needs exactly one whole node."""
+        """Gives the job that many of the free processors, with a fast path for exactly one whole node."""
         if size != self.node_size or self.parked >= 0 or not self.idle.count or job >= self.holding_table.rows:
             return self.take_several(job, size)
         self.idle.count -= 1
@@ -83,7 +83,10 @@ cdef class Allocator:
         return 0
 
     cdef inline int32_t release(self, int32_t job) noexcept:
-        """Takes back all that the job holds, and returns how many processors that was. Fast path: one whole node."""
+        """Frees all that the job holds, and returns how many processors that was.
+
+        Fast path: one whole node.
+        """
         cdef Holding holding = self.holdings[job]
         cdef int32_t count = self.idle.count
         if holding.wholes != 1 or holding.first_share != NOTHING_MORE or self.parked != NOTHING_MORE:

@@ -9,16 +9,17 @@ from chaos._core.kernel.clock cimport Clock
 from chaos._core.parts.node_index cimport NodeIndex, Room
 
 cdef enum:
-    WIDE = 32  # a job with this many whole nodes is parked when it ends
-    LOOK_AT = 16  # partly used nodes that are tried before an idle one is broken into
+    WIDE = 32  # a job with this many whole nodes keeps them "parked" when it ends, for a quick restart
+    LOOK_AT = 16  # how many partly used nodes are tried before an idle one is split
 
 
 @cython.final
 cdef class Allocator:
-    """`shapes` gives the nodes in order, as (count, processors, GPUs, memory).
+    """Tracks each job's share of the nodes.
 
-    With a `node_size`, the allocator chooses nodes itself, in `take_any`. Otherwise its user
-    chooses, and calls `open` and `claim`. Time out of use is counted from `since_ns`.
+    `shapes` gives the nodes in order, as (count, processors, GPUs, memory). With a `node_size`, the allocator
+    chooses nodes itself, in `take_any`. Otherwise its user chooses, and calls `open` and `claim`. Time out of
+    use is counted from `since_ns`.
     """
 
     def __init__(self, Clock clock, shapes, int32_t node_size, int64_t since_ns, Calendar calendar):
@@ -46,7 +47,7 @@ cdef class Allocator:
         self.free = self.processor_count
 
     cdef Holding* open(self, int32_t job) except NULL:
-        """An empty holding for the job."""
+        """Makes an empty holding for the job."""
         cdef Holding* holding = <Holding*>self.holding_table.at(job)
         self.holdings = <Holding*>self.holding_table.data
         holding[0] = Holding(0, 0, NOTHING_MORE, NOTHING_MORE)
@@ -75,10 +76,10 @@ cdef class Allocator:
         return 0
 
     cdef int take_several(self, int32_t job, int32_t size) except -1:
-        """The processors lie on few nodes. The last to be freed go first.
+        """Gives the job processors on as few nodes as it can, the most recently freed first.
 
-        Speed trick: a wide job that starts again takes back its parked nodes in one step, so that
-        a failure costs the same however many nodes the job has.
+        Speed trick: a wide job that starts again takes back its parked nodes in one step, so that a failure
+        costs the same however many nodes the job has.
         """
         cdef Holding* holding
         cdef Node* nodes = self.nodes
@@ -107,7 +108,7 @@ cdef class Allocator:
         return 0 if holding.processors == size else self.take_part(job, size - holding.processors)
 
     cdef int take_part(self, int32_t job, int32_t size) except -1:
-        """The rest of a job: on one node if that can be done, else wherever there is room."""
+        """Places the remainder of a job: on one node if possible, else wherever there is room."""
         cdef int32_t place, node, taken
         for place in range(self.partly_used.count - 1, max(self.partly_used.count - LOOK_AT, 0) - 1, -1):
             node = self.partly_used.nodes[place]
@@ -165,7 +166,7 @@ cdef class Allocator:
         self.idle.count = count
 
     cdef int take_out(self, int32_t node) except -1:
-        """The node takes no new work. What runs on it stays."""
+        """Stops giving the node new work. What runs on it stays."""
         cdef Node* leaving = &self.nodes[node]
         cdef int32_t job = leaving.holder
         if leaving.out:
@@ -173,7 +174,8 @@ cdef class Allocator:
         self.unstack(node)
         leaving.out = True
         self.stack(node)
-        if job != NOTHING_MORE:  # a list of whole nodes holds only those in use, so this one becomes a share
+        # A list of whole nodes holds only those in service, so this node becomes a share.
+        if job != NOTHING_MORE:
             if leaving.previous == NOTHING_MORE:
                 self.holdings[job].first_whole = leaving.next
             else:
@@ -224,7 +226,7 @@ cdef class Allocator:
         return self.unusable_ns
 
     cdef void anticipate(self, int32_t* jobs, int count) noexcept:
-        """Speed: fetches these jobs' nodes into the cache, walking all their lists side by side. Overwrites `jobs`."""
+        """Speed: prefetches these jobs' nodes, walking all their lists side by side. Overwrites `jobs`."""
         cdef int32_t index, node, left, _step
         for index in range(count):
             jobs[index] = self.holdings[jobs[index]].first_whole
@@ -237,7 +239,7 @@ cdef class Allocator:
             count = left
 
     cdef list jobs_on(self, int32_t node):
-        """In the order in which they came."""
+        """The jobs on the node, in the order in which they came."""
         cdef int32_t share = self.nodes[node].first_share, holder = self.nodes[node].holder
         jobs = [] if holder == NOTHING_MORE or holder == self.parked else [holder]
         while share != NOTHING_MORE:

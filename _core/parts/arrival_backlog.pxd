@@ -5,7 +5,7 @@ from chaos._core.base.table cimport Table
 from chaos._core.parts.backlog cimport Backlog
 
 cdef struct Queued:
-    int64_t turn  # its place among all jobs ever queued
+    int64_t turn  # its sequence number among all jobs ever queued
     int32_t job
 
 cdef struct Turn:
@@ -26,7 +26,7 @@ cdef class Lane:
     cdef Py_ssize_t width, used, waiting  # `width` is a power of two
     cdef Table job_table, tree_table
     cdef Queued* jobs
-    cdef int64_t* least_ns  # a tree over the jobs' estimates, root at 1; INT64_MAX where there is none
+    cdef int64_t* least_ns  # a min-tree over the jobs' estimates, root at 1; INT64_MAX where there is no job
 
     cdef int add(self, Queued job, int64_t estimate_ns) except -1
     cdef int compact(self) except -1
@@ -39,12 +39,13 @@ cdef class ArrivalBacklog(Backlog):
     # Speed trick: a short queue is quicker to scan than to index. So the oldest jobs are in a plain array.
     cdef Waiting front[SHORT_QUEUE]
     cdef int32_t front_count
-    # The jobs that came when that was full, and all that come until those have left.
+    # The overflow: the jobs that came when `front` was full, and all that come until those have left.
     cdef list lanes  # by size, ascending
     cdef Table turn_table
     cdef Turn* turns  # a ring
     cdef int64_t head, tail, mask
-    # The cursor: a place in the front if the lane is NULL, and else in that lane, or -1 for its first job.
+    # The cursor: an index into `front` if the lane is NULL; otherwise into that lane, or -1 for its first
+    # job.
     cdef void* found_lane
     cdef Py_ssize_t found_place
 

@@ -57,7 +57,7 @@ cdef class Lane:
             self.least_ns[place] = estimate_ns
 
     cdef Py_ssize_t first_within(self, int64_t room_ns) noexcept:
-        """There must be one."""
+        """The index of the first job whose estimate is at most `room_ns`. There must be one."""
         cdef Py_ssize_t place = 1
         while place < self.width:
             place = 2 * place + (self.least_ns[2 * place] > room_ns)
@@ -66,7 +66,7 @@ cdef class Lane:
 
 @cython.final
 cdef class ArrivalBacklog(Backlog):
-    """For jobs that ask only for processors. A search costs a step for each size that fits, however many jobs wait.
+    """A backlog for jobs that ask only for processors. A search costs a step for each size that fits.
 
     The limits say exactly which such jobs may start, so each search begins afresh and none is ever skipped.
     """
@@ -156,7 +156,7 @@ cdef class ArrivalBacklog(Backlog):
             self.head += 1
 
     cdef list jobs(self):
-        """In the queue's order."""
+        """The waiting jobs, in the queue's order."""
         return [self.front[place].job for place in range(self.front_count)] + [
             self.turns[turn & self.mask].job for turn in range(self.head, self.tail)
             if self.turns[turn & self.mask].lane != NULL

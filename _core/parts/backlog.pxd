@@ -10,10 +10,10 @@ cdef extern from *:
 
 # What a job must keep within to be worth trying for backfill. A *long* job is one that outlasts `room_ns`.
 cdef struct Limits:
-    int32_t free  # processors
-    int32_t spare  # processors for a long job
+    int32_t free  # free processors
+    int32_t spare  # the processors that a long job may use
     int64_t room_ns  # from now until a reservation
-    int64_t longest_ns  # from now until a window of the whole machine
+    int64_t longest_ns  # from now until a maintenance window of the whole machine
     # On a cluster that places jobs node by node: the free nodes, and what a long job may use of them. Else NULL.
     const Summary* nodes
     const Summary* spare_nodes
@@ -21,7 +21,7 @@ cdef struct Limits:
 
 
 cdef class Backlog:
-    cdef Key rank  # of the job at the cursor; a lesser one goes first
+    cdef Key rank  # of the job at the cursor; a lower rank goes first
 
     cdef int add(self, int32_t job, const Request* request, int64_t turn) except -1
     cdef int32_t first(self) noexcept

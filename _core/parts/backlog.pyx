@@ -6,10 +6,10 @@ from chaos._core.parts.requests cimport Request
 
 
 cdef class Backlog:
-    """The base of the two ways to keep them. A scheduling pass goes through the jobs with a cursor."""
+    """The base of `ArrivalBacklog` and `RankedBacklog`. A scheduling pass walks the jobs with a cursor."""
 
     cdef int add(self, int32_t job, const Request* request, int64_t turn) except -1:
-        """Between passes. Among jobs of one priority, a lower `turn` goes first."""
+        """Adds a job, between passes. Among jobs of one priority, a lower `turn` goes first."""
         raise NotImplementedError
 
     cdef int32_t first(self) noexcept:
@@ -21,7 +21,7 @@ cdef class Backlog:
         return NONE
 
     cdef void skip(self) noexcept:
-        """The job at the cursor cannot start in this pass."""
+        """Moves the cursor past a job that cannot start in this pass."""
 
     cdef void take(self) noexcept:
         """Removes the job at the cursor."""

@@ -12,7 +12,7 @@ from chaos._core.parts.requests cimport Request
 cdef struct Head:
     Request request
     int32_t partition
-    bint is_reserved  # the rest has been worked out
+    bint is_reserved  # its reservation has been worked out
     int64_t room_ns  # from now until its reservation; ENDLESS_NS if it fits at no known time
 
 

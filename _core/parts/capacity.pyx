@@ -23,7 +23,7 @@ cdef class Capacity:
         return 0
 
     cdef bint fits_now(self, const Request* request) noexcept:
-        """For a job that needs no more than the free processors. If it fits, it is the *candidate*."""
+        """Whether a job, no larger than the free processors, fits now. If so, it becomes the *candidate*."""
         return True
 
     cdef int64_t reserve(self, const Head* head) except -2:

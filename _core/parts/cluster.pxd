@@ -11,11 +11,12 @@ from chaos._core.records.ledger cimport Gauge
 from chaos._core.records.operation cimport Op
 from chaos._core.records.site cimport Site
 
-cdef enum Eviction:  # why a running job must go; these are the cluster's timers too, and a subclass's are lower
+# Why a running job must go. These are also the cluster's timer numbers; a subclass's must be lower.
+cdef enum Eviction:
     TIMED_OUT = 100
     PREEMPTED
 
-cdef struct Evictions:  # the tickets of those that a running job has coming
+cdef struct Evictions:  # the tickets of a running job's pending evictions
     uint32_t timed_out, preempted
 
 
@@ -27,9 +28,9 @@ cdef class Cluster(System):
     cdef NodeCapacity by_node  # None where any processors will do for any job
     cdef FcfsQueue fcfs  # the same as `queue`, or None. Speed: the commonest queue is called directly
     cdef bint requeues, requeues_preempted
-    cdef Table evictions  # for each operation's id; empty until a job has one coming
+    cdef Table evictions  # by operation id; empty until some job has an eviction pending
     cdef Gauge running
-    cdef Gauge queued  # only REMOTE jobs: those that a client could leave behind
+    cdef Gauge queued  # counts only REMOTE jobs, which a client could leave behind
     cdef Hours hours
     cdef int64_t crashes, preemptions, timeouts
 

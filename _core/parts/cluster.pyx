@@ -68,7 +68,7 @@ cdef class Cluster(System):
         return 0
 
     cdef int enqueue(self, int32_t job) except -1:
-        """`job` is an item that has no operation yet, or ~id of an operation."""
+        """Queues a job. `job` is an item that has no operation yet, or ~id of an operation."""
         self.k.wants_dispatch = True
         self.queued.add(job < 0 and self.k.ops[~job].role == REMOTE)
         return self.fcfs.fifo.push(job) if self.fcfs is not None else self.queue.add(job)
@@ -90,7 +90,7 @@ cdef class Cluster(System):
 
     cdef bint abandon(self, Op* op) except -1:
         if self.fcfs is None:
-            (<BackfillQueue>self.queue).settled_until_ns = 0  # it may be the head
+            (<BackfillQueue>self.queue).settled_until_ns = 0  # the cancelled job may have been the head
         return False
 
     cdef int dispatch(self) except -1:
@@ -145,7 +145,7 @@ cdef class Cluster(System):
         return 0
 
     cdef int set_eviction(self, Op* op, Eviction why, int64_t delay_ns) except -1:
-        """A job that ends in the same instant as its eviction is in time."""
+        """Schedules an eviction. It is LATE, so a job that ends in the same instant is in time."""
         cdef Evictions* evictions = <Evictions*>self.evictions.at(op.id)
         cdef uint32_t ticket = self.k.schedule(delay_ns, LATE, FIRST_TIMER + <int>why, op.id)
         if why == TIMED_OUT:
@@ -175,7 +175,7 @@ cdef class Cluster(System):
         return self.enqueue(~op.id)
 
     cdef int take_out(self, int32_t node) except -1:
-        """The node takes no new jobs."""
+        """Stops giving the node new jobs."""
         self.k.wants_dispatch = True
         return self.allocator.take_out(node)
 

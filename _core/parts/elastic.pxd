@@ -13,7 +13,7 @@ cdef enum:
     ARRIVAL = 0  # a subclass numbers its own timers from 1
 
 cdef struct Lease:
-    Op* op  # under way about this node: its provisioning, or one of the subclass's
+    Op* op  # the operation under way for this node: its provisioning, or one of the subclass's
     int32_t requests
     bint exists  # the provider really has a machine for it
 

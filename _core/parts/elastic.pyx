@@ -14,7 +14,7 @@ from chaos._core.records.operation cimport NOBODY, SUCCEEDED, Op
 from chaos._core.records.site cimport Site
 
 cdef enum:
-    CRASH_SETTLES = 100  # a timer, clear of those of the subclasses
+    CRASH_SETTLES = 100  # a timer number, above those of the subclasses
 
 
 cdef class Elastic(System):
@@ -44,7 +44,7 @@ cdef class Elastic(System):
         return self.give_up(arg, "crashed") if is_lost else 0
 
     cdef int32_t lease(self) except -2:
-        """Takes a node that is off, or returns -1. A quarantined one's place goes to a new machine last."""
+        """Leases a node that is off, or returns -1. Quarantined nodes are reused last, as new machines."""
         while not self.unused.empty() and self.k.is_quarantined(self.unused.first()):
             self.quarantined.push(self.unused.pop())
         if self.unused.empty() and self.quarantined.empty():
@@ -79,7 +79,7 @@ cdef class Elastic(System):
         return self.k.cancel(op) if op != NULL else 0
 
     cdef int give_up(self, int32_t node, str why) except -1:
-        """Returns the node's one machine. Any more that a repeated request made are never found."""
+        """Releases the node's machine. Any extra machines that a repeated request made are leaked."""
         if self.nodes.nodes[node].state == OFF:
             return 0
         self.call_off(node)
@@ -129,7 +129,7 @@ cdef class Elastic(System):
         return 0
 
     cdef int settle(self, Op* op, int fate) except -1:
-        """For provisioning. A node that was promised and never made stays starting for good."""
+        """Ends a node's provisioning. A node that was promised but never made stays STARTING for good."""
         cdef Lease* lease = &self.leases[op.resource]
         lease.op = NULL
         if fate == SUCCEEDED:
@@ -157,7 +157,7 @@ cdef class Elastic(System):
         self.nodes.set_state(resource, STARTING)
         if self.k.is_quarantined(resource) and not self.k.will_return(resource):
             return self.give_up(resource, "crashed")
-        # The policies of the work that it killed have their say first, and one may restart it.
+        # Let the policies of the killed work act first, since one may restart the node.
         return 0 if self.k.will_return(resource) else self.k.after(0, CRASH_SETTLES, resource)
 
     cdef int restore(self, int32_t resource) except -1:

@@ -7,21 +7,22 @@ cdef enum:
     FAN_OUT = 30
 
 cdef struct Branch:
-    int64_t time_ns  # in a leaf, an estimated end; above, no end in `child` is later, but for the last branch
-    int32_t processors  # freed then, or in all of `child`; never 0
+    # In a leaf, an estimated end; above, an upper bound on the ends in `child`, except in the last branch.
+    int64_t time_ns
+    int32_t processors  # freed at that time, or in all of `child`; never 0
     int32_t child
 
 cdef struct Fork:
     int32_t count
     int32_t next_spare
-    Branch branches[FAN_OUT]  # by time
+    Branch branches[FAN_OUT]  # sorted by time
 
 
 @cython.final
 cdef class Ends:
     cdef Table table
     cdef Fork* forks
-    cdef int32_t root, height  # the levels above the leaves
+    cdef int32_t root, height  # `height` counts the levels above the leaves
     cdef int32_t spare  # the first unused fork, or -1
     cdef int32_t processors
 

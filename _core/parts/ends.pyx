@@ -9,7 +9,7 @@ from chaos._core.base.table cimport Table
 
 @cython.final
 cdef class Ends:
-    """A B-tree of estimated ends, with the processors summed at each branch.
+    """A B-tree of estimated ends, with the processors summed at each branch. Its nodes are called forks.
 
     On a small machine it is one sorted array. Forks are split when full and dropped when empty, never merged.
     """
@@ -91,7 +91,7 @@ cdef class Ends:
         return freed
 
     cdef int32_t new_fork(self) except -1:
-        """This may move all the others."""
+        """Allocates a fork. This may move all the others in memory."""
         cdef int32_t index = self.spare
         if index >= 0:
             self.spare = self.forks[index].next_spare
@@ -127,7 +127,7 @@ cdef inline int32_t _branch_for(const Fork* fork, int64_t time_ns) noexcept:
 
 
 cdef inline int32_t _open_gap(Fork* fork, int64_t time_ns) noexcept:
-    """Makes room after the branches that are no later, and returns where."""
+    """Makes room for a branch after those whose times are not later, and returns its index."""
     cdef int32_t place = fork.count
     fork.count += 1
     while place and fork.branches[place - 1].time_ns > time_ns:

@@ -17,14 +17,14 @@ cdef class Forecast:
     cdef int32_t part  # `even_part` of the request
     cdef int32_t least_offer  # a node that offers fewer processors is of no use to it
     cdef int64_t start_ns, recount_ns  # the time of the forecast, and when announced windows next change it
-    cdef Room* rooms  # for the nodes that it has copied
-    cdef int32_t* offers  # likewise: what each adds to the totals, or -1 if it is not copied
+    cdef Room* rooms  # by node; valid for the nodes that it has copied
+    cdef int32_t* offers  # by node: the processors that it adds to the totals, or -1 if it is not copied
     cdef int32_t* copied
     cdef int32_t copied_count
     cdef bint is_partial  # other nodes may offer something too, though less than the roomiest that it has copied
     # Totals over the copied nodes that offer the request anything.
     cdef int64_t processors
-    cdef int32_t nodes, roomy_nodes  # the latter offer at least `part`
+    cdef int32_t nodes, roomy_nodes  # `roomy_nodes` offer at least `part`
     # Speed: what `fits` last found the long way. Offers under the cutoff cannot change it; any other sets that to 0.
     cdef bint fits_unevenly
     cdef int32_t cutoff
@@ -41,7 +41,10 @@ cdef class Forecast:
         return offer if offer >= self.least_offer else 0
 
     cdef inline void change(self, int32_t node, Room room, int sign) noexcept:
-        """Adds that room to the node's, `sign` times. From then on, the node does not follow the allocator."""
+        """Adds `sign` times that room to the node's.
+
+        From then on, the node no longer follows the allocator.
+        """
         cdef Room* own = &self.rooms[node]
         cdef int32_t offer, before = self.offers[node]
         if before < 0:

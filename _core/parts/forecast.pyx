@@ -13,9 +13,10 @@ from chaos._core.parts.requests cimport Request, even_part
 
 @cython.final
 cdef class Forecast:
-    """It copies only the nodes that matter, and keeps running totals, so its cost does not grow with the machine.
+    """The free room at a future time, for one request. It uses the placement's picks as scratch space.
 
-    It uses the placement's picks as scratch space.
+    It copies only the nodes that matter, and keeps running totals, so its cost does not grow with the
+    machine.
     """
 
     def __init__(self, Placement placement):
@@ -84,7 +85,10 @@ cdef class Forecast:
             index = share.next
 
     cdef bint fits(self) noexcept:
-        """The totals decide, unless the job would have to lie unevenly on some of more nodes than it needs."""
+        """Whether the job fits.
+
+        The totals decide, unless it must be spread unevenly over a choice of nodes.
+        """
         cdef int32_t wanted = self.request.nodes
         if self.processors < self.request.size or self.nodes < wanted:
             return False

@@ -7,10 +7,10 @@ from chaos._core.records.ledger cimport DONE
 from chaos._core.records.operation cimport Op
 
 cdef enum:
-    FEW = 8  # edges of one item, beyond which the processor fetches ahead by itself
-    SOME = 4  # children that are fetched ahead, whether or not the item has so many
-    STRIDE = 32  # items fetched ahead at a time
-    # An item's gate. It goes to `ready` when that falls to 0.
+    FEW = 8  # edges of one item to prefetch; beyond that, the hardware prefetches by itself
+    SOME = 4  # children to prefetch, whether or not the item has so many
+    STRIDE = 32  # items to prefetch at a time
+    # An item's `gate` is a sum of these. The item goes to `ready` when its gate falls to 0.
     HELD = 1  # it has not been submitted, or is on its way already
     MISSING = 2  # for each parent that is not done
 
@@ -22,7 +22,7 @@ cdef struct Vertex:
 @cython.final
 cdef class Graph:
     cdef Kernel k
-    cdef int32_t count, arrived  # items before this index have been submitted
+    cdef int32_t count, arrived  # items before index `arrived` have been submitted
     cdef const int64_t* submit_ns
     cdef const int64_t* duration_ns
     cdef int64_t successes
@@ -31,7 +31,7 @@ cdef class Graph:
     cdef bint has_edges  # if not, none of the arrays exists
     cdef const int32_t* parent_offsets
     cdef const int32_t* parents
-    cdef Vertex* vertices  # and one more, where the last item's children end
+    cdef Vertex* vertices  # one for each item, and one more that marks where the last item's children end
     cdef int32_t* children
 
     cdef int admit(self, int timer) except -1
@@ -73,7 +73,8 @@ cdef class Graph:
             prefetch(&parents[parent_offsets[child]])
             prefetch(&duration_ns[child])
             prefetch(&states[child])
-            # Speed: whether it wakes cannot be predicted, so it is written either way and counted if it does.
+            # Speed: this branch is unpredictable, so the child is always written, and counted only if it
+            # wakes.
             wakes = vertices[child].gate == MISSING
             vertices[child].gate += wakes - MISSING
             ring[tail & mask] = child
@@ -82,7 +83,10 @@ cdef class Graph:
         return 0
 
     cdef inline void look_ahead(self) noexcept:
-        """Speed: fetches what the next few ends will touch. Each step uses what the one above fetched an end ago."""
+        """Speed: prefetches what the next few completions will touch.
+
+        Each stage uses what the one above fetched.
+        """
         cdef const Op* op = self.k.ending_in(4)
         cdef const int32_t* children
         cdef int edge

@@ -30,7 +30,7 @@ cdef class Graph:
         _find_children(count, self.parent_offsets, self.parents, self.vertices, self.children)
 
     cdef void warm(self) noexcept:
-        """Speed: fetches rows ahead. Items run roughly in order, but too roughly for the processor to see it."""
+        """Speed: prefetches rows. Items run roughly in order, but too roughly for the hardware to notice."""
         cdef int64_t first = self.successes + LOOK_AHEAD, end = first + STRIDE
         if end + 2 * STRIDE < self.count:
             prefetch_all(&self.parent_offsets[end + STRIDE], &self.parent_offsets[end + 2 * STRIDE])
@@ -41,9 +41,10 @@ cdef class Graph:
             prefetch_all(&self.children[first], &self.children[end])
 
     cdef int anticipate(self, const int32_t* ending, int count, int32_t* starting) noexcept:
-        """Speed: fetches the rows that these items' ends will touch, and those of the items that then start.
+        """Speed: prefetches the rows that these items' ends will touch, and those of the items that follow.
 
-        It lists the latter, at most 2 * `count`, and returns how many. Each loop needs what the last one fetched.
+        It lists the items that will start in `starting`, at most 2 * `count`, and returns how many. Each loop
+        needs what the last one fetched.
         """
         cdef int32_t index, edge, first, item, listed = 0
         cdef Vertex* vertices = self.vertices
@@ -90,7 +91,7 @@ cdef class Graph:
         return self.skip_children(item) if self.has_children(item) else 0
 
     cdef int skip_children(self, int32_t item) except -1:
-        """Skips all that depends on the item, but for what already has its input and is on its way."""
+        """Skips all that depends on the item, except what already has its input and is on its way."""
         cdef Fifo frontier = Fifo()
         cdef int32_t edge, child, cause = self.k.ledger.intern("something it depends on failed")
         cdef bint is_on_its_way
@@ -128,7 +129,8 @@ cdef void _find_children(
 ) noexcept:
     """A counting sort of the edges by parent.
 
-    Counting two places on and filling through the place between leaves the offsets right with no other pass.
+    The counts are stored two vertices ahead and the fill cursors one ahead, so filling leaves the offsets
+    right with no further pass.
     """
     cdef Py_ssize_t item, edge
     cdef int32_t total = 0

@@ -30,7 +30,7 @@ cdef struct Member:
     uint8_t must_rejoin  # it knows that its assignment is over
     uint32_t beat_ticket
     int32_t beats
-    int32_t generation  # of its assignment
+    int32_t generation  # the generation of its assignment
     Op* heartbeat  # under way, or NULL
     int64_t batch_since_ns  # when it began the batch in hand, or NEVER
 
@@ -40,8 +40,9 @@ cdef class Group(System):
     cdef Member* members
     cdef int32_t consumers, partitions
     cdef int32_t enrolled, awaited, generation
-    cdef int32_t old_sessions  # of dead members whose replacements have joined under new ids
-    cdef int32_t joined_dead  # more such, which had rejoined in this rebalance: their sessions begin when it ends
+    cdef int32_t old_sessions  # sessions of dead members whose replacements have joined under new ids
+    # Like `old_sessions`, for members that had rejoined in this rebalance; theirs begin when it ends.
+    cdef int32_t joined_dead
     cdef bint is_static
     cdef int stage
     cdef int64_t heartbeat_ns, session_ns, poll_ns, rebalance_ns
@@ -75,5 +76,5 @@ cdef class Group(System):
 
 
 cdef inline int drop(Kernel k, Op* op) except -1:
-    """Ends an operation whose consumer is gone. One that the policies are weighing is let run its course."""
+    """Cancels an operation whose consumer is gone, unless the policies are deciding on it."""
     return 0 if op == NULL or op.phase == DECIDING else k.cancel(op)

@@ -47,7 +47,7 @@ cdef class Group(System):
         return False
 
     cdef int start(self) except -1:
-        """The run begins with the group formed."""
+        """Starts the run with the group already formed."""
         cdef int32_t consumer
         for consumer in range(self.consumers):
             self.come_up(consumer)
@@ -71,7 +71,7 @@ cdef class Group(System):
         return self.share_out()
 
     cdef int come_up(self, int32_t consumer) except -1:
-        """A new process. The session of the one before may not have run out yet."""
+        """A new process starts for the consumer. The previous one's session may not have run out yet."""
         cdef Member* member = &self.members[consumer]
         if member.has_rejoined and not self.is_static:
             self.joined_dead += 1
@@ -88,7 +88,7 @@ cdef class Group(System):
         return 0
 
     cdef int go_down(self, int32_t consumer) except -1:
-        """The coordinator is not told."""
+        """The consumer's process dies. The coordinator is not told."""
         cdef Member* member = &self.members[consumer]
         member.is_alive = False
         self.k.queue.cancel(member.beat_ticket)
@@ -96,7 +96,7 @@ cdef class Group(System):
         return self.stop_beat(member)
 
     cdef int beat(self, int32_t consumer) except -1:
-        """A consumer sends one heartbeat at a time, so one that hangs holds back all later ones."""
+        """Sends a heartbeat. Only one is sent at a time, so one that hangs holds back all later ones."""
         cdef Member* member = &self.members[consumer]
         member.beat_ticket = self.k.schedule(self.heartbeat_ns, NORMAL, FIRST_TIMER + BEAT, consumer)
         if self.is_frozen(consumer):
@@ -129,7 +129,10 @@ cdef class Group(System):
         return drop(self.k, op)
 
     cdef int check_session(self, int32_t consumer) except -1:
-        """A heartbeat does not move the session's timer. The timer finds, when it rings, that it is early."""
+        """Expels the consumer if its session has run out.
+
+        Heartbeats do not move the timer; this resets it.
+        """
         cdef Member* member = &self.members[consumer]
         cdef int64_t left_ns = member.heard_ns + self.session_ns - self.k.now_ns
         member.session_ticket = 0
@@ -179,7 +182,7 @@ cdef class Group(System):
             self.enrol(consumer)
         if self.stage == STABLE:
             self.k.note(NOBODY, consumer, "asks to join the group")
-            return self.rebalance()  # which has it advance, and so rejoin
+            return self.rebalance()  # that calls `advance`, which rejoins
         self.awaited -= not member.has_rejoined
         member.has_rejoined = True
         return self.close_gathering()
@@ -204,7 +207,10 @@ cdef class Group(System):
         return 0
 
     cdef int share_out(self) except -1:
-        """Each member gets an unbroken range of partitions. If they do not divide, the first get one more."""
+        """Gives each member a contiguous range of partitions.
+
+        If they do not divide, the first get one more.
+        """
         cdef int32_t consumer, share, rank = 0, first = 0
         cdef Member* member
         self.stage = STABLE
@@ -226,7 +232,7 @@ cdef class Group(System):
         return self.advance(consumer)
 
     cdef void wait_for(self, int64_t delay_ns) noexcept:
-        """Heartbeats during this wait are no livelock, unless many such waits have led nowhere."""
+        """Tells the livelock detector to expect this wait, unless many such waits have led nowhere."""
         self.idle_waits = (self.idle_waits + 1) * (self.k.progress == self.progress_at_last_wait)
         self.progress_at_last_wait = self.k.progress
         if self.idle_waits <= MOST_WAITS:

@@ -9,7 +9,7 @@ from chaos._core.records.operation cimport WHOLE, Op
 from chaos._core.records.site cimport Site
 
 cdef struct Interruption:  # of an item whose work has been broken off
-    int64_t waits_since_ns  # to start again, from 1; 0 while it does not
+    int64_t waits_since_ns  # since when it has waited to start again, plus 1; 0 while it does not wait
     int64_t wasted_ns  # by its failed attempts
 
 

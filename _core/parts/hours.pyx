@@ -18,8 +18,9 @@ cdef double HOUR_NS = 3.6e12
 
 @cython.final
 cdef class Hours:
-    """Useful time is the length of the jobs that were done. Redone time is all else that jobs held,
-    but for saving and restoring.
+    """A cluster's accounts. Useful time is the length of the jobs that were done.
+
+    Redone time is all else that jobs held, except for saving and restoring.
     """
 
     def __init__(self, Kernel kernel, Site site, Requests requests, Allocator allocator):
@@ -43,7 +44,7 @@ cdef class Hours:
         self.restoring += <double>size * savings.restoring_ns
         if op.item >= 0:
             interruption = <Interruption*>self.interruptions.at(op.item)
-            if is_done:  # what it resumed from was of use after all
+            if is_done:  # the work that it resumed from was useful after all
                 wasted_ns = -min(savings.resumed_ns, interruption.wasted_ns)
             interruption.wasted_ns += wasted_ns
             if op.sibling == NULL and not (is_done and op.now.reply == SUCCESS):
@@ -81,7 +82,7 @@ cdef class Hours:
         return sum(kept.values()) if self.k.ending == OUT_OF_TIME else 0
 
     cdef dict metrics(self, int64_t span_ns, int32_t items):
-        """Call it once, when the run is over."""
+        """The accounts as metrics. Call it once, when the run is over."""
         cdef int32_t item
         cdef double useful = self.count_unfinished()
         cdef double total = <double>max(span_ns, 0) * self.allocator.processor_count

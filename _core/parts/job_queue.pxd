@@ -40,7 +40,7 @@ cdef class FcfsQueue(JobQueue):
 cdef struct Partition:
     void* backlog  # borrowed
     bint is_blocked  # it has a head in this pass
-    int64_t looked_at  # the `changes` for which the limits hold
+    int64_t looked_at  # the value of `changes` for which the limits hold
     Limits limits
     int32_t candidate  # the job at its backlog's cursor, or NONE
     bint is_at_candidate
@@ -54,12 +54,13 @@ cdef class BackfillQueue(JobQueue):
     cdef list backlogs
     cdef Table partition_table, head_table
     cdef int64_t arrivals, length
-    # Speed: until then a pass would start nothing, as long as no job leaves or fits, and so many processors are free.
+    # Speed: until then a pass would start nothing, as long as no job leaves or fits, and `settled_free`
+    # processors are free.
     cdef int64_t settled_until_ns
     cdef int32_t settled_free
     # The pass under way.
     cdef int32_t head_count
-    cdef int64_t longest_ns  # from now until a window of the whole machine
+    cdef int64_t longest_ns  # from now until a maintenance window of the whole machine
     cdef int64_t changes  # counts up with each job that starts and each reservation
 
     cdef int32_t backfill_candidate(self, int32_t index) except? -1

@@ -31,7 +31,7 @@ cdef class JobQueue:
         raise NotImplementedError
 
     cdef int seat(self, int32_t op_id) except -1:
-        """Gives the job that `next_job` chose its processors."""
+        """Allocates processors to the job that `next_job` chose."""
         return self.allocator.take_any(op_id, self.request.size)
 
     cdef void leave(self, int32_t op_id) noexcept:
@@ -157,9 +157,9 @@ cdef class BackfillQueue(JobQueue):
         return 0
 
     cdef int reserve(self, Head* head) except -1:
-        """A head that must wait until after a window of the whole machine needs no reservation.
+        """Reserves room for the head, unless it must wait until after maintenance of the whole machine.
 
-        Any job that starts now has to end before that window.
+        It then needs no reservation, since any job that starts now has to end before that window.
         """
         head.is_reserved = True
         self.changes += 1
@@ -208,7 +208,7 @@ cdef inline bint _can_start(BackfillQueue queue) except -1:
     cdef int32_t index
     if request.size > queue.allocator.free or request.estimate_ns > queue.longest_ns:
         return False
-    if queue.counts_only:  # Speed: the limits have said it all
+    if queue.counts_only:  # Speed: the limits were exact
         return True
     if not queue.capacity.fits_now(request):
         return False

@@ -13,7 +13,7 @@ cdef struct Row:  # of `by_end`
     Key key
     int32_t op_id
 
-cdef struct Span:  # of a partition
+cdef struct Span:  # the range of nodes of a partition
     int32_t first, last  # its jobs have asked for no nodes outside these
     Summary nodes, spare_nodes  # for its `Limits`
 
@@ -25,7 +25,7 @@ cdef class NodeCapacity(Capacity):
     cdef int64_t grace_ns
     cdef Fifo victims  # operations' ids, for the cluster to evict
     cdef Table end_keys  # by operation
-    cdef SortedRows by_end  # as far as the scheduler knows it
+    cdef SortedRows by_end  # running jobs, by their estimated ends
     cdef PreemptionOrder by_tier  # None without pre-emption
     cdef int64_t starts
     cdef Table spans

@@ -80,7 +80,7 @@ cdef class NodeCapacity(Capacity):
         return True
 
     cdef int warn(self, Victim victim) except -1:
-        """Plans on the job's being gone after the grace."""
+        """Marks the job as chosen for pre-emption, and plans on its being gone after the grace time."""
         cdef Key by_end = (<Key*>self.end_keys.data)[victim.op_id]
         by_end.major = min(by_end.major, later(self.k.now_ns, self.grace_ns))
         self.leave(victim.op_id)
@@ -144,7 +144,7 @@ cdef class NodeCapacity(Capacity):
 
 
 cdef void _protect(NodeCapacity capacity, Forecast forecast, Span* span, Limits* limits) noexcept:
-    """Takes out of the limits for long jobs what a reservation is sure to need."""
+    """Removes from the limits for long jobs what a reservation is sure to need."""
     cdef Allocator allocator = capacity.allocator
     cdef const Request* request = &forecast.request
     cdef int32_t place, node, least = request.size if request.nodes == 1 else max(request.least_per_node, 1)

@@ -6,23 +6,24 @@ from chaos._core.kernel.calendar cimport Calendar
 
 cdef enum:
     GPU_CLASSES = 9  # 0 to 7 GPUs, and 8 or more
-    ALL_PROCESSORS = 9  # two further places in `Summary.sums`
-    CLEAR_PROCESSORS = 10  # on nodes that have no announced window ahead
+    ALL_PROCESSORS = 9  # this and the next are further indices into `Summary.sums`
+    CLEAR_PROCESSORS = 10  # processors on nodes that have no announced window ahead
 
-cdef struct Room:  # an amount of what a node has
+cdef struct Room:  # an amount of a node's processors, GPUs and memory
     int32_t processors, gpus
     int64_t memory
 
-# Of some nodes that are in service and have a free processor. The arrays are padded, so that their loops vectorise.
+# A summary of some nodes that are in service and have a free processor. The arrays are padded, so that their
+# loops vectorise.
 cdef struct Summary:
     # Floats hold these two exactly, and any processor can take the greater of several at once.
     float most[12]  # by GPU class: the most free processors on a node that has so many free GPUs
     float second[12]  # likewise, on the next such node
-    int32_t sums[12]  # by GPU class: how many nodes have so many
-    int64_t memory  # the most that one has free
+    int32_t sums[12]  # by GPU class: how many nodes have that many free GPUs
+    int64_t memory  # the most that one node has free
     int64_t closes_ns  # the latest start of a node's next window, among those that have one
 
-cdef struct Need:  # of one node
+cdef struct Need:  # what a job needs on one node
     int32_t processors, gpu_class
     int64_t memory
     int64_t until_ns
@@ -36,7 +37,7 @@ cdef class NodeIndex:
     cdef int32_t count, leaves
     cdef Room* usable  # for each node: what a new job could take
     cdef Summary* tree  # the root is at 1, and the nodes from `leaves`
-    cdef int32_t* stale  # places in the tree, in the order in which they must be worked out again
+    cdef int32_t* stale  # positions in the tree that must be recomputed, in order
     cdef int32_t stale_count
     cdef uint8_t* is_stale
 

@@ -12,7 +12,7 @@ cdef Summary NO_NODES  # all zeros
 
 @cython.final
 cdef class NodeIndex:
-    """Changes are gathered, and the tree is brought up to date when it is next read."""
+    """The segment tree. Changes are batched, and applied when the tree is next read."""
 
     def __init__(self, int32_t count, Calendar calendar):
         self.arena, self.count, self.leaves = Arena(), count, 1
@@ -25,7 +25,7 @@ cdef class NodeIndex:
         self.is_stale = <uint8_t*>self.arena.zeros(2 * self.leaves, 1)
 
     cdef void follow_calendar(self) noexcept:
-        """A node whose window has ended has another next window."""
+        """Marks the nodes whose windows have ended as stale, since their next window has changed."""
         cdef const Window* windows = <Window*>self.calendar.by_end.data
         while self.ended_windows < self.calendar.by_end.rows:
             if windows[self.ended_windows].until_ns > self.calendar.clock.now_ns:
@@ -35,7 +35,10 @@ cdef class NodeIndex:
             self.ended_windows += 1
 
     cdef void refresh(self) noexcept:
-        """All leaves are equally deep, so first in, first out goes up a level at a time."""
+        """Recomputes the stale positions.
+
+        All leaves are equally deep, so a FIFO goes up a level at a time.
+        """
         cdef int32_t place, done = 0
         if self.calendar is not None:
             self.follow_calendar()
@@ -65,7 +68,7 @@ cdef class NodeIndex:
             low, end = (low + 1) >> 1, end >> 1
 
     cdef int32_t next_node(self, int32_t node, const Need* need) noexcept:
-        """The first from `node` on that may meet the need, or `count`. Call `refresh` first."""
+        """The first node from `node` on that may meet the need, or `count`. Call `refresh` first."""
         cdef uint32_t place = self.leaves + node if node else 1
         cdef const Summary* summary
         if node >= self.count:
@@ -105,7 +108,7 @@ cdef inline void _describe(NodeIndex index, int32_t node, Summary* summary) noex
 
 
 cdef inline void _join(const Summary* a, const Summary* b, Summary* both) noexcept:
-    cdef Summary joined  # on the stack, so that the compiler knows that it overlaps neither
+    cdef Summary joined  # on the stack, so that the compiler knows that it aliases neither input
     cdef int place
     for place in range(12):
         joined.most[place] = max(a.most[place], b.most[place])

@@ -9,14 +9,14 @@ cdef enum NodeState:
     OFF
     STARTING
     OPEN_FOR_WORK
-    CLOSED  # up, but takes no more
+    CLOSED  # up, but takes no more work
 
 cdef struct Node:
     int32_t state
     int32_t load  # slots taken
     int32_t free_slot  # or -1
-    int32_t running  # for a system in which not all that is taken runs at once
-    int32_t before, after  # in the ring of its load
+    int32_t running  # for a system in which not every taken slot is running
+    int32_t before, after  # links in the ring of the nodes with its load
 
 cdef struct Slot:
     Op* op  # NULL if free
@@ -31,17 +31,18 @@ cdef class Nodes:
     cdef Kernel k
     cdef Arena arena
     cdef int32_t count, width  # node n has the slots from n * width
-    # The open nodes of each load under `width` form a ring. The entry `count + load` is no node, but its head.
+    # The open nodes of each load under `width` form a ring. The entry `count + load` is that ring's head, and
+    # not a node.
     cdef Node* nodes
     cdef Slot* slots
     cdef int64_t* since_ns  # when each came up
-    # Speed: for each node, its load if it has room and is open, else NO_ROOM. This stays in the cache where `nodes`
-    # does not. It is true only if `width` is below NO_ROOM.
+    # Speed: for each node, its load if it has room and is open, else NO_ROOM. This stays in the cache where
+    # `nodes` does not. It is valid only if `width` is below NO_ROOM.
     cdef uint16_t* levels
     cdef int32_t lowest  # no open node has a smaller load
     cdef int32_t with_room  # open nodes that have a free slot
     cdef int32_t taken, up, most_up
-    cdef double node_ns  # of nodes that have gone off
+    cdef double node_ns  # the time in use of the nodes that have gone off
     cdef double busy_slot_ns
     cdef int64_t counted_to_ns
 
@@ -64,7 +65,7 @@ cdef class Nodes:
             self.with_room += 1
 
     cdef inline void unlink(self, int32_t index) noexcept:
-        """The node must be in a ring."""
+        """Removes the node from its ring. It must be in one."""
         cdef Node* nodes = self.nodes
         cdef int32_t before = nodes[index].before, after = nodes[index].after
         nodes[before].after, nodes[after].before = after, before
@@ -75,7 +76,7 @@ cdef class Nodes:
         return self.nodes[index].load < self.width and self.nodes[index].state == OPEN_FOR_WORK
 
     cdef inline int32_t least_loaded(self) noexcept:
-        """There must be a node with room."""
+        """The least loaded open node. There must be a node with room."""
         while unlikely(self.nodes[self.count + self.lowest].after >= self.count):
             self.lowest += 1
         return self.nodes[self.count + self.lowest].after
@@ -86,7 +87,7 @@ cdef class Nodes:
             self.counted_to_ns = self.k.now_ns
 
     cdef inline int32_t take(self, int32_t index, Op* op) noexcept:
-        """The node must be open, and have room."""
+        """Takes a slot of the node for the operation. The node must be open, and have room."""
         cdef Node* node = &self.nodes[index]
         cdef int32_t slot = node.free_slot, load = node.load + 1
         self.count_time()

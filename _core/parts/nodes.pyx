@@ -1,4 +1,4 @@
-"""A set of like nodes that come and go, each with slots for work. A node is a resource."""
+"""A set of identical nodes that come and go, each with slots for work. A node is a resource."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t
@@ -57,7 +57,7 @@ cdef class Nodes:
         return [self.slots[slot].op.id for slot in range(first, first + self.width) if self.slots[slot].op != NULL]
 
     cdef double total_node_ns(self) noexcept:
-        """Also brings `busy_slot_ns` up to date."""
+        """The total time that nodes were in use. This also brings `busy_slot_ns` up to date."""
         cdef double total_ns = self.node_ns
         cdef int32_t index
         self.count_time()

@@ -12,10 +12,10 @@ from chaos._core.parts.requests cimport Request, even_part
 
 @cython.final
 cdef class Placement:
-    """A job goes to the lowest-numbered nodes that can each take an even part of it.
+    """Chooses a job's nodes: the lowest-numbered ones that can each take an even part of it.
 
-    If there are none such, it goes to the nodes that offer the most. A job that names no number of
-    nodes is first tried on one.
+    If there are not enough, it chooses the nodes that offer the most. A job that names no number of nodes is
+    first tried on one.
     """
 
     def __init__(self, Allocator allocator):
@@ -43,9 +43,10 @@ cdef class Placement:
         return self.set_ids.setdefault(key, self.sets.rows - 1)
 
     cdef bint find(self, const Request* request, const Room* rooms, int64_t start_ns) noexcept:
-        """Whether the job fits, if it starts then. If so, `picks` says where. Windows of the whole machine aside.
+        """Whether the job fits if it starts then. If so, `picks` says where.
 
-        With a start of -1 the question is whether it could fit at any time, so no node counts as out.
+        Maintenance of the whole machine is ignored. With a start of -1 the question is whether it could fit
+        at any time, so no node counts as out.
         """
         cdef int32_t wanted = max(request.nodes, 1)
         self.gather(request, rooms, start_ns, even_part(request), wanted)
@@ -83,7 +84,7 @@ cdef class Placement:
         return holds
 
     cdef void share_out(self, const Request* request, const Room* rooms) noexcept:
-        """Turns the picks' offers into what the job takes: its least on each, and the rest on the first."""
+        """Turns the picks' offers into shares: the job's minimum on each, and the rest on the first."""
         cdef int32_t place, processors, least = max(request.least_per_node, 1)
         cdef int64_t rest = max(request.size - <int64_t>least * self.pick_count, 0)
         cdef Pick* pick

@@ -10,4 +10,4 @@ cdef class RankedBacklog(Backlog):
     cdef SortedRows rows
     cdef Table groups
     cdef Place cursor
-    cdef Py_ssize_t passed  # the jobs before the cursor
+    cdef Py_ssize_t passed  # how many jobs are before the cursor

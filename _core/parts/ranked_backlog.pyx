@@ -44,7 +44,10 @@ cdef struct Bands:
 
 @cython.final
 cdef class RankedBacklog(Backlog):
-    """On a cluster that goes node by node, the limits only sift: a job that passes must still be tried on the nodes."""
+    """A backlog by rank.
+
+    When scheduling is by node, the limits only filter: a job that passes may not fit.
+    """
 
     def __cinit__(self):
         self.rows, self.groups = SortedRows(sizeof(Waiting)), Table(sizeof(Group), GROUPS)
@@ -126,12 +129,12 @@ cdef inline int32_t _at_cursor(RankedBacklog backlog) noexcept:
 
 
 cdef inline const int32_t* _band(const Bands* bands, int64_t estimate_ns) noexcept:
-    """The most processors, by class, for a job that is so long."""
+    """The most processors, by class, for a job with that estimate."""
     return bands.processors[(estimate_ns > bands.room_ns) + 2 * (estimate_ns > bands.closing_ns)]
 
 
 cdef inline void _fill(Bands* bands, const Limits* limits) noexcept:
-    """A job that outlasts `closing_ns` can use only the nodes that have no window ahead."""
+    """Computes the bands. A job that outlasts `closing_ns` can use only the nodes with no window ahead."""
     cdef const Summary* nodes
     cdef int32_t* row
     cdef int32_t is_long, band, job_class, most, first, second, clear = INT32_MAX

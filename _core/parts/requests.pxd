@@ -5,7 +5,7 @@ from chaos._core.base.table cimport Arena, Table
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport ABANDONED, Op
 
-# All that a job asks of the cluster. Zero is the plain value of every field after `size`.
+# All that a job asks of the cluster. Zero is the default for every field after `size`.
 cdef struct Request:
     int64_t duration_ns  # of its work, which the scheduler may not look at; or OPEN
     int64_t estimate_ns  # what the scheduler plans with
@@ -16,7 +16,7 @@ cdef struct Request:
     int32_t least_per_node  # processors
     int32_t gpus  # on each of its nodes
     int64_t memory  # bytes on each of its nodes
-    int64_t memory_per_processor  # bytes, besides that
+    int64_t memory_per_processor  # bytes, in addition to `memory`
     bint exclusive  # it takes all the processors of its nodes
     int32_t node_set  # the nodes that it may use; set 0 has them all
     int32_t partition  # a job that cannot start holds up only those of its own partition
@@ -60,7 +60,7 @@ cdef class Requests:
         return self.size[self.item_of(job)] if self.size != NULL else 1
 
     cdef inline void read(self, int32_t job, Request* request) noexcept:
-        """Fills in a request that began as zeros, or was last filled by this."""
+        """Fills in the job's request, which must be all zeros or have been last filled by this method."""
         if self.given is not None:
             request[0] = (<Request*>self.given.data)[~job]
             return

@@ -10,7 +10,10 @@ from chaos._core.records.operation cimport Op
 
 @cython.final
 cdef class Requests:
-    """`details` has a column for any of the further fields of `Request`. Without a workload, use `give`."""
+    """The jobs' requests. `details` has a column for any further field of `Request`.
+
+    Without a workload, use `give`.
+    """
 
     def __init__(self, Kernel kernel, workload, dict details):
         self.k, self.arena = kernel, Arena()

@@ -1,8 +1,8 @@
 """Checkpoints as operations, at the sites `checkpoint.save` and `checkpoint.load`.
 
-The attempt that they serve is called the *job* here, and a save or a load is its *checkpoint I/O*. The job keeps the
-timetable of checkpoints.pxd. While it waits for that, it is held, and afterwards its end is moved by
-as much as the I/O overran.
+The attempt that they serve is called the *job* here, and a save or a load is its *checkpoint I/O*. The job
+keeps the timetable of checkpoints.pxd. While it waits for its I/O, it is held, and afterwards its end is
+moved by as much as the I/O overran.
 """
 
 cimport cython
@@ -21,17 +21,17 @@ from chaos._core.records.site cimport Site
 
 cdef enum Condition:
     SOUND
-    HALF_WRITTEN  # which a load notices
-    CORRUPT  # which it does not
+    HALF_WRITTEN  # a load notices this
+    CORRUPT  # a load does not notice this
 
 cdef struct Saved:  # one checkpoint in storage
     int64_t work_ns
     int32_t earlier  # the row of the one before; 0 for none
     Condition condition
 
-cdef struct JobState:  # of one job's attempt
+cdef struct JobState:  # the state of one job's attempt
     Op* io
-    int64_t saving_work_ns  # what the save under way holds
+    int64_t saving_work_ns  # the work that the save under way holds
     int64_t saves, ios  # begun so far
     uint32_t ticket  # of the event for its next step
     bint must_load, is_corrupt
@@ -64,7 +64,7 @@ cdef class Saver(CheckpointHooks):
         kernel.saver = self
 
     cdef bint needs_steps(self, Site site) except -1:
-        """The arithmetic cannot follow a delay that comes midway, either."""
+        """Whether the site's checkpoints must be simulated step by step, and not by arithmetic."""
         cdef Checkpoint policy = self.policies[site]
         cdef list clocked = [] if site.runs_on is None else site.runs_on.timed_faults
         return (
@@ -103,7 +103,10 @@ cdef class Saver(CheckpointHooks):
         return later(later(restore_ns(job), cycles_ns), (state.saves + 1) * job.checkpoints.every_ns)
 
     cdef int await_step(self, Op* job) except -1:
-        """The event is EARLY, so that a save which takes no time is made before a failure in the same instant."""
+        """Schedules the job's next step.
+
+        It is EARLY, so an instant save precedes a failure in the same instant.
+        """
         cdef JobState* state = self.state(job)
         cdef int64_t wait_ns = self.next_step_ns(job) - timetable_ns(job, self.k.now_ns)
         if state.must_load or state.saves < saves_left(job):
@@ -159,6 +162,7 @@ cdef class Saver(CheckpointHooks):
     cdef int begin_io(self, Op* job, Site site) except -1:
         cdef JobState* state = self.state(job)
         state.ios += 1
+        # The serial number combines the attempt and the I/O, so that each I/O has draws of its own.
         state.io = self.k.open(site, job.item, (job.ordinal * <int64_t>1_000_003 + state.ios) & 0x7FFFFFFF)
         state.io.tag = job.id
         return self.launch(state.io)
@@ -177,7 +181,7 @@ cdef class Saver(CheckpointHooks):
         return 0
 
     cdef int apply(self, Op* io) except -1:
-        """A job that can fall back passes over a save that it knows to have gone wrong."""
+        """Stores a finished save. A job that can fall back skips a save that it knows has failed."""
         cdef Op* job = self.k.ops[io.tag]
         if io.site != <void*>self.save:
             return 0
@@ -188,7 +192,7 @@ cdef class Saver(CheckpointHooks):
         return self.store(job, HALF_WRITTEN if io.now.damage == CUT else CORRUPT)
 
     cdef int release(self, Op* io) except -1:
-        """A save that is broken off leaves half a checkpoint, unless it writes aside."""
+        """Ends an I/O. A save that is broken off leaves half a checkpoint, unless it is atomic."""
         cdef Op* job = self.k.ops[io.tag]
         if io.site != <void*>self.save or io.now.committed or io.atomic or self.policy(job).falls_back:
             return 0

@@ -4,19 +4,20 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from chaos._core.base.table cimport Arena, Table
 from chaos._core.kernel.kernel cimport Kernel
 
-# A position is an index into `Topic.records`, where each partition has one unbroken stretch.
+# One partition. A position is an index into `Topic.records`, where each partition has one contiguous range.
 cdef struct Partition:
     int32_t first, end
-    int32_t oldest  # that retention has not deleted, as of the last fetch
+    int32_t oldest  # the oldest position that retention has not deleted, as of the last fetch
     int32_t committed  # where a new owner starts
-    int32_t fetched_to, overtaken_to  # the furthest that any reader has come, and that retention has put one
+    # The furthest that any reader has come, and that retention has pushed a reader.
+    int32_t fetched_to, overtaken_to
 
 cdef struct Batch:
     int32_t partition
-    int32_t first, end  # of the records that reached the consumer
+    int32_t first, end  # the positions of the records that reached the consumer
     int32_t next  # the position to commit. It is past `end` if the reply was cut short
     int32_t generation  # of the assignment under which it was fetched
-    uint8_t repeats  # further times that it was delivered
+    uint8_t repeats  # how many further times it was delivered
     uint8_t is_damaged
     uint8_t is_refused  # its commit or one of its writes was fenced off
 
@@ -41,15 +42,15 @@ cdef struct Gap:  # records that a reader passed over
 cdef class Topic:
     cdef Kernel k
     cdef Arena arena
-    cdef int32_t count, width  # of records, and of partitions
+    cdef int32_t count, width  # the numbers of records and of partitions
     cdef const int64_t* submit_ns  # NULL: all are there at the start
     cdef int64_t retention_ns
     cdef int32_t* records
     cdef Partition* partitions
     cdef Reader* readers  # one for each consumer
-    cdef list heaps  # owns their memory
+    cdef list heaps  # owns the memory of the readers' heaps
     cdef Table gaps
-    cdef int32_t arrived  # as of the last look
+    cdef int32_t arrived  # how many records had arrived at the last look
     cdef int64_t consumed  # the sum of the committed offsets
     cdef int64_t max_lag, redelivered
 

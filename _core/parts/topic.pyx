@@ -10,7 +10,7 @@ from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.ledger cimport UNCLAIMED
 from chaos._core.records.operation cimport NEVER, NOBODY
 
-# In the words of a story, and of the evidence, where a time follows.
+# For each cause of a gap: its words in a story, and its words in the evidence, where a time follows.
 cdef dict _CAUSES = {
     DELETED: ("retention has deleted them", "deleted by retention before"),
     BUFFERED: ("they were committed, and their buffer is lost", "committed while in a buffer that was lost at"),
@@ -48,7 +48,7 @@ cdef class Topic:
         return 0
 
     cdef int assign(self, int32_t reader, int32_t first, int32_t end) except -1:
-        """The reader forgets its places, and starts each of these partitions at its committed position."""
+        """Resets the reader to these partitions, each at its committed position."""
         cdef Reader* it = &self.readers[reader]
         cdef int32_t index, position
         it.count = 0
@@ -83,7 +83,10 @@ cdef class Topic:
         return max(self.arrival_ns(it.heap.record) - self.k.now_ns, 0) if it.count else NEVER
 
     cdef void read(self, int32_t reader, int32_t most, Batch* batch) noexcept:
-        """From the partition whose next record is oldest. `wait_ns` must just have returned 0."""
+        """Reads a batch from the partition whose next record is oldest.
+
+        `wait_ns` must just have returned 0.
+        """
         cdef Reader* it = &self.readers[reader]
         cdef Partition* partition = &self.partitions[it.heap.partition]
         cdef int32_t first = it.heap.position
@@ -111,14 +114,14 @@ cdef class Topic:
             _sift(reader, 0, reader.heap[reader.count])
 
     cdef void commit(self, const Batch* batch) noexcept:
-        """The last commit wins, even if it moves the position back."""
+        """Commits the batch's position. The last commit wins, even if it moves the position back."""
         cdef Partition* partition = &self.partitions[batch.partition]
         self.measure_lag()
         self.consumed += batch.next - partition.committed
         partition.committed = batch.next
 
     cdef void measure_lag(self) noexcept:
-        """Only a commit lowers the lag, so its peak comes just before one, or at the end of the run."""
+        """Updates the peak lag. Only a commit lowers the lag, so it peaks just before one, or at the end."""
         if self.submit_ns == NULL:
             self.arrived = self.count
         while self.arrived < self.count and self.submit_ns[self.arrived] <= self.k.now_ns:
@@ -133,7 +136,7 @@ cdef class Topic:
         return 0
 
     cdef int64_t expired(self) noexcept:
-        """The records that retention took from under a reader, and that nobody has accounted for."""
+        """How many records retention deleted before a reader reached them, and nobody has accounted for."""
         cdef const Gap* gaps = <Gap*>self.gaps.data
         cdef int64_t index, count = 0
         cdef int32_t position

@@ -1,6 +1,6 @@
 # The timetable of an attempt with checkpoints: it restores, then alternates stretches of work with saves.
 #
-# Speed trick: where nothing can go wrong in a save, the saves are no events, and this arithmetic says
+# Speed trick: where nothing can go wrong in a save, the saves get no events, and this arithmetic says
 # afterwards how far the attempt got. Elsewhere parts/saver.pyx follows the same timetable step by step.
 
 from libc.stdint cimport int32_t, int64_t
@@ -8,16 +8,16 @@ from libc.stdint cimport int32_t, int64_t
 from chaos._core.base.draws cimport later, whole
 from chaos._core.records.operation cimport Op
 
-# What one attempt has spent on checkpoints, and what it has to show for it.
+# The time that one attempt has spent on checkpoints, and the work that they hold.
 cdef struct Savings:
     int64_t saving_ns, restoring_ns
     int64_t resumed_ns  # the work that earlier attempts had saved
-    int64_t saved_ns  # that, and what this one has saved
+    int64_t saved_ns  # `resumed_ns`, plus what this attempt has saved
     int32_t newest  # as in `Checkpoints`
 
 
 cdef inline int64_t saves_left(const Op* op) noexcept:
-    """No save is needed after the last stretch."""
+    """How many saves the remaining work needs. None is needed after the last stretch."""
     return max(op.nominal_ns - op.checkpoints.saved_ns - 1, 0) // op.checkpoints.every_ns
 
 
@@ -32,7 +32,7 @@ cdef inline int64_t with_checkpoints(const Op* op) noexcept:
 
 
 cdef inline int64_t timetable_ns(const Op* op, int64_t now_ns) noexcept:
-    """How far the attempt has come in its timetable. Whatever has slowed it does not count."""
+    """How far the attempt has come in its timetable, without the delays that have slowed it."""
     return now_ns - op.now.started_ns - op.now.slowed_ns
 
 
@@ -43,6 +43,6 @@ cdef inline void count_saves(const Op* op, int64_t now_ns, Savings* savings) noe
     cdef int64_t worked_ns = max(reached_ns - restore_ns(op), 0)
     cdef int64_t saves = min(worked_ns // (every_ns + cost_ns), saves_left(op))
     savings.restoring_ns, savings.saving_ns = reached_ns - worked_ns, saves * cost_ns
-    if saves < saves_left(op):  # one may be under way
+    if saves < saves_left(op):  # a save may be under way
         savings.saving_ns += max(worked_ns - saves * (every_ns + cost_ns) - every_ns, 0)
     savings.saved_ns += saves * every_ns

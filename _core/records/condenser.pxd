@@ -9,13 +9,15 @@ from chaos._core.records.ledger cimport Entry, Log
 cdef class Condenser:
     cdef Log log
     cdef int64_t whole_rows
-    cdef Table held  # by operation id: the beginning of an attempt that has gone well so far, with `repeats` set
-    cdef Table troubled  # a flag for each item, modulo a power of two
+    # By operation id: the held-back first row of an attempt that has gone well so far; in use if `repeats` is
+    # set.
+    cdef Table held
+    cdef Table troubled  # a flag for each item that had trouble, modulo a power of two
     cdef bint keeps_action
     cdef readonly Table sums  # of `Edges`, by bin and column
-    cdef readonly Table used  # a flag for each resource that has a part in `sums`
+    cdef readonly Table used  # a flag for each resource that contributes to `sums`
     cdef readonly int time_shift, resource_shift  # log2 of a bin's nanoseconds, and of a column's resources
-    cdef readonly int64_t attempts, dropped  # that are only in `sums`; rows that were left out
+    cdef readonly int64_t attempts, dropped  # attempts that are only in `sums`; rows that were left out
 
     cdef int add(self, const Entry* entry) except -1
     cdef int keep(self, int64_t op_id) except -1

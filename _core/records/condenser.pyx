@@ -1,7 +1,8 @@
 """Keeps the trace of a long run small: attempts that go well are only summed, by time and resource.
 
-An attempt's first row is held back until its fate shows. If anything happens to it, or has happened to its item,
-all its rows go to the log. So the log still tells every trouble, though a beginning may stand after later rows.
+An attempt's first row is held back until its fate is known. If anything goes wrong for it, or has gone wrong
+for its item, all its rows go to the log. So the log still has every problem, though a first row may come
+after later rows.
 """
 
 cimport cython
@@ -24,13 +25,15 @@ cpdef enum Sums:
 cdef enum:
     FLAGS = 1 << 22
 
-cdef struct Edges:  # of the spans that begin (+) or end (-) in a bin. They give the busy time until any bin's end
+# The signed count and sum of the times at which spans begin (+) or end (-) in a bin. These give the busy time
+# up to any bin's end.
+cdef struct Edges:
     double count, times_ns
 
 
 @cython.final
 cdef class Condenser:
-    """Stands before a log, which gets its first `whole_rows` entries unchanged."""
+    """A filter in front of a log. The first `whole_rows` entries pass through unchanged."""
 
     def __init__(self, Log log not None, int64_t whole_rows):
         self.log, self.whole_rows = log, whole_rows
@@ -66,7 +69,7 @@ cdef class Condenser:
         return 0
 
     cdef int expect_action(self, int64_t op_id) except -1:
-        """The next entry is a policy's action that changes the course of this operation."""
+        """Notes that the next entry, a policy's action that changes this operation, must be kept."""
         self.keeps_action = True
         return self.keep(op_id)
 
@@ -84,7 +87,10 @@ cdef inline int _mark(Condenser self, int32_t item) except -1:
 
 
 cdef inline bint _is_familiar(Condenser self, int32_t text) except -1:
-    """Whether this remark, or this reason to skip an item, has come before. Its flag follows those of the items."""
+    """Whether this remark, or reason to skip an item, has come before.
+
+    Its flag lies after the items' flags.
+    """
     cdef char* flag = <char*>self.troubled.at(FLAGS + text)
     cdef bint was_seen = flag[0]
     flag[0] = True
@@ -97,7 +103,7 @@ cdef inline Entry* _held(Condenser self, int64_t op_id) noexcept:
 
 
 cdef inline bint _absorb(Condenser self, const Entry* entry) except -1:
-    """Takes a routine entry in place of the log, unless it belongs to an attempt that the log has."""
+    """Sums or holds a routine entry. Returns false if it belongs to an attempt that is already in the log."""
     cdef Entry* began
     if entry.what == BEGAN:
         self.keep(entry.number)
@@ -146,7 +152,7 @@ cdef inline int _make_room(Condenser self, int64_t time_ns, int32_t resource) ex
 
 
 cdef int _coarsen(Condenser self, int64_t time_ns, int32_t resource) except -1:
-    """Widens the bins and the groups of resources until they reach that far."""
+    """Widens the bins and the groups of resources until they cover that time and resource."""
     cdef int row, column, by_time = 0, by_resource = 0
     cdef bint is_empty = not self.sums.rows
     cdef Edges moved

@@ -5,7 +5,7 @@ from chaos._core.base.table cimport Arena
 from chaos._core.records.faults cimport Visit
 
 cdef enum:
-    SCREENED_FAULTS = 8  # a site with fewer has no screen
+    SCREENED_FAULTS = 8  # a site with fewer faults has no screen
 
 cdef struct Draws:  # a row for each of some faults, and then padding
     Py_ssize_t count

@@ -1,4 +1,4 @@
-"""Speed: at a site with many faults, makes all their draws in one loop, and passes over those whose rate says no."""
+"""Speed: at a site with many faults, makes all their draws in one loop, and skips those that do not fire."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
@@ -76,7 +76,10 @@ cdef class FaultScreen:
             draws.count += 1
 
     cdef Py_ssize_t next_fault(self, Py_ssize_t place, const Visit* visit) noexcept:
-        """The first fault from `place` on that may select the visit, or their number. Each visit starts from 0."""
+        """The first fault from `place` on that may select the visit, or else their count.
+
+        A visit starts at 0.
+        """
         cdef Py_ssize_t word = place >> 6
         if place == 0:
             self.visits += 1

@@ -25,23 +25,23 @@ cpdef enum Per:
 cdef enum HitTiming:
     AT_ONCE
     AT_BREAK  # where it breaks the work off, unless another fault does so earlier
-    AT_END  # of the work, as it hits the reply
+    AT_END  # at the end of the work, since it hits the reply
     WITH_WORK  # at the end, if any work was done
     WITH_DATA  # at the end, if any work was done or a payload comes back
 
 cdef enum:
     BLOCK_BITS = 6  # a rare fault first draws for a block of neighbouring items or resources
 
-# An attempt as a fault sees it, as it passes the fault's site.
+# What a fault sees of an attempt that passes its site.
 cdef struct Visit:
     int64_t now_ns
-    uint64_t site_key  # of the site of the work
+    uint64_t site_key  # the key of the site of the work
     int32_t item, resource, attempt, serial
-    int32_t subject  # whose payload this is, from 1, or 0; -1 at a site without a payload
+    int32_t subject  # the item or resource that the payload is for, from 1, or 0; -1 without a payload
 
-cdef struct Outage:  # one that was recorded
+cdef struct Outage:  # a recorded outage
     int64_t from_ns, until_ns
-    int32_t resource  # -1 until one of its name is met
+    int32_t resource  # -1 until a resource with its name appears
     bint kills
 
 
@@ -49,27 +49,30 @@ cdef struct Outage:  # one that was recorded
 cdef class Fault:
     cdef readonly int index
     cdef readonly int64_t hits, visits
+    # Draws for the rate use `stream`. The others use mix(stream + n), where n is 1 for the gaps of `every`,
+    # 2 for an effect's amount, 3 for a tick's target, 4 for `mtbf` and 5 for `repair`.
     cdef uint64_t stream  # keys its draws
-    cdef uint64_t site_mask  # all ones if work at several sites can meet it, so that their draws differ
-    # What.
+    # All ones if work at several sites can meet the fault, so that their draws differ.
+    cdef uint64_t site_mask
+    # What the fault does.
     cdef int effect
     cdef bint silent, after_effect
     cdef int32_t message, value  # text ids, or NO_TEXT
     cdef Dist by
     cdef int64_t into_ns  # how far into the attempt it takes effect, or -1
     cdef double keep
-    cdef bint repairs  # it decides for how long what it crashes stays down
+    cdef bint repairs  # the fault has its own repair time for what it crashes
     cdef Dist repair
     cdef bint announced
-    # Whom. Every selector that is set must agree.
-    cdef int64_t odds  # the rate, in 2**52
+    # Which visits it selects. Every selector that is set must agree.
+    cdef int64_t odds  # the rate, times 2**52
     cdef int64_t block_odds  # of a rare fault: the chance that it picks any in a block. Otherwise 0
     cdef int per
-    cdef bint narrowed  # by any selector below
+    cdef bint narrowed  # some selector below is set
     cdef bint remembers  # has `broken` or `earlier`
     cdef Table items, resources, attempts  # sets; None: any
-    cdef public bint aimed_here  # a host clears this around an operation that is none of the fault's business
-    cdef Table nth  # ascending
+    cdef public bint aimed_here  # a host clears this around an operation that the fault does not aim at
+    cdef Table nth  # the visit numbers to select, ascending
     cdef Py_ssize_t next_nth
     cdef Table admitted  # for a rate limit: a ring of the times of the last visits that it let pass; or None
     cdef int64_t admissions, most_admitted, admitted_per_ns
@@ -81,11 +84,11 @@ cdef class Fault:
     cdef bint has_mtbf  # each resource has a time to failure of its own
     cdef Dist mtbf
     cdef int32_t group  # this many neighbours are hit together
-    cdef Table outages  # by start, or None
-    cdef dict outages_of  # their rows, by the name of a resource that is not yet known
+    cdef Table outages  # sorted by start, or None
+    cdef dict outages_of  # rows of `outages`, by the name of a resource that is not yet known
     cdef Table broken  # for a sticky fault, the resources it has hit since their last restart
     cdef Table earlier  # for a stale fault, each subject's last fresh value
-    # When.
+    # When it is active.
     cdef bint windowed
     cdef int64_t from_ns, until_ns
     cdef int64_t lasts_ns  # of a window that an event opens
@@ -119,7 +122,10 @@ cdef class Fault:
         return (selected or self.remembers) and self.confirms(visit, op, selected)
 
     cdef inline bint spares(self, const Visit* visit) noexcept:
-        """For a fault that is neither `narrowed` nor `remembers`: if it would not select this visit, counts it."""
+        """Fast path: if the fault would not select this visit, counts it and returns true.
+
+        It is only for a fault with neither `narrowed` nor `remembers` set.
+        """
         if not self.aimed_here or (self.is_open(visit.now_ns) and not self.is_spared_by_rate(visit)):
             return False
         self.visits += 1
@@ -131,7 +137,7 @@ cdef class Fault:
         cdef uint64_t bits, stream = self.stream
         cdef uint32_t attempt = 0, serial = 0
         if self.per == PER_RESOURCE or entity < 0:
-            entity = -2 - visit.resource
+            entity = -2 - visit.resource  # negative, so that no resource draws as an item does
         if self.per == PER_ATTEMPT:
             stream, attempt, serial = stream + (visit.site_key & self.site_mask), visit.attempt, visit.serial
         if not self.block_odds:

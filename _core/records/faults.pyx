@@ -14,7 +14,7 @@ cdef enum:
     _AT_RANDOM = -2
     BLOCK = 1 << BLOCK_BITS
 cdef double RARE = 0.001  # a fault with a lower rate is rare
-AT_RANDOM = _AT_RANDOM  # as `into_ns`: it comes at any point of the work, as a crash does
+AT_RANDOM = _AT_RANDOM  # a value for `into_ns`: at a random point of the work, as for a crash
 
 cdef struct Earlier:
     bint known
@@ -83,14 +83,17 @@ cdef class Fault:
         self.narrowed = any([one is not None for one in (items, resources, attempts, nth, every, mtbf, above)])
 
     def add_item(self, Py_ssize_t item):
-        """For a system that learns its items' names as it runs. The fault must have been given `items`."""
+        """Adds an item to the fault's `items`, which must be set.
+
+        It is for systems that learn names as they run.
+        """
         (<char*>self.items.at(item))[0] = True
 
     def add_resource(self, Py_ssize_t resource):
         (<char*>self.resources.at(resource))[0] = True
 
     def meet_resource(self, str name, int32_t resource):
-        """A resource that the fault's `resources` or `outages` name has come into being."""
+        """Registers a new resource that the fault's `resources` or `outages` name."""
         if self.resources is not None:
             self.add_resource(resource)
         for place in (self.outages_of or {}).get(name, ()):
@@ -112,7 +115,10 @@ cdef class Fault:
         return self.timing() == AT_BREAK and self.effect != EFFECT_HANG
 
     cdef int64_t down_ns(self, int32_t resource, int64_t turn, int64_t now_ns) noexcept:
-        """How long what it crashes stays down; -1 leaves that to the system. A group returns together."""
+        """How long a resource that it crashes stays down; -1 leaves that to the system.
+
+        A group returns together.
+        """
         if self.repairs:
             return sample(&self.repair, draw(mix(self.stream + 5), resource // self.group, turn, 0))
         return self.until_ns - now_ns if self.announced else -1
@@ -121,7 +127,7 @@ cdef class Fault:
         return self.resources is not None or self.per == PER_RESOURCE or self.broken is not None
 
     cdef bint is_plain_crash(self) noexcept:
-        """Whether it is a plain crash, which asks nothing about the work and so can hit an idle resource."""
+        """Whether it is a crash with no selector about the work, which can therefore hit an idle resource."""
         return (
             self.effect == EFFECT_CRASH and not self.silent and not self.after_effect and self.per != PER_ITEM
             and self.items is None and self.attempts is None and self.nth is None and self.admitted is None
@@ -156,7 +162,7 @@ cdef class Fault:
         )
 
     cdef bint is_over_limit(self, int64_t now_ns) noexcept:
-        """As with a real rate limit, an attempt that is turned away does not use up the allowance."""
+        """Whether the visit exceeds the rate limit. A rejected attempt does not use up the allowance."""
         cdef int64_t* oldest = <int64_t*>self.admitted.data + self.admissions % self.most_admitted
         if self.admissions >= self.most_admitted and now_ns - oldest[0] < self.admitted_per_ns:
             return True
@@ -177,7 +183,7 @@ cdef class Fault:
             selected = self.broken.flagged(visit.resource)
         if self.earlier is not None and visit.subject >= 0:
             earlier = <Earlier*>self.earlier.at(visit.subject)
-            if not selected or not earlier.known:  # there is nothing older than the first value
+            if not selected or not earlier.known:  # the first value cannot be stale
                 earlier[0] = Earlier(True, op.value)
                 return False
         if selected and (self.periodic or self.has_mtbf):
@@ -233,7 +239,7 @@ cdef void _break(Fault fault, Try* now, int64_t elapsed_ns, double share) noexce
 
 
 cdef void _hang(Fault fault, Try* now, int64_t elapsed_ns) noexcept:
-    """With `into` the work goes on until then, unless another fault has broken it off earlier."""
+    """Hangs the attempt. With `into` it works until then, unless another fault has broken it off earlier."""
     if fault.after_effect:
         now.lag_ns = NEVER
     elif now.duration_ns == NEVER:

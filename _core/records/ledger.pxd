@@ -12,13 +12,13 @@ cpdef enum Claim:
 
 # One byte holds all that the checks ask of an item.
 cpdef enum ItemState:
-    CLAIM_MASK = 3  # the system's word
-    # The kernel's facts, from here on. First, how often it took effect whole.
+    CLAIM_MASK = 3  # the system's claim
+    # The other bits are the kernel's facts. The first two count how often the item took effect intact.
     ONE_EFFECT = 4
     MANY_EFFECTS = 8
     EFFECT_MASK = 12  # both bits: it took effect many times, and then its result was lost
-    IS_FLAWED = 16  # what it has left is damaged, lost or not yet delivered
-    IS_TOUCHED = 32  # by a fault
+    IS_FLAWED = 16  # its result is damaged, lost or not yet delivered
+    IS_TOUCHED = 32  # a fault has hit it
     IS_STARTED = 64
     WAS_EARLY = 128  # claimed as done before it took effect
 
@@ -29,14 +29,14 @@ cpdef enum ResourceState:
     WAS_HIT = 4  # by a fault
     WAS_HARMED = 8  # quarantined, restarted, pruned or drained while busy
     IS_CRASHED = 16  # a fault began its present outage
-    IS_RESTARTING = 32  # a policy will end it
+    IS_RESTARTING = 32  # a policy's restart will end its outage
 
 # What the message of a failure says besides its cause.
 cpdef enum Names:
     NAMES_SITE = 1
     NAMES_ITEM = 2
     NAMES_RESOURCE = 4
-    SPARED_RESOURCE = 8  # only in the ledger's reports: a fault hit the item, and none the resource
+    SPARED_RESOURCE = 8  # only in the ledger's reports: a fault hit the item, but none hit the resource
 
 # What a log entry records, and the meaning of its `detail`, `text` and `number`.
 cpdef enum What:
@@ -66,7 +66,7 @@ cdef struct Entry:
 @cython.final
 cdef class Log:
     cdef readonly Table table
-    cdef readonly int64_t count  # of entries offered; the table keeps the first `limit`
+    cdef readonly int64_t count  # entries offered; the table keeps the first `limit`
     cdef int64_t limit
     cdef int64_t retracted
 
@@ -89,16 +89,16 @@ cdef class Gauge:
 cdef class Ledger:
     cdef readonly int64_t items  # owed
     cdef readonly int64_t open  # owed and not claimed
-    # The first `kept` items have a row each. Later ones, which must come one after another, take
-    # turns in one more row and are then only counted: an endless stream needs no more memory.
+    # The first `kept` items have a row each. Later ones, which must come one after another, take turns in one
+    # shared row and are then only counted. So an endless stream needs no more memory.
     cdef readonly int64_t kept
-    cdef int64_t passing  # the item in that row
-    cdef int64_t counted[256]  # of the items that have left that row: how many had each state
-    cdef int64_t first_counted[256]  # and the first of those
+    cdef int64_t passing  # the item that is in the shared row
+    cdef int64_t counted[256]  # by state: how many items have left the shared row
+    cdef int64_t first_counted[256]  # by state: the first such item
     cdef readonly Table state_table, retry_table, more_retry_table, cause_table, resource_table
     cdef readonly Table time_table  # None unless `keep_times` was called
     cdef uint8_t* state
-    # Attempts after the first: the sum of two columns, as a page costs nothing until it is touched.
+    # Attempts after the first are the sum of two columns. The wide one's pages cost nothing until touched.
     cdef uint8_t* retries
     cdef int32_t* more_retries  # once `retries` is full
     cdef Times* times
@@ -107,11 +107,11 @@ cdef class Ledger:
     cdef readonly int64_t all_attempts
     cdef readonly int64_t last_claim_ns
     cdef readonly int64_t last_hit_ns  # -1 before the first
-    cdef readonly int64_t recovered_ns  # the first success since, or -1
+    cdef readonly int64_t recovered_ns  # the first success after the last hit, or -1
     cdef readonly int64_t duplicates  # effects beyond an item's first
     cdef readonly Log hits
-    # Reports that differ only in time, item and resource are of one sort. Each sort is counted, and
-    # its first is kept.
+    # Reports that differ only in time, item and resource are of one sort. Each sort is counted, and its first
+    # report is kept.
     cdef readonly Table report_table  # of entries, with the count in `repeats`
     cdef Table last_report  # for each cause, the row of its newest sort, from 1
     cdef readonly list gauges
@@ -129,7 +129,7 @@ cdef class Ledger:
     cpdef int owe(self, int64_t count) except -1
 
     cdef inline int64_t row(self, int64_t item) noexcept:
-        """The item's row. Asking for a later item than the one in the shared row retires that one."""
+        """The item's row. Asking for a later item than the one in the shared row evicts that item."""
         return item if likely(item < self.kept) else self.turn_over(item)
 
     cdef inline int32_t begin(self, int64_t item, int64_t now_ns) noexcept:
@@ -154,7 +154,7 @@ cdef class Ledger:
         return 1 + self.retries[row] + (self.more_retries[row] if self.retries[row] == UINT8_MAX else 0)
 
     cdef inline void take_effect(self, int64_t item) noexcept:
-        """The item's work has been done, whole. That mends whatever an earlier attempt left."""
+        """Records that the item's work was done intact, which repairs whatever an earlier attempt left."""
         cdef uint8_t* state = &self.state[self.row(item)]
         if unlikely(state[0] & EFFECT_MASK):
             self.duplicates += state[0] & EFFECT_MASK != EFFECT_MASK
@@ -163,7 +163,10 @@ cdef class Ledger:
             state[0] = state[0] & ~IS_FLAWED | ONE_EFFECT | (WAS_EARLY if state[0] & CLAIM_MASK == <int>DONE else 0)
 
     cdef inline void lose_result(self, int64_t item) noexcept:
-        """What the item's work left is gone, so doing it again is no duplicate. Earlier duplicates stand."""
+        """Records that the item's result is gone, so redoing it is not a duplicate.
+
+        Earlier duplicates stand.
+        """
         cdef uint8_t* state = &self.state[self.row(item)]
         state[0] = state[0] | EFFECT_MASK | IS_FLAWED if state[0] & MANY_EFFECTS else state[0] & ~EFFECT_MASK
 
@@ -174,7 +177,10 @@ cdef class Ledger:
         self.state[self.row(item)] &= ~bits
 
     cdef inline void deliver(self, int64_t item) noexcept:
-        """A delivery mends the item that it carries, or, if that had arrived already, is a duplicate."""
+        """Records a delivery.
+
+        It makes the item whole; or, if it had arrived already, counts as a duplicate.
+        """
         if self.is_whole(item):
             self.take_effect(item)
         elif self.state[self.row(item)] & EFFECT_MASK:
@@ -188,7 +194,7 @@ cdef class Ledger:
         return self.state[self.row(item)] & CLAIM_MASK
 
     cdef inline void claim(self, int64_t item, int claim, int32_t cause, int64_t now_ns) noexcept:
-        """Records the system's word on the item, in place of any earlier one."""
+        """Records the system's claim about the item, in place of any earlier claim."""
         cdef int64_t row = self.row(item)
         cdef uint8_t state = self.state[row]
         self.open += (claim == UNCLAIMED) - (state & CLAIM_MASK == UNCLAIMED)

@@ -12,7 +12,7 @@ LOG_LIMIT = 100_000
 
 @cython.final
 cdef class Log:
-    """Entries in the order of their adding. Past the `limit` they are only counted."""
+    """An append-only list of entries. Past the `limit` they are only counted."""
 
     def __cinit__(self, int64_t limit):
         self.table = Table(sizeof(Entry))
@@ -34,13 +34,13 @@ cdef class Log:
         return 0
 
     cdef void retract(self, int64_t row) noexcept:
-        """The entry that was offered at that `count` turns out not to have happened. `compact` removes it."""
+        """Marks the entry that was added at that `count` as not having happened. `compact` removes it."""
         self.retracted += 1
         if row < self.table.rows:
             (<Entry*>self.table.data)[row].what = -1
 
     cdef void compact(self) noexcept:
-        """For the end of the run."""
+        """Removes the retracted entries, at the end of the run."""
         cdef Entry* entries = <Entry*>self.table.data
         cdef Py_ssize_t row, kept = 0
         if not self.retracted:
@@ -98,7 +98,10 @@ cdef class Ledger:
         return 0
 
     def keep_times(self):
-        """When each item began and ended. No built-in check asks, so this is left to replays."""
+        """Starts keeping when each item began and ended.
+
+        No built-in check needs that, so only replays ask.
+        """
         self.time_table = Table(sizeof(Times))
         self.resize(self.kept + 1)
 
@@ -111,7 +114,8 @@ cdef class Ledger:
         return 0
 
     cdef void write_off(self, int64_t first, int64_t count, int32_t cause, int64_t now_ns) noexcept:
-        """Claims a stretch of items that never began as skipped, however long it is."""
+        """Claims a range of items that never began as skipped. Those without a row cost no time."""
+        # Items without a row are only counted. The first is claimed in any case, which records the time and cause.
         cdef int64_t item, unrowed = max(first + count - max(first + 1, self.kept), 0)
         for item in range(first, first + count - unrowed):
             self.claim(item, SKIPPED, cause, now_ns)
@@ -121,7 +125,7 @@ cdef class Ledger:
         self.open -= unrowed
 
     cdef void forgive(self, int64_t count) noexcept:
-        """The last items, which never began, turn out not to exist: a finite source has run out."""
+        """Stops owing the last `count` items, which turn out not to exist: a finite source has run out."""
         self.items -= count
         self.open -= count
         self.kept = min(self.kept, self.items)
@@ -159,7 +163,7 @@ cdef class Ledger:
             ):
                 sort.repeats += sort.repeats < INT32_MAX
                 return 0
-            row = sort.attempt  # which links the sorts of one cause
+            row = sort.attempt  # in a report, `attempt` links the sorts of one cause
         entry.attempt, entry.repeats = newest[0], 1
         newest[0] = self.report_table.rows + 1
         (<Entry*>self.report_table.at(newest[0] - 1))[0] = entry
@@ -222,5 +226,5 @@ cdef class Ledger:
             unclaimed = sum([counts[state] for state in range(0, 256, <int>CLAIM_MASK + 1)])
             require(unclaimed == self.open, "the open items are those without a claim")
             repeated = sum([counts[state] for state in range(256) if state & MANY_EFFECTS])
-            require(repeated <= self.duplicates and (repeated or not self.duplicates), "duplicates are of items")
+            require(repeated <= self.duplicates and (repeated or not self.duplicates), "the tally has every duplicate")
         return {state: (counts[state], first[state]) for state in range(256) if counts[state]}

@@ -4,7 +4,7 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 cdef enum:
-    NOBODY = -1  # in place of an item or a resource
+    NOBODY = -1  # no item, or no resource
     NO_TEXT = -1
     NEVER = -1  # in place of a duration
     OPEN = -2  # in place of a duration: the system will say when the work ends
@@ -12,7 +12,7 @@ cdef enum:
 
 cdef enum Phase:
     FREE
-    WAITING  # with the system, for capacity
+    WAITING  # in the system's queue, waiting for capacity
     RUNNING  # begun, and no reply yet
     BACKING_OFF
     INQUIRING  # replied; a policy is finding out what really happened
@@ -37,13 +37,14 @@ cdef enum Damage:
     INTACT
     REPLACED  # by `text`
     OUTDATED
-    CUT  # to the share `kept`
+    CUT  # truncated to the share `kept`
     MISSING
 
 cdef enum Role:
     ORDINARY
-    # A job that a client submits is two operations. The one in the cluster meets the faults and leaves
-    # the facts; the client's idea of it, kept up by polling, meets the policies.
+    # A job that a client submits is two operations. The REMOTE one, in the cluster, meets the faults and
+    # writes the ledger's facts. The WATCHED one is the client's view, kept up by polling, and meets the
+    # policies.
     REMOTE
     WATCHED
 
@@ -66,14 +67,14 @@ cdef struct Try:
     uint8_t reply  # a `Reply`
     uint8_t crashes  # its resource dies as it replies
     int16_t fault  # the last to select it, counted from 1
-    uint8_t vanishes  # lets go of its resource without a reply
+    uint8_t vanishes  # it frees its resource without a reply
     uint8_t killed  # by the death of its resource, which has been dealt with
-    uint8_t refused  # by a policy, before it began
+    uint8_t refused  # a policy refused it before it began
     uint8_t stuck  # saves no more of its work, however long it runs
     uint8_t frozen  # a fault has hung or slowed its whole resource
     uint8_t names  # what an error says besides its cause: NAMES_ bits
-    uint8_t rings  # of alarms, while its work had no end in sight; counted only as far as matters
-    # The payload, with Op.value.
+    uint8_t rings  # alarms that rang while its work had no end in sight; the count saturates
+    # The payload, together with Op.value.
     uint8_t damage
     int32_t text
     float kept
@@ -83,7 +84,8 @@ cdef struct Try:
     int64_t started_ns
     int64_t duration_ns  # of the work; may be NEVER
     int64_t lag_ns  # from the end of the work to the reply; may be NEVER
-    int64_t slowed_ns  # the part of the duration that faults and waits added; once it hangs, when it did
+    # The part of the duration that faults and waits added; after a hang, how far in it came.
+    int64_t slowed_ns
 
 cdef struct Checkpoints:
     int64_t every_ns, cost_ns, restore_ns
@@ -102,14 +104,14 @@ cdef struct Terms:
     uint8_t once, atomic
     Checkpoints checkpoints
 
-# It fills three cache lines.
+# One operation. It fills three cache lines.
 cdef struct Op:
     void* site  # borrowed from the kernel
     int32_t item, resource
     int32_t serial  # tells apart operations on one item at one site, for keyed draws
-    int32_t tag  # the system's own
+    int32_t tag  # for the system's own use
     int32_t attempt  # of this operation, from 1
-    int32_t ordinal  # at the main site, counts the item's earlier operations too
+    int32_t ordinal  # like `attempt`, but at the main site it counts the item's earlier operations too
     uint8_t phase
     uint8_t role
     uint8_t result  # Work: what the attempts so far have left behind
@@ -125,7 +127,7 @@ cdef struct Op:
     int64_t nominal_ns  # the duration without faults and policies
     int64_t pause_ns  # the last back-off
     double value
-    Op* sibling  # the hedge, or the hedge's original; of a free record, the next
+    Op* sibling  # the hedge, or the hedge's original; in a free record, the next free one
     Try now
     Checkpoints checkpoints
     int32_t id  # the only field that is kept when the record is reused

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 # What an `Action` asks of the kernel.
 cdef enum ActionKind:
-    # These end the consultation.
+    # After one of these actions, no further policy is asked.
     RETRY
     ISOLATE
     FAIL
@@ -12,7 +12,7 @@ cdef enum ActionKind:
     QUARANTINE
     RESTART
     INQUIRE
-    # After these, the next policy is asked.
+    # After one of these, the next policy is asked too.
     ALARM
     HEDGE
     ANNOTATE
@@ -31,7 +31,7 @@ cdef enum Hook:
 @cython.final
 cdef class Action:
     cdef int kind
-    cdef int hooks  # from which it may be returned
+    cdef int hooks  # the hooks that may return it
     cdef readonly str name
 
 
@@ -46,7 +46,7 @@ cdef class Attempt:
     cdef int32_t item_index, resource_index
     cdef int64_t now_ns, started_ns
     cdef object item_ids  # `Kernel.item_ids`
-    cdef bint is_restarting  # its resource is
+    cdef bint is_restarting  # its resource is restarting
     cdef int32_t subject  # the item or resource whose payload this is, counted from 1; 0 for neither
     cdef int64_t stalled_ns  # at an alarm: for how long the work has shown no progress
     cdef double value
@@ -56,7 +56,7 @@ cdef class Attempt:
     # The arguments of the action last asked for.
     cdef double seconds, cost, restore
     cdef object argument
-    cdef void* chosen  # that action, to notice a hook that forgets to return it
+    cdef void* chosen  # that action, to detect a hook that forgets to return it
 
     cdef Action choose(self, Action action)
     cpdef double random(self)

@@ -20,7 +20,8 @@ cdef Action _action(int kind, str name, int hooks):
     return action
 
 
-# One object for each kind, with the arguments left on the attempt: deciding allocates nothing.
+# One shared object for each kind of action. Its arguments are stored on the attempt, so deciding allocates
+# nothing.
 cdef Action _RETRY = _action(RETRY, "retry", ON_FAILURE)
 cdef Action _ISOLATE = _action(ISOLATE, "isolate", ON_FAILURE)
 cdef Action _FAIL = _action(FAIL, "fail", ON_START | ON_ALARM | ON_SUCCESS)
@@ -47,7 +48,7 @@ cdef dict _HOOK_NAMES = {
 
 @cython.final
 cdef class Attempt:
-    """One try at an operation. It is good only during the call that receives it. Times are seconds."""
+    """One try at an operation. It is valid only during the call that receives it. Times are seconds."""
 
     @property
     def item(self):

@@ -10,31 +10,33 @@ cdef class Site:
     cdef readonly str name
     cdef readonly int index
     cdef readonly int64_t visits
-    # Operations here that ended as succeeded although their work was never done, whole.
+    # Operations here that ended as succeeded although their work was never done intact.
     cdef readonly int64_t false_successes
     cdef uint64_t key  # a hash of the name, for draws
-    cdef readonly list faults  # those that are offered each visit
-    cdef FaultScreen screen  # of those, if they are many; else None
+    cdef readonly list faults  # the faults that are offered each visit
+    cdef FaultScreen screen  # a screen for `faults`, if they are many; else None
     cdef readonly list timed_faults  # at a site of resources: those that fire at a time of their own
     cdef readonly list policies
-    cdef int64_t bounded_attempts  # an operation's attempts that policies which give up in the end can grant
+    # The most attempts at an operation that its policies with a limit can grant.
+    cdef int64_t bounded_attempts
     cdef readonly list triggers  # faults whose window opens when an operation here succeeds
     cdef readonly Site runs_on  # where the faults and policies of this site's resources are
     cdef bint is_resource, main, delivers, one_way, propagates, inspected, by_resource, bound, has_payload, staged
     cdef bint is_instrumented  # it has a fault, a policy or a trigger
     cdef bint has_faults
     cdef void* simple_fault  # borrowed: its only fault, if that selects by its rate and window alone; else NULL
-    cdef bint observes_start  # a policy, or a fault other than that, looks at each attempt as it begins
+    # A policy, or a fault other than `simple_fault`, looks at each attempt as it begins.
+    cdef bint observes_start
     cdef bint writes_facts  # the kernel enters its work's effects in the ledger
     cdef bint is_checkpoint_io  # its operations are the saver's, and not the system's
     cdef bint saves_stepwise  # its checkpoints are operations
     cdef bint observes_success  # something besides the system looks at an attempt that went well
     # Speed: what `Kernel.begin` concludes from the above, so that an attempt has less to test.
     cdef bint starts_fast  # no trace, policy or fault of its resources looks at an attempt as it begins
-    cdef bint needs_fault_check  # `simple_fault` or a resource that is down may still stop one
+    cdef bint needs_fault_check  # `simple_fault` or a resource that is down may still stop an attempt
     cdef bint ends_fast  # only the system looks at an attempt that went well
     cdef int names  # what the system's own errors say here: NAMES_ bits
-    cdef int hooks  # that any of its policies has
+    cdef int hooks  # the hooks that any of its policies overrides
     cdef int policy_hooks[8]
     cdef int32_t failed_text, crashed_text
 
@@ -43,11 +45,11 @@ cdef class Site:
         return not self.is_instrumented
 
     cdef inline void count_own_visit(self) noexcept:
-        """Speed: unlike `+=` from outside, this counts no references."""
+        """Counts a visit. Speed: unlike `+=` from outside, this needs no reference counting."""
         self.visits += 1
 
     cdef inline void count_visit(self, int32_t resource) noexcept:
-        """Work on a resource visits that resource's site too."""
+        """Counts a visit here, and at the site of the resource that the work runs on."""
         self.visits += 1
         if resource >= 0 and self.runs_on is not None:
             self.runs_on.count_own_visit()

@@ -10,7 +10,7 @@ from chaos._core.records.policy cimport ON_REPLY, ON_START, ON_SUCCESS, Policy, 
 
 @cython.final
 cdef class Site:
-    """`spec` is a `SiteSpec` of chaos/_engine/plan.py, which explains the traits."""
+    """A site in one run. `spec` is a `SiteSpec` of chaos/_engine/plan.py, which explains the traits."""
 
     def __init__(self, spec, Site runs_on=None):
         self.name, self.runs_on, self.names = spec.name, runs_on, spec.names

@@ -1,4 +1,4 @@
-"""The passes over a trace that cannot be said in arrays: pairing attempts' ends, and giving overlaps lanes."""
+"""The passes over a trace that NumPy cannot do: pairing attempts' ends, and giving overlaps lanes."""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -6,11 +6,11 @@ from chaos._core.base.table cimport Arena, Table
 from chaos._core.records.ledger cimport BEGAN, ERRED, REPLIED, STOPPED, TOOK_EFFECT, Entry, Log
 
 cdef struct Pair:
-    int32_t began, ended  # rows of the log. The same one, if the attempt never ended
+    int32_t began, ended  # rows of the log; equal if the attempt never ended
     int32_t is_damaged
 
 cdef struct Lane:
-    int32_t thread, next_free  # the latter from 1
+    int32_t thread, next_free  # `next_free` counts from 1
 
 
 def pair(Log log not None):
@@ -31,7 +31,7 @@ def pair(Log log not None):
             found = <Pair*>pairs.data + (number[0] - 1)
             if not number[0] or rows[found.began].item != row.item:
                 number[0] = 0
-            elif found.ended != found.began:  # it has replied, and only a policy's refusal of that can follow
+            elif found.ended != found.began:  # it has replied, so only a policy's rejection can follow
                 found.ended, number[0] = place if row.what == ERRED else found.ended, 0
             elif row.what == TOOK_EFFECT:
                 found.is_damaged = True

@@ -11,7 +11,7 @@ cdef class Agenda:
     cdef Kernel k
     cdef Timeline timeline
     cdef readonly object host
-    cdef readonly object entries  # the host's
+    cdef readonly object entries  # the host's ledger adapter
     cdef int64_t last_ns  # where the kernel's clock stops, however far SimPy's goes
     cdef bint endless  # there is no verdict to give, so nothing counts as spinning
     cdef readonly bint has_stepped

@@ -15,7 +15,8 @@ from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.simpy.timeline cimport Timeline, bits_of, rough
 
 cdef enum:
-    LOOK_AHEAD_EVERY = 32_768  # events; several looks must fit into those that the livelock detector allows
+    # Events between progress checks, of which several must fit into the livelock detector's limit.
+    LOOK_AHEAD_EVERY = 32_768
 
 
 class RunOver(BaseException):
@@ -38,7 +39,7 @@ cdef class Agenda:
 
     @property
     def is_over(self):
-        """A process's `finally` runs when it is collected, and must not change an outcome that is closed."""
+        """Whether the run has ended. A collected process's `finally` must not change a closed outcome."""
         return not self.endless and self.k.ending != UNDER_WAY
 
     def instant(self, time):
@@ -46,7 +47,7 @@ cdef class Agenda:
         return self.instant_of(rough(time))
 
     cpdef int arrive(self, time) except -1:
-        """If the kernel has come to this time's nanosecond by an event of its own, that is the exact time."""
+        """Sets SimPy's clock to this exact time, if a kernel event has reached its nanosecond."""
         cdef Timeline timeline = self.timeline
         if self.instant_of(rough(time)) == self.k.now_ns:
             timeline.time_ns = self.k.now_ns  # so that the clock is not first set to the rounded time
@@ -58,7 +59,10 @@ cdef class Agenda:
         return self.k.is_exhausted()
 
     cdef int step_kernel(self) except -1:
-        """The kernel cannot see the model's events, and must not conclude that nothing more can happen."""
+        """Steps the kernel.
+
+        It cannot see the model's events, so it is kept from concluding that none is left.
+        """
         self.k.progress += self.endless
         if self.k.events >= self.next_look:
             self.look_ahead()
@@ -71,9 +75,9 @@ cdef class Agenda:
             self.k.background += 1
 
     cdef int look_ahead(self) except -1:
-        """If nothing has been finished for a long while, has the host look for signs that something will be."""
+        """If nothing has finished for a long while, asks the host to look for signs of progress."""
         cdef Kernel k = self.k
-        # There is no need while the clock moves towards something that is known to be coming.
+        # No check is needed while the clock moves towards something that is known to be coming.
         cdef bint is_covered = self.looked_ns < k.now_ns < k.expected_ns
         self.next_look, self.looked_ns = k.events + LOOK_AHEAD_EVERY, k.now_ns
         if k.livelock.events_since_progress >= LOOK_AHEAD_EVERY // 2 and not is_covered and not self.endless:

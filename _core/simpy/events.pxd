@@ -28,7 +28,7 @@ cdef class EventBase:
     cdef list later_waiters  # or None, as it is for most events
     cdef object listed  # otherwise this is SimPy's `callbacks`: a list, or None once the event is processed
 
-    cdef PyObject* maker  # the Maker that wants it back, or NULL
+    cdef PyObject* maker  # the Maker that will reuse it, or NULL
 
     cdef int act(self) except -1
     cdef object act_callback(self)
@@ -42,8 +42,8 @@ cdef class EventBase:
     cdef int settle(self, int result, object value) except -1
     cdef int succeed_with(self, object value) except -1
 
-    # Speed trick: these store nothing that is there already. Most of it would be None, and each store of None
-    # waits for the one before it to update None's reference count.
+    # Speed trick: these methods skip stores of values that are already there. Most would be None, and each
+    # store of None waits for the one before it to update None's reference count.
 
     cdef inline void begin(self, env) noexcept:
         self.env, self.unlisted, self.acts = env, True, False
@@ -82,7 +82,7 @@ cdef class Maker:
     cdef int take_back(self, EventBase event) except -1
 
     cdef inline bint is_usable(self) except -1:
-        """If not, the class has been patched, and must be called."""
+        """Whether events may be made directly. If not, the class has been patched, and must be called."""
         return role_of_class(<PyTypeObject*>self.cls) != FOREIGN
 
     cdef inline EventBase make(self):

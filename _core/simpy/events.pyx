@@ -67,7 +67,7 @@ cdef class EventBase:
         return None
 
     cdef int wipe(self) except -1:
-        """Makes a processed event as good as a new one."""
+        """Resets a processed event for reuse."""
         self.result, self.has_value, self.is_defused = UNSET, False, False
         self.env = None
         if self.payload is not None:
@@ -108,7 +108,7 @@ cdef class EventBase:
         return True
 
     cdef bint drop_waiter(self, EventBase waiter) except -1:
-        """For an event that is `unlisted`. Returns whether that one was waiting."""
+        """Removes a waiter from an event that is `unlisted`. Returns whether it was waiting."""
         cdef Py_ssize_t place
         if self.waiter is waiter:
             self.waiter = None
@@ -241,7 +241,7 @@ cdef class TimeoutBase(EventBase):
 
     cdef int start(self, env, delay, value) except -1:
         if <double>delay < 0 if type(delay) is float else delay < 0:
-            SimpyTimeout.__init__(self, env, delay, value)  # raises
+            SimpyTimeout.__init__(self, env, delay, value)  # raises SimPy's own error
         self.begin(env)
         self.hold(SUCCEEDED, value)
         self._delay = delay
@@ -448,12 +448,12 @@ cdef object _new_condition(Maker maker, env, evaluate, tuple events):
 
 
 cdef object new_interrupt(cause):
-    """Speed trick: Interrupt's constructor is in Python, and only repeats what `__new__` has done."""
+    """Makes an Interrupt. Speed trick: it skips the Python constructor, which only repeats `__new__`."""
     return _new_exception(Interrupt, cause)
 
 
 cdef object copy_of(error):
-    """Each process that a failure reaches gets an exception of its own, so that it has its own traceback."""
+    """Copies an exception, so that each process that a failure reaches has its own traceback."""
     args = error.args
     copy = new_interrupt(args[0]) if type(error) is Interrupt and len(args) == 1 else type(error)(*args)
     copy.__cause__ = error

@@ -1,7 +1,7 @@
 # cython: binding=False
 """A model's operations as events: the path that every one takes, from the call of its site to its answer.
 
-The rarer turns, such as failures, functions as work, crashes and interrupts, are in chaos/_simpy/adapter.py.
+The rarer cases, such as failures, functions as work, crashes and interrupts, are in chaos/_simpy/adapter.py.
 """
 
 cimport cython
@@ -77,7 +77,7 @@ cdef class Site:
 
 
 cdef class ModelOperation(Operation):
-    """For a duration, an attempt's `handle` is the exact time when it should end."""
+    """An operation of a model. For a duration, an attempt's `handle` is the exact time when it should end."""
 
     cdef readonly Site asked_at
     cdef readonly object event  # what the model waits for
@@ -99,7 +99,7 @@ cdef class ModelOperation(Operation):
             self.effect()
 
     cpdef release(self, Attempt attempt):
-        """The kernel's nanoseconds are rounded. A duration that ran its course ends at SimPy's own time."""
+        """Ends a completed duration at SimPy's exact time, since the kernel's nanoseconds are rounded."""
         if self.is_timed and attempt.handle is not None:
             self.asked_at.agenda.arrive(attempt.handle)
 
@@ -117,10 +117,10 @@ cdef class ModelOperation(Operation):
             (<EventBase>self.event).succeed_with(value)
         else:
             self.event.succeed(value)
-        site.k.progress += not site.k.ledger.items  # with nothing owed, there is no better measure
+        site.k.progress += not site.k.ledger.items  # with no items owed, this counts as progress
 
     cpdef forget(self):
-        """Nobody will get its answer, or somebody is about to."""
+        """Unregisters the operation, because it is cancelled or is about to be answered."""
         self.asked_at.operations.pop(self.event, None)
         if self.caller is not None:
             self.caller.asked.pop(self, None)

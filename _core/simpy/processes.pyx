@@ -29,7 +29,7 @@ cdef extern from "Python.h":
     int PyIter_Send(object, object, PyObject**) noexcept
     int raise_pending "chaos_raise_pending"() except -1  # lets Cython see an exception that C code has set
 
-cdef object _ENDED = object()  # in place of the next event
+cdef object _ENDED = object()  # returned in place of the next event when the generator ends
 
 
 cdef class ProcessBase(EventBase):
@@ -44,7 +44,7 @@ cdef class ProcessBase(EventBase):
     cdef int start(self, env, generator) except -1:
         cdef EventBase first
         if not (PyGen_CheckExact(generator) or hasattr(generator, "throw")):
-            SimpyProcess.__init__(self, env, generator)  # raises
+            SimpyProcess.__init__(self, env, generator)  # raises SimPy's own error
         self.begin(env)
         self._generator = generator
         if not (is_ours(env) and _starts.is_usable()):
@@ -123,7 +123,7 @@ cdef class ProcessBase(EventBase):
         if not (role_of(self) and is_ours(env) and _interruptions.is_usable()):
             Interruption(self, cause)
         elif self.has_value or active_process(env) is self:
-            Interruption(self, cause)  # raises
+            Interruption(self, cause)  # raises SimPy's own error
         else:
             interruption = <InterruptionBase>_interruptions.make()
             interruption.begin(env)

@@ -33,7 +33,7 @@ cdef tuple _QUEUE = ("put_queue", "get_queue"), _SERVE = ("_trigger_put", "_trig
 
 
 cdef class ClaimBase(EventBase):
-    """A wish to put something into a resource or get something out, which queues until it can be met."""
+    """A request to put something into a resource or get something out, which queues until it can be met."""
 
     cdef public object resource
     cdef public object proc
@@ -280,7 +280,7 @@ cdef int _serve(resource, int role, dict state, int side) except -1:
 
 
 cdef bint _insert_by_rank(queue, claim) except -1:
-    """Speed trick: in a queue that is in order already, a request goes to its place without a sort."""
+    """Speed trick: inserts a request into a queue that is in order already, without a sort."""
     cdef Py_ssize_t place, ahead = 0
     if queue.maxlen is not None or not _is_ranked(claim):
         return False
@@ -519,7 +519,7 @@ cdef dict _METHODS = {  # by the class of claim that SimPy's method makes
 
 
 cdef int adopt(claim) except -1:
-    """Speed trick: once one of SimPy's own resources has made a claim, it is given our method for the next.
+    """Speed trick: once one of SimPy's own resources has made a claim, gives it our method for later claims.
 
     So a model that says `import simpy` is compiled too. A method that the user has replaced is left alone.
     """

@@ -46,7 +46,7 @@ cdef int find_role(PyTypeObject* cls) except -1
 
 
 cdef inline int role_of_class(PyTypeObject* cls) except -1:
-    """Speed trick: the answer is cached by the class's version, so a change to the class is seen at once."""
+    """The class's role. Speed trick: it is cached by the class's version, so a change is seen at once."""
     cdef Remembered* entry = &remembered[version_of(cls) & (REMEMBERED - 1)]
     return entry.role if likely(entry.version == version_of(cls)) else find_role(cls)
 

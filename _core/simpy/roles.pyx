@@ -11,19 +11,20 @@ from types import FunctionType
 from weakref import WeakKeyDictionary
 
 cdef enum:
-    # A class that keeps changing, as by `Job.count += 1`, costs more to examine than its role saves.
+    # After this many examinations a class stays FOREIGN: one that keeps changing, as by `Job.count += 1`,
+    # costs more to examine than its role saves.
     MOST_EXAMINATIONS = 1000
 
 _ABSENT = object()
 _CONSTRUCTORS = frozenset(["__init__", "__new__"])
 _ALWAYS_BYPASSED = frozenset(["__getattribute__", "__getattr__", "__setattr__", "__eq__", "__del__"])
 
-cdef dict _roles = {}  # by the class that confers one: the role, and the names that compiled code bypasses
-cdef dict _originals = {}  # by each class of SimPy's or ours: what it defined before any user could patch it
-cdef dict _roles_by_version = {}  # behind `remembered`, where two classes may want one place
+cdef dict _roles = {}  # by class: the role that it confers, and the names that compiled code bypasses
+cdef dict _originals = {}  # by SimPy's class or ours: what it defined before any user could patch it
+cdef dict _roles_by_version = {}  # the backing store for `remembered`, whose slots can collide
 cdef object _examinations = WeakKeyDictionary()
 
-remembered[0].version = 1  # so that a class with no version, which looks here, finds nothing
+remembered[0].version = 1  # so that a class with no version (0), which maps to this slot, misses
 
 
 class StandIn(ABCMeta):
@@ -39,7 +40,7 @@ class StandIn(ABCMeta):
         return type.__subclasscheck__(namesake, other) if namesake else ABCMeta.__subclasscheck__(cls, other)
 
     def __repr__(cls):
-        """So that a trace of a model's events reads the same on either library."""
+        """The repr of SimPy's class, so that a trace of a model's events reads the same on either library."""
         return type.__repr__(cls.__dict__.get("_namesake", cls))
 
 
@@ -99,7 +100,8 @@ cdef int _examine(cls) except -1:
         # A compiled class cannot be changed, and SimPy's bases from the standard library only declare things.
         if not base.__flags__ & Py_TPFLAGS_HEAPTYPE or base.__module__ in ("typing", "contextlib"):
             continue
-        # A subclass's own constructor runs as it is written, but ours call none of those that follow them.
+        # A subclass's own constructor runs as written. But our constructors skip those of the classes after
+        # them, so from there on a patched constructor counts too.
         among_ours |= base in _originals
         defined, original = vars(base), _originals.get(base, {})
         for name in bypassed | _CONSTRUCTORS if among_ours else bypassed:

@@ -36,7 +36,7 @@ cdef object _stop = StopSimulation.callback
 
 
 cdef class Stepper(Timeline):
-    """Comes before `simpy.Environment` among the bases of ours."""
+    """The compiled base of our `Environment`. It comes before `simpy.Environment` among the bases."""
 
     def __init__(self, initial_time=0):
         if self._agenda is not None or self.queue.sequence:  # some models start over by calling this again
@@ -65,7 +65,7 @@ cdef class Stepper(Timeline):
         return new_any_of(self, events)
 
     def schedule(self, event, priority=NORMAL, delay=0):
-        """Has the event processed after this delay. Among events of one time, a lower priority comes first."""
+        """Schedules the event after this delay. Among events of one time, a lower priority comes first."""
         if role_of(event) < EVENT:
             adopt(event)
         if self._processes is not None:
@@ -125,14 +125,14 @@ confer(ENVIRONMENT, Stepper, "step schedule now _now active_process _active_proc
 
 
 cdef inline bint _is_a(thing, cls) noexcept:
-    """Speed trick: `isinstance` would ask an abstract base class, slowly."""
+    """A fast `isinstance`, which does not ask the abstract base class."""
     return PyObject_TypeCheck(thing, <PyTypeObject*>cls)
 
 
 cdef object _event_at(Stepper env, time):
     now = env.now
     if time <= now:
-        Environment.run(env, time)  # raises
+        Environment.run(env, time)  # raises SimPy's own error
     event = new_event(env)
     event._ok, event._value = True, None
     env.schedule(event, URGENT, time - now)
@@ -140,7 +140,7 @@ cdef object _event_at(Stepper env, time):
 
 
 cdef int _keep_track(Stepper env, event) except -1:
-    """Notes for the verdict what compiled events note for themselves."""
+    """Tracks processes and lenders for the verdict, for an event that is not compiled."""
     if _is_a(event, Request):
         env._lenders[event.resource] = None
     elif _is_a(event, Process):
@@ -162,7 +162,7 @@ cdef inline int _step(Stepper env, until) except -1:
         event = env.take()
 
     if event is until and role_of(event) >= EVENT and (<EventBase>event).result == SUCCEEDED:
-        if event.callbacks == [_stop]:  # speed trick: what that callback would bring about, without its exception
+        if event.callbacks == [_stop]:  # speed trick: stop as that callback would, without its exception
             _put_off(env, event, [])
             return STOPPED
     if role_of(event) < EVENT or not (<EventBase>event).unlisted or (<EventBase>event).result != SUCCEEDED:
@@ -227,7 +227,7 @@ cdef int _process_any(Stepper env, event) except -1:
 
 
 cdef int _put_off(Stepper env, event, callbacks) except -1:
-    """A callback has stopped the run. Those after it come first when the run is resumed."""
+    """Reschedules the remaining callbacks after one has stopped the run. They come first when it resumes."""
     event.callbacks = callbacks
     env.schedule(event, BEFORE_ALL)
     return 0

@@ -36,11 +36,11 @@ cdef class Timeline:
     cdef int form
     cdef object time_object  # speed trick: for a FLOAT or INT it is None until somebody asks
 
-    # Pending events. Most are in `queue`, which holds the bits of their time and their place in `slots`.
+    # Pending events. Most are in `queue`, which holds the bits of their time and their index in `slots`.
     cdef Queue queue
     cdef list slots
     cdef Fifo free_slots
-    cdef double earliest  # that `queue` still accepts
+    cdef double earliest  # the earliest time that `queue` still accepts
     cdef list heap  # the others, as SimPy holds them: tuples of time, priority, serial number and event
     cdef bint heap_only  # the model has been given the heap, so everything goes there
 
@@ -51,7 +51,7 @@ cdef class Timeline:
     cdef double origin, unit_ns
 
     # Ordered sets for the verdict on a run, or None when there is none to give.
-    cdef readonly dict _processes  # that have begun and not ended
+    cdef readonly dict _processes  # those that have begun and not ended
     cdef readonly dict _lenders  # each Resource that has given out a slot
 
     cdef int reset(self) except -1
@@ -75,7 +75,10 @@ cdef class Timeline:
         return self.queue.pending == 0 and len(self.heap) == 0
 
     cdef inline int add(self, event, int priority, delay) except -1:
-        """Speed trick: floats and ints are added in C, and no object is made for the sum."""
+        """Schedules an event.
+
+        Speed trick: floats and ints are added in C, and no object is made for the sum.
+        """
         cdef int overflow, form = OTHER
         cdef long long count
         cdef double time = 0
@@ -95,7 +98,10 @@ cdef class Timeline:
         return self.file(event, time, priority, form)
 
     cdef inline int file(self, held, double time, int priority, int form) except -1:
-        """Speed trick: doubles from 0 up sort as their bits do, so the kernel's radix queue can sort them."""
+        """Queues an event.
+
+        Speed trick: doubles from 0 up sort as their bits do, so the radix queue can sort them.
+        """
         cdef int32_t slot
         if self.free_slots.empty():
             slot = len(self.slots)

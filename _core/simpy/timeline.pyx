@@ -19,7 +19,7 @@ from heapq import heappop, heappush
 from simpy.core import Infinity
 
 cdef enum:
-    SERIAL_STEP = 256  # the queue's sequence counts in these, and the byte below holds the time's form
+    SERIAL_STEP = 256  # the queue's sequence counts in steps of this, and its low byte holds the time's form
 
 
 cdef class Timeline:
@@ -41,7 +41,7 @@ cdef class Timeline:
         return 0
 
     cdef int catch_up(self) except -1:
-        """The kernel has moved on by an event of its own, whose time is known only to the nanosecond."""
+        """Moves the clock to the kernel's, after an event whose time is known only to the nanosecond."""
         self.time_ns = self.kernel_ns[0]
         return self.set_time(max(self.current_time(), self.origin + self.time_ns / self.unit_ns))
 
@@ -69,7 +69,7 @@ cdef class Timeline:
         return self.heap[0][0] if self.heap_is_next() else _entry(self, self.queue.peek())[0]
 
     cdef double next_rough_time(self) except? -1:
-        """There must be an event."""
+        """The next event's time as a double. There must be an event."""
         if len(self.heap) and self.heap_is_next():
             return rough(self.heap[0][0])
         return _number(self.queue.peek().time_ns)
@@ -83,7 +83,7 @@ cdef class Timeline:
             return event
         self.queue.pop(&filed)
         event = exchange(self.slots, filed.arg, False)
-        if self.queue.front_count:  # speed trick: the next event is fetched while this one is processed
+        if self.queue.front_count:  # speed trick: prefetch the next event while this one is processed
             prefetch(PyList_GET_ITEM(self.slots, self.queue.front[self.queue.front_count - 1].arg))
         self.free_slots.push(filed.arg)
         cdef int form = filed.order % SERIAL_STEP
@@ -103,7 +103,7 @@ cdef class Timeline:
         cdef Queue refilled = Queue()
         cdef uint64_t sequence = self.queue.sequence
         entries = self.heap[:]
-        while self.queue.pending:  # a queue cannot be walked, so it is poured into another
+        while self.queue.pending:  # a queue cannot be iterated, so it is drained into another
             self.queue.pop(&filed)
             entries.append(_entry(self, &filed))
             refilled.sequence = _serial(&filed) * SERIAL_STEP
@@ -113,7 +113,7 @@ cdef class Timeline:
         return entries
 
     def _pending(self):
-        """As `_queue`, but a copy, which leaves the fast queue in use."""
+        """Like `_queue`, but a copy, which leaves the fast queue in use."""
         return self.entries()
 
     @property

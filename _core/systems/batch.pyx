@@ -18,7 +18,7 @@ cdef enum:
     ARRIVAL = 1
     SLOWDOWN_FLOOR_S = 10
 
-cdef struct Seat:  # stands for the record of a running job; a free one has the next such as its `item`
+cdef struct Seat:  # a running job on the fast path; in a free one, `item` links to the next free one
     int32_t item, node
 
 
@@ -95,7 +95,7 @@ cdef inline void _count_slowdown(Batch batch, int32_t item) noexcept:
 
 
 cdef bint _is_quiet(Batch batch) except -1:
-    """Whether jobs start in the order of their arrival, and nothing can stop one or wants to look at it."""
+    """Whether jobs start in order of arrival, and no fault, policy or trace can stop or observe one."""
     cdef int64_t left_ns = batch.k.limit_ns - batch.submitted_ns(batch.count - 1)
     cdef int32_t item
     if batch.fcfs is None or batch.graph.has_edges or batch.requests.has_details or batch.ended_badly != NULL:
@@ -110,9 +110,9 @@ cdef bint _is_quiet(Batch batch) except -1:
 
 
 cdef int _run_quietly(Batch batch) except -1:
-    """Fast path: the whole run, with no operation's record, and with only the jobs' ends in the queue.
+    """Fast path: does the whole run without operation records, and with only the jobs' ends in the queue.
 
-    It takes the kernel's steps in the kernel's order. A traced run goes the long way, to the same digest.
+    It takes the kernel's steps in the kernel's order. A traced run takes the normal path, to the same digest.
     """
     cdef Kernel k = batch.k
     cdef Queue queue = k.queue
@@ -161,7 +161,7 @@ cdef int _run_quietly(Batch batch) except -1:
 
 
 cdef inline void _admit(Batch batch, int32_t* arrived, Event* next_arrival) noexcept:
-    """As the graph does, but the event of the next arrival only takes its place in the queue's order."""
+    """Like `Graph.admit`, but the next arrival is not queued: it only gets its rank in the queue's order."""
     while arrived[0] < batch.count and batch.submitted_ns(arrived[0]) <= batch.k.now_ns:
         arrived[0] += 1
     next_arrival.order = <uint64_t>NORMAL << 60 | batch.k.queue.sequence | 255

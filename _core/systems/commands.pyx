@@ -16,7 +16,7 @@ from chaos._core.records.operation cimport NEVER, NOBODY, NOTHING, OPEN, REMOTE,
 
 @cython.final
 cdef class _JobCluster(Cluster):
-    """Notes which jobs a pass has started, so that the bridge can tell of them after it."""
+    """A cluster that notes which jobs a pass has started, so that the bridge can report them afterwards."""
 
     cdef list started
     cdef object on_job_chosen
@@ -30,7 +30,7 @@ cdef class _JobCluster(Cluster):
 
 
 cdef class ClusterBridge(Bridge):
-    """Operations at the site `job`, the first resources and the cluster's timers belong to the cluster."""
+    """A `Bridge` whose site `job`, first resources and cluster timers belong to a cluster."""
 
     cdef _JobCluster cluster
     cdef int32_t nodes
@@ -40,7 +40,10 @@ cdef class ClusterBridge(Bridge):
     cdef public bint heeds_outages  # `may_schedule` is to be asked before each pass
 
     def build_cluster(self, list shapes, *, str scheduling, repair, bint preempts, bint runs_scripts):
-        """A shape is a number of nodes, and the cores, GPUs and bytes of memory of each."""
+        """Makes the cluster.
+
+        A shape is a number of nodes, and the cores, GPUs and bytes of memory of each.
+        """
         self.cluster = _JobCluster(
             self.k, None, shapes=shapes, by_node=True, scheduling=scheduling, repair=repair,
             preempt="cancel" if preempts else None,  # whether to requeue is for the scheduler to say
@@ -54,7 +57,7 @@ cdef class ClusterBridge(Bridge):
         self.k.attach(self)
 
     cdef Request translated(self, asked) except *:
-        """`asked` is a `Request` of _schedulers/jobs.py."""
+        """Converts a `Request` of _schedulers/jobs.py to the core's."""
         cdef Request request
         memset(&request, 0, sizeof(Request))
         allowed = asked.partition.nodes if asked.allowed is None else asked.allowed
@@ -62,7 +65,7 @@ cdef class ClusterBridge(Bridge):
             self.node_sets[allowed] = self.cluster.by_node.placement.node_set(allowed)
         request.size, request.nodes, request.least_per_node = asked.cpus, asked.nodes, asked.least_cpus
         request.memory, request.memory_per_processor = asked.memory_mb << 20, asked.memory_per_cpu_mb << 20
-        request.gpus = asked.gpus if self.has_gpus else 0  # else a job that was accepted is granted its own
+        request.gpus = asked.gpus if self.has_gpus else 0  # without GPUs, a job is simply granted its own
         request.exclusive, request.node_set = asked.is_exclusive, self.node_sets[allowed]
         request.partition = self.partitions.setdefault(asked.partition.name, len(self.partitions))
         request.tier = asked.partition.tier
@@ -85,7 +88,7 @@ cdef class ClusterBridge(Bridge):
         return places
 
     def enqueue_job(self, int32_t job, int32_t item, int32_t restarts, asked, int64_t duration_ns, int64_t estimate_ns):
-        """Returns the id of the job's operation. The job that was submitted first goes first."""
+        """Queues a job, and returns the id of its operation. The job that was submitted first goes first."""
         if job < 0 or not NOBODY <= item < self.ledger.items or asked.cpus < 1:
             raise ValueError(f"job {job}, of item {item} and size {asked.cpus}, does not fit")
         cdef Request request = self.translated(asked)
@@ -109,11 +112,11 @@ cdef class ClusterBridge(Bridge):
             self.complete(op_id, error)
 
     def count_earlier_attempts(self, int op_id, int32_t count):
-        """For an operation whose first attempt is about to begin, and is to have a later number."""
+        """Sets how many attempts came before, so that the operation's first one gets a later number."""
         self.record(op_id).attempt = count
 
     def confirm_hits(self, int op_id):
-        """The faults that have picked the attempt count as hits now, since the caller will apply them itself."""
+        """Counts the faults that have selected the attempt as hits now, since the caller applies them."""
         self.k.hits.resolve(self.k, self.record(op_id), True)
 
     def down_hours(self):
@@ -124,7 +127,7 @@ cdef class ClusterBridge(Bridge):
         return self.record(op_id).now.stuck != 0
 
     def will_end(self, int op_id):
-        """Whether a job is running, and its end is on the calendar."""
+        """Whether the job is running, and an event for its end is queued."""
         return self.record(op_id).ticket != 0
 
     def is_down(self, int32_t node):
@@ -144,11 +147,11 @@ cdef class ClusterBridge(Bridge):
             self.cluster.kill_jobs_on(node, self.ledger.intern("its node was set down"))
 
     def window_ns(self, int fault):
-        """From when until when the fault is open. For a window that events open, the latest."""
+        """The start and end of the fault's window. For a window that events open, the latest one."""
         return (<Fault>self.k.faults[fault]).from_ns, (<Fault>self.k.faults[fault]).until_ns
 
     def note_hit(self, int fault):
-        """The fault has had an effect, so it must count as fired even if no operation has visited its site."""
+        """Counts the fault as fired, since it has had an effect even if no operation has visited its site."""
         if not (<Fault>self.k.faults[fault]).hits:
             self.k.hits.count(self.k, self.k.faults[fault], NOBODY, NOBODY)
 
@@ -168,10 +171,11 @@ cdef class ClusterBridge(Bridge):
         return 0
 
     cdef object hold_open(self, Op* op):
-        """Makes a job that has just begun last until `complete_job`. Returns the time until its script starts.
+        """Makes a job that has just begun last until `complete_job`.
 
-        The faults have met the job as one that lasts the workload's duration. If one of them ends it in
-        that time, its script never starts. One that comes later, by its `into`, finds the script running.
+        Returns the time until its script starts. The faults saw the job as lasting the workload's duration.
+        If one of them ends it in that time, its script never starts. A fault whose `into` is later finds the
+        script running.
         """
         cdef int64_t delay_ns = op.now.duration_ns
         cdef int64_t into_ns = (<Fault>self.k.faults[op.now.fault - 1]).into_ns if op.now.fault else -1
@@ -232,14 +236,17 @@ cdef class ClusterBridge(Bridge):
         return True
 
     def on_job_start(self, job, places, script_in_ns):
-        """`script_in_ns` is None if no script is to run."""
+        """A job has got its nodes. `script_in_ns` is None if no script is to run."""
 
     def on_job_chosen(self, job):
-        """A job of a higher tier needs its nodes. Returns the time after which they are taken from it."""
+        """A higher tier needs this job's nodes. Returns the time after which they are taken from it."""
         return 0
 
     def on_job_done(self, job):
-        """Its script has exited 0, and no fault has undone that or holds it up. The reply may still fail."""
+        """The job's script has exited 0, and no fault has undone or delayed that.
+
+        The reply may still fail.
+        """
 
     def on_job_end(self, job, cause, node):
-        """`node` is given if the job was killed there."""
+        """A job has left the cluster. `node` is given if the job was killed there."""

@@ -28,7 +28,7 @@ cdef enum:
     WAKE = FIRST_OWN_TIMER
 
 cdef struct Worker:
-    Op* op  # its record, whose `tag` is this worker's number; NULL while it is idle
+    Op* op  # the operation for its record, whose `tag` is this worker's number; NULL while idle
     int32_t position  # of that record
     int32_t next_idle
 
@@ -36,15 +36,15 @@ cdef struct Consumer:
     Op* fetcher  # a fetch, or the commit that comes before processing; NULL while it rests
     Op* committer  # the commit that comes after processing, or NULL
     Worker* workers
-    int32_t busy, first_idle  # of those
+    int32_t busy, first_idle  # the number of busy workers, and the first idle one
     Batch* buffer  # a ring
-    int32_t head, held  # the batch in hand, and how many there are with it
-    int32_t position  # of the next record to begin, in the batch in hand
-    int32_t fetches, commits  # so far, to key their draws
+    int32_t head, held  # the index of the current batch, and the number of batches in the buffer
+    int32_t position  # of the next record to begin, in the current batch
+    int32_t fetches, commits  # counts so far, to key their draws
     uint32_t wake_ticket  # while the fetcher waits for a record to arrive
     uint8_t died_busy
-    uint8_t has_done_last, has_committed  # of the batch in hand
-    Batch incoming  # the fetcher's
+    uint8_t has_done_last, has_committed  # both are about the current batch
+    Batch incoming  # the batch that the fetcher is bringing
 
 
 @cython.final
@@ -63,7 +63,7 @@ cdef class Consumers(Group):
     cdef uint64_t fetch_stream, commit_stream
     cdef int32_t allowed_deaths
     cdef dict deaths_by_record
-    cdef int32_t last_busy  # where the search for a consumer with work left goes on
+    cdef int32_t last_busy  # where the search for a consumer with work left resumes
     cdef int64_t deaths, fenced, finished, max_lag_ns
     cdef double lag_ns  # summed over the finished records
 
@@ -149,7 +149,7 @@ cdef class Consumers(Group):
         return 0
 
     cdef int work(self, int32_t consumer) except -1:
-        """Begins further records of the batch in hand, or else its commit, or else the next batch."""
+        """Begins further records of the current batch, or else its commit, or else the next batch."""
         cdef Consumer* it = &self.all[consumer]
         cdef Batch* batch
         while it.held:
@@ -188,7 +188,7 @@ cdef class Consumers(Group):
         return 0
 
     cdef bint is_frozen(self, int32_t consumer) noexcept:
-        """The time that a fault has added to a record counts as coming at its end."""
+        """Whether a fault has stalled the consumer now. A delay counts as coming at the end of its record."""
         cdef const Op* op
         cdef int32_t place
         for place in range(self.in_flight):
@@ -311,7 +311,7 @@ cdef class Consumers(Group):
         cdef int32_t consumer = op.resource
         cdef Consumer* it = &self.all[consumer]
         if fate == ISOLATED and op.item >= 0 and self.ledger.claim_of(op.item) != DONE:
-            self.k.progress -= self.ledger.claim_of(op.item) == FAILED  # a group can redo one batch for ever
+            self.k.progress -= self.ledger.claim_of(op.item) == FAILED  # a repeated failure is not progress
             self.k.claim(op.item, FAILED, op.now.cause)
         if op == it.workers[op.tag].op:
             _rest(it, op.tag)
@@ -334,7 +334,7 @@ cdef class Consumers(Group):
         return self.advance(consumer)
 
     cdef int fetched(self, Op* op, bint succeeded) except -1:
-        """A fetch that failed for good is made again after the time between heartbeats."""
+        """Handles the end of a fetch. One that failed for good is made again after a heartbeat interval."""
         cdef Consumer* it = &self.all[op.resource]
         cdef Batch* batch = &it.incoming
         if not succeeded:
@@ -376,7 +376,10 @@ cdef class Consumers(Group):
         return 0
 
     cdef int committed(self, int32_t consumer, bint succeeded) except -1:
-        """After a failed commit the next one covers the batch, but a failed transaction must be done again."""
+        """Handles the end of a commit.
+
+        The next commit covers a failed one, but a transaction must be redone.
+        """
         cdef Consumer* it = &self.all[consumer]
         cdef Batch* batch = &it.buffer[it.head]
         cdef bint is_aborted = self.is_transactional and not succeeded
@@ -448,7 +451,7 @@ cdef class Consumers(Group):
         cdef Consumer* it = &self.all[consumer]
         if not self.members[consumer].is_alive:
             return 0
-        if self.k.is_crashed(consumer):  # not in `crash`: a quarantine comes first
+        if self.k.is_crashed(consumer):  # done here, since a quarantine comes before `crash`
             for record in self.records_in_flight(consumer):
                 self.ledger.mark(record, IS_TOUCHED)
         it.died_busy = it.held or it.fetcher != NULL
@@ -459,7 +462,7 @@ cdef class Consumers(Group):
         return self.go_down(consumer)
 
     cdef int claim_unanswered(self, const Consumer* it) except -1:
-        """A record that took effect behind a committed position is done, though its consumer never heard."""
+        """Claims the records that took effect behind a committed position, though no reply came."""
         cdef const Worker* worker
         cdef int32_t place
         for place in range(self.in_flight if it.busy and (self.commits_first or it.has_done_last) else 0):
@@ -485,7 +488,10 @@ cdef class Consumers(Group):
         return self.k.finish()
 
     cdef bint has_work_left(self, int32_t consumer, bint is_consumed) noexcept:
-        """A zombie counts while it moves, as it can still repeat a record. One that hangs is not waited for."""
+        """Whether the consumer has work left.
+
+        A zombie counts unless it hangs, as it can still repeat a record.
+        """
         cdef Consumer* it = &self.all[consumer]
         cdef int32_t place
         if not self.members[consumer].is_enrolled:

@@ -1,6 +1,6 @@
 """The hold model, the classic benchmark of an event queue: each event sets one more, at a random delay.
 
-It is no kind of scenario. It owes no items and opens no operations, and so measures the kernel's own loop:
+It is not a kind of scenario. It owes no items and opens no operations, and so measures the kernel's own loop:
 the queue, a keyed draw and the digest.
 """
 
@@ -45,7 +45,7 @@ cdef class Hold(System):
         return self.k.after(sample(&self.delay, draw(self.delay_stream, self.k.progress, 0, 0)), HOLD, arg)
 
     def advance(self, int64_t span_ns):
-        """Runs on for so long, and returns how many holds ended meanwhile."""
+        """Runs on for that long, and returns how many holds ended meanwhile."""
         self.holds = 0
         self.k.after(span_ns, PAUSE, 0)
         self.k.run()

@@ -1,4 +1,4 @@
-"""The four multiplexers, in pescador's manner: which source the next sample is to come from."""
+"""The four multiplexers of pescador, which choose the source of the next sample."""
 
 cimport cython
 from libc.math cimport M_PI, cos, floor, log, log1p, sqrt
@@ -8,7 +8,7 @@ from chaos._core.base.draws cimport Dist, below, dist_of, draw, sample, stream_k
 from chaos._core.base.table cimport Arena, Fifo
 
 cdef dict STYLES = {"stochastic": STOCHASTIC, "shuffled": SHUFFLED, "round-robin": ROUND_ROBIN, "chain": CHAIN}
-cdef double EXACT_UP_TO = 1000  # a mean length; beyond it, lengths are drawn as normal
+cdef double EXACT_UP_TO = 1000  # for a greater mean length, lengths are drawn from a normal distribution
 
 
 @cython.final
@@ -74,7 +74,7 @@ cdef class Mux:
             self.turns.tail += 1
 
     cdef bint end(self, int32_t slot) except -1:
-        """The slot last chosen yields no more. Returns whether its source is pruned for having yielded nothing."""
+        """Ends the slot last chosen. Returns whether its source is pruned for having yielded nothing."""
         cdef int32_t source = self.active[slot].source
         cdef bint pruned = self.prunes and self.active[slot].yielded == 0 and not self.retired[source]
         if pruned:
@@ -103,7 +103,7 @@ cdef class Mux:
     cdef int fill(self, int32_t slot) except -1:
         cdef int32_t source = slot
         if self.style == STOCHASTIC and self.candidate_count:
-            # Activation is uniform. The weights steer only the draws among the active.
+            # Sources are activated uniformly. The weights steer only the draws among the active ones.
             self.picks += 1
             source = self.candidates[below(draw(self.source_stream, self.picks, 0, 0), self.candidate_count)]
             if not self.with_replacement:
@@ -130,7 +130,10 @@ cdef class Mux:
             self.sums[node] = self.sums[2 * node] + self.sums[2 * node + 1]
 
     cdef int64_t activation_length(self, int32_t source, double share) noexcept:
-        """At least 1, and about `rate` on average. `share` is the source's part of the active weight."""
+        """The samples in one activation: at least 1, about `rate` on average.
+
+        `share` is its part of the weight.
+        """
         cdef uint64_t key = draw(self.length_stream, source, self.activations_of[source], 0)
         cdef double mean = self.rate - 1, trials
         if self.lengths_by == "constant":
@@ -154,7 +157,7 @@ cdef int64_t _poisson(uint64_t key, double mean) noexcept:
 
 
 cdef int64_t _binomial(uint64_t key, double trials, double chance) noexcept:
-    """Skips from one success to the next, so it takes as many steps as there are successes."""
+    """A binomial draw. It skips from one success to the next, so it takes a step for each success."""
     cdef int64_t count = -1
     while trials >= 0:
         count += 1

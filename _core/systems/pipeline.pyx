@@ -80,7 +80,10 @@ cdef class Pipeline(Elastic):
         self.dispatched_ns = self.k.now_ns
 
     cdef int look_up_outputs(self) except -1:
-        """A step whose output an earlier run left needs no node. It is reused even if its input has changed."""
+        """Reuses the outputs that an earlier run left, even if their inputs have changed.
+
+        Those need no node.
+        """
         cdef Fifo ready = self.graph.ready
         cdef int64_t position, kept = self.looked_up
         cdef int32_t job
@@ -100,14 +103,14 @@ cdef class Pipeline(Elastic):
         return 0
 
     cdef bint accepts_leftover(self, Op* op) except -1:
-        """With reuse, what a failed attempt left behind passes for the output."""
+        """Whether what a failed attempt left behind passes for the output, as it does with reuse."""
         op.tainted = self.reuse and op.result == FLAWED
         if op.tainted:
             self.k.note(op.item, NOBODY, "found an output already there, and took it")
         return op.tainted
 
     cdef int64_t work_time(self, Op* op) except -1:
-        if self.output_bytes != NULL:  # Speed: its transfer will need this
+        if self.output_bytes != NULL:  # Speed: prefetch what its transfer will need
             prefetch(&self.output_bytes[op.item])
         return 0 if self.accepts_leftover(op) else self.duration_ns[op.item]
 

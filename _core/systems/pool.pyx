@@ -26,7 +26,7 @@ cdef enum:
     CONTROL_DUE
 
 cdef enum Life:
-    DOWN  # or requested
+    DOWN  # off, or requested and not yet booting
     BOOTING
     INTEGRATING
     AVAILABLE
@@ -50,7 +50,7 @@ cdef class Pool(Elastic):
     cdef Site ratio, status, drain
     cdef Pilot* pilots
     cdef Op* refreshing
-    cdef Fifo behind  # pilots whose heartbeat came during that refresh
+    cdef Fifo behind  # pilots whose heartbeat came during the refresh under way
     cdef int64_t refresh_began_ns, heartbeat_ns, status_every_ns, control_every_ns
     cdef double demand, least, rate, low_utilisation, high_allocation, balance
     cdef int32_t refreshes, undrainable
@@ -101,7 +101,7 @@ cdef class Pool(Elastic):
         return 0
 
     cdef void expect_beats(self, int32_t node, int beats) noexcept:
-        """The pilot needs that many heartbeats for its next steps, and the controller a turn to notice."""
+        """Tells the livelock detector to expect that many heartbeats, and a turn of the controller."""
         if self.leases[node].requests <= PROGRESS_ATTEMPTS:
             self.k.expect(later(self.k.now_ns, whole(<double>beats * self.heartbeat_ns + self.control_every_ns)))
 
@@ -116,7 +116,10 @@ cdef class Pool(Elastic):
         return Elastic.crash(self, resource, cause)
 
     cdef int restore(self, int32_t resource) except -1:
-        """A pilot that is booting or draining goes on with that, whether or not it is quarantined."""
+        """Handles a pilot's return.
+
+        One that is booting or draining goes on with that, even if quarantined.
+        """
         return Elastic.restore(self, resource) if self.pilots[resource].life in (DOWN, AVAILABLE) else 0
 
     cdef int beat(self, int32_t node) except -1:
@@ -168,7 +171,10 @@ cdef class Pool(Elastic):
         return self.ask(self.drain, node)
 
     cdef int control(self) except -1:
-        """Allocation is a pilot's largest ratio and utilisation its smallest; the pool averages each."""
+        """One step of the controller. Allocation is a pilot's largest ratio and utilisation its smallest.
+
+        The pool averages each.
+        """
         cdef int32_t node, read = 0, supply = 0
         cdef double allocation = 0, step = self.rate * self.control_every_ns / 1e9
         for node in range(self.nodes.count):
@@ -178,7 +184,7 @@ cdef class Pool(Elastic):
                 allocation += self.pilots[node].ratio
         if read:
             allocation /= read
-            self.blind_steps += isnan(allocation) != 0  # it then compares as neither low nor high
+            self.blind_steps += isnan(allocation) != 0  # NaN compares as neither low nor high
             if allocation * self.balance < self.low_utilisation:
                 self.demand = max(self.demand - step, self.least)
             elif allocation > self.high_allocation:
@@ -191,7 +197,10 @@ cdef class Pool(Elastic):
         return 0
 
     cdef int shrink(self, int32_t excess, double utilisation) except -1:
-        """The least used go first. Those that are still starting are left to come up, unless all work is done."""
+        """Drains pilots, the least used first.
+
+        Those still starting are left to come up, unless all work is done.
+        """
         cdef int32_t node
         candidates = []
         for node in range(self.nodes.count):
@@ -229,7 +238,7 @@ cdef class Pool(Elastic):
             return self.ledger.intern("the status output cannot be parsed") if is_garbled else NO_TEXT
         cdef int digits = <int>(min(op.value, 1) * 10_000 + 0.5) if op.value > 0 else 0
         if op.now.damage == INTACT or op.now.damage == OUTDATED:
-            op.value = digits / 10_000.0  # Speed: just what parsing its text would give
+            op.value = digits / 10_000.0  # Speed: the value that parsing its text would give
             return NO_TEXT
         if op.now.damage == REPLACED:
             text = str(self.ledger.texts[op.now.text])
@@ -268,7 +277,7 @@ cdef class Pool(Elastic):
         return 0
 
     cdef int refresh(self, Op* op) except -1:
-        """A pilot that the reply leaves out reads as unused."""
+        """Updates the status cache. A pilot that the reply leaves out reads as unused."""
         cdef double share = op.now.kept if op.now.damage == CUT else op.now.damage == INTACT and op.result == WHOLE
         cdef int32_t node, listed = <int32_t>(share * self.nodes.count)
         for node in range(self.nodes.count):

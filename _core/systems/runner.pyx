@@ -45,14 +45,16 @@ cdef Terms NO_TERMS
 
 # One try at running a test: what the runner holds, and what the cluster knows under that job's id.
 cdef struct Job:
-    Op* watched  # the runner's idea of the job; NULL once it has let go
+    Op* watched  # the runner's view of the job; NULL once it has let go
     Op* remote  # the job itself; NULL before it is submitted and after it ends
     int32_t item, cause, resource, attempt, polls
     uint8_t state, submitted
-    uint8_t has_terms  # in `terms_table`. They go with the submission, which may arrive after the runner has let go
+    # Whether `terms_table` has its terms. They go with the submission, which may arrive after the runner has
+    # let go.
+    uint8_t has_terms
 
 cdef enum:
-    WIDE = 32  # processors. No smaller job has so many nodes that the allocator parks them
+    WIDE = 32  # processors; a smaller job never has enough nodes for the allocator to park them
 
 
 @cython.final
@@ -77,12 +79,12 @@ cdef class Runner(Cluster):
     cdef bint handling_failure, has_timer, reported
     cdef int64_t poll_due_ns  # when the next round of polling begins; 0 if no job waits for one
     cdef bint is_undisturbed  # the scenario has no fault or policy, so no test's end needs an event of its own
-    # Speed: if nothing can look at a watched operation either, this one record stands in for them all.
+    # Speed: if nothing can look at a watched operation either, the one record `stand_in` serves for them all.
     cdef bint is_unobserved
     cdef Op stand_in
     cdef int64_t most_held
     cdef bint skips_records  # an operation that nothing can disturb may be done in place
-    cdef int32_t spare_job  # from 1: a row of `job_table` that is free again, whose `item` links the next such
+    cdef int32_t spare_job  # the first free row of `job_table`, from 1; its `item` links to the next
 
     def __init__(self, Kernel kernel, workload, *, max_jobs, serial, build, submit, poll_every, **cluster):
         Cluster.__init__(self, kernel, workload, **cluster)
@@ -110,7 +112,7 @@ cdef class Runner(Cluster):
     cdef int start(self) except -1:
         cdef int32_t item
         self.is_undisturbed = all([(<Site>site).is_quiet() for site in self.k.sites.values()])
-        # Without some records the jobs get other ids, which can show in a wide job's nodes, and under a hedge.
+        # Skipping records changes the jobs' ids, which can affect a wide job's nodes, and hedges.
         self.skips_records = self.job_site.is_quiet() and self.job_site.runs_on.is_quiet() and self.k.trace is None
         for item in range(self.count if self.size != NULL else 0):
             self.skips_records &= self.size[item] < WIDE
@@ -126,7 +128,10 @@ cdef class Runner(Cluster):
         return self.graph.admit(ARRIVAL) if timer == ARRIVAL else Cluster.ring(self, timer, arg)
 
     cdef int dispatch(self) except -1:
-        """A busy runner cannot poll, so only an idle one needs a timer to tell it that a round is due."""
+        """Takes the runner's next steps.
+
+        A busy runner cannot poll, so only an idle one needs a timer for that.
+        """
         cdef int64_t events
         cdef bint is_new_instant = True
         while is_new_instant:
@@ -162,7 +167,7 @@ cdef class Runner(Cluster):
         return self.to_poll.push(index)
 
     cdef inline bint next_step(self) except -1:
-        """Takes up the most pressing thing. Returns whether there was one."""
+        """Starts the most urgent task. Returns whether there was one."""
         cdef bint has_room = self.under_way.level < self.max_jobs
         if unlikely(not self.to_cancel.empty()):
             self.ask(self.cancel_site, self.to_cancel.pop(), 0)
@@ -214,7 +219,7 @@ cdef class Runner(Cluster):
         return 0
 
     cdef inline int watch(self, int32_t item) except -1:
-        """The test is built, and its job is to be submitted."""
+        """Opens the watched operation of a test that is built, and whose job is to be submitted."""
         if self.is_unobserved:
             return self.to_submit.push(self.add_job(&self.stand_in, item, 0))
         cdef Op* watched = self.k.open(self.job_site, item, 0)
@@ -244,7 +249,7 @@ cdef class Runner(Cluster):
         return self.to_cancel.push(index) if self.job(index).watched == NULL else self.await_round(index)
 
     cdef int check_jobs(self) except -1:
-        """Polls until an answer takes time. One that takes none makes nothing else more pressing."""
+        """Polls jobs until an answer takes time. An instant answer cannot make anything else more urgent."""
         cdef bint is_quiet = self.poll.is_quiet(), goes_on
         cdef int64_t place, first = self.to_check.head, end = self.to_check.tail, polled = 0
         self.to_poll.reserve(end - first)
@@ -345,7 +350,10 @@ cdef class Runner(Cluster):
         return 0
 
     cdef inline int create_job(self, int32_t index) except -1:
-        """If a submission takes effect twice, the runner knows only the later job."""
+        """Puts the job in the cluster.
+
+        If a submission takes effect twice, the runner knows only the later job.
+        """
         cdef Job* job = self.job(index)
         cdef const Terms* terms = <Terms*>self.terms_table.data + index if job.has_terms else &NO_TERMS
         cdef Op* op = self.k.open_remote(self.job_site, job.item, terms)
@@ -451,4 +459,5 @@ cdef inline int64_t _time_ns(const Dist* time, uint64_t stream, int32_t item) no
 
 
 cdef inline int32_t _serial(const Job* job) noexcept:
+    # A serial number keys an operation's draws. It has 11 bits for the attempt, and 20 for a poll's number.
     return (job.attempt & 2047) << 20

@@ -25,12 +25,12 @@ cdef enum:
 
 cdef struct Stop:  # a worker's death or retirement
     int32_t heir  # the worker that took over its results, or NOBODY if they are lost
-    int32_t earlier  # the epoch that the same worker's stop before this one began, or 0
+    int32_t earlier  # the epoch that this worker's previous stop began, or 0
 
 cdef struct Assignment:
     Op* request  # the message or transfer under way
-    int32_t inputs  # looked at so far
-    int32_t deliveries  # of its message
+    int32_t inputs  # how many of the task's inputs have been looked at
+    int32_t deliveries  # how often its message has been delivered
     int64_t ready_turn  # while it waits for a thread; else 0
 
 
@@ -51,11 +51,11 @@ cdef class Scheduler(System):
     cdef Table stops  # by the epoch that each began
     cdef int32_t* stopped_in  # for each worker, the epoch that its last stop began
     cdef int32_t* homes  # for each result, its worker
-    cdef int32_t* made_in  # and its epoch: the stops so far when it was made
+    cdef int32_t* made_in  # for each result, the epoch in which it was made
     cdef int32_t* deaths  # for each task, the deaths that it is blamed for
     cdef int32_t* parked  # for each task that waits for a lost input, its operation's id + 1
     cdef int32_t threads, allowed_deaths, epoch
-    cdef uint64_t* scores  # for each worker, the input that it holds of the task that is being placed; else 0
+    cdef uint64_t* scores  # for each worker, how much it holds of the input of the task being placed; else 0
     cdef bint blames_waiting
     cdef bint starts_at_once  # Speed: an assigned task waits for no message, input or thread, so needs no `Assignment`
     cdef int64_t latency_ns, turns, recomputed, retired
@@ -138,7 +138,7 @@ cdef class Scheduler(System):
                 prefetch(&self.homes[self.graph.parents[edge]])
 
     cdef bint has_inputs(self, Op* op) except -1:
-        """A lost result is found out here, when it is next needed, and computed again."""
+        """Whether all the task's inputs exist. A lost result is detected here, and computed again."""
         cdef int32_t edge, parent, item = op.item
         for edge in range(self.graph.parent_offsets[item], self.graph.parent_offsets[item + 1]):
             parent = self.graph.parents[edge]
@@ -223,6 +223,7 @@ cdef class Scheduler(System):
 
     cdef int send(self, Site site, Op* task, int32_t serial, int64_t duration_ns) except -1:
         cdef int32_t attempts = self.ledger.attempts(task.item)
+        # The operation's serial number keys its draws: 11 bits for the task's attempts, and 20 for `serial`.
         cdef Op* request = self.k.open(site, task.item, (attempts & 2047) << 20 | serial & 0xFFFFF)
         request.tag = task.tag
         self.assignments[task.tag].request = request
@@ -233,7 +234,7 @@ cdef class Scheduler(System):
         return 0
 
     cdef int share_link(self, Op* request, const Op* task) except -1:
-        """Fetches the input that the task looked at last."""
+        """Fetches the task's current input over the shared link."""
         cdef int32_t edge = self.graph.parent_offsets[task.item] + self.assignments[task.tag].inputs - 1
         self.k.attempt_moving(request, task.resource, self.bytes_of(self.graph.parents[edge]), 0)
         return 0
@@ -263,7 +264,7 @@ cdef class Scheduler(System):
             self.moved_bytes += (self.homes[parents[edge]] != op.resource) * self.output_bytes[parents[edge]]
 
     cdef bint transfers_next(self, Op* op) except -1:
-        """Returns whether any input was still to be fetched."""
+        """Begins the next transfer of an input. Returns whether any was still to be fetched."""
         cdef Assignment* assignment = &self.assignments[op.tag]
         cdef int32_t parent, end = self.graph.parent_offsets[op.item + 1]
         while self.graph.parent_offsets[op.item] + assignment.inputs < end:
@@ -290,7 +291,7 @@ cdef class Scheduler(System):
         return 0
 
     cdef int hand_back(self, Op* op) except -1:
-        """The task has waited on its worker for so long that it would run into an announced stop."""
+        """Takes back a task that has waited so long that it would run into its worker's announced stop."""
         self.k.note(op.item, op.resource, "handed back, as its worker is about to retire")
         self.vacate(op.tag)
         return self.graph.ready.push_front(~op.id)
@@ -368,7 +369,7 @@ cdef class Scheduler(System):
                 return self.graph.fail(op.item, op.now.cause)
             if self.graph.has_edges:
                 self.homes[op.item] = op.resource
-                if op.tag:  # else the memory need not be touched
+                if op.tag:  # the default is 0, so the memory need not be touched
                     self.made_in[op.item] = op.tag
             return self.graph.succeed(op.item)
         if op.site == <void*>self.message or op.site == <void*>self.transfer:
@@ -427,7 +428,10 @@ cdef class Scheduler(System):
         return NOBODY
 
     cdef int take_back(self, Op* op, int32_t slot, bint retires) except -1:
-        """From a worker that has stopped. The death limit is apart from any policy's count of attempts."""
+        """Takes a task back from a stopped worker.
+
+        The limit on deaths is separate from any policy's attempts.
+        """
         cdef bint was_running = op.phase == RUNNING
         self.vacate(slot)
         if was_running:

@@ -28,9 +28,9 @@ cdef class Stream(System):
     cdef int32_t item, prefetch
     cdef readonly Table delivered_table  # int64, for each source
     cdef int64_t* taken_ns  # a ring: when the consumer takes each of the last `prefetch` samples
-    cdef int32_t next_place  # in that ring
+    cdef int32_t next_place  # the next index in that ring
     cdef int64_t delivered, consumer_free_ns, stalls, stalled_ns, pruned, quarantined
-    # Samples that activations cut short would have given: those that the user was told of, and the rest.
+    # Samples lost because activations were cut short: those that the user was told of, and the rest.
     cdef int64_t forgone, vanished
     cdef bint has_ended
     cdef bint awaits_crash  # the kernel has yet to crash the source of the operation that is being settled
@@ -75,10 +75,10 @@ cdef class Stream(System):
         return self.k.after(max(self.consumer_free_ns - self.k.now_ns, 0), 0, 0)
 
     cdef bint open(self, int32_t slot) except -1:
-        """Returns whether that is done already, as does `read`."""
+        """Opens the slot's source. Like `read`, it returns whether that is done already."""
         cdef int32_t source = self.mux.active[slot].source, activation = self.mux.activations_of[source]
         cdef int64_t open_ns = sample(&self.open_time, draw(self.open_stream, source, activation, 0))
-        self.k.wants_dispatch = self.awaits_crash  # which bars `perform`; a stream has no `dispatch`
+        self.k.wants_dispatch = self.awaits_crash  # this blocks `perform`; a stream has no `dispatch`
         if self.k.perform(self.opening, NOBODY, activation, source, open_ns):
             self.mux.active[slot].is_open = True
             return True
@@ -119,7 +119,10 @@ cdef class Stream(System):
         return self.pull()
 
     cdef inline bint deliver(self, int32_t slot) except -1:
-        """The consumer needs no events: when it takes a sample follows from when it took the last."""
+        """Delivers a sample.
+
+        The consumer needs no events: its time follows from when it took the last one.
+        """
         cdef int64_t waited_ns = max(self.k.now_ns - self.consumer_free_ns, 0) if self.delivered else 0
         cdef int64_t taken_ns = max(self.k.now_ns, self.consumer_free_ns)
         self.k.claim(self.item, DONE, 0)
@@ -156,7 +159,10 @@ cdef class Stream(System):
         return 0
 
     cdef int run_dry(self) except -1:
-        """No source is left. That is the end of a finite stream, but an endless one still owes the rest."""
+        """Handles running out of sources.
+
+        That ends a finite stream, but an endless one still owes the rest.
+        """
         cdef int64_t skipped, rest = self.ledger.items - self.item
         self.k.note(NOBODY, NOBODY, "no source is left, so the stream ends")
         if self.mux.is_endless:

@@ -33,7 +33,7 @@ cdef class Timings:
     cdef int settle(self, Op* op, int fate) except -1
 
     cdef inline void expect(self, int32_t item) noexcept:
-        """The scheduler has a record of this task, whether or not any spans come."""
+        """Notes that the scheduler has a record of this task, whether or not any spans come."""
         if self.spans[item] == NO_RECORD:
             self.spans[item] = NO_SPANS
 

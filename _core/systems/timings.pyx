@@ -22,7 +22,10 @@ cdef class Timings:
         self.spans = <uint8_t*>self.arena.zeros(self.count, 1)
 
     cdef int wrap_up(self) except -1:
-        """All tasks have ended. Spans that are still on their way are not waited for."""
+        """Starts the report once all tasks have ended.
+
+        Spans that are still on their way are not waited for.
+        """
         if self.has_begun:
             return 0
         self.has_begun = True

@@ -20,4 +20,4 @@ CHECKS: dict[str, type[Check]] = {
     "bounds": Bounds,
 }
 ON_BY_DEFAULT = tuple(CHECKS)[:7]
-NEEDS_METRIC = {"ordered": "out_of_order"}  # such a check is on by default only where there is that metric
+NEEDS_METRIC = {"ordered": "out_of_order"}  # these checks are on by default only for kinds with the metric

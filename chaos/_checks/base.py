@@ -17,7 +17,10 @@ class Check:
     """Judges one run. The keys of the check's table in the scenario are its constructor's arguments."""
 
     def applies(self, run: Outcome) -> bool:
-        """False if the run gives this check nothing to judge. It is then shown so, and not as passed."""
+        """Whether the run gives this check anything to judge.
+
+        If not, it is shown as unjudged, and not as passed.
+        """
         return True
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
@@ -67,7 +70,7 @@ def some(count: int, noun: str) -> str:
 
 
 def subject(run: Outcome, item: int, resource: int) -> str:
-    """ " for job 3 on node 1", or as much of that as there is."""
+    """Words such as " for job 3 on node 1", leaving out an item or resource that is -1."""
     return (f" for {run.item_name(item)}" if item >= 0 else "") + (
         f" on {run.resource_name(resource)}" if resource >= 0 else ""
     )

@@ -29,7 +29,7 @@ class BlastRadius(ItemCheck):
         suffering, first = run.count(_is_collateral)
         harmed = np.flatnonzero(run.resource_states & (_HIT | _HARMED) == _HARMED)
         if suffering + len(harmed) <= self.most:
-            return None  # whatever the run without faults did
+            return None  # within the limit, so the baseline need not be run
         clean = baseline()
         if clean.count(_is_collateral)[0]:
             suffering, first = _worse_items(run, clean, suffering)
@@ -60,7 +60,8 @@ def _worse_items(run: Outcome, clean: Outcome, suffering: int) -> tuple[int, int
     The items of a long stream that have no row in the ledger can be compared only by their totals.
     """
     states, clean_states = run.states, clean.states
-    if run.item_ids is not None and run.item_ids != clean.item_ids:  # learnt in the order of each run
+    # Each run numbers its items in its own order.
+    if run.item_ids is not None and run.item_ids != clean.item_ids:
         by_id = dict(zip(clean.item_ids or (), clean_states, strict=False))
         clean_states = np.array([by_id.get(one, 0) for one in run.item_ids], np.uint8)
     shared = min(len(states), len(clean_states))

@@ -22,6 +22,6 @@ KINDS = {
 
 @cache
 def kind_named(name: str) -> Kind:
-    """Its module is imported only now, so that a run pays for no other kind."""
+    """The kind of that name. Its module is imported only now, so that a run pays for no other kind."""
     kind: Kind = importlib.import_module(KINDS[name]).KIND
     return kind

@@ -31,7 +31,7 @@ class Instant(NamedTuple):
 
 
 class Lane(NamedTuple):
-    """The command, the scheduler, a job, a node or a file."""
+    """One row of the timeline: the command, the scheduler, a job, a node or a file."""
 
     name: str
     periods: list[Period]
@@ -50,13 +50,13 @@ class Message(NamedTuple):
 
 
 class Activity(Struct):
-    """One run's. Only a traced run has `messages`."""
+    """The timeline of one run. Only a traced run has `messages`."""
 
     end_ns: int
     command: Lane  # named after its node
     scheduler: Lane
     jobs: list[Lane]
-    nodes: list[Lane]  # the services', and then the cluster's that ran jobs
+    nodes: list[Lane]  # the services' nodes, and then the cluster's nodes that ran jobs
     messages: list[Message]
     jobs_are_items: bool
     files: list[Lane] = field(default_factory=list)  # the outputs, and the files of `once`

@@ -26,10 +26,10 @@ Ids = Sequence[int] | Sequence[str] | None
 
 
 def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids = None) -> Kernel:
-    """`kernel.faults` is in the order of `plan.faults`.
+    """Builds the kernel for one run. `kernel.faults` is in the order of `plan.faults`.
 
-    A fault's items are looked up in `item_ids`; without those, an id is an index. Its resources are
-    indices. A system that learns names as it runs passes no ids, and calls the fault's `add_item`.
+    A fault's items are looked up in `item_ids`; without those, an id is an index. Its resources are indices.
+    A system that learns names as it runs passes no ids, and calls the fault's `add_item`.
     """
     if watch.times:
         ledger.keep_times()
@@ -73,7 +73,7 @@ def _resources_first(plan: Plan) -> list[SiteSpec]:
 
 
 def indices_of(wanted: Sequence[int | str] | None, ids: Ids) -> list[int] | None:
-    """Those that are not there are left out."""
+    """The indices of the wanted ids. Ids that do not exist are left out."""
     if wanted is None:
         return None
     if ids is None:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from chaos._engine.plan import SiteSpec
 from chaos._settings import Table
 
-BETWEEN_EFFECTS = "between effects"  # in place of the site, for such a point in running code
+BETWEEN_EFFECTS = "between effects"  # the pseudo-site of a point between two side effects of running code
 
 
 def masked(text: str) -> str:
-    """With # in place of numbers, ids and temporary names, so that like lines or paths compare equal."""
+    """Replaces numbers, ids and temporary names with #, so that similar lines or paths compare equal."""
     return re.sub(r"[\w=-]{24,}|\btmp\w{6,}|[0-9a-f]*\d[0-9a-f]*", "#", text)
 
 
@@ -31,21 +31,20 @@ class InjectionPoint(NamedTuple):
     site: str
     path: str | None = None  # at a file site: the file, as a fault's `paths` would name it
     is_copy: bool = False  # the write copies another file, so the program could compare the two
-    # At a command: pairs of a field of its answer, and another value that the real one can print there.
+    # At a command: pairs of a field of its answer, and another value that the real command can print there.
     values: tuple[tuple[str, str], ...] = ()
     in_job: bool = False  # a job did it, and not the program itself
     nth: int = 0  # its number among the site's visits; 0 for a file, which is selected by its path and time
     where: str = ""  # for a description: " after it has added to total.txt"
-    family: str = ""  # points that differ in this each get every template, as unlike services do
-    group: str = ""  # like points share this, and one of each group is tried before a second of any
-    rank: int = 0  # the lower, the likelier it is to hurt
-    job: JobPlace | None = None  # of a moment in one
-    held_at: str = (
-        ""  # of a moment with no time in it: the site at which the operation after it can be held up
-    )
-    node: str = ""  # that did it, unless a job did
+    family: str = ""  # each family of points gets every template; each service has its own, for example
+    group: str = ""  # similar points share a group; one of each group is tried before a second of any
+    rank: int = 0  # points of lower rank are likelier to expose a bug
+    job: JobPlace | None = None  # for a point inside a job
+    # For a point between effects: the site at which the next operation can be delayed.
+    held_at: str = ""
+    node: str = ""  # the node that did the operation, unless a job did
     peer: str = ""  # the node that it sent to
-    is_from_client: bool = False  # the node began that connection
+    is_from_client: bool = False  # `node` opened that connection
     request: str = ""  # as a fault's `requests` or `programs` would name it
 
 
@@ -65,7 +64,7 @@ class Priority(IntEnum):
 
     EARLY = 0  # programs often get this one wrong
     USUAL = 1
-    LATE = 2  # it is much like another, and waits until each of the rest has been tried
+    LATE = 2  # similar to another template, so it waits until all the rest have been tried
 
 
 class FaultTemplate(NamedTuple):
@@ -78,28 +77,28 @@ class FaultTemplate(NamedTuple):
     fault: Table  # its effect and modifiers, as in a scenario
     points_at: tuple[str, ...] = ()  # the sites, or prefixes, of its injection points; by default its own
     destroys_work: bool = False  # so a program that stops and says so has done nothing wrong
-    policies: tuple[Table, ...] = ()  # that are added at its site, such as the restart after a kill
-    copies_only: bool = False  # no program could notice it in a file that is no copy
-    spares: tuple[str, ...] = ()  # the endings of paths that it leaves alone
+    policies: tuple[Table, ...] = ()  # policies to add at its site, such as the restart after a kill
+    copies_only: bool = False  # only for copied files, where the program could notice the damage
+    spares: tuple[str, ...] = ()  # the suffixes of paths that it leaves alone
     takes_values: bool = False  # it is tried with each of the point's `values`, as `field` and `value`
     length_s: int = 600  # of an outage or a delay
     holding: Table | None = None  # for a kill: the modifiers of a delay that keeps the operation open for it
     seen_as: str = ""  # templates that look alike to the program share this; by default, it is the effect
     in_job: bool | None = None  # True: only at what jobs do. False: only at what the program does
-    advice: str = ""  # a note for the report, if the program gives up under it
-    tries: int = 1  # the points that it gets in the first round, where code may treat each differently
-    is_chancy: bool = False  # what it does is drawn by lot, so like points count as further tries
+    advice: str = ""  # a note for the report, if the program gives up under this fault
+    tries: int = 1  # how many points it gets in the first round, since code may treat each differently
+    is_chancy: bool = False  # its effect is random, so similar points count as further tries
     priority: Priority = Priority.USUAL
     on_login: bool | None = None  # like `in_job`, for what is done on the command's own node
     only_if: Callable[[InjectionPoint], bool] | None = None
     victims: Callable[[InjectionPoint], Table] | None = None  # the keys that name a point's nodes or request
     ends_within_run: bool = False  # it lasts a third of the baseline at most, so that the code meets its end
-    first_at: float = 0.5  # how far through its points it is first tried
+    first_at: float = 0.5  # where among its points it is first tried, as a fraction
     needs_resuming: bool = False  # it is tried only if the scenario says how its command is resumed
 
 
 def usual_templates(site: SiteSpec) -> list[FaultTemplate]:
-    """For a site of which nothing is known but its effects, such as one that a driver declares."""
+    """Templates for a site of which only the effects are known, such as one that a driver declares."""
     name = site.name
     return [
         FaultTemplate(f"{name} fails once", Aim.ONCE, {"effect": "fail"}),

@@ -25,30 +25,30 @@ _ENDED_BY_ITSELF = (int(Ending.FINISHED), int(Ending.ABORTED))
 
 
 class Kind:
-    """A compiled kind fills in the declarations and `build`. The others replace `simulate`."""
+    """The base of all kinds. A compiled kind defines the declarations and `build`; others, `simulate`."""
 
     name: ClassVar[str]
     summary: ClassVar[str]
     item_noun: ClassVar[str] = "item"
     resource_noun: ClassVar[str] = "resource"
-    caller_noun: ClassVar[str | None] = None  # who is told of a failure in a story; by default, the kind
+    caller_noun: ClassVar[str | None] = None  # who receives errors in `explain`; by default, the kind's name
     wide_items: ClassVar[bool] = False  # whether an item may hold several resources at once
     is_stream: ClassVar[bool] = False  # whether its work is a flow, which is best seen as rates
-    keeps_transcript: ClassVar[bool] = False  # whether its notes tell the whole run, to be shown in order
+    keeps_transcript: ClassVar[bool] = False  # whether its notes narrate the whole run, to be shown in order
     settings: ClassVar[tuple[Setting, ...]] = ()
     sites: ClassVar[tuple[SiteSpec, ...]] = ()
     metrics: ClassVar[Metrics] = {}  # besides the common ones
     check_meanings: ClassVar[Mapping[str, str]] = {}  # of the checks that it judges in its own way
-    item_columns: ClassVar[tuple[str, ...]] = ()  # those of `Outcome.item_details`
+    item_columns: ClassVar[tuple[str, ...]] = ()  # the names of the columns in `Outcome.item_details`
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
     runs_users_code: ClassVar[bool] = False  # otherwise it is a model, which runs from its settings alone
-    judge_version = 0  # for real code: a journal makes again the runs that another version has judged
+    judge_version = 0  # for real code: a journal reruns what another version has judged
 
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
     ) -> tuple[tuple[SiteSpec, ...], Metrics]:
-        """The sites and metrics, where the settings decide them. A faulty setting or workload is None."""
+        """The sites and metrics, which may depend on the settings. An invalid setting or workload is None."""
         return self.sites, self.metrics
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
@@ -63,7 +63,7 @@ class Kind:
         """Forgets all that was kept from earlier runs in this process: files may have changed since."""
 
     def resource_count(self, plan: Plan) -> int | None:
-        """None if it is not known before the run."""
+        """How many resources the system has, or None if that is not known before the run."""
         return None
 
     def asked_for(self, plan: Plan) -> tuple[str, ...]:
@@ -129,7 +129,7 @@ class Kind:
         return outcome
 
     def compare(self, outcome: Outcome, baseline: Outcome) -> dict[str, float]:
-        """Metrics that set a run beside the same run without faults. Asked only if it has `shares`."""
+        """Metrics that compare a run with its baseline. Called only if the outcome has `shares`."""
         return {}
 
     def fault_templates(self, site: SiteSpec) -> Sequence[FaultTemplate] | None:
@@ -137,15 +137,15 @@ class Kind:
         return None
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
-        """The [system] table for loading in any other folder, and the paths that it then names besides."""
+        """The [system] table in a form that loads in any folder, and the further paths that it then names."""
         return system, {}
 
     def code_in(self, plan: Plan, folder: Path) -> Iterable[Path] | None:
-        """The files of a folder that the scenario names which decide its runs. None stands for all."""
+        """The files that affect the runs, in a folder that the scenario names. None means all of them."""
         return None
 
     def folder_of(self, plan: Plan) -> Path | None:
-        """Where real code starts."""
+        """The working directory in which real code starts."""
         return None
 
     def data_files(self, plan: Plan) -> Iterable[Path]:
@@ -168,7 +168,7 @@ def amended(plan: Plan, note: str | None = None, **changes: Any) -> Plan:
 
 
 def one_slot_each(plan: Plan, slots: int, reading: Reading) -> Plan:
-    """For the kinds in which an item takes one slot, whatever its size."""
+    """Completes the plan of a kind in which an item takes one slot, whatever its size."""
     if slots > _limits.RESOURCES:
         reading.complain(("system",), f"{slots:,} slots in all is past the limit of {_limits.RESOURCES:,}")
     sized = plan.recipe["size"].a != 1 if plan.workload is None else plan.workload.size is not None

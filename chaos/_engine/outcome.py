@@ -46,11 +46,11 @@ COMMON_METRICS: Metrics = {
 
 
 class Report(NamedTuple):
-    """The first of `times` like failures that the user was told of. Item and resource are -1 for none."""
+    """A failure that the user was told of, `times` times. Item and resource are -1 for none."""
 
     time_ns: int
     site: str | None
-    item: int  # that it really concerns
+    item: int  # the item that it really concerns
     resource: int
     cause: str
     names: int  # `Names` bits: what the message gives, and whether the resource was spared
@@ -66,7 +66,7 @@ class Unfinished(NamedTuple):
     resource: int
     since_ns: int
     state: str
-    fault: int  # the index of the last to hit it, or -1
+    fault: int  # the index of the last fault to hit it, or -1
 
 
 class Disorder(NamedTuple):
@@ -74,14 +74,14 @@ class Disorder(NamedTuple):
 
     items: int
     first: int
-    overtaken_by: int  # that later one
+    overtaken_by: int  # the later item that overtook `first`
 
 
 class Coded(NamedTuple):
-    """A column in which few values come again and again."""
+    """A dictionary-encoded column, for few distinct values."""
 
     values: Sequence[str]
-    codes: NDArray[Any]  # for each row, the place of its value
+    codes: NDArray[Any]  # for each row, the index of its value
 
 
 class Outcome(msgspec.Struct, kw_only=True):
@@ -93,7 +93,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     end_ns: int
     metrics: dict[str, float]
     hits: dict[str, int]  # by fault, in the order of their indices
-    visits: dict[str, int]  # by site, likewise
+    visits: dict[str, int]  # by site, in the order of their indices
     tally: dict[int, tuple[int, int]]  # for each `ItemState` byte: how many items, and the first
     reports: list[Report]
     unfinished_count: int
@@ -107,21 +107,20 @@ class Outcome(msgspec.Struct, kw_only=True):
     item_aliases: Mapping[int | str, str] = {}  # by id: what else an item is known as
     item_details: Mapping[str, Sequence[object]] = {}  # further columns for `items`
     resource_label: Callable[[int], str] = str
-    whereabouts: str | None = None  # of the first item that never began: "held since 1h02m"
-    locate: Callable[[int], str | None] = lambda item: None  # the same, of any such item
+    whereabouts: str | None = None  # where the first item that never began is: "held since 1h02m"
+    locate: Callable[[int], str | None] = lambda item: None  # the same for any item that never began
     workload: Workload | None = None  # if the items are a workload's, in its order
     origin: str = "model"  # or, for real code, what it was and which version
-    ending_detail: str | None = (
-        None  # in place of the usual words for a bad ending; later lines may hold a stack
-    )
+    # Replaces the usual words for a bad ending; later lines may hold a stack.
+    ending_detail: str | None = None
     unjudged: frozenset[str] = frozenset()  # checks that this run gives nothing to judge
     # Checks that the kind has judged in its own way: the evidence of a violation, or None if one holds.
     judged: Mapping[str, str | None] = {}
     undecided: Mapping[str, str] = {}  # checks that apply and could not be judged: why, and what to do
-    why_idle: dict[str, str] = {}  # for some of the faults that never fired
-    no_verdict: str | None = None  # likewise, if no check at all can be judged
+    why_idle: dict[str, str] = {}  # for a fault that never fired, the reason, where it is known
+    no_verdict: str | None = None  # if no check at all can be judged: why, and what to do
     is_detached: bool = False  # the code does not wait for its jobs, and claims nothing of them
-    calls: int = 0  # of real code, that the supervisor stopped: a measure of its cost that repeats
+    calls: int = 0  # system calls that the supervisor stopped: a repeatable measure of real code's cost
     is_too_costly: bool = False  # it was stopped by `Watch.most_idle_calls`
     replayed: int = 0  # process trees of jobs that were not run, but replayed from the baseline
     is_approximate: bool = False  # one of them was not told just what it was told there
@@ -129,11 +128,12 @@ class Outcome(msgspec.Struct, kw_only=True):
     missing_products: Sequence[str] = ()  # the `product` of each site where it is taken for made, and is not
     disorder: Disorder | None = None  # None where items have no order to keep
     shares: NDArray[Any] | None = None  # for `Kind.compare`
-    # Of real code: its traceback, or else the end of what it printed, however the run ended.
+    # For real code: its traceback, or else the end of what it printed, however the run ended.
     last_words: str = ""
     activity: Activity | None = None
     baseline_activity: Activity | None = None  # if the run has faults
-    # What the trace lacks: each file that was used, and each answer's values. The `Watch` must ask for them.
+    # Points that the trace lacks: each file that was used, and each answer's values. Filled in only if the
+    # `Watch` asks for them.
     injection_points: Sequence[InjectionPoint] = ()
 
     def item_name(self, item: int) -> str:
@@ -154,7 +154,7 @@ class Outcome(msgspec.Struct, kw_only=True):
 
     @property
     def states(self) -> NDArray[np.uint8]:
-        """An `ItemState` byte for each item that has a row: all, but for a long stream."""
+        """An `ItemState` byte for each item that has a row. All have one, except in a long stream."""
         return np.frombuffer(self.ledger.state_table, np.uint8, self.ledger.kept)
 
     @property
@@ -235,7 +235,7 @@ def outcome_of(
     )
     for name, value in more.items():
         setattr(outcome, name, value)
-    # Speed: what most runs lack is filled in only if it is there.
+    # Speed: fields that most runs lack are filled in only when needed.
     for name, site in kernel.sites.items():
         outcome.visits[name] = site.visits
     for spec in plan.sites:

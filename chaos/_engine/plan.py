@@ -16,6 +16,7 @@ from chaos._workloads.table import Workload
 
 Value = TypeVar("Value")
 EFFECTS = ("fail", "crash", "delay", "hang", "drop", "corrupt", "stale", "truncate", "duplicate")
+# Those beyond EFFECTS are only for real code.
 ALL_EFFECTS = (
     *EFFECTS,
     "preempt",
@@ -23,11 +24,11 @@ ALL_EFFECTS = (
     "warn",
     "power-loss",
     "shift",
-)  # the others are only for real code
+)
 LOST_POWER = "lost power"  # the cause of a crash by `power-loss`
-PREEMPTED = "pre-empted"  # the cause of its failure then, and of one that a cluster evicts
-LACKS_MEMORY = "ran out of memory"  # likewise, for `out-of-memory`
-# What can happen to any request, and what else to one that brings back or leaves behind some data.
+PREEMPTED = "pre-empted"  # the cause of a failure by `preempt`, or by a cluster's eviction
+LACKS_MEMORY = "ran out of memory"  # the cause of a failure by `out-of-memory`
+# The effects that apply to any request, to one that returns or stores data, and to a resource.
 REQUEST_EFFECTS = ("fail", "delay", "hang", "drop")
 DATA_EFFECTS = ("corrupt", "stale", "truncate")
 RESOURCE_EFFECTS = ("fail", "crash", "delay", "hang")
@@ -47,21 +48,21 @@ class SiteSpec(NamedTuple):
     delivers: bool = False  # an item is whole only once its operation here has taken effect
     runs_on: str | None = None  # the site of the resources that this one's work runs on
     is_resource: bool = False  # stands for resources; work visits it as it starts on one
-    is_scheduled: bool = False  # and a scheduler chooses them, so it can heed announced maintenance
-    by_resource: bool = False  # a failure here is about the resource, and one that is down cannot serve
+    # Its resources are chosen by a scheduler, which can heed announced maintenance.
+    is_scheduled: bool = False
+    by_resource: bool = False  # a failure here is the resource's, and a resource that is down cannot serve
     bound: bool = False  # an operation cannot move to another resource
     has_payload: bool = False  # the reply carries a value, which can be stale or fall back
     inspected: bool = False  # the system reads the reply, and may find that it cannot
     one_way: bool = False  # nobody waits for the reply
     propagates: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
-    staged: bool = False  # at a main site: work takes effect later, and the system then writes that fact
+    staged: bool = False  # at a main site: work takes effect later, and the system then records that
     product: str | None = None  # what work here makes for the user; a success without it is not `truthful`
     has_path: bool = False  # its operations are on files, which a fault's `paths` can select
-    own_keys: tuple[str, ...] = ()  # those of a fault that only some sites take, such as `requests`
+    own_keys: tuple[str, ...] = ()  # the fault keys that only some sites take, such as `requests`
     lists_jobs: bool = False  # its answers describe jobs, which a fault's `jobs` can single out
-    policies: tuple[str, ...] | None = (
-        None  # the only ones that it takes, where the user's code does the rest
-    )
+    # The only policies that it accepts, where the user's code does the rest.
+    policies: tuple[str, ...] | None = None
 
 
 def resource_site(name: str, doc: str, is_scheduled: bool = True) -> SiteSpec:
@@ -71,7 +72,7 @@ def resource_site(name: str, doc: str, is_scheduled: bool = True) -> SiteSpec:
 
 
 _CHECKPOINT_EFFECTS = ("fail", "delay", "hang", "corrupt", "truncate", "duplicate")
-# Every kind has these wherever the policy is used.
+# Every kind has these sites wherever the checkpoint policy is used.
 CHECKPOINT_SITES = (
     SiteSpec("checkpoint.save", "a checkpoint is written", _CHECKPOINT_EFFECTS, propagates=True),
     SiteSpec(
@@ -101,14 +102,13 @@ class FaultPlan(msgspec.Struct, frozen=True):
     """One fault of a scenario, checked and tied to its sites."""
 
     name: str
-    sites: tuple[str, ...]  # those it covers at which its effect means something
+    sites: tuple[str, ...]  # the sites that it covers and at which its effect applies
     trigger_sites: tuple[str, ...]
     values: Table  # every key of the fault's table
-    # Its `outages`, by start: from and until, the resource or its name, and whether work there is killed.
+    # Its `outages` in order of start: (start, end, the resource or its name, whether work there is killed).
     replay: tuple[tuple[int, int, int | str, bool], ...] = ()
-    closures: tuple[
-        tuple[int, int, int], ...
-    ] = ()  # what is `announced`: from, until, and the resource or -1
+    # The `announced` windows: (start, end, the resource or -1).
+    closures: tuple[tuple[int, int, int], ...] = ()
 
 
 class PolicyPlan(msgspec.Struct, frozen=True):
@@ -125,7 +125,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     kind: str
     settings: Table
     time_limit_ns: int | None = None
-    patience: int | None = None  # in events; see _core/kernel/livelock.pyx
+    patience: int | None = None  # events allowed without progress; see _core/kernel/livelock.pyx
     sites: tuple[SiteSpec, ...]
     metrics: Metrics
     recipe: Table  # the generator's settings
@@ -161,19 +161,20 @@ class Watch(NamedTuple):
     times: bool = False  # keep when each item began and ended
     trace: bool = False
     traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
-    whole_rows: int | None = None  # past these, the trace only sums the attempts that go well
+    whole_rows: int | None = None  # after this many rows, the trace only sums the attempts that go well
     injection_points: bool = False  # fill in `Outcome.injection_points`
-    progress: Callable[[int, int], None] | None = None  # told often of the items accounted for, and owed
-    read: Callable[[frozenset[Input]], None] | None = None  # told of the real files that real code has used
+    progress: Callable[[int, int], None] | None = None  # called often with the items accounted for and owed
+    # Called with the real files that real code has used.
+    read: Callable[[frozenset[Input]], None] | None = None
     keep: Path | None = None  # a folder in which to save what real code has written
     is_last: bool = False  # no run follows, so nothing is recorded for one to reuse
-    # The two exceptions, for a search.
-    most_idle_calls: int | None = None  # real code that makes so many with no progress is stopped unjudged
+    # These two do change the run. Only `explore` sets them.
+    most_idle_calls: int | None = None  # stop real code, unjudged, after this many calls with no progress
     may_approximate: bool = False  # a job may be replayed at another time, with another id
 
     @property
     def may_be_drawn(self) -> bool:
-        """A search traces its runs too, but has no use for what only a picture shows."""
+        """Whether the run may be shown in a chart. A search also traces its runs, but never draws them."""
         return self.trace and not self.injection_points
 
 

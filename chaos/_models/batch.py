@@ -179,7 +179,7 @@ def _is_by_node(settings: Table) -> bool:
 
 
 def _ended_badly(workload: Workload) -> NDArray[np.bool_] | None:
-    """Which jobs' last attempt a node's failure ended, if there are any."""
+    """A mask of the jobs whose last attempt ended in NODE_FAIL, or None if there are none."""
     if workload.log is None or not workload.log.has("state"):
         return None
     states = workload.log.state()
@@ -190,7 +190,7 @@ def _ended_badly(workload: Workload) -> NDArray[np.bool_] | None:
 
 
 def _within_partitions(plan: Plan, reading: Reading) -> Plan:
-    """Holds what generated jobs ask for against each partition that they go to."""
+    """Checks the demands of generated jobs against each partition that they go to."""
     partitions = partitions_of(plan.settings)
     heeds_gpus = any(one.gpus for one in partitions)
     for one in partitions:
@@ -215,7 +215,7 @@ def _within_partitions(plan: Plan, reading: Reading) -> Plan:
 
 
 def _fitted(plan: Plan, workload: Workload) -> Plan:
-    """Leaves out the logged jobs that cannot be replayed, and says what becomes of those a node killed."""
+    """Leaves out the logged jobs that cannot be replayed, and notes what becomes of those a node killed."""
     from chaos._workloads.files import subset
 
     def without(unfit: NDArray[np.bool_], reason: str) -> Workload:

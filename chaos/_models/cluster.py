@@ -12,7 +12,7 @@ from chaos._workloads.distributions import RANDOM_SPAN
 from chaos._workloads.table import Workload
 
 _DEFAULT_PROCESSORS = 64
-_MOST_CUT = 0.01  # of a distribution. Most have no greatest value, so some tail must go
+_MOST_CUT = 0.01  # the largest share of a distribution to clip; most are unbounded, so some tail must go
 
 SETTINGS = (
     Setting(
@@ -53,7 +53,7 @@ METRICS: Metrics = {
 
 
 def within(plan: Plan, name: str, most: int, what: str, reading: Reading) -> Plan:
-    """Refuses a generated demand that is above the most that a job can get, unless only its far tail is."""
+    """Rejects a generated demand above `most`, unless only the far tail of its distribution is."""
     amount = plan.recipe[name]
     share = 0.0 if amount is None else amount.share_above(most + 0.5)
     if amount is not None and amount.shape == Shape.CONSTANT and share:

@@ -62,7 +62,7 @@ PARTITIONS = Form(
 
 
 class Partition(NamedTuple):
-    """With every default filled in."""
+    """One partition of the cluster, with every default filled in."""
 
     name: str
     nodes: range
@@ -119,7 +119,7 @@ def shapes(partitions: list[Partition]) -> list[tuple[int, int, int, int]]:
 class Demands:
     """What the jobs ask for, as far as the settings heed it. Each array has an entry for each job.
 
-    A log says it where it has the column, and a recipe for generated jobs. What neither says is 0.
+    Values come from a log's columns, or from the recipe for generated jobs. A missing value is 0.
     """
 
     def __init__(self, settings: Table, workload: Workload, recipe: Table, seed: int) -> None:
@@ -144,7 +144,7 @@ class Demands:
         return np.array([getattr(one, field) for one in self.partitions], np.int64)[self.partition]
 
     def _partition_numbers(self) -> NDArray[np.int32]:
-        """A job that names none goes to the first."""
+        """Each job's partition number. A job that names no partition goes to the first."""
         numbers, log = {one.name: place for place, one in enumerate(self.partitions)}, self.workload.log
         if self.settings["partitions"] and log is not None:
             labels = log.partition()
@@ -166,19 +166,19 @@ class Demands:
         return np.array([len(one.nodes) for one in self.partitions], np.int64)[self.partition]
 
     def _cut_to_fit(self) -> None:
-        """The far tail of a generated demand may be too large."""
+        """Clips the demands to each job's partition, since a generated demand may be too large."""
         self.size = np.minimum(self.size, self.of_partition("processors"))
         self.gpus = np.minimum(self.gpus, self.node_counts() * self.of_partition("gpus"))
         most = np.minimum(self.node_counts() * self.of_partition("memory").astype(float), ANY_MEMORY)
         self.memory = np.minimum(self.memory, most.astype(np.int64))
 
     def _nodes_for_the_rest(self) -> NDArray[np.int64]:
-        """The fewest that have each job's GPUs and memory."""
+        """The fewest nodes that provide each job's GPUs and memory."""
         for_gpus = -(-self.gpus // self.of_partition("gpus").clip(1))
         return np.asarray(np.maximum(for_gpus, -(-self.memory // self.of_partition("memory"))))
 
     def nodes(self) -> NDArray[np.int64]:
-        """The fewest that hold each job, or as many as its log says. 0 where any number will do."""
+        """The fewest nodes that hold each job, or as many as its log says. 0 where any number will do."""
         needed = np.maximum.reduce(
             [
                 -(-self.size // self.of_partition("node_size")),
@@ -201,7 +201,7 @@ class Demands:
         }
 
     def wall_times_ns(self) -> NDArray[np.int64]:
-        """What each job's owner asked for."""
+        """The wall time that each job's owner asked for."""
         if self.workload.log is None and self.workload.estimate_ns is not None:
             return np.asarray(self.workload.estimate_ns)
         return self._asked("wall_time", "limit_s", 1e9)
@@ -229,6 +229,6 @@ class Demands:
             "node_set": np.array(node_sets, np.int32)[self.partition],
             "tier": np.unique(tier, return_inverse=True)[1].astype(
                 np.int32
-            ),  # Slurm's priorities need 32 bits
+            ),  # ranks, since Slurm's own priorities need all 32 bits
             "priority": priority.clip(0, 2**32),
         }
