@@ -242,6 +242,9 @@ cdef class Operations(Resources):
             self.trace_op(NOTED, op, 0, self.ledger.intern("the work ends with no effect, and no reply yet"), op.id)
         if op.now.lag_ns != NEVER:
             op.ticket = self.schedule(op.now.lag_ns, NORMAL, REPLY_ARRIVES, op.id)
+        if op.now.crashes and op.resource >= 0:  # a crash does not wait for a late reply
+            op.now.crashes = False
+            _crash_at(self, <Site>op.site, op.resource, _down_ns(self, op))
         return 0
 
     cdef int commit(self, Op* op) except -1:
@@ -291,9 +294,10 @@ cdef class Operations(Resources):
         if op.now.reply == SILENCE:
             self.trace_op(STOPPED, op, 0, 0, op.id)
             self.release(op)
+            op.now.crashes = False
             if op.role == REMOTE or (site.one_way and not op.alarms and op.sibling == NULL):
                 self.conclude(op, UNANSWERED)
-            return 0
+            return _crash_at(self, site, resource, down_ns) if crashes else 0
         if op.alarms or op.checkpoints.every_ns:
             self.stop(op)
         op.phase = DECIDING
@@ -313,9 +317,7 @@ cdef class Operations(Resources):
             self.conclude(op, SUCCEEDED)
         else:
             self.decide(op)
-        if crashes:
-            self.crash(site.runs_on or site, resource, site.crashed_text, down_ns)
-        return 0
+        return _crash_at(self, site, resource, down_ns) if crashes else 0
 
     cdef int stop(self, Op* op) except -1:
         """Cancels the attempt's events, and keeps what its checkpoints have saved."""
@@ -499,8 +501,14 @@ cdef inline int _inject(Operations k, Site site, Op* op, Visit* visit) except -1
             k.hits.hit(k, <Fault>fault, site, op, visit)
 
 
+cdef int _crash_at(Operations k, Site site, int32_t resource, int64_t down_ns) except -1:
+    """Crashes the resource on which the site's attempt ran."""
+    k.crash(site.runs_on or site, resource, site.crashed_text, down_ns)
+    return 0
+
+
 cdef int64_t _down_ns(Operations k, const Op* op) except -2:
-    """How long the last fault to hit a crashing attempt keeps its resource down."""
+    """How long the fault that crashes an attempt keeps its resource down."""
     if not op.now.fault:
         return OWN_REPAIR
     cdef Fault fault = k.faults[op.now.fault - 1]

@@ -203,3 +203,19 @@ def test_a_rare_fault_hits_independently_at_its_rate_and_a_lower_rate_only_spare
     assert np.bincount(items % 64).min() > 25
     fewer = victims(rate / 3)
     assert len(fewer) == pytest.approx(4_000_000 * rate / 3, abs=4 * 35) and set(fewer) < set(items)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("other", [{"effect": "hang"}, {"effect": "drop"}, {"effect": "delay", "by": "1h"}])
+def test_a_crash_takes_its_node_down_whatever_becomes_of_the_reply(other, order):
+    first = {"site": "job", "attempts": [1]}
+    crash = first | {"effect": "crash", "into": "10s", "repair": "100s"}
+    faults = dict([("crash", crash), ("other", first | other | {"after_effect": True})][::order])
+    run = judged_run(
+        "batch",
+        system={"processors": 1},
+        workload={"items": 1, "duration": "60s"},
+        faults=faults,
+        policies={"job": [{"kind": "timeout", "after": "70s"}, {"kind": "retry", "backoff": 0}]},
+    )
+    assert run.metrics["makespan_s"] == 10 + 100 + 60
