@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from chaos._core.base.draws cimport BEYOND_NS, draw, later, mix, sample
 from chaos._core.kernel.clock cimport FIRST_TIMER, NORMAL
-from chaos._core.records.faults cimport EFFECT_CRASH, EFFECT_DELAY, Fault, Visit
+from chaos._core.records.faults cimport EFFECT_CRASH, EFFECT_DELAY, FOR_AMOUNT, Fault, Visit
 from chaos._core.records.ledger cimport EFFECT_MASK, TOOK_EFFECT
 from chaos._core.records.operation cimport FREE, NO_TEXT, NOBODY, OPEN, RUNNING, WAITING, WHOLE, Op
 from chaos._core.records.site cimport Site
@@ -104,7 +104,7 @@ cdef class Bridge(System):
             )
         if fault.effect != EFFECT_DELAY:
             return 0
-        return sample(&fault.by, draw(mix(fault.stream + 2), NOBODY, 0, visit.serial))
+        return sample(&fault.by, draw(mix(fault.stream + <int>FOR_AMOUNT), NOBODY, 0, visit.serial))
 
     def due_ns(self, Fault fault not None):
         """When a fault with `every` is next ready to select something."""

@@ -40,9 +40,9 @@ from chaos._core.records.ledger cimport (
     ACTED, ERRED, IS_FLAWED, IS_RESTARTING, NAMES_ITEM, NAMES_RESOURCE, NAMES_SITE, REPORTED, Entry,
 )
 from chaos._core.records.operation cimport (
-    ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NEVER, NO_TEXT, NOBODY, NOTHING,
+    ABANDONED, BACKING_OFF, DECIDING, ERROR, FLAWED, FREE, INQUIRING, INTACT, ISOLATED, NEVER, NOBODY, NOTHING, NO_TEXT,
     ON_LINK, OUTDATED, PARKED, REPLACED, RUNNING, SET_ASIDE, SUBSTITUTED, SUCCEEDED, SUCCESS, UNHANDLED, WAITING,
-    WATCHED, WHOLE, Checkpoints, Op,
+    WATCHED, WHOLE, Checkpoints, Op, draw_entity,
 )
 from chaos._core.records.policy cimport (
     ACCEPT, ALARM, ANNOTATE, ATOMIC, CHECKPOINT, FAIL, FALL_BACK, HEDGE, INQUIRE, ISOLATE, ON_ALARM, ON_FAILURE,
@@ -239,7 +239,7 @@ cdef class Kernel(Operations):
         view.now, view.elapsed = self.now_ns / 1e9, (self.now_ns - op.now.started_ns) / 1e9
         view.error = self.ledger.texts[op.now.cause] if op.now.reply == ERROR and op.phase != RUNNING else None
         view.value, view.text, view.last_pause = op.value, op.now.text, op.pause_ns / 1e9
-        view.key = draw(self.policy_stream, op.item if op.item >= 0 else -2 - op.resource, op.attempt, op.serial)
+        view.key = draw(self.policy_stream, draw_entity(op.item, op.resource), op.attempt, op.serial)
         view.draws, view.finding = 0, None
         return view
 

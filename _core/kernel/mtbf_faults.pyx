@@ -11,7 +11,7 @@ from chaos._core.base.draws cimport BEYOND_NS, draw, later, mix, sample
 from chaos._core.base.table cimport Table
 from chaos._core.kernel.clock cimport FAULT_PRIORITY, MTBF_EXPIRES
 from chaos._core.kernel.timed_faults cimport FaultTimer, TimedFaults
-from chaos._core.records.faults cimport Fault
+from chaos._core.records.faults cimport FOR_MTBF, Fault
 from chaos._core.records.ledger cimport IS_DOWN
 
 
@@ -104,4 +104,4 @@ cdef class MtbfFaults:
 
 
 cdef inline int64_t _drawn_ns(Fault fault, int32_t group, int32_t turn) noexcept:
-    return max(sample(&fault.mtbf, draw(mix(fault.stream + 4), group, turn, 0)), 1)
+    return max(sample(&fault.mtbf, draw(mix(fault.stream + <int>FOR_MTBF), group, turn, 0)), 1)

@@ -14,7 +14,9 @@ from chaos._core.base.draws cimport BEYOND_NS, below, draw, later, mix
 from chaos._core.base.table cimport Table
 from chaos._core.kernel.clock cimport EARLY, FAULT_FIRES, FAULT_PRIORITY, NORMAL, OUTAGE_BEGINS, WORK_ENDS
 from chaos._core.kernel.operations cimport Operations
-from chaos._core.records.faults cimport AT_BREAK, AT_ONCE, EFFECT_CRASH, EFFECT_HANG, PER_RESOURCE, Fault, Outage, Visit
+from chaos._core.records.faults cimport (
+    AT_BREAK, AT_ONCE, EFFECT_CRASH, EFFECT_HANG, FOR_TARGET, PER_RESOURCE, Fault, Outage, Visit,
+)
 from chaos._core.records.ledger cimport IS_DOWN, IS_QUARANTINED
 from chaos._core.records.operation cimport IS_HELD, NEVER, NO_TEXT, NOBODY, NOTHING, OPEN, REMOTE, RUNNING, Op
 from chaos._core.records.policy cimport ON_FAILURE
@@ -121,7 +123,7 @@ cdef class TimedFaults:
         The first draw is among all targets, so it seldom depends on other faults.
         """
         cdef Fault fault = timer.fault
-        cdef uint64_t bits = draw(mix(fault.stream + 3), fault.ticks, 0, 0)
+        cdef uint64_t bits = draw(mix(fault.stream + <int>FOR_TARGET), fault.ticks, 0, 0)
         cdef int32_t step = 0, count = timer.count_targets(self.k.ledger.resource_table.rows)
         cdef int32_t first = below(bits, count), resource = timer.target(first) if count else NOBODY
         while resource >= 0 and not self.can_hit(resource):

@@ -7,6 +7,7 @@ from chaos._core.parts.node_index cimport NodeIndex, Room
 
 cdef enum:
     NOTHING_MORE = -1  # ends a list of nodes or shares, and means no node or no job
+    WIDE = 32  # a job with this many whole nodes keeps them "parked" when it ends, for a quick restart
 
 cdef struct Node:
     int32_t holder  # the job that holds this node whole

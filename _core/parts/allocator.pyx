@@ -9,7 +9,6 @@ from chaos._core.kernel.clock cimport Clock
 from chaos._core.parts.node_index cimport NodeIndex, Room
 
 cdef enum:
-    WIDE = 32  # a job with this many whole nodes keeps them "parked" when it ends, for a quick restart
     LOOK_AT = 16  # how many partly used nodes are tried before an idle one is split
 
 

@@ -8,6 +8,7 @@ from chaos._core.base.draws cimport GOLDEN, mix
 from chaos._core.base.queue cimport trailing_zeros
 from chaos._core.base.table cimport Arena
 from chaos._core.records.faults cimport BLOCK_BITS, PER_ATTEMPT, PER_RESOURCE, Fault, Visit
+from chaos._core.records.operation cimport draw_entity
 
 cdef extern from *:
     """
@@ -101,7 +102,7 @@ cdef inline void _add(uint64_t* faults, Py_ssize_t place) noexcept:
 
 
 cdef inline void _find_candidates(FaultScreen screen, const Visit* visit) noexcept:
-    cdef int64_t entity = visit.item if visit.item >= 0 else -2 - visit.resource
+    cdef int64_t entity = draw_entity(visit.item, visit.resource)
     cdef int64_t block = entity >> <int>BLOCK_BITS
     cdef uint64_t attempt = <uint64_t>visit.attempt << 32 | <uint32_t>visit.serial
     cdef uint64_t* recent = screen.recent_blocks + (block + mix(attempt)) % RECENT_BLOCKS * (2 + screen.words)

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from chaos._core.base.draws cimport Dist, draw
 from chaos._core.base.table cimport Table
-from chaos._core.records.operation cimport Op
+from chaos._core.records.operation cimport Op, draw_entity
 
 cpdef enum Effect:
     EFFECT_FAIL
@@ -29,6 +29,14 @@ cdef enum HitTiming:
     WITH_WORK  # at the end, if any work was done
     WITH_DATA  # at the end, if any work was done or a payload comes back
 
+# What a fault's other draws are for.
+cdef enum Purpose:
+    FOR_GAP = 1  # between two ticks of `every`
+    FOR_AMOUNT  # of an effect
+    FOR_TARGET  # of a tick
+    FOR_MTBF
+    FOR_REPAIR
+
 cdef enum:
     BLOCK_BITS = 6  # a rare fault first draws for a block of neighbouring items or resources
 
@@ -49,9 +57,7 @@ cdef struct Outage:  # a recorded outage
 cdef class Fault:
     cdef readonly int index
     cdef readonly int64_t hits, visits
-    # Draws for the rate use `stream`. The others use mix(stream + n), where n is 1 for the gaps of `every`,
-    # 2 for an effect's amount, 3 for a tick's target, 4 for `mtbf` and 5 for `repair`.
-    cdef uint64_t stream  # keys its draws
+    cdef uint64_t stream  # keys the draws for its rate; the others use mix(stream + a `Purpose`)
     # All ones if work at several sites can meet the fault, so that their draws differ.
     cdef uint64_t site_mask
     # What the fault does.
@@ -133,11 +139,9 @@ cdef class Fault:
 
     cdef inline bint is_spared_by_rate(self, const Visit* visit) noexcept:
         """Whether the rate spares this visit. With `per = "item"`, the same items fail at every site."""
-        cdef int64_t entity = visit.item
+        cdef int64_t entity = draw_entity(-1 if self.per == PER_RESOURCE else visit.item, visit.resource)
         cdef uint64_t bits, stream = self.stream
         cdef uint32_t attempt = 0, serial = 0
-        if self.per == PER_RESOURCE or entity < 0:
-            entity = -2 - visit.resource  # negative, so that no resource draws as an item does
         if self.per == PER_ATTEMPT:
             stream, attempt, serial = stream + (visit.site_key & self.site_mask), visit.attempt, visit.serial
         if not self.block_odds:

@@ -7,7 +7,8 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from chaos._core.base.draws cimport BEYOND_NS, dist_of, draw, later, mix, sample, unit
 from chaos._core.base.table cimport Table
 from chaos._core.records.operation cimport (
-    CUT, ERROR, FLAWED, HANGS, MISSING, NEVER, NO_TEXT, NOTHING, OUTDATED, REPLACED, SILENCE, SUCCESS, Op, Try,
+    CUT, ERROR, FLAWED, HANGS, MISSING, NEVER, NOTHING, NO_TEXT, OUTDATED, REPLACED, SILENCE, SUCCESS, Op, Try,
+    draw_entity,
 )
 
 cdef enum:
@@ -120,7 +121,7 @@ cdef class Fault:
         A group returns together.
         """
         if self.repairs:
-            return sample(&self.repair, draw(mix(self.stream + 5), resource // self.group, turn, 0))
+            return sample(&self.repair, draw(mix(self.stream + <int>FOR_REPAIR), resource // self.group, turn, 0))
         return self.until_ns - now_ns if self.announced else -1
 
     cdef bint picks_resources(self) noexcept:
@@ -135,7 +136,7 @@ cdef class Fault:
 
     cdef int64_t next_gap_ns(self) noexcept:
         self.ticks += 1
-        return max(sample(&self.every, draw(mix(self.stream + 1), self.ticks, 0, 0)), 1)
+        return max(sample(&self.every, draw(mix(self.stream + <int>FOR_GAP), self.ticks, 0, 0)), 1)
 
     cdef bint picks_in_block(self, uint64_t block_bits, uint64_t own_bits, int64_t entity) noexcept:
         """The block's draw gives the least of its members' uniform numbers, and says whose that is.
@@ -193,10 +194,11 @@ cdef class Fault:
     cdef int edit(self, const Visit* visit, Op* op) except -1:
         """Applies the effect to the attempt's record."""
         cdef Try* now = &op.now
-        cdef int64_t entity = visit.item if visit.item >= 0 else -2 - visit.resource
-        cdef uint64_t stream = mix(self.stream + 2) + (visit.site_key & self.site_mask)
+        cdef int64_t entity = draw_entity(visit.item, visit.resource)
+        cdef uint64_t stream = mix(self.stream + <int>FOR_AMOUNT) + (visit.site_key & self.site_mask)
         cdef uint64_t bits = draw(stream, entity, visit.attempt, visit.serial)
-        now.fault = self.index + 1
+        if self.effect == EFFECT_CRASH or not now.crashes:
+            now.fault = self.index + 1
         if self.effect == EFFECT_FAIL or self.effect == EFFECT_CRASH:
             _break(self, now, visit.now_ns - now.started_ns, unit(bits))
         elif self.effect == EFFECT_DELAY:

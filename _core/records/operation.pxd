@@ -66,7 +66,7 @@ cdef struct Try:
     uint8_t released  # holds its resource no longer
     uint8_t reply  # a `Reply`
     uint8_t crashes  # its resource dies as it replies
-    int16_t fault  # the last to select it, counted from 1
+    int16_t fault  # the one that crashes it, or else the last to select it; counted from 1
     uint8_t vanishes  # it frees its resource without a reply
     uint8_t killed  # by the death of its resource, which has been dealt with
     uint8_t refused  # a policy refused it before it began
@@ -131,3 +131,13 @@ cdef struct Op:
     Try now
     Checkpoints checkpoints
     int32_t id  # the only field that is kept when the record is reused
+
+
+cdef inline int64_t draw_entity(int32_t item, int32_t resource) noexcept:
+    """What keys an operation's draws: its item, or else a negative number for its resource."""
+    return item if item >= 0 else -2 - resource
+
+
+cdef inline int32_t serial_of(int32_t attempt, int32_t number) noexcept:
+    """An operation's serial number, which keys its draws too: 11 bits for its item's attempt, and 20 for a number."""
+    return (attempt & 2047) << 20 | number & 0xFFFFF

@@ -14,12 +14,13 @@ from chaos._core.base.table cimport Fifo, Table, unlikely
 from chaos._core.kernel.clock cimport PROGRESS_ATTEMPTS
 from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.kernel.system cimport System
+from chaos._core.parts.allocator cimport WIDE
 from chaos._core.parts.cluster cimport Cluster
 from chaos._core.parts.graph cimport Graph
 from chaos._core.records.ledger cimport Gauge
 from chaos._core.records.operation cimport (
-    CUT, MISSING, NO_TEXT, NOBODY, OPEN, REMOTE, REPLACED, RUNNING, SUBSTITUTED, SUCCEEDED, UNANSWERED, WATCHED, WHOLE,
-    Op, Terms,
+    CUT, MISSING, NOBODY, NO_TEXT, OPEN, REMOTE, REPLACED, RUNNING, SUBSTITUTED, SUCCEEDED, UNANSWERED, WATCHED, WHOLE,
+    Op, Terms, serial_of,
 )
 from chaos._core.records.site cimport Site
 
@@ -52,9 +53,6 @@ cdef struct Job:
     # Whether `terms_table` has its terms. They go with the submission, which may arrive after the runner has
     # let go.
     uint8_t has_terms
-
-cdef enum:
-    WIDE = 32  # processors; a smaller job never has enough nodes for the allocator to park them
 
 
 @cython.final
@@ -115,7 +113,7 @@ cdef class Runner(Cluster):
         # Skipping records changes the jobs' ids, which can affect a wide job's nodes, and hedges.
         self.skips_records = self.job_site.is_quiet() and self.job_site.runs_on.is_quiet() and self.k.trace is None
         for item in range(self.count if self.size != NULL else 0):
-            self.skips_records &= self.size[item] < WIDE
+            self.skips_records &= self.size[item] < WIDE  # so the allocator parks none of its nodes
         self.is_unobserved = self.is_undisturbed and self.skips_records and self.k.limit_ns == HORIZON_NS
         self.stand_in.phase = RUNNING
         return self.graph.admit(ARRIVAL)
@@ -459,5 +457,4 @@ cdef inline int64_t _time_ns(const Dist* time, uint64_t stream, int32_t item) no
 
 
 cdef inline int32_t _serial(const Job* job) noexcept:
-    # A serial number keys an operation's draws. It has 11 bits for the attempt, and 20 for a poll's number.
-    return (job.attempt & 2047) << 20
+    return serial_of(job.attempt, 0)  # a poll adds its number

@@ -16,7 +16,7 @@ from chaos._core.kernel.system cimport System
 from chaos._core.parts.graph cimport FEW, Graph
 from chaos._core.parts.nodes cimport CLOSED, OFF, OPEN_FOR_WORK, Nodes
 from chaos._core.records.ledger cimport DONE, SKIPPED, UNCLAIMED, Gauge
-from chaos._core.records.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op
+from chaos._core.records.operation cimport NOBODY, NOTHING, RUNNING, SET_ASIDE, SUCCEEDED, WHOLE, Op, serial_of
 from chaos._core.records.site cimport Site
 from chaos._core.systems.timings cimport Timings
 
@@ -223,8 +223,7 @@ cdef class Scheduler(System):
 
     cdef int send(self, Site site, Op* task, int32_t serial, int64_t duration_ns) except -1:
         cdef int32_t attempts = self.ledger.attempts(task.item)
-        # The operation's serial number keys its draws: 11 bits for the task's attempts, and 20 for `serial`.
-        cdef Op* request = self.k.open(site, task.item, (attempts & 2047) << 20 | serial & 0xFFFFF)
+        cdef Op* request = self.k.open(site, task.item, serial_of(attempts, serial))
         request.tag = task.tag
         self.assignments[task.tag].request = request
         self.k.progress += attempts + self.deaths[task.item] == 0

@@ -19,5 +19,5 @@ CHECKS: dict[str, type[Check]] = {
     "recovers": Recovers,
     "bounds": Bounds,
 }
-ON_BY_DEFAULT = tuple(CHECKS)[:7]
+ON_BY_DEFAULT = tuple(name for name in CHECKS if name not in ("blast-radius", "recovers", "bounds"))
 NEEDS_METRIC = {"ordered": "out_of_order"}  # these checks are on by default only for kinds with the metric

@@ -101,7 +101,7 @@ class Recovers(Check):
             end = format_duration(run.end_ns)
             return f"no {run.item_noun} succeeded from the last fault, at {last}, to the end, at {end}"
         gap = format_duration(back_ns - last_hit_ns)
-        return f"the first success came {gap} after the last fault, at {last}; allowed: {allowed}"
+        return f"the last fault was at {last}, and the first success came {gap} later; allowed: {allowed}"
 
 
 class Bounds(Check):

@@ -48,7 +48,7 @@ def test_recovery_counts_from_the_last_fault_that_struck(tmp_path):
         policies={"task": [policy("timeout", after=60), policy("retry", attempts=2, backoff="30m"), ISOLATE]},
         checks={"recovers": {"within": 10}},
     )
-    assert "came 30m05s after the last fault, at 5s" in run.evidence["recovers"]
+    assert "was at 5s, and the first success came 30m05s later" in run.evidence["recovers"]
 
 
 @pytest.mark.parametrize(
