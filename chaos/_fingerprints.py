@@ -34,7 +34,7 @@ class Input(NamedTuple):
 def inputs_of(uses: Iterable[tuple[Use, str]], began_ns: int) -> frozenset[Input]:
     """Fingerprints the paths that a run used. Call it just after the run, which began at `began_ns`.
 
-    A path that has changed since the run began gets a fingerprint that will never match.
+    A file that has changed since the run began gets a fingerprint that will never match.
     """
     inputs = set()
     for use, path in uses:

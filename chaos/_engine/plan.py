@@ -107,7 +107,7 @@ class FaultPlan(msgspec.Struct, frozen=True):
     values: Table  # every key of the fault's table
     # Its `outages` in order of start: (start, end, the resource or its name, whether work there is killed).
     replay: tuple[tuple[int, int, int | str, bool], ...] = ()
-    # The `announced` windows: (start, end, the resource or -1).
+    # The `announced` windows: (start, end, the resource or -1 for all).
     closures: tuple[tuple[int, int, int], ...] = ()
 
 

@@ -58,11 +58,11 @@ def _replayed(fault: FaultPlan, plan: Plan, kind: Kind) -> tuple[FaultPlan, str]
     origin_s = 0.0
     if log.is_calendar and log.outages:
         origin_s = watched_since_s(log.outages) if first_job_s is None else first_job_s
-        facts.append(
-            "the run begins with the first of them" if first_job_s is None else "dates are the job log's"
-        )
+        begins = "the run begins where the outage log does"
+        facts.append(begins if first_job_s is None else "dates are the job log's")
 
     def run_time_ns(time_s: float) -> int:
+        """An outage that never ends gets an end after the longest possible run, which still fits 64 bits."""
         return round(min(max(time_s - origin_s, 0) * 1e9, 2 * _limits.TIME_NS))
 
     crashes, drains = (merged([one for one in log.outages if one.kills is kills]) for kills in (True, False))
@@ -128,7 +128,7 @@ def _announced(fault: FaultPlan) -> FaultPlan:
     if fault.values["outages"] is not None:
         closures = [(start, end, node) for start, end, node, _ in fault.replay if isinstance(node, int)]
         return msgspec.structs.replace(fault, closures=tuple(closures))
-    nodes = [-1]
+    nodes = [-1]  # all resources
     if fault.values["resources"] is not None:  # a name such as node001 counts from 1
         names = filter(
             None, (re.fullmatch(r"(\D*)([0-9]{1,7})", str(one)) for one in fault.values["resources"])

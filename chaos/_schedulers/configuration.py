@@ -38,6 +38,7 @@ from chaos._settings import (
 )
 from chaos._workloads.distributions import RANDOM_SPAN, Dist
 
+MOST_CORES = 10_000  # in a simulated node
 MEMORY_PER_CORE_MB = 4000
 DEFAULT_PARTITION = "batch"
 
@@ -111,7 +112,7 @@ _SETTINGS = (
     Setting(
         "nodes", count(1, 10_000), 16, "in the cluster; until hardware is described, jobs get all they ask"
     ),
-    Setting("cores", count(1, 10_000), 32, "in a node"),
+    Setting("cores", count(1, MOST_CORES), 32, "in a node"),
     Setting(
         "memory",
         POSITIVE_BYTES,

@@ -25,7 +25,7 @@ _FILE, _LISTING = "$FILE", "$LISTING"  # stand in for a module, in what real cod
 class Import(NamedTuple):
     """A file of code as it was when a run used it. An installed package counts as one file."""
 
-    module: str  # empty if another process imported it
+    module: str  # in a journal of format 2, empty if another process imported it
     path: str
     fingerprint: str
 

@@ -10,6 +10,7 @@ from chaos._schedulers.condor import classad, listing
 from chaos._schedulers.condor.classad import Value
 from chaos._schedulers.condor.execution import Executable
 from chaos._schedulers.condor.schedd import SUBMITTED_ON_HOLD, job_ad
+from chaos._schedulers.configuration import MOST_CORES
 from chaos._schedulers.jobs import MOST_JOBS, Job, Request
 from chaos._schedulers.options import condor_options
 
@@ -184,8 +185,8 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
         _value(f"+{name}", text)
     cpus = _value("request_cpus", get("request_cpus") or "1")
     config = call.queue.config
-    cores = max(node.cores for node in config.sorts)
-    if not isinstance(cpus, int | float) or not 1 <= cpus <= (10_000 if config.grants else cores):
+    cores = MOST_CORES if config.grants else max(node.cores for node in config.sorts)
+    if not isinstance(cpus, int | float) or not 1 <= cpus <= cores:
         # The real job would wait for ever for a machine that does not exist, which nobody means to test.
         raise call.not_simulated(
             f"request_cpus, on nodes of {cores} cores ({config.key_for('cores')}),", get("request_cpus")
