@@ -38,7 +38,7 @@ def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
 
 
 def _hide_secrets(outcome: Outcome) -> None:
-    """In all the text that users' code can have had a hand in."""
+    """Redacts secrets in all of the outcome's text that may come from users' code."""
     hide, texts = hider(), outcome.ledger.texts
     texts[:] = [hide(text) if isinstance(text, str) else text for text in texts]
     outcome.origin, outcome.last_words = hide(outcome.origin), hide(outcome.last_words)
@@ -47,7 +47,7 @@ def _hide_secrets(outcome: Outcome) -> None:
     outcome.undecided = {name: hide(why) for name, why in outcome.undecided.items()}
     outcome.judged = {name: found and hide(found) for name, found in outcome.judged.items()}
     outcome.reports = [report._replace(cause=hide(report.cause)) for report in outcome.reports]
-    # A finding aims at a file by a pattern, which still matches.
+    # A finding selects its file by a glob, so a secret becomes `*`, which still matches.
     outcome.injection_points = [
         one._replace(
             path=one.path and hide(one.path, "*"),
@@ -61,7 +61,7 @@ def _hide_secrets(outcome: Outcome) -> None:
 
 
 def _for_checks(variant: Variant, watch: Watch) -> Watch:
-    """A user's check may look at any column of the items."""
+    """Turns on the items' times if there is a user's check, since it may read any column."""
     return watch._replace(times=True) if UsersCheck in map(type, variant.checks.values()) else watch
 
 
@@ -96,7 +96,8 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
                 hider()(found) if isinstance(check, UsersCheck) or kind.runs_users_code else found
             )
     measured: dict[str, Any] = metrics
-    if not math.isfinite(sum(metrics.values())):  # Speed: one test for all, as nearly always all are finite
+    # Speed: one test for all, since they are nearly always finite.
+    if not math.isfinite(sum(metrics.values())):
         measured = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
     return RunResult(
         seed=outcome.seed,
@@ -113,7 +114,10 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
 
 
 def run_once(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> RunResult:
-    """A failure of the harness, or of a user's code in it, is this run's `error`. Ctrl-C passes through."""
+    """Simulates and judges one seed. A failure of the harness, or of a user's code, is the run's `error`.
+
+    KeyboardInterrupt is not caught.
+    """
     try:
         return judge(variant, simulate(variant, seed, watch))
     except (Exception, SystemExit) as error:

@@ -8,7 +8,7 @@ import msgspec
 import chaos
 from chaos._engine.metrics import Metric
 
-SCHEMA = 2  # only adds keys to format 1, each with a default, so the same classes read both
+SCHEMA = 2  # format 2 only adds keys with defaults to format 1, so the same classes read both
 _BY_GRAVITY = ("pass", "inconclusive", "fail", "error")
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3, "error": 4}
 
@@ -17,7 +17,7 @@ def worst(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=_BY_GRAVITY.index, default="pass")
 
 
-class RunResult(msgspec.Struct, kw_only=True, gc=False):  # Speed: a campaign holds many, in no cycle
+class RunResult(msgspec.Struct, kw_only=True, gc=False):  # Speed: a campaign holds many, without cycles
     """One variant on one seed."""
 
     seed: int
@@ -27,7 +27,7 @@ class RunResult(msgspec.Struct, kw_only=True, gc=False):  # Speed: a campaign ho
     why_idle: dict[str, str] = {}  # for a fault that never fired, the reason, where it is known
     metrics: dict[str, int | float | None] = {}  # None: not a number
     evidence: dict[str, str] = {}  # for each violated check
-    not_judged: list[str] = []  # checks that are on, but had nothing to judge or could not be judged
+    not_judged: list[str] = []  # enabled checks that had nothing to judge or could not be judged
     origin: str = "model"  # or "real code", and which version
     error: str | None = None  # the harness failed, and the run has no verdict
     inconclusive: str | None = None  # why a check that applies could not be judged, and what to do
@@ -49,9 +49,9 @@ class VariantResult(msgspec.Struct, kw_only=True):
     runs: list[RunResult]
     title: str | None = None
     reason: str | None = None  # for a verdict that the violations do not explain
-    checks: list[str] = []  # that are on
+    checks: list[str] = []  # the enabled checks
     show: list[str] = []  # the metrics that matter most
-    declared: dict[str, Metric] = {}  # how to show those metrics of which the kind says more than a meaning
+    declared: dict[str, Metric] = {}  # how to show each metric that is declared with more than a meaning
     notes: list[str] = []
     replay: list[str] = []  # arguments that select this variant; add a seed to replay one run
     scenario: dict[str, Any] = {}  # the variant as a scenario of its own
@@ -68,7 +68,7 @@ class ScenarioResult(msgspec.Struct, kw_only=True):
 
 
 class Results(msgspec.Struct, kw_only=True, tag_field="command", tag="run"):
-    """All that `run` gives."""
+    """The whole result of `run`."""
 
     schema: int = SCHEMA
     verdict: str

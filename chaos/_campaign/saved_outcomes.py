@@ -37,9 +37,9 @@ def is_wanted(variant: Variant) -> bool:
 
 
 def save(variant: Variant, outcome: Outcome) -> None:
-    """Of a run that was traced, with its items' times."""
+    """Saves the outcome of a run that was traced and has its items' times."""
     path = _path(variant, outcome.seed)
-    with suppress(OSError):  # the report then runs it again
+    with suppress(OSError):  # if saving fails, the report runs the code again
         (own := path.with_suffix(f".{os.getpid()}")).write_bytes(pickle.dumps(_picklable(outcome)))
         own.replace(path)
 
@@ -56,7 +56,7 @@ def _path(variant: Variant, seed: int) -> Path:
 
 
 class _PlainLedger:
-    """What the reports read of a compiled ledger, which cannot be pickled."""
+    """The parts of a compiled ledger that reports read. The ledger itself cannot be pickled."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.items, self.open, self.kept, self.hits = ledger.items, ledger.open, ledger.kept, ledger.hits

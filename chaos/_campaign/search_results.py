@@ -7,7 +7,8 @@ import msgspec
 import chaos
 from chaos._campaign.results import SCHEMA, Results, RunResult, VariantResult
 
-# How real code can fail, gravest first, with the words that follow a count of such findings.
+# The ways in which real code can fail, most severe first, each with the words that follow a count of
+# findings.
 SEVERITIES = {
     "wrong-result": "with a wrong result",
     "stray-jobs": "with duplicated or orphaned jobs",
@@ -28,7 +29,7 @@ class Estimate(msgspec.Struct):
 
 
 class Point(msgspec.Struct, kw_only=True):
-    """One variant at one place in the grid."""
+    """The results of one variant at one point of the grid."""
 
     values: dict[str, Any]  # by varied key, as they were typed
     variant: VariantResult  # judged as by `run`; its `replay` includes the values
@@ -37,7 +38,7 @@ class Point(msgspec.Struct, kw_only=True):
 
 
 class Difference(msgspec.Struct, kw_only=True):
-    """`variant` minus `against`, seed by seed, at one place in the grid."""
+    """`variant` minus `against`, seed by seed, at one point of the grid."""
 
     values: dict[str, Any]
     variant: str
@@ -50,16 +51,16 @@ class BreakingPoint(msgspec.Struct, kw_only=True):
     """Where, along one key, a variant stops holding."""
 
     variant: str
-    key: str  # that was searched
+    key: str  # the key that was searched
     values: dict[str, Any]  # of the other keys
     holds_at: Any = None  # the last value at which every seed holds; None if it breaks from the start
-    breaks_at: Any = None  # the next one; None if it holds to the end
-    violated: list[str] = []  # there
+    breaks_at: Any = None  # the next value; None if it holds to the end
+    violated: list[str] = []  # the checks violated at `breaks_at`
     errored: bool = False  # the harness failed at `breaks_at`, so the search ended there
 
 
 class SweepResults(msgspec.Struct, kw_only=True, tag_field="command", tag="sweep"):
-    """All that `sweep` gives."""
+    """The whole result of `sweep`."""
 
     schema: int = SCHEMA
     verdict: str  # the worst of the points'
@@ -67,7 +68,7 @@ class SweepResults(msgspec.Struct, kw_only=True, tag_field="command", tag="sweep
     name: str
     title: str | None = None
     source: str | None = None
-    keys: list[str]  # varied; a searched one is last
+    keys: list[str]  # the varied keys; the key of a breaking-point search is last
     show: list[str]  # the metrics that matter most
     points: list[Point]  # in the grid's order, then the variants'
     differences: list[Difference] = []
@@ -80,29 +81,29 @@ class Coverage(msgspec.Struct, kw_only=True):
     site: str
     effect: str
     tried: int = 0  # runs that held such a fault
-    fired: int = 0  # those in which it struck here
-    failed: int = 0  # those whose failure was traced to it
+    fired: int = 0  # of those, the runs in which it fired at this site
+    failed: int = 0  # runs whose failure was traced to it
 
 
 class Finding(msgspec.Struct, kw_only=True):
     """Failures with one cause, and the smallest scenario found that has it."""
 
-    name: str  # unique, and fit to be a file's
+    name: str  # unique, and usable as a file name
     variant: str
     cause: str  # in a few words: "fail at build.recovery aborts the run"
-    symptom: str = ""  # the end of that: "aborts the run"
-    sites: list[str]  # at which the faults struck
+    symptom: str = ""  # the last part of `cause`: "aborts the run"
+    sites: list[str]  # where the faults fired
     effects: list[str]
     blows: list[str] = []  # the effects with their modifiers: "silent fail"
-    beaten: list[str]  # the policies that were set against it, as "retry at job"; none: it is unprotected
-    count: int  # of runs that failed so
-    faults: dict[str, dict[str, Any]]  # that are left, as a scenario file has them
+    beaten: list[str]  # the policies that should have stopped it, as "retry at job"; empty if unprotected
+    count: int  # how many runs failed in this way
+    faults: dict[str, dict[str, Any]]  # the faults left after shrinking, as in a scenario file
     run: RunResult  # of the shrunk scenario: seed, violated checks, evidence, metrics
     scenario: dict[str, Any]  # shrunk, with absolute paths
     file: str | None = None  # where it was written
     # The rest is for real code only.
     severity: str = ""  # a key of SEVERITIES
-    is_common: bool = False  # a bare sbatch has it too
+    is_common: bool = False  # a bare `sbatch --wait` fails in the same way
     place: str = ""  # in the code: "file.py:12 in poll"
     last_words: str = ""  # its traceback, or the end of what it printed
     survives_s: int | None = None  # the longest such outage that did no harm; 0 if even a second did
@@ -117,7 +118,7 @@ class Explored(msgspec.Struct, kw_only=True):
     runs: int  # spent on the search
     shrinking_runs: int = 0
     failed: int = 0
-    already_violated: list[str] = []  # with no faults at all; these checks are not judged
+    already_violated: list[str] = []  # checks violated with no faults at all, which are not judged
     notes: list[str] = []
     origin: str = "model"
     policies: dict[str, list[str]] = {}  # by site, for every site explored
@@ -125,11 +126,11 @@ class Explored(msgspec.Struct, kw_only=True):
     errors: int = 0  # runs in which the harness failed
     first_error: str | None = None
     survived: list[str] = []  # for real code: the faults that did no harm, whenever they were tried
-    stopped: list[str] = []  # those that destroyed work, where it stopped and said so
+    stopped: list[str] = []  # the faults that destroyed work, after which the code stopped with an error
 
 
 class ExploreResults(msgspec.Struct, kw_only=True, tag_field="command", tag="explore"):
-    """All that `explore` gives."""
+    """The whole result of `explore`."""
 
     schema: int = SCHEMA
     verdict: str  # "fail" if something was found; "inconclusive" if no added fault fired
@@ -139,7 +140,7 @@ class ExploreResults(msgspec.Struct, kw_only=True, tag_field="command", tag="exp
     source: str | None = None
     seed: int = 0  # of the search
     variants: list[Explored]
-    findings: list[Finding]  # the gravest first; in a model, those that beat a policy
+    findings: list[Finding]  # the most severe first; for a model, those that beat a policy come first
 
 
 Stored = Results | SweepResults | ExploreResults

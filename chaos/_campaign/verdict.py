@@ -1,4 +1,4 @@
-"""From runs to verdicts."""
+"""Derives a variant's verdict from its runs."""
 
 import json
 from collections.abc import Sequence

@@ -18,15 +18,17 @@ static void emit(int code, uint32_t value, int if_true, int if_false) {
 static void load(size_t offset) { emit(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0); }
 static void finish(uint32_t action) { emit(BPF_RET | BPF_K, action, 0, 0); }
 
-/* While start-ups are recorded, a call that would run unseen is stopped all the same, only to be noticed, unless an
- * image and the process's descriptors and limits show all that it did. */
+/* While a baseline records start-ups (see startups.c), calls that normally pass the filter stop too, so that the
+ * recorder sees the first one with a side effect. Those below are exempt: the saved image of the memory, and the check
+ * of descriptors and limits, cover their effects. The last line has the calls that the code which we inject into a
+ * process makes; the program's own uses of those stop anyway, as calls.c says. */
 enum { NOTICE = SECCOMP_RET_TRACE | 1 };
 /* clang-format off */
 static const long never_noticed[] = {
     SYS_close, SYS_lseek, SYS_fcntl, SYS_ioctl, SYS_dup, SYS_fadvise64, SYS_prlimit64, SYS_getrlimit,
     SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_mbind, SYS_rt_sigprocmask, SYS_sysinfo,
     SYS_getpid, SYS_gettid, SYS_getppid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_clock_getres,
-    SYS_openat, SYS_newfstatat, SYS_fstat, SYS_socket, SYS_sendmsg, NR_stub_asks, /* as our own code makes them */
+    SYS_openat, SYS_newfstatat, SYS_fstat, SYS_socket, SYS_sendmsg, NR_stub_asks,
 };
 /* clang-format on */
 

@@ -15,7 +15,7 @@
 enum { FEWEST_CALLS = 1000, MOST_CALLS = 1 << 18 };
 static const int64_t LARGEST_FILE = (int64_t)4 << 30;
 
-/* All of a `Process` and its `Thread` that a start-up changes. */
+/* Each field of a `Process` and its `Thread` that a start-up changes. A new such field must be added here. */
 /* clang-format off */
 #define CARRIED(X) \
     X(p->draws) X(p->cpu_clock) X(p->cycles) X(p->clock_told) \

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 Progress = Callable[[float, int], None]  # runs done, with a fraction for those under way; runs in all
 Place = str | os.PathLike[str]
 Answer = TypeVar("Answer")
-SMALL_S = 0.05  # work that is over by then is not worth starting workers for
+SMALL_S = 0.05  # work that finishes within this time is not worth starting workers for
 
 
 class _Outgrown(BaseException):
@@ -60,17 +60,16 @@ class Campaign:
         if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
             raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
         self.keep = None if keep is None else _folder_to_keep_in(Path(keep), subject, cluster)
-        self.total: int | None = (
-            None  # for the progress, if it is known; otherwise the tasks asked for so far
-        )
-        self.is_counting = True  # whether the tasks now asked for are among those
+        # The total for the progress display; None means the tasks requested so far.
+        self.total: int | None = None
+        self.is_counting = True  # whether the tasks now requested count towards the progress
         self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []
         self._is_one_run = is_one_run
         self._journal: Journal | None = None
         self._cluster: DaskClient | None = None
         self._workers: LocalWorkers | None = None
-        self.answers: list[Any] = []  # of the latest `do`, with None for those to come; they outlast Ctrl-C
+        self.answers: list[Any] = []  # of the latest `do`, None where pending; readable after Ctrl-C
         for name in {variant.plan.kind for variant in subject}:
             kind_named(name).begin_campaign()
         with ExitStack() as stack:
@@ -149,7 +148,7 @@ class Campaign:
         jobs = self._jobs or cores()
         if self._jobs == 1 or not hasattr(os, "fork"):
             yield from self._here(work, backlog, math.inf)
-        elif not self._runs_users_code():  # which could take this process down with it
+        elif not self._runs_users_code():  # users' code could take this process down with it
             yield from self._here(work, backlog, SMALL_S if jobs > 1 else math.inf)
         if backlog:
             from chaos._campaign.executing.local_workers import LocalWorkers

@@ -18,7 +18,7 @@ from chaos._errors import HarnessError, InputError
 from chaos._scenario.scenario import Variant
 
 CONNECT_S = 10
-_OLDEST_YEAR = 2024  # some older releases reach for the network as they are imported
+_OLDEST_YEAR = 2024  # some older Dask releases use the network when they are imported
 _NEEDS = "The scheduler and every worker need this version of chaos-sim"
 
 
@@ -42,7 +42,7 @@ class DaskClient:
         self._shared: dict[frozenset[Import], frozenset[Import]] = {}
 
     def _shipment(self, variants: Sequence[Variant]) -> tuple[dict[str, PackedFile], dict[str, SharedFolder]]:
-        """The files to send, and the folders of real code. One that every worker has is not sent."""
+        """The files to send, and the folders of real code. A folder that every worker has is not sent."""
         homes = [kind_named(variant.plan.kind).folder_of(variant.plan) for variant in variants]
         folders = {}
         for home in {str(home) for home in homes if home}:
@@ -64,11 +64,11 @@ class DaskClient:
     def share(
         self, work: Work, variants: Sequence[Variant], backlog: Backlog
     ) -> Iterator[tuple[Answers, float]]:
-        """Yields answers as they come. Dask itself does again what a dead worker had."""
+        """Yields answers as they come. Dask itself reruns the tasks of a dead worker."""
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         given: dict[Any, list[Task]] = {}
         while backlog or given:
-            while backlog and len(given) < 2 * self._thread_count() + 1:  # a surplus lets it scale up
+            while backlog and len(given) < 2 * self._thread_count() + 1:  # spare tasks let Dask scale up
                 handful = backlog.take(self._threads)
                 future = self._submit(work, handful, variants[handful[0].variant])
                 given[future] = handful
@@ -105,7 +105,7 @@ class DaskClient:
         return list(zip(handful, map(self._checkable, answers), strict=True))
 
     def _checkable(self, answer: Any) -> Any:
-        """A journal can watch only the code that this machine has too."""
+        """Keeps only the imports that are the same on this machine, since the journal cannot check others."""
         if not isinstance(answer, Traced):
             return answer
         if answer.imports not in self._shared:
@@ -114,7 +114,7 @@ class DaskClient:
         return Traced(answer.answer, self._shared[answer.imports])
 
     def _thread_count(self) -> int:
-        """Asked anew each second, since workers come and go."""
+        """The number of threads in the cluster. It is refreshed each second, since workers come and go."""
         if time.monotonic() > self._counted + 1:
             try:
                 self._threads = max(sum(self._client.nthreads().values()), 1)
@@ -134,7 +134,7 @@ class DaskClient:
 
 
 class _Order:
-    """Hides the arguments from Dask, which would search tables and tuples for tasks of its own."""
+    """Wraps a task's arguments, since Dask would search bare dicts and tuples for tasks of its own."""
 
     __name__ = "chaos-sim"
 

@@ -28,7 +28,7 @@ _SHARED_FILE_SYSTEMS = {"nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "weka
 
 
 class PackedFile(NamedTuple):
-    """A file on its way to a worker. Scripts need their modes, and make the order of the dates."""
+    """A file to send to a worker. It keeps its mode, for scripts, and its mtime, for tools like `make`."""
 
     content: bytes  # compressed
     mode: int
@@ -53,7 +53,7 @@ class SharedFolder(NamedTuple):
 
 
 def mark_of(folder: str) -> str:
-    """The same on two machines if they see one folder at this path, and not each a copy."""
+    """An id that is equal on two machines only if they share the folder, as opposed to having copies."""
     try:
         status, mounts = os.stat(folder), Path("/proc/self/mountinfo").read_text("latin-1").splitlines()
         machine = Path("/proc/sys/kernel/random/boot_id").read_text("ascii")
@@ -66,12 +66,12 @@ def mark_of(folder: str) -> str:
 
 
 class WorkerSide:
-    """Dask copies it to each worker that needs it, and drops it when the campaign's client has gone."""
+    """A campaign's state on a Dask worker. Dask copies it there, and drops it when the client has gone."""
 
     def __init__(self, version: str, files: dict[str, PackedFile], folders: dict[str, SharedFolder]) -> None:
         self._version, self._files = version, files  # by their absolute paths at the client
         self._folders = folders
-        self._shared: list[str] = []  # those that this worker has
+        self._shared: list[str] = []  # the folders that this worker sees on a shared file system
         self._lock = threading.Lock()
         self._root = ""
         self._idle: list[Worker] = []
@@ -119,7 +119,7 @@ class WorkerSide:
         return str(path) if any(map(path.is_relative_to, self._shared)) else f"{self._root}{path}"
 
     def _as_at_home(self, answer: Any) -> Any:
-        """Tracebacks and evidence name the user's own files, not our copies."""
+        """Rewrites paths, so that tracebacks and evidence name the user's files, not our copies."""
         if isinstance(answer, Traced):
             imports = (one._replace(path=one.path.removeprefix(self._root)) for one in answer.imports)
             return Traced(self._as_at_home(answer.answer), frozenset(imports))

@@ -17,9 +17,9 @@ from chaos._fingerprints import Input
 from chaos._scenario.scenario import Variant
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/[^/]+")
-_SEARCH_PATH = "$PYTHONPATH"  # stands in for a module: another value may find other files
+_SEARCH_PATH = "$PYTHONPATH"  # a pseudo-module, since another search path may find other files
 
-_FILE, _LISTING = "$FILE", "$LISTING"  # stand in for a module, in what real code has read
+_FILE, _LISTING = "$FILE", "$LISTING"  # pseudo-modules for the files and folders that real code has read
 
 
 class Import(NamedTuple):
@@ -31,14 +31,14 @@ class Import(NamedTuple):
 
 
 class Traced(NamedTuple):
-    """A task's answer, and the code that it rests on."""
+    """A task's answer, with the code and files that it depends on."""
 
     answer: Any
     imports: frozenset[Import]
 
 
 def traced(work: Work, variant: Variant, argument: Any, watch: Watch) -> Traced:
-    """Does the work, wherever it is called."""
+    """Does the work in this process, and records what it imported and read."""
     inputs: set[Input] = set()
     answer = work(variant, argument, watch._replace(read=inputs.update))
     read = {Import(_LISTING if one.is_listed else _FILE, one.path, one.fingerprint) for one in inputs}
@@ -52,13 +52,13 @@ def loaded() -> frozenset[Import]:
 
 @cache
 def _loaded(module_count: int, search_path: str) -> frozenset[Import]:
-    """The count is there for the cache: the modules are looked through again only when there are more."""
+    """`module_count` is only a cache key: the modules are scanned again when their number changes."""
     found = (_as_loaded(name, file) for name in list(sys.modules) if (file := _file_of(name)))
     return frozenset({Import(_SEARCH_PATH, "", search_path), *(one for one in found if one.fingerprint)})
 
 
 def _file_of(name: str) -> str | None:
-    """A file that a scenario names is left out, since the journal knows it by its content."""
+    """The module's file, or None. Files that a scenario names are left out: the journal hashes those."""
     if name.partition(".")[0] in ("chaos", "__main__", "__mp_main__") or name.startswith("_chaos_user_"):
         return None
     try:  # not by getattr, which would make a lazy module load
@@ -73,7 +73,7 @@ def _file_of(name: str) -> str | None:
 
 @cache
 def _as_loaded(name: str, path: str) -> Import:
-    """Kept for good, since a module stays as it was loaded, whatever becomes of its file."""
+    """The module's `Import`, cached for good, since a loaded module does not follow changes to its file."""
     top = name.partition(".")[0]
     if name != top and _INSTALLED.match(path) and _file_of(top) == path:
         return _as_loaded(top, path)
@@ -86,7 +86,7 @@ def _unit(file: str) -> str:
 
 
 def fingerprint(path: str) -> str:
-    """Of a file's content, or of the sizes and times of a package's modules. Empty if it cannot be read."""
+    """A hash of a file's content, or of the sizes and times of a package's modules. Empty if unreadable."""
     try:
         if os.path.isdir(path):
             return _package_fingerprint(path, os.stat(path).st_mtime_ns)
@@ -104,7 +104,7 @@ def _package_fingerprint(path: str, changed_ns: int) -> str:
 
 
 def have_changed(imports: Iterable[Import]) -> bool:
-    """Whether any file differs, or its module is now found in another file that does."""
+    """Whether any file has changed, or its module now resolves to a file with other content."""
     _package_fingerprint.cache_clear()
     return any(map(has_changed, imports))
 

@@ -13,7 +13,7 @@ from chaos._settings import Key, Table
 
 
 def portable(variant: Variant) -> tuple[Table, dict[Key, Path]]:
-    """Its table and files, for loading it again in any folder."""
+    """The variant's table and files, in a form that can be loaded in any folder."""
     system, files = kind_named(variant.plan.kind).portable(variant.plan, variant.table["system"])
     return variant.table | {"system": system}, variant.files | files
 
@@ -50,14 +50,17 @@ def _named(variant: Variant) -> Iterator[tuple[Path, Path]]:
 
 
 def data_files(variant: Variant) -> set[Path]:
-    """What users' code may open: files in or below its folder that it spells out, and those its kind adds."""
+    """The data files that users' code may open.
+
+    These are the files in or below its folder that its strings name, and those that its kind adds.
+    """
     scripts = [path for path in sources([variant]) if path.suffix == ".py"]
     nodes = (node for script in scripts for node in ast.walk(_imports.parse(script)))
     texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     texts.update(_texts(variant.table["system"]))
     found = set()
     for folder, text in itertools.product({script.parent for script in scripts}, texts):
-        with suppress(OSError, ValueError):  # most are no path at all
+        with suppress(OSError, ValueError):  # most strings are not paths
             if (folder / text).is_file() and folder in normal(folder / text).parents:
                 found.add(normal(folder / text))
     added = kind_named(variant.plan.kind).data_files(variant.plan)

@@ -1,11 +1,11 @@
-"""The journal: a line of JSON that says whose it is, then a line for each finished task.
+"""The journal: a JSON header that identifies the campaign, then a line for each finished task.
 
-Lines are only ever appended, so whatever stops a campaign can damage none but the last. A task is found
-by a hash of all that its answer depends on, so a campaign with more seeds or values reuses the rest.
+Lines are only ever appended, so an interruption can damage only the last one. A task is found by a hash of
+all that its answer depends on, so a campaign with more seeds or values reuses the rest.
 
-The files that a scenario names are part of that hash. For real code, so are the environment and the
-judge's version. What else a run imports or reads is known only afterwards, so a line also lists the files
-that no earlier line has. If any of those changes, the lines so far are void.
+The files that a scenario names are part of that hash. For real code, so are the environment and the judge's
+version. What else a run imports or reads is known only afterwards, so a line also lists the files that no
+earlier line has. If any of those changes, the lines so far are void.
 """
 
 import fcntl
@@ -32,17 +32,18 @@ from chaos._fingerprints import of_environment
 from chaos._scenario.document import with_paths
 from chaos._scenario.scenario import Variant
 
-SCHEMA = 2  # format 1 is the same, but that its lines have neither `imports` nor `starts_over`
+SCHEMA = 2  # format 1 is the same, except that its lines have neither `imports` nor `starts_over`
 _OPENING = b'{"journal":"chaos-sim",'
 _SYNC_EVERY_S = 5  # bounds what a power cut loses; a killed process loses nothing that it wrote
 
 
 class _Heading(msgspec.Struct, kw_only=True):
-    """The first line."""
+    """The journal's first line, which identifies the campaign."""
 
     journal: str = "chaos-sim"
     schema: int = SCHEMA
-    version: str = ""  # that began it; a release that corrects a result can tell by this what to run again
+    # The chaos-sim version that began the journal, so that a later release can tell what to rerun.
+    version: str = ""
     command: str = ""
     scenario: str = ""  # a hash
     files: list[tuple[str, str]] = []  # name, and hash of the content
@@ -50,7 +51,7 @@ class _Heading(msgspec.Struct, kw_only=True):
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):
-    """A later line."""
+    """A line for one finished task."""
 
     task: str
     answer: msgspec.Raw
@@ -108,7 +109,7 @@ class Journal:
             raise InputError(f"{self._path}: {difference}; remove it, or name another journal")
         decoder = msgspec.json.Decoder(_Entry)
         for line in lines[1:]:
-            with suppress(ValueError):  # a damaged line costs its run again
+            with suppress(ValueError):  # a damaged line only means that its task runs again
                 entry = decoder.decode(line)
                 if entry.starts_over:
                     self._forget()
@@ -126,11 +127,11 @@ class Journal:
         self._imports.clear()
 
     def _sources(self, variants: Sequence[Variant]) -> list[Path]:
-        """But for the journal itself, which may lie in a workflow's folder."""
+        """The variants' source files, except the journal itself, which may lie in a workflow's folder."""
         return [file for file in sources(variants) if file != normal(self._path)]
 
     def _identity(self, variant: Variant) -> str:
-        """Files count by their content, so a campaign can be resumed in another folder."""
+        """A hash of the variant. Files count by their content, so a campaign can resume in another folder."""
         table = with_paths(variant.table, movable(variant.files), lambda path: path.name)
         table.pop("seeds", None)
         return _hash([table, sorted(self._contents.get(file, "") for file in self._sources([variant]))])
@@ -144,13 +145,13 @@ class Journal:
         return _hash([work.__name__, self._identities[task.variant], task.argument])
 
     def recall(self, work: Work, variants: Sequence[Variant], task: Task, answer_type: type) -> Any:
-        """The answer, or None."""
+        """The task's recorded answer, or None."""
         found = self._entries.get(self._key(work, variants, task)) if self._entries else None
         with suppress(ValueError):
             return None if found is None else msgspec.json.decode(found, type=answer_type)
 
     def keep(self, work: Work, variants: Sequence[Variant], answers: Answers) -> None:
-        """An error or an inconclusive run is not kept: its cause may be gone when the campaign resumes."""
+        """Records the answers, except errors and inconclusive runs, whose cause may be gone on resuming."""
         lines = []
         for task, given in answers:
             answer, imports = given if isinstance(given, Traced) else (given, frozenset())
@@ -170,7 +171,10 @@ class Journal:
             ) from None
 
     def _new_among(self, imports: frozenset[Import]) -> list[Import]:
-        """Files in the working directory get relative paths, so that the whole folder can be moved."""
+        """The imports that are not yet recorded.
+
+        Files in the working directory get relative paths, so that the whole folder can be moved.
+        """
         if not imports:
             return []
         named, here = set(self._contents.values()), os.path.join(os.getcwd(), "")
@@ -211,7 +215,7 @@ def _difference(line: bytes, ours: _Heading) -> str | None:
         return "the journal's first line is damaged"
     if theirs.command != ours.command:
         return f"is the journal of `{theirs.command}`, not of `{ours.command}`"
-    if theirs.judge != ours.judge:  # none of its runs is used, so it does not matter what they were of
+    if theirs.judge != ours.judge:  # no run of another judge is reused, so no other mismatch matters
         return None
     changed = [
         name

@@ -19,7 +19,7 @@ class LocalWorkers:
 
     def share(self, work: Work, backlog: Backlog, jobs: int) -> Iterator[tuple[Answers, float]]:
         """Yields answers as they come, and the progress of the tasks under way."""
-        if len(self._variants) > self._inherited:  # a worker knows only those that it was forked with
+        if len(self._variants) > self._inherited:  # a worker knows only the variants it was forked with
             self.close()
             self._inherited = len(self._variants)
         given: dict[Worker, tuple[list[Task], float]] = {}
@@ -43,7 +43,7 @@ class LocalWorkers:
                 yield answers, sum(one.share_done for one in given)
 
     def _start(self) -> Worker | None:
-        """None if the system allows no more processes, but there are some."""
+        """Starts a worker. Returns None if the system allows no more processes but some workers exist."""
         try:
             self._workers.append(Worker.forked(self._variants, self._workers))
         except OSError as error:
@@ -59,7 +59,7 @@ class LocalWorkers:
 
 def _with_news(busy: list[Worker]) -> list[Worker]:
     if all(len(worker.owed) > 32 for worker in busy):
-        time.sleep(0.003)  # to wake for each answer of a quick run would take a core from the workers
+        time.sleep(0.003)  # waking for each answer of a quick run would take a core from the workers
     poll = select.poll()
     for worker in busy:
         poll.register(worker.link, select.POLLIN)

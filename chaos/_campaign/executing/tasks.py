@@ -11,23 +11,23 @@ import msgspec
 from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
 
-# A function of a module, so that it can be named to another process. Its answer depends on nothing
-# but the variant and the argument, which is what makes a campaign's result independent of where it runs.
+# A module-level function, so that another process can import it by name. Its answer depends on nothing but
+# the variant and the argument, which is what makes a campaign's result independent of where it runs.
 Work = Callable[[Variant, Any, Watch], Any]
-_HANDFUL_S = 0.2  # long enough to hide the cost of handing it out, and short enough to share evenly
+_HANDFUL_S = 0.2  # a batch's target length: long enough to hide the overhead, short enough to share evenly
 
 
 class Task(msgspec.Struct, frozen=True, gc=False):  # Speed: a campaign holds many, in no cycle
     """One call of a campaign's work."""
 
-    place: int  # of its answer
-    variant: int  # among the campaign's
+    place: int  # the index of its answer
+    variant: int  # an index into the campaign's variants
     argument: Any
     time_box_s: float | None = None  # real time, after which it is given up
 
 
 class Lost(msgspec.Struct):
-    """Stands for the answer of a task that gave none."""
+    """A placeholder for the answer of a task that gave none."""
 
     error: str
 
@@ -41,7 +41,7 @@ class Deadlines(NamedTuple):
 
     begin_by: float = math.inf  # no task begins later
     end_by: float = math.inf  # a task that is still under way then is given up
-    each_s: float = math.inf  # and so is one that takes this long
+    each_s: float = math.inf  # a task that takes longer than this is given up
 
 
 NO_DEADLINES = Deadlines()
@@ -53,7 +53,7 @@ class Backlog:
     def __init__(self, tasks: Iterable[Task], deadlines: Deadlines = NO_DEADLINES) -> None:
         self._tasks, self._deadlines = deque(tasks), deadlines
         self._spent: dict[int, tuple[int, float]] = {}  # by variant: tasks, and seconds
-        self._suspects = 0  # at the front
+        self._suspects = 0  # how many tasks at the front may have killed a worker, and so go singly
 
     def __bool__(self) -> bool:
         return bool(self._tasks) and time.monotonic() <= self._deadlines.begin_by

@@ -1,6 +1,6 @@
 """A worker process, and the campaign's handle on it.
 
-It sends each answer as soon as it has it, so if it dies, the first unanswered task is what killed it.
+A worker sends each answer as soon as it has it, so if it dies, the first unanswered task is what killed it.
 `concurrent.futures` cannot tell that, and gives up the whole pool at the first death.
 """
 
@@ -43,11 +43,11 @@ class Worker:
 
     @classmethod
     def forked(cls, variants: Iterable[Variant], others: Iterable["Worker"]) -> "Worker":
-        """It inherits the loaded variants: no file is read again, and no script is run again."""
+        """Forks a worker. It inherits the loaded variants, so no file is read and no script is run again."""
 
         def begin(link: socket.socket) -> None:
             for other in others:
-                other.link.close()  # or that one would not notice the campaign's death
+                other.link.close()  # otherwise that worker would not notice the campaign's death
                 os.close(other._keeper.lifeline)
             gc.freeze()  # a collection would touch, and so copy, every inherited page
             serve(link, dict(enumerate(variants)))
@@ -55,7 +55,8 @@ class Worker:
         ours, theirs = socket.socketpair()
         _flush()
         with theirs, warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # of threads, none of which it uses
+            # Python warns of forking with threads, but the child uses none.
+            warnings.simplefilter("ignore", DeprecationWarning)
             if (pid := os.fork()) == 0:
                 ours.close()
                 _end_after(begin, theirs)
@@ -63,7 +64,7 @@ class Worker:
 
     @classmethod
     def fresh(cls) -> "Worker":
-        """A new interpreter, for a parent that is too busy with threads to be forked."""
+        """Starts a worker in a new interpreter, for a parent whose threads make forking unsafe."""
         ours, theirs = socket.socketpair()
         code = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main()"
         with theirs:
@@ -76,13 +77,13 @@ class Worker:
         return cls(pid, ours)
 
     def give(self, work: Work, tasks: list[Task], tables: Mapping[int, Table] | None = None) -> None:
-        """Sends tasks, and the variants' `tables` that it lacks. It must be idle, or both sides may block."""
+        """Sends tasks, and any `tables` that the worker lacks. It must be idle, or both sides may block."""
         self.owed.extend(tasks)
-        with suppress(OSError):  # it is dead, which `collect` will find
+        with suppress(OSError):  # the worker is dead, which `collect` will find
             _send(self.link, (work, tasks, tables))
 
     def collect(self) -> Answers:
-        """Waits for news. If that is of its death, `exit_code` is set, and one task is answered as lost."""
+        """Waits for answers. If the worker has died, sets `exit_code` and answers one task as lost."""
         data = b""
         with suppress(ConnectionError):
             data = self.link.recv(2**20)
@@ -102,7 +103,7 @@ class Worker:
             return
         self.link.close()
         self.exit_code, deadline = 0, time.monotonic() + GRACE_S
-        with suppress(ChildProcessError, ProcessLookupError):  # where the caller has children reaped for it
+        with suppress(ChildProcessError, ProcessLookupError):  # the caller may auto-reap its children
             os.kill(self.pid, signal.SIGTERM)
             while not (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
                 if time.monotonic() > deadline:
@@ -142,9 +143,13 @@ def _flush() -> None:
 
 
 def _end_after(life: Callable[[socket.socket], None], link: socket.socket) -> NoReturn:
-    """A forked process must never return into its parent's code, nor run its parent's exit handlers."""
+    """Runs `life` and exits.
+
+    A forked process must not return to its parent's code or run its exit handlers.
+    """
     try:
-        # Ctrl-C reaches the whole group, and is the campaign's to act on. SIG_IGN would be inherited.
+        # Ctrl-C reaches the whole process group, but only the campaign acts on it. Children would inherit
+        # SIG_IGN.
         signal.signal(signal.SIGINT, lambda *_: None)
         for number in ENDING:
             if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
@@ -156,7 +161,7 @@ def _end_after(life: Callable[[socket.socket], None], link: socket.socket) -> No
 
 
 def main() -> NoReturn:
-    """A fresh worker's link is its standard input, which users' code must not read."""
+    """The entry point of a fresh worker. Its link is its standard input, which users' code must not read."""
     link = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _end_after(lambda link: serve(link, {}), link)

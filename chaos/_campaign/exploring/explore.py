@@ -46,9 +46,9 @@ def explore_scenario(
     progress: Progress | None = None,
     on_interruption: Callable[[ExploreResults, list[str]], object] = lambda *_: None,
 ) -> tuple[ExploreResults, list[str]]:
-    """The results, and the messages for any file that could not be written, which loses no finding.
+    """Returns the results, and a message for each file that could not be written.
 
-    After Ctrl-C or a signal, the files are written and `on_interruption` is given what there is so far.
+    After Ctrl-C or a signal, the files are written and `on_interruption` is given the results so far.
     """
     chosen = selected([scenario], variants, seeds)[0][1]
     sites = [site for listed in sites for site in listed.split(",") if site.strip()]
@@ -86,7 +86,7 @@ def explore_scenario(
 
 
 def _by_the_clock(progress: Progress, seconds: float) -> Progress:
-    """Counts seconds, since it is not known how many runs will fit."""
+    """Progress in seconds, for a time budget, where the number of runs is not known."""
     began = clock.monotonic()
     return lambda *_: progress(min(clock.monotonic() - began, seconds), math.ceil(seconds))
 
@@ -106,7 +106,7 @@ def _search_for(variant: Variant) -> type[ModelSearch] | type[RealCodeSearch]:
 
 
 def _budgets(runs: int | None, time: float | str | None, shrink_runs: int, shares: int) -> list[Budget]:
-    """The variants share the runs and the time equally."""
+    """One budget for each variant: they share the runs and the time equally."""
     reading = Reading()
     time_ns = None if time is None else reading.value(POSITIVE_SPAN, time, ("--time",))
     runs = reading.value(

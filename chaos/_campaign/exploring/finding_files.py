@@ -30,7 +30,7 @@ def prepare_folder(folder: Path) -> None:
 
 
 def write_finding(finding: Finding, origin: str, folder: Path) -> Path:
-    """A file that is already there may have been edited or committed, so it is never replaced."""
+    """Writes the finding's file. An existing one may have been edited or committed, so it is not replaced."""
     text = scenario_text(finding, origin, folder)
     paths = (folder / f"{name}.toml" for name in numbered(finding.name))
     path = next(path for path in paths if not os.path.lexists(path) or _holds(path, text))
@@ -49,9 +49,8 @@ def _holds(path: Path, text: str) -> bool:
 def scenario_text(finding: Finding, origin: str, folder: Path) -> str:
     def from_folder(path: Path) -> str:
         relative = os.path.relpath(normal(path), folder.resolve())
-        return (
-            relative if os.sep in relative or path.suffix else f".{os.sep}{relative}"
-        )  # not a command's name
+        # "./" keeps it from being taken for a command's name.
+        return relative if os.sep in relative or path.suffix else f".{os.sep}{relative}"
 
     table = with_paths(finding.scenario, variant_of(finding.scenario).files, from_folder)
     check = finding.run.violated[0]
@@ -88,7 +87,7 @@ def _pairs(table: Table) -> list[str]:
 
 
 def _value(value: object) -> str:
-    """On one line. tomli-w alone would give each member of an array a line of its own."""
+    """The value as TOML on one line. tomli-w alone would give each member of an array its own line."""
     if isinstance(value, dict):
         return f"{{ {', '.join(_pairs(value))} }}" if value else "{}"
     if isinstance(value, list | tuple):

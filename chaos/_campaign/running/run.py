@@ -55,7 +55,7 @@ def selected(
 def judged(
     campaign: Campaign, pairs: Sequence[tuple[Scenario, Variant]], labels: Sequence[Sequence[str]]
 ) -> list[VariantResult]:
-    """Runs each variant on each of its seeds. Its labels are the path of its folder under `--keep`."""
+    """Runs each variant on each of its seeds. A variant's `labels` are its folder's path under `--keep`."""
     if campaign.keep is None:
         answers = iter(campaign.do(run_once, RunResult, [(variant, variant.seeds) for _, variant in pairs]))
     else:
@@ -118,11 +118,11 @@ def run_scenarios(
 
 
 def run_rows(variant: VariantResult, values: Row | None = None) -> Iterator[Row]:
-    """A row a run: variant, seed, verdict, each of `values`, each metric, violated, digest and error."""
+    """A row for each run: variant, seed, verdict, each of `values`, each metric, violated, digest, error."""
     for run in variant.runs:
         first = {"variant": variant.name, "seed": run.seed, "verdict": run.verdict, **(values or {})}
         last = {"violated": " ".join(run.violated), "digest": run.digest, "error": run.error}
-        # A model may give a metric any name, that of another column too.
+        # A model's metric may have the name of another column, and then gets a prefix.
         metrics = {
             f"metrics.{name}" if name in first or name in last else name: value
             for name, value in run.metrics.items()
@@ -137,7 +137,10 @@ def item_header(scenarios: Iterable[Scenario]) -> list[str]:
 
 
 def replays(scenario: Scenario, result: ScenarioResult) -> Iterator[tuple[str, Outcome]]:
-    """Each run that was judged, with its variant's name and its items' times, one at a time."""
+    """Replays each run that was judged, one at a time.
+
+    Yields its variant's name and its outcome with times.
+    """
     for variant in result.variants:
         for run in variant.runs:
             if run.error is None:

@@ -12,7 +12,10 @@ from chaos._statistics import Z_95, wilson_interval
 
 @cache
 def t_quantile(freedom: int) -> float:
-    """Student's t at 97.5%. With t = sqrt(freedom) tan(a), the angle's density is cos(a) ** (freedom - 1)."""
+    """The 97.5% quantile of Student's t, by numerical integration.
+
+    With t = sqrt(freedom) tan(a), the density of the angle a is proportional to cos(a) ** (freedom - 1).
+    """
     step = min(math.pi / 2, 12 / math.sqrt(freedom)) / 4000
     mass = list(
         accumulate((math.cos((index + 0.5) * step) ** (freedom - 1) for index in range(4000)), initial=0)
@@ -41,7 +44,7 @@ def share_of(outcomes: Sequence[bool]) -> Estimate:
 
 
 def paired_share_of(pairs: Sequence[tuple[bool, bool]]) -> Estimate:
-    """The first share minus the second. Agresti and Min's interval: half a pair is added to each outcome."""
+    """The difference of two paired proportions. Agresti and Min's interval adds half a pair to each cell."""
     gained, lost = pairs.count((True, False)), pairs.count((False, True))
     mean, count = (gained - lost) / len(pairs), len(pairs) + 2
     centre = (gained - lost) / count

@@ -12,11 +12,14 @@ from chaos._settings import shown
 from chaos._units import SECOND_NS, format_duration, parse_duration
 
 _FEWEST_STEPS = 20
-MOST_PLACES = 100_000  # in a grid: each is loaded, and held, before anything runs
+MOST_PLACES = 100_000  # the most points in a grid, since all are loaded before anything runs
 
 
 class KeyRange:
-    """Step 0 is `start` and step `last` is `end`, which may be the smaller. Values keep their notation."""
+    """A key's values by step number, from `start` (step 0) to `end` (step `last`), which may be the smaller.
+
+    Values keep their notation.
+    """
 
     def __init__(
         self,
@@ -28,7 +31,7 @@ class KeyRange:
         whole: bool = False,
         option: str | None = None,
     ) -> None:
-        """`option` is what errors call the range."""
+        """Parses the range. `option` is the name that error messages give it."""
         self.key, self._option = key, option or f"--breaking-point {key}"
         units, amounts = zip(*(self._read(one) for one in (start, end, step) if one is not None), strict=True)
         self._unit = max(units, key=len)
@@ -68,11 +71,11 @@ class KeyRange:
         return self._written(amount)
 
     def stepped(self) -> Iterator[Any]:
-        """From the start, for as long as whole steps fit."""
+        """The values from the start, one step apart, as far as whole steps fit."""
         return map(self.__getitem__, range(int(abs(self._end - self._start) / self._step) + 1))
 
     def multiplied(self, factor: Decimal) -> Iterator[Any]:
-        """From the lower end, for as long as the products fit."""
+        """The values from the lower end, each `factor` times the last, up to the upper end."""
         amount, most = sorted((self._start, self._end))
         if amount <= 0 or factor <= 1:
             raise InputError(f"{self._option}: a factor must be above 1, and both ends above 0")
@@ -89,7 +92,7 @@ class KeyRange:
 
 
 def values_between(option: str, start: Any, end: Any, step: str | None) -> list[Any]:
-    """A step such as "x2" multiplies. Whole numbers need none."""
+    """The values of a range. A step such as "x2" multiplies, and whole numbers need no step."""
     if factor := re.fullmatch(r"[x*](\d+(?:\.\d+)?)", step or ""):
         values = KeyRange("", start, end, option=option).multiplied(Decimal(factor[1]))
     elif step or (isinstance(start, int) and isinstance(end, int)):

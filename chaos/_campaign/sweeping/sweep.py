@@ -28,7 +28,10 @@ Values = dict[str, Any]
 
 
 class Grid:
-    """The scenario at each combination of values. All are loaded first, so a bad value costs no run."""
+    """The scenario at each combination of values.
+
+    All are loaded first, so a bad value fails before any run.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Grid:
 
     def _load(self, places: list[Values]) -> list[tuple[Values, Scenario, Variant]]:
         loaded = []
-        problems: dict[str, str] = {}  # a mistake that many values share is told for the first
+        problems: dict[str, str] = {}  # a mistake that many values share is reported only for the first
         for values in places:
             try:
                 scenario = overridden(self.scenario, values.items()) if values else self.scenario
@@ -78,12 +81,15 @@ class Grid:
         return loaded
 
     def _range_of(self, key: str, start: Any, end: Any, step: Any = None) -> KeyRange:
-        """Whether `0..1` means two values or a hundred depends on whether the key takes fractions."""
+        """The range to search.
+
+        Whether `0..1` has two values or a hundred depends on the key taking fractions.
+        """
         whole = isinstance(start, int) and isinstance(end, int)
         if whole:
             try:
                 self.at(self.places[0] | {key: min(start, end) + 0.5})
-                # A user's own code takes any value when it loads.
+                # Users' code accepts any value when it loads, so there the trial above proves nothing.
                 kind = kind_named(self.scenario.variants[0].plan.kind)
                 whole = kind.runs_users_code and key.startswith("system.")
             except InputError:
@@ -172,7 +178,7 @@ def _means(rows: Iterable[Mapping[str, float | None]]) -> dict[str, Estimate]:
 
 
 def _differences(points: Sequence[Point]) -> Iterator[Difference]:
-    """Each variant against the first. Both meet the same draws on a seed, so most of the noise cancels."""
+    """Compares each variant with the first. On one seed both get the same draws, so most noise cancels."""
     against = points[0].variant.name
     firsts = {value_text(point.values): point.variant for point in points if point.variant.name == against}
     for point in points:
@@ -233,7 +239,7 @@ class _Bisection:
 
 
 def _search(campaign: Campaign, grid: Grid, key_range: KeyRange) -> tuple[list[Point], list[BreakingPoint]]:
-    """All the bisections take each step together, which keeps the workers busy."""
+    """Bisects for each variant and grid point. All bisections step together, to keep the workers busy."""
     names = [variant.name for _, variant in grid.at({})]
     searches = [_Bisection(place, name, key_range) for place in grid.places for name in names]
     while steps := [(search, step) for search in searches if (step := search.next_step()) is not None]:
@@ -263,7 +269,7 @@ def seconds(value: Any) -> float | None:
 
 
 def value_columns(results: SweepResults) -> Callable[[Values], Row]:
-    """Gives a point's values as they were typed; and each key that takes durations again, as `KEY_s`."""
+    """Makes a function that gives a point's values as typed, and each duration in seconds as `KEY_s`."""
     timed = {
         key
         for point in results.points

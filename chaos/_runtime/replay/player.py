@@ -1,9 +1,9 @@
-"""Plays tapes in place of the trees that would do the same again.
+"""Plays tapes in place of the process trees that would do the same again.
 
 A replay is *exact* if the tree starts at the same instant with the same environment, gets the same answer to
-each look and command, and shares no instant with a real process. It is *approximate* if only times, dates,
-job ids, nodes, random names and incidental looks differ. On any other difference the tree is really run. If
-it has already begun, that takes a new start of the whole run.
+each file lookup and command, and shares no instant with a real process. It is *approximate* if only times,
+dates, job ids, nodes, random names and incidental lookups differ. On any other difference the tree is really
+run. If its replay has already begun, the whole run must start again.
 """
 
 import errno
@@ -25,8 +25,9 @@ from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.wire import Field
 from chaos._units import SECOND_NS
 
-_LEEWAY_NS = SECOND_NS  # by which a command may be early or late, in an approximate replay
-_PASSING = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]+|NEXT_JOB_ID.*")  # as in `scontrol show config`
+_LEEWAY_NS = SECOND_NS  # how early or late a command may be in an approximate replay
+# Volatile output, as of `scontrol show config`.
+_VOLATILE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]+|NEXT_JOB_ID.*")
 
 
 class Diverged(Exception):
@@ -45,7 +46,7 @@ class Replay:
     """What one run may replay, and what it did."""
 
     tapes: tp.Tapes
-    allows: Callable[[tp.Tape, int], bool]  # the tape, if it starts at that time
+    allows: Callable[[tp.Tape, int], bool]  # whether a tape may start at that time
     may_approximate: bool
     startups: tp.Startups | None
     finished: list[tp.Tape] = field(default_factory=list)
@@ -54,7 +55,7 @@ class Replay:
 
 
 class _Playing:
-    """A tape under way."""
+    """A tape that is being played."""
 
     def __init__(
         self,
@@ -65,7 +66,7 @@ class _Playing:
         tree_id: int,
         node: str,
     ) -> None:
-        """`others` are the steps of its job's tapes, if it is the script."""
+        """If the tape is a job script's, `others` are the steps on the other tapes of that job."""
         self.tape, self.steps, self.tree, self.tree_id, self.node = (
             tape,
             deque(steps),
@@ -88,8 +89,8 @@ class _Playing:
 
 
 def _is_alike(one: tp.Answer, other: tp.Answer) -> bool:
-    return one._replace(stdout=_PASSING.sub(b"", one.stdout)) == other._replace(
-        stdout=_PASSING.sub(b"", other.stdout)
+    return one._replace(stdout=_VOLATILE.sub(b"", one.stdout)) == other._replace(
+        stdout=_VOLATILE.sub(b"", other.stdout)
     )
 
 
@@ -99,7 +100,10 @@ def _makes_folder(deed: tp.Deed) -> bool:
 
 
 class Player(sv.Supervisor):
-    """Its client cannot tell a replayed tree from a real one, but for the negative ids of its commands."""
+    """A supervisor that plays tapes.
+
+    A replayed tree looks real, except that its commands' ids are negative.
+    """
 
     def __init__(self, replay: Replay, *, files: sv.Files, **settings: Any) -> None:
         self._replay, self._epoch_ns = replay, settings["epoch_ns"]
@@ -146,7 +150,7 @@ class Player(sv.Supervisor):
         for number, name in enumerate(("stdin", "stdout", "stderr")):
             if isinstance(given := options.get(name), sv.Borrow) and given.command in self._calls:
                 lender, is_pipe = self._calls[given.command][0], isinstance(streams[number], tp.Pipe)
-                if is_pipe:  # which the step had no use for on the tape
+                if is_pipe:  # on the tape, the step did not use it
                     self._differs(lender, f"its step has a pipe as {name}", is_slight=name == "stdin")
                 options[name] = None if is_pipe else streams[number]
         return super().spawn(tree, argv, **options)
@@ -157,9 +161,9 @@ class Player(sv.Supervisor):
         )
 
     def _begin(self, tape: tp.Tape, start: tp.Start, node: str) -> bool:
-        """Starts the tape if all that can be known now is as it was."""
+        """Starts playing the tape if all that can be checked now matches the recording."""
         replay, is_exact = self._replay, start == tape.start
-        has_twins = len(replay.tapes.by_work[start.work]) > 1  # which is this one cannot be told by its work
+        has_twins = len(replay.tapes.by_work[start.work]) > 1  # several tapes have the same work
         if not (is_exact or (replay.may_approximate and not has_twins)) or not replay.allows(tape, self.now):
             return False
         if not (steps := renamed(tape, start)):
@@ -210,7 +214,7 @@ class Player(sv.Supervisor):
         return None
 
     def _unlike(self, playing: _Playing, looks: list[tp.Look]) -> list[tuple[tp.Look, bool]]:
-        """The looks that have another answer now, each with whether the difference is slight."""
+        """The tape's lookups that have another answer now, each with whether the difference is slight."""
         fields: list[Field] = [one for look in looks for one in look[:2]]
         reply, unlike = tp.ask(self._ask, tp.Request.LOOK, len(looks), *fields)[2], []
         for look in looks:
@@ -264,7 +268,7 @@ class Player(sv.Supervisor):
 
     def _repeat(self, playing: _Playing, deed: tp.Deed) -> None:
         numbers: Sequence[int] = deed.numbers
-        if deed.kind == tp.StepKind.DATES:  # those that it took from the clock move with it
+        if deed.kind == tp.StepKind.DATES:  # dates taken from the clock shift with the replay's start
             began_ns = self._epoch_ns + playing.tape.start.time_ns
             numbers = [numbers[0], *(date + playing.late_ns * (date >= began_ns) for date in numbers[1:])]
         fields: list[Field] = [playing.tree_id, playing.node, deed.kind, *numbers, *deed[2:]]
@@ -281,7 +285,7 @@ class Player(sv.Supervisor):
         self._replay.is_approximate = True
 
     def _diverged(self, tree: str, why: str) -> Diverged:
-        """What befalls one tree of a job soon befalls the others, so they are all given up at once."""
+        """An exception that gives up the tapes of all the job's trees, as the rest would soon diverge."""
         job = tree.partition(" #")[0]
         tapes = (one.tape for one in self._playing.values() if one.tree.partition(" #")[0] == job)
         return Diverged(f"{tree}: {why}", tapes)

@@ -10,12 +10,16 @@ from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import SPOOL
 
-FEWEST_CALLS = 1_000  # a tree that makes fewer, as a short shell script does, is as cheap to run
+# A tree with fewer system calls, such as a short script, is as cheap to run as to replay.
+FEWEST_CALLS = 1_000
 _BYTES_A_STEP = 400
 
 
 class Recorder(sv.Supervisor):
-    """Fills in `tapes` as it closes. The supervisor tapes the files, and this adds commands and exits."""
+    """A supervisor that fills in `tapes` as it closes.
+
+    The C side tapes files; this adds commands and exits.
+    """
 
     def __init__(self, tapes: tp.Tapes, *, files: sv.Files, **settings: Any) -> None:
         self._tapes = tapes
@@ -42,7 +46,7 @@ class Recorder(sv.Supervisor):
         streams = tp.own_streams(options, lambda command: tp.streams_of(self._ask, command))
         tape = tp.Tape(tp.start_of(self.layer, tree, self.now, argv, streams, options))
         tape.logs = {one.path for one in streams[1:] if isinstance(one, sv.File)}
-        if tp.Pipe(is_file=True) in streams:  # the two trees share a position in it
+        if tp.Pipe(is_file=True) in streams:  # the two trees share a file offset
             tape.is_spoilt = True
             self._spoil(lender)
         self._ids[tree] = len(self._trees)
@@ -99,7 +103,7 @@ class Recorder(sv.Supervisor):
             self._calls[command][0].is_spoilt = True
 
     def _add(self, tape: tp.Tape, action: tp.Call | tp.Answer | tp.End) -> None:
-        """After all the steps that the supervisor has taped so far."""
+        """Adds a step to the tape, ordered after all the steps that the supervisor has taped so far."""
         position = tp.ask(self._ask, tp.Request.POSITION)[0]
         tape.steps.append(tp.Step(position + 0.5, self.now, action))
 
@@ -119,7 +123,10 @@ class Recorder(sv.Supervisor):
             }
 
     def _add_file_steps(self, tree: int, tape: tp.Tape) -> bool:
-        """False if the tape is spoilt, or not worth keeping."""
+        """Adds the supervisor's file steps to the tape.
+
+        Returns False if it is spoilt, or not worth keeping.
+        """
         reply = tp.ask(self._ask, tp.Request.LIST, tree)[2]
         if not reply or reply.number() < FEWEST_CALLS:
             return False
@@ -130,7 +137,8 @@ class Recorder(sv.Supervisor):
             path, name, source, data = reply.text(), reply.text(), reply.text(), reply.data()
             action: tp.Look | tp.Deed = tp.Deed(kind, numbers, path, source, data)
             if kind <= tp.StepKind.LISTING:
-                # Its script is part of its start, where accidents are allowed for.
+                # The spooled script is already compared as part of the tree's `Start`, which allows for ids
+                # and times.
                 is_incidental = bool(flags & 1 << tp.LookFlag.INCIDENTAL) or path.startswith(str(SPOOL))
                 is_early = bool(flags & 1 << tp.LookFlag.AS_AT_START)
                 action, names = tp.Look(kind, path, first, second, is_incidental, is_early), tape.names_seen

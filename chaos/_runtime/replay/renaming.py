@@ -9,7 +9,10 @@ from chaos._runtime.supervisor import client as sv
 
 
 def renamed(tape: tp.Tape, start: tp.Start) -> list[tp.Step] | None:
-    """None if a name cannot be followed, or if the tree wrote one of them anywhere but in its log."""
+    """The tape's steps with the ids and names of the new start.
+
+    None if an old name maps to two new ones, or if the tree wrote one anywhere but in its log.
+    """
     pairs = set(zip(tape.start.accidents, start.accidents, strict=True))
     if len(dict(pairs)) < len(pairs):
         return None

@@ -1,4 +1,4 @@
-"""What one process tree of a job was given and told, and what it did."""
+"""Tapes: the inputs of one process tree of a job, and what it did."""
 
 import os
 import re
@@ -17,13 +17,13 @@ from chaos._schedulers.processes import Limits
 Request, StepKind, LookFlag, Effect = map(numbers, ("TapeRequest", "StepKind", "LookFlag", "FileEffect"))
 _TAPE = numbers("RequestKind").TAPE
 _STREAMS = ("stdin", "stdout", "stderr")
-# The values of these differ between two starts of the same work.
+# "Accidents" are values that differ between two starts of the same work, such as those of these variables.
 _ACCIDENTS = ("SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME")
 _RANDOM_NAMES = r"(?<=\btmp)\w{8}\b|(?<=\btmp\.)\w{8,10}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
 
 
 class Look(NamedTuple):
-    """A question about a path, and two hashes of its answer. The `rough` one leaves out dates."""
+    """A lookup of a path, and two hashes of its answer. The `rough` hash leaves out dates."""
 
     kind: int
     path: str
@@ -34,7 +34,7 @@ class Look(NamedTuple):
 
 
 class Deed(NamedTuple):
-    """Something done with a file, as `replay_step` in the supervisor takes it."""
+    """An action on a file, in the form that the supervisor's `replay_step` takes."""
 
     kind: int
     numbers: tuple[int, int, int]
@@ -54,7 +54,7 @@ Streams = tuple[sv.File | Pipe | None, ...]
 
 @dataclass(frozen=True)
 class Call:
-    """An intercepted command. Its `input` has the data, once the scheduler has read that."""
+    """An intercepted command. `input` has its standard input, once the scheduler has read it."""
 
     id: int
     name: str
@@ -77,13 +77,13 @@ class Answer(NamedTuple):
 
 
 class End(NamedTuple):
-    """The first process exits with this status. With None, the last one has ended too."""
+    """The first process exits with this status. A status of None means that the last process has ended."""
 
     status: int | None
 
 
 class Step(NamedTuple):
-    """`position` orders the steps of all tapes of one run."""
+    """One entry of a tape. `position` orders the steps of all tapes of one run."""
 
     position: float
     time_ns: int
@@ -96,7 +96,7 @@ class Start(NamedTuple):
     tree: str  # its name, which seeds its random bytes
     time_ns: int
     given: str  # its script, arguments, environment, folder and streams
-    # The same, with a mark for each accident, and with the words of the first two sorted: a tool that
+    # The same, with a placeholder for each of `accidents`, and the words of its command sorted: a tool that
     # has been started again lists the members of a set in another order.
     work: str
     accidents: tuple[str, ...]  # the ids, nodes, times and random names in `work`
@@ -105,7 +105,7 @@ class Start(NamedTuple):
 def start_of(
     layer: Layer, tree: str, time_ns: int, argv: Sequence[str], streams: Streams, options: Mapping[str, Any]
 ) -> Start:
-    """`options` are those of `Supervisor.spawn`."""
+    """The `Start` of a tree. `options` are those of `Supervisor.spawn`."""
     env, script = options["env"], layer.locate(Path(argv[0])) if argv[0].startswith(str(SPOOL)) else None
     rest = {name: value for name, value in options.items() if name not in ("env", *_STREAMS)}
     line, setting = (
@@ -120,7 +120,7 @@ def start_of(
 
 @dataclass(eq=False)
 class Tape:
-    """The names are paths within the run's folder."""
+    """The recording of one process tree. Its sets of names hold paths within the run's folder."""
 
     start: Start
     steps: list[Step] = field(default_factory=list)
@@ -147,25 +147,29 @@ class Startups:
 
 @dataclass
 class Tapes:
-    """Those of one baseline. It records start-ups only if it is given a place for them."""
+    """The tapes of one baseline. It records start-ups only if it is given a place for them."""
 
     startups: Startups | None = None
     by_work: dict[str, list[Tape]] = field(default_factory=dict)
-    by_job: dict[str, list[Tape]] = field(default_factory=dict)  # which is the name of its script's tree
-    # The paths outside its folder that it looked for and left alone, and the folders that it listed there.
+    by_job: dict[str, list[Tape]] = field(default_factory=dict)  # by the name of the job script's tree
+    # The paths outside its folder that the baseline looked up without changing, and the folders that it
+    # listed there.
     software: frozenset[str] = frozenset()
     software_folders: frozenset[str] = frozenset()
     size: int = 0  # in bytes, roughly
 
 
 def ask(send: Callable[..., tuple[int, Reply]], request: int, *fields: Field) -> tuple[int, int, Reply]:
-    """The count of steps taped so far, the time of the last call of a real process, and the rest."""
+    """Sends a tape request.
+
+    Returns the steps taped so far, the last real call's time, and the other fields.
+    """
     position, reply = send(_TAPE, request, *fields)
     return position, reply.number(), reply
 
 
 def streams_of(send: Callable[..., tuple[int, Reply]], command: int) -> Streams:
-    """Those of a pending command that a real process has made."""
+    """The standard streams of a pending command that a real process has started."""
     reply, streams = ask(send, Request.STREAMS, command)[2], list[sv.File | Pipe | None]()
     while reply:
         is_file, appends, path = reply.number(), reply.number(), reply.text()

@@ -1,1 +1,1 @@
-"""What `explore` tries on a workflow: the templates of faults, and the points of a run that they aim at."""
+"""What `explore` tries on a workflow: the fault templates, and the injection points that they aim at."""

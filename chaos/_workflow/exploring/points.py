@@ -1,4 +1,4 @@
-"""Where `explore` can strike a workflow: at its jobs, its files, and the moments between two effects."""
+"""A workflow's injection points: at its jobs, its files, and the moments between two side effects."""
 
 import filecmp
 import posixpath
@@ -23,7 +23,8 @@ _SITE_OF: dict[Effect, str] = {
     "rename": "file.rename",
     "sync": "file.sync",
 }
-# For each effect: the site at which it can be held up, and the words for the moments before and after it.
+# For each side effect: the site at which it can be delayed, and the words for the moments before and after
+# it.
 _AROUND: dict[Effect, tuple[str, str, str]] = {
     "write": ("file.write", "while it writes", "after it has written"),
     "append": ("file.write", "while it adds to", "after it has added to"),
@@ -36,13 +37,16 @@ _MOST_POINTS = 5_000
 
 
 def file_class(name: str) -> str:
-    """What like files share. One at the top of the run's folder likely has code of its own."""
+    """A pattern that similar files share.
+
+    A top-level file is its own class, as it likely has its own code.
+    """
     folder, base = posixpath.split(name)
     return masked(f"{folder}/*{posixpath.splitext(base)[1]}" if folder else base)
 
 
 class _Doer(NamedTuple):
-    """A job's attempt; or the command or a service, on its node."""
+    """Who caused a side effect: a job's attempt; or the command or a service, on its node."""
 
     node: str
     job: Job | None = None
@@ -50,7 +54,7 @@ class _Doer(NamedTuple):
 
 
 class Points:
-    """Those of one run that has ended. A service is left alone until the command has started."""
+    """The injection points of one finished run. A service gets none until the command has started."""
 
     def __init__(self, world: World, settings: Table) -> None:
         self._world, self._layer, self._once = world, world.layer, settings["once"]
@@ -63,7 +67,7 @@ class Points:
             if event.name
             and (event.now > world.command_began_ns or self._doer(event).node not in self._services)
         ]
-        self._logs = {event.file for event in self._events if not event.tree}  # which the scheduler made
+        self._logs = {event.file for event in self._events if not event.tree}  # files that the scheduler made
         self._last_paths = {event.file: event.path for event in self._events}
         self._effects: dict[_Doer, list[FileEvent]] = defaultdict(list)
         self._readers: dict[int, set[_Doer]] = defaultdict(set)  # by file
@@ -78,7 +82,7 @@ class Points:
                 self._job_classes[doer.job] = " ".join(sorted(own))
 
     def all(self) -> list[InjectionPoint]:
-        writes = {  # but for each one's last, which is often a result that nobody is told of
+        writes = {  # without each doer's last write, often a result that nobody is told of
             (event.now, doer.node)
             for doer, effects in self._effects.items()
             for event in effects
@@ -114,8 +118,9 @@ class Points:
 
     def _of_files(self) -> Iterator[InjectionPoint]:
         """Each use of a file in the run's folder. Repeats by one tree at one instant count as one."""
-        uses: dict[tuple[int, str, str, str], int] = {}  # the place of the first in the record
-        reads: dict[tuple[int, str], dict[int, int]] = defaultdict(dict)  # likewise, for each file
+        uses: dict[tuple[int, str, str, str], int] = {}  # the index of the first such use in the record
+        # The index of the first read, for each file.
+        reads: dict[tuple[int, str], dict[int, int]] = defaultdict(dict)
         for place, event in enumerate(self._events):
             site = _SITE_OF.get(event.op)
             if site and (event.size or site not in ("file.read", "file.write")):
@@ -127,9 +132,8 @@ class Points:
             sources = (file for file, read_at in reads[now, tree].items() if read_at < place)
             doer = self._doer(event)
             service = self._services.get(doer.node, "")
-            if self._services and is_named(
-                name, self._once
-            ):  # it stands for an effect, and is no file of theirs
+            # A `once` file only records a side effect, and is not the services' own.
+            if self._services and is_named(name, self._once):
                 continue
             is_copy = site == "file.write" and any(self._is_copy(event.file, one) for one in sources)
             in_job = bool(doer.job) or not tree
@@ -145,7 +149,7 @@ class Points:
             )
 
     def _is_copy(self, file: int, source: int) -> bool:
-        """Whether it ends with the same bytes, so that the program could have compared the two."""
+        """Whether the file ends up with the source's bytes, so that the program could compare the two."""
         one, other = (self._layer.status(Path(self._last_paths[number])) for number in (file, source))
         if not (one and other and one.is_file and other.is_file) or one.path == other.path:
             return False
@@ -169,7 +173,7 @@ class Points:
                     yield self._moment(doer, event, event, after)._replace(time_ns=later_ns)
 
     def _middle_writes(self) -> dict[FileEvent, int]:
-        """For each series of writes at one instant: the number of a middle one, among all to that name."""
+        """For each burst of writes at one instant: the number of a middle write, among all to that name."""
         counts, middles = Counter[str](), {}
         for event in self._events:
             if _SITE_OF.get(event.op) == "file.write" and event.size and event.tree:
@@ -179,7 +183,10 @@ class Points:
         return middles
 
     def _moment(self, doer: _Doer, last: FileEvent, event: FileEvent, words: str) -> InjectionPoint:
-        """`last` is the doer's latest effect by then, and `event` is the one that the `words` are about."""
+        """A point between side effects.
+
+        `last` is the doer's latest by then; the `words` are about `event`.
+        """
         job, attempt = doer.job, doer.attempt
         place = None
         if job and attempt:
@@ -198,7 +205,10 @@ class Points:
         )
 
     def _rank(self, doer: _Doer, last: FileEvent, words: str) -> int:
-        """How unlikely it is to hurt. What was added may be added again, and a part pass for the whole."""
+        """The point's rank; lower is likelier to hurt.
+
+        An append may be repeated, and a partial file trusted.
+        """
         is_half_written = words.startswith(("while", "between")) and self._last_paths[last.file] == last.path
         if any(part.startswith(".") for part in last.name.split("/")):  # a tool's own bookkeeping
             return 4

@@ -1,4 +1,4 @@
-"""Where `explore` can strike a run's services: at their nodes, links, requests and workers."""
+"""The injection points of a run's services: at their nodes, links, requests and workers."""
 
 import bisect
 import glob
@@ -12,12 +12,16 @@ from chaos._runtime.supervisor.client import Wait
 from chaos._runtime.supervisor.nodes import Traffic
 from chaos._runtime.world import World
 
-SOON_NS = 400_000  # after an effect: before a script's end is known, and before most else that follows
-_TIMES = 12  # evenly spread over the run, at which each node is struck
+# A delay after a side effect: shorter than it takes to see a script's end, or most other events.
+SOON_NS = 400_000
+_TIMES = 12  # how many points each node gets, evenly spread over the run
 
 
 class ServicePoints:
-    """`services` has the service of each node. Like nodes, links and requests are one family."""
+    """The services' points.
+
+    `services` has each node's service. Similar nodes, links or requests form a family.
+    """
 
     def __init__(self, world: World, services: Mapping[str, str], writes: set[tuple[int, str]]) -> None:
         """`writes` has the instants at which a node changed a file."""
@@ -41,7 +45,7 @@ class ServicePoints:
         return " to ".join(self._families.get(node, "a job") for node in nodes)
 
     def _of_nodes(self) -> Iterator[InjectionPoint]:
-        """Just after the node has sent or received something, when it most likely has work in hand."""
+        """Points just after a node has sent or received something, when it most likely has work in hand."""
         times: dict[str, list[int]] = defaultdict(list)
         peers: dict[str, set[str]] = defaultdict(set)
         for send in self._sends:
@@ -50,7 +54,7 @@ class ServicePoints:
                 peers[node].add(peer)
         step_ns = (self._end_ns - self._began_ns) // (_TIMES + 1)
         for node in self._families if len(self._families) > 1 else ():
-            # Its clients may stay with it while the other services give it up.
+            # The peers to cut it off from: its clients may stay with it while the other services give it up.
             others = " ".join(sorted(peers[node] - {LOGIN})) if LOGIN in peers[node] else ""
             for due_ns in (self._began_ns + step_ns * number for number in range(1, _TIMES + 1)):
                 place = bisect.bisect(times[node], due_ns)
@@ -59,7 +63,10 @@ class ServicePoints:
                 yield InjectionPoint(time_ns, "service", family=self._family(node), node=node, peer=others)
 
     def _of_links(self) -> Iterator[InjectionPoint]:
-        """Just before each send. One that follows a change to a file is likely to acknowledge that."""
+        """Points just before each send.
+
+        A send that follows a change to a file likely acknowledges that change.
+        """
         http = {request.flow.id for request in self._requests}
         firsts = {one.flow: one for one in reversed(self._world.supervisor.nodes.traffic())}
         for send in self._sends:
@@ -105,19 +112,19 @@ class ServicePoints:
 
 
 def _sort_of(send: Traffic) -> str:
-    """Messages of one sort are mostly of about one size."""
+    """A key for the message's type: its port and size class, since one type has similar sizes."""
     return f"{send.port} {(send.size**2).bit_length()}"
 
 
 def _pattern_of(line: str) -> str:
-    """What like requests share: the method, and the first part of the path."""
+    """What similar requests share: the method, and the first part of the path."""
     method, _, path = line.partition("?")[0].partition(" ")
     first, slash, _ = path.removeprefix("/").partition("/")
     return f"{method} /*" if masked(first) != first else f"{method} /{glob.escape(first)}{'/*' * bool(slash)}"
 
 
 def _workers(waits: Sequence[Wait]) -> list[tuple[str, str]]:
-    """The trees and command lines of the processes of pools, which a parent should replace or miss."""
+    """The trees and command lines of pools' worker processes, whose death a parent should notice."""
     lines = Counter((one.tree, " ".join(one.argv)) for one in waits)
     leaves = dict.fromkeys(
         (one.tree, " ".join(one.argv)) for one in waits if not (one.has_children or one.command)

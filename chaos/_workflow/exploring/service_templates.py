@@ -37,7 +37,7 @@ SERVICE_TEMPLATES = {
             is_chancy=True,
             priority=_EARLY,
         ),
-        # So long a pause is there to outlast leases and timeouts, so a client may rightly give up.
+        # This pause is meant to outlast leases and timeouts, so a client may rightly give up.
         _ON_NODE._replace(
             description="{node} is paused",
             aim=Aim.OUTAGE,
@@ -72,7 +72,7 @@ SERVICE_TEMPLATES = {
             description="what {node} sends to {peer} is lost in a reset",
             fault=_FAIL,
             holding={},
-            only_if=lambda at: not at.request,  # which the faults at http cover
+            only_if=lambda at: not at.request,  # the faults at `http` cover requests
             tries=2,
             priority=_EARLY,
         ),

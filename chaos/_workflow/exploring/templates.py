@@ -12,7 +12,7 @@ _RESUMED = FaultTemplate(
 )
 _IN_A_JOB = FaultTemplate("", Aim.INSIDE, {}, (BETWEEN_EFFECTS,), in_job=True)
 _FILE_FAILS = FaultTemplate("", Aim.ONCE, {"effect": "fail", "error": "EIO"}, destroys_work=True)
-# A program whose own code cannot be read can do nothing about it.
+# Faults spare these files, since a program can do nothing if its own code cannot be read.
 _CODE = (".sh", ".bash", ".py", ".pyc", ".R", ".pl", ".jl", ".nf", ".smk", "Snakefile", "Makefile")
 _STALE = _FILE_FAILS._replace(
     fault={"effect": "fail", "error": "ESTALE"},

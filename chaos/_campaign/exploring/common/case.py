@@ -31,11 +31,11 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     """One run to try: a seed, and changes to the variant. It holds no path, so it means the same anywhere."""
 
     seed: int
-    faults: dict[str, Table]  # in place of the variant's
-    system: Table = {}  # laid over the variant's
-    workload: Table = {}  # likewise; with `items`, it takes the place of a file
-    off: list[str] = []  # checks
-    most_events: int | None = None  # a run is given up after these
+    faults: dict[str, Table]  # these replace the variant's faults
+    system: Table = {}  # merged over the variant's table
+    workload: Table = {}  # merged likewise; with `items`, it replaces a workload file
+    off: list[str] = []  # the checks to switch off
+    most_events: int | None = None  # a run is given up after this many events
 
     def table(self, variant: Variant) -> Table:
         """The case as a complete scenario."""
@@ -61,11 +61,11 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Trial(msgspec.Struct, kw_only=True):
-    """The result of one case: its verdict, its symptom, and which faults struck where."""
+    """The result of one case: its verdict, its symptom, and which faults fired where."""
 
     run: RunResult
     symptom: str | None  # of a failure; the same for failures that look alike
-    struck: list[tuple[str, str]]  # fault, and site
+    struck: list[tuple[str, str]]  # the (fault, site) pairs that fired
     visits: dict[str, int]  # by site
     end_ns: int
     error: None = None
@@ -90,7 +90,7 @@ def trial_of(variant: Variant, outcome: Outcome) -> Trial:
 
 
 def run_case(variant: Variant, case: Case, watch: Watch) -> tuple[Variant, Outcome]:
-    """Gives a run up after `most_events`. A count, unlike real time, is the same on every machine."""
+    """Runs the case for at most `most_events`. A count, unlike real time, is the same on every machine."""
     looks = 0
 
     def on_progress(part: int, whole: int) -> None:
@@ -110,7 +110,7 @@ def try_case(variant: Variant, case: Case, watch: Watch) -> Trial:
 
 
 def _symptom(outcome: Outcome, check: str) -> str:
-    """By the first violated check alone: after an abort, the others follow from where the run stood."""
+    """Words for the failure, from the first violated check alone: after an abort, others are side effects."""
     if check != "completes":
         return f"breaks {check}"
     ending = _ENDINGS[Ending(outcome.ending)]

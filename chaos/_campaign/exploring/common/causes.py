@@ -9,8 +9,8 @@ from chaos._engine.plan import DATA_EFFECTS, Plan, SiteSpec
 from chaos._scenario.policies import POLICIES
 from chaos._settings import Table
 
-# The built-in policies that are meant for each way in which a fault shows. `isolate` is no defence against
-# a hang, so a hang where there is only that is unprotected. A user's own policy counts against everything.
+# The built-in policies that are meant for each way in which a fault shows. `isolate` does not stop a hang, so
+# a hang with only that policy is unprotected. A user's own policy counts against everything.
 MEANT_FOR = {
     "error": {"retry", "isolate", "fallback", "reconcile", "quarantine", "breaker", "checkpoint", "restart"},
     "blank": {"annotate"},
@@ -30,7 +30,7 @@ class Mark(NamedTuple):
 
 
 class Cause(NamedTuple):
-    """How a run failed, and how faults showed in it. Every search groups its failures by this."""
+    """How a run failed, and how faults showed in it. Every search groups its failures by cause."""
 
     symptom: str
     marks: frozenset[Mark]
@@ -40,7 +40,7 @@ class Cause(NamedTuple):
         return self.symptom == other.symptom and self.marks <= other.marks
 
     def faults_by_site(self) -> list[tuple[str, str]]:
-        """Each site, with what struck it: "silent fail"."""
+        """Each site, with the fault that fired there in words, such as "silent fail"."""
         words: dict[tuple[str, str], list[str]] = {}
         for site, effect, modifier in sorted(self.marks):
             words.setdefault((site, effect), []).extend(
@@ -49,7 +49,7 @@ class Cause(NamedTuple):
         return [(site, " ".join([*modifiers, effect])) for (site, effect), modifiers in words.items()]
 
     def symptom_text(self) -> str:
-        """The symptom, without a site that goes without saying."""
+        """The symptom, without its site if all the faults are at that site."""
         sites = {site for site, *_ in self.marks}
         return self.symptom.removesuffix(f" at {sites.pop()}") if len(sites) == 1 else self.symptom
 
@@ -59,7 +59,7 @@ class Cause(NamedTuple):
 
 
 def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:
-    """The scenario's `own` faults strike in every run, so they must not pass for added ones."""
+    """The trial's cause. The scenario's `own` faults fire in every run, so they are marked as such."""
 
     def marks(name: str, site: str) -> Iterator[Mark]:
         fault = case.faults[name]

@@ -1,4 +1,4 @@
-"""The keys of a fault, sorted by what they do. This derives from their declarations, so none is missed."""
+"""The keys of a fault, grouped by what they do. The groups derive from the keys' declarations."""
 
 import itertools
 from collections.abc import Container, Iterator, Sequence
@@ -10,11 +10,10 @@ from chaos._units import format_duration
 
 _OPTIONAL = [setting for setting in SETTINGS if not setting.required]
 MODIFIERS = tuple(setting.name for setting in _OPTIONAL if setting.form is SWITCH)  # such as `silent`
-LISTS = tuple(
-    setting.name for setting in _OPTIONAL if setting.form.name.startswith("array")
-)  # of its victims
+# The keys that list its victims.
+LISTS = tuple(setting.name for setting in _OPTIONAL if setting.form.name.startswith("array"))
 DETAILS = tuple(name for name in ONLY_FOR if name not in MODIFIERS + LISTS)  # such as `message`
-CHANCES = tuple(  # which say when or how often it strikes
+CHANCES = tuple(  # the keys that say when or how often it fires
     setting.name for setting in _OPTIONAL if setting.name not in (*MODIFIERS, *LISTS, *DETAILS)
 )
 

@@ -17,7 +17,7 @@ from chaos._checks.base import some
 from chaos._engine.plan import SiteSpec, Watch, covers
 from chaos._scenario.scenario import Variant
 
-_SEARCH_SHARE = 2 / 3  # of a budget of time; the rest is for shrinking
+_SEARCH_SHARE = 2 / 3  # the share of a time budget that is for searching; the rest is for shrinking
 NOT_RUN = Lost("the search ended before this run did")
 Answer = TypeVar("Answer")
 SomeCase = TypeVar("SomeCase", bound=Case)
@@ -48,11 +48,11 @@ class Search(Generic[SomeCase, SomeTrial]):
             policies={site.name: variant.plan.policy_kinds_at(site.name) for site in sites},
             coverage=list(self._coverage.values()),
         )
-        self.fails_by_itself = False  # and does not expect to
+        self.fails_by_itself = False  # the variant violates a check unexpectedly with no fault added
         self.has_gaps = False  # some run had no verdict, so the search cannot pass
-        self.interruption: KeyboardInterrupt | None = None  # after which no run begins
-        self._until = self._end = math.inf  # of the stage under way, and of the whole budget
-        self._run_s = 0.0  # what one run is known to take; none begins with less time left
+        self.interruption: KeyboardInterrupt | None = None  # once set, no run begins
+        self._until = self._end = math.inf  # deadlines of the current stage and of the whole budget
+        self._run_s = 0.0  # how long a run is known to take; none begins with less time left
         self._given_up = 0
 
     def _pairs(self) -> Iterator[tuple[str, str]]:
@@ -60,7 +60,7 @@ class Search(Generic[SomeCase, SomeTrial]):
         return ((site.name, effect) for site in self._sites for effect in site.effects)
 
     def _try(self, cases: list[SomeCase]) -> list[tuple[SomeCase, SomeTrial]]:
-        """Runs them. Those that give no trial are left out."""
+        """Runs the cases. Those that give no trial are left out."""
         raise NotImplementedError
 
     def _search(self, seed: int) -> None:
@@ -114,9 +114,9 @@ class Search(Generic[SomeCase, SomeTrial]):
         each_s: float = math.inf,
         is_searching: bool = False,
     ) -> list[Answer | Lost]:
-        """An answer for each order, even if time runs out or the user interrupts.
+        """Returns an answer for each order, even if time runs out or the user interrupts.
 
-        The progress counts only the runs that are made while it `is_searching`, whose number is known.
+        Only runs with `is_searching` count towards the progress, since only their number is known.
         """
         self._campaign.is_counting = is_searching
         answers: Sequence[Answer | Lost | None] = self._campaign.answers
@@ -151,7 +151,10 @@ class Search(Generic[SomeCase, SomeTrial]):
             self.report.first_error = self.report.first_error or f"seed {case.seed}, {under}\n{lost.error}"
 
     def _baselines(self, cases: list[SomeCase]) -> list[tuple[SomeCase, SomeTrial]]:
-        """Runs with no fault added. Checks that fail even then are switched off; empty if none can serve."""
+        """Runs the cases with no fault added, and switches off the checks that fail even then.
+
+        Returns an empty list if the variant cannot be explored.
+        """
         tried, notes = self._try([replace(case, faults=self._own) for case in cases]), self.report.notes
         if unsure := next((trial.run for _, trial in tried if trial.run.verdict == "inconclusive"), None):
             notes.append(

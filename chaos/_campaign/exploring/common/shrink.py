@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Thing = TypeVar("Thing")
-# Proposes things simpler than the one it is given, boldest first. Passes must not undo each other.
+# A pass proposes simpler versions of its argument, the boldest first. Passes must not undo each other.
 Pass = Callable[[Thing], Iterable[Thing]]
 
 

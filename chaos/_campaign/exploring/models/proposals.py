@@ -24,7 +24,7 @@ _STYLES = ("once", "burst", "rate", "poison", "window", "trigger", "periodic", "
 
 
 class Proposals:
-    """Endless lists of faults to try. The `baseline` gives a run's length and its visits to each site."""
+    """An endless sequence of fault lists to try. The `baseline` gives a run's length and site visits."""
 
     def __init__(
         self, sites: Sequence[SiteSpec], every_site: Sequence[SiteSpec], baseline: Trial, seed: int
@@ -45,7 +45,7 @@ class Proposals:
         ]
 
     def __iter__(self) -> Iterator[list[Table]]:
-        """Each effect at each site, once. Then their harsher forms take turns with random combinations."""
+        """Yields each effect at each site once. Then harsher forms alternate with random combinations."""
         yield from ([self._once(site, effect)] for site in self._visited for effect in site.effects)
         harsher = self._harsher()
         for number in itertools.count():
@@ -56,19 +56,19 @@ class Proposals:
         return {"site": site.name, "effect": effect} | ({"by": self._span(1)} if effect == "delay" else {})
 
     def _span(self, share: float) -> str:
-        """A share of the run's length."""
+        """That share of the baseline's length, as a duration for a scenario file."""
         return span_text((self._baseline.end_ns or SECOND_NS) * share)
 
     def _visits(self, site: SiteSpec) -> int:
         return sum(count for name, count in self._baseline.visits.items() if covers(site.name, name))
 
     def _once(self, site: SiteSpec, effect: str) -> Table:
-        if effect == "stale":  # which needs an earlier value, so a chosen visit may have none
+        if effect == "stale":  # it needs an earlier value, which one chosen visit may lack
             return self._fault(site, effect) | {"rate": 0.5}
         return self._fault(site, effect) | {"nth": [self._visits(site) // 2 + 1]}
 
     def _harsher(self) -> Iterator[list[Table]]:
-        # A site that the baseline never visits lies on a path for failures, so one is provoked as well.
+        # A site that the baseline never visits lies on an error path, so another fault provokes an error.
         provoked: list[Table] = [
             self._fault(site, "fail") | {"rate": 0.3} for site in self._visited if "fail" in site.effects
         ]
@@ -85,7 +85,7 @@ class Proposals:
                 yield from ([self._once(site, effect) | manner] for manner in _MANNERS.get(effect, ()))
 
     def _combination(self, chance: random.Random) -> list[Table]:
-        """Some effects are off in each run, or the deadliest would end every run and hide the rest."""
+        """A random set of faults. Some effects are off in each run, or the deadliest would mask the rest."""
         pairs = [(site, effect) for site in (*self._sites, *self._groups) for effect in site.effects]
         effects = list(dict.fromkeys(effect for _, effect in pairs))
         on = chance.sample(effects, chance.randint(1, (len(effects) + 1) // 2))

@@ -19,17 +19,17 @@ from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._units import SECOND_NS
 
-_MOST_SEEDS = 10  # of the scenario's own; each costs a run with no fault added
+_MOST_SEEDS = 10  # how many of the scenario's seeds are used; each costs a baseline run
 _AT_ONCE = 2000  # runs that are proposed together
-# A runaway has this many times the events of the baseline, and some more.
+# A run is a runaway once it has _BUSIEST times the baseline's events, plus _SPARE_EVENTS.
 _BUSIEST, _SPARE_EVENTS = 200, 2_000_000
-_SLOWEST = (1000, 100, 10)  # times the baseline's length: the longest limit that it can reach is set
+_SLOWEST = (1000, 100, 10)  # time limits to try on a runaway, in multiples of the baseline's length
 
 
 class _Failure(NamedTuple):
     """A run that broke a check, as it was found."""
 
-    cause: Cause  # all that struck, needed or not
+    cause: Cause  # with every fault that fired, needed or not
     case: Case
     trial: Trial
 
@@ -40,13 +40,13 @@ class ModelSearch(Search[Case, Trial]):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._time_limits: list[str] = []
-        self._failures: list[_Failure] = []  # that have no cause yet
+        self._failures: list[_Failure] = []  # those not yet assigned to a cause
         self._causes: dict[Cause, Reduced] = {}
         self._counts: Counter[Cause] = Counter()
 
     def _try(self, cases: list[Case], is_searching: bool = False) -> list[tuple[Case, Trial]]:
         answers = self._ask(try_case, Trial, cases, is_searching=is_searching)
-        for limit in self._time_limits:  # under one, a runaway becomes a failure that `run` can show
+        for limit in self._time_limits:  # a time limit turns a runaway into a failure that `run` can show
             endless = [place for place, answer in enumerate(answers) if answer.error == RUNAWAY]
             for place in endless:
                 cases[place] = replace(cases[place], system={"time_limit": limit})
@@ -77,7 +77,7 @@ class ModelSearch(Search[Case, Trial]):
         self.report.runs += self.report.errors
 
     def _shrink(self) -> None:
-        """Shrinks the simplest failures first. What they turn out to need explains most of the others."""
+        """Shrinks the simplest failures first, since their causes explain most of the others."""
         self._failures.sort(key=lambda failure: len(failure.cause.marks))
         while self._failures:
             picked = _one_for_each_cause(self._failures)
@@ -124,7 +124,7 @@ class ModelSearch(Search[Case, Trial]):
         self._counts[cause] += 1
         for site, effect, modifier in cause.marks:
             if not modifier and (entry := self._coverage.get((site, effect))):
-                if (site, effect, modifier) not in failure.cause.marks:  # it first struck there in shrinking
+                if (site, effect, modifier) not in failure.cause.marks:  # it fired there only while shrinking
                     entry.tried, entry.fired = max(entry.tried, entry.fired + 1), entry.fired + 1
                 entry.failed += 1
 
@@ -154,7 +154,7 @@ class ModelSearch(Search[Case, Trial]):
 def _one_for_each_cause(failures: list[_Failure]) -> list[_Failure]:
     """Picks one failure for each distinct cause, among the simplest of each symptom.
 
-    Two failures may share a cause if the same fault strikes in both.
+    Two failures may share a cause if the same fault fires in both.
     """
     picked = []
     fewest: dict[str, int] = {}

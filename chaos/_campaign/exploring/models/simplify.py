@@ -21,7 +21,8 @@ from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-_MOST_PINNED, _MOST_READABLE = 2000, 24  # hits to start from, and to end with
+# The most hits to list explicitly: while shrinking, and in the result.
+_MOST_PINNED, _MOST_READABLE = 2000, 24
 
 
 class Order(msgspec.Struct):
@@ -34,7 +35,7 @@ class Order(msgspec.Struct):
 
 
 class Reduced(msgspec.Struct):
-    """The smallest case found that fails alike."""
+    """The smallest case found that fails in the same way."""
 
     case: Case
     trial: Trial
@@ -47,7 +48,8 @@ class _Seen(NamedTuple):
     """What the shrinker keeps of a run."""
 
     trial: Trial
-    sizes: dict[str, int]  # of the settings that count resources, and `items` of a generated workload
+    # The values of the settings that count resources, and a generated workload's `items`.
+    sizes: dict[str, int]
     pins: dict[str, list[Table]]  # by fault: selectors that would make its hits explicit
 
 
@@ -125,7 +127,7 @@ class _Reducer:
                 raise _Spent
             try:
                 self._known[key] = self._run(case)
-            except (Exception, SystemExit):  # it does not load, or the user's code cannot take it
+            except (Exception, SystemExit):  # the case does not load, or the user's code rejects it
                 self._known[key] = None
         return self._known[key]
 
@@ -136,7 +138,10 @@ class _Reducer:
         return found
 
     def fails_alike(self, case: Case) -> bool:
-        """With the same symptom, and only with the added faults: a smaller system may fail by itself."""
+        """Whether the case has the same symptom, and passes without the added faults.
+
+        A smaller system may fail by itself.
+        """
         found = self._look(case)
         if found is None or found.trial.symptom != self._symptom:
             return False
@@ -145,7 +150,10 @@ class _Reducer:
         return baseline is not None and baseline.trial.symptom is None
 
     def stages(self) -> list[list[Pass[Case]]]:
-        """A fault that hits everything survives a smaller system best, so hits are made explicit last."""
+        """The passes, in two stages.
+
+        Hits are made explicit last, since a fault that hits everything best survives a smaller system.
+        """
         plainer: list[Pass[Case]] = [_fewer_faults, _fewer_keys]
         smaller: list[Pass[Case]] = [
             self._generated,
@@ -167,7 +175,7 @@ class _Reducer:
                 yield from (_with_fault(case, name, _without(fault, *CHANCES, *LISTS) | pin) for pin in pins)
 
     def _generated(self, case: Case) -> Iterator[Case]:
-        """A few made-up items in place of a workload file, which the scenario then does not need."""
+        """Tries a few generated items in place of a workload file, so that the scenario needs no file."""
         workload = self._variant.plan.workload
         if workload is None or case.workload:
             return
@@ -203,7 +211,7 @@ class _Reducer:
                 and (seen := self._look(candidate))
                 and seen.trial.run.digest == now.trial.run.digest
             ):
-                return  # it would be one more line that changes nothing
+                return  # the setting would only add a line that changes nothing
             yield candidate
 
 
@@ -224,7 +232,7 @@ def _pins(outcome: Outcome) -> dict[str, list[Table]]:
             labels = [outcome.resource_label(resource) for resource in sorted(resources)]
             if outcome.item_ids is None or all(map(str.isdecimal, labels)):
                 found.append({"resources": sorted(resources)})
-            else:  # a user's model, which names them itself
+            else:  # a user's model, which gives its resources names
                 found.append({"resources": labels})
         pins[name] = found
     return pins
@@ -238,11 +246,12 @@ def _fewer_faults(case: Case) -> Iterator[Case]:
 def _fewer_keys(case: Case) -> Iterator[Case]:
     for name, fault in case.faults.items():
         for key in (*MODIFIERS, *DETAILS, *CHANCES):
+            # A delay needs `by`; a later pass drops `rate` and `every`.
             if key in fault and key not in (
                 "by",
                 "rate",
                 "every",
-            ):  # a delay needs one; a later pass drops the others
+            ):
                 yield _with_fault(case, name, _without(fault, key))
 
 
@@ -261,7 +270,7 @@ def _fewer_hits(case: Case) -> Iterator[Case]:
 
 
 def _earlier_hits(case: Case) -> Iterator[Case]:
-    """Moves hits to the front, so that the items behind can go: all faults' together, then each one's."""
+    """Moves hits earlier, so that later items can be dropped: for all faults together, then for each."""
     for key, least in (("items", 0), ("nth", 1), ("resources", 0)):
         lists = {name: _members(fault, key) for name, fault in case.faults.items()}
         lists = {name: one for name, one in lists.items() if one and all(isinstance(n, int) for n in one)}

@@ -29,7 +29,8 @@ class Agenda:
         self._templates, self._queries, self._baseline = templates, queries, baseline
         self._behaviour = set(baseline.behaviour)
         self._recoveries: deque[deque[Injections]] = deque()  # for each run that survived in a new way
-        self._productive: list[tuple[FaultTemplate, str]] = []  # those that led to something new, and where
+        # The templates that led to new behaviour, and where.
+        self._productive: list[tuple[FaultTemplate, str]] = []
         ordered = [order_within(one, seed) for one in families(templates, baseline.points, baseline.end_ns)]
         self.untried = [family[0] for family in ordered]  # the first of each family, until it has been run
         self._families = ordered
@@ -39,7 +40,7 @@ class Agenda:
         self._queues = [family[first_tries(family) :] for family in ordered]
 
     def _is_new(self, injections: Injections) -> bool:
-        """Drops duplicates: two templates can produce identical faults."""
+        """Whether these faults are not a duplicate: two templates can produce identical faults."""
         if (faults := repr([one.faults() for one in injections])) in self._given:
             self.note_run(injections)
             return False
@@ -50,7 +51,7 @@ class Agenda:
         return filter(self._is_new, self._rounds())
 
     def _rounds(self) -> Iterator[Injections]:
-        """In each round every family has a turn: first the untried, then those that led to something new."""
+        """Yields rounds in which each family has a turn: the untried first, then those with new behaviour."""
         while any(self._queues) or self._recoveries:
             waiting = [queue for queue in self._queues if queue]
             waiting.sort(key=lambda queue: (queue[0].template, queue[0].at.site) not in self._productive)

@@ -1,4 +1,4 @@
-"""How grave a failure of real code is, and where in the code it happened."""
+"""The severity of a failure of real code, and where in the code it happened."""
 
 import itertools
 import re
@@ -27,11 +27,11 @@ _MOST_LINES, _MOST_WRAPPED, _MOST_AFTER = 30, 6, 4
 
 
 class Diagnosis(NamedTuple):
-    """A failure's severity, symptom and place, and the program's last words."""
+    """A failure's severity, symptom and place, and the program's last output."""
 
     severity: str  # a key of SEVERITIES
     symptom: str
-    place: str  # "file.py:12 in poll", if the program's own words give one
+    place: str  # "file.py:12 in poll", if the program's output gives one
     error: str  # the exception's type, if there was one
     words: str  # the traceback, or the last lines
     root: str = ""  # the place and type of the exception that this one wraps
@@ -42,12 +42,12 @@ class Diagnosis(NamedTuple):
 
     @property
     def is_plain_stop(self) -> bool:
-        """It stopped and said so, by a message or by an exception that was meant."""
+        """Whether the program stopped on purpose, with a message or a deliberate exception."""
         return self.severity == "gave-up" or (self.severity == "crash" and bool(self.error) and self.is_meant)
 
     @property
     def is_meant(self) -> bool:
-        """It has no exception of a type that only a bug raises."""
+        """Whether the exception, if any, may be deliberate: its type is not one that only a bug raises."""
         return not _UNINTENDED.search(self.error)
 
     @property
@@ -56,7 +56,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(probe: Probe, baseline: Probe, was_killed: bool) -> Diagnosis:
-    """Diagnoses a run that violated some check, beside its `baseline`.
+    """Diagnoses a run that violated some check, by comparing it with its `baseline`.
 
     A command that `was_killed`, and then declines to resume, is not to blame for the jobs of its first start.
     """
@@ -94,7 +94,7 @@ def diagnose(probe: Probe, baseline: Probe, was_killed: bool) -> Diagnosis:
 
 
 def _traceback(text: str, usual: str) -> tuple[str, str, str] | None:
-    """The last one: its innermost frame outside the standard library, its exception's type, and its text."""
+    """The last traceback: its innermost frame outside the standard library, exception type and text."""
     _, found, rest = text.rpartition(_TRACEBACK)
     frames = list(_PYTHON_FRAME.finditer(rest))
     if not frames or (found and frames[-1][0] in usual):

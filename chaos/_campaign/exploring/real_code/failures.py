@@ -22,23 +22,23 @@ class Failure(NamedTuple):
 
     @property
     def cause(self) -> Cause:
-        """Where the code raised an error. Without a traceback: how it ended, and what it saw of the fault."""
+        """The cause: where the code raised an error, or else how it ended and what it saw of the fault."""
         found, last, ending = self.diagnosis, self.injections[-1], self.probe.ending
         if found.error and ending != Ending.FINISHED:  # otherwise the error was only logged
             return Cause(f"raises {found.error} at {found.place}, from {found.root}", frozenset())
         # Whether a program that stops leaves jobs behind depends on the timing, and not on the cause.
         symptom = "stops" if ending == Ending.ABORTED else found.severity
-        if last.template.policies and ending == Ending.ABORTED:  # only its last words tell resumed runs apart
+        if last.template.policies and ending == Ending.ABORTED:  # only output tells resumed runs apart
             symptom = f"stops {found.last_line}".strip()
         return Cause(symptom, self._marks(last))
 
     def _marks(self, injection: Injection) -> frozenset[Mark]:
-        """The sites at which the code could see the fault, and as what."""
+        """The sites at which the code could see the fault, and the effect that it would see there."""
         template, at = injection.template, injection.at
         seen_as = template.seen_as or injection.effect
         if at.family and self.diagnosis.severity == "hang" and injection.effect in ("hang", "power-loss"):
             return frozenset({Mark("service", "silence")})  # the code waits for an answer that never comes
-        if at.family:  # of services: whom it struck
+        if at.family:  # a fault on services: the family says which service it hit
             sites = {f"{injection.site} {at.family}"}
         elif injection.site in ("job", "node", "step") or (at.in_job and seen_as == "fail"):
             sites = {"job"}  # the code sees only what becomes of the job
@@ -54,7 +54,8 @@ class Failure(NamedTuple):
     def is_common(self) -> bool:
         """Whether a bare `sbatch --wait` fails in the same way, so that this says little about the code.
 
-        That stops if its submission fails, perhaps with a job left behind, and submits again if resumed.
+        That command stops if its submission fails, perhaps with a job left behind, and submits again if
+        resumed.
         """
         (last, *others), found = reversed(self.injections), self.diagnosis
         if others or found.severity in ("wrong-result", "hang"):
@@ -66,7 +67,7 @@ class Failure(NamedTuple):
 
     @property
     def order(self) -> tuple[bool, int, int, int]:
-        """Of the failures with one cause, the gravest and then the simplest is reported."""
+        """A sort key. Of the failures with one cause, the most severe and then the simplest is reported."""
         return self.is_common, self.diagnosis.rank, len(self.injections), len(self.cause.marks)
 
 
@@ -74,7 +75,7 @@ class Failure(NamedTuple):
 class FailureGroup:
     """The failures that have one cause. It becomes one finding."""
 
-    cause: Cause  # the narrowest of theirs
+    cause: Cause  # the narrowest cause among its failures
     best: Failure
     descriptions: list[str] = field(default_factory=list)  # of each failure's last injection
     survives_s: int | None = None  # the longest that the last fault can last and do no harm; 0: not at all
@@ -87,7 +88,10 @@ class FailureGroup:
 
 
 def add_to_groups(groups: list[FailureGroup], failure: Failure, descriptions: list[str]) -> None:
-    """To the group whose cause explains it, or to a new one, which absorbs the groups that it explains."""
+    """Adds the failure to the group whose cause explains it.
+
+    If there is none, it starts a new group, which absorbs the groups that its cause explains.
+    """
     cause = failure.cause
     group = next((one for one in groups if one.cause.explains(cause)), None)
     if group is None:

@@ -1,4 +1,4 @@
-"""An injection applies a fault template to one recorded operation. This lists and orders those of a run."""
+"""An injection applies a fault template to one recorded operation. This module lists and orders them."""
 
 import glob
 import itertools
@@ -56,9 +56,13 @@ class Injection(NamedTuple):
         return str(self.template.fault["effect"])
 
     def faults(self) -> list[Table]:
-        """As a scenario file would have them. The first is the template's; others keep its target open."""
+        """The faults, as in a scenario file.
+
+        The first is the template's; others delay its target operation.
+        """
         at, template = self.at, self.template
-        if at.site.startswith("command."):  # for a window that is easier to read
+        # Round down to a millisecond, so that the window is easier to read.
+        if at.site.startswith("command."):
             at = at._replace(time_ns=at.time_ns - at.time_ns % 10**6)
         fault = (
             {"site": self.site}
@@ -86,7 +90,7 @@ class Injection(NamedTuple):
         return [fault | {"items": [at.job.number], "attempts": [at.job.attempt], "into": into}, *holds]
 
     def _holds(self) -> tuple[list[Table], int]:
-        """Any fault that keeps the operation open for a kill, and how much later the kill then comes."""
+        """Any delay that keeps the operation open for a kill, and how much later the kill must then come."""
         at, holding = self.at, self.template.holding
         if at.site == "network":
             return self._holds_on_link()
@@ -124,7 +128,7 @@ class Injection(NamedTuple):
         )
 
 
-Injections = tuple[Injection, ...]  # those of one run, in order of time
+Injections = tuple[Injection, ...]  # the injections of one run, in order of time
 
 
 def describe(injections: Injections) -> str:
@@ -176,16 +180,16 @@ def _suits(site: str, template: FaultTemplate, at: InjectionPoint) -> bool:
 
 
 def _file_class(at: InjectionPoint) -> str:
-    """A file at the top of the program's folder is a class of its own, since it likely has its own code."""
+    """The class of the point's file. Each top-level file is its own class: it likely has its own code."""
     if at.path is None or at.in_job or at.site == BETWEEN_EFFECTS:
         return ""
     return "/" if "/" in at.path else masked(at.path)
 
 
 def order_within(family: list[Injection], seed: int) -> list[Injection]:
-    """One of each group of like points, and then a second of each.
+    """Orders a family: one point from each group of similar points, then a second from each, and so on.
 
-    The middle of the run comes first, as the most typical, and then its two ends. Other seeds than 0 shuffle.
+    The middle of the run comes first, as the most typical, and then its two ends. Seeds other than 0 shuffle.
     """
     if family[0].template.aim is Aim.LAG:
         return family[:1]
@@ -193,7 +197,7 @@ def order_within(family: list[Injection], seed: int) -> list[Injection]:
     random.Random(f"{seed} {family[0].description}").shuffle(places)
     first = [] if seed else [int(len(family) * family[0].template.first_at), 0, len(family) - 1]
     groups: dict[str, list[Injection]] = {}
-    for one in sorted(  # a tool's internal files lie deep
+    for one in sorted(  # shallow paths first, since deep ones are usually a tool's internal files
         (family[place] for place in dict.fromkeys([*first, *places])),
         key=lambda one: (one.at.rank, (one.at.path or one.at.where).count("/")),
     ):

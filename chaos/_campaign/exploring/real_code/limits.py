@@ -8,27 +8,31 @@ from chaos._campaign.exploring.real_code.probe import Probe
 from chaos._units import SECOND_NS
 
 _MINUTE_NS = 60 * SECOND_NS
-# A run is cut short at this many times the baseline's length, twice its outages, and some more. That is
-# no verdict: it only spares most runs the long wait that it takes to show a hang.
+# A run is cut short at _SLOWEST times the baseline's length, plus twice its outages, plus _SPARE_S. That is
+# not a verdict: it only spares most runs the long wait that it takes to show a hang.
 _SLOWEST, _SPARE_S = 3, 1800
-# It is stopped once it has made twice the baseline's calls, and these, with no progress: some ten seconds.
+# A run is stopped after twice the baseline's calls plus this many (about ten seconds) without progress.
 _SPARE_CALLS = 400_000
-# Code that computes makes no calls. It is given up after this many times the baseline's real time, and more.
+# Code that only computes makes no calls. It is given up after _REAL_TIMES the baseline's real time, plus
+# _REAL_SPARE_S.
 _REAL_TIMES, _REAL_SPARE_S = 10, 30
 _IN_FULL = 2  # times as many calls and as much real time, for a run that is made in full
-_MUCH_FURTHER = 3  # times as far as it was cut short, that a run must be able to go to be made in full
+_MUCH_FURTHER = 3  # a run that was cut short is made in full only if it can then go this many times as far
 _SHARE_OF_TIME = 1 / 4  # of --time, that one run may take
 
 
 class Limits(NamedTuple):
-    """`own_ns` is the scenario's time limit, and `budget_s` the search's real time."""
+    """The limits on a run. `own_ns` is the scenario's time limit, and `budget_s` the search's real time."""
 
     baseline: Probe
     own_ns: int | None
     budget_s: float | None
 
     def time_ns(self, injections: Injections, in_full: bool) -> int | None:
-        """In whole minutes. The scenario's own limit is extended by the outages."""
+        """The limit on virtual time, rounded up to minutes.
+
+        The scenario's limit is extended by the outages.
+        """
         outages_ns = sum(injection.length_s for injection in injections) * SECOND_NS
         limits_ns = [self.own_ns + outages_ns] if self.own_ns else []
         if not in_full:
@@ -43,7 +47,7 @@ class Limits(NamedTuple):
         return not self.is_full(injections) and tried.end_ns >= (self.time_ns(injections, False) or math.inf)
 
     def can_go_much_further(self, cut: Probe) -> bool:
-        """Whether a run in full has the calls to follow one that was `cut` short for far longer."""
+        """Whether a full run's budget of calls would take it much further than the run that was `cut`."""
         return (cut.calls - self.baseline.calls) * _MUCH_FURTHER <= self.idle_calls(in_full=True)
 
     def idle_calls(self, in_full: bool) -> int:

@@ -21,11 +21,11 @@ _MOST_POINTS, _MOST_BETWEEN_EFFECTS, _MOST_GROUPS = 24, 5, 500  # the first two 
 
 
 class RealCase(Case, frozen=True, kw_only=True):
-    """A case may need a policy too, such as the restart of a command that it kills."""
+    """A case for real code. It may add a policy, such as the restart of a command that it kills."""
 
     policies: dict[str, list[Table]] = {}  # by site
-    may_approximate: bool = False  # as in a `Watch`
-    most_idle_calls: int | None = None  # likewise
+    may_approximate: bool = False  # passed to the run's `Watch`
+    most_idle_calls: int | None = None  # passed to the run's `Watch`
 
     def table(self, variant: Variant) -> Table:
         table = super().table(variant)
@@ -75,7 +75,7 @@ def _is_overclaimed(state: int) -> bool:
 
 
 class _Operation(NamedTuple):
-    """An attempt's beginning. A phase ends whenever anything but a query begins or ends."""
+    """The start of an attempt. A new phase begins whenever anything but a query begins or ends."""
 
     point: InjectionPoint
     phase: int
@@ -95,7 +95,7 @@ def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
 
 
 def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[InjectionPoint]:
-    """A thousand polls while nothing changes are one injection point."""
+    """One injection point for each site and phase, so that repeated identical polls count once."""
     values = {(point.time_ns, point.site): point.values for point in outcome.injection_points}
     listed, seen = {point.site for point in outcome.injection_points if not point.values}, set()
     for point, phase, _ in operations:
@@ -106,7 +106,7 @@ def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[Inj
 
 
 def _own_points(outcome: Outcome) -> Iterator[InjectionPoint]:
-    """Those that the kind lists itself. Of each sort of use of a file, only the first and the last."""
+    """The points that the kind lists itself. Of each sort of use of a file, only the first and last."""
     uses: dict[tuple[str, str, bool], list[InjectionPoint]] = {}
     for point in outcome.injection_points:
         if point.site.startswith("file."):
@@ -120,7 +120,7 @@ def _own_points(outcome: Outcome) -> Iterator[InjectionPoint]:
 
 
 def _thinned(points: list[InjectionPoint]) -> list[InjectionPoint]:
-    """The points in order of time. Where there are too many like ones, an even sample of them."""
+    """The points in order of time. Where too many are similar, an even sample of them."""
     groups: dict[tuple[str, str, str], list[InjectionPoint]] = {}
     for point in sorted(points, key=lambda one: one.time_ns):
         groups.setdefault((point.site, point.family, point.group), []).append(point)

@@ -25,22 +25,23 @@ from chaos._engine import kind_named
 from chaos._engine.fault_templates import FaultTemplate, Priority
 from chaos._units import format_duration
 
-_AT_ONCE = 6  # runs between two looks at what is new; fixed, so that the result does not depend on --jobs
+_AT_ONCE = 6  # runs between two rounds of feedback; fixed, so that the result does not depend on --jobs
 
 
 class RealCodeSearch(Search[RealCase, Probe]):
-    """The search's own runs may replay jobs approximately. What it reports comes from runs that do not."""
+    """Explores one variant of real code. It may replay jobs approximately, but reports only exact runs."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._groups: list[FailureGroup] = []
         self._agenda: Agenda | None = None
         self._fates: dict[str, set[str]] = {}  # by description: "survived", "stopped" and "failed"
-        self._too_slow: list[Injections] = []  # whose runs were given up
-        self._unsettled: list[Cause] = []  # of the runs that were cut short, and had no verdict in full
-        self._inconclusive: list[tuple[Injections, str]] = []  # and why
-        self._took_s: list[float] = []  # by each run
-        self._approximate = 0  # runs that were taken at their word
+        self._too_slow: list[Injections] = []  # the injections whose runs were given up
+        # The causes of runs that were cut short, and had no verdict when run in full.
+        self._unsettled: list[Cause] = []
+        self._inconclusive: list[tuple[Injections, str]] = []  # each with its reason
+        self._took_s: list[float] = []  # the real time of each run
+        self._approximate = 0  # approximate runs that were not repeated exactly
 
     def _templates(self) -> list[tuple[str, FaultTemplate]]:
         plan = self.variant.plan
@@ -80,7 +81,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
     def _once(
         self, candidate: Candidate, in_full: bool = False, may_approximate: bool = False
     ) -> tuple[RealCase, Probe] | None:
-        """By default as `run` would make it. `in_full`, it goes on to its end. None if real time ran out."""
+        """Makes one run, to its very end if `in_full`. Returns None if real time ran out."""
         case = replace(self._case(*candidate, in_full), may_approximate=may_approximate)
         answers = self._ask(probe, Probe, [case], self._limits.real_s(in_full))
         return next(iter(self._answered([case], answers)), None)
@@ -117,7 +118,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self.report.runs += self.report.errors
 
     def _settled(self, injections: Injections, case: RealCase, tried: Probe) -> tuple[RealCase, Probe] | None:
-        """None if the run has no verdict. One that would be a finding is first made exactly, and in full."""
+        """Confirms a would-be finding by an exact, full run. Returns None if the run has no verdict."""
         seeming = self._judged(injections, case, tried)
         is_cut_short = self._limits.has_cut_short(injections, tried)
         group = seeming and next((one for one in self._groups if one.cause.explains(seeming.cause)), None)
@@ -172,7 +173,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         return tried
 
     def _in_full(self, candidate: Candidate, cut: tuple[RealCase, Probe]) -> tuple[RealCase, Probe] | None:
-        """A run that was `cut` short, until it ends or hangs. If that costs too much, it stands."""
+        """Reruns a `cut` run until it ends or hangs. If that costs too much, the short run stands."""
         is_worth_it = self._limits.can_go_much_further(cut[1])
         full = self._once(candidate, in_full=True) if is_worth_it else cut
         if full and (not is_worth_it or (full[1].is_too_costly and full[1].end_ns > cut[1].end_ns)):
@@ -185,9 +186,9 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self._run_s = statistics.median_low(self._took_s)
 
     def _has_time(self) -> bool:
-        """The search takes the time that was kept for shrinking, if there is nothing to shrink.
+        """Whether to search on. The search may use the time kept for shrinking if there is nothing to shrink.
 
-        While some template has not had its first run, it takes all of that but one run for each cause.
+        While some template has not had its first run, it uses all of that time but one run for each cause.
         """
         is_first_round = any(injection.template.priority is not Priority.LATE for injection in self._untried)
         if not self._may_go_on() and (is_first_round or not self._groups):
@@ -215,7 +216,10 @@ class RealCodeSearch(Search[RealCase, Probe]):
             add_to_groups(self._groups, failure, [last.description])
 
     def _judged(self, injections: Injections, case: RealCase, tried: Probe) -> Failure | None:
-        """None if the code did no wrong. When a fault destroys work, stopping with an error is right."""
+        """The failure, or None if the code behaved well.
+
+        If a fault destroys work, it may stop with an error.
+        """
         if not tried.symptom:
             return None
         found = diagnose(tried, self._baseline, any(injection.template.policies for injection in injections))
@@ -231,7 +235,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         return Failure(injections, case, tried, found)
 
     def _shrink(self) -> None:
-        """Shrinks each group of failures, the gravest first, since time may run out."""
+        """Shrinks each group of failures, the most severe first, since time may run out."""
         while self._may_go_on() and self._budget.shrink_runs:
             waiting = [group for group in self._groups if not group.is_shrunk]
             if not waiting:
@@ -284,7 +288,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         most_runs = self.report.shrinking_runs + self._budget.shrink_runs
 
         def run(candidate: Candidate) -> Failure | None:
-            """Raises TimeoutError if there is no answer to be had."""
+            """Runs a candidate. Raises TimeoutError if the budget is spent or the run has no verdict."""
             if self.report.shrinking_runs >= most_runs:
                 raise TimeoutError
             self.report.shrinking_runs += 1

@@ -7,15 +7,15 @@ from chaos._campaign.exploring.common.shrink import shrink
 from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, add_to_groups
 from chaos._campaign.exploring.real_code.injections import Injections
 
-_LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # that an outage is shortened to
-_CHEAP_CALLS = 12_000  # about half a second. The search for the longest harmless outage takes four runs
+_LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # the lengths to shorten an outage to
+_CHEAP_CALLS = 12_000  # runs with fewer calls (about 0.5 s) are cheap enough to bisect an outage's length
 
 
 class Candidate(NamedTuple):
     """The faults of one run."""
 
     injections: Injections
-    with_own: bool  # whether the scenario's own faults strike too
+    with_own: bool  # whether the scenario's own faults are included
 
 
 def is_cheap(failure: Failure) -> bool:
@@ -26,7 +26,7 @@ def is_cheap(failure: Failure) -> bool:
 class GroupShrinker:
     """Improves a group's best failure in place, so that nothing is lost if `run` raises midway.
 
-    `run` gives a candidate's failure, or None if it does no wrong.
+    `run` gives a candidate's failure, or None if the code behaves well.
     """
 
     def __init__(
@@ -63,9 +63,9 @@ class GroupShrinker:
             yield candidate._replace(with_own=False)
 
     def _shorter(self, candidate: Candidate) -> Iterator[Candidate]:
-        """A bisection, which begins with the shortest outage, since most code survives none.
+        """Bisects the outage's length, starting with the shortest, since most code survives no outage.
 
-        If runs are costly, it ends there.
+        If runs are costly, only the shortest is tried.
         """
         *earlier, last = candidate.injections
         choices = _LENGTHS_S if self._is_cheap else _LENGTHS_S[:1]
