@@ -11,7 +11,7 @@ from chaos._scenario.scenario import Variant
 from chaos._signals import OutOfTime, time_box
 
 _QUICK_S = 0.001
-_TOGETHER = 8  # runs
+_TOGETHER = 8  # how many quick runs of a model are made as one batch
 
 
 class Executor:
