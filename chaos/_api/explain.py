@@ -40,6 +40,7 @@ class Explanation(Shown):
     def _write_trace(self, path: Path) -> None:
         with whole_file(path) as file:
             if not perfetto.write_trace(file, Trace(self._variant, self._run, in_full=True)):
+                # The level points at the caller of `save`.
                 warnings.warn(perfetto.CUT_SHORT, stacklevel=3)
 
     def __bool__(self) -> bool:

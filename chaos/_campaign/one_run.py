@@ -27,6 +27,7 @@ def variant_of(table: Table) -> Variant:
 
 def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
     kind = kind_named(variant.plan.kind)
+    # An outcome that is saved for the reports needs all the detail that they may ask for.
     if is_saved := saved_outcomes.is_wanted(variant) and watch.traced_item < 0:
         watch = watch._replace(trace=True, times=True, whole_rows=None)
     outcome = kind.simulate(variant.plan, seed, _for_checks(variant, watch))

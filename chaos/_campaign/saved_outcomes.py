@@ -18,6 +18,7 @@ from chaos._engine import kind_named
 from chaos._engine.outcome import Outcome
 from chaos._scenario.scenario import Variant
 
+# The folder of each open `saving` block, the innermost last.
 _folders: list[Path] = []
 _TABLES = ("state", "retry", "more_retry", "time", "cause", "resource", "report")
 

@@ -133,7 +133,9 @@ class ExploreResults(msgspec.Struct, kw_only=True, tag_field="command", tag="exp
     """The whole result of `explore`."""
 
     schema: int = SCHEMA
-    verdict: str  # "fail" if something was found; "inconclusive" if no added fault fired
+    # "fail" if something was found. "inconclusive" if no added fault fired, some run could not be judged, the
+    # search was interrupted, or a variant fails with no fault added.
+    verdict: str
     version: str = chaos.__version__
     name: str
     title: str | None = None

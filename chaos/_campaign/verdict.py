@@ -25,6 +25,7 @@ def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | 
     why = next((f": {run.why_idle[name]}" for name in idle for run in runs if name in run.why_idle), "")
     unshown = "inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it{why}"
     unsure = next((run for run in runs if run.inconclusive), None)
+    # A run without a verdict does not matter once some check, and every expected one, has been violated.
     if unsure and not (violated and violated.issuperset(variant.expect)):
         return "inconclusive", f"on seed {unsure.seed}, " * (len(runs) > 1) + str(unsure.inconclusive)
     if not variant.expect:

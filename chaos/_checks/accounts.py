@@ -76,6 +76,7 @@ class NoLeaks(Check):
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         found, left = [], []
         for gauge in run.ledger.gauges:
+            # A gauge with a negative cap has none.
             if 0 <= gauge.cap < gauge.peak:
                 found.append(f"{gauge.name} reached {gauge.peak:,}, over the cap of {gauge.cap:,}")
             if gauge.level:

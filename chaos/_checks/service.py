@@ -12,6 +12,7 @@ _DONE, _HIT, _HARMED = int(Claim.DONE), int(ResourceState.WAS_HIT), int(Resource
 
 
 def _is_collateral(state: int) -> bool:
+    """Whether no fault touched the item, and yet it is not claimed as done with a whole result."""
     return not state & _TOUCHED and state & (_CLAIM | _FLAWED) != _DONE
 
 

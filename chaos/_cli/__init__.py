@@ -105,5 +105,6 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     with unwinding():
         code = exit_code()
+    # Speed: this spares the interpreter a last collection as it exits.
     gc.freeze()
     sys.exit(code)

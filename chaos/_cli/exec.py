@@ -68,6 +68,7 @@ def command(
     if status == -signal.SIGINT:  # a shell stops its script only if we die as the command did
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.kill(os.getpid(), signal.SIGINT)
+    # A negative status is a signal, which a shell reports as 128 plus its number.
     return status if status >= 0 else 128 - status
 
 

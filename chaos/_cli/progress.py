@@ -35,6 +35,7 @@ class _Line:
     def draw(self) -> None:
         if (now := time.monotonic()) < self._due:
             return
+        # Half a tick, so that a tick that comes slightly early still redraws.
         self._due = now + (_TICK_S / 2 if self._rewrites else _IN_A_LOG_S)
         text = f"{self._label}, {format_duration(int(now - self._began) * SECOND_NS)}"
         if self._done and self._total:

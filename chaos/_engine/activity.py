@@ -46,7 +46,7 @@ class Message(NamedTuple):
     sender: str
     receiver: str
     port: int
-    size: int
+    size: int  # in bytes
 
 
 class Activity(Struct):

@@ -60,6 +60,7 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
             kernel.sites[name].add_policy(policy)
     if closures:
         kernel.calendar = Calendar(kernel, closures)
+    # These sites exist only where the checkpoint policy is used.
     if CHECKPOINT_SITES[0] in plan.sites:
         from chaos._core.parts.saver import Saver
 

@@ -40,7 +40,8 @@ class InjectionPoint(NamedTuple):
     group: str = ""  # similar points share a group; one of each group is tried before a second of any
     rank: int = 0  # points of lower rank are likelier to expose a bug
     job: JobPlace | None = None  # for a point inside a job
-    # For a point between effects: the site at which the next operation can be delayed.
+    # For a point between effects: the site at which the next operation can be delayed. For a point at
+    # `network`: "network" if the data was sent at the same instant as its connection's first.
     held_at: str = ""
     node: str = ""  # the node that did the operation, unless a job did
     peer: str = ""  # the node that it sent to

@@ -100,6 +100,7 @@ class Kind:
         ]
 
     def close(self, system: System, plan: Plan, workload: Workload | None) -> Outcome:
+        """Ends the run, and makes its outcome. That says why any item can never run again, or never began."""
         kernel, submit_ns = system.k, None if workload is None else workload.submit_ns
         stranded = system.stranded() if kernel.ending not in _ENDED_BY_ITSELF else ()
         for item, why in stranded:

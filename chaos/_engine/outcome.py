@@ -123,11 +123,16 @@ class Outcome(msgspec.Struct, kw_only=True):
     calls: int = 0  # system calls that the supervisor stopped: a repeatable measure of real code's cost
     is_too_costly: bool = False  # it was stopped by `Watch.most_idle_calls`
     replayed: int = 0  # process trees of jobs that were not run, but replayed from the baseline
-    is_approximate: bool = False  # one of them was not told just what it was told there
-    skipped_startups: int = 0  # processes that began from an image of the baseline's
-    missing_products: Sequence[str] = ()  # the `product` of each site where it is taken for made, and is not
+    # Some tree was replayed in spite of a slight difference, as in its times. See _runtime/replay/player.py.
+    is_approximate: bool = False
+    # Processes whose start-up was not run, but restored from the memory that the baseline saved after it. See
+    # _core/supervisor/dispatch/startups.c.
+    skipped_startups: int = 0
+    # The `product` of each site at which work was reported as a success without making it whole.
+    missing_products: Sequence[str] = ()
     disorder: Disorder | None = None  # None where items have no order to keep
-    shares: NDArray[Any] | None = None  # for `Kind.compare`
+    # For `Kind.compare`. In a stream, the samples that each source delivered.
+    shares: NDArray[Any] | None = None
     # For real code: its traceback, or else the end of what it printed, however the run ended.
     last_words: str = ""
     activity: Activity | None = None
@@ -255,6 +260,7 @@ def outcome_of(
 
 def _reports(kernel: Kernel) -> list[Report]:
     sites, texts = list(kernel.sites), kernel.ledger.texts
+    # Each row has the layout of `ENTRY`.
     rows = struct.iter_unpack("2q8i", kernel.ledger.report_table)
     return [
         Report(

@@ -105,9 +105,9 @@ class FaultPlan(msgspec.Struct, frozen=True):
     sites: tuple[str, ...]  # the sites that it covers and at which its effect applies
     trigger_sites: tuple[str, ...]
     values: Table  # every key of the fault's table
-    # Its `outages` in order of start: (start, end, the resource or its name, whether work there is killed).
+    # Its `outages` in order of start: (start_ns, end_ns, the resource or its name, whether it kills work).
     replay: tuple[tuple[int, int, int | str, bool], ...] = ()
-    # The `announced` windows: (start, end, the resource or -1 for all).
+    # The `announced` windows: (start_ns, end_ns, the resource or -1 for all).
     closures: tuple[tuple[int, int, int], ...] = ()
 
 
@@ -164,7 +164,7 @@ class Watch(NamedTuple):
     whole_rows: int | None = None  # after this many rows, the trace only sums the attempts that go well
     injection_points: bool = False  # fill in `Outcome.injection_points`
     progress: Callable[[int, int], None] | None = None  # called often with the items accounted for and owed
-    # Called with the real files that real code has used.
+    # Called with the files on this machine that real code has used, for the journal.
     read: Callable[[frozenset[Input]], None] | None = None
     keep: Path | None = None  # a folder in which to save what real code has written
     is_last: bool = False  # no run follows, so nothing is recorded for one to reuse

@@ -67,6 +67,7 @@ def _of_values(key: Key, before: Any, after: Any) -> Iterator[Change]:
         return
     is_whole = len(key) == 2 and key[0] == "faults"  # a fault that is added or taken away is one change
     tables: list[Any] = [{} if one is _ABSENT and not is_whole else one for one in (before, after)]
+    # A distribution, or a graph's shape, is compared as one value.
     if all(isinstance(one, dict) and not {"dist", "shape"} & set(one) for one in tables) and any(tables):
         for name in {**tables[0], **tables[1]}:
             yield from _of_values((*key, name), *(one.get(name, _ABSENT) for one in tables))

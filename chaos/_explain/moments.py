@@ -21,6 +21,7 @@ def hits(trace: Trace) -> Rows:
     if trace.kind.keeps_transcript:
         for step in troubled_steps(trace)[0]:
             for hit in step.having(What.HIT):
+                # `Trace` keeps each row's index in `repeats`.
                 rows["time_ns"][rows["repeats"] == hit.place] = felt_at(step, hit).time_ns
     return rows
 
@@ -69,5 +70,6 @@ def is_duplicated(state: int) -> bool:
 
 
 def _nth(rows: Rows, item: int, what: int, place: int) -> int | None:
+    """The time of the item's first (`place` 0) or last (-1) row of that sort, or None."""
     times_ns = rows["time_ns"][(rows["item"] == item) & (rows["what"] == what)]
     return int(times_ns[place]) if item >= 0 and len(times_ns) else None

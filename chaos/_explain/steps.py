@@ -68,6 +68,7 @@ def _is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
     trouble: NDArray[np.bool_] = (
         np.isin(what, (What.HIT, What.ERRED, What.STOPPED, What.REPORTED))
         | (what == What.ACTED) & ~np.isin(rows["text"], routine)
+        # A `detail` of 1 means that the result is flawed.
         | (what == What.TOOK_EFFECT) & (detail == 1)
         | (what == What.CLAIMED) & (detail == Claim.FAILED)
     )
@@ -81,6 +82,7 @@ def troubled_steps(trace: Trace, apart: int | None = None) -> tuple[list[Step], 
     `apart` (-1 for none) stands only for itself.
     """
     rows, what = trace.rows, trace.rows["what"]
+    # One number for each subject: an item is itself, resource r is -2 - r, and neither is -1.
     subjects = np.where(rows["item"] >= 0, rows["item"], -2 - rows["resource"])
     trouble = _is_trouble(trace, rows)
     chosen = np.isin(subjects, np.unique(subjects[trouble])) & (what != What.NOTED) | (what == What.WENT_DOWN)
@@ -98,6 +100,8 @@ def _one_item_of_each_course(
     rows: Rows, places: NDArray[np.intp], apart: int
 ) -> tuple[NDArray[np.intp], dict[int, int]]:
     """Keeps one item for each distinct course (sequence of rows), and counts those that each stands for."""
+    # Each row is hashed by its traits, and by whether it came at the same instant as the item's row just
+    # before it. A course's hash is the sum of its rows' hashes, each mixed with the row's rank in the course.
     own = rows.take(places)
     items, what = own["item"], own["what"]
     at_once = np.append(False, own["time_ns"][1:] == own["time_ns"][:-1])
@@ -131,7 +135,8 @@ def _steps_within_limit(
     rows = trace.rows
     if len(places) <= MOST_ROWS:
         return steps_of(trace, rows[places]), trace.is_whole
-    # Keep the onset of the trouble and the end of the run. Attempts that straddle a cut are dropped.
+    # Keep the onset of the trouble, from a little before it, and the end of the run: four fifths and one
+    # fifth of the limit. Attempts that straddle a cut are dropped.
     onset = max(int(np.searchsorted(places, first_trouble)) - MOST_ROWS // 10, 0)
     tail = max(len(places) - MOST_ROWS // 5, onset + MOST_ROWS * 4 // 5)
     parts = places[onset : onset + MOST_ROWS * 4 // 5], places[tail:]
@@ -139,6 +144,7 @@ def _steps_within_limit(
 
 
 def _is_entire(step: Step) -> bool:
+    """Whether the step has both its beginning and its end, as far as its rows show."""
     if step.first.what == What.BEGAN:
         return step.rows[-1].what not in (What.BEGAN, What.HIT, What.TOOK_EFFECT)
     return step.first.attempt == 0 or bool(step.having(What.REPORTED))
@@ -173,6 +179,7 @@ class _Reader:
                 self.file(row, step)
 
     def owner(self, row: Row) -> Step | None:
+        """The step that the row belongs to, or None if it begins a new one."""
         last = self.previous.rows[-1] if self.previous.rows else None
         at_once = last is not None and last.time_ns == row.time_ns
         about_it = last is not None and at_once and last.item == row.item
@@ -181,6 +188,7 @@ class _Reader:
             is_open = step is not None and step.first.item == row.item and step.first.site == row.site
             return step if step and is_open and not step.having(What.ERRED, What.STOPPED) else None
         if row.what == What.HIT:
+            # A hit's `text` is its operation's id plus 1, or 0 if it has none.
             return self.by_id.get(row.text - 1)
         if row.what == What.WENT_DOWN:
             is_cause = (
@@ -207,4 +215,5 @@ class _Reader:
 
 
 def _subject(row: Row) -> tuple[int, int]:
+    """The row's site, and its item. Without an item, -2 - resource, which no item's index can equal."""
     return row.site, row.item if row.item >= 0 else -2 - row.resource

@@ -14,6 +14,8 @@ class Summed:
     """The summed attempts of a trace, in time bins of about a thousandth of the run.
 
     Times are nanoseconds. Within a bin, the load is taken as even.
+
+    _core/records/condenser.pyx explains the sums, and `Sums` there gives the order of their columns.
     """
 
     def __init__(self, condenser: Condenser) -> None:
@@ -53,6 +55,7 @@ class Summed:
         return np.asarray(np.rint(np.interp(times_ns, edges_ns, self._claims)), np.intp)
 
     def _of_sites(self, with_resources: bool) -> Floats:
+        # Each site has two columns: for attempts without a resource, and with one.
         return self._busy_ns[Sums.FIRST_SITE :: 2] + with_resources * self._busy_ns[Sums.FIRST_SITE + 1 :: 2]
 
     def _means(self, busy_ns: Floats, edges_ns: Floats) -> Floats:

@@ -16,6 +16,7 @@ from chaos._explain.summed import Summed
 from chaos._scenario.scenario import Variant
 
 Rows = NDArray[np.void]
+# After this many rows, a trace only sums the attempts that go well.
 WHOLE_ROWS = 100_000
 # `Role` in _core/records/operation.pxd: a job in the cluster, and its client's view of it.
 REMOTE, WATCHED = (
@@ -32,7 +33,7 @@ class Spans(NamedTuple):
     began: Rows
     end_ns: NDArray[np.int64]
     fate: NDArray[np.int8]
-    cause: NDArray[np.int32]
+    cause: NDArray[np.int32]  # of a failure, as an index into the ledger's texts; otherwise 0
     ended_on: NDArray[np.int32]  # for a job on several nodes: the node whose crash killed it
 
     def where(self, chosen: NDArray[np.bool_] | NDArray[np.intp] | slice) -> "Spans":

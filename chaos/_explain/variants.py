@@ -75,6 +75,7 @@ def _index(outcome: Outcome, item: str) -> int:
         if outcome.item_ids is not None:
             found = next((place for place, one in enumerate(outcome.item_ids) if str(one) == spelling), -1)
         else:
+            # No item's index has 19 digits.
             found = int(spelling) if spelling.isdecimal() and len(spelling) < 19 else -1
         if 0 <= found < outcome.ledger.items:
             return found

@@ -75,6 +75,7 @@ def gather(logs: Sequence[tuple[Path, JobLog]], zone: str | None = None) -> Atte
     if counts.sum() > _limits.EDGES:
         raise InputError(f"the jobs name more than {_limits.EDGES:,} nodes in all; fit a shorter period")
     flat = np.array([node for nodes in node_lists for node in nodes], np.int64)
+    # For each attempt, how far its nodes' places in `flat` are from their places among the pairs.
     shift = (np.cumsum(sizes) - sizes)[node_list[kept]] - (np.cumsum(counts) - counts)
     return Attempts(
         start_s[kept],
@@ -182,6 +183,7 @@ def _failures(attempts: Attempts) -> list[Failure]:
                 failures.append(Failure(end_s, tuple(sorted(nodes))))
                 break
             shared = nodes.intersection(earlier.suspects)
+            # It is the earlier failure if that may be of the same node, and this job was running then.
             if (shared or not nodes) and (start_s < earlier.time_s or end_s == earlier.time_s):
                 failures[place] = earlier._replace(suspects=tuple(sorted(shared)))
                 break

@@ -198,12 +198,14 @@ def _worst(seen: History, rate_per_s: float) -> list[Node]:
     blame = np.zeros(len(seen.names))
     for failure in seen.failures:
         blame[list(failure.suspects)] += 1 / max(len(failure.suspects), 1)
+    # The 1e-9 keeps shares that add up to a whole failure from being rounded down.
     watched_s, counts = watched_s.clip(1), np.floor(blame + 1e-9).astype(int).tolist()
     chances = {
         node: statistics.chance_of_at_least(counts[node], rate_per_s * watched_s[node])
         for node in np.flatnonzero(blame).tolist()
         if counts[node]
     }
+    # The 5% level is divided among all the nodes, and a node needs at least three failures.
     stands_out = {node for node, chance in chances.items() if chance < 0.05 / seen.nodes and counts[node] > 2}
     ranked = sorted(chances, key=lambda node: (node not in stands_out, counts[node] < 2, chances[node]))
     return [

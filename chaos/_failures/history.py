@@ -72,9 +72,11 @@ def from_outages(logs: Sequence[OutageLog], nodes: int | None) -> History:
     nodes = max(nodes or 0, len(index))
     first_s, last_start_s = watched_since_s(rows) if logs[0].is_calendar else 0.0, rows[-1].start_s
     last_s = max([last_start_s, *(outage.end_s for outage in outages if outage.end_s < math.inf)])
-    # A repair may have been written down long after the log stopped taking new failures.
+    # A repair may have been written down long after the log stopped taking new failures. So the log ends at
+    # its last start if its last end is more than ten mean gaps later.
     if last_s - last_start_s > 10 * (last_start_s - first_s) / len(outages) > 0:
         last_s = last_start_s
+    # The first stretch stands for all the nodes that the log does not name.
     stretches, up_since = [(-1, first_s, last_s, nodes - len(index))], dict.fromkeys(index, first_s)
     for outage in outages:
         stretches.append((index[outage.node], up_since[outage.node], max(outage.start_s, first_s), 1))

@@ -22,7 +22,8 @@ _ROLES = {
     "cause": Role("cause reason"),
 }
 _IS_SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum:?|average:?|mean:?")
-# Patterns for a node's state in Slurm.
+# Patterns for a node's state in Slurm, which may end in a mark: $ for maintenance, @ and ^ for a reboot, and
+# ~ and % for saving power.
 _KILLS = re.compile(r"(?i)(?<![a-z_])down")
 _DRAINS = re.compile(r"(?i)drain|drng|fail")
 _IS_PLANNED = re.compile(r"(?i)maint|boot|[$@^]")
@@ -114,6 +115,7 @@ def watched_since_s(outages: list[Outage]) -> float:
     starts_s = sorted({outage.start_s for outage in outages})
     first_end_s = min(outage.end_s for outage in outages)
     later = starts_s[bisect_right(starts_s, first_end_s) :]
+    # These are too few to give a mean gap.
     if len(later) < 3:
         return starts_s[0]
     since_s, longest_s = first_end_s, _LONG_GAP * (later[-1] - first_end_s) / len(later)

@@ -41,6 +41,7 @@ def rate(count: int, exposure: float) -> Interval:
 
 @cache
 def _plausible_means(count: int) -> tuple[float, float]:
+    # The search needs a mean that is certainly above the interval.
     most = count + 10 * math.sqrt(count) + 10
     low = _solve(lambda mean: chance_of_at_least(count, mean) - 0.025, most) if count else 0.0
     high = _solve(lambda mean: chance_of_at_least(count + 1, mean) - 0.975, most)
@@ -48,6 +49,7 @@ def _plausible_means(count: int) -> tuple[float, float]:
 
 
 def _solve(rising: Callable[[float], float], high: float) -> float:
+    """Where a rising function crosses 0, between 0 and `high`, by bisection."""
     low = 0.0
     for _ in range(50):
         middle = (low + high) / 2
@@ -74,5 +76,6 @@ def unevenness(moments: Floats) -> Interval:
     by_chance = np.random.default_rng(0).exponential(size=(_RESAMPLES, size))
     low, high = np.quantile(by_chance.std(axis=1) / by_chance.mean(axis=1), [0.025, 0.975])
     narrowing = math.sqrt(size / len(gaps))
+    # If all the events came at one instant, the value is above any that so many gaps can give.
     value = float(gaps.std() / gaps.mean()) if gaps.any() else math.sqrt(len(gaps))
     return Interval(value, 1 + float(low - 1) * narrowing, 1 + float(high - 1) * narrowing)

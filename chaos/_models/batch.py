@@ -171,10 +171,12 @@ def _cluster_of(plan: Plan) -> tuple[Table, bool]:
 
 
 def _is_ranked(settings: Table) -> bool:
+    """Whether the queue needs an order by priority. Placing jobs node by node includes that."""
     return settings["priorities"] or _is_by_node(settings)
 
 
 def _is_by_node(settings: Table) -> bool:
+    """Whether jobs must be placed node by node: for GPUs, memory, partitions or pre-emption."""
     return any(_BY_NODE(settings)) or settings["preempt"] != "off"
 
 

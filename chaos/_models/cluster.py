@@ -55,11 +55,13 @@ METRICS: Metrics = {
 def within(plan: Plan, name: str, most: int, what: str, reading: Reading) -> Plan:
     """Rejects a generated demand above `most`, unless only the far tail of its distribution is."""
     amount = plan.recipe[name]
+    # Draws are rounded, so one that is less than a half above `most` still fits.
     share = 0.0 if amount is None else amount.share_above(most + 0.5)
     if amount is not None and amount.shape == Shape.CONSTANT and share:
         reading.complain(("workload", name), f"{int(amount.a):,} is more than {what}")
     elif share > _MOST_CUT:
         reading.complain(("workload", name), f"{share:.0%} of the jobs would ask for more than {what}")
+    # The note is given only if there is more than about a 1% chance that some job of a run is clipped.
     elif share * plan.recipe["items"] > _MOST_CUT:
         return amended(plan, f"workload.{name} ends at {what}, which {share:.2%} of its draws would pass")
     return plan

@@ -168,6 +168,7 @@ class ConsumersKind(Kind):
     def close(self, system: System, plan: Plan, workload: Workload | None) -> Outcome:
         assert isinstance(system, Consumers)
         outcome, sink = super().close(system, plan, workload), system.sink
+        # Records that are processed side by side have no order to keep, unless a transaction writes them.
         if plan.settings["in_flight"] == 1 or plan.settings["commit"] == "transactional":
             outcome.disorder = Disorder(sink.out_of_order, sink.first_late, sink.overtaken_by)
         return outcome

@@ -106,7 +106,10 @@ def with_own_nodes(partitions: list[Partition]) -> list[Partition]:
 
 
 def shapes(partitions: list[Partition]) -> list[tuple[int, int, int, int]]:
-    """The nodes, as the allocator takes them. The last may have fewer processors than the others."""
+    """The nodes, as the allocator takes them. The last may have fewer processors than the others.
+
+    Each tuple is a number of nodes, and the processors, GPUs and bytes of memory of each.
+    """
     found = []
     for one in with_own_nodes(partitions):
         whole, rest = divmod(one.processors, one.node_size)
@@ -135,6 +138,7 @@ class Demands:
         self.gpus = self._asked("gpus", "gpus") if self.heeds_gpus else none
         self.memory = self._asked("memory", "memory_bytes") if self.heeds_memory else none
         self.memory = np.where(self.of_partition("memory") == ANY_MEMORY, 0, self.memory)
+        # Only a generated workload has no `read_as`.
         if workload.log is None and not workload.read_as:
             self._cut_to_fit()
         # As in Slurm, a job has a processor on each of the nodes that its GPUs and memory take.
@@ -155,6 +159,7 @@ class Demands:
         return np.array(turns, np.int32)[np.arange(len(self.workload)) % len(turns)]
 
     def _asked(self, setting: str | None, column: str, scale: float = 1) -> NDArray[np.int64]:
+        """Each job's demand: from the log's method `column`, times `scale`, or else drawn from `setting`."""
         if self.workload.log is not None:
             logged = getattr(self.workload.log, column)()[self.workload.rows] * scale
             return np.asarray(np.nan_to_num(logged, posinf=0).clip(0, _limits.TIME_NS).round(), np.int64)
@@ -211,6 +216,7 @@ class Demands:
         settings, nodes = self.settings, self.nodes()
         asked_ns = self.wall_times_ns() if settings["enforce_wall_time"] else np.zeros_like(self.size)
         most_ns = self.of_partition("wall_time_ns")
+        # The lower of the two limits. 0 means none, so if either is 0, their sum is the other.
         limit_ns = np.where(
             np.minimum(asked_ns, most_ns) > 0, np.minimum(asked_ns, most_ns), asked_ns + most_ns
         )
@@ -219,6 +225,7 @@ class Demands:
         priority = self._asked("priority", "priority") if heeds_priority else np.zeros_like(self.size)
         tier = self.of_partition("priority") if by_partition else priority
         owners = [one.nodes for one in with_own_nodes(self.partitions)]
+        # The core's set 0 has all the nodes. If there are several sets, they are numbered from 1.
         node_sets = [owners.index(one.nodes) + (len(owners) > 1) for one in self.partitions]
         return {
             "limit_ns": limit_ns,

@@ -36,6 +36,8 @@ def read_checks(table: Table, metrics: Collection[str] | None, reading: Reading)
     checks: dict[str, Check] = {}
     for name in dict.fromkeys([*CHECKS, *table]):
         key, known = ("checks", name), len(reading.problems)
+        # A check that the table does not name is on if it is so by default, and the kind has any metric that
+        # it needs.
         value = table.get(name, name in ON_BY_DEFAULT and NEEDS_METRIC.get(name) in (None, *(metrics or ())))
         if name not in CHECKS and ":" not in name:
             reading.complain(key, unknown("check", name, CHECKS))

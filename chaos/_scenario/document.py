@@ -20,6 +20,7 @@ _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n
 _TOO_DEEP = f"is nested past the limit of {_limits.NESTING} levels"
 _TOO_LONG = "holds a whole number past the limit of 64 bits"
 _USERS_TABLES = ("settings", "env", "aliases", "jobs")  # tables whose keys are the user's own
+# For a line that is not valid TOML: a pattern that it may match, and the advice to give then.
 _HINTS = {
     r"^\{\\rtf": "this is rich text: save it as plain text",
     r"^\{": "this looks like JSON; `chaos-sim report` reads a saved result",
@@ -58,6 +59,7 @@ def _unpasted(text: str) -> str:
 
     Every line keeps its number, so that errors still point to the right place.
     """
+    # Only the top of the file is searched for `schema`: the last piece is all the rest.
     lines = re.sub(r"(?m)^```\w*$", "", text.replace("\N{NO-BREAK SPACE}", " ")).split("\n", 21)
     for place, line in enumerate(lines):
         if re.match(r"\s*schema\s*=", line, re.IGNORECASE):
@@ -229,12 +231,15 @@ def set_key(table: Table, parts: list[str], value: Any) -> Key:
 
 def _policy_key(parts: list[str], value: Any) -> list[str]:
     """Regroups the parts of a `--set` key under `policies`, so that a dotted site stays one key."""
+    # The key ends either in a site, or in a policy and its setting. A table or an array is taken for the
+    # site's policies, except for retry's `on`, the one setting that is an array.
     if isinstance(value, dict) or (isinstance(value, list) and parts[-1] != "on") or len(parts) < 4:
         return ["policies", ".".join(parts[1:])]
     return ["policies", ".".join(parts[1:-2]), *parts[-2:]]
 
 
 def _step(holder: Table | list[Any], part: str) -> str | int:
+    """The key or index in `holder` that `part` names, in any case. A policy may be named by its kind."""
     if isinstance(holder, dict):
         return (
             part if part in holder else next((name for name in holder if name.lower() == part.lower()), part)

@@ -76,6 +76,7 @@ def _lifetime(value: Any, key: Key, reading: Reading) -> Dist | None:
 
 def _repair(value: Any, key: Key, reading: Reading) -> Dist | None:
     is_never = isinstance(value, str) and value.lower() == "never"
+    # "never" becomes a time that outlasts the longest possible run.
     return Dist(Shape.CONSTANT, 2 * _limits.TIME_NS) if is_never else RANDOM_SPAN.parse(value, key, reading)
 
 
@@ -274,6 +275,7 @@ def _contradictions(values: Table, table: Table) -> Iterator[tuple[str, str]]:
 def _clock_contradictions(values: Table) -> Iterator[tuple[str, str]]:
     clocks = [name for name in CLOCKS if values[name] is not None]
     for name in ("every", "mtbf"):
+        # The slice is the distribution's parameters, without its shape.
         if values[name] is not None and max(values[name][1:]) <= 0:
             yield name, "must be longer than 0"
     if len(clocks) > 1:

@@ -89,6 +89,8 @@ def from_document(
     base = documents.tidied(document)
     if type(base.get("schema")) is int and base["schema"] != SCHEMA:
         raise InputError(f"{reference}: schema: this release reads format {SCHEMA}, not {base['schema']}")
+    # Each override as its text, the parts of its key and its value. They are applied after a variant's
+    # overlay.
     late = []
     for text, value in overrides:
         documents.check_extent(value, f"--set {text}")
@@ -176,12 +178,15 @@ class _Loader:
         table, typed = self.apply_overrides(name, documents.overlay(base, layer))
 
         def was_typed(key: Key) -> bool:
+            """Whether `--set` gave this key, or a table that holds it."""
             return any(_folded(key[: len(one)]) == one for one in typed)
 
         def holds_typed(key: Key) -> bool:
+            """Whether `--set` gave a key within this one, which is not a whole section."""
             return len(key) > 1 and any(one[: len(key)] == _folded(key) for one in typed)
 
         def folder_of(key: Key) -> Path:
+            """Where a relative path starts: here if `--set` gave it, or else beside the scenario."""
             is_new = holds_typed(key) and not _holds(base, key) and not _holds(layer, key)
             return Path.cwd() if was_typed(key) or is_new else self.folder
 
@@ -191,6 +196,7 @@ class _Loader:
                 reading.complain(("faults", fault), unknown("fault", fault, sorted(self.fault_names)))
 
         def level(key: Key) -> int:
+            """Which layer set the key last: 0 for the file's base, 1 for the variant and 2 for `--set`."""
             return 2 if was_typed(key) else int(_holds(layer, key))
 
         # A variant that changes an effect inherits the old effect's keys and cannot remove them, so those
@@ -277,6 +283,7 @@ def _fault_names(layer: Table, removed: bool = False) -> list[str]:
 
 
 def _holds(layer: Any, key: Key) -> bool:
+    """Whether the layer sets the key. An array counts as setting all that lies within it."""
     for part in key:
         if isinstance(layer, list):
             return True

@@ -93,7 +93,8 @@ def _workload_origin_s(plan: Plan) -> float | None:
     first_s = next(
         (float(one[workload.rows[0]]) for one in (submits_s, starts_s) if one[workload.rows[0]] > 0), math.nan
     )
-    if not first_s > 1e8:  # plain seconds, and not a date
+    # A time below this, which is in 1973, is taken for plain seconds, and not a date.
+    if not first_s > 1e8:
         return None
     return first_s - (0 if workload.submit_ns is None else int(workload.submit_ns[0]) / 1e9)
 
@@ -128,7 +129,8 @@ def _announced(fault: FaultPlan) -> FaultPlan:
     if fault.values["outages"] is not None:
         closures = [(start, end, node) for start, end, node, _ in fault.replay if isinstance(node, int)]
         return msgspec.structs.replace(fault, closures=tuple(closures))
-    nodes = [-1]  # all resources
+    # In `FaultPlan.closures`, -1 stands for all resources.
+    nodes = [-1]
     if fault.values["resources"] is not None:  # a name such as node001 counts from 1
         names = filter(
             None, (re.fullmatch(r"(\D*)([0-9]{1,7})", str(one)) for one in fault.values["resources"])

@@ -52,6 +52,7 @@ class BuiltIn(NamedTuple):
 
 
 def _writes(site: SiteSpec) -> bool:
+    """Whether work at the site leaves something behind, which shows in that it can take effect twice."""
     return "duplicate" in site.effects
 
 

@@ -128,6 +128,7 @@ def _checks(metrics: dict[str, object], is_open: bool) -> Table:
     tables["bounds"] = {
         "type": "object",
         "properties": {metric: bound(metric) | {"description": str(doc)} for metric, doc in metrics.items()},
+        # An unknown metric may be a time, so it gets the form of a name that ends in `_s`.
         "additionalProperties": is_open and bound("any_s"),
     }
     return {

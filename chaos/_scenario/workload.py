@@ -64,6 +64,7 @@ def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Wo
     known = len(reading.problems)
     recipe = reading.table(workload_settings(kind), table, ("workload",))
     path, file_format, columns, zone = (recipe.pop(name, None) for name in FILE_KEYS)
+    # `jobs` gives the needs of a workflow's jobs by name, and so can go with a file.
     for name in table if kind.reads_files else ():
         if "file" in table and name in recipe and name != "jobs":
             reading.complain(

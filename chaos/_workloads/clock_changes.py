@@ -100,6 +100,7 @@ def _find_zone(
     changes = {zone: found for zone in _CANDIDATES if (found := _changes(zone, *span))}
     if not changes:
         return None, ""
+    # The margin of a month at each end leaves room for `_skips` to look at other days.
     origin_s = span[0] // _DAY_S * _DAY_S - _MONTH_S
     has_times = np.zeros(int(span[1] - origin_s + 2 * _MONTH_S) // 60, bool)  # by minute
     for column in times_s:
@@ -134,6 +135,7 @@ def _skips(has_times: Mask, first: int, minutes: int) -> float:
     def busy(offset: int) -> int:
         return int(has_times[first + offset : first + offset + minutes].sum())
 
+    # The odds grow with the minutes of that hour that would be expected to have a time.
     usual = float(np.median([busy(days * 24 * 60) for days in (-14, -7, -1, 1, 7, 14)]))
     return -math.inf if busy(0) else max(usual, min(busy(-minutes), busy(minutes))) / 2
 
@@ -157,6 +159,11 @@ def _second_coming(change: Change, column: Floats) -> NDArray[np.intp]:
 
 
 def _is_off_by(change: Change, start_s: Floats, end_s: Floats, *, elapsed_s: Floats) -> float:
+    """The log odds of the change, from the jobs that ran across it.
+
+    A job shows the change if its end minus its start exceeds its elapsed time by the shift, give or take a
+    second. If more jobs show no shift than show it, the change is ruled out.
+    """
     across = np.flatnonzero((start_s < change.first_s) & (end_s >= change.first_s + abs(change.shift_s)))
     lasted_s = end_s[across] - start_s[across]
     surplus_s = (lasted_s - elapsed_s[across])[lasted_s < 3 * _MONTH_S]  # longer jobs may see two changes
@@ -167,6 +174,7 @@ def _is_off_by(change: Change, start_s: Floats, end_s: Floats, *, elapsed_s: Flo
 def _without(
     changes: Sequence[Change], times_s: Sequence[Floats], elapsed_s: Floats | None, origin_s: float
 ) -> list[Floats]:
+    """The times with the changes taken out, on the clock that is in force at `origin_s`."""
     steady = [column.copy() for column in times_s]
     for change in changes:
         after_s = change.first_s + abs(change.shift_s)

@@ -15,10 +15,12 @@ from chaos._workloads.column import Column, Floats
 from chaos._workloads.numbers import MISSING, to_whole_hours
 
 _MONTHS = "january february march april may june july august september october november december"
+# As in "sep", "sept" and "september".
 _MONTH_NAMES = {name[:length] for name in _MONTHS.split() for length in (3, 4, 9)}
 _DAY_AND_MONTH = re.compile(
     r"(?:[^\W\d_]+\W+)?([0-9]{1,2})([-/.]) ?([0-9]{1,2})\2 ?(?:[0-9]{4}|[0-9]{2})(?![0-9])"
 )
+# ISO 8601's basic format, such as 20240131 or 202401310900.
 _BASIC = re.compile(
     r"(?:19[7-9]|20[0-9])[0-9](?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[0-9]{4}|[0-9]{6})?"
 )
@@ -89,6 +91,7 @@ def microseconds(columns: Sequence[Column], others: Iterable[Column] = ()) -> li
 
 
 def _microseconds_a_digit(shape: str) -> float:
+    """For the shape of a Unix time, the microseconds that its last digit stands for. Otherwise NaN."""
     epoch = _EPOCH.fullmatch(shape)
     return 10.0 ** (6 - len(epoch[1] or "")) if epoch else np.nan
 

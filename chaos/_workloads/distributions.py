@@ -29,6 +29,7 @@ class Dist(NamedTuple):
         """The share of the draws that are above the value, which must be positive."""
         if self.shape == Shape.UNIFORM and self.a < self.b:
             return min(max((self.b - value) / (self.b - self.a), 0), 1)
+        # In these cases every draw is `a`. `self[::2]` is the shape and `b`.
         if self.shape in (Shape.CONSTANT, Shape.UNIFORM) or not self.a or self[::2] == (Shape.LOGNORMAL, 0):
             return float(self.a > value)
         beyond = math.log(value / self.a)
@@ -36,6 +37,7 @@ class Dist(NamedTuple):
             return math.erfc(beyond / self.b / math.sqrt(2)) / 2
         if self.shape == Shape.PARETO:
             return math.exp(-self.b * max(beyond, 0))
+        # The cap of 10 avoids an overflow; the share is 0 by then.
         return math.exp(-math.exp(min(beyond * (self.b if self.shape == Shape.WEIBULL else 1), 10)))
 
 

@@ -128,6 +128,7 @@ def _is_sacct(names: list[str]) -> bool:
     if "duration" in plains or "parents" in plains:
         return False
     if {"jobid", "jobidraw"} & set(map(fold, names)):
+        # `JobID` counts for sacct even though plain CSV may have it too. sacct wins a tie.
         return sum(not role_of(name, plain.ROLES) for name in saccts) + ("jobid" in saccts) >= len(plains)
     return "id" not in plains and bool(saccts & _ONLY_SACCTS)
 

@@ -15,7 +15,9 @@ SPACES = " "  # as a delimiter: any run of white space
 _USUAL = ("|", "\t", ";", ",")
 _COMMAND = re.compile(r"\bsacct\s+-")
 _DASHES = re.compile(r" *-+( +-+)* *")
+# `aligned` gives up on a file with a line of more characters than this.
 _WIDEST = 4096
+# A table for `bytes.translate` that turns a space into "0", and any other byte into "1".
 _INK = bytes(ord("0" if byte == ord(" ") else "1") for byte in range(256))
 _SYMBOLS = re.compile(r"[^\w\s\"'.\-/()\[\]]+")
 
@@ -24,7 +26,7 @@ class Layout(NamedTuple):
     """How a table is laid out in its file."""
 
     names: list[str]  # as the user wrote them
-    line: int  # the rows start below this line
+    line: int  # the rows start below this line, which in fixed width is that of the dashes
     delimiter: str
     quoted: bool = False
     spans: tuple[slice, ...] = ()  # of fixed-width columns, which have no delimiter
@@ -50,6 +52,8 @@ def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
             fits = len(split(following, layout.delimiter, layout.quoted)) == len(layout.names)
             # A title such as "Job durations" has known words too, and so has the row of a job named "task".
             title = layout.delimiter == SPACES and not fits and (names < 3 or "\t" in line)
+            # A line is a row if a cell starts with a digit, once a header that fits its next row has been
+            # found. Until then, that takes two such cells, and no fewer than its known names.
             row = sum(name[:1].isdigit() for name in layout.names) >= (1 if best_score[2] else max(names, 2))
             score = (not line.startswith("#"), names, fits)  # a comment is the header only if nothing else is
             if names and not title and not row and score > best_score:
@@ -73,6 +77,7 @@ def unknown(lines: Lines) -> Layout | None:
 
 
 def _readings(number: int, line: str, dashes_at: int | None, dashes: str) -> Iterator[Layout]:
+    """Each layout that the line could be the header of. `dashes_at` numbers a line of dashes below it."""
     if _COMMAND.search(line):
         return
     if dashes_at:
@@ -145,10 +150,12 @@ def _delimiters(line: str) -> list[str]:
     runs = Counter(_SYMBOLS.findall(line))
     usual = sorted((mark for mark in _USUAL if mark in line), key=line.count, reverse=True)
     others = [run for run, _ in runs.most_common(4) if run != ":" or not re.search(r"[0-9]:[0-9]", line)]
+    # A run such as "#|#" comes first if it occurs as often as the likeliest usual mark, which it may hold.
     around = [
         run for run in others if len(set(run)) > 1 and usual and line.count(usual[0]) == line.count(run)
     ]
     found = dict.fromkeys([*around, *usual, *others])
+    # A line of a few words without any mark may be the header of a CSV file with one column.
     return [*found, *[","] * (not found and len(line.split()) < 4), SPACES]
 
 

@@ -72,6 +72,7 @@ def in_order(column: Column) -> tuple[Ids, Ints]:
     if len(set(cells)) < len(cells):
         refuse_repeat(column, are_integers)
     parts = re.split(r"([0-9]+)", "\0".join(cells))  # one pass over all; no id holds this character
+    # Runs of digits are padded to one width, so that they sort by value.
     parts[1::2] = [digits.zfill(12) for digits in parts[1::2]]
     texts = "".join(parts).split("\0")
     return Ids(column, are_integers), np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int64)
@@ -89,6 +90,8 @@ def _slurm_keys(column: Column) -> Ints | None:
     """Fast path: if all ids are shaped as Slurm's, integers that sort as they do."""
     if not column.shaped(_JOB_AND_PART.fullmatch).all():
         return None
+    # A key is made of the job's number, then its mark (0 for none, 1 for + and 2 for _), and then eight
+    # digits for the part. `scales` splits a cell's digits into the job's and the part's.
     marks = column.by_shape(lambda shape: ("+" in shape) + 2 * ("_" in shape), np.uint8)
     scales = column.by_shape(
         lambda shape: 10 ** len(found[3] or "") if (found := _JOB_AND_PART.fullmatch(shape)) else 1, np.int32

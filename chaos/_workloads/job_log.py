@@ -224,6 +224,7 @@ class JobLog:
         return self.table.numbers.read(self.table[role], lambda cell: _count(cell, resource))
 
     def _spans(self, role: str, bare_s: int) -> Floats:
+        """The role's time spans in seconds. `bare_s` is the unit of a bare number, if the name gives none."""
         column = self.table[role]
         if not self.is_slurms:
             return self.table.seconds(role)
@@ -265,6 +266,7 @@ def _count(cell: str, resource: str) -> float:
 
 
 def bytes_in(cell: str, bare: float) -> float:
+    """The bytes in "4G" or in "cpu=8,mem=4G", or NaN. `bare` is the unit of a bare number, in bytes."""
     if cell.endswith("+"):
         raise ValueError(_CUT)
     text = "".join(re.findall(r"(?:^|,)mem=([^,]*)", cell.lower())[:1]) if "=" in cell else cell.lower()

@@ -23,6 +23,7 @@ _ROLES = {
     "partition": Role("queue", extra=True),
     "memory": Role("memory", sized=True, extra=True),
 }
+# Folded names of columns that hardly any other table has, and then names that only add to the evidence.
 _ITS_OWN = {"hash", "nativeid", "realtime", "peakrss", "peakvmem", "rchar", "wchar"}
 _ALSO = {"taskid", "process", "tag", "status", "exit", "attempt", "complete", "cpu", "mem"}
 

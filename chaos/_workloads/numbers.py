@@ -11,6 +11,7 @@ from chaos._workloads.column import Column, Floats
 
 MISSING = frozenset(["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown"])
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234 and 1.234 each have two readings
+# For each decimal mark, the pattern of a number that uses it. The other mark may group thousands.
 _SPELLINGS = {
     point: re.compile(
         rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}' \xa0\u202f\u2009\u2019][0-9]{{3}})+)"
@@ -111,6 +112,8 @@ def to_whole_hours(column: Column, needs_seconds: bool = False) -> tuple[Column,
         if found and (found[1] or not needs_seconds):
             fraction, later = len(found[2] or ""), shape.count("\0", found.end())
             groups.setdefault((10**later, 10**fraction, 100 if found[1] else 1), []).append(code)
+    # A cell's number is all its digits in a row. `below` drops those after the time, such as a zone's. Of the
+    # rest, `digits` are the minutes, and then any seconds and their fraction.
     for (below, per_second, per_minute), codes in groups.items():
         member = np.zeros(len(column.shapes), bool)
         member[codes] = True

@@ -47,6 +47,7 @@ ROLES = {
     "gpus": Role(_GPUS, extra=True),
     "memory": Role("memory mem", sized=True, extra=True),
 }
+# For each role, a pattern for the unknown column names that seem meant for it.
 _LOOKS_LIKE = {
     "submit": "(submi|arriv).*(time|date)",
     "size": "(cpus|cores|procs|processors|gpus)$",

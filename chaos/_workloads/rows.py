@@ -207,6 +207,7 @@ def _padding(source: Source, layout: Layout) -> int:
     lines = [line for number, line in source.top if number > layout.line and not layout.spans]
     rows = [header.split(line, layout.delimiter, layout.quoted) for line in lines[:20]]
     rows = [row for row in rows if not _is_filler(row, layout)]
+    # The last row may have been cut off.
     if len(rows) > 1 and not source.start.endswith("\n"):
         rows.pop()
     return min((len(list(takewhile(not_, reversed(row[len(layout.names) :])))) for row in rows), default=0)

@@ -117,6 +117,7 @@ def _rejoin(names: list[str], wanted: Mapping[str, int]) -> rows.Mend:
     def rejoin(row: list[str]) -> list[str] | None:
         surplus = len(row) - len(names)
         # Each way to read the fields so far: the surplus that it has used, and its cells that we need.
+        # The limits here and below only bound the work on a row that is garbage.
         readings: set[tuple[int, tuple[str, ...]]] = {(0, ())} if 0 < surplus < 200 else set()
         for at, name in enumerate(names):
             if pattern := _PATTERNS.get(name):

@@ -16,6 +16,7 @@ from chaos._workloads.source import Source, is_prompt, numbered
 from chaos._workloads.table import Workload
 
 _FIELDS = 18
+# The fields that are read, by their position from 0.
 _USED = {
     0: "job number",
     1: "submit time",
@@ -90,6 +91,7 @@ def _above_the_jobs(text: str) -> tuple[list[str], int]:
     above: list[str] = []
     for _, line in numbered(text):
         numeric = [bool(_NUMBER.fullmatch(field)) for field in re.split("[;#]", line[:1000])[0].split()]
+        # A job's line, even a damaged one, starts with three numbers or has half of a job's numbers.
         if numeric[:3] == [True] * 3 or 2 * sum(numeric) >= _FIELDS:
             # Some tools add fields of their own to every row, but twice as many fields means two rows run
             # together.

@@ -23,6 +23,7 @@ _STATISTICS: dict[str, Callable[[Floats], float]] = {
 _WORDS = ["", "total", *_STATISTICS]
 _TOTAL = re.compile(r"(?i)\W*+(?:grand |sub-?)?totals?\b|.* (?:sub-?)?total\W*$")  # also "January Total"
 _OTHER = re.compile(rf"(?i)\W*+(?:grand )?({'|'.join(_STATISTICS)})\b")
+# How many labelled rows at the top, and at the end, may be statistics.
 _MOST_AT_AN_END = 12
 
 
@@ -36,6 +37,9 @@ def find(texts: Iterable[Column], durations: Callable[[], Floats], rounding_s: f
 
     A total may stand anywhere, for all rows or for the group above or below it. Another statistic is of all
     rows, and stands at the end, or at the top beside a total. `texts` are the columns that may hold a label.
+
+    `rounding_s` is how far a stated mean may be off because it was rounded. Any value may also be off by
+    0.1%.
     """
     words = np.maximum.reduce(
         [one.by_shape(lambda text: _WORDS.index(label(text)), np.uint8) for one in texts]

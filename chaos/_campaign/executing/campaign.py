@@ -103,6 +103,9 @@ class Campaign:
         """The answer for each argument of each variant, in order.
 
         If the `deadlines` keep some tasks from beginning, the answers end at the first gap.
+
+        `work` is called with a variant, one of its arguments and a `Watch`. `answer_type` says how to decode
+        an answer from the journal.
         """
         tasks: list[Task] = []
         for variant, arguments in orders:
@@ -121,6 +124,7 @@ class Campaign:
             doing = partial(traced, work) if self._runs_users_code() else work
         with closing(self._answers(doing, Backlog(tasks, deadlines))) as news:
             for new, under_way in news:
+                # Work that is `traced` gives a `Traced`, whose first field is the answer itself.
                 for task, answer in new:
                     answers[task.place] = answer if doing is work or isinstance(answer, Lost) else answer[0]
                 if self._journal:
@@ -142,6 +146,7 @@ class Campaign:
             self._progress(self._done + under_way * self.is_counting, self._planned)
 
     def _answers(self, work: Work, backlog: Backlog) -> Generator[tuple[Answers, float], None, None]:
+        """Yields each batch of new answers, with the progress of the tasks under way, counted in runs."""
         if self._cluster:
             yield from self._cluster.share(work, self._variants, backlog)
             return
@@ -160,6 +165,7 @@ class Campaign:
     def _here(
         self, work: Work, backlog: Backlog, for_s: float
     ) -> Generator[tuple[Answers, float], None, None]:
+        """Does tasks in this process for about `for_s` seconds, and leaves the rest in the backlog."""
         deadline = time.monotonic() + for_s
 
         def on_progress(part: int, whole: int) -> None:

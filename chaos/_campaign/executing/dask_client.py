@@ -38,7 +38,9 @@ class DaskClient:
             # Dask advises scattering large data, but that is lost with the worker that holds it.
             warnings.filterwarnings("ignore", "Sending large graph")
             self._worker_side = self._client.submit(WorkerSide, chaos.__version__, files, folders, pure=False)
+        # The cluster's threads, and the monotonic time at which they were last counted.
         self._threads, self._counted = 1, -1.0
+        # For the imports that a worker has reported, those that `_checkable` puts in their place.
         self._shared: dict[frozenset[Import], frozenset[Import]] = {}
 
     def _shipment(self, variants: Sequence[Variant]) -> tuple[dict[str, PackedFile], dict[str, SharedFolder]]:

@@ -48,7 +48,7 @@ class PackedFile(NamedTuple):
 class SharedFolder(NamedTuple):
     """The folder of some real code. A worker that has it, on a shared file system, uses it where it is."""
 
-    mark: str
+    mark: str  # the `mark_of` the folder at the client
     is_sent: bool
 
 

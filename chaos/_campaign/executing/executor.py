@@ -10,6 +10,7 @@ from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
 from chaos._signals import OutOfTime, time_box
 
+# A run that takes no more real time than this is quick.
 _QUICK_S = 0.001
 _TOGETHER = 8  # how many quick runs of a model are made as one batch
 
@@ -19,7 +20,7 @@ class Executor:
 
     def __init__(self, work: Work, variant_at: Callable[[int], Variant], watch: Watch) -> None:
         self._work, self._variant_at, self._watch = work, variant_at, watch
-        self._quick: int | None = None  # that variant
+        self._quick: int | None = None  # the index of the variant whose runs have proved quick
 
     def do_next(self, backlog: Backlog) -> Answers:
         """Does one task or a few. An interruption, such as Ctrl-C, puts them back and passes through."""
@@ -37,6 +38,7 @@ class Executor:
             raise
         if time.monotonic() - began > _QUICK_S * len(tasks) or isinstance(answers[0], Lost):
             self._quick = None
+        # `run_together` can stand only for `run_once`, and cannot give one run a time limit.
         elif first.variant != self._quick and self._work is run_once and first.time_box_s is None:
             self._quick = None if self._variant_at(first.variant).runs_users_code else first.variant
         return list(zip(tasks, answers, strict=True))

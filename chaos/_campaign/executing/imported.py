@@ -27,6 +27,7 @@ class Import(NamedTuple):
 
     module: str  # in a journal of format 2, empty if another process imported it
     path: str
+    # For `_SEARCH_PATH`, the variable's value itself.
     fingerprint: str
 
 
@@ -59,6 +60,7 @@ def _loaded(module_count: int, search_path: str) -> frozenset[Import]:
 
 def _file_of(name: str) -> str | None:
     """The module's file, or None. Files that a scenario names are left out: the journal hashes those."""
+    # A file that a scenario names is loaded as a module whose name begins with `_chaos_user_`.
     if name.partition(".")[0] in ("chaos", "__main__", "__mp_main__") or name.startswith("_chaos_user_"):
         return None
     try:  # not by getattr, which would make a lazy module load
@@ -81,6 +83,7 @@ def _as_loaded(name: str, path: str) -> Import:
 
 
 def _unit(file: str) -> str:
+    """What counts as one file: the whole installed package if the file is in one, or else the file."""
     installed = _INSTALLED.match(file)
     return installed[0] if installed else os.path.abspath(file)
 
@@ -98,6 +101,7 @@ def fingerprint(path: str) -> str:
 
 @cache
 def _package_fingerprint(path: str, changed_ns: int) -> str:
+    """`changed_ns` is only a cache key."""
     files = sorted(file for file in _imports.files_in(Path(path)) if file.suffix in (".py", ".so"))
     facts = [(file.name, status.st_size, status.st_mtime_ns) for file in files if (status := file.stat())]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]

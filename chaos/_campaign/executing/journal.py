@@ -69,6 +69,7 @@ class Journal:
     def __init__(
         self, path: Path, command: str, subject: Sequence[Variant], also_reads: Sequence[Variant]
     ) -> None:
+        # Of `also_reads`, the further variants that will run, such as a sweep's, only the files are hashed.
         self._path, self._synced = path, time.monotonic()
         self._contents = {file: _content_hash(file) for file in self._sources([*subject, *also_reads])}
         self._identities: dict[int, str] = {}
@@ -155,6 +156,7 @@ class Journal:
         lines = []
         for task, given in answers:
             answer, imports = given if isinstance(given, Traced) else (given, frozenset())
+            # An answer may be a run's result, or hold one as `run`.
             if answer.error is None and not getattr(getattr(answer, "run", answer), "inconclusive", None):
                 with suppress(UnicodeEncodeError):  # text that JSON cannot hold; the run is done again
                     key, new = self._key(work, variants, task), self._new_among(imports)

@@ -58,6 +58,8 @@ class LocalWorkers:
 
 
 def _with_news(busy: list[Worker]) -> list[Worker]:
+    """The workers that have sent something or died. It waits for one for up to a second."""
+    # Only quick runs are handed out in batches of this size.
     if all(len(worker.owed) > 32 for worker in busy):
         time.sleep(0.003)  # waking for each answer of a quick run would take a core from the workers
     poll = select.poll()

@@ -73,11 +73,14 @@ class Backlog:
         return tasks
 
     def take(self, takers: int) -> list[Task]:
+        """The next batch, for one of `takers` workers or threads. A variant's first is a single task."""
         handful = [self.take_one()]
         if self._suspects:
             self._suspects -= 1
             return handful
         count, spent_s = self._spent.get(handful[0].variant, (0, 1.0))
+        # A batch has at most four times the tasks that have been timed, should take at most `_HANDFUL_S`, and
+        # is at most half of one taker's share of what is left.
         size = min(4 * count, _HANDFUL_S * count / max(spent_s, 1e-6), len(self._tasks) / (2 * takers))
         return handful + self.take_more(handful[0].variant, int(size) - 1)
 

@@ -92,6 +92,7 @@ class Worker:
             return [(self.owed.popleft(), Lost(_cause_of_death(self.exit_code or 0)))] if self.owed else []
         self._received += data
         answers = []
+        # A message is either a float, the share done of the task under way, or a list of answers.
         for message in _whole_messages(self._received):
             self.share_done = message if isinstance(message, float) else 0.0
             if not isinstance(message, float):

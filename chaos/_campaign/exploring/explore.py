@@ -92,6 +92,7 @@ def _by_the_clock(progress: Progress, seconds: float) -> Progress:
 
 
 def _order(finding: Finding) -> tuple[bool, int]:
+    """A sort key: common flaws last; then by severity, or for a model those that beat a policy first."""
     rank = list(SEVERITIES).index(finding.severity) if finding.severity else not finding.beaten
     return finding.is_common, rank
 

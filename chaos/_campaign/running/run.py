@@ -76,6 +76,7 @@ def judged(
 
 
 def _folder_name(label: str) -> str:
+    # A leading dot is escaped too, so that no name is hidden or means a parent folder.
     return quote(label, safe="=,+ ").replace(".", "%2E", label.startswith("."))
 
 

@@ -16,6 +16,7 @@ def t_quantile(freedom: int) -> float:
 
     With t = sqrt(freedom) tan(a), the density of the angle a is proportional to cos(a) ** (freedom - 1).
     """
+    # The midpoint rule, in 4000 steps. Beyond the angle 12 / sqrt(freedom), the density is negligible.
     step = min(math.pi / 2, 12 / math.sqrt(freedom)) / 4000
     mass = list(
         accumulate((math.cos((index + 0.5) * step) ** (freedom - 1) for index in range(4000)), initial=0)

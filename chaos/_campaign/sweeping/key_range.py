@@ -31,9 +31,10 @@ class KeyRange:
         whole: bool = False,
         option: str | None = None,
     ) -> None:
-        """Parses the range. `option` is the name that error messages give it."""
+        """Parses the range. With `whole`, the default step is 1. Error messages call the range `option`."""
         self.key, self._option = key, option or f"--breaking-point {key}"
         units, amounts = zip(*(self._read(one) for one in (start, end, step) if one is not None), strict=True)
+        # Of mixed notations, "time" wins over "%", and that over plain numbers.
         self._unit = max(units, key=len)
         self._start, self._end = amounts[:2]
         span = abs(self._end - self._start)
@@ -57,6 +58,7 @@ class KeyRange:
             raise InputError(f"{self._option}: {expected}, not {shown(value)}") from None
 
     def _round_step(self, span: Decimal) -> Decimal:
+        """A power of ten, or a minute or an hour, that divides the span into at least `_FEWEST_STEPS`."""
         most = span / _FEWEST_STEPS
         if self._unit == "time" and most >= 60:
             return Decimal(3600 if most >= 3600 else 60)

@@ -210,6 +210,8 @@ class _Bisection:
     def __init__(self, place: Values, variant: str, key_range: KeyRange) -> None:
         self.place, self.variant, self.key_range = place, variant, key_range
         self.points: dict[int, Point] = {}
+        # The last step of `key_range` known to hold, and the first known not to. Both start outside the
+        # range.
         self.holds, self.breaks = -1, key_range.last + 1
         self.errored = False
 

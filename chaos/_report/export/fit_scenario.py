@@ -16,6 +16,7 @@ from chaos._report.wording.text import harmless, listed
 from chaos._units import SECOND_NS, format_duration
 
 _SAVE_S = 120  # an assumed time to save a checkpoint, since no log shows it
+# For the made-up jobs that stand in without a job log: how busy they keep the machine, and their mean length.
 _STAND_IN_LOAD, _STAND_IN_JOB_S = 0.7, 12 * 3600
 
 
@@ -25,6 +26,7 @@ def scenario_text(fit: Fit, folder: Path, columns: Sequence[str] | None = None) 
     replays = len(fit.outage_logs) == 1
     faults = _replayed(fit, folder) if replays else _fitted(fit)
     job_nodes = fit.jobs.typical_nodes if fit.jobs else 2 * _stand_in_size(fit)
+    # Young's formula for the best time between checkpoints.
     every_s = math.sqrt(2 * _SAVE_S * (fit.mtbf_s or fit.mtbf_low_s) / job_nodes)
     node_size = fit.jobs.node_size if fit.jobs else 1
     # The caveats go in the title, so that they appear wherever the results do.
@@ -123,6 +125,7 @@ def _logged(fit: Fit, folder: Path, columns: Sequence[str] | None) -> str:
 
 
 def _stand_in_size(fit: Fit) -> int:
+    """The mean size of a made-up job, in nodes."""
     return max(fit.nodes // 25, 1)
 
 
@@ -149,12 +152,14 @@ def _fitted(fit: Fit) -> dict[str, str]:
         return {"node-failure": f"{worst}\n{repair}"}
     bad = [node for node in fit.worst_nodes if node.beyond_chance]
     bad_failures, bad_days = sum(node.failures for node in bad), sum(node.node_days for node in bad)
+    # The other nodes' failures per node-day. If they had none, half a failure keeps the rate above 0.
     usual = max(fit.node_failures - bad_failures, 0.5) / max(fit.node_days - bad_days, 1e-9)
     if not bad or bad_failures / bad_days <= usual:
         interval = f"{_time(fit.mtbf_low_s)} to {_time(fit.mtbf_high_s)}"
         return {
             "node-failure": f'mtbf = "{_time(fit.mtbf_s)}"  # of one node; 95% interval {interval}\n{repair}'
         }
+    # The bad nodes are spread evenly over the machine.
     places = [(2 * rank + 1) * fit.nodes // (2 * len(bad)) for rank in range(len(bad))]
     return {
         "node-failure": f'mtbf = "{_time(DAY_S / usual)}"  # of one node, without the bad ones\n{repair}',
@@ -167,6 +172,7 @@ def _repair(fit: Fit) -> str:
     median_s, mean_s = (estimate and estimate.value for estimate in (fit.median_repair_s, fit.mean_repair_s))
     if fit.repairs < ENOUGH or not median_s or not mean_s:
         return 'repair = "4h"  # ASSUMED: the log has too few repairs'
+    # A lognormal's mean is its median times exp(sigma ** 2 / 2).
     sigma = math.sqrt(2 * math.log(max(mean_s / median_s, 1)))
     remark = (
         "with the median and mean of the log"

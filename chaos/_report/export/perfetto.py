@@ -195,6 +195,7 @@ def _names(trace: Trace, rows: Rows) -> Field:
 def _about(trace: Trace, rows: Rows) -> list[Field]:
     is_action, has_item = rows["what"][0] == What.ACTED, rows["item"][0] >= 0
 
+    # The closing brace is left off, so that the item can follow. `place` is the policy's at its site.
     def others(site: int, resource: int, place: int) -> bytes:
         about = {"site": trace.sites[site].name} if site >= 0 else {}
         about |= {"resource": trace.outcome.resource_name(resource)} if resource >= 0 else {}

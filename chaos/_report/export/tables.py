@@ -13,6 +13,8 @@ import msgspec
 from chaos._engine.outcome import Coded
 from chaos._numpy import NDArray, np
 
+# One part of every row, as `format_rows` in _core/base/row_text.pyx explains: constant bytes, an array of
+# numbers, or texts with each row's index into them.
 Field: TypeAlias = "bytes | NDArray[Any] | tuple[list[bytes], NDArray[Any]]"
 _NEEDS_QUOTES = re.compile('[",\r\n]')
 _ROWS_AT_ONCE = 4096  # few enough for their text to stay in the processor's cache

@@ -51,6 +51,7 @@ def _gauges(comparison: Comparison, name: str) -> list[Gauge]:
     found = [estimate(variant, name) for variant in comparison.variants]
     means = [one.mean for one in found if one]
     is_drawn = len(set(means)) > 1 and min(means) >= 0
+    # The scale ends at the highest interval, but at no more than twice the highest mean.
     top = max((min(one.high or one.mean, 2 * max(means)) for one in found if one), default=0)
 
     def placed(value: float | None, otherwise: float) -> float:

@@ -113,10 +113,13 @@ class Frame:
         panels = [self._events(broken), *panels]
         spaces = [one.height + _GAP + _TITLE * bool(one.title) for one in panels]
         total = sum(spaces) - _GAP
+        # The 72 pixels are the top and bottom margins, which are set below.
         figure = layout(total + 72, barmode="overlay", annotations=[self._headline()], shapes=[])
         data: list[Figure] = []
+        # How far down the faults and violations are drawn, as a share of the height from the bottom.
         floor = 1.0
-        # The first panel's marks come first, and are on the first axis.
+        # Plotly's first y axis, named "y" and not "y1", goes to the caller's first panel, whose marks also
+        # come first. The panel of events above it gets the second.
         for number, panel, bottom in zip(
             [2, 1, *range(3, len(panels) + 1)], panels, np.cumsum(spaces) - _GAP, strict=True
         ):

@@ -19,6 +19,7 @@ def axis_ns(trace: Trace, run: Activity, baseline: Activity | None) -> float:
         periods = (one for lane in (run.command, *run.jobs, *run.nodes) for one in lane.periods)
         hits_ns = trace.rows["time_ns"][trace.rows["what"] == What.HIT][:1].tolist()
         last_ns = max(usual_ns, *hits_ns, *(one.end_ns or one.start_ns for one in periods), 0)
+        # If nothing changed in the last two thirds of the run, the axis ends a little after the last change.
         if 0 < 3 * last_ns < run.end_ns:
             return 1.3 * last_ns
     return max(run.end_ns, usual_ns)

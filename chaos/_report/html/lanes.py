@@ -136,7 +136,10 @@ class _Lanes:
         return self._run.end_ns if period.end_ns is None else period.end_ns
 
     def _thinned(self, times_ns: Sequence[int], sorts: int) -> Iterator[tuple[int, str]]:
-        """Yields the index of each time that gets a mark, with a note of how many others it stands for."""
+        """Yields the index of each time that gets a mark, with a note of how many others it stands for.
+
+        `sorts` is the number of series of marks that share the budget.
+        """
         bins = max(min(_BINS, self._budget // (2 * sorts)), 10)
         bins *= 100 if len(times_ns) <= bins else 1  # few marks stay separate, for readers who zoom in
         firsts, counts = sparse(
@@ -248,6 +251,8 @@ class _Lanes:
                 yield said(0, row, "never written", True)
             elif blamed:
                 flaw = said(last_ns, row, self._flaw(lane, blamed[0], lane.name in theirs), True)
+                # If the file is first written late in the run, there is room for the label to the left of
+                # that.
                 is_clear = all(one.time_ns > self._frame.axis_ns * 0.7 for one in lane.instants[:1])
                 first = {"x": self._frame.x(min([last_ns, *(one.time_ns for one in lane.instants[:1])]))}
                 yield flaw | first | {"xanchor": "right", "xshift": -8} if is_clear else flaw

@@ -77,6 +77,7 @@ class _Series:
     def rates(self) -> Panel:
         trace, rows, outcome = self._trace, self._trace.rows, self._trace.outcome
         edges_ns = np.linspace(0, outcome.end_ns, self._bins + 1).astype(np.int64)
+        # The first edge is before time 0, so that what ends at 0 falls in the first bin.
         edges_ns[0], edges_ns[-1] = -1, outcome.end_ns
         counts = {state: np.diff(sums) for state, sums in state_counts(trace, edges_ns).items()}
         main = [index for index, site in enumerate(trace.sites) if site.main]
@@ -136,6 +137,7 @@ class _Series:
             ("until failing", self._quantile(failed, took_ns, 0.5), PALETTE["failed"]),
         ]
         curves = [one for one in curves if not np.isnan(one[1]).all()]
+        # `unit_for` wants a unit that fits three times, and here once is enough.
         unit = unit_for(max((float(np.nanmax(values)) * 3 for _, values, _ in curves), default=0))
         dots = {"mode": "lines+markers", "marker": {"size": 2.5}}  # a lone value has no line
         marks = [self._curve(name, values / unit.ns, colour) | dots for name, values, colour in curves]

@@ -19,7 +19,8 @@ from chaos._report.wording.conditions import setup
 from chaos._report.wording.text import command
 from chaos._settings import Table
 
-# The budget for charts. A page may have 10 MB, of which Plotly's script takes half.
+# The budget for charts. A page may have 10 MB, of which Plotly's script takes half. A mark is one bar or
+# point, and may take `_MARK_BYTES` of JSON on average.
 _MARKS_A_PAGE, _MARKS_A_CHART, _MARK_BYTES, _MOST_CHARTS = 30_000, 4_000, 130, 120
 _STEPS, _LINES = 6, 16  # the most steps of a story, and lines of a transcript
 

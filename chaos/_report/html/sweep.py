@@ -15,7 +15,7 @@ from chaos._units import parse_bytes, parse_duration
 
 _MOST_CURVES, _MOST_CHARTS, _MOST_METRICS, _MOST_STACKS = 10, 6, 7, 30  # _MOST_CHARTS is for each metric
 _MOST_ROWS, _MOST_POINTS = 300, 3000
-_WIDEST_LINEAR = 10  # the ratio of a chart's highest mean to its lowest
+_WIDEST_LINEAR = 10  # above this ratio of its highest mean to its lowest, a chart may get a log axis
 _HOLDING = ""  # a pseudo-metric: the share of seeds on which every check holds
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
@@ -214,6 +214,7 @@ class _Page:
             "xaxis": self.places.axis() | {"title": {"text": label(self.key), "standoff": 6}},
             "yaxis": y_axis,
         }
+        # The legend adds a row for every two curves, up to six rows.
         height = 290 + 19 * min((len(series) + 1) // 2, 6) * (len(self.series) > 1)
         return {
             "data": data,

@@ -33,6 +33,8 @@ class Timeline:
         is_safe = np.array([not site.effects for site in trace.sites], bool)
         spans.fate[(spans.fate == STOPPED) & is_safe[spans.began["site"]]] = SUCCEEDED
         took_time, is_view = spans.end_ns > spans.began["time_ns"], spans.began["detail"] == WATCHED
+        # Every failure is drawn. Of the rest, a client's view of a job is not, nor a success that took no
+        # time.
         self.spans = spans.where((spans.fate == FAILED) | ~is_view & (took_time | (spans.fate != SUCCEEDED)))
         self.outages = trace.outages()
         resources, sites = self.spans.began["resource"], self.spans.began["site"]
@@ -56,6 +58,7 @@ class Timeline:
             resources >= 0, self.lane_of(resources), self.resource_lanes + np.searchsorted(self.sites, sites)
         )
         self.attempts = len(self.lanes) + (summed.attempts if summed else 0)
+        # Bin if the attempts exceed the budget, or some are only summed, or resources share their lanes.
         self.is_binned = self.attempts > min(budget, len(self.lanes)) or (
             self.per_lane > 1 and not self.has_wide_jobs
         )
@@ -66,6 +69,7 @@ class Timeline:
         return np.searchsorted(self.resources, resources) // self.per_lane
 
     def middle(self, lanes: ArrayLike) -> NDArray[np.float64]:
+        """The y of each lane's middle. A resource's lane is 1 high, and a site's is `site_height`."""
         count = self.resource_lanes
         return np.asarray(
             np.interp(np.add(lanes, 0.5), [0, count, count + 1e6], [0, count, count + 1e6 * self.site_height])
@@ -252,6 +256,7 @@ class Timeline:
             "x0": width_ns / 2 / self.unit.ns,
             "dx": width_ns / self.unit.ns,
             "y": numbers(self.middle(edges - 0.5)),
+            # Adding 0.0 turns -0.0 into 0.0.
             "z": (busy.round(2) + 0.0).tolist(),
             "zmin": 0,
             "zmax": max(
@@ -268,6 +273,7 @@ def mean_running(
     starts: NDArray[np.float64], ends: NDArray[np.float64], lanes: NDArray[np.intp], count: int, bins: int
 ) -> NDArray[np.float64]:
     """For each lane and bin, the mean number of spans. Times are in bins, and the cost is linear in spans."""
+    # Each start or end is split between its own bin and the next. Two spare bins take those at the far edge.
     changes = np.zeros(count * (bins + 2))
     for times, sign in ((starts, 1), (ends, -1)):
         times = np.minimum(times, bins)

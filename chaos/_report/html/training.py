@@ -28,7 +28,8 @@ def picture(frame: Frame, budget: int) -> Picture:
     spans = trace.spans()
     spans = spans.where(np.array([site.main for site in trace.sites])[spans.began["site"]])
     work_ns = int(trace.outcome.workload.duration_ns[0])
-    # The trace has the share that was saved as each attempt began, and so as the one before it ended.
+    # A beginning's `text` is the share of the work that was saved, in billionths, as that attempt began, and
+    # so as the one before it ended.
     before = spans.began["text"] / 1e9
     after = np.append(before[1:], np.where(spans.fate[-1:] == SUCCEEDED, 1, np.nan))
     panels = [
@@ -124,6 +125,7 @@ def _spares(frame: Frame) -> Panel:
     trace, plan = frame.trace, frame.trace.variant.plan
     assert trace.outcome.workload is not None
     size = 1 if trace.outcome.workload.size is None else int(trace.outcome.workload.size[0])
+    # The machine's nodes, less those that the job takes. Dividing by a negative number rounds those up.
     spares = (trace.kind.resource_count(plan) or 0) + size // -plan.settings.get("node_size", 1)
     width_ns = trace.outcome.end_ns / _BINS
     starts_ns, ends_ns = np.array([outage[1:3] for outage in trace.outages()], float).reshape(-1, 2).T

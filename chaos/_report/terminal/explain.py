@@ -21,9 +21,11 @@ from chaos._report.wording.text import harmless
 from chaos._scenario.policies import POLICIES
 from chaos._scenario.scenario import Scenario, Variant
 
+# The most steps to tell: of a run, of the run that survives beside it, and of one item.
 _STEPS, _SURVIVOR_STEPS, _ITEM_STEPS = 7, 4, 24
 _LINES, _SURVIVOR_LINES = 30, 12  # the most lines of a transcript to print
 _VERBS = {"pass": "holds", "fail": "breaks", "inconclusive": "is inconclusive"}
+# The width of the labels and times on the left, in characters.
 _MARGIN = 9
 
 
@@ -127,6 +129,7 @@ def _story(trace: Trace, telling: Telling, beside: RunResult | None = None) -> I
     elif item < 0:
         lines = [story.Line("", "this run never comes to that item")]
     else:
+        # Beside another run, an item gets half as many steps.
         lines = story.item_story(trace, item, sys.maxsize if every_line else _ITEM_STEPS // (2 - in_full))
         lines += _fate(trace, item)
     for line in (*lines, story.ending(trace.outcome)):

@@ -116,6 +116,7 @@ class Comparison:
         if found is None:
             return "-"
         half = found.high - found.mean if found.high is not None else 0
+        # Round to the place of the second significant digit of the interval's half-width.
         digits = 1 - math.floor(math.log10(half)) if 0 < half < math.inf and not self.is_time(name) else None
         return self.value(name, found.mean if digits is None else round(found.mean, digits))
 

@@ -31,6 +31,8 @@ def setup(trace: Trace) -> Iterator[tuple[str, str]]:
 def acting(trace: Trace) -> set[str]:
     """The kinds of the policies that did something in this run."""
     acts = trace.rows[trace.rows["what"] == What.ACTED]
+    # Each pair of a site and a policy's place there is packed into one number, with the place in the low
+    # byte.
     places = np.unique(acts["site"].astype(np.int64) << 8 | acts["detail"]).tolist()
     return {trace.policies_at(place >> 8)[place & 255].kind for place in places}
 

@@ -49,6 +49,7 @@ _ACTIONS = {
     "annotate": "adds its context to the error",
 }
 _CLAIMS = ("is owed again", "is counted as done", "is counted as failed", "is skipped")  # by Claim
+# A shorter duration is not mentioned, and a longer remark, in characters, is shortened.
 _NOTABLE_NS, _LONGEST_REMARK = 10**6, 160
 
 
@@ -69,6 +70,7 @@ def sentence(trace: Trace, step: Step, follow: bool = True) -> str:
 
 
 def _role(step: Step) -> int:
+    """The attempt's role, such as `REMOTE` or `WATCHED`, or 0 for an ordinary one."""
     return step.first.detail if step.first.what == What.BEGAN else 0
 
 
@@ -179,6 +181,7 @@ def _action(trace: Trace, step: Step, place: int) -> str:
 
 
 def _report(trace: Trace, step: Step, row: Row) -> Iterator[str]:
+    """The clauses for a failure that the user is told of. The row's `number` is 1 if it ends the run."""
     outcome, site = trace.outcome, trace.sites[row.site].name if row.site >= 0 else None
     if row.number and site and step.is_attempt:
         kinds = " or ".join(dict.fromkeys(policy.kind for policy in trace.policies_at(row.site)))

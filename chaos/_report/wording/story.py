@@ -164,10 +164,12 @@ def _is_about(step: Step, focus: Subject | None) -> bool:
 
 
 def _is_fatal(step: Step) -> bool:
+    # A report's `number` is 1 if it ends the run.
     return any(row.number for row in step.having(What.REPORTED))
 
 
 def _weight(step: Step, focus: Subject | None) -> int:
+    """How much the step matters to the story: the sum of the weights of the traits that it has."""
     traits = {
         16: _is_fatal(step),
         8: _is_about(step, focus),

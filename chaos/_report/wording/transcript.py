@@ -26,7 +26,8 @@ class _Entry(NamedTuple):
     place: int  # its index in the trace
     time_ns: int
     text: str
-    fault: int = -1  # the index of the fault that fires here
+    # The index of the fault that fires here. -1 for a note, and the number of faults if only a policy acts.
+    fault: int = -1
 
 
 def lines(trace: Trace, most: int | None) -> list[Line]:
@@ -85,6 +86,11 @@ def _without_repeats(entries: list[_Entry]) -> list[_Entry]:
 
 
 def _telling(entries: list[_Entry], most: int) -> list[int]:
+    """The indices of the entries to tell: the first, those around faults' first hits, and the last ones.
+
+    At most four faults are followed, each from two lines before its first hit. The hits share about half of
+    `most`. The end gets what is left, and at least three lines.
+    """
     if len(entries) <= most + 2:
         return list(range(len(entries)))
     first_hits = list(

@@ -18,6 +18,7 @@ from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
 RUNAWAY = "the run was given up: it took far more events than without these faults"
+# The kernel reports its progress once in this many events: `CHECK_EVERY` in _core/kernel/clock.pxd.
 _EVENTS_A_LOOK = 4096
 _ENDINGS = {
     Ending.ABORTED: "aborts the run",
@@ -68,14 +69,17 @@ class Trial(msgspec.Struct, kw_only=True):
     struck: list[tuple[str, str]]  # the (fault, site) pairs that fired
     visits: dict[str, int]  # by site
     end_ns: int
+    # Every answer of a campaign has this field, as a `Lost` does.
     error: None = None
 
 
 def trial_of(variant: Variant, outcome: Outcome) -> Trial:
     run = judge(variant, outcome)
     hits, faults, sites = entries(outcome.ledger.hits), list(outcome.hits), list(outcome.visits)
+    # A hit's `detail` is its fault's index. Each pair of a fault and a site is packed into one number.
     pairs = np.unique(hits["detail"].astype(np.int64) * len(sites) + hits["site"]).tolist()
     struck = [(faults[pair // len(sites)], sites[pair % len(sites)]) for pair in pairs]
+    # The log keeps only the first hits. A fault that fired only later counts as firing at all its sites.
     unlogged = {name for name, count in outcome.hits.items() if count} - {name for name, _ in struck}
     struck += [
         (fault.name, site) for fault in variant.plan.faults if fault.name in unlogged for site in fault.sites
@@ -115,6 +119,7 @@ def _symptom(outcome: Outcome, check: str) -> str:
         return f"breaks {check}"
     ending = _ENDINGS[Ending(outcome.ending)]
     if outcome.ending_detail and outcome.ending == Ending.ABORTED:  # an exception in users' code
+        # Drop the time and all from the second colon on, so that failures that are alike get the same words.
         what = re.sub(r" at \d\S*?(?=:|$)", "", outcome.ending_detail.partition("\n")[0])
         return f"{ending} ({':'.join(what.split(':')[:2])})"
     site = next((report.site for report in outcome.reports if report.fatal), None)

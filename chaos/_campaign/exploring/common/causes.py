@@ -100,6 +100,7 @@ def beaten(plan: Plan, case: Case, trial: Trial) -> list[str]:
 
 
 def _shows_as(fault: Table, site: SiteSpec) -> list[str]:
+    """The ways in which the fault shows at this site, as keys of `MEANT_FOR`."""
     effect = effect_of(fault)
     if fault.get("silent") or (effect in DATA_EFFECTS and "message" not in fault):
         return ["damage", "error"] if site.inspected else ["damage"]

@@ -10,7 +10,7 @@ from chaos._units import format_duration
 
 _OPTIONAL = [setting for setting in SETTINGS if not setting.required]
 MODIFIERS = tuple(setting.name for setting in _OPTIONAL if setting.form is SWITCH)  # such as `silent`
-# The keys that list its victims.
+# The keys that list a fault's victims.
 LISTS = tuple(setting.name for setting in _OPTIONAL if setting.form.name.startswith("array"))
 DETAILS = tuple(name for name in ONLY_FOR if name not in MODIFIERS + LISTS)  # such as `message`
 CHANCES = tuple(  # the keys that say when or how often it fires

@@ -119,6 +119,7 @@ class Search(Generic[SomeCase, SomeTrial]):
         Only runs with `is_searching` count towards the progress, since only their number is known.
         """
         self._campaign.is_counting = is_searching
+        # These are the previous batch's. If the campaign still has them after Ctrl-C, this batch never began.
         answers: Sequence[Answer | Lost | None] = self._campaign.answers
         try:
             deadlines = Deadlines(self._begin_by, self._end, each_s)

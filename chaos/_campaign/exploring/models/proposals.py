@@ -12,7 +12,9 @@ from chaos._scenario.sites import site_names
 from chaos._settings import Table
 from chaos._units import SECOND_NS
 
+# What a `corrupt` fault may put in place of the true value.
 _VALUES = ("garbage", "", "nan", "error", -1, 0)
+# For each effect, further keys that change how the fault shows.
 _MANNERS: dict[str, tuple[Table, ...]] = {
     "fail": ({"silent": True}, {"after_effect": True}, {"message": ""}),
     "crash": ({"silent": True},),
@@ -20,6 +22,7 @@ _MANNERS: dict[str, tuple[Table, ...]] = {
     "drop": ({"silent": True}, {"after_effect": True}),
     "corrupt": ({"value": "nan"}, {"value": ""}, {"value": 0}),
 }
+# The ways to select a fault's victims, which `_whom` turns into keys.
 _STYLES = ("once", "burst", "rate", "poison", "window", "trigger", "periodic", "broken")
 
 
@@ -90,6 +93,7 @@ class Proposals:
         effects = list(dict.fromkeys(effect for _, effect in pairs))
         on = chance.sample(effects, chance.randint(1, (len(effects) + 1) // 2))
         pairs = [pair for pair in pairs if pair[1] in on]
+        # A site that the baseline never visits is picked less often.
         weights = [1 if self._visits(site) else 0.4 for site, _ in pairs]
         picked = chance.choices(pairs, weights, k=chance.choice((1, 1, 2, 2, 3, 4)))
         return [self._random_fault(site, effect, chance) for site, effect in picked]
@@ -107,7 +111,9 @@ class Proposals:
         return fault
 
     def _whom(self, site: SiteSpec, chance: random.Random) -> Table:
+        """Random keys that select victims. A style that does not suit the site gives a plain `rate`."""
         visits, style = self._visits(site), chance.choice(_STYLES)
+        # The least rate gives about two hits in a run, but is never above 0.2.
         first, rate = (
             chance.randint(1, max(visits, 1)),
             _spread(chance, min(2 / max(visits, 1), 0.2), 0.9),

@@ -72,6 +72,8 @@ def reduce_case(variant: Variant, order: Order, watch: Watch) -> Reduced:
 
 def resource_counts(kind: Kind) -> list[str]:
     """The settings that say how large the system is. Their declared ranges tell them from other counts."""
+    # A count of resources either goes up to the limit on resources, or has a least value above 0 and a
+    # greatest one below the limit on attempts, as the threads of a worker do.
     ranges = {
         one.name: one.form.schema["anyOf"][0] for one in kind.settings if one.form.name == "whole number"
     }
@@ -167,6 +169,7 @@ class _Reducer:
         ]
 
     def _pinned(self, case: Case) -> Iterator[Case]:
+        """Tries, in place of a fault's chance or timing, a list of the items, visits or resources it hit."""
         for name, fault in case.faults.items():
             if fault.keys() & {"rate", "every"} or not fault.keys() & {"items", "resources", "nth"}:
                 pins = self.seen(case).pins.get(name, [])
@@ -216,6 +219,7 @@ class _Reducer:
 
 
 def _pins(outcome: Outcome) -> dict[str, list[Table]]:
+    """For each fault, selectors that list its hits: by item, by visit and by resource, where they can."""
     hits, pins = entries(outcome.ledger.hits), {}
     for index, name in enumerate(outcome.hits):
         own = hits[hits["detail"] == index][:_MOST_PINNED]

@@ -28,7 +28,9 @@ class Agenda:
     ) -> None:
         self._templates, self._queries, self._baseline = templates, queries, baseline
         self._behaviour = set(baseline.behaviour)
-        self._recoveries: deque[deque[Injections]] = deque()  # for each run that survived in a new way
+        # For each run that survived in a new way, the pairs of its fault and a second one that are still to
+        # try.
+        self._recoveries: deque[deque[Injections]] = deque()
         # The templates that led to new behaviour, and where.
         self._productive: list[tuple[FaultTemplate, str]] = []
         ordered = [order_within(one, seed) for one in families(templates, baseline.points, baseline.end_ns)]
@@ -56,6 +58,7 @@ class Agenda:
             waiting = [queue for queue in self._queues if queue]
             waiting.sort(key=lambda queue: (queue[0].template, queue[0].at.site) not in self._productive)
             waiting.sort(key=lambda queue: queue[0] not in self.untried)
+            # The empty queue gives the recoveries a turn when no family has anything left.
             for queue in waiting or [[]]:
                 if self._recoveries:
                     yield (seconds := self._recoveries.popleft()).popleft()
@@ -89,6 +92,8 @@ class Agenda:
             for one in survived.points
             if one.time_ns > first.at.time_ns and (one.time_ns, one.site, one.path) not in usual
         ]
+        # A second fault is never one of low priority, nor at the site of a first that is an outage or a
+        # delay.
         seconds = [
             family[0]
             for family in families(self._templates, new, self._baseline.end_ns)

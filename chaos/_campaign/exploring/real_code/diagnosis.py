@@ -23,6 +23,7 @@ _UNINTENDED = re.compile(
     r"(Attribute|EOF|Index|JSONDecode|Key|Name|Recursion|Type|UnboundLocal|Unpickling|Value|ZeroDivision)Error"
     r"|StopIteration"
 )
+# The lines to keep: of a traceback, of the one that it wraps, and after the line that names the exception.
 _MOST_LINES, _MOST_WRAPPED, _MOST_AFTER = 30, 6, 4
 
 
@@ -94,7 +95,10 @@ def diagnose(probe: Probe, baseline: Probe, was_killed: bool) -> Diagnosis:
 
 
 def _traceback(text: str, usual: str) -> tuple[str, str, str] | None:
-    """The last traceback: its innermost frame outside the standard library, exception type and text."""
+    """The last traceback: its innermost frame outside the standard library, exception type and text.
+
+    None if there is none, or if its last frame also appears in `usual`, the baseline's output.
+    """
     _, found, rest = text.rpartition(_TRACEBACK)
     frames = list(_PYTHON_FRAME.finditer(rest))
     if not frames or (found and frames[-1][0] in usual):
@@ -116,6 +120,7 @@ def _without_source(text: str) -> str:
 
 
 def _last_lines(probe: Probe) -> tuple[str, str, str]:
+    """Like `_traceback`, for output without one: a place if any is named, no type, and the last lines."""
     lines = [line for line, _ in itertools.groupby(probe.last_words.split("\n")) if line.strip()]
     words = "\n".join(lines[-10:])
     places = [found for pattern in _OTHER_PLACES for found in pattern.finditer(words)]

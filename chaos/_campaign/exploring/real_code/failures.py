@@ -28,7 +28,8 @@ class Failure(NamedTuple):
             return Cause(f"raises {found.error} at {found.place}, from {found.root}", frozenset())
         # Whether a program that stops leaves jobs behind depends on the timing, and not on the cause.
         symptom = "stops" if ending == Ending.ABORTED else found.severity
-        if last.template.policies and ending == Ending.ABORTED:  # only output tells resumed runs apart
+        # A template with policies kills the command and resumes it. Only their output tells such runs apart.
+        if last.template.policies and ending == Ending.ABORTED:
             symptom = f"stops {found.last_line}".strip()
         return Cause(symptom, self._marks(last))
 
@@ -60,6 +61,7 @@ class Failure(NamedTuple):
         (last, *others), found = reversed(self.injections), self.diagnosis
         if others or found.severity in ("wrong-result", "hang"):
             return False
+        # A template with policies kills the command, and starts it again.
         if last.template.policies:
             return found.severity == "stray-jobs"
         has_stopped = self.probe.ending == Ending.ABORTED and "no-duplicates" not in self.probe.run.violated

@@ -97,7 +97,9 @@ class Injection(NamedTuple):
         if at.site == BETWEEN_EFFECTS and not at.held_at:
             return [], 0
         if at.site != BETWEEN_EFFECTS and holding is None:
+            # Nothing is held. At a job's start, the kill still comes a little later, when the job is running.
             return [], _HELD_NS // 2 * (at.site == "job")
+        # The kill comes half-way through the delay.
         held_ns = _HELD_BRIEFLY_NS if at.site == BETWEEN_EFFECTS else _HELD_NS
         hold = {"site": at.held_at or at.site, "effect": "delay", "by": _exact(held_ns)} | (holding or {})
         return [
@@ -107,10 +109,13 @@ class Injection(NamedTuple):
     def _holds_on_link(self) -> tuple[list[Table], int]:
         """Delays a connection that takes no virtual time, so that a fault can follow its handshake."""
         at, holds, later_ns = self.at, [], 0
+        # `held_at` marks data sent at the same instant as the connection's first. The client's side is then
+        # delayed by one trip, and the fault comes after one and a half.
         if at.held_at:
             client, server = (at.node, at.peer) if at.is_from_client else (at.peer, at.node)
             holds.append(_one_way(client, server, at.time_ns) | {"effect": "delay", "by": _exact(_TRIP_NS)})
             later_ns = _TRIP_NS * 3 // 2
+        # With `holding`, what the node sends is also dropped for a moment, and the fault comes meanwhile.
         if self.template.holding is None:
             return holds, later_ns or _TRIP_NS // 2
         return [

@@ -17,7 +17,9 @@ from chaos._engine.plan import Plan, Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-_MOST_POINTS, _MOST_BETWEEN_EFFECTS, _MOST_GROUPS = 24, 5, 500  # the first two are for each group
+# How many points are kept of each group of similar ones; the same for a group at `BETWEEN_EFFECTS`; and how
+# many groups are kept.
+_MOST_POINTS, _MOST_BETWEEN_EFFECTS, _MOST_GROUPS = 24, 5, 500
 
 
 class RealCase(Case, frozen=True, kw_only=True):
@@ -42,10 +44,13 @@ class Probe(Trial, kw_only=True):
     points: list[InjectionPoint]
     behaviour: list[str]  # features, as for a fuzzer's coverage: a run with a new one is explored further
     took_s: float
+    # These three are as in `Outcome`.
     calls: int = 0
     is_too_costly: bool = False
     is_approximate: bool = False
-    followed_ns: int = 0  # if it was cut short: how far a longer run of it was still going
+    # 0, unless the run was cut short and it cost too much to run it to its end. Then this is the latest
+    # virtual time at which it was seen still going: its own end, or that of a longer run of the same case.
+    followed_ns: int = 0
 
 
 def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
@@ -70,12 +75,18 @@ def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
 
 
 def _is_overclaimed(state: int) -> bool:
+    """Whether an item was claimed as done without taking effect, or with a flawed result, or too early."""
     is_whole = state & ItemState.EFFECT_MASK and not state & (ItemState.IS_FLAWED | ItemState.WAS_EARLY)
     return state & ItemState.CLAIM_MASK == Claim.DONE and not is_whole
 
 
 class _Operation(NamedTuple):
-    """The start of an attempt. A new phase begins whenever anything but a query begins or ends."""
+    """The start of an attempt at a site that is not a file's.
+
+    A query only asks for a value, as `squeue` does: its site has a payload, and is not the items' main work.
+    `phase` counts the starts, replies and errors so far of all other such attempts, so the polls between two
+    of those share a phase.
+    """
 
     point: InjectionPoint
     phase: int
@@ -95,7 +106,10 @@ def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
 
 
 def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[InjectionPoint]:
-    """One injection point for each site and phase, so that repeated identical polls count once."""
+    """One injection point for each site, phase and set of `values`, so that identical polls count once.
+
+    A site is left out if the kind lists points without `values` there, which `_own_points` gives.
+    """
     values = {(point.time_ns, point.site): point.values for point in outcome.injection_points}
     listed, seen = {point.site for point in outcome.injection_points if not point.values}, set()
     for point, phase, _ in operations:
@@ -113,6 +127,7 @@ def _own_points(outcome: Outcome) -> Iterator[InjectionPoint]:
             uses.setdefault(
                 (point.site, f"{point.family} {masked(point.path or '')}", point.in_job), []
             ).append(point)
+        # A point with `values` only adds them to one of `_site_points`. A job may outlast the run.
         elif not point.values and (point.job or point.time_ns <= outcome.end_ns):
             yield point
     for alike in uses.values():
@@ -134,6 +149,7 @@ def _thinned(points: list[InjectionPoint]) -> list[InjectionPoint]:
 
 
 def _behaviour(outcome: Outcome, operations: list[_Operation]) -> Iterator[str]:
+    """The run's features: which site followed which, counts of operations, files used and lines printed."""
     sites = [operation.point.site for operation in operations]
     yield from (f"{first} then {second}" for first, second in itertools.pairwise(sites))
     changes = Counter(operation.point.site for operation in operations if not operation.is_query)

@@ -54,6 +54,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
             for site in self._sites
             for template in kind.fault_templates(site) or ()
             if template.fault["effect"] in site.effects
+            # Unless the scenario says how to resume, skip what needs that, and the restarts of a client.
             and (can_resume or not (template.needs_resuming or (template.policies and is_client)))
         ]
 
@@ -94,6 +95,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self._timed(self._baseline)
         plan = self.variant.plan
         self._limits = Limits(self._baseline, plan.time_limit_ns, self._budget.seconds)
+        # A site whose reply carries a value, such as `squeue`, is taken to only answer questions.
         queries = {site.name for site in plan.sites if site.has_payload}
         agenda = self._agenda = Agenda(self._templates(), queries, self._baseline, seed)
         if not agenda.untried:
@@ -118,7 +120,12 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self.report.runs += self.report.errors
 
     def _settled(self, injections: Injections, case: RealCase, tried: Probe) -> tuple[RealCase, Probe] | None:
-        """Confirms a would-be finding by an exact, full run. Returns None if the run has no verdict."""
+        """Confirms a would-be finding by an exact, full run. Returns None if the run has no verdict.
+
+        A run is taken as it is if it adds nothing to a known group. `seeming` is its failure before that is
+        confirmed. The limits that cut a run short are in limits.py, and _runtime/replay/player.py says what
+        makes one approximate.
+        """
         seeming = self._judged(injections, case, tried)
         is_cut_short = self._limits.has_cut_short(injections, tried)
         group = seeming and next((one for one in self._groups if one.cause.explains(seeming.cause)), None)
@@ -205,6 +212,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
             return
         agenda.learn(injections, tried)
         last, failure = injections[-1], self._judged(injections, case, tried)
+        # A fate is recorded only for a single injection of which every fault fired.
         is_whole = len(injections) == 1 and struck >= case.faults.keys() - self._own.keys()
         if is_whole and (failure or not tried.symptom or tried.ending != Ending.FINISHED):
             fate = "failed" if failure else "stopped" if tried.symptom else "survived"
@@ -223,6 +231,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if not tried.symptom:
             return None
         found = diagnose(tried, self._baseline, any(injection.template.policies for injection in injections))
+        # Code that only submits its jobs cannot be blamed for the work that they lose.
         is_excused = found.is_plain_stop or (
             tried.run.violated == ["nothing-lost"] and self._baseline.is_detached
         )
