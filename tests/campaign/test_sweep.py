@@ -136,6 +136,13 @@ def test_the_breaking_rate_is_where_a_scan_first_fails():
     assert (found["holds_at"], found["breaks_at"]) == (f"{first - 1}%", f"{first}%")
 
 
+def test_a_search_that_ends_at_an_inconclusive_point_says_so(tmp_path):
+    text = 'system.kind = "batch"\nfaults.late = { site = "job", effect = "delay", by = "1s", nth = [5] }\n'
+    done = cli("sweep", saved(tmp_path, text), "--breaking-point", "workload.items=8..1")
+    assert done.returncode == 3
+    assert "holds up to workload.items=5; at 4 it is inconclusive" in done.stdout
+
+
 def test_the_command_says_where_it_breaks_and_how_to_replay_that(tmp_path):
     done = cli("sweep", saved(tmp_path, ROUNDS), "--breaking-point", "system.workers=64..1")
     assert done.returncode == 1

@@ -70,6 +70,7 @@ def _findings(result: ExploreResults) -> Iterator[Case]:
         if variant.errors:
             yield Case(variant.name, "error", "\n".join(map(harmless, str(variant.first_error).split("\n"))))
         elif result.verdict == "inconclusive":
-            yield Case(variant.name, "inconclusive", "no added fault fired")
+            idle = ["no added fault fired"] * (not any(entry.fired for entry in variant.coverage))
+            yield Case(variant.name, "inconclusive", "\n".join([*idle, *map(harmless, variant.notes)]))
         elif not any(finding.variant == variant.name for finding in result.findings):
             yield Case(variant.name, "pass", "")

@@ -145,6 +145,8 @@ def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[s
         "the harness fails"
         if found.errored
         else f"{', '.join(found.violated)} break{'s' * (len(found.violated) == 1)}"
+        if found.violated
+        else "it is inconclusive"
     )
     if found.breaks_at is None:
         sentence = f"holds all the way to {holds}"
@@ -155,7 +157,7 @@ def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[s
     yield from wrapped(f"{_place(found)}: {sentence}", "  ", "    ")
     there = found.values | {found.key: found.breaks_at}
     for point in points:
-        if (point.variant.name, point.values) == (found.variant, there) and not found.errored:
+        if (point.variant.name, point.values) == (found.variant, there) and found.violated:
             run = next(run for run in point.variant.runs if run.violated)
             yield from wrapped(
                 f"{run.violated[0]}: {run.evidence[run.violated[0]].splitlines()[0]}", "    ", "      "

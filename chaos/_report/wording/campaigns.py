@@ -34,7 +34,8 @@ def breaking_text(point: BreakingPoint) -> str:
     holds_at, breaks_at = value_text(point.holds_at), value_text(point.breaks_at)
     if point.breaks_at is None:
         return f"{who} holds over the whole range, to {point.key} = {holds_at}"
-    what = "the harness fails" if point.errored else f"it breaks {', '.join(point.violated)}"
+    what = f"it breaks {', '.join(point.violated)}" if point.violated else "it is inconclusive"
+    what = "the harness fails" if point.errored else what
     if point.holds_at is None:
         return f"{who} does not hold at the start: at {point.key} = {breaks_at} {what}"
     return f"{who} holds up to {point.key} = {holds_at}; at {breaks_at} {what}"
