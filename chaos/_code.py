@@ -13,7 +13,7 @@ from typing import Any
 from chaos._errors import unknown
 from chaos._settings import TEXT, Form, Key, Reading, Table, existing_file
 
-_loaded: dict[tuple[Path, int, int], ModuleType] = {}
+_loaded: dict[tuple[Path, int, int], ModuleType] = {}  # by the file's path, mtime and size
 
 
 def load(reference: str, key: Key, reading: Reading) -> Any:

@@ -30,6 +30,7 @@ def unknown(what: str, name: object, allowed: Iterable[str]) -> str:
     def nearest(count: int, cutoff: float) -> list[str]:
         return [lowered[one] for one in difflib.get_close_matches(str(name).lower(), lowered, count, cutoff)]
 
+    # difflib scores likeness from 0 to 1. A name that scores below 0.55 is not suggested.
     text = f"unknown {what} {name!r};" + "".join(f" did you mean {one!r}?" for one in nearest(1, 0.55))
     if len(names) <= _MOST_LISTED:
         return f"{text} allowed: {', '.join(names) or 'none'}"

@@ -24,7 +24,7 @@ class Input(NamedTuple):
     """A real path that a run has used, and what was there."""
 
     path: str
-    is_listed: bool
+    is_listed: bool  # the run listed this folder, so the fingerprint is of the names in it
     fingerprint: str
 
     def has_changed(self) -> bool:
@@ -45,7 +45,10 @@ def inputs_of(uses: Iterable[tuple[Use, str]], began_ns: int) -> frozenset[Input
 
 
 def _fingerprint(path: str, is_listed: bool) -> tuple[str, int]:
-    """The path's fingerprint and its ctime. Contents are not read, so a file's size does not matter."""
+    """The path's fingerprint and its ctime. Contents are not read, so a file's size does not matter.
+
+    The ctime, in nanoseconds, is given as 0 for all but a file or a symbolic link.
+    """
     try:
         if is_listed:
             names = sorted(name for name in os.listdir(path) if not name.startswith(LAYER_PREFIX))

@@ -27,6 +27,7 @@ def check_writable(path: Path) -> None:
 def whole_file(path: Path) -> Iterator[TextIO]:
     """Writes to a temporary file, and renames it once all is on disk. An earlier file stays until then."""
     target = path if _is_special(path) else path.resolve()
+    # The name is cut, so that the temporary name stays within the file system's limit on length.
     aside = target if _is_special(path) else target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
     try:
         with aside.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:

@@ -20,7 +20,10 @@ _LOOKS_LIKE_ONE = re.compile(rb"^\W*(schema\s*=\s*\d|\[system\]|system\.kind)", 
 
 
 def collect(path: Path, parent: pytest.Collector, is_listed: bool) -> pytest.Collector | None:
-    """A collector for this TOML file, or None if it is not a scenario that was asked for."""
+    """A collector for this TOML file, or None if it is not a scenario that was asked for.
+
+    `is_listed` says that the file is in one of the folders of pytest's setting `chaos_scenarios`.
+    """
     if parent.session.isinitpath(path) or _is_wanted(path, parent.session, is_listed):
         is_outside = not path.is_relative_to(parent.config.rootpath)  # pytest would give it no name
         return ScenarioFile.from_parent(

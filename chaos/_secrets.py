@@ -50,6 +50,7 @@ def _is_harmless(name: str, value: str) -> bool:
 @lru_cache(2)
 def _hider(environment: tuple[tuple[str, str], ...], telling: int) -> Hide:
     names: dict[str, str] = {}
+    # If several variables hold one value, it is shown under a name that suggests a secret.
     for name, value in sorted(environment, key=lambda pair: (not _SECRET_NAME.search(pair[0]), pair[0])):
         if not _is_harmless(name, value):
             # Quoting, and showing a line at a time, break a value up at these characters.
@@ -57,16 +58,18 @@ def _hider(environment: tuple[tuple[str, str], ...], telling: int) -> Hide:
             for piece in (value.strip(), *pieces):
                 names.setdefault(piece, name)
     values = sorted(filter(None, names), key=len, reverse=True)
+    # A long value is found by its first characters. A short one must stand apart from letters and digits.
     starts = (
         re.escape(value[:telling]) if len(value) >= telling else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
         for value in values
     )
-    start = re.compile("|".join(starts) or "(?!)")
+    start = re.compile("|".join(starts) or "(?!)")  # "(?!)" matches nothing
 
     def hide(text: str, form: str = "${}") -> str:
         parts, done = [], 0
         while found := start.search(text, done):
             at = found.start()
+            # Take the value of which the most is here, and of those the shortest.
             length, value = max(
                 ((len(_shared_start(one, text[at : at + len(one)])), one) for one in values),
                 key=lambda pair: (pair[0], -len(pair[1])),

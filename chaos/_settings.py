@@ -10,7 +10,7 @@ from chaos import _units
 from chaos._errors import InputError, unknown
 from chaos._text import shown as shown
 
-Key = tuple[str | int, ...]
+Key = tuple[str | int, ...]  # the path to a value in a scenario: names of keys, and indices in arrays
 Table = dict[str, Any]
 
 
@@ -151,6 +151,7 @@ def number(least: float = -math.inf, most: float = math.inf, *, whole: bool = Fa
             raise ValueError(f"expected a whole number, not {shown(value)}")
         if amount < least:
             raise ValueError(f"must be at least {least:,}, not {shown(value)}")
+        # A number whose limit is 1 is a share, which people may have meant as a percentage.
         if amount > most == 1:
             raise ValueError(f'must be at most 1, not {shown(value)}; a percentage is written as "5%"')
         if amount > most:

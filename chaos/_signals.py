@@ -12,6 +12,10 @@ from typing import NoReturn
 GRACE_S = 2  # for a process to end its own children and remove its scratch files
 # The signals that end a process by default, and that a terminal, a shell or a batch system sends.
 ENDING = tuple(signal.Signals[f"SIG{name}"] for name in ("TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU"))
+# The script of a `Keeper`. $1 is the process to end and $2 the folder to remove; either may be empty. `read`
+# returns when the keeper's parent has died. The process then gets SIGTERM, and SIGKILL if it is still there
+# after GRACE_S, counted in turns of 0.1 s. If there is no process to signal, the script pauses for 0.2 s
+# instead, before it removes the folder.
 _KEEPER = f"""
 read -r _
 [ -n "$1" ] && kill -s TERM -- "$1" || sleep 0.2
@@ -82,6 +86,7 @@ def time_box(seconds: float | None) -> Iterator[None]:
         raise OutOfTime
 
     handler = signal.signal(signal.SIGALRM, ring)
+    # A time of 0 would turn the timer off.
     timer = signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))
     try:
         yield

@@ -15,6 +15,7 @@ from chaos._errors import InputError
 
 _CHUNK_BYTES = 2**20
 _ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
+# For each format that is refused: a pattern for its first bytes, and the words that follow "is" in the error.
 _NOT_TEXT = (
     (rb"PK\x03\x04", "a zip archive or a spreadsheet: unpack it, or save it as CSV"),
     (rb"\xd0\xcf\x11\xe0", "an Office document: save it as CSV or plain text"),
@@ -47,7 +48,10 @@ def read_text(path: Path, limit_bytes: int) -> str:
 
 
 def read_pieces(path: Path, limit_bytes: int, will_be_kept: bool = False) -> Iterator[str]:
-    """Like `read_text`, in pieces of about a megabyte of whole lines. An error does not name the file."""
+    """Like `read_text`, in pieces of about a megabyte of whole lines. An error does not name the file.
+
+    If the pieces `will_be_kept` in memory, the file's unpacked size is checked before any is given.
+    """
     try:
         with open(path, "rb") as file:
             if will_be_kept and file.seekable():  # a small gzip file may unpack to more than the limit
@@ -129,6 +133,7 @@ def _whole_lines(texts: Iterator[str]) -> Iterator[str]:
     for text in chain(texts, [None]):
         if text is None:
             piece = _tidy("".join(held).removesuffix("\x1a"))  # old Windows tools end with Ctrl-Z
+        # Cut after the last line end. A CR at the very end does not count, since an LF may follow it.
         elif end := text.rfind("\n") + 1 or text.rstrip("\r").rfind("\r") + 1:
             piece, held = _tidy("".join([*held, text[:end]])), [text[end:]]
         elif "\0" in text:

@@ -51,6 +51,7 @@ def parse_bytes(value: object) -> int:
 
 
 def _quantity(value: object, units: dict[str, int], bare: int, expected: str) -> Decimal:
+    """The sum of a value's terms, such as "1h" and "30m". `bare` is the unit of a number that names none."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         if not 0 <= value < math.inf:
             raise ValueError(f"{shown(value)} must be finite and not negative")

@@ -26,6 +26,7 @@ class Host(Bridge):
     def set_up(self, sites: Sequence[SiteSpec] = (), faults: Sequence[FaultPlan] = ()) -> None:
         """Call this once, after the bridge's own `__init__`. The kernel must come from `kernel_for`."""
         self.entries = LedgerAdapter(self, sites, faults)
+        # The answers of an operation that went well, at a site without a payload and at one with a payload.
         usual = [Answer("succeeded", None, Delivery(has_payload=payload), -1) for payload in (False, True)]
         self._attempts = Attempts(self, self.entries, *usual)
         self._calls: dict[int, tuple[Callable[[], None], int]] = {}  # by number: each action, and its timer
@@ -35,7 +36,7 @@ class Host(Bridge):
 
     def call_at(self, time_ns: int, action: Callable[[], None]) -> int:
         """Schedules an action, and returns its number. A past time means later in this instant."""
-        number = next(self._call_numbers) % 2**31
+        number = next(self._call_numbers) % 2**31  # a timer's argument has 32 bits
         self._calls[number] = action, self.after(time_ns - self.k.now_ns, _CALL, number)
         return number
 
@@ -45,7 +46,7 @@ class Host(Bridge):
             self.cancel_timer(call[1])
 
     def operate(self, operation: Operation, item: object = None, resource: int = -1) -> None:
-        """Begins the operation, for the item of that name, on the resource in that row."""
+        """Begins the operation, for the item of that name, on the resource in that row (-1: none)."""
         self._attempts.operate(operation, item, resource)
 
     def finish(self, attempt: Attempt, value: object = None, failure: Failure | None = None) -> None:

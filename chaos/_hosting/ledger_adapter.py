@@ -92,7 +92,12 @@ class LedgerAdapter(Entries):
         self.system.claim(row, Claim.FAILED, text)
 
     def report(self, real: Failure, said: str | None = None, names: int = 0, fatal: bool = False) -> None:
-        """Reports a failure to the user. If the code `said` its own words, only the names in them count."""
+        """Reports a failure to the user. If the code `said` its own words, only the names in them count.
+
+        A report records whether it names the failure's site, item and resource, which the check `attributed`
+        asks. `names` has the `Names` bits of those that count as named in any case. A `fatal` report ends the
+        run.
+        """
         for bit, name in ((_SITE, real.site), (_ITEM, real.item), (_RESOURCE, real.resource)):
             if said is None or name is None or re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", said):
                 names |= bit
@@ -111,7 +116,11 @@ class LedgerAdapter(Entries):
         return Stream(stream, self._counters[stream])
 
     def note_failure(self, site: str, row: int, resource: int, cause: str, is_reported: bool) -> Failure:
-        """An operation has failed for good. Returns the exception for its caller."""
+        """An operation has failed for good. Returns the exception for its caller.
+
+        `row` is its item's row in the ledger, or -1. `is_reported` says that a policy has dealt with the
+        failure.
+        """
         kind = Isolated if is_reported else Failure
         failure = kind(cause, site, self.items.name(row), self.resources.name(resource))
         if row >= 0 and is_reported:
@@ -127,6 +136,8 @@ class LedgerAdapter(Entries):
     def outcome_fields(self) -> dict[str, Any]:
         """The further fields to pass to `outcome_of`."""
         names = self.resources.names
+        # These checks have nothing to go by: `truthful` without a main site, and `attributed` without any
+        # site, item or report.
         unjudged = {"truthful"} if not self.has_main else set()
         if not (self.sites or self.items.names or self.k.ledger.report_table.rows):
             unjudged.add("attributed")

@@ -33,7 +33,7 @@ class Stream(random.Random):
         bits = 0
         for _ in range(0, k, 64):
             bits = bits << 64 | draws.bits(self._key, next(self._counter))
-        return bits >> -k % 64
+        return bits >> -k % 64  # drop the bits that were drawn beyond k
 
     def seed(self, *args: Any, **options: Any) -> None:
         raise TypeError("the scenario's seed and the key decide this stream; it cannot be seeded")

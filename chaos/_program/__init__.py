@@ -76,7 +76,7 @@ class ProgramKind(Kind):
         return Path(plan.settings["run"].folder).resolve()
 
     def data_files(self, plan: Plan) -> Iterable[Path]:
-        """The `files` setting, or else the small files beside the program.
+        """The `files` setting, or else the files of up to 1 MiB beside the program.
 
         Hidden files are left out of the default, since they may hold secrets.
         """

@@ -19,6 +19,7 @@ def releases(modules: tuple[str, ...], search_path: tuple[str, ...]) -> list[str
     found: dict[str, metadata.Distribution] = {}
     for distribution in metadata.distributions(path=list(search_path)):
         listing = distribution.read_text("top_level.txt") or distribution.read_text("RECORD") or ""
+        # A top-level name is a whole line of top_level.txt, or begins a line of RECORD.
         if set(re.findall(r"(?m)^(\w+)(?:/__init__\.py,|\.py,|$)", listing)) & set(wanted):
             found.setdefault(distribution.name.lower(), distribution)
     needs = {re.split(r"[^\w.-]", line)[0].lower() for one in found.values() for line in one.requires or ()}

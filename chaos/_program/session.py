@@ -48,6 +48,7 @@ def run_once(plan: Plan, seed: int, workload: Workload, watch: Watch) -> tuple[O
     target = plan.settings["run"]
     if plan.settings["files"] is not None:  # the program's own code is always visible
         code = [glob.escape(path.name) for path in target.folder.iterdir() if _is_code(path, target.name)]
+        # So is the interpreter's environment, such as .venv for .venv/bin/python, if it is in the folder.
         python = Path((plan.settings["python"] or [sys.executable])[0]).parent.parent
         code += (
             [glob.escape(str(python.relative_to(target.folder)))] if target.folder in python.parents else []
@@ -77,7 +78,7 @@ class _Session:
         self._python = self._settings["python"] or (sys.executable,)
         self._tree = world.trees.enter("the program", LOGIN, self._exited)
         self._spin = SpinDetector(world.supervisor, self._tree, self._settings["watchdog"])
-        self._channel = 0  # the launcher's
+        self._channel = 0  # to the launcher (_runtime/guest/launcher.py); 0 until its first message
         self._origin = self._crash = self._stack = ""
         self._exit: Exit | None = None
 
@@ -166,7 +167,11 @@ class _Session:
         self._world.drivers.report_crash(self._portable(headline))
 
     def _ask_for_stack(self) -> str:
-        """Signals the program, and lets it run on without the simulator until it says where it is."""
+        """Signals the program, and lets it run on without the simulator until it says where it is.
+
+        It gets 10 s of virtual time and 10 s of real time. If its handler for the signal has not answered by
+        then, the stack is taken from what `faulthandler` has printed.
+        """
         supervisor, dump = self._world.supervisor, b""
         supervisor.post(self._channel, 0, b"", STACK_SIGNAL)
         until_ns, give_up_s = supervisor.now + 10 * SECOND_NS, time.monotonic() + 10
@@ -197,6 +202,7 @@ class _Session:
         return Ending.FINISHED, ""
 
     def _stuck_operation(self) -> str:
+        """Words on the oldest unfinished operation if a fault has hit it, and otherwise none."""
         _, operations = self._world.kernel.unfinished(1)
         hit = [(site, since_ns) for site, _, _, since_ns, _, fault in operations if fault >= 0]
         return f"; {hit[0][0]} has been stuck since {_time(hit[0][1])}" if hit else ""
@@ -214,6 +220,7 @@ class _Session:
             injection_points=world.commands.injection_points,
             last_words=self._last_words(),
         )
+        # Leaks are not judged if there were no jobs, or if `stop_at` came while the program still ran.
         if not queue.jobs or (self._exit is None and ending == Ending.FINISHED):
             outcome.unjudged |= {"no-leaks"}
         assert outcome.activity is not None
@@ -237,5 +244,5 @@ class _Session:
 
 
 def _time(time_ns: int) -> str:
-    """Formats a time, without the microseconds that the program's readings of the clock have added."""
+    """Formats a time, rounded down to 10 ms to hide what the program's readings of the clock have added."""
     return format_duration(time_ns - time_ns % (SECOND_NS // 100))

@@ -82,6 +82,8 @@ def _python(value: Any, key: Key, reading: Reading) -> tuple[str, ...]:
         raise ValueError(
             f"{words[0]!r} is not a program that can be run; name an interpreter, such as .venv/bin/python"
         )
+    # Python's -I and -E ignore PYTHONHASHSEED, and -i, -c and -m change what is run. One of them may come
+    # after other one-letter flags in the same word.
     if flag := next((word for word in words[1:] if re.match(r"-[bBdOPqRsSuv]*[IEicm]", word)), None):
         raise ValueError(f"{flag} cannot be used: the hash seed must be set, and system.run says what to run")
     return (os.path.abspath(found), *words[1:])

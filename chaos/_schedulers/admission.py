@@ -16,7 +16,7 @@ _BACKFILL_EVERY_NS = 30 * SECOND_NS
 class Admission:
     """Keeps jobs from the cluster until they may start.
 
-    `cancel` ends one that never can, if it asked for that.
+    `cancel` is called for a job whose dependencies can never be met, if the job asked to be ended then.
     """
 
     def __init__(self, cluster: Cluster, config: Configuration, cancel: Callable[[Job], None]) -> None:
@@ -88,13 +88,13 @@ class Admission:
             else min(attempt.eligible_ns, self._cluster.now_ns)
         )
         if self._is_ahead(self._looked_at_ns.get(job.index, 0)):
-            return "None"
+            return "None"  # Slurm's reason for a job that the scheduler has not looked at yet
         if job.request.misfit:
             return job.request.misfit
         if job.request.partition.state == "DOWN":
             return "PartitionDown"
         most_ns = job.request.partition.max_time_ns
-        if most_ns and (job.limit_ns or most_ns + 1) > most_ns:
+        if most_ns and (job.limit_ns or most_ns + 1) > most_ns:  # a job without a limit asks for too much
             return "PartitionTimeLimit"
         if any(
             self._licenses_taken[name] + n > self._config.licenses[name] for name, n in job.licenses.items()

@@ -14,7 +14,7 @@ from chaos._schedulers.processes import OWN_LIMITS, Limits, on_node
 from chaos._schedulers.queue import Queue
 
 _LARGEST_FILE_BYTES = 4 * 2**20
-WIDEST = 10_000
+WIDEST = 10_000  # the most characters to which a column is padded
 
 
 class Failed(Exception):
@@ -150,6 +150,7 @@ def _aim(names: list[str], name: str | None) -> str | None:
 
 def _corrupt_text(text: str, name: str | None, value: str) -> str:
     """Corrupts output that has no named fields, by taking each word as a field."""
+    # Words count from 1, and 0 picks the last. A name that is no number gives a place that no line reaches.
     number = 0 if name is None else whole_number(name) or len(text)
 
     def corrupt(line: re.Match[str]) -> str:

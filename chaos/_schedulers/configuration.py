@@ -197,6 +197,8 @@ def complete(values: Table, reading: Reading) -> Table:
     given = {str(key[1]) for key in reading.given if key[0] == "system" and key[1:]}
     site: slurm_conf.Site | None = values["slurm_conf"]
     is_described = bool(site) or not given.isdisjoint(_HARDWARE)
+    # Unless the scenario sets `strict`, it is on with a slurm_conf. With hardware keys alone the kind's
+    # default holds, and with no hardware described it is off.
     is_strict = values["strict"] if "strict" in given else is_described and (values["strict"] or bool(site))
     values = values | {"strict": is_strict, "grants": not is_described and not is_strict}
     if values["grants"] and "max_array_size" not in given:
@@ -287,16 +289,16 @@ def _described(values: Table) -> slurm_conf.Site:
 
 
 class Configuration(Struct, frozen=True, kw_only=True, dict=True):
-    """The settings above, in the form that the commands use. An empty value was not declared."""
+    """The settings above, in the form that the commands use. An empty value means that none was set."""
 
     epoch_s: int  # the Unix time at which the run begins
     nodes: tuple[Node, ...]
     grants: bool  # no hardware is described, so a job gets whatever it asks for
     is_own: bool  # the cluster comes from the user's slurm_conf
-    shares_memory: bool
+    shares_memory: bool  # a node's memory is allocated to jobs, as its cores are
     preempts: bool
     partitions: Mapping[str, Partition]
-    checks_partitions: bool
+    checks_partitions: bool  # partitions are declared, so a job that names another is refused
     accounts: tuple[str, ...]
     qos: tuple[str, ...]
     licenses: Mapping[str, int]
@@ -382,7 +384,7 @@ class Configuration(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def sorts(self) -> Mapping[Node, frozenset[int]]:
-        """Speed: groups the nodes that differ only in name, each group under one representative."""
+        """Speed: groups the nodes that differ only in name, each group under a nameless node, its "sort"."""
         found: dict[Node, list[int]] = {}
         for number, node in enumerate(self.nodes):
             found.setdefault(node._replace(name="", drained_for=""), []).append(number)

@@ -1,4 +1,8 @@
-"""What a batch system knows of a job, common to all schedulers. States are in Slurm's words."""
+"""What a batch system knows of a job, common to all schedulers. States are in Slurm's words.
+
+A job that has got its nodes first holds them, idle, for its "duration", which the scenario's [workload] gives
+(see needs.py). Only then does its script start, or, where jobs do not really run, the job end.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -37,13 +41,15 @@ class Request(NamedTuple):
     nodes: int = 0  # exactly so many; 0: as many as it takes
     least_cpus: int = 1  # on each node
     gpus: int = 0  # on each node
-    gpus_in_all: int = 0  # the total, if it is less than `gpus` on every node
+    gpus_in_all: int = 0  # the total, which may be less than `gpus` times the number of nodes
     memory_mb: int = 0  # on each node
     memory_per_cpu_mb: int = 0
     memory_limit_mb: int = 0  # the most that it may use on a node, even if memory is not allocated; 0: any
     is_exclusive: bool = False
     allowed: frozenset[int] | None = None  # some of the partition's nodes; None: all of them
-    # The processors on each node that it is told it has, if it is larger than the nodes that it holds.
+    # Where no hardware is described (`Configuration.grants`), a job may ask for more than the cluster has. It
+    # then holds only what the fields above say, but is told that it has these processors, a count for each
+    # node. Nodes beyond the cluster's are made up. Empty: it is told what it holds.
     granted: Sequence[int] = ()
     misfit: str = ""  # if no nodes could ever satisfy it, the reason shown while it waits for ever
 
@@ -95,7 +101,7 @@ class JobAttempt(Struct, eq=False):
     local_folder: str | None = None  # the name of its folder on each node, until it leaves the nodes
     failed_node: int | None = None
     is_preempted: bool = False  # it has been chosen for pre-emption, and may be in its grace time
-    is_due: bool = False  # its duration has passed, and it is suspended or waits for other components
+    is_due: bool = False  # its work should begin, but it is suspended or waits for other components
     is_stopped: bool = False  # by SIGSTOP
     has_succeeded: bool = False  # its script exited 0, whatever a fault then made of its state
     is_cancelled_by_user: bool = False
@@ -113,7 +119,7 @@ class Work:
         """The job has got its nodes, and the workload's duration begins."""
 
     def begin(self, job: "Job") -> None:
-        """The duration has passed. Start the processes, and call `Queue.finish` when they have ended."""
+        """The workload's duration is over. Start the processes, and call `Queue.finish` when they end."""
 
     def fail(self, job: "Job", exit_: Exit, last_words: str | None) -> None:
         """A fault, or a lack of memory, is about to end the running job with this exit."""

@@ -76,7 +76,7 @@ class LoginNode(Host, ClusterBridge):
         self._last_end_ns = 0
         self._faults, self.needs = plan.faults, Needs(plan.recipe, workload, kernel.seed)
         self._has_step_faults = STEP in plan.sites and any(STEP.name in one.sites for one in plan.faults)
-        self._durations_ns: dict[int, int] = {}  # by job
+        self._durations_ns: dict[int, int] = {}  # by job, which here and below means by `Job.index`
         self._items: dict[int, int] = {}  # by job: its item's row
         self._job_operations: dict[int, int] = {}  # by job: its operation's id
         self._causes: dict[int, str] = {}  # by job: the cause of its last failure
@@ -123,7 +123,7 @@ class LoginNode(Host, ClusterBridge):
         The cluster model does not know them, but they can leak too.
         """
         blocked = sum(job.holding is None for job in self.queue.admission.blocked.values())
-        self.k.ledger.gauge("jobs held or blocked in the queue", -1).adjust(blocked)
+        self.k.ledger.gauge("jobs held or blocked in the queue", -1).adjust(blocked)  # -1: no cap
 
     def freeze_hung_jobs(self) -> None:
         """Stops the processes of each job that a fault has hung."""
@@ -156,6 +156,7 @@ class LoginNode(Host, ClusterBridge):
         items, name = self.entries.items, str(job.details.get("JobBatchName", job.name))
         if job.index not in self._durations_ns:
             self._learn_needs(job)
+        # A job then works for the driver's item of the same name, if there is one, or else for none (-1).
         if not self.jobs_are_items:
             self._items[job.index] = items.rows.get(
                 name, items.rows.get(int(name), -1) if name.isdecimal() else -1
@@ -187,6 +188,7 @@ class LoginNode(Host, ClusterBridge):
 
     def enqueue(self, job: Job) -> None:
         duration_ns = self._durations_ns[job.index]
+        # Backfilling plans with this. Without a limit, a job's length is known only if no script will run.
         estimate_ns = job.limit_ns or (_UNLIMITED_NS if self.queue.runs_jobs else duration_ns)
         duration_ns = int(duration_ns * self.needs.share_done(job)) if job.lacks_memory else duration_ns
         request = job.request._replace(allowed=job.chosen or job.request.allowed)
@@ -216,7 +218,7 @@ class LoginNode(Host, ClusterBridge):
             by, stream = self._faults[fault].values["by"], draws.stream_key(self.k.seed, f"step {fault}")
             return draws.sampled(by, stream, job.index, len(job.attempts), step.number or 0) if by else 0
 
-        self.call_at(0, visit) if self._has_step_faults else launch()
+        self.call_at(0, visit) if self._has_step_faults else launch()  # time 0 means later in this instant
 
     def start_delay_ns(self, job: Job) -> int:
         """The job's random start delay. All tasks of an array get the same one."""
@@ -271,6 +273,7 @@ class LoginNode(Host, ClusterBridge):
         self.queue.jobs[job].attempt.has_succeeded = True
 
     def on_job_end(self, job: int, cause: str | None, node: int | None) -> None:
+        # `fault` is the index of the last fault that hit the job, or -1.
         ended, fault = self.queue.jobs[job], self.payload(self._job_operations.pop(job))[3]
         cause = LACKS_MEMORY if cause is None and ended.lacks_memory else cause
         self._causes[job], self._last_end_ns = cause or "", self.now_ns

@@ -66,7 +66,10 @@ class Need(NamedTuple):
 
 
 class Needs:
-    """Hands each job its `Need`: by pattern, else by name from an earlier run, else by its number."""
+    """Hands each job its `Need`: by pattern, else by name from an earlier run, else by its number.
+
+    The earlier run is a real one, whose jobs the scenario's workload file lists.
+    """
 
     def __init__(self, recipe: Table, workload: Workload, seed: int) -> None:
         self._recipe, self._workload, self._seed = recipe, workload, seed
@@ -102,7 +105,7 @@ class Needs:
         Jobs of one name take its rows in turn.
         """
         earlier, names = self._workload.earlier_jobs, list(map(job_key, labels(job)))
-        # Nextflow's process name.
+        # Nextflow names a job "nf-PROCESS_(TAG)", so also try the name without its tag.
         names += [job_key(job.name).rpartition("_(")[0]] * job.name.startswith("nf-")
         name = next((one for one in names if one in earlier), None)
         if name is None:

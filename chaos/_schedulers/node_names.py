@@ -21,6 +21,7 @@ def folded(names: Iterable[str]) -> str:
     """Folds neighbours that differ only in their last number: `n1,n2,n3,n7` becomes `n[1-3,7]`."""
     entries = []
     parts = [(stem := name.rstrip("0123456789"), name[len(stem) :]) for name in names]
+    # A number of more than 18 digits stays as it is, since `expanded` could not read it back.
     for (stem, is_numbered), members in itertools.groupby(
         parts, lambda part: (part[0], 0 < len(part[1]) < 19)
     ):

@@ -10,7 +10,8 @@ from chaos._schedulers.jobs import JobAttempt, Request
 class Occupancy:
     """Tracks free cores and GPUs.
 
-    To the nodes that the cluster chose, it adds granted nodes and GPU numbers.
+    The cluster model chooses a job's nodes. This class adds any made-up nodes that the job is told it has
+    (see `Request.granted`), and chooses which GPUs it gets on each.
     """
 
     def __init__(self, config: Configuration) -> None:
@@ -34,7 +35,7 @@ class Occupancy:
         nodes = list(nodes) if request.gpus else []
         taken, left = {}, request.gpus_in_all or request.gpus * len(nodes)
         for place, node in enumerate(nodes):
-            count = -(-left // (len(nodes) - place))
+            count = -(-left // (len(nodes) - place))  # an even share of what is left, rounded up
             left -= count
             count = max(count, len(self._config.node(node).gpus) * request.is_exclusive)
             free = (number for number in itertools.count() if (node, number) not in self._gpus_taken)

@@ -47,6 +47,8 @@ class GnuOptions:
     `t,time=` has two names and takes a value; it is known by its last name. `exclusive?` may have a value
     attached. `!bb=` is real, but not simulated. A repeat replaces the value, except for the options in
     `adding`, whose lists add up. A long name may be abbreviated, as long as it stays unambiguous.
+
+    A mistake in the options exits with `code`. With `hints`, its message also points to --help.
     """
 
     def __init__(self, spec: str, *, adding: Collection[str] = (), code: int = 1, hints: bool = True) -> None:

@@ -54,7 +54,7 @@ class Queue:
         self.counts: Counter[str] = Counter()  # for metrics that commands keep
         self.memory: dict[str, Any] = {}  # for commands that keep state of their own
         self.notes: dict[str, None] = {}  # what the scenario's author should know, each once and in order
-        self.on_note: Callable[[str], object] = bool
+        self.on_note: Callable[[str], object] = bool  # by default it does nothing
         self.next_id = config.first_id
         self._by_id: dict[int, list[Job]] = {}
         self._folded: Counter[int] = Counter()  # by group: its folded tasks
@@ -88,7 +88,7 @@ class Queue:
     # What users ask for.
 
     def submit(self, *jobs: Job, folded: bool = False) -> None:
-        """Accepts one job, or several as a group."""
+        """Accepts one job, or several as a group. `folded` jobs share one id; see `Job.is_folded`."""
         group = self.take_id()
         for place, job in enumerate(jobs):
             job.index, job.group, job.is_folded = len(self.jobs), group, folded
@@ -106,6 +106,8 @@ class Queue:
         jobs = tuple(job for job in jobs if job.end_ns is None)
         folded = Counter(job.group for job in jobs if job.is_folded)
         for job in jobs:
+            # Folded tasks vanish only if others of their array stay folded. Cancelled all together, they are
+            # kept.
             job.is_dropped = job.is_folded and folded[job.group] < self._folded[job.group]
             job.attempt.is_cancelled_by_user = True
         self._folded -= folded
@@ -219,7 +221,7 @@ class Queue:
         self.admission.admit()
 
     def begin(self, job: Job) -> None:
-        """The job's duration has passed."""
+        """Starts the job's work, now that it has held its nodes for the duration that the workload gives."""
         waits_for_others = any(other.attempt.state == "PENDING" for other in job.components)
         job.attempt.is_due = waits_for_others or job.state == "SUSPENDED"
         if not job.attempt.is_due and job.state == "RUNNING":
@@ -268,6 +270,7 @@ class Queue:
             attempt.failed_node = node
             for step in [step for step in attempt.steps if node in step.cpus]:
                 self.steps.lose_node(step, node)
+        # A job that has failed although its exit is clean was failed by a fault, and is given exit code 1.
         elif state == "OUT_OF_MEMORY" or (state == "FAILED" and attempt.exit.is_success):
             self._fail(job, OUT_OF_MEMORY if state == "OUT_OF_MEMORY" else Exit(1), message)
         if state in _OWN_ENDS[1:] and self.cluster.outages.is_down:  # its processes die during the outage
@@ -279,6 +282,7 @@ class Queue:
         job.work.fail(job, exit_, message)
 
     def _end_steps(self, attempt: JobAttempt) -> None:
+        """Ends the steps. The script gets the attempt's exit; srun's are killed, unless memory ran out."""
         exit_ = attempt.exit
         for step in attempt.steps:
             is_alike = step.number is None or exit_ == OUT_OF_MEMORY
@@ -287,6 +291,7 @@ class Queue:
     def _learn_of_end(
         self, job: Job, attempt: JobAttempt, state: str, node: int | None, ended_ns: int
     ) -> None:
+        """The controller hears that the attempt ended at `ended_ns`, which is in the past after an outage."""
         if attempt.end_ns is not None:
             return
         if state == "NODE_FAIL":
@@ -321,6 +326,7 @@ class Queue:
                 self._stop(other, attempt.state)
 
     def _returns_after(self, job: Job, state: str) -> bool:
+        """Whether the job is requeued after it has been pre-empted or has lost a node."""
         if job.system == "condor":
             return state == "PREEMPTED" or self.config.requeues
         own = job.request.partition.requeues_preempted
@@ -373,6 +379,7 @@ class Queue:
         self.cluster.tell(job, state)
 
     def _leave_if_empty(self, job: Job) -> None:
+        """Lets a job that was stopped give up its nodes, once all its steps have ended."""
         attempt = job.holding
         if attempt is None or attempt.state in ("RUNNING", "SUSPENDED", *_OWN_ENDS):
             return
@@ -417,7 +424,7 @@ class Queue:
         time_out = partial(if_still_due, partial(self._stop, job, "TIMEOUT"))
         attempt.timers.append(self.cluster.call_at(end_ns + grace_ns, time_out))
         if job.warning and self.runs_jobs:
-            # A job whose limit is shorter than the notice is warned once it has had time to set its traps.
+            # However long the notice, a job is not warned in its first 30 s, so that it can set its traps.
             warn_ns = max(end_ns - job.warning[1], attempt.start_ns + 30 * SECOND_NS)
             attempt.timers.append(
                 self.cluster.call_at(warn_ns, partial(if_still_due, partial(self._warn, job)))

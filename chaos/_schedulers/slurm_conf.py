@@ -226,8 +226,10 @@ def _has(word: str) -> Callable[[str], bool]:
 # By key of slurm.conf, the setting that it gives and how to read it.
 _SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "ClusterName": ("name", _name),
+    # The bound is just below Slurm's MaxJobId.
     "FirstJobId": ("first_id", lambda text: _count(text, 1, 67_000_000)),
     "KillWait": ("kill_wait", _seconds_ns),
+    # A MinJobAge of 0 means that jobs are never forgotten.
     "MinJobAge": ("min_job_age", lambda text: _seconds_ns(text) or 10**8 * SECOND_NS),
     "MaxArraySize": ("max_array_size", lambda text: _count(text, 0, 4_000_001)),
     "JobRequeue": ("requeue", _yes),
@@ -248,9 +250,10 @@ class _Reader(Struct):
 
     nodes: dict[str, Node] = field(default_factory=dict)
     absent: set[str] = field(default_factory=set)  # the names of nodes that are not there yet
-    later: list[_Line] = field(default_factory=list)
+    later: list[_Line] = field(default_factory=list)  # the lines of partitions, node sets and down nodes
     settings: dict[str, Any] = field(default_factory=dict)
     common: _Line = field(default_factory=lambda: _Line("", {}))  # cluster-wide defaults for partitions
+    # By the key that heads a line, such as "nodename": the values of its DEFAULT lines so far.
     defaults: dict[str, dict[str, tuple[str, str]]] = field(default_factory=dict)
     passed_over: dict[str, None] = field(default_factory=dict)
     is_shown: bool = False  # the input is scontrol's output, which may lack the cluster's settings
@@ -285,6 +288,8 @@ class _Reader(Struct):
                 self.common.values[key.lower()] = key, str(amount)
         known = {key.lower(): key for key in (*_SETTINGS, *_LINES, *_MEMORY_KEYS)}
         for key, (written, value) in line.values.items():
+            # An unknown key is allowed, unless it is so like a known one (0.87 of 1) that it must be a
+            # misspelling.
             if not line.is_shown and (alike := difflib.get_close_matches(key, known, 1, 0.87)):
                 raise line.error(f"unknown key {written}; did you mean {known[alike[0]]}?")
             if key in ("cpus", "realmemory", "sockets", "nodes", "maxtime", "gres", "state", "default"):
@@ -327,6 +332,7 @@ class _Reader(Struct):
             line.take("TmpDisk", _count, 0),
             line.take("Weight", lambda text: _count(text, most=2**32), 1),
             others,
+            # The reason for which the node starts drained. POWERED_DOWN and the like do not count.
             "as configured" if re.search(r"(?<!_)DOWN|DRAIN|FAIL", state) else "",
         )
         self._finish(line)
@@ -425,6 +431,8 @@ class _Reader(Struct):
             settings.pop("PreemptMode", "off"),
             settings.pop("PreemptType", "partition_prio" * is_guess),
         )
+        # Pairs of a tier and a PreemptMode. `lower` has the modes below the top tier, whose jobs can be
+        # victims.
         by_tier = {(one.tier, modes[name] or mode) for name, one in partitions.items()}
         lower = {one for tier, one in by_tier if tier < max(by_tier)[0]}
         preempts = "partition_prio" in way and any(re.search("requeue|cancel", one) for one in lower)

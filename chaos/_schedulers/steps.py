@@ -106,7 +106,7 @@ class Steps:
     def signal(self, step: Step, number: int, *, whole_tree: bool = True) -> None:
         """Signals a step.
 
-        One with no processes yet is taken to catch all but the signals that ask it to end.
+        A step with no running task ends at once on one of `_ENDING_SIGNALS`, and ignores any other signal.
         """
         running = self._running.get(step)
         if running and self._processes and len(running.exits) < len(running.handles):
@@ -165,7 +165,8 @@ class Steps:
         running.exits[task] = exit_ = running.verdict or exit_
         if len(running.exits) == step.tasks:
             if running.lag_ns is not None:
-                drains = 2 if step.number is None and exit_.signal else 1  # time for its srun to report
+                # A script that a signal has killed waits twice as long, so that an srun in it can report.
+                drains = 2 if step.number is None and exit_.signal else 1
                 end_ns = self._timers.now_ns + drains * _DRAIN_NS + running.lag_ns
                 step.watchers.append(
                     partial(

@@ -114,7 +114,7 @@ class SimpyHost(Host):
         self.set_up(plan.sites if plan else (), plan.faults if plan else ())
         self.env, self.payloads = env, Payloads()
         self._unit_ns, self._plan, self._read_workload = unit_ns, plan, workload or default_workload
-        self._progress_check, self._looked_ns = ProgressCheck(env), 0
+        self._progress_check, self._looked_ns = ProgressCheck(env), 0  # when `look_ahead` last ran
         self.agenda = env._agenda = Agenda(env, kernel, self, unit_ns, plan is None)
         self.by_event: dict[simpy.Event, ModelOperation] = {}
         self._workers: defaultdict[int, _Worker] = defaultdict(_Worker)  # by resource
@@ -169,7 +169,7 @@ class SimpyHost(Host):
     # What the compiled code calls.
 
     def forgives(self, error: BaseException) -> bool:
-        """Whether the run goes on although a process has died of this."""
+        """Whether the run goes on although a process has died of this error."""
         return isinstance(error, Isolated | simpy.Interrupt) and simulated(error) is not None
 
     def function_operation(self, site: str, is_own_effect: bool) -> ModelOperation:
@@ -190,6 +190,7 @@ class SimpyHost(Host):
             self.expect(self.agenda.instant(time) - self.k.now_ns)
         if self._progress_check.has_loop_advanced():
             if elapsed_ns:
+                # Allow twice the time since the last look, so that the next look can come first.
                 self.expect(2 * elapsed_ns)
             else:  # the livelock detector ignores `expect` while the clock stands still
                 self.make_progress()
@@ -198,11 +199,13 @@ class SimpyHost(Host):
         """Work whose process is interrupted has no effect, unless somebody still waits for it."""
         if not self.by_event:
             return
+        # What the process waits for is noted just before the interrupt is delivered, and examined just after.
         targets = []
         interruption.callbacks.insert(0, lambda _: targets.append(interruption.process.target))
         interruption.callbacks.append(lambda _: self._drop_unheard(targets[0]))
 
     def _drop_unheard(self, target: simpy.Event | None) -> None:
+        """Calls off the operations behind `target` for which no process waits any longer."""
         for event in _unheard(target, None):
             if operation := self.by_event.get(event):
                 operation.forget()
@@ -217,6 +220,7 @@ class SimpyHost(Host):
     def add_resource(
         self, site: str, name: object, start: Callable[[], Steps] | None
     ) -> simpy.Process | None:
+        # The first of these specs is the resources' site. The second, named "any", is not used.
         self._declare(site_specs("any", on=site)[0])
         row = self.entries.resources.row(name)
         worker = self._workers[row]

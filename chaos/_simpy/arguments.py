@@ -37,6 +37,7 @@ def _form(parameter: inspect.Parameter, unit_ns: int) -> Form:
     """The form of a setting, from the parameter's annotation or else its default."""
 
     def amount(value: Any, key: Key, reading: Reading) -> Any:
+        """Parses a number, or a duration such as "5m", which is converted to the model's unit of time."""
         if isinstance(value, str) and value.strip()[-1:].isalpha():
             return SPAN.parse(value, key, reading) / unit_ns
         parsed = _NUMBER.parse(value, key, reading)

@@ -27,7 +27,7 @@ def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
     stopped_by_model = k.ending == Ending.UNDER_WAY
     drained = stopped_by_model and host.agenda.is_empty()
     _count_held_slots(host, busy=stopped_by_model and not drained)
-    if drained and k.unfinished(0)[0]:
+    if drained and k.unfinished(0)[0]:  # no event is left, but operations are under way
         k.run()  # the kernel finds the deadlock for itself
         return {}
     k.finish()
@@ -50,6 +50,7 @@ def _stuck(host: SimpyHost, starved: bool) -> str:
     With no item owed, only a wait for a slot counts. A resource's process that waits at a store is always
     taken to be idle: it is there to serve, and work that never reached the store is lost, not stuck.
     """
+    # The "lenders" are the SimPy resources that have given out a slot.
     queued = [request for lender in host.env._lenders for request in lender.put_queue if _is_alive(request)]
     waits = {request.proc: request for request in queued}
     if host.k.ledger.open or starved:
@@ -97,8 +98,9 @@ def _count_held_slots(host: SimpyHost, busy: bool) -> None:
         for request in resource.users
         if not (busy and _is_alive(request))
     )
+    # If slots were used and none is held, an empty gauge still gives `no-leaks` something to judge.
     for name, count in (held or ({"slots": 0} if host.env._lenders else {})).items():
-        host.k.ledger.gauge(name, -1).adjust(count)
+        host.k.ledger.gauge(name, -1).adjust(count)  # -1: it has no cap
 
 
 def _is_alive(request: Any) -> bool:

@@ -92,6 +92,7 @@ def _run(host: SimpyHost, plan: Plan) -> bool:
         steps = plan.settings["model"](env, **copy.deepcopy(plan.settings["settings"]))
         if isinstance(steps, Generator):
             env.process(steps)
+        # The model's function may have called `env.run()` itself.
         if not host.agenda.has_stepped:
             env.run()
     except RunOver:
@@ -115,7 +116,7 @@ class _Notes(io.TextIOBase):
         if self._kernel.trace is not None:
             *lines, self._line = (self._line + text).split("\n")
             for line in filter(None, lines):
-                self._kernel.note(-1, -1, line)
+                self._kernel.note(-1, -1, line)  # about no item and no resource
         return len(text)
 
 
@@ -125,7 +126,7 @@ def _as_users_code(kernel: Kernel) -> Iterator[None]:
     with _ONE_AT_A_TIME, contextlib.redirect_stdout(_Notes(kernel)):
         state, numpy_state = random.getstate(), np.random.get_state()
         random.seed(stream_key(kernel.seed, "random"))
-        np.random.seed(stream_key(kernel.seed, "numpy.random") >> 32)
+        np.random.seed(stream_key(kernel.seed, "numpy.random") >> 32)  # NumPy's seed has 32 bits
         try:
             yield
         except (MemoryError, HarnessError):

@@ -27,8 +27,8 @@ class ProgressCheck:
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self._newest_serial = -1  # the newest event that was pending at the last snapshot
-        self._distances: dict[Hashable, float] = {}
+        self._newest_serial = -1  # the number of the newest event that was pending at the last snapshot
+        self._distances: dict[Hashable, float] = {}  # by loop: how far it had yet to go
 
     def long_timer(self) -> Any:
         """The time of the last awaited event that was pending at the previous snapshot too, or None."""

@@ -133,6 +133,8 @@ class WorkflowKind(Kind):
         inputs: set[Input] = set()
         has_faults = any(fault.values["rate"] > 0 for fault in plan.faults)
         known = self._baselines.get(plan, seed, workload, asker=watch) if has_faults else None
+        # `guide` is the baseline's facts, if this run has faults. `own` also collects the files that are
+        # read.
         guide, own = known.facts if known else None, watch._replace(read=inputs.update)
         if known:
             outcome, facts, history = run_and_replay(
@@ -170,7 +172,11 @@ class WorkflowKind(Kind):
 def _judge(
     outcome: Outcome, facts: Facts, baseline: Facts, second: Callable[[], Facts], settings: Table
 ) -> None:
-    """Judges the run against the baseline. A check that holds there is then left to any drivers' claims."""
+    """Judges the run against the baseline.
+
+    If drivers make claims about their items, a check that the comparison finds no fault with is judged by
+    those claims instead.
+    """
     by_claims = _CHECKS_OF_CLAIMS - outcome.unjudged if settings["drivers"].calls else set()
     Judge(facts, baseline, second, settings).fill_in(outcome)
     outcome.judged = {name: found for name, found in outcome.judged.items() if found or name not in by_claims}

@@ -48,7 +48,7 @@ class Baseline:
     def serves(self, plan: Plan) -> bool:
         """Whether it can be this plan's baseline.
 
-        Plans with other time limits share one that reaches neither.
+        Plans with different time limits can share a baseline that succeeded before both limits.
         """
         limits_ns = {plan.time_limit_ns, self._plan.time_limit_ns}
         return len(limits_ns) == 1 or (
@@ -63,7 +63,7 @@ class Baseline:
     def repeat(self, number: int) -> Facts:
         """The facts of the nth repeat of this run, from 0.
 
-        They may differ only where addresses are random.
+        Repeats may differ only where memory addresses are randomised; see judging/addresses.py.
         """
         while len(self._repeats) <= number:
             facts = run_once(self._plan, self._seed, self._workload, self._watch)[1]

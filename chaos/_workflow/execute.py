@@ -45,6 +45,8 @@ def execute(
         raise InputError("--keep: without file faults the real files change, so there is nothing to save")
     writable = plan.settings["writable"] if is_private else (Path("/"), work)
     plan = amended(plan, settings=plan.settings | {"writable": writable, "files": None})
+    # Real files keep their true dates only if the virtual clock starts at about the real time, or later.
+    # Otherwise the supervisor moves their dates back, so that they seem older than the run.
     starts_now = plan.settings["start"] >= datetime.now(UTC) - _LONGEST_START_UP
     with open_world(
         plan,
@@ -125,5 +127,5 @@ class _Keys:
         numbers = []
         while info := signal.sigtimedwait(_TYPED, 0):
             self.were_used = True
-            numbers += [info.si_signo] if info.si_pid else []
+            numbers += [info.si_signo] if info.si_pid else []  # a terminal's signal has no sender's id
         return numbers

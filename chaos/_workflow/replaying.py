@@ -14,10 +14,13 @@ from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
 
-_MOST_NEW_STARTS = 3  # restarts of an approximate run; after these, only the jobs that had ended are replayed
+# How often a run that `may_approximate` (see `Watch`) starts again without just the tapes that diverged.
+# After that, and at once in other runs, it keeps only the tapes that it had played to their end.
+_MOST_NEW_STARTS = 3
 # These settings rule replay out: a restart would repeat real side effects, or they need a job's real
 # processes.
 _SETTINGS_AGAINST = ("plain", "twice", "log", "stop_at", "writable", "network")
+# A fault at one of these sites rules replay out too.
 _SITES_AGAINST = {"process", "clock"}
 
 
@@ -26,7 +29,11 @@ def _may_replay(plan: Plan) -> bool:
 
 
 def new_tapes(watch: Watch) -> Tapes:
-    """Only a search makes enough runs from one baseline to repay the saving of start-ups."""
+    """Empty tapes for a baseline.
+
+    For `explore` they also get room for start-ups: images of processes that have finished their imports, from
+    which later runs go on. Only a search makes enough runs from one baseline to repay the saving of those.
+    """
     return Tapes(Startups() if watch.injection_points else None)
 
 
@@ -53,7 +60,10 @@ def run_and_replay(
     usable = {tape for own in tapes.by_work.values() for tape in own if may_replay}
 
     def allows(tape: Tape, start_ns: int) -> bool:
-        """Whether the tape may be replayed. A script's may not if a fault may hit one of its steps."""
+        """Whether the tape may be replayed from `start_ns` on: only if no fault may hit its tree.
+
+        The tape of a job's script is also refused if a fault may hit the tasks of one of its `srun` steps.
+        """
         late_ns, job = start_ns - tape.start.time_ns, tape.start.tree
         own = [tape, *tapes.by_job.get(job, ())]
         return tape in usable and not any(
@@ -82,10 +92,18 @@ def run_and_replay(
 
 
 def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
-    """Whether the fault may hit the taped tree's files or commands, which a replay would hide."""
+    """Whether the fault may hit the taped tree's files or commands, which a replay would hide.
+
+    The replay would begin `late_ns` later than the tape did. The answer is yes if a call on a file triggers
+    the fault, and otherwise if the fault is at a file site and its `paths` match a file that the tree used. A
+    fixed window narrows that: a fault cannot hit a tree that runs wholly outside it, and a fault at the
+    controller hits a tree that overlaps it and runs any scheduler command.
+    """
     if any(site.startswith("file.") for site in fault.trigger_sites):
         return True
     values, window = fault.values, fault.values["during"]
+    # The window cannot be relied on if the fault picks among the visits to its site, by count or by chance,
+    # since a replay would leave visits out. Nor can it at `file.appear`, whose effect outlasts the window.
     is_counted = any(values[key] for key in ("nth", "above", "every")) or values["rate"] < 1
     if isinstance(window, tuple) and not is_counted and "file.appear" not in fault.sites:
         if window[1] < tape.start.time_ns + late_ns or tape.steps[-1].time_ns + late_ns < window[0]:

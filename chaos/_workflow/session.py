@@ -34,7 +34,8 @@ from chaos._workflow.judging.noise import ID_SHIFT, PID_SHIFT
 from chaos._workflow.judging.witness import Witness
 from chaos._workloads.table import Workload
 
-# An offset for the second baseline, since mktemp makes its names from the monotonic clock.
+# How long each process of `_displace` sleeps. That shifts the second baseline's monotonic clock, from which
+# mktemp makes its names.
 _LATER_S = "0.000737113"
 
 
@@ -73,6 +74,7 @@ def run_once(
 
 
 def _displace(world: World) -> None:
+    """Skips some job ids, avoids the first node, and uses up some process ids and a little time."""
     world.login.queue.next_id += ID_SHIFT
     world.login.avoided = frozenset({0})
     for number in range(PID_SHIFT):
@@ -214,6 +216,8 @@ class _Session:
         aliases = {job.index: f"id {job.shown_id}" for job in jobs} if world.login.jobs_are_items else {}
         outcome = world.outcome(ending, detail, origin, metrics, item_aliases=aliases)
         outcome.last_words = "\n".join(self.transcript.last_lines(60))
+        # The digest also covers the exit and the outputs, unless `accept` judges those, in which case they
+        # may vary.
         seen = outcome.digest, self._main.exit, None if self._settings["accept"] else outputs
         outcome.digest = hashlib.blake2b(repr(seen).encode(), digest_size=8).hexdigest()
         self.history += [f"{path} holds {mark}" for path, mark in outputs.items()]
@@ -232,7 +236,7 @@ class _Session:
         self._spawn("accept", self._settings["accept"], said, said, BASELINE=str(theirs))
         status = self._world.run_aside("accept", self._settings["watchdog"] / 1e9)
         quoted = self._world.quote(said)
-        if status in (None, 126, 127):
+        if status in (None, 126, 127):  # a shell's codes for "cannot be executed" and "not found"
             raise HarnessError(
                 f"system.accept {'did not end' if status is None else 'could not be run'}{quoted}"
             )

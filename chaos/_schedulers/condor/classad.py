@@ -29,6 +29,7 @@ _TOKEN = re.compile(
 )
 _MOST_TOKENS = 10_000
 _DEEPEST = 50
+# Binary operators, loosest first.
 _LEVELS = ("?:", "||", "&&", "== != =?= =!= is isnt", "< <= > >=", "+ -", "* / %")
 _CONSTANTS: dict[str, Value] = {"true": True, "false": False, "undefined": None, "error": ERROR}
 _COMPARISONS = {
@@ -78,7 +79,7 @@ class _Parser:
     """A recursive-descent parser that turns an expression into a function of an ad."""
 
     def __init__(self, tokens: list[str]) -> None:
-        self._rest = ["", *reversed(tokens)]
+        self._rest = ["", *reversed(tokens)]  # the next token is last; "" marks the end
 
     def _take(self, *wanted: str) -> str | None:
         return self._rest.pop().lower() if self._rest and self._rest[-1].lower() in wanted else None
@@ -163,6 +164,7 @@ def _apply(symbol: str, left: Any, right: Any) -> Value:
     if symbol in ("=?=", "is", "=!=", "isnt"):
         return bool(type(left) is type(right) and left == right) == (symbol in ("=?=", "is"))
     if symbol in ("&&", "||"):
+        # The first side that decides the result, or is an error, gives the value. Else `undefined` spreads.
         decisive, sides = symbol == "||", (truth(left), truth(right))
         return next(
             (side for side in sides if side in (decisive, ERROR)), None if None in sides else not decisive
@@ -186,7 +188,7 @@ def _calculate(symbol: str, left: float, right: float) -> Value:
             result = left / right if symbol == "/" else math.fmod(left, right)
         if isinstance(left, float) or isinstance(right, float):
             return result
-        return (int(result) + 2**63) % 2**64 - 2**63
+        return (int(result) + 2**63) % 2**64 - 2**63  # wrap as a signed 64-bit integer does
     except (ArithmeticError, ValueError):
         return ERROR
 

@@ -46,7 +46,10 @@ def select(call: Call, options: Options, ads: Iterable[Ad]) -> list[Ad]:
 
 
 def custom(call: Call, options: Options, ads: list[Ad]) -> Reply | None:
-    """The output in the format that an option asks for, or None if no option does."""
+    """The output in the format that an option asks for, or None if no option does.
+
+    The formats are those of -autoformat, -format, -json and -long.
+    """
     given = dict(options)
     if columns := [values for name, values in options if name in ("af", "autoformat")]:
         flags = "".join(values[0] for values in columns)
@@ -90,6 +93,8 @@ def _json(ads: list[Ad]) -> list[Part]:
 
 
 def _autoformat(call: Call, flags: str, texts: list[str], ads: list[Ad]) -> Reply:
+    # The flags are j: the job's id first, l: labels, h: headings, V and r: quoted values, a comma: commas
+    # between the values, t: tabs, n: a line for each value, and g: an empty line before each ad.
     if strange := set(flags) - set("jlhVr,tng"):
         raise call.not_simulated("-autoformat flag", min(strange))
     expressions = [expression(text) for text in texts]

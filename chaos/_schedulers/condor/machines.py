@@ -13,6 +13,7 @@ from chaos._schedulers.queue import Queue
 
 _STATUS_OPTIONS = listing.OPTIONS + "COLlector Master SCHedd NEgotiator STARtd AVail Totals COMpact"
 _DRAIN_OPTIONS = "Graceful Quick Fast CAncel Pool= Debug REAson= REQuest-id= RESUme-on-completion"
+# The headings of the totals. Each count is as wide as its heading, hence the space in " Drain".
 _STATES = ("Owner", "Claimed", "Unclaimed", "Matched", "Preempting", " Drain", "Backfill", "BkIdle")
 _UP_FOR_S = 30 * 86_400  # a machine's uptime when the run begins
 _MEMORY_PER_CORE_MB = 4096

@@ -15,7 +15,7 @@ from chaos._schedulers.options import condor_options
 from chaos._schedulers.queue import Queue
 from chaos._units import SECOND_NS
 
-IDLE, RUNNING, HELD, SUSPENDED = 1, 2, 5, 7
+IDLE, RUNNING, HELD, SUSPENDED = 1, 2, 5, 7  # HTCondor's values of JobStatus
 SUBMITTED_ON_HOLD = "submitted on hold at user's request"
 _LETTERS = {IDLE: "I", RUNNING: "R", HELD: "H", SUSPENDED: "S"}
 _Q_OPTIONS = listing.OPTIONS + "ALLusers Global Name= NOBatch BAtch HOld Run IDle TOTals"
@@ -35,7 +35,7 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         "Owner": queue.user,
         "QDate": listing.seconds(queue, job.attempts[0].submit_ns),
         "RequestCpus": job.request.all_cpus,
-        "JobUniverse": 5,
+        "JobUniverse": 5,  # vanilla
         "MyType": "Job",
         "User": f"{queue.user}@submit",
         "GlobalJobId": f"submit#{job.group}.{job.task}#{listing.seconds(queue, job.attempts[0].submit_ns)}",
@@ -48,6 +48,7 @@ def job_ad(queue: Queue, job: Job) -> Ad:
         **{name: value for name, value in job.details.items() if not callable(value)},
     }
     if job.hold:
+        # HTCondor's code 15 means submitted on hold, and 1 held at the user's request.
         ad |= {"HoldReason": job.hold, "HoldReasonCode": 15 if job.hold == SUBMITTED_ON_HOLD else 1}
     if job.start_ns is not None:
         ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(queue, job.start_ns)

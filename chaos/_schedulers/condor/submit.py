@@ -15,6 +15,7 @@ from chaos._schedulers.jobs import MOST_JOBS, Job, Request
 from chaos._schedulers.options import condor_options
 
 _OPTIONS = "Verbose TERse MAXjobs= Append= BATCH-name= Queue= Name= Remote= Pool= Spool DEbug DIsable Unused"
+# Keys of a submit description, and the attributes of the job's ad that take their values.
 _COPIED = {
     "arguments": "Args",
     "environment": "Env",
@@ -23,7 +24,7 @@ _COPIED = {
     "log": "UserLog",
     "batch_name": "JobBatchName",
 }
-_RESERVED = {"clusterid", "procid", "jobstatus", "qdate", "owner"}
+_RESERVED = {"clusterid", "procid", "jobstatus", "qdate", "owner"}  # attributes that `+Name` cannot set
 _MACRO = re.compile(r"\$\((\w+)(?::([^()]*))?\)")
 _LONGEST_VALUE = 100_000
 
@@ -122,6 +123,7 @@ def _assign(call: Call, macros: dict[str, str], line: str) -> None:
 
 
 def _items(call: Call, text: str) -> Iterator[dict[str, str]]:
+    """The macros of each job of one `queue` statement, whose `text` is `[COUNT] [NAMES in|from LIST]`."""
     found = re.fullmatch(r"(?is)([0-9]{0,9})\s*(?:([\w, ]*?)\b(in|from)\b\s*(.+))?", text.strip())
     if not found:
         raise call.not_simulated("queue statement", text)
@@ -148,7 +150,7 @@ def _items(call: Call, text: str) -> Iterator[dict[str, str]]:
 
 
 def _expand(text: str, macros: dict[str, str]) -> str:
-    for _ in range(20):
+    for _ in range(20):  # each round expands one level of nesting
         if not _MACRO.search(text):
             return text
         if (

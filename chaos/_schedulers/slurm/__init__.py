@@ -51,6 +51,7 @@ def _command(
 
     def reads_stdin(args: Sequence[str]) -> bool:
         given = read(args) if name == "sbatch" else None
+        # A lone colon begins the options of the next component of a heterogeneous job.
         while given and given[1][:1] == [":"] and "wrap" not in given[0]:
             given = read(given[1][1:])
         return given is not None and "wrap" not in given[0] and given[1][:1] in ([], ["/dev/stdin"])

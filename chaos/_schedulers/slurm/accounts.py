@@ -145,6 +145,7 @@ def _list(call: Call, options: Options, entity: str, words: list[str]) -> Reply:
     ]
     if is_tree and entity == "associations":
         shown = [(name, -20 if name == "Account" else width) for name, width in shown]
+        # The indentation: the root account has 0, other accounts 1, and a user one more than their account.
         depths = (
             bool(row["ParentName"]) if "ParentName" in row else 1 + (row["Account"] != "root") for row in rows
         )
@@ -170,10 +171,12 @@ def _rows(call: Call, entity: str, with_associations: bool) -> list[_Row]:
     if entity == "tres":
         kinds = enumerate((name.partition("/") for name in nodes.tracked(call.queue)), 1)
         return [
+            # Slurm numbers generic resources from 1001.
             {"Type": kind, "Name": name, "ID": 1001 if kind == "gres" else number}
             for number, (kind, _, name) in kinds
         ]
     if entity == "clusters":
+        # These are slurmctld's usual port, and the number of Slurm 24.11's protocol.
         return [{**common, "ControlHost": "127.0.0.1", "ControlPort": 6817, "RPC": 10752}]
     members = {"root": "root" if user != "root" else None} | dict.fromkeys(sorted(config.accounts), user)
     associations: list[_Row] = []

@@ -70,7 +70,8 @@ class Client(Rest, Work):
         job.details["command"] = self.argv[0]
         self.queue.submit(*jobs)
         self.queue.watch_deadline(job)
-        job.watchers.append(lambda: self.end(1))
+        job.watchers.append(lambda: self.end(1))  # a subclass pops this once its processes start
+        # Look just after the seconds that --immediate allows, or else just after this instant.
         patience_s = whole_number(self.options.get("immediate", ""))
         self.queue.cluster.call_at(
             self.queue.now_ns + (patience_s or 0) * SECOND_NS + 1, self._see_if_waiting

@@ -68,6 +68,7 @@ def _text(value: object) -> str:
 
 def _with_cells(text: str) -> Iterator[Part]:
     for place, piece in enumerate(_STATE.split(text)):
+        # The split gives threes: other text, the key before a state, and the state.
         yield Cell("State", piece) if place % 3 == 2 else piece
 
 
@@ -158,6 +159,7 @@ def _job(v: JobView) -> _Object:
 
 
 def accounts(call: Call, views: Sequence[JobView], *, with_steps: bool) -> Reply:
+    """What `sacct --json` prints: the jobs as accounting has them."""
     return _document(call, "jobs", ((v.jobs, _account(v, with_steps)) for v in views))
 
 
@@ -193,10 +195,11 @@ def _account(v: JobView, with_steps: bool) -> _Object:
             "job_id": 0 if job.task is None else job.group,
             "limits": {"max": {"running": {"tasks": job.throttle or 0}}},
             "task_id": _number(None if v.is_range else job.task),
+            # A mask with a bit for each task's index.
             "task": f"0x{sum(1 << (one.task or 0) for one in v.jobs):X}" if v.is_range else "",
         },
         "association": {"account": v.asked("account", ""), "cluster": v.config.name, "partition": ""}
-        | {"user": v.user, "id": 4},
+        | {"user": v.user, "id": 4},  # the fixed AssocID that sacct's table shows too
         "cluster": v.config.name,
         "constraints": v.asked("constraint", ""),
         "derived_exit_code": _exit(v.derived_exit),

@@ -81,6 +81,7 @@ class Layout(NamedTuple):
 
 
 def _by_names(call: Call, text: str, known: Sequence[Field]) -> Layout:
+    """Parses -O: entries of `name[:[.]width[suffix]]`. A dot aligns to the right; the usual width is 20."""
     by_name, layout = {field.name.lower(): field for field in known}, Layout("", [], "")
     for piece in filter(None, text.split(",")):
         name, colon, rest = piece.partition(":")
@@ -95,6 +96,7 @@ def _by_names(call: Call, text: str, known: Sequence[Field]) -> Layout:
 
 
 def _by_letters(call: Call, text: str, known: Sequence[Field]) -> Layout:
+    """Parses -o: entries of `%[.][width]letter[suffix]`. A dot aligns to the right."""
     by_letter = {field.letter: field for field in known if field.letter}
     prefix, *pieces = text.split("%")
     layout = Layout(prefix, [], "")

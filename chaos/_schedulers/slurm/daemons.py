@@ -15,6 +15,8 @@ def ask_controller(
     """Fails the command if slurmctld is down.
 
     It prints `before` and the cause, once all requests have failed.
+
+    `requests` is how many the real command would try; each takes _TRYING_NS to fail.
     """
     if CONTROLLER in call.outages:
         raise Failed(call.outages[CONTROLLER] or before + cause, code, after_ns=requests * _TRYING_NS)

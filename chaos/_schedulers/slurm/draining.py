@@ -12,7 +12,10 @@ _NOT_SIMULATED = ("NORESP", "FUTURE", "POWER", "CANCEL_REBOOT", "ALLOC", "MIXED"
 
 
 def update_nodes(call: Call, words: Sequence[str]) -> Reply:
-    """Drains or resumes nodes. It needs an administrator, unless the scenario describes no hardware."""
+    """Drains or resumes nodes.
+
+    The user must be an administrator, unless the scenario neither describes hardware nor sets `strict`.
+    """
     queue, given = call.queue, {word.partition("=")[0].lower(): word.partition("=")[2] for word in words}
     if not (queue.config.is_administered or queue.config.grants):
         daemons.ask_controller(call, _ERROR)

@@ -76,7 +76,11 @@ def binding(call: Call, options: Mapping[str, str]) -> str:
 
 
 def of_task(gpus: Sequence[int], place: int, how: str) -> Sequence[int]:
-    """The GPUs that a task sees, among its step's on the node. `place` is the task's number on the node."""
+    """The GPUs that a task sees, among its step's on the node. `place` is the task's number on the node.
+
+    `how` is what `binding` returns. With `map_gpu` and `mask_gpu`, the tasks take the list's entries in turn:
+    each is a GPU's position or a bit mask of positions, and `*N` repeats it.
+    """
     kind, _, value = how.partition(":")
     if not gpus or not value:
         return gpus
@@ -89,6 +93,7 @@ def of_task(gpus: Sequence[int], place: int, how: str) -> Sequence[int]:
         for number, _, times in (entry.partition("*") for entry in value.strip(",").split(","))
         for _ in range(max(int(times or 1), 1))
     ]
+    # A node has at most 1,000 GPUs, so the cap only keeps a wild position from making a huge number.
     mask = (
         entries[place % len(entries)] if kind == "mask_gpu" else 1 << min(entries[place % len(entries)], 1000)
     )

@@ -135,7 +135,7 @@ class Tasks:
     def _file(self, option: str, layout: Layout, step: Step, cwd: Path, node: int, task: int) -> Path | None:
         """The file for one stream of a task, or None for srun's own.
 
-        A number gives srun's to that task alone.
+        If the option's value is a number, that task gets srun's stream, and the others get /dev/null.
         """
         pattern, name = layout.options.get(option, "all"), self._config.node(node).name
         if pattern == "all" or pattern.isdecimal():
@@ -152,11 +152,11 @@ class Tasks:
         source = self._call.input_from
         if (file := self._file("input", layout, step, cwd, node, task)) or not source:
             return file, ()
-        # A lone task can read srun's input directly. But srun consumes all waiting input, as a loop around it
-        # shows.
+        # A lone task can read srun's input directly, unless data is waiting in a stream ("-"). The real srun
+        # consumes all of that, even if the task reads none, which ends a `while read` loop around it.
         if len(self.nodes) == 1 and source != "-":
             return None, ()
-        if source not in "-|":
+        if source not in "-|":  # it is a file; see `Call.input_from`
             return Path(source), ()
         folder = self._folder["SLURM_TMPDIR"].replace(THIS_NODE, self._config.node(self.nodes[0]).name)
         self._fifos.append(Path(folder).with_name(f"input.{self.name}.{len(self._job.attempts)}.{task}"))

@@ -38,6 +38,7 @@ class Layout:
         self._per_node = int(options.get("ntasks-per-node", 0))
         self._per_task = int(options.get("cpus-per-task", 1))
         self._is_packed = options.get("distribution", "").lower().endswith(",pack")
+        # A lax step may have more tasks than its processors have room for.
         self._is_lax = is_whole_job or "overcommit" in options or "overcommit" in job.details
         self._overlaps = bool({"overlap", "external-launcher", "interactive"} & set(options))
         self._rooms = self._all_rooms(call)
@@ -109,6 +110,7 @@ class Layout:
             self._nodes = min(self._nodes, self._gpus.in_all)
 
     def _misfit(self, call: Call) -> str:
+        """Slurm's words for why the step can never fit, found by trying it with endless memory, then GPUs."""
         rooms = self._rooms
         if not rooms:
             return resources.UNAVAILABLE

@@ -13,7 +13,7 @@ from chaos._schedulers.node_names import ranges
 from chaos._schedulers.queue import Queue
 
 VERSION = "24.11.5"
-UID = 1000
+UID = 1000  # the user's id and group id, as the commands show them
 NO_TASK = 4_294_967_294  # Slurm's NO_VAL: the index of a job that is not an array task
 STATES = {
     "PENDING": "PD", "RUNNING": "R", "SUSPENDED": "S", "COMPLETED": "CD", "CANCELLED": "CA", "FAILED": "F",
@@ -84,9 +84,11 @@ def parse_range(text: str, below: int) -> list[int]:
 def task_list(call: Call, tasks: Sequence[Job], *, with_throttle: bool = True) -> str:
     """Formats the tasks' indices, as `1,3-5%2` or `0-40:2`. A long list is truncated."""
     indexes = sorted(job.task or 0 for job in tasks)
+    # The form with a step is tried only for more than five indices that span more than ten.
     step = indexes[1] - indexes[0] if len(indexes) > 5 and indexes[-1] - indexes[0] > 10 else 1
     is_even = step > 1 and indexes == list(range(indexes[0], indexes[-1] + 1, step))
     text = f"{indexes[0]}-{indexes[-1]}:{step}" if is_even else ranges(indexes)
+    # Slurm's variable limits the length of the text, and 0 lifts the limit.
     longest = whole_number(call.env.get("SLURM_BITSTR_LEN", "64"))
     if longest and len(text) > longest - 3:
         text = text[: longest - 4] + "..."

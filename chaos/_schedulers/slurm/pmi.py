@@ -51,6 +51,7 @@ class Server:
             if not 0 < end <= len(data):
                 return
             text, self._unread[rank] = data[start:end].decode("latin-1"), data[end:]
+            # PMI-2 writes a semicolon within a value as two. NUL stands for it until `_answer_second`.
             pairs = text.split() if is_first_version else text.replace(";;", "\0").split(";")
             yield is_first_version, dict(pair.partition("=")[::2] for pair in pairs)
 

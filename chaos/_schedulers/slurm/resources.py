@@ -97,6 +97,8 @@ def _in_partition(
     if shape.is_even:
         least = max(least, cpus // nodes // shape.cpus_per_task * shape.cpus_per_task)
     cpus, least = _in_whole_cores(call, options, sorts, max(cpus, nodes * least), least)
+    # A job that asks for no number of nodes, and for nothing on each, takes free processors wherever they
+    # are.
     may_scatter = shape.most_nodes is None and shape.least_cpus == 1 and not (shape.gpus or shape.is_even)
     is_exclusive = partition.is_exclusive or options.get("exclusive") in ("", "exclusive")
     found = Request(
@@ -141,7 +143,7 @@ def _in_whole_cores(
 def _with_memory(
     call: Call, options: Mapping[str, str], shape: Shape, sorts: list[Node], found: Request, cpus: int
 ) -> Request:
-    """What the job takes of the cluster's memory, and the most that it may use. It has `cpus` on a node."""
+    """Adds the memory that the job takes, and the most that it may use. `cpus` is its count on one node."""
     config, smallest = call.queue.config, min(sorts, key=lambda sort: sort.memory_mb)
     per_cpu, per_node = shape.memory.per_cpu, shape.memory.per_node + shape.memory.per_gpu * shape.gpus
     if config.divides_memory and not (any(shape.memory) or set(MEMORY_OPTIONS) & set(options)):

@@ -76,6 +76,7 @@ _NOT_STORED = {
     "env-vars": "Environment used for {} (must be batch to display)",
 }
 _PEAKS = ("AveRSS", "MaxRSS", "AveVMSize", "MaxVMSize")
+# The fields in which a step's row repeats its job's value.
 _OF_BOTH = ("Account", "AssocID", "Cluster", "DBIndex", "SLUID")
 
 
@@ -104,7 +105,7 @@ _OF_JOB: dict[str, Callable[[JobView], object] | str] = {
     "AllocCPUS": lambda v: sum(v.attempt.places.values()),
     "AllocNodes": lambda v: len(v.attempt.places),
     "AllocTRES": lambda v: v.tres(v.allocated, in_order_of_name=True),
-    "AssocID": "4",
+    "AssocID": "4",  # a fixed id for the user's association with an account
     "Cluster": lambda v: v.config.name,
     "Comment": lambda v: v.asked("comment", "") if v.attempt.end_ns is not None else "",
     "Constraints": lambda v: v.asked("constraint", ""),
@@ -176,7 +177,7 @@ def _elapsed_s(view: JobView, step: Step) -> int:
 
 
 def _peak_memory(view: JobView, step: Step) -> str:
-    """The peak memory that the workload gives, or 0. Slurm has none for a step that ends before sampling."""
+    """The peak memory that the workload gives, or 0. Slurm has none before its first sample, at 30 s."""
     if step.end_ns is None or not (step.peak_memory or _elapsed_s(view, step) >= 30):
         return ""
     return _size(step.peak_memory, view.unit)
@@ -184,6 +185,7 @@ def _peak_memory(view: JobView, step: Step) -> str:
 
 def _size(size: int, unit: str | None = None) -> str:
     kib = -(-size // 1024)
+    # Without a unit, a size stays in KiB unless it is a multiple of half a MiB.
     return notation.memory(kib / 1024, unit) if unit or not kib % 512 else f"{kib}K"
 
 
@@ -253,6 +255,7 @@ def sacct(call: Call) -> Reply:
             )
         )
     if {"helpformat", "helpstate"} & set(options):
+        # The first 12 states are the basic ones. The others are flags that Slurm adds to those.
         return columns.field_list(_WIDTHS if "helpformat" in options else list(notation.STATES)[:12])
     # Of ids with spaces between them, only the first is read.
     named = _named(call, [text.split()[0] for text in options.listed("jobs") if text != "0"])
@@ -317,6 +320,7 @@ def _selected(call: Call, options: Options, named: list[notation.Named]) -> list
             f"sacct: error: Invalid unit type '{unit}'. Possible options are 'KMGTP'\n"
             "sacct: fatal: Invalid unit type"
         )
+    # Accounting knows only what happened up to this time.
     known_ns = min(queue.now_ns - queue.config.accounting_lag_ns, queue.cluster.outages.last_up_ns)
     views = []
     for bundle in ([job] for job in dict.fromkeys(jobs)) if "array" in options else notation.bundles(jobs):
@@ -378,6 +382,7 @@ def _within(bounds: str | None, count: int) -> bool:
 
 def _window(call: Call, options: Options, has_jobs: bool, has_states: bool) -> tuple[int, int]:
     """The time window to report. Its defaults depend on whether jobs and states are named."""
+    # "uts0" is Unix time 0.
     since = options.get("starttime", "uts0" if has_jobs else "now" if has_states else "today")
     until = options.get("endtime", since if has_states and "starttime" in options and not has_jobs else "now")
     try:

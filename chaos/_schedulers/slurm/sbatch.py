@@ -18,6 +18,7 @@ from chaos._schedulers.slurm import dependencies, notation, submission, surround
 _OPTIONS = submission.OPTIONS["sbatch"]
 _WRAPPER = "#!/bin/sh\n# This script was created by sbatch --wrap.\n\n"
 _NO_OUTPUT = Exit(signal=53)  # how Slurm reports a script whose output file cannot be opened
+# The flags of #PBS lines, and below of #BSUB lines, with the options of sbatch that they stand for.
 _PBS = {
     "-N": "job-name",
     "-o": "output",
@@ -141,7 +142,7 @@ def _script(call: Call, given: Options, file: str | None) -> str:
 def _directives(call: Call, script: str, file: str, given: set[str]) -> list[list[Options]]:
     """The script's directives for each component.
 
-    The first also gets the #PBS and #BSUB ones, as in Slurm.
+    The first component also gets the #PBS and #BSUB ones, as in Slurm.
     """
     words: dict[str, list[str]] = {"#SBATCH": [], "#PBS": [], "#BSUB": []}
     for number, line in enumerate(script.split("\n"), 1):
@@ -197,6 +198,7 @@ def _array(call: Call, components: list[Options]) -> tuple[list[int], int | None
     indexes, _, throttle = text.partition("%")
     most = call.queue.config.max_array_size
     try:
+        # A heterogeneous job cannot be an array, so for one the bound is 0, which refuses every index.
         tasks = notation.parse_range(indexes.strip("[]").removesuffix(","), 0 if components[1:] else most)
     except ValueError:
         if any(int(number) >= most for number in re.findall("[0-9]{1,9}", indexes)):
@@ -209,6 +211,7 @@ def _array(call: Call, components: list[Options]) -> tuple[list[int], int | None
 
 def _tasks(job: Job, indexes: list[int]) -> list[Job]:
     step = re.search(":([0-9]+)", job.details["array"])
+    # First, last, step and count.
     job.details["indexes"] = indexes[0], indexes[-1], int(step[1]) if step else 1, len(indexes)
     return [
         replace(job, task=task, after=dependencies.for_task(list(job.after), task), attempts=[], watchers=[])
@@ -277,7 +280,7 @@ class _Script(Work):
         shell = ((job.script or "").partition("\n")[0][2:].split() or ["/bin/sh"])[0]
         if not queue.files.status(cwd / shell):
             self.notify(job, f"execve(): bad interpreter({shell}): No such file or directory")
-            return queue.steps.end(step, Exit(2))
+            return queue.steps.end(step, Exit(2))  # ENOENT
         env = surroundings.exported(call.env, details.get("export", ""), logs_in=True)
         env |= surroundings.of_allocation(call, job) | surroundings.local_folder(call, job)
         env = surroundings.for_process(call, env, job, step, min(step.cpus), 0, range(1))

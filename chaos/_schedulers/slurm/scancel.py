@@ -1,4 +1,7 @@
-"""scancel: cancels jobs and steps, or signals them."""
+"""scancel: cancels jobs and steps, or signals them.
+
+Its odd exit codes, such as 8, 60, 225 and 228, are those of the real command for each error.
+"""
 
 import signal
 from collections.abc import Sequence
@@ -140,7 +143,7 @@ class _Run(Rest):
             (one for one in job.attempt.steps if step_name(one) == named.step and one.end_ns is None), None
         )
         if step is None:
-            for _ in range(2):
+            for _ in range(2):  # the real command prints this error twice
                 self._fail(f"job step id {named.number}", INVALID_ID, 225)
         elif self._number == signal.SIGKILL:
             step.is_cancelled_by_user = True
@@ -159,6 +162,7 @@ class _Run(Rest):
             if self._number in (signal.SIGSTOP, signal.SIGCONT):
                 job.attempt.is_stopped = self._number == signal.SIGSTOP
             for step in () if self._cancels else list(job.attempt.steps):
+                # --batch signals only the script, --full every step, and neither only the steps of srun.
                 if "full" in options or ("batch" in options) == (step.number is None):
                     self._call.queue.steps.signal(step, self._number, whole_tree="batch" not in options)
 

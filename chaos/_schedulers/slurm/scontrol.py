@@ -54,6 +54,7 @@ _REQUESTS = {
     "minmemorycpu": "mem-per-cpu", "features": "constraint", "gres": "gres", "reqnodelist": "nodelist",
     "excnodelist": "exclude",
 }  # fmt: skip
+# These changes only alter what is shown of the job.
 _NOTES = {
     "comment": "comment",
     "mailuser": "mail-user",
@@ -138,7 +139,10 @@ def _find(call: Call, text: str) -> list[Job]:
 
 
 def _each(call: Call, words: Sequence[str], change: Callable[[Job], None], last_words: str = "") -> Reply:
-    """Changes the jobs that the words name. An array's refusals are listed by task."""
+    """Changes the jobs that the words name. An array's refusals are listed by task.
+
+    If `last_words` are given, the error output ends with a line of them and the cause of the last failure.
+    """
     texts, said, cause = notation.split_ids(",".join(words)), "", ""
     unheard = f"{_UNEXPECTED} for job {texts[0]}" + f"\n{last_words}{_UNEXPECTED}" * bool(last_words)
     daemons.ask_controller(call, unheard, cause="")
@@ -189,6 +193,7 @@ def _requeue(hold: str | None) -> Callable[[Call, Options, list[str]], Reply]:
         words = [word.lower() for word in words]
         if any(word.startswith("state=") for word in words):
             raise call.not_simulated("request", "requeuehold State=")
+        # If no job is named, "?" stands in, and is refused as an invalid id.
         return _each(call, [word for word in words if word != "incomplete"] or ["?"], change)
 
     return run
@@ -357,6 +362,7 @@ def _change_waiting(call: Call, job: Job, name: str, value: str) -> None:
             raise Refused("Requested reservation is invalid")
         job.details["reservation"] = value
     elif name == "nice":
+        # As in Slurm, no value means 100, and a user may not give a negative one.
         if whole_number(value or "100") is None:
             raise Refused(_DENIED)
         job.details["nice"] = int(value or 100)

@@ -11,7 +11,7 @@ from chaos._schedulers.slurm import gpus
 from chaos._schedulers.slurm.notation import parse_memory_mb
 
 MEMORY_OPTIONS = ("mem-per-cpu", "mem", "mem-per-gpu")  # in the order of the fields of `Memory`
-_COUNTS_OF_TASKS = {"gpus", "ntasks", "ntasks-per-node"}
+_COUNTS_OF_TASKS = {"gpus", "ntasks", "ntasks-per-node"}  # options from which the number of tasks follows
 _USUAL_SOCKETS = 2  # for a node whose hardware is not described
 
 
@@ -82,6 +82,8 @@ def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None
     if most_mb and (times := -(-memory.per_cpu // most_mb)) > 1:  # it gets more processors instead
         per_task, memory = per_task * times, Memory(-(-memory.per_cpu // times))
     on_sockets = _tasks_on_sockets(call, options, sorts)
+    # No number of nodes was asked for, so take the fewest that hold the tasks and the GPUs. If nodes have no
+    # GPUs, the division by 2**62 asks for at most one node.
     if most is None:
         most_gpus = max((len(sort.gpus) for sort in sorts), default=0)
         on_one = per_node or max(max((sort.cores for sort in sorts), default=1) // per_task, 1)
@@ -107,6 +109,7 @@ def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None
         each,
         in_all,
         memory,
+        # `is_even`: tasks are tied to GPUs, or --ntasks-per-socket keeps a node from taking all spare tasks.
         bool(wanted.per_task or sharing or (each and per_gpu) or 0 < on_sockets <= tasks - least),
         bool({"ntasks", "ntasks-per-node"} & set(options) or implied),
     ), warning
@@ -145,6 +148,7 @@ def task_counts(
     while left > 0:
         roomy = [node for node in counts if counts[node] < room[node]]
         takers = roomy[:1] if packs and roomy else roomy or list(counts)
+        # Deal as many whole rounds at once as fit. With less than a round left, the first nodes get one each.
         turns = min([left // len(takers), *(room[node] - counts[node] for node in takers if roomy)])
         for node in takers if turns else takers[:left]:
             counts[node] += turns or 1

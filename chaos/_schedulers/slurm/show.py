@@ -111,7 +111,7 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
     array |= {"HetJobId": v.het[0], "HetJobOffset": v.het[1]} if v.het else {}
     user = f"{v.user}({notation.UID})"
     failed = {} if attempt.failed_node is None else {"FailedNode": v.config.node(attempt.failed_node).name}
-    # The controller then sets a maximum number of nodes.
+    # For a held job without --cpus-per-task, the real controller shows a maximum number of nodes too.
     is_sized = job.hold and job.is_active and "cpus-per-task" not in job.details
     most_nodes = None if attempt.places else shape.most_nodes or (is_sized and shape.least_nodes)
     least_ns = v.least_limit_ns
@@ -197,7 +197,7 @@ def _job(v: JobView, in_detail: bool) -> list[Mapping[str, object]]:
 
 def _mail_events(text: str) -> str:
     asked = set(text.upper().split(","))
-    asked |= set(_MAIL_EVENTS[:6]) if "ALL" in asked else set()
+    asked |= set(_MAIL_EVENTS[:6]) if "ALL" in asked else set()  # ALL stands for the first six
     return ",".join(event for event in _MAIL_EVENTS if event in asked)
 
 
@@ -249,7 +249,7 @@ def _show_nodes(call: Call, options: Options, names: str) -> Reply:
 
 
 def _node(call: Call, node: nodes.Node) -> list[Mapping[str, object]]:
-    has, booted = node.has, times.moment(call, -86_400 * SECOND_NS)
+    has, booted = node.has, times.moment(call, -86_400 * SECOND_NS)  # a day before the run
     taken = {
         "cpu": node.cpus_taken,
         "mem": notation.memory(node.memory_taken_mb),
@@ -374,6 +374,7 @@ def _show_config(call: Call, options: Options, name: str) -> Reply:
         "SlurmctldHost[0]": "controller",
         "SLURM_VERSION": notation.VERSION,
     }
+    # "~" makes an underscore sort after the letters.
     ordered = sorted((settings | _FIXED_SETTINGS).items(), key=lambda pair: pair[0].lower().replace("_", "~"))
     rows = lines([f"{key:<23} = ", Cell(key, str(value))] for key, value in ordered)
     heading = f"Configuration data as of {times.moment(call, call.queue.now_ns)}\n"

@@ -28,7 +28,7 @@ _SHORT = {
     "mixed": "mix",
     "allocated": "alloc",
     "idle": "idle",
-}  # in order
+}  # in the order in which the states are listed
 _STATES = (
     "unknown,down,idle,allocated,?,mixed,future,drain,drained,draining,no_respond,reserved,planned,blocked,cloud,"
     "completing,powering_down,powered_down,power_down,powering_up,fail,maint,reboot,reboot^"
@@ -77,6 +77,7 @@ def _partition(line: Line) -> str:
 
 
 def _if_out(get: Callable[[Node], str], otherwise: str) -> Callable[[Line], object]:
+    """A field that has a value only for nodes that are out of use."""
     return lambda line: get(line.nodes[0]) if line.nodes and line.nodes[0].reason else otherwise
 
 
@@ -139,6 +140,7 @@ _FIELDS = columns.fields(
             lambda node: times.moment(line.call, node.reason_ns), "Unknown"
         )(line),
         "User USER u": _if_out(lambda node: node.reason_by, "Unknown"),
+        # A crashed node's reason is given by the user "slurm", whose id on Debian is 64030.
         "UserLong USER U": _if_out(
             lambda node: f"{node.reason_by}({64030 if node.is_down else notation.UID})", "Unknown"
         ),
@@ -146,12 +148,14 @@ _FIELDS = columns.fields(
         "Weight WEIGHT w": lambda line: line.least(lambda node: node.weight),
     }
 )
-_ALL = (
+_ALL = (  # what the format `%all` stands for
     "|".join(f"%{letter}" for letter in "abcdefghilmnoprstuvwz")
     + "|%"
     + " |%".join("ABCDEFGHILMNOPRSTUVXYZ")
     + " "
 )
+# Nodes go on separate lines if they differ in a shown field of the four lists below; for the last list,
+# only with --exact.
 _OF_PARTITION = ("Partition", "PartitionName", "Time", "DefaultTime", "PriorityTier")
 _STATE_FIELDS = ("StateCompact", "StateLong", "StateComplete")
 _SHOWN_APART = ("Features", "features_act", "Gres", "GresUsed", "Reason", "Weight")

@@ -26,7 +26,7 @@ _VARIABLES = {
     "SQUEUE_STATES": "states", "SQUEUE_USERS": "user", "SLURM_CLUSTERS": "clusters",
 }  # fmt: skip
 _LOAD_ERROR = "slurm_load_jobs error: "
-_LONGEST_ID = 31
+_LONGEST_ID = 31  # the characters of an array's id that are shown, unless SLURM_BITSTR_LEN is set
 
 
 def _asked(option: str, otherwise: str = "(null)") -> Callable[[JobView], str]:
@@ -151,7 +151,9 @@ _JOB_FIELDS += columns.fields(
         for entry in entries.split()
     }
 )
+# What the format `%all` stands for.
 _ALL = "|".join(f"%{letter}" for letter in "abcdefghijklmnopqrtuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
+# By a field's letter. 2**63 sorts an unlimited or unknown time last.
 _SORT_KEYS: dict[str, Callable[[JobView], Any]] = {
     "i": lambda v: (v.job.group, v.is_range, v.job.task or 0, v.job.id),
     "l": lambda v: v.job.limit_ns or 2**63,
@@ -255,6 +257,7 @@ def _selected(call: Call, options: Options, ids: str | None) -> tuple[list[Job],
             f"squeue: error: Invalid job state specified: {error}\n"
             f"squeue: error: Valid job states include: {valid}\n"
         ) from None
+    # For one job or one user, the real squeue makes a second request, and so takes twice as long to fail.
     is_narrow = len(named) == 1 or "me" in options or len(options.listed("user")) == 1
     daemons.ask_controller(call, _LOAD_ERROR, requests=1 + is_narrow)
     if len(named) == 1 and not named[0]._replace(tasks=None).remembered(queue):  # only a lone id is looked up
@@ -320,6 +323,7 @@ def _views(call: Call, options: Options, jobs: list[Job]) -> list[JobView]:
         view.is_range &= not is_named
 
     def tie(view: JobView) -> tuple[int, int, int]:
+        """A sort key: latest start first. Then started jobs go oldest first, and others newest first."""
         job = view.job
         return (
             -((view.start_ns or -SECOND_NS) // SECOND_NS),

@@ -46,6 +46,7 @@ _INHERITED = {
     "SRUN_OUTPUT": "output",
     "SRUN_ERROR": "error",
 }
+# In a heterogeneous job, each component after the first has a variable of its own for these options.
 _BY_COMPONENT = ("ntasks", "cpus-per-task", "ntasks-per-node", "ntasks-per-gpu", "gpus-per-task")
 _ENDING = (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM)
 _LAST_MOMENT_NS = SECOND_NS // 100  # between the SIGINT that aborts a step and its SIGKILL
@@ -127,6 +128,7 @@ def _groups(call: Call, job: Job, components: Sequence[Options]) -> list[list[tu
     for place, options in enumerate(components):
         usual = place if components[1:] else list(jobs).index(job)
         try:
+            # Slurm allows at most 128 components.
             places = notation.parse_range(options.get("het-group", str(usual)), 128)
         except ValueError:
             raise Failed(f"srun: error: Invalid --het-group specification: {options['het-group']}") from None
@@ -162,6 +164,9 @@ class _Srun(Client):
         self._layouts: list[Layout] = []
         self._steps: dict[Step, Layout] = {}
         self._interrupted_ns: int | None = None
+        # delayed: the step has had to wait for room. trying: it is to be tried again when another step ends.
+        # doomed: its job has run out of memory, so the step is opened and no task starts. counting down: the
+        # timer of --wait runs. aborted: SIGINT has aborted it.
         self._is_delayed = self._is_trying = self._is_doomed = self._is_counting_down = self._is_aborted = (
             False
         )
@@ -334,7 +339,7 @@ class _Srun(Client):
             self.tell(f"Force Terminated StepId={job.id}.{step.number}")
 
     def signal(self, number: int) -> None:
-        """Passes the signal on, but for SIGINT, and for one that asks srun to end, which kills the step."""
+        """Passes the signal on to the tasks, except SIGINT (see below). One of `_ENDING` kills the step."""
         if not self._steps:
             return super().signal(number)
         if number == signal.SIGINT:
@@ -345,7 +350,7 @@ class _Srun(Client):
         self.kill()
 
     def _take_interrupt(self) -> None:
-        """One only asks how the tasks are doing. A second within a second aborts them."""
+        """Handles SIGINT. The first only asks how the tasks are doing; another within 1 s aborts them."""
         now_ns, last_ns, self._interrupted_ns = self.queue.now_ns, self._interrupted_ns, self.queue.now_ns
         aborts = "quit-on-interrupt" in self.options or (last_ns is not None and now_ns - last_ns < SECOND_NS)
         if aborts or "disable-status" in self.options:

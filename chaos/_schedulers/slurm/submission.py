@@ -78,6 +78,7 @@ _VARIABLES = {
 _PASSED_ON = """account begin chdir clusters comment deadline dependency error export hold immediate
     input job-name kill-on-bad-exit label mpi nice no-requeue open-mode output priority qos quiet
     requeue signal time time-min wckey overlap"""
+# The options whose value must be a whole number above 0.
 _COUNTS = (
     "ntasks", "cpus-per-task", "ntasks-per-node", "mincpus", "cpus-per-gpu", "ntasks-per-gpu",
     "ntasks-per-core", "ntasks-per-socket", "sockets-per-node", "cores-per-socket", "threads-per-core",
@@ -95,7 +96,11 @@ def _matching(pattern: str) -> Callable[[str], None]:
 
 
 def parse_warning(text: str) -> tuple[int, int, bool]:
-    """Parses `--signal` into the form of `Job.warning`."""
+    """Parses `--signal` into the form of `Job.warning`.
+
+    The text is `[R][B]:SIGNAL[@SECONDS]` or only its last two parts. B aims at the script; the usual notice
+    is 60 s.
+    """
     found = re.fullmatch(r"(?:([RB]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", text.upper())
     number = notation.parse_signal(found[2]) if found else None
     if not found or not number:
@@ -139,7 +144,11 @@ def passed_on(components: Sequence[Options]) -> None:
 
 
 def from_environment(call: Call, prefix: str, *written: Options) -> Options:
-    """The options that variables give. A memory option that is `written` overrides all memory variables."""
+    """The options that variables give.
+
+    `written` has the options from the command line and the script. If those ask for memory in one way, the
+    variables for the other ways are ignored.
+    """
     options = Options()
     overruled = shapes.MEMORY_OPTIONS * any(name in one for one in written for name in shapes.MEMORY_OPTIONS)
     if "SLURM_CLUSTERS" in call.env:
@@ -305,7 +314,7 @@ def _one_of(declared: tuple[str, ...], name: str, refusal: str, key: str) -> str
 def _nice(text: str) -> int:
     if re.match("-0*[1-9]", text):
         raise Refused("Invalid --nice value")
-    return (whole_number(text) or 0) if text else 100
+    return (whole_number(text) or 0) if text else 100  # Slurm's value for a bare --nice
 
 
 def _set_times(call: Call, options: Options, job: Job) -> None:

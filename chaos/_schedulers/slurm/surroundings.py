@@ -43,6 +43,7 @@ _WHY = {
     "NODE_FAIL": "NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
 }
 _VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+# Not inherited in a job with GPUs.
 _OF_OTHER_STEPS = (*_VISIBLE_GPUS, "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
 _NOT_BY_COMPONENT = (
     "SLURM_CLUSTER_NAME",
@@ -74,7 +75,11 @@ _FOR_LAUNCHERS = {
 
 
 def exported(env: Mapping[str, str], export: str, *, logs_in: bool) -> dict[str, str]:
-    """What `--export` lets through. A batch script `logs_in` for the rest, as a user without a profile."""
+    """What `--export` lets through.
+
+    With `logs_in`, as for a batch script, a restricted export also gets the variables of a fresh login by a
+    user without a profile. `--export=NIL` turns that off.
+    """
     entries = re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", export)
     # PMI variables belong to one step, so they are not passed on.
     env = {name: text for name, text in env.items() if not name.startswith("PMI_")}
@@ -93,7 +98,7 @@ def working_folder(files: Files, wanted: Path, node: str) -> tuple[Path, str]:
     if is_folder(files, wanted):
         return wanted, ""
     lost = f"couldn't chdir to `{wanted}': No such file or directory: going to /tmp instead"
-    return Path("/tmp"), "\n".join([complaint(node, lost)] * 2)
+    return Path("/tmp"), "\n".join([complaint(node, lost)] * 2)  # the real one says it twice
 
 
 def repeated(counts: Iterable[int]) -> str:
@@ -194,6 +199,7 @@ def for_process(
         "SLURM_CPUS_ON_NODE": step.cpus[node],
         "SLURM_GTIDS": ",".join(map(str, neighbours)),
         "SLURM_JOB_START_TIME": times.epoch_s(call, start_ns),
+        # Slurm gives a job without a limit a year.
         "SLURM_JOB_END_TIME": times.epoch_s(call, start_ns + (job.limit_ns or 365 * 86_400 * SECOND_NS)),
         "SLURM_JOB_GID": notation.UID,
         "SLURM_JOB_UID": notation.UID,
@@ -250,6 +256,7 @@ def file_name(pattern: str, job: Job, user: str, **of_process_: object) -> Path:
         value = values.get(found[2], found[0])
         return str(value).zfill(min(int(found[1] or 0), 10)) if isinstance(value, int) else str(value)
 
+    # As in Slurm, a backslash anywhere turns the letters off, and a number is padded to at most 10 digits.
     name = pattern.replace("\\", "") if "\\" in pattern else re.sub(r"%([0-9]{0,2})(.)", fill, pattern)
     return Path(job.details["chdir"], "/dev/null" if name.lower() == "none" else name)
 

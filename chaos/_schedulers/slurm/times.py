@@ -61,9 +61,10 @@ def parse_moment_ns(call: Call, text: str, *, is_past: bool = False) -> int:
     start_s = call.queue.config.epoch_s
     if found := re.fullmatch(r"now(?: ?([-+][0-9]{1,9}) ?([a-z]*))?", typed):
         if (unit_s := _UNITS_S.get((found[2] or "").removesuffix("s"))) and found[2] != "s":
+            # The offset is clamped, so that the result is a date that can be shown.
             return call.queue.now_ns + max(min(int(found[1] or 0) * unit_s, 2**31), -start_s) * SECOND_NS
         raise ValueError(f"Invalid time specification (pos=4): {text}")
-    if found := re.fullmatch(r"uts([0-9]{1,10})", typed):
+    if found := re.fullmatch(r"uts([0-9]{1,10})", typed):  # a Unix time
         return (int(found[1]) - start_s) * SECOND_NS
     typed = re.sub("|".join(_NAMED_HOURS), lambda name: f"{_NAMED_HOURS[name[0]]}:00", typed)
     found = next(filter(None, (re.fullmatch(f"{date}(?:[-t ]?{_CLOCK})?", typed) for date in _DATES)), None)
@@ -81,6 +82,7 @@ def _filled_in(parts: dict[str, str | None], now: datetime, is_past: bool) -> da
     if parts["half"]:
         given["hour"] = given["hour"] % 12 + 12 * (parts["half"] == "pm")
     then = datetime(
+        # A year of two digits is in this century.
         given.get("year", now.year) + 2000 * (given.get("year", 100) < 100),
         given.get("month", now.month),
         given.get("day", now.day),

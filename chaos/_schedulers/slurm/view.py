@@ -71,6 +71,7 @@ class JobView:
             return job.reason
         if reason := self._unavailable(job):
             return reason
+        # Only the first waiting job of a partition waits for "Resources". Those behind it show "Priority".
         first = next(
             one
             for one in self.call.queue.active.values()
@@ -98,7 +99,7 @@ class JobView:
 
     @property
     def priority(self) -> int:
-        return int(not self.job.hold)
+        return int(not self.job.hold)  # priorities are not simulated: a held job has 0, and any other 1
 
     @property
     def dependency(self) -> str:
@@ -117,6 +118,7 @@ class JobView:
 
     @property
     def derived_exit(self) -> Exit:
+        """Slurm's DerivedExitCode: the worst exit among the job's srun steps."""
         exits = [step.exit for step in self.attempt.steps if step.number is not None and step.exit]
         return OUT_OF_MEMORY if OUT_OF_MEMORY in exits else max(exits, default=Exit())
 

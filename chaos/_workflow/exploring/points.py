@@ -97,6 +97,7 @@ class Points:
         ]
 
     def _doer(self, event: FileEvent) -> _Doer:
+        # A job's first tree is named "job 1001", and its later ones "job 1001 #2" and so on.
         job = self._by_tree.get(event.tree.partition(" #")[0])
         if job is None:
             return _Doer(self._world.trees.node_of(event.tree) if event.tree else "")
@@ -156,6 +157,12 @@ class Points:
         return filecmp.cmp(one.backing, other.backing, shallow=False)
 
     def _moments(self) -> Iterator[InjectionPoint]:
+        """The points around each doer's side effects.
+
+        One lies before an effect that comes at the same instant as the previous one, and is reached by
+        delaying that effect. One lies within a burst of writes. One lies just after an instant's last effect,
+        by SOON_NS or half of the time until the next effect, whichever is less.
+        """
         middles = self._middle_writes()
         for doer, all_effects in self._effects.items():
             effects = [event for event in all_effects if event.file not in self._logs]
@@ -207,7 +214,14 @@ class Points:
     def _rank(self, doer: _Doer, last: FileEvent, words: str) -> int:
         """The point's rank; lower is likelier to hurt.
 
-        An append may be repeated, and a partial file trusted.
+        0: after an append, which a second attempt may repeat; or in a half-written file that another doer
+           reads, and may trust
+        1: in a half-written file that nobody else reads
+        2: after any other effect, except a creation
+        3: after a file's creation
+        4: at a hidden file, or in a hidden folder
+
+        A file that is renamed later does not count as half-written.
         """
         is_half_written = words.startswith(("while", "between")) and self._last_paths[last.file] == last.path
         if any(part.startswith(".") for part in last.name.split("/")):  # a tool's own bookkeeping

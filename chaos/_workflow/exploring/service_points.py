@@ -24,7 +24,7 @@ class ServicePoints:
     """
 
     def __init__(self, world: World, services: Mapping[str, str], writes: set[tuple[int, str]]) -> None:
-        """`writes` has the instants at which a node changed a file."""
+        """`writes` has pairs of a time in nanoseconds and the node that changed a file then."""
         self._world, self._writes = world, writes
         self._families = {LOGIN: LOGIN, **services}
         self._began_ns, self._end_ns = world.command_began_ns, world.kernel.now_ns
@@ -57,6 +57,8 @@ class ServicePoints:
             # The peers to cut it off from: its clients may stay with it while the other services give it up.
             others = " ".join(sorted(peers[node] - {LOGIN})) if LOGIN in peers[node] else ""
             for due_ns in (self._began_ns + step_ns * number for number in range(1, _TIMES + 1)):
+                # Move the point back to just after the node's last traffic, if it had any since the previous
+                # point.
                 place = bisect.bisect(times[node], due_ns)
                 last_ns = times[node][place - 1] if place else -step_ns
                 time_ns = last_ns + SOON_NS if last_ns > due_ns - step_ns else due_ns
@@ -68,14 +70,15 @@ class ServicePoints:
         A send that follows a change to a file likely acknowledges that change.
         """
         http = {request.flow.id for request in self._requests}
+        # The first traffic of each connection.
         firsts = {one.flow: one for one in reversed(self._world.supervisor.nodes.traffic())}
         for send in self._sends:
             yield InjectionPoint(
-                max(send.now - 1_000, 0),
+                max(send.now - 1_000, 0),  # a microsecond earlier
                 "network",
                 family=self._family(send.sender, send.receiver),
                 group=_sort_of(send),
-                rank=(send.now, send.sender) not in self._writes,
+                rank=(send.now, send.sender) not in self._writes,  # 0, the likelier to hurt, after a change
                 node=send.sender,
                 peer=send.receiver,
                 request="http" * (send.flow in http),
@@ -104,6 +107,7 @@ class ServicePoints:
     def _of_workers(self) -> Iterator[InjectionPoint]:
         for time_ns, waits in self._world.process_samples:
             for tree, line in _workers(waits) if time_ns >= self._began_ns else ():
+                # Workers are told apart by the start of their command line.
                 node, start = self._world.trees.node_of(tree), line[:40]
                 family, pattern = f"{masked(start)} on {self._family(node)}", f"{glob.escape(start)}*"
                 yield InjectionPoint(
@@ -112,7 +116,10 @@ class ServicePoints:
 
 
 def _sort_of(send: Traffic) -> str:
-    """A key for the message's type: its port and size class, since one type has similar sizes."""
+    """A key for the message's type: its port and size class, since one type has similar sizes.
+
+    The size is squared so that each class spans a factor of about 1.4, and not of 2.
+    """
     return f"{send.port} {(send.size**2).bit_length()}"
 
 
@@ -124,7 +131,11 @@ def _pattern_of(line: str) -> str:
 
 
 def _workers(waits: Sequence[Wait]) -> list[tuple[str, str]]:
-    """The trees and command lines of pools' worker processes, whose death a parent should notice."""
+    """The trees and command lines of pools' worker processes, whose death a parent should notice.
+
+    A worker has no children and is not a simulated command. It shares its command line with another process
+    of its tree, as after a fork, or was started by Python's `multiprocessing` (`spawn_main`).
+    """
     lines = Counter((one.tree, " ".join(one.argv)) for one in waits)
     leaves = dict.fromkeys(
         (one.tree, " ".join(one.argv)) for one in waits if not (one.has_children or one.command)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from chaos._engine.outcome import Outcome
 from chaos._workflow.judging.facts import Facts
 
-# A false violation then needs one result in all eight runs and another in all eight baselines, a chance of at
-# most 2 * 4**-8.
+# How often a run and its baseline are repeated. A false violation then needs one result in all eight runs and
+# another in all eight baselines, a chance of at most 2 * 4**-8.
 REPEATS = 7
 
 

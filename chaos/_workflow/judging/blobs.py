@@ -19,7 +19,7 @@ class Blob(NamedTuple):
     """The contents of one file. Blobs with the same digest hold the same bytes."""
 
     store: "Store"
-    start: int
+    start: int  # its offset in the store's file
     size: int
     digest: str
 

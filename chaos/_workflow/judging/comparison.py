@@ -81,6 +81,7 @@ class Comparison:
             if Counter(map(exact, first)) != Counter(map(exact, second)):
                 key = lambda name: self._noise.masked(exact(name))  # noqa: E731
         groups: dict[bytes, tuple[_Names, _Names, _Names]] = defaultdict(lambda: ([], [], []))
+        # The first baseline goes first, so that the groups are in the order of its names.
         for side in (1, 0, 2):
             for name in sorted(self._sides[side]):
                 groups[key(os.fsencode(name))][side].append(name)
@@ -117,10 +118,13 @@ class Comparison:
         does not settle it, the files are to be compared in pairs.
         """
         counts = set(map(len, names))
+        # Rows may be divided differently only if the sides' numbers of files differ, or the files are named
+        # after hosts or dates.
         if counts == {1} or not (len(counts) > 1 or b"<host>" in key or b"<date>" in key):
             return False
         store = Store()
         blobs = [[files[name] for name in own] for files, own in zip(self._sides, names, strict=True)]
+        # Joining the files would hide that the run has more or fewer empty ones than the baseline.
         if sum(not blob.size for blob in blobs[0]) != sum(not blob.size for blob in blobs[1]):
             return False
         run, first, second = (joined(own, store) for own in blobs)

@@ -18,6 +18,7 @@ _MOST = 0.75  # a job that takes less than this share of another's time and byte
 def duplicate(run: Effects, baseline: Effects) -> str | None:
     """The evidence of a duplicated effect, or None."""
     polls = _polls(baseline)
+    # The run's attempts and the baseline's, without those that only poll or continue earlier work.
     fresh, usual = (
         [one for one in own.successes if not (_routine(one) in polls or _carries_on(one, own, baseline))]
         for own in (run, baseline)
@@ -123,8 +124,9 @@ def _is_surplus(sizes: Sequence[int], usual: Sequence[int]) -> bool:
 def _carries_on(attempt: Success, run: Effects, baseline: Effects) -> bool:
     """Whether the attempt continues earlier work, as a link of a chain does.
 
-    A job that wrongly adds to a counter again also reads what its forerunner wrote. But a checkpoint ends as
-    in the baseline, or else a job that does something else takes it over.
+    Reading what an earlier attempt wrote is not enough: so does a job that wrongly adds to a counter again.
+    The attempt must have submitted its own script again, or have read a file that passes for a checkpoint.
+    Such a file ends as in the baseline, or its end is unknown, or a job that writes other files reads it too.
     """
     return attempt.is_resubmitted or any(
         None in (states := (run.states.get(name), baseline.states.get(name)))

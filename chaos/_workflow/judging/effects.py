@@ -65,7 +65,10 @@ class EffectReader:
     def effects(
         self, jobs: Sequence[Job], variables: Mapping[Job, int], submitters: Collection[JobAttempt | None]
     ) -> Effects:
-        """The run's effects. `submitters` are the attempts that ran sbatch."""
+        """The run's effects. `submitters` are the attempts that ran sbatch.
+
+        `variables` has, for each job, a hash of the environment variables that its user gave it.
+        """
         for job in jobs:
             for attempt in filter(self._effects.__contains__, job.attempts):
                 resumed_from = self._resumed_from(attempt)
@@ -108,7 +111,7 @@ class EffectReader:
             return Effect(size, None, b"", write.shown)
         content = self._read(write.path, write.first_offset, min(write.size, _MOST_BYTES))
         if content is None:
-            return Effect(size, object(), b"", write.shown)
+            return Effect(size, object(), b"", write.shown)  # unknown content is equal to no other
         masked = self._noise.masked(content)
         first_line = b"" if b"\0" in content else masked.partition(b"\n")[0]
         return Effect(size, hash(masked), first_line, write.shown)
@@ -121,6 +124,11 @@ class EffectReader:
             self._found.states[name] = self._noise.masked(b"\n".join(last)) if is_small else None
 
     def _resumed_from(self, attempt: JobAttempt) -> frozenset[str]:
+        """The names of the files through which the attempt took over another's state. Also notes its reads.
+
+        If it replaced a file that the other attempt also wrote, all that it read of the other's files counts.
+        Otherwise only the files count that it both read and wrote.
+        """
         effects, names = self._effects[attempt], set()
         rewritten = {name for name, effect in effects.items() if effect.content is None}
         for source, paths in self._history.work[attempt].sources.items():

@@ -87,6 +87,7 @@ class History:
             self._merging[event.tree] = event.now
         elif file.is_written and self._noise.is_in(event.name):  # a glob lists such files in any order
             last, self._noisy_reads[event.tree] = self._noisy_reads.get(event.tree), event
+            # Two such files that are read within a second are taken to be merged.
             if last and last.file != event.file and event.now - last.now < SECOND_NS:
                 self._merging[event.tree] = event.now
         if attempt and attempt not in file.writers:
@@ -102,6 +103,7 @@ class History:
             file.contributors, file.is_merged = self._carried.pop((event.tree, event.path), set()), False
         if event.size and event.tree and not event.tree.startswith("the command"):
             file.contributors.add(event.tree)
+        # What a tree writes within a second of reading lines in no fixed order is taken to hold those lines.
         if event.tree in self._merging and event.now - self._merging[event.tree] < SECOND_NS:
             file.is_merged = True
         if attempt:

@@ -16,6 +16,8 @@ from chaos._workflow.judging.noise import Likeness, Noise, common_length
 
 _SORT_BYTES = 2**25  # the memory for one chunk of the external sort
 _MOST_UNSTEADY = 10_000  # with more sorts of unsteady line than this, every line counts as unsteady
+# For showing a difference: how many lines are compared from there on, how many of each side's are shown, and
+# how much of each line.
 _WINDOW, _SHOWN_LINES, _SHOWN_COLUMNS = 30, 3, 100
 # Faults change how long things take, which a second baseline cannot show.
 _DURATION = re.compile(
@@ -56,6 +58,7 @@ def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered:
     if unsteady is None or unsteady:  # the baselines' own order may differ
         in_order = _sorted_alike(run, first, second, noise)
         left = _unsteady(*in_order[1:], noise)
+        # Compare in sorted order if order does not matter, or if sorting makes the two baselines agree.
         if is_unordered or left == set():
             (run, first, second), unsteady, is_unordered = in_order, left, True
     if unsteady is None:
@@ -86,6 +89,7 @@ def miscounts(run: Blob, first: Blob, second: Blob, noise: Noise) -> Iterator[Mi
         raise Incomparable("holds other lines in each run without faults")
     for (ours, *theirs), lines in _counted((run, first, second), key):
         if not min(theirs) <= ours <= max(theirs):
+            # Show the baseline's form of a line that the run has too seldom, and else the run's.
             yield Miscount(_shown(lines[ours < theirs[0]]), ours, theirs[0])
 
 
@@ -159,6 +163,7 @@ def _is_only_reordered(run: Blob, first: Blob, second: Blob, noise: Noise) -> bo
 
 
 def _sort_of(line: bytes) -> bytes:
+    """The line with 0 in place of each number. Lines that differ only in numbers are of one "sort"."""
     return re.sub(rb"[\d.-]+", b"0", line)
 
 
@@ -206,6 +211,8 @@ def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> str | None:
         if _first_difference(run, first, second, noise, unsteady) is None:
             return None
     else:
+        # The baselines differ, so only plain damage counts: a file that is much shorter than both (by 1% if
+        # their sizes agree, else by half), or one of the same size that differs where they agree.
         is_short = run.size < min(first.size, second.size) * (0.99 if first.size == second.size else 0.5)
         is_as_long = run.size == first.size == second.size
         if not (is_short or (is_as_long and _differs_far_from_noise(run, first, second))):
@@ -224,6 +231,7 @@ def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> str | None:
 def _differs_far_from_noise(run: Blob, first: Blob, second: Blob) -> bool:
     """Whether the run differs in a block where the baselines agree, and also agree in both its neighbours."""
     files = [blob.open() for blob in (run, first, second)]
+    # `steady` counts the blocks in a row in which the baselines agree. The file's start counts as one.
     steady, is_suspect = 1, False
     while (blocks := [file.read(64) for file in files])[0]:
         steady = steady + 1 if blocks[1] == blocks[2] else 0

@@ -38,7 +38,7 @@ _IS_YEAR = re.compile(rb"20\d\d").fullmatch
 # The lookahead excludes a UUID without dashes.
 _IS_HASH = re.compile(rb"(?![0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}$)[0-9a-f]{32,}").fullmatch
 _NAMES_A_FILE = re.compile(rb" +[^ -]").match  # a file name after a hash, as in a list of checksums
-_STARS = re.compile(rb"[_-]*\*[*_-]*")
+_STARS = re.compile(rb"[_-]*\*[*_-]*")  # a run of masked words, with the dashes that join them
 _FIELD_END = re.compile(rb"[\s,;|]")
 # Matches the text before a number that is an identifier: a label, or the start of a name such as "out.4711".
 _NAMES_A_NUMBER = re.compile(
@@ -110,6 +110,11 @@ class Noise:
         return kept
 
     def _of_token(self, ours: bytes, other: bytes, baseline: list[bytes], place: int) -> Likeness:
+        """Compares the word at `place` in the first `baseline`'s line with `ours`, the run's word there.
+
+        `other` is the second baseline's word. If the baselines differ there in no known sort of noise, the
+        few tokens before and after it may still show that it is an id or a checksum.
+        """
         one = baseline[place]
         if self._is_host(one) and self._is_host(ours):  # the baselines may have shared a node by chance
             return Likeness.SAME
@@ -122,6 +127,7 @@ class Noise:
             b"".join(baseline[place + 1 : place + 3]),
         )
         if one.isdigit() and other.isdigit() and ours.isdigit():
+            # Linux's process ids have at most 7 digits.
             is_pid = len(other) < 8 and len(one) < 8 and int(other) - int(one) == PID_SHIFT
             is_known = bool(is_pid or _NAMES_A_NUMBER(before) or (_IS_YEAR(one) and _IS_YEAR(other)))
         elif _IS_HASH(one):  # it may be the hash of a result that holds a date
@@ -149,6 +155,7 @@ class Noise:
         return b"".join(map(self._mask, self._tokens(line)))
 
     def is_in(self, name: str) -> bool:
+        """Whether the name holds noise, for which `masked` puts a placeholder such as <date>."""
         return b"<" in self.masked(os.fsencode(name))
 
     def masker(self, first: Iterable[bytes], second: Iterable[bytes]) -> Callable[[bytes], bytes]:
@@ -231,5 +238,7 @@ def _are_made_up(one: bytes, other: bytes) -> bool:
         return False
     pairs = [pair for pair in zip(one, other, strict=True) if pair[0] != pair[1]]
     varying = bytes(byte for pair in pairs for byte in pair)
+    # At least three places must differ, and hold two of the three sorts of character. The first such place is
+    # left out of that count.
     sorts = sum(bool(re.search(sort, varying[2:])) for sort in (rb"\d", rb"[a-z]", rb"[A-Z]"))
     return len(pairs) >= 3 and sorts > 1

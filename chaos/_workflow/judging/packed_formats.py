@@ -58,6 +58,7 @@ def _statements(blob: Blob) -> _Members:
             yield "", (f"{statement}\n".encode() for statement in database.iterdump())
 
 
+# By name: a pattern for the format's first bytes, and the function that reads its members.
 FORMATS: dict[str, tuple[bytes, Callable[[Blob], _Members]]] = {
     "gzip": (rb"\x1f\x8b\x08", partial(_decompressed, gzip.open)),
     "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", partial(_decompressed, bz2.open)),

@@ -88,6 +88,7 @@ class Judge:
         run, baseline, settings = self._run, self._baseline, self._settings
         if not (settings["outputs"] or settings["accept"]):
             return
+        # A run that has not failed thereby claims that its outputs are right.
         is_claimed = not run.failure
         found = self._compared(run.outputs, lambda facts: facts.outputs.made, is_claimed)
         if baseline is run:
@@ -111,7 +112,7 @@ class Judge:
     def _judge_exit(self) -> None:
         """Judges the outputs at the command's exit.
 
-        Exiting 0 vouches for those it waits for in the baseline.
+        By exiting 0, the command vouches for the outputs that are final at its exit in the baseline.
         """
         run, baseline = self._run, self._baseline
         if run.exit_ns is None or baseline.exit_ns is None:

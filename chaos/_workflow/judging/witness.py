@@ -23,7 +23,10 @@ _PAUSE_NS = 60 * SECOND_NS  # a gap this long between two scheduler commands cou
 
 
 class Witness:
-    """Gathers one run's `facts`. They are complete after `run_ended`, except what only the session knows."""
+    """Gathers one run's `facts`. They are complete after `run_ended`, except what only the session knows.
+
+    A run that `is_displaced` is the second baseline, whose dates, job ids and nodes are not the usual ones.
+    """
 
     def __init__(self, world: World, settings: Table, baseline: Facts | None, is_displaced: bool) -> None:
         self.facts, self._is_displaced = Facts(), is_displaced
@@ -87,6 +90,7 @@ class Witness:
         }
 
         def attempt_of(tree: str, now_ns: int) -> JobAttempt | None:
+            # A job's first tree is named "job 1001", and its later ones "job 1001 #2" and so on.
             started = attempts.get(tree.partition(" #")[0], [])
             return next((attempt for attempt in reversed(started) if (attempt.start_ns or 0) <= now_ns), None)
 
