@@ -64,6 +64,7 @@ cdef class Retry(Policy):
         if self.jitter == "equal":
             return pause * (1 + attempt.random()) / 2
         if self.jitter == "decorrelated":
+            # Decorrelated jitter is uniform between the base pause and three times the last one.
             pause = 3 * max(attempt.last_pause, self.backoff)
             return min(self.backoff + (pause - self.backoff) * attempt.random(), self.max_backoff)
         return pause
@@ -132,6 +133,7 @@ cdef class Annotate(Policy):
         return attempt.annotate(self.cause)
 
 
+# The last good payload for one item or resource, and the time `at` which it came, in seconds.
 cdef struct Good:
     bint known
     int32_t text
@@ -266,7 +268,7 @@ cdef class Hedge(Policy):
 cdef class Breaker(Policy):
     """A circuit breaker: opens after failures in a row.
 
-    Each trial, and its failure, begins a new cooldown.
+    After a cooldown it lets one attempt through, the *trial*. Each trial, and its failure, begins a new cooldown.
     """
 
     cdef int64_t failures, in_a_row
@@ -279,7 +281,7 @@ cdef class Breaker(Policy):
         if self.in_a_row < self.failures:
             return None
         if attempt.now_ns < self.open_until_ns:
-            # Only the first few trials are announced as worth waiting for.
+            # `seconds` tells the livelock detector that the next trial is worth waiting for. Only the first few are.
             if self.in_a_row <= self.failures + PROGRESS_ATTEMPTS:
                 attempt.seconds = (self.open_until_ns - attempt.now_ns) / 1e9
             return attempt.fail("circuit open")
@@ -322,6 +324,7 @@ cdef class Restart(Policy):
         self.counts = Table(sizeof(int64_t))
 
     cpdef Action on_failure(self, Attempt attempt):
+        # Row 0 is for work that has no resource.
         cdef int64_t* count = <int64_t*>self.counts.at(attempt.resource_index + 1)
         if count[0] >= self.limit:
             return None

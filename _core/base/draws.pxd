@@ -9,6 +9,7 @@ cdef extern from *:
     #define CHAOS_HORIZON_NS 3153600000000000000LL
     #define CHAOS_BEYOND_NS (CHAOS_HORIZON_NS + 1)
     """
+    # 2**64 divided by the golden ratio, the increment of SplitMix64.
     const uint64_t GOLDEN "CHAOS_GOLDEN"
     # 100 years. Times and delays are clamped to just beyond it, so the sum of two cannot wrap.
     const int64_t HORIZON_NS "CHAOS_HORIZON_NS"
@@ -52,6 +53,7 @@ cdef inline double unit(uint64_t bits) noexcept nogil:
 
 
 cdef inline int32_t below(uint64_t bits, int32_t count) noexcept nogil:
+    """Maps random bits to a whole number from 0 to `count` - 1."""
     return <int32_t>(((bits >> 32) * <uint64_t>count) >> 32)
 
 

@@ -12,7 +12,7 @@ cdef enum:
     CHUNK = 42  # events, so that a chunk is just under 1 KiB
     FRONT = 48  # the most events in the sorted front
     CANCELLED = 1
-    MOST_UPCOMING = 12 * CHUNK
+    MOST_UPCOMING = 12 * CHUNK  # the most events that `Queue.upcoming` lists
 
 cdef struct Event:
     int64_t time_ns
@@ -55,13 +55,13 @@ cdef class Queue:
     cdef uint32_t free_ticket
     cdef readonly int64_t pending
     cdef int64_t cancelled
-    cdef uint64_t sequence
+    cdef uint64_t sequence  # counts pushes in steps of 256, which leaves the low byte of `Event.order` for the kind
 
     # With `looks_ahead`, `upcoming` lists the arguments of the next events of kind 0, a bucket at a time, so
     # that the queue's user can prefetch what they will need. The user resets `upcoming_count`.
     cdef bint looks_ahead
     cdef int upcoming_count
-    cdef int64_t listed_until_ns
+    cdef int64_t listed_until_ns  # the end of the last bucket that was listed
     cdef int32_t upcoming[MOST_UPCOMING]
 
     cdef int add_chunk(self, Bucket* bucket) except -1
@@ -74,6 +74,7 @@ cdef class Queue:
     cdef Chunk* take_bucket(self, int level, int place, int64_t* room) noexcept
 
     cdef inline int file(self, const Event* event) except -1:
+        """Puts the event into its bucket."""
         cdef size_t bit = 63 ^ leading_zeros(<uint64_t>(event.time_ns ^ self.base_ns) | 1)
         cdef size_t level = bit * 43 >> 8  # bit // 6
         cdef size_t place = (event.time_ns >> (6 * level)) & 63
@@ -85,6 +86,7 @@ cdef class Queue:
         return 0
 
     cdef inline int place(self, const Event* event) except -1:
+        """Puts the event into the front, or into a bucket if it is later than the front reaches."""
         cdef Event copy
         cdef Py_ssize_t position = self.front_count
         if event.time_ns > self.front_until_ns:

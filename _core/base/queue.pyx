@@ -71,6 +71,7 @@ cdef class Queue:
         if self.looks_ahead and self.base_ns > self.listed_until_ns:
             _list_upcoming(self, chunk, room)
         if level and chunk.next == NULL and CHUNK - room <= SORTABLE:
+            # The shift leaves at most 25 bits of a time within the bucket, so that a sort key fits an int32.
             _sort_into_front(self, &chunk.events[room], CHUNK - room, max(6 * level - 25, 0))
             room = CHUNK
         elif level:
@@ -103,6 +104,7 @@ cdef class Queue:
         return self.file(event) if event.time_ns > self.front_until_ns else self.heap_push(event)
 
     cdef int heap_push(self, const Event* event) except -1:
+        """Adds to the heap, in which each entry has four children."""
         cdef Py_ssize_t hole = self.heap_count
         self.heap_table.at(hole)
         self.heap = <Event*>self.heap_table.data
@@ -152,7 +154,7 @@ cdef class Queue:
         return 0
 
     def use_buckets(self, int64_t now_ns):
-        """Speed: ends the front's first, endless reach. In a long run, filing is quicker than inserting."""
+        """Speed: starts to use the buckets, which are quicker in a long run. At first the front takes all times."""
         cdef Py_ssize_t i, count = self.front_count
         cdef Event events[FRONT]
         if self.front_until_ns == INT64_MAX:
@@ -200,7 +202,8 @@ cdef void _list_upcoming(Queue queue, const Chunk* chunk, int64_t room) noexcept
 cdef inline void _sort_into_front(Queue queue, const Event* events, int count, int shift) noexcept:
     """A rank sort by the times' leading bits, which vectorises and has no branches.
 
-    Ties are settled after.
+    A key is the time without its last `shift` bits, and then five bits from the event's index, so that no two keys
+    are equal. An insertion sort then orders the events whose times the keys could not tell apart.
     """
     cdef int32_t keys[SORTABLE]
     cdef int i, j, rank
@@ -229,6 +232,7 @@ cdef inline void _sort_into_front(Queue queue, const Event* events, int count, i
 
 
 cdef inline bint _survives(Queue queue, const Event* event) noexcept:
+    """Whether the event is still pending. If it was cancelled, its ticket is freed."""
     if queue.tickets[event.ticket] != CANCELLED:
         return True
     queue.return_ticket(event.ticket)

@@ -84,11 +84,16 @@ cdef inline Py_ssize_t _integer(char* out, int64_t value) noexcept:
     if value < 0:
         first -= 1
         digits[first] = c"-"
+    # The longest int64 has 20 characters, with its sign.
     memcpy(out, digits + first, 20)  # Speed: a constant size is one move. The surplus is overwritten
     return LONGEST_NUMBER - first
 
 
 cdef inline Py_ssize_t _seconds(char* out, double value) except -1:
+    """Writes seconds with one to nine decimals, and returns the length.
+
+    A value that is negative, is huge, or has a fraction too coarse for nanoseconds is written as Python's `repr`.
+    """
     cdef bytes exact
     if isnan(value):
         return 0

@@ -5,8 +5,8 @@ from chaos._core.base.table cimport Arena, Table
 
 cdef enum:
     BLOCK_ROWS = 32
-    GROUP_BLOCKS = 8
-    GROUPS = 16
+    GROUP_BLOCKS = 8  # neighbouring blocks that the list's user may summarise together, as one group
+    GROUPS = 16  # only this many groups, from the front of the list, can have a summary
 
 cdef struct Key:
     int64_t major, minor
@@ -15,7 +15,7 @@ cdef struct Block:  # a block's header; its rows follow it in memory
     Block* next_spare
     int32_t count
     bint has_summary  # cleared whenever a row comes or goes
-    int64_t summary[13]  # for the list's user, to skip the block by
+    int64_t summary[13]  # for the list's user, to skip the block by; it must hold ranked_backlog.pyx's `Least`
 
 cdef struct BlockRef:
     Key bound  # the block's last key

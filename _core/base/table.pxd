@@ -13,6 +13,7 @@ cdef extern from *:
 
 
 cdef inline void prefetch_all(const void* first, const void* end) noexcept nogil:
+    """Prefetches each 64-byte cache line of the range."""
     cdef const char* line = <const char*>first - <size_t>first % 64
     while line < <const char*>end:
         prefetch(line)

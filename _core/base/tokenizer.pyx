@@ -160,10 +160,12 @@ cdef class Splitter:
     A plain line has `width` cells and then `padding` empty ones. It holds a digit and ends in a line break.
     It has no comment and is no header, and a quoted cell in it holds no quotation mark. Cells lie between
     `delimiter`s, or between runs of white space if that is " ", or at the fixed `spans` if there are any.
+    A header is known by its first cell, which is `first_name` in any case of letters.
     """
 
     cdef readonly list columns  # a Cells for each of the wanted positions
     cdef readonly int64_t line  # the number of the last line that was taken or handed out
+    # The rows' line numbers; the present line's cells; the indices of the wanted cells; and each span's start and stop.
     cdef Table lines, found, positions, edges
     cdef bytes text, delimiter, first_name
     cdef Py_ssize_t offset, width, padding
@@ -223,6 +225,7 @@ cdef class Splitter:
         cdef Py_ssize_t length = len(self.first_name)
         while digit < end and not is_digit(digit[0]):
             digit += 1
+        # "#" and ";" begin comments. In a table of one column, a plain line must begin with a digit.
         if digit == end or first[0] == c"#" or first[0] == c";" or (self.width == 1 and digit > first):
             return False
         if self.edges.rows:

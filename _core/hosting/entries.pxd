@@ -21,7 +21,7 @@ cdef class Entries:
     cdef readonly Kernel k
     cdef readonly Register items, resources
     cdef readonly dict sites  # their declarations, by name
-    cdef public bint has_main
+    cdef public bint has_main  # some site is `main`, so the kernel counts the items' attempts and effects
     cdef readonly dict _last_failures  # by item, until it is accounted for
     cdef dict site_infos  # by site
 

@@ -12,7 +12,7 @@ from chaos._core.records.operation cimport Op
 from chaos._core.records.site cimport Site
 
 cdef enum:
-    LAST_SERIAL = 1 << 30
+    LAST_SERIAL = 1 << 30  # serial numbers then begin again at 1, so that they fit an int32
 
 
 @cython.final

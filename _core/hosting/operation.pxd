@@ -25,8 +25,10 @@ cdef class Operation:
     cdef Attempt first_attempt  # the head of the list of attempts under way; there are two with a hedge
     # Completed runs of the function, and how many of them the ledger has recorded.
     cdef readonly int runs, effects
+    # It is neither settled nor cancelled; `deduplicate` applies to it; and that policy skipped its work, which an
+    # earlier operation had done.
     cdef readonly bint is_open, is_keyed, is_repeat
-    cdef public bint is_orphan
+    cdef public bint is_orphan  # the resource that asked for it has gone down, so it gets no further attempt
     cdef bint has_payload  # its site lets values be damaged
 
     cpdef duration_ns(self, Attempt attempt)

@@ -112,6 +112,7 @@ cdef class Bridge(System):
 
     def after(self, delay_ns, int timer, int32_t arg=0):
         """Sets a timer. Returns a ticket with which `cancel_timer` can cancel it until it has fired."""
+        # An event's kind must fit in one byte.
         if not 0 <= timer < 256 - FIRST_TIMER:
             raise ValueError(f"no timer has the number {timer}")
         return self.k.schedule(clamped(delay_ns), NORMAL, FIRST_TIMER + timer, arg)
@@ -121,6 +122,7 @@ cdef class Bridge(System):
 
     def claim(self, int32_t item, int claim, str cause not None=""):
         _check(item, self.ledger.items, "item", 0)
+        # 3 is the ledger's CLAIM_MASK.
         self.k.claim(item, claim & 3, self.ledger.intern(cause))
 
     def state(self, int32_t item):
@@ -129,6 +131,7 @@ cdef class Bridge(System):
         return self.ledger.state[self.ledger.row(item)]
 
     def mark(self, int32_t item, int bits):
+        """Sets `ItemState` bits of the item, except WAS_EARLY (128) and those that count its effects."""
         _check(item, self.ledger.items, "item", 0)
         self.ledger.mark(item, bits & 127 & ~EFFECT_MASK)
 
@@ -254,6 +257,7 @@ cdef class Bridge(System):
 
 
 cdef int64_t clamped(delay_ns) except -1:
+    """A Python number as a valid delay, from 0 to BEYOND_NS."""
     cdef int overflow
     if type(delay_ns) is not int:
         return max(0, min(delay_ns, BEYOND_NS))

@@ -42,7 +42,7 @@ cdef enum EventKind:
     OUTAGE_BEGINS
     SAVE_IS_DUE
     FLOW_ENDS
-    REMINDER
+    REMINDER  # a maintenance window ends; see `Calendar.remind`
     FIRST_TIMER = 32  # plus the system's own kind of timer
 
 
@@ -58,7 +58,7 @@ cdef class Clock:
     cdef readonly Condenser condenser  # of the trace; None if that gets every entry
     cdef int32_t traced_item  # NOBODY: all
     cdef int64_t limit_ns  # the run ends then, whatever is under way
-    cdef int64_t background  # how many of the pending events are those of timed faults
+    cdef int64_t background  # how many of the pending events are those of timed faults; see timed_faults.pyx
     cdef bint wants_dispatch  # the system's `dispatch` is to run at the end of this instant
     # For the livelock detector.
     cdef int64_t progress  # counts up whenever something is achieved

@@ -13,7 +13,10 @@ TRACE_LIMIT, CONDENSED_LIMIT = 12_000_000, 2**20  # rows
 
 
 cdef class Clock:
-    """The first base class of `Kernel`. A link or a calendar needs only this part of the kernel."""
+    """The first base class of `Kernel`. A link or a calendar needs only this part of the kernel.
+
+    With `whole_rows`, the trace is condensed after that many rows; see records/condenser.pyx.
+    """
 
     def __init__(self, uint64_t seed, Ledger ledger not None, *, limit_ns=None, bint trace=False,
                  int32_t traced_item=-1, whole_rows=None):

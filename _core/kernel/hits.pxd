@@ -23,7 +23,7 @@ cdef struct Pending:
 cdef class Hits:
     cdef list faults  # the kernel's list
     cdef Table pending_table
-    cdef int32_t free_pending
+    cdef int32_t free_pending  # the first free row of `pending_table`, from 1; 0 if there is none
 
     cdef int hit(self, Clock clock, Fault fault, Site site, Op* op, const Visit* visit) except -1
     cdef int hit_resource(self, Clock clock, Fault fault, Site site, int32_t resource) except -1

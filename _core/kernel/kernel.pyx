@@ -158,6 +158,7 @@ cdef class Kernel(Operations):
         if CHECKED:
             require(op.alarms >> (kind & 7) & 1, "only an alarm that is set rings")
             require(op.phase == RUNNING or op.phase == INQUIRING, "an alarm belongs to an attempt or an inquiry")
+        # The event is an alarm or the end of an inquiry, and `kind & 7` is the policy's index at its site.
         op.alarms &= ~(1 << (kind & 7))
         if kind < INQUIRY_ENDS:
             return self.ring(op, kind & 7, None)
@@ -297,6 +298,7 @@ cdef class Kernel(Operations):
         if action is None:
             return 0
         if action.kind == ALARM or action.kind == INQUIRE:
+            # An alarm that is set again and again, on work with no end in sight, must not hide a livelock.
             if op.now.rings > PROGRESS_ATTEMPTS:
                 op.routine_alarms |= 1 << place
             else:
@@ -502,7 +504,10 @@ cdef class Kernel(Operations):
         return self.report((<Site>op.site).index, op.item, op.resource, op.now.cause, op.now.names, True)
 
     def unfinished(self, Py_ssize_t most):
-        """How many operations are under way, and the oldest: site, item, resource, since, state, fault."""
+        """How many operations are under way, and the first `most`: site, item, resource, since, state, fault.
+
+        Those that a fault has selected come first, and then the oldest.
+        """
         cdef Op* op
         cdef Py_ssize_t index
         found = []
@@ -559,7 +564,7 @@ cdef inline int _advance(Kernel k, Queue queue) except -1:
 
 
 cdef inline void _fetch(const Op* op) noexcept:
-    """Speed: prefetches a record, if there is one."""
+    """Speed: prefetches a record's three cache lines, if there is a record."""
     if op != NULL:
         prefetch(op)
         prefetch(<const char*>op + 64)
@@ -581,6 +586,7 @@ cdef void _anticipate(Kernel k) noexcept:
 
 
 cdef inline int64_t _asked_ns(Kernel k) noexcept:
+    """The time that the last policy gave with its action, such as a retry's pause."""
     return whole(k.view.seconds * 1e9)
 
 

@@ -107,6 +107,7 @@ cdef class LivelockDetector:
 
 
 cdef inline int64_t _spin_events(Operations k) noexcept:
+    """The spin limit: how many events may pass with no progress and nothing to wait for."""
     return SPIN_EVENTS + 4 * k.ledger.kept + 32 * k.ledger.resource_table.rows
 
 

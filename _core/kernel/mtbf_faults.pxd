@@ -9,7 +9,7 @@ from chaos._core.kernel.timed_faults cimport FaultTimer, TimedFaults
 cdef struct Lifetime:
     int64_t ns  # while it runs, when it expires; otherwise how long it has left
     uint32_t ticket  # the ticket of its event; 0 while it is paused
-    int32_t timer, group
+    int32_t timer, group  # its index in `TimedFaults.timers`; and a member's number divided by the fault's `group`
     int32_t up  # how many of the group are up
     int32_t turn  # how often it has expired, which keys its draws
 

@@ -57,6 +57,7 @@ cdef class MtbfFaults:
         return 0
 
     cdef int count_up(self, FaultTimer timer, int32_t resource, int change) except -1:
+        """Notes that a member of a group came up (1) or went down (-1), and runs or pauses the group's lifetime."""
         cdef int32_t group = resource // timer.fault.group
         cdef int32_t* known = <int32_t*>timer.lifetimes.at(group)
         cdef Lifetime* lifetime

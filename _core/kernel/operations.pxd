@@ -30,7 +30,7 @@ cdef class Operations(Resources):
     cdef bint has_many_records  # more than fit in the L1 cache, so prefetching pays
     cdef Op* spare  # the first free record
     cdef Table alarm_table  # for each operation that has set an alarm, a ticket for each policy
-    cdef Table saved_table  # for each item, the `Checkpoints` that its REMOTE jobs have left
+    cdef Table saved_table  # for each item, a `Handover`, with the `Checkpoints` that its REMOTE jobs have left
     cdef Table savings_table  # for each operation that has checkpoints, the `Savings` of its present attempt
     # Each of these is None unless the scenario needs it.
     cdef CheckpointHooks saver
@@ -169,6 +169,7 @@ cdef class Operations(Resources):
             self.ledger.take_effect(item)
         self.now_ns = end_ns
         self.events += 1
+        # This is what `_advance` in kernel.pyx adds to the digest for a WORK_ENDS event.
         self.fold(<uint64_t>end_ns << 1)
         self.fold_success(site, item, resource)
         return True
@@ -249,5 +250,8 @@ cdef class Operations(Resources):
 
 
 cdef inline uint64_t digest_key(int site, int32_t item, int32_t resource) noexcept:
-    """The operation's contribution to the digest."""
+    """The operation's contribution to the digest.
+
+    Callers add how it ended: the reply and the damage in the lowest five bits, and the `Work` from bit 54.
+    """
     return <uint64_t>item << 32 ^ <uint64_t>resource << 10 ^ site << 5

@@ -74,6 +74,7 @@ cdef class Operations(Resources):
             self.trace_op(BEGAN, op, op.role, _saved_billionths(op), op.id)
         if site.hooks & ON_START and op.role != REMOTE:
             self.prepare(op)
+        # Any role but ORDINARY, which is 0.
         if op.role and (op.once or op.atomic):
             _hand_over_overhead(self, op)
         if op.checkpoints.every_ns:
@@ -180,6 +181,7 @@ cdef class Operations(Resources):
     cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1:
         """Begins an attempt that does the work several times over, since it was requested that often."""
         cdef bint is_done = self.attempt(op, resource, whole(<double>times * duration_ns))
+        # The cap keeps the count within its one byte.
         op.now.extra_copies = min(op.now.extra_copies + times - 1, 100)
         return is_done
 
@@ -295,6 +297,7 @@ cdef class Operations(Resources):
             self.trace_op(STOPPED, op, 0, 0, op.id)
             self.release(op)
             op.now.crashes = False
+            # If nobody waits for the reply, the operation is over. Any other stays RUNNING, for a policy to end.
             if op.role == REMOTE or (site.one_way and not op.alarms and op.sibling == NULL):
                 self.conclude(op, UNANSWERED)
             return _crash_at(self, site, resource, down_ns) if crashes else 0

@@ -33,7 +33,7 @@ cdef class FaultTimer:
 cdef class TimedFaults:
     cdef Operations k
     cdef list timers
-    # The last answer of `could_free_work`, and the state of the run for which it holds.
+    # The last answer of `could_free_work`, and the sum of the run's counters for which it holds; -1 discards it.
     cdef bint frees_work
     cdef int64_t frees_work_at
 

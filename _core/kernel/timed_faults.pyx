@@ -151,7 +151,10 @@ cdef class TimedFaults:
         return not state & IS_DOWN and (not state & IS_QUARANTINED or len(self.k.system.work_on(resource)) > 0)
 
     cdef int hit_group(self, FaultTimer timer, int32_t resource, int64_t turn) except -1:
-        """Hits the resource and the others of its group. The rate spares all of them or none."""
+        """Hits the resource and the others of its group. The rate spares all of them or none.
+
+        `turn` numbers the tick, the opening of the window or the `mtbf` failure, and keys the draws.
+        """
         cdef Fault fault = timer.fault
         cdef int32_t first = resource - resource % fault.group
         cdef Visit visit = Visit(self.k.now_ns, 0, NOBODY, first, 0, <int32_t>turn, -1)
@@ -197,6 +200,7 @@ cdef class TimedFaults:
             return False
         cdef Visit visit = Visit(
             self.k.now_ns, (<Site>op.site).key, op.item, resource, op.ordinal,
+            # A serial number that varies with the resource and the tick, so that each offer has its own draws.
             op.serial + resource + <int32_t>((fault.ticks or fault.visits) << 16), -1,
         )
         if not fault.selects(&visit, op):

@@ -24,7 +24,7 @@ cdef struct Share:  # what one job has of one node
 
 cdef struct Holding:  # all that one job has
     int32_t processors
-    int32_t wholes, first_whole
+    int32_t wholes, first_whole  # how many nodes it holds whole, and the first in their list
     int32_t first_share
 
 cdef struct Stack:
@@ -54,7 +54,7 @@ cdef class Allocator:
     cdef int32_t node_size
     cdef Stack idle, partly_used
     cdef int32_t parked  # a job that has ended, but whose whole nodes are not yet back in `idle`
-    cdef int32_t walked_whole, walked_share
+    cdef int32_t walked_whole, walked_share  # what `next_node` gives next
 
     cdef Holding* open(self, int32_t job) except NULL
     cdef int claim(self, int32_t job, int32_t node, Room room) except -1

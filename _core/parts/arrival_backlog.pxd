@@ -5,7 +5,7 @@ from chaos._core.base.table cimport Table
 from chaos._core.parts.backlog cimport Backlog
 
 cdef struct Queued:
-    int64_t turn  # its sequence number among all jobs ever queued
+    int64_t turn  # its sequence number among all jobs that have gone to the overflow
     int32_t job
 
 cdef struct Turn:
@@ -23,7 +23,8 @@ cdef struct Waiting:
 @cython.final
 cdef class Lane:
     cdef int32_t size
-    cdef Py_ssize_t width, used, waiting  # `width` is a power of two
+    # The places in `jobs`, a power of two; those that have been filled; and those whose jobs have not left.
+    cdef Py_ssize_t width, used, waiting
     cdef Table job_table, tree_table
     cdef Queued* jobs
     cdef int64_t* least_ns  # a min-tree over the jobs' estimates, root at 1; INT64_MAX where there is no job
@@ -42,7 +43,7 @@ cdef class ArrivalBacklog(Backlog):
     # The overflow: the jobs that came when `front` was full, and all that come until those have left.
     cdef list lanes  # by size, ascending
     cdef Table turn_table
-    cdef Turn* turns  # a ring
+    cdef Turn* turns  # a ring of the overflow's jobs in order of arrival, with the next three fields as in `Fifo`
     cdef int64_t head, tail, mask
     # The cursor: an index into `front` if the lane is NULL; otherwise into that lane, or -1 for its first
     # job.

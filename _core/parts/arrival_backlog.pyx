@@ -28,6 +28,7 @@ cdef class Lane:
         return 0
 
     cdef int compact(self) except -1:
+        """Rebuilds the lane without the jobs that have left, and with room for at least as many again as remain."""
         cdef Py_ssize_t place, used = 0, width = 8
         while width < 2 * self.waiting:
             width *= 2

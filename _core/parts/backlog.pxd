@@ -13,7 +13,7 @@ cdef struct Limits:
     int32_t free  # free processors
     int32_t spare  # the processors that a long job may use
     int64_t room_ns  # from now until a reservation
-    int64_t longest_ns  # from now until a maintenance window of the whole machine
+    int64_t longest_ns  # from now until a maintenance window of the whole machine; negative during one
     # On a cluster that places jobs node by node: the free nodes, and what a long job may use of them. Else NULL.
     const Summary* nodes
     const Summary* spare_nodes

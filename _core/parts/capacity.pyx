@@ -13,7 +13,10 @@ from chaos._core.parts.requests cimport Request
 
 
 cdef class Capacity:
-    """The base of `ProcessorCount`, and of `NodeCapacity` in node_capacity.pyx."""
+    """The base of `ProcessorCount`, and of `NodeCapacity` in node_capacity.pyx.
+
+    `BackfillQueue` in job_queue.pyx explains passes, heads and reservations.
+    """
 
     def __init__(self, Kernel kernel, Allocator allocator):
         self.k, self.allocator = kernel, allocator

@@ -50,4 +50,5 @@ cdef class Cluster(System):
         """Speed: a fast check, which is false if `schedule` would surely do nothing."""
         if self.fcfs is None:
             return (<BackfillQueue>self.queue).could_start()
+        # A negative job has an operation, which may have been cancelled and must then leave the queue.
         return not self.fcfs.fifo.empty() and (self.allocator.free or self.fcfs.fifo.first() < 0)

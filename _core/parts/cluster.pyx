@@ -27,6 +27,8 @@ cdef class Cluster(System):
 
     Only a `ranked` cluster uses priorities. Only one that schedules `by_node` uses the rest of a request besides
     its size and times, and only that can pre-empt. `node_sets` are those that the details name, from 1.
+    `grace` is the nanoseconds for which a pre-empted job may run on. With `requeue`, the jobs of a crashed node
+    go back to the queue.
     """
 
     def __init__(

@@ -14,7 +14,7 @@ cdef enum:
 
 cdef struct Lease:
     Op* op  # the operation under way for this node: its provisioning, or one of the subclass's
-    int32_t requests
+    int32_t requests  # how often it has been asked for, which keys the draws
     bint exists  # the provider really has a machine for it
 
 

@@ -95,6 +95,7 @@ cdef class Elastic(System):
         return self.duration_ns[op.item]
 
     cdef int fill(self) except -1:
+        """Starts ready work on the least loaded nodes, while any has room. An operation's `tag` is its slot."""
         cdef int32_t job, node
         cdef Op* op
         while self.nodes.with_room and not self.graph.ready.empty():

@@ -25,7 +25,8 @@ cdef class Forecast:
     # Totals over the copied nodes that offer the request anything.
     cdef int64_t processors
     cdef int32_t nodes, roomy_nodes  # `roomy_nodes` offer at least `part`
-    # Speed: what `fits` last found the long way. Offers under the cutoff cannot change it; any other sets that to 0.
+    # Speed: the last answer of `_try_unevenly`. A change among offers under `cutoff` cannot alter it. Any other change
+    # sets `cutoff` to 0, which discards the answer.
     cdef bint fits_unevenly
     cdef int32_t cutoff
 

@@ -15,7 +15,8 @@ from chaos._core.parts.requests cimport Request, even_part
 cdef class Forecast:
     """The free room at a future time, for one request. It uses the placement's picks as scratch space.
 
-    It copies only the nodes that matter, and keeps running totals, so its cost does not grow with the
+    A node's *offer* is the processors that the job could have on it, as in `Placement.offer`. The forecast
+    copies only the nodes that matter, and keeps running totals, so its cost does not grow with the
     machine.
     """
 

@@ -25,7 +25,7 @@ cdef class Graph:
     cdef int32_t count, arrived  # items before index `arrived` have been submitted
     cdef const int64_t* submit_ns
     cdef const int64_t* duration_ns
-    cdef int64_t successes
+    cdef int64_t successes  # calls of `succeed`, by which `warm` guesses how far the run has come
     cdef Arena arena
     cdef Fifo ready  # items free to start, in the order they became so; a system may add ~ids of operations
     cdef bint has_edges  # if not, none of the arrays exists
@@ -76,6 +76,7 @@ cdef class Graph:
             # Speed: this branch is unpredictable, so the child is always written, and counted only if it
             # wakes.
             wakes = vertices[child].gate == MISSING
+            # One parent fewer is missing, and a child that wakes becomes HELD, which is 1.
             vertices[child].gate += wakes - MISSING
             ring[tail & mask] = child
             tail += wakes

@@ -8,7 +8,7 @@ from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.ledger cimport FAILED, SKIPPED, UNCLAIMED
 
 cdef enum:
-    LOOK_AHEAD = 8192  # items
+    LOOK_AHEAD = 8192  # how far ahead of the items that are done `warm` prefetches, in items
 
 
 @cython.final

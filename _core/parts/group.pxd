@@ -15,7 +15,7 @@ cdef enum GroupTimer:
 cdef enum Stage:
     STABLE
     GATHERING  # waits for every member to rejoin, or to be expelled
-    ASSIGNING
+    ASSIGNING  # waits for `rebalance_ns`, until the timer ASSIGNMENT
 
 cdef struct Member:
     # What the coordinator believes. A consumer that is alive and not enrolled is a zombie.
@@ -39,15 +39,16 @@ cdef class Group(System):
     cdef Site beating
     cdef Member* members
     cdef int32_t consumers, partitions
+    # The members that are enrolled; those of them that have yet to rejoin; and the number of assignments so far.
     cdef int32_t enrolled, awaited, generation
     cdef int32_t old_sessions  # sessions of dead members whose replacements have joined under new ids
-    # Like `old_sessions`, for members that had rejoined in this rebalance; theirs begin when it ends.
+    # Like `old_sessions`, for members that had rejoined in this rebalance. Their sessions count from its end.
     cdef int32_t joined_dead
     cdef bint is_static
     cdef int stage
     cdef int64_t heartbeat_ns, session_ns, poll_ns, rebalance_ns
     cdef int64_t rebalances, rebalancing_ns, rebalancing_since_ns
-    cdef int64_t progress_at_last_wait, idle_waits
+    cdef int64_t progress_at_last_wait, idle_waits  # for `wait_for`; the latter counts waits since any progress
 
     # For a subclass to fill in.
     cdef int assign(self, int32_t consumer, int32_t first, int32_t end) except -1

@@ -18,11 +18,14 @@ from chaos._core.kernel.system cimport System
 from chaos._core.records.operation cimport NEVER, NOBODY, Op
 
 cdef enum:
-    MOST_WAITS = 16
+    MOST_WAITS = 16  # in a row without progress, after which a wait no longer holds off the livelock detector
 
 
 cdef class Group(System):
-    """The base of a system whose resources are the members of a group. It fills in the first three methods."""
+    """The base of a system whose resources are the members of a group.
+
+    A subclass fills in `assign`, `advance` and `is_frozen`.
+    """
 
     def __init__(self, Kernel kernel, workload, *, consumers, partitions, heartbeat, session_timeout,
                  poll_timeout, rebalance, static_membership):
@@ -63,6 +66,7 @@ cdef class Group(System):
             self.old_sessions -= 1
             self.k.note(NOBODY, arg, "the session of a process that was replaced has run out")
             return self.rebalance() if self.stage == STABLE and self.enrolled else self.close_gathering()
+        # The timer is ASSIGNMENT.
         for _ in range(self.joined_dead):
             self.k.schedule(self.session_ns, LATE, FIRST_TIMER + OLD_SESSION_ENDS, NOBODY)
         self.old_sessions, self.joined_dead = self.joined_dead, 0
@@ -131,7 +135,7 @@ cdef class Group(System):
     cdef int check_session(self, int32_t consumer) except -1:
         """Expels the consumer if its session has run out.
 
-        Heartbeats do not move the timer; this resets it.
+        A heartbeat does not move the session's timer. So if the session has time left, the timer is set again here.
         """
         cdef Member* member = &self.members[consumer]
         cdef int64_t left_ns = member.heard_ns + self.session_ns - self.k.now_ns

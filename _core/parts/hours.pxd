@@ -21,6 +21,7 @@ cdef class Hours:
     cdef Requests requests
     cdef Allocator allocator
     cdef Table interruptions  # by item; empty while all goes well
+    # All that jobs held; what failed attempts held and lost; checkpoints; and interrupted jobs' waits to start again.
     cdef double held, wasted, saving, restoring, waited
 
     cdef int count_restart(self, const Op* op, int32_t size) except -1

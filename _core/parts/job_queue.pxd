@@ -43,7 +43,7 @@ cdef struct Partition:
     int64_t looked_at  # the value of `changes` for which the limits hold
     Limits limits
     int32_t candidate  # the job at its backlog's cursor, or NONE
-    bint is_at_candidate
+    bint is_at_candidate  # `candidate` is up to date
 
 
 @cython.final

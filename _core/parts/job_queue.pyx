@@ -99,6 +99,7 @@ cdef class BackfillQueue(JobQueue):
         cdef Partition* partitions = _partition(self, 0)
         if self.k.calendar is not None:
             self.longest_ns = self.k.calendar.closes_ns(WHOLE_MACHINE, self.k.now_ns) - self.k.now_ns
+            # In the instant in which a window begins, not even a job with an estimate of 0 may start.
             self.longest_ns = min(self.longest_ns, ENDLESS_NS) or -1
         self.changes += 1
         while self.length and (self.allocator.free or self.preempts):
@@ -131,6 +132,7 @@ cdef class BackfillQueue(JobQueue):
         return NONE
 
     cdef int32_t backfill_candidate(self, int32_t index) except? -1:
+        """The next job behind the partition's head that is within the limits, or NONE."""
         cdef Partition* partition = _partition(self, index)
         cdef int32_t free = self.allocator.free
         if not self.backfills or not free or self.length == self.head_count:

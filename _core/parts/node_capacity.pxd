@@ -24,11 +24,11 @@ cdef class NodeCapacity(Capacity):
     cdef Arena arena
     cdef int64_t grace_ns
     cdef Fifo victims  # operations' ids, for the cluster to evict
-    cdef Table end_keys  # by operation
+    cdef Table end_keys  # by operation: its key in `by_end`, which is its estimated end and then its number
     cdef SortedRows by_end  # running jobs, by their estimated ends
     cdef PreemptionOrder by_tier  # None without pre-emption
-    cdef int64_t starts
-    cdef Table spans
+    cdef int64_t starts  # how many jobs have been seated, which numbers them
+    cdef Table spans  # by partition
     cdef list forecasts  # for each partition, that of its head
     cdef Pick* chosen  # the candidate's nodes
     cdef int32_t chosen_count

@@ -95,6 +95,7 @@ cdef class NodeCapacity(Capacity):
         return still_fits
 
     cdef void take_chosen(self, Forecast forecast, int sign) noexcept:
+        """Takes the candidate's room from the forecast (1), or gives it back (-1). With 0 its nodes are only copied."""
         cdef int32_t place
         for place in range(self.chosen_count):
             forecast.change(self.chosen[place].node, self.chosen[place].room, -sign)
@@ -157,6 +158,8 @@ cdef void _protect(NodeCapacity capacity, Forecast forecast, Span* span, Limits*
             continue
         now, then = allocator.rooms[node], forecast.rooms[node]
         counted += now.processors
+        # If the head needs every node that offers it anything, the index shows for a moment only what the head
+        # leaves of each. `allocator.stack` below puts the true room back.
         if needs_each:
             is_masked = True
             allocator.index.put(node, Room(

@@ -16,17 +16,17 @@ cdef struct Room:  # an amount of a node's processors, GPUs and memory
 # A summary of some nodes that are in service and have a free processor. The arrays are padded, so that their
 # loops vectorise.
 cdef struct Summary:
-    # Floats hold these two exactly, and any processor can take the greater of several at once.
-    float most[12]  # by GPU class: the most free processors on a node that has so many free GPUs
+    # `most` and `second` are whole numbers. Floats hold them exactly, and any CPU has a vector maximum for floats.
+    float most[12]  # by GPU class: the most free processors on a node that has at least so many free GPUs
     float second[12]  # likewise, on the next such node
-    int32_t sums[12]  # by GPU class: how many nodes have that many free GPUs
+    int32_t sums[12]  # by GPU class: how many nodes have at least that many free GPUs
     int64_t memory  # the most that one node has free
     int64_t closes_ns  # the latest start of a node's next window, among those that have one
 
 cdef struct Need:  # what a job needs on one node
     int32_t processors, gpu_class
     int64_t memory
-    int64_t until_ns
+    int64_t until_ns  # its estimated end, before which no window of the node may begin
 
 
 @cython.final

@@ -41,7 +41,7 @@ cdef class Nodes:
     cdef uint16_t* levels
     cdef int32_t lowest  # no open node has a smaller load
     cdef int32_t with_room  # open nodes that have a free slot
-    cdef int32_t taken, up, most_up
+    cdef int32_t taken, up, most_up  # slots taken; nodes that are open or closed; and the peak of those nodes
     cdef double node_ns  # the time in use of the nodes that have gone off
     cdef double busy_slot_ns
     cdef int64_t counted_to_ns

@@ -105,6 +105,7 @@ cdef bint _find_unevenly(Placement placement, const Request* request, const Room
         most = max(<int32_t>summary.most[gpu_class(request.gpus)], 1)
         second = <int32_t>summary.second[gpu_class(request.gpus)]
         if wanted:
+            # The smallest offer that could complete the job, if the other nodes offered all that they can.
             least = max(request.size - most - <int64_t>(wanted - 2) * second, 1)
         if least > second:
             return False
@@ -159,6 +160,7 @@ cdef bint keep_roomiest(Placement placement, int32_t nodes, int32_t size) noexce
             low = above
         else:
             high = below
+    # How many of the picks that offer exactly `low` are kept.
     equals = nodes - count if nodes else (size - total + low - 1) // low
     total += <int64_t>equals * low
     for place in range(placement.pick_count):

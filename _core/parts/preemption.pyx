@@ -15,7 +15,7 @@ from chaos._core.parts.node_index cimport GPU_CLASSES, Need, Room, gpu_class
 cdef struct Job:
     Key key
     int64_t vacated_in  # the last search that took it for gone
-    bint has_bound  # its row's is not UNBOUNDED
+    bint has_bound  # the `bound` in its row may be less than UNBOUNDED
 
 cdef struct Row:
     Key key
@@ -24,7 +24,7 @@ cdef struct Row:
 
 cdef struct Most:  # a block's summary of its bounds
     int64_t memory
-    int32_t processors[GPU_CLASSES]
+    int32_t processors[GPU_CLASSES]  # by GPU class: the most in a bound that has at least so many GPUs
 
 cdef Room UNBOUNDED = Room(INT32_MAX, INT32_MAX, INT64_MAX)
 
@@ -104,7 +104,10 @@ cdef int _later_first(const void* a, const void* b) noexcept nogil:
 
 
 cdef int _make_room(PreemptionOrder order, Forecast forecast) except -1:
-    """Jobs that have been warned will go in any case, so the search never stops among those."""
+    """Vacates jobs of lower tiers in the forecast, in order, until its request fits.
+
+    Jobs that have been warned will go in any case, so the search never stops among those.
+    """
     cdef Need need = Need(forecast.least_offer, gpu_class(forecast.request.gpus), forecast.request.memory, 0)
     cdef int64_t tier = forecast.request.tier
     cdef Py_ssize_t index

@@ -12,8 +12,8 @@ from chaos._core.parts.requests cimport Request, even_part
 
 cdef enum:
     DEPTH = 1000  # jobs behind the head that one pass looks at, like Slurm's bf_max_job_test
-    # A job on one node has the class of its GPUs.
-    SEVERAL_NODES = GPU_CLASSES  # plus that, for a job on more
+    # Jobs fall into classes. That of a job on one node is the `gpu_class` of its GPUs.
+    SEVERAL_NODES = GPU_CLASSES  # plus the `gpu_class`, for a job on more
     ANY_NODES = 2 * GPU_CLASSES  # for one that names no number
     CLASSES = ANY_NODES + 6  # padded, so that their loops vectorise
 
@@ -24,7 +24,8 @@ cdef struct Waiting:
     int32_t processors  # on one node, or in all for ANY_NODES
     int32_t job_class
 
-# Of a block, or a group of blocks. Speed: its figures for each class are coarse, to compare eight at once.
+# The least that any job asks for in a block, or in a group of blocks.
+# Speed: its figures for each class are coarse, to compare eight at once.
 cdef struct Least:
     int64_t estimate_ns
     int16_t processors[CLASSES]
@@ -34,7 +35,8 @@ cdef struct Group:
     Least least
     Py_ssize_t count
 
-# The limits, in the form that is quickest to test. `_band` gives the row for an estimate.
+# The limits, in the form that is quickest to test. `_band` gives the row for an estimate: 1 if it
+# outlasts `room_ns`, plus 2 if it outlasts `closing_ns`, the time until the last of the nodes' next windows begins.
 cdef struct Bands:
     int64_t room_ns, closing_ns
     int32_t processors[4][CLASSES]
@@ -119,6 +121,7 @@ cdef class RankedBacklog(Backlog):
 
 
 cdef inline int64_t _major(const Request* request) noexcept:
+    """The first part of a job's key. It is lower for a higher tier, and within a tier for a higher priority."""
     return -((<int64_t>request.tier << 33) + request.priority)
 
 
@@ -150,6 +153,7 @@ cdef inline void _fill(Bands* bands, const Limits* limits) noexcept:
         for job_class in range(0 if nodes == NULL else GPU_CLASSES):
             first, second = <int32_t>nodes.most[job_class], <int32_t>nodes.second[job_class]
             row[job_class] = min(most, first)
+            # A job's even part cannot exceed the mean of the two roomiest nodes, rounded up.
             row[SEVERAL_NODES + job_class] = min(most, (first + second + 1) >> 1) if second else 0
         row[<int>ANY_NODES] = most
         for job_class in range(0 if clear == INT32_MAX else CLASSES):

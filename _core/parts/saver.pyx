@@ -34,7 +34,7 @@ cdef struct JobState:  # the state of one job's attempt
     int64_t saving_work_ns  # the work that the save under way holds
     int64_t saves, ios  # begun so far
     uint32_t ticket  # of the event for its next step
-    bint must_load, is_corrupt
+    bint must_load, is_corrupt  # it has yet to load a checkpoint; and it loaded a flawed one, which spoils its saves
     bint awaits_earlier  # a save is due, but the one before it still runs in the background
     # The job is not working from `pause_from_ns` until `pause_until_ns`. The timetable has it resume at `due_ns`.
     int64_t pause_from_ns, pause_until_ns, due_ns

@@ -7,7 +7,7 @@ from chaos._core.records.ledger cimport EFFECT_MASK, IS_FLAWED, Ledger
 cdef struct Write:  # what has been written for one record in an open transaction
     uint8_t copies  # how many intact copies
     uint8_t is_flawed  # the last write was flawed
-    uint8_t is_keyed  # takes effect only if the record has not yet
+    uint8_t is_keyed  # `deduplicate` applies, so it takes effect only if the record is not whole already
     uint8_t succeeded  # as far as the consumer knows
 
 

@@ -181,6 +181,7 @@ cdef Table _homes(uint64_t seed, int32_t records, int32_t partitions, skew):
             home[record] = record % partitions
         return homes
     cdef Table sums = Table(sizeof(double), partitions)
+    # For each partition, the sum of the weights up to and including its own.
     cdef double* weight_to = <double*>sums.data
     cdef double point, total = 0, exponent = skew
     cdef uint64_t stream = stream_key(seed, "partition")

@@ -22,6 +22,7 @@ cdef inline int64_t saves_left(const Op* op) noexcept:
 
 
 cdef inline int64_t restore_ns(const Op* op) noexcept:
+    """The time to restore, which every attempt but the first spends."""
     return op.checkpoints.restore_ns if op.ordinal > 1 else 0
 
 

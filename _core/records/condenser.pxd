@@ -13,7 +13,7 @@ cdef class Condenser:
     # set.
     cdef Table held
     cdef Table troubled  # a flag for each item that had trouble, modulo a power of two
-    cdef bint keeps_action
+    cdef bint keeps_action  # set by `expect_action`, for one entry
     cdef readonly Table sums  # of `Edges`, by bin and column
     cdef readonly Table used  # a flag for each resource that contributes to `sums`
     cdef readonly int time_shift, resource_shift  # log2 of a bin's nanoseconds, and of a column's resources

@@ -15,7 +15,7 @@ from chaos._core.records.ledger cimport (
 from chaos._core.records.operation cimport WATCHED
 
 cpdef enum Sums:
-    BINS = 1024
+    BINS = 1024  # the rows of `sums`, each a span of time
     # The columns: groups of resources; two for each site, without and with a resource; and the claims.
     FIRST_SITE = 512
     MOST_SITES = 64
@@ -23,7 +23,7 @@ cpdef enum Sums:
     COLUMNS = 641
 
 cdef enum:
-    FLAGS = 1 << 22
+    FLAGS = 1 << 22  # the items' flags in `troubled`; items whose numbers differ by a multiple of this share one
 
 # The signed count and sum of the times at which spans begin (+) or end (-) in a bin. These give the busy time
 # up to any bin's end.
@@ -55,6 +55,7 @@ cdef class Condenser:
             if not (entry.item >= 0 and self.troubled.flagged(entry.item % FLAGS)) and _absorb(self, entry):
                 return 0
         if what == HIT:
+            # A hit's `text` is its operation's id + 1.
             self.keep(entry.text - 1)
         elif what == BEGAN or what == TOOK_EFFECT or what == REPLIED or what == ERRED or what == STOPPED:
             self.keep(entry.number)

@@ -21,8 +21,8 @@ cdef class FaultScreen:
     cdef Arena arena
     cdef list faults
     cdef Py_ssize_t words
-    cdef Draws common, rare  # the latter draw for blocks
-    cdef uint64_t* unscreened
+    cdef Draws common, rare  # a rare fault draws for a block of items or resources; see `BLOCK_BITS` in faults.pxd
+    cdef uint64_t* unscreened  # the faults that are offered every visit
     cdef uint64_t* recent_blocks  # for each: its key in two words, and then the faults that may pick anything in it
     cdef uint64_t* candidates  # for the visit under way
     cdef int64_t visits

@@ -41,7 +41,7 @@ cdef extern from *:
                                              uint64_t, uint64_t) noexcept
 
 cdef enum:
-    RECENT_BLOCKS = 512
+    RECENT_BLOCKS = 512  # rows in the cache of the rare faults' draws
 
 
 @cython.final
@@ -79,7 +79,7 @@ cdef class FaultScreen:
     cdef Py_ssize_t next_fault(self, Py_ssize_t place, const Visit* visit) noexcept:
         """The first fault from `place` on that may select the visit, or else their count.
 
-        A visit starts at 0.
+        The first call for a visit must have `place` 0. The fault's count of visits catches up with those it missed.
         """
         cdef Py_ssize_t word = place >> 6
         if place == 0:

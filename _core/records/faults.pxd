@@ -44,7 +44,7 @@ cdef enum:
 cdef struct Visit:
     int64_t now_ns
     uint64_t site_key  # the key of the site of the work
-    int32_t item, resource, attempt, serial
+    int32_t item, resource, attempt, serial  # for an operation, the last two come from `Op.ordinal` and `Op.serial`
     int32_t subject  # the item or resource that the payload is for, from 1, or 0; -1 without a payload
 
 cdef struct Outage:  # a recorded outage
@@ -64,12 +64,12 @@ cdef class Fault:
     cdef int effect
     cdef bint silent, after_effect
     cdef int32_t message, value  # text ids, or NO_TEXT
-    cdef Dist by
-    cdef int64_t into_ns  # how far into the attempt it takes effect, or -1
-    cdef double keep
+    cdef Dist by  # the length of a delay, in nanoseconds
+    cdef int64_t into_ns  # how far into the attempt it takes effect; -1 if that is not set; or AT_RANDOM
+    cdef double keep  # the share of a payload that a truncation leaves
     cdef bint repairs  # the fault has its own repair time for what it crashes
     cdef Dist repair
-    cdef bint announced
+    cdef bint announced  # its window is maintenance that schedulers know of; see kernel/calendar.pyx
     # Which visits it selects. Every selector that is set must agree.
     cdef int64_t odds  # the rate, times 2**52
     cdef int64_t block_odds  # of a rare fault: the chance that it picks any in a block. Otherwise 0

@@ -118,7 +118,7 @@ cdef class Fault:
     cdef int64_t down_ns(self, int32_t resource, int64_t turn, int64_t now_ns) noexcept:
         """How long a resource that it crashes stays down; -1 leaves that to the system.
 
-        A group returns together.
+        A group returns together. `turn` numbers the crash, and keys the draw.
         """
         if self.repairs:
             return sample(&self.repair, draw(mix(self.stream + <int>FOR_REPAIR), resource // self.group, turn, 0))
@@ -208,6 +208,7 @@ cdef class Fault:
         elif self.effect == EFFECT_DROP:
             _drop(now, self.silent, self.after_effect)
         elif self.effect == EFFECT_DUPLICATE:
+            # The cap keeps the count within its one byte.
             now.extra_copies = min(now.extra_copies + 1, 100)
         else:
             _damage(self, visit, op)
@@ -224,7 +225,10 @@ cdef inline bint _names(Fault fault, const Visit* visit) noexcept:
 
 
 cdef void _break(Fault fault, Try* now, int64_t elapsed_ns, double share) noexcept:
-    """Fails or crashes the attempt. `elapsed_ns` is 0 unless a timed fault hits it midway."""
+    """Fails or crashes the attempt. `elapsed_ns` is 0 unless a timed fault hits it midway.
+
+    `share` is a random number between 0 and 1, for a fault that comes at a random point of the work.
+    """
     cdef int64_t reach_ns = now.duration_ns
     if fault.effect == EFFECT_CRASH:
         now.crashes = True

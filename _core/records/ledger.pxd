@@ -40,7 +40,7 @@ cpdef enum Names:
 
 # What a log entry records, and the meaning of its `detail`, `text` and `number`.
 cpdef enum What:
-    BEGAN  # number: operation id
+    BEGAN  # detail: its `Role` (operation.pxd); text: billionths of its work that are saved; number: operation id
     HIT  # detail: fault; number: the visit, from 1; text, in the trace: operation id + 1, or 0
     TOOK_EFFECT  # detail: 1 if flawed; number: operation id
     REPLIED  # number: operation id
@@ -60,6 +60,7 @@ cdef struct Times:
 cdef struct Entry:
     int64_t time_ns
     int64_t number
+    # `site` is a site's index. It, `item` and `resource` are -1 for none. Only reports and the condenser use `repeats`.
     int32_t what, site, item, resource, attempt, detail, text, repeats
 
 

@@ -223,6 +223,7 @@ cdef class Ledger:
             first[0] = self.items - unseen
         counts[0] += unseen
         if CHECKED:
+            # The claim is a state's lowest two bits, so every fourth state has none.
             unclaimed = sum([counts[state] for state in range(0, 256, <int>CLAIM_MASK + 1)])
             require(unclaimed == self.open, "the open items are those without a claim")
             repeated = sum([counts[state] for state in range(256) if state & MANY_EFFECTS])

@@ -52,7 +52,7 @@ cdef enum Role:
 cdef enum Fate:
     SUCCEEDED
     SUBSTITUTED  # a policy supplied the payload
-    ISOLATED
+    ISOLATED  # a policy failed its item alone
     SET_ASIDE  # its resource was quarantined, and the operation cannot move to another
     UNANSWERED  # at a one-way site
     UNHANDLED  # only for a REMOTE operation or at a site that `propagates`; elsewhere the run ends
@@ -126,11 +126,11 @@ cdef struct Op:
     uint32_t ticket  # of its one pending event: the end of the work, the reply, or the end of a back-off
     int64_t nominal_ns  # the duration without faults and policies
     int64_t pause_ns  # the last back-off
-    double value
+    double value  # the payload, at a site whose reply is a number
     Op* sibling  # the hedge, or the hedge's original; in a free record, the next free one
     Try now
     Checkpoints checkpoints
-    int32_t id  # the only field that is kept when the record is reused
+    int32_t id  # its index in the kernel's `ops`; the only field that is kept when the record is reused
 
 
 cdef inline int64_t draw_entity(int32_t item, int32_t resource) noexcept:

@@ -42,17 +42,17 @@ cdef class Attempt:
     cdef readonly int number
     cdef readonly double now, elapsed, last_pause
     cdef readonly bint is_hedge, refused
-    cdef readonly object error, finding
+    cdef readonly object error, finding  # an inquiry finds "done", "running", "flawed" or "absent"
     cdef int32_t item_index, resource_index
     cdef int64_t now_ns, started_ns
     cdef object item_ids  # `Kernel.item_ids`
     cdef bint is_restarting  # its resource is restarting
     cdef int32_t subject  # the item or resource whose payload this is, counted from 1; 0 for neither
     cdef int64_t stalled_ns  # at an alarm: for how long the work has shown no progress
-    cdef double value
+    cdef double value  # this and `text` are the payload, as in `Op.value` and `Try.text`
     cdef int32_t text
-    cdef uint64_t key
-    cdef uint32_t draws
+    cdef uint64_t key  # the stream for `random`
+    cdef uint32_t draws  # calls of `random` so far
     # The arguments of the action last asked for.
     cdef double seconds, cost, restore
     cdef object argument

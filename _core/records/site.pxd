@@ -21,6 +21,7 @@ cdef class Site:
     cdef int64_t bounded_attempts
     cdef readonly list triggers  # faults whose window opens when an operation here succeeds
     cdef readonly Site runs_on  # where the faults and policies of this site's resources are
+    # `SiteSpec` in chaos/_engine/plan.py explains these traits.
     cdef bint is_resource, main, delivers, one_way, propagates, inspected, by_resource, bound, has_payload, staged
     cdef bint is_instrumented  # it has a fault, a policy or a trigger
     cdef bint has_faults
@@ -37,8 +38,8 @@ cdef class Site:
     cdef bint ends_fast  # only the system looks at an attempt that went well
     cdef int names  # what the system's own errors say here: NAMES_ bits
     cdef int hooks  # the hooks that any of its policies overrides
-    cdef int policy_hooks[8]
-    cdef int32_t failed_text, crashed_text
+    cdef int policy_hooks[8]  # `hooks` for each policy; the length is MOST_POLICIES
+    cdef int32_t failed_text, crashed_text  # text ids: the causes for a fault that has no message
 
     cdef inline bint is_quiet(self) noexcept:
         """Whether nothing can go wrong here, so that an instant operation needs no record."""

@@ -23,10 +23,12 @@ cdef class Site:
 
     def add_fault(self, Fault fault not None):
         self.is_instrumented = True
+        # With an `mtbf` or recorded outages, each resource fails at times of its own.
         cdef bint is_own = fault.has_mtbf or fault.outages is not None
         if self.is_resource and (fault.periodic or fault.windowed or is_own) and fault.nth is None:
             self.timed_faults.append(fault)
             fault.has_clock = True
+            # These act only when their timers fire. Any other timed fault is also offered the work that starts.
             if fault.is_plain_crash() or is_own and fault.broken is None:
                 return
         self.faults.append(fault)

@@ -61,7 +61,8 @@ cdef class Agenda:
     cdef int step_kernel(self) except -1:
         """Steps the kernel.
 
-        It cannot see the model's events, so it is kept from concluding that none is left.
+        The kernel cannot see the model's events, and may take it for a deadlock if all its own are `background`. So
+        in that case the count of those is lowered by one for the step.
         """
         self.k.progress += self.endless
         if self.k.events >= self.next_look:

@@ -10,7 +10,7 @@ cdef enum Result:
     SUCCEEDED
 
 cdef enum:
-    MOST_SPARES = 32
+    MOST_SPARES = 32  # processed events that one Maker keeps for reuse
 
 
 cdef class EventBase:

@@ -139,6 +139,7 @@ cdef class PriorityRequestBase(RequestBase):
             return 0
         for place in range(3):
             part = (<tuple>key)[place]
+            # Only numbers that a double holds exactly can be compared in C.
             if not (type(part) is float or type(part) is bool or type(part) is int and -10**15 < part < 10**15):
                 return 0
             self.rank[place] = part
@@ -158,6 +159,7 @@ cdef class PriorityRequestBase(RequestBase):
         return False
 
     cdef bint may_outrank(self, users) except -1:
+        """Whether the request could pre-empt one of the users. If so, SimPy's own code decides."""
         for user in users:
             if not (self.is_ranked and _is_ranked(user)) or _precedes(self, <PriorityRequestBase>user):
                 return True

@@ -86,7 +86,7 @@ cdef class Stepper(Timeline):
 
     def run(self, until=None):
         """Processes events until none is left, or until this time or event. Returns that event's value."""
-        cdef unsigned char steps = 0
+        cdef unsigned char steps = 0  # it wraps round, so signals such as Ctrl-C are checked every 256 steps
         cdef int step
         if self._agenda is not None:
             self._agenda.patient = until is not None and not _is_a(until, Event)
@@ -140,7 +140,7 @@ cdef object _event_at(Stepper env, time):
 
 
 cdef int _keep_track(Stepper env, event) except -1:
-    """Tracks processes and lenders for the verdict, for an event that is not compiled."""
+    """Updates `_processes` and `_lenders` (see timeline.pxd) for an event that came through `schedule`."""
     if _is_a(event, Request):
         env._lenders[event.resource] = None
     elif _is_a(event, Process):
@@ -171,6 +171,7 @@ cdef inline int _step(Stepper env, until) except -1:
         _call_unlisted(env, <EventBase>event)
         if (<EventBase>event).result != SUCCEEDED:
             _raise_unless_defused(env, event)
+    # If only this function holds the event, it can be reused.
     if references_to(event) == 1 and role_of(event) >= EVENT and (<EventBase>event).maker != NULL:
         (<Maker>(<EventBase>event).maker).take_back(<EventBase>event)
     return PROCESSED

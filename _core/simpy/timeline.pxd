@@ -48,7 +48,7 @@ cdef class Timeline:
     cdef object kernel
     cdef const int64_t* kernel_ns  # its clock; without a kernel, this points to `time_ns`
     cdef int64_t time_ns  # the kernel's time when the clock was last set
-    cdef double origin, unit_ns
+    cdef double origin, unit_ns  # SimPy's time at the kernel's time 0, and the nanoseconds in one unit of SimPy's
 
     # Ordered sets for the verdict on a run, or None when there is none to give.
     cdef readonly dict _processes  # those that have begun and not ended
@@ -116,6 +116,7 @@ cdef double rough(object time) except? -1
 
 
 cdef inline bint is_exact(double whole) noexcept:
+    """Whether a double holds every whole number of that size, as it does up to 2**53, just over 9e15."""
     return -9e15 < whole < 9e15
 
 

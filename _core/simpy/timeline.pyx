@@ -48,6 +48,7 @@ cdef class Timeline:
     cdef int add_any(self, event, priority, delay) except -1:
         """`add`, for any priority and any type of delay."""
         time = self.current_time() + delay
+        # The radix queue has four bits for a priority.
         if isinstance(time, float) and type(priority) is int and 0 <= priority < 16 and not self.heap_only:
             if <double>time >= self.earliest:  # such as NumPy's floats, which keep their type
                 return self.file((time, event), time, priority, OTHER)
@@ -177,6 +178,7 @@ cdef tuple _entry(Timeline timeline, const Event* filed):
 
 
 cdef inline int64_t _serial(const Event* filed) noexcept:
+    """SimPy's serial number of the event, from 0. The shifts drop the priority's four bits."""
     return (filed.order << 4 >> 4) // SERIAL_STEP - 1
 
 

@@ -16,7 +16,7 @@ from chaos._core.records.operation cimport NOBODY, SUCCEEDED, Op
 
 cdef enum:
     ARRIVAL = 1
-    SLOWDOWN_FLOOR_S = 10
+    SLOWDOWN_FLOOR_S = 10  # in the bounded slowdown, a shorter job counts as this long
 
 cdef struct Seat:  # a running job on the fast path; in a free one, `item` links to the next free one
     int32_t item, node
@@ -145,6 +145,7 @@ cdef int _run_quietly(Batch batch) except -1:
             queue.pop(&end)
             k.now_ns, seat = end.time_ns, <Seat*>seat_table.data + end.arg
             item, seat.item, free_seat = seat.item, free_seat, end.arg
+            # This and the fold for an arrival repeat what `_advance` in kernel/kernel.pyx adds to the digest.
             k.fold(<uint64_t>k.now_ns << 1)
             k.ledger.take_effect(item)
             batch.hours.held += <double>allocator.release(end.arg) * batch.duration_ns[item]
@@ -164,6 +165,7 @@ cdef inline void _admit(Batch batch, int32_t* arrived, Event* next_arrival) noex
     """Like `Graph.admit`, but the next arrival is not queued: it only gets its rank in the queue's order."""
     while arrived[0] < batch.count and batch.submitted_ns(arrived[0]) <= batch.k.now_ns:
         arrived[0] += 1
+    # An `Event.order` with the highest kind, 255, so that it follows the event that was pushed last.
     next_arrival.order = <uint64_t>NORMAL << 60 | batch.k.queue.sequence | 255
     if arrived[0] == batch.count:
         next_arrival.time_ns = INT64_MAX

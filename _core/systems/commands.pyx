@@ -34,7 +34,7 @@ cdef class ClusterBridge(Bridge):
 
     cdef _JobCluster cluster
     cdef int32_t nodes
-    cdef bint runs_scripts, has_gpus
+    cdef bint runs_scripts, has_gpus  # with the first, a job lasts until its real script ends; see `hold_open`
     cdef set drained
     cdef dict node_sets, partitions  # their numbers in the cluster
     cdef public bint heeds_outages  # `may_schedule` is to be asked before each pass
@@ -72,6 +72,7 @@ cdef class ClusterBridge(Bridge):
         return request
 
     def fit(self, asked, *, bint now):
+        """The processors that the job would get, by node, or None. Without `now`, the cluster counts as empty."""
         cdef Request request = self.translated(asked)
         cdef Placement placement = self.cluster.by_node.placement
         cdef int32_t place
@@ -88,7 +89,10 @@ cdef class ClusterBridge(Bridge):
         return places
 
     def enqueue_job(self, int32_t job, int32_t item, int32_t restarts, asked, int64_t duration_ns, int64_t estimate_ns):
-        """Queues a job, and returns the id of its operation. The job that was submitted first goes first."""
+        """Queues a job, and returns the id of its operation. The job that was submitted first goes first.
+
+        The operation's `serial` is the job's number.
+        """
         if job < 0 or not NOBODY <= item < self.ledger.items or asked.cpus < 1:
             raise ValueError(f"job {job}, of item {item} and size {asked.cpus}, does not fit")
         cdef Request request = self.translated(asked)

@@ -42,7 +42,7 @@ cdef struct Consumer:
     int32_t position  # of the next record to begin, in the current batch
     int32_t fetches, commits  # counts so far, to key their draws
     uint32_t wake_ticket  # while the fetcher waits for a record to arrive
-    uint8_t died_busy
+    uint8_t died_busy  # it stopped with a batch held or on its way, and has had no assignment since
     uint8_t has_done_last, has_committed  # both are about the current batch
     Batch incoming  # the batch that the fetcher is bringing
 
@@ -120,6 +120,7 @@ cdef class Consumers(Group):
             return 0
         if not member.must_rejoin:
             return self.fetch(consumer) if it.held < self.room and not it.wake_ticket else 0
+        # It rejoins once its buffer is empty, or all that is left is a commit that it does not wait for.
         if not it.held or (it.held == 1 and it.committer != NULL and not it.busy and not self.awaits_commit):
             self.stop_waiting(it)
             self.rejoin(consumer)
@@ -201,6 +202,7 @@ cdef class Consumers(Group):
         return False
 
     cdef int commit(self, int32_t consumer, Op** thread) except -1:
+        """Begins a commit. `thread` is the consumer's `fetcher` or its `committer`, whichever makes it."""
         cdef Consumer* it = &self.all[consumer]
         it.commits += 1
         thread[0] = self.k.open(self.committing, NOBODY, it.commits)
@@ -217,6 +219,7 @@ cdef class Consumers(Group):
             self.pick_up(consumer)
 
     cdef void pick_up(self, int32_t consumer) noexcept:
+        """Makes the buffer's first batch the current one."""
         cdef Consumer* it = &self.all[consumer]
         it.position, self.members[consumer].batch_since_ns = it.buffer[it.head].first, self.k.now_ns
         it.has_done_last = it.has_committed = False
@@ -529,4 +532,5 @@ cdef inline Op* _rest(Consumer* it, int32_t worker) noexcept:
 
 
 cdef inline bint _moves(const Op* op) noexcept:
+    """Whether the operation or its hedge has an event to come, and so does not hang."""
     return op != NULL and (op.ticket or (op.sibling != NULL and op.sibling.ticket))

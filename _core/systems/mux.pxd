@@ -9,6 +9,7 @@ cdef enum Style:
     ROUND_ROBIN
     CHAIN
 
+# One spell of a source in a slot. `left` and `yielded` count samples.
 cdef struct Activation:
     int32_t source  # or -1
     bint is_open
@@ -20,21 +21,21 @@ cdef class Mux:
     cdef Arena arena
     cdef int style
     cdef bint with_replacement, is_endless, prunes
-    cdef str lengths_by
-    cdef double rate
-    cdef int32_t sources, width
+    cdef str lengths_by  # the distribution of an activation's samples: "binomial", "poisson" or "constant"
+    cdef double rate  # the mean samples of an activation; 0 for all that the source has
+    cdef int32_t sources, width  # the numbers of sources and of slots
     cdef double* weights
-    cdef int64_t* lengths
+    cdef int64_t* lengths  # for each source, the samples that it has
     cdef int32_t* activations_of
     cdef uint8_t* retired
     cdef Activation* active
     cdef uint64_t choice_stream, source_stream, length_stream
-    cdef int64_t choices, picks
+    cdef int64_t choices, picks  # draws so far: of a slot to read, and of a source to activate
     # The weighted muxes: a tree that sums the active weights, root at 1, and the sources that may be activated.
     cdef double* sums
     cdef int32_t leaves
     cdef int32_t* candidates
-    cdef int32_t* places
+    cdef int32_t* places  # for each source, its index in `candidates`, or -1
     cdef int32_t candidate_count
     # The ordered muxes: the sources whose turn is to come.
     cdef Fifo turns

@@ -13,7 +13,10 @@ cdef double EXACT_UP_TO = 1000  # for a greater mean length, lengths are drawn f
 
 @cython.final
 cdef class Mux:
-    """Keeps the active sources, each in a slot, and chooses among them. It knows nothing of faults."""
+    """Keeps the active sources, each in a slot, and chooses among them. It knows nothing of faults.
+
+    chaos/_models/stream.py explains the settings.
+    """
 
     def __init__(self, uint64_t seed, *, mux, int32_t sources, active, weights, mode, rate, activation, length, prune):
         cdef int32_t source, slot
@@ -138,11 +141,13 @@ cdef class Mux:
         cdef double mean = self.rate - 1, trials
         if self.lengths_by == "constant":
             return <int64_t>self.rate
+        # As `share` nears 1, the binomial distribution below tends to Poisson's.
         if self.lengths_by == "poisson" or share > 0.9999:
             return 1 + (_poisson(key, mean) if mean <= EXACT_UP_TO else _normal(key, mean, mean))
         if mean > EXACT_UP_TO:
             return 1 + _normal(key, mean, mean * share)
         trials = floor(mean / (1 - share))
+        # Speed: the draw counts whichever outcome is the rarer.
         if share < 0.5:
             return 1 + <int64_t>trials - _binomial(key, trials, share)
         return 1 + _binomial(key, trials, 1 - share)

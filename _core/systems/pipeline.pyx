@@ -18,16 +18,20 @@ cdef enum:
 
 @cython.final
 cdef class Pipeline(Elastic):
-    """Asks for nodes while steps wait, and releases those that stay idle. chaos/_models explains the settings."""
+    """Asks for nodes while steps wait, and releases those that stay idle.
+
+    chaos/_models/pipeline.py explains the settings.
+    """
 
     cdef Site transfer
     cdef Fifo to_transfer
     cdef Fifo freed  # Speed: nodes that a waiting step will probably take in this instant, and so need no idle timer
     cdef int32_t min_nodes, free_lanes
+    # `looked_up` is the position in `graph.ready` up to which `look_up_outputs` has come.
     cdef int64_t idle_limit_ns, overhead_ns, looked_up, reused, stalled_ns, dispatched_ns
     cdef int64_t* idle_since_ns
     cdef double ns_per_byte, cached, changed
-    cdef bint reuse, is_stalled
+    cdef bint reuse, is_stalled  # stalled: steps are ready, and no node is up
     cdef uint64_t cache_stream
 
     def __init__(self, Kernel kernel, workload, *, min_nodes, max_nodes, slots, provision, idle_limit, bandwidth,
@@ -184,6 +188,7 @@ cdef class Pipeline(Elastic):
             return Elastic.settle(self, op, fate)
         if fate != SUCCEEDED:
             return self.graph.fail(op.item, op.now.cause)
+        # A step that had no node reused an output, and so has nothing to transfer.
         if op.site == <void*>self.transfer or op.resource < 0:
             return self.graph.succeed(op.item)
         return self.launch(self.k.open_delivery(self.transfer, op.item))

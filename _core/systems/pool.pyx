@@ -38,9 +38,10 @@ cdef enum Life:
 
 cdef struct Pilot:
     int life
-    int32_t asks
+    int32_t asks  # its operations at `ratio` and `drain` so far, which keys their draws
+    # Its heartbeat timer is set; it had become available by the last refresh; it has read a ratio; it is in `behind`.
     bint is_beating, is_listed, is_read, is_behind
-    double cached, ratio
+    double cached, ratio  # the share of its slots in use: as the cache has it, and as the pilot last read it
 
 
 @cython.final
@@ -54,7 +55,7 @@ cdef class Pool(Elastic):
     cdef int64_t refresh_began_ns, heartbeat_ns, status_every_ns, control_every_ns
     cdef double demand, least, rate, low_utilisation, high_allocation, balance
     cdef int32_t refreshes, undrainable
-    cdef int64_t drained, drained_busy, blind_steps
+    cdef int64_t drained, drained_busy, blind_steps  # the last counts the controller's steps that read NaN
 
     def __init__(self, Kernel kernel, workload, *, pilots, min_pilots, max_pilots, slots, provision, heartbeat,
                  status_every, control_every, rate, low_utilisation, high_allocation, balance):
@@ -94,7 +95,7 @@ cdef class Pool(Elastic):
         cdef Pilot* pilot = &self.pilots[node]
         pilot.life, pilot.is_listed, pilot.is_read = BOOTING, False, False
         self.nodes.set_state(node, CLOSED)
-        self.expect_beats(node, 2)
+        self.expect_beats(node, 2)  # to INTEGRATING, and then to AVAILABLE
         if not pilot.is_beating:
             pilot.is_beating = True
             self.k.after(self.heartbeat_ns, HEARTBEAT, node)
@@ -173,7 +174,8 @@ cdef class Pool(Elastic):
     cdef int control(self) except -1:
         """One step of the controller. Allocation is a pilot's largest ratio and utilisation its smallest.
 
-        The pool averages each.
+        The pool's allocation is the mean of the ratios that its pilots have read. Its utilisation is that times
+        `balance`.
         """
         cdef int32_t node, read = 0, supply = 0
         cdef double allocation = 0, step = self.rate * self.control_every_ns / 1e9
@@ -189,6 +191,7 @@ cdef class Pool(Elastic):
                 self.demand = max(self.demand - step, self.least)
             elif allocation > self.high_allocation:
                 self.demand = min(self.demand + step, self.nodes.count)
+        # The 1e-9 keeps a rounding error in the demand from adding a pilot.
         cdef int32_t wanted = <int32_t>ceil(self.demand - 1e-9) if self.ledger.open else 0
         while supply < wanted and self.request():
             supply += 1
@@ -236,6 +239,7 @@ cdef class Pool(Elastic):
         if op.site == <void*>self.status:
             is_garbled = op.now.damage == REPLACED and self.ledger.texts[op.now.text] != ""
             return self.ledger.intern("the status output cannot be parsed") if is_garbled else NO_TEXT
+        # The ratio comes as text with four decimals, such as "0.7500", which is six characters.
         cdef int digits = <int>(min(op.value, 1) * 10_000 + 0.5) if op.value > 0 else 0
         if op.now.damage == INTACT or op.now.damage == OUTDATED:
             op.value = digits / 10_000.0  # Speed: the value that parsing its text would give
@@ -259,6 +263,7 @@ cdef class Pool(Elastic):
             return Elastic.settle(self, op, fate)
         if op.site == <void*>self.status:
             self.refreshing = NULL
+            # The first two fates, SUCCEEDED and SUBSTITUTED, are those that bring a value.
             if fate <= SUBSTITUTED and op.now.damage != OUTDATED:
                 self.refresh(op)
                 self.k.spend(self.nodes.count)
@@ -272,12 +277,13 @@ cdef class Pool(Elastic):
         elif op.site == <void*>self.drain:
             pilot.life = DRAINING if fate == SUCCEEDED else UNDRAINABLE
             self.undrainable += pilot.life == UNDRAINABLE
-            self.expect_beats(op.resource, 3)
+            self.expect_beats(op.resource, 3)  # to SHUTTING_DOWN, to CLEANING_UP, and off
             self.k.wants_dispatch = True
         return 0
 
     cdef int refresh(self, Op* op) except -1:
         """Updates the status cache. A pilot that the reply leaves out reads as unused."""
+        # The share of the pilots that the reply lists.
         cdef double share = op.now.kept if op.now.damage == CUT else op.now.damage == INTACT and op.result == WHOLE
         cdef int32_t node, listed = <int32_t>(share * self.nodes.count)
         for node in range(self.nodes.count):

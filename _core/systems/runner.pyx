@@ -48,8 +48,8 @@ cdef Terms NO_TERMS
 cdef struct Job:
     Op* watched  # the runner's view of the job; NULL once it has let go
     Op* remote  # the job itself; NULL before it is submitted and after it ends
-    int32_t item, cause, resource, attempt, polls
-    uint8_t state, submitted
+    int32_t item, cause, resource, attempt, polls  # `cause` is the text id to give if a poll says that it failed
+    uint8_t state, submitted  # its true `JobState`; and whether the runner believes that the cluster has it
     # Whether `terms_table` has its terms. They go with the submission, which may arrive after the runner has
     # let go.
     uint8_t has_terms
@@ -59,6 +59,7 @@ cdef struct Job:
 cdef class Runner(Cluster):
     """The client, together with the cluster that it submits to. chaos/_models/runner.py explains the settings."""
 
+    # A build is at `recovery` if it starts inside the failure handler, and otherwise at `direct`.
     cdef Site direct, recovery, submit, poll, cancel_site, report
     cdef Graph graph
     cdef int32_t max_jobs, failed_text
@@ -68,7 +69,9 @@ cdef class Runner(Cluster):
     cdef Gauge under_way
     cdef Table job_table, terms_table
     cdef int32_t jobs
-    cdef Table job_of  # for each remote operation's id
+    cdef Table job_of  # for each remote operation's id, its row of `job_table`
+    # `held` has items, and the others have rows of `job_table`. Jobs wait in `to_poll` for the next round of polling,
+    # and in `to_check` for their turn in the present round.
     cdef Fifo held, to_submit, to_cancel, to_poll, to_check
     cdef uint8_t* was_held
     cdef int64_t* held_after_ns  # from its submission
@@ -225,6 +228,7 @@ cdef class Runner(Cluster):
         return self.launch(watched)
 
     cdef int ask(self, Site site, int32_t index, int64_t duration_ns) except -1:
+        """Begins a submission, a poll or a cancellation for that job. A poll's number goes into its serial."""
         cdef Job* job = self.job(index)
         cdef Op* op = self.k.open(site, job.item, _serial(job) | (job.polls & 0xFFFFF if site is self.poll else 0))
         op.tag, op.value = index, job.state
@@ -413,6 +417,7 @@ cdef class Runner(Cluster):
                 return self.test_ends(op.item, False, op.now.cause)
             return self.watch(op.item)
         watched = self.job(op.tag).watched
+        # Every fate after SUCCEEDED and SUBSTITUTED means that the submission or the poll has failed for good.
         if fate > SUBSTITUTED:
             if watched != NULL:
                 self.k.cancel(watched.sibling if watched.is_hedge else watched)

@@ -31,7 +31,7 @@ cdef struct Assignment:
     Op* request  # the message or transfer under way
     int32_t inputs  # how many of the task's inputs have been looked at
     int32_t deliveries  # how often its message has been delivered
-    int64_t ready_turn  # while it waits for a thread; else 0
+    int64_t ready_turn  # while it waits for a thread, its place in the order of waiting; else 0
 
 
 @cython.final
@@ -47,7 +47,7 @@ cdef class Scheduler(System):
     cdef Nodes nodes
     cdef Timings timings
     cdef Gauge assigned
-    cdef Assignment* assignments
+    cdef Assignment* assignments  # by slot; a task's or a request's `tag` is its slot
     cdef Table stops  # by the epoch that each began
     cdef int32_t* stopped_in  # for each worker, the epoch that its last stop began
     cdef int32_t* homes  # for each result, its worker
@@ -105,6 +105,7 @@ cdef class Scheduler(System):
                 op, self.parked[job] = self.k.ops[self.parked[job] - 1], 0
             else:
                 op = self.k.open(self.task, job, 0)
+            # No input can be lost before a worker has stopped.
             if likely(self.epoch == 0) or not self.graph.has_edges or op.is_hedge or self.has_inputs(op):
                 worker = self.place(op.item)
                 if unlikely(self.k.calendar is not None):
@@ -185,6 +186,7 @@ cdef class Scheduler(System):
         for edge in range(first, end):
             worker = homes[parents[edge]]
             if levels[worker] == lowest:
+                # The 1 makes an input count even if it has no size.
                 self.scores[worker] += 1 + self.bytes_of(parents[edge])
                 if self.scores[worker] > most:
                     best, most = worker, self.scores[worker]
@@ -226,6 +228,7 @@ cdef class Scheduler(System):
         cdef Op* request = self.k.open(site, task.item, serial_of(attempts, serial))
         request.tag = task.tag
         self.assignments[task.tag].request = request
+        # Only the requests before a task's first attempt, and before any death that it is blamed for, are progress.
         self.k.progress += attempts + self.deaths[task.item] == 0
         if site is self.transfer and self.k.link is not None:
             return self.share_link(request, task)
@@ -353,6 +356,7 @@ cdef class Scheduler(System):
             prefetch(&self.nodes.nodes[ending.resource])
             prefetch(&self.homes[ending.item])
         self.vacate(op.tag)
+        # The slot has been given back, so `tag` now carries the result's epoch to `settle`.
         op.tag = self.epoch
         self.nodes.nodes[op.resource].running -= 1
         self.timings.send_spans(op.item, op.ordinal)

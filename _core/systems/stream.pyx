@@ -25,8 +25,8 @@ cdef class Stream(System):
     cdef Mux mux
     cdef Dist read_time, open_time, use_time
     cdef uint64_t read_stream, open_stream, use_stream
-    cdef int32_t item, prefetch
-    cdef readonly Table delivered_table  # int64, for each source
+    cdef int32_t item, prefetch  # the next sample to read, and the size of the buffer
+    cdef readonly Table delivered_table  # for each source, how many samples it has delivered (int64)
     cdef int64_t* taken_ns  # a ring: when the consumer takes each of the last `prefetch` samples
     cdef int32_t next_place  # the next index in that ring
     cdef int64_t delivered, consumer_free_ns, stalls, stalled_ns, pruned, quarantined
@@ -85,6 +85,7 @@ cdef class Stream(System):
         return self.begin(self.k.open(self.opening, NOBODY, activation), slot, open_ns)
 
     cdef inline bint read(self, int32_t slot) except -1:
+        """Reads the slot's next sample, or ends its activation. Returns false if an operation is left under way."""
         if not self.mux.active[slot].left:
             self.end(slot)
             return True

@@ -6,9 +6,10 @@ from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport NOBODY, WHOLE, Op
 from chaos._core.records.site cimport Site
 
+# What `Timings.spans` holds for each task.
 cdef enum:
     NO_RECORD = 0  # else a `Work`: the spans are whole or flawed
-    NO_SPANS = 3
+    NO_SPANS = 3  # the scheduler has a record of the task, and no spans have come
 
 
 @cython.final
@@ -17,11 +18,12 @@ cdef class Timings:
     cdef Arena arena
     cdef Site span, report, record
     cdef bint is_on, has_begun
+    # `cursor` is the next task that the report reads, and `passes` counts the attempts at the report.
     cdef int32_t count, cursor, passes, no_spans_text
     cdef const int64_t* duration_ns
     cdef uint8_t* spans
     cdef Op* writing  # the attempt at the report that is going through the records
-    cdef Op* reading
+    cdef Op* reading  # the operation for the record that the report is at, or NULL
     cdef double compute_ns
     cdef int64_t skipped
 
