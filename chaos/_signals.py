@@ -6,23 +6,19 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NoReturn
 
 GRACE_S = 2  # for a process to end its own children and remove its scratch files
 # The signals that end a process by default, and that a terminal, a shell or a batch system sends.
 ENDING = tuple(signal.Signals[f"SIG{name}"] for name in ("TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU"))
-# The script of a `Keeper`. $1 is the process to end and $2 the folder to remove; either may be empty. `read`
-# returns when the keeper's parent has died. The process then gets SIGTERM, and SIGKILL if it is still there
-# after GRACE_S, counted in turns of 0.1 s. If there is no process to signal, the script pauses for 0.2 s
-# instead, before it removes the folder.
+# The script of a `Keeper`. `read` returns when the keeper's parent has died. The process $1 then gets SIGTERM,
+# and SIGKILL if it is still there after GRACE_S, counted in turns of 0.1 s.
 _KEEPER = f"""
 read -r _
-[ -n "$1" ] && kill -s TERM -- "$1" || sleep 0.2
+kill -s TERM -- "$1"
 turns=0
 while kill -s 0 -- "$1" && [ $((turns += 1)) -le {10 * GRACE_S} ]; do sleep 0.1; done
 [ $turns -le {10 * GRACE_S} ] || kill -s KILL -- "$1"
-[ -z "$2" ] || rm -rf -- "$2"
 """
 
 
@@ -98,19 +94,19 @@ def time_box(seconds: float | None) -> Iterator[None]:
 
 
 class Keeper:
-    """A tiny process that cleans up if we are killed outright: it ends a process, and removes a folder.
+    """A tiny process that ends another one if we are killed outright.
 
-    It waits on a pipe that only we hold, so it wakes when we die. A negative `pid` names a group.
+    It waits on a pipe that only we hold, so it wakes when we die.
     """
 
-    def __init__(self, pid: int | None, folder: Path | None = None) -> None:
+    def __init__(self, pid: int) -> None:
         theirs, self.lifeline = os.pipe()  # a process that we fork must close the lifeline
         self._pid = None
         try:
             with suppress(OSError):  # if no process can be started, carry on without a keeper
                 self._pid = os.posix_spawn(
                     "/bin/sh",
-                    ["chaos-sim-keeper", "-c", _KEEPER, "keeper", str(pid or ""), str(folder or "")],
+                    ["chaos-sim-keeper", "-c", _KEEPER, "keeper", str(pid)],
                     {"PATH": os.environ.get("PATH", os.defpath)},
                     file_actions=[
                         (os.POSIX_SPAWN_DUP2, theirs, 0),

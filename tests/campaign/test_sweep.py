@@ -11,6 +11,7 @@ import numpy as np
 import pandas
 import pytest
 from support import cli, scenario
+from workflows import needs_supervisor
 
 import chaos
 from chaos._campaign.sweeping.estimates import mean_of, paired_share_of, share_of, t_quantile
@@ -136,11 +137,13 @@ def test_the_breaking_rate_is_where_a_scan_first_fails():
     assert (found["holds_at"], found["breaks_at"]) == (f"{first - 1}%", f"{first}%")
 
 
+@needs_supervisor
 def test_a_search_that_ends_at_an_inconclusive_point_says_so(tmp_path):
-    text = 'system.kind = "batch"\nfaults.late = { site = "job", effect = "delay", by = "1s", nth = [5] }\n'
-    done = cli("sweep", saved(tmp_path, text), "--breaking-point", "workload.items=8..1")
+    text = """system = { kind = "workflow", run = "[ $N -lt 3 ] && touch out", outputs = ["out"], env.N = 1 }
+faults.slow = { site = "file.open", effect = "delay", by = "1s" }"""
+    done = cli("sweep", saved(tmp_path, text), "--breaking-point", "system.env.N=1..4")
     assert done.returncode == 3
-    assert "holds up to workload.items=5; at 4 it is inconclusive" in done.stdout
+    assert "holds up to system.env.N=2; at 3 it is inconclusive" in done.stdout
 
 
 def test_the_command_says_where_it_breaks_and_how_to_replay_that(tmp_path):

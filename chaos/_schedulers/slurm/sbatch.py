@@ -87,7 +87,7 @@ def forecast(call: Call, job: Job) -> str:
         ends_ns = (
             one.start_ns + one.limit_ns for one in queue.active.values() if one.start_ns and one.limit_ns
         )
-        start_ns = max(start_ns, *ends_ns, start_ns)
+        start_ns = max([start_ns, *ends_ns])
     return (
         f"{call.name}: Job {queue.take_id()} to start at {times.moment(call, start_ns)} using "
         f"{sum(places.values())} processors on nodes {queue.config.node_list(places)} "
