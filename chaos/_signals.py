@@ -11,8 +11,8 @@ from typing import NoReturn
 GRACE_S = 2  # for a process to end its own children and remove its scratch files
 # The signals that end a process by default, and that a terminal, a shell or a batch system sends.
 ENDING = tuple(signal.Signals[f"SIG{name}"] for name in ("TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU"))
-# The script of a `Keeper`. `read` returns when the keeper's parent has died. The process $1 then gets SIGTERM,
-# and SIGKILL if it is still there after GRACE_S, counted in turns of 0.1 s.
+# The script of a `Keeper`. `read` returns when the keeper's parent has died. The process $1 then gets
+# SIGTERM, and SIGKILL if it is still there after GRACE_S, counted in turns of 0.1 s.
 _KEEPER = f"""
 read -r _
 kill -s TERM -- "$1"
