@@ -25,6 +25,11 @@ def activity_of(
     traffic: list[Traffic],
     portable: Callable[[str], str],
 ) -> Activity:
+    """The run's timeline.
+
+    `command` has the main command's periods, and `calls` the intercepted commands. `services` and `losses`
+    (of unsynced files, with power) are by node. `portable` is `World.portable`.
+    """
     jobs: list[Lane] = []
     by_node: dict[int, list[Period]] = {}
     for job in login.queue.jobs:

@@ -95,6 +95,7 @@ class CommandRelay:
         self, event: events.Command, name: str, command: Command | BackgroundCommand, stdin: str
     ) -> None:
         queue, ignored = self._runner.login.queue, self._commands.ignored_options(name)
+        # For an alias, this is the name that the program used, and not the pattern that matched it.
         typed = os.path.basename(event.argv[0]) if event.name != name and event.argv else name
         call = Call(
             *(name, event.argv[1:], queue, Path(event.cwd), stdin, event.env, ignored),

@@ -92,6 +92,6 @@ def declare(
     drivers = settings["drivers"] = reduce(Source.joined, (*sources, *listed), Source())
     sites = {site.name: site for site in (*own, *commands.sites())}
     reserved = {"command", "job", "node", *(site.name.partition(".")[0] for site in own)}
-    # A driver's site may replace a daemon's site of the same name.
+    # A driver's site may replace a site of the same name that is not reserved, such as `controller`.
     sites |= {site.name: site for site in declared_sites(drivers, reading, reserved)}
     return tuple(sites.values()), dict.fromkeys(drivers.metrics, "the driver's own")

@@ -58,7 +58,7 @@ def _pattern(value: Any) -> str:
         path.is_absolute()
         or ".." in path.parts
         or not path.parts
-        or any("**" in part != "**" for part in path.parts)
+        or any("**" in part != "**" for part in path.parts)  # "**" must be a whole part
     ):
         raise ValueError(
             f'expected a name or pattern inside the program\'s folder, such as "jobs/*.sh", not {value!r}'

@@ -141,6 +141,7 @@ class _Access(Operation):
         if answer.delivery.damage != "cut" and answer.failure is None:
             # Deferred, since it may begin another operation.
             files.host.call_at(0, partial(files.let_happen, event))
+        # A write that would store nothing fails at once, unless the fault is silent.
         elif answer.delivery.damage == "cut" and (values["silent"] or stored):
             files.supervisor.shorten(event.id, stored, silent=values["silent"])
             if not values["silent"] and stored < event.size:

@@ -21,6 +21,7 @@ def visible(folder: Path, patterns: Sequence[str] | None) -> list[str] | None:
     if patterns is None:
         return None
     chosen = {path for pattern in patterns for path in folder.glob(pattern)}
+    # Environments in the folder stay visible. So do chaos-sim and the PATH, if they lie in it.
     chosen |= {marker.parent for name in ("pyvenv.cfg", "conda-meta") for marker in folder.glob(f"*/{name}")}
     software = (PROGRAMS.parent, Path(__file__).parents[1], *map(Path, os.get_exec_path()))
     chosen |= {path.parent if _is_environment(path.parent) else path for path in software}

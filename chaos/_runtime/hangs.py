@@ -23,7 +23,8 @@ _FAR_MORE = 20  # the margin: limits are this many times what the baseline neede
 # out a long timeout of its own.
 _FEWEST_WAKINGS = 1_000
 _FEWEST_CALLS = 500_000  # the least number of calls at one instant that can count as a spin
-# Caps on the steps of progress that count. Without them, a run that submits jobs for ever would never hang.
+# A "step" is one sign of progress. Only so many count, or a run that submits jobs for ever would never hang.
+# The first number is the lowest such cap with a baseline, and the second is the cap without one.
 _FEWEST_STEPS, _STEPS_WITHOUT_BASELINE = 300, 1_000_000
 
 
@@ -58,8 +59,11 @@ class HangDetector:
             max(_FAR_MORE * baseline.steps, _FEWEST_STEPS) if baseline else _STEPS_WITHOUT_BASELINE
         )
         self._watchdog_s = max(watchdog_ns / 1e9, _FAR_MORE * baseline.real_s if baseline else 0)
+        # The virtual time that may pass without progress.
         self._allowed_ns = 2 * max(_DAY_NS, baseline.end_ns if baseline else 0)
         self._began_s = self._progress_s = time.monotonic()
+        # `_progress_*` are as at the latest progress. `_next_look_ns` is when `_is_overdue` is next asked,
+        # and `_coming_ns` is the latest future event of the kernel that has counted as progress.
         self._steps = self._progress_calls = self._progress_ns = self._next_look_ns = self._coming_ns = 0
         self._counts = world.job_counts(), world.kernel.ledger.last_claim_ns
         # The wake-ups and the jobs' sleeps at the first check, when half of the time allowed had passed.
@@ -105,6 +109,7 @@ class HangDetector:
                     if slice_s < real_s:
                         continue
                     return self._out_of_real_time(event.now)
+                # The budget of calls has run out twice at one instant.
                 if busy_ns == event.now:
                     return Stop(Ending.SPINNING, "spins, and never waits")
                 busy_ns = event.now
@@ -115,6 +120,7 @@ class HangDetector:
         return None
 
     def _idle_calls(self, now_ns: int) -> int:
+        """The system calls since the latest progress. While progress is known to come, there are none."""
         calls = self._world.supervisor.stats().calls
         if now_ns <= self._progress_ns:
             self._progress_calls = calls
@@ -126,6 +132,7 @@ class HangDetector:
             self._counts = counts
             self._note_progress(now_ns)
         next_ns = 0 if login.is_quiet() else login.next_event_ns() or 0
+        # A distant event of the kernel is progress that is known to come: once, and within the time limit.
         if max(now_ns + _SOON_NS, self._coming_ns) < next_ns <= (self._plan.time_limit_ns or next_ns):
             self._coming_ns = next_ns
             self._note_progress(next_ns)
@@ -156,6 +163,7 @@ class HangDetector:
         if self._wakings is None:
             self._wakings, self._sleeps = wakings, sleeps
             return False
+        # A job is still in the sleep that it was in at the first check, so its end is known to come.
         if long_sleeps := sleeps & self._sleeps:
             self._note_progress(min(long_sleeps))
             return False

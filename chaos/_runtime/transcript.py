@@ -36,6 +36,7 @@ class Transcript:
             return
         sizes = {descriptor: os.fstat(descriptor).st_size for descriptor in self._read}
         time_ns = self._world.kernel.now_ns
+        # The processes have run ahead of the kernel, so the record of files tells when each line was written.
         if self._note and sizes != self._read and time_ns < self._world.supervisor.now:
             for write in self._world.layer.record(since_ns=time_ns):
                 if write.op == "append" and (descriptor := self._descriptors.get(write.path)):
@@ -57,6 +58,7 @@ class Transcript:
                 self._pass_on(time_ns, self._lines(block))
             elif self._note:
                 left_out += block.count(b"\n") + (not block.endswith(b"\n"))
+                # If the block was cut, its first line is only a part, and is dropped.
                 latest = self._lines(block[-TAIL_BYTES:])[len(block) > TAIL_BYTES :][-_LATEST_LINES:]
         if self._note and left_out > len(latest):
             self._note(time_ns, f"({left_out - len(latest):,} lines of output are left out)")
@@ -88,6 +90,7 @@ def _blocks(descriptor: int, offset: int, end: int, to_the_end: bool) -> Iterato
     while block := os.pread(descriptor, max(min(end - offset, _BLOCK_BYTES), 0), offset):
         is_last = offset + len(block) == end
         if not (is_last and to_the_end):
+            # An unfinished line waits for its end, unless it fills a block that more data follows.
             block = block[: block.rfind(b"\n") + 1] or block * (not is_last)
         if not block:
             return

@@ -42,7 +42,7 @@ from chaos._workloads.table import Workload
 GUEST_PATH = Path(pythonpath.__file__).parent
 JOB_COLUMNS = ("job_id", "name", "comment", "size")
 _MOST_WAITS, _MOST_NOTES, _MOST_TROUBLES = 8, 8, 3
-_SAMPLES_END_NS = 86_400 * SECOND_NS
+_SAMPLES_END_NS = 86_400 * SECOND_NS  # the first of `process_samples` from this time on is the last
 
 
 class _Node(LoginNode):
@@ -111,7 +111,7 @@ class World:
         self.trees.on_made = self.files.on_made
         self.node_faults = self.login.faults = NodeFaults(supervisor, self.login, self.trees, plan.faults)
         self._reads_http = watch.injection_points
-        # For a search: the live processes, at growing intervals of a run without faults.
+        # For `explore`: the live processes, at growing intervals of a run without faults.
         self.process_samples: list[tuple[int, list[sv.Wait]]] = []
         self._sample_ns = (
             SECOND_NS if watch.injection_points and command_set.runs_jobs and not plan.faults else None
@@ -168,6 +168,7 @@ class World:
         `events.Idle` means that nothing can ever happen again.
         """
         self._catch_up(self.kernel.now_ns)
+        # The kernel must get past the time limit, by a nanosecond, to end the run.
         limit_ns = self._limit_ns and self._limit_ns + 1
         stops = [
             ns for ns in (self.login.next_event_ns(), until_ns, limit_ns, self._sample_ns) if ns is not None
@@ -413,6 +414,7 @@ def open_world(
         keeps_dates=keeps_dates,
         ask=asked_about(plan.faults) if runs_jobs else frozenset(),
         log=searches,
+        # The files in `once` record effects outside the machine. A "**/" may also match no folder at all.
         always_synced=[
             form for one in plan.settings.get("once", ()) for form in (one, one.replace("**/", ""))
         ],

@@ -85,6 +85,7 @@ uint64_t cycle_counter_remove_read(uint64_t code); /* replaces a read at the sta
 
 /* gate.c: a "gate" is code through which a program opens the system's files without a ptrace stop. fs/shortcut.c
  * explains it. */
+/* An arbitrary number that is no descriptor. A gate passes it in place of AT_FDCWD, and the filter lets that pass. */
 #define SHORTCUT_FOLDER (-0x5c07c07)
 /* The folders whose files are safe to open unseen. A program's own folder may well be elsewhere in /usr, and hold a
  * FIFO. */

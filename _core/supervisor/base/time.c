@@ -15,7 +15,7 @@ Time time_add(Time a, Time b) {
     return __builtin_add_overflow(a, b, &sum) ? NEVER : sum;
 }
 
-/* Returns -1 for an invalid time. One that is more than a century away is NEVER. */
+/* Returns -1 for an invalid time. One that is too large for a Time, at 292 years, is NEVER. */
 Time from_timespec(struct timespec time) {
     if (time.tv_sec < 0 || time.tv_nsec < 0 || time.tv_nsec >= SECOND) return -1;
     return time.tv_sec >= NEVER / SECOND ? NEVER : time.tv_sec * SECOND + time.tv_nsec;

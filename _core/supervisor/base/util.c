@@ -90,7 +90,7 @@ uint64_t hash_text(const char *text) {
     return hash;
 }
 
-/* Appends formatted text, at most 500 characters. */
+/* Appends formatted text, which is cut after 511 characters. */
 void bytes_print(Bytes *bytes, const char *format, ...) {
     char text[512];
     va_list arguments;

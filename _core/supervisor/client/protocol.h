@@ -59,7 +59,8 @@ typedef enum {
     EVENT_REFUSED,
 } EventKind;
 
-/* What the client can do to a flow. It must send FLOW_START for each flow that it is asked about. */
+/* What the client can do to a flow, which is a TCP connection or the datagrams between two ports. It must send
+ * FLOW_START for each flow that it is asked about. */
 typedef enum { FLOW_START, FLOW_LOSE, FLOW_DELAY, FLOW_REFUSE, FLOW_RELAY } FlowChange;
 
 /* What follows the bytes that the client relays: more relayed bytes; the end of the stream; or the program's own
@@ -111,7 +112,7 @@ typedef enum {
     STEP_EFFECT,
     STEP_MODE,
     STEP_DATES,
-    STEP_NEEDED_FOLDER, /* it would have made this folder, had another tree not done so */
+    STEP_NEEDED_FOLDER, /* the tree would have made this folder, had another tree not done so */
 } StepKind;
 
 /* The bits of a look's flags: its answer is unlikely to matter; it would have been the same at the tree's start. */
@@ -120,10 +121,11 @@ typedef enum { LOOK_INCIDENTAL, LOOK_AS_AT_START } LookFlag;
 /* What the run has learnt of a real path. */
 typedef enum { INPUT_FOUND, INPUT_ABSENT, INPUT_LISTED } InputKind;
 
-/* The client's answer about a watched file operation. It never sends the first two. */
+/* The client's answer about a watched file operation. It never sends the first two. Each comment says what the number
+ * that comes with the answer holds. */
 typedef enum {
     ANSWER_UNASKED,
-    ANSWER_ASKED,            /* its value is the question's id */
+    ANSWER_ASKED,            /* the question's id */
     ANSWER_PROCEED,          /* the time until which the file is hidden */
     ANSWER_FAIL,             /* an errno */
     ANSWER_SHORTEN,          /* a size */

@@ -6,6 +6,8 @@
  */
 #include "commands/commands.h"
 
+/* PMI is the protocol by which MPI ranks find each other. guest/channel.py has the same mailbox and first
+ * descriptor. */
 enum { PMI_MAILBOX = 3, FIRST_FD = 1 << 30, LONGEST_MESSAGE = 1 << 30 };
 
 /* The data posted to one descriptor of a channel. It exists only while it holds something. */

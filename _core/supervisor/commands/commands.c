@@ -87,8 +87,9 @@ CommandNames command_at_exec(Process *p, const char *path, const char *target, b
 
 bool command_is_refused(const char *path) { return among(&refused, path); }
 
-/* Whether a stat or access of this path should find a command. Shells look before they exec, along whatever PATH
- * they have. Folders that exist, other than the system's, keep their true contents. */
+/* Whether a stat or access of this path should find a command. Shells look before they exec, along whatever PATH they
+ * have. So a command seems to be in each of COMMAND_FOLDERS, and in any folder named bin that does not exist. All other
+ * folders keep their true contents. */
 bool command_seems_installed(const char *path) {
     if (*path != '/' || !among(&intercepted, path)) return false;
     char folder[PATH_MAX];

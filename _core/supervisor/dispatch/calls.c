@@ -40,6 +40,7 @@ static HandlerResult on_restart(Thread *t) {
 #define NEW_CALL(call, function, ...) [NR_##call] = {.handler = function, .name = #call, __VA_ARGS__}
 #define WHEN_WATCHING .only_when_watching = true
 #define ONLY(...) .condition = {__VA_ARGS__}
+/* The call stops unless code that we put into the program has made it, with the mark in its last argument. */
 #define UNLESS_OURS ONLY(UNLESS_EQUAL, 5, {CALL_MARK})
 
 /* Newer than some headers. */

@@ -9,7 +9,7 @@
 typedef struct {
     enum { ALWAYS, IF_ONE_OF, IF_ANY_BIT_OR_ONE_OF, UNLESS_ANY_BIT, UNLESS_EQUAL } test;
     int arg;
-    uint32_t values[3]; /* for IF_ANY_BIT_OR_ONE_OF, the first has the bits */
+    uint32_t values[3]; /* for IF_ANY_BIT_OR_ONE_OF, the first has the bits; "one of" fills all three by repeating */
 } Condition;
 
 /* filter.c */

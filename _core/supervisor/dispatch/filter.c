@@ -50,6 +50,7 @@ static void emit_entry(uint32_t number, const Condition *condition) {
     emit(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 0);
     if (condition->test != ALWAYS) {
         load(offsetof(struct seccomp_data, args) + sizeof(uint64_t) * condition->arg);
+        /* A test that calls for a stop jumps over the remaining tests and the action that lets the call pass. */
         if (condition->test == IF_ONE_OF || condition->test == IF_ANY_BIT_OR_ONE_OF)
             for (int i = 0; i < 3; i++)
                 emit(BPF_JMP | (i || condition->test == IF_ONE_OF ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[i],

@@ -3,7 +3,8 @@
 
 #include <netinet/in.h>
 
-/* Whether another tree could be at this address. The path of a Unix socket does not count, as the tape sees it. */
+/* Whether another tree could be at this address. The path of a Unix socket is left to fs/tape.c, which sees its lookup.
+ * For a Unix socket, `sin_port` lies where the path begins. */
 static bool leads_out(Thread *t, Address at) {
     struct sockaddr_in address = {0};
     if (!at || !peek(t->process, at, &address, offsetof(struct sockaddr_in, sin_addr))) return false;

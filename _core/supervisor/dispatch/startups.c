@@ -12,6 +12,7 @@
 #include <linux/futex.h>
 #include <sys/statvfs.h>
 
+/* A start-up with fewer calls is not worth saving, and one with more is cut short. LARGEST_FILE limits all images. */
 enum { FEWEST_CALLS = 1000, MOST_CALLS = 1 << 18 };
 static const int64_t LARGEST_FILE = (int64_t)4 << 30;
 
@@ -35,6 +36,7 @@ typedef struct {
 
 /* The client's file is a series of these. Each is followed by an image, a footprint and the calls. */
 typedef struct {
+    /* Hashes of the state in which the start-up began: see `hash_moment` and `hash_identity`. */
     uint64_t moment, identity;
     Time ended;
     Carried carried;
@@ -47,7 +49,7 @@ typedef struct Startup {
     int64_t count; /* of the calls so far */
     Time clock_shift;
     /* While it is recorded */
-    uint64_t holdings;
+    uint64_t holdings; /* `hash_holdings` at its beginning */
     Footprint *footprint;
     Settings settings;
     ARRAY(PastCall) calls;
@@ -90,6 +92,7 @@ void startups_configure(int file) {
         !isolation.fixed_addresses)
         return;
     if (tapes_are_on()) {
+        /* The images may take an eighth of the space that is free now. */
         least_free = free_bytes(file) / 8 * 7;
         out = fdopen(file, "w");
     } else if (status.st_size) {
@@ -218,6 +221,8 @@ static void save(Thread *t, const Registers *regs) {
     Startup *startup = p->startup;
     off_t start = ftello(out);
     bool is_worth_it = startup->count >= FEWEST_CALLS && has_room_for(p);
+    /* The process must be no MPI rank, and have the descriptors and limits that it began with. A half-written image is
+     * removed, and after an error on the disk no more are saved. */
     if (is_worth_it && is_on_time(startup) && !p->rank && hash_holdings(p) == startup->holdings &&
         !write_down(t, regs, startup)) {
         fseeko(out, start, SEEK_SET);
@@ -225,7 +230,8 @@ static void save(Thread *t, const Registers *regs) {
     }
 }
 
-/* Whether the call can only tell the process something, if it reads a file on disk. */
+/* Whether the call has no effect outside the process. A read has none only if it is of a file on disk, which
+ * `record_call` checks afterwards. A private futex wake finds nobody, since the process has one thread. */
 static bool is_inward(Thread *t, Handler *handler) {
     const uint64_t *args = t->call.args;
     if (handler == on_path) return path_call_only_reads(t);

@@ -32,8 +32,8 @@ static HandlerResult copy_between(Thread *t, const Borrowed *from, const Borrowe
         copy.fd = fcntl(slow->fd, F_DUPFD_CLOEXEC, 0);
         return transfer_wait(t, &copy, lacks_input ? POLLIN : POLLOUT, NULL);
     }
-    /* A copy from or to a file gives up at once when an interrupt is pending, so `call_try` would not work. Use
-     * O_NONBLOCK instead. */
+    /* A copy from or to a file gives up at once when a ptrace interrupt is pending, so `call_try_as` would not work.
+     * Use O_NONBLOCK instead. */
     int mode = descriptor_flags(to), shared = borrow_duplicate(t, to->number);
     fcntl(shared, F_SETFL, mode | O_NONBLOCK);
     long result = call_perform(t);

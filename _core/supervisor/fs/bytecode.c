@@ -1,4 +1,4 @@
-/* Keeps Python's compiled modules valid, although the dates of their sources seem to have moved.
+/* Keeps Python's compiled modules valid, although the dates of their sources seem to have moved (see dates.c).
  *
  * A .pyc file holds the date of its source. To import a module, Python looks at the source, opens the .pyc and
  * compares the two. For just that sequence of calls, we move the date that it reads as we moved the source's.
@@ -41,6 +41,7 @@ void bytecode_read(Thread *t, File *file, HandlerResult *result) {
     } fields;
     Address at = t->call.args[1] + FLAGS_AT;
     long size = call_perform(t);
+    /* A .pyc whose flags are not 0 holds a hash of its source, and no date. */
     if (size >= HEADER_SIZE && peek(t->process, at, &fields, sizeof fields) && !fields.flags &&
         fields.date == (uint32_t)source->real_date.tv_sec) {
         fields.date = (uint32_t)source->status.st_mtim.tv_sec;

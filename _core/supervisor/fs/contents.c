@@ -130,6 +130,7 @@ HandlerResult file_copy(Thread *t, const Borrowed *from, const Borrowed *to) {
     if (target) note_written(t, target, EFFECT_WRITE, target_offset, permitted(t, size), copied);
     if (source && copied > 0) record(t->process->tree, EFFECT_READ, source, offset, copied, NULL);
     if (copied < 0 || !is_silent(t)) return call_return(t, copied);
+    /* A silently shortened copy claims the whole size, so the position in the source must move on by that much. */
     offset += size;
     if (given) poke(t->process, given, &offset, sizeof offset);
     else call_perform_as(t, SYS_lseek, (Args){{args.at[sends], offset, SEEK_SET}});

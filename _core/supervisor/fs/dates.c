@@ -22,7 +22,8 @@ static Time scaled(Time date, Time from, Time length, Time new_length) {
 static struct timespec moved_back(struct timespec real) {
     if (real.tv_sec < 0) return real;
     Time date = from_timespec(real), fixed = MAX(MIN(YEAR_1980, YEAR_2020 - shift - YEAR), 0);
-    /* Older dates are compressed, so that none goes back further than archives and programs can handle. */
+    /* Dates from 2020 on go back by the whole shift. Those up to `fixed`, which is 1980 unless the shift is large,
+     * stay. Those between are compressed, so that none goes back further than archives and programs can handle. */
     if (date >= YEAR_2020) date -= shift;
     else if (date > fixed) date = scaled(date, fixed, YEAR_2020 - fixed, MAX(YEAR_2020 - shift - fixed, 0));
     return to_timespec(date > latest ? scaled(date, latest, NEVER - latest, clock_epoch - 1 - latest) : date);

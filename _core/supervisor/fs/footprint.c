@@ -65,9 +65,10 @@ static const char *peek_use(Slice uses, Use *use) {
     return uses.data + sizeof *use;
 }
 
-/* False also if the client is to be asked about one of the files, or if files that are opened unseen have changed. */
+/* Whether every look would get the same answer now. False also if the client is to be asked about one of the files, or
+ * if the system's files that shortcut.c opens without a stop have changed. */
 bool footprint_holds(Slice uses) {
-    /* An answer about a new file may hide it. */
+    /* FILE_CREATE counts too, since the client's answer to that can hide the new file from other nodes. */
     bool is_asked = watch_asks(FILE_READ) || watch_asks(FILE_OPEN) || watch_asks(FILE_STAT) || watch_asks(FILE_CREATE);
     Use use;
     for (; uses.size; slice_take(&uses, sizeof use + use.path_size)) {

@@ -83,7 +83,7 @@ void tape_spoil(int64_t tree);
 void tape_list(int64_t tree, Bytes *message);
 typedef struct {
     StepKind kind;
-    int64_t numbers[3]; /* an effect, its offset or mode, and its size; or a mode and two dates */
+    int64_t numbers[3]; /* an effect, its offset or mode (see `tape_note_effect`) and size; or a mode and two dates */
     const char *path, *source, *data;
     size_t size;
 } TapeStep;

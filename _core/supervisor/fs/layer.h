@@ -43,7 +43,7 @@ struct File {
     Entry *entry;       /* the name by which it was last reached */
     char *target;       /* of a symbolic link */
 
-    struct timespec real_date; /* of its last change, on disk */
+    struct timespec real_date; /* of its last change, on disk; `status` has the date that the run sees */
     struct timespec mapped;    /* when it was last mapped to be written, if ever */
     bool dated;                /* the run has given it dates, which now count in place of the real ones */
     bool changed;              /* the run has made it, or changed its contents, dates or name */
@@ -58,7 +58,7 @@ struct File {
     bool notifies; /* see notify.c */
 
     /* For the client's faults: see watch.c and hidden.c */
-    char *watched_as;
+    char *watched_as; /* its name to the watch, if it is the watched folder ("") or was reached by a link there */
     enum { UNCHECKED, PLAIN_FOLDER, ENVIRONMENT } use;
     Time hidden_until;
     ARRAY(Node *) seen_by;
@@ -68,7 +68,7 @@ struct File {
     bool is_console;           /* a tree's standard output or error */
 
     char *path; /* cached by `file_path` */
-    uint64_t path_moves;
+    uint64_t path_moves; /* the value of `moves` in tree.c when `path` was cached, or 0 if that is stale */
 };
 
 /* tree.c */
@@ -127,6 +127,7 @@ void layer_grant(File *file);
 const char *temporary_make(const char *parent);
 
 /* store.c */
+/* What each symbolic link in the store leads to: nothing. Its true target is only in `File.target`. */
 #define NO_TARGET "nothing/nothing"
 void store_configure(const char *folder);
 void store_path(int64_t id, const char *suffix, char path[PATH_MAX]);
@@ -157,7 +158,7 @@ int dates_set(Thread *t, const Found *found, const struct timespec times[2]);
 typedef struct {
     Args args;
     int path_arg;       /* which argument is the path, or -1 if a descriptor gives the file */
-    int second_arg, flags_arg;
+    int second_arg, flags_arg; /* which arguments are the new name of a rename or link, and the flags (or 0) */
     int fd;             /* that descriptor, or the folder that the path starts from */
     char path[PATH_MAX];
     const uint64_t *rest; /* the arguments after the path or descriptor */

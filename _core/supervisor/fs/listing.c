@@ -72,6 +72,7 @@ typedef struct {
 static bool add(Listing *listing, const char *name, ino_t inode, unsigned char type, int64_t position) {
     char record[sizeof(struct dirent64) + 8] = {0};
     const size_t type_at = offsetof(struct dirent64, d_type);
+    /* The 2 is for the type and the name's final zero. A record's length is rounded up to a multiple of 8. */
     struct dirent64 head = {inode, position, (type_at + strlen(name) + 2 + 7) / 8 * 8, 0, ""};
     if (listing->data.size + head.d_reclen > listing->room) return false;
     memcpy(record, &head, type_at);

@@ -52,6 +52,7 @@ static File *make(Thread *t, PathCall *call, bool may_end_in_slash, HandlerResul
     const Found *found = &call->found;
     long error =
         !found->file && found->slash && !may_end_in_slash ? -ENOENT : creation_begin(t, found, false, &creation);
+    /* Only mkdir sets `may_end_in_slash`, so the watch is asked about folders, and not about links or nodes. */
     if (!error && may_end_in_slash && !watch_permits(t, FILE_CREATE, found->entry, 0, 0, result)) return NULL;
     if (!error) error = path_perform_at(t, call, creation.path);
     if (error && found->entry && !is_real(found->entry)) store_check_error((int)-error);

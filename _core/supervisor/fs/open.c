@@ -38,7 +38,7 @@ static HandlerResult create(Thread *t, PathCall *call) {
     return call_return(t, fd);
 }
 
-/* O_TMPFILE. The entry gives it a path to show, as Linux does. */
+/* O_TMPFILE. The file gets an entry named "#", which does not lead to it, only to have a path to show, as on Linux. */
 static HandlerResult create_nameless(Thread *t, PathCall *call) {
     File *folder = call->found.file;
     char link[64];

@@ -56,6 +56,7 @@ static bool read_line(const Found *found, Line *line) {
 static Address lay_out_arguments(Thread *t, const Line *lines, int count, const char *script, Address given) {
     Bytes words = {0};
     ARRAY(Address) list = {0};
+    /* The last interpreter that was found comes first, each is followed by its argument, and the script comes last. */
     for (int i = 2 * count; i >= 0; i--) {
         const char *word = !i ? script : i % 2 ? lines[i / 2].argument : lines[i / 2 - 1].interpreter;
         if (!*word) continue;

@@ -90,6 +90,7 @@ static int give_name(Tree *tree, const Found *to, const TapeStep *step) {
     Found from;
     int error = walk(NULL, AT_FDCWD, step->source, 0, &from);
     if (error || !from.file || !from.entry) return error ? error : -ENOENT;
+    /* The second number says whether the taped rename replaced a file: see `tape_note_effect`. */
     return to->file && !step->numbers[1] ? -EEXIST : name_repeat(tree, step->numbers[0], from.entry, to->entry);
 }
 

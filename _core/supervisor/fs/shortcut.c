@@ -17,7 +17,7 @@ static bool is_harmless(const char *path, int flags) {
     return false;
 }
 
-enum { MOST_TRIES = 32 };
+enum { MOST_TRIES = 32 }; /* after this many stopped opens, a process gets no more gates for them */
 
 /* A free slot for a gate, or 0. It is read from the process's memory, which another process may share. */
 static Address free_place(Process *p) {
@@ -58,9 +58,10 @@ static KnownStatus status_of(const File *file) {
     return is_untouched ? (KnownStatus){file->status.st_dev, file->real_date, file->status.st_mtim} : (KnownStatus){0};
 }
 
-/* Called at an fstat that has stopped, to have its dates moved back. A gate can give the right date without a stop,
- * to files whose real date it knows. That pays for the dozen files of a locale, which were installed together, and
- * for Python's compiled modules, each of which gets two such calls. */
+/* Called at an fstat that has stopped. It stops only because the run must see other dates than the real ones: see
+ * dates.c. A gate can give the right date without a stop, to files whose real date it knows. That pays for the dozen
+ * files of a locale, which were installed together, and for Python's compiled modules, each of which gets two such
+ * calls. */
 void shortcut_note_status(Thread *t, const File *file) {
     Process *p = t->process;
     KnownStatus known = status_of(file);
@@ -84,6 +85,7 @@ bool shortcut_takes_fault(Thread *t) {
     siginfo_t info;
     if (!registers_read(t->tid, &regs)) return false;
     Address offset = registers_pc(&regs) - (t->process->page + GATES_AT);
+    /* A code of 0 or less means that a process sent the signal, so it was no fault. */
     if (offset >= GATES_SIZE || trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) || info.si_code <= 0) return false;
     registers_set_pc(&regs, registers_pc(&regs) + gate_stop_at() - offset % GATE_ROOM);
     return registers_write(t->tid, &regs);

@@ -171,7 +171,9 @@ HandlerResult path_touch(Thread *t, PathCall *call) {
     bool has_seconds = t->call.number == SYS_utime;
     if (call->rest[0] && !peek(t->process, call->rest[0], dates, has_seconds ? 2 * sizeof(time_t) : sizeof dates))
         return call_return(t, -EFAULT);
+    /* The two whole numbers of utime have been read into the two fields of the first date. */
     if (call->rest[0] && has_seconds) dates[1] = (struct timespec){dates[0].tv_nsec, 0}, dates[0].tv_nsec = 0;
+    /* Microseconds become nanoseconds. A number out of range becomes -1, which `dates_set` refuses. */
     for (int i = 0; call->rest[0] && t->call.number != SYS_utimensat && i < 2; i++)
         dates[i].tv_nsec = (uint64_t)dates[i].tv_nsec < 1000000 ? dates[i].tv_nsec * 1000 : -1;
     return call_return(t, call->found.file ? dates_set(t, &call->found, dates) : -ENOENT);

@@ -36,6 +36,7 @@ void store_check_room(void) {
     char path[PATH_MAX];
     store_path(0, "", path);
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600), error = 0;
+    /* On a full disk the first write may only be short, and then the second gives the error. */
     for (int i = 0; fd >= 0 && !error && i < 2; i++) error = write(fd, block, sizeof block) < 0 ? errno : 0;
     store_check_error(fd < 0 ? errno : error);
     close(fd);
@@ -121,8 +122,9 @@ int change_refuse(Thread *t, const char *path) {
 bool device_is_harmless(File *file) {
     unsigned kind = major(file->status.st_rdev), number = minor(file->status.st_rdev);
     if (!S_ISCHR(file->status.st_mode)) return false;
+    /* These are /dev/null, zero, full, random and urandom. */
     if (kind == MEM_MAJOR) return number == 3 || number == 5 || (number >= 7 && number <= 9);
-    if (kind == TTYAUX_MAJOR) return number != 1; /* the console */
+    if (kind == TTYAUX_MAJOR) return number != 1; /* all but /dev/console */
     if (kind >= UNIX98_PTY_SLAVE_MAJOR && kind < UNIX98_PTY_SLAVE_MAJOR + UNIX98_PTY_MAJOR_COUNT) return true;
     static const char *const accelerators[] = {"/dev/nvidia", "/dev/dri/",        "/dev/kfd",   "/dev/accel",
                                                "/dev/dxg",    "/dev/infiniband/", "/dev/gdrdrv"};

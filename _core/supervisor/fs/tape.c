@@ -31,8 +31,10 @@ typedef struct Tape {
     ARRAY(pid_t) pids; /* of its threads; some may be there twice */
     bool is_spoilt;
     struct {
-        const File *folder; /* the run's folder, once the tree has asked for its status by its absolute path */
-        int64_t times_shown, shown_at, searched_at; /* the last two are values of `calls` */
+        const File *folder; /* the run's folder, once the tree has made a stat of it by its absolute path */
+        /* How many such stats there were; and the values of `calls` at the latest of them, and at the latest look that
+         * `is_search_for_modules` accepted. */
+        int64_t times_shown, shown_at, searched_at;
     } imports;
 } Tape;
 
@@ -101,6 +103,8 @@ static bool is_as_at_start(const Tape *tape, const Entry *entry) {
 static bool is_search_for_modules(Tape *tape, StepKind kind, const Entry *entry) {
     enum { FEWEST_IMPORTS = 20, CALLS_OF_A_LISTING = 5 };
     if (tape->imports.times_shown < FEWEST_IMPORTS || !entry->file || kind == STEP_CONTENTS) return false;
+    /* A search begins with a listing of the folder just after a stat of it. It goes on with looks at the folder's
+     * entries, as long as each comes within two calls of the one before. */
     bool begins = kind == STEP_LISTING && entry->file == tape->imports.folder &&
                   tape->calls - tape->imports.shown_at < CALLS_OF_A_LISTING;
     bool goes_on = entry->folder == tape->imports.folder && tape->calls - tape->imports.searched_at <= 2;
@@ -114,6 +118,8 @@ static void look(Tape *tape, StepKind kind, Entry *entry, int flags) {
     Step **bucket = &looks[mix((uintptr_t)tape + kind, (uintptr_t)entry) % COUNT(looks)], *step = *bucket;
     while (step && (step->tape != tape || step->entry != entry || step->kind != kind)) step = step->next;
     const char *folder = entry->folder ? file_path(entry->folder) : NULL;
+    /* The look repeats the last one of its kind if the path and the answer are the same. But a look that matters is
+     * never merged into an incidental one. */
     if (step && step->folder == folder && (uint64_t)step->numbers[0] == now.exact &&
         (flags || !(step->numbers[2] & INCIDENTAL))) {
         step->last = (Moment){++position, virtual_now};
@@ -138,6 +144,7 @@ static void spoil(Thread *t) {
     tape_spoil(t->process->tree->id);
 }
 
+/* The run's process whose folder in /proc this entry is, or NULL. */
 static Process *process_shown_by(const Entry *entry) {
     return strcmp(file_path(entry->folder), "/proc") ? NULL : process_find(atoi(entry->name));
 }
@@ -147,6 +154,8 @@ void tape_note_name(Thread *t, Entry *entry) {
     if (!is_on || !t) return;
     mode_t mode = entry->file ? entry->file->status.st_mode : 0;
     Process *shown = entry->home == KERNEL ? process_shown_by(entry) : NULL;
+    /* A look at another process cannot be compared between runs. It spoils a footprint, and also a tape if that process
+     * is in another tree. A socket or a FIFO, through which trees could meet, spoils both. */
     if (shown && shown != t->process) footprint_spoil();
     if (entry->home == KERNEL ? shown && shown->tree != t->process->tree : S_ISSOCK(mode) || S_ISFIFO(mode)) spoil(t);
     else if (entry->home != KERNEL) note_look(t, STEP_NAME, entry, 0);
@@ -198,11 +207,14 @@ void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset,
     if (!tape || !file_has_name(file)) return;
     mode_t mode = file->status.st_mode;
     bool is_plain = S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+    /* A replay cannot repeat the use of a special file or of one that was mapped for writing, a change to the real
+     * tree, or a link that gives a nameless file its first name. */
     tape->is_spoilt |= !is_plain || file->mapped.tv_sec || (file->home == WRITABLE && effect != EFFECT_READ) ||
                        (effect == EFFECT_LINK && file->status.st_nlink == 1);
     if (effect == EFFECT_READ) look(tape, STEP_CONTENTS, file->entry, 0);
     char name[PATH_MAX];
     if (effect == EFFECT_READ && !file->changed && !watch_name(file->entry, name)) return;
+    /* A rename has no offset, so that number says whether it replaced a file. For a creation it holds the mode. */
     if (effect == EFFECT_RENAME) offset = take_back_removal(tape, file->entry);
     Step *step = add(tape, STEP_EFFECT, file->entry, file_path(file));
     memcpy(step->numbers, (int64_t[]){effect, effect == EFFECT_CREATE ? mode : offset, size}, sizeof step->numbers);
@@ -228,6 +240,7 @@ void tape_note_setting(Thread *t, File *file, StepKind kind) {
     Tape *tape = tape_of(t->process->tree->id);
     if (!tape || !file || file->home == KERNEL || !file_has_name(file)) return;
     const struct stat *status = &file->status;
+    /* A call that has set anything has also given the file the present time as its ctime. */
     if (from_timespec(status->st_ctim) != time_add(clock_epoch, virtual_now)) return;
     tape->is_spoilt |= file->home == WRITABLE || status->st_uid != geteuid();
     int64_t numbers[] = {status->st_mode, from_timespec(status->st_atim), from_timespec(status->st_mtim)};

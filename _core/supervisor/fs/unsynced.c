@@ -81,6 +81,8 @@ static void secure_contents(File *file, Time until) {
     memmove(unsynced->writes.items, unsynced->writes.items + count, (unsynced->writes.count -= count) * sizeof(Write));
 }
 
+/* One change of name that could have given this file its name back is now safe. After the last, a nameless file
+ * goes. */
 static void let_go(File *file) {
     if (!file || --file->unsynced->name_changes || file->status.st_nlink) return;
     secure_contents(file, NEVER);
@@ -197,6 +199,9 @@ static const char *portable_name(const Entry *entry, char name[PATH_MAX]) {
 static bool lose_contents(File *file, uint64_t chance) {
     char path[PATH_MAX];
     const Write *writes = file->unsynced->writes.items;
+    /* `chance % 8` picks the case: 0 to 3 for nothing, 4 and 5 for the writes up to a sector, 6 for pages, and 7 for
+     * everything. `kept` is the index of the write that is cut, at the offset `cut`, and the file ends there unless it
+     * was longer already. In case 6, each page within that size keeps a random number of the earliest writes. */
     size_t count = file->unsynced->writes.count, kept = chance % 8 < 4 ? 0 : mix(chance, 1) % count;
     if (chance % 8 == 7 || !file_backing(file, path)) return false;
     int fd = open(path, O_WRONLY | O_CLOEXEC);

@@ -57,6 +57,8 @@ VIEW(show_uuid) {
 
 VIEW(show_processors) {
     EACH(line, real.data, "\n") {
+        /* The line "cpu" is the sum of the lines "cpu0" onwards, and has two spaces after its name. All the time is
+         * idle. */
         long processors = line[3] == ' ' ? sysconf(_SC_NPROCESSORS_ONLN) : 1;
         if (starts_with(line, "cpu"))
             bytes_print(out, "%.*s 0 0 0 %ld 0 0 0 0 0 0\n", (int)strcspn(line, " ") + (line[3] == ' '), line,
@@ -183,6 +185,7 @@ static int file_with_text(Bytes text, const char *name) {
 /* Returns a descriptor, which the caller must not close, of the view that stands in for this file; or -1. */
 int view_open(Thread *t, File *file) {
     Process *p = t->process;
+    /* Only the kernel's files have views, and /etc/hosts until the run changes it. */
     if (file == hosts_file ? file->changed : file->home != KERNEL || !file->entry) return -1;
     const char *path = file == hosts_file ? "/etc/hosts" : file_path(file), *name = path;
     if (starts_with(path, "/proc/") && isdigit((unsigned char)path[6])) {

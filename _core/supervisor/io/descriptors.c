@@ -35,7 +35,9 @@ static bool is_outside(dev_t device, ino_t inode) {
 void descriptor_mark_outside(const struct stat *file) {
     if (is_outside(file->st_dev, file->st_ino)) return;
     APPEND(outside, (Identity){file->st_dev, file->st_ino});
+    /* Device 1, 3 is /dev/null. */
     outside_can_be_polled |= !S_ISREG(file->st_mode) && !(S_ISCHR(file->st_mode) && file->st_rdev == makedev(1, 3));
+    /* A terminal can also be opened as /dev/tty, which has an inode of its own. */
     struct stat terminal;
     int fd = S_ISCHR(file->st_mode) ? open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
     if (fd < 0) return; /* we have no controlling terminal */
@@ -66,6 +68,7 @@ static bool contains_outside(const Borrowed *file) {
     Bytes info = read_file("/proc/self/fdinfo/%d", file->fd);
     bool found = false;
     for (char *line = info.data; !found && (line = strstr(line, "\ntfd:")); line++) {
+        /* This is the kernel's own form of a device's number, with the minor number in the low 20 bits. */
         unsigned device = hex_after(line, "sdev:");
         found = hex_after(line, "events:") & (EPOLLIN | EPOLLOUT) &&
                 is_outside(makedev(device >> 20, device & 0xfffff), hex_after(line, "ino:"));

@@ -83,6 +83,7 @@ static long wake_and_move(Process *p, FutexWait futex, int count, int moves, Add
     return (long)found.count;
 }
 
+/* As on Linux, a count below 1 still wakes one waiter. */
 static long wake_some(Process *p, FutexWait futex, int count) { return wake_and_move(p, futex, MAX(count, 1), 0, 0); }
 
 /* When a thread dies, the kernel clears the word that its joiners wait on, and marks the robust locks
@@ -149,6 +150,8 @@ static long unlock_inheriting(Thread *t, FutexWait futex) {
 /* FUTEX_WAKE_OP: changes a second word, and wakes its waiters too if its old value passes a test. */
 static long wake_with_operation(Thread *t, FutexWait futex) {
     const uint64_t *args = t->call.args;
+    /* From the top, the code has 4 bits for the change, 4 for the test, and 12 each for the signed operand and limit.
+     * The two arrays are in the order of the FUTEX_OP_ and FUTEX_OP_CMP_ constants. */
     uint32_t code = (uint32_t)args[5], change = code >> 28 & 7, test = code >> 24 & 15;
     int32_t operand = (int32_t)(code << 8) >> 20, limit = (int32_t)(code << 20) >> 20, old;
     if (code >> 28 & FUTEX_OP_OPARG_SHIFT) operand = (int32_t)(1U << (operand & 31));

@@ -80,6 +80,7 @@ HandlerResult on_poll(Thread *t) {
     Unit unit = t->call.number == SYS_poll ? MILLISECONDS : TIMESPEC;
     Address mask = unit == TIMESPEC ? args[3] : 0;
     size_t count = (unsigned)args[1], size = count * sizeof *list;
+    /* A bad timeout, or more descriptors than Linux normally lets a process have, is left for the kernel to refuse. */
     if (count > 1 << 20 || set_deadline(t, args[2], unit)) return GO;
     if (!peek(t->process, args[0], list = resize(list, size), size)) return GO;
     for (size_t i = 0; i < count; i++) {

@@ -3,6 +3,7 @@
 
 #include <sys/sysmacros.h>
 
+/* Whether it is /dev/random or /dev/urandom. */
 bool stream_is_random(const Borrowed *file) {
     return S_ISCHR(file->stat.st_mode) && (file->stat.st_rdev == makedev(1, 8) || file->stat.st_rdev == makedev(1, 9));
 }
@@ -34,8 +35,8 @@ HandlerResult stream_read(Thread *t, const Borrowed *file) {
     return transfer_pass(file);
 }
 
-/* A terminal refuses to write while an interrupt is pending, so `call_try` would not work. It is written to without
- * blocking, by setting O_NONBLOCK on it for the length of the call. */
+/* A terminal refuses to write while a ptrace interrupt is pending, so `call_try_as` would not work. It is written to
+ * without blocking, by setting O_NONBLOCK on it for the length of the call. */
 static HandlerResult write_to_terminal(Thread *t, const Borrowed *file) {
     descriptors_unsettle();
     int mode = fcntl(file->fd, F_GETFL);

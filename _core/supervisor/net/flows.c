@@ -211,6 +211,7 @@ void flows_list(Bytes *message) {
         if (flow->awaits_client || !(is_held[0] || is_held[1])) continue;
         put_flow(message, flow);
         put_number(message, ends ? MAX(ends[0].last_heard, ends[1].last_heard) : 0);
+        /* `is_cut` in nodes.py: packets are being lost, or just one end has closed, and not by an exchange of FINs. */
         put_number(message, loses(flow, 0) || loses(flow, 1) ||
                                 (ends && ends[0].closed_cleanly == ends[1].closed_cleanly &&
                                  (ends[0].state == CLOSED) != (ends[1].state == CLOSED)));

@@ -77,8 +77,8 @@ struct Socket {
 
     bool listens;
     LIST(Socket) arrivals; /* the connections that wait for accept, linked by `arrival` */
-    int waiting, backlog;
-    uint64_t accepted;
+    int waiting, backlog; /* the length of `arrivals`, and the limit that listen was given */
+    uint64_t accepted; /* how many connections accept has taken */
 
     LIST(Datagram) datagrams;
     size_t datagram_bytes;
@@ -139,11 +139,13 @@ struct End {
 
     ByteStream out;
     bool has_fin; /* `out` has ended */
+    /* Positions in `out`: how far it has been sent and acknowledged, and how far the peer's window lets it go. */
     uint64_t sent, acknowledged, window_end;
     size_t relayed;    /* bytes that the client has, and that are not in `out` yet; a FIN counts as one */
-    bool relays, owes_reset;
+    bool relays, owes_reset; /* see relay.c; a reset is owed until the client has given back all of `relayed` */
     bool is_copy; /* it has no socket, and throws its answer away: see `tcp_send_copy` */
 
+    /* Positions in the peer's `out`: how far it has arrived, and how far this end has said that it may go. */
     uint64_t received, window_offered;
     size_t receive_buffer;
     bool got_fin;
@@ -158,6 +160,8 @@ struct End {
 };
 
 /* addresses.c */
+/* Where an address leads: to a socket or node of the run; to an allowed address outside; to a local address that
+ * nothing serves; or to an outside address that is not allowed. */
 typedef enum { TO_THE_RUN, TO_OUTSIDE, TO_NOBODY, FORBIDDEN } Route;
 void addresses_configure(char **allowed);
 Host host_from_ipv4(uint32_t address);

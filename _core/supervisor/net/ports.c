@@ -52,6 +52,7 @@ static bool is_contested(const Socket *socket, const Port *port) {
     LIST_EACH(other, port->sockets, at_port)
         if (other != socket && !may_share(socket, other)) return true;
     bool reuses = socket->tuning.reuses_address || socket->tuning.reuses_port;
+    /* Connections keep the port taken, unless both they and this socket allow its reuse. */
     for (int loosely = 0; loosely < 2; loosely++)
         if ((port->connections[loosely] || port->held_until[loosely] > virtual_now) && !(loosely && reuses))
             return true;
@@ -114,7 +115,9 @@ void ports_clear(Node *node) {
  * login node and the scheduler's nodes, a local address stands for any of them if nothing on its own node has it. */
 bool nodes_share_loopback(const Node *a, const Node *b) { return !a->is_service && !b->is_service; }
 
-/* How well a socket suits a packet. The socket with the highest score gets it, and 0 is no match. */
+/* How well a socket suits a packet. The socket with the highest score gets it, and 0 is no match. A connected socket
+ * beats one that is bound to the very address, which beats one that is bound to any. With `is_lenient`, for nodes that
+ * share a loopback, the hosts need not match: any address of the same family scores 1. */
 static int suitability(const Socket *socket, Place from, Place to, bool is_lenient) {
     Host own = socket->local.host;
     if (socket->type == SOCK_STREAM && !socket->listens) return 0;

@@ -28,6 +28,7 @@ void tcp_show(Socket *socket, const Borrowed *near) {
     Readiness state = {.has_input = socket->arrivals.first, .has_room = !socket->listens};
     if (end) {
         state.has_input = tcp_unread(end);
+        /* As on Linux, a socket shows as writable only while a third of its buffer is free. */
         state.has_room = socket->stops_writing || (end->state == OPEN && queued(end) <= send_buffer(end) / 3 * 2);
     }
     state.is_at_end = socket->stops_reading || socket->saw_fin;
@@ -67,6 +68,8 @@ void tcp_transmit(End *end) {
 /* Notes that the program has read `size` bytes. The peer hears of the room once that is worth a packet. */
 void tcp_note_read(End *end, size_t size) {
     end_peer(end)->out.read += size;
+    /* A read of half the buffer doubles it. The room is worth a packet if the peer knows of less than half of the
+     * window, and would gain half of the window or a whole segment. */
     if (size >= end->receive_buffer / 2) end->receive_buffer = MIN(2 * end->receive_buffer, LARGEST_RECEIVE_BUFFER);
     uint64_t window = window_end(end) - end_peer(end)->out.read, gain = window_end(end) - end->window_offered;
     bool is_narrow = end->window_offered - end->received < window / 2;
@@ -140,6 +143,7 @@ static void syn_arrives(End *end, Packet packet) {
     Socket *listener = flow->refused_until > virtual_now ? NULL : listener_for(flow);
     if (!listener || end->state == CLOSED) return tcp_send(end, RESET);
     if (listener->waiting > listener->backlog) {
+        /* `accepts_seen` is the listener's count at the last offer, plus 1 so that 0 can mean no offer yet. */
         if (end->accepts_seen != listener->accepted + 1) flow_deliver_later(flow, 1, packet, virtual_now + MICROSECOND);
         end->accepts_seen = listener->accepted + 1;
         return;
@@ -173,6 +177,7 @@ static bool join_queue(End *end) {
 static void take_acknowledgement(End *end, Packet packet) {
     bool has_progress = packet.received > end->acknowledged || packet.window_end > end->window_end;
     end->window_end = MAX(end->window_end, packet.window_end);
+    /* A wider window alone restarts the timer only if nothing is waiting to be acknowledged. */
     if (has_progress && (packet.received > end->acknowledged || end->sent == end->acknowledged))
         tcp_timer_note_progress(end);
     end->acknowledged = MAX(end->acknowledged, packet.received);

@@ -35,6 +35,7 @@ static int kind_needed(const End *end) {
     return end->tuning.keeps_alive && !end->is_orphan ? KEEPALIVE : NO_TIMER;
 }
 
+/* Whether the timer's probe would be answered at once and change nothing, so that the timer need not be set. */
 static bool is_uneventful(const End *end) {
     bool is_answered = flow_is_sound(end->flow) && end_peer(end)->state == OPEN && !end->unanswered;
     return is_answered && (end->timer_kind == KEEPALIVE || (end->timer_kind == PERSIST && !user_timeout(end) &&
@@ -82,6 +83,9 @@ static void try_again_later(End *end) {
     if (user_timeout(end)) end->due = MIN(end->due, end->trying_since + user_timeout(end));
 }
 
+/* Sends the SYN or SYN_ACK again, or returns false to give up. A server gives up after a count of tries. A client does
+ * so after the user's timeout, or else the time that its retries should take; and also after a count. The client's
+ * first LINEAR_SYN_TIMEOUTS retries do not double the timeout. */
 static bool retransmit_syn(End *end) {
     Time waited = virtual_now - end->trying_since;
     int retries = end->tuning.syn_retries;

@@ -202,6 +202,7 @@ static HandlerResult transfer(Thread *t, Socket *socket, Borrowed near, short ev
     } while (result >= 0 && advance(t, socket, &message, result, events));
     if (result == LEADS_OUTSIDE && !t->call.done && !(result = socket_go_outside(t, socket, &near)))
         return real_write(t, &near);
+    /* With MSG_WAITFORONE or a timeout, recvmmsg waits for no more once it has a message. */
     bool has_enough = t->call.done && t->call.number == SYS_recvmmsg && (flags & MSG_WAITFORONE || t->call.args[4]);
     if (result == -EAGAIN && !has_enough && blocks(t, &near)) return socket_wait(t, socket, &near, events);
     return socket_finish(t, socket, &near, t->call.done ? 0 : result);

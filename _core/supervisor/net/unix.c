@@ -57,6 +57,8 @@ int unix_route(Thread *t, Endpoint *to) {
     if (to->as.ss_family != AF_UNIX || path_size(to) <= 0) return TO_THE_RUN;
     endpoint_format(to, path);
     if (!*path_of(to)) {
+        /* An abstract name leads outside only if it is allowed by name. Under "*", the run's own would all lead
+         * there. */
         if (!addresses_allow_all() && address_is_allowed(path, false)) return TO_OUTSIDE;
         unix_claim_name(to);
         return TO_THE_RUN;

@@ -122,6 +122,7 @@ static HandlerResult interrupt(Thread *t, const Wait *wait) {
     if (t->call.done) return call_return(t, (long)t->call.done);
     /* sigsuspend puts the call's mask in force, and arranges for the old one to come back afterwards. */
     if (wait->mask) call_try_as(t, SYS_rt_sigsuspend, (Args){{wait->mask, sizeof(Signals)}});
+    /* A call with a deadline must keep it across a restart, so it is saved for restart_syscall. */
     if (!t->call.timed || t->call.deadline == NEVER)
         return call_return(t, wait->restart ? -wait->restart : -ERESTARTSYS);
     call_release(t);
@@ -134,6 +135,8 @@ static HandlerResult interrupt(Thread *t, const Wait *wait) {
 HandlerResult park(Thread *t, Wait wait) {
     t->wait = wait;
     if (t->call.done && wait.ended_by == ANY_SIGNAL) t->wait.ended_by = ACTING_SIGNAL;
+    /* If its process is being stopped, the thread must leave the call to take part, unless only a fatal signal, or
+     * none, can end this wait. */
     bool must_halt = t->process->stopped && !t->halted && t->wait.ended_by < FATAL_SIGNAL;
     if (t->state == DEAD || must_halt || ((t->signalled || wait.mask) && signal_ends_wait(t))) {
         if (wait.cancel) wait.cancel(t);

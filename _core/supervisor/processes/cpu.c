@@ -24,9 +24,10 @@ static void untrap_cycle_counter(int number) {
     sigaction(number, &on_real_fault, NULL);
 }
 
-/* Traps our own reads of the cycle counter. Speed: the run's are trapped, and if we differed, every switch between
- * us would write a control register, which adds a fifth to a stop in a virtual machine. When our C library does read
- * the counter, the fault removes the trap until the next rebalancing. Any other fault then simply happens again. */
+/* Traps our own reads of the cycle counter. Speed: the run's threads have theirs trapped, and if our setting differed,
+ * every switch between them and us would write a control register, which makes a stop a fifth slower in a virtual
+ * machine. When our C library does read the counter, the fault removes the trap until the next rebalancing. Any other
+ * fault then simply happens again. */
 static void trap_cycle_counter(void) {
     struct sigaction before;
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = untrap_cycle_counter}, &before);
@@ -66,6 +67,7 @@ void cpu_rebalance(void) {
         idle_before[cpu] = idle;
         if (!mostly_idle || !CPU_ISSET(cpu, &allowed)) continue;
         has_room |= (int)cpu == current;
+        /* This gives each idle processor the same chance. */
         if (mix(chance, cpu) % ++candidates == 0) choice = cpu;
     }
     free(table.data);
@@ -82,4 +84,5 @@ HandlerResult on_get_affinity(Thread *t) {
     return call_return(t, size);
 }
 
+/* The call seems to succeed, but the thread stays pinned to our processor. */
 HandlerResult on_set_affinity(Thread *t) { return call_return(t, 0); }

@@ -31,6 +31,7 @@ static bool put(FILE *out, Record record, const void *data) {
     return fwrite(&record, sizeof record, 1, out) && (!record.size || fwrite(data, record.size, 1, out));
 }
 
+/* Whether the page is the process's own, in memory or in swap, and not a file's. The entry's top three bits say so. */
 static bool is_private_copy(uint64_t pagemap_entry) {
     enum { IN_A_FILE = 1, SWAPPED = 2, PRESENT = 4 };
     uint64_t bits = pagemap_entry >> 61;
@@ -102,6 +103,7 @@ static bool save_memory(Process *p, bool (*may_map)(const char *path), FILE *out
 /* Whether the call registers something that an image must register again. If so, it is added to `settings`. */
 bool image_note_setting(Thread *t, long number, Args args, Settings *settings) {
     Setting setting = {.number = number, .args = args};
+    /* When the call is repeated, it must not store the old action. One that sets no action needs no repeating. */
     if (number == SYS_rt_sigaction) {
         setting.args.at[2] = 0;
         if (!args.at[1] || !peek(t->process, args.at[1], setting.action, sizeof setting.action)) return true;

@@ -46,12 +46,12 @@ struct Process {
     int system_opens; /* its stops for opening the system's files: see shortcut.c */
     bool has_tried_status_gate; /* see shortcut.c */
     Address status_gate;        /* the address of its gate for fstat, or 0 */
-    Time clock_told;  /* what its vDSO shows */
+    Time clock_told;  /* the virtual time at which its vDSO's clock was last set, or -1 to set it anew */
     uint64_t random;  /* the key of its random bytes */
     uint64_t draws;   /* how many words of them it has had */
     uint64_t forks;   /* keys the random bytes of its children */
     Time cpu_clock;   /* what its CPU-time clocks show */
-    uint64_t cycles;  /* keeps its readings of the cycle counter apart */
+    uint64_t cycles;  /* added to its readings of the cycle counter, so that no two are equal */
 
     Thread *receiver;        /* chosen for a pending signal, so it runs before its siblings */
     Thread *vfork_parent;    /* waits until this process calls exec or ends */
@@ -66,7 +66,7 @@ struct Process {
     struct Command *command; /* set if it stands in for an intercepted command */
     struct Channel *channel; /* set once it has spoken to the client */
     struct Rank *rank;       /* set once it is known to use MPI */
-    struct Startup *startup; /* while that is recorded or skipped. startups.c lists the fields that it carries over */
+    struct Startup *startup; /* while its start-up is recorded or skipped: see CARRIED in startups.c */
     uint64_t refused;        /* a hash of the command that it was last refused */
 
     LINK(Process) sibling, on_node, link;
@@ -171,7 +171,9 @@ void call_set_deadline(Thread *t, Time deadline);
 bool call_expired(Thread *t);
 Time call_remaining(Thread *t);
 
-/* page.c. The clock is apart from the code, since writing near running code is slow. */
+/* page.c. The second enum is the layout of the memory that we map into each program, in bytes. The clock is apart from
+ * the code, since writing near running code is slow. Handlers may use the scratch slots below SCRATCH_SLOTS, and
+ * BORROWING_SLOT is kept for io/mailbox.c. */
 enum { SCRATCH_SLOTS = 3, BORROWING_SLOT = SCRATCH_SLOTS, SCRATCH_SLOT_SIZE = 16384 };
 enum {
     VDSO_AT = 0, VDSO_SIZE = 1792,
@@ -185,7 +187,7 @@ bool page_map(Thread *t);
 Address page_before_exec(void);
 Address scratch(Thread *t, int slot, const void *data, size_t size);
 
-/* image.c */
+/* image.c. A Setting is a call that registered something with the kernel, and is repeated on restoring an image. */
 typedef struct { long number; Args args; uint64_t action[4]; /* of a signal */ } Setting;
 typedef ARRAY(Setting) Settings;
 bool image_note_setting(Thread *t, long number, Args args, Settings *settings);

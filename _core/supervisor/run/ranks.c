@@ -114,6 +114,7 @@ static void survey(Thread *t) {
             if (!starts_with(strrchr(path, '/') + 1, KNOWN[i].library)) continue;
             APPEND(rank.code, range);
             rank.has_mpi |= i == MPI_ITSELF;
+            /* In the line, the offset in the file follows the five characters of " r-xp". */
             if (KNOWN[i].function && !rank.breakpoints[i].at)
                 rank.breakpoints[i] = plant(t, path, KNOWN[i].function, range, strtoull(line + 5, NULL, 16));
         }
@@ -253,6 +254,9 @@ bool rank_pause(Thread *t) {
     enum { PAUSES_A_LOOK = 32 };
     Rank *rank = t->process->rank;
     if (!spin_is_due(t)) return false;
+    /* A wait of over 200 microseconds gets a look every PAUSES_A_LOOK pauses. A long one also gets one whenever any
+     * rank has made progress. If the shared memory or the rank's count of useful calls has changed, the pauses start
+     * small again. */
     bool is_long = t->spun > 10 * MILLISECOND;
     if ((is_long && rank->progress_seen != progress) ||
         (t->spun > 200 * MICROSECOND && ++t->pauses % PAUSES_A_LOOK == 0)) {
@@ -263,6 +267,7 @@ bool rank_pause(Thread *t) {
         rank->seen = seen;
         rank->progress_seen = progress;
     }
+    /* The pause is a 16th of the wait so far. Once that is over a second, the pause grows more slowly. */
     spin_pause_for(t, MICROSECOND + MIN(t->spun / 16, SECOND + t->spun / 256), "a message from another MPI rank");
     return true;
 }

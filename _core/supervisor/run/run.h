@@ -32,6 +32,7 @@ void spawn_start(void);
 int tree_spawn(const Spawn *spawn, const char **culprit);
 
 /* loop.c */
+/* For one request to run. `until` is a virtual time; `calls` and `real_time` are budgets, counted from the request. */
 typedef struct { Time until; bool stop_when_idle; uint64_t calls; Time real_time; } Limits;
 void loop_run(Limits limits);
 bool loop_out_of_calls(void);

@@ -13,11 +13,14 @@ static void handle_call(Thread *t) {
     int idle_polls = t->idle_polls;
     HandlerResult handled = calls_dispatch(t);
     if (t->state == DEAD) return;
+    /* The call was useful unless its handler counted it as a poll that found nothing. */
     if (t->idle_polls <= idle_polls) rank_note_useful_call(t);
     digest_note_call(t, handled);
+    /* A retry that only waits again has changed nothing, and must not wake the other `retry` waits. */
     if (handled == GO || !again || t->call.done) waits_note_progress();
     if (handled == WAIT && !again) t->tried_at++; /* its own progress is no reason to retry */
     if (handled == WAIT) return;
+    /* A call that was given no result must still run as it was made, even if the handler has made others. */
     if (t->call.open) call_rewind(t);
     t->call.open = false;
     call_release(t);

@@ -40,6 +40,7 @@ void watchdog_start(void) {
  * one. */
 void watchdog_enable(bool on) {
     static struct itimerval kept = {{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}};
+    /* A time of 0 would turn the timer off. */
     if (!timerisset(&kept.it_value)) kept.it_value.tv_usec = 1;
     if (on) setitimer(ITIMER_REAL, &kept, NULL);
     else setitimer(ITIMER_REAL, &(struct itimerval){0}, &kept);
@@ -64,6 +65,7 @@ bool watchdog_release_signal(void) {
 }
 
 static void on_every_tick(void) {
+    /* The signal itself counted as one, so this is two ticks after it. */
     if (ticks_held > 2) watchdog_release_signal();
     if (client_is_gone()) shut_down(0);
     cpu_rebalance();
@@ -95,5 +97,7 @@ Preemption watchdog_while_running(Thread *t) {
     }
     Time used = process_cpu_time(t->process) - cpu_at_last_call;
     if (used >= cpu_slice) return OUT_OF_CPU_TIME;
+    /* `used` counts from the first tick that found the thread since its last call. An MPI rank that has computed for a
+     * quarter of a tick's length since then may be in a busy-wait, which `rank_see_tick` looks into. */
     return t->process->rank && used >= TICK_MICROSECONDS * MICROSECOND / 4 ? MAY_BE_SPINNING : KEEP_TURN;
 }

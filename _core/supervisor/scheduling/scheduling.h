@@ -37,7 +37,7 @@ typedef struct {
     bool performed;   /* the thread is stopped after the call, and not before it */
     bool waited;
     bool woken;       /* by a futex wake */
-    bool disk_only;   /* depends on caches, so it is left out of the digest */
+    bool disk_only;   /* left out of the digest, and counted apart in turn.c: mostly calls on files (see digest.c) */
     bool timed;       /* `deadline` has been worked out */
     Time deadline;
     bool by_date;     /* the deadline is a wall-clock time, so it moves when that clock is shifted */
@@ -101,8 +101,8 @@ struct Thread {
     uint64_t tried_at;  /* the value of `progress` in waits.c when a `retry` wait began */
 
     bool signalled; /* a signal may be pending for it */
-    bool halted;    /* it has taken part in its process's stop */
-    bool exiting;   /* it has called exit, so its death is its own */
+    bool halted;    /* it has taken part in its process's stop by SIGSTOP or its like */
+    bool exiting;   /* it has called exit, so its death does not mean that its process is dying */
     bool retired;   /* a leader that has called exit before the others: see process.c */
     bool yields;    /* it gives up its turn after this call */
 

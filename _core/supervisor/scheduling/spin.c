@@ -29,6 +29,7 @@ uint64_t spin_cycles(Thread *t) {
     enum { READINGS_A_DOUBLING = 4, MOST_DOUBLINGS = 20 };
     if (t->cycle_readings < READINGS_A_DOUBLING * MOST_DOUBLINGS) t->cycle_readings++;
     else spin_note_idle_poll(t);
+    /* The first readings move it by 32 cycles. */
     return (uint64_t)32 << t->cycle_readings / READINGS_A_DOUBLING;
 }
 
@@ -45,6 +46,8 @@ void spin_pause_for(Thread *t, Time step, const char *what) {
 /* Pauses the thread if it is spinning, and says whether it did. */
 bool spin_pause(Thread *t) {
     if (!spin_is_due(t)) return false;
+    /* The pause is a 64th of the time spun so far, up to 10 ms. After ten seconds of spinning it grows again, as a
+     * thousandth of that time, up to a second. */
     Time early = MIN(MICROSECOND + t->spun / 64, 10 * MILLISECOND), late = MIN(t->spun / 1000, SECOND);
     spin_pause_for(t, MAX(early, late), "nothing: it polls in a loop");
     return true;

@@ -20,6 +20,7 @@ static bool counts_cpu_time(clockid_t clock) {
     return clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
 }
 
+/* Linux has no clock with the id 10. */
 bool clock_is_virtual(clockid_t clock) { return !counts_cpu_time(clock) && clock <= CLOCK_TAI && clock != 10; }
 
 static Time clock_start(Thread *t, clockid_t clock) {

@@ -90,6 +90,7 @@ static void expire(void *owner) {
     else signals_check(p);
 }
 
+/* The time until the next expiry. It is at least 1 for a timer that is set, since 0 means that it is not. */
 static Time left(const Timer *timer) { return timer->deadline.place ? MAX(timer->deadline.when - virtual_now, 1) : 0; }
 
 static void arm(Timer *timer, Time when, Time interval) {
@@ -106,6 +107,7 @@ HandlerResult on_alarm(Thread *t) {
     Timer *timer = alarm_of(t->process);
     Time before = left(timer), delay = (unsigned)t->call.args[0] * SECOND;
     arm(timer, delay ? time_add(virtual_now, delay) : NEVER, 0);
+    /* As on Linux, the time that was left is rounded to the nearest second, but never down to 0. */
     return call_return(t, before ? MAX((before + SECOND / 2) / SECOND, 1) : 0);
 }
 

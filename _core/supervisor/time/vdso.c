@@ -51,6 +51,8 @@ static uint32_t elf_hash(const char *name) {
     return hash;
 }
 
+/* Fills in the ELF tables. Symbol 0 is ELF's empty one, and 1 to 3 are `vdso_functions`, all of version 2, which is
+ * `vdso_version`. The names start at offset 1, with the library's own. */
 static void describe_library(Library *library) {
     const char *versions[] = {"linux-vdso.so.1", vdso_version}; /* its own name, and what programs ask for */
     *library =

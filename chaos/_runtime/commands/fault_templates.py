@@ -139,9 +139,10 @@ def transient_values(command: str, reply: Reply) -> tuple[tuple[str, str], ...]:
 
 
 def _others(command: str, field: str, texts: set[str]) -> Iterator[str]:
+    # A state is replaced only if every row of the answer has the same one.
     if command in slurm.COMMANDS and "state" in field.lower() and len(texts) == 1:
         values = _WHILE_RUNNING.get(min(texts), ())
         yield from values[:1] if command == "sacct" else values  # sacct never prints CONFIGURING
-    # An expression over an attribute that a slot may lack.
+    # A field with an arithmetic sign is an expression, over attributes that one of HTCondor's slots may lack.
     elif command in condor.COMMANDS and re.search("[-+*/]", field):
         yield from ("error", "undefined")

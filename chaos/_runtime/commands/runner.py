@@ -22,7 +22,7 @@ from chaos._schedulers.sites import site_of
 from chaos._secrets import hider
 
 _NAME_COLUMN_WIDTH = 8  # `squeue` cuts the name of a job to this, and that name may be a secret
-_MOST_CALLS = 20_000
+_MOST_CALLS = 20_000  # that are kept for the timeline
 
 
 class _Contact(Operation):
@@ -38,6 +38,7 @@ class _Contact(Operation):
     def settle(self, answer: Answer) -> None:
         running = self.running
         if answer.failure is not None:
+            # "SITE failed" is the cause when the fault gave no message.
             said = "" if answer.failure.cause == f"{self.site} failed" else answer.failure.cause
             running.outage_fault = answer.fault
             if self.effects:
@@ -94,6 +95,7 @@ class RunningCommand(Operation):
         self.value = self.true_reply()
 
     def true_reply(self) -> Reply:
+        """Does the command's work, and returns its reply before any fault at its own site has changed it."""
         now_ns = self.runner.login.now_ns
         try:
             return self.command.run(self.call)
@@ -116,6 +118,7 @@ class RunningCommand(Operation):
             reply.rest.listen(lambda *said: self.runner.login.call_at(0, partial(self._hear, *said)))
 
     def _hear(self, reply: Reply, is_last: bool) -> None:
+        """Passes on a part of the command's output. Without `_say`, the parts are held until the last."""
         if self.is_killed:
             return
         parts: list[Part] = [*self._unsaid.parts, *reply.parts]
@@ -153,6 +156,7 @@ class CommandRunner:
         self.injection_points: list[InjectionPoint] = []  # of a traced run, for `Outcome.injection_points`
         self._faults = faults
         self._last_hit = self._last_error = ""
+        # `_fresh` has the last undamaged reply to each command line, for `stale` faults and for policies.
         self._remembers = any(fault.values["effect"] == "stale" for fault in faults)
         self._fresh: dict[tuple[str, ...], Reply] = {}
 
@@ -179,6 +183,7 @@ class CommandRunner:
         return running
 
     def end_of_window_ns(self, fault: int) -> int | None:
+        """When the `during` window of the fault with that index ends. None if it has none, or for -1."""
         has_window = fault >= 0 and self._faults[fault].values["during"] is not None
         return self.login.window_ns(fault)[1] if has_window else None
 
@@ -243,6 +248,7 @@ class CommandRunner:
             reply = true_reply.with_jobs_from(Reply(), chosen)
         else:
             return Reply()
+        # The fault aimed at a job or a field that this answer lacks, so its hit does not count.
         if (chosen or fault.values["field"] is not None) and reply.text == true_reply.text:
             self.misses[fault.name] += 1
         return reply

@@ -53,7 +53,7 @@ class Staging:
         if status.is_file and status.size <= most_bytes:
             with suppress(PermissionError):
                 shutil.copy(status.backing, copy)
-                os.utime(copy, (0, 0))  # so that a later write can be detected
+                os.utime(copy, (0, 0))  # `write_back` takes any other date for a write
 
     def write_back(self) -> None:
         """Puts the files and folders that the function made or changed into the layer."""

@@ -58,6 +58,7 @@ class DriverAdapter:
         self._login, self._entries, self._plan, self._post = login, login.entries, plan, post
         self._channel = 0  # the channel of the message being handled
         self._operations: dict[tuple[int, int], _DriverOperation] = {}  # by channel and number
+        # By number: the attempts whose function a driver was told to start. Here a "run" is one such start.
         self._runs: dict[int, Attempt] = {}
         self._run_numbers = itertools.count()
         self._last_failure: Failure | None = None  # of the last operation, if that went wrong
@@ -155,7 +156,7 @@ class DriverAdapter:
         return dict.fromkeys(self._plan.settings["drivers"].metrics, math.nan) | self._entries.metrics()
 
     def outcome_fields(self) -> dict[str, Any]:
-        """The fields for `outcome_of`. The checks that need claims or reports are not judged without them."""
+        """The fields for `outcome_of`. A check is left unjudged if drivers make no claim or report for it."""
         fields, entries = self._entries.outcome_fields(), self._entries
         unjudged = set(fields["unjudged"])
         if self._login.jobs_are_items:
@@ -164,6 +165,7 @@ class DriverAdapter:
             entries.k.ledger.report_table.rows or self._plan.settings["drivers"].calls & {"site", "failed"}
         ):
             unjudged.add("attributed")
+        # Resources are called after the first site of resources that a driver declares, if there is one.
         hosts = [
             site.name
             for site in self._plan.sites

@@ -21,6 +21,7 @@ _numbers = itertools.count()
 
 
 def new_mailbox() -> int:
+    """A mailbox after the fixed ones. The numbers wrap, so that its descriptor always fits a C int."""
     return PMI + 1 + next(_numbers) % 2**29
 
 

@@ -49,6 +49,7 @@ def main(folder: str, target: str, *args: str) -> None:
 
 
 def _audit(runnable: list[str], event: str, args: tuple[Any, ...]) -> None:
+    """Reports imports. A probe for a program that is not `runnable` fails as if that were not installed."""
     if event == "exec" and getattr(args[0], "co_filename", "").endswith(".py"):
         _note_import(args[0].co_filename)
     elif event == "import" and args[1]:  # a compiled module

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 END = object()  # the value of a step past an iterator's end, which no fault may damage
 _STOP_SIGNAL = 62  # a real-time signal, with which the simulator interrupts the main thread's function
-_FOR_EVER_S = 2**32
+_FOR_EVER_S = 2**32  # longer work, even infinite, is cut to this, whose nanoseconds fit 64 bits
 _payloads = Payloads()
 _main_thread_runs: list[int] = []  # the runs of functions that the main thread is inside, outermost first
 _async_listeners: dict[int, Callable[[list[Any]], object]] = {}  # by operation
@@ -92,11 +92,13 @@ class _Operation:
 
     def result(self) -> Any:
         assert self.ending is not None
+        # `known` is None or a `packed` failure, and `run` numbers the run whose value is the result.
         known, run, delivery = self.ending
         if known is None:
             value = self._values.get(run)
             return value if value is END else _payloads.receive(self._subject, value, Delivery(*delivery))
         is_isolated, cause, *place = known
+        # If the failure is the function's own exception, the caller gets that exception itself.
         if self._error and not is_isolated and cause == stacks.headline(self._error):
             raise self._error
         raise (Isolated if is_isolated else Failure)(cause, *place) from self._error
@@ -150,7 +152,8 @@ def _stop_signal() -> int:
 def _async_mailbox(pid: int) -> int:
     """The mailbox of async operations.
 
-    An event loop cannot wait on it, so one thread in each process does.
+    An event loop cannot wait on it, so one thread in each process does. `pid` only keys the cache, so that
+    the child of a fork gets a thread of its own.
     """
     mailbox = channel.new_mailbox()
 

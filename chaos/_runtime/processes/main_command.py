@@ -21,7 +21,7 @@ MAIN = SiteSpec(
     is_resource=True,
     policies=("restart",),
 )
-_CLOCKS = ("during", "every", "mtbf", "outages")
+_CLOCKS = ("during", "every", "mtbf", "outages")  # the keys by which a fault sets its own time
 
 
 def strike_delay_ns(fault: FaultPlan, seed: int, length_ns: int) -> int | None:
@@ -45,13 +45,14 @@ class Crashes:
     def __init__(self, host: Host, faults: Sequence[FaultPlan], site: str, length_ns: int) -> None:
         self._host, self._site = host, site
         self._delays_ns: dict[int, int] = {}  # by fault
-        self._starts: Counter[int] = Counter()  # by row
+        self._starts: Counter[int] = Counter()  # by the resource's row in the kernel
         for index, fault in enumerate(faults):
             values = fault.values
             if site not in fault.sites or values["effect"] == "hang" or not values["rate"]:
                 continue
             if (delay_ns := strike_delay_ns(fault, host.k.seed, length_ns)) is not None:
                 self._delays_ns[index] = delay_ns
+            # With a fixed window and a selector that counts attempts, the window's start serves as the delay.
             elif isinstance(values["during"], tuple) and any(map(values.get, ("nth", "attempts", "above"))):
                 self._delays_ns[index] = values["during"][0]
 

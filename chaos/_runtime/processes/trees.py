@@ -82,6 +82,7 @@ class Trees:
             )
         except OSError as error:
             self.login.k.note(-1, -1, f"{tree} cannot start: {error.strerror}")
+            # It ends with status 1, later in this instant.
             self.login.call_at(0, partial(self.exited, tree, 1))
         return tree
 

@@ -25,15 +25,16 @@ from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.wire import Field
 from chaos._units import SECOND_NS
 
-_LEEWAY_NS = SECOND_NS  # how early or late a command may be in an approximate replay
-# Volatile output, as of `scontrol show config`.
+_LEEWAY_NS = SECOND_NS  # how early or late a command's answer may be in an approximate replay
+# The dates and the next job id in a command's output, such as that of `scontrol show config`.
 _VOLATILE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]+|NEXT_JOB_ID.*")
 
 
 class Diverged(Exception):
     """A tree would not have done as its tape says, so the run must begin again without these tapes.
 
-    `by_startup`, a process would not have started as its image says, and no start-up may be skipped then.
+    With `by_startup`, it is a skipped start-up (see the supervisor's startups.c) that would have gone
+    otherwise, and the next try must skip none.
     """
 
     def __init__(self, why: str, tapes: Iterable[tp.Tape], by_startup: bool = False) -> None:
@@ -74,14 +75,18 @@ class _Playing:
             tree_id,
             node,
         )
-        self.late_ns = start.time_ns - tape.start.time_ns
+        self.late_ns = start.time_ns - tape.start.time_ns  # how far it is behind the tape's times
         self.answers: deque[tuple[int, tp.Answer]] = deque()  # that have come, and when
-        # Those that its job needs. Whichever job comes first makes them, and the others find them.
+        # The folders that its job makes or needs. Whichever job comes first makes them, and the others find
+        # them.
         deeds = (action for _, _, action in [*steps, *others] if isinstance(action, tp.Deed))
         self.folders = {deed.path for deed in deeds if _makes_folder(deed)}
 
     def turn(self) -> tuple[int, float]:
-        """The time of its next step, and that step's position."""
+        """The time of its next step, and that step's position.
+
+        An answer is due when it came. If it has not come, it is given `_LEEWAY_NS` more than on the tape.
+        """
         position, time_ns, action = self.steps[0]
         if not isinstance(action, tp.Answer):
             return time_ns + self.late_ns, position
@@ -150,7 +155,7 @@ class Player(sv.Supervisor):
         for number, name in enumerate(("stdin", "stdout", "stderr")):
             if isinstance(given := options.get(name), sv.Borrow) and given.command in self._calls:
                 lender, is_pipe = self._calls[given.command][0], isinstance(streams[number], tp.Pipe)
-                if is_pipe:  # on the tape, the step did not use it
+                if is_pipe:  # on the tape, srun's step did not use this pipe
                     self._differs(lender, f"its step has a pipe as {name}", is_slight=name == "stdin")
                 options[name] = None if is_pipe else streams[number]
         return super().spawn(tree, argv, **options)
@@ -220,6 +225,7 @@ class Player(sv.Supervisor):
         for look in looks:
             exact, rough = reply.number(), reply.number()
             if exact != look.exact:
+                # A rough hash of 0 means that nothing is there: the folder exists in just one of the runs.
                 is_made_by_another = (
                     look.path in playing.folders
                     and look.kind <= tp.StepKind.STATUS

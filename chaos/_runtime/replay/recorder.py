@@ -12,7 +12,7 @@ from chaos._runtime.supervisor.layer import SPOOL
 
 # A tree with fewer system calls, such as a short script, is as cheap to run as to replay.
 FEWEST_CALLS = 1_000
-_BYTES_A_STEP = 400
+_BYTES_A_STEP = 400  # an estimate of a step's memory, for `Tapes.size`
 
 
 class Recorder(sv.Supervisor):
@@ -105,6 +105,7 @@ class Recorder(sv.Supervisor):
     def _add(self, tape: tp.Tape, action: tp.Call | tp.Answer | tp.End) -> None:
         """Adds a step to the tape, ordered after all the steps that the supervisor has taped so far."""
         position = tp.ask(self._ask, tp.Request.POSITION)[0]
+        # The supervisor's positions are whole numbers, so the half puts this before its next step.
         tape.steps.append(tp.Step(position + 0.5, self.now, action))
 
     def _collect(self) -> None:

@@ -19,6 +19,7 @@ def renamed(tape: tp.Tape, start: tp.Start) -> list[tp.Step] | None:
     names = {old: new for old, new in pairs if old != new}
     if not names:
         return tape.steps
+    # A name must not be part of a longer number, though zeros may pad it.
     pattern = re.compile("|".join(rf"(?<![1-9]){re.escape(old)}(?!\d)" for old in names))
 
     def text(old: str) -> str:

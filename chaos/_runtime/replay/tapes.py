@@ -19,6 +19,7 @@ _TAPE = numbers("RequestKind").TAPE
 _STREAMS = ("stdin", "stdout", "stderr")
 # "Accidents" are values that differ between two starts of the same work, such as those of these variables.
 _ACCIDENTS = ("SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME")
+# The random parts of names from Python's tempfile and from mktemp, and UUIDs.
 _RANDOM_NAMES = r"(?<=\btmp)\w{8}\b|(?<=\btmp\.)\w{8,10}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
 
 
@@ -112,6 +113,7 @@ def start_of(
         [os.fsdecode(script.read_bytes()) if script else "", *argv],
         (sorted(env.items()), streams, rest),
     )
+    # An id must not be part of a longer number, though zeros may pad it.
     own = [rf"(?<![1-9]){env[name]}(?!\d)" for name in _ACCIDENTS if env.get(name, "").isdecimal()]
     pattern = re.compile("|".join([_RANDOM_NAMES, rf"\b{re.escape(options['node'])}\b", *own]))
     text = repr((sorted(" ".join(line).split(), key=lambda word: pattern.sub("", word)), setting))
@@ -162,7 +164,8 @@ class Tapes:
 def ask(send: Callable[..., tuple[int, Reply]], request: int, *fields: Field) -> tuple[int, int, Reply]:
     """Sends a tape request.
 
-    Returns the steps taped so far, the last real call's time, and the other fields.
+    Returns the position of the latest step on any tape, the virtual time of the latest system call by a real
+    process, and the rest of the reply.
     """
     position, reply = send(_TAPE, request, *fields)
     return position, reply.number(), reply

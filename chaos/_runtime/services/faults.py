@@ -41,8 +41,9 @@ class NodeFaults:
         self._timed: list[Timed] = []
         self._network: list[NetworkFault] = []
         self._http: HttpFaults | None = None
+        # For each fault, a function that says why it has not fired.
         self._excuses: dict[Timed, Callable[[], str]] = {}
-        self._without_power: dict[int, str] = {}  # by row
+        self._without_power: dict[int, str] = {}  # the node, by its resource's row in the kernel
         self.losses: dict[str, list[Instant]] = {}  # by node: what each loss of power undid
 
     @property

@@ -57,6 +57,7 @@ class HttpFaults:
         self._first_flows: dict[Timed, Flow] = {}
 
     def on_flow(self, flow: Flow) -> None:
+        # Side 0 is the client, so these faults cover the direction in which requests go.
         faults = [fault for fault in self._faults if flow.is_tcp and 0 in sides_covered(fault.values, flow)]
         for fault in faults:
             self._first_flows.setdefault(fault, flow)
@@ -69,6 +70,7 @@ class HttpFaults:
         if (proxy := self._proxies.get(flow)) and not proxy.is_done:
             proxy.on_written(side, data)
         else:  # data that was in flight when the proxy let go
+            # The end of the stream, which is empty data, counts as one byte.
             self._nodes.relay(flow, side, data, len(data) or 1, "stops" if data else "closes")
         if proxy and proxy.is_done:
             del self._proxies[flow]

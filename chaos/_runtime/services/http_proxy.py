@@ -67,6 +67,7 @@ class Proxy:
         for side, reader in enumerate(self._readers):
             self._pass(side, reader.rest(), "stops")
             if reader.is_closed:
+                # The end of the stream counts as one byte.
                 self._nodes.relay(self._flow.id, side, taken=1, then="closes")
 
     def _pass(self, side: int, raw: bytes, then: Then = "goes on") -> None:
@@ -101,6 +102,7 @@ class Proxy:
                 yield
             if client and client.starts_request() is None:
                 yield from self._sleep(_PATIENCE_NS)
+            # It is not HTTP, or is over, if the server speaks or closes first, or no request begins.
             if server or server.is_closed or not client.starts_request():
                 return
             client.begin()

@@ -27,7 +27,7 @@ class Instance(Struct):
 
     node: str
     service: Service
-    row: int  # as one of the kernel's resources
+    row: int  # in the kernel's table of resources
     tree: str = ""  # of its latest start
     checker: str = ""  # the tree that runs its `ready` line
     started_ns: int = 0
@@ -66,6 +66,7 @@ class Services:
         }
         self._by_row = {one.row: one for one in self.instances.values()}
         self._by_tree: dict[str, Instance] = {}
+        # By service: how many of its nodes have never been ready.
         self._unready = {name: len(service.nodes) for name, service in services.items()}
         self._on_ready: Callable[[], None] | None = None
         supervisor.nodes.add(self.instances, are_services=True)
@@ -146,7 +147,7 @@ class Services:
         now_ns = self._host.k.now_ns
         if how == Exit():
             self._become_ready(one)
-        elif how.code in (126, 127):
+        elif how.code in (126, 127):  # bash cannot run the program, or cannot find it
             raise HarnessError(
                 f"service {one.node}: its `ready` line cannot be run{self._quote(one.checker_log)}"
             )

@@ -31,13 +31,14 @@ class NetworkFault:
         self._effect = fault.values["effect"]
         self._random = random.Random(stream_key(host.k.seed, f"network.{fault.plan.name}"))
         self._first_ns: int | None = None  # when a flow between its nodes first opened
-        self._met = 0
+        self._met = 0  # how many flows it was offered while its window was open
         # A `hang` with a window and no `nth` hits only the connections that are open when the window opens.
         self._takes_new = (
             self._effect != "hang" or fault.values["during"] is None or bool(fault.values["nth"])
         )
 
     def _sides(self, flow: Flow) -> tuple[int, ...]:
+        """The sides whose packets the fault hits. For `fail` there are none unless the client is one."""
         sides = sides_covered(self._fault.values, flow) if flow.client != flow.server else ()
         return sides if self._effect != "fail" or 0 in sides else ()
 

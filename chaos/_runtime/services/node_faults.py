@@ -41,7 +41,7 @@ class ClockFault:
 
     def __init__(self, fault: Timed, supervisor: sv.Supervisor, host: LoginNode, add: Callable[[str], None]):
         self._fault, self._nodes, self._host, self._add = fault, supervisor.nodes, host, add
-        self._by_ns = int(fault.values["by"].a)
+        self._by_ns = int(fault.values["by"].a)  # `by` is a fixed distribution, and `a` is its value
         self._shifted: list[str] = []
 
     def strike(self, nodes: Sequence[str]) -> None:
@@ -66,6 +66,7 @@ class ProcessFault:
     def __init__(self, fault: Timed, supervisor: sv.Supervisor, host: LoginNode, trees: Trees) -> None:
         self._fault, self._supervisor, self._host, self._trees = fault, supervisor, host, trees
         self._random = random.Random(stream_key(host.k.seed, f"process.{fault.plan.name}"))
+        # The command lines that `programs` did not match, as an ordered set.
         self._passed_over: dict[str, None] = {}
 
     def strike(self, pause_ns: int = _FIRST_PAUSE_NS) -> None:

@@ -111,6 +111,7 @@ def _contradictions(site: str, values: Table) -> Iterator[tuple[str, str]]:
     )
     unused += ["repair"] if site == PROCESS.name else []
     for key in unused:
+        # A group of 1 is the same as none.
         if values[key] not in (None, False) and (key, values[key]) != ("group", 1):
             yield key, f"means nothing with {effect} at {site}"
     if values["one_way"] and not (values["from"] or values["to"]):

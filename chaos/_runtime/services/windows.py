@@ -9,12 +9,16 @@ from chaos._schedulers.login_node import LoginNode
 
 
 class Timed:
-    """One such fault. It fires as its window opens, or at each tick of `every`."""
+    """One such fault. It fires as its window opens; or with `every`, whenever that interval makes it due.
+
+    Its window is the time in which it may act. `index` is its place among the plan's faults.
+    """
 
     def __init__(self, host: LoginNode, index: int, plan: FaultPlan) -> None:
         self.plan, self.values, self._host, self._index = plan, plan.values, host, index
         self._fault, self._site = host.k.faults[index], host.k.sites[plan.sites[0]]
         self._strike: Callable[[], None] | None = None
+        # `_planned` is when the latest timer is to fire, and the end of the window that it was set for.
         self._delay_ns, self._planned = 0, (-1, -1)
 
     @property
@@ -23,7 +27,7 @@ class Timed:
 
     @property
     def until_ns(self) -> int:
-        """The end of the window that is open."""
+        """The virtual time at which the fault's current window ends, or NEVER if it has no end."""
         return self._host.window_ns(self._index)[1]
 
     @property
@@ -32,7 +36,11 @@ class Timed:
         return from_ns <= self._host.k.now_ns < until_ns
 
     def selects(self, row: int) -> int | None:
-        """Asks the fault's selectors about something on that node, as `Bridge.offer` does."""
+        """Offers the fault something on a node, and counts a hit if its selectors pick it.
+
+        `row` is the node's row among the kernel's resources: see `row_of` in node_faults.py. Returns None if
+        it is not picked, and otherwise the nanoseconds that a delay adds, which may be 0.
+        """
         return self._host.offer(self._fault, self._site, row)
 
     def note(self, what: str) -> None:
@@ -44,11 +52,15 @@ class Timed:
             self._host.call_at(self.until_ns, action)
 
     def schedule(self, strike: Callable[[], None], delay_ns: int = 0) -> None:
+        """Has `strike` called whenever the fault is due, but no sooner than `delay_ns` into its window."""
         self._strike, self._delay_ns = strike, delay_ns
         self.follow()
 
     def follow(self) -> None:
-        """Call it after each step of the kernel, which may have opened the window or moved the next tick."""
+        """Sets a timer for the next time that the fault is due, if that has changed and is in its window.
+
+        Call it after each step of the kernel, which may have opened the window or moved that time.
+        """
         from_ns, until_ns = self._host.window_ns(self._index)
         due = (
             max(from_ns + self._delay_ns, self._host.due_ns(self._fault) if self.values["every"] else 0),
@@ -59,6 +71,7 @@ class Timed:
             self._host.call_at(due[0], partial(self._ring, due))
 
     def _ring(self, planned: tuple[int, int]) -> None:
+        """Fires the fault, unless a later `follow` has replaced this timer."""
         if self._strike and planned == self._planned:
             self._strike()
             self.follow()

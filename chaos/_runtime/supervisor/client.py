@@ -112,6 +112,7 @@ class Files(msgspec.Struct, frozen=True):
 
     def fields(self, epoch_ns: int) -> list[Field]:
         """The fields of the request, as `configure` in requests.c takes them."""
+        # No real file keeps a date after this: a millisecond before the start, or a day. See fs/dates.c.
         latest_ns = epoch_ns - (1_000_000 if self.keeps_dates else _DAY_NS)
         return [
             *(os.path.realpath(tempfile.gettempdir()), str(OWN_FOLDER), os.path.realpath(self.folder)),
@@ -143,7 +144,7 @@ class Stats(msgspec.Struct, frozen=True):
 
     digest: str  # a hash of the stopped calls: which thread made which, and when
     calls: int
-    jumps: int
+    jumps: int  # how often the clock has moved
     interventions: int  # how often real time decided something; with none, the run repeats
     cpu_s: float  # the supervisor's own
     namespaces: bool
@@ -379,7 +380,7 @@ class Supervisor:
         self._send(_Request.HIDE, path, node, until_ns)
 
     def fail(self, operation: int, errno: int) -> None:
-        if not 0 < errno < 512:
+        if not 0 < errno < 512:  # from 512 on, Linux has its own codes for restarting a call
             raise ValueError(f"{errno} is not an errno")
         self._send(_Request.ANSWER, operation, _Answer.FAIL, errno)
 

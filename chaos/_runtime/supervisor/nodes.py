@@ -122,7 +122,12 @@ class Nodes:
         self._change(flow, _Change.RELAY)
 
     def relay(self, flow: int, side: int, data: bytes = b"", taken: int = 0, then: Then = "goes on") -> None:
-        """Sends data on behalf of that side, and frees `taken` bytes of its send buffer."""
+        """Sends data on behalf of that side, and frees `taken` bytes of its send buffer.
+
+        `taken` counts bytes from `Written` events, where the end of the stream counts as one. `then` says
+        whether the relaying goes on, the stream closes, or the relaying stops and the program's own bytes
+        follow.
+        """
         self._send(_Request.RELAY, flow, side, taken, _THEN[then], data)
 
     def repeat(self, flow: int, data: bytes) -> None:

@@ -73,4 +73,5 @@ class Reply:
 
 
 def signed(number: int) -> int:
+    """The number's low 64 bits, as the signed number that a field can hold."""
     return (number + 2**63) % 2**64 - 2**63

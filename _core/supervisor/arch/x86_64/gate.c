@@ -119,6 +119,8 @@ size_t gate_build_for_status(char gate[GATE_ROOM], Address place, uint64_t *word
                  data = (Address)status_mark - (Address)status_start;
     char *code = (char *)word;
     assert(size <= GATE_ROOM && size == data + sizeof(uint64_t) + sizeof *known);
+    /* The code must end with `mov $262, %eax; syscall` (newfstatat) or `mov $5, %eax; syscall` (fstat), and have no
+     * prefix, as in `can_be_diverted`. */
     bool is_status_call =
         !memcmp(code + 1, "\xb8\x06\x01\x00\x00\x0f\x05", 7) || !memcmp(code + 1, "\xb8\x05\x00\x00\x00\x0f\x05", 7);
     if (!is_status_call || (code[0] & 0xf0) == 0x40) return 0;
