@@ -63,7 +63,7 @@ def test_it_finds_the_build_that_fails_inside_the_failure_handler(tmp_path):
 def test_with_every_build_protected_it_finds_no_abort(tmp_path):
     output, findings = explored(tmp_path, RUNNER.replace('"build.direct"', "build"))
     assert "500 runs" in output
-    assert "14 of 14 possible pairs of site and effect were struck" in output
+    assert "14 of 14 pairs of site and effect struck" in output
     assert aborts(findings) == []
 
 

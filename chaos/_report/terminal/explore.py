@@ -27,7 +27,7 @@ def render(results: ExploreResults) -> Iterator[str]:
 
 def _variant(variant: Explored, findings: Sequence[Finding]) -> Iterator[str]:
     fired = sum(bool(entry.fired) for entry in variant.coverage)
-    covered = f"{fired} of {len(variant.coverage)} possible pairs of site and effect were struck"
+    covered = f"{fired} of {len(variant.coverage)} pairs of site and effect struck"
     facts = f"{some(variant.runs, 'run')}, {variant.failed:,} failed; {covered}"
     name = f"{variant.name}: " if variant.name != "default" else ""
     yield from map(dim, wrapped(f"{name}{variant.origin}; {facts}", "  ", "    "))
