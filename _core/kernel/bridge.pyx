@@ -79,7 +79,7 @@ cdef class Bridge(System):
     def payload(self, int op_id):
         """How the payload differs from the true one: one of DAMAGES, the value put in, the share kept.
 
-        The last element is the index of the last fault to hit the attempt, or -1.
+        The last element is the index of the fault that crashed the attempt, or else of the last to hit it; or -1.
         """
         cdef Op* op = self.record(op_id)
         text = None if op.now.text == NO_TEXT else self.ledger.texts[op.now.text]

@@ -107,7 +107,7 @@ cdef class Allocator:
         return 0 if holding.processors == size else self.take_part(job, size - holding.processors)
 
     cdef int take_part(self, int32_t job, int32_t size) except -1:
-        """Places the remainder of a job: on one node if possible, else wherever there is room."""
+        """Places the remainder of a job: on one node if it finds one, else wherever there is room."""
         cdef int32_t place, node, taken
         for place in range(self.partly_used.count - 1, max(self.partly_used.count - LOOK_AT, 0) - 1, -1):
             node = self.partly_used.nodes[place]

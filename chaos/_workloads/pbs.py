@@ -36,6 +36,7 @@ def read(source: Source) -> JobLog:
     left_out: Counter[str] = Counter()
     columns = rows.from_records(_NAMES, _attempts(source, left_out))
     stated = {role: one for role, one in columns.items() if any(one.shapes) or role in ("id", "duration")}
+    # A bare walltime is in seconds, and not in minutes as in Slurm.
     return JobLog(Table("a PBS accounting log", ROLES, stated, units={"estimate": 1}), dict(left_out))
 
 

@@ -44,6 +44,7 @@ def read(source: Source) -> Workload:
         if len(fields) != width or fields[-1] == "-":
             cut = len(fields) <= width and not any(map(str.strip, following))
             cause = "the file is cut off in its last row" if cut else f"the row has {len(fields)} fields"
+            cause += ', and its last is only "-"' * (not cut and len(fields) == width)
             raise InputError(f"line {number}: {cause}; a job has {width} fields: {shown(' '.join(fields))}")
         return fields
 

@@ -1,7 +1,7 @@
 /* Gives the supervisor a handle on one of a process's descriptors.
  *
  * pidfd_getfd does that in one call, but Linux before 5.6 lacks it and Docker refuses it. There, files and
- * pipes are opened again through /proc. Sockets, epolls and terminals cannot be, so they come through
+ * anonymous pipes are opened again through /proc. Sockets, epolls and terminals cannot be, so they come through
  * mailbox.c, which costs a second stop.
  */
 #include "io/io.h"

@@ -12,10 +12,10 @@ import re
 import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from chaos._runtime.replay import tapes as tp
@@ -42,8 +42,7 @@ class Diverged(Exception):
         self.tapes, self.by_startup = set(tapes), by_startup
 
 
-@dataclass
-class Replay:
+class Replay(Struct):
     """What one run may replay, and what it did."""
 
     tapes: tp.Tapes

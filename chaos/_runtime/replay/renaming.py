@@ -1,8 +1,9 @@
 """Fits a tape to the same work under another job id, on another node, or with other random names."""
 
-import dataclasses
 import os
 import re
+
+from msgspec.structs import replace
 
 from chaos._runtime.replay import tapes as tp
 from chaos._runtime.supervisor import client as sv
@@ -41,7 +42,7 @@ def renamed(tape: tp.Tape, start: tp.Start) -> list[tp.Step] | None:
             case tp.Answer():
                 action = action._replace(stdout=data(action.stdout), stderr=data(action.stderr))
             case tp.Call():
-                action = dataclasses.replace(
+                action = replace(
                     action,
                     argv=list(map(text, action.argv)),
                     cwd=text(action.cwd),

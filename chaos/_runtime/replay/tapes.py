@@ -5,9 +5,10 @@ import re
 import tempfile
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor.layer import SPOOL, Layer
@@ -53,8 +54,7 @@ class Pipe(NamedTuple):
 Streams = tuple[sv.File | Pipe | None, ...]
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     """An intercepted command. `input` has its standard input, once the scheduler has read it."""
 
     id: int
@@ -120,8 +120,7 @@ def start_of(
     return Start(tree, time_ns, repr((line, setting)), pattern.sub("\0", text), tuple(pattern.findall(text)))
 
 
-@dataclass(eq=False)
-class Tape:
+class Tape(Struct, eq=False):
     """The recording of one process tree. Its sets of names hold paths within the run's folder."""
 
     start: Start
@@ -147,8 +146,7 @@ class Startups:
         return os.fstat(self.descriptor).st_size
 
 
-@dataclass
-class Tapes:
+class Tapes(Struct):
     """The tapes of one baseline. It records start-ups only if it is given a place for them."""
 
     startups: Startups | None = None

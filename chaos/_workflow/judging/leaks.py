@@ -24,7 +24,7 @@ class JobEnd(NamedTuple):
     work: str  # its name, index in an array, arguments and script
     is_left: bool  # it outlived the command
     never_starts: str | None  # the reason that it waits for ever
-    never_ends: bool
+    never_ends: bool  # it could still run when a time limit or a hang, and not `stop_at`, cut the run off
 
 
 def job_name(job: Job) -> str:
@@ -46,7 +46,10 @@ def job_end(job: Job, is_left: bool, is_settled: bool, is_stopped: bool) -> JobE
 
 
 def leak(jobs: Sequence[JobEnd], baseline: Sequence[JobEnd], only_submits: bool) -> str | None:
-    """Evidence of a leak, or None. If the baseline `only_submits`, a job that ended first did so by luck."""
+    """Evidence of a leak, or None.
+
+    If the baseline `only_submits`, any of its jobs may outlive the command, even one that ended sooner.
+    """
     meant = {job.never_starts for job in baseline}.intersection(_MAY_BE_MEANT)
     if stuck := [job for job in jobs if job.never_starts and job.never_starts not in meant]:
         return f"{_listed(stuck)} left waiting, and can never start ({stuck[0].never_starts})"

@@ -10,6 +10,7 @@ import os
 import re
 import string
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:[a-z]{0,4}(?:y|ber|ch|il|e|st))?"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]{0,3}day)?"
@@ -29,7 +30,8 @@ _DATE = "|".join(
     )
 )
 _MADE_UP = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|tmp\.[A-Za-z0-9]{10}|tmp[a-z0-9_]{8}"
-_IS_DATE, _IS_MADE_UP = (re.compile(pattern.encode()).fullmatch for pattern in (_DATE, _MADE_UP))
+# Speed: these two are slow to compile, so that is left to their first use.
+_IS_DATE, _IS_MADE_UP = (partial(re.fullmatch, pattern.encode()) for pattern in (_DATE, _MADE_UP))
 _DIGITS = re.compile(rb"\d+")
 _IS_USUAL_HOST = re.compile(rb"node\d{3,}").fullmatch
 _FOLDED = r"\[\d+(?:[,-]\d+)+\]"  # the numbers of a list of hosts, as in node[001-004,007]
