@@ -5,7 +5,6 @@ They are files, since runs are made in forked workers. One that came from a jour
 
 import hashlib
 import os
-import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,6 +38,8 @@ def is_wanted(variant: Variant) -> bool:
 
 def save(variant: Variant, outcome: Outcome) -> None:
     """Saves the outcome of a run that was traced and has its items' times."""
+    import pickle  # only here, to keep start-up short
+
     path = _path(variant, outcome.seed)
     with suppress(OSError):  # if saving fails, the report runs the code again
         (own := path.with_suffix(f".{os.getpid()}")).write_bytes(pickle.dumps(_picklable(outcome)))
@@ -46,6 +47,8 @@ def save(variant: Variant, outcome: Outcome) -> None:
 
 
 def load(variant: Variant, seed: int) -> Outcome | None:
+    import pickle
+
     path = _path(variant, seed) if is_wanted(variant) else None
     return pickle.loads(path.read_bytes()) if path and path.exists() else None
 

@@ -65,8 +65,9 @@ def _unpasted(text: str) -> str:
         if re.match(r"\s*schema\s*=", line, re.IGNORECASE):
             return "\n" * place + "\n".join(lines[place:])
         is_prompt = re.search(r"^[^=]*[$>%#] (cat|type) ", line)
-        is_meant = re.match(r"\s*(\[|(seeds|expect|show)\b)|[^#]*=", line, re.IGNORECASE)
-        if is_meant and not is_prompt:
+        # A table's header, a top-level key even if its "=" is missing, or any other key.
+        is_of_scenario = re.match(r"\s*(\[|(seeds|expect|show)\b)|[^#]*=", line, re.IGNORECASE)
+        if is_of_scenario and not is_prompt:
             break
     return "\n".join(lines)
 
@@ -88,7 +89,7 @@ def _hint(text: str, error: str) -> str:
     if hidden := next((one for one in line if not one.isprintable() and one != "\t"), None):
         return f": {line}; remove the invisible character U+{ord(hidden):04X}"
     if error.startswith("Cannot") and re.search(r"\w\.\w.*=\s*\[", line):
-        return f': {line}; beside its prefix, a dotted site needs quotes, as in "build.recovery"'
+        return f': {line}; if build has policies too, a site such as "build.recovery" needs quotes'
     return f": {line}" + next(
         (f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), ""
     )

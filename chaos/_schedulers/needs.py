@@ -46,7 +46,7 @@ def workload_settings(duration: object) -> tuple[Setting, ...]:
 def labels(job: Job) -> list[str]:
     """The labels of a job.
 
-    Its comment comes first: tools put the rule's name there when the name is an id.
+    Its comment comes first: Snakemake names a job by an id, and puts its rule there.
     """
     texts = job.details.get("comment"), job.details.get("JobBatchName"), job.name
     return [str(text) for text in texts if text]

@@ -45,6 +45,7 @@ static void prepare_program(Thread *t) {
         process_reap(t->process);
         return;
     }
+    if (t->process->command) return; /* speed: the stub has no loader, and reads no clock or random bytes */
     vdso_install(t->process);
     edit_auxiliary_vector(t);
 }

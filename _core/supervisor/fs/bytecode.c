@@ -30,8 +30,17 @@ void bytecode_note_open(Thread *t, File *file) {
     else t->source = NULL;
 }
 
+/* Makes the thread's read. Speed: if we share the descriptor's offset, we read for it, which saves a stop. */
+static long read_for(Thread *t, const Borrowed *borrowed) {
+    static char data[65536];
+    size_t room = t->call.args[2];
+    if (borrowed->owner || room > sizeof data) return call_perform(t);
+    long size = read(borrowed->fd, data, room);
+    return size < 0 ? -errno : poke(t->process, t->call.args[1], data, size) ? size : -EFAULT;
+}
+
 /* If this is the read of that .pyc, performs it and moves the date in its header. */
-void bytecode_read(Thread *t, File *file, HandlerResult *result) {
+void bytecode_read(Thread *t, File *file, const Borrowed *borrowed, HandlerResult *result) {
     if (t->bytecode != file || t->call.number != SYS_read) return;
     const File *source = t->source;
     t->source = t->bytecode = NULL;
@@ -40,7 +49,7 @@ void bytecode_read(Thread *t, File *file, HandlerResult *result) {
         uint32_t flags, date;
     } fields;
     Address at = t->call.args[1] + FLAGS_AT;
-    long size = call_perform(t);
+    long size = read_for(t, borrowed);
     /* A .pyc whose flags are not 0 holds a hash of its source, and no date. */
     if (size >= HEADER_SIZE && peek(t->process, at, &fields, sizeof fields) && !fields.flags &&
         fields.date == (uint32_t)source->real_date.tv_sec) {

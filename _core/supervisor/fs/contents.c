@@ -39,7 +39,7 @@ HandlerResult file_read(Thread *t, const Borrowed *borrowed) {
         is_permitted = watch_permits(t, FILE_READ, file->entry, offset, size, &result);
         if (is_permitted) record(t->process->tree, EFFECT_READ, file, offset, size, NULL);
     }
-    if (file && is_permitted) bytecode_read(t, file, &result);
+    if (file && is_permitted) bytecode_read(t, file, borrowed, &result);
     close(borrowed->fd);
     return result;
 }

@@ -200,7 +200,7 @@ bool entry_is_present(Entry *entry);
 /* bytecode.c */
 void bytecode_note_stat(Thread *t, File *file);
 void bytecode_note_open(Thread *t, File *file);
-void bytecode_read(Thread *t, File *file, HandlerResult *result);
+void bytecode_read(Thread *t, File *file, const Borrowed *borrowed, HandlerResult *result);
 
 /* notify.c */
 PathHandler path_notify;

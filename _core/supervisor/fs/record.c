@@ -9,7 +9,8 @@ typedef struct {
     int64_t tree; /* -1 for the client */
     FileEffect effect;
     File *file;
-    const char *path, *source;
+    const char *path;
+    const char *source; /* for a rename or a hard link, the file's earlier path; otherwise empty */
     const char *name; /* within the watched folder, or NULL */
     int64_t offset, size;
     int64_t further_calls; /* how many later calls were merged into it */

@@ -169,8 +169,7 @@ void image_restore(Thread *t, const char *image) {
         } else if (record.kind == VECTORS) {
             trace(t, PTRACE_SETREGSET, ARCH_VECTOR_REGISTERS, (uint64_t)&(struct iovec){(void *)image, record.size});
         } else if (record.kind == PAGES) {
-            if (!poke(t->process, record.region.start, image, record.size))
-                poke_code(t->process, record.region.start, image, record.size); /* they are read-only */
+            poke_code(t->process, record.region.start, image, record.size); /* they may be read-only */
         } else {
             restore_region(t, &record, image, mapped_to);
             mapped_to = record.region.end;

@@ -121,7 +121,7 @@ def sort_rows(
     rows: list[Any], order: str, keys: Mapping[str, Callable[[Any], Any]], known: Sequence[Field]
 ) -> None:
     """Sorts by an order such as `P,-t`. A field that `keys` lacks is compared as it is shown."""
-    for entry in reversed(order.split(",")):
+    for entry in reversed(order.split(",")) if len(rows) > 1 else ():
         typed = entry.lstrip("+-#")
         field = next((one for one in known if typed == one.letter or typed.lower() == one.name.lower()), None)
         if field and typed:

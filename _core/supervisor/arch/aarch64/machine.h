@@ -4,6 +4,7 @@
 #define ARCH_AUDIT AUDIT_ARCH_AARCH64
 #define ARCH_ELF_MACHINE EM_AARCH64
 #define ARCH_ENTRY_POINT
+#define ARCH_SEES_NEW_CODE 0 /* the instruction cache must be told of writes to memory */
 #define ARCH_VECTOR_REGISTERS 0 /* no one set has the rest of a thread's state, so image.c saves nothing */
 #define BREAKPOINT 0xd4200000 /* brk #0 */
 #define BREAKPOINT_MASK 0xffffffff

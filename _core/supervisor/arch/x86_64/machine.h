@@ -5,6 +5,7 @@
 #define ARCH_ELF_MACHINE EM_X86_64
 #define ARCH_ENTRY_POINT __attribute__((force_align_arg_pointer))
 #define ARCH_VECTOR_REGISTERS 0x202 /* NT_X86_XSTATE: all of a thread's state that `Registers` lacks */
+#define ARCH_SEES_NEW_CODE 1 /* the instruction cache follows ordinary writes to memory */
 #define BREAKPOINT 0xcc /* int3 */
 #define BREAKPOINT_MASK 0xff
 #define PAST_BREAKPOINT 1
