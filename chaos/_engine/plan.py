@@ -47,7 +47,8 @@ class SiteSpec(NamedTuple):
     main: bool = False  # the items' main work, whose attempts and effects the ledger counts
     delivers: bool = False  # an item is whole only once its operation here has taken effect
     runs_on: str | None = None  # the site of the resources that this one's work runs on
-    is_resource: bool = False  # stands for resources; work visits it as it starts on one
+    # The site of the resources themselves, such as `node`. Its faults see each attempt as that starts.
+    is_resource: bool = False
     # Its resources are chosen by a scheduler, which can heed announced maintenance.
     is_scheduled: bool = False
     by_resource: bool = False  # a failure here is the resource's, and a resource that is down cannot serve
@@ -103,7 +104,7 @@ class FaultPlan(msgspec.Struct, frozen=True):
 
     name: str
     sites: tuple[str, ...]  # the sites that it covers and at which its effect applies
-    trigger_sites: tuple[str, ...]
+    trigger_sites: tuple[str, ...]  # a success at one of these opens its window, as `during.after` asks
     values: Table  # every key of the fault's table
     # Its `outages` in order of start: (start_ns, end_ns, the resource or its name, whether it kills work).
     replay: tuple[tuple[int, int, int | str, bool], ...] = ()
@@ -156,7 +157,7 @@ def per_plan(work_out: Callable[[Plan], Value]) -> Callable[[Plan], Value]:
 
 
 class Watch(NamedTuple):
-    """How a run is observed. None of this changes what happens in it."""
+    """How a run is observed. Except where a field says so, it does not change the run."""
 
     times: bool = False  # keep when each item began and ended
     trace: bool = False

@@ -72,7 +72,7 @@ struct Socket {
     Option *options;   /* all that the program has set */
 
     End *end;           /* of its TCP connection */
-    bool is_over;       /* it has had a connection, or tried to */
+    bool is_over;       /* its connection has ended or failed, or it has stopped listening */
     bool saw_fin;       /* the peer had finished sending on that connection */
 
     bool listens;

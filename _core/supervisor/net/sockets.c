@@ -22,7 +22,7 @@ static void settle(Socket *socket, const Borrowed *near) {
     if (end) tcp_collect(end->flow);
 }
 
-/* These two close the borrowed descriptor. */
+/* This and `socket_wait` close the borrowed descriptor. */
 HandlerResult socket_finish(Thread *t, Socket *socket, const Borrowed *near, long result) {
     settle(socket, near);
     if (result == -EAGAIN || result == -ECONNREFUSED) spin_note_idle_poll(t);

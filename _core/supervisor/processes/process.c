@@ -186,7 +186,7 @@ void process_tell_parent(Process *p) {
     else if (!p->parent && p != p->tree->first) tell_everyone();
 }
 
-/* Reaps the zombies whose parent has died, which are handed to us. Living processes are skipped until their turn. */
+/* Reaps the zombies whose parent has died, which are handed to us. It stops at the first that we still track. */
 static void reap_orphaned_zombies(void) {
     for (;;) {
         siginfo_t info = {0};

@@ -25,6 +25,7 @@ def scenario_text(fit: Fit, folder: Path, columns: Sequence[str] | None = None) 
     # Several outage files would each number the nodes in their own way, so only one is replayed.
     replays = len(fit.outage_logs) == 1
     faults = _replayed(fit, folder) if replays else _fitted(fit)
+    # Without a job log, assume the largest of the made-up jobs, which is about twice their mean size.
     job_nodes = fit.jobs.typical_nodes if fit.jobs else 2 * _stand_in_size(fit)
     # Young's formula for the best time between checkpoints.
     every_s = math.sqrt(2 * _SAVE_S * (fit.mtbf_s or fit.mtbf_low_s) / job_nodes)
