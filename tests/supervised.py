@@ -10,6 +10,8 @@ from chaos._runtime.supervisor.events import Exited, Idle, OutOfBudget
 SECOND = 10**9
 HOUR = 3600 * SECOND
 EPOCH = 1_700_000_000 * SECOND
+# The environment's own Python may be linked with a sanitizer, which reads the clock and maps terabytes.
+PLAIN_PYTHON = sys._base_executable
 ENV = {"PATH": os.environ["PATH"], "TZ": "UTC", "LC_ALL": "C", "PYTHONDONTWRITEBYTECODE": "1"}
 
 
@@ -18,7 +20,7 @@ def bash(line):
 
 
 def python(code):
-    return [sys.executable, "-S", "-c", code]
+    return [PLAIN_PYTHON, "-S", "-c", code]
 
 
 def supervisor(**options):

@@ -1,9 +1,9 @@
 """A restored process goes on as if it had started up, and one in a new state does start up."""
 
 import os
-import sys
 
 import pytest
+from supervised import PLAIN_PYTHON
 from support import variant
 from workflows import needs_supervisor
 
@@ -21,7 +21,7 @@ pytestmark = [
     ),
 ]
 
-PYTHON = f"{sys.executable} -IS main.py"
+PYTHON = f"{PLAIN_PYTHON} -IS main.py"
 # Many calls, and enough readings of the clock to be paused a few times.
 START_UP = """
 import os, signal, sys, time
@@ -134,5 +134,5 @@ got = []
 signal.signal(signal.SIGUSR1, lambda *_: got.append(time.time()))
 {START_UP}
 print(os.path.exists('flag'), got)"""
-    line = f'said=$(squeue 2>&1 >/dev/null); {PYTHON} > out & {sys.executable} -IS other.py $! "$said"; wait'
+    line = f'said=$(squeue 2>&1 >/dev/null); {PYTHON} > out & {PLAIN_PYTHON} -IS other.py $! "$said"; wait'
     assert compare(program, line) == 0
