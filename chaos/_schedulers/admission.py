@@ -1,4 +1,8 @@
-"""What holds a waiting job back, whatever is free: holds, dependencies, times, throttles and licences."""
+"""Decides when a waiting job becomes eligible to run.
+
+Even on an idle cluster, a job may be blocked by a hold, a dependency, a begin time, an array's throttle, a
+partition's rules or a lack of licences.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -10,6 +14,7 @@ from chaos._schedulers.configuration import Configuration
 from chaos._schedulers.jobs import Job
 from chaos._units import SECOND_NS
 
+# While a node is down, a heterogeneous job that does not fit is tried again at this interval.
 _BACKFILL_EVERY_NS = 30 * SECOND_NS
 
 
@@ -38,6 +43,7 @@ class Admission:
         self._licenses_taken.subtract(job.licenses)
 
     def wait_for_scheduler(self, job: Job) -> None:
+        """Starts a batch job's `start_delay`, until the end of which the job stays blocked."""
         if job.script is not None:
             self._looked_at_ns[job.index] = self._cluster.now_ns + self._cluster.start_delay_ns(job)
 
@@ -46,6 +52,7 @@ class Admission:
         for job in list(self.blocked.values() if jobs is None else jobs):
             if job.index not in self.blocked or job.holding is not None:
                 continue
+            # "Resources" is Slurm's reason for an eligible job, which waits only for free nodes.
             job.reason = self._obstacle(job) or "Resources"
             if job.reason == "Resources":
                 for one in self._components_that_fit(job) if job.components else [job]:
@@ -70,7 +77,10 @@ class Admission:
         return waiting if chosen else []
 
     def _obstacle(self, job: Job) -> str | None:
-        """Why the job may not start. This also notes when it became eligible, as accounting sees that."""
+        """Slurm's reason code for why the job may not start, or None if it may.
+
+        It also updates the attempt's `eligible_ns`, which sacct shows as Eligible.
+        """
         attempt = job.attempt
         waits_for = self._prune_dependencies(job) if job.after else None
         if job.hold or waits_for:
@@ -115,7 +125,7 @@ class Admission:
         return None if not job.after else "DependencyNeverSatisfied" if is_hopeless else "Dependency"
 
     def _is_ahead(self, time_ns: int) -> bool:
-        """Whether that time is still to come. If so, the blocked jobs are looked at again then."""
+        """Whether `time_ns` is in the future. If it is, also sets a timer that calls `admit` at that time."""
         if time_ns > self._cluster.now_ns and time_ns not in self._alarms_ns:
             self._alarms_ns.add(time_ns)
             self._cluster.call_at(time_ns, self.admit)

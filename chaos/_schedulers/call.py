@@ -1,4 +1,4 @@
-"""What a command is given and what it gives back, and the ways in which its output can be damaged."""
+"""The input (`Call`) and output (`Reply`) of a simulated command, and how faults damage the output."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -55,6 +55,7 @@ class About(NamedTuple):
 
 
 Part = str | Cell | About
+# A predicate that selects the jobs whose part of the output a fault damages.
 Choice = Callable[[Job], bool]
 
 
@@ -107,7 +108,11 @@ class Reply(Struct, frozen=True):
         return replace(self, parts=[text[: int(len(text) * share)]])
 
     def corrupted(self, name: str | None, value: str, chosen: Choice | None = None) -> "Reply":
-        """A copy with `value` in one field of each line: the named or numbered one, else state or last."""
+        """A copy in which one field of each line is replaced by `value`.
+
+        `name` is the field's name, or its number from 1. Without one, the state field is replaced, or the
+        last field if there is no state. With `chosen`, only the lines about the chosen jobs change.
+        """
         names = [part.name.lower() for part in self.parts if isinstance(part, Cell)]
         if not names:
             return self if chosen else replace(self, parts=[_corrupt_text(self.text, name, value)])
@@ -123,7 +128,10 @@ class Reply(Struct, frozen=True):
         )
 
     def with_jobs_from(self, other: "Reply", chosen: Choice) -> "Reply":
-        """A copy in which the parts about the chosen jobs are the other reply's, which may have none."""
+        """A copy in which the output about the chosen jobs is replaced by what `other` says of them.
+
+        If `other` does not mention those jobs, they disappear from the output.
+        """
         parts: list[Part] = []
         theirs = [part for part, is_hit in other._marked(chosen) if is_hit]
         for part, is_hit in self._marked(chosen):
@@ -141,6 +149,7 @@ class Reply(Struct, frozen=True):
 
 
 def _aim(names: list[str], name: str | None) -> str | None:
+    """The name of the field to corrupt, among the output's field `names`. See `Reply.corrupted`."""
     if name is None:
         return next((state for state in ("jobstate", "jobstatus", "state") if state in names), names[-1])
     if number := whole_number(name):
@@ -173,11 +182,13 @@ class Call(Struct, frozen=True):
     env: Mapping[str, str] = field(default_factory=dict)
     ignored: Sequence[str] = ()  # options that the scenario allows, each ending in "=" if it takes a value
     path: str = ""  # the command as the program spelt it
-    caller: object = None  # for `Launch.caller`
+    caller: object = None  # an opaque handle of the calling process, passed on as `Launch.caller`
     node: str = "login"  # on which it runs
     limits: Limits = OWN_LIMITS
-    input_from: str = ""  # an unread file's path; "-" or "|" for a stream with or without data waiting
-    provided: Sequence[str] = ()  # the commands that the run has, although they are on no PATH
+    # The command's standard input, if it has not been read into `stdin`: a file's path, "-" for a stream that
+    # has data waiting, or "|" for a stream that has none yet.
+    input_from: str = ""
+    provided: Sequence[str] = ()  # the names of simulated commands, which can be run without being on PATH
     # For each daemon that is down, the fault's message or "".
     outages: Mapping[str, str] = field(default_factory=dict)
 
@@ -223,6 +234,7 @@ class BackgroundCommand(NamedTuple):
 
 
 def lines(rows: Iterable[Iterable[Part]], between: str = "", end: str = "\n") -> list[Part]:
+    """Joins each row's parts with `between`, and ends the row with `end`. A leading `About` is no column."""
     parts: list[Part] = []
     for row in rows:
         is_first = True

@@ -18,16 +18,19 @@ class Cluster(Timers, Protocol):
 
     def enqueue(self, job: Job) -> None: ...
     def withdraw(self, job: Job) -> None:
-        """Takes the job out, whether it waits or runs. It is no error if it is out already."""
+        """Removes the job from the cluster, whether it waits or runs. Does nothing if it has already left."""
 
     def end_work(self, job: Job, error: str | None) -> None:
-        """Reports that the job's processes have ended. It is no error if the job is out already."""
+        """Reports that the job's processes have ended. Does nothing if the job has left the cluster."""
 
     def start_step(self, job: Job, step: Step, launch: Callable[[], None]) -> None:
         """Calls `launch`, unless a fault keeps the step's tasks from starting."""
 
     def fit(self, request: Request, /, *, now: bool) -> dict[int, int] | None:
-        """Processors by node, if the request fits in what is free now, or else in an empty cluster."""
+        """Tests where the request could run: returns processors by node, or None if it does not fit.
+
+        With `now`, only resources that are free at present count. Otherwise the cluster is taken to be empty.
+        """
 
     def start_delay_ns(self, job: Job) -> int: ...
     def is_down(self, node: int) -> bool: ...
@@ -37,4 +40,5 @@ class Cluster(Timers, Protocol):
         A drained node takes no new job; with `kills`, its jobs die as in a crash.
         """
 
-    def tell(self, job: Job, news: str) -> None: ...
+    def tell(self, job: Job, news: str) -> None:
+        """Adds a line about the job to the run's trace."""

@@ -1,4 +1,4 @@
-"""The components of a heterogeneous job start together, each on nodes of its own."""
+"""Places the components of a Slurm heterogeneous job, which start together on separate nodes."""
 
 from collections.abc import Callable, Sequence
 

@@ -190,9 +190,9 @@ _HARDWARE = ("nodes", "cores", "memory", "gpus")
 
 
 def complete(values: Table, reading: Reading) -> Table:
-    """The settings, with what follows from several of them. Each must be valid by itself.
+    """Checks the settings against each other, and adds derived values such as `strict` and `grants`.
 
-    A scenario's own keys override its `slurm_conf`.
+    Each setting must already be valid by itself. A scenario's own keys override its `slurm_conf`.
     """
     given = {str(key[1]) for key in reading.given if key[0] == "system" and key[1:]}
     site: slurm_conf.Site | None = values["slurm_conf"]
@@ -231,7 +231,7 @@ def node_names(values: Table) -> list[str]:
 
 
 def note_on(values: Table) -> str | None:
-    """What the user should know of how their own cluster was read."""
+    """A note for the user on what was read from their slurm_conf, and which keys were ignored."""
     if not (site := values["slurm_conf"]):
         return None
     left = f"; not simulated: {', '.join(site.passed_over)}" * bool(site.passed_over)
@@ -246,6 +246,7 @@ def _find(text: str, numbers: Mapping[str, int]) -> list[int]:
 
 
 def _listed(text: str, total: int) -> frozenset[int]:
+    """The numbers of the nodes in a host list or "all", in a cluster of `total` nodes with default names."""
     if text.lower() == "all":
         return frozenset(range(total))
     if not (nodes := _find(text, {usual_name(node): node for node in range(total)})):
@@ -333,7 +334,7 @@ class Configuration(Struct, frozen=True, kw_only=True, dict=True):
 
     @staticmethod
     def of(values: Table) -> "Configuration":
-        """The configuration for settings that have been through `complete`."""
+        """Builds the configuration from settings that the function `complete` has returned."""
         site: slurm_conf.Site = values["slurm_conf"] or _described(values)
         everything = Partition(DEFAULT_PARTITION, frozenset(range(len(site.nodes))))
         return Configuration(
@@ -384,7 +385,11 @@ class Configuration(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def sorts(self) -> Mapping[Node, frozenset[int]]:
-        """Speed: groups the nodes that differ only in name, each group under a nameless node, its "sort"."""
+        """The node numbers of each node type, so that a request is tested once for each type, not each node.
+
+        Nodes are of one type if they differ only in name or drain reason. A type is a `Node` with those
+        blank.
+        """
         found: dict[Node, list[int]] = {}
         for number, node in enumerate(self.nodes):
             found.setdefault(node._replace(name="", drained_for=""), []).append(number)
@@ -416,7 +421,7 @@ class Configuration(Struct, frozen=True, kw_only=True, dict=True):
         return _find(text, self._numbers)
 
     def key_for(self, name: str) -> str:
-        """Where the scenario says how much there is of something: `system.cores`, or the user's file."""
+        """The scenario key that a message should point to: `system.NAME`, or `system.slurm_conf` if set."""
         return "system.slurm_conf" if self.is_own else f"system.{name}"
 
     def partition(self, name: str) -> Partition | None:

@@ -1,4 +1,8 @@
-"""How a scheduler reaches the run's files. It never opens a path itself, which would reach the real file."""
+"""The interface through which simulated commands read and write the run's files.
+
+A run sees the file system through a private copy-on-write layer. A plain `open` would bypass that layer and
+reach the real file.
+"""
 
 import stat
 from pathlib import Path
@@ -8,15 +12,15 @@ from msgspec import Struct
 
 
 class Status(Struct, frozen=True):
-    """What is at one of the run's paths."""
+    """The result of a `stat` on a path, as the run sees it."""
 
-    path: Path  # without links
+    path: Path  # with symbolic links resolved
     backing: Path  # where its bytes are on disk, to be read and never written
     mode: int
     size: int
     is_changed: bool = False  # the run has made it, or changed its contents, its dates or its path
     is_original: bool = True  # its contents are still those of a real file
-    target: str = ""  # of a link that was not followed
+    target: str = ""  # where a symbolic link points, if the link itself was examined
 
     @property
     def is_file(self) -> bool:

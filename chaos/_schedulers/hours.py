@@ -1,4 +1,4 @@
-"""Where the core-hours of a workflow's jobs went, and what they cost."""
+"""Metrics for the core-hours of a workflow's jobs: how many were useful or wasted, and their cost."""
 
 from collections.abc import Iterable
 
@@ -22,9 +22,10 @@ _HOUR_NS = 3.6e12
 
 
 def job_hours(jobs: Iterable[Job], now_ns: int, has_succeeded: bool) -> dict[str, float]:
-    """Useful and redone core-hours. If the run `has_succeeded`, jobs that it cancelled count as useful.
+    """Splits the jobs' core-hours into useful hours and wasted ("redone") hours.
 
-    The workers of a pool, for example, end in that way.
+    A completed attempt is useful. If the run `has_succeeded`, so is an attempt that the workflow itself
+    cancelled, since that is how the workers of a pool normally end.
     """
     hours = dict.fromkeys(("useful_hours", "redone_hours"), 0.0)
     for attempt in (attempt for job in jobs for attempt in job.attempts):
@@ -35,7 +36,10 @@ def job_hours(jobs: Iterable[Job], now_ns: int, has_succeeded: bool) -> dict[str
 
 
 def settle(metrics: dict[str, float], needed_hours: float | None, price: float | None) -> None:
-    """Moves useful hours beyond the baseline's `needed_hours` to the redone hours, and adds the costs."""
+    """Finishes the hour metrics in place, and adds the costs if there is a price.
+
+    `needed_hours` are the baseline's useful hours. Any useful hours beyond them count as redone.
+    """
     if needed_hours is not None and (surplus := metrics["useful_hours"] - needed_hours) > 0:
         metrics["useful_hours"] = needed_hours
         metrics["redone_hours"] += surplus

@@ -34,7 +34,7 @@ OUT_OF_MEMORY = Exit(signal=125)  # as Slurm records it; there is no such signal
 
 
 class Request(NamedTuple):
-    """What a job asks of the cluster."""
+    """The resources that a job asks for."""
 
     partition: Partition
     cpus: int = 1  # in all
@@ -51,7 +51,7 @@ class Request(NamedTuple):
     # then holds only what the fields above say, but is told that it has these processors, a count for each
     # node. Nodes beyond the cluster's are made up. Empty: it is told what it holds.
     granted: Sequence[int] = ()
-    misfit: str = ""  # if no nodes could ever satisfy it, the reason shown while it waits for ever
+    misfit: str = ""  # if the request can never be met, Slurm's reason code, shown while the job pends
 
     @property
     def all_cpus(self) -> int:
@@ -75,7 +75,7 @@ class Step(Struct, eq=False):
     exit: Exit | None = _CLEAN  # None if it went down with its node
     is_cancelled_by_user: bool = False
     peak_memory: int = 0  # in bytes, if the workload says
-    last_words: str | None = None  # a fault's message, for its error output
+    last_words: str | None = None  # a fault's message, to be written to the step's standard error
     gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
     memory_mb: Mapping[int, int] = field(default_factory=dict)  # by node, where memory is allocated
     nodes_of_tasks: Sequence[int] = ()
@@ -101,7 +101,7 @@ class JobAttempt(Struct, eq=False):
     local_folder: str | None = None  # the name of its folder on each node, until it leaves the nodes
     failed_node: int | None = None
     is_preempted: bool = False  # it has been chosen for pre-emption, and may be in its grace time
-    is_due: bool = False  # its work should begin, but it is suspended or waits for other components
+    is_due: bool = False  # its script is ready to start, but the job is suspended or other components pend
     is_stopped: bool = False  # by SIGSTOP
     has_succeeded: bool = False  # its script exited 0, whatever a fault then made of its state
     is_cancelled_by_user: bool = False
@@ -113,7 +113,7 @@ class JobAttempt(Struct, eq=False):
 
 
 class Work:
-    """What a job does with its nodes. Each way to submit has a subclass; this one does nothing."""
+    """Callbacks for the events in a job's life. sbatch, srun and the like override them."""
 
     def prepare(self, job: "Job") -> None:
         """The job has got its nodes, and the workload's duration begins."""
@@ -162,14 +162,15 @@ class Job(Struct, eq=False):
     name: str
     request: Request
     system: str = "slurm"
-    details: dict[str, Any] = field(default_factory=dict)  # whatever else was asked for, to be shown back
+    details: dict[str, Any] = field(default_factory=dict)  # the other submit options, by name
     work: Work = field(default_factory=Work)
     script: str | None = None  # None for an interactive job, such as srun's
     arguments: Sequence[str] = ()
     task: int | None = None  # its index in a Slurm array or an HTCondor cluster
     throttle: int | None = None  # how many of its group may run at once
     limit_ns: int | None = None
-    # A signal, how long before the limit to send it, and whether it is for the script.
+    # From --signal: the signal's number, how many ns before the time limit to send it, and whether it goes to
+    # the batch script instead of the srun steps.
     warning: tuple[int, int, bool] | None = None
     deadline_ns: int | None = None
     hold: str | None = None  # the reason, if it is held
@@ -185,14 +186,16 @@ class Job(Struct, eq=False):
     index: int = 0  # in order of submission; the workload gives the duration by it
     id: int = 0
     group: int = 0  # the id of its array or cluster, else its own
-    is_folded: bool = False  # a pending array task that shares its array's id, until it needs its own
+    # Slurm keeps an array's pending tasks in one job record, under the array's id. Such a task is "folded",
+    # until it starts or is changed and so gets an id of its own.
+    is_folded: bool = False
     is_dropped: bool = False  # a folded task that was cancelled, of which Slurm keeps no trace
     is_active: bool = True  # it waits, runs, or has processes left
     reason: str = "None"
     chosen: frozenset[int] | None = None  # the nodes for a component, which no other component gets
     memory: int = 0  # the bytes that it needs on a node, if the workload says
     attempts: list[JobAttempt] = field(default_factory=list)
-    holding: JobAttempt | None = None  # the attempt that has nodes, which may have ended
+    holding: JobAttempt | None = None  # the attempt that holds nodes; it may be over and still COMPLETING
     watchers: list[Callable[[], None]] = field(default_factory=list)  # called when it ceases to be active
 
     @property

@@ -72,7 +72,7 @@ class LoginNode(Host, ClusterBridge):
         self.queue = Queue(self, config, (settings.get("env") or {}).get("USER") or _user(), files, processes)
         self.daemons = {site.name for site in plan.sites if site in DAEMON_SITES}
         self.jobs_are_items = jobs_are_items
-        self.avoided: frozenset[int] = frozenset()  # nodes that only a job that needs them gets
+        self.avoided: frozenset[int] = frozenset()  # nodes that a job gets only if it fits on no others
         self._last_end_ns = 0
         self._faults, self.needs = plan.faults, Needs(plan.recipe, workload, kernel.seed)
         self._has_step_faults = STEP in plan.sites and any(STEP.name in one.sites for one in plan.faults)
@@ -102,9 +102,9 @@ class LoginNode(Host, ClusterBridge):
         kernel.step()
 
     def _name_nodes(self) -> None:
-        """Names the nodes' rows, which the cluster has already made.
+        """Gives the nodes their names in the ledger's table of resources, where they already have rows.
 
-        A fault may list a node by name or index.
+        Each node is also added to the faults that list it, by name or by index.
         """
         roll = self.entries.resources
         for node, (name, *_) in enumerate(self.queue.config.nodes):
@@ -114,13 +114,13 @@ class LoginNode(Host, ClusterBridge):
                 fault.add_resource(node)
 
     def is_idle_since(self, time_ns: int) -> bool:
-        """Whether no job has ended since then, and none is about to."""
+        """Whether no job has ended since `time_ns`, and no running job has its end scheduled."""
         return self._last_end_ns < time_ns and not any(map(self.will_end, self._job_operations.values()))
 
     def count_blocked(self) -> None:
-        """Adds held and dependent jobs to a gauge.
+        """Records the number of held and dependent jobs in a gauge of the ledger.
 
-        The cluster model does not know them, but they can leak too.
+        They never reach the cluster model, so its gauges miss them, yet they too can be left behind by a run.
         """
         blocked = sum(job.holding is None for job in self.queue.admission.blocked.values())
         self.k.ledger.gauge("jobs held or blocked in the queue", -1).adjust(blocked)  # -1: no cap
@@ -156,7 +156,7 @@ class LoginNode(Host, ClusterBridge):
         items, name = self.entries.items, str(job.details.get("JobBatchName", job.name))
         if job.index not in self._durations_ns:
             self._learn_needs(job)
-        # A job then works for the driver's item of the same name, if there is one, or else for none (-1).
+        # If a driver declares the items, a job belongs to the item with the job's name, or else to none (-1).
         if not self.jobs_are_items:
             self._items[job.index] = items.rows.get(
                 name, items.rows.get(int(name), -1) if name.isdecimal() else -1
@@ -180,6 +180,7 @@ class LoginNode(Host, ClusterBridge):
             )
 
     def _close_item(self, job: Job) -> None:
+        """Claims the job's item as done or failed in the ledger, once the job is no longer active."""
         has_cause = job.state in ("FAILED", "NODE_FAIL", "OUT_OF_MEMORY")
         cause = self._causes.get(job.index) if has_cause else job.state.lower()
         self.claim(
@@ -266,7 +267,7 @@ class LoginNode(Host, ClusterBridge):
         if not (grace_ns := queue.grace_ns(victim)):
             return 0
         self.call_at(0, partial(queue.preempt, victim))
-        # The job will have left its nodes by then.
+        # Just long enough for the queue to have stopped the job and freed its nodes by itself.
         return grace_ns + queue.config.kill_wait_ns + queue.config.completing_ns + 1
 
     def on_job_done(self, job: int) -> None:

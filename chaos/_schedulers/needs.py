@@ -44,9 +44,9 @@ def workload_settings(duration: object) -> tuple[Setting, ...]:
 
 
 def labels(job: Job) -> list[str]:
-    """The labels of a job.
+    """The texts by which patterns can match a job: its comment, its HTCondor batch name and its name.
 
-    Its comment comes first: Snakemake names a job by an id, and puts its rule there.
+    The comment comes first because Snakemake names a job by an id, and puts the rule's name in the comment.
     """
     texts = job.details.get("comment"), job.details.get("JobBatchName"), job.name
     return [str(text) for text in texts if text]
@@ -59,16 +59,17 @@ def matches(job: Job, patterns: Iterable[object]) -> bool:
 
 
 class Need(NamedTuple):
-    """What one job takes to do its work."""
+    """The run time and memory of one job."""
 
     duration_ns: int
     memory: int = 0  # bytes on a node; 0 if nothing is known
 
 
 class Needs:
-    """Hands each job its `Need`: by pattern, else by name from an earlier run, else by its number.
+    """Chooses each job's run time and memory.
 
-    The earlier run is a real one, whose jobs the scenario's workload file lists.
+    In order of preference, they come from: a pattern in `workload.jobs`; a job of the same name in the
+    workload file, which is the log of an earlier, real run; or the workload's row with the job's index.
     """
 
     def __init__(self, recipe: Table, workload: Workload, seed: int) -> None:
@@ -77,9 +78,9 @@ class Needs:
         self.unmatched: list[Job] = []  # jobs that the earlier run lacks, which took another job's duration
 
     def of(self, job: Job) -> Need:
-        """The job's need.
+        """The job's run time and memory. Call it only once for each job, since it advances counters.
 
-        Call it once for a job. Draws are counted by pattern, so other jobs do not shift them.
+        Each pattern has its own random stream, so jobs that match other patterns do not change its draws.
         """
         pattern = next((one for one in self._recipe["jobs"] if matches(job, [one])), None)
         given = {} if pattern is None else self._recipe["jobs"][pattern]
@@ -92,7 +93,7 @@ class Needs:
         )
 
     def share_done(self, job: Job) -> float:
-        """How much of its duration a job that lacks memory gets through."""
+        """The random fraction of its duration after which a job with too little memory is killed."""
         return draws.uniform(draws.stream_key(self._seed, "out of memory"), job.index, len(job.attempts))
 
     def _draw(self, stream: str, dist: tuple[int, float, float]) -> int:

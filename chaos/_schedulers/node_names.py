@@ -1,4 +1,4 @@
-"""The names of nodes, which are `node001` onwards unless a site has its own, and lists of them."""
+"""Default node names (`node001` onwards), and conversion to and from host lists such as `node[001-004]`."""
 
 import itertools
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ def expanded(text: str) -> list[str]:
 
 
 def folded(names: Iterable[str]) -> str:
-    """Folds neighbours that differ only in their last number: `n1,n2,n3,n7` becomes `n[1-3,7]`."""
+    """Compresses names into a host list, keeping their order: `n1,n2,n3,n7` becomes `n[1-3,7]`."""
     entries = []
     parts = [(stem := name.rstrip("0123456789"), name[len(stem) :]) for name in names]
     # A number of more than 18 digits stays as it is, since `expanded` could not read it back.

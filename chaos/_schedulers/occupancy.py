@@ -20,6 +20,7 @@ class Occupancy:
         self._gpus_taken: set[tuple[int, int]] = set()  # node and number
 
     def take(self, attempt: JobAttempt, request: Request, held: Mapping[int, int]) -> None:
+        """Records that the attempt has started on `held` (processors by node), and assigns its GPUs."""
         nodes = itertools.chain(held, itertools.count(len(self._config.nodes)))
         attempt.held, attempt.places = held, dict(zip(nodes, request.granted, strict=False)) or held
         attempt.gpus = self._take_gpus(request, attempt.places)
@@ -37,6 +38,7 @@ class Occupancy:
         for place, node in enumerate(nodes):
             count = -(-left // (len(nodes) - place))  # an even share of what is left, rounded up
             left -= count
+            # An exclusive job gets all of the node's GPUs.
             count = max(count, len(self._config.node(node).gpus) * request.is_exclusive)
             free = (number for number in itertools.count() if (node, number) not in self._gpus_taken)
             taken[node] = list(itertools.islice(free, count))

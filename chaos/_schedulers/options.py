@@ -1,6 +1,7 @@
-"""Command-line options, as Slurm (GNU's getopt_long) and HTCondor (single dashes) read them.
+"""Parsers for command-line options, in Slurm's style (GNU getopt_long) and HTCondor's (single dashes).
 
-argparse will not do: it lacks optional values, and its words and exit codes are not the real ones.
+argparse is not used, since it cannot mimic optional values, error messages and exit codes of the real
+commands.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -37,7 +38,7 @@ class _Option(NamedTuple):
     """One option of a command, as `GnuOptions` declares it."""
 
     name: str
-    takes: str  # "=" a value, "?" a value only if it is attached, "" none
+    takes: str  # "=": a required value; "?": an optional value, which must be attached; "": no value
     is_simulated: bool = True
 
 
@@ -67,7 +68,11 @@ class GnuOptions:
         *,
         stop_at_operand: bool = False,
     ) -> tuple[Options, list[str]]:
-        """The options and the operands. `ignored` is as in `Call`."""
+        """Splits `words` into options and operands.
+
+        `ignored` lists options that are not simulated, but that the scenario says to accept and ignore. Each
+        ends in "=" if it takes a value.
+        """
         known = self._options
         for flag in ignored:
             if (real := known.get(flag.rstrip("="))) is None or not real.is_simulated:
@@ -168,4 +173,5 @@ def condor_options(
 
 
 def _abbreviates(typed: str, name: str) -> bool:
+    """Whether `typed` is a prefix of `name` that covers all the capital letters in `name`."""
     return name.lower().startswith(typed.lower()) and not any(map(str.isupper, name[len(typed) :]))

@@ -1,4 +1,4 @@
-"""The periods in which the controller is down. Its work during an outage is postponed until it is back."""
+"""Tracks outages of the controller (slurmctld), and postpones its work until each outage ends."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -26,7 +26,7 @@ def _stops_the_controller(fault: FaultPlan) -> bool:
 
 
 class Outages:
-    """The controller's outages in one run. `on_hit` is told of a fault when it holds a job up."""
+    """The controller's outages in one run. `on_hit` gets the index of a fault that has delayed a job."""
 
     def __init__(self, clock: Clock, faults: Sequence[FaultPlan], on_hit: Callable[[int], None]) -> None:
         self._clock, self._on_hit = clock, on_hit
@@ -35,6 +35,7 @@ class Outages:
         self._is_felt = False  # whether the present outage has delayed a job yet
 
     def _open_fault(self) -> int | None:
+        """The index of a fault that has the controller down now, or None."""
         for fault in self.faults:
             from_ns, until_ns = self._clock.window_ns(fault)
             if from_ns <= self._clock.now_ns < until_ns:
@@ -55,9 +56,9 @@ class Outages:
         return time_ns
 
     def when_up(self, action: Callable[[], None], *, is_hit: bool = True) -> None:
-        """Runs the action now, or else when the controller is back.
+        """Runs the action now if the controller is up, or else when the outage ends.
 
-        `is_hit` says that waiting delays a job.
+        `is_hit` says whether postponing the action delays a job, and so counts as a hit of the fault.
         """
         fault = self._open_fault()
         if fault is None:

@@ -9,15 +9,20 @@ from msgspec import Struct
 from chaos._schedulers.jobs import Exit as Exit
 from chaos._schedulers.jobs import Job
 
-# A virtual descriptor that every process has, for MPI's start-up. A `listener` gets what is written to it,
-# and a way to answer.
+# A virtual file descriptor, open in every process, over which MPI ranks talk to srun at start-up (see
+# slurm/pmi.py). `Launch.listener` gets the bytes written to it, and a function for replying. The number is
+# far above that of any real descriptor.
 PMI_FD = 2**30 + 3
-# Each node has a folder under LOCAL, which its own processes also find under the name THIS_NODE.
+# Node-local storage is the folder LOCAL/NODE_NAME. In a process, LOCAL/THIS_NODE is an alias for the folder
+# of the node on which the process runs.
 LOCAL, THIS_NODE = Path("/tmp/chaos-sim-run/local"), ".this-node"
 
 
 def on_node(path: Path, node: str) -> Path:
-    """Resolves THIS_NODE in the path as that node's processes would. The scheduler itself is on no node."""
+    """Rewrites a path in node-local storage so that it names `node`'s folder. Other paths are unchanged.
+
+    The scheduler runs on no node, so it cannot use the alias THIS_NODE.
+    """
     return LOCAL.joinpath(node, *path.parts[len(LOCAL.parts) + 1 :]) if LOCAL in path.parents else path
 
 
@@ -29,7 +34,7 @@ class Output(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """What a process passes on to those that it starts, besides its environment."""
+    """The umask and resource limits that a child process inherits."""
 
     umask: int = -1  # -1: the simulator's own
     soft: tuple[tuple[int, int], ...] = ()  # pairs of an RLIMIT_* number and its soft limit
@@ -77,7 +82,7 @@ class Processes(Protocol):
         """Removes that folder from each of the nodes, with all that it holds."""
 
     def signal(self, handle: object, number: int, whole_tree: bool) -> None:
-        """Signals the first process, or all that are left of its tree. It is no error if none is."""
+        """Signals the first process, or with `whole_tree` its descendants too. Ended ones are ignored."""
 
     def kill(self, handle: object) -> None:
         """Ends all that is left of the tree at once and forgets the handle. `on_exit` is not called."""

@@ -1,6 +1,6 @@
-"""The life of jobs: submitted, started, stopped, requeued and ended.
+"""The job queue, which takes jobs through their life cycle: submitted, started, stopped, requeued, ended.
 
-Whether a job may start is up to `Admission`. Which nodes it then gets, and when, is up to the `Cluster`.
+`Admission` decides whether a job is eligible to start. The `Cluster` then decides when, and on which nodes.
 """
 
 import math
@@ -106,8 +106,8 @@ class Queue:
         jobs = tuple(job for job in jobs if job.end_ns is None)
         folded = Counter(job.group for job in jobs if job.is_folded)
         for job in jobs:
-            # Folded tasks vanish only if others of their array stay folded. Cancelled all together, they are
-            # kept.
+            # If only some of an array's folded tasks are cancelled, they vanish without a record. If all are
+            # cancelled at once, the record stays.
             job.is_dropped = job.is_folded and folded[job.group] < self._folded[job.group]
             job.attempt.is_cancelled_by_user = True
         self._folded -= folded
@@ -128,7 +128,10 @@ class Queue:
         self.admission.admit(jobs)
 
     def take_back(self, job: Job) -> None:
-        """Call this before changing a waiting job's licences, and call `reconsider` afterwards."""
+        """Withdraws a waiting job from the cluster and frees its licences, so that they can be changed.
+
+        Call `reconsider` after the change.
+        """
         if job.holding is None:
             self.admission.block(job)
 
@@ -254,9 +257,10 @@ class Queue:
             stop()
 
     def ended(self, job: Job, state: str, node: int | None = None, message: str | None = None) -> None:
-        """The job is out of the cluster: one of `_OWN_ENDS`, PREEMPTED, or NODE_FAIL with the node.
+        """Handles the cluster's report that the job has ended.
 
-        `message` is that of the fault which failed it.
+        `state` is one of `_OWN_ENDS`, PREEMPTED or NODE_FAIL. With NODE_FAIL, `node` is the node that failed.
+        `message` is the message of the fault that failed the job, if any.
         """
         attempt = job.holding
         assert attempt is not None
@@ -282,7 +286,11 @@ class Queue:
         job.work.fail(job, exit_, message)
 
     def _end_steps(self, attempt: JobAttempt) -> None:
-        """Ends the steps. The script gets the attempt's exit; srun's are killed, unless memory ran out."""
+        """Ends all steps of the attempt.
+
+        The batch step gets the attempt's exit status. srun steps get SIGKILL, unless the job ran out of
+        memory, which they then report too.
+        """
         exit_ = attempt.exit
         for step in attempt.steps:
             is_alike = step.number is None or exit_ == OUT_OF_MEMORY
@@ -296,7 +304,8 @@ class Queue:
             return
         if state == "NODE_FAIL":
             attempt.failed_node, attempt.exit = node, Exit(1)
-        # The controller goes by when it hears of an end, so after an outage a punctual job can time out.
+        # The controller measures run time up to when it hears of the end. So after an outage, a job that
+        # ended within its limit can still be marked TIMEOUT.
         is_late = ended_ns < self.now_ns and attempt.elapsed_ns(self.now_ns) > (job.limit_ns or math.inf)
         if is_late and state in _OWN_ENDS:
             self._stop(job, "TIMEOUT")
@@ -368,6 +377,7 @@ class Queue:
                 self.cluster.call_at(self.now_ns + self.config.kill_wait_ns, kill)
 
     def _close(self, job: Job, state: str) -> None:
+        """Records the final state and end time of the current attempt. The job may still hold its nodes."""
         attempt = job.attempt
         attempt.state, attempt.end_ns = state, self.now_ns
         for timer in attempt.timers:  # or the run would wait for the time limit of a job that has ended
@@ -455,6 +465,7 @@ class Queue:
             watcher()
 
     def _give_up(self, job: Job, state: str) -> None:
+        """Ends a job that is still pending, because of a failed dependency or a missed deadline."""
         if job.attempt.state != "PENDING":
             return
         if self.cluster.outages.is_down:

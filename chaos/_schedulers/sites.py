@@ -1,4 +1,4 @@
-"""The sites of the simulated cluster and of its commands, for the kinds that have them."""
+"""Declares the fault sites of the simulated cluster: jobs, nodes, srun steps, daemons and commands."""
 
 import re
 
@@ -6,6 +6,7 @@ from chaos._engine.plan import SiteSpec
 from chaos._models import cluster
 
 CONTROLLER, ACCOUNTING = "controller", "accounting"
+# The commands whose output is about jobs, so that a fault can damage it for chosen jobs only.
 _LIST_JOBS = ("squeue", "sacct", "scontrol", "sstat", "sprio")
 
 
@@ -41,6 +42,7 @@ def site_of(command: str) -> str:
 
 
 def command_site(name: str, is_query: bool) -> SiteSpec:
+    """The fault site for one command. `is_query` means that the command only reads the queue."""
     effects = ("fail", "delay", "hang", "drop", "truncate", "corrupt", "stale" if is_query else "duplicate")
     doc = f"{name} is run; drop empties its output"
     return SiteSpec(

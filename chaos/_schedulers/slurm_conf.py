@@ -21,8 +21,8 @@ _LARGEST_BYTES = 64 * 2**20
 _PAIR = re.compile(r"""\s*([A-Za-z][\w/:\[\]]*)\s*[-+]?=[ \t]*(?:"([^"]*)"|([^\s"]*))(?=\s|$)""")
 _SHOWN_PAIR = re.compile(r"(?:^|\s)([A-Za-z][\w/:]*)=(\S*)")
 _UNSET = ("", "(null)", "none", "unlimited", "infinite", "n/a")
-# Keys of a node or a partition: those that change no outcome for one user, and then those that we skip with a
-# note.
+# Keys of a node or a partition that we ignore. Those in _HARMLESS change no outcome for a single user. Those
+# in _NOT_SIMULATED might, so the user is told that they were ignored.
 _HARMLESS = """NodeAddr NodeHostname Port BcastAddr Reason Comment CpuBind Arch Topology Hidden AllocNodes
     AllowGroups DisableRootJobs ExclusiveUser ExclusiveTopo PriorityJobFactor TRESBillingWeights ReqResv
     PowerDownOnIdle ResumeTimeout SuspendTime SuspendTimeout RootOnly RestrictedCoresPerGPU"""
@@ -37,7 +37,10 @@ _MAY_MATTER = re.compile(
 
 
 class Site(NamedTuple):
-    """The cluster that the file describes. The default partition comes first."""
+    """The cluster that the file describes (a computing site, not a fault site).
+
+    The first of `partitions` is the default one.
+    """
 
     nodes: tuple[Node, ...]
     partitions: tuple[Partition, ...]
@@ -298,6 +301,7 @@ class _Reader(Struct):
                 self.passed_over[written] = None
 
     def _finish(self, line: _Line) -> None:
+        """Checks the keys left on a line after parsing: notes unsimulated ones, and rejects unknown ones."""
         for key, (written, value) in line.values.items():
             if key in _NOT_SIMULATED.lower().split():
                 if value.lower() not in (*_UNSET, "0", "no"):
@@ -317,7 +321,7 @@ class _Reader(Struct):
         memory_mb = line.take("RealMemory", _count, 1) - line.take("MemSpecLimit", _count, 0)
         if cores > 10_000 or memory_mb < 1:
             raise line.error("a node has at most 10,000 CPUs, and at least 1 MiB of memory for jobs")
-        # CPUs may count cores, not threads.
+        # If CPUs equals the number of physical cores, hardware threads are not scheduled.
         threads = 1 if sockets and cores == sockets * per_socket else threads
         gpus, others = line.take("Gres", _resources, ((), ()))
         state = line.take("State", str.upper, "")
@@ -421,9 +425,14 @@ class _Reader(Struct):
         return partition
 
     def _settled(self, partitions: dict[str, Partition]) -> dict[str, Any]:
-        """Works out what several keys decide together. It may change the partitions."""
+        """The final cluster-wide settings, including those derived from several keys, such as pre-emption.
+
+        With SelectType=select/linear, it also makes every partition exclusive, in place.
+        """
         settings, modes = self.settings, self.settings.pop("modes")
-        is_guess = self.is_shown and "SelectTypeParameters" not in settings  # most sites allocate memory
+        # scontrol's output may lack the cluster-wide settings. Then assume that memory is allocated, as at
+        # most sites, and that pre-emption goes by partition tier.
+        is_guess = self.is_shown and "SelectTypeParameters" not in settings
         parameters = settings.pop("SelectTypeParameters", "cr_core_memory")
         if "linear" in settings.pop("SelectType", ""):
             partitions |= {name: one._replace(is_exclusive=True) for name, one in partitions.items()}

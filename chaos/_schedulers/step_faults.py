@@ -1,4 +1,4 @@
-"""What the faults at the site `step` do to the tasks of one `srun`."""
+"""Applies the faults of the site `step` to one `srun`: they delay, hang or fail its tasks."""
 
 import signal
 from collections.abc import Callable, Sequence
@@ -12,10 +12,11 @@ from chaos._settings import Table
 def launch_with_faults(
     timers: Timers, steps: Steps, step: Step, launch: Callable[[], None], faults: Sequence[Table]
 ) -> None:
-    """Launches a step under the `faults` that have selected it, whose `by` is already drawn.
+    """Calls `launch` to start a step's tasks, subject to the `faults` that have selected the step.
 
-    By default a fault fires before the tasks start. With `into` it fires that far into them, or at the latest
-    as they end. With `after_effect` it fires as they end.
+    Each fault is a table of its scenario keys, in which the delay `by` has already been sampled, in ns. By
+    default a fault fires before the tasks start. With `into` it fires that long after they start, or when
+    they end if that is sooner. With `after_effect` it fires when they end.
     """
     wait_ns = sum(one["by"] for one in faults if one["effect"] == "delay" and not one["after_effect"])
 

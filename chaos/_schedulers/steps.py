@@ -16,7 +16,7 @@ _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL,
 
 
 class Timers(Protocol):
-    """The run's clock."""
+    """The run's virtual clock and its timers. `call_at` returns a number for `cancel_call`."""
 
     @property
     def now_ns(self) -> int: ...
@@ -51,9 +51,10 @@ class Steps:
         on_end: Callable[[Sequence[Exit]], None],
         on_task_end: Callable[[Exit], None] | None = None,
     ) -> None:
-        """Registers a step.
+        """Registers a step that is starting.
 
-        `on_end` gets all its tasks' exits; `on_task_end` gets each but the last as it comes.
+        `on_end` is called with the exits of all tasks when the step ends. `on_task_end` is called whenever a
+        task exits while others still run.
         """
         step.start_ns = self._timers.now_ns
         self._running[step] = _Running(on_end, on_task_end)
@@ -113,6 +114,7 @@ class Steps:
             if running.last_signal == (sent := (number, whole_tree, self._timers.now_ns)):
                 return  # a duplicate: srun forwards what the whole job got, and pending signals merge
             running.last_signal = sent
+            # A terminating signal cancels any delay, hang or exit status that a fault has imposed.
             running.lag_ns = 0 if number in _ENDING_SIGNALS else running.lag_ns
             running.verdict = None if number in _ENDING_SIGNALS else running.verdict
             for handle in running.handles:
@@ -121,7 +123,10 @@ class Steps:
             self.end(step, Exit(signal=number))
 
     def freeze(self, step: Step) -> None:
-        """Stops the step's processes, only once: the scheduler resumes them when it asks them to end."""
+        """Sends the step SIGSTOP, to simulate a hang.
+
+        It does so only once, so that the step can react when the scheduler later sends SIGCONT and SIGTERM.
+        """
         if (running := self._running.get(step)) and running.handles and not running.was_frozen:
             running.was_frozen = True
             self.signal(step, signal.SIGSTOP)
@@ -142,7 +147,10 @@ class Steps:
         return running.exits if (running := self._running.get(step)) else {}
 
     def end(self, step: Step, exit_: Exit | None) -> None:
-        """Kills what is left of the step. Unfinished tasks get this exit, or None if their node is gone."""
+        """Ends the step and kills its remaining processes.
+
+        Tasks that are still running get `exit_` as their status. None means that the step's node has failed.
+        """
         running = self._running.pop(step, None)
         if running is None:
             return

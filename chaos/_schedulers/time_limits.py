@@ -1,4 +1,4 @@
-"""Time limits, as Slurm's options and its configuration write them."""
+"""Parses time limits in the formats of Slurm's --time option and of slurm.conf."""
 
 import re
 
@@ -8,7 +8,10 @@ MINUTE_NS = 60 * SECOND_NS
 
 
 def parse_limit_ns(text: str) -> int | None:
-    """Parses minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S, rounded up to a minute. None is no limit."""
+    """Parses minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S, and rounds up to a whole minute.
+
+    Returns None for no limit, which is written as 0, -1, "infinite" or "unlimited".
+    """
     if text.lower() in ("infinite", "unlimited", "-1"):
         return None
     found = re.fullmatch(r"(?:([0-9]{0,4})-)?([0-9]{1,6}(?::[0-9]{1,6}){0,2})", text)

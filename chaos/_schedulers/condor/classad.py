@@ -1,4 +1,7 @@
-"""ClassAd expressions, as constraints and output columns use them. None stands for `undefined`."""
+"""Parses and evaluates HTCondor's ClassAd expressions, for -constraint and for output columns.
+
+An "ad" is the table of attributes of a job or a machine. Python's None stands for the value `undefined`.
+"""
 
 import enum
 import functools
@@ -22,6 +25,7 @@ Value = bool | int | float | str | Error | None
 Ad = Mapping[str, Value]  # names are matched in any letter case
 Expression = Callable[[Ad], Value]  # takes an ad whose names are in lower case
 
+# The groups are a number, a quoted string, a name and an operator.
 _TOKEN = re.compile(
     r"""\s*(?:((?:[0-9]{1,18}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?)|("(?:[^"\\]|\\.)*")|([A-Za-z_][\w.]*)"""
     r"""|(=\?=|=!=|[=!<>]=|&&|\|\||\?:|[-+*/%<>!?:(),]))""",
@@ -164,7 +168,8 @@ def _apply(symbol: str, left: Any, right: Any) -> Value:
     if symbol in ("=?=", "is", "=!=", "isnt"):
         return bool(type(left) is type(right) and left == right) == (symbol in ("=?=", "is"))
     if symbol in ("&&", "||"):
-        # The first side that decides the result, or is an error, gives the value. Else `undefined` spreads.
+        # Three-valued logic. The result is the first operand that is `error` or that short-circuits (true for
+        # ||, false for &&). Failing that, it is `undefined` if either operand is.
         decisive, sides = symbol == "||", (truth(left), truth(right))
         return next(
             (side for side in sides if side in (decisive, ERROR)), None if None in sides else not decisive
@@ -208,7 +213,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "toupper": lambda value: show(value).upper(),
     "stringlistmember": lambda value, text: value in re.split("[ ,]+", text),
     "regexp": lambda pattern, text, flags="": bool(re.search(pattern, text, re.I * ("i" in flags.lower()))),
-    "time": lambda: None,
+    "time": lambda: None,  # never called: `_Parser._call` reads the time from the ad
 }
 
 

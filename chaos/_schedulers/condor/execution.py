@@ -1,4 +1,4 @@
-"""What an HTCondor job does on its node. The machines share their files, so it runs in its `initialdir`."""
+"""Runs an HTCondor job on its node. All machines share one file system, so it runs in its `initialdir`."""
 
 import re
 import shlex
@@ -13,9 +13,9 @@ _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 class Executable(Work):
-    """Runs the job's executable where jobs really run. Elsewhere it only makes the job's files, empty.
+    """Runs an HTCondor job's executable, or only creates its empty output files if jobs are not really run.
 
-    `setting` gives the value of a key of the submit description.
+    `setting` returns the value of a key in the submit description.
     """
 
     def __init__(self, call: Call, setting: Callable[[str], str], folder: Path) -> None:
@@ -39,7 +39,8 @@ class Executable(Work):
 
     def begin(self, job: Job) -> None:
         queue, files = self._queue, self._files
-        if queue.config.pilot_load is not None:  # the simulation stands in for a pilot's executable
+        # A pilot job only adds a machine to the pool (see machines.py). Its executable is never run.
+        if queue.config.pilot_load is not None:
             return queue.finish(job, Exit())
         step = Step(None, "job", dict(job.attempt.places))
         queue.open_step(job, step, lambda exits: queue.finish(job, exits[0]))
@@ -53,9 +54,10 @@ class Executable(Work):
 
 
 def _arguments(text: str) -> list[str]:
-    """Splits `arguments`.
+    """Splits the submit file's `arguments` into words.
 
-    In the new syntax (double-quoted), single quotes group and doubled ones are literal.
+    HTCondor's old syntax splits at spaces. In its new syntax, the whole value is in double quotes, single
+    quotes group words, and a doubled quote stands for a literal one.
     """
     if not text.startswith('"'):
         return text.replace('\\"', '"').split()

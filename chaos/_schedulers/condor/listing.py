@@ -1,4 +1,4 @@
-"""What condor_q and condor_status share: choosing ads by constraint, and the ways to print them."""
+"""Filters ClassAds by -constraint and formats them, for both condor_q and condor_status."""
 
 import json
 import re
@@ -10,12 +10,14 @@ from chaos._schedulers.condor.classad import Ad, Expression, Value
 from chaos._schedulers.queue import Queue
 from chaos._units import SECOND_NS
 
+# The options that the two commands share, in the notation of `condor_options`.
 OPTIONS = "AF* AUTOformat* CONstraint= Format== Long JSON ATtributes= LIMit= Pool= DEbug Wide "
 Options = list[tuple[str, list[str]]]
 _CONVERSION = re.compile(r"%(-?)([0-9]{0,3})(\.[0-9]{1,2})?l{0,2}([dfgisvV])")
 
 
 def seconds(queue: Queue, time_ns: int) -> int:
+    """Converts a time on the run's clock to Unix time."""
     return queue.config.epoch_s + time_ns // SECOND_NS
 
 
@@ -31,6 +33,7 @@ def expression(text: str) -> Expression:
 
 
 def scope(call: Call, ad: Ad) -> Ad:
+    """The attributes that an expression can refer to: the ad's, in lower case, and the current time."""
     return {"currenttime": seconds(call.queue, call.queue.now_ns), **classad.lowered(ad)}
 
 
@@ -121,7 +124,7 @@ def _autoformat(call: Call, flags: str, texts: list[str], ads: list[Ad]) -> Repl
 
 
 def _printf(form: str, name: str, value: Value) -> list[Part]:
-    """Like the real option, print nothing at all for a value that is undefined."""
+    """Formats one value for -format. As in HTCondor, an undefined value prints nothing at all."""
     form = form.replace("\\n", "\n").replace("\\t", "\t")
     found = _CONVERSION.search(form)
     if value is None or not found:

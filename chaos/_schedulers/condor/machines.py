@@ -1,4 +1,8 @@
-"""condor_status and condor_drain. The machines are the cluster's nodes, or else its running pilots."""
+"""condor_status and condor_drain, which list and drain the pool's machines.
+
+Normally the machines are the cluster's nodes. With `system.pilot_load`, every job is a pilot (a glidein), and
+each running pilot appears as a machine instead.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +24,7 @@ _MEMORY_PER_CORE_MB = 4096
 
 
 def _drains(queue: Queue) -> dict[str, int]:
-    """For each machine that is being drained, the time at which it is empty."""
+    """For each machine that is draining or drained, the time in ns at which its last job leaves."""
     drains: dict[str, int] = queue.memory.setdefault("condor drains", {})
     return drains
 
@@ -120,7 +124,7 @@ def _slots_table(call: Call, ads: list[Ad]) -> list[Part]:
 
 
 def _set_drained(queue: Queue, machine: str, is_drained: bool) -> None:
-    """Keeps new jobs off a node. A pilot has none to be kept off."""
+    """Drains or resumes the cluster node of that name. Does nothing for a pilot, which is not a node."""
     for number, node in enumerate(queue.config.nodes):
         if node.name == machine:
             queue.drain(number, "DRAIN" if is_drained else None, "condor_drain")

@@ -53,7 +53,8 @@ def job_ad(queue: Queue, job: Job) -> Ad:
     if job.start_ns is not None:
         ad["JobStartDate"] = ad["JobCurrentStartDate"] = listing.seconds(queue, job.start_ns)
         ad["RemoteHost"] = f"slot1@{queue.config.node(min(job.attempt.places)).name}"
-    # The submit file's own expressions may name one another, in any order. Each round settles one more.
+    # Custom attributes (`+Name = ...`) may refer to one another in any order, so evaluate them repeatedly
+    # until no value changes. One round for each is enough.
     expressions = {name: value for name, value in job.details.items() if callable(value)}
     for _ in expressions:
         known = lowered(ad)
@@ -175,12 +176,12 @@ def _batches_table(call: Call, ads: list[Ad]) -> list[Part]:
 
 
 class _Action(NamedTuple):
-    """What one of the tools does to a job, the states to which that applies, and the words that it prints."""
+    """Describes one of the tools that act on jobs, such as condor_hold."""
 
     verb: str
-    done: str
-    applies_to: set[int]
-    otherwise: str
+    done: str  # printed after success, such as "held"
+    applies_to: set[int]  # the values of JobStatus in which a job can be acted on
+    otherwise: str  # printed for a job in any other state
     apply: Callable[[Queue, Job], None]
 
 
@@ -214,6 +215,7 @@ ACTIONS = {
 
 
 def act(call: Call) -> Reply:
+    """Runs whichever tool of `ACTIONS` the call names."""
     action = ACTIONS[call.name]
     options, operands = condor_options(
         call.name, call.args, "All CONstraint= Name= Pool= Reason= Forcex Debug", call.ignored

@@ -34,7 +34,7 @@ def reads_stdin(args: Sequence[str]) -> bool:
     try:
         _, operands = condor_options("condor_submit", args, _OPTIONS)
     except (Failed, NotSimulated):
-        return True  # the scenario may have that option ignored
+        return True  # an unknown option may be one that the scenario says to ignore
     return _file_among(operands) == "-"
 
 
@@ -97,7 +97,10 @@ def _receipt(call: Call, given: dict[str, list[str]], jobs: list[Job]) -> Reply:
 
 
 def _queued(call: Call, text: str, extra: list[str]) -> Iterator[dict[str, str]]:
-    """The settings in force for each job that a `queue` statement asks for."""
+    """Yields the macros (the description's `key = value` settings) of each job that is queued.
+
+    `extra` has assignments from the command line, which are applied just before each `queue` statement.
+    """
     macros: dict[str, str] = {}
     # A list in parentheses may span lines, and so may any line that ends in a backslash.
     statements = re.findall(
@@ -205,7 +208,11 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
 
 
 def _check_executable(call: Call, get: Callable[[str], str]) -> None:
-    """Checks that the executable exists, unless it is not transferred or is a pilot's, which is simulated."""
+    """Fails if the executable is missing.
+
+    There is no check if it is not transferred, is in a container image, or belongs to a pilot job, whose
+    executable is never run.
+    """
     name = get("executable")
     is_remote = get("transfer_executable").lower() == "false" or get("docker_image") or get("container_image")
     if not name or is_remote or call.queue.config.pilot_load is not None:

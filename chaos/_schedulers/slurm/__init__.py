@@ -1,4 +1,4 @@
-"""Slurm's commands, as release 24.11 answers them. tests/slurm/ compares the two."""
+"""The table of simulated Slurm commands. They mimic Slurm 24.11, and tests/slurm/ compares them with it."""
 
 from collections.abc import Callable, Sequence
 
@@ -32,7 +32,7 @@ def _command(
     daemon: str = CONTROLLER,
     is_query: bool = False,
 ) -> Command:
-    """Declares a command. It prints `before_outage` before the cause when it cannot reach its daemon."""
+    """Declares a command. `before_outage` is the prefix of its error message when its daemon is down."""
 
     def read(args: Sequence[str]) -> tuple[Options, list[str]] | None:
         """The parsed arguments, or None if the command would stop at its options."""
@@ -40,10 +40,11 @@ def _command(
             return options.parse(name, args, stop_at_operand=name in submission.OPTIONS)
         except (HelpRequested, Failed):
             return None
-        except NotSimulated:  # the scenario may have that option ignored
+        except NotSimulated:  # the option may be one that the scenario says to ignore
             return Options(), list(args)
 
     def needs(args: Sequence[str]) -> Sequence[str]:
+        """The daemons that this invocation contacts. With --clusters, it asks accounting first."""
         given = read(args)
         if given is None or (name == "scontrol" and scontrol.is_local(given[1])):
             return ()

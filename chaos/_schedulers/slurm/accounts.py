@@ -18,6 +18,7 @@ SSHARE = GnuOptions(
 NO_SHARES = "Couldn't get shares from controller: "
 _Row = Mapping[str, object]
 
+# sacctmgr's fields, each with its default column width.
 _WIDTHS = columns.widths(
     """Account:10 AdminLevel:9 Cluster:10 ControlHost:15 ControlPort:12 Coordinators:20 DefaultAccount:10
     DefaultQOS:9 Description:20 Fairshare:9 Flags:40 GraceTime:10 GrpCPUs:8 GrpJobs:7 GrpMem:7 GrpNodes:8
@@ -38,11 +39,13 @@ _HEADINGS = {
     "Coordinators": "Coord Accounts",
 }  # fmt: skip
 _LIMITS = "MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,QOS,DefaultQOS"
+# The columns that the keyword WithAssoc adds.
 _WITH_ASSOCIATIONS = {
     "users": f"Cluster,Account,Partition,Share,Priority,{_LIMITS}",
     "accounts": "Cluster,ParentName,User,Share,Priority,GrpJobs,GrpNodes,GrpCPUs,GrpMem,GrpSubmit,"
     f"GrpWall,GrpCPUMins,{_LIMITS}",
 }
+# The default columns for each entity that `sacctmgr list` can show.
 _DEFAULTS = {
     "users": "User,DefaultAccount,AdminLevel",
     "accounts": "Account,Description,Organization",
@@ -56,6 +59,7 @@ _DEFAULTS = {
     "MaxTRES,MaxSubmit,MaxWall,QOS,DefaultQOS",
     "tres": "Type,Name%15,ID",
 }
+# For each entity, the column that identifies a row.
 _KEYS = {
     "users": "User",
     "accounts": "Account",
@@ -113,6 +117,7 @@ def _list(call: Call, options: Options, entity: str, words: list[str]) -> Reply:
     is_tree = with_coordinators = False
     for word in words:
         key, equals, value = word.lower().partition("=")
+        # These are sacctmgr's keywords: WithAssoc, Where, Tree, WOLimits, WithCoord and so on.
         if not equals and key.startswith(("withass", "where", "tree", "wo", "with")):
             with_associations |= key.startswith("withass")
             with_coordinators |= key.startswith("withco")
@@ -158,9 +163,9 @@ def _list(call: Call, options: Options, entity: str, words: list[str]) -> Reply:
 
 
 def _rows(call: Call, entity: str, with_associations: bool) -> list[_Row]:
-    """The rows, keyed by heading.
+    """The rows that sacctmgr lists for an entity, each keyed by column heading.
 
-    Unless the scenario declares accounts, accounting does not know the user.
+    The user appears in them only if the scenario sets `system.accounts`.
     """
     config, user = call.queue.config, call.queue.user
     qos = config.qos or ("normal",)

@@ -1,4 +1,4 @@
-"""What srun and salloc share, and salloc itself: they hold a job for as long as their processes run."""
+"""salloc, and the base class that it shares with srun. Both keep a job allocated while their command runs."""
 
 import errno
 import signal
@@ -30,6 +30,7 @@ def salloc(call: Call) -> Reply:
 
 
 def running_job(call: Call, number: str) -> Job:
+    """The running job with this id. If there is none, fails with srun's error message."""
     check = f"\nsrun: Check SLURM_JOB_ID environment variable. Expired or invalid job {number}"
     unconfirmed = f"srun: error: Unable to confirm allocation for job {number}: "
     daemons.ask_controller(call, unconfirmed, cause=daemons.NO_CONTROLLER + check)
@@ -50,7 +51,10 @@ def exit_code(exit_: Exit) -> int:
 
 
 class Client(Rest, Work):
-    """A command that asks for a job of its own, and waits until that has its nodes."""
+    """A running srun or salloc, which submits a job and waits for its allocation.
+
+    It is both the continuing command (`Rest`) and the receiver of the job's events (`Work`).
+    """
 
     job: Job
 
@@ -70,8 +74,11 @@ class Client(Rest, Work):
         job.details["command"] = self.argv[0]
         self.queue.submit(*jobs)
         self.queue.watch_deadline(job)
-        job.watchers.append(lambda: self.end(1))  # a subclass pops this once its processes start
-        # Look just after the seconds that --immediate allows, or else just after this instant.
+        # Exit with 1 if the job ends before the command starts. A subclass removes this watcher when it
+        # starts the command.
+        job.watchers.append(lambda: self.end(1))
+        # Check whether the job is still pending 1 ns after the wait that --immediate allows, which is 0 by
+        # default.
         patience_s = whole_number(self.options.get("immediate", ""))
         self.queue.cluster.call_at(
             self.queue.now_ns + (patience_s or 0) * SECOND_NS + 1, self._see_if_waiting

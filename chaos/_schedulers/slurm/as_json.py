@@ -1,4 +1,7 @@
-"""What `--json` prints, in the layout of data_parser/v0.0.42, without most keys that are not simulated."""
+"""The `--json` output of squeue, sacct, sinfo and scontrol.
+
+It follows Slurm's schema data_parser/v0.0.42, but omits most keys whose values are not simulated.
+"""
 
 import json
 import re
@@ -21,6 +24,7 @@ _STATE = re.compile(r'("(?:job_state|current|state)": \[\s*")(\w+)')
 
 
 def _number(value: float | None) -> _Object:
+    """Slurm's JSON form of an optional number."""
     return {"set": value is not None, "infinite": False, "number": value or 0}
 
 
@@ -67,6 +71,7 @@ def _text(value: object) -> str:
 
 
 def _with_cells(text: str) -> Iterator[Part]:
+    """Splits JSON text into parts, with each state in a `Cell` so that a fault can corrupt it."""
     for place, piece in enumerate(_STATE.split(text)):
         # The split gives threes: other text, the key before a state, and the state.
         yield Cell("State", piece) if place % 3 == 2 else piece
@@ -291,6 +296,8 @@ def partitions(call: Call, chosen: Sequence[Partition]) -> Reply:
 
 
 def node_sets(call: Call, sets: Sequence[tuple[Partition, Sequence[nodes.Node]]]) -> Reply:
+    """The output of `sinfo --json`: an entry for each group of similar nodes in a partition."""
+
     def entry(partition: Partition, members: Sequence[nodes.Node]) -> _Object:
         first, count = members[0], len(members)
         taken, idle_cpus = sum(node.cpus_taken for node in members), sum(node.cpus_idle for node in members)

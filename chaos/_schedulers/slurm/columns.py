@@ -14,7 +14,7 @@ from chaos._schedulers.slurm import notation, times
 
 
 class Field(NamedTuple):
-    """One thing that a table can show of each of its rows."""
+    """A value that a command can show in a column. `name` selects it in -O, and `letter` in -o."""
 
     name: str
     heading: str
@@ -23,7 +23,10 @@ class Field(NamedTuple):
 
 
 def fields(table: Mapping[str, Callable[[Any], object] | str]) -> list[Field]:
-    """Builds fields from keys such as `Name HEADING letter`. A text in place of a function is a constant."""
+    """Builds fields from a table whose keys have the form `Name HEADING [letter]`.
+
+    Each value is a function of a row, or else a string that is shown for every row.
+    """
     return [
         Field(name, heading, (lambda row, same=get: same) if isinstance(get, str) else get, *letter)  # type: ignore[misc]
         for (name, heading, *letter), get in ((key.split(), get) for key, get in table.items())
@@ -43,7 +46,7 @@ class Layout(NamedTuple):
 
     prefix: str
     columns: list[Column]
-    complaints: str  # for the error output: the real commands go on without a field that they do not know
+    complaints: str  # warnings for stderr about unknown fields, which do not stop the real commands
 
     @staticmethod
     def of(call: Call, options: Options, known: Sequence[Field], default: str, every: str = "") -> "Layout":
@@ -129,7 +132,10 @@ def sort_rows(
 
 
 def widths(spec: str) -> dict[str, int]:
-    """Parses widths from words such as `JobID:-12`, with underscores for spaces."""
+    """Parses default column widths from words such as `JobID:-12`.
+
+    A negative width aligns to the left. An underscore in a name stands for a space.
+    """
     return {name.replace("_", " "): int(width) for name, width in (word.split(":") for word in spec.split())}
 
 

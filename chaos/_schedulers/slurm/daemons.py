@@ -1,4 +1,4 @@
-"""Where a command asks slurmctld or slurmdbd, and how it fails if the daemon is down."""
+"""Makes a command fail with Slurm's own error message if slurmctld or slurmdbd is down."""
 
 from chaos._schedulers.call import Call, Failed
 from chaos._schedulers.options import Options
@@ -12,17 +12,17 @@ _TRYING_NS = 9 * SECOND_NS  # for each request, with the default MessageTimeout 
 def ask_controller(
     call: Call, before: str, *, cause: str = NO_CONTROLLER, requests: int = 1, code: int = 1
 ) -> None:
-    """Fails the command if slurmctld is down.
+    """Fails the command if slurmctld is down, and otherwise does nothing.
 
-    It prints `before` and the cause, once all requests have failed.
-
-    `requests` is how many the real command would try; each takes _TRYING_NS to fail.
+    The error message is the prefix `before` followed by `cause`, unless the fault has its own message.
+    `requests` is how many requests the real command would send; each takes _TRYING_NS to fail.
     """
     if CONTROLLER in call.outages:
         raise Failed(call.outages[CONTROLLER] or before + cause, code, after_ns=requests * _TRYING_NS)
 
 
 def ask_accounting(call: Call, *more: str) -> None:
+    """Fails the command if slurmdbd is down. `more` has extra lines for the error message."""
     if ACCOUNTING in call.outages:
         causes = (
             "_open_persist_conn: failed to open persistent connection to host:127.0.0.1:6819: "

@@ -1,4 +1,4 @@
-"""`--dependency`: reading it, and showing what is left of it."""
+"""Parses `--dependency`, and formats a job's unmet dependencies for squeue and scontrol."""
 
 import re
 
@@ -12,13 +12,13 @@ _KINDS = ("after", "afterany", "afterok", "afternotok", "aftercorr", "afterburst
 
 
 def parse(call: Call, text: str, job: Job) -> tuple[list[Dependency], bool]:
-    """The conditions, and whether one of them is enough."""
+    """Returns the job's dependencies, and whether any one of them suffices (`?` in place of a comma)."""
     try:
         terms = [] if text in ("", "0") else re.split("[,?]", text)
         return [one for term in terms for one in _term(call, term.lower(), job)], "?" in text
     except ValueError:
         if not job.attempts:
-            call.queue.take_id()  # the real controller has numbered the job by now
+            call.queue.take_id()  # in real Slurm, this refusal uses up a job id
         raise Refused("Job dependency problem") from None
 
 
@@ -38,8 +38,10 @@ def _term(call: Call, term: str, job: Job) -> list[Dependency]:
         jobs = named.remembered(call.queue)
         if job in jobs or (not jobs and kind in ("afterok", "afternotok")):
             raise ValueError(term)
+        # An array's id without an index means all of its tasks, which Slurm shows as `ID_*`.
         if jobs and named.tasks is None and jobs[0].task is not None and jobs[0].group == named.number:
             number, jobs = f"{named.number}_*", call.queue.find(named.number)
+        # The cap, about 19 years, keeps the time within 64 bits.
         delay_ns = min(int(minutes), 10**7) * MINUTE_NS if plus else 0
         condition = {"afterburstbuffer": "afterany", "aftercorr": "afterok"}.get(kind, kind)
         found.append(Dependency(condition, jobs, f"{kind}:{number}{plus}{minutes}", delay_ns))

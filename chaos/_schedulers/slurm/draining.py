@@ -6,6 +6,7 @@ from chaos._schedulers.call import Call, Failed, Reply
 from chaos._schedulers.slurm import daemons
 
 _ERROR = "slurm_update error: "
+# For each State= that takes a node out of service, the state that we give the node.
 _TAKES_OUT = {"DRAIN": "DRAIN", "FAIL": "DRAIN", "DOWN": "DOWN"}
 _PUTS_BACK = ("RESUME", "UNDRAIN", "IDLE")
 _NOT_SIMULATED = ("NORESP", "FUTURE", "POWER", "CANCEL_REBOOT", "ALLOC", "MIXED")
@@ -14,7 +15,8 @@ _NOT_SIMULATED = ("NORESP", "FUTURE", "POWER", "CANCEL_REBOOT", "ALLOC", "MIXED"
 def update_nodes(call: Call, words: Sequence[str]) -> Reply:
     """Drains or resumes nodes.
 
-    The user must be an administrator, unless the scenario neither describes hardware nor sets `strict`.
+    This needs `system.administrator`. The exception is a permissive cluster (`Configuration.grants`), for
+    which the scenario neither describes hardware nor sets `strict`.
     """
     queue, given = call.queue, {word.partition("=")[0].lower(): word.partition("=")[2] for word in words}
     if not (queue.config.is_administered or queue.config.grants):
@@ -42,6 +44,7 @@ def update_nodes(call: Call, words: Sequence[str]) -> Reply:
     in_use = [node for node in nodes if node not in queue.drained and not queue.cluster.is_down(node)]
     for node in nodes:
         queue.drain(node, _TAKES_OUT.get(state), reason)
+    # Resuming a node that was neither drained nor down is an error, though the others are resumed.
     if in_use and state == "RESUME":
         raise Failed(f"{_ERROR}Invalid node state specified")
     return Reply()

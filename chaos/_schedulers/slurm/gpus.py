@@ -12,7 +12,7 @@ OPTIONS = ("gres", "gpus-per-node", "gpus", "gpus-per-task")
 
 
 class Asked(NamedTuple):
-    """What those options ask for. A count is 0 if its option is not given."""
+    """The GPUs and other generic resources that a job requests. A count is 0 if its option is not given."""
 
     per_node: int = 0
     in_all: int = 0
@@ -26,6 +26,7 @@ class Asked(NamedTuple):
 
 
 def asked(call: Call, options: Mapping[str, str]) -> Asked:
+    """Parses `OPTIONS`. On a strict cluster, fails if they name a resource that no node has."""
     config, counts, kinds, others = call.queue.config, dict.fromkeys(OPTIONS, 0), set(), []
     for option in OPTIONS:
         for text in options.get(option, "").split(","):
@@ -62,7 +63,7 @@ def asked(call: Call, options: Mapping[str, str]) -> Asked:
 
 
 def binding(call: Call, options: Mapping[str, str]) -> str:
-    """The value of --gpu-bind, or what other options imply."""
+    """The GPU binding: from --gpu-bind or --tres-bind, or implied by --ntasks-per-gpu or --gpus-per-task."""
     other_way = re.search(r"gres/gpu:([^+]*)", options.get("tres-bind", ""))
     text = re.sub("^verbose,?", "", options.get("gpu-bind") or (other_way[1] if other_way else ""))
     if not re.fullmatch(

@@ -1,4 +1,4 @@
-"""The processes of a step's tasks: their command lines, variables and streams."""
+"""Builds the command line, environment and standard streams of each task that srun starts."""
 
 import errno
 import os
@@ -13,10 +13,12 @@ from chaos._schedulers.processes import PMI_FD, THIS_NODE, Launch, Output, on_no
 from chaos._schedulers.slurm import gpus, pmi, surroundings
 from chaos._schedulers.slurm.layout import Layout
 
-# For --label: runs "$@" with its number, $0, before each line. The labeller must outlast signals.
+# A bash wrapper for --label. It runs the task ("$@"), and prefixes each line of output with the task's number
+# ($0). The prefixing process ignores signals, so that it still passes on a dying task's output.
 _LABELLER = """label() { trap '' HUP INT TERM USR1 USR2; exec stdbuf -oL sed "s/^/$0: /"; }
 exec "$@" > >(label) 2> >(label >&2)"""
-# Each task gets a copy of srun's input through a FIFO of its own, which either end may be the first to make.
+# Two bash scripts that copy srun's standard input to every task. _COPIER tees it into one FIFO for each task,
+# and _READER runs a task with its FIFO ($0) as input. Both call mkfifo, since either may start first.
 _READER = 'command -p mkfifo "$0" 2>/dev/null; exec "$@" <"$0"'
 _COPIER = """exec >/dev/null 2>&1; trap '' PIPE; mkfifo "$@"; exec tee "$@" """
 _NOWHERE = Path(os.devnull)
@@ -38,7 +40,8 @@ def why_not_runnable(call: Call, program: str, launch: Launch) -> int:
 class Tasks:
     """All the tasks of one `srun`.
 
-    It has a step in each component that it uses, and numbers tasks across them.
+    In a heterogeneous job, srun has one step in each component that it uses, and task numbers run on from one
+    step to the next.
     """
 
     def __init__(self, call: Call, steps: Mapping[Step, Layout], has_own_job: bool) -> None:
@@ -50,7 +53,7 @@ class Tasks:
         self._job = (self._first.job.components or [self._first.job])[0]
         self._folder = surroundings.local_folder(call, self._job)
         self.name = f"{self._job.id}.{next(iter(steps)).number}"
-        self.complaints: list[str] = []  # of slurmstepd, for srun to print
+        self.complaints: list[str] = []  # slurmstepd's error messages, for srun to print
         self._fifos: list[Path] = []
 
     def launches(self, step: Step, server: pmi.Server | None) -> list[Launch]:
@@ -95,9 +98,9 @@ class Tasks:
         return launches
 
     def copier(self) -> Launch | None:
-        """The process that feeds the tasks srun's input, if they need one.
+        """The helper process that copies srun's standard input to the tasks, or None if none is needed.
 
-        Call it after all tasks' launches.
+        Call it only after `launches` has been called for every step.
         """
         argv = ["bash", "-c", _COPIER, "srun", *map(str, self._fifos)]
         launch = Launch(self._job, None, argv, {"PATH": os.defpath}, Path("/"), caller=self._call.caller)

@@ -1,4 +1,4 @@
-"""Where the tasks of one step go in their job, and which of its processors, GPUs and memory they take."""
+"""Places an srun step within its job's allocation: tasks on nodes, with their CPUs, GPUs and memory."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -19,9 +19,9 @@ class _Room(NamedTuple):
 
 
 class Layout:
-    """A step that srun asks of a running job. Making one raises `Failed` if it could never fit.
+    """The placement of one srun step in a running job. The constructor raises `Failed` if it can never fit.
 
-    A step that `is_whole_job` is the one for which srun has submitted the job.
+    `is_whole_job` means that srun was run outside any job, and submitted this job just for the step.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Layout:
         self._per_node = int(options.get("ntasks-per-node", 0))
         self._per_task = int(options.get("cpus-per-task", 1))
         self._is_packed = options.get("distribution", "").lower().endswith(",pack")
-        # A lax step may have more tasks than its processors have room for.
+        # Whether the step may overcommit: run more tasks than it has CPUs for.
         self._is_lax = is_whole_job or "overcommit" in options or "overcommit" in job.details
         self._overlaps = bool({"overlap", "external-launcher", "interactive"} & set(options))
         self._rooms = self._all_rooms(call)
@@ -55,7 +55,11 @@ class Layout:
             raise Failed(f"srun: error: Unable to create step for job {job.id}: {self._misfit(call)}")
 
     def _has_whole_nodes(self) -> bool:
-        """Whether steps get nodes of any size: none is described, and the job asked for whole nodes."""
+        """Whether a step may use any number of CPUs on the job's nodes.
+
+        That is so if the job asked for whole nodes and the scenario describes no hardware, since the size of
+        a node is then unknown.
+        """
         asked_for_cpus = {"ntasks", "ntasks-per-node", "cpus-per-task"} & set(self.job.details)
         has_nodes = "nodes" in self.job.details and not asked_for_cpus
         return self._config.grants and (self.job.request.is_exclusive or has_nodes)
@@ -110,7 +114,10 @@ class Layout:
             self._nodes = min(self._nodes, self._gpus.in_all)
 
     def _misfit(self, call: Call) -> str:
-        """Slurm's words for why the step can never fit, found by trying it with endless memory, then GPUs."""
+        """Slurm's error message for a step that can never fit.
+
+        The cause is found by trying again with unlimited memory, and then with unlimited GPUs.
+        """
         rooms = self._rooms
         if not rooms:
             return resources.UNAVAILABLE
@@ -133,6 +140,7 @@ class Layout:
             return max(wanted.per_task * count, wanted.per_node, -(-wanted.in_all // max(self._nodes, 1)))
         return (
             0
+            # An option that asks for no GPUs, such as --gres=none, keeps the step from inheriting the job's.
             if set(gpus.OPTIONS) & set(self.options) and not wanted.others and not self._is_whole_job
             else None
         )
@@ -172,7 +180,7 @@ class Layout:
         return [step for step in self.job.attempt.steps if step.end_ns is None and step.number is not None]
 
     def step(self, number: int) -> Step | None:
-        """The step with its places, or None while other steps hold what it needs."""
+        """Creates the step on free resources, or returns None while other steps hold what it needs."""
         options, rooms = self.options, dict(self._rooms)
         for other in () if self._overlaps else self.others():
             for node in () if other.overlaps else rooms.keys() & other.cpus.keys():

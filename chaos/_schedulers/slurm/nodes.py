@@ -1,4 +1,4 @@
-"""A node's facts in Slurm's words, worked out once for sinfo and scontrol."""
+"""The current state of nodes and partitions, in the form that sinfo and scontrol show."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,8 +16,8 @@ class Node(NamedTuple):
 
     number: int
     name: str
-    has: hardware.Node
-    state: str  # down*, down, draining, drained, completing, mixed, allocated or idle
+    has: hardware.Node  # its hardware
+    state: str  # down* (crashed), down, draining, drained, completing, mixed, allocated or idle
     cpus_taken: int
     gpus_taken: int
     memory_taken_mb: int
@@ -87,7 +87,11 @@ def all_nodes(queue: Queue) -> list[Node]:
 
 
 def partitions(queue: Queue, names: list[str]) -> list[Partition]:
-    """All partitions, or the named ones that exist. An undeclared one exists once it has accepted a job."""
+    """All partitions, or those of `names` that exist.
+
+    If the scenario declares no partitions, any name exists. On a strict cluster, though, a name exists only
+    once a job has been submitted to it.
+    """
     config = queue.config
     if not names:
         return list(config.partitions.values())

@@ -43,7 +43,7 @@ def parse_signal(text: str) -> int | None:
 
 
 def is_user(call: Call, text: str) -> bool | None:
-    """Whether the name or number is the user's own. None: there is no such user."""
+    """Whether a user name or uid refers to the run's user. None means that no such user exists."""
     if text in (call.queue.user, call.env.get("USER"), str(UID), str(os.getuid())):
         return True
     try:
@@ -60,7 +60,10 @@ def parse_memory_mb(text: str) -> int:
 
 
 def memory(size_mb: float, unit: str | None = None) -> str:
-    """Formats memory in the unit given, or else in the largest that leaves a multiple of a half."""
+    """Formats an amount of memory as Slurm does, such as `1500M` or `1.50G`.
+
+    Without a `unit`, it uses the largest unit in which the amount is a multiple of 0.5.
+    """
     amount, place = float(size_mb), 1
     if unit:
         place = _MEMORY_UNITS.index(unit)
@@ -71,7 +74,7 @@ def memory(size_mb: float, unit: str | None = None) -> str:
 
 
 def parse_range(text: str, below: int) -> list[int]:
-    """The numbers in `1,3,10-20:2`."""
+    """The numbers in a list such as `1,3,10-20:2`. Raises ValueError unless all are less than `below`."""
     numbers: set[int] = set()
     for piece in text.split(","):
         found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([1-9][0-9]{0,8}))?)?", piece)
@@ -102,7 +105,11 @@ def job_id(job: Job) -> str:
 
 
 class Named(NamedTuple):
-    """What `12`, `12_3`, `12_[3-5]`, `12+1` or `12.batch` names."""
+    """A parsed job id from a command line: `12`, `12_3`, `12_[3-5]`, `12+1` or `12.batch`.
+
+    After the job's `number`, `_` gives array `tasks`, `+` a `component` of a heterogeneous job, and `.` a
+    `step`.
+    """
 
     text: str
     number: int
@@ -136,6 +143,7 @@ class Named(NamedTuple):
         ]
 
     def remembered(self, queue: Queue) -> list[Job]:
+        """The named jobs that the controller still knows: active ones, and those ended within MinJobAge."""
         return list(filter(queue.is_remembered, self.jobs(queue)))
 
 
@@ -148,7 +156,7 @@ def all_jobs(queue: Queue) -> list[Job]:
 
 
 def bundles(jobs: Iterable[Job]) -> list[list[Job]]:
-    """The jobs as the controller keeps them: each alone, but an array's folded tasks together."""
+    """Groups jobs by the controller's job records: one each, but one for all of an array's folded tasks."""
     found: dict[object, list[Job]] = {}
     for job in dict.fromkeys(jobs):
         found.setdefault(job.group if job.is_folded else job, []).append(job)

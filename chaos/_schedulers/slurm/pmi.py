@@ -1,8 +1,7 @@
-"""The process management interface, through which the ranks of one `srun` find each other.
+"""A server for the Process Management Interface (PMI), by which one srun's MPI ranks find each other.
 
-Slurm's plug-in pmi2 serves both versions of it. MPICH and its relatives speak PMI-1 (`first` in the names
-here), which is lines of `key=value`. Slurm's libpmi2 speaks PMI-2 (`second`), whose messages have their
-length in front.
+Like Slurm's pmi2 plug-in, it serves both versions. PMI-1, which MPICH and its relatives use, sends lines of
+`key=value` pairs. PMI-2, which Slurm's libpmi2 uses, prefixes each message with its length.
 """
 
 import itertools
@@ -12,9 +11,11 @@ from functools import partial
 
 from chaos._errors import HarnessError
 
+# Sends raw bytes to one rank.
 Post = Callable[[bytes], None]
+# Encodes a reply, given as keyword arguments, and sends it to the rank that made the request.
 Answer = Callable[..., None]
-_LENGTH_DIGITS = 6
+_LENGTH_DIGITS = 6  # the width of the length prefix of a PMI-2 message
 
 
 class Server:
@@ -51,7 +52,8 @@ class Server:
             if not 0 < end <= len(data):
                 return
             text, self._unread[rank] = data[start:end].decode("latin-1"), data[end:]
-            # PMI-2 writes a semicolon within a value as two. NUL stands for it until `_answer_second`.
+            # PMI-2 escapes a semicolon in a value by doubling it. We store it as NUL, and `_answer_second`
+            # restores it.
             pairs = text.split() if is_first_version else text.replace(";;", "\0").split(";")
             yield is_first_version, dict(pair.partition("=")[::2] for pair in pairs)
 

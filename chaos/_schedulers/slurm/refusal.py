@@ -1,14 +1,14 @@
-"""The controller's refusal of a request. Each command puts it in words of its own."""
+"""The exception for a request that slurmctld rejects. Each command adds its own prefix to the message."""
 
 ALREADY_DONE = "Job/step already completing or completed"
 INVALID_ID = "Invalid job id specified"
 
 
 class Refused(Exception):
-    """The controller refuses a request. The exception's text is the cause.
+    """The controller rejects a request. The exception's text is Slurm's error message.
 
-    `detail` is a line that the controller sends before the cause. `note` is ours, for the scenario's author:
-    the setting that has caused the refusal.
+    `detail` is an extra line that Slurm prints before that message. `note` is not Slurm's: it tells the
+    scenario's author which setting caused the rejection.
     """
 
     def __init__(self, cause: str, detail: str = "", *, note: str = "") -> None:

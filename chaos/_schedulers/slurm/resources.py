@@ -1,4 +1,4 @@
-"""The controller's view of what a job asks for: which nodes could meet it, or why none can."""
+"""Checks a job's options against the cluster, and turns them into a `Request`, or rejects the job."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -28,10 +28,11 @@ def licenses(call: Call, text: str) -> dict[str, int]:
 
 
 def request(call: Call, options: Mapping[str, str], *, is_held: bool) -> tuple[Request, Shape]:
-    """The job's request and shape, as the controller accepts them.
+    """The job's `Request` and `Shape`. Raises `Refused` if the controller would reject the job.
 
-    Of several partitions, the job goes to the first in which it could start now, or else ever. The controller
-    does not check the size of a held job, so one that is too large then waits for ever.
+    If several partitions are named, the job goes to the first in which it could start now, or failing that,
+    the first in which it fits at all. A held job that is too large is accepted, as in Slurm, and then pends
+    for ever.
     """
     queue, partitions = call.queue, _partitions(call, options)
     shapes = [shape_of(call, options, one)[0] for one in partitions]
@@ -54,7 +55,7 @@ def request(call: Call, options: Mapping[str, str], *, is_held: bool) -> tuple[R
                 "PartitionNodeLimit" if {"nodes", "ntasks-per-node"} & set(options) else "PartitionConfig"
             )
         return Request(partitions[0], misfit=reason), shapes[0]
-    queue.take_id()  # the real controller has numbered the job by now
+    queue.take_id()  # in real Slurm, this refusal uses up a job id
     raise refusals[-1]
 
 
@@ -92,6 +93,8 @@ def _in_partition(
         nodes = max(nodes, min(shape.most_nodes, room, shape.tasks if "ntasks" in options else room))
     cpus = shape.cpus if "ntasks" in options else shape.cpus * nodes // shape.least_nodes
     least = shape.least_cpus
+    # `least` is the minimum of CPUs on each node. Unless --mincpus or a memory limit set it, lower it if it
+    # would add up to more than the job's total.
     if nodes * least > cpus and "mincpus" not in options and not _is_raised_for_memory(options, shape):
         least = min(shape.cpus_per_task, least)
     if shape.is_even:
@@ -158,7 +161,10 @@ def _with_memory(
 
 
 def _granted(found: Request, shape: Shape, nodes: int, cores: int) -> Request:
-    """The request of an oversized job, which holds what it can and is told that it has all it asked for."""
+    """Adapts a request that exceeds the cluster, for a scenario that describes no hardware.
+
+    The job holds as much as the cluster has, but is told that it got all it asked for. See `Request.granted`.
+    """
     tasks = max(found.cpus // shape.cpus_per_task, nodes)
     counts = task_counts(dict.fromkeys(range(nodes), found.cpus), tasks, shape.cpus_per_task).values()
     least = max(found.least_cpus, cores * found.is_exclusive)
@@ -168,7 +174,7 @@ def _granted(found: Request, shape: Shape, nodes: int, cores: int) -> Request:
 
 
 def _misfit(call: Call, options: Mapping[str, str], shape: Shape, partition: Partition) -> str:
-    """The rule of the partition for which the job would wait for ever, if any."""
+    """Slurm's reason code if the job breaks a limit of the partition and so pends for ever; otherwise ""."""
     most_mb = partition.most_memory.per_node or call.queue.config.most_memory.per_node
     broken = {
         "PartitionNodeLimit": shape.least_nodes > (partition.most_nodes or shape.least_nodes)
@@ -210,7 +216,11 @@ def _suitable(
 def _needs(
     call: Call, options: Mapping[str, str], shape: Shape
 ) -> Iterator[tuple[Callable[[Node], bool], str, str, str]]:
-    """Yields each test of a node, with the controller's error, our explanation, and the setting behind it."""
+    """Yields the job's requirements of a node.
+
+    Each is a predicate on a node, the subject of Slurm's error message, a description for our note to the
+    user, and the scenario key that the note points to.
+    """
     config, wanted, memory = call.queue.config, gpus.asked(call, options), shape.memory
     memory_mb = max(memory.per_node + memory.per_gpu * shape.gpus, memory.per_cpu * shape.least_cpus)
     yield (
@@ -280,7 +290,7 @@ def _choices_of_nodes(call: Call, options: Mapping[str, str], shape: Shape) -> l
 
 
 def _known(call: Call, text: str) -> frozenset[int]:
-    """The nodes in a list that may also name some of another cluster."""
+    """The numbers of the nodes in a host list, ignoring names that this cluster lacks."""
     names = set(listed_nodes(call, {"nodelist": text}))
     return frozenset(number for number, node in enumerate(call.queue.config.nodes) if node.name in names)
 

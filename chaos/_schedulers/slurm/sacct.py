@@ -33,6 +33,7 @@ SSTAT = GnuOptions(
     adding=("format", "jobs"),
     hints=False,
 )
+# sacct's fields, each with its default column width. A negative width aligns to the left.
 _WIDTHS = columns.widths(
     """Account:10 AdminComment:15 AllocCPUS:10 AllocNodes:10 AllocTRES:10 AssocID:7 AveCPU:10
     AveCPUFreq:10 AveDiskRead:14 AveDiskWrite:14 AvePages:10 AveRSS:10 AveVMSize:10 BlockID:16 Cluster:10
@@ -70,7 +71,7 @@ _SSTAT_WIDTHS = {name: _WIDTHS[name] for name in _SSTAT_DEFAULT.split(",")}
 _SSTAT_WIDTHS |= {"AveDiskRead": 12, "AveDiskWrite": 12, "ConsumedEnergyRaw": 17, "Nodelist": 20, "Pids": 20}
 _REQUESTED_FREQUENCIES = ("ReqCPUFreq", "ReqCPUFreqGov", "ReqCPUFreqMax", "ReqCPUFreqMin")
 _NO_TIME = dict.fromkeys(("Suspended", "SystemCPU", "TotalCPU", "UserCPU"), "00:00:00")
-# What accounting stores only if a site enables that.
+# Options that print data which Slurm stores only if configured to, each with its heading. We print NONE.
 _NOT_STORED = {
     "batch-script": "Batch Script for {}",
     "env-vars": "Environment used for {} (must be batch to display)",
@@ -99,7 +100,7 @@ def _attempt_number(view: JobView) -> int:
     return sum(attempt.submit_ns < view.attempt.submit_ns for attempt in view.job.attempts)
 
 
-# A field that is in neither of these tables is empty.
+# How to get each field for a job's row. `_OF_STEP` is the same for a step's row. Missing fields are empty.
 _OF_JOB: dict[str, Callable[[JobView], object] | str] = {
     "Account": lambda v: v.asked("account", ""),
     "AllocCPUS": lambda v: sum(v.attempt.places.values()),
@@ -177,7 +178,10 @@ def _elapsed_s(view: JobView, step: Step) -> int:
 
 
 def _peak_memory(view: JobView, step: Step) -> str:
-    """The peak memory that the workload gives, or 0. Slurm has none before its first sample, at 30 s."""
+    """An ended step's peak memory, as the workload gives it, or else 0.
+
+    In place of 0, it is blank if the step ended before Slurm's first sample, at 30 s.
+    """
     if step.end_ns is None or not (step.peak_memory or _elapsed_s(view, step) >= 30):
         return ""
     return _size(step.peak_memory, view.unit)
@@ -366,9 +370,9 @@ def _order(view: JobView) -> tuple[int, int, bool, int]:
 
 
 def _reported(job: Job) -> list[JobAttempt]:
-    """The attempts that accounting shows.
+    """The job's attempts that accounting shows.
 
-    A requeued job's new one appears only once it has left its nodes.
+    After a requeue, the new attempt appears only once the previous one has released its nodes.
     """
     return job.attempts[:-1] if job.holding not in (None, job.attempt) else job.attempts
 
@@ -396,7 +400,7 @@ def _window(call: Call, options: Options, has_jobs: bool, has_states: bool) -> t
 
 
 def _as_of(attempt: JobAttempt, time_ns: int) -> JobAttempt:
-    """The attempt as it was then."""
+    """The attempt as it was at `time_ns`, for an accounting database that lags behind."""
     if attempt.start_ns is not None and attempt.start_ns > time_ns:
         return JobAttempt(attempt.submit_ns, attempt.eligible_ns)
     steps = [
@@ -421,6 +425,7 @@ def _as_of(attempt: JobAttempt, time_ns: int) -> JobAttempt:
 
 
 def _cut(attempt: JobAttempt, first_ns: int, last_ns: int) -> JobAttempt:
+    """Clips the attempt's start and end to the time window, for --truncate."""
     if attempt.start_ns is None:
         return attempt
     return replace(
@@ -429,7 +434,10 @@ def _cut(attempt: JobAttempt, first_ns: int, last_ns: int) -> JobAttempt:
 
 
 def _was_in(attempt: JobAttempt, states: set[str], first_ns: int, last_ns: int, is_named: bool) -> bool:
-    """Whether the attempt was in one of the states in the window. One never eligible counts only if named."""
+    """Whether the attempt was in one of `states` (any, if empty) between `first_ns` and `last_ns`.
+
+    An attempt that never became eligible matches only if `is_named`: that is, if jobs were given with -j.
+    """
     since_ns = attempt.submit_ns if is_named else attempt.eligible_ns
     periods = [(since_ns, attempt.end_ns)]
     if states:

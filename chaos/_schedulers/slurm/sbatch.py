@@ -43,6 +43,7 @@ def sbatch(call: Call) -> Reply:
     for directives, own in itertools.zip_longest(written, (options for options, _ in typed)):
         layers = [*(directives or ()), own or Options()]
         variables = submission.from_environment(call, "SBATCH_", *layers)
+        # Directives have the lowest precedence, then SBATCH_* variables, then the command line.
         components.append(submission.merged(call, *layers[:-1], variables, layers[-1]))
     options = components[0]
     options.update(
@@ -80,7 +81,10 @@ def _with_variables_from(call: Call, file: str) -> Call:
 
 
 def forecast(call: Call, job: Job) -> str:
-    """What --test-only prints. A job that cannot start now is expected when the running ones have ended."""
+    """The output of --test-only.
+
+    If the job cannot start now, it is predicted to start when all running jobs have reached their limits.
+    """
     queue, start_ns = call.queue, max(call.queue.now_ns, job.begin_ns)
     if not (places := queue.cluster.fit(job.request, now=True)):
         places = queue.cluster.fit(job.request, now=False) or {}
@@ -140,9 +144,10 @@ def _script(call: Call, given: Options, file: str | None) -> str:
 
 
 def _directives(call: Call, script: str, file: str, given: set[str]) -> list[list[Options]]:
-    """The script's directives for each component.
+    """Parses the script's directives into layers of options, with one list for each heterogeneous component.
 
-    The first component also gets the #PBS and #BSUB ones, as in Slurm.
+    The first component also gets the #PBS and #BSUB directives, as in Slurm. `given` has the names of the
+    options that were set on the command line or in the environment.
     """
     words: dict[str, list[str]] = {"#SBATCH": [], "#PBS": [], "#BSUB": []}
     for number, line in enumerate(script.split("\n"), 1):
@@ -193,6 +198,7 @@ def _from_pbs(words: list[str]) -> Options:
 
 
 def _array(call: Call, components: list[Options]) -> tuple[list[int], int | None]:
+    """The task indexes and the throttle (`%N`) of --array. There are no indexes if the job is no array."""
     if not (text := next((one["array"] for one in components if one.get("array")), "")):
         return [], None
     indexes, _, throttle = text.partition("%")

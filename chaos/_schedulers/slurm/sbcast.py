@@ -17,9 +17,10 @@ OPTIONS = GnuOptions(
 
 
 def sbcast(call: Call) -> Reply:
-    """Copies the file.
+    """Copies the file to each node.
 
-    Outside their local folders the nodes share files, so there one copy serves them all.
+    A destination in node-local storage gets one copy for each node. Any other is on the shared file system,
+    and is written only once.
     """
     options, operands = OPTIONS.of(call)
     files = call.queue.files

@@ -22,6 +22,7 @@ OPTIONS = GnuOptions(
     M,cluster,clusters= n,jobname,name= me w,nodelist= p,partition,partitions= q,qos= Q,quiet
     R,reservation= !sibling= s,signal= t,state= usage u,user= v,verbose V,version wckey="""
 )
+# The options that filter jobs, each with its name in the message "No active jobs match ALL job filters".
 _FILTERS = {
     "accounts": "account", "name": "job_name", "nodelist": "nodelist", "partitions": "partition",
     "qos": "qos", "reservation": "reservation", "state": "state", "user": "user_name", "me": "user_name",
@@ -84,15 +85,16 @@ def _filtered(call: Call, options: Options) -> list[Job]:
 class _Run(Rest):
     """One invocation of scancel.
 
-    It continues only if it must wait for a job to start before signalling it.
+    It normally ends with its first reply. To signal a job that is still pending, it keeps running and
+    retries.
     """
 
     def __init__(self, call: Call, options: Options, number: int) -> None:
         super().__init__()
         self._call, self._options, self._number = call, options, number
         self._cancels = number == signal.SIGKILL and "batch" not in options
-        self._doomed: list[Job] = []
-        self._waiting: list[Job] = []
+        self._doomed: list[Job] = []  # the jobs to cancel, all together, in `reply`
+        self._waiting: list[Job] = []  # pending jobs, which cannot be signalled yet
         self._said: list[str] = []
         self._code = 0
 

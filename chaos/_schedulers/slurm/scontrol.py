@@ -47,7 +47,7 @@ _NOT_SIMULATED = (
     "power",
     "abort",
 )
-# What `update` can change, and the option of sbatch that each stands for.
+# The keys of `scontrol update` that change a job's resource request, each with sbatch's equivalent option.
 _REQUESTS = {
     "partition": "partition", "numcpus": "ntasks", "numtasks": "ntasks", "numnodes": "nodes",
     "cpuspertask": "cpus-per-task", "mincpusnode": "mincpus", "minmemorynode": "mem",
@@ -78,7 +78,7 @@ _NOT_FOR_USERS = ("admincomment", "contiguous", "deadline", "oversubscribe")
 _KEYS = ("endtime", *_REQUESTS, *_NOTES, *_FILES, *_OTHER_KEYS, *_NOT_FOR_USERS)
 _KEYS += ("arraytaskthrottle", "account", "qos", "licenses", "reservationname", "timemin")
 _UNSIMULATED_KEYS = ("nodelist", "switches", "taskspernode", "mintmpdisknode", "prefer", "reboot", "shared")
-_SHORTEST = {"update": 1}  # how much of a request must be typed, if not three letters
+_SHORTEST = {"update": 1}  # the shortest abbreviation of a subcommand, in letters; the default is 3
 
 
 def is_local(args: Sequence[str]) -> bool:
@@ -113,7 +113,10 @@ def scontrol(call: Call) -> Reply:
 
 
 def _not_simulated_for_administrator(call: Call, request: str) -> None:
-    """Raises NotSimulated if the user is an administrator, for whom the real command would do the request."""
+    """Raises NotSimulated if the user is an administrator.
+
+    An ordinary user is simply denied the request, but real Slurm would carry it out for an administrator.
+    """
     if call.queue.config.is_administered:
         raise call.not_simulated("request", request)
 
@@ -139,9 +142,9 @@ def _find(call: Call, text: str) -> list[Job]:
 
 
 def _each(call: Call, words: Sequence[str], change: Callable[[Job], None], last_words: str = "") -> Reply:
-    """Changes the jobs that the words name. An array's refusals are listed by task.
+    """Applies `change` to each job that `words` name, and reports refusals; those of an array, by task.
 
-    If `last_words` are given, the error output ends with a line of them and the cause of the last failure.
+    If `last_words` is given, it prefixes a final error line that repeats the cause of the last failure.
     """
     texts, said, cause = notation.split_ids(",".join(words)), "", ""
     unheard = f"{_UNEXPECTED} for job {texts[0]}" + f"\n{last_words}{_UNEXPECTED}" * bool(last_words)
@@ -279,6 +282,7 @@ def _update(call: Call, options: Options, words: list[str]) -> Reply:
             raise Failed(_NO_ENTITY)
         else:
             raise Failed(f"Update of this parameter is not supported: {word}\nRequest aborted")
+    # Without JobId=, the first Name= selects the jobs, and is not itself a change.
     if not ids and (names := [value for name, value in changes if name in ("name", "jobname")]):
         ids, changes = f"name={names[0]}", [one for one in changes if one[1] != names[0]]
     if not ids or not changes:

@@ -1,4 +1,4 @@
-"""From a job's options to the numbers of its nodes, tasks and processors, with its partition's defaults."""
+"""Works out a job's numbers of nodes, tasks, CPUs and GPUs from its options and its partition's defaults."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Shape(NamedTuple):
     gpus: int  # on each node
     gpus_in_all: int
     memory: Memory  # at most one of its amounts is set
-    is_even: bool  # a per-node resource limits its tasks, so they are spread evenly
+    is_even: bool  # a per-node resource, such as GPUs, forces the tasks to be spread evenly over nodes
     has_tasks: bool  # the number of tasks was asked for, or follows from other numbers
 
 
@@ -61,6 +61,7 @@ def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None
     first, last = parse_node_count(options["nodes"]) if "nodes" in options else (1, None)
     least = max(first, len(listed_nodes(call, options)), 1)
     most = None if last is None else max(last, least)
+    # `sharing` is the number of tasks that share one GPU, or 0. Below, -(-a // b) divides and rounds up.
     wanted, sharing = gpus.asked(call, options), int(options.get("ntasks-per-gpu", 0))
     if wanted.per_task and config.is_strict and not {*options} & _COUNTS_OF_TASKS:
         raise Failed(
@@ -79,7 +80,8 @@ def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None
         least = most = tasks
     memory = _memory(call, options, partition, bool(in_all or wanted.per_node))
     most_mb = partition.most_memory.per_cpu or config.most_memory.per_cpu
-    if most_mb and (times := -(-memory.per_cpu // most_mb)) > 1:  # it gets more processors instead
+    # As in Slurm, a job that exceeds MaxMemPerCPU gets more CPUs, each with less memory.
+    if most_mb and (times := -(-memory.per_cpu // most_mb)) > 1:
         per_task, memory = per_task * times, Memory(-(-memory.per_cpu // times))
     on_sockets = _tasks_on_sockets(call, options, sorts)
     # No number of nodes was asked for, so take the fewest that hold the tasks and the GPUs. If nodes have no
@@ -138,9 +140,10 @@ def _memory(call: Call, options: Mapping[str, str], partition: Partition, has_gp
 def task_counts(
     places: Mapping[int, int], tasks: int, cpus_per_task: int, per_node: int = 0, *, packs: bool = False
 ) -> dict[int, int]:
-    """How many tasks go on each node: one on each, and the rest in turn on those that have room.
+    """The number of tasks on each node. `places` has the CPUs of each node.
 
-    With `packs`, each node is filled before the next.
+    Every node gets one task, and the rest are dealt round-robin to nodes with spare CPUs, or to all nodes
+    once none has any. With `packs`, each node is filled before the next.
     """
     counts = dict.fromkeys(list(places)[:tasks], 1)
     room = {node: max(per_node or places[node] // cpus_per_task, 1) for node in counts}

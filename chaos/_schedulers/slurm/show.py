@@ -1,4 +1,4 @@
-"""`scontrol show`: jobs, steps, nodes, partitions and the configuration, as names with values."""
+"""`scontrol show`, which prints jobs, steps, nodes, partitions and the configuration as Key=Value pairs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -45,9 +45,10 @@ _FIXED_SETTINGS = {
 
 
 class _Entry(NamedTuple):
-    """What is shown of one job, node or the like: a line for each mapping, or a single line with --oneliner.
+    """The output for one job, node or other record.
 
-    An empty mapping is a line of blanks. The name "" adds a space to the end of its line.
+    Each mapping in `lines` becomes one line of Key=Value pairs; --oneliner joins the lines. To match Slurm's
+    whitespace, an empty mapping prints only the indentation, and the key "" adds a trailing space.
     """
 
     lines: Sequence[Mapping[str, object]]
@@ -95,7 +96,9 @@ def _show_jobs(call: Call, options: Options, name: str) -> Reply:
     views = [JobView(call, bundle) for bundle in notation.bundles(jobs)]
     for view in views:
         view.is_range &= not (named and named.tasks and len(view.jobs) == 1)
-    if named:  # the array's own id comes first, and then the newest
+    # The record with the array's own id comes first, then the others, newest first. The components of a
+    # heterogeneous job stay in order.
+    if named:
         views.sort(key=lambda view: (view.job.id != view.job.group, -view.job.id * (not view.het)))
     if "json" in options:
         return as_json.jobs(call, views)
@@ -358,7 +361,7 @@ def _show_config(call: Call, options: Options, name: str) -> Reply:
         "KillWait": f"{config.kill_wait_ns // SECOND_NS} sec",
         "MaxArraySize": config.max_array_size,
         "MaxJobCount": MOST_JOBS,
-        "MaxJobId": 67_043_328,
+        "MaxJobId": 67_043_328,  # Slurm's default
         "MessageTimeout": "10 sec",
         "MinJobAge": f"{config.min_job_age_ns // SECOND_NS} sec",
         "MpiDefault": config.mpi.replace("none", "(null)"),

@@ -1,4 +1,4 @@
-"""sinfo: a line for each set of nodes that are alike in what is shown."""
+"""sinfo, which lists partitions and nodes. Nodes that agree in the displayed fields share one line."""
 
 from collections.abc import Callable
 from operator import attrgetter
@@ -19,6 +19,7 @@ OPTIONS = GnuOptions(
     p,partition= r,responding R,list-reasons s,summarize S,sort= t,states= T,reservation usage !v,verbose
     V,version json? !yaml?"""
 )
+# Each node state, with its abbreviation.
 _SHORT = {
     "down*": "down*",
     "down": "down",
@@ -29,10 +30,12 @@ _SHORT = {
     "allocated": "alloc",
     "idle": "idle",
 }  # in the order in which the states are listed
+# The state names that --states accepts, as Slurm's error message lists them.
 _STATES = (
     "unknown,down,idle,allocated,?,mixed,future,drain,drained,draining,no_respond,reserved,planned,blocked,cloud,"
     "completing,powering_down,powered_down,power_down,powering_up,fail,maint,reboot,reboot^"
 )
+# The values of --states that select node states other than the one of the same name.
 _MATCHES = {
     "allocated": ("allocated", "mixed", "completing"),
     "down": ("down*", "down"),
@@ -42,7 +45,7 @@ _MATCHES = {
 
 
 class Line(NamedTuple):
-    """Nodes that share a line. There may be none, for a partition that the filters have emptied."""
+    """One line of output: a partition and some of its nodes. `nodes` is empty if filters removed all."""
 
     call: Call
     partition: Partition
@@ -238,6 +241,11 @@ def _lines(
     one_each: bool,
     apart: tuple[str, ...],
 ) -> list[Line]:
+    """Groups the chosen nodes into lines.
+
+    With `one_each`, every node gets its own line. Nodes that differ in a displayed field named in `apart` go
+    on separate lines.
+    """
     by_state, by_partition = layout.shows(*_STATE_FIELDS), one_each or layout.shows(*_OF_PARTITION)
     shown = [column.field for column in layout.columns if column.field.name in apart]
     if by_state and not one_each:

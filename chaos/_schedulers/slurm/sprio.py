@@ -1,4 +1,4 @@
-"""sprio: the priorities of the jobs that wait for nodes. There is no fair share, so every factor is 0."""
+"""sprio, which lists the priorities of pending jobs. Priorities are not simulated, so every factor is 0."""
 
 from chaos._schedulers.call import Call, Reply
 from chaos._schedulers.options import GnuOptions, Options
@@ -12,6 +12,7 @@ OPTIONS = GnuOptions(
     local sib,sibling usage"""
 )
 OUTAGE = "Couldn't get priority factors from controller: "
+# Each priority factor's heading and format letter. The lower-case letter shows its normalized value.
 _FACTORS = {"AGE": "A", "ASSOC": "B", "FAIRSHARE": "F", "JOBSIZE": "J", "PARTITION": "P", "QOS": "Q"}
 _FIELDS = columns.fields(
     {
@@ -44,6 +45,7 @@ def sprio(call: Call) -> Reply:
     options = squeue.read_options(call, OPTIONS)
     named = squeue.named_jobs(call, options.get("jobs", ""))
     daemons.ask_controller(call, OUTAGE, code=255)
+    # Only eligible jobs are listed, not those that are held or wait for a dependency or a begin time.
     waiting = [
         job
         for job in call.queue.active.values()

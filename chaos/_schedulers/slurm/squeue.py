@@ -1,4 +1,4 @@
-"""squeue: the controller's view of jobs and their steps."""
+"""squeue, which lists the jobs and steps that the controller knows."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -130,7 +130,7 @@ _JOB_FIELDS = columns.fields(
         "WorkDir WORK_DIR Z": _asked("chdir"),
     }
 )
-# Fields that no simulated job has a value for.
+# Fields that are not simulated, as `Name:HEADING`, grouped by the placeholder that Slurm prints for them.
 _JOB_FIELDS += columns.fields(
     {
         entry.replace(":", " "): nothing
@@ -153,7 +153,8 @@ _JOB_FIELDS += columns.fields(
 )
 # What the format `%all` stands for.
 _ALL = "|".join(f"%{letter}" for letter in "abcdefghijklmnopqrtuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
-# By a field's letter. 2**63 sorts an unlimited or unknown time last.
+# Sort keys, by format letter, for fields that do not sort as displayed. 2**63 puts an unlimited or unknown
+# time last.
 _SORT_KEYS: dict[str, Callable[[JobView], Any]] = {
     "i": lambda v: (v.job.group, v.is_range, v.job.task or 0, v.job.id),
     "l": lambda v: v.job.limit_ns or 2**63,
@@ -260,7 +261,8 @@ def _selected(call: Call, options: Options, ids: str | None) -> tuple[list[Job],
     # For one job or one user, the real squeue makes a second request, and so takes twice as long to fail.
     is_narrow = len(named) == 1 or "me" in options or len(options.listed("user")) == 1
     daemons.ask_controller(call, _LOAD_ERROR, requests=1 + is_narrow)
-    if len(named) == 1 and not named[0]._replace(tasks=None).remembered(queue):  # only a lone id is looked up
+    # An unknown job id is an error only if it is the only id given.
+    if len(named) == 1 and not named[0]._replace(tasks=None).remembered(queue):
         raise Failed(_LOAD_ERROR + INVALID_ID)
     if ids:
         named = [one for one in named if "[" not in one.text]  # squeue prints ranges, but cannot read them
@@ -310,7 +312,10 @@ def matching(call: Call, options: Options, jobs: list[Job]) -> list[Job]:
 
 
 def _views(call: Call, options: Options, jobs: list[Job]) -> list[JobView]:
-    """A view for each line, in the order in which the real squeue leaves ties."""
+    """One `JobView` for each line of output, in the order that real squeue gives to lines that sort as equal.
+
+    Without --array, an array's pending tasks share one line.
+    """
     unit = "M" if "noconvert" in options else None
     waiting = {job.group for job in jobs if job.is_folded and job.state == "PENDING"}
     lines: dict[object, list[Job]] = {}

@@ -1,4 +1,4 @@
-"""srun: runs a step, in a job of its own or in the one that its caller belongs to."""
+"""srun, which runs tasks as a job step: in the caller's job if there is one, or else in a new job."""
 
 import errno
 import os
@@ -87,6 +87,10 @@ def srun(call: Call) -> Reply:
 
 
 def _options(call: Call, given: Options, is_in_job: bool, component: int | None = None) -> Options:
+    """Merges the command line's options (`given`) over those from environment variables.
+
+    A variable is ignored if the command line has a conflicting option, such as another way to ask for memory.
+    """
     overruled = {"ntasks-per-node"} if {"ntasks", "nodes"} & set(given) else set()
     for alike in (shapes.MEMORY_OPTIONS, (*gpus.OPTIONS, "ntasks-per-gpu")):
         overruled |= set(alike) if set(alike) & set(given) else set()
@@ -164,9 +168,9 @@ class _Srun(Client):
         self._layouts: list[Layout] = []
         self._steps: dict[Step, Layout] = {}
         self._interrupted_ns: int | None = None
-        # delayed: the step has had to wait for room. trying: it is to be tried again when another step ends.
-        # doomed: its job has run out of memory, so the step is opened and no task starts. counting down: the
-        # timer of --wait runs. aborted: SIGINT has aborted it.
+        # _is_delayed: the step has had to wait for resources. _is_trying: it will be tried again when another
+        # step ends. _is_doomed: the job has run out of memory, so the step is recorded but no task starts.
+        # _is_counting_down: the timer of --wait is running. _is_aborted: SIGINT has aborted the step.
         self._is_delayed = self._is_trying = self._is_doomed = self._is_counting_down = self._is_aborted = (
             False
         )
@@ -200,7 +204,9 @@ class _Srun(Client):
 
     def fail(self, job: Job, exit_: Exit, last_words: str | None) -> None:
         super().fail(job, exit_, last_words)
-        if exit_ == OUT_OF_MEMORY and not self._steps:  # the job's duration counts as its step's work
+        # The job ran out of memory during the workload's duration, before its step began. That time stands
+        # for the step's work, so create the step and let it report the failure.
+        if exit_ == OUT_OF_MEMORY and not self._steps:
             self._is_doomed = True
             self.begin(job)
 
@@ -339,7 +345,7 @@ class _Srun(Client):
             self.tell(f"Force Terminated StepId={job.id}.{step.number}")
 
     def signal(self, number: int) -> None:
-        """Passes the signal on to the tasks, except SIGINT (see below). One of `_ENDING` kills the step."""
+        """Forwards a signal to the tasks. One of `_ENDING` kills them; for SIGINT, see `_take_interrupt`."""
         if not self._steps:
             return super().signal(number)
         if number == signal.SIGINT:
@@ -366,9 +372,9 @@ class _Srun(Client):
             self._after(_LAST_MOMENT_NS, partial(self._abort))
 
     def kill(self) -> None:
-        """srun has died.
+        """Cleans up after the srun process has died: cancels its pending job, or kills its steps.
 
-        In a job that is being stopped, the step has had its own signal and keeps its grace time.
+        If the job is already being stopped, its steps have had SIGTERM, and are left their time to exit.
         """
         if not self._steps:
             self.is_over = True

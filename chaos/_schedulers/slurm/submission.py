@@ -1,4 +1,4 @@
-"""What sbatch, srun and salloc share: their options, and the checks that turn those into a job."""
+"""The options that sbatch, srun and salloc share, and the code that validates them and builds a `Job`."""
 
 import itertools
 import re
@@ -84,6 +84,7 @@ _COUNTS = (
     "ntasks-per-core", "ntasks-per-socket", "sockets-per-node", "cores-per-socket", "threads-per-core",
 )  # fmt: skip
 _MAIL = "none|begin|end|fail|requeue|all|invalid_depend|stage_out|time_limit(_[985]0)?|array_tasks"
+# One method of --distribution.
 _WAYS = r"(block|cyclic|fcyclic|arbitrary|plane=\d+|\*|pack|nopack)"
 
 
@@ -96,10 +97,10 @@ def _matching(pattern: str) -> Callable[[str], None]:
 
 
 def parse_warning(text: str) -> tuple[int, int, bool]:
-    """Parses `--signal` into the form of `Job.warning`.
+    """Parses `--signal=[{R|B}:]SIGNAL[@SECONDS]` into the tuple that `Job.warning` holds.
 
-    The text is `[R][B]:SIGNAL[@SECONDS]` or only its last two parts. B aims at the script; the usual notice
-    is 60 s.
+    B sends the signal to the batch script instead of the steps, and R is ignored. SECONDS is the time before
+    the job's limit, 60 by default.
     """
     found = re.fullmatch(r"(?:([RB]{1,2}):)?(\w+)(?:@([0-9]{1,5}))?", text.upper())
     number = notation.parse_signal(found[2]) if found else None
@@ -137,6 +138,7 @@ def read_components(call: Call) -> list[tuple[Options, list[str]]]:
 
 
 def passed_on(components: Sequence[Options]) -> None:
+    """Copies the `_PASSED_ON` options from each heterogeneous component to the next, unless it sets them."""
     for earlier, later in itertools.pairwise(components):
         later.update(
             {name: earlier[name] for name in _PASSED_ON.split() if name in earlier.keys() - later.keys()}
@@ -304,6 +306,10 @@ def qos(call: Call, name: str) -> str:
 
 
 def _one_of(declared: tuple[str, ...], name: str, refusal: str, key: str) -> str:
+    """Validates an account or QOS against those that the scenario declares under `system.KEY`.
+
+    If none is declared, any name is accepted. An empty name gets the first declared one.
+    """
     if not declared or not name:
         return name or next(iter(declared), "")
     if found := next((one for one in declared if one.lower() == name.lower()), None):

@@ -43,8 +43,9 @@ _WHY = {
     "NODE_FAIL": "NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
 }
 _VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
-# Not inherited in a job with GPUs.
+# In a job with GPUs, a process does not inherit these variables, since they describe its parent's step.
 _OF_OTHER_STEPS = (*_VISIBLE_GPUS, "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")
+# These variables get no _HET_GROUP_N copy for each component of a heterogeneous job.
 _NOT_BY_COMPONENT = (
     "SLURM_CLUSTER_NAME",
     "SLURM_SUBMIT_DIR",
@@ -52,15 +53,17 @@ _NOT_BY_COMPONENT = (
     "SLURM_JOBID",
     "SLURM_NNODES",
 )
-# Settings for Open MPI, as a site would make them. Nodes' addresses are in 127.0.0.0/8, and the kernel has no
-# route between them.
+# Lets Open MPI connect between simulated nodes. Their addresses are in 127.0.0.0/8 and have no kernel route,
+# so Open MPI must neither exclude that range nor judge reachability from the routing table.
 _FOR_OPEN_MPI = {
     "OMPI_MCA_btl_tcp_if_exclude": "lo",
     "OMPI_MCA_reachable": "weighted",
     "PRTE_MCA_prtereachable": "weighted",
 }
-# A run has no ssh. Open MPI 4 will not start without some such agent, even where it has no use for one.
+# Open MPI 4 refuses to start unless it finds a remote shell, even if it will not use one. A run has no ssh,
+# so `false` is added as a last resort.
 SITE_VARIABLES = {"OMPI_MCA_plm_rsh_agent": "ssh : rsh : false"}
+# The variables that a job gets however --export is restricted.
 _OF_THE_MACHINE = ("TMPDIR", "TZ", *SITE_VARIABLES)
 _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL")
 _PATH_OF_A_LOGIN = "/usr/local/bin:/usr/bin:/bin"
@@ -75,10 +78,10 @@ _FOR_LAUNCHERS = {
 
 
 def exported(env: Mapping[str, str], export: str, *, logs_in: bool) -> dict[str, str]:
-    """What `--export` lets through.
+    """The part of the caller's environment that `--export` passes to a job.
 
-    With `logs_in`, as for a batch script, a restricted export also gets the variables of a fresh login by a
-    user without a profile. `--export=NIL` turns that off.
+    With `logs_in`, as for a batch script, a restricted export also gets the variables of a fresh login that
+    reads no profile. `--export=NIL` turns that off.
     """
     entries = re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*'|["'])+""", export)
     # PMI variables belong to one step, so they are not passed on.
@@ -94,7 +97,7 @@ def exported(env: Mapping[str, str], export: str, *, logs_in: bool) -> dict[str,
 
 
 def working_folder(files: Files, wanted: Path, node: str) -> tuple[Path, str]:
-    """Where a script or a task starts, and slurmstepd's complaint if that is not where it was meant to."""
+    """The working directory, with slurmstepd's error message if `wanted` is missing and /tmp is used."""
     if is_folder(files, wanted):
         return wanted, ""
     lost = f"couldn't chdir to `{wanted}': No such file or directory: going to /tmp instead"
@@ -221,7 +224,7 @@ def for_process(
 
 
 def appends(call: Call, options: Mapping[str, str]) -> bool:
-    """Whether output files keep what they hold."""
+    """Whether the job's output files are appended to, and not truncated."""
     return options["open-mode"][0] in "aA" if "open-mode" in options else call.queue.config.appends
 
 

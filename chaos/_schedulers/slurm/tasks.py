@@ -1,4 +1,4 @@
-"""The tasks of one `srun`: on which node each runs, and with `--multi-prog` what it runs."""
+"""Assigns the tasks of one `srun` to nodes, and reads their commands from a `--multi-prog` file."""
 
 import itertools
 import re
@@ -11,7 +11,11 @@ from chaos._schedulers.slurm.notation import parse_range
 
 
 def nodes_of_tasks(counts: Mapping[int, int], distribution: str) -> list[int]:
-    """Each task's node. Nodes take turns, and get all their tasks (`block`), one (`cyclic`) or a plane."""
+    """The node of each task, given the number of tasks on each node and the value of --distribution.
+
+    Tasks are dealt to the nodes in turn: all of a node's at once for `block`, one at a time for `cyclic`, and
+    N at a time for `plane=N`.
+    """
     found = re.match(r"cyclic|plane=(\d+)", distribution.lower())
     turn = max(int(found[1] or 1), 1) if found else max(counts.values())
     return [
@@ -25,7 +29,10 @@ def nodes_of_tasks(counts: Mapping[int, int], distribution: str) -> list[int]:
 def in_planes(
     counts: dict[int, int], distribution: str, cpus: Mapping[int, int], cpus_per_task: int
 ) -> dict[int, int]:
-    """With `plane=`, the nodes take that many tasks in turn, if each gets some and has the processors."""
+    """Recomputes the number of tasks on each node for `--distribution=plane=N`, dealing N at a time.
+
+    `counts` is returned unchanged for other distributions, or if a node would get no task or too many.
+    """
     if not (found := re.match(r"plane=([1-9]\d*)", distribution.lower())):
         return counts
     nodes = list(counts)

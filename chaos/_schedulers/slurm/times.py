@@ -10,6 +10,7 @@ from chaos._schedulers.time_limits import parse_limit_ns as parse_limit_ns
 from chaos._units import SECOND_NS
 
 _UNITS_S = {"": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+# Slurm accepts these words as times of day.
 _NAMED_HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
 _CLOCK = r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}))? ?(?P<half>[ap]m)?"
 _DATES = (
@@ -21,7 +22,7 @@ _DATES = (
 
 
 def span(ns: int | None, *, short: bool = False) -> str:
-    """[D-]HH:MM:SS. squeue's short form drops what is zero in front: 1:02:03, 2:03."""
+    """Formats a duration as [D-]HH:MM:SS. With `short`, leading zeros go, as in squeue: 1:02:03, 2:03."""
     if ns is None:
         return "UNLIMITED"
     minutes, seconds = divmod(ns // SECOND_NS, 60)
@@ -34,7 +35,7 @@ def span(ns: int | None, *, short: bool = False) -> str:
 
 
 def epoch_s(call: Call, time_ns: int | None) -> int:
-    """Slurm keeps 0 for a time that is not known."""
+    """Converts a time on the run's clock to Unix time. An unknown time becomes 0, as in Slurm."""
     return 0 if time_ns is None else call.queue.config.epoch_s + time_ns // SECOND_NS
 
 
@@ -53,9 +54,10 @@ def _local(call: Call, time_ns: int) -> datetime:
 
 
 def parse_moment_ns(call: Call, text: str, *, is_past: bool = False) -> int:
-    """A time on the run's clock. Raises ValueError with what Slurm prints.
+    """Parses a Slurm date or time into ns on the run's clock. Raises ValueError with Slurm's message.
 
-    A time of day or a date without a year means the next such, or with `is_past` today's or this year's.
+    A time without a date, or a date without a year, means its next occurrence. With `is_past`, it means today
+    or this year instead.
     """
     now, typed = _local(call, call.queue.now_ns), text.strip().lower()
     start_s = call.queue.config.epoch_s
@@ -104,6 +106,7 @@ def date_line(call: Call) -> str:
 
 
 def moment(call: Call, time_ns: int | None, missing: str = "Unknown") -> str:
+    """Formats a time on the run's clock as a date, in the caller's time zone and SLURM_TIME_FORMAT."""
     if time_ns is None:
         return missing
     then, pattern = _local(call, time_ns), call.env.get("SLURM_TIME_FORMAT", "")

@@ -1,4 +1,4 @@
-"""A job's facts in Slurm's words, worked out once for every output format."""
+"""`JobView`, which computes the values that squeue, sacct and scontrol show for a job."""
 
 import signal
 from collections.abc import Mapping, Sequence
@@ -20,9 +20,10 @@ def step_name(step: Step) -> str:
 
 
 class JobView:
-    """One job, or the folded tasks of an array, as it is now, or in one of its attempts.
+    """The displayed values of one job, or of an array's pending tasks that share a line.
 
-    `unit` is the letter of the unit for memory; without one, the largest that fits is used.
+    It describes the given `attempt`, by default the current one. `unit` is the letter of the unit for memory;
+    without one, `notation.memory` chooses.
     """
 
     def __init__(
@@ -30,12 +31,13 @@ class JobView:
     ) -> None:
         self.call, self.jobs, self.job, self.unit = call, jobs, jobs[0], unit
         self.attempt = attempt or self.job.holding or self.job.attempt
-        self.is_range = self.job.is_folded  # its id lists tasks
+        self.is_range = self.job.is_folded  # its id is shown as a range of tasks, such as 12_[3-5]
         self.now_ns = call.queue.now_ns
         self.user, self.config = call.queue.user, call.queue.config
         self.shape: Shape = self.job.details["shape"]
 
     def asked(self, option: str, otherwise: str = "(null)") -> str:
+        """The value of an option with which the job was submitted."""
         return str(self.job.details.get(option) or otherwise)
 
     def at(self, time_ns: int | None, missing: str = "Unknown") -> str:
@@ -80,7 +82,7 @@ class JobView:
         return "Resources" if first is job or (job.is_folded and first.group == job.group) else "Priority"
 
     def _unavailable(self, job: Job) -> str:
-        """The reason to show if nodes that are out of use would keep the job from an idle cluster."""
+        """The pending reason if the job could not fit without nodes that are down or drained; else ""."""
         queue, usable = self.call.queue, job.request.usable_nodes
         left = frozenset(
             node for node in usable if node not in queue.drained and not queue.cluster.is_down(node)
@@ -107,7 +109,10 @@ class JobView:
 
     @property
     def exit(self) -> Exit:
-        """The exit as the controller reports it, which is the script's. Accounting reports the job's."""
+        """The exit status that squeue and scontrol show.
+
+        For a batch job that was stopped, it is the script's status, whereas sacct shows `JobAttempt.exit`.
+        """
         attempt = self.job.attempt
         if attempt.state == "NODE_FAIL":
             return Exit(signal=1)
@@ -274,7 +279,7 @@ class JobView:
     # Files.
 
     def pattern(self, stream: str) -> str:
-        """The name that was asked for `input`, `output` or `error`, with its letters not filled in."""
+        """The file name pattern for `input`, `output` or `error`, with `%j` and the like not expanded."""
         if self.job.script is None:
             return ""
         name = surroundings.output_pattern(self.job) if stream == "output" else self.asked(stream, "")
