@@ -1,1 +1,1 @@
-"""A machine's recorded failures: outage files to replay, and the rates that `fit` finds in logs."""
+"""Reads real machines' failure logs: to replay their outages, and for `chaos-sim fit` to estimate rates."""

@@ -1,4 +1,8 @@
-"""The node failures that a job log shows. A node's exposure is the time in which a job ran on it."""
+"""Extracts node failures from job logs, for `chaos-sim fit`.
+
+A failure rate is failures divided by exposure: the node-time in which a failure would have been logged. In a
+job log, that is the time in which some job ran on the node.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -41,6 +45,7 @@ class Attempts(NamedTuple):
     clock_note: str | None
 
     def suspects(self, attempt: int) -> set[int]:
+        """The nodes that may have killed the attempt: the one that the log names, else all of its nodes."""
         if self.failed_node[attempt] >= 0:
             return {int(self.failed_node[attempt])}
         first, end = np.searchsorted(self.attempt, [attempt, attempt + 1])
@@ -48,7 +53,7 @@ class Attempts(NamedTuple):
 
 
 def gather(logs: Sequence[tuple[Path, JobLog]], zone: str | None = None) -> Attempts:
-    """Merges the logs. An attempt that is in several counts once, from the log that saw most of it."""
+    """Merges the logs. An attempt that appears in several is kept once, with its latest end time."""
     names: dict[str, int] = {}
     node_lists: list[list[int]] = []
     parts = []
@@ -75,7 +80,8 @@ def gather(logs: Sequence[tuple[Path, JobLog]], zone: str | None = None) -> Atte
     if counts.sum() > _limits.EDGES:
         raise InputError(f"the jobs name more than {_limits.EDGES:,} nodes in all; fit a shorter period")
     flat = np.array([node for nodes in node_lists for node in nodes], np.int64)
-    # For each attempt, how far its nodes' places in `flat` are from their places among the pairs.
+    # `flat` holds all distinct node lists end to end. For each attempt, `shift` converts an index into the
+    # (attempt, node) pairs to an index into `flat`.
     shift = (np.cumsum(sizes) - sizes)[node_list[kept]] - (np.cumsum(counts) - counts)
     return Attempts(
         start_s[kept],
@@ -183,7 +189,8 @@ def _failures(attempts: Attempts) -> list[Failure]:
                 failures.append(Failure(end_s, tuple(sorted(nodes))))
                 break
             shared = nodes.intersection(earlier.suspects)
-            # It is the earlier failure if that may be of the same node, and this job was running then.
+            # Merge with the earlier failure if they share a suspect node, or no nodes are named, and this job
+            # was running at that time.
             if (shared or not nodes) and (start_s < earlier.time_s or end_s == earlier.time_s):
                 failures[place] = earlier._replace(suspects=tuple(sorted(shared)))
                 break
@@ -195,7 +202,8 @@ def _failures(attempts: Attempts) -> list[Failure]:
 def _watched(attempts: Attempts) -> Stretches:
     """Each node's exposure. Time in which several jobs share a node counts once."""
     origin_s = attempts.start_s.min()
-    # Laying the nodes' times end to end lets one running maximum serve them all.
+    # Shift each node's times into a range of its own, so that one running maximum of end times works for all
+    # nodes at once.
     offset_s = attempts.node * (attempts.end_s.max() - origin_s + 1) - origin_s
     order = np.lexsort((attempts.start_s[attempts.attempt], attempts.node))
     attempt, offset_s = attempts.attempt[order], offset_s[order]

@@ -1,4 +1,4 @@
-"""Failure rates and repair times, estimated from job logs and outage logs."""
+"""`chaos-sim fit`: estimates node failure rates and repair times from job logs and outage logs."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from chaos._statistics import wilson_interval
 from chaos._workloads import files
 from chaos._workloads.clock_changes import zone_named
 
-ENOUGH = 10  # failures; with fewer, the rate's interval spans more than a factor of four
+ENOUGH = 10  # the fewest failures to trust; below it, the rate's interval spans over a factor of four
 _WORST = 5  # how many nodes are listed even if chance explains their failures
 DAY_S = 86_400
 
@@ -50,7 +50,7 @@ class Node(msgspec.Struct, frozen=True):
 
 
 class Clustering(msgspec.Struct, frozen=True):
-    """Whether failures come in bursts, judged by the gaps between them, measured in exposure."""
+    """Tests whether failures come in bursts, from the gaps between them in node-seconds of exposure."""
 
     clustered: bool
     unevenness: float  # the gaps' standard deviation over their mean
@@ -65,7 +65,7 @@ class Jobs(msgspec.Struct, frozen=True):
     requeued: int  # attempts that were not the last of their job
     endings: list[Ending]
     node_size: int
-    typical_nodes: float  # the size of the job that an average processor-hour went to
+    typical_nodes: float  # the mean nodes of a job, weighted by its processor-hours
 
 
 class Fit(msgspec.Struct, frozen=True, kw_only=True, tag_field="command", tag="fit"):
@@ -190,7 +190,7 @@ def _of_sample(interval: Interval, seen: History) -> Estimate:
 
 
 def _worst(seen: History, rate_per_s: float) -> list[Node]:
-    """The nodes that failed most, with those that chance explains least first."""
+    """The nodes that failed most, ordered with the most statistically significant first."""
     is_named = seen.watched.node >= 0
     watched_s = np.bincount(
         seen.watched.node[is_named], seen.watched.node_seconds()[is_named], len(seen.names)
@@ -205,7 +205,8 @@ def _worst(seen: History, rate_per_s: float) -> list[Node]:
         for node in np.flatnonzero(blame).tolist()
         if counts[node]
     }
-    # The 5% level is divided among all the nodes, and a node needs at least three failures.
+    # A node stands out at p < 0.05, Bonferroni-corrected for the number of nodes, and with at least three
+    # failures.
     stands_out = {node for node, chance in chances.items() if chance < 0.05 / seen.nodes and counts[node] > 2}
     ranked = sorted(chances, key=lambda node: (node not in stands_out, counts[node] < 2, chances[node]))
     return [

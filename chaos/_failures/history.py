@@ -1,4 +1,8 @@
-"""A machine's failure history, as a log shows it: each node's exposure, and which of them failed when."""
+"""`History`, the common form of the failures in job logs and outage logs, and how outage logs become one.
+
+It records which nodes failed when, and each node's exposure: the time in which its failure would have been
+logged.
+"""
 
 import math
 from collections import Counter
@@ -23,12 +27,12 @@ class Failure(NamedTuple):
 
 
 class Stretches(NamedTuple):
-    """The exposure: periods in which a node's failure would have been logged. One node's do not overlap."""
+    """The periods of exposure, as parallel arrays. The periods of any one node do not overlap."""
 
     node: Indices  # -1 if the log does not name nodes
     start_s: Floats
     end_s: Floats
-    width: Floats  # how many nodes each stands for
+    width: Floats  # the number of nodes that the period covers: 1, unless `node` is -1
 
     def node_seconds(self) -> Floats:
         return (self.end_s - self.start_s) * self.width
@@ -72,8 +76,8 @@ def from_outages(logs: Sequence[OutageLog], nodes: int | None) -> History:
     nodes = max(nodes or 0, len(index))
     first_s, last_start_s = watched_since_s(rows) if logs[0].is_calendar else 0.0, rows[-1].start_s
     last_s = max([last_start_s, *(outage.end_s for outage in outages if outage.end_s < math.inf)])
-    # A repair may have been written down long after the log stopped taking new failures. So the log ends at
-    # its last start if its last end is more than ten mean gaps later.
+    # The log may have stopped recording new failures long before its last repair ended. If the last end is
+    # more than ten mean gaps between outages after the last start, take that start as the end of the log.
     if last_s - last_start_s > 10 * (last_start_s - first_s) / len(outages) > 0:
         last_s = last_start_s
     # The first stretch stands for all the nodes that the log does not name.

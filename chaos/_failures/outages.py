@@ -1,4 +1,4 @@
-"""Files of recorded outages: a table of node, start and end, or the output of `sacctmgr show event`."""
+"""Reads a file of node outages: a table of node, start and end, or the output of `sacctmgr show event`."""
 
 import math
 import re
@@ -57,7 +57,10 @@ class OutageLog(NamedTuple):
 def read(
     path: Path, zone: str | None = None, origin_s: float | None = None, option: str = "workload.time_zone"
 ) -> OutageLog:
-    """Reads an outage file. Raises InputError, naming the file and the line. See `steadied` for the rest."""
+    """Reads an outage file. Raises InputError, naming the file and the line.
+
+    `zone`, `origin_s` and `option` control the correction for daylight saving; see `steadied`.
+    """
     with files.naming(path):
         table = files.read_table(path, _ROLES, "a table of outages")
         (starts, ends), is_calendar = table.times("start", "end")
@@ -107,10 +110,11 @@ def _names(text: str) -> list[str]:
 
 
 def watched_since_s(outages: list[Outage]) -> float:
-    """When a log with dates began. The outages must be sorted by start.
+    """Estimates the start of the period that a dated log covers. `outages` must be sorted by start.
 
-    A query for a period also gives the outages that were open at its start, however old they are. They all
-    began before any outage ended, and are taken to be those that a long gap separates from the rest.
+    The earliest start will not do, because a query for a period also returns outages that were still open
+    when it began, however old. So go back from the first end of an outage, through earlier starts, until
+    there is an unusually long gap.
     """
     starts_s = sorted({outage.start_s for outage in outages})
     first_end_s = min(outage.end_s for outage in outages)
@@ -157,7 +161,8 @@ def numbered(outages: list[Outage], count: int, noun: str) -> tuple[dict[str, in
     parts = [found for name in names if (found := re.fullmatch(r"(.*?)([0-9]{1,9})", name))]
     numbers = [int(part[2]) for part in parts]
     if len(set(numbers)) == len(names) and len({part[1] for part in parts}) == 1:
-        # Bare numbers count from 0, as `resources` does, and names such as n1 from 1, where they can.
+        # Bare numbers are taken to count from 0, like a fault's `resources`, and names such as n1 from 1. If
+        # the numbers do not fit that way, the other is tried.
         for first in (1, 0) if parts[0][1] else (0, 1):
             if first <= min(numbers) and max(numbers) < first + count:
                 indices = {name: number - first for name, number in zip(names, numbers, strict=True)}

@@ -41,6 +41,7 @@ def rate(count: int, exposure: float) -> Interval:
 
 @cache
 def _plausible_means(count: int) -> tuple[float, float]:
+    """The exact 95% confidence interval for the mean of a Poisson variable that was observed as `count`."""
     # The search needs a mean that is certainly above the interval.
     most = count + 10 * math.sqrt(count) + 10
     low = _solve(lambda mean: chance_of_at_least(count, mean) - 0.025, most) if count else 0.0
@@ -58,7 +59,10 @@ def _solve(rising: Callable[[float], float], high: float) -> float:
 
 
 def resampled(sample: Floats, statistic: Callable[..., Floats]) -> Interval:
-    """The percentile bootstrap. It is seeded, so that one log always gives one answer."""
+    """A statistic of the sample, with a percentile bootstrap interval.
+
+    The seed is fixed, for repeatability.
+    """
     random, size = np.random.default_rng(0), min(len(sample), 5000)
     value = float(statistic(sample))
     low, high = np.quantile(statistic(random.choice(sample, (_RESAMPLES, size)), axis=1), [0.025, 0.975])
@@ -67,15 +71,16 @@ def resampled(sample: Floats, statistic: Callable[..., Floats]) -> Interval:
 
 
 def unevenness(moments: Floats) -> Interval:
-    """How much the gaps between events vary, and the range in which that lies for independent events.
+    """The coefficient of variation of the gaps between events: 1 for a Poisson process, more for bursts.
 
-    It is their standard deviation over their mean: about 1 for a Poisson process, and more for bursts.
+    The interval is not a confidence interval: it is the simulated 95% range for a Poisson process with as
+    many events.
     """
     gaps = np.diff(np.sort(moments))
     size = min(len(gaps), 2000)
     by_chance = np.random.default_rng(0).exponential(size=(_RESAMPLES, size))
     low, high = np.quantile(by_chance.std(axis=1) / by_chance.mean(axis=1), [0.025, 0.975])
     narrowing = math.sqrt(size / len(gaps))
-    # If all the events came at one instant, the value is above any that so many gaps can give.
+    # If all events coincide, the ratio is 0/0. Use sqrt(n), which exceeds any value that n gaps can give.
     value = float(gaps.std() / gaps.mean()) if gaps.any() else math.sqrt(len(gaps))
     return Interval(value, 1 + float(low - 1) * narrowing, 1 + float(high - 1) * narrowing)

@@ -1,1 +1,1 @@
-"""The declarations of the compiled kinds: their settings, sites and metrics. The code is in _core/systems."""
+"""Declares the settings, sites and metrics of each built-in model. Their behaviour is in _core/systems."""

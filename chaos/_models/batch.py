@@ -1,4 +1,4 @@
-"""The kind `batch`: a cluster's queue, as its operator knows it."""
+"""The declaration of `kind = "batch"`: a Slurm-like queue of jobs on a cluster's nodes."""
 
 from __future__ import annotations
 
@@ -162,7 +162,7 @@ class BatchKind(cluster.ClusterKind):
 
 @per_plan
 def _cluster_of(plan: Plan) -> tuple[Table, bool]:
-    """The cluster's arguments, and whether jobs ask it for more than processors."""
+    """The arguments for the core's cluster, and whether `_with_demands` must add to them."""
     settings = plan.settings
     arguments = {
         name: settings[name] for name in ("processors", "node_size", "scheduling", "repair", "requeue")
@@ -171,7 +171,7 @@ def _cluster_of(plan: Plan) -> tuple[Table, bool]:
 
 
 def _is_ranked(settings: Table) -> bool:
-    """Whether the queue needs an order by priority. Placing jobs node by node includes that."""
+    """Whether the queue is ordered by priority. The node-by-node scheduler always orders it so."""
     return settings["priorities"] or _is_by_node(settings)
 
 
@@ -217,7 +217,7 @@ def _within_partitions(plan: Plan, reading: Reading) -> Plan:
 
 
 def _fitted(plan: Plan, workload: Workload) -> Plan:
-    """Leaves out the logged jobs that cannot be replayed, and notes what becomes of those a node killed."""
+    """Drops the logged jobs that could never run here, and applies `logged_failures` to NODE_FAIL jobs."""
     from chaos._workloads.files import subset
 
     def without(unfit: NDArray[np.bool_], reason: str) -> Workload:
@@ -239,7 +239,11 @@ def _fitted(plan: Plan, workload: Workload) -> Plan:
 
 
 def _with_demands(plan: Plan, workload: Workload, seed: int) -> tuple[Workload, Table]:
-    """The workload with the estimates that the scheduler has, and the cluster's further arguments."""
+    """Adds the jobs' demands beyond processors: GPUs, memory, partition, priority and wall time.
+
+    Returns the workload with adjusted sizes and run-time estimates, and extra arguments for the core's
+    cluster.
+    """
     settings = plan.settings
     demands = Demands(settings, workload, plan.recipe, seed)
     details = demands.details()

@@ -1,4 +1,7 @@
-"""What the kinds that run on the batch cluster have in common."""
+"""The settings, sites, metrics and base class that the kinds `batch` and `runner` share.
+
+The simulated Slurm cluster of programs and workflows reuses some of them.
+"""
 
 from chaos import _limits
 from chaos._core.base.draws import Shape
@@ -12,7 +15,7 @@ from chaos._workloads.distributions import RANDOM_SPAN
 from chaos._workloads.table import Workload
 
 _DEFAULT_PROCESSORS = 64
-_MOST_CUT = 0.01  # the largest share of a distribution to clip; most are unbounded, so some tail must go
+_MOST_CUT = 0.01  # the largest share of draws that may be clipped to the cluster's capacity
 
 SETTINGS = (
     Setting(
@@ -53,7 +56,11 @@ METRICS: Metrics = {
 
 
 def within(plan: Plan, name: str, most: int, what: str, reading: Reading) -> Plan:
-    """Rejects a generated demand above `most`, unless only the far tail of its distribution is."""
+    """Checks the generated workload's setting `name` against the cluster's capacity, `most`.
+
+    A larger constant is an error, and so is a distribution with more than _MOST_CUT of its draws above it. A
+    thinner tail is clipped. `what` describes the capacity in messages.
+    """
     amount = plan.recipe[name]
     # Draws are rounded, so one that is less than a half above `most` still fits.
     share = 0.0 if amount is None else amount.share_above(most + 0.5)
@@ -68,7 +75,7 @@ def within(plan: Plan, name: str, most: int, what: str, reading: Reading) -> Pla
 
 
 class ClusterKind(Kind):
-    """The base of the kinds whose jobs run on the cluster. It fits the machine to the workload."""
+    """The base of the kinds that run jobs on a cluster. It works out the machine's size if none is given."""
 
     resource_noun = "node"
     wide_items = True

@@ -1,4 +1,4 @@
-"""The declaration of `kind = "consumers"`: a group that reads partitions and commits its positions."""
+"""The declaration of `kind = "consumers"`: a Kafka-like group that reads partitions and commits offsets."""
 
 from chaos import _limits
 from chaos._core.kernel.kernel import Kernel
@@ -168,7 +168,8 @@ class ConsumersKind(Kind):
     def close(self, system: System, plan: Plan, workload: Workload | None) -> Outcome:
         assert isinstance(system, Consumers)
         outcome, sink = super().close(system, plan, workload), system.sink
-        # Records that are processed side by side have no order to keep, unless a transaction writes them.
+        # Report out-of-order records only where order is promised: with one record in flight at a time, or
+        # with transactional commits.
         if plan.settings["in_flight"] == 1 or plan.settings["commit"] == "transactional":
             outcome.disorder = Disorder(sink.out_of_order, sink.first_late, sink.overtaken_by)
         return outcome

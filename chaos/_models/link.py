@@ -1,4 +1,4 @@
-"""The link that a system's transfers and saves share."""
+"""The setting `shared_bandwidth`: one network link, whose bandwidth all transfers and checkpoints share."""
 
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.kernel.link import Link
@@ -21,4 +21,5 @@ def share(kernel: Kernel, settings: Table) -> None:
 
 @per_plan
 def other_settings(plan: Plan) -> Table:
+    """The system's settings without `shared_bandwidth`, which goes to the kernel and not to the model."""
     return {name: value for name, value in plan.settings.items() if name != SHARED_BANDWIDTH.name}

@@ -23,7 +23,7 @@ from chaos._settings import (
 from chaos._workloads import generate
 from chaos._workloads.table import Workload
 
-ANY_MEMORY = 2**60  # on a node whose memory is not given
+ANY_MEMORY = 2**60  # stands for unlimited memory, on a node for which none is given
 GPUS, PRIORITY = count(0, 10_000), count(0, 2**31 - 1)
 _HARDWARE = (
     Setting("nodes", count(1, _limits.RESOURCES), None, "how many it has"),
@@ -75,7 +75,10 @@ class Partition(NamedTuple):
 
 
 def partitions_of(settings: Table) -> list[Partition]:
-    """A machine that declares none is one partition. Nodes are numbered in the order of declaration."""
+    """The cluster's partitions. If none is declared, there is a single, nameless one with all the nodes.
+
+    Nodes are numbered in the order in which their partitions are declared.
+    """
 
     def hardware(table: Table) -> tuple[int, int, int]:
         size, gpus, memory = (
@@ -101,14 +104,15 @@ def partitions_of(settings: Table) -> list[Partition]:
 
 
 def with_own_nodes(partitions: list[Partition]) -> list[Partition]:
-    """One partition for each set of nodes, in the nodes' order."""
+    """One partition for each distinct set of nodes, so that shared nodes are counted once. In node order."""
     return sorted({one.nodes: one for one in partitions}.values(), key=lambda one: one.nodes.start)
 
 
 def shapes(partitions: list[Partition]) -> list[tuple[int, int, int, int]]:
-    """The nodes, as the allocator takes them. The last may have fewer processors than the others.
+    """The cluster's hardware for the core's allocator, as groups of identical nodes.
 
-    Each tuple is a number of nodes, and the processors, GPUs and bytes of memory of each.
+    Each tuple is (nodes, processors each, GPUs each, bytes of memory each). If the processors do not fill a
+    whole number of nodes, the last node is smaller.
     """
     found = []
     for one in with_own_nodes(partitions):
@@ -183,7 +187,10 @@ class Demands:
         return np.asarray(np.maximum(for_gpus, -(-self.memory // self.of_partition("memory"))))
 
     def nodes(self) -> NDArray[np.int64]:
-        """The fewest nodes that hold each job, or as many as its log says. 0 where any number will do."""
+        """The number of nodes for each job: the fewest that hold it, or its logged number if that is more.
+
+        It is 0 for a job that needs neither GPUs nor memory, whose processors may be on any number of nodes.
+        """
         needed = np.maximum.reduce(
             [
                 -(-self.size // self.of_partition("node_size")),
@@ -194,7 +201,7 @@ class Demands:
         return np.where((self.gpus > 0) | (self.memory > 0), needed, 0)
 
     def misfits(self) -> dict[str, NDArray[np.bool_]]:
-        """The jobs that could never run, by reason, worded to follow "8 rows: "."""
+        """Masks of the jobs that could never run, by reason. Each reason is a key of `Workload.left_out`."""
         return {
             "in a partition that the scenario does not declare": self.partition < 0,
             "larger than their partition": self.size > self.of_partition("processors"),

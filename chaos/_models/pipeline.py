@@ -1,4 +1,4 @@
-"""The declaration of `kind = "pipeline"`: steps on elastic compute."""
+"""The declaration of `kind = "pipeline"`: a graph of steps on cloud nodes that are rented on demand."""
 
 from chaos import _limits
 from chaos._core.kernel.kernel import Kernel

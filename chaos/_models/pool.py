@@ -1,4 +1,8 @@
-"""The declaration of `kind = "pool"`: pilot jobs that a controller scales."""
+"""The declaration of `kind = "pool"`: an autoscaled pool of pilots.
+
+A pilot is a placeholder job on a rented machine, which runs users' jobs in its slots. A controller starts and
+drains pilots to meet a target number, the "demand".
+"""
 
 from chaos import _limits
 from chaos._core.kernel.kernel import Kernel
@@ -23,7 +27,7 @@ _QUERY_EFFECTS = (*REQUEST_EFFECTS, *DATA_EFFECTS)
 
 
 class PoolKind(Kind):
-    """Pilots that are added and drained according to their usage."""
+    """A pool whose controller adds and drains pilots according to the usage that they report."""
 
     name = "pool"
     summary = "pilots scaled by a controller from usage ratios, like COBalD/TARDIS"

@@ -1,4 +1,4 @@
-"""The declaration of `kind = "runner"`: a test runner on a cluster."""
+"""The declaration of `kind = "runner"`: a test runner, like ReFrame, that submits its tests to a cluster."""
 
 from chaos import _limits
 from chaos._core.kernel.kernel import Kernel
@@ -15,7 +15,7 @@ _BUILD_EFFECTS = (*REQUEST_EFFECTS, *DATA_EFFECTS)
 
 
 class RunnerKind(cluster.ClusterKind):
-    """A client that builds, submits and polls, and knows of a job only what polls say."""
+    """A client that builds each test and submits it as a job. It learns a job's state only by polling."""
 
     name = "runner"
     summary = "a build-submit-poll client on a cluster, like ReFrame"
@@ -53,7 +53,7 @@ class RunnerKind(cluster.ClusterKind):
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> Runner:
         settings = plan.settings.copy()
-        del settings["nodes"]  # `processors` says the same
+        del settings["nodes"]  # `complete` has already converted it to `processors`
         return Runner(kernel, workload, **settings)
 
 

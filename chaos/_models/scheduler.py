@@ -1,4 +1,4 @@
-"""The declaration of `kind = "scheduler"`: a task graph on workers."""
+"""The declaration of `kind = "scheduler"`: a Dask-like scheduler that runs a task graph on workers."""
 
 from chaos import _limits
 from chaos._core.kernel.kernel import Kernel
@@ -11,11 +11,12 @@ from chaos._workloads import generate
 from chaos._workloads.distributions import RANDOM_SPAN
 from chaos._workloads.table import Workload
 
-_NO_SPANS = "KeyError: 'startstops'"  # what Dask's report raises for a task that has no timings
+# The error that Dask's performance report raises for a task without spans, which are its recorded timings.
+_NO_SPANS = "KeyError: 'startstops'"
 
 
 class SchedulerKind(Kind):
-    """Tasks whose results stay on the workers that computed them."""
+    """A task graph in which each result stays on the worker that computed it, and is lost if that dies."""
 
     name = "scheduler"
     summary = "a Dask-like task graph on workers"

@@ -1,4 +1,4 @@
-"""The declaration of `kind = "stream"`: a multiplexer of samples."""
+"""The declaration of `kind = "stream"`: a pescador-like loader that mixes samples from many sources."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from chaos._settings import SWITCH, TEXT, Reading, Setting, array, choice, count
 from chaos._workloads.distributions import RANDOM_SPAN, random_amount
 
 _DEFAULT_ACTIVE = 8
-# A source's error is its own exception, which says nothing of where it came from.
+# `names=0` means that errors here name neither site, item nor resource: a failing source raises its own
+# exception, without that context.
 _OPEN = SiteSpec(
     "open",
     "a source is activated",
@@ -145,6 +146,7 @@ class StreamKind(Kind):
 
 
 def _distance(counts: NDArray[np.int64], others: NDArray[np.int64]) -> float:
+    """The total variation distance, from 0 to 1, between two sets of counts of samples by source."""
     if not counts.any() or not others.any():
         return float(counts.any() != others.any())
     return float(np.abs(counts / counts.sum() - others / others.sum()).sum() / 2)

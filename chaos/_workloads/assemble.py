@@ -1,4 +1,4 @@
-"""From a file's rows, in the file's order, to a checked Workload in queue order."""
+"""The last stage of every file reader: validates the parsed columns, and sorts them into a `Workload`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
@@ -15,10 +15,13 @@ from chaos._workloads.job_log import JobLog
 from chaos._workloads.table import Workload
 
 Place = Callable[[int], str]  # where a row stands in its file, such as "line 7"
-_MUCH_CUT_OFF = 0.25  # a share of all run time that is suspicious, since real jobs overrun by only seconds
+# Durations are clipped to their estimates. Warn if that removes more than this share of all run time: real
+# jobs overrun by only seconds, so the estimates are probably in the wrong unit.
+_MUCH_CUT_OFF = 0.25
 
 
 def within(count: int, limit: int, what: str) -> None:
+    """Raises InputError if the file has more than `limit` of something. `what` is its plural noun."""
     if count > limit:
         raise InputError(f"has {count:,} {what}, past the limit of {limit:,}")
 
@@ -78,7 +81,11 @@ def rows_by_id(ids: Column) -> dict[str, int]:
 
 
 def links(rows: dict[str, int], relatives: Mapping[int, Sequence[str]], what: str, place: Place) -> Ints:
-    """A 2 x n array with a column for each relative that a row names: that row, and the relative's row."""
+    """Resolves the ids in a dependency column to row numbers.
+
+    `rows` maps each id to its row, and `relatives` maps a row to the ids that it lists as parents or
+    children. The result has shape (2, n): the listing rows, and the listed rows.
+    """
     counts = np.fromiter(map(len, relatives.values()), np.int64, len(relatives))
     within(int(counts.sum()), _limits.EDGES, "dependencies")
     try:
@@ -160,6 +167,7 @@ def assemble(
 
 
 def _parent_lists(edges: Ints, items: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Converts (child, parent) edges to `Workload.parent_offsets` and `parents`, dropping duplicates."""
     keys = np.sort(edges[0] * items + edges[1])
     children, parents = np.divmod(keys[np.diff(keys, prepend=-1) > 0], items)
     offsets = np.zeros(items + 1, np.int32)
@@ -168,7 +176,7 @@ def _parent_lists(edges: Ints, items: int) -> tuple[NDArray[np.int32], NDArray[n
 
 
 def _cycle(offsets: NDArray[np.int32], parents: NDArray[np.int32]) -> list[int]:
-    """One cycle, each item followed by a parent of its own; empty if there is none."""
+    """The items of one dependency cycle, each followed by its parent; or [] if the graph has no cycle."""
     items = len(offsets) - 1
     if (parents < np.repeat(np.arange(items), np.diff(offsets))).all():
         return []  # every parent comes earlier, as in most files

@@ -27,8 +27,8 @@ _USUAL_ZONES = (
 )
 _CANDIDATES = (LOCAL, *_USUAL_ZONES.split())
 _LAST_S = 2**32  # later times are mistakes, and not worth a search for changes
-_ORDERLY = 10  # this many rows are hardly ever in order by chance
-_CONVINCING = math.log(10_000)  # the log odds that a zone needs, against clocks that never change
+_ORDERLY = 10  # the fewest rows in ascending order that show that a column is sorted
+_CONVINCING = math.log(10_000)  # the log odds against "no change" at which a zone is accepted
 
 
 class Change(NamedTuple):
@@ -42,11 +42,11 @@ class Change(NamedTuple):
 
 
 class Steadied(NamedTuple):
-    """Times on a clock that never changes, and that agrees with the local one at the origin."""
+    """Times with daylight-saving changes removed, so that their differences are true durations."""
 
     times_s: list[Floats]
     zone: str | None = None  # None if it is not known
-    note: str | None = None
+    note: str | None = None  # tells the user of the correction, or of a doubt
 
 
 def zone_named(name: str) -> str:
@@ -57,7 +57,10 @@ def zone_named(name: str) -> str:
 
 
 def may_have_changed(times_s: Floats, zone: str | None) -> bool:
-    """Speed: whether the clocks may have changed in this span. If not, other columns need not be read."""
+    """A quick test of whether `zone`, or any candidate zone if None, changes its clocks within these times.
+
+    If none does, the caller need not parse the log's other time columns.
+    """
     span = _span([times_s])
     return any(_changes(one, *span) for one in (_CANDIDATES if zone is None else [zone]))
 
@@ -69,11 +72,12 @@ def steadied(
     origin_s: float | None = None,
     option: str = "workload.time_zone",
 ) -> Steadied:
-    """Converts local times to a clock without daylight saving.
+    """Removes daylight-saving changes from columns of local times.
 
-    `times_s` are columns of local times, in their order within a row, such as submit, start and end.
-    `elapsed_s` lies between the last two. Without a `zone`, it is inferred from the times, or else is this
-    machine's. The origin is by default the first time.
+    `times_s` are the columns in chronological order, such as submit, start and end. `elapsed_s` is the stated
+    duration between the last two. If `zone` is None, it is inferred from the times, or else this machine's is
+    used. The results keep the UTC offset in force at `origin_s`, by default the earliest time. `option` is
+    the setting that a message tells the user to set.
     """
     span = _span([*times_s, np.array([np.nan if origin_s is None else origin_s])])
     zone, why = _find_zone(times_s, elapsed_s, span, option) if zone is None else (zone, "in the given zone")
@@ -96,7 +100,7 @@ def _span(times_s: Sequence[Floats]) -> tuple[float, float]:
 def _find_zone(
     times_s: Sequence[Floats], elapsed_s: Floats | None, span: tuple[float, float], option: str
 ) -> tuple[str | None, str]:
-    """The zone and the reason to take it; or None, and a doubt if there is one."""
+    """Infers the log's time zone. Returns it with a phrase that says why, or None with a warning or ""."""
     changes = {zone: found for zone in _CANDIDATES if (found := _changes(zone, *span))}
     if not changes:
         return None, ""
@@ -130,7 +134,11 @@ def _find_zone(
 
 
 def _skips(has_times: Mask, first: int, minutes: int) -> float:
-    """The log odds that this hour was skipped: it is empty, while nearby hours or other days' are busy."""
+    """The log odds that the clocks skipped the `minutes` minutes from index `first` of `has_times`.
+
+    Any timestamp in that period rules the skip out. If there is none, the odds grow with how busy the
+    neighbouring hours are, or the same hour on other days.
+    """
 
     def busy(offset: int) -> int:
         return int(has_times[first + offset : first + offset + minutes].sum())
@@ -141,7 +149,7 @@ def _skips(has_times: Mask, first: int, minutes: int) -> float:
 
 
 def _goes_back(change: Change, times_s: Sequence[Floats]) -> bool:
-    """Whether, in the repeated hour, a row's times are out of order, or rows that are otherwise in order."""
+    """Whether the log shows time running backwards in the repeated hour, within a row or between rows."""
     for earlier, later in pairwise(times_s):
         rows = np.flatnonzero(later < earlier)
         if (change.covers(earlier[rows]) & change.covers(later[rows])).any():
@@ -150,7 +158,11 @@ def _goes_back(change: Change, times_s: Sequence[Floats]) -> bool:
 
 
 def _second_coming(change: Change, column: Floats) -> NDArray[np.intp]:
-    """The rows in the second pass of the repeated hour, if the column's only step back is in that hour."""
+    """The rows whose times fall in the second pass of the hour that repeats when clocks go back.
+
+    They can be identified only if the column is in order for a day on either side, apart from one backward
+    step in that hour. Otherwise the result is empty.
+    """
     near = np.flatnonzero(abs(column - change.first_s) < _DAY_S)
     back = np.flatnonzero(np.diff(column[near]) < 0)
     if len(near) < _ORDERLY or len(back) != 1 or not change.covers(column[near[back[0] : back[0] + 2]]).all():

@@ -1,6 +1,8 @@
-"""One column of a file, kept as the tokenizer leaves it: a shape and a number for each cell.
+"""A compact, vectorized form of one column of text cells.
 
-`_core/base/tokenizer.pyx` explains shapes and numbers. In a shape, "\\0" stands for a digit.
+The tokenizer splits each cell into a number, made of its digits, and a shape, which is its text with "\\0" in
+place of those digits. So "1:30" has the number 130 and the shape "\\0:\\0\\0". A column has few distinct
+shapes, so a test on shapes is fast. `_core/base/tokenizer.pyx` has the details.
 """
 
 from collections.abc import Callable, Iterable
@@ -97,11 +99,12 @@ class Column:
             raise self.error(int(bad.argmax()), cause)
 
     def by_shape(self, value: Callable[[str], object], dtype: type = np.int64) -> NDArray[Any]:
-        """For each row, the value of its shape."""
+        """Calls `value` once for each distinct shape, and returns an array with each row's result."""
         values: NDArray[Any] = np.array([value(shape) for shape in self.shapes], dtype)[self.codes]
         return values
 
     def shaped(self, test: Callable[[str], object]) -> Mask:
+        """A mask of the rows whose shape passes `test`."""
         return self.by_shape(lambda shape: bool(test(shape)), bool)
 
     def labels(self) -> Labels:
@@ -110,7 +113,11 @@ class Column:
         return Labels(self.only(firsts).cells(), codes)
 
     def converted(self, convert: Callable[[str], float], original: "Column | None" = None) -> Floats:
-        """Calls `convert` once for each distinct cell. Its ValueError is blamed on a cell of `original`."""
+        """Converts each cell to a float, calling `convert` only once for each distinct text.
+
+        A ValueError becomes an InputError that quotes the cell. If this column was derived from `original`,
+        the message quotes the cell of `original`.
+        """
         names, codes = self.labels()
         values = np.empty(len(names))
         for code, name in enumerate(names):

@@ -1,7 +1,7 @@
-"""Columns of calendar times, in ISO 8601 or as spreadsheets and locales spell them.
+"""Parses columns of dates and times, in ISO 8601 or in the formats of spreadsheets and locales.
 
-dateutil does the parsing. This module keeps it from guessing: at a missing year, at whether the day or the
-month comes first, or at a time zone.
+dateutil does the parsing. This module raises an error wherever dateutil would guess: a missing year, an
+unclear order of day and month, or an ambiguous time zone.
 """
 
 import re
@@ -25,15 +25,16 @@ _BASIC = re.compile(
     r"(?:19[7-9]|20[0-9])[0-9](?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[0-9]{4}|[0-9]{6})?"
 )
 _EPOCH = re.compile(r"\0{9,10}(?:\.(\0{1,8}))?")  # the shape of a Unix time
+# By whether a time has a zone.
 _ORIGINS = {False: datetime(1970, 1, 1), True: datetime(1970, 1, 1, tzinfo=UTC)}
 _MICROSECOND = timedelta(microseconds=1)
 _FIX = "write dates as 2024-01-31T09:00:00"
 
 
 def are_dates(column: Column, may_be_digits: bool = True) -> bool:
-    """Whether the cells are meant as calendar times, valid or not.
+    """Whether the column seems to hold dates, judging by its first value. They need not be valid.
 
-    Bare digits must all look like 20240131.
+    With `may_be_digits`, plain numbers count too, if all of them look like 20240131.
     """
     filled = column.only(column.shaped(lambda shape: shape.lower() not in MISSING))
     first = filled.cell(0) if len(filled) else ""
@@ -57,7 +58,11 @@ def are_local(column: Column) -> bool:
 
 
 def microseconds(columns: Sequence[Column], others: Iterable[Column] = ()) -> list[Floats]:
-    """Each cell in microseconds since 1970, or NaN. The `others` only help to tell if the day comes first."""
+    """Parses each of `columns` into microseconds since 1970, with NaN for missing cells.
+
+    `others` are more date columns of the file, used only to find out whether the day or the month comes
+    first.
+    """
     day_first = cache(lambda: _day_first([*columns, *others]))
     zoned: dict[bool, str] = {}
 

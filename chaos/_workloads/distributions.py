@@ -1,4 +1,4 @@
-"""Amounts that may be random: a plain value, or a table with `dist`."""
+"""Parses settings that may be random: either a constant, or a table such as `{ dist = "uniform", ... }`."""
 
 import math
 from typing import Any, NamedTuple
@@ -29,7 +29,8 @@ class Dist(NamedTuple):
         """The share of the draws that are above the value, which must be positive."""
         if self.shape == Shape.UNIFORM and self.a < self.b:
             return min(max((self.b - value) / (self.b - self.a), 0), 1)
-        # In these cases every draw is `a`. `self[::2]` is the shape and `b`.
+        # Degenerate distributions always draw `a`: a constant, a uniform of zero width, one with a scale of
+        # 0, and a lognormal with sigma (`b`) of 0.
         if self.shape in (Shape.CONSTANT, Shape.UNIFORM) or not self.a or self[::2] == (Shape.LOGNORMAL, 0):
             return float(self.a > value)
         beyond = math.log(value / self.a)
@@ -78,6 +79,10 @@ def _pareto(values: Table) -> Dist:
 
 
 def random_amount(amount: Form, *, whole: bool = False) -> Form:
+    """The form of a setting that takes either one value of the form `amount`, or a distribution of them.
+
+    `whole` says that draws will be rounded to integers.
+    """
     mean = Setting("mean", amount, None, "the mean")
     shape = Setting("shape", number(0.05, 100), None, "the smaller, the heavier the tail", required=True)
     least = Setting("min", amount, None, "the least value")

@@ -1,4 +1,8 @@
-"""What each job of an earlier run needed, by its name: from sacct's output, a Nextflow trace or plain CSV."""
+"""Reads the run time and peak memory of each named job from the log of a real run.
+
+The log is sacct's output, a Nextflow trace or plain CSV. A simulated job of the same name then gets those
+values; see chaos/_schedulers/needs.py.
+"""
 
 import re
 from collections import defaultdict
@@ -26,9 +30,10 @@ _SUCCEEDED = ("", "COMPLETED")
 
 
 def read(path: Path, format: str | None, columns: Columns, workload: Workload) -> EarlierJobs:
-    """Reads the jobs' needs; `workload` is the same file's.
+    """Maps each job name to the durations and peak memory of the jobs that had it.
 
-    A failed job counts only if no namesake passed.
+    `workload` must have been read from the same file. Failed jobs are used only if no job of that name
+    succeeded.
     """
     if workload.log is None or workload.rows is None:
         return {}
@@ -66,7 +71,7 @@ def _labels(source: Source, format: str | None, columns: Columns) -> dict[int, t
     peaks = _peaks(table.get("peak"), units.get("peak", 1)) or [0] * len(lines)
     if format == "sacct":  # sacct has the peak memory in the rows of the job's steps
         peaks = _of_whole_jobs(cells["id"], peaks)
-    # A task also goes by its process's name, for a later run that has other inputs.
+    # Nextflow names a task "PROCESS (TAG)". Also file it under PROCESS, to match a run with other tags.
     processes = [re.sub(r" \(.*\)$", "", name) * (format == "nextflow") for name in cells["name"]]
     every = zip(cells["comment"], cells["name"], cells["process"], processes, strict=True)
     return {

@@ -1,4 +1,4 @@
-"""Reads a file as a workload, a scheduler's log or a plain table, and trims a workload to fit a machine."""
+"""The entry points for reading a file as a workload, a job log or a table, and for filtering a workload."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -106,7 +106,11 @@ def fitting(workload: Workload, processors: int) -> Workload:
 
 
 def subset(workload: Workload, kept: Mask, reason: str) -> Workload:
-    """The workload with only the `kept` items. The others are counted under `reason`, a phrase after "is"."""
+    """The workload with only the `kept` items. The rest are counted in `left_out` under `reason`.
+
+    `reason` must complete the sentence "The item is ...". Raises InputError if a kept item depends on a
+    dropped one.
+    """
     ids: Sequence[Any] = range(len(workload)) if workload.ids is None else workload.ids
     offsets, parents = workload.parent_offsets, workload.parents
     if offsets is not None and parents is not None:

@@ -1,4 +1,4 @@
-"""Detects a file's format from its content. For a table, that needs its whole header."""
+"""Detects a workload file's format from its content, and for a table also finds its header and delimiter."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -42,6 +42,7 @@ _UNREAD = (
 )
 # A header with one of these and no id is sacct's, even if it could be read as plain CSV.
 _ONLY_SACCTS = {"jobname", "elapsedraw", "alloccpus", "exitcode", "cputimeraw", "reqcpus", "alloctres"}
+# More of sacct's column names. They help to find the header line, but plain CSV often has them too.
 _ALSO_SACCTS = {"account", "cluster", "partition", "state", "start", "end", "user", "eligible", "nnodes"}
 
 
@@ -52,7 +53,7 @@ class NoHeader(InputError):
 def recognise(
     source: Source, format: str | None, columns: Sequence[str] | Mapping[str, str] | None
 ) -> tuple[str, Layout | None]:
-    """The format, unless it is given; and the layout, if the file is a table."""
+    """The file's format, which is detected unless `format` is given, and its layout if it is a table."""
     by_shape = _by_shape(source)
     is_json = by_shape == "wfformat" or by_shape == "sacct"
     if format in ("swf", "wfformat", "pbs") or (format == "sacct" and is_json):
@@ -122,7 +123,7 @@ def _given(top: Lines, found: Layout | None, columns: list[str]) -> Layout:
 
 
 def _is_sacct(names: list[str]) -> bool:
-    """Whether the header is sacct's. Each name that only sacct, or only plain CSV, would use is a vote."""
+    """Whether a header is sacct's. Names peculiar to sacct are counted against those of plain CSV."""
     saccts = {fold(name) for name in names if fold(name) in sacct.FIELDS and not re.search(r"\w[ _]\w", name)}
     plains = [role for name in names if fold(name) not in saccts and (role := role_of(name, plain.ROLES))]
     if "duration" in plains or "parents" in plains:

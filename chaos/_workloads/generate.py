@@ -1,4 +1,7 @@
-"""Generated workloads. Each item has its own draws, so a shorter workload is a prefix of a longer one."""
+"""Generates random workloads from a `recipe`, which is the scenario's parsed [workload] table.
+
+Each item has its own draws, so a shorter workload is a prefix of a longer one.
+"""
 
 from __future__ import annotations
 
@@ -47,13 +50,14 @@ def edge_count(recipe: Table) -> int:
 
 
 def column(recipe: Table, seed: int, name: str) -> Column:
+    """Draws the setting `name` for every item, as int64. Arrival gaps are summed into submit times."""
     table = draws.column(recipe[name], draws.stream_key(seed, name), recipe["items"], name == "arrival")
     return memoryview(table).cast("q")
 
 
 def generate(recipe: Table, seed: int, largest_size: int = _limits.RESOURCES) -> Workload:
     """Generates a workload. A random size is clipped to `largest_size`, so that every item can run."""
-    # A kind need not have every setting.
+    # Some kinds' recipes lack some of the settings, hence `get` below.
     offsets = parents = None
     if recipe.get("graph", _NO_GRAPH) != _NO_GRAPH and edge_count(recipe):
         shape, graph = recipe["graph"]

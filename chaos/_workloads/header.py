@@ -1,4 +1,4 @@
-"""Finds a table's header and delimiter, below whatever else is at the top of its file."""
+"""Finds a table's header line and delimiter, skipping any titles, comments or commands above it."""
 
 import csv
 import re
@@ -44,7 +44,10 @@ def fold(name: str) -> str:
 
 
 def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
-    """Finds the header line and delimiter with the most known names. In a tie, fitting the next row wins."""
+    """Picks the header line and delimiter that give the most column names for which `known` is true.
+
+    A tie goes to the one that splits the next line into as many cells.
+    """
     best, best_score = None, (False, 0, False)
     for (number, line), (below, following) in pairwise([*lines, (0, "")]):
         for layout in _readings(number, line, below if _DASHES.fullmatch(following) else None, following):
@@ -52,8 +55,9 @@ def find(lines: Lines, known: Callable[[str], object]) -> Layout | None:
             fits = len(split(following, layout.delimiter, layout.quoted)) == len(layout.names)
             # A title such as "Job durations" has known words too, and so has the row of a job named "task".
             title = layout.delimiter == SPACES and not fits and (names < 3 or "\t" in line)
-            # A line is a row if a cell starts with a digit, once a header that fits its next row has been
-            # found. Until then, that takes two such cells, and no fewer than its known names.
+            # Reject a data row, which shows by cells that start with a digit. One such cell is enough if the
+            # best header so far fits its next line. Otherwise it takes at least two, and at least as many as
+            # the line has known names.
             row = sum(name[:1].isdigit() for name in layout.names) >= (1 if best_score[2] else max(names, 2))
             score = (not line.startswith("#"), names, fits)  # a comment is the header only if nothing else is
             if names and not title and not row and score > best_score:
@@ -77,7 +81,7 @@ def unknown(lines: Lines) -> Layout | None:
 
 
 def _readings(number: int, line: str, dashes_at: int | None, dashes: str) -> Iterator[Layout]:
-    """Each layout that the line could be the header of. `dashes_at` numbers a line of dashes below it."""
+    """Yields each way to split the line as a header. `dashes_at` is the number of a rule below it, if any."""
     if _COMMAND.search(line):
         return
     if dashes_at:
@@ -119,7 +123,10 @@ def given(lines: Lines, names: Sequence[str]) -> Layout:
 
 
 def aligned(text: str, layout: Layout) -> Layout:
-    """Detects fixed width without a line of dashes: columns lie between the spaces that all rows share."""
+    """Detects fixed-width columns without a rule of dashes, from positions that are blank in every row.
+
+    Returns `layout` unchanged if that does not give one column for each name.
+    """
     filled = width = 0
     for _, line in islice(numbered(text), layout.line, None):
         if not is_prompt(line):
@@ -150,7 +157,8 @@ def _delimiters(line: str) -> list[str]:
     runs = Counter(_SYMBOLS.findall(line))
     usual = sorted((mark for mark in _USUAL if mark in line), key=line.count, reverse=True)
     others = [run for run, _ in runs.most_common(4) if run != ":" or not re.search(r"[0-9]:[0-9]", line)]
-    # A run such as "#|#" comes first if it occurs as often as the likeliest usual mark, which it may hold.
+    # Try a delimiter of several symbols, such as "#|#", first if it occurs exactly as often as the commonest
+    # usual one, which is then probably just a part of it.
     around = [
         run for run in others if len(set(run)) > 1 and usual and line.count(usual[0]) == line.count(run)
     ]

@@ -1,4 +1,4 @@
-"""Items' ids: their natural order, and a list of them that takes a few bytes an id."""
+"""Sorts items' ids in natural order, rejects duplicates, and stores the ids compactly."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ from chaos._errors import InputError
 from chaos._workloads.column import Column, Ints, Rows, shown
 
 _JOB_AND_PART = re.compile(r"(\0{1,9})(?:([+_])(\0{1,8}))?")  # 123, 123+1 and 123_45, as Slurm writes ids
-_AT_ONCE = 2**16
+_AT_ONCE = 2**16  # how many ids become Python objects at a time during iteration
 
 
 class Ids(Sequence[Any]):
@@ -54,14 +54,14 @@ class Ids(Sequence[Any]):
 
 
 def without_point_zero(column: Column) -> Column:
-    """Strips the ".0" from integers that have passed through floats."""
+    """Strips ".0" from a column of ids such as 12.0, which tools like pandas write for integers."""
     if column.shaped(re.compile(r"\0+\.\0").fullmatch).all() and not (column.numbers % 10).any():
         return Column.of_integers(column.name, column.numbers // 10, column.lines)
     return column
 
 
 def in_order(column: Column) -> tuple[Ids, Ints]:
-    """The ids, and the order that sorts them with digits by value: 7_9 before 7_10. Refuses a repeated id."""
+    """Returns the ids, and the permutation that sorts them naturally: 7_9 before 7_10. Rejects duplicates."""
     are_integers = _are_integers(column)
     keys = column.numbers if are_integers else _slurm_keys(column)
     if keys is not None:

@@ -1,7 +1,8 @@
-"""A scheduler's log in neutral columns: a row for each attempt of a job, in the file's order.
+"""`JobLog`, the common form of all schedulers' logs: one row for each attempt of a job, in file order.
 
-sacct's text and JSON and PBS's accounting all become a table with the roles in `ROLES`, spelled as Slurm
-spells them. `JobLog` converts a column when it is asked for, and replay.py makes a workload of it.
+The readers of sacct's text, sacct's JSON and PBS's accounting each produce a table with the columns of
+`ROLES`, with values in Slurm's notation. `JobLog` parses a column only when it is asked for. replay.py turns
+a `JobLog` into a workload.
 """
 
 import re
@@ -42,13 +43,15 @@ _ENDED = (
     "COMPLETED CD CANCELLED CA FAILED F TIMEOUT TO NODE_FAIL NF OUT_OF_MEMORY OOM PREEMPTED PR BOOT_FAIL BF"
 )
 _ENDED += " DEADLINE DL COMPLETING CG REQUEUED RQ SPECIAL_EXIT SE"
-# Each state, followed by its short form, under the reason for which a job in it is left out.
+# Job states, as pairs of full name and abbreviation. Each key is the reason why jobs in those states are left
+# out of a replay; those under "" are kept.
 _BY_REASON = {
     "": _ENDED.split(),
     "never started": "PENDING PD REVOKED RV REQUEUE_HOLD RH".split(),  # noqa: SIM905
     "still running": "RUNNING R SUSPENDED S RESIZING RS CONFIGURING CF STOPPED ST".split(),  # noqa: SIM905
 }
 REASONS = {state: reason for reason, words in _BY_REASON.items() for state in words[::2]}
+# Maps each full name or abbreviation of a state to the full name.
 SPELLINGS = {"CANCELED": "CANCELLED"} | {
     word: words[at - at % 2] for words in _BY_REASON.values() for at, word in enumerate(words)
 }
@@ -58,7 +61,7 @@ _CUT = "cut short by sacct: use --parsable2, or widen the column, as in --format
 
 
 class ClockShifts(NamedTuple):
-    """What to add to a log's submit times, and to its ends minus starts, since its clocks changed."""
+    """Daylight-saving corrections, to add to submit times and to durations taken as end - start."""
 
     submit_s: Floats | float = 0.0
     duration_s: Floats | float = 0.0
@@ -72,7 +75,7 @@ class JobLog:
 
     table: Table
     left_out: dict[str, int] = field(default_factory=dict)  # rows of the file that are not in the table
-    is_slurms: bool = True  # whether spans and times are spelled as by Slurm, and not as by people
+    is_slurms: bool = True  # times are in Slurm's notation; False for plain CSV and Nextflow
 
     def __len__(self) -> int:
         return len(self.table)
@@ -88,7 +91,7 @@ class JobLog:
         return next(iter(self.table.columns.values())).place(row)
 
     def last(self) -> Mask:
-        """A mask of each job's latest row, in whatever order several outputs were joined or sorted."""
+        """A mask of each job's latest row. It does not depend on the rows being in chronological order."""
         keys = [self.ids.codes, self.ids.numbers, *([self._labels("cluster").codes] * self.has("cluster"))]
         order, ends = np.lexsort(keys), np.zeros(len(self), bool)  # `ends` marks each job's last row
         ends[-1:] = True

@@ -1,4 +1,4 @@
-"""JSON as people save it: with a prompt above or below, and with keys in any letter case."""
+"""A lenient JSON decoder: it skips shell prompts around the object, and ignores the case of keys."""
 
 import json
 import re
@@ -39,7 +39,11 @@ def _integer(digits: str) -> int | float:
 
 
 def _fold_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Lower-cases an object's keys. One with two values gets `...`, so that using it is an error."""
+    """Lower-cases an object's keys.
+
+    A key that occurs twice with different values gets the value Ellipsis, which readers reject if they need
+    that key.
+    """
     folded = {key.lower(): value for key, value in pairs}
     if len(folded) < len(pairs):
         for key, value in pairs:

@@ -1,4 +1,4 @@
-"""Nextflow's trace file, which `-with-trace` writes: a row for each attempt of a task."""
+"""Reads the trace file that Nextflow's `-with-trace` writes, which has a row for each attempt of a task."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ from chaos._workloads.roles import Choice, Role, choose
 from chaos._workloads.source import Source
 from chaos._workloads.table import Workload
 
-# The column named "duration" is not one of these: it counts from submission, so it includes the wait.
+# The run time is Nextflow's `realtime`. Its column `duration` is not used, since it includes the queue wait.
 _ROLES = {
     "id": Role("task_id hash name"),
     "submit": Role("submit", timed=True),
@@ -23,7 +23,8 @@ _ROLES = {
     "partition": Role("queue", extra=True),
     "memory": Role("memory", sized=True, extra=True),
 }
-# Folded names of columns that hardly any other table has, and then names that only add to the evidence.
+# Column names, normalized by `fold`, by which a trace is recognised. Those in _ITS_OWN hardly occur in other
+# tables. Those in _ALSO are common, and count only beside one of _ITS_OWN.
 _ITS_OWN = {"hash", "nativeid", "realtime", "peakrss", "peakvmem", "rchar", "wchar"}
 _ALSO = {"taskid", "process", "tag", "status", "exit", "attempt", "complete", "cpu", "mem"}
 

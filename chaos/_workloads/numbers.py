@@ -1,4 +1,4 @@
-"""Columns of numbers and durations, in the spellings of people, spreadsheets and Slurm."""
+"""Parses columns of numbers and durations, as people, spreadsheets in any locale, and Slurm write them."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -33,7 +33,8 @@ class Numbers:
 
     def __init__(self, columns: Iterable[Column], delimiter: str) -> None:
         self._columns = list(columns)
-        # Semicolon-separated files come from locales where a point groups thousands.
+        # Whether "." is certainly the decimal mark. It may not be if any cell has a comma, or if the
+        # delimiter is a semicolon, which is usual in locales where a point groups thousands.
         self._trusts_points = delimiter != ";" and not any(
             "," in "".join(one.shapes) for one in self._columns
         )
@@ -70,7 +71,10 @@ class Numbers:
         return float(re.sub(rf"[^-+0-9eE{mark}]", "", cell).replace(",", "."))
 
     def _decimal_mark(self, cell: str) -> str:
-        """The decimal mark that the table's other numbers show: 2,5 or 1.234.567 shows a comma."""
+        """The decimal mark for an ambiguous cell such as 1,234, inferred from the table's other numbers.
+
+        For example, 2,5 or 1.234.567 elsewhere shows that it is a comma.
+        """
         if self._trusts_points:
             return "."
         if self._marks is None:
@@ -101,9 +105,10 @@ def _plain_values(column: Column, trusts_points: bool) -> Floats:
 
 
 def to_whole_hours(column: Column, needs_seconds: bool = False) -> tuple[Column, Floats]:
-    """The cells with 00:00 for their minutes and seconds, and the seconds that were taken from each.
+    """Zeroes each time's minutes and seconds. Returns the new column and the seconds removed per cell.
 
-    A speed trick: millions of times fall in only thousands of hours, and each hour is parsed just once.
+    This is for speed: millions of times fall in only thousands of hours, and each hour is then parsed once.
+    With `needs_seconds`, only cells whose time has seconds, as in H:MM:SS, are changed.
     """
     numbers, taken_s = column.numbers.astype(np.int64), np.zeros(len(column))
     groups: dict[tuple[int, int, int], list[int]] = {}  # shapes that have these digits in the same places

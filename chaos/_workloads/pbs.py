@@ -1,4 +1,7 @@
-"""The accounting log of PBS Professional, OpenPBS and Torque: one line per event, "date;E;id;key=value"."""
+"""Reads the accounting log of PBS Professional, OpenPBS or Torque.
+
+Its lines are "date;type;id;key=value ...".
+"""
 
 import re
 from collections import Counter
@@ -14,7 +17,8 @@ from chaos._workloads.source import Source, is_prompt
 RECORD = re.compile(r"\s*[0-9]{2}/[0-9]{2}/[0-9]{4} [0-9:]{8};([A-Za-z]);([^;]*);(.*)")
 _PAIR = re.compile(r"""([\w.]+)=("[^"]*"|'[^']*'|\S*)""")
 _ID = re.compile(r"([0-9]+)(?:\[([0-9]*)\]|-([0-9]+))?(?:\..*)?")
-_LOST_A_NODE = ("-14", "-20")  # JOB_EXEC_RERUN_SIS_FAIL and JOB_EXEC_RERUN_MS_FAIL, in PBS Professional
+_LOST_A_NODE = ("-14", "-20")  # exit statuses for a lost node: JOB_EXEC_RERUN_SIS_FAIL and _MS_FAIL
+# For each column of a `JobLog`, the PBS field that it comes from, as messages name it.
 _NAMES = {
     "id": "the job id",
     "submit": "ctime",
@@ -41,7 +45,7 @@ def read(source: Source) -> JobLog:
 
 
 def _attempts(source: Source, left_out: Counter[str]) -> Iterator[tuple[int, list[str]]]:
-    """The records of a job's end (E), and of an attempt after which it was run again (R)."""
+    """Yields the line number and cells of each record of type E (job ended) or R (job is to be rerun)."""
     lines = (line for piece in source.pieces() for line in re.findall(".*\n|.+", piece))
     has_begun = False  # a title may stand above the first record
     for number, line in enumerate(lines, 1):
@@ -52,7 +56,7 @@ def _attempts(source: Source, left_out: Counter[str]) -> Iterator[tuple[int, lis
                 )
             continue
         has_begun, kind, job = True, record[1], _ID.fullmatch(record[2].strip())
-        if kind not in "ER":  # not r or e, which are a resumption and the end of a phase
+        if kind not in "ER":  # case matters: r and e are other types of record
             left_out["the record of another event than a job's end"] += 1
             continue
         if not job:

@@ -53,8 +53,8 @@ _LOOKS_LIKE = {
     "size": "(cpus|cores|procs|processors|gpus)$",
     "parents": "parent|depend|predecessor|prerequisite|upstream|blockedby|waitsfor",
 }
-# Looser patterns, for a warning if no other column has the role. Each comes with what the role's absence
-# means.
+# If no column has one of these roles, warn of an unused column whose name matches the looser pattern here.
+# The second text tells the user the consequence of the missing role.
 _MAY_BE = {
     "submit": (".*(submi|arriv|creat|queued|start)", "has no submit times, so all items arrive at once"),
     "size": (
@@ -62,6 +62,7 @@ _MAY_BE = {
         "has no sizes, so each item takes one processor",
     ),
 }
+# The roles whose cells may hold a label such as "Total".
 _LABELLED = ("id", "submit", "duration", "size", "estimate", "start", "end")
 _PARENT = re.compile(r"""[^\s,;|\[\](){}'"]+""")
 _ADVICE = "put quotation marks round a value that holds the delimiter, and separate parents by spaces"
@@ -92,7 +93,11 @@ def without_totals(
     choice: Choice,
     mend: rows.Mend = lambda row: None,
 ) -> tuple[Table, dict[str, int], list[str]]:
-    """The table, the count of the rows that were left out as totals, and doubts about the others."""
+    """Reads the table, and drops summary rows such as "Total" (see totals.py).
+
+    Returns the table, the number of dropped rows by reason, and warnings about rows that only look like
+    totals.
+    """
     # A total's label stands in the first column, in one of `_LABELLED`, or just before the duration.
     at = choice.positions.get("duration", 0)
     labels = {f"label {place}": place for place in (0, at - 1) if 0 <= place < at}
@@ -118,7 +123,7 @@ def without_totals(
 
 
 def _in_the_graph(table: Table, asked: Mask) -> Mask:
-    """Which of the `asked` rows have a parent or are one. Those are items, whatever their names."""
+    """For each of the `asked` rows, whether it has or is a parent. If so, it is an item and not a total."""
     if "parents" not in table or not asked.any():
         return np.zeros(asked.sum(), bool)
     cells = table["parents"].labels().names
@@ -184,6 +189,7 @@ def _refuse_doubts(layout: Layout, wanted: Mapping[str, int], named: Mapping[str
     for at, name in enumerate(layout.names):
         stem = fold(re.split(r"[(\[]", name)[0])[:40]
         alike = [key for key in absent if key in _LOOKS_LIKE and re.search(_LOOKS_LIKE[key], stem)]
+        # The cutoff is a similarity from 0 to 1, high enough to match only misspellings.
         alike += difflib.get_close_matches(stem, absent, cutoff=0.82)
         if alike and at not in wanted.values() and not role_of(name, ROLES):
             raise InputError(
@@ -212,7 +218,10 @@ def _unused(table: Table, named: Mapping[str, str]) -> Iterator[str]:
 
 
 def _submit_s(table: Table, kept: Indices, shift_s: Floats | float) -> Floats:
-    """The submit times, from the first item's. Rows that are left out still help to tell the date order."""
+    """The submit times of the `kept` rows, in seconds. Calendar times are counted from the earliest.
+
+    All rows are parsed, since a dropped one may show whether the day or the month comes first.
+    """
     (times,), is_calendar = table.times("submit", from_first=True)
     if not is_calendar:
         return times[kept]

@@ -14,7 +14,7 @@ from chaos._workloads.table import Workload
 
 
 def workload(log: JobLog, zone: str | None = None) -> Workload:
-    """The last attempt of every job that ran and ended."""
+    """Builds a workload from the last attempt of every job that ran and ended."""
     left_out = dict(log.left_out)
     runtime: NDArray[Any] = log.elapsed_s()
     size: NDArray[Any] = log.processors() if log.size_roles() else np.ones(len(log))
@@ -34,7 +34,8 @@ def workload(log: JobLog, zone: str | None = None) -> Workload:
         left_out,
     )
     ids = _distinct_ids(log).only(kept) if len(kept) < len(log) else _distinct_ids(log)
-    # One column at a time, each replacing its source: this is when a large log takes the most memory.
+    # Memory use peaks here for a large log, so rebind each name to free the old array before the next is
+    # made.
     runtime = nanoseconds(runtime[kept], "the elapsed time", ids.place)
     size = sizes(size[kept], ids.place)
     submit = submit[kept]
@@ -55,6 +56,8 @@ def workload(log: JobLog, zone: str | None = None) -> Workload:
 
 
 def _sources(log: JobLog) -> dict[str, str]:
+    """For each field of the workload, the log's column that it came from, for `Workload.read_as`."""
+
     def name(role: str) -> str:
         return log.table[role].name if log.has(role) else ""
 
@@ -79,6 +82,7 @@ def _distinct_ids(log: JobLog) -> Column:
 
 
 def _unfinished(log: JobLog) -> dict[str, Mask]:
+    """Masks of the rows whose jobs never started or had not ended, by reason for leaving them out."""
     if not log.has("state"):
         absent = {"never started": "start", "still running": "end"}
         return {

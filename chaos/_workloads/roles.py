@@ -1,4 +1,4 @@
-"""Which of a table's columns plays which role, such as "duration", and the table that results."""
+"""Matches a file's column names to roles, such as "duration", and holds the matched columns in a `Table`."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -36,13 +36,13 @@ _MOST_NAMES = 12  # in a message
 
 
 class Role(NamedTuple):
-    """Something that a reader wants of a table, and the names of the columns that can give it."""
+    """A field that a reader needs, such as the duration, with the column names that can supply it."""
 
     names: str  # separated by spaces, best first; case and punctuation do not matter
     required: bool = False
     timed: bool = False  # a name may end in a unit of time, as duration_ms does
     sized: bool = False  # a name may end in a unit of bytes
-    extra: bool = False  # not part of every replay, and converted only if somebody asks for it
+    extra: bool = False  # optional: parsed only if some setting or command needs it
 
     @property
     def units(self) -> Mapping[str, float]:
@@ -77,7 +77,11 @@ class Choice(NamedTuple):
 
 
 def choose(layout: Layout, roles: Roles, named: Mapping[str, str] = {}, repeats: bool = False) -> Choice:
-    """Chooses a column for each role. `named` has the user's choices. `repeats` allows equally good ones."""
+    """Chooses a column of the header for each role.
+
+    `named` maps roles to the columns that the user chose. Two equally good columns for one role are an error,
+    unless `repeats` is set.
+    """
     folded = [fold(name) for name in layout.names]
     choice, settled = _named(layout, roles, named)
     taken = set(choice.positions.values())
@@ -104,7 +108,10 @@ def choose(layout: Layout, roles: Roles, named: Mapping[str, str] = {}, repeats:
 
 
 def _named(layout: Layout, roles: Roles, named: Mapping[str, str]) -> tuple[Choice, set[str]]:
-    """What `columns = { duration_ms = "latency" }` chooses, and the roles that it settles."""
+    """Applies the user's `columns = { duration_ms = "latency" }`.
+
+    Returns the chosen columns, and all roles that the user mentioned, including those turned off with "".
+    """
     choice, settled = Choice({}, {}), set()
     for word, name in named.items():
         for key, role in roles.items():
@@ -196,10 +203,10 @@ class Table:
         return self.numbers.read(self[role], other, self.units.get(role, 1))
 
     def times(self, *roles: str, from_first: bool = False) -> tuple[list[Floats], bool]:
-        """Seconds, NaN where there is no time; and whether they are calendar times, which count from 1970.
+        """Parses time columns into seconds, with NaN for gaps. Also returns whether they are calendar times.
 
-        The size of a Unix time shows whether it is in s, ms, us or ns.
-        With `from_first`, calendar times count from the earliest, which keeps their fractions exact.
+        Calendar times count from 1970, or with `from_first` from the earliest one, which avoids rounding
+        their fractions. For numeric Unix times, the unit (s, ms, us or ns) is inferred from the magnitude.
         """
         if is_calendar := any(dates.are_dates(self[role], role not in self.units) for role in roles):
             times, per_second = dates.microseconds([self[role] for role in roles]), 1e6
@@ -226,6 +233,6 @@ class Table:
 
 
 def _usual(times: list[Floats]) -> float:
-    """The lower median of the first times that are stated, or 0."""
+    """A typical value: the lower median of the first 1,000 times in each column, or 0 if there are none."""
     stated = sorted(time for each in times for time in each[~np.isnan(each)][:1000].tolist())
     return float(stated[(len(stated) - 1) // 2]) if stated else 0.0

@@ -1,4 +1,8 @@
-"""Splits a table's lines into columns. The tokenizer takes the plain lines, and this module the rest."""
+"""Splits a table's lines into columns.
+
+The compiled tokenizer handles regular lines. This module handles the irregular ones, such as comments, rows
+of the wrong length and cells that span lines.
+"""
 
 import csv
 import re
@@ -19,8 +23,8 @@ from chaos._workloads.column import Column, Labels, shown
 from chaos._workloads.header import SPACES, Layout
 from chaos._workloads.source import Source, is_prompt
 
-# Reads a line that is not plain, given its number, its text with its line end, and the lines that follow.
-# Returns the row's cells, or None for a line that is not a row.
+# A handler for a line that the tokenizer cannot split. It gets the line's number, its text with the line end,
+# and the following lines. It returns the row's cells, or None to skip the line.
 OddLine = Callable[[int, str, Iterator[str]], Sequence[str] | None]
 Mend = Callable[[list[str]], list[str] | None]  # repairs a row, or returns None if its meaning is unclear
 
@@ -39,7 +43,7 @@ class Dialect(NamedTuple):
 
 
 class _Growing:
-    """The splitter's columns, gathered piece by piece."""
+    """Accumulates the tokenizer's output, chunk by chunk, into the final columns."""
 
     def __init__(self, layout: Layout, wanted: Mapping[str, int], padding: int = 0) -> None:
         self.names, self.wanted, self.positions = layout.names, wanted, sorted(set(wanted.values()))
@@ -87,7 +91,11 @@ def _narrowed(data: bytes, dtype: type) -> NDArray[Any]:
 def from_records(
     names: Mapping[str, str], records: Iterable[tuple[int, Sequence[str]]], places: str = "line {}"
 ) -> dict[str, Column]:
-    """Columns for a format that is not a table. `names` is by role; a record is its place and its cells."""
+    """Builds columns from records of a format that is not a table, such as JSON.
+
+    `names` maps each role to its column's name. A record is its position in the file and its cells, in the
+    order of `names`. `places` formats a position for messages.
+    """
     growing = _Growing(Layout(list(names.values()), 0, ","), {role: at for at, role in enumerate(names)})
     for count, (place, cells) in enumerate(records, 1):
         growing.splitter.add(cells, place)
@@ -189,6 +197,7 @@ def _quoted_cells(number: int, lines: Iterator[str], delimiter: str) -> list[str
 
 
 def _is_filler(row: list[str], layout: Layout) -> bool:
+    """Whether the row holds no data: it is blank, a rule, a comment, a shell prompt or a repeated header."""
     line = (layout.delimiter or " ").join(row).strip()
     if not "".join(row).strip().strip("-=+: \t"):
         return True

@@ -1,4 +1,4 @@
-"""The text that Slurm's `sacct` prints: parsable, with any delimiter, or of fixed width."""
+"""Reads the text output of Slurm's `sacct`: either --parsable with any delimiter, or fixed width."""
 
 import re
 from collections.abc import Mapping
@@ -55,7 +55,8 @@ def read(source: Source, layout: Layout, named: Mapping[str, str]) -> JobLog:
     wanted, units = choose(layout, ROLES, named, repeats=True)
     _refuse_missing(layout, wanted)
     names = [fold(name) for name in layout.names]
-    # Only fixed width truncates the ids of steps, which must then be recognised by another column.
+    # Fixed width may truncate a step's id so that it looks like a job's. One of these columns then tells
+    # steps from jobs; see `_steps`.
     telling = (
         []
         if layout.delimiter.strip()
@@ -84,7 +85,11 @@ def dialect(layout: Layout, wanted: Mapping[str, int]) -> rows.Dialect:
     free = [at for at, name in enumerate(names) if name in _FREE_TEXT.split() and layout.delimiter.strip()]
 
     def may_go_on(row: list[str]) -> bool:
-        """Whether the row may continue. A script may hold the delimiter, so the fields after it must fit."""
+        """Whether the row may continue on the next line, because a free-text cell holds a line break.
+
+        Free text may hold the delimiter too, so a row of full length is complete only if its last fields are
+        valid.
+        """
         if not free or len(row) < len(names):
             return any(at < len(row) for at in free)
         last = zip(names[: free[-1] : -1], reversed(row), strict=False)
@@ -111,7 +116,10 @@ def _refuse_missing(layout: Layout, wanted: Mapping[str, int]) -> None:
 
 
 def _rejoin(names: list[str], wanted: Mapping[str, int]) -> rows.Mend:
-    """Repairs rows with an unescaped delimiter in free text. Surplus cells go where all other fields fit."""
+    """Returns a function that repairs a row with too many cells, caused by a delimiter inside free text.
+
+    It gives the surplus cells to free-text fields so that every other field matches its pattern.
+    """
     free, needed = set(_FREE_TEXT.split()), set(wanted.values())
 
     def rejoin(row: list[str]) -> list[str] | None:
@@ -136,7 +144,11 @@ def _rejoin(names: list[str], wanted: Mapping[str, int]) -> rows.Mend:
 
 
 def _steps(ids: Column, telling: Column | None, sums: Mask) -> Mask:
-    """Which rows are steps of a job. A step has no partition or user, or has one of Slurm's own names."""
+    """A mask of the rows that are job steps, not jobs.
+
+    Normally the id shows it. For a truncated id, the column `telling` decides: a step has a blank partition
+    or user, or the name "batch" or "extern". `sums` marks the rows of totals, which have no id.
+    """
     is_id = ids.shaped(lambda shape: re.fullmatch(_ID, shape.replace("\0", "0")))
     ids.refuse(~is_id & ~sums, 'not a Slurm job id such as 123_4; for plain CSV, set format = "csv"')
     steps = ids.shaped(lambda shape: "[" not in shape and ("." in shape or shape.endswith("+")))

@@ -1,4 +1,4 @@
-"""What `sacct --json` prints, in the layouts of Slurm 21.08 and later."""
+"""Reads the output of `sacct --json`, as Slurm 21.08 and later write it."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from chaos._workloads.job_log import ROLES, JobLog
 from chaos._workloads.roles import Table
 
 _UNSET = 2**32 - 2  # Slurm's own mark for a number that is not set; the next one is "infinite"
+# For each column of a `JobLog`, the JSON key that it comes from, as messages name it.
 _NAMES = {
     "id": "job_id",
     "submit": "time.submission",
@@ -116,7 +117,10 @@ def _plain(value: object) -> str:
 
 
 def _moment(value: object) -> str:
-    """A time padded to ten digits, by which Unix times are recognised. Empty for 0, a time yet to come."""
+    """A Unix time as text, or "" for 0, which Slurm writes for an event that has not happened.
+
+    It is padded to ten digits, because dates.py recognises a Unix time by its length.
+    """
     text = _plain(value)
     return "" if text in ("", "0") else text.zfill(10) if text.isdigit() else text
 

@@ -1,4 +1,4 @@
-"""A file's text as the readers take it: the first lines, to detect its format, and then chunks."""
+"""Gives readers a file's text: its first lines, for detecting the format, and then all of it in chunks."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]")
 
 
 class Source:
-    """An open file. It is read only once, so it may be a pipe, and is held whole only on request."""
+    """A file that is read only once, so that it may be a pipe. Only `whole` loads all of it into memory."""
 
     def __init__(self, path: Path) -> None:
         self._rest = read_pieces(path, _limits.TABLE_BYTES)
@@ -49,7 +49,7 @@ class Source:
 
 
 def numbered(text: str) -> Iterator[tuple[int, str]]:
-    """The lines, from 1, each made when it is asked for: a large text is not held twice."""
+    """Yields each line with its number, from 1. It is lazy, to avoid a second copy of a large text."""
     return enumerate((line[0] for line in re.finditer("(?m)^.*$", text)), 1)
 
 

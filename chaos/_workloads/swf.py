@@ -1,4 +1,4 @@
-"""The Standard Workload Format of the Parallel Workloads Archive: 18 numbers a job."""
+"""Reads the Parallel Workloads Archive's Standard Workload Format (SWF), with 18 numbers for each job."""
 
 import re
 from collections.abc import Iterator
@@ -88,7 +88,7 @@ def read(source: Source) -> Workload:
 
 
 def _above_the_jobs(text: str) -> tuple[list[str], int]:
-    """The lines above the first job, valid or not (a header, title or prompt); and the fields per job."""
+    """The lines before the first job, such as the header, and the number of fields in a job's line."""
     above: list[str] = []
     for _, line in numbered(text):
         numeric = [bool(_NUMBER.fullmatch(field)) for field in re.split("[;#]", line[:1000])[0].split()]
@@ -102,6 +102,7 @@ def _above_the_jobs(text: str) -> tuple[list[str], int]:
 
 
 def _stated_size(header: str, key: str) -> int | None:
+    """The machine's size from a header line such as `; MaxProcs: 128`, or None if it is not given."""
     stated = re.search(rf"^[^\w\n]*+{key}[^\S\n]*+[:=](.*)", header, re.IGNORECASE | re.MULTILINE)
     value = stated[1].strip() if stated else ""
     if not stated or not re.match(r"[0-9]", value):

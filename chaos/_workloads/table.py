@@ -1,4 +1,4 @@
-"""The arrays that every reader and generator gives."""
+"""`Workload`, the table of items that every file reader and generator produces."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 FORMATS = ("swf", "sacct", "pbs", "nextflow", "wfformat", "csv")  # of the files that can be read
 Column: TypeAlias = "NDArray[Any] | memoryview"  # generated ones are views of the core's tables
 
-# By `job_key`, the nanoseconds and the peak bytes of memory of each job that had that name. 0 is unknown.
+# Maps a `job_key` to the duration in ns and the peak memory in bytes (0 if unknown) of each job of that name
+# in a real run's log. See earlier_jobs.py.
 EarlierJobs = Mapping[str, list[tuple[int, int]]]
 
 
@@ -43,7 +44,7 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True):
     parents: Column | None = None
     ids: Sequence[int] | Sequence[str] | None = None  # unique, as the user knows them; None: the index
     processors: int | None = None  # the machine's size, if the file states it
-    left_out: dict[str, int] = {}  # rows not kept, by reason, worded to follow "8 rows: "
+    left_out: dict[str, int] = {}  # counts of dropped rows, by a reason that can follow "8 rows: "
     read_as: str = ""  # the file's format, and which of its columns became what
     doubts: list[str] = []  # warnings that the file may have been misread
     log: JobLog | None = None  # what else the file says of its jobs, such as their partitions

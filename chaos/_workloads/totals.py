@@ -1,4 +1,7 @@
-"""Finds summary rows, such as "Total" and "Average". Their values tell them from tasks of those names."""
+"""Finds a spreadsheet's summary rows, such as "Total" and "Average", so that they are not read as items.
+
+A real task may have such a name, so a row counts as a summary only if its value matches the other rows.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -23,7 +26,7 @@ _STATISTICS: dict[str, Callable[[Floats], float]] = {
 _WORDS = ["", "total", *_STATISTICS]
 _TOTAL = re.compile(r"(?i)\W*+(?:grand |sub-?)?totals?\b|.* (?:sub-?)?total\W*$")  # also "January Total"
 _OTHER = re.compile(rf"(?i)\W*+(?:grand )?({'|'.join(_STATISTICS)})\b")
-# How many labelled rows at the top, and at the end, may be statistics.
+# At most this many labelled rows at the top of the table, and at its end, are checked as statistics.
 _MOST_AT_AN_END = 12
 
 
@@ -33,13 +36,13 @@ def label(text: str) -> str:
 
 
 def find(texts: Iterable[Column], durations: Callable[[], Floats], rounding_s: float) -> tuple[Mask, Mask]:
-    """The rows that sum up others, and those that are labelled as totals but do not.
+    """Returns two masks: the summary rows, and the rows labelled "total" whose value is not a sum.
 
-    A total may stand anywhere, for all rows or for the group above or below it. Another statistic is of all
-    rows, and stands at the end, or at the top beside a total. `texts` are the columns that may hold a label.
+    A total may be anywhere, and may sum all rows or the group just above or below it. Any other statistic
+    must cover all rows, and be at the end of the table, or at the top beside a total.
 
-    `rounding_s` is how far a stated mean may be off because it was rounded. Any value may also be off by
-    0.1%.
+    `texts` are the columns that may hold a label. A value may be off by 0.1%, and a mean also by
+    `rounding_s`.
     """
     words = np.maximum.reduce(
         [one.by_shape(lambda text: _WORDS.index(label(text)), np.uint8) for one in texts]

@@ -1,4 +1,7 @@
-"""WfFormat 1.2 to 1.6, the JSON in which WfCommons records workflow runs."""
+"""Reads WfFormat 1.2 to 1.6, the JSON in which WfCommons records workflow runs.
+
+Throughout, `holder` is a JSON object, and `at` is its location in the file, for error messages.
+"""
 
 import re
 from typing import Any
@@ -25,7 +28,8 @@ def read(text: str) -> Workload:
     if not re.match(r"\s*1(\.|$)", version):
         raise InputError(f"schemaVersion is {shown(version)}; WfFormat 1.2 to 1.6 can be read")
     workflow = _get(document, "workflow", dict, "the top level")
-    # Go by the layout and not the version, since converters leave stale version numbers behind.
+    # Since 1.5 the workflow is split into "specification" and "execution". Test for that and not for the
+    # version, since converters leave stale version numbers behind.
     split = "specification" in workflow
     holder = _get(workflow, "specification", dict, "workflow") if split else workflow
     key = "jobs" if "jobs" in holder and "tasks" not in holder else "tasks"
@@ -130,7 +134,7 @@ def _number(holder: _Object, keys: tuple[str, ...], at: str, default: int | None
 
 
 def _runs(workflow: _Object, ids: list[str]) -> list[_Object]:
-    """Each task's record in the execution, which is kept apart since version 1.5."""
+    """Each task's record in workflow.execution.tasks, in the order of `ids`. This is for 1.5 and later."""
     records = _objects(_get(workflow, "execution", dict, "workflow"), "tasks", "workflow.execution")
     runs: dict[str, _Object | None] = dict.fromkeys(ids)
     for row, record in enumerate(records):
