@@ -35,9 +35,9 @@ def load(reference: str, key: Key, reading: Reading) -> Any:
 def constructor(
     reference: str, base: type, arguments: Table, key: Key, reading: Reading
 ) -> Callable[[], Any]:
-    """Returns a factory for a user's subclass of `base`.
+    """Loads a user's subclass of `base`, and returns a function that instantiates it with `arguments`.
 
-    It is called once now, to find bad arguments early.
+    One instance is made at once, so that bad arguments are reported while the scenario loads.
     """
     found = load(reference, key, reading)
     if not (isinstance(found, type) and issubclass(found, base)):

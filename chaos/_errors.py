@@ -1,8 +1,9 @@
-"""The two ways in which chaos-sim itself can fail, as opposed to the system it simulates."""
+"""The exceptions for chaos-sim's own errors, as opposed to failures of the system that it simulates."""
 
 from collections.abc import Iterable
 
-_MOST_LISTED, _NEAREST = 10, 4  # how many names an error lists: all of them, or else the nearest
+# An error lists all allowed names if there are at most _MOST_LISTED, and else the _NEAREST most similar.
+_MOST_LISTED, _NEAREST = 10, 4
 
 
 class InputError(ValueError):

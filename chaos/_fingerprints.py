@@ -7,8 +7,10 @@ import stat
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+# How a run used a path: it found something there, it found nothing, or it listed the folder.
 Use = Literal["found", "absent", "listed"]
-LAYER_PREFIX = "chaos-sim-layer-"  # of the folders in which runs keep their files; must match fs/layer.h
+# The prefix of the scratch folders that hold runs' private files. It must match _core/supervisor/fs/layer.h.
+LAYER_PREFIX = "chaos-sim-layer-"
 _ABSENT, _UNKNOWN = "absent", "changed during the run"
 # Environment variables that a shell, a terminal or a login sets anew each time, and that are therefore
 # ignored. So are those of a real Slurm job, which a run never sees.
@@ -45,9 +47,9 @@ def inputs_of(uses: Iterable[tuple[Use, str]], began_ns: int) -> frozenset[Input
 
 
 def _fingerprint(path: str, is_listed: bool) -> tuple[str, int]:
-    """The path's fingerprint and its ctime. Contents are not read, so a file's size does not matter.
+    """A fingerprint of the path, made from its metadata or its listing but never its contents, and its ctime.
 
-    The ctime, in nanoseconds, is given as 0 for all but a file or a symbolic link.
+    The ctime is in nanoseconds, and is 0 unless the path is a regular file or a symbolic link.
     """
     try:
         if is_listed:

@@ -1,4 +1,4 @@
-"""Slurm's short way to write many node names, such as `gpu[01-04,09],login1`."""
+"""Expands and sorts Slurm host lists, such as `gpu[01-04,09],login1`."""
 
 import math
 import re

@@ -34,7 +34,7 @@ def module_files(folder: Path, name: str) -> list[Path]:
 
 
 def top_level_files(folder: Path, name: str) -> list[Path]:
-    """The module, or else the whole package that it is in."""
+    """The source files of the top-level module or package that a dotted name belongs to, in `folder`."""
     top = name.partition(".")[0]
     files = [*files_in(folder / f"{top}.py"), *files_in(folder / top)] if top not in ("", "chaos") else []
     return [file for file in files if file.suffix == ".py"]
@@ -63,7 +63,7 @@ def reachable(
             level = len(name) - len(name.lstrip("."))
             if not level:
                 found = find(folder, name)
-            elif folder in file.parents[level:]:  # it stays inside its package
+            elif folder in file.parents[level:]:  # a relative import that stays below `folder`
                 found = module_files(file.parents[level - 1], name[level:])
             else:
                 continue

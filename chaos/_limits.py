@@ -1,9 +1,10 @@
 """Every limit on input, in one place. Each is checked before the memory that it guards is allocated."""
 
 ITEMS = 100_000_000
-SAMPLES = 2_000_000_000  # a stream keeps no row for most of its samples
+# The samples of a `stream`. This can exceed ITEMS, because only the first SAMPLE_ROWS get ledger rows.
+SAMPLES = 2_000_000_000
 SAMPLE_ROWS = 100_000  # how many of a stream's first samples keep a row, for --items to list
-EDGES = 500_000_000
+EDGES = 500_000_000  # dependencies between items
 RESOURCES = 10_000_000  # processors, worker slots, sources, pilot slots or nodes
 RUNS = 10_000_000  # in one campaign
 VARIANTS = 1_000  # of a scenario

@@ -1,4 +1,7 @@
-"""NumPy, imported on first use: its import is half of start-up, and generated workloads do not need it."""
+"""Imports NumPy lazily.
+
+Importing it takes half of our start-up time, and generated workloads do without it.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

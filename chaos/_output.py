@@ -1,4 +1,4 @@
-"""Output files, which appear whole or not at all."""
+"""Writes output files atomically, so that a failure never leaves a partial file."""
 
 import os
 import stat
@@ -25,7 +25,10 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[TextIO]:
-    """Writes to a temporary file, and renames it once all is on disk. An earlier file stays until then."""
+    """Opens a temporary file, which replaces `path` once it is complete and synced.
+
+    A device or a pipe is written directly.
+    """
     target = path if _is_special(path) else path.resolve()
     # The name is cut, so that the temporary name stays within the file system's limit on length.
     aside = target if _is_special(path) else target.with_name(f".{target.name[:100]}.{os.getpid()}.part")

@@ -1,4 +1,7 @@
-"""Collects scenario files as tests, one for each variant, for the hooks in pytest_chaos_sim.py."""
+"""The pytest plug-in, which collects each variant of a scenario file as a test.
+
+The hooks that call into it are in pytest_chaos_sim.py, outside the package.
+"""
 
 import os
 import re
@@ -45,7 +48,7 @@ def as_path(argument: str) -> str:
 
 @dataclass
 class Runner:
-    """The fixture `chaos_run`."""
+    """The value of the fixture `chaos_run`. Calling it runs a scenario, and fails the test if that fails."""
 
     folder: Path  # of the test, where a relative path is looked for first
     seeds: int | None

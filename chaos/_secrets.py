@@ -1,6 +1,6 @@
-"""Keeps the values of the caller's environment out of what we write.
+"""Redacts the values of environment variables from our output, since they may be secrets.
 
-Users' code inherits that environment, and may put a token on a command line or in a message that we quote.
+Users' code inherits our environment, and may put a token on a command line or in a message that we quote.
 Such a value is shown as `$NAME`, unless it is plainly harmless.
 """
 
@@ -18,8 +18,10 @@ _HARMLESS_NAME = re.compile(
 )
 _NUMBER = re.compile(r"[-+]?\d+([.,:]\d+)*")
 _REFERENCE = re.compile(r"\$\{secret:(\w+)\}")
-_SHORTEST, _SHORTEST_IF_NAMED = 6, 4  # lengths of a secret; shorter values would match by chance
-_TELLING = 12  # a prefix of this length counts as the secret, since a line may be truncated
+# Values shorter than this are not hidden, since they would match by chance. The second limit is for variables
+# whose names match _SECRET_NAME.
+_SHORTEST, _SHORTEST_IF_NAMED = 6, 4
+_TELLING = 12  # this many leading characters of a secret are hidden even if the rest was cut off
 
 
 class Hide(Protocol):
@@ -69,7 +71,7 @@ def _hider(environment: tuple[tuple[str, str], ...], telling: int) -> Hide:
         parts, done = [], 0
         while found := start.search(text, done):
             at = found.start()
-            # Take the value of which the most is here, and of those the shortest.
+            # Choose the secret with the longest match at this position. A tie goes to the shortest secret.
             length, value = max(
                 ((len(_shared_start(one, text[at : at + len(one)])), one) for one in values),
                 key=lambda pair: (pair[0], -len(pair[1])),
@@ -87,7 +89,7 @@ def hider(telling: int = _TELLING) -> Hide:
 
 
 def with_references(value: Any) -> Any:
-    """A setting's value, in which each whole secret is `${secret:NAME}`. `resolved` undoes that."""
+    """Replaces each complete secret in a setting's value by `${secret:NAME}`. `resolved` undoes that."""
     if isinstance(value, dict):
         return {key: with_references(member) for key, member in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,8 @@
-"""Settings, declared once. Validation, `describe`, `new` and the JSON Schema all derive from them."""
+"""The building blocks for declaring and parsing a scenario's keys.
+
+Each key is declared once, as a `Setting` with a `Form` (its type). Validation, the commands `describe` and
+`new`, and the JSON Schema all derive from those declarations.
+"""
 
 import math
 import re
@@ -26,7 +30,10 @@ def key_text(key: Key) -> str:
 
 
 class Reading:
-    """Collects the mistakes found while a table is read, so that they can be reported together."""
+    """The state of parsing one scenario table.
+
+    It collects all mistakes, so that they are reported together.
+    """
 
     def __init__(self, folder_of: Callable[[Key], Path] = lambda key: Path.cwd()) -> None:
         self.folder_of = folder_of  # where a relative path under this key starts from
@@ -94,7 +101,7 @@ class Setting(NamedTuple):
 
 
 def plain(name: str, parse: Callable[[Any], Any], schema: Mapping[str, Any]) -> Form:
-    """A form that needs nothing but the value."""
+    """A form whose parser takes only the value, without the key or the `Reading`."""
     return Form(name, lambda value, key, reading: parse(value), schema)
 
 
@@ -215,7 +222,10 @@ def table_schema(settings: Iterable[Setting], **more: Mapping[str, Any]) -> Tabl
 
 
 def tagged(tag: str, what: str, options: Mapping[str, Sequence[Setting]]) -> Form:
-    """A table whose `tag` says which other keys it has. Reads as the tag's value and the rest."""
+    """The form of a tagged union: a table whose key `tag` selects which other keys are allowed.
+
+    It parses to a pair of the tag's value and the other settings.
+    """
     tags = choice(*options, what=what)
 
     def parse(value: Any, key: Key, reading: Reading) -> tuple[str, Table] | None:
@@ -233,7 +243,10 @@ def tagged(tag: str, what: str, options: Mapping[str, Sequence[Setting]]) -> For
 
 
 def mode_of(path: Path) -> int:
-    """The path's `st_mode`, or 0 if it does not exist. Raises other errors, which 3.14's `exists` hides."""
+    """The path's `st_mode`, or 0 if it does not exist.
+
+    Other errors, such as a lack of permission, are raised. `Path.exists` hides them from Python 3.14 on.
+    """
     try:
         return path.stat().st_mode
     except (FileNotFoundError, NotADirectoryError):

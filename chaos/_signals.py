@@ -11,8 +11,8 @@ from typing import NoReturn
 GRACE_S = 2  # for a process to end its own children and remove its scratch files
 # The signals that end a process by default, and that a terminal, a shell or a batch system sends.
 ENDING = tuple(signal.Signals[f"SIG{name}"] for name in ("TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU"))
-# The script of a `Keeper`. `read` returns when the keeper's parent has died. The process $1 then gets
-# SIGTERM, and SIGKILL if it is still there after GRACE_S, counted in turns of 0.1 s.
+# The shell script of a `Keeper`. `read` returns when our process dies and so closes the pipe. The script then
+# sends SIGTERM to the process $1, polls it every 0.1 s, and sends SIGKILL after GRACE_S.
 _KEEPER = f"""
 read -r _
 kill -s TERM -- "$1"
@@ -35,7 +35,10 @@ class OutOfTime(BaseException):
 
 
 def unwind(number: int, _: object) -> NoReturn:
-    """A signal handler that raises Signalled. Signals are then ignored briefly, to allow clean-up."""
+    """A signal handler that raises Signalled.
+
+    Further signals are ignored for 2 * GRACE_S, so that clean-up can finish. One that comes later kills us.
+    """
     patient_until = time.monotonic() + 2 * GRACE_S
 
     def again(number: int, _: object) -> None:
@@ -94,9 +97,9 @@ def time_box(seconds: float | None) -> Iterator[None]:
 
 
 class Keeper:
-    """A tiny process that ends another one if we are killed outright.
+    """A watchdog process that kills the process `pid` if we die without cleaning up, as by SIGKILL.
 
-    It waits on a pipe that only we hold, so it wakes when we die.
+    It reads from a pipe whose write end, `lifeline`, only we hold, so it wakes when we die.
     """
 
     def __init__(self, pid: int) -> None:

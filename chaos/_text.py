@@ -30,7 +30,7 @@ _NOT_TEXT = (
 
 
 def shown(value: object) -> str:
-    """A value from a scenario, short and much as it was written."""
+    """Formats a scenario's value for an error message: roughly as written, in at most 60 characters."""
     if isinstance(value, dict | list):
         return "a table" if isinstance(value, dict) else "an array"
     if isinstance(value, bool):
@@ -48,9 +48,10 @@ def read_text(path: Path, limit_bytes: int) -> str:
 
 
 def read_pieces(path: Path, limit_bytes: int, will_be_kept: bool = False) -> Iterator[str]:
-    """Like `read_text`, in pieces of about a megabyte of whole lines. An error does not name the file.
+    """Like `read_text`, but yields chunks of whole lines, of about 1 MiB. Errors do not name the file.
 
-    If the pieces `will_be_kept` in memory, the file's unpacked size is checked before any is given.
+    Set `will_be_kept` if the caller keeps all chunks in memory. The unpacked size is then checked against the
+    limit before the first chunk is yielded.
     """
     try:
         with open(path, "rb") as file:

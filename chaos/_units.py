@@ -1,4 +1,4 @@
-"""Durations and data sizes, from text and back."""
+"""Parses and formats durations, such as "1h30m", and data sizes, such as "100MB"."""
 
 import math
 import re
@@ -102,7 +102,7 @@ def format_duration(ns: float, *, exact: bool = False) -> str:
 
 
 def format_metric(name: str, value: float) -> str:
-    """A metric for people to read. Its name ends in its unit."""
+    """Formats a metric's value for display. One whose name ends in `_s`, but not `_per_s`, is a duration."""
     if not math.isfinite(value):
         return str(value)
     if name.endswith("_s") and not name.endswith("_per_s"):

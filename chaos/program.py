@@ -1,6 +1,7 @@
-"""For a driver: a script in a `program` or a `workflow` that declares sites, claims and metrics.
+"""The API for a driver: a user's script that declares its own fault sites, items and metrics.
 
-The script's process is given this module whether or not chaos-sim is installed there.
+A driver runs in a scenario of kind `program` or `workflow`. chaos-sim makes this module importable in its
+process, even if chaos-sim is not installed for that interpreter.
 """
 
 from chaos._runtime.guest.driver import (

@@ -1,4 +1,7 @@
-"""Checks: pure functions from a run's outcome to evidence of a violation. They know no system."""
+"""The registry of checks. A check inspects a run's `Outcome`, and returns evidence of a violation or None.
+
+No check depends on the kind of system.
+"""
 
 from chaos._checks.accounts import NoDuplicates, NoLeaks, NothingLost, Truthful
 from chaos._checks.attributed import Attributed
@@ -20,4 +23,5 @@ CHECKS: dict[str, type[Check]] = {
     "bounds": Bounds,
 }
 ON_BY_DEFAULT = tuple(name for name in CHECKS if name not in ("blast-radius", "recovers", "bounds"))
-NEEDS_METRIC = {"ordered": "out_of_order"}  # these checks are on by default only for kinds with the metric
+# Each of these checks is on by default only if the kind has the metric given here.
+NEEDS_METRIC = {"ordered": "out_of_order"}

@@ -10,6 +10,8 @@ from chaos._engine.outcome import Outcome
 _CLAIM, _EFFECTS, _ONCE = int(ItemState.CLAIM_MASK), int(ItemState.EFFECT_MASK), int(ItemState.ONE_EFFECT)
 _FLAWED, _STARTED, _DONE = int(ItemState.IS_FLAWED), int(ItemState.IS_STARTED), int(Claim.DONE)
 _EARLY = int(ItemState.WAS_EARLY)
+# Each way in which a claim can be false, with a test for it on an item's `ItemState` byte. A claim above
+# _DONE is FAILED or SKIPPED. The _EFFECTS bits count how often the item's work took effect.
 _LIES: dict[str, Callable[[int], object]] = {
     "reported as done, with a damaged or missing result": lambda state: (
         state & _CLAIM == _DONE and state & _FLAWED
@@ -20,7 +22,7 @@ _LIES: dict[str, Callable[[int], object]] = {
         state & _CLAIM > _DONE and state & _EFFECTS and not state & _FLAWED
     ),
 }
-# Speed: a campaign asks about the same few states in every run.
+# The violating state bytes are precomputed, so that a passing run costs only one set operation.
 _UNTRUTHFUL = frozenset(state for test in _LIES.values() for state in range(256) if test(state))
 _REPEATED = frozenset(state for state in range(256) if state & _EFFECTS > _ONCE)
 
@@ -76,7 +78,7 @@ class NoLeaks(Check):
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
         found, left = [], []
         for gauge in run.ledger.gauges:
-            # A gauge with a negative cap has none.
+            # A gauge counts something held, such as slots. A negative cap means that it has no limit.
             if 0 <= gauge.cap < gauge.peak:
                 found.append(f"{gauge.name} reached {gauge.peak:,}, over the cap of {gauge.cap:,}")
             if gauge.level:

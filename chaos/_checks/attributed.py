@@ -1,4 +1,4 @@
-"""The check that every failure which the user is told of can be traced to its source."""
+"""The check that every reported error says where it happened and why."""
 
 from chaos._checks.base import Baseline, Check, quoted, subject
 from chaos._core.records.ledger import Names
@@ -25,7 +25,10 @@ class Attributed(Check):
 
 
 def _gaps(run: Outcome, report: Report) -> list[str]:
-    """What the report fails to name. A resource counts only if it was to blame."""
+    """The details missing from a reported error: the item or resource, the site, or the cause.
+
+    Naming either the item or the resource is enough, but the resource counts only if it caused the failure.
+    """
     gaps = []
     named_item = report.item >= 0 and report.names & Names.NAMES_ITEM
     blames_resource = report.resource >= 0 and not report.names & Names.SPARED_RESOURCE

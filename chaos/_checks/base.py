@@ -1,4 +1,4 @@
-"""The base of every check, and wording that they share."""
+"""The base classes of checks, the wrapper for users' own checks, and helpers that format evidence."""
 
 from __future__ import annotations
 
@@ -17,10 +17,7 @@ class Check:
     """Judges one run. The keys of the check's table in the scenario are its constructor's arguments."""
 
     def applies(self, run: Outcome) -> bool:
-        """Whether the run gives this check anything to judge.
-
-        If not, it is shown as unjudged, and not as passed.
-        """
+        """Whether the check applies to this run. If it does not, it is shown as unjudged, not as passed."""
         return True
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
@@ -48,7 +45,7 @@ class Run:
 
 
 class UsersCheck(Check):
-    """Shows a check written by a user only the public part of each outcome."""
+    """Wraps a user's check, so that it gets the public `Run` in place of the internal `Outcome`."""
 
     def __init__(self, check: Any) -> None:
         self.check = check
@@ -66,6 +63,7 @@ class UsersCheck(Check):
 
 
 def some(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 job" or "3 jobs"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

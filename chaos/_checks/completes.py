@@ -1,4 +1,4 @@
-"""The check that a run ends by itself, and the words for each way in which it may not."""
+"""The check that a run finishes normally. Its evidence describes the abort, deadlock, livelock or timeout."""
 
 from chaos._checks.base import Baseline, Check, quoted, some, subject
 from chaos._core.kernel.clock import Ending
@@ -30,6 +30,7 @@ class Completes(Check):
 
 
 def _stuck(run: Outcome) -> str:
+    """Describes the first unfinished operation, or else says how many items are left."""
     if not run.unfinished:
         return f"{some(run.ledger.open, run.item_noun)} left, with no operation under way"
     first = run.unfinished[0]

@@ -1,4 +1,4 @@
-"""The check that records take effect in the order of their partition."""
+"""The check that, within each partition of a stream, records take effect in their original order."""
 
 from chaos._checks.base import Baseline, Check, some
 from chaos._engine.outcome import Outcome

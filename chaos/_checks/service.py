@@ -56,9 +56,10 @@ def _status(run: Outcome, item: int) -> str:
 
 
 def _worse_items(run: Outcome, clean: Outcome, suffering: int) -> tuple[int, int]:
-    """How many untouched items fare worse than in the `clean` run, and the first of them.
+    """The number of untouched items that fare worse than in the baseline (`clean`), and the first of them.
 
-    The items of a long stream that have no row in the ledger can be compared only by their totals.
+    `suffering` counts all untouched items that did badly in `run`. A long stream keeps ledger rows only for
+    its first items, so the rest are compared by their totals.
     """
     states, clean_states = run.states, clean.states
     # Each run numbers its items in its own order.
@@ -85,7 +86,12 @@ class Recovers(Check):
         return run.ledger.items > 0 and run.ledger.last_hit_ns >= 0 and not self._had_nothing_left(run)
 
     def _had_nothing_left(self, run: Outcome) -> bool:
-        """Whether the work ran out before a success was due, other than by untouched items failing."""
+        """Whether the run finished so soon after the last fault that recovery cannot be judged.
+
+        That is so if nothing succeeded after the fault, and the last item was settled before the fault or
+        within `within_ns` of it. In the second case, a failed item that no fault touched still counts against
+        the run.
+        """
         ledger = run.ledger
         if ledger.recovered_ns >= 0 or run.ending != Ending.FINISHED or ledger.open:
             return False

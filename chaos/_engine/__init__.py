@@ -1,4 +1,7 @@
-"""What a kind of system is: it declares settings, sites and metrics, and turns a plan into an outcome."""
+"""The interface between scenarios and kinds of system, and the registry of those kinds.
+
+A kind declares its settings, sites and metrics, and simulates a `Plan` to produce an `Outcome`.
+"""
 
 import importlib
 from functools import cache
@@ -22,6 +25,6 @@ KINDS = {
 
 @cache
 def kind_named(name: str) -> Kind:
-    """The kind of that name. Its module is imported only now, so that a run pays for no other kind."""
+    """The kind of that name. Its module is imported on first use, to keep start-up fast."""
     kind: Kind = importlib.import_module(KINDS[name]).KIND
     return kind

@@ -1,11 +1,12 @@
-"""What ran when in a run of real code, as plain data. The reports draw it, beside the baseline's."""
+"""The timeline of a run of real code, as plain data. Reports draw it next to the baseline's timeline."""
 
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
 State = Literal["waiting", "running", "succeeded", "failed", "stopped", "down"]
-ALSO_WRONG = "also wrong:"  # begins the line of the evidence that names further wrong outputs
+# In a failed check's evidence, this prefix marks the line that lists further wrong output files.
+ALSO_WRONG = "also wrong:"
 
 
 class Period(NamedTuple):
@@ -14,10 +15,11 @@ class Period(NamedTuple):
     start_ns: int
     end_ns: int | None  # None if it lasts to the end of the run
     state: State
-    words: str = ""  # how it ended
+    words: str = ""  # a description of how the period ended, such as "exited with 1"
 
 
 def end_last(periods: list[Period], now_ns: int, state: State, words: str) -> None:
+    """Ends the last period now, with this final state and description, if it is still open."""
     if periods and periods[-1].end_ns is None:
         periods[-1] = Period(periods[-1].start_ns, now_ns, state, words)
 
@@ -53,10 +55,10 @@ class Activity(Struct):
     """The timeline of one run. Only a traced run has `messages`."""
 
     end_ns: int
-    command: Lane  # named after its node
+    command: Lane  # the user's main command; the lane has the name of the node that it runs on
     scheduler: Lane
     jobs: list[Lane]
     nodes: list[Lane]  # the services' nodes, and then the cluster's nodes that ran jobs
     messages: list[Message]
     jobs_are_items: bool
-    files: list[Lane] = field(default_factory=list)  # the outputs, and the files of `once`
+    files: list[Lane] = field(default_factory=list)  # output files, and those listed in `system.once`

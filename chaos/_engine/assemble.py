@@ -28,8 +28,9 @@ Ids = Sequence[int] | Sequence[str] | None
 def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids = None) -> Kernel:
     """Builds the kernel for one run. `kernel.faults` is in the order of `plan.faults`.
 
-    A fault's items are looked up in `item_ids`; without those, an id is an index. Its resources are indices.
-    A system that learns names as it runs passes no ids, and calls the fault's `add_item`.
+    The items that a fault lists are looked up in `item_ids`, or taken as indices if that is None. The
+    resources that it lists are always indices. A system that discovers its items as it runs passes no
+    `item_ids`, and calls the fault's `add_item` later.
     """
     if watch.times:
         ledger.keep_times()
@@ -44,7 +45,7 @@ def assemble(plan: Plan, seed: int, ledger: Ledger, watch: Watch, item_ids: Ids 
     kernel.on_progress, kernel.event_budget, kernel.item_ids = watch.progress, plan.patience or 0, item_ids
     for spec in _resources_first(plan):
         kernel.add_site(Site(spec, kernel.sites[spec.runs_on] if spec.runs_on else None))
-    closures: list[Any] = []
+    closures: list[Any] = []  # announced maintenance windows, in which no work may be scheduled
     for index, fault_plan in enumerate(plan.faults):
         fault = _fault(fault_plan, index, kernel, item_ids)
         kernel.faults.append(fault)
@@ -85,7 +86,9 @@ def indices_of(wanted: Sequence[int | str] | None, ids: Ids) -> list[int] | None
 
 def _fault(plan: FaultPlan, index: int, kernel: Kernel, item_ids: Ids) -> Fault:
     values = plan.values
-    if values["effect"] == "warn":  # the kernel only selects; the command prints the message
+    # The kernel lacks some effects of real code, so map each to one that it has. For `warn` and `shift`, the
+    # kernel only decides when the fault hits; the runtime then prints the warning or moves the clock.
+    if values["effect"] == "warn":
         values = values | {"effect": "delay", "by": (Shape.CONSTANT, 0, 0), "message": None}
     elif cause := _SCHEDULERS_CAUSES.get(values["effect"]):  # a failure at any point of the work
         into_ns = AT_RANDOM if values["into"] is None else values["into"]

@@ -1,4 +1,8 @@
-"""What a kind that runs real code tells `explore`: which faults to try, and at which operations."""
+"""Fault templates and injection points, by which a kind that runs real code guides `explore`.
+
+A template is a fault without a time or a target. An injection point is an operation that was recorded in a
+run. `explore` applies a template to a point to get a concrete fault.
+"""
 
 import re
 from collections.abc import Callable
@@ -25,7 +29,7 @@ class JobPlace(NamedTuple):
 
 
 class InjectionPoint(NamedTuple):
-    """An operation that a run did at a site, at which another run can be given a fault."""
+    """An operation recorded in one run, at which a fault can be injected in another run."""
 
     time_ns: int
     site: str
@@ -40,8 +44,9 @@ class InjectionPoint(NamedTuple):
     group: str = ""  # similar points share a group; one of each group is tried before a second of any
     rank: int = 0  # points of lower rank are likelier to expose a bug
     job: JobPlace | None = None  # for a point inside a job
-    # For a point between effects: the site at which the next operation can be delayed. For a point at
-    # `network`: "network" if the data was sent at the same instant as its connection's first.
+    # For a point between side effects: the site of the next operation, which a delay can hold up. For a point
+    # at the site `network`: "network" if the data was sent at the same instant as the connection's first
+    # data.
     held_at: str = ""
     node: str = ""  # the node that did the operation, unless a job did
     peer: str = ""  # the node that it sent to
@@ -83,18 +88,19 @@ class FaultTemplate(NamedTuple):
     spares: tuple[str, ...] = ()  # the suffixes of paths that it leaves alone
     takes_values: bool = False  # it is tried with each of the point's `values`, as `field` and `value`
     length_s: int = 600  # of an outage or a delay
-    holding: Table | None = None  # for a kill: the modifiers of a delay that keeps the operation open for it
-    seen_as: str = ""  # templates that look alike to the program share this; by default, it is the effect
+    holding: Table | None = None  # for Aim.KILL: keys of a delay that holds the operation until the kill
+    # The symptom: templates with the same one look alike to the program. Default: the effect.
+    seen_as: str = ""
     in_job: bool | None = None  # True: only at what jobs do. False: only at what the program does
     advice: str = ""  # a note for the report, if the program gives up under this fault
     tries: int = 1  # how many points it gets in the first round, since code may treat each differently
-    is_chancy: bool = False  # its effect is random, so similar points count as further tries
+    is_chancy: bool = False  # its effect is random, so it is worth trying again at similar points
     priority: Priority = Priority.USUAL
     on_login: bool | None = None  # like `in_job`, for what is done on the command's own node
     only_if: Callable[[InjectionPoint], bool] | None = None
     victims: Callable[[InjectionPoint], Table] | None = None  # the keys that name a point's nodes or request
-    ends_within_run: bool = False  # it lasts a third of the baseline at most, so that the code meets its end
-    first_at: float = 0.5  # where among its points it is first tried, as a fraction
+    ends_within_run: bool = False  # cap its length at a third of the baseline's, so that it ends mid-run
+    first_at: float = 0.5  # which point is tried first: 0 for the earliest, 1 for the latest
     needs_resuming: bool = False  # it is tried only if the scenario says how its command is resumed
 
 

@@ -1,4 +1,4 @@
-"""What every kind of system declares and does."""
+"""`Kind`, the base class through which each kind of system declares its settings and runs a simulation."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -25,7 +25,11 @@ _ENDED_BY_ITSELF = (int(Ending.FINISHED), int(Ending.ABORTED))
 
 
 class Kind:
-    """The base of all kinds. A compiled kind defines the declarations and `build`; others, `simulate`."""
+    """The base of all kinds.
+
+    A built-in model sets the class attributes and defines `build`. A kind that runs users' code overrides
+    `simulate` instead of `build`.
+    """
 
     name: ClassVar[str]
     summary: ClassVar[str]
@@ -43,12 +47,16 @@ class Kind:
     workload_settings: ClassVar[tuple[Setting, ...]] = generate.SETTINGS
     reads_files: ClassVar[bool] = True  # whether [workload] may name a file
     runs_users_code: ClassVar[bool] = False  # otherwise it is a model, which runs from its settings alone
-    judge_version = 0  # for real code: a journal reruns what another version has judged
+    judge_version = 0  # raise it when verdicts change: journalled runs of another version are rerun
 
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
     ) -> tuple[tuple[SiteSpec, ...], Metrics]:
-        """The sites and metrics, which may depend on the settings. An invalid setting or workload is None."""
+        """Returns the sites and metrics, which may depend on the settings.
+
+        It is called even if the scenario has mistakes. An invalid setting is then None, and so is `workload`
+        if the [workload] table is invalid.
+        """
         return self.sites, self.metrics
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
@@ -67,11 +75,11 @@ class Kind:
         return None
 
     def asked_for(self, plan: Plan) -> tuple[str, ...]:
-        """Metrics that a setting exists only to produce. They are shown even if `show` leaves them out."""
+        """Metrics to show even if the scenario's `show` omits them, such as `cost` when `price` is set."""
         return ()
 
     def machine_size(self, plan: Plan) -> int | None:
-        """How many resources recorded outages can hit. None if they are known only by name."""
+        """The number of resources onto which an outage file's nodes are mapped, or None if unknown."""
         return self.resource_count(plan) or plan.settings.get("nodes")
 
     def build(self, kernel: Kernel, plan: Plan, workload: Workload) -> System:
@@ -84,7 +92,10 @@ class Kind:
         return self.simulate_together(plan, [seed], watch)[0]
 
     def simulate_together(self, plan: Plan, seeds: Sequence[int], watch: Watch) -> list[Outcome]:
-        """Of a model. Speed: each step is taken for all the seeds, while its code is still in the cache."""
+        """Simulates a built-in model on several seeds.
+
+        Each phase is done for all seeds before the next begins, which makes better use of the CPU's caches.
+        """
         workloads = [self.workload(plan, seed) for seed in seeds]
         kernels = [
             assemble(plan, seed, Ledger(len(workload.duration_ns), 0), watch, workload.ids)
@@ -100,7 +111,7 @@ class Kind:
         ]
 
     def close(self, system: System, plan: Plan, workload: Workload | None) -> Outcome:
-        """Ends the run, and makes its outcome. That says why any item can never run again, or never began."""
+        """Ends the run and builds its outcome, explaining any items that are stuck or never started."""
         kernel, submit_ns = system.k, None if workload is None else workload.submit_ns
         stranded = system.stranded() if kernel.ending not in _ENDED_BY_ITSELF else ()
         for item, why in stranded:
@@ -138,7 +149,7 @@ class Kind:
         return None
 
     def portable(self, plan: Plan, system: Table) -> tuple[Table, dict[Key, Path]]:
-        """The [system] table in a form that loads in any folder, and the further paths that it then names."""
+        """Rewrites the [system] table to work from any folder. Also returns the paths added, by key."""
         return system, {}
 
     def code_in(self, plan: Plan, folder: Path) -> Iterable[Path] | None:
@@ -165,6 +176,7 @@ def with_defaults(
 
 
 def amended(plan: Plan, note: str | None = None, **changes: Any) -> Plan:
+    """A copy of the plan with these fields changed, and with `note` added to its notes for the user."""
     return msgspec.structs.replace(plan, notes=plan.notes + ((note,) if note else ()), **changes)
 
 

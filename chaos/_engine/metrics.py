@@ -1,4 +1,4 @@
-"""What a kind says about a metric, so that a report can show it well without knowing the kind."""
+"""The declaration of a metric: its meaning, and hints on how reports should display it."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -7,9 +7,9 @@ import msgspec
 
 
 class Metric(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A metric's declaration. A kind with nothing more to say gives the meaning alone, as a string.
+    """The declaration of one metric. In `Metrics`, a plain string stands for a `Metric` with only a meaning.
 
-    The name ends in the unit where there is one: `_s`, `_per_s`, `_hours`, `_bytes` or `_share`.
+    A metric's name ends in its unit, if it has one: `_s`, `_per_s`, `_hours`, `_bytes` or `_share`.
     """
 
     meaning: str

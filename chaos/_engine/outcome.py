@@ -1,4 +1,4 @@
-"""What a run leaves behind: its ledger and how it ended. Checks and reports read only this."""
+"""`Outcome`, the record of one finished run. It is all that checks and reports know of the run."""
 
 from __future__ import annotations
 
@@ -50,10 +50,12 @@ class Report(NamedTuple):
 
     time_ns: int
     site: str | None
-    item: int  # the item that it really concerns
+    item: int  # the item that really failed, whether or not the message says so
     resource: int
     cause: str
-    names: int  # `Names` bits: what the message gives, and whether the resource was spared
+    # `Names` bits: which of site, item and resource the error message mentions, and SPARED_RESOURCE if the
+    # resource was not to blame.
+    names: int
     fatal: bool
     times: int
 
@@ -113,13 +115,14 @@ class Outcome(msgspec.Struct, kw_only=True):
     origin: str = "model"  # or, for real code, what it was and which version
     # Replaces the usual words for a bad ending; later lines may hold a stack.
     ending_detail: str | None = None
-    unjudged: frozenset[str] = frozenset()  # checks that this run gives nothing to judge
+    unjudged: frozenset[str] = frozenset()  # checks that do not apply to this run
     # Checks that the kind has judged in its own way: the evidence of a violation, or None if one holds.
     judged: Mapping[str, str | None] = {}
     undecided: Mapping[str, str] = {}  # checks that apply and could not be judged: why, and what to do
     why_idle: dict[str, str] = {}  # for a fault that never fired, the reason, where it is known
     no_verdict: str | None = None  # if no check at all can be judged: why, and what to do
-    is_detached: bool = False  # the code does not wait for its jobs, and claims nothing of them
+    # The code submits jobs and exits, without waiting for them or reporting on them.
+    is_detached: bool = False
     calls: int = 0  # system calls that the supervisor stopped: a repeatable measure of real code's cost
     is_too_costly: bool = False  # it was stopped by `Watch.most_idle_calls`
     replayed: int = 0  # process trees of jobs that were not run, but replayed from the baseline
@@ -128,7 +131,8 @@ class Outcome(msgspec.Struct, kw_only=True):
     # Processes whose start-up was not run, but restored from the memory that the baseline saved after it. See
     # _core/supervisor/dispatch/startups.c.
     skipped_startups: int = 0
-    # The `product` of each site at which work was reported as a success without making it whole.
+    # Results that were reported as written, but are missing or incomplete. Each is a `SiteSpec.product`, such
+    # as "the final report".
     missing_products: Sequence[str] = ()
     disorder: Disorder | None = None  # None where items have no order to keep
     # For `Kind.compare`. In a stream, the samples that each source delivered.
@@ -199,7 +203,7 @@ class Outcome(msgspec.Struct, kw_only=True):
 
 
 def entries(log: Log) -> NDArray[np.void]:
-    """The rows that a log kept; `log.count` says how many it was offered."""
+    """A log's stored rows, as a structured array. Rows may have been dropped; `log.count` includes those."""
     return np.frombuffer(log.table, np.dtype(ENTRY))
 
 

@@ -1,4 +1,4 @@
-"""All that a run needs besides its seed, checked and with every default filled in."""
+"""`Plan`, the validated input of a run apart from its seed, and the declarations of sites and effects."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -42,10 +42,11 @@ class SiteSpec(NamedTuple):
     effects: tuple[str, ...] = REQUEST_EFFECTS
     has_item: bool = True
     has_resource: bool = False
-    # What the system's own errors here say besides their cause. The kernel adds nothing to it.
+    # `Names` bits: which of site, item and resource the system's error messages here mention besides the
+    # cause. The check `attributed` judges this.
     names: int = Names.NAMES_SITE | Names.NAMES_ITEM
     main: bool = False  # the items' main work, whose attempts and effects the ledger counts
-    delivers: bool = False  # an item is whole only once its operation here has taken effect
+    delivers: bool = False  # it delivers the item's result, which is incomplete until an operation here works
     runs_on: str | None = None  # the site of the resources that this one's work runs on
     # The site of the resources themselves, such as `node`. Its faults see each attempt as that starts.
     is_resource: bool = False
@@ -54,15 +55,18 @@ class SiteSpec(NamedTuple):
     by_resource: bool = False  # a failure here is the resource's, and a resource that is down cannot serve
     bound: bool = False  # an operation cannot move to another resource
     has_payload: bool = False  # the reply carries a value, which can be stale or fall back
-    inspected: bool = False  # the system reads the reply, and may find that it cannot
+    inspected: bool = False  # the system parses the reply, so a damaged one can make it fail
     one_way: bool = False  # nobody waits for the reply
     propagates: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
-    staged: bool = False  # at a main site: work takes effect later, and the system then records that
-    product: str | None = None  # what work here makes for the user; a success without it is not `truthful`
+    # At a main site: finished work takes effect only later, as when a transaction commits.
+    staged: bool = False
+    # A name for what this site produces, such as "the final report". Reporting success without having
+    # produced it violates the check `truthful`.
+    product: str | None = None
     has_path: bool = False  # its operations are on files, which a fault's `paths` can select
     own_keys: tuple[str, ...] = ()  # the fault keys that only some sites take, such as `requests`
     lists_jobs: bool = False  # its answers describe jobs, which a fault's `jobs` can single out
-    # The only policies that it accepts, where the user's code does the rest.
+    # If not None, the only policies allowed here, since handling failures is otherwise up to the user's code.
     policies: tuple[str, ...] | None = None
 
 
@@ -143,7 +147,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
 
 def per_plan(work_out: Callable[[Plan], Value]) -> Callable[[Plan], Value]:
-    """Speed: keeps a function's value with the plan, for all its seeds. Nobody may change that value."""
+    """A decorator that caches a function's result on the plan, for all its seeds.
+
+    Do not mutate the result.
+    """
     name = f"{work_out.__module__}.{work_out.__qualname__}"
 
     @wraps(work_out)
@@ -157,12 +164,12 @@ def per_plan(work_out: Callable[[Plan], Value]) -> Callable[[Plan], Value]:
 
 
 class Watch(NamedTuple):
-    """How a run is observed. Except where a field says so, it does not change the run."""
+    """Options for observing a run. Only the last two affect what the run does."""
 
     times: bool = False  # keep when each item began and ended
     trace: bool = False
     traced_item: int = -1  # keep only this item's part of the trace, and what concerns no item
-    whole_rows: int | None = None  # after this many rows, the trace only sums the attempts that go well
+    whole_rows: int | None = None  # after this many trace rows, successful attempts are only summarized
     injection_points: bool = False  # fill in `Outcome.injection_points`
     progress: Callable[[int, int], None] | None = None  # called often with the items accounted for and owed
     # Called with the files on this machine that real code has used, for the journal.

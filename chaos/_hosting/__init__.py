@@ -1,1 +1,1 @@
-"""Operations, resources, payloads and claims for users' code: SimPy models, drivers and workflows."""
+"""The host: the layer that applies faults and policies to users' SimPy models, drivers and workflows."""

@@ -1,6 +1,7 @@
-"""The exceptions that an operation raises in users' code.
+"""The exceptions that a failed operation raises in users' code.
 
-A program's own process loads this file too, so it imports nothing, and runs on Python 3.8.
+This file is also loaded into the user's own process, whose interpreter may lack chaos-sim. So it must import
+nothing from the package, and must run on Python 3.8.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
-"""The host: it runs the operations and resources of users' code on the kernel.
+"""`Host`, which runs the operations and resources of users' code on the kernel.
 
-SimPy models, drivers and workflows each bring an adapter, which knows how to start and stop work in their
-world. What a fault or a policy means for that work is decided here, and so is the same for all. The path that
-every operation takes is compiled, in _core/hosting/.
+SimPy models, drivers and workflows each have an adapter, a subclass that knows how to start and stop their
+kind of work. The effect of faults and policies on that work is decided here, and so is the same for all. The
+hot path is compiled, in _core/hosting/.
 """
 
 import itertools
@@ -17,11 +17,11 @@ from chaos._hosting.ledger_adapter import LedgerAdapter
 from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._hosting.payloads import Delivery
 
-_CALL = 1  # the host's only timer
+_CALL = 1  # the tag of the kernel timers that `call_at` sets
 
 
 class Host(Bridge):
-    """A system whose work is users' code. Mix it with the compiled bridge that the adapter needs."""
+    """The base of systems that run users' code. An adapter may also inherit from a subclass of `Bridge`."""
 
     def set_up(self, sites: Sequence[SiteSpec] = (), faults: Sequence[FaultPlan] = ()) -> None:
         """Call this once, after the bridge's own `__init__`. The kernel must come from `kernel_for`."""
@@ -76,7 +76,11 @@ class Host(Bridge):
             self.call_off(operation)
 
     def repair(self, resource: int) -> None:
-        """Brings a resource up at the code's request, unless a policy or a fault's repair is in charge."""
+        """Brings a resource up because the user's code asks.
+
+        It does nothing if the resource is quarantined, or if a policy or fault has already scheduled its
+        return.
+        """
         if self.k.is_quarantined(resource) or self.k.will_return(resource):
             return
         if self.k.is_down(resource):

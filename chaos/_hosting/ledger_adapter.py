@@ -29,7 +29,11 @@ _SITE, _ITEM, _RESOURCE = int(Names.NAMES_SITE), int(Names.NAMES_ITEM), int(Name
 
 
 def kernel_for(plan: Plan, seed: int, watch: Watch) -> Kernel:
-    """A kernel with an empty ledger. A fault's listed items and resources are added as the run names them."""
+    """A kernel with an empty ledger, for users' code.
+
+    Items and resources are not known in advance, so each fault's lists of them start empty. `LedgerAdapter`
+    fills them in as the code mentions each name.
+    """
 
     def emptied(fault: FaultPlan) -> FaultPlan:
         lists = {part: () for part in ("items", "resources") if fault.values[part] is not None}
@@ -92,11 +96,12 @@ class LedgerAdapter(Entries):
         self.system.claim(row, Claim.FAILED, text)
 
     def report(self, real: Failure, said: str | None = None, names: int = 0, fatal: bool = False) -> None:
-        """Reports a failure to the user. If the code `said` its own words, only the names in them count.
+        """Records that the user was told of the failure `real`, for the check `attributed`.
 
-        A report records whether it names the failure's site, item and resource, which the check `attributed`
-        asks. `names` has the `Names` bits of those that count as named in any case. A `fatal` report ends the
-        run.
+        That check asks whether the message names the failure's site, item and resource. `said` is the message
+        that the user's code wrote, which is searched for those names; None means that it passed on the
+        `Failure`, which has them all. `names` has `Names` bits to count as named regardless. A `fatal` report
+        ends the run.
         """
         for bit, name in ((_SITE, real.site), (_ITEM, real.item), (_RESOURCE, real.resource)):
             if said is None or name is None or re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", said):
@@ -116,10 +121,10 @@ class LedgerAdapter(Entries):
         return Stream(stream, self._counters[stream])
 
     def note_failure(self, site: str, row: int, resource: int, cause: str, is_reported: bool) -> Failure:
-        """An operation has failed for good. Returns the exception for its caller.
+        """Records an operation's final failure, and returns the exception to raise in its caller.
 
-        `row` is its item's row in the ledger, or -1. `is_reported` says that a policy has dealt with the
-        failure.
+        `row` is the item's row in the ledger, or -1. `is_reported` says that a policy, such as `isolate`, has
+        handled and reported the failure.
         """
         kind = Isolated if is_reported else Failure
         failure = kind(cause, site, self.items.name(row), self.resources.name(resource))

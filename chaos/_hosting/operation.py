@@ -1,6 +1,7 @@
-"""What the host asks of an adapter: one subclass of `Operation` for each sort of work.
+"""The types that pass between the host and its adapters: `Operation`, `Attempt` and `Answer`.
 
-`Operation` and `Attempt` are compiled; _core/hosting/operation.pyx explains their methods.
+An adapter subclasses `Operation` for each type of work. `Operation` and `Attempt` are compiled;
+_core/hosting/operation.pyx explains their methods.
 """
 
 from typing import NamedTuple
@@ -17,5 +18,5 @@ class Answer(NamedTuple):
 
     fate: str  # one of FATES in _core/kernel/bridge.pyx
     failure: Failure | None  # for the caller to raise; None if it gets a value
-    delivery: Delivery
+    delivery: Delivery  # how faults and policies have altered the returned value
     fault: int  # the index of the last fault that hit the last attempt, or -1

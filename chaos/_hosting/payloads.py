@@ -1,7 +1,7 @@
-"""What users' code receives in place of the true value of its work.
+"""Alters the value that an operation returns to users' code, as faults and policies require.
 
-Values never leave the process that made them, so a program's own process loads this file too. It imports
-only the standard library, and runs on Python 3.8.
+Values never leave the process that made them, so this file is also loaded into the user's own process. It
+must import only the standard library, and must run on Python 3.8.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 
 class Delivery(NamedTuple):
-    """What happened to a reply's value on its way. The host works this out, without seeing the value."""
+    """Instructions from the host on how to alter a returned value. The host never sees the value itself."""
 
     damage: str | None = None  # "replaced", "outdated", "cut" or "missing"
     replacement: Any = None
@@ -30,7 +30,10 @@ class Payloads:
         self._keyed: dict[object, Any] = {}
 
     def receive(self, subject: object, value: Any, delivery: Delivery) -> Any:
-        """The value as it arrives. `subject` says whose it is: the site and the item."""
+        """The value that the caller gets.
+
+        `subject` identifies the site and item, as the key for remembered values.
+        """
         if delivery.is_repeat:
             value = self._keyed.get(subject)
         elif delivery.is_keyed:

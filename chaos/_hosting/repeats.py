@@ -1,4 +1,4 @@
-"""For `twice`: compares the events of two runs of one seed."""
+"""Implements `system.twice`, which checks determinism by running one seed twice and comparing the events."""
 
 from itertools import zip_longest
 

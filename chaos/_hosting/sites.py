@@ -12,7 +12,7 @@ _NAME = re.compile(r"[\w-]+(\.[\w-]+)*")
 def site_specs(
     name: str, *, main: bool = False, payload: bool = False, on: str | None = None
 ) -> tuple[SiteSpec, ...]:
-    """What `site(...)` declares: that site, after the site of its resources if it has one."""
+    """The specs for one `site(...)` call in users' code: the resource site `on`, if any, then the site."""
     for one in (name,) if on is None else (name, on):
         if not isinstance(one, str) or not _NAME.fullmatch(one):
             raise ValueError(f"a site's name is words joined by dots, such as 'db.write', not {one!r}")

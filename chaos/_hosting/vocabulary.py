@@ -1,4 +1,4 @@
-"""The values that a model's own code is handed: items of the workload, and streams of random numbers."""
+"""The types that chaos-sim hands to a user's model: workload items, and random number streams."""
 
 import random
 from collections.abc import Iterator

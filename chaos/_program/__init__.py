@@ -1,4 +1,8 @@
-"""The kind `program`: one Python script or module on the runtime for real code, with jobs that never run."""
+"""The declaration of `kind = "program"`, which runs one Python script or module on virtual time.
+
+The program can submit jobs to the simulated scheduler. They take simulated time, but their scripts are not
+executed.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -25,7 +29,10 @@ from chaos._workloads.table import Workload
 
 
 class ProgramKind(Kind):
-    """Judges a program by how it ends, the jobs that it leaves and its driver's claims, with no baseline."""
+    """Judges a program by how it exits, which jobs it leaves behind, and what it claims via `chaos.program`.
+
+    Unlike a workflow, it is not compared with a baseline run.
+    """
 
     name = "program"
     summary = "your own Python code, unedited, on virtual time, with simulated Slurm and HTCondor"
@@ -76,9 +83,9 @@ class ProgramKind(Kind):
         return Path(plan.settings["run"].folder).resolve()
 
     def data_files(self, plan: Plan) -> Iterable[Path]:
-        """The `files` setting, or else the files of up to 1 MiB beside the program.
+        """The files to send to another machine: `system.files`, or else small ones beside the program.
 
-        Hidden files are left out of the default, since they may hold secrets.
+        The default takes files of up to 1 MiB, except hidden ones, which may hold secrets.
         """
         home, patterns = self.folder_of(plan), plan.settings["files"]
         if patterns is not None:

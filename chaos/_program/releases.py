@@ -1,4 +1,4 @@
-"""Finds which releases of its libraries a program runs on, for the result's `origin`."""
+"""Finds the versions of the libraries that a program imports, which results record as `Outcome.origin`."""
 
 import re
 import sys
@@ -7,9 +7,9 @@ from functools import lru_cache
 
 @lru_cache(maxsize=16)
 def releases(modules: tuple[str, ...], search_path: tuple[str, ...]) -> list[str]:
-    """The name and version of each distribution that provides one of the modules.
+    """The name and version of each installed distribution that provides one of the modules.
 
-    A distribution that another of them requires is left out.
+    To keep the list short, a distribution is left out if another in the list depends on it.
     """
     wanted = [name for name in modules if name not in sys.stdlib_module_names and name != "chaos"]
     if not wanted:

@@ -1,4 +1,8 @@
-"""One run of a program: starts it under the launcher, runs it to its end, and says how it ended."""
+"""Runs a program once: starts it, drives the simulation until it ends or hangs, and builds the outcome.
+
+The program starts under the launcher (_runtime/guest/launcher.py), which runs inside its process and sends us
+messages about its start, imports and crashes.
+"""
 
 import glob
 import hashlib
@@ -40,7 +44,8 @@ _ALWAYS_ALLOWED = (
     *("grep", "sed", "awk", "basename", "dirname", "date", "ls", "pwd", "which"),
     *("id", "whoami", "hostname", "uname", "ldconfig"),
 )
-_REAL_TIME_FACTOR = 60  # times `watchdog`: the real time after which a run with no progress is inconclusive
+# A run that makes no progress for this many times `system.watchdog`, in real time, is inconclusive.
+_REAL_TIME_FACTOR = 60
 
 
 def run_once(plan: Plan, seed: int, workload: Workload, watch: Watch) -> tuple[Outcome, list[str]]:
@@ -143,9 +148,10 @@ class _Session:
         return self._world.portable(stacks.shortened(text, self._target.folder))
 
     def _on_started(self, reply_to: int, executable: str, version: str, search_path: list[str]) -> None:
-        """Starts guarding which programs may run.
+        """The interpreter is up: records its versions, and restricts which executables it may run.
 
-        Until now, a wrapper may have been starting the interpreter.
+        The restriction starts only now because `system.python` may be a wrapper that runs other programs
+        first.
         """
         supervisor, commands = self._world.supervisor, self._world.command_set
         libraries = releases(self._target.source.imports, tuple(search_path))
@@ -202,7 +208,7 @@ class _Session:
         return Ending.FINISHED, ""
 
     def _stuck_operation(self) -> str:
-        """Words on the oldest unfinished operation if a fault has hit it, and otherwise none."""
+        """A phrase that names the oldest unfinished operation, if a fault has hit it; otherwise ""."""
         _, operations = self._world.kernel.unfinished(1)
         hit = [(site, since_ns) for site, _, _, since_ns, _, fault in operations if fault >= 0]
         return f"; {hit[0][0]} has been stuck since {_time(hit[0][1])}" if hit else ""
@@ -244,5 +250,8 @@ class _Session:
 
 
 def _time(time_ns: int) -> str:
-    """Formats a time, rounded down to 10 ms to hide what the program's readings of the clock have added."""
+    """Formats a time, rounded down to 10 ms.
+
+    Each reading of the virtual clock advances it slightly, and the rounding keeps that out of messages.
+    """
     return format_duration(time_ns - time_ns % (SECOND_NS // 100))

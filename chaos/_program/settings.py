@@ -1,4 +1,4 @@
-"""The [system] table of a program."""
+"""Declares and parses the keys of [system] for `kind = "program"`."""
 
 import os
 import re
@@ -39,12 +39,12 @@ from chaos._settings import (
 
 
 class Target(NamedTuple):
-    """What `system.run` names."""
+    """The script or module that `system.run` names."""
 
     name: str  # a script's path, or a module's name
     is_module: bool
     folder: Path  # its imports and its files are found here
-    source: Source
+    source: Source  # its imports and its `chaos.program` declarations, found without running it
 
 
 def module_target(module: str, folder: Path) -> Target:
@@ -90,6 +90,7 @@ def _python(value: Any, key: Key, reading: Reading) -> tuple[str, ...]:
 
 
 def _allowance(value: Any) -> str:
+    """Parses an entry of `allow`: a real command to permit, or a simulated one with options to ignore."""
     name, *options = word_text(value).split() or [""]
     if not PurePath(name).name or not all(re.fullmatch(r"--?\w[\w-]*=?", option) for option in options):
         raise ValueError(

@@ -9,7 +9,7 @@ _FRAMES = re.compile(r"(?m)^  \S.*:\d+ in .*(?:\n  \S.*:\d+ in .*)*")
 
 
 def from_dump(dump: str) -> str:
-    """Rewrites what `faulthandler` prints in the launcher's form: `file:line in name`, outermost first."""
+    """Converts a `faulthandler` dump to our stack format: lines of `file:line in name`, outermost first."""
     frames = re.findall(r'File "(.*)", line (\d+) in (.*)', _OUR_FRAMES.sub("", dump))
     return "\n".join(f"  {file}:{line} in {name}" for file, line, name in reversed(frames))
 
@@ -20,7 +20,10 @@ def without_our_frames(traceback: str, folder: Path) -> str:
 
 
 def shortened(text: str, folder: Path) -> str:
-    """Keeps each stack's last few frames outside the standard library, with paths as they are imported."""
+    """Shortens each stack in the text to its last five frames outside the standard library.
+
+    Paths are made relative to site-packages or to the program's `folder`.
+    """
 
     def shorten(stack: re.Match[str]) -> str:
         lines = stack[0].split("\n")

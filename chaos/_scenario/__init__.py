@@ -1,1 +1,1 @@
-"""From a scenario file to checked, frozen plans."""
+"""Reads and validates scenario files, and turns each variant into an immutable `Plan`."""

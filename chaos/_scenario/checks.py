@@ -1,4 +1,4 @@
-"""The [checks] table."""
+"""Reads and validates a scenario's [checks] table."""
 
 from collections.abc import Collection
 from typing import Any
@@ -27,6 +27,7 @@ _SECONDS = Form(
 
 
 def bound_settings(metric: str) -> tuple[Setting, ...]:
+    """The keys of one metric's bounds. For a metric in seconds, they also accept durations such as "5m"."""
     form = _SECONDS if metric.endswith("_s") and not metric.endswith("_per_s") else _NUMBER
     return Setting("min", form, None, "the least allowed"), Setting("max", form, None, "the most allowed")
 
@@ -36,8 +37,8 @@ def read_checks(table: Table, metrics: Collection[str] | None, reading: Reading)
     checks: dict[str, Check] = {}
     for name in dict.fromkeys([*CHECKS, *table]):
         key, known = ("checks", name), len(reading.problems)
-        # A check that the table does not name is on if it is so by default, and the kind has any metric that
-        # it needs.
+        # A check that the table does not mention gets its default: on if it is in ON_BY_DEFAULT, unless it
+        # needs a metric that this kind lacks.
         value = table.get(name, name in ON_BY_DEFAULT and NEEDS_METRIC.get(name) in (None, *(metrics or ())))
         if name not in CHECKS and ":" not in name:
             reading.complain(key, unknown("check", name, CHECKS))
@@ -45,6 +46,7 @@ def read_checks(table: Table, metrics: Collection[str] | None, reading: Reading)
             reading.complain(key, f"expected true, false or a table, not {shown(value)}")
         elif value is False:
             continue
+        # A name such as "file.py:MyCheck" refers to a check written in Python.
         elif ":" in name:
             _add_python_check(checks, name, {} if value is True else value, reading)
         else:

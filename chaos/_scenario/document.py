@@ -1,4 +1,7 @@
-"""The TOML of a scenario: reading it, overlaying variants, and applying `--set`."""
+"""Reads a scenario's TOML, overlays variants on it, and applies `--set`.
+
+A "layer" is a table that takes part in this merge: the file's top level, or one variant.
+"""
 
 import copy
 import re
@@ -55,9 +58,9 @@ def read_document(path: Path, shown_as: str) -> Table:
 
 
 def _unpasted(text: str) -> str:
-    """Removes what pasting leaves: no-break spaces, a code fence, and a title or prompt above `schema`.
+    """Removes debris from copy and paste: no-break spaces, code fences, and a title or prompt at the top.
 
-    Every line keeps its number, so that errors still point to the right place.
+    Line numbers are preserved, so that errors still point to the right place.
     """
     # Only the top of the file is searched for `schema`: the last piece is all the rest.
     lines = re.sub(r"(?m)^```\w*$", "", text.replace("\N{NO-BREAK SPACE}", " ")).split("\n", 21)
@@ -73,6 +76,7 @@ def _unpasted(text: str) -> str:
 
 
 def check_extent(value: Any, shown_as: str, depth: int = 0) -> None:
+    """Raises InputError if the value is nested too deeply, or holds an integer of more than 64 bits."""
     if depth > _limits.NESTING:
         raise InputError(f"{shown_as}: {_TOO_DEEP}")
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
@@ -96,7 +100,10 @@ def _hint(text: str, error: str) -> str:
 
 
 def tidied(layer: Table) -> Table:
-    """A copy in which the format's own keys are in lower case, and each policy list has one dotted key."""
+    """A normalized copy of a layer.
+
+    Our own keys are put in lower case, and nested tables in [policies] are flattened to dotted site names.
+    """
     layer = dict(_lowered(copy.deepcopy(layer), levels=1))
     for section in ("system", "workload", "checks"):
         if section in layer:
@@ -109,7 +116,11 @@ def tidied(layer: Table) -> Table:
 
 
 def _lowered(table: Any, levels: int = _limits.NESTING) -> Any:
-    """Puts keys in lower case, unless they would collide, name users' code or are passed to it."""
+    """Puts keys in lower case, down to `levels` levels.
+
+    A key is left alone if it would collide with another, names the user's code ("file.py:Name"), or is inside
+    a table that is passed to the user's code.
+    """
     if not isinstance(table, dict) or not levels:
         return table
     lowered: Table = {}
@@ -253,7 +264,10 @@ def _step(holder: Table | list[Any], part: str) -> str | int:
 
 
 def with_paths(table: Table, files: Mapping[Key, Path], spell: Callable[[Path], str]) -> Table:
-    """A copy in which each of the files is named as `spell` says. A `:Name` or flags after it are kept."""
+    """A copy of the table in which the path under each key of `files` is replaced by `spell(path)`.
+
+    Whatever follows a path is kept: the `:Name` of "file.py:Name", or an interpreter's flags.
+    """
     table = copy.deepcopy(table)
     for key, path in files.items():
         holder: Any = table

@@ -1,4 +1,4 @@
-"""The [faults] tables."""
+"""Declares the keys of a fault, and reads and validates a scenario's [faults] tables."""
 
 import errno
 import re
@@ -194,7 +194,8 @@ SETTINGS = (
     ),
 )
 OWN_KEYS = ("from", "to", "one_way", "requests", "status", "headers", "programs")  # see `SiteSpec.own_keys`
-CLOCKS = ("every", "mtbf", "outages")  # the keys that time a fault; it has at most one
+# The keys that make a fault fire on a schedule of its own. A fault may have at most one of them.
+CLOCKS = ("every", "mtbf", "outages")
 # Keys that mean something with these effects only.
 ONLY_FOR = {
     "message": ("fail", "crash", "corrupt", "stale", "truncate", "warn"),
@@ -214,9 +215,9 @@ ONLY_FOR = {
 
 
 def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Reading) -> tuple[FaultPlan, ...]:
-    """The faults, sorted by name so that their order in the file does not matter.
+    """Reads the faults, and sorts them by name so that their order in the file does not matter.
 
-    `sites` is None if unknown.
+    `sites` is None if mistakes elsewhere have left the system's sites unknown; sites are then not checked.
     """
     if len(tables) > _limits.FAULTS:
         reading.complain(("faults",), f"{len(tables):,} faults is past the limit of {_limits.FAULTS:,}")
@@ -228,6 +229,7 @@ def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Readin
             continue
         values = reading.table(SETTINGS, table, key)
         if not isinstance(table, dict):
+            # Keep only "expected a table", and drop the complaints about missing keys that follow from it.
             del reading.problems[known + 1 :]
             continue
         for part, problem in _contradictions(values, table):
@@ -299,15 +301,15 @@ def _clock_contradictions(values: Table) -> Iterator[tuple[str, str]]:
 
 
 def unused_keys(effect: str, table: Table) -> list[str]:
-    """The keys in the table that mean nothing with this effect. `_contradictions` checks the switches."""
+    """The table's keys that are meaningless with this effect, except three that `_contradictions` checks."""
     names = (name for name in ONLY_FOR if name not in ("silent", "after_effect", "jobs"))
     return [name for name in names if name in table and effect not in ONLY_FOR[name]]
 
 
 def idle_keys(tables: Any) -> Iterator[tuple[Key, str]]:
-    """Yields each key that its fault's effect would ignore, with a message.
+    """Yields each key that is meaningless with its fault's effect, and an error message for it.
 
-    The tables are still unchecked.
+    `tables` is the raw [faults] table, which has not been validated yet.
     """
     for name, table in tables.items() if isinstance(tables, dict) else ():
         effect = str(table.get("effect")).strip().lower() if isinstance(table, dict) else ""

@@ -1,4 +1,4 @@
-"""Finds scenario files: by path, in folders, and among those bundled."""
+"""Finds scenario files: by path, by searching a folder, or by name among those that ship with chaos-sim."""
 
 import importlib
 import os
@@ -7,7 +7,8 @@ from pathlib import Path
 
 from chaos._errors import InputError, unknown
 
-# A folder that holds this file is searched only when it is named explicitly. The file says why.
+# A marker file. Searches skip a folder that holds it, unless the folder is named explicitly. Its text gives
+# the reason, such as that the scenarios there need other software.
 ON_REQUEST = "ON_REQUEST.txt"
 _OTHER_TOML = {"pyproject.toml", "ruff.toml", "Cargo.toml", "pixi.toml", "uv.toml", "tox.toml"}
 

@@ -19,7 +19,8 @@ from chaos._secrets import with_references
 from chaos._settings import Key, Reading, Table, key_text, shown
 from chaos._units import format_duration
 
-# Results store overrides, and a shell may have put a token into one of these.
+# Overrides are saved in results. For these keys the shell may have expanded a secret into the value, so
+# secrets are replaced by references first; see chaos/_secrets.py.
 _MAY_HOLD_SECRETS = re.compile(r"(?i)\bsystem\.(services\.[^.]+\.)?(env|args|run|resume|accept)(\.|$)")
 
 
@@ -165,7 +166,7 @@ class _Loader:
         layers: dict[str, Table],
     ) -> None:
         self.folder, self.reference, self.overrides, self.names = folder, reference, overrides, list(layers)
-        self.problems: dict[tuple[str, str], list[str]] = {}  # place and cause, to the variants that have it
+        self.problems: dict[tuple[str, str], list[str]] = {}  # variants, by each mistake's place and text
         self.fault_names = {name for layer in (base, *layers.values()) for name in _fault_names(layer)}
         self.reached: dict[str, set[str]] = {text: set() for text, _, _ in overrides}
 
@@ -199,8 +200,8 @@ class _Loader:
             """Which layer set the key last: 0 for the file's base, 1 for the variant and 2 for `--set`."""
             return 2 if was_typed(key) else int(_holds(layer, key))
 
-        # A variant that changes an effect inherits the old effect's keys and cannot remove them, so those
-        # pass.
+        # Reject a key that the fault's effect ignores, unless a later layer changed the effect. That layer
+        # inherits the old effect's keys, and has no way to remove them.
         for key, problem in idle_keys(table.get("faults")):
             if level(key) >= level((*key[:2], "effect")):
                 reading.complain(key, problem)
@@ -213,7 +214,10 @@ class _Loader:
         return variant
 
     def apply_overrides(self, name: str, table: Table) -> tuple[Table, list[Key]]:
-        """The table, and the keys that were set in it, in lower case."""
+        """Applies `--set` to the variant `name`.
+
+        Returns its table, and the keys that were set, in lower case.
+        """
         typed: list[Key] = []
         for text, parts, value in self.overrides:
             if parts[0] == "variants":
@@ -240,7 +244,7 @@ class _Loader:
         return table, typed
 
     def lacks_fault(self, table: Table, parts: list[str]) -> bool:
-        """Whether the key changes a fault that only other variants have. It is then left out here."""
+        """Whether a `--set` key changes a fault that only other variants have. This variant then skips it."""
         if parts[0] != "faults" or len(parts) < 3:
             return False
         return parts[1] in self.fault_names and parts[1] not in _fault_names(table)

@@ -1,4 +1,4 @@
-"""Fits a fault's recorded outages, announced windows and failure rate to the system's resources."""
+"""Maps a fault's outage file and announced maintenance windows onto the run's resources and clock."""
 
 import math
 import re
@@ -36,7 +36,7 @@ def with_outages(plan: Plan, kind: Kind, reading: Reading) -> Plan:
 
 @lru_cache(maxsize=4)
 def _read(path: Path, changed_ns: int, size: int, zone: str | None, origin_s: float | None) -> "OutageLog":
-    """Reads an outage file. Variants share the result while the file is unchanged."""
+    """Reads an outage file, with caching. `changed_ns` and `size` serve only to invalidate the cache."""
     from chaos._failures.outages import read
 
     return read(path, zone, origin_s)
@@ -62,7 +62,10 @@ def _replayed(fault: FaultPlan, plan: Plan, kind: Kind) -> tuple[FaultPlan, str]
         facts.append(begins if first_job_s is None else "dates are the job log's")
 
     def run_time_ns(time_s: float) -> int:
-        """An outage that never ends gets an end after the longest possible run, which still fits 64 bits."""
+        """Converts a log's time to the run's clock.
+
+        A missing end is capped beyond the longest possible run.
+        """
         return round(min(max(time_s - origin_s, 0) * 1e9, 2 * _limits.TIME_NS))
 
     crashes, drains = (merged([one for one in log.outages if one.kills is kills]) for kills in (True, False))
@@ -100,7 +103,10 @@ def _workload_origin_s(plan: Plan) -> float | None:
 
 
 def assumption(fault: FaultPlan, plan: Plan, kind: Kind) -> str | None:
-    """What an `mtbf` amounts to on this machine, in words, since a larger machine fails more often."""
+    """A note for the user on what a fault's `mtbf` means for the whole machine, or None.
+
+    `mtbf` applies to each resource, so a larger machine fails more often.
+    """
     values, count = fault.values, kind.machine_size(plan)
     if values["mtbf"] is None or not count or values["rate"] != 1 or math.isinf(values["mtbf"].mean):
         return None

@@ -1,4 +1,4 @@
-"""The [policies] table, and the settings of each built-in policy."""
+"""Declares the settings of each built-in policy, and reads and validates a scenario's [policies] table."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -52,7 +52,7 @@ class BuiltIn(NamedTuple):
 
 
 def _writes(site: SiteSpec) -> bool:
-    """Whether work at the site leaves something behind, which shows in that it can take effect twice."""
+    """Whether work at the site has side effects. Those are the sites that allow the effect `duplicate`."""
     return "duplicate" in site.effects
 
 
@@ -191,7 +191,7 @@ def checkpoints_in(table: Table) -> list[tuple[Key, Table]]:
 
 
 def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Reading) -> tuple[PolicyPlan, ...]:
-    """Reads the policies. At each site, the list with the longest name that covers the site is in force."""
+    """Reads the policies. If several site prefixes match a site, only the longest one's list applies."""
     plans, taken = [], set()
     for pattern in sorted(table, key=len, reverse=True):
         key: Key = ("policies", pattern)
@@ -239,7 +239,7 @@ def read_policies(table: Table, sites: Sequence[SiteSpec] | None, reading: Readi
 def _why_it_never_acts(
     kind: str, earlier: Sequence[tuple[str, Table]], sites: Sequence[SiteSpec]
 ) -> str | None:
-    """Why a policy of this kind could never act, if an earlier policy handles every failure."""
+    """If an earlier policy in the list handles every failure, says why this one is useless; else None."""
     for other, settings in earlier if kind in _ONLY_ON_FAILURE else ():
         if (other == "isolate" and settings["budget"] is None) or (
             other == "fallback"

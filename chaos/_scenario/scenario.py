@@ -1,4 +1,4 @@
-"""A scenario, once it has loaded."""
+"""`Scenario` and `Variant`, the validated results of loading a scenario file."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,8 @@ from chaos._errors import InputError, unknown
 from chaos._settings import Key, Table
 
 Override = tuple[str, object]  # a dotted key and its value
-IN_MEMORY = "<dict>"  # the reference of a scenario that no command line can name
+# The `reference` of a scenario that was given as a dict, and so cannot be named on a command line.
+IN_MEMORY = "<dict>"
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,7 +33,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def runs_users_code(self) -> bool:
-        """As its system, or as a policy or a check."""
+        """Whether the variant runs any of the user's code: as its system, as a policy or as a check."""
         policies = self.table.get("policies", {}).values()
         names = [
             *self.table.get("checks", ()),

@@ -1,4 +1,4 @@
-"""The JSON Schema of a scenario file, from the same declarations that validate one."""
+"""Generates the JSON Schema of scenario files, from the same `Setting` declarations that validate them."""
 
 import json
 from collections import Counter
@@ -18,13 +18,14 @@ from chaos._scenario.workload import workload_settings
 from chaos._settings import Table, table_schema
 
 _OFF = {"const": False}
-_SHARED_FROM = 400  # a repeated form of at least this many characters is written once
+_SHARED_FROM = 400  # a repeated subschema with at least this many characters becomes a $ref
 
 
 def scenario_schema() -> Table:
-    """The schema, in draft 7, which editors support best.
+    """The schema, in JSON Schema draft 7, which editors support best.
 
-    A variant has the file's kind unless it names one.
+    The allowed keys depend on `system.kind`. A variant is checked against its own kind if it names one, and
+    otherwise against the file's.
     """
     kinds = [kind_named(name) for name in KINDS]
     own_kind = {"allOf": [{"if": _has_kind(kind.name), "then": _ref(kind.name)} for kind in kinds]}

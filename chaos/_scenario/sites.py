@@ -1,4 +1,4 @@
-"""Which sites a name in a scenario stands for."""
+"""Resolves a site name in a scenario, which may be a dotted prefix, to the sites that it matches."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from chaos._errors import unknown
 
 
 def site_names(sites: Sequence[SiteSpec]) -> list[str]:
-    """Every site, and every prefix that covers some."""
+    """All names that a scenario may use: each site, and each prefix, such as `build` of `build.direct`."""
     parts = [site.name.split(".") for site in sites]
     return list(dict.fromkeys(".".join(name[: depth + 1]) for name in parts for depth in range(len(name))))
 

@@ -1,4 +1,7 @@
-"""Finds the line that sets a key. tomllib gives no positions, so it is fed one statement at a time."""
+"""Finds the line of a scenario file on which a key is set, for error messages.
+
+tomllib reports no positions, so the file is parsed again, one statement at a time.
+"""
 
 import itertools
 import re
@@ -13,7 +16,7 @@ from chaos import _limits
 from chaos._text import read_text
 
 Parts = tuple[str, ...]
-_MOST_TRIES = 200  # to find the end of one statement
+_MOST_TRIES = 200  # how many candidate last lines are tried for one multi-line statement
 
 
 class Source:
@@ -34,16 +37,17 @@ class Source:
                 keys = [table[:length] for length in range(1, len(table) + 1)]
             else:
                 keys = [table + key for key in keys]
-            # In an array that has a table on each line, the first index chooses the line.
+            # If an array has one inline table on each line, point to the line of the element, not of the
+            # array.
             members = [number + at for at, line in enumerate(lines) if line.lstrip().startswith("{")]
             for key in keys:
                 index = next((int(part) for part in key[len(table) :] if part.isdecimal()), len(members))
                 self._lines.setdefault(key, members[index] if index < len(members) else number)
 
     def line_of(self, key: str) -> int | None:
-        """The key's line.
+        """The line that sets a dotted key.
 
-        For a key that the file lacks, the line of the nearest table that should hold it.
+        If the file lacks the key, the line of its nearest enclosing table.
         """
         parts = _parts(key)
         return next(filter(None, (self._lines.get(parts[:end]) for end in range(len(parts), 0, -1))), None)

@@ -1,4 +1,4 @@
-"""One variant's table, checked and turned into a plan."""
+"""Validates one variant's merged table and builds its `Plan`. Also declares the top-level keys."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -100,7 +100,8 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
     if reading.problems or kind is None or plan is None:
         return None
     table = with_paths(table, reading.files, str)
-    # Checks written in Python are keyed by their file, whose spelling has just changed.
+    # The key of a check written in Python contains its file's path, which `with_paths` has just made
+    # absolute. Update the keys of `files` to match.
     files = {
         ("checks", f"{path}:{str(key[1]).rpartition(':')[2]}") if key[0] == "checks" else key: path
         for key, path in reading.files.items()
@@ -121,7 +122,10 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
 
 
 def _bare_plan(kind: Kind, system: Table, workload: Table, reading: Reading) -> Plan | None:
-    """The plan without faults and policies. None if users' code did not load, so its sites are unknown."""
+    """The plan without faults and policies.
+
+    None if errors, as in the user's code, leave its sites unknown.
+    """
     known = len(reading.problems)
     recipe, read = read_workload(workload, kind, reading)
     sample = (lambda: read or generate(recipe, 0)) if len(reading.problems) == known else None
@@ -143,7 +147,10 @@ def _bare_plan(kind: Kind, system: Table, workload: Table, reading: Reading) -> 
 
 
 def _with_checkpoints(plan: Plan, policies: Table, reading: Reading) -> Plan:
-    """Adds the sites of saves and loads, if the policy is used and users' code has not taken their names."""
+    """Adds the sites `checkpoint.save` and `checkpoint.load` if the checkpoint policy is used.
+
+    They are not added if the user's code has declared a site of such a name itself.
+    """
     checkpoints = checkpoints_in(policies)
     for key, table in checkpoints:
         if table.get("size") and not plan.settings.get("shared_bandwidth"):

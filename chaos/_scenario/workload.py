@@ -1,4 +1,4 @@
-"""The [workload] table."""
+"""Reads a scenario's [workload] table, which either sets up the generator or names a file."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -60,7 +60,7 @@ def workload_settings(kind: Kind) -> tuple[Setting, ...]:
 
 
 def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Workload | None]:
-    """The generator's settings, and what the file holds if one is named."""
+    """Returns the generator's settings (the "recipe"), and the workload from `file` if one is named."""
     known = len(reading.problems)
     recipe = reading.table(workload_settings(kind), table, ("workload",))
     path, file_format, columns, zone = (recipe.pop(name, None) for name in FILE_KEYS)
@@ -103,7 +103,10 @@ def _read(
     zone: str | None,
     by_name: bool,
 ) -> Workload:
-    """Reads a workload file. Variants and sweep points share the result while the file is unchanged."""
+    """Reads a workload file, with caching. `changed_ns` and `size` serve only to invalidate the cache.
+
+    `names` and `roles` are the two forms of `columns`. With `by_name`, jobs are also indexed by their names.
+    """
     from chaos._workloads import earlier_jobs
     from chaos._workloads.files import read
 

@@ -1,4 +1,7 @@
-"""The host's adapter for SimPy models: an operation is an event, and a resource may be a process."""
+"""Connects a SimPy model to the host (chaos/_hosting/), which applies faults and policies to its work.
+
+To the model, each operation is a SimPy event. A resource may be a SimPy process, which a crash interrupts.
+"""
 
 import inspect
 from collections import defaultdict
@@ -176,13 +179,19 @@ class SimpyHost(Host):
         return _FunctionOperation(self, site, is_own_effect)
 
     def note_caller(self, operation: ModelOperation, resource: int) -> None:
-        """The process of this resource is asking for the operation, so it must be alive and well."""
+        """Records that this resource's process has requested the operation.
+
+        That proves that the process is alive, so a resource that is marked as down is repaired.
+        """
         operation.caller = self._workers[resource]
         operation.caller.asked[operation] = None
         self._recover(resource)
 
     def look_ahead(self, is_first: bool) -> None:
-        """Checks for progress, now and then while no item finishes. `is_first` marks a new such stretch."""
+        """Called periodically while no item finishes, to tell the livelock detector of signs of progress.
+
+        `is_first` is true for the first call since an item last finished. See progress.py.
+        """
         if is_first:
             self._progress_check = ProgressCheck(self.env)
         elapsed_ns, self._looked_ns = self.k.now_ns - self._looked_ns, self.k.now_ns
@@ -196,7 +205,7 @@ class SimpyHost(Host):
                 self.make_progress()
 
     def on_interruption(self, interruption: Any) -> None:
-        """Work whose process is interrupted has no effect, unless somebody still waits for it."""
+        """Cancels the operations that an interrupted process was waiting for, unless others wait too."""
         if not self.by_event:
             return
         # What the process waits for is noted just before the interrupt is delivered, and examined just after.
@@ -220,7 +229,8 @@ class SimpyHost(Host):
     def add_resource(
         self, site: str, name: object, start: Callable[[], Steps] | None
     ) -> simpy.Process | None:
-        # The first of these specs is the resources' site. The second, named "any", is not used.
+        # Declare only the resources' site, which is the first spec. "any" is a dummy name for the unused
+        # second.
         self._declare(site_specs("any", on=site)[0])
         row = self.entries.resources.row(name)
         worker = self._workers[row]
@@ -256,7 +266,10 @@ class SimpyHost(Host):
 
 
 def _unheard(event: Any, condition: simpy.Event | None) -> Iterator[simpy.Event]:
-    """Yields the pending event and, recursively, its parts, as long as only `condition` waits for them."""
+    """Yields `event` and, for an AnyOf or AllOf, its parts, if they are pending and nobody waits for them.
+
+    `condition` is the enclosing AnyOf or AllOf, whose own callback does not count as a waiter.
+    """
     if event is None or event.triggered:
         return
     if all(getattr(callback, "__self__", callback) in (event, condition) for callback in event.callbacks):

@@ -1,4 +1,7 @@
-"""A model's settings: the parameters of its function, after the environment."""
+"""Passes a scenario's `system.settings` to a SimPy model's function, as keyword arguments.
+
+Each value is validated against the type of its parameter. The first parameter is the environment.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -44,7 +47,8 @@ def _form(parameter: inspect.Parameter, unit_ns: int) -> Form:
         return parsed if isinstance(value, float) or parsed != int(parsed) else int(parsed)
 
     by_type = {"bool": SWITCH, "str": TEXT, "float": _NUMBER._replace(parse=amount)}
-    if parameter.annotation is parameter.empty:  # `timeout=10` does not mean that 2.5 is wrong
+    # Without an annotation, an integer default allows floats too: `timeout=10` should accept 2.5.
+    if parameter.annotation is parameter.empty:
         return {**by_type, "int": by_type["float"]}.get(type(parameter.default).__name__, _ANYTHING)
     name = str(getattr(parameter.annotation, "__name__", parameter.annotation)).removesuffix(" | None")
     return {**by_type, "int": number(whole=True)}.get(name, _ANYTHING)

@@ -1,4 +1,4 @@
-"""How a model's run ended, and what it left behind."""
+"""Classifies the end of a SimPy model's run, as clean, deadlocked or spinning, and counts leaked slots."""
 
 from collections import Counter
 from pathlib import Path
@@ -45,10 +45,10 @@ def close_run(host: SimpyHost, starved: bool) -> dict[str, Any]:
 
 
 def _stuck(host: SimpyHost, starved: bool) -> str:
-    """Describes who waits for ever, now that no event is left. Empty if that is not a deadlock.
+    """Describes the processes that are blocked now that no event is left, or "" if this is no deadlock.
 
-    With no item owed, only a wait for a slot counts. A resource's process that waits at a store is always
-    taken to be idle: it is there to serve, and work that never reached the store is lost, not stuck.
+    If no item is outstanding, only a process queued for a SimPy resource counts as blocked. A resource's own
+    process that waits on a Store never counts, since it is just an idle worker.
     """
     # The "lenders" are the SimPy resources that have given out a slot.
     queued = [request for lender in host.env._lenders for request in lender.put_queue if _is_alive(request)]
@@ -88,9 +88,10 @@ def _awaited(event: Any) -> str:
 
 
 def _count_held_slots(host: SimpyHost, busy: bool) -> None:
-    """Counts the slots still held, as leaks.
+    """Records the SimPy resource slots that are still held, for the check `no-leaks`.
 
-    If the model stopped while `busy`, live processes are excused.
+    `busy` means that the model stopped the run with events still pending. Slots that live processes hold are
+    then in normal use, and do not count.
     """
     held = Counter(
         f"{type(resource).__name__} slots held by {_holder(request)}"

@@ -1,4 +1,4 @@
-"""What a model sees: SimPy's environment, with a few more names."""
+"""The `Environment` that a user's model gets: SimPy's, extended with sites, items, resources and metrics."""
 
 from __future__ import annotations
 
@@ -25,15 +25,18 @@ class Environment(Stepper, simpy.Environment):
     """
 
     def run(self, until: float | simpy.Event | None = None) -> Any:
-        """Like SimPy's `run`. A run that is sure to end by the clock is never taken for a spin."""
+        """Like SimPy's `run`. A run that is bound to end at a given time is never judged a livelock."""
         return super().run(until)
 
     def site(self, name: str, *, main: bool = False, payload: bool = False, on: str | None = None) -> Site:
-        """Declares a place where work can go wrong. Call the result, and yield that, to do work there.
+        """Declares a place where work can go wrong. To do work there, call the result and yield its event.
 
-        main: the work here is what an item is owed, so it should take effect once for each.
-        payload: its value can arrive corrupt, stale or cut, and can fall back.
-        on: it runs on resources, and this is the name of their site.
+        main: this is each item's main work, which should take effect exactly once for each item.
+
+        payload: the work returns a value, which a fault can corrupt, truncate or make stale, and which the
+        policy `fallback` can replace.
+
+        on: the work runs on resources, and this is the name of their site.
         """
         return _host_of(self).add_site(name, main, payload, on)
 
@@ -45,7 +48,7 @@ class Environment(Stepper, simpy.Environment):
 
     @cached_property
     def workload(self) -> list[Item]:
-        """The scenario's [workload], in order of arrival. Reading it owes all its items."""
+        """The items of the scenario's [workload], in order of arrival. First use calls `owe` on them all."""
         return _host_of(self).take_workload()
 
     def owe(self, *items: Name | Item) -> None:
@@ -76,7 +79,7 @@ class Environment(Stepper, simpy.Environment):
 
 
 def _host_of(env: Environment) -> SimpyHost:
-    """Speed: a model that is run as a script imports and makes a kernel only when it first needs one."""
+    """The environment's host. In a plain script it is created on first use, to keep start-up fast."""
     if env._agenda is None:
         from chaos._simpy.adapter import SimpyHost
 

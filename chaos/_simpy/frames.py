@@ -1,4 +1,4 @@
-"""Looks inside a process that is waiting."""
+"""Inspects the generator stack of a suspended SimPy process."""
 
 from collections.abc import Iterator
 from types import GeneratorType

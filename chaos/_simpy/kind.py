@@ -1,4 +1,4 @@
-"""`kind = "simpy"`: finds out what a model declares, and runs it."""
+"""The declaration of `kind = "simpy"`, which runs a SimPy model that the user has written."""
 
 import contextlib
 import copy
@@ -30,7 +30,8 @@ from chaos._simpy.ending import close_run
 from chaos._simpy.environment import Environment
 from chaos._workloads.table import Workload
 
-_ONE_AT_A_TIME = threading.RLock()  # a cluster's worker has threads, and they share `random` and stdout
+# A Dask worker may run several models in threads, but the global random generators and stdout are shared.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class SimpyKind(Kind):
@@ -49,7 +50,10 @@ class SimpyKind(Kind):
     def declare(
         self, settings: Table, reading: Reading, workload: Callable[[], Workload] | None
     ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
-        """Calls the model, on a kernel that has already finished, so that it stops where time would start."""
+        """Discovers the model's sites and metrics with a dry run.
+
+        The kernel is marked as finished beforehand, so the model's function stops at its first `env.run()`.
+        """
         if None in settings.values():
             return (), {}
         known, unit_ns = len(reading.problems), settings["time_unit"]
@@ -107,7 +111,7 @@ def _run(host: SimpyHost, plan: Plan) -> bool:
 
 
 class _Notes(io.TextIOBase):
-    """What a model prints goes into the run's trace, and never among our own output."""
+    """A replacement for stdout that puts the model's printed lines into the run's trace."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self._line = kernel, ""

@@ -1,8 +1,9 @@
-"""The progress check for SimPy models: tells a long wait from a livelock while no item finishes.
+"""The progress check for SimPy models, which tells a long wait from a livelock while no item finishes.
 
-The kernel's livelock detector cannot see a model's own events. A model counts as making progress if a process
-waits for a timer that outlasts the polls, or is in a loop that is coming nearer to its end. Neither proves
-that the work will be done, so `system.patience` still limits the run, which then ends without a verdict.
+The kernel's livelock detector cannot see a model's own events, so this module inspects the model. It counts
+two things as progress: a process that waits on a long timer, which stays pending from one check to the next;
+and a loop that is getting closer to its exit condition. Neither proves that the work will get done, so
+`system.patience` still limits the run, which then ends without a verdict.
 """
 
 import ast
@@ -31,7 +32,7 @@ class ProgressCheck:
         self._distances: dict[Hashable, float] = {}  # by loop: how far it had yet to go
 
     def long_timer(self) -> Any:
-        """The time of the last awaited event that was pending at the previous snapshot too, or None."""
+        """The due time of the latest awaited event that was already pending at the last call, or None."""
         pending, newest = self._env._pending(), self._newest_serial
         self._newest_serial = max((serial for _, _, serial, _ in pending), default=newest)
         for time, _, serial, event in reversed(pending):
@@ -40,11 +41,12 @@ class ProgressCheck:
         return None
 
     def has_loop_advanced(self) -> bool:
-        """Whether some loop is nearer to its end.
+        """Whether some loop in the model has come closer to its exit since the last call.
 
-        A distance that has grown is unreliable, so it is stored as NaN, which never compares as nearer. It
-        counts again once another loop of its process advances, since it may belong to an inner loop that
-        began anew.
+        A loop's "distance" is its items left, or the gap between the two sides of its exit test. If that has
+        grown, it is no measure of progress, and is stored as NaN, which never compares as smaller. It is
+        trusted again when another loop of the same process advances, since it may be an inner loop that
+        restarted.
         """
         before, self._distances, found = self._distances, {}, False
         for process in self._env._processes:

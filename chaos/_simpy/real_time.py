@@ -9,9 +9,9 @@ from chaos._simpy.environment import Environment
 
 
 class RealtimeEnvironment(Environment, simpy.RealtimeEnvironment):
-    """A real-time environment: one unit takes `factor` seconds.
+    """An environment in which one unit of simulated time takes `factor` seconds of real time.
 
-    If `strict`, falling a unit behind is an error.
+    If `strict`, `step` raises RuntimeError when the simulation falls more than one unit behind.
     """
 
     def __init__(self, initial_time: float = 0, factor: float = 1.0, strict: bool = True) -> None:

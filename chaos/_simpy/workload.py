@@ -1,4 +1,4 @@
-"""The scenario's [workload], as the items that a model is handed."""
+"""Converts a scenario's workload into the `Item` objects that a SimPy model gets from `env.workload`."""
 
 import itertools
 from typing import Any
@@ -10,7 +10,7 @@ from chaos._workloads.table import Workload
 
 
 def default_workload() -> Workload:
-    """The workload of a model that is run as a script."""
+    """The workload for a model that runs as a plain script, without a scenario: all defaults."""
     return generate.generate(Reading().table(generate.SETTINGS, {}, ()), 0)
 
 

@@ -1,4 +1,4 @@
-"""SimPy's public names, compiled, and what a model under faults needs besides. See docs/models.md."""
+"""A compiled replacement for the `simpy` package, with additions for fault injection. See docs/models.md."""
 
 from simpy import __version__ as __version__
 

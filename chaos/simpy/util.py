@@ -1,4 +1,4 @@
-"""The names of `simpy.util`. They are SimPy's own, and make their events through the environment."""
+"""The names of `simpy.util`. They are SimPy's own functions, which work with the compiled environment."""
 
 from simpy.util import start_delayed, subscribe_at
 
