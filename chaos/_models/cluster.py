@@ -15,7 +15,9 @@ from chaos._workloads.distributions import RANDOM_SPAN
 from chaos._workloads.table import Workload
 
 _DEFAULT_PROCESSORS = 64
-_MOST_CUT = 0.01  # the largest share of draws that may be clipped to the cluster's capacity
+# The largest share of draws that may be clipped to the cluster's capacity. It is above 0 because most
+# distributions are unbounded.
+_MOST_CUT = 0.01
 
 SETTINGS = (
     Setting(

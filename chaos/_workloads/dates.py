@@ -25,7 +25,7 @@ _BASIC = re.compile(
     r"(?:19[7-9]|20[0-9])[0-9](?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:[0-9]{4}|[0-9]{6})?"
 )
 _EPOCH = re.compile(r"\0{9,10}(?:\.(\0{1,8}))?")  # the shape of a Unix time
-# By whether a time has a zone.
+# The Unix epoch, without and with a time zone, since naive and aware times cannot be subtracted.
 _ORIGINS = {False: datetime(1970, 1, 1), True: datetime(1970, 1, 1, tzinfo=UTC)}
 _MICROSECOND = timedelta(microseconds=1)
 _FIX = "write dates as 2024-01-31T09:00:00"

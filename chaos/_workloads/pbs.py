@@ -17,7 +17,8 @@ from chaos._workloads.source import Source, is_prompt
 RECORD = re.compile(r"\s*[0-9]{2}/[0-9]{2}/[0-9]{4} [0-9:]{8};([A-Za-z]);([^;]*);(.*)")
 _PAIR = re.compile(r"""([\w.]+)=("[^"]*"|'[^']*'|\S*)""")
 _ID = re.compile(r"([0-9]+)(?:\[([0-9]*)\]|-([0-9]+))?(?:\..*)?")
-_LOST_A_NODE = ("-14", "-20")  # exit statuses for a lost node: JOB_EXEC_RERUN_SIS_FAIL and _MS_FAIL
+# PBS Professional's exit statuses for a lost node: JOB_EXEC_RERUN_SIS_FAIL and JOB_EXEC_RERUN_MS_FAIL.
+_LOST_A_NODE = ("-14", "-20")
 # For each column of a `JobLog`, the PBS field that it comes from, as messages name it.
 _NAMES = {
     "id": "the job id",
@@ -56,7 +57,7 @@ def _attempts(source: Source, left_out: Counter[str]) -> Iterator[tuple[int, lis
                 )
             continue
         has_begun, kind, job = True, record[1], _ID.fullmatch(record[2].strip())
-        if kind not in "ER":  # case matters: r and e are other types of record
+        if kind not in "ER":  # case matters: r is a resumption, and e the end of a phase
             left_out["the record of another event than a job's end"] += 1
             continue
         if not job:
