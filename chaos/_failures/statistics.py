@@ -35,12 +35,12 @@ def chance_of_at_least(count: int, expected: float) -> float:
 
 def rate(count: int, exposure: float) -> Interval:
     """Events for each unit of exposure, with Garwood's exact interval."""
-    low, high = _plausible_means(count)
+    low, high = _poisson_interval(count)
     return Interval(count / exposure, low / exposure, high / exposure)
 
 
 @cache
-def _plausible_means(count: int) -> tuple[float, float]:
+def _poisson_interval(count: int) -> tuple[float, float]:
     """The exact 95% confidence interval for the mean of a Poisson variable that was observed as `count`."""
     # The search needs a mean that is certainly above the interval.
     most = count + 10 * math.sqrt(count) + 10

@@ -384,7 +384,7 @@ class Configuration(Struct, frozen=True, kw_only=True, dict=True):
         return {name: frozenset(nodes) for name, nodes in found.items()}
 
     @cached_property
-    def sorts(self) -> Mapping[Node, frozenset[int]]:
+    def node_types(self) -> Mapping[Node, frozenset[int]]:
         """The node numbers of each node type, so that a request is tested once for each type, not each node.
 
         Nodes are of one type if they differ only in name or drain reason. A type is a `Node` with those
@@ -393,7 +393,7 @@ class Configuration(Struct, frozen=True, kw_only=True, dict=True):
         found: dict[Node, list[int]] = {}
         for number, node in enumerate(self.nodes):
             found.setdefault(node._replace(name="", drained_for=""), []).append(number)
-        return {sort: frozenset(nodes) for sort, nodes in found.items()}
+        return {node_type: frozenset(nodes) for node_type, nodes in found.items()}
 
     @cached_property
     def _numbers(self) -> Mapping[str, int]:

@@ -32,7 +32,7 @@ class Outages:
         self._clock, self._on_hit = clock, on_hit
         self.faults = [index for index, fault in enumerate(faults) if _stops_the_controller(fault)]
         self._postponed: dict[Callable[[], None], None] = {}  # in order, and each once
-        self._is_felt = False  # whether the present outage has delayed a job yet
+        self._has_delayed_a_job = False  # whether the present outage has delayed a job yet
 
     def _open_fault(self) -> int | None:
         """The index of a fault that has the controller down now, or None."""
@@ -66,16 +66,16 @@ class Outages:
         if not self._postponed:
             self._clock.call_at(self._clock.window_ns(fault)[1], self._catch_up)
         self._postponed[action] = None
-        if is_hit and not self._is_felt:
-            self._is_felt = True
+        if is_hit and not self._has_delayed_a_job:
+            self._has_delayed_a_job = True
             self._on_hit(fault)
 
     def _catch_up(self) -> None:
         if (fault := self._open_fault()) is not None:  # the window was kept open, or another has opened
-            if self._is_felt:
+            if self._has_delayed_a_job:
                 self._on_hit(fault)
             self._clock.call_at(self._clock.window_ns(fault)[1], self._catch_up)
             return
-        postponed, self._postponed, self._is_felt = self._postponed, {}, False
+        postponed, self._postponed, self._has_delayed_a_job = self._postponed, {}, False
         for action in postponed:
             action()

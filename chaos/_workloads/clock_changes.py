@@ -154,10 +154,10 @@ def _goes_back(change: Change, times_s: Sequence[Floats]) -> bool:
         rows = np.flatnonzero(later < earlier)
         if (change.covers(earlier[rows]) & change.covers(later[rows])).any():
             return True
-    return bool(len(_second_coming(change, times_s[0])))
+    return bool(len(_rows_in_second_pass(change, times_s[0])))
 
 
-def _second_coming(change: Change, column: Floats) -> NDArray[np.intp]:
+def _rows_in_second_pass(change: Change, column: Floats) -> NDArray[np.intp]:
     """The rows whose times fall in the second pass of the hour that repeats when clocks go back.
 
     They can be identified only if the column is in order for a day on either side, apart from one backward
@@ -206,7 +206,7 @@ def _place_repeated(
 ) -> None:
     """Marks the times that fall in the second pass of the repeated hour. By default they are in the first."""
     repeated = [change.covers(column) for column in times_s]
-    is_after[0][_second_coming(change, times_s[0])] = True
+    is_after[0][_rows_in_second_pass(change, times_s[0])] = True
     if elapsed_s is not None:
         is_level = abs(times_s[-1] - times_s[-2] - elapsed_s) < 2
         is_after[-2] |= repeated[-2] & is_after[-1] & is_level

@@ -212,11 +212,11 @@ class Table:
             times, per_second = dates.microseconds([self[role] for role in roles]), 1e6
         else:
             times = [self._bare_times(role) for role in roles]
-            usual = _usual(times)
+            usual = _typical_time(times)
             finer = () if any(role in self.units for role in roles) else (1e3, 1e6, 1e9)
             unix = [unit for unit in (1.0, *finer) if _SINCE_1970_S <= usual / unit < 10 * _SINCE_1970_S]
             is_calendar, per_second = bool(unix), max(unix, default=1.0)
-        if is_calendar and _usual(times) >= _SINCE_1970_S * per_second:
+        if is_calendar and _typical_time(times) >= _SINCE_1970_S * per_second:
             for each in times:
                 each[each <= 0] = np.nan  # databases write 0 or -1 for a time that has not come
         first = min(np.fmin.reduce(each, initial=np.inf) for each in times) if times else 0
@@ -232,7 +232,7 @@ class Table:
         return times
 
 
-def _usual(times: list[Floats]) -> float:
+def _typical_time(times: list[Floats]) -> float:
     """A typical value: the lower median of the first 1,000 times in each column, or 0 if there are none."""
     stated = sorted(time for each in times for time in each[~np.isnan(each)][:1000].tolist())
     return float(stated[(len(stated) - 1) // 2]) if stated else 0.0

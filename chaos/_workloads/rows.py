@@ -42,7 +42,7 @@ class Dialect(NamedTuple):
     ends_last_cell: Callable[[list[str]], bool] = lambda row: False  # the line continues the row above
 
 
-class _Growing:
+class _ColumnBuilder:
     """Accumulates the tokenizer's output, chunk by chunk, into the final columns."""
 
     def __init__(self, layout: Layout, wanted: Mapping[str, int], padding: int = 0) -> None:
@@ -96,24 +96,26 @@ def from_records(
     `names` maps each role to its column's name. A record is its position in the file and its cells, in the
     order of `names`. `places` formats a position for messages.
     """
-    growing = _Growing(Layout(list(names.values()), 0, ","), {role: at for at, role in enumerate(names)})
+    builder = _ColumnBuilder(
+        Layout(list(names.values()), 0, ","), {role: at for at, role in enumerate(names)}
+    )
     for count, (place, cells) in enumerate(records, 1):
-        growing.splitter.add(cells, place)
+        builder.splitter.add(cells, place)
         if not count % 2**16:
-            growing.gather()
-    return growing.finished(places)
+            builder.gather()
+    return builder.finished(places)
 
 
 def tokenized(
     source: Source, layout: Layout, wanted: Mapping[str, int], odd_line: OddLine, padding: int = 0
 ) -> dict[str, Column]:
     """The columns at the `wanted` positions, from the lines below the header."""
-    growing, pieces = _Growing(layout, wanted, padding), source.pieces()
-    splitter = growing.splitter
+    builder, pieces = _ColumnBuilder(layout, wanted, padding), source.pieces()
+    splitter = builder.splitter
 
     def next_line() -> str:
         while not (line := splitter.next_line()) and (piece := next(pieces, "")):
-            growing.gather()
+            builder.gather()
             splitter.feed(piece.encode())
         return line
 
@@ -124,7 +126,7 @@ def tokenized(
         if (row := odd_line(number, line, following)) is not None:
             splitter.add(row, number)
         splitter.take_plain_lines()
-    return growing.finished()
+    return builder.finished()
 
 
 def read(source: Source, layout: Layout, wanted: Mapping[str, int], dialect: Dialect) -> dict[str, Column]:

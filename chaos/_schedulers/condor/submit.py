@@ -190,7 +190,7 @@ def _job(call: Call, macros: dict[str, str], process: int) -> Job:
         _value(f"+{name}", text)
     cpus = _value("request_cpus", get("request_cpus") or "1")
     config = call.queue.config
-    cores = MOST_CORES if config.grants else max(node.cores for node in config.sorts)
+    cores = MOST_CORES if config.grants else max(node.cores for node in config.node_types)
     if not isinstance(cpus, int | float) or not 1 <= cpus <= cores:
         # The real job would wait for ever for a machine that does not exist, which nobody means to test.
         raise call.not_simulated(

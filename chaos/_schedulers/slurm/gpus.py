@@ -48,7 +48,7 @@ def asked(call: Call, options: Mapping[str, str]) -> Asked:
         frozenset(kinds),
         (*others,),
     )
-    known = {name for node in config.sorts for name, _ in node.other_resources}
+    known = {name for node in config.node_types for name, _ in node.other_resources}
     needs_gpus = found.has_gpus or bool({"mem-per-gpu", "cpus-per-gpu"} & set(options))
     lacking = ["GPUs"] * (needs_gpus and not config.has_gpus) + [
         name for name, _ in others if name not in known

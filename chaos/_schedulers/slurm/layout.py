@@ -39,7 +39,7 @@ class Layout:
         self._per_task = int(options.get("cpus-per-task", 1))
         self._is_packed = options.get("distribution", "").lower().endswith(",pack")
         # Whether the step may overcommit: run more tasks than it has CPUs for.
-        self._is_lax = is_whole_job or "overcommit" in options or "overcommit" in job.details
+        self._may_overcommit = is_whole_job or "overcommit" in options or "overcommit" in job.details
         self._overlaps = bool({"overlap", "external-launcher", "interactive"} & set(options))
         self._rooms = self._all_rooms(call)
         self._count_nodes_and_tasks()
@@ -47,7 +47,7 @@ class Layout:
         if "multi-prog" in options:
             self.programs = tasks.programs(call, argv, self.tasks)
         if self._choose(self._rooms) is None and self._has_whole_nodes():
-            self._is_lax = True
+            self._may_overcommit = True
             self._rooms = {
                 node: room._replace(cpus=max(room.cpus, self._per_task)) for node, room in self._rooms.items()
             }
@@ -168,7 +168,7 @@ class Layout:
         roomy = sorted(free, key=lambda node: -free[node])
         chosen = {node: free[node] for node in sorted(roomy[: self._nodes])}
         room_for = sum(cpus // per_task for cpus in chosen.values())
-        if not chosen or len(chosen) < self._nodes or (room_for < self.tasks and not self._is_lax):
+        if not chosen or len(chosen) < self._nodes or (room_for < self.tasks and not self._may_overcommit):
             return None
         counts = shapes.task_counts(chosen, self.tasks, per_task, self._per_node, packs=self._is_packed)
         counts = tasks.in_planes(counts, self.options.get("distribution", ""), chosen, per_task)

@@ -33,29 +33,29 @@ class Server:
     def hear(self, rank: int, data: bytes, post: Post) -> None:
         """Takes bytes that a rank has sent. `post` sends a reply to that rank."""
         self._unread[rank] += data
-        for is_first_version, fields in self._messages(rank):
+        for is_pmi1, fields in self._messages(rank):
             command = fields.get("cmd", fields.get("mcmd", ""))
             if command == "abort":
                 self._abort()
-            elif is_first_version:
-                self._serve_first(rank, command, fields, partial(_answer_first, post))
+            elif is_pmi1:
+                self._serve_pmi1(rank, command, fields, partial(_answer_pmi1, post))
             else:
                 own = {"thrid": fields["thrid"]} if "thrid" in fields else {}
-                self._serve_second(rank, command, fields, partial(_answer_second, post, command, **own))
+                self._serve_pmi2(rank, command, fields, partial(_answer_pmi2, post, command, **own))
 
     def _messages(self, rank: int) -> Iterator[tuple[bool, dict[str, str]]]:
         while data := self._unread[rank]:
-            if is_first_version := not data[:_LENGTH_DIGITS].strip().isdigit():
+            if is_pmi1 := not data[:_LENGTH_DIGITS].strip().isdigit():
                 start, end = 0, data.find(b"\n") + 1
             else:
                 start, end = _LENGTH_DIGITS, _LENGTH_DIGITS + int(data[:_LENGTH_DIGITS])
             if not 0 < end <= len(data):
                 return
             text, self._unread[rank] = data[start:end].decode("latin-1"), data[end:]
-            # PMI-2 escapes a semicolon in a value by doubling it. We store it as NUL, and `_answer_second`
+            # PMI-2 escapes a semicolon in a value by doubling it. We store it as NUL, and `_answer_pmi2`
             # restores it.
-            pairs = text.split() if is_first_version else text.replace(";;", "\0").split(";")
-            yield is_first_version, dict(pair.partition("=")[::2] for pair in pairs)
+            pairs = text.split() if is_pmi1 else text.replace(";;", "\0").split(";")
+            yield is_pmi1, dict(pair.partition("=")[::2] for pair in pairs)
 
     def _wait_for_all(self, rank: int, release: Callable[[], None]) -> None:
         self._at_barrier[rank] = release
@@ -64,7 +64,7 @@ class Server:
             for one in waiting.values():
                 one()
 
-    def _serve_first(self, rank: int, command: str, fields: dict[str, str], answer: Answer) -> None:
+    def _serve_pmi1(self, rank: int, command: str, fields: dict[str, str], answer: Answer) -> None:
         match command:
             case "init":
                 version = (2, 0) if fields.get("pmi_version") == "2" else (1, 1)
@@ -91,7 +91,7 @@ class Server:
             case _:
                 raise _not_served(command)
 
-    def _serve_second(self, rank: int, command: str, fields: dict[str, str], answer: Answer) -> None:
+    def _serve_pmi2(self, rank: int, command: str, fields: dict[str, str], answer: Answer) -> None:
         key, value = fields.get("key", ""), fields.get("value", "")
         place = self._nodes[rank], key
         match command:
@@ -128,12 +128,12 @@ def _found(value: str | None) -> dict[str, str]:
     return {"found": "FALSE"} if value is None else {"found": "TRUE", "value": value}
 
 
-def _answer_first(post: Post, command: str, **fields: object) -> None:
+def _answer_pmi1(post: Post, command: str, **fields: object) -> None:
     pairs = (f"{key}={value}" for key, value in {"cmd": command, **fields}.items())
     post(f"{' '.join(pairs)}\n".encode("latin-1"))
 
 
-def _answer_second(post: Post, command: str, **fields: object) -> None:
+def _answer_pmi2(post: Post, command: str, **fields: object) -> None:
     pairs = (f"{key}={value};" for key, value in {"cmd": f"{command}-response", **fields, "rc": 0}.items())
     text = "".join(pairs).replace("\0", ";;")
     post(f"{len(text):<{_LENGTH_DIGITS}}{text}".encode("latin-1"))

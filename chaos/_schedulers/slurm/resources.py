@@ -86,7 +86,9 @@ def _in_partition(
     allowed = _suitable(
         call, options, shape, partition.nodes if allowed is None else allowed & partition.nodes
     )
-    sorts = [sort for sort, nodes in config.sorts.items() if not nodes.isdisjoint(allowed)]
+    node_types = [
+        node_type for node_type, nodes in config.node_types.items() if not nodes.isdisjoint(allowed)
+    ]
     nodes = shape.least_nodes
     if shape.most_nodes and "use-min-nodes" not in options:
         room = min(len(allowed), partition.most_nodes or len(allowed))
@@ -99,7 +101,7 @@ def _in_partition(
         least = min(shape.cpus_per_task, least)
     if shape.is_even:
         least = max(least, cpus // nodes // shape.cpus_per_task * shape.cpus_per_task)
-    cpus, least = _in_whole_cores(call, options, sorts, max(cpus, nodes * least), least)
+    cpus, least = _in_whole_cores(call, options, node_types, max(cpus, nodes * least), least)
     # A job that asks for no number of nodes, and for nothing on each, takes free processors wherever they
     # are.
     may_scatter = shape.most_nodes is None and shape.least_cpus == 1 and not (shape.gpus or shape.is_even)
@@ -115,11 +117,11 @@ def _in_partition(
         allowed=allowed,
         misfit=_misfit(call, options, shape, partition),
     )
-    found = _with_memory(call, options, shape, sorts, found, -(-cpus // nodes))
+    found = _with_memory(call, options, shape, node_types, found, -(-cpus // nodes))
     if call.queue.cluster.fit(found, now=False):
         return found
     if config.grants:
-        return _granted(found, shape, nodes, sorts[0].cores)
+        return _granted(found, shape, nodes, node_types[0].cores)
     key = config.key_for("nodes" if nodes > len(allowed) else "cores")
     note = f"a job asked for {cpus:,} cores on {nodes:,} node(s), and {len(allowed):,} suit it; see {key}"
     raise Refused(UNAVAILABLE, note=note)
@@ -131,10 +133,10 @@ def _is_raised_for_memory(options: Mapping[str, str], shape: Shape) -> bool:
 
 
 def _in_whole_cores(
-    call: Call, options: Mapping[str, str], sorts: list[Node], cpus: int, least: int
+    call: Call, options: Mapping[str, str], node_types: list[Node], cpus: int, least: int
 ) -> tuple[int, int]:
     """Rounds CPU counts up to whole cores. A job gets all of a core's threads, even if it uses only one."""
-    threads = 1 if call.queue.config.shares_cores else min(sort.threads for sort in sorts)
+    threads = 1 if call.queue.config.shares_cores else min(node_type.threads for node_type in node_types)
     uses_one = options.get("hint") in ("nomultithread", "memory_bound", "compute_bound") or "1" in (
         options.get("threads-per-core"),
         options.get("ntasks-per-core") if "cpus-per-task" not in options else "",
@@ -144,13 +146,13 @@ def _in_whole_cores(
 
 
 def _with_memory(
-    call: Call, options: Mapping[str, str], shape: Shape, sorts: list[Node], found: Request, cpus: int
+    call: Call, options: Mapping[str, str], shape: Shape, node_types: list[Node], found: Request, cpus: int
 ) -> Request:
     """Adds the memory that the job takes, and the most that it may use. `cpus` is its count on one node."""
-    config, smallest = call.queue.config, min(sorts, key=lambda sort: sort.memory_mb)
+    config, smallest = call.queue.config, min(node_types, key=lambda node_type: node_type.memory_mb)
     per_cpu, per_node = shape.memory.per_cpu, shape.memory.per_node + shape.memory.per_gpu * shape.gpus
     if config.divides_memory and not (any(shape.memory) or set(MEMORY_OPTIONS) & set(options)):
-        per_cpu = max(min(sort.memory_mb // sort.cores for sort in sorts), 1)
+        per_cpu = max(min(node_type.memory_mb // node_type.cores for node_type in node_types), 1)
     cpus = max(cpus, smallest.cores * found.is_exclusive)
     limit_mb = per_node or per_cpu * cpus or smallest.memory_mb * (not config.grants)
     if not config.shares_memory:
@@ -197,20 +199,28 @@ def _suitable(
 ) -> frozenset[int]:
     """The allowed nodes that have what the job needs on each node."""
     config = call.queue.config
-    sorts = {sort: nodes & allowed for sort, nodes in config.sorts.items() if not nodes.isdisjoint(allowed)}
-    if not sorts:
+    node_types = {
+        node_type: nodes & allowed
+        for node_type, nodes in config.node_types.items()
+        if not nodes.isdisjoint(allowed)
+    }
+    if not node_types:
         raise Refused(UNAVAILABLE, note="no node of the job's partition is among those that it allows")
     for test, detail, what, key in () if config.grants else _needs(call, options, shape):
-        if not (sorts := {sort: nodes for sort, nodes in sorts.items() if test(sort)}):
+        if not (
+            node_types := {node_type: nodes for node_type, nodes in node_types.items() if test(node_type)}
+        ):
             detail = detail and f"{detail} can not be satisfied"
             raise Refused(
                 UNAVAILABLE, detail, note=f"no node for a job has {what}; see {config.key_for(key)}"
             )
     if gpus.asked(call, options).kinds and config.is_own:
-        sorts = {sort: nodes for sort, nodes in sorts.items() if len(set(sort.gpus)) == 1}
-        if not sorts:
+        node_types = {
+            node_type: nodes for node_type, nodes in node_types.items() if len(set(node_type.gpus)) == 1
+        }
+        if not node_types:
             raise call.not_simulated("choice among several types of GPU on a node, for", options["job-name"])
-    return frozenset().union(*sorts.values())
+    return frozenset().union(*node_types.values())
 
 
 def _needs(

@@ -93,7 +93,7 @@ class _Run(Rest):
         super().__init__()
         self._call, self._options, self._number = call, options, number
         self._cancels = number == signal.SIGKILL and "batch" not in options
-        self._doomed: list[Job] = []  # the jobs to cancel, all together, in `reply`
+        self._to_cancel: list[Job] = []  # the jobs to cancel, all together, in `reply`
         self._waiting: list[Job] = []  # pending jobs, which cannot be signalled yet
         self._said: list[str] = []
         self._code = 0
@@ -157,7 +157,7 @@ class _Run(Rest):
         options = self._options
         for job in jobs:
             if self._cancels or (self._number == signal.SIGKILL and job.start_ns is None):
-                self._doomed.append(job)
+                self._to_cancel.append(job)
             elif job.start_ns is None:
                 self._waiting.append(job)
                 continue
@@ -169,7 +169,7 @@ class _Run(Rest):
                     self._call.queue.steps.signal(step, self._number, whole_tree="batch" not in options)
 
     def reply(self) -> Reply:
-        self._call.queue.cancel(*self._doomed)
+        self._call.queue.cancel(*self._to_cancel)
         if self._waiting:
             self._try_again(0)
         return Reply((), self._code, "".join(self._said), self if self._waiting else None)

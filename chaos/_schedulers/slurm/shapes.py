@@ -56,7 +56,9 @@ def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None
     partition = (
         partition or config.partition(options.get("partition", "").split(",")[0]) or config.default_partition
     )
-    sorts = [sort for sort, nodes in config.sorts.items() if not nodes.isdisjoint(partition.nodes)]
+    node_types = [
+        node_type for node_type, nodes in config.node_types.items() if not nodes.isdisjoint(partition.nodes)
+    ]
     per_node, per_task = int(options.get("ntasks-per-node", 0)), int(options.get("cpus-per-task", 1))
     first, last = parse_node_count(options["nodes"]) if "nodes" in options else (1, None)
     least = max(first, len(listed_nodes(call, options)), 1)
@@ -83,12 +85,12 @@ def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None
     # As in Slurm, a job that exceeds MaxMemPerCPU gets more CPUs, each with less memory.
     if most_mb and (times := -(-memory.per_cpu // most_mb)) > 1:
         per_task, memory = per_task * times, Memory(-(-memory.per_cpu // times))
-    on_sockets = _tasks_on_sockets(call, options, sorts)
+    on_sockets = _tasks_on_sockets(call, options, node_types)
     # No number of nodes was asked for, so take the fewest that hold the tasks and the GPUs. If nodes have no
     # GPUs, the division by 2**62 asks for at most one node.
     if most is None:
-        most_gpus = max((len(sort.gpus) for sort in sorts), default=0)
-        on_one = per_node or max(max((sort.cores for sort in sorts), default=1) // per_task, 1)
+        most_gpus = max((len(node_type.gpus) for node_type in node_types), default=0)
+        on_one = per_node or max(max((node_type.cores for node_type in node_types), default=1) // per_task, 1)
         if wanted.per_task and most_gpus:
             on_one = max(min(on_one, most_gpus // wanted.per_task), 1)
         least = max(least, -(-tasks // min(on_one, on_sockets or on_one)), -(-in_all // (most_gpus or 2**62)))
@@ -117,9 +119,9 @@ def shape_of(call: Call, options: Mapping[str, str], partition: Partition | None
     ), warning
 
 
-def _tasks_on_sockets(call: Call, options: Mapping[str, str], sorts: list[Node]) -> int:
+def _tasks_on_sockets(call: Call, options: Mapping[str, str], node_types: list[Node]) -> int:
     """The most tasks on a node that --ntasks-per-socket allows, or 0."""
-    sockets = max((sort.socket_count for sort in sorts), default=1)
+    sockets = max((node_type.socket_count for node_type in node_types), default=1)
     sockets = int(options.get("sockets-per-node", _USUAL_SOCKETS)) if call.queue.config.grants else sockets
     return int(options.get("ntasks-per-socket", 0)) * sockets
 
