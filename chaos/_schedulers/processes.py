@@ -9,6 +9,7 @@ from msgspec import Struct
 from chaos._schedulers.jobs import Exit as Exit
 from chaos._schedulers.jobs import Job
 
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"  # the PATH of a job that does not inherit its submitter's
 # A virtual file descriptor, open in every process, over which MPI ranks talk to srun at start-up (see
 # slurm/pmi.py). `Launch.listener` gets the bytes written to it, and a function for replying. The number is
 # far above that of any real descriptor.

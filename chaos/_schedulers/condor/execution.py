@@ -7,9 +7,7 @@ from pathlib import Path
 
 from chaos._schedulers.call import Call
 from chaos._schedulers.jobs import Exit, Job, Step, Work
-from chaos._schedulers.processes import Launch, Output
-
-_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+from chaos._schedulers.processes import DEFAULT_PATH, Launch, Output
 
 
 class Executable(Work):
@@ -22,7 +20,7 @@ class Executable(Work):
         self._queue, self._folder = call.queue, folder
         names = ("input", "output", "error", "log")
         self._files = {name: folder / setting(name) for name in names if setting(name)}
-        self._inherited = call.env if setting("getenv").lower() == "true" else {"PATH": _DEFAULT_PATH}
+        self._inherited = call.env if setting("getenv").lower() == "true" else {"PATH": DEFAULT_PATH}
         self._script: str | None = None
         if setting("shell"):
             self._argv = ["/bin/sh", "-c", setting("shell")]

@@ -11,7 +11,7 @@ from pathlib import Path
 from chaos._schedulers.call import Call
 from chaos._schedulers.files import Files, is_file, is_folder
 from chaos._schedulers.jobs import Job, Step
-from chaos._schedulers.processes import Limits
+from chaos._schedulers.processes import DEFAULT_PATH, Limits
 from chaos._schedulers.slurm import notation, shapes, times
 from chaos._units import SECOND_NS
 
@@ -66,7 +66,6 @@ SITE_VARIABLES = {"OMPI_MCA_plm_rsh_agent": "ssh : rsh : false"}
 # The variables that a job gets however --export is restricted.
 _OF_THE_MACHINE = ("TMPDIR", "TZ", *SITE_VARIABLES)
 _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL")
-_PATH_OF_A_LOGIN = "/usr/local/bin:/usr/bin:/bin"
 # Slurm tells each mpirun to start its daemons in a step that takes none of the job's resources.
 _FOR_LAUNCHERS = {
     **dict.fromkeys(("HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP"), "slurm"),
@@ -91,7 +90,7 @@ def exported(env: Mapping[str, str], export: str, *, logs_in: bool) -> dict[str,
     else:
         logs_in &= export.upper() != "NIL"
         names = {*entries, *_OF_THE_MACHINE, *_OF_A_LOGIN * logs_in}
-        kept = {"PATH": _PATH_OF_A_LOGIN, "SLURM_GET_USER_ENV": "1"} if logs_in else {}
+        kept = {"PATH": DEFAULT_PATH, "SLURM_GET_USER_ENV": "1"} if logs_in else {}
         kept |= {name: text for name, text in env.items() if name in names or name.startswith("SLURM_")}
     return {"TMPDIR": "/tmp"} | kept | dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
 
