@@ -19,7 +19,9 @@ from chaos._schedulers.login_node import LoginNode
 if TYPE_CHECKING:
     from chaos._runtime.services.http_faults import HttpFaults, Request
 
-_MOST_NAMED = 3
+_MOST_NAMED = 3  # files that the note about a loss of power lists by name
+# Python's bytecode files, which that note leaves out. They are written under names such as "a.pyc.1234".
+_BYTECODE = ("__pycache__", ".pyc")
 
 
 def aims_at(faults: Sequence[FaultPlan], *sites: str) -> bool:
@@ -105,8 +107,8 @@ class NodeFaults:
             name = str(self._host.entries.resources.name(row))
             node = self._without_power[row] = LOGIN if name == MAIN.name else name
             self._trees.add_node(node)
-            harmed = self._supervisor.nodes.set_power(node, False)
-            if names := [one for one in harmed if "__pycache__" not in one and ".pyc" not in one]:
+            unsynced = self._supervisor.nodes.set_power(node, False)
+            if names := [path for path in unsynced if not any(part in path for part in _BYTECODE)]:
                 more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
                 words = f"loses unsynced changes to {', '.join(names[:_MOST_NAMED])}{more}"
                 self.losses.setdefault(node, []).append(Instant(self._host.k.now_ns, words, True))

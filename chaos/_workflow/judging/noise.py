@@ -10,7 +10,7 @@ import os
 import re
 import string
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
+from functools import cached_property
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:[a-z]{0,4}(?:y|ber|ch|il|e|st))?"
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]{0,3}day)?"
@@ -30,8 +30,6 @@ _DATE = "|".join(
     )
 )
 _MADE_UP = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|tmp\.[A-Za-z0-9]{10}|tmp[a-z0-9_]{8}"
-# Speed: these two are slow to compile, so that is left to their first use.
-_IS_DATE, _IS_MADE_UP = (partial(re.fullmatch, pattern.encode()) for pattern in (_DATE, _MADE_UP))
 _DIGITS = re.compile(rb"\d+")
 _IS_USUAL_HOST = re.compile(rb"node\d{3,}").fullmatch
 _FOLDED = r"\[\d+(?:[,-]\d+)+\]"  # the numbers of a list of hosts, as in node[001-004,007]
@@ -87,6 +85,16 @@ class Noise:
         self._job_ids = {b"%d" % number for number in job_ids}
         self._hosts = {os.fsencode(host) for host in hosts}
         self._tokens = _tokenizer(hosts)
+
+    # Speed: these two patterns are slow to compile, so that is left to their first use.
+
+    @cached_property
+    def _is_date(self) -> Callable[[bytes], object]:
+        return re.compile(_DATE.encode()).fullmatch
+
+    @cached_property
+    def _is_made_up(self) -> Callable[[bytes], object]:
+        return re.compile(_MADE_UP.encode()).fullmatch
 
     def likeness(self, line: bytes, first: bytes, second: bytes) -> Likeness:
         """How a run's line compares with the lines that the two baselines have in its place."""
@@ -213,16 +221,16 @@ class Noise:
             return b" " if token[:1] == b" " else token
         if self._is_host(token):
             return b"<host>"
-        if _IS_DATE(token):
+        if self._is_date(token):
             return b"<date>"
-        if _IS_MADE_UP(token):
+        if self._is_made_up(token):
             return b"<name>"
         return _DIGITS.sub(self._mask_number, token)
 
     def _mask_number(self, digits: re.Match[bytes]) -> bytes:
         if digits[0].lstrip(b"0") in self._job_ids:
             return b"<id>"
-        return b"<date>" if _IS_DATE(digits[0]) else digits[0]
+        return b"<date>" if self._is_date(digits[0]) else digits[0]
 
 
 def differ_by_chance(one: bytes, other: bytes, in_numbers_too: bool) -> bool:
