@@ -1,1 +1,1 @@
-"""What `import chaos` offers: a module for each function, with the result that it returns."""
+"""The Python API: a module for each public function of `chaos`, with the class of its result."""

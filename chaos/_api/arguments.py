@@ -1,4 +1,4 @@
-"""Turns the arguments that Python's users give into those that the campaigns take."""
+"""Converts the Python API's flexible arguments (a scenario, names, seeds) to the campaigns' types."""
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence, Sized

@@ -1,4 +1,4 @@
-"""What every result can do: print itself as its command would, and write its files."""
+"""The base classes of the Python API's results, which print as the command line does and save reports."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -16,7 +16,7 @@ Writers = Mapping[str, Callable[[Path], object]]  # by suffix
 
 
 class Shown:
-    """The base of all results: `print` gives what the command prints, and `save` what it writes."""
+    """The base of all results. `print` gives the matching subcommand's output, and `save` its files."""
 
     def _lines(self) -> Iterable[str]:
         raise NotImplementedError
@@ -40,7 +40,7 @@ class Shown:
 
 
 class Judged(Shown):
-    """A result with a verdict. It is true only if that is "pass", so that `assert` can test it."""
+    """A result with a verdict. It is truthy only if the verdict is "pass", so that `assert` can test it."""
 
     def __init__(self, results: Stored) -> None:
         self._stored = results

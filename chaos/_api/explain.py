@@ -1,4 +1,4 @@
-"""`chaos.explain`."""
+"""`chaos.explain`: replays one run, and describes how its faults led to its verdict."""
 
 import warnings
 from collections.abc import Iterable
@@ -16,7 +16,10 @@ from chaos._report.terminal import explain as terminal
 
 
 class Explanation(Shown):
-    """What `chaos.explain` returns. `print` tells the story. It is true only if the run holds."""
+    """The result of `chaos.explain`. `print` narrates the run. It is truthy only if the run passes.
+
+    `survivor` names another variant that passes on the same seed and faults, if there is one.
+    """
 
     def __init__(self, found: Explained, every_line: bool) -> None:
         self._variant, self._run = found.trace.variant, found.trace.run

@@ -1,4 +1,4 @@
-"""`chaos.explore`."""
+"""`chaos.explore`: searches for faults that break a scenario, and returns the findings as tables."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -20,7 +20,7 @@ from chaos._signals import unwinding
 
 
 class Exploration(Judged):
-    """What `chaos.explore` returns. Each table is a list of rows, for `pandas.DataFrame`."""
+    """The result of `chaos.explore`. Each table is a list of rows, for `pandas.DataFrame`."""
 
     def __init__(self, results: ExploreResults) -> None:
         super().__init__(results)
@@ -54,7 +54,7 @@ class Exploration(Judged):
 
     @property
     def notes(self) -> list[str]:
-        """What was set aside or cut short, and the first harness error."""
+        """Each variant's notes on parts of the search that were left out, and its first harness error."""
         variants = self._results.variants
         return [f"{one.name}: {note}" for one in variants for note in (*one.notes, one.first_error) if note]
 
@@ -96,6 +96,7 @@ def explore(
     journal: Place | None = None,
 ) -> Exploration:
     """Adds faults to a scenario, and shrinks each distinct failure. The options are those of the command."""
+    # `unwinding` lets the search clean up before a signal such as SIGTERM ends the process.
     results, problems = unwinding()(explore_scenario)(
         as_scenario(scenario),
         runs=runs,

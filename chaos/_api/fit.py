@@ -1,4 +1,4 @@
-"""`chaos.fit`."""
+"""`chaos.fit`: estimates a cluster's failure rates from its logs, and makes a scenario from them."""
 
 import os
 import tomllib
@@ -20,7 +20,7 @@ from chaos._scenario.scenario import Scenario
 
 
 class Fitted(Shown):
-    """What `chaos.fit` returns. The keys of the command's JSON, such as `mtbf_s`, are its attributes."""
+    """The result of `chaos.fit`. Each key of `chaos-sim fit --json`, such as `mtbf_s`, is an attribute."""
 
     def __init__(self, found: fitting.Fit, columns: Sequence[str] | None) -> None:
         self._found, self._columns = found, columns
@@ -50,6 +50,7 @@ class Fitted(Shown):
         }
 
     def _write(self, path: Path, text: str) -> None:
+        # Refuse to overwrite one of the logs.
         fitting.check_spares(map(Path, [*self._found.job_logs, *self._found.outage_logs]), path)
         files.write_text(path, text)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from chaos._campaign.running.run import Row
 
-_MOST_ROWS = 60
+_MOST_ROWS = 60  # a notebook displays no more rows of a table than this
 
 
 class Rows(list[Row]):

@@ -1,4 +1,4 @@
-"""`chaos.run`."""
+"""`chaos.run`: runs a scenario's variants, and returns the verdict with tables of the runs and items."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from chaos._scenario.scenario import Scenario
 
 
 class Result(Judged):
-    """What `chaos.run` returns."""
+    """The result of `chaos.run`."""
 
     def __init__(self, scenario: Scenario, results: Results) -> None:
         super().__init__(results)
@@ -39,6 +39,8 @@ class Result(Judged):
         """NumPy columns with a row for each item of each run. The first use replays the runs."""
         if self._items is None:
             header = item_header([self._scenario])
+            # The columns after ITEM_COLUMNS are blank unless the run's own `items` have them.
+            # `ledger.kept` is the number of items that have a row.
             runs = [
                 {
                     **{
@@ -82,7 +84,7 @@ class Result(Judged):
         )
 
     def __repr__(self) -> str:
-        """pytest shows this for a failed `assert`, so it has the first piece of evidence."""
+        """Includes the first piece of evidence, since pytest shows this text for a failed `assert`."""
         failed = [one for one in self._result.variants if one.verdict != "pass"]
         why = "".join(f"; {one.name}: {summary.first_evidence(one)}" for one in failed[:1])
         return f"<Result of {self._result.name}: {self.verdict}{why}>"

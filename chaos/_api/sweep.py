@@ -1,4 +1,4 @@
-"""`chaos.sweep`."""
+"""`chaos.sweep`: runs a scenario over a grid of values, and returns the results as tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -30,7 +30,7 @@ def _estimate_cells(pass_rate: Estimate | None, metrics: Mapping[str, Estimate])
 
 
 class Sweep(Judged):
-    """What `chaos.sweep` returns. Each table is a list of rows, for `pandas.DataFrame`."""
+    """The result of `chaos.sweep`. Each table is a list of rows, for `pandas.DataFrame`."""
 
     def __init__(self, results: SweepResults) -> None:
         super().__init__(results)
@@ -62,10 +62,12 @@ class Sweep(Judged):
 
     @property
     def breaking_points(self) -> Rows:
+        """A row for each search: the searched key's values `holds_at` (passes) and `breaks_at` (fails)."""
         rows = map(msgspec.structs.asdict, self._results.breaking_points)
         return Rows(self._columns(row.pop("values")) | row | self._in_seconds(row) for row in rows)
 
     def _in_seconds(self, row: Row) -> Row:
+        """The extra columns `holds_at_s` and `breaks_at_s`, if the searched key is a duration."""
         ends = {end: self._columns({row["key"]: row[end]}) for end in ("holds_at", "breaks_at")}
         return {
             f"{end}_s": cells[name] for end, cells in ends.items() if (name := f"{row['key']}_s") in cells

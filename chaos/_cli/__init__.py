@@ -96,12 +96,12 @@ def _complain(problems: "list[str] | tuple[str, ...]", code: int) -> int:
 
 
 def main() -> NoReturn:
-    # We do no linear algebra, and starting a thread for each core is a good part of NumPy's import.
+    # Speed: OpenBLAS would start a thread for each core as NumPy is imported, and we do no linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    # Start-up makes many objects and no garbage, so collecting would be a fifth of a small run's time.
+    # Speed: collect garbage seldom. At the default threshold, it takes a fifth of a small run's time.
     gc.set_threshold(100_000)
     with unwinding():
         code = exit_code()

@@ -1,4 +1,4 @@
-"""What the commands share: options, loading and printing."""
+"""Helpers that the subcommands share: click options, loading scenarios, checking outputs and printing."""
 
 import os
 import sys
@@ -118,7 +118,10 @@ def load_all(references: Sequence[str], overrides: Sequence[str] = (), plain: bo
 
 
 def prepare_reports(*paths: Path | None) -> None:
-    """Call it before the runs. If any detailed report is wanted, outcomes of real code are saved for it."""
+    """Call it before the runs, with the paths of the reports that need a run's details.
+
+    If any path is given, the outcomes of real code are saved until the command ends, for the reports to use.
+    """
     if any(paths):
         from chaos._campaign import saved_outcomes
 
@@ -130,7 +133,7 @@ def is_stdout(path: Path | None) -> bool:
 
 
 def check_outputs(paths: Iterable[Path | None], scenarios: Sequence[Scenario] = ()) -> None:
-    """Checks before any work that each output can be written, and replaces no other and no input."""
+    """Checks before any work that each output can be written, and overwrites no input or other output."""
     inputs = {scenario.path.resolve() for scenario in scenarios}
     inputs |= {
         path.resolve()
@@ -151,11 +154,12 @@ def check_outputs(paths: Iterable[Path | None], scenarios: Sequence[Scenario] = 
 
 
 def echo(lines: Iterable[str], to_stderr: bool = False) -> None:
-    """Prints lines, in colour only on a terminal. A reader that leaves early, as `head` does, is no error."""
+    """Prints lines, in colour only on a terminal. A broken pipe, as after `| head`, is not an error."""
     plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     try:
         click.echo("\n".join(lines), err=to_stderr, color=False if plain else None)
     except OSError as error:
+        # Point the stream at /dev/null, so that Python's flush at exit does not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if to_stderr else sys.stdout).fileno())
         if not isinstance(error, BrokenPipeError):
             raise HarnessError(f"the output could not be written: {error.strerror}") from None

@@ -16,7 +16,7 @@ Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
 
 
 def names(more: Callable[[], Iterable[str]] = tuple, with_files: bool = True) -> Completer:
-    """Offers the bundled scenarios, and `more`."""
+    """Makes a completer that offers the bundled scenarios, the words that `more` returns, and paths."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
         from click.shell_completion import CompletionItem
@@ -38,6 +38,7 @@ def names(more: Callable[[], Iterable[str]] = tuple, with_files: bool = True) ->
 
 
 def variants(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Completes a variant's name, from the scenario files that are already on the command line."""
     found: list[str] = []
     # After an unfinished option, click leaves the arguments unparsed in `context.args`.
     for reference in filter(

@@ -1,4 +1,4 @@
-"""`chaos-sim doctor`: what this machine allows, and what follows from it."""
+"""`chaos-sim doctor`: reports which kernel features this machine offers, and how each affects runs."""
 
 import platform
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ def command() -> int:
 
 
 def _findings() -> Iterator[tuple[str, str]]:
+    """Yields each feature's name, with "yes" or "no" and the consequence for the user."""
     yield "models", "yes"
     if reason := why_unavailable():
         yield "real code", f"no: {reason}. Workflows, programs and `exec` run in a Linux container."

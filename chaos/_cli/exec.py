@@ -1,4 +1,4 @@
-"""`chaos-sim exec`."""
+"""`chaos-sim exec`: runs one command on virtual time with a simulated Slurm, without judging it."""
 
 import os
 import shlex
@@ -19,7 +19,7 @@ from chaos._scenario.scenario import Variant
 from chaos._scenario.variant import SCHEMA
 from chaos._settings import Table
 
-HARNESS_FAILED = 125  # as for env, timeout and docker run, since any lower code may be the command's
+HARNESS_FAILED = 125  # as in env, timeout and docker run: lower codes are left to the wrapped command
 
 
 class _Exec(click.Command):
@@ -75,6 +75,10 @@ def command(
 def _variant(
     reference: str | None, overrides: tuple[str, ...], words: tuple[str, ...], starts_now: bool
 ) -> Variant:
+    """Builds a workflow variant that runs `words`, from the scenario if one is named.
+
+    With `starts_now`, virtual time starts at the real time, unless the scenario sets `system.start`.
+    """
     path = locate(reference) if reference else Path("exec.toml")
     document: Table = read_document(path, reference) if reference else {"schema": SCHEMA}
     if document.pop("variants", None):

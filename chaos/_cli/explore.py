@@ -1,4 +1,4 @@
-"""`chaos-sim explore`."""
+"""`chaos-sim explore`: searches for faults that break a scenario, shrinks them and writes the reports."""
 
 import sys
 from contextlib import ExitStack, redirect_stdout
@@ -79,7 +79,8 @@ def command(
     searching = ExitStack()
 
     def present(results: ExploreResults, problems: list[str]) -> None:
-        searching.close()
+        """Prints the results and writes the reports, also after an interrupted search."""
+        searching.close()  # ends the progress line and the redirection of standard output
         try:
             common.echo(report.render(results), to_stderr=piped)
         finally:  # write the files even if the terminal has hung up

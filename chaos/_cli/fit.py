@@ -48,7 +48,7 @@ def command(
 ) -> None:
     """Estimate node failure rates from sacct output or an outage log."""
     for path in filter(None, (out, json_path)):
-        check_spares(paths, path)
+        check_spares(paths, path)  # refuses to overwrite one of the logs
     common.check_outputs([out, json_path])
     names = [name.strip() for name in columns.split(",")] if columns else None
     with progress.shown("reading the logs"):

@@ -27,8 +27,9 @@ def _listing(scenarios: dict[str, Path]) -> Iterator[str]:
         kind = document.get("system", {}).get("kind", "")
         folders.setdefault(path.parent, []).append((name, f"{document.get('title', '')} ({kind})"))
     for place, (folder, rows) in enumerate(folders.items()):
-        if place:
+        if place:  # the first folder has no heading
             yield bold(folder.name)
+        # This file marks a folder whose scenarios run only when they are named. Its text is shown as a note.
         if (folder / ON_REQUEST).exists():
             yield from wrapped(" ".join((folder / ON_REQUEST).read_text("utf-8").split()), "  ")
         yield from hanging(rows)

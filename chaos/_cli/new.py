@@ -1,4 +1,4 @@
-"""`chaos-sim new`: a scenario to start from."""
+"""`chaos-sim new`: prints or writes a starter (a commented template), or a copy of a bundled scenario."""
 
 from pathlib import Path
 

@@ -15,11 +15,11 @@ from chaos._units import SECOND_NS, format_duration
 # Seconds between redraws, before the first redraw, and between lines when stderr is not a terminal.
 _TICK_S, _FIRST_S, _IN_A_LOG_S = 0.25, 1.0, 10.0
 _BAR = 20  # characters
-_CLEAR = "\r\x1b[K"
+_CLEAR = "\r\x1b[K"  # moves the cursor to the start of the line, and erases the line
 
 
 class _Line:
-    """One line that rewrites itself on a terminal. In a log, it is a plain line now and then."""
+    """The progress line. A terminal has it redrawn in place; a log gets a new line at long intervals."""
 
     def __init__(self, label: str, unit: str) -> None:
         self._label, self._unit = harmless(label), unit

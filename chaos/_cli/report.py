@@ -1,4 +1,4 @@
-"""`chaos-sim report`: pages and other reports, from a saved result."""
+"""`chaos-sim report`: writes HTML, JUnit or Markdown reports from a saved JSON result."""
 
 from pathlib import Path
 

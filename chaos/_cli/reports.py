@@ -1,4 +1,7 @@
-"""Writes the files that options name. Reports come last, so a failure there loses no verdict or JSON."""
+"""Writes the output files of --json, --html, --junit and the like. A path of None writes nothing.
+
+Commands print the verdict and write the JSON first, so that a report which fails loses neither.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial

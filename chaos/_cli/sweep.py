@@ -17,7 +17,9 @@ from chaos._report.export import tables
 from chaos._report.terminal import sweep as report
 from chaos._scenario.document import parse_value
 
+# A whole quoted string, or else any one character.
 _TOKEN = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
+# START..END or START..END:STEP, such as 10m..1h:10m. The groups are those three parts.
 _RANGE = re.compile(r"(-?\.?\d[\w.%]*?)\s*\.{2,3}\s*(-?\d[\w.%]*)(?:\s*:\s*(\S+))?")
 
 
@@ -105,6 +107,7 @@ def command(
 
 
 def _axes(texts: tuple[str, ...]) -> dict[str, list[Any]]:
+    """Parses the --vary options into the values of each key."""
     axes = {}
     for text in texts:
         key, _, listed = map(str.strip, text.partition("="))
@@ -141,6 +144,7 @@ def split_values(text: str) -> list[str]:
 
 
 def _search(text: str | None, step: str | None) -> tuple[Any, ...] | None:
+    """Parses --breaking-point and --step into (key, start, end, step). None if no search is asked for."""
     if text is None:
         if step is not None:
             raise InputError("--step goes with --breaking-point")

@@ -1,4 +1,4 @@
-"""Finds which of the differences between a broken variant and one that holds are needed to make it hold.
+"""Ablation: finds which differences between a failing variant and a passing one (`holding`) make it pass.
 
 Each difference is undone in turn, and stays undone if the seed still passes.
 """
@@ -14,7 +14,7 @@ from chaos._scenario.load import from_document
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-_MOST_EXPERIMENTS = 16
+_MOST_EXPERIMENTS = 16  # each difference costs one run
 
 
 def needed(holding: Variant, changes: Sequence[Change], seed: int) -> list[Change] | None:
@@ -34,6 +34,6 @@ def needed(holding: Variant, changes: Sequence[Change], seed: int) -> list[Chang
 def _holds(table: Table, seed: int) -> bool:
     try:
         variant = from_document(table | {"expect": []}, Path("experiment.toml")).variants[0]
-    except InputError:  # another change depends on this one
+    except InputError:  # the scenario is invalid without this change, since another depends on it
         return False
     return run_once(variant, seed).verdict == "pass"

@@ -38,6 +38,7 @@ def differences(broken: Variant, holding: Variant) -> list[Change]:
 
 
 def _of_policies(site: str, before: list[Table], after: list[Table]) -> Iterator[Change]:
+    """Yields the changes between two lists of a site's policies, matching the policies by kind."""
     old, new = ({kind_of(member): member for member in members} for members in (before, after))
     in_both = [kind for kind in new if kind in old]
     if len(old) < len(before) or len(new) < len(after) or in_both != [kind for kind in old if kind in new]:
@@ -48,6 +49,7 @@ def _of_policies(site: str, before: list[Table], after: list[Table]) -> Iterator
     for kind in {**new, **old}:
 
         def undo(table: Table, kind: str = kind) -> None:
+            """Gives this kind of policy its old state: replaces it, inserts it again or removes it."""
             members = table.setdefault("policies", {}).setdefault(site, [])
             place = next((at for at, one in enumerate(members) if kind_of(one) == kind), None)
             start = list(old).index(kind) if place is None else place
@@ -99,4 +101,5 @@ def policy_text(member: Table) -> str:
 
 
 def kind_of(member: Table) -> str:
+    """The kind of the policy in that table. For a user's "file.py:Class", it is the class's name."""
     return str(next(value for key, value in member.items() if key.lower() == "kind")).rpartition(":")[2]

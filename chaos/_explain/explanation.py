@@ -9,13 +9,13 @@ from chaos._scenario.scenario import Scenario
 
 
 class Explained(NamedTuple):
-    """A traced run and, if it breaks, the other variants on its seed."""
+    """A traced run and, if it violates a check, the runs of the other variants on the same seed."""
 
     scenario: Scenario
     trace: Trace
     item: int | None  # the index of the item that was asked about
     survivor: Survivor | None
-    others: list[Run]
+    others: list[Run]  # the other variants' runs, without the survivor's
 
 
 def explained(
@@ -30,6 +30,7 @@ def explained(
     """Makes the traced runs. `in_full` keeps every attempt of every item in the trace."""
     (chosen, run), runs = run_to_explain(scenario, variant, seed, jobs, progress)
     index = None if item is None else item_index(chosen, run.seed, item)
+    # An item of -1 traces all the items.
     trace = Trace(chosen, run, -1 if index is None or in_full else index, in_full=in_full)
     survivor, others = other_variants(scenario, trace, runs, item) if run.violated else (None, [])
     return Explained(scenario, trace, index, survivor, others)

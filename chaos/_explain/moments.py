@@ -1,4 +1,4 @@
-"""When, in a traced run, each violated check came to be violated."""
+"""Finds the times in a traced run at which checks were violated and faults took effect."""
 
 from chaos._checks.service import Recovers
 from chaos._core.records.ledger import Claim, ItemState, What
@@ -16,7 +16,7 @@ def violations(trace: Trace) -> dict[int, list[str]]:
 
 
 def hits(trace: Trace) -> Rows:
-    """The rows of the faults' hits. For real code, each has the time at which the code can feel it."""
+    """The rows of the faults' hits. For real code, each row's time is moved to that of `felt_at`."""
     rows: Rows = trace.rows[trace.rows["what"] == What.HIT]
     if trace.kind.keeps_transcript:
         for step in troubled_steps(trace)[0]:
@@ -27,13 +27,16 @@ def hits(trace: Trace) -> Rows:
 
 
 def felt_at(step: Step, hit: Row) -> Row:
-    """The row at which a hit shows: for a job that it ends later, that end; and otherwise the hit itself."""
+    """The row at which a hit becomes visible: the job's failure if it hit a job that fails, else the hit."""
     is_job = step.first.what == What.BEGAN and step.first.detail == REMOTE
     return ends[0] if is_job and (ends := step.having(What.ERRED)) else hit
 
 
 def _at_the_exit(trace: Trace, check: str) -> int | None:
-    """When the command of real code ended, if that is when this check broke. Its jobs may run on."""
+    """When real code's main command ended, for a check that its exit violates; otherwise None.
+
+    The run itself may end later, since the command's jobs can outlive it.
+    """
     periods = trace.outcome.activity.command.periods if trace.outcome.activity else []
     is_of_command = check == "completes" or (
         check in ("truthful", "no-leaks") and check in trace.outcome.judged
@@ -42,12 +45,14 @@ def _at_the_exit(trace: Trace, check: str) -> int | None:
 
 
 def _in_the_ledger(trace: Trace, check: str) -> int | None:
+    """When the check was violated, according to the ledger and the trace; None if they cannot tell."""
     outcome, rows = trace.outcome, trace.rows
-    if check in outcome.judged:
+    if check in outcome.judged:  # the kind judged this check itself, without the ledger
         return None
     if isinstance(judge := trace.variant.checks.get(check), Recovers):
         return outcome.ledger.last_hit_ns + judge.within_ns
     if check == "attributed" and outcome.reports:
+        # The earliest of the error reports that name the fewest of site, item and resource.
         return min(outcome.reports, key=lambda report: (report.names.bit_count(), report.time_ns)).time_ns
     if check == "ordered" and outcome.disorder:
         return _nth(rows, outcome.disorder.first, What.TOOK_EFFECT, 0)
@@ -59,6 +64,7 @@ def _in_the_ledger(trace: Trace, check: str) -> int | None:
 
 
 def is_misreported(state: int) -> bool:
+    """Whether an item's claim contradicts the facts: done without an intact result, or the reverse."""
     claim = state & ItemState.CLAIM_MASK
     return bool(claim) and (claim == Claim.DONE) != bool(
         state & ItemState.EFFECT_MASK and not state & ItemState.IS_FLAWED

@@ -39,7 +39,10 @@ def replayed(name: str, table: Table, run: RunResult, may_run_code: bool) -> Tra
 
 
 def names_code(value: Any, under: str = "") -> bool:
-    """Whether loading this scenario could run anything. It looks at any depth, and in any letter case."""
+    """Whether a scenario's table names users' code: a "file.py:name" kind or check, or a kind that runs code.
+
+    It searches nested values, and ignores the case of letters. `under` is the key that holds `value`.
+    """
     if isinstance(value, list):
         return any(names_code(member, under) for member in value)
     if isinstance(value, dict):

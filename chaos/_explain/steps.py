@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from chaos._core.records.ledger import Claim, What
 from chaos._explain.trace import REMOTE, Rows, Trace
 
-MOST_ROWS = 100_000  # the most rows to read one by one; a run that spins has millions, all alike
+MOST_ROWS = 100_000  # the most rows to read one by one; a livelocked run has millions, all alike
 _FEW_ROWS = 2000  # with fewer rows, reading them all is faster than removing duplicates
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # a multiplier that mixes bits
 _OF_AN_OPERATION = (What.TOOK_EFFECT, What.REPLIED, What.ERRED, What.STOPPED)
 _WITHOUT_TEXT = (What.BEGAN, What.HIT)  # their `text` holds a number
-ROUTINE_ACTIONS = ("alarm", "inquire")
+ROUTINE_ACTIONS = ("alarm", "inquire")  # policies' actions that are no sign of trouble
 
 
 class Row(NamedTuple):
@@ -78,8 +78,8 @@ def _is_trouble(trace: Trace, rows: Rows) -> NDArray[np.bool_]:
 def troubled_steps(trace: Trace, apart: int | None = None) -> tuple[list[Step], bool]:
     """The steps of each item or resource for which anything went wrong, and whether that list is complete.
 
-    If `apart` is given, one item stands for all that had the same history, and its steps count them. The item
-    `apart` (-1 for none) stands only for itself.
+    If `apart` is given, items with the same history are merged in a long trace: one is kept, and `Step.times`
+    says how many it represents. `apart` is the index of an item that is never merged, or -1 for none.
     """
     rows, what = trace.rows, trace.rows["what"]
     # One number for each subject: an item is itself, resource r is -2 - r, and neither is -1.
@@ -109,7 +109,8 @@ def _one_item_of_each_course(
     hashes = (at_once & (items == np.roll(items, 1))).astype(np.uint64)
     for trait in traits:
         hashes = (hashes ^ trait.astype(np.uint64)) * _ODD
-    # A row about no item may belong to the step before it, which must then stay.
+    # Some rows get a unique hash, so that their items are kept: those of `apart`, those without an item, and
+    # the row just before one without an item in the same instant, since the two may be of one step.
     is_own_sort = (items < 0) | (items == apart) | np.roll(at_once & (items < 0), -1)
     hashes[is_own_sort] = np.flatnonzero(is_own_sort)
     order = np.argsort(items, kind="stable")
@@ -204,6 +205,7 @@ class _Reader:
         return None
 
     def file(self, row: Row, step: Step) -> None:
+        """Indexes the step by operation id and by subject, and links it to the previous attempt's step."""
         if step.first is row:
             before = self.by_id.get(row.number)
             if before and before.first.item == row.item and before.first.site == row.site:

@@ -1,4 +1,4 @@
-"""What a condensed trace keeps of the attempts that went well: when each resource and site was busy."""
+"""Computes the load on resources and sites from a condensed trace, which has only sums for good attempts."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ class Summed:
     def sites(self, with_resources: bool) -> NDArray[np.intp]:
         """The sites that have summed attempts.
 
-        Without `with_resources`, only attempts that held none count.
+        Without `with_resources`, only attempts that ran on no resource count.
         """
         return np.flatnonzero(self._of_sites(with_resources)[:, -1] > 0)
 
@@ -44,13 +44,14 @@ class Summed:
         return self._means(self._of_sites(with_resources)[sites], edges_ns)
 
     def on_lanes(self, lanes: NDArray[np.intp], count: int, edges_ns: Floats) -> Floats:
-        """Like `at_sites`, for `count` lanes. `lanes` gives the lane of each of `resources`."""
+        """Like `at_sites`, for the `count` lanes (rows) of a chart. `lanes` maps `resources` to lanes."""
+        # The sums are kept for groups of resources, so each resource gets an equal share of its group's.
         shares = np.zeros((count, Sums.FIRST_SITE))
         np.add.at(shares, (lanes, self._groups), 1 / np.bincount(self._groups)[self._groups])
         return self._means(shares @ self._busy_ns[: Sums.FIRST_SITE], edges_ns)
 
     def done_by(self, times_ns: NDArray[np.int64], end_ns: int) -> NDArray[np.intp]:
-        """How many of the claims of success that the trace lacks had been made by each time."""
+        """For each time, how many items had been claimed as done, counting only the summed claims."""
         edges_ns = np.minimum(self._edges_ns, end_ns)
         return np.asarray(np.rint(np.interp(times_ns, edges_ns, self._claims)), np.intp)
 

@@ -1,4 +1,4 @@
-"""A run replayed with tracing on: what stories, charts and the Perfetto export are made from."""
+"""Replays a run with tracing on. `explain`, the charts and the Perfetto export all read this trace."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from chaos._scenario.scenario import Variant
 Rows = NDArray[np.void]
 # After this many rows, a trace only sums the attempts that go well.
 WHOLE_ROWS = 100_000
-# `Role` in _core/records/operation.pxd: a job in the cluster, and its client's view of it.
+# Values of `Role` in _core/records/operation.pxd: a job in the cluster, and its client's view of that job.
 REMOTE, WATCHED = (
     1,
     2,
@@ -28,7 +28,7 @@ SUCCEEDED, FAILED, DAMAGED, STOPPED, UNFINISHED = range(len(FATES))
 
 
 class Spans(NamedTuple):
-    """Every attempt, in the order of the trace. Those unfinished last to the end of the trace."""
+    """Columns with a row for each attempt, in the trace's order. An unfinished one ends with the trace."""
 
     began: Rows
     end_ns: NDArray[np.int64]
@@ -57,9 +57,9 @@ class Trace:
         log = self.outcome.trace
         assert log is not None
         self.rows: Rows = entries(log)
-        # A trace has no use for this field, so it holds each row's index, which survives filtering.
+        # `repeats` is unused in a trace, so it is reused for each row's index, which survives filtering.
         self.rows["repeats"] = np.arange(len(self.rows))
-        self.is_whole = log.count == len(self.rows)
+        self.is_whole = log.count == len(self.rows)  # false if the log reached its limit and dropped rows
         self.end_ns = self.outcome.end_ns if self.is_whole else int(self.rows["time_ns"].max())
         declared = {site.name: site for site in variant.plan.sites}
         self.sites = [declared.get(name) or SiteSpec(name, "", effects=()) for name in self.outcome.visits]
@@ -73,6 +73,8 @@ class Trace:
 
     def rows_of(self, item: int) -> Rows:
         """An item's rows. If this trace may lack some, the run is replayed for that item alone."""
+        # It has them if it traced this very item, or if it has every row of a trace that did not single out
+        # another item. Rows without an item (-1) are in every trace.
         has_them = item == self.item or (self.is_whole and not self.summed and min(item, self.item) < 0)
         rows = self.rows if has_them or item < 0 else Trace(self.variant, self.run, item).rows
         return np.extract(rows["item"] == item, rows)

@@ -51,7 +51,11 @@ def run_to_explain(
 def other_variants(
     scenario: Scenario, broken: Trace, made: list[Run], item: str | None
 ) -> tuple[Survivor | None, list[Run]]:
-    """The last variant that survives, since files tend to list their best last; and the others' runs."""
+    """Runs the other variants on the broken run's seed. Returns a survivor, if any, and the remaining runs.
+
+    The last survivor is chosen, since scenarios tend to list their best variant last. Runs in `made` are
+    reused.
+    """
     seed = broken.run.seed
     known = {variant.name: run for variant, run in made if run.seed == seed}
     runs = [
@@ -75,7 +79,7 @@ def _index(outcome: Outcome, item: str) -> int:
         if outcome.item_ids is not None:
             found = next((place for place, one in enumerate(outcome.item_ids) if str(one) == spelling), -1)
         else:
-            # No item's index has 19 digits.
+            # Without ids, the id is the index. The length check keeps a huge number from `int`.
             found = int(spelling) if spelling.isdecimal() and len(spelling) < 19 else -1
         if 0 <= found < outcome.ledger.items:
             return found

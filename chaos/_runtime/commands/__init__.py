@@ -1,1 +1,1 @@
-"""Which commands a run has, and how one is run as an operation that faults and policies act on."""
+"""Intercepted commands, such as sbatch: lists a run's, and runs each as an operation that faults can hit."""

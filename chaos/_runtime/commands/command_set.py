@@ -34,7 +34,10 @@ class OwnCommand(NamedTuple):
 
 
 class CommandSet:
-    """Sorts the commands of a [system] table by who answers them. `runs_jobs` adds `srun` and `salloc`."""
+    """Sorts the commands of a [system] table into `built_in` (simulated), `own` (the user's) and `real`.
+
+    `runs_jobs` is true for a kind that really executes its jobs' scripts. That adds `srun` and `salloc`.
+    """
 
     def __init__(self, settings: Table, *, runs_jobs: bool) -> None:
         self.runs_jobs = runs_jobs
@@ -46,6 +49,7 @@ class CommandSet:
         self.built_in: dict[str, Command] = {
             name: one for name, one in built_in.items() if name not in self.own
         }
+        # An entry of `allow` is a real program, or a simulated command followed by options for it to ignore.
         allowed = [entry.split() for entry in settings.get("allow") or ()]
         self._ignored = [(words[0], option) for words in allowed for option in words[1:]]
         names = dict.fromkeys(PurePath(words[0]).name for words in allowed if not words[1:])
@@ -54,7 +58,7 @@ class CommandSet:
         self.aliases: dict[str, str] = settings["aliases"] or {}
 
     def patterns(self, *, real: bool) -> list[str]:
-        """The aliases and names of the real commands; or, unless `real`, of all the other commands."""
+        """The names and aliases of the real commands if `real` is true, and else of the simulated ones."""
         known_as = self.aliases | {name: name for name in self.names if name not in self.aliases}
         return [pattern for pattern, name in known_as.items() if (name in self.real) == real]
 
@@ -62,9 +66,10 @@ class CommandSet:
         return sorted(_DANGEROUS.difference(self.names))
 
     def may_be_absent(self, name: str) -> bool:
-        """Whether code that tries a refused command goes on, as on a machine that lacks it.
+        """Whether a refused command just looks uninstalled to the code that tries it, and the run goes on.
 
-        Where jobs do not run, every program needs permission, and a simulated scheduler must be asked for.
+        Without `runs_jobs` that holds only for `_FOREIGN` commands: the scenario must list every other
+        command that its code uses, the schedulers' included.
         """
         return self.runs_jobs or name in _FOREIGN
 
@@ -89,7 +94,7 @@ class CommandSet:
 
 
 def remedy(name: str, *, can_allow: bool) -> str:
-    """What to do about a command that was refused."""
+    """Advice for an error message: how to change the scenario so that a refused command can run."""
     scheduler = next((key for key, commands in SCHEDULERS.items() if name in commands), None)
     if scheduler:
         return f"add {scheduler!r} to system.commands"

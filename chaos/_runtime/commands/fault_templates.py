@@ -11,6 +11,7 @@ from chaos._schedulers.call import Cell, Reply
 _TIMED_OUT = "Socket timed out on send/recv operation"
 _FAIL, _DELAY = {"effect": "fail"}, {"effect": "delay"}
 _ASK_THE_CONTROLLER = tuple(f"command.{name}" for name in ("squeue", "sbatch", "scontrol", "scancel", "srun"))
+# The templates by site. `FaultTemplate` explains the fields, and `explore` fills in "{where}".
 _AT_SITES = {
     "controller": (
         FaultTemplate(
@@ -97,7 +98,7 @@ _AT_SITES = {
         ),
     ),
 }
-# What Slurm can print of a job that is running and will end well, in the long and the short form.
+# Other states that Slurm may briefly show for a healthy running job, in their long and short forms.
 _WHILE_RUNNING = {"RUNNING": ("SUSPENDED", "CONFIGURING"), "R": ("S", "CF")}
 
 
@@ -139,6 +140,7 @@ def transient_values(command: str, reply: Reply) -> tuple[tuple[str, str], ...]:
 
 
 def _others(command: str, field: str, texts: set[str]) -> Iterator[str]:
+    """Yields the transient values for one field, whose true values in the answer are `texts`."""
     # A state is replaced only if every row of the answer has the same one.
     if command in slurm.COMMANDS and "state" in field.lower() and len(texts) == 1:
         values = _WHILE_RUNNING.get(min(texts), ())

@@ -21,7 +21,7 @@ _BUILT_IN = slurm.COMMANDS | condor.COMMANDS
 
 
 class Invocation:
-    """What a user's command is given."""
+    """The argument of a user's command function. `now` is in seconds, and `state` lasts between calls."""
 
     def __init__(self, call: Call, read_stdin: Callable[[], str], staging: Staging) -> None:
         self._call, self._read_stdin, self._staging = call, read_stdin, staging
@@ -42,7 +42,7 @@ class Invocation:
     def run(self, line: str, stdin: str = "") -> str:
         """Runs a built-in simulated command and returns its output.
 
-        If it fails, the caller fails likewise.
+        If it fails, this raises an error that makes the user's command exit with the same code and message.
         """
         name, *args = shlex.split(line) or [""]
         if name not in _BUILT_IN:
@@ -92,6 +92,7 @@ class FunctionCall:
         self._to_function.put(None)
 
     def _wait(self) -> None:
+        """Blocks the simulator until the function asks for input, returns or raises."""
         match self._from_function.get():
             case None:
                 self._read_stdin(self._resume)

@@ -21,8 +21,9 @@ from chaos._schedulers.needs import matches
 from chaos._schedulers.sites import site_of
 from chaos._secrets import hider
 
-_NAME_COLUMN_WIDTH = 8  # `squeue` cuts the name of a job to this, and that name may be a secret
-_MOST_CALLS = 20_000  # that are kept for the timeline
+# `squeue` cuts a job's name to this many characters, so a secret must be hidden in that cut form too.
+_NAME_COLUMN_WIDTH = 8
+_MOST_CALLS = 20_000  # the timeline shows no more calls than this
 
 
 class _Contact(Operation):
@@ -67,14 +68,14 @@ class RunningCommand(Operation):
         self.began_ns = runner.login.now_ns
         self.outage_fault = -1  # the index of the last fault that kept it from a daemon
         self.lost_reply: str | None = None  # the error message, if the daemon acted but its reply was lost
-        # Even an answer that is lost or refused takes this long, or a poller would spin.
+        # The reply comes no sooner, even if it is lost or refused. Otherwise a polling loop would stop time.
         self.earliest_ns = runner.login.now_ns + runner.cost_ns
         self.is_killed = False
         self.hit_by: list[int] = []  # the faults that have picked its first attempt
         self._then, self._say = then, say
         self._daemons = [name for name in command.needs(call.args) if name in runner.login.daemons]
         self._current: Operation = self
-        self._unsaid = Reply()
+        self._unsaid = Reply()  # output that has not yet been passed to the caller
 
     def go_on(self) -> None:
         """Contacts the next daemon, or runs the command once none is left."""
@@ -112,6 +113,7 @@ class RunningCommand(Operation):
         self.runner.answer(self, answer)
 
     def deliver(self, reply: Reply) -> None:
+        """Gives the caller the reply. One with a `rest` has more output to come, as from `sbatch --wait`."""
         self._hear(reply, reply.rest is None)
         if reply.rest is not None:
             # Defer the callback: the queue may be in mid-update, and the caller may go on to use it.
@@ -149,7 +151,7 @@ class CommandRunner:
     def __init__(self, login: LoginNode, faults: Sequence[FaultPlan], cost_ns: int) -> None:
         self.login, self.cost_ns = login, cost_ns
         self.count = 0
-        self.used: set[str] = set()  # their names
+        self.used: set[str] = set()  # the names of the commands that have run
         self.calls: list[Instant] = []  # the run's first calls, for its timeline
         self._hide = hider(_NAME_COLUMN_WIDTH)
         self.misses: Counter[str] = Counter()  # by fault: the answers that lacked the field or job it aims at
@@ -188,6 +190,7 @@ class CommandRunner:
         return self.login.window_ns(fault)[1] if has_window else None
 
     def answer(self, running: RunningCommand, answer: Answer) -> None:
+        """Turns the kernel's answer into the command's reply, logs that, and delivers it when it is due."""
         login, name = self.login, running.call.name
         reply = self._as_seen(running, answer)
         for fault in sorted({*running.hit_by, answer.fault} - {-1}, reverse=True):
@@ -233,6 +236,7 @@ class CommandRunner:
         return true_reply
 
     def _damaged(self, running: RunningCommand, answer: Answer, key: tuple[str, ...]) -> Reply:
+        """The reply after a fault has cut, outdated, corrupted or dropped it. `key` is the command line."""
         damage, value, kept, *_ = answer.delivery
         fault, chosen = self._faults[answer.fault], self._choice(answer.fault)
         true_reply: Reply = running.value

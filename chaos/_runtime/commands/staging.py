@@ -9,7 +9,7 @@ from pathlib import Path, PosixPath
 
 from chaos._runtime.supervisor.layer import Layer
 
-_SMALL_BYTES = 2**20
+_SMALL_BYTES = 2**20  # when a folder is staged, its files up to this size are copied with it
 
 
 class Staging:
@@ -31,7 +31,7 @@ class Staging:
         return RunPath(start)
 
     def _stage(self, path: Path) -> Path:
-        """Copies the path in.
+        """Copies one of the run's paths into the temporary folder, and returns the copy's path.
 
         A folder gets its small files and empty subfolders, so that it can be listed.
         """
@@ -53,7 +53,7 @@ class Staging:
         if status.is_file and status.size <= most_bytes:
             with suppress(PermissionError):
                 shutil.copy(status.backing, copy)
-                os.utime(copy, (0, 0))  # `write_back` takes any other date for a write
+                os.utime(copy, (0, 0))  # `write_back` treats an mtime other than 0 as a change
 
     def write_back(self) -> None:
         """Puts the files and folders that the function made or changed into the layer."""

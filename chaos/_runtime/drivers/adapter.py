@@ -14,7 +14,8 @@ from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._hosting.vocabulary import Name
 from chaos._schedulers.login_node import LoginNode
 
-Post = Callable[[int, int, bytes, int], None]  # posts to a channel's mailbox: data, and a signal or 0
+# Sends a message to a driver process. The arguments are channel, mailbox, data, and a signal to send or 0.
+Post = Callable[[int, int, bytes, int], None]
 
 
 class _Address(NamedTuple):
@@ -27,7 +28,7 @@ class _Address(NamedTuple):
 
 
 class _DriverOperation(Operation):
-    """A driver's operation. Its function and values stay in the driver, and messages number each call."""
+    """A driver's operation. Its function runs in the driver, and messages refer to each call by a number."""
 
     def __init__(self, adapter: "DriverAdapter", address: _Address, site: str, length_ns: int | None) -> None:
         super().__init__(site, is_own_effect=length_ns is None)
@@ -117,9 +118,11 @@ class DriverAdapter:
         self._login.operate(operation, item, self._entries.resources.row(resource))
 
     def _on_finish(self, run: int, known: list[Any] | None) -> None:
+        # The function's value stays in the driver, so the run's number stands in for it.
         self._login.finish(self._runs.pop(run), run, _failure(known))
 
     def _on_stopped_among(self, reply_to: int, runs: list[int]) -> None:
+        """Tells a driver that got its stop signal which of these runs it is to interrupt."""
         self.post(self._channel, reply_to, [run for run in runs if not self._runs[run].is_working])
 
     def _on_interrupted(self, run: int) -> None:
@@ -144,9 +147,9 @@ class DriverAdapter:
         operation.tell(["end", known, operation.value, answer.delivery])
 
     def report_crash(self, said: str) -> None:
-        """Records a crash just after a failed operation as that failure's report.
+        """Reports the driver's crash as the fatal result of its last operation, if that one went wrong.
 
-        The stack names the site.
+        The report counts as naming the site, since the traceback shows it.
         """
         if self._last_failure is not None:
             self._entries.report(self._last_failure, said=said, names=Names.NAMES_SITE, fatal=True)
@@ -165,7 +168,7 @@ class DriverAdapter:
             entries.k.ledger.report_table.rows or self._plan.settings["drivers"].calls & {"site", "failed"}
         ):
             unjudged.add("attributed")
-        # Resources are called after the first site of resources that a driver declares, if there is one.
+        # The reports' noun for a resource is the name of the first resource site that a driver declares.
         hosts = [
             site.name
             for site in self._plan.sites

@@ -17,14 +17,14 @@ _DECLARATIONS = ("site", "metric")
 class Declaration(NamedTuple):
     """A call of `site` or `metric`, with its arguments."""
 
-    kind: str
-    place: str
+    kind: str  # "site" or "metric"
+    place: str  # its file and line, for messages
     args: tuple[Any, ...]
     options: dict[str, Any]
 
 
 class Source(NamedTuple):
-    """What the source of a script, and of the modules beside it, shows."""
+    """The declarations, imports and calls found by parsing a script and the local modules that it imports."""
 
     declarations: tuple[Declaration, ...] = ()
     imports: tuple[str, ...] = ()

@@ -1,8 +1,8 @@
-"""The process's end of its channel to the simulator, which the supervisor carries.
+"""Passes messages between a user's process and the simulator, through the supervisor.
 
-The channel is a range of descriptors that no real file can have. A write goes to the simulator, and a read
-waits for what the simulator has posted to the descriptor's mailbox. Each message is a line of JSON, which on
-the way out holds a verb and its arguments.
+The supervisor intercepts reads and writes on a range of descriptors that no real file can have. Each stands
+for a mailbox: a write goes to the simulator, and a read waits for a message that the simulator posts there.
+Each message is a line of JSON. Those to the simulator are a list of a verb and its arguments.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""What a driver sees as `chaos.program`: the names that a SimPy model finds on its environment."""
+"""The module that drivers import as `chaos.program`. It mirrors the API of a SimPy model's environment."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _name(thing: Any) -> int | str | None:
 
 
 def owe(*items: int | str) -> None:
-    """These items must be accounted for. A job that is named like one of them is its main work."""
+    """Declares items that the run must account for. A job with an item's name counts as that item's work."""
     channel.send("owe", [_name(item) for item in items])
 
 
@@ -53,7 +53,7 @@ def failed(item: int | str, cause: object = "") -> None:
 
 
 def metric(name: str, value: float | Callable[[], float] | None = None) -> None:
-    """A number, or a function that gives one when the program exits."""
+    """Sets a metric to a number, or to the result of a function that is called when the program exits."""
     if callable(value):
         atexit.register(lambda: metric(name, value()))
     else:
@@ -67,7 +67,7 @@ def random(*key: int | str) -> _random.Random:
 
 
 def site(name: str, *, main: bool = False, payload: bool = False, on: str | None = None) -> Site:
-    """A place where work can go wrong. The arguments are read before the program runs, so write literals."""
+    """Declares a place where work can go wrong. Write literals, since the call is parsed before the run."""
     channel.send("site", name)
     return Site(name)
 
@@ -79,7 +79,7 @@ class Site:
         self.name = name
 
     def __call__(self, work: Any = 0, item: Any = None, resource: Any = None) -> Any:
-        """Does the work, which is a function or a number of seconds, and returns its value as it arrives."""
+        """Does the work, which is a function or a number of seconds, and returns its value after faults."""
         return operations.run(work, self.name, _name(item), _name(resource))
 
     async def wait(self, work: Any = 0, item: Any = None, resource: Any = None) -> Any:

@@ -16,6 +16,7 @@ from . import channel, stacks
 
 STACK_SIGNAL = 63  # a real-time signal, with which the simulator asks where the program is
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+# Standard modules that run tools only to inspect the machine; see `_is_probing`.
 _PROBING_MODULES = ("ctypes.util", "platform")
 _tell = partial(channel.send, mailbox=channel.LAUNCHER)
 
@@ -28,7 +29,8 @@ def main(folder: str, target: str, *args: str) -> None:
     if is_module and (find_spec(target.partition(".")[0]) is None or find_spec(target) is None):
         _tell("not_found", sys.executable)
         return
-    # Python runs no handler during a loop in C. faulthandler works there, but does not see asyncio's tasks.
+    # The stack is reported in two ways. The Python handler sees asyncio's tasks, but cannot run during a
+    # loop in C code. faulthandler can.
     signal.signal(STACK_SIGNAL, lambda *_: _tell("stack", stacks.here()))
     faulthandler.register(STACK_SIGNAL, channel.FIRST_FD + channel.STACK_DUMP, all_threads=False, chain=True)
     version = sys.version.split()[0]
@@ -49,7 +51,10 @@ def main(folder: str, target: str, *args: str) -> None:
 
 
 def _audit(runnable: list[str], event: str, args: tuple[Any, ...]) -> None:
-    """Reports imports. A probe for a program that is not `runnable` fails as if that were not installed."""
+    """An audit hook that reports imports, and makes programs look uninstalled to the library's probes.
+
+    `runnable` names the programs that the scenario lets the code run, which stay visible.
+    """
     if event == "exec" and getattr(args[0], "co_filename", "").endswith(".py"):
         _note_import(args[0].co_filename)
     elif event == "import" and args[1]:  # a compiled module

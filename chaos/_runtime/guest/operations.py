@@ -56,7 +56,7 @@ class _Operation:
     def begin(self, mailbox: int, stop_signal: int = 0) -> _Operation:
         """Begins the operation.
 
-        Its messages will come to that mailbox, and a "stop" also brings the signal.
+        The simulator will post to `mailbox`, and send `stop_signal` (unless it is 0) with each "stop".
         """
         channel.send("operate", self.number, mailbox, stop_signal, *self._request)
         return self
@@ -69,6 +69,7 @@ class _Operation:
             channel.send("abandon", self.number)
 
     def hear(self, news: list[Any]) -> None:
+        """Handles a message from the simulator. A "stop" for a run that has not begun just cancels it."""
         verb, *details = news
         if verb == "end":
             self.ending = details
@@ -119,6 +120,7 @@ def run(work: Any, site: str, item: Any, resource: Any) -> Any:
 
 
 def _call(operation: _Operation, run: int, function: Callable[[], Any], open_runs: list[int]) -> None:
+    """Calls the function and reports how it ended. During the call, `run` is on the stack `open_runs`."""
     try:
         open_runs.append(run)
         try:
@@ -129,7 +131,7 @@ def _call(operation: _Operation, run: int, function: Callable[[], Any], open_run
         operation.report(run, error=error)
     except CalledOff as stop:
         channel.send("interrupted", run)
-        if stop.args != (run,):
+        if stop.args != (run,):  # it is an enclosing run that is being stopped
             raise
     else:
         operation.report(run, value)

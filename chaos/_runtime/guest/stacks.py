@@ -1,4 +1,4 @@
-"""Stacks as the user wants to read them: their own frames and their libraries', none of ours."""
+"""Formats stack traces and exceptions for reports, leaving out chaos-sim's own frames."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import traceback
 from typing import Any
 
 _OURS = os.path.dirname(__file__)
-_DEEPEST = 100
+_DEEPEST = 100  # only this many of the innermost frames are shown
 
 
 def here() -> str:
@@ -27,7 +27,7 @@ def _of_this_thread() -> str:
     if not loop or asyncio.current_task(loop):
         return _format(traceback.extract_stack())
     places = [_format(_awaits(task.get_coro())) for task in asyncio.all_tasks(loop)]
-    # Many tasks in one place are usually queueing behind the one task that is somewhere else.
+    # Show the rarest stacks: many tasks with the same stack are usually waiting for one with another.
     rarest = sorted(set(places), key=lambda place: (places.count(place), -place.count("\n"), place))
     return "\n".join(f"{places.count(place)} of its tasks:\n{place}" for place in rarest[:3])
 
@@ -37,7 +37,7 @@ def of_error(error: BaseException) -> str:
 
 
 def headline(error: BaseException) -> str:
-    """The error's type and message, and those of its first cause if it wraps another."""
+    """The error's type and message, and those of its root cause if it wraps another."""
     chain = [error]
     while chain[-1].__cause__ is not None and len(chain) < 20:
         chain.append(chain[-1].__cause__)
@@ -49,6 +49,7 @@ def headline(error: BaseException) -> str:
 
 
 def _awaits(coroutine: Any) -> list[traceback.FrameSummary]:
+    """The frames of a suspended coroutine and of those that it awaits, outermost first."""
     frames: list[traceback.FrameSummary] = []
     while getattr(coroutine, "cr_frame", None) is not None:
         frames += traceback.extract_stack(coroutine.cr_frame, limit=1)

@@ -1,1 +1,1 @@
-"""The process trees of a run, and the command among them."""
+"""Starts and tracks a run's process trees, and crashes and restarts its main command."""

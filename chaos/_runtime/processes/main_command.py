@@ -21,13 +21,13 @@ MAIN = SiteSpec(
     is_resource=True,
     policies=("restart",),
 )
-_CLOCKS = ("during", "every", "mtbf", "outages")  # the keys by which a fault sets its own time
+_CLOCKS = ("during", "every", "mtbf", "outages")  # a fault with one of these keys has its own schedule
 
 
 def strike_delay_ns(fault: FaultPlan, seed: int, length_ns: int) -> int | None:
-    """How long after a start the fault fires, or None if the fault has a clock of its own.
+    """How long after a process's start the fault fires, or None if the fault has its own schedule.
 
-    As for any work, the delay is `into`, or else a random part of the length.
+    The delay is the fault's `into`, or else a random share of `length_ns`, the run's length without faults.
     """
     if fault.values["into"] is not None:
         return int(fault.values["into"])
@@ -37,9 +37,9 @@ def strike_delay_ns(fault: FaultPlan, seed: int, length_ns: int) -> int | None:
 
 
 class Crashes:
-    """Times the crashes at a site of resources whose work the kernel does not time.
+    """Schedules the faults that crash the main command or a service, whose lengths the kernel does not know.
 
-    Each start is an attempt.
+    For a fault's selectors, each start of the command or service counts as one attempt.
     """
 
     def __init__(self, host: Host, faults: Sequence[FaultPlan], site: str, length_ns: int) -> None:
@@ -52,7 +52,8 @@ class Crashes:
                 continue
             if (delay_ns := strike_delay_ns(fault, host.k.seed, length_ns)) is not None:
                 self._delays_ns[index] = delay_ns
-            # With a fixed window and a selector that counts attempts, the window's start serves as the delay.
+            # A fault with a fixed window that selects by count is offered each start, as long after it as the
+            # window's start is after time 0.
             elif isinstance(values["during"], tuple) and any(map(values.get, ("nth", "attempts", "above"))):
                 self._delays_ns[index] = values["during"][0]
 
@@ -85,7 +86,7 @@ class MainCommand:
         self._spawn, self._on_end = spawn, on_end
         self.row = host.entries.resources.row("main")
         host.k.belongs(self.row, host.k.sites["main"])
-        self.exit: Exit | None = None  # once it has ended by itself
+        self.exit: Exit | None = None  # set if it exits, and not if a fault kills it
         self.has_ended = False
         self.starts = self.began_ns = 0  # how often it has started, and when it first did
         self.tree = ""

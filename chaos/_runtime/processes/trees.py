@@ -28,7 +28,7 @@ class Trees:
 
     def __init__(self, supervisor: sv.Supervisor) -> None:
         self._supervisor, self._layer = supervisor, supervisor.layer
-        self.failed_log: tuple[str, Path] | None = None  # the log of the job's tree that failed last
+        self.failed_log: tuple[str, Path] | None = None  # the last job that failed, and its stderr file
         self.variables: dict[Job, int] = {}  # by job: a hash of the variables that its user gave it
         self._logs: dict[str, Path] = {}
         self._on_exit: dict[str, Callable[[Exit], None]] = {}
@@ -39,11 +39,14 @@ class Trees:
         supervisor.nodes.add([LOGIN])
 
     def add_node(self, node: str) -> None:
-        """Gives a node its address, if it is new. Such a node is one of the scheduler's."""
+        """Registers a compute node with the supervisor, which gives it an address if it is new."""
         self._supervisor.nodes.add([node], share_files=True)
 
     def enter(self, owner: str, node: str, on_exit: Callable[[Exit], None]) -> str:
-        """Names a new tree. Names seed a tree's random bytes, so they are the same in the baseline."""
+        """Registers a new tree, and returns its name: `owner`, and then "owner #2" and so on.
+
+        The name seeds the tree's random bytes, so it must be the same as in the baseline.
+        """
         self._uses[owner] += 1
         tree = owner if self._uses[owner] == 1 else f"{owner} #{self._uses[owner]}"
         self._on_exit[tree], self._nodes[tree] = on_exit, node
@@ -55,7 +58,7 @@ class Trees:
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> object:
         caller = launch.caller if isinstance(launch.caller, events.Command) else None
         node = launch.node or (self.node_of(caller.tree) if caller else LOGIN)
-        # A job may look up its other nodes before it runs there.
+        # Register all the job's nodes now, since it may resolve their names before it runs anything on them.
         for job in launch.job.components or [launch.job]:
             for place in job.attempt.places:
                 self.add_node(self.login.queue.config.node(place).name)
@@ -67,6 +70,7 @@ class Trees:
             self._listeners[tree] = launch.listener
         if launch.stderr:
             self._logs[tree] = launch.stderr.path
+        # A stream that is not redirected to a file is shared with the calling command, such as `srun`.
         otherwise = sv.Borrow(caller.id) if caller else None
         try:
             self._supervisor.spawn(
@@ -129,6 +133,7 @@ class Trees:
             on_exit(Exit(max(status, 0), max(-status, 0)))
 
     def _spooled(self, launch: Launch) -> str:
+        """Writes the job's script into the spool folder, as slurmd does, and returns its path."""
         path = SPOOL / f"job{launch.job.id:05}" / "slurm_script"
         with contextlib.suppress(FileExistsError):
             self._layer.make_folder(path.parent)

@@ -1,4 +1,4 @@
-"""Joins the faults at the sites of nodes to one run."""
+"""Sets up a run's network, HTTP, process, clock and service faults, and passes its events on to them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,6 +25,7 @@ _BYTECODE = ("__pycache__", ".pyc")
 
 
 def aims_at(faults: Sequence[FaultPlan], *sites: str) -> bool:
+    """Whether any fault with a rate above 0 is set on one of the sites, or is triggered by one."""
     return any(
         {*sites} & {*fault.sites, *fault.trigger_sites} for fault in faults if fault.values["rate"] > 0
     )
@@ -44,7 +45,7 @@ class NodeFaults:
         self._network: list[NetworkFault] = []
         self._http: HttpFaults | None = None
         # For each fault, a function that says why it has not fired.
-        self._excuses: dict[Timed, Callable[[], str]] = {}
+        self._idle_reasons: dict[Timed, Callable[[], str]] = {}
         self._without_power: dict[int, str] = {}  # the node, by its resource's row in the kernel
         self.losses: dict[str, list[Instant]] = {}  # by node: what each loss of power undid
 
@@ -54,7 +55,10 @@ class NodeFaults:
         return self._http.requests if self._http else []
 
     def start(self, services: Sequence[str], length_ns: int, *, reads_http: bool) -> None:
-        """Schedules the faults. `length_ns` is the length of a run without faults."""
+        """Schedules the faults. `length_ns` is the length of a run without faults.
+
+        With `reads_http`, all HTTP requests are recorded, even if no fault aims at them.
+        """
         supervisor, host, at_http = self._supervisor, self._host, []
         for index, plan in enumerate(self._plans):
             if not (plan.sites and plan.values["rate"]):
@@ -66,11 +70,11 @@ class NodeFaults:
                 continue
             if site == NETWORK.name:
                 self._network.append(network := NetworkFault(fault, supervisor.nodes, host))
-                self._excuses[fault] = network.why_idle
+                self._idle_reasons[fault] = network.why_idle
                 fault.schedule(network.strike)
             elif site == PROCESS.name:
                 process = ProcessFault(fault, supervisor, host, self._trees)
-                self._excuses[fault] = process.why_idle
+                self._idle_reasons[fault] = process.why_idle
                 fault.schedule(process.strike, delay_ns)
             elif site == CLOCK.name:
                 clock = ClockFault(fault, supervisor, host, self._trees.add_node)
@@ -84,7 +88,7 @@ class NodeFaults:
             from chaos._runtime.services.http_faults import HttpFaults  # its parser is slow to import
 
             self._http = HttpFaults(at_http, supervisor.nodes, host, sees_all=reads_http)
-            self._excuses |= {fault: partial(self._http.why_idle, fault) for fault in at_http}
+            self._idle_reasons |= {fault: partial(self._http.why_idle, fault) for fault in at_http}
 
     def follow(self) -> None:
         """Updates the timed faults. Call it after each step of the kernel."""
@@ -119,7 +123,7 @@ class NodeFaults:
             self._supervisor.nodes.set_power(node, True)
 
     def end(self) -> None:
-        """Ends all faults, since what runs after the run must meet none. Services that are down stay down."""
+        """Ends all faults, so that none hits a later step such as `accept`. Crashed services stay down."""
         self._network.clear()
         self._supervisor.nodes.heal()
         if self._http:
@@ -129,4 +133,4 @@ class NodeFaults:
 
     def why_idle(self) -> dict[str, str]:
         """For each fault that has not fired, the reason, if that is known."""
-        return {fault.plan.name: excuse() for fault, excuse in self._excuses.items() if not fault.hits}
+        return {fault.plan.name: why() for fault, why in self._idle_reasons.items() if not fault.hits}

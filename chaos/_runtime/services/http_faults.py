@@ -1,4 +1,4 @@
-"""The faults at `http`: which requests they pick. http_proxy.py does the rest."""
+"""Chooses the requests that faults at the site `http` hit. http_proxy.py applies their effects."""
 
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
@@ -15,7 +15,7 @@ from chaos._runtime.supervisor.nodes import Flow, Nodes
 from chaos._schedulers.login_node import LoginNode
 from chaos._units import format_duration
 
-_MOST_KEPT, _MOST_NAMED = 20_000, 3
+_MOST_KEPT, _MOST_NAMED = 20_000, 3  # requests that are recorded; and that a message lists
 
 
 class Request(NamedTuple):
@@ -39,7 +39,7 @@ class _Success(Operation):
 def _matches(line: str, patterns: Sequence[str] | None) -> bool:
     """Whether a pattern matches the request line.
 
-    It may leave out the method, and need not match the query.
+    A pattern may leave out the method and the query string. With no patterns (None), every request matches.
     """
     forms = [form for text in (line, line.partition("?")[0]) for form in (text, text.partition(" ")[2])]
     return patterns is None or any(fnmatchcase(form, one.strip()) for form in forms for one in patterns)
@@ -69,7 +69,7 @@ class HttpFaults:
     def on_written(self, flow: int, side: int, data: bytes) -> None:
         if (proxy := self._proxies.get(flow)) and not proxy.is_done:
             proxy.on_written(side, data)
-        else:  # data that was in flight when the proxy let go
+        else:  # data that was in flight when the proxy stopped intercepting
             # The end of the stream, which is empty data, counts as one byte.
             self._nodes.relay(flow, side, data, len(data) or 1, "stops" if data else "closes")
         if proxy and proxy.is_done:
@@ -87,6 +87,7 @@ class HttpFaults:
             self._host.operate(_Success(HTTP.name))
 
     def _judge(self, flow: Flow, faults: Sequence[Timed], line: str) -> Harm:
+        """Offers a request to the faults. Delays add up; of the other faults, only the first applies."""
         if len(self.requests) < _MOST_KEPT:
             self.requests.append(Request(self._host.k.now_ns, flow, line))
         harm = Harm()
@@ -106,6 +107,7 @@ class HttpFaults:
         return harm
 
     def why_idle(self, fault: Timed) -> str:
+        """Explains to the user why the fault hit no request."""
         if fault not in self._first_flows:
             return "there was no connection between those nodes"
         between = [one for one in self.requests if 0 in sides_covered(fault.values, one.flow)]

@@ -1,4 +1,4 @@
-"""HTTP/1.x messages: finds where their parts end in a stream of bytes, and makes answers of our own."""
+"""Parses HTTP/1.x messages from a stream of bytes, and builds the responses that faults inject."""
 
 import re
 from collections import deque
@@ -10,7 +10,8 @@ import h11
 
 _LONGEST_HEAD = 2**20
 _FEED = 2**16  # bytes fed at a time; few, since the parser copies its remaining input at each event
-_MOST_PIECES = 64  # of waiting input to join when looking for a first line, so that the look stays cheap
+_MOST_PIECES = 64  # `starts_request` joins at most this many pieces of input, so that it stays cheap
+# A whole request line, and any prefix of one.
 _FIRST_LINE = re.compile(rb"[\r\n]*[A-Z-]+ [!-~\x80-\xff]+ HTTP/1\.[01]\r?\n")
 _START_OF_FIRST_LINE = re.compile(rb"[\r\n]*([A-Z-]+( [!-~\x80-\xff]*( [HTP/1.0\r]*)?)?)?")
 _FRAMING = (b"content-length", b"transfer-encoding", b"connection")
@@ -55,6 +56,8 @@ class Reader:
         """Prepares for the next message: a request if `request` is None, and otherwise the answer to it."""
         self._parser = h11.Connection(h11.CLIENT if request else h11.SERVER, _LONGEST_HEAD)
         if request:
+            # h11 parses a response only after it has sent a request, so give it a stand-in. Only the method
+            # and an Upgrade header affect how the response is read.
             upgrade = [header for header in request.headers if header[0] == b"upgrade"]
             self._parser.send(
                 h11.Request(method=request.method, target="/", headers=[(b"host", b"x"), *upgrade])

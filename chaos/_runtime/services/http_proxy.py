@@ -1,6 +1,7 @@
 """A proxy in the middle of one connection, which applies the faults to its requests.
 
-What no fault hits is passed on byte for byte. Requests that are pipelined reach the server one at a time.
+Traffic that no fault hits is forwarded byte for byte. Pipelined requests reach the server one at a time.
+The proxy is a coroutine made of generators. Those that return a bool say whether more requests can follow.
 """
 
 from collections.abc import Callable, Generator
@@ -15,12 +16,12 @@ from chaos._units import SECOND_NS
 
 _CLIENT, _SERVER = 0, 1
 # How long to wait for the rest of a first line, before deciding that the protocol is not HTTP.
-_PATIENCE_NS = SECOND_NS // 1000
+_FIRST_LINE_TIMEOUT_NS = SECOND_NS // 1000
 Steps = Generator[None, None, None]  # it yields whenever it must wait
 
 
 class Harm(NamedTuple):
-    """What the faults do to one request."""
+    """The combined effect of the faults on one request."""
 
     before_ns: int = 0  # its delay on the way to the server
     after_ns: int = 0  # the delay of its answer
@@ -60,7 +61,7 @@ class Proxy:
             self.let_go()
 
     def let_go(self) -> None:
-        """Passes on whatever is held, and all that follows."""
+        """Stops proxying: forwards the buffered bytes, and lets later traffic pass untouched."""
         if self.is_done:
             return
         self.is_done = True
@@ -74,6 +75,7 @@ class Proxy:
         self._nodes.relay(self._flow.id, side, raw, len(raw), then)
 
     def _swallow(self, side: int, raw: bytes) -> None:
+        """Takes the bytes from that side's send buffer without forwarding them."""
         self._nodes.relay(self._flow.id, side, taken=len(raw))
 
     def _answer(self, data: bytes, *, closes: bool) -> None:
@@ -101,7 +103,7 @@ class Proxy:
             while not (client or server or client.is_closed or server.is_closed):
                 yield
             if client and client.starts_request() is None:
-                yield from self._sleep(_PATIENCE_NS)
+                yield from self._sleep(_FIRST_LINE_TIMEOUT_NS)
             # It is not HTTP, or is over, if the server speaks or closes first, or no request begins.
             if server or server.is_closed or not client.starts_request():
                 return
@@ -146,7 +148,7 @@ class Proxy:
     def _turn_away(self, request: h11.Request, raw: bytes, fault: Table) -> Generator[None, None, bool]:
         """Fails a request before the server sees it.
 
-        A client that waits to send its body is answered at once.
+        The request's body is read first, unless the client waits for "100 Continue" before it sends that.
         """
         self._swallow(_CLIENT, raw)
         asks_first = has_header(request, b"expect", b"100-continue")
@@ -157,6 +159,7 @@ class Proxy:
         return (yield from self._fail(request, fault, asks_first or is_last(request)))
 
     def _upload(self, raw: bytes, copy: list[bytes] | None) -> Steps:
+        """Forwards the request, whose head is `raw`. Under a `duplicate` fault, `copy` gets its bytes."""
         event = None
         while True:
             self._pass(_CLIENT, raw)
@@ -189,6 +192,7 @@ class Proxy:
     def _download(
         self, request: h11.Request, harm: Harm, copy: list[bytes] | None
     ) -> Generator[None, None, bool]:
+        """Forwards the response, or applies `harm` to it. A `copy` is sent to the server a second time."""
         head, raw = yield from self._next(_SERVER)
         while isinstance(head, h11.InformationalResponse):
             self._pass(_SERVER, raw)

@@ -19,7 +19,9 @@ from chaos._units import SECOND_NS, format_duration
 
 LOGS = OWN_FOLDER / "services"
 _READY_WITHIN_NS = 600 * SECOND_NS
-_SHORTEST_PAUSE_NS = SECOND_NS // 10  # between two tries of a `ready` line; later, a tenth of the wait so far
+# A service's `ready` line is its readiness probe, a shell command. The pause between two tries of it is a
+# tenth of the time since the service started, and at least this.
+_SHORTEST_PAUSE_NS = SECOND_NS // 10
 
 
 class Instance(Struct):
@@ -83,6 +85,7 @@ class Services:
         return tree in self._by_tree
 
     def _is_due(self, service: Service) -> bool:
+        """Whether all the services that this one must start `after` have become ready."""
         return not any(self._unready[name] for name in service.after)
 
     def _start_those_due(self) -> None:
@@ -185,7 +188,8 @@ class Services:
     def _exited(self, one: Instance, how: Exit) -> None:
         """Handles the first process's exit.
 
-        With 0 it may have daemonised, so the last process ends the service.
+        After exit code 0 the service may have daemonised, so it ends only with its last process: see
+        `on_emptied`.
         """
         if how != Exit():
             self._end(one, how.description)
@@ -199,7 +203,7 @@ class Services:
             self._refuse(one, f"{how} before it was ready")
         k = self._host.k
         k.crash(k.sites[SERVICE.name], one.row, k.ledger.intern(how))
-        one.was_struck = False
+        one.was_struck = False  # the crash has called `went_down`, which assumes that a fault is to blame
 
     def went_down(self, row: int, cause: str) -> None:
         if one := self._by_row.get(row):

@@ -1,4 +1,4 @@
-"""The faults at `network`. An attempt there is a connection, or the datagrams between two ports."""
+"""The faults at `network`. They select flows: TCP connections, or the datagrams between two ports."""
 
 import random
 from functools import partial
@@ -13,7 +13,10 @@ from chaos._units import format_duration
 
 
 def sides_covered(values: Table, flow: Flow) -> tuple[int, ...]:
-    """The sides of the flow whose packets go the way that the fault's `from` and `to` name."""
+    """The sides of the flow (0 is the client, 1 the server) whose outgoing packets the fault covers.
+
+    A side matches if it sends from a node in `from` to one in `to`. Without `one_way`, one match covers both.
+    """
     ends = flow.client, flow.server
     forward = tuple(
         side
@@ -38,7 +41,7 @@ class NetworkFault:
         )
 
     def _sides(self, flow: Flow) -> tuple[int, ...]:
-        """The sides whose packets the fault hits. For `fail` there are none unless the client is one."""
+        """The sides whose packets the fault hits. `fail` applies only if it covers the client's side."""
         sides = sides_covered(self._fault.values, flow) if flow.client != flow.server else ()
         return sides if self._effect != "fail" or 0 in sides else ()
 
@@ -79,10 +82,11 @@ class NetworkFault:
             self._nodes.delay(flow.id, self._sides(flow), by_ns, until_ns)
         elif self._effect == "drop":
             self._nodes.lose(flow.id, self._sides(flow), until_ns)
-        else:
+        else:  # `hang`: the packets are lost for good
             self._nodes.lose(flow.id, self._sides(flow))
 
     def why_idle(self) -> str:
+        """Explains to the user why the fault hit no flow."""
         if self._met:
             return f"its selectors picked none of the {self._met:,} connections between those nodes"
         if self._first_ns is None:

@@ -16,7 +16,7 @@ from chaos._units import SECOND_NS, format_duration
 _FIRST_PAUSE_NS = SECOND_NS // 100  # the wait before looking for a process again; it doubles each time
 # The search for a process ends once the wait between two looks has grown to this.
 _LOOKS_FOR_NS = 3_600 * SECOND_NS
-_MOST_NAMED = 3
+_MOST_NAMED = 3  # command lines that a message lists
 
 
 def row_of(host: LoginNode, node: str) -> int:
@@ -25,11 +25,13 @@ def row_of(host: LoginNode, node: str) -> int:
 
 
 def _named(fault: Timed, nodes: Sequence[str]) -> Iterator[str]:
+    """The nodes that the fault's `resources` select. There, the login node is called "main"."""
     wanted = fault.values["resources"]
     return (node for node in nodes if wanted is None or (MAIN.name if node == LOGIN else node) in wanted)
 
 
 def pause_services(fault: Timed, supervisor: sv.Supervisor, host: LoginNode, nodes: Sequence[str]) -> None:
+    """Pauses each node that the fault selects (1), and resumes it (-1) when the fault's window closes."""
     for node in _named(fault, nodes):
         if fault.selects(row_of(host, node)) is not None:
             supervisor.nodes.pause(node, 1)
@@ -60,7 +62,7 @@ class ClockFault:
 class ProcessFault:
     """One fault that kills or pauses a process.
 
-    If none matches, it retries with back-off during its window.
+    If no process matches, it looks again with exponential back-off, while its window is open.
     """
 
     def __init__(self, fault: Timed, supervisor: sv.Supervisor, host: LoginNode, trees: Trees) -> None:
@@ -89,6 +91,10 @@ class ProcessFault:
             fault.at_end(partial(nodes.pause_process, victim.pid, -1))
 
     def _victims(self) -> Iterator[sv.Wait]:
+        """Yields the processes on the fault's nodes that match its `programs`.
+
+        Those that have children, and the stubs of intercepted commands, are left out.
+        """
         patterns = self._fault.values["programs"] or ("*",)
         for one in self._supervisor.waits():
             if (

@@ -1,4 +1,4 @@
-"""Services and the sites of nodes, and what a fault at one of them may say."""
+"""Declares the sites `service`, `network`, `http`, `process` and `clock`, and validates their faults."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -57,8 +57,8 @@ class Service(NamedTuple):
 
     run: str
     nodes: tuple[str, ...]
-    ready: int | str | None  # a port, or a line for bash
-    after: tuple[str, ...]
+    ready: int | str | None  # a port that it listens on once ready, or a bash command that then succeeds
+    after: tuple[str, ...]  # the services that must be ready before it starts
     env: Mapping[str, str]
 
 
@@ -68,6 +68,7 @@ def with_nodes_named(
     """Checks the faults at these sites, and puts a service's nodes in place of its name."""
     if not (services or any(_NAMES.intersection(fault.sites) for fault in faults)):
         return tuple(faults)
+    # Both map a name that a fault may use to its nodes: `groups` for all names, and `own` for the services'.
     groups = {name: [name] for name in (LOGIN, *cluster)}
     own = {name: list(service.nodes) for name, service in services.items()}
     for name, service in services.items():
@@ -103,6 +104,7 @@ def _checked(fault: FaultPlan, groups: Mapping[str, list[str]], reading: Reading
 
 
 def _contradictions(site: str, values: Table) -> Iterator[tuple[str, str]]:
+    """Yields each key of a fault that makes no sense at this site, with the error message."""
     effect = values["effect"]
     unused = ["sticky"] if site == SERVICE.name and effect != "hang" else ["sticky", "attempts"]
     unused += ["into"] if site in (HTTP.name, CLOCK.name) else ["silent", "after_effect"]

@@ -1,4 +1,4 @@
-"""The timing of faults that hit something lasting, such as a connection or a clock, not an operation."""
+"""Timers for faults whose target is not an operation but a connection, a process, a clock or a node."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from chaos._schedulers.login_node import LoginNode
 
 
 class Timed:
-    """One such fault. It fires as its window opens; or with `every`, whenever that interval makes it due.
+    """The timer of one fault. It fires as the fault's window opens, or periodically if that has `every`.
 
     Its window is the time in which it may act. `index` is its place among the plan's faults.
     """
@@ -47,7 +47,7 @@ class Timed:
         self._host.k.note(-1, -1, f"fault {self.plan.name} hits {what}")
 
     def at_end(self, action: Callable[[], None]) -> None:
-        """Undoes an effect when the window closes."""
+        """Has `action` called when the window closes, to undo an effect."""
         if self.until_ns != NEVER:
             self._host.call_at(self.until_ns, action)
 

@@ -2,7 +2,7 @@
 
 witness.py gathers a run's `Facts`, and verdicts.py applies the checks to them. Outputs are kept by outputs.py
 and blobs.py, and compared by comparison.py, which leaves archives to unpacking.py, text to lines.py and
-gaps.py, and what differs in any two runs to noise.py. leaks.py and duplicates.py judge the jobs. For that,
+gaps.py, and dates, ids and the like to noise.py. leaks.py and duplicates.py judge the jobs. For that,
 history.py reads the record of files, and effects.py says what each job did.
 """
 

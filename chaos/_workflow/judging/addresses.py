@@ -1,7 +1,8 @@
-"""Keeps address randomisation from passing for a violation, where it cannot be turned off (as in Docker).
+"""Guards against false violations where address randomisation cannot be turned off (as in Docker).
 
-There an order that follows from addresses, such as that of a Python set of objects, may differ between any
-two runs. A few runs can agree by chance, so a violation that rests on new contents must show in many.
+There, an order that depends on addresses, such as that of a Python set of objects, may differ between any
+two runs. A few runs can agree by chance. So if a run has an output that its baseline lacks, a violation
+counts only if it recurs in each of several repeats.
 """
 
 from collections.abc import Callable

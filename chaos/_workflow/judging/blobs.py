@@ -1,4 +1,4 @@
-"""Keeps the contents of files after their run has gone, on disk and not in memory."""
+"""Stores the contents of a run's files on disk, so that they can be compared after the run is cleaned up."""
 
 import hashlib
 import io
@@ -37,7 +37,8 @@ class Blob(NamedTuple):
 class Store:
     """Holds blobs in one temporary file.
 
-    It has no name, so nothing is left of it however this process ends.
+    The file is unlinked, so nothing is left behind however this process ends. `known` has blobs of other
+    stores, which `add_file` reuses.
     """
 
     def __init__(self, known: Iterable[Blob] = ()) -> None:

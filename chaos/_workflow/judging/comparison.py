@@ -19,17 +19,20 @@ _TOGETHER = "(with any files of like names)"
 
 
 class Differences(Struct):
-    """What a comparison found. `wrong` and `doubts` hold sentences that begin with a file's name."""
+    """The result of a comparison. `wrong` and `doubts` hold sentences that begin with a file's name."""
 
     missing: _Names = field(default_factory=list)
     extra: _Names = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)  # only the first wrong file is compared in full
-    also_wrong: _Names = field(default_factory=list)  # later ones that plainly differ
-    doubts: list[str] = field(default_factory=list)
+    also_wrong: _Names = field(default_factory=list)  # later files that `is_plainly_same` rejects
+    doubts: list[str] = field(default_factory=list)  # differences that can be judged neither right nor wrong
 
 
 def is_plainly_same(ours: Blob, theirs: Blob, is_unordered: bool) -> bool:
-    """Whether two files hold the same, as far as can be told without knowing what is noise."""
+    """Fast check for equal contents, apart from packing and, if `is_unordered`, the order of lines.
+
+    It needs no second baseline, and so makes no allowance for noise (see noise.py).
+    """
     if ours.digest == theirs.digest:
         return True
     store = Store()
@@ -49,7 +52,11 @@ def is_plainly_same(ours: Blob, theirs: Blob, is_unordered: bool) -> bool:
 
 
 class Comparison:
-    """Compares a run's files, or an archive's members, with those of its `first` and `second` baseline."""
+    """Compares a run's files, or an archive's members, with those of its `first` and `second` baseline.
+
+    The second baseline has another seed, clock, job ids and nodes, and so shows which differences are noise.
+    Without `reads_contents`, only missing and extra files are looked for.
+    """
 
     def __init__(
         self,
@@ -88,6 +95,7 @@ class Comparison:
         return groups
 
     def _compare_group(self, key: bytes, ours: _Names, first: _Names, second: _Names) -> None:
+        """Compares the files whose names are all `key` once their noise is masked."""
         if not (ours or first):  # only the second baseline has it
             return
         if ours and first and second and self._compare_together(key, ours, first, second):
@@ -143,7 +151,7 @@ class Comparison:
         return varies_anyway or not how
 
     def _are_shared_out_differently(self, *sides: list[Blob]) -> bool:
-        """Whether the files differ in their numbers of rows, and are not the same files in another order."""
+        """Whether the sides split their rows among files differently, beyond a reordering of the files."""
         store = Store()
         texts = [[joined([blob], store) for blob in side] for side in sides]
         lengths = {tuple(sum(1 for _ in text.lines()) for text in side) for side in texts}

@@ -1,7 +1,8 @@
 """The check `no-duplicates`: finds a side effect that jobs made more often than in the baseline.
 
-Only attempts that succeeded count, since work that failed has to be done again. Work that is only divided
-differently, as in halves or in more links of a chain, writes no more bytes, or else writes other things.
+Only attempts that succeeded count, since work that failed has to be done again. Work that is only split
+differently, as into two smaller jobs or a longer chain of jobs that resubmit themselves, is no duplicate: it
+writes no more bytes in all, or writes different contents. effects.py defines the terms used here.
 """
 
 import os
@@ -11,8 +12,10 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from chaos._workflow.judging.effects import Effects, Success
 from chaos._workflow.judging.noise import differ_by_chance
 
-_NEARLY_ALL = 0.9  # the share of an effect's bytes that makes a repeat; a date or an id may change its length
-_MOST = 0.75  # a job that takes less than this share of another's time and bytes found some work done
+# Writing this share of an effect's bytes again is a repeat. It is below 1, since dates and ids vary in size.
+_NEARLY_ALL = 0.9
+# A job with less than this share of the baseline job's time or bytes is taken to have skipped finished work.
+_MOST = 0.75
 
 
 def duplicate(run: Effects, baseline: Effects) -> str | None:
@@ -24,6 +27,7 @@ def duplicate(run: Effects, baseline: Effects) -> str | None:
         for own in (run, baseline)
     )
     ours, theirs = _by_name(run.successes), _by_name(baseline.successes)
+    # The files to which the run's jobs wrote at least one job's worth of bytes more than the baseline's.
     surplus = {
         name
         for name in ours.keys() & theirs.keys()
@@ -38,7 +42,7 @@ def duplicate(run: Effects, baseline: Effects) -> str | None:
         if names and contents in known and surplus.issuperset(names) and len(alike) > expected:
             return _evidence(alike, expected, baseline.products)
 
-    # Second case: a job made a product again, whatever else it did.
+    # Second case: a job wrote an output, or another job's input, a second time, whatever else it did.
     for name, writers in _by_name(fresh).items():
         if name in surplus and name in baseline.products and len(theirs[name]) == 1:
             whole = [one for one in writers if _does_as_much(one, theirs[name][0], name)]
@@ -96,6 +100,7 @@ def _size(attempt: Success) -> int:
 
 
 def _resembles(attempt: Success, model: Success) -> bool:
+    """Whether two attempts wrote the same files and first lines, apart from random names and numbers."""
     return len(attempt.effects) == len(model.effects) and all(
         differ_by_chance(os.fsencode(ours), os.fsencode(theirs), in_numbers_too=False)
         and differ_by_chance(
@@ -108,7 +113,7 @@ def _resembles(attempt: Success, model: Success) -> bool:
 def _repeats(
     attempts: Iterable[Success], key: Callable[[Success], Hashable]
 ) -> dict[Hashable, list[Success]]:
-    """Groups the attempts by key. A later one that leaves a new marker has done new work, and is left out."""
+    """Groups the attempts by key. A repeat that creates a marker file did new work, and is left out."""
     groups: dict[Hashable, list[Success]] = defaultdict(list)
     for attempt in attempts:
         if not (groups[key(attempt)] and attempt.leaves_mark):
@@ -137,6 +142,7 @@ def _carries_on(attempt: Success, run: Effects, baseline: Effects) -> bool:
 
 
 def _does_as_much(attempt: Success, usual: Success, name: str) -> bool:
+    """Whether the attempt redid the work of the baseline's attempt `usual` on the file `name` in full."""
     return (
         attempt.effects[name].content == usual.effects[name].content
         and attempt.effects[name].size >= _NEARLY_ALL * usual.effects[name].size

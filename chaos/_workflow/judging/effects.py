@@ -1,4 +1,4 @@
-"""What the job attempts that succeeded did to files, in terms that can be compared between runs."""
+"""Summarises the writes of each successful job attempt, so that duplicates.py can compare two runs."""
 
 import os
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -17,17 +17,17 @@ _MOST_BYTES = 1024  # how much of a file is read, to tell one write from another
 
 
 class Effect(NamedTuple):
-    """What one attempt wrote to the files of one name.
+    """One attempt's writes to one file, or to several whose names are equal once noise is masked.
 
     Ids, dates and the like are masked in name and content.
     """
 
     size: int
-    # The start of what was written, if it can coexist with other attempts' writes: it was appended, or the
-    # name holds noise. None if it replaces what they wrote.
+    # A hash of the first bytes written, if the write adds to other attempts' writes: it was appended, or the
+    # file's name holds noise such as a job id. None if it overwrites theirs.
     content: Hashable
     first_line: bytes  # of that content, if it is text
-    path: str  # to show
+    path: str  # unmasked, for the evidence
 
 
 class Success(NamedTuple):
@@ -46,8 +46,9 @@ class Effects(Struct):
     """The effects of a whole run."""
 
     successes: list[Success] = field(default_factory=list)
-    products: set[str] = field(default_factory=set)  # the outputs, and what one job made for another
-    readers: dict[str, set[frozenset[str]]] = field(default_factory=dict)  # what each reader of a file wrote
+    products: set[str] = field(default_factory=set)  # outputs, and files that another job reads
+    # By file: for each attempt that read it, the names of the files that this attempt wrote.
+    readers: dict[str, set[frozenset[str]]] = field(default_factory=dict)
     # What each file holds at the end, or its last line if it was appended to. None if it is large or gone.
     states: dict[str, bytes | None] = field(default_factory=dict)
 
@@ -126,8 +127,8 @@ class EffectReader:
     def _resumed_from(self, attempt: JobAttempt) -> frozenset[str]:
         """The names of the files through which the attempt took over another's state. Also notes its reads.
 
-        If it replaced a file that the other attempt also wrote, all that it read of the other's files counts.
-        Otherwise only the files count that it both read and wrote.
+        Of the other attempt's files that it read, all count if it overwrote any file that the other wrote.
+        Otherwise only those count that it also wrote to.
         """
         effects, names = self._effects[attempt], set()
         rewritten = {name for name, effect in effects.items() if effect.content is None}
@@ -159,7 +160,7 @@ class EffectReader:
 
 
 def _has_successor(job: Job, attempt: JobAttempt, jobs: Sequence[Job]) -> bool:
-    """Whether its script was submitted again while it ran."""
+    """Whether the job's script was submitted again while this attempt ran."""
     span = range(attempt.start_ns or 0, (attempt.end_ns or 0) + 1)
     return any(
         later.script == job.script and later.attempts[0].submit_ns in span for later in jobs[job.index + 1 :]

@@ -1,26 +1,30 @@
-"""Finds a gap among random results: `nan`, an empty field or the like, where the baselines have a number."""
+"""Finds missing values ("gaps") in an output whose numbers are random, and so cannot be compared.
+
+A gap is `nan`, an empty field or the like, where both baselines have a number.
+"""
 
 import re
 
 from chaos._workflow.judging.blobs import Blob
 from chaos._workflow.judging.noise import Noise
 
-_MASKED_DIGITS = re.compile(rb"<id>|<date>")  # random digits may read as either
+_MASKED_DIGITS = re.compile(rb"<id>|<date>")  # `Noise` may mistake a random number for either
 _NUMBER = re.compile(rb"[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?")
+# A word for a missing value, or the 0 that `_shape` puts in place of a number.
 _VALUE = re.compile(rb"(?i)[-+]?\b(?:nan|inf|infinity|na|null|none)\b|0")
 
 
 def first_gap(run: Blob, first: Blob, second: Blob, noise: Noise) -> int | None:
     """The index of the first line with a gap.
 
-    None if there is none, or the baselines differ beyond numbers.
+    None if there is none, or if the two baselines differ in more than their numbers.
     """
     found = None
     for number, lines in enumerate(zip(run.lines(), first.lines(), second.lines(), strict=False)):
         if lines[0] == lines[1] == lines[2]:
             continue
         ours, one, other = (_shape(line, noise) for line in lines)
-        if one != other:  # a gap may then be chance too
+        if one != other:  # the text itself is random, so a gap proves nothing
             return None
         if found is None and ours.count(b"0") < one.count(b"0") and _frame(ours) == _frame(one):
             found = number

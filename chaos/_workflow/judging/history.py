@@ -10,8 +10,9 @@ from chaos._schedulers.jobs import JobAttempt
 from chaos._units import SECOND_NS
 from chaos._workflow.judging.noise import Noise
 
-_CACHES = ("/__pycache__", "/.cache")  # cache folders, which whichever job comes first fills
-_OURS = (str(SPOOL), str(STDOUT), str(STDERR))
+# Cache folders are ignored: the first job to run fills them, so their writers vary from run to run.
+_CACHES = ("/__pycache__", "/.cache")
+_OURS = (str(SPOOL), str(STDOUT), str(STDERR))  # the simulator's own files, which are ignored too
 
 
 class File(Struct, eq=False):
@@ -28,11 +29,12 @@ class File(Struct, eq=False):
 
     @property
     def is_unordered(self) -> bool:
+        """Whether the order of its lines depends on timing, as when several jobs append to it."""
         return self.is_merged or len(self.contributors) > 1
 
 
 class Write(Struct):
-    """What one job attempt wrote to one file."""
+    """A summary of one job attempt's writes to one file."""
 
     path: str  # the last path that the attempt gave it
     shown: str  # that path, relative to the run's folder
@@ -43,7 +45,7 @@ class Write(Struct):
 
 
 class Work(Struct):
-    """What one job attempt did with files."""
+    """The files that one job attempt wrote, and those that it read from other attempts."""
 
     writes: dict[File, Write] = field(default_factory=dict)
     # The other attempts whose files this one read before writing to them itself, with those files' paths.
@@ -63,9 +65,8 @@ class History:
         self.work: dict[JobAttempt, Work] = defaultdict(Work)
         self._noise = noise
         self._merging: dict[str, int] = {}  # by tree: when it last read lines in no fixed order
-        self._noisy_reads: dict[
-            str, FileEvent
-        ] = {}  # by tree: its last read of a file with noise in its name
+        # By tree: its last read of a file with noise, such as a job id, in its name.
+        self._noisy_reads: dict[str, FileEvent] = {}
         # By tree and path: the contributors to a file that the tree has read, in case it rewrites the file.
         self._carried: dict[tuple[str, str], set[str]] = {}
         by_number: dict[int, File] = defaultdict(File)
@@ -97,7 +98,7 @@ class History:
 
     def _write(self, event: FileEvent, file: File, attempt: JobAttempt | None) -> None:
         self.files[event.path], file.is_written = file, True
-        file.is_log |= not event.tree
+        file.is_log |= not event.tree  # an event without a tree is the scheduler's
         file.has_bytes |= event.size > 0
         if event.op == "truncate" and not event.offset:
             file.contributors, file.is_merged = self._carried.pop((event.tree, event.path), set()), False

@@ -1,4 +1,8 @@
-"""Recognises file formats in which order means nothing, or in which it matters though jobs add the lines."""
+"""Format-specific rules for comparing outputs whose contents come in another order.
+
+The order of a JSON object's keys never matters. Even in a file whose lines may come in any order, a table's
+header must stay first, and the lines of a record (as in FASTA) must stay together.
+"""
 
 import json
 import re
@@ -72,7 +76,7 @@ def without_row_keys(dump: Blob) -> Blob | None:
 
 
 def has_moved_header(run: Blob, baseline: Blob) -> bool:
-    """Whether the baseline is a table with names above rows of figures, and the run begins with a row."""
+    """Whether the baseline is a table with a header over numeric rows, and the run's first line differs."""
     header, *rows = list(islice(baseline.lines(), _SAMPLE_ROWS)) or [b""]
     is_table = any(
         mark in header and all(row.count(mark) >= header.count(mark) for row in rows) for mark in b",;\t"
@@ -82,7 +86,7 @@ def has_moved_header(run: Blob, baseline: Blob) -> bool:
 
 
 def has_mixed_records(run: Blob, baseline: Blob, mask: Callable[[bytes], bytes] = bytes) -> bool:
-    """Whether the baseline has records of several lines, and the run has its lines under other headings."""
+    """Whether the run has the baseline's lines, but shuffled between its multi-line records."""
     # Consecutive heading lines, as in SAM, are a header of the whole file and begin no record.
     if [bool(_HEADING.match(line)) for line in islice(baseline.lines(), 2)] != [True, False]:
         return False

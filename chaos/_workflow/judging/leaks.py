@@ -8,8 +8,10 @@ from typing import NamedTuple
 from chaos._schedulers.jobs import Job
 from chaos._secrets import hider
 
+# Slurm's reasons for a pending job that can never start.
 _HOPELESS = ("DependencyNeverSatisfied", "PartitionTimeLimit")
-# A job may be left for a person to release, with others depending on it.
+# Reasons that are no leak if the baseline has them too: a job may be held on purpose, for a person to
+# release, with others depending on it.
 _MAY_BE_MEANT = (
     "JobHeldUser",
     "Dependency",
@@ -23,8 +25,8 @@ class JobEnd(NamedTuple):
     name: str  # for the evidence: "job 1002 (align)"
     work: str  # its name, index in an array, arguments and script
     is_left: bool  # it outlived the command
-    never_starts: str | None  # the reason that it waits for ever
-    never_ends: bool  # it could still run when a time limit or a hang, and not `stop_at`, cut the run off
+    never_starts: str | None  # the scheduler's reason, if the job is pending and can never start
+    never_ends: bool  # it was running, or could yet start, when a time limit or a hang cut the run off
 
 
 def job_name(job: Job) -> str:
@@ -32,8 +34,11 @@ def job_name(job: Job) -> str:
 
 
 def job_end(job: Job, is_left: bool, is_settled: bool, is_stopped: bool) -> JobEnd:
-    """The job's end. The run `is_settled` if nothing more could happen, and `is_stopped` by `stop_at`."""
-    is_waiting = job.is_active and job.holding is None
+    """Describes a job at the end of the run.
+
+    `is_settled` means that nothing more could happen in the run, and `is_stopped` that `stop_at` ended it.
+    """
+    is_waiting = job.is_active and job.holding is None  # it holds no nodes
     is_stuck = is_waiting and (is_settled or job.reason in _HOPELESS or job.reason == job.request.misfit)
     return JobEnd(
         job.id,
@@ -67,8 +72,8 @@ def _unmatched(
 ) -> list[JobEnd]:
     """The `found` jobs that no `allowed` job accounts for.
 
-    A script may hold ids or temporary names. So a job that only the run has can match an allowed job that
-    only the baseline has.
+    Jobs are matched by their `work`. That may hold ids or temporary names, so all the works that only one
+    side has share the key None, and match each other.
     """
     ours, theirs = {job.work for job in jobs}, {job.work for job in baseline}
     spare = Counter(job.work if job.work in ours else None for job in allowed)

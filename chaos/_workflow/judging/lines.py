@@ -1,4 +1,8 @@
-"""Compares a file with the two baselines' line by line, in bounded memory, and shows the first difference."""
+"""Compares a file with the two baselines' line by line, in bounded memory, and shows the first difference.
+
+`run` is the judged run's file, and `first` and `second` are the baselines'. A line is "unsteady" if the two
+baselines differ in it by more than noise (see noise.py), so that a difference there proves nothing.
+"""
 
 import difflib
 import hashlib
@@ -19,7 +23,8 @@ _MOST_UNSTEADY = 10_000  # with more sorts of unsteady line than this, every lin
 # For showing a difference: how many lines are compared from there on, how many of each side's are shown, and
 # how much of each line.
 _WINDOW, _SHOWN_LINES, _SHOWN_COLUMNS = 30, 3, 100
-# Faults change how long things take, which a second baseline cannot show.
+# Text such as "took 3.2s". Faults change durations even where both baselines agree, so a difference in one
+# is only a doubt.
 _DURATION = re.compile(
     rb"(?i)(elapsed|took|duration|runtime|wall.?time|seconds)\w*\W*[\d.:hms]+"
     rb"|[\d.]+ ?(m?s|secs?|seconds|min|minutes)\b"
@@ -32,7 +37,7 @@ class Incomparable(Exception):
 
 
 class Miscount(NamedTuple):
-    """A line that does not come as often as in the baseline."""
+    """A line that occurs more or less often than in the baseline."""
 
     line: str
     times: int
@@ -94,6 +99,7 @@ def miscounts(run: Blob, first: Blob, second: Blob, noise: Noise) -> Iterator[Mi
 
 
 def _differ_only_in_counts(first: Blob, second: Blob, key: _Key) -> bool:
+    """Whether the baselines have the same lines under `key`. Unmasked lines may differ in their counts."""
     if unordered_digest(map(key, first.lines())) == unordered_digest(map(key, second.lines())):
         return True
     return key is bytes and all(all(counts) for counts, _ in _counted((first, second), key))
@@ -229,7 +235,7 @@ def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> str | None:
 
 
 def _differs_far_from_noise(run: Blob, first: Blob, second: Blob) -> bool:
-    """Whether the run differs in a block where the baselines agree, and also agree in both its neighbours."""
+    """Whether the run differs in a 64-byte block where the baselines agree, as they do on either side."""
     files = [blob.open() for blob in (run, first, second)]
     # `steady` counts the blocks in a row in which the baselines agree. The file's start counts as one.
     steady, is_suspect = 1, False

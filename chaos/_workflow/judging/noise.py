@@ -1,8 +1,8 @@
-"""Noise: what differs between any two runs, and so is no evidence against one of them.
+"""Recognises noise: text that varies between any two runs, such as dates, job ids and host names.
 
-Where noise lies is learnt from two baselines that have different seeds, clocks, job ids and nodes. The
-patterns here only tell what sort of thing differs there, so a date that is data is compared like any other
-word. A made-up word is a randomly generated one, such as a UUID or a name from `mktemp`.
+Two baselines with different seeds, clocks, job ids and nodes show where an output has noise. The patterns
+here only classify the words in those places. So a date that both baselines share is data, and is compared
+like any other word. A made-up word is a randomly generated one, such as a UUID or a name from `mktemp`.
 """
 
 import enum
@@ -35,7 +35,7 @@ _IS_USUAL_HOST = re.compile(rb"node\d{3,}").fullmatch
 _FOLDED = r"\[\d+(?:[,-]\d+)+\]"  # the numbers of a list of hosts, as in node[001-004,007]
 _FIRST_OF_FOLDED = re.compile(rb"\[(\d+).*")
 _IS_YEAR = re.compile(rb"20\d\d").fullmatch
-# The lookahead excludes a UUID without dashes.
+# A checksum in hex. The lookahead excludes a UUID without dashes.
 _IS_HASH = re.compile(rb"(?![0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}$)[0-9a-f]{32,}").fullmatch
 _NAMES_A_FILE = re.compile(rb" +[^ -]").match  # a file name after a hash, as in a list of checksums
 _STARS = re.compile(rb"[_-]*\*[*_-]*")  # a run of masked words, with the dashes that join them
@@ -48,7 +48,7 @@ _ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
 # Added to the second baseline's job ids; it changes each digit, but not the length.
 ID_SHIFT = 6_347
 PID_SHIFT = 7  # added to the second baseline's process ids
-_MOST_WORDS = 500_000  # of a vocabulary
+_MOST_WORDS = 500_000  # if a baseline has more distinct words, `masker` falls back on `masked`
 _LONGEST_MADE_UP = 64
 
 
@@ -192,7 +192,11 @@ class Noise:
         return lambda line: _STARS.sub(b"*", b"".join(mask(*one) for one in self._in_columns(line)))
 
     def displaced(self, pattern: str) -> list[str]:
-        """For the second baseline: wider forms of a glob that may spell out a date, job id or host."""
+        """Adapts an output's glob that spells out a date, job id or host to the second baseline.
+
+        Returns two forms: one with shifted job ids and `*` for dates and hosts, and one with `*` for all
+        digits too.
+        """
 
         def moved(token: bytes) -> bytes:
             if token.isdigit() and (shifted := b"%d" % (int(token) + ID_SHIFT)) in self._job_ids:
@@ -248,7 +252,7 @@ def _are_made_up(one: bytes, other: bytes) -> bool:
         return False
     pairs = [pair for pair in zip(one, other, strict=True) if pair[0] != pair[1]]
     varying = bytes(byte for pair in pairs for byte in pair)
-    # At least three places must differ, and hold two of the three sorts of character. The first such place is
-    # left out of that count.
+    # At least three positions must differ. Those after the first must hold at least two of: digits,
+    # lower-case letters and upper-case letters.
     sorts = sum(bool(re.search(sort, varying[2:])) for sort in (rb"\d", rb"[a-z]", rb"[A-Z]"))
     return len(pairs) >= 3 and sorts > 1

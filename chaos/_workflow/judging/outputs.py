@@ -1,4 +1,4 @@
-"""Takes a run's outputs out of its files, and keeps them for comparing."""
+"""Finds the files that match a scenario's output patterns, and stores their contents for comparison."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,8 +13,8 @@ from chaos._workflow.judging.blobs import Blob, Store, chunks
 class Outputs(Struct):
     """The files that some patterns name at one moment, by their paths from the run's folder."""
 
-    made: dict[str, Blob] = field(default_factory=dict)
-    old: dict[str, Path] = field(default_factory=dict)  # from before the run: where each is on disk
+    made: dict[str, Blob] = field(default_factory=dict)  # the files that the run created or changed
+    old: dict[str, Path] = field(default_factory=dict)  # unchanged files, with their paths on disk
     unmet: list[str] = field(default_factory=list)  # the patterns that match nothing that the run made
     stale: list[str] = field(default_factory=list)  # the unmet patterns that match an older file
 
@@ -49,6 +49,7 @@ def take_outputs(
             elif name not in outputs.made:
                 with suppress(PermissionError):  # a file that its owner cannot read counts as missing
                     outputs.made[name] = store.add_file(place)
+        # A pattern is met if the run made one of its files; or, if it has none, one of its empty folders.
         is_met = any(name in outputs.made for name in files) if files else any(map(layer.is_changed, tops))
         if not is_met:
             outputs.unmet.append(pattern)
@@ -57,7 +58,7 @@ def take_outputs(
 
 
 def _matches(layer: Layer, folder: Path, pattern: str) -> list[Path]:
-    exact = folder / pattern  # a name may hold brackets
+    exact = folder / pattern  # tried literally first, since a real name may hold brackets
     return [exact] if layer.locate(exact) else list(filter(layer.locate, layer.glob(folder, pattern)))
 
 
@@ -66,7 +67,7 @@ def _files_in(
 ) -> Iterator[tuple[Path, Path]]:
     """Yields each file with its place on disk.
 
-    Folders are expanded, unless a link leads back to one above.
+    Folders are searched recursively. `above` holds the enclosing folders, to stop at a cycle of symlinks.
     """
     for path in sorted(paths):
         status = layer.status(path)

@@ -1,4 +1,4 @@
-"""How each packed format is recognised, and the library that reads its members."""
+"""The magic bytes and the reader of each compressed, archive or database format that the judge unpacks."""
 
 import bz2
 import gzip
@@ -22,7 +22,8 @@ else:
     from backports import zstd
 
 _Members = Iterator[tuple[str, Iterable[bytes]]]
-# zipfile raises RuntimeError for a password or a method that it lacks.
+# The exceptions that mean an unreadable file. zipfile raises RuntimeError for an encrypted member, or an
+# unsupported compression method.
 DAMAGE = (
     *(OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zstd.ZstdError),
     *(tarfile.TarError, zipfile.BadZipFile, sqlite3.Error),
@@ -51,6 +52,7 @@ def _zip_members(blob: Blob) -> _Members:
 
 
 def _statements(blob: Blob) -> _Members:
+    """Yields an SQLite database as one member: its SQL dump."""
     with tempfile.NamedTemporaryFile() as copy:
         copy.writelines(chunks(blob.open()))
         copy.flush()

@@ -1,4 +1,4 @@
-"""Looks inside compressed files, archives and SQLite databases, whose own bytes hold dates and layout."""
+"""Unpacks compressed files, archives and SQLite databases, whose bytes can differ for equal contents."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,11 +8,11 @@ from chaos._workflow.judging.blobs import Blob, Store, chunks
 
 
 class Unpacked(NamedTuple):
-    """What a packed file holds. A compressed file has one member, with an empty name."""
+    """The contents of a packed file. A compressed file has one member, with an empty name."""
 
     format: str
     members: dict[str, Blob]
-    damage: str | None = None
+    damage: str | None = None  # the reader's error message, if the file cannot be read
 
 
 def unpack(blob: Blob, store: Store) -> Unpacked | None:

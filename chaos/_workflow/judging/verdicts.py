@@ -23,7 +23,8 @@ _USE_ACCEPT = "give system.accept a line that judges the outputs"
 class Judge:
     """Judges one run. A run without faults is its own baseline.
 
-    `second` gives a second baseline, which differs from the first in all that may differ.
+    `second()` runs a second baseline, with another seed, clock, job ids and nodes. It is called only if
+    outputs differ, to tell noise from real differences.
     """
 
     def __init__(self, run: Facts, baseline: Facts, second: Callable[[], Facts], settings: Table) -> None:
@@ -54,8 +55,9 @@ class Judge:
             self._doubts.setdefault(check, doubt)
 
     def _flaw_of_baseline(self) -> str | None:
+        """Why the baseline cannot serve as a reference, which leaves the run without a verdict; or None."""
         baseline, outputs = self._baseline, self._baseline.outputs
-        if baseline is self._run:  # its flaws are then violations, unless they cannot be judged
+        if baseline is self._run:  # its flaws are then violations, unless old files hide the outputs
             is_stale = outputs.stale and outputs.stale == outputs.unmet and not baseline.failure
             return _unwritten(outputs, outputs.stale[0]) if is_stale else None
         if flaw := baseline.failure or baseline.rejection:
@@ -112,7 +114,7 @@ class Judge:
     def _judge_exit(self) -> None:
         """Judges the outputs at the command's exit.
 
-        By exiting 0, the command vouches for the outputs that are final at its exit in the baseline.
+        An exit code of 0 claims that those outputs are ready which, in the baseline, are final by the exit.
         """
         run, baseline = self._run, self._baseline
         if run.exit_ns is None or baseline.exit_ns is None:
@@ -160,6 +162,8 @@ class Judge:
         stale = (self._run.touched - baseline.touched) & baseline.outputs.made.keys()
         run = {name: blob for name, blob in ours.made.items() if name not in stale}
         first = {**of(baseline), **rewritten}
+        # The first two cases need no second baseline: the run has no new name and no differing contents, or
+        # only names matter and none is missing.
         if run.keys() <= first.keys() and (not reads_contents or self._are_plainly_same(run, first)):
             found = Differences([name for name in first if name not in run])
         elif not reads_contents and first.keys() <= run.keys():
@@ -195,6 +199,7 @@ class Judge:
     # Side effects.
 
     def _judge_once(self) -> None:
+        """Checks that each line in the files of `system.once` occurs as often as in the baseline."""
         for pattern, theirs in self._baseline.once.items():
             lost = twice = doubt = None
             try:
@@ -232,6 +237,7 @@ class Judge:
 
 
 def _done_at_exit(facts: Facts) -> Files:
+    """The outputs that already had their final contents when the command exited."""
     final = facts.outputs.digests
     return {name: blob for name, blob in facts.outputs_at_exit.made.items() if final.get(name) == blob.digest}
 

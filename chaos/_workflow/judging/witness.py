@@ -23,9 +23,9 @@ _PAUSE_NS = 60 * SECOND_NS  # a gap this long between two scheduler commands cou
 
 
 class Witness:
-    """Gathers one run's `facts`. They are complete after `run_ended`, except what only the session knows.
+    """Gathers one run's `facts`. `run_ended` completes them, but for those that session.py adds.
 
-    A run that `is_displaced` is the second baseline, whose dates, job ids and nodes are not the usual ones.
+    `is_displaced` marks the second baseline, which is run with other dates, job ids and nodes.
     """
 
     def __init__(self, world: World, settings: Table, baseline: Facts | None, is_displaced: bool) -> None:
@@ -37,7 +37,9 @@ class Witness:
         self._waiting: set[Job] = set()  # the jobs of `_left` that had not started
         self._ended_ns = self._last_command_ns = 0
         self._submissions: list[tuple[str, int]] = []  # the tree, and when
-        self._looks = 0  # how often the command has queried its jobs; a wait counts as two
+        # Evidence that the command waits for its jobs: 1 for each query of the scheduler, and 2 for a
+        # blocking call or a long pause. From 2 on, it counts as waiting.
+        self._looks = 0
 
     def see(self, event: events.Event) -> None:
         if not isinstance(event, events.Command):
@@ -82,6 +84,7 @@ class Witness:
         self._read_record()
 
     def _read_record(self) -> None:
+        """Derives the facts that come from the run's log of file operations."""
         facts, layer, jobs = self.facts, self._layer, self._world.login.queue.jobs
         noise = self._noise()
         attempts = {
@@ -108,6 +111,7 @@ class Witness:
         facts.effects = reader.effects(jobs, self._world.trees.variables, submitters)
 
     def _lanes(self, record: list[FileEvent]) -> list[Lane]:
+        """A row of the report's timeline for each output, with the changes made to that file."""
         names = [name for one in (*self.facts.once.values(), self.facts.outputs) for name in one.made]
         lanes = {
             str(status.path): Lane(self._world.portable(name), [], [])
@@ -131,6 +135,7 @@ class Witness:
         return Noise((number for job in jobs for number in (job.id, job.group)), self._hosts())
 
     def _hosts(self) -> set[str]:
+        """The host names that count as noise: the jobs' nodes, and those of services with several nodes."""
         queue, services = self._world.login.queue, self._settings["services"].values()
         nodes = {node for job in queue.jobs for attempt in job.attempts for node in attempt.places}
         replicas = {node for service in services if service.nodes[1:] for node in service.nodes}
