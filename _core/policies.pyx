@@ -166,7 +166,7 @@ cdef class Fallback(Policy):
 
 
 cdef class Verify(Policy):
-    """Asks what a success really left behind, and fails it if that is not whole."""
+    """Checks the real result of an attempt that reports success, and fails it if that is damaged or missing."""
 
     cdef double cost
 
@@ -180,7 +180,7 @@ cdef class Verify(Policy):
 
 
 cdef class Atomic(Policy):
-    """Lets a failed attempt leave nothing behind."""
+    """Makes the work all-or-nothing: a failed attempt leaves no partial result."""
 
     cdef double cost
 
@@ -272,7 +272,7 @@ cdef class Breaker(Policy):
     """
 
     cdef int64_t failures, in_a_row
-    cdef int64_t cooldown_ns, opened_ns, open_until_ns  # whole numbers, so that a tie is exact
+    cdef int64_t cooldown_ns, opened_ns, open_until_ns  # integers, so that comparisons at the boundary are exact
 
     def __init__(self, failures, cooldown):
         self.failures, self.cooldown_ns = failures, whole(cooldown * 1e9)

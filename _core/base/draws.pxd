@@ -15,13 +15,14 @@ cdef extern from *:
     const int64_t HORIZON_NS "CHAOS_HORIZON_NS"
     const int64_t BEYOND_NS "CHAOS_BEYOND_NS"
 
+# The families of distributions. Each comment says what a `Dist`'s parameters `a` and `b` mean.
 cpdef enum Shape:
     CONSTANT  # a
     EXPONENTIAL  # mean a
     LOGNORMAL  # median a, sigma b
     UNIFORM  # from a to b
     WEIBULL  # scale a, shape b
-    PARETO  # least a, shape b
+    PARETO  # minimum a, shape b
 
 cdef struct Dist:
     int shape
@@ -65,11 +66,12 @@ cdef inline int64_t whole(double amount) noexcept nogil:
 
 
 cdef inline int64_t later(int64_t time_ns, int64_t delay_ns) noexcept nogil:
+    """A saturating sum of a time and a delay."""
     return min(time_ns + delay_ns, BEYOND_NS)
 
 
 cdef inline double exponential(uint64_t bits) noexcept nogil:
-    """An exponential draw of mean 1, by the ziggurat. All but one draw in 45 need no logarithm."""
+    """An exponential draw of mean 1, by the ziggurat. The low byte picks the strip; 1 draw in 45 is slow."""
     cdef double value = unit(bits) * strip_widths[bits & 255]
     return value if value < strip_widths[(bits & 255) + 1] else exponential_off_strip(bits)
 

@@ -1,4 +1,4 @@
-"""Keyed draws for Python: generated workloads, reference models and users' own streams."""
+"""Keyed random draws (see draws.pxd): their slow paths, and the functions through which Python code uses them."""
 
 from libc.math cimport M_PI, cos, exp, log, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
@@ -71,7 +71,10 @@ def sampled(spec, uint64_t stream, int64_t entity, uint32_t attempt=0, uint32_t 
 
 
 def column(spec, uint64_t stream, Py_ssize_t count, bint as_gaps=False):
-    """One int64 draw for each entity. With `as_gaps`, the running sum of the draws, starting at 0."""
+    """A table of `count` int64 draws from `spec`, which is a `Dist` as (shape, a, b).
+
+    With `as_gaps`, the draws are the gaps between arrivals, and the table has the arrival times, from 0.
+    """
     cdef Dist dist = dist_of(spec)
     cdef Table table = Table(sizeof(int64_t), count)
     cdef int64_t* values = <int64_t*>table.data
@@ -90,7 +93,10 @@ def column(spec, uint64_t stream, Py_ssize_t count, bint as_gaps=False):
 
 
 def layers(uint64_t stream, int32_t count, int32_t width, int32_t each):
-    """Offsets and parents (int32) of a graph whose items have `each` distinct parents in the layer above."""
+    """A random graph of `count` items in layers of `width`, each item with `each` parents in the layer above.
+
+    Returns two int32 tables in CSR form: the parents of item i are parents[offsets[i]:offsets[i + 1]].
+    """
     cdef Table offset_table = Table(sizeof(int32_t), count + 1)
     cdef Table parent_table = Table(sizeof(int32_t), <int64_t>max(count - width, 0) * each)
     cdef Table taken_table = Table(sizeof(int32_t), min(width, count))

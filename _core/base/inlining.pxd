@@ -1,5 +1,5 @@
-# Speed: in a module that cimports this, every inline function is really inlined. The C compiler gives up on the
-# kernel's larger ones where a module calls them from several places.
+# Speed: cimporting this file forces the C compiler to inline every inline function in that module. Otherwise it
+# declines to inline the kernel's larger functions where a module calls them from several places.
 
 cdef extern from *:
     """

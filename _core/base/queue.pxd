@@ -1,3 +1,5 @@
+# The event queue's layout and hot paths; queue.pyx gives the overview. A *ticket* is a handle for cancelling an event.
+
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
@@ -9,7 +11,7 @@ cdef extern from *:
 
 cdef enum:
     LEVELS = 11  # levels of 6 bits each, covering a 63-bit time
-    CHUNK = 42  # events, so that a chunk is just under 1 KiB
+    CHUNK = 42  # the events in one chunk of a bucket, which makes a chunk just under 1 KiB
     FRONT = 48  # the most events in the sorted front
     CANCELLED = 1
     MOST_UPCOMING = 12 * CHUNK  # the most events that `Queue.upcoming` lists
@@ -92,7 +94,7 @@ cdef class Queue:
         if event.time_ns > self.front_until_ns:
             return self.file(event)
         if unlikely(position == FRONT or self.heap_count):
-            copy = event[0]  # if its own address were passed on, the event could not stay in registers
+            copy = event[0]  # Speed: passing `event` itself on would force the caller's copy out of registers
             return self.crowd(&copy)
         while position and precedes(&self.front[position - 1], event):
             self.front[position] = self.front[position - 1]
@@ -125,7 +127,7 @@ cdef class Queue:
         self.free_ticket = ticket
 
     cdef inline int cancel(self, uint32_t ticket) except -1:
-        """Cancels the ticket's event. It must be pending, so a holder forgets a ticket that is spent."""
+        """Cancels the ticket's event. It must be pending: callers clear a ticket once its event has fired."""
         self.tickets[ticket] = CANCELLED
         self.pending -= 1
         self.cancelled += 1

@@ -86,8 +86,8 @@ cdef class Queue:
     cdef int crowd(self, const Event* event) except -1:
         """Makes room for an event that belongs in a full front.
 
-        A lone far-off event extends the front's time range, after which every push would land in the front.
-        So that range first shrinks to the earliest instant. What the front still holds goes to the heap.
+        The front may be full only because its time range is wide, as after a lone far-off event. So the range is
+        first cut to the earliest instant. Later events go to buckets, and those of that instant to the heap.
         """
         cdef int i
         cdef int64_t earliest_ns
@@ -154,7 +154,7 @@ cdef class Queue:
         return 0
 
     def use_buckets(self, int64_t now_ns):
-        """Speed: starts to use the buckets, which are quicker in a long run. At first the front takes all times."""
+        """Speed: starts to use the buckets, which are quicker in a long run. Until then all events go to the front."""
         cdef Py_ssize_t i, count = self.front_count
         cdef Event events[FRONT]
         if self.front_until_ns == INT64_MAX:

@@ -1,4 +1,4 @@
-"""Writes columns as rows of text, for the files that have a line for each of a million items."""
+"""Formats arrays as rows of text, fast enough for exports that have a line for each of a million items."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_Size
 from cpython.list cimport PyList_GET_ITEM
@@ -12,7 +12,7 @@ cdef enum:
     LONGEST_NUMBER = 32  # bytes
     EXACT_S = 1 << 23  # seconds; below this, a double holds every nanosecond
 
-cdef struct Field:
+cdef struct Field:  # one column: it is `texts` if that is set, else `integers`, else `seconds`
     void* texts  # a borrowed list of bytes, or NULL
     const int64_t* integers  # with `texts`, indices into it; NULL if the field is the same in every row
     const double* seconds
@@ -54,6 +54,7 @@ def format_rows(list fields, Py_ssize_t count):
 
 
 cdef int _parse(given, Field* field, Py_ssize_t count, Arena arena) except -1:
+    """Checks one of the fields of `format_rows`, and fills in `field` with pointers that `arena` keeps valid."""
     if isinstance(given, bytes):
         texts, column = [given], None
     else:

@@ -15,13 +15,13 @@ cdef struct Block:  # a block's header; its rows follow it in memory
     Block* next_spare
     int32_t count
     bint has_summary  # cleared whenever a row comes or goes
-    int64_t summary[13]  # for the list's user, to skip the block by; it must hold ranked_backlog.pyx's `Least`
+    int64_t summary[13]  # the caller's summary of the rows, for skipping the block; sized for ranked_backlog's `Least`
 
 cdef struct BlockRef:
     Key bound  # the block's last key
     Block* block
 
-cdef struct Place:
+cdef struct Place:  # a row's position: the index of its block, and its index in that block
     Py_ssize_t block, row
 
 
@@ -32,7 +32,7 @@ cdef class SortedRows:
     cdef Table ref_table
     cdef BlockRef* refs
     cdef Py_ssize_t blocks  # none is empty
-    cdef Block* spare
+    cdef Block* spare  # the free list of blocks
     cdef uint32_t summed_groups  # like `has_summary`, a bit for each of the first few groups of blocks
 
     cdef Place find(self, Key key) noexcept

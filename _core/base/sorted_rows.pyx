@@ -100,6 +100,7 @@ cdef class SortedRows:
 
 
 cdef inline void _mark_changed(SortedRows rows, Py_ssize_t index) noexcept:
+    """Invalidates the summaries of the block and of its group."""
     rows.refs[index].block.has_summary = False
     rows.summed_groups &= ~(1 << min(index // <int>GROUP_BLOCKS, <int>GROUPS))
 
@@ -119,7 +120,7 @@ cdef void _merge(SortedRows rows, Py_ssize_t index) noexcept:
 
 
 cdef void _drop_block(SortedRows rows, Py_ssize_t index) noexcept:
-    """Speed: the gap is closed from the nearer end, as a queue is emptied from its front."""
+    """Frees a block. Speed: the shorter side of `refs` is moved, since a job queue mostly loses its first block."""
     cdef BlockRef* ref = &rows.refs[index]
     ref.block.next_spare, rows.spare = rows.spare, ref.block
     rows.blocks, rows.summed_groups = rows.blocks - 1, 0

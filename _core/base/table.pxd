@@ -46,7 +46,7 @@ cdef class Table:
 cdef class Fifo:
     cdef Table table
     cdef int32_t* ring
-    cdef int64_t head, tail  # count up for ever; a position is taken modulo the size
+    cdef int64_t head, tail  # ever-growing counters; an entry's index in `ring` is its counter & `mask`
     cdef int64_t mask  # the size, a power of two, less 1
 
     cdef int grow(self) except -1
@@ -83,7 +83,7 @@ cdef class Fifo:
 
 @cython.final
 cdef class Arena:
-    cdef list owned  # the tables and arrays that its pointers lead into
+    cdef list owned  # keeps alive the tables and arrays into which it has handed out pointers
 
     cdef void* zeros(self, Py_ssize_t rows, Py_ssize_t width) except NULL
     cdef const int64_t* int64s(self, object array) except? NULL

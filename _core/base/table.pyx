@@ -1,4 +1,4 @@
-"""Memory for the core. Every buffer has one owner, which frees it."""
+"""The core's containers: a growable array (`Table`), a ring buffer (`Fifo`) and an arena. Each frees its own memory."""
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo, PyBuffer_IsContiguous
@@ -14,7 +14,7 @@ cdef extern from *:
     #include <malloc.h>
     #endif
     /* Speed: a large table lies on huge pages, if the system grants them. With small ones, page faults and
-       address translation take a fifth of a large run. The sanitizer guards only what calloc gives. */
+       address translation take a fifth of a large run. AddressSanitizer checks only calloc's memory. */
     #if defined(MADV_HUGEPAGE) && !defined(__SANITIZE_ADDRESS__)
     #define CHAOS_HUGE ((size_t)2 << 20)
     static size_t chaos_mapped(size_t size) { return (size + CHAOS_HUGE - 1) / CHAOS_HUGE * CHAOS_HUGE; }
@@ -22,7 +22,7 @@ cdef extern from *:
         if (size < CHAOS_HUGE / 2) return (char*)calloc(1, size);
         size = chaos_mapped(size);
     #ifdef __GLIBC__
-        if (size > 2 * CHAOS_HUGE) malloc_trim(0);  /* or what a reader has freed would count beside the new table */
+        if (size > 2 * CHAOS_HUGE) malloc_trim(0);  /* return freed heap to the system, to keep peak memory down */
     #endif
         char* start = (char*)mmap(NULL, size + CHAOS_HUGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (start == MAP_FAILED) return NULL;

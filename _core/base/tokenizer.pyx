@@ -56,6 +56,7 @@ cdef inline uint64_t hash_of(Span key) noexcept:
 
 
 cdef bytes emptied(Table table):
+    """Returns the table's contents, and empties it."""
     cdef bytes content = table.data[:table.rows * table.width]
     table.rows = 0
     return content
@@ -155,7 +156,7 @@ cdef class Cells:
 
 @cython.final
 cdef class Splitter:
-    """Takes the plain lines of a table, and leaves every other line to its caller.
+    """A fast parser for the ordinary ("plain") data lines of a table. Its caller parses every other line in Python.
 
     A plain line has `width` cells and then `padding` empty ones. It holds a digit and ends in a line break.
     It has no comment and is no header, and a quoted cell in it holds no quotation mark. Cells lie between
@@ -290,7 +291,7 @@ cdef class Splitter:
 
 
 def distinct(const int32_t[::1] codes, const int64_t[::1] numbers):
-    """Numbers the distinct cells as they first appear. Gives each row's number, and each number's first row."""
+    """Labels the distinct cells from 0, in order of appearance. Returns each row's label and each label's first row."""
     cdef Codes known = Codes()
     cdef Table labels = Table(sizeof(int32_t), len(codes)), firsts = Table(sizeof(int32_t))
     cdef int64_t key[2]

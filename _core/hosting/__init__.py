@@ -1,1 +1,1 @@
-"""The part of the host that every operation of users' code passes through. The rest is chaos/_hosting/."""
+"""The compiled hot paths of the host, which runs users' code on the kernel. The rest is chaos/_hosting/."""

@@ -15,7 +15,7 @@ from chaos._core.kernel.bridge import FATES
 
 @cython.final
 cdef class Attempts(Hooks):
-    """Takes over a host's hooks for operations, which _core/kernel/system.pyx explains.
+    """Implements the kernel's hooks for operations on behalf of a host. _core/kernel/system.pyx explains the hooks.
 
     It asks the host for `answer_to(operation, fate)` whenever a fault or a policy has affected the result.
     """
@@ -42,7 +42,7 @@ cdef class Attempts(Hooks):
         return 0
 
     def finish(self, Attempt attempt not None, value, str cause):
-        """The attempt's function has ended by itself: with this value, or else with a failure of this cause."""
+        """Handles the end of the attempt's function: it returned `value` if `cause` is None, and otherwise failed."""
         operation = attempt.operation
         was_wanted, attempt.is_working = attempt.is_working, False
         if cause is None:
@@ -90,7 +90,7 @@ cdef class Attempts(Hooks):
         operation.is_open, self.operations[op.id] = False, None
         cdef bint is_untouched = op.now.damage == INTACT and op.now.text == NO_TEXT and not op.now.fault
         if fate == SUCCEEDED and is_untouched and not operation.is_keyed:
-            operation.settle(self.usual_answers[operation.has_payload])  # speed trick: no answer is built
+            operation.settle(self.usual_answers[operation.has_payload])  # Speed: reuse a prebuilt answer
         else:
             operation.settle(self.host.answer_to(operation, FATES[fate]))
         return 0
@@ -119,6 +119,7 @@ cdef class Attempts(Hooks):
         return 0
 
     cdef int begin_function(self, Attempt attempt) except -1:
+        """Runs the attempt's function: more than once under `duplicate`, and not at all if `deduplicate` skips it."""
         cdef Op* op = self.host.record(attempt.id)
         operation, attempt.copies = attempt.operation, 1
         if operation.is_own_effect:

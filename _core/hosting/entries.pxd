@@ -10,7 +10,7 @@ from chaos._core.records.operation cimport Op
 cdef class Register:
     cdef readonly list names
     cdef readonly dict rows
-    cdef readonly dict wanted_by  # the faults that list a name, by its text
+    cdef readonly dict wanted_by  # by name, as text: the faults whose `items` or `resources` list that name
     cdef object name_of, grow, enlist
 
     cdef object plain_name(self, object thing)
@@ -20,9 +20,9 @@ cdef class Register:
 cdef class Entries:
     cdef readonly Kernel k
     cdef readonly Register items, resources
-    cdef readonly dict sites  # their declarations, by name
+    cdef readonly dict sites  # each site's `SiteSpec`, by name
     cdef public bint has_main  # some site is `main`, so the kernel counts the items' attempts and effects
-    cdef readonly dict _last_failures  # by item, until it is accounted for
+    cdef readonly dict _last_failures  # each item's latest failure, until the item is claimed
     cdef dict site_infos  # by site
 
     cdef int owe_one(self, object item) except -1

@@ -1,5 +1,5 @@
 # cython: binding=False
-"""The hot paths of the ledger adapter: the entries that every item and operation of users' code needs."""
+"""The hot paths of the ledger adapter, which maps users' names for items and resources to rows of the ledger."""
 
 cimport cython
 from libc.stdint cimport int32_t
@@ -17,10 +17,10 @@ cdef enum:
 
 @cython.final
 cdef class Register:
-    """Names in the order in which they were met, which is that of their rows in the ledger.
+    """Gives each name of an item, or of a resource, a row of the ledger, in order of first use.
 
-    name_of(thing) gives the text or whole number that names something else, or raises. grow(1) adds a row
-    to the ledger, and enlist(fault, row) tells a fault of a row that it lists.
+    name_of(thing) converts any other object to a str or int name, or raises. grow(1) adds a row to the ledger.
+    enlist(fault, row) tells a fault the row of a name that it selects.
     """
 
     def __init__(self, name_of, grow, enlist):
@@ -50,7 +50,7 @@ cdef class Register:
 
 @cython.final
 cdef class _SiteInfo:
-    """What an operation needs to know of its site."""
+    """The cached facts about one site, for opening operations there."""
 
     cdef Site site
     cdef bint has_payload

@@ -19,14 +19,14 @@ cdef class Attempt:
 cdef class Operation:
     cdef readonly str site
     cdef public object value  # of the work, once that has run
-    cdef public bint is_own_effect
+    cdef public bint is_own_effect  # running its function is the effect; there is no separate `apply`
     # Only the host writes the fields below.
     cdef readonly int32_t id, item, resource  # the kernel's id, and rows in the ledger
     cdef Attempt first_attempt  # the head of the list of attempts under way; there are two with a hedge
     # Completed runs of the function, and how many of them the ledger has recorded.
     cdef readonly int runs, effects
-    # It is neither settled nor cancelled; `deduplicate` applies to it; and that policy skipped its work, which an
-    # earlier operation had done.
+    # `is_open`: it is neither settled nor cancelled. `is_keyed`: the policy `deduplicate` applies to it.
+    # `is_repeat`: that policy skipped its work, which an earlier operation had done.
     cdef readonly bint is_open, is_keyed, is_repeat
     cdef public bint is_orphan  # the resource that asked for it has gone down, so it gets no further attempt
     cdef bint has_payload  # its site lets values be damaged

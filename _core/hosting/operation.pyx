@@ -1,12 +1,12 @@
 # cython: binding=False
-"""What the host asks of an adapter: one subclass of `Operation` for each sort of work."""
+"""The interface between the host and its adapters, which subclass `Operation` for each sort of work."""
 
 cimport cython
 
 
 @cython.final
 cdef class Attempt:
-    """One try at an operation, from its start until it holds its resource no longer."""
+    """One try at an operation, from its start until it releases its resource."""
 
 
 cdef class Operation:
@@ -41,7 +41,7 @@ cdef class Operation:
         """Stops the function where it is: a timeout, a crash or a winning hedge has ended the attempt."""
 
     cpdef apply(self, Attempt attempt):
-        """The work takes effect, whatever the reply will say. Called once for each time that it does."""
+        """Called each time that the work really takes effect, whatever the reply will say."""
 
     cpdef release(self, Attempt attempt):
         """The attempt is over, well or badly."""

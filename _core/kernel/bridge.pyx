@@ -1,4 +1,4 @@
-"""A system written in Python: a subclass overrides the `on_` methods, and knows operations by their ids.
+"""The base class for a system written in Python. A subclass overrides the `on_` methods, and names operations by id.
 
 A host for users' code leaves the hooks for operations to a compiled `delegate`. The hooks are those that
 system.pyx explains. An id is valid from `open` until `on_settle` returns or `cancel` is called, and is then
@@ -37,7 +37,7 @@ cdef class Bridge(System):
     def attempt(self, int op_id, int32_t resource=-1, duration_ns=None):
         """Begins an attempt.
 
-        Without a duration it is open: if this returns true, do the work and `complete` it.
+        Without a duration, the caller decides when it ends: if this returns true, do the work and call `complete`.
         """
         _check(resource, self.ledger.resource_table.rows, "resource")
         return self.begin_attempt(self.record(op_id), resource, OPEN if duration_ns is None else clamped(duration_ns))
@@ -72,7 +72,7 @@ cdef class Bridge(System):
         return self.k.wanted(self.record(op_id))
 
     def look(self, int op_id):
-        """Item, resource, attempt, cause of the error, and the NAMES_ bits that go with it."""
+        """The operation's item, resource, attempt number, error cause, and the error's `Names` bits (ledger.pxd)."""
         cdef Op* op = self.record(op_id)
         return op.item, op.resource, op.attempt, self.ledger.texts[op.now.cause], op.now.names
 
@@ -146,7 +146,7 @@ cdef class Bridge(System):
         self.ledger.take_effect(item)
 
     def note_ahead(self, int64_t time_ns, str remark):
-        """Adds a line to the trace for a time that real code has reached, before the kernel's next event."""
+        """Adds a remark to the trace at `time_ns`, since real code's clock may run ahead of the kernel's."""
         cdef int64_t now_ns = self.k.now_ns
         self.k.now_ns = max(now_ns, time_ns)
         try:

@@ -1,4 +1,4 @@
-"""Announced maintenance: the windows in which a scheduler knows that a resource will not be there."""
+"""The calendar of announced maintenance: time windows in which schedulers know that resources will be down."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
@@ -52,7 +52,7 @@ cdef class Calendar:
         return low
 
     cdef int64_t next_change_ns(self, int64_t from_ns, int64_t duration_ns) noexcept:
-        """The next starting time at which work of that length runs into another set of windows."""
+        """The first start time after `from_ns` at which work of that length overlaps a different set of windows."""
         cdef Window* windows = <Window*>self.windows.data
         cdef int64_t length_ns = max(duration_ns, 1), change_ns = INT64_MAX
         cdef Py_ssize_t middle, low = 1, high = self.windows.rows, ended = self.ended_by(from_ns)
@@ -67,7 +67,7 @@ cdef class Calendar:
         return min(change_ns, (<Window*>self.by_end.data)[ended].until_ns) if ended < self.by_end.rows else change_ns
 
     cdef int remind(self) except -1:
-        """For a system whose work waits beside idle resources: asks for a dispatch when the next window ends."""
+        """Schedules a dispatch for the end of the next window. A system calls it when a window holds work back."""
         if self.reminder_ns > self.clock.now_ns:
             return 0
         cdef Py_ssize_t ended = self.ended_by(self.clock.now_ns)

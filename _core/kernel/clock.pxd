@@ -7,13 +7,14 @@ from chaos._core.base.table cimport unlikely
 from chaos._core.records.condenser cimport Condenser
 from chaos._core.records.ledger cimport CLAIMED, Ledger, Log
 
+# How a run ended.
 cpdef enum Ending:
     UNDER_WAY
     FINISHED
-    ABORTED
-    DEADLOCKED
-    SPINNING
-    OUT_OF_TIME
+    ABORTED  # by a failure that no policy handled
+    DEADLOCKED  # no event is left that could change anything
+    SPINNING  # in a livelock; see livelock.pyx
+    OUT_OF_TIME  # it reached `limit_ns`
     OUT_OF_EVENTS  # the harness gave up waiting, which is not a verdict on the system
 
 cdef enum:
@@ -30,7 +31,7 @@ cdef enum Priority:
     LATE  # so that a reply that comes just at its deadline is in time
 
 cdef enum EventKind:
-    WORK_ENDS  # 0, the kind that the queue looks ahead for
+    WORK_ENDS  # must be 0, the kind whose events `Queue.upcoming` lists
     REPLY_ARRIVES
     BACKOFF_ENDS
     FAULT_FIRES
@@ -56,13 +57,13 @@ cdef class Clock:
     cdef readonly Ledger ledger
     cdef readonly Log trace  # None unless tracing
     cdef readonly Condenser condenser  # of the trace; None if that gets every entry
-    cdef int32_t traced_item  # NOBODY: all
+    cdef int32_t traced_item  # the only item whose rows the trace keeps, or -1 for all
     cdef int64_t limit_ns  # the run ends then, whatever is under way
     cdef int64_t background  # how many of the pending events are those of timed faults; see timed_faults.pyx
     cdef bint wants_dispatch  # the system's `dispatch` is to run at the end of this instant
     # For the livelock detector.
     cdef int64_t progress  # counts up whenever something is achieved
-    cdef int64_t expected_ns  # something is known to be coming by then
+    cdef int64_t expected_ns  # waiting until this time is no livelock; see `expect`
     cdef int64_t steps  # steps of loops over resources, not yet counted as events
 
     cdef int check_progress(self, int64_t events) except -1
@@ -76,7 +77,7 @@ cdef class Clock:
         self.digest = ((self.digest << 23 | self.digest >> 41) ^ value) * GOLDEN
 
     cdef inline int after(self, int64_t delay_ns, int timer, int32_t arg) except -1:
-        """Calls the system's `ring(timer, arg)` then."""
+        """Has the system's `ring(timer, arg)` called after that delay."""
         return self.queue.push(later(self.now_ns, min(delay_ns, BEYOND_NS)), NORMAL, FIRST_TIMER + timer, arg, 0)
 
     cdef inline uint32_t schedule(self, int64_t delay_ns, int priority, int kind, int32_t arg) except 0:

@@ -9,11 +9,11 @@ from chaos._core.records.condenser cimport Condenser
 from chaos._core.records.ledger cimport NOTED, Entry, Ledger, Log
 
 IS_CHECKED = CHECKED  # whether this build asserts its invariants
-TRACE_LIMIT, CONDENSED_LIMIT = 12_000_000, 2**20  # rows
+TRACE_LIMIT, CONDENSED_LIMIT = 12_000_000, 2**20  # the most rows in a full trace, and in a condensed one
 
 
 cdef class Clock:
-    """The first base class of `Kernel`. A link or a calendar needs only this part of the kernel.
+    """The first base class of `Kernel`. `Link` and `Calendar` need only this part of the kernel.
 
     With `whole_rows`, the trace is condensed after that many rows; see records/condenser.pyx.
     """

@@ -16,7 +16,7 @@ cdef struct Pending:
     int32_t resource  # the resource that it hits, or NOBODY if it hits only the work
     int32_t next  # the attempt's next pending hit, or the next free row, from 1; 0 ends the list
     int32_t timing  # a `HitTiming`
-    bint is_certain  # it has changed how often users' code runs, so it counts however the attempt ends
+    bint is_certain  # it has already made users' code be skipped or repeated, so it counts however the attempt ends
 
 
 @cython.final

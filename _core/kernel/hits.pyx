@@ -1,9 +1,9 @@
 """Applies faults to attempts, and records which of them really had an effect: the *hits*.
 
-A fault selects an attempt as that begins, but most take effect later: a failure at the end of the work, a crash
+A fault selects an attempt at its start, but most act later: a failure at the end of the work, a crash
 part of the way in. If a timeout, a hedge or another fault ends the attempt first, there was no hit. So a hit is
-logged when it is selected, where a report needs it, and stays pending. It is counted when it takes effect, and
-is taken out of the logs again if it does not.
+logged at selection, which is where reports show it, and stays pending. It is counted when it takes effect, and
+is retracted from the logs if it does not.
 """
 
 cimport cython
@@ -63,7 +63,7 @@ cdef class Hits:
         return self.count(clock, fault, NOBODY, resource)
 
     cdef int resolve(self, Clock clock, Op* op, bint has_ended) except -1:
-        """Settles the attempt's pending hits, as its work reaches its end or else is cut short."""
+        """Counts or retracts the attempt's pending hits. `has_ended` is false if its work was cut short."""
         cdef Pending* pending
         cdef int32_t row
         while op.now.pending:

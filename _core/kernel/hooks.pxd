@@ -3,9 +3,9 @@ from libc.stdint cimport int32_t, int64_t
 from chaos._core.records.operation cimport Op
 
 
-# What the kernel asks of a system. The docstring of system.pyx explains each hook.
+# The kernel's callbacks into a system. The docstring of system.pyx explains each hook.
 cdef class Hooks:
-    cdef bint aims_faults  # it may clear a fault's `aimed_here`
+    cdef bint aims_faults  # the system may hide an operation from a fault, by clearing `Fault.aimed_here`
     cdef bint reassigns  # the system itself moves the work of a dead resource elsewhere, without any policy
 
     cdef int start(self) except -1
@@ -27,7 +27,7 @@ cdef class Hooks:
     cdef Op* work_behind(self, Op* op) noexcept
 
 
-# What the kernel asks of the part that runs saves and loads, besides the hooks for its operations.
+# The further callbacks into the `Saver` (parts/saver.pyx), which runs checkpoints' saves and loads.
 cdef class CheckpointHooks(Hooks):
     cdef int job_begins(self, Op* job) except -1
     cdef int job_stops(self, Op* job) except -1

@@ -1,4 +1,4 @@
-"""The calls that the kernel makes on a system. They are declared here so that neither imports the other."""
+"""The kernel's callbacks into a system. They have their own module, so that the kernel need not import `System`."""
 
 from libc.stdint cimport int32_t, int64_t
 

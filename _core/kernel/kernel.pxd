@@ -15,7 +15,7 @@ cdef class Kernel(Operations):
     cdef LivelockDetector livelock
     cdef TimedFaults timed_faults  # None unless the run is under way and has such faults
     cdef MtbfFaults mtbf_faults  # None unless the run is under way and has such faults
-    # Called between batches of events with the items accounted for and owed; or None.
+    # Called between batches of events, with the number of items claimed so far and their total; or None.
     cdef public object on_progress
     cdef public int64_t event_budget  # `system.patience`: events that may pass without progress; 0 for the default
     cdef public object item_ids  # the items' own ids by row, for policies to see; None if they are the rows

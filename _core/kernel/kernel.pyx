@@ -1,4 +1,4 @@
-"""The event loop, and the consultation of policies about each attempt.
+"""The kernel: it runs the event loop, and asks the policies what to do about each attempt.
 
 `Kernel` inherits its hot paths, so that they compile inline:
 
@@ -95,7 +95,7 @@ cdef class Kernel(Operations):
         self.started = True
         self.view = Attempt()
         self.policy_stream = stream_key(self.seed, "policy")
-        met = set()
+        met = set()  # the faults seen so far; one that several sites share needs a `site_mask`
         for site in self.sites.values():
             site.starts_fast = self.trace is None and not site.observes_start and not (
                 site.runs_on is not None and site.runs_on.has_faults
@@ -315,6 +315,7 @@ cdef class Kernel(Operations):
         return self.reply(op)
 
     cdef int hedge(self, Op* op) except -1:
+        """Launches a second copy of the running attempt, unless there is one already."""
         if op.sibling != NULL:
             return 0
         cdef Op* sibling = self.open(<Site>op.site, op.item, op.serial)
@@ -371,7 +372,7 @@ cdef class Kernel(Operations):
     cdef int review_success(self, Op* op, int first, object finding) except -1:
         """Asks the policies from `first` on about a success.
 
-        `finding` answers that first one's inquiry, or is None.
+        `finding` is the result of an inquiry that the policy at index `first` made, or None.
         """
         cdef Site site = <Site>op.site
         cdef Action action
@@ -471,7 +472,7 @@ cdef class Kernel(Operations):
     cdef int64_t review_resource(self, Site runs_on, Op* op) except -2:
         """Lets the policies at the resource's site act on it.
 
-        Returns the time of a restart, or OWN_REPAIR.
+        Returns how long a policy's restart takes, or OWN_REPAIR if none restarts it.
         """
         cdef Action action
         cdef int place
@@ -591,7 +592,7 @@ cdef inline int64_t _asked_ns(Kernel k) noexcept:
 
 
 cdef str _finding(Kernel k, const Op* op):
-    """What an inquiry finds.
+    """The result of an inquiry into the operation: "done", "running", "flawed" or "absent".
 
     An inquiry is the only way for a policy to learn the truth, and it takes time.
     """

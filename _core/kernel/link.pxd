@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from chaos._core.base.table cimport Table
 from chaos._core.kernel.clock cimport Clock
 
-cdef struct Flow:
+cdef struct Flow:  # one transfer under way
     double done_at  # the value of `Link.served` at which its last byte has passed
     int64_t turn  # breaks ties in the order of arrival
     int64_t due_ns  # when it would end if it had the link to itself
@@ -15,8 +15,8 @@ cdef struct Flow:
 cdef class Link:
     cdef Clock clock
     cdef double shared, cap  # bytes per nanosecond: of the link, and of any one flow
-    cdef double served  # the bytes that a flow would have moved if it had been there since the link was last idle
-    cdef int64_t served_until_ns, turns
+    cdef double served  # the bytes served to each flow, summed since the link was last idle
+    cdef int64_t served_until_ns, turns  # the time at which `served` was last updated; and the flows added so far
     cdef Table flow_table  # a binary heap by `done_at`
     cdef Table place_table  # for each operation's id, its flow's place in the heap
     cdef uint32_t ticket  # of the event for the first flow to end

@@ -55,6 +55,7 @@ cdef class Link:
         return min(self.shared / self.flow_table.rows, self.cap)
 
     cdef void catch_up(self) noexcept:
+        """Brings `served` up to the present. Call it before the number of flows changes."""
         cdef int64_t passed_ns = self.clock.now_ns - self.served_until_ns
         self.served = self.served + self.rate() * passed_ns if self.flow_table.rows else 0
         self.served_until_ns = self.clock.now_ns

@@ -8,8 +8,8 @@ from chaos._core.records.operation cimport Op
 
 @cython.final
 cdef class LivelockDetector:
-    cdef int64_t seen_progress
-    cdef int64_t searched_ns  # the time of the last search
+    cdef int64_t seen_progress  # the kernel's `progress` at the last check
+    cdef int64_t searched_ns  # the time of the last search for something worth waiting for; see livelock.pyx
     cdef int64_t events_since_progress, retries_since_progress
     cdef int64_t events_since_waiting  # since a search last found something to wait for
     cdef int64_t events_since_search

@@ -4,7 +4,7 @@
 pass without any, the detector searches now and then for something that is known to be coming:
 
 - the end of an attempt at an item's main work, or its timeout, back-off or inquiry;
-- the same for any other operation that the last search saw too, which routine polls never are;
+- the same for any other operation that was already open at the last search, which excludes short, routine polls;
 - the next retry of a policy that gives up in the end;
 - the end of a repair, a restart or a quarantine that began before the last search;
 - a timed fault that could free stuck work;
@@ -26,7 +26,7 @@ from chaos._core.records.site cimport Site
 
 cdef enum:
     SPIN_EVENTS = 200_000  # the base number; each item and resource adds some more
-    SEARCHES = 8  # searches within that many events
+    SEARCHES = 8  # how many searches are made within the spin limit
     BUDGET_FACTOR = 500  # the default budget while something is coming, as a multiple of the spin limit
 
 
@@ -69,7 +69,7 @@ cdef class LivelockDetector:
     cdef bint is_waiting(self, Operations k, TimedFaults timed) except -1:
         """Whether something is known to be coming.
 
-        Nothing in the future counts while the clock stands still.
+        If the clock has not moved since the last search, future events do not count: they may never be reached.
         """
         return self.has_finite_retry or k.now_ns > self.searched_ns and (
             self.awaits_operation(k) or k.now_ns <= k.expected_ns or self.awaits_resource(k)
@@ -77,6 +77,7 @@ cdef class LivelockDetector:
         )
 
     cdef bint awaits_operation(self, Operations k) except -1:
+        """Whether an operation that matters has an event to come. It also marks each open operation as seen."""
         cdef Py_ssize_t index
         cdef Op* op
         cdef bint found = False

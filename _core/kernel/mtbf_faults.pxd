@@ -7,7 +7,7 @@ from chaos._core.kernel.timed_faults cimport FaultTimer, TimedFaults
 
 # The time to failure under one `mtbf` fault, for one resource or one group of them.
 cdef struct Lifetime:
-    int64_t ns  # while it runs, when it expires; otherwise how long it has left
+    int64_t ns  # the time of failure while the countdown runs; the time left while it is paused
     uint32_t ticket  # the ticket of its event; 0 while it is paused
     int32_t timer, group  # its index in `TimedFaults.timers`; and a member's number divided by the fault's `group`
     int32_t up  # how many of the group are up

@@ -1,7 +1,7 @@
 """Faults with an `mtbf`: each resource, or group of them, fails after a random time in service of its own.
 
-That time runs down while the resource is up, and stands still while it is down for any reason. A group's runs
-while any member is up. Each is one event in the queue, so a failure costs the same on any machine.
+The countdown runs while the resource is up, and pauses while it is down for any reason. A group's countdown runs
+while any member is up. Each countdown is one event in the queue, so a failure's cost does not grow with the cluster.
 """
 
 cimport cython
@@ -34,7 +34,7 @@ cdef class MtbfFaults:
         return 0
 
     cdef int renew(self, int32_t resource) except -1:
-        """A new machine takes the resource's place. It has a new time to failure, unless it shares its group's."""
+        """Draws a new time to failure for a resource whose machine is replaced, unless it shares one with a group."""
         cdef FaultTimer timer
         cdef Lifetime* lifetime
         cdef int32_t known

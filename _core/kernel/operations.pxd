@@ -52,7 +52,7 @@ cdef class Operations(Resources):
     cdef Op* open_remote(self, Site site, int32_t item, const Terms* terms) except NULL
     cdef void remote_ends(self, const Op* remote, int fate, Op* watched) noexcept
 
-    # `Kernel` fills these in.
+    # `Kernel` overrides these.
     cdef int prepare(self, Op* op) except -1
     cdef int decide(self, Op* op) except -1
     cdef int window_opens(self, Fault fault) except -1
@@ -114,7 +114,7 @@ cdef class Operations(Resources):
     # through a cast each time, because a variable would need reference counting.
 
     cdef inline bint attempt(self, Op* op, int32_t resource, int64_t duration_ns) except -1:
-        """Begins an attempt. Returns whether its work is to be done, which matters if that is OPEN."""
+        """Begins an attempt. Returns whether to do the work, for a caller that passes OPEN as the duration."""
         cdef Try* now = &op.now
         cdef int32_t item = op.item, ordinal = op.attempt + 1
         cdef bint is_watched = op.role == WATCHED
@@ -149,13 +149,13 @@ cdef class Operations(Resources):
 
         It needs no record and no turn in the queue. If this returns true, the clock is at the operation's end, and
         the system does what its hooks would have done. Otherwise nothing has changed, and it opens the operation.
-        The system must have nothing else to do in this instant. A traced run goes the long way, to the same digest.
+        The system must have nothing else to do in this instant. A traced run skips this, and gets the same digest.
         """
         cdef int64_t end_ns = later(self.now_ns, duration_ns)
         if not (site.starts_fast and site.ends_fast) or self.wants_dispatch or end_ns > self.limit_ns:
             return False
-        # The event that triggers a progress check must come from the queue, and be the last of its turn of
-        # the loop.
+        # Only the event loop checks progress, every CHECK_EVERY events. So leave it the event on which a check
+        # is due, and do not count past that event before the check has run.
         if (self.events + 1) & (CHECK_EVERY - 1) <= 1 or not self.queue.is_clear_until(end_ns):
             return False
         cdef bint is_main = site.main and item >= 0
@@ -197,7 +197,7 @@ cdef class Operations(Resources):
     cdef inline int succeed(self, Op* op) except -1:
         """Does `work_ends`, `commit`, `reply` and `conclude` in one step, for an uneventful attempt.
 
-        A traced run goes the long way, and must give the same digest.
+        A traced run takes those steps one by one, and must give the same digest.
         """
         if CHECKED:
             require(op.phase == RUNNING and not op.now.committed, "only the work of a running attempt ends")

@@ -1,4 +1,7 @@
-"""The life of an attempt: it begins, meets the faults, takes effect, and replies."""
+"""The life cycle of an attempt: it begins, is offered to the faults, takes effect, and replies.
+
+records/operation.pxd explains the record `Op`, and `op.now` is its present attempt. operations.pxd has the fast paths.
+"""
 
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
@@ -102,7 +105,7 @@ cdef class Operations(Resources):
         return now.work != NOTHING
 
     cdef int begin_saves(self, Op* op, int64_t duration_ns) except -1:
-        """Fits an attempt with checkpoints to what is left of its work."""
+        """Sets the duration of an attempt with checkpoints: its restore, its unsaved work and its saves."""
         cdef Checkpoints* own = &op.checkpoints
         cdef Checkpoints* left
         if op.role == REMOTE and op.item >= 0:
@@ -127,7 +130,7 @@ cdef class Operations(Resources):
     cdef int hold(self, Op* op, int64_t until_ns) except -1:
         """Suspends the attempt's end event while it waits for I/O, which should take it to `until_ns`.
 
-        That time counts from the start of its work. If a fault is to break it off earlier, the event stays.
+        `until_ns` counts from the start of the work. If a fault will end the attempt before then, the event stays.
         """
         if op.ticket and op.now.duration_ns - op.now.slowed_ns >= until_ns:
             self.queue.cancel(op.ticket)
@@ -188,7 +191,7 @@ cdef class Operations(Resources):
     cdef Op* open_delivery(self, Site site, int32_t item) except NULL:
         """Opens an operation at a site that `delivers`.
 
-        It can bring a whole result, but not repair a flawed one.
+        Its success makes the item whole only if the result was whole before the delivery.
         """
         cdef Op* op = self.open(site, item, 0)
         op.carries_flaw = not self.ledger.is_whole(item)
@@ -240,7 +243,7 @@ cdef class Operations(Resources):
         op.now.committed = True
         if op.now.lag_ns == 0:
             return self.reply(op)
-        if self.trace is not None and not took_effect:  # or no row would say when its faults struck
+        if self.trace is not None and not took_effect:  # otherwise the trace would not show when the work ended
             self.trace_op(NOTED, op, 0, self.ledger.intern("the work ends with no effect, and no reply yet"), op.id)
         if op.now.lag_ns != NEVER:
             op.ticket = self.schedule(op.now.lag_ns, NORMAL, REPLY_ARRIVES, op.id)
@@ -250,7 +253,7 @@ cdef class Operations(Resources):
         return 0
 
     cdef int commit(self, Op* op) except -1:
-        """Writes the facts, and lets the system change its world, once for each copy of the work.
+        """Records the work's effect in the ledger and calls the system's `apply`, once for each copy of the work.
 
         Returns whether the work took effect.
         """

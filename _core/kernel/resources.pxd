@@ -6,9 +6,9 @@ from chaos._core.kernel.hooks cimport Hooks
 from chaos._core.records.site cimport Site
 
 cdef enum:
-    OWN_REPAIR = -1  # in place of the time that a resource stays down: the system's own repair decides
+    OWN_REPAIR = -1  # as a downtime, it means: ask the system's `repair_ns`
 
-# What is kept of a resource besides its `ResourceState` byte in the ledger. A resource that has never
+# A resource's outage state, besides its `ResourceState` byte in the ledger. A resource that has never
 # been down or quarantined needs no row.
 cdef struct Life:
     int64_t down_since_ns
@@ -45,7 +45,7 @@ cdef class Resources(Clock):
     cpdef bint will_return(self, int32_t resource) except -1
     cdef int32_t any_in_service(self, uint64_t bits) except -2
 
-    # `Kernel` fills these in.
+    # `Kernel` overrides these.
     cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2
     cdef int uptime_changes(self, int32_t resource) except -1
     cdef int came_up(self, int32_t resource) except -1

@@ -6,7 +6,7 @@
      +--switch_off--> off ------ switch_on ----------> up
 
 A fault crashes a resource, a policy restarts it, and an elastic system switches it off and on. Quarantine
-lies across all of these: it is a policy's ban on new work, for a time or for good. A resource is *in
+is independent of these states: it is a policy's ban on new work, for a time or for good. A resource is *in
 service* when it is up and not quarantined.
 
 The kernel keeps the state and the timers. It tells the system through three hooks: `crash` when a resource
@@ -129,7 +129,7 @@ cdef class Resources(Clock):
     cpdef int switch_off(self, int32_t resource, str why) except -1:
         """Switches a machine off, so no repair or restart brings it back.
 
-        `why` is None if it never existed.
+        `why` is the reason for the trace. It is None for a machine that was never on, which gets no row there.
         """
         if not self.is_down(resource) and why is not None and self.trace is not None:
             self.record(WENT_DOWN, -1, NOBODY, resource, 0, 0, self.ledger.intern(why), 0)
@@ -158,7 +158,7 @@ cdef class Resources(Clock):
         return self.state_of(resource) & IS_QUARANTINED != 0
 
     cpdef bint will_return(self, int32_t resource) except -1:
-        """Whether it is out of service now, and timers that are running will put it back."""
+        """Whether the resource is out of service now, and its return to service is already scheduled."""
         cdef int state = self.state_of(resource)
         if not state & (IS_DOWN | IS_QUARANTINED) or resource >= self.life_table.rows:
             return False
@@ -204,7 +204,7 @@ cdef class Resources(Clock):
         return self.ledger.resources[resource]
 
     cdef int change(self, int32_t resource, int clear, int add) except -1:
-        """Every transition of a resource goes through here."""
+        """Clears and sets bits of the resource's `ResourceState`. Every transition goes through here."""
         cdef int state = self.ledger.resources[resource] & ~clear | add
         self.ledger.resources[resource] = state
         if CHECKED:

@@ -1,4 +1,4 @@
-"""The base of every system.
+"""The base class of every simulated system, and the reference for the hooks that the kernel calls on it.
 
 A system opens operations, begins their attempts when it has the capacity, and is told how they end:
 
@@ -6,7 +6,7 @@ start()                  once, at time 0
 ring(timer, arg)         a timer set with `k.after` is due
 dispatch()               at the end of an instant in which something was claimed or `k.wants_dispatch` was set
 launch(op)               a policy wants another attempt: make it now, or queue it
-apply(op)                the work really took place. This changes the world, not what the system believes
+apply(op)                the work really took place. Update the true state, not what the system believes
 release(op)              the attempt holds its resource no longer
 abandon(op)              a waiting operation is no longer wanted. Return true if it is in no queue, and may be
                          freed; otherwise `k.wanted` frees it when it leaves its queue
@@ -87,5 +87,5 @@ cdef class System(Hooks):
         return []
 
     def whereabouts(self, int32_t item):
-        """Where an item that is not accounted for was left, and since when; None if the system cannot say."""
+        """For an item that was never claimed: a phrase such as "queued since", and the time to follow it; or None."""
         return None

@@ -33,7 +33,7 @@ cdef class FaultTimer:
 cdef class TimedFaults:
     cdef Operations k
     cdef list timers
-    # The last answer of `could_free_work`, and the sum of the run's counters for which it holds; -1 discards it.
+    # A cache for `could_free_work`: its answer, and the sum of the kernel's counters at the time, or -1 if stale.
     cdef bint frees_work
     cdef int64_t frees_work_at
 

@@ -1,10 +1,11 @@
 """Faults that fire at a time of their own: those at a site of resources with `every`, `during` or `outages`.
 
-A tick of `every` picks one resource, or its `group`; a window hits all of them as it opens. A plain crash takes the
-resource down, busy or idle, and that is all it does. Any other fault hits the work that is running there,
-and goes on to select work as it starts: until the window closes, or until the tick has hit something.
+A fault with `every` fires periodically. Each firing, or *tick*, picks one resource or its `group`. A fault with only a
+window hits all its resources as the window opens. A plain crash (`Fault.is_plain_crash`) just takes the resource down,
+busy or idle. Any other fault hits the work that is running there, and then also work that starts later: until the
+window closes, or until the tick has hit something.
 
-These are *background* events: alone they keep a run going only if they could free its stuck work.
+These are *background* events. If no others are pending, the run goes on only if a fault could end some hung work.
 """
 
 cimport cython
@@ -89,7 +90,7 @@ cdef class TimedFaults:
     cdef int resources_added(self) except -1:
         """Applies open windows to new resources.
 
-        Users' code names a resource late, but it existed all along.
+        Users' code adds a resource when it first names it, but the resource counts as having existed all along.
         """
         cdef FaultTimer timer
         for timer in self.timers:
@@ -120,7 +121,8 @@ cdef class TimedFaults:
     cdef int tick(self, FaultTimer timer) except -1:
         """Hits one random target.
 
-        The first draw is among all targets, so it seldom depends on other faults.
+        It draws among all targets, and picks another only if that one cannot be hit. So other faults seldom change
+        the victim.
         """
         cdef Fault fault = timer.fault
         cdef uint64_t bits = draw(mix(fault.stream + <int>FOR_TARGET), fault.ticks, 0, 0)
@@ -265,6 +267,7 @@ cdef class TimedFaults:
         return self.frees_work
 
     cdef bint could_free(self, FaultTimer timer) except -1:
+        """`could_free_work` for one fault. An attempt is stuck if it has no pending event (no `ticket`)."""
         cdef Fault fault = timer.fault
         cdef Visit visit
         cdef Op* op

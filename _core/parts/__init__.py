@@ -1,1 +1,1 @@
-"""What the systems share: the cluster, the task graph and the node set."""
+"""Building blocks that the systems share, such as the cluster, the task graph and the set of nodes."""

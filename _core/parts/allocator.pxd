@@ -7,7 +7,7 @@ from chaos._core.parts.node_index cimport NodeIndex, Room
 
 cdef enum:
     NOTHING_MORE = -1  # ends a list of nodes or shares, and means no node or no job
-    WIDE = 32  # a job with this many whole nodes keeps them "parked" when it ends, for a quick restart
+    WIDE = 32  # when a job with this many whole nodes ends, their list is kept intact ("parked") for its restart
 
 cdef struct Node:
     int32_t holder  # the job that holds this node whole
@@ -16,13 +16,13 @@ cdef struct Node:
     int32_t first_share
     bint out  # down or drained: it takes no new work
 
-cdef struct Share:  # what one job has of one node
+cdef struct Share:  # the part of one node that one job holds
     Room room
     int32_t job, node
     int32_t next  # the same job's next share; in an unused record, the next unused one
     int32_t next_on_node
 
-cdef struct Holding:  # all that one job has
+cdef struct Holding:  # all the nodes and shares that one job holds
     int32_t processors
     int32_t wholes, first_whole  # how many nodes it holds whole, and the first in their list
     int32_t first_share
@@ -50,7 +50,7 @@ cdef class Allocator:
     cdef Holding* holdings
     cdef Share* shares
     cdef int32_t unused_share
-    # For `take_any`, which is the only source of whole nodes. Elsewhere `node_size` is 0.
+    # For `take_any`, the only method that hands out whole nodes. `node_size` is 0 if the caller chooses the nodes.
     cdef int32_t node_size
     cdef Stack idle, partly_used
     cdef int32_t parked  # a job that has ended, but whose whole nodes are not yet back in `idle`

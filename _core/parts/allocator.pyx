@@ -1,4 +1,4 @@
-"""Which job holds what on which node of a cluster, and which nodes are out of use."""
+"""Tracks the processors, GPUs and memory that each job holds on a cluster's nodes, and the nodes out of use."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -17,7 +17,7 @@ cdef class Allocator:
     """Tracks each job's share of the nodes.
 
     `shapes` gives the nodes in order, as (count, processors, GPUs, memory). With a `node_size`, the allocator
-    chooses nodes itself, in `take_any`. Otherwise its user chooses, and calls `open` and `claim`. Time out of
+    chooses nodes itself, in `take_any`. Otherwise the caller chooses, and calls `open` and `claim`. Time out of
     use is counted from `since_ns`.
     """
 
@@ -123,6 +123,7 @@ cdef class Allocator:
         return 0
 
     cdef int32_t release_several(self, int32_t job) noexcept:
+        """The general case of `release`. A job with at least WIDE whole nodes leaves them `parked`."""
         cdef Holding* holding = &self.holdings[job]
         cdef Share* share
         cdef int32_t* link

@@ -4,16 +4,16 @@ from libc.stdint cimport int32_t, int64_t
 from chaos._core.base.table cimport Table
 from chaos._core.parts.backlog cimport Backlog
 
-cdef struct Queued:
+cdef struct Queued:  # a job in a lane, which holds the waiting jobs of one size
     int64_t turn  # its sequence number among all jobs that have gone to the overflow
     int32_t job
 
-cdef struct Turn:
+cdef struct Turn:  # a job in the overflow's ring
     void* lane  # borrowed; NULL once the job has left
     int32_t job
 
 cdef enum:
-    SHORT_QUEUE = 64  # jobs
+    SHORT_QUEUE = 64  # the most jobs in `ArrivalBacklog.front`
 
 cdef struct Waiting:
     int64_t estimate_ns
@@ -23,7 +23,7 @@ cdef struct Waiting:
 @cython.final
 cdef class Lane:
     cdef int32_t size
-    # The places in `jobs`, a power of two; those that have been filled; and those whose jobs have not left.
+    # The capacity of `jobs`, a power of two; how many entries have been filled; and how many of those still wait.
     cdef Py_ssize_t width, used, waiting
     cdef Table job_table, tree_table
     cdef Queued* jobs

@@ -48,6 +48,7 @@ cdef class Lane:
         return 0
 
     cdef void put(self, Py_ssize_t place, int64_t estimate_ns) noexcept:
+        """Sets a job's estimate in the min-tree, and updates its ancestors. INT64_MAX removes the job."""
         place += self.width
         self.least_ns[place] = estimate_ns
         while place > 1:
@@ -69,7 +70,8 @@ cdef class Lane:
 cdef class ArrivalBacklog(Backlog):
     """A backlog for jobs that ask only for processors. A search costs a step for each size that fits.
 
-    The limits say exactly which such jobs may start, so each search begins afresh and none is ever skipped.
+    For such jobs `Limits` is exact, so any job that `seek` finds can start. Hence each search begins at the oldest
+    job, and `skip` need do nothing.
     """
 
     def __cinit__(self):

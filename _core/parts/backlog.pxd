@@ -8,7 +8,8 @@ cdef extern from *:
     const int32_t NONE "INT32_MIN"  # in place of a job
     const int64_t ENDLESS_NS "(INT64_MAX - 1)"  # longer than any estimate
 
-# What a job must keep within to be worth trying for backfill. A *long* job is one that outlasts `room_ns`.
+# Upper bounds on the jobs that could be backfilled now. A *long* job is one whose estimate exceeds `room_ns`, so
+# that it would still be running when a blocked job's reservation begins.
 cdef struct Limits:
     int32_t free  # free processors
     int32_t spare  # the processors that a long job may use

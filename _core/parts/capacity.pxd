@@ -38,5 +38,5 @@ cdef struct Counted:  # a running job
 @cython.final
 cdef class ProcessorCount(Capacity):
     cdef Ends ends
-    cdef Table running  # by operation
+    cdef Table running  # a `Counted` for each running job, by its operation's id
     cdef int32_t spare  # processors that the head will not need at its reservation

@@ -1,4 +1,4 @@
-"""What a backfilling scheduler asks about a cluster's capacity, and the answers where only processors count."""
+"""The interface through which backfilling asks what fits and when, and its simple form that only counts processors."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -15,7 +15,8 @@ from chaos._core.parts.requests cimport Request
 cdef class Capacity:
     """The base of `ProcessorCount`, and of `NodeCapacity` in node_capacity.pyx.
 
-    `BackfillQueue` in job_queue.pyx explains passes, heads and reservations.
+    A *head* is a partition's first job that cannot start, for which room is reserved at a future time. See
+    `BackfillQueue` in job_queue.pyx.
     """
 
     def __init__(self, Kernel kernel, Allocator allocator):
@@ -55,7 +56,7 @@ cdef class Capacity:
 
 @cython.final
 cdef class ProcessorCount(Capacity):
-    """One partition, in which any processors will do for any job. Its limits are exact, so no job need be tried."""
+    """One partition, in which any processors will do for any job. Every job within its `Limits` can start."""
 
     def __cinit__(self):
         self.ends, self.running = Ends(), Table(sizeof(Counted))

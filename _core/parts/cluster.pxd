@@ -25,7 +25,7 @@ cdef class Cluster(System):
     cdef Requests requests
     cdef Allocator allocator
     cdef JobQueue queue
-    cdef NodeCapacity by_node  # None where any processors will do for any job
+    cdef NodeCapacity by_node  # the capacity, if jobs are placed node by node; None if only processors are counted
     cdef FcfsQueue fcfs  # the same as `queue`, or None. Speed: the commonest queue is called directly
     cdef bint requeues, requeues_preempted
     cdef Table evictions  # by operation id; empty until some job has an eviction pending
@@ -50,5 +50,5 @@ cdef class Cluster(System):
         """Speed: a fast check, which is false if `schedule` would surely do nothing."""
         if self.fcfs is None:
             return (<BackfillQueue>self.queue).could_start()
-        # A negative job has an operation, which may have been cancelled and must then leave the queue.
+        # A negative entry is ~id of an operation, which may have been cancelled and must then leave the queue.
         return not self.fcfs.fifo.empty() and (self.allocator.free or self.fcfs.fifo.first() < 0)

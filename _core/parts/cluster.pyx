@@ -25,8 +25,8 @@ cdef class Cluster(System):
     are the workload's items, with `details` as for `Requests`. Without a workload, a subclass opens an
     operation for each job, and calls `requests.give` and `enqueue`.
 
-    Only a `ranked` cluster uses priorities. Only one that schedules `by_node` uses the rest of a request besides
-    its size and times, and only that can pre-empt. `node_sets` are those that the details name, from 1.
+    Priorities need `ranked`. GPUs, memory, partitions and pre-emption need `by_node`, which places jobs node by node.
+    `node_sets` lists the sets of nodes to which the column `node_set` of `details` refers, numbered from 1.
     `grace` is the nanoseconds for which a pre-empted job may run on. With `requeue`, the jobs of a crashed node
     go back to the queue.
     """
@@ -169,7 +169,7 @@ cdef class Cluster(System):
         return self.k.kill(op, self.ledger.intern("pre-empted"))
 
     cdef int requeue(self, Op* op, str why) except -1:
-        """The cluster itself sends a running job back to the queue. No policy hears of it."""
+        """Sends a running job back to the queue. The policies do not see that as a failure."""
         if self.k.trace is not None:
             self.k.note(op.item, op.resource, f"requeued: {why}")
         self.k.withdraw(op)

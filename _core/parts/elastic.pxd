@@ -12,7 +12,7 @@ from chaos._core.records.site cimport Site
 cdef enum:
     ARRIVAL = 0  # a subclass numbers its own timers from 1
 
-cdef struct Lease:
+cdef struct Lease:  # the state of one node with the cloud provider
     Op* op  # the operation under way for this node: its provisioning, or one of the subclass's
     int32_t requests  # how often it has been asked for, which keys the draws
     bint exists  # the provider really has a machine for it
@@ -23,7 +23,7 @@ cdef class Elastic(System):
     cdef Graph graph
     cdef Nodes nodes
     cdef Lease* leases
-    cdef Fifo unused, quarantined  # nodes that are off
+    cdef Fifo unused, quarantined  # the nodes that are off, and so free to lease; quarantined ones are kept apart
     cdef int32_t leased  # nodes that are not off
     cdef Gauge machines
     cdef Dist provision_time

@@ -1,4 +1,4 @@
-"""A task graph on nodes that are provisioned on demand. A subclass decides how many it wants."""
+"""The base of systems that run a task graph on nodes provisioned on demand. A subclass decides how many nodes."""
 
 cimport chaos._core.base.inlining  # no-cython-lint
 from libc.stdint cimport int32_t, int64_t
@@ -14,7 +14,7 @@ from chaos._core.records.operation cimport NOBODY, SUCCEEDED, Op
 from chaos._core.records.site cimport Site
 
 cdef enum:
-    CRASH_SETTLES = 100  # a timer number, above those of the subclasses
+    CRASH_SETTLES = 100  # the timer that gives up a crashed node unless it was restarted; above subclasses' timers
 
 
 cdef class Elastic(System):
@@ -56,7 +56,7 @@ cdef class Elastic(System):
         return node
 
     cdef int request(self) except -1:
-        """Asks the provider for one more node. Returns whether there was one to ask for."""
+        """Asks the provider for one more node. Returns false if all the nodes are leased already."""
         cdef int32_t node = self.lease() if self.leased < self.nodes.count else NOBODY
         if node < 0:
             return False
@@ -130,7 +130,7 @@ cdef class Elastic(System):
         return 0
 
     cdef int settle(self, Op* op, int fate) except -1:
-        """Ends a node's provisioning. A node that was promised but never made stays STARTING for good."""
+        """Ends a node's provisioning. If that falsely reported success, the node stays STARTING for good."""
         cdef Lease* lease = &self.leases[op.resource]
         lease.op = NULL
         if fate == SUCCEEDED:

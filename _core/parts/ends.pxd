@@ -12,7 +12,7 @@ cdef struct Branch:
     int32_t processors  # freed at that time, or in all of `child`; never 0
     int32_t child
 
-cdef struct Fork:
+cdef struct Fork:  # a node of the B-tree
     int32_t count
     int32_t next_spare
     Branch branches[FAN_OUT]  # sorted by time
@@ -24,7 +24,7 @@ cdef class Ends:
     cdef Fork* forks
     cdef int32_t root, height  # `height` counts the levels above the leaves
     cdef int32_t spare  # the first unused fork, or -1
-    cdef int32_t processors
+    cdef int32_t processors  # the total over all running jobs
 
     cdef int add(self, int64_t time_ns, int32_t processors) except -1
     cdef void remove(self, int64_t time_ns, int32_t processors) noexcept

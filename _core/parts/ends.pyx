@@ -64,7 +64,7 @@ cdef class Ends:
             self.root, self.height = fork.branches[0].child, self.height - 1
 
     cdef int64_t when_freed(self, int32_t needed, int32_t* freed) noexcept:
-        """When that many processors will have been freed, or -1 if never. Sets how many will have by then."""
+        """The time by which `needed` processors will be freed, or -1 if never. `freed` gets the total by then."""
         cdef const Branch* branch = NULL
         cdef int32_t before = 0, index = self.root, _level
         if self.processors < needed:

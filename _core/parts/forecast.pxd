@@ -21,7 +21,7 @@ cdef class Forecast:
     cdef int32_t* offers  # by node: the processors that it adds to the totals, or -1 if it is not copied
     cdef int32_t* copied
     cdef int32_t copied_count
-    cdef bint is_partial  # other nodes may offer something too, though less than the roomiest that it has copied
+    cdef bint is_partial  # only the nodes with the largest offers are copied, and others may offer something too
     # Totals over the copied nodes that offer the request anything.
     cdef int64_t processors
     cdef int32_t nodes, roomy_nodes  # `roomy_nodes` offer at least `part`
@@ -44,7 +44,7 @@ cdef class Forecast:
     cdef inline void change(self, int32_t node, Room room, int sign) noexcept:
         """Adds `sign` times that room to the node's.
 
-        From then on, the node no longer follows the allocator.
+        The first call for a node copies its room from the allocator, whose later changes the copy does not follow.
         """
         cdef Room* own = &self.rooms[node]
         cdef int32_t offer, before = self.offers[node]

@@ -1,4 +1,4 @@
-"""What the nodes will have free once certain running jobs are gone, and whether one waiting job then fits."""
+"""Predicts the nodes' free room after some running jobs have ended, to tell whether a waiting job will fit."""
 
 cimport cython
 cimport chaos._core.base.inlining  # no-cython-lint
@@ -30,7 +30,7 @@ cdef class Forecast:
             self.offers[node] = -1
 
     cdef void begin(self, const Request* request, int64_t start_ns) noexcept:
-        """Starts from what is free now."""
+        """Resets the forecast for this request and start time, from the room that is free now."""
         cdef int32_t place
         for place in range(self.copied_count):
             self.offers[self.copied[place]] = -1
@@ -101,7 +101,10 @@ cdef class Forecast:
 
 
 cdef void _try_unevenly(Forecast forecast) noexcept:
-    """Speed: a node that offers so little that the roomiest could not make up for it is left out."""
+    """Sets `fits_unevenly`: whether the nodes with the largest offers, as many as the job wants, can hold it.
+
+    Speed: it leaves out a node whose offer is too small even if each other node gave the largest offer.
+    """
     cdef Placement placement = forecast.placement
     cdef int32_t place, offer, most = 0, count = 0, wanted = forecast.request.nodes
     for place in range(forecast.copied_count):

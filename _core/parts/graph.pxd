@@ -7,11 +7,11 @@ from chaos._core.records.ledger cimport DONE
 from chaos._core.records.operation cimport Op
 
 cdef enum:
-    FEW = 8  # edges of one item to prefetch; beyond that, the hardware prefetches by itself
-    SOME = 4  # children to prefetch, whether or not the item has so many
+    FEW = 8  # the most edges of one item that `anticipate` prefetches; the hardware prefetches the rest
+    SOME = 4  # `look_ahead` prefetches this many children, whether or not the item has so many
     STRIDE = 32  # items to prefetch at a time
     # An item's `gate` is a sum of these. The item goes to `ready` when its gate falls to 0.
-    HELD = 1  # it has not been submitted, or is on its way already
+    HELD = 1  # it has not been submitted, or has been put in `ready` already
     MISSING = 2  # for each parent that is not done
 
 cdef struct Vertex:
@@ -86,7 +86,7 @@ cdef class Graph:
     cdef inline void look_ahead(self) noexcept:
         """Speed: prefetches what the next few completions will touch.
 
-        Each stage uses what the one above fetched.
+        It is a software pipeline: each stage reads what the stage above it prefetched one event earlier.
         """
         cdef const Op* op = self.k.ending_in(4)
         cdef const int32_t* children

@@ -43,8 +43,8 @@ cdef class Graph:
     cdef int anticipate(self, const int32_t* ending, int count, int32_t* starting) noexcept:
         """Speed: prefetches the rows that these items' ends will touch, and those of the items that follow.
 
-        It lists the items that will start in `starting`, at most 2 * `count`, and returns how many. Each loop
-        needs what the last one fetched.
+        It fills `starting` with the items that will start next, at most 2 * `count`, and returns how many. The loops
+        are separate because each reads what the one before it prefetched.
         """
         cdef int32_t index, edge, first, item, listed = 0
         cdef Vertex* vertices = self.vertices
@@ -91,7 +91,7 @@ cdef class Graph:
         return self.skip_children(item) if self.has_children(item) else 0
 
     cdef int skip_children(self, int32_t item) except -1:
-        """Skips all that depends on the item, except what already has its input and is on its way."""
+        """Claims the item's descendants as skipped, except those that were already released to run."""
         cdef Fifo frontier = Fifo()
         cdef int32_t edge, child, cause = self.k.ledger.intern("something it depends on failed")
         cdef bint is_on_its_way

@@ -18,7 +18,7 @@ cdef enum Stage:
     ASSIGNING  # waits for `rebalance_ns`, until the timer ASSIGNMENT
 
 cdef struct Member:
-    # What the coordinator believes. A consumer that is alive and not enrolled is a zombie.
+    # What the coordinator believes. A zombie is a consumer that was expelled, but is still alive.
     uint8_t is_enrolled
     uint8_t has_rejoined  # in this rebalance
     uint32_t session_ticket
@@ -36,7 +36,7 @@ cdef struct Member:
 
 
 cdef class Group(System):
-    cdef Site beating
+    cdef Site beating  # the site `heartbeat`
     cdef Member* members
     cdef int32_t consumers, partitions
     # The members that are enrolled; those of them that have yet to rejoin; and the number of assignments so far.
@@ -50,7 +50,7 @@ cdef class Group(System):
     cdef int64_t rebalances, rebalancing_ns, rebalancing_since_ns
     cdef int64_t progress_at_last_wait, idle_waits  # for `wait_for`; the latter counts waits since any progress
 
-    # For a subclass to fill in.
+    # For a subclass to override.
     cdef int assign(self, int32_t consumer, int32_t first, int32_t end) except -1
     cdef int advance(self, int32_t consumer) except -1
     cdef bint is_frozen(self, int32_t consumer) noexcept

@@ -2,11 +2,11 @@
 
 The coordinator knows of a consumer only through its heartbeats. It cannot tell a dead one from a slow one,
 and expels both. A rebalance stops the whole group: each member finishes what it has fetched and rejoins, and
-`rebalance` later every partition has a new owner.
+after the delay `rebalance` every partition has a new owner.
 
 As in Kafka, a dead consumer's replacement is a new member, so the rebalance that it starts waits for the dead
-one's session to run out. One that died after it had rejoined holds up only the next rebalance. With static
-membership a replacement takes over the session and its partitions, with no rebalance.
+one's session to run out. A member that dies after rejoining delays the next rebalance, not the present one. With
+static membership a replacement takes over the session and its partitions, with no rebalance.
 """
 
 from libc.stdint cimport int32_t, int64_t
@@ -18,7 +18,7 @@ from chaos._core.kernel.system cimport System
 from chaos._core.records.operation cimport NEVER, NOBODY, Op
 
 cdef enum:
-    MOST_WAITS = 16  # in a row without progress, after which a wait no longer holds off the livelock detector
+    MOST_WAITS = 16  # after this many waits in a row without progress, `wait_for` lets the run count as a livelock
 
 
 cdef class Group(System):
@@ -203,6 +203,7 @@ cdef class Group(System):
         return 0
 
     cdef int close_gathering(self) except -1:
+        """Schedules the new assignment, once every member has rejoined and no dead member's session is left."""
         if self.stage != GATHERING or self.awaited or self.old_sessions:
             return 0
         self.stage = ASSIGNING
@@ -213,7 +214,7 @@ cdef class Group(System):
     cdef int share_out(self) except -1:
         """Gives each member a contiguous range of partitions.
 
-        If they do not divide, the first get one more.
+        If the partitions do not divide evenly, the first members get one more each.
         """
         cdef int32_t consumer, share, rank = 0, first = 0
         cdef Member* member

@@ -21,7 +21,8 @@ cdef class Hours:
     cdef Requests requests
     cdef Allocator allocator
     cdef Table interruptions  # by item; empty while all goes well
-    # All that jobs held; what failed attempts held and lost; checkpoints; and interrupted jobs' waits to start again.
+    # `held`: all that jobs occupied. `wasted`: the part that failed attempts lost. `saving` and `restoring`:
+    # checkpoints. `waited`: interrupted jobs' waits to start again.
     cdef double held, wasted, saving, restoring, waited
 
     cdef int count_restart(self, const Op* op, int32_t size) except -1

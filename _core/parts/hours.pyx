@@ -20,7 +20,7 @@ cdef double HOUR_NS = 3.6e12
 cdef class Hours:
     """A cluster's accounts. Useful time is the length of the jobs that were done.
 
-    Redone time is all else that jobs held, except for saving and restoring.
+    Redone time is the rest of the time for which jobs held processors, apart from saving and restoring checkpoints.
     """
 
     def __init__(self, Kernel kernel, Site site, Requests requests, Allocator allocator):
@@ -28,6 +28,7 @@ cdef class Hours:
         self.interruptions = Table(sizeof(Interruption))
 
     cdef int count_restart(self, const Op* op, int32_t size) except -1:
+        """Adds the time for which an interrupted job has waited to start again."""
         cdef Interruption* interruption = <Interruption*>self.interruptions.data + op.item
         if interruption.waits_since_ns:
             self.waited += <double>size * (self.k.now_ns + 1 - interruption.waits_since_ns)
@@ -55,7 +56,7 @@ cdef class Hours:
     cdef double count_unfinished(self) except -1:
         """Counts the jobs that the end of the run found running or waiting to start again.
 
-        Returns the work that they have done and not lost, which is useful if only a time limit stopped them.
+        Returns the work that they have done and not lost, if the run ended at its time limit; otherwise 0.
         """
         cdef Op* op
         cdef Savings savings

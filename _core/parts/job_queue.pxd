@@ -39,7 +39,7 @@ cdef class FcfsQueue(JobQueue):
 
 cdef struct Partition:
     void* backlog  # borrowed
-    bint is_blocked  # it has a head in this pass
+    bint is_blocked  # in this pass, one of its jobs could not start, and has become its `Head`
     int64_t looked_at  # the value of `changes` for which the limits hold
     Limits limits
     int32_t candidate  # the job at its backlog's cursor, or NONE
@@ -54,8 +54,8 @@ cdef class BackfillQueue(JobQueue):
     cdef list backlogs
     cdef Table partition_table, head_table
     cdef int64_t arrivals, length
-    # Speed: until then a pass would start nothing, as long as no job leaves or fits, and `settled_free`
-    # processors are free.
+    # Speed: passes are skipped until this time while exactly `settled_free` processors are free, since they would
+    # start nothing. A job that ends, or a new one that is small enough to fit, resets it to 0.
     cdef int64_t settled_until_ns
     cdef int32_t settled_free
     # The pass under way.

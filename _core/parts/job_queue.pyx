@@ -1,4 +1,4 @@
-"""A cluster's queue: first come, first served, or the general one, with priorities and EASY backfilling."""
+"""A cluster's job queues: a plain first-come-first-served one, and one with priorities and EASY backfilling."""
 
 cimport cython
 cimport chaos._core.base.inlining  # no-cython-lint
@@ -65,10 +65,11 @@ cdef class FcfsQueue(JobQueue):
 
 @cython.final
 cdef class BackfillQueue(JobQueue):
-    """A pass tries the jobs in order of rank. The first of each partition that cannot start is its *head*.
+    """The general queue. A scheduling pass tries the waiting jobs in order of rank.
 
-    A head may pre-empt. Without backfilling it holds up its partition. With EASY backfilling it gets a
-    reservation, and a later job starts if every head will still fit at the time reserved for it.
+    A partition's first job that cannot start is its *head*. A head may pre-empt running jobs. Without backfilling it
+    holds up its partition. With EASY backfilling it gets a reservation, and a later job starts only if every head
+    will still fit at the time reserved for it.
 
     A `Backlog` finds the jobs that are worth trying, and the `Capacity` says what fits and when.
     """

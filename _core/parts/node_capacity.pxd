@@ -22,7 +22,7 @@ cdef struct Span:  # the range of nodes of a partition
 cdef class NodeCapacity(Capacity):
     cdef Placement placement
     cdef Arena arena
-    cdef int64_t grace_ns
+    cdef int64_t grace_ns  # how long a job may run on after it is chosen for pre-emption
     cdef Fifo victims  # operations' ids, for the cluster to evict
     cdef Table end_keys  # by operation: its key in `by_end`, which is its estimated end and then its number
     cdef SortedRows by_end  # running jobs, by their estimated ends
@@ -30,7 +30,7 @@ cdef class NodeCapacity(Capacity):
     cdef int64_t starts  # how many jobs have been seated, which numbers them
     cdef Table spans  # by partition
     cdef list forecasts  # for each partition, that of its head
-    cdef Pick* chosen  # the candidate's nodes
+    cdef Pick* chosen  # the nodes that `fits_now` last found for a job
     cdef int32_t chosen_count
 
     cdef int warn(self, Victim victim) except -1

@@ -63,7 +63,7 @@ cdef class NodeCapacity(Capacity):
         return ENDLESS_NS
 
     cdef bint preempt_for(self, const Head* head) except -1:
-        """Warns enough jobs of lower tiers for the head to fit.
+        """Marks enough jobs of lower tiers for pre-emption that the head will fit. Returns whether that is possible.
 
         The room that they will leave is reserved from now on: a job that slipped into it would be the next victim.
         """
@@ -126,7 +126,7 @@ cdef class NodeCapacity(Capacity):
             self.by_tier.remove(op_id)
 
     cdef int narrow(self, Limits* limits, int32_t partition, const Head* heads, int32_t head_count) except -1:
-        """The earliest reservation on the partition's nodes decides what long jobs may use."""
+        """Sets the limits from the free nodes. Jobs that outlast the earliest reservation must leave room for it."""
         cdef Span* span = <Span*>self.spans.data + partition
         cdef const Head* head = NULL
         cdef const NodeSet* allowed

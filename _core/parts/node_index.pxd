@@ -18,7 +18,7 @@ cdef struct Room:  # an amount of a node's processors, GPUs and memory
 cdef struct Summary:
     # `most` and `second` are whole numbers. Floats hold them exactly, and any CPU has a vector maximum for floats.
     float most[12]  # by GPU class: the most free processors on a node that has at least so many free GPUs
-    float second[12]  # likewise, on the next such node
+    float second[12]  # likewise, the second most
     int32_t sums[12]  # by GPU class: how many nodes have at least that many free GPUs
     int64_t memory  # the most that one node has free
     int64_t closes_ns  # the latest start of a node's next window, among those that have one
@@ -33,7 +33,7 @@ cdef struct Need:  # what a job needs on one node
 cdef class NodeIndex:
     cdef Arena arena
     cdef Calendar calendar  # None unless it has windows for single nodes
-    cdef Py_ssize_t ended_windows  # the rows of its `by_end` that the tree has allowed for
+    cdef Py_ssize_t ended_windows  # how many rows of `calendar.by_end` the tree already reflects
     cdef int32_t count, leaves
     cdef Room* usable  # for each node: what a new job could take
     cdef Summary* tree  # the root is at 1, and the nodes from `leaves`

@@ -37,7 +37,7 @@ cdef class NodeIndex:
     cdef void refresh(self) noexcept:
         """Recomputes the stale positions.
 
-        All leaves are equally deep, so a FIFO goes up a level at a time.
+        All leaves are equally deep, so FIFO order recomputes each parent after its children.
         """
         cdef int32_t place, done = 0
         if self.calendar is not None:
@@ -90,6 +90,7 @@ cdef class NodeIndex:
 
 
 cdef inline void _describe(NodeIndex index, int32_t node, Summary* summary) noexcept:
+    """Computes the leaf summary for one node."""
     cdef Room room = index.usable[node]
     cdef int64_t closes_ns = INT64_MAX
     cdef int32_t gpus, highest = gpu_class(room.gpus)
@@ -108,6 +109,7 @@ cdef inline void _describe(NodeIndex index, int32_t node, Summary* summary) noex
 
 
 cdef inline void _join(const Summary* a, const Summary* b, Summary* both) noexcept:
+    """Merges two summaries. `both` may be one of them. 12 is the padded length of their arrays."""
     cdef Summary joined  # on the stack, so that the compiler knows that it aliases neither input
     cdef int place
     for place in range(12):

@@ -15,7 +15,7 @@ cdef struct Node:
     int32_t state
     int32_t load  # slots taken
     int32_t free_slot  # or -1
-    int32_t running  # for a system in which not every taken slot is running
+    int32_t running  # the taken slots whose work runs, for a system that also queues work on its nodes
     int32_t before, after  # links in the ring of the nodes with its load
 
 cdef struct Slot:
@@ -41,9 +41,9 @@ cdef class Nodes:
     cdef uint16_t* levels
     cdef int32_t lowest  # no open node has a smaller load
     cdef int32_t with_room  # open nodes that have a free slot
-    cdef int32_t taken, up, most_up  # slots taken; nodes that are open or closed; and the peak of those nodes
-    cdef double node_ns  # the time in use of the nodes that have gone off
-    cdef double busy_slot_ns
+    cdef int32_t taken, up, most_up  # slots taken; nodes that are up (OPEN_FOR_WORK or CLOSED); and the peak of `up`
+    cdef double node_ns  # the total length of the nodes' finished periods of being up
+    cdef double busy_slot_ns  # `taken`, integrated over time until `counted_to_ns`
     cdef int64_t counted_to_ns
 
     cdef void set_state(self, int32_t node, int state) noexcept

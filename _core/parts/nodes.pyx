@@ -42,7 +42,7 @@ cdef class Nodes:
         self.link(index)
 
     cdef int32_t clear_for(self, int32_t preferred, int64_t duration_ns) except -2:
-        """A node with room on which work of that length overlaps no announced window; -1 if there is none."""
+        """A node with room on which work of that length meets no maintenance, from `preferred` on; or -1."""
         cdef int32_t step, node
         for step in range(0 if self.k.calendar.overlaps(WHOLE_MACHINE, self.k.now_ns, duration_ns) else self.count):
             node = (preferred + step) % self.count

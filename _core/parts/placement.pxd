@@ -10,7 +10,7 @@ cdef struct NodeSet:
     int32_t first, last
     const char* members  # a flag for each node from `first`; NULL if it has all up to `last`
 
-cdef struct Pick:
+cdef struct Pick:  # a node that is chosen for a job, and the room that the job gets there
     int32_t node
     Room room
 

@@ -1,4 +1,4 @@
-"""Finds nodes for a request, among the room that there is now or that there will be."""
+"""Chooses the nodes for a job's request, given the free room on each node, now or at a future time."""
 
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
@@ -14,8 +14,8 @@ from chaos._core.parts.requests cimport Request, even_part
 cdef class Placement:
     """Chooses a job's nodes: the lowest-numbered ones that can each take an even part of it.
 
-    If there are not enough, it chooses the nodes that offer the most. A job that names no number of nodes is
-    first tried on one.
+    If there are not enough, it chooses the nodes with the largest *offers*: the processors that the job could have
+    on each. A job that names no number of nodes is first tried on one. The chosen nodes are the `picks`.
     """
 
     def __init__(self, Allocator allocator):
@@ -63,9 +63,10 @@ cdef class Placement:
 
     cdef bint gather_roomiest(self, const Request* request, const Room* rooms, int64_t start_ns, int32_t least,
                               int32_t wanted) noexcept:
-        """Picks those that `keep_roomiest` would keep of all such nodes. Returns whether they hold the job.
+        """Picks the `wanted` nodes with the largest offers of at least `least`. Returns whether they hold the job.
 
-        Speed: whenever it has enough, it goes on only for nodes that beat the least of them.
+        With `wanted` 0, it picks the fewest that do. Speed: once it has enough nodes, it looks only for those that
+        offer more than its worst pick.
         """
         cdef int32_t place, most_nodes, node = self.set_of(request).first
         cdef int64_t total = 0
@@ -137,9 +138,9 @@ cdef inline int64_t _gather_from(Placement placement, int32_t node, const Reques
 
 
 cdef bint keep_roomiest(Placement placement, int32_t nodes, int32_t size) noexcept:
-    """Cuts the picks down to so many that offer the most, and of equals the first. Returns whether they hold `size`.
+    """Keeps only the `nodes` picks with the largest offers, the earlier on a tie. Returns whether they hold `size`.
 
-    With 0 nodes, it keeps the fewest that do. There must be enough picks for either.
+    If `nodes` is 0, it keeps the fewest picks that hold `size`. In either case there must be enough picks.
     """
     cdef Pick* picks = placement.picks
     cdef int32_t place, offer, count, middle, above, below, kept = 0, low = INT32_MAX, high = 0, equals

@@ -7,7 +7,7 @@ from chaos._core.parts.allocator cimport Allocator
 from chaos._core.parts.forecast cimport Forecast
 
 cdef enum:
-    WARNED = -1  # in place of the tier of a job that has been chosen already
+    WARNED = -1  # replaces the tier of a job that is already chosen for pre-emption, so that it sorts first
 
 cdef struct Victim:
     Key key

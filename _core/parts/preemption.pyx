@@ -1,4 +1,4 @@
-"""The running jobs in the order in which they give way, and the search for those that a waiting job needs gone."""
+"""Keeps the running jobs in order of pre-emption, and chooses which to evict so that a waiting job fits."""
 
 cimport cython
 cimport chaos._core.base.inlining  # no-cython-lint
@@ -14,12 +14,12 @@ from chaos._core.parts.node_index cimport GPU_CLASSES, Need, Room, gpu_class
 
 cdef struct Job:
     Key key
-    int64_t vacated_in  # the last search that took it for gone
+    int64_t vacated_in  # the number of the last search that treated it as evicted
     bint has_bound  # the `bound` in its row may be less than UNBOUNDED
 
 cdef struct Row:
     Key key
-    Room bound  # none of the job's nodes has more free once it and all before it are gone
+    Room bound  # an upper bound on the free room of any of its nodes, if it and all jobs before it were evicted
     int32_t op_id
 
 cdef struct Most:  # a block's summary of its bounds
@@ -31,11 +31,11 @@ cdef Room UNBOUNDED = Room(INT32_MAX, INT32_MAX, INT64_MAX)
 
 @cython.final
 cdef class PreemptionOrder:
-    """A job's key is its tier, and then its start, the newest first.
+    """The running jobs, sorted for eviction: the lowest tier first, and within a tier the most recently started.
 
-    Speed: evicting a job is of no use while later ones hold too much of its node, and on a large machine that is
-    true of thousands. A search that finds so leaves a bound in the job's row, by which others skip it, or its whole
-    block. The bound holds until a later job leaves that node.
+    Speed: evicting a job is of no use if jobs later in this order hold too much of its node. On a large machine that
+    is true of thousands of jobs. So a search stores a `bound` in the job's row, which lets later searches skip the
+    job, or its whole block. The bound is valid until one of those later jobs leaves the node.
     """
 
     def __init__(self, Allocator allocator):
@@ -68,7 +68,7 @@ cdef class PreemptionOrder:
             own = shares[own].next
 
     cdef bint choose(self, Forecast forecast) except -1:
-        """Takes jobs of lower tiers for gone, in order, until the forecast's request fits. Returns whether it does.
+        """Removes jobs of lower tiers from the forecast, in order, until its request fits. Returns whether it does.
 
         Those that turn out not to be needed are spared, the last first. The others are the `victims`.
         """
@@ -133,6 +133,7 @@ cdef inline bint _is_enough(Room room, const Need* need) noexcept:
 
 
 cdef inline bint _may_hold_one(Block* block, const Need* need) noexcept:
+    """Whether some row of the block may have a bound that meets the need."""
     cdef Most* most = <Most*>block.summary
     cdef const Row* row
     cdef int32_t gpus
@@ -149,7 +150,7 @@ cdef inline bint _may_hold_one(Block* block, const Need* need) noexcept:
 
 
 cdef int _visit(PreemptionOrder order, Forecast forecast, Block* block, Row* row) except -1:
-    """Clears each of the job's nodes on which that gives the request something, and tightens the row's bound."""
+    """Calls `_clear` on each of the job's nodes that would then help the request, and tightens the row's bound."""
     cdef Allocator allocator = order.allocator
     cdef int32_t node, own = allocator.holdings[row.op_id].first_share
     cdef Room room, bound = Room(0, 0, 0)
@@ -167,7 +168,7 @@ cdef int _visit(PreemptionOrder order, Forecast forecast, Block* block, Row* row
 
 
 cdef inline Room _room_after(PreemptionOrder order, int32_t node, Key last) noexcept:
-    """What the node has free once the jobs up to that one are gone."""
+    """The node's free room if its jobs with keys up to `last` were evicted."""
     cdef Room room = order.allocator.rooms[node]
     cdef int32_t index = order.allocator.nodes[node].first_share
     cdef const Share* share
@@ -182,7 +183,7 @@ cdef inline Room _room_after(PreemptionOrder order, int32_t node, Key last) noex
 
 
 cdef int _clear(PreemptionOrder order, Forecast forecast, int32_t node, Key last) except -1:
-    """Takes the node's jobs up to that one for gone."""
+    """Removes the node's jobs with keys up to `last` from the forecast, and lists the unwarned ones as victims."""
     cdef int32_t op_id, index = order.allocator.nodes[node].first_share
     cdef Job* job
     cdef Victim* victim

@@ -24,8 +24,8 @@ cdef struct Waiting:
     int32_t processors  # on one node, or in all for ANY_NODES
     int32_t job_class
 
-# The least that any job asks for in a block, or in a group of blocks.
-# Speed: its figures for each class are coarse, to compare eight at once.
+# The minimum request of the jobs in a block, or in a group of blocks, by which `seek` skips them all.
+# Speed: the figures for each class are rounded down to 16 bits, so that one vector instruction compares eight.
 cdef struct Least:
     int64_t estimate_ns
     int16_t processors[CLASSES]
@@ -48,7 +48,7 @@ cdef struct Bands:
 cdef class RankedBacklog(Backlog):
     """A backlog by rank.
 
-    When scheduling is by node, the limits only filter: a job that passes may not fit.
+    If jobs are placed node by node, `Limits` is only a filter: a job that `seek` returns may still not fit.
     """
 
     def __cinit__(self):
@@ -169,7 +169,7 @@ cdef inline int16_t _coarse_count(int32_t processors) noexcept:
 
 
 cdef inline int16_t _coarse_time(int64_t time_ns) noexcept:
-    """The leading bits of a float, which keep the order of times."""
+    """A time in 16 bits, rounded but in the same order: the upper half of its float."""
     cdef float value = max(time_ns, 0)
     cdef int32_t bits
     memcpy(&bits, &value, sizeof(bits))
@@ -177,6 +177,7 @@ cdef inline int16_t _coarse_time(int64_t time_ns) noexcept:
 
 
 cdef inline bint _passes_the_rest(const Waiting* job, const Limits* limits) noexcept:
+    """Tests the limits that the bands leave out: maintenance of the whole machine, memory and the number of nodes."""
     cdef const Summary* nodes = limits.spare_nodes if job.estimate_ns > limits.room_ns else limits.nodes
     return job.estimate_ns <= limits.longest_ns and (
         nodes == NULL or job.memory <= nodes.memory and job.nodes <= nodes.sums[job.job_class % GPU_CLASSES]
@@ -184,7 +185,7 @@ cdef inline bint _passes_the_rest(const Waiting* job, const Limits* limits) noex
 
 
 cdef inline bint _may_hold_one(const Least* least, const Bands* bands, const Limits* limits) noexcept:
-    """Whether a job that was the shortest and smallest of some class would pass."""
+    """Whether the jobs that `least` summarises may include one within the limits. False means that none is."""
     cdef int job_class, band = 2 * (least.estimate_ns > bands.closing_ns)
     cdef int16_t passes = False
     for job_class in range(CLASSES):

@@ -7,7 +7,7 @@ from chaos._core.records.operation cimport ABANDONED, Op
 
 # All that a job asks of the cluster. Zero is the default for every field after `size`.
 cdef struct Request:
-    int64_t duration_ns  # of its work, which the scheduler may not look at; or OPEN
+    int64_t duration_ns  # the true length of its work, which the scheduler must not use; or OPEN
     int64_t estimate_ns  # what the scheduler plans with
     int32_t size  # processors in all
     int64_t limit_ns  # it is killed after running for this long; 0: never
@@ -72,5 +72,5 @@ cdef class Requests:
 
 
 cdef inline int32_t even_part(const Request* request) noexcept:
-    """The processors that one of the job's nodes must give at least; all of them if it names no number of nodes."""
+    """The job's processors divided by its nodes, rounded up; all its processors if it names no number of nodes."""
     return (request.size + request.nodes - 1) // request.nodes if request.nodes > 1 else request.size

@@ -1,4 +1,4 @@
-"""What each job asks of the cluster: read from the workload's columns, or given job by job."""
+"""The jobs' resource requests, which are read from the workload's columns or supplied job by job."""
 
 cimport cython
 from libc.stdint cimport int32_t
@@ -12,7 +12,7 @@ from chaos._core.records.operation cimport Op
 cdef class Requests:
     """The jobs' requests. `details` has a column for any further field of `Request`.
 
-    Without a workload, use `give`.
+    Without a workload, the caller supplies each job's request with `give`.
     """
 
     def __init__(self, Kernel kernel, workload, dict details):

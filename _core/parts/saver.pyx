@@ -1,8 +1,8 @@
 """Checkpoints as operations, at the sites `checkpoint.save` and `checkpoint.load`.
 
 The attempt that they serve is called the *job* here, and a save or a load is its *checkpoint I/O*. The job
-keeps the timetable of checkpoints.pxd. While it waits for its I/O, it is held, and afterwards its end is
-moved by as much as the I/O overran.
+follows the timetable of records/checkpoints.pxd. While it waits for its I/O, its end event is suspended (it is
+*held*). Afterwards its end is put off by as much as the I/O took longer than planned.
 """
 
 cimport cython
@@ -42,7 +42,7 @@ cdef struct JobState:  # the state of one job's attempt
 
 @cython.final
 cdef class Saver(CheckpointHooks):
-    """Attaches itself to the kernel, and takes over the sites whose checkpoints need more than arithmetic."""
+    """Simulates each save and load, at the sites where their times cannot simply be computed; see `needs_steps`."""
 
     cdef Kernel k
     cdef Site save, load
@@ -181,7 +181,7 @@ cdef class Saver(CheckpointHooks):
         return 0
 
     cdef int apply(self, Op* io) except -1:
-        """Stores a finished save. A job that can fall back skips a save that it knows has failed."""
+        """Stores a finished save. A job that can fall back discards a damaged save that reported an error."""
         cdef Op* job = self.k.ops[io.tag]
         if io.site != <void*>self.save:
             return 0

@@ -15,8 +15,8 @@ cdef struct Write:  # what has been written for one record in an open transactio
 cdef class Sink:
     cdef Ledger ledger
     cdef Arena arena
-    cdef int32_t* newest  # for each partition, the last in order of the records that have taken effect
-    cdef Write* writes  # a row of `batch` for each consumer's transaction
+    cdef int32_t* newest  # for each partition, the highest-numbered record that has taken effect
+    cdef Write* writes  # `batch` entries for each consumer's open transaction
     cdef int64_t batch
     cdef readonly int64_t out_of_order  # records that first took effect after a later one of their partition
     cdef readonly int32_t first_late, overtaken_by  # the first such record, and that later one

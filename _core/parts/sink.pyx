@@ -1,4 +1,4 @@
-"""Where records take effect: at once, or together when their transaction commits."""
+"""The output of the `consumers` model. It records each record's effect, at once or when its transaction commits."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -9,7 +9,7 @@ from chaos._core.records.ledger cimport Ledger
 
 @cython.final
 cdef class Sink:
-    """Records work that takes effect later than it runs, as at a commit, and notices effects out of order."""
+    """Writes records' effects to the ledger, buffers those of open transactions, and counts any out of order."""
 
     def __init__(self, Ledger ledger, int32_t partitions, int32_t consumers, int64_t transaction_size):
         self.ledger, self.arena, self.batch = ledger, Arena(), transaction_size
@@ -17,6 +17,7 @@ cdef class Sink:
         self.writes = <Write*>self.arena.zeros(consumers * transaction_size, sizeof(Write))
 
     cdef void publish(self, const Write* write, int32_t record, int32_t partition) noexcept:
+        """Applies one record's buffered writes, as its transaction commits."""
         cdef int _copy
         if write.is_keyed and self.ledger.is_whole(record):
             return

@@ -9,7 +9,7 @@ cdef struct Partition:
     int32_t first, end
     int32_t oldest  # the oldest position that retention has not deleted, as of the last fetch
     int32_t committed  # where a new owner starts
-    # The furthest that any reader has come, and that retention has pushed a reader.
+    # The furthest position that any reader has fetched; and the furthest to which retention made a reader skip.
     int32_t fetched_to, overtaken_to
 
 cdef struct Batch:
@@ -25,10 +25,10 @@ cdef struct Cursor:  # a reader's place in one partition
     int32_t record, position, partition
 
 cdef struct Reader:
-    Cursor* heap  # of the partitions with records left, the one with the oldest record on top
+    Cursor* heap  # a min-heap of its partitions that have records left, with the oldest next record on top
     int32_t count
 
-cdef enum Cause:
+cdef enum Cause:  # why records were passed over; `_CAUSES` in topic.pyx has each in words
     DELETED
     BUFFERED
     UNDELIVERED

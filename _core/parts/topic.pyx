@@ -1,4 +1,4 @@
-"""A log of records in partitions: what has arrived, what retention has deleted, and who has read how far."""
+"""A Kafka-like topic: a log of records in partitions, with retention, readers' positions and committed offsets."""
 
 cimport cython
 from libc.math cimport pow
@@ -136,7 +136,7 @@ cdef class Topic:
         return 0
 
     cdef int64_t expired(self) noexcept:
-        """How many records retention deleted before a reader reached them, and nobody has accounted for."""
+        """The number of unclaimed records that retention deleted before a reader reached them."""
         cdef const Gap* gaps = <Gap*>self.gaps.data
         cdef int64_t index, count = 0
         cdef int32_t position

@@ -1,1 +1,1 @@
-"""What a run is made of: operations, sites, faults, policies and the ledger."""
+"""The kernel's data structures: operations, sites, faults, policies and the ledger."""

@@ -8,12 +8,12 @@ from libc.stdint cimport int32_t, int64_t
 from chaos._core.base.draws cimport later, whole
 from chaos._core.records.operation cimport Op
 
-# The time that one attempt has spent on checkpoints, and the work that they hold.
+# One attempt's checkpoint totals: the time spent on saving and restoring, and how much work is saved.
 cdef struct Savings:
     int64_t saving_ns, restoring_ns
     int64_t resumed_ns  # the work that earlier attempts had saved
     int64_t saved_ns  # `resumed_ns`, plus what this attempt has saved
-    int32_t newest  # as in `Checkpoints`
+    int32_t newest  # the `Saver`'s row for the latest checkpoint; 0 if there is none
 
 
 cdef inline int64_t saves_left(const Op* op) noexcept:

@@ -8,11 +8,11 @@ from chaos._core.records.ledger cimport Entry, Log
 @cython.final
 cdef class Condenser:
     cdef Log log
-    cdef int64_t whole_rows
+    cdef int64_t whole_rows  # condensing begins once the log has this many rows
     # By operation id: the held-back first row of an attempt that has gone well so far; in use if `repeats` is
     # set.
     cdef Table held
-    cdef Table troubled  # a flag for each item that had trouble, modulo a power of two
+    cdef Table troubled  # a flag for each item that had trouble, at the item's index modulo FLAGS
     cdef bint keeps_action  # set by `expect_action`, for one entry
     cdef readonly Table sums  # of `Edges`, by bin and column
     cdef readonly Table used  # a flag for each resource that contributes to `sums`

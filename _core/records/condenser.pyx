@@ -25,8 +25,8 @@ cpdef enum Sums:
 cdef enum:
     FLAGS = 1 << 22  # the items' flags in `troubled`; items whose numbers differ by a multiple of this share one
 
-# The signed count and sum of the times at which spans begin (+) or end (-) in a bin. These give the busy time
-# up to any bin's end.
+# For one bin and column: attempts begun minus attempts ended, and the same signed sum of those times. Summed over
+# the bins up to a time t, the busy time until then is count * t - times_ns.
 cdef struct Edges:
     double count, times_ns
 
@@ -90,7 +90,7 @@ cdef inline int _mark(Condenser self, int32_t item) except -1:
 cdef inline bint _is_familiar(Condenser self, int32_t text) except -1:
     """Whether this remark, or reason to skip an item, has come before.
 
-    Its flag lies after the items' flags.
+    The flags for texts are kept in `troubled` too, after those for items.
     """
     cdef char* flag = <char*>self.troubled.at(FLAGS + text)
     cdef bint was_seen = flag[0]

@@ -7,7 +7,7 @@ from chaos._core.records.faults cimport Visit
 cdef enum:
     SCREENED_FAULTS = 8  # a site with fewer faults has no screen
 
-cdef struct Draws:  # a row for each of some faults, and then padding
+cdef struct Draws:  # the inputs of several faults' draws, as parallel arrays that are padded for vector loops
     Py_ssize_t count
     uint64_t* streams
     uint64_t* attempt_masks  # all ones if its draw differs between attempts
@@ -15,7 +15,7 @@ cdef struct Draws:  # a row for each of some faults, and then padding
     int64_t* places  # among the site's faults
 
 
-# A set of faults is a bit for each, in `words` words.
+# A pre-filter for a site's faults; see fault_screen.pyx. Each set of faults is a bitset of `words` 64-bit words.
 @cython.final
 cdef class FaultScreen:
     cdef Arena arena
@@ -23,9 +23,9 @@ cdef class FaultScreen:
     cdef Py_ssize_t words
     cdef Draws common, rare  # a rare fault draws for a block of items or resources; see `BLOCK_BITS` in faults.pxd
     cdef uint64_t* unscreened  # the faults that are offered every visit
-    cdef uint64_t* recent_blocks  # for each: its key in two words, and then the faults that may pick anything in it
+    cdef uint64_t* recent_blocks  # a cache; each row has a two-word key, and then the set of faults for that block
     cdef uint64_t* candidates  # for the visit under way
     cdef int64_t visits
-    cdef int64_t* counted  # for each fault: of the `visits`, those that it has counted
+    cdef int64_t* counted  # for each fault: the value of `visits` when its own count was last updated
 
     cdef Py_ssize_t next_fault(self, Py_ssize_t place, const Visit* visit) noexcept

@@ -46,9 +46,10 @@ cdef enum:
 
 @cython.final
 cdef class FaultScreen:
-    """It changes no result. A fault that must see every visit, or that several sites share, is never passed over.
+    """A pre-filter that finds which of a site's faults may select a visit. It changes no result.
 
-    Rare faults draw once for a block of neighbours, which mostly visit at about the same time.
+    A fault that must see every visit, or that several sites share, is never skipped. A fault with a very low rate
+    draws once for a block of consecutive items. Those mostly visit at about the same time, so that draw is cached.
     """
 
     def __init__(self, list faults):
@@ -117,7 +118,7 @@ cdef inline void _find_candidates(FaultScreen screen, const Visit* visit) noexce
 
 
 cdef void _add_drawn(uint64_t* faults, const Draws* draws, uint64_t entity, uint64_t attempt) noexcept:
-    """Adds the faults that draw under their odds."""
+    """Adds to the set each fault whose draw is below its `odds`, so that its rate selects the visit."""
     cdef Py_ssize_t row, first = 0
     cdef uint64_t bits
     entity, attempt = entity * GOLDEN, attempt * GOLDEN

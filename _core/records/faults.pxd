@@ -29,7 +29,7 @@ cdef enum HitTiming:
     WITH_WORK  # at the end, if any work was done
     WITH_DATA  # at the end, if any work was done or a payload comes back
 
-# What a fault's other draws are for.
+# Each random quantity of a fault, other than its rate, has a stream of its own, which is keyed by one of these.
 cdef enum Purpose:
     FOR_GAP = 1  # between two ticks of `every`
     FOR_AMOUNT  # of an effect
@@ -38,9 +38,9 @@ cdef enum Purpose:
     FOR_REPAIR
 
 cdef enum:
-    BLOCK_BITS = 6  # a rare fault first draws for a block of neighbouring items or resources
+    BLOCK_BITS = 6  # a fault with a very low rate first draws for a block of 2**6 consecutive items or resources
 
-# What a fault sees of an attempt that passes its site.
+# One attempt at a fault's site, as the fault's selectors see it.
 cdef struct Visit:
     int64_t now_ns
     uint64_t site_key  # the key of the site of the work
@@ -75,8 +75,8 @@ cdef class Fault:
     cdef int64_t block_odds  # of a rare fault: the chance that it picks any in a block. Otherwise 0
     cdef int per
     cdef bint narrowed  # some selector below is set
-    cdef bint remembers  # has `broken` or `earlier`
-    cdef Table items, resources, attempts  # sets; None: any
+    cdef bint remembers  # it is sticky or stale, and so keeps state in `broken` or `earlier`
+    cdef Table items, resources, attempts  # sets of those that it selects; None means all
     cdef public bint aimed_here  # a host clears this around an operation that the fault does not aim at
     cdef Table nth  # the visit numbers to select, ascending
     cdef Py_ssize_t next_nth
@@ -97,7 +97,7 @@ cdef class Fault:
     # When it is active.
     cdef bint windowed
     cdef int64_t from_ns, until_ns
-    cdef int64_t lasts_ns  # of a window that an event opens
+    cdef int64_t lasts_ns  # the window's length, if a success at a trigger site opens it; else 0
 
     cdef bint confirms(self, const Visit* visit, Op* op, bint selected) except -1
     cdef bint picks_in_block(self, uint64_t block_bits, uint64_t own_bits, int64_t entity) noexcept

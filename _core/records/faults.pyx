@@ -14,10 +14,10 @@ from chaos._core.records.operation cimport (
 cdef enum:
     _AT_RANDOM = -2
     BLOCK = 1 << BLOCK_BITS
-cdef double RARE = 0.001  # a fault with a lower rate is rare
+cdef double RARE = 0.001  # below this rate, a fault draws for a block of items at a time; see `picks_in_block`
 AT_RANDOM = _AT_RANDOM  # a value for `into_ns`: at a random point of the work, as for a crash
 
-cdef struct Earlier:
+cdef struct Earlier:  # the last fresh value of one item or resource, which a `stale` fault returns
     bint known
     double value
 
@@ -139,9 +139,11 @@ cdef class Fault:
         return max(sample(&self.every, draw(mix(self.stream + <int>FOR_GAP), self.ticks, 0, 0)), 1)
 
     cdef bint picks_in_block(self, uint64_t block_bits, uint64_t own_bits, int64_t entity) noexcept:
-        """The block's draw gives the least of its members' uniform numbers, and says whose that is.
+        """For a rare fault whose block has at least one victim: whether this entity is a victim.
 
-        The others' lie evenly above it. So each is hit independently, and a higher rate only adds victims.
+        Each member has a uniform number, and is hit if that is below the rate. `block_bits` gives the minimum of those
+        numbers, and which member has it. The others' numbers come from `own_bits`, uniform between that minimum and 1.
+        So each member is hit independently, and a higher rate only adds victims.
         """
         cdef double least = -expm1(log1p(-unit(block_bits)) / <int>BLOCK)
         if (block_bits ^ entity) & (<int>BLOCK - 1) == 0:

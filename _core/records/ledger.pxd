@@ -16,7 +16,7 @@ cpdef enum ItemState:
     # The other bits are the kernel's facts. The first two count how often the item took effect intact.
     ONE_EFFECT = 4
     MANY_EFFECTS = 8
-    EFFECT_MASK = 12  # both bits: it took effect many times, and then its result was lost
+    EFFECT_MASK = 12  # the mask of those two. Both are set only if a duplicated result was then lost
     IS_FLAWED = 16  # its result is damaged, lost or not yet delivered
     IS_TOUCHED = 32  # a fault has hit it
     IS_STARTED = 64
@@ -31,7 +31,7 @@ cpdef enum ResourceState:
     IS_CRASHED = 16  # a fault began its present outage
     IS_RESTARTING = 32  # a policy's restart will end its outage
 
-# What the message of a failure says besides its cause.
+# Bits for the context that a failure's message gives besides its cause.
 cpdef enum Names:
     NAMES_SITE = 1
     NAMES_ITEM = 2
@@ -99,7 +99,7 @@ cdef class Ledger:
     cdef readonly Table state_table, retry_table, more_retry_table, cause_table, resource_table
     cdef readonly Table time_table  # None unless `keep_times` was called
     cdef uint8_t* state
-    # Attempts after the first are the sum of two columns. The wide one's pages cost nothing until touched.
+    # An item's retries are `retries` + `more_retries`. The latter is seldom written, so its pages cost no memory.
     cdef uint8_t* retries
     cdef int32_t* more_retries  # once `retries` is full
     cdef Times* times

@@ -1,4 +1,4 @@
-"""The ledger: what was owed (by the workload), what happened (the kernel) and what was said (the system)."""
+"""The ledger, which the checks judge: the items owed, what really happened to them, and the system's claims."""
 
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from chaos._core.base.invariants cimport CHECKED, require
 from chaos._core.base.table cimport Table
 
-LOG_LIMIT = 100_000
+LOG_LIMIT = 100_000  # the most fault hits that a run keeps
 
 
 @cython.final
@@ -53,7 +53,7 @@ cdef class Log:
 
 @cython.final
 cdef class Gauge:
-    """How much of something is held. It should end at zero and never pass its cap (-1: none)."""
+    """A count of things in use, such as running jobs. It should end at zero, and never exceed its cap (-1: none)."""
 
     def __cinit__(self, str name, int64_t cap):
         self.name = name
@@ -148,7 +148,7 @@ cdef class Ledger:
         return self.kept
 
     cdef int report(self, Entry entry) except -1:
-        """Counts a report under its sort, and keeps it if it is the first."""
+        """Counts a failure report. Of those that differ only in time, item and resource, it keeps just the first."""
         if entry.item >= 0 and entry.resource >= 0 and not self.resources[entry.resource] & WAS_HIT:
             if self.state[self.row(entry.item)] & IS_TOUCHED:
                 entry.detail |= SPARED_RESOURCE

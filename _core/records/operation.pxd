@@ -1,5 +1,5 @@
-# The record of one fallible operation. The kernel knows all of it; a system acts on the reply and the
-# payload alone; a fault only edits it.
+# `Op`, the record of one fallible operation, and its parts. The kernel reads all of it. A system acts only on the
+# reply and the payload. A fault has its effect by editing the record.
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
 
@@ -20,7 +20,7 @@ cdef enum Phase:
     DECIDING
     ABANDONED  # no longer wanted, but still in the system's queue
 
-# What an attempt leaves behind.
+# The real result of an attempt: none, intact or damaged.
 cdef enum Work:
     NOTHING
     WHOLE
@@ -70,7 +70,7 @@ cdef struct Try:
     uint8_t vanishes  # it frees its resource without a reply
     uint8_t killed  # by the death of its resource, which has been dealt with
     uint8_t refused  # a policy refused it before it began
-    uint8_t stuck  # saves no more of its work, however long it runs
+    uint8_t stuck  # it makes no more progress, so checkpoints save no more of its work
     uint8_t frozen  # a fault has hung or slowed its whole resource
     uint8_t names  # what an error says besides its cause: NAMES_ bits
     uint8_t rings  # alarms that rang while its work had no end in sight; the count saturates
@@ -84,7 +84,7 @@ cdef struct Try:
     int64_t started_ns
     int64_t duration_ns  # of the work; may be NEVER
     int64_t lag_ns  # from the end of the work to the reply; may be NEVER
-    # The part of the duration that faults and waits added; after a hang, how far in it came.
+    # The part of the duration that delays and waits added. After a hang, the time from the start to the hang.
     int64_t slowed_ns
 
 cdef struct Checkpoints:
@@ -92,14 +92,14 @@ cdef struct Checkpoints:
     int64_t saved_ns  # work that later attempts need not do again
     int32_t newest  # the `Saver`'s row for the checkpoint that holds it; 0 if there is none
 
-# What else is under way for a running attempt, and must end with it.
+# Bits for the activities that are attached to a running attempt, and must end with it.
 cdef enum Attachment:
     COUNTS_SAVES = 1  # by the arithmetic of checkpoints.pxd
     SAVES_STEPWISE = 2  # through the `Saver`
     ON_LINK = 4
     IS_HELD = 8  # it waits for the link or the saver, and so has no event for its end
 
-# What the policies of a WATCHED operation ask of the job, which the client passes on as it submits it.
+# The settings that policies gave a WATCHED operation. The client passes them to the REMOTE job as it submits that.
 cdef struct Terms:
     uint8_t once, atomic
     Checkpoints checkpoints
@@ -134,7 +134,7 @@ cdef struct Op:
 
 
 cdef inline int64_t draw_entity(int32_t item, int32_t resource) noexcept:
-    """What keys an operation's draws: its item, or else a negative number for its resource."""
+    """The entity for an operation's keyed draws: its item, or else a negative number for its resource."""
     return item if item >= 0 else -2 - resource
 
 

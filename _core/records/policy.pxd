@@ -37,7 +37,7 @@ cdef class Action:
 
 @cython.final
 cdef class Attempt:
-    # Copies, so that a policy which keeps this object holds nothing of the kernel's.
+    # These fields are copies, so that a policy which keeps this object has no pointer into the kernel's records.
     cdef readonly str site
     cdef readonly int number
     cdef readonly double now, elapsed, last_pause

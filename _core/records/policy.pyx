@@ -1,4 +1,4 @@
-"""What a policy is: it sees an attempt as a real program would, and returns an action."""
+"""The interface for policies: a `Policy` sees an `Attempt` as a real program would, and returns an `Action`."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -157,7 +157,7 @@ cdef class Policy:
     """The base of every policy. A hook returns an action, or None to leave the matter to the next."""
 
     cdef int64_t most_retries(self) noexcept:
-        """How many retries of one operation it is known to stop at; 0 if that is not known, or it never does."""
+        """The policy's limit on the retries of one operation; 0 if it has no limit, or none that is known."""
         return 0
 
     cpdef Action on_start(self, Attempt attempt):
@@ -190,6 +190,7 @@ cdef int hooks_of(Policy policy) except -1:
 
 
 cdef Action ask(Policy policy, int hook, Attempt attempt):
+    """Calls one hook of the policy, and checks that the action which it returns is allowed there."""
     cdef Action action
     attempt.chosen = NULL
     if hook == ON_START:

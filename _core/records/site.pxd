@@ -20,7 +20,7 @@ cdef class Site:
     # The most attempts at an operation that its policies with a limit can grant.
     cdef int64_t bounded_attempts
     cdef readonly list triggers  # faults whose window opens when an operation here succeeds
-    cdef readonly Site runs_on  # where the faults and policies of this site's resources are
+    cdef readonly Site runs_on  # the site of the resources that this site's work runs on, such as `node`; or None
     # `SiteSpec` in chaos/_engine/plan.py explains these traits.
     cdef bint is_resource, main, delivers, one_way, propagates, inspected, by_resource, bound, has_payload, staged
     cdef bint is_instrumented  # it has a fault, a policy or a trigger
@@ -32,11 +32,11 @@ cdef class Site:
     cdef bint is_checkpoint_io  # its operations are the saver's, and not the system's
     cdef bint saves_stepwise  # its checkpoints are operations
     cdef bint observes_success  # something besides the system looks at an attempt that went well
-    # Speed: what `Kernel.begin` concludes from the above, so that an attempt has less to test.
+    # Speed: `Kernel.begin` derives these three from the flags above, so that an attempt has less to test.
     cdef bint starts_fast  # no trace, policy or fault of its resources looks at an attempt as it begins
     cdef bint needs_fault_check  # `simple_fault` or a resource that is down may still stop an attempt
     cdef bint ends_fast  # only the system looks at an attempt that went well
-    cdef int names  # what the system's own errors say here: NAMES_ bits
+    cdef int names  # the context that the system's own errors give here, as `Names` bits (ledger.pxd)
     cdef int hooks  # the hooks that any of its policies overrides
     cdef int policy_hooks[8]  # `hooks` for each policy; the length is MOST_POLICIES
     cdef int32_t failed_text, crashed_text  # text ids: the causes for a fault that has no message

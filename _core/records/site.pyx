@@ -39,6 +39,7 @@ cdef class Site:
         self.has_faults = True
 
     def add_trigger(self, Fault fault not None):
+        """Makes each success at this site open the fault's window."""
         self.triggers.append(fault)
         self.is_instrumented = self.observes_success = True
 

@@ -1,4 +1,4 @@
-"""The passes over a trace that NumPy cannot do: pairing attempts' ends, and giving overlaps lanes."""
+"""Two passes over a trace that NumPy cannot do: pairing attempts' starts with their ends, and laying them out."""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -41,9 +41,10 @@ def pair(Log log not None):
 
 
 def lanes(threads, starts, ends, by_end):
-    """Gives each span a lane of its thread, in which no two overlap. Returns a table of int32.
+    """Assigns time spans to lanes (rows of a timeline) so that none overlap. Returns each span's lane, as int32.
 
-    All four are arrays of int64. The spans come by start, and `by_end` is their stable order by end.
+    All four are arrays of int64. `threads` has each span's group, and groups share no lane. The spans must be
+    sorted by start, and `by_end` is their stable argsort by end.
     Lanes are numbered from 0 over all the threads, in the order of their first use.
     """
     cdef Arena arena = Arena()

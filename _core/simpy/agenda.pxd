@@ -13,9 +13,9 @@ cdef class Agenda:
     cdef readonly object host
     cdef readonly object entries  # the host's ledger adapter
     cdef int64_t last_ns  # where the kernel's clock stops, however far SimPy's goes
-    cdef bint endless  # there is no verdict to give, so nothing counts as spinning
+    cdef bint endless  # the model runs without being judged, so livelock detection is off
     cdef readonly bint has_stepped
-    cdef bint patient  # the run is sure to end by the clock
+    cdef bint patient  # `run` was given a time as `until`, so the run is sure to end
     cdef int64_t next_look, seen_progress, looked_ns  # for `look_ahead`: the kernel's events, progress and time
 
     cdef bint kernel_is_idle(self) except -1

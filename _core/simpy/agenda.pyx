@@ -1,5 +1,5 @@
 # cython: binding=False
-"""Lets a model's events and the kernel's take turns, on one clock.
+"""Interleaves a SimPy model's events with the kernel's, in order of time.
 
 The kernel counts whole nanoseconds, and SimPy's times are numbers of any kind and size, so each keeps its own
 queue. A SimPy event belongs to the nanosecond nearest its time. It comes after the kernel's events of earlier
@@ -39,7 +39,7 @@ cdef class Agenda:
 
     @property
     def is_over(self):
-        """Whether the run has ended. A collected process's `finally` must not change a closed outcome."""
+        """Whether the run has ended. From then on, the `finally` of a garbage-collected process must change nothing."""
         return not self.endless and self.k.ending != UNDER_WAY
 
     def instant(self, time):
@@ -61,8 +61,8 @@ cdef class Agenda:
     cdef int step_kernel(self) except -1:
         """Steps the kernel.
 
-        The kernel cannot see the model's events, and may take it for a deadlock if all its own are `background`. So
-        in that case the count of those is lowered by one for the step.
+        The kernel cannot see the model's events. If all its own are timed faults (`background`), it may declare a
+        deadlock. To prevent that, `background` is lowered by one during the step.
         """
         self.k.progress += self.endless
         if self.k.events >= self.next_look:

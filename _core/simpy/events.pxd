@@ -20,8 +20,9 @@ cdef class EventBase:
     cdef unsigned char has_value
     cdef unsigned char is_defused
 
-    # Speed trick: no list of bound methods is made until somebody asks for it. While `unlisted`, the callbacks
-    # are `act` if `acts`, then the `notify` of the `waiter`, and then that of each of the `later_waiters`.
+    # Speed trick: SimPy's `callbacks` list is built only when somebody asks for it. Until then the event is
+    # `unlisted`, and its callbacks are implicit: its own `act` if `acts` is set, then `waiter.notify`, and then
+    # `notify` on each of the `later_waiters`.
     cdef unsigned char unlisted
     cdef unsigned char acts
     cdef EventBase waiter  # or None

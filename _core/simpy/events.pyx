@@ -2,7 +2,8 @@
 """Events, timeouts and conditions.
 
 A compiled `...Base` class holds the fields and the hot methods. The public class joins it to SimPy's class.
-On bad input, and on objects whose class a user has changed, the compiled method calls SimPy's.
+On bad input, and on objects whose class a user has changed, the compiled method calls SimPy's. For such an object
+`role_of` is 0; see roles.pyx.
 """
 
 cimport cython
@@ -35,7 +36,7 @@ cdef extern from *:
 
 cdef object all_events = SimpyCondition.all_events, any_events = SimpyCondition.any_events
 cdef object _new_exception = Interrupt.__new__
-# Views of other fields, which a copy must not set.
+# Properties that are computed from other fields, so `__getstate__` leaves them out.
 cdef frozenset _DERIVED = frozenset(["triggered", "processed", "ok", "defused", "value", "is_alive", "target"])
 
 
@@ -48,7 +49,7 @@ cdef class EventBase:
         else:
             SimpyEvent.__init__(self, env)
 
-    # What subclasses provide.
+    # Methods for subclasses to override.
 
     cdef int act(self) except -1:
         """The event's own first callback."""
@@ -352,7 +353,7 @@ cdef class ConditionBase(EventBase):
 cdef class Maker:
     """Makes the events of one class, without the cost of calling the class.
 
-    Speed trick: an event that nobody holds once it is processed is taken back, and used again.
+    Speed trick: it is an object pool. A processed event to which nothing else refers is taken back and reused.
     """
 
     def __init__(self, cls):

@@ -1,5 +1,5 @@
 # cython: binding=False
-"""A model's operations as events: the path that every one takes, from the call of its site to its answer.
+"""The hot path of a SimPy model's operations: calling a site gives an event, which the kernel's answer triggers.
 
 The rarer cases, such as failures, functions as work, crashes and interrupts, are in chaos/_simpy/adapter.py.
 """
@@ -40,8 +40,8 @@ cdef class Site:
     cdef Kernel k
     cdef Agenda agenda
     cdef Attempts attempts
-    cdef dict operations  # the host's open ones, by their events
-    cdef dict resource_rows  # of the processes that are resources
+    cdef dict operations  # the host's open operations, by their events
+    cdef dict resource_rows  # for each SimPy process that acts as a resource, its row in the ledger
 
     def __init__(self, host, str name not None):
         self.host, self.name, self.has_resources = host, name, host.entries.sites[name].runs_on is not None

@@ -217,6 +217,7 @@ cdef inline int _set_active(env, process) except -1:
 
 
 cdef object _pending_error():
+    """Takes the exception that a call of the C API has set, and returns it."""
     try:
         raise_pending()
     except BaseException as error:
@@ -224,6 +225,7 @@ cdef object _pending_error():
 
 
 cdef object _without_our_frame(error):
+    """Drops this module's frame from the traceback, so that the user sees only the model's own."""
     return error.with_traceback(error.__traceback__.tb_next)
 
 

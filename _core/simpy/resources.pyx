@@ -1,7 +1,8 @@
-"""Resources, stores and containers.
+"""Compiled versions of SimPy's resources, stores and containers.
 
 A *claim* is the event that `request`, `release`, `put` or `get` returns. Only claims are compiled classes.
 A resource keeps its state in its `__dict__`, as in SimPy, so the same code serves SimPy's own resources too.
+`state` is that `__dict__`, and `role` says which of SimPy's classes the resource behaves as; see roles.pyx.
 """
 
 cimport cython
@@ -44,7 +45,7 @@ cdef class ClaimBase(EventBase):
         return bool(getattr(resource, _TRY[self.side])(self))
 
     cdef object enter(self, resource, int role, dict state, int side):
-        """What SimPy's constructor does."""
+        """Queues the claim and tries to serve it, as SimPy's constructor does. Returns the claim."""
         env = state["_env"]
         self.begin(env)
         self.resource, self.proc, self.side, self.acts = resource, active_process(env), side, True
@@ -61,7 +62,7 @@ cdef class ClaimBase(EventBase):
         return self
 
     cdef int act(self) except -1:
-        """A put that is processed may let a get through, and the other way round."""
+        """Serves the opposite queue, since a processed put may unblock a get, and the other way round."""
         cdef int role = role_of(self.resource), side = GETS if self.side == PUTS else PUTS
         cdef PyObject* state = dict_of(self.resource)
         if RESOURCE <= role <= FILTER_STORE and state != NULL:
@@ -521,9 +522,9 @@ cdef dict _METHODS = {  # by the class of claim that SimPy's method makes
 
 
 cdef int adopt(claim) except -1:
-    """Speed trick: once one of SimPy's own resources has made a claim, gives it our method for later claims.
+    """Speed trick: patches the plain SimPy resource that made this claim, so that its later claims are compiled.
 
-    So a model that says `import simpy` is compiled too. A method that the user has replaced is left alone.
+    So a model that says `import simpy` is sped up too. A method that the user has replaced is left alone.
     """
     method = _METHODS.get(type(claim))
     if method is None or not role_of(resource := claim.resource):

@@ -15,6 +15,7 @@ cdef extern from *:
     Py_ssize_t size_of "PyDict_GET_SIZE"(PyObject*) noexcept
     bint likely(bint) noexcept
 
+# A class's role says which of SimPy's classes compiled code may treat it as; see roles.pyx.
 cpdef enum Role:
     FOREIGN = 0  # compiled code must use this object as Python would, by name
     ENVIRONMENT
@@ -34,7 +35,7 @@ cpdef enum Role:
     RANKED_CLAIM
 
 cdef enum:
-    REMEMBERED = 1024  # classes; a power of two
+    REMEMBERED = 1024  # slots in the cache of classes' roles; a power of two
 
 cdef struct Remembered:
     unsigned int version

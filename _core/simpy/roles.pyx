@@ -1,7 +1,7 @@
-"""Decides which objects compiled code may treat as its own.
+"""Decides on which objects compiled code may take fast paths that bypass Python's attribute look-up.
 
-Users subclass SimPy's classes and patch them. A class keeps its role only while every name that the compiled
-code bypasses still means what it meant in SimPy. Otherwise it is FOREIGN, which is slower and always right.
+Users subclass SimPy's classes and patch them. A class has a *role*, such as EVENT or STORE, only while none of the
+attributes that the fast paths bypass is overridden. Otherwise it is FOREIGN, which is slower and always right.
 """
 
 from cpython.object cimport Py_TPFLAGS_HEAPTYPE, PyTypeObject
@@ -28,7 +28,7 @@ remembered[0].version = 1  # so that a class with no version (0), which maps to 
 
 
 class StandIn(ABCMeta):
-    """The metaclass of our subclasses of SimPy's. To `isinstance`, each stands for its namesake."""
+    """The metaclass of our subclasses of SimPy's. `isinstance` treats each as SimPy's class of that name."""
 
     def __instancecheck__(cls, thing):
         namesake = cls.__dict__.get("_namesake")
@@ -86,6 +86,7 @@ cdef int find_role(PyTypeObject* cls) except -1:
 
 
 cdef int _examine(cls) except -1:
+    """Finds the class's role: that of its nearest base with one, or FOREIGN if a bypassed name is overridden."""
     _examinations[cls] = count = _examinations.get(cls, 0) + 1
     if count > MOST_EXAMINATIONS:
         return FOREIGN

@@ -23,7 +23,7 @@ cdef extern from "Python.h":
     Py_ssize_t references_to "Py_REFCNT"(object) noexcept
 
 cdef enum:
-    BEFORE_ALL = -1  # a priority
+    BEFORE_ALL = -1  # a priority that comes before even URGENT
 
 cdef enum Step:
     NO_EVENT
@@ -130,6 +130,7 @@ cdef inline bint _is_a(thing, cls) noexcept:
 
 
 cdef object _event_at(Stepper env, time):
+    """Schedules the event that ends `run(until=time)`."""
     now = env.now
     if time <= now:
         Environment.run(env, time)  # raises SimPy's own error
@@ -178,6 +179,7 @@ cdef inline int _step(Stepper env, until) except -1:
 
 
 cdef inline int _call_unlisted(Stepper env, EventBase event) except -1:
+    """Runs the callbacks of an event that has no `callbacks` list; see `unlisted` in events.pxd."""
     cdef EventBase waiter = event.waiter
     cdef list later_waiters = event.later_waiters
     event.unlisted, event.waiter = False, None
@@ -209,6 +211,7 @@ cdef int _notify_all(Stepper env, EventBase event, list waiters) except -1:
 
 
 cdef int _process_any(Stepper env, event) except -1:
+    """The general way to process an event, for one that failed, has a list of callbacks or is not compiled."""
     cdef Py_ssize_t called = 0
     if env._agenda is not None and _is_a(event, Interruption):
         env._agenda.host.on_interruption(event)

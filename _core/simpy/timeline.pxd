@@ -42,7 +42,7 @@ cdef class Timeline:
     cdef Fifo free_slots
     cdef double earliest  # the earliest time that `queue` still accepts
     cdef list heap  # the others, as SimPy holds them: tuples of time, priority, serial number and event
-    cdef bint heap_only  # the model has been given the heap, so everything goes there
+    cdef bint heap_only  # the model has accessed `env._queue`, so every event now goes into `heap`
 
     # While a kernel runs alongside, it may move the clock.
     cdef object kernel
@@ -50,7 +50,7 @@ cdef class Timeline:
     cdef int64_t time_ns  # the kernel's time when the clock was last set
     cdef double origin, unit_ns  # SimPy's time at the kernel's time 0, and the nanoseconds in one unit of SimPy's
 
-    # Ordered sets for the verdict on a run, or None when there is none to give.
+    # Dicts that serve as ordered sets, for judging the run. Both are None if the run is not judged.
     cdef readonly dict _processes  # those that have begun and not ended
     cdef readonly dict _lenders  # each Resource that has given out a slot
 

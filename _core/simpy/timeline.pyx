@@ -56,6 +56,7 @@ cdef class Timeline:
         return 0
 
     def _take_serial(self):
+        """The next serial number for an event, as SimPy's `_eid` gives. It shares the radix queue's counter."""
         self.queue.sequence += SERIAL_STEP
         return self.queue.sequence // SERIAL_STEP - 1
 
@@ -167,6 +168,7 @@ cdef class Timeline:
 
 
 cdef tuple _entry(Timeline timeline, const Event* filed):
+    """Converts an event of the radix queue to SimPy's tuple of time, priority, serial number and event."""
     cdef int form = filed.order % SERIAL_STEP, priority = filed.order >> 60
     cdef int64_t serial = _serial(filed)
     event = timeline.slots[filed.arg]
@@ -183,6 +185,7 @@ cdef inline int64_t _serial(const Event* filed) noexcept:
 
 
 cdef inline double _number(int64_t bits) noexcept:
+    """The inverse of `bits_of`. In this queue, an event's `time_ns` holds the bits of a double."""
     cdef double number
     memcpy(&number, &bits, sizeof(number))
     return number

@@ -18,7 +18,7 @@ cdef enum:
     ARRIVAL = 1
     SLOWDOWN_FLOOR_S = 10  # in the bounded slowdown, a shorter job counts as this long
 
-cdef struct Seat:  # a running job on the fast path; in a free one, `item` links to the next free one
+cdef struct Seat:  # a running job in `_run_quietly`; in an unused row, `item` links to the next unused row
     int32_t item, node
 
 
@@ -29,7 +29,7 @@ cdef class Batch(Cluster):
     cdef Graph graph
     cdef const int32_t* ended_badly  # for each item, whether the log says that a node's failure ended it; or NULL
     cdef int64_t started, done
-    cdef double waits_ns, slowdowns  # an int64 would overflow on a year's log
+    cdef double waits_ns, slowdowns  # sums over the jobs; an int64 would overflow on a year's log
 
     def __init__(self, Kernel kernel, workload, ended_badly, dict cluster):
         Cluster.__init__(self, kernel, workload, **cluster)
@@ -162,7 +162,7 @@ cdef int _run_quietly(Batch batch) except -1:
 
 
 cdef inline void _admit(Batch batch, int32_t* arrived, Event* next_arrival) noexcept:
-    """Like `Graph.admit`, but the next arrival is not queued: it only gets its rank in the queue's order."""
+    """Like `Graph.admit`, but fills in `next_arrival` as if it had been pushed, without queueing it."""
     while arrived[0] < batch.count and batch.submitted_ns(arrived[0]) <= batch.k.now_ns:
         arrived[0] += 1
     # An `Event.order` with the highest kind, 255, so that it follows the event that was pushed last.

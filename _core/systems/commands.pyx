@@ -1,4 +1,4 @@
-"""A bridge with a cluster behind it, for the simulated schedulers. Jobs are numbered from 0."""
+"""Lets the simulated Slurm and HTCondor, which are in Python, use the compiled cluster. Jobs are numbered from 0."""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -30,14 +30,17 @@ cdef class _JobCluster(Cluster):
 
 
 cdef class ClusterBridge(Bridge):
-    """A `Bridge` whose site `job`, first resources and cluster timers belong to a cluster."""
+    """A `Bridge` (kernel/bridge.pyx) that has a `Cluster`.
+
+    It passes to the cluster the hooks for jobs, for evictions, and for the first `nodes` resources (its nodes).
+    """
 
     cdef _JobCluster cluster
     cdef int32_t nodes
-    cdef bint runs_scripts, has_gpus  # with the first, a job lasts until its real script ends; see `hold_open`
+    cdef bint runs_scripts, has_gpus  # with `runs_scripts`, a job lasts until its real script ends; see `hold_open`
     cdef set drained
     cdef dict node_sets, partitions  # their numbers in the cluster
-    cdef public bint heeds_outages  # `may_schedule` is to be asked before each pass
+    cdef public bint heeds_outages  # if set, `may_schedule` is asked before each scheduling pass
 
     def build_cluster(self, list shapes, *, str scheduling, repair, bint preempts, bint runs_scripts):
         """Makes the cluster.
@@ -65,7 +68,7 @@ cdef class ClusterBridge(Bridge):
             self.node_sets[allowed] = self.cluster.by_node.placement.node_set(allowed)
         request.size, request.nodes, request.least_per_node = asked.cpus, asked.nodes, asked.least_cpus
         request.memory, request.memory_per_processor = asked.memory_mb << 20, asked.memory_per_cpu_mb << 20
-        request.gpus = asked.gpus if self.has_gpus else 0  # without GPUs, a job is simply granted its own
+        request.gpus = asked.gpus if self.has_gpus else 0  # a cluster with no GPUs ignores requests for them
         request.exclusive, request.node_set = asked.is_exclusive, self.node_sets[allowed]
         request.partition = self.partitions.setdefault(asked.partition.name, len(self.partitions))
         request.tier = asked.partition.tier
@@ -177,9 +180,9 @@ cdef class ClusterBridge(Bridge):
     cdef object hold_open(self, Op* op):
         """Makes a job that has just begun last until `complete_job`.
 
-        Returns the time until its script starts. The faults saw the job as lasting the workload's duration.
-        If one of them ends it in that time, its script never starts. A fault whose `into` is later finds the
-        script running.
+        The duration with which the job was queued becomes a delay before its script starts, and is returned. If a
+        fault ends the job within that delay, the script never starts, and this returns None. A fault whose `into`
+        is later hits the running script.
         """
         cdef int64_t delay_ns = op.now.duration_ns
         cdef int64_t into_ns = (<Fault>self.k.faults[op.now.fault - 1]).into_ns if op.now.fault else -1

@@ -1,9 +1,9 @@
 """Consumers that fetch batches of records into a buffer, process them and commit their positions.
 
 An item is a record, and a consumer is a resource. Each consumer has a fetcher, which fills its buffer, and
-`in_flight` workers, which process the records of one batch at a time. The way of committing only says when the
-position is committed, and whether effects wait for that. Nothing here counts a record as lost or repeated: a new
-owner starts at the committed position, and the ledger sees what comes of that.
+`in_flight` workers, which process the records of one batch at a time. The setting `commit` only says when the
+position is committed, and whether effects wait for that. Losses and duplicates are not modelled explicitly: a
+partition's new owner starts at the committed position, and the ledger records which records are missed or repeated.
 """
 
 cimport cython
@@ -43,7 +43,7 @@ cdef struct Consumer:
     int32_t fetches, commits  # counts so far, to key their draws
     uint32_t wake_ticket  # while the fetcher waits for a record to arrive
     uint8_t died_busy  # it stopped with a batch held or on its way, and has had no assignment since
-    uint8_t has_done_last, has_committed  # both are about the current batch
+    uint8_t has_done_last, has_committed  # the current batch's last record is done; and its commit has ended
     Batch incoming  # the batch that the fetcher is bringing
 
 
@@ -57,7 +57,7 @@ cdef class Consumers(Group):
     cdef Consumer* all
     cdef int32_t batch, room  # the most records in a batch, and batches in a buffer
     cdef int32_t in_flight
-    cdef bint commits_early  # once the batch's last record is done, though earlier ones may not be
+    cdef bint commits_early  # it commits once the batch's last record is done, though earlier ones may not be
     cdef bint commits_first, is_transactional, awaits_commit, fences_commits, fences_writes
     cdef Dist fetch_time, commit_time
     cdef uint64_t fetch_stream, commit_stream
@@ -227,6 +227,7 @@ cdef class Consumers(Group):
             memset(self.sink.transaction(consumer), 0, (it.buffer[it.head].end - it.position) * sizeof(Write))
 
     cdef void put_down(self, int32_t consumer) noexcept:
+        """Removes the finished batch from the buffer, and makes the next one current."""
         cdef Consumer* it = &self.all[consumer]
         it.head, it.held = (it.head + 1) % self.room, it.held - 1
         self.members[consumer].batch_since_ns = NEVER
@@ -255,7 +256,7 @@ cdef class Consumers(Group):
         it.held, it.fetcher, self.members[consumer].batch_since_ns = 0, NULL, NEVER
         return drop(self.k, fetcher)
 
-    # What really happens.
+    # The true effects of operations, which the consumer may never hear of.
 
     cdef int apply(self, Op* op) except -1:
         cdef Consumer* it = &self.all[op.resource]
@@ -291,7 +292,7 @@ cdef class Consumers(Group):
             self.claim_transaction(consumer, batch)
         return 0
 
-    # What the consumer is told.
+    # The replies that the consumer gets, and how it reacts.
 
     cdef bint is_orphan(self, Op* op) noexcept:
         """Whether its consumer was restarted or quarantined while the policies weighed its failure."""
@@ -381,7 +382,7 @@ cdef class Consumers(Group):
     cdef int committed(self, int32_t consumer, bint succeeded) except -1:
         """Handles the end of a commit.
 
-        The next commit covers a failed one, but a transaction must be redone.
+        A failed plain commit is ignored, since the next one supersedes it. A failed transaction must be redone.
         """
         cdef Consumer* it = &self.all[consumer]
         cdef Batch* batch = &it.buffer[it.head]
@@ -397,7 +398,7 @@ cdef class Consumers(Group):
         return 0
 
     cdef int give_up(self, int32_t consumer, int32_t generation) except -1:
-        """The consumer has been fenced off. It must rejoin, unless it has done so since that generation."""
+        """The broker refused a stale commit or write (fencing). The consumer must rejoin, unless it already has."""
         self.fenced += 1
         self.members[consumer].must_rejoin |= generation == self.members[consumer].generation
         return self.k.note(NOBODY, consumer, "is fenced off, as the partition is no longer its own")
@@ -465,7 +466,7 @@ cdef class Consumers(Group):
         return self.go_down(consumer)
 
     cdef int claim_unanswered(self, const Consumer* it) except -1:
-        """Claims the records that took effect behind a committed position, though no reply came."""
+        """Claims as done the records in flight that took effect and are committed, though no reply came."""
         cdef const Worker* worker
         cdef int32_t place
         for place in range(self.in_flight if it.busy and (self.commits_first or it.has_done_last) else 0):
@@ -493,7 +494,7 @@ cdef class Consumers(Group):
     cdef bint has_work_left(self, int32_t consumer, bint is_consumed) noexcept:
         """Whether the consumer has work left.
 
-        A zombie counts unless it hangs, as it can still repeat a record.
+        An expelled consumer that still runs (a zombie) counts unless it hangs, as it can still repeat a record.
         """
         cdef Consumer* it = &self.all[consumer]
         cdef int32_t place

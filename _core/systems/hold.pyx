@@ -41,7 +41,7 @@ cdef class Hold(System):
             self.k.paused = True
             return 0
         self.holds += 1
-        self.k.progress += 1  # or the kernel would take this for a livelock
+        self.k.progress += 1  # avoids a verdict of livelock, and also serves as the counter that keys the draws
         return self.k.after(sample(&self.delay, draw(self.delay_stream, self.k.progress, 0, 0)), HOLD, arg)
 
     def advance(self, int64_t span_ns):

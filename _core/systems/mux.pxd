@@ -9,7 +9,7 @@ cdef enum Style:
     ROUND_ROBIN
     CHAIN
 
-# One spell of a source in a slot. `left` and `yielded` count samples.
+# One period for which a source is active in a slot. `left` and `yielded` count its samples.
 cdef struct Activation:
     int32_t source  # or -1
     bint is_open
@@ -27,7 +27,7 @@ cdef class Mux:
     cdef double* weights
     cdef int64_t* lengths  # for each source, the samples that it has
     cdef int32_t* activations_of
-    cdef uint8_t* retired
+    cdef uint8_t* retired  # for each source, whether it is pruned or quarantined, and so never activated again
     cdef Activation* active
     cdef uint64_t choice_stream, source_stream, length_stream
     cdef int64_t choices, picks  # draws so far: of a slot to read, and of a source to activate

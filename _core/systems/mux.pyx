@@ -1,4 +1,4 @@
-"""The four multiplexers of pescador, which choose the source of the next sample."""
+"""Models the four multiplexers of the data-streaming library pescador, which choose the source of each sample."""
 
 cimport cython
 from libc.math cimport M_PI, cos, floor, log, log1p, sqrt
@@ -96,6 +96,7 @@ cdef class Mux:
         self.withhold(source)
 
     cdef void withhold(self, int32_t source) noexcept:
+        """Removes the source from the candidates for activation."""
         cdef int32_t place = self.places[source]
         if place >= 0:
             self.candidate_count -= 1
@@ -126,6 +127,7 @@ cdef class Mux:
         self.active[slot] = Activation(source, False, left, 0)
 
     cdef void weigh(self, int32_t slot, double weight) noexcept:
+        """Sets the slot's weight in the tree of sums."""
         cdef int32_t node = self.leaves + slot
         self.sums[node] = weight
         while node > 1:
@@ -135,7 +137,7 @@ cdef class Mux:
     cdef int64_t activation_length(self, int32_t source, double share) noexcept:
         """The samples in one activation: at least 1, about `rate` on average.
 
-        `share` is its part of the weight.
+        `share` is the source's fraction of the total weight of the active sources.
         """
         cdef uint64_t key = draw(self.length_stream, source, self.activations_of[source], 0)
         cdef double mean = self.rate - 1, trials

@@ -26,7 +26,7 @@ cdef class Pipeline(Elastic):
     cdef Site transfer
     cdef Fifo to_transfer
     cdef Fifo freed  # Speed: nodes that a waiting step will probably take in this instant, and so need no idle timer
-    cdef int32_t min_nodes, free_lanes
+    cdef int32_t min_nodes, free_lanes  # the latter is how many more transfers may run at once
     # `looked_up` is the position in `graph.ready` up to which `look_up_outputs` has come.
     cdef int64_t idle_limit_ns, overhead_ns, looked_up, reused, stalled_ns, dispatched_ns
     cdef int64_t* idle_since_ns
@@ -84,9 +84,9 @@ cdef class Pipeline(Elastic):
         self.dispatched_ns = self.k.now_ns
 
     cdef int look_up_outputs(self) except -1:
-        """Reuses the outputs that an earlier run left, even if their inputs have changed.
+        """Finds the newly ready steps whose outputs an earlier run has cached, and completes them without a node.
 
-        Those need no node.
+        A cached output is reused even if the step's inputs have changed, and the result is then flawed.
         """
         cdef Fifo ready = self.graph.ready
         cdef int64_t position, kept = self.looked_up
@@ -107,7 +107,7 @@ cdef class Pipeline(Elastic):
         return 0
 
     cdef bint accepts_leftover(self, Op* op) except -1:
-        """Whether what a failed attempt left behind passes for the output, as it does with reuse."""
+        """Whether a retry takes a failed attempt's damaged output as finished. With `reuse` it does."""
         op.tainted = self.reuse and op.result == FLAWED
         if op.tainted:
             self.k.note(op.item, NOBODY, "found an output already there, and took it")

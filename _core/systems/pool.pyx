@@ -1,6 +1,6 @@
-"""Pilots scaled by a controller from their usage, in the manner of COBalD and TARDIS.
+"""A pool of pilots (placeholder jobs that provide worker nodes), scaled by their usage as in COBalD and TARDIS.
 
-The batch system's status is cached. At each heartbeat a pilot takes one step in its life, and an
+The batch system's status is cached. At each heartbeat a pilot advances at most one stage of `Life`, and an
 available one reads its usage ratio from the cache, as text.
 """
 
@@ -39,7 +39,8 @@ cdef enum Life:
 cdef struct Pilot:
     int life
     int32_t asks  # its operations at `ratio` and `drain` so far, which keys their draws
-    # Its heartbeat timer is set; it had become available by the last refresh; it has read a ratio; it is in `behind`.
+    # `is_beating`: its heartbeat timer is set. `is_listed`: it was available at the cache's last refresh.
+    # `is_read`: it has read a ratio. `is_behind`: it waits in `Pool.behind`.
     bint is_beating, is_listed, is_read, is_behind
     double cached, ratio  # the share of its slots in use: as the cache has it, and as the pilot last read it
 
@@ -172,10 +173,10 @@ cdef class Pool(Elastic):
         return self.ask(self.drain, node)
 
     cdef int control(self) except -1:
-        """One step of the controller. Allocation is a pilot's largest ratio and utilisation its smallest.
+        """One step of the controller: it lowers demand if utilisation is low, and raises it if allocation is high.
 
-        The pool's allocation is the mean of the ratios that its pilots have read. Its utilisation is that times
-        `balance`.
+        In TARDIS those are the usage of a pilot's least and most used resource. Here allocation is the mean of the
+        ratios that the pilots have read, and utilisation is that times `balance`.
         """
         cdef int32_t node, read = 0, supply = 0
         cdef double allocation = 0, step = self.rate * self.control_every_ns / 1e9

@@ -44,14 +44,14 @@ cdef dict STATE_NAMES = {
 
 cdef Terms NO_TERMS
 
-# One try at running a test: what the runner holds, and what the cluster knows under that job's id.
+# One attempt at running a test: the runner's view of its job, and the job's true state in the cluster.
 cdef struct Job:
-    Op* watched  # the runner's view of the job; NULL once it has let go
+    Op* watched  # the runner's view of the job; NULL once the runner has stopped waiting for it
     Op* remote  # the job itself; NULL before it is submitted and after it ends
     int32_t item, cause, resource, attempt, polls  # `cause` is the text id to give if a poll says that it failed
     uint8_t state, submitted  # its true `JobState`; and whether the runner believes that the cluster has it
-    # Whether `terms_table` has its terms. They go with the submission, which may arrive after the runner has
-    # let go.
+    # Whether `terms_table` has the job's `Terms`. They are copied there since the submission may reach the cluster
+    # after `watched` has gone.
     uint8_t has_terms
 
 
@@ -74,7 +74,7 @@ cdef class Runner(Cluster):
     # and in `to_check` for their turn in the present round.
     cdef Fifo held, to_submit, to_cancel, to_poll, to_check
     cdef uint8_t* was_held
-    cdef int64_t* held_after_ns  # from its submission
+    cdef int64_t* held_after_ns  # for each test, the time from its arrival until it was held
     cdef uint8_t* badly_built
     cdef bint busy  # with an operation of its own
     cdef bint handling_failure, has_timer, reported
@@ -84,7 +84,7 @@ cdef class Runner(Cluster):
     cdef bint is_unobserved
     cdef Op stand_in
     cdef int64_t most_held
-    cdef bint skips_records  # an operation that nothing can disturb may be done in place
+    cdef bint skips_records  # builds and submissions may take the fast path `Kernel.perform`
     cdef int32_t spare_job  # the first free row of `job_table`, from 1; its `item` links to the next
 
     def __init__(self, Kernel kernel, workload, *, max_jobs, serial, build, submit, poll_every, **cluster):
@@ -251,7 +251,7 @@ cdef class Runner(Cluster):
         return self.to_cancel.push(index) if self.job(index).watched == NULL else self.await_round(index)
 
     cdef int check_jobs(self) except -1:
-        """Polls jobs until an answer takes time. An instant answer cannot make anything else more urgent."""
+        """Polls the jobs in `to_check`, and stops at the first poll that needs an operation of its own."""
         cdef bint is_quiet = self.poll.is_quiet(), goes_on
         cdef int64_t place, first = self.to_check.head, end = self.to_check.tail, polled = 0
         self.to_poll.reserve(end - first)
@@ -292,6 +292,7 @@ cdef class Runner(Cluster):
         return self.ask(self.poll, asked, 0) if asked >= 0 else 0
 
     cdef inline int passes_at_once(self, Job* job) except -1:
+        """Fast path, for a run without faults or policies: ends a completed job's test without an event."""
         job.submitted, job.watched.resource = False, job.resource
         if not self.is_unobserved:
             return self.k.complete_at_once(job.watched)

@@ -1,7 +1,7 @@
 """A task graph on workers, in Dask's manner.
 
 A ready task is assigned to a worker's slot. The worker is sent a message, fetches the inputs that it
-lacks, runs the task when it has a thread, and sends the task's spans. A result lives on its worker.
+lacks, runs the task when it has a thread, and sends the task's timings (spans). A result lives on its worker.
 """
 
 cimport cython
@@ -27,7 +27,7 @@ cdef struct Stop:  # a worker's death or retirement
     int32_t heir  # the worker that took over its results, or NOBODY if they are lost
     int32_t earlier  # the epoch that this worker's previous stop began, or 0
 
-cdef struct Assignment:
+cdef struct Assignment:  # the state of a task that occupies a worker's slot
     Op* request  # the message or transfer under way
     int32_t inputs  # how many of the task's inputs have been looked at
     int32_t deliveries  # how often its message has been delivered
@@ -38,8 +38,9 @@ cdef struct Assignment:
 cdef class Scheduler(System):
     """The system of `kind = "scheduler"`. chaos/_models/scheduler.py explains the settings.
 
-    An *epoch* is the number of times so far that a worker has stopped. What became of a result is found out
-    when it is needed, from the stops of its worker since it was made. So a stop needs no search for results.
+    The *epoch* counts the stops (deaths and retirements) of all workers so far. Each result notes its worker and its
+    epoch. Only when the result is needed are that worker's later stops looked up, to see whether it was lost or moved.
+    So a stop needs no search for the worker's results.
     """
 
     cdef Site task, message, transfer
@@ -280,7 +281,7 @@ cdef class Scheduler(System):
         return False
 
     cdef inline int run(self, Op* op, int32_t asked) except -1:
-        """The worker runs the task once for each message that it has had about it."""
+        """Runs the task `asked` times, which is once for each copy of its message that the worker received."""
         if unlikely(self.k.calendar is not None) and self.k.calendar.forbids(
             op.resource, self.k.now_ns, self.duration_ns[op.item]
         ):
@@ -319,6 +320,7 @@ cdef class Scheduler(System):
         return 0
 
     cdef int run_next(self, int32_t worker) except -1:
+        """Starts the worker's longest-waiting tasks on its free threads."""
         cdef int32_t slot, first
         while self.nodes.nodes[worker].running < self.threads and self.nodes.nodes[worker].state != OFF:
             first = NOBODY

@@ -30,7 +30,7 @@ cdef class Stream(System):
     cdef int64_t* taken_ns  # a ring: when the consumer takes each of the last `prefetch` samples
     cdef int32_t next_place  # the next index in that ring
     cdef int64_t delivered, consumer_free_ns, stalls, stalled_ns, pruned, quarantined
-    # Samples lost because activations were cut short: those that the user was told of, and the rest.
+    # Samples lost because a source's activation (see mux.pxd) was cut short: with an error reported, and silently.
     cdef int64_t forgone, vanished
     cdef bint has_ended
     cdef bint awaits_crash  # the kernel has yet to crash the source of the operation that is being settled
@@ -122,7 +122,7 @@ cdef class Stream(System):
     cdef inline bint deliver(self, int32_t slot) except -1:
         """Delivers a sample.
 
-        The consumer needs no events: its time follows from when it took the last one.
+        The consumer needs no events: the time at which it takes a sample follows from when it finished the last.
         """
         cdef int64_t waited_ns = max(self.k.now_ns - self.consumer_free_ns, 0) if self.delivered else 0
         cdef int64_t taken_ns = max(self.k.now_ns, self.consumer_free_ns)
@@ -139,6 +139,7 @@ cdef class Stream(System):
         return True
 
     cdef int cut_short(self, int32_t slot, bint was_told) except -1:
+        """Ends the slot's activation early, and counts its unread samples. `was_told`: the user got an error."""
         cdef int64_t left = min(self.mux.active[slot].left, self.ledger.items)
         if was_told:
             self.forgone = min(self.forgone + left, self.ledger.items)
@@ -162,7 +163,7 @@ cdef class Stream(System):
     cdef int run_dry(self) except -1:
         """Handles running out of sources.
 
-        That ends a finite stream, but an endless one still owes the rest.
+        A finite stream just ends, and owes only the samples that it lost. An endless one still owes all the rest.
         """
         cdef int64_t skipped, rest = self.ledger.items - self.item
         self.k.note(NOBODY, NOBODY, "no source is left, so the stream ends")

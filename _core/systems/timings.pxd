@@ -6,9 +6,9 @@ from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.operation cimport NOBODY, WHOLE, Op
 from chaos._core.records.site cimport Site
 
-# What `Timings.spans` holds for each task.
+# The values of `Timings.spans`, which says for each task whether its timing data (spans) has reached the scheduler.
 cdef enum:
-    NO_RECORD = 0  # else a `Work`: the spans are whole or flawed
+    NO_RECORD = 0  # the scheduler has no record of the task. 1 and 2 are WHOLE and FLAWED spans, as in `Work`
     NO_SPANS = 3  # the scheduler has a record of the task, and no spans have come
 
 

@@ -47,7 +47,7 @@ cdef class Timings:
         return 0
 
     cdef int go_on(self) except -1:
-        """Reads records from the cursor on. Speed: those with which nothing can go wrong need no operation."""
+        """Reads records from the cursor on. Speed: a read that cannot fail needs no operation."""
         cdef bint is_quiet = self.record.is_quiet()
         cdef Py_ssize_t item = self.cursor, read = 0
         cdef double compute_ns = self.compute_ns
@@ -66,6 +66,7 @@ cdef class Timings:
         return 0
 
     cdef int32_t read(self, int32_t item) except -2:
+        """The error that reading the task's spans gives, as a text id; NO_TEXT if they are whole."""
         if self.spans[item] == WHOLE:
             return NO_TEXT
         return self.no_spans_text if self.spans[item] == NO_SPANS else self.k.ledger.intern("malformed spans")
