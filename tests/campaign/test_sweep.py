@@ -143,13 +143,13 @@ def test_a_search_that_ends_at_an_inconclusive_point_says_so(tmp_path):
 faults.slow = { site = "file.open", effect = "delay", by = "1s" }"""
     done = cli("sweep", saved(tmp_path, text), "--breaking-point", "system.env.N=1..4")
     assert done.returncode == 3
-    assert "holds up to system.env.N=2; at 3 it is inconclusive" in done.stdout
+    assert "holds as far as system.env.N = 2; at 3 it is inconclusive" in done.stdout
 
 
 def test_the_command_says_where_it_breaks_and_how_to_replay_that(tmp_path):
     done = cli("sweep", saved(tmp_path, ROUNDS), "--breaking-point", "system.workers=64..1")
     assert done.returncode == 1
-    assert "holds up to system.workers=10; at 9 bounds breaks" in done.stdout
+    assert "holds as far as system.workers = 10; at 9 it breaks bounds" in done.stdout
     replay = done.stdout.partition("replay: chaos-sim ")[2].splitlines()[0]
     assert cli(*replay.split()).returncode == 1
 

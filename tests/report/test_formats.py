@@ -106,7 +106,7 @@ def test_a_sweep_draws_its_intervals_and_its_breaking_point(tmp_path):
     result, page = json.loads(called.out), (tmp_path / "s.html").read_text("utf-8")
     figure = json.loads(page.partition('id="figures">')[2].partition("</script>")[0])[0]
     (curve,), (line,), (found,) = figure["data"], figure["layout"]["shapes"], result["breaking_points"]
-    assert f"retried holds up to faults.bad.rate = {found['holds_at']}" in page
+    assert f"retried holds as far as faults.bad.rate = {found['holds_at']}" in page
     assert line["x0"] == pytest.approx(float(found["breaks_at"].rstrip("%")) / 100)
     lows = [mean - below for mean, below in zip(curve["y"], curve["error_y"]["arrayminus"], strict=True)]
     assert lows == pytest.approx([point["pass_rate"]["low"] for point in result["points"]])

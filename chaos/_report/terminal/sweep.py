@@ -8,7 +8,7 @@ from chaos._campaign.verdict import value_text
 from chaos._report.terminal import run as terminal
 from chaos._report.terminal.layout import bold, dim, fitted, wrapped
 from chaos._report.wording import best, summary
-from chaos._report.wording.campaigns import share_text
+from chaos._report.wording.campaigns import breaking_text, place_text, share_text
 from chaos._report.wording.comparison import Comparison
 from chaos._report.wording.text import command, harmless
 
@@ -122,9 +122,8 @@ def _values(values: Mapping[str, Any]) -> list[str]:
     return [harmless(value_text(value)) for value in values.values()]
 
 
-def _place(point: Point | BreakingPoint) -> str:
-    name = point.variant if isinstance(point.variant, str) else point.variant.name
-    return ", ".join([name, *(f"{key}={value_text(value)}" for key, value in point.values.items())])
+def _place(point: Point) -> str:
+    return ", ".join(filter(None, [point.variant.name, place_text(point.values)]))
 
 
 def _star(change: Estimate | None) -> str:
@@ -140,21 +139,7 @@ def _violations(point: Point) -> str:
 
 
 def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[str]:
-    holds, breaks = (f"{found.key}={value_text(value)}" for value in (found.holds_at, found.breaks_at))
-    what = (
-        "the harness fails"
-        if found.errored
-        else f"{', '.join(found.violated)} break{'s' * (len(found.violated) == 1)}"
-        if found.violated
-        else "it is inconclusive"
-    )
-    if found.breaks_at is None:
-        sentence = f"holds all the way to {holds}"
-    elif found.holds_at is None:
-        sentence = f"{what} from the start, at {breaks}"
-    else:
-        sentence = f"holds up to {holds}; at {value_text(found.breaks_at)} {what}"
-    yield from wrapped(f"{_place(found)}: {sentence}", "  ", "    ")
+    yield from wrapped(breaking_text(found), "  ", "    ")
     there = found.values | {found.key: found.breaks_at}
     for point in points:
         if (point.variant.name, point.values) == (found.variant, there) and found.violated:

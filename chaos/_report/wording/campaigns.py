@@ -9,6 +9,7 @@ from chaos._checks.base import some
 from chaos._report.wording import defects
 from chaos._report.wording.comparison import percent
 from chaos._report.wording.summary import piece
+from chaos._report.wording.text import listed
 
 
 def place_text(values: Mapping[str, Any]) -> str:
@@ -30,15 +31,16 @@ def share_text(estimate: Estimate | None, signed: bool = False) -> str:
 
 
 def breaking_text(point: BreakingPoint) -> str:
+    """A breaking point as a sentence that suits a search in either direction."""
     who = point.variant + (f", with {place_text(point.values)}," if point.values else "")
     holds_at, breaks_at = value_text(point.holds_at), value_text(point.breaks_at)
     if point.breaks_at is None:
         return f"{who} holds over the whole range, to {point.key} = {holds_at}"
-    what = f"it breaks {', '.join(point.violated)}" if point.violated else "it is inconclusive"
+    what = f"it breaks {listed(point.violated)}" if point.violated else "it is inconclusive"
     what = "the harness fails" if point.errored else what
     if point.holds_at is None:
         return f"{who} does not hold at the start: at {point.key} = {breaks_at} {what}"
-    return f"{who} holds up to {point.key} = {holds_at}; at {breaks_at} {what}"
+    return f"{who} holds as far as {point.key} = {holds_at}; at {breaks_at} {what}"
 
 
 def explore_tally(result: ExploreResults) -> str:
