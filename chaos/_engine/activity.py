@@ -5,8 +5,6 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 State = Literal["waiting", "running", "succeeded", "failed", "stopped", "down"]
-# In a failed check's evidence, this prefix marks the line that lists further wrong output files.
-ALSO_WRONG = "also wrong:"
 
 
 class Period(NamedTuple):
@@ -30,6 +28,7 @@ class Instant(NamedTuple):
     time_ns: int
     words: str
     has_failed: bool = False
+    files: tuple[str, ...] = ()  # for a loss of data, the files that it harmed
 
 
 class Lane(NamedTuple):

@@ -118,6 +118,9 @@ class Outcome(msgspec.Struct, kw_only=True):
     unjudged: frozenset[str] = frozenset()  # checks that do not apply to this run
     # Checks that the kind has judged in its own way: the evidence of a violation, or None if one holds.
     judged: Mapping[str, str | None] = {}
+    blamed_files: Mapping[
+        str, Sequence[str]
+    ] = {}  # by check in `judged`: the files that its evidence is about
     undecided: Mapping[str, str] = {}  # checks that apply and could not be judged: why, and what to do
     why_idle: dict[str, str] = {}  # for a fault that never fired, the reason, where it is known
     no_verdict: str | None = None  # if no check at all can be judged: why, and what to do

@@ -1,9 +1,13 @@
 """Finds the times in a traced run at which checks were violated and faults took effect."""
 
+from weakref import WeakKeyDictionary
+
 from chaos._checks.service import Recovers
 from chaos._core.records.ledger import Claim, ItemState, What
 from chaos._explain.steps import Row, Step, troubled_steps
 from chaos._explain.trace import REMOTE, Rows, Trace
+
+_STEPS: WeakKeyDictionary[Trace, list[Step]] = WeakKeyDictionary()
 
 
 def violations(trace: Trace) -> dict[int, list[str]]:
@@ -15,11 +19,18 @@ def violations(trace: Trace) -> dict[int, list[str]]:
     return dict(sorted(found.items()))
 
 
+def steps_in_trouble(trace: Trace) -> list[Step]:
+    """The trace's `troubled_steps`, read once for its picture and its transcript. Do not change them."""
+    if trace not in _STEPS:
+        _STEPS[trace] = troubled_steps(trace)[0]
+    return _STEPS[trace]
+
+
 def hits(trace: Trace) -> Rows:
     """The rows of the faults' hits. For real code, each row's time is moved to that of `felt_at`."""
     rows: Rows = trace.rows[trace.rows["what"] == What.HIT]
     if trace.kind.keeps_transcript:
-        for step in troubled_steps(trace)[0]:
+        for step in steps_in_trouble(trace):
             for hit in step.having(What.HIT):
                 # `Trace` keeps each row's index in `repeats`.
                 rows["time_ns"][rows["repeats"] == hit.place] = felt_at(step, hit).time_ns

@@ -41,7 +41,10 @@ def activity_of(
     busy = {**services, **{login.queue.config.node(node).name: by_node[node] for node in sorted(by_node)}}
 
     def lane(name: str, periods: list[Period], instants: Iterable[Instant]) -> Lane:
-        return Lane(name, periods, [one._replace(words=portable(one.words)) for one in instants])
+        shown = [
+            one._replace(words=portable(one.words), files=tuple(map(portable, one.files))) for one in instants
+        ]
+        return Lane(name, periods, shown)
 
     return Activity(
         login.now_ns,

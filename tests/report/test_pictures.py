@@ -244,3 +244,11 @@ def test_a_loss_of_power_names_the_file_that_it_harms(tmp_path):
     figure, story = pictured(tmp_path, "echo 1 > safe; sync; echo 1 > out; sleep 20", fault, ["out"])
     assert "loses data in out" in labels(figure)
     assert ("9s", "node login loses unsynced changes to out") in story
+
+
+@needs_supervisor
+def test_a_file_is_not_blamed_for_having_its_name_in_the_evidence(tmp_path):
+    fault = {"site": "file.write", "effect": "truncate", "silent": True, "paths": ["data"]}
+    figure, _ = pictured(tmp_path, "echo 1 > a; echo 12345678 > data", fault, ["a", "data"])
+    names = figure["layout"]["yaxis"]["ticktext"]
+    assert [names[one["y"]] for one in figure["layout"]["annotations"] if one["text"] == "wrong"] == ["data"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from chaos._core.kernel.clock import Ending
-from chaos._engine.activity import ALSO_WRONG, Activity, Instant, Lane, Message, Period
+from chaos._engine.activity import Activity, Instant, Lane, Message, Period
 from chaos._explain.trace import Trace
 from chaos._report.html import lane_choice
 from chaos._report.html.figures import AXIS, PALETTE, Figure, label, sparse, tick
@@ -55,12 +55,6 @@ def picture(trace: Trace, run: Activity, budget: int) -> Picture:
     return Picture(frame.figure(panels), caption.strip(), key)
 
 
-def _accusations(evidence: str) -> str:
-    """The lines of a piece of evidence that name files at fault, without its diff and its quotations."""
-    first, *others = evidence.split("\n")
-    return " ".join([first, *(line for line in others if line.lstrip().startswith(ALSO_WRONG))])
-
-
 class _Lanes:
     """Draws one run's panel. With `beside`, it says how the outputs differ from that run's."""
 
@@ -84,6 +78,12 @@ class _Lanes:
         self._lanes = [command, *[run.scheduler] * bool(run.scheduler.instants), *jobs, *nodes, *self._files]
         first = len(self._lanes) - len(files) - len(nodes)
         self._rows = {run.command.name: 0} | {lane.name: row for row, lane in enumerate(nodes, first)}
+        # For each file at fault, the first violated check that blames it. A baseline has none.
+        self._blamed = {
+            name: check
+            for check in reversed(frame.trace.run.violated if beside else ())
+            for name in frame.trace.outcome.blamed_files.get(check, ())
+        }
         self._job_rows = range(first - len(jobs), first)
         self._messages = [
             one
@@ -240,17 +240,17 @@ class _Lanes:
                 yield said(end_ns, row, "still down", True)
         for row, lane in enumerate(self._lanes[: len(self._lanes) - len(self._files)]):
             for loss in lane.instants[:1] if lane is not self._run.scheduler else ():
-                words = loss.words.replace("unsynced changes to", "data in")
-                yield said(loss.time_ns, row, words, True) | {"yshift": -12}
+                first_file, *others = loss.files
+                words = f"loses data in {first_file}" + f" and {len(others):,} more" * bool(others)
+                yield said(loss.time_ns, row, words, True) | {"yshift": -14}
         theirs = {lane.name: lane for lane in self._beside.files} if self._beside else {}
-        made, evidence = {lane.name for lane in self._run.files}, self._frame.trace.run.evidence
+        made = {lane.name for lane in self._run.files}
         for row, lane in enumerate(self._files if self._beside else (), len(self._lanes) - len(self._files)):
-            blamed = [check for check, text in evidence.items() if lane.name in _accusations(text)]
             last_ns = lane.instants[-1].time_ns if lane.instants else self._run.end_ns
             if lane.name not in made:
                 yield said(0, row, "never written", True)
-            elif blamed:
-                flaw = said(last_ns, row, self._flaw(lane, blamed[0], lane.name in theirs), True)
+            elif check := self._blamed.get(lane.name):
+                flaw = said(last_ns, row, self._flaw(lane, check, lane.name in theirs), True)
                 # If the file is first written late in the run, there is room for the label to the left of
                 # that.
                 is_clear = all(one.time_ns > self._frame.axis_ns * 0.7 for one in lane.instants[:1])

@@ -8,8 +8,8 @@ import numpy as np
 
 from chaos._checks.base import some
 from chaos._core.records.ledger import What
-from chaos._explain.moments import felt_at
-from chaos._explain.steps import MOST_ROWS, Row, troubled_steps
+from chaos._explain.moments import felt_at, steps_in_trouble
+from chaos._explain.steps import MOST_ROWS, Row
 from chaos._explain.trace import Trace
 from chaos._report.wording.sentences import sentence
 from chaos._report.wording.story import Line
@@ -48,7 +48,7 @@ def lines(trace: Trace, most: int | None) -> list[Line]:
 def _entries(trace: Trace) -> list[_Entry]:
     notes = trace.rows[np.flatnonzero(trace.rows["what"] == What.NOTED)[-MOST_ROWS:]]
     entries = [_Entry(row.place, row.time_ns, trace.text(row.text)) for row in map(Row._make, notes.tolist())]
-    for step in troubled_steps(trace)[0]:
+    for step in steps_in_trouble(trace):
         # A step is placed where its fault fired, so that the consequences come after it.
         for row in (step.having(What.HIT) or step.having(What.ACTED))[:1]:
             fault = row.detail if row.what == What.HIT else len(trace.faults)

@@ -115,7 +115,9 @@ class NodeFaults:
             if names := [path for path in unsynced if not any(part in path for part in _BYTECODE)]:
                 more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
                 words = f"loses unsynced changes to {', '.join(names[:_MOST_NAMED])}{more}"
-                self.losses.setdefault(node, []).append(Instant(self._host.k.now_ns, words, True))
+                self.losses.setdefault(node, []).append(
+                    Instant(self._host.k.now_ns, words, True, tuple(names))
+                )
                 self._host.k.note(-1, -1, f"node {node} {words}")
 
     def came_up(self, row: int) -> None:

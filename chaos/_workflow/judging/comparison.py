@@ -24,7 +24,8 @@ class Differences(Struct):
     missing: _Names = field(default_factory=list)
     extra: _Names = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)  # only the first wrong file is compared in full
-    also_wrong: _Names = field(default_factory=list)  # later files that `is_plainly_same` rejects
+    # The first wrong file's name, and then those of later files that `is_plainly_same` rejects.
+    wrong_files: _Names = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # differences that can be judged neither right nor wrong
 
 
@@ -116,8 +117,10 @@ class Comparison:
             is_unordered = self._is_unordered(names[0]) or self._is_unordered(names[1])
             if not self._found.wrong:
                 self._compare(names[0], is_unordered, mine, usual, other)
+                if self._found.wrong:
+                    self._found.wrong_files.append(names[0])
             elif usual.digest == other.digest and not is_plainly_same(mine, usual, is_unordered):
-                self._found.also_wrong.append(names[0])
+                self._found.wrong_files.append(names[0])
 
     def _compare_together(self, key: bytes, *names: _Names) -> bool:
         """Compares a group of files as one text, and returns whether that settles it.
@@ -147,6 +150,8 @@ class Comparison:
                 raise Incomparable(f"{_TOGETHER} {doubt}") from None
             return False
         if how and varies_anyway and self._reads_contents:
+            if not self._found.wrong:
+                self._found.wrong_files.append(names[0][0])
             self._found.wrong.append(f"{names[0][0]} {_TOGETHER} differs from the baseline's{how}")
         return varies_anyway or not how
 

@@ -18,8 +18,8 @@ _NEARLY_ALL = 0.9
 _MOST = 0.75
 
 
-def duplicate(run: Effects, baseline: Effects) -> str | None:
-    """The evidence of a duplicated effect, or None."""
+def duplicate(run: Effects, baseline: Effects) -> tuple[str, str] | None:
+    """The evidence of a duplicated effect and the file that it is in, or None."""
     polls = _polls(baseline)
     # The run's attempts and the baseline's, without those that only poll or continue earlier work.
     fresh, usual = (
@@ -151,8 +151,8 @@ def _does_as_much(attempt: Success, usual: Success, name: str) -> bool:
     )
 
 
-def _evidence(attempts: Sequence[Success], expected: int, products: Collection[str]) -> str:
+def _evidence(attempts: Sequence[Success], expected: int, products: Collection[str]) -> tuple[str, str]:
     effects = attempts[-1].effects
     path = effects[min(effects, key=lambda name: (name not in products, name))].path
     jobs = ", ".join(attempt.name for attempt in attempts[-4:])
-    return f"{len(attempts):,} jobs wrote the same to {path}, and {expected:,} in the baseline: {jobs}"
+    return f"{len(attempts):,} jobs wrote the same to {path}, and {expected:,} in the baseline: {jobs}", path

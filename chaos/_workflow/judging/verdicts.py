@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from chaos._engine.activity import ALSO_WRONG
 from chaos._engine.outcome import Outcome
 from chaos._settings import Table
 from chaos._units import format_duration
@@ -31,6 +30,7 @@ class Judge:
         self._run, self._baseline, self._run_second, self._settings = run, baseline, second, settings
         self._evidence: dict[str, str | None] = {}
         self._doubts: dict[str, str] = {}
+        self._blamed: dict[str, Sequence[str]] = {}
 
     def fill_in(self, outcome: Outcome) -> None:
         outcome.no_verdict = self._flaw_of_baseline() or outcome.no_verdict
@@ -43,13 +43,20 @@ class Judge:
         check = next((one for one in ("truthful", "nothing-lost") if evidence.get(one)), None)
         if check and not self._run.failure:  # a failure's evidence already quotes the last output
             evidence[check] = f"{evidence[check]}{self._run.last_words}"
-        outcome.judged = evidence
+        outcome.judged, outcome.blamed_files = evidence, self._blamed
         outcome.undecided = {check: why for check, why in self._doubts.items() if not evidence.get(check)}
         outcome.unjudged = (_CHECKS - set(evidence)) | {"attributed"}
         outcome.is_detached = not self._is_waited_for(self._baseline)
 
-    def _note(self, check: str, evidence: str | None = None, doubt: str | None = None) -> None:
-        """Records that the check applies, with any evidence or doubt. The first piece of evidence stands."""
+    def _note(
+        self, check: str, evidence: str | None = None, doubt: str | None = None, files: Sequence[str] = ()
+    ) -> None:
+        """Records that the check applies, with any evidence or doubt. The first piece of evidence stands.
+
+        `files` are those that the evidence is about.
+        """
+        if evidence:
+            self._blamed.setdefault(check, files)
         self._evidence[check] = self._evidence.get(check) or evidence
         if doubt:
             self._doubts.setdefault(check, doubt)
@@ -105,7 +112,7 @@ class Judge:
         elif found.doubts and not settings["accept"]:
             doubt = f"{found.doubts[0]}; {_USE_ACCEPT}"
         if settings["outputs"]:
-            self._note("nothing-lost", self._missing(found, run.outputs, "at the end"), doubt)
+            self._note("nothing-lost", self._missing(found, run.outputs, "at the end"), doubt, found.missing)
         self._note("truthful", None, doubt if is_claimed else None)
         if is_claimed:
             self._judge_exit()
@@ -126,20 +133,25 @@ class Judge:
         found = self._compared(run.outputs_at_exit, _done_at_exit, True)
         wrong = f"at that time {found.wrong[0]}" if found.wrong else None
         if untruth := self._missing(found, run.outputs_at_exit, "then") or wrong:
-            self._note("truthful", f"{self._claim()}, but {untruth}")
+            self._note(
+                "truthful", f"{self._claim()}, but {untruth}", files=found.missing or found.wrong_files
+            )
 
     def _judge_end(self, found: Differences) -> None:
         """Judges the final outputs. A command that only submits may leave some missing, but none wrong."""
         run = self._run
-        also_wrong = f"\n  {ALSO_WRONG} {', '.join(found.also_wrong[:5])}" * bool(found.also_wrong)
-        untruths = [
-            self._missing(found, run.outputs, "at the end") if self._is_waited_for(self._baseline) else None,
-            *(one + also_wrong for one in found.wrong),
-            f"{_listed(found.extra)} not among the baseline's outputs" if found.extra else None,
-            None if found.missing else run.rejection,
-        ]
-        if untruth := next(filter(None, untruths), None):
-            self._note("truthful", f"{self._claim()}, but {untruth}")
+        if found.missing and self._is_waited_for(self._baseline):
+            untruth, files = self._missing(found, run.outputs, "at the end"), found.missing
+        elif found.wrong:
+            others = ", ".join(found.wrong_files[1:6])
+            untruth, files = found.wrong[0] + f"\n  also wrong: {others}" * bool(others), found.wrong_files
+        elif found.extra:
+            untruth, files = f"{_listed(found.extra)} not among the baseline's outputs", found.extra
+        elif run.rejection and not found.missing:
+            untruth, files = run.rejection, []
+        else:
+            return
+        self._note("truthful", f"{self._claim()}, but {untruth}", files=files)
 
     def _claim(self) -> str:
         if self._run.exit_ns is None:
@@ -214,8 +226,11 @@ class Judge:
                         lost = lost or words
             except Incomparable as why:
                 doubt = f"{pattern} {why}"
-            self._note("nothing-lost", lost, doubt)
-            self._note("no-duplicates", twice, doubt)
+            # The lines of all the files that match are counted together, so only a lone file can be blamed.
+            names = list(self._run.once[pattern].made)
+            files = names if len(names) == 1 else []
+            self._note("nothing-lost", lost, doubt, files)
+            self._note("no-duplicates", twice, doubt, files)
 
     def _miscounts(self, pattern: str) -> Iterator[Miscount]:
         store = Store()
@@ -231,7 +246,8 @@ class Judge:
     def _judge_jobs(self) -> None:
         run, baseline = self._run, self._baseline
         if run.jobs or baseline.jobs:
-            self._note("no-duplicates", duplicates.duplicate(run.effects, baseline.effects))
+            evidence, *files = duplicates.duplicate(run.effects, baseline.effects) or (None,)
+            self._note("no-duplicates", evidence, files=files)
             if run.has_ended or run.is_stopped:
                 self._note("no-leaks", leaks.leak(run.jobs, baseline.jobs, baseline.only_submits))
 
