@@ -121,16 +121,20 @@ class Bounds(Check):
         return bool(self.bounds)
 
     def judge(self, run: Outcome, baseline: Baseline) -> str | None:
-        found = []
+        return "; ".join(self.breaches(run).values()) or None
+
+    def breaches(self, run: Outcome) -> dict[str, str]:
+        """The evidence for each metric that is not within its bounds."""
+        found = {}
         for metric, (least, most) in self.bounds.items():
             value = run.metrics.get(metric)
             if value is None or value != value:
-                found.append(f"{metric} was not measured")
+                found[metric] = f"{metric} was not measured"
             elif least is not None and value < least:
-                found.append(_beyond(metric, value, "below the minimum", least))
+                found[metric] = _beyond(metric, value, "below the minimum", least)
             elif most is not None and value > most:
-                found.append(_beyond(metric, value, "above the maximum", most))
-        return "; ".join(found) or None
+                found[metric] = _beyond(metric, value, "above the maximum", most)
+        return found
 
 
 def _beyond(metric: str, value: float, side: str, bound: float) -> str:

@@ -2,7 +2,9 @@
 
 from weakref import WeakKeyDictionary
 
-from chaos._checks.service import Recovers
+import numpy as np
+
+from chaos._checks.service import Bounds, Recovers
 from chaos._core.records.ledger import Claim, ItemState, What
 from chaos._explain.steps import Row, Step, troubled_steps
 from chaos._explain.trace import REMOTE, Rows, Trace
@@ -62,6 +64,8 @@ def _in_the_ledger(trace: Trace, check: str) -> int | None:
         return None
     if isinstance(judge := trace.variant.checks.get(check), Recovers):
         return outcome.ledger.last_hit_ns + judge.within_ns
+    if check == "bounds":
+        return _deadline_ns(trace)
     if check == "attributed" and outcome.reports:
         # The earliest of the error reports that name the fewest of site, item and resource.
         return min(outcome.reports, key=lambda report: (report.names.bit_count(), report.time_ns)).time_ns
@@ -70,8 +74,44 @@ def _in_the_ledger(trace: Trace, check: str) -> int | None:
     if check == "truthful":
         return _nth(rows, outcome.count(is_misreported)[1], What.CLAIMED, -1)
     if check == "no-duplicates":
+        if len(repeats := repeated_effects(trace)):
+            return int(repeats["time_ns"][0])
         return _nth(rows, outcome.count(is_duplicated)[1], What.TOOK_EFFECT, -1)
     return None
+
+
+def _deadline_ns(trace: Trace) -> int | None:
+    """When the makespan passed its maximum in `bounds`, or None if it did not."""
+    judge, outcome = trace.variant.checks.get("bounds"), trace.outcome
+    most_s = judge.bounds.get("makespan_s", (None, None))[1] if isinstance(judge, Bounds) else None
+    if most_s is None or outcome.metrics["makespan_s"] <= most_s:
+        return None
+    submit_ns = None if outcome.workload is None else outcome.workload.submit_ns
+    return round(most_s * 1e9) + (0 if submit_ns is None else int(np.min(submit_ns)))
+
+
+def repeated_effects(trace: Trace) -> Rows:
+    """The rows at which an item took effect again, if the ledger shows a violation of `no-duplicates`.
+
+    A condensed trace may lack some of them.
+    """
+    rows, outcome = trace.rows, trace.outcome
+    if "no-duplicates" not in trace.run.violated or "no-duplicates" in outcome.judged:
+        return rows[:0]
+    sites = [index for index, site in enumerate(trace.sites) if site.main or site.delivers]
+    # An effect's `detail` is 1 if it is flawed, and the ledger does not count those.
+    is_whole = (rows["what"] == What.TOOK_EFFECT) & (rows["detail"] == 0) & np.isin(rows["site"], sites)
+    duplicated = np.flatnonzero(outcome.states & ItemState.EFFECT_MASK > ItemState.ONE_EFFECT)
+    effects = rows[is_whole & np.isin(rows["item"], duplicated)]
+    firsts = np.unique(effects[["item", "site"]], return_index=True)[1]
+    return np.delete(effects, firsts)
+
+
+def metrics_out_of_bounds(trace: Trace) -> list[str]:
+    """The metrics for which `bounds` is broken at the time that `violations` gives."""
+    judge = trace.variant.checks.get("bounds")
+    names = list(judge.breaches(trace.outcome)) if isinstance(judge, Bounds) else []
+    return ["makespan_s"] if _deadline_ns(trace) is not None else names
 
 
 def is_misreported(state: int) -> bool:

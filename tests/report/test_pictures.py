@@ -14,7 +14,8 @@ from chaos._campaign.one_run import run_once
 from chaos._explain.moments import violations
 from chaos._explain.trace import Trace
 from chaos._report.html.course import course
-from chaos._report.wording import quotations, summary, transcript
+from chaos._report.html.figures import PALETTE
+from chaos._report.wording import quotations, story, summary, transcript
 from chaos._runtime.supervisor.client import why_unavailable
 
 needs_supervisor = pytest.mark.skipif(bool(why_unavailable()), reason="real code cannot run here")
@@ -142,6 +143,7 @@ def test_a_training_run_shows_what_was_saved_and_the_wait_for_a_node():
     (progress,) = marks(figure, "saved")
     assert (progress["x"], progress["y"]) == ([0, 3.5, 5.5, 12.5], [0, 0.3, 0.3, 1])
     assert {"time: useful 80%, lost 4%, no nodes 16%", "2h30m late"} <= set(labels(figure))
+    assert [one["x"] for one in figure["layout"]["annotations"] if "late" in one["text"]] == [12.5]
     peak = np.array(marks(figure, "nodes down, at most")[0]["y"])
     assert (set(peak), marks(figure, "spares")[0]["y"][0]) == ({0, 2}, 1)
     assert (peak == 2).mean() == pytest.approx(2 / 12.5, abs=0.015)
@@ -157,6 +159,8 @@ def test_a_retry_storm_shows_twice_the_load_and_no_goodput():
     scenario = chaos.load("retry-storm", {"workload.items": 7000, "checks.recovers.within": "5s"})
     trace = traced(scenario.variant("as-reported"))
     figure = course(trace, 0, 4000).figure
+    assert "fault outage, 3s to 13s: delay at database, 10 hits" in labels(figure)
+    assert any(text.startswith("bounds (final goodput per s) broken by") for text in labels(figure))
     names = "load", "goodput", "queue length", "until failing"
     assert [during(marks(figure, name)[0], 15, 23) for name in names] == pytest.approx(
         [560, 0, 560, 2], rel=0.06
@@ -228,12 +232,15 @@ def pictured(folder, run, fault, outputs):
 def test_a_preemption_is_shown_when_it_strikes_with_all_that_it_spoils(tmp_path):
     job = "[ -e a ] || { echo 1 > a; sleep 1200; echo 2 >> a; }; cp a b"
     fault = {"site": "job", "effect": "preempt", "into": "10m", "attempts": [1]}
-    figure, story = pictured(tmp_path, f"sbatch --wait --array 7 --wrap '{job}'", fault, ["a", "b"])
+    figure, told = pictured(tmp_path, f"sbatch --wait --array 7 --wrap '{job}'", fault, ["a", "b"])
     assert marks(figure, "fault it")[0]["x"] == [pytest.approx(10, abs=0.1)]
     assert labels(figure).count("wrong") == 2
+    assert "fault it at 10m01s: preempt at job" in labels(figure)
+    assert [one["marker"]["color"] == PALETTE["failed"] for one in marks(figure, "b")] == [True, False]
+    assert [one["name"] for one in figure["layout"]["annotations"] if "name" in one] == ["PREEMPTED"]
     assert any(text.startswith("PREEMPTED, then done in") for text in labels(figure))
-    assert [line.time for line in story if "fault it" in line.text] == ["10m01s"]
-    assert [line.text for line in story if "starts on" in line.text] == [
+    assert [line.time for line in told if "fault it" in line.text] == ["10m01s"]
+    assert [line.text for line in told if "starts on" in line.text] == [
         "job 1001_7 (wrap): starts on node001"
     ] * 2
 
@@ -241,9 +248,9 @@ def test_a_preemption_is_shown_when_it_strikes_with_all_that_it_spoils(tmp_path)
 @needs_supervisor
 def test_a_loss_of_power_names_the_file_that_it_harms(tmp_path):
     fault = {"site": "main", "effect": "power-loss", "into": "9s"}
-    figure, story = pictured(tmp_path, "echo 1 > safe; sync; echo 1 > out; sleep 20", fault, ["out"])
+    figure, told = pictured(tmp_path, "echo 1 > safe; sync; echo 1 > out; sleep 20", fault, ["out"])
     assert "loses data in out" in labels(figure)
-    assert ("9s", "node login loses unsynced changes to out") in story
+    assert ("9s", "node login loses unsynced changes to out") in told
 
 
 @needs_supervisor
@@ -252,3 +259,51 @@ def test_a_file_is_not_blamed_for_having_its_name_in_the_evidence(tmp_path):
     figure, _ = pictured(tmp_path, "echo 1 > a; echo 12345678 > data", fault, ["a", "data"])
     names = figure["layout"]["yaxis"]["ticktext"]
     assert [names[one["y"]] for one in figure["layout"]["annotations"] if one["text"] == "wrong"] == ["data"]
+
+
+@pytest.mark.parametrize("kind", ["batch", "scheduler"])
+def test_a_deadline_is_marked_where_it_passes(kind):
+    made = variant(
+        kind, workload={"items": 1, "duration": "10h"}, checks={"bounds": {"makespan_s": {"max": "4h"}}}
+    )
+    figure = course(traced(made), 0, 500).figure
+    assert marks(figure, "violation")[0]["x"] == [4]
+    assert "bounds (makespan) broken at 4h00m" in labels(figure)
+
+
+def test_a_deadline_counts_from_the_first_submission(tmp_path):
+    jobs = saved(tmp_path, "id,submit,duration\na,100,50\nb,110,50\n", "jobs.csv")
+    made = variant("batch", workload={"file": str(jobs)}, checks={"bounds": {"makespan_s": {"max": 20}}})
+    trace = traced(made)
+    start_ns = trace.outcome.end_ns - 60 * 10**9
+    assert violations(trace) == {start_ns + 20 * 10**9: ["bounds"]}
+
+
+def test_records_that_are_read_again_are_drawn_and_told():
+    """The consumer dies with three records done and none committed, so its replacement repeats those."""
+    made = variant(
+        "consumers",
+        system={"consumers": 1, "partitions": 1, "static_membership": True, "replace": "10s"},
+        workload={"items": 9, "duration": "1s"},
+        faults={"x": {"site": "consumer", "effect": "crash", "during": ["3.5s", "4s"]}},
+    )
+    figure, _, key = course(trace := traced(made), 0, 500)
+    assert marks(figure, "again")[0]["x"] == [14.5, 15.5, 16.5]
+    assert "takes effect again" in [words for _, _, words in key]
+    assert {"fault x at 3.5s: crash at consumer 0", "no-duplicates broken at 14.5s"} <= set(labels(figure))
+    told = story.run_story(trace, story.culprit(trace), 7)
+    assert ("14.5s", "record 0 on consumer 0 takes effect again [2 more like this]") in told
+    assert [line.time for line in story.item_story(trace, 0, 9)] == ["1s", "14.5s"]
+
+
+@pytest.mark.parametrize(("effect", "is_warned"), [('"fail"', True), ('"delay", by = "1h"', False)])
+def test_only_a_variant_that_leaves_work_undone_is_said_to_stop_early(tmp_path, effect, is_warned):
+    scenario = f"""schema = 1
+    system.kind = "batch"
+    workload = {{ items = 3, duration = "1s" }}
+    checks.bounds.makespan_s.max = "1m"
+    variants.bad.faults.x = {{ site = "job", effect = {effect} }}
+    variants.good = {{}}"""
+    called, _ = drawn(tmp_path, saved(tmp_path, scenario))
+    assert called.code == 1
+    assert ("may stop early" in (tmp_path / "r.html").read_text("utf-8")) == is_warned

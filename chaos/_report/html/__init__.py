@@ -58,6 +58,7 @@ def _environment() -> jinja2.Environment:
         palette=PALETTE,
     )
     environment.filters["broken_checks"] = summary.broken_checks
+    environment.tests["stopping_early"] = summary.may_stop_early
     environment.tests["address"] = lambda text: bool(re.fullmatch(r"https?://[!-~]+", text))
     return environment
 

@@ -19,7 +19,7 @@ def course(trace: Trace, axis_ns: float, budget: int) -> Picture:
     panels, caption = rates.panels(frame) if rates.applies(trace) else ([states_panel(frame, budget)], "")
     panels.append(timeline.panel())
     key = frame.key() + key_of([mark for panel in panels for mark in panel.marks], MEANINGS)
-    key += [("\N{BLACK DIAMOND}", PALETTE["fault"], "goes down")] * any(
-        mark.get("name") == "down" for mark in panels[-1].marks
-    )
+    names = {mark.get("name") for mark in panels[-1].marks}
+    key += [("\N{BLACK DIAMOND}", PALETTE["fault"], "goes down")] * ("down" in names)
+    key += [("\N{BLACK CIRCLE}", PALETTE["damaged"], "takes effect again")] * ("again" in names)
     return Picture(frame.figure(panels), f"{caption} {timeline.caption()}".strip(), key)

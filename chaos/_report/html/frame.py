@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import FaultPlan
-from chaos._explain.moments import hits, violations
-from chaos._explain.trace import Trace
+from chaos._explain.moments import hits, metrics_out_of_bounds, violations
+from chaos._explain.steps import Row
+from chaos._explain.trace import Rows, Trace
 from chaos._report.html.figures import (
     AXIS,
     PALETTE,
@@ -24,6 +25,7 @@ from chaos._report.html.figures import (
     sparse,
     unit_for,
 )
+from chaos._report.wording.comparison import Comparison
 from chaos._report.wording.text import listed
 from chaos._units import format_duration
 
@@ -186,9 +188,10 @@ class Frame:
         faults.sort(key=lambda pair: not counts[pair[1].name])
         marks, labels = [], []
         for row, (index, fault) in enumerate(faults[:_MOST_FAULTS]):
-            times_ns, window = rows["time_ns"][rows["detail"] == index], fault.values["during"]
+            own = rows[rows["detail"] == index]
+            times_ns, window = own["time_ns"], fault.values["during"]
             start_ns = window[0] if isinstance(window, tuple) else times_ns[0] if len(times_ns) else 0
-            words = self._fault_words(fault)
+            words = self._fault_words(fault, own)
             words += f" (and {len(faults) - _MOST_FAULTS:,} more faults)" * (
                 row + 1 == _MOST_FAULTS < len(faults)
             )
@@ -198,7 +201,7 @@ class Frame:
             later = " \N{RIGHTWARDS ARROW}" * (time_ns > self.edge_ns)
             is_sudden = time_ns < self.trace.outcome.end_ns or {"completes", "truthful"}.intersection(checks)
             when = f"{'at' if is_sudden else 'by'} {format_duration(time_ns)}{later}"
-            words = f"<b>{label(listed(checks))} broken {when}</b>"
+            words = f"<b>{label(self._checks_words(checks))} broken {when}</b>"
             labels.append(self.text_at(time_ns, row + 0.25, words, PALETTE["broken"], -4))
             marker = {"symbol": "x", "size": 11, "color": PALETTE["failed"]}
             x = self.x(min(time_ns, 0.99 * self.edge_ns))
@@ -215,12 +218,27 @@ class Frame:
         axis = {"range": [len(labels) or 1, 0], "visible": False, "fixedrange": True}
         return Panel(_ROW * len(labels), axis, marks, labels=labels)
 
-    def _fault_words(self, fault: FaultPlan) -> str:
+    def _checks_words(self, checks: list[str]) -> str:
+        """The checks' names. If there is only `bounds`, and for one metric, there is room to name that."""
+        metrics = metrics_out_of_bounds(self.trace) if checks == ["bounds"] else []
+        return f"bounds ({Comparison([]).label(metrics[0])})" if len(metrics) == 1 else listed(checks)
+
+    def _fault_words(self, fault: FaultPlan, hit_rows: Rows) -> str:
+        """The fault's label: the time and place of a lone hit, or else its window and its hits."""
         site = self.trace.variant.table["faults"][fault.name]["site"]
-        count = self.trace.outcome.hits[fault.name]
+        count, window = self.trace.outcome.hits[fault.name], fault.values["during"]
         effect = "silent " * fault.values["silent"] + fault.values["effect"]
+        when = ""
+        if count == len(hit_rows) == 1:
+            hit = Row._make(hit_rows[0].tolist())
+            when = f" at {format_duration(hit.time_ns)}"
+            if hit.resource >= 0 and self.trace.sites[hit.site].is_resource:
+                name = self.trace.outcome.resource_label(hit.resource)
+                site += f" {name[:20]}" * (name != site)
+        elif isinstance(window, tuple) and window[1] <= self.edge_ns:
+            when = f", {format_duration(window[0])} to {format_duration(window[1])}"
         words = f"{effect} at {site}" + (f", {some(count, 'hit')}" if count != 1 else self._target(fault))
-        return f"fault <b>{label(fault.name[:24])}</b>: {label(words)}"
+        return f"fault <b>{label(fault.name[:24])}</b>{when}: {label(words)}"
 
     def _target(self, fault: FaultPlan) -> str:
         """A suffix for the fault's label that says what it hit, if that is known and short."""

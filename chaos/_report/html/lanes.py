@@ -159,7 +159,7 @@ class _Lanes:
                 symbol, colour = (
                     ("x", PALETTE["failed"])
                     if has_failed
-                    else ("diamond", _WRITE)
+                    else ("diamond", PALETTE["failed"] if lane.name in self._blamed else _WRITE)
                     if is_file
                     else ("circle", _MESSAGE)
                 )
@@ -232,10 +232,10 @@ class _Lanes:
             endings = [one.words for one in lane.periods if one.words and one.state != "succeeded"]
             if row in self._job_rows and endings:
                 times = endings.count(endings[-1])
-                words = endings[-1] + f" \N{MULTIPLICATION SIGN}{times:,}" * (times > 1)
+                words = short = endings[-1] + f" \N{MULTIPLICATION SIGN}{times:,}" * (times > 1)
                 if (last := lane.periods[-1]).state == "succeeded" and lane in self._run.jobs:
                     words += f", then done in {format_duration(end_ns - last.start_ns)}"
-                yield said(end_ns, row, words, True)
+                yield said(end_ns, row, words, True) | {"name": label(short[:40])}  # see page.js
             elif any(one.state == "down" and one.end_ns == self._run.end_ns for one in lane.periods):
                 yield said(end_ns, row, "still down", True)
         for row, lane in enumerate(self._lanes[: len(self._lanes) - len(self._files)]):
@@ -278,5 +278,8 @@ class _Lanes:
                 one.kind in ("lost", "reset") for one in self._messages
             ),
             ("\N{BLACK DIAMOND}", _WRITE, "a write"): self._files,
+            ("\N{BLACK DIAMOND}", PALETTE["failed"], "one to a file at fault"): any(
+                lane.instants for lane in self._files if lane.name in self._blamed
+            ),
         }
         return [entry for entry, is_used in entries.items() if is_used]

@@ -124,7 +124,7 @@ class _Series:
             lengths[int(begins.max()) :] = np.nan
         curve = self._curve("queue length", lengths, PALETTE["lost"])
         curve |= {"fill": "tozeroy", "fillcolor": faded(PALETTE["lost"], 0.25)}
-        words = "waiting or under way" if self.has_arrivals else "items that still wait for an answer"
+        words = "waiting or under way" if self.has_arrivals else "begun, and not yet ended"
         return Panel(60, scale(nticks=3), [curve], label(f"queue length: {words}"))
 
     def latency(self) -> Panel:

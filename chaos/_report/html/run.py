@@ -92,6 +92,10 @@ class Card:
             line for line in quotations.once(summary.evidence(self.variant), told, "") if line not in said
         ]
 
+    def only_quotes(self) -> bool:
+        """Whether `more_evidence` is nothing but the program's own output."""
+        return all(map(quotations.is_quoted, self.more_evidence()))
+
     def command(self, name: str) -> str:
         return command(name, *self.variant.replay, "--seed", self.run.seed)
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from chaos._checks.base import quoted, subject
+from chaos._explain.moments import repeated_effects
 from chaos._explain.steps import Row
 from chaos._explain.trace import DAMAGED, FAILED, FATES, STOPPED, SUCCEEDED, UNFINISHED, WATCHED, Spans, Trace
 from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, density, faded, label, numbers, tick
@@ -147,7 +148,34 @@ class Timeline:
             spans, lanes = self.spans.where(self.has_gone_wrong), self.lanes[self.has_gone_wrong]
             lanes = np.where(spans.ended_on >= 0, self.lane_of(spans.ended_on), lanes)
             marks.append(self.density(spans.end_ns, lanes, PALETTE["failed"], "went wrong"))
-        return marks
+        # Markers go on top: a node that goes down would be hidden by the cross of the work that it kills.
+        marks.sort(key=lambda mark: mark.get("name") == "down")
+        return marks + self.repeats()
+
+    def repeats(self) -> list[Figure]:
+        """Marks where items took effect again. Their attempts succeeded, so the bars do not show it."""
+        rows = repeated_effects(self.trace)
+        is_on_resource = np.isin(rows["resource"], self.resources) & (not self.has_wide_jobs)
+        has_lane = is_on_resource | np.isin(rows["site"], self.sites)
+        lanes = np.where(
+            is_on_resource,
+            self.lane_of(rows["resource"]),
+            self.resource_lanes + np.searchsorted(self.sites, rows["site"]),
+        )
+        shown = _sample(np.flatnonzero(has_lane), _MOST_MARKS)
+        mark = {
+            "name": "again",
+            "mode": "markers",
+            "x": numbers(rows["time_ns"][shown] / self.unit.ns),
+            "y": numbers(self.middle(lanes[shown])),
+            "marker": {"size": 10, "color": PALETTE["damaged"]},
+            "hovertext": [
+                label(f"{self.trace.outcome.item_name(item)} takes effect again")
+                for item in rows["item"][shown].tolist()
+            ],
+            "hoverinfo": "text",
+        }
+        return [mark] * bool(len(shown))
 
     def density(
         self, times_ns: NDArray[np.int64], lanes: NDArray[np.intp], colour: str, words: str

@@ -68,9 +68,8 @@ def _progress(frame: Frame, spans: Spans, before: Floats, after: Floats, work_ns
     ]
     labels = []
     if len(saved) and saved[-1] == 1 and (late_ns := int(times_ns[-1]) - start_ns - work_ns) > 0:
-        labels.append(
-            frame.text_at(start_ns + work_ns, 1.09, f"{format_duration(late_ns)} late", PALETTE["fault"])
-        )
+        late = frame.text_at(times_ns[-1], 1.09, f"{format_duration(late_ns)} late", PALETTE["succeeded"], -4)
+        labels.append(late | {"xanchor": "right"})
     title = f"{named(PALETTE['succeeded'], 'saved work')}, and {named(PALETTE['lost'], 'the ideal')}"
     return Panel(140, scale(tickformat=".0%", range=[-0.03, 1.18], dtick=0.25), marks, title, labels)
 

@@ -4,13 +4,14 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 
-def _is_quoted(line: str) -> bool:
+def is_quoted(line: str) -> bool:
+    """Whether a line of evidence is a line of the program's own output."""
     return line.startswith(" ") and line.lstrip().startswith("| ")
 
 
 def once(lines: Iterable[str], seen: set[str], instead: str = "(the same output as above)") -> Iterator[str]:
     """Yields the lines of evidence, without the quotations and notes in `seen`. Adds the others to `seen`."""
-    for is_quotation, group in itertools.groupby(lines, _is_quoted):
+    for is_quotation, group in itertools.groupby(lines, is_quoted):
         own = list(group)
         texts = [line.strip() for line in own]
         if not is_quotation:

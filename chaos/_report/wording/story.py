@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chaos._checks.base import some
+from chaos._checks.base import some, subject
 from chaos._core.kernel.clock import Ending
 from chaos._core.records.ledger import Claim, What
 from chaos._engine.outcome import Outcome
-from chaos._explain.moments import is_duplicated, is_misreported
+from chaos._explain.moments import is_duplicated, is_misreported, repeated_effects
 from chaos._explain.steps import MOST_ROWS, ROUTINE_ACTIONS, Row, Step, steps_of, troubled_steps
 from chaos._explain.trace import Rows, Trace
 from chaos._report.wording.sentences import sentence
@@ -68,7 +68,8 @@ def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = Tr
         candidates += _remarks(trace, with_background=in_full)
     candidates += _skips(trace)
     kept = sorted(candidates, key=lambda step: -_weight(step, focus))[:most]
-    lines = [_line(trace, step, is_all) for step in sorted(kept, key=_moment)]
+    timed = [(_moment(step), _line(trace, step, is_all)) for step in kept] + _first_repeat(trace, kept)
+    lines = [line for _, line in sorted(timed, key=lambda pair: pair[0])]
     if len(candidates) > most:
         lines.append(Line("", f"(and {some(len(candidates) - most, 'other sort')} of event)"))
     return lines
@@ -79,7 +80,8 @@ def item_story(trace: Trace, item: int, most: int) -> list[Line]:
     rows = trace.rows_of(item)
     steps: list[Step] = []
     for step in steps_of(trace, rows if len(rows) <= MOST_ROWS else rows[:MOST_ROWS]):
-        if steps and steps[-1].likeness() == step.likeness() and not step.having(What.CLAIMED):
+        is_alike = steps and steps[-1].likeness() == step.likeness()
+        if is_alike and not (step.having(What.CLAIMED) or steps[-1].having(What.CLAIMED)):
             steps[-1].times += 1
         else:
             steps.append(step)
@@ -183,6 +185,23 @@ def _weight(step: Step, focus: Subject | None) -> int:
 
 def _moment(step: Step) -> tuple[int, int]:
     return step.rows[-1].time_ns, step.rows[-1].place
+
+
+def _first_repeat(trace: Trace, told: list[Step]) -> list[tuple[tuple[int, int], Line]]:
+    """The moment and the line of the first repeated effect, unless a step in `told` shows any repeat.
+
+    An item that is simply done again has no trouble in its steps, so nothing else would mention it.
+    """
+    repeats = repeated_effects(trace)
+    places = [row.place for step in told for row in step.having(What.TOOK_EFFECT)]
+    # `Trace` keeps each row's place in the field `repeats`.
+    if not len(repeats) or np.isin(repeats["repeats"], places).any():
+        return []
+    row = Row._make(repeats[0].tolist())
+    text = f"{subject(trace.outcome, row.item, row.resource).removeprefix(' for ')} takes effect again"
+    more = int(trace.outcome.metrics["duplicates"]) - 1
+    text += f" [{more:,} more like this]" * (more > 0)
+    return [((row.time_ns, row.place), Line(format_duration(row.time_ns), text))]
 
 
 def _skips(trace: Trace) -> Sequence[Step]:

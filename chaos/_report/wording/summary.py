@@ -128,6 +128,11 @@ def broken_checks(variant: VariantResult) -> list[str]:
     return [check for check in checks_of([variant]) if check in violated]
 
 
+def may_stop_early(variant: VariantResult) -> bool:
+    """Whether it breaks in a way that can leave work undone, and so make it seem quick or cheap."""
+    return not {"completes", "nothing-lost", "truthful"}.isdisjoint(broken_checks(variant))
+
+
 def first_evidence(variant: VariantResult) -> str:
     """The opening of one piece of evidence, which says at a glance how the variant breaks."""
     for check in [*variant.expect, *broken_checks(variant)]:

@@ -11,6 +11,10 @@ function draw(place) {
   if (place.dataset.drawn) return;
   place.dataset.drawn = "yes";
   const figure = figures[place.dataset.figure];
+  // A label's `name` is its short form, for a chart on which the whole label would cover the bars.
+  for (const label of place.clientWidth < 600 ? (figure.layout.annotations ?? []) : []) {
+    label.text = label.name ?? label.text;
+  }
   Plotly.newPlot(place, figure.data, figure.layout, options).then(() => {
     keepLabelsInside(place);
     place.on("plotly_afterplot", () => keepLabelsInside(place));
