@@ -52,6 +52,7 @@ def write_markdown(result: "Stored", path: Path) -> None:
 
 
 def _write(path: Path, draw: Callable[[], str]) -> None:
+    """Writes the text that `draw` makes. If `draw` raises, an earlier file of that name is left as it is."""
     try:
         text = draw()
     except Exception as error:

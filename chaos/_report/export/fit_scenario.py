@@ -131,6 +131,7 @@ def _stand_in_size(fit: Fit) -> int:
 
 
 def _stand_in(fit: Fit) -> str:
+    # The mean gap between arrivals at which the jobs use that share of the nodes.
     gap_s = _stand_in_size(fit) * _STAND_IN_JOB_S / (_STAND_IN_LOAD * fit.nodes)
     return f"""\
 # ASSUMED: an outage log has no jobs. These keep the machine about {_STAND_IN_LOAD:.0%} busy.
@@ -170,6 +171,7 @@ def _fitted(fit: Fit) -> dict[str, str]:
 
 
 def _repair(fit: Fit) -> str:
+    """The TOML line for `repair`: a lognormal fitted to the log, or a guess if it has too few repairs."""
     median_s, mean_s = (estimate and estimate.value for estimate in (fit.median_repair_s, fit.mean_repair_s))
     if fit.repairs < ENOUGH or not median_s or not mean_s:
         return 'repair = "4h"  # ASSUMED: the log has too few repairs'

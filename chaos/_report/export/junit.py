@@ -64,6 +64,7 @@ def _suites(result: Stored) -> Iterator[tuple[str, list[Case]]]:
 
 
 def _findings(result: ExploreResults) -> Iterator[Case]:
+    """A failure for each finding, and a case for each variant that erred, was inconclusive or had none."""
     for finding in result.findings:
         yield Case(finding.name, "fail", "\n".join([harmless(finding.cause), *finding_evidence(finding)]))
     for variant in result.variants:

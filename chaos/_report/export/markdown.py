@@ -35,10 +35,12 @@ def _plain(text: str) -> str:
 
 
 def _longest_fence(text: str) -> int:
+    """The length of the longest run of backticks in the text. A fence around it must be longer."""
     return max(map(len, re.findall("`+", text)), default=0)
 
 
 def block(lines: Iterable[str]) -> str:
+    """The lines as a fenced code block. Their control characters must already be escaped."""
     text = "\n".join(lines)
     fence = "`" * max(_longest_fence(text) + 1, 3)
     return f"{fence}text\n{text}\n{fence}"

@@ -79,6 +79,7 @@ def _text(text: str) -> bytes:
 
 def _distinct(*columns: ArrayLike) -> tuple[Integers, Integers]:
     """The first row of each distinct combination of values, and each row's index among those."""
+    # The columns are packed into one number a row. The numbers are made dense again before they overflow.
     keys = np.zeros(np.shape(columns[0]), np.int64)
     for column in map(np.asarray, columns):
         if len(keys) and (least := int(column.min())) < (most := int(column.max())):
@@ -110,6 +111,7 @@ def _item_names(trace: Trace, items: NDArray[np.int32], otherwise: Field) -> lis
 
 
 def _by_having_item(items: NDArray[np.int32]) -> Iterable[slice | Integers]:
+    """Splits rows into those with an item and those without, since they are named differently."""
     has_item = items >= 0
     if has_item.any() and not has_item.all():
         return np.flatnonzero(has_item), np.flatnonzero(~has_item)
@@ -193,6 +195,7 @@ def _names(trace: Trace, rows: Rows) -> Field:
 
 
 def _about(trace: Trace, rows: Rows) -> list[Field]:
+    """The fields for the `args` of instant events. The rows are of one sort, and all or none have an item."""
     is_action, has_item = rows["what"][0] == What.ACTED, rows["item"][0] >= 0
 
     # The closing brace is left off, so that the item can follow. `place` is the policy's at its site.

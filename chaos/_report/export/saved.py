@@ -26,6 +26,7 @@ def read_result(path: Path) -> Stored:
             raise InputError(f"{path}: is the result of `fit`; reports are made of run, sweep and explore")
         if not 1 <= header.schema <= SCHEMA:
             raise InputError(f"{path}: schema: this release reads formats 1 to {SCHEMA}, not {header.schema}")
+        # Decoding a union needs the key `command`, which a result of `run` may lack.
         result: Stored = msgspec.json.decode(text, type=Results if header.command == "run" else Stored)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"{path}: is not a result that `--json` wrote: {error}") from None

@@ -39,6 +39,7 @@ def copy_of(path: Path) -> Start:
     The scenario is not loaded, since what it runs may not be installed.
     """
     text, folder = path.read_text("utf-8"), path.parent
+    # Every word outside the comments that could be a relative path.
     words = re.findall(r"(?<![\w./-])\w[\w./-]*", re.sub(r"(?m)(^|\s)#.*", "", text))
     files = [folder / word for word in dict.fromkeys(words) if (folder / word).is_file()]
     files += [one for file in files if file.suffix == ".py" for one in _imports.reachable(file, file.parent)]
@@ -46,6 +47,7 @@ def copy_of(path: Path) -> Start:
 
 
 def _derived(kind: Kind) -> Iterator[str]:
+    """The lines of a starter that is generated from the kind's declarations."""
     site = next(site for site in kind.sites if site.main)
     yield f"# A scenario for {kind.summary}."
     yield "# Run it with `chaos-sim run FILE`, and see why a variant breaks with `chaos-sim explain FILE`."

@@ -90,6 +90,7 @@ def write_rows(file: TextIO, fields: list[Field], count: int) -> None:
 
 
 def only_rows(fields: list[Field], rows: slice | NDArray[np.int64]) -> list[Field]:
+    """The fields cut down to those rows. Constant bytes, and the texts that rows index, stay whole."""
     return [
         one if isinstance(one, bytes) else (one[0], one[1][rows]) if isinstance(one, tuple) else one[rows]
         for one in fields

@@ -18,9 +18,11 @@ from chaos._report.wording.text import harmless
 
 
 def page(result: Stored, may_run_code: bool) -> str:
+    """The page's HTML. Without `may_run_code`, runs that would execute users' code are not drawn."""
     figures: list[Figure] = []
 
     def figure(drawn: Figure) -> Markup:
+        """Keeps a chart's data for the page's script, and returns the element that page.js draws it in."""
         figures.append(drawn)
         return Markup('<div class="figure" data-figure="{}" style="height: {}px"></div>').format(
             len(figures) - 1, drawn["layout"]["height"]

@@ -26,7 +26,7 @@ class Gauge(NamedTuple):
 
     centre: str
     margin: str
-    length: float = 0
+    length: float = 0  # of the bar, which ends at the mean
     low: float = 0
     high: float = 0
 
@@ -34,7 +34,7 @@ class Gauge(NamedTuple):
 def tables(comparison: Comparison) -> list[tuple[list[str], list[tuple[VariantResult, list[Gauge]]]]]:
     """The metrics, a few to a table so that each fits the page, with each variant's gauges.
 
-    The parts of a whole are left to the stacked bars.
+    Metrics that add up to another, such as useful and idle hours, are left to `stacks`.
     """
     stacked = {part for parts in comparison.wholes().values() for part in parts}
     shown = [name for name in comparison.shown() if name not in stacked]
@@ -79,7 +79,7 @@ class Segment(NamedTuple):
     share: str
     width: float  # in percent of the longest bar
     colour: str
-    ink: str = ""
+    ink: str = ""  # the colour of its text
 
 
 def stacks(comparison: Comparison, parts: Sequence[str]) -> list[tuple[list[Segment], str]]:

@@ -9,7 +9,10 @@ from chaos._report.html.timeline import Timeline
 
 
 def course(trace: Trace, axis_ns: float, budget: int) -> Picture:
-    """The run's chart, with about `budget` marks. A model's axis spans at least `axis_ns`, for comparison."""
+    """The run's chart, with about `budget` marks.
+
+    A model's axis spans at least `axis_ns`, so that variants can share a scale.
+    """
     if trace.outcome.activity:
         return lanes.picture(trace, trace.outcome.activity, budget)
     frame = Frame(trace, max(axis_ns, trace.outcome.end_ns))

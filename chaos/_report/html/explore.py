@@ -13,6 +13,7 @@ from chaos._report.wording.text import command
 
 
 def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:
+    # Only findings in real code have a severity. `finding.beaten` lists the policies that failed to help.
     beaten = [finding for finding in result.findings if finding.beaten and not finding.severity]
     in_real_code = [finding for finding in result.findings if finding.severity]
     artist = Artist(len(beaten) + len(in_real_code), may_run_code)
@@ -34,6 +35,7 @@ def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:
 
 def _grid(variant: Explored, findings: list[Finding]) -> tuple[list[str], dict[str, dict[str, Cell]]]:
     """The effects that apply at any site, and each site's cells."""
+    # The cells to stress: those of a finding in real code, or of one that a policy failed to prevent.
     beaten = {
         (site, effect)
         for finding in findings

@@ -24,7 +24,7 @@ PALETTE = {
     "window": "#fbe7c0",
     "broken": "#a84700",
 }
-# The colour of failure comes last, so that it does not make a variant look like the bad one.
+# The colours of a sweep's curves. Orange means failure elsewhere, so it is used last.
 SERIES = ("#0072b2", "#111827", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#d55e00")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "pentagon")
 AXIS = {"gridcolor": "#eef0f3", "linecolor": "#c5cad3", "showline": True, "zeroline": False}
@@ -65,7 +65,10 @@ def sparse(
 
 
 def density(counts: NDArray[Any], edges: ArrayLike, width: float, colour: str, words: str) -> Figure:
-    """A heat strip of event counts between each two `edges`. A single event is still visible."""
+    """A heat map of event counts, in which a single event is still visible.
+
+    Each row of `counts` lies between two `edges` on the y axis, and each column is `width` wide.
+    """
     return {
         "type": "heatmap",
         "meta": colour,

@@ -30,7 +30,8 @@ from chaos._report.wording.text import listed
 from chaos._units import format_duration
 
 _ENDINGS = {Ending.ABORTED: "aborted", Ending.DEADLOCKED: "deadlock", Ending.SPINNING: "spinning"}
-_ROW, _GAP, _TITLE, _LEFT = 28, 12, 16, 60  # pixels
+# In pixels: a row of the top panel, the gap between panels, a panel's title, and the left margin.
+_ROW, _GAP, _TITLE, _LEFT = 28, 12, 16, 60
 _MOST_FAULTS, _MOST_HITS, _BINS = 6, 30, 120  # more hits than _MOST_HITS are drawn as a density
 _FEW_HITS = 4  # up to this many hits are each drawn across all the panels
 
@@ -84,6 +85,7 @@ class Frame:
         self._hit_rows = hits(trace)
 
     def x(self, time_ns: float) -> float:
+        """A time as a coordinate on the axis, rounded to keep the page small."""
         return float(f"{time_ns / self.unit.ns:.7g}")
 
     def text_at(self, time_ns: float, y: float, text: str, colour: str, shift: int = 0) -> Figure:
@@ -111,6 +113,7 @@ class Frame:
         }
 
     def figure(self, panels: Sequence[Panel]) -> Figure:
+        """Stacks the panels under one for the faults and violations, and draws their lines across them."""
         broken = violations(self.trace)
         panels = [self._events(broken), *panels]
         spaces = [one.height + _GAP + _TITLE * bool(one.title) for one in panels]
@@ -186,6 +189,7 @@ class Frame:
         rows, counts = self._hit_rows, self.trace.outcome.hits
         faults = [(index, one) for index, one in enumerate(self.trace.faults) if one.values["rate"]]
         faults.sort(key=lambda pair: not counts[pair[1].name])
+        # Each row is 1 high, with its label at 0.25 and its marks at 0.75.
         marks, labels = [], []
         for row, (index, fault) in enumerate(faults[:_MOST_FAULTS]):
             own = rows[rows["detail"] == index]
@@ -199,6 +203,7 @@ class Frame:
             marks += [self._hits(fault, times_ns, row)] * bool(len(times_ns))
         for row, (time_ns, checks) in enumerate(broken.items(), len(labels)):
             later = " \N{RIGHTWARDS ARROW}" * (time_ns > self.edge_ns)
+            # A check that is judged only at the end is broken "by" then: the true moment is not known.
             is_sudden = time_ns < self.trace.outcome.end_ns or {"completes", "truthful"}.intersection(checks)
             when = f"{'at' if is_sudden else 'by'} {format_duration(time_ns)}{later}"
             words = f"<b>{label(self._checks_words(checks))} broken {when}</b>"

@@ -26,6 +26,7 @@ def axis_ns(trace: Trace, run: Activity, baseline: Activity | None) -> float:
 
 
 def outages_of(trace: Trace) -> dict[str, list[Period]]:
+    """The periods in which each resource was down, by its name. The command's resource is `main`."""
     found = defaultdict(list)
     for resource, start_ns, end_ns, why in trace.outages():
         if end_ns > start_ns and why:
@@ -45,11 +46,15 @@ def files_of(run: Activity, baseline: Activity | None) -> list[str]:
 
 
 def _is_sound(lane: Lane) -> bool:
+    """Whether the job succeeded at its first attempt."""
     return [one.state for one in lane.periods] == ["waiting", "succeeded"]
 
 
 def jobs_of(run: Activity) -> list[Lane]:
-    """The jobs' lanes. If there are too many, most share a lane; failed or late jobs keep theirs first."""
+    """The jobs' lanes. If there are too many, half of `_MOST_JOBS` keep a lane, and the rest share one.
+
+    Jobs that had trouble are the first to keep theirs, and then those that outlast the command.
+    """
     jobs = run.jobs
     if len(jobs) <= _MOST_JOBS:
         return jobs

@@ -15,6 +15,7 @@ from chaos._report.html.states import states_panel
 from chaos._units import format_duration
 
 _LANE, _BINS = 20, 110  # a lane's height in pixels, and the most marks along it
+# For each state of a period, its colour's name in `PALETTE`. `_MEANINGS` has the legend's words for those.
 _COLOURS = {
     "waiting": "waiting",
     "running": "running",
@@ -56,7 +57,7 @@ def picture(trace: Trace, run: Activity, budget: int) -> Picture:
 
 
 class _Lanes:
-    """Draws one run's panel. With `beside`, it says how the outputs differ from that run's."""
+    """Draws one run's panel. If `beside`, its baseline, is given, the files at fault are labelled."""
 
     def __init__(
         self,
@@ -77,6 +78,7 @@ class _Lanes:
         self._files = [written.get(name) or Lane(name, [], []) for name in files]
         self._lanes = [command, *[run.scheduler] * bool(run.scheduler.instants), *jobs, *nodes, *self._files]
         first = len(self._lanes) - len(files) - len(nodes)
+        # The row of each node that can send messages. The command's lane, row 0, stands for the login node.
         self._rows = {run.command.name: 0} | {lane.name: row for row, lane in enumerate(nodes, first)}
         # For each file at fault, the first violated check that blames it. A baseline has none.
         self._blamed = {
@@ -239,6 +241,7 @@ class _Lanes:
             elif any(one.state == "down" and one.end_ns == self._run.end_ns for one in lane.periods):
                 yield said(end_ns, row, "still down", True)
         for row, lane in enumerate(self._lanes[: len(self._lanes) - len(self._files)]):
+            # Apart from the scheduler's and the files', a lane's instants are losses of data.
             for loss in lane.instants[:1] if lane is not self._run.scheduler else ():
                 first_file, *others = loss.files
                 words = f"loses data in {first_file}" + f" and {len(others):,} more" * bool(others)

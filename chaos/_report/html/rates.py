@@ -13,6 +13,7 @@ from chaos._report.html.states import state_counts
 from chaos._report.html.timeline import mean_running
 
 _FEWEST_ITEMS = 1000  # with fewer, rates are mostly noise
+# A curve has a bin for every _ITEMS_A_BIN items, but at least 10 and at most _MOST_BINS.
 _MOST_BINS, _ITEMS_A_BIN, _MOST_SAMPLES = 120, 20, 100_000
 _PERIODS = (Unit("second", 1e9), Unit("minute", 6e10), Unit("hour", 36e11), Unit("day", 864e11))
 Times = NDArray[np.int64]
@@ -88,6 +89,7 @@ class _Series:
         else:
             firsts = self._counted(outcome.times_ns[outcome.states & ItemState.IS_STARTED > 0, 0])
         load = firsts + self._counted(rows["time_ns"][is_retry]) - self._counted(self._refusals_ns(main))
+        # Rates are per the shortest period in which the peak load is at least 1.
         period = next((one for one in _PERIODS if load.max() * one.ns >= self._width_ns), _PERIODS[-1])
         curves = [
             ("goodput", counts["succeeded"], PALETTE["succeeded"]),
@@ -145,6 +147,7 @@ class _Series:
         return Panel(70, scale(nticks=3), marks, f"latency, {unit.name}: {names or 'none ended'}")
 
     def _quantile(self, items: NDArray[np.intp], took_ns: Times, share: float) -> NDArray[np.float64]:
+        """For each bin, that quantile of the latency of the `items` that ended in it, or NaN if none did."""
         bins = self._bin_of(self._ends_ns[items])
         in_order = np.append(took_ns[items][np.lexsort((took_ns[items], bins))], np.nan)
         counts = np.bincount(bins, minlength=self._bins)

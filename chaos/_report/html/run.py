@@ -46,6 +46,7 @@ class Artist:
         self.focus: story.Subject | None = None
 
     def detail(self, name: str, table: Table, run: RunResult, axis_ns: float = 0) -> Detail:
+        """Replays and draws a run of the variant `name`, whose stored scenario is `table`."""
         try:
             if not self.left:
                 raise NoReplay(f"a page holds {_MOST_CHARTS} charts; run this scenario by itself")
@@ -127,7 +128,7 @@ def _cards(scenario: ScenarioResult, artist: Artist) -> list[Card]:
 
 
 def _time_axes(lengths: list[float]) -> list[float]:
-    """Each run's axis length. Runs share one scale, unless that would make a run too narrow to read."""
+    """Each run's axis length. A run shares a longer run's axis if it fills at least a third of it."""
     axes: dict[float, float] = {}
     axis = math.inf
     for length in sorted(lengths, reverse=True):

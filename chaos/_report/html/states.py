@@ -8,6 +8,7 @@ from chaos._explain.trace import Trace
 from chaos._report.html.figures import PALETTE, faded, label
 from chaos._report.html.frame import Frame, Panel, scale
 
+# The legend's words for each colour of `PALETTE`, in this panel and in the timeline.
 MEANINGS = {
     "succeeded": "succeeded",
     "failed": "failed",
@@ -21,6 +22,7 @@ MEANINGS = {
 
 
 def states_panel(frame: Frame, budget: int) -> Panel:
+    """A stacked chart of the items in each state, sampled at 40 to 400 times, as `budget` allows."""
     trace, unit, points = frame.trace, frame.unit, min(max(budget // 10, 40), 400)
     times_ns = np.linspace(0, trace.outcome.end_ns, points).astype(np.int64)
     times_ns[-1] = trace.outcome.end_ns
@@ -55,6 +57,7 @@ def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray
     states = outcome.states
     starts_ns, ends_ns = outcome.times_ns.T
     claims, started = states & ItemState.CLAIM_MASK, states & ItemState.IS_STARTED > 0
+    # An item is whole if it took effect, is not flawed, and was not reported as done too early.
     is_whole = (states & ItemState.EFFECT_MASK > 0) & (
         states & (ItemState.IS_FLAWED | ItemState.WAS_EARLY) == 0
     )

@@ -33,7 +33,7 @@ class HeatCell(NamedTuple):
 
     point: Point
     text: str
-    depth: float  # from 0 to 1
+    depth: float  # of its colour, from 0 to 1; darker is better, or higher if neither way is better
     is_best: bool
 
 
@@ -230,6 +230,7 @@ class _Page:
         ]
 
         def reach(bound: float | None, mean: float) -> float:
+            """The length of a whisker, from the mean to one end of its interval."""
             return 0 if bound is None else abs(bound - mean) * scale
 
         def words(point: Point, found: Estimate) -> str:
@@ -322,6 +323,7 @@ class _Places:
             self.is_ordered and ticks[0][0] > 0 and ticks[-1][0] >= 10 * ticks[0][0] and _thins_out(ticks)
         )
         scale = math.log if is_log else float
+        # Ticks are at least an eleventh of the axis apart, so that their labels do not overlap.
         kept, room = ticks[:1], (scale(ticks[-1][0]) - scale(ticks[0][0])) / 11
         for tick in ticks[1:]:
             if scale(tick[0]) - scale(kept[-1][0]) >= room:

@@ -13,7 +13,7 @@ from chaos._units import format_duration
 
 _MOST_LANES, _MOST_LABELS = 64, 12
 _MOST_MARKS = 60  # of failures, or of outages; more are drawn as a density
-_OTHER_WORK = -1  # a pseudo-fate: it succeeded, and is not the items' main work
+_OTHER_WORK = -1  # used like one of `FATES`, for a success at a site other than the items' main one
 _COLOURS = {
     _OTHER_WORK: PALETTE["other"],
     SUCCEEDED: PALETTE["succeeded"],
@@ -39,6 +39,7 @@ class Timeline:
         self.spans = spans.where((spans.fate == FAILED) | ~is_view & (took_time | (spans.fate != SUCCEEDED)))
         self.outages = trace.outages()
         resources, sites = self.spans.began["resource"], self.spans.began["site"]
+        # The resources that went down at some time.
         gone = np.array([outage[0] for outage in self.outages], np.int64)
         # A trace names only the first node of a job, so drawing wide jobs there would show the rest as idle.
         self.has_wide_jobs = _has_wide_jobs(trace)
@@ -124,6 +125,7 @@ class Timeline:
         )
         drawn = troubled if self.is_binned else np.arange(len(self.lanes))
         if is_dense:  # hairlines would only blur the density
+            # A bar is thin if it spans less than 1/200 of the run.
             is_thin = (self.spans.end_ns - self.spans.began["time_ns"]) * 200 < self.trace.end_ns
             drawn = drawn[~(self.has_gone_wrong & is_thin)[drawn]]
         is_main = np.array([site.main for site in self.trace.sites], bool)
@@ -242,6 +244,7 @@ class Timeline:
         }
 
     def down(self) -> list[Figure]:
+        """The marks for outages: a bar for each, or a density if they are too many."""
         if not (outages := self.outages):
             return []
         resources, starts_ns, ends_ns = (np.array([outage[part] for outage in outages]) for part in range(3))
@@ -264,6 +267,7 @@ class Timeline:
         )
 
     def load(self) -> Figure:
+        """A heat map of how many attempts each lane ran, on average, in each bin of time."""
         count = self.resource_lanes + len(self.sites)
         bins = min(max(self.budget * 8 // count, 20), 400)
         width_ns = max(self.trace.end_ns, 1) / bins

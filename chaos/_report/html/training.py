@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 
 
 def applies(trace: Trace) -> bool:
+    """Whether the run is one job on a cluster that saves checkpoints or was retried, traced in full."""
     outcome = trace.outcome
     saves = any(policy.kind == "checkpoint" for policy in trace.variant.plan.policies)
     is_one_job = trace.kind.wide_items and outcome.ledger.items == 1 and outcome.workload is not None
@@ -28,8 +29,8 @@ def picture(frame: Frame, budget: int) -> Picture:
     spans = trace.spans()
     spans = spans.where(np.array([site.main for site in trace.sites])[spans.began["site"]])
     work_ns = int(trace.outcome.workload.duration_ns[0])
-    # A beginning's `text` is the share of the work that was saved, in billionths, as that attempt began, and
-    # so as the one before it ended.
+    # The `text` of an attempt's first row is the share of the work that is saved, in billionths. What an
+    # attempt starts from is also what the previous one had saved when it ended.
     before = spans.began["text"] / 1e9
     after = np.append(before[1:], np.where(spans.fate[-1:] == SUCCEEDED, 1, np.nan))
     panels = [
@@ -85,6 +86,7 @@ def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
     times_ns = np.column_stack([spans.began["time_ns"], spans.end_ns]).ravel()
 
     def spread(amounts_ns: Floats) -> Floats:
+        """Each bin's share of time, if each attempt's amount is spread evenly from its start to its end."""
         sums = np.repeat(np.append(0, amounts_ns.cumsum()), 2)[1:-1]
         by_edge_ns: Floats = np.interp(edges_ns, np.append(0, times_ns), np.append(0, sums))
         return np.diff(by_edge_ns) / (end_ns / bins)

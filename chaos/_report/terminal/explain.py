@@ -50,10 +50,10 @@ def _heading(scenario: Scenario, trace: Trace) -> Iterator[str]:
 
 
 class Telling(NamedTuple):
-    """The options of `explain`: which item to follow, and in how much detail."""
+    """What `explain` tells: which item to follow, and in how much detail."""
 
     item: int | None = None  # its index, or -1 if this run lacks it; None for the whole run
-    focus: story.Subject | None = None
+    focus: story.Subject | None = None  # what to take as the example among similar steps
     every_line: bool = False
 
 
@@ -70,6 +70,7 @@ def _contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Tel
     trace, _, changes, needed = survivor
     yield from _title(scenario, trace)
     quiet = POLICIES.keys() - acting(trace)  # policies that never act in the story get a description
+    # `needed` has the changes without which the run breaks, or is None if they were not tried one by one.
     for place, change in enumerate(changes if needed is None else needed):
         doing = f", which {POLICIES[change.policy].doc}" if change.policy in quiet else ""
         yield from _entry("" if place else "changes" if needed is None else "mended by", change.text + doing)
@@ -152,6 +153,10 @@ def _fate(trace: Trace, item: int) -> Iterator[story.Line]:
 
 
 def _judgement(trace: Trace, beside: RunResult | None, said: set[str]) -> Iterator[str]:
+    """The checks' verdicts, and the metrics that differ from those of `beside`.
+
+    `said` has the lines that the story has printed, which the evidence does not quote again.
+    """
     run = trace.run
     for place, check in enumerate(run.violated):
         first, *rest = piece(run, check)

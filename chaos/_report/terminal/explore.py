@@ -96,6 +96,7 @@ def _cell(entry: Coverage) -> str:
 
 
 def _in_full(finding: Finding) -> Iterator[str]:
+    """A model's finding that a policy failed to prevent, with its evidence and its shrunk faults."""
     check, items = finding.run.violated[0], int(finding.run.metrics["items"] or 0)
     yield from map(bold, wrapped(f"{finding.cause} ({some(finding.count, 'run')})", "  ", "    "))
     yield from wrapped(f"beats {', '.join(finding.beaten)}", "    ", "      ")

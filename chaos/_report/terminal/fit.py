@@ -48,6 +48,7 @@ def _rates(fit: Fit) -> list[str]:
         rows.append(
             (f"on all {fit.nodes:,} together", with_interval(mtbf, lambda one_s: span(one_s / fit.nodes)))
         )
+    # A job log shows only when a node next ran a job, which may be long after its repair.
     bound = "" if fit.outage_logs else "at most "
     for name, estimate in (("median", fit.median_repair_s), ("mean", fit.mean_repair_s)):
         if estimate is not None:

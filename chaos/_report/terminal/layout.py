@@ -25,6 +25,7 @@ _STYLE = re.compile("\x1b\\[[0-9;]*m")
 
 
 def width_of(text: str) -> int:
+    """The text's width in a terminal's columns. Styles take none, and East Asian wide characters two."""
     plain = _STYLE.sub("", text)
     return sum(
         0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
@@ -64,6 +65,7 @@ def fitted(
     if head and sum(max(width, width_of(name)) + 2 for width, name in zip(widths, names, strict=True)) > room:
         heads = [_broken(name, width) for name, width in zip(names, widths, strict=True)]
     widths = [max([width, *map(width_of, lines)]) + 2 for width, lines in zip(widths, heads, strict=True)]
+    # If the key columns take more than half the screen, only the first is repeated.
     keys = keys if sum(widths[:keys]) <= room // 2 else min(keys, 1)
     groups = [list(range(keys))]
     for index in range(keys, len(columns)):

@@ -44,6 +44,7 @@ def describe_kind(kind: Kind) -> Iterator[str]:
     if workload := workload_settings(kind):
         yield from _section("[workload]", _settings(workload))
     yield from _sites_and_metrics(kind.sites, kind.metrics)
+    # A kind that overrides `declare` gets further sites and metrics from the user's code.
     if kind.runs_users_code and type(kind).declare is not Kind.declare:
         yield from ["", "Your code adds sites and metrics; `chaos-sim describe FILE` shows them."]
     yield from ["", f"`chaos-sim new {kind.name}` prints a scenario to start from."]
@@ -152,6 +153,8 @@ def _checks() -> Iterator[str]:
 
 def _distributions() -> Iterator[str]:
     yield from wrapped('A random amount is a table such as { dist = "exponential", mean = "1s" }.')
+    # The schema's second alternative is a table, with an alternative for each distribution. In each of
+    # those, the first property is `dist`, the distribution's name.
     for option in RANDOM_SPAN.schema["anyOf"][1]["anyOf"]:
         (_, tag), *keys = option["properties"].items()
         yield from _section(tag["const"], hanging([(key, schema["description"]) for key, schema in keys]))

@@ -42,6 +42,7 @@ def verdict_cell(variant: VariantResult) -> str:
 
 
 def notes(variants: Sequence[VariantResult], said: set[str]) -> Iterator[str]:
+    """The variants' notes, except those in `said`, to which the others are added."""
     for note in quotations.once((f"note: {note}" for note in summary.notes_of(variants)), said):
         yield from wrapped(note, "  ", "    ")
 
@@ -76,6 +77,7 @@ def _in_full(scenario: ScenarioResult, said: set[str]) -> Iterator[str]:
     for whole, parts in comparison.wholes().items():
         yield ""
         yield from _parts(comparison, whole, parts)
+    # Notes are given once in the whole report, but a program's output is quoted once in each scenario.
     quoted = {text for text in said if text.startswith("note: ")}
     for variant in variants:
         yield from _evidence(variant, quoted)

@@ -54,6 +54,7 @@ def _headings(keys: Sequence[str]) -> list[str]:
 
 
 def _table(head: list[str], rows: list[list[str]], numbers: range, keys: int) -> Iterator[str]:
+    """A table of at most `_MOST_ROWS` rows. The columns `numbers` align right; `keys` is as in `fitted`."""
     yield from fitted(head, rows[:_MOST_ROWS], right=numbers, keys=keys)
     if len(rows) > _MOST_ROWS:
         yield dim(f"  and {len(rows) - _MOST_ROWS:,} more rows, which --csv and --json hold")
@@ -115,6 +116,7 @@ def _differences(results: SweepResults, comparison: Comparison) -> Iterator[str]
 
 
 def _is_change(change: Estimate | None) -> bool:
+    """Whether a difference between variants is anything but exactly 0."""
     return bool(change and (change.mean or change.high))
 
 
@@ -127,6 +129,7 @@ def _place(point: Point) -> str:
 
 
 def _star(change: Estimate | None) -> str:
+    """A star if the difference's interval excludes 0, and else a space."""
     is_clear = (
         change and change.low is not None and change.high is not None and not change.low <= 0 <= change.high
     )

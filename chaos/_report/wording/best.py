@@ -44,8 +44,8 @@ def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
 def _split(point: Point) -> tuple[dict[str, Any], dict[str, Any]]:
     """Splits a point's values into the conditions that it faces and the settings that a user can choose.
 
-    Nobody chooses their faults or their workload. So a best point is sought for each value of those, and
-    there is none if nothing else is varied.
+    Keys under `faults` and `workload` are conditions. A best point is sought for each combination of them,
+    so there is none if only conditions are varied.
     """
     given = {
         key: value for key, value in point.values.items() if key.lower().startswith(("faults.", "workload."))

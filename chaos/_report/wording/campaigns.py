@@ -13,6 +13,7 @@ from chaos._report.wording.text import listed
 
 
 def place_text(values: Mapping[str, Any]) -> str:
+    """A point of a sweep, as "key = value, key = value"."""
     return ", ".join(f"{key} = {value_text(value)}" for key, value in values.items())
 
 

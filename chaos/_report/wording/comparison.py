@@ -39,7 +39,7 @@ class Comparison:
     """The metrics of some variants, as the kinds declared them."""
 
     def __init__(self, variants: Sequence[VariantResult], metrics: Metrics | None = None) -> None:
-        """Without results, `metrics` gives the declarations."""
+        """`metrics` adds declarations, for a caller that has a plan but no results."""
         self.variants = variants
         self._declared = {name: metric for one in variants for name, metric in one.declared.items()}
         self._declared |= {name: one for name, one in (metrics or {}).items() if isinstance(one, Metric)}
@@ -48,9 +48,10 @@ class Comparison:
         return self._declared.get(name) or Metric("")
 
     def shown(self) -> list[str]:
-        """The metrics that the scenario asks to see.
+        """The metrics to show: those in the variants' `show`.
 
-        If it does not ask, also the compared ones that differ.
+        If the scenario does not set `show`, metrics that are declared as `compared` are added where the
+        variants differ in them.
         """
         names = [name for variant in self.variants for name in variant.show]
         if not any("show" in variant.scenario for variant in self.variants):

@@ -17,6 +17,7 @@ _MOST_IDS = 6
 
 
 def setup(trace: Trace) -> Iterator[tuple[str, str]]:
+    """The lines that open a story, as pairs of a label and a text: each fault, and then the policies."""
     for fault in trace.faults:
         yield "fault", _fault(trace, fault)
     lists = trace.variant.table.get("policies", {})
@@ -46,6 +47,7 @@ def _fault(trace: Trace, fault: FaultPlan) -> str:
 
 
 def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str]:
+    """A phrase for each of a fault's selectors. `values` are its parsed keys, and `table` those as typed."""
     if not values["rate"]:
         yield "turned off"
     elif values["rate"] < 1:

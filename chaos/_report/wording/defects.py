@@ -53,6 +53,10 @@ def words(finding: Finding) -> list[str]:
 
 
 def replay(finding: Finding, with_file: bool = True) -> str:
+    """The command that replays a finding, or a Python call if there is no such command.
+
+    Without `with_file`, it avoids the finding's file where it can, for a reader who does not have that.
+    """
     if finding.file and (with_file or not finding.replay):
         return command("run", f"./{finding.file}" if finding.file.startswith("-") else finding.file)
     return command("run", *finding.replay) if finding.replay else "chaos.run(finding['scenario'])"

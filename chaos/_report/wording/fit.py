@@ -21,6 +21,7 @@ def headline(fit: Fit) -> str:
 
 
 def too_few(fit: Fit) -> str:
+    """The warning for a fit that rests on too few failures."""
     if fit.mtbf_high_s is None:
         return (
             "With no failure there is no rate, only a bound: a node's mean time between failures is "

@@ -49,7 +49,7 @@ _ACTIONS = {
     "annotate": "adds its context to the error",
 }
 _CLAIMS = ("is owed again", "is counted as done", "is counted as failed", "is skipped")  # by Claim
-# A shorter duration is not mentioned, and a longer remark, in characters, is shortened.
+# Durations under _NOTABLE_NS are not mentioned. Remarks are cut to _LONGEST_REMARK characters.
 _NOTABLE_NS, _LONGEST_REMARK = 10**6, 160
 
 
@@ -162,6 +162,7 @@ def _leads_to_more(trace: Trace, step: Step, place: int) -> bool:
 
 
 def _substitute(policy: PolicyPlan) -> str:
+    """What a policy that falls back uses in place of the result."""
     if policy.kind != "fallback" or not isinstance(policy.make, partial):
         return "a value of its own"
     constant = policy.make.keywords["value"]
@@ -202,6 +203,7 @@ def _report(trace: Trace, step: Step, row: Row) -> Iterator[str]:
 
 
 def _sequel(trace: Trace, step: Step, follow: bool) -> Iterator[str]:
+    """The clauses for what came after the step: that it never ended, or how the last retry went."""
     if not step.having(What.REPLIED, What.ERRED, What.STOPPED):
         yield "it is still under way when the " + ("run ends" if trace.is_whole else "trace is full")
     last = step

@@ -124,6 +124,7 @@ def ending(outcome: Outcome) -> Line:
 
 
 def _one_of_each_sort(steps: list[Step], focus: Subject | None) -> list[Step]:
+    """One step for each group of similar ones, with the group's size in its `times`."""
     sorts: dict[Hashable, list[Step]] = {}
     for step in steps:
         sorts.setdefault(step.likeness(), []).append(step)
@@ -205,6 +206,7 @@ def _first_repeat(trace: Trace, told: list[Step]) -> list[tuple[tuple[int, int],
 
 
 def _skips(trace: Trace) -> Sequence[Step]:
+    """One step that stands for all the skipped items, or none."""
     places = np.flatnonzero((trace.rows["what"] == What.CLAIMED) & (trace.rows["detail"] == Claim.SKIPPED))
     times = int(trace.outcome.metrics["skipped"]) if trace.summed else len(places)
     return [Step([Row._make(trace.rows[place].tolist())], times=times) for place in places[:1]]
@@ -231,6 +233,7 @@ def _remarks(trace: Trace, with_background: bool) -> Sequence[Step]:
 
 
 def _line(trace: Trace, step: Step, is_exact: bool, follow: bool = True) -> Line:
+    """The step's line. Unless `is_exact`, the trace may lack similar steps, so their count is a minimum."""
     is_exact = is_exact or (trace.is_whole and step.first.what in (What.NOTED, What.CLAIMED))
     is_exact &= not (trace.summed and step.first.what == What.NOTED and step.first.item >= 0)
     more = f" [{'' if is_exact else 'at least '}{step.times - 1:,} more like this]" if step.times > 1 else ""

@@ -24,6 +24,7 @@ def first_never_run(outcome: Outcome) -> int:
 
 
 def why_never_run(trace: Trace, item: int) -> str:
+    """A sentence on what an item that never began was waiting for."""
     outcome = trace.outcome
     reasons = [place] if (place := outcome.locate(item)) else []
     blocker = _blocker(outcome, item)
@@ -39,7 +40,7 @@ def why_never_run(trace: Trace, item: int) -> str:
 
 
 def _blocker(outcome: Outcome, item: int) -> int:
-    """Follows unfinished parents to an item that has none: the item itself, if all its parents have ended."""
+    """The unfinished ancestor that blocks the item, or the item itself if all its parents have ended."""
     workload = outcome.workload
     if workload is None or workload.parents is None or workload.parent_offsets is None:
         return item

@@ -119,6 +119,7 @@ def check_meanings(scenarios: Iterable[Table]) -> dict[str, str]:
 
 
 def checks_of(variants: Iterable[VariantResult]) -> list[str]:
+    """The checks that are on in any of the variants. If a result lists none, the violated ones stand in."""
     lists = (one.checks or [check for run in one.runs for check in run.violated] for one in variants)
     return list(dict.fromkeys(check for checks in lists for check in checks))
 
@@ -150,6 +151,8 @@ def notes_of(variants: Iterable[VariantResult]) -> list[str]:
     for variant in variants:
         seen: Counter[str] = Counter()
         for note in dict.fromkeys(variant.notes):
+            # A note's sort is its text without figures. The nth note of a sort in one variant is matched
+            # with the nth of that sort in the others.
             seen[sort := re.sub(r"(?<![\w.-])\d[\w,.]*", "", note)] += 1
             sorts.setdefault((sort, seen[sort]), {}).setdefault(note, variant.name)
     firsts = ((*next(iter(notes.items())), len(notes)) for notes in sorts.values())

@@ -15,6 +15,7 @@ def command(*arguments: object) -> str:
 
 
 def _quoted(argument: str) -> str:
+    """Quotes an argument for a shell. One with control characters gets the form `$'...'`, with escapes."""
     if argument.isprintable():
         return shlex.quote(argument)
     data = argument.encode("utf-8", "surrogateescape")

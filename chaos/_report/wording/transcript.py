@@ -16,7 +16,7 @@ from chaos._report.wording.story import Line
 from chaos._units import format_duration
 
 OUTPUT = "| "  # begins a note that is a line of the program's own output
-_LONGEST = 200
+_LONGEST = 200  # characters; a longer line loses its middle
 _RECENT = 12  # a line that occurs again within this many lines is a repeat
 
 
@@ -93,6 +93,7 @@ def _telling(entries: list[_Entry], most: int) -> list[int]:
     """
     if len(entries) <= most + 2:
         return list(range(len(entries)))
+    # Going backwards leaves each fault with the index of its first hit.
     first_hits = list(
         {one.fault: at for at, one in reversed(list(enumerate(entries))) if one.fault >= 0}.values()
     )
