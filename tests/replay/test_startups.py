@@ -78,6 +78,50 @@ print(signal.pthread_sigmask(signal.SIG_BLOCK, []), len(deep(950)), id(bytearray
     assert compare(program) == 1
 
 
+# As START_UP, but it opens files, where a later start-up can begin.
+MORE_IMPORTS = "for n in range(600): open('data').close()"
+
+
+@pytest.mark.parametrize(
+    "midway",
+    [
+        "open('scratch', 'w').close()",
+        "os.system('true')",
+        "import socket; socket.socket().close()",
+    ],
+)
+def test_a_start_up_goes_on_after_an_outward_call(compare, midway):
+    assert compare(f"{START_UP}\n{midway}\n{MORE_IMPORTS}\nprint(os.urandom(4), time.time())") == 2
+
+
+def test_a_later_start_up_restores_each_change_to_memory(compare, tmp_path):
+    program = f"""{START_UP}
+import mmap
+kept, changed, dropped, grown, closed = (mmap.mmap(-1, 8192, mmap.MAP_PRIVATE) for _ in range(5))
+open("scratch", "w").close()
+with open("data") as file: copy = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+kept[:1] = changed[:1] = dropped[:1] = grown[:1] = closed[:1] = copy[:1] = b"x"
+heap = [bytes(50_000) for _ in range(100)]
+open("scratch", "w").close()
+{MORE_IMPORTS}
+changed[:1] = b"y"
+dropped.madvise(mmap.MADV_DONTNEED), copy.madvise(mmap.MADV_DONTNEED), grown.resize(2**20), closed.close()
+del heap
+new = mmap.mmap(-1, 8192, mmap.MAP_PRIVATE)
+open("scratch", "w").close()
+print(kept[:1], changed[:1], dropped[:1], grown[:1], new[:1], copy[:1], any(bytes(50_000)))
+"""
+    assert compare(program) == 2
+    assert (tmp_path / "False/folder/out").read_text() == "b'x' b'y' b'\\x00' b'x' b'\\x00' b'o' False\n"
+
+
+@pytest.mark.parametrize(("told", "skipped"), [("same", 2), ("${#said}", 1)])
+def test_a_later_start_up_is_skipped_only_if_the_process_was_told_the_same(compare, told, skipped):
+    program = f"{START_UP}\ntold = os.read(0, 99)\n{MORE_IMPORTS}\nprint(told)"
+    line = f"said=$(squeue 2>&1 >/dev/null); echo {told} | {PYTHON} > out"
+    assert compare(program, line) == skipped
+
+
 def test_an_image_is_taken_before_an_event_loop_is_made(compare):
     assert compare(f"{START_UP}\nimport select\nloop = select.epoll()\nprint(loop.poll(1))") == 1
 

@@ -61,6 +61,9 @@ Address registers_call_address(const Registers *regs);
 /* At an exec stop: returns eight bytes of code which, at the program counter, make this call and trap. */
 uint64_t registers_first_call(Registers *regs, long number, Args args);
 
+/* Clears the number of the processor, wherever the C library may have noted it in this copy of a program's data. */
+void processor_number_clear(void *data, size_t size);
+
 /* A word of code with a breakpoint at its start. The program counter stops PAST_BREAKPOINT bytes after that. */
 static inline uint64_t with_breakpoint(uint64_t code) { return (code & ~(uint64_t)BREAKPOINT_MASK) | BREAKPOINT; }
 

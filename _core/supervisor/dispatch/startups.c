@@ -1,19 +1,27 @@
 /* Speed: skips the start-up of a program, such as Python's imports, if the baseline has been through the same.
  *
- * A start-up lasts from an exec for as long as the process only reads files, the clock and its random bytes, and
- * changes nothing but its own memory. The baseline notices every other call, and saves an image of the process just
- * before the first. In a later run, a process that starts in the same state, and would get the same answer to every
- * look at a file, stays stopped. Its calls are only counted, in its turns as if it made them, so that the schedule
- * and the clock go as they would have. Then the image is restored.
+ * A start-up is a stretch in which a process with one thread only reads files, the clock and its random bytes, and
+ * changes nothing but its own memory. The first begins at an exec. Imports often write a file or run a program midway,
+ * so another may begin after that. The baseline notices every other call, and saves an image of the process just before
+ * it. In a later run, a process that reaches the beginning of a start-up in the same state, and would get the same
+ * answer to every look at a file, stays stopped. Its calls are only counted, in its turns as if it made them, so that
+ * the schedule and the clock go as they would have. Then the image is restored.
  */
 #include "dispatch/dispatch.h"
 
 #include <dirent.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/statvfs.h>
 
-/* A start-up with fewer calls is not worth saving, and one with more is cut short. LARGEST_FILE limits all images. */
-enum { FEWEST_CALLS = 1000, MOST_CALLS = 1 << 18 };
+/* A survey or an image of a process costs as much as a call for each so many of its pages. */
+enum { PAGES_A_CALL = 64 };
+/* After an exec's own start-up, the next begins only after this many calls with no outward effect, and enough more to
+ * pay for its survey. Most stretches end sooner. */
+enum { CALLS_BEFORE_BEGINNING = 32 };
+/* A start-up is worth saving with FEWEST_CALLS, and enough more to pay for its image. One with MOST_CALLS is cut short.
+ * LARGEST_FILE limits all images. */
+enum { FEWEST_CALLS = 300, MOST_CALLS = 1 << 18 };
 static const int64_t LARGEST_FILE = (int64_t)4 << 30;
 
 /* Each field of a `Process` and its `Thread` that a start-up changes. A new such field must be added here. */
@@ -43,13 +51,18 @@ typedef struct {
     size_t image_size, footprint_size, calls_size;
 } Header;
 
+/* What is known of a process from its exec on. */
 typedef struct Startup {
-    enum { JUST_EXECED, RECORDING, SKIPPING } stage;
+    enum { WAITING, RECORDING, SKIPPING } stage;
+    int64_t calls_since_exec;
+    /* While the baseline waits for a start-up: the latest calls with no outward effect, and how many it takes. */
+    int64_t inward_calls, calls_to_begin;
     Header header;
-    int64_t count; /* of the calls so far */
+    int64_t count; /* of the start-up's calls so far */
     Time clock_shift;
     /* While it is recorded */
     uint64_t holdings; /* `hash_holdings` at its beginning */
+    Survey survey;     /* at its beginning */
     Footprint *footprint;
     Settings settings;
     ARRAY(PastCall) calls;
@@ -58,26 +71,45 @@ typedef struct Startup {
     Slice image, uses, uses_left, calls_left;
 } Startup;
 
+typedef struct {
+    Header header;
+    Slice parts; /* all that follows the header */
+} Saved;
+
 static FILE *out;          /* in the baseline */
 static int64_t least_free; /* the bytes that it must leave on its disk, which other runs may be filling too */
-static Slice saved;        /* in a later run: all of the file */
+static ARRAY(Saved) saved; /* in a later run */
 StartupCounts startup_counts;
 
-static void forget(Process *p) {
-    Startup *startup = p->startup;
-    if (!startup) return;
+/* Ends the start-up that is under way, if any, and waits for the next. */
+static void finish(Startup *startup) {
     footprint_follow(NULL, 0);
     if (startup->footprint) free(startup->footprint->uses.data);
     free(startup->footprint);
     free(startup->settings.items);
     free(startup->calls.items);
-    free(startup);
+    survey_free(&startup->survey);
+    *startup = (Startup){.calls_since_exec = startup->calls_since_exec, .calls_to_begin = CALLS_BEFORE_BEGINNING};
+}
+
+static void forget(Process *p) {
+    if (p->startup) finish(p->startup);
+    free(p->startup);
     p->startup = NULL;
 }
 
-static void begin(Process *p) {
+static void follow(Process *p) {
     forget(p);
     p->startup = allocate(sizeof(Startup));
+}
+
+static void list_saved(Slice file) {
+    for (Header header; file.size >= sizeof header;) {
+        memcpy(&header, slice_take(&file, sizeof header).data, sizeof header);
+        if (!header.image_size) break; /* the baseline could not write this one */
+        APPEND(saved,
+               (Saved){header, slice_take(&file, header.image_size + header.footprint_size + header.calls_size)});
+    }
 }
 
 static int64_t free_bytes(int file) {
@@ -97,25 +129,16 @@ void startups_configure(int file) {
         out = fdopen(file, "w");
     } else if (status.st_size) {
         void *data = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, file, 0);
-        if (data != MAP_FAILED) saved = (Slice){data, status.st_size};
+        if (data != MAP_FAILED) list_saved((Slice){data, status.st_size});
     }
-    if (!out && !saved.size) return;
-    hook_add(PROCESS_EXECED, begin);
+    if (!out && !saved.count) return;
+    hook_add(PROCESS_EXECED, follow);
     hook_add(PROCESS_EXITED, forget);
 }
 
 bool startups_are_recorded(void) { return out; }
 
 /* The state in which a start-up begins */
-
-static uint64_t hash_file(Process *p, const char *name) {
-    Bytes text = read_file("/proc/%d/%s", p->pid, name);
-    uint64_t hash = text.size;
-    for (const char *word = text.data; word < text.data + text.size; word += strlen(word) + 1)
-        hash = mix(hash, hash_text(word));
-    free(text.data);
-    return hash;
-}
 
 static uint64_t hash_lines(Process *p, const char *name, const char *const *labels) {
     Bytes text = read_file("/proc/%d/%s", p->pid, name);
@@ -140,7 +163,7 @@ static uint64_t hash_link(Process *p, const char *name) {
  * them. */
 static uint64_t hash_holdings(Process *p) {
     char name[NAME_MAX + 32];
-    uint64_t hash = hash_file(p, "limits");
+    uint64_t hash = hash_lines(p, "limits", (const char *[]){"Max", NULL});
     snprintf(name, sizeof name, "/proc/%d/fd", p->pid);
     DIR *folder = opendir(name);
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
@@ -160,24 +183,60 @@ static uint64_t hash_moment(Thread *t) {
     uint64_t hash = mix(mix(p->pid, p->random), mix(virtual_now, hash_text(p->tree->node->name)));
 #define MIX(field) hash = mix(hash, field);
     CARRIED(MIX)
-    return mix(hash, clock_epoch + p->tree->node->clock_shift);
+    return mix(mix(hash, p->startup->calls_since_exec), clock_epoch + p->tree->node->clock_shift);
 }
 
-static uint64_t hash_identity(Process *p, uint64_t holdings) {
-    static const char *const labels[] = {"Name",   "Umask",  "PPid",   "Uid", "Gid",   "Groups",  "NS", "SigPnd",
-                                         "ShdPnd", "SigBlk", "SigIgn", "Cap", "NoNew", "Seccomp", NULL};
-    uint64_t hash = mix(holdings, hash_lines(p, "status", labels));
-    hash = mix(hash, mix(hash_file(p, "cmdline"), hash_file(p, "environ")));
+/* All that the process holds, and all that the kernel could tell it about itself. */
+static uint64_t hash_identity(Process *p, uint64_t holdings, const Survey *survey) {
+    static const char *const labels[] = {"Name",   "Umask",  "PPid",   "Uid",    "Gid", "Groups", "NS",      "SigPnd",
+                                         "ShdPnd", "SigBlk", "SigIgn", "SigCgt", "Cap", "NoNew",  "Seccomp", NULL};
+    uint64_t hash = mix(mix(holdings, survey->hash), hash_lines(p, "status", labels));
     return mix(hash, mix(hash_link(p, "exe"), hash_link(p, "cwd")));
+}
+
+/* Whether a start-up may begin at this call: the first of a program, or one that opens a file. Before an open, the last
+ * file has mostly been closed, and a start-up must end with the descriptors that it began with. */
+static bool may_begin(Thread *t) {
+    Process *p = t->process;
+    bool opens = t->call.number == SYS_openat || t->call.number == SYS_open;
+    return (opens || p->startup->calls_since_exec == 1) && !t->call.waited && p->thread_count == 1 && !p->command;
 }
 
 /* Recording */
 
-static void begin_recording(Thread *t, Startup *startup) {
-    startup->stage = RECORDING;
-    startup->holdings = hash_holdings(t->process);
-    startup->header = (Header){.moment = hash_moment(t), .identity = hash_identity(t->process, startup->holdings)};
+static int64_t resident_pages(Process *p) {
+    Bytes text = read_file("/proc/%d/statm", p->pid);
+    long pages = 0;
+    sscanf(text.data, "%*d %ld", &pages);
+    free(text.data);
+    return pages;
+}
+
+static bool has_room_for(int64_t pages) {
+    int64_t size = pages * SMALLEST_PAGE;
+    return ftello(out) + size <= LARGEST_FILE && free_bytes(fileno(out)) - size >= least_free;
+}
+
+/* Takes a survey, and adds the files that the process has mapped to the start-up's footprint. */
+static bool survey_with_footprint(Thread *t, const Registers *regs, Survey *survey) {
+    footprint_follow(t->process->startup->footprint, t->process->startup->count);
+    bool is_whole = survey_take(t, regs, footprint_note_mapping, survey);
+    footprint_follow(NULL, 0);
+    return is_whole;
+}
+
+static void begin_recording_if_due(Thread *t, Startup *startup) {
+    Process *p = t->process;
+    if (startup->inward_calls < startup->calls_to_begin) return;
+    int64_t pages = resident_pages(p);
+    if (startup->calls_to_begin) startup->calls_to_begin = CALLS_BEFORE_BEGINNING + pages / PAGES_A_CALL;
+    if (startup->inward_calls < startup->calls_to_begin) return;
     startup->footprint = allocate(sizeof(Footprint));
+    if (!has_room_for(pages) || !survey_with_footprint(t, &t->regs, &startup->survey)) return finish(startup);
+    startup->stage = RECORDING;
+    startup->holdings = hash_holdings(p);
+    startup->header =
+        (Header){.moment = hash_moment(t), .identity = hash_identity(p, startup->holdings, &startup->survey)};
 }
 
 static bool write_down(Thread *t, const Registers *regs, Startup *startup) {
@@ -188,10 +247,10 @@ static bool write_down(Thread *t, const Registers *regs, Startup *startup) {
     CARRIED(SAVE)
     header->ended = virtual_now;
     off_t start = ftello(out);
-    footprint_follow(startup->footprint, startup->count);
-    bool is_saved =
-        !fseeko(out, sizeof *header, SEEK_CUR) && image_save(t, regs, &startup->settings, footprint_note_mapping, out);
-    footprint_follow(NULL, 0);
+    Survey after;
+    bool is_saved = survey_with_footprint(t, regs, &after) && !fseeko(out, sizeof *header, SEEK_CUR) &&
+                    image_save(t, regs, &startup->settings, &startup->survey, &after, out);
+    survey_free(&after);
     if (!is_saved) return false;
     header->image_size = ftello(out) - start - sizeof *header;
     header->footprint_size = startup->footprint->uses.size;
@@ -199,15 +258,6 @@ static bool write_down(Thread *t, const Registers *regs, Startup *startup) {
     return fwrite(startup->footprint->uses.data, header->footprint_size, 1, out) &&
            fwrite(startup->calls.items, header->calls_size, 1, out) && !fflush(out) &&
            pwrite(fileno(out), header, sizeof *header, start) == sizeof *header;
-}
-
-static bool has_room_for(Process *p) {
-    Bytes text = read_file("/proc/%d/statm", p->pid);
-    long pages = 0;
-    sscanf(text.data, "%*d %ld", &pages);
-    free(text.data);
-    int64_t size = pages * SMALLEST_PAGE;
-    return ftello(out) + size <= LARGEST_FILE && free_bytes(fileno(out)) - size >= least_free;
 }
 
 /* Only a pause for spinning lets time pass in a start-up that can be skipped. */
@@ -219,34 +269,44 @@ static bool is_on_time(const Startup *startup) {
 static void save(Thread *t, const Registers *regs) {
     Process *p = t->process;
     Startup *startup = p->startup;
+    if (startup->count < FEWEST_CALLS) return;
     off_t start = ftello(out);
-    bool is_worth_it = startup->count >= FEWEST_CALLS && has_room_for(p);
-    /* The process must be no MPI rank, and have the descriptors and limits that it began with. A half-written image is
-     * removed, and after an error on the disk no more are saved. */
-    if (is_worth_it && is_on_time(startup) && !p->rank && hash_holdings(p) == startup->holdings &&
-        !write_down(t, regs, startup)) {
+    int64_t pages = resident_pages(p);
+    bool is_worth_it = startup->count >= FEWEST_CALLS + pages / PAGES_A_CALL && has_room_for(pages);
+    /* The process must be no MPI rank, have no signal waiting, and have the descriptors and limits that it began with.
+     * A half-written image is removed, and after an error on the disk no more are saved. */
+    if (is_worth_it && is_on_time(startup) && !p->rank && !signals_pending(t) &&
+        hash_holdings(p) == startup->holdings && !write_down(t, regs, startup)) {
         fseeko(out, start, SEEK_SET);
         if (ftruncate(fileno(out), start) || ferror(out)) least_free = INT64_MAX;
     }
 }
 
+static bool reads_stream(Thread *t) {
+    char link[64];
+    struct stat status;
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", t->tid, (int)t->call.args[0]);
+    return stat(link, &status) || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
+}
+
 /* Whether the call has no effect outside the process. A read has none only if it is of a file on disk, which
- * `record_call` checks afterwards. A private futex wake finds nobody, since the process has one thread. */
+ * `record_call` makes sure of afterwards. A private futex wake finds nobody, since the process has one thread. */
 static bool is_inward(Thread *t, Handler *handler) {
     const uint64_t *args = t->call.args;
+    if (handler == on_read) return !reads_stream(t);
     if (handler == on_path) return path_call_only_reads(t);
     if (handler == on_futex) return args[1] == FUTEX_WAKE_PRIVATE;
-    return handler == on_read || handler == on_list_folder || handler == on_getcwd || handler == on_mmap ||
-           handler == on_clock_gettime || handler == on_gettimeofday || handler == on_time || handler == on_getrandom ||
-           handler == on_uname || handler == on_get_affinity;
+    return handler == on_list_folder || handler == on_getcwd || handler == on_mmap || handler == on_clock_gettime ||
+           handler == on_gettimeofday || handler == on_time || handler == on_getrandom || handler == on_uname ||
+           handler == on_get_affinity;
 }
 
 static HandlerResult record_call(Thread *t, Handler *handler) {
     Process *p = t->process;
     Startup *startup = p->startup;
-    if (!is_inward(t, handler) || startup->count == MOST_CALLS) {
+    if (startup->count == MOST_CALLS || !is_inward(t, handler)) {
         save(t, &t->regs);
-        forget(p);
+        finish(startup);
         return handler(t);
     }
     footprint_follow(startup->footprint, startup->count);
@@ -255,7 +315,7 @@ static HandlerResult record_call(Thread *t, Handler *handler) {
     if (t->state == DEAD) return result;
     bool has_read_stream = handler == on_read && !t->call.disk_only;
     if (result == WAIT || has_read_stream || startup->footprint->is_spoilt || !is_on_time(startup)) {
-        forget(p);
+        finish(startup);
         return result;
     }
     APPEND(startup->calls, (PastCall){virtual_now, (int)t->call.number, t->idle_polls, t->call.disk_only});
@@ -264,38 +324,55 @@ static HandlerResult record_call(Thread *t, Handler *handler) {
     return result;
 }
 
+/* Whether the call makes a process that runs beside this one, in its memory. */
+static bool shares_memory(Thread *t, long number, Args args) {
+    uint64_t flags = number == SYS_clone ? args.at[0] : 0;
+    if (number == NR_clone3) peek(t->process, args.at[0], &flags, sizeof flags);
+    return (flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM;
+}
+
 /* At a stop for a call that only the baseline's filter stops. The run is to go on as if there had been none. */
 void startup_notice_call(Thread *t) {
     Startup *startup = t->process->startup;
     Registers regs;
-    if (!startup || startup->stage != RECORDING || !registers_read(t->tid, &regs)) return;
+    if (!startup || !registers_read(t->tid, &regs)) return;
     long number = registers_call_number(&regs);
-    if (image_note_setting(t, number, registers_call_args(&regs), &startup->settings)) return;
-    save(t, &regs);
-    if (number != SYS_epoll_create1) forget(t->process); /* Python makes one just to try it, and closes it */
+    if (startup->stage == RECORDING) {
+        if (image_note_setting(t, number, registers_call_args(&regs), &startup->settings)) return;
+        save(t, &regs);
+    }
+    if (shares_memory(t, number, registers_call_args(&regs))) forget(t->process);
+    else if (number != SYS_epoll_create1) finish(startup); /* Python makes one just to try it, and closes it */
 }
 
-void startup_notice_signal(Thread *t) { forget(t->process); }
+void startup_notice_signal(Thread *t) {
+    if (t->process->startup) finish(t->process->startup);
+}
 
 /* Skipping */
 
-/* Takes the last image that was saved of this start-up, which goes furthest. */
-static bool begin_skipping(Thread *t, Startup *startup) {
+/* The last image that was saved of a start-up that began at this moment, which goes furthest; or NULL. */
+static const Saved *saved_at(uint64_t moment) {
+    for (size_t i = saved.count; i--;)
+        if (saved.items[i].header.moment == moment) return &saved.items[i];
+    return NULL;
+}
+
+static void begin_skipping_if_saved(Thread *t, Startup *startup) {
     Process *p = t->process;
-    uint64_t moment = hash_moment(t);
-    Header header;
-    for (Slice rest = saved; rest.size >= sizeof header;) {
-        memcpy(&header, slice_take(&rest, sizeof header).data, sizeof header);
-        if (!header.image_size) break; /* the baseline could not write this one */
-        Slice parts = slice_take(&rest, header.image_size + header.footprint_size + header.calls_size);
-        if (header.moment != moment) continue;
-        *startup = (Startup){.stage = SKIPPING, .header = header, .clock_shift = p->tree->node->clock_shift};
-        startup->image = slice_take(&parts, header.image_size);
-        startup->uses = startup->uses_left = slice_take(&parts, header.footprint_size);
-        startup->calls_left = parts;
-    }
-    return startup->stage == SKIPPING && startup->header.identity == hash_identity(p, hash_holdings(p)) &&
-           footprint_holds(startup->uses);
+    const Saved *found = saved_at(hash_moment(t));
+    if (!found) return;
+    Slice parts = found->parts;
+    startup->image = slice_take(&parts, found->header.image_size);
+    startup->uses = startup->uses_left = slice_take(&parts, found->header.footprint_size);
+    startup->calls_left = parts;
+    startup->header = found->header;
+    startup->clock_shift = p->tree->node->clock_shift;
+    Survey survey;
+    if (survey_take(t, &t->regs, footprint_note_mapping, &survey) &&
+        found->header.identity == hash_identity(p, hash_holdings(p), &survey) && footprint_holds(startup->uses))
+        startup->stage = SKIPPING;
+    survey_free(&survey);
 }
 
 static HandlerResult skip_call(Thread *t, Startup *startup) {
@@ -323,21 +400,26 @@ bool startup_skips_ahead(Thread *t) {
     startup_counts.diverged += startup->header.ended != virtual_now || signals_pending(t) ||
                                startup->clock_shift != p->tree->node->clock_shift || !footprint_holds(startup->uses);
     call_begin(t);
-    image_restore(t, startup->image.data);
+    bool is_restored = image_restore(t, startup->image.data);
     if (t->state == DEAD) return true;
+    if (!is_restored) startup_counts.diverged++, kill(p->pid, SIGKILL);
     const uint64_t *value = startup->header.carried.values;
 #define LOAD(field) field = *value++;
     CARRIED(LOAD)
-    forget(p);
+    t->source = t->bytecode = NULL; /* the import that they are about is long over */
+    finish(startup);
     return false;
 }
 
 /* Runs the handler for a process that has a `startup`, unless the call is skipped. */
 HandlerResult startup_dispatch(Thread *t, Handler *handler) {
     Startup *startup = t->process->startup;
-    if (startup->stage == JUST_EXECED) {
-        if (out && !t->process->command) begin_recording(t, startup);
-        else if (!begin_skipping(t, startup)) return forget(t->process), handler(t);
+    startup->calls_since_exec += !t->call.waited;
+    if (startup->stage == WAITING && may_begin(t)) (out ? begin_recording_if_due : begin_skipping_if_saved)(t, startup);
+    if (startup->stage == WAITING) {
+        startup->inward_calls =
+            out && t->process->thread_count == 1 && is_inward(t, handler) ? startup->inward_calls + 1 : 0;
+        return handler(t);
     }
     return startup->stage == RECORDING ? record_call(t, handler) : skip_call(t, startup);
 }

@@ -1,25 +1,22 @@
-/* An image of a process that has one thread: its memory, its registers, and what it has registered with the kernel.
- * It can be restored into a new process that runs the same program at the same addresses.
+/* An image of a process that has one thread: how its memory has changed since an earlier survey (see survey.c), its
+ * registers, and what it has registered with the kernel meanwhile. It can be restored into any process whose survey has
+ * the same hash as that earlier one.
  *
- * Only the pages that the process has written are saved. They are copied back, and not mapped from the image's
- * file, so that anonymous memory stays anonymous for madvise and mremap.
+ * Pages are copied back, and not mapped from the image's file, so that anonymous memory stays anonymous for madvise and
+ * mremap.
  */
 #include "processes/processes.h"
 
 enum { CHUNK_PAGES = 256, MOST_VECTOR_BYTES = 16384 };
-static const uint64_t LARGEST_WRITTEN_REGION = (uint64_t)1 << 34;
 
-/* An image is a series of these. Each is followed by `size` bytes. */
+/* An image is a series of these. Each is followed by `size` bytes: the path of the file that a CALL to mmap maps, the
+ * contents of PAGES, or the VECTORS. */
 typedef struct {
-    enum { MAPPING, HEAP, STACK, KERNELS_OWN, PAGES, SETTING, VECTORS, END } kind;
+    enum { CALL, SETTING, PAGES, VECTORS, END } kind;
     size_t size;
     union {
-        struct {
-            Address start, end;
-            uint64_t offset;
-            int access, flags;
-        } region; /* and its file's path, or the contents of the pages */
-        Setting setting;
+        Setting call;
+        Address start;
         struct {
             Registers regs;
             Signals mask;
@@ -27,77 +24,99 @@ typedef struct {
     };
 } Record;
 
-static bool put(FILE *out, Record record, const void *data) {
-    return fwrite(&record, sizeof record, 1, out) && (!record.size || fwrite(data, record.size, 1, out));
+/* Goes through two surveys of a process in the order of addresses, and writes how they differ. */
+typedef struct {
+    Process *process;
+    const Survey *before, *after;
+    size_t region_before, page_before, page_after; /* the first of each that has not been passed */
+    FILE *out;
+    bool has_failed;
+} Writer;
+
+static void put(Writer *writer, Record record, const void *data) {
+    writer->has_failed |=
+        !fwrite(&record, sizeof record, 1, writer->out) || (record.size && !fwrite(data, record.size, 1, writer->out));
 }
 
-/* Whether the page is the process's own, in memory or in swap, and not a file's. The entry's top three bits say so. */
-static bool is_private_copy(uint64_t pagemap_entry) {
-    enum { IN_A_FILE = 1, SWAPPED = 2, PRESENT = 4 };
-    uint64_t bits = pagemap_entry >> 61;
-    return bits & (PRESENT | SWAPPED) && !(bits & IN_A_FILE);
+static void put_call(Writer *writer, long number, Args args) {
+    put(writer, (Record){.kind = CALL, .call = {number, args}}, "");
 }
 
-static bool save_pages(Process *p, int pagemap, Record whole, FILE *out) {
+/* The next page of the survey from `start` on, or NULL if there is none before `end`. */
+static const WrittenPage *page_within(const Survey *survey, size_t *next, Address start, Address end) {
+    while (*next < survey->pages.count && survey->pages.items[*next].at < start) ++*next;
+    return *next < survey->pages.count && survey->pages.items[*next].at < end ? &survey->pages.items[*next] : NULL;
+}
+
+static void put_contents(Writer *writer, Address start, Address end) {
     static char contents[CHUNK_PAGES * SMALLEST_PAGE];
-    uint64_t entries[CHUNK_PAGES];
-    if (whole.region.end - whole.region.start > LARGEST_WRITTEN_REGION) return false;
-    for (Address at = whole.region.start; at < whole.region.end; at += sizeof contents) {
-        size_t count = MIN(CHUNK_PAGES, (whole.region.end - at) / SMALLEST_PAGE), size = count * sizeof *entries;
-        if (pread(pagemap, entries, size, (off_t)(at / SMALLEST_PAGE * sizeof *entries)) != (ssize_t)size) return false;
-        for (size_t first = 0, end; first < count; first = end + 1) {
-            for (end = first; end < count && is_private_copy(entries[end]);) end++;
-            Record pages = {.kind = PAGES, .size = (end - first) * SMALLEST_PAGE, .region = whole.region};
-            pages.region.start = at + first * SMALLEST_PAGE;
-            if (pages.size && !(peek(p, pages.region.start, contents, pages.size) && put(out, pages, contents)))
-                return false;
-        }
+    for (; start < end; start += sizeof contents) {
+        Record record = {.kind = PAGES, .size = MIN(sizeof contents, end - start), .start = start};
+        writer->has_failed |= !peek(writer->process, start, contents, record.size);
+        put(writer, record, contents);
     }
-    return true;
 }
 
-static long field_of(const char *details, const char *label) {
-    const char *field = strstr(details, label);
-    return field ? atol(field + strlen(label)) : 0;
-}
-
-/* `text` is one region's lines of smaps. */
-static bool save_region(Process *p, int pagemap, char *text, bool (*may_map)(const char *path), FILE *out) {
-    Record record = {.kind = MAPPING};
-    char mode[5], *details = text, *line = strsep(&details, "\n");
-    int name_at = 0;
-    if (sscanf(line, "%lx-%lx %4s %lx %*s %*s %n", &record.region.start, &record.region.end, mode,
-               &record.region.offset, &name_at) != 4 ||
-        !details)
-        return false;
-    const char *name = line + name_at, *flags = strstr(details, "VmFlags:");
-    bool is_shared = mode[3] == 's';
-    record.region.access =
-        (mode[0] == 'r' ? PROT_READ : 0) | (mode[1] == 'w' ? PROT_WRITE : 0) | (mode[2] == 'x' ? PROT_EXEC : 0);
-    record.region.flags = (is_shared ? MAP_SHARED : MAP_PRIVATE) | (*name ? 0 : MAP_ANONYMOUS);
-    if (*name == '[') record.kind = !strcmp(name, "[heap]") ? HEAP : !strcmp(name, "[stack]") ? STACK : KERNELS_OWN;
-    if (record.kind == KERNELS_OWN) return put(out, record, "");
-    bool forks_oddly = strstr(flags, " wf") || strstr(flags, " dc"); /* MADV_WIPEONFORK and MADV_DONTFORK */
-    if (forks_oddly || (is_shared && mode[1] == 'w') || (*name == '/' && !may_map(name))) return false;
-    record.size = strlen(name) + 1;
-    bool is_written = field_of(details, "\nAnonymous:") || field_of(details, "\nSwap:");
-    return put(out, record, name) && (!is_written || save_pages(p, pagemap, record, out));
-}
-
-static bool save_memory(Process *p, bool (*may_map)(const char *path), FILE *out) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/pagemap", p->pid);
-    int pagemap = open(path, O_RDONLY | O_CLOEXEC);
-    Bytes regions = read_file("/proc/%d/smaps", p->pid);
-    bool is_saved = pagemap >= 0 && regions.size;
-    for (char *text = regions.data, *end; is_saved && *text; text = end + 1) {
-        if (!(is_saved = (end = strstr(text, "VmFlags:")) && (end = strchr(end, '\n')))) break;
-        *end = 0;
-        is_saved = save_region(p, pagemap, text, may_map, out);
+/* Writes the pages of this range. If it `is_kept` from before, those that have not changed are left out. */
+static void put_pages(Writer *writer, Address start, Address end, bool is_kept) {
+    Address changed_from = 0, changed_to = 0;
+    for (Address at = start;;) {
+        const WrittenPage *now = page_within(writer->after, &writer->page_after, at, end);
+        Address next = now ? now->at : end;
+        /* The pages that it has given back read as zeros again, or as their file does. */
+        if (is_kept && page_within(writer->before, &writer->page_before, at, next))
+            put_call(writer, SYS_madvise, (Args){{at, next - at, MADV_DONTNEED}});
+        if (!now) break;
+        at = next + SMALLEST_PAGE;
+        const WrittenPage *then = is_kept ? page_within(writer->before, &writer->page_before, next, at) : NULL;
+        if (then && then->hash == now->hash) continue;
+        if (next != changed_to) put_contents(writer, changed_from, changed_to), changed_from = next;
+        changed_to = at;
     }
-    if (pagemap >= 0) close(pagemap);
-    free(regions.data);
-    return is_saved;
+    put_contents(writer, changed_from, changed_to);
+}
+
+/* The first of the earlier regions that overlaps this range, or NULL. */
+static const Region *region_before(Writer *writer, Address start, Address end) {
+    const Region *regions = writer->before->regions.items;
+    size_t count = writer->before->regions.count, *next = &writer->region_before;
+    while (*next < count && regions[*next].end <= start) ++*next;
+    return start < end && *next < count && regions[*next].start < end ? &regions[*next] : NULL;
+}
+
+static void put_mapping(Writer *writer, const Region *region, Address start, Address end) {
+    bool has_file = *region->path;
+    Args args = {{start, end - start, region->access, region->flags | MAP_FIXED | MAP_NORESERVE, -1,
+                  has_file ? region->offset + (start - region->start) : 0}};
+    Record record = {.kind = CALL, .size = has_file ? strlen(region->path) + 1 : 0, .call = {SYS_mmap, args}};
+    put(writer, record, region->path);
+}
+
+/* The parts of the region that were mapped alike before stay in place. The others are mapped anew. */
+static void put_region(Writer *writer, const Region *region) {
+    if (region->kind == REGION_STACK) {
+        put_call(writer, SYS_sysinfo, (Args){{region->start}});      /* a store there makes it grow */
+        return put_pages(writer, region->start, region->end, false); /* the surveys ignore its unused part */
+    }
+    if (region->kind == REGION_HEAP) put_call(writer, SYS_brk, (Args){{region->end}});
+    for (Address start = region->start, end; start < region->end; start = end) {
+        const Region *old = region_before(writer, start, region->end);
+        bool was_mapped = old && old->start <= start, is_kept = was_mapped && regions_are_alike(old, region);
+        end = was_mapped ? MIN(old->end, region->end) : old ? old->start : region->end;
+        if (!is_kept && (was_mapped || region->kind != REGION_HEAP)) put_mapping(writer, region, start, end);
+        put_pages(writer, start, end, is_kept);
+    }
+}
+
+static void put_memory(Writer *writer) {
+    Address mapped_to = 0;
+    for (size_t i = 0; i < writer->after->regions.count; i++) {
+        const Region *region = &writer->after->regions.items[i];
+        if (region_before(writer, mapped_to, region->start))
+            put_call(writer, SYS_munmap, (Args){{mapped_to, region->start - mapped_to}});
+        if (region->kind != REGION_KERNELS_OWN) put_region(writer, region);
+        mapped_to = region->end;
+    }
 }
 
 /* Whether the call registers something that an image must register again. If so, it is added to `settings`. */
@@ -114,42 +133,30 @@ bool image_note_setting(Thread *t, long number, Args args, Settings *settings) {
     return true;
 }
 
-/* The thread is stopped before a call, with these registers. `may_map` is asked about each file that it has mapped.
- * Returns false if the process cannot be restored, or the image cannot be written. */
-bool image_save(Thread *t, const Registers *regs, const Settings *settings, bool (*may_map)(const char *path),
+/* The thread is stopped before a call, with these registers, and `after` is its survey there. Returns false if the
+ * image cannot be written. */
+bool image_save(Thread *t, const Registers *regs, const Settings *settings, const Survey *before, const Survey *after,
                 FILE *out) {
     char vectors[MOST_VECTOR_BYTES];
     struct iovec set = {vectors, sizeof vectors};
-    if (trace(t, PTRACE_GETREGSET, ARCH_VECTOR_REGISTERS, (uint64_t)&set) || !save_memory(t->process, may_map, out))
-        return false;
+    if (trace(t, PTRACE_GETREGSET, ARCH_VECTOR_REGISTERS, (uint64_t)&set)) return false;
+    Writer writer = {.process = t->process, .before = before, .after = after, .out = out};
+    put_memory(&writer);
     for (size_t i = 0; i < settings->count; i++)
-        if (!put(out, (Record){.kind = SETTING, .setting = settings->items[i]}, "")) return false;
-    return put(out, (Record){.kind = VECTORS, .size = set.iov_len}, vectors) &&
-           put(out, (Record){.kind = END, .end = {*regs, tracee_mask(t)}}, "");
+        put(&writer, (Record){.kind = SETTING, .call = settings->items[i]}, "");
+    put(&writer, (Record){.kind = VECTORS, .size = set.iov_len}, vectors);
+    put(&writer, (Record){.kind = END, .end = {*regs, tracee_mask(t)}}, "");
+    return !writer.has_failed;
 }
 
-static long must_perform(Thread *t, long number, Args args) {
-    long result = call_perform_as(t, number, args);
-    if (result < 0 && t->state != DEAD) fatal("cannot restore a process: call %ld: %s", number, strerror(-(int)result));
-    return result;
-}
-
-static void map_region(Thread *t, const Record *record, const char *path) {
-    long fd = *path ? must_perform(t, SYS_openat, (Args){{AT_FDCWD, scratch(t, 0, path, record->size), O_RDONLY}}) : -1;
-    Address start = record->region.start;
-    int flags = record->region.flags | MAP_FIXED | MAP_NORESERVE;
-    must_perform(t, SYS_mmap,
-                 (Args){{start, record->region.end - start, record->region.access, flags, fd, record->region.offset}});
-    if (*path) must_perform(t, SYS_close, (Args){{fd}});
-}
-
-/* `mapped_to` is the end of the region before. */
-static void restore_region(Thread *t, const Record *record, const char *path, Address mapped_to) {
-    Address start = record->region.start;
-    if (record->kind == STACK) must_perform(t, SYS_sysinfo, (Args){{start}}); /* a store there makes it grow */
-    else if (mapped_to && mapped_to < start) call_perform_as(t, SYS_munmap, (Args){{mapped_to, start - mapped_to}});
-    if (record->kind == HEAP) must_perform(t, SYS_brk, (Args){{record->region.end}});
-    if (record->kind == MAPPING) map_region(t, record, path);
+/* Makes the call of a record, which `path` follows. Returns whether it succeeded. */
+static bool make_call(Thread *t, Record record, const char *path) {
+    enum { MAPPED_DESCRIPTOR = 4 }; /* its place among the arguments of mmap */
+    if (!record.size) return call_perform_as(t, record.call.number, record.call.args) >= 0;
+    long fd = call_perform_as(t, SYS_openat, (Args){{AT_FDCWD, scratch(t, 0, path, record.size), O_RDONLY}});
+    record.call.args.at[MAPPED_DESCRIPTOR] = fd;
+    return fd >= 0 && call_perform_as(t, SYS_mmap, record.call.args) >= 0 &&
+           !call_perform_as(t, SYS_close, (Args){{fd}});
 }
 
 static void repeat_setting(Thread *t, Setting setting) {
@@ -157,27 +164,24 @@ static void repeat_setting(Thread *t, Setting setting) {
     call_perform_as(t, setting.number, setting.args);
 }
 
-/* The thread is stopped in its program's first call. When it resumes, it makes the call before which it was saved. */
-void image_restore(Thread *t, const char *image) {
+/* The thread is stopped in the call at which the earlier survey was taken. When it resumes, it makes the call before
+ * which it was saved. Returns false if the kernel refuses a step, which leaves the process unfit to run. */
+bool image_restore(Thread *t, const char *image) {
     Record record;
-    for (Address mapped_to = 0;; image += record.size) {
+    for (;; image += record.size) {
         memcpy(&record, image, sizeof record);
         image += sizeof record;
         if (record.kind == END) break;
-        if (record.kind == SETTING) {
-            repeat_setting(t, record.setting);
-        } else if (record.kind == VECTORS) {
+        if (record.kind == CALL && !make_call(t, record, image)) return false;
+        if (record.kind == SETTING) repeat_setting(t, record.call);
+        if (record.kind == PAGES) poke_code(t->process, record.start, image, record.size); /* they may be read-only */
+        if (record.kind == VECTORS)
             trace(t, PTRACE_SETREGSET, ARCH_VECTOR_REGISTERS, (uint64_t)&(struct iovec){(void *)image, record.size});
-        } else if (record.kind == PAGES) {
-            poke_code(t->process, record.region.start, image, record.size); /* they may be read-only */
-        } else {
-            restore_region(t, &record, image, mapped_to);
-            mapped_to = record.region.end;
-        }
     }
     Registers *regs = &record.end.regs;
     registers_call_at(regs, registers_call_address(regs), registers_call_number(regs), registers_call_args(regs));
     if (t->state != DEAD) registers_write(t->tid, regs);
     tracee_set_mask(t, record.end.mask);
     t->call.open = false;
+    return true;
 }

@@ -66,7 +66,7 @@ struct Process {
     struct Command *command; /* set if it stands in for an intercepted command */
     struct Channel *channel; /* set once it has spoken to the client */
     struct Rank *rank;       /* set once it is known to use MPI */
-    struct Startup *startup; /* while its start-up is recorded or skipped: see CARRIED in startups.c */
+    struct Startup *startup; /* from an exec on, if start-ups are recorded or skipped: see CARRIED in startups.c */
     uint64_t refused;        /* a hash of the command that it was last refused */
 
     LINK(Process) sibling, on_node, link;
@@ -187,12 +187,31 @@ bool page_map(Thread *t);
 Address page_before_exec(void);
 Address scratch(Thread *t, int slot, const void *data, size_t size);
 
+/* survey.c */
+typedef struct {
+    enum { REGION_MAPPED, REGION_HEAP, REGION_STACK, REGION_KERNELS_OWN } kind;
+    Address start, end;
+    uint64_t offset;
+    int access, flags; /* as mmap takes them */
+    const char *path;  /* of its file, or "" */
+} Region;
+typedef struct { Address at; uint64_t hash; } WrittenPage;
+typedef struct {
+    ARRAY(Region) regions; /* this and the next are in the order of addresses */
+    ARRAY(WrittenPage) pages;
+    uint64_t hash; /* of all the memory, and the registers */
+    char *text;    /* holds the regions' paths */
+} Survey;
+bool survey_take(Thread *t, const Registers *regs, bool (*may_map)(const char *path), Survey *survey);
+void survey_free(Survey *survey);
+bool regions_are_alike(const Region *a, const Region *b);
+
 /* image.c. A Setting is a call that registered something with the kernel, and is repeated on restoring an image. */
 typedef struct { long number; Args args; uint64_t action[4]; /* of a signal */ } Setting;
 typedef ARRAY(Setting) Settings;
 bool image_note_setting(Thread *t, long number, Args args, Settings *settings);
-bool image_save(Thread *t, const Registers *regs, const Settings *settings, bool (*may_map)(const char *path), FILE *out);
-void image_restore(Thread *t, const char *image);
+bool image_save(Thread *t, const Registers *regs, const Settings *settings, const Survey *before, const Survey *after, FILE *out);
+bool image_restore(Thread *t, const char *image);
 
 /* signals.c */
 Signals signals_pending(Thread *t);

@@ -62,3 +62,6 @@ uint64_t registers_first_call(Registers *regs, long number, Args args) {
     registers_call_at(regs, regs->user.pc, number, args);
     return 0xd4200000d4000001;
 }
+
+/* No instruction tells a program which processor it is on. */
+void processor_number_clear(void *data, size_t size) { (void)data, (void)size; }

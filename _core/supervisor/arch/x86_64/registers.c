@@ -1,6 +1,8 @@
 /* How x86-64 passes a system call's number, arguments and result. */
 #include "arch/arch.h"
 
+#include <cpuid.h>
+
 enum { SYSCALL_INSTRUCTION_SIZE = 2, CODE_SEGMENT_64_BIT = 0x33 };
 
 bool registers_read(pid_t tid, Registers *regs) {
@@ -45,4 +47,14 @@ void registers_call_at(Registers *regs, Address at, long number, Args args) {
 uint64_t registers_first_call(Registers *regs, long number, Args args) {
     registers_end_call(regs, -1, args, 0);
     return 0xcc050f00000000b8 | (uint64_t)number << 8;
+}
+
+/* glibc keeps the answer to CPUID 1: EAX, EBX and ECX in a row. The top byte of EBX is the processor's number. */
+void processor_number_clear(void *data, size_t size) {
+    enum { ALL_BUT_TOP_BYTE = 0xffffff };
+    static uint32_t eax, ebx, ecx, edx;
+    if (!eax) __cpuid(1, eax, ebx, ecx, edx);
+    uint32_t *words = data;
+    for (size_t i = 0; i + 2 < size / sizeof *words; i++)
+        if (words[i] == eax && words[i + 2] == ecx) words[i + 1] &= ALL_BUT_TOP_BYTE;
 }
