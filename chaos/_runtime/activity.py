@@ -8,6 +8,7 @@ from chaos._runtime.supervisor.nodes import Traffic
 from chaos._schedulers.jobs import Job, JobAttempt
 from chaos._schedulers.login_node import LoginNode
 
+# How the timeline shows each Slurm state of an attempt that started. Any other state is "failed".
 _STATES: dict[str, State] = {
     "COMPLETED": "succeeded",
     "CANCELLED": "stopped",
@@ -27,8 +28,9 @@ def activity_of(
 ) -> Activity:
     """The run's timeline.
 
-    `command` has the main command's periods, and `calls` the intercepted commands. `services` and `losses`
-    (of unsynced files, with power) are by node. `portable` is `World.portable`.
+    `command` has the main command's periods, and `calls` the intercepted commands. For each node, `services`
+    has its service's periods, and `losses` the times at which a power loss undid changes to files.
+    `portable` is `World.portable`.
     """
     jobs: list[Lane] = []
     by_node: dict[int, list[Period]] = {}

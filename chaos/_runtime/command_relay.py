@@ -39,9 +39,10 @@ class CommandRelay:
     ) -> None:
         self._supervisor, self._runner, self._commands = supervisor, runner, commands
         self._trees, self._captured = trees, captured
+        # These three are keyed by the supervisor's id for a command.
         self._running: dict[int, RunningCommand] = {}
-        self._inputs: dict[int, str] = {}
-        # By command: callbacks that wait for its input.
+        self._inputs: dict[int, str] = {}  # the command's standard input, once it has been read
+        # The callbacks that wait for that input.
         self._readers: dict[int, list[Callable[[str], None]]] = {}
 
     def on_command(self, event: events.Command) -> None:
@@ -73,7 +74,7 @@ class CommandRelay:
             running.kill()
 
     def close(self) -> None:
-        """Ends the threads of the functions that still wait for input."""
+        """Ends the threads of users' command functions (see `FunctionCall`) that still wait for input."""
         for running in self._running.values():
             for attempt in running.attempts if running.background else ():
                 if attempt.is_working and running.call.name in self._commands.own:
@@ -120,7 +121,11 @@ class CommandRelay:
         return under_way.cancel
 
     def _run_real(self, event: events.Command, call: Call, finish: Finish) -> Cancel:
-        """Runs a real program in its own tree, which may start any program that is not refused globally."""
+        """Runs a real program from `system.allow` in a new process tree.
+
+        `Supervisor.restrict` limits only the caller's tree, so the new one may start any program that is not
+        refused to the whole run.
+        """
         files: list[Path] = []
 
         def exited(how: Exit) -> None:

@@ -44,7 +44,7 @@ def command_settings(*, commands: list[str]) -> tuple[Setting, ...]:
     form = Form('slurm | htcondor | "file.py:function" | "driver.py"', _command, TEXT.schema)
     return (
         Setting(
-            "commands", array(form), commands, "the commands to simulate, and drivers that run does not name"
+            "commands", array(form), commands, "the commands to simulate, and any drivers not named in `run`"
         ),
         Setting("aliases", WORDS_BY_NAME, {}, 'other names for commands, such as { "build-*.sh" = "build" }'),
         Setting(
@@ -80,9 +80,10 @@ def declare(
     runs_jobs: bool,
     own: Iterable[SiteSpec] = (),
 ) -> tuple[tuple[SiteSpec, ...], Mapping[str, str]]:
-    """All the sites of a run, given the kind's `own`, and the metrics of its drivers.
+    """Returns all the sites of a run, and the metrics that its drivers declare.
 
-    It leaves what the drivers declare in `settings["drivers"]`.
+    `own` has the sites of the kind itself, and `sources` the drivers that its commands name. As a side
+    effect, the declarations of all drivers are stored in `settings["drivers"]`.
     """
     commands = CommandSet(settings, runs_jobs=runs_jobs)
     for pattern, name in commands.aliases.items():

@@ -31,6 +31,7 @@ def _folder(value: Any, key: Key, reading: Reading) -> Path:
 
 
 def word_text(value: Any) -> str:
+    """A scalar setting as text for a process, such as an argument or the value of a variable."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if isinstance(value, dict | list) or "\0" in text:
         raise ValueError("expected text or a number")
@@ -45,6 +46,7 @@ def _words_by_name(value: Any, key: Key, reading: Reading) -> dict[str, str]:
 
 
 def _place(value: Any) -> tuple[str, int | None]:
+    """Parses an entry of `network` into a host, or the path of a socket, and an optional port."""
     text = word_text(value).strip()
     if "://" in text or not text:
         raise ValueError(f'expected "host", "host:port" or the path of a socket, not {value!r}')
@@ -69,7 +71,7 @@ def _pattern(value: Any) -> str:
 def _writable(value: Any, key: Key, reading: Reading) -> Path:
     typed = TEXT.parse(value, key, reading)
     text = os.path.expandvars(os.path.expanduser(typed))
-    # An empty variable would make the whole folder writable, or turn the path into one from the root.
+    # If $X were empty, "$X" would make the whole folder writable, and "$X/cache" would become "/cache".
     is_empty = not text.strip() or not all(map(os.environ.get, re.findall(r"\$\{?(\w+)", typed)))
     if is_empty or "$" in text or "\0" in text:
         raise ValueError(f"{value!r} is no path, or names a variable that is empty or not set")
@@ -97,16 +99,16 @@ WORDS_BY_NAME = Form(
 FOLDER = Form("folder", _folder, TEXT.schema)
 PATTERNS = array(plain("pattern", _pattern, TEXT.schema))
 
-FILES = Setting("files", PATTERNS, None, "what it sees in its folder; by default everything")
+FILES = Setting("files", PATTERNS, None, "the files in its folder that a run sees; by default all")
 WRITABLE = Setting(
     "writable",
     array(Form("path", _writable, TEXT.schema)),
     [],
-    "paths that it really writes to, such as a cache",
+    "paths where a run's changes reach the real disk, such as a cache",
 )
 ENV = Setting("env", WORDS_BY_NAME, {}, "environment variables to set")
 NETWORK = Setting(
-    "network", array(plain("host[:port]", _place, TEXT.schema)), [], "where it may really connect"
+    "network", array(plain("host[:port]", _place, TEXT.schema)), [], "outside addresses that a run may reach"
 )
 STOP_AT = Setting("stop_at", POSITIVE_SPAN, None, "for a daemon: a program still running then has completed")
 TWICE = Setting("twice", SWITCH, False, "run each seed twice, and show the first event that differs")

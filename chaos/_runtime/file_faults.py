@@ -1,4 +1,8 @@
-"""File faults: a call on a file, or a new file, that some fault aims at becomes an operation at its site."""
+"""Applies faults to real code's files.
+
+The supervisor stops a thread at a system call on a file, and asks what to do: a `FileOperation` event. If a
+fault aims at that file, the call becomes an operation at the matching site, and the thread waits for its end.
+"""
 
 import errno
 from collections.abc import Sequence
@@ -38,7 +42,7 @@ _SITES_OF: dict[events.FileOp, tuple[str, ...]] = {
 
 
 def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
-    """The file operations that faults may hit. Only these are reported by the supervisor, which is slow."""
+    """The file operations that faults may hit. The supervisor asks only about these, since asking is slow."""
     struck = {
         site for fault in faults if fault.values["rate"] > 0 for site in fault.sites + fault.trigger_sites
     }
@@ -61,10 +65,10 @@ class FileFaults:
 
     def __init__(self, supervisor: sv.Supervisor, host: Host, faults: Sequence[FaultPlan]) -> None:
         self.supervisor, self.host, self.faults = supervisor, host, faults
-        # By tree and path: the errno for the next write, since a short write is followed by the error behind
-        # it.
+        # By tree and path: the errno for the next write. As on a full disk, a write that is cut short
+        # succeeds, and only the next one reports the error.
         self.errors_to_come: dict[tuple[str, str], int] = {}
-        self.held: set[int] = set()  # the questions that have become operations, and are not yet answered
+        self.held: set[int] = set()  # the ids of the `FileOperation` events whose operations are under way
 
     def on_file(self, event: events.FileOperation) -> None:
         site = _SITES_OF[event.op][0]
@@ -74,6 +78,7 @@ class FileFaults:
             self.let_happen(event)
 
     def let_happen(self, event: events.FileOperation) -> None:
+        """Lets the call proceed. A fault may hide a new file from the other nodes for a time."""
         is_new = _APPEAR in _SITES_OF[event.op]
         hidden_ns = self._appears_ns(event.path, f"in {event.tree}") if is_new else None
         self.supervisor.proceed(event.id, hide_until=hidden_ns)
@@ -96,7 +101,10 @@ class FileFaults:
         return self.host.ends_ns(operation.id) if self._offer(operation, path, where) else None
 
     def _offer(self, operation: Operation, path: str, where: str) -> bool:
-        """Begins the operation if a fault aims at that file, and says whether one does."""
+        """Begins the operation if a fault aims at that file or is triggered by the site. Returns whether so.
+
+        `where` says who used the file, for the trace.
+        """
         site, kernel = operation.site, self.host.k
         is_wanted = bool(kernel.sites[site].triggers)
         for plan, fault in zip(self.faults, kernel.faults, strict=True):

@@ -26,6 +26,7 @@ def visible(folder: Path, patterns: Sequence[str] | None) -> list[str] | None:
     software = (PROGRAMS.parent, Path(__file__).parents[1], *map(Path, os.get_exec_path()))
     chosen |= {path.parent if _is_environment(path.parent) else path for path in software}
     inside = {path for path in chosen if folder in path.parents}
+    # A path is left out if a folder above it is listed.
     return sorted(str(path.relative_to(folder)) for path in inside if inside.isdisjoint(path.parents))
 
 
@@ -43,7 +44,11 @@ def files_to_send(folder: Path, patterns: Sequence[str] | None) -> list[Path]:
 
 
 def _files_in(paths: Iterable[Path], above: frozenset[Path]) -> Iterator[Path]:
-    """Yields the files below the paths. It follows links, unless they lead back to a folder above."""
+    """Yields the files below the paths. It follows links, unless they lead back to a folder above.
+
+    `above` has the enclosing folders, and is empty in the first call. So a virtual or conda environment is
+    skipped unless the caller names it.
+    """
     for path in sorted(paths):
         if path.is_file():
             yield path

@@ -12,7 +12,11 @@ _MARK = ".chaos-sim"  # a marker file: only a folder that has it is ours to repl
 
 
 def keep(layer: Layer, folder: Path, target: Path) -> None:
-    """Saves into `target`: `folder/`, `elsewhere/`, and the run's own output, HOME and TMPDIR."""
+    """Copies the files that the run changed into `target`.
+
+    Those in the scenario's `folder` go under `folder/`. The run's output, HOME and TMPDIR go at the top, and
+    any others under `elsewhere/`.
+    """
     try:
         if (target / _MARK).exists():
             shutil.rmtree(target)

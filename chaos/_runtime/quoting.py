@@ -1,4 +1,7 @@
-"""The last lines of what a program has printed, for the evidence. `portable` makes text fit to store."""
+"""Quotes the last lines that a program has printed, for a check's evidence.
+
+The argument `portable` is `World.portable`, which hides secrets and makes the run's paths relative.
+"""
 
 import os
 from collections.abc import Callable, Iterable

@@ -18,7 +18,11 @@ _HOST_NAME = re.compile(r"[a-z]([a-z0-9_-]{0,50}[a-z0-9])?")
 
 
 def environment_for(services: Mapping[str, Service]) -> dict[str, str]:
-    """Variables that replace the caller's host name, and exempt the services from the caller's proxy."""
+    """The environment variables to set in a run that has services.
+
+    They override two things inherited from the user's shell: its HOSTNAME, and its use of any HTTP proxy for
+    the simulated nodes.
+    """
     nodes = [node for service in services.values() for node in service.nodes]
     if not nodes:
         return {}
@@ -49,7 +53,7 @@ SERVICE_SETTINGS = (
 
 
 def _services(value: Any, key: Key, reading: Reading) -> dict[str, Service] | None:
-    known, services = len(reading.problems), {}
+    problems_before, services = len(reading.problems), {}
     for name, table in ANY_TABLE.parse(value, key, reading).items():
         if table is False:  # `false` removes the service, as it does a fault
             continue
@@ -58,9 +62,9 @@ def _services(value: Any, key: Key, reading: Reading) -> dict[str, Service] | No
         values = reading.table(SERVICE_SETTINGS, table, (*key, name))
         nodes = [f"{name}{n + 1}" for n in range(values["count"])] if values["count"] else [name]
         services[name] = Service(values["run"], tuple(nodes), values["ready"], values["after"], values["env"])
-    if len(reading.problems) == known:
+    if len(reading.problems) == problems_before:
         _check_order(services, key, reading)
-    return services if len(reading.problems) == known else None
+    return services if len(reading.problems) == problems_before else None
 
 
 def _check_order(services: Mapping[str, Service], key: Key, reading: Reading) -> None:

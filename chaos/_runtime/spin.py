@@ -15,10 +15,13 @@ class SpinDetector:
     def __init__(self, supervisor: Supervisor, tree: str, limit_ns: int) -> None:
         self._supervisor, self._tree, self._limit_s = supervisor, tree, limit_ns / 1e9
         self.description = f"spins, with no wait in {format_duration(limit_ns)} of processor time"
+        # The most real seconds that the caller should let pass between two calls of `is_spinning`.
         self.look_every_s = min(self._limit_s / 5, 1)
-        self.since_ns: int | None = None  # the end of its last wait, once it is known to spin
+        # Once the process is known to spin: the virtual time at which its last wait ended.
+        self.since_ns: int | None = None
         self._next_look_s = 0.0
-        self._mark: tuple[int, float] | None = None  # the end of its last wait, and its CPU time soon after
+        # When the process's last wait ended, and the CPU seconds that it had used when we first noticed that.
+        self._mark: tuple[int, float] | None = None
 
     def reset(self) -> None:
         self._mark = None

@@ -9,11 +9,15 @@ from chaos._runtime.supervisor.layer import STDERR, STDOUT
 from chaos._runtime.world import World
 
 _BLOCK_BYTES = 2**16
-_MOST_LINES, _LATEST_LINES = 50_000, 20  # after _MOST_LINES, the trace gets only the last few of each burst
+# Once the trace has _MOST_LINES of output, each call of `follow` adds only a stream's last _LATEST_LINES.
+_MOST_LINES, _LATEST_LINES = 50_000, 20
 
 
 class Transcript:
-    """Follows the two files that take the command's standard output and error. It must be closed."""
+    """Follows the two files that take the main command's standard output and error. It must be closed.
+
+    New output is appended to the file `log`. `note(time_ns, line)` adds a line to the run's trace.
+    """
 
     def __init__(self, world: World, log: Path | None, note: Callable[[int, str], object] | None) -> None:
         self._world, self._log, self._note = world, log, note
@@ -22,8 +26,8 @@ class Transcript:
         # They are held open, since the run may remove them.
         self._stdout, self._stderr = (os.open(world.layer.locate(one) or "", 0) for one in (STDOUT, STDERR))
         self._descriptors = {os.path.realpath(STDOUT): self._stdout, os.path.realpath(STDERR): self._stderr}
-        self._read = {self._stdout: 0, self._stderr: 0}
-        self._noted = 0
+        self._read = {self._stdout: 0, self._stderr: 0}  # by descriptor: the bytes passed on so far
+        self._noted = 0  # the lines passed to `note`
 
     def close(self) -> None:
         self.follow(to_the_end=True)
@@ -31,12 +35,13 @@ class Transcript:
             os.close(descriptor)
 
     def follow(self, to_the_end: bool = False) -> None:
-        """Passes on the lines that are new, each with the time at which it was written."""
+        """Passes on the new lines, each with its time. With `to_the_end`, an unfinished line is included."""
         if not (self._log or self._note):
             return
         sizes = {descriptor: os.fstat(descriptor).st_size for descriptor in self._read}
         time_ns = self._world.kernel.now_ns
-        # The processes have run ahead of the kernel, so the record of files tells when each line was written.
+        # If the supervisor's clock is ahead of the kernel's, the lines may have been written at any time in
+        # between. `Layer.record` has the time of each write.
         if self._note and sizes != self._read and time_ns < self._world.supervisor.now:
             for write in self._world.layer.record(since_ns=time_ns):
                 if write.op == "append" and (descriptor := self._descriptors.get(write.path)):
@@ -47,7 +52,7 @@ class Transcript:
             self._follow(descriptor, size, time_ns, to_the_end)
 
     def _follow(self, descriptor: int, end: int, time_ns: int, to_the_end: bool) -> None:
-        latest: list[str] = []  # past the limit of lines
+        latest: list[str] = []  # the last lines of the new output, once the trace has _MOST_LINES
         left_out = 0
         for block in _blocks(descriptor, self._read[descriptor], end, to_the_end):
             self._read[descriptor] += len(block)
@@ -86,7 +91,7 @@ class Transcript:
 
 
 def _blocks(descriptor: int, offset: int, end: int, to_the_end: bool) -> Iterator[bytes]:
-    """That part of the file, in blocks of whole lines, unless one line fills a block."""
+    """Yields the bytes from `offset` to `end`, in blocks of whole lines unless a line fills a block."""
     while block := os.pread(descriptor, max(min(end - offset, _BLOCK_BYTES), 0), offset):
         is_last = offset + len(block) == end
         if not (is_last and to_the_end):

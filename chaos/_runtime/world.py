@@ -39,14 +39,14 @@ from chaos._secrets import hider
 from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
-GUEST_PATH = Path(pythonpath.__file__).parent
-JOB_COLUMNS = ("job_id", "name", "comment", "size")
-_MOST_WAITS, _MOST_NOTES, _MOST_TROUBLES = 8, 8, 3
-_SAMPLES_END_NS = 86_400 * SECOND_NS  # the first of `process_samples` from this time on is the last
+GUEST_PATH = Path(pythonpath.__file__).parent  # on PYTHONPATH, it lets any Python import `chaos.program`
+JOB_COLUMNS = ("job_id", "name", "comment", "size")  # what `Outcome.item_details` has for each job
+_MOST_WAITS, _MOST_NOTES, _MOST_TROUBLES = 8, 8, 3  # limits on the lines of `waits`, `notes` and `troubles`
+_SAMPLES_END_NS = 86_400 * SECOND_NS  # `process_samples` ends with the first sample at or after this time
 
 
 class _Node(LoginNode):
-    """Passes on the crashes and restarts of the command, the services and the nodes."""
+    """A `LoginNode` that applies crashes and restarts to the main command, services and nodes."""
 
     main: MainCommand | None = None
     services: Services | None = None
@@ -88,11 +88,13 @@ class World:
         for folder in (HOME, TMPDIR, SPOOL):
             self.layer.make_folder(folder)
         self._faults, self._is_drawn = plan.faults, watch.may_be_drawn
+        # hangs.py stops a run that makes this many system calls without progress, and sets `is_too_costly`.
         self.most_idle_calls, self.is_too_costly = watch.most_idle_calls, False
         # By refused command: a message on who first tried it, and what to do.
         self.absent: dict[str, str] = {}
         self._may_hang = any(fault.values["effect"] == "hang" for fault in plan.faults)
-        self.on_pause: Callable[[], object] = bool  # called whenever the processes have run for a while
+        # Called each time that `Supervisor.run` returns. The default, `bool`, does nothing.
+        self.on_pause: Callable[[], object] = bool
         self.kernel = kernel_for(plan, seed, watch)
         self.trees = Trees(supervisor)
         self.login = self.trees.login = _Node(
@@ -111,7 +113,9 @@ class World:
         self.trees.on_made = self.files.on_made
         self.node_faults = self.login.faults = NodeFaults(supervisor, self.login, self.trees, plan.faults)
         self._reads_http = watch.injection_points
-        # For `explore`: the live processes, at growing intervals of a run without faults.
+        # Times with the processes that were then alive, from which `explore` picks processes to kill. They
+        # are sampled only in a run without faults, at growing intervals. `_sample_ns` is the time of the
+        # next.
         self.process_samples: list[tuple[int, list[sv.Wait]]] = []
         self._sample_ns = (
             SECOND_NS if watch.injection_points and command_set.runs_jobs and not plan.faults else None
@@ -149,7 +153,11 @@ class World:
         env: Mapping[str, str],
         length_ns: int | None = None,
     ) -> MainCommand:
-        """Starts the services in `env`, and then the command. `length_ns` is its length without faults."""
+        """Starts the services, with the variables `env`, and then the main command.
+
+        `spawn` and `on_end` are as for `MainCommand`. `length_ns` is the run's length without faults, within
+        which faults pick their random times; if it is not known, an hour is assumed.
+        """
         login, length_ns = self.login, length_ns or 3_600 * SECOND_NS
         main = MainCommand(
             login, self.trees, Crashes(login, self._faults, MAIN.name, length_ns), spawn, on_end
@@ -183,7 +191,8 @@ class World:
         if self._sample_ns and event.now >= self._sample_ns and isinstance(event, events.Reached):
             self.process_samples.append((event.now, self.supervisor.waits()))
             self._sample_ns = event.now * 3 // 2 if event.now < _SAMPLES_END_NS else None
-        if not isinstance(event, events.OutOfBudget):  # its time is not repeatable, so it must have no effect
+        # When a budget runs out can depend on real time, so that event must not move the kernel's clock.
+        if not isinstance(event, events.OutOfBudget):
             self._catch_up(event.now)
         if self.kernel.ending == Ending.UNDER_WAY:
             self._take(event)
@@ -193,14 +202,15 @@ class World:
     def _catch_up(self, time_ns: int) -> None:
         """Runs the kernel's events up to that time."""
         kernel, login = self.kernel, self.login
-        if kernel.now_ns < time_ns:
+        if kernel.now_ns < time_ns:  # the kernel's clock moves only to events, so give it one at that time
             login.call_at(time_ns, login.make_progress)
         while (
             kernel.ending == Ending.UNDER_WAY
             and (due_ns := login.next_event_ns()) is not None
             and due_ns <= time_ns
         ):
-            if login.is_quiet():  # with only a fault's timer pending, the kernel would report a deadlock
+            # With only faults' timers pending the kernel would report a deadlock, so add a later event.
+            if login.is_quiet():
                 login.call_at(time_ns + 1, login.make_progress)
             kernel.step()
             self.node_faults.follow()
@@ -311,7 +321,7 @@ class World:
         return len(self.login.queue.jobs), self.kernel.ledger.all_attempts, len(self.login.queue.active)
 
     def has_no_work(self) -> bool:
-        """Whether every job has ended, or waits for what will never come."""
+        """Whether no job is left, or else none is running and no pending event could start one."""
         jobs = self.login.queue.active.values()
         return not jobs or (self.login.is_quiet() and all(job.holding is None for job in jobs))
 
@@ -325,9 +335,10 @@ class World:
                 self.supervisor.kill(tree)
 
     def run_aside(self, tree: str, real_s: float) -> int | None:
-        """After the run: runs a tree without faults or scheduler.
+        """After the run: runs a tree that has just been spawned, without faults or scheduler.
 
-        Returns its exit status, or None if it hangs.
+        The tree is named after the setting that gives its command, such as "accept". Returns its exit status,
+        or None if it blocks for good or takes more than `real_s` real seconds.
         """
         ends_s = time.monotonic() + real_s
         while True:
@@ -370,6 +381,7 @@ class World:
         return "".join(f"\n  {line}" for line in lines)
 
     def _refusal(self, event: events.Refused) -> str:
+        # A `program` is started through guest/launcher.py, whose command line would mean nothing to the user.
         is_launcher = str(GUEST_PATH) in event.program
         who = "the program" if is_launcher else f"`{' '.join(event.program.split())[:100]}` in {event.tree}"
         who, what = f"at {format_duration(event.now)}, {who}", event.what
@@ -378,7 +390,7 @@ class World:
         if event.kind == "command":
             advice = remedy(what, can_allow=not self.command_set.runs_jobs)
             return f"{who} tried to run {what}, which is not simulated and so never runs; {advice}"
-        if event.kind == "write":
+        if event.kind == "write":  # `what` is a path, or else the name of a system call such as mount
             deed, path = (f"change {what}", "that path") if what.startswith("/") else (f"call {what}", '"/"')
             return f"{who} tried to {deed}, which cannot be kept private; {path} in system.writable allows it"
         if event.kind == "rank":
@@ -406,7 +418,7 @@ def open_world(
     if reason := sv.why_unavailable():
         raise HarnessError(f"real code cannot run here: {reason}")
     command_set = CommandSet(plan.settings, runs_jobs=runs_jobs)
-    searches = runs_jobs and watch.injection_points
+    searches = runs_jobs and watch.injection_points  # `explore` wants to know where it could inject faults
     files = sv.Files(
         folder=folder,
         writable=_with_their_folders(plan.settings["writable"]),
@@ -414,7 +426,8 @@ def open_world(
         keeps_dates=keeps_dates,
         ask=asked_about(plan.faults) if runs_jobs else frozenset(),
         log=searches,
-        # The files in `once` record effects outside the machine. A "**/" may also match no folder at all.
+        # The files in `system.once` stand for effects outside the machine, which a loss of power cannot undo.
+        # Each pattern is also given without "**/", since that may match no folder at all.
         always_synced=[
             form for one in plan.settings.get("once", ()) for form in (one, one.replace("**/", ""))
         ],
@@ -456,7 +469,7 @@ def _hand_over(world: World, watch: Watch) -> None:
 
 
 def _with_their_folders(writable: Sequence[Path]) -> Sequence[Path]:
-    """A writable path need not exist, but the folder that holds it must."""
+    """Returns the paths, after making their parent folders: only a writable path itself may be missing."""
     for path in writable:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

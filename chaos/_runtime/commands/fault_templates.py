@@ -145,6 +145,7 @@ def _others(command: str, field: str, texts: set[str]) -> Iterator[str]:
     if command in slurm.COMMANDS and "state" in field.lower() and len(texts) == 1:
         values = _WHILE_RUNNING.get(min(texts), ())
         yield from values[:1] if command == "sacct" else values  # sacct never prints CONFIGURING
-    # A field with an arithmetic sign is an expression, over attributes that one of HTCondor's slots may lack.
+    # A field with an arithmetic sign is a ClassAd expression, which fails if a slot lacks one of its
+    # attributes.
     elif command in condor.COMMANDS and re.search("[-+*/]", field):
         yield from ("error", "undefined")

@@ -42,7 +42,7 @@ class _Contact(Operation):
             # "SITE failed" is the cause when the fault gave no message.
             said = "" if answer.failure.cause == f"{self.site} failed" else answer.failure.cause
             running.outage_fault = answer.fault
-            if self.effects:
+            if self.effects:  # the daemon acted on the request before the fault struck
                 running.lost_reply = said or running.command.timeout
             else:
                 running.call = replace(running.call, outages={**running.call.outages, self.site: said})
@@ -68,7 +68,8 @@ class RunningCommand(Operation):
         self.began_ns = runner.login.now_ns
         self.outage_fault = -1  # the index of the last fault that kept it from a daemon
         self.lost_reply: str | None = None  # the error message, if the daemon acted but its reply was lost
-        # The reply comes no sooner, even if it is lost or refused. Otherwise a polling loop would stop time.
+        # The earliest time for the reply, even a failure. If commands took no time, a loop that polls with
+        # them would keep the clock from moving.
         self.earliest_ns = runner.login.now_ns + runner.cost_ns
         self.is_killed = False
         self.hit_by: list[int] = []  # the faults that have picked its first attempt
@@ -149,7 +150,7 @@ class CommandRunner:
     """Runs all the commands of one run."""
 
     def __init__(self, login: LoginNode, faults: Sequence[FaultPlan], cost_ns: int) -> None:
-        self.login, self.cost_ns = login, cost_ns
+        self.login, self.cost_ns = login, cost_ns  # `cost_ns` is the virtual time that one command takes
         self.count = 0
         self.used: set[str] = set()  # the names of the commands that have run
         self.calls: list[Instant] = []  # the run's first calls, for its timeline

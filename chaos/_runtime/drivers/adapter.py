@@ -62,7 +62,8 @@ class DriverAdapter:
         # By number: the attempts whose function a driver was told to start. Here a "run" is one such start.
         self._runs: dict[int, Attempt] = {}
         self._run_numbers = itertools.count()
-        self._last_failure: Failure | None = None  # of the last operation, if that went wrong
+        # Where the last operation was, if it failed or a fault hit it. `report_crash` blames a crash on it.
+        self._last_failure: Failure | None = None
 
     def on_message(self, channel: int, data: bytes) -> None:
         self._channel = channel

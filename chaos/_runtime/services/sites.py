@@ -106,6 +106,7 @@ def _checked(fault: FaultPlan, groups: Mapping[str, list[str]], reading: Reading
 def _contradictions(site: str, values: Table) -> Iterator[tuple[str, str]]:
     """Yields each key of a fault that makes no sense at this site, with the error message."""
     effect = values["effect"]
+    # The keys that have no effect at this site.
     unused = ["sticky"] if site == SERVICE.name and effect != "hang" else ["sticky", "attempts"]
     unused += ["into"] if site in (HTTP.name, CLOCK.name) else ["silent", "after_effect"]
     unused += (

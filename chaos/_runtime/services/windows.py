@@ -36,7 +36,7 @@ class Timed:
         return from_ns <= self._host.k.now_ns < until_ns
 
     def selects(self, row: int) -> int | None:
-        """Offers the fault something on a node, and counts a hit if its selectors pick it.
+        """Asks whether the fault's selectors pick a target on a node, such as a connection, and counts a hit.
 
         `row` is the node's row among the kernel's resources: see `row_of` in node_faults.py. Returns None if
         it is not picked, and otherwise the nanoseconds that a delay adds, which may be 0.

@@ -1,1 +1,4 @@
-"""The Python side of the supervisor, whose C is in `_core/supervisor/`. It knows nothing of the kernel."""
+"""The Python client of the supervisor, a C program in `_core/supervisor/`.
+
+This package knows nothing of the simulation kernel: world.py joins the two.
+"""

@@ -2,7 +2,7 @@
 
 Times are nanoseconds of virtual time since the start of the run. The processes move only during
 `Supervisor.run`: every other method changes what the next `run` will find. docs/supervisor.md has the
-design, and what escapes it.
+design, and its limits.
 """
 
 import contextlib
@@ -27,10 +27,13 @@ from chaos._runtime.supervisor.nodes import Nodes
 from chaos._runtime.supervisor.wire import NEVER, NUMBER, PROGRAMS, Field, Reply, encode, numbers, signed
 from chaos._schedulers.processes import OWN_LIMITS, Limits
 
-_SETTINGS = ["CHAOS_SIM_CALL_LOG"]  # all that the supervisor gets of our environment: see digest.c
+# The only environment variables that the supervisor inherits. _core/supervisor/run/digest.c explains this
+# one.
+_SETTINGS = ["CHAOS_SIM_CALL_LOG"]
 _DAY_NS = 86_400 * 10**9
-# Real files' dates are shifted back so that this date, 1 January 2045, falls a day before the run's start. A
-# shift that depended on today's date would give another digest tomorrow.
+# To tools such as make, files that exist before a run must look older than the run's virtual start. So their
+# dates are shifted back until this date, 1 January 2045, falls a day before that start. A shift that depended
+# on today's date would give another digest tomorrow. See _core/supervisor/fs/dates.c.
 _LAST_REAL_DATE_NS = 2_366_841_600 * 10**9
 _Request, _Stream, _Answer = numbers("RequestKind"), numbers("StreamKind"), numbers("AnswerKind")
 
@@ -63,18 +66,18 @@ class Host(msgspec.Struct, frozen=True):
 
     namespaces: bool  # process ids are the same in every run
     fixed_addresses: bool  # addresses in a program's memory are the same in every run
-    fast_descriptors: bool  # pidfd_getfd: without it, a call on a socket costs a second stop
+    fast_descriptors: bool  # Linux has pidfd_getfd; without it, a call on a socket needs an extra ptrace stop
 
 
 @functools.cache
 def this_host() -> Host:
-    """Starts a supervisor to find out, so ask `why_unavailable` first."""
+    """This machine's features. It starts a supervisor to find them, so ask `why_unavailable` first."""
     with Supervisor(seed=0, epoch_ns=0) as supervisor:
         return supervisor.host
 
 
 class File(msgspec.Struct, frozen=True):
-    """A stream that is a file, relative to the tree's folder. Output truncates it unless `append`.
+    """A stream that is a file, relative to the tree's working directory. Output truncates it unless `append`.
 
     If standard output and error are equal, they share one descriptor, as with `2>&1`.
     """
@@ -84,11 +87,11 @@ class File(msgspec.Struct, frozen=True):
 
 
 class Inherit(msgspec.Struct, frozen=True):
-    """This process's own stream of the same number. Input from it is waited for in real time."""
+    """The simulator's own stdin, stdout or stderr. Input from it is waited for in real time."""
 
 
 class Borrow(msgspec.Struct, frozen=True):
-    """The same-numbered stream of a pending command. The steps of `srun` get their streams in this way."""
+    """The stdin, stdout or stderr of the pending `Command` with that id, as `srun` gives its tasks."""
 
     command: int
 
@@ -99,20 +102,24 @@ Stream = File | Inherit | Borrow | None  # None is /dev/null
 class Files(msgspec.Struct, frozen=True):
     """Which files the run sees and may change. By default it changes the real ones."""
 
-    folder: Path = Path("/")  # where it starts; the files there are those that can be watched
+    folder: Path = Path("/")  # where the run starts; `ask` and `log` apply only to the files below it
     writable: Sequence[Path] = (Path("/"),)  # changes anywhere else go to the private layer
-    visible: Sequence[str] | None = None  # all that it sees in the folder, as paths from there
+    visible: Sequence[str] | None = None  # the relative paths in the folder that the run sees; None: all
     keeps_dates: bool = False  # real files show their true dates, which suits a clock that starts now
     ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
-    log: bool = False  # the record has the size of each read in the folder
-    tapes: bool = False  # trees may be taped, for `chaos/_runtime/replay/`
-    startups: int = -1  # the descriptor of a file of start-ups to skip; or with `tapes`, to record
-    keeps_unsynced: bool = False  # so that a node can lose power
+    log: bool = False  # stop at every read in the folder, so that `Layer.record` has its size
+    tapes: bool = False  # what trees do may be recorded, for `chaos/_runtime/replay/` to play back
+    # The descriptor of a file of process snapshots, with which programs skip start-up work such as imports,
+    # or -1. With `tapes` the snapshots are saved, and otherwise restored. See
+    # _core/supervisor/dispatch/startups.c.
+    startups: int = -1
+    keeps_unsynced: bool = False  # track changes not yet synced to disk, so that a power loss can undo them
     always_synced: Sequence[str] = ()  # patterns of files in the folder that no loss of power harms
 
     def fields(self, epoch_ns: int) -> list[Field]:
-        """The fields of the request, as `configure` in requests.c takes them."""
-        # No real file keeps a date after this: a millisecond before the start, or a day. See fs/dates.c.
+        """These settings as fields of the CONFIGURE request: see _core/supervisor/run/requests.c."""
+        # A real file whose date is still after this, once shifted back, is given a date between this and the
+        # run's start.
         latest_ns = epoch_ns - (1_000_000 if self.keeps_dates else _DAY_NS)
         return [
             *(os.path.realpath(tempfile.gettempdir()), str(OWN_FOLDER), os.path.realpath(self.folder)),
@@ -131,29 +138,35 @@ class Wait(msgspec.Struct, frozen=True):
     tree: str
     pid: int
     argv: list[str]
-    waits_for: str  # such as "a child process to end"; what its threads wait for is joined by "; "
-    until: int | None  # its earliest deadline
-    command: int | None  # its id, if it is a pending command
+    waits_for: str  # such as "a child process to end"; the waits of several threads are joined by "; "
+    until: int | None  # the earliest timeout of those waits, in virtual ns
+    command: int | None  # the id of its `Command` event, if the process is a pending command
     cpu_s: float  # the real processor time that it has used
     has_children: bool
-    awake_since: int  # when any of its threads last ended a wait that let time pass
+    awake_since: int  # when one of its threads last woke from a wait during which virtual time passed
 
 
 class Stats(msgspec.Struct, frozen=True):
     """Counts of the whole run so far."""
 
-    digest: str  # a hash of the stopped calls: which thread made which, and when
-    calls: int
+    digest: str  # a hash of the intercepted system calls: which thread made which, and when
+    calls: int  # the system calls that were intercepted
     jumps: int  # how often the clock has moved
-    interventions: int  # how often real time decided something; with none, the run repeats
-    cpu_s: float  # the supervisor's own
+    # How often real time decided something, as when a thread that makes no calls is pre-empted. A run with
+    # none is reproducible.
+    interventions: int
+    cpu_s: float  # the processor time of the supervisor itself
     namespaces: bool
     # Addresses that failed without a `Refused` event: closed local ports, name servers.
     unreachable: list[str]
 
 
 def _resolve(network: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The allowed addresses as addresses.c compares them, and lines of /etc/hosts for their names."""
+    """Resolves the entries of `network` before the run.
+
+    Returns the allowed addresses in numeric form, as the supervisor's addresses.c compares them, and lines
+    for the run's /etc/hosts. "*" and Unix sockets ("/path" or "@name") stay as they are.
+    """
     allowed, lines = [], []
     for entry in network:
         if entry == "*" or entry.startswith(("/", "@")):
@@ -181,14 +194,16 @@ def _resolve(network: Iterable[str]) -> tuple[list[str], list[str]]:
 class Supervisor:
     """One run. All its processes die when it is closed, or when this process dies.
 
-    An exec of any path whose last name matches one of `commands` becomes a `Command`, whether or not the
-    file exists, and shells find them in /usr/bin. Those in `refused` never run, and cannot be found.
+    An exec of any path whose base name matches one of `commands` becomes a `Command` event, whether or not
+    the file exists; to a shell, those commands seem to be in /usr/bin. Those in `refused` never run, and
+    cannot be found.
     `network` lists the outside addresses that may be reached: "host", "host:port", a socket's path or
     "*". With `asks_about_flows`, each new connection is a `FlowOpened` event.
 
-    A thread that uses `cpu_slice_s` of CPU time without a call loses its turn, which is an intervention.
-    With `readings_take_time`, a process's readings of the clock are at least a microsecond apart, and it
-    waits for them at its next call.
+    Threads run one at a time. One that uses `cpu_slice_s` of CPU time without a system call is pre-empted,
+    which counts in `Stats.interventions`. With `readings_take_time`, each reading of the clock advances the
+    process's own view of it by a microsecond, and at its next system call the process waits for virtual time
+    to catch up.
 
     `epoch_ns` is the wall clock at virtual time 0. Real files seem older than that, and whatever the run
     writes gets the virtual time. Random bytes follow from the seed, unless `real_random`.
@@ -213,8 +228,8 @@ class Supervisor:
         self.now, self.files = 0, files
         self.layer = Layer(self._ask, lambda tree: self._trees[tree][0])
         self._trees: list[tuple[str, str]] = []  # the name and node of each, by id
-        self._live: dict[str, int] = {}
-        self._starts: Counter[str] = Counter()
+        self._live: dict[str, int] = {}  # by name: the id of each tree that still has a process
+        self._starts: Counter[str] = Counter()  # by name: how many trees have been started under it
         self.nodes = Nodes(self._send, self._ask)
         self._stats = Stats("", 0, 0, 0, 0.0, False, [])
         self._awaits_reply = self._closed = False
@@ -277,7 +292,8 @@ class Supervisor:
         keyed by the seed and the tree's name.
 
         A `foreground` tree stays in this process's group and session, so it has the terminal. Ctrl-C
-        then reaches both: give SIGINT a handler that does nothing, and run on until `Exited`.
+        then reaches both the tree and this process, so the caller should give SIGINT a handler that does
+        nothing, and run on until `Exited`.
         """
         if tree in self._live or not argv:
             raise ValueError(f"tree {tree!r} is already running" if argv else "there is no program to run")
@@ -316,9 +332,9 @@ class Supervisor:
     ) -> Event:
         """Runs to the next event. Events that have already happened come first, with the clock unmoved.
 
-        `Idle` comes only without `until_ns`, or with `stop_when_idle`. While a thread waits for input
-        from outside there is none, and the clock goes at real speed. `max_calls` counts stopped calls,
-        so unlike `max_real_s` it runs out at the same point in every run.
+        `Idle` comes only without `until_ns`, or with `stop_when_idle`. It never comes while a thread waits
+        for input from outside the run; the clock then goes at real speed. `max_calls` counts intercepted
+        system calls, so unlike `max_real_s` it runs out at the same point in every run.
         """
         kind, reply = self._ask(
             _Request.RUN,
@@ -359,7 +375,7 @@ class Supervisor:
         self._send(_Request.RESTRICT, self._live[tree], list(relayed), list(permitted))
 
     def post(self, channel: int, mailbox: int, data: bytes, signal: int = 0) -> None:
-        """Leaves data for the process to read, and may signal its main thread. A dead process is ignored."""
+        """Answers a `Message` with data, and may signal the process's main thread. A dead one is ignored."""
         self._send(_Request.POST, channel, mailbox, signal, data)
 
     def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
@@ -376,7 +392,10 @@ class Supervisor:
         self._send(_Request.ANSWER, operation, _Answer.PROCEED, hide_until or 0)
 
     def hide(self, path: str, node: str, until_ns: int) -> None:
-        """Hides a watched file that we have made from all other nodes. A time in the past reveals it."""
+        """Hides a file in `Files.folder` from every node but `node`, until that time. A past time reveals it.
+
+        This is for files that the simulator makes itself, which cause no `FileOperation`.
+        """
         self._send(_Request.HIDE, path, node, until_ns)
 
     def fail(self, operation: int, errno: int) -> None:

@@ -10,8 +10,11 @@ from chaos._runtime.supervisor.wire import Reply, numbers
 from chaos._schedulers.processes import OWN_LIMITS, Limits
 
 FileOp = Literal["read", "write", "create", "rename", "open", "stat", "sync"]
+# What a `Refused` event is about: a system call that cannot be kept on virtual time, an address outside the
+# run, a refused command, a change that the private layer cannot hold, or an MPI rank that needs PMIx.
 Refusal = Literal["call", "address", "command", "write", "rank"]
 _Kind = numbers("EventKind")
+# The names in the order of protocol.h's enums. OPS is not an operation, but the number of them.
 FILE_OPS = cast(list[FileOp], [name.lower() for name in vars(numbers("FileOp")) if name != "OPS"])
 _REFUSALS = cast(list[Refusal], [name.lower() for name in vars(numbers("Refusal"))])
 
@@ -36,17 +39,18 @@ class OutOfBudget(msgspec.Struct, frozen=True):
 
 
 class Command(msgspec.Struct, frozen=True):
-    """An intercepted command has started. It is pending until `reply`, or until it is killed."""
+    """An intercepted command has started. It is "pending" until `Supervisor.reply`, or until it is killed."""
 
     now: int
     id: int
     tree: str
-    name: str  # which of `commands` it is; argv[0] can be anything
+    name: str  # the entry of the supervisor's `commands` that matched; argv[0] can be anything
     argv: list[str]
     cwd: str
     env: dict[str, str]
-    # Its standard input: the path of an unread file; else "-" for a file or pipe with data waiting, "|"
-    # for one without, and "" for a device or anything that comes from outside the run.
+    # What its standard input is. This is the path if it is a file of which nothing has been read yet.
+    # Otherwise it is "-" for a file or pipe with data waiting, "|" for one without, and "" for a device or
+    # anything that comes from outside the run.
     input_from: str = ""
     limits: Limits = OWN_LIMITS
 
@@ -76,7 +80,11 @@ class CommandKilled(msgspec.Struct, frozen=True):
 
 
 class Message(msgspec.Struct, frozen=True):
-    """What a process has written to a mailbox of its channel, in one or more writes. `post` answers."""
+    """What a process has sent to the simulator, in one or more writes. `Supervisor.post` answers.
+
+    `channel` identifies the process, and `mailbox` the virtual descriptor that it wrote to: see
+    chaos/_runtime/guest/channel.py.
+    """
 
     now: int
     channel: int
@@ -108,10 +116,10 @@ class Emptied(msgspec.Struct, frozen=True):
 
 
 class FileOperation(msgspec.Struct, frozen=True):
-    """A thread is about to do this, and waits for `Supervisor.proceed`, `fail` or `shorten`.
+    """A thread is about to operate on a file, and waits for `Supervisor.proceed`, `fail` or `shorten`.
 
-    A delay is a late answer, and a hang is none. Only a fatal signal ends the wait, as on NFS. A copy
-    is a read and then a write.
+    To delay the call, answer late; to hang it, never answer. Only a fatal signal ends the wait, as on NFS.
+    A call that copies between files is reported as a read and then a write.
     """
 
     now: int
@@ -119,7 +127,7 @@ class FileOperation(msgspec.Struct, frozen=True):
     tree: str
     node: str
     op: FileOp
-    path: str  # within the watched folder; for a rename, the new name
+    path: str  # relative to `Files.folder`; for a rename, the new name
     offset: int
     size: int
 
@@ -143,8 +151,8 @@ class Written(msgspec.Struct, frozen=True):
     """What a program has written to an intercepted connection. Empty data means the end of the stream."""
 
     now: int
-    flow: int
-    side: int
+    flow: int  # the `Flow.id`
+    side: int  # who wrote: 0 is the client, and 1 the server
     data: bytes
 
 

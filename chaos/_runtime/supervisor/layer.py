@@ -1,7 +1,7 @@
 """The run's files, as its processes see them: the real ones under a private layer that takes all changes.
 
-The layer lives in the supervisor (`_core/supervisor/fs/`), so this works only while that is open. Code in
-this process must not open a run's path itself: it would find the real file, and not the run's.
+The layer lives in the supervisor (`_core/supervisor/fs/`), so a `Layer` works only until its `Supervisor` is
+closed. The simulator must not open a run's path itself: it would find the real file, and not the run's.
 """
 
 import errno
@@ -16,7 +16,7 @@ from chaos._fingerprints import Use
 from chaos._runtime.supervisor.wire import Field, Reply, numbers
 from chaos._schedulers.files import Status
 
-# Each run finds a folder of its own here. It is in the layer, so parallel runs have the same paths.
+# The run's own folder. It exists only in the run's private layer, so parallel runs can all use this path.
 OWN_FOLDER = Path("/tmp/chaos-sim-run")
 HOME, TMPDIR, SPOOL = (OWN_FOLDER / name for name in ("home", "tmp", "spool"))
 STDOUT, STDERR = OWN_FOLDER / "stdout", OWN_FOLDER / "stderr"
@@ -36,7 +36,9 @@ class FileEvent(NamedTuple):
     path: str  # absolute and without links, as it was then
     file: int  # an id that stays the same through renames and links
     offset: int  # for "truncate", the new size
-    size: int  # for a read, known only while the file is watched
+    size: (
+        int  # in bytes; for a read, known only if the supervisor stopped at it (see `Files.log` in client.py)
+    )
     source: str  # the old path, for "rename" and "link"
     name: str  # its path within the run's folder, if it is there or behind a link there; otherwise empty
     calls: int = 1  # how many calls were merged
@@ -70,7 +72,7 @@ class Layer:
         return Status(path, backing, mode, size, bool(is_changed), bool(is_original), reply.text())
 
     def locate(self, path: Path) -> Path | None:
-        """Where the file's bytes are on disk, for reading. A folder there does not hold the run's entries."""
+        """Where the file's bytes are on disk, for reading. To list a folder, use `names` instead."""
         return status.backing if (status := self.status(path)) else None
 
     def is_changed(self, path: Path) -> bool:
@@ -118,7 +120,7 @@ class Layer:
     def record(self, *, whole: bool = False, since_ns: int = 0) -> list[FileEvent]:
         """All that was done with files from that time on, in order.
 
-        Unless `whole`, it leaves out reads of unchanged files that are not the folder's, such as libraries.
+        Unless `whole`, it leaves out reads of unchanged files outside the run's folder, such as libraries.
         """
         _, reply = self._ask(_Request.RECORD, whole, since_ns)
         events = []
@@ -132,7 +134,10 @@ class Layer:
         return events
 
     def inputs(self) -> list[tuple[Use, str]]:
-        """The real paths that the run has looked for or listed: all that it can have learnt of the disk."""
+        """The real paths that the run has looked up or listed, each with how it was used.
+
+        Nothing else on the real disk can have affected the run.
+        """
         _, reply = self._ask(_Request.INPUTS)
         inputs = []
         while reply:
@@ -140,5 +145,5 @@ class Layer:
         return inputs
 
     def changes(self) -> list[Path]:
-        """What the run has made, changed or moved in the layer, and is still there. Folders come first."""
+        """What the run has made, changed or moved in the layer, and is still there, parents first."""
         return sorted(map(Path, self._ask(_Request.CHANGES)[1].texts()))

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from chaos._runtime.supervisor.wire import NEVER, Reply, numbers
 
 TrafficKind = Literal["connect", "data", "reset", "lost"]
-Then = Literal["goes on", "closes", "stops"]
-BOTH_WAYS = (0, 1)
+Then = Literal["goes on", "closes", "stops"]  # see `Nodes.relay`
+BOTH_WAYS = (0, 1)  # both sides of a `Flow`
 _Request, _Change, _Relay = numbers("RequestKind"), numbers("FlowChange"), numbers("RelayEnd")
 _TRAFFIC_KINDS: list[TrafficKind] = ["connect", "data", "reset", "lost"]
 _THEN = {"goes on": _Relay.GOES_ON, "closes": _Relay.CLOSES, "stops": _Relay.STOPS}
@@ -31,6 +31,7 @@ class Flow(NamedTuple):
 
 
 def take_flow(reply: Reply) -> Flow:
+    """Reads a flow from the next fields of the reply."""
     return Flow(reply.number(), reply.text(), reply.text(), reply.number(), bool(reply.number()))
 
 
@@ -56,7 +57,8 @@ class Nodes:
     def add(self, names: Iterable[str], *, are_services: bool = False, share_files: bool = False) -> None:
         """Adds nodes.
 
-        A service's node has a private loopback. With `share_files`, closing a file syncs it.
+        With `are_services`, each gets a loopback interface of its own. With `share_files`, they act as
+        clients of a network file system: closing a file syncs it, so that a loss of power cannot undo it.
         """
         for name in names:
             if name not in self._known:
@@ -66,12 +68,12 @@ class Nodes:
     def set_power(self, node: str, is_on: bool) -> list[str]:
         """Switches a node on or off, and returns the names of the files that lose unsynced changes.
 
-        Off, it also loses its connections; kill its trees next.
+        A node that is switched off also loses its connections. The caller must then kill its process trees.
         """
         return list(dict.fromkeys(self._ask(_Request.POWER, node, is_on)[1].texts()))
 
     def pause(self, node: str, change: Literal[1, -1]) -> None:
-        """Begins a pause (1) or ends one (-1). The node's kernel goes on acknowledging what it is sent."""
+        """Begins (1) or ends (-1) a pause of the node's processes. It still acknowledges TCP packets."""
         self._send(_Request.PAUSE_NODE, node, change)
 
     def pause_process(self, pid: int, change: Literal[1, -1]) -> None:
@@ -95,7 +97,7 @@ class Nodes:
         return flows
 
     def traffic(self) -> list[Traffic]:
-        """The traffic in order, up to a limit. It is empty unless the supervisor was asked to record it."""
+        """The traffic in order, as far as the supervisor keeps it. It is empty without `records_traffic`."""
         reply, rows = self._ask(_Request.TRAFFIC)[1], []
         while reply:
             now, kind, flow = reply.number(), _TRAFFIC_KINDS[reply.number()], reply.number()
@@ -103,7 +105,7 @@ class Nodes:
         return rows
 
     def start(self, flow: int) -> None:
-        """Answers a `FlowOpened`, after any changes to the flow."""
+        """Lets a new flow go ahead, in answer to its `FlowOpened`. Apply any faults to the flow first."""
         self._change(flow, _Change.START)
 
     def lose(self, flow: int, sides: Iterable[int], until_ns: int = NEVER) -> None:
@@ -124,9 +126,9 @@ class Nodes:
     def relay(self, flow: int, side: int, data: bytes = b"", taken: int = 0, then: Then = "goes on") -> None:
         """Sends data on behalf of that side, and frees `taken` bytes of its send buffer.
 
-        `taken` counts bytes from `Written` events, where the end of the stream counts as one. `then` says
-        whether the relaying goes on, the stream closes, or the relaying stops and the program's own bytes
-        follow.
+        On an intercepted flow, the bytes of a `Written` event stay in the writer's send buffer until they are
+        `taken`; the end of the stream counts as one byte. `then` says what follows the data: the interception
+        "goes on", the stream "closes", or the interception "stops" and the program's bytes pass directly.
         """
         self._send(_Request.RELAY, flow, side, taken, _THEN[then], data)
 

@@ -9,23 +9,25 @@ from types import SimpleNamespace
 
 from chaos import _core
 
-PROGRAMS = Path(_core.__file__).with_name("supervisor")
+PROGRAMS = Path(_core.__file__).with_name("supervisor")  # the folder of the supervisor's executables
 _PROTOCOL = re.sub(r"(?s)/\*.*?\*/", "", (PROGRAMS / "client" / "protocol.h").read_text("utf-8"))
+# The real folders in which intercepted commands seem to be installed.
 COMMAND_FOLDERS = frozenset(re.findall(r'COMMAND_FOLDERS ":(.*):"', _PROTOCOL)[0].split(":"))
 
 
 def numbers(enum: str) -> SimpleNamespace:
-    """The members of one of the enums in protocol.h, each named without its first word."""
+    """The members of an enum in protocol.h, without their prefix: STREAM_READ becomes `.READ`."""
     (members,) = re.findall(rf"{{([^}}]*)}} {enum};", _PROTOCOL)
     return SimpleNamespace(**{name: n for n, name in enumerate(re.findall(r"\b[A-Z]+_(\w+)", members))})
 
 
-NEVER = 2**63 - 1
+NEVER = 2**63 - 1  # the largest number in a message, which stands for no deadline or no limit
 NUMBER = struct.Struct("q")
 Field = int | str | bytes | Sequence[str]
 
 
 def encode(fields: Iterable[Field]) -> list[bytes]:
+    """A number is 64 bits. Text is its length, its bytes and a NUL. A list is its length and its members."""
     parts = []
     for field in fields:
         if isinstance(field, int):
