@@ -45,12 +45,12 @@ from chaos._workloads.distributions import RANDOM_SPAN, random_amount
 from chaos._workloads.table import Workload
 
 _SETTINGS = (
-    Setting("gpus", GPUS, None, "in a node; unless this is set, jobs' GPUs are not heeded"),
-    Setting("memory", POSITIVE_BYTES, None, "in a node; unless this is set, jobs' memory is not heeded"),
+    Setting("gpus", GPUS, None, "in a node; unless this is set, jobs' requests for GPUs are ignored"),
+    Setting("memory", POSITIVE_BYTES, None, "in a node; unless this is set, requests for it are ignored"),
     Setting("partitions", PARTITIONS, None, "groups of nodes with a queue each, in place of `processors`"),
     Setting("priorities", SWITCH, False, "a job with a higher priority goes first"),
-    Setting("preempt", choice("off", "requeue", "cancel"), "off", "the fate of a job in a higher one's way"),
-    Setting("grace", SPAN, 0, "how long such a job may run on first"),
+    Setting("preempt", choice("off", "requeue", "cancel"), "off", "what becomes of a pre-empted job"),
+    Setting("grace", SPAN, 0, "how long a pre-empted job may run on before it is stopped"),
     Setting("requeue", SWITCH, False, "a job that loses a node goes back to the queue, without any policy"),
     Setting("enforce_wall_time", SWITCH, False, "kill a job that outlasts the time that it asked for"),
     Setting(
@@ -59,7 +59,7 @@ _SETTINGS = (
         "fail",
         "the fate of a log's jobs that ended in NODE_FAIL",
     ),
-    link.SHARED_BANDWIDTH._replace(doc="a second, split equally among the saves and loads under way"),
+    link.SHARED_BANDWIDTH._replace(doc="per second, split equally among the saves and loads under way"),
     Setting("price", number(0), None, "of a processor-hour, for the metric `cost`"),
 )
 _DEMANDS = (
@@ -105,7 +105,7 @@ class BatchKind(cluster.ClusterKind):
         return self.sites, self.metrics if settings["price"] is None else {**self.metrics, **_COSTS}
 
     def complete(self, plan: Plan, reading: Reading) -> Plan:
-        known, partitions = len(reading.problems), plan.settings["partitions"] or {}
+        problems_before, partitions = len(reading.problems), plan.settings["partitions"] or {}
         for name in plan.recipe["partition"] or ():
             if name not in partitions:
                 reading.complain(("workload", "partition"), unknown("partition", name, partitions))
@@ -121,7 +121,7 @@ class BatchKind(cluster.ClusterKind):
                 )
             plan = amended(plan, settings=plan.settings | {"processors": total, "nodes": None})
         plan = super().complete(plan, reading)
-        if len(reading.problems) > known:
+        if len(reading.problems) > problems_before:
             return plan
         if plan.workload is None:
             return _within_partitions(plan, reading)

@@ -58,7 +58,8 @@ class ConsumersKind(Kind):
             "commit",
             choice("before", "after", "after-all", "transactional"),
             "after",
-            "as a batch is fetched, once its last record is processed, once all are, or with their effects",
+            "when a batch is committed: as it is fetched, once its last record is processed, once all its "
+            "records are, or together with their effects",
         ),
         Setting("fetch_time", RANDOM_SPAN, 0, "of one fetch"),
         Setting("commit_time", RANDOM_SPAN, 0, "of one commit"),
@@ -91,7 +92,7 @@ class ConsumersKind(Kind):
             "allowed_deaths",
             count(0, _limits.ATTEMPTS),
             None,
-            "a record in whose processing more consumers died fails; by default no limit",
+            "a record fails once more consumers than this have died processing it; by default no limit",
         ),
     )
     sites = (

@@ -9,7 +9,7 @@ SHARED_BANDWIDTH = Setting(
     "shared_bandwidth",
     POSITIVE_BYTES,
     None,
-    "a second, split equally among the transfers and saves under way; `bandwidth` still caps each",
+    "per second, split equally among the transfers and saves under way; `bandwidth` still caps each",
 )
 
 

@@ -124,9 +124,10 @@ def shapes(partitions: list[Partition]) -> list[tuple[int, int, int, int]]:
 
 
 class Demands:
-    """What the jobs ask for, as far as the settings heed it. Each array has an entry for each job.
+    """The resources that the jobs ask for. Each array has an entry for each job.
 
-    Values come from a log's columns, or from the recipe for generated jobs. A missing value is 0.
+    Values come from a log's columns, or from `recipe`, the [workload] settings for generated jobs. A missing
+    value is 0. So are all requests for GPUs, or for memory, if the scenario gives no node any.
     """
 
     def __init__(self, settings: Table, workload: Workload, recipe: Table, seed: int) -> None:
@@ -142,7 +143,8 @@ class Demands:
         self.gpus = self._asked("gpus", "gpus") if self.heeds_gpus else none
         self.memory = self._asked("memory", "memory_bytes") if self.heeds_memory else none
         self.memory = np.where(self.of_partition("memory") == ANY_MEMORY, 0, self.memory)
-        # Only a generated workload has no `read_as`.
+        # A generated workload, the only sort without `read_as`, is clipped. A file's jobs are left to
+        # `misfits`.
         if workload.log is None and not workload.read_as:
             self._cut_to_fit()
         # As in Slurm, a job has a processor on each of the nodes that its GPUs and memory take.
@@ -166,6 +168,7 @@ class Demands:
         """Each job's demand: from the log's method `column`, times `scale`, or else drawn from `setting`."""
         if self.workload.log is not None:
             logged = getattr(self.workload.log, column)()[self.workload.rows] * scale
+            # TIME_NS serves as the cap of every column, time or not, since it keeps the value within int64.
             return np.asarray(np.nan_to_num(logged, posinf=0).clip(0, _limits.TIME_NS).round(), np.int64)
         if setting is None or self.recipe.get(setting) is None:
             return np.zeros(len(self.workload), np.int64)

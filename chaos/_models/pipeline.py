@@ -40,7 +40,7 @@ class PipelineKind(Kind):
         Setting("slots", count(1, 1024), 1, "steps that a node runs at once"),
         Setting("provision", RANDOM_SPAN, "5m", "the time to get a node"),
         Setting("idle_limit", SPAN, "2m", "an idle node is released after this long"),
-        Setting("bandwidth", POSITIVE_BYTES, "100MB", "a second, for each transfer"),
+        Setting("bandwidth", POSITIVE_BYTES, "100MB", "per second, for each transfer"),
         link.SHARED_BANDWIDTH,
         Setting("transfer_overhead", SPAN, "10s", "added to each transfer"),
         Setting("transfer_lanes", count(1, _limits.RESOURCES), 4, "transfers that the service runs at once"),

@@ -35,7 +35,10 @@ class PoolKind(Kind):
     resource_noun = "pilot"
     settings = (
         Setting(
-            "pilots", count(1, _limits.RESOURCES), 10, "the demand at the start, held within the next two"
+            "pilots",
+            count(1, _limits.RESOURCES),
+            10,
+            "the pilots wanted at the start, kept between min_pilots and max_pilots",
         ),
         Setting("min_pilots", count(1, _limits.RESOURCES), 1, "the least demand while there is work"),
         Setting("max_pilots", count(1, _limits.RESOURCES), None, "by default twice `pilots`"),
@@ -46,7 +49,7 @@ class PoolKind(Kind):
             {"dist": "uniform", "min": "1m", "max": "3m"},
             "the time to get a machine",
         ),
-        Setting("heartbeat", POSITIVE_SPAN, "60s", "a pilot takes one step in its life this often"),
+        Setting("heartbeat", POSITIVE_SPAN, "60s", "how often a pilot can advance a stage of its life cycle"),
         Setting("status_every", POSITIVE_SPAN, "60s", "the pause between refreshes of the status cache"),
         Setting("control_every", POSITIVE_SPAN, "60s", "the controller's interval"),
         Setting(
@@ -55,7 +58,10 @@ class PoolKind(Kind):
         Setting("low_utilisation", SHARE, 0.5, "below this, demand falls"),
         Setting("high_allocation", SHARE, 0.5, "otherwise, above this, it rises"),
         Setting(
-            "balance", SHARE, 0.9, "a pilot's smallest ratio (utilisation) over its largest (allocation)"
+            "balance",
+            SHARE,
+            0.9,
+            "a pilot's utilisation (its least used resource) over its allocation (its most used)",
         ),
     )
     sites = (
@@ -73,7 +79,7 @@ class PoolKind(Kind):
         ),
         SiteSpec(
             "status",
-            "the shared status cache is refreshed; if that is isolated, the old one is kept",
+            "the shared status cache is refreshed; if a policy isolates a failure, the old cache is kept",
             _QUERY_EFFECTS,
             has_item=False,
             has_payload=True,

@@ -27,7 +27,10 @@ class SchedulerKind(Kind):
         Setting("threads", count(1, 1024), 1, "tasks that a worker runs at once"),
         Setting("queue_depth", count(0, 1024), 0, "further tasks assigned to a worker ahead of time"),
         Setting(
-            "bandwidth", POSITIVE_BYTES, None, 'a second, between workers, as in "100MB"; by default no limit'
+            "bandwidth",
+            POSITIVE_BYTES,
+            None,
+            'per second, between workers, as in "100MB"; by default no limit',
         ),
         link.SHARED_BANDWIDTH,
         Setting("latency", SPAN, 0, "of the message that hands a task to a worker"),

@@ -74,7 +74,7 @@ class StreamKind(Kind):
             "parameters",
             TEXT,
             "file=shard-{id}.npy",
-            "a source's own, as an error can name them; {id} is its id",
+            "the text by which an error can name a source; {id} is the source's id",
         ),
         Setting("open", RANDOM_SPAN, "5ms", "the time to open a source"),
         Setting("consume", RANDOM_SPAN, "2ms", "the consumer's time for a sample"),

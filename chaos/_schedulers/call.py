@@ -60,10 +60,14 @@ Choice = Callable[[Job], bool]
 
 
 class Rest:
-    """The part of a command that continues after its first reply, as in `sbatch --wait` and `srun`."""
+    """The rest of a command that keeps running after its first `Reply`, as `sbatch --wait` and `srun` do.
+
+    A subclass prints with `warn` and exits with `end`. The command's runner gets those through `listen`, and
+    calls `signal` and `kill` to report what happens to the command's process.
+    """
 
     def __init__(self) -> None:
-        self._unheard: list[tuple[Reply, bool]] = []
+        self._unheard: list[tuple[Reply, bool]] = []  # replies that were made before `listen` was called
         self._hear: Callable[[Reply, bool], object] = lambda *said: self._unheard.append(said)
         self.is_over = False
 
@@ -97,7 +101,7 @@ class Reply(Struct, frozen=True):
     parts: Sequence[Part] = ()
     code: int = 0
     error: str = ""
-    rest: Rest | None = None
+    rest: Rest | None = None  # set if the command has not yet exited
 
     @property
     def text(self) -> str:
@@ -180,7 +184,9 @@ class Call(Struct, frozen=True):
     cwd: Path
     stdin: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
-    ignored: Sequence[str] = ()  # options that the scenario allows, each ending in "=" if it takes a value
+    # Options that are not simulated, but that `system.allow` tells this command to accept and ignore. Each
+    # ends in "=" if it takes a value.
+    ignored: Sequence[str] = ()
     path: str = ""  # the command as the program spelt it
     caller: object = None  # an opaque handle of the calling process, passed on as `Launch.caller`
     node: str = "login"  # on which it runs
@@ -213,7 +219,7 @@ class Command(NamedTuple):
 
     run: Callable[[Call], Reply]
     outage: str  # what it prints when a fault fails it and gives no message
-    is_query: bool = False  # it changes nothing, so an old answer could pass for a new one
+    is_query: bool = False  # it only reads the queue, so a `stale` fault may repeat an earlier answer
     reads_stdin: Callable[[Sequence[str]], bool] = lambda args: False
     needs: Callable[[Sequence[str]], Sequence[str]] = lambda args: ()  # the sites of the daemons that it asks
     timeout: str = ""  # what it prints when a daemon has acted, and its answer never came
@@ -226,15 +232,18 @@ Cancel = Callable[[], None]
 class BackgroundCommand(NamedTuple):
     """A command that answers in its own time: a user's function, or a real program.
 
-    `start` begins one attempt. It returns a function that cancels the attempt, and otherwise calls `Finish`
-    later.
+    `start` begins one attempt, and returns a function that cancels it. Unless it is cancelled, the attempt
+    later calls `Finish` with its reply.
     """
 
     start: Callable[[Call, Finish], Cancel]
 
 
 def lines(rows: Iterable[Iterable[Part]], between: str = "", end: str = "\n") -> list[Part]:
-    """Joins each row's parts with `between`, and ends the row with `end`. A leading `About` is no column."""
+    """Joins each row's parts with `between`, and ends the row with `end`.
+
+    A row may begin with an `About` marker. That prints nothing, so no separator follows it.
+    """
     parts: list[Part] = []
     for row in rows:
         is_first = True

@@ -91,7 +91,9 @@ def _start(value: Any) -> datetime:
         start = _date(str(value).strip())
     except ValueError:
         raise ValueError(f'expected a date and time, such as "2026-03-29 01:30", not {value!r}') from None
-    if not 2000 <= start.year < 2100:  # real files must seem older, and the clock must fit 64 bits
+    # The dates of real files are shifted back to before the start (see _core/supervisor/fs/dates.c), which
+    # needs room after 1970. The upper bound keeps the wall clock, in nanoseconds, within 64 bits.
+    if not 2000 <= start.year < 2100:
         raise ValueError("must be in the years 2000 to 2099")
     return start if start.tzinfo else start.replace(tzinfo=UTC)
 
@@ -110,14 +112,18 @@ _SETTINGS = (
         "your own cluster: a slurm.conf, or what `scontrol show` prints of its nodes and partitions",
     ),
     Setting(
-        "nodes", count(1, 10_000), 16, "in the cluster; until hardware is described, jobs get all they ask"
+        "nodes",
+        count(1, 10_000),
+        16,
+        "in the cluster; unless nodes, cores, memory, gpus, slurm_conf or strict is set, a job gets "
+        "whatever it asks for",
     ),
     Setting("cores", count(1, MOST_CORES), 32, "in a node"),
     Setting(
         "memory",
         POSITIVE_BYTES,
         None,
-        f"of a node, to share out; by default {MEMORY_PER_CORE_MB} MiB a core, not shared out",
+        f"of a node; if set, jobs reserve it as they do cores. By default {MEMORY_PER_CORE_MB} MiB a core",
     ),
     Setting("gpus", count(0, 1000), 0, "in a node"),
     *with_defaults(
@@ -129,29 +135,36 @@ _SETTINGS = (
         None,
         f"the first is the default; without any, there is {DEFAULT_PARTITION} and any name is accepted",
     ),
-    Setting("accounts", _NAMES, None, "the user's, the first by default; without any, any is accepted"),
-    Setting("qos", _NAMES, None, "qualities of service, the first by default; without any, any is accepted"),
+    Setting("accounts", _NAMES, None, "the user's; the first is the default. If unset, any name is accepted"),
+    Setting("qos", _NAMES, None, "qualities of service; the first is the default. If unset, any is accepted"),
     Setting(
-        "features", _by_name("node lists", TEXT, "all"), None, "for --constraint; without any, any is met"
+        "features",
+        _by_name("node lists", TEXT, "all"),
+        None,
+        "for --constraint; if unset, any constraint is met",
     ),
     Setting("licenses", _by_name("counts", count(1), 1), None, "for --licenses"),
     Setting(
         "strict",
         SWITCH,
         False,
-        "refuse memory, GPUs, licences, reservations and nodes that are not there. Unless it is set, that "
-        "waits until hardware is described, and slurm_conf turns it on",
+        "refuse requests for memory, GPUs, licences, reservations and nodes that the cluster lacks. The "
+        "default applies only once nodes, cores, memory or gpus is set; until then it is off, or on with "
+        "slurm_conf",
     ),
     Setting("administrator", SWITCH, False, "whether the user may drain nodes and raise time limits"),
     Setting("submit_limit", count(1), None, "the most jobs that the user may have queued or running"),
     Setting("max_array_size", count(1, 4_000_001), 1001, "array indexes must be less (MaxArraySize)"),
-    Setting("requeue", SWITCH, False, "whether a job that does not say is requeued if it loses its nodes"),
+    Setting("requeue", SWITCH, False, "whether jobs are by default requeued after losing a node"),
     Setting(
         "preempt", choice("requeue", "cancel"), "requeue", "what becomes of a pre-empted job (PreemptMode)"
     ),
     Setting("grace", SPAN, 0, "how long a pre-empted job may go on after its warning (GraceTime)"),
     Setting(
-        "send_user_signal", SWITCH, False, "that warning is the job's --signal, and not SIGTERM to its steps"
+        "send_user_signal",
+        SWITCH,
+        False,
+        "warn a pre-empted job with its own --signal, in place of SIGTERM to its steps",
     ),
     Setting("start_delay", RANDOM_SPAN, 0, "from a batch job's submission until the scheduler looks at it"),
     Setting("completing", SPAN, 0, "how long a killed job keeps its nodes after its processes have gone"),
@@ -166,7 +179,10 @@ _SETTINGS = (
     ),
     Setting("retirement", SPAN, "10m", "how long HTCondor's jobs may go on after a graceful drain"),
     Setting(
-        "pilot_load", SHARE, None, "makes HTCondor jobs pilots: each joins the pool, with this share busy"
+        "pilot_load",
+        SHARE,
+        None,
+        "makes each HTCondor job a pilot, which joins the pool as a machine with this share of its CPUs busy",
     ),
 )
 
@@ -192,7 +208,8 @@ _HARDWARE = ("nodes", "cores", "memory", "gpus")
 def complete(values: Table, reading: Reading) -> Table:
     """Checks the settings against each other, and adds derived values such as `strict` and `grants`.
 
-    Each setting must already be valid by itself. A scenario's own keys override its `slurm_conf`.
+    Each setting must already be valid by itself. A scenario's own keys override its `slurm_conf`. Here and in
+    the commands, the hardware is "described" if the scenario sets `slurm_conf` or one of `_HARDWARE`.
     """
     given = {str(key[1]) for key in reading.given if key[0] == "system" and key[1:]}
     site: slurm_conf.Site | None = values["slurm_conf"]
@@ -294,7 +311,7 @@ class Configuration(Struct, frozen=True, kw_only=True, dict=True):
 
     epoch_s: int  # the Unix time at which the run begins
     nodes: tuple[Node, ...]
-    grants: bool  # no hardware is described, so a job gets whatever it asks for
+    grants: bool  # the scenario sets no hardware and is not strict, so a job gets whatever it asks for
     is_own: bool  # the cluster comes from the user's slurm_conf
     shares_memory: bool  # a node's memory is allocated to jobs, as its cores are
     preempts: bool
@@ -326,7 +343,7 @@ class Configuration(Struct, frozen=True, kw_only=True, dict=True):
     appends: bool = False  # output files are appended to by default
     kills_on_bad_exit: bool = False
     shares_cores: bool = True  # the threads of one core can go to different jobs
-    # Without a default, a job gets its cores' share of a node's memory, not all of it.
+    # A job with no memory request or default gets its cores' share of a node's memory, and not all of it.
     divides_memory: bool = False
     default_memory: Memory = NOT_SET
     most_memory: Memory = NOT_SET

@@ -1,7 +1,8 @@
 """What a batch system knows of a job, common to all schedulers. States are in Slurm's words.
 
-A job that has got its nodes first holds them, idle, for its "duration", which the scenario's [workload] gives
-(see needs.py). Only then does its script start, or, where jobs do not really run, the job end.
+Real computing takes no virtual time, so a job's run time is modelled: it is the "duration" that the
+scenario's [workload] gives (see needs.py). A job that has got its nodes first holds them, idle, for that
+duration. Then its script starts; or, if the kind does not run jobs' scripts, the job ends.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -92,8 +93,10 @@ class JobAttempt(Struct, eq=False):
     end_ns: int | None = None
     state: str = "PENDING"
     exit: Exit = _CLEAN
-    places: Mapping[int, int] = field(default_factory=dict)  # processors, by node
-    # The processors that it really holds, without `Request.granted`.
+    # Processors by node number. `places` is the allocation that the job and the commands see. `held` is what
+    # it occupies in the cluster model. They differ only for a job that is larger than the cluster or its
+    # nodes: see `Request.granted`.
+    places: Mapping[int, int] = field(default_factory=dict)
     held: Mapping[int, int] = field(default_factory=dict)
     gpus: Mapping[int, Sequence[int]] = field(default_factory=dict)  # their numbers, by node
     steps: list[Step] = field(default_factory=list)
@@ -101,9 +104,9 @@ class JobAttempt(Struct, eq=False):
     local_folder: str | None = None  # the name of its folder on each node, until it leaves the nodes
     failed_node: int | None = None
     is_preempted: bool = False  # it has been chosen for pre-emption, and may be in its grace time
-    is_due: bool = False  # its script is ready to start, but the job is suspended or other components pend
+    is_due: bool = False  # its duration is over, but its script waits: it is suspended, or a component pends
     is_stopped: bool = False  # by SIGSTOP
-    has_succeeded: bool = False  # its script exited 0, whatever a fault then made of its state
+    has_succeeded: bool = False  # its script exited 0, even if a fault then made the job's state a failure
     is_cancelled_by_user: bool = False
 
     def elapsed_ns(self, now_ns: int) -> int:
@@ -183,7 +186,7 @@ class Job(Struct, eq=False):
     outlives_nodes: bool = False  # it has asked to go on without a node that fails
     components: "Sequence[Job]" = ()  # all components of a heterogeneous job, in order, including this one
     # Only the queue writes the fields below.
-    index: int = 0  # in order of submission; the workload gives the duration by it
+    index: int = 0  # its place in `Queue.jobs`, in order of submission; by default also its workload row
     id: int = 0
     group: int = 0  # the id of its array or cluster, else its own
     # Slurm keeps an array's pending tasks in one job record, under the array's id. Such a task is "folded",

@@ -72,7 +72,8 @@ class LoginNode(Host, ClusterBridge):
         self.queue = Queue(self, config, (settings.get("env") or {}).get("USER") or _user(), files, processes)
         self.daemons = {site.name for site in plan.sites if site in DAEMON_SITES}
         self.jobs_are_items = jobs_are_items
-        self.avoided: frozenset[int] = frozenset()  # nodes that a job gets only if it fits on no others
+        # Nodes that a job gets only if it fits on no others. This puts a second baseline on other nodes.
+        self.avoided: frozenset[int] = frozenset()
         self._last_end_ns = 0
         self._faults, self.needs = plan.faults, Needs(plan.recipe, workload, kernel.seed)
         self._has_step_faults = STEP in plan.sites and any(STEP.name in one.sites for one in plan.faults)

@@ -33,7 +33,7 @@ _JOBS = Setting(
         {"type": "object", "additionalProperties": table_schema(_NEEDS)},
     ),
     {},
-    'by the first pattern, such as "align*", that matches a job\'s name or comment',
+    'by pattern, such as "align*"; a job takes the first that matches its name or comment',
 )
 
 

@@ -366,7 +366,9 @@ class Queue:
         attempt = job.attempt
         job.work.interrupt(job, state)
         self._close(job, state)
-        job.holding = None  # so that it does not leave before all of its steps have been told
+        # A signal may end a step at once. Until all are signalled, that must not make the job give up its
+        # nodes.
+        job.holding = None
         for step in reversed(attempt.steps):
             self.steps.signal(step, signal.SIGCONT)
             self.steps.signal(step, signal.SIGTERM)
@@ -434,7 +436,7 @@ class Queue:
         time_out = partial(if_still_due, partial(self._stop, job, "TIMEOUT"))
         attempt.timers.append(self.cluster.call_at(end_ns + grace_ns, time_out))
         if job.warning and self.runs_jobs:
-            # However long the notice, a job is not warned in its first 30 s, so that it can set its traps.
+            # The signal of --signal never comes in a job's first 30 s, so that its script can set a handler.
             warn_ns = max(end_ns - job.warning[1], attempt.start_ns + 30 * SECOND_NS)
             attempt.timers.append(
                 self.cluster.call_at(warn_ns, partial(if_still_due, partial(self._warn, job)))

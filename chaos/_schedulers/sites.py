@@ -33,7 +33,7 @@ STEP = SiteSpec(
 )
 DAEMON_SITES = (
     _daemon_site(CONTROLLER, "a command asks slurmctld; fail is an outage, in each command's own words"),
-    _daemon_site(ACCOUNTING, "a command asks slurmdbd; likewise"),
+    _daemon_site(ACCOUNTING, "a command asks slurmdbd; fail is an outage, in each command's own words"),
 )
 
 

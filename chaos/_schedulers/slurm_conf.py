@@ -252,7 +252,7 @@ class _Reader(Struct):
     """Takes the lines in turn. Partitions are made last, since they may come before their nodes."""
 
     nodes: dict[str, Node] = field(default_factory=dict)
-    absent: set[str] = field(default_factory=set)  # the names of nodes that are not there yet
+    absent: set[str] = field(default_factory=set)  # the names of nodes with State=FUTURE, which are left out
     later: list[_Line] = field(default_factory=list)  # the lines of partitions, node sets and down nodes
     settings: dict[str, Any] = field(default_factory=dict)
     common: _Line = field(default_factory=lambda: _Line("", {}))  # cluster-wide defaults for partitions
@@ -291,8 +291,8 @@ class _Reader(Struct):
                 self.common.values[key.lower()] = key, str(amount)
         known = {key.lower(): key for key in (*_SETTINGS, *_LINES, *_MEMORY_KEYS)}
         for key, (written, value) in line.values.items():
-            # An unknown key is allowed, unless it is so like a known one (0.87 of 1) that it must be a
-            # misspelling.
+            # An unknown key is allowed, unless it is so like a known one (a similarity of 0.87 or more) that
+            # it must be a misspelling.
             if not line.is_shown and (alike := difflib.get_close_matches(key, known, 1, 0.87)):
                 raise line.error(f"unknown key {written}; did you mean {known[alike[0]]}?")
             if key in ("cpus", "realmemory", "sockets", "nodes", "maxtime", "gres", "state", "default"):

@@ -44,7 +44,7 @@ class SimpyKind(Kind):
     settings = (
         Setting("model", CODE, None, "a function that is given the environment, and sets the model up", True),
         Setting("settings", ANY_TABLE, {}, "values for the function's other parameters"),
-        Setting("time_unit", POSITIVE_SPAN, "1s", "how long 1 is on the model's clock"),
+        Setting("time_unit", POSITIVE_SPAN, "1s", "the length of one unit of `env.now`"),
     )
 
     def declare(
@@ -56,9 +56,9 @@ class SimpyKind(Kind):
         """
         if None in settings.values():
             return (), {}
-        known, unit_ns = len(reading.problems), settings["time_unit"]
+        problems_before, unit_ns = len(reading.problems), settings["time_unit"]
         settings["settings"] = read_arguments(settings["model"], settings["settings"], unit_ns, reading)
-        if len(reading.problems) > known:
+        if len(reading.problems) > problems_before:
             return (), {}
         kernel = Kernel(0, Ledger(0, 0))
         kernel.finish()
@@ -146,16 +146,18 @@ def _traceback(error: BaseException) -> str:
     """The traceback, without SimPy's copies of the error or the frames that lead to the model."""
     while type(error.__cause__) is type(error) and error.__cause__ and error.__cause__.args == error.args:
         error = error.__cause__
-    told = traceback.TracebackException.from_exception(error)
-    ours = (
+    report = traceback.TracebackException.from_exception(error)
+    # How the file names of frames that are not the user's begin: chaos/_*, the compiled core, SimPy,
+    # contextlib.
+    internal = (
         str(Path(__file__).parents[1] / "_"),
         "_core/",
         str(Path(simpy.__file__).parent),
         contextlib.__file__,
     )
-    own = list(itertools.dropwhile(lambda frame: frame.filename.startswith(ours), told.stack))
-    told.stack[:] = own or told.stack
-    return "".join(told.format()).rstrip()
+    from_model = list(itertools.dropwhile(lambda frame: frame.filename.startswith(internal), report.stack))
+    report.stack[:] = from_model or report.stack
+    return "".join(report.format()).rstrip()
 
 
 KIND = SimpyKind()

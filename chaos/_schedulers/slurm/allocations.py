@@ -131,7 +131,7 @@ class _Salloc(Client):
         if why_not_runnable(self.call, self.argv[0], launch) == errno.ENOENT:
             self.warn(f'salloc: error: _fork_command: Unable to find command "{self.argv[0]}"')
             return self._relinquish([Exit(1)])
-        job.watchers.pop()  # the command goes on, even if the job is taken away
+        job.watchers.pop()  # the watcher from `submit`: the command now goes on even if the job ends
         self._command = Step(None, job.name, {})
         self.queue.steps.open(self._command, self._relinquish)
         self.queue.steps.launch(self._command, [launch])

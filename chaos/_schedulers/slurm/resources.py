@@ -102,8 +102,7 @@ def _in_partition(
     if shape.is_even:
         least = max(least, cpus // nodes // shape.cpus_per_task * shape.cpus_per_task)
     cpus, least = _in_whole_cores(call, options, node_types, max(cpus, nodes * least), least)
-    # A job that asks for no number of nodes, and for nothing on each, takes free processors wherever they
-    # are.
+    # A job with no node count and no per-node requirement takes free processors wherever they are.
     may_scatter = shape.most_nodes is None and shape.least_cpus == 1 and not (shape.gpus or shape.is_even)
     is_exclusive = partition.is_exclusive or options.get("exclusive") in ("", "exclusive")
     found = Request(

@@ -351,7 +351,8 @@ def _passes(view: JobView, options: Options) -> bool:
         return False
     if not set(options.listed("constraints")) <= set(re.findall(r"[\w.@-]+", view.asked("constraint", ""))):
         return False
-    if "timelimit-min" in options:  # alone it asks for exactly that limit, and the maximum alone does nothing
+    # --timelimit-min alone selects exactly that limit, and --timelimit-max alone does nothing.
+    if "timelimit-min" in options:
         texts = options["timelimit-min"], options.get("timelimit-max", options["timelimit-min"])
         try:
             least_ns, most_ns = (times.parse_limit_ns(text) or math.inf for text in texts)

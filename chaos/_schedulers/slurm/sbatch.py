@@ -217,7 +217,7 @@ def _array(call: Call, components: list[Options]) -> tuple[list[int], int | None
 
 def _tasks(job: Job, indexes: list[int]) -> list[Job]:
     step = re.search(":([0-9]+)", job.details["array"])
-    # First, last, step and count.
+    # The first and last index, the step and the count, for the variables SLURM_ARRAY_TASK_MIN and so on.
     job.details["indexes"] = indexes[0], indexes[-1], int(step[1]) if step else 1, len(indexes)
     return [
         replace(job, task=task, after=dependencies.for_task(list(job.after), task), attempts=[], watchers=[])

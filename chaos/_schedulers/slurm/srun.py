@@ -194,7 +194,7 @@ class _Srun(Client):
             self.end(1)
 
     def begin(self, job: Job) -> None:
-        job.watchers.pop()  # from here on, the command ends with its step
+        job.watchers.pop()  # the watcher from `Client.submit`: from here on, srun ends with its step
         try:
             self.join()
         except Failed as failure:

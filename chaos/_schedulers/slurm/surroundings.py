@@ -66,7 +66,7 @@ SITE_VARIABLES = {"OMPI_MCA_plm_rsh_agent": "ssh : rsh : false"}
 # The variables that a job gets however --export is restricted.
 _OF_THE_MACHINE = ("TMPDIR", "TZ", *SITE_VARIABLES)
 _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL")
-# Slurm tells each mpirun to start its daemons in a step that takes none of the job's resources.
+# With these, Slurm tells each MPI's mpirun to start its daemons in a step that takes no resources of the job.
 _FOR_LAUNCHERS = {
     **dict.fromkeys(("HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP"), "slurm"),
     "HYDRA_LAUNCHER_EXTRA_ARGS": "--external-launcher",

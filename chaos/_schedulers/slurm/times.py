@@ -40,7 +40,11 @@ def epoch_s(call: Call, time_ns: int | None) -> int:
 
 
 def _zone(call: Call) -> tzinfo | None:
-    """The caller's time zone. None is this machine's."""
+    """The caller's time zone, from its TZ variable. None stands for this machine's zone.
+
+    Runs set TZ=UTC, so it is missing only if the caller has cleared it. A workflow's commands then use this
+    machine's zone, as `date` beside them would, and a program's use UTC.
+    """
     if "TZ" not in call.env:
         return None if call.queue.runs_jobs else UTC
     try:
@@ -63,8 +67,10 @@ def parse_moment_ns(call: Call, text: str, *, is_past: bool = False) -> int:
     start_s = call.queue.config.epoch_s
     if found := re.fullmatch(r"now(?: ?([-+][0-9]{1,9}) ?([a-z]*))?", typed):
         if (unit_s := _UNITS_S.get((found[2] or "").removesuffix("s"))) and found[2] != "s":
-            # The offset is clamped, so that the result is a date that can be shown.
+            # The offset is at most 2**31 s (68 years) ahead, and goes back no further than the run's start is
+            # after 1970. Otherwise the result might not convert to a date.
             return call.queue.now_ns + max(min(int(found[1] or 0) * unit_s, 2**31), -start_s) * SECOND_NS
+        # In Slurm's message, `pos` is where parsing stopped. We give 4, just after "now+", and otherwise 0.
         raise ValueError(f"Invalid time specification (pos=4): {text}")
     if found := re.fullmatch(r"uts([0-9]{1,10})", typed):  # a Unix time
         return (int(found[1]) - start_s) * SECOND_NS
@@ -74,6 +80,7 @@ def parse_moment_ns(call: Call, text: str, *, is_past: bool = False) -> int:
         if not found or not typed:
             raise ValueError(text)
         then = _filled_in(found.groupdict(), now, is_past)
+        # Dates stop at Unix time 2**32, in 2106, so that the nanoseconds fit 64 bits.
         return (min(int(then.timestamp()), 2**32) - start_s) * SECOND_NS
     except (ValueError, OverflowError):
         raise ValueError(f"Invalid time specification (pos=0): {text}") from None
