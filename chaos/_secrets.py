@@ -31,7 +31,7 @@ class Hide(Protocol):
 
 
 def _shared_start(a: str, b: str) -> str:
-    return os.path.commonprefix([a, b])  # noqa: RUF071 - these are no paths
+    return os.path.commonprefix([a, b])  # noqa: RUF071 - these are not paths
 
 
 def _is_path(text: str) -> bool:

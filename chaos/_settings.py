@@ -193,9 +193,9 @@ def array(form: Form, least: int = 0) -> Form:
         members = value if isinstance(value, list) else [value]  # a lone value stands for an array of one
         if len(members) < least:
             raise ValueError(f"needs at least {least} in the array")
-        known = len(reading.problems)
+        problems_before = len(reading.problems)
         parsed = tuple(reading.value(form, member, (*key, place)) for place, member in enumerate(members))
-        return parsed if len(reading.problems) == known else None
+        return parsed if len(reading.problems) == problems_before else None
 
     return Form(
         f"array of {form.name}", parse, {"anyOf": [{"type": "array", "items": form.schema}, form.schema]}
@@ -233,10 +233,10 @@ def tagged(tag: str, what: str, options: Mapping[str, Sequence[Setting]]) -> For
         given = next((table[name] for name in table if name.lower() == tag), None)
         if given is None:
             raise ValueError(f"needs `{tag}`, one of: {', '.join(options)}")
-        known = len(reading.problems)
+        problems_before = len(reading.problems)
         option = reading.value(tags, given, (*key, tag))
         values = reading.table(options[option], table, key, also=[tag]) if option else {}
-        return (option, values) if len(reading.problems) == known else None
+        return (option, values) if len(reading.problems) == problems_before else None
 
     schemas = [table_schema(settings, **{tag: {"const": name}}) for name, settings in options.items()]
     return Form(what, parse, {"anyOf": schemas})

@@ -36,7 +36,7 @@ from chaos._scenario.document import parse_value
     help="Runs to shrink each failure with.",
 )
 @click.option(
-    "--search-seed", type=common.SEED, default=0, metavar="N", help="Another one tries other faults."
+    "--search-seed", type=common.SEED, default=0, metavar="N", help="Another seed tries other faults."
 )
 @common.set_option
 @common.variant_option

@@ -31,7 +31,7 @@ from chaos._scenario.scenario import Scenario
 @common.markdown_option
 @common.html_option
 @click.option(
-    "--items", "items_path", type=click.Path(path_type=Path), metavar="FILE", help="Write a CSV row an item."
+    "--items", "items_path", type=click.Path(path_type=Path), metavar="FILE", help="Write a CSV row per item."
 )
 @click.option("--verbose", "-v", is_flag=True, help="Show the evidence for every scenario, however many.")
 def command(

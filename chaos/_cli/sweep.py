@@ -51,7 +51,7 @@ _RANGE = re.compile(r"(-?\.?\d[\w.%]*?)\s*\.{2,3}\s*(-?\d[\w.%]*)(?:\s*:\s*(\S+)
 @common.journal_option
 @common.keep_option
 @click.option(
-    "--csv", "csv_path", type=common.OUTPUT, metavar="FILE", help="Write a row a run; - is standard output."
+    "--csv", "csv_path", type=common.OUTPUT, metavar="FILE", help="Write a row per run; - is standard output."
 )
 @common.json_option
 @common.junit_option

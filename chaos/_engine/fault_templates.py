@@ -76,20 +76,19 @@ class Priority(IntEnum):
 class FaultTemplate(NamedTuple):
     """A realistic, temporary fault, without its time and its victim. `explore` fills those in."""
 
-    description: (
-        str  # for the report: "the controller is down". It may hold {field}, {value} and a point's fields
-    )
+    # For the report, such as "the controller is down". It may hold {field}, {value} and a point's fields.
+    description: str
     aim: Aim
     fault: Table  # its effect and modifiers, as in a scenario
     points_at: tuple[str, ...] = ()  # the sites, or prefixes, of its injection points; by default its own
-    destroys_work: bool = False  # so a program that stops and says so has done nothing wrong
+    destroys_work: bool = False  # if so, a program that stops and reports the failure has done nothing wrong
     policies: tuple[Table, ...] = ()  # policies to add at its site, such as the restart after a kill
     copies_only: bool = False  # only for copied files, where the program could notice the damage
     spares: tuple[str, ...] = ()  # the suffixes of paths that it leaves alone
     takes_values: bool = False  # it is tried with each of the point's `values`, as `field` and `value`
     length_s: int = 600  # of an outage or a delay
     holding: Table | None = None  # for Aim.KILL: keys of a delay that holds the operation until the kill
-    # The symptom: templates with the same one look alike to the program. Default: the effect.
+    # A name for the symptom, by default the effect. Templates with the same one look alike to the program.
     seen_as: str = ""
     in_job: bool | None = None  # True: only at what jobs do. False: only at what the program does
     advice: str = ""  # a note for the report, if the program gives up under this fault

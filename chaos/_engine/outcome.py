@@ -122,7 +122,7 @@ class Outcome(msgspec.Struct, kw_only=True):
         str, Sequence[str]
     ] = {}  # by check in `judged`: the files that its evidence is about
     undecided: Mapping[str, str] = {}  # checks that apply and could not be judged: why, and what to do
-    why_idle: dict[str, str] = {}  # for a fault that never fired, the reason, where it is known
+    why_idle: dict[str, str] = {}  # by name of a fault that never fired: the reason, where it is known
     no_verdict: str | None = None  # if no check at all can be judged: why, and what to do
     # The code submits jobs and exits, without waiting for them or reporting on them.
     is_detached: bool = False
@@ -144,8 +144,8 @@ class Outcome(msgspec.Struct, kw_only=True):
     last_words: str = ""
     activity: Activity | None = None
     baseline_activity: Activity | None = None  # if the run has faults
-    # Points that the trace lacks: each file that was used, and each answer's values. Filled in only if the
-    # `Watch` asks for them.
+    # The injection points that `explore` cannot find in the trace, such as each file that was used and the
+    # fields of each command's answer. They are filled in only if the `Watch` asks for them.
     injection_points: Sequence[InjectionPoint] = ()
 
     def item_name(self, item: int) -> str:

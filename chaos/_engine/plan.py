@@ -133,7 +133,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     patience: int | None = None  # events allowed without progress; see _core/kernel/livelock.pyx
     sites: tuple[SiteSpec, ...]
     metrics: Metrics
-    recipe: Table  # the generator's settings
+    recipe: Table  # the [workload] settings, from which a workload is generated for each seed
     workload: Workload | None = None  # read from a file, in place of the recipe
     faults: tuple[FaultPlan, ...] = ()
     policies: tuple[PolicyPlan, ...] = ()  # at each site, in the order in which they are consulted

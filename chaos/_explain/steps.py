@@ -1,4 +1,7 @@
-"""Groups a trace's rows into steps: one attempt with everything that happened to it, or a single event."""
+"""Groups a trace's rows into steps: one attempt with everything that happened to it, or a single event.
+
+A step is one sentence of the story that `explain` tells. It has nothing to do with Slurm's job steps.
+"""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field

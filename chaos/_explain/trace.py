@@ -19,10 +19,7 @@ Rows = NDArray[np.void]
 # After this many rows, a trace only sums the attempts that go well.
 WHOLE_ROWS = 100_000
 # Values of `Role` in _core/records/operation.pxd: a job in the cluster, and its client's view of that job.
-REMOTE, WATCHED = (
-    1,
-    2,
-)
+REMOTE, WATCHED = 1, 2
 FATES = ("succeeded", "failed", "damaged", "stopped", "unfinished")
 SUCCEEDED, FAILED, DAMAGED, STOPPED, UNFINISHED = range(len(FATES))
 

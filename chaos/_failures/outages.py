@@ -119,7 +119,7 @@ def watched_since_s(outages: list[Outage]) -> float:
     starts_s = sorted({outage.start_s for outage in outages})
     first_end_s = min(outage.end_s for outage in outages)
     later = starts_s[bisect_right(starts_s, first_end_s) :]
-    # These are too few to give a mean gap.
+    # Fewer than three later outages are too few to give a mean gap.
     if len(later) < 3:
         return starts_s[0]
     since_s, longest_s = first_end_s, _LONG_GAP * (later[-1] - first_end_s) / len(later)

@@ -36,6 +36,7 @@ from chaos._schedulers.processes import Exit
 from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
+# Variables with these prefixes are not passed from our environment to the program.
 _NOT_INHERITED = ("SBATCH_", "SACCT_", "SQUEUE_", "SINFO_", "SLURM_", "PYTHONOPTIMIZE", "PYTHONINSPECT")
 # What a program may start without `allow`: shells, text tools, and the tools that find a C library.
 _ALWAYS_ALLOWED = (
@@ -92,7 +93,7 @@ class _Session:
         detector = HangDetector(self._world, self._plan, _REAL_TIME_FACTOR * self._settings["watchdog"])
         stop = detector.run_until(lambda: self._exit is not None, self._take, self._spin)
         hang = stop if stop and stop.ending != Ending.FINISHED and not self._crash else None
-        if not self._origin:
+        if not self._origin:  # the launcher never reported that it had started
             raise HarnessError(
                 f"system.python: {self._python[0]} must be Python 3.8 or later{self.transcript.quoted()}"
             )
@@ -179,7 +180,7 @@ class _Session:
         then, the stack is taken from what `faulthandler` has printed.
         """
         supervisor, dump = self._world.supervisor, b""
-        supervisor.post(self._channel, 0, b"", STACK_SIGNAL)
+        supervisor.post(self._channel, 0, b"", STACK_SIGNAL)  # an empty message, sent only for its signal
         until_ns, give_up_s = supervisor.now + 10 * SECOND_NS, time.monotonic() + 10
         while time.monotonic() < give_up_s:
             match event := supervisor.run(until_ns, max_real_s=0.5):

@@ -113,7 +113,7 @@ SETTINGS = (
         None,
         "where a module's imports and files are found; by default beside the scenario",
     ),
-    Setting("args", array(WORD), [], "its arguments"),
+    Setting("args", array(WORD), [], "the program's arguments"),
     Setting(
         "python",
         Form("interpreter, with flags", _python, array(TEXT, 1).schema),
@@ -128,7 +128,7 @@ SETTINGS = (
         "allow",
         array(plain("text", _allowance, TEXT.schema)),
         [],
-        "real commands to run, and options to ignore",
+        'real commands to run, such as "git", and options for simulated ones to ignore: "sbatch --bb="',
     ),
     NETWORK,
     Setting("command_time", POSITIVE_SPAN, "100ms", "the virtual time that each command takes"),

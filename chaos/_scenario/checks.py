@@ -36,7 +36,7 @@ def read_checks(table: Table, metrics: Collection[str] | None, reading: Reading)
     """The enabled checks, the built-in ones first. `metrics` is None if they are not known."""
     checks: dict[str, Check] = {}
     for name in dict.fromkeys([*CHECKS, *table]):
-        key, known = ("checks", name), len(reading.problems)
+        key, problems_before = ("checks", name), len(reading.problems)
         # A check that the table does not mention gets its default: on if it is in ON_BY_DEFAULT, unless it
         # needs a metric that this kind lacks.
         value = table.get(name, name in ON_BY_DEFAULT and NEEDS_METRIC.get(name) in (None, *(metrics or ())))
@@ -56,7 +56,7 @@ def read_checks(table: Table, metrics: Collection[str] | None, reading: Reading)
                 if name == "bounds"
                 else reading.table(SETTINGS.get(name, ()), given, key)
             )
-            checks[name] = CHECKS[name](**arguments) if len(reading.problems) == known else Check()
+            checks[name] = CHECKS[name](**arguments) if len(reading.problems) == problems_before else Check()
     return checks
 
 
@@ -85,14 +85,14 @@ def metric_named(name: str, metrics: Collection[str] | None, key: Key, reading: 
 def _bounds(table: Table, metrics: Collection[str] | None, reading: Reading) -> dict[str, Any]:
     bounds = {}
     for name, limits in table.items():
-        key, known = ("checks", "bounds", name), len(reading.problems)
+        key, problems_before = ("checks", "bounds", name), len(reading.problems)
         metric = metric_named(name, metrics, key, reading)
         if metric in bounds:
             reading.complain(key, "is given twice, in different letter case")
         if limits is False or reading.value(ANY_TABLE, limits, key) is None:
             continue
         least, most = bounds[metric] = tuple(reading.table(bound_settings(metric), limits, key).values())
-        if least is None and most is None and len(reading.problems) == known:
+        if least is None and most is None and len(reading.problems) == problems_before:
             reading.complain(key, "needs `min`, `max` or both")
         elif least is not None and most is not None and least > most:
             reading.complain(key, "`min` is above `max`, so no run can pass")

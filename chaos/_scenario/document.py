@@ -62,7 +62,7 @@ def _unpasted(text: str) -> str:
 
     Line numbers are preserved, so that errors still point to the right place.
     """
-    # Only the top of the file is searched for `schema`: the last piece is all the rest.
+    # Only the first 21 lines are split off to be searched for `schema`. The last of `lines` is all the rest.
     lines = re.sub(r"(?m)^```\w*$", "", text.replace("\N{NO-BREAK SPACE}", " ")).split("\n", 21)
     for place, line in enumerate(lines):
         if re.match(r"\s*schema\s*=", line, re.IGNORECASE):

@@ -224,13 +224,13 @@ def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Readin
         return ()
     plans = []
     for name, table in tables.items():
-        key, known = ("faults", name), len(reading.problems)
+        key, problems_before = ("faults", name), len(reading.problems)
         if table is False:
             continue
         values = reading.table(SETTINGS, table, key)
         if not isinstance(table, dict):
             # Keep only "expected a table", and drop the complaints about missing keys that follow from it.
-            del reading.problems[known + 1 :]
+            del reading.problems[problems_before + 1 :]
             continue
         for part, problem in _contradictions(values, table):
             reading.complain((*key, part), problem)
@@ -239,7 +239,7 @@ def read_faults(tables: Table, sites: Sequence[SiteSpec] | None, reading: Readin
         if values["optional"] and sites is not None and _lacks_checkpoints(values["site"], sites):
             continue
         places = _places(values, sites, key, reading) if sites is not None else ((), ())
-        if len(reading.problems) == known:
+        if len(reading.problems) == problems_before:
             plans.append(FaultPlan(name, *places, values))
     return tuple(sorted(plans, key=lambda plan: plan.name))
 

@@ -166,7 +166,8 @@ class _Loader:
         layers: dict[str, Table],
     ) -> None:
         self.folder, self.reference, self.overrides, self.names = folder, reference, overrides, list(layers)
-        self.problems: dict[tuple[str, str], list[str]] = {}  # variants, by each mistake's place and text
+        # For each mistake's place and text, the variants that have it.
+        self.problems: dict[tuple[str, str], list[str]] = {}
         self.fault_names = {name for layer in (base, *layers.values()) for name in _fault_names(layer)}
         self.reached: dict[str, set[str]] = {text: set() for text, _, _ in overrides}
 
@@ -187,7 +188,7 @@ class _Loader:
             return len(key) > 1 and any(one[: len(key)] == _folded(key) for one in typed)
 
         def folder_of(key: Key) -> Path:
-            """Where a relative path starts: here if `--set` gave it, or else beside the scenario."""
+            """Where a relative path starts: the working directory if `--set` gave it, else the scenario's."""
             is_new = holds_typed(key) and not _holds(base, key) and not _holds(layer, key)
             return Path.cwd() if was_typed(key) or is_new else self.folder
 

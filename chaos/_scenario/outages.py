@@ -96,7 +96,7 @@ def _workload_origin_s(plan: Plan) -> float | None:
     first_s = next(
         (float(one[workload.rows[0]]) for one in (submits_s, starts_s) if one[workload.rows[0]] > 0), math.nan
     )
-    # A time below this, which is in 1973, is taken for plain seconds, and not a date.
+    # A time up to 1e8, which as a Unix time is in 1973, is taken for plain seconds and not for a date.
     if not first_s > 1e8:
         return None
     return first_s - (0 if workload.submit_ns is None else int(workload.submit_ns[0]) / 1e9)

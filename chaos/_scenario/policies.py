@@ -131,9 +131,12 @@ POLICIES = {
         policies.Quarantine,
         "names a failing resource, uses it no more, and moves the work to another",
         (
-            Setting("failures", count(1), 1, "on one resource; earlier ones are passed on"),
+            Setting("failures", count(1), 1, "on one resource that trigger it; earlier ones are passed on"),
             Setting(
-                "lasts", _POSITIVE_SECONDS, None, "then it returns with a clean record; by default never"
+                "lasts",
+                _POSITIVE_SECONDS,
+                None,
+                "how long until the resource is used again; by default for ever",
             ),
         ),
         lambda site: site.has_resource,
@@ -174,6 +177,7 @@ POLICIES = {
         lambda site: True,
     ),
 }
+# The policies that act only on a failure, and below those that act on a timer, set by their `after`.
 _ONLY_ON_FAILURE = ("retry", "isolate", "annotate", "fallback", "quarantine", "restart")
 _WAITING = ("timeout", "watchdog", "hedge")
 BUILT_IN = tagged("kind", "policy", {name: policy.settings for name, policy in POLICIES.items()})

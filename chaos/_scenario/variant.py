@@ -84,9 +84,9 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
     system, workload, faults, policies, checks = (
         top[section] or {} for section in ("system", "workload", "faults", "policies", "checks")
     )
-    kind, known = _kind_of(system, reading), len(reading.problems)
+    kind, problems_before = _kind_of(system, reading), len(reading.problems)
     plan = _bare_plan(kind, system, workload, reading) if kind is not None else None
-    is_sound = len(reading.problems) == known
+    is_sound = len(reading.problems) == problems_before
     if plan is not None:
         plan = _with_checkpoints(plan, policies, reading)
     sites, metrics = (plan.sites, plan.metrics) if plan is not None else (None, None)
@@ -126,13 +126,13 @@ def _bare_plan(kind: Kind, system: Table, workload: Table, reading: Reading) -> 
 
     None if errors, as in the user's code, leave its sites unknown.
     """
-    known = len(reading.problems)
+    problems_before = len(reading.problems)
     recipe, read = read_workload(workload, kind, reading)
-    sample = (lambda: read or generate(recipe, 0)) if len(reading.problems) == known else None
+    sample = (lambda: read or generate(recipe, 0)) if len(reading.problems) == problems_before else None
     settings = reading.table((*kind.settings, *RUN_SETTINGS), system, ("system",), also=["kind"])
     time_limit_ns, patience = settings.pop("time_limit"), settings.pop("patience")
     sites, metrics = kind.declare(settings, reading, sample)
-    if not sites and len(reading.problems) > known:
+    if not sites and len(reading.problems) > problems_before:
         return None
     return Plan(
         kind=kind.name,

@@ -61,7 +61,7 @@ def workload_settings(kind: Kind) -> tuple[Setting, ...]:
 
 def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Workload | None]:
     """Returns the generator's settings (the "recipe"), and the workload from `file` if one is named."""
-    known = len(reading.problems)
+    problems_before = len(reading.problems)
     recipe = reading.table(workload_settings(kind), table, ("workload",))
     path, file_format, columns, zone = (recipe.pop(name, None) for name in FILE_KEYS)
     # `jobs` gives the needs of a workflow's jobs by name, and so can go with a file.
@@ -72,7 +72,7 @@ def read_workload(table: Table, kind: Kind, reading: Reading) -> tuple[Table, Wo
             )
         elif "file" not in table and name in FILE_KEYS:
             reading.complain(("workload", name), "goes with `file`, which is not set")
-    if len(reading.problems) > known:
+    if len(reading.problems) > problems_before:
         return recipe, None
     if path is None:
         if "graph" in recipe and (edges := generate.edge_count(recipe)) > _limits.EDGES:

@@ -26,7 +26,7 @@ _USUAL_ZONES = (
     "Asia/Jerusalem America/Santiago"
 )
 _CANDIDATES = (LOCAL, *_USUAL_ZONES.split())
-_LAST_S = 2**32  # later times are mistakes, and not worth a search for changes
+_LAST_S = 2**32  # the year 2106; later times are mistakes, and not worth a search for changes
 _ORDERLY = 10  # the fewest rows in ascending order that show that a column is sorted
 _CONVINCING = math.log(10_000)  # the log odds against "no change" at which a zone is accepted
 
@@ -143,7 +143,7 @@ def _skips(has_times: Mask, first: int, minutes: int) -> float:
     def busy(offset: int) -> int:
         return int(has_times[first + offset : first + offset + minutes].sum())
 
-    # The odds grow with the minutes of that hour that would be expected to have a time.
+    # `usual` is how many minutes of that hour have a timestamp on other days.
     usual = float(np.median([busy(days * 24 * 60) for days in (-14, -7, -1, 1, 7, 14)]))
     return -math.inf if busy(0) else max(usual, min(busy(-minutes), busy(minutes))) / 2
 

@@ -127,7 +127,7 @@ def aligned(text: str, layout: Layout) -> Layout:
 
     Returns `layout` unchanged if that does not give one column for each name.
     """
-    filled = width = 0
+    filled = width = 0  # bit n of `filled` is set if any row has a character other than a space at position n
     for _, line in islice(numbered(text), layout.line, None):
         if not is_prompt(line):
             bits = line[:_WIDEST].encode("ascii", "replace").translate(_INK)

@@ -25,7 +25,7 @@ _CLOCK = re.compile(
 )
 _PLAIN = re.compile(r"(-?)\0+(?:\.(\0+))?")  # the shape of 12, -1 and 2.50
 _AFTER_HOURS = re.compile(r"\0:\0\0(:\0\0(?:[.,](\0{1,9}))?)?(?![\0:])")  # the shape of the end of 9:30:15.5
-_AT_ONCE = 2**14
+_AT_ONCE = 2**14  # the rows that `to_whole_hours` handles in one step
 
 
 class Numbers:

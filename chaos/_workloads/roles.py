@@ -63,7 +63,7 @@ def _spellings(role: Role) -> dict[str, tuple[int, float | None]]:
 
 
 def role_of(name: str, roles: Roles) -> str | None:
-    """The role that a column of this name could play, extras aside."""
+    """The role that a column of this name could play, leaving out the roles marked `extra`."""
     return next(
         (key for key, role in roles.items() if not role.extra and fold(name) in _spellings(role)), None
     )

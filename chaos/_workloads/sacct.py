@@ -124,8 +124,9 @@ def _rejoin(names: list[str], wanted: Mapping[str, int]) -> rows.Mend:
 
     def rejoin(row: list[str]) -> list[str] | None:
         surplus = len(row) - len(names)
-        # Each way to read the fields so far: the surplus that it has used, and its cells that we need.
-        # The limits here and below only bound the work on a row that is garbage.
+        # A reading is one way to assign the cells so far to fields: how many surplus cells it has given to
+        # free text, and the cells of the needed fields. The limits here and below only bound the work on
+        # garbage.
         readings: set[tuple[int, tuple[str, ...]]] = {(0, ())} if 0 < surplus < 200 else set()
         for at, name in enumerate(names):
             if pattern := _PATTERNS.get(name):

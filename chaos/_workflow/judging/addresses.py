@@ -10,8 +10,8 @@ from collections.abc import Callable
 from chaos._engine.outcome import Outcome
 from chaos._workflow.judging.facts import Facts
 
-# How often a run and its baseline are repeated. A false violation then needs one result in all eight runs and
-# another in all eight baselines, a chance of at most 2 * 4**-8.
+# How often a run and its baseline are repeated. A false violation then needs one order in all eight runs and
+# another in all eight baselines. With two equally likely orders, the chance of that is 2 * 4**-8.
 REPEATS = 7
 
 

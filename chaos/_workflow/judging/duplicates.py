@@ -131,7 +131,8 @@ def _carries_on(attempt: Success, run: Effects, baseline: Effects) -> bool:
 
     Reading what an earlier attempt wrote is not enough: so does a job that wrongly adds to a counter again.
     The attempt must have submitted its own script again, or have read a file that passes for a checkpoint.
-    Such a file ends as in the baseline, or its end is unknown, or a job that writes other files reads it too.
+    A file passes for one if its final contents are as in the baseline or are unknown, or if it is also read
+    by a job that writes other files.
     """
     return attempt.is_resubmitted or any(
         None in (states := (run.states.get(name), baseline.states.get(name)))

@@ -24,7 +24,7 @@ class Effect(NamedTuple):
 
     size: int
     # A hash of the first bytes written, if the write adds to other attempts' writes: it was appended, or the
-    # file's name holds noise such as a job id. None if it overwrites theirs.
+    # file's name holds noise such as a job id. None if it would overwrite those writes instead.
     content: Hashable
     first_line: bytes  # of that content, if it is text
     path: str  # unmasked, for the evidence

@@ -235,7 +235,7 @@ def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> str | None:
 
 
 def _differs_far_from_noise(run: Blob, first: Blob, second: Blob) -> bool:
-    """Whether the run differs in a 64-byte block where the baselines agree, as they do on either side."""
+    """Whether the run differs in a 64-byte block, though the baselines agree in it and in both neighbours."""
     files = [blob.open() for blob in (run, first, second)]
     # `steady` counts the blocks in a row in which the baselines agree. The file's start counts as one.
     steady, is_suspect = 1, False

@@ -121,7 +121,7 @@ class Judge:
     def _judge_exit(self) -> None:
         """Judges the outputs at the command's exit.
 
-        An exit code of 0 claims that those outputs are ready which, in the baseline, are final by the exit.
+        An exit code of 0 claims that certain outputs are ready: those that are final when the baseline exits.
         """
         run, baseline = self._run, self._baseline
         if run.exit_ns is None or baseline.exit_ns is None:
