@@ -163,6 +163,30 @@ def test_a_users_command_uses_the_runs_files_and_not_the_real_ones(tmp_path):
     assert (tmp_path / "old.txt").read_text() == "old" and not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("listing", "expected"),
+    [
+        ("(call.cwd / 'data').iterdir()", "deep large own"),
+        ("call.cwd.glob('data/*/*')", "small"),
+        ("(call.cwd / 'data').rglob('*l*')", "large small"),
+        ("(top / name for top, _, names in (call.cwd / 'data').walk() for name in names)", "large own small"),
+    ],
+)
+def test_a_users_command_lists_the_runs_folders(tmp_path, listing, expected):
+    (tmp_path / "own.py").write_text(
+        "def show(call):\n"
+        "    (call.cwd / 'data' / 'own').touch()\n"
+        f"    return ' '.join(sorted(path.name for path in {listing} if path.exists()))\n"
+    )
+    source = f"""
+        os.makedirs("data/deep")
+        open("data/deep/small", "w").close()
+        with open("data/large", "wb") as file: file.write(bytes(2**21))
+        assert out("show") == "{expected}", out("show")
+    """
+    passes(tmp_path, source, system={"commands": [f"{tmp_path}/own.py:show"]})
+
+
 def test_a_users_command_reads_its_input_only_if_it_asks_for_it(tmp_path):
     (tmp_path / "own.py").write_text(
         "def show(call):\n    return ' '.join(call.args) or call.stdin.upper()\n"

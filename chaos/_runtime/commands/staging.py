@@ -4,8 +4,10 @@ import os
 import shutil
 import stat
 import tempfile
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path, PosixPath
+from typing import Self
 
 from chaos._runtime.supervisor.layer import Layer
 
@@ -22,11 +24,40 @@ class Staging:
 
     def path(self, start: Path) -> Path:
         """A path that prints as the run's own path. Opening it, or a path made from it, reaches the copy."""
-        stage = self._stage
+        stage, layer, write_back = self._stage, self._layer, self.write_back
 
         class RunPath(PosixPath):
             def __fspath__(self) -> str:
-                return str(stage(Path(os.path.normpath(start / str(self)))))
+                return str(stage(self._absolute()))
+
+            def _absolute(self) -> Path:
+                return Path(os.path.normpath(start / str(self)))
+
+            # The four ways to list a folder ask the layer. pathlib's own would miss large files, and from
+            # Python 3.13 on they read `str(self)`, which is the real folder.
+            def glob(self, pattern: str) -> Generator[Self, None, None]:
+                write_back()  # so that the function's own new files are listed too
+                top = self._absolute()
+                return (self / found.relative_to(top) for found in layer.glob(top, pattern))
+
+            def rglob(self, pattern: str) -> Generator[Self, None, None]:
+                return self.glob(f"**/{pattern}")
+
+            def iterdir(self) -> Generator[Self, None, None]:
+                os.scandir(self).close()  # raises the usual error if this is no folder
+                return self.glob("*")
+
+            def walk(self, top_down: bool = True) -> Iterator[tuple[Self, list[str], list[str]]]:
+                names = [path.name for path in self.glob("*")]
+                statuses = {name: layer.status(self._absolute() / name, follow=False) for name in names}
+                folders = [name for name, status in statuses.items() if status and status.is_folder]
+                listing = self, folders, [name for name in names if name not in folders]
+                if top_down:
+                    yield listing
+                for name in folders:
+                    yield from (self / name).walk(top_down)
+                if not top_down:
+                    yield listing
 
         return RunPath(start)
 
