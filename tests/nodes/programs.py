@@ -13,6 +13,7 @@ import signal
 import socket
 import struct
 import sys
+import tempfile
 import termios
 import time
 from socket import IPPROTO_TCP, SHUT_RD, SHUT_RDWR, SHUT_WR, SOL_SOCKET
@@ -379,7 +380,7 @@ def a_slow_reader_holds_the_writer_back():
 @case()
 def a_file_is_sent_whole():
     def send_file(one):
-        with open(os.memfd_create("data"), "w+b") as file:
+        with tempfile.TemporaryFile() as file:
             file.write(bytes(9_000_000)), file.flush()
             return one.sendfile(file, 1_000_000)
 

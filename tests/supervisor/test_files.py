@@ -18,7 +18,10 @@ WRITES = {
     "writev": OPEN + "os.writev(fd, [data[:3], data[3:]])",
     "pwritev": OPEN + "os.pwritev(fd, [data[:3], data[3:]], 0)",
     "sendfile": OPEN + "os.sendfile(fd, source, 0, 99)",
-    "copy_file_range": OPEN + "os.copy_file_range(source, fd, 99)",
+    # A Python that was built for an old C library, as conda's is, lacks os.copy_file_range.
+    "copy_file_range": OPEN + "libc = ctypes.CDLL(None, use_errno=True)\n"
+    "if libc.copy_file_range(source, None, fd, None, 99, 0) < 0:\n"
+    "    raise SystemExit(os.strerror(ctypes.get_errno()))",
     "shutil": "shutil.copyfile('source', 'data/f')",
     "cp": "os.execlp('cp', 'cp', 'source', 'data/f')",
     "cat": "os.execlp('sh', 'sh', '-c', 'cat source > data/f')",
