@@ -423,8 +423,6 @@ cdef class Consumers(Group):
 
     cdef int crash(self, int32_t resource, int32_t cause) except -1:
         self.deaths += 1
-        for record in self.records_in_flight(resource) if self.k.is_crashed(resource) else ():
-            self.deaths_by_record[record] = self.deaths_by_record.get(record, 0) + 1
         return self.stop(resource)
 
     cdef int restore(self, int32_t resource) except -1:
@@ -455,8 +453,11 @@ cdef class Consumers(Group):
         cdef Consumer* it = &self.all[consumer]
         if not self.members[consumer].is_alive:
             return 0
-        if self.k.is_crashed(consumer):  # done here, since a quarantine comes before `crash`
+        # The records are blamed here and not in `crash`. If the crash leads to a quarantine, `withhold` is
+        # called first, and leaves no record in flight.
+        if self.k.is_crashed(consumer):
             for record in self.records_in_flight(consumer):
+                self.deaths_by_record[record] = self.deaths_by_record.get(record, 0) + 1
                 self.ledger.mark(record, IS_TOUCHED)
         it.died_busy = it.held or it.fetcher != NULL
         self.claim_unanswered(it)

@@ -174,6 +174,13 @@ def test_a_record_that_kills_every_consumer():
     assert result.violated == [] and (result.metrics["failed"], result.metrics["consumer_deaths"]) == (1, 3)
 
 
+def test_a_death_is_blamed_on_its_record_although_the_consumer_is_quarantined_for_it():
+    poison = {"it": {"site": "process", "effect": "crash", "items": [20]}}
+    policies = {"consumer": [{"kind": "quarantine", "lasts": "1m"}], "process": [{"kind": "isolate"}]}
+    result = run(ONE | {"allowed_deaths": 2}, poison, policies=policies)
+    assert result.violated == [] and (result.metrics["failed"], result.metrics["consumer_deaths"]) == (1, 3)
+
+
 @pytest.mark.parametrize(
     ("fault", "check", "metric", "count", "remedy"),
     [
