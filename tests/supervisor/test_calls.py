@@ -82,3 +82,37 @@ def test_a_program_is_not_stopped_for_each_of_the_systems_files(tmp_path):
         return finish(tmp_path, python(code)).stats.calls
 
     assert stops(1_000) < stops(10) + 10
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has the shortcut")
+@pytest.mark.parametrize("kind", ["poll", "epoll"])
+def test_an_event_loop_is_stopped_only_when_it_waits(tmp_path, kind):
+    def stops(rounds):
+        code = (
+            f"import select\nloop = select.{kind}()\n"
+            f"for _ in range({rounds}): loop.poll(0), loop.poll(0), loop.poll(1)"
+        )
+        return finish(tmp_path, python(code)).stats.calls
+
+    assert stops(1_010) - stops(10) == 1_000
+
+
+def test_a_read_that_was_found_ready_is_made_before_another_reader_runs(tmp_path):
+    """Two readers want one byte. If the loser blocked in the kernel, it would have to be interrupted, and
+    its read would be counted twice. After some number of earlier calls, the read ends the reader's turn."""
+    code = """
+import os, sys, time
+reading, writing = os.pipe()
+for calls in map(int, sys.argv[1:]):
+    os.write(writing, b"x")
+    for _ in range(2):
+        if not os.fork():
+            time.sleep(1), [os.urandom(1) for _ in range(calls)], os.read(reading, 1), os._exit(0)
+    time.sleep(2), os.write(writing, b"x"), os.wait(), os.wait()
+"""
+
+    def stops(counts):
+        return finish(tmp_path, [*python(code), *map(str, counts)]).stats.calls
+
+    around_a_turn = [997, 998, 999, 1000] * 3
+    assert stops(around_a_turn) - stops([0] * 12) == 2 * sum(around_a_turn)

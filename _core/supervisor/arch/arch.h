@@ -86,26 +86,23 @@ size_t cycle_counter_read_size(const unsigned char code[3]); /* 0 if this is ano
 void cycle_counter_give(Registers *regs, size_t size, uint64_t cycles);
 uint64_t cycle_counter_remove_read(uint64_t code); /* replaces a read at the start of these bytes by a no-op */
 
-/* gate.c: a "gate" is code through which a program opens the system's files without a ptrace stop. fs/shortcut.c
- * explains it. */
+/* gate.c: the machine code of the gates, which processes/gates.c explains. The data follows the code. */
+typedef enum {
+    OPEN_GATE,   /* openat, to read a file in one of some folders. The data is their paths, and then an empty one */
+    STATUS_GATE, /* fstat. The data is a `KnownStatus` */
+    POLL_GATE    /* poll or epoll_wait with a timeout of 0. The data points to the count of calls that may pass */
+} GateKind;
+/* The gate answers for the files on `device` whose real date is `real`, and shows `shown` as their dates. */
+typedef struct { uint64_t device; struct timespec real, shown; } KnownStatus;
 /* An arbitrary number that is no descriptor. A gate passes it in place of AT_FDCWD, and the filter lets that pass. */
 #define SHORTCUT_FOLDER (-0x5c07c07)
-/* The folders whose files are safe to open unseen. A program's own folder may well be elsewhere in /usr, and hold a
- * FIFO. */
-#define GATE_FOLDERS "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0"
 enum { GATE_ROOM = 256, CHANGING_FLAGS = O_ACCMODE | O_CREAT | O_TRUNC };
 extern const bool has_gates;
 /* `code` is the eight bytes before `after_call`. If they can jump to a gate at `place`, edits them to do so, fills in
- * that gate and returns its size. Otherwise returns 0. */
-size_t gate_build(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call);
-/* The same for fstat. Its gate answers for the files on `device` whose real date is `real`, and shows `shown` as
- * their dates. */
-typedef struct { uint64_t device; struct timespec real, shown; } KnownStatus;
-size_t gate_build_for_status(char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call,
-                             const KnownStatus *known);
-size_t gate_known_at(void);   /* where that gate has its `KnownStatus` */
-size_t gate_stop_at(void);    /* the offset of a gate's exit to the normal, stopped call */
-size_t gate_folders_at(void); /* the offset of a gate's copy of GATE_FOLDERS */
+ * that gate's code and returns its size. Otherwise returns 0. */
+size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call);
+size_t gate_stop_at(void);   /* the offset of a gate's exit to the normal, stopped call */
+size_t gate_switch_at(void); /* the offset of a byte that closes a gate for files if it is zero */
 
 #define TEXT(value) #value
 #define VALUE_OF(macro) TEXT(macro)

@@ -82,8 +82,9 @@ static const Entry table[] = {
     CALL(sendmmsg, on_write),
     CALL(sendfile, on_copy), CALL(splice, on_copy), CALL(tee, on_copy), CALL(vmsplice, on_copy),
     CALL(copy_file_range, on_copy),
-    CALL(poll, on_poll), CALL(ppoll, on_poll), CALL(select, on_select), CALL(pselect6, on_select),
-    CALL(epoll_wait, on_epoll_wait), CALL(epoll_pwait, on_epoll_wait), NEW_CALL(epoll_pwait2, on_epoll_wait),
+    CALL(poll, on_poll, UNLESS_OURS), CALL(ppoll, on_poll), CALL(select, on_select), CALL(pselect6, on_select),
+    CALL(epoll_wait, on_epoll_wait, UNLESS_OURS), CALL(epoll_pwait, on_epoll_wait),
+    NEW_CALL(epoll_pwait2, on_epoll_wait),
     CALL(io_setup, on_absent), NEW_CALL(io_uring_setup, on_absent),
 
     /* Locks and queues */

@@ -108,9 +108,6 @@ void watch_configure(const char *folder, int asked, bool log);
 bool watching(void);
 void watch_answer(int64_t id, Answer answer);
 
-/* shortcut.c */
-bool shortcut_takes_fault(Thread *t);
-
 /* views.c */
 extern void (*views_show_sockets)(Bytes *out, Node *node, const char *name); /* the network sets it */
 void views_set_hosts(const char *text, size_t size);

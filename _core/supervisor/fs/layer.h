@@ -107,6 +107,7 @@ typedef struct {
 int walk(Thread *t, int folder, const char *path, int how, Found *found);
 int walk_to_file(const char *path, Found *found);
 File *file_behind(const char *link, struct stat *actual);
+File *file_of_borrowed(Thread *t, const Borrowed *borrowed);
 File *file_of_descriptor(Thread *t, int fd, struct stat *actual);
 bool found_backing(const Found *found, char path[PATH_MAX]);
 const struct stat *found_status(const Found *found);

@@ -122,12 +122,11 @@ static HandlerResult list(Thread *t, File *folder, const Borrowed *borrowed) {
 /* getdents and getdents64. */
 HandlerResult on_list_folder(Thread *t) {
     int fd = (int)t->call.args[0];
-    struct stat actual;
     Borrowed borrowed;
     t->call.disk_only = true;
-    File *folder = file_of_descriptor(t, fd, &actual);
-    if (!folder || folder->home == KERNEL || !S_ISDIR(actual.st_mode) || !borrow(t, fd, &borrowed)) return GO;
-    HandlerResult result = list(t, folder, &borrowed);
+    if (fd < 0 || !borrow(t, fd, &borrowed)) return GO;
+    File *folder = S_ISDIR(borrowed.stat.st_mode) ? file_of_borrowed(t, &borrowed) : NULL;
+    HandlerResult result = folder && folder->home != KERNEL ? list(t, folder, &borrowed) : GO;
     close(borrowed.fd);
     return result;
 }

@@ -40,6 +40,12 @@ static void descriptor_link(Thread *t, int fd, char link[64]) {
     else snprintf(link, 64, "/proc/%d/fd/%d", t->tid, fd);
 }
 
+File *file_of_borrowed(Thread *t, const Borrowed *borrowed) {
+    char link[64];
+    descriptor_link(t, borrowed->number, link);
+    return file_described(link, &borrowed->stat);
+}
+
 /* Speed: borrowing a descriptor costs less than finding it in /proc. */
 File *file_of_descriptor(Thread *t, int fd, struct stat *actual) {
     char link[64];

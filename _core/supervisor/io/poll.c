@@ -73,6 +73,16 @@ static bool times_out(Thread *t, Address mask) {
     return true;
 }
 
+/* Speed: an event loop polls with a timeout of 0 between its callbacks. That cannot block, so the first few such calls
+ * at each instant pass through a gate (see processes/gates.c). Later ones stop, so that spin.c sees a busy wait. */
+static void divert_instant_polls(Thread *t) {
+    Process *p = t->process;
+    Address count = vdso_polls_left(p), site = registers_pc(&t->regs);
+    if (site == p->poll_site) return;
+    p->poll_site = site;
+    gate_install(t, POLL_GATE, &count, sizeof count);
+}
+
 /* poll and ppoll. */
 HandlerResult on_poll(Thread *t) {
     static struct pollfd *list;
@@ -80,6 +90,7 @@ HandlerResult on_poll(Thread *t) {
     Unit unit = t->call.number == SYS_poll ? MILLISECONDS : TIMESPEC;
     Address mask = unit == TIMESPEC ? args[3] : 0;
     size_t count = (unsigned)args[1], size = count * sizeof *list;
+    if (t->call.number == SYS_poll && !(int)args[2]) divert_instant_polls(t);
     /* A bad timeout, or more descriptors than Linux normally lets a process have, is left for the kernel to refuse. */
     if (count > 1 << 20 || set_deadline(t, args[2], unit)) return GO;
     if (!peek(t->process, args[0], list = resize(list, size), size)) return GO;
@@ -123,6 +134,7 @@ HandlerResult on_epoll_wait(Thread *t) {
     const uint64_t *args = t->call.args;
     /* A kernel that lacks the newest form must say so at once, and not only when an event comes. */
     if (t->call.number == NR_epoll_pwait2 && syscall(NR_epoll_pwait2, -1, 0, 0, 0, 0, 0) && errno == ENOSYS) return GO;
+    if (t->call.number == SYS_epoll_wait && !(int)args[3]) divert_instant_polls(t);
     Address mask = t->call.number == SYS_epoll_wait ? 0 : args[4];
     if ((int)args[2] <= 0 || set_deadline(t, args[3], t->call.number == NR_epoll_pwait2 ? TIMESPEC : MILLISECONDS))
         return GO;

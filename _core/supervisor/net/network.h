@@ -65,6 +65,7 @@ struct Socket {
     Place local, remote;
     Place asked;       /* what the program bound it to, if anything. Connecting fills in the rest of `local` */
     Port *port;        /* the port that it is bound to */
+    pid_t maker;       /* the process whose call of `socket` made it, or 0 */
     bool is_connecting, is_connected; /* as far as connect or accept has told the program */
     bool stops_reading, stops_writing;
     int error;         /* for the next call, or for SO_ERROR */

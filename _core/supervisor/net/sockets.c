@@ -81,6 +81,7 @@ HandlerResult on_socket(Thread *t) {
         (protocol && protocol != (type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP)))
         return call_return(t, -EPROTONOSUPPORT);
     Socket *socket = socket_add(t->process->tree->node, family, type);
+    socket->maker = t->process->pid;
     long fd = give_descriptor(t, socket, flags);
     if (fd < 0) socket_remove(socket);
     return call_return(t, fd);
@@ -217,6 +218,14 @@ static HandlerResult connect_simulated(Thread *t, Socket *socket, Borrowed *near
 
 HandlerResult on_connect(Thread *t) { return dispatch(t, connect_simulated, real_connect); }
 
+/* Notes whether the process has accepted a connection from itself. `allow_readings` in time/vdso.c needs to know. */
+static void note_both_ends(Process *p, const Socket *accepted) {
+    const Socket *peer = accepted->end ? end_peer(accepted->end)->socket : NULL;
+    if (!peer || peer->maker != p->pid) return;
+    p->has_both_ends = true;
+    p->clock_told = -1;
+}
+
 static HandlerResult accept_simulated(Thread *t, Socket *listener, Borrowed *near) {
     const uint64_t *args = t->call.args;
     int flags = t->call.number == SYS_accept4 ? (int)args[3] : 0;
@@ -231,6 +240,7 @@ static HandlerResult accept_simulated(Thread *t, Socket *listener, Borrowed *nea
         Endpoint peer = place_endpoint(socket->remote, socket->family);
         LIST_REMOVE(listener->arrivals, socket, arrival);
         listener->waiting--, listener->accepted++;
+        note_both_ends(t->process, socket);
         if (args[1]) endpoint_give(t, &peer, args[1], args[2]);
     }
     return socket_finish(t, listener, near, fd);

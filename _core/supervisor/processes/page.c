@@ -1,4 +1,4 @@
-/* The memory that we map into every program. It holds our vDSO and its clock, the code that borrow.c and shortcut.c
+/* The memory that we map into every program. It holds our vDSO and its clock, the code that mailbox.c and gates.c
  * run there, and scratch space for the arguments of calls that we make on the program's behalf. */
 #include "processes/processes.h"
 

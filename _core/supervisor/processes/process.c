@@ -113,7 +113,8 @@ void process_cloned(Thread *t, int event) {
     child->page = p->page;
     child->clock_told = p->clock_told;
     child->loader = p->loader;
-    child->status_gate = p->status_gate;
+    child->known_status = p->known_status;
+    child->has_both_ends = p->has_both_ends;
     child->random = mix(p->random, ~++p->forks);
     /* ptrace reports a clone if the child's end sends no SIGCHLD. A plain wait does not see such a child. */
     if (event == PTRACE_EVENT_CLONE && child->parent) child->parent->unusual_children = true;
@@ -157,7 +158,8 @@ void process_execed(Thread *t) {
     assert(p->thread_count == 1);
     p->system_opens = 0;
     p->has_tried_status_gate = false;
-    p->status_gate = 0;
+    p->known_status = 0;
+    p->poll_site = 0;
     t->interrupted.open = false;
     hooks_run(PROCESS_EXECED, p);
     release_vfork_parent(p);

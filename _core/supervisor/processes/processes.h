@@ -45,7 +45,9 @@ struct Process {
     uint64_t copies_seen; /* see fs/reopen.c */
     int system_opens; /* its stops for opening the system's files: see shortcut.c */
     bool has_tried_status_gate; /* see shortcut.c */
-    Address status_gate;        /* the address of its gate for fstat, or 0 */
+    Address known_status;       /* the address of the `KnownStatus` in its gate for fstat, or 0 */
+    Address poll_site;          /* where its code was last to get a gate for polls: see io/poll.c */
+    bool has_both_ends;         /* it may hold both ends of a TCP connection, having accepted one from itself */
     Time clock_told;  /* the virtual time at which its vDSO's clock was last set, or -1 to set it anew */
     uint64_t random;  /* the key of its random bytes */
     uint64_t draws;   /* how many words of them it has had */
@@ -205,6 +207,11 @@ typedef struct {
 bool survey_take(Thread *t, const Registers *regs, bool (*may_map)(const char *path), Survey *survey);
 void survey_free(Survey *survey);
 bool regions_are_alike(const Region *a, const Region *b);
+
+/* gates.c */
+Address gate_install(Thread *t, GateKind kind, const void *data, size_t data_size);
+void gates_close_for_files(Process *p);
+bool gates_take_fault(Thread *t);
 
 /* image.c. A Setting is a call that registered something with the kernel, and is repeated on restoring an image. */
 typedef struct { long number; Args args; uint64_t action[4]; /* of a signal */ } Setting;

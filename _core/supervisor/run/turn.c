@@ -27,7 +27,7 @@ static void handle_call(Thread *t) {
 }
 
 static void handle_signal(Thread *t, int number) {
-    if (number == SIGSEGV && (cycles_take_fault(t) || shortcut_takes_fault(t))) return;
+    if (number == SIGSEGV && (cycles_take_fault(t) || gates_take_fault(t))) return;
     if (watchdog_holds_back(t->process, number) || command_takes_signal(t->process, number)) return;
     siginfo_t info;
     if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_code == FROM_SECCOMP &&
@@ -93,6 +93,12 @@ static void preempt(Thread *t) {
     park_between_calls(t, (Wait){.what = "nothing: it computes without making a call"}, virtual_now + cpu_slice);
 }
 
+/* Whether another thread of the process has been chosen to take a signal, and can run. */
+static bool sibling_has_signal(const Thread *t) {
+    const Thread *receiver = t->process->receiver;
+    return receiver && receiver != t && receiver->state == RUNNABLE;
+}
+
 void turn_take(Thread *t) {
     static int calls, disk_calls; /* in this turn, which may span several requests to run */
     t->state = RUNNING;
@@ -101,6 +107,12 @@ void turn_take(Thread *t) {
     while (t->state == RUNNING) {
         Process *p = t->process;
         if (t->call.open) {
+            /* If it can, a turn ends before a handler runs, and not after. A handler that has found a descriptor
+             * ready lets the call go to the kernel, where it would block if another thread took the data first. */
+            if (calls >= CALLS_A_TURN || disk_calls >= DISK_CALLS_A_TURN || sibling_has_signal(t)) {
+                schedule_add(t);
+                break;
+            }
             handle_call(t);
             if (t->state != RUNNING) break;
             ++*(t->call.disk_only ? &disk_calls : &calls);
@@ -109,8 +121,7 @@ void turn_take(Thread *t) {
         if (p->stopped && t->halted) {
             bool by_terminal = p->tree->foreground && watchdog_suspended();
             park_between_calls(t, (Wait){.what = "SIGCONT: it is stopped", .outside = by_terminal}, NEVER);
-        } else if (t->yields || (p->receiver && p->receiver != t && p->receiver->state == RUNNABLE) ||
-                   calls >= CALLS_A_TURN || disk_calls >= DISK_CALLS_A_TURN) {
+        } else if (t->yields || sibling_has_signal(t)) {
             t->yields = false;
             schedule_add(t);
         } else {

@@ -16,6 +16,7 @@ Handler on_clock_gettime, on_gettimeofday, on_time, on_times, on_sleep, on_sched
 /* vdso.c */
 extern bool clock_readings_take_time; /* a microsecond each, so that no two are equal */
 void vdso_install(Process *p);
+Address vdso_polls_left(Process *p);
 void vdso_tell_time(Process *p);
 Time vdso_take_reading(Process *p);
 void vdso_catch_up(Thread *t);

@@ -11,6 +11,8 @@
 
 /* After this many readings at one time, the vDSO makes the real call, which spin.c counts. */
 enum { READINGS_A_CALL = 256 };
+/* The same for calls through the gate of io/poll.c. An event loop makes a handful each time that it wakes. */
+enum { UNSEEN_POLLS = 8 };
 
 bool clock_readings_take_time;
 
@@ -23,6 +25,7 @@ typedef struct {
     int64_t readings_left;     /* 48 */
     int64_t step;              /* 56, in microseconds */
     Time end;                  /* the virtual time one step after the last reading */
+    int64_t polls_left;        /* not for the vDSO, but renewed with it, which saves a write */
 } Clock;
 
 typedef struct {
@@ -136,12 +139,21 @@ static void allow_readings(Process *p, Time from) {
     int64_t count = READINGS_A_CALL;
     if (step) count = MIN(count, (SECOND - 1 - MAX(wall % SECOND, from % SECOND)) / step + 1);
     Time span = (count - 1) * step;
-    Clock clock = {to_timespec(time_add(wall, span)), to_timespec(time_add(UPTIME_AT_START + span, from)),
-                   to_timeval(time_add(wall, span)),  count,
-                   clock_readings_take_time,          time_add(from, span + step)};
+    /* We learn of a close only at the next stop, and a process that closes one end must see that at the other. */
+    int64_t polls = p->has_both_ends ? 0 : UNSEEN_POLLS;
+    Clock clock = {.wall = to_timespec(time_add(wall, span)),
+                   .monotonic = to_timespec(time_add(UPTIME_AT_START + span, from)),
+                   .wall_us = to_timeval(time_add(wall, span)),
+                   .readings_left = count,
+                   .step = clock_readings_take_time,
+                   .end = time_add(from, span + step),
+                   .polls_left = polls};
     p->clock_told = virtual_now;
     poke(p, p->page + CLOCK_AT, &clock, sizeof clock);
 }
+
+/* Where the process has the count of the polls that it may still make without a stop. */
+Address vdso_polls_left(Process *p) { return p->page + CLOCK_AT + offsetof(Clock, polls_left); }
 
 /* Brings the process's clock up to date, before it runs. */
 void vdso_tell_time(Process *p) {

@@ -138,6 +138,47 @@ CASE(edge_triggered_epoll) {
     SHOW(epoll_wait(epoll, &event, 1, -1));
 }
 
+/* After the first, some of these pass through a gate of io/poll.c. */
+CASE(epoll_without_a_timeout) {
+    int epoll = epoll_create1(0), counter = eventfd(0, 0);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    epoll_ctl(epoll, EPOLL_CTL_ADD, counter, &event);
+    for (int i = 0; i < 3; i++) SHOW(epoll_wait(epoll, &event, 1, 0));
+    nap(1);
+    eventfd_write(counter, 1);
+    SHOW(epoll_wait(epoll, &event, 1, 0));
+    SHOW(epoll_wait(epoll, &event, 1, 0));
+    SHOW(epoll_wait(counter, &event, 1, 0));
+    SHOW(epoll_wait(epoll, &event, 1, unit_ms));
+    CHILD(usleep(1000); eventfd_write(counter, 1));
+    while (!epoll_wait(epoll, &event, 1, 0)) {}
+    SHOW(event.events);
+}
+
+CASE(poll_without_a_timeout) {
+    struct pollfd counter = {eventfd(0, 0), POLLIN}, closed = {40, POLLIN};
+    for (int i = 0; i < 3; i++) SHOW(poll(&counter, 1, 0));
+    nap(1);
+    SHOW(poll(&closed, 1, 0) + 100 * closed.revents);
+    SHOW(poll((struct pollfd *)8, 1, 0));
+    SHOW(poll(&counter, 1, unit_ms));
+    CHILD(usleep(1000); eventfd_write(counter.fd, 1));
+    while (!poll(&counter, 1, 0)) {}
+    SHOW(counter.revents);
+}
+
+CASE(epoll_without_a_timeout_sees_a_close_at_once) {
+    int epoll = epoll_create1(0), listener = bound(SOCK_STREAM), client = socket(AF_INET, SOCK_STREAM, 0);
+    struct epoll_event event = {.events = EPOLLIN};
+    listen(listener, 1);
+    connect(client, ADDRESS);
+    epoll_ctl(epoll, EPOLL_CTL_ADD, accept(listener, NULL, NULL), &event);
+    SHOW(epoll_wait(epoll, &event, 1, 0));
+    nap(1);
+    close(client);
+    SHOW(epoll_wait(epoll, &event, 1, 0));
+}
+
 CASE(inotify) {
     int fd = inotify_init();
     inotify_add_watch(fd, ".", IN_CREATE);
