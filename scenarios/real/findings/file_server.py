@@ -16,6 +16,12 @@ class Handler(BaseHTTPRequestHandler):
             if wanted
             else (0, len(data) - 1)
         )
+        if first >= len(data):
+            self.send_response(416)
+            self.send_header("Content-Range", f"bytes */{len(data)}")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+            return b""
         self.send_response(206 if wanted else 200)
         if wanted:
             self.send_header("Content-Range", f"bytes {first}-{last}/{len(data)}")
