@@ -50,6 +50,16 @@ class Message(NamedTuple):
     size: int  # in bytes
 
 
+class FileUse(Struct):
+    """Which process trees used a file, and its length at the end."""
+
+    is_output: bool  # it is an output, or is listed in `system.once`
+    writers: dict[str, int] = field(default_factory=dict)  # when each last changed it
+    readers: dict[str, int] = field(default_factory=dict)  # when each first read it
+    size: int | None = None  # in bytes; None if it cannot be read
+    lines: int | None = None  # None if it is not text, or is too large to count
+
+
 class Activity(Struct):
     """The timeline of one run. Only a traced run has `messages`."""
 
@@ -60,4 +70,7 @@ class Activity(Struct):
     nodes: list[Lane]  # the services' nodes, and then the cluster's nodes that ran jobs
     messages: list[Message]
     jobs_are_items: bool
-    files: list[Lane] = field(default_factory=list)  # output files, and those listed in `system.once`
+    # Output files, and those listed in `system.once`. A baseline or a traced run also has the other files
+    # that it wrote in its folder, and `file_uses` for all, by name.
+    files: list[Lane] = field(default_factory=list)
+    file_uses: dict[str, FileUse] = field(default_factory=dict)

@@ -65,7 +65,7 @@ def _in_the_ledger(trace: Trace, check: str) -> int | None:
     if isinstance(judge := trace.variant.checks.get(check), Recovers):
         return outcome.ledger.last_hit_ns + judge.within_ns
     if check == "bounds":
-        return _deadline_ns(trace)
+        return deadline_ns(trace)
     if check == "attributed" and outcome.reports:
         # The earliest of the error reports that name the fewest of site, item and resource.
         return min(outcome.reports, key=lambda report: (report.names.bit_count(), report.time_ns)).time_ns
@@ -80,7 +80,7 @@ def _in_the_ledger(trace: Trace, check: str) -> int | None:
     return None
 
 
-def _deadline_ns(trace: Trace) -> int | None:
+def deadline_ns(trace: Trace) -> int | None:
     """When the makespan passed its maximum in `bounds`, or None if it did not."""
     judge, outcome = trace.variant.checks.get("bounds"), trace.outcome
     most_s = judge.bounds.get("makespan_s", (None, None))[1] if isinstance(judge, Bounds) else None
@@ -111,7 +111,7 @@ def metrics_out_of_bounds(trace: Trace) -> list[str]:
     """The metrics for which `bounds` is broken at the time that `violations` gives."""
     judge = trace.variant.checks.get("bounds")
     names = list(judge.breaches(trace.outcome)) if isinstance(judge, Bounds) else []
-    return ["makespan_s"] if _deadline_ns(trace) is not None else names
+    return ["makespan_s"] if deadline_ns(trace) is not None else names
 
 
 def is_misreported(state: int) -> bool:

@@ -121,7 +121,7 @@ class _Session:
             world.blame_absent_command()
         outcome = self._outcome(ending, world.portable(detail and detail + world.troubles() + world.notes()))
         facts.activity = outcome.activity = outcome.activity and replace(
-            outcome.activity, files=self.witness.files
+            outcome.activity, files=self.witness.files, file_uses=self.witness.file_uses
         )
         facts.useful_hours = outcome.metrics["useful_hours"]
         if stop and stop.is_inconclusive:

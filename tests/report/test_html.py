@@ -26,7 +26,8 @@ def test_the_chart_shows_what_happened(tmp_path):
     bare, retried = figures(tmp_path / "r.html")
     at_the_end = {one["name"]: one["y"][-1] for one in bare["data"] if "stackgroup" in one}
     assert at_the_end == {"succeeded": 2, "under way": 2, "not started": 6}
-    assert "aborted at 15s, 8 stranded" in bare["layout"]["annotations"][0]["text"]
+    (ending,) = (one for one in bare["layout"]["annotations"] if "aborted at 15s, 8 stranded" in one["text"])
+    assert ending["x"] == 15
     assert [one["x"] for one in retried["data"] if one.get("name") == "fault bad"] == [[10]]
     assert (
         sorted(length for one in retried["data"] if "base" in one for length in one["x"]) == [5] + [10] * 10

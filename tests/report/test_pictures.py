@@ -1,57 +1,19 @@
 """Each picture's marks are where the run's events were, in runs simple enough to work out by hand."""
 
-import json
 import re
 import sys
 
 import numpy as np
 import pytest
+from pictures import bars, drawn, labels, marks, needs_supervisor, pictured, shapes, traced
 from support import variant
 from terminal import SMALL, call, saved
 
 import chaos
-from chaos._campaign.one_run import run_once
 from chaos._explain.moments import violations
-from chaos._explain.trace import Trace
 from chaos._report.html.course import course
 from chaos._report.html.figures import PALETTE
-from chaos._report.wording import quotations, story, summary, transcript
-from chaos._runtime.supervisor.client import why_unavailable
-
-needs_supervisor = pytest.mark.skipif(bool(why_unavailable()), reason="real code cannot run here")
-
-
-def traced(made):
-    return Trace(made, run_once(made, 0))
-
-
-def marks(figure, name):
-    return [one for one in figure["data"] if one.get("name") == name]
-
-
-def shapes(figure, sort):
-    return [(one["x0"], one["x1"]) for one in figure["layout"]["shapes"] if one["type"] == sort]
-
-
-def labels(figure):
-    return [re.sub("<[^>]*>", "", one["text"]) for one in figure["layout"]["annotations"]]
-
-
-def bars(figure, axis, state):
-    """By lane: the start and end of each."""
-    names, found = figure["layout"][axis.replace("y", "yaxis")]["ticktext"], {}
-    for one in marks(figure, state):
-        for row, start, length in (
-            zip(one["y"], one["base"], one["x"], strict=True) if one["yaxis"] == axis else ()
-        ):
-            found.setdefault(names[row], []).append((round(start), round(start + length)))
-    return found
-
-
-def drawn(tmp_path, *arguments):
-    called = call("run", *arguments, "--html", tmp_path / "r.html", "--jobs", 1)
-    page = (tmp_path / "r.html").read_text("utf-8")
-    return called, json.loads(re.search(r'id="figures">(.*?)</script>', page)[1])
+from chaos._report.wording import quotations, story, summary
 
 
 @needs_supervisor
@@ -67,7 +29,7 @@ def test_a_workflow_shows_the_outage_and_the_early_exit_beside_its_baseline(tmp_
         20,
         20,
     ]
-    assert {"truthful and no-leaks broken at 5m19s", "written after the exit"} <= set(labels(figure))
+    assert {'checks "truthful" and "no-leaks" fail at 5m19s', "written after the exit"} <= set(labels(figure))
 
 
 @needs_supervisor
@@ -142,7 +104,9 @@ def test_a_training_run_shows_what_was_saved_and_the_wait_for_a_node():
     figure = course(traced(made), 0, 500).figure
     (progress,) = marks(figure, "saved")
     assert (progress["x"], progress["y"]) == ([0, 3.5, 5.5, 12.5], [0, 0.3, 0.3, 1])
-    assert {"time: useful 80%, lost 4%, no nodes 16%", "2h30m late"} <= set(labels(figure))
+    assert {"time: useful 80%, lost 4%, too few nodes 16%", "2h30m later than the ideal"} <= set(
+        labels(figure)
+    )
     assert [one["x"] for one in figure["layout"]["annotations"] if "late" in one["text"]] == [12.5]
     peak = np.array(marks(figure, "nodes down, at most")[0]["y"])
     assert (set(peak), marks(figure, "spares")[0]["y"][0]) == ({0, 2}, 1)
@@ -160,8 +124,8 @@ def test_a_retry_storm_shows_twice_the_load_and_no_goodput():
     trace = traced(scenario.variant("as-reported"))
     figure = course(trace, 0, 4000).figure
     assert "fault outage, 3s to 13s: delay at database, 10 hits" in labels(figure)
-    assert any(text.startswith("bounds (final goodput per s) broken by") for text in labels(figure))
-    names = "load", "goodput", "queue length", "until failing"
+    assert any(text.startswith("final goodput per s is out of bounds at the end") for text in labels(figure))
+    names = "load", "goodput", "in flight", "time to failure"
     assert [during(marks(figure, name)[0], 15, 23) for name in names] == pytest.approx(
         [560, 0, 560, 2], rel=0.06
     )
@@ -222,23 +186,18 @@ def test_a_note_is_given_once_whatever_its_figures(tmp_path):
     assert all(note.endswith("(in bare; the figures vary)") for note in notes)
 
 
-def pictured(folder, run, fault, outputs):
-    system = {"run": run, "folder": str(folder), "outputs": outputs}
-    trace = traced(variant("workflow", system=system, faults={"it": fault}))
-    return course(trace, 0, 1000).figure, transcript.lines(trace, 30)
-
-
 @needs_supervisor
 def test_a_preemption_is_shown_when_it_strikes_with_all_that_it_spoils(tmp_path):
     job = "[ -e a ] || { echo 1 > a; sleep 1200; echo 2 >> a; }; cp a b"
     fault = {"site": "job", "effect": "preempt", "into": "10m", "attempts": [1]}
     figure, told = pictured(tmp_path, f"sbatch --wait --array 7 --wrap '{job}'", fault, ["a", "b"])
     assert marks(figure, "fault it")[0]["x"] == [pytest.approx(10, abs=0.1)]
-    assert labels(figure).count("wrong") == 2
-    assert "fault it at 10m01s: preempt at job" in labels(figure)
+    assert {"wrong: 1 line too few", "wrong: 1 line too few, after reading a"} <= set(labels(figure))
+    assert "fault it at 10m01s: preemption of job 1001_7" in labels(figure)
     assert [one["marker"]["color"] == PALETTE["failed"] for one in marks(figure, "b")] == [True, False]
-    assert [one["name"] for one in figure["layout"]["annotations"] if "name" in one] == ["PREEMPTED"]
-    assert any(text.startswith("PREEMPTED, then done in") for text in labels(figure))
+    (note,) = (one for one in figure["layout"]["annotations"] if one["text"].startswith("PREEMPTED"))
+    assert note["text"].startswith("PREEMPTED, then a rerun succeeds in")
+    assert note["x"] == pytest.approx(10, abs=0.1)  # at the end of the attempt that it struck
     assert [line.time for line in told if "fault it" in line.text] == ["10m01s"]
     assert [line.text for line in told if "starts on" in line.text] == [
         "job 1001_7 (wrap): starts on node001"
@@ -250,6 +209,9 @@ def test_a_loss_of_power_names_the_file_that_it_harms(tmp_path):
     fault = {"site": "main", "effect": "power-loss", "into": "9s"}
     figure, told = pictured(tmp_path, "echo 1 > safe; sync; echo 1 > out; sleep 20", fault, ["out"])
     assert "loses data in out" in labels(figure)
+    (loss,), (violation,) = marks(figure, "login's disk"), marks(figure, "violation")
+    assert figure["layout"]["yaxis"]["ticktext"][loss["y"][0]] == "login's disk"
+    assert len({loss["marker"]["symbol"], violation["marker"]["symbol"], "x"}) == 3
     assert ("9s", "node login loses unsynced changes to out") in told
 
 
@@ -258,7 +220,9 @@ def test_a_file_is_not_blamed_for_having_its_name_in_the_evidence(tmp_path):
     fault = {"site": "file.write", "effect": "truncate", "silent": True, "paths": ["data"]}
     figure, _ = pictured(tmp_path, "echo 1 > a; echo 12345678 > data", fault, ["a", "data"])
     names = figure["layout"]["yaxis"]["ticktext"]
-    assert [names[one["y"]] for one in figure["layout"]["annotations"] if one["text"] == "wrong"] == ["data"]
+    assert [
+        names[one["y"]] for one in figure["layout"]["annotations"] if one["text"].startswith("wrong")
+    ] == ["data"]
 
 
 @pytest.mark.parametrize("kind", ["batch", "scheduler"])
@@ -268,7 +232,7 @@ def test_a_deadline_is_marked_where_it_passes(kind):
     )
     figure = course(traced(made), 0, 500).figure
     assert marks(figure, "violation")[0]["x"] == [4]
-    assert "bounds (makespan) broken at 4h00m" in labels(figure)
+    assert "deadline missed at 4h00m" in labels(figure)
 
 
 def test_a_deadline_counts_from_the_first_submission(tmp_path):
@@ -290,7 +254,9 @@ def test_records_that_are_read_again_are_drawn_and_told():
     figure, _, key = course(trace := traced(made), 0, 500)
     assert marks(figure, "again")[0]["x"] == [14.5, 15.5, 16.5]
     assert "takes effect again" in [words for _, _, words in key]
-    assert {"fault x at 3.5s: crash at consumer 0", "no-duplicates broken at 14.5s"} <= set(labels(figure))
+    assert {"fault x at 3.5s: crash of consumer 0", 'check "no-duplicates" fails at 14.5s'} <= set(
+        labels(figure)
+    )
     told = story.run_story(trace, story.culprit(trace), 7)
     assert ("14.5s", "record 0 on consumer 0 takes effect again [2 more like this]") in told
     assert [line.time for line in story.item_story(trace, 0, 9)] == ["1s", "14.5s"]

@@ -1,7 +1,7 @@
 """Chooses and draws the main chart of a run, according to its kind."""
 
 from chaos._explain.trace import Trace
-from chaos._report.html import lanes, rates, training
+from chaos._report.html import aftermath, lanes, rates, training
 from chaos._report.html.figures import PALETTE
 from chaos._report.html.frame import Frame, Picture, key_of
 from chaos._report.html.states import MEANINGS, states_panel
@@ -25,4 +25,5 @@ def course(trace: Trace, axis_ns: float, budget: int) -> Picture:
     names = {mark.get("name") for mark in panels[-1].marks}
     key += [("\N{BLACK DIAMOND}", PALETTE["fault"], "goes down")] * ("down" in names)
     key += [("\N{BLACK CIRCLE}", PALETTE["damaged"], "takes effect again")] * ("again" in names)
+    panels += aftermath.panels(frame)
     return Picture(frame.figure(panels), f"{caption} {timeline.caption()}".strip(), key)

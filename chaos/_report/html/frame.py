@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import FaultPlan
-from chaos._explain.moments import hits, metrics_out_of_bounds, violations
+from chaos._explain.moments import deadline_ns, hits, metrics_out_of_bounds, violations
 from chaos._explain.steps import Row
 from chaos._explain.trace import Rows, Trace
 from chaos._report.html.figures import (
@@ -32,7 +32,10 @@ from chaos._units import format_duration
 _ENDINGS = {Ending.ABORTED: "aborted", Ending.DEADLOCKED: "deadlock", Ending.SPINNING: "spinning"}
 # In pixels: a row of the top panel, the gap between panels, a panel's title, and the left margin.
 _ROW, _GAP, _TITLE, _LEFT = 28, 12, 16, 60
+_END_ROW = 0.6  # the height of the row that says how the run ends, as a share of _ROW
 _MOST_FAULTS, _MOST_HITS, _BINS = 6, 30, 120  # more hits than _MOST_HITS are drawn as a density
+_CROWDED = 1 / 50  # hits that are typically closer than this share of the axis are a density too
+_NOUNS = {"preempt": "preemption", "fail": "failure", "power-loss": "power loss"}  # for effects
 _FEW_HITS = 4  # up to this many hits are each drawn across all the panels
 
 Key = list[tuple[str, str, str]]  # a symbol, its colour and its meaning
@@ -88,8 +91,16 @@ class Frame:
         """A time as a coordinate on the axis, rounded to keep the page small."""
         return float(f"{time_ns / self.unit.ns:.7g}")
 
+    def when(self, time_ns: float) -> str:
+        """A time in no larger unit than the axis has: 82s, and not 1m22s, if that is in seconds."""
+        larger_ns = {1e6: 1e9, 1e9: 6e10, 6e10: 36e11, 36e11: 864e11}.get(self.unit.ns)
+        if larger_ns is None or time_ns < larger_ns or time_ns > self.edge_ns:
+            return format_duration(time_ns)
+        suffix = "ms" if self.unit.ns < 1e9 else self.unit.name[0]
+        return f"{round(time_ns / self.unit.ns, 1):g}{suffix}"
+
     def text_at(self, time_ns: float, y: float, text: str, colour: str, shift: int = 0) -> Figure:
-        """A label that starts at that time. page.js moves it left if it would not fit."""
+        """An opaque label that starts at that time. page.js moves it left if it would not fit."""
         return {
             "x": self.x(min(time_ns, 0.99 * self.edge_ns)),
             "y": y,
@@ -98,6 +109,8 @@ class Frame:
             "xshift": shift,
             "showarrow": False,
             "font": {"color": colour},
+            "bgcolor": "white",
+            "borderpad": 0,
         }
 
     def curve(self, name: str, values: NDArray[Any], width_ns: float, colour: str, **line: object) -> Figure:
@@ -118,8 +131,8 @@ class Frame:
         panels = [self._events(broken), *panels]
         spaces = [one.height + _GAP + _TITLE * bool(one.title) for one in panels]
         total = sum(spaces) - _GAP
-        # The 72 pixels are the top and bottom margins, which are set below.
-        figure = layout(total + 72, barmode="overlay", annotations=[self._headline()], shapes=[])
+        # The 62 pixels are the top and bottom margins, which are set below.
+        figure = layout(total + 62, barmode="overlay", annotations=[], shapes=[])
         data: list[Figure] = []
         # How far down the faults and violations are drawn, as a share of the height from the bottom.
         floor = 1.0
@@ -137,9 +150,7 @@ class Frame:
             figure["annotations"] += [{**one, "yref": axis} for one in panel.labels]
             if panel.title:
                 title = self.text_at(0, high, panel.title, "#374151")
-                figure["annotations"].append(
-                    title | {"yref": "paper", "yanchor": "bottom", "bgcolor": "rgba(255,255,255,0.75)"}
-                )
+                figure["annotations"].append(title | {"yref": "paper", "yanchor": "bottom"})
         figure["xaxis"] = {
             **AXIS,
             "title": {"text": f"simulated time, {self.unit.name}", "standoff": 6},
@@ -160,23 +171,25 @@ class Frame:
                 {"type": "line", "x0": x, "x1": x, **span, "y1": top, "line": line, "layer": "below"}
             )
         for row, time_ns in enumerate(broken):
-            top = 1 - (panels[0].height - (len(broken) - row - 0.75) * _ROW) / total
+            top = 1 - (panels[0].height - (len(broken) - row - 0.75 + _END_ROW) * _ROW) / total
             line = {"color": PALETTE["failed"], "width": 2, "dash": "dot"}
             x = self.x(time_ns)
             figure["shapes"].append({"type": "line", "x0": x, "x1": x, **span, "y1": top, "line": line})
         figure["plot_bgcolor"] = "rgba(0,0,0,0)"
-        figure["margin"] |= {"l": _LEFT, "t": 34, "b": 38}
+        figure["margin"] |= {"l": _LEFT, "t": 24, "b": 38}
         return {"data": data, "layout": figure}
 
-    def _headline(self) -> Figure:
+    def _ending(self, y: float) -> Figure:
+        """The label that says how the run ends. It stops at that moment."""
         outcome = self.trace.outcome
         is_early = outcome.ending != Ending.FINISHED or outcome.ledger.open > 0
         is_hung = outcome.activity and outcome.ending not in (Ending.FINISHED, Ending.ABORTED)
         words = "hung, and stopped" if is_hung else _ENDINGS.get(Ending(outcome.ending), "ends")
-        words += f" at {format_duration(outcome.end_ns)}"
+        words += f" at {self.when(outcome.end_ns)}"
         words += f", {outcome.ledger.open:,} stranded" if outcome.ledger.open and not outcome.activity else ""
-        text = self.text_at(0, 1, f"<b>{words}</b>", PALETTE["broken"] if is_early else "#374151", -_LEFT + 4)
-        return text | {"yref": "paper", "yshift": 20}
+        words += " \N{RIGHTWARDS ARROW}" + "|" * (outcome.end_ns <= self.edge_ns)
+        colour = PALETTE["broken"] if is_early else "#374151"
+        return self.text_at(outcome.end_ns, y, words, colour, -1) | {"xanchor": "right"}
 
     def _windows(self) -> Iterator[tuple[float, float]]:
         windows = (fault.values["during"] for fault in self.trace.faults if fault.values["rate"])
@@ -185,7 +198,7 @@ class Frame:
                 yield window[0], min(window[1], self.edge_ns)
 
     def _events(self, broken: dict[int, list[str]]) -> Panel:
-        """A panel with a row for each fault, and then a row for each moment at which checks broke."""
+        """A panel with a row for each fault, for each moment at which checks broke, and for the end."""
         rows, counts = self._hit_rows, self.trace.outcome.hits
         faults = [(index, one) for index, one in enumerate(self.trace.faults) if one.values["rate"]]
         faults.sort(key=lambda pair: not counts[pair[1].name])
@@ -203,12 +216,12 @@ class Frame:
             marks += [self._hits(fault, times_ns, row)] * bool(len(times_ns))
         for row, (time_ns, checks) in enumerate(broken.items(), len(labels)):
             later = " \N{RIGHTWARDS ARROW}" * (time_ns > self.edge_ns)
-            # A check that is judged only at the end is broken "by" then: the true moment is not known.
+            # For a check that is judged only at the end, the true moment is not known.
             is_sudden = time_ns < self.trace.outcome.end_ns or {"completes", "truthful"}.intersection(checks)
-            when = f"{'at' if is_sudden else 'by'} {format_duration(time_ns)}{later}"
-            words = f"<b>{label(self._checks_words(checks))} broken {when}</b>"
+            when = f"at {self.when(time_ns) if is_sudden else 'the end'}{later}"
+            words = f"<b>{label(self._checks_words(checks))} {when}</b>"
             labels.append(self.text_at(time_ns, row + 0.25, words, PALETTE["broken"], -4))
-            marker = {"symbol": "x", "size": 11, "color": PALETTE["failed"]}
+            marker = {"symbol": "triangle-down", "size": 12, "color": PALETTE["failed"]}
             x = self.x(min(time_ns, 0.99 * self.edge_ns))
             marks.append(
                 {
@@ -220,30 +233,48 @@ class Frame:
                     "hoverinfo": "skip",
                 }
             )
-        axis = {"range": [len(labels) or 1, 0], "visible": False, "fixedrange": True}
-        return Panel(_ROW * len(labels), axis, marks, labels=labels)
+        height = len(labels) + _END_ROW
+        labels.append(self._ending(height - _END_ROW / 2))
+        axis = {"range": [height, 0], "visible": False, "fixedrange": True}
+        return Panel(round(_ROW * height), axis, marks, labels=labels)
 
     def _checks_words(self, checks: list[str]) -> str:
-        """The checks' names. If there is only `bounds`, and for one metric, there is room to name that."""
+        """Says that the checks fail. If there is only `bounds`, and for one metric, it names that."""
         metrics = metrics_out_of_bounds(self.trace) if checks == ["bounds"] else []
-        return f"bounds ({Comparison([]).label(metrics[0])})" if len(metrics) == 1 else listed(checks)
+        if metrics and deadline_ns(self.trace) is not None:
+            return "deadline missed"
+        if len(metrics) == 1:
+            return f"{Comparison([]).label(metrics[0])} is out of bounds"
+        names = listed([f'"{check}"' for check in checks])
+        return f"check {names} fails" if len(checks) == 1 else f"checks {names} fail"
 
     def _fault_words(self, fault: FaultPlan, hit_rows: Rows) -> str:
         """The fault's label: the time and place of a lone hit, or else its window and its hits."""
         site = self.trace.variant.table["faults"][fault.name]["site"]
         count, window = self.trace.outcome.hits[fault.name], fault.values["during"]
-        effect = "silent " * fault.values["silent"] + fault.values["effect"]
-        when = ""
+        effect = "silent " * fault.values["silent"] + _NOUNS.get(
+            fault.values["effect"], fault.values["effect"]
+        )
+        when, place = "", f"at {site}"
         if count == len(hit_rows) == 1:
             hit = Row._make(hit_rows[0].tolist())
-            when = f" at {format_duration(hit.time_ns)}"
-            if hit.resource >= 0 and self.trace.sites[hit.site].is_resource:
-                name = self.trace.outcome.resource_label(hit.resource)
-                site += f" {name[:20]}" * (name != site)
+            when, place = f" at {self.when(hit.time_ns)}", self._victim(hit, site) or place
         elif isinstance(window, tuple) and window[1] <= self.edge_ns:
-            when = f", {format_duration(window[0])} to {format_duration(window[1])}"
-        words = f"{effect} at {site}" + (f", {some(count, 'hit')}" if count != 1 else self._target(fault))
+            when = f", {self.when(window[0])} to {self.when(window[1])}"
+        words = f"{effect} {place}" + (f", {some(count, 'hit')}" if count != 1 else self._target(fault))
         return f"fault <b>{label(fault.name[:24])}</b>{when}: {label(words)}"
+
+    def _victim(self, hit: Row, site: str) -> str:
+        """Words such as "of node 3" for the resource or item that was hit, or none if it has no name."""
+        outcome, spec = self.trace.outcome, self.trace.sites[hit.site]
+        if hit.resource >= 0 and spec.is_resource:
+            name = outcome.resource_label(hit.resource)
+            return f"of {site} {name[:20]}" * (name != site)
+        if hit.item < 0 or site != outcome.item_noun:
+            return ""
+        # A job of real code goes by the id that the scheduler gave it, as its lane does.
+        alias = outcome.item_aliases.get(hit.item, "").removeprefix("id ")
+        return f"of {site} {alias}" if alias else f"of {outcome.item_name(hit.item)[:30]}"
 
     def _target(self, fault: FaultPlan) -> str:
         """A suffix for the fault's label that says what it hit, if that is known and short."""
@@ -256,7 +287,10 @@ class Frame:
     def _hits(self, fault: FaultPlan, times_ns: NDArray[np.int64], row: int) -> Figure:
         name = {"name": label(f"fault {fault.name}")}
         firsts, counts = sparse(times_ns, self.axis_ns, _BINS)
-        if len(firsts) > _MOST_HITS:
+        gaps_ns = np.diff(np.sort(times_ns[firsts]))
+        if len(firsts) > _MOST_HITS or (
+            len(firsts) > _FEW_HITS and np.median(gaps_ns) < _CROWDED * self.axis_ns
+        ):
             binned = np.histogram(times_ns, _BINS, (0, self.axis_ns))[0]
             return name | density(
                 binned[None], [row + 0.55, row + 0.9], self.x(self.axis_ns / _BINS), PALETTE["fault"], "hits"

@@ -1,7 +1,7 @@
 """Chooses what the picture of real code has room for: how much time, and which jobs, nodes and files."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
@@ -34,15 +34,27 @@ def outages_of(trace: Trace) -> dict[str, list[Period]]:
     return found
 
 
-def files_of(run: Activity, baseline: Activity | None) -> list[str]:
-    """The files to draw. Those that are missing, extra or written differently come first."""
+def files_of(run: Activity, baseline: Activity | None, flawed: Collection[str]) -> list[str]:
+    """The files to draw: those that led to a wrong output, and then the outputs.
+
+    Of the outputs, those that are `flawed`, missing, extra or written differently come first.
+    """
     ours, theirs = (
-        {lane.name: [one.words for one in lane.instants] for lane in one.files}
+        {
+            lane.name: [one.words for one in lane.instants]
+            for lane in one.files
+            if lane.name not in one.file_uses or one.file_uses[lane.name].is_output
+        }
         for one in (run, baseline or run)
     )
-    return sorted(
-        theirs | ours, key=lambda name: (name in ours and name in theirs, ours.get(name) == theirs.get(name))
-    )[:_MOST_FILES]
+    outputs = sorted(
+        theirs | ours,
+        key=lambda name: (
+            name not in flawed and name in ours and name in theirs,
+            ours.get(name) == theirs.get(name),
+        ),
+    )
+    return [name for name in flawed if name not in outputs] + outputs[:_MOST_FILES]
 
 
 def _is_sound(lane: Lane) -> bool:

@@ -1,7 +1,7 @@
 """The picture of real code: a lane for the command, each job, node and output, above the baseline's."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from chaos._engine.activity import Activity, Instant, Lane, Message, Period
 from chaos._explain.trace import Trace
 from chaos._report.html import lane_choice
 from chaos._report.html.figures import AXIS, PALETTE, Figure, label, sparse, tick
+from chaos._report.html.flaws import flaws
 from chaos._report.html.frame import Frame, Key, Panel, Picture, key_of
 from chaos._report.html.states import states_panel
 from chaos._units import format_duration
@@ -38,8 +39,9 @@ _MESSAGE, _WRITE = "#4b5563", "#009e73"
 def picture(trace: Trace, run: Activity, budget: int) -> Picture:
     baseline = trace.outcome.baseline_activity
     frame = Frame(trace, lane_choice.axis_ns(trace, run, baseline), room=1.22)
-    files = lane_choice.files_of(run, baseline)
-    own = _Lanes(frame, run, files, budget // 2, lane_choice.outages_of(trace), baseline)
+    flawed = flaws(trace, run, baseline) if baseline else {}
+    files = lane_choice.files_of(run, baseline, flawed)
+    own = _Lanes(frame, run, files, budget // 2, lane_choice.outages_of(trace), flawed if baseline else None)
     panels = [own.panel("<b>with the faults</b>" if baseline else "")]
     if not run.jobs_are_items and trace.outcome.ledger.items:
         panels.append(states_panel(frame, budget))
@@ -52,12 +54,17 @@ def picture(trace: Trace, run: Activity, budget: int) -> Picture:
     key = frame.key() + key_of([mark for panel in panels for mark in panel.marks], _MEANINGS) + own.key()
     caption = own.caption + " An arrow stands for the messages near it in time." * (len(run.messages) > _BINS)
     if run.end_ns > frame.edge_ns:
-        caption += f" It stays so until it is stopped, at {format_duration(run.end_ns)}."
+        caption += f" It stays so until it is stopped, at {frame.when(run.end_ns)}."
     return Picture(frame.figure(panels), caption.strip(), key)
 
 
+def _endings(job: Lane) -> list[Period]:
+    """The job's periods that ended in some other way than success."""
+    return [one for one in job.periods if one.words and one.state != "succeeded"]
+
+
 class _Lanes:
-    """Draws one run's panel. If `beside`, its baseline, is given, the files at fault are labelled."""
+    """Draws one run's panel. `flawed` has the labels of the files at fault, if the run has a baseline."""
 
     def __init__(
         self,
@@ -66,32 +73,45 @@ class _Lanes:
         files: list[str],
         budget: int,
         outages: dict[str, list[Period]],
-        beside: Activity | None,
+        flawed: Mapping[str, str] | None,
     ) -> None:
-        self._frame, self._run, self._budget, self._beside = frame, run, budget, beside
-        command = Lane("command", run.command.periods + outages.get("main", []), run.command.instants)
+        self._frame, self._run, self._budget = frame, run, budget
+        self._has_baseline, self._flawed = flawed is not None, flawed or {}
+        command = Lane("command", run.command.periods + outages.get("main", []), [])
         of_nodes = {name: periods for name, periods in outages.items() if name != "main"}
         jobs, nodes = lane_choice.jobs_of(run), lane_choice.nodes_of(run, of_nodes)
         count = len({*of_nodes, *(lane.name for lane in run.nodes)})
         self.caption = f"Of {count:,} nodes, {len(nodes)} are shown." * (count > len(nodes))
         written = {lane.name: lane for lane in run.files}
         self._files = [written.get(name) or Lane(name, [], []) for name in files]
-        self._lanes = [command, *[run.scheduler] * bool(run.scheduler.instants), *jobs, *nodes, *self._files]
-        first = len(self._lanes) - len(files) - len(nodes)
+        # Apart from the scheduler's and the files', a lane's instants are losses of data.
+        disks = [
+            Lane(f"{one.name}'s disk", [], one.instants) for one in (run.command, *nodes) if one.instants
+        ]
+        self._lanes = [command, *[run.scheduler] * bool(run.scheduler.instants)]
+        self._job_rows = self._add(jobs, self._is_rerun)
+        node_rows = self._add([lane._replace(instants=[]) for lane in nodes])
+        self._disk_rows = self._add(disks)
+        self._file_rows = self._add(self._files, lambda lane: lane.name in self._flawed)
         # The row of each node that can send messages. The command's lane, row 0, stands for the login node.
-        self._rows = {run.command.name: 0} | {lane.name: row for row, lane in enumerate(nodes, first)}
-        # For each file at fault, the first violated check that blames it. A baseline has none.
-        self._blamed = {
-            name: check
-            for check in reversed(frame.trace.run.violated if beside else ())
-            for name in frame.trace.outcome.blamed_files.get(check, ())
-        }
-        self._job_rows = range(first - len(jobs), first)
+        self._rows = {run.command.name: 0} | {self._lanes[row].name: row for row in node_rows}
         self._messages = [
             one
             for one in run.messages
             if one.sender != one.receiver and {one.sender, one.receiver} <= self._rows.keys()
         ]
+
+    def _add(self, lanes: list[Lane], has_note: Callable[[Lane], bool] = lambda _: False) -> list[int]:
+        """Appends the lanes, and returns their rows. One that `has_note` gets an empty row below for it."""
+        rows = []
+        for lane in lanes:
+            rows.append(len(self._lanes))
+            self._lanes += [lane, *[Lane("", [], [])] * has_note(lane)]
+        return rows
+
+    def _is_rerun(self, lane: Lane) -> bool:
+        """Whether the lane is of one job, which succeeded after an attempt that did not."""
+        return bool(_endings(lane)) and lane.periods[-1].state == "succeeded" and lane in self._run.jobs
 
     def panel(self, title: str) -> Panel:
         axis = {
@@ -150,21 +170,22 @@ class _Lanes:
         for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
             yield first, f" (and {count - 1:,} more here)" * (count > 1)
 
+    def _marker(self, row: int, has_failed: bool) -> tuple[str, str]:
+        """The symbol and colour of an instant in that row."""
+        if row in self._disk_rows:
+            return "square-open", PALETTE["failed"]
+        if row in self._file_rows:
+            return "diamond", PALETTE["failed"] if self._lanes[row].name in self._flawed else _WRITE
+        return ("x", PALETTE["failed"]) if has_failed else ("circle", _MESSAGE)
+
     def _instants(self) -> Iterator[Figure]:
         for row, lane in enumerate(self._lanes):
-            is_file = row >= len(self._lanes) - len(self._files)
             for has_failed in (False, True):
                 own: list[Instant] = [one for one in lane.instants if one.has_failed == has_failed]
                 if not own:
                     continue
                 shown = [(own[at], more) for at, more in self._thinned([one.time_ns for one in own], 4)]
-                symbol, colour = (
-                    ("x", PALETTE["failed"])
-                    if has_failed
-                    else ("diamond", PALETTE["failed"] if lane.name in self._blamed else _WRITE)
-                    if is_file
-                    else ("circle", _MESSAGE)
-                )
+                symbol, colour = self._marker(row, has_failed)
                 yield {
                     "name": label(lane.name),
                     "mode": "markers",
@@ -218,10 +239,10 @@ class _Lanes:
     def _labels(self) -> Iterator[Figure]:
         def said(time_ns: int, row: int, words: str, is_bad: bool) -> Figure:
             colour = PALETTE["broken"] if is_bad else PALETTE["fault"]
-            return self._frame.text_at(time_ns, row, label(words[:40]), colour, 5) | {
-                "bgcolor": "rgba(255,255,255,0.85)",
-                "borderpad": 0,
-            }
+            return self._frame.text_at(time_ns, row, label(words[:80]), colour, 6)
+
+        def below(time_ns: int, row: int, words: str) -> Figure:
+            return said(time_ns, row, words, True) | {"xshift": -6, "yshift": -15}
 
         for last in self._run.command.periods[-1:]:
             is_hung = last.end_ns is None and self._frame.trace.outcome.ending != Ending.FINISHED
@@ -231,58 +252,46 @@ class _Lanes:
             yield said(self._end_ns(last), 0, words, is_hung or last.state == "failed")
         for row, lane in enumerate(self._lanes[1:], 1):
             end_ns = max(map(self._end_ns, lane.periods), default=0)
-            endings = [one.words for one in lane.periods if one.words and one.state != "succeeded"]
-            if row in self._job_rows and endings:
-                times = endings.count(endings[-1])
-                words = short = endings[-1] + f" \N{MULTIPLICATION SIGN}{times:,}" * (times > 1)
-                if (last := lane.periods[-1]).state == "succeeded" and lane in self._run.jobs:
-                    words += f", then done in {format_duration(end_ns - last.start_ns)}"
-                yield said(end_ns, row, words, True) | {"name": label(short[:40])}  # see page.js
+            if row in self._job_rows and (endings := _endings(lane)):
+                times = sum(one.words == endings[-1].words for one in endings)
+                words = endings[-1].words + f" \N{MULTIPLICATION SIGN}{times:,}" * (times > 1)
+                if self._is_rerun(lane):
+                    words += (
+                        f", then a rerun succeeds in {self._frame.when(end_ns - lane.periods[-1].start_ns)}"
+                    )
+                    yield below(self._end_ns(endings[-1]), row, words)
+                else:
+                    yield said(end_ns, row, words, True)
             elif any(one.state == "down" and one.end_ns == self._run.end_ns for one in lane.periods):
                 yield said(end_ns, row, "still down", True)
-        for row, lane in enumerate(self._lanes[: len(self._lanes) - len(self._files)]):
-            # Apart from the scheduler's and the files', a lane's instants are losses of data.
-            for loss in lane.instants[:1] if lane is not self._run.scheduler else ():
-                first_file, *others = loss.files
-                words = f"loses data in {first_file}" + f" and {len(others):,} more" * bool(others)
-                yield said(loss.time_ns, row, words, True) | {"yshift": -14}
-        theirs = {lane.name: lane for lane in self._beside.files} if self._beside else {}
+        for row in self._disk_rows:
+            loss = self._lanes[row].instants[0]
+            first_file, *others = loss.files
+            words = f"loses data in {first_file}" + f" and {len(others):,} more" * bool(others)
+            yield said(loss.time_ns, row, words, True)
         made = {lane.name for lane in self._run.files}
-        for row, lane in enumerate(self._files if self._beside else (), len(self._lanes) - len(self._files)):
-            last_ns = lane.instants[-1].time_ns if lane.instants else self._run.end_ns
-            if lane.name not in made:
+        for row, lane in zip(self._file_rows, self._files, strict=True):
+            if lane.name in self._flawed:
+                time_ns = lane.instants[0].time_ns if lane.instants else self._run.end_ns
+                yield below(time_ns, row, self._flawed[lane.name])
+            elif self._has_baseline and lane.name not in made:
                 yield said(0, row, "never written", True)
-            elif check := self._blamed.get(lane.name):
-                flaw = said(last_ns, row, self._flaw(lane, check, lane.name in theirs), True)
-                # If the file is first written late in the run, there is room for the label to the left of
-                # that.
-                is_clear = all(one.time_ns > self._frame.axis_ns * 0.7 for one in lane.instants[:1])
-                first = {"x": self._frame.x(min([last_ns, *(one.time_ns for one in lane.instants[:1])]))}
-                yield flaw | first | {"xanchor": "right", "xshift": -8} if is_clear else flaw
-
-    def _flaw(self, file: Lane, check: str, is_usual: bool) -> str:
-        """A few words on what is wrong with a file that the check's evidence names."""
-        exit_ns = self._run.command.periods[-1].end_ns if self._run.command.periods else None
-        if not is_usual:
-            return "not in the baseline"
-        if exit_ns is not None and file.instants and file.instants[-1].time_ns > exit_ns:
-            return "written after the exit"
-        return {"no-duplicates": "duplicates", "nothing-lost": "incomplete"}.get(check, "wrong")
 
     def key(self) -> Key:
         calls = self._run.scheduler.instants
         entries = {
             ("\N{BLACK CIRCLE}", _MESSAGE, "a scheduler command"): calls,
-            ("\N{HEAVY MULTIPLICATION X}", PALETTE["failed"], "one that failed"): any(
+            ("\N{HEAVY MULTIPLICATION X}", PALETTE["failed"], "a failed scheduler command"): any(
                 one.has_failed for one in calls
             ),
             ("\N{DOWNWARDS ARROW}", _MESSAGE, "a message"): self._messages,
-            ("\N{HEAVY MULTIPLICATION X}", PALETTE["failed"], "lost or reset"): any(
+            ("\N{HEAVY MULTIPLICATION X}", PALETTE["failed"], "a lost or reset message"): any(
                 one.kind in ("lost", "reset") for one in self._messages
             ),
+            ("\N{WHITE SQUARE}", PALETTE["failed"], "a loss of unsynced data"): self._disk_rows,
             ("\N{BLACK DIAMOND}", _WRITE, "a write"): self._files,
-            ("\N{BLACK DIAMOND}", PALETTE["failed"], "one to a file at fault"): any(
-                lane.instants for lane in self._files if lane.name in self._blamed
+            ("\N{BLACK DIAMOND}", PALETTE["failed"], "a write to a file that ends up wrong"): any(
+                lane.instants for lane in self._files if lane.name in self._flawed
             ),
         }
         return [entry for entry, is_used in entries.items() if is_used]

@@ -33,10 +33,11 @@ def panels(frame: Frame) -> tuple[list[Panel], str]:
     ledger, noun = frame.trace.outcome.ledger, frame.trace.outcome.item_noun
     since = "arrival" if series.has_arrivals else "start"
     caption = f"Load counts every attempt that is sent. Latency is from each {noun}'s {since} to its end."
+    sampled = "It is" if frame.trace.kind.is_stream and not series.has_arrivals else "It and the queue are"
     if ledger.kept < ledger.items:
-        caption += f" It and the queue are of the first {ledger.kept:,} {noun}s."
+        caption += f" {sampled} of the first {ledger.kept:,} {noun}s."
     elif ledger.kept > _MOST_SAMPLES:
-        caption += f" It and the queue are of a random sample of {_MOST_SAMPLES:,}."
+        caption += f" {sampled} of a random sample of {_MOST_SAMPLES:,}."
     return [series.rates(), series.queue(), series.latency()], caption
 
 
@@ -91,9 +92,11 @@ class _Series:
         load = firsts + self._counted(rows["time_ns"][is_retry]) - self._counted(self._refusals_ns(main))
         # Rates are per the shortest period in which the peak load is at least 1.
         period = next((one for one in _PERIODS if load.max() * one.ns >= self._width_ns), _PERIODS[-1])
+        words = {"failed": "failed", "skipped": "skipped", "damaged": "misreported"}
+        fates = [word for state, word in words.items() if counts[state].any()]
         curves = [
             ("goodput", counts["succeeded"], PALETTE["succeeded"]),
-            ("not done", failed, PALETTE["failed"]),
+            (" or ".join(fates), failed, PALETTE["failed"]),
             ("load", load, PALETTE["fault"]),
         ]
         curves = [one for one in curves if one[1].any() or one[0] == "goodput"]
@@ -103,7 +106,7 @@ class _Series:
         marks[0] |= {"fill": "tozeroy", "fillcolor": faded(PALETTE["succeeded"], 0.35)}
         marks[-1]["line"]["width"] = 1.2
         names = ", ".join(named(colour, name) for name, _, colour in curves)
-        return Panel(120, scale(), marks, f"per {period.name}: {names}")
+        return Panel(120, scale(quantity=f"per {period.name}"), marks, f"per {period.name}: {names}")
 
     def _refusals_ns(self, sites: list[int]) -> Times:
         """The times at which a policy, such as a breaker, failed an attempt before it was sent."""
@@ -116,18 +119,32 @@ class _Series:
         )
 
     def queue(self) -> Panel:
+        if self.has_arrivals:
+            name, words, lengths = "queue length", "waiting or under way", self._open_items()
+        elif self._trace.kind.is_stream:  # all its items are there from the start
+            name, words, lengths = "backlog", "waiting or under way", self._backlog()
+        else:
+            name, words, lengths = "in flight", "begun, and not yet ended", self._open_items()
+        curve = self._curve(name, lengths, PALETTE["lost"])
+        curve |= {"fill": "tozeroy", "fillcolor": faded(PALETTE["lost"], 0.25)}
+        return Panel(60, scale(nticks=3, quantity=name), [curve], label(f"{name}: {words}"))
+
+    def _backlog(self) -> NDArray[np.float64]:
+        """How many items have not ended at the middle of each bin."""
+        counts = state_counts(self._trace, ((np.arange(self._bins) + 0.5) * self._width_ns).astype(np.int64))
+        return (counts["waiting"] + counts["running"]).astype(np.float64)
+
+    def _open_items(self) -> NDArray[np.float64]:
+        """The mean number of items in each bin that have arrived and not ended."""
         begins, ends = self._arrivals_ns / self._width_ns, self._ends_ns / self._width_ns
-        lengths = mean_running(begins, np.maximum(begins, ends), np.zeros(len(ends), np.intp), 1, self._bins)[
-            0
-        ].round(3)
+        lengths: NDArray[np.float64] = mean_running(
+            begins, np.maximum(begins, ends), np.zeros(len(ends), np.intp), 1, self._bins
+        )[0].round(3)
         ledger = self._trace.outcome.ledger
         lengths *= ledger.kept / len(ends)
         if ledger.kept < ledger.items:
             lengths[int(begins.max()) :] = np.nan
-        curve = self._curve("queue length", lengths, PALETTE["lost"])
-        curve |= {"fill": "tozeroy", "fillcolor": faded(PALETTE["lost"], 0.25)}
-        words = "waiting or under way" if self.has_arrivals else "begun, and not yet ended"
-        return Panel(60, scale(nticks=3), [curve], label(f"queue length: {words}"))
+        return lengths
 
     def latency(self) -> Panel:
         """The panel of latency, plotted against the time at which each item ended."""
@@ -136,7 +153,7 @@ class _Series:
         curves = [
             ("median", self._quantile(done, took_ns, 0.5), PALETTE["succeeded"]),
             ("99th percentile", self._quantile(done, took_ns, 0.99), "#56b4e9"),
-            ("until failing", self._quantile(failed, took_ns, 0.5), PALETTE["failed"]),
+            ("time to failure", self._quantile(failed, took_ns, 0.5), PALETTE["failed"]),
         ]
         curves = [one for one in curves if not np.isnan(one[1]).all()]
         # `unit_for` wants a unit that fits three times, and here once is enough.
@@ -144,7 +161,12 @@ class _Series:
         dots = {"mode": "lines+markers", "marker": {"size": 2.5}}  # a lone value has no line
         marks = [self._curve(name, values / unit.ns, colour) | dots for name, values, colour in curves]
         names = ", ".join(named(colour, name.removesuffix(" percentile")) for name, _, colour in curves)
-        return Panel(70, scale(nticks=3), marks, f"latency, {unit.name}: {names or 'none ended'}")
+        return Panel(
+            70,
+            scale(nticks=3, quantity=f"latency, {unit.name}"),
+            marks,
+            f"latency, {unit.name}: {names or 'none ended'}",
+        )
 
     def _quantile(self, items: NDArray[np.intp], took_ns: Times, share: float) -> NDArray[np.float64]:
         """For each bin, that quantile of the latency of the `items` that ended in it, or NaN if none did."""

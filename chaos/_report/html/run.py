@@ -13,6 +13,7 @@ from chaos._explain.replay import NoReplay, replayed
 from chaos._report.html.course import course
 from chaos._report.html.figures import Figure
 from chaos._report.html.frame import Key
+from chaos._report.html.scales import share_scales
 from chaos._report.wording import quotations, story, stranded, summary, transcript
 from chaos._report.wording.comparison import Comparison
 from chaos._report.wording.conditions import setup
@@ -121,10 +122,12 @@ def _cards(scenario: ScenarioResult, artist: Artist) -> list[Card]:
     runs = _runs_to_draw(variants)
     spans_s = _time_axes([run.metrics.get("makespan_s") or 0 for run in runs])
     artist.focus = None
-    return [
+    cards = [
         Card(variant, run, artist.detail(variant.name, variant.scenario, run, span_s * 1e9))
         for variant, run, span_s in zip(variants, runs, spans_s, strict=True)
     ]
+    share_scales(card.detail.figure for card in cards if card.detail.figure)
+    return cards
 
 
 def _time_axes(lengths: list[float]) -> list[float]:

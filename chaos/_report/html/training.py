@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from chaos._checks.base import some
+from chaos._explain.moments import deadline_ns
 from chaos._explain.trace import SUCCEEDED, Spans, Trace
 from chaos._report.html.figures import PALETTE, Figure, faded, numbers
 from chaos._report.html.frame import Frame, Panel, Picture, named, scale
 from chaos._report.html.timeline import mean_running
-from chaos._units import format_duration
 
 _BINS, _FEW = 150, 40  # with more than _FEW attempts, wider bins show the trend
 _SHORTAGE = "#b98600"
@@ -68,8 +68,11 @@ def _progress(frame: Frame, spans: Spans, before: Floats, after: Floats, work_ns
         ),
     ]
     labels = []
-    if len(saved) and saved[-1] == 1 and (late_ns := int(times_ns[-1]) - start_ns - work_ns) > 0:
-        late = frame.text_at(times_ns[-1], 1.09, f"{format_duration(late_ns)} late", PALETTE["succeeded"], -4)
+    due_ns, words = deadline_ns(frame.trace), "past the deadline"
+    if due_ns is None:
+        due_ns, words = start_ns + work_ns, "later than the ideal"
+    if len(saved) and saved[-1] == 1 and (late_ns := int(times_ns[-1]) - due_ns) > 0:
+        late = frame.text_at(times_ns[-1], 1.1, f"{frame.when(late_ns)} {words}", PALETTE["succeeded"], -4)
         labels.append(late | {"xanchor": "right"})
     title = f"{named(PALETTE['succeeded'], 'saved work')}, and {named(PALETTE['lost'], 'the ideal')}"
     return Panel(140, scale(tickformat=".0%", range=[-0.03, 1.18], dtick=0.25), marks, title, labels)
@@ -98,7 +101,7 @@ def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
         ("useful", kept, PALETTE["succeeded"]),
         ("lost", running - kept - unknown, PALETTE["failed"]),
         ("unknown", unknown, PALETTE["other"]),
-        ("no nodes", 1 - running, _SHORTAGE),
+        ("too few nodes", 1 - running, _SHORTAGE),
     ]
     parts = [
         (name, np.clip(shares, 0, 1).round(4), colour)

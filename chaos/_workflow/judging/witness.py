@@ -1,10 +1,9 @@
 """Watches one run, and gathers the facts that the judge will need."""
 
 from chaos._core.kernel.clock import Ending
-from chaos._engine.activity import Instant, Lane
+from chaos._engine.activity import FileUse, Lane
 from chaos._runtime.hangs import Stop
 from chaos._runtime.supervisor import events
-from chaos._runtime.supervisor.layer import FileEvent
 from chaos._runtime.world import World
 from chaos._schedulers.jobs import Job, JobAttempt
 from chaos._settings import Table
@@ -12,6 +11,7 @@ from chaos._units import SECOND_NS
 from chaos._workflow.judging.blobs import Store
 from chaos._workflow.judging.effects import EffectReader
 from chaos._workflow.judging.facts import Facts
+from chaos._workflow.judging.file_lanes import file_lanes
 from chaos._workflow.judging.history import History
 from chaos._workflow.judging.leaks import job_end
 from chaos._workflow.judging.noise import Noise
@@ -30,7 +30,10 @@ class Witness:
 
     def __init__(self, world: World, settings: Table, baseline: Facts | None, is_displaced: bool) -> None:
         self.facts, self._is_displaced = Facts(), is_displaced
-        self.files: list[Lane] = []  # when the outputs, and the files of `once`, were written
+        self.files: list[Lane] = []  # these two are for the run's `Activity`
+        self.file_uses: dict[str, FileUse] = {}
+        # Only a traced run and the first baseline are ever drawn.
+        self._may_be_drawn = world.kernel.trace is not None or not (baseline or is_displaced)
         self._world, self._settings, self._layer, self._folder = world, settings, world.layer, world.folder
         self._store = Store(baseline.outputs.made.values() if baseline else ())
         self._left: list[Job] = []  # the jobs that were there when the command ended
@@ -98,7 +101,8 @@ class Witness:
             return next((attempt for attempt in reversed(started) if (attempt.start_ns or 0) <= now_ns), None)
 
         history = History(record := list(layer.record()), attempt_of, noise)
-        self.files = self._lanes(record)
+        outputs = [name for one in (*facts.once.values(), facts.outputs) for name in one.made]
+        self.files, self.file_uses = file_lanes(self._world, record, history, outputs, self._may_be_drawn)
         files = {
             name: history.files.get(str(status.path))
             for name in facts.outputs.made
@@ -109,22 +113,6 @@ class Witness:
         submitters = {attempt_of(*submission) for submission in self._submissions}
         reader = EffectReader(history, layer, noise, set(files.values()))
         facts.effects = reader.effects(jobs, self._world.trees.variables, submitters)
-
-    def _lanes(self, record: list[FileEvent]) -> list[Lane]:
-        """A row of the report's timeline for each output, with the changes made to that file."""
-        names = [name for one in (*self.facts.once.values(), self.facts.outputs) for name in one.made]
-        lanes = {
-            str(status.path): Lane(self._world.portable(name), [], [])
-            for name in names
-            if (status := self._layer.status(self._folder / name))
-        }
-        for event in record:
-            if event.op not in ("read", "sync") and event.path in lanes:
-                size = f" of {event.size:,} bytes" * (event.size > 0)
-                lanes[event.path].instants.append(
-                    Instant(event.now, f"{event.op}{size} by {event.tree or 'the scheduler'}")
-                )
-        return list(lanes.values())
 
     def _take(self, patterns: list[str]) -> Outputs:
         widened = self._noise().displaced if self._is_displaced else lambda pattern: []

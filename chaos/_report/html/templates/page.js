@@ -11,24 +11,27 @@ function draw(place) {
   if (place.dataset.drawn) return;
   place.dataset.drawn = "yes";
   const figure = figures[place.dataset.figure];
-  // A label's `name` is its short form, for a chart on which the whole label would cover the bars.
-  for (const label of place.clientWidth < 600 ? (figure.layout.annotations ?? []) : []) {
-    label.text = label.name ?? label.text;
-  }
   Plotly.newPlot(place, figure.data, figure.layout, options).then(() => {
     keepLabelsInside(place);
     place.on("plotly_afterplot", () => keepLabelsInside(place));
   });
 }
 
-// A label starts at its moment, and so may run off the right edge.
+// A label starts at its moment, and so may run off the right edge. One that is wider than the chart shrinks.
 function keepLabelsInside(place) {
   const edges = place.getBoundingClientRect();
   for (const label of place.querySelectorAll(".annotation")) {
     label.removeAttribute("transform");
-    const box = label.getBoundingClientRect();
+    let box = label.getBoundingClientRect();
+    let scaling = "";
+    if (box.width > edges.width) {
+      const [scale, y] = [edges.width / box.width, box.top + box.height / 2 - edges.top];
+      scaling = `translate(0, ${y * (1 - scale)}) scale(${scale})`;
+      label.setAttribute("transform", scaling);
+      box = label.getBoundingClientRect();
+    }
     const shift = Math.max(Math.min(edges.right - box.right, 0), edges.left - box.left);
-    if (shift) label.setAttribute("transform", `translate(${shift}, 0)`);
+    if (shift) label.setAttribute("transform", `translate(${shift}, 0) ${scaling}`);
   }
 }
 
