@@ -77,6 +77,7 @@ def _displace(world: World) -> None:
     """Skips some job ids, avoids the first node, and uses up some process ids and a little time."""
     world.login.queue.next_id += ID_SHIFT
     world.login.avoided = frozenset({0})
+    world.trees.pid_shift = PID_SHIFT
     for number in range(PID_SHIFT):
         world.supervisor.spawn(f"idle {number}", ["sleep", _LATER_S], env={"PATH": os.defpath}, cwd="/")
         while not isinstance(world.step(None), events.Emptied):

@@ -158,3 +158,18 @@ def test_arguments_in_another_order_are_replayed_only_approximately(compare):
 def test_processes_have_their_usual_ids_after_a_replayed_job(compare):
     outcome = compare("/bin/echo a | cat > out", HARMLESS, after="bash -c 'echo $$' > out.pid")
     assert outcome.replayed == 1
+
+
+@pytest.mark.skipif(bool(why_unavailable()) or not this_host().namespaces, reason="process ids are real")
+def test_a_job_has_the_same_process_ids_whatever_else_has_run(compare):
+    """The command starts one more process under the fault, and the job's output is held to the baseline's."""
+    outcome = compare("bash -c 'echo $$' > out; echo $$ >> out", HARMLESS, "squeue || /bin/true")
+    assert outcome.replayed == 1
+
+
+@pytest.mark.skipif(bool(why_unavailable()) or not this_host().namespaces, reason="process ids are real")
+def test_no_process_id_is_given_twice(compare, tmp_path):
+    """Each job starts more processes than lie between its first id and the next job's."""
+    script = "for n in {1..300}; do (echo $BASHPID) >> ids; done"
+    compare(script, HARMLESS, "squeue; sbatch -o log job.sh", "sleep 1h")
+    assert len(set((tmp_path / "True/folder/ids").read_text().split())) == 600

@@ -59,7 +59,8 @@ static const Entry table[] = {
     CALL(timerfd_gettime, on_timerfd_call),
     CALL(settimeofday, on_unsupported), CALL(clock_settime, on_unsupported),
 
-    /* Processes and threads. Births are reported by ptrace. */
+    /* Processes and threads */
+    CALL(clone, on_clone), NEW_CALL(clone3, on_clone), CALL(fork, on_clone), CALL(vfork, on_clone),
     CALL(execve, on_exec), CALL(execveat, on_exec), CALL(exit, on_exit_thread),
     CALL(wait4, on_wait), CALL(waitid, on_wait),
     CALL(futex, on_futex), NEW_CALL(futex_waitv, on_absent), CALL(ptrace, on_unsupported),

@@ -324,25 +324,15 @@ static HandlerResult record_call(Thread *t, Handler *handler) {
     return result;
 }
 
-/* Whether the call makes a process that runs beside this one, in its memory. */
-static bool shares_memory(Thread *t, long number, Args args) {
-    uint64_t flags = number == SYS_clone ? args.at[0] : 0;
-    if (number == NR_clone3) peek(t->process, args.at[0], &flags, sizeof flags);
-    return (flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM;
-}
-
 /* At a stop for a call that only the baseline's filter stops. The run is to go on as if there had been none. */
 void startup_notice_call(Thread *t) {
     Startup *startup = t->process->startup;
     Registers regs;
-    if (!startup || !registers_read(t->tid, &regs)) return;
+    if (!startup || startup->stage != RECORDING || !registers_read(t->tid, &regs)) return;
     long number = registers_call_number(&regs);
-    if (startup->stage == RECORDING) {
-        if (image_note_setting(t, number, registers_call_args(&regs), &startup->settings)) return;
-        save(t, &regs);
-    }
-    if (shares_memory(t, number, registers_call_args(&regs))) forget(t->process);
-    else if (number != SYS_epoll_create1) finish(startup); /* Python makes one just to try it, and closes it */
+    if (image_note_setting(t, number, registers_call_args(&regs), &startup->settings)) return;
+    save(t, &regs);
+    if (number != SYS_epoll_create1) finish(startup); /* Python makes one just to try it, and closes it */
 }
 
 void startup_notice_signal(Thread *t) {
@@ -411,9 +401,17 @@ bool startup_skips_ahead(Thread *t) {
     return false;
 }
 
+/* Whether the call makes a process that runs beside this one, in its memory. No image could hold the two. */
+static bool shares_memory(Thread *t) {
+    uint64_t flags = t->call.number == SYS_clone ? t->call.args[0] : 0;
+    if (t->call.number == NR_clone3) peek(t->process, t->call.args[0], &flags, sizeof flags);
+    return (flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM;
+}
+
 /* Runs the handler for a process that has a `startup`, unless the call is skipped. */
 HandlerResult startup_dispatch(Thread *t, Handler *handler) {
     Startup *startup = t->process->startup;
+    if (shares_memory(t)) return forget(t->process), handler(t);
     startup->calls_since_exec += !t->call.waited;
     if (startup->stage == WAITING && may_begin(t)) (out ? begin_recording_if_due : begin_skipping_if_saved)(t, startup);
     if (startup->stage == WAITING) {

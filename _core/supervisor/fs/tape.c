@@ -28,7 +28,6 @@ typedef struct Tape {
     ARRAY(Step *) steps;
     Time began; /* on the wall clock */
     int64_t calls;
-    ARRAY(pid_t) pids; /* of its threads; some may be there twice */
     bool is_spoilt;
     struct {
         const File *folder; /* the run's folder, once the tree has made a stat of it by its absolute path */
@@ -71,14 +70,10 @@ void tape_spoil(int64_t tree) {
 
 /* Counts a call, and returns whether the thread's tree is being taped. */
 bool tape_count_call(Thread *t) {
-    enum { LOOKS_BACK = 64 };
     Tape *tape = tape_of(t->process->tree->id);
     last_call = virtual_now;
     if (!tape) return false;
     tape->calls += !t->call.waited;
-    size_t known = tape->pids.count, oldest = known - MIN(known, LOOKS_BACK);
-    while (known > oldest && tape->pids.items[known - 1] != t->tid) known--;
-    if (known == oldest) APPEND(tape->pids, t->tid);
     return true;
 }
 
@@ -269,12 +264,11 @@ static void put_step(Bytes *message, const Step *step, Moment moment) {
     put_bytes(message, step->data.data ? step->data.data : "", step->data.size);
 }
 
-/* The tree's count of calls, its process ids and its steps; or nothing, if the tape is spoilt. */
+/* The tree's count of calls and its steps; or nothing, if the tape is spoilt. */
 void tape_list(int64_t tree, Bytes *message) {
     const Tape *tape = tape_of(tree);
     if (!tape) return;
     put_number(message, tape->calls);
-    put_bytes(message, tape->pids.items, tape->pids.count * sizeof(pid_t));
     for (size_t i = 0; i < tape->steps.count; i++) {
         const Step *step = tape->steps.items[i];
         if (is_at_software(step)) continue;

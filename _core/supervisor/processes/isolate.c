@@ -66,9 +66,11 @@ static bool enter_namespaces(bool own_network) {
     pid_t child = fork();
     if (child < 0) return false;
     if (child > 0) exit_as(child);
-    return !mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) &&
-           !mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) &&
-           (!own_network || bring_loopback_up()) && (!uid || drop_capabilities()) && !prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
+        return false;
+    pids_start();
+    return (!own_network || bring_loopback_up()) && (!uid || drop_capabilities()) && !prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 /* Whether namespaces can be made. There is no way back from half-made ones, so a child tries first. */

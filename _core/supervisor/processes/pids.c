@@ -1,32 +1,95 @@
-/* Passes over the process ids that replayed trees had in the baseline, so that the real processes get theirs too.
+/* Gives a tree a sequence of process ids of its own, if the client asks. Its ids then do not depend on what other trees
+ * have started, or on whether those were replayed. All other trees share one sequence, which begins at 2.
  *
- * The kernel hands out the ids of our namespace in order. Setting the next one takes a privilege, so we use them up.
+ * The kernel hands out the ids of our namespace in order, from a counter that we set before each birth. That takes a
+ * capability which the supervisor must drop (see isolate.c), so a thread that does nothing else keeps it. Where the
+ * counter cannot be set, all trees share the kernel's sequence.
  */
 #include "processes/processes.h"
 
 #include <sched.h>
-#include <sys/wait.h>
 
-enum { MOST_PIDS = 1 << 22 }; /* on any Linux */
+enum { MOST_PIDS = 1 << 22 };        /* on any Linux */
+enum { FIRST_AFTER_WRAPPING = 300 }; /* as in the kernel */
 
-static unsigned char is_reserved[MOST_PIDS / CHAR_BIT + 1];
-static pid_t latest;
+static int counter = -1; /* the kernel's file ns_last_pid */
+/* Two pipes. The thread gets the counter's new value as text, and answers with a byte once it has set it. */
+static int requests[2], answers[2];
+static pid_t limit; /* of ids; 0 if the counter cannot be set */
+static pid_t next_shared = 2, next_of_kernel = 2;
+/* No id is given twice until all have been, since programs make names from them. */
+static unsigned char given[MOST_PIDS / CHAR_BIT];
 
-static int do_nothing(void *unused) { return unused != NULL; }
+typedef char Digits[16];
 
-/* Called when the kernel has given out an id. */
-void pids_note_taken(pid_t pid) {
-    static _Alignas(16) char stack[65536];
-    for (latest = pid++; latest > 0 && is_reserved[pid / CHAR_BIT] >> pid % CHAR_BIT & 1; pid = latest + 1) {
-        is_reserved[pid / CHAR_BIT] ^= 1 << pid % CHAR_BIT;
-        latest = clone(do_nothing, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES, NULL);
-        while (latest > 0 && waitpid(latest, NULL, __WALL) < 0 && errno == EINTR) {
-        }
+/* The thread has none of the C library's own state, so it only makes system calls. */
+static int serve_requests(void *unused) {
+    Digits text;
+    for (long size; (size = syscall(SYS_read, requests[0], text, sizeof text)) > 0;) {
+        syscall(SYS_pwrite64, counter, text, size, 0);
+        syscall(SYS_write, answers[1], "", 1);
     }
+    return unused != NULL;
 }
 
-void pids_reserve(pid_t pid) {
-    if (!isolation.private_pids || pid <= latest || pid >= MOST_PIDS) return;
-    is_reserved[pid / CHAR_BIT] |= 1 << pid % CHAR_BIT;
-    pids_note_taken(latest);
+static bool set_counter_ourselves(pid_t last) {
+    Digits text;
+    return pwrite(counter, text, snprintf(text, sizeof text, "%d", last), 0) > 0;
+}
+
+/* The thread takes the last id, out of the way. It blocks all signals. */
+static bool start_thread(pid_t id) {
+    static _Alignas(16) char stack[65536];
+    if (!set_counter_ourselves(id - 1)) return false;
+    sigset_t all, usual;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &usual);
+    int as_thread = CLONE_VM | CLONE_FILES | CLONE_THREAD | CLONE_SIGHAND;
+    bool has_started = clone(serve_requests, stack + sizeof stack, as_thread, NULL) > 0;
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    return set_counter_ourselves(next_of_kernel - 1) && has_started;
+}
+
+/* Call it in the first process of a new PID namespace, while that has its capabilities. */
+void pids_start(void) {
+    Bytes most = read_file("/proc/sys/kernel/pid_max");
+    pid_t last = MIN(atoi(most.data), MOST_PIDS) - 1;
+    free(most.data);
+    counter = open("/proc/sys/kernel/ns_last_pid", O_WRONLY | O_CLOEXEC);
+    if (counter < 0 || last <= FIRST_AFTER_WRAPPING || pipe2(requests, O_CLOEXEC) || pipe2(answers, O_CLOEXEC)) return;
+    if (start_thread(last)) limit = last;
+}
+
+static pid_t *sequence_of(Tree *tree) { return tree->next_pid ? &tree->next_pid : &next_shared; }
+
+static pid_t first_unused(pid_t from) {
+    for (int round = 0; round < 2; round++, from = FIRST_AFTER_WRAPPING)
+        for (pid_t pid = from; pid < limit; pid++)
+            if (!(given[pid / CHAR_BIT] >> pid % CHAR_BIT & 1)) return pid;
+    memset(given, 0, sizeof given); /* the kernel itself passes over the ids that are still in use */
+    return FIRST_AFTER_WRAPPING;
+}
+
+/* Makes the next process or thread get the next id of this tree. */
+void pids_prepare(Tree *tree) {
+    pid_t next = limit ? first_unused(*sequence_of(tree)) : next_of_kernel;
+    if (next == next_of_kernel) return;
+    Digits text;
+    if (write(requests[1], text, snprintf(text, sizeof text, "%d", next - 1)) < 0) fatal("cannot set a process id");
+    while (read(answers[0], text, 1) < 0 && errno == EINTR) {
+    }
+    next_of_kernel = next;
+}
+
+/* Called when the kernel has given out an id. */
+void pids_note_taken(Tree *tree, pid_t pid) {
+    given[pid / CHAR_BIT] |= 1 << pid % CHAR_BIT;
+    next_of_kernel = *sequence_of(tree) = pid + 1;
+}
+
+/* fork, vfork and clone. ptrace reports the birth itself. */
+HandlerResult on_clone(Thread *t) {
+    t->call.disk_only = true;
+    pids_prepare(t->process->tree);
+    return GO;
 }

@@ -55,7 +55,7 @@ static Thread *thread_add(Process *p, pid_t tid) {
     t->process = p;
     t->cpu = -1;
     index_thread(t, tid);
-    pids_note_taken(tid);
+    pids_note_taken(p->tree, tid);
     LIST_APPEND(p->threads, t, sibling);
     p->thread_count++;
     schedule_add(t);

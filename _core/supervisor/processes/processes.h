@@ -24,6 +24,7 @@ typedef struct {
     Node *node;
     Process *first; /* NULL once it has ended */
     int processes;
+    pid_t next_pid;  /* in its own sequence of process ids; 0 if it has none: see pids.c */
     bool foreground; /* shares the caller's terminal, so signals may come from outside */
 } Tree;
 
@@ -121,8 +122,10 @@ _Noreturn void shut_down(int code);
 Handler on_exit_thread;
 
 /* pids.c */
-void pids_note_taken(pid_t pid);
-void pids_reserve(pid_t pid);
+void pids_start(void);
+void pids_prepare(Tree *tree);
+void pids_note_taken(Tree *tree, pid_t pid);
+Handler on_clone;
 
 /* children.c */
 Handler on_wait;

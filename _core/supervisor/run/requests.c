@@ -78,6 +78,7 @@ static void spawn(void) {
     Spawn spawn = {0};
     spawn.id = take_number();
     spawn.key = take_number();
+    spawn.first_pid = (pid_t)take_number();
     spawn.foreground = take_number();
     spawn.node = take_text();
     spawn.cwd = take_text();

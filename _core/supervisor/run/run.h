@@ -21,6 +21,7 @@ typedef struct { int resource; uint64_t limit; } SoftLimit;
 typedef struct {
     int64_t id;
     uint64_t key; /* of its random bytes */
+    pid_t first_pid; /* of its own sequence of process ids, or 0 */
     const char *node, *cwd;
     char **argv, **env;
     Stream streams[3];

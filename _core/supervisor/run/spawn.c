@@ -128,6 +128,8 @@ int tree_spawn(const Spawn *spawn, const char **culprit) {
     if (error) {
         free(tree);
     } else {
+        tree->next_pid = spawn->first_pid;
+        pids_prepare(tree);
         tree->first = process_add(start(spawn, folder, streams), tree, NULL);
         tree->first->page = page_before_exec();
         tree->first->random = mix(run_seed, spawn->key);

@@ -12,12 +12,6 @@ static void take_step(Bytes *reply) {
     put_number(reply, -replay_step(&tree, &step));
 }
 
-static void reserve_pids(void) {
-    Slice pids;
-    pids.data = take_bytes(&pids.size);
-    for (pid_t pid; pids.size; pids_reserve(pid)) memcpy(&pid, slice_take(&pids, sizeof pid).data, sizeof pid);
-}
-
 static void look(Bytes *reply) {
     for (int64_t count = take_number(); count; count--) {
         StepKind kind = take_number();
@@ -60,9 +54,6 @@ void tapes_serve(void) {
         break;
     case TAPE_LOOK:
         look(&reply);
-        break;
-    case TAPE_PIDS:
-        reserve_pids();
         break;
     case TAPE_STARTUPS:
         put_number(&reply, startup_counts.skipped);

@@ -18,6 +18,12 @@ from chaos._schedulers.processes import LOCAL, THIS_NODE, Exit, Launch, Output
 
 LOGIN = "login"  # the name of the machine on which the command runs
 
+# Each of a job's trees begins its process ids at a place of its own, so that they are the same in every run.
+# The places lie in this range, which is within the lowest limit that Linux has by default, and repeat after
+# it. A tree that finds its place taken goes on to the next unused id.
+_FIRST_PIDS = range(10_000, 32_000, 50)
+_PLACES_A_JOB = 4
+
 
 class Trees:
     """Implements the schedulers' `Processes` on the supervisor. A handle is a tree's name."""
@@ -30,6 +36,7 @@ class Trees:
         self._supervisor, self._layer = supervisor, supervisor.layer
         self.failed_log: tuple[str, Path] | None = None  # the last job that failed, and its stderr file
         self.variables: dict[Job, int] = {}  # by job: a hash of the variables that its user gave it
+        self.pid_shift = 0  # added to the process ids of jobs
         self._logs: dict[str, Path] = {}
         self._on_exit: dict[str, Callable[[Exit], None]] = {}
         self._nodes: dict[str, str] = {}
@@ -83,12 +90,18 @@ class Trees:
                 stderr=self._output(launch.stderr) if launch.stderr else otherwise,
                 node=node,
                 limits=launch.limits,
+                first_pid=self._first_pid(launch.job),
             )
         except OSError as error:
             self.login.k.note(-1, -1, f"{tree} cannot start: {error.strerror}")
             # It ends with status 1, later in this instant.
             self.login.call_at(0, partial(self.exited, tree, 1))
         return tree
+
+    def _first_pid(self, job: Job) -> int:
+        """The first process id of the job's newest tree."""
+        place = job.index * _PLACES_A_JOB + (self._uses[f"job {job.id}"] - 1) % _PLACES_A_JOB
+        return _FIRST_PIDS[place % len(_FIRST_PIDS)] + self.pid_shift
 
     def make_output(self, path: Path, node: str) -> None:
         missing = list(takewhile(lambda place: not self._layer.status(place), (path, *path.parents)))

@@ -178,8 +178,6 @@ class Player(sv.Supervisor):
         if any(not (is_slight and replay.may_approximate) for _, is_slight in self._unlike(playing, early)):
             return False
         replay.is_approximate |= not is_exact
-        if is_exact:
-            tp.ask(self._ask, tp.Request.PIDS, tape.pids)
         self.nodes.add([node])
         self._trees.append((start.tree, node))
         self._playing[start.tree] = playing

@@ -131,7 +131,6 @@ class Recorder(sv.Supervisor):
         reply = tp.ask(self._ask, tp.Request.LIST, tree)[2]
         if not reply or reply.number() < FEWEST_CALLS:
             return False
-        tape.pids = reply.data()
         while reply:
             position, time_ns, kind = reply.number(), reply.number(), reply.number()
             numbers = first, second, flags = reply.number(), reply.number(), reply.number()

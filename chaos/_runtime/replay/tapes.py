@@ -108,7 +108,7 @@ def start_of(
 ) -> Start:
     """The `Start` of a tree. `options` are those of `Supervisor.spawn`."""
     env, script = options["env"], layer.locate(Path(argv[0])) if argv[0].startswith(str(SPOOL)) else None
-    rest = {name: value for name, value in options.items() if name not in ("env", *_STREAMS)}
+    rest = {name: value for name, value in options.items() if name not in ("env", "first_pid", *_STREAMS)}
     line, setting = (
         [os.fsdecode(script.read_bytes()) if script else "", *argv],
         (sorted(env.items()), streams, rest),
@@ -125,7 +125,6 @@ class Tape(Struct, eq=False):
 
     start: Start
     steps: list[Step] = field(default_factory=list)
-    pids: bytes = b""  # those of its processes, as the supervisor packs them
     logs: set[str] = field(default_factory=set)  # the paths of its standard output and error
     names_seen: set[str] = field(default_factory=set)
     names_read: set[str] = field(default_factory=set)

@@ -284,12 +284,14 @@ class Supervisor:
         node: str = "login",
         foreground: bool = False,
         limits: Limits = OWN_LIMITS,
+        first_pid: int = 0,
     ) -> None:
         """Starts a tree, whose processes are told that their host's name is `node`.
 
         argv[0] is looked up in the PATH of `env`. A program that cannot be run exits with 127 or 126,
         as in a shell. If `cwd` or a stream cannot be opened, this raises OSError. Random bytes are
-        keyed by the seed and the tree's name.
+        keyed by the seed and the tree's name. With a `first_pid`, its processes take the unused ids from
+        that one on, where the machine allows it.
 
         A `foreground` tree stays in this process's group and session, so it has the terminal. Ctrl-C
         then reaches both the tree and this process, so the caller should give SIGINT a handler that does
@@ -312,7 +314,14 @@ class Supervisor:
                     streams += [_Stream.NONE if stream is None else _Stream.INHERIT, "", 0]
         error, reply = self._ask(
             _Request.SPAWN,
-            *(len(self._trees), signed(int.from_bytes(key)), foreground, node, os.path.abspath(cwd)),
+            *(
+                len(self._trees),
+                signed(int.from_bytes(key)),
+                first_pid,
+                foreground,
+                node,
+                os.path.abspath(cwd),
+            ),
             *(list(argv), [f"{name}={value}" for name, value in env.items()], *streams),
             *(limits.umask, len(limits.soft), *(number for pair in limits.soft for number in pair)),
         )

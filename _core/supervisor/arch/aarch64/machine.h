@@ -4,9 +4,9 @@
 #define ARCH_AUDIT AUDIT_ARCH_AARCH64
 #define ARCH_ELF_MACHINE EM_AARCH64
 #define ARCH_ENTRY_POINT
-#define ARCH_SEES_NEW_CODE 0 /* the instruction cache must be told of writes to memory */
+#define ARCH_SEES_NEW_CODE 0    /* the instruction cache must be told of writes to memory */
 #define ARCH_VECTOR_REGISTERS 0 /* no one set has the rest of a thread's state, so image.c saves nothing */
-#define BREAKPOINT 0xd4200000 /* brk #0 */
+#define BREAKPOINT 0xd4200000   /* brk #0 */
 #define BREAKPOINT_MASK 0xffffffff
 #define PAST_BREAKPOINT 0
 
@@ -52,6 +52,7 @@ enum {
     SYS_chown,
     SYS_creat,
     SYS_epoll_wait,
+    SYS_fork,
     SYS_futimesat,
     SYS_getdents,
     SYS_lchown,
@@ -73,6 +74,7 @@ enum {
     SYS_unlink,
     SYS_utime,
     SYS_utimes,
+    SYS_vfork,
 };
 
 /* Makes a call without the C library. `mark` (see CALL_MARK) is its sixth argument, and the two before are 0. */
