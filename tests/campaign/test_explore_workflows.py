@@ -39,6 +39,16 @@ for n in range(3):
         except OSError:
             pass
 """
+HTTP_CLIENT = """
+import time, urllib.request
+for name in "abc":
+    while time.sleep(1) or True:
+        try:
+            urllib.request.urlopen(f"http://web:7000/item/{name}?key=1", timeout=5).read()
+            break
+        except OSError:
+            pass
+"""
 
 
 @pytest.fixture
@@ -127,3 +137,14 @@ def test_an_answer_is_lost_after_its_effect(search, tmp_path, is_idempotent):
     lost = "what store sends to login is lost in a reset"
     assert not findings if is_idempotent else [lost] in [one.blows for one in findings]
     assert (lost in report.survived) == is_idempotent
+
+
+def test_what_is_survived_says_which_request_it_struck(search, tmp_path):
+    (tmp_path / "item").mkdir()
+    for name in "abc":
+        (tmp_path / "item" / name).touch()
+    (tmp_path / "client.py").write_text(HTTP_CLIENT)
+    system = f"services.web = {{ run = '{sys.executable} -IS -m http.server 7000', ready = 7000 }}"
+    findings, report = search(f"{sys.executable} -IS client.py", system, runs=1, sites=["http"])
+    struck = "GET /item/* gets an error page with status 500 (GET /item/b, number 2 of those from login)"
+    assert not findings and report.survived == [struck]

@@ -91,14 +91,16 @@ class ServicePoints:
         patterns = dict.fromkeys(_pattern_of(request.line) for request in self._requests)
         for now, flow, line in self._requests:
             counts, pattern = earlier[flow.client, flow.server], _pattern_of(line)
-            counts.update(one for one in patterns if fnmatchcase(line.partition("?")[0], one))
+            plain = line.partition("?")[0]  # the method and the path, without the query
+            counts.update(one for one in patterns if fnmatchcase(plain, one))
             if now >= self._began_ns:
                 yield InjectionPoint(
                     now,
                     "http",
                     nth=counts[pattern],
+                    where=f" ({plain}, number {counts[pattern]} of those from {flow.client})",
                     family=f"{pattern} from {self._family(flow.client, flow.server)}",
-                    group=masked(line.partition("?")[0]),
+                    group=masked(plain),
                     node=flow.client,
                     peer=flow.server,
                     request=pattern,

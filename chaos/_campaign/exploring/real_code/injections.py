@@ -46,6 +46,11 @@ class Injection(NamedTuple):
         return text
 
     @property
+    def full_description(self) -> str:
+        """The description, which for HTTP names only a sort of request, with the one that is struck."""
+        return self.description + (self.at.where if self.site == "http" else "")
+
+    @property
     def subject(self) -> str:
         """The description without its length."""
         field, value = self.value or ("", "")

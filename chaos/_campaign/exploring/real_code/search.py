@@ -216,7 +216,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         is_whole = len(injections) == 1 and struck >= case.faults.keys() - self._own.keys()
         if is_whole and (failure or not tried.symptom or tried.ending != Ending.FINISHED):
             fate = "failed" if failure else "stopped" if tried.symptom else "survived"
-            self._fates.setdefault(last.description, set()).add(fate)
+            self._fates.setdefault(last.full_description, set()).add(fate)
         self._approximate += tried.is_approximate
         if failure:
             self.report.failed += 1
