@@ -64,7 +64,7 @@ cdef class Group(System):
             return self.check_session(arg)
         if timer == OLD_SESSION_ENDS:
             self.old_sessions -= 1
-            self.k.note(NOBODY, arg, "the session of a process that was replaced has run out")
+            self.k.note(NOBODY, arg, "the group stops waiting for the dead process")
             return self.rebalance() if self.stage == STABLE and self.enrolled else self.close_gathering()
         # The timer is ASSIGNMENT.
         for _ in range(self.joined_dead):

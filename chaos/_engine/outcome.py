@@ -111,6 +111,8 @@ class Outcome(msgspec.Struct, kw_only=True):
     resource_label: Callable[[int], str] = str
     whereabouts: str | None = None  # where the first item that never began is: "held since 1h02m"
     locate: Callable[[int], str | None] = lambda item: None  # the same for any item that never began
+    # For an item that was never claimed: why and when it vanished, or None if it is still waiting.
+    lost_at: Callable[[int], tuple[str, int] | None] | None = None
     workload: Workload | None = None  # if the items are a workload's, in its order
     origin: str = "model"  # or, for real code, what it was and which version
     # Replaces the usual words for a bad ending; later lines may hold a stack.

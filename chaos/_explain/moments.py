@@ -6,6 +6,7 @@ import numpy as np
 
 from chaos._checks.service import Bounds, Recovers
 from chaos._core.records.ledger import Claim, ItemState, What
+from chaos._explain.losses import lost
 from chaos._explain.steps import Row, Step, troubled_steps
 from chaos._explain.trace import REMOTE, Rows, Trace
 
@@ -66,6 +67,8 @@ def _in_the_ledger(trace: Trace, check: str) -> int | None:
         return outcome.ledger.last_hit_ns + judge.within_ns
     if check == "bounds":
         return deadline_ns(trace)
+    if check == "nothing-lost":
+        return min((int(loss.times_ns.min()) for loss in lost(trace)), default=None)
     if check == "attributed" and outcome.reports:
         # The earliest of the error reports that name the fewest of site, item and resource.
         return min(outcome.reports, key=lambda report: (report.names.bit_count(), report.time_ns)).time_ns

@@ -1,5 +1,7 @@
 """The declaration of `kind = "consumers"`: a Kafka-like group that reads partitions and commits offsets."""
 
+from functools import partial
+
 from chaos import _limits
 from chaos._core.kernel.kernel import Kernel
 from chaos._core.kernel.system import System
@@ -173,7 +175,23 @@ class ConsumersKind(Kind):
         # with transactional commits.
         if plan.settings["in_flight"] == 1 or plan.settings["commit"] == "transactional":
             outcome.disorder = Disorder(sink.out_of_order, sink.first_late, sink.overtaken_by)
+        if outcome.ledger.open and workload is not None:
+            outcome.lost_at = partial(_lost_at, system, workload, plan.settings["retention"])
         return outcome
+
+
+def _lost_at(
+    system: Consumers, workload: Workload, retention_ns: int | None, record: int
+) -> tuple[str, int] | None:
+    """Why and when the record was lost, or None if no consumer has moved past it."""
+    if not (found := system.whereabouts(record)):
+        return None
+    phrase, time_ns = found
+    reason = phrase.rpartition(" ")[0]  # without the "at" or "before" that leads to the time
+    if retention_ns is not None and reason == "deleted by retention":
+        # `whereabouts` says when a consumer noticed the deletion, which may be much later.
+        time_ns = retention_ns + (0 if workload.submit_ns is None else int(workload.submit_ns[record]))
+    return reason, time_ns
 
 
 KIND = ConsumersKind()

@@ -1,4 +1,4 @@
-"""The panels for what a model's attempts do not show: a long stall, and effects that were repeated."""
+"""The panels for what a model's attempts do not show: lost items, a long stall, and repeated effects."""
 
 import textwrap
 
@@ -6,24 +6,53 @@ import numpy as np
 
 from chaos._checks.base import some
 from chaos._core.records.ledger import ItemState, What
+from chaos._explain.losses import given_up, lost, lost_times_ns
 from chaos._explain.moments import is_duplicated, repeated_effects
 from chaos._explain.steps import Row, Step
 from chaos._explain.trace import Rows, Trace
-from chaos._report.html.figures import PALETTE, Figure, label, numbers, sparse
+from chaos._report.html.figures import PALETTE, Figure, density, label, numbers, sparse
 from chaos._report.html.frame import Frame, Panel, named
 from chaos._report.wording.sentences import sentence
 
 _STALL_SHARE = 0.1  # a stall lasts at least this share of the run
 _LINE, _COLUMNS, _BINS = 14, 50, 60  # a line's height in pixels, its length, and the most marks in a row
-_STALL = "#7a5c00"
+_STALL_COLOUR = "#7a5c00"
+_MOST_REASONS, _LONGEST_REASON = 3, 44  # for items that were lost or given up; a length is in characters
+_FATE_COLOURS = {"lost": PALETTE["vanished"], "failed": PALETTE["broken"], "skipped": "#8a6500"}
 
 
 def panels(frame: Frame) -> list[Panel]:
-    return [panel for panel in (_stall(frame), _repeats(frame)) if panel]
+    return [panel for panel in (_losses(frame), _stall(frame), _repeats(frame)) if panel]
 
 
 def _axis(rows: int) -> Figure:
     return {"range": [rows - 0.5, -0.5], "visible": False, "fixedrange": True}
+
+
+def _losses(frame: Frame) -> Panel | None:
+    """When items were lost, failed or were skipped: a label and a strip for each of the commonest reasons."""
+    trace, marks, labels = frame.trace, [], []
+    losses = [*lost(trace), *given_up(trace, _MOST_REASONS)]
+    losses.sort(key=lambda loss: (loss.fate != "lost", -len(loss.items)))
+    for place, loss in enumerate(losses[:_MOST_REASONS]):
+        colour, row = _FATE_COLOURS[loss.fate], 2 * place
+        count = some(len(loss.items), trace.outcome.item_noun)
+        if not loss.is_exact:
+            count = f"about {count}"
+        elif trace.outcome.ledger.kept < trace.outcome.ledger.items:  # later items' causes are not kept
+            count = f"at least {count}"
+        reason = loss.reason[:_LONGEST_REASON] + "\N{HORIZONTAL ELLIPSIS}" * (
+            len(loss.reason) > _LONGEST_REASON
+        )
+        words = f"<b>{label(count)} {loss.fate}</b>" + f": {label(reason)}" * bool(reason)
+        labels.append(frame.text_at(loss.times_ns.min(), row, words, colour, -4))
+        counts = np.histogram(loss.times_ns, _BINS, (0, frame.axis_ns))[0]
+        strip = density(
+            counts[None], [row + 0.6, row + 1.3], frame.x(frame.axis_ns / _BINS), colour, loss.fate
+        )
+        marks.append(strip | {"name": f"items {loss.fate}"})
+    rows = 2 * len(marks)
+    return Panel(_LINE * rows, _axis(rows), marks, labels=labels) if marks else None
 
 
 def _longest_stall(trace: Trace) -> tuple[int, int] | None:
@@ -42,6 +71,8 @@ def _longest_stall(trace: Trace) -> tuple[int, int] | None:
     if start_ns < hits_ns[0] or end_ns - start_ns <= _STALL_SHARE * outcome.end_ns:
         return None
     is_owed = (outcome.states & ItemState.CLAIM_MASK == 0) | (outcome.times_ns[:, 1] >= end_ns)
+    lost_ns = lost_times_ns(trace)
+    is_owed &= (lost_ns < 0) | (lost_ns > start_ns)
     if outcome.workload is None:  # an item is known to exist only once it has started
         is_owed &= (outcome.states & ItemState.IS_STARTED > 0) & (outcome.times_ns[:, 0] <= start_ns)
     elif outcome.workload.submit_ns is not None:
@@ -71,14 +102,14 @@ def _stall(frame: Frame) -> Panel | None:
         "mode": "lines",
         "x": [frame.x(start_ns), frame.x(end_ns)],
         "y": [0, 0],
-        "line": {"color": _STALL, "width": 7},
+        "line": {"color": _STALL_COLOUR, "width": 7},
         "hoverinfo": "skip",
     }
     labels = []
     if lines:
-        words = frame.text_at(start_ns, 0.5, "<br>".join(map(label, lines)), _STALL)
+        words = frame.text_at(start_ns, 0.5, "<br>".join(map(label, lines)), _STALL_COLOUR)
         labels.append(words | {"yanchor": "top", "align": "left"})
-    title = f"{named(_STALL, 'stall')}: no work on any {label(trace.outcome.item_noun)}"
+    title = f"{named(_STALL_COLOUR, 'stall')}: no work on any {label(trace.outcome.item_noun)}"
     title += f" for {frame.when(end_ns - start_ns)}"
     return Panel(_LINE * (len(lines) + 1) + 4, _axis(len(lines) + 1), [bar], title, labels)
 

@@ -20,6 +20,7 @@ PALETTE = {
     "damaged": "#cc79a7",
     "waiting": "#dfe3e8",
     "lost": "#6b7280",
+    "vanished": "#8b1a1a",
     "fault": "#111827",
     "window": "#fbe7c0",
     "broken": "#a84700",

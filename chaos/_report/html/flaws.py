@@ -1,10 +1,15 @@
 """Says how a run's files differ from its baseline's, and finds the files that led to a wrong output."""
 
+import re
+
 from chaos._checks.base import some
 from chaos._engine.activity import Activity, FileUse, Lane
 from chaos._explain.trace import Trace
 
-_MOST_CAUSES, _MOST_TRACED = 3, 8  # files that led to blamed ones, and blamed ones whose causes are sought
+_MOST_CAUSES = 3  # the most upstream files to draw
+_MOST_TRACED = 8  # the most blamed files whose upstream files are looked for
+_LONGEST_VALUE = 20  # in characters: the longest wrong line that a label quotes
+_OTHER_CONTENTS = "other contents"
 
 
 def flaws(trace: Trace, run: Activity, baseline: Activity) -> dict[str, str]:
@@ -30,8 +35,11 @@ def flaws(trace: Trace, run: Activity, baseline: Activity) -> dict[str, str]:
                 words = "written after the exit"
             else:
                 words = {"no-duplicates": "duplicates", "nothing-lost": "incomplete"}.get(check, "wrong")
-                if how := _difference(run.file_uses.get(lane.name), baseline.file_uses.get(lane.name)):
-                    words += f": {how}"
+                how = _difference(run.file_uses.get(lane.name), baseline.file_uses.get(lane.name))
+                if how == _OTHER_CONTENTS:
+                    evidence = trace.run.evidence.get(check, "")
+                    how = _wrong_line(lane.name, run.file_uses[lane.name], evidence) or how
+                words += f": {how}" * bool(how)
                 words += "".join(f", after reading {name}" for name in sources.get(lane.name, [])[:1])
             found[lane.name] = words
     return found
@@ -77,12 +85,27 @@ def _is_rewritten(ours: FileUse, theirs: FileUse) -> bool:
 
 
 def _difference(ours: FileUse | None, theirs: FileUse | None) -> str:
-    """How a file's length differs from the baseline's: in lines if that tells, or else in bytes."""
+    """How a file differs from the baseline's. Text is measured in lines, and any other file in bytes."""
     if ours is None or theirs is None or ours.size is None or theirs.size is None:
         return ""
     if ours.size == 0 < theirs.size:
         return "empty"
     more, noun = ours.size - theirs.size, "byte"
-    if ours.lines is not None and theirs.lines is not None and ours.lines != theirs.lines:
+    if ours.lines is not None and theirs.lines is not None:
         more, noun = ours.lines - theirs.lines, "line"
-    return f"{some(abs(more), noun)} {'too many' if more > 0 else 'too few'}" if more else "other contents"
+    return f"{some(abs(more), noun)} {'too many' if more > 0 else 'too few'}" if more else _OTHER_CONTENTS
+
+
+def _wrong_line(name: str, use: FileUse, evidence: str) -> str:
+    """Words such as '"820", not "5050"', if the evidence shows that one short line of the file has changed.
+
+    The values come from the evidence and not from the file, since secrets are already hidden there.
+    """
+    value = f"(.{{1,{_LONGEST_VALUE}}})"
+    heading = rf"(?<!\S){re.escape(name)} differs from the baseline's at line ([\d,]+):"
+    if not (found := re.search(rf"{heading}\n *- {value}\n *\+ {value}$", evidence, re.MULTILINE)):
+        return ""
+    number, usual, actual = found.groups()
+    if usual == actual:  # two secrets are hidden under one name
+        return ""
+    return f"line {number} is " * (use.lines != 1) + f'"{actual}", not "{usual}"'

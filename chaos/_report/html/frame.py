@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
 from chaos._engine.plan import FaultPlan
+from chaos._explain.losses import lost
 from chaos._explain.moments import deadline_ns, hits, metrics_out_of_bounds, violations
 from chaos._explain.steps import Row
 from chaos._explain.trace import Rows, Trace
@@ -186,7 +187,8 @@ class Frame:
         is_hung = outcome.activity and outcome.ending not in (Ending.FINISHED, Ending.ABORTED)
         words = "hung, and stopped" if is_hung else _ENDINGS.get(Ending(outcome.ending), "ends")
         words += f" at {self.when(outcome.end_ns)}"
-        words += f", {outcome.ledger.open:,} stranded" if outcome.ledger.open and not outcome.activity else ""
+        stranded = outcome.ledger.open - sum(len(loss.items) for loss in lost(self.trace))
+        words += f", {stranded:,} stranded" if stranded and not outcome.activity else ""
         words += " \N{RIGHTWARDS ARROW}" + "|" * (outcome.end_ns <= self.edge_ns)
         colour = PALETTE["broken"] if is_early else "#374151"
         return self.text_at(outcome.end_ns, y, words, colour, -1) | {"xanchor": "right"}

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chaos._core.records.ledger import Claim, ItemState, What
+from chaos._explain.losses import lost_times_ns
 from chaos._explain.trace import Trace
 from chaos._report.html.figures import PALETTE, Figure, Unit, faded, label, unit_for
 from chaos._report.html.frame import Frame, Panel, named, scale
@@ -58,7 +59,9 @@ class _Series:
         )
         states, (starts_ns, ends_ns) = outcome.states[sample], outcome.times_ns[sample].T
         self._claims = states & ItemState.CLAIM_MASK
-        self._ends_ns = np.where(self._claims > 0, ends_ns, outcome.end_ns)
+        # An item leaves the queue when it is claimed or lost. Any other stays there to the end of the run.
+        lost_ns = lost_times_ns(frame.trace)[sample]
+        self._ends_ns = np.select([self._claims > 0, lost_ns >= 0], [ends_ns, lost_ns], outcome.end_ns)
         submit_ns = None if outcome.workload is None else outcome.workload.submit_ns
         self.has_arrivals = submit_ns is not None
         self._arrivals_ns = (
@@ -97,6 +100,7 @@ class _Series:
         curves = [
             ("goodput", counts["succeeded"], PALETTE["succeeded"]),
             (" or ".join(fates), failed, PALETTE["failed"]),
+            ("lost", counts["vanished"], PALETTE["vanished"]),
             ("load", load, PALETTE["fault"]),
         ]
         curves = [one for one in curves if one[1].any() or one[0] == "goodput"]

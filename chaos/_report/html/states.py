@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chaos._core.records.ledger import Claim, ItemState, What
+from chaos._explain.losses import lost_times_ns
 from chaos._explain.trace import Trace
 from chaos._report.html.figures import PALETTE, faded, label
 from chaos._report.html.frame import Frame, Panel, scale
@@ -14,6 +15,7 @@ MEANINGS = {
     "failed": "failed",
     "skipped": "skipped or called off",
     "damaged": "damaged or misreported",
+    "vanished": "lost",
     "running": "under way",
     "waiting": "not started",
     "other": "other steps",
@@ -27,7 +29,7 @@ def states_panel(frame: Frame, budget: int) -> Panel:
     times_ns = np.linspace(0, trace.outcome.end_ns, points).astype(np.int64)
     times_ns[-1] = trace.outcome.end_ns
     times = {"x0": 0, "dx": trace.outcome.end_ns / (points - 1) / unit.ns}
-    words = {"running": "under way", "waiting": "not started", "damaged": "misreported"}
+    words = {"running": "under way", "waiting": "not started", "damaged": "misreported", "vanished": "lost"}
     marks = [
         {
             **times,
@@ -48,7 +50,7 @@ def states_panel(frame: Frame, budget: int) -> Panel:
 
 
 def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray[np.intp]]:
-    """How many items are in each state at each time. An item has ended once its last claim is made."""
+    """How many items are in each state at each time. An item ends at its last claim, or when it is lost."""
     outcome, ledger = trace.outcome, trace.outcome.ledger
 
     def by_then(events_ns: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -76,8 +78,10 @@ def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray
         counts["succeeded"] = by_then(done["time_ns"]) + trace.summed.done_by(times_ns, outcome.end_ns)
         counts["succeeded"] -= by_then(ends_ns[misreported & (claims == Claim.DONE)])
     counts["damaged"] = by_then(ends_ns[misreported])
-    counts["running"] = by_then(starts_ns[started]) - by_then(
-        np.maximum(starts_ns, ends_ns)[started & (claims > 0)]
-    )
+    lost_ns = lost_times_ns(trace)
+    is_lost = lost_ns >= 0
+    counts["vanished"] = by_then(lost_ns[is_lost])
+    stops_ns = np.maximum(starts_ns, np.where(is_lost, lost_ns, ends_ns))
+    counts["running"] = by_then(starts_ns[started]) - by_then(stops_ns[started & ((claims > 0) | is_lost)])
     counts["waiting"] = np.maximum(ledger.items - np.sum(list(counts.values()), axis=0), 0)
     return counts

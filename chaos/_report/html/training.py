@@ -68,11 +68,11 @@ def _progress(frame: Frame, spans: Spans, before: Floats, after: Floats, work_ns
         ),
     ]
     labels = []
-    due_ns, words = deadline_ns(frame.trace), "past the deadline"
+    due_ns, words, colour = deadline_ns(frame.trace), "past the deadline", PALETTE["broken"]
     if due_ns is None:
-        due_ns, words = start_ns + work_ns, "later than the ideal"
+        due_ns, words, colour = start_ns + work_ns, "later than the ideal", PALETTE["lost"]
     if len(saved) and saved[-1] == 1 and (late_ns := int(times_ns[-1]) - due_ns) > 0:
-        late = frame.text_at(times_ns[-1], 1.1, f"{frame.when(late_ns)} {words}", PALETTE["succeeded"], -4)
+        late = frame.text_at(times_ns[-1], 1.1, f"{frame.when(late_ns)} {words}", colour, -4)
         labels.append(late | {"xanchor": "right"})
     title = f"{named(PALETTE['succeeded'], 'saved work')}, and {named(PALETTE['lost'], 'the ideal')}"
     return Panel(140, scale(tickformat=".0%", range=[-0.03, 1.18], dtick=0.25), marks, title, labels)

@@ -102,6 +102,8 @@ class Comparison:
     @staticmethod
     def part_label(name: str) -> str:
         """The heading of a part of a sum, without the unit, which the sum's heading shows."""
+        if name == "redone_hours":  # it also counts failed work that nothing ran again
+            return "wasted"
         return (name.rpartition("_")[0] or name).replace("_", " ")
 
     def value(self, name: str, value: float) -> str:

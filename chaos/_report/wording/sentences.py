@@ -7,7 +7,7 @@ from functools import partial
 
 from chaos._checks.base import quoted, subject
 from chaos._core.records.ledger import Claim, Names, What
-from chaos._engine.plan import PolicyPlan
+from chaos._engine.plan import LACKS_MEMORY, PREEMPTED, PolicyPlan
 from chaos._explain.steps import ROUTINE_ACTIONS, Row, Step
 from chaos._explain.trace import REMOTE, WATCHED, Trace
 from chaos._report.wording.text import listed
@@ -23,12 +23,14 @@ _EFFECTS = {
     "stale": "leaves an outdated result",
     "truncate": "cuts the result to {keep:.0%}",
     "duplicate": "makes it happen twice",
-    "preempt": "has it pre-empted",
+    "preempt": "pre-empts it",
     "out-of-memory": "makes it run out of memory",
     "warn": "makes it print a warning",
     "power-loss": "cuts the power of {resource}",
     "shift": "sets the clock of {resource} wrong",
 }
+# The errors that only repeat the words of the effect that causes them.
+_ERROR_OF_EFFECT = {"preempt": PREEMPTED, "out-of-memory": LACKS_MEMORY}
 _ON_THE_REPLY = {
     "fail": "turns the reply into an error",
     "delay": "holds up the reply",
@@ -65,6 +67,8 @@ def sentence(trace: Trace, step: Step, follow: bool = True) -> str:
     failed_on = [row.resource for row in step.having(What.ERRED) if min(row.resource, first.resource) >= 0]
     head = f"{site}{subject(outcome, first.item, (failed_on or [first.resource])[0])}{again}{view}"
     head = head.removeprefix(f"{site} for ") if first.item >= 0 and site == outcome.item_noun else head
+    noun = outcome.resource_noun
+    head = head.replace(f" on {noun} {noun}", f" on {noun}")  # "on node001", and not "on node node001"
     clauses = [*dict.fromkeys(_clauses(trace, step)), *_sequel(trace, step, follow)]
     return f"{head}: {'; '.join(clauses)}"
 
@@ -76,8 +80,13 @@ def _role(step: Step) -> int:
 
 def _clauses(trace: Trace, step: Step) -> Iterator[str]:
     outcome = trace.outcome
+    killing_hit, error = _kill(trace, step)
     for place, row in enumerate(step.rows):
-        if row.what == What.HIT:
+        if row is error:
+            continue
+        if error and row is killing_hit:
+            yield _hit(trace, step, row) + _after(step, error)
+        elif row.what == What.HIT:
             yield _hit(trace, step, row)
         elif row.what == What.TOOK_EFFECT:
             yield from _fact(step, row)
@@ -98,6 +107,21 @@ def _clauses(trace: Trace, step: Step) -> Iterator[str]:
             about = subject(outcome, row.item, row.resource).removeprefix(" for ").removeprefix(" on ")
             remark = textwrap.shorten(trace.text(row.text), _LONGEST_REMARK, placeholder=" ...")
             yield f"{about}: {remark}" if about else remark
+
+
+def _kill(trace: Trace, step: Step) -> tuple[Row | None, Row | None]:
+    """The hit that killed a job in the cluster and the job's error, if the error adds only its time."""
+    for error in step.having(What.ERRED) if _role(step) == REMOTE else ():
+        for hit in step.having(What.HIT):
+            if _ERROR_OF_EFFECT.get(trace.faults[hit.detail].values["effect"]) == trace.text(error.text):
+                return hit, error
+    return None, None
+
+
+def _after(step: Step, row: Row) -> str:
+    """Words such as " after 17m00s" for the time from the step's start to the row, unless it is tiny."""
+    took_ns = row.time_ns - step.first.time_ns
+    return f" after {format_duration(took_ns)}" if took_ns >= _NOTABLE_NS else ""
 
 
 def _resource(trace: Trace, step: Step, row: Row) -> str:
@@ -129,8 +153,7 @@ def _fact(step: Step, row: Row) -> Iterator[str]:
 
 def _reply(trace: Trace, step: Step, place: int) -> str:
     row, before = step.rows[place], step.rows[place - 1] if place else None
-    took_ns = row.time_ns - step.first.time_ns
-    after = f" after {format_duration(took_ns)}" if took_ns >= _NOTABLE_NS else ""
+    after = _after(step, row)
     told = f"the {trace.kind.caller_noun or trace.kind.name} is told"
     effects = {trace.faults[hit.detail].values["effect"] for hit in step.having(What.HIT)}
     if row.what == What.STOPPED:

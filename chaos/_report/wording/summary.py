@@ -134,6 +134,14 @@ def may_stop_early(variant: VariantResult) -> bool:
     return not {"completes", "nothing-lost", "truthful"}.isdisjoint(broken_checks(variant))
 
 
+def shortfall(variant: VariantResult) -> str:
+    """A caveat to put beside the variant's hours: that it breaks, and whether it leaves work undone."""
+    broken = broken_checks(variant)
+    if "completes" in broken:
+        return "breaks, and does not complete"
+    return "breaks, and loses work" if "nothing-lost" in broken else "breaks" * bool(broken)
+
+
 def first_evidence(variant: VariantResult) -> str:
     """The opening of one piece of evidence, which says at a glance how the variant breaks."""
     for check in [*variant.expect, *broken_checks(variant)]:
