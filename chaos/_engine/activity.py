@@ -1,4 +1,7 @@
-"""The timeline of a run of real code, as plain data. Reports draw it next to the baseline's timeline."""
+"""The timeline of a run of real code, as plain data.
+
+Reports draw it next to the timeline of the baseline, which is the run of the same seed without faults.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -23,11 +26,11 @@ def end_last(periods: list[Period], now_ns: int, state: State, words: str) -> No
 
 
 class Instant(NamedTuple):
-    """A scheduler command, a write to a file, or a node's loss of data."""
+    """A momentary event: a scheduler command, a write to a file, or a node's loss of unsynced data."""
 
     time_ns: int
-    words: str
-    has_failed: bool = False
+    words: str  # a description of the event
+    has_failed: bool = False  # for a scheduler command
     files: tuple[str, ...] = ()  # for a loss of data, the files that it harmed
 
 
@@ -51,26 +54,29 @@ class Message(NamedTuple):
 
 
 class FileUse(Struct):
-    """Which process trees used a file, and its length at the end."""
+    """Who used a file, and the file's length at the end of the run.
 
-    is_output: bool  # it is an output, or is listed in `system.once`
-    writers: dict[str, int] = field(default_factory=dict)  # when each last changed it
-    readers: dict[str, int] = field(default_factory=dict)  # when each first read it
+    A user is a process tree, such as the main command or one attempt of a job, and goes by its name.
+    """
+
+    is_output: bool  # the scenario lists the file in `system.outputs` or `system.once`
+    writers: dict[str, int] = field(default_factory=dict)  # the time of each tree's last change, in ns
+    readers: dict[str, int] = field(default_factory=dict)  # the time of each tree's first read, in ns
     size: int | None = None  # in bytes; None if it cannot be read
     lines: int | None = None  # None if it is not text, or is too large to count
 
 
 class Activity(Struct):
-    """The timeline of one run. Only a traced run has `messages`."""
+    """The timeline of one run. `messages` is empty unless the run was traced, as it is for a report."""
 
     end_ns: int
     command: Lane  # the user's main command; the lane has the name of the node that it runs on
-    scheduler: Lane
+    scheduler: Lane  # its instants are the calls of scheduler commands, such as sbatch
     jobs: list[Lane]
     nodes: list[Lane]  # the services' nodes, and then the cluster's nodes that ran jobs
     messages: list[Message]
-    jobs_are_items: bool
-    # Output files, and those listed in `system.once`. A baseline or a traced run also has the other files
-    # that it wrote in its folder, and `file_uses` for all, by name.
+    jobs_are_items: bool  # whether the items that the checks count are these jobs
+    # `files` has a lane for each file in `system.outputs` or `system.once`. In a baseline or a traced run, it
+    # also has the other files that the run wrote in its folder, and `file_uses` has each file's use, by name.
     files: list[Lane] = field(default_factory=list)
     file_uses: dict[str, FileUse] = field(default_factory=dict)

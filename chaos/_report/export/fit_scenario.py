@@ -1,4 +1,4 @@
-"""The scenario that `fit` writes: requeueing, checkpoints and draining, compared on a fitted history."""
+"""The scenario that `fit` writes: requeueing, checkpoints and draining, compared at a log's failure rates."""
 
 import math
 import os
@@ -115,6 +115,7 @@ def _path(key: str, name: str, folder: Path) -> str:
 
 
 def _logged(fit: Fit, folder: Path, columns: Sequence[str] | None) -> str:
+    """The keys of [workload] that replay the jobs of the largest job log."""
     lines = [_path("file", max(fit.job_logs, key=os.path.getsize), folder)]
     if len(fit.job_logs) > 1:
         lines[0] += "  # the largest of the logs; the rates are from all of them"
@@ -126,12 +127,13 @@ def _logged(fit: Fit, folder: Path, columns: Sequence[str] | None) -> str:
 
 
 def _stand_in_size(fit: Fit) -> int:
-    """The mean size of a made-up job, in nodes."""
+    """The mean size of a made-up job, in nodes: a twenty-fifth of the machine."""
     return max(fit.nodes // 25, 1)
 
 
 def _stand_in(fit: Fit) -> str:
-    # The mean gap between arrivals at which the jobs use that share of the nodes.
+    """The keys of [workload] for made-up jobs, for when there is no job log."""
+    # The mean gap between arrivals at which the jobs use the share `_STAND_IN_LOAD` of the nodes.
     gap_s = _stand_in_size(fit) * _STAND_IN_JOB_S / (_STAND_IN_LOAD * fit.nodes)
     return f"""\
 # ASSUMED: an outage log has no jobs. These keep the machine about {_STAND_IN_LOAD:.0%} busy.
@@ -143,6 +145,7 @@ size = {{ dist = "uniform", min = 1, max = {2 * _stand_in_size(fit) - 1} }}"""
 
 
 def _replayed(fit: Fit, folder: Path) -> dict[str, str]:
+    """The TOML keys of one fault, by its name, that replays the outage log."""
     return {"history": f"{_path('outages', fit.outage_logs[0], folder)}  # replayed as it happened"}
 
 

@@ -1,4 +1,4 @@
-"""JUnit XML: a test case for each variant of a run, each point of a sweep, or each finding of a search."""
+"""JUnit XML: a test case for each variant of a run, each point of a sweep, or each finding of `explore`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -64,7 +64,7 @@ def _suites(result: Stored) -> Iterator[tuple[str, list[Case]]]:
 
 
 def _findings(result: ExploreResults) -> Iterator[Case]:
-    """A failure for each finding, and a case for each variant that erred, was inconclusive or had none."""
+    """A failed case for each finding, and a case for each variant with an error, no verdict or no finding."""
     for finding in result.findings:
         yield Case(finding.name, "fail", "\n".join([harmless(finding.cause), *finding_evidence(finding)]))
     for variant in result.variants:

@@ -10,7 +10,7 @@ from chaos._report.wording import best, campaigns, defects, summary
 from chaos._report.wording.comparison import Comparison, estimate
 from chaos._report.wording.text import harmless
 
-_MOST_POINTS = 200  # a job's page takes about a megabyte
+_MOST_POINTS = 200  # of a sweep, since a CI job's summary is limited to about a megabyte
 
 
 def markdown_text(result: Stored) -> str:

@@ -1,6 +1,7 @@
 """A trace in Chrome's JSON trace event format, which Perfetto opens. Each site is shown as a process.
 
-Speed: the events are made from columns, and each distinct text is put into JSON once.
+Speed: the events are made from columns, and each distinct text is put into JSON once. An event's JSON is a
+list of `Field`s (see tables.py), joined. A "slice" is Perfetto's word for an event with a duration.
 """
 
 import json
@@ -24,7 +25,7 @@ CUT_SHORT = "the run is too long for one trace, which holds its start"
 
 
 def write_trace(file: TextIO, trace: Trace) -> bool:
-    """Writes the trace, which must not be condensed. Returns whether the whole run fitted."""
+    """Writes the trace, which must have a row for every attempt. Returns whether the whole run fitted."""
     tracks = _Tracks()
     about = {"schema": 1, "variant": trace.variant.name, "seed": trace.run.seed, "digest": trace.run.digest}
     file.write(f'{{"displayTimeUnit": "ms", "otherData": {json.dumps(about)}, "traceEvents": [\n')
@@ -36,11 +37,14 @@ def write_trace(file: TextIO, trace: Trace) -> bool:
 
 
 class _Tracks:
-    """The processes and threads of the trace. Slices on a thread must nest, so overlapping ones get lanes."""
+    """The processes and threads that Perfetto shows.
+
+    Slices on one thread must nest, so slices that overlap are spread over several threads, called lanes here.
+    """
 
     def __init__(self) -> None:
-        self.is_cut = False
-        self.processes: dict[str, int] = {}
+        self.is_cut = False  # whether events beyond `MOST_EVENTS` were left out
+        self.processes: dict[str, int] = {}  # process ids, by name
         self.threads: list[tuple[int, str]] = []  # process id and name; a thread's id is 1000 plus its index
 
     def add(self, process: str, thread: str) -> bytes:
@@ -78,23 +82,24 @@ def _text(text: str) -> bytes:
 
 
 def _distinct(*columns: ArrayLike) -> tuple[Integers, Integers]:
-    """The first row of each distinct combination of values, and each row's index among those."""
-    # The columns are packed into one number a row. The numbers are made dense again before they overflow.
+    """Finds the distinct rows of the columns. Returns the first index of each, and each row's group."""
+    # Each row's values are packed into one integer key. Before the keys would overflow, they are replaced by
+    # their ranks.
     keys = np.zeros(np.shape(columns[0]), np.int64)
     for column in map(np.asarray, columns):
         if len(keys) and (least := int(column.min())) < (most := int(column.max())):
             if (int(keys.max()) + 1) * (most - least + 1) >= 2**63:
                 keys = np.unique(keys, return_inverse=True)[1]
             keys = keys * (most - least + 1) + (column - least)
-    if keys.max(initial=0) > 4 * len(keys):
+    if keys.max(initial=0) > 4 * len(keys):  # too sparse for a table with an entry for each possible key
         return np.unique(keys, return_index=True, return_inverse=True)[1:]
     firsts = np.full(keys.max(initial=0) + 1, -1)  # Speed: a table of all the keys avoids sorting
     firsts[keys[::-1]] = np.arange(len(keys))[::-1]
     return firsts[firsts >= 0], (np.cumsum(firsts >= 0) - 1)[keys]
 
 
-def _worded(words: Callable[..., bytes], *columns: NDArray[Any]) -> tuple[list[bytes], Integers]:
-    """A field whose text is `words` of the columns' values, computed once for each combination."""
+def _text_field(words: Callable[..., bytes], *columns: NDArray[Any]) -> tuple[list[bytes], Integers]:
+    """A field of texts. `words` makes a text from a row's values, once for each distinct combination."""
     firsts, codes = _distinct(*columns)
     return list(map(words, *(column[firsts].tolist() for column in columns))), codes
 
@@ -107,7 +112,7 @@ def _item_names(trace: Trace, items: NDArray[np.int32], otherwise: Field) -> lis
     ids = items if outcome.item_ids is None else np.asarray(outcome.item_ids)[items]
     if ids.dtype.kind == "i" and not outcome.item_aliases:
         return [_text(f"{outcome.item_noun} "), ids.astype(np.int64)]
-    return [_worded(lambda item: _text(outcome.item_name(item)), items)]
+    return [_text_field(lambda item: _text(outcome.item_name(item)), items)]
 
 
 def _by_having_item(items: NDArray[np.int32]) -> Iterable[slice | Integers]:
@@ -131,6 +136,7 @@ def _attempts(trace: Trace, tracks: _Tracks) -> Iterator[tuple[list[Field], int]
         )
         for row in map(Row._make, began[firsts].tolist())
     ]
+    # All that follows the item's name. The name ends in the fate, unless that is FATES[0], a success.
     rest: list[Field] = [
         (
             [f'{f": {fate}" * (at > 0)}","cat":"{fate}",'.encode() for at, fate in enumerate(FATES)],
@@ -139,7 +145,7 @@ def _attempts(trace: Trace, tracks: _Tracks) -> Iterator[tuple[list[Field], int]
         *tracks.slices(places, place, began["time_ns"], ends_ns),
         b',"args":{"attempt":',
         began["attempt"].astype(np.int64),
-        _worded(lambda cause: b',"error":"%s"}' % _text(trace.text(cause)) if cause else b"}", causes),
+        _text_field(lambda cause: b',"error":"%s"}' % _text(trace.text(cause)) if cause else b"}", causes),
     ]
     site_names = [_text(site.name) for site in trace.sites]
     for rows in _by_having_item(items):
@@ -174,7 +180,7 @@ def _instants(trace: Trace, tracks: _Tracks) -> Iterator[tuple[list[Field], int]
                         head,
                         b',"ts":',
                         rows["time_ns"] // 1000,
-                        *_about(trace, rows),
+                        *_args(trace, rows),
                     ],
                     len(rows),
                 )
@@ -184,7 +190,7 @@ def _names(trace: Trace, rows: Rows) -> Field:
     """The names of instant events of one sort, computed only from the fields that affect the wording."""
     what = rows["what"][0]
     if what == What.ACTED:
-        return _worded(lambda text: _text(trace.text(text)), rows["text"])
+        return _text_field(lambda text: _text(trace.text(text)), rows["text"])
     shown = (
         ("detail", "resource")
         if what == What.HIT
@@ -194,11 +200,11 @@ def _names(trace: Trace, rows: Rows) -> Field:
     return [_text(sentence(trace, Step([Row._make(row)]))) for row in rows[firsts].tolist()], codes
 
 
-def _about(trace: Trace, rows: Rows) -> list[Field]:
+def _args(trace: Trace, rows: Rows) -> list[Field]:
     """The fields for the `args` of instant events. The rows are of one sort, and all or none have an item."""
     is_action, has_item = rows["what"][0] == What.ACTED, rows["item"][0] >= 0
 
-    # The closing brace is left off, so that the item can follow. `place` is the policy's at its site.
+    # The closing brace is left off, so that the item can follow. `place` is a policy's index at its site.
     def others(site: int, resource: int, place: int) -> bytes:
         about = {"site": trace.sites[site].name} if site >= 0 else {}
         about |= {"resource": trace.outcome.resource_name(resource)} if resource >= 0 else {}
@@ -206,4 +212,4 @@ def _about(trace: Trace, rows: Rows) -> list[Field]:
         return json.dumps(about)[:-1].encode() + b"," * bool(about and has_item)
 
     item = [b'"item":"', *_item_names(trace, rows["item"], b""), b'"'] if has_item else []
-    return [b',"args":', _worded(others, rows["site"], rows["resource"], rows["detail"]), *item, b"}"]
+    return [b',"args":', _text_field(others, rows["site"], rows["resource"], rows["detail"]), *item, b"}"]

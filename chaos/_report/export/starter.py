@@ -13,7 +13,7 @@ from chaos._scenario.variant import SCHEMA
 from chaos._settings import Setting
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_COMMENT_COLUMN = 36
+_COMMENT_COLUMN = 36  # where the comment at the end of a generated line starts
 NAMES = list(dict.fromkeys([*KINDS, *sorted(path.stem for path in _TEMPLATES.glob("*.toml"))]))
 
 
@@ -25,7 +25,11 @@ class Start(NamedTuple):
 
 
 def starter(name: str) -> Start:
-    """The starter for a kind: a template, whose comment names its code file, or else a generated one."""
+    """The starter scenario for a kind: its file in templates/, or else one generated from its settings.
+
+    A template may have code beside it, in NAME.*.txt. The code is saved under the file name that follows "--
+    code >" in the template's comments.
+    """
     if not (written := _TEMPLATES / f"{name}.toml").exists():
         return Start("\n".join(_derived(kind_named(name))) + "\n", {})
     text = written.read_text("utf-8")

@@ -1,4 +1,4 @@
-"""JSON and CSV files."""
+"""Writes JSON and CSV files, and formats long tables quickly from their columns."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def cell(value: Any) -> Any:
     if isinstance(value, str):
         value = value.replace("\0", "\\x00")
         return f"'{value}" if value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else value
-    return "" if value is None or value != value else value
+    return "" if value is None or value != value else value  # only NaN differs from itself
 
 
 def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -76,5 +76,6 @@ def _scripts(figures: list[Figure]) -> dict[str, Markup] | None:
         return None
     from plotly.offline import get_plotlyjs
 
+    # "<" is escaped, so that no text in a figure can close the page's script element.
     data = json.dumps(figures, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     return {"data": Markup(data), "plotly": Markup(get_plotlyjs())}

@@ -1,4 +1,4 @@
-"""The panels for what a model's attempts do not show: lost items, a long stall, and repeated effects."""
+"""The panels below a model's timeline: lost items, a long stall, and repeated effects."""
 
 import textwrap
 
@@ -15,7 +15,9 @@ from chaos._report.html.frame import Frame, Panel, named
 from chaos._report.wording.sentences import sentence
 
 _STALL_SHARE = 0.1  # a stall lasts at least this share of the run
-_LINE, _COLUMNS, _BINS = 14, 50, 60  # a line's height in pixels, its length, and the most marks in a row
+_LINE = 14  # the height of a line of text, in pixels
+_COLUMNS = 50  # the most characters in a line of text
+_BINS = 60  # along the time axis; events in one bin share a mark
 _STALL_COLOUR = "#7a5c00"
 _MOST_REASONS, _LONGEST_REASON = 3, 44  # for items that were lost or given up; a length is in characters
 _FATE_COLOURS = {"lost": PALETTE["vanished"], "failed": PALETTE["broken"], "skipped": "#8a6500"}
@@ -26,6 +28,7 @@ def panels(frame: Frame) -> list[Panel]:
 
 
 def _axis(rows: int) -> Figure:
+    """A hidden y axis with that many rows of text, numbered from the top."""
     return {"range": [rows - 0.5, -0.5], "visible": False, "fixedrange": True}
 
 
@@ -56,7 +59,10 @@ def _losses(frame: Frame) -> Panel | None:
 
 
 def _longest_stall(trace: Trace) -> tuple[int, int] | None:
-    """The longest time after a fault's hit in which items were waiting and no attempt at any was running."""
+    """The start and end of the longest stall after the first fault hit, or None.
+
+    In a stall, items are waiting, but no attempt at any item is running.
+    """
     outcome, hits_ns = trace.outcome, trace.rows["time_ns"][trace.rows["what"] == What.HIT]
     if trace.summed or not trace.is_whole or not len(hits_ns):  # only a full trace has every attempt
         return None
@@ -70,24 +76,24 @@ def _longest_stall(trace: Trace) -> tuple[int, int] | None:
     start_ns, end_ns = int(starts_ns[at]), int(ends_ns[at])
     if start_ns < hits_ns[0] or end_ns - start_ns <= _STALL_SHARE * outcome.end_ns:
         return None
-    is_owed = (outcome.states & ItemState.CLAIM_MASK == 0) | (outcome.times_ns[:, 1] >= end_ns)
+    is_waiting = (outcome.states & ItemState.CLAIM_MASK == 0) | (outcome.times_ns[:, 1] >= end_ns)
     lost_ns = lost_times_ns(trace)
-    is_owed &= (lost_ns < 0) | (lost_ns > start_ns)
+    is_waiting &= (lost_ns < 0) | (lost_ns > start_ns)
     if outcome.workload is None:  # an item is known to exist only once it has started
-        is_owed &= (outcome.states & ItemState.IS_STARTED > 0) & (outcome.times_ns[:, 0] <= start_ns)
+        is_waiting &= (outcome.states & ItemState.IS_STARTED > 0) & (outcome.times_ns[:, 0] <= start_ns)
     elif outcome.workload.submit_ns is not None:
-        is_owed &= np.asarray(outcome.workload.submit_ns)[: len(is_owed)] <= (start_ns + end_ns) // 2
-    return (start_ns, end_ns) if is_owed.any() else None
+        is_waiting &= np.asarray(outcome.workload.submit_ns)[: len(is_waiting)] <= (start_ns + end_ns) // 2
+    return (start_ns, end_ns) if is_waiting.any() else None
 
 
 def _stall(frame: Frame) -> Panel | None:
-    """A bar for the stall, with the last event that led to it and the first that came in it."""
+    """A bar for the longest stall, labelled with the last event before it and the first event during it."""
     trace, rows = frame.trace, frame.trace.rows
     if not (stall := _longest_stall(trace)):
         return None
     start_ns, end_ns = stall
-    onset = int((rows["what"] == What.HIT).argmax())
-    events = rows[onset:][np.isin(rows["what"][onset:], (What.NOTED, What.WENT_DOWN, What.CAME_UP))]
+    first_hit = int((rows["what"] == What.HIT).argmax())
+    events = rows[first_hit:][np.isin(rows["what"][first_hit:], (What.NOTED, What.WENT_DOWN, What.CAME_UP))]
     before = events[events["time_ns"] <= start_ns]
     within = events[(events["time_ns"] > start_ns) & (events["time_ns"] <= end_ns)]
     lines = [
@@ -136,7 +142,8 @@ def _repeats(frame: Frame) -> Panel | None:
         }
 
     marks = [dots("first effect", firsts, "circle-open"), dots("repeated effect", again, "circle")]
-    # `Trace` keeps each row's index in `repeats`. A fault is named if it alone struck between the two.
+    # A fault is named if it alone struck between the last first effect and the first repeated one. The field
+    # `repeats` has nothing to do with these repeats: `Trace` keeps each row's index in it.
     between = rows[firsts["repeats"][-1] : again["repeats"][0]]
     faults = np.unique(between["detail"][between["what"] == What.HIT]).tolist()
     first, second = "\N{WHITE CIRCLE} first", "\N{BLACK CIRCLE} again"

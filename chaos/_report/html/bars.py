@@ -17,24 +17,24 @@ _PART_COLOURS = (
     ("#dfe3e8", "#1f2937"),
     ("#56b4e9", "#1f2937"),
 )
-_MOST_COLUMNS = 6
+_MOST_COLUMNS = 6  # of metrics, in one table
 _FATES = ("succeeded", "failed", "skipped", "lost")
 
 
 class Gauge(NamedTuple):
     """A mean and its interval, as text and in percent of the column's width."""
 
-    centre: str
-    margin: str
+    centre: str  # the mean
+    margin: str  # half the interval, such as "±2m10s"
     length: float = 0  # of the bar, which ends at the mean
-    low: float = 0
-    high: float = 0
+    low: float = 0  # where the interval starts
+    high: float = 0  # where it ends
 
 
 def tables(comparison: Comparison) -> list[tuple[list[str], list[tuple[VariantResult, list[Gauge]]]]]:
     """The metrics, a few to a table so that each fits the page, with each variant's gauges.
 
-    Metrics that add up to another, such as useful and idle hours, are left to `stacks`.
+    Metrics that add up to another, such as useful and idle hours, are left out: `stacks` draws them.
     """
     stacked = {part for parts in comparison.wholes().values() for part in parts}
     shown = [name for name in comparison.shown() if name not in stacked]
@@ -54,7 +54,7 @@ def _gauges(comparison: Comparison, name: str) -> list[Gauge]:
     # The scale ends at the highest interval, but at no more than twice the highest mean.
     top = max((min(one.high or one.mean, 2 * max(means)) for one in found if one), default=0)
 
-    def placed(value: float | None, otherwise: float) -> float:
+    def percent_of_scale(value: float | None, otherwise: float) -> float:
         return round(min(max((otherwise if value is None else value) / top, 0), 1) * 100, 1)
 
     return [
@@ -62,7 +62,7 @@ def _gauges(comparison: Comparison, name: str) -> list[Gauge]:
             comparison.centre(name, one),
             comparison.margin(name, one),
             *(
-                (placed(value, one.mean) for value in (one.mean, one.low, one.high))
+                (percent_of_scale(value, one.mean) for value in (one.mean, one.low, one.high))
                 if one and is_drawn
                 else ()
             ),
@@ -85,7 +85,7 @@ class Segment(NamedTuple):
 def stacks(comparison: Comparison, parts: Sequence[str]) -> list[tuple[list[Segment], str]]:
     """For each variant, its segments and their total. All are on one scale, so a longer bar costs more."""
     totals = [sum(mean(variant, part) for part in parts) for variant in comparison.variants]
-    every = comparison.parts_of(comparison.declared(parts[0]).part_of)  # so that a part keeps its colour
+    all_parts = comparison.parts_of(comparison.declared(parts[0]).part_of)  # so that a part keeps its colour
 
     def segment(variant: VariantResult, part: str, total: float) -> Segment:
         amount = mean(variant, part)
@@ -94,7 +94,7 @@ def stacks(comparison: Comparison, parts: Sequence[str]) -> list[tuple[list[Segm
             comparison.text(part, estimate(variant, part)),
             tenths(amount / (total or 1)),
             round(100 * amount / (max(totals) or 1), 3),
-            *_PART_COLOURS[every.index(part) % len(_PART_COLOURS)],
+            *_PART_COLOURS[all_parts.index(part) % len(_PART_COLOURS)],
         )
 
     return [

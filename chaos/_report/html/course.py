@@ -1,15 +1,16 @@
-"""Chooses and draws the main chart of a run, according to its kind."""
+"""Draws the course of a run over time, in the picture that suits its kind of system."""
 
 from chaos._explain.trace import Trace
 from chaos._report.html import aftermath, lanes, rates, training
 from chaos._report.html.figures import PALETTE
 from chaos._report.html.frame import Frame, Picture, key_of
+from chaos._report.html.stacking import stacked
 from chaos._report.html.states import MEANINGS, states_panel
 from chaos._report.html.timeline import Timeline
 
 
 def course(trace: Trace, axis_ns: float, budget: int) -> Picture:
-    """The run's chart, with about `budget` marks.
+    """The run's chart, with at most about `budget` bars and points.
 
     A model's axis spans at least `axis_ns`, so that variants can share a scale.
     """
@@ -26,4 +27,4 @@ def course(trace: Trace, axis_ns: float, budget: int) -> Picture:
     key += [("\N{BLACK DIAMOND}", PALETTE["fault"], "goes down")] * ("down" in names)
     key += [("\N{BLACK CIRCLE}", PALETTE["damaged"], "takes effect again")] * ("again" in names)
     panels += aftermath.panels(frame)
-    return Picture(frame.figure(panels), f"{caption} {timeline.caption()}".strip(), key)
+    return Picture(stacked(frame, panels), f"{caption} {timeline.caption()}".strip(), key)

@@ -1,4 +1,4 @@
-"""The page of a search: its grid of sites and effects, then what it found."""
+"""The page of `explore`: a grid of the sites and effects that it tried, and then its findings."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from chaos._report.wording.text import command
 
 
 def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:
+    """The variables for templates/explore.html."""
     # Only findings in real code have a severity. `finding.beaten` lists the policies that failed to help.
     beaten = [finding for finding in result.findings if finding.beaten and not finding.severity]
     in_real_code = [finding for finding in result.findings if finding.severity]
@@ -34,8 +35,8 @@ def view(result: ExploreResults, may_run_code: bool) -> dict[str, Any]:
 
 
 def _grid(variant: Explored, findings: list[Finding]) -> tuple[list[str], dict[str, dict[str, Cell]]]:
-    """The effects that apply at any site, and each site's cells."""
-    # The cells to stress: those of a finding in real code, or of one that a policy failed to prevent.
+    """The grid's columns, which are the effects that apply at any site, and its cells by site and effect."""
+    # The cells to highlight: those of a finding in real code, or of one that a policy failed to prevent.
     beaten = {
         (site, effect)
         for finding in findings
@@ -49,10 +50,10 @@ def _grid(variant: Explored, findings: list[Finding]) -> tuple[list[str], dict[s
     return [effect for effect in ALL_EFFECTS if any(effect in row for row in rows.values())], rows
 
 
-def _cell(coverage: Coverage, beat_a_policy: bool) -> Cell:
+def _cell(coverage: Coverage, is_highlighted: bool) -> Cell:
     if coverage.failed:
         return Cell(
-            "broken" if beat_a_policy else "expected", f"broke {coverage.failed:,} of {coverage.fired:,}"
+            "broken" if is_highlighted else "expected", f"broke {coverage.failed:,} of {coverage.fired:,}"
         )
     if coverage.fired:
         return Cell("held", f"broke 0 of {coverage.fired:,}")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from chaos._report.wording.text import harmless
 
-Figure = dict[str, Any]
+Figure = dict[str, Any]  # a whole figure, or any part of one: a trace, an axis or an annotation
 
 # From Okabe and Ito's colours, which stay apart under each kind of colour blindness.
 PALETTE = {
@@ -79,6 +79,7 @@ def density(counts: NDArray[Any], edges: ArrayLike, width: float, colour: str, w
         "z": counts.tolist(),
         "zmin": 0,
         "zmax": (most := max(int(counts.max()), 2)),
+        # Just below a count of 1, the opacity has already risen to 0.3.
         "colorscale": [[0, faded(colour, 0)], [0.99 / most, faded(colour, 0.3)], [1, faded(colour, 1)]],
         "showscale": False,
         "hovertemplate": f"%{{z:,}} {words}<extra></extra>",
@@ -86,15 +87,17 @@ def density(counts: NDArray[Any], edges: ArrayLike, width: float, colour: str, w
 
 
 def faded(colour: str, opacity: float) -> str:
+    """A colour of the form "#rrggbb" with that opacity."""
     return f"rgba({', '.join(map(str, bytes.fromhex(colour[1:])))}, {opacity})"
 
 
 def tick(name: str) -> str:
-    """A lane's name, short enough for the margin."""
+    """A row's name, escaped, and cut short to fit the left margin."""
     return label(name if len(name) <= 20 else name[:19] + "\N{HORIZONTAL ELLIPSIS}")
 
 
 def layout(height: int, **more: Any) -> Figure:
+    """A figure's layout, `height` pixels high. `more` adds to its keys, or replaces them."""
     return {
         "height": height,
         "margin": {"l": 60, "r": 14, "t": 28, "b": 44},

@@ -1,4 +1,7 @@
-"""Says how a run's files differ from its baseline's, and finds the files that led to a wrong output."""
+"""Says how a run's files differ from its baseline's, and finds the files that led to a wrong output.
+
+A file is "blamed" if a violated check's evidence is about it. A "tree" is a process with all that it starts.
+"""
 
 import re
 
@@ -13,7 +16,7 @@ _OTHER_CONTENTS = "other contents"
 
 
 def flaws(trace: Trace, run: Activity, baseline: Activity) -> dict[str, str]:
-    """A few words for each file at fault: first those that led to a blamed file, and then the blamed ones."""
+    """A label for each wrong file, by name: first the upstream files, and then the blamed ones."""
     blamed = {
         name: check
         for check in reversed(trace.run.violated)
@@ -23,9 +26,9 @@ def flaws(trace: Trace, run: Activity, baseline: Activity) -> dict[str, str]:
     causes = dict.fromkeys(cause for own in sources.values() for cause in own if cause not in blamed)
     found = {}
     for name in reversed(list(causes)[:_MOST_CAUSES]):
-        ours, theirs = run.file_uses[name], baseline.file_uses[name]
-        again = "written before and after a rerun: " * _is_rewritten(ours, theirs)
-        found[name] = again + _difference(ours, theirs)
+        in_run, in_baseline = run.file_uses[name], baseline.file_uses[name]
+        again = "written before and after a rerun: " * _is_rewritten(in_run, in_baseline)
+        found[name] = again + _difference(in_run, in_baseline)
     usual = {lane.name for lane in baseline.files}
     for lane in run.files:
         if check := blamed.get(lane.name):
@@ -46,20 +49,22 @@ def flaws(trace: Trace, run: Activity, baseline: Activity) -> dict[str, str]:
 
 
 def _is_late(file: Lane, run: Activity) -> bool:
+    """Whether the file was last changed after the main command had exited."""
     exit_ns = run.command.periods[-1].end_ns if run.command.periods else None
     return exit_ns is not None and bool(file.instants) and file.instants[-1].time_ns > exit_ns
 
 
 def _sources(name: str, run: Activity, baseline: Activity) -> list[str]:
-    """The files that the writers of this one read and whose size is not the baseline's, and so on upstream.
+    """The upstream files that may have made the named file wrong, the nearest first.
 
-    The nearest come first.
+    A file counts if its size differs from the baseline's, and a writer of the named file, or of another file
+    that counts, had read it.
     """
     uses, usual = run.file_uses, baseline.file_uses
-    odd = [one for one, use in uses.items() if one in usual and _is_resized(use, usual[one])]
+    resized = [one for one, use in uses.items() if one in usual and _is_resized(use, usual[one])]
     found = [name] * (name in uses)
     for made in found:  # the list grows as it is read
-        found += [one for one in odd if one not in found and _feeds(uses[one], uses[made])]
+        found += [one for one in resized if one not in found and _feeds(uses[one], uses[made])]
         if len(found) > _MOST_CAUSES:
             break
     return found[1:]
@@ -70,29 +75,29 @@ def _feeds(source: FileUse, made: FileUse) -> bool:
     return any(made.writers.get(tree, -1) >= read_ns for tree, read_ns in source.readers.items())
 
 
-def _is_resized(ours: FileUse, theirs: FileUse) -> bool:
-    return None not in (ours.size, theirs.size) and ours.size != theirs.size
+def _is_resized(in_run: FileUse, in_baseline: FileUse) -> bool:
+    return None not in (in_run.size, in_baseline.size) and in_run.size != in_baseline.size
 
 
-def _is_rewritten(ours: FileUse, theirs: FileUse) -> bool:
-    """Whether two runs of one job, or of the command, wrote the file, as they did not in the baseline."""
+def _is_rewritten(in_run: FileUse, in_baseline: FileUse) -> bool:
+    """Whether the file was written by more reruns, of a job or the command, than in the baseline."""
 
     def reruns(use: FileUse) -> int:
         # A job's first tree is named "job 1001", and its later ones "job 1001 #2" and so on.
         return len(use.writers) - len({tree.partition(" #")[0] for tree in use.writers})
 
-    return reruns(ours) > reruns(theirs)
+    return reruns(in_run) > reruns(in_baseline)
 
 
-def _difference(ours: FileUse | None, theirs: FileUse | None) -> str:
+def _difference(in_run: FileUse | None, in_baseline: FileUse | None) -> str:
     """How a file differs from the baseline's. Text is measured in lines, and any other file in bytes."""
-    if ours is None or theirs is None or ours.size is None or theirs.size is None:
+    if in_run is None or in_baseline is None or in_run.size is None or in_baseline.size is None:
         return ""
-    if ours.size == 0 < theirs.size:
+    if in_run.size == 0 < in_baseline.size:
         return "empty"
-    more, noun = ours.size - theirs.size, "byte"
-    if ours.lines is not None and theirs.lines is not None:
-        more, noun = ours.lines - theirs.lines, "line"
+    more, noun = in_run.size - in_baseline.size, "byte"
+    if in_run.lines is not None and in_baseline.lines is not None:
+        more, noun = in_run.lines - in_baseline.lines, "line"
     return f"{some(abs(more), noun)} {'too many' if more > 0 else 'too few'}" if more else _OTHER_CONTENTS
 
 

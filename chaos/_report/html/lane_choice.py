@@ -9,20 +9,21 @@ from chaos._core.records.ledger import What
 from chaos._engine.activity import Activity, Lane, Period
 from chaos._explain.trace import Trace
 
-_MOST_JOBS, _MOST_NODES, _MOST_FILES = 14, 8, 4
+_MOST_JOBS, _MOST_NODES, _MOST_FILES = 14, 8, 4  # that get a lane (a row of the picture)
+_MOST_PERIODS = 30  # on a node's lane; if there are more, those that overlap are joined
 
 
 def axis_ns(trace: Trace, run: Activity, baseline: Activity | None) -> float:
-    """The length of the time axis. A long hang is cut off, or it would squeeze all that led to it."""
-    usual_ns = baseline.end_ns if baseline else 0
+    """The length of the time axis. A long hang is cut off, so that the events before it stay legible."""
+    baseline_ns = baseline.end_ns if baseline else 0
     if trace.outcome.ending not in (Ending.FINISHED, Ending.ABORTED):
         periods = (one for lane in (run.command, *run.jobs, *run.nodes) for one in lane.periods)
         hits_ns = trace.rows["time_ns"][trace.rows["what"] == What.HIT][:1].tolist()
-        last_ns = max(usual_ns, *hits_ns, *(one.end_ns or one.start_ns for one in periods), 0)
+        last_ns = max(baseline_ns, *hits_ns, *(one.end_ns or one.start_ns for one in periods), 0)
         # If nothing changed in the last two thirds of the run, the axis ends a little after the last change.
         if 0 < 3 * last_ns < run.end_ns:
             return 1.3 * last_ns
-    return max(run.end_ns, usual_ns)
+    return max(run.end_ns, baseline_ns)
 
 
 def outages_of(trace: Trace) -> dict[str, list[Period]]:
@@ -35,11 +36,12 @@ def outages_of(trace: Trace) -> dict[str, list[Period]]:
 
 
 def files_of(run: Activity, baseline: Activity | None, flawed: Collection[str]) -> list[str]:
-    """The files to draw: those that led to a wrong output, and then the outputs.
+    """The names of the files to draw: those that led to a wrong output, and then the outputs.
 
-    Of the outputs, those that are `flawed`, missing, extra or written differently come first.
+    `flawed` names the files that are wrong. Outputs come first if they are wrong, missing or extra, and next
+    if they were written differently from the baseline's.
     """
-    ours, theirs = (
+    changes, baseline_changes = (
         {
             lane.name: [one.words for one in lane.instants]
             for lane in one.files
@@ -48,16 +50,16 @@ def files_of(run: Activity, baseline: Activity | None, flawed: Collection[str]) 
         for one in (run, baseline or run)
     )
     outputs = sorted(
-        theirs | ours,
+        baseline_changes | changes,
         key=lambda name: (
-            name not in flawed and name in ours and name in theirs,
-            ours.get(name) == theirs.get(name),
+            name not in flawed and name in changes and name in baseline_changes,
+            changes.get(name) == baseline_changes.get(name),
         ),
     )
     return [name for name in flawed if name not in outputs] + outputs[:_MOST_FILES]
 
 
-def _is_sound(lane: Lane) -> bool:
+def _succeeded_at_once(lane: Lane) -> bool:
     """Whether the job succeeded at its first attempt."""
     return [one.state for one in lane.periods] == ["waiting", "succeeded"]
 
@@ -73,7 +75,7 @@ def jobs_of(run: Activity) -> list[Lane]:
     exit_ns = (run.command.periods[-1].end_ns if run.command.periods else None) or run.end_ns
     order = sorted(
         range(len(jobs)),
-        key=lambda at: (_is_sound(jobs[at]), (jobs[at].periods[-1].end_ns or exit_ns) <= exit_ns),
+        key=lambda at: (_succeeded_at_once(jobs[at]), (jobs[at].periods[-1].end_ns or exit_ns) <= exit_ns),
     )
     rest = _merged([one for at in order[_MOST_JOBS // 2 :] for one in jobs[at].periods], run.end_ns)
     return [
@@ -83,14 +85,21 @@ def jobs_of(run: Activity) -> list[Lane]:
 
 
 def nodes_of(run: Activity, outages: dict[str, list[Period]]) -> list[Lane]:
-    """The nodes' lanes, which show only busy or down. A job's own lane says how it ended."""
+    """The nodes' lanes, which show only whether a node is busy or down.
+
+    If there are too many nodes, those that went down are kept first, and then those with messages.
+    """
     busy = {lane.name: [one._replace(state="running") for one in lane.periods] for lane in run.nodes}
     losses = {lane.name: lane.instants for lane in run.nodes}
-    talking = {name for one in run.messages for name in (one.sender, one.receiver)}
+    with_messages = {name for one in run.messages for name in (one.sender, one.receiver)}
     names = list(busy | outages)
-    kept = sorted(names, key=lambda name: (name not in outages, name not in talking))[:_MOST_NODES]
+    kept = sorted(names, key=lambda name: (name not in outages, name not in with_messages))[:_MOST_NODES]
     return [
-        Lane(name, _merged(periods, run.end_ns) if len(periods) > 30 else periods, losses.get(name, []))
+        Lane(
+            name,
+            _merged(periods, run.end_ns) if len(periods) > _MOST_PERIODS else periods,
+            losses.get(name, []),
+        )
         for name in names
         if name in kept
         for periods in [busy.get(name, []) + outages.get(name, [])]

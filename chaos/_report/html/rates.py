@@ -13,9 +13,10 @@ from chaos._report.html.frame import Frame, Panel, named, scale
 from chaos._report.html.states import state_counts
 from chaos._report.html.timeline import mean_running
 
-_FEWEST_ITEMS = 1000  # with fewer, rates are mostly noise
-# A curve has a bin for every _ITEMS_A_BIN items, but at least 10 and at most _MOST_BINS.
-_MOST_BINS, _ITEMS_A_BIN, _MOST_SAMPLES = 120, 20, 100_000
+_FEWEST_ITEMS = 1000  # for a user's model; with fewer, rates are mostly noise
+# A curve has a bin for every _ITEMS_PER_BIN items, but at least 10 and at most _MOST_BINS.
+_MOST_BINS, _ITEMS_PER_BIN = 120, 20
+_MOST_SAMPLES = 100_000  # the most items on which the queue and the latency are measured
 _PERIODS = (Unit("second", 1e9), Unit("minute", 6e10), Unit("hour", 36e11), Unit("day", 864e11))
 Times = NDArray[np.int64]
 
@@ -24,7 +25,7 @@ def applies(trace: Trace) -> bool:
     """Whether to draw rates: for a stream, or for a user's model with many items."""
     outcome = trace.outcome
     if trace.kind.is_stream:
-        return outcome.end_ns > 0 and outcome.ledger.items >= 5 * _ITEMS_A_BIN
+        return outcome.end_ns > 0 and outcome.ledger.items >= 5 * _ITEMS_PER_BIN
     return trace.kind.runs_users_code and outcome.ledger.items >= _FEWEST_ITEMS and outcome.end_ns > 0
 
 
@@ -43,12 +44,16 @@ def panels(frame: Frame) -> tuple[list[Panel], str]:
 
 
 class _Series:
-    """The curves of one run. They come from the ledger's times, which a long trace does not condense."""
+    """The curves of one run.
+
+    They come mostly from the items' start and end times in the ledger, since a long run's trace omits the
+    attempts that succeed. In a very long stream, the ledger has times only for the first `ledger.kept` items.
+    """
 
     def __init__(self, frame: Frame) -> None:
         self._frame, self._trace = frame, frame.trace
         outcome = frame.trace.outcome
-        self._bins = min(max(outcome.ledger.items // _ITEMS_A_BIN, 10), _MOST_BINS)
+        self._bins = min(max(outcome.ledger.items // _ITEMS_PER_BIN, 10), _MOST_BINS)
         self._width_ns = outcome.end_ns / self._bins
         # The queue and the latency are measured on a sample of the items, if there are very many.
         kept = outcome.ledger.kept
@@ -73,13 +78,14 @@ class _Series:
     def _bin_of(self, times_ns: Times) -> Times:
         return np.minimum((times_ns / self._width_ns).astype(np.int64), self._bins - 1)
 
-    def _counted(self, times_ns: Times) -> Times:
+    def _count_by_bin(self, times_ns: Times) -> Times:
         return np.bincount(self._bin_of(times_ns), minlength=self._bins)
 
     def _curve(self, name: str, values: NDArray[Any], colour: str, **line: object) -> Figure:
         return self._frame.curve(name, values, self._width_ns, colour, **line)
 
     def rates(self) -> Panel:
+        """The panel of goodput (items that succeed), failures, losses and load (attempts that are sent)."""
         trace, rows, outcome = self._trace, self._trace.rows, self._trace.outcome
         edges_ns = np.linspace(0, outcome.end_ns, self._bins + 1).astype(np.int64)
         # The first edge is before time 0, so that what ends at 0 falls in the first bin.
@@ -89,10 +95,16 @@ class _Series:
         is_retry = (rows["what"] == What.BEGAN) & (rows["attempt"] > 1) & np.isin(rows["site"], main)
         failed = counts["failed"] + counts["skipped"] + counts["damaged"]
         if outcome.ledger.kept < outcome.ledger.items:  # only the ends of the later items are known
-            firsts = counts["succeeded"] + failed
+            first_attempts = counts["succeeded"] + failed
         else:
-            firsts = self._counted(outcome.times_ns[outcome.states & ItemState.IS_STARTED > 0, 0])
-        load = firsts + self._counted(rows["time_ns"][is_retry]) - self._counted(self._refusals_ns(main))
+            first_attempts = self._count_by_bin(
+                outcome.times_ns[outcome.states & ItemState.IS_STARTED > 0, 0]
+            )
+        load = (
+            first_attempts
+            + self._count_by_bin(rows["time_ns"][is_retry])
+            - self._count_by_bin(self._refusals_ns(main))
+        )
         # Rates are per the shortest period in which the peak load is at least 1.
         period = next((one for one in _PERIODS if load.max() * one.ns >= self._width_ns), _PERIODS[-1])
         words = {"failed": "failed", "skipped": "skipped", "damaged": "misreported"}
@@ -115,11 +127,12 @@ class _Series:
     def _refusals_ns(self, sites: list[int]) -> Times:
         """The times at which a policy, such as a breaker, failed an attempt before it was sent."""
         rows, refusal = self._trace.rows, self._trace.outcome.ledger.intern("fail")
+        # A refusal is an attempt's BEGAN row that is followed at once by a policy's action "fail".
         places = np.flatnonzero((rows["what"][1:] == What.ACTED) & (rows["text"][1:] == refusal))
         began, acted = rows[places], rows[places + 1]
-        is_its_own = (began["time_ns"] == acted["time_ns"]) & (began["item"] == acted["item"])
+        is_same_attempt = (began["time_ns"] == acted["time_ns"]) & (began["item"] == acted["item"])
         return np.extract(
-            (began["what"] == What.BEGAN) & np.isin(began["site"], sites) & is_its_own, began["time_ns"]
+            (began["what"] == What.BEGAN) & np.isin(began["site"], sites) & is_same_attempt, began["time_ns"]
         )
 
     def queue(self) -> Panel:
@@ -160,7 +173,7 @@ class _Series:
             ("time to failure", self._quantile(failed, took_ns, 0.5), PALETTE["failed"]),
         ]
         curves = [one for one in curves if not np.isnan(one[1]).all()]
-        # `unit_for` wants a unit that fits three times, and here once is enough.
+        # `unit_for` picks a unit that fits three times. The peak is tripled, since here once is enough.
         unit = unit_for(max((float(np.nanmax(values)) * 3 for _, values, _ in curves), default=0))
         dots = {"mode": "lines+markers", "marker": {"size": 2.5}}  # a lone value has no line
         marks = [self._curve(name, values / unit.ns, colour) | dots for name, values, colour in curves]

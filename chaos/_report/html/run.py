@@ -22,7 +22,7 @@ from chaos._settings import Table
 
 # The budget for charts. A page may have 10 MB, of which Plotly's script takes half. A mark is one bar or
 # point, and may take `_MARK_BYTES` of JSON on average.
-_MARKS_A_PAGE, _MARKS_A_CHART, _MARK_BYTES, _MOST_CHARTS = 30_000, 4_000, 130, 120
+_MARKS_PER_PAGE, _MARKS_PER_CHART, _MARK_BYTES, _MOST_CHARTS = 30_000, 4_000, 130, 120
 _STEPS, _LINES = 6, 16  # the most steps of a story, and lines of a transcript
 
 
@@ -33,8 +33,8 @@ class Detail:
     figure: Figure | None = None
     caption: str = ""  # what the chart leaves out, or why there is none
     key: Key = field(default_factory=list)
-    is_wide: bool = False  # the chart needs more room than a model's
-    setup: list[tuple[str, str]] = field(default_factory=list)
+    is_wide: bool = False  # the chart is of real code, and needs more width than a model's
+    setup: list[tuple[str, str]] = field(default_factory=list)  # the faults and policies, as label and text
     lines: list[story.Line] = field(default_factory=list)
 
 
@@ -42,31 +42,35 @@ class Artist:
     """Draws the charts of a page's runs, which share one budget of marks so that the page stays small."""
 
     def __init__(self, charts: int, may_run_code: bool) -> None:
-        self.left, self.may_run_code = _MOST_CHARTS, may_run_code
-        self.budget = min(_MARKS_A_PAGE // max(min(charts, _MOST_CHARTS), 1), _MARKS_A_CHART)
+        self.charts_left, self.may_run_code = _MOST_CHARTS, may_run_code
+        self.budget = min(_MARKS_PER_PAGE // max(min(charts, _MOST_CHARTS), 1), _MARKS_PER_CHART)
+        # The item or resource that the latest violation was about. The stories of later variants follow it.
         self.focus: story.Subject | None = None
 
     def detail(self, name: str, table: Table, run: RunResult, axis_ns: float = 0) -> Detail:
         """Replays and draws a run of the variant `name`, whose stored scenario is `table`."""
         try:
-            if not self.left:
+            if not self.charts_left:
                 raise NoReplay(f"a page holds {_MOST_CHARTS} charts; run this scenario by itself")
             trace = replayed(name, table, run, self.may_run_code)
         except NoReplay as reason:
             return Detail(caption=f"This run is not drawn: {reason}.")
-        self.left -= 1
-        self.focus = story.culprit(trace) or self.focus  # so that later stories are about the same item
+        self.charts_left -= 1
+        self.focus = story.culprit(trace) or self.focus
         budget = self.budget
         figure, caption, key = course(trace, axis_ns, budget)
-        while len(json.dumps(figure)) > self.budget * _MARK_BYTES and budget > 100:  # names may be long
+        # Long names can make the chart too large. It is then drawn again with fewer marks.
+        while len(json.dumps(figure)) > self.budget * _MARK_BYTES and budget > 100:
             budget //= 2
             figure, caption, key = course(trace, axis_ns, budget)
-        told = trace.kind.keeps_transcript
-        lines = transcript.lines(trace, _LINES) if told else story.run_story(trace, self.focus, _STEPS)
+        is_transcript = trace.kind.keeps_transcript
+        lines = (
+            transcript.lines(trace, _LINES) if is_transcript else story.run_story(trace, self.focus, _STEPS)
+        )
         lines.append(story.ending(trace.outcome))
         if (first := stranded.first_never_run(trace.outcome)) >= 0:
             lines.append(story.Line("", stranded.why_never_run(trace, first)))
-        return Detail(figure, caption, key, told, list(setup(trace)), lines)
+        return Detail(figure, caption, key, is_transcript, list(setup(trace)), lines)
 
 
 @dataclass
@@ -78,7 +82,7 @@ class Card:
     detail: Detail
 
     def findings(self) -> list[str]:
-        """The opening lines of each piece of this run's evidence, to show above its picture."""
+        """The first line of each violated check's evidence, and any diff, to show above the chart."""
         pieces = (summary.piece(self.run, check) for check in self.run.violated)
         return [
             line
@@ -88,10 +92,12 @@ class Card:
 
     def more_evidence(self) -> list[str]:
         """The lines of evidence that the card does not show elsewhere."""
-        said = {*self.findings(), f"replay: {self.command('run')}"}
-        told = {line.text for line in self.detail.lines}
+        shown = {*self.findings(), f"replay: {self.command('run')}"}
+        in_story = {line.text for line in self.detail.lines}
         return [
-            line for line in quotations.once(summary.evidence(self.variant), told, "") if line not in said
+            line
+            for line in quotations.once(summary.evidence(self.variant), in_story, "")
+            if line not in shown
         ]
 
     def only_quotes(self) -> bool:
@@ -99,6 +105,7 @@ class Card:
         return all(map(quotations.is_quoted, self.more_evidence()))
 
     def command(self, name: str) -> str:
+        """The command line that runs the subcommand `name` on this variant and seed."""
         return command(name, *self.variant.replay, "--seed", self.run.seed)
 
 
@@ -107,6 +114,7 @@ def _is_of_a_diff(line: str) -> bool:
 
 
 def view(results: Results, may_run_code: bool) -> dict[str, Any]:
+    """The variables for templates/run.html."""
     scenarios = sorted(results.scenarios, key=lambda scenario: scenario.verdict == "pass")
     variants = [variant for scenario in scenarios for variant in scenario.variants]
     artist = Artist(len(variants), may_run_code)

@@ -7,7 +7,10 @@ from chaos._report.html.figures import Figure
 
 
 def share_scales(figures: Iterable[Figure]) -> None:
-    """Gives one range to all the y axes that have the same `quantity`, a key that Plotly ignores."""
+    """Gives one range to all the y axes that show the same quantity.
+
+    A panel names that in the key `quantity` of its axis's layout, which Plotly ignores.
+    """
     axes: dict[str, list[Figure]] = defaultdict(list)
     peaks: dict[str, float] = defaultdict(float)
     for figure in figures:
@@ -18,4 +21,4 @@ def share_scales(figures: Iterable[Figure]) -> None:
                 peaks[quantity] = max([peaks[quantity], *filter(None, mark["y"])])
     for quantity, alike in axes.items():
         for axis in alike if peaks[quantity] else ():
-            axis["range"] = [0, 1.08 * peaks[quantity]]
+            axis["range"] = [0, 1.08 * peaks[quantity]]  # with a little room above the peak

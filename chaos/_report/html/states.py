@@ -1,4 +1,4 @@
-"""The panel of all the work, by state."""
+"""Counts a run's items by state over time, and draws the counts as a stacked chart."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,10 +50,14 @@ def states_panel(frame: Frame, budget: int) -> Panel:
 
 
 def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray[np.intp]]:
-    """How many items are in each state at each time. An item ends at its last claim, or when it is lost."""
+    """How many items are in each state at each time. The states are named as in `PALETTE`.
+
+    An item ends when it is lost, or at its last claim, in which the system reports it as done, failed or
+    skipped. It is "damaged" if that claim is false, and "vanished" if it is lost.
+    """
     outcome, ledger = trace.outcome, trace.outcome.ledger
 
-    def by_then(events_ns: NDArray[np.int64]) -> NDArray[np.intp]:
+    def count_up_to(events_ns: NDArray[np.int64]) -> NDArray[np.intp]:
         return np.searchsorted(np.sort(events_ns), times_ns, side="right")
 
     states = outcome.states
@@ -68,20 +72,23 @@ def state_counts(trace: Trace, times_ns: NDArray[np.int64]) -> dict[str, NDArray
     if ledger.kept < ledger.items:
         later = trace.rows[(trace.rows["what"] == What.CLAIMED) & (trace.rows["item"] >= ledger.kept)]
     counts = {
-        state: by_then(ends_ns[(claims == claim) & ~misreported])
-        + by_then(later["time_ns"][later["detail"] == claim])
+        state: count_up_to(ends_ns[(claims == claim) & ~misreported])
+        + count_up_to(later["time_ns"][later["detail"] == claim])
         for state, claim in (("succeeded", Claim.DONE), ("failed", Claim.FAILED), ("skipped", Claim.SKIPPED))
     }
     if trace.summed and ledger.kept < ledger.items:
-        # The condensed sums count every success that the trace omits, whether or not the ledger has its row.
+        # A long trace omits most successes, and only counts them in `summed`. That count covers items with
+        # and without a row in the ledger, so it replaces the count above.
         done = trace.rows[(trace.rows["what"] == What.CLAIMED) & (trace.rows["detail"] == Claim.DONE)]
-        counts["succeeded"] = by_then(done["time_ns"]) + trace.summed.done_by(times_ns, outcome.end_ns)
-        counts["succeeded"] -= by_then(ends_ns[misreported & (claims == Claim.DONE)])
-    counts["damaged"] = by_then(ends_ns[misreported])
+        counts["succeeded"] = count_up_to(done["time_ns"]) + trace.summed.done_by(times_ns, outcome.end_ns)
+        counts["succeeded"] -= count_up_to(ends_ns[misreported & (claims == Claim.DONE)])
+    counts["damaged"] = count_up_to(ends_ns[misreported])
     lost_ns = lost_times_ns(trace)
     is_lost = lost_ns >= 0
-    counts["vanished"] = by_then(lost_ns[is_lost])
+    counts["vanished"] = count_up_to(lost_ns[is_lost])
     stops_ns = np.maximum(starts_ns, np.where(is_lost, lost_ns, ends_ns))
-    counts["running"] = by_then(starts_ns[started]) - by_then(stops_ns[started & ((claims > 0) | is_lost)])
+    counts["running"] = count_up_to(starts_ns[started]) - count_up_to(
+        stops_ns[started & ((claims > 0) | is_lost)]
+    )
     counts["waiting"] = np.maximum(ledger.items - np.sum(list(counts.values()), axis=0), 0)
     return counts

@@ -1,20 +1,21 @@
 """The page of a sweep: the best point or the breaking point, the verdicts, curves, and heat maps."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from chaos._campaign.search_results import Estimate, Point, SweepResults
 from chaos._campaign.verdict import value_text
 from chaos._report.html.figures import AXIS, PLAIN_NUMBERS, SERIES, SYMBOLS, Figure, label, layout, unit_for
+from chaos._report.html.sweep_axis import SweepAxis
 from chaos._report.wording import best, summary
 from chaos._report.wording.campaigns import place_text, share_text
 from chaos._report.wording.comparison import Comparison
-from chaos._settings import Reading, number
-from chaos._units import parse_bytes, parse_duration
 
-_MOST_CURVES, _MOST_CHARTS, _MOST_METRICS, _MOST_STACKS = 10, 6, 7, 30  # _MOST_CHARTS is for each metric
-_MOST_ROWS, _MOST_POINTS = 300, 3000
+_MOST_CURVES = 10  # on one chart; with more, each variant gets a chart of its own
+_MOST_CHARTS = 6  # for each metric
+_MOST_METRICS = 7  # that get charts
+_MOST_STACKS = 30  # with more points than this, no stacked bars are drawn
+_MOST_ROWS, _MOST_POINTS = 300, 3000  # the most series, and the most points, on the page
 _WIDEST_LINEAR = 10  # above this ratio of its highest mean to its lowest, a chart may get a log axis
 _HOLDING = ""  # a pseudo-metric: the share of seeds on which every check holds
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
@@ -25,7 +26,7 @@ class Series(NamedTuple):
 
     variant: str
     others: dict[str, Any]  # the values of the other keys
-    points: dict[str, Point]  # by the value of the x axis's key, in the order of the axis
+    points: dict[str, Point]  # by their value on the x axis, as text, from left to right
 
 
 class HeatCell(NamedTuple):
@@ -38,6 +39,7 @@ class HeatCell(NamedTuple):
 
 
 def view(result: SweepResults) -> dict[str, Any]:
+    """The variables for templates/sweep.html."""
     return _Page(result).view()
 
 
@@ -49,7 +51,7 @@ class _Page:
         points = result.points[:_MOST_POINTS]
         self.comparison = Comparison([point.variant for point in result.points])
         self.bests = best.best_points(result, self.comparison)
-        self.places = _Places([point.values.get(self.key, "") for point in points])
+        self.x_axis = SweepAxis([point.values.get(self.key, "") for point in points])
         self.names = list(dict.fromkeys(point.variant.name for point in points))
         series: dict[tuple[str, str], Series] = {}
         for point in sorted(points, key=lambda point: self.names.index(point.variant.name)):
@@ -57,8 +59,8 @@ class _Page:
             new = Series(point.variant.name, others, {})
             series.setdefault((new.variant, place_text(others)), new).points[self.x_of(point)] = point
         self.series = list(series.values())[:_MOST_ROWS]
-        for one in self.series:
-            for text in sorted(one.points, key=self.places.by_text.__getitem__):
+        for one in self.series:  # sort each dictionary in place
+            for text in sorted(one.points, key=self.x_axis.positions.__getitem__):
                 one.points[text] = one.points.pop(text)
 
     def x_of(self, point: Point) -> str:
@@ -69,7 +71,7 @@ class _Page:
         shown = comparison.shown()
         varying = [name for name in shown if comparison.differs(name)][:_MOST_METRICS]
         with_best = {one.metric for one in self.bests}
-        varying.sort(key=lambda name: name not in with_best)  # the charts that answer the question go first
+        varying.sort(key=lambda name: name not in with_best)  # metrics that have a best point go first
         any_broken = any(map(summary.broken_checks, comparison.variants))
         has_seeds = any(len(variant.runs) > 1 for variant in comparison.variants)
         charted = [*[_HOLDING] * (any_broken and has_seeds), *varying]
@@ -81,7 +83,7 @@ class _Page:
         stacked = stacked if len(stacked) <= _MOST_STACKS else []
         return {
             "key": self.key,
-            "columns": sorted(self.places.by_text, key=self.places.by_text.__getitem__),
+            "columns": sorted(self.x_axis.positions, key=self.x_axis.positions.__getitem__),
             "series": [(self.name_of(one), one) for one in self.series],
             "comparison": comparison,
             "shown": shown,
@@ -120,7 +122,10 @@ class _Page:
         return self.comparison.label(metric) + (f" ({better} is better)" if better else "")
 
     def heat_maps(self, metric: str) -> list[tuple[str, str, list[tuple[str, dict[str, HeatCell]]]]]:
-        """For a sweep of two keys: for each variant a title, the other key and the rows, on one scale."""
+        """A heat map for each variant, all on one colour scale, if the sweep has two keys.
+
+        Each is a title, the key that is not on the x axis, and a row of cells for each value of that key.
+        """
         if len(self.result.keys) != 2 or self.result.breaking_points or len(self.series) == len(self.names):
             return []
         (other,) = (key for key in self.result.keys if key != self.key)
@@ -207,11 +212,11 @@ class _Page:
                 }
                 for found in self.result.breaking_points
                 if (found.variant, found.values) == (one.variant, one.others) and found.breaks_at is not None
-                for x in [self.places.of(found.breaks_at)]
+                for x in [self.x_axis.of(found.breaks_at)]
             ]
         legend = {"orientation": "h", "x": 0, "y": -0.28, "yanchor": "top"}  # clear of the toolbar
         axes = {
-            "xaxis": self.places.axis() | {"title": {"text": label(self.key), "standoff": 6}},
+            "xaxis": self.x_axis.layout() | {"title": {"text": label(self.key), "standoff": 6}},
             "yaxis": y_axis,
         }
         # The legend adds a row for every two curves, up to six rows.
@@ -239,8 +244,8 @@ class _Page:
 
         curve = {
             "name": label(name),
-            "mode": "lines+markers" if self.places.is_ordered else "markers",
-            "x": [self.places.by_text[x] for x, _, _ in drawn],
+            "mode": "lines+markers" if self.x_axis.is_ordered else "markers",
+            "x": [self.x_axis.positions[x] for x, _, _ in drawn],
             "y": [found.mean * scale for _, _, found in drawn],
             "error_y": {
                 "array": [reach(found.high, found.mean) for _, _, found in drawn],
@@ -264,7 +269,7 @@ class _Page:
             {
                 "name": "best",
                 "mode": "markers",
-                "x": [self.places.by_text[x]],
+                "x": [self.x_axis.positions[x]],
                 "y": [found.mean * scale],
                 "marker": {
                     "symbol": "star",
@@ -283,7 +288,7 @@ class _Page:
 
 
 def _x_key(result: SweepResults) -> str:
-    """The key that was searched, or else the one with the most values."""
+    """The key for the x axis: the one searched for a breaking point, or else the one with the most values."""
     if result.breaking_points:
         return result.breaking_points[0].key
     return max(
@@ -293,55 +298,6 @@ def _x_key(result: SweepResults) -> str:
     )
 
 
-class _Places:
-    """Positions on the x axis: by size if all values are numbers, durations or sizes, and else in order."""
-
-    def __init__(self, values: Sequence[Any]) -> None:
-        texts = {value_text(value): value for value in values}
-        self.by_text = {text: float(place) for place, text in enumerate(texts)}
-        self.is_ordered = False
-        readers: tuple[Callable[[Any], float], ...] = (
-            lambda value: number().parse(value, (), Reading()),
-            parse_duration,
-            parse_bytes,
-        )
-        for read in readers:
-            try:
-                self.by_text = {text: float(read(value)) for text, value in texts.items()}
-            except ValueError:
-                continue
-            self.is_ordered = True
-            break
-
-    def of(self, value: Any) -> float:
-        return self.by_text.get(value_text(value), 0.0)
-
-    def axis(self) -> Figure:
-        """The x axis. Its ticks are the values as they were typed, as many as fit."""
-        ticks = sorted((place, text) for text, place in self.by_text.items())
-        is_log = (
-            self.is_ordered and ticks[0][0] > 0 and ticks[-1][0] >= 10 * ticks[0][0] and _thins_out(ticks)
-        )
-        scale = math.log if is_log else float
-        # Ticks are at least an eleventh of the axis apart, so that their labels do not overlap.
-        kept, room = ticks[:1], (scale(ticks[-1][0]) - scale(ticks[0][0])) / 11
-        for tick in ticks[1:]:
-            if scale(tick[0]) - scale(kept[-1][0]) >= room:
-                kept.append(tick)
-        kept[-1] = ticks[-1]
-        return {
-            **AXIS,
-            "type": "log" if is_log else "linear",
-            "tickvals": [place for place, _ in kept],
-            "ticktext": [label(text[:24]) for _, text in kept],
-            "automargin": True,
-        }
-
-
-def _thins_out(ticks: Sequence[tuple[float, str]]) -> bool:
-    """Whether the values grow apart, as 1, 3, 10 and 30 do, and so suit a logarithmic axis."""
-    return ticks[len(ticks) // 2][0] < 0.4 * ticks[-1][0]
-
-
 def _estimate(point: Point, metric: str) -> Estimate | None:
+    """The metric's mean and interval at the point. For `_HOLDING`, the share of seeds that hold."""
     return point.metrics.get(metric) if metric else point.pass_rate

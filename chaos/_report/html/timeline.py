@@ -1,4 +1,7 @@
-"""The timeline: a lane for each resource, and one for each site whose work holds no resource."""
+"""The panel of a model's attempts over time.
+
+It has a lane (a row) for each resource, and one for each site whose work holds no resource.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,9 +14,10 @@ from chaos._report.html.figures import AXIS, PALETTE, Figure, Unit, density, fad
 from chaos._report.html.frame import Panel
 from chaos._units import format_duration
 
-_MOST_LANES, _MOST_LABELS = 64, 12
-_MOST_MARKS = 60  # of failures, or of outages; more are drawn as a density
-_OTHER_WORK = -1  # used like one of `FATES`, for a success at a site other than the items' main one
+_MOST_LANES = 64  # for resources; if there are more resources, several share each lane
+_MOST_LABELS = 12  # the most resources' lanes that are named on the axis
+_MOST_MARKS = 60  # of failures, or of outages; more are drawn as a heat map
+_OTHER_WORK = -1  # an extra fate, beside `FATES`: a success at a site other than the items' main site
 _COLOURS = {
     _OTHER_WORK: PALETTE["other"],
     SUCCEEDED: PALETTE["succeeded"],
@@ -31,48 +35,53 @@ class Timeline:
         self.trace, self.unit, self.budget = trace, unit, budget
         spans = trace.spans()
         # At a site that takes no faults, such as a workflow's command, a stopped attempt has simply ended.
-        is_safe = np.array([not site.effects for site in trace.sites], bool)
-        spans.fate[(spans.fate == STOPPED) & is_safe[spans.began["site"]]] = SUCCEEDED
-        took_time, is_view = spans.end_ns > spans.began["time_ns"], spans.began["detail"] == WATCHED
-        # Every failure is drawn. Of the rest, a client's view of a job is not, nor a success that took no
-        # time.
-        self.spans = spans.where((spans.fate == FAILED) | ~is_view & (took_time | (spans.fate != SUCCEEDED)))
+        takes_no_faults = np.array([not site.effects for site in trace.sites], bool)
+        spans.fate[(spans.fate == STOPPED) & takes_no_faults[spans.began["site"]]] = SUCCEEDED
+        took_time, is_watched = spans.end_ns > spans.began["time_ns"], spans.began["detail"] == WATCHED
+        # Every failure is drawn. Two sorts of other spans are not: a success that took no time, and a WATCHED
+        # span, which is a client's polling of a job that has a span of its own.
+        self.spans = spans.where(
+            (spans.fate == FAILED) | ~is_watched & (took_time | (spans.fate != SUCCEEDED))
+        )
         self.outages = trace.outages()
         resources, sites = self.spans.began["resource"], self.spans.began["site"]
         # The resources that went down at some time.
-        gone = np.array([outage[0] for outage in self.outages], np.int64)
-        # A trace names only the first node of a job, so drawing wide jobs there would show the rest as idle.
+        downed = np.array([outage[0] for outage in self.outages], np.int64)
+        # A wide job runs on several nodes, but the trace names only the first. Drawn on that node's lane, it
+        # would make its other nodes look idle, so all jobs then go on their site's lane (resource -1).
         self.has_wide_jobs = _has_wide_jobs(trace)
         if self.has_wide_jobs:
             resources = np.full_like(resources, -1)
-            self.spans.ended_on[~np.isin(self.spans.ended_on, gone) | (self.spans.fate == SUCCEEDED)] = -1
+            self.spans.ended_on[~np.isin(self.spans.ended_on, downed) | (self.spans.fate == SUCCEEDED)] = -1
         self.sites = np.unique(sites[resources < 0])
-        used = np.concatenate([resources, self.spans.ended_on, gone])
+        used = np.concatenate([resources, self.spans.ended_on, downed])
         if summed := trace.summed:
             self.sites = np.union1d(self.sites, summed.sites(self.has_wide_jobs))
             used = used if self.has_wide_jobs else np.concatenate([used, summed.resources])
         self.resources = np.unique(used[used >= 0])
-        self.per_lane = max(-(-len(self.resources) // _MOST_LANES), 1)
-        self.resource_lanes = -(-len(self.resources) // self.per_lane)
-        # A site's lane is as tall as several resources', so that each has room for its name.
+        self.resources_per_lane = max(-(-len(self.resources) // _MOST_LANES), 1)
+        self.resource_lanes = -(-len(self.resources) // self.resources_per_lane)
+        # If the resources' lanes are thin, a site's lane is as tall as several, so that its name fits.
         self.site_height = max(self.resource_lanes / _MOST_LABELS, 1)
         self.lanes = np.where(
             resources >= 0, self.lane_of(resources), self.resource_lanes + np.searchsorted(self.sites, sites)
         )
         self.attempts = len(self.lanes) + (summed.attempts if summed else 0)
-        # Bin if the attempts exceed the budget, or some are only summed, or resources share their lanes.
+        # A heat map replaces the bars if the attempts exceed the budget, if resources share lanes, or if the
+        # trace is so long that it has only totals (`summed`) for the attempts that succeeded.
         self.is_binned = self.attempts > min(budget, len(self.lanes)) or (
-            self.per_lane > 1 and not self.has_wide_jobs
+            self.resources_per_lane > 1 and not self.has_wide_jobs
         )
         self.has_gone_wrong = np.isin(self.spans.fate, (STOPPED, DAMAGED, FAILED))
         self.height = 16 * max(min(self.resource_lanes, _MOST_LABELS) + len(self.sites), 2)
 
     def lane_of(self, resources: ArrayLike) -> NDArray[np.intp]:
-        return np.searchsorted(self.resources, resources) // self.per_lane
+        return np.searchsorted(self.resources, resources) // self.resources_per_lane
 
     def middle(self, lanes: ArrayLike) -> NDArray[np.float64]:
         """The y of each lane's middle. A resource's lane is 1 high, and a site's is `site_height`."""
         count = self.resource_lanes
+        # The far point, a million lanes on, only sets the slope beyond the resources' lanes.
         return np.asarray(
             np.interp(np.add(lanes, 0.5), [0, count, count + 1e6], [0, count, count + 1e6 * self.site_height])
         )
@@ -80,7 +89,8 @@ class Timeline:
     def axis(self) -> Figure:
         lanes = [*range(0, self.resource_lanes, -(-self.resource_lanes // _MOST_LABELS) or 1)]
         names = [
-            self.trace.outcome.resource_name(int(self.resources[lane * self.per_lane])) for lane in lanes
+            self.trace.outcome.resource_name(int(self.resources[lane * self.resources_per_lane]))
+            for lane in lanes
         ]
         names = [name.partition(" (")[0] for name in names]  # without a source's parameters
         noun = f"{self.trace.outcome.resource_noun} "  # a prefix that a name such as node001 does not need
@@ -105,8 +115,8 @@ class Timeline:
         noun, parts = self.trace.outcome.resource_noun, []
         if self.is_binned:
             parts.append(f"The {self.attempts:,} attempts are binned: the darker, the busier.")
-        if self.per_lane > 1:
-            parts.append(f"A lane holds {self.per_lane:,} {noun}s.")
+        if self.resources_per_lane > 1:
+            parts.append(f"A lane holds {self.resources_per_lane:,} {noun}s.")
         if (troubled := int(self.has_gone_wrong.sum())) > _MOST_MARKS:
             parts.append(f"The {troubled:,} that went wrong are shades of orange.")
         if self.has_wide_jobs:
@@ -124,7 +134,7 @@ class Timeline:
             self.budget // 6,
         )
         drawn = troubled if self.is_binned else np.arange(len(self.lanes))
-        if is_dense:  # hairlines would only blur the density
+        if is_dense:  # very thin bars would only blur the heat map of failures
             # A bar is thin if it spans less than 1/200 of the run.
             is_thin = (self.spans.end_ns - self.spans.began["time_ns"]) * 200 < self.trace.end_ns
             drawn = drawn[~(self.has_gone_wrong & is_thin)[drawn]]
@@ -135,7 +145,7 @@ class Timeline:
         for fate, colour in _COLOURS.items():
             chosen = drawn[np.where(is_other, _OTHER_WORK, self.spans.fate[drawn]) == fate]
             spans, lanes = self.spans.where(chosen), self.lanes[chosen]
-            if len(chosen) and not (self.is_binned and self.per_lane > 1):
+            if len(chosen) and not (self.is_binned and self.resources_per_lane > 1):
                 marks.append(
                     self.bars(spans.began["time_ns"], spans.end_ns, lanes, colour, self.words(spans))
                 )
@@ -155,7 +165,7 @@ class Timeline:
         return marks + self.repeats()
 
     def repeats(self) -> list[Figure]:
-        """Marks where items took effect again. Their attempts succeeded, so the bars do not show it."""
+        """Dots where items took effect a second time. Those attempts succeeded, so their bars look normal."""
         rows = repeated_effects(self.trace)
         is_on_resource = np.isin(rows["resource"], self.resources) & (not self.has_wide_jobs)
         has_lane = is_on_resource | np.isin(rows["site"], self.sites)
@@ -184,6 +194,7 @@ class Timeline:
     ) -> Figure:
         """Draws events as a density in the lower half of each lane, so that the lane's load still shows."""
         count, end_ns = self.resource_lanes + len(self.sites), max(self.trace.end_ns, 1)
+        # From 20 to 150 bins: as many as the budget allows, with about three events in each.
         bins = max(min(self.budget * 4 // count, len(lanes) // len(np.unique(lanes)) // 3, 150), 20)
         cells = lanes * bins + np.minimum((times_ns / end_ns * bins).astype(np.int64), bins - 1)
         counts = np.bincount(cells, minlength=count * bins).reshape(count, bins)
@@ -194,6 +205,7 @@ class Timeline:
         return density(counts, self.middle(edges), end_ns / bins / self.unit.ns, colour, words)
 
     def words(self, spans: Spans) -> list[str]:
+        """The hover text of each attempt."""
         words = []
         for began, end_ns, fate, cause, ended_on in zip(*(column.tolist() for column in spans), strict=True):
             row = Row._make(began)
@@ -213,8 +225,8 @@ class Timeline:
         colour: str,
         words: list[str],
     ) -> Figure:
-        # Outlines would hide narrow bars.
-        is_roomy = bool(np.median(ends_ns - starts_ns) * 80 > self.trace.end_ns)
+        # Bars get outlines only if the median bar spans over 1/80 of the run. Outlines hide narrower ones.
+        has_outlines = bool(np.median(ends_ns - starts_ns) * 80 > self.trace.end_ns)
         return {
             "type": "bar",
             "orientation": "h",
@@ -223,7 +235,7 @@ class Timeline:
             "x": numbers((ends_ns - starts_ns) / self.unit.ns),
             "y": numbers(self.middle(lanes)),
             "width": numbers(np.where(lanes < self.resource_lanes, 0.8, 0.8 * self.site_height)),
-            "marker": {"color": colour, "line": {"color": "white", "width": 0.5 * is_roomy}},
+            "marker": {"color": colour, "line": {"color": "white", "width": 0.5 * has_outlines}},
             "hovertext": words,
             "hoverinfo": "text",
         }
@@ -249,7 +261,10 @@ class Timeline:
             return []
         resources, starts_ns, ends_ns = (np.array([outage[part] for outage in outages]) for part in range(3))
         lanes = self.lane_of(resources)
-        are_legible = self.per_lane == 1 and np.median(ends_ns - starts_ns) * 200 > self.trace.end_ns
+        # Bars can be read if each resource has its own lane, and the median bar spans 1/200 of the run.
+        are_legible = (
+            self.resources_per_lane == 1 and np.median(ends_ns - starts_ns) * 200 > self.trace.end_ns
+        )
         if len(outages) > max(self.budget // 6 if are_legible else 0, _MOST_MARKS):
             return [self.density(starts_ns, lanes, PALETTE["lost"], "went down")]
         words = [label(f"{self.trace.outcome.resource_name(one[0])} is down: {one[3]}") for one in outages]
@@ -269,6 +284,7 @@ class Timeline:
     def load(self) -> Figure:
         """A heat map of how many attempts each lane ran, on average, in each bin of time."""
         count = self.resource_lanes + len(self.sites)
+        # A heat map's cell is far smaller in JSON than a bar, so eight count as one against the budget.
         bins = min(max(self.budget * 8 // count, 20), 400)
         width_ns = max(self.trace.end_ns, 1) / bins
         busy = mean_running(
@@ -280,7 +296,9 @@ class Timeline:
             busy[lanes] += summed.at_sites(sites, edges_ns, self.has_wide_jobs)
             if not self.has_wide_jobs:
                 busy += summed.on_lanes(self.lane_of(summed.resources), count, edges_ns)
-        busy[: self.resource_lanes] /= np.bincount(np.arange(len(self.resources)) // self.per_lane)[:, None]
+        busy[: self.resource_lanes] /= np.bincount(np.arange(len(self.resources)) // self.resources_per_lane)[
+            :, None
+        ]
         edges = np.arange(count + 1)
         return {
             "type": "heatmap",
@@ -304,7 +322,11 @@ class Timeline:
 def mean_running(
     starts: NDArray[np.float64], ends: NDArray[np.float64], lanes: NDArray[np.intp], count: int, bins: int
 ) -> NDArray[np.float64]:
-    """For each lane and bin, the mean number of spans. Times are in bins, and the cost is linear in spans."""
+    """For each of `count` lanes and each bin, the mean number of spans that are open.
+
+    `starts` and `ends` are measured in bins, and `lanes` has each span's lane. The cost is linear in the
+    number of spans.
+    """
     # Each start or end is split between its own bin and the next. Two spare bins take those at the far edge.
     changes = np.zeros(count * (bins + 2))
     for times, sign in ((starts, 1), (ends, -1)):
@@ -318,6 +340,7 @@ def mean_running(
 
 
 def _has_wide_jobs(trace: Trace) -> bool:
+    """Whether any job needs more than one node."""
     workload = trace.outcome.workload
     sizes = workload.size if workload is not None and trace.kind.wide_items else None
     return sizes is not None and sizes.max() > trace.variant.plan.settings.get("node_size", 1)

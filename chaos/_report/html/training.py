@@ -1,4 +1,4 @@
-"""The picture of one long job: its saved progress, where its time went, and the spares in use."""
+"""The picture of one long job: its saved progress, where its time went, and the spare nodes in use."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,15 +8,17 @@ from chaos._explain.moments import deadline_ns
 from chaos._explain.trace import SUCCEEDED, Spans, Trace
 from chaos._report.html.figures import PALETTE, Figure, faded, numbers
 from chaos._report.html.frame import Frame, Panel, Picture, named, scale
+from chaos._report.html.stacking import stacked
 from chaos._report.html.timeline import mean_running
 
-_BINS, _FEW = 150, 40  # with more than _FEW attempts, wider bins show the trend
-_SHORTAGE = "#b98600"
+_BINS = 150  # along the time axis
+_FEW_ATTEMPTS = 40  # with more, the panel of where the time went has wider bins, to show the trend
+_SHORTAGE_COLOUR = "#b98600"
 Floats = NDArray[np.float64]
 
 
 def applies(trace: Trace) -> bool:
-    """Whether the run is one job on a cluster that saves checkpoints or was retried, traced in full."""
+    """Whether the run is a single cluster job that saves checkpoints or was retried, with a full trace."""
     outcome = trace.outcome
     saves = any(policy.kind == "checkpoint" for policy in trace.variant.plan.policies)
     is_one_job = trace.kind.wide_items and outcome.ledger.items == 1 and outcome.workload is not None
@@ -40,10 +42,14 @@ def picture(frame: Frame, budget: int) -> Picture:
     ]
     caption = "Saved work is read at each restart. Lost time is work to redo, saves, restores and hangs."
     caption += " What an unfinished last attempt saved is unknown." * bool(np.isnan(after).any())
-    return Picture(frame.figure(panels), caption, frame.key())
+    return Picture(stacked(frame, panels), caption, frame.key())
 
 
 def _progress(frame: Frame, spans: Spans, before: Floats, after: Floats, work_ns: int, budget: int) -> Panel:
+    """The panel of saved work over time, beside the ideal of a run that loses nothing.
+
+    `before` and `after` are the shares of the work that were saved at each attempt's start and end.
+    """
     times_ns = np.column_stack([spans.began["time_ns"], spans.end_ns]).ravel()
     saved = np.column_stack([before, after]).ravel()
     times_ns, saved = times_ns[~np.isnan(saved)], saved[~np.isnan(saved)]
@@ -81,10 +87,11 @@ def _progress(frame: Frame, spans: Spans, before: Floats, after: Floats, work_ns
 def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
     """The panel of where the time went.
 
-    An attempt's gain is taken to be spread evenly over it. An unfinished attempt's gain is not known.
+    `gained_ns` is the work that each attempt added to the checkpoint, or NaN if the attempt is unfinished. It
+    is taken to be spread evenly over the attempt.
     """
     end_ns = frame.trace.outcome.end_ns
-    bins = _BINS if len(gained_ns) <= _FEW else _BINS // 3
+    bins = _BINS if len(gained_ns) <= _FEW_ATTEMPTS else _BINS // 3
     edges_ns = np.linspace(0, end_ns, bins + 1)
     times_ns = np.column_stack([spans.began["time_ns"], spans.end_ns]).ravel()
 
@@ -101,7 +108,7 @@ def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
         ("useful", kept, PALETTE["succeeded"]),
         ("lost", running - kept - unknown, PALETTE["failed"]),
         ("unknown", unknown, PALETTE["other"]),
-        ("too few nodes", 1 - running, _SHORTAGE),
+        ("too few nodes", 1 - running, _SHORTAGE_COLOUR),
     ]
     parts = [
         (name, np.clip(shares, 0, 1).round(4), colour)
@@ -126,10 +133,11 @@ def _shares(frame: Frame, spans: Spans, gained_ns: Floats) -> Panel:
 
 
 def _spares(frame: Frame) -> Panel:
+    """The panel of how many nodes are down, beside the number of nodes that the job can spare."""
     trace, plan = frame.trace, frame.trace.variant.plan
     assert trace.outcome.workload is not None
     size = 1 if trace.outcome.workload.size is None else int(trace.outcome.workload.size[0])
-    # The machine's nodes, less those that the job takes. Dividing by a negative number rounds those up.
+    # The machine's nodes, less the job's. `size // -node_size` is minus the job's nodes, rounded up.
     spares = (trace.kind.resource_count(plan) or 0) + size // -plan.settings.get("node_size", 1)
     width_ns = trace.outcome.end_ns / _BINS
     starts_ns, ends_ns = np.array([outage[1:3] for outage in trace.outages()], float).reshape(-1, 2).T
@@ -148,8 +156,8 @@ def _spares(frame: Frame) -> Panel:
         frame.curve("nodes down, at most", most, width_ns, PALETTE["other"], width=0, shape="hvh")
         | {"fill": "tozeroy", "fillcolor": faded(PALETTE["other"], 0.5)},
         frame.curve("nodes down, on average", mean, width_ns, PALETTE["fault"], width=1.2),
-        frame.curve("spares", np.full(_BINS, spares), width_ns, _SHORTAGE, dash="dash"),
+        frame.curve("spares", np.full(_BINS, spares), width_ns, _SHORTAGE_COLOUR, dash="dash"),
     ]
     down_words = f"nodes down ({named(PALETTE['fault'], 'mean')}, {named(PALETTE['other'], 'peak')})"
-    title = f"{down_words} and {named(_SHORTAGE, some(spares, 'spare'))}"
+    title = f"{down_words} and {named(_SHORTAGE_COLOUR, some(spares, 'spare'))}"
     return Panel(80, scale(nticks=4, **({"dtick": 1} if max(most.max(), spares) < 4 else {})), marks, title)

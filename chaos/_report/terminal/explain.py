@@ -21,7 +21,8 @@ from chaos._report.wording.text import harmless
 from chaos._scenario.policies import POLICIES
 from chaos._scenario.scenario import Scenario, Variant
 
-# The most steps to tell: of a run, of the run that survives beside it, and of one item.
+# The most steps to tell: of the explained run, of the survivor (a variant that holds on the same seed), and
+# of one item.
 _STEPS, _SURVIVOR_STEPS, _ITEM_STEPS = 7, 4, 24
 _LINES, _SURVIVOR_LINES = 30, 12  # the most lines of a transcript to print
 _VERBS = {"pass": "holds", "fail": "breaks", "inconclusive": "is inconclusive"}
@@ -31,11 +32,11 @@ _MARGIN = 9
 
 def render(found: Explained, every_line: bool) -> Iterator[str]:
     scenario, trace, item, survivor, others = found
-    telling = Telling(item, story.culprit(trace), every_line)
+    options = StoryOptions(item, story.culprit(trace), every_line)
     yield from _heading(scenario, trace)
-    yield from _tell(scenario, trace, telling)
+    yield from _tell(scenario, trace, options)
     if survivor:
-        yield from _contrast(scenario, survivor, trace, telling._replace(item=survivor.item))
+        yield from _contrast(scenario, survivor, trace, options._replace(item=survivor.item))
     if others and item is None:
         yield ""
         yield from _others(scenario, others)
@@ -49,36 +50,38 @@ def _heading(scenario: Scenario, trace: Trace) -> Iterator[str]:
     )
 
 
-class Telling(NamedTuple):
+class StoryOptions(NamedTuple):
     """What `explain` tells: which item to follow, and in how much detail."""
 
-    item: int | None = None  # its index, or -1 if this run lacks it; None for the whole run
-    focus: story.Subject | None = None  # what to take as the example among similar steps
+    item: int | None = None  # the item's index, or -1 if this run lacks that item; None for the whole run
+    focus: story.Subject | None = None  # among similar steps, the one about this item or resource is told
     every_line: bool = False
 
 
-def _tell(scenario: Scenario, trace: Trace, telling: Telling) -> Iterator[str]:
+def _tell(scenario: Scenario, trace: Trace, options: StoryOptions) -> Iterator[str]:
     yield from _title(scenario, trace)
     for label, text in setup(trace):
         yield from _entry(label, text)
     yield ""
-    yield from _story(trace, telling)
+    yield from _story(trace, options)
 
 
-def _contrast(scenario: Scenario, survivor: Survivor, other: Trace, telling: Telling) -> Iterator[str]:
+def _contrast(scenario: Scenario, survivor: Survivor, other: Trace, options: StoryOptions) -> Iterator[str]:
     """Describes the surviving run by how it differs from `other`."""
     trace, _, changes, needed = survivor
     yield from _title(scenario, trace)
-    quiet = POLICIES.keys() - acting(trace)  # policies that never act in the story get a description
+    unused_policies = POLICIES.keys() - acting(
+        trace
+    )  # policies that never act in the story get a description
     # `needed` has the changes without which the run breaks, or is None if they were not tried one by one.
     for place, change in enumerate(changes if needed is None else needed):
-        doing = f", which {POLICIES[change.policy].doc}" if change.policy in quiet else ""
+        doing = f", which {POLICIES[change.policy].doc}" if change.policy in unused_policies else ""
         yield from _entry("" if place else "changes" if needed is None else "mended by", change.text + doing)
-    spare = [one.text for one in changes if needed and one not in needed and not one.is_of_checks]
-    if spare:
-        yield from _entry("also", f"not needed on this seed: {'; '.join(spare)}")
+    unneeded = [one.text for one in changes if needed and one not in needed and not one.is_of_checks]
+    if unneeded:
+        yield from _entry("also", f"not needed on this seed: {'; '.join(unneeded)}")
     yield ""
-    yield from _story(trace, telling, other.run)
+    yield from _story(trace, options, other.run)
 
 
 def _others(scenario: Scenario, runs: Sequence[tuple[Variant, RunResult]]) -> Iterator[str]:
@@ -105,23 +108,27 @@ def _own_title(scenario: Scenario, variant: Variant) -> str:
 
 
 def _entry(label: str, text: str) -> list[str]:
+    """The lines of a wrapped text, with its label or time in the left margin."""
     if text.startswith(transcript.OUTPUT):  # the program's own output is not highlighted
         first, *rest = wrapped(text, " " * (_MARGIN + 3), " " * (_MARGIN + 3) + transcript.OUTPUT)
         return [dim(f" {label:>{_MARGIN}}{first[_MARGIN + 1 :]}"), *map(dim, rest)]
     lines = wrapped(text, " " * (_MARGIN + 3))
-    # Styles come after wrapping, which would count their bytes.
-    lines = [re.sub(r"\b(?:fault|policy(?! is)) [^\s;]+|THE RUN ENDS", _stressed, line) for line in lines]
+    # Colours are added after wrapping, since their escape codes would count towards a line's length.
+    lines = [re.sub(r"\b(?:fault|policy(?! is)) [^\s;]+|THE RUN ENDS", _coloured, line) for line in lines]
     return [dim(f" {label:>{_MARGIN}}") + lines[0][_MARGIN + 1 :], *lines[1:]] if lines else []
 
 
-def _stressed(found: re.Match[str]) -> str:
+def _coloured(found: re.Match[str]) -> str:
     return click.style(found[0], fg=COLOURS["pass" if found[0].startswith("policy") else "fail"])
 
 
-def _story(trace: Trace, telling: Telling, beside: RunResult | None = None) -> Iterator[str]:
-    """The events, and then the verdict. It is shorter when printed beside another run."""
+def _story(trace: Trace, options: StoryOptions, beside: RunResult | None = None) -> Iterator[str]:
+    """The events, and then the verdict.
+
+    `beside` is the run that this one is contrasted with, if any. The story is then shorter.
+    """
     in_full = beside is None
-    item, focus, every_line = telling
+    item, focus, every_line = options
     if item is None and trace.kind.keeps_transcript:
         lines = transcript.lines(trace, None if every_line else _LINES if in_full else _SURVIVOR_LINES)
     elif item is None:
@@ -152,16 +159,16 @@ def _fate(trace: Trace, item: int) -> Iterator[story.Line]:
             yield story.Line("", stranded.why_never_run(trace, item))
 
 
-def _judgement(trace: Trace, beside: RunResult | None, said: set[str]) -> Iterator[str]:
+def _judgement(trace: Trace, beside: RunResult | None, printed: set[str]) -> Iterator[str]:
     """The checks' verdicts, and the metrics that differ from those of `beside`.
 
-    `said` has the lines that the story has printed, which the evidence does not quote again.
+    `printed` has the lines that the story has printed, which the evidence does not quote again.
     """
     run = trace.run
     for place, check in enumerate(run.violated):
         first, *rest = piece(run, check)
         yield from _entry("" if place else "broken", first)
-        yield from (" " * (_MARGIN + 3) + line for line in quotations.once(rest, said, ""))
+        yield from (" " * (_MARGIN + 3) + line for line in quotations.once(rest, printed, ""))
     if run.inconclusive:
         yield from _entry("unknown", run.inconclusive.partition("\n")[0])
     if held := [check for check in trace.variant.checks if check not in (*run.violated, *run.not_judged)]:
@@ -169,13 +176,13 @@ def _judgement(trace: Trace, beside: RunResult | None, said: set[str]) -> Iterat
     counted = ("items", "succeeded", "failed", "skipped", "lost")  # the story's last line has these
     units = Comparison([], trace.variant.plan.metrics)
 
-    def spelt(run: RunResult, name: str) -> str:
+    def formatted(run: RunResult, name: str) -> str:
         value = run.metrics.get(name)
         return "not measured" if value is None else units.value(name, value)
 
     pairs = [
-        f"{units.label(name)} {spelt(run, name)} (was {spelt(beside, name)})"
+        f"{units.label(name)} {formatted(run, name)} (was {formatted(beside, name)})"
         for name in trace.variant.show or ["makespan_s"]
-        if beside and name not in counted and spelt(run, name) != spelt(beside, name)
+        if beside and name not in counted and formatted(run, name) != formatted(beside, name)
     ]
     yield from _entry("metrics", ", ".join(pairs))

@@ -14,7 +14,7 @@ from chaos._report.terminal.run import heading, verdict_word
 from chaos._report.wording import defects
 from chaos._report.wording.text import command, harmless
 
-_MOST_WORDS = 12  # lines of a program's output; the reports show more
+_MOST_OUTPUT_LINES = 12  # of a program's output, for each finding; the other formats show more
 
 
 def render(results: ExploreResults) -> Iterator[str]:
@@ -48,7 +48,7 @@ def _of_real_code(variant: Explored, findings: Sequence[Finding]) -> Iterator[st
         yield from map(bold, wrapped(f"{number}. {defects.headline(finding)}", "  ", "     "))
         for label, text in defects.facts(finding):
             yield from wrapped(f"{label}: {text}", "     ", "       ")
-        yield from (dim("     | ") + harmless(line) for line in defects.words(finding)[-_MOST_WORDS:])
+        yield from (dim("     | ") + harmless(line) for line in defects.words(finding)[-_MOST_OUTPUT_LINES:])
         yield f"     replay: {defects.replay(finding)}"
     for label, stories in defects.held(variant):
         yield ""
@@ -96,7 +96,7 @@ def _cell(entry: Coverage) -> str:
 
 
 def _in_full(finding: Finding) -> Iterator[str]:
-    """A model's finding that a policy failed to prevent, with its evidence and its shrunk faults."""
+    """A model's finding that a policy failed to prevent, with its evidence and the fewest faults for it."""
     check, items = finding.run.violated[0], int(finding.run.metrics["items"] or 0)
     yield from map(bold, wrapped(f"{finding.cause} ({some(finding.count, 'run')})", "  ", "    "))
     yield from wrapped(f"beats {', '.join(finding.beaten)}", "    ", "      ")
@@ -105,12 +105,12 @@ def _in_full(finding: Finding) -> Iterator[str]:
     yield f"    shrunk to {size}{some(len(finding.faults), 'fault')}:"
     for fault in finding.faults.values():
         yield from wrapped(value_text(fault), "      ", "        ")
-    if finding.file:
+    if finding.file:  # "./" keeps a name that starts with "-" from being read as an option
         yield f"    replay: {command('run', finding.file if finding.file[0] != '-' else f'./{finding.file}')}"
 
 
 def _in_brief(findings: Sequence[Finding]) -> list[str]:
-    """A line for each site, with the effects that lead to each symptom."""
+    """A line for each site, with the effects (`blows`, such as "silent fail") that lead to each symptom."""
     sites: dict[str, dict[str, list[str]]] = {}
     for finding in sorted(findings, key=lambda finding: (len(finding.sites), finding.sites)):
         symptoms = sites.setdefault(" + ".join(finding.sites), {})
@@ -132,7 +132,7 @@ def _summary(results: ExploreResults) -> str:
         f"{some(len(results.findings), 'distinct failure')} in {runs}: "
         f"{beating:,} beat a policy, {len(results.findings) - beating:,} met none"
     )
-    if results.findings[0].severity:
+    if results.findings[0].severity:  # only findings in real code have one
         found = defects.tally(results)
     files = [finding.file for finding in results.findings if finding.file]
     where = (

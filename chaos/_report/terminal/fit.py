@@ -8,6 +8,8 @@ from chaos._report.terminal.layout import bold, fitted, wrapped
 from chaos._report.wording.fit import amount, headline, span, too_few
 from chaos._report.wording.text import harmless, listed
 
+_MOST_CAUSES, _MOST_NODES = 5, 20  # the most rows in their tables
+
 
 def with_interval(estimate: Estimate, shown: Callable[[float], str]) -> str:
     assert estimate.value is not None
@@ -72,7 +74,7 @@ def _endings(fit: Fit) -> list[str]:
 def _causes(fit: Fit) -> list[str]:
     rows = [
         (harmless(cause[:60]), f"{count:,}", f"{count / fit.node_failures:.1%}")
-        for cause, count in list(fit.causes.items())[:5]
+        for cause, count in list(fit.causes.items())[:_MOST_CAUSES]
     ]
     return fitted(["cause", "failures", "share"], rows, right=[1, 2]) if rows else []
 
@@ -90,9 +92,11 @@ def _worst(fit: Fit) -> Iterator[str]:
         )
         for node in fit.worst_nodes
     ]
-    yield from fitted(["node", "failures", "expected", "in a thousand days", ""], rows[:20], right=[1, 2])
-    if len(rows) > 20:
-        yield f"  The JSON lists {len(rows) - 20:,} more."
+    yield from fitted(
+        ["node", "failures", "expected", "in a thousand days", ""], rows[:_MOST_NODES], right=[1, 2]
+    )
+    if len(rows) > _MOST_NODES:
+        yield f"  The JSON lists {len(rows) - _MOST_NODES:,} more."
 
 
 def _bursts(fit: Fit) -> list[str]:

@@ -13,7 +13,8 @@ import click
 
 from chaos._report.wording.text import harmless
 
-# Blue against orange, and never colour alone: every cell also says its state in words.
+# The colour of each verdict. Blue and red stay apart for colour-blind readers, and every coloured cell also
+# says its state in words.
 COLOURS = {
     "pass": "blue",
     "fail": "bright_red",
@@ -21,7 +22,7 @@ COLOURS = {
     "inconclusive": "cyan",
     "error": "magenta",
 }
-_STYLE = re.compile("\x1b\\[[0-9;]*m")
+_STYLE = re.compile("\x1b\\[[0-9;]*m")  # an ANSI escape code for a colour or a style
 
 
 def width_of(text: str) -> int:
@@ -36,7 +37,10 @@ def width_of(text: str) -> int:
 def table(
     rows: Sequence[Sequence[str]], *, headers: int = 1, right: Iterable[int] = (), indent: str = "  "
 ) -> list[str]:
-    """Lays out a table. Cells may be styled, and must already be `harmless`. `right` columns align right."""
+    """Lays out a table, whose first `headers` rows are dimmed. The columns in `right` align right.
+
+    Cells may be styled. Their control characters must already be escaped, by `harmless`.
+    """
     widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
     to_right, lines = set(right), []
     for number, row in enumerate(rows):
@@ -116,7 +120,7 @@ def wrapped(text: str, indent: str = "", later: str | None = None) -> list[str]:
 
 
 def hanging(rows: Sequence[tuple[str, str]], indent: str = "  ") -> list[str]:
-    """Each term, with its prose wrapped beside it."""
+    """A list of definitions: each row is a term, and prose that is wrapped in a column beside it."""
     terms = [harmless(term) for term, _ in rows]
     width, lines = min(max(map(width_of, terms), default=0), 40), []
     for term, (_, prose) in zip(terms, rows, strict=True):

@@ -1,4 +1,4 @@
-"""What `describe` prints: the declarations, laid out for the terminal."""
+"""What `describe` prints: the settings, sites and metrics of kinds, policies, checks and scenarios."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 

@@ -16,11 +16,13 @@ _IN_FULL_UP_TO = 5  # scenarios; with more, those that pass get a line for each 
 
 def render(results: Results, verbose: bool = False) -> Iterator[str]:
     in_full = verbose or len(results.scenarios) <= _IN_FULL_UP_TO
-    said: set[str] = set()
+    printed: set[str] = set()
     for scenario in results.scenarios:
         yield heading(scenario.name, scenario.title)
         yield from (
-            _in_full(scenario, said) if in_full or scenario.verdict != "pass" else _in_brief(scenario, said)
+            _in_full(scenario, printed)
+            if in_full or scenario.verdict != "pass"
+            else _in_brief(scenario, printed)
         )
         yield ""
     variants = [variant for scenario in results.scenarios for variant in scenario.variants]
@@ -41,9 +43,9 @@ def verdict_cell(variant: VariantResult) -> str:
     return click.style(verdict.words, fg=COLOURS[verdict.tone], bold=True)
 
 
-def notes(variants: Sequence[VariantResult], said: set[str]) -> Iterator[str]:
-    """The variants' notes, except those in `said`, to which the others are added."""
-    for note in quotations.once((f"note: {note}" for note in summary.notes_of(variants)), said):
+def notes(variants: Sequence[VariantResult], printed: set[str]) -> Iterator[str]:
+    """The variants' notes, except those that are already in `printed`. Adds the new ones to `printed`."""
+    for note in quotations.once((f"note: {note}" for note in summary.notes_of(variants)), printed):
         yield from wrapped(note, "  ", "    ")
 
 
@@ -57,28 +59,28 @@ def estimate_cells(comparison: Comparison, name: str, found: Sequence[Estimate |
     ]
 
 
-def _in_brief(scenario: ScenarioResult, said: set[str]) -> Iterator[str]:
+def _in_brief(scenario: ScenarioResult, printed: set[str]) -> Iterator[str]:
     rows = [
         [harmless(one.name), verdict_cell(one) + harmless(f": {', '.join(one.expect)}" if one.expect else "")]
         for one in scenario.variants
     ]
     yield from fitted(None, rows)
-    yield from notes(scenario.variants, said)
+    yield from notes(scenario.variants, printed)
 
 
-def _in_full(scenario: ScenarioResult, said: set[str]) -> Iterator[str]:
+def _in_full(scenario: ScenarioResult, printed: set[str]) -> Iterator[str]:
     variants, comparison = scenario.variants, Comparison(scenario.variants)
     yield from map(
         dim, wrapped("; ".join(filter(None, [summary.provenance(variants), scenario.source])), "  ")
     )
-    yield from notes(variants, said)
+    yield from notes(variants, printed)
     yield ""
     yield from _side_by_side(comparison)
     for whole, parts in comparison.wholes().items():
         yield ""
         yield from _parts(comparison, whole, parts)
     # Notes are given once in the whole report, but a program's output is quoted once in each scenario.
-    quoted = {text for text in said if text.startswith("note: ")}
+    quoted = {text for text in printed if text.startswith("note: ")}
     for variant in variants:
         yield from _evidence(variant, quoted)
     yield ""
@@ -102,14 +104,15 @@ def _side_by_side(comparison: Comparison) -> Iterator[str]:
 
 
 def _parts(comparison: Comparison, whole: str, parts: Sequence[str]) -> list[str]:
+    """A table of how a total, such as "core-hours", divides into its parts in each variant."""
     rows = [[harmless(one.name), *map(tenths, comparison.shares(one, parts))] for one in comparison.variants]
     return fitted([whole, *map(comparison.part_label, parts)], rows, right=range(1, len(parts) + 1))
 
 
-def _evidence(variant: VariantResult, said: set[str]) -> Iterator[str]:
+def _evidence(variant: VariantResult, printed: set[str]) -> Iterator[str]:
     if lines := [
         *filter(None, [summary.violations_text(variant)]),
-        *quotations.once(summary.evidence(variant), said),
+        *quotations.once(summary.evidence(variant), printed),
     ]:
         yield ""
         yield "  " + heading(variant.name, variant.title)

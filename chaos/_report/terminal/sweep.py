@@ -13,7 +13,7 @@ from chaos._report.wording.comparison import Comparison
 from chaos._report.wording.text import command, harmless
 
 _MOST_ROWS = 200
-_LONGEST_KEY = 20
+_LONGEST_KEY = 20  # in characters; a longer key is shortened in a column's heading
 
 
 def render(results: SweepResults) -> Iterator[str]:
@@ -40,7 +40,7 @@ def render(results: SweepResults) -> Iterator[str]:
     for found in results.breaking_points:
         yield ""
         yield from _breaking_point(found, results.points)
-    yield from _troubles(results.points)
+    yield from _errors_and_inconclusive(results.points)
     yield f"\n{terminal.verdict_word(results.verdict)}: {summary.tally(variants, 'point')}"
 
 
@@ -54,7 +54,10 @@ def _headings(keys: Sequence[str]) -> list[str]:
 
 
 def _table(head: list[str], rows: list[list[str]], numbers: range, keys: int) -> Iterator[str]:
-    """A table of at most `_MOST_ROWS` rows. The columns `numbers` align right; `keys` is as in `fitted`."""
+    """A table of at most `_MOST_ROWS` rows, in which the columns `numbers` align right.
+
+    If the table is split to fit the screen, each part repeats the first `keys` columns.
+    """
     yield from fitted(head, rows[:_MOST_ROWS], right=numbers, keys=keys)
     if len(rows) > _MOST_ROWS:
         yield dim(f"  and {len(rows) - _MOST_ROWS:,} more rows, which --csv and --json hold")
@@ -87,6 +90,7 @@ def _grid(results: SweepResults, comparison: Comparison, bests: Sequence[best.Be
 
 
 def _differences(results: SweepResults, comparison: Comparison) -> Iterator[str]:
+    """A table of how each variant differs from the reference variant, with runs paired by seed."""
     differences = results.differences
     names = list(dict.fromkeys(one.variant for one in differences))
     shown = [
@@ -143,9 +147,9 @@ def _violations(point: Point) -> str:
 
 def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[str]:
     yield from wrapped(breaking_text(found), "  ", "    ")
-    there = found.values | {found.key: found.breaks_at}
+    breaking_values = found.values | {found.key: found.breaks_at}
     for point in points:
-        if (point.variant.name, point.values) == (found.variant, there) and found.violated:
+        if (point.variant.name, point.values) == (found.variant, breaking_values) and found.violated:
             run = next(run for run in point.variant.runs if run.violated)
             yield from wrapped(
                 f"{run.violated[0]}: {run.evidence[run.violated[0]].splitlines()[0]}", "    ", "      "
@@ -154,7 +158,7 @@ def _breaking_point(found: BreakingPoint, points: Sequence[Point]) -> Iterator[s
                 yield f"    replay: {command('run', *point.variant.replay, '--seed', run.seed)}"
 
 
-def _troubles(points: Sequence[Point]) -> Iterator[str]:
+def _errors_and_inconclusive(points: Sequence[Point]) -> Iterator[str]:
     """The evidence of the first point that ended in an error, and of the first that was inconclusive."""
     for verdict in ("error", "inconclusive"):
         for point in [point for point in points if point.variant.verdict == verdict][:1]:

@@ -10,8 +10,8 @@ from chaos._report.wording.campaigns import place_text
 from chaos._report.wording.comparison import Comparison
 from chaos._report.wording.summary import verdict
 
-_COUNTS_OF_WORK = ("succeeded", "failed")
-_MOST_RIVALS = 3  # the most that a sentence names
+_COUNTS_OF_WORK = ("succeeded", "failed")  # the metrics that count items
+_MOST_RIVALS = 3  # the most runners-up that a sentence names
 
 
 class Best(NamedTuple):
@@ -23,7 +23,10 @@ class Best(NamedTuple):
 
 
 def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
-    """The clear best points: one for each variant and each shown metric that has a `better` direction."""
+    """The best point for each variant and each shown metric that declares whether more or less is better.
+
+    Only points that hold compete. There is no best point unless some other point is clearly worse.
+    """
     holding: dict[tuple[str, str], list[Point]] = {}
     for point in result.points if not result.breaking_points else ():
         if verdict(point.variant).tone == "pass":
@@ -32,7 +35,8 @@ def best_points(result: SweepResults, comparison: Comparison) -> list[Best]:
     for metric in comparison.shown():
         if better := comparison.declared(metric).better:
             for points in holding.values():
-                # A run can be quick or cheap because it gave up some of its work. That is not better.
+                # A run can be quick or cheap because it gave up some of its work. So only the points at which
+                # the most items succeed compete on the other metrics.
                 fair = (
                     points if metric in _COUNTS_OF_WORK else _leaders(points, "succeeded", "higher") or points
                 )
@@ -55,7 +59,10 @@ def _split(point: Point) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _leaders(points: Sequence[Point], metric: str, better: str) -> list[Point]:
-    """The point with the best mean, and then those that are not clearly worse, seed by seed."""
+    """The point with the best mean, and then those that are not clearly worse.
+
+    A point is clearly worse if the 95% interval of its differences from the best, paired by seed, excludes 0.
+    """
     sign = 1 if better == "lower" else -1
     ranked = sorted(
         (one for one in points if metric in one.metrics), key=lambda one: sign * one.metrics[metric].mean
@@ -77,13 +84,13 @@ def _by_seed(point: Point, metric: str) -> dict[int, float]:
 def in_order(bests: Sequence[Best]) -> list[Best]:
     """Sorts best points in the order of the shown metrics, but with counts of items last.
 
-    The cost comes first, since it alone weighs the time against what is paid to save it, such as spares.
+    The cost comes first, since only the cost weighs time saved against its price, such as spare nodes.
     """
     return sorted(bests, key=lambda best: (best.metric != "cost", best.metric in _COUNTS_OF_WORK))
 
 
 def sentences(bests: Sequence[Best], comparison: Comparison) -> Iterator[str]:
-    """The best points of the metric that `in_order` puts first."""
+    """A sentence for each best point of one metric: the metric that `in_order` puts first."""
     lead = in_order(bests)[0].metric if bests else None
     for metric, point, rivals in (best for best in bests if best.metric == lead):
         extreme = "lowest" if comparison.declared(metric).better == "lower" else "highest"

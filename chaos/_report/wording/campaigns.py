@@ -1,4 +1,4 @@
-"""What the report formats say of a sweep or a search."""
+"""What the report formats say of the results of `sweep` and `explore`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -20,19 +20,19 @@ def place_text(values: Mapping[str, Any]) -> str:
 def share_text(estimate: Estimate | None, signed: bool = False) -> str:
     """Formats a share of seeds with its interval, which is not symmetric."""
 
-    def spelt(value: float) -> str:
+    def formatted(value: float) -> str:
         share = f"{value:.0%}" if value in (0, 1) or 0.01 <= abs(value) <= 0.99 else percent(value)
         return "+" * (signed and value > 0) + share
 
     if estimate is None:
         return "-"
     if estimate.low is None or estimate.high is None or estimate.count < 2:
-        return spelt(estimate.mean)
-    return f"{spelt(estimate.mean)} ({spelt(estimate.low)} to {spelt(estimate.high)})"
+        return formatted(estimate.mean)
+    return f"{formatted(estimate.mean)} ({formatted(estimate.low)} to {formatted(estimate.high)})"
 
 
 def breaking_text(point: BreakingPoint) -> str:
-    """A breaking point as a sentence that suits a search in either direction."""
+    """A sentence on the value at which a variant starts to break, whether the search went up or down."""
     who = point.variant + (f", with {place_text(point.values)}," if point.values else "")
     holds_at, breaks_at = value_text(point.holds_at), value_text(point.breaks_at)
     if point.breaks_at is None:
@@ -49,7 +49,7 @@ def explore_tally(result: ExploreResults) -> str:
     runs = some(sum(variant.runs for variant in result.variants), "run")
     if not result.findings:
         return f"nothing was found in {runs}"
-    if result.findings[0].severity:
+    if result.findings[0].severity:  # only findings in real code have one
         return defects.tally(result)
     return (
         f"{some(len(result.findings), 'distinct failure')} in {runs}: {beat:,} in spite of a policy, "

@@ -23,7 +23,7 @@ def mean(variant: VariantResult, metric: str) -> float:
 
 
 def percent(share: float) -> str:
-    """A share as a percentage. It is rounded to 0% or 100% only if it is exactly that."""
+    """A share as a percentage. It shows as 0% or 100% only if it is exactly that."""
     for digits in range(3, 10):
         if (text := f"{share * 100:.{digits}g}") != "100" or share == 1:
             break
@@ -31,7 +31,7 @@ def percent(share: float) -> str:
 
 
 def tenths(share: float) -> str:
-    """A share for a column of shares, in which all have one decimal."""
+    """A share as a percentage with one decimal, so that a column of them lines up."""
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
@@ -69,7 +69,10 @@ class Comparison:
         return len({mean(variant, name) for variant in self.variants}) > 1
 
     def wholes(self) -> dict[str, list[str]]:
-        """Each metric that is a sum of others, with its parts that are not always 0, if there are several."""
+        """The totals to draw as stacked bars, such as "core-hours", each with the metrics that are its parts.
+
+        A part that is 0 in every variant is left out, and so is a total with fewer than two parts left.
+        """
         wholes = dict.fromkeys(filter(None, (metric.part_of for metric in self._declared.values())))
         parts = {
             whole: [name for name in self.parts_of(whole) if any(mean(one, name) for one in self.variants)]

@@ -13,7 +13,7 @@ from chaos._explain.trace import Trace
 from chaos._settings import Table
 from chaos._units import format_duration
 
-_MOST_IDS = 6
+_MOST_IDS = 6  # the most items, resources or attempts that a fault's description lists
 
 
 def setup(trace: Trace) -> Iterator[tuple[str, str]]:
@@ -21,19 +21,19 @@ def setup(trace: Trace) -> Iterator[tuple[str, str]]:
     for fault in trace.faults:
         yield "fault", _fault(trace, fault)
     lists = trace.variant.table.get("policies", {})
-    told = [
+    phrases = [
         f"at {site}: {', then '.join(map(policy_text, members))}"
         for site, members in lists.items()
         if members
     ]
-    yield "policies", "; ".join(told) or "none"
+    yield "policies", "; ".join(phrases) or "none"
 
 
 def acting(trace: Trace) -> set[str]:
     """The kinds of the policies that did something in this run."""
     acts = trace.rows[trace.rows["what"] == What.ACTED]
-    # Each pair of a site and a policy's place there is packed into one number, with the place in the low
-    # byte.
+    # `detail` is the policy's index in its site's list. It is packed with the site into one number, so that
+    # `np.unique` finds the distinct pairs.
     places = np.unique(acts["site"].astype(np.int64) << 8 | acts["detail"]).tolist()
     return {trace.policies_at(place >> 8)[place & 255].kind for place in places}
 
@@ -43,11 +43,14 @@ def _fault(trace: Trace, fault: FaultPlan) -> str:
     nouns = {"attempt": "attempt", "item": outcome.item_noun, "resource": outcome.resource_noun}
     where = f"{'silent ' * fault.values['silent']}{fault.values['effect']} at {table['site']}"
     hits = some(outcome.hits[fault.name], "hit")
-    return f"{fault.name}: {', '.join([where, *_whom(fault.values, table, nouns)])} ({hits})"
+    return f"{fault.name}: {', '.join([where, *_selectors(fault.values, table, nouns)])} ({hits})"
 
 
-def _whom(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str]:
-    """A phrase for each of a fault's selectors. `values` are its parsed keys, and `table` those as typed."""
+def _selectors(values: Table, table: Table, nouns: Mapping[str, str]) -> Iterator[str]:
+    """A phrase for each key that selects what a fault hits.
+
+    `values` has the fault's parsed keys, and `table` has them as they were typed.
+    """
     if not values["rate"]:
         yield "turned off"
     elif values["rate"] < 1:

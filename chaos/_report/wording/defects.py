@@ -1,4 +1,4 @@
-"""What every format says of a finding in real code."""
+"""What every format says of a defect that `explore` found in real code."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from chaos._checks.base import some
 from chaos._report.wording.text import command
 from chaos._units import SECOND_NS, format_duration
 
-_MOST_OTHERS = 4
+_MOST_OTHERS = 4  # the most other faults with the same cause that a finding lists
 
 
 def is_of_real_code(variant: Explored) -> bool:
@@ -55,7 +55,8 @@ def words(finding: Finding) -> list[str]:
 def replay(finding: Finding, with_file: bool = True) -> str:
     """The command that replays a finding, or a Python call if there is no such command.
 
-    Without `with_file`, it avoids the finding's file where it can, for a reader who does not have that.
+    The command names the scenario file that `explore` wrote for the finding. If `with_file` is false, it uses
+    options instead where it can, for a reader who does not have that file.
     """
     if finding.file and (with_file or not finding.replay):
         return command("run", f"./{finding.file}" if finding.file.startswith("-") else finding.file)

@@ -1,4 +1,4 @@
-"""What the terminal and the written scenario both say of a fit."""
+"""Words for the failure rates that `fit` finds, shared by its terminal output and the scenario it writes."""
 
 from chaos._checks.base import some
 from chaos._failures.fit import ENOUGH, Fit
@@ -10,6 +10,7 @@ def span(seconds: float) -> str:
 
 
 def amount(value: float) -> str:
+    """A number with three significant digits, or as a whole number from 1,000 up."""
     return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
 
 

@@ -10,7 +10,11 @@ def is_quoted(line: str) -> bool:
 
 
 def once(lines: Iterable[str], seen: set[str], instead: str = "(the same output as above)") -> Iterator[str]:
-    """Yields the lines of evidence, without the quotations and notes in `seen`. Adds the others to `seen`."""
+    """Yields the lines of evidence, without the quotations and notes in `seen`. Adds the others to `seen`.
+
+    A quotation is a block of the program's own output. One that is left out is replaced by the text
+    `instead`, unless that is empty.
+    """
     for is_quotation, group in itertools.groupby(lines, is_quoted):
         own = list(group)
         texts = [line.strip() for line in own]

@@ -1,4 +1,8 @@
-"""Puts a step of a trace into words. It knows the kernel's vocabulary and no particular system."""
+"""Puts a step of a trace into words. The words suit every kind of system.
+
+A step is one attempt with all that happened to it, or a single event: see chaos/_explain/steps.py. `What` in
+_core/records/ledger.pxd says what a row's `detail`, `text` and `number` hold.
+"""
 
 import re
 import textwrap
@@ -31,12 +35,14 @@ _EFFECTS = {
 }
 # The errors that only repeat the words of the effect that causes them.
 _ERROR_OF_EFFECT = {"preempt": PREEMPTED, "out-of-memory": LACKS_MEMORY}
+# The words for a fault with `after_effect`, which lets the work happen and spoils only the reply.
 _ON_THE_REPLY = {
     "fail": "turns the reply into an error",
     "delay": "holds up the reply",
     "hang": "keeps the reply from ever coming",
     "drop": "drops the reply",
 }
+# The words for each action of a policy.
 _ACTIONS = {
     "retry": "tries again{later}",
     "isolate": "contains the failure, so the run goes on",
@@ -69,12 +75,12 @@ def sentence(trace: Trace, step: Step, follow: bool = True) -> str:
     head = head.removeprefix(f"{site} for ") if first.item >= 0 and site == outcome.item_noun else head
     noun = outcome.resource_noun
     head = head.replace(f" on {noun} {noun}", f" on {noun}")  # "on node001", and not "on node node001"
-    clauses = [*dict.fromkeys(_clauses(trace, step)), *_sequel(trace, step, follow)]
+    clauses = [*dict.fromkeys(_clauses(trace, step)), *_later_attempts(trace, step, follow)]
     return f"{head}: {'; '.join(clauses)}"
 
 
 def _role(step: Step) -> int:
-    """The attempt's role, such as `REMOTE` or `WATCHED`, or 0 for an ordinary one."""
+    """`REMOTE` for a job in the cluster, `WATCHED` for its client's view of that job, and otherwise 0."""
     return step.first.detail if step.first.what == What.BEGAN else 0
 
 
@@ -89,7 +95,7 @@ def _clauses(trace: Trace, step: Step) -> Iterator[str]:
         elif row.what == What.HIT:
             yield _hit(trace, step, row)
         elif row.what == What.TOOK_EFFECT:
-            yield from _fact(step, row)
+            yield from _true_effect(step, row)
         elif row.what in (What.REPLIED, What.ERRED, What.STOPPED):
             yield _reply(trace, step, place)
         elif row.what == What.ACTED and not _leads_to_more(trace, step, place):
@@ -140,9 +146,9 @@ def _hit(trace: Trace, step: Step, row: Row) -> str:
     return f"fault {fault.name}{silently} {words.format(resource=_resource(trace, step, row), **values)}"
 
 
-def _fact(step: Step, row: Row) -> Iterator[str]:
-    """What really happened, where the reply does not say so."""
-    if row.detail:
+def _true_effect(step: Step, row: Row) -> Iterator[str]:
+    """Clauses on what the work really did, where the reply to the caller does not show that."""
+    if row.detail:  # the result is damaged
         if not step.having(What.HIT):
             yield "its result is damaged, as its input was"
     elif len(step.having(What.TOOK_EFFECT)) > 1:
@@ -152,6 +158,7 @@ def _fact(step: Step, row: Row) -> Iterator[str]:
 
 
 def _reply(trace: Trace, step: Step, place: int) -> str:
+    """The clause for how the attempt ended, from the step's row at index `place`."""
     row, before = step.rows[place], step.rows[place - 1] if place else None
     after = _after(step, row)
     told = f"the {trace.kind.caller_noun or trace.kind.name} is told"
@@ -165,8 +172,8 @@ def _reply(trace: Trace, step: Step, place: int) -> str:
         if _role(step) == REMOTE:
             return f"it fails in the cluster{after}, with {cause}"
         if trace.kind.keeps_transcript and re.fullmatch(r"\S+ failed", trace.text(row.text)):
-            # This cause is our default text, so do not quote it. The transcript has what the program really
-            # got.
+            # "SITE failed" is the simulator's default message, which the program never saw. The transcript
+            # shows the error that it really got.
             return f"the {trace.kind.name} gets an error{after}"
         return f"{told} {cause}{after}" if trace.text(row.text).strip() else f"it fails{after}, with {cause}"
     if effects <= {"delay"}:
@@ -176,7 +183,7 @@ def _reply(trace: Trace, step: Step, place: int) -> str:
 
 
 def _leads_to_more(trace: Trace, step: Step, place: int) -> bool:
-    """Whether the policy goes on to act, in which case its inquiry or wait is not worth a clause."""
+    """Whether the row is a policy's wait or inquiry, which needs no clause as the policy then acts again."""
     row = step.rows[place]
     following = step.rows[place + 1 : place + 2]
     return trace.text(row.text) in ROUTINE_ACTIONS and any(
@@ -225,7 +232,7 @@ def _report(trace: Trace, step: Step, row: Row) -> Iterator[str]:
     yield f"{'THE RUN ENDS, and ' if row.number else ''}the user sees {cause}, {naming}"
 
 
-def _sequel(trace: Trace, step: Step, follow: bool) -> Iterator[str]:
+def _later_attempts(trace: Trace, step: Step, follow: bool) -> Iterator[str]:
     """The clauses for what came after the step: that it never ended, or how the last retry went."""
     if not step.having(What.REPLIED, What.ERRED, What.STOPPED):
         yield "it is still under way when the " + ("run ends" if trace.is_whole else "trace is full")

@@ -1,4 +1,9 @@
-"""Chooses the few steps that explain a run, out of all that went wrong in it."""
+"""Chooses the few steps that explain a run, out of all that went wrong in it.
+
+A step is one attempt with all that happened to it, or a single event: see chaos/_explain/steps.py. `What` in
+_core/records/ledger.pxd says what a row's `detail`, `text` and `number` hold. A remark is a NOTED row: a text
+that the system adds to the trace.
+"""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -17,14 +22,14 @@ from chaos._report.wording.sentences import sentence
 from chaos._units import format_duration
 
 Subject = tuple[int, int]  # an item and a resource, of which either may be -1
-_ROUTINE = (What.BEGAN, What.REPLIED, What.CAME_UP)
+_ROUTINE = (What.BEGAN, What.REPLIED, What.CAME_UP)  # rows that are no sign of trouble
 _MOST_REMARKS = 3
 # For each check whose evidence is an item, the test for the item states that violate it.
-_SUSPECTS = {"truthful": is_misreported, "no-duplicates": is_duplicated}
+_VIOLATING_STATES = {"truthful": is_misreported, "no-duplicates": is_duplicated}
 
 
 class Line(NamedTuple):
-    """One line of a story. Its time is empty if it is a remark."""
+    """One line of a story. Its time is empty if it is about no single moment."""
 
     time: str
     text: str
@@ -36,7 +41,7 @@ def culprit(trace: Trace) -> Subject | None:
     if fatal := [report for report in outcome.reports if report.fatal]:
         about = fatal[0].item, fatal[0].resource
         if about == (-1, -1):  # no item is named, so look for one that failed at the same instant
-            rows = trace.rows[-1000:]
+            rows = trace.rows[-1000:]  # the failure ended the run, so it is among the last rows
             parts = rows[
                 (rows["what"] == What.ERRED) & (rows["time_ns"] == fatal[0].time_ns) & (rows["item"] >= 0)
             ]
@@ -44,7 +49,7 @@ def culprit(trace: Trace) -> Subject | None:
         return about
     if outcome.unfinished:
         return outcome.unfinished[0].item, outcome.unfinished[0].resource
-    for check, test in _SUSPECTS.items():
+    for check, test in _VIOLATING_STATES.items():
         if check in violated and (item := outcome.count(test)[1]) >= 0:
             return item, -1
     return (outcome.reports[0].item, outcome.reports[0].resource) if violated and outcome.reports else None
@@ -61,7 +66,7 @@ def run_story(trace: Trace, focus: Subject | None, most: int, in_full: bool = Tr
         steps = [step for step in steps if step.first.item != focus[0]]
         steps += steps_of(trace, trace.rows_of(focus[0])[:MOST_ROWS])
     notable = [step for step in steps if _is_eventful(trace, step) or _is_second_effect(trace, step, focus)]
-    candidates = _one_of_each_sort(notable, focus)
+    candidates = _one_of_each_group(notable, focus)
     if not in_full and any(step.having(What.ACTED) for step in candidates):
         candidates = [step for step in candidates if step.is_attempt or step.having(What.HIT, What.REPORTED)]
     else:
@@ -92,7 +97,7 @@ def item_story(trace: Trace, item: int, most: int) -> list[Line]:
 
 
 def fatal_step(trace: Trace, but_for: int) -> list[Line]:
-    """The failure that ended the run, if one did and it was about something other than this item."""
+    """The line for the failure that ended the run, unless there is none or it is about the item `but_for`."""
     fatal = [report.item for report in trace.outcome.reports if report.fatal and report.item != but_for]
     if not fatal:
         return []
@@ -101,15 +106,18 @@ def fatal_step(trace: Trace, but_for: int) -> list[Line]:
 
 
 def is_accounted_for(rows: Rows) -> bool:
+    """Whether an item's rows leave it reported as done, failed or skipped."""
     claims = rows["detail"][rows["what"] == What.CLAIMED]
     return bool(len(claims) and claims[-1] != Claim.UNCLAIMED)
 
 
 def has_begun(trace: Trace, rows: Rows) -> bool:
+    """Whether an item's rows include an attempt at its main work."""
     return any(trace.sites[site].main for site in np.unique(rows["site"][rows["what"] == What.BEGAN]))
 
 
 def ending(outcome: Outcome) -> Line:
+    """A story's last line: how the run ended, and how many items succeeded, failed and so on."""
     how = {
         Ending.FINISHED: "the run ends by itself",
         Ending.ABORTED: "the run has been aborted",
@@ -123,7 +131,7 @@ def ending(outcome: Outcome) -> Line:
     return Line(format_duration(outcome.end_ns), how + (f"; of {total:,} {noun}, {counts}" if total else ""))
 
 
-def _one_of_each_sort(steps: list[Step], focus: Subject | None) -> list[Step]:
+def _one_of_each_group(steps: list[Step], focus: Subject | None) -> list[Step]:
     """One step for each group of similar ones, with the group's size in its `times`."""
     sorts: dict[Hashable, list[Step]] = {}
     for step in steps:
@@ -136,10 +144,10 @@ def _one_of_each_sort(steps: list[Step], focus: Subject | None) -> list[Step]:
 
 
 def _is_eventful(trace: Trace, step: Step) -> bool:
-    if step.is_attempt and step.rows[-1].what == What.HIT:  # the run ended before most effects would show
+    if step.is_attempt and step.rows[-1].what == What.HIT:  # the run ended during the attempt
         return trace.faults[step.rows[-1].detail].values["effect"] in ("hang", "delay")
     if step.first.what == What.WENT_DOWN and trace.text(step.first.text) == "crashed":
-        return False  # the fault's own step says so
+        return False  # the step of the fault that crashed it already tells of this
     return any(_is_event(trace, row) for row in step.rows)
 
 
@@ -185,6 +193,7 @@ def _weight(step: Step, focus: Subject | None) -> int:
 
 
 def _moment(step: Step) -> tuple[int, int]:
+    """A key that sorts steps by when they ended: the time, and then the index in the trace."""
     return step.rows[-1].time_ns, step.rows[-1].place
 
 
@@ -195,7 +204,7 @@ def _first_repeat(trace: Trace, told: list[Step]) -> list[tuple[tuple[int, int],
     """
     repeats = repeated_effects(trace)
     places = [row.place for step in told for row in step.having(What.TOOK_EFFECT)]
-    # `Trace` keeps each row's place in the field `repeats`.
+    # The field `repeats` has nothing to do with repeated effects: `Trace` keeps each row's index in it.
     if not len(repeats) or np.isin(repeats["repeats"], places).any():
         return []
     row = Row._make(repeats[0].tolist())
@@ -213,27 +222,30 @@ def _skips(trace: Trace) -> Sequence[Step]:
 
 
 def _remarks(trace: Trace, with_background: bool) -> Sequence[Step]:
-    """The first of each sort of remark by the system. Those that differ only in numbers count as one sort.
+    """A step for the first of each group of similar remarks, with the group's size in its `times`.
 
-    Remarks that first appear after the first hit may be its consequences, so they are told. Of the earlier
-    ones, only the last is told, as background.
+    Groups that first appear after the first fault hit may be its consequences, so a few are told. Of the
+    earlier groups, only the last is told, and only `with_background`.
     """
     what = trace.rows["what"]
     places = np.flatnonzero(what == What.NOTED)
     texts, firsts, counts = np.unique(trace.rows["text"][places], return_index=True, return_counts=True)
     sorts: dict[str, Step] = {}
     for first, text, count in sorted(zip(firsts.tolist(), texts.tolist(), counts.tolist(), strict=True)):
+        # Remarks are alike if they begin with the same 40 letters, not counting numbers and their units.
         sort = re.sub(r"\d\w*|\W", "", trace.text(text))[:40]
         if sort not in sorts:
             sorts[sort] = Step([Row._make(trace.rows[places[first]].tolist())], times=0)
         sorts[sort].times += count
-    onset = int((what == What.HIT).argmax())
-    before = [step for step in sorts.values() if step.first.place < onset]
+    first_hit = int((what == What.HIT).argmax())
+    before = [step for step in sorts.values() if step.first.place < first_hit]
     return before[-1:] * with_background + list(sorts.values())[len(before) :][:_MOST_REMARKS]
 
 
 def _line(trace: Trace, step: Step, is_exact: bool, follow: bool = True) -> Line:
     """The step's line. Unless `is_exact`, the trace may lack similar steps, so their count is a minimum."""
+    # A trace that never filled up has every remark and claim, except that a condensed one (`summed`) may lack
+    # remarks about items.
     is_exact = is_exact or (trace.is_whole and step.first.what in (What.NOTED, What.CLAIMED))
     is_exact &= not (trace.summed and step.first.what == What.NOTED and step.first.item >= 0)
     more = f" [{'' if is_exact else 'at least '}{step.times - 1:,} more like this]" if step.times > 1 else ""

@@ -12,7 +12,7 @@ from chaos._explain.trace import Trace
 from chaos._report.wording.text import listed
 from chaos._units import format_duration
 
-_MOST_NAMED = 3
+_MOST_NAMED = 3  # the most resources that a sentence names
 _ENDED_FIRST = {Ending.ABORTED: "the run was aborted first", Ending.OUT_OF_TIME: "the time limit came first"}
 
 

@@ -24,9 +24,9 @@ class Cell(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """A variant's or a check's verdict as a reader should take it."""
+    """A variant's or a check's verdict, as a report shows it."""
 
-    tone: str  # a verdict; or "expected" for an expected violation; or "unjudged"
+    tone: str  # picks the colour: pass, fail, inconclusive, error, unjudged, or expected (a wanted violation)
     words: str
 
 
@@ -36,24 +36,24 @@ def verdict(variant: VariantResult) -> Verdict:
     broken = sum(bool(run.violated) for run in runs)
     if variant.verdict == "error":
         return Verdict(
-            "error", "the harness failed" + _on(sum(run.error is not None for run in runs), len(runs))
+            "error", "the harness failed" + _on_seeds(sum(run.error is not None for run in runs), len(runs))
         )
     if variant.verdict == "inconclusive":
         return Verdict("inconclusive", "inconclusive")
     if variant.verdict == "fail" and variant.expect:
         return Verdict("fail", "broke, but not as expected" if broken else "held, but was expected to break")
     if variant.verdict == "fail":
-        return Verdict("fail", "broke" + _on(broken, len(runs)))
+        return Verdict("fail", "broke" + _on_seeds(broken, len(runs)))
     if broken:
         return Verdict("expected", "breaks, as expected")
-    return Verdict("pass", "holds" + _casualties(runs))
+    return Verdict("pass", "holds" + _failed_items(runs))
 
 
-def _on(count: int, seeds: int) -> str:
+def _on_seeds(count: int, seeds: int) -> str:
     return f" on {count:,} of {seeds:,} seeds" if seeds > 1 else ""
 
 
-def _casualties(runs: Sequence[RunResult]) -> str:
+def _failed_items(runs: Sequence[RunResult]) -> str:
     """Says how many items failed in runs that held, since holding does not mean that all succeeded."""
 
     def counted(metric: str) -> str:
@@ -71,8 +71,8 @@ def check_verdict(variant: VariantResult, check: str) -> Verdict:
     if not judged:
         return Verdict("unjudged", "not judged")
     if violations := sum(check in run.violated for run in judged):
-        meant = variant.expect and variant.verdict == "pass"
-        return Verdict("expected" if meant else "fail", "broke" + _on(violations, len(judged)))
+        is_expected = variant.expect and variant.verdict == "pass"
+        return Verdict("expected" if is_expected else "fail", "broke" + _on_seeds(violations, len(judged)))
     return (
         Verdict("fail", "held, but was expected to break")
         if check in variant.expect
@@ -89,7 +89,7 @@ def violations_text(variant: VariantResult) -> str:
 
 
 def checks_text(variants: Sequence[VariantResult]) -> str:
-    """The checks that "holds" stands for, and where one was off or had nothing to judge."""
+    """A line that lists the checks, and notes the variants in which each was off or had nothing to judge."""
     texts = []
     for check in checks_of(variants):
         gaps: dict[str, list[str]] = {}
@@ -119,7 +119,7 @@ def check_meanings(scenarios: Iterable[Table]) -> dict[str, str]:
 
 
 def checks_of(variants: Iterable[VariantResult]) -> list[str]:
-    """The checks that are on in any of the variants. If a result lists none, the violated ones stand in."""
+    """The checks that are on in any of the variants. For a result that lists none, those that it violates."""
     lists = (one.checks or [check for run in one.runs for check in run.violated] for one in variants)
     return list(dict.fromkeys(check for checks in lists for check in checks))
 
@@ -155,15 +155,15 @@ def notes_of(variants: Iterable[VariantResult]) -> list[str]:
 
     Of notes that differ only in their figures, the first stands for all.
     """
-    sorts: dict[tuple[str, int], dict[str, str]] = {}
+    by_pattern: dict[tuple[str, int], dict[str, str]] = {}
     for variant in variants:
         seen: Counter[str] = Counter()
         for note in dict.fromkeys(variant.notes):
-            # A note's sort is its text without figures. The nth note of a sort in one variant is matched
-            # with the nth of that sort in the others.
-            seen[sort := re.sub(r"(?<![\w.-])\d[\w,.]*", "", note)] += 1
-            sorts.setdefault((sort, seen[sort]), {}).setdefault(note, variant.name)
-    firsts = ((*next(iter(notes.items())), len(notes)) for notes in sorts.values())
+            # A note's pattern is its text without numbers. The nth note with a pattern in one variant is
+            # matched with the nth that has that pattern in the others.
+            seen[pattern := re.sub(r"(?<![\w.-])\d[\w,.]*", "", note)] += 1
+            by_pattern.setdefault((pattern, seen[pattern]), {}).setdefault(note, variant.name)
+    firsts = ((*next(iter(notes.items())), len(notes)) for notes in by_pattern.values())
     return list(
         dict.fromkeys(note + f" (in {name}; the figures vary)" * (count > 1) for note, name, count in firsts)
     )
@@ -174,7 +174,8 @@ def provenance(variants: Sequence[VariantResult]) -> str:
     origins = dict.fromkeys(run.origin for variant in variants for run in variant.runs if run.error is None)
     seeds = sorted({len(variant.runs) for variant in variants}) or [0]
     counted = some(seeds[0], "seed") if len(seeds) == 1 else f"{seeds[0]:,} to {seeds[-1]:,} seeds"
-    # Drop an origin that another one extends: only some runs may have used a scheduler or real time.
+    # An origin such as "real code: bash go.sh" gets a suffix in runs that used a scheduler or real time. If
+    # only some runs have the suffix, the longer origin stands for all.
     fullest = [
         one for one in origins if not any(other.startswith((f"{one},", f"{one};")) for other in origins)
     ]
@@ -209,12 +210,12 @@ def _evidence(variant: VariantResult) -> Iterator[str]:
         yield f"the harness failed on {len(errors):,} of {some(len(variant.runs), 'seed')}:"
         yield from (f"  {harmless(line)}" for line in str(errors[0].error).split("\n"))
         yield from _replay(variant, errors[0])
-    untold = {check for run in variant.runs for check in run.violated}
-    while untold:  # use as few runs as possible, so that the pieces tell one story
-        run = max(variant.runs, key=lambda run: len(untold.intersection(run.violated)))
-        for check in filter(untold.__contains__, run.violated):
+    unreported = {check for run in variant.runs for check in run.violated}
+    while unreported:  # take the evidence from as few runs as possible, so that it fits together
+        run = max(variant.runs, key=lambda run: len(unreported.intersection(run.violated)))
+        for check in filter(unreported.__contains__, run.violated):
             yield from piece(run, check)
-        untold -= set(run.violated)
+        unreported -= set(run.violated)
         yield from _replay(variant, run)
 
 

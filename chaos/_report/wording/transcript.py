@@ -1,4 +1,7 @@
-"""Narrates a run of real code in order: its commands, jobs and output, with the faults among them."""
+"""Narrates a run of real code in order: its commands, jobs and output, with the faults among them.
+
+The lines come from the trace's notes (its NOTED rows), and from the steps in which a fault or a policy acted.
+"""
 
 import re
 from collections import Counter
@@ -26,7 +29,8 @@ class _Entry(NamedTuple):
     place: int  # its index in the trace
     time_ns: int
     text: str
-    # The index of the fault that fires here. -1 for a note, and the number of faults if only a policy acts.
+    # The index of the fault that fires here, or -1 for a note. A step in which only a policy acts gets the
+    # first unused index, so that it is treated as one more fault.
     fault: int = -1
 
 
@@ -36,13 +40,13 @@ def lines(trace: Trace, most: int | None) -> list[Line]:
     if most is None:
         return [Line(format_duration(one.time_ns), one.text) for one in entries]
     entries = _without_repeats(list(map(_shortened, entries)))
-    told, last = [], -1
-    for index in _telling(entries, most):
+    shown, last = [], -1
+    for index in _indices_to_show(entries, most):
         if index > last + 1:
-            told.append(Line("", f"({some(index - last - 1, 'line')} left out)"))
+            shown.append(Line("", f"({some(index - last - 1, 'line')} left out)"))
         entry, last = entries[index], index
-        told.append(Line(format_duration(entry.time_ns), entry.text))
-    return told
+        shown.append(Line(format_duration(entry.time_ns), entry.text))
+    return shown
 
 
 def _entries(trace: Trace) -> list[_Entry]:
@@ -68,16 +72,16 @@ def _shortened(entry: _Entry) -> _Entry:
 def _without_repeats(entries: list[_Entry]) -> list[_Entry]:
     """Replaces recently repeated lines by a count, since a program that polls repeats itself."""
     kept: list[_Entry] = []
-    repeats: Counter[int] = Counter()
-    places: dict[str, int] = {}
+    repeats: Counter[int] = Counter()  # by index in `kept`
+    places: dict[str, int] = {}  # for each text without its dates and times, its latest index in `kept`
     for entry in entries:
-        likeness = re.sub(r"[0-9]{1,4}([:-][0-9]+)+([.,][0-9]+)?", "", entry.text)  # without dates and times
-        if len(kept) - places.get(likeness, -_RECENT - 1) <= _RECENT:
-            repeats[places[likeness]] += 1
+        undated = re.sub(r"[0-9]{1,4}([:-][0-9]+)+([.,][0-9]+)?", "", entry.text)  # without dates and times
+        if len(kept) - places.get(undated, -_RECENT - 1) <= _RECENT:
+            repeats[places[undated]] += 1
         else:
-            if entry.fault >= 0:  # what follows a new fault is news, even if it has happened before
+            if entry.fault >= 0:  # after a new fault, show each note again, even if it is a repeat
                 places = {text: at for text, at in places.items() if kept[at].fault >= 0}
-            places[likeness] = len(kept)
+            places[undated] = len(kept)
             kept.append(entry)
     return [
         one._replace(text=f"{one.text} [{repeats[at]:,} more like this]") if at in repeats else one
@@ -85,7 +89,7 @@ def _without_repeats(entries: list[_Entry]) -> list[_Entry]:
     ]
 
 
-def _telling(entries: list[_Entry], most: int) -> list[int]:
+def _indices_to_show(entries: list[_Entry], most: int) -> list[int]:
     """The indices of the entries to tell: the first, those around faults' first hits, and the last ones.
 
     At most four faults are followed, each from two lines before its first hit. The hits share about half of

@@ -1,4 +1,9 @@
-"""Lets a user's function, which runs in the simulator's process, use the run's private files."""
+"""Lets a user's function, which runs in the simulator's process, use the run's private files.
+
+A scenario may implement a command as a Python function. The run's own processes see their files through a
+private layer over the real file system, but the simulator's process does not. So each file that the function
+opens is copied from the layer to a temporary folder ("staged"), and its changes are copied back.
+"""
 
 import os
 import shutil
@@ -19,11 +24,14 @@ class Staging:
 
     def __init__(self, layer: Layer) -> None:
         self._layer = layer
-        self._root: Path | None = None
-        self._filled: set[Path] = set()  # the run's paths that have been asked for
+        self._root: Path | None = None  # the temporary folder, which stands for "/"; made on first use
+        self._staged: set[Path] = set()  # the paths, as the run sees them, that are already staged
 
     def path(self, start: Path) -> Path:
-        """A path that prints as the run's own path. Opening it, or a path made from it, reaches the copy."""
+        """A `Path` for the function to use in place of `start`, an absolute path as the run sees it.
+
+        It prints as `start`. Opening it, or any path that is derived from it, opens a staged copy.
+        """
         stage, layer, write_back = self._stage, self._layer, self.write_back
 
         class RunPath(PosixPath):
@@ -33,8 +41,9 @@ class Staging:
             def _absolute(self) -> Path:
                 return Path(os.path.normpath(start / str(self)))
 
-            # The four ways to list a folder ask the layer. pathlib's own would miss large files, and from
-            # Python 3.13 on they read `str(self)`, which is the real folder.
+            # The next four methods list folders through the layer. pathlib's versions would miss large files,
+            # which are not staged until they are opened. From Python 3.13 on, they would also list
+            # `str(self)`, the real folder, and not its staged copy.
             def glob(self, pattern: str) -> Generator[Self, None, None]:
                 write_back()  # so that the function's own new files are listed too
                 top = self._absolute()
@@ -67,8 +76,8 @@ class Staging:
         A folder gets its small files and empty subfolders, so that it can be listed.
         """
         self._root = self._root or Path(tempfile.mkdtemp(prefix="chaos-sim-command-"))
-        if path not in self._filled:
-            self._filled.add(path)
+        if path not in self._staged:
+            self._staged.add(path)
             self._copy(path.parent)
             self._copy(path)
             for name in self._layer.names(path):
@@ -76,6 +85,7 @@ class Staging:
         return self._root / path.relative_to("/")
 
     def _copy(self, path: Path, most_bytes: float = float("inf")) -> None:
+        """Stages a folder, without its contents, or a file of up to `most_bytes`. An earlier copy is kept."""
         assert self._root is not None
         status, copy = self._layer.status(path), self._root / path.relative_to("/")
         if status is None or copy.exists():
