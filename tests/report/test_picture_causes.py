@@ -203,3 +203,16 @@ def test_variants_share_their_scales_and_each_figure_carries_its_heading(tmp_pat
     assert slow == fast
     assert fast[1] > max(marks(figures[1], "load")[0]["y"]) >= 8
     assert '<td class="measure" data-label="makespan">' in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_records_that_die_with_a_buffer_are_lost_at_the_crash():
+    made = variant(
+        "consumers",
+        system={"consumers": 1, "partitions": 1, "commit": "before", "batch": 10, "prefetch": 0},
+        workload={"items": 100, "duration": "1s"},
+        faults={"x": {"site": "consumer", "effect": "crash", "during": ["3.5s", "4s"]}},
+    )
+    assert {
+        "7 records lost: committed while in a buffer that was lost",
+        'check "nothing-lost" fails at 3.5s',
+    } <= set(labels(course(traced(made), 0, 4000).figure))
